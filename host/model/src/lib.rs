@@ -1,0 +1,14 @@
+//! What the host's parts agree on. The planner makes a [`plan::Plan`]; the engine runs it through the
+//! [`connector`] and [`plugin`] traits, without knowing who implements them.
+
+pub mod connector;
+pub mod plan;
+pub mod plugin;
+mod problem;
+mod schema;
+pub mod time;
+pub mod window;
+pub mod wording;
+
+pub use problem::{Problem, Severity};
+pub use schema::{Field, Kind, arrow_schema, position_of};

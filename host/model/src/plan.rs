@@ -1,0 +1,165 @@
+//! A checked topology: all that the engine needs, and nothing that it must check again.
+
+use std::sync::Arc;
+
+use crate::connector::{Sink, Source};
+use crate::plugin::{Plugin, ROW_FAMILY, Setup, Shape, TableSchema};
+use crate::window::Window;
+use crate::{Field, Kind};
+
+pub const WINDOW_START: &str = "window_start";
+pub const WINDOW_END: &str = "window_end";
+
+/// An index into [`Plan::streams`].
+pub type StreamId = usize;
+
+#[derive(Default)]
+pub struct Plan {
+    pub name: String,
+    pub streams: Vec<Stream>,
+    /// Each comes after all that it reads.
+    pub parts: Vec<Part>,
+}
+
+pub enum Part {
+    Source(SourcePlan),
+    Node(Box<NodePlan>),
+    Sink(SinkPlan),
+}
+
+impl Part {
+    pub fn name(&self) -> &str {
+        match self {
+            Part::Source(source) => &source.name,
+            Part::Node(node) => &node.name,
+            Part::Sink(sink) => &sink.name,
+        }
+    }
+
+    pub fn inputs(&self) -> &[StreamId] {
+        match self {
+            Part::Source(_) => &[],
+            Part::Node(node) => &node.inputs,
+            Part::Sink(sink) => &sink.inputs,
+        }
+    }
+
+    pub fn outputs(&self) -> Vec<StreamId> {
+        match self {
+            Part::Source(source) => vec![source.output, source.rejects],
+            Part::Node(node) => {
+                node.outputs.iter().chain([&node.errors]).map(|output| output.stream).chain(node.late).collect()
+            }
+            Part::Sink(sink) => vec![sink.errors],
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    /// As `from` spells it, such as `alarms.rest`.
+    pub name: String,
+    pub family: String,
+    /// Exactly one for rows.
+    pub tables: Vec<TableSchema>,
+    /// It travels with each row, whatever becomes of these fields.
+    pub key: Vec<Field>,
+    pub timing: Timing,
+}
+
+impl Stream {
+    pub fn is_rows(&self) -> bool {
+        self.family == ROW_FAMILY
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.tables[0].fields
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// Some of its rows come from a live source.
+    pub live: bool,
+    /// Every row's time is its arrival, so the stream's clock is every key's clock.
+    pub by_arrival: bool,
+}
+
+pub struct SourcePlan {
+    pub name: String,
+    pub source: Arc<dyn Source>,
+    /// Positions of fields.
+    pub key: Vec<usize>,
+    pub time: Option<usize>,
+    /// A row dated further past its arrival is rejected.
+    pub max_ahead: Option<i64>,
+    pub output: StreamId,
+    pub rejects: StreamId,
+}
+
+/// The fields of every `.rejects` stream.
+pub fn reject_fields() -> Vec<Field> {
+    [("origin", Kind::Text), ("line", Kind::Int), ("text", Kind::Text), ("reason", Kind::Text)]
+        .map(|(name, kind)| Field::new(name, kind))
+        .into()
+}
+
+pub struct NodePlan {
+    pub name: String,
+    /// The planner put it there, to convert between families.
+    pub inserted: bool,
+    pub inputs: Vec<StreamId>,
+    /// The fields of `inputs` by name, if the node sets a key of its own.
+    pub rekey: Option<Vec<Field>>,
+    pub window: Option<Window>,
+    /// None leaves it to the run.
+    pub parallelism: Option<usize>,
+    pub retention: Retention,
+    pub plugin: Arc<dyn Plugin>,
+    pub setup: Setup,
+    pub shape: Shape,
+    /// One for each of the shape's.
+    pub outputs: Vec<OutputPlan>,
+    pub errors: OutputPlan,
+    pub late: Option<StreamId>,
+}
+
+impl NodePlan {
+    /// The plugin reads each input as a table of its own.
+    pub fn separates_inputs(&self) -> bool {
+        self.inputs.len() > 1 && self.shape.reads.len() > 1
+    }
+}
+
+/// Bounds on a node's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub state_ttl: Option<i64>,
+    pub max_keys: Option<usize>,
+}
+
+pub struct OutputPlan {
+    pub stream: StreamId,
+    /// For a stream of rows, where each field comes from.
+    pub columns: Vec<Provenance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// A column of the plugin's answer.
+    Computed(usize),
+    /// A column of the causing row.
+    Carried(usize),
+    /// A field of the key.
+    Key(usize),
+    WindowStart,
+    WindowEnd,
+}
+
+pub struct SinkPlan {
+    pub name: String,
+    pub sink: Arc<dyn Sink>,
+    pub inputs: Vec<StreamId>,
+    /// The input's fields, then the reason.
+    pub errors: StreamId,
+}

@@ -1,0 +1,224 @@
+//! The plugin contract in the host's terms; `wit/plugin.wit` says what each part means. Whatever these traits
+//! return has been checked: lengths agree, indices are in range, and columns have their declared types.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use crate::{Field, Kind};
+
+pub const ROW_FAMILY: &str = "row";
+pub const WINDOW_FAMILY: &str = "window";
+
+/// In an answer's times and `fired`: nothing of its own.
+pub const NO_TIME: i64 = i64::MIN;
+pub const NO_TIMER: i64 = i64::MAX;
+
+/// The plugins that a topology may use.
+pub trait Catalog: Send + Sync {
+    fn names(&self) -> Vec<String>;
+    fn find(&self, name: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
+    fn formatters(&self) -> Vec<Arc<dyn Plugin>>;
+    /// The files that could not be loaded, and why.
+    fn refused(&self) -> Vec<(PathBuf, Fault)>;
+}
+
+pub trait Plugin: Send + Sync {
+    fn description(&self) -> &Description;
+    fn transform_fields(&self, setup: &Setup) -> Result<Result<Shape, Vec<Objection>>, Fault>;
+    fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault>;
+}
+
+pub trait Instance: Send {
+    fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault>;
+
+    fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault>;
+    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
+    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault>;
+
+    fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64]) -> Result<Answer, Fault>;
+    fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault>;
+
+    fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault>;
+    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
+    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault>;
+}
+
+/// A plugin broke, or broke the contract. Its instance is of no further use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("it needs more than its {megabytes} MB of memory")]
+    OutOfMemory { megabytes: usize },
+    #[error("one call took more than {seconds} s")]
+    TimedOut { seconds: u64 },
+    #[error("its answer breaks the contract: {0}")]
+    Malformed(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub name: String,
+    pub version: String,
+    pub summary: String,
+    pub details: String,
+    pub parameters: serde_json::Value,
+    pub input_family: String,
+    pub output_family: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Algorithm,
+    Formatter,
+    DefaultFormatter,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Labels the plugin's log lines.
+    pub node: String,
+    pub parameters: serde_json::Value,
+    pub inputs: Vec<TableSchema>,
+    pub key: Vec<Field>,
+    /// The files that it may read: as a parameter spells each, and where it is.
+    pub files: Vec<(String, PathBuf)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableSchema {
+    pub name: String,
+    pub fields: Vec<Field>,
+    /// The field that gave the rows their time, if it is still there.
+    pub time: Option<String>,
+}
+
+/// Why a plugin refuses a setup.
+#[derive(Clone, Debug)]
+pub struct Objection {
+    pub parameter: Option<String>,
+    pub unknown_field: Option<String>,
+    pub message: String,
+}
+
+/// What a plugin reads and emits under one setup.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub reads: Vec<Vec<usize>>,
+    pub outputs: Vec<Output>,
+    pub scope: Scope,
+    pub timers: bool,
+    pub mergeable: bool,
+    pub state_signature: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Stateless,
+    Keyed,
+    Global,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub stands_alone: bool,
+    /// It emits windows, not rows.
+    pub windowed: bool,
+    pub tables: Vec<OutputTable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputTable {
+    pub name: String,
+    pub fields: Vec<OutputField>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputField {
+    pub name: String,
+    pub kind: Kind,
+    pub carried: Option<usize>,
+}
+
+pub struct Call<'a> {
+    pub slots: &'a [u32],
+    pub tables: Vec<CallTable<'a>>,
+    pub layout: Layout<'a>,
+}
+
+pub struct CallTable<'a> {
+    pub times: &'a [i64],
+    pub columns: Vec<&'a ArrayRef>,
+}
+
+pub enum Layout<'a> {
+    Rows,
+    Mixed(&'a [u32]),
+    /// For each table, every window's first row and the row after its last.
+    Windows { starts: &'a [i64], ends: &'a [i64], ranges: Vec<(&'a [u32], &'a [u32])> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Operation {
+    Add,
+    Merge,
+    Finish,
+    Drop,
+}
+
+#[derive(Debug, Default)]
+pub struct Steps {
+    pub operations: Vec<u8>,
+    pub handles: Vec<u32>,
+    pub operands: Vec<u32>,
+}
+
+impl Steps {
+    #[inline]
+    pub fn push(&mut self, operation: Operation, handle: u32, operand: u32) {
+        self.operations.push(operation as u8);
+        self.handles.push(handle);
+        self.operands.push(operand);
+    }
+}
+
+pub struct Finished<'a> {
+    pub slots: &'a [u32],
+    pub starts: &'a [i64],
+    pub ends: &'a [i64],
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub outputs: Vec<Emitted>,
+    pub failures: Vec<Failure>,
+    /// For each item, its slot's timer. Empty unless the call was timed.
+    pub pending: Vec<i64>,
+}
+
+#[derive(Debug)]
+pub struct Emitted {
+    /// None: exactly one for each item.
+    pub causes: Option<Vec<u32>>,
+    pub fired: Vec<i64>,
+    pub tables: Vec<EmittedTable>,
+}
+
+#[derive(Debug)]
+pub struct EmittedTable {
+    pub times: Vec<i64>,
+    pub columns: Vec<ArrayRef>,
+    /// Where each window's rows end. Empty for an output of rows.
+    pub ends: Vec<u32>,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub item: u32,
+    pub message: String,
+}

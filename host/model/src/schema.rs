@@ -1,0 +1,73 @@
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, SchemaRef, TimeUnit};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A field's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Text,
+    Int,
+    Float,
+    Bool,
+    Time,
+    Bytes,
+}
+
+impl Kind {
+    /// Times are UTC, though the type names no zone.
+    pub fn data_type(self) -> DataType {
+        match self {
+            Kind::Text => DataType::Utf8,
+            Kind::Int => DataType::Int64,
+            Kind::Float => DataType::Float64,
+            Kind::Bool => DataType::Boolean,
+            Kind::Time => DataType::Timestamp(TimeUnit::Nanosecond, None),
+            Kind::Bytes => DataType::Binary,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Kind::Text => "text",
+            Kind::Int => "int",
+            Kind::Float => "float",
+            Kind::Bool => "bool",
+            Kind::Time => "time",
+            Kind::Bytes => "bytes",
+        })
+    }
+}
+
+/// Every field may be null.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub name: String,
+    pub kind: Kind,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+        Field { name: name.into(), kind }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.kind)
+    }
+}
+
+pub fn position_of(fields: &[Field], name: &str) -> Option<usize> {
+    fields.iter().position(|field| field.name == name)
+}
+
+pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
+    let fields = fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.kind.data_type(), true));
+    Arc::new(arrow_schema::Schema::new(fields.collect::<Vec<_>>()))
+}

@@ -1,0 +1,51 @@
+//! How a node cuts each key's rows into windows.
+
+use jiff::tz::TimeZone;
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub cut: Cut,
+    /// How far the key's clock must pass a window's end to close it. [`ALL_LATENESS`] leaves that to the end
+    /// of input.
+    pub lateness: i64,
+    /// A key that is silent for this long has its windows closed.
+    pub idle: Option<i64>,
+}
+
+pub const ALL_LATENESS: i64 = i64::MAX;
+
+#[derive(Clone, Debug)]
+pub enum Cut {
+    /// A span of time that slides by time.
+    Time { size: i64, slide: i64, ruler: Ruler },
+    /// A number of rows that slides by rows. Without a count, all rows so far.
+    Count { count: Option<i64>, slide: i64 },
+    /// The last span of time, after every so many rows.
+    TimeByRows { size: i64, slide: i64 },
+    /// The last so many rows, at regular times.
+    CountByTime { count: usize, slide: i64, ruler: Ruler },
+    /// Rows that follow each other by less than the gap.
+    Gap { gap: i64, closed_right: bool },
+    /// Everything from a moment, or from the key's first row, at regular times.
+    Landmark { since: Option<i64>, until: Option<i64>, every: i64, ruler: Ruler },
+}
+
+/// Where windows' bounds fall.
+#[derive(Clone, Debug)]
+pub struct Ruler {
+    pub scale: Scale,
+    /// Moves every bound later.
+    pub offset: i64,
+    /// Windows are `(start, end]`, and it is their ends that are aligned.
+    pub closed_right: bool,
+}
+
+/// What sizes and slides are measured in.
+#[derive(Clone, Debug)]
+pub enum Scale {
+    /// Nanoseconds.
+    Elapsed,
+    /// Nanoseconds on a zone's wall clock, so that a day may last 23 hours.
+    WallClock(TimeZone),
+    Months(TimeZone),
+}
