@@ -181,6 +181,7 @@ pub enum Error {
 
 /// The schema of `T`, in the form that [`Connector::source_schema`] asks for.
 pub fn settings_schema<T: schemars::JsonSchema>() -> serde_json::Value {
-    let settings = schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let settings =
+        schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().into()
 }

@@ -47,9 +47,13 @@ impl Part {
     pub fn outputs(&self) -> Vec<StreamId> {
         match self {
             Part::Source(source) => vec![source.output, source.rejects],
-            Part::Node(node) => {
-                node.outputs.iter().chain([&node.errors]).map(|output| output.stream).chain(node.late).collect()
-            }
+            Part::Node(node) => node
+                .outputs
+                .iter()
+                .chain([&node.errors])
+                .map(|output| output.stream)
+                .chain(node.late)
+                .collect(),
             Part::Sink(sink) => vec![sink.errors],
         }
     }

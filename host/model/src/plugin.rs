@@ -159,7 +159,11 @@ pub enum Layout<'a> {
     Rows,
     Mixed(&'a [u32]),
     /// For each table, every window's first row and the row after its last.
-    Windows { starts: &'a [i64], ends: &'a [i64], ranges: Vec<(&'a [u32], &'a [u32])> },
+    Windows {
+        starts: &'a [i64],
+        ends: &'a [i64],
+        ranges: Vec<(&'a [u32], &'a [u32])>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -68,6 +68,7 @@ pub fn position_of(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
-    let fields = fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.kind.data_type(), true));
+    let fields =
+        fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.kind.data_type(), true));
     Arc::new(arrow_schema::Schema::new(fields.collect::<Vec<_>>()))
 }

@@ -45,7 +45,8 @@ pub fn parse_period(text: &str) -> Result<Period, String> {
     if text == "0" {
         return Ok(Period::Fixed(0));
     }
-    let span: Span = text.parse().map_err(|_| format!("`{text}` is not a duration such as `30s`, `10m` or `1d`"))?;
+    let span: Span =
+        text.parse().map_err(|_| format!("`{text}` is not a duration such as `30s`, `10m` or `1d`"))?;
     if span.is_negative() {
         return Err(format!("`{text}` is negative"));
     }

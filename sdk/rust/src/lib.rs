@@ -1,0 +1,85 @@
+//! Write a Contextor plugin: a parameter struct, a state, and one function over one row.
+//!
+//! ```
+//! use contextor_sdk::*;
+//! use std::collections::VecDeque;
+//!
+//! /// The mean of each key's last few readings.
+//! #[params]
+//! struct MovingAverage {
+//!     /// The reading to smooth.
+//!     field: Field<f64>,
+//!     /// How many readings.
+//!     #[param(default = 10, min = 1)]
+//!     count: usize,
+//!     /// The name of the added field.
+//!     #[param(rename = "as", default = "average")]
+//!     average: Added<f64>,
+//! }
+//!
+//! impl RowPlugin for MovingAverage {
+//!     type State = VecDeque<f64>;
+//!
+//!     fn row(&self, recent: &mut Self::State, row: Row, out: &mut Out) -> Result<()> {
+//!         let Some(value) = row.get(&self.field) else { return Ok(()) };
+//!         recent.truncate(self.count - 1);
+//!         recent.push_front(value);
+//!         out.set(&self.average, recent.iter().sum::<f64>() / recent.len() as f64);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! export!(MovingAverage);
+//!
+//! let outcome = MovingAverage::trial(json!({ "field": "x", "count": 2 }))
+//!     .rows(json!([{ "x": 1.0 }, { "x": 2.0 }, { "x": 6.0 }]));
+//! assert_eq!(outcome.column("average"), json!([1.0, 1.5, 4.0]));
+//! ```
+//!
+//! The struct's name, in kebab case, is the plugin's. The first paragraph of its comment is the summary, and
+//! the rest is its page in `contextor plugins`.
+
+mod contract;
+mod driver;
+mod error;
+#[doc(hidden)]
+pub mod glue;
+mod input;
+mod output;
+mod parameter;
+mod plugin;
+mod random;
+mod setup;
+mod time;
+#[cfg(not(target_arch = "wasm32"))]
+mod trial;
+mod value;
+
+/// Makes a struct or an enum a set of parameters: its comments, types and `#[param(...)]` options become the
+/// schema that the host checks topologies against.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `default = VALUE` | Optional, with this value, written as JSON. Bare `default` is the type's own. |
+/// | `min`, `max`, `above`, `below` | Bounds on a number. |
+/// | `min_items = N` | The shortest list. |
+/// | `rename = "NAME"` | Its name in YAML. |
+/// | `skip` | No parameter: it starts as its default, for `setup` to fill. |
+///
+/// An enum's variants are spelled in kebab case. `#[params(untagged)]` takes whichever variant's value fits.
+pub use contextor_sdk_macros::params;
+/// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable.
+pub use contextor_sdk_macros::state;
+pub use contract::{debug, info, warn};
+pub use error::{Error, Result};
+pub use input::{Row, Rows, Window};
+pub use output::Out;
+pub use parameter::{Added, Entries, Field, File, Parameter};
+pub use plugin::{MergeablePlugin, Role, RowPlugin, WindowPlugin};
+pub use random::Random;
+pub use serde_json::{Value as Json, json};
+pub use setup::{FieldInfo, Input, Setup, Stream, Table};
+pub use time::{Duration, Time};
+#[cfg(not(target_arch = "wasm32"))]
+pub use trial::{Outcome, Trial, Tried};
+pub use value::{Any, FieldType, Kind, Value};

@@ -1,0 +1,204 @@
+use contextor_sdk::*;
+
+/// Detects a small, lasting shift in a reading's level.
+///
+/// Two sums gather how far the readings lie above and below the target, less the tolerance. When one passes
+/// its threshold, that is a signal.
+///
+/// # Adds
+///
+/// - `cusum` (int): 1 for a shift up, -1 for a shift down, else 0.
+/// - With `sums`: `cusum_above` and `cusum_below` (float), the sums before any reset.
+/// - With `learn`: `cusum_target` (float), null while it learns.
+///
+/// # Tuning
+///
+/// Set `tolerance` to half the smallest shift that matters, and `threshold` to four or five times the
+/// readings' standard deviation. A higher threshold gives fewer false signals and later true ones. Where each
+/// sensor has its own level, use `learn` with `tolerance: 0.5` and `threshold: 5`, and set `min_sigma` to the
+/// least change that you care about: a quiet sensor otherwise signals on its last digit.
+///
+/// # Example
+///
+/// ```yaml
+/// use: cusum
+/// with: { field: value, target: 50, tolerance: 1, threshold: 8 }
+/// ```
+#[params]
+struct Cusum {
+    /// The reading to watch.
+    field: Field<f64>,
+    /// The level that the reading should keep.
+    target: Option<f64>,
+    /// In place of `target`: take each key's level and sigma from its first so many readings. Tolerances and
+    /// thresholds are then in sigmas.
+    #[param(min = 2)]
+    learn: Option<u32>,
+    /// The deviation that counts as noise.
+    #[param(min = 0)]
+    tolerance: Option<f64>,
+    /// The tolerance above the target, if it differs.
+    #[param(min = 0)]
+    tolerance_above: Option<f64>,
+    /// The tolerance below the target, if it differs.
+    #[param(min = 0)]
+    tolerance_below: Option<f64>,
+    /// The sum that gives a signal.
+    #[param(min = 0)]
+    threshold: Option<f64>,
+    /// The threshold above the target, if it differs.
+    #[param(min = 0)]
+    threshold_above: Option<f64>,
+    /// The threshold below the target, if it differs.
+    #[param(min = 0)]
+    threshold_below: Option<f64>,
+    /// Start both sums again after a signal.
+    #[param(default = true)]
+    reset: bool,
+    /// Also add the two sums.
+    #[param(default = false)]
+    sums: bool,
+    /// With `learn`: the least sigma.
+    #[param(default = 0, min = 0)]
+    min_sigma: f64,
+    /// With `learn`: learn the new level after a signal.
+    #[param(default = true)]
+    relearn: bool,
+    /// The name of the added field.
+    #[param(rename = "as", default = "cusum")]
+    signal: Added<i64>,
+
+    #[param(skip)]
+    above: Side,
+    #[param(skip)]
+    below: Side,
+    #[param(skip)]
+    added_sums: Option<[Added<f64>; 2]>,
+    #[param(skip)]
+    added_target: Added<f64>,
+}
+
+#[derive(Default)]
+struct Side {
+    tolerance: f64,
+    threshold: f64,
+}
+
+#[state]
+struct Sums {
+    above: f64,
+    below: f64,
+    /// Of the readings learnt from, by Welford's method.
+    count: u32,
+    mean: f64,
+    squares: f64,
+}
+
+impl Cusum {
+    fn side(&self, name: &str, tolerance: Option<f64>, threshold: Option<f64>, setup: &mut Setup) -> Side {
+        let mut needed = |parameter: &str, value: Option<f64>| {
+            value.unwrap_or_else(|| {
+                setup.report(Error::new(format!("it needs `{parameter}`, or `{parameter}_{name}`")));
+                0.0
+            })
+        };
+        Side {
+            tolerance: needed("tolerance", tolerance.or(self.tolerance)),
+            threshold: needed("threshold", threshold.or(self.threshold)),
+        }
+    }
+}
+
+impl RowPlugin for Cusum {
+    type State = Sums;
+
+    fn setup(&mut self, setup: &mut Setup) -> Result<()> {
+        self.above = self.side("above", self.tolerance_above, self.threshold_above, setup);
+        self.below = self.side("below", self.tolerance_below, self.threshold_below, setup);
+        let name = self.signal.name();
+        if self.sums {
+            self.added_sums = Some(["above", "below"].map(|side| setup.add(&format!("{name}_{side}"))));
+        }
+        setup.state_depends_on(self.learn);
+        match (self.target, self.learn) {
+            (None, None) => bail!("it needs a `target`, or `learn` to find one"),
+            (Some(_), Some(_)) => bail!("learn" => "`learn` finds the target, so leave out `target`"),
+            (None, Some(_)) => self.added_target = setup.add(&format!("{name}_target")),
+            (Some(_), None) => {}
+        }
+        Ok(())
+    }
+
+    fn row(&self, sums: &mut Sums, row: Row, out: &mut Out) -> Result<()> {
+        let Some(value) = row.get(&self.field) else { return Ok(()) };
+        let (target, unit) = match self.learn {
+            None => (self.target.unwrap_or_default(), 1.0),
+            Some(needed) if sums.count < needed => {
+                let deviation = value - sums.mean;
+                sums.count += 1;
+                sums.mean += deviation / f64::from(sums.count);
+                sums.squares += deviation * (value - sums.mean);
+                out.set(&self.signal, 0);
+                return Ok(());
+            }
+            Some(_) => {
+                out.set(&self.added_target, sums.mean);
+                (sums.mean, (sums.squares / f64::from(sums.count)).sqrt().max(self.min_sigma))
+            }
+        };
+        sums.above = (value - (target + self.above.tolerance * unit) + sums.above).max(0.0);
+        sums.below = (value - (target - self.below.tolerance * unit) + sums.below).min(0.0);
+        if let Some([above, below]) = &self.added_sums {
+            out.set(above, sums.above);
+            out.set(below, sums.below);
+        }
+        let signal = if sums.above > self.above.threshold * unit {
+            1
+        } else {
+            -i64::from(sums.below < -self.below.threshold * unit)
+        };
+        out.set(&self.signal, signal);
+        if signal != 0 && self.learn.is_some() && self.relearn {
+            *sums = Sums::default();
+        } else if signal != 0 && self.reset {
+            (sums.above, sums.below) = (0.0, 0.0);
+        }
+        Ok(())
+    }
+}
+
+export!(Cusum);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(mut parameters: Json, values: Json) -> Outcome {
+        parameters["field"] = json!("x");
+        let rows = values.as_array().unwrap().iter().map(|x| json!({ "x": x })).collect();
+        Cusum::trial(parameters).rows(rows)
+    }
+
+    #[test]
+    fn signals_both_ways_and_resets() {
+        let parameters = json!({ "target": 10, "tolerance": 1, "threshold": 3, "sums": true });
+        let outcome = run(parameters, json!([13, null, 13, 13, 4]));
+        assert_eq!(outcome.column("cusum"), json!([0, null, 1, 0, -1]));
+        assert_eq!(outcome.column("cusum_above"), json!([2.0, null, 4.0, 2.0, 0.0]));
+        assert_eq!(outcome.column("cusum_below"), json!([0.0, null, 0.0, 0.0, -5.0]));
+    }
+
+    #[test]
+    fn learns_the_new_level_after_a_signal() {
+        let parameters = json!({ "learn": 2, "min_sigma": 1, "tolerance": 0.5, "threshold": 5 });
+        let outcome = run(parameters, json!([5, 5, 6, 20, 20, 20, 20]));
+        assert_eq!(outcome.column("cusum"), json!([0, 0, 0, 1, 0, 0, 0]));
+        assert_eq!(outcome.column("cusum_target"), json!([null, null, 5.0, 5.0, null, null, 20.0]));
+    }
+
+    #[test]
+    fn needs_a_target() {
+        let trial = Cusum::trial(json!({ "field": "x", "tolerance": 1, "threshold": 3 }));
+        assert_eq!(trial.problems(json!({ "x": 1 })), ["it needs a `target`, or `learn` to find one"]);
+    }
+}

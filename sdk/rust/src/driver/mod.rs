@@ -1,0 +1,288 @@
+//! The column loops: runs a plugin's one-row logic over the contract's batches.
+
+mod describe;
+mod logic;
+
+use std::marker::PhantomData;
+use std::mem::replace;
+
+pub use describe::describe;
+pub use logic::Logic;
+
+use crate::contract::{NO_TIME, NO_TIMER, algorithm, partials, timers, wire};
+use crate::input::InputTable;
+use crate::{Error, Out, Random, Result, Setup, Time, Window};
+
+/// A prepared plugin, whatever its type.
+pub trait Driver {
+    /// `clocks` is empty unless the plugin has timers.
+    fn execute(&mut self, batch: wire::Batch, clocks: &[i64]) -> timers::TimedAnswer;
+    fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> timers::TimedAnswer;
+    fn fold(
+        &mut self,
+        rows: wire::Batch,
+        steps: partials::Steps,
+        windows: partials::FinishedWindows,
+    ) -> wire::Answer;
+
+    fn open(&mut self, slot: u32, seed: u64);
+    fn export_slot(&self, slot: u32) -> Vec<u8>;
+    fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()>;
+    fn export_partial(&mut self, handle: u32) -> Vec<u8>;
+    fn import_partial(&mut self, handle: u32, bytes: &[u8]) -> Result<()>;
+}
+
+pub struct Prepared<P: Logic<M>, M> {
+    plugin: P,
+    out: Out,
+    states: Vec<P::State>,
+    /// A partial that took a bad row remembers why.
+    partials: Vec<Result<P::Partial, String>>,
+    has_timers: bool,
+    seed: Option<u64>,
+    marker: PhantomData<M>,
+}
+
+type Problems = Vec<algorithm::Problem>;
+
+/// Runs the plugin's `setup`. The result is ready but for [`Prepared::prepare`].
+pub fn set_up<P: Logic<M>, M>(
+    given: algorithm::Setup,
+) -> Result<(algorithm::Plan, Prepared<P, M>), Problems> {
+    let problems = |errors: Vec<Error>| errors.into_iter().map(|error| *error.0).collect::<Problems>();
+    let mut plugin: P =
+        serde_json::from_str(&given.parameters).map_err(|error| problems(vec![error.into()]))?;
+    let mut setup = Setup::new(given.inputs, given.key, P::INPUT_FAMILY, P::OUTPUT_FAMILY);
+    setup.mergeable = P::MERGEABLE;
+    plugin.bind(&mut setup);
+    if !setup.has_problems()
+        && let Err(error) = plugin.set_up(&mut setup)
+    {
+        setup.report(error);
+    }
+    let (plan, column_orders) = setup.finish(size_of::<P::State>() > 0).map_err(problems)?;
+    let prepared = Prepared {
+        plugin,
+        out: Out::new(&setup, column_orders),
+        states: Vec::new(),
+        partials: Vec::new(),
+        has_timers: setup.timers,
+        seed: setup.seed,
+        marker: PhantomData,
+    };
+    Ok((plan, prepared))
+}
+
+/// A stateless plugin's slots are never opened.
+#[inline(always)]
+fn state_of<S: Default>(states: &mut Vec<S>, slot: u32) -> &mut S {
+    if size_of::<S>() == 0 && states.is_empty() {
+        states.push(S::default());
+    }
+    &mut states[if size_of::<S>() == 0 { 0 } else { slot as usize }]
+}
+
+fn put<T>(list: &mut Vec<T>, index: u32, value: T, filler: impl FnMut() -> T) {
+    if list.len() <= index as usize {
+        list.resize_with(index as usize + 1, filler);
+    }
+    list[index as usize] = value;
+}
+
+impl<P: Logic<M>, M> Prepared<P, M> {
+    pub fn prepare(&mut self) -> Result<()> {
+        self.plugin.get_ready()
+    }
+
+    /// Fires the slot's timer for as long as `clock` is past it.
+    fn advance(&mut self, item: usize, slot: u32, clock: i64) {
+        while self.out.timers[slot as usize] < clock {
+            let due = replace(&mut self.out.timers[slot as usize], NO_TIMER);
+            (self.out.clock, self.out.firing) = (due, due);
+            let state = state_of(&mut self.states, slot);
+            self.out.handle(item, slot, |out| {
+                self.plugin.on_timer(state, out);
+                Ok(())
+            });
+        }
+        (self.out.clock, self.out.firing) = (clock, NO_TIME);
+    }
+
+    fn answer(&mut self, slots: &[u32]) -> timers::TimedAnswer {
+        let mut answer = self.out.finish_call(slots.len());
+        if self.has_timers {
+            answer.pending = slots.iter().map(|slot| self.out.timers[*slot as usize]).collect();
+        }
+        answer
+    }
+
+    fn partial(&mut self, handle: u32) -> &mut Result<P::Partial, String> {
+        if self.partials.len() <= handle as usize {
+            self.partials.resize_with(handle as usize + 1, || Ok(P::Partial::default()));
+        }
+        &mut self.partials[handle as usize]
+    }
+
+    fn take_partial(&mut self, handle: u32) -> Result<P::Partial, String> {
+        replace(self.partial(handle), Ok(P::Partial::default()))
+    }
+
+    fn merge(&mut self, handle: u32, later: u32) {
+        self.partial(handle.max(later));
+        let Ok([partial, later]) = self.partials.get_disjoint_mut([handle as usize, later as usize]) else {
+            return;
+        };
+        match (&mut *partial, &*later) {
+            (Ok(partial), Ok(later)) => self.plugin.on_merge(partial, later),
+            (Ok(_), Err(message)) => *partial = Err(message.clone()),
+            (Err(_), _) => {}
+        }
+    }
+}
+
+impl<P: Logic<M>, M> Driver for Prepared<P, M> {
+    fn execute(&mut self, batch: wire::Batch, clocks: &[i64]) -> timers::TimedAnswer {
+        let tables = InputTable::all_of(batch.tables);
+        self.out.begin_call(batch.slots.len());
+        let items = batch.slots.iter().copied().enumerate();
+        match &batch.layout {
+            wire::Layout::Rows if clocks.is_empty() => {
+                let table = &tables[0];
+                self.plugin.on_batch(table.rows());
+                for (item, slot) in items {
+                    let state = state_of(&mut self.states, slot);
+                    self.out.handle(item, slot, |out| self.plugin.on_row(state, table.row(item), out));
+                }
+            }
+            wire::Layout::Windows(windows) => {
+                for (index, slot) in items {
+                    let (state, window) =
+                        (state_of(&mut self.states, slot), Window { tables: &tables, windows, index });
+                    self.out.handle(index, slot, |out| self.plugin.on_window(state, window, out));
+                }
+            }
+            layout => {
+                tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
+                for (item, slot) in items {
+                    if let Some(clock) = clocks.get(item) {
+                        self.advance(item, slot, *clock);
+                    }
+                    let input =
+                        if let wire::Layout::Mixed(inputs) = layout { inputs[item] as usize } else { 0 };
+                    let state = state_of(&mut self.states, slot);
+                    self.out
+                        .handle(item, slot, |out| self.plugin.on_row(state, tables[input].row(item), out));
+                }
+            }
+        }
+        self.answer(&batch.slots)
+    }
+
+    fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> timers::TimedAnswer {
+        for (item, (slot, clock)) in slots.iter().zip(clocks).enumerate() {
+            self.advance(item, *slot, *clock);
+        }
+        self.answer(slots)
+    }
+
+    fn fold(
+        &mut self,
+        rows: wire::Batch,
+        steps: partials::Steps,
+        windows: partials::FinishedWindows,
+    ) -> wire::Answer {
+        const ADD: u8 = 0;
+        const MERGE: u8 = 1;
+        const FINISH: u8 = 2;
+
+        let tables = InputTable::all_of(rows.tables);
+        let mut unseeded = Random::default();
+        self.out.begin_call(windows.slots.len());
+        for ((operation, handle), operand) in
+            steps.operations.into_iter().zip(steps.handles).zip(steps.operands)
+        {
+            let index = operand as usize;
+            match operation {
+                ADD => {
+                    self.partial(handle);
+                    let entry = &mut self.partials[handle as usize];
+                    let random =
+                        self.out.generators.get_mut(rows.slots[index] as usize).unwrap_or(&mut unseeded);
+                    if let Ok(partial) = entry
+                        && let Err(error) = self.plugin.on_add(partial, tables[0].row(index), random)
+                    {
+                        *entry = Err(error.0.message);
+                    }
+                }
+                MERGE => self.merge(handle, operand),
+                FINISH => {
+                    let (whole, slot) = (self.take_partial(handle), windows.slots[index]);
+                    let bounds = Time(windows.starts[index])..Time(windows.ends[index]);
+                    let state = state_of(&mut self.states, slot);
+                    self.out.handle(index, slot, |out| {
+                        self.plugin.on_finish(state, whole.map_err(Error::new)?, bounds, out)
+                    });
+                }
+                _ => drop(self.take_partial(handle)),
+            }
+        }
+        self.answer(&windows.slots).answer
+    }
+
+    fn open(&mut self, slot: u32, seed: u64) {
+        put(&mut self.states, slot, P::State::default(), P::State::default);
+        if self.has_timers {
+            put(&mut self.out.timers, slot, NO_TIMER, || NO_TIMER);
+        }
+        if let Some(own) = self.seed {
+            let seed = seed ^ Random::from_seed(own).bits();
+            put(&mut self.out.generators, slot, Random::from_seed(seed), Random::default);
+        }
+    }
+
+    fn export_slot(&self, slot: u32) -> Vec<u8> {
+        let slot = slot as usize;
+        let generator = self.out.generators.get(slot).map(|random| random.0);
+        encode(&(self.states.get(slot), self.out.timers.get(slot), generator))
+    }
+
+    fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()> {
+        let (state, timer, generator): (Option<P::State>, Option<i64>, Option<u64>) = decode(bytes)?;
+        self.open(slot, 0);
+        self.states[slot as usize] = state.unwrap_or_default();
+        if let (Some(place), Some(timer)) = (self.out.timers.get_mut(slot as usize), timer) {
+            *place = timer;
+        }
+        if let (Some(place), Some(generator)) = (self.out.generators.get_mut(slot as usize), generator) {
+            *place = Random(generator);
+        }
+        Ok(())
+    }
+
+    fn export_partial(&mut self, handle: u32) -> Vec<u8> {
+        encode(self.partial(handle))
+    }
+
+    fn import_partial(&mut self, handle: u32, bytes: &[u8]) -> Result<()> {
+        *self.partial(handle) = decode(bytes)?;
+        Ok(())
+    }
+}
+
+/// The first byte of every exported state.
+const STATE_FORMAT: u8 = 1;
+
+fn encode(state: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_allocvec(&(STATE_FORMAT, state))
+        .unwrap_or_else(|error| panic!("the state cannot be saved: {error}"))
+}
+
+fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match bytes {
+        [STATE_FORMAT, rest @ ..] => match postcard::take_from_bytes(rest) {
+            Ok((state, [])) => Ok(state),
+            _ => Err(Error::new("the saved state has another layout")),
+        },
+        _ => Err(Error::new("the saved state has an unknown format")),
+    }
+}

@@ -1,0 +1,144 @@
+//! What the macros expand to. Not for use by hand.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+pub use {schemars, serde};
+
+pub use crate::contract::bindings;
+use crate::contract::{algorithm, partials, state, timers, wire};
+use crate::driver::{Driver, Logic, describe, set_up};
+
+/// Makes a plugin type this crate's component.
+#[macro_export]
+macro_rules! export {
+    ($plugin:ty) => {
+        // The exports are foreign functions.
+        #[allow(unsafe_code, dead_code)]
+        const _: () = {
+            struct Entry;
+
+            impl $crate::glue::Entry for Entry {
+                const VERSION: &str = env!("CARGO_PKG_VERSION");
+                const PLUGIN: $crate::glue::Erased = $crate::glue::Erased::of::<$plugin, _>();
+            }
+
+            type Component = $crate::glue::Component<Entry>;
+
+            #[cfg(target_arch = "wasm32")]
+            $crate::glue::bindings::export_bindings!(Component);
+        };
+    };
+}
+
+pub fn default_value<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
+    T::deserialize(&value)
+        .unwrap_or_else(|error| panic!("the default {value} does not fit its type: {error}"))
+}
+
+type Problems = Vec<algorithm::Problem>;
+type Ready = Result<Box<dyn Driver>, String>;
+
+/// A plugin type as plain functions.
+#[derive(Clone, Copy)]
+pub struct Erased {
+    pub(crate) describe: fn(&str) -> algorithm::Description,
+    pub(crate) plan: fn(algorithm::Setup) -> Result<algorithm::Plan, Problems>,
+    pub(crate) prepare: fn(algorithm::Setup) -> Ready,
+}
+
+impl Erased {
+    pub const fn of<P: Logic<M>, M: 'static>() -> Self {
+        Erased {
+            describe: describe::<P, M>,
+            plan: |setup| set_up::<P, M>(setup).map(|(plan, _)| plan),
+            prepare: |setup| {
+                let messages = |problems: Problems| problems.into_iter().map(|problem| problem.message);
+                let (_, mut prepared) = set_up::<P, M>(setup)
+                    .map_err(|problems| messages(problems).collect::<Vec<_>>().join("; "))?;
+                prepared.prepare().map_err(|error| error.0.message)?;
+                Ok(Box::new(prepared))
+            },
+        }
+    }
+}
+
+pub trait Entry {
+    const VERSION: &str;
+    const PLUGIN: Erased;
+}
+
+pub struct Component<E>(PhantomData<E>);
+
+thread_local! {
+    static DRIVER: RefCell<Option<Box<dyn Driver>>> = const { RefCell::new(None) };
+}
+
+fn drive<T>(call: impl FnOnce(&mut dyn Driver) -> T) -> T {
+    DRIVER.with_borrow_mut(|driver| call(driver.as_deref_mut().expect("the host prepares a plugin first")))
+}
+
+fn import_each(
+    places: Vec<u32>,
+    saved: Vec<Vec<u8>>,
+    import: impl Fn(&mut dyn Driver, u32, &[u8]) -> crate::Result<()>,
+) -> Result<(), String> {
+    drive(|driver| places.into_iter().zip(saved).try_for_each(|(place, bytes)| import(driver, place, &bytes)))
+        .map_err(|error| error.0.message)
+}
+
+impl<E: Entry> algorithm::Guest for Component<E> {
+    fn describe() -> algorithm::Description {
+        (E::PLUGIN.describe)(E::VERSION)
+    }
+
+    fn transform_fields(setup: algorithm::Setup) -> Result<algorithm::Plan, Problems> {
+        (E::PLUGIN.plan)(setup)
+    }
+
+    fn prepare(setup: algorithm::Setup) -> Result<(), String> {
+        (E::PLUGIN.prepare)(setup).map(|driver| DRIVER.set(Some(driver)))
+    }
+
+    fn execute(batch: wire::Batch) -> wire::Answer {
+        drive(|driver| driver.execute(batch, &[]).answer)
+    }
+}
+
+impl<E: Entry> state::Guest for Component<E> {
+    fn open(slots: Vec<u32>, seeds: Vec<u64>) {
+        drive(|driver| slots.into_iter().zip(seeds).for_each(|(slot, seed)| driver.open(slot, seed)));
+    }
+
+    fn export_slots(slots: Vec<u32>) -> Vec<Vec<u8>> {
+        drive(|driver| slots.into_iter().map(|slot| driver.export_slot(slot)).collect())
+    }
+
+    fn import_slots(slots: Vec<u32>, states: Vec<Vec<u8>>) -> Result<(), String> {
+        import_each(slots, states, |driver, slot, bytes| driver.import_slot(slot, bytes))
+    }
+}
+
+impl<E: Entry> timers::Guest for Component<E> {
+    fn execute_timed(batch: wire::Batch, clocks: Vec<i64>) -> timers::TimedAnswer {
+        drive(|driver| driver.execute(batch, &clocks))
+    }
+
+    fn wake(slots: Vec<u32>, clocks: Vec<i64>) -> timers::TimedAnswer {
+        drive(|driver| driver.wake(&slots, &clocks))
+    }
+}
+
+impl<E: Entry> partials::Guest for Component<E> {
+    fn fold(rows: wire::Batch, steps: partials::Steps, windows: partials::FinishedWindows) -> wire::Answer {
+        drive(|driver| driver.fold(rows, steps, windows))
+    }
+
+    fn export_partials(handles: Vec<u32>) -> Vec<Vec<u8>> {
+        drive(|driver| handles.into_iter().map(|handle| driver.export_partial(handle)).collect())
+    }
+
+    fn import_partials(handles: Vec<u32>, partials: Vec<Vec<u8>>) -> Result<(), String> {
+        import_each(handles, partials, |driver, handle, bytes| driver.import_partial(handle, bytes))
+    }
+}

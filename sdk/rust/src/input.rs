@@ -1,0 +1,193 @@
+//! Views of one call's columns.
+
+use std::ops::Range;
+
+use crate::contract::wire;
+use crate::{Any, Field, FieldType, Time, Value};
+
+#[doc(hidden)]
+pub struct Spanned<T> {
+    offsets: Vec<u32>,
+    pub(crate) data: T,
+}
+
+impl<T> Spanned<T> {
+    #[inline]
+    pub(crate) fn span(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+}
+
+#[doc(hidden)]
+pub enum Cells {
+    Text(Spanned<String>),
+    Int(Vec<i64>),
+    Float(Vec<f64>),
+    Bool(Vec<u8>),
+    Time(Vec<i64>),
+    Bytes(Spanned<Vec<u8>>),
+}
+
+pub(crate) struct Column {
+    cells: Cells,
+    validity: Vec<u8>,
+}
+
+impl Column {
+    #[inline]
+    pub fn get<T: FieldType>(&self, row: usize) -> Option<T::Ref<'_>> {
+        let is_null = self.validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0);
+        if is_null { None } else { T::read(&self.cells, row) }
+    }
+}
+
+impl From<wire::Column> for Column {
+    fn from(wire::Column { values, validity }: wire::Column) -> Self {
+        let cells = match values {
+            wire::Values::Text(wire::Spans { offsets, bytes }) => Cells::Text(Spanned {
+                offsets,
+                data: String::from_utf8(bytes).expect("the host sends UTF-8"),
+            }),
+            wire::Values::Int(numbers) => Cells::Int(numbers),
+            wire::Values::Float(numbers) => Cells::Float(numbers),
+            wire::Values::Bool(flags) => Cells::Bool(flags),
+            wire::Values::Time(times) => Cells::Time(times),
+            wire::Values::Bytes(wire::Spans { offsets, bytes }) => {
+                Cells::Bytes(Spanned { offsets, data: bytes })
+            }
+        };
+        Column { cells, validity }
+    }
+}
+
+pub(crate) struct InputTable {
+    input: usize,
+    times: Vec<i64>,
+    columns: Vec<Column>,
+}
+
+impl InputTable {
+    pub fn all_of(tables: Vec<wire::Table>) -> Vec<InputTable> {
+        let convert = |(input, table): (usize, wire::Table)| InputTable {
+            input,
+            times: table.times,
+            columns: table.columns.into_iter().map(Column::from).collect(),
+        };
+        tables.into_iter().enumerate().map(convert).collect()
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { table: self, range: 0..self.times.len() }
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        Row { table: self, index }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    table: &'a InputTable,
+    index: usize,
+}
+
+impl<'a> Row<'a> {
+    /// None if the value is null, or the field is another input's.
+    #[inline]
+    pub fn get<T: FieldType>(&self, field: &Field<T>) -> Option<T::Ref<'a>> {
+        if field.table != self.table.input {
+            return None;
+        }
+        self.table.columns[field.column].get::<T>(self.index)
+    }
+
+    /// The values of some fields, to keep in state. See [`Out::restore`](crate::Out::restore).
+    pub fn hold(&self, fields: &[Field<Any>]) -> Vec<Option<Value<'static>>> {
+        fields.iter().map(|field| self.get(field).map(Value::into_owned)).collect()
+    }
+
+    /// Its event time, or else its arrival.
+    #[inline]
+    pub fn time(&self) -> Time {
+        Time(self.table.times[self.index])
+    }
+
+    /// Which of [`Setup::inputs`](crate::Setup::inputs) it came from, if the plugin separates them.
+    #[inline]
+    pub fn input(&self) -> usize {
+        self.table.input
+    }
+
+    /// Its place among the rows that [`RowPlugin::look_ahead`](crate::RowPlugin::look_ahead) last saw.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+}
+
+#[derive(Clone)]
+pub struct Rows<'a> {
+    table: &'a InputTable,
+    range: Range<usize>,
+}
+
+impl<'a> Rows<'a> {
+    /// A field's values, without the nulls.
+    pub fn values<T: FieldType>(self, field: &Field<T>) -> impl Iterator<Item = T::Ref<'a>> {
+        self.filter_map(move |row| row.get(field))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Row<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Row<'a>> {
+        self.range.next().map(|index| self.table.row(index))
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Row<'a>> {
+        self.range.nth(skipped).map(|index| self.table.row(index))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.range.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for Rows<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.range.next_back().map(|index| self.table.row(index))
+    }
+}
+
+impl ExactSizeIterator for Rows<'_> {}
+
+/// One key's rows in one window: in order of time, or of arrival if the window counts rows.
+#[derive(Clone, Copy)]
+pub struct Window<'a> {
+    pub(crate) tables: &'a [InputTable],
+    pub(crate) windows: &'a wire::Windows,
+    pub(crate) index: usize,
+}
+
+impl<'a> Window<'a> {
+    pub fn bounds(&self) -> Range<Time> {
+        Time(self.windows.starts[self.index])..Time(self.windows.ends[self.index])
+    }
+
+    /// The rows of the first input, or of all if the plugin does not separate them.
+    pub fn rows(&self) -> Rows<'a> {
+        self.rows_of(0)
+    }
+
+    pub fn rows_of(&self, input: usize) -> Rows<'a> {
+        let wire::Ranges { firsts, ends } = &self.windows.ranges[input];
+        Rows { table: &self.tables[input], range: firsts[self.index] as usize..ends[self.index] as usize }
+    }
+}

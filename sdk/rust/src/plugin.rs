@@ -1,0 +1,108 @@
+//! The three kinds of plugin. Implement one, and name the type in [`export!`](crate::export).
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
+
+pub type Role = crate::contract::algorithm::Role;
+
+/// A [`params`](crate::params) struct.
+pub trait Parameters: Parameter + DeserializeOwned + JsonSchema + 'static {}
+impl<T: Parameter + DeserializeOwned + JsonSchema + 'static> Parameters for T {}
+
+/// A [`state`](crate::state) struct, or any standard type.
+pub trait State: Default + Serialize + DeserializeOwned + 'static {}
+impl<T: Default + Serialize + DeserializeOwned + 'static> State for T {}
+
+/// Handles one row at a time.
+pub trait RowPlugin: Parameters {
+    /// Kept for each key. `()` makes the plugin stateless.
+    type State: State;
+
+    const OUTPUT_FAMILY: &str = "row";
+    const ROLE: Role = Role::Algorithm;
+
+    /// Checks the parameters, and declares whatever they do not. It runs at `check` too.
+    fn setup(&mut self, _setup: &mut Setup) -> Result<()> {
+        Ok(())
+    }
+
+    /// Costly preparation that `check` can do without.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sees each batch before [`Self::row`] does, for work that is faster a column at a time. Nothing that
+    /// it computes for one row may depend on another.
+    fn look_ahead(&mut self, _rows: Rows) {}
+
+    /// Unless it says otherwise through `out`, the row goes on with whatever was set. An error sends it to
+    /// the node's `.errors`; fail before changing the state.
+    fn row(&self, state: &mut Self::State, row: Row, out: &mut Out) -> Result<()>;
+
+    /// The key's timer has fired. See [`Setup::use_timers`].
+    fn timer(&self, _state: &mut Self::State, _out: &mut Out) {}
+}
+
+/// Handles one window at a time, with all its rows at hand.
+pub trait WindowPlugin: Parameters {
+    /// Kept for each key, from one window to the next.
+    type State: State;
+
+    const INPUT_FAMILY: &str = "window";
+    const OUTPUT_FAMILY: &str = "row";
+    const ROLE: Role = Role::Algorithm;
+
+    /// Checks the parameters, and declares whatever they do not. It runs at `check` too.
+    fn setup(&mut self, _setup: &mut Setup) -> Result<()> {
+        Ok(())
+    }
+
+    /// Costly preparation that `check` can do without.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The host adds the key, `window_start` and `window_end` to each result.
+    fn window(&self, state: &mut Self::State, window: Window, out: &mut Out) -> Result<()>;
+}
+
+/// A window plugin whose result can be built from partial results. Its windows keep no rows, and a result
+/// costs the same however long the window is.
+pub trait MergeablePlugin: Parameters {
+    /// Kept for each key, from one window to the next.
+    type State: State;
+
+    /// What is known about some rows. The default is what is known about none.
+    type Partial: State;
+
+    /// Checks the parameters, and declares whatever they do not. It runs at `check` too.
+    fn setup(&mut self, _setup: &mut Setup) -> Result<()> {
+        Ok(())
+    }
+
+    /// Costly preparation that `check` can do without.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Rows come in order of arrival, which may not be that of their times. An error sets aside every window
+    /// that holds the row.
+    fn add(&self, partial: &mut Self::Partial, row: Row, random: &mut Random) -> Result<()>;
+
+    /// Must be associative.
+    fn merge(&self, partial: &mut Self::Partial, later: &Self::Partial);
+
+    /// The host adds the key, `window_start` and `window_end` to each result.
+    fn finish(
+        &self,
+        state: &mut Self::State,
+        whole: Self::Partial,
+        bounds: Range<Time>,
+        out: &mut Out,
+    ) -> Result<()>;
+}

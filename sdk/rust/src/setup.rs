@@ -1,0 +1,340 @@
+//! What a plugin learns about its node, and declares in return.
+
+use std::marker::PhantomData;
+
+use crate::contract::{algorithm, wire};
+use crate::{Added, Any, Error, Field, FieldType, Kind, Parameter, Result};
+
+/// A field's `name` and `kind`.
+pub type FieldInfo = wire::Field;
+
+/// One stream of rows, or one table of a stream of windows: its `name`, its `fields`, and the field that gave
+/// the rows their `time`.
+pub type Input = algorithm::Input;
+
+/// A table in an output. See [`Setup::table`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Table(pub(crate) usize);
+
+/// A named output. See [`Setup::stream`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stream {
+    pub(crate) output: usize,
+    table: Table,
+}
+
+impl From<Stream> for Table {
+    fn from(stream: Stream) -> Table {
+        stream.table
+    }
+}
+
+pub(crate) struct TableDraft {
+    pub output: usize,
+    name: String,
+}
+
+pub(crate) struct ColumnDraft {
+    pub table: usize,
+    pub kind: Kind,
+    name: String,
+    parameter: Option<String>,
+    replaces: bool,
+}
+
+pub struct Setup {
+    inputs: Vec<Input>,
+    key: Vec<FieldInfo>,
+    parameter_path: Vec<String>,
+    problems: Vec<Error>,
+    reads: Vec<Vec<u32>>,
+    kept: Option<Vec<(usize, String)>>,
+    signature: String,
+    global: bool,
+    windowed_input: bool,
+    pub(crate) streams: Vec<String>,
+    pub(crate) tables: Vec<TableDraft>,
+    pub(crate) columns: Vec<ColumnDraft>,
+    pub(crate) windowed_output: bool,
+    pub(crate) stands_alone: bool,
+    pub(crate) timers: bool,
+    pub(crate) mergeable: bool,
+    pub(crate) seed: Option<u64>,
+}
+
+impl Setup {
+    pub(crate) fn new(
+        inputs: Vec<Input>,
+        key: Vec<FieldInfo>,
+        input_family: &str,
+        output_family: &str,
+    ) -> Self {
+        let (windowed_input, windowed_output) = (input_family != "row", output_family != "row");
+        let united = matches!(input_family, "row" | "window");
+        Setup {
+            reads: vec![Vec::new(); if united { 1 } else { inputs.len() }],
+            inputs,
+            key,
+            parameter_path: Vec::new(),
+            problems: Vec::new(),
+            kept: None,
+            signature: String::new(),
+            global: false,
+            windowed_input,
+            streams: vec![String::new()],
+            tables: if windowed_output {
+                Vec::new()
+            } else {
+                vec![TableDraft { output: 0, name: String::new() }]
+            },
+            columns: Vec::new(),
+            windowed_output,
+            stands_alone: windowed_input || windowed_output,
+            timers: false,
+            mergeable: false,
+            seed: None,
+        }
+    }
+
+    /// The first input. Unless the plugin separates them, all have its fields.
+    pub fn input(&self) -> &Input {
+        &self.inputs[0]
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    pub fn key(&self) -> &[FieldInfo] {
+        &self.key
+    }
+
+    pub fn is_key(&self, field: &str) -> bool {
+        self.key.iter().any(|key| key.name == field)
+    }
+
+    /// Lets the inputs have different fields; [`Row::input`](crate::Row::input) tells them apart. The output
+    /// then stands alone.
+    pub fn separate_inputs(&mut self) {
+        self.reads.resize(self.inputs.len(), Vec::new());
+        self.stands_alone = true;
+    }
+
+    /// Reads a field of the first input.
+    pub fn read<T: FieldType>(&mut self, name: &str) -> Result<Field<T>> {
+        self.read_from(0, name)
+    }
+
+    pub fn read_from<T: FieldType>(&mut self, input: usize, name: &str) -> Result<Field<T>> {
+        let position = self.position_in(input, name)?;
+        let kind = self.inputs[input].fields[position].kind;
+        match T::KIND {
+            Some(Kind::Float) if !matches!(kind, Kind::Int | Kind::Float) => {
+                Err(Error::new(format!("field `{name}` is {kind}, but a number is needed")))
+            }
+            Some(needed) if needed != kind && needed != Kind::Float => {
+                Err(Error::new(format!("field `{name}` is {kind}, but {needed} is needed")))
+            }
+            _ => Ok(self.read_at(input, position)),
+        }
+    }
+
+    /// Reads every field of an input, as a plugin must that holds rows for later.
+    pub fn read_all(&mut self, input: usize) -> Vec<Field<Any>> {
+        (0..self.inputs[input].fields.len()).map(|position| self.read_at(input, position)).collect()
+    }
+
+    fn position_in(&self, input: usize, name: &str) -> Result<usize> {
+        let fields = &self.inputs[input].fields;
+        fields.iter().position(|field| field.name == name).ok_or_else(|| Error::unknown_field(name))
+    }
+
+    fn read_at<T>(&mut self, table: usize, position: usize) -> Field<T> {
+        if table >= self.reads.len() {
+            self.separate_inputs();
+        }
+        let reads = &mut self.reads[table];
+        let column = reads.iter().position(|read| *read as usize == position).unwrap_or_else(|| {
+            reads.push(position as u32);
+            reads.len() - 1
+        });
+        let FieldInfo { name, kind } = self.inputs[table].fields[position].clone();
+        Field { name, kind, table, column, marker: PhantomData }
+    }
+
+    /// Adds a field to the main output. A name that is taken is a problem at `check`.
+    pub fn add<T: FieldType>(&mut self, name: &str) -> Added<T> {
+        self.add_to(Table(0), name)
+    }
+
+    pub fn add_to<T: FieldType>(&mut self, table: impl Into<Table>, name: &str) -> Added<T> {
+        let kind = T::KIND.expect("a field of any type is added with `add_as`");
+        self.add_column(table.into(), name, kind, false)
+    }
+
+    /// Adds a field whose type is known only now. `Table::default()` is the main output's.
+    pub fn add_as(&mut self, table: impl Into<Table>, name: &str, kind: Kind) -> Added<Any> {
+        self.add_column(table.into(), name, kind, false)
+    }
+
+    /// Adds a field to the main output, in the place of the input's field of that name if there is one.
+    pub fn replace(&mut self, name: &str, kind: Kind) -> Added<Any> {
+        self.add_column(Table(0), name, kind, true)
+    }
+
+    /// Adds each field under its own name, for [`Out::copy`](crate::Out::copy).
+    pub fn add_copies(&mut self, table: impl Into<Table>, fields: &[Field<Any>]) -> Vec<Added<Any>> {
+        let table = table.into();
+        fields.iter().map(|field| self.add_as(table, &field.name, field.kind)).collect()
+    }
+
+    fn add_column<T>(&mut self, Table(table): Table, name: &str, kind: Kind, replaces: bool) -> Added<T> {
+        let parameter = self.current_parameter();
+        self.columns.push(ColumnDraft { table, kind, name: name.into(), parameter, replaces });
+        Added { name: name.into(), table, column: self.columns.len() - 1, marker: PhantomData }
+    }
+
+    /// From the first call on, the main output carries only the input's fields that are named here.
+    pub fn carry(&mut self, field: &str, as_name: &str) -> Result<()> {
+        let position = self.position_in(0, field)?;
+        self.kept.get_or_insert_default().push((position, as_name.into()));
+        Ok(())
+    }
+
+    /// The outputs carry nothing of the input: they have the key's fields and those added, and a row only
+    /// where one is emitted.
+    pub fn stand_alone(&mut self) {
+        self.stands_alone = true;
+    }
+
+    /// Another output, which topologies read as `node.name`. See [`Out::emit_to`](crate::Out::emit_to).
+    pub fn stream(&mut self, name: &str) -> Stream {
+        self.streams.push(name.into());
+        let output = self.streams.len() - 1;
+        self.tables.push(TableDraft { output, name: String::new() });
+        Stream { output, table: Table(self.tables.len() - 1) }
+    }
+
+    /// A table in each window that the plugin emits, if its output family is not `row`. See
+    /// [`Out::push`](crate::Out::push).
+    pub fn table(&mut self, name: &str) -> Table {
+        assert!(self.windowed_output, "an output of rows has one table, `Table::default()`");
+        self.tables.push(TableDraft { output: 0, name: name.into() });
+        Table(self.tables.len() - 1)
+    }
+
+    /// Gives each key a timer. The output then stands alone, as a timer has no row to carry.
+    pub fn use_timers(&mut self) {
+        self.timers = true;
+        self.stands_alone = true;
+    }
+
+    /// Gives each key random numbers, seeded by the node's name, the key and `seed`.
+    pub fn use_random(&mut self, seed: u64) {
+        self.seed = Some(seed);
+    }
+
+    /// One state for all keys together.
+    pub fn global(&mut self) {
+        self.global = true;
+    }
+
+    /// With these parameters a partial result would be as large as its rows, so the host should keep those.
+    pub fn not_mergeable(&mut self) {
+        self.mergeable = false;
+    }
+
+    /// Saved state fits only if this is unchanged. The fields read count already.
+    pub fn state_depends_on(&mut self, setting: impl std::fmt::Debug) {
+        self.signature += &format!("{setting:?};");
+    }
+
+    /// Records a problem and goes on, so that `check` can show them all at once.
+    pub fn report(&mut self, mut error: Error) {
+        error.0.parameter = error.0.parameter.or_else(|| self.current_parameter());
+        self.problems.push(error);
+    }
+
+    /// Binds a parameter, and has its problems point at `name`.
+    pub fn bind(&mut self, name: &str, parameter: &mut impl Parameter) {
+        self.parameter_path.push(name.into());
+        parameter.bind(self);
+        self.parameter_path.pop();
+    }
+
+    fn current_parameter(&self) -> Option<String> {
+        (!self.parameter_path.is_empty()).then(|| self.parameter_path.join("."))
+    }
+
+    pub(crate) fn has_problems(&self) -> bool {
+        !self.problems.is_empty()
+    }
+
+    /// The plan, and for each table its columns in the order of the plan's fields.
+    pub(crate) fn finish(
+        &mut self,
+        has_state: bool,
+    ) -> Result<(algorithm::Plan, Vec<Vec<usize>>), Vec<Error>> {
+        let mut outputs: Vec<_> = (self.streams.iter().cloned())
+            .map(|name| algorithm::Output { name, stands_alone: self.stands_alone, tables: Vec::new() })
+            .collect();
+        let mut orders = Vec::new();
+        for table in 0..self.tables.len() {
+            let (fields, order) = self.fields_of(table);
+            let TableDraft { output, name } = &self.tables[table];
+            outputs[*output].tables.push(algorithm::OutputTable { name: name.clone(), fields });
+            orders.push(order);
+        }
+        if self.has_problems() {
+            return Err(std::mem::take(&mut self.problems));
+        }
+        let scope = match (self.global, has_state || self.timers || self.seed.is_some()) {
+            (true, _) => algorithm::Scope::Global,
+            (false, true) => algorithm::Scope::Keyed,
+            (false, false) => algorithm::Scope::Stateless,
+        };
+        let read = self.reads.iter().zip(&self.inputs).flat_map(|(reads, input)| {
+            reads.iter().map(|position| input.fields[*position as usize].name.as_str())
+        });
+        let state_signature = format!("{:?};{}", read.collect::<Vec<_>>(), self.signature);
+        let (timers, mergeable) = (self.timers, self.mergeable && self.reads.len() == 1);
+        let reads = self.reads.clone();
+        Ok((algorithm::Plan { reads, outputs, scope, timers, mergeable, state_signature }, orders))
+    }
+
+    fn fields_of(&mut self, table: usize) -> (Vec<algorithm::OutputField>, Vec<usize>) {
+        let input = &self.inputs[0].fields;
+        let carried = match &self.kept {
+            _ if self.stands_alone || self.windowed_input => Vec::new(),
+            Some(kept) if table == 0 => kept.clone(),
+            _ => input.iter().map(|field| field.name.clone()).enumerate().collect(),
+        };
+        let mut fields: Vec<_> = carried
+            .into_iter()
+            .map(|(from, name)| {
+                (algorithm::OutputField { name, kind: input[from].kind, carried: Some(from as u32) }, None)
+            })
+            .collect();
+        for (index, column) in self.columns.iter().enumerate().filter(|(_, column)| column.table == table) {
+            let field =
+                algorithm::OutputField { name: column.name.clone(), kind: column.kind, carried: None };
+            match fields.iter_mut().find(|(other, _)| other.name == column.name) {
+                None => fields.push((field, Some(index))),
+                Some(place) if column.replaces => *place = (field, Some(index)),
+                Some(_) => self.problems.push(name_clash(column)),
+            }
+        }
+        let order = fields.iter().filter_map(|(_, column)| *column).collect();
+        (fields.into_iter().map(|(field, _)| field).collect(), order)
+    }
+}
+
+fn name_clash(column: &ColumnDraft) -> Error {
+    let clash = format!("it adds field `{}`, but there is one of that name already", column.name);
+    match &column.parameter {
+        Some(parameter) => {
+            Error::new(format!("{clash}; give it another with `{parameter}`")).about(parameter)
+        }
+        None => Error::new(format!("{clash}; rename that one first, with `select`")),
+    }
+}
