@@ -1,1 +1,40 @@
-fn main() {}
+//! The `contextor` command. It wires the parts together; data goes to standard output and all else to
+//! standard error.
+
+mod arguments;
+mod check;
+mod findings;
+mod load;
+mod plugins;
+mod progress;
+mod run;
+mod summary;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+
+// Batches are made on one thread and freed on another, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Why a command did not succeed. The user has been told already.
+#[derive(Clone, Copy)]
+enum Failure {
+    RunFailed = 1,
+    WrongUse = 2,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    terminal::start_logging(arguments.verbose);
+    let outcome = match arguments.command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Check(arguments) => check::check(&arguments),
+        Command::Plugins(arguments) => plugins::show(&arguments),
+    };
+    outcome.map_or_else(|failure| ExitCode::from(failure as u8), |()| ExitCode::SUCCESS)
+}

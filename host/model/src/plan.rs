@@ -22,8 +22,8 @@ pub struct Plan {
 }
 
 pub enum Part {
-    Source(SourcePlan),
-    Node(Box<NodePlan>),
+    Source(Arc<SourcePlan>),
+    Node(Arc<NodePlan>),
     Sink(SinkPlan),
 }
 
@@ -132,6 +132,19 @@ impl NodePlan {
     /// The plugin reads each input as a table of its own.
     pub fn separates_inputs(&self) -> bool {
         self.inputs.len() > 1 && self.shape.reads.len() > 1
+    }
+
+    /// The fields of a row on its way to the plugin or its window. Separate inputs stand side by side.
+    pub fn row_fields(&self) -> impl Iterator<Item = &Field> {
+        self.setup.inputs.iter().take(self.shape.reads.len()).flat_map(|input| &input.fields)
+    }
+
+    /// For each table, the positions among [`Self::row_fields`] that the plugin reads.
+    pub fn columns_read(&self) -> impl Iterator<Item = impl Iterator<Item = usize>> {
+        self.shape.reads.iter().zip(&self.setup.inputs).scan(0, |next, (reads, input)| {
+            let first = std::mem::replace(next, *next + input.fields.len());
+            Some(reads.iter().map(move |read| first + read))
+        })
     }
 }
 

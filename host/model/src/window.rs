@@ -1,6 +1,11 @@
 //! How a node cuts each key's rows into windows.
 
+use std::fmt;
+
 use jiff::tz::TimeZone;
+
+use crate::time::{format_duration, timestamp};
+use crate::wording::counted;
 
 #[derive(Clone, Debug)]
 pub struct Window {
@@ -48,4 +53,39 @@ pub enum Scale {
     /// Nanoseconds on a zone's wall clock, so that a day may last 23 hours.
     WallClock(TimeZone),
     Months(TimeZone),
+}
+
+impl Ruler {
+    fn length(&self, length: i64) -> String {
+        if matches!(self.scale, Scale::Months(_)) { format!("{length}mo") } else { format_duration(length) }
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = |rows: i64| counted(rows.unsigned_abs(), "row");
+        let (span, step) = match &self.cut {
+            Cut::Time { size, slide, ruler } => (ruler.length(*size), ruler.length(*slide)),
+            Cut::Count { count, slide } => (count.map_or("all rows so far".into(), rows), rows(*slide)),
+            Cut::TimeByRows { size, slide } => (format_duration(*size), rows(*slide)),
+            Cut::CountByTime { count, slide, ruler } => (rows(*count as i64), ruler.length(*slide)),
+            Cut::Gap { gap, .. } => (format!("ends after a gap of {}", format_duration(*gap)), String::new()),
+            Cut::Landmark { since, until, every, ruler } => {
+                let since = since.map_or("the start".into(), |since| timestamp(since).to_string());
+                let until = until.map(|until| format!(" until {}", timestamp(until))).unwrap_or_default();
+                (format!("since {since}{until}"), ruler.length(*every))
+            }
+        };
+        match step {
+            _ if step.is_empty() => write!(f, "{span}")?,
+            _ if step == span => write!(f, "{span}, tumbling")?,
+            _ => write!(f, "{span}, every {step}")?,
+        }
+        match self.lateness {
+            0 => {}
+            ALL_LATENESS => write!(f, ", lateness all")?,
+            lateness => write!(f, ", lateness {}", format_duration(lateness))?,
+        }
+        self.idle.map_or(Ok(()), |idle| write!(f, ", idle {}", format_duration(idle)))
+    }
 }

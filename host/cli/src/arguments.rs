@@ -1,0 +1,100 @@
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, Subcommand};
+
+/// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
+#[derive(Parser)]
+#[command(name = "contextor", version, after_help = EXIT_CODES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log more, plugins' debug lines included.
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done; 1 the run failed; 2 the topology or the command is wrong.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a topology until its input ends, or until Ctrl-C.
+    Run(RunArguments),
+    /// Report every problem in a topology, then show the fields on every edge.
+    Check(TopologyArguments),
+    /// List the installed plugins, or show one's parameters.
+    Plugins(PluginsArguments),
+}
+
+#[derive(Args)]
+pub struct TopologyArguments {
+    /// The topology, in YAML.
+    pub file: PathBuf,
+    /// Give a variable a value.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub assignments: Vec<(String, String)>,
+    /// Read variables from a YAML file. `--set` wins over it.
+    #[arg(long = "vars", value_name = "FILE")]
+    pub variable_files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub sandbox: SandboxArguments,
+}
+
+#[derive(Args)]
+pub struct SandboxArguments {
+    /// Add the .wasm components in a folder. They win over built-ins of the same name.
+    #[arg(long = "plugins", value_name = "DIR")]
+    pub folders: Vec<PathBuf>,
+    /// The most memory for one instance of a plugin.
+    #[arg(long, value_name = "MB", default_value_t = 512, value_parser = within(4, 4096))]
+    pub plugin_memory: usize,
+    /// The most time for one call to a plugin.
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = within(1, 86_400))]
+    pub plugin_timeout: usize,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Worker threads. [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = within(1, 1024))]
+    pub threads: Option<usize>,
+    /// Tasks for each node that sets no `parallelism`. [default: half the threads]
+    #[arg(long, value_name = "N", value_parser = within(1, 128))]
+    pub parallelism: Option<usize>,
+    /// The most rows in one batch. Results do not depend on it.
+    #[arg(long, value_name = "N", default_value_t = 8192, value_parser = within(1, 1 << 20))]
+    pub batch_rows: usize,
+    /// The memory for open windows' rows, past which they go to disk.
+    #[arg(long, value_name = "MB", default_value_t = 64, value_parser = within(0, 1 << 20))]
+    pub window_memory: usize,
+    /// Exit with 1 if any row is rejected or fails.
+    #[arg(long)]
+    pub strict: bool,
+    /// After every so many rows, move each plugin's state to a new instance. This tests its export and import.
+    #[arg(long, value_name = "ROWS", hide_short_help = true, value_parser = within(1, u32::MAX.into()))]
+    pub move_state_every: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct PluginsArguments {
+    /// The plugin to show.
+    pub name: Option<String>,
+    /// Print the whole reference, or the one plugin's page, as Markdown.
+    #[arg(long)]
+    pub markdown: bool,
+    #[command(flatten)]
+    pub sandbox: SandboxArguments,
+}
+
+fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=most)
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected NAME=VALUE"),
+    }
+}

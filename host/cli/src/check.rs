@@ -1,0 +1,69 @@
+//! `contextor check`: the plan, with the fields on every edge.
+
+use contextor_model::Field;
+use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
+use contextor_model::plugin::Description;
+use contextor_model::wording::excerpt;
+use contextor_topology::Secrets;
+
+use crate::arguments::TopologyArguments;
+use crate::{Failure, load, terminal};
+
+pub fn check(arguments: &TopologyArguments) -> Result<(), Failure> {
+    let (plan, secrets) = load::plan(arguments)?;
+    let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part, &secrets)).collect();
+    terminal::print(&format!("{}\n`{}` is ready to run.\n", parts.join("\n"), plan.name));
+    Ok(())
+}
+
+fn describe(plan: &Plan, part: &Part, secrets: &Secrets) -> String {
+    let from: Vec<&str> = part.inputs().iter().map(|input| plan.streams[*input].name.as_str()).collect();
+    let from = from.join(", ");
+    let mut lines = match part {
+        Part::Source(source) => {
+            let mut lines: Vec<String> =
+                source.source.describe().iter().map(|line| secrets.hide(line)).collect();
+            let place = if lines.is_empty() { String::new() } else { lines.remove(0) };
+            lines.insert(0, format!("source {}: {place}", source.name));
+            lines
+        }
+        Part::Node(node) => describe_node(node, &from),
+        Part::Sink(sink) => {
+            vec![format!("sink {}: {}, from {from}", sink.name, secrets.hide(&sink.sink.describe()))]
+        }
+    };
+    let is_read = |stream: &StreamId| plan.parts.iter().any(|part| part.inputs().contains(stream));
+    lines.extend(
+        part.outputs().into_iter().filter(is_read).flat_map(|stream| describe_stream(&plan.streams[stream])),
+    );
+    lines.iter().map(|line| excerpt(line, usize::MAX)).collect::<Vec<_>>().join("\n  ") + "\n"
+}
+
+fn describe_node(node: &NodePlan, from: &str) -> Vec<String> {
+    let Description { name, input_family, output_family, .. } = node.plugin.description();
+    let title = match node.inserted {
+        true => format!(
+            "inserted formatter {}: {name}, {input_family} to {output_family}, from {from}",
+            node.name
+        ),
+        false => format!("node {}: {name}, from {from}", node.name),
+    };
+    let keeps = if node.shape.mergeable { "partial results" } else { "rows" };
+    [title]
+        .into_iter()
+        .chain(node.window.as_ref().map(|window| format!("window: {window}; keeps {keeps}")))
+        .collect()
+}
+
+fn describe_stream(stream: &Stream) -> Vec<String> {
+    let list = |fields: &[Field]| fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", ");
+    let key: Vec<&str> = stream.key.iter().map(|field| field.name.as_str()).collect();
+    let key = if key.is_empty() { String::new() } else { format!("  [key {}]", key.join(", ")) };
+    if stream.is_rows() {
+        let time = stream.tables[0].time.as_ref().map(|time| format!("  [time {time}]")).unwrap_or_default();
+        return vec![format!("-> {}: {{ {} }}{key}{time}", stream.name, list(stream.fields()))];
+    }
+    let tables =
+        stream.tables.iter().map(|table| format!("     {}: {{ {} }}", table.name, list(&table.fields)));
+    [format!("-> {}: {} family{key}", stream.name, stream.family)].into_iter().chain(tables).collect()
+}

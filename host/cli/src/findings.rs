@@ -1,0 +1,64 @@
+//! Shows problems on their lines of the user's file.
+
+use contextor_model::Severity;
+use contextor_model::wording::counted;
+use contextor_topology::Finding;
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
+
+use crate::terminal::{has_colour, say};
+
+const MOST_SHOWN: usize = 100;
+/// Longer lines, as in a generated file, are only named.
+const LONGEST_LINE_SHOWN: usize = 400;
+
+pub fn report(findings: &[Finding]) {
+    let theme = if has_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    for finding in findings.iter().take(MOST_SHOWN) {
+        let mut text = String::new();
+        handler.render_report(&mut text, &*diagnostic(finding)).ok();
+        say(text.trim_start_matches('\n'));
+    }
+    let errors = findings.iter().filter(|finding| finding.problem.severity == Severity::Error).count();
+    if errors > 1 {
+        let shown = if findings.len() > MOST_SHOWN {
+            format!("; the first {MOST_SHOWN} are shown")
+        } else {
+            String::new()
+        };
+        say(format_args!(
+            "{} in {}{shown}",
+            counted(errors as u64, "problem"),
+            findings[0].document.path.display()
+        ));
+    }
+}
+
+fn diagnostic(Finding { problem, document, span }: &Finding) -> Report {
+    let (file, line) = (document.path.display(), span.as_ref().map(|span| document.line_of(span.start)));
+    let place = line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}"));
+    let (label, severity) = match problem.severity {
+        Severity::Error => ("error", miette::Severity::Error),
+        Severity::Warning => ("warning", miette::Severity::Warning),
+    };
+    let mut diagnostic =
+        MietteDiagnostic::new(format!("{label}: {place}: {}", problem.message)).with_severity(severity);
+    diagnostic.help = problem.cure.clone();
+    let is_readable = |line: usize| {
+        document
+            .text
+            .lines()
+            .skip(line.saturating_sub(2))
+            .take(3)
+            .all(|line| line.len() <= LONGEST_LINE_SHOWN)
+    };
+    match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.is_empty()) {
+        Some(span) => {
+            let on_first_line = document.text[span.clone()].lines().next().map_or(0, str::len);
+            let source = NamedSource::new(file.to_string(), document.text.clone());
+            Report::new(diagnostic.with_label(LabeledSpan::underline((span.start, on_first_line))))
+                .with_source_code(source)
+        }
+        None => Report::new(diagnostic),
+    }
+}

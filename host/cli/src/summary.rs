@@ -1,0 +1,93 @@
+//! The closing summary: what each part took and gave, and what became of everything else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_engine::{Aside, Ending, Meter, Tally};
+use contextor_model::plan::{Part, Plan};
+use contextor_model::time::{DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration};
+use contextor_model::wording::{counted, grouped};
+
+use crate::terminal::table;
+
+/// `ending` is None after a failure.
+pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapsed: Duration) -> String {
+    let mut rows = vec![["", "in", "out"].map(String::from).to_vec()];
+    let mut notes = String::new();
+    for (part, meter) in plan.parts.iter().zip(meters) {
+        let mut others = Vec::new();
+        if let Part::Node(node) = part {
+            let named = node.shape.outputs.iter().enumerate().skip(1);
+            others.extend(
+                named.map(|(number, output)| {
+                    format!("{} to .{}", grouped(meter.rows_out(number)), output.name)
+                }),
+            );
+        }
+        for (aside, tally) in meter.tallies() {
+            others.push(format!("{} {}", grouped(tally.count), adjective(aside)));
+            notes += &note(plan, part, aside, &tally);
+        }
+        rows.push(vec![
+            part.name().into(),
+            grouped(meter.rows_in()),
+            grouped(meter.rows_out(0)),
+            others.join(", "),
+        ]);
+    }
+    let outcome = match ending {
+        Some(Ending::InputEnded) => "finished in",
+        Some(Ending::Stopped | Ending::PipesClosed) => "was stopped after",
+        None => "failed after",
+    };
+    format!("{}{notes}`{}` {outcome} {:.2} s.", table(&rows, &[1, 2]), plan.name, elapsed.as_secs_f64())
+}
+
+fn adjective(aside: Aside) -> &'static str {
+    match aside {
+        Aside::Rejected => "rejected",
+        Aside::Failed => "failed",
+        Aside::Late => "late",
+        Aside::PartlyLate => "partly late",
+        Aside::Unwindowed => "in no window",
+        Aside::Expired => "expired",
+        Aside::Evicted => "evicted",
+    }
+}
+
+fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
+    let (rows, keys) = (counted(tally.count, "row"), counted(tally.count, "key"));
+    let (what, output) = match aside {
+        Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
+        Aside::Failed => (format!("{} failed", grouped(tally.count)), Some("errors")),
+        Aside::Late => (format!("{rows} late"), Some("late")),
+        Aside::PartlyLate => (format!("{rows} late for some windows, and counted in those still open"), None),
+        Aside::Unwindowed => (format!("{rows} outside every window"), None),
+        Aside::Expired => (format!("{keys} expired by `state_ttl`"), None),
+        Aside::Evicted => (format!("{keys} evicted by `max_keys`"), None),
+    };
+    let mut note =
+        format!("{}: {what}. The first:\n    {}\n", part.name(), tally.example.replace('\n', "\n    "));
+    if let Some(needed) = tally.lateness_needed {
+        let needed = format_duration(rounded_up(needed));
+        note += &format!(
+            "  `lateness: {needed}` would have kept them; `lateness: all` suits an unsorted file.\n"
+        );
+    }
+    let is_read =
+        |name: &str| plan.parts.iter().flat_map(Part::inputs).any(|input| plan.streams[*input].name == name);
+    let is_inserted = matches!(part, Part::Node(node) if node.inserted);
+    if let Some(stream) =
+        output.map(|output| format!("{}.{output}", part.name())).filter(|name| !is_read(name) && !is_inserted)
+    {
+        note += &format!("  To get them all, add a sink with `from: {stream}`.\n");
+    }
+    note
+}
+
+/// To a figure that somebody would type, at most a few per cent above.
+fn rounded_up(duration: i64) -> i64 {
+    let unit = [DAY, HOUR, MINUTE, SECOND].into_iter().find(|unit| duration >= 30 * unit);
+    let unit = unit.unwrap_or(if duration >= SECOND { SECOND } else { MILLISECOND });
+    (duration.saturating_add(unit - 1) / unit) * unit
+}

@@ -1,0 +1,75 @@
+//! Writing for people. A closed pipe is never an error here.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+use tracing::level_filters::LevelFilter;
+
+/// Whatever is drawn at the foot of the terminal. Other output goes above it.
+pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn is_interactive() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn has_colour() -> bool {
+    is_interactive() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// To standard output.
+pub fn print(text: &str) {
+    io::stdout().write_all(text.as_bytes()).ok();
+}
+
+/// A line to standard error.
+pub fn say(text: impl Display) {
+    AboveFoot.write_all(format!("{text}\n").as_bytes()).ok();
+}
+
+pub fn say_error(message: impl Display, cure: Option<&str>) {
+    say(format_args!("error: {message}"));
+    cure.inspect(|cure| say(format_args!("  help: {cure}")));
+}
+
+pub fn start_logging(verbose: bool) {
+    let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::INFO };
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .without_time()
+        .with_writer(|| AboveFoot)
+        .init();
+}
+
+struct AboveFoot;
+
+impl Write for AboveFoot {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        FOOT.suspend(|| io::stderr().write_all(bytes)).ok();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Lines up cells in columns; those in `right` by their ends.
+pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
+    const WIDEST: usize = 60;
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).map(|width| width.min(WIDEST)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            match right.contains(&column) {
+                true => format!("{cell:>width$}"),
+                false => format!("{cell:width$}"),
+            }
+        });
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,46 @@
+//! When each slot is next to be looked at.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+const NEVER: i64 = i64::MAX;
+
+/// Holds only the earliest time asked for. Most deadlines only ever move later, so they cost nothing to move:
+/// whoever is woken too early asks again.
+#[derive(Default)]
+pub struct Agenda {
+    heap: BinaryHeap<Reverse<(i64, u32)>>,
+    earliest: Vec<i64>,
+}
+
+impl Agenda {
+    #[inline]
+    pub fn wake_by(&mut self, slot: u32, due: i64) {
+        if self.earliest.len() <= slot as usize {
+            self.earliest.resize(slot as usize + 1, NEVER);
+        }
+        if due < self.earliest[slot as usize] {
+            self.earliest[slot as usize] = due;
+            self.heap.push(Reverse((due, slot)));
+        }
+    }
+
+    #[inline]
+    pub fn has_due_before(&self, clock: i64) -> bool {
+        self.heap.peek().is_some_and(|Reverse((due, _))| *due < clock)
+    }
+
+    /// The earliest time before `clock`, with every slot that is due then.
+    pub fn take_before(&mut self, clock: i64) -> Option<(i64, Vec<u32>)> {
+        let due = self.heap.peek().map(|Reverse((due, _))| *due).filter(|due| *due < clock)?;
+        let mut slots = Vec::new();
+        while let Some(&Reverse((_, slot))) = self.heap.peek().filter(|Reverse((next, _))| *next == due) {
+            self.heap.pop();
+            if self.earliest[slot as usize] == due {
+                self.earliest[slot as usize] = NEVER;
+                slots.push(slot);
+            }
+        }
+        Some((due, slots))
+    }
+}

@@ -1,0 +1,178 @@
+//! Rows as Arrow columns, with what travels beside them unseen.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int64Type, UInt32Type, UInt64Type};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, Int64Array, UInt32Array, UInt64Array};
+use arrow_buffer::ScalarBuffer;
+
+use crate::error::Flow;
+use crate::key::Keys;
+
+#[derive(Clone, Copy)]
+pub enum Hidden {
+    Time,
+    /// The two halves of the stamp.
+    Now,
+    Sequence,
+    /// Absent on a stream without a key.
+    Key,
+    /// On a window's results: the key has no later result before this time.
+    Forwarded,
+    /// Between a node's inlet and its plugin: which of several inputs the row came from.
+    Input,
+    /// Inside a stage.
+    Slot,
+    Tie,
+}
+
+/// Never empty once it travels. In a stream of windows, each row is a window; see `stage::nested`.
+#[derive(Clone)]
+pub struct Batch {
+    pub columns: Vec<ArrayRef>,
+    hidden: [Option<ArrayRef>; 8],
+}
+
+pub fn times(values: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
+    Arc::new(Int64Array::new(values.into(), None))
+}
+
+pub fn counters(values: Vec<u64>) -> ArrayRef {
+    Arc::new(UInt64Array::from(values))
+}
+
+pub fn indices(values: Vec<u32>) -> ArrayRef {
+    Arc::new(UInt32Array::from(values))
+}
+
+impl Batch {
+    pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, nows: ArrayRef, sequences: ArrayRef) -> Self {
+        Batch { columns, hidden: [Some(times), Some(nows), Some(sequences), None, None, None, None, None] }
+    }
+
+    pub fn with(mut self, hidden: Hidden, column: impl Into<Option<ArrayRef>>) -> Self {
+        self.hidden[hidden as usize] = column.into();
+        self
+    }
+
+    /// Other columns for the same rows.
+    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
+        Batch { columns, hidden: self.hidden.clone() }
+    }
+
+    pub fn hidden(&self, hidden: Hidden) -> Option<&ArrayRef> {
+        self.hidden[hidden as usize].as_ref()
+    }
+
+    /// Empty if the column is absent.
+    fn values<T: ArrowPrimitiveType>(&self, hidden: Hidden) -> &[T::Native] {
+        self.hidden(hidden).map_or(&[], |column| column.as_primitive::<T>().values())
+    }
+
+    pub fn len(&self) -> usize {
+        self.times().len()
+    }
+
+    pub fn times(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Time)
+    }
+
+    pub fn nows(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Now)
+    }
+
+    pub fn sequences(&self) -> &[u64] {
+        self.values::<UInt64Type>(Hidden::Sequence)
+    }
+
+    pub fn keys(&self) -> Keys<'_> {
+        Keys::of(self.hidden(Hidden::Key))
+    }
+
+    pub fn forwarded(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Forwarded)
+    }
+
+    pub fn inputs(&self) -> &[u32] {
+        self.values::<UInt32Type>(Hidden::Input)
+    }
+
+    pub fn slots(&self) -> &[u32] {
+        self.values::<UInt32Type>(Hidden::Slot)
+    }
+
+    pub fn ties(&self) -> &[u64] {
+        self.values::<UInt64Type>(Hidden::Tie)
+    }
+
+    pub fn slice(&self, first: usize, rows: usize) -> Batch {
+        let slice = |column: &ArrayRef| column.slice(first, rows);
+        Batch {
+            columns: self.columns.iter().map(slice).collect(),
+            hidden: self.hidden.each_ref().map(|column| column.as_ref().map(slice)),
+        }
+    }
+
+    /// In pieces of at most so many rows.
+    pub fn pieces(&self, most_rows: usize) -> impl Iterator<Item = Batch> {
+        (0..self.len())
+            .step_by(most_rows)
+            .map(move |first| self.slice(first, most_rows.min(self.len() - first)))
+    }
+
+    pub fn take(&self, rows: Vec<u32>) -> Flow<Batch> {
+        let rows = UInt32Array::from(rows);
+        let take = |column: &ArrayRef| arrow_select::take::take(column, &rows, None);
+        let mut taken = Batch {
+            columns: self.columns.iter().map(take).collect::<Result<_, _>>()?,
+            hidden: Default::default(),
+        };
+        for (place, column) in taken.hidden.iter_mut().zip(&self.hidden) {
+            *place = column.as_ref().map(take).transpose()?;
+        }
+        Ok(taken)
+    }
+
+    /// Keeps the hidden columns that all have.
+    pub fn concat(mut batches: Vec<Batch>) -> Flow<Option<Batch>> {
+        if batches.len() < 2 {
+            return Ok(batches.pop());
+        }
+        let concat = |columns: Vec<&dyn Array>| arrow_select::concat::concat(&columns);
+        let columns = (0..batches[0].columns.len())
+            .map(|at| concat(batches.iter().map(|batch| &*batch.columns[at]).collect()));
+        let mut joined = Batch { columns: columns.collect::<Result<_, _>>()?, hidden: Default::default() };
+        for (at, place) in joined.hidden.iter_mut().enumerate() {
+            let columns: Option<Vec<_>> = batches.iter().map(|batch| batch.hidden[at].as_deref()).collect();
+            *place = columns.map(concat).transpose()?;
+        }
+        Ok(Some(joined))
+    }
+}
+
+/// Batches that wait for their turn in a merge.
+#[derive(Default)]
+pub struct Waiting(VecDeque<Batch>);
+
+impl Waiting {
+    pub fn extend(&mut self, batches: impl IntoIterator<Item = Batch>) {
+        self.0.extend(batches);
+    }
+
+    /// Moves rows from the front to `released`, as many of each batch as `leading` says.
+    pub fn release(&mut self, leading: impl Fn(&Batch) -> usize, released: &mut Vec<Batch>) {
+        while let Some(batch) = self.0.front_mut() {
+            match leading(batch) {
+                0 => return,
+                rows if rows == batch.len() => released.extend(self.0.pop_front()),
+                rows => {
+                    released.push(batch.slice(0, rows));
+                    *batch = batch.slice(rows, batch.len() - rows);
+                    return;
+                }
+            }
+        }
+    }
+}

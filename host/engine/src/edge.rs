@@ -1,0 +1,89 @@
+//! What passes between tasks: rows, and in the same queue, everything that must keep its place among them.
+
+use tokio::sync::mpsc;
+
+use crate::batch::Batch;
+use crate::error::{Flow, Halt};
+use crate::order::{Stamp, stamp_of};
+
+/// In messages. A full queue makes its sender yield.
+pub const QUEUE_LENGTH: usize = 4;
+
+#[derive(Clone)]
+pub struct Message {
+    pub rows: Option<Batch>,
+    /// No later row has a lower stamp. This is how time passes where no rows do.
+    pub through: Stamp,
+    /// Takes effect after the rows.
+    pub signal: Option<Signal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// A cut through the whole topology: it reaches a task once it has come on all its inputs. There each
+    /// plugin's state is exported, and given to a new instance.
+    Barrier,
+    /// One of several inputs has ended. Only an inlet makes it, for its own stage.
+    InputEnded(usize),
+    End,
+}
+
+/// Sends one stream to all its readers.
+#[derive(Default)]
+pub struct Outlet {
+    readers: Vec<mpsc::Sender<Message>>,
+}
+
+impl Outlet {
+    pub fn connect(&mut self) -> mpsc::Receiver<Message> {
+        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
+        self.readers.push(sender);
+        receiver
+    }
+
+    pub fn has_readers(&self) -> bool {
+        !self.readers.is_empty()
+    }
+
+    async fn send(&self, message: Message) -> Flow {
+        for reader in &self.readers {
+            reader.send(message.clone()).await.map_err(|_| Halt::Unplugged)?;
+        }
+        Ok(())
+    }
+}
+
+/// All the streams that leave one task.
+pub struct Outlets {
+    pub outlets: Vec<Outlet>,
+    pub batch_rows: usize,
+}
+
+impl Outlets {
+    /// `rows` has an entry for each outlet.
+    ///
+    /// The streams advance together, a batch of each at a time and each with word of how far it has come. A
+    /// reader that merges two of them would otherwise wait on one while the other's queue is full.
+    pub async fn send(&self, mut rows: Vec<Option<Batch>>, through: Stamp, signal: Option<Signal>) -> Flow {
+        loop {
+            let is_last = rows.iter().flatten().all(|batch| batch.len() <= self.batch_rows);
+            let cut = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
+            let through = cut.map(|batch| stamp_of(batch, self.batch_rows)).min().unwrap_or(through);
+            for (outlet, rows) in self.outlets.iter().zip(&mut rows) {
+                let piece = rows.take().and_then(|batch| {
+                    let leading = if is_last { batch.len() } else { self.rows_through(&batch, through) };
+                    *rows = (leading < batch.len()).then(|| batch.slice(leading, batch.len() - leading));
+                    (leading > 0).then(|| if rows.is_none() { batch } else { batch.slice(0, leading) })
+                });
+                outlet.send(Message { rows: piece, through, signal: signal.filter(|_| is_last) }).await?;
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    fn rows_through(&self, batch: &Batch, through: Stamp) -> usize {
+        crate::order::rows_through_stamp(batch, 0, (through, 0)).min(self.batch_rows)
+    }
+}

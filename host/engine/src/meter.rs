@@ -1,0 +1,97 @@
+//! Counts for each source, node and sink. No row leaves the main flow without being counted here.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+/// What may happen to rows and keys, apart from going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Aside {
+    /// A source could not read the row.
+    Rejected,
+    /// A plugin or a sink could not handle the row or the window.
+    Failed,
+    /// All the row's windows had closed.
+    Late,
+    /// Some had. It counts in the others.
+    PartlyLate,
+    /// It lies between windows, or outside `since` and `until`.
+    Unwindowed,
+    /// Keys, by `state_ttl`.
+    Expired,
+    /// Keys, by `max_keys`.
+    Evicted,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub count: u64,
+    /// The first one, and why.
+    pub example: String,
+    /// For late rows: the `lateness` that would have kept them, where any would.
+    pub lateness_needed: Option<i64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Meter {
+    rows_in: AtomicU64,
+    /// On the main output, then on each named one.
+    rows_out: Vec<AtomicU64>,
+    work_done: AtomicU64,
+    tallies: Mutex<BTreeMap<Aside, Tally>>,
+}
+
+impl Meter {
+    pub(crate) fn new(outputs: usize) -> Self {
+        Meter { rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(), ..Meter::default() }
+    }
+
+    pub fn rows_in(&self) -> u64 {
+        self.rows_in.load(Relaxed)
+    }
+
+    pub fn rows_out(&self, output: usize) -> u64 {
+        self.rows_out[output].load(Relaxed)
+    }
+
+    /// Of a source's total work.
+    pub fn work_done(&self) -> u64 {
+        self.work_done.load(Relaxed)
+    }
+
+    pub fn tallies(&self) -> BTreeMap<Aside, Tally> {
+        self.tallies.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn count_of(&self, aside: Aside) -> u64 {
+        self.tallies().get(&aside).map_or(0, |tally| tally.count)
+    }
+
+    pub(crate) fn took(&self, rows: usize) {
+        self.rows_in.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub(crate) fn gave(&self, output: usize, rows: usize) {
+        self.rows_out[output].fetch_add(rows as u64, Relaxed);
+    }
+
+    pub(crate) fn worked(&self, work: u64) {
+        self.work_done.fetch_add(work, Relaxed);
+    }
+
+    pub(crate) fn set_aside(
+        &self,
+        aside: Aside,
+        count: usize,
+        lateness_needed: Option<i64>,
+        example: impl FnOnce() -> String,
+    ) {
+        if count > 0 {
+            let mut tallies = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
+            let tally =
+                tallies.entry(aside).or_insert_with(|| Tally { example: example(), ..Tally::default() });
+            tally.count += count as u64;
+            tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Gives decoded rows their time, key and stamp, and makes a stream of the rejects.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampNanosecondType;
+use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use contextor_model::connector::{Decoded, Reject};
+use contextor_model::plan::SourcePlan;
+use contextor_model::wording::excerpt;
+
+use super::clock::{Arrival, Clock, too_far_ahead};
+use crate::batch::{self, Batch, Hidden};
+use crate::error::Flow;
+use crate::key;
+use crate::meter::{Aside, Meter};
+use crate::order::Stamp;
+
+pub struct Stamper {
+    pub plan: Arc<SourcePlan>,
+    pub meter: Arc<Meter>,
+    pub clock: Clock,
+    /// Of the next row or reject.
+    pub sequence: u64,
+}
+
+impl Stamper {
+    pub fn through(&self) -> Stamp {
+        Stamp { now: self.clock.now(), sequence: self.sequence }
+    }
+
+    /// The rows and the rejects.
+    pub fn stamp(&mut self, decoded: Decoded, arrival: Arrival) -> Flow<[Option<Batch>; 2]> {
+        let (rows, rejects) = self.without_bad_times(decoded, arrival)?;
+        let count = rows.num_rows();
+        self.clock.reach(arrival);
+        let before = self.clock.now();
+        let event_times =
+            self.plan.time.map(|at| rows.column(at).as_primitive::<TimestampNanosecondType>().values());
+        let nows = self.clock.read(count, event_times.map(|times| &times[..]));
+
+        let first = self.sequence;
+        self.sequence += (count + rejects.len()) as u64;
+        let mut sequences = Vec::with_capacity(count);
+        for (earlier, rows_before) in
+            rejects.iter().map(|reject| reject.rows_before).chain([count]).enumerate()
+        {
+            sequences
+                .extend((sequences.len()..rows_before.min(count)).map(|row| first + (row + earlier) as u64));
+        }
+        let stamp_of = |(earlier, reject): (usize, &Reject)| {
+            let now = reject.rows_before.checked_sub(1).and_then(|row| nows.get(row)).unwrap_or(&before);
+            (*now, first + (reject.rows_before + earlier) as u64)
+        };
+        let (reject_nows, reject_sequences) = rejects.iter().enumerate().map(stamp_of).unzip();
+
+        self.meter.took(count + rejects.len());
+        self.meter.gave(0, count);
+        self.meter.set_aside(Aside::Rejected, rejects.len(), None, || example(&rejects[0]));
+        let nows = batch::times(nows);
+        let times = event_times.map_or_else(|| nows.clone(), |times| batch::times(times.clone()));
+        let keys = key::encode(rows.columns(), &self.plan.key);
+        let rows = Batch::new(rows.columns().into(), times, nows, batch::counters(sequences))
+            .with(Hidden::Key, keys);
+        let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_nows, reject_sequences));
+        Ok([(count > 0).then_some(rows), rejects])
+    }
+
+    fn without_bad_times(&self, decoded: Decoded, arrival: Arrival) -> Flow<(RecordBatch, Vec<Reject>)> {
+        let Decoded { rows, mut rejects, locate } = decoded;
+        let Some(position) = self.plan.time else { return Ok((rows, rejects)) };
+        let times = rows.column(position).as_primitive::<TimestampNanosecondType>();
+        let latest = arrival.latest_allowed(self.plan.max_ahead);
+        if times.null_count() == 0
+            && (latest == i64::MAX || times.values().iter().all(|time| *time <= latest))
+        {
+            return Ok((rows, rejects));
+        }
+        let is_good: BooleanArray =
+            times.iter().map(|time| Some(time.is_some_and(|time| time <= latest))).collect();
+        let bad: Vec<usize> = (0..rows.num_rows()).filter(|row| !is_good.value(*row)).collect();
+        rejects.extend(bad.iter().zip(locate(&bad)).map(|(row, origin)| {
+            let reason = match self.plan.max_ahead.filter(|_| times.is_valid(*row)) {
+                Some(max_ahead) => too_far_ahead(times.value(*row), max_ahead),
+                None => {
+                    format!("`{}` is empty, so the row has no time", self.plan.source.fields()[position].name)
+                }
+            };
+            Reject { rows_before: *row, origin, reason }
+        }));
+        rejects.sort_by_key(|reject| reject.rows_before);
+        rejects
+            .iter_mut()
+            .for_each(|reject| reject.rows_before -= bad.partition_point(|row| *row < reject.rows_before));
+        Ok((arrow_select::filter::filter_record_batch(&rows, &is_good)?, rejects))
+    }
+}
+
+fn example(Reject { origin, reason, .. }: &Reject) -> String {
+    let line = origin.line.map(|line| format!(", line {line}")).unwrap_or_default();
+    format!("{}{line}: {}\n{}", excerpt(&origin.place, 200), excerpt(reason, 400), excerpt(&origin.text, 160))
+}
+
+fn rejects_batch(rejects: &[Reject], nows: Vec<i64>, sequences: Vec<u64>) -> Batch {
+    let texts = |text: fn(&Reject) -> &String| {
+        Arc::new(StringArray::from_iter_values(rejects.iter().map(text))) as ArrayRef
+    };
+    let lines: Int64Array = rejects.iter().map(|reject| reject.origin.line.map(u64::cast_signed)).collect();
+    let columns = vec![
+        texts(|it| &it.origin.place),
+        Arc::new(lines),
+        texts(|it| &it.origin.text),
+        texts(|it| &it.reason),
+    ];
+    let nows = batch::times(nows);
+    Batch::new(columns, nows.clone(), nows, batch::counters(sequences))
+}

@@ -1,0 +1,81 @@
+//! Which nodes run together, with no queue between them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use contextor_model::plan::{NodePlan, Part, Plan, Retention};
+use contextor_model::plugin::Scope;
+
+use crate::inlet::Needs;
+use crate::key::KEY_GROUPS;
+
+/// A tree of nodes with one partitioning, each after the one that it reads.
+pub struct Chain {
+    /// With their places among the plan's parts.
+    pub nodes: Vec<(usize, Arc<NodePlan>)>,
+    pub tasks: usize,
+}
+
+fn needs_slots(node: &NodePlan) -> bool {
+    node.shape.scope == Scope::Keyed || node.window.is_some()
+}
+
+/// All its rows must meet in one task.
+fn is_indivisible(node: &NodePlan) -> bool {
+    node.shape.scope == Scope::Global || needs_slots(node) && node.setup.key.is_empty()
+}
+
+impl Chain {
+    pub fn head(&self) -> &Arc<NodePlan> {
+        &self.nodes[0].1
+    }
+
+    pub fn needs(&self) -> Needs<'_> {
+        let head = self.head();
+        Needs {
+            rekey: head.rekey.as_deref(),
+            side_by_side: head.separates_inputs(),
+            forwarded_clocks: head.window.is_some(),
+        }
+    }
+
+    pub fn needs_slots(&self) -> bool {
+        self.nodes.iter().any(|(_, node)| needs_slots(node))
+    }
+
+    pub fn keeps_rows(&self) -> bool {
+        self.head().window.is_some() && !self.head().shape.mergeable
+    }
+
+    fn can_take(&self, node: &NodePlan) -> bool {
+        // Only a head sees the clock and hears of expiry, so that only it makes rows that no row caused.
+        let needs_to_lead =
+            node.window.is_some() || node.shape.timers || node.retention != Retention::default();
+        let would_lose_state = needs_slots(node) && self.head().retention != Retention::default();
+        let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
+        node.inputs.len() == 1
+            && node.rekey.is_none()
+            && !needs_to_lead
+            && !would_lose_state
+            && tasks == self.tasks
+    }
+}
+
+pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<Chain> {
+    let mut chains: Vec<Chain> = Vec::new();
+    let mut made_in = HashMap::new();
+    for (place, part) in plan.parts.iter().enumerate() {
+        let Part::Node(node) = part else { continue };
+        let joined =
+            made_in.get(&node.inputs[0]).copied().filter(|chain: &usize| chains[*chain].can_take(node));
+        let chain = joined.unwrap_or_else(|| {
+            let tasks =
+                if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(default_parallelism) };
+            chains.push(Chain { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
+            chains.len() - 1
+        });
+        chains[chain].nodes.push((place, node.clone()));
+        made_in.extend(part.outputs().into_iter().map(|stream| (stream, chain)));
+    }
+    chains
+}

@@ -1,0 +1,242 @@
+//! One instance of a node's plugin: makes its calls, and completes its answers into batches.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringArray};
+use contextor_model::plan::{NodePlan, OutputPlan, Provenance, StreamId};
+use contextor_model::plugin::{
+    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Fault, Instance, Layout, NO_TIME, ROW_FAMILY,
+    Scope,
+};
+use contextor_model::time::timestamp;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::nested::{self, END, START, Unnested};
+use crate::batch::{self, Batch, Hidden};
+use crate::error::{Error, Flow};
+use crate::example;
+use crate::key::{self, Key};
+use crate::meter::{Aside, Meter};
+use crate::order::{Stamp, TIE_OF_CLOCK};
+
+/// How many slots' or partials' state crosses in one call.
+const STATES_PER_CALL: usize = 4096;
+
+pub type Outputs = Vec<(StreamId, Batch)>;
+
+pub struct Operator {
+    pub node: Arc<NodePlan>,
+    pub meter: Arc<Meter>,
+    instance: Box<dyn Instance>,
+    /// An output that nothing reads is only counted.
+    read: Vec<StreamId>,
+    slots_opened: u32,
+    takes_windows: bool,
+}
+
+pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Vec<i64> {
+    own.iter().zip(inherited).map(|(own, inherited)| if *own == NO_TIME { inherited } else { *own }).collect()
+}
+
+impl Operator {
+    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>, read: Vec<StreamId>) -> Result<Self, Error> {
+        let mut instance =
+            node.plugin.prepare(&node.setup, &node.shape).map_err(|fault| Error::plugin(&node, fault))?;
+        let is_global = node.shape.scope == Scope::Global;
+        if is_global {
+            instance
+                .open(&[0], &[xxh3_64(node.name.as_bytes())])
+                .map_err(|fault| Error::plugin(&node, fault))?;
+        }
+        let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
+        Ok(Operator { node, meter, instance, read, slots_opened: is_global.into(), takes_windows })
+    }
+
+    pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Instance) -> Result<T, Fault>) -> Flow<T> {
+        call(&mut *self.instance).map_err(|fault| Error::plugin(&self.node, fault).into())
+    }
+
+    pub fn open(&mut self, opened: &[(u32, Key)]) -> Flow {
+        if opened.is_empty() || self.node.shape.scope != Scope::Keyed {
+            return Ok(());
+        }
+        let node_seed = xxh3_64(self.node.name.as_bytes());
+        let (slots, seeds): (Vec<u32>, Vec<u64>) =
+            opened.iter().map(|(slot, key)| (*slot, xxh3_64_with_seed(key, node_seed))).unzip();
+        self.slots_opened = slots.iter().fold(self.slots_opened, |count, slot| count.max(slot + 1));
+        self.call(|instance| instance.open(&slots, &seeds))
+    }
+
+    /// Replaces the instance with a new one that has its state.
+    pub fn renew(&mut self, partials: &[u32]) -> Flow {
+        let (node, slots) = (self.node.clone(), Vec::from_iter(0..self.slots_opened));
+        self.instance = self.call(|old| {
+            let mut new = node.plugin.prepare(&node.setup, &node.shape)?;
+            slots
+                .chunks(STATES_PER_CALL)
+                .try_for_each(|slots| new.import_slots(slots, &old.export_slots(slots)?))?;
+            partials
+                .chunks(STATES_PER_CALL)
+                .try_for_each(|handles| new.import_partials(handles, &old.export_partials(handles)?))?;
+            Ok(new)
+        })?;
+        Ok(())
+    }
+
+    pub fn is_read(&self, stream: StreamId) -> bool {
+        self.read.contains(&stream)
+    }
+
+    /// What the plugin is told of these items' keys.
+    pub fn slots_of<'a>(&self, items: &'a Batch) -> Cow<'a, [u32]> {
+        if self.node.shape.scope == Scope::Keyed { items.slots().into() } else { vec![0; items.len()].into() }
+    }
+
+    /// For a batch of rows.
+    pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
+        let tables = self.node.columns_read().map(|reads| CallTable {
+            times: rows.times(),
+            columns: reads.map(|position| &rows.columns[position]).collect(),
+        });
+        let layout = if self.node.separates_inputs() { Layout::Mixed(rows.inputs()) } else { Layout::Rows };
+        Call { slots, tables: tables.collect(), layout }
+    }
+
+    /// For rows, or for windows that come whole from upstream.
+    pub fn execute(&mut self, items: &Batch) -> Flow<Outputs> {
+        self.meter.took(items.len());
+        let slots = self.slots_of(items);
+        let windows = self.takes_windows.then(|| Unnested::new(items));
+        let call = match &windows {
+            Some(windows) => Call {
+                slots: &slots,
+                tables: windows.tables(&self.node.shape.reads),
+                layout: windows.layout(),
+            },
+            None => self.call_for(items, &slots),
+        };
+        let answer = self.call(|instance| instance.execute(&call))?;
+        self.complete(items, answer)
+    }
+
+    pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
+        let mut outputs = Vec::new();
+        for (number, emitted) in answer.outputs.into_iter().enumerate() {
+            let (planned, declared) = (&self.node.outputs[number], &self.node.shape.outputs[number]);
+            let count = emitted.causes.as_ref().map_or(items.len(), Vec::len);
+            self.meter.gave(number, count);
+            if count > 0 && self.is_read(planned.stream) {
+                let keeps_time = self.takes_windows || !declared.stands_alone;
+                outputs.push((
+                    planned.stream,
+                    self.batch_of(items, emitted, planned, declared.windowed, keeps_time)?,
+                ));
+            }
+        }
+        let errors = &self.node.errors;
+        let example = || self.describe_failure(items, &answer.failures[0]);
+        self.meter.set_aside(Aside::Failed, answer.failures.len(), None, example);
+        if !answer.failures.is_empty() && self.is_read(errors.stream) {
+            let reasons =
+                StringArray::from_iter_values(answer.failures.iter().map(|failure| &failure.message));
+            let table =
+                EmittedTable { times: Vec::new(), columns: vec![Arc::new(reasons)], ends: Vec::new() };
+            let causes = Some(answer.failures.iter().map(|failure| failure.item).collect());
+            let emitted = Emitted { causes, fired: Vec::new(), tables: vec![table] };
+            outputs.push((errors.stream, self.batch_of(items, emitted, errors, false, false)?));
+        }
+        Ok(outputs)
+    }
+
+    fn describe_failure(&self, items: &Batch, Failure { item, message }: &Failure) -> String {
+        let item = *item as usize;
+        if !self.takes_windows {
+            return format!("{message}\n{}", example::row(self.node.row_fields(), &items.columns, item));
+        }
+        let key = example::key(&self.node.setup.key, items.keys().get(item));
+        format!("{message}\nthe window from {} {key}", timestamp(nested::bound(items, START)[item]))
+    }
+
+    fn batch_of(
+        &self,
+        items: &Batch,
+        emitted: Emitted,
+        planned: &OutputPlan,
+        windowed: bool,
+        keeps_time: bool,
+    ) -> Flow<Batch> {
+        let Emitted { causes, fired, mut tables } = emitted;
+        let mut caused = self.carried_from(items, causes, planned, windowed)?;
+        // A window's promise about later times holds only while rows keep their times.
+        if !keeps_time || self.node.inputs.len() > 1 && self.node.window.is_none() {
+            caused = caused.with(Hidden::Forwarded, None);
+        }
+        if !fired.is_empty() {
+            caused = restamped(caused, &fired);
+        }
+        if windowed {
+            let instants = || vec![nested::bounds_column(caused.times().to_vec()); 2];
+            let bounds = if self.takes_windows { caused.columns.clone() } else { instants() };
+            let nested = tables.into_iter().map(|table| nested::nest(table, caused.times()));
+            return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Flow<_>>()?));
+        }
+        let table = tables.swap_remove(0);
+        if !table.times.is_empty() && !self.takes_windows {
+            let times = own_or_inherited(&table.times, caused.times().iter().copied());
+            caused = caused.with(Hidden::Time, batch::times(times));
+        }
+        let has_key = planned.columns.iter().any(|column| matches!(column, Provenance::Key(_)));
+        let keys = if has_key {
+            key::decode(caused.keys(), caused.len(), &self.node.setup.key)?
+        } else {
+            Vec::new()
+        };
+        let mut carried = caused.columns.iter();
+        let columns = planned.columns.iter().filter_map(|column| match column {
+            Provenance::Computed(at) => table.columns.get(*at),
+            Provenance::Key(at) => keys.get(*at),
+            Provenance::Carried(_) | Provenance::WindowStart | Provenance::WindowEnd => carried.next(),
+        });
+        Ok(caused.with_columns(columns.cloned().collect()))
+    }
+
+    /// The causing items, with only those columns that the output carries, in its order.
+    fn carried_from(
+        &self,
+        items: &Batch,
+        causes: Option<Vec<u32>>,
+        planned: &OutputPlan,
+        windowed: bool,
+    ) -> Flow<Batch> {
+        let bounds = if windowed && self.takes_windows {
+            &[Provenance::WindowStart, Provenance::WindowEnd][..]
+        } else {
+            &[]
+        };
+        let positions = planned.columns.iter().chain(bounds).filter_map(|column| match column {
+            Provenance::Carried(position) => Some(*position),
+            Provenance::WindowStart => Some(START),
+            Provenance::WindowEnd => Some(END),
+            Provenance::Computed(_) | Provenance::Key(_) => None,
+        });
+        let columns: Vec<ArrayRef> = positions.map(|position| items.columns[position].clone()).collect();
+        let carried = items.with_columns(columns).with(Hidden::Input, None);
+        match causes {
+            Some(causes) => carried.take(causes),
+            None => Ok(carried),
+        }
+    }
+}
+
+/// Moves the rows that a timer caused to the moment at which it was due.
+fn restamped(rows: Batch, fired: &[i64]) -> Batch {
+    let (mut times, mut nows) = (rows.times().to_vec(), rows.nows().to_vec());
+    let (mut sequences, mut ties) = (rows.sequences().to_vec(), rows.ties().to_vec());
+    for (row, due) in fired.iter().enumerate().filter(|(_, due)| **due != NO_TIME) {
+        let stamp = Stamp::after(*due);
+        (times[row], nows[row], sequences[row], ties[row]) = (*due, stamp.now, stamp.sequence, TIE_OF_CLOCK);
+    }
+    let rows = rows.with(Hidden::Time, batch::times(times)).with(Hidden::Now, batch::times(nows));
+    rows.with(Hidden::Sequence, batch::counters(sequences)).with(Hidden::Tie, batch::counters(ties))
+}

@@ -1,0 +1,53 @@
+//! Small numbers in the order in which they were last touched: a doubly linked list in a vector.
+
+const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Link {
+    older: u32,
+    newer: u32,
+    /// None while it is not in the list.
+    touched: Option<i64>,
+}
+
+pub struct Recency {
+    links: Vec<Link>,
+    oldest: u32,
+    newest: u32,
+}
+
+impl Default for Recency {
+    fn default() -> Self {
+        Recency { links: Vec::new(), oldest: NONE, newest: NONE }
+    }
+}
+
+impl Recency {
+    pub fn touch(&mut self, index: u32, now: i64) {
+        if self.links.len() <= index as usize {
+            self.links.resize(index as usize + 1, Link { older: NONE, newer: NONE, touched: None });
+        }
+        self.unlink(index);
+        self.links[index as usize] = Link { older: self.newest, newer: NONE, touched: Some(now) };
+        *self.links.get_mut(self.newest as usize).map_or(&mut self.oldest, |link| &mut link.newer) = index;
+        self.newest = index;
+    }
+
+    pub fn oldest_touch(&self) -> Option<i64> {
+        self.links.get(self.oldest as usize)?.touched
+    }
+
+    pub fn take_oldest(&mut self) -> Option<u32> {
+        let oldest = Some(self.oldest).filter(|oldest| *oldest != NONE)?;
+        self.unlink(oldest);
+        Some(oldest)
+    }
+
+    fn unlink(&mut self, index: u32) {
+        let Link { older, newer, .. } = self.links[index as usize];
+        if self.links[index as usize].touched.take().is_some() {
+            *self.links.get_mut(older as usize).map_or(&mut self.oldest, |link| &mut link.newer) = newer;
+            *self.links.get_mut(newer as usize).map_or(&mut self.newest, |link| &mut link.older) = older;
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Gives each key a task and a slot, and takes them back when the key is forgotten.
+//!
+//! Forgetting is decided here, where all the stage's keys are known, so it does not depend on parallelism.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use contextor_model::plan::NodePlan;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::Chain;
+use super::recency::Recency;
+use crate::batch::{self, Batch, Hidden};
+use crate::edge::{Message, Signal};
+use crate::error::Flow;
+use crate::example;
+use crate::key::{Key, task_of};
+use crate::meter::{Aside, Meter};
+use crate::order::{Stamp, TIE_OF_CLOCK, Tie, stamp_of};
+
+/// One task's share of one message.
+pub struct Work {
+    pub rows: Option<Batch>,
+    /// Slots that have a new key, from before the first row.
+    pub opened: Vec<(u32, Key)>,
+    /// In order. Such a slot gets no more rows, and no other key within this work.
+    pub retired: Vec<Retired>,
+    pub through: Stamp,
+    pub signal: Option<Signal>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Retired {
+    pub slot: u32,
+    pub at: Stamp,
+    pub tie: Tie,
+}
+
+impl Retired {
+    /// By `state_ttl`, as the clock passed `at`; else it made room for the row after `tie`.
+    pub fn has_expired(&self) -> bool {
+        self.tie == TIE_OF_CLOCK
+    }
+}
+
+struct Entry {
+    key: Key,
+    task: u32,
+    slot: u32,
+}
+
+#[derive(Default)]
+struct Slots {
+    used: u32,
+    free: Vec<u32>,
+}
+
+pub struct Router {
+    head: Arc<NodePlan>,
+    meter: Arc<Meter>,
+    needs_slots: bool,
+    needs_ties: bool,
+    hasher: RandomState,
+    /// Indices of `entries`.
+    table: HashTable<u32>,
+    entries: Vec<Entry>,
+    free_entries: Vec<u32>,
+    /// None if keys are kept for ever.
+    recency: Option<Recency>,
+    /// For each task.
+    slots: Vec<Slots>,
+    next_tie: Tie,
+}
+
+impl Router {
+    pub fn new(chain: &Chain, meter: Arc<Meter>) -> Self {
+        let head = chain.head().clone();
+        Router {
+            needs_slots: chain.needs_slots(),
+            needs_ties: chain.tasks > 1 || head.window.is_some() || head.shape.timers,
+            hasher: RandomState::default(),
+            table: HashTable::new(),
+            entries: Vec::new(),
+            free_entries: Vec::new(),
+            recency: (head.retention != Default::default()).then(Recency::default),
+            slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
+            next_tie: 1,
+            head,
+            meter,
+        }
+    }
+
+    /// One work for each task.
+    pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
+        let idle = |_| Work { rows: None, opened: Vec::new(), retired: Vec::new(), through, signal };
+        let mut works: Vec<Work> = self.slots.iter().map(idle).collect();
+        if let Some(batch) = rows {
+            self.deal_rows(batch, &mut works)?;
+        }
+        self.expire_before(through.now, &mut works);
+        for (slots, work) in self.slots.iter_mut().zip(&works) {
+            slots.free.extend(work.retired.iter().map(|retired| retired.slot));
+        }
+        Ok(works)
+    }
+
+    fn deal_rows(&mut self, mut batch: Batch, works: &mut [Work]) -> Flow {
+        let (rows, tasks) = (batch.len(), works.len());
+        if self.needs_ties {
+            // Odd numbers, which leaves room for an eviction before each row.
+            let ties = (0..rows as u64).map(|row| self.next_tie + 2 * row).collect();
+            batch = batch.with(Hidden::Tie, batch::counters(ties));
+        }
+        if !self.needs_slots {
+            works
+                .iter_mut()
+                .zip(batch.pieces(rows.div_ceil(tasks)))
+                .for_each(|(work, piece)| work.rows = Some(piece));
+        } else if let [only] = works {
+            let slots = self.place_rows(&batch, std::slice::from_mut(only), |_, _| {});
+            only.rows = Some(batch.with(Hidden::Slot, batch::indices(slots)));
+        } else {
+            let mut shares = vec![Vec::new(); tasks];
+            let slots = self.place_rows(&batch, works, |task, row| shares[task as usize].push(row));
+            let batch = batch.with(Hidden::Slot, batch::indices(slots));
+            for (work, share) in works.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
+                work.rows = Some(batch.take(share)?);
+            }
+        }
+        self.next_tie += 2 * rows as u64;
+        Ok(())
+    }
+
+    /// Each row's slot.
+    fn place_rows(
+        &mut self,
+        batch: &Batch,
+        works: &mut [Work],
+        mut assign: impl FnMut(u32, u32),
+    ) -> Vec<u32> {
+        let (keys, nows) = (batch.keys(), batch.nows());
+        let place = |(row, now): (usize, &i64)| {
+            if self.recency.is_some() {
+                self.expire_before(*now, works);
+            }
+            let key = keys.get(row);
+            let hash = self.hasher.hash_one(key);
+            let index = match self.table.find(hash, |index| *self.entries[*index as usize].key == *key) {
+                Some(index) => *index,
+                None => {
+                    self.make_room(stamp_of(batch, row), self.next_tie + 2 * row as u64 - 1, works);
+                    self.admit(key, hash, works)
+                }
+            };
+            if let Some(recency) = &mut self.recency {
+                recency.touch(index, *now);
+            }
+            let Entry { task, slot, .. } = self.entries[index as usize];
+            assign(task, row as u32);
+            slot
+        };
+        nows.iter().enumerate().map(place).collect()
+    }
+
+    #[cold]
+    fn admit(&mut self, key: &[u8], hash: u64, works: &mut [Work]) -> u32 {
+        let task = if works.len() == 1 { 0 } else { task_of(key, works.len()) };
+        let slots = &mut self.slots[task];
+        let slot = slots.free.pop().unwrap_or_else(|| {
+            slots.used += 1;
+            slots.used - 1
+        });
+        works[task].opened.push((slot, Key::from_slice(key)));
+        let entry = Entry { key: Key::from_slice(key), task: task as u32, slot };
+        let index = self.free_entries.pop().unwrap_or(self.entries.len() as u32);
+        match self.entries.get_mut(index as usize) {
+            Some(place) => *place = entry,
+            None => self.entries.push(entry),
+        }
+        self.table
+            .insert_unique(hash, index, |index| self.hasher.hash_one(&*self.entries[*index as usize].key));
+        index
+    }
+
+    fn make_room(&mut self, at: Stamp, tie: Tie, works: &mut [Work]) {
+        if self.head.retention.max_keys.is_some_and(|most| self.table.len() >= most) {
+            self.retire_oldest(Aside::Evicted, at, tie, works);
+        }
+    }
+
+    fn expire_before(&mut self, clock: i64, works: &mut [Work]) {
+        let Some(ttl) = self.head.retention.state_ttl else { return };
+        let next_due = |router: &Self| Some(router.recency.as_ref()?.oldest_touch()?.saturating_add(ttl));
+        while let Some(due) = next_due(self).filter(|due| *due < clock) {
+            self.retire_oldest(Aside::Expired, Stamp::after(due), TIE_OF_CLOCK, works);
+        }
+    }
+
+    fn retire_oldest(&mut self, why: Aside, at: Stamp, tie: Tie, works: &mut [Work]) {
+        let Some(index) = self.recency.as_mut().and_then(Recency::take_oldest) else { return };
+        let Entry { key, task, slot } = &self.entries[index as usize];
+        if let Ok(found) = self.table.find_entry(self.hasher.hash_one(&**key), |other| *other == index) {
+            found.remove();
+        }
+        self.free_entries.push(index);
+        works[*task as usize].retired.push(Retired { slot: *slot, at, tie });
+        self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, key));
+    }
+}

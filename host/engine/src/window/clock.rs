@@ -1,0 +1,133 @@
+//! The rule of time: when a key's windows close.
+//!
+//! Each key has its own clock, the latest time among its rows; with several inputs, the least among those
+//! that are neither ended nor idle. A window closes when that clock, less `lateness`, is past its last instant.
+//! When no input is left, all close. Idleness is measured on the stream's clock, never on the wall.
+
+use std::ops::Range;
+
+use contextor_model::window::{ALL_LATENESS, Window};
+use smallvec::SmallVec;
+
+use super::CLOSE_ALL;
+
+#[derive(Clone, Copy)]
+struct InputClock {
+    time: i64,
+    /// What a window upstream has promised. It counts once that instant's rows have all come.
+    forwarded: i64,
+    /// On the stream's clock. None once the input is idle.
+    heard: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct KeyClock {
+    /// Empty until the key's first row.
+    inputs: SmallVec<[InputClock; 1]>,
+    expires: Option<i64>,
+}
+
+impl KeyClock {
+    pub fn expire_at(&mut self, due: i64) {
+        self.expires = Some(due);
+    }
+}
+
+pub struct Timekeeper {
+    lateness: i64,
+    idle: Option<i64>,
+    /// Rows are timed by arrival, so a key's clock runs on while it is silent.
+    by_arrival: bool,
+    ended: Vec<bool>,
+}
+
+impl Timekeeper {
+    pub fn new(window: &Window, inputs: usize, by_arrival: bool) -> Self {
+        Timekeeper { lateness: window.lateness, idle: window.idle, by_arrival, ended: vec![false; inputs] }
+    }
+
+    pub fn end(&mut self, inputs: Range<usize>) {
+        self.ended.iter_mut().take(inputs.end).skip(inputs.start).for_each(|ended| *ended = true);
+    }
+
+    /// Takes note of a row. Returns the new [`Self::limit`].
+    #[inline]
+    pub fn observe(
+        &self,
+        clock: &mut KeyClock,
+        input: usize,
+        time: i64,
+        now: i64,
+        forwarded: Option<i64>,
+    ) -> i64 {
+        if clock.inputs.is_empty() {
+            clock.inputs.resize(
+                self.ended.len(),
+                InputClock { time: i64::MIN, forwarded: i64::MIN, heard: Some(now) },
+            );
+        }
+        let input = &mut clock.inputs[input];
+        (input.time, input.heard) = (input.time.max(time), Some(now));
+        if let Some(forwarded) = forwarded {
+            input.forwarded = input.forwarded.max(forwarded);
+        }
+        self.limit(clock, now)
+    }
+
+    /// The stream's clock has passed `due`. Returns the new [`Self::limit`].
+    pub fn pass(&self, clock: &mut KeyClock, due: i64) -> i64 {
+        let has_expired = clock.expires.take_if(|expires| *expires <= due).is_some();
+        for input in &mut clock.inputs {
+            input.time = input.time.max(input.forwarded);
+            input.heard.take_if(|heard| {
+                has_expired || self.idle.is_some_and(|idle| heard.saturating_add(idle) <= due)
+            });
+        }
+        self.limit(clock, due + 1)
+    }
+
+    /// Windows close if their last instant is before this.
+    #[inline]
+    pub fn limit(&self, clock: &KeyClock, now: i64) -> i64 {
+        match self.active(clock).map(|input| input.time).min() {
+            None => CLOSE_ALL,
+            Some(_) if self.lateness == ALL_LATENESS => i64::MIN + 1,
+            // Above the least time, which stands for a window that is full; below the greatest but one, which
+            // stands for one that only an ending closes.
+            Some(time) => (if self.by_arrival { now } else { time })
+                .saturating_sub(self.lateness)
+                .clamp(i64::MIN + 1, CLOSE_ALL - 1),
+        }
+    }
+
+    /// When, on the stream's clock, the limit may move without a row.
+    #[inline]
+    pub fn next_due(&self, clock: &KeyClock, closes_at: i64) -> Option<i64> {
+        let inputs = self.active(clock).filter_map(|input| {
+            if input.forwarded > input.time {
+                input.heard
+            } else {
+                Some(input.heard?.saturating_add(self.idle?))
+            }
+        });
+        let closing = (self.by_arrival && self.lateness != ALL_LATENESS)
+            .then(|| closes_at.saturating_add(self.lateness));
+        inputs.chain(closing).chain(clock.expires).min()
+    }
+
+    /// The least `lateness` under which a window with this last instant would still be open. None if it was
+    /// not the clock that closed it.
+    pub fn lateness_to_keep(&self, sealed: i64, last: i64) -> Option<i64> {
+        (sealed > last).then(|| sealed.saturating_sub(last).saturating_add(self.lateness))
+    }
+
+    #[inline]
+    fn active<'a>(&'a self, clock: &'a KeyClock) -> impl Iterator<Item = &'a InputClock> {
+        clock
+            .inputs
+            .iter()
+            .zip(&self.ended)
+            .filter(|(input, ended)| !**ended && input.heard.is_some())
+            .map(|(input, _)| input)
+    }
+}

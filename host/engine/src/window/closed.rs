@@ -1,0 +1,49 @@
+//! The windows that have closed since the last call.
+
+use std::mem::take;
+
+use super::Cause;
+use super::cut::Bounds;
+use crate::batch::{self, Batch, Hidden};
+use crate::key::{self, SlotKeys};
+use crate::stage::bounds_column;
+
+#[derive(Default)]
+pub struct Closed {
+    slots: Vec<u32>,
+    starts: Vec<i64>,
+    ends: Vec<i64>,
+    times: Vec<i64>,
+    nows: Vec<i64>,
+    sequences: Vec<u64>,
+    ties: Vec<u64>,
+    forwarded: Vec<i64>,
+}
+
+impl Closed {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn push(&mut self, slot: u32, bounds: Bounds, cause: Cause, forwarded: Option<i64>) {
+        self.slots.push(slot);
+        self.starts.push(bounds.start);
+        self.ends.push(bounds.end);
+        self.times.push(bounds.time);
+        self.nows.push(cause.stamp.now);
+        self.sequences.push(cause.stamp.sequence);
+        self.ties.push(cause.tie);
+        self.forwarded.extend(forwarded);
+    }
+
+    /// One row for each, with its bounds as columns.
+    pub fn take(&mut self, keys: &SlotKeys) -> Batch {
+        let Closed { slots, starts, ends, times, nows, sequences, ties, forwarded } = take(self);
+        let bounds = vec![bounds_column(starts), bounds_column(ends)];
+        Batch::new(bounds, batch::times(times), batch::times(nows), batch::counters(sequences))
+            .with(Hidden::Key, key::column_of(slots.iter().map(|slot| keys.get(*slot))))
+            .with(Hidden::Slot, batch::indices(slots))
+            .with(Hidden::Tie, batch::counters(ties))
+            .with(Hidden::Forwarded, (!forwarded.is_empty()).then(|| batch::times(forwarded)))
+    }
+}

@@ -1,0 +1,85 @@
+//! Windows that a number of rows closes.
+
+use super::{Bounds, FULL, Kind, NONE_OPEN, OUTSIDE, OpenWindows, Placement, UNFINISHED};
+use crate::error::Flow;
+use crate::window::store::Store;
+
+fn count_row(open: &mut OpenWindows, slide: i64) {
+    open.rows += 1;
+    open.closes_at = if open.rows % slide == 0 { FULL } else { UNFINISHED };
+}
+
+/// Returns the number of the window. One that is closed unfinished counts as if it had filled.
+fn complete_slide(open: &mut OpenWindows, slide: i64) -> i64 {
+    let window = (open.rows + slide - 1) / slide;
+    (open.rows, open.closes_at) = (window * slide, NONE_OPEN);
+    window
+}
+
+/// Window `n` ends after row `n * slide`. A pane's `first` and `last` are the windows that it is in.
+pub struct Count {
+    /// None: all rows so far.
+    pub count: Option<i64>,
+    pub slide: i64,
+}
+
+impl Kind for Count {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        let (first, last) = match self.count {
+            Some(count) => (open.rows / self.slide + 1, (open.rows + count) / self.slide),
+            None => (0, i64::MAX),
+        };
+        if last < first {
+            open.rows += 1;
+            return OUTSIDE;
+        }
+        count_row(open, self.slide);
+        open.latest = time;
+        let count = open.panes.len();
+        if count
+            .checked_sub(1)
+            .is_none_or(|newest| (open.panes[newest].first, open.panes[newest].last) != (first, last))
+        {
+            open.panes.insert(count, first, last, time, store);
+        }
+        Placement::In(open.panes.len() - 1)
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        let (window, start) = (complete_slide(open, self.slide), open.panes[0].time);
+        open.panes.report(open.panes.len(), open.panes.few_leading(|pane| pane.last <= window), store)?;
+        Ok(Bounds { start, end: open.latest, time: open.latest })
+    }
+}
+
+/// The window is `(latest - size, latest]`. A pane holds the rows of one instant.
+pub struct TimeByRows {
+    pub size: i64,
+    pub slide: i64,
+}
+
+impl Kind for TimeByRows {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        if time.saturating_add(self.size) <= open.latest {
+            // No `lateness` would help.
+            return Placement::Stray { pane: None, missed: Some(i64::MAX) };
+        }
+        count_row(open, self.slide);
+        open.latest = open.latest.max(time);
+        open.panes.drop_front(
+            open.panes.few_leading(|pane| open.latest.saturating_sub(pane.time) >= self.size),
+            store,
+        );
+        let index = open.panes.leading(|pane| pane.time < time);
+        if open.panes.get(index).is_none_or(|pane| pane.time != time) {
+            open.panes.insert(index, time, time, time, store);
+        }
+        Placement::In(index)
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        complete_slide(open, self.slide);
+        open.panes.report(open.panes.len(), 0, store)?;
+        Ok(Bounds { start: open.latest.saturating_sub(self.size), end: open.latest, time: open.latest })
+    }
+}

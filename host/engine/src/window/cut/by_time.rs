@@ -1,0 +1,234 @@
+//! Windows that time closes.
+
+use super::grid::Grid;
+use super::{Bounds, Kind, NONE_OPEN, OUTSIDE, OpenWindows, Placement};
+use crate::error::Flow;
+use crate::window::store::Store;
+
+fn first_open(grid: &Grid, open: &OpenWindows) -> i64 {
+    open.reported.max(grid.first_reaching(open.sealed))
+}
+
+fn late(missed: i64) -> Placement {
+    Placement::Stray { pane: None, missed: Some(missed) }
+}
+
+/// The pane of the rows that are in just the windows `first..=last`.
+fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut Store) -> usize {
+    let index = open.panes.leading(|pane| (pane.first, pane.last) < (first, last));
+    if open.panes.get(index).is_none_or(|pane| (pane.first, pane.last) != (first, last)) {
+        open.panes.insert(index, first, last, time, store);
+        if index + 1 == open.panes.len() {
+            open.newest_pane = 0..0;
+        }
+    }
+    index
+}
+
+/// A pane's `first` and `last` are the windows that it is in.
+pub struct Time {
+    pub grid: Grid,
+}
+
+impl Time {
+    fn next(&self, open: &OpenWindows) -> Option<i64> {
+        Some(open.panes.get(0)?.first.max(open.reported))
+    }
+
+    fn schedule(&self, open: &mut OpenWindows) {
+        open.closes_at = self.next(open).map_or(NONE_OPEN, |window| self.grid.last_instant(window));
+    }
+}
+
+impl Kind for Time {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        let grid = &self.grid;
+        let Some((first, last)) = grid.windows_of(time) else { return OUTSIDE };
+        if time < open.sealed {
+            open.reported = first_open(grid, open);
+        }
+        if last < open.reported {
+            return late(grid.last_instant(first));
+        }
+        let index = pane_for(open, first, last, time, store);
+        if index == 0 {
+            self.schedule(open);
+        }
+        if first < open.reported {
+            return Placement::Stray { pane: Some(index), missed: Some(grid.last_instant(first)) };
+        }
+        if index + 1 == open.panes.len() {
+            let (from, to) =
+                (grid.start(last).max(grid.end(first - 1)), grid.start(last + 1).min(grid.end(first)));
+            open.newest_pane = from + grid.shift()..to + grid.shift();
+        }
+        Placement::In(index)
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        let (window, time) = (self.next(open).unwrap_or_default(), open.closes_at);
+        let (count, spent) = (
+            open.panes.leading(|pane| pane.first <= window),
+            open.panes.few_leading(|pane| pane.last <= window),
+        );
+        open.panes.report(count, spent, store)?;
+        open.reported = window + 1;
+        self.schedule(open);
+        Ok(Bounds { start: self.grid.start(window), end: self.grid.end(window), time })
+    }
+}
+
+/// A pane is one row, and its `first` is the period that the row lies in.
+pub struct CountByTime {
+    pub count: usize,
+    pub grid: Grid,
+}
+
+/// The first period that has rows and has not been reported.
+fn next_period(open: &OpenWindows) -> Option<i64> {
+    Some(open.panes.get(open.panes.leading(|pane| pane.first < open.reported))?.first)
+}
+
+impl CountByTime {
+    fn schedule(&self, open: &mut OpenWindows) {
+        open.closes_at = next_period(open).map_or(NONE_OPEN, |period| self.grid.last_instant(period));
+    }
+
+    /// Drops the rows that later ones have pushed out of the next window, and says how many remain in it.
+    fn trim(&self, open: &mut OpenWindows, store: &mut Store) -> usize {
+        let Some(period) = next_period(open) else { return 0 };
+        let rows = open.panes.leading(|pane| pane.first <= period);
+        open.panes.drop_front(rows.saturating_sub(self.count), store);
+        rows.min(self.count)
+    }
+}
+
+impl Kind for CountByTime {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        let Some((period, _)) = self.grid.windows_of(time) else { return OUTSIDE };
+        let first_open = first_open(&self.grid, open);
+        if period < first_open {
+            return late(self.grid.last_instant(period));
+        }
+        // While an earlier period is open, a row may yet come that needs the older rows.
+        if next_period(open) == Some(first_open) {
+            self.trim(open, store);
+        }
+        let index = open.panes.leading(|pane| pane.time <= time);
+        open.panes.insert(index, period, period, time, store);
+        self.schedule(open);
+        Placement::In(index)
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        let (period, time) = (next_period(open).unwrap_or_default(), open.closes_at);
+        let count = self.trim(open, store);
+        let start = open.panes[0].time;
+        open.panes.report(count, 0, store)?;
+        open.reported = period + 1;
+        self.schedule(open);
+        Ok(Bounds { start, end: self.grid.end(period), time })
+    }
+}
+
+/// The first pane holds all that has been reported; each other one, a period's rows.
+pub struct Landmark {
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    pub grid: Grid,
+}
+
+impl Landmark {
+    fn end(&self, period: i64) -> i64 {
+        self.grid.end(period).min(self.until.unwrap_or(i64::MAX))
+    }
+
+    fn last_instant(&self, period: i64) -> i64 {
+        self.end(period) - 1 + self.grid.shift()
+    }
+
+    fn schedule(&self, open: &mut OpenWindows) {
+        open.closes_at = next_period(open).map_or(NONE_OPEN, |period| self.last_instant(period));
+    }
+}
+
+impl Kind for Landmark {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        let within = self.since.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX);
+        let own =
+            self.grid.windows_of(time).filter(|_| within.contains(&time.saturating_sub(self.grid.shift())));
+        let Some((own, _)) = own else { return OUTSIDE };
+        let period = own.max(first_open(&self.grid, open));
+        if self.grid.start(period) >= within.end || self.last_instant(period) < open.sealed {
+            return late(self.last_instant(own));
+        }
+        let index = pane_for(open, period, period, time, store);
+        open.panes.backdate(index, time);
+        self.schedule(open);
+        if period == own {
+            Placement::In(index)
+        } else {
+            Placement::Stray { pane: Some(index), missed: Some(self.last_instant(own)) }
+        }
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        let (period, time) = (next_period(open).unwrap_or_default(), open.closes_at);
+        if open.panes[0].first < period {
+            open.panes.join_next(0, store);
+        }
+        let bounds = Bounds { start: self.since.unwrap_or(open.panes[0].time), end: self.end(period), time };
+        open.panes.report(1, usize::from(Some(bounds.end) == self.until), store)?;
+        open.reported = period + 1;
+        self.schedule(open);
+        Ok(bounds)
+    }
+}
+
+/// A pane is a window, and its `first` and `last` are the times of its earliest and latest rows.
+pub struct Gap {
+    pub gap: i64,
+    /// 1 if a silence of exactly the gap does not yet end a window.
+    pub shift: i64,
+}
+
+impl Gap {
+    /// The last time at which a row would join one at `time`.
+    fn reach(&self, time: i64) -> i64 {
+        time.saturating_add(self.gap - 1 + self.shift).min(NONE_OPEN - 2)
+    }
+
+    fn schedule(&self, open: &mut OpenWindows) {
+        open.closes_at = open.panes.get(0).map_or(NONE_OPEN, |pane| self.reach(pane.last));
+    }
+}
+
+impl Kind for Gap {
+    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+        let index = open.panes.leading(|pane| self.reach(pane.last) < time);
+        let touches = |open: &OpenWindows, index: usize| {
+            open.panes.get(index).is_some_and(|pane| pane.first <= self.reach(time))
+        };
+        if time < open.reported || !touches(open, index) && self.reach(time) < open.sealed {
+            // The window that it missed ended no earlier than the row itself.
+            return late(time);
+        }
+        if !touches(open, index) {
+            open.panes.insert(index, time, time, time, store);
+        }
+        open.panes.widen(index, time, time);
+        if touches(open, index + 1) {
+            open.panes.join_next(index, store);
+        }
+        self.schedule(open);
+        Placement::In(index)
+    }
+
+    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+        let (pane, time) = (open.panes[0], open.closes_at);
+        open.panes.report(1, 1, store)?;
+        open.reported = time + 1;
+        self.schedule(open);
+        Ok(Bounds { start: pane.first, end: pane.last.saturating_add(self.gap), time })
+    }
+}

@@ -1,0 +1,120 @@
+//! Numbered windows at regular times, by the clock or by the calendar.
+
+use contextor_model::time::{saturate, timestamp};
+use contextor_model::window::{Ruler, Scale};
+use jiff::civil::DateTime;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Span};
+
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+/// Works in `i128`, so that no time and no length can overflow it.
+pub struct Grid {
+    size: i128,
+    slide: i128,
+    ruler: Ruler,
+}
+
+impl Grid {
+    pub fn new(size: i64, slide: i64, ruler: &Ruler) -> Self {
+        Grid { size: size.into(), slide: slide.into(), ruler: ruler.clone() }
+    }
+
+    /// How much later than `[start, end)` a window's instants lie.
+    pub fn shift(&self) -> i64 {
+        self.ruler.closed_right.into()
+    }
+
+    pub fn start(&self, window: i64) -> i64 {
+        saturate(self.moment_at(self.start_on_ruler(window.into())))
+    }
+
+    pub fn end(&self, window: i64) -> i64 {
+        saturate(self.moment_at(self.start_on_ruler(window.into()) + self.size))
+    }
+
+    pub fn last_instant(&self, window: i64) -> i64 {
+        self.end(window).saturating_add(self.shift() - 1)
+    }
+
+    /// The first window whose last instant is not before `time`.
+    pub fn first_reaching(&self, time: i64) -> i64 {
+        saturate(self.last_with_mark_by(time, self.size) + 1)
+    }
+
+    /// The last window whose first instant is not after `time`.
+    pub fn last_begun(&self, time: i64) -> i64 {
+        saturate(self.last_with_mark_by(time, 0))
+    }
+
+    /// The windows that hold `time`. None if there is none, or if one reaches past what a time can express.
+    pub fn windows_of(&self, time: i64) -> Option<(i64, i64)> {
+        let (first, last) = (self.first_reaching(time), self.last_begun(time));
+        (first <= last && self.start(first) > i64::MIN + 2 && self.end(last) < i64::MAX - 2)
+            .then_some((first, last))
+    }
+
+    fn start_on_ruler(&self, window: i128) -> i128 {
+        window * self.slide - if self.ruler.closed_right { self.size } else { 0 }
+    }
+
+    /// The last window whose point `mark` along it is not after `time`.
+    fn last_with_mark_by(&self, time: i64, mark: i128) -> i128 {
+        let time = i128::from(time) - i128::from(self.shift());
+        let mut window = (self.reading_at(time) - self.start_on_ruler(0) - mark).div_euclid(self.slide);
+        // When clocks go back, a reading comes twice, and the estimate may be a window short.
+        while !matches!(self.ruler.scale, Scale::Elapsed)
+            && self.moment_at(self.start_on_ruler(window + 1) + mark) <= time
+        {
+            window += 1;
+        }
+        window
+    }
+
+    fn reading_at(&self, time: i128) -> i128 {
+        let offset = i128::from(self.ruler.offset);
+        let wall = |zone: &TimeZone| {
+            time + zone.to_offset(timestamp(saturate(time))).duration_since(jiff::tz::Offset::UTC).as_nanos()
+                - offset
+        };
+        match &self.ruler.scale {
+            Scale::Elapsed => time - offset,
+            Scale::WallClock(zone) => wall(zone),
+            Scale::Months(zone) => {
+                let date = civil(wall(zone));
+                (i128::from(date.year()) - 1970) * 12 + i128::from(date.month()) - 1
+            }
+        }
+    }
+
+    fn moment_at(&self, reading: i128) -> i128 {
+        let offset = i128::from(self.ruler.offset);
+        match &self.ruler.scale {
+            Scale::Elapsed => reading + offset,
+            Scale::WallClock(zone) => first_moment(zone, reading + offset),
+            Scale::Months(zone) => {
+                // Far beyond every time, on either side.
+                let month = EPOCH.saturating_add(Span::new().months(reading.clamp(-60_000, 60_000) as i64));
+                first_moment(zone, month.duration_since(EPOCH).as_nanos() + offset)
+            }
+        }
+    }
+}
+
+fn civil(wall: i128) -> DateTime {
+    EPOCH.saturating_add(SignedDuration::from_nanos_i128(wall))
+}
+
+/// When the zone's clocks first show `wall`, or jump past it.
+fn first_moment(zone: &TimeZone, wall: i128) -> i128 {
+    let under = |offset: jiff::tz::Offset| wall - i128::from(offset.seconds()) * 1_000_000_000;
+    match zone.to_ambiguous_timestamp(civil(wall)).offset() {
+        AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+            under(offset)
+        }
+        AmbiguousOffset::Gap { before, after } => {
+            let jump = zone.following(timestamp(saturate(under(after)))).next();
+            jump.map_or(under(before), |jump| jump.timestamp().as_nanosecond())
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One key's panes, oldest first. A window is always a run of them from the front.
+//!
+//! With partial results they form a queue of two stacks, so that a window costs a few merges however many panes
+//! it spans: each of the leading `folded` panes holds itself and the folded ones after it, and `sum` holds the
+//! next `summed`. Which merges happen depends on the key's panes alone, never on how its rows were batched.
+
+use std::collections::VecDeque;
+use std::ops::Index;
+
+use super::store::{Partials, Row, Store};
+use crate::error::Flow;
+
+/// What `first` and `last` measure is up to the cut.
+#[derive(Clone, Copy)]
+pub struct Pane {
+    pub first: i64,
+    pub last: i64,
+    /// Of the row that opened it, unless backdated.
+    pub time: i64,
+    handle: u32,
+}
+
+#[derive(Default)]
+pub struct Panes {
+    list: VecDeque<Pane>,
+    folded: u32,
+    summed: u32,
+    sum: Option<u32>,
+}
+
+impl Index<usize> for Panes {
+    type Output = Pane;
+
+    fn index(&self, index: usize) -> &Pane {
+        &self.list[index]
+    }
+}
+
+impl Panes {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn get(&self, index: usize) -> Option<&Pane> {
+        self.list.get(index)
+    }
+
+    /// How many leading panes pass a test. Nearly always all do, or all but the newest.
+    pub fn leading(&self, holds: impl Fn(&Pane) -> bool) -> usize {
+        let near_the_end = self.list.iter().rev().take(2).position(&holds);
+        near_the_end.map_or_else(|| self.list.partition_point(holds), |skipped| self.len() - skipped)
+    }
+
+    /// The same, where nearly always few do.
+    pub fn few_leading(&self, holds: impl Fn(&Pane) -> bool) -> usize {
+        self.list.iter().take_while(|pane| holds(pane)).count()
+    }
+
+    pub fn widen(&mut self, index: usize, first: i64, last: i64) {
+        let pane = &mut self.list[index];
+        (pane.first, pane.last) = (pane.first.min(first), pane.last.max(last));
+    }
+
+    pub fn backdate(&mut self, index: usize, time: i64) {
+        self.list[index].time = self.list[index].time.min(time);
+    }
+
+    pub fn insert(&mut self, index: usize, first: i64, last: i64, time: i64, store: &mut Store) {
+        let handle = store.create();
+        if index < self.folded as usize {
+            if let Store::Partials(partials) = store {
+                partials.merge(handle, self.list[index].handle);
+            }
+            self.folded += 1;
+        } else if index < (self.folded + self.summed) as usize {
+            self.summed += 1;
+        }
+        self.list.insert(index, Pane { first, last, time, handle });
+    }
+
+    /// A row that comes after its pane was first reported also goes into whatever holds that pane.
+    #[inline]
+    pub fn add(&mut self, index: usize, row: Row, store: &mut Store) {
+        store.add(self.list[index].handle, row);
+        if index < self.folded as usize {
+            self.list.range(..index).for_each(|pane| store.add(pane.handle, row));
+        } else if let Some(sum) = self.sum.filter(|_| index < (self.folded + self.summed) as usize) {
+            store.add(sum, row);
+        }
+    }
+
+    /// Makes one pane of `index` and the next. Only for cuts whose windows are a single pane.
+    pub fn join_next(&mut self, index: usize, store: &mut Store) {
+        if let Some(next) = self.list.remove(index + 1) {
+            self.widen(index, next.first, next.last);
+            self.backdate(index, next.time);
+            store.absorb(self.list[index].handle, next.handle);
+        }
+    }
+
+    /// Reports the first `count` panes as a window, and then drops the first `spent`. The window reaches at
+    /// least as far as the one before.
+    pub fn report(&mut self, count: usize, spent: usize, store: &mut Store) -> Flow {
+        match store {
+            Store::Rows(rows) => rows.stage(self.list.range(..count).map(|pane| pane.handle))?,
+            Store::Partials(partials) if self.folded + self.summed == 0 && (count, spent) == (1, 1) => {
+                self.list.pop_front().inspect(|pane| partials.finish(pane.handle));
+                return Ok(());
+            }
+            Store::Partials(partials) => self.finish_copy(count, partials),
+        }
+        self.drop_front(spent, store);
+        Ok(())
+    }
+
+    fn finish_copy(&mut self, count: usize, partials: &mut Partials) {
+        let whole = partials.create();
+        if self.folded > 0 || count == 1 && self.summed == 0 {
+            partials.merge(whole, self.list[0].handle);
+        }
+        if count > 1 {
+            for pane in self.list.range((self.folded + self.summed) as usize..count) {
+                let sum = *self.sum.get_or_insert_with(|| partials.create());
+                partials.merge(sum, pane.handle);
+                self.summed += 1;
+            }
+        }
+        self.sum.inspect(|sum| partials.merge(whole, *sum));
+        partials.finish(whole);
+    }
+
+    pub fn drop_front(&mut self, count: usize, store: &mut Store) {
+        for _ in 0..count {
+            if self.folded == 0
+                && let (Some(sum), Store::Partials(partials)) = (self.sum.take(), &mut *store)
+            {
+                partials.release(sum);
+                self.folded = std::mem::take(&mut self.summed);
+                // The first is about to go, and needs no folding.
+                for index in (2..self.folded as usize).rev() {
+                    partials.merge(self.list[index - 1].handle, self.list[index].handle);
+                }
+            }
+            self.folded = self.folded.saturating_sub(1);
+            self.list.pop_front().inspect(|pane| store.release(pane.handle));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What the panes hold: partial results inside the plugin if it can merge them, and else the rows.
+
+mod partials;
+mod rows;
+mod spill;
+
+use contextor_model::plan::NodePlan;
+use contextor_model::plugin::Answer;
+
+pub use self::partials::Partials;
+use self::rows::Rows;
+use crate::batch::Batch;
+use crate::error::Flow;
+use crate::run::Options;
+use crate::stage::Operator;
+
+/// A row of the batch being placed.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub row: usize,
+    /// Counted from the first row since the last call.
+    pub row_in_call: usize,
+    pub input: usize,
+    pub time: i64,
+}
+
+pub enum Store {
+    Partials(Partials),
+    Rows(Box<Rows>),
+}
+
+/// Hands out small numbers, reusing those given back.
+#[derive(Default)]
+struct Handles {
+    issued: u32,
+    free: Vec<u32>,
+}
+
+impl Handles {
+    fn take(&mut self) -> u32 {
+        self.free.pop().unwrap_or_else(|| {
+            self.issued += 1;
+            self.issued - 1
+        })
+    }
+}
+
+impl Store {
+    pub fn new(node: &NodePlan, sorts_by_time: bool, options: Options) -> Self {
+        match node.shape.mergeable {
+            true => Store::Partials(Partials::default()),
+            false => Store::Rows(Box::new(Rows::new(node, sorts_by_time, options))),
+        }
+    }
+
+    pub fn begin(&mut self, node: &NodePlan, batch: &Batch) {
+        if let Store::Rows(rows) = self {
+            rows.begin(node, batch);
+        }
+    }
+
+    pub fn create(&mut self) -> u32 {
+        match self {
+            Store::Partials(partials) => partials.create(),
+            Store::Rows(rows) => rows.create(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, handle: u32, row: Row) {
+        match self {
+            Store::Partials(partials) => partials.add(handle, row.row_in_call),
+            Store::Rows(rows) => rows.add(handle, row),
+        }
+    }
+
+    /// Moves all of `later` into `handle`, and releases it.
+    pub fn absorb(&mut self, handle: u32, later: u32) {
+        match self {
+            Store::Partials(partials) => partials.merge(handle, later),
+            Store::Rows(rows) => rows.append(handle, later),
+        }
+        self.release(later);
+    }
+
+    pub fn release(&mut self, handle: u32) {
+        match self {
+            Store::Partials(partials) => partials.release(handle),
+            Store::Rows(rows) => rows.release(handle),
+        }
+    }
+
+    pub fn is_call_full(&self) -> bool {
+        matches!(self, Store::Rows(rows) if rows.is_call_full())
+    }
+
+    /// Gives the plugin the windows reported since the last call. None if there was nothing to do.
+    pub fn call(
+        &mut self,
+        operator: &mut Operator,
+        placed: Option<&Batch>,
+        windows: &Batch,
+    ) -> Flow<Option<Answer>> {
+        match self {
+            Store::Partials(partials) => partials.call(operator, placed, windows),
+            Store::Rows(rows) => rows.call(operator, windows),
+        }
+    }
+
+    pub fn partials_in_use(&self) -> Vec<u32> {
+        if let Store::Partials(partials) = self { partials.in_use() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,244 @@
+//! Panes of rows. Each row is kept once, however many windows it is in, and only the fields that are read.
+//!
+//! A row is its length, its table, its time, and then its cells.
+
+use std::mem::take;
+
+use arrow_array::ArrayRef;
+use contextor_model::plan::NodePlan;
+use contextor_model::plugin::{Answer, Call, CallTable, Layout};
+use smallvec::SmallVec;
+
+use super::spill::{Extent, Spill};
+use super::{Handles, Row};
+use crate::batch::Batch;
+use crate::cells::{Decoder, Encoder, split_off};
+use crate::error::{Error, Flow};
+use crate::run::Options;
+use crate::stage::{END, Operator, START, bound};
+
+const BYTES_PER_CALL: usize = 2 << 20;
+/// Of a kept row, what does not reach the plugin.
+const OVERHEAD_BYTES: usize = 6;
+
+enum Piece {
+    Memory(Vec<u8>),
+    Disk(Extent),
+}
+
+#[derive(Default)]
+struct Pane {
+    pieces: SmallVec<[Piece; 1]>,
+    /// About what it takes in the plugin.
+    bytes: usize,
+    /// Its place among all the panes ever staged, if it has not changed since.
+    staged_as: Option<u64>,
+}
+
+/// One table of the next call.
+struct StagedTable {
+    times: Vec<i64>,
+    columns: Vec<Decoder>,
+    /// For each staged pane, its first row.
+    pane_starts: Vec<u32>,
+    /// For each window.
+    firsts: Vec<u32>,
+    ends: Vec<u32>,
+}
+
+pub struct Rows {
+    node: String,
+    sorts_by_time: bool,
+    options: Options,
+    handles: Handles,
+    panes: Vec<Pane>,
+    /// For each table, for the batch being placed.
+    encoders: Vec<Vec<Encoder>>,
+    bytes_in_memory: usize,
+    spill: Spill,
+    tables: Vec<StagedTable>,
+    /// Among all the panes ever staged, those of the next call.
+    staged: std::ops::Range<u64>,
+    staged_bytes: usize,
+    scratch: Vec<u8>,
+}
+
+impl Rows {
+    pub fn new(node: &NodePlan, sorts_by_time: bool, options: Options) -> Self {
+        let tables = node.shape.reads.iter().zip(&node.setup.inputs).map(|(reads, input)| StagedTable {
+            times: Vec::new(),
+            columns: reads.iter().map(|read| Decoder::new(input.fields[*read].kind)).collect(),
+            pane_starts: Vec::new(),
+            firsts: Vec::new(),
+            ends: Vec::new(),
+        });
+        Rows {
+            node: node.name.clone(),
+            sorts_by_time,
+            options,
+            handles: Handles::default(),
+            panes: Vec::new(),
+            encoders: Vec::new(),
+            bytes_in_memory: 0,
+            spill: Spill::default(),
+            tables: tables.collect(),
+            staged: 0..0,
+            staged_bytes: 0,
+            scratch: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, node: &NodePlan, batch: &Batch) {
+        self.encoders = node
+            .columns_read()
+            .map(|reads| reads.map(|read| Encoder::new(&batch.columns[read])).collect())
+            .collect();
+    }
+
+    pub fn create(&mut self) -> u32 {
+        let handle = self.handles.take();
+        self.panes.resize_with(self.handles.issued as usize, Pane::default);
+        handle
+    }
+
+    pub fn add(&mut self, handle: u32, Row { row, input, time, .. }: Row) {
+        let pane = &mut self.panes[handle as usize];
+        if !matches!(pane.pieces.last(), Some(Piece::Memory(_))) {
+            pane.pieces.push(Piece::Memory(Vec::new()));
+        }
+        let Some(Piece::Memory(bytes)) = pane.pieces.last_mut() else { return };
+        let (start, capacity) = (bytes.len(), bytes.capacity());
+        let table = input.min(self.tables.len() - 1);
+        bytes.extend_from_slice(&[0; 4]);
+        bytes.extend_from_slice(&(table as u16).to_le_bytes());
+        bytes.extend_from_slice(&time.to_le_bytes());
+        self.encoders[table].iter().for_each(|encoder| encoder.write(row, bytes));
+        let length = bytes.len() - start;
+        bytes[start..start + 4].copy_from_slice(&(length as u32 - 4).to_le_bytes());
+        self.bytes_in_memory += bytes.capacity() - capacity;
+        (pane.bytes, pane.staged_as) = (pane.bytes + length - OVERHEAD_BYTES, None);
+    }
+
+    pub fn append(&mut self, handle: u32, later: u32) {
+        let later = take(&mut self.panes[later as usize]);
+        let pane = &mut self.panes[handle as usize];
+        pane.pieces.extend(later.pieces);
+        (pane.bytes, pane.staged_as) = (pane.bytes + later.bytes, None);
+    }
+
+    pub fn release(&mut self, handle: u32) {
+        for piece in take(&mut self.panes[handle as usize]).pieces {
+            if let Piece::Memory(bytes) = piece {
+                self.bytes_in_memory -= bytes.capacity();
+            }
+        }
+        self.handles.free.push(handle);
+    }
+
+    pub fn is_call_full(&self) -> bool {
+        self.staged_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
+    }
+
+    /// Adds a window to the next call. The panes that it shares with the window before it cross only once.
+    pub fn stage(&mut self, handles: impl Iterator<Item = u32> + Clone) -> Flow {
+        let panes = || handles.clone().map(|handle| &self.panes[handle as usize]);
+        let bytes: usize = panes().map(|pane| pane.bytes).sum();
+        // The plugin needs room to work, too.
+        if bytes > self.options.plugin_memory / 2 {
+            let (megabytes, memory_megabytes) = (bytes.div_ceil(1 << 20), self.options.plugin_memory >> 20);
+            return Err(Error::WindowTooLarge { node: self.node.clone(), megabytes, memory_megabytes }.into());
+        }
+        let continues_from = |first: &u64| {
+            let mut panes = panes();
+            self.staged.contains(first)
+                && (*first..self.staged.end)
+                    .all(|place| panes.next().is_some_and(|pane| pane.staged_as == Some(place)))
+        };
+        let first =
+            panes().next().and_then(|pane| pane.staged_as).filter(continues_from).unwrap_or(self.staged.end);
+        for handle in handles.skip((self.staged.end - first) as usize) {
+            self.stage_pane(handle).map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
+        }
+        for table in &mut self.tables {
+            table.firsts.push(table.pane_starts[(first - self.staged.start) as usize]);
+            table.ends.push(table.times.len() as u32);
+        }
+        Ok(())
+    }
+
+    fn stage_pane(&mut self, handle: u32) -> std::io::Result<()> {
+        let pane = &mut self.panes[handle as usize];
+        pane.staged_as = Some(self.staged.end);
+        self.staged.end += 1;
+        self.staged_bytes += pane.bytes;
+        self.tables.iter_mut().for_each(|table| table.pane_starts.push(table.times.len() as u32));
+        self.scratch.clear();
+        for piece in &pane.pieces {
+            match piece {
+                Piece::Memory(bytes) => self.scratch.extend_from_slice(bytes),
+                Piece::Disk(extent) => extent.read_onto(&mut self.scratch)?,
+            }
+        }
+        let mut decode = |(table, time, mut cells): (u16, i64, &[u8])| {
+            let table = &mut self.tables[usize::from(table)];
+            table.times.push(time);
+            table.columns.iter_mut().for_each(|column| column.read(&mut cells));
+        };
+        if self.sorts_by_time && !rows_in(&self.scratch).is_sorted_by_key(|(_, time, _)| time) {
+            let mut rows: Vec<_> = rows_in(&self.scratch).collect();
+            rows.sort_by_key(|(_, time, _)| *time);
+            rows.into_iter().for_each(decode);
+        } else {
+            rows_in(&self.scratch).for_each(&mut decode);
+        }
+        self.scratch.clear();
+        self.scratch.shrink_to(BYTES_PER_CALL);
+        Ok(())
+    }
+
+    pub fn call(&mut self, operator: &mut Operator, windows: &Batch) -> Flow<Option<Answer>> {
+        if self.bytes_in_memory > self.options.window_memory {
+            self.spill_all().map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
+        }
+        if windows.len() == 0 {
+            return Ok(None);
+        }
+        (self.staged.start, self.staged_bytes) = (self.staged.end, 0);
+        let mut staged = Vec::new();
+        for table in &mut self.tables {
+            let columns: Vec<ArrayRef> =
+                table.columns.iter_mut().map(Decoder::finish).collect::<Flow<_>>()?;
+            table.pane_starts.clear();
+            staged.push((take(&mut table.times), columns, take(&mut table.firsts), take(&mut table.ends)));
+        }
+        let tables = staged
+            .iter()
+            .map(|(times, columns, ..)| CallTable { times, columns: columns.iter().collect() })
+            .collect();
+        let ranges = staged.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
+        let layout = Layout::Windows { starts: bound(windows, START), ends: bound(windows, END), ranges };
+        let call = Call { slots: &operator.slots_of(windows), tables, layout };
+        operator.call(|instance| instance.execute(&call)).map(Some)
+    }
+
+    fn spill_all(&mut self) -> std::io::Result<()> {
+        self.bytes_in_memory = 0;
+        self.spill.write(|write| {
+            for piece in self.panes.iter_mut().flat_map(|pane| &mut pane.pieces) {
+                if let Piece::Memory(bytes) = piece {
+                    *piece = Piece::Disk(write(bytes)?);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Each row's table, time and cells.
+fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (u16, i64, &[u8])> {
+    std::iter::from_fn(move || {
+        let length = u32::from_le_bytes(split_off(&mut bytes)?);
+        let mut row = bytes.split_off(..length as usize)?;
+        Some((u16::from_le_bytes(split_off(&mut row)?), i64::from_le_bytes(split_off(&mut row)?), row))
+    })
+}

@@ -1,0 +1,55 @@
+//! Bytes on disk, in temporary files that vanish once nothing refers to them.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+/// A file's space comes back only when all of it is spent, so none grows for ever.
+const FILE_BYTES: u64 = 256 << 20;
+
+pub struct Extent {
+    file: Arc<File>,
+    offset: u64,
+    length: usize,
+}
+
+impl Extent {
+    pub fn read_onto(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let (mut file, start) = (&*self.file, bytes.len());
+        bytes.resize(start + self.length, 0);
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_exact(&mut bytes[start..])
+    }
+}
+
+#[derive(Default)]
+pub struct Spill {
+    file: Option<Arc<File>>,
+    written: u64,
+}
+
+impl Spill {
+    /// Calls `spill_all` with a function that writes some bytes and says where they are.
+    pub fn write(
+        &mut self,
+        spill_all: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<Extent>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let file = match self.file.take().filter(|_| self.written < FILE_BYTES) {
+            Some(file) => file,
+            None => {
+                self.written = 0;
+                Arc::new(tempfile::tempfile()?)
+            }
+        };
+        self.file = Some(file.clone());
+        let mut writer = BufWriter::with_capacity(1 << 16, &*file);
+        writer.seek(SeekFrom::Start(self.written))?;
+        spill_all(&mut |bytes| {
+            writer.write_all(bytes)?;
+            let offset = self.written;
+            self.written += bytes.len() as u64;
+            Ok(Extent { file: file.clone(), offset, length: bytes.len() })
+        })?;
+        writer.flush()
+    }
+}

@@ -1,0 +1,43 @@
+//! Rows that miss some or all of their windows: counted, and the late ones routed.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use crate::batch::{Batch, Hidden};
+use crate::error::Flow;
+use crate::example;
+use crate::meter::Aside;
+use crate::stage::{Operator, Outputs};
+
+/// For each kind, the rows and the `lateness` that would have kept them.
+#[derive(Default)]
+pub struct Strays(BTreeMap<Aside, (Vec<u32>, Option<i64>)>);
+
+impl Strays {
+    #[cold]
+    pub fn note(&mut self, row: usize, is_kept: bool, is_late: bool, lateness_needed: Option<i64>) {
+        let aside = match (is_late, is_kept) {
+            (true, true) => Aside::PartlyLate,
+            (true, false) => Aside::Late,
+            (false, _) => Aside::Unwindowed,
+        };
+        let (rows, needed) = self.0.entry(aside).or_default();
+        rows.push(row as u32);
+        *needed = lateness_needed.max(*needed);
+    }
+
+    pub fn take(&mut self, operator: &Operator, batch: &Batch) -> Flow<Outputs> {
+        let mut outputs = Vec::new();
+        for (aside, (rows, needed)) in take(&mut self.0) {
+            let example = || example::row(operator.node.row_fields(), &batch.columns, rows[0] as usize);
+            operator.meter.set_aside(aside, rows.len(), needed, example);
+            if let Some(late) =
+                operator.node.late.filter(|late| aside == Aside::Late && operator.is_read(*late))
+            {
+                outputs
+                    .push((late, batch.take(rows)?.with(Hidden::Input, None).with(Hidden::Forwarded, None)));
+            }
+        }
+        Ok(outputs)
+    }
+}

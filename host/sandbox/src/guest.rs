@@ -1,0 +1,142 @@
+//! What the host keeps for one instance: its memory budget, its log and its file grants.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cap_std::fs::Dir;
+use contextor_model::plugin::Fault;
+use contextor_model::wording::excerpt;
+use wasmtime::{ResourceLimiter, Trap};
+
+use crate::Limits;
+use crate::contract::{host, wire};
+
+const LOG_LINES_PER_SECOND: u32 = 100;
+const LONGEST_LOG_LINE: usize = 2000;
+const MOST_PRINTED_BYTES: usize = 8192;
+
+pub struct Guest {
+    node: String,
+    files: Vec<(String, PathBuf)>,
+    limits: Limits,
+    bytes_used: usize,
+    /// Its standard output and error during this call. After a panic, that is the message.
+    printed: Vec<u8>,
+    log_period: (Instant, u32),
+}
+
+impl Guest {
+    pub fn new(node: String, files: Vec<(String, PathBuf)>, limits: Limits) -> Self {
+        Guest { node, files, limits, bytes_used: 0, printed: Vec::new(), log_period: (Instant::now(), 0) }
+    }
+
+    /// Keeps the end, where a panic's message would be.
+    pub fn print(&mut self, bytes: impl Iterator<Item = u8>) {
+        self.printed.extend(bytes);
+        self.printed.drain(..self.printed.len().saturating_sub(MOST_PRINTED_BYTES));
+    }
+
+    pub fn log_what_was_printed(&mut self) {
+        for line in String::from_utf8_lossy(&std::mem::take(&mut self.printed)).lines() {
+            host::Host::log(self, host::Level::Info, line.into());
+        }
+    }
+
+    pub fn explain(&mut self, error: &wasmtime::Error) -> Fault {
+        let printed = String::from_utf8_lossy(&self.printed);
+        let panic = printed.rfind("panicked at ").map(|start| {
+            let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
+            format!("it {}", lines.collect::<Vec<_>>().join(" "))
+        });
+        match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>(), panic) {
+            (Some(fault), ..) => fault.clone(),
+            (_, Some(Trap::Interrupt), _) => Fault::TimedOut { seconds: self.limits.seconds_per_call },
+            (.., Some(panic)) => Fault::Failed(excerpt(&panic, LONGEST_LOG_LINE)),
+            _ => Fault::Failed(excerpt(format!("{error:#} {printed}").trim(), LONGEST_LOG_LINE)),
+        }
+    }
+
+    /// The limit is on the sum of all memories and tables, as a component may have several.
+    fn grow(&mut self, more_bytes: usize) -> wasmtime::Result<bool> {
+        self.bytes_used = self.bytes_used.saturating_add(more_bytes);
+        if self.bytes_used > self.limits.memory_bytes() {
+            return Err(Fault::OutOfMemory { megabytes: self.limits.memory_megabytes }.into());
+        }
+        Ok(true)
+    }
+
+    fn read_granted(&self, path: &Path) -> std::io::Result<Vec<u8>> {
+        // The user named this very file, so a link may lead to it. The plugin's spelling goes no further.
+        let path = path.canonicalize()?;
+        let folder = Dir::open_ambient_dir(path.parent().unwrap_or(&path), cap_std::ambient_authority())?;
+        let name = path.file_name().unwrap_or_default();
+        let metadata = folder.metadata(name)?;
+        if !metadata.is_file() {
+            return Err(std::io::Error::other("it is not an ordinary file"));
+        }
+        if metadata.len() > self.limits.memory_bytes() as u64 {
+            return Err(std::io::Error::other("it is larger than the plugin's memory"));
+        }
+        let mut bytes = Vec::new();
+        folder.open(name)?.take(metadata.len()).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl ResourceLimiter for Guest {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    fn instances(&self) -> usize {
+        200
+    }
+
+    fn tables(&self) -> usize {
+        200
+    }
+
+    /// Each reserves 4 GiB of address space.
+    fn memories(&self) -> usize {
+        4
+    }
+}
+
+impl wire::Host for Guest {}
+
+impl host::Host for Guest {
+    fn log(&mut self, level: host::Level, message: String) {
+        let (since, lines) = &mut self.log_period;
+        if since.elapsed() > Duration::from_secs(1) {
+            (*since, *lines) = (Instant::now(), 0);
+        }
+        *lines = lines.saturating_add(1);
+        let node = &self.node;
+        if *lines > LOG_LINES_PER_SECOND {
+            if *lines == LOG_LINES_PER_SECOND + 1 {
+                tracing::warn!(
+                    "{node}: more than {LOG_LINES_PER_SECOND} log lines a second; the rest are left out"
+                );
+            }
+            return;
+        }
+        let message = excerpt(&message, LONGEST_LOG_LINE);
+        match level {
+            host::Level::Debug => tracing::debug!("{node}: {message}"),
+            host::Level::Info => tracing::info!("{node}: {message}"),
+            host::Level::Warn => tracing::warn!("{node}: {message}"),
+        }
+    }
+
+    fn read_file(&mut self, spelled: String) -> Result<Vec<u8>, String> {
+        let Some((_, path)) = self.files.iter().find(|(granted, _)| *granted == spelled) else {
+            return Err(format!("cannot read {spelled}: no parameter of the node names that file"));
+        };
+        self.read_granted(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+    }
+}

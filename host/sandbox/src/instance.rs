@@ -1,0 +1,164 @@
+//! One instance in a store of its own, since a trap spoils the whole store.
+
+use std::path::PathBuf;
+
+use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Output, Steps};
+use contextor_model::wording::excerpt;
+use wasmtime::Store;
+
+use crate::call::with_batch;
+use crate::contract::{algorithm, partials, state, timers};
+use crate::guest::Guest;
+use crate::plugin::Linked;
+use crate::{answer, shape};
+
+pub struct Exports {
+    pub algorithm: algorithm::Guest,
+    state: Option<state::Guest>,
+    timers: Option<timers::Guest>,
+    partials: Option<partials::Guest>,
+}
+
+fn exported<T>(interface: &Option<T>) -> wasmtime::Result<&T> {
+    interface
+        .as_ref()
+        .ok_or_else(|| Fault::Malformed("it lacks an interface that its plan needs".into()).into())
+}
+
+pub struct Cell {
+    store: Store<Guest>,
+    exports: Exports,
+    ticks_per_call: u64,
+}
+
+impl Cell {
+    pub fn new(linked: &Linked, node: String, files: Vec<(String, PathBuf)>) -> Result<Self, Fault> {
+        let limits = linked.runtime.limits;
+        let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits));
+        store.limiter(|guest| guest);
+        store.set_epoch_deadline(limits.ticks_per_call());
+        // An answer may list the same memory many times over.
+        store.set_hostcall_fuel(limits.memory_bytes());
+        let mut load = || {
+            let instance = linked.component.instantiate(&mut store)?;
+            Ok(Exports {
+                algorithm: linked.algorithm.load(&mut store, &instance)?,
+                state: linked.state.as_ref().map(|found| found.load(&mut store, &instance)).transpose()?,
+                timers: linked.timers.as_ref().map(|found| found.load(&mut store, &instance)).transpose()?,
+                partials: linked
+                    .partials
+                    .as_ref()
+                    .map(|found| found.load(&mut store, &instance))
+                    .transpose()?,
+            })
+        };
+        match load() {
+            Ok(exports) => Ok(Cell { store, exports, ticks_per_call: limits.ticks_per_call() }),
+            Err(error) => Err(store.data_mut().explain(&error)),
+        }
+    }
+
+    pub fn call<T>(
+        &mut self,
+        call: impl FnOnce(&Exports, &mut Store<Guest>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        self.store.set_epoch_deadline(self.ticks_per_call);
+        let result = call(&self.exports, &mut self.store);
+        let guest = self.store.data_mut();
+        result.map_err(|error| guest.explain(&error)).inspect(|_| guest.log_what_was_printed())
+    }
+}
+
+pub struct Running {
+    cell: Cell,
+    outputs: Vec<Output>,
+}
+
+impl Running {
+    pub fn new(cell: Cell, outputs: Vec<Output>) -> Self {
+        Running { cell, outputs }
+    }
+}
+
+fn one_each(exported: Vec<Vec<u8>>, asked: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+    shape::require(exported.len() == asked.len(), "it exported too much or too little")
+        .map_err(Fault::Malformed)?;
+    Ok(exported)
+}
+
+fn imported(result: Result<(), String>) -> Result<(), Fault> {
+    result.map_err(|message| Fault::Failed(excerpt(&message, shape::LONGEST_MESSAGE)))
+}
+
+fn slices(blobs: &[Vec<u8>]) -> Vec<&[u8]> {
+    blobs.iter().map(Vec::as_slice).collect()
+}
+
+impl Instance for Running {
+    fn execute(&mut self, call: &Call) -> Result<Answer, Fault> {
+        let answer = self
+            .cell
+            .call(|exports, store| with_batch(call, |batch| exports.algorithm.call_execute(store, batch)))?;
+        answer::checked(answer, &self.outputs, call.slots.len()).map_err(Fault::Malformed)
+    }
+
+    fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault> {
+        self.cell.call(|exports, store| exported(&exports.state)?.call_open(store, slots, seeds))
+    }
+
+    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+        one_each(
+            self.cell.call(|exports, store| exported(&exports.state)?.call_export_slots(store, slots))?,
+            slots,
+        )
+    }
+
+    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault> {
+        let states = slices(states);
+        imported(
+            self.cell
+                .call(|exports, store| exported(&exports.state)?.call_import_slots(store, slots, &states))?,
+        )
+    }
+
+    fn execute_timed(&mut self, call: &Call, clocks: &[i64]) -> Result<Answer, Fault> {
+        let answer = self.cell.call(|exports, store| {
+            with_batch(call, |batch| exported(&exports.timers)?.call_execute_timed(store, batch, clocks))
+        })?;
+        answer::checked_timed(answer, &self.outputs, call.slots.len()).map_err(Fault::Malformed)
+    }
+
+    fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault> {
+        let answer =
+            self.cell.call(|exports, store| exported(&exports.timers)?.call_wake(store, slots, clocks))?;
+        answer::checked_wake(answer, &self.outputs, slots.len()).map_err(Fault::Malformed)
+    }
+
+    fn fold(&mut self, rows: &Call, steps: &Steps, windows: &Finished) -> Result<Answer, Fault> {
+        let steps = partials::Steps {
+            operations: &steps.operations,
+            handles: &steps.handles,
+            operands: &steps.operands,
+        };
+        let finished =
+            partials::FinishedWindows { slots: windows.slots, starts: windows.starts, ends: windows.ends };
+        let answer = self.cell.call(|exports, store| {
+            with_batch(rows, |rows| exported(&exports.partials)?.call_fold(store, rows, steps, finished))
+        })?;
+        answer::checked(answer, &self.outputs, windows.slots.len()).map_err(Fault::Malformed)
+    }
+
+    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+        let partials = self
+            .cell
+            .call(|exports, store| exported(&exports.partials)?.call_export_partials(store, handles))?;
+        one_each(partials, handles)
+    }
+
+    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault> {
+        let partials = slices(partials);
+        imported(self.cell.call(|exports, store| {
+            exported(&exports.partials)?.call_import_partials(store, handles, &partials)
+        })?)
+    }
+}

@@ -1,0 +1,107 @@
+//! As much of WASI as language runtimes need to start and to print, with nothing behind it: no files, no
+//! environment, no network, a clock that stands still and randomness that is not random. Any other import
+//! links, and traps if it is called.
+
+use contextor_model::plugin::Fault;
+use wasmtime::StoreContextMut;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, Linker, Resource, ResourceType, Val};
+
+use crate::guest::Guest;
+
+/// Every stream and pollable. They have no state, so one type serves for all.
+struct Handle;
+
+const MOST_RANDOM_BYTES: u64 = 1 << 16;
+/// Not zero, which some generators refuse as a seed.
+const NOT_RANDOM: u64 = 0x9e37_79b9_7f4a_7c15;
+
+pub fn link(linker: &mut Linker<Guest>, component: &Component) -> wasmtime::Result<()> {
+    let engine = linker.engine().clone();
+    for (name, import) in component.component_type().imports(&engine) {
+        let (Some(interface), ComponentItem::ComponentInstance(items)) =
+            (name.strip_prefix("wasi:"), import.ty)
+        else {
+            continue;
+        };
+        let interface = interface.split('@').next().unwrap_or(interface);
+        let mut instance = linker.instance(name)?;
+        for (function, item) in items.exports(&engine) {
+            match item.ty {
+                ComponentItem::Resource(_) => {
+                    instance.resource(function, ResourceType::host::<Handle>(), |_, _| Ok(()))?
+                }
+                ComponentItem::ComponentFunc(_) => {
+                    let names = (interface.to_owned(), function.to_owned());
+                    instance.func_new(function, move |store, _, arguments, results| {
+                        let result = call(store, &names.0, &names.1, arguments)?;
+                        if let Some(place) = results.first_mut() {
+                            *place = result;
+                        }
+                        Ok(())
+                    })?;
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn call(
+    mut store: StoreContextMut<Guest>,
+    interface: &str,
+    function: &str,
+    arguments: &[Val],
+) -> wasmtime::Result<Val> {
+    // A borrowed handle must be given back before the call returns.
+    for argument in arguments.iter().flat_map(|argument| match argument {
+        Val::List(items) if interface == "io/poll" => items.as_slice(),
+        single => std::slice::from_ref(single),
+    }) {
+        if let Val::Resource(handle) = argument {
+            handle.resource_drop(&mut store)?;
+        }
+    }
+    let refuse = |what: &str| Err(Fault::Failed(format!("it tried to {what}, which a plugin cannot")).into());
+    let done = Val::Result(Ok(None));
+    let method = function.rsplit('.').next().unwrap_or(function);
+    Ok(match (interface, method, arguments) {
+        ("cli/environment", "initial-cwd", _) => Val::Option(None),
+        ("cli/environment" | "filesystem/preopens", ..) => Val::List(Vec::new()),
+        ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", ..) => Val::Option(None),
+        ("cli/stdin" | "cli/stdout" | "cli/stderr", ..) | ("io/streams", "subscribe", _) => {
+            Val::Resource(Resource::<Handle>::new_own(0).try_into_resource_any(store)?)
+        }
+        ("io/streams", "check-write", _) => Val::Result(Ok(Some(Box::new(Val::U64(4096))))),
+        ("io/streams", "write" | "blocking-write-and-flush", [_, Val::List(bytes)]) => {
+            store
+                .data_mut()
+                .print(bytes.iter().map(|byte| if let Val::U8(byte) = byte { *byte } else { b'?' }));
+            done
+        }
+        ("io/streams", "flush" | "blocking-flush", _) => done,
+        ("io/streams", "read" | "blocking-read", _) => {
+            Val::Result(Err(Some(Box::new(Val::Variant("closed".into(), None)))))
+        }
+        ("io/poll", "ready" | "block", _) => Val::Bool(true),
+        ("io/poll", "poll", [Val::List(pollables)]) => {
+            Val::List((0..pollables.len() as u32).map(Val::U32).collect())
+        }
+        ("clocks/monotonic-clock", "now" | "resolution", _) => Val::U64(1),
+        ("clocks/monotonic-clock", ..) => return refuse("sleep"),
+        ("clocks/wall-clock", ..) => {
+            Val::Record(vec![("seconds".into(), Val::U64(0)), ("nanoseconds".into(), Val::U32(1))])
+        }
+        ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(NOT_RANDOM); 2]),
+        ("random/random" | "random/insecure", _, []) => Val::U64(NOT_RANDOM),
+        ("random/random" | "random/insecure", _, [Val::U64(length @ ..=MOST_RANDOM_BYTES)]) => Val::List(
+            (1..=*length).map(|index| Val::U8((index.wrapping_mul(NOT_RANDOM) >> 56) as u8)).collect(),
+        ),
+        ("cli/exit", ..) => return refuse("end the process"),
+        _ if interface.starts_with("sockets/") || interface.starts_with("http/") => {
+            return refuse("use the network");
+        }
+        _ => return refuse(&format!("call `{function}` of wasi:{interface}")),
+    })
+}

@@ -1,0 +1,107 @@
+//! A file's text, and problems placed in it.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use contextor_model::{Problem, Severity};
+
+use crate::Secrets;
+
+const LARGEST_FILE_MEGABYTES: u64 = 4;
+
+/// Bytes of a document's text.
+pub type Span = Range<usize>;
+
+#[derive(Debug)]
+pub struct Document {
+    pub path: PathBuf,
+    /// Without a byte order mark, and with `\n` for every line break.
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub problem: Problem,
+    pub document: Arc<Document>,
+    /// None for the file as a whole.
+    pub span: Option<Span>,
+}
+
+impl Document {
+    pub(crate) fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        let document = |text: &str| {
+            let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+            Arc::new(Document { path: path.into(), text })
+        };
+        let refusal = |message: String| {
+            Box::new(Finding { problem: Problem::error(message), document: document(""), span: None })
+        };
+        let (mut bytes, most) = (Vec::new(), LARGEST_FILE_MEGABYTES << 20);
+        File::open(path)
+            .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
+            .map_err(|error| refusal(format!("cannot read the file: {error}")))?;
+        if bytes.len() as u64 > most {
+            return Err(refusal(format!("the file is larger than the limit of {LARGEST_FILE_MEGABYTES} MB")));
+        }
+        let utf16 = |unit: fn([u8; 2]) -> u16| {
+            let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+            String::from_utf16(&units)
+                .map(|text| document(&text))
+                .map_err(|_| refusal("the file is not valid UTF-16".into()))
+        };
+        match (&bytes[..], str::from_utf8(&bytes)) {
+            ([0xff, 0xfe, ..], _) => utf16(u16::from_le_bytes),
+            ([0xfe, 0xff, ..], _) => utf16(u16::from_be_bytes),
+            (_, Ok(text)) => Ok(document(text)),
+            (_, Err(_)) => {
+                let document = document(&String::from_utf8_lossy(&bytes));
+                let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);
+                let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
+                Err(Box::new(Finding { problem, document, span }))
+            }
+        }
+    }
+
+    /// From 1.
+    pub fn line_of(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+pub struct Findings {
+    document: Arc<Document>,
+    found: Vec<(Option<Span>, Problem)>,
+}
+
+impl Findings {
+    pub fn new(document: Arc<Document>) -> Self {
+        Findings { document, found: Vec::new() }
+    }
+
+    pub fn add(&mut self, span: &Span, problem: Problem) {
+        self.found.push((Some(span.clone()), problem));
+    }
+
+    pub fn add_for_file(&mut self, problem: Problem) {
+        self.found.push((None, problem));
+    }
+
+    pub fn errors(&self) -> usize {
+        self.found.iter().filter(|(_, problem)| problem.severity == Severity::Error).count()
+    }
+
+    pub fn finish(mut self, secrets: &Secrets) -> Vec<Finding> {
+        self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
+        // An anchor's faults are found once for each alias.
+        self.found.dedup();
+        let finding = |(span, problem): (Option<Span>, Problem)| {
+            let (message, cure) =
+                (secrets.hide(&problem.message), problem.cure.as_deref().map(|cure| secrets.hide(cure)));
+            Finding { problem: Problem { message, cure, ..problem }, document: self.document.clone(), span }
+        };
+        self.found.into_iter().map(finding).collect()
+    }
+}

@@ -1,0 +1,253 @@
+//! Sources and sinks.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use contextor_model::connector::{Connector, SinkContext, Source, SourceContext, settings_schema};
+use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, Timing, reject_fields};
+use contextor_model::plugin::{ROW_FAMILY, TableSchema};
+use contextor_model::time::{HOUR, parse_duration};
+use contextor_model::wording::{closest, quoted_list};
+use contextor_model::{Field, Kind, Problem, position_of};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::graph::Declared;
+use super::inputs::unknown_field;
+use super::outputs::reason_field;
+use super::{Outputs, Planner};
+use crate::document::Span;
+use crate::spec::{SinkSpec, SourceSpec};
+use crate::yaml::Content;
+
+/// What is read and written, so that no sink overwrites an input or another's output.
+#[derive(Default)]
+pub struct Files {
+    sources: Vec<(String, Arc<dyn Source>)>,
+    /// Other files that must be left alone, and what each is.
+    protected: Vec<(PathBuf, String)>,
+    written: Vec<(String, PathBuf, Span)>,
+}
+
+impl Files {
+    pub fn protect(&mut self, file: PathBuf, what: String) {
+        self.protected.push((file, what));
+    }
+}
+
+/// One spelling for a file that need not exist yet.
+fn identity(file: &Path) -> PathBuf {
+    file.canonicalize().unwrap_or_else(|_| match (file.parent(), file.file_name()) {
+        (Some(folder), Some(name)) if folder != Path::new("") => identity(folder).join(name),
+        _ => std::path::absolute(file).unwrap_or_else(|_| file.into()),
+    })
+}
+
+pub fn rows_named(
+    name: String,
+    fields: Vec<Field>,
+    time: Option<String>,
+    key: Vec<Field>,
+    timing: Timing,
+) -> Stream {
+    let tables = vec![TableSchema { name: name.clone(), fields, time }];
+    Stream { name, family: ROW_FAMILY.into(), tables, key, timing }
+}
+
+struct Settings<T> {
+    connector: Arc<dyn Connector>,
+    own: T,
+    /// None if any is at fault: a connector would only misread the rest.
+    connector_settings: Option<Value>,
+}
+
+impl Planner<'_> {
+    pub(super) fn source(&mut self, part: &Declared) -> Option<Outputs> {
+        let Settings { connector, own, connector_settings } =
+            self.settings::<SourceSpec>(part, |c| c.source_schema())?;
+        let planned = connector.plan_source(connector_settings?, SourceContext { time: own.time.as_deref() });
+        let source = planned
+            .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
+            .ok()?;
+        source.warnings().into_iter().for_each(|warning| self.report(part, warning));
+
+        let standard_input = Path::new("-");
+        if let Some((other, _)) = self
+            .files
+            .sources
+            .iter()
+            .find(|(_, other)| other.reads(standard_input) && source.reads(standard_input))
+        {
+            let problem = Problem::error(format!("source `{other}` reads standard input already"));
+            self.report(part, problem.cure("Several nodes may read one source.").at([connector.key()]));
+        }
+        self.files.sources.push((part.name().into(), source.clone()));
+
+        let (name, fields) = (part.name(), source.fields());
+        let table = TableSchema { name: name.into(), fields: fields.into(), time: own.time.clone() };
+        let key = self.key_fields(part, &own.key.unwrap_or_default(), &table).unwrap_or_default();
+        let time = own.time.as_deref().and_then(|time| self.time_field(part, time, &table));
+        let live = source.is_live();
+        if own.max_ahead.is_some() && !(live && own.time.is_some()) {
+            let warning =
+                Problem::warning("`max_ahead` has no effect: it is for a live source with a `time`");
+            self.report(part, warning.cure("Leave it out.").at(["max_ahead"]));
+        }
+        let max_ahead =
+            live.then(|| own.max_ahead.and_then(|ahead| parse_duration(&ahead).ok()).unwrap_or(HOUR));
+
+        let timing = Timing { live, by_arrival: own.time.is_none() };
+        let key_fields = key.iter().map(|position| fields[*position].clone()).collect();
+        let output = self.add_stream(rows_named(name.into(), table.fields, own.time, key_fields, timing));
+        let rejects =
+            self.add_stream(rows_named(format!("{name}.rejects"), reject_fields(), None, Vec::new(), timing));
+        self.plan.parts.push(Part::Source(Arc::new(SourcePlan {
+            name: name.into(),
+            source,
+            key,
+            time,
+            max_ahead,
+            output,
+            rejects,
+        })));
+        Some(vec![(String::new(), vec![output]), ("rejects".into(), vec![rejects])])
+    }
+
+    fn time_field(&mut self, part: &Declared, name: &str, table: &TableSchema) -> Option<usize> {
+        let problem =
+            match position_of(&table.fields, name).map(|position| (position, table.fields[position].kind)) {
+                Some((position, Kind::Time)) => return Some(position),
+                Some((_, kind)) => {
+                    let declaration = if kind == Kind::Text { "time" } else { "{ type: time, unit: ms }" };
+                    Problem::error(format!("field `{name}` is {kind}, so it cannot be the event time"))
+                        .cure(format!("Under `fields`, declare it as `{name}: {declaration}`."))
+                }
+                None => unknown_field(&format!("`{}` takes its time from", part.name()), name, &[table]),
+            };
+        self.refuse(part, problem.at(["time"]))
+    }
+
+    pub(super) fn sink(&mut self, part: &Declared) -> Option<Outputs> {
+        let inputs = self.inputs_of(part);
+        let Settings { connector, own, connector_settings } =
+            self.settings::<SinkSpec>(part, |c| c.sink_schema())?;
+        let mut formatting = self.formatting(part, own.formatter.as_ref())?;
+        let inputs = inputs.and_then(|inputs| self.converted(part, &inputs, ROW_FAMILY, &mut formatting));
+        let inputs = inputs.filter(|inputs| self.check_same_fields(part, inputs).is_some());
+
+        // Even without its fields, a sink can say which file it would write.
+        let unknown = [Field::new("unknown", Kind::Text)];
+        let fields =
+            inputs.as_ref().map_or(&unknown[..], |inputs| self.plan.streams[inputs[0]].fields()).to_vec();
+        let sink = match connector.plan_sink(connector_settings?, SinkContext { fields: &fields }) {
+            Ok(sink) => sink,
+            Err(problems) => {
+                problems
+                    .into_iter()
+                    .filter(|_| inputs.is_some())
+                    .for_each(|problem| self.report(part, problem));
+                return None;
+            }
+        };
+        if let Some(file) = sink.writes().filter(|file| file != Path::new("-")) {
+            self.files.written.push((part.name().into(), file, part.entry.locate(&[connector.key()])));
+        }
+        let inputs = inputs?;
+        self.warn_if_unused(part, &formatting);
+        let error_fields = fields.iter().cloned().chain([reason_field(&fields)]).collect();
+        let timing = self.timing_of(&inputs);
+        let errors = self.add_stream(rows_named(
+            format!("{}.errors", part.name()),
+            error_fields,
+            None,
+            Vec::new(),
+            timing,
+        ));
+        self.plan.parts.push(Part::Sink(SinkPlan { name: part.name().into(), sink, inputs, errors }));
+        Some(vec![("errors".into(), vec![errors])])
+    }
+
+    /// Picks the connector, and parts its settings from the topology's own, `T`.
+    fn settings<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        part: &Declared,
+        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
+    ) -> Option<Settings<T>> {
+        let (connector, mut schema) = self.connector_of(part, schema_of)?;
+        let own_schema = settings_schema::<T>();
+        let own_properties = own_schema["properties"].as_object()?;
+        schema["properties"].as_object_mut()?.extend(own_properties.clone());
+        let required = [&schema, &own_schema].into_iter().filter_map(|schema| schema["required"].as_array());
+        schema["required"] = required.flatten().cloned().collect();
+
+        let conformed = self.read(&part.entry.value, &part.entry.key_span, &schema, &part.title());
+        let Value::Object(all) = conformed.value? else { return None };
+        let (own, rest): (serde_json::Map<_, _>, _) =
+            all.into_iter().partition(|(key, _)| own_properties.contains_key(key));
+        let own = self.typed(own.into(), &part.entry.key_span)?;
+        let is_sound = conformed
+            .faulty_keys
+            .iter()
+            .all(|key| own_properties.contains_key(key) || schema["properties"].get(key).is_none());
+        Some(Settings { connector, own, connector_settings: is_sound.then_some(Value::Object(rest)) })
+    }
+
+    fn connector_of(
+        &mut self,
+        part: &Declared,
+        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
+    ) -> Option<(Arc<dyn Connector>, Value)> {
+        let node = &part.entry.value;
+        let usable = self
+            .toolbox
+            .connectors
+            .iter()
+            .filter_map(|connector| Some((connector.clone(), schema_of(&**connector)?)));
+        let (mut named, others): (Vec<_>, Vec<_>) =
+            usable.partition(|(connector, _)| node.entry(connector.key()).is_some());
+        let problem = match &named[..] {
+            [_] => return named.pop(),
+            [] if matches!(node.content, Content::Broken) => return None,
+            [] => {
+                let keys = || others.iter().map(|(connector, _)| connector.key());
+                let problem =
+                    Problem::error(format!("{} needs one of {}", part.title(), quoted_list(keys())));
+                let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
+                match slip.into_iter().find_map(|entry| Some((&entry.key, closest(&entry.key, keys())?))) {
+                    Some((written, meant)) => problem.cure(format!("Did you mean `{meant}`?")).at([written]),
+                    None => problem.cure("For example, `file: readings.csv`."),
+                }
+            }
+            [(first, _), (second, _), ..] => {
+                Problem::error(format!("{} has both `{}` and `{}`", part.title(), first.key(), second.key()))
+                    .cure(format!("Give each its own {}.", part.section.noun()))
+                    .at([second.key()])
+            }
+        };
+        self.refuse(part, problem)
+    }
+
+    pub(super) fn check_files(&mut self) {
+        let Files { sources, mut protected, written } = std::mem::take(&mut self.files);
+        for (sink, file, span) in written {
+            let source = sources.iter().find(|(_, source)| source.reads(&file));
+            let other = || {
+                protected
+                    .iter()
+                    .find(|(other, _)| identity(other) == identity(&file))
+                    .map(|(_, what)| what.clone())
+            };
+            if let Some(what) = source.map(|(name, _)| format!("the input of source `{name}`")).or_else(other)
+            {
+                let problem =
+                    Problem::error(format!("sink `{sink}` would overwrite {}, {what}", file.display()));
+                self.findings.add(&span, problem.cure("Write to another file."));
+            }
+            // A device such as /dev/null takes any number of writers.
+            if file.is_file() || !file.exists() {
+                protected.push((file, format!("the output of sink `{sink}`")));
+            }
+        }
+    }
+}

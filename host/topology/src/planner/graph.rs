@@ -1,0 +1,208 @@
+//! Who reads whom: names, cycles, dead ends, and an order in which to plan.
+
+use std::collections::{BTreeSet, HashMap};
+
+use contextor_model::Problem;
+use contextor_model::wording::{closest, quoted_list};
+
+use crate::document::{Findings, Span};
+use crate::yaml::{Content, Entry, Node};
+
+const MOST_PARTS: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Source,
+    Node,
+    Sink,
+}
+
+impl Section {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Section::Source => "source",
+            Section::Node => "node",
+            Section::Sink => "sink",
+        }
+    }
+}
+
+/// A source, node or sink as the file has it.
+pub struct Declared<'a> {
+    pub section: Section,
+    pub entry: &'a Entry,
+    /// None stands for a reference that leads nowhere.
+    pub inputs: Vec<Option<Reference<'a>>>,
+}
+
+impl Declared<'_> {
+    pub fn name(&self) -> &str {
+        &self.entry.key
+    }
+
+    /// Such as "node `drift`".
+    pub fn title(&self) -> String {
+        format!("{} `{}`", self.section.noun(), self.name())
+    }
+}
+
+pub struct Reference<'a> {
+    pub part: usize,
+    /// Empty for the main output.
+    pub output: &'a str,
+    pub span: Span,
+}
+
+pub struct Graph<'a> {
+    pub parts: Vec<Declared<'a>>,
+    /// Every part after those that it reads; then those that a cycle feeds.
+    pub order: Vec<usize>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn read(root: &'a Node, findings: &mut Findings) -> Self {
+        let mut parts = declarations(root, findings);
+        let mut places = HashMap::new();
+        for (index, part) in parts.iter().enumerate() {
+            places.entry(part.entry.key.as_str()).or_insert(index);
+        }
+        // A slip in one name should not also be reported as a dead end.
+        let mut meant: Vec<Vec<usize>> = Vec::new();
+        for part in &mut parts {
+            let mut feeders = Vec::new();
+            for (text, span) in references(part) {
+                let (name, output) =
+                    text.unwrap_or_default().split_once('.').unwrap_or((text.unwrap_or_default(), ""));
+                let found =
+                    places.get(name).map(|part| Reference { part: *part, output, span: span.clone() });
+                if text.is_some() && found.is_none() {
+                    let mut known: Vec<&str> =
+                        places.keys().copied().filter(|known| *known != part.name()).collect();
+                    known.sort_by_key(|known| places[known]);
+                    feeders.extend(closest(name, known.clone()).map(|near| places[near]));
+                    let problem = Problem::error(format!(
+                        "`{}` reads `{name}`, but nothing has that name",
+                        part.name()
+                    ));
+                    let listed = format!("The topology has {}.", quoted_list(known.clone()));
+                    findings.add(span, problem.suggest(name, known, listed));
+                }
+                feeders.extend(found.as_ref().map(|reference| reference.part));
+                part.inputs.push(found);
+            }
+            meant.push(feeders);
+        }
+        report_dead_ends(&parts, &meant, findings);
+        let order = sorted(&parts, findings);
+        Graph { parts, order }
+    }
+}
+
+fn declarations<'a>(root: &'a Node, findings: &mut Findings) -> Vec<Declared<'a>> {
+    let mut parts: Vec<Declared> = Vec::new();
+    for (key, section) in [("sources", Section::Source), ("nodes", Section::Node), ("sinks", Section::Sink)] {
+        let Some(group) = root.entry(key) else { continue };
+        let is_empty = group.value.is_null()
+            || matches!(&group.value.content, Content::Map(entries) if entries.is_empty());
+        if is_empty && section != Section::Node {
+            findings.add(
+                &group.key_span,
+                Problem::error(format!("a topology needs at least one {}", section.noun())),
+            );
+        }
+        for entry in group.value.entries() {
+            let name = &entry.key;
+            if parts.len() == MOST_PARTS {
+                let problem = Problem::error(format!(
+                    "the topology passes the limit of {MOST_PARTS} sources, nodes and sinks"
+                ));
+                findings.add(&entry.key_span, problem);
+                return Vec::new();
+            }
+            if name.is_empty() || name.contains(|character: char| character == '.' || character.is_control())
+            {
+                let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
+                findings.add(
+                    &entry.key_span,
+                    problem.cure("A dot picks a node's output; use `_` or `-` in names."),
+                );
+            } else if let Some(first) = parts.iter().find(|part| part.name() == name) {
+                let problem = Problem::error(format!("there is a {} already", first.title()));
+                findings.add(
+                    &entry.key_span,
+                    problem.cure("Sources, nodes and sinks share their names; rename one."),
+                );
+            }
+            parts.push(Declared { section, entry, inputs: Vec::new() });
+        }
+    }
+    parts
+}
+
+/// What `from` names. What is wrong with its form is reported along with the part's other settings.
+fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a str>, &'a Span)> {
+    let from = match (part.section, part.entry.value.entry("from")) {
+        (Section::Source, _) => return Vec::new(),
+        (_, None) => return vec![(None, &part.entry.key_span)],
+        (_, Some(from)) => &from.value,
+    };
+    let items = match &from.content {
+        Content::List(items) if !items.is_empty() => items.as_slice(),
+        _ => std::slice::from_ref(from),
+    };
+    let reference = |item: &'a Node| {
+        let name = item.entry("node").map_or(item, |long| &long.value);
+        match &name.content {
+            Content::Scalar(scalar) if !name.is_null() => (Some(scalar.text.as_str()), &name.span),
+            _ => (None, &name.span),
+        }
+    };
+    items.iter().map(reference).collect()
+}
+
+fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], findings: &mut Findings) {
+    let mut waiting: Vec<usize> =
+        (0..parts.len()).filter(|part| parts[*part].section == Section::Sink).collect();
+    let is_unreadable = |part: &usize| feeders[*part].is_empty();
+    if waiting.iter().all(is_unreadable) {
+        return;
+    }
+    let mut useful: BTreeSet<usize> = waiting.iter().copied().collect();
+    while let Some(part) = waiting.pop() {
+        waiting.extend(feeders[part].iter().filter(|feeder| useful.insert(**feeder)));
+    }
+    for part in (0..parts.len()).filter(|part| !useful.contains(part)).map(|part| &parts[part]) {
+        let cure = format!("Add a sink or a node with `from: {}`, or remove it.", part.name());
+        findings.add(
+            &part.entry.key_span,
+            Problem::error(format!("{} leads to no sink", part.title())).cure(cure),
+        );
+    }
+}
+
+fn sorted(parts: &[Declared], findings: &mut Findings) -> Vec<usize> {
+    let (mut order, mut placed) = (Vec::new(), vec![false; parts.len()]);
+    let unplaced_input =
+        |part: usize, placed: &[bool]| parts[part].inputs.iter().flatten().find(|input| !placed[input.part]);
+    while let Some(first) = placed.iter().position(|placed| !placed) {
+        // Walk upstream to a part that is ready, or until the walk meets itself.
+        let mut path = vec![first];
+        let mut last = first;
+        while let Some(input) = unplaced_input(last, &placed) {
+            if let Some(start) = path.iter().position(|part| *part == input.part) {
+                let names: Vec<&str> =
+                    path[start..].iter().rev().chain([&last]).map(|part| parts[*part].name()).collect();
+                let problem =
+                    Problem::error(format!("rows would go round in a cycle: {}", names.join(" -> ")));
+                findings
+                    .add(&input.span, problem.cure("Read from a source, or from a node further upstream."));
+                break;
+            }
+            last = input.part;
+            path.push(last);
+        }
+        placed[last] = true;
+        order.push(last);
+    }
+    order
+}

@@ -1,0 +1,164 @@
+//! A part's inputs: which streams they are, and whether their fields and keys go together.
+
+use contextor_model::plan::{Stream, StreamId};
+use contextor_model::plugin::TableSchema;
+use contextor_model::wording::quoted_list;
+use contextor_model::{Field, Problem, position_of};
+
+use super::Planner;
+use super::graph::{Declared, Reference};
+
+/// "`drift` reads field `valeu`, but `readings` has `id`, `value`."
+pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
+    let names = |table: &TableSchema| quoted_list(table.fields.iter().map(|field| field.name.as_str()));
+    let lacking = || tables.iter().filter(|table| position_of(&table.fields, name).is_none());
+    let has: Vec<String> = lacking().map(|table| format!("`{}` has {}", table.name, names(table))).collect();
+    let known = lacking().flat_map(|table| &table.fields).map(|field| field.name.as_str());
+    Problem::error(format!("{reader} field `{name}`, but {}", has.join(" and "))).suggest(
+        name,
+        known,
+        "Name one of those, or add the field upstream.",
+    )
+}
+
+fn key_text(key: &[Field]) -> String {
+    match key {
+        [] => "has no key".into(),
+        _ => format!(
+            "is keyed by {}",
+            key.iter().map(|field| format!("`{field}`")).collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn inputs_of(&mut self, part: &Declared) -> Option<Vec<StreamId>> {
+        let resolved: Vec<_> = part.inputs.iter().map(|input| self.resolve(part, input.as_ref()?)).collect();
+        let streams: Vec<StreamId> = resolved.into_iter().collect::<Option<Vec<_>>>()?.concat();
+        match (0..streams.len()).find(|index| streams[..*index].contains(&streams[*index])) {
+            Some(twice) => {
+                let message =
+                    format!("`{}` reads `{}` twice", part.name(), self.plan.streams[streams[twice]].name);
+                self.refuse(part, Problem::error(message).cure("Name it once.").at(["from"]))
+            }
+            None => Some(streams),
+        }
+    }
+
+    fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
+        let outputs = self.outputs.get(&input.part)?;
+        if let Some((_, streams)) = outputs.iter().find(|(name, _)| name == input.output) {
+            return Some(streams.clone());
+        }
+        let feeder = &self.graph.parts[input.part];
+        let spelled = |output: &str| [feeder.name(), output].join(if output.is_empty() { "" } else { "." });
+        let (wanted, offered) = (spelled(input.output), outputs.iter().map(|(name, _)| name.as_str()));
+        let listed: Vec<String> = offered.clone().map(spelled).collect();
+        let listed = format!("It has {}.", quoted_list(listed.iter().map(String::as_str)));
+        let problem = Problem::error(format!(
+            "`{}` reads `{wanted}`, but {} has no such output",
+            part.name(),
+            feeder.title()
+        ));
+        self.findings
+            .add(&input.span, problem.suggest(input.output, offered.filter(|name| !name.is_empty()), listed));
+        None
+    }
+
+    fn streams(&self, inputs: &[StreamId]) -> Vec<Stream> {
+        inputs.iter().map(|input| self.plan.streams[*input].clone()).collect()
+    }
+
+    /// Inputs that become one stream need the same fields, in any order.
+    pub(super) fn check_same_fields(&mut self, part: &Declared, inputs: &[StreamId]) -> Option<()> {
+        let streams = self.streams(inputs);
+        let first = &streams[0];
+        for other in &streams[1..] {
+            let lacks = |has: &Stream, lacks: &Stream| {
+                let field = has.fields().iter().find(|field| !lacks.fields().contains(field))?;
+                Some(format!("`{}` has `{field}` and `{}` does not", has.name, lacks.name))
+            };
+            let same_tables = first
+                .tables
+                .iter()
+                .map(|table| &table.fields)
+                .eq(other.tables.iter().map(|table| &table.fields));
+            let difference = lacks(first, other).or_else(|| lacks(other, first)).or_else(|| {
+                (!first.is_rows() && !same_tables)
+                    .then(|| format!("the windows of `{}` and `{}` differ", first.name, other.name))
+            });
+            if let Some(difference) = difference {
+                let problem = Problem::error(format!(
+                    "`{}` needs inputs with the same fields, but {difference}",
+                    part.name()
+                ));
+                let cure =
+                    "Make them alike with `select` or `compute`, or fuse them with `merge` or `latest`.";
+                return self.refuse(part, problem.cure(cure).at(["from"]));
+            }
+        }
+        Some(())
+    }
+
+    /// The key that all inputs have, or the one that the node picks from their fields.
+    pub(super) fn key_of(
+        &mut self,
+        part: &Declared,
+        inputs: &[StreamId],
+        picked: Option<&[String]>,
+    ) -> Option<Vec<Field>> {
+        let streams = self.streams(inputs);
+        let keys = streams.iter().map(|stream| match picked {
+            None => Some(stream.key.clone()),
+            Some(_) if !stream.is_rows() => {
+                let problem = Problem::error(format!(
+                    "`{}` is a stream of windows, whose key cannot change",
+                    stream.name
+                ));
+                self.refuse(
+                    part,
+                    problem.cure("Set `key` before the window, or on a node after this one.").at(["key"]),
+                )
+            }
+            Some(names) => self
+                .key_fields(part, names, &stream.tables[0])
+                .map(|key| key.into_iter().map(|at| stream.fields()[at].clone()).collect()),
+        });
+        let keys: Vec<Vec<Field>> = keys.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+        match keys.iter().position(|key| *key != keys[0]) {
+            None => keys.into_iter().next(),
+            Some(other) => {
+                let (first, second) = (&streams[0].name, &streams[other].name);
+                let message = format!(
+                    "the keys of `{}`'s inputs disagree: `{first}` {} and `{second}` {}",
+                    part.name(),
+                    key_text(&keys[0]),
+                    key_text(&keys[other])
+                );
+                let cure = "Give this node a `key` that all its inputs have, of one type, or `key: []` for none. \
+                            `select` can rename a key.";
+                self.refuse(part, Problem::error(message).cure(cure).at(["from"]))
+            }
+        }
+    }
+
+    /// The positions of the fields that `key` names.
+    pub(super) fn key_fields(
+        &mut self,
+        part: &Declared,
+        names: &[String],
+        table: &TableSchema,
+    ) -> Option<Vec<usize>> {
+        let positions = names.iter().enumerate().map(|(index, name)| {
+            let problem = match position_of(&table.fields, name) {
+                Some(_) if names[..index].contains(name) => {
+                    Problem::error(format!("the key names `{name}` twice"))
+                }
+                Some(position) => return Some(position),
+                None => unknown_field(&format!("`{}` is keyed by", part.name()), name, &[table]),
+            };
+            self.refuse(part, problem.at(["key", &index.to_string()]))
+        });
+        positions.collect::<Vec<_>>().into_iter().collect()
+    }
+}

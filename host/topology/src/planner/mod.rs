@@ -1,0 +1,116 @@
+//! Walks the graph from its sources, asking each connector and plugin what comes out of it. A part with a
+//! fault has no outputs, and what reads it is checked as far as it can be without them.
+
+mod ends;
+mod formatter;
+mod graph;
+mod inputs;
+mod node;
+mod outputs;
+mod window;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use contextor_model::connector::settings_schema;
+use contextor_model::plan::{Plan, Stream, StreamId};
+use contextor_model::{Problem, Severity};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::graph::{Declared, Graph, Section};
+use crate::Toolbox;
+use crate::conform::{Conformed, Paths, Subject, conform};
+use crate::document::{Findings, Span};
+use crate::spec::TopologySpec;
+use crate::yaml::Node;
+
+/// A part's outputs by name. `.input` may stand for several streams.
+type Outputs = Vec<(String, Vec<StreamId>)>;
+
+struct Planner<'a> {
+    graph: &'a Graph<'a>,
+    toolbox: &'a Toolbox<'a>,
+    findings: &'a mut Findings,
+    folder: &'a Path,
+    plan: Plan,
+    outputs: HashMap<usize, Outputs>,
+    /// Streams in which one key holds the rows of several devices.
+    rekeyed: HashSet<StreamId>,
+    files: ends::Files,
+}
+
+pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Plan {
+    let graph = Graph::read(root, findings);
+    let mut planner = Planner {
+        graph: &graph,
+        toolbox,
+        findings,
+        folder: path.parent().unwrap_or(Path::new("")),
+        plan: Plan::default(),
+        outputs: HashMap::new(),
+        rekeyed: HashSet::new(),
+        files: ends::Files::default(),
+    };
+    planner.files.protect(PathBuf::from(path), "the topology file".into());
+    let start = root.span.start..root.span.start;
+    let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
+    let name = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start)).and_then(|spec| spec.name);
+    planner.plan.name = name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
+    for index in &graph.order {
+        let part = &graph.parts[*index];
+        let outputs = match part.section {
+            Section::Source => planner.source(part),
+            Section::Node => planner.node(part),
+            Section::Sink => planner.sink(part),
+        };
+        planner.outputs.extend(outputs.map(|outputs| (*index, outputs)));
+    }
+    planner.check_files();
+    if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {
+        planner.findings.add_for_file(Problem::error("some part of the topology could not be planned"));
+    }
+    planner.plan
+}
+
+impl Planner<'_> {
+    /// Reads the topology's own settings or a connector's.
+    fn read(&mut self, node: &Node, span: &Span, schema: &Value, name: &str) -> Conformed {
+        self.conformed(node, span, schema, &Subject { name, noun: "setting" }, Paths::Resolve(self.folder))
+    }
+
+    fn conformed(
+        &mut self,
+        node: &Node,
+        span: &Span,
+        schema: &Value,
+        subject: &Subject,
+        paths: Paths,
+    ) -> Conformed {
+        let mut conformed = conform(node, span, schema, subject, paths);
+        conformed.problems.drain(..).for_each(|(span, problem)| self.findings.add(&span, problem));
+        conformed
+    }
+
+    fn typed<T: DeserializeOwned>(&mut self, value: Value, span: &Span) -> Option<T> {
+        serde_json::from_value(value)
+            .map_err(|error| self.findings.add(span, Problem::error(error.to_string())))
+            .ok()
+    }
+
+    /// Places a problem whose path starts inside `part`.
+    fn report(&mut self, part: &Declared, problem: Problem) {
+        self.findings.add(&part.entry.locate(&problem.path), problem);
+    }
+
+    fn refuse<T>(&mut self, part: &Declared, problem: Problem) -> Option<T> {
+        debug_assert_eq!(problem.severity, Severity::Error);
+        self.report(part, problem);
+        None
+    }
+
+    fn add_stream(&mut self, stream: Stream) -> StreamId {
+        self.plan.streams.push(stream);
+        self.plan.streams.len() - 1
+    }
+}

@@ -1,0 +1,261 @@
+//! Nodes: finds the plugin, reads its parameters, and asks it what comes out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contextor_model::connector::settings_schema;
+use contextor_model::plan::{NodePlan, Part, Retention, StreamId, Timing};
+use contextor_model::plugin::{Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY};
+use contextor_model::time::parse_duration;
+use contextor_model::window::Window;
+use contextor_model::{Field, Problem};
+use serde_json::Value;
+
+use super::graph::Declared;
+use super::inputs::unknown_field;
+use super::{Outputs, Planner, window};
+use crate::conform::{Paths, Subject};
+use crate::spec::NodeSpec;
+use crate::yaml::{Content, Node};
+
+/// A plugin with its parameters.
+#[derive(Clone)]
+pub struct Configured {
+    pub plugin: Arc<dyn Plugin>,
+    parameters: Value,
+    files: Vec<(String, PathBuf)>,
+    /// No parameter was left out for being at fault.
+    whole: bool,
+    /// Where its `use` and `with` stand, inside the part.
+    path: &'static [&'static str],
+}
+
+/// How rows reach a plugin.
+#[derive(Clone, Default)]
+pub struct Intake {
+    pub inputs: Vec<StreamId>,
+    pub key: Vec<Field>,
+    pub rekeys: bool,
+    pub window: Option<Window>,
+    pub parallelism: Option<usize>,
+    pub retention: Retention,
+}
+
+impl Planner<'_> {
+    pub(super) fn node(&mut self, part: &Declared) -> Option<Outputs> {
+        let declared = self.inputs_of(part);
+        let conformed =
+            self.read(&part.entry.value, &part.entry.key_span, &settings_schema::<NodeSpec>(), &part.title());
+        let spec: NodeSpec = self.typed(conformed.value?, &part.entry.key_span)?;
+        let configured = self.configure(part, &spec.plugin, &[]);
+        let formatting = self.formatting(part, spec.formatter.as_ref());
+        let window = match &spec.window {
+            _ if conformed.faulty_keys.iter().any(|key| key == "window") => None,
+            Some(spec) => {
+                window::cut(spec).map_err(|problem| self.report(part, problem.at(["window"]))).ok().map(Some)
+            }
+            None => Some(None),
+        };
+        let (declared, configured, mut formatting) = (declared?, configured?, formatting?);
+        // With its window at fault, a node can still be asked about its fields.
+        let mut window = window.unwrap_or_else(|| Some(window::placeholder()));
+
+        let family = configured.plugin.description().input_family.clone();
+        let wanted = if window.is_some() { ROW_FAMILY } else { &family };
+        let inputs = self.converted(part, &declared, wanted, &mut formatting)?;
+        let key = self.key_of(part, &inputs, spec.key.as_deref())?;
+        let rekeys = inputs.iter().any(|input| self.plan.streams[*input].key != key) || spec.key.is_some();
+        let retention = Retention {
+            state_ttl: spec.state_ttl.and_then(|ttl| parse_duration(&ttl).ok()),
+            max_keys: spec.max_keys,
+        };
+        if let (Some(window), Some(written)) = (&mut window, &spec.window) {
+            let circumstances = window::Circumstances {
+                timing: self.timing_of(&inputs),
+                shares_clock: self.shares_clock(&inputs, &key),
+                state_ttl: retention.state_ttl,
+            };
+            window::fit(window, written, circumstances)
+                .into_iter()
+                .for_each(|warning| self.report(part, warning));
+        }
+        let mut intake = Intake { inputs, key, rekeys, window, parallelism: spec.parallelism, retention };
+
+        let mut late = Vec::new();
+        if intake.window.is_some() && family != WINDOW_FAMILY {
+            let formatter =
+                self.formatter_for(part, "its window", WINDOW_FAMILY, &family, &mut formatting)?;
+            let formatted = self.insert(part, &formatter, intake.clone())?;
+            late.extend(formatted.iter().filter(|(name, _)| name == "late").cloned());
+            intake = Intake { inputs: formatted[0].1.clone(), rekeys: false, window: None, ..intake };
+        }
+        self.warn_if_unused(part, &formatting);
+        let mut outputs = self.add_node(part, part.name(), &configured, intake)?;
+        outputs.extend(late);
+        outputs.push(("input".into(), declared));
+        Some(outputs)
+    }
+
+    pub(super) fn timing_of(&self, inputs: &[StreamId]) -> Timing {
+        let timings = || inputs.iter().map(|input| self.plan.streams[*input].timing);
+        Timing {
+            live: timings().any(|timing| timing.live),
+            by_arrival: timings().all(|timing| timing.by_arrival),
+        }
+    }
+
+    /// Whether the rows of several devices meet under one key.
+    fn shares_clock(&self, inputs: &[StreamId], key: &[Field]) -> bool {
+        inputs.iter().any(|input| {
+            self.rekeyed.contains(input)
+                || self.plan.streams[*input].key.iter().any(|field| !key.contains(field))
+        })
+    }
+
+    /// Finds a plugin by name, and reads the `with` that stands at `path`.
+    pub(super) fn configure(
+        &mut self,
+        part: &Declared,
+        name: &str,
+        path: &'static [&'static str],
+    ) -> Option<Configured> {
+        let plugin = match self.toolbox.plugins.find(name) {
+            Some(Ok(plugin)) => plugin,
+            Some(Err(fault)) => {
+                return self.refuse(
+                    part,
+                    Problem::error(format!("plugin `{name}` cannot be loaded: {fault}")).at(["use"]).at(path),
+                );
+            }
+            None => return self.refuse(part, self.unknown_plugin(name).at(["use"]).at(path)),
+        };
+        self.with_parameters(part, plugin, path)
+    }
+
+    fn unknown_plugin(&self, name: &str) -> Problem {
+        let problem = Problem::error(format!("there is no plugin `{name}`"));
+        let refused = self.toolbox.plugins.refused();
+        let same_stem = |file: &PathBuf| {
+            file.file_stem()
+                .is_some_and(|stem| stem.to_string_lossy().replace('_', "-") == name.replace('_', "-"))
+        };
+        match refused.iter().find(|(file, _)| same_stem(file)) {
+            Some((file, fault)) => problem.cure(format!("{} was refused: {fault}.", file.display())),
+            None => problem.suggest(
+                name,
+                self.toolbox.plugins.names().iter().map(String::as_str),
+                "`contextor plugins` lists them, and `--plugins DIR` adds your own.",
+            ),
+        }
+    }
+
+    pub(super) fn with_parameters(
+        &mut self,
+        part: &Declared,
+        plugin: Arc<dyn Plugin>,
+        path: &'static [&'static str],
+    ) -> Option<Configured> {
+        let holder = path.iter().try_fold(part.entry, |entry, key| entry.value.entry(key));
+        let with = holder.and_then(|holder| holder.value.entry("with"));
+        let span =
+            with.map_or_else(|| part.entry.locate(&[path, &["use"]].concat()), |with| with.key_span.clone());
+        let none = Node { span: span.clone(), content: Content::Map(Vec::new()) };
+        let description = plugin.description();
+        let subject = Subject { name: &format!("`{}`", description.name), noun: "parameter" };
+        let node = with.map_or(&none, |with| &with.value);
+        let conformed =
+            self.conformed(node, &span, &description.parameters, &subject, Paths::List(self.folder));
+        for (_, file) in &conformed.files {
+            self.files.protect(file.clone(), format!("which `{}` reads", part.name()));
+        }
+        Some(Configured {
+            plugin,
+            parameters: conformed.value?,
+            files: conformed.files,
+            whole: conformed.whole,
+            path,
+        })
+    }
+
+    pub(super) fn add_node(
+        &mut self,
+        part: &Declared,
+        name: &str,
+        configured: &Configured,
+        intake: Intake,
+    ) -> Option<Outputs> {
+        let first = &self.plan.streams[intake.inputs[0]];
+        let inputs: Vec<TableSchema> = match first.is_rows() {
+            true => intake.inputs.iter().map(|input| self.plan.streams[*input].tables[0].clone()).collect(),
+            false => first.tables.clone(),
+        };
+        let reads_rows = first.is_rows();
+        let Configured { plugin, parameters, files, .. } = configured.clone();
+        let setup = Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files };
+        let shape = self.shape_of(part, configured, &setup)?;
+        if !reads_rows || shape.reads.len() == 1 {
+            self.check_same_fields(part, &intake.inputs)?;
+        }
+
+        let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
+        let (outputs, errors, late) = self.output_streams(name, &*plugin, &setup, &shape, &intake);
+        let mut named: Outputs = shape
+            .outputs
+            .iter()
+            .zip(&outputs)
+            .map(|(output, planned)| (output.name.clone(), vec![planned.stream]))
+            .collect();
+        named.push(("errors".into(), vec![errors.stream]));
+        named.extend(late.map(|late| ("late".into(), vec![late])));
+        self.rekeyed.extend(named.iter().flat_map(|(_, streams)| streams).filter(|_| shares_clock));
+
+        let Intake { inputs, key, rekeys, window, parallelism, retention } = intake;
+        self.plan.parts.push(Part::Node(Arc::new(NodePlan {
+            name: name.into(),
+            inserted: name != part.name(),
+            inputs,
+            rekey: rekeys.then_some(key),
+            window,
+            parallelism,
+            retention,
+            plugin,
+            setup,
+            shape,
+            outputs,
+            errors,
+            late,
+        })));
+        Some(named)
+    }
+
+    fn shape_of(&mut self, part: &Declared, configured: &Configured, setup: &Setup) -> Option<Shape> {
+        let plugin = &configured.plugin.description().name;
+        let objections = match configured.plugin.transform_fields(setup) {
+            Ok(Ok(shape)) => return Some(shape),
+            Ok(Err(objections)) => objections,
+            Err(fault) => {
+                let problem = Problem::error(format!(
+                    "plugin `{plugin}` failed while checking `{}`: {fault}",
+                    setup.node
+                ));
+                return self.refuse(part, problem.at(["use"]).at(configured.path));
+            }
+        };
+        for Objection { parameter, unknown_field: field, message } in objections {
+            let problem = match field {
+                Some(field) => unknown_field(
+                    &format!("`{}` reads", setup.node),
+                    &field,
+                    &setup.inputs.iter().collect::<Vec<_>>(),
+                ),
+                // It may only be missing the parameter that was left out.
+                None if !configured.whole => continue,
+                None => Problem::error(format!("`{}` ({plugin}): {message}", setup.node)),
+            };
+            let has_with = !configured.path.is_empty() || part.entry.value.entry("with").is_some();
+            let problem = problem.at(parameter.iter().flat_map(|parameter| parameter.split('.')));
+            self.report(part, problem.at([if has_with { "with" } else { "use" }]).at(configured.path));
+        }
+        None
+    }
+}

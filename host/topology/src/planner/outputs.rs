@@ -1,0 +1,186 @@
+//! The streams that leave a node: the plugin's fields, and what the host adds to them.
+
+use contextor_model::plan::{OutputPlan, Provenance, Stream, StreamId, Timing, WINDOW_END, WINDOW_START};
+use contextor_model::plugin::{
+    Output, OutputField, OutputTable, Plugin, ROW_FAMILY, Setup, Shape, TableSchema,
+};
+use contextor_model::{Field, Kind, position_of};
+
+use super::Planner;
+use super::ends::rows_named;
+use super::node::Intake;
+
+/// `error`, or with underscores in front if that is taken.
+pub fn reason_field(beside: &[Field]) -> Field {
+    let mut name = String::from("error");
+    while position_of(beside, &name).is_some() {
+        name.insert(0, '_');
+    }
+    Field::new(name, Kind::Text)
+}
+
+/// Every input's fields side by side, as the engine holds the rows of inputs that a plugin separates.
+fn side_by_side(setup: &Setup, shape: &Shape) -> Vec<Field> {
+    let prefixed = |input: &TableSchema| {
+        let prefix = input.name.replace('.', "_");
+        input
+            .fields
+            .iter()
+            .map(|field| Field::new(format!("{prefix}_{}", field.name), field.kind))
+            .collect::<Vec<_>>()
+    };
+    if shape.reads.len() == 1 {
+        setup.inputs[0].fields.clone()
+    } else {
+        setup.inputs.iter().flat_map(prefixed).collect()
+    }
+}
+
+struct Layout<'a> {
+    setup: &'a Setup,
+    /// The plugin is given windows.
+    from_windows: bool,
+    timing: Timing,
+}
+
+impl Planner<'_> {
+    /// The plugin's outputs, `.errors`, and `.late` if there is a window.
+    pub(super) fn output_streams(
+        &mut self,
+        node: &str,
+        plugin: &dyn Plugin,
+        setup: &Setup,
+        shape: &Shape,
+        intake: &Intake,
+    ) -> (Vec<OutputPlan>, OutputPlan, Option<StreamId>) {
+        let description = plugin.description();
+        let from_windows = description.input_family != ROW_FAMILY;
+        let layout = Layout { setup, from_windows, timing: self.timing_of(&intake.inputs) };
+        let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
+
+        let outputs = shape.outputs.iter().map(|output| {
+            let name = [node, &output.name].join(if output.name.is_empty() { "" } else { "." });
+            add(if output.windowed {
+                layout.windows(name, output, &description.output_family)
+            } else {
+                layout.rows(name, output)
+            })
+        });
+        let outputs = outputs.collect();
+
+        let row_fields = side_by_side(setup, shape);
+        let errors = add(layout.rows(
+            format!("{node}.errors"),
+            &errors_output(if from_windows { &[] } else { &row_fields }, setup),
+        ));
+        let late = intake.window.is_some().then(|| {
+            let time = setup.inputs[0].time.clone().filter(|_| shape.reads.len() == 1);
+            self.add_stream(rows_named(
+                format!("{node}.late"),
+                row_fields,
+                time,
+                setup.key.clone(),
+                layout.timing,
+            ))
+        });
+        (outputs, errors, late)
+    }
+}
+
+/// The row that failed, or else the window's key and bounds, and then why.
+fn errors_output(row: &[Field], setup: &Setup) -> Output {
+    let reason = reason_field(&[row, &setup.key].concat());
+    let carried = row.iter().enumerate().map(|(position, field)| (field.clone(), Some(position)));
+    let fields = carried.chain([(reason, None)]).map(|(Field { name, kind }, carried)| OutputField {
+        name,
+        kind,
+        carried,
+    });
+    let tables = vec![OutputTable { name: String::new(), fields: fields.collect() }];
+    Output { name: "errors".into(), stands_alone: row.is_empty(), windowed: false, tables }
+}
+
+impl Layout<'_> {
+    fn rows(&self, name: String, output: &Output) -> (Stream, Vec<Provenance>) {
+        let mut computed = 0..;
+        let mut own: Vec<(Field, Provenance)> = Vec::new();
+        for field in &output.tables[0].fields {
+            let provenance = field.carried.map_or_else(
+                || Provenance::Computed(computed.next().unwrap_or_default()),
+                Provenance::Carried,
+            );
+            own.push((Field::new(&field.name, field.kind), provenance));
+        }
+        let mut front: Vec<_> = self
+            .setup
+            .key
+            .iter()
+            .cloned()
+            .zip((0..).map(Provenance::Key))
+            .filter(|_| output.stands_alone)
+            .collect();
+        let is_among = |field: &Field, others: &[(Field, Provenance)]| {
+            others.iter().any(|(other, _)| other.name == field.name)
+        };
+        if self.from_windows {
+            let bounds = [(WINDOW_START, Provenance::WindowStart), (WINDOW_END, Provenance::WindowEnd)];
+            let bounds = bounds.map(|(name, provenance)| (Field::new(name, Kind::Time), provenance));
+            front.retain(|(field, _)| !is_among(field, &bounds));
+            front.extend(bounds);
+            own.retain(|(field, _)| !is_among(field, &front));
+        } else {
+            front.retain(|(field, _)| !is_among(field, &own));
+        }
+        let (fields, columns): (Vec<Field>, Vec<Provenance>) = front.into_iter().chain(own).unzip();
+
+        // Key and time follow their fields through a renaming.
+        let input = &self.setup.inputs[0];
+        let renamed = |name: &str| {
+            let carried = Provenance::Carried(position_of(&input.fields, name)?);
+            let names = || {
+                fields
+                    .iter()
+                    .zip(&columns)
+                    .filter(|(_, column)| **column == carried)
+                    .map(|(field, _)| &field.name)
+            };
+            names().find(|new| *new == name).or(names().next()).cloned()
+        };
+        let mut key = self.setup.key.clone();
+        for index in 0..key.len() {
+            if let Some(name) = renamed(&key[index].name).filter(|name| position_of(&key, name).is_none()) {
+                key[index].name = name;
+            }
+        }
+        let time = input
+            .time
+            .as_deref()
+            .filter(|_| !self.from_windows)
+            .and_then(|time| renamed(time).or(time_among(time, &fields)));
+        let timing = Timing { by_arrival: self.timing.by_arrival && !output.stands_alone, ..self.timing };
+        (rows_named(name, fields, time, key, timing), columns)
+    }
+
+    fn windows(&self, name: String, output: &Output, family: &str) -> (Stream, Vec<Provenance>) {
+        let table = |table: &OutputTable| {
+            let fields: Vec<Field> =
+                table.fields.iter().map(|field| Field::new(&field.name, field.kind)).collect();
+            let input = self
+                .setup
+                .inputs
+                .iter()
+                .find(|input| input.name == table.name)
+                .unwrap_or(&self.setup.inputs[0]);
+            let time = input.time.as_deref().and_then(|time| time_among(time, &fields));
+            let is_unnamed = table.name.is_empty();
+            TableSchema { name: if is_unnamed { name.clone() } else { table.name.clone() }, fields, time }
+        };
+        let tables = output.tables.iter().map(table).collect();
+        let timing = Timing { by_arrival: false, ..self.timing };
+        (Stream { name, family: family.into(), tables, key: self.setup.key.clone(), timing }, Vec::new())
+    }
+}
+
+fn time_among(name: &str, fields: &[Field]) -> Option<String> {
+    fields.contains(&Field::new(name, Kind::Time)).then(|| name.into())
+}

@@ -1,0 +1,286 @@
+//! From a node's `window` to the cut that the engine makes.
+
+use contextor_model::Problem;
+use contextor_model::plan::Timing;
+use contextor_model::time::{DAY, HOUR, Period, parse_duration, parse_period};
+use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::spec::{Lateness, Side, Step, WindowSpec};
+
+/// More than this, and one row would give rise to results without end.
+const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
+
+/// Stands in for a window that is at fault.
+pub fn placeholder() -> Window {
+    Window { cut: Cut::Count { count: Some(1), slide: 1 }, lateness: 0, idle: None }
+}
+
+/// A problem's path starts inside `window`.
+pub fn cut(spec: &WindowSpec) -> Result<Window, Problem> {
+    let kinds = [
+        ("size", spec.size.is_some()),
+        ("count", spec.count.is_some()),
+        ("gap", spec.gap.is_some()),
+        ("since", spec.since.is_some()),
+    ];
+    let kinds: Vec<&str> = kinds.into_iter().filter(|(_, given)| *given).map(|(key, _)| key).collect();
+    let cut = match (&spec.size, spec.count, &spec.gap, &spec.since) {
+        (Some(size), None, None, None) => by_time(spec, period("size", size)?)?,
+        (None, Some(count), None, None) => by_count(spec, count)?,
+        (None, None, Some(gap), None) => Cut::Gap {
+            gap: fixed("gap", period("gap", gap)?)?,
+            closed_right: spec.closed == Some(Side::Right),
+        },
+        (None, None, None, Some(since)) => landmark(spec, since)?,
+        (None, None, None, None) => {
+            let problem = Problem::error("a window needs one of `size`, `count`, `gap` and `since`");
+            return Err(problem.cure("For example, `window: { size: 1h }`."));
+        }
+        _ => {
+            let problem =
+                Problem::error(format!("a window cannot have both `{}` and `{}`", kinds[0], kinds[1]));
+            return Err(problem
+                .cure("Keep one. Its `slide` may be either a duration or a number of rows.")
+                .at([kinds[1]]));
+        }
+    };
+    refuse_misplaced(spec, &cut)?;
+    let lateness = match &spec.lateness {
+        None => 0,
+        Some(Lateness::All) => ALL_LATENESS,
+        Some(Lateness::Upto(lateness)) => {
+            parse_duration(lateness).map_err(|why| Problem::error(why).at(["lateness"]))?
+        }
+    };
+    let idle = spec.idle.as_ref().map(|idle| fixed("idle", period("idle", idle)?)).transpose()?;
+    Ok(Window { cut, lateness, idle })
+}
+
+fn refuse_misplaced(spec: &WindowSpec, cut: &Cut) -> Result<(), Problem> {
+    let has_ruler = matches!(cut, Cut::Time { .. } | Cut::CountByTime { .. } | Cut::Landmark { .. });
+    let has_clock = has_ruler || matches!(cut, Cut::Gap { .. });
+    let misplaced = [
+        (
+            "slide",
+            spec.slide.is_some() && spec.size.is_none() && spec.count.is_none(),
+            "with `size` or `count`",
+        ),
+        ("every", spec.every.is_some() && spec.since.is_none(), "with `since`; other windows have a `slide`"),
+        ("until", spec.until.is_some() && spec.since.is_none(), "with `since`"),
+        ("zone", spec.zone.is_some() && !has_ruler, "with windows that end at regular times"),
+        ("offset", spec.offset.is_some() && !has_ruler, "with windows that end at regular times"),
+        (
+            "closed",
+            spec.closed.is_some() && !has_clock,
+            "with windows that time closes, not a number of rows",
+        ),
+        (
+            "lateness",
+            spec.lateness.is_some() && !has_clock,
+            "with windows that time closes, not a number of rows",
+        ),
+    ];
+    match misplaced.into_iter().find(|(_, is_misplaced, _)| *is_misplaced) {
+        Some((key, _, place)) => {
+            Err(Problem::error(format!("`{key}` goes {place}")).cure("Leave it out.").at([key]))
+        }
+        None => Ok(()),
+    }
+}
+
+fn by_time(spec: &WindowSpec, size: Period) -> Result<Cut, Problem> {
+    let slide = match &spec.slide {
+        None => size,
+        Some(Step::Time(slide)) => period("slide", slide)?,
+        Some(Step::Rows(rows)) => {
+            return Ok(Cut::TimeByRows { size: fixed("size", size)?, slide: rows_of("slide", *rows)? });
+        }
+    };
+    let (size, (slide, ruler)) = match (size, slide) {
+        (Period::Fixed(size), Period::Fixed(_)) | (Period::Months(size), Period::Months(_)) => {
+            (size, ruler(spec, slide)?)
+        }
+        _ => {
+            let problem = Problem::error("`size` and `slide` must both be in months, or neither");
+            return Err(problem.cure("Give both in days, such as `size: 30d`.").at(["slide"]));
+        }
+    };
+    if size / slide > MOST_WINDOWS_PER_ROW {
+        let problem =
+            Problem::error(format!("each row would fall into more than {MOST_WINDOWS_PER_ROW} windows"));
+        return Err(problem.cure("Make the `slide` longer.").at(["slide"]));
+    }
+    Ok(Cut::Time { size, slide, ruler })
+}
+
+fn by_count(spec: &WindowSpec, count: u32) -> Result<Cut, Problem> {
+    Ok(match &spec.slide {
+        None => Cut::Count { count: Some(count.into()), slide: count.into() },
+        Some(Step::Rows(rows)) => Cut::Count { count: Some(count.into()), slide: rows_of("slide", *rows)? },
+        Some(Step::Time(slide)) => {
+            let (slide, ruler) = ruler(spec, period("slide", slide)?)?;
+            Cut::CountByTime { count: count as usize, slide, ruler }
+        }
+    })
+}
+
+fn landmark(spec: &WindowSpec, since: &str) -> Result<Cut, Problem> {
+    let since = (since != "start").then(|| moment(spec, "since", since)).transpose()?;
+    let until = spec.until.as_ref().map(|until| moment(spec, "until", until)).transpose()?;
+    if since.zip(until).is_some_and(|(since, until)| until <= since) {
+        return Err(Problem::error("`until` must come after `since`").at(["until"]));
+    }
+    match &spec.every {
+        Some(Step::Time(every)) => {
+            let (every, ruler) = ruler(spec, period("every", every)?)?;
+            Ok(Cut::Landmark { since, until, every, ruler })
+        }
+        Some(Step::Rows(rows)) if since.or(until).is_none() => {
+            Ok(Cut::Count { count: None, slide: rows_of("every", *rows)? })
+        }
+        Some(Step::Rows(_)) => {
+            Err(Problem::error("a window between moments is reported by time, not by rows")
+                .cure("Give `every` a unit, such as `10m`.")
+                .at(["every"]))
+        }
+        None => Err(Problem::error("a window with `since` needs `every`")
+            .cure("Say how often to report, such as `every: 1h`.")),
+    }
+}
+
+fn zero(key: &str) -> Problem {
+    let cure = if key == "slide" {
+        "Make it longer, or leave it out for windows that tumble."
+    } else {
+        "Make it longer."
+    };
+    Problem::error(format!("`{key}` cannot be zero")).cure(cure).at([key])
+}
+
+fn rows_of(key: &str, rows: u32) -> Result<i64, Problem> {
+    if rows == 0 { Err(zero(key)) } else { Ok(rows.into()) }
+}
+
+fn period(key: &str, text: &str) -> Result<Period, Problem> {
+    match parse_period(text) {
+        Ok(Period::Fixed(0)) => Err(zero(key)),
+        other => other.map_err(|why| Problem::error(why).at([key])),
+    }
+}
+
+fn fixed(key: &str, period: Period) -> Result<i64, Problem> {
+    match period {
+        Period::Fixed(duration) => Ok(duration),
+        Period::Months(_) => Err(Problem::error(format!("here `{key}` cannot be in months"))
+            .cure("Give it in days.")
+            .at([key])),
+    }
+}
+
+fn zone(spec: &WindowSpec) -> Result<TimeZone, Problem> {
+    let Some(name) = &spec.zone else { return Ok(TimeZone::UTC) };
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let otherwise = "Use a name such as `Europe/Berlin`, or an offset such as `+05:30`.";
+        Problem::error(format!("there is no time zone `{name}`"))
+            .suggest(name, known.iter().map(String::as_str), otherwise)
+            .at(["zone"])
+    })
+}
+
+/// The step in the ruler's unit, and the ruler.
+fn ruler(spec: &WindowSpec, step: Period) -> Result<(i64, Ruler), Problem> {
+    let zone = zone(spec)?;
+    let mut offset = spec
+        .offset
+        .as_ref()
+        .map_or(Ok(0), |offset| parse_duration(offset).map_err(|why| Problem::error(why).at(["offset"])))?;
+    let (step, scale) = match step {
+        Period::Months(months) => (months, Scale::Months(zone)),
+        Period::Fixed(step) if step > HOUR && spec.zone.is_some() => (step, Scale::WallClock(zone)),
+        // Short windows keep their length when the clocks change, and take only their phase from the zone.
+        Period::Fixed(step) => {
+            const JANUARY_2025: Timestamp = Timestamp::constant(1_735_689_600, 0);
+            offset = (offset % step) - i64::from(zone.to_offset(JANUARY_2025).seconds()) * 1_000_000_000;
+            (step, Scale::Elapsed)
+        }
+    };
+    Ok((step, Ruler { scale, offset, closed_right: spec.closed == Some(Side::Right) }))
+}
+
+fn moment(spec: &WindowSpec, key: &str, text: &str) -> Result<i64, Problem> {
+    let zone = zone(spec)?;
+    let local = || zone.to_timestamp(text.parse().ok()?).ok();
+    let moment = text
+        .parse::<Timestamp>()
+        .ok()
+        .or_else(local)
+        .and_then(|moment| i64::try_from(moment.as_nanosecond()).ok());
+    moment.ok_or_else(|| {
+        let start = if key == "since" { ", or `start`" } else { "" };
+        Problem::error(format!("`{text}` is not a moment"))
+            .cure(format!("Write it as `2026-01-31` or `2026-01-31T08:00:00Z`{start}."))
+            .at([key])
+    })
+}
+
+pub struct Circumstances {
+    pub timing: Timing,
+    pub shares_clock: bool,
+    pub state_ttl: Option<i64>,
+}
+
+/// Fits a window to the stream that it cuts. Returns warnings, whose paths start at the node.
+pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<Problem> {
+    let Circumstances { timing, shares_clock, state_ttl } = given;
+    let longest = |length: i64, ruler: &Ruler| match ruler.scale {
+        Scale::Elapsed => length,
+        Scale::WallClock(_) => length.saturating_add(HOUR),
+        Scale::Months(_) => length.saturating_mul(31 * DAY),
+    };
+    // How long a window may stay open after its last row.
+    let span = match &window.cut {
+        Cut::Time { size: length, ruler, .. }
+        | Cut::CountByTime { slide: length, ruler, .. }
+        | Cut::Landmark { every: length, ruler, .. } => Some(longest(*length, ruler)),
+        Cut::Gap { gap, .. } => Some(*gap),
+        Cut::Count { .. } | Cut::TimeByRows { .. } => None,
+    };
+    let mut warnings = Vec::new();
+    if !timing.live && window.idle.take().is_some() {
+        let warning =
+            Problem::warning("`idle` has no effect: a file's windows close by its own times, and at its end");
+        warnings
+            .push(warning.cure("Leave it out, or read the file with `follow: true`.").at(["window", "idle"]));
+    }
+    if !timing.live && timing.by_arrival && !matches!(window.cut, Cut::Count { .. }) {
+        let warning = Problem::warning(
+            "these rows have no event time, so they all arrive at once, when the run starts",
+        );
+        warnings.push(warning.cure("Name the source's time field with `time`.").at(["window"]));
+    }
+    let Some(span) = span else { return warnings };
+    if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
+        // By then a device that keeps good time is past all its windows.
+        window.idle.get_or_insert(span.saturating_add(window.lateness));
+    }
+    if shares_clock && !timing.by_arrival && spec.lateness.is_none() {
+        let warning = Problem::warning(
+            "after a change of key, several devices share one clock, and a fast one makes the others' rows late",
+        );
+        warnings.push(
+            warning
+                .cure("Set `lateness` to how far their clocks may differ; `0s` if they agree.")
+                .at(["window"]),
+        );
+    }
+    if state_ttl.is_some_and(|ttl| ttl < span) {
+        let warning = Problem::warning(
+            "`state_ttl` is shorter than the window, so a pause can close a window early and give it two results",
+        );
+        warnings.push(warning.cure("Make it at least as long.").at(["state_ttl"]));
+    }
+    warnings
+}

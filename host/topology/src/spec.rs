@@ -1,0 +1,165 @@
+//! What a topology file may say, apart from connectors' settings and plugins' parameters. The comments are
+//! shown to users.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the parts are read one by one, so that one's faults do not hide another's")]
+pub struct TopologySpec {
+    /// By default, the file's name.
+    pub name: Option<String>,
+    /// What the topology is for.
+    description: Option<String>,
+    /// Defaults for `${name}`.
+    vars: Option<BTreeMap<String, Value>>,
+    /// Where rows come from, each under a name.
+    sources: BTreeMap<String, Value>,
+    /// What is done with them, each under a name.
+    nodes: Option<BTreeMap<String, Value>>,
+    /// Where rows go, each under a name.
+    sinks: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct SourceSpec {
+    /// The fields that tell one device from another. Every node downstream keeps its state for each key.
+    pub key: Option<Vec<String>>,
+    /// The field that holds the event time. Without it, a row's time is its arrival.
+    pub time: Option<String>,
+    /// On a live source, how far a row's time may lie past its arrival. One hour by default.
+    #[schemars(extend("format" = "duration"))]
+    pub max_ahead: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSpec {
+    /// The streams to read, such as `readings` or `alarms.rest`.
+    #[schemars(length(min = 1))]
+    #[expect(dead_code, reason = "the graph reads it")]
+    from: Vec<InputSpec>,
+    /// A plugin's name.
+    #[serde(rename = "use")]
+    pub plugin: String,
+    /// The plugin's parameters.
+    #[expect(dead_code, reason = "it is read by the plugin's own schema")]
+    with: Option<Value>,
+    /// Another key from here on; `[]` for none.
+    pub key: Option<Vec<String>>,
+    pub window: Option<WindowSpec>,
+    /// How many tasks share the keys.
+    #[schemars(range(min = 1, max = 128))]
+    pub parallelism: Option<usize>,
+    /// Forget a key that has been silent for this long.
+    #[schemars(extend("format" = "duration"))]
+    pub state_ttl: Option<String>,
+    /// Past this many keys, forget the one that has been silent longest.
+    #[schemars(range(min = 1))]
+    pub max_keys: Option<usize>,
+    /// The formatter to insert where an input has another family.
+    pub formatter: Option<FormatterSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SinkSpec {
+    /// The streams to write.
+    #[schemars(length(min = 1))]
+    #[expect(dead_code, reason = "the graph reads it")]
+    from: Vec<InputSpec>,
+    /// The formatter to insert where an input is not a stream of rows.
+    pub formatter: Option<FormatterSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[expect(dead_code, reason = "the graph reads it")]
+enum InputSpec {
+    Short(String),
+    Long {
+        /// The stream to read.
+        node: String,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum FormatterSpec {
+    Short(String),
+    Long {
+        /// A formatter's name.
+        #[serde(rename = "use")]
+        plugin: String,
+        /// Its parameters.
+        #[expect(dead_code, reason = "it is read by the plugin's own schema")]
+        with: Option<Value>,
+    },
+}
+
+impl FormatterSpec {
+    pub fn plugin(&self) -> &str {
+        let (FormatterSpec::Short(plugin) | FormatterSpec::Long { plugin, .. }) = self;
+        plugin
+    }
+}
+
+/// Cuts each key's rows into windows: give one of `size`, `count`, `gap` and `since`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WindowSpec {
+    /// A span of time.
+    #[schemars(extend("format" = "period"))]
+    pub size: Option<String>,
+    /// A number of rows.
+    #[schemars(range(min = 1))]
+    pub count: Option<u32>,
+    /// With `size` or `count`: the step from one window to the next. By default they tumble.
+    pub slide: Option<Step>,
+    /// The silence that ends a window.
+    #[schemars(extend("format" = "duration"))]
+    pub gap: Option<String>,
+    /// A moment, or `start`, from which one window keeps growing.
+    pub since: Option<String>,
+    /// With `since`: how often to report.
+    pub every: Option<Step>,
+    /// With `since`: the moment of the last report.
+    pub until: Option<String>,
+    /// How long a window waits for rows that are out of order.
+    pub lateness: Option<Lateness>,
+    /// On a live stream, the silence after which a key's windows close.
+    #[schemars(extend("format" = "duration"))]
+    pub idle: Option<String>,
+    /// Which bound belongs to the window.
+    pub closed: Option<Side>,
+    /// The time zone of days and months, such as `Europe/Berlin`.
+    pub zone: Option<String>,
+    /// Moves every bound later, as for shifts that start at 06:00.
+    #[schemars(extend("format" = "duration"))]
+    pub offset: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Step {
+    Rows(u32),
+    Time(#[schemars(extend("format" = "period"))] String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Lateness {
+    All,
+    #[serde(untagged)]
+    Upto(#[schemars(extend("format" = "duration"))] String),
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Left,
+    Right,
+}
