@@ -1,0 +1,208 @@
+//! Cells to an Arrow array, one tight loop for each type.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray, TimestampNanosecondArray,
+};
+use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use contextor_model::Kind;
+
+use super::number::{self, Decimal};
+use super::{Flaw, Raw, Rule, means_nothing, trim};
+use crate::limits::COLUMN_BYTES_PER_CHUNK;
+
+const WOULD_CHANGE: Flaw = "would not survive as the number that earlier values suggested; declare `fields`";
+
+/// A value that cannot be read is null in the array, and listed in `flaws`.
+pub struct Column {
+    pub array: ArrayRef,
+    pub flaws: Vec<(usize, Flaw)>,
+}
+
+/// How a format carries the value of a `bytes` field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Binary {
+    Base64,
+    AsItIs,
+}
+
+pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<Item = Raw<'a>>) -> Column {
+    let mut reader = Reader { rule, nulls: NullBufferBuilder::new(cells.len()), flaws: Vec::new() };
+    // Plain values skip the careful parser, unless it might read them differently.
+    let points_are_decimal = matches!(rule.decimal, Decimal::Point | Decimal::Unknown);
+    let array: ArrayRef = match rule.kind {
+        Kind::Float => {
+            let plain = |text: &[u8]| {
+                let value = fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite())?;
+                let safe = (points_are_decimal || !text.contains(&b'.')) && !(rule.inferred && is_id(text));
+                safe.then_some(value)
+            };
+            let careful = |text: &[u8], decimal| match rule.inferred && is_id(text) {
+                true => Err(WOULD_CHANGE),
+                false => Ok(Some(number::float(text, decimal)?).filter(|value| value.is_finite())),
+            };
+            let missing = missing_values(rule, |text| number::float(text, Decimal::Unknown));
+            Arc::new(Float64Array::new(reader.values(cells, &missing, plain, careful).into(), reader.nulls()))
+        }
+        Kind::Int => {
+            let careful = |text: &[u8], decimal| number::int(text, decimal).map(Some);
+            let missing = missing_values(rule, |text| number::int(text, Decimal::Unknown));
+            let values = reader.values(cells, &missing, number::plain_int, careful);
+            Arc::new(Int64Array::new(values.into(), reader.nulls()))
+        }
+        Kind::Time => {
+            let missing = missing_values(rule, |text| rule.time.read(text));
+            let careful = |text: &[u8], _| rule.time.read(text).map(Some);
+            let values = reader.values(cells, &missing, |text| rule.time.read(text).ok(), careful);
+            Arc::new(TimestampNanosecondArray::new(values.into(), reader.nulls()))
+        }
+        Kind::Bool => {
+            let values = reader.values(cells, &[], |_| None, |text, _| truth(text).map(Some));
+            Arc::new(BooleanArray::new(BooleanBuffer::from(values), reader.nulls()))
+        }
+        Kind::Text => {
+            let bytes = reader.strings(cells, copy);
+            Arc::new(reader.checked_text(bytes))
+        }
+        Kind::Bytes => {
+            Arc::new(reader.strings(cells, if binary == Binary::Base64 { from_base64 } else { copy }))
+        }
+    };
+    Column { array, flaws: reader.flaws }
+}
+
+pub fn flaw_of(rule: &Rule, cell: Raw) -> Option<Flaw> {
+    read(rule, Binary::Base64, std::iter::once(cell)).flaws.pop().map(|(_, flaw)| flaw)
+}
+
+struct Reader<'a> {
+    rule: &'a Rule,
+    nulls: NullBufferBuilder,
+    flaws: Vec<(usize, Flaw)>,
+}
+
+impl<'a> Reader<'a> {
+    fn nulls(&mut self) -> Option<NullBuffer> {
+        self.nulls.finish()
+    }
+
+    fn values<T: Copy + Default + PartialEq>(
+        &mut self,
+        cells: impl Iterator<Item = Raw<'a>>,
+        missing: &[T],
+        plain: impl Fn(&[u8]) -> Option<T>,
+        careful: impl Fn(&[u8], Decimal) -> Result<Option<T>, Flaw>,
+    ) -> Vec<T> {
+        let read = |(row, cell): (usize, Raw)| {
+            let value = match plain(cell.text) {
+                Some(value) => Some(value).filter(|value| !missing.contains(value)),
+                None => self.unusual(row, cell.text, missing, &careful),
+            };
+            self.nulls.append(value.is_some());
+            value.unwrap_or_default()
+        };
+        cells.enumerate().map(read).collect()
+    }
+
+    #[inline(never)]
+    fn unusual<T: PartialEq>(
+        &mut self,
+        row: usize,
+        text: &[u8],
+        missing: &[T],
+        careful: impl Fn(&[u8], Decimal) -> Result<Option<T>, Flaw>,
+    ) -> Option<T> {
+        let text = trim(text);
+        if text.is_empty() {
+            // The default is in the topology's notation, not the input's.
+            return careful(self.rule.default.as_ref()?.as_bytes(), Decimal::Unknown).ok()?;
+        }
+        match careful(text, self.rule.decimal) {
+            _ if self.is_missing(text) => None,
+            Ok(value) => value.filter(|value| !missing.contains(value)),
+            Err(_) if means_nothing(text) => None,
+            Err(flaw) => {
+                self.flaws.push((row, flaw));
+                None
+            }
+        }
+    }
+
+    fn is_missing(&self, text: &[u8]) -> bool {
+        self.rule.missing.iter().any(|missing| missing.as_bytes() == text)
+    }
+
+    fn strings(
+        &mut self,
+        cells: impl ExactSizeIterator<Item = Raw<'a>>,
+        append: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), Flaw>,
+    ) -> BinaryArray {
+        let mut bytes = Vec::with_capacity(cells.len() * 12);
+        let mut offsets = Vec::with_capacity(cells.len() + 1);
+        offsets.push(0);
+        for (row, cell) in cells.enumerate() {
+            let text = match if cell.quoted { cell.text } else { cell.text.trim_ascii() } {
+                text if self.is_missing(text) => None,
+                [] if !cell.quoted => self.rule.default.as_ref().map(String::as_bytes),
+                text => Some(text),
+            };
+            let appended = text.map(|text| match bytes.len() + text.len() {
+                ..=COLUMN_BYTES_PER_CHUNK => append(text, &mut bytes),
+                _ => Err("is repeated in too many rows to hold"),
+            });
+            if let Some(Err(flaw)) = appended {
+                self.flaws.push((row, flaw));
+            }
+            self.nulls.append(matches!(appended, Some(Ok(()))));
+            offsets.push(bytes.len() as i32);
+        }
+        BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), self.nulls())
+    }
+
+    fn checked_text(&mut self, bytes: BinaryArray) -> StringArray {
+        StringArray::try_from_binary(bytes.clone()).unwrap_or_else(|_| {
+            let check = |(row, value): (usize, Option<_>)| {
+                str::from_utf8(value?).map_err(|_| self.flaws.push((row, "is not valid UTF-8"))).ok()
+            };
+            bytes.iter().enumerate().map(check).collect()
+        })
+    }
+}
+
+fn missing_values<T>(rule: &Rule, read: impl Fn(&[u8]) -> Result<T, Flaw>) -> Vec<T> {
+    rule.missing.iter().filter_map(|text| read(text.as_bytes()).ok()).collect()
+}
+
+/// Whether a float would drop some of its digits.
+fn is_id(text: &[u8]) -> bool {
+    let too_long = || {
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let exact =
+            number::plain_int(digits).is_some_and(|value| value.unsigned_abs() <= number::LARGEST_EXACT);
+        !exact && digits.iter().all(u8::is_ascii_digit)
+    };
+    number::is_code(text) || (text.len() > 15 && too_long())
+}
+
+fn truth(text: &[u8]) -> Result<bool, Flaw> {
+    let among = |words: [&str; 6]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
+    match (among(["true", "1", "on", "yes", "t", "y"]), among(["false", "0", "off", "no", "f", "n"])) {
+        (false, false) => Err("is not true or false, on or off, yes or no, 1 or 0"),
+        (truth, _) => Ok(truth),
+    }
+}
+
+#[inline]
+fn copy(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), Flaw> {
+    bytes.extend_from_slice(text);
+    Ok(())
+}
+
+fn from_base64(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), Flaw> {
+    let text = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
+    let decoded = STANDARD_NO_PAD.decode(text).or_else(|_| URL_SAFE_NO_PAD.decode(text));
+    copy(&decoded.map_err(|_| "is not Base64")?, bytes)
+}

@@ -1,0 +1,67 @@
+//! How the text of a cell becomes a typed value and back, whatever format it travels in.
+
+mod calendar;
+pub(crate) mod column;
+pub(crate) mod number;
+pub(crate) mod print;
+mod rule;
+mod settings;
+pub(crate) mod survey;
+pub(crate) mod time;
+
+pub(crate) use rule::{Rule, Rules, Selector};
+pub use settings::FieldSettings;
+
+/// Why a value cannot be read. It follows the value in a sentence: "`abc` is not a number".
+pub type Flaw = &'static str;
+
+/// One value as a format found it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Raw<'a> {
+    pub text: &'a [u8],
+    /// Quoted text is taken as it is; other text is trimmed, and is null if nothing remains.
+    pub quoted: bool,
+}
+
+/// The ways in which loggers and spreadsheets say that there is no number, time or truth value.
+pub(crate) fn means_nothing(text: &[u8]) -> bool {
+    const MARKERS: [&str; 17] = [
+        "",
+        "-",
+        "--",
+        "?",
+        "na",
+        "n/a",
+        "#n/a",
+        "nan",
+        "-nan",
+        "null",
+        "none",
+        "nil",
+        "\\n",
+        "inf",
+        "-inf",
+        "infinity",
+        "-infinity",
+    ];
+    MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
+}
+
+/// Without the spaces around it, those that do not break included.
+pub(crate) fn trim(text: &[u8]) -> &[u8] {
+    match text.trim_ascii() {
+        text @ ([0x80..=0xff, ..] | [.., 0x80..=0xff]) => {
+            str::from_utf8(text).map_or(text, |text| text.trim().as_bytes())
+        }
+        text => text,
+    }
+}
+
+/// A name without its case, spacing and punctuation, so that `Water Temp` meets `water_temp`.
+pub(crate) fn plain_name(name: &str) -> String {
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub(crate) fn shown(text: &[u8]) -> String {
+    contextor_model::wording::excerpt(&String::from_utf8_lossy(&text[..text.len().min(256)]), 60)
+}

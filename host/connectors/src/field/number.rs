@@ -1,0 +1,197 @@
+//! Numbers as people write them: with either decimal mark, and perhaps in groups of thousands.
+
+use super::Flaw;
+
+pub const NOT_A_NUMBER: Flaw = "is not a number";
+const AMBIGUOUS: Flaw = "could hold a decimal mark or a thousands separator; set `decimal` in the format";
+
+/// Above this a float no longer holds every whole number.
+pub const LARGEST_EXACT: u64 = 1 << 53;
+
+/// What is known of a column's decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decimal {
+    Point,
+    Comma,
+    /// Points are decimal, and a comma is where it can be nothing else.
+    Unknown,
+    /// Both occur, so each value must speak for itself.
+    Mixed,
+}
+
+/// The digits of a whole number of ordinary size, and nothing else. This is the hot path.
+#[inline]
+pub fn plain_int(text: &[u8]) -> Option<i64> {
+    let (sign, digits) = match text {
+        [b'-', digits @ ..] => (-1, digits),
+        digits => (1, digits),
+    };
+    if digits.is_empty() || digits.len() > 18 {
+        return None;
+    }
+    let (eights, rest) = digits.as_chunks::<8>();
+    let mut value = 0;
+    for eight in eights {
+        value = value * 100_000_000 + eight_digits(u64::from_le_bytes(*eight))?;
+    }
+    for byte in rest {
+        let digit = byte.wrapping_sub(b'0');
+        if digit > 9 {
+            return None;
+        }
+        value = value * 10 + u64::from(digit);
+    }
+    Some(sign * value as i64)
+}
+
+/// Adds up neighbouring digits, then pairs, then fours, all in one register.
+#[inline]
+fn eight_digits(bytes: u64) -> Option<u64> {
+    let digits = bytes ^ 0x3030_3030_3030_3030;
+    if (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
+}
+
+/// May be infinite or NaN.
+pub fn float(text: &[u8], decimal: Decimal) -> Result<f64, Flaw> {
+    fast_float2::parse(standard(text, decimal)?.as_bytes()).map_err(|_| NOT_A_NUMBER)
+}
+
+pub fn int(text: &[u8], decimal: Decimal) -> Result<i64, Flaw> {
+    const TOO_LARGE: Flaw = "is too large for an int";
+    let standard = standard(text, decimal)?;
+    let text = str::from_utf8(standard.as_bytes()).map_err(|_| NOT_A_NUMBER)?;
+    let whole = match text.split_once('.') {
+        Some((whole, zeros)) if zeros.bytes().all(|digit| digit == b'0') => whole,
+        _ => text,
+    };
+    whole.parse().or_else(|_| match fast_float2::parse::<f64, _>(text) {
+        Err(_) => Err(NOT_A_NUMBER),
+        Ok(value) if value.abs() >= LARGEST_EXACT as f64 => Err(TOO_LARGE),
+        Ok(value) if value.fract() == 0.0 => Ok(value as i64),
+        Ok(_) => Err("is not a whole number; make the field a float"),
+    })
+}
+
+/// What one value's spelling tells of the decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spelled {
+    /// The same under either mark, as `12` or `1 200`.
+    Whole,
+    /// Only a number if this is the decimal mark, as `21,5` or `1.200,5`.
+    Fraction(u8),
+    /// Only a number if this separates thousands, as `1,200,000`.
+    Grouped(u8),
+    /// A different number under each, as `1,200`.
+    Either(u8),
+}
+
+pub fn spelled(text: &[u8]) -> Option<Spelled> {
+    let marked = text.iter().any(|byte| matches!(byte, b'.' | b','));
+    match (rewrite(text, b'.'), rewrite(text, b',')) {
+        (None, None) => None,
+        _ if !marked => Some(Spelled::Whole),
+        (Some(point), Some(_)) => Some(Spelled::Either(if point.has_fraction() { b'.' } else { b',' })),
+        (Some(point), None) if point.has_fraction() => Some(Spelled::Fraction(b'.')),
+        (None, Some(comma)) if comma.has_fraction() => Some(Spelled::Fraction(b',')),
+        (Some(_), None) => Some(Spelled::Grouped(b',')),
+        (None, Some(_)) => Some(Spelled::Grouped(b'.')),
+    }
+}
+
+/// Whether the text is an id that would not survive as a number: `007`, or a telephone's `+4930123456`.
+pub fn is_code(text: &[u8]) -> bool {
+    match text {
+        [b'0', b'0'..=b'9', ..] => text.iter().all(u8::is_ascii_digit),
+        [b'+', digits @ ..] => digits.len() >= 7 && digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+fn standard(text: &[u8], decimal: Decimal) -> Result<Standard, Flaw> {
+    let other_mark = |mark, flaw| if rewrite(text, mark).is_some() { flaw } else { NOT_A_NUMBER };
+    match decimal {
+        Decimal::Point => rewrite(text, b'.')
+            .ok_or_else(|| other_mark(b',', "has a decimal comma, but the decimal mark is a point")),
+        Decimal::Comma => rewrite(text, b',')
+            .ok_or_else(|| other_mark(b'.', "has a decimal point, but the decimal mark is a comma")),
+        Decimal::Unknown | Decimal::Mixed => match spelled(text).ok_or(NOT_A_NUMBER)? {
+            Spelled::Either(mark) if mark == b',' || decimal == Decimal::Mixed => Err(AMBIGUOUS),
+            Spelled::Grouped(b'.') if decimal == Decimal::Unknown => Err(NOT_A_NUMBER),
+            Spelled::Fraction(b',') | Spelled::Grouped(b'.') => standard(text, Decimal::Comma),
+            _ => standard(text, Decimal::Point),
+        },
+    }
+}
+
+/// A number in the notation of programming languages.
+struct Standard {
+    bytes: [u8; 96],
+    length: usize,
+}
+
+impl Standard {
+    fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+
+    fn has_fraction(&self) -> bool {
+        self.as_bytes().contains(&b'.')
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Option<()> {
+        self.bytes.get_mut(self.length..self.length + bytes.len())?.copy_from_slice(bytes);
+        self.length += bytes.len();
+        Some(())
+    }
+
+    /// Moves over the digits that `text` begins with, and counts them.
+    fn take_digits(&mut self, text: &mut &[u8]) -> Option<usize> {
+        let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.push(text.split_off(..count)?)?;
+        Some(count)
+    }
+
+    fn take_sign(&mut self, text: &mut &[u8]) -> Option<()> {
+        if let Some(rest) = text.strip_prefix(b"-").or_else(|| text.strip_prefix("−".as_bytes())) {
+            *text = rest;
+            return self.push(b"-");
+        }
+        *text = text.strip_prefix(b"+").unwrap_or(text);
+        Some(())
+    }
+}
+
+/// None unless `text` is a number when `mark` is the decimal mark.
+fn rewrite(mut text: &[u8], mark: u8) -> Option<Standard> {
+    let mut number = Standard { bytes: [0; 96], length: 0 };
+    number.take_sign(&mut text)?;
+    let begins_with_zero = text.starts_with(b"0");
+    let mut digits = number.take_digits(&mut text)?;
+    if text.first().is_some_and(|next| *next != mark) && (1..=3).contains(&digits) && !begins_with_zero {
+        let separators =
+            [if mark == b'.' { "," } else { "." }, " ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "’"];
+        if let Some(separator) = separators.iter().find(|separator| text.starts_with(separator.as_bytes())) {
+            while let Some(rest) = text.strip_prefix(separator.as_bytes()) {
+                text = rest;
+                number.take_digits(&mut text).filter(|count| *count == 3)?;
+            }
+        }
+    }
+    if let Some(rest) = text.strip_prefix(&[mark]) {
+        text = rest;
+        number.push(b".")?;
+        digits += number.take_digits(&mut text)?;
+    }
+    if let [b'e' | b'E', rest @ ..] = text {
+        text = rest;
+        number.push(b"e")?;
+        number.take_sign(&mut text)?;
+        number.take_digits(&mut text).filter(|count| *count > 0)?;
+    }
+    (digits > 0 && text.is_empty()).then_some(number)
+}

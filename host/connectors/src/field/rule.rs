@@ -1,0 +1,184 @@
+//! A field's settings, checked and ready for use.
+
+use contextor_model::{Field, Kind, Problem};
+use jiff::tz::TimeZone;
+
+use super::number::Decimal;
+use super::settings::{FieldSettings, LongField, Place, Unit};
+use super::time::{self, TimeReader};
+use super::{Raw, column};
+use crate::settings::{OneOrMany, Spelling};
+
+/// Where a field's text comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// A column's name or a JSON path.
+    Name(String),
+    Number(usize),
+    /// The element's position under `each`.
+    Index,
+    File,
+    /// One level of the topic, or all of it.
+    Topic(Option<usize>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: String,
+    pub kind: Kind,
+    /// Empty if the field goes by its own name, or by its turn where columns have no names.
+    pub from: Vec<Selector>,
+    pub time: TimeReader,
+    pub decimal: Decimal,
+    pub default: Option<String>,
+    pub missing: Vec<String>,
+    /// Nobody declared the type, so a value that it would change is refused.
+    pub inferred: bool,
+}
+
+/// What a source's settings say about its fields.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub declared: Option<Vec<Rule>>,
+    missing: Vec<String>,
+    zone: Option<TimeZone>,
+}
+
+impl Rules {
+    /// Gives rules even for settings with problems, so that the problems of the input can be found too.
+    pub fn new(settings: &FieldSettings, problems: &mut Vec<Problem>) -> Self {
+        let zone =
+            settings.zone.as_deref().and_then(|name| time::zone(name).map_err(|p| problems.push(p)).ok());
+        let mut rules =
+            Rules { declared: None, missing: spellings(&settings.missing).unwrap_or_default(), zone };
+        let Some(fields) = &settings.fields else { return rules };
+        if fields.is_empty() {
+            problems.push(
+                Problem::error("`fields` is empty").cure("Name a field, or remove `fields`.").at(["fields"]),
+            );
+        }
+        let declare = |(name, setting): (&String, &super::settings::FieldSetting)| {
+            let (rule, found) = rules.declare(name, &setting.long());
+            problems.extend(found.into_iter().map(|problem| problem.at(["fields", name])));
+            rule
+        };
+        rules.declared = Some(fields.iter().map(declare).collect());
+        rules
+    }
+
+    /// The rule for a field that the input itself names.
+    pub fn inferred(&self, name: &str, kind: Kind) -> Rule {
+        Rule {
+            name: name.into(),
+            kind,
+            from: vec![Selector::Name(name.into())],
+            time: TimeReader { zone: self.zone.clone(), ..TimeReader::default() },
+            decimal: Decimal::Unknown,
+            default: None,
+            missing: self.missing.clone(),
+            inferred: true,
+        }
+    }
+
+    /// A problem for each field that asks for something that this transport lacks.
+    pub fn refuse(&self, is_lacking: impl Fn(&Selector) -> bool, message: &str) -> Vec<Problem> {
+        let asking = self.declared.iter().flatten().filter(|rule| rule.from.iter().any(&is_lacking));
+        asking.map(|rule| rule.blame(Problem::error(message).cure("Take the field from the data."))).collect()
+    }
+
+    fn declare(&self, name: &str, field: &LongField) -> (Rule, Vec<Problem>) {
+        let mut problems = Vec::new();
+        let mut rule = Rule { from: Vec::new(), inferred: false, ..self.inferred(name, field.kind) };
+        for place in field.from.iter().flat_map(OneOrMany::as_slice) {
+            match selector(place) {
+                Ok(selector) => rule.from.push(selector),
+                Err(problem) => problems.push(problem.at(["from"])),
+            }
+        }
+        problems.extend(rule.set_time(field).err());
+        if let Some(missing) = spellings(&field.missing) {
+            rule.missing = missing;
+        }
+        if let Some(Spelling(default)) = &field.default {
+            match column::flaw_of(&rule, Raw { text: default.as_bytes(), quoted: true }) {
+                None => rule.default = Some(default.clone()),
+                Some(flaw) => problems.push(
+                    Problem::error(format!("the default `{default}` {flaw}"))
+                        .cure(format!("Give a value of type {}.", field.kind))
+                        .at(["default"]),
+                ),
+            }
+        }
+        (rule, problems)
+    }
+}
+
+impl Rule {
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.kind)
+    }
+
+    pub fn selectors(&self) -> Vec<Selector> {
+        if self.from.is_empty() { vec![Selector::Name(self.name.clone())] } else { self.from.clone() }
+    }
+
+    /// Points a problem at this field's settings, if it has any.
+    pub fn blame(&self, problem: Problem) -> Problem {
+        match (self.inferred, self.from.is_empty()) {
+            (true, _) => problem,
+            (false, true) => problem.at(["fields", &self.name]),
+            (false, false) => problem.at(["fields", &self.name, "from"]),
+        }
+    }
+
+    fn set_time(&mut self, field: &LongField) -> Result<(), Problem> {
+        let given = [
+            ("format", field.format.is_some()),
+            ("zone", field.zone.is_some()),
+            ("unit", field.unit.is_some()),
+        ];
+        if let Some((setting, _)) = given.iter().find(|(_, given)| *given && field.kind != Kind::Time) {
+            return Err(Problem::error(format!(
+                "`{setting}` is for times, but `{}` is {}",
+                self.name, field.kind
+            ))
+            .cure(format!("Remove `{setting}`, or use `type: time`."))
+            .at([setting]));
+        }
+        if field.format.is_some() && field.unit.is_some() {
+            return Err(Problem::error("a time has a `format` or a `unit`, not both")
+                .cure("Keep `unit` for numbers since 1970, or `format` for dates.")
+                .at(["unit"]));
+        }
+        if let Some(name) = &field.zone {
+            self.time.zone = Some(time::zone(name)?);
+        }
+        self.time.unit = field.unit.map(Unit::nanoseconds);
+        self.time.format = field.format.as_deref().map(time::checked_format).transpose()?;
+        Ok(())
+    }
+}
+
+fn spellings(values: &Option<OneOrMany<Spelling>>) -> Option<Vec<String>> {
+    Some(values.as_ref()?.as_slice().iter().map(|spelling| spelling.0.clone()).collect())
+}
+
+fn selector(place: &Place) -> Result<Selector, Problem> {
+    let name = match place {
+        Place::Number(number) => return Ok(Selector::Number(*number)),
+        Place::Name(name) => name.as_str(),
+    };
+    Ok(match (name, name.strip_prefix("$topic[")) {
+        ("$index", _) => Selector::Index,
+        ("$file", _) => Selector::File,
+        ("$topic", _) => Selector::Topic(None),
+        (_, None) => Selector::Name(name.into()),
+        (_, Some(rest)) => match rest.strip_suffix(']').and_then(|level| level.parse().ok()) {
+            Some(level) => Selector::Topic(Some(level)),
+            None => {
+                return Err(Problem::error(format!("`{name}` names no level of the topic"))
+                    .cure("Count the levels from 0, as in `$topic[1]`."));
+            }
+        },
+    })
+}

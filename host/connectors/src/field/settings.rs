@@ -1,0 +1,92 @@
+use std::collections::BTreeMap;
+
+use contextor_model::Kind;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::settings::{OneOrMany, Spelling};
+
+/// The settings about fields that every source with a format has.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct FieldSettings {
+    /// The fields to read, each with its type. Without it, the input's own names and values give them.
+    #[schemars(with = "Option<BTreeMap<String, FieldSetting>>")]
+    pub(super) fields: Option<IndexMap<String, FieldSetting>>,
+    /// Values that mean "no reading", such as -200, in every field that names none of its own.
+    pub(super) missing: Option<OneOrMany<Spelling>>,
+    /// The time zone, such as Europe/Berlin, of times that state none. UTC unless given.
+    pub(super) zone: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum FieldSetting {
+    Short(Kind),
+    Long(LongField),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LongField {
+    /// The field's type.
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    /// A column's name or number (from 0), a JSON path, `$file`, `$topic[1]` or `$index`; or a list of
+    /// these, to join with a space. The field's own name unless given.
+    pub from: Option<OneOrMany<Place>>,
+    /// How a time is written, in strftime's notation, such as "%d/%m/%Y %H:%M".
+    pub format: Option<String>,
+    /// The time zone, such as Europe/Berlin, of times that state none.
+    pub zone: Option<String>,
+    /// What a time that is a number counts since 1970. Without it, the number's size tells.
+    pub unit: Option<Unit>,
+    /// Stands in where the value is absent, null or empty.
+    pub default: Option<Spelling>,
+    /// Values that mean "no reading", such as -200. They are read as null.
+    pub missing: Option<OneOrMany<Spelling>>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum Place {
+    Number(usize),
+    Name(String),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+impl Unit {
+    pub fn nanoseconds(self) -> i64 {
+        match self {
+            Unit::S => 1_000_000_000,
+            Unit::Ms => 1_000_000,
+            Unit::Us => 1000,
+            Unit::Ns => 1,
+        }
+    }
+}
+
+impl FieldSetting {
+    pub fn long(&self) -> LongField {
+        match self {
+            FieldSetting::Long(long) => long.clone(),
+            &FieldSetting::Short(kind) => LongField {
+                kind,
+                from: None,
+                format: None,
+                zone: None,
+                unit: None,
+                default: None,
+                missing: None,
+            },
+        }
+    }
+}

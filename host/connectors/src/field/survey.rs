@@ -1,0 +1,289 @@
+//! What a column's values prove: its type, its decimal mark, and whether its days come before its months.
+
+use contextor_model::{Kind, Problem};
+
+use super::number::{self, Decimal, LARGEST_EXACT, Spelled};
+use super::time::{DateOrder, order_of};
+use super::{Raw, Rule, calendar, means_nothing, shown, trim};
+
+/// How many values of each sort a column has held.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// The type that the format gives the column, whatever it holds.
+    fixed: Option<Kind>,
+    values: usize,
+    markers: usize,
+    unquoted: usize,
+    wholes: usize,
+    /// Whole, but beyond what a float holds exactly.
+    large: usize,
+    /// Such as `12E3`, which is as likely an id.
+    bare_exponents: usize,
+    fractions: usize,
+    truths: usize,
+    times: usize,
+    /// Such as `20240310`.
+    packed_dates: usize,
+    /// Numbers that as seconds would fall before 1973.
+    small: usize,
+    /// For the point and for the comma.
+    marks: [MarkTally; 2],
+    day_first: Option<String>,
+    month_first: Option<String>,
+    swappable: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct MarkTally {
+    decimal: usize,
+    grouping: usize,
+    either: usize,
+    example: Option<String>,
+}
+
+const POINT: usize = 0;
+const COMMA: usize = 1;
+
+/// Whether a cell looks like data and not like a name.
+pub fn is_value(text: &[u8]) -> bool {
+    let text = trim(text);
+    number::spelled(text).is_some() || calendar::parse(text).is_some() || is_truth(text)
+}
+
+fn is_truth(text: &[u8]) -> bool {
+    text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false")
+}
+
+impl Tally {
+    pub fn new(fixed: Option<Kind>) -> Self {
+        Tally { fixed, ..Tally::default() }
+    }
+
+    pub fn add(&mut self, cell: Raw, rule: &Rule) {
+        let text = trim(cell.text);
+        if text.is_empty() || rule.missing.iter().any(|missing| missing.as_bytes() == text) {
+            return;
+        }
+        if !text[0].is_ascii_digit() && means_nothing(text) {
+            self.markers += 1;
+            return;
+        }
+        self.values += 1;
+        self.unquoted += usize::from(!cell.quoted);
+        if let Some(whole) = number::plain_int(text) {
+            self.add_whole(whole, text);
+        } else if let Some(spelled) = number::spelled(text) {
+            self.add_number(spelled, text);
+        } else if let Some(written) = calendar::parse(text) {
+            let example = match order_of(&written) {
+                Some(DateOrder::DayFirst) => &mut self.day_first,
+                Some(DateOrder::MonthFirst) => &mut self.month_first,
+                None if written.swappable && written.month != written.day => &mut self.swappable,
+                None => &mut None,
+            };
+            example.get_or_insert_with(|| shown(text));
+            let any_order = super::time::TimeReader {
+                order: order_of(&written).or(Some(DateOrder::DayFirst)),
+                ..Default::default()
+            };
+            self.times += usize::from(any_order.read(text).is_ok());
+        } else {
+            self.truths += usize::from(is_truth(text));
+        }
+    }
+
+    fn add_whole(&mut self, whole: i64, text: &[u8]) {
+        self.wholes += usize::from(!number::is_code(text));
+        self.large += usize::from(whole.unsigned_abs() > LARGEST_EXACT);
+        self.small += usize::from(whole.unsigned_abs() < 100_000_000);
+        if matches!(text.len(), 8 | 12 | 14) {
+            let date = number::plain_int(&text[..8]).unwrap_or(0);
+            let is_date =
+                matches!((date / 10_000, date / 100 % 100, date % 100), (1970..2100, 1..=12, 1..=31));
+            self.packed_dates += usize::from(is_date);
+        }
+    }
+
+    fn add_number(&mut self, spelled: Spelled, text: &[u8]) {
+        let index = |mark| usize::from(mark == b',');
+        match spelled {
+            Spelled::Whole => match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
+                Some(at) if text.get(at + 1).is_some_and(u8::is_ascii_digit) => self.bare_exponents += 1,
+                Some(_) => self.fractions += 1,
+                None => number::int(text, Decimal::Point)
+                    .into_iter()
+                    .for_each(|whole| self.add_whole(whole, text)),
+            },
+            Spelled::Fraction(mark) => {
+                self.marks[index(mark)].decimal += 1;
+                let whole_digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                self.small += usize::from(whole_digits < 9 && !text.iter().any(u8::is_ascii_alphabetic));
+            }
+            Spelled::Grouped(mark) => self.marks[index(mark)].grouping += 1,
+            Spelled::Either(mark) => {
+                self.marks[index(mark)].either += 1;
+                self.marks[index(mark)].example.get_or_insert_with(|| shown(text));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values + self.markers == 0
+    }
+
+    fn is_numeric(&self) -> bool {
+        let marked: usize = self.marks.iter().map(|mark| mark.decimal + mark.grouping + mark.either).sum();
+        self.values > 0 && self.wholes + self.bare_exponents + self.fractions + marked == self.values
+    }
+
+    /// How many values prove that the point, and that the comma, is the decimal mark.
+    fn proofs(&self, rule: &Rule) -> [usize; 2] {
+        match rule.inferred {
+            true if !self.is_numeric() => [0, 0],
+            // An address such as 192.168.100.200 proves nothing.
+            true => [self.marks[POINT].decimal + self.marks[COMMA].grouping, self.marks[COMMA].decimal],
+            false if !matches!(rule.kind, Kind::Float | Kind::Int) => [0, 0],
+            false => [POINT, COMMA].map(|mark| self.marks[mark].decimal + self.marks[1 - mark].grouping),
+        }
+    }
+
+    /// The column's own proofs count first, then those of its neighbours.
+    fn decimal(&self, rule: &Rule, everywhere: [usize; 2]) -> Decimal {
+        // One stray `21,5` must not turn a column of `50.123` into thousands.
+        let outweighs = |proofs: usize, other: usize| proofs * 10 >= self.marks[other].either;
+        match Some(self.proofs(rule)).filter(|own| *own != [0, 0]).unwrap_or(everywhere) {
+            [0, 0] => Decimal::Unknown,
+            [points, 0] if outweighs(points, COMMA) => Decimal::Point,
+            [0, commas] if outweighs(commas, POINT) => Decimal::Comma,
+            [points, commas] if points > commas * 10 => Decimal::Unknown,
+            _ => Decimal::Mixed,
+        }
+    }
+
+    fn kind(&self, decimal: Decimal, scope: &Scope) -> Kind {
+        if let Some(kind) = self.fixed {
+            return kind;
+        }
+        if self.values == 0 {
+            return if self.markers > 0 && scope.typed { Kind::Float } else { Kind::Text };
+        }
+        if self.truths == self.values {
+            return Kind::Bool;
+        }
+        if self.times == self.values && self.order().is_ok() {
+            return Kind::Time;
+        }
+        let [points, commas] = &self.marks;
+        let (fractions, misfits) = match decimal {
+            Decimal::Comma => (commas.decimal + commas.either, points.decimal + commas.grouping),
+            Decimal::Point => (points.decimal + points.either, commas.decimal + points.grouping),
+            _ => (points.decimal + points.either + commas.decimal + commas.either, points.grouping),
+        };
+        match fractions + self.fractions {
+            _ if !self.is_numeric() || misfits > 0 => Kind::Text,
+            0 if self.bare_exponents > 0 && !(scope.typed && self.unquoted > 0) => Kind::Text,
+            0 if scope.typed && self.unquoted == 0 => Kind::Text,
+            // Where values are still to come, the next may be 21.5.
+            0 if self.bare_exponents == 0 && (scope.complete || self.large > 0) => Kind::Int,
+            _ if self.large > 0 => Kind::Text,
+            _ => Kind::Float,
+        }
+    }
+
+    /// Fails with the reason why the dates do not settle it.
+    fn order(&self) -> Result<Option<DateOrder>, String> {
+        match (&self.day_first, &self.month_first, &self.swappable) {
+            (Some(day), Some(month), _) => Err(format!("`{day}` has its day first, but `{month}` its month")),
+            (Some(_), None, _) => Ok(Some(DateOrder::DayFirst)),
+            (None, Some(_), _) => Ok(Some(DateOrder::MonthFirst)),
+            (None, None, Some(date)) => Err(format!("`{date}` could have its day or its month first")),
+            (None, None, None) => Ok(None),
+        }
+    }
+}
+
+/// What is known of the input as a whole.
+pub struct Scope<'a> {
+    /// Every value has been tallied.
+    pub complete: bool,
+    /// The format tells text from numbers, as JSON does.
+    pub typed: bool,
+    /// What the settings or the format say.
+    pub decimal: Option<Decimal>,
+    /// The field that gives event time.
+    pub time: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub notes: Vec<String>,
+    pub problems: Vec<Problem>,
+}
+
+/// Completes each rule from its tally.
+pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
+    let mut findings = Findings::default();
+    let proofs = |mark: usize| columns.iter().map(|(rule, tally)| tally.proofs(rule)[mark]).sum();
+    let everywhere = [proofs(POINT), proofs(COMMA)];
+    for (rule, tally) in columns.iter_mut() {
+        rule.decimal = scope.decimal.unwrap_or_else(|| tally.decimal(rule, everywhere));
+        if rule.inferred {
+            rule.kind =
+                if scope.time == Some(&rule.name) { Kind::Time } else { tally.kind(rule.decimal, scope) };
+        }
+        match rule.kind {
+            Kind::Int | Kind::Float if scope.decimal.is_none() => findings.check_mark(rule, tally),
+            Kind::Time if rule.time.format.is_none() => findings.settle_time(rule, tally),
+            _ => {}
+        }
+    }
+    let has_comma = |(rule, _): &(Rule, Tally)| {
+        rule.decimal == Decimal::Comma && matches!(rule.kind, Kind::Float | Kind::Int)
+    };
+    if scope.decimal.is_none() && columns.iter().any(has_comma) {
+        findings.notes.insert(0, "decimal comma".into());
+    }
+    findings
+}
+
+impl Findings {
+    fn check_mark(&mut self, rule: &Rule, tally: &Tally) {
+        let doubtful = match rule.decimal {
+            Decimal::Unknown if tally.marks[POINT].decimal + tally.marks[POINT].either > 0 => &None,
+            Decimal::Unknown => &tally.marks[COMMA].example,
+            Decimal::Mixed => &tally.marks[COMMA].example.clone().or(tally.marks[POINT].example.clone()),
+            Decimal::Point | Decimal::Comma => &None,
+        };
+        if let Some(value) = doubtful {
+            let message =
+                format!("in `{}`, `{value}` could hold a decimal mark or a thousands separator", rule.name);
+            let cure = "Name the decimal mark: `format: { csv: { decimal: \",\" } }`, or \".\".";
+            self.problems.push(rule.blame(Problem::error(message).cure(cure)));
+        }
+    }
+
+    fn settle_time(&mut self, rule: &mut Rule, tally: &Tally) {
+        let name = rule.name.clone();
+        let declare = |setting: &str| format!("`{name}: {{ type: time, {setting} }}` under `fields`");
+        let problem = match tally.order() {
+            Ok(Some(order)) => {
+                rule.time.order = Some(order);
+                let first = if order == DateOrder::DayFirst { "day" } else { "month" };
+                return self.notes.push(format!("`{name}` has the {first} first"));
+            }
+            Err(doubt) => Problem::error(format!("in `{name}`, {doubt}"))
+                .cure(format!("Say which, as in {}.", declare("format: \"%d/%m/%Y %H:%M:%S\""))),
+            Ok(None) if rule.time.unit.is_some() || tally.values == 0 => return,
+            Ok(None) if tally.packed_dates == tally.values => Problem::error(format!(
+                "the numbers in `{name}` could be dates, such as 20240310, or counts since 1970"
+            ))
+            .cure(format!("Give a `unit`, or a format, as in {}.", declare("format: \"%Y%m%d\""))),
+            Ok(None) if tally.small == tally.values => Problem::warning(format!(
+                "the numbers in `{name}` are too small to show their unit, and are read as seconds since 1970"
+            ))
+            .cure(format!("Say what they count, as in {}.", declare("unit: s"))),
+            Ok(None) => return,
+        };
+        self.problems.push(rule.blame(problem));
+    }
+}

@@ -1,0 +1,176 @@
+//! Text to nanoseconds since the epoch.
+
+use contextor_model::Problem;
+use contextor_model::time::{DAY, MILLISECOND, SECOND};
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::tz::{Offset, TimeZone};
+
+use super::calendar::{self, Written};
+use super::{Flaw, number};
+
+const NOT_A_TIME: Flaw = "is not a time in a known form; give the field a `format`";
+const NO_SUCH_DATE: Flaw = "is not a date in the calendar";
+const OUT_OF_RANGE: Flaw = "is outside the years 1678 to 2261";
+const SWAPPABLE: Flaw = "could have its day or its month first; give the field a `format`";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TimeReader {
+    pub format: Option<String>,
+    /// None is UTC.
+    pub zone: Option<TimeZone>,
+    /// In nanoseconds.
+    pub unit: Option<i64>,
+    /// What other dates in the same column have proved.
+    pub order: Option<DateOrder>,
+}
+
+impl TimeReader {
+    #[inline]
+    pub fn read(&self, text: &[u8]) -> Result<i64, Flaw> {
+        if let Some(format) = &self.format {
+            return self.read_formatted(format, text);
+        }
+        if let Some(count) = number::plain_int(text) {
+            return count.checked_mul(self.unit_of(count)).ok_or(OUT_OF_RANGE);
+        }
+        match calendar::parse(text) {
+            Some(written) => self.read_written(&written),
+            None => self.read_count(text),
+        }
+    }
+
+    /// Every unit's dates from 1973 on have a size of their own.
+    fn unit_of(&self, count: i64) -> i64 {
+        self.unit.unwrap_or(match count.unsigned_abs() {
+            0..100_000_000_000 => SECOND,
+            100_000_000_000..100_000_000_000_000 => MILLISECOND,
+            100_000_000_000_000..100_000_000_000_000_000 => 1000,
+            _ => 1,
+        })
+    }
+
+    /// Works on the decimal digits, since a float would blur the nanoseconds.
+    fn read_count(&self, text: &[u8]) -> Result<i64, Flaw> {
+        let text = str::from_utf8(text).map_err(|_| NOT_A_TIME)?;
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let (whole, fraction) = digits.split_once(['.', ',']).unwrap_or((digits, ""));
+        let (Ok(mantissa), Ok(exponent), true) = (
+            format!("{whole}{fraction}").parse::<i128>(),
+            exponent.parse::<i16>(),
+            fraction.bytes().all(|byte| byte.is_ascii_digit()),
+        ) else {
+            let grouped = number::int(text.as_bytes(), number::Decimal::Mixed).map_err(|_| NOT_A_TIME)?;
+            return grouped.checked_mul(self.unit_of(grouped)).ok_or(OUT_OF_RANGE);
+        };
+        let exponent = i64::from(exponent) - fraction.len() as i64;
+        let scaled = |unit: i64| {
+            let (value, power) =
+                (mantissa.checked_mul(unit.into())?, 10_i128.checked_pow(exponent.unsigned_abs() as u32)?);
+            i64::try_from(if exponent < 0 { value / power } else { value.checked_mul(power)? }).ok()
+        };
+        scaled(1).and_then(|count| scaled(self.unit_of(count))).ok_or(OUT_OF_RANGE)
+    }
+
+    fn read_written(&self, written: &Written) -> Result<i64, Flaw> {
+        let (first, second) = (written.month, written.day);
+        let (month, day) = match self.order.or(order_of(written)) {
+            _ if !written.swappable || first == second => (first, second),
+            Some(DateOrder::MonthFirst) => (first, second),
+            Some(DateOrder::DayFirst) => (second, first),
+            None => return Err(if first > 12 { NO_SUCH_DATE } else { SWAPPABLE }),
+        };
+        let date = Date::new(written.year as i16, month as i8, day as i8).map_err(|_| NO_SUCH_DATE)?;
+        let days = date.duration_since(Date::constant(1970, 1, 1)).as_secs() / (DAY / SECOND);
+        let seconds = days * (DAY / SECOND) + i64::from(written.seconds);
+        let seconds = match (written.offset, written.zone, &self.zone) {
+            (Some(offset), ..) => seconds - i64::from(offset),
+            (None, None, None) => seconds,
+            (None, None, Some(zone)) => local_seconds(seconds, zone)?,
+            (None, Some(name), _) => local_seconds(seconds, &named_zone(name)?)?,
+        };
+        i64::try_from(i128::from(seconds) * i128::from(SECOND) + i128::from(written.nanoseconds))
+            .map_err(|_| OUT_OF_RANGE)
+    }
+
+    fn read_formatted(&self, format: &str, text: &[u8]) -> Result<i64, Flaw> {
+        let parts = BrokenDownTime::parse(format, text).map_err(|_| "does not fit the field's `format`")?;
+        let instant = if parts.offset().is_some() || parts.timestamp().is_some() {
+            parts.to_timestamp().map_err(|_| NO_SUCH_DATE)?
+        } else {
+            let local = parts.to_datetime().map_err(|_| NO_SUCH_DATE)?;
+            match parts.iana_time_zone() {
+                Some(name) => instant_of(local, &named_zone(name.as_bytes())?)?,
+                None => instant_of(local, self.zone.as_ref().unwrap_or(&TimeZone::UTC))?,
+            }
+        };
+        i64::try_from(instant.as_nanosecond()).map_err(|_| OUT_OF_RANGE)
+    }
+}
+
+/// The order that this date proves by itself.
+pub(super) fn order_of(written: &Written) -> Option<DateOrder> {
+    match (written.swappable, written.month, written.day) {
+        (true, 13..=31, 1..=12) => Some(DateOrder::DayFirst),
+        (true, 1..=12, 13..=31) => Some(DateOrder::MonthFirst),
+        _ => None,
+    }
+}
+
+fn local_seconds(as_if_utc: i64, zone: &TimeZone) -> Result<i64, Flaw> {
+    let local = Offset::UTC.to_datetime(Timestamp::from_second(as_if_utc).map_err(|_| OUT_OF_RANGE)?);
+    Ok(instant_of(local, zone)?.as_second())
+}
+
+/// A local time that occurs twice is the earlier one. One that is skipped keeps the offset from before.
+fn instant_of(local: DateTime, zone: &TimeZone) -> Result<Timestamp, Flaw> {
+    zone.to_ambiguous_timestamp(local).compatible().map_err(|_| OUT_OF_RANGE)
+}
+
+fn named_zone(name: &[u8]) -> Result<TimeZone, Flaw> {
+    str::from_utf8(name).ok().and_then(|name| TimeZone::get(name).ok()).ok_or("names an unknown time zone")
+}
+
+pub(super) fn zone(name: &str) -> Result<TimeZone, Problem> {
+    let found = match name.starts_with(['+', '-']) {
+        true => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name),
+        false => TimeZone::get(name),
+    };
+    found.map_err(|_| {
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        Problem::error(format!("there is no time zone `{name}`"))
+            .suggest(
+                name,
+                known.iter().map(String::as_str),
+                "Give a name such as `Europe/Berlin`, or `+01:00`.",
+            )
+            .at(["zone"])
+    })
+}
+
+/// A format is good if it reads back a time that it wrote, with its date and its half of the day.
+pub(super) fn checked_format(format: &str) -> Result<String, Problem> {
+    let trial = || {
+        let sample = jiff::civil::date(2001, 2, 3).at(16, 5, 6, 789_000_000).in_tz("Europe/Berlin")?;
+        let parts = BrokenDownTime::parse(format, strtime::format(format, &sample)?)?;
+        match parts.timestamp() {
+            Some(_) => Ok(true),
+            None => parts.to_datetime().map(|local| local.hour() != 4),
+        }
+    };
+    let fault = match trial() {
+        Ok(true) => return Ok(format.into()),
+        Ok(false) => "it has a 12-hour clock but no `%p`".into(),
+        Err::<_, jiff::Error>(error) => error.to_string(),
+    };
+    Err(Problem::error(format!("`{format}` cannot read a time: {fault}"))
+        .cure("Use strftime's notation with a whole date, such as \"%d/%m/%Y %H:%M:%S\".")
+        .at(["format"]))
+}

@@ -1,0 +1,181 @@
+//! Cuts a stream into pieces of whole records. Everything costly is left to whoever decodes them.
+
+use std::io;
+use std::sync::Arc;
+
+use memchr::memchr;
+
+use super::text::{Text, from_windows_1252, read_more};
+use crate::format::layout::{Cutter, Head};
+use crate::format::piece::{Piece, count_lines};
+use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+
+pub const CHUNK_BYTES: usize = 256 << 10;
+
+/// How much of a stream to wait for before its layout is detected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sample {
+    Full,
+    FirstRecord,
+    FirstLine,
+}
+
+pub struct Chunker {
+    text: Text,
+    place: Arc<str>,
+    pending: Vec<u8>,
+    /// Of the first pending byte.
+    line: u64,
+    ended: bool,
+    /// Lines end with a carriage return alone.
+    returns_only: bool,
+    is_binary: bool,
+}
+
+impl Chunker {
+    pub fn open(text: Text, place: Arc<str>, sample: Sample, is_binary: bool) -> io::Result<Self> {
+        let mut chunker = Chunker {
+            text,
+            place,
+            pending: Vec::new(),
+            line: 1,
+            ended: false,
+            returns_only: false,
+            is_binary,
+        };
+        while !chunker.ended && !is_sample(&chunker.pending, sample) {
+            chunker.read()?;
+        }
+        if !is_binary {
+            chunker.settle_text();
+        }
+        Ok(chunker)
+    }
+
+    pub fn head(&self) -> Head<'_> {
+        Head { text: &self.pending, complete: self.ended }
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.text.notes
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.ended && self.pending.is_empty()
+    }
+
+    pub fn skip(&mut self, length: usize) {
+        self.take(length);
+    }
+
+    pub fn next(&mut self, cutter: &mut dyn Cutter) -> io::Result<Option<Piece>> {
+        loop {
+            let cut = if self.ended { self.pending.len() } else { cutter.cut(&self.pending) };
+            if cut > 0 {
+                let (line, mut bytes) = (self.line, self.take(cut));
+                if self.text.is_unmarked {
+                    bytes = from_windows_1252(&bytes).unwrap_or(bytes);
+                }
+                return Ok(Some(Piece::of_file(bytes, self.place.clone(), line, None)));
+            }
+            match cutter.document_limit() {
+                _ if self.ended => return Ok(None),
+                Some(limit) if self.pending.len() > limit => {
+                    let message = format!(
+                        "what begins on line {} is larger than the limit of {} MiB",
+                        self.line,
+                        limit / MIB
+                    );
+                    return Err(io::Error::other(message));
+                }
+                None if self.pending.len() > RECORD_BYTES => return self.refuse_line().map(Some),
+                _ => self.read()?,
+            }
+        }
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let known = self.pending.len();
+        self.ended = read_more(&mut self.text.stream, &mut self.pending)? == 0;
+        if self.returns_only {
+            returns_to_feeds(&mut self.pending[known..]);
+        }
+        // The mark with which DOS ends a file.
+        self.pending.pop_if(|last| self.ended && !self.is_binary && *last == 0x1a);
+        Ok(())
+    }
+
+    fn take(&mut self, length: usize) -> Vec<u8> {
+        let rest = self.pending.split_off(length);
+        let mut taken = std::mem::replace(&mut self.pending, rest);
+        self.line += count_lines(&taken);
+        if taken.len() < taken.capacity() / 2 {
+            taken.shrink_to_fit();
+        }
+        taken
+    }
+
+    fn refuse_line(&mut self) -> io::Result<Piece> {
+        let reason = format!("the line is longer than the limit of {} MiB", RECORD_BYTES / MIB);
+        let piece = Piece::of_file(
+            self.pending[..REJECT_TEXT_BYTES].into(),
+            self.place.clone(),
+            self.line,
+            Some(reason),
+        );
+        while !self.ended && memchr(b'\n', &self.pending).is_none() {
+            self.pending.clear();
+            self.read()?;
+        }
+        self.skip(memchr(b'\n', &self.pending).map_or(self.pending.len(), |end| end + 1));
+        Ok(piece)
+    }
+
+    fn settle_text(&mut self) {
+        let has_feeds = memchr(b'\n', &self.pending).is_some();
+        self.returns_only = !has_feeds && memchr(b'\r', self.pending.trim_ascii_end()).is_some();
+        if self.returns_only {
+            returns_to_feeds(&mut self.pending);
+        }
+        let lines = self.head().whole_lines();
+        let has_utf8 = || {
+            lines.split(|byte| *byte == b'\n').any(|line| !line.is_ascii() && str::from_utf8(line).is_ok())
+        };
+        if !self.text.is_unmarked || lines.is_ascii() {
+            return;
+        }
+        if has_utf8() {
+            self.text.is_unmarked = false;
+        } else if let Some(mended) = from_windows_1252(lines) {
+            self.pending.splice(..lines.len(), mended);
+            self.text.notes.push("Windows-1252".into());
+        }
+    }
+}
+
+fn returns_to_feeds(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+fn is_sample(text: &[u8], sample: Sample) -> bool {
+    const ENOUGH_LINES: u64 = 3;
+    let text = text.trim_ascii_start();
+    let Some(first_end) = memchr(b'\n', text) else {
+        // JSON and files from old Macs may have no line feed at all.
+        return text.len() > RECORD_BYTES
+            || (text.len() >= CHUNK_BYTES && (text[0] == b'[' || text.contains(&b'\r')));
+    };
+    if sample == Sample::Full {
+        return text.len() > RECORD_BYTES || (text.len() >= CHUNK_BYTES && count_lines(text) >= ENOUGH_LINES);
+    }
+    // A line of names says little until a record follows it.
+    let first = text[..first_end].trim_ascii_end();
+    let has_number = first
+        .split(|byte| !byte.is_ascii_alphanumeric())
+        .any(|word| word.first().is_some_and(u8::is_ascii_digit));
+    sample == Sample::FirstLine
+        || has_number
+        || first.ends_with(b"}")
+        || count_lines(text) > 1
+        || text.len() > RECORD_BYTES
+}

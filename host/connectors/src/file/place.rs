@@ -1,0 +1,149 @@
+//! What a `file` setting refers to.
+
+use std::path::{Component, Path, PathBuf};
+
+use contextor_model::Problem;
+use glob::{MatchOptions, Pattern};
+
+pub const STANDARD: &str = "-";
+
+const AS_A_SHELL_DOES: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+pub enum Place {
+    /// Standard input or a named pipe: what is read from it is gone.
+    Pipe(PathBuf),
+    Files {
+        paths: Vec<PathBuf>,
+        pattern: Option<Pattern>,
+    },
+}
+
+impl Place {
+    pub fn find(setting: &str) -> Result<Self, Problem> {
+        let path = PathBuf::from(setting);
+        match path.metadata() {
+            _ if setting == STANDARD => Ok(Place::Pipe(path)),
+            Ok(found) if found.is_dir() => Err(Problem::error(format!("`{setting}` is a folder")).cure(
+                format!("Name a file in it, or a pattern such as `{}`.", path.join("*.csv").display()),
+            )),
+            Ok(found) if found.is_file() => Ok(Place::Files { paths: vec![path], pattern: None }),
+            Ok(_) => Ok(Place::Pipe(path)),
+            Err(_) if setting.contains(['*', '?', '[']) => matching(&path),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(missing(&path)),
+            Err(error) => Err(unreadable(&path, &error)),
+        }
+    }
+
+    pub fn includes(&self, file: &Path) -> bool {
+        match self {
+            Place::Pipe(path) => path == file,
+            Place::Files { paths, pattern } => {
+                let file = resolved(file);
+                paths.iter().any(|path| resolved(path) == file || is_linked(path, &file))
+                    || pattern
+                        .as_ref()
+                        .is_some_and(|pattern| pattern.matches_path_with(&file, AS_A_SHELL_DOES))
+            }
+        }
+    }
+}
+
+fn matching(path: &Path) -> Result<Place, Problem> {
+    // Brackets in the name of a folder that exists are no pattern.
+    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
+    let under = |root: &Path| {
+        let root = PathBuf::from(Pattern::escape(&root.to_string_lossy()));
+        root.join(path.strip_prefix(folder).unwrap_or(path)).to_string_lossy().into_owned()
+    };
+    let invalid = |error: glob::PatternError| {
+        Problem::error(format!("`{}` is neither a file nor a pattern: {}", path.display(), error.msg))
+            .cure("A pattern may use `*`, `?`, `[0-9]`, and `**` for any folders.")
+    };
+    let pattern = Pattern::new(&under(&resolved(&folder.join(".")))).map_err(invalid)?;
+    let mut paths = Vec::new();
+    for found in glob::glob_with(&under(folder), AS_A_SHELL_DOES).map_err(invalid)? {
+        paths.extend(
+            Some(found.map_err(|error| unreadable(error.path(), error.error()))?).filter(|it| it.is_file()),
+        );
+    }
+    if paths.is_empty() {
+        return Err(Problem::error(format!("no file matches `{}`", path.display())).cure(WHERE_PATHS_START));
+    }
+    paths.sort_by_cached_key(|path| counting_order(path));
+    Ok(Place::Files { paths, pattern: Some(pattern) })
+}
+
+/// Puts `day-2` before `day-10`.
+fn counting_order(path: &Path) -> Vec<(usize, Vec<u8>)> {
+    let runs = path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let key = |run: &[u8]| {
+        (
+            run.iter().filter(|byte| byte.is_ascii_digit()).skip_while(|digit| **digit == b'0').count(),
+            run.to_vec(),
+        )
+    };
+    runs.map(key).collect()
+}
+
+const WHERE_PATHS_START: &str = "A path in a topology starts from the topology's folder.";
+
+fn missing(path: &Path) -> Problem {
+    let folder = path.parent().unwrap_or(path).join(".");
+    let neighbours = folder.read_dir().into_iter().flatten().flatten().take(10_000);
+    let names: Vec<String> = neighbours.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Problem::error(format!("there is no file `{}`", path.display())).suggest(
+        &name,
+        names.iter().map(String::as_str),
+        WHERE_PATHS_START,
+    )
+}
+
+pub fn unreadable(path: &Path, error: &std::io::Error) -> Problem {
+    Problem::error(format!("cannot read {}: {error}", quoted(path)))
+        .cure("Check that it is whole, and that you may read it.")
+}
+
+/// The one path of a file, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for step in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        match step {
+            Component::ParentDir => _ = resolved.pop(),
+            step => resolved.push(step),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved
+}
+
+fn is_linked(a: &Path, b: &Path) -> bool {
+    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if identity(&a).is_some_and(|a| Some(a) == identity(&b)))
+}
+
+/// What stays the same when a file is renamed, where the system tells.
+pub fn identity(file: &std::fs::Metadata) -> Option<(u64, u64)> {
+    cfg_select! {
+        unix => {
+            use std::os::unix::fs::MetadataExt;
+            Some((file.dev(), file.ino()))
+        }
+        _ => file.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok().map(|age| (age.as_secs(), age.subsec_nanos().into())),
+    }
+}
+
+/// The extension that tells the format, in lower case, and whether `.gz` follows it.
+pub fn extension(path: &Path) -> (String, bool) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let inner = name.strip_suffix(".gz");
+    (inner.unwrap_or(&name).rsplit_once('.').map_or("", |(_, extension)| extension).into(), inner.is_some())
+}
+
+pub fn input_name(path: &Path) -> String {
+    if path == Path::new(STANDARD) { "standard input".into() } else { path.display().to_string() }
+}
+
+pub fn quoted(path: &Path) -> String {
+    if path == Path::new(STANDARD) { input_name(path) } else { format!("`{}`", path.display()) }
+}

@@ -1,0 +1,87 @@
+//! Opens one input and finds its layout, for planning and for the run alike.
+
+use std::io;
+use std::path::Path;
+
+use contextor_model::Problem;
+use encoding_rs::Encoding;
+
+use super::chunker::{Chunker, Sample};
+use super::place::{extension, input_name, quoted, unreadable};
+use super::text::{self, Stream, Text};
+use crate::field::Rules;
+use crate::format::Format;
+use crate::format::layout::{Cutter, Layout};
+use crate::format::piece::Piece;
+use crate::limits::{MIB, RECORD_BYTES};
+
+/// The checked settings of a source that reads text.
+#[derive(Clone)]
+pub struct Reading {
+    pub format: Option<Format>,
+    pub encoding: Option<&'static Encoding>,
+    pub rules: Rules,
+}
+
+pub struct Reader {
+    pub layout: Box<dyn Layout>,
+    chunker: Chunker,
+    cutter: Box<dyn Cutter>,
+}
+
+impl Reading {
+    /// With `arriving`, it waits for no more of the stream than it must.
+    pub fn open(&self, stream: Stream, path: &Path, arriving: bool) -> Result<Reader, Problem> {
+        let is_binary = matches!(self.format, Some(Format::Bytes));
+        let text = match is_binary {
+            true => Ok(Text { stream, is_unmarked: false, notes: Vec::new() }),
+            false => text::open(stream, self.encoding),
+        };
+        let sample = match (&self.format, arriving) {
+            (_, false) => Sample::Full,
+            (None | Some(Format::Csv(..) | Format::Split(..)), true) => Sample::FirstRecord,
+            (Some(_), true) => Sample::FirstLine,
+        };
+        let opened = text.and_then(|text| Chunker::open(text, input_name(path).into(), sample, is_binary));
+        let mut chunker = opened.map_err(|error| unreadable(path, &error))?;
+        let head = chunker.head();
+        if let Some(kind) = text::foreign_kind(head.text).filter(|_| !is_binary) {
+            return Err(Problem::error(format!("{} is {kind}, not text", quoted(path)))
+                .cure("Save it as CSV or JSON. Parquet is read from a file whose name ends in `.parquet`."));
+        }
+        let format = self.format.clone().unwrap_or_else(|| match extension(path).0.as_str() {
+            "json" | "jsonl" | "ndjson" => Format::Json(None),
+            "senml" => Format::Senml,
+            _ => Format::by_look(head),
+        });
+        let layout = format.detect(head, self.rules.declared.as_deref().unwrap_or_default())?;
+        let cutter = layout.cutter();
+        if head.whole_lines().is_empty()
+            && head.text.len() > RECORD_BYTES
+            && cutter.document_limit().is_none()
+        {
+            let limit = RECORD_BYTES / MIB;
+            return Err(Problem::error(format!(
+                "the first line of {} is longer than the limit of {limit} MiB",
+                quoted(path)
+            ))
+            .cure("Check its `format`."));
+        }
+        chunker.skip(layout.preamble());
+        Ok(Reader { layout, chunker, cutter })
+    }
+}
+
+impl Reader {
+    pub fn describe(&self) -> String {
+        [&[self.layout.describe()], self.chunker.notes()].concat().join(", ")
+    }
+
+    pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
+        self.chunker.next(&mut *self.cutter)
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.chunker.is_exhausted()
+    }
+}

@@ -1,0 +1,69 @@
+//! Delimited text, with the quoting of RFC 4180.
+
+mod dialect;
+mod plain;
+mod write;
+
+use std::sync::Arc;
+
+use contextor_model::Problem;
+
+use self::dialect::Delimited;
+pub use self::write::CsvEncoder;
+use super::layout::Head;
+use super::table::{Sample, Table, TableSettings};
+use crate::field::Rule;
+
+/// A delimiter that no line holds, for a file of one column.
+const NO_DELIMITER: u8 = b'\n';
+
+/// Each with its handicap: the likelier it is to occur inside a cell, the more proof it needs.
+const CANDIDATES: [(u8, f64); 6] =
+    [(b'\t', 0.0), (b';', 0.01), (b',', 0.02), (b'|', 0.03), (NO_DELIMITER, 0.3), (b' ', 0.35)];
+
+pub fn detect(
+    head: Head,
+    delimiter: Option<u8>,
+    settings: &TableSettings,
+    declared: &[Rule],
+) -> Result<Table, Problem> {
+    let text = head.whole_lines();
+    // Excel's own way to name the delimiter is a first line such as `sep=;`.
+    let (hint, skip) = match text {
+        [b's', b'e', b'p', b'=', hint, b'\r' | b'\n', ..] => (Some(*hint).filter(is_delimiter), Some(1)),
+        _ => (None, None),
+    };
+    let sample = |delimiter| Sample::new(text, Arc::new(Delimited(delimiter)), settings.skip.or(skip));
+    let likeliest = || {
+        let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
+            let sample = sample(delimiter);
+            let score = if sample.is_too_wide() { f64::MAX } else { sample.likeness(declared) - handicap };
+            (sample.width() > 1 || delimiter == NO_DELIMITER || sample.is_too_wide())
+                .then_some((score, delimiter))
+        });
+        let best = scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, delimiter)| delimiter);
+        best.filter(|_| !text.trim_ascii().is_empty()).unwrap_or(b',')
+    };
+    Table::detect(sample(delimiter.or(hint).unwrap_or_else(likeliest)), settings, declared)
+}
+
+pub fn of_messages(delimiter: Option<u8>, settings: &TableSettings) -> Result<Table, Problem> {
+    Table::of_messages(Arc::new(Delimited(delimiter.unwrap_or(b','))), settings)
+}
+
+pub fn delimiter(setting: &str) -> Result<u8, Problem> {
+    match setting.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        b"comma" => Ok(b','),
+        b"semicolon" => Ok(b';'),
+        [byte] if is_delimiter(byte) => Ok(*byte),
+        _ => Err(Problem::error(format!("`{}` cannot be a delimiter", crate::field::shown(setting.as_bytes())))
+            .cure("Give one mark such as \";\", or `tab` or `space`. For anything else, use `format: { text: { split: REGEX } }`.")
+            .at(["delimiter"])),
+    }
+}
+
+fn is_delimiter(byte: &u8) -> bool {
+    byte.is_ascii() && !byte.is_ascii_alphanumeric() && !matches!(byte, b'"' | b'\r' | b'\n')
+}

@@ -1,0 +1,94 @@
+use std::ops::Range;
+
+use contextor_model::{Field, Kind};
+
+use crate::field::print::{Value, Values};
+use crate::format::encoder::Encode;
+
+pub struct CsvEncoder {
+    pub fields: Vec<Field>,
+    pub delimiter: u8,
+    pub decimal_comma: bool,
+    pub header: bool,
+    /// Keeps a spreadsheet from running text as a formula.
+    pub spreadsheet: bool,
+}
+
+impl Encode for CsvEncoder {
+    fn header(&self, out: &mut Vec<u8>) {
+        if self.header {
+            for (column, field) in self.fields.iter().enumerate() {
+                out.extend((column > 0).then_some(self.delimiter));
+                self.text(&field.name, out);
+            }
+            out.push(b'\n');
+        }
+    }
+
+    fn row(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
+        let start = out.len();
+        for (column, values) in columns.iter().enumerate() {
+            if column > 0 {
+                out.push(self.delimiter);
+            }
+            match values.get(row) {
+                Some(Value::Text(text)) => self.text(text, out),
+                Some(value) => self.other(value, out),
+                // Spaces in a row count as one, so nothing between two would be no cell.
+                None if self.delimiter == b' ' => out.extend_from_slice(b"\"\""),
+                None => {}
+            }
+        }
+        if out.len() - start < columns.len() {
+            // Readers skip an empty row. Empty quotes still read as null in any column but one of text.
+            let column = self.fields.iter().position(|field| !matches!(field.kind, Kind::Text | Kind::Bytes));
+            let at = start + column.unwrap_or(0);
+            quote(at..at, out);
+        }
+    }
+}
+
+impl CsvEncoder {
+    fn text(&self, text: &str, out: &mut Vec<u8>) {
+        let guarded = self.spreadsheet && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+        let quoted = text.is_empty()
+            || text.bytes().any(|byte| byte == self.delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
+            || text.trim_ascii().len() < text.len();
+        out.extend(quoted.then_some(b'"'));
+        out.extend(guarded.then_some(b'\''));
+        if quoted {
+            for part in text.split_inclusive('"') {
+                out.extend_from_slice(part.as_bytes());
+                out.extend(part.ends_with('"').then_some(b'"'));
+            }
+            out.push(b'"');
+        } else {
+            out.extend_from_slice(text.as_bytes());
+        }
+    }
+
+    #[inline]
+    fn other(&self, value: Value, out: &mut Vec<u8>) {
+        let start = out.len();
+        value.print(out);
+        match value {
+            Value::Bytes(_) => {
+                let encoded = out.split_off(start);
+                return self.text(&String::from_utf8_lossy(&encoded), out);
+            }
+            Value::Float(_) if self.decimal_comma => {
+                out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|byte| *byte = b',');
+            }
+            _ if self.delimiter == b',' => return,
+            _ => {}
+        }
+        if out[start..].contains(&self.delimiter) {
+            quote(start..out.len(), out);
+        }
+    }
+}
+
+fn quote(span: Range<usize>, out: &mut Vec<u8>) {
+    out.insert(span.end, b'"');
+    out.insert(span.start, b'"');
+}

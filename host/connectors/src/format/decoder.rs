@@ -1,0 +1,146 @@
+//! Input to rows: a format splits it into a grid, and each field's rule reads a column of that.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::SchemaRef;
+use contextor_model::connector::{Chunk, Decoded, Reject};
+use contextor_model::{Problem, arrow_schema};
+
+use super::grid::{Cell, Form, Grid};
+use super::layout::{Binding, Input, Layout};
+use super::piece::Piece;
+use crate::field::column::{self, Binary};
+use crate::field::{Raw, Rule, shown};
+use crate::limits::COLUMN_BYTES_PER_CHUNK;
+
+pub struct Decoder {
+    binding: Binding,
+    rules: Vec<Rule>,
+    schema: SchemaRef,
+    binary: Binary,
+}
+
+/// One field's cells.
+pub enum Cells {
+    Column(usize),
+    Made(Vec<Cell>),
+}
+
+impl Cells {
+    pub fn get<'a>(&self, grid: &'a Grid, row: usize) -> Raw<'a> {
+        grid.raw(match self {
+            Cells::Column(index) => grid.cells[row * grid.width + index],
+            Cells::Made(cells) => cells[row],
+        })
+    }
+}
+
+impl Decoder {
+    pub fn new(layout: &dyn Layout, rules: Vec<Rule>) -> Result<Self, Vec<Problem>> {
+        let binding = layout.bind(&rules)?;
+        let schema = arrow_schema(&rules.iter().map(Rule::field).collect::<Vec<_>>());
+        let binary = if layout.is_binary() { Binary::AsItIs } else { Binary::Base64 };
+        Ok(Decoder { binding, rules, schema, binary })
+    }
+
+    pub fn split<'a>(&self, piece: &'a Piece) -> (Grid<'a>, Vec<Cells>) {
+        let mut grid = Grid::new(&piece.bytes, self.binding.splitter.width());
+        for part in &piece.parts {
+            match &part.refusal {
+                Some(reason) => grid.fault(part.span.clone(), reason),
+                None => self.binding.splitter.split(part.span.clone(), &mut grid),
+            }
+        }
+        let gather = |inputs: &Vec<Input>| match inputs[..] {
+            [Input::Cell(index)] => Cells::Column(index),
+            _ => Cells::Made(join(inputs, piece, &mut grid)),
+        };
+        let cells = self.binding.inputs.iter().map(gather).collect();
+        (grid, cells)
+    }
+
+    pub fn decode(&self, piece: Piece) -> Decoded {
+        let (grid, cells) = self.split(&piece);
+        let mut flawed = BTreeMap::new();
+        let read = |(rule, cells): (&Rule, &Cells)| {
+            let column = match cells {
+                Cells::Column(index) => column::read(rule, self.binary, grid.column(*index)),
+                Cells::Made(cells) => {
+                    column::read(rule, self.binary, cells.iter().map(|cell| grid.raw(*cell)))
+                }
+            };
+            for (row, flaw) in column.flaws {
+                let value = || shown(cells.get(&grid, row).text.trim_ascii());
+                flawed.entry(row).or_insert_with(|| format!("`{}`: `{}` {flaw}", rule.name, value()));
+            }
+            column.array
+        };
+        let columns = self.rules.iter().zip(&cells).map(read).collect();
+        let mut rows =
+            RecordBatch::try_new(self.schema.clone(), columns).expect("rules give schema and columns");
+
+        let Grid { mut records, faults, .. } = grid;
+        let mut refused: Vec<(usize, Range<usize>, String)> =
+            faults.into_iter().map(|fault| (fault.rows_before, fault.span, fault.reason)).collect();
+        let mut keep = vec![true; if flawed.is_empty() { 0 } else { records.len() }];
+        let dropped: Vec<usize> = flawed.keys().copied().collect();
+        for (row, reason) in flawed {
+            keep[row] = false;
+            refused.push((row, widen(&records[row]), reason));
+        }
+        if !dropped.is_empty() {
+            // Stable, so that a fault stays ahead of the row that followed it.
+            refused.sort_by_key(|(row, ..)| *row);
+            records =
+                records.into_iter().zip(&keep).filter_map(|(record, keep)| keep.then_some(record)).collect();
+            rows = arrow_select::filter::filter_record_batch(&rows, &BooleanArray::from(keep))
+                .expect("there is a flag for each row");
+        }
+        let origins = piece.origins(refused.iter().map(|(_, span, _)| span.clone()));
+        let reject = |((row, _, reason), origin)| Reject {
+            rows_before: row - dropped.partition_point(|dropped| *dropped < row),
+            origin,
+            reason,
+        };
+        let rejects = refused.into_iter().zip(origins).map(reject).collect();
+        let locate =
+            move |rows: &[usize]| piece.origins(rows.iter().map(|row| records.get(*row).map_or(0..0, widen)));
+        Decoded { rows, rejects, locate: Box::new(locate) }
+    }
+
+    pub fn chunk(self: &Arc<Self>, piece: Piece, work: u64) -> Chunk {
+        let decoder = self.clone();
+        Chunk { work, decode: Box::new(move || decoder.decode(piece)) }
+    }
+}
+
+fn widen(span: &Range<u32>) -> Range<usize> {
+    span.start as usize..span.end as usize
+}
+
+/// For each row, its inputs with a space between them; null if any of them is.
+fn join(inputs: &[Input], piece: &Piece, grid: &mut Grid) -> Vec<Cell> {
+    let (mut joined, rows) = (Vec::new(), grid.rows());
+    let join_row = |row: usize| {
+        joined.clear();
+        let place = &*piece.part_at(grid.records[row].start as usize).place;
+        for input in inputs {
+            let text = match *input {
+                Input::Cell(index) => Cells::Column(index).get(grid, row).text.trim_ascii(),
+                Input::File => place.rsplit(std::path::is_separator).next().unwrap_or(place).as_bytes(),
+                Input::Topic(None) => place.as_bytes(),
+                Input::Topic(Some(level)) => place.split('/').nth(level).unwrap_or_default().as_bytes(),
+            };
+            if text.is_empty() || grid.made_bytes() > COLUMN_BYTES_PER_CHUNK {
+                return Cell::NULL;
+            }
+            joined.extend_from_slice(text);
+            joined.push(b' ');
+        }
+        grid.make_cell(Form::Bare, |made| made.extend_from_slice(&joined))
+    };
+    (0..rows).map(join_row).collect()
+}

@@ -1,0 +1,109 @@
+//! Where every format puts what it finds: rows of cells, each a span of the input.
+
+use std::ops::Range;
+
+use crate::field::Raw;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Absent,
+    Bare,
+    Quoted,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    start: u32,
+    end: u32,
+    pub form: Form,
+}
+
+impl Cell {
+    pub const NULL: Cell = Cell { start: 0, end: 0, form: Form::Bare };
+
+    #[inline]
+    pub fn new(span: Range<usize>, form: Form) -> Self {
+        Cell { start: span.start as u32, end: span.end as u32, form }
+    }
+
+    pub fn span(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// A record that gave no row.
+pub struct Fault {
+    pub rows_before: usize,
+    pub span: Range<usize>,
+    pub reason: String,
+}
+
+pub struct Grid<'a> {
+    pub input: &'a [u8],
+    pub width: usize,
+    /// Row after row.
+    pub cells: Vec<Cell>,
+    /// Each row's text in the input.
+    pub records: Vec<Range<u32>>,
+    pub faults: Vec<Fault>,
+    /// Text that is not in the input as it stands, such as what was escaped. Its spans follow the input's.
+    made: Vec<u8>,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(input: &'a [u8], width: usize) -> Self {
+        Grid { input, width, cells: Vec::new(), records: Vec::new(), faults: Vec::new(), made: Vec::new() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The cells that were pushed since the last row ended.
+    pub fn open_row(&self) -> &[Cell] {
+        &self.cells[self.rows() * self.width..]
+    }
+
+    #[inline]
+    pub fn end_row(&mut self, span: Range<usize>) {
+        self.records.push(span.start as u32..span.end as u32);
+    }
+
+    pub fn drop_open_row(&mut self) {
+        self.cells.truncate(self.rows() * self.width);
+    }
+
+    pub fn fault(&mut self, span: Range<usize>, reason: impl Into<String>) {
+        self.drop_open_row();
+        self.faults.push(Fault { rows_before: self.rows(), span, reason: reason.into() });
+    }
+
+    pub fn make_cell(&mut self, form: Form, write: impl FnOnce(&mut Vec<u8>)) -> Cell {
+        let start = self.input.len() + self.made.len();
+        write(&mut self.made);
+        Cell::new(start..self.input.len() + self.made.len(), form)
+    }
+
+    pub fn made_bytes(&self) -> usize {
+        self.made.len()
+    }
+
+    #[inline]
+    pub fn raw(&self, cell: Cell) -> Raw<'_> {
+        let (span, length) = (cell.span(), self.input.len());
+        let text = match self.input.get(span.clone()) {
+            Some(text) => text,
+            None => self
+                .made
+                .get(span.start.wrapping_sub(length)..span.end.wrapping_sub(length))
+                .unwrap_or_default(),
+        };
+        Raw { text, quoted: cell.form == Form::Quoted }
+    }
+
+    #[inline]
+    pub fn column(&self, index: usize) -> impl ExactSizeIterator<Item = Raw<'_>> {
+        self.cells.chunks_exact(self.width).map(move |row| self.raw(row[index]))
+    }
+}

@@ -1,0 +1,142 @@
+//! Where one JSON document ends and the next begins.
+
+use std::ops::Range;
+
+use super::scan::{Scanner, quote_or_backslash};
+use crate::format::layout::{Cutter, Head, LineCutter, lines};
+use crate::limits::DOCUMENT_BYTES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    Lines,
+    /// One after another, over any number of lines.
+    Documents,
+    /// The elements of one array, which is never held whole. Its bracket is at this offset.
+    Array(usize),
+    Message,
+}
+
+impl Framing {
+    /// With `arrays_are_documents`, a file that is one array is one document.
+    pub fn detect(head: Head, arrays_are_documents: bool) -> Self {
+        const LINES_SAMPLED: usize = 50;
+        let text = head.whole_lines();
+        let is_filled = |line: &Range<usize>| !text[line.clone()].trim_ascii().is_empty();
+        let sample: Vec<_> = lines(text, 0..text.len()).filter(is_filled).take(LINES_SAMPLED).collect();
+        let is_whole = |line: &&Range<usize>| {
+            let mut scanner = Scanner::new(text, (*line).clone());
+            scanner.skip().and_then(|()| scanner.finish()).is_ok()
+        };
+        let start = head.text.len() - head.text.trim_ascii_start().len();
+        let whole = sample.iter().filter(is_whole).count();
+        let first_is_whole = sample.first().is_some_and(|line| is_whole(&line));
+        // A first line that was cut short leaves an error in what would be a longer document.
+        let is_damaged = || {
+            let mut scanner = Scanner::new(text, 0..text.len());
+            scanner.skip().is_err() && whole > 0 && (head.complete || whole * 2 > sample.len())
+        };
+        match head.text.get(start) {
+            Some(b'[') if !arrays_are_documents && (sample.len() < 2 || !first_is_whole) => {
+                Framing::Array(start)
+            }
+            Some(b'[' | b'{') if !first_is_whole && !is_damaged() => Framing::Documents,
+            _ => Framing::Lines,
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Framing::Lines => "a document on each line",
+            Framing::Documents => "documents of any number of lines",
+            Framing::Array(_) => "one array",
+            Framing::Message => "a document in each message",
+        }
+    }
+
+    pub fn preamble(self) -> usize {
+        if let Framing::Array(bracket) = self { bracket + 1 } else { 0 }
+    }
+
+    pub fn cutter(self) -> Box<dyn Cutter> {
+        if self == Framing::Lines { Box::new(LineCutter) } else { Box::new(Brackets::default()) }
+    }
+
+    #[inline]
+    pub fn for_each(self, input: &[u8], part: Range<usize>, mut document: impl FnMut(Range<usize>)) {
+        match self {
+            Framing::Message => document(part),
+            Framing::Lines => lines(input, part)
+                .filter(|line| !input[line.clone()].trim_ascii().is_empty())
+                .for_each(document),
+            Framing::Documents | Framing::Array(_) => {
+                let (input, mut start) = (&input[..part.end], part.start);
+                while let Some(gap) = input[start..].iter().position(|byte| !is_between(*byte)) {
+                    start += gap;
+                    let mut brackets = Brackets { at: start, ..Brackets::default() };
+                    let end = brackets.next_end(input).unwrap_or(part.end);
+                    document(start..end);
+                    start = end;
+                }
+            }
+        }
+    }
+}
+
+fn is_between(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || matches!(byte, b',' | b']')
+}
+
+/// Follows brackets and quotes and checks nothing else. It can stop at any byte and go on later.
+#[derive(Default)]
+struct Brackets {
+    at: usize,
+    depth: usize,
+    in_string: bool,
+    in_word: bool,
+}
+
+impl Brackets {
+    fn next_end(&mut self, input: &[u8]) -> Option<usize> {
+        loop {
+            let rest = input.get(self.at..).filter(|rest| !rest.is_empty())?;
+            if self.in_string {
+                let length = quote_or_backslash(rest).unwrap_or(rest.len());
+                self.at += length;
+                self.in_string = *rest.get(length)? == b'\\';
+                self.at += if self.in_string { 2 } else { 1 };
+                if !self.in_string && self.depth == 0 {
+                    return Some(self.at);
+                }
+                continue;
+            }
+            if self.in_word && (is_between(rest[0]) || matches!(rest[0], b'{' | b'[' | b'"')) {
+                self.in_word = false;
+                return Some(self.at);
+            }
+            self.at += 1;
+            match rest[0] {
+                b'"' => self.in_string = true,
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' if self.depth > 0 => {
+                    self.depth -= 1;
+                    if self.depth == 0 {
+                        return Some(self.at);
+                    }
+                }
+                byte => self.in_word = self.depth == 0 && !is_between(byte),
+            }
+        }
+    }
+}
+
+impl Cutter for Brackets {
+    fn cut(&mut self, pending: &[u8]) -> usize {
+        let cut = std::iter::from_fn(|| self.next_end(pending)).last().unwrap_or(0);
+        self.at -= cut;
+        cut
+    }
+
+    fn document_limit(&self) -> Option<usize> {
+        Some(DOCUMENT_BYTES)
+    }
+}

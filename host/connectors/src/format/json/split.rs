@@ -1,0 +1,152 @@
+//! Documents to rows.
+
+use std::ops::Range;
+
+use super::frame::Framing;
+use super::path::Tree;
+use super::scan::Scanner;
+use crate::field::Flaw;
+use crate::format::grid::{Cell, Form, Grid};
+use crate::format::layout::Splitter;
+use crate::limits::CELLS_PER_CHUNK;
+
+pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
+
+pub struct JsonSplitter {
+    pub framing: Framing,
+    pub width: usize,
+    pub document: Tree,
+    pub each: Option<Each>,
+    /// The cell that takes a whole payload such as `21.5` or `ON`.
+    pub bare: Option<usize>,
+}
+
+pub struct Each {
+    /// The cell in which `document` leaves the array.
+    pub array: usize,
+    pub element: Tree,
+    /// The cells of `$index`.
+    pub indexes: Vec<usize>,
+    /// The cells that take an element which is no object.
+    pub bare: Option<usize>,
+}
+
+impl Splitter for JsonSplitter {
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn split(&self, part: Range<usize>, grid: &mut Grid) {
+        let mut row = vec![Cell::default(); self.width];
+        self.framing.for_each(grid.input, part, |span| {
+            if let Err(flaw) = self.document(span.clone(), &mut row, grid) {
+                grid.fault(span, flaw);
+            }
+        });
+    }
+}
+
+impl JsonSplitter {
+    fn document(&self, span: Range<usize>, row: &mut [Cell], grid: &mut Grid) -> Result<(), Flaw> {
+        let mut scanner = Scanner::new(grid.input, span.clone());
+        let first = scanner.peek().ok_or("the payload is empty")?;
+        if first != b'[' || !self.document.items.is_empty() || !self.document.cells.is_empty() {
+            return self.record(span, row, grid);
+        }
+        let elements = elements(span, grid)?;
+        if elements.is_empty() {
+            return Err("it is an empty array");
+        }
+        for element in elements {
+            if let Err(flaw) = self.record(element.clone(), row, grid) {
+                grid.fault(element, flaw);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn record(&self, span: Range<usize>, row: &mut [Cell], grid: &mut Grid) -> Result<(), Flaw> {
+        row.fill(Cell::default());
+        pick(&self.document, self.bare, span.clone(), row, grid)?;
+        match &self.each {
+            None => push(row, span, grid),
+            Some(each) => each.rows(row, grid),
+        }
+    }
+}
+
+impl Each {
+    fn rows(&self, outer: &[Cell], grid: &mut Grid) -> Result<(), Flaw> {
+        let array = outer[self.array];
+        if array.form != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
+            return Err("it has no array at the path that `each` names");
+        }
+        let (first_cell, mut row) = (grid.cells.len(), outer.to_vec());
+        for (index, element) in elements(array.span(), grid)?.into_iter().enumerate() {
+            row.fill(Cell::default());
+            for cell in &self.indexes {
+                row[*cell] =
+                    grid.make_cell(Form::Bare, |made| made.extend(itoa::Buffer::new().format(index).bytes()));
+            }
+            let picked = pick(&self.element, self.bare, element.clone(), &mut row, grid);
+            if let Err(flaw) = picked.and_then(|()| push(&row, element.clone(), grid)) {
+                grid.fault(element, flaw);
+            }
+        }
+        // What no element has comes from the document around them.
+        for (column, inherited) in outer.iter().enumerate().filter(|(_, cell)| cell.form != Form::Absent) {
+            let rows = &mut grid.cells[first_cell..];
+            if rows.chunks_exact(outer.len()).all(|row| row[column].form == Form::Absent) {
+                rows.chunks_exact_mut(outer.len()).for_each(|row| row[column] = *inherited);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn pick(
+    tree: &Tree,
+    bare: Option<usize>,
+    span: Range<usize>,
+    row: &mut [Cell],
+    grid: &mut Grid,
+) -> Result<(), Flaw> {
+    let mut scanner = Scanner::new(grid.input, span.clone());
+    match scanner.peek() {
+        Some(b'[') if tree.items.is_empty() && tree.cells.is_empty() => Err("it is an array, not an object"),
+        Some(b'{' | b'[') => scanner.pick(tree, row, grid).and_then(|()| scanner.finish()),
+        _ if bare.is_none() && tree.cells.is_empty() => Err("it is not a JSON object"),
+        first => {
+            let whole = Tree { cells: tree.cells.iter().copied().chain(bare).collect(), ..Tree::default() };
+            let parsed = scanner.pick(&whole, row, grid).and_then(|()| scanner.finish());
+            if parsed.is_err() && first != Some(b'"') {
+                whole.cells.iter().for_each(|cell| row[*cell] = Cell::new(span.clone(), Form::Bare));
+                return Ok(());
+            }
+            parsed
+        }
+    }
+}
+
+#[inline]
+pub fn push(row: &[Cell], span: Range<usize>, grid: &mut Grid) -> Result<(), Flaw> {
+    if grid.cells.len() > CELLS_PER_CHUNK {
+        return Err(TOO_MANY_VALUES);
+    }
+    grid.cells.extend_from_slice(row);
+    grid.end_row(span);
+    Ok(())
+}
+
+/// The spans of an array's elements, if all of it is well formed.
+pub fn elements(array: Range<usize>, grid: &Grid) -> Result<Vec<Range<usize>>, Flaw> {
+    let (mut scanner, mut spans) = (Scanner::new(grid.input, array), Vec::new());
+    scanner.peek();
+    scanner.items(|scanner, _| {
+        let start = scanner.at;
+        scanner.skip().map(|()| spans.push(start..scanner.at))
+    })?;
+    scanner.finish().map(|()| spans)
+}

@@ -1,0 +1,146 @@
+//! What a format must do to be read. It deals in spans of text, and knows nothing of types.
+
+use std::ops::Range;
+
+use contextor_model::Problem;
+use memchr::memrchr;
+
+use super::grid::Grid;
+use crate::field::number::Decimal;
+use crate::field::{Rule, Selector};
+
+/// The beginning of a stream, from which its layout is detected.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub text: &'a [u8],
+    /// Nothing follows.
+    pub complete: bool,
+}
+
+impl<'a> Head<'a> {
+    /// Without a last line that is cut short.
+    pub fn whole_lines(self) -> &'a [u8] {
+        if self.complete { self.text } else { &self.text[..memrchr(b'\n', self.text).map_or(0, |at| at + 1)] }
+    }
+}
+
+/// How one file, or every message of one source, is arranged.
+pub trait Layout: Send + Sync {
+    /// What was detected, for `check`.
+    fn describe(&self) -> String;
+
+    /// The bytes before the first record.
+    fn preamble(&self) -> usize {
+        0
+    }
+
+    fn cutter(&self) -> Box<dyn Cutter> {
+        Box::new(LineCutter)
+    }
+
+    /// The fields that these records offer.
+    fn offers(&self, records: &[u8]) -> Vec<Offer>;
+
+    fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>>;
+
+    /// Whether it tells text from numbers by quotes.
+    fn is_typed(&self) -> bool {
+        false
+    }
+
+    /// Whether its cells are any bytes at all, and not text.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
+    /// None if the values must show it.
+    fn decimal(&self) -> Option<Decimal>;
+}
+
+pub struct Offer {
+    pub name: String,
+    /// The input gave it no name, so it is of no interest if it is empty.
+    pub unnamed: bool,
+    /// The type that the format itself gives it.
+    pub kind: Option<contextor_model::Kind>,
+}
+
+impl Offer {
+    pub fn named(name: impl Into<String>) -> Self {
+        Offer { name: name.into(), unnamed: false, kind: None }
+    }
+}
+
+/// Finds the ends of records, doing as little as it can: all input passes through one cutter.
+pub trait Cutter: Send {
+    /// How many bytes of `pending` are whole records. The caller removes those before it asks again.
+    fn cut(&mut self, pending: &[u8]) -> usize;
+
+    /// None if records are lines, so that one that is too long can be skipped.
+    fn document_limit(&self) -> Option<usize> {
+        None
+    }
+}
+
+pub struct LineCutter;
+
+impl Cutter for LineCutter {
+    fn cut(&mut self, pending: &[u8]) -> usize {
+        memrchr(b'\n', pending).map_or(0, |at| at + 1)
+    }
+}
+
+pub trait Splitter: Send + Sync {
+    /// The cells in each row; at least one.
+    fn width(&self) -> usize;
+
+    /// Adds the records in this part of the grid's input, as rows or as faults.
+    fn split(&self, part: Range<usize>, grid: &mut Grid);
+}
+
+pub struct Binding {
+    pub splitter: Box<dyn Splitter>,
+    /// For each rule, the pieces to join.
+    pub inputs: Vec<Vec<Input>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Cell(usize),
+    File,
+    Topic(Option<usize>),
+}
+
+/// Binds what the transport provides, and asks `cell` for the rest. It may answer that there is none.
+pub fn bind_inputs(
+    rules: &[Rule],
+    mut cell: impl FnMut(&Rule, &Selector) -> Result<Option<usize>, Problem>,
+) -> Result<Vec<Vec<Input>>, Vec<Problem>> {
+    let mut problems = Vec::new();
+    let mut bind = |rule: &Rule, selector: &Selector| match selector {
+        Selector::File => Some(Input::File),
+        Selector::Topic(level) => Some(Input::Topic(*level)),
+        _ => {
+            cell(rule, selector).map_err(|problem| problems.push(rule.blame(problem))).ok()?.map(Input::Cell)
+        }
+    };
+    let inputs =
+        rules.iter().map(|rule| rule.selectors().iter().filter_map(|it| bind(rule, it)).collect()).collect();
+    if problems.is_empty() { Ok(inputs) } else { Err(problems) }
+}
+
+pub fn index_needs_each() -> Problem {
+    Problem::error("`$index` counts the elements under `each`, and there is no `each`")
+        .cure("Use `format: { json: { each: PATH } }`.")
+}
+
+/// The lines of `part`, without their ends.
+pub fn lines(input: &[u8], part: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut start = part.start;
+    std::iter::from_fn(move || {
+        let rest = input.get(start..part.end).filter(|rest| !rest.is_empty())?;
+        let line = start..start + memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+        start = line.end + 1;
+        Some(line)
+    })
+}

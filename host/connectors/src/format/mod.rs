@@ -1,0 +1,41 @@
+//! Wire formats. A file connector detects a layout and cuts its stream into pieces; a message transport
+//! uses [`MessageDecoder`]. Both write through an [`Encoder`].
+
+mod bytes;
+mod csv;
+pub(crate) mod decoder;
+mod encoder;
+mod grid;
+mod json;
+pub(crate) mod layout;
+mod message;
+pub(crate) mod piece;
+mod reading;
+mod senml;
+pub(crate) mod survey;
+mod table;
+mod template;
+mod text;
+mod writing;
+
+pub use encoder::Encoder;
+pub use message::{Message, MessageDecoder};
+pub(crate) use reading::Format;
+pub use reading::SourceFormat;
+pub use writing::SinkFormat;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+fn not_one_format() -> contextor_model::Problem {
+    contextor_model::Problem::error("`format` must name exactly one format")
+        .cure("Write it as `format: csv` or `format: { csv: { delimiter: \";\" } }`.")
+}

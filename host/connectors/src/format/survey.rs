@@ -1,0 +1,118 @@
+//! Reads ahead to settle what the settings leave open about the fields.
+
+use std::collections::HashSet;
+
+use contextor_model::wording::{grouped, quoted_list};
+use contextor_model::{Kind, Problem, Severity};
+
+use super::decoder::Decoder;
+use super::layout::Layout;
+use super::piece::Piece;
+use crate::field::number::Decimal;
+use crate::field::survey::{Findings, Scope, Tally, conclude};
+use crate::field::{Rule, Rules, Selector, plain_name};
+use crate::limits::COLUMNS;
+
+pub struct Survey<'a> {
+    rules: &'a Rules,
+    time: Option<&'a str>,
+    columns: Vec<(Rule, Tally)>,
+    /// Every name that the input has offered.
+    offered: indexmap::IndexSet<String>,
+    unnamed: HashSet<String>,
+    typed: bool,
+    decimal: Option<Decimal>,
+    pub rows: usize,
+    /// Why the first record that gave no row did not.
+    first_fault: Option<String>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(rules: &'a Rules, time: Option<&'a str>) -> Self {
+        Survey {
+            rules,
+            time,
+            columns: rules.declared.iter().flatten().map(|rule| (rule.clone(), Tally::default())).collect(),
+            offered: Default::default(),
+            unnamed: HashSet::new(),
+            typed: false,
+            decimal: None,
+            rows: 0,
+            first_fault: None,
+        }
+    }
+
+    pub fn add(&mut self, layout: &dyn Layout, piece: &Piece) -> Result<(), Vec<Problem>> {
+        (self.typed, self.decimal) = (layout.is_typed(), layout.decimal());
+        for offer in layout.offers(&piece.bytes) {
+            if !self.offered.insert(offer.name.clone()) || self.rules.declared.is_some() {
+                continue;
+            }
+            if self.columns.len() == COLUMNS {
+                let message = format!("there are more than {} different fields", grouped(COLUMNS as u64));
+                return Err(vec![Problem::error(message).cure("Name those to read under `fields`.")]);
+            }
+            let rule = self.rules.inferred(&offer.name, offer.kind.unwrap_or(Kind::Text));
+            self.columns.push((rule, Tally::new(offer.kind)));
+            self.unnamed.extend(offer.unnamed.then_some(offer.name));
+        }
+        let decoder = Decoder::new(layout, self.columns.iter().map(|(rule, _)| rule.clone()).collect())?;
+        let (grid, cells) = decoder.split(piece);
+        self.rows += grid.rows();
+        self.first_fault = self.first_fault.take().or(grid.faults.first().map(|fault| fault.reason.clone()));
+        for ((rule, tally), cells) in self.columns.iter_mut().zip(&cells) {
+            (0..grid.rows()).for_each(|row| tally.add(cells.get(&grid, row), rule));
+        }
+        Ok(())
+    }
+
+    /// Whether more of the input could change the outcome.
+    pub fn wants_more(&self) -> bool {
+        let doubts = || conclude(&mut self.columns.clone(), &self.scope(false)).problems;
+        self.rules.declared.is_none() || doubts().iter().any(|problem| problem.severity == Severity::Error)
+    }
+
+    /// `complete` says that the survey has seen all that will ever be read.
+    pub fn finish(mut self, complete: bool) -> (Vec<Rule>, Findings) {
+        self.columns.retain(|(rule, tally)| !(tally.is_empty() && self.unnamed.contains(&rule.name)));
+        self.name_the_time_field();
+        let scope = self.scope(complete);
+        let mut findings = conclude(&mut self.columns, &scope);
+        if self.columns.is_empty() {
+            let why = self.first_fault.as_deref().unwrap_or("it is empty");
+            let problem = Problem::error(format!("the input shows no fields: {why}"));
+            findings.problems.push(problem.cure("Check its `format`, or name the fields under `fields`."));
+        }
+        if self.typed && self.rules.declared.is_some() && !self.offered.is_empty() {
+            findings.problems.extend(self.never_seen());
+        }
+        (self.columns.into_iter().map(|(rule, _)| rule).collect(), findings)
+    }
+
+    fn scope(&self, complete: bool) -> Scope<'a> {
+        Scope { complete, typed: self.typed, decimal: self.decimal, time: self.time }
+    }
+
+    /// `time: timestamp` finds a column that is headed `Timestamp`.
+    fn name_the_time_field(&mut self) {
+        let Some(time) = self.time.filter(|time| !self.offered.contains(*time)) else { return };
+        let is_it = |rule: &Rule| rule.inferred && plain_name(&rule.name) == plain_name(time);
+        if let Some((rule, _)) = self.columns.iter_mut().find(|(rule, _)| is_it(rule)) {
+            rule.name = time.into();
+        }
+    }
+
+    /// A path may be absent from any one document, so a slip in it would otherwise give only nulls.
+    fn never_seen(&self) -> impl Iterator<Item = Problem> {
+        self.columns.iter().filter(|(_, tally)| tally.is_empty()).filter_map(|(rule, _)| {
+            let [Selector::Name(path)] = &rule.selectors()[..] else { return None };
+            let known = || self.offered.iter().map(String::as_str);
+            let problem = Problem::warning(format!("the input does not begin with any `{path}`")).suggest(
+                path,
+                known(),
+                format!("It has {}.", quoted_list(known())),
+            );
+            (!self.offered.contains(path) && rule.default.is_none()).then(|| rule.blame(problem))
+        })
+    }
+}

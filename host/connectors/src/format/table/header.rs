@@ -1,0 +1,224 @@
+//! Tells a title, a header and data apart, from a table's first records.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Dialect, TOO_MANY_CELLS};
+use crate::field::number::Decimal;
+use crate::field::survey::is_value;
+use crate::field::{Rule, Selector, means_nothing, plain_name, trim};
+use crate::format::grid::Grid;
+use crate::format::layout::lines;
+use crate::format::piece::count_lines;
+
+const RECORDS_SAMPLED: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct TableSettings {
+    pub header: Option<bool>,
+    pub skip: Option<usize>,
+    pub decimal: Option<Decimal>,
+}
+
+struct Record {
+    span: Range<usize>,
+    cells: Vec<String>,
+    /// Which cells are numbers, times or truth values.
+    values: Vec<bool>,
+    filled: usize,
+    after_gap: bool,
+}
+
+impl Record {
+    fn is_all_names(&self) -> bool {
+        !self.values.contains(&true)
+    }
+}
+
+/// The first records that are not empty, as one dialect sees them.
+pub struct Sample<'a> {
+    pub(super) dialect: Arc<dyn Dialect>,
+    text: &'a [u8],
+    start: usize,
+    /// The settings say where the table begins.
+    start_is_given: bool,
+    records: Vec<Record>,
+    unreadable: usize,
+    too_wide: bool,
+    width: usize,
+}
+
+/// What lies above the data.
+pub(super) struct Top {
+    pub header: Option<Vec<String>>,
+    pub title_lines: u64,
+    pub first_record: usize,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(text: &'a [u8], dialect: Arc<dyn Dialect>, skip: Option<usize>) -> Self {
+        let start = lines(text, 0..text.len()).nth(skip.unwrap_or(0)).map_or(text.len(), |line| line.start);
+        let (mut records, mut unreadable, mut too_wide) = (Vec::new(), 0, false);
+        let (mut grid, mut at, mut after_gap) = (Grid::new(text, 1), start, false);
+        while at < text.len() && records.len() + unreadable < RECORDS_SAMPLED {
+            grid.cells.clear();
+            let (next, flaw) = dialect.record(at..text.len(), &mut grid);
+            let span = std::mem::replace(&mut at, next)..next;
+            let texts = || grid.cells.iter().map(|cell| trim(grid.raw(*cell).text));
+            let filled = texts().filter(|text| !text.is_empty()).count();
+            if flaw.is_some() {
+                too_wide |= records.is_empty() && flaw == Some(TOO_MANY_CELLS);
+                unreadable += 1;
+            } else if filled > 0 {
+                let cells = texts().map(|text| String::from_utf8_lossy(text).into()).collect();
+                records.push(Record {
+                    span,
+                    cells,
+                    values: texts().map(is_value).collect(),
+                    filled,
+                    after_gap,
+                });
+            }
+            after_gap = filled == 0;
+        }
+        let width = commonest(records.iter().map(|record| record.cells.len()));
+        Sample { dialect, text, start, start_is_given: skip.is_some(), records, unreadable, too_wide, width }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn is_too_wide(&self) -> bool {
+        self.too_wide
+    }
+
+    /// How much this looks like a table: records of one width, cells that are values, and a header that
+    /// has the names wanted.
+    pub fn likeness(&self, declared: &[Rule]) -> f64 {
+        let header = self.header(None, declared);
+        let share = |part: usize, whole: usize| part as f64 / whole.max(1) as f64;
+        let body = &self.records[header.map_or(0, |at| at + 1)..];
+        let regular = || body.iter().filter(|record| record.cells.len() == self.width);
+        let values = regular().flat_map(|record| &record.values).filter(|is_value| **is_value).count();
+        let fitting = self.records.iter().filter(|record| self.fits(record)).count();
+        let heading = header.map(|at| &self.records[at]);
+        let wanted = wanted_names(declared);
+        share(fitting, self.records.len() + self.unreadable)
+            + share(values, regular().map(|record| record.filled).sum())
+            + heading.map_or(0.0, |record| if self.fits(record) { 0.5 } else { 0.0 })
+            + heading.map_or(0.0, |record| 2.0 * share(count_among(&wanted, record), wanted.len()))
+    }
+
+    pub(super) fn top(&self, has_header: Option<bool>, declared: &[Rule]) -> Top {
+        let (title_end, first_record, header) = match self.header(has_header, declared) {
+            Some(at) => {
+                let Record { span, cells, .. } = &self.records[at];
+                (span.start, span.end, Some(cells.clone()))
+            }
+            None => {
+                // A line with a value in it may be a damaged record, which must not vanish as a title.
+                let is_title =
+                    |record: &&Record| !self.start_is_given && record.is_all_names() && !self.fits(record);
+                let start =
+                    self.records.iter().take_while(is_title).last().map_or(self.start, |it| it.span.end);
+                (start, start, None)
+            }
+        };
+        Top { header, title_lines: count_lines(&self.text[..title_end]), first_record }
+    }
+
+    fn header(&self, has_header: Option<bool>, declared: &[Rule]) -> Option<usize> {
+        if has_header == Some(false) || self.records.is_empty() {
+            return None;
+        }
+        let top = if self.start_is_given {
+            0
+        } else {
+            self.named_header(declared).unwrap_or_else(|| self.table_start())
+        };
+        let record = &self.records[top];
+        if record.is_all_names() || count_among(&wanted_names(declared), record) > 0 || self.heads_values(top)
+        {
+            return Some(top);
+        }
+        // Names that do not match the rows in number are still a header; the rows are then refused, loudly.
+        let above =
+            top.checked_sub(1).filter(|at| self.records[*at].is_all_names() && self.records[*at].filled > 1);
+        above.or(has_header.map(|_| top))
+    }
+
+    /// The first record with the most of the names that the fields ask for.
+    fn named_header(&self, declared: &[Rule]) -> Option<usize> {
+        let wanted = wanted_names(declared);
+        let rank = |at: &usize| (count_among(&wanted, &self.records[*at]), self.fits(&self.records[*at]));
+        let best = (0..self.records.len()).rev().max_by_key(rank)?;
+        (rank(&best).0 * 2 > wanted.len()).then_some(best)
+    }
+
+    /// The first record that is no title. Spreadsheets pad titles to the table's width with empty cells.
+    fn table_start(&self) -> usize {
+        let usual = commonest(self.records.iter().filter(|it| self.fits(it)).map(|record| record.filled));
+        let is_full = |record: &Record| {
+            self.fits(record) && record.filled >= usual.min(2) && record.filled * 2 >= usual
+        };
+        let first = self.records.iter().position(is_full).unwrap_or(0);
+        let later = |at: &usize| {
+            let (record, above) = (&self.records[*at], &self.records[first..*at]);
+            let set_apart =
+                record.after_gap || above.iter().all(|it| it.filled < record.filled || !self.fits(it));
+            is_full(record) && record.is_all_names() && set_apart && self.heads_values(*at)
+        };
+        // Only a few lines, such as `Station,North`, can be a title that looks like the table.
+        (first + 1..self.records.len().min(first + 12)).find(later).unwrap_or(first)
+    }
+
+    /// Whether this record has a name above a column of values, and no value where the others have text.
+    fn heads_values(&self, at: usize) -> bool {
+        let below: Vec<&Record> =
+            self.records[at + 1..].iter().filter(|it| it.cells.len() == self.width).collect();
+        let holds_values = |column: usize| {
+            let present = below
+                .iter()
+                .filter(|it| it.cells.get(column).is_some_and(|it| !means_nothing(it.as_bytes())));
+            let values: Vec<bool> = present.map(|record| record.values[column]).collect();
+            !values.is_empty() && values.iter().all(|is_value| *is_value)
+        };
+        let record = &self.records[at];
+        let is_name =
+            |column: usize| !record.values[column] && !means_nothing(record.cells[column].as_bytes());
+        (0..record.cells.len()).any(|column| is_name(column) && holds_values(column))
+    }
+
+    /// Whether it has the table's width, give or take a delimiter at the end of the lines.
+    fn fits(&self, record: &Record) -> bool {
+        let ends_empty = |record: &Record| record.cells.last().is_some_and(String::is_empty);
+        let mut regular = self.records.iter().filter(|it| it.cells.len() == self.width);
+        match record.cells.len() {
+            width if width == self.width + 1 => ends_empty(record),
+            width if width + 1 == self.width => regular.all(ends_empty),
+            width => width == self.width,
+        }
+    }
+}
+
+fn wanted_names(declared: &[Rule]) -> Vec<String> {
+    let name = |selector| if let Selector::Name(name) = selector { Some(plain_name(&name)) } else { None };
+    declared.iter().flat_map(Rule::selectors).filter_map(name).collect()
+}
+
+fn count_among(wanted: &[String], record: &Record) -> usize {
+    if wanted.is_empty() {
+        return 0;
+    }
+    let names: std::collections::HashSet<String> = record.cells.iter().map(|cell| plain_name(cell)).collect();
+    wanted.iter().filter(|name| !name.is_empty() && names.contains(*name)).count()
+}
+
+/// The larger, if two are as common.
+fn commonest(numbers: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    numbers.for_each(|number| *counts.entry(number).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count).map_or(0, |(number, _)| number)
+}

@@ -1,0 +1,153 @@
+//! What CSV and split text share: records of cells in order, perhaps under a header.
+
+mod header;
+mod names;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use contextor_model::Problem;
+use contextor_model::wording::{counted, grouped};
+
+pub use self::header::{Sample, TableSettings};
+use self::names::Names;
+use super::grid::{Form, Grid};
+use super::layout::{Binding, Cutter, Layout, LineCutter, Offer, Splitter};
+use crate::field::number::Decimal;
+use crate::field::{Flaw, Rule};
+use crate::limits::COLUMNS;
+
+pub const TOO_MANY_CELLS: Flaw = "it has more cells than the limit of 20,000";
+
+/// How a record falls into cells.
+pub trait Dialect: Send + Sync {
+    fn describe(&self) -> String;
+
+    /// Pushes the cells of the record that `part` begins with. Says where the next record begins, and why
+    /// this one cannot be read.
+    fn record(&self, part: Range<usize>, grid: &mut Grid) -> (usize, Option<Flaw>);
+
+    /// A short cut: adds rows while records are plain and as wide as the grid, and says where it stopped.
+    fn plain_rows(&self, part: Range<usize>, _grid: &mut Grid) -> usize {
+        part.start
+    }
+
+    fn cutter(&self) -> Box<dyn Cutter> {
+        Box::new(LineCutter)
+    }
+}
+
+#[derive(Clone)]
+pub struct Table {
+    dialect: Arc<dyn Dialect>,
+    names: Names,
+    preamble: usize,
+    title_lines: u64,
+    decimal: Option<Decimal>,
+}
+
+impl Table {
+    pub fn detect(sample: Sample, settings: &TableSettings, declared: &[Rule]) -> Result<Self, Problem> {
+        if sample.is_too_wide() {
+            return Err(Problem::error(format!("there are more than {} columns", grouped(COLUMNS as u64)))
+                .cure("Check the delimiter, or split the file."));
+        }
+        let top = sample.top(settings.header, declared);
+        Ok(Table {
+            names: top.header.map_or_else(|| Names::none(sample.width()), Names::from_header),
+            dialect: sample.dialect,
+            preamble: top.first_record,
+            title_lines: top.title_lines,
+            decimal: settings.decimal,
+        })
+    }
+
+    /// Messages have no header, and no width that could be known ahead.
+    pub fn of_messages(dialect: Arc<dyn Dialect>, settings: &TableSettings) -> Result<Self, Problem> {
+        if settings.header == Some(true) {
+            return Err(Problem::error("messages have no header").cure("List `fields` in the cells' order."));
+        }
+        Ok(Table { dialect, names: Names::none(0), preamble: 0, title_lines: 0, decimal: settings.decimal })
+    }
+}
+
+impl Layout for Table {
+    fn describe(&self) -> String {
+        let header = if self.names.has_header { "a header" } else { "no header" };
+        let title = match self.title_lines {
+            0 => String::new(),
+            lines => format!(", {} skipped", counted(lines, "line")),
+        };
+        format!("{}{title}, {header}", self.dialect.describe())
+    }
+
+    fn preamble(&self) -> usize {
+        self.preamble
+    }
+
+    fn cutter(&self) -> Box<dyn Cutter> {
+        self.dialect.cutter()
+    }
+
+    fn offers(&self, _: &[u8]) -> Vec<Offer> {
+        self.names.offers()
+    }
+
+    fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
+        let (inputs, widths) = self.names.bind(rules)?;
+        let splitter = TableSplitter { dialect: self.dialect.clone(), widths };
+        Ok(Binding { splitter: Box::new(splitter), inputs })
+    }
+
+    fn decimal(&self) -> Option<Decimal> {
+        self.decimal
+    }
+}
+
+/// How many cells a record may have.
+struct Widths {
+    fewest: usize,
+    kept: usize,
+    /// Cells past those kept may hold something.
+    open_ended: bool,
+}
+
+struct TableSplitter {
+    dialect: Arc<dyn Dialect>,
+    widths: Widths,
+}
+
+impl Splitter for TableSplitter {
+    fn width(&self) -> usize {
+        self.widths.kept
+    }
+
+    fn split(&self, part: Range<usize>, grid: &mut Grid) {
+        let mut start = self.dialect.plain_rows(part.clone(), grid);
+        while start < part.end {
+            match self.dialect.record(start..part.end, grid) {
+                (next, Some(flaw)) => grid.fault(std::mem::replace(&mut start, next)..next, flaw),
+                (next, None) => self.fit(std::mem::replace(&mut start, next)..next, grid),
+            }
+            start = self.dialect.plain_rows(start..part.end, grid);
+        }
+    }
+}
+
+impl TableSplitter {
+    /// A record with a cell too few or too many may have all its values in the wrong columns.
+    fn fit(&self, span: Range<usize>, grid: &mut Grid) {
+        let cells = grid.open_row();
+        let filled = cells.iter().rposition(|cell| !grid.raw(*cell).text.trim_ascii().is_empty());
+        let Widths { fewest, kept, open_ended } = self.widths;
+        if filled.is_none() && cells.iter().all(|cell| cell.form != Form::Quoted) {
+            grid.drop_open_row();
+        } else if cells.len() < fewest || (filled >= Some(kept) && !open_ended) {
+            let reason = format!("it has {}, not {kept}", counted(cells.len() as u64, "cell"));
+            grid.fault(span, reason);
+        } else {
+            grid.cells.resize((grid.rows() + 1) * kept, Default::default());
+            grid.end_row(span);
+        }
+    }
+}

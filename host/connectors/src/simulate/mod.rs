@@ -1,0 +1,142 @@
+//! The `simulate` source: made-up sensors, for trying a topology with no devices.
+
+mod sensors;
+mod settings;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::connector::{
+    BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Sink, SinkContext, Source,
+    SourceContext, Stopped, settings_schema,
+};
+use contextor_model::time::{format_duration, wall_clock};
+use contextor_model::wording::counted;
+use contextor_model::{Field, Kind, Problem, arrow_schema};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use self::sensors::Sensors;
+use self::settings::{Pace, Settings, Simulation};
+
+const MOST_ROWS_PER_CHUNK: u64 = 8192;
+
+pub struct SimulateConnector;
+
+impl Connector for SimulateConnector {
+    fn key(&self) -> &'static str {
+        "simulate"
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<Settings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        None
+    }
+
+    fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
+        let simulation = crate::settings::parse::<Settings>(settings)?.simulate;
+        let pace = simulation.pace().map_err(|problem| vec![problem.at(["simulate"])])?;
+        let fields = [("id", Kind::Text), ("value", Kind::Float), ("timestamp", Kind::Time)];
+        let fields = fields.map(|(name, kind)| Field::new(name, kind)).into();
+        Ok(Arc::new(Simulator { simulation, pace, fields }))
+    }
+
+    fn plan_sink(&self, _: Value, _: SinkContext<'_>) -> Planned<dyn Sink> {
+        Err(vec![Problem::error("`simulate` can only be a source").cure("Move it under `sources`.")])
+    }
+}
+
+#[derive(Clone)]
+struct Simulator {
+    simulation: Simulation,
+    pace: Pace,
+    fields: Vec<Field>,
+}
+
+impl Source for Simulator {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.pace, Pace::Rate(_))
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let sensors = counted(self.simulation.sensors.into(), "simulated sensor");
+        let rows = self.simulation.rows.map_or("no end".into(), |rows| counted(rows, "row"));
+        let pace = match self.pace {
+            Pace::Rate(rate) => format!("{rate} a second"),
+            Pace::FlatOut { every, .. } => format!("flat out, readings {} apart", format_duration(every)),
+        };
+        vec![format!("{sensors}, {rows}, {pace}")]
+    }
+
+    fn reads(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn total_work(&self) -> Option<u64> {
+        self.simulation.rows
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let simulator = self.clone();
+        Box::pin(async move {
+            let (Ok(()) | Err(Stopped)) = simulator.deliver(&feed).await;
+            Ok(())
+        })
+    }
+}
+
+impl Simulator {
+    async fn deliver(&self, feed: &Feed) -> Result<(), Stopped> {
+        let mut sensors = Sensors::new(&self.simulation);
+        let schema = arrow_schema(&self.fields);
+        let (began, began_at) = (Instant::now(), wall_clock());
+        let count = u64::from(self.simulation.sensors);
+        let total = self.simulation.rows.unwrap_or(u64::MAX);
+        let mut sent = 0;
+        while sent < total {
+            let due = match self.pace {
+                Pace::FlatOut { .. } => total,
+                Pace::Rate(rate) => rows_due(began, rate, sent, feed).await?,
+            };
+            let rows = sent..due.min(total).min(sent.saturating_add(MOST_ROWS_PER_CHUNK));
+            let readings = sensors.read(rows.clone(), |row| match self.pace {
+                Pace::Rate(rate) => began_at.saturating_add((row as f64 / rate * 1e9) as i64),
+                Pace::FlatOut { start, every } => {
+                    start.saturating_add(every.saturating_mul((row / count) as i64))
+                }
+            });
+            let (schema, first) = (schema.clone(), sent);
+            let origin = move |row: &usize| Origin {
+                place: "simulate".into(),
+                line: Some(first + *row as u64 + 1),
+                text: String::new(),
+            };
+            let decode = move || Decoded {
+                rows: readings.into_batch(schema),
+                rejects: Vec::new(),
+                locate: Box::new(move |rows| rows.iter().map(origin).collect()),
+            };
+            feed.send(Chunk { work: rows.end - rows.start, decode: Box::new(decode) }).await?;
+            sent = rows.end;
+        }
+        Ok(())
+    }
+}
+
+/// Waits for the moment of row `next`, and says how many rows are due by then.
+async fn rows_due(began: Instant, rate: f64, next: u64, feed: &Feed) -> Result<u64, Stopped> {
+    let moment = Duration::try_from_secs_f64(next as f64 / rate).unwrap_or(Duration::MAX);
+    tokio::select! {
+        () = tokio::time::sleep(moment.saturating_sub(began.elapsed())) => {}
+        () = feed.stopped() => return Err(Stopped),
+    }
+    Ok(((began.elapsed().as_secs_f64() * rate) as u64).max(next).saturating_add(1))
+}
