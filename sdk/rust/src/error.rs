@@ -14,6 +14,22 @@ impl Error {
         Error(Box::new(Problem { parameter: None, unknown_field: None, message: message.to_string() }))
     }
 
+    /// "`name` is not WHAT", with the nearest of the known names, or else all of them.
+    pub fn unknown<'a>(name: &str, what: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        const MOST_SHOWN: usize = 24;
+        let known: Vec<&str> = known.into_iter().collect();
+        let name: String = name.chars().take(100).collect();
+        let distance =
+            |other: &str| strsim::osa_distance(&name.to_ascii_lowercase(), &other.to_ascii_lowercase());
+        let nearest = known.iter().min_by_key(|other| distance(other));
+        let cure = match nearest.filter(|other| distance(other) <= name.len().div_ceil(3)) {
+            Some(nearest) => format!("; did you mean `{nearest}`?"),
+            None if known.is_empty() || known.len() > MOST_SHOWN => String::new(),
+            None => format!("; choose from `{}`", known.join("`, `")),
+        };
+        Error::new(format!("`{name}` is not {what}{cure}"))
+    }
+
     pub(crate) fn unknown_field(name: &str) -> Self {
         let mut error = Error::new(format!("there is no field `{name}`"));
         error.0.unknown_field = Some(name.into());

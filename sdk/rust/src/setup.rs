@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::contract::{algorithm, wire};
-use crate::{Added, Any, Error, Field, FieldType, Kind, Parameter, Result};
+use crate::{Added, Any, Error, Field, FieldType, Kind, Parameter, Result, Time};
 
 /// A field's `name` and `kind`.
 pub type FieldInfo = wire::Field;
@@ -120,6 +120,11 @@ impl Setup {
         self.stands_alone = true;
     }
 
+    /// The type of a field of the first input, without reading it.
+    pub fn kind_of(&self, name: &str) -> Result<Kind> {
+        Ok(self.input().fields[self.position_in(0, name)?].kind)
+    }
+
     /// Reads a field of the first input.
     pub fn read<T: FieldType>(&mut self, name: &str) -> Result<Field<T>> {
         self.read_from(0, name)
@@ -180,6 +185,12 @@ impl Setup {
     /// Adds a field to the main output, in the place of the input's field of that name if there is one.
     pub fn replace(&mut self, name: &str, kind: Kind) -> Added<Any> {
         self.add_column(Table(0), name, kind, true)
+    }
+
+    /// Adds a field for the time of a row that stands alone, named like the first input's, or else `time`.
+    pub fn add_time(&mut self) -> Added<Time> {
+        let name = self.input().time.clone();
+        self.add(name.as_deref().unwrap_or("time"))
     }
 
     /// Adds each field under its own name, for [`Out::copy`](crate::Out::copy).

@@ -78,6 +78,11 @@ impl Trial {
         self.rows_until(rows, f64::NEG_INFINITY)
     }
 
+    /// Feeds rows that have only this field, one for each of a list of values.
+    pub fn series(&self, field: &str, values: Json) -> Outcome {
+        self.rows(list(&values).iter().map(|value| json!({ field: value })).collect())
+    }
+
     /// Then moves the clock on to `seconds`, so that timers fire.
     pub fn rows_until(&self, rows: Json, seconds: f64) -> Outcome {
         let rows = list(&rows);
