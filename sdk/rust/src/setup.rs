@@ -39,7 +39,15 @@ pub(crate) struct ColumnDraft {
     pub kind: Kind,
     name: String,
     parameter: Option<String>,
-    replaces: bool,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// It stands for a field of the input, so it goes where a carried field would.
+    Front,
+    Back,
+    Replacing,
 }
 
 pub struct Setup {
@@ -134,7 +142,7 @@ impl Setup {
         let position = self.position_in(input, name)?;
         let kind = self.inputs[input].fields[position].kind;
         match T::KIND {
-            Some(Kind::Float) if !matches!(kind, Kind::Int | Kind::Float) => {
+            Some(Kind::Float) if !kind.is_number() => {
                 Err(Error::new(format!("field `{name}` is {kind}, but a number is needed")))
             }
             Some(needed) if needed != kind && needed != Kind::Float => {
@@ -174,34 +182,34 @@ impl Setup {
 
     pub fn add_to<T: FieldType>(&mut self, table: impl Into<Table>, name: &str) -> Added<T> {
         let kind = T::KIND.expect("a field of any type is added with `add_as`");
-        self.add_column(table.into(), name, kind, false)
+        self.add_column(table.into(), name, kind, Place::Back)
     }
 
     /// Adds a field whose type is known only now. `Table::default()` is the main output's.
     pub fn add_as(&mut self, table: impl Into<Table>, name: &str, kind: Kind) -> Added<Any> {
-        self.add_column(table.into(), name, kind, false)
+        self.add_column(table.into(), name, kind, Place::Back)
     }
 
     /// Adds a field to the main output, in the place of the input's field of that name if there is one.
     pub fn replace(&mut self, name: &str, kind: Kind) -> Added<Any> {
-        self.add_column(Table(0), name, kind, true)
+        self.add_column(Table(0), name, kind, Place::Replacing)
     }
 
     /// Adds a field for the time of a row that stands alone, named like the first input's, or else `time`.
     pub fn add_time(&mut self) -> Added<Time> {
         let name = self.input().time.clone();
-        self.add(name.as_deref().unwrap_or("time"))
+        self.add_column(Table(0), name.as_deref().unwrap_or("time"), Kind::Time, Place::Front)
     }
 
-    /// Adds each field under its own name, for [`Out::copy`](crate::Out::copy).
+    /// Adds each field under its own name, ahead of other added fields, for [`Out::copy`](crate::Out::copy).
     pub fn add_copies(&mut self, table: impl Into<Table>, fields: &[Field<Any>]) -> Vec<Added<Any>> {
         let table = table.into();
-        fields.iter().map(|field| self.add_as(table, &field.name, field.kind)).collect()
+        fields.iter().map(|field| self.add_column(table, &field.name, field.kind, Place::Front)).collect()
     }
 
-    fn add_column<T>(&mut self, Table(table): Table, name: &str, kind: Kind, replaces: bool) -> Added<T> {
+    fn add_column<T>(&mut self, Table(table): Table, name: &str, kind: Kind, place: Place) -> Added<T> {
         let parameter = self.current_parameter();
-        self.columns.push(ColumnDraft { table, kind, name: name.into(), parameter, replaces });
+        self.columns.push(ColumnDraft { table, kind, name: name.into(), parameter, place });
         Added { name: name.into(), table, column: self.columns.len() - 1, marker: PhantomData }
     }
 
@@ -326,12 +334,14 @@ impl Setup {
                 (algorithm::OutputField { name, kind: input[from].kind, carried: Some(from as u32) }, None)
             })
             .collect();
-        for (index, column) in self.columns.iter().enumerate().filter(|(_, column)| column.table == table) {
+        let added = self.columns.iter().enumerate().filter(|(_, column)| column.table == table);
+        let (front, back): (Vec<_>, Vec<_>) = added.partition(|(_, column)| column.place == Place::Front);
+        for (index, column) in front.into_iter().chain(back) {
             let field =
                 algorithm::OutputField { name: column.name.clone(), kind: column.kind, carried: None };
             match fields.iter_mut().find(|(other, _)| other.name == column.name) {
                 None => fields.push((field, Some(index))),
-                Some(place) if column.replaces => *place = (field, Some(index)),
+                Some(taken) if column.place == Place::Replacing => *taken = (field, Some(index)),
                 Some(_) => self.problems.push(name_clash(column)),
             }
         }

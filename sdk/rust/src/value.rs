@@ -12,6 +12,12 @@ use crate::{Json, Time};
 
 pub type Kind = wire::Kind;
 
+impl Kind {
+    pub fn is_number(self) -> bool {
+        matches!(self, Kind::Int | Kind::Float)
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -41,6 +47,24 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
+    /// Reads a value as it is displayed. Only text may be empty, and keeps the spaces around it.
+    pub fn parse(text: &str, kind: Kind) -> Option<Value<'static>> {
+        let word = text.trim();
+        let byte = |at: usize| u8::from_str_radix(word.get(at..at + 2)?, 16).ok();
+        match kind {
+            Kind::Text => Some(Value::Text(text.to_owned().into())),
+            _ if word.is_empty() => None,
+            Kind::Int => word.parse().ok().map(Value::Int),
+            Kind::Float => word.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float),
+            Kind::Bool => word.to_ascii_lowercase().parse().ok().map(Value::Bool),
+            Kind::Time => {
+                let time = word.parse::<jiff::Timestamp>().ok()?.as_nanosecond();
+                Some(Value::Time(Time(time.try_into().ok()?)))
+            }
+            Kind::Bytes => (0..word.len()).step_by(2).map(byte).collect::<Option<_>>().map(Value::Bytes),
+        }
+    }
+
     /// For keeping in state.
     pub fn into_owned(self) -> Value<'static> {
         match self {

@@ -3,17 +3,35 @@
 use crate::contract::{algorithm, wire};
 use crate::input::Column;
 use crate::output::Builder;
-use crate::{Any, FieldInfo, FieldType, Json, Kind, Time, Value};
+use crate::{Any, FieldInfo, FieldType, Input, Json, Kind, Time, Value};
 
-pub const TIME_FIELD: &str = "time";
+const TIME_FIELD: &str = "time";
+const ORIGIN: &str = "$from";
+
+pub fn origin_of(row: &Json) -> &str {
+    row[ORIGIN].as_str().unwrap_or("input")
+}
+
+/// In the order in which the rows first name them.
+pub fn inputs_of(rows: &[Json]) -> Vec<Input> {
+    let mut inputs: Vec<Input> = Vec::new();
+    for name in rows.iter().map(origin_of).chain(rows.is_empty().then_some("input")) {
+        if inputs.iter().all(|input| input.name != name) {
+            let fields = fields_of(rows.iter().filter(|row| origin_of(row) == name));
+            let time = fields.iter().any(|field| field.name == TIME_FIELD).then(|| TIME_FIELD.into());
+            inputs.push(Input { name: name.into(), fields, time });
+        }
+    }
+    inputs
+}
 
 pub fn time_of(row: &Json) -> i64 {
     (row[TIME_FIELD].as_f64().unwrap_or(0.0) * 1e9).round() as i64
 }
 
-pub fn fields_of(rows: &[Json]) -> Vec<FieldInfo> {
+fn fields_of<'a>(rows: impl Iterator<Item = &'a Json>) -> Vec<FieldInfo> {
     let mut kinds: Vec<(&String, Option<Kind>)> = Vec::new();
-    for (name, value) in rows.iter().filter_map(Json::as_object).flatten() {
+    for (name, value) in rows.filter_map(Json::as_object).flatten().filter(|(name, _)| *name != ORIGIN) {
         let kind = match value {
             _ if name == TIME_FIELD => Some(Kind::Time),
             Json::Null => None,
@@ -35,7 +53,7 @@ pub fn fields_of(rows: &[Json]) -> Vec<FieldInfo> {
         .collect()
 }
 
-pub fn table_of(rows: &[Json], fields: &[FieldInfo], reads: &[u32]) -> wire::Table {
+pub fn table_of(rows: &[&Json], fields: &[FieldInfo], reads: &[u32]) -> wire::Table {
     let column = |read: &u32| {
         let FieldInfo { name, kind } = &fields[*read as usize];
         let mut builder = Builder::new(*kind, rows.len());
@@ -57,12 +75,20 @@ pub fn table_of(rows: &[Json], fields: &[FieldInfo], reads: &[u32]) -> wire::Tab
         }
         builder.finish(rows.len())
     };
-    wire::Table { times: rows.iter().map(time_of).collect(), columns: reads.iter().map(column).collect() }
+    wire::Table {
+        times: rows.iter().copied().map(time_of).collect(),
+        columns: reads.iter().map(column).collect(),
+    }
 }
 
-/// The answer to a call of one item, whose input values are `carried`.
-pub fn rows_of(output: &algorithm::Output, emitted: wire::Emitted, carried: &Json) -> Vec<Json> {
-    let count = emitted.causes.map_or(1, |causes| causes.len());
+/// One output of the answer to a call. Carried fields come from the `items`, which have the `fields`.
+pub fn rows_of(
+    output: &algorithm::Output,
+    emitted: wire::Emitted,
+    items: &[Json],
+    fields: &[FieldInfo],
+) -> Vec<Json> {
+    let causes = emitted.causes.unwrap_or_else(|| (0..items.len() as u32).collect());
     let tables: Vec<Vec<Column>> = emitted
         .tables
         .into_iter()
@@ -72,7 +98,7 @@ pub fn rows_of(output: &algorithm::Output, emitted: wire::Emitted, carried: &Jso
         let mut columns = tables[table].iter();
         let cells = output.tables[table].fields.iter().map(|field| {
             let cell = match field.carried {
-                Some(from) => carried[from as usize].clone(),
+                Some(from) => items[causes[row] as usize][&fields[from as usize].name].clone(),
                 None => columns.next().and_then(|column| column.get::<Any>(row)).map_or(Json::Null, to_json),
             };
             (field.name.clone(), cell)
@@ -89,7 +115,9 @@ pub fn rows_of(output: &algorithm::Output, emitted: wire::Emitted, carried: &Jso
         });
         Json::Object(tables.collect())
     };
-    (0..count).map(|index| if emitted.ends.is_empty() { row(0, index) } else { window(index) }).collect()
+    (0..causes.len())
+        .map(|index| if emitted.ends.is_empty() { row(0, index) } else { window(index) })
+        .collect()
 }
 
 fn to_json(value: Value) -> Json {
