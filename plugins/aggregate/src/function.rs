@@ -1,0 +1,64 @@
+use contextor_sdk::{Error, Kind, Result, bail};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Function {
+    Count,
+    Sum,
+    Min,
+    Max,
+    Mean,
+    Std,
+    Variance,
+    Rms,
+    First,
+    Last,
+    Histogram,
+    /// From 0 to 1.
+    Quantile(f64),
+}
+
+const NAMED: [(&str, Function); 13] = [
+    ("count", Function::Count),
+    ("sum", Function::Sum),
+    ("min", Function::Min),
+    ("max", Function::Max),
+    ("mean", Function::Mean),
+    ("median", Function::Quantile(0.5)),
+    ("std", Function::Std),
+    ("variance", Function::Variance),
+    ("rms", Function::Rms),
+    ("first", Function::First),
+    ("last", Function::Last),
+    ("histogram", Function::Histogram),
+    // Here so that messages show how a percentile is written.
+    ("p95", Function::Quantile(0.95)),
+];
+
+impl Function {
+    pub fn parse(name: &str) -> Result<Function> {
+        if let Some((_, function)) = NAMED.iter().find(|(known, _)| *known == name) {
+            return Ok(*function);
+        }
+        match name.strip_prefix('p').and_then(|percent| percent.parse::<f64>().ok()) {
+            Some(percent @ 0.0..=100.0) => Ok(Function::Quantile(percent / 100.0)),
+            Some(_) => bail!("percentiles run from `p0` to `p100`, as in `p99.9`"),
+            None if matches!(name, "avg" | "average") => bail!("`{name}` is called `mean` here"),
+            None => Err(Error::unknown(name, "a function", NAMED.map(|(known, _)| known))),
+        }
+    }
+
+    pub fn needs_numbers(self) -> bool {
+        use Function::*;
+        matches!(self, Sum | Mean | Std | Variance | Rms | Quantile(_))
+    }
+
+    pub fn kind(self, field: Kind) -> Kind {
+        use Function::*;
+        match self {
+            Count => Kind::Int,
+            Histogram => Kind::Text,
+            Sum | Min | Max | First | Last => field,
+            Mean | Std | Variance | Rms | Quantile(_) => Kind::Float,
+        }
+    }
+}
