@@ -1,4 +1,5 @@
 use contextor_sdk::*;
+use plugin_statistics::Moments;
 
 /// Detects a small, lasting shift in a reading's level.
 ///
@@ -88,10 +89,7 @@ struct Side {
 struct Sums {
     above: f64,
     below: f64,
-    /// Of the readings learnt from, by Welford's method.
-    count: u32,
-    mean: f64,
-    squares: f64,
+    learnt: Moments,
 }
 
 impl Cusum {
@@ -123,31 +121,33 @@ impl RowPlugin for Cusum {
         match (self.target, self.learn) {
             (None, None) => bail!("it needs a `target`, or `learn` to find one"),
             (Some(_), Some(_)) => bail!("learn" => "`learn` finds the target, so leave out `target`"),
+            (Some(_), None) if self.min_sigma > 0.0 => {
+                bail!("min_sigma" => "`min_sigma` is for `learn`; with a `target`, nothing is in sigmas")
+            }
             (None, Some(_)) => self.added_target = setup.add(&format!("{name}_target")),
             (Some(_), None) => {}
         }
         Ok(())
     }
 
+    #[inline]
     fn row(&self, sums: &mut Sums, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
         let (target, unit) = match self.learn {
             None => (self.target.unwrap_or_default(), 1.0),
-            Some(needed) if sums.count < needed => {
-                let deviation = value - sums.mean;
-                sums.count += 1;
-                sums.mean += deviation / f64::from(sums.count);
-                sums.squares += deviation * (value - sums.mean);
+            Some(needed) if sums.learnt.count() < f64::from(needed) => {
+                sums.learnt.add(value);
                 out.set(&self.signal, 0);
                 return Ok(());
             }
             Some(_) => {
-                out.set(&self.added_target, sums.mean);
-                (sums.mean, (sums.squares / f64::from(sums.count)).sqrt().max(self.min_sigma))
+                out.set(&self.added_target, sums.learnt.mean());
+                (sums.learnt.mean(), sums.learnt.sigma().max(self.min_sigma))
             }
         };
-        sums.above = (value - (target + self.above.tolerance * unit) + sums.above).max(0.0);
-        sums.below = (value - (target - self.below.tolerance * unit) + sums.below).min(0.0);
+        // Clamped at the far end too, as an infinite sum could never come back.
+        sums.above = (value - (target + self.above.tolerance * unit) + sums.above).clamp(0.0, f64::MAX);
+        sums.below = (value - (target - self.below.tolerance * unit) + sums.below).clamp(f64::MIN, 0.0);
         if let Some([above, below]) = &self.added_sums {
             out.set(above, sums.above);
             out.set(below, sums.below);
@@ -175,8 +175,7 @@ mod tests {
 
     fn run(mut parameters: Json, values: Json) -> Outcome {
         parameters["field"] = json!("x");
-        let rows = values.as_array().unwrap().iter().map(|x| json!({ "x": x })).collect();
-        Cusum::trial(parameters).rows(rows)
+        Cusum::trial(parameters).series("x", values)
     }
 
     #[test]
@@ -194,6 +193,13 @@ mod tests {
         let outcome = run(parameters, json!([5, 5, 6, 20, 20, 20, 20]));
         assert_eq!(outcome.column("cusum"), json!([0, 0, 0, 1, 0, 0, 0]));
         assert_eq!(outcome.column("cusum_target"), json!([null, null, 5.0, 5.0, null, null, 20.0]));
+    }
+
+    #[test]
+    fn an_absurd_reading_is_not_learnt() {
+        let outcome =
+            run(json!({ "learn": 2, "tolerance": 0.5, "threshold": 5 }), json!([4, 1e300, 6, 5, 20]));
+        assert_eq!(outcome.column("cusum"), json!([0, 0, 0, 0, 1]));
     }
 
     #[test]
