@@ -31,11 +31,11 @@ struct Bloom {
     #[param(default = "members")]
     mode: Mode,
     /// With `members`: the list.
-    values: Option<Vec<Json>>,
+    values: Option<Vec<String>>,
     /// With `members`: a file that lists one value on each line.
     file: Option<File>,
     /// With `first-seen`: how many different values each key must remember.
-    #[param(min = 1)]
+    #[param(min = 1, max = 1000000000)]
     capacity: Option<usize>,
     /// How often an unknown value may be taken for a known one. At 0.01, a filter takes ten bits a value.
     #[param(default = 0.01, min = 1e-15, below = 1)]
@@ -81,8 +81,7 @@ impl Bloom {
     fn listed_hashes(&self) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
         for value in self.values.iter().flatten() {
-            let written = value.as_str().map_or_else(|| value.to_string(), String::from);
-            hashes.push(self.hash_of(&written, "values")?);
+            hashes.push(self.hash_of(value, "values")?);
         }
         if let Some(file) = &self.file {
             let text = file.read_text().map_err(|error| error.about("file"))?;

@@ -4,9 +4,9 @@ use super::*;
 
 #[test]
 fn misses_no_member_and_errs_as_often_as_asked() {
+    let members: Json = (0..2000).map(|n| n.to_string()).collect();
     for (error_rate, likely) in [(0.01, 220..380), (0.1, 2700..3400)] {
-        let parameters =
-            json!({ "field": "n", "values": Json::from_iter(0..2000), "error_rate": error_rate });
+        let parameters = json!({ "field": "n", "values": members, "error_rate": error_rate });
         let passed = numbers(&Bloom::trial(parameters).uninterrupted().rows(numbered(32_000)));
         assert_eq!(passed[..2000], Vec::from_iter(0..2000));
         assert!(likely.contains(&(passed.len() - 2000)), "{} at {error_rate}", passed.len() - 2000);

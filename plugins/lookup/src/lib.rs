@@ -26,10 +26,11 @@ struct Lookup {
     /// The CSV file.
     file: File,
     /// The field to match, or a list of them.
-    on: On,
+    #[param(min_items = 1)]
+    on: Vec<Field<Any>>,
     /// Values for rows that the file has none for, as `column: value`.
     #[param(default)]
-    defaults: Entries<Json>,
+    defaults: Entries<Option<String>>,
     /// The character between the file's cells.
     #[param(default = ",")]
     delimiter: String,
@@ -43,12 +44,6 @@ struct Lookup {
     lines: Vec<Line>,
 }
 
-#[params(untagged)]
-enum On {
-    One(Field<Any>),
-    Several(Vec<Field<Any>>),
-}
-
 type Cells = Vec<Option<Value<'static>>>;
 
 struct Line {
@@ -58,13 +53,6 @@ struct Line {
 }
 
 impl Lookup {
-    fn fields(&self) -> &[Field<Any>] {
-        match &self.on {
-            On::One(field) => std::slice::from_ref(field),
-            On::Several(fields) => fields,
-        }
-    }
-
     fn in_file(&self, error: impl std::fmt::Display) -> Error {
         Error::new(format!("in {}, {error}", self.file.path())).about("file")
     }
@@ -78,25 +66,22 @@ impl Lookup {
                 .position(|name| name == field.name())
                 .ok_or_else(|| self.in_file(unknown()).about("on"))
         };
-        self.fields().iter().map(column).collect()
-    }
-
-    fn default_for(&self, column: &str) -> Option<String> {
-        match &self.defaults.0.iter().find(|(name, _)| name == column)?.1 {
-            Json::Null => None,
-            Json::String(text) => Some(text.clone()),
-            other => Some(other.to_string()),
-        }
+        self.on.iter().map(column).collect()
     }
 
     /// Adds a field for each column but the key's, and returns their positions and types.
     fn add_fields(&mut self, sheet: &Sheet, key: &[usize], setup: &mut Setup) -> Result<Vec<(usize, Kind)>> {
         let mut columns = Vec::new();
         for (column, name) in sheet.names.iter().enumerate().filter(|(column, _)| !key.contains(column)) {
-            let default = self.default_for(name);
-            let kind = kind_of(sheet.records.iter().map(|record| &record[column]).chain(default.as_deref()));
+            let default = self
+                .defaults
+                .0
+                .iter()
+                .find(|(given, _)| given == name)
+                .and_then(|(_, value)| value.as_deref());
+            let kind = kind_of(sheet.records.iter().map(|record| &record[column]).chain(default));
             self.added.push(setup.add_as(Table::default(), name, kind));
-            self.fallback.push(default.and_then(|default| Value::parse(&default, kind)));
+            self.fallback.push(default.and_then(|default| Value::parse(default, kind)));
             columns.push((column, kind));
         }
         let names = || self.added.iter().map(Added::name);
@@ -128,7 +113,7 @@ impl Lookup {
                 "" => default.clone(),
                 text => Value::parse(text, *kind),
             };
-            let key = self.fields().iter().zip(key).map(key_cell).collect::<Result<_>>()?;
+            let key = self.on.iter().zip(key).map(key_cell).collect::<Result<_>>()?;
             lines.push(Line { number, key, cells: columns.iter().zip(&self.fallback).map(cell).collect() });
         }
         lines.sort_by(|a, b| a.key.partial_cmp(&b.key).unwrap_or(Ordering::Equal));
@@ -146,9 +131,6 @@ impl RowPlugin for Lookup {
         let &[delimiter] = self.delimiter.as_bytes() else {
             bail!("delimiter" => "the delimiter must be one plain character, such as `;`")
         };
-        if self.fields().is_empty() {
-            bail!("on" => "it needs a field to match");
-        }
         let text = self.file.read_text().map_err(|error| error.about("file"))?;
         let sheet = Sheet::parse(&text, delimiter).map_err(|error| self.in_file(error))?;
         let key = self.key_columns(&sheet)?;
@@ -160,7 +142,7 @@ impl RowPlugin for Lookup {
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
         let found = self.lines.binary_search_by(|line| {
             let key = line.key.iter().map(|cell| cell.as_ref().map(Value::borrowed));
-            key.partial_cmp(self.fields().iter().map(|field| row.get(field))).unwrap_or(Ordering::Less)
+            key.partial_cmp(self.on.iter().map(|field| row.get(field))).unwrap_or(Ordering::Less)
         });
         out.restore(found.map_or(&self.fallback, |line| &self.lines[line].cells), &self.added);
         Ok(())
@@ -183,7 +165,7 @@ mod tests {
     #[test]
     fn types_its_columns_and_falls_back_on_defaults() {
         let content = "\u{feff}id,high,zip,spare\r\nb, 8,0710,true\r\na,,\"1,2\",\r\n";
-        let parameters = json!({ "on": "id", "defaults": { "high": 7.5 } });
+        let parameters = json!({ "on": ["id"], "defaults": { "high": "7.5" } });
         assert_eq!(
             json!(
                 with_file(content, parameters, |trial| trial.series("id", json!(["a", "b", "c", null]))).rows
@@ -216,7 +198,7 @@ mod tests {
             ("id,v\none,2\n", "line 2: `one` cannot match `id`, which is int"),
         ] {
             let problems =
-                with_file(content, json!({ "on": "id" }), |trial| trial.problems(json!({ "id": 1 })));
+                with_file(content, json!({ "on": ["id"] }), |trial| trial.problems(json!({ "id": 1 })));
             assert!(problems[0].ends_with(end), "{problems:?}");
         }
     }

@@ -31,7 +31,7 @@ struct Resample {
     /// the step before, and where there is none, `zero` or `null`. Only numbers can be linear or zero: other
     /// fields are then `previous` or `null`.
     #[param(default = "previous")]
-    fill: Option<Fill>,
+    fill: Fill,
     /// Readings further apart than this get no steps between them. Without it, a year or 100,000 steps,
     /// whichever is shorter.
     max_gap: Option<Duration>,
@@ -44,7 +44,6 @@ struct Resample {
     added: Vec<Added<Any>>,
 }
 
-/// In YAML a bare `null` is no word, so `None` means [`Fill::Null`] too.
 #[params]
 #[derive(PartialEq)]
 enum Fill {
@@ -83,15 +82,15 @@ impl Resample {
         let previous = |age| within(age).map(|(_, value)| value.borrowed());
         let is_number = field.kind().is_number();
         match self.fill {
-            Some(Fill::Linear) if is_number => {
+            Fill::Linear if is_number => {
                 let (time, value) =
                     before.as_ref().filter(|(time, _)| row.time() - *time <= self.longest_gap)?;
                 let share = (step - *time).0 as f64 / (row.time() - *time).0 as f64;
                 Some(Value::Float(interpolate(value.as_float()?, next?.as_float()?, share)))
             }
-            Some(Fill::Previous | Fill::Linear) => previous(self.longest_gap),
-            Some(Fill::Zero) if is_number => previous(self.every).or(Some(Value::Int(0))),
-            _ => previous(self.every),
+            Fill::Previous | Fill::Linear => previous(self.longest_gap),
+            Fill::Zero if is_number => previous(self.every).or(Some(Value::Int(0))),
+            Fill::Zero | Fill::Null => previous(self.every),
         }
     }
 
@@ -125,7 +124,7 @@ impl RowPlugin for Resample {
             {
                 bail!(format!("fields.{position}") => "`{name}` is in the output already; leave it out");
             }
-            let interpolated = self.fill == Some(Fill::Linear) && field.kind().is_number();
+            let interpolated = self.fill == Fill::Linear && field.kind().is_number();
             self.added.push(setup.add_as(
                 Table::default(),
                 name,
@@ -181,13 +180,12 @@ mod tests {
     #[test]
     fn each_way_to_fill() {
         let filled =
-            |fill: Json| run(json!({ "fill": fill }), json!([[8, 8], [15, null], [40, 40], [45, 0]]));
-        assert_eq!(filled(json!("previous")).column("time"), json!([10, 20, 30, 40]));
-        assert_eq!(filled(json!("previous")).column("x"), json!([8, 8, 8, 40]));
-        assert_eq!(filled(json!("linear")).column("x"), json!([10.0, 20.0, 30.0, 40.0]));
-        assert_eq!(filled(json!("zero")).column("x"), json!([8, 0, 0, 40]));
-        assert_eq!(filled(json!("null")).column("x"), json!([8, null, null, 40]));
-        assert_eq!(filled(json!(null)), filled(json!("null")));
+            |fill: &str| run(json!({ "fill": fill }), json!([[8, 8], [15, null], [40, 40], [45, 0]]));
+        assert_eq!(filled("previous").column("time"), json!([10, 20, 30, 40]));
+        assert_eq!(filled("previous").column("x"), json!([8, 8, 8, 40]));
+        assert_eq!(filled("linear").column("x"), json!([10.0, 20.0, 30.0, 40.0]));
+        assert_eq!(filled("zero").column("x"), json!([8, 0, 0, 40]));
+        assert_eq!(filled("null").column("x"), json!([8, null, null, 40]));
     }
 
     #[test]
