@@ -1,0 +1,176 @@
+//! A scratch folder to run the binary in, and what came of a run.
+
+mod live;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+pub use live::Live;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
+}
+
+pub fn binary() -> PathBuf {
+    let binary = env::var_os("CONTEXTOR_BIN").map_or_else(|| repository().join("target/release/contextor"), PathBuf::from);
+    assert!(binary.exists(), "{} is missing; `make build` makes it", binary.display());
+    binary
+}
+
+/// A file of the public data sets, which are other people's and not in the repository. Without them the test
+/// says so and returns.
+pub fn public_data(path: &str) -> Option<String> {
+    let folder = repository().join("../shared/data");
+    if !folder.is_dir() {
+        // Past the test runner's capture.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        std::io::Write::write_all(&mut std::io::stderr(), format!("{test} was not run: {} is not there\n", folder.display()).as_bytes()).unwrap();
+        return None;
+    }
+    Some(folder.join(path).canonicalize().unwrap().display().to_string())
+}
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Folder(TempDir::new().unwrap())
+    }
+
+    /// A folder with `topology.yaml` in it.
+    pub fn with_topology(yaml: &str) -> Self {
+        let folder = Folder::new();
+        folder.write("topology.yaml", yaml);
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        json_lines(&self.read(name))
+    }
+
+    /// The binary, in this folder, with nothing on its standard input.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command.args(arguments).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("CONTEXTOR_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        command
+    }
+
+    pub fn contextor(&self, arguments: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// `contextor run topology.yaml`
+    pub fn run(&self, options: &[&str]) -> Outcome {
+        self.contextor(&[&["run", "topology.yaml"], options].concat())
+    }
+
+    /// `contextor check topology.yaml`
+    pub fn check(&self, options: &[&str]) -> Outcome {
+        self.contextor(&[&["check", "topology.yaml"], options].concat())
+    }
+
+    /// Starts `contextor run topology.yaml` with pipes to both its ends.
+    pub fn start(&self, options: &[&str]) -> Live {
+        Live::start(self.command(&[&["run", "topology.yaml"], options].concat()))
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exited_with(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        self.exited_with(0)
+    }
+
+    /// On standard error.
+    #[track_caller]
+    pub fn said(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no `{text}` in:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn printed(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no `{text}` in:\n{}", self.stdout);
+        self
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        json_lines(&self.stdout)
+    }
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
+}
+
+/// One field of each row, as a JSON list.
+pub fn column(rows: &[Value], field: &str) -> Value {
+    rows.iter().map(|row| row.get(field).unwrap_or_else(|| panic!("no `{field}` in {row}")).clone()).collect()
+}
+
+/// Compares with a file in the repository, or rewrites that if `UPDATE_GOLDEN` is set.
+#[track_caller]
+pub fn assert_golden(file: &Path, actual: &str) {
+    if env::var_os("UPDATE_GOLDEN").is_some() {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, actual).unwrap();
+    }
+    let expected = fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    assert_same_text(&expected, actual, &file.display().to_string());
+}
+
+/// Shows only the first line that differs.
+#[track_caller]
+pub fn assert_same_text(expected: &str, actual: &str, what: &str) {
+    let lines = |text: &str| text.split('\n').map(String::from).chain(["(the end)".into()]).collect::<Vec<_>>();
+    for (number, (expected, actual)) in lines(expected).iter().zip(&lines(actual)).enumerate() {
+        assert_eq!(actual, expected, "{what}, line {}", number + 1);
+    }
+}
+
+/// Settings that must not change any result.
+pub const WAYS_TO_RUN: [&[&str]; 6] = [
+    &["--threads", "2"],
+    &["--threads", "1", "--batch-rows", "1"],
+    &["--threads", "2", "--batch-rows", "1", "--parallelism", "2"],
+    &["--threads", "1", "--batch-rows", "7", "--parallelism", "3", "--window-memory", "0"],
+    &["--threads", "2", "--batch-rows", "7", "--parallelism", "2", "--move-state-every", "97"],
+    &["--threads", "1", "--parallelism", "4"],
+];

@@ -1,0 +1,4 @@
+//! Drives the real binary, as a user would.
+
+mod examples;
+mod harness;
