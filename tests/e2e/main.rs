@@ -1,4 +1,15 @@
 //! Drives the real binary, as a user would.
 
+mod built_ins;
+mod check;
 mod examples;
+mod families;
 mod harness;
+mod order;
+mod references;
+mod run;
+mod sandbox;
+mod time;
+mod window_model;
+mod windows;
+mod yaml;

@@ -1,6 +1,7 @@
 //! A scratch folder to run the binary in, and what came of a run.
 
 mod live;
+mod plugins;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

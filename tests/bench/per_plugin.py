@@ -1,0 +1,90 @@
+"""What each built-in costs for one row, on the example in its own description."""
+
+import random
+import re
+import subprocess
+import textwrap
+from pathlib import Path
+
+from measure import HERE, WORK, in_turns
+
+ROWS = 500_000
+# Of the node, side by side, so that its cost stands out from that of reading the file.
+COPIES = 4
+SOURCES = "sources:\n  hall: {file: hall.csv, key: id, time: timestamp}\n"
+ALARM_NETWORK = HERE.parents[2] / "shared/data/bnlearn/alarm.bif"
+
+
+def write_rooms() -> None:
+    draw = random.Random(1)
+    with open(WORK / "hall.csv", "w") as file:
+        file.write("id,value,timestamp,temperature,humidity,energy,count_hits,status,message\n")
+        for row in range(ROWS):
+            numbers = f"{draw.gauss(21, 2):.2f},{draw.gauss(40, 9):.1f},{row + 1}.5,{draw.randrange(9)}"
+            status = draw.choice(["on", "on", "on", "off"])
+            start = f"room-{row % 100},{draw.gauss(50, 1):.3f},{1_700_000_000_000 + row * 10}"
+            file.write(f"{start},{numbers},{status},fan {draw.randrange(99)}\n")
+    (WORK / "limits.csv").write_text("id,low,high\n" + "".join(f"room-{n},0,9\n" for n in range(100)))
+
+
+def cpu_seconds(contextor: Path, topologies: list[str]) -> list[float]:
+    files = [WORK / f"case-{number}.yaml" for number in range(len(topologies))]
+    for file, topology in zip(files, topologies, strict=True):
+        file.write_text(topology)
+    samples = in_turns([[contextor, "run", file, "--threads", "1"] for file in files], rounds=3)
+    return [min(sample.cpu for sample in each) for each in samples]
+
+
+def topology(nodes: list[str], upstream: str) -> str:
+    """Only `.errors` is written, so no time goes into formatting."""
+    named = "".join(f"  n{number}:\n{textwrap.indent(node, '    ')}\n" for number, node in enumerate(nodes))
+    ends = [f"n{number}.errors" for number in range(len(nodes))] + ["hall.rejects"]
+    ends += [f"{name}.errors" for name in re.findall(r"^  (\w+):", upstream, re.MULTILINE)]
+    sinks = "".join(f"  s{number}: {{from: {end}, file: end-{number}.csv}}\n" for number, end in enumerate(ends))
+    return f"{SOURCES}nodes:\n{upstream}{named}sinks:\n{sinks}"
+
+
+def report(contextor: Path, plain_loop_ns: float) -> None:
+    write_rooms()
+    reference = subprocess.check_output([contextor, "plugins", "--markdown"], text=True)
+    print(f"plugins, in ns of processor time a row, and as a share of the plain loop's {plain_loop_ns:.0f} ns:")
+    for page in reference.split("\n## ")[1:]:
+        name, node = page.split("\n")[0], page.split("### Example")[1].split("```yaml\n")[1].split("```")[0]
+        node, upstream = node.replace("kitchen]", "hall2]"), ""
+        takes_fused = "Families: fused to" in page
+        if takes_fused or "hall2" in node:
+            upstream = "  hall2: {from: hall, use: pass}\n"
+        if takes_fused:
+            upstream += "  merged: {from: [hall, hall2], window: {size: 1m}, use: merge}\n"
+        if not node.startswith("from:"):
+            node += f"from: {'merged' if takes_fused else 'hall'}\n"
+        without, with_it = cpu_seconds(contextor, [topology([], upstream), topology([node] * COPIES, upstream)])
+        cost = (with_it - without) / (COPIES * ROWS * (2 if upstream else 1)) * 1e9
+        print(f"  {name:18} {cost:6.0f} {cost / plain_loop_ns:6.2f}")
+
+
+def report_bayes(contextor: Path) -> None:
+    if not ALARM_NETWORK.exists():
+        print("bayes on the ALARM network was not run: its file is not there")
+        return
+    declared = re.findall(r"variable (\w+) \{\s*type discrete \[ \d+ \] \{(.*?)\}", ALARM_NETWORK.read_text())
+    states = {name: listed.replace(",", " ").split() for name, listed in declared}
+    findings = "HISTORY CVP PCWP HRBP HREKG HRSAT EXPCO2 MINVOL FIO2 SAO2 PAP PRESS MINVOLSET CO BP TPR".split()
+    diagnoses = "HYPOVOLEMIA LVFAILURE INSUFFANESTH ANAPHYLAXIS KINKEDTUBE PULMEMBOLUS INTUBATION DISCONNECT"
+    draw, rows = random.Random(1), set[str]()
+    while len(rows) < 50_000:
+        rows.add(",".join(draw.choice(states[finding]) for finding in findings))
+    (WORK / "evidence.csv").write_text("\n".join([",".join(f"e_{name}" for name in findings), *sorted(rows), ""]))
+    fields, evidence = (", ".join(form.format(name) for name in findings) for form in ("e_{}: text", "{0}: e_{0}"))
+    parameters = f"network: '{ALARM_NETWORK.resolve()}', evidence: {{{evidence}}}"
+    [seconds] = cpu_seconds(
+        contextor,
+        [
+            f"sources: {{a: {{file: evidence.csv, fields: {{{fields}}}}}}}\n"
+            f"nodes: {{b: {{from: a, use: bayes, with: {{{parameters}, query: [{diagnoses.replace(' ', ', ')}]}}}}}}\n"
+            "sinks: {c: {from: b, file: posteriors.csv}}\n"
+        ],
+    )
+    with open(WORK / "posteriors.csv") as posteriors:
+        rate = (sum(1 for _ in posteriors) - 1) / seconds
+    print(f"bayes, ALARM network: {rate:,.0f} different rows a second, target 20,000 {'met' if rate >= 2e4 else 'MISSED'}")

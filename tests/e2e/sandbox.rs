@@ -1,0 +1,117 @@
+//! Plugins from a folder, and what becomes of those that misbehave.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{Folder, Outcome, column};
+
+fn with_node(plugin: &str, parameters: &str) -> Folder {
+    let folder = Folder::with_topology(&format!(
+        "
+sources: {{ numbers: {{ file: numbers.csv, key: n }} }}
+nodes: {{ odd: {{ from: numbers, use: {plugin}, with: {parameters} }} }}
+sinks:
+  out: {{ from: odd, file: '-', format: json }}
+  errors: {{ from: odd.errors, file: errors.jsonl }}
+"
+    ));
+    folder.write("numbers.csv", (10..20).fold("n\n".to_owned(), |csv, n| format!("{csv}{n}\n"))).install(&[plugin]);
+    folder
+}
+
+const EXTRA: [&str; 2] = ["--plugins", "extra"];
+
+#[test]
+fn a_row_that_a_plugin_refuses_goes_to_errors() {
+    let folder = with_node("misbehave", "{ field: n, by: failing }");
+    let outcome = folder.run(&[&EXTRA[..], &["--parallelism", "3", "--move-state-every", "2"]].concat());
+    let rows = outcome.succeeded().said("1 failed").said("13 is unlucky").json_lines();
+    assert_eq!(column(&rows, "n"), json!([10, 11, 12, 14, 15, 16, 17, 18, 19]));
+    assert_eq!(column(&rows, "seen"), json!([1, 2, 3, 4, 5, 6, 7, 8, 9]));
+    assert_eq!(folder.json_lines("errors.jsonl"), [json!({ "n": 13, "error": "13 is unlucky" })]);
+}
+
+#[test]
+fn a_broken_plugin_fails_the_run_with_its_cause() {
+    for (way, cause) in [
+        ("panicking", "13 is very unlucky"),
+        ("panicking", "misbehave/src/lib.rs:"),
+        ("looping", "more than 1 s"),
+        ("hoarding", "more than its 32 MB"),
+        ("sleeping", "tried to sleep"),
+    ] {
+        let folder = with_node("misbehave", &format!("{{ field: n, by: {way} }}"));
+        let outcome = folder.run(&[&EXTRA[..], &["--plugin-timeout", "1", "--plugin-memory", "32", "--batch-rows", "1"]].concat());
+        let outcome = outcome.exited_with(1).said("node `odd`: plugin `misbehave` failed").said(cause);
+        assert_eq!(column(&outcome.json_lines(), "n"), json!([10, 11, 12]));
+    }
+}
+
+#[test]
+fn a_flood_of_log_lines_is_cut_short() {
+    let outcome = with_node("misbehave", "{ field: n, by: chattering }").run(&EXTRA).succeeded();
+    assert!(outcome.said("odd: line 0").said("the rest are left out").stderr.lines().count() < 1000);
+}
+
+#[test]
+fn a_plugin_sees_only_the_file_that_it_is_granted() {
+    for wanted in ["secret.txt", "./granted.txt", "granted.txt/../secret.txt"] {
+        let folder = with_node("misbehave", &format!("{{ field: n, by: prying, granted: granted.txt, wanted: {wanted} }}"));
+        folder.write("granted.txt", "yes").write("secret.txt", "no");
+        let outcome = Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("SECRET", "1"));
+        outcome.succeeded().said("variables=0 clock=0 direct=false asked=false granted=yes");
+    }
+}
+
+#[test]
+fn a_plugin_needs_neither_the_sdk_nor_the_optional_interfaces() {
+    let rows = with_node("raw", "{}").run(&EXTRA).succeeded().json_lines();
+    assert_eq!((rows.len(), &rows[0]), (10, &json!({ "n": 10, "mark": "x" })));
+}
+
+#[test]
+fn no_part_of_an_answer_is_trusted() {
+    for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures"] {
+        with_node("raw", &format!("{{ flaw: {flaw} }}")).run(&EXTRA).exited_with(1).said("breaks the contract");
+    }
+    for flaw in ["carries", "reads", "keyed"] {
+        with_node("raw", &format!("{{ flaw: {flaw} }}")).check(&EXTRA).exited_with(2).said("breaks the contract");
+    }
+}
+
+#[test]
+fn no_output_is_touched_if_a_plugin_cannot_be_prepared() {
+    let folder = with_node("raw", "{ flaw: unprepared }");
+    folder.write("errors.jsonl", "precious").run(&EXTRA).exited_with(1).said("not today");
+    assert_eq!(folder.read("errors.jsonl"), "precious");
+}
+
+#[test]
+fn a_bad_file_in_the_folder_does_not_stop_the_others() {
+    let folder = with_node("raw", "{}");
+    let whole = fs::read(folder.path("extra/raw.wasm")).unwrap();
+    folder.write("extra/half.wasm", &whole[..whole.len() / 2]).write("extra/text.wasm", "hello");
+    folder.write("extra/module.wasm", b"\0asm\x01\0\0\0").write("extra/other.wasm", b"\0asm\x0d\0\x01\0");
+    let outcome = folder.run(&EXTRA).succeeded().said("half.wasm is left out").said("not WebAssembly");
+    outcome.said("wasm32-wasip2").said("not a Contextor plugin");
+    folder.contextor(&["plugins", "--plugins", "extra"]).succeeded().printed("extra/raw.wasm").printed("cusum");
+}
+
+#[test]
+fn compiled_plugins_are_cached_and_a_damaged_entry_is_replaced() {
+    let folder = with_node("raw", "{}");
+    let run = || Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("CONTEXTOR_CACHE", "cache")).succeeded();
+    run();
+    let entry = fs::read_dir(folder.path("cache")).unwrap().next().unwrap().unwrap().path();
+    let identity = || std::os::unix::fs::MetadataExt::ino(&entry.metadata().unwrap());
+    let (good, first) = (fs::read(&entry).unwrap(), identity());
+    run();
+    assert_eq!(identity(), first);
+
+    let mut damaged = good.clone();
+    damaged[good.len() / 2] ^= 1;
+    fs::write(&entry, damaged).unwrap();
+    run();
+    assert_eq!(fs::read(&entry).unwrap(), good);
+}
