@@ -22,6 +22,7 @@ pub struct Tally {
     fractions: usize,
     truths: usize,
     times: usize,
+    objects: usize,
     /// Such as `20240310`.
     packed_dates: usize,
     /// Numbers that as seconds would fall before 1973.
@@ -61,7 +62,11 @@ impl Tally {
 
     pub fn add(&mut self, cell: Raw, rule: &Rule) {
         let text = trim(cell.text);
-        if text.is_empty() || rule.missing.iter().any(|missing| missing.as_bytes() == text) {
+        // A header that is repeated, as in files that were joined, says nothing of the type.
+        if text.is_empty()
+            || text == rule.name.as_bytes()
+            || rule.missing.iter().any(|missing| missing.as_bytes() == text)
+        {
             return;
         }
         if !text[0].is_ascii_digit() && means_nothing(text) {
@@ -89,6 +94,7 @@ impl Tally {
             self.times += usize::from(any_order.read(text).is_ok());
         } else {
             self.truths += usize::from(is_truth(text));
+            self.objects += usize::from(!cell.quoted && text[0] == b'{');
         }
     }
 
@@ -131,6 +137,10 @@ impl Tally {
         self.values + self.markers == 0
     }
 
+    pub fn has_only_objects(&self) -> bool {
+        self.objects > 0 && self.objects == self.values
+    }
+
     fn is_numeric(&self) -> bool {
         let marked: usize = self.marks.iter().map(|mark| mark.decimal + mark.grouping + mark.either).sum();
         self.values > 0 && self.wholes + self.bare_exponents + self.fractions + marked == self.values
@@ -170,7 +180,8 @@ impl Tally {
         if self.truths == self.values {
             return Kind::Bool;
         }
-        if self.times == self.values && self.order().is_ok() {
+        let counts = self.wholes.saturating_sub(self.small);
+        if self.times > 0 && self.times + counts == self.values && self.order().is_ok() {
             return Kind::Time;
         }
         let [points, commas] = &self.marks;

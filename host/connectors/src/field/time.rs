@@ -12,7 +12,7 @@ use super::{Flaw, number};
 
 const NOT_A_TIME: Flaw = "is not a time in a known form; give the field a `format`";
 const NO_SUCH_DATE: Flaw = "is not a date in the calendar";
-const OUT_OF_RANGE: Flaw = "is outside the years 1678 to 2261";
+pub const OUT_OF_RANGE: Flaw = "is outside the years 1678 to 2261";
 const SWAPPABLE: Flaw = "could have its day or its month first; give the field a `format`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -107,12 +107,8 @@ impl Chunker {
 
     fn take(&mut self, length: usize) -> Vec<u8> {
         let rest = self.pending.split_off(length);
-        let mut taken = std::mem::replace(&mut self.pending, rest);
-        self.line += count_lines(&taken);
-        if taken.len() < taken.capacity() / 2 {
-            taken.shrink_to_fit();
-        }
-        taken
+        self.line += count_lines(&self.pending);
+        std::mem::replace(&mut self.pending, rest)
     }
 
     fn refuse_line(&mut self) -> io::Result<Piece> {

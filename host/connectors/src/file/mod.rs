@@ -5,6 +5,8 @@ mod follow;
 mod pipe;
 mod place;
 mod reader;
+#[cfg(test)]
+mod reader_tests;
 mod sink;
 mod source;
 mod text;

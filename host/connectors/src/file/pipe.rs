@@ -13,6 +13,8 @@ use super::place::STANDARD;
 /// How long a writer has, after its first bytes, to give a fuller sample.
 const SAMPLE_PATIENCE: Duration = Duration::from_millis(100);
 
+const SAMPLE_BYTES: usize = 8 * crate::limits::MIB;
+
 /// One for each path in the whole process, so that what planning looked at is still there for the run.
 static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
 
@@ -22,7 +24,8 @@ pub struct Pipe(Arc<Mutex<Arrivals>>);
 struct Arrivals {
     incoming: Receiver<io::Result<Vec<u8>>>,
     waiting: VecDeque<u8>,
-    has_begun: bool,
+    /// Whether the sample is all there is, once it has been taken.
+    is_whole: Option<bool>,
 }
 
 /// Reads a pipe, and waits only while nothing at all has arrived.
@@ -37,9 +40,19 @@ impl Pipe {
         let open = || {
             let ((outgoing, incoming), path) = (sync_channel(8), path.to_owned());
             std::thread::spawn(move || pump(&path, &outgoing).or_else(|error| outgoing.send(Err(error))));
-            Pipe(Arc::new(Mutex::new(Arrivals { incoming, waiting: VecDeque::new(), has_begun: false })))
+            Pipe(Arc::new(Mutex::new(Arrivals { incoming, waiting: VecDeque::new(), is_whole: None })))
         };
         lock(&PIPES).entry(path.into()).or_insert_with(open).clone()
+    }
+
+    /// Waits for the first bytes and a little longer, and says whether the writer has finished by then.
+    pub fn take_sample(&self) -> io::Result<bool> {
+        let arrivals = &mut *lock(&self.0);
+        let is_whole = match arrivals.is_whole {
+            Some(is_whole) => is_whole,
+            None => arrivals.gather(0, SAMPLE_BYTES, SAMPLE_PATIENCE)?,
+        };
+        Ok(*arrivals.is_whole.insert(is_whole))
     }
 
     pub fn peek(self) -> PipeReader {
@@ -72,22 +85,29 @@ fn pump(path: &Path, outgoing: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<(
     }
 }
 
-impl Read for PipeReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Arrivals { incoming, waiting, has_begun } = &mut *lock(&self.pipe.0);
-        let start = self.peeked.unwrap_or(0).min(waiting.len());
-        if waiting.len() == start {
-            waiting.extend(&incoming.recv().unwrap_or(Ok(Vec::new()))?);
+impl Arrivals {
+    /// Waits for a byte past `start`, then for up to `most` within `patience`. Says whether the pipe has ended.
+    fn gather(&mut self, start: usize, most: usize, patience: Duration) -> io::Result<bool> {
+        if self.waiting.len() <= start {
+            self.waiting.extend(&self.incoming.recv().unwrap_or(Ok(Vec::new()))?);
         }
-        let patience = if std::mem::replace(has_begun, true) { Duration::ZERO } else { SAMPLE_PATIENCE };
         let deadline = Instant::now() + patience;
-        while waiting.len() - start < buffer.len().max(CHUNK_BYTES) {
-            match incoming.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(bytes) => waiting.extend(&bytes?),
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => break,
+        while self.waiting.len() < start + most {
+            match self.incoming.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(bytes) => self.waiting.extend(&bytes?),
+                Err(why) => return Ok(why == RecvTimeoutError::Disconnected),
             }
         }
-        let length = (&waiting.make_contiguous()[start..]).read(buffer)?;
+        Ok(false)
+    }
+}
+
+impl Read for PipeReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (arrivals, start) = (&mut *lock(&self.pipe.0), self.peeked.unwrap_or(0));
+        arrivals.gather(start, buffer.len(), Duration::ZERO)?;
+        let waiting = &mut arrivals.waiting;
+        let length = waiting.make_contiguous().get(start..).unwrap_or_default().read(buffer)?;
         match &mut self.peeked {
             Some(peeked) => *peeked += length,
             None => _ = waiting.drain(..length),

@@ -34,7 +34,7 @@ impl Reading {
     pub fn open(&self, stream: Stream, path: &Path, arriving: bool) -> Result<Reader, Problem> {
         let is_binary = matches!(self.format, Some(Format::Bytes));
         let text = match is_binary {
-            true => Ok(Text { stream, is_unmarked: false, notes: Vec::new() }),
+            true => Ok(Text::untouched(stream)),
             false => text::open(stream, self.encoding),
         };
         let sample = match (&self.format, arriving) {

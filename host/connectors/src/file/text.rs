@@ -1,6 +1,6 @@
 //! From a file's bytes to UTF-8 with line feeds: gzip, byte order marks and other encodings.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use contextor_model::Problem;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -10,11 +10,23 @@ use super::chunker::CHUNK_BYTES;
 
 pub type Stream = Box<dyn Read + Send>;
 
+type Buffered = Box<dyn BufRead + Send>;
+
 pub struct Text {
-    pub stream: Stream,
+    pub stream: Buffered,
     /// Nothing has said what the encoding is, so lines that are not UTF-8 may be Windows-1252.
     pub is_unmarked: bool,
     pub notes: Vec<String>,
+}
+
+impl Text {
+    pub fn untouched(stream: Stream) -> Self {
+        Text { stream: buffered(stream), is_unmarked: false, notes: Vec::new() }
+    }
+}
+
+fn buffered(stream: impl Read + Send + 'static) -> Buffered {
+    Box::new(BufReader::with_capacity(CHUNK_BYTES, stream))
 }
 
 pub fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
@@ -27,13 +39,12 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
         })
 }
 
-pub fn open(mut stream: Stream, declared: Option<&'static Encoding>) -> io::Result<Text> {
-    let mut notes = Vec::new();
+pub fn open(stream: Stream, declared: Option<&'static Encoding>) -> io::Result<Text> {
+    let (mut stream, mut notes) = (buffered(stream), Vec::new());
     let mut start = first_bytes(&mut stream)?;
     if start.starts_with(&[0x1f, 0x8b]) {
         notes.push("gzip".into());
-        stream =
-            Box::new(MultiGzDecoder::new(BufReader::with_capacity(CHUNK_BYTES / 4, rejoined(start, stream))));
+        stream = buffered(MultiGzDecoder::new(rejoined(start, stream)));
         start = first_bytes(&mut stream)?;
     }
     let (marked, mark_length) = Encoding::for_bom(&start).unzip();
@@ -47,38 +58,39 @@ pub fn open(mut stream: Stream, declared: Option<&'static Encoding>) -> io::Resu
     if let Some(encoding) = encoding.filter(|encoding| *encoding != UTF_8) {
         notes.push(encoding.name().into());
         let decoder = Some(encoding.new_decoder_without_bom_handling());
-        stream = Box::new(Transcoder { stream, decoder, decoded: Cursor::default() });
+        stream = buffered(Transcoder { stream, decoder, decoded: Cursor::default() });
     }
     Ok(Text { stream, is_unmarked: encoding.is_none(), notes })
 }
 
 /// Enough to tell gzip and the encodings apart, unless a short line has ended before that.
-fn first_bytes(stream: &mut Stream) -> io::Result<Vec<u8>> {
+fn first_bytes(stream: &mut Buffered) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    while start.len() < 4 && !start.ends_with(b"\n") && read_more(stream, &mut start)? > 0 {}
+    let is_short_line = |start: &[u8]| start.ends_with(b"\n") && !start.contains(&0);
+    while start.len() < 4 && !is_short_line(&start) && read_more(stream, &mut start)? > 0 {}
     Ok(start)
 }
 
-fn rejoined(start: Vec<u8>, rest: Stream) -> Stream {
+fn rejoined(start: Vec<u8>, rest: Buffered) -> Buffered {
     if start.is_empty() { rest } else { Box::new(Cursor::new(start).chain(rest)) }
 }
 
 /// Appends what one read gives, and says how much that was.
-pub fn read_more(stream: &mut Stream, bytes: &mut Vec<u8>) -> io::Result<usize> {
-    let known = bytes.len();
-    bytes.resize(known + CHUNK_BYTES, 0);
-    let outcome = loop {
-        match stream.read(&mut bytes[known..]) {
+pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    loop {
+        match stream.fill_buf() {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => break outcome,
+            arrived => {
+                let length = arrived.inspect(|arrived| bytes.extend_from_slice(arrived))?.len();
+                stream.consume(length);
+                return Ok(length);
+            }
         }
-    };
-    bytes.truncate(known + *outcome.as_ref().unwrap_or(&0));
-    outcome
+    }
 }
 
 struct Transcoder {
-    stream: Stream,
+    stream: Buffered,
     /// None once the stream has ended.
     decoder: Option<encoding_rs::Decoder>,
     decoded: Cursor<String>,

@@ -9,6 +9,7 @@ mod grid;
 mod json;
 pub(crate) mod layout;
 mod message;
+pub(crate) mod parquet;
 pub(crate) mod piece;
 mod reading;
 mod senml;
@@ -23,7 +24,9 @@ pub use message::{Message, MessageDecoder};
 pub(crate) use reading::Format;
 pub use reading::SourceFormat;
 pub use writing::SinkFormat;
+pub(crate) use writing::spreadsheet_needs_csv;
 
+use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -35,7 +38,11 @@ enum DecimalMark {
     Comma,
 }
 
-fn not_one_format() -> contextor_model::Problem {
-    contextor_model::Problem::error("`format` must name exactly one format")
+fn parquet_needs_file() -> Problem {
+    Problem::error("Parquet is only for whole files").cure("Use another format, or a file that is complete.")
+}
+
+fn not_one_format() -> Problem {
+    Problem::error("`format` must name exactly one format")
         .cure("Write it as `format: csv` or `format: { csv: { delimiter: \";\" } }`.")
 }

@@ -13,7 +13,7 @@ use super::json::path::Path;
 use super::layout::{Head, Layout};
 use super::senml::Senml;
 use super::table::{Dialect, Sample, Table, TableSettings};
-use super::{DecimalMark, csv, not_one_format, text};
+use super::{DecimalMark, csv, not_one_format, parquet_needs_file, text};
 use crate::field::Rule;
 use crate::field::number::Decimal;
 
@@ -36,6 +36,7 @@ enum Name {
     Senml,
     Text,
     Bytes,
+    Parquet,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -96,6 +97,10 @@ pub(crate) enum Format {
 }
 
 impl SourceFormat {
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.0, Setting::Short(Name::Parquet))
+    }
+
     pub(crate) fn check(&self) -> Result<Format, Problem> {
         let checked = match &self.0 {
             Setting::Short(Name::Csv) => Ok(Format::csv()),
@@ -116,6 +121,7 @@ impl SourceFormat {
             Setting::Long(Long { csv: None, json: None, text: Some(text) }) => {
                 text.check().map_err(|it| it.at(["text"]))
             }
+            Setting::Short(Name::Parquet) => Err(parquet_needs_file()),
             Setting::Long(_) => Err(not_one_format()),
         };
         checked.map_err(|problem| problem.at(["format"]))

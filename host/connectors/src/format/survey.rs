@@ -75,6 +75,8 @@ impl<'a> Survey<'a> {
     /// `complete` says that the survey has seen all that will ever be read.
     pub fn finish(mut self, complete: bool) -> (Vec<Rule>, Findings) {
         self.columns.retain(|(rule, tally)| !(tally.is_empty() && self.unnamed.contains(&rule.name)));
+        // A key that was null at first and an object later is read through its members.
+        self.columns.retain(|(rule, tally)| !(rule.inferred && self.typed && tally.has_only_objects()));
         self.name_the_time_field();
         let scope = self.scope(complete);
         let mut findings = conclude(&mut self.columns, &scope);

@@ -10,7 +10,7 @@ use super::encoder::{Encode, Encoder};
 use super::json::JsonEncoder;
 use super::template::Template;
 use super::text::TextEncoder;
-use super::{DecimalMark, not_one_format};
+use super::{DecimalMark, not_one_format, parquet_needs_file};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -30,6 +30,7 @@ enum Name {
     Json,
     Text,
     Bytes,
+    Parquet,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -56,6 +57,12 @@ impl SinkFormat {
     pub const CSV: Self = SinkFormat(Setting::Short(Name::Csv));
     pub const JSON: Self = SinkFormat(Setting::Short(Name::Json));
 
+    pub const PARQUET: Self = SinkFormat(Setting::Short(Name::Parquet));
+
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.0, Setting::Short(Name::Parquet))
+    }
+
     pub fn tab_separated() -> Self {
         let csv = CsvSetting { delimiter: Some("tab".into()), ..CsvSetting::default() };
         SinkFormat(Setting::Long(Long { csv: Some(csv), template: None }))
@@ -67,6 +74,7 @@ impl SinkFormat {
             Setting::Short(Name::Json) => "JSON",
             Setting::Short(Name::Text) => "text",
             Setting::Short(Name::Bytes) => "bytes",
+            Setting::Short(Name::Parquet) => "Parquet",
             Setting::Long(_) => "text from a template",
         }
     }
@@ -92,6 +100,7 @@ impl SinkFormat {
                         .map_err(|all| all.into_iter().map(locate).collect::<Vec<_>>())?,
                 )
             }
+            Setting::Short(Name::Parquet) => return Err(in_format(parquet_needs_file())),
             Setting::Long(_) => return Err(in_format(not_one_format())),
         };
         Ok(Encoder(encode))

@@ -63,8 +63,10 @@ impl Looker<'_> {
                 Problem::error("standard input is a terminal, so there is nothing to infer fields from");
             return Err(vec![problem.cure("Pipe some data in, or name the fields under `fields`.")]);
         }
-        let reader = self.reading.open(Box::new(Pipe::at(path).peek()), path, true).map_err(|it| vec![it])?;
-        self.read(reader, path, |survey| survey.rows == 0)
+        let pipe = Pipe::at(path);
+        let is_whole = pipe.take_sample().map_err(|error| vec![unreadable(path, &error)])?;
+        let reader = self.reading.open(Box::new(pipe.peek()), path, !is_whole).map_err(|it| vec![it])?;
+        self.read(reader, path, |survey| is_whole || survey.rows == 0)
     }
 
     fn files(&mut self, paths: &[PathBuf]) -> Result<bool, Vec<Problem>> {

@@ -1,6 +1,7 @@
 //! The `file` source: its settings, and what the engine sees of it.
 
 mod look;
+mod parquet;
 mod run;
 
 use std::path::Path;
@@ -12,8 +13,10 @@ use contextor_model::{Field, Problem, Severity};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::look::Look;
+use self::parquet::ParquetJob;
 use self::run::{Job, TextJob};
-use super::place::{Place, input_name};
+use super::place::{Place, extension, input_name};
 use super::reader::Reading;
 use super::text;
 use crate::field::{FieldSettings, Rule, Rules, Selector};
@@ -49,39 +52,65 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     let mut problems = Vec::new();
     let rules = Rules::new(&settings.fields, &mut problems);
     problems.extend(rules.refuse(|from| matches!(from, Selector::Topic(_)), "a file has no topic"));
-    let encoding = settings.encoding.as_deref().map(text::encoding).transpose();
-    let format = settings.format.as_ref().map(SourceFormat::check).transpose();
-    let (place, format, encoding) = match (find(&settings), format, encoding) {
-        (Ok(place), Ok(format), Ok(encoding)) => (Arc::new(place), format, encoding),
-        (place, format, encoding) => {
-            problems.extend([place.err(), format.err(), encoding.err()].into_iter().flatten());
-            return Err(problems);
-        }
+    let place = find(&settings).map(Arc::new).map_err(|problem| problems.push(problem));
+    let reading = reading(&settings, rules).map_err(|found| problems.extend(found));
+    let (Ok(place), Ok(reading)) = (place, reading) else { return Err(problems) };
+    let declared = reading.rules.declared.clone();
+    let (look, job) = match prepare(&settings, &place, reading, context.time) {
+        Ok(prepared) => prepared,
+        Err(problem) => return Err([problems, vec![problem]].concat()),
     };
-    let reading = Reading { format, encoding, rules };
-    let look = look::at(&place, &reading, settings.follow, context.time);
     problems
         .extend(look.problems.into_iter().map(|it| if it.path.is_empty() { it.at(["file"]) } else { it }));
     if problems.iter().any(|problem| problem.severity == Severity::Error) {
         return Err(problems);
     }
-    let fields = look
-        .rules
-        .as_ref()
-        .or(reading.rules.declared.as_ref())
-        .into_iter()
-        .flatten()
-        .map(Rule::field)
-        .collect();
-    let job = Arc::new(TextJob { place: place.clone(), reading, rules: look.rules, follow: settings.follow });
     Ok(Arc::new(FileSource {
+        fields: look.rules.or(declared).iter().flatten().map(Rule::field).collect(),
         live: settings.follow || (matches!(*place, Place::Pipe(_)) && context.time.is_none()),
         description: [vec![title(&settings, &place)], look.notes].concat(),
         warnings: problems,
         place,
-        fields,
         job,
     }))
+}
+
+fn reading(settings: &Settings, rules: Rules) -> Result<Reading, Vec<Problem>> {
+    let format = settings.format.as_ref().filter(|format| !format.is_parquet()).map(SourceFormat::check);
+    match (format.transpose(), settings.encoding.as_deref().map(text::encoding).transpose()) {
+        (Ok(format), Ok(encoding)) => Ok(Reading { format, encoding, rules }),
+        (format, encoding) => Err(format.err().into_iter().chain(encoding.err()).collect()),
+    }
+}
+
+fn prepare(
+    settings: &Settings,
+    place: &Arc<Place>,
+    reading: Reading,
+    time: Option<&str>,
+) -> Result<(Look, Arc<dyn Job>), Problem> {
+    let is_named_parquet = |path: &Path| extension(path) == ("parquet".into(), false);
+    let is_parquet = match (&settings.format, &**place) {
+        (Some(format), _) => format.is_parquet(),
+        (None, Place::Files { paths, .. }) => paths.iter().all(|path| is_named_parquet(path)),
+        (None, Place::Pipe(_)) => false,
+    };
+    match &**place {
+        _ if !is_parquet => {
+            let look = look::at(place, &reading, settings.follow, time);
+            let job =
+                TextJob { place: place.clone(), reading, rules: look.rules.clone(), follow: settings.follow };
+            Ok((look, Arc::new(job)))
+        }
+        Place::Files { paths, .. } if !settings.follow => {
+            let look = parquet::look(paths, &reading.rules, time);
+            let job = ParquetJob { paths: paths.clone(), rules: look.rules.clone().unwrap_or_default() };
+            Ok((look, Arc::new(job)))
+        }
+        _ => Err(Problem::error("Parquet has its index at its end, so it cannot be piped or followed")
+            .cure("Read it from a file that is complete.")
+            .at(["file"])),
+    }
 }
 
 fn find(settings: &Settings) -> Result<Place, Problem> {

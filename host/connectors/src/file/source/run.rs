@@ -68,7 +68,11 @@ pub struct TextJob {
 impl Job for TextJob {
     fn read(&self, outlet: &Outlet) -> Result<(), Error> {
         let paths = match &*self.place {
-            Place::Pipe(path) => return self.stream(Box::new(Pipe::at(path).take()), path, true, outlet),
+            Place::Pipe(path) => {
+                let pipe = Pipe::at(path);
+                let is_whole = pipe.take_sample().map_err(|cause| cannot_read(path, cause))?;
+                return self.stream(Box::new(pipe.take()), path, !is_whole, outlet);
+            }
             Place::Files { paths, .. } => paths,
         };
         for path in paths.iter().cycle().take(if self.follow { usize::MAX } else { paths.len() }) {

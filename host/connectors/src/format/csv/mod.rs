@@ -13,6 +13,7 @@ pub use self::write::CsvEncoder;
 use super::layout::Head;
 use super::table::{Sample, Table, TableSettings};
 use crate::field::Rule;
+use crate::field::number::{self, Decimal};
 
 /// A delimiter that no line holds, for a file of one column.
 const NO_DELIMITER: u8 = b'\n';
@@ -34,6 +35,9 @@ pub fn detect(
         _ => (None, None),
     };
     let sample = |delimiter| Sample::new(text, Arc::new(Delimited(delimiter)), settings.skip.or(skip));
+    if delimiter.is_none() && is_one_column_with_commas(text, settings, declared)? {
+        return Table::detect(sample(NO_DELIMITER), settings, declared);
+    }
     let likeliest = || {
         let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
             let sample = sample(delimiter);
@@ -45,6 +49,25 @@ pub fn detect(
         best.filter(|_| !text.trim_ascii().is_empty()).unwrap_or(b',')
     };
     Table::detect(sample(delimiter.or(hint).unwrap_or_else(likeliest)), settings, declared)
+}
+
+/// Lines such as `21,5`, with no header and one field to read, are one number or two.
+fn is_one_column_with_commas(
+    text: &[u8],
+    settings: &TableSettings,
+    declared: &[Rule],
+) -> Result<bool, Problem> {
+    let mut lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    if !lines.all(|line| number::float(line, Decimal::Comma).is_ok()) || !text.contains(&b',') {
+        return Ok(false);
+    }
+    match (settings.decimal, declared) {
+        (None, [only]) if only.from.is_empty() => {
+            Err(Problem::error("the commas could be delimiters, or each a decimal comma")
+                .cure("Say which: `format: { csv: { decimal: \",\" } }`, or `{ delimiter: \",\" }`."))
+        }
+        (decimal, _) => Ok(decimal == Some(Decimal::Comma)),
+    }
 }
 
 pub fn of_messages(delimiter: Option<u8>, settings: &TableSettings) -> Result<Table, Problem> {

@@ -54,7 +54,7 @@ impl Json {
             Err(_) if rule.inferred || rule.from.is_empty() => vec![key(name)],
             Err(problem) => return Err(problem),
         };
-        if !rule.inferred && !self.seen.contains(name) {
+        if !rule.inferred && !routes[0].from_top && !self.seen.contains(name) {
             let plain = plain_name(name);
             let mut alike = self.seen.iter().filter(|seen| !plain.is_empty() && plain_name(seen) == plain);
             if let (Some(spelling), None) = (alike.next(), alike.next()) {
@@ -97,7 +97,7 @@ impl Layout for Json {
 
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
         let (mut document, mut element) = (Tree::default(), Tree::default());
-        let (mut width, mut indexes, mut takers) = (0, Vec::new(), Vec::new());
+        let (mut width, mut indexes, mut takers, mut named_taker) = (0, Vec::new(), Vec::new(), None);
         let inputs = bind_inputs(rules, |rule, selector| {
             let routes = match selector {
                 Selector::Name(name) => self.routes(name, rule)?,
@@ -110,6 +110,9 @@ impl Layout for Json {
             };
             if routes.first().is_some_and(|path| !path.from_top) {
                 takers.push(self.takes_bare(rule).then_some(width));
+            }
+            if *selector == Selector::Name(offers::BARE_NAME.into()) {
+                named_taker = Some(width);
             }
             for path in routes {
                 if !path.from_top {
@@ -127,7 +130,7 @@ impl Layout for Json {
             None => JsonSplitter { framing: self.framing, width: width.max(1), document, each: None, bare },
             Some(path) => {
                 document.insert(&path.steps, width);
-                let each = Some(Each { array: width, element, indexes, bare });
+                let each = Some(Each { array: width, element, indexes, bare: bare.or(named_taker) });
                 JsonSplitter { framing: self.framing, width: width + 1, document, each, bare: None }
             }
         };

@@ -23,15 +23,15 @@ pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<S
         let steps = each.map(|path| &path.steps[..]);
         let walked = match scanner.peek() {
             Some(b'[') if steps.is_none_or(|steps| matches!(steps, [Step::Key(_), ..])) => {
-                scanner.items(|scanner, _| walk.descend(scanner, steps))
+                scanner.items(|scanner, _| walk.document(scanner, steps))
             }
-            _ => walk.descend(&mut scanner, steps),
+            _ => walk.document(&mut scanner, steps),
         };
         if walked.and_then(|()| scanner.finish()).is_err() {
             walk.found.truncate(known);
         }
     });
-    if walk.found.is_empty() && walk.bare {
+    if walk.bare && (walk.found.is_empty() || each.is_some()) {
         walk.found.insert(BARE_NAME.into());
     }
     walk.found
@@ -44,13 +44,16 @@ struct Walk {
 }
 
 impl Walk {
+    /// Under `each`, what surrounds the array is offered too.
+    fn document(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
+        self.name.clear();
+        if scanner.peek() == Some(b'{') { self.object(scanner, each) } else { self.descend(scanner, each) }
+    }
+
     /// Follows `steps` to an array of records. With no steps at all, this is a record.
     fn descend(&mut self, scanner: &mut Scanner, steps: Option<&[Step]>) -> Result<(), Flaw> {
         match (steps, scanner.peek()) {
-            (None, Some(b'{')) => {
-                self.name.clear();
-                self.object(scanner)
-            }
+            (None, Some(b'{')) => self.document(scanner, None),
             (None, first) => {
                 self.bare |= first != Some(b'[');
                 scanner.skip()
@@ -66,11 +69,19 @@ impl Walk {
         }
     }
 
-    fn object(&mut self, scanner: &mut Scanner) -> Result<(), Flaw> {
+    fn object(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
         let parent = self.name.len();
         scanner.members(|scanner, key| {
             if parent + key.len() > LONGEST_NAME {
                 return scanner.skip();
+            }
+            let each = match each {
+                Some([Step::Key(wanted), rest @ ..]) if key == wanted.as_bytes() => Some(rest),
+                _ => None,
+            };
+            if each.is_some() && scanner.peek() != Some(b'{') {
+                let outer = self.name.clone();
+                return self.descend(scanner, each).map(|()| self.name = outer);
             }
             self.name.truncate(parent);
             let key = String::from_utf8_lossy(key);
@@ -81,7 +92,7 @@ impl Walk {
                 _ => self.name.extend(["[\"", &key, "\"]"]),
             }
             if scanner.peek() == Some(b'{') {
-                return self.object(scanner);
+                return self.object(scanner, each);
             }
             if self.found.len() <= COLUMNS && !self.found.contains(&self.name) {
                 self.found.insert(self.name.clone());

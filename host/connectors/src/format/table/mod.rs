@@ -10,7 +10,7 @@ use contextor_model::Problem;
 use contextor_model::wording::{counted, grouped};
 
 pub use self::header::{Sample, TableSettings};
-use self::names::Names;
+pub use self::names::Names;
 use super::grid::{Form, Grid};
 use super::layout::{Binding, Cutter, Layout, LineCutter, Offer, Splitter};
 use crate::field::number::Decimal;
@@ -105,7 +105,7 @@ impl Layout for Table {
 }
 
 /// How many cells a record may have.
-struct Widths {
+pub struct Widths {
     fewest: usize,
     kept: usize,
     /// Cells past those kept may hold something.

@@ -41,7 +41,7 @@ impl Names {
         self.distinct.iter().zip(&self.written).map(offer).collect()
     }
 
-    pub(super) fn bind(&self, rules: &[Rule]) -> Result<(Vec<Vec<Input>>, Widths), Vec<Problem>> {
+    pub fn bind(&self, rules: &[Rule]) -> Result<(Vec<Vec<Input>>, Widths), Vec<Problem>> {
         let (mut turn, mut needed) = (0, 0);
         let inputs = bind_inputs(rules, |rule, selector| {
             let column = match selector {

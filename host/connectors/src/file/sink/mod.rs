@@ -1,21 +1,20 @@
 //! The `file` sink. Encoding and writing happen on a thread of its own.
 
-use std::fs::File;
-use std::io::{self, Write};
+mod output;
+
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
 use contextor_model::connector::{BoxFuture, Error, Planned, Refusal, Sink, SinkContext, Writer};
-use flate2::write::GzEncoder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::output::{Encoding, Output};
 use super::place::{STANDARD, extension};
-use crate::format::{Encoder, SinkFormat};
-
-const BUFFER_BYTES: usize = 128 << 10;
+use crate::format::{SinkFormat, spreadsheet_needs_csv};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,21 +33,29 @@ pub struct Settings {
 struct FileSink {
     path: PathBuf,
     format_name: &'static str,
-    encoder: Arc<Encoder>,
+    encoding: Encoding,
 }
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
     let path = PathBuf::from(&settings.file);
     let format = settings.format.unwrap_or_else(|| match extension(&path).0.as_str() {
         "json" | "jsonl" | "ndjson" => SinkFormat::JSON,
+        "parquet" => SinkFormat::PARQUET,
         "tsv" => SinkFormat::tab_separated(),
         _ => SinkFormat::CSV,
     });
-    match (format.encoder(context.fields, settings.spreadsheet), obstacle(&settings.file)) {
-        (Ok(encoder), None) => {
-            Ok(Arc::new(FileSink { path, format_name: format.describe(), encoder: Arc::new(encoder) }))
+    let encoding = match (format.is_parquet(), settings.spreadsheet) {
+        (true, true) => Err(vec![spreadsheet_needs_csv()]),
+        (true, false) => Ok(Encoding::Parquet(context.fields.to_vec())),
+        (false, spreadsheet) => {
+            format.encoder(context.fields, spreadsheet).map(|it| Encoding::Lines(Arc::new(it)))
         }
-        (encoder, obstacle) => Err(obstacle.into_iter().chain(encoder.err().into_iter().flatten()).collect()),
+    };
+    match (encoding, obstacle(&settings.file)) {
+        (Ok(encoding), None) => Ok(Arc::new(FileSink { path, format_name: format.describe(), encoding })),
+        (encoding, obstacle) => {
+            Err(obstacle.into_iter().chain(encoding.err().into_iter().flatten()).collect())
+        }
     }
 }
 
@@ -80,7 +87,9 @@ impl Sink for FileSink {
         let sink = self.clone();
         Box::pin(async move {
             let name = sink.name();
-            let output = blocking(move || sink.create()).await.map_err(|cause| failure(&name, cause))?;
+            let output = blocking(move || output::create(&sink.path, sink.encoding))
+                .await
+                .map_err(|cause| failure(&name, cause))?;
             Ok(Box::new(FileWriter { name, output: Some(output) }) as Box<dyn Writer>)
         })
     }
@@ -93,69 +102,6 @@ impl FileSink {
         } else {
             self.path.display().to_string()
         }
-    }
-
-    fn create(&self) -> io::Result<Box<dyn Output>> {
-        let target = if self.path == Path::new(STANDARD) {
-            Target::Plain(Box::new(io::stdout()))
-        } else {
-            std::fs::create_dir_all(self.path.parent().unwrap_or(Path::new("")))?;
-            let file = File::create(&self.path)?;
-            match extension(&self.path) {
-                (_, true) => Target::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::fast()))),
-                (_, false) => Target::Plain(Box::new(file)),
-            }
-        };
-        let mut buffer = Vec::new();
-        self.encoder.header(&mut buffer);
-        Ok(Box::new(Lines { encoder: self.encoder.clone(), buffer, target }))
-    }
-}
-
-/// An open file. Every method may block.
-trait Output: Send {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()>;
-    fn flush(&mut self) -> io::Result<()>;
-    fn finish(&mut self) -> io::Result<()>;
-}
-
-enum Target {
-    Plain(Box<dyn Write + Send>),
-    Gzip(Box<GzEncoder<File>>),
-}
-
-struct Lines {
-    encoder: Arc<Encoder>,
-    /// Holds whole rows only, so that sinks which share standard output never tear each other's lines.
-    buffer: Vec<u8>,
-    target: Target,
-}
-
-impl Lines {
-    fn drain(&mut self) -> io::Result<&mut dyn Write> {
-        let target: &mut dyn Write = match &mut self.target {
-            Target::Plain(plain) => plain,
-            Target::Gzip(gzip) => gzip,
-        };
-        target.write_all(&self.buffer)?;
-        self.buffer.clear();
-        Ok(target)
-    }
-}
-
-impl Output for Lines {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
-        self.encoder.lines(rows, &mut self.buffer);
-        if self.buffer.len() >= BUFFER_BYTES { self.drain().map(drop) } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.drain()?.flush()
-    }
-
-    fn finish(&mut self) -> io::Result<()> {
-        self.flush()?;
-        if let Target::Gzip(gzip) = &mut self.target { gzip.try_finish() } else { Ok(()) }
     }
 }
 

@@ -1,0 +1,74 @@
+//! Plans and reads Parquet files.
+
+use std::path::PathBuf;
+
+use contextor_model::connector::Error;
+use contextor_model::wording::quoted_list;
+use contextor_model::{Kind, Problem};
+use indexmap::IndexMap;
+
+use super::look::{Look, naming};
+use super::run::{Job, Outlet, cannot_read, refusal};
+use crate::field::{Rule, Rules};
+use crate::file::place::unreadable;
+use crate::format::parquet::ParquetFile;
+
+pub fn look(paths: &[PathBuf], rules: &Rules, time: Option<&str>) -> Look {
+    let mut columns: IndexMap<String, Option<Kind>> = IndexMap::new();
+    for path in paths {
+        let file = ParquetFile::open(path).map_err(|error| vec![unreadable(path, &error)]);
+        match file.and_then(|file| file.bind(rules.declared.as_deref().unwrap_or_default()).map(|_| file)) {
+            Ok(file) => file.columns().for_each(|(name, kind)| {
+                columns.entry(name).and_modify(|known| *known = wider(*known, kind)).or_insert(kind);
+            }),
+            Err(problems) => return Look { problems: naming(path, problems), ..Look::default() },
+        }
+    }
+    let notes = vec!["Parquet".into()];
+    if rules.declared.is_some() {
+        return Look { rules: rules.declared.clone(), notes, problems: Vec::new() };
+    }
+    let infer = |(name, kind): (&String, &Option<Kind>)| {
+        kind.map(|kind| rules.inferred(name, if time == Some(name) { Kind::Time } else { kind }))
+    };
+    let inferred: Vec<Rule> = columns.iter().filter_map(infer).collect();
+    let left_out: Vec<&str> =
+        columns.iter().filter(|(_, kind)| kind.is_none()).map(|(name, _)| name.as_str()).collect();
+    let message = format!("no field can hold the type of {}", quoted_list(left_out.iter().copied()));
+    let problems = match (inferred.is_empty(), left_out.is_empty()) {
+        (true, _) => vec![Problem::error(message).cure("Give the file a column of plain values.")],
+        (false, false) => vec![Problem::warning(message).cure("Name the other columns under `fields`.")],
+        (false, true) => Vec::new(),
+    };
+    Look { rules: Some(inferred), notes, problems }
+}
+
+/// A type for a column on which two files disagree.
+fn wider(a: Option<Kind>, b: Option<Kind>) -> Option<Kind> {
+    Some(match (a?, b?) {
+        (a, b) if a == b => a,
+        (Kind::Int | Kind::Float, Kind::Int | Kind::Float) => Kind::Float,
+        _ => Kind::Text,
+    })
+}
+
+pub struct ParquetJob {
+    pub paths: Vec<PathBuf>,
+    pub rules: Vec<Rule>,
+}
+
+impl Job for ParquetJob {
+    fn read(&self, outlet: &Outlet) -> Result<(), Error> {
+        for path in &self.paths {
+            let failed = |cause| cannot_read(path, cause);
+            let file = ParquetFile::open(path).map_err(failed)?;
+            let inputs = file.bind(&self.rules).map_err(|problems| refusal(path, problems))?;
+            for chunk in file.chunks(&self.rules, inputs).map_err(failed)? {
+                if outlet.blocking_send(chunk.map_err(failed)?).is_err() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}

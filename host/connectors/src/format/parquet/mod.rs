@@ -1,0 +1,8 @@
+//! Parquet, which brings its own types and so needs no layout. It is read and written only as a file.
+
+mod convert;
+mod read;
+mod write;
+
+pub use self::read::ParquetFile;
+pub use self::write::ParquetWriter;
