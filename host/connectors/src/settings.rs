@@ -28,6 +28,13 @@ impl<T> OneOrMany<T> {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Setting<S, L> {
+    Short(S),
+    Long(L),
+}
+
 /// A value as its author spelled it, to be read as whatever type its field has.
 #[derive(Clone, Debug)]
 pub struct Spelling(pub String);

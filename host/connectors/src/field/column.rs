@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray, TimestampNanosecondArray,
 };
-use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use contextor_model::Kind;
@@ -30,13 +30,13 @@ pub enum Binary {
 }
 
 pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<Item = Raw<'a>>) -> Column {
-    let mut reader = Reader { rule, nulls: NullBufferBuilder::new(cells.len()), flaws: Vec::new() };
+    let mut reader = Reader { rule, rows: cells.len(), null_rows: Vec::new(), flaws: Vec::new() };
     // Plain values skip the careful parser, unless it might read them differently.
     let points_are_decimal = matches!(rule.decimal, Decimal::Point | Decimal::Unknown);
     let array: ArrayRef = match rule.kind {
         Kind::Float => {
             let plain = |text: &[u8]| {
-                let value = fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite())?;
+                let value = number::plain_float(text)?;
                 let safe = (points_are_decimal || !text.contains(&b'.')) && !(rule.inferred && is_id(text));
                 safe.then_some(value)
             };
@@ -80,15 +80,22 @@ pub fn flaw_of(rule: &Rule, cell: Raw) -> Option<Flaw> {
 
 struct Reader<'a> {
     rule: &'a Rule,
-    nulls: NullBufferBuilder,
+    rows: usize,
+    /// Listed, so that the usual value costs nothing.
+    null_rows: Vec<usize>,
     flaws: Vec<(usize, Flaw)>,
 }
 
 impl<'a> Reader<'a> {
-    fn nulls(&mut self) -> Option<NullBuffer> {
-        self.nulls.finish()
+    fn nulls(&self) -> Option<NullBuffer> {
+        self.null_rows.first()?;
+        let mut valid = BooleanBufferBuilder::new(self.rows);
+        valid.append_n(self.rows, true);
+        self.null_rows.iter().for_each(|row| valid.set_bit(*row, false));
+        Some(valid.finish().into())
     }
 
+    #[inline(never)]
     fn values<T: Copy + Default + PartialEq>(
         &mut self,
         cells: impl Iterator<Item = Raw<'a>>,
@@ -96,15 +103,18 @@ impl<'a> Reader<'a> {
         plain: impl Fn(&[u8]) -> Option<T>,
         careful: impl Fn(&[u8], Decimal) -> Result<Option<T>, Flaw>,
     ) -> Vec<T> {
-        let read = |(row, cell): (usize, Raw)| {
+        let mut values = vec![T::default(); self.rows];
+        for (row, (cell, slot)) in cells.zip(&mut values).enumerate() {
             let value = match plain(cell.text) {
-                Some(value) => Some(value).filter(|value| !missing.contains(value)),
+                Some(value) => Some(value).filter(|value| missing.is_empty() || !missing.contains(value)),
                 None => self.unusual(row, cell.text, missing, &careful),
             };
-            self.nulls.append(value.is_some());
-            value.unwrap_or_default()
-        };
-        cells.enumerate().map(read).collect()
+            match value {
+                Some(value) => *slot = value,
+                None => self.null_rows.push(row),
+            }
+        }
+        values
     }
 
     #[inline(never)]
@@ -131,10 +141,17 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn refuse(&mut self, row: usize, flaw: Flaw) {
+        self.flaws.push((row, flaw));
+        self.null_rows.push(row);
+    }
+
+    #[inline]
     fn is_missing(&self, text: &[u8]) -> bool {
         self.rule.missing.iter().any(|missing| missing.as_bytes() == text)
     }
 
+    #[inline(never)]
     fn strings(
         &mut self,
         cells: impl ExactSizeIterator<Item = Raw<'a>>,
@@ -149,14 +166,13 @@ impl<'a> Reader<'a> {
                 [] if !cell.quoted => self.rule.default.as_ref().map(String::as_bytes),
                 text => Some(text),
             };
-            let appended = text.map(|text| match bytes.len() + text.len() {
-                ..=COLUMN_BYTES_PER_CHUNK => append(text, &mut bytes),
-                _ => Err("is repeated in too many rows to hold"),
-            });
-            if let Some(Err(flaw)) = appended {
-                self.flaws.push((row, flaw));
+            match text {
+                None => self.null_rows.push(row),
+                Some(text) if bytes.len() + text.len() > COLUMN_BYTES_PER_CHUNK => {
+                    self.refuse(row, "is repeated in too many rows to hold")
+                }
+                Some(text) => append(text, &mut bytes).unwrap_or_else(|flaw| self.refuse(row, flaw)),
             }
-            self.nulls.append(matches!(appended, Some(Ok(()))));
             offsets.push(bytes.len() as i32);
         }
         BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), self.nulls())

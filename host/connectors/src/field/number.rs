@@ -20,7 +20,7 @@ pub enum Decimal {
 }
 
 /// The digits of a whole number of ordinary size, and nothing else. This is the hot path.
-#[inline]
+#[inline(always)]
 pub fn plain_int(text: &[u8]) -> Option<i64> {
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1, digits),
@@ -54,6 +54,30 @@ fn eight_digits(bytes: u64) -> Option<u64> {
     let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
+}
+
+/// A number with a decimal point or none. Most have so few digits that one exact division gives them.
+#[inline(always)]
+pub fn plain_float(text: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 16] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let any_other = || fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite());
+    let (sign, digits) = match text {
+        [b'-', digits @ ..] => (-1.0, digits),
+        digits => (1.0, digits),
+    };
+    if digits.len() >= POWERS.len() || !digits.last()?.is_ascii_digit() {
+        return any_other();
+    }
+    let (mut mantissa, mut decimals) = (0, 0);
+    for (at, byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
+            b'.' if decimals == 0 => decimals = digits.len() - at - 1,
+            _ => return any_other(),
+        }
+    }
+    Some(sign * mantissa as f64 / POWERS[decimals])
 }
 
 /// May be infinite or NaN.

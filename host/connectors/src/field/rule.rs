@@ -4,7 +4,7 @@ use contextor_model::{Field, Kind, Problem};
 use jiff::tz::TimeZone;
 
 use super::number::Decimal;
-use super::settings::{FieldSettings, LongField, Place, Unit};
+use super::settings::{FieldSetting, FieldSettings, LongField, Place, Unit};
 use super::time::{self, TimeReader};
 use super::{Raw, column};
 use crate::settings::{OneOrMany, Spelling};
@@ -57,7 +57,7 @@ impl Rules {
                 Problem::error("`fields` is empty").cure("Name a field, or remove `fields`.").at(["fields"]),
             );
         }
-        let declare = |(name, setting): (&String, &super::settings::FieldSetting)| {
+        let declare = |(name, setting): (&String, &FieldSetting)| {
             let (rule, found) = rules.declare(name, &setting.long());
             problems.extend(found.into_iter().map(|problem| problem.at(["fields", name])));
             rule

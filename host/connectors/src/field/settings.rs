@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::settings::{OneOrMany, Spelling};
+use crate::settings::{OneOrMany, Setting, Spelling};
 
 /// The settings about fields that every source with a format has.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -19,12 +19,7 @@ pub struct FieldSettings {
     pub(super) zone: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub(super) enum FieldSetting {
-    Short(Kind),
-    Long(LongField),
-}
+pub(super) type FieldSetting = Setting<Kind, LongField>;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -75,7 +70,7 @@ impl Unit {
 }
 
 impl FieldSetting {
-    pub fn long(&self) -> LongField {
+    pub(super) fn long(&self) -> LongField {
         match self {
             FieldSetting::Long(long) => long.clone(),
             &FieldSetting::Short(kind) => LongField {

@@ -53,7 +53,9 @@ pub struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     pub fn new(input: &'a [u8], width: usize) -> Self {
-        Grid { input, width, cells: Vec::new(), records: Vec::new(), faults: Vec::new(), made: Vec::new() }
+        // Room for the usual sizes of a cell and a record, since growing means copying.
+        let (cells, records) = (Vec::with_capacity(input.len() / 8), Vec::with_capacity(input.len() / 24));
+        Grid { input, width, cells, records, faults: Vec::new(), made: Vec::new() }
     }
 
     pub fn rows(&self) -> usize {
@@ -89,7 +91,7 @@ impl<'a> Grid<'a> {
         self.made.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self, cell: Cell) -> Raw<'_> {
         let (span, length) = (cell.span(), self.input.len());
         let text = match self.input.get(span.clone()) {

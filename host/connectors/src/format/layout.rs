@@ -29,6 +29,11 @@ pub trait Layout: Send + Sync {
     /// What was detected, for `check`.
     fn describe(&self) -> String;
 
+    /// What was detected but is in doubt.
+    fn warning(&self) -> Option<Problem> {
+        None
+    }
+
     /// The bytes before the first record.
     fn preamble(&self) -> usize {
         0
@@ -50,6 +55,10 @@ pub trait Layout: Send + Sync {
 
     /// Whether its cells are any bytes at all, and not text.
     fn is_binary(&self) -> bool {
+        false
+    }
+
+    fn suggests_decimal_comma(&self) -> bool {
         false
     }
 

@@ -16,17 +16,11 @@ use super::table::{Dialect, Sample, Table, TableSettings};
 use super::{DecimalMark, csv, not_one_format, parquet_needs_file, text};
 use crate::field::Rule;
 use crate::field::number::Decimal;
+use crate::settings::Setting;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct SourceFormat(Setting);
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Setting {
-    Short(Name),
-    Long(Long),
-}
+pub struct SourceFormat(Setting<Name, Long>);
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -22,6 +22,8 @@ pub struct Survey<'a> {
     unnamed: HashSet<String>,
     typed: bool,
     decimal: Option<Decimal>,
+    suggests_comma: bool,
+    warning: Option<Problem>,
     pub rows: usize,
     /// Why the first record that gave no row did not.
     first_fault: Option<String>,
@@ -37,6 +39,8 @@ impl<'a> Survey<'a> {
             unnamed: HashSet::new(),
             typed: false,
             decimal: None,
+            suggests_comma: false,
+            warning: None,
             rows: 0,
             first_fault: None,
         }
@@ -44,6 +48,8 @@ impl<'a> Survey<'a> {
 
     pub fn add(&mut self, layout: &dyn Layout, piece: &Piece) -> Result<(), Vec<Problem>> {
         (self.typed, self.decimal) = (layout.is_typed(), layout.decimal());
+        self.suggests_comma |= layout.suggests_decimal_comma();
+        self.warning = self.warning.take().or_else(|| layout.warning());
         for offer in layout.offers(&piece.bytes) {
             if !self.offered.insert(offer.name.clone()) || self.rules.declared.is_some() {
                 continue;
@@ -80,6 +86,7 @@ impl<'a> Survey<'a> {
         self.name_the_time_field();
         let scope = self.scope(complete);
         let mut findings = conclude(&mut self.columns, &scope);
+        findings.problems.extend(self.warning.take());
         if self.columns.is_empty() {
             let why = self.first_fault.as_deref().unwrap_or("it is empty");
             let problem = Problem::error(format!("the input shows no fields: {why}"));
@@ -92,7 +99,13 @@ impl<'a> Survey<'a> {
     }
 
     fn scope(&self, complete: bool) -> Scope<'a> {
-        Scope { complete, typed: self.typed, decimal: self.decimal, time: self.time }
+        Scope {
+            complete,
+            typed: self.typed,
+            decimal: self.decimal,
+            suggests_comma: self.suggests_comma,
+            time: self.time,
+        }
     }
 
     /// `time: timestamp` finds a column that is headed `Timestamp`.

@@ -11,17 +11,11 @@ use super::json::JsonEncoder;
 use super::template::Template;
 use super::text::TextEncoder;
 use super::{DecimalMark, not_one_format, parquet_needs_file};
+use crate::settings::Setting;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct SinkFormat(Setting);
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Setting {
-    Short(Name),
-    Long(Long),
-}
+pub struct SinkFormat(Setting<Name, Long>);
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -39,6 +39,7 @@ fn an_ordinary_file_reads_as_the_clean_one() {
         ("padded title", format!("Boiler log,,\n,,\n{CLEAN}")),
         ("title of pairs", format!("Station,North,\nSerial,12,\n{CLEAN}")),
         ("comment", format!("# id, value and time of each reading\n{CLEAN}")),
+        ("units", CLEAN.replace("timestamp\n", "timestamp\n,°C,UTC\n,mean,start\n")),
         ("empty rows", CLEAN.replace('\n', "\n\n,,\n")),
         ("unnamed columns", CLEAN.replace('\n', ",,\n")),
         ("delimiter after each row", CLEAN.replace("Z\n", "Z,\n")),
@@ -135,6 +136,22 @@ fn an_unquoted_decimal_comma_among_commas_is_not_misread() {
 }
 
 #[test]
+fn a_first_record_with_failed_readings_is_no_line_of_units() {
+    for first in ["a,ERR,ERR", ",NaN,NaN", ",ERR,"] {
+        assert_eq!(
+            csv(format!("id,x,y\n{first}\nb,1,2\nb,1,2\nb,1,2\n"), json!({})).clean().rows.num_rows(),
+            4
+        );
+    }
+}
+
+#[test]
+fn records_above_the_header_draw_a_warning() {
+    let read = csv(format!("z,1.5,2024-03-10T07:00:00Z\n{CLEAN}"), declared());
+    assert!(read.warnings.contains("`skip: 1`"), "{}", read.warnings);
+}
+
+#[test]
 fn a_quote_inside_a_cell_is_text() {
     assert_eq!(csv("size,n\n5\" pipe,1\n6\" pipe,2\n", json!({})).clean().objects()[1]["size"], "6\" pipe");
 }
@@ -156,6 +173,8 @@ fn a_number_that_could_be_either_is_not_guessed() {
     assert_refused(try_read("in.csv", "id;n\na;1,234\nb;2,500\n", json!({})), &["`1,234`", "decimal"]);
     assert_eq!(csv("id;n;t\na;1,234;0,5\n", json!({})).lines(), ["a,1.234,0.5"]);
     assert_eq!(csv("id;n;t\na;1.234;0,5\n", json!({})).lines(), ["a,1234,0.5"]);
+    assert!(csv("id;n\na;1.234\nb;950\n", json!({})).warnings.contains("read as a fraction"));
+    assert_refused(try_read("in.csv", "n\n1.000\n", json!({ "fields": { "n": "int" } })), &["`1.000`"]);
     let stray = format!("id,n\n{}b,\"21,5\"\n", "a,50.123\n".repeat(30));
     assert_refused(try_read("in.csv", stray, json!({})), &["`50.123`"]);
 }

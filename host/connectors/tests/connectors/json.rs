@@ -31,6 +31,11 @@ fn lines_an_array_and_documents_give_the_same_rows() {
 }
 
 #[test]
+fn a_comment_may_stand_above_an_array() {
+    assert_eq!(jsonl("// export\n[\n {\n  \"t\": 1\n }\n]\n", json!({})).clean().lines(), ["1"]);
+}
+
+#[test]
 fn a_large_array_is_streamed() {
     let text = format!("[{}{{\"id\":\"z\",\"t\":\"hot\"}}]", "{\"id\":\"a\",\n\"t\":1},".repeat(50_000));
     let read = jsonl(text, id_and_t());

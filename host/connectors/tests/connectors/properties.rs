@@ -104,6 +104,14 @@ proptest! {
     }
 
     #[test]
+    fn decimals_read_as_the_nearest_float(texts in vec("-?[0-9]{1,9}(\\.[0-9]{1,9})?", 1..50)) {
+        let settings = json!({ "format": "text", "fields": { "x": "float" } });
+        let expected: Float64Array = texts.iter().map(|text| text.parse::<f64>().ok()).collect();
+        let read = try_read("in", texts.join("\n"), settings).unwrap();
+        prop_assert_eq!(read.rows.column(0).to_data(), expected.into_data());
+    }
+
+    #[test]
     fn any_bytes_give_rows_rejects_or_a_reason(bytes in noise(), format in formats(), kind in option::of(select(&KINDS[..]))) {
         let name = if format == "senml" { "v" } else { "a" };
         let settings = json!({ "format": format, "fields": kind.map(|kind| declare(&[Field::new(name, kind)])) });

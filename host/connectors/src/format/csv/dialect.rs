@@ -112,6 +112,10 @@ impl Dialect for Delimited {
         if self.0 == b' ' { part.start } else { super::plain::rows(self.0, part, grid) }
     }
 
+    fn suggests_decimal_comma(&self) -> bool {
+        self.0 == b';'
+    }
+
     fn cutter(&self) -> Box<dyn Cutter> {
         Box::new(*self)
     }

@@ -22,17 +22,21 @@ impl Framing {
         const LINES_SAMPLED: usize = 50;
         let text = head.whole_lines();
         let is_filled = |line: &Range<usize>| !text[line.clone()].trim_ascii().is_empty();
-        let sample: Vec<_> = lines(text, 0..text.len()).filter(is_filled).take(LINES_SAMPLED).collect();
+        let is_comment =
+            |line: &Range<usize>| matches!(&text[line.clone()], [b'#' | b'`', ..] | [b'/', b'/', ..]);
+        let filled = || lines(text, 0..text.len()).filter(is_filled);
+        let top = filled().take_while(is_comment).last().map_or(0, |comment| comment.end);
+        let sample: Vec<_> = filled().skip_while(is_comment).take(LINES_SAMPLED).collect();
         let is_whole = |line: &&Range<usize>| {
             let mut scanner = Scanner::new(text, (*line).clone());
             scanner.skip().and_then(|()| scanner.finish()).is_ok()
         };
-        let start = head.text.len() - head.text.trim_ascii_start().len();
+        let start = head.text.len() - head.text[top..].trim_ascii_start().len();
         let whole = sample.iter().filter(is_whole).count();
         let first_is_whole = sample.first().is_some_and(|line| is_whole(&line));
         // A first line that was cut short leaves an error in what would be a longer document.
         let is_damaged = || {
-            let mut scanner = Scanner::new(text, 0..text.len());
+            let mut scanner = Scanner::new(text, top..text.len());
             scanner.skip().is_err() && whole > 0 && (head.complete || whole * 2 > sample.len())
         };
         match head.text.get(start) {

@@ -65,10 +65,11 @@ impl Tree {
         leaf.cells.push(cell);
     }
 
-    /// Keys mostly come in the same order every time, so the search begins after the last one found.
+    /// Keys mostly come in the same order every time, so the one after the last found is tried first.
     #[inline]
     pub fn key(&self, key: &[u8], next: &mut usize) -> Option<&Tree> {
-        let at = (*next..self.keys.len()).chain(0..*next).find(|at| *self.keys[*at].0 == *key)?;
+        let is_it = |at: &usize| self.keys.get(*at).is_some_and(|(known, _)| **known == *key);
+        let at = Some(*next).filter(is_it).or_else(|| (0..self.keys.len()).find(is_it))?;
         *next = at + 1;
         Some(&self.keys[at].1)
     }

@@ -46,36 +46,35 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads one value, and puts what `tree` asks for into `row`.
+    #[inline(always)]
     pub fn pick(&mut self, tree: &Tree, row: &mut [Cell], grid: &mut Grid) -> Result<(), Flaw> {
-        let first = self.peek().ok_or(CUT_SHORT)?;
-        let start = self.at;
-        let cell = match first {
-            b'"' => {
-                let quoted = self.string()?;
-                match quoted.escaped && !tree.cells.is_empty() {
-                    true => grid.make_cell(Form::Quoted, |made| unescape(&self.input[quoted.span], made)),
-                    false => Cell::new(quoted.span, Form::Quoted),
-                }
-            }
-            b'{' => {
-                let mut next = 0;
-                self.members(|scanner, key| match tree.key(key, &mut next) {
-                    Some(branch) => scanner.pick(branch, row, grid),
-                    None => scanner.skip(),
-                })?;
-                Cell::new(start..self.at, Form::Bare)
-            }
-            b'[' => {
-                self.items(|scanner, item| match tree.item(item) {
-                    Some(branch) => scanner.pick(branch, row, grid),
-                    None => scanner.skip(),
-                })?;
-                Cell::new(start..self.at, Form::Bare)
-            }
+        let cell = match self.peek().ok_or(CUT_SHORT)? {
+            b'"' => match self.string()? {
+                Quoted { span, escaped: false } => Cell::new(span, Form::Quoted),
+                Quoted { span, .. } => grid.make_cell(Form::Quoted, |made| unescape(&self.input[span], made)),
+            },
+            b'{' | b'[' => self.pick_inside(tree, row, grid)?,
             _ => self.word()?,
         };
         tree.cells.iter().for_each(|index| row[*index] = cell);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn pick_inside(&mut self, tree: &Tree, row: &mut [Cell], grid: &mut Grid) -> Result<Cell, Flaw> {
+        let (start, mut next) = (self.at, 0);
+        if self.input[start] == b'{' {
+            self.members(|scanner, key| match tree.key(key, &mut next) {
+                Some(branch) => scanner.pick(branch, row, grid),
+                None => scanner.skip(),
+            })?;
+        } else {
+            self.items(|scanner, item| match tree.item(item) {
+                Some(branch) => scanner.pick(branch, row, grid),
+                None => scanner.skip(),
+            })?;
+        }
+        Ok(Cell::new(start..self.at, Form::Bare))
     }
 
     pub fn skip(&mut self) -> Result<(), Flaw> {
@@ -93,6 +92,7 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut member: impl FnMut(&mut Self, &[u8]) -> Result<(), Flaw>,
     ) -> Result<(), Flaw> {
+        let mut unescaped = Vec::new();
         self.sequence(b'}', |scanner, _| {
             if scanner.peek().ok_or(CUT_SHORT)? != b'"' {
                 return Err("it is not JSON: a key in double quotes was expected");
@@ -102,8 +102,9 @@ impl<'a> Scanner<'a> {
                 return Err("it is not JSON: a colon was expected after a key");
             }
             scanner.at += 1;
-            let (mut text, mut unescaped) = (&scanner.input[key.span], Vec::new());
+            let mut text = &scanner.input[key.span];
             if key.escaped {
+                unescaped.clear();
                 unescape(text, &mut unescaped);
                 text = &unescaped;
             }
@@ -142,7 +143,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Quoted, Flaw> {
         let (start, mut escaped) = (self.at + 1, false);
         let mut at = start;
@@ -158,7 +159,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// A number, `true`, `false` or `null`. Whether a number is well made is for its field to say.
-    #[inline]
+    #[inline(always)]
     fn word(&mut self) -> Result<Cell, Flaw> {
         let (start, rest) = (self.at, &self.input[self.at..]);
         let word = &rest[..rest.iter().position(|byte| !IN_WORD[usize::from(*byte)]).unwrap_or(rest.len())];
@@ -188,7 +189,7 @@ const IN_WORD: [bool; 256] = {
 };
 
 /// Most strings end within 16 bytes, sooner than a call to memchr would pay.
-#[inline]
+#[inline(always)]
 pub fn quote_or_backslash(text: &[u8]) -> Option<usize> {
     if let Some(lane) = text.first_chunk::<16>() {
         let equal = |byte: u8| wide::u8x16::from_array(*lane).simd_eq(wide::u8x16::splat(byte));

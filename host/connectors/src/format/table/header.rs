@@ -1,8 +1,10 @@
 //! Tells a title, a header and data apart, from a table's first records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
+
+use contextor_model::Kind;
 
 use super::{Dialect, TOO_MANY_CELLS};
 use crate::field::number::Decimal;
@@ -50,9 +52,13 @@ pub struct Sample<'a> {
 }
 
 /// What lies above the data.
+#[derive(Clone, Default)]
 pub(super) struct Top {
     pub header: Option<Vec<String>>,
     pub title_lines: u64,
+    pub has_units: bool,
+    /// The title has a line of the same shape as the records.
+    pub title_looks_like_data: bool,
     pub first_record: usize,
 }
 
@@ -112,21 +118,56 @@ impl<'a> Sample<'a> {
     }
 
     pub(super) fn top(&self, has_header: Option<bool>, declared: &[Rule]) -> Top {
-        let (title_end, first_record, header) = match self.header(has_header, declared) {
-            Some(at) => {
-                let Record { span, cells, .. } = &self.records[at];
-                (span.start, span.end, Some(cells.clone()))
-            }
-            None => {
-                // A line with a value in it may be a damaged record, which must not vanish as a title.
-                let is_title =
-                    |record: &&Record| !self.start_is_given && record.is_all_names() && !self.fits(record);
-                let start =
-                    self.records.iter().take_while(is_title).last().map_or(self.start, |it| it.span.end);
-                (start, start, None)
-            }
+        let Some(at) = self.header(has_header, declared) else {
+            // A line with a value in it may be a damaged record, which must not vanish as a title.
+            let is_title =
+                |record: &&Record| !self.start_is_given && record.is_all_names() && !self.fits(record);
+            let start = self.records.iter().take_while(is_title).last().map_or(self.start, |it| it.span.end);
+            return Top {
+                title_lines: count_lines(&self.text[..start]),
+                first_record: start,
+                ..Top::default()
+            };
         };
-        Top { header, title_lines: count_lines(&self.text[..title_end]), first_record }
+        let header = &self.records[at];
+        let units = if has_header.is_none() { self.unit_lines(at, declared) } else { 0 };
+        let is_like_data =
+            |record: &Record| self.records.get(at + 1).is_some_and(|data| data.values == record.values);
+        Top {
+            header: Some(header.cells.clone()),
+            title_lines: count_lines(&self.text[..header.span.start]),
+            has_units: units > 0,
+            title_looks_like_data: self.records[..at].iter().any(is_like_data),
+            first_record: self.records[at + units].span.end,
+        }
+    }
+
+    /// Loggers put a line or two such as `,°C,%` under the header: words, but only above columns of values.
+    fn unit_lines(&self, header: usize, declared: &[Rule]) -> usize {
+        const FEWEST_RECORDS_BELOW: usize = 3;
+        let rest = &self.records[header + 1..];
+        let count =
+            rest.iter().take(2).take_while(|it| it.is_all_names() && it.cells.len() == self.width).count();
+        let texts: Vec<Rule> =
+            declared.iter().filter(|rule| matches!(rule.kind, Kind::Text | Kind::Bytes)).cloned().collect();
+        let texts = wanted_names(&texts);
+        let is_unit = |(column, cell): (usize, &String)| {
+            let is_text = || {
+                self.records[header].cells.get(column).is_some_and(|name| texts.contains(&plain_name(name)))
+            };
+            cell.is_empty() || (!is_text() && self.holds_values(column, &rest[count..]))
+        };
+        let are_units = |record: &&Record| {
+            let has_sign =
+                record.cells.iter().any(|cell| cell == "-" || cell.starts_with(['[', '(', '°', '%']));
+            let has_words = record.cells.iter().filter(|cell| !means_nothing(cell.as_bytes())).count() > 1;
+            (has_words || (has_sign && self.width > 1)) && record.cells.iter().enumerate().all(is_unit)
+        };
+        if rest.len() < count + FEWEST_RECORDS_BELOW {
+            0
+        } else {
+            rest[..count].iter().take_while(are_units).count()
+        }
     }
 
     fn header(&self, has_header: Option<bool>, declared: &[Rule]) -> Option<usize> {
@@ -174,21 +215,19 @@ impl<'a> Sample<'a> {
         (first + 1..self.records.len().min(first + 12)).find(later).unwrap_or(first)
     }
 
-    /// Whether this record has a name above a column of values, and no value where the others have text.
+    /// Whether this record has a name above a column of values.
     fn heads_values(&self, at: usize) -> bool {
-        let below: Vec<&Record> =
-            self.records[at + 1..].iter().filter(|it| it.cells.len() == self.width).collect();
-        let holds_values = |column: usize| {
-            let present = below
-                .iter()
-                .filter(|it| it.cells.get(column).is_some_and(|it| !means_nothing(it.as_bytes())));
-            let values: Vec<bool> = present.map(|record| record.values[column]).collect();
-            !values.is_empty() && values.iter().all(|is_value| *is_value)
-        };
         let record = &self.records[at];
         let is_name =
             |column: usize| !record.values[column] && !means_nothing(record.cells[column].as_bytes());
-        (0..record.cells.len()).any(|column| is_name(column) && holds_values(column))
+        (0..record.cells.len())
+            .any(|column| is_name(column) && self.holds_values(column, &self.records[at + 1..]))
+    }
+
+    fn holds_values(&self, column: usize, records: &[Record]) -> bool {
+        let regular = records.iter().filter(|record| record.cells.len() == self.width && column < self.width);
+        let mut present = regular.filter(|record| !means_nothing(record.cells[column].as_bytes())).peekable();
+        present.peek().is_some() && present.all(|record| record.values[column])
     }
 
     /// Whether it has the table's width, give or take a delimiter at the end of the lines.
@@ -212,7 +251,7 @@ fn count_among(wanted: &[String], record: &Record) -> usize {
     if wanted.is_empty() {
         return 0;
     }
-    let names: std::collections::HashSet<String> = record.cells.iter().map(|cell| plain_name(cell)).collect();
+    let names: HashSet<String> = record.cells.iter().map(|cell| plain_name(cell)).collect();
     wanted.iter().filter(|name| !name.is_empty() && names.contains(*name)).count()
 }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use contextor_model::Problem;
 use contextor_model::wording::{counted, grouped};
 
+use self::header::Top;
 pub use self::header::{Sample, TableSettings};
 pub use self::names::Names;
 use super::grid::{Form, Grid};
@@ -35,14 +36,17 @@ pub trait Dialect: Send + Sync {
     fn cutter(&self) -> Box<dyn Cutter> {
         Box::new(LineCutter)
     }
+
+    fn suggests_decimal_comma(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
 pub struct Table {
     dialect: Arc<dyn Dialect>,
     names: Names,
-    preamble: usize,
-    title_lines: u64,
+    top: Top,
     decimal: Option<Decimal>,
 }
 
@@ -54,10 +58,9 @@ impl Table {
         }
         let top = sample.top(settings.header, declared);
         Ok(Table {
-            names: top.header.map_or_else(|| Names::none(sample.width()), Names::from_header),
+            names: top.header.clone().map_or_else(|| Names::none(sample.width()), Names::from_header),
             dialect: sample.dialect,
-            preamble: top.first_record,
-            title_lines: top.title_lines,
+            top,
             decimal: settings.decimal,
         })
     }
@@ -67,22 +70,35 @@ impl Table {
         if settings.header == Some(true) {
             return Err(Problem::error("messages have no header").cure("List `fields` in the cells' order."));
         }
-        Ok(Table { dialect, names: Names::none(0), preamble: 0, title_lines: 0, decimal: settings.decimal })
+        Ok(Table { dialect, names: Names::none(0), top: Top::default(), decimal: settings.decimal })
     }
 }
 
 impl Layout for Table {
     fn describe(&self) -> String {
-        let header = if self.names.has_header { "a header" } else { "no header" };
-        let title = match self.title_lines {
+        let header = match (self.names.has_header, self.top.has_units) {
+            (true, true) => "a header with units",
+            (true, false) => "a header",
+            (false, _) => "no header",
+        };
+        let title = match self.top.title_lines {
             0 => String::new(),
             lines => format!(", {} skipped", counted(lines, "line")),
         };
         format!("{}{title}, {header}", self.dialect.describe())
     }
 
+    fn warning(&self) -> Option<Problem> {
+        let lines = self.top.title_lines;
+        let message =
+            format!("what lies above the header on line {} is skipped, but looks like data", lines + 1);
+        let cure =
+            format!("In the format, confirm that with `skip: {lines}`, or read it with `header: false`.");
+        self.top.title_looks_like_data.then(|| Problem::warning(message).cure(cure))
+    }
+
     fn preamble(&self) -> usize {
-        self.preamble
+        self.top.first_record
     }
 
     fn cutter(&self) -> Box<dyn Cutter> {
@@ -97,6 +113,10 @@ impl Layout for Table {
         let (inputs, widths) = self.names.bind(rules)?;
         let splitter = TableSplitter { dialect: self.dialect.clone(), widths };
         Ok(Binding { splitter: Box::new(splitter), inputs })
+    }
+
+    fn suggests_decimal_comma(&self) -> bool {
+        self.dialect.suggests_decimal_comma()
     }
 
     fn decimal(&self) -> Option<Decimal> {

@@ -1,17 +1,18 @@
-//! What a column's values prove: its type, its decimal mark, and whether its days come before its months.
+//! Counts a column's values by their sort.
 
-use contextor_model::{Kind, Problem};
+use contextor_model::Kind;
 
-use super::number::{self, Decimal, LARGEST_EXACT, Spelled};
-use super::time::{DateOrder, order_of};
-use super::{Raw, Rule, calendar, means_nothing, shown, trim};
+use super::Scope;
+use crate::field::number::{self, Decimal, LARGEST_EXACT, Spelled};
+use crate::field::time::{DateOrder, TimeReader, order_of};
+use crate::field::{Raw, Rule, calendar, means_nothing, shown, trim};
 
 /// How many values of each sort a column has held.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// The type that the format gives the column, whatever it holds.
     fixed: Option<Kind>,
-    values: usize,
+    pub(super) values: usize,
     markers: usize,
     unquoted: usize,
     wholes: usize,
@@ -24,26 +25,26 @@ pub struct Tally {
     times: usize,
     objects: usize,
     /// Such as `20240310`.
-    packed_dates: usize,
+    pub(super) packed_dates: usize,
     /// Numbers that as seconds would fall before 1973.
-    small: usize,
+    pub(super) small: usize,
     /// For the point and for the comma.
-    marks: [MarkTally; 2],
+    pub(super) marks: [MarkTally; 2],
     day_first: Option<String>,
     month_first: Option<String>,
     swappable: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct MarkTally {
-    decimal: usize,
+pub(super) struct MarkTally {
+    pub(super) decimal: usize,
     grouping: usize,
-    either: usize,
-    example: Option<String>,
+    pub(super) either: usize,
+    pub(super) example: Option<String>,
 }
 
-const POINT: usize = 0;
-const COMMA: usize = 1;
+pub(super) const POINT: usize = 0;
+pub(super) const COMMA: usize = 1;
 
 /// Whether a cell looks like data and not like a name.
 pub fn is_value(text: &[u8]) -> bool {
@@ -87,10 +88,8 @@ impl Tally {
                 None => &mut None,
             };
             example.get_or_insert_with(|| shown(text));
-            let any_order = super::time::TimeReader {
-                order: order_of(&written).or(Some(DateOrder::DayFirst)),
-                ..Default::default()
-            };
+            let any_order =
+                TimeReader { order: order_of(&written).or(Some(DateOrder::DayFirst)), ..Default::default() };
             self.times += usize::from(any_order.read(text).is_ok());
         } else {
             self.truths += usize::from(is_truth(text));
@@ -147,7 +146,7 @@ impl Tally {
     }
 
     /// How many values prove that the point, and that the comma, is the decimal mark.
-    fn proofs(&self, rule: &Rule) -> [usize; 2] {
+    pub(super) fn proofs(&self, rule: &Rule) -> [usize; 2] {
         match rule.inferred {
             true if !self.is_numeric() => [0, 0],
             // An address such as 192.168.100.200 proves nothing.
@@ -158,7 +157,7 @@ impl Tally {
     }
 
     /// The column's own proofs count first, then those of its neighbours.
-    fn decimal(&self, rule: &Rule, everywhere: [usize; 2]) -> Decimal {
+    pub(super) fn decimal(&self, rule: &Rule, everywhere: [usize; 2]) -> Decimal {
         // One stray `21,5` must not turn a column of `50.123` into thousands.
         let outweighs = |proofs: usize, other: usize| proofs * 10 >= self.marks[other].either;
         match Some(self.proofs(rule)).filter(|own| *own != [0, 0]).unwrap_or(everywhere) {
@@ -170,7 +169,7 @@ impl Tally {
         }
     }
 
-    fn kind(&self, decimal: Decimal, scope: &Scope) -> Kind {
+    pub(super) fn kind(&self, decimal: Decimal, scope: &Scope) -> Kind {
         if let Some(kind) = self.fixed {
             return kind;
         }
@@ -202,7 +201,7 @@ impl Tally {
     }
 
     /// Fails with the reason why the dates do not settle it.
-    fn order(&self) -> Result<Option<DateOrder>, String> {
+    pub(super) fn order(&self) -> Result<Option<DateOrder>, String> {
         match (&self.day_first, &self.month_first, &self.swappable) {
             (Some(day), Some(month), _) => Err(format!("`{day}` has its day first, but `{month}` its month")),
             (Some(_), None, _) => Ok(Some(DateOrder::DayFirst)),
@@ -210,91 +209,5 @@ impl Tally {
             (None, None, Some(date)) => Err(format!("`{date}` could have its day or its month first")),
             (None, None, None) => Ok(None),
         }
-    }
-}
-
-/// What is known of the input as a whole.
-pub struct Scope<'a> {
-    /// Every value has been tallied.
-    pub complete: bool,
-    /// The format tells text from numbers, as JSON does.
-    pub typed: bool,
-    /// What the settings or the format say.
-    pub decimal: Option<Decimal>,
-    /// The field that gives event time.
-    pub time: Option<&'a str>,
-}
-
-#[derive(Default)]
-pub struct Findings {
-    pub notes: Vec<String>,
-    pub problems: Vec<Problem>,
-}
-
-/// Completes each rule from its tally.
-pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
-    let mut findings = Findings::default();
-    let proofs = |mark: usize| columns.iter().map(|(rule, tally)| tally.proofs(rule)[mark]).sum();
-    let everywhere = [proofs(POINT), proofs(COMMA)];
-    for (rule, tally) in columns.iter_mut() {
-        rule.decimal = scope.decimal.unwrap_or_else(|| tally.decimal(rule, everywhere));
-        if rule.inferred {
-            rule.kind =
-                if scope.time == Some(&rule.name) { Kind::Time } else { tally.kind(rule.decimal, scope) };
-        }
-        match rule.kind {
-            Kind::Int | Kind::Float if scope.decimal.is_none() => findings.check_mark(rule, tally),
-            Kind::Time if rule.time.format.is_none() => findings.settle_time(rule, tally),
-            _ => {}
-        }
-    }
-    let has_comma = |(rule, _): &(Rule, Tally)| {
-        rule.decimal == Decimal::Comma && matches!(rule.kind, Kind::Float | Kind::Int)
-    };
-    if scope.decimal.is_none() && columns.iter().any(has_comma) {
-        findings.notes.insert(0, "decimal comma".into());
-    }
-    findings
-}
-
-impl Findings {
-    fn check_mark(&mut self, rule: &Rule, tally: &Tally) {
-        let doubtful = match rule.decimal {
-            Decimal::Unknown if tally.marks[POINT].decimal + tally.marks[POINT].either > 0 => &None,
-            Decimal::Unknown => &tally.marks[COMMA].example,
-            Decimal::Mixed => &tally.marks[COMMA].example.clone().or(tally.marks[POINT].example.clone()),
-            Decimal::Point | Decimal::Comma => &None,
-        };
-        if let Some(value) = doubtful {
-            let message =
-                format!("in `{}`, `{value}` could hold a decimal mark or a thousands separator", rule.name);
-            let cure = "Name the decimal mark: `format: { csv: { decimal: \",\" } }`, or \".\".";
-            self.problems.push(rule.blame(Problem::error(message).cure(cure)));
-        }
-    }
-
-    fn settle_time(&mut self, rule: &mut Rule, tally: &Tally) {
-        let name = rule.name.clone();
-        let declare = |setting: &str| format!("`{name}: {{ type: time, {setting} }}` under `fields`");
-        let problem = match tally.order() {
-            Ok(Some(order)) => {
-                rule.time.order = Some(order);
-                let first = if order == DateOrder::DayFirst { "day" } else { "month" };
-                return self.notes.push(format!("`{name}` has the {first} first"));
-            }
-            Err(doubt) => Problem::error(format!("in `{name}`, {doubt}"))
-                .cure(format!("Say which, as in {}.", declare("format: \"%d/%m/%Y %H:%M:%S\""))),
-            Ok(None) if rule.time.unit.is_some() || tally.values == 0 => return,
-            Ok(None) if tally.packed_dates == tally.values => Problem::error(format!(
-                "the numbers in `{name}` could be dates, such as 20240310, or counts since 1970"
-            ))
-            .cure(format!("Give a `unit`, or a format, as in {}.", declare("format: \"%Y%m%d\""))),
-            Ok(None) if tally.small == tally.values => Problem::warning(format!(
-                "the numbers in `{name}` are too small to show their unit, and are read as seconds since 1970"
-            ))
-            .cure(format!("Say what they count, as in {}.", declare("unit: s"))),
-            Ok(None) => return,
-        };
-        self.problems.push(rule.blame(problem));
     }
 }

@@ -1,0 +1,112 @@
+//! What a column's values prove: its type, its decimal mark, and whether its days come before its months.
+
+mod tally;
+
+use contextor_model::{Kind, Problem};
+
+use self::tally::{COMMA, POINT};
+pub use self::tally::{Tally, is_value};
+use super::Rule;
+use super::number::Decimal;
+use super::time::DateOrder;
+
+/// What is known of the input as a whole.
+pub struct Scope<'a> {
+    /// Every value has been tallied.
+    pub complete: bool,
+    /// The format tells text from numbers, as JSON does.
+    pub typed: bool,
+    /// What the settings or the format say.
+    pub decimal: Option<Decimal>,
+    /// The format is one that is usual where the decimal mark is a comma.
+    pub suggests_comma: bool,
+    /// The field that gives event time.
+    pub time: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub notes: Vec<String>,
+    pub problems: Vec<Problem>,
+}
+
+/// Completes each rule from its tally.
+pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
+    let mut findings = Findings::default();
+    let proofs = |mark: usize| columns.iter().map(|(rule, tally)| tally.proofs(rule)[mark]).sum();
+    let everywhere = [proofs(POINT), proofs(COMMA)];
+    for (rule, tally) in columns.iter_mut() {
+        rule.decimal = scope.decimal.unwrap_or_else(|| tally.decimal(rule, everywhere));
+        if rule.inferred {
+            rule.kind =
+                if scope.time == Some(&rule.name) { Kind::Time } else { tally.kind(rule.decimal, scope) };
+        }
+        match rule.kind {
+            Kind::Int | Kind::Float if scope.decimal.is_none() => findings.check_mark(rule, tally, scope),
+            Kind::Time if rule.time.format.is_none() => findings.settle_time(rule, tally),
+            _ => {}
+        }
+    }
+    let has_comma = |(rule, _): &(Rule, Tally)| {
+        rule.decimal == Decimal::Comma && matches!(rule.kind, Kind::Float | Kind::Int)
+    };
+    if scope.decimal.is_none() && columns.iter().any(has_comma) {
+        findings.notes.insert(0, "decimal comma".into());
+    }
+    findings
+}
+
+impl Findings {
+    fn check_mark(&mut self, rule: &Rule, tally: &Tally, scope: &Scope) {
+        let [points, commas] = &tally.marks;
+        let has_points = points.decimal + points.either > 0;
+        let (example, is_refused) = match rule.decimal {
+            Decimal::Point | Decimal::Comma => return,
+            Decimal::Unknown if !has_points => (commas.example.as_ref(), true),
+            // `1.000` is a whole number either way.
+            Decimal::Unknown if rule.kind == Kind::Int => (points.example.as_ref(), true),
+            Decimal::Unknown => {
+                (points.example.as_ref().filter(|_| scope.suggests_comma && points.decimal == 0), false)
+            }
+            Decimal::Mixed => (commas.example.as_ref().or(points.example.as_ref()), true),
+        };
+        let Some(value) = example else { return };
+        let doubt =
+            format!("in `{}`, `{value}` could hold a decimal mark or a thousands separator", rule.name);
+        let problem = if is_refused {
+            Problem::error(doubt)
+        } else {
+            Problem::warning(doubt + ", and is read as a fraction")
+        };
+        let cure = "Name the decimal mark: `format: { csv: { decimal: \",\" } }`, or \".\".";
+        self.problems.push(rule.blame(problem.cure(cure)));
+    }
+
+    fn settle_time(&mut self, rule: &mut Rule, tally: &Tally) {
+        let name = rule.name.clone();
+        let declare = |setting: &str| format!("`{name}: {{ type: time, {setting} }}` under `fields`");
+        let problem = match tally.order() {
+            Ok(Some(order)) => {
+                rule.time.order = Some(order);
+                let first = if order == DateOrder::DayFirst { "day" } else { "month" };
+                return self.notes.push(format!("`{name}` has the {first} first"));
+            }
+            Err(doubt) => Problem::error(format!("in `{name}`, {doubt}"))
+                .cure(format!("Say which, as in {}.", declare("format: \"%d/%m/%Y %H:%M:%S\""))),
+            Ok(None) if rule.time.unit.is_some() || tally.values == 0 => return,
+            Ok(None) if tally.packed_dates == tally.values => Problem::error(format!(
+                "the numbers in `{name}` could be dates, such as 20240310, or counts since 1970"
+            ))
+            .cure(format!("Give a `unit`, or a format, as in {}.", declare("format: \"%Y%m%d\""))),
+            Ok(None) if tally.small == tally.values => Problem::warning(format!(
+                "the numbers in `{name}` are too small to show their unit, and are read as seconds since 1970"
+            ))
+            .cure(format!(
+                "Say what they count, as in {}. Have a spreadsheet export its dates as text.",
+                declare("unit: s")
+            )),
+            Ok(None) => return,
+        };
+        self.problems.push(rule.blame(problem));
+    }
+}
