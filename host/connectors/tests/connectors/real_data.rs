@@ -1,5 +1,6 @@
 //! Published sensor data and device payloads. Their licences keep them outside the repository.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -9,7 +10,9 @@ use crate::harness::{Read, at, run};
 fn data() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if !folder.is_dir() {
-        eprintln!("not run: there is no {}", folder.display());
+        // The test runner would swallow `eprintln!`.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "{test} was not run: there is no {}", folder.display()).unwrap();
     }
     folder.canonicalize().ok()
 }
