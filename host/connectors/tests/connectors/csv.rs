@@ -209,6 +209,15 @@ fn a_damaged_byte_in_utf8_is_rejected() {
 }
 
 #[test]
+fn quotes_that_chain_from_line_to_line_are_read_once() {
+    let read = csv(
+        format!("a,b\n1,2\n{}", "x\",\"y\n".repeat(50_000)),
+        json!({ "format": { "csv": { "delimiter": "," } } }),
+    );
+    assert_eq!((read.rows.num_rows(), read.rejects.len()), (1, 3));
+}
+
+#[test]
 fn limits_are_refused_by_name() {
     let long = "x".repeat(17 << 20);
     let read = csv(format!("id,n\na,1\nb,2\n{long}\nc,3\n"), json!({ "fields": { "n": "int" } }));

@@ -20,9 +20,10 @@ pub struct Delimited(pub u8);
 enum Outcome {
     /// The position of its line end, or of the end of the input.
     Ends(usize),
-    Bad(Flaw),
-    /// The input ends inside quotes.
-    Open,
+    /// With where the cell at fault begins.
+    Bad(usize, Flaw),
+    /// The input ends inside the quotes that open here.
+    Open(usize),
 }
 
 impl Delimited {
@@ -39,7 +40,7 @@ impl Delimited {
             let end = match input.get(first) {
                 Some(b'"') => {
                     let Some((closing, escaped)) = closing_quote(input, first + 1) else {
-                        return Outcome::Open;
+                        return Outcome::Open(first);
                     };
                     found(first + 1..closing, Form::Quoted, escaped);
                     past_padding(closing + 1, false)
@@ -55,10 +56,10 @@ impl Delimited {
             match input.get(end) {
                 None | Some(b'\n') => return Outcome::Ends(end),
                 Some(byte) if *byte == self.0 => at = end + 1,
-                Some(_) => return Outcome::Bad(BAD_QUOTE),
+                Some(_) => return Outcome::Bad(first, BAD_QUOTE),
             }
         }
-        Outcome::Bad(TOO_MANY_CELLS)
+        Outcome::Bad(at, TOO_MANY_CELLS)
     }
 }
 
@@ -73,8 +74,8 @@ fn closing_quote(input: &[u8], mut at: usize) -> Option<(usize, bool)> {
     }
 }
 
-fn next_line(input: &[u8], start: usize) -> Option<usize> {
-    memchr(b'\n', &input[start..]).map(|length| start + length + 1)
+fn next_line(input: &[u8], start: usize) -> usize {
+    memchr(b'\n', &input[start..]).map_or(input.len(), |length| start + length + 1)
 }
 
 impl Dialect for Delimited {
@@ -100,11 +101,11 @@ impl Dialect for Delimited {
             grid.cells.push(cell);
         });
         // A stray quote costs its own line only, and not all that follows.
-        let after_first_line = || next_line(input, part.start).unwrap_or(part.end);
+
         match outcome {
             Outcome::Ends(end) => ((end + 1).min(part.end), None),
-            Outcome::Bad(flaw) => (after_first_line(), Some(flaw)),
-            Outcome::Open => (after_first_line(), Some(BAD_QUOTE)),
+            Outcome::Bad(at, flaw) => (next_line(input, at), Some(flaw)),
+            Outcome::Open(at) => (next_line(input, at), Some(BAD_QUOTE)),
         }
     }
 
@@ -137,8 +138,8 @@ impl Cutter for Delimited {
             start += memrchr(b'\n', &lines[start..start + length]).map_or(0, |at| at + 1);
             start = match self.walk(lines, start, |_, _, _| {}) {
                 Outcome::Ends(end) => (end + 1).min(lines.len()),
-                Outcome::Open if pending.len() - start <= RECORD_BYTES => return start,
-                Outcome::Open | Outcome::Bad(_) => next_line(lines, start).unwrap_or(lines.len()),
+                Outcome::Open(_) if pending.len() - start <= RECORD_BYTES => return start,
+                Outcome::Open(at) | Outcome::Bad(at, _) => next_line(lines, at),
             };
         }
         lines.len()

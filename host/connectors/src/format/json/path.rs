@@ -1,6 +1,7 @@
 //! Paths such as `a.b[0].c`, and a tree of them that one pass over a document can follow.
 
 use contextor_model::Problem;
+use indexmap::IndexMap;
 
 use crate::limits::JSON_DEPTH;
 
@@ -52,15 +53,15 @@ fn step(text: &str) -> Option<(Step, &str)> {
 pub struct Tree {
     /// The cells that take the value found here.
     pub cells: Vec<usize>,
-    pub keys: Vec<(Box<[u8]>, Tree)>,
-    pub items: Vec<(usize, Tree)>,
+    pub keys: IndexMap<Box<[u8]>, Tree>,
+    pub items: IndexMap<usize, Tree>,
 }
 
 impl Tree {
     pub fn insert(&mut self, steps: &[Step], cell: usize) {
         let leaf = steps.iter().fold(self, |tree, step| match step {
-            Step::Key(key) => branch(&mut tree.keys, key.as_bytes().into()),
-            Step::Item(item) => branch(&mut tree.items, *item),
+            Step::Key(key) => tree.keys.entry(key.as_bytes().into()).or_default(),
+            Step::Item(item) => tree.items.entry(*item).or_default(),
         });
         leaf.cells.push(cell);
     }
@@ -68,21 +69,13 @@ impl Tree {
     /// Keys mostly come in the same order every time, so the one after the last found is tried first.
     #[inline]
     pub fn key(&self, key: &[u8], next: &mut usize) -> Option<&Tree> {
-        let is_it = |at: &usize| self.keys.get(*at).is_some_and(|(known, _)| **known == *key);
-        let at = Some(*next).filter(is_it).or_else(|| (0..self.keys.len()).find(is_it))?;
+        const WORTH_HASHING: usize = 16;
+        let at = match self.keys.get_index(*next) {
+            Some((expected, _)) if **expected == *key => *next,
+            _ if self.keys.len() < WORTH_HASHING => self.keys.keys().position(|known| **known == *key)?,
+            _ => self.keys.get_index_of(key)?,
+        };
         *next = at + 1;
-        Some(&self.keys[at].1)
+        Some(&self.keys[at])
     }
-
-    pub fn item(&self, item: usize) -> Option<&Tree> {
-        self.items.iter().find(|(number, _)| *number == item).map(|(_, tree)| tree)
-    }
-}
-
-fn branch<K: PartialEq>(branches: &mut Vec<(K, Tree)>, label: K) -> &mut Tree {
-    let at = branches.iter().position(|(known, _)| *known == label).unwrap_or(branches.len());
-    if at == branches.len() {
-        branches.push((label, Tree::default()));
-    }
-    &mut branches[at].1
 }

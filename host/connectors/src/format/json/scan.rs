@@ -69,7 +69,7 @@ impl<'a> Scanner<'a> {
                 None => scanner.skip(),
             })?;
         } else {
-            self.items(|scanner, item| match tree.item(item) {
+            self.items(|scanner, item| match tree.items.get(&item) {
                 Some(branch) => scanner.pick(branch, row, grid),
                 None => scanner.skip(),
             })?;
