@@ -4,6 +4,7 @@ mod built_ins;
 mod check;
 mod examples;
 mod families;
+mod files;
 mod harness;
 mod order;
 mod references;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use contextor_model::plugin::Fault;
 use wasmtime::component::Component;
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::cache;
 
@@ -43,6 +43,9 @@ impl Runtime {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false).relaxed_simd_deterministic(true);
         config.wasm_backtrace_max_frames(None);
+        if std::env::var_os("CONTEXTOR_PERF_MAP").is_some() {
+            config.profiler(ProfilingStrategy::PerfMap);
+        }
         let engine = Engine::new(&config).map_err(|error| Fault::Failed(format!("{error:#}")))?;
         let ticking = engine.weak();
         let ticker = thread::Builder::new().name("plugin-clock".into()).spawn(move || {

@@ -13,20 +13,14 @@ use super::json::path::Path;
 use super::layout::{Head, Layout};
 use super::senml::Senml;
 use super::table::{Dialect, Sample, Table, TableSettings};
-use super::{DecimalMark, csv, not_one_format, text};
+use super::{DecimalMark, csv, not_one_format, parquet_needs_file, text};
 use crate::field::Rule;
 use crate::field::number::Decimal;
+use crate::settings::Setting;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct SourceFormat(Setting);
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Setting {
-    Short(Name),
-    Long(Long),
-}
+pub struct SourceFormat(Setting<Name, Long>);
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +30,7 @@ enum Name {
     Senml,
     Text,
     Bytes,
+    Parquet,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -96,6 +91,10 @@ pub(crate) enum Format {
 }
 
 impl SourceFormat {
+    pub(crate) fn is_parquet(&self) -> bool {
+        matches!(self.0, Setting::Short(Name::Parquet))
+    }
+
     pub(crate) fn check(&self) -> Result<Format, Problem> {
         let checked = match &self.0 {
             Setting::Short(Name::Csv) => Ok(Format::csv()),
@@ -116,6 +115,7 @@ impl SourceFormat {
             Setting::Long(Long { csv: None, json: None, text: Some(text) }) => {
                 text.check().map_err(|it| it.at(["text"]))
             }
+            Setting::Short(Name::Parquet) => Err(parquet_needs_file()),
             Setting::Long(_) => Err(not_one_format()),
         };
         checked.map_err(|problem| problem.at(["format"]))
