@@ -5,6 +5,7 @@ mod check;
 mod examples;
 mod families;
 mod harness;
+mod library;
 mod order;
 mod references;
 mod run;
