@@ -11,7 +11,9 @@ type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> Outcome {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [workload, input, output, lengths @ ..] = &arguments[..] else { return Err("too few arguments".into()) };
+    let [workload, input, output, lengths @ ..] = &arguments[..] else {
+        return Err("too few arguments".into());
+    };
     let mut output = BufWriter::new(File::create(output)?);
     match (workload.as_str(), lengths) {
         ("detect", []) => detect(input, &mut output)?,
@@ -90,7 +92,9 @@ fn windows(input: &str, output: &mut impl Write, size: i64, slide: i64) -> Outco
     })?;
     writeln!(output, "id,window_start,value_count,value_mean,value_max")?;
     for (id, panes) in sensors {
-        let (Some((first, _)), Some((last, _))) = (panes.first_key_value(), panes.last_key_value()) else { continue };
+        let (Some((first, _)), Some((last, _))) = (panes.first_key_value(), panes.last_key_value()) else {
+            continue;
+        };
         for start in first - size / slide + 1..=*last {
             let inside = panes.range(start..start + size / slide).map(|(_, pane)| *pane);
             if let Some((count, sum, max)) = inside.reduce(|a, b| (a.0 + b.0, a.1 + b.1, a.2.max(b.2))) {

@@ -22,8 +22,18 @@ fn readings(seed: u64) -> String {
         time += if draw(20, 50) == 0 { 5000 } else { draw(26, 200) };
         let level = [0.0, 6.0, -6.0, 40.0][(row / 100 % 4) as usize] + draw(34, 400) as f64 / 100.0;
         let value = if draw(44, 30) == 0 { String::new() } else { (48.0 + level).to_string() };
-        let (id, status) = (["a", "b", "c"][draw(50, 3) as usize], ["ok", "ok", "fault"][draw(54, 3) as usize]);
-        writeln!(csv, "{id},{value},{time},{},{},{},{},{status},word{} {status}", level + 18.0, 25.0 + level, row * 3, 1 + draw(58, 9), draw(40, 20)).unwrap();
+        let (id, status) =
+            (["a", "b", "c"][draw(50, 3) as usize], ["ok", "ok", "fault"][draw(54, 3) as usize]);
+        writeln!(
+            csv,
+            "{id},{value},{time},{},{},{},{},{status},word{} {status}",
+            level + 18.0,
+            25.0 + level,
+            row * 3,
+            1 + draw(58, 9),
+            draw(40, 20)
+        )
+        .unwrap();
     }
     csv
 }
@@ -34,14 +44,21 @@ fn moving_state_in_mid_stream_changes_no_plugins_output() {
     let pages: Vec<&str> = reference.split("\n## ").skip(1).collect();
     assert!(pages.len() >= 38, "{}", pages.len());
     let folder = Folder::new();
-    folder.write("hall.csv", readings(1)).write("kitchen.csv", readings(2)).write("limits.csv", "id,low,high\na,1,2\nb,3,4\n");
+    folder
+        .write("hall.csv", readings(1))
+        .write("kitchen.csv", readings(2))
+        .write("limits.csv", "id,low,high\na,1,2\nb,3,4\n");
     for page in pages {
         let name = page.lines().next().unwrap();
         folder.write("topology.yaml", topology_around(page));
         let expected = folder.run(WAYS_TO_RUN[0]).succeeded().stdout;
         assert!(expected.lines().count() > 2, "{name} emits too little for a test:\n{expected}");
         for options in [&["--move-state-every", "37"][..], WAYS_TO_RUN[3], WAYS_TO_RUN[4]] {
-            assert_same_text(&expected, &folder.run(options).succeeded().stdout, &format!("{name} with {options:?}"));
+            assert_same_text(
+                &expected,
+                &folder.run(options).succeeded().stdout,
+                &format!("{name} with {options:?}"),
+            );
         }
     }
 }

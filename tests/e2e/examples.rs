@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::harness::{Folder, WAYS_TO_RUN, assert_golden, assert_same_text, repository};
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     files
 }
@@ -25,8 +26,12 @@ fn outputs(example: &Path, options: &[&str]) -> BTreeMap<String, String> {
     }
     let outcome = folder.contextor(&arguments).succeeded();
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
-    let written = files_in(&folder.path("")).into_iter().map(|file| (name_of(&file), fs::read_to_string(file).unwrap()));
-    written.chain([("stdout".into(), outcome.stdout)].into_iter().filter(|(_, text)| !text.is_empty())).collect()
+    let written = files_in(&folder.path(""))
+        .into_iter()
+        .map(|file| (name_of(&file), fs::read_to_string(file).unwrap()));
+    written
+        .chain([("stdout".into(), outcome.stdout)].into_iter().filter(|(_, text)| !text.is_empty()))
+        .collect()
 }
 
 #[test]
@@ -42,11 +47,19 @@ fn every_example_gives_its_expected_output_however_it_is_run() {
         let first = outputs(&example, WAYS_TO_RUN[0]);
         assert!(!first.is_empty(), "{} writes nothing", example.display());
         first.iter().for_each(|(name, text)| assert_golden(&expected.join(name), text));
-        assert!(first.keys().cloned().eq(files_in(&expected).iter().map(|file| name_of(file))), "{}", expected.display());
+        assert!(
+            first.keys().cloned().eq(files_in(&expected).iter().map(|file| name_of(file))),
+            "{}",
+            expected.display()
+        );
         for options in &WAYS_TO_RUN[1..] {
             let other = outputs(&example, options);
             for (name, text) in &first {
-                assert_same_text(text, &other[name], &format!("{name} of {} with {options:?}", name_of(&example)));
+                assert_same_text(
+                    text,
+                    &other[name],
+                    &format!("{name} of {} with {options:?}", name_of(&example)),
+                );
             }
         }
     }

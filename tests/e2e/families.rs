@@ -22,7 +22,10 @@ nodes:
 fn rows_of(folder: &Folder, fields: &[&str]) -> Value {
     let ways = WAYS_TO_RUN.map(|options| folder.run(options).succeeded().json_lines());
     assert!(ways.iter().all(|rows| *rows == ways[0]));
-    ways[0].iter().map(|row| fields.iter().map(|field| row.get(field).expect(field).clone()).collect::<Value>()).collect()
+    ways[0]
+        .iter()
+        .map(|row| fields.iter().map(|field| row.get(field).expect(field).clone()).collect::<Value>())
+        .collect()
 }
 
 #[test]
@@ -41,7 +44,10 @@ fn a_node_can_name_another_formatter_and_its_parameters() {
         "  pairs: { from: both, formatter: { use: flatten, with: { pick: pairs } }, use: filter, with: { where: door_value + heat_value > 0 } }
 sinks: { out: { from: pairs, file: '-', format: json } }",
     );
-    assert_eq!(rows_of(&folder, &["heat_value", "door_state"]), json!([[1.0, "open"], [1.0, "shut"], [3.0, "open"], [3.0, "shut"]]));
+    assert_eq!(
+        rows_of(&folder, &["heat_value", "door_state"]),
+        json!([[1.0, "open"], [1.0, "shut"], [3.0, "open"], [3.0, "shut"]])
+    );
 }
 
 #[test]
@@ -52,7 +58,10 @@ fn pool_is_inserted_before_a_window_plugin() {
 sinks: { out: { from: of_a, file: '-', format: json } }",
     );
     folder.check(&[]).succeeded().printed("inserted formatter sums/pool");
-    assert_eq!(rows_of(&folder, &["value_sum", "value_last"]), json!([[64.0, 40.0], [5.0, 5.0], [60.0, 60.0]]));
+    assert_eq!(
+        rows_of(&folder, &["value_sum", "value_last"]),
+        json!([[64.0, 40.0], [5.0, 5.0], [60.0, 60.0]])
+    );
 }
 
 #[test]
@@ -83,7 +92,11 @@ sinks: { out: { from: busy, file: '-', format: json } }
     );
     folder.write("in.csv", "x\n1\n9\n2\n7\n8\n9\n").install(&["frames"]);
     folder.check(&["--plugins", "extra"]).exited_with(2).said("add a formatter from `bands` to `row`");
-    folder.install(&["unframe"]).check(&["--plugins", "extra"]).succeeded().printed("busy/unframe: unframe, bands to row");
+    folder
+        .install(&["unframe"])
+        .check(&["--plugins", "extra"])
+        .succeeded()
+        .printed("busy/unframe: unframe, bands to row");
     let rows = folder.run(&["--plugins", "extra"]).succeeded().json_lines();
     assert_eq!((column(&rows, "band"), column(&rows, "readings")), (json!(["low", "high"]), json!([2, 3])));
 }

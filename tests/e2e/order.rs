@@ -39,7 +39,11 @@ fn a_tangled_topology_gives_the_same_bytes_however_it_is_run() {
     let folder = Folder::with_topology(TANGLE);
     let outputs = |options: &[&str]| {
         let outcome = folder.run(options).succeeded();
-        let counts: Vec<&str> = outcome.stderr.lines().take_while(|line| !line.contains(": ") || line.contains("warning") || line.starts_with(' ')).collect();
+        let counts: Vec<&str> = outcome
+            .stderr
+            .lines()
+            .take_while(|line| !line.contains(": ") || line.contains("warning") || line.starts_with(' '))
+            .collect();
         (["a", "b", "c", "d", "e"].map(|sink| folder.read(&format!("{sink}.csv"))), counts.join("\n"))
     };
     let (expected, expected_counts) = outputs(WAYS_TO_RUN[0]);
@@ -47,7 +51,10 @@ fn a_tangled_topology_gives_the_same_bytes_however_it_is_run() {
     assert!(expected_counts.contains("expired") && expected_counts.contains("evicted"), "{expected_counts}");
     for options in &WAYS_TO_RUN[1..] {
         let (actual, counts) = outputs(options);
-        expected.iter().zip(&actual).for_each(|(expected, actual)| assert_same_text(expected, actual, &format!("{options:?}")));
+        expected
+            .iter()
+            .zip(&actual)
+            .for_each(|(expected, actual)| assert_same_text(expected, actual, &format!("{options:?}")));
         assert_same_text(&expected_counts, &counts, &format!("the summary with {options:?}"));
     }
 }
@@ -86,7 +93,8 @@ sinks:
     folder.write("in.csv", "site,unit,x\nn,1,0\nn,2,0\nn,1,0\n,1,0\n");
     assert_eq!(column(&folder.run(&[]).succeeded().json_lines(), "count"), json!([1, 1, 2, 1]));
     let totals = folder.json_lines("totals.jsonl");
-    let totals: Vec<_> = totals.iter().map(|row| json!([row["place"], row["unit"], row["x_count"]])).collect();
+    let totals: Vec<_> =
+        totals.iter().map(|row| json!([row["place"], row["unit"], row["x_count"]])).collect();
     assert_eq!(totals, [json!([null, 1, 1]), json!(["n", 1, 2]), json!(["n", 2, 1])]);
 }
 

@@ -18,20 +18,30 @@ sinks:
 #[test]
 fn rows_that_cannot_be_read_are_routed_and_counted() {
     let folder = Folder::with_topology(COPY);
-    folder.write("in.csv", "value,at\n1,2026-01-01T00:00:00Z\n2,\nwarm,2026-01-01T00:00:01Z\n4,2026-01-01T00:00:02Z\n");
+    folder.write(
+        "in.csv",
+        "value,at\n1,2026-01-01T00:00:00Z\n2,\nwarm,2026-01-01T00:00:01Z\n4,2026-01-01T00:00:02Z\n",
+    );
     let outcome = folder.run(&[]).succeeded().said("2 rejected").said("line 3");
     assert_eq!(column(&outcome.json_lines(), "value"), json!([1.0, 4.0]));
     let rejects = folder.json_lines("bad.jsonl");
     assert_eq!(column(&rejects, "line"), json!([3, 4]));
     assert_eq!(column(&rejects, "text"), json!(["2,", "warm,2026-01-01T00:00:01Z"]));
-    assert!(rejects[0]["reason"].as_str().unwrap().contains("no time") && rejects[1]["reason"].as_str().unwrap().contains("warm"));
+    assert!(
+        rejects[0]["reason"].as_str().unwrap().contains("no time")
+            && rejects[1]["reason"].as_str().unwrap().contains("warm")
+    );
     folder.run(&["--strict"]).exited_with(1).said("--strict");
 }
 
 #[test]
 fn a_run_fails_if_every_row_is_rejected_but_not_if_there_is_none() {
     let folder = Folder::with_topology(COPY);
-    folder.write("in.csv", "value,at\n1,\n2,\n").run(&[]).exited_with(1).said("every row of source `readings` was rejected");
+    folder
+        .write("in.csv", "value,at\n1,\n2,\n")
+        .run(&[])
+        .exited_with(1)
+        .said("every row of source `readings` was rejected");
     folder.write("in.csv", "value,at\n").run(&["--strict"]).succeeded();
 }
 
@@ -53,14 +63,17 @@ fn a_signal_drains_the_run_and_flushes_the_sinks() {
         run.line();
         run.signal(signal);
         let outcome = run.wait().succeeded().said("was stopped");
-        let counted: u64 = folder.json_lines("totals.jsonl").iter().map(|row| row["value_count"].as_u64().unwrap()).sum();
+        let counted: u64 =
+            folder.json_lines("totals.jsonl").iter().map(|row| row["value_count"].as_u64().unwrap()).sum();
         assert_eq!(counted, outcome.json_lines().len() as u64 + 1);
     }
 }
 
 #[test]
 fn a_signal_ends_a_run_whose_input_stays_open() {
-    let folder = Folder::with_topology("sources: { a: { file: '-', format: json, fields: { x: int } } }\nsinks: { b: { from: a, file: '-', format: json } }");
+    let folder = Folder::with_topology(
+        "sources: { a: { file: '-', format: json, fields: { x: int } } }\nsinks: { b: { from: a, file: '-', format: json } }",
+    );
     let mut run = folder.start(&[]);
     run.send("{\"x\": 1}\n");
     assert_eq!(run.row(), json!({ "x": 1 }));
@@ -70,7 +83,12 @@ fn a_signal_ends_a_run_whose_input_stays_open() {
 
 /// Reads one line, as `head -1` would, and returns what the run then said.
 fn after_closing_the_pipe(folder: &Folder) -> String {
-    let mut child = folder.command(&["run", "topology.yaml"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = folder
+        .command(&["run", "topology.yaml"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
@@ -79,7 +97,9 @@ fn after_closing_the_pipe(folder: &Folder) -> String {
 
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
-    let folder = Folder::with_topology("sources: { a: { simulate: {} } }\nsinks: { b: { from: a, file: '-', format: csv } }");
+    let folder = Folder::with_topology(
+        "sources: { a: { simulate: {} } }\nsinks: { b: { from: a, file: '-', format: csv } }",
+    );
     assert_eq!(after_closing_the_pipe(&folder), "");
 }
 
@@ -95,7 +115,9 @@ fn a_closed_pipe_does_not_cut_another_sink_short() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_fails_the_run() {
-    let folder = Folder::with_topology("sources: { a: { simulate: {} } }\nsinks: { b: { from: a, file: /dev/full, format: csv } }");
+    let folder = Folder::with_topology(
+        "sources: { a: { simulate: {} } }\nsinks: { b: { from: a, file: /dev/full, format: csv } }",
+    );
     folder.run(&[]).exited_with(1).said("sink `b`").said("No space left");
 }
 

@@ -16,7 +16,9 @@ sinks:
   errors: {{ from: odd.errors, file: errors.jsonl }}
 "
     ));
-    folder.write("numbers.csv", (10..20).fold("n\n".to_owned(), |csv, n| format!("{csv}{n}\n"))).install(&[plugin]);
+    folder
+        .write("numbers.csv", (10..20).fold("n\n".to_owned(), |csv, n| format!("{csv}{n}\n")))
+        .install(&[plugin]);
     folder
 }
 
@@ -42,7 +44,9 @@ fn a_broken_plugin_fails_the_run_with_its_cause() {
         ("sleeping", "tried to sleep"),
     ] {
         let folder = with_node("misbehave", &format!("{{ field: n, by: {way} }}"));
-        let outcome = folder.run(&[&EXTRA[..], &["--plugin-timeout", "1", "--plugin-memory", "32", "--batch-rows", "1"]].concat());
+        let outcome = folder.run(
+            &[&EXTRA[..], &["--plugin-timeout", "1", "--plugin-memory", "32", "--batch-rows", "1"]].concat(),
+        );
         let outcome = outcome.exited_with(1).said("node `odd`: plugin `misbehave` failed").said(cause);
         assert_eq!(column(&outcome.json_lines(), "n"), json!([10, 11, 12]));
     }
@@ -57,7 +61,10 @@ fn a_flood_of_log_lines_is_cut_short() {
 #[test]
 fn a_plugin_sees_only_the_file_that_it_is_granted() {
     for wanted in ["secret.txt", "./granted.txt", "granted.txt/../secret.txt"] {
-        let folder = with_node("misbehave", &format!("{{ field: n, by: prying, granted: granted.txt, wanted: {wanted} }}"));
+        let folder = with_node(
+            "misbehave",
+            &format!("{{ field: n, by: prying, granted: granted.txt, wanted: {wanted} }}"),
+        );
         folder.write("granted.txt", "yes").write("secret.txt", "no");
         let outcome = Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("SECRET", "1"));
         outcome.succeeded().said("variables=0 clock=0 direct=false asked=false granted=yes");
@@ -73,10 +80,16 @@ fn a_plugin_needs_neither_the_sdk_nor_the_optional_interfaces() {
 #[test]
 fn no_part_of_an_answer_is_trusted() {
     for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures"] {
-        with_node("raw", &format!("{{ flaw: {flaw} }}")).run(&EXTRA).exited_with(1).said("breaks the contract");
+        with_node("raw", &format!("{{ flaw: {flaw} }}"))
+            .run(&EXTRA)
+            .exited_with(1)
+            .said("breaks the contract");
     }
     for flaw in ["carries", "reads", "keyed"] {
-        with_node("raw", &format!("{{ flaw: {flaw} }}")).check(&EXTRA).exited_with(2).said("breaks the contract");
+        with_node("raw", &format!("{{ flaw: {flaw} }}"))
+            .check(&EXTRA)
+            .exited_with(2)
+            .said("breaks the contract");
     }
 }
 
@@ -95,13 +108,20 @@ fn a_bad_file_in_the_folder_does_not_stop_the_others() {
     folder.write("extra/module.wasm", b"\0asm\x01\0\0\0").write("extra/other.wasm", b"\0asm\x0d\0\x01\0");
     let outcome = folder.run(&EXTRA).succeeded().said("half.wasm is left out").said("not WebAssembly");
     outcome.said("wasm32-wasip2").said("not a Contextor plugin");
-    folder.contextor(&["plugins", "--plugins", "extra"]).succeeded().printed("extra/raw.wasm").printed("cusum");
+    folder
+        .contextor(&["plugins", "--plugins", "extra"])
+        .succeeded()
+        .printed("extra/raw.wasm")
+        .printed("cusum");
 }
 
 #[test]
 fn compiled_plugins_are_cached_and_a_damaged_entry_is_replaced() {
     let folder = with_node("raw", "{}");
-    let run = || Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("CONTEXTOR_CACHE", "cache")).succeeded();
+    let run = || {
+        Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("CONTEXTOR_CACHE", "cache"))
+            .succeeded()
+    };
     run();
     let entry = fs::read_dir(folder.path("cache")).unwrap().next().unwrap().unwrap().path();
     let identity = || std::os::unix::fs::MetadataExt::ino(&entry.metadata().unwrap());

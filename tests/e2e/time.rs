@@ -44,7 +44,10 @@ fn counts(outcome: Outcome) -> Vec<(String, u64)> {
 #[test]
 fn a_wrong_clock_makes_no_other_devices_rows_late() {
     let folder = counting(FILE, "size: 1m");
-    folder.write("in.csv", [HEADER, &readings("a", [YEAR_2099]), &readings("b", NEW_YEAR..NEW_YEAR + 10)].concat());
+    folder.write(
+        "in.csv",
+        [HEADER, &readings("a", [YEAR_2099]), &readings("b", NEW_YEAR..NEW_YEAR + 10)].concat(),
+    );
     assert_eq!(counts(folder.run(&[])), [("b".into(), 10), ("a".into(), 1)]);
 }
 
@@ -53,7 +56,9 @@ fn a_live_reading_from_the_future_is_rejected_and_later_ones_count() {
     let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
     let folder = counting(LIVE, "size: 1d");
     let mut run = folder.start(&[]);
-    run.send(&[HEADER, &readings("a", [YEAR_2099]), &readings("b", [now; 10]), &readings("a", [now; 2])].concat());
+    run.send(
+        &[HEADER, &readings("a", [YEAR_2099]), &readings("b", [now; 10]), &readings("a", [now; 2])].concat(),
+    );
     assert_eq!(counts(run.finish().said("bad time").said("max_ahead")), [("a".into(), 2), ("b".into(), 10)]);
     assert_eq!(column(&folder.json_lines("bad.jsonl"), "line"), json!([2]));
 }
@@ -90,7 +95,8 @@ fn old_readings_replayed_at_full_speed_fall_into_their_own_windows() {
 
 #[test]
 fn a_local_time_that_occurs_twice_is_the_earlier_whatever_the_machines_zone() {
-    for (zone, expected) in [(", zone: Europe/Berlin", "2026-10-25T00:30:00Z"), ("", "2026-10-25T02:30:00Z")] {
+    for (zone, expected) in [(", zone: Europe/Berlin", "2026-10-25T00:30:00Z"), ("", "2026-10-25T02:30:00Z")]
+    {
         let folder = Folder::with_topology(&format!(
             "sources: {{ a: {{ file: in.csv, fields: {{ at: {{ type: time{zone} }} }} }} }}\nsinks: {{ b: {{ from: a, file: '-', format: json }} }}"
         ));
@@ -103,9 +109,20 @@ fn a_local_time_that_occurs_twice_is_the_earlier_whatever_the_machines_zone() {
 /// Walking the 10^12 empty windows between would never end.
 #[test]
 fn a_jump_from_1970_to_today_passes_no_empty_windows() {
-    for (window, results) in [("size: 1ms", 4), ("size: 3ms, slide: 1ms", 12), ("since: start, every: 1ms", 4), ("count: 2, slide: 1ms", 4)] {
+    for (window, results) in [
+        ("size: 1ms", 4),
+        ("size: 3ms, slide: 1ms", 12),
+        ("since: start, every: 1ms", 4),
+        ("count: 2, slide: 1ms", 4),
+    ] {
         let folder = counting(FILE, window);
-        folder.write("in.csv", format!("{HEADER}a,1,1970-01-01T00:00:01Z\na,1,1970-01-01T00:00:02Z\n{}", readings("a", [NEW_YEAR, NEW_YEAR + 1])));
+        folder.write(
+            "in.csv",
+            format!(
+                "{HEADER}a,1,1970-01-01T00:00:01Z\na,1,1970-01-01T00:00:02Z\n{}",
+                readings("a", [NEW_YEAR, NEW_YEAR + 1])
+            ),
+        );
         assert_eq!(counts(folder.start(&[]).finish()).len(), results, "{window}");
     }
 }
@@ -139,7 +156,10 @@ fn a_window_forwards_its_clock_to_the_next() {
     // No result of the next hour exists yet, nor one of this hour's last minute.
     run.send(&[HEADER, &readings("a", [NEW_YEAR, NEW_YEAR + 70, NEW_YEAR + 3700])].concat());
     let hour = run.row();
-    assert_eq!((hour["n_count_sum"].as_f64(), &hour["window_end"]), (Some(2.0), &json!("2024-01-01T01:00:00Z")));
+    assert_eq!(
+        (hour["n_count_sum"].as_f64(), &hour["window_end"]),
+        (Some(2.0), &json!("2024-01-01T01:00:00Z"))
+    );
 }
 
 #[test]
@@ -161,10 +181,16 @@ const SILENCE: &str = "last: { from: a, use: silence, with: { after: AFTER } }";
 fn a_files_timers_follow_its_event_time_and_those_pending_at_its_end_do_not_fire() {
     let folder = topology(FILE, &SILENCE.replace("AFTER", "10s"));
     let at = |id, second| readings(id, [NEW_YEAR + second]);
-    folder.write("in.csv", [HEADER.into(), at("b", 0), at("a", 1), at("c", 5), at("c", 15), at("a", 20), at("c", 22)].concat());
+    folder.write(
+        "in.csv",
+        [HEADER.into(), at("b", 0), at("a", 1), at("c", 5), at("c", 15), at("a", 20), at("c", 22)].concat(),
+    );
     for options in WAYS_TO_RUN {
         let rows = folder.run(options).succeeded().json_lines();
-        let events: Vec<_> = rows.iter().map(|row| format!("{} {} {}", &row["at"].as_str().unwrap()[17..19], row["id"], row["alarm"])).collect();
+        let events: Vec<_> = rows
+            .iter()
+            .map(|row| format!("{} {} {}", &row["at"].as_str().unwrap()[17..19], row["id"], row["alarm"]))
+            .collect();
         assert_eq!(events, [r#"10 "b" "raised""#, r#"11 "a" "raised""#, r#"20 "a" "cleared""#]);
     }
 }

@@ -54,12 +54,17 @@ fn moment(seconds: i64) -> String {
 }
 
 fn seconds(moment: &Value) -> i64 {
-    moment.as_str().unwrap()[DAY.len()..19].split(':').fold(0, |sum, part| sum * 60 + part.parse::<i64>().unwrap())
+    moment.as_str().unwrap()[DAY.len()..19]
+        .split(':')
+        .fold(0, |sum, part| sum * 60 + part.parse::<i64>().unwrap())
 }
 
 impl Window {
     fn yaml(&self) -> String {
-        let (lateness, side) = (self.lateness.map_or("all".into(), |seconds| format!("{seconds}s")), ["left", "right"][usize::from(self.right)]);
+        let (lateness, side) = (
+            self.lateness.map_or("all".into(), |seconds| format!("{seconds}s")),
+            ["left", "right"][usize::from(self.right)],
+        );
         let timing = format!("lateness: {lateness}, closed: {side}");
         match self.kind {
             Kind::Time { size, slide } => format!("size: {size}s, slide: {slide}s, {timing}"),
@@ -81,7 +86,9 @@ impl Window {
     /// Whether a window with this end has closed, after these rows.
     fn has_closed(&self, end: i64, before: &[Row]) -> bool {
         let clock = before.iter().map(|row| row.time).max();
-        clock.zip(self.lateness).is_some_and(|(clock, lateness)| clock - lateness >= end + i64::from(self.right))
+        clock
+            .zip(self.lateness)
+            .is_some_and(|(clock, lateness)| clock - lateness >= end + i64::from(self.right))
     }
 
     /// The end of the period of this length that holds a time.
@@ -96,7 +103,8 @@ impl Window {
             Kind::Time { size, slide } => {
                 let mut windows: BTreeMap<i64, Vec<Row>> = BTreeMap::new();
                 for (row, before) in arrivals() {
-                    let ends = (0..=row.time + size).filter(|end| (if self.right { *end } else { end - size }) % slide == 0);
+                    let ends = (0..=row.time + size)
+                        .filter(|end| (if self.right { *end } else { end - size }) % slide == 0);
                     let ends: Vec<i64> = ends.filter(|end| self.holds(end - size, *end, row.time)).collect();
                     let open: Vec<&i64> = ends.iter().filter(|end| !self.has_closed(**end, before)).collect();
                     results.late.extend((open.is_empty() && !ends.is_empty()).then_some(row.number));
@@ -108,26 +116,42 @@ impl Window {
                 for end in (slide..rows.len() + slide).step_by(slide) {
                     let held = rows.get(end.saturating_sub(count)..end.min(rows.len())).unwrap_or_default();
                     if let (Some(first), Some(last)) = (held.first(), held.last()) {
-                        results.windows.push((first.time, last.time, held.iter().map(|row| row.number).collect()));
+                        results.windows.push((
+                            first.time,
+                            last.time,
+                            held.iter().map(|row| row.number).collect(),
+                        ));
                     }
                 }
             }
             Kind::TimeByRows { size, slide } => {
-                let is_late = |(row, before): &(Row, &[Row])| before.iter().any(|other| other.time - size >= row.time);
+                let is_late =
+                    |(row, before): &(Row, &[Row])| before.iter().any(|other| other.time - size >= row.time);
                 results.late = arrivals().filter(is_late).map(|(row, _)| row.number).collect();
-                let kept: Vec<Row> = arrivals().filter(|arrival| !is_late(arrival)).map(|(row, _)| row).collect();
+                let kept: Vec<Row> =
+                    arrivals().filter(|arrival| !is_late(arrival)).map(|(row, _)| row).collect();
                 for end in (slide..kept.len() + slide).step_by(slide) {
                     let so_far = &kept[..end.min(kept.len())];
                     let latest = so_far.iter().map(|row| row.time).max().unwrap();
-                    results.report(latest - size, latest, so_far.iter().copied().filter(|row| row.time > latest - size));
+                    results.report(
+                        latest - size,
+                        latest,
+                        so_far.iter().copied().filter(|row| row.time > latest - size),
+                    );
                 }
             }
             Kind::CountByTime { count, slide } => {
-                let is_late = |(row, before): &(Row, &[Row])| self.has_closed(self.period_end(slide, row.time), before);
+                let is_late =
+                    |(row, before): &(Row, &[Row])| self.has_closed(self.period_end(slide, row.time), before);
                 results.late = arrivals().filter(is_late).map(|(row, _)| row.number).collect();
-                let mut kept: Vec<Row> = arrivals().filter(|arrival| !is_late(arrival)).map(|(row, _)| row).collect();
+                let mut kept: Vec<Row> =
+                    arrivals().filter(|arrival| !is_late(arrival)).map(|(row, _)| row).collect();
                 kept.sort_by_key(|row| row.time);
-                let ends: BTreeMap<i64, usize> = kept.iter().zip(1..).map(|(row, rows)| (self.period_end(slide, row.time), rows)).collect();
+                let ends: BTreeMap<i64, usize> = kept
+                    .iter()
+                    .zip(1..)
+                    .map(|(row, rows)| (self.period_end(slide, row.time), rows))
+                    .collect();
                 for (end, so_far) in ends {
                     let held = &kept[so_far.saturating_sub(count)..so_far];
                     results.report(held[0].time, end, held.iter().copied());
@@ -138,23 +162,38 @@ impl Window {
                     let mut kept = kept.to_vec();
                     kept.sort_by_key(|row| row.time);
                     let sessions = kept.chunk_by(|a, b| b.time - a.time < gap + i64::from(self.right));
-                    sessions.map(|rows| (rows[0].time, rows[rows.len() - 1].time + gap, rows.to_vec())).collect::<Vec<_>>()
+                    sessions
+                        .map(|rows| (rows[0].time, rows[rows.len() - 1].time + gap, rows.to_vec()))
+                        .collect::<Vec<_>>()
                 };
                 let mut kept = Vec::new();
                 for (row, before) in arrivals() {
-                    let closed = sessions(&kept).into_iter().filter(|(_, end, _)| self.has_closed(*end, before));
-                    let is_overtaken = closed.into_iter().any(|(_, end, _)| row.time < end + i64::from(self.right));
+                    let closed =
+                        sessions(&kept).into_iter().filter(|(_, end, _)| self.has_closed(*end, before));
+                    let is_overtaken =
+                        closed.into_iter().any(|(_, end, _)| row.time < end + i64::from(self.right));
                     let with_it = sessions(&[&kept[..], &[row]].concat());
-                    let (_, own_end, _) = with_it.iter().find(|(.., rows)| rows.iter().any(|other| other.number == row.number)).unwrap();
-                    if is_overtaken || self.has_closed(*own_end, before) { results.late.push(row.number) } else { kept.push(row) }
+                    let (_, own_end, _) = with_it
+                        .iter()
+                        .find(|(.., rows)| rows.iter().any(|other| other.number == row.number))
+                        .unwrap();
+                    if is_overtaken || self.has_closed(*own_end, before) {
+                        results.late.push(row.number)
+                    } else {
+                        kept.push(row)
+                    }
                 }
                 sessions(&kept).into_iter().for_each(|(start, end, rows)| results.report(start, end, rows));
             }
             Kind::Landmark { since, until, every } => {
                 let mut joined: Vec<(i64, Row)> = Vec::new();
-                let mut inside = arrivals().filter(|(row, _)| self.holds(since.unwrap_or(-1), until.unwrap_or(i64::MAX), row.time)).peekable();
+                let mut inside = arrivals()
+                    .filter(|(row, _)| self.holds(since.unwrap_or(-1), until.unwrap_or(i64::MAX), row.time))
+                    .peekable();
                 for (row, before) in &mut inside {
-                    let ends = (self.period_end(every, row.time)..4000).step_by(every as usize).map(|end| end.min(until.unwrap_or(end)));
+                    let ends = (self.period_end(every, row.time)..4000)
+                        .step_by(every as usize)
+                        .map(|end| end.min(until.unwrap_or(end)));
                     match ends.into_iter().find(|end| !self.has_closed(*end, before)) {
                         Some(end) => joined.push((end, row)),
                         None => results.late.push(row.number),
@@ -184,7 +223,9 @@ fn windows() -> impl Strategy<Value = Vec<Window>> {
         (bounds, length()).prop_map(|((since, until), every)| Kind::Landmark { since, until, every }).boxed(),
     ];
     let lateness = || prop_oneof![3 => Just(Some(0)), 4 => (1..20i64).prop_map(Some), 1 => Just(None)];
-    Vec::from(kinds.map(|kind| (kind, lateness(), any::<bool>()).prop_map(|(kind, lateness, right)| Window { kind, lateness, right })))
+    Vec::from(kinds.map(|kind| {
+        (kind, lateness(), any::<bool>()).prop_map(|(kind, lateness, right)| Window { kind, lateness, right })
+    }))
 }
 
 /// Keys and rows, with ties, gaps and disorder.
@@ -204,7 +245,11 @@ fn rows() -> impl Strategy<Value = Vec<(u8, Row)>> {
 fn observed(folder: &Folder, node: &str, key: u8) -> Results {
     let of_key = |file: String| folder.json_lines(&file).into_iter().filter(|row| row["key"] == key);
     let window = |row: Value| {
-        (seconds(&row["window_start"]), seconds(&row["window_end"]), serde_json::from_str(row["held"].as_str().unwrap()).unwrap())
+        (
+            seconds(&row["window_start"]),
+            seconds(&row["window_end"]),
+            serde_json::from_str(row["held"].as_str().unwrap()).unwrap(),
+        )
     };
     let late = of_key(format!("{node}-late.jsonl")).map(|row| row["number"].as_i64().unwrap());
     Results { windows: of_key(format!("{node}.jsonl")).map(window).collect(), late: late.collect() }
@@ -214,7 +259,13 @@ fn observed(folder: &Folder, node: &str, key: u8) -> Results {
 fn every_kind_of_window_agrees_with_the_model() {
     let folder = Folder::new();
     folder.install(&["trace"]);
-    let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 400, ..Config::default() };
+    let config = Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 400,
+        ..Config::default()
+    };
     let ways = (prop_oneof![1..10usize, 10..200usize], 1..4usize, 0..2usize, 20..200usize);
     let checked = TestRunner::new(config).run(&(windows(), rows(), ways), |(windows, rows, (batch, tasks, memory, move_every))| {
         let nodes = || windows.iter().enumerate().flat_map(|(index, window)| [true, false].map(|mergeable| (format!("w{index}-{mergeable}"), window, mergeable)));

@@ -20,7 +20,14 @@ sinks: {{ out: {{ from: counts, file: '-', format: json }} }}
 }
 
 fn bounds_and_counts(outcome: Outcome) -> Vec<String> {
-    let line = |row: &serde_json::Value| format!("{} {} {}", &row["window_start"].as_str().unwrap()[..16], &row["window_end"].as_str().unwrap()[..16], row["n_count"]);
+    let line = |row: &serde_json::Value| {
+        format!(
+            "{} {} {}",
+            &row["window_start"].as_str().unwrap()[..16],
+            &row["window_end"].as_str().unwrap()[..16],
+            row["n_count"]
+        )
+    };
     outcome.succeeded().json_lines().iter().map(line).collect()
 }
 
@@ -30,14 +37,17 @@ fn hourly(month: &str, days: std::ops::RangeInclusive<u32>) -> String {
 
 #[test]
 fn local_days_last_23_and_25_hours_when_the_clocks_change() {
-    let daily = |csv: String| bounds_and_counts(counting("window: { size: 1d, zone: Europe/Berlin }", csv).run(&[]));
+    let daily =
+        |csv: String| bounds_and_counts(counting("window: { size: 1d, zone: Europe/Berlin }", csv).run(&[]));
     assert_eq!(daily(hourly("2026-03", 28..=30))[1], "2026-03-28T23:00 2026-03-29T22:00 23");
     assert_eq!(daily(hourly("2026-10", 24..=26))[1], "2026-10-24T22:00 2026-10-25T23:00 25");
 }
 
 #[test]
 fn hours_and_shifts_follow_the_zone() {
-    let windows = |window: &str| bounds_and_counts(counting(&format!("window: {window}"), hourly("2026-10", 25..=25)).run(&[]));
+    let windows = |window: &str| {
+        bounds_and_counts(counting(&format!("window: {window}"), hourly("2026-10", 25..=25)).run(&[]))
+    };
     assert_eq!(windows("{ size: 1h, zone: Europe/Berlin }").len(), 24);
     assert_eq!(windows("{ size: 1h, zone: Asia/Kolkata }")[0], "2026-10-25T00:30 2026-10-25T01:30 1");
     let shifts = windows("{ size: 8h, offset: 6h, zone: Europe/Berlin }");
@@ -48,14 +58,19 @@ fn hours_and_shifts_follow_the_zone() {
 fn months_follow_the_calendar() {
     let csv = "a,2024-01-31T23:30:00Z\na,2024-02-29T12:00:00Z\na,2024-03-31T22:00:00Z\n";
     let windows = |window: &str| bounds_and_counts(counting(&format!("window: {window}"), csv).run(&[]));
-    assert_eq!(windows("{ size: 1mo, zone: Europe/Berlin }"), ["2024-01-31T23:00 2024-02-29T23:00 2", "2024-03-31T22:00 2024-04-30T22:00 1"]);
+    assert_eq!(
+        windows("{ size: 1mo, zone: Europe/Berlin }"),
+        ["2024-01-31T23:00 2024-02-29T23:00 2", "2024-03-31T22:00 2024-04-30T22:00 1"]
+    );
     assert_eq!(windows("{ size: 3mo }"), ["2024-01-01T00:00 2024-04-01T00:00 3"]);
 }
 
 #[test]
 fn the_summary_names_the_lateness_that_would_have_kept_the_late_rows() {
     let csv = "a,2026-01-01T00:00:10Z\na,2026-01-01T00:01:45Z\na,2026-01-01T00:00:20Z\n";
-    let with = |lateness: &str| counting(&format!("window: {{ size: 1m, lateness: {lateness} }}"), csv).run(&[]).succeeded();
+    let with = |lateness: &str| {
+        counting(&format!("window: {{ size: 1m, lateness: {lateness} }}"), csv).run(&[]).succeeded()
+    };
     with("0s").said("1 row late").said("`lateness: 46s` would have kept them").said("counts.late");
     with("45s").said("`lateness: 46s` would have kept them");
     for enough in ["46s", "all"] {
@@ -66,17 +81,30 @@ fn the_summary_names_the_lateness_that_would_have_kept_the_late_rows() {
 #[test]
 fn times_at_the_ends_of_their_range_cause_no_overflow() {
     let csv = "a,1677-09-21T00:12:44Z\na,2026-01-01T00:00:00Z\na,2262-04-11T23:47:16Z\n";
-    for window in ["size: 1d", "size: 1y, zone: Asia/Tokyo", "gap: 1d", "since: start, every: 1d", "size: 1d, slide: 1", "count: 2, slide: 1d"] {
-        assert!(!counting(&format!("window: {{ {window} }}"), csv).run(&[]).succeeded().json_lines().is_empty());
+    for window in [
+        "size: 1d",
+        "size: 1y, zone: Asia/Tokyo",
+        "gap: 1d",
+        "since: start, every: 1d",
+        "size: 1d, slide: 1",
+        "count: 2, slide: 1d",
+    ] {
+        assert!(
+            !counting(&format!("window: {{ {window} }}"), csv).run(&[]).succeeded().json_lines().is_empty()
+        );
     }
 }
 
 #[test]
 fn a_forgotten_key_has_its_windows_emitted_first() {
-    let csv = "a,2026-01-01T00:00:00Z\nb,2026-01-01T00:00:01Z\nc,2026-01-01T00:02:00Z\na,2026-01-01T00:02:01Z\n";
+    let csv =
+        "a,2026-01-01T00:00:00Z\nb,2026-01-01T00:00:01Z\nc,2026-01-01T00:02:00Z\na,2026-01-01T00:02:01Z\n";
     for (bound, said) in [("state_ttl: 1m", "2 keys expired"), ("max_keys: 2", "2 keys evicted")] {
         for options in WAYS_TO_RUN {
-            let outcome = counting(&format!("window: {{ count: 10 }}, {bound}"), csv).run(options).succeeded().said(said);
+            let outcome = counting(&format!("window: {{ count: 10 }}, {bound}"), csv)
+                .run(options)
+                .succeeded()
+                .said(said);
             assert_eq!(column(&outcome.json_lines(), "id"), json!(["a", "b", "a", "c"]));
         }
     }
@@ -116,7 +144,11 @@ fn rows_past_the_budget_go_to_disk() {
     assert_eq!(column(&in_memory, "value_count"), json!(vec![10_000; 40]));
     assert_eq!(folder.run(&["--window-memory", "1"]).succeeded().json_lines(), in_memory);
 
-    let without_disk = |memory| Outcome::of(folder.command(&["run", "topology.yaml", "--window-memory", memory]).env("TMPDIR", "missing"));
+    let without_disk = |memory| {
+        Outcome::of(
+            folder.command(&["run", "topology.yaml", "--window-memory", memory]).env("TMPDIR", "missing"),
+        )
+    };
     without_disk("64").succeeded();
     without_disk("1").exited_with(1).said("cannot keep its windows' rows on disk").said("TMPDIR");
 }
@@ -141,6 +173,9 @@ sinks: {{ out: {{ from: t, file: '-', format: json }}, errors: {{ from: t.errors
         let rows = folder.run(&["--plugins", "extra"]).succeeded().said("2 failed").json_lines();
         assert_eq!(column(&rows, "held"), json!(["[1]", "[3,4]"]));
         let errors = folder.json_lines("errors.jsonl");
-        assert_eq!((column(&errors, "id"), &errors[0]["error"]), (json!(["a", "a"]), &json!("a row has no number")));
+        assert_eq!(
+            (column(&errors, "id"), &errors[0]["error"]),
+            (json!(["a", "a"]), &json!("a row has no number"))
+        );
     }
 }

@@ -42,10 +42,17 @@ fn unquoted_scalars_keep_their_spelling_where_text_is_expected() {
 #[test]
 fn a_password_arrives_exactly_and_is_never_printed() {
     const PASSWORD: &str = r#">a #b"c\d$e"#;
-    let with_password = |folder: &Folder, command| Outcome::of(folder.command(&[command, "topology.yaml"]).env("PW", PASSWORD));
+    let with_password = |folder: &Folder, command| {
+        Outcome::of(folder.command(&[command, "topology.yaml"]).env("PW", PASSWORD))
+    };
     assert_eq!(label(with_password(&labelled("${env.PW}"), "run")), PASSWORD);
 
-    for (setting, spoiled) in [("file: one.csv", "file: '${env.PW}'"), ("field: x", "field: ${env.PW}"), ("[0]", "['${env.PW}']"), ("from: one", "from: ${env.PW}")] {
+    for (setting, spoiled) in [
+        ("file: one.csv", "file: '${env.PW}'"),
+        ("field: x", "field: ${env.PW}"),
+        ("[0]", "['${env.PW}']"),
+        ("from: one", "from: ${env.PW}"),
+    ] {
         let folder = labelled("high");
         folder.write("topology.yaml", folder.read("topology.yaml").replace(setting, spoiled));
         let outcome = with_password(&folder, "check").exited_with(2).said("${env.PW}");
@@ -99,7 +106,12 @@ fn a_file_saved_on_windows_reads_the_same() {
     for bytes in [windows.into_bytes(), utf16] {
         assert_eq!(label(folder.write("topology.yaml", bytes).run(&[])), "größe");
     }
-    folder.write("topology.yaml", b"sources:\n  gr\xf6\xdfe: 1").check(&[]).exited_with(2).said("topology.yaml:2").said("not UTF-8");
+    folder
+        .write("topology.yaml", b"sources:\n  gr\xf6\xdfe: 1")
+        .check(&[])
+        .exited_with(2)
+        .said("topology.yaml:2")
+        .said("not UTF-8");
 }
 
 #[test]
@@ -119,9 +131,15 @@ sinks: { out: { from: [low, high], file: '-', format: json } }
 
 #[test]
 fn a_file_that_expands_past_the_limits_is_refused() {
-    let doubling = |item: fn(usize) -> String| (1..60).map(|level| format!("  v{level}: {}\n", item(level))).collect::<String>();
-    let aliases = format!("vars:\n  v0: &v0 x\n{}", doubling(|level| format!("&v{level} [*v{0}, *v{0}]", level - 1)));
-    let variables = format!("name: ${{v30}}\nvars:\n  v0: x\n{}", doubling(|level| format!("${{v{0}}}${{v{0}}}", level - 1)));
+    let doubling = |item: fn(usize) -> String| {
+        (1..60).map(|level| format!("  v{level}: {}\n", item(level))).collect::<String>()
+    };
+    let aliases =
+        format!("vars:\n  v0: &v0 x\n{}", doubling(|level| format!("&v{level} [*v{0}, *v{0}]", level - 1)));
+    let variables = format!(
+        "name: ${{v30}}\nvars:\n  v0: x\n{}",
+        doubling(|level| format!("${{v{0}}}${{v{0}}}", level - 1))
+    );
     let nested = format!("vars: {}{}", "[".repeat(200), "]".repeat(200));
     for yaml in [aliases, variables, nested, "#".repeat(5 << 20)] {
         Folder::with_topology(&yaml).check(&[]).exited_with(2).said("limit");

@@ -226,7 +226,8 @@ impl Filler<'_> {
             let chain = self.chain.join(" -> ");
             return self.refuse(
                 span,
-                Problem::error(format!("variables refer to each other without end: {chain} -> {name}")),
+                Problem::error(format!("variables refer to each other without end: {chain} -> {name}"))
+                    .cure("Give one of them a plain value."),
             );
         }
         if !is_literal {

@@ -16,7 +16,8 @@ pub fn repository() -> PathBuf {
 }
 
 pub fn binary() -> PathBuf {
-    let binary = env::var_os("CONTEXTOR_BIN").map_or_else(|| repository().join("target/release/contextor"), PathBuf::from);
+    let binary = env::var_os("CONTEXTOR_BIN")
+        .map_or_else(|| repository().join("target/release/contextor"), PathBuf::from);
     assert!(binary.exists(), "{} is missing; `make build` makes it", binary.display());
     binary
 }
@@ -28,7 +29,11 @@ pub fn public_data(path: &str) -> Option<String> {
     if !folder.is_dir() {
         // Past the test runner's capture.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::Write::write_all(&mut std::io::stderr(), format!("{test} was not run: {} is not there\n", folder.display()).as_bytes()).unwrap();
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("{test} was not run: {} is not there\n", folder.display()).as_bytes(),
+        )
+        .unwrap();
         return None;
     }
     Some(folder.join(path).canonicalize().unwrap().display().to_string())
@@ -138,7 +143,9 @@ impl Outcome {
 }
 
 fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"))).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}")))
+        .collect()
 }
 
 /// One field of each row, as a JSON list.
@@ -160,7 +167,8 @@ pub fn assert_golden(file: &Path, actual: &str) {
 /// Shows only the first line that differs.
 #[track_caller]
 pub fn assert_same_text(expected: &str, actual: &str, what: &str) {
-    let lines = |text: &str| text.split('\n').map(String::from).chain(["(the end)".into()]).collect::<Vec<_>>();
+    let lines =
+        |text: &str| text.split('\n').map(String::from).chain(["(the end)".into()]).collect::<Vec<_>>();
     for (number, (expected, actual)) in lines(expected).iter().zip(&lines(actual)).enumerate() {
         assert_eq!(actual, expected, "{what}, line {}", number + 1);
     }

@@ -10,8 +10,17 @@ use super::{Folder, repository};
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let target_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("plugins");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--locked", "--profile=plugin", "--target=wasm32-wasip2", "--package=test-plugin-*"]);
-    cargo.current_dir(repository()).env("CARGO_TARGET_DIR", &target_dir).env("CARGO_BUILD_BUILD_DIR", &target_dir);
+    cargo.args([
+        "build",
+        "--locked",
+        "--profile=plugin",
+        "--target=wasm32-wasip2",
+        "--package=test-plugin-*",
+    ]);
+    cargo
+        .current_dir(repository())
+        .env("CARGO_TARGET_DIR", &target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", &target_dir);
     let output = cargo.env_remove("CARGO_INCREMENTAL").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     target_dir.join("wasm32-wasip2/plugin")
@@ -21,7 +30,10 @@ impl Folder {
     /// Drops test plugins into the folder `extra`, for `--plugins extra`.
     pub fn install(&self, names: &[&str]) -> &Self {
         for name in names {
-            self.write(&format!("extra/{name}.wasm"), std::fs::read(BUILT.join(format!("test_plugin_{name}.wasm"))).unwrap());
+            self.write(
+                &format!("extra/{name}.wasm"),
+                std::fs::read(BUILT.join(format!("test_plugin_{name}.wasm"))).unwrap(),
+            );
         }
         self
     }

@@ -126,23 +126,27 @@ impl Reader<'_> {
             return self.array(std::slice::from_ref(node), list, place);
         }
         match reason {
-            Some(reason) => self
-                .refuse(&node.span, Problem::error(format!("{} {reason}, not {}", place.name, shown(node)))),
+            Some(reason) => {
+                let problem = Problem::error(format!("{} {reason}, not {}", place.name, shown(node)));
+                self.refuse(&node.span, problem.cure(advice("Change it.", schema)))
+            }
             None => self.mismatch(node, schema, place),
         }
     }
 
     fn mismatch(&mut self, node: &Node, schema: &Value, place: &Place) -> Option<Value> {
         let mut problem =
-            Problem::error(format!("{} must be {}, not {}", place.name, describe_type(schema), shown(node)));
+            Problem::error(format!("{} must be {}, not {}", place.name, describe_type(schema), shown(node)))
+                .cure(advice(&format!("Write it as {}.", describe_type(schema)), schema));
         let words: Vec<_> = alternatives(schema).into_iter().flat_map(schema::words).collect();
         match &node.content {
             Content::Scalar(scalar) if !node.is_null() => {
                 let meant = closest(&scalar.text, words).map(|word| format!("Did you mean `{word}`?"));
                 let with_point =
                     scalar.text.replace(',', ".").parse::<f64>().ok().filter(|_| scalar.text.contains(','));
-                problem.cure = meant.or(with_point
-                    .map(|_| "Write numbers with a decimal point, and nothing between thousands.".into()));
+                let with_point = with_point
+                    .map(|_| "Write numbers with a decimal point, and nothing between thousands.".into());
+                problem.cure = meant.or(with_point).or(problem.cure);
                 self.refuse(&node.span, problem)
             }
             _ => self.refuse(place.span, problem),
@@ -201,10 +205,7 @@ impl Reader<'_> {
             complete &= object.contains_key(key);
             if entries.iter().all(|entry| entry.key != key) && !misspelled.contains(&key) {
                 let inner = properties.get(key).unwrap_or(&Value::Null);
-                let purpose = inner["description"]
-                    .as_str()
-                    .map(|text| format!(" {}", excerpt(&text.replace('\n', " "), 300)));
-                let cure = format!("Add it as {}.{}", describe_type(inner), purpose.unwrap_or_default());
+                let cure = advice(&format!("Add it as {}.", describe_type(inner)), inner);
                 self.refuse::<()>(
                     place.span,
                     Problem::error(format!("{} needs `{key}`", place.name)).cure(cure),
@@ -254,6 +255,14 @@ impl Reader<'_> {
         };
         self.result.files.push((written.text.clone(), path));
         value
+    }
+}
+
+/// What to do, and then what the setting is for.
+fn advice(action: &str, schema: &Value) -> String {
+    match schema["description"].as_str() {
+        Some(purpose) => format!("{action} {}", excerpt(&purpose.replace('\n', " "), 300)),
+        None => action.into(),
     }
 }
 

@@ -250,7 +250,8 @@ impl Planner<'_> {
                 ),
                 // It may only be missing the parameter that was left out.
                 None if !configured.whole => continue,
-                None => Problem::error(format!("`{}` ({plugin}): {message}", setup.node)),
+                None => Problem::error(format!("`{}` ({plugin}): {message}", setup.node))
+                    .cure(format!("`contextor plugins {plugin}` shows its parameters, with an example.")),
             };
             let has_with = !configured.path.is_empty() || part.entry.value.entry("with").is_some();
             let problem = problem.at(parameter.iter().flat_map(|parameter| parameter.split('.')));

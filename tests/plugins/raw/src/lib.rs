@@ -64,14 +64,21 @@ impl Guest for Raw {
 
     fn execute(batch: Batch) -> Answer {
         let rows = batch.slots.len();
-        let offsets = (0..=rows as u32 - u32::from(has("short"))).map(|offset| offset << u8::from(has("offsets")));
-        let spans = Spans { offsets: offsets.collect(), bytes: vec![if has("encoding") { 0xff } else { b'x' }; rows] };
+        let offsets =
+            (0..=rows as u32 - u32::from(has("short"))).map(|offset| offset << u8::from(has("offsets")));
+        let spans = Spans {
+            offsets: offsets.collect(),
+            bytes: vec![if has("encoding") { 0xff } else { b'x' }; rows],
+        };
         let values = if has("type") { Values::Int(vec![0; rows]) } else { Values::Text(spans) };
         let validity = if has("validity") { vec![1] } else { Vec::new() };
         let tables = vec![Table { times: Vec::new(), columns: vec![Column { values, validity }] }];
         let causes = has("causes").then(|| vec![u32::MAX; rows]);
         let failures = has("failures").then(|| Failure { item: rows as u32, message: String::new() });
-        Answer { outputs: vec![Emitted { causes, tables, ends: Vec::new() }], failures: failures.into_iter().collect() }
+        Answer {
+            outputs: vec![Emitted { causes, tables, ends: Vec::new() }],
+            failures: failures.into_iter().collect(),
+        }
     }
 }
 
