@@ -92,6 +92,13 @@ struct Sums {
     learnt: Moments,
 }
 
+/// `max(0, sum)` without a branch, which noise would make unpredictable. It stays finite, so it can come back.
+#[inline(always)]
+fn positive_part(sum: f64) -> f64 {
+    let half = sum.clamp(f64::MIN, f64::MAX) * 0.5;
+    half + half.abs()
+}
+
 impl Cusum {
     fn side(&self, name: &str, tolerance: Option<f64>, threshold: Option<f64>, setup: &mut Setup) -> Side {
         let mut needed = |parameter: &str, value: Option<f64>| {
@@ -130,7 +137,6 @@ impl RowPlugin for Cusum {
         Ok(())
     }
 
-    #[inline]
     fn row(&self, sums: &mut Sums, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
         let (target, unit) = match self.learn {
@@ -145,9 +151,8 @@ impl RowPlugin for Cusum {
                 (sums.learnt.mean(), sums.learnt.sigma().max(self.min_sigma))
             }
         };
-        // Clamped at the far end too, as an infinite sum could never come back.
-        sums.above = (value - (target + self.above.tolerance * unit) + sums.above).clamp(0.0, f64::MAX);
-        sums.below = (value - (target - self.below.tolerance * unit) + sums.below).clamp(f64::MIN, 0.0);
+        sums.above = positive_part(value - (target + self.above.tolerance * unit) + sums.above);
+        sums.below = 0.0 - positive_part(-(value - (target - self.below.tolerance * unit) + sums.below));
         if let Some([above, below]) = &self.added_sums {
             out.set(above, sums.above);
             out.set(below, sums.below);

@@ -64,7 +64,6 @@ impl RowPlugin for Ewma {
         Ok(())
     }
 
-    #[inline]
     fn row(&self, previous: &mut Option<f64>, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
         let average = match previous.or(self.target) {

@@ -46,7 +46,7 @@ impl Term {
         macro_rules! load {
             ($type:ty, $collect:ident $(, $convert:expr)?) => {{
                 let field: Field<$type> = setup.read(name)?;
-                Box::new(move |rows: Rows| Column::$collect(rows.map(|row| row.get(&field)$(.map($convert))?)))
+                Box::new(move |rows: Rows| Column::$collect(rows.column(&field)$(.map(|cell| cell.map($convert)))?))
             }};
         }
         let kind = setup.kind_of(name)?;

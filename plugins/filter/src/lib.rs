@@ -34,7 +34,6 @@ impl RowPlugin for Filter {
         self.condition.evaluate(rows);
     }
 
-    #[inline]
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
         if self.condition.truth(row) != Some(true) {
             out.emit_to(self.rest);

@@ -114,7 +114,6 @@ impl RowPlugin for Kalman {
         Ok(())
     }
 
-    #[inline]
     fn row(&self, state: &mut Option<Estimate>, row: Row, out: &mut Out) -> Result<()> {
         let Some(reading) = row.get(&self.field) else { return Ok(()) };
         let start = self.start(reading, row.time());

@@ -57,14 +57,17 @@ impl RowPlugin for Shewhart {
         }
     }
 
-    #[inline]
     fn row(&self, seen: &mut Moments, row: Row, out: &mut Out) -> Result<()> {
         let Some(value) = row.get(&self.field) else { return Ok(()) };
         seen.add(value);
-        let (mean, sigma) = self.mean.zip(self.sigma).unwrap_or_else(|| (seen.mean(), seen.sigma()));
-        let sigma = if sigma > self.min_sigma { sigma } else { self.min_sigma };
-        let warm = seen.count() > f64::from(self.warmup);
-        out.set(&self.signal, if warm { breach(value, mean, self.k * sigma) } else { 0 });
+        let judge = |mean, sigma: f64| breach(value, mean, self.k * sigma.max(self.min_sigma));
+        let signal = match self.mean.zip(self.sigma) {
+            _ if seen.count() <= f64::from(self.warmup) => 0,
+            None if seen.is_well_within(value, self.k) => 0,
+            None => judge(seen.mean(), seen.sigma()),
+            Some((mean, sigma)) => judge(mean, sigma),
+        };
+        out.set(&self.signal, signal);
         Ok(())
     }
 }

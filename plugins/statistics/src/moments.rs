@@ -52,6 +52,12 @@ impl Moments {
         (self.squares / self.count).sqrt()
     }
 
+    /// A quick test, with no division or root. It may be false for a value just within `k` sigmas.
+    #[inline]
+    pub fn is_well_within(&self, value: f64, k: f64) -> bool {
+        (value - self.mean) * (value - self.mean) * self.count < 0.99 * k * k * self.squares
+    }
+
     pub fn sample_variance(&self) -> Option<f64> {
         (self.count > 1.0).then(|| self.squares / (self.count - 1.0))
     }

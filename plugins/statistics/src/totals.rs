@@ -9,14 +9,22 @@ const SHRINK: f64 = 1.0 / (1u128 << 64) as f64;
 pub struct Totals {
     count: u64,
     shrunk_sum: f64,
-    min: f64,
-    max: f64,
+    min: i64,
+    max: i64,
+}
+
+/// Maps a float's bits to an int in the same order, and back. WebAssembly picks the lesser of two ints without
+/// a branch, but not of two floats.
+#[inline(always)]
+fn ordered(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
 }
 
 impl Totals {
     #[inline]
     pub fn add(&mut self, value: f64) {
-        self.merge(&Totals { count: 1, shrunk_sum: value * SHRINK, min: value, max: value });
+        let rank = ordered(value.to_bits() as i64);
+        self.merge(&Totals { count: 1, shrunk_sum: value * SHRINK, min: rank, max: rank });
     }
 
     #[inline]
@@ -26,9 +34,8 @@ impl Totals {
         } else if other.count > 0 {
             self.count += other.count;
             self.shrunk_sum += other.shrunk_sum;
-            // Far cheaper in WebAssembly than `f64::min`, which must look out for NaN.
-            self.min = if other.min < self.min { other.min } else { self.min };
-            self.max = if other.max > self.max { other.max } else { self.max };
+            self.min = self.min.min(other.min);
+            self.max = self.max.max(other.max);
         }
     }
 
@@ -45,11 +52,11 @@ impl Totals {
     }
 
     pub fn min(&self) -> Option<f64> {
-        (self.count > 0).then_some(self.min)
+        (self.count > 0).then(|| f64::from_bits(ordered(self.min) as u64))
     }
 
     pub fn max(&self) -> Option<f64> {
-        (self.count > 0).then_some(self.max)
+        (self.count > 0).then(|| f64::from_bits(ordered(self.max) as u64))
     }
 }
 
@@ -64,6 +71,13 @@ impl FromIterator<f64> for Totals {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn extremes_on_both_sides_of_zero() {
+        let extremes = |totals: Totals| (totals.min(), totals.max());
+        assert_eq!(extremes(Totals::from_iter([-1.0, 0.5, -2.5, 0.0])), (Some(-2.5), Some(0.5)));
+        assert_eq!(extremes(Totals::from_iter([-3.0, -1.0])), (Some(-3.0), Some(-1.0)));
+    }
 
     #[test]
     fn a_mean_does_not_overflow() {

@@ -55,7 +55,6 @@ impl RowPlugin for Threshold {
         Ok(())
     }
 
-    #[inline]
     fn row(&self, _: &mut (), row: Row, out: &mut Out) -> Result<()> {
         if !row.get(&self.field).is_some_and(|value| (self.least..=self.most).contains(&value)) {
             out.emit_to(self.rest);

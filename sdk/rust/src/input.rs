@@ -5,58 +5,51 @@ use std::ops::Range;
 use crate::contract::wire;
 use crate::{Any, Field, FieldType, Time, Value};
 
+/// Only the lists of its own kind are filled. One bounds check then stands in for a match on the kind, which
+/// would be an indirect jump in WebAssembly.
 #[doc(hidden)]
-pub struct Spanned<T> {
+#[derive(Default)]
+pub struct Column {
+    pub(crate) ints: Vec<i64>,
+    pub(crate) floats: Vec<f64>,
+    pub(crate) flags: Vec<u8>,
+    pub(crate) times: Vec<i64>,
+    pub(crate) text: Option<String>,
+    pub(crate) bytes: Option<Vec<u8>>,
     offsets: Vec<u32>,
-    pub(crate) data: T,
+    validity: Vec<u8>,
 }
 
-impl<T> Spanned<T> {
+impl Column {
+    #[inline(always)]
+    pub(crate) fn get<T: FieldType>(&self, row: usize) -> Option<T::Ref<'_>> {
+        let is_null = self.validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0);
+        if is_null { None } else { T::read(self, row) }
+    }
+
     #[inline]
     pub(crate) fn span(&self, row: usize) -> Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 }
 
-#[doc(hidden)]
-pub enum Cells {
-    Text(Spanned<String>),
-    Int(Vec<i64>),
-    Float(Vec<f64>),
-    Bool(Vec<u8>),
-    Time(Vec<i64>),
-    Bytes(Spanned<Vec<u8>>),
-}
-
-pub(crate) struct Column {
-    cells: Cells,
-    validity: Vec<u8>,
-}
-
-impl Column {
-    #[inline]
-    pub fn get<T: FieldType>(&self, row: usize) -> Option<T::Ref<'_>> {
-        let is_null = self.validity.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) == 0);
-        if is_null { None } else { T::read(&self.cells, row) }
-    }
-}
-
 impl From<wire::Column> for Column {
     fn from(wire::Column { values, validity }: wire::Column) -> Self {
-        let cells = match values {
-            wire::Values::Text(wire::Spans { offsets, bytes }) => Cells::Text(Spanned {
+        let empty = Column { validity, ..Column::default() };
+        match values {
+            wire::Values::Text(wire::Spans { offsets, bytes }) => Column {
                 offsets,
-                data: String::from_utf8(bytes).expect("the host sends UTF-8"),
-            }),
-            wire::Values::Int(numbers) => Cells::Int(numbers),
-            wire::Values::Float(numbers) => Cells::Float(numbers),
-            wire::Values::Bool(flags) => Cells::Bool(flags),
-            wire::Values::Time(times) => Cells::Time(times),
+                text: Some(String::from_utf8(bytes).expect("the host sends UTF-8")),
+                ..empty
+            },
+            wire::Values::Int(ints) => Column { ints, ..empty },
+            wire::Values::Float(floats) => Column { floats, ..empty },
+            wire::Values::Bool(flags) => Column { flags, ..empty },
+            wire::Values::Time(times) => Column { times, ..empty },
             wire::Values::Bytes(wire::Spans { offsets, bytes }) => {
-                Cells::Bytes(Spanned { offsets, data: bytes })
+                Column { offsets, bytes: Some(bytes), ..empty }
             }
-        };
-        Column { cells, validity }
+        }
     }
 }
 
@@ -74,6 +67,11 @@ impl InputTable {
             columns: table.columns.into_iter().map(Column::from).collect(),
         };
         tables.into_iter().enumerate().map(convert).collect()
+    }
+
+    #[inline(always)]
+    fn column<T>(&self, field: &Field<T>) -> Option<&Column> {
+        (field.table == self.input).then(|| &self.columns[field.column])
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -94,12 +92,9 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// None if the value is null, or the field is another input's.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: FieldType>(&self, field: &Field<T>) -> Option<T::Ref<'a>> {
-        if field.table != self.table.input {
-            return None;
-        }
-        self.table.columns[field.column].get::<T>(self.index)
+        self.table.column(field)?.get::<T>(self.index)
     }
 
     /// The values of some fields, to keep in state. See [`Out::restore`](crate::Out::restore).
@@ -133,9 +128,16 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// A field's value in each row.
+    #[inline]
+    pub fn column<T: FieldType>(self, field: &Field<T>) -> impl Iterator<Item = Option<T::Ref<'a>>> {
+        let column = self.table.column(field);
+        self.range.map(move |row| column?.get::<T>(row))
+    }
+
     /// A field's values, without the nulls.
     pub fn values<T: FieldType>(self, field: &Field<T>) -> impl Iterator<Item = T::Ref<'a>> {
-        self.filter_map(move |row| row.get(field))
+        self.column(field).flatten()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -20,7 +20,7 @@ pub struct Table(pub(crate) usize);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stream {
     pub(crate) output: usize,
-    table: Table,
+    pub(crate) table: Table,
 }
 
 impl From<Stream> for Table {

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::wire;
-use crate::input::Cells;
-use crate::output::{Builder, Growing};
+use crate::input::Column;
+use crate::output::Builder;
 use crate::{Json, Time};
 
 pub type Kind = wire::Kind;
@@ -125,7 +125,7 @@ pub trait FieldType {
     #[doc(hidden)]
     const KIND: Option<Kind>;
     #[doc(hidden)]
-    fn read(cells: &Cells, row: usize) -> Option<Self::Ref<'_>>;
+    fn read(column: &Column, row: usize) -> Option<Self::Ref<'_>>;
     #[doc(hidden)]
     fn write(builder: &mut Builder, row: usize, value: Self::Ref<'_>);
 }
@@ -135,68 +135,73 @@ impl FieldType for f64 {
     type Ref<'a> = f64;
     const KIND: Option<Kind> = Some(Kind::Float);
 
-    #[inline]
-    fn read(cells: &Cells, row: usize) -> Option<f64> {
-        match cells {
-            Cells::Float(numbers) => Some(numbers[row]).filter(|number| number.is_finite()),
-            Cells::Int(numbers) => Some(numbers[row] as f64),
-            _ => None,
+    #[inline(always)]
+    fn read(column: &Column, row: usize) -> Option<f64> {
+        match column.floats.get(row) {
+            Some(number) => Some(*number).filter(|number| number.is_finite()),
+            None => column.ints.get(row).map(|number| *number as f64),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(builder: &mut Builder, row: usize, value: f64) {
-        if value.is_finite()
-            && let Growing::Float(numbers) = builder.ready_for(row)
-        {
-            numbers.push(value);
-        } else {
-            builder.truncate(row);
-        }
+        if value.is_finite() { builder.ready_for(row).floats.push(value) } else { builder.truncate(row) }
     }
 }
 
 macro_rules! field_type {
-    ($type:ty as $borrowed:ty, $kind:ident, |$cells:ident, $row:ident| $read:expr, |$value:ident| $stored:expr) => {
+    ($type:ty as $borrowed:ty, $kind:ident, |$column:ident, $row:ident| $read:expr, |$builder:ident, $value:ident| $push:expr) => {
         impl FieldType for $type {
             type Ref<'a> = $borrowed;
             const KIND: Option<Kind> = Some(Kind::$kind);
 
-            #[inline]
-            fn read(cells: &Cells, $row: usize) -> Option<Self::Ref<'_>> {
-                if let Cells::$kind($cells) = cells { $read } else { None }
+            #[inline(always)]
+            fn read($column: &Column, $row: usize) -> Option<Self::Ref<'_>> {
+                $read
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(builder: &mut Builder, row: usize, $value: Self::Ref<'_>) {
-                if let Growing::$kind(values) = builder.ready_for(row) {
-                    values.push($stored);
-                }
+                let $builder = builder.ready_for(row);
+                $push
             }
         }
     };
 }
 
-field_type!(i64 as i64, Int, |numbers, row| Some(numbers[row]), |number| number);
-field_type!(bool as bool, Bool, |flags, row| Some(flags[row] != 0), |truth| u8::from(truth));
-field_type!(Time as Time, Time, |times, row| Some(Time(times[row])), |time| time.0);
-field_type!(String as &'a str, Text, |texts, row| texts.data.get(texts.span(row)), |text| text.as_bytes());
-field_type!(Vec<u8> as &'a [u8], Bytes, |blobs, row| blobs.data.get(blobs.span(row)), |bytes| bytes);
+field_type! { i64 as i64, Int,
+    |column, row| column.ints.get(row).copied(),
+    |builder, number| builder.ints.push(number)
+}
+field_type! { bool as bool, Bool,
+    |column, row| column.flags.get(row).map(|flag| *flag != 0),
+    |builder, truth| builder.flags.push(truth.into())
+}
+field_type! { Time as Time, Time,
+    |column, row| column.times.get(row).copied().map(Time),
+    |builder, time| builder.ints.push(time.0)
+}
+field_type! { String as &'a str, Text,
+    |column, row| column.text.as_ref()?.get(column.span(row)),
+    |builder, text| builder.push_span(text.as_bytes())
+}
+field_type! { Vec<u8> as &'a [u8], Bytes,
+    |column, row| column.bytes.as_ref()?.get(column.span(row)),
+    |builder, bytes| builder.push_span(bytes)
+}
 
 impl FieldType for Any {
     type Ref<'a> = Value<'a>;
     const KIND: Option<Kind> = None;
 
     #[inline]
-    fn read(cells: &Cells, row: usize) -> Option<Value<'_>> {
-        match cells {
-            Cells::Text(_) => String::read(cells, row).map(|text| Value::Text(text.into())),
-            Cells::Int(_) => i64::read(cells, row).map(Value::Int),
-            Cells::Float(_) => f64::read(cells, row).map(Value::Float),
-            Cells::Bool(_) => bool::read(cells, row).map(Value::Bool),
-            Cells::Time(_) => Time::read(cells, row).map(Value::Time),
-            Cells::Bytes(_) => Vec::read(cells, row).map(|bytes| Value::Bytes(bytes.into())),
-        }
+    fn read(column: &Column, row: usize) -> Option<Value<'_>> {
+        (i64::read(column, row).map(Value::Int))
+            .or_else(|| f64::read(column, row).map(Value::Float))
+            .or_else(|| Time::read(column, row).map(Value::Time))
+            .or_else(|| String::read(column, row).map(|text| Value::Text(text.into())))
+            .or_else(|| bool::read(column, row).map(Value::Bool))
+            .or_else(|| Vec::read(column, row).map(|bytes| Value::Bytes(bytes.into())))
     }
 
     #[inline]

@@ -95,6 +95,7 @@ impl<P: Logic<M>, M> Prepared<P, M> {
     }
 
     /// Fires the slot's timer for as long as `clock` is past it.
+    #[inline(never)]
     fn advance(&mut self, item: usize, slot: u32, clock: i64) {
         while self.out.timers[slot as usize] < clock {
             let due = replace(&mut self.out.timers[slot as usize], NO_TIMER);
@@ -116,11 +117,17 @@ impl<P: Logic<M>, M> Prepared<P, M> {
         answer
     }
 
+    #[inline(always)]
     fn partial(&mut self, handle: u32) -> &mut Result<P::Partial, String> {
         if self.partials.len() <= handle as usize {
-            self.partials.resize_with(handle as usize + 1, || Ok(P::Partial::default()));
+            self.make_partials_up_to(handle);
         }
         &mut self.partials[handle as usize]
+    }
+
+    #[cold]
+    fn make_partials_up_to(&mut self, handle: u32) {
+        self.partials.resize_with(handle as usize + 1, || Ok(P::Partial::default()));
     }
 
     fn take_partial(&mut self, handle: u32) -> Result<P::Partial, String> {
@@ -146,14 +153,6 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
         self.out.begin_call(batch.slots.len());
         let items = batch.slots.iter().copied().enumerate();
         match &batch.layout {
-            wire::Layout::Rows if clocks.is_empty() => {
-                let table = &tables[0];
-                self.plugin.on_batch(table.rows());
-                for (item, slot) in items {
-                    let state = state_of(&mut self.states, slot);
-                    self.out.handle(item, slot, |out| self.plugin.on_row(state, table.row(item), out));
-                }
-            }
             wire::Layout::Windows(windows) => {
                 for (index, slot) in items {
                     let (state, window) =
@@ -161,17 +160,18 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
                     self.out.handle(index, slot, |out| self.plugin.on_window(state, window, out));
                 }
             }
+            // One loop for all rows, because the compiler inlines a function that has a single caller, and in
+            // WebAssembly a call costs as much as a simple plugin's work.
             layout => {
+                let inputs: &[u32] = if let wire::Layout::Mixed(inputs) = layout { inputs } else { &[] };
                 tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
                 for (item, slot) in items {
                     if let Some(clock) = clocks.get(item) {
                         self.advance(item, slot, *clock);
                     }
-                    let input =
-                        if let wire::Layout::Mixed(inputs) = layout { inputs[item] as usize } else { 0 };
+                    let row = tables[inputs.get(item).map_or(0, |input| *input as usize)].row(item);
                     let state = state_of(&mut self.states, slot);
-                    self.out
-                        .handle(item, slot, |out| self.plugin.on_row(state, tables[input].row(item), out));
+                    self.out.handle(item, slot, |out| self.plugin.on_row(state, row, out));
                 }
             }
         }

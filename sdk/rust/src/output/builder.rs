@@ -3,40 +3,15 @@
 use crate::Kind;
 use crate::contract::wire;
 
-#[doc(hidden)]
-pub struct GrowingSpans(wire::Spans);
-
-impl GrowingSpans {
-    fn new() -> Self {
-        GrowingSpans(wire::Spans { offsets: vec![0], bytes: Vec::new() })
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
-        self.0.bytes.extend_from_slice(bytes);
-        self.0.offsets.push(self.0.bytes.len() as u32);
-    }
-
-    fn resize(&mut self, rows: usize) {
-        self.0.offsets.resize(rows + 1, self.0.bytes.len() as u32);
-        self.0.bytes.truncate(self.0.offsets[rows] as usize);
-    }
-}
-
-#[doc(hidden)]
-pub enum Growing {
-    Text(GrowingSpans),
-    Int(Vec<i64>),
-    Float(Vec<f64>),
-    Bool(Vec<u8>),
-    Time(Vec<i64>),
-    Bytes(GrowingSpans),
-}
-
+/// Only the list of its own kind is filled. The caller knows which that is, and so needs no match.
 #[doc(hidden)]
 pub struct Builder {
     kind: Kind,
-    values: Growing,
+    /// Times too.
+    pub(crate) ints: Vec<i64>,
+    pub(crate) floats: Vec<f64>,
+    pub(crate) flags: Vec<u8>,
+    spans: wire::Spans,
     rows: usize,
     /// Ascending.
     nulls: Vec<usize>,
@@ -44,32 +19,39 @@ pub struct Builder {
 
 impl Builder {
     pub(crate) fn new(kind: Kind, capacity: usize) -> Self {
-        let values = match kind {
-            Kind::Text => Growing::Text(GrowingSpans::new()),
-            Kind::Int => Growing::Int(Vec::with_capacity(capacity)),
-            Kind::Float => Growing::Float(Vec::with_capacity(capacity)),
-            Kind::Bool => Growing::Bool(Vec::with_capacity(capacity)),
-            Kind::Time => Growing::Time(Vec::with_capacity(capacity)),
-            Kind::Bytes => Growing::Bytes(GrowingSpans::new()),
-        };
-        Builder { kind, values, rows: 0, nulls: Vec::new() }
+        let room = |kinds: &[Kind]| if kinds.contains(&kind) { capacity } else { 0 };
+        Builder {
+            kind,
+            ints: Vec::with_capacity(room(&[Kind::Int, Kind::Time])),
+            floats: Vec::with_capacity(room(&[Kind::Float])),
+            flags: Vec::with_capacity(room(&[Kind::Bool])),
+            spans: wire::Spans { offsets: Vec::new(), bytes: Vec::new() },
+            rows: 0,
+            nulls: Vec::new(),
+        }
     }
 
     pub(crate) fn kind(&self) -> Kind {
         self.kind
     }
 
-    /// The values before `row`. The caller pushes exactly one more.
-    #[inline]
-    pub(crate) fn ready_for(&mut self, row: usize) -> &mut Growing {
+    /// Leaves the values before `row`. The caller pushes exactly one more.
+    #[inline(always)]
+    pub(crate) fn ready_for(&mut self, row: usize) -> &mut Self {
         if self.rows != row {
             self.resize(row);
         }
         self.rows = row + 1;
-        &mut self.values
+        self
     }
 
     #[inline]
+    pub(crate) fn push_span(&mut self, bytes: &[u8]) {
+        self.spans.offsets.push(self.spans.bytes.len() as u32);
+        self.spans.bytes.extend_from_slice(bytes);
+    }
+
+    #[inline(always)]
     pub(crate) fn truncate(&mut self, rows: usize) {
         if self.rows > rows {
             self.resize(rows);
@@ -81,11 +63,15 @@ impl Builder {
         self.nulls.truncate(self.nulls.partition_point(|null| *null < rows));
         self.nulls.extend(self.rows..rows);
         self.rows = rows;
-        match &mut self.values {
-            Growing::Text(spans) | Growing::Bytes(spans) => spans.resize(rows),
-            Growing::Int(numbers) | Growing::Time(numbers) => numbers.resize(rows, 0),
-            Growing::Float(numbers) => numbers.resize(rows, 0.0),
-            Growing::Bool(flags) => flags.resize(rows, 0),
+        match self.kind {
+            Kind::Text | Kind::Bytes => {
+                let wire::Spans { offsets, bytes } = &mut self.spans;
+                bytes.truncate(offsets.get(rows).map_or(usize::MAX, |start| *start as usize));
+                offsets.resize(rows, bytes.len() as u32);
+            }
+            Kind::Int | Kind::Time => self.ints.resize(rows, 0),
+            Kind::Float => self.floats.resize(rows, 0.0),
+            Kind::Bool => self.flags.resize(rows, 0),
         }
     }
 
@@ -95,13 +81,14 @@ impl Builder {
         for null in self.nulls {
             validity[null / 8] &= !(1 << (null % 8));
         }
-        let values = match self.values {
-            Growing::Text(spans) => wire::Values::Text(spans.0),
-            Growing::Int(numbers) => wire::Values::Int(numbers),
-            Growing::Float(numbers) => wire::Values::Float(numbers),
-            Growing::Bool(flags) => wire::Values::Bool(flags),
-            Growing::Time(times) => wire::Values::Time(times),
-            Growing::Bytes(spans) => wire::Values::Bytes(spans.0),
+        self.spans.offsets.push(self.spans.bytes.len() as u32);
+        let values = match self.kind {
+            Kind::Text => wire::Values::Text(self.spans),
+            Kind::Int => wire::Values::Int(self.ints),
+            Kind::Float => wire::Values::Float(self.floats),
+            Kind::Bool => wire::Values::Bool(self.flags),
+            Kind::Time => wire::Values::Time(self.ints),
+            Kind::Bytes => wire::Values::Bytes(self.spans),
         };
         wire::Column { values, validity }
     }

@@ -4,7 +4,7 @@ mod builder;
 
 use std::mem::{replace, take};
 
-pub use builder::{Builder, Growing};
+pub use builder::Builder;
 
 use crate::contract::{NO_TIME, NO_TIMER, timers, wire};
 use crate::{Added, Any, Field, FieldType, Random, Result, Row, Setup, Stream, Table, Time, Value};
@@ -35,8 +35,10 @@ pub struct Out {
     columns: Vec<Builder>,
     failures: Vec<wire::Failure>,
     carries: bool,
-    /// Only one table has columns, so its row leaves nothing half set behind.
-    one_table_is_set: bool,
+    /// It has no timers and emits only rows.
+    is_simple: bool,
+    /// The only table that has columns, if there is one: its row leaves nothing half set behind.
+    only_set_table: Option<usize>,
     item: u32,
     decided: bool,
     has_values: bool,
@@ -50,7 +52,7 @@ pub struct Out {
 
 impl Out {
     /// Takes a value or an `Option` of one.
-    #[inline]
+    #[inline(always)]
     pub fn set<'v, T: FieldType>(&mut self, field: &Added<T>, value: impl Into<Option<T::Ref<'v>>>) {
         let row = self.tables[field.table].rows;
         let column = &mut self.columns[field.column];
@@ -76,7 +78,7 @@ impl Out {
     }
 
     /// Completes one row of the main output, or one window if its family is not `row`.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self) {
         self.emit_to(Stream::default());
     }
@@ -87,25 +89,29 @@ impl Out {
         self.emit();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn emit_to(&mut self, stream: Stream) {
+        if self.is_simple || self.note_timer_and_close_window(stream) {
+            self.tables[stream.table.0].rows += 1;
+            self.has_values &= self.only_set_table != Some(stream.table.0);
+        }
+        self.streams[stream.output].causes.push(self.item);
+        self.decided = true;
+    }
+
+    /// True if the stream is one of rows, and has no window to close.
+    #[inline(never)]
+    fn note_timer_and_close_window(&mut self, stream: Stream) -> bool {
         let out = &mut self.streams[stream.output];
         if self.firing != NO_TIME {
             out.fired.resize(out.causes.len(), NO_TIME);
             out.fired.push(self.firing);
         }
-        out.causes.push(self.item);
-        if out.windowed {
-            for table in &out.tables {
-                let table = &mut self.tables[*table];
-                table.ends.push(table.rows as u32);
-            }
-        } else {
-            let table = &mut self.tables[out.tables[0]];
-            table.rows += 1;
-            self.has_values &= !self.one_table_is_set || table.columns.is_empty();
+        for table in out.tables.iter().filter(|_| out.windowed) {
+            let table = &mut self.tables[*table];
+            table.ends.push(table.rows as u32);
         }
-        self.decided = true;
+        !out.windowed
     }
 
     /// Completes one row of a table, in the window that is emitted next.
@@ -162,9 +168,12 @@ impl Out {
         for (index, table) in setup.tables.iter().enumerate() {
             streams[table.output].tables.push(index);
         }
+        let mut set_tables = (0..column_orders.len()).filter(|table| !column_orders[*table].is_empty());
+        let only_set_table = set_tables.next().filter(|_| set_tables.next().is_none());
         Out {
             streams,
-            one_table_is_set: column_orders.iter().filter(|order| !order.is_empty()).count() <= 1,
+            is_simple: !setup.timers && !setup.windowed_output,
+            only_set_table,
             tables: column_orders
                 .into_iter()
                 .map(|columns| TableOut { columns, ..TableOut::default() })
@@ -184,7 +193,7 @@ impl Out {
     }
 
     pub(crate) fn begin_call(&mut self, items: usize) {
-        self.streams[0].causes.reserve(items);
+        self.streams.iter_mut().for_each(|stream| stream.causes.reserve(items));
         for column in &mut self.columns {
             *column = Builder::new(column.kind(), items);
         }
@@ -222,6 +231,7 @@ impl Out {
         self.failures.push(wire::Failure { item: self.item, message });
     }
 
+    #[inline(never)]
     fn discard_unemitted(&mut self) {
         for stream in &self.streams {
             for table in &stream.tables {
