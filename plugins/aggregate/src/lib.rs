@@ -49,7 +49,7 @@ struct Aggregate {
     /// In place of `field`: several.
     #[param(default)]
     fields: Vec<Field<Any>>,
-    /// What to work out for each field.
+    /// What to work out for each field, such as `[count, mean, max, p95]`.
     #[param(min_items = 1)]
     functions: Vec<String>,
     /// Take the median and percentiles from a sketch, so that windows keep no rows.

@@ -30,6 +30,11 @@ struct Compute {
     added: Vec<Added<Any>>,
 }
 
+fn mentions(source: &str, field: &str) -> bool {
+    let mut words = source.split(|character: char| !character.is_alphanumeric() && character != '_');
+    words.any(|word| word.eq_ignore_ascii_case(field)) || source.contains(&format!("\"{field}\""))
+}
+
 impl RowPlugin for Compute {
     type State = ();
 
@@ -37,7 +42,7 @@ impl RowPlugin for Compute {
         if self.set.0.is_empty() {
             bail!("set" => "it needs at least one `name: expression`");
         }
-        for (name, source) in &self.set.0 {
+        for (position, (name, source)) in self.set.0.iter().enumerate() {
             match Expression::compile(source, &self.expressions, setup) {
                 Ok(_) if name.is_empty() => bail!("set" => "a field's name cannot be empty"),
                 Ok(expression) => {
@@ -45,7 +50,7 @@ impl RowPlugin for Compute {
                     self.expressions.push((name.clone(), expression));
                 }
                 // The rest may use this field, and would then be blamed for nothing.
-                Err(error) if self.set.0.iter().any(|(_, other)| other.contains(name)) => {
+                Err(error) if self.set.0[position + 1..].iter().any(|(_, later)| mentions(later, name)) => {
                     return Err(error.about(format!("set.{name}")));
                 }
                 Err(error) => setup.report(error.about(format!("set.{name}"))),

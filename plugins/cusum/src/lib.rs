@@ -99,27 +99,25 @@ fn positive_part(sum: f64) -> f64 {
     half + half.abs()
 }
 
-impl Cusum {
-    fn side(&self, name: &str, tolerance: Option<f64>, threshold: Option<f64>, setup: &mut Setup) -> Side {
-        let mut needed = |parameter: &str, value: Option<f64>| {
-            value.unwrap_or_else(|| {
-                setup.report(Error::new(format!("it needs `{parameter}`, or `{parameter}_{name}`")));
-                0.0
-            })
-        };
-        Side {
-            tolerance: needed("tolerance", tolerance.or(self.tolerance)),
-            threshold: needed("threshold", threshold.or(self.threshold)),
-        }
+/// A setting's values above and below the target.
+fn both_sides(name: &str, shared: Option<f64>, own: [Option<f64>; 2], setup: &mut Setup) -> [f64; 2] {
+    let sides = own.map(|own| own.or(shared));
+    if sides.contains(&None) {
+        setup.report(Error::new(format!("it needs `{name}`, or both `{name}_above` and `{name}_below`")));
     }
+    sides.map(Option::unwrap_or_default)
 }
 
 impl RowPlugin for Cusum {
     type State = Sums;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        self.above = self.side("above", self.tolerance_above, self.threshold_above, setup);
-        self.below = self.side("below", self.tolerance_below, self.threshold_below, setup);
+        let tolerances =
+            both_sides("tolerance", self.tolerance, [self.tolerance_above, self.tolerance_below], setup);
+        let thresholds =
+            both_sides("threshold", self.threshold, [self.threshold_above, self.threshold_below], setup);
+        [self.above, self.below] =
+            [0, 1].map(|side| Side { tolerance: tolerances[side], threshold: thresholds[side] });
         let name = self.signal.name();
         if self.sums {
             self.added_sums = Some(["above", "below"].map(|side| setup.add(&format!("{name}_{side}"))));
@@ -205,6 +203,12 @@ mod tests {
         let outcome =
             run(json!({ "learn": 2, "tolerance": 0.5, "threshold": 5 }), json!([4, 1e300, 6, 5, 20]));
         assert_eq!(outcome.column("cusum"), json!([0, 0, 0, 0, 1]));
+    }
+
+    #[test]
+    fn each_side_can_have_its_own_settings() {
+        let parameters = json!({ "target": 0, "tolerance": 1, "tolerance_below": 4, "threshold_above": 9, "threshold_below": 1 });
+        assert_eq!(run(parameters, json!([6, 6, -5, -5])).column("cusum"), json!([0, 1, 0, -1]));
     }
 
     #[test]

@@ -87,6 +87,7 @@ fn next(rest: &str, first: char) -> Result<(Class, usize), (&'static str, usize)
         _ if in_word(first) => Ok((Class::Word, rest.find(|next| !in_word(next)).unwrap_or(rest.len()))),
         '=' if rest.starts_with("==") => Err(("write `=` to compare", 2)),
         '&' if rest.starts_with("&&") => Err(("write `and`", 2)),
+        '~' => Err(("there are no regular expressions; use `like`", 1)),
         '!' if !rest.starts_with("!=") => Err(("write `not`", 1)),
         _ => match SYMBOLS.iter().chain(&PUNCTUATION).find(|symbol| rest.starts_with(**symbol)) {
             Some(symbol) => Ok((Class::Symbol, symbol.len())),

@@ -163,6 +163,7 @@ fn times() {
         time > '2024-02-29' and time < '2024-02-29 15:00+01:00' => true
         time between '2024-01-01' and timestamp '2024-03-01T00:00:00Z' => true
         (time + interval '1 day' * 2 - '30m')::text => "2024-03-02T13:15:30.5Z"
+        time::date = date '2024-02-29' => true
         time - '2024-02-29' > '13 hours' => true
         extract(epoch from time - date_trunc('minute', time)) => 30.5
         extract(hour from time at time zone 'Asia/Tokyo') => 22

@@ -52,7 +52,7 @@ impl MergeablePlugin for SamplePriority {
     fn add(&self, best: &mut Best, row: Row, random: &mut Random) -> Result<()> {
         let weight = self.weight.as_ref().map_or(1.0, |field| row.get(field).unwrap_or(0.0));
         if weight < 0.0 {
-            bail!("a weight cannot be negative, but the row at {} has {weight}", row.time());
+            bail!("a weight cannot be negative, but the row at {} has {weight:?}", row.time());
         }
         if weight > 0.0 {
             best.offer(row, weight / (1.0 - random.fraction()), weight, self.size, &self.holder);

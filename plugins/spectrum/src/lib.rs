@@ -20,7 +20,7 @@ use rustfft::{Fft, FftDirection};
 /// # Tuning
 ///
 /// Frequencies come in steps of one over the window's length in seconds, up to half the sample rate. A
-/// vibration that falls between two steps shows up to a third weaker than it is.
+/// vibration that falls between two steps shows up to 36% weaker than it is.
 ///
 /// # Example
 ///

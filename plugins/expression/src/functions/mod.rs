@@ -85,6 +85,7 @@ pub fn check_name(name: &str) -> Result<()> {
         "now" => "use the row's own time, so that a replay gives the same result",
         "min" | "max" => "use `least` or `greatest` within a row, and the plugin `aggregate` over many",
         "avg" | "mean" | "sum" | "count" => "use the plugin `aggregate` or `rolling`",
+        "year" | "month" | "day" | "hour" | "minute" => "use `extract`, as in `extract(hour from timestamp)`",
         "if" | "iif" => "write `case when … then … else … end`",
         _ => return Err(Error::unknown(name, "a function", names())),
     };

@@ -12,7 +12,7 @@ use crate::typing;
 const RESERVED: [&str; 12] =
     ["and", "or", "is", "in", "between", "like", "ilike", "when", "then", "else", "end", "as"];
 
-const TYPE_NAMES: [(&str, Type); 16] = [
+const TYPE_NAMES: [(&str, Type); 17] = [
     ("int", Type::Int),
     ("integer", Type::Int),
     ("bigint", Type::Int),
@@ -27,12 +27,19 @@ const TYPE_NAMES: [(&str, Type); 16] = [
     ("time", Type::Time),
     ("timestamp", Type::Time),
     ("timestamptz", Type::Time),
+    ("date", Type::Time),
     ("interval", Type::Interval),
     ("bytes", Type::Bytes),
 ];
 
 fn type_named(token: &Token) -> Option<Type> {
     TYPE_NAMES.iter().find(|(name, _)| token.is(name)).map(|(_, type_)| *type_)
+}
+
+/// A date is the time at which its day begins.
+fn convert(term: Term, type_: Type, type_name: &Token) -> Result<Term> {
+    let term = typing::cast(term, type_)?;
+    if type_name.is("date") { typing::apply("date_trunc", vec![Term::text("day"), term]) } else { Ok(term) }
 }
 
 fn number(token: &Token) -> Result<Term> {
@@ -77,7 +84,7 @@ impl Parser<'_> {
         if let (Some(type_), Class::Text(content)) = (type_named(token), &self.peek().class) {
             let literal = Term::text(content);
             let quoted = self.advance();
-            return typing::cast(literal, type_).map_err(|error| quoted.error(error));
+            return convert(literal, type_, token).map_err(|error| quoted.error(error));
         }
         let fields = self.setup.input().fields.iter().map(|field| &field.name);
         let known: Vec<_> = fields.chain(self.earlier.iter().map(|(name, _)| name)).collect();
@@ -112,7 +119,7 @@ impl Parser<'_> {
         if token.is("double") {
             self.take("precision");
         }
-        typing::cast(term, type_).map_err(|error| token.error(error))
+        convert(term, type_, &token).map_err(|error| token.error(error))
     }
 
     /// From after the opening bracket.
