@@ -92,6 +92,35 @@ fn without_a_header_fields_go_in_order() {
 }
 
 #[test]
+fn without_a_header_no_first_record_is_taken_for_one() {
+    for text in [
+        "s1,ERR\ns1,2\n",
+        "s1,ERR,1\ns1,2,1\n",
+        "2024-03-10,ERR\n2024-03-11,2\n",
+        "2024-03-10 08:00:00,21.5\n2024-03-10 08:01:00,22\n",
+    ] {
+        let read = csv(text, json!({})).clean();
+        assert_eq!(
+            (read.described.as_str(), read.rows.num_rows()),
+            ("CSV with commas, no header", 2),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_header_holds_even_if_most_records_do_not_fit_it() {
+    for text in ["id,n\na,1\nb,2,3\nc,4,5\nd,6,7\n", "id,n,x\na,1\nb,2\nc,4,5\nd,6\n"] {
+        let read = csv(text, json!({}));
+        assert_eq!(
+            (read.fields[0].name.as_str(), read.rows.num_rows(), read.rejects.len()),
+            ("id", 1, 3),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn one_column_is_not_split() {
     assert_eq!(csv("value\n21,5\n22,25\n", json!({})).clean().lines(), ["21.5", "22.25"]);
     assert_eq!(

@@ -12,7 +12,8 @@ fn data() -> Option<PathBuf> {
     if !folder.is_dir() {
         // The test runner would swallow `eprintln!`.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "{test} was not run: there is no {}", folder.display()).unwrap();
+        let notice = format!("{test} was not run: there is no {}\n", folder.display());
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     folder.canonicalize().ok()
 }

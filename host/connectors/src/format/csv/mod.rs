@@ -38,17 +38,31 @@ pub fn detect(
     if delimiter.is_none() && is_one_column_with_commas(text, settings, declared)? {
         return Table::detect(sample(NO_DELIMITER), settings, declared);
     }
-    let likeliest = || {
-        let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
-            let sample = sample(delimiter);
-            let score = if sample.is_too_wide() { f64::MAX } else { sample.likeness(declared) - handicap };
-            (sample.width() > 1 || delimiter == NO_DELIMITER || sample.is_too_wide())
-                .then_some((score, delimiter))
-        });
-        let best = scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, delimiter)| delimiter);
-        best.filter(|_| !text.trim_ascii().is_empty()).unwrap_or(b',')
+    Table::detect(
+        sample(delimiter.or(hint).unwrap_or_else(|| likeliest(text, sample, declared))),
+        settings,
+        declared,
+    )
+}
+
+fn likeliest<'a>(text: &[u8], sample: impl Fn(u8) -> Sample<'a>, declared: &[Rule]) -> u8 {
+    let Some(first_line) =
+        text.trim_ascii().split(|byte| *byte == b'\n').next().filter(|line| !line.is_empty())
+    else {
+        return b',';
     };
-    Table::detect(sample(delimiter.or(hint).unwrap_or_else(likeliest)), settings, declared)
+    // `08:00:00,22` can pass for one time, but then the first line would not be delimited as well.
+    let looks_delimited = first_line.iter().any(|byte| b"\t;,|".contains(byte));
+    let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
+        let sample = sample(delimiter);
+        let score = sample.likeness(declared) - handicap;
+        match delimiter {
+            _ if sample.is_too_wide() => Some((f64::MAX, delimiter)),
+            NO_DELIMITER => Some((if looks_delimited { score - 1.0 } else { score }, delimiter)),
+            _ => (sample.width() > 1).then_some((score, delimiter)),
+        }
+    });
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(b',', |(_, delimiter)| delimiter)
 }
 
 /// Lines such as `21,5`, with no header and one field to read, are one number or two.

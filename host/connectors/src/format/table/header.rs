@@ -180,14 +180,24 @@ impl<'a> Sample<'a> {
             self.named_header(declared).unwrap_or_else(|| self.table_start())
         };
         let record = &self.records[top];
-        if record.is_all_names() || count_among(&wanted_names(declared), record) > 0 || self.heads_values(top)
-        {
+        let has_names = record.is_all_names() || (!record.values[0] && self.heads_values(top));
+        if count_among(&wanted_names(declared), record) > 0 || (has_names && !self.is_failed_reading(top)) {
             return Some(top);
         }
         // Names that do not match the rows in number are still a header; the rows are then refused, loudly.
-        let above =
-            top.checked_sub(1).filter(|at| self.records[*at].is_all_names() && self.records[*at].filled > 1);
+        let above = self.records[..top].iter().rposition(|it| it.is_all_names() && it.filled > 1);
         above.or(has_header.map(|_| top))
+    }
+
+    /// `s1,ERR` above `s1,21.5` is a record: its id comes again.
+    fn is_failed_reading(&self, at: usize) -> bool {
+        let record = &self.records[at];
+        let shares_text = |other: &Record| {
+            let mut pairs = record.cells.iter().zip(&other.cells).zip(&record.values);
+            pairs.any(|((own, theirs), is_value)| own == theirs && !own.is_empty() && !is_value)
+        };
+        self.heads_values(at)
+            && self.records[at + 1..].iter().any(|other| !other.is_all_names() && shares_text(other))
     }
 
     /// The first record with the most of the names that the fields ask for.
