@@ -87,6 +87,7 @@ fn without_a_header_fields_go_in_order() {
     let rows = CLEAN.split_once('\n').unwrap().1;
     assert_eq!(csv(rows, declared()).clean().lines(), ROWS);
     assert_eq!(csv(rows, json!({})).schema(), "column_0: text, column_1: float, column_2: time");
+    assert_eq!(csv(format!("Boiler log,,\n,,\n{rows}"), declared()).clean().lines(), ROWS);
     let picked = json!({ "fields": { "v": { "type": "float", "from": 1 }, "t": "time" } });
     assert_eq!(csv(rows, picked).lines()[0], "21.5,2024-03-10T08:00:00Z");
 }
@@ -96,6 +97,7 @@ fn without_a_header_no_first_record_is_taken_for_one() {
     for text in [
         "s1,ERR\ns1,2\n",
         "s1,ERR,1\ns1,2,1\n",
+        "s1,ERR,1710057600\ns2,2,1710057601\n",
         "2024-03-10,ERR\n2024-03-11,2\n",
         "2024-03-10 08:00:00,21.5\n2024-03-10 08:01:00,22\n",
     ] {

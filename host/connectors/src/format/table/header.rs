@@ -15,6 +15,7 @@ use crate::format::layout::lines;
 use crate::format::piece::count_lines;
 
 const RECORDS_SAMPLED: usize = 200;
+const SHORTEST_TIMESTAMP: usize = 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct TableSettings {
@@ -119,10 +120,7 @@ impl<'a> Sample<'a> {
 
     pub(super) fn top(&self, has_header: Option<bool>, declared: &[Rule]) -> Top {
         let Some(at) = self.header(has_header, declared) else {
-            // A line with a value in it may be a damaged record, which must not vanish as a title.
-            let is_title =
-                |record: &&Record| !self.start_is_given && record.is_all_names() && !self.fits(record);
-            let start = self.records.iter().take_while(is_title).last().map_or(self.start, |it| it.span.end);
+            let start = self.title_without_header().last().map_or(self.start, |record| record.span.end);
             return Top {
                 title_lines: count_lines(&self.text[..start]),
                 first_record: start,
@@ -140,6 +138,16 @@ impl<'a> Sample<'a> {
             title_looks_like_data: self.records[..at].iter().any(is_like_data),
             first_record: self.records[at + units].span.end,
         }
+    }
+
+    /// A line that could be a damaged record must not vanish as a title, unless a gap sets it apart.
+    fn title_without_header(&self) -> &[Record] {
+        let is_words = |record: &&Record| !self.start_is_given && record.is_all_names();
+        let misfits = self.records.iter().take_while(|it| is_words(it) && !self.fits(it)).count();
+        let padded =
+            self.records.iter().take_while(|it| is_words(it) && (it.filled == 1 || !self.fits(it))).count();
+        let is_set_apart = self.width > 1 && self.records.get(padded).is_some_and(|next| next.after_gap);
+        &self.records[..if is_set_apart { padded } else { misfits }]
     }
 
     /// Loggers put a line or two such as `,°C,%` under the header: words, but only above columns of values.
@@ -189,15 +197,18 @@ impl<'a> Sample<'a> {
         above.or(has_header.map(|_| top))
     }
 
-    /// `s1,ERR` above `s1,21.5` is a record: its id comes again.
+    /// `s1,ERR` above `s1,21.5` is a record: its id comes again, or its timestamp has a like.
     fn is_failed_reading(&self, at: usize) -> bool {
         let record = &self.records[at];
-        let shares_text = |other: &Record| {
+        let is_alike = |other: &Record| {
             let mut pairs = record.cells.iter().zip(&other.cells).zip(&record.values);
-            pairs.any(|((own, theirs), is_value)| own == theirs && !own.is_empty() && !is_value)
+            pairs.any(|((own, theirs), is_value)| match is_value {
+                true => own.len() >= SHORTEST_TIMESTAMP && own.len() == theirs.len(),
+                false => own == theirs && !own.is_empty(),
+            })
         };
         self.heads_values(at)
-            && self.records[at + 1..].iter().any(|other| !other.is_all_names() && shares_text(other))
+            && self.records[at + 1..].iter().any(|other| !other.is_all_names() && is_alike(other))
     }
 
     /// The first record with the most of the names that the fields ask for.
