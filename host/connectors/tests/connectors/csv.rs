@@ -87,8 +87,39 @@ fn without_a_header_fields_go_in_order() {
     let rows = CLEAN.split_once('\n').unwrap().1;
     assert_eq!(csv(rows, declared()).clean().lines(), ROWS);
     assert_eq!(csv(rows, json!({})).schema(), "column_0: text, column_1: float, column_2: time");
+    assert_eq!(csv(format!("Boiler log,,\n,,\n{rows}"), declared()).clean().lines(), ROWS);
     let picked = json!({ "fields": { "v": { "type": "float", "from": 1 }, "t": "time" } });
     assert_eq!(csv(rows, picked).lines()[0], "21.5,2024-03-10T08:00:00Z");
+}
+
+#[test]
+fn without_a_header_no_first_record_is_taken_for_one() {
+    for text in [
+        "s1,ERR\ns1,2\n",
+        "s1,ERR,1\ns1,2,1\n",
+        "s1,ERR,1710057600\ns2,2,1710057601\n",
+        "2024-03-10,ERR\n2024-03-11,2\n",
+        "2024-03-10 08:00:00,21.5\n2024-03-10 08:01:00,22\n",
+    ] {
+        let read = csv(text, json!({})).clean();
+        assert_eq!(
+            (read.described.as_str(), read.rows.num_rows()),
+            ("CSV with commas, no header", 2),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_header_holds_even_if_most_records_do_not_fit_it() {
+    for text in ["id,n\na,1\nb,2,3\nc,4,5\nd,6,7\n", "id,n,x\na,1\nb,2\nc,4,5\nd,6\n"] {
+        let read = csv(text, json!({}));
+        assert_eq!(
+            (read.fields[0].name.as_str(), read.rows.num_rows(), read.rejects.len()),
+            ("id", 1, 3),
+            "{text}"
+        );
+    }
 }
 
 #[test]
