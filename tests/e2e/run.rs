@@ -135,3 +135,33 @@ sinks:
     folder.write("in.csv", "x\n1\n2\n").run(&[]).succeeded().said("1 to .rest");
     assert_eq!((folder.read("before.csv"), folder.read("rest.csv")), ("x\n1\n2\n".into(), "x\n1\n".into()));
 }
+
+#[test]
+fn a_sink_that_cannot_be_opened_leaves_the_others_files_alone() {
+    let folder = Folder::with_topology(&format!(
+        "sources: {{ a: {{ simulate: {{ rows: 1 }} }} }}
+sinks: {{ kept: {{ from: a, file: kept.csv }}, new: {{ from: a, file: new.csv }}, bad: {{ from: a, file: {}.csv }} }}",
+        "x".repeat(300)
+    ));
+    folder.write("kept.csv", "precious").run(&[]).exited_with(1).said("sink `bad`");
+    assert_eq!((folder.read("kept.csv").as_str(), folder.path("new.csv").exists()), ("precious", false));
+}
+
+/// All the rows of one batch would not fit into the plugin's memory at once.
+#[test]
+fn a_plugin_that_multiplies_rows_stays_within_its_memory_and_in_order() {
+    let folder = Folder::with_topology(
+        "
+sources: { a: { simulate: { sensors: 40, rows: 80, every: 6h }, key: id, time: timestamp } }
+nodes:
+  marked: { from: a, use: pass }
+  steps: { from: marked, use: resample, with: { fields: [value], every: 1s, fill: linear } }
+  numbered: { from: [steps], key: [], use: count }
+  few: { from: numbered, use: filter, with: { where: count % 5000 = 0 } }
+sinks: { out: { from: few, file: '-', format: csv } }
+",
+    );
+    let run = |tasks| folder.run(&["--plugin-memory", "16", "--parallelism", tasks]).succeeded().stdout;
+    assert_eq!(run("1").lines().count(), 1 + 40 * 21_601 / 5000);
+    assert_eq!(run("3"), run("1"));
+}

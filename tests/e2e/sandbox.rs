@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::harness::{Folder, Outcome, column};
+use crate::harness::{Folder, Outcome, column, repository};
 
 fn with_node(plugin: &str, parameters: &str) -> Folder {
     let folder = Folder::with_topology(&format!(
@@ -79,7 +79,7 @@ fn a_plugin_needs_neither_the_sdk_nor_the_optional_interfaces() {
 
 #[test]
 fn no_part_of_an_answer_is_trusted() {
-    for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures"] {
+    for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures", "postponed"] {
         with_node("raw", &format!("{{ flaw: {flaw} }}"))
             .run(&EXTRA)
             .exited_with(1)
@@ -134,4 +134,18 @@ fn compiled_plugins_are_cached_and_a_damaged_entry_is_replaced() {
     fs::write(&entry, damaged).unwrap();
     run();
     assert_eq!(fs::read(&entry).unwrap(), good);
+}
+
+#[test]
+fn the_guides_plugin_is_the_one_that_is_built_and_it_runs() {
+    let read = |file| fs::read_to_string(repository().join(file)).unwrap();
+    assert!(read("docs/writing-plugins.md").contains(&read("tests/plugins/moving-average/src/lib.rs")));
+    let folder = with_node("moving-average", "{ field: n, count: 2 }");
+    folder.write("topology.yaml", folder.read("topology.yaml").replace(", key: n", ""));
+    assert_eq!(
+        column(&folder.run(&EXTRA).succeeded().json_lines()[..3], "average"),
+        json!([10.0, 10.5, 11.5])
+    );
+    let page = folder.contextor(&["plugins", "moving-average", "--plugins", "extra"]).succeeded();
+    page.printed("count: a whole number, at least 1; default `10`").printed("How many readings.");
 }

@@ -77,7 +77,7 @@ fn silence_closes_a_window_after_idle_and_a_file_at_its_end() {
 }
 
 #[test]
-fn without_idle_a_live_window_closes_after_its_own_length() {
+fn without_idle_a_quiet_live_window_still_closes() {
     let folder = counting(LIVE, "size: 300ms");
     let mut run = folder.start(&[]);
     run.send(&[HEADER, &readings("a", [NEW_YEAR; 2])].concat());
@@ -205,22 +205,85 @@ fn a_live_timer_fires_with_no_further_row() {
     assert_eq!(run.row()["alarm"], "cleared");
 }
 
-/// The output is not read until another run has seen twice the silence that would raise the alarm.
+/// Waits for two seconds to pass on another run's clock.
+fn let_time_pass() {
+    let folder = topology(LIVE, &SILENCE.replace("AFTER", "2s"));
+    let mut run = folder.start(&[]);
+    run.send(&[HEADER, &readings("a", [NEW_YEAR])].concat());
+    run.row();
+}
+
+/// Each source runs for five seconds, and so goes on well after it has caught up.
+const STEADY: &str = "
+sources:
+  a: { simulate: { sensors: 2, rate: 4000, rows: 20000 }, key: id, time: timestamp }
+  b: { simulate: { sensors: 2, rate: 100, rows: 500 }, key: id, time: timestamp }
+nodes:
+  quiet: { from: [a, b], use: silence, with: { after: 1s } }
+  counts: { from: [a, b], window: { size: 1h, idle: 1s }, state_ttl: 1s, use: aggregate, with: { functions: [count] } }
+sinks:
+  out: { from: a, file: '-', format: csv }
+  alarms: { from: quiet, file: alarms.jsonl }
+  totals: { from: counts, file: totals.jsonl }
+";
+
 #[test]
-fn back_pressure_is_not_silence() {
-    let folder = Folder::with_topology(
-        "
-sources: { a: { simulate: { sensors: 2, rate: 1000000, rows: 300000 }, key: id } }
-nodes: { quiet: { from: a, use: silence, with: { after: 1s } } }
-sinks: { out: { from: a, file: '-', format: csv }, alarms: { from: quiet, file: alarms.jsonl } }
-",
+fn neither_back_pressure_nor_a_pause_is_silence() {
+    let folders = [Folder::with_topology(STEADY), Folder::with_topology(STEADY)];
+    let [mut unread, mut paused] = folders.each_ref().map(|folder| folder.start(&[]));
+    unread.line();
+    paused.line();
+    paused.signal("STOP");
+    let_time_pass();
+    paused.signal("CONT");
+    let resumed = std::thread::spawn(|| paused.wait());
+    let_time_pass();
+    for (outcome, folder) in [unread.wait(), resumed.join().unwrap()].into_iter().zip(&folders) {
+        let said = outcome.succeeded().stderr;
+        assert!(!said.contains("late") && !said.contains("expired"), "{said}");
+        assert_eq!(folder.read("alarms.jsonl"), "");
+        assert_eq!(
+            folder.json_lines("totals.jsonl").iter().map(|row| row["count"].as_u64().unwrap()).sum::<u64>(),
+            20_500
+        );
+    }
+}
+
+#[test]
+fn a_row_from_the_future_in_a_file_is_pointed_out_and_can_be_rejected() {
+    let csv =
+        [HEADER, &readings("b", [NEW_YEAR]), &readings("a", [YEAR_2099]), &readings("b", [NEW_YEAR + 1])]
+            .concat();
+    let silence = SILENCE.replace("AFTER", "1m");
+    topology(FILE, &silence)
+        .write("in.csv", &csv)
+        .run(&[])
+        .succeeded()
+        .said("1 row dated in the future")
+        .said("max_ahead");
+    let guarded = topology(&format!("{FILE}, max_ahead: 1h"), &silence).write("in.csv", &csv).run(&[]);
+    assert_eq!(guarded.succeeded().said("1 row rejected").stdout, "");
+}
+
+#[test]
+fn an_alarm_waits_by_its_own_keys_time_in_a_file_that_lists_device_after_device() {
+    let folder = topology(FILE, "last: { from: a, use: alarm, with: { raise: n > 5, for: 90s } }");
+    let device = |id: &str| format!("{id},9,{NEW_YEAR}\n{id},0,{}\n", NEW_YEAR + 600);
+    let rows = folder
+        .write("in.csv", [HEADER.into(), device("a"), device("b")].concat())
+        .run(&[])
+        .succeeded()
+        .json_lines();
+    assert_eq!(column(&rows, "id"), json!(["a", "a", "b", "b"]));
+    assert_eq!(column(&rows[..2], "at"), json!(["2024-01-01T00:01:30Z", "2024-01-01T00:10:00Z"]));
+    assert_eq!(column(&rows[2..], "at"), column(&rows[..2], "at"));
+}
+
+#[test]
+fn the_default_idle_allows_for_the_windows_upstream() {
+    let nodes = format!(
+        "first: {{ from: a, window: {{ size: 1m, lateness: 5s }}, {COUNT} }},
+         last: {{ from: [a, first], window: {{ size: 1m }}, use: merge }}"
     );
-    let mut held_up = folder.start(&[]);
-    held_up.line();
-    let clock = topology(LIVE, &SILENCE.replace("AFTER", "2s"));
-    let mut waiting = clock.start(&[]);
-    waiting.send(&[HEADER, &readings("a", [NEW_YEAR])].concat());
-    waiting.row();
-    assert_eq!(held_up.wait().succeeded().stdout.lines().count(), 300_000);
-    assert_eq!(folder.read("alarms.jsonl"), "");
+    topology(LIVE, &nodes).check(&[]).succeeded().printed("idle 1m5s").printed("idle 2m5s");
 }

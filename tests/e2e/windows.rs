@@ -170,7 +170,7 @@ sinks: {{ out: {{ from: t, file: '-', format: json }}, errors: {{ from: t.errors
 "
         ));
         folder.write("in.csv", "id,n\na,1\na,\na,3\na,4\n").install(&["trace"]);
-        let rows = folder.run(&["--plugins", "extra"]).succeeded().said("2 failed").json_lines();
+        let rows = folder.run(&["--plugins", "extra"]).succeeded().said("2 windows failed").json_lines();
         assert_eq!(column(&rows, "held"), json!(["[1]", "[3,4]"]));
         let errors = folder.json_lines("errors.jsonl");
         assert_eq!(

@@ -60,7 +60,7 @@ pub struct RunArguments {
     /// Worker threads. [default: one for each core]
     #[arg(long, value_name = "N", value_parser = within(1, 1024))]
     pub threads: Option<usize>,
-    /// Tasks for each node that sets no `parallelism`. [default: half the threads]
+    /// Tasks for each node that sets no `parallelism`. [default: one for each thread, up to 8]
     #[arg(long, value_name = "N", value_parser = within(1, 128))]
     pub parallelism: Option<usize>,
     /// The most rows in one batch. Results do not depend on it.

@@ -4,32 +4,29 @@ use contextor_model::Field;
 use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
 use contextor_model::plugin::Description;
 use contextor_model::wording::excerpt;
-use contextor_topology::Secrets;
 
 use crate::arguments::TopologyArguments;
 use crate::{Failure, load, terminal};
 
 pub fn check(arguments: &TopologyArguments) -> Result<(), Failure> {
     let (plan, secrets) = load::plan(arguments)?;
-    let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part, &secrets)).collect();
-    terminal::print(&format!("{}\n`{}` is ready to run.\n", parts.join("\n"), plan.name));
-    Ok(())
+    let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part)).collect();
+    terminal::print(&secrets.hide(&format!("{}\n`{}` is ready to run.\n", parts.join("\n"), plan.name)))
 }
 
-fn describe(plan: &Plan, part: &Part, secrets: &Secrets) -> String {
+fn describe(plan: &Plan, part: &Part) -> String {
     let from: Vec<&str> = part.inputs().iter().map(|input| plan.streams[*input].name.as_str()).collect();
     let from = from.join(", ");
     let mut lines = match part {
         Part::Source(source) => {
-            let mut lines: Vec<String> =
-                source.source.describe().iter().map(|line| secrets.hide(line)).collect();
+            let mut lines = source.source.describe();
             let place = if lines.is_empty() { String::new() } else { lines.remove(0) };
             lines.insert(0, format!("source {}: {place}", source.name));
             lines
         }
         Part::Node(node) => describe_node(node, &from),
         Part::Sink(sink) => {
-            vec![format!("sink {}: {}, from {from}", sink.name, secrets.hide(&sink.sink.describe()))]
+            vec![format!("sink {}: {}, from {from}", sink.name, sink.sink.describe())]
         }
     };
     let is_read = |stream: &StreamId| plan.parts.iter().any(|part| part.inputs().contains(stream));

@@ -9,7 +9,7 @@ use contextor_sandbox::{BuiltIn, Library, Limits, Runtime};
 use contextor_topology::{Checked, Secrets, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
-use crate::terminal::{say, say_error};
+use crate::terminal::{say, say_error, while_compiling};
 use crate::{Failure, findings};
 
 static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
@@ -29,11 +29,13 @@ pub fn library(arguments: &SandboxArguments) -> Result<Library, Failure> {
         say_error(format_args!("the sandbox cannot start: {fault}"), None);
         Failure::RunFailed
     })?;
-    let library = Library::open(runtime, &arguments.folders, BUILT_IN).map_err(|(folder, error)| {
-        let message = format_args!("cannot read the plugin folder {}: {error}", folder.display());
-        say_error(message, Some("`--plugins` takes a folder of .wasm files."));
-        Failure::WrongUse
-    })?;
+    let library = while_compiling(|| Library::open(runtime, &arguments.folders, BUILT_IN)).map_err(
+        |(folder, error)| {
+            let message = format_args!("cannot read the plugin folder {}: {error}", folder.display());
+            say_error(message, Some("`--plugins` takes a folder of .wasm files."));
+            Failure::WrongUse
+        },
+    )?;
     for (file, fault) in library.refused() {
         say(format_args!("warning: {} is left out: {fault}", file.display()));
     }
@@ -53,7 +55,7 @@ pub fn plan(arguments: &TopologyArguments) -> Result<(Plan, Secrets), Failure> {
     let toolbox =
         Toolbox { connectors: &contextor_connectors::all(), plugins: &library(&arguments.sandbox)? };
     let Checked { plan, findings, secrets } =
-        contextor_topology::check(&arguments.file, &variables, &toolbox);
+        while_compiling(|| contextor_topology::check(&arguments.file, &variables, &toolbox));
     findings::report(&findings);
     Ok((plan.ok_or(Failure::WrongUse)?, secrets))
 }

@@ -7,21 +7,22 @@ use contextor_topology::describe_type;
 use serde_json::Value;
 
 use crate::arguments::PluginsArguments;
-use crate::terminal::{print, say_error, table};
+use crate::terminal::{print, say_error, table, while_compiling};
 use crate::{Failure, load};
 
 pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
     let library = load::library(&arguments.sandbox)?;
     let text = match (&arguments.name, arguments.markdown) {
-        (None, false) => library.installed().map(|installed| list(&installed)),
-        (None, true) => library.installed().map(|installed| reference(&installed)),
+        (None, false) => while_compiling(|| library.installed()).map(|installed| list(&installed)),
+        (None, true) => while_compiling(|| library.installed()).map(|installed| reference(&installed)),
         (Some(name), false) => find(&library, name)?.map(|plugin| page(&plugin)),
         (Some(name), true) => find(&library, name)?.map(|plugin| markdown_page(&plugin)),
     };
-    text.map(|text| print(&text)).map_err(|fault| {
+    let text = text.map_err(|fault| {
         say_error(format_args!("a built-in plugin cannot be loaded: {fault}"), None);
         Failure::RunFailed
-    })
+    })?;
+    print(&text)
 }
 
 fn find(library: &Library, name: &str) -> Result<Result<Description, Fault>, Failure> {

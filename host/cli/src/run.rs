@@ -15,6 +15,8 @@ use crate::{Failure, load, summary};
 
 /// Plugins run on these stacks too.
 const WORKER_STACK_BYTES: usize = 4 << 20;
+/// Each task has its own instance of every plugin, and one router feeds them all.
+const MOST_TASKS_UNASKED: usize = 8;
 /// As a shell reports an end by SIGINT.
 const INTERRUPTED: i32 = 130;
 
@@ -24,7 +26,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         arguments.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1);
     let options = Options {
         batch_rows: arguments.batch_rows,
-        parallelism: arguments.parallelism.unwrap_or(threads / 2).max(1),
+        parallelism: arguments.parallelism.unwrap_or(threads.min(MOST_TASKS_UNASKED)),
         window_memory: arguments.window_memory << 20,
         plugin_memory: arguments.topology.sandbox.plugin_memory << 20,
         barrier_every: arguments.move_state_every.map(|rows| rows as u64),

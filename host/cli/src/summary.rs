@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use contextor_engine::{Aside, Ending, Meter, Tally};
 use contextor_model::plan::{Part, Plan};
+use contextor_model::plugin::ROW_FAMILY;
 use contextor_model::time::{DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration};
 use contextor_model::wording::{counted, grouped};
 
@@ -46,6 +47,7 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
 fn adjective(aside: Aside) -> &'static str {
     match aside {
         Aside::Rejected => "rejected",
+        Aside::Future => "from the future",
         Aside::Failed => "failed",
         Aside::Late => "late",
         Aside::PartlyLate => "partly late",
@@ -57,9 +59,20 @@ fn adjective(aside: Aside) -> &'static str {
 
 fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
     let (rows, keys) = (counted(tally.count, "row"), counted(tally.count, "key"));
+    let node = if let Part::Node(node) = part { Some(node) } else { None };
+    let takes_windows = node.is_some_and(|node| node.plugin.description().input_family != ROW_FAMILY);
     let (what, output) = match aside {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
-        Aside::Failed => (format!("{} failed", grouped(tally.count)), Some("errors")),
+        Aside::Future => (
+            format!(
+                "{rows} dated in the future. Timers and `state_ttl` follow the file's latest time, so they jumped there for every key; `max_ahead: 1h` on the source rejects such rows"
+            ),
+            None,
+        ),
+        Aside::Failed if takes_windows => {
+            (format!("{} failed", counted(tally.count, "window")), Some("errors"))
+        }
+        Aside::Failed => (format!("{rows} failed"), Some("errors")),
         Aside::Late => (format!("{rows} late"), Some("late")),
         Aside::PartlyLate => (format!("{rows} late for some windows, and counted in those still open"), None),
         Aside::Unwindowed => (format!("{rows} outside every window"), None),
@@ -74,9 +87,16 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
             "  `lateness: {needed}` would have kept them; `lateness: all` suits an unsorted file.\n"
         );
     }
+    let idle = node.and_then(|node| node.window.as_ref()?.idle);
+    if let (Aside::Late | Aside::PartlyLate, Some(idle)) = (aside, idle) {
+        note += &format!(
+            "  A key's windows also close after a silence of {}; `idle` sets that.\n",
+            format_duration(idle)
+        );
+    }
     let is_read =
         |name: &str| plan.parts.iter().flat_map(Part::inputs).any(|input| plan.streams[*input].name == name);
-    let is_inserted = matches!(part, Part::Node(node) if node.inserted);
+    let is_inserted = node.is_some_and(|node| node.inserted);
     if let Some(stream) =
         output.map(|output| format!("{}.{output}", part.name())).filter(|name| !is_read(name) && !is_inserted)
     {

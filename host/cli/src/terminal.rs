@@ -3,9 +3,14 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
-use indicatif::MultiProgress;
+use indicatif::{MultiProgress, ProgressBar};
 use tracing::level_filters::LevelFilter;
+
+use crate::Failure;
 
 /// Whatever is drawn at the foot of the terminal. Other output goes above it.
 pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -19,8 +24,35 @@ pub fn has_colour() -> bool {
 }
 
 /// To standard output.
-pub fn print(text: &str) {
-    io::stdout().write_all(text.as_bytes()).ok();
+pub fn print(text: &str) -> Result<(), Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            say_error(format_args!("cannot write to standard output: {error}"), None);
+            Err(Failure::RunFailed)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// On a terminal, shows a spinner if the work takes a while, as compiling does the first time.
+pub fn while_compiling<T>(work: impl FnOnce() -> T) -> T {
+    const PATIENCE: Duration = Duration::from_millis(400);
+    let (working, finished) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            if is_interactive() && finished.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                let spinner = FOOT
+                    .add(ProgressBar::new_spinner())
+                    .with_message("Compiling plugins for this machine, once");
+                spinner.enable_steady_tick(PATIENCE / 4);
+                finished.recv().ok();
+                spinner.finish_and_clear();
+            }
+        });
+        let result = work();
+        drop(working);
+        result
+    })
 }
 
 /// A line to standard error.

@@ -17,6 +17,8 @@ pub enum Hidden {
     /// The two halves of the stamp.
     Now,
     Sequence,
+    /// What silence is measured from. It differs from `Now` only behind a backlog; see `source::clock`.
+    Arrival,
     /// Absent on a stream without a key.
     Key,
     /// On a window's results: the key has no later result before this time.
@@ -32,7 +34,7 @@ pub enum Hidden {
 #[derive(Clone)]
 pub struct Batch {
     pub columns: Vec<ArrayRef>,
-    hidden: [Option<ArrayRef>; 8],
+    hidden: [Option<ArrayRef>; 9],
 }
 
 pub fn times(values: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
@@ -49,7 +51,20 @@ pub fn indices(values: Vec<u32>) -> ArrayRef {
 
 impl Batch {
     pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, nows: ArrayRef, sequences: ArrayRef) -> Self {
-        Batch { columns, hidden: [Some(times), Some(nows), Some(sequences), None, None, None, None, None] }
+        Batch {
+            columns,
+            hidden: [
+                Some(times),
+                Some(nows.clone()),
+                Some(sequences),
+                Some(nows),
+                None,
+                None,
+                None,
+                None,
+                None,
+            ],
+        }
     }
 
     pub fn with(mut self, hidden: Hidden, column: impl Into<Option<ArrayRef>>) -> Self {
@@ -83,6 +98,10 @@ impl Batch {
         self.values::<Int64Type>(Hidden::Now)
     }
 
+    pub fn arrivals(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Arrival)
+    }
+
     pub fn sequences(&self) -> &[u64] {
         self.values::<UInt64Type>(Hidden::Sequence)
     }
@@ -113,6 +132,16 @@ impl Batch {
             columns: self.columns.iter().map(slice).collect(),
             hidden: self.hidden.each_ref().map(|column| column.as_ref().map(slice)),
         }
+    }
+
+    /// All but the first so many rows, if there are more.
+    pub fn after(&self, rows: usize) -> Option<Batch> {
+        (rows < self.len()).then(|| self.slice(rows, self.len() - rows))
+    }
+
+    /// At most so many rows.
+    pub fn first(&self, rows: usize) -> Batch {
+        if rows < self.len() { self.slice(0, rows) } else { self.clone() }
     }
 
     /// In pieces of at most so many rows.

@@ -4,7 +4,7 @@ use tokio::sync::mpsc;
 
 use crate::batch::Batch;
 use crate::error::{Flow, Halt};
-use crate::order::{Stamp, stamp_of};
+use crate::order::{Stamp, rows_through_stamp, stamp_of};
 
 /// In messages. A full queue makes its sender yield.
 pub const QUEUE_LENGTH: usize = 4;
@@ -66,24 +66,20 @@ impl Outlets {
     /// reader that merges two of them would otherwise wait on one while the other's queue is full.
     pub async fn send(&self, mut rows: Vec<Option<Batch>>, through: Stamp, signal: Option<Signal>) -> Flow {
         loop {
-            let is_last = rows.iter().flatten().all(|batch| batch.len() <= self.batch_rows);
-            let cut = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
-            let through = cut.map(|batch| stamp_of(batch, self.batch_rows)).min().unwrap_or(through);
-            for (outlet, rows) in self.outlets.iter().zip(&mut rows) {
-                let piece = rows.take().and_then(|batch| {
-                    let leading = if is_last { batch.len() } else { self.rows_through(&batch, through) };
-                    *rows = (leading < batch.len()).then(|| batch.slice(leading, batch.len() - leading));
-                    (leading > 0).then(|| if rows.is_none() { batch } else { batch.slice(0, leading) })
+            let long = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
+            let Some(cut) = long.map(|batch| stamp_of(batch, self.batch_rows)).min() else { break };
+            for (outlet, rest) in self.outlets.iter().zip(&mut rows) {
+                let piece = rest.take().and_then(|batch| {
+                    let leading = rows_through_stamp(&batch, 0, (cut, 0)).min(self.batch_rows);
+                    *rest = batch.after(leading);
+                    (leading > 0).then(|| batch.first(leading))
                 });
-                outlet.send(Message { rows: piece, through, signal: signal.filter(|_| is_last) }).await?;
-            }
-            if is_last {
-                return Ok(());
+                outlet.send(Message { rows: piece, through: through.min(cut), signal: None }).await?;
             }
         }
-    }
-
-    fn rows_through(&self, batch: &Batch, through: Stamp) -> usize {
-        crate::order::rows_through_stamp(batch, 0, (through, 0)).min(self.batch_rows)
+        for (outlet, rows) in self.outlets.iter().zip(rows) {
+            outlet.send(Message { rows, through, signal }).await?;
+        }
+        Ok(())
     }
 }

@@ -9,6 +9,8 @@ use std::sync::{Mutex, PoisonError};
 pub enum Aside {
     /// A source could not read the row.
     Rejected,
+    /// A file's row is dated in the future. It goes on, and takes the clock of every key's timers with it.
+    Future,
     /// A plugin or a sink could not handle the row or the window.
     Failed,
     /// All the row's windows had closed.

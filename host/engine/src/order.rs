@@ -98,6 +98,15 @@ pub fn rows_through_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
     leading(batch.len(), |row| rank(row) <= limit)
 }
 
+/// Rows have ties only where tasks' results are merged, and elsewhere only the stamp matters.
+pub fn first_rank(batch: &Batch) -> Rank<&[u8]> {
+    Rank {
+        stamp: stamp_of(batch, 0),
+        tie: batch.ties().first().copied().unwrap_or_default(),
+        key: batch.keys().get(0),
+    }
+}
+
 pub fn stamp_of(batch: &Batch, row: usize) -> Stamp {
     stamps(batch)(row)
 }

@@ -63,7 +63,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Plugins are prepared first, so that no output is touched if one of them fails.
+    /// Plugins are prepared and sinks probed first, so that no output is touched if one of them fails.
     pub async fn start(plan: &Plan, options: Options, pools: &Pools) -> Result<Run, Error> {
         let outputs = |part: &Part| if let Part::Node(node) = part { node.outputs.len() } else { 1 };
         let mut run = Run {
@@ -100,6 +100,9 @@ impl Run {
             outlets: streams.iter().map(|id| take(&mut outlets[*id])).collect(),
             batch_rows,
         };
+        for (sink, ..) in &sinks {
+            sink.sink.probe().await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+        }
         for (sink, meter, inlet) in sinks {
             let name = sink.name.clone();
             let writer =

@@ -147,6 +147,9 @@ pub trait Sink: Send + Sync {
     /// The file that it writes. `-` is standard output.
     fn writes(&self) -> Option<PathBuf>;
 
+    /// Fails where [`Self::open`] would, but changes nothing. No sink is opened until all have passed this.
+    fn probe(&self) -> BoxFuture<'_, Result<(), Error>>;
+
     fn open(&self) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>>;
 }
 

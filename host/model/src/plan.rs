@@ -87,8 +87,11 @@ pub struct Timing {
     pub live: bool,
     /// Every row's time is its arrival, so the stream's clock is every key's clock.
     pub by_arrival: bool,
+    /// How long windows upstream may keep a healthy key silent.
+    pub delay: i64,
 }
 
+#[derive(Clone)]
 pub struct SourcePlan {
     pub name: String,
     pub source: Arc<dyn Source>,
@@ -97,6 +100,8 @@ pub struct SourcePlan {
     pub time: Option<usize>,
     /// A row dated further past its arrival is rejected.
     pub max_ahead: Option<i64>,
+    /// Timers or `state_ttl` may follow its clock.
+    pub drives_timers: bool,
     pub output: StreamId,
     pub rejects: StreamId,
 }

@@ -37,7 +37,7 @@ pub trait Instance: Send {
     fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
     fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault>;
 
-    fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64]) -> Result<Answer, Fault>;
+    fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault>;
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault>;
 
     fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault>;
@@ -199,6 +199,8 @@ pub struct Finished<'a> {
 
 #[derive(Debug)]
 pub struct Answer {
+    /// How many of the call's items, from the first, this answers. At least one, and of windows all.
+    pub handled: usize,
     pub outputs: Vec<Emitted>,
     pub failures: Vec<Failure>,
     /// For each item, its slot's timer. Empty unless the call was timed.

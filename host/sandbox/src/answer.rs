@@ -13,7 +13,14 @@ use contextor_model::wording::excerpt;
 use crate::contract::{timers, wire};
 use crate::shape::{LONGEST_MESSAGE, require};
 
+/// Where nothing may be postponed.
+pub fn whole(answer: Answer, items: usize) -> Result<Answer, String> {
+    require(answer.handled == items, "only rows can be postponed").map(|()| answer)
+}
+
 pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result<Answer, String> {
+    require((answer.postponed as usize) < items.max(1), "it postpones every item")?;
+    let items = items - answer.postponed as usize;
     require(answer.outputs.len() == outputs.len(), "it has another number of outputs than it declared")?;
     let failed = answer.failures.iter().map(|failure| failure.item as usize);
     require(
@@ -28,6 +35,7 @@ pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result
         .zip(outputs)
         .map(|(emitted, output)| checked_output(emitted, output, items));
     Ok(Answer {
+        handled: items,
         outputs: emitted.collect::<Result<_, _>>()?,
         failures: answer.failures.into_iter().map(failure).collect(),
         pending: Vec::new(),
@@ -36,6 +44,7 @@ pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result
 
 pub fn checked_timed(timed: timers::TimedAnswer, outputs: &[Output], items: usize) -> Result<Answer, String> {
     let mut answer = checked(timed.answer, outputs, items)?;
+    let items = answer.handled;
     require(timed.pending.len() == items, "`pending` must have one entry for each item")?;
     require(timed.fired.len() == outputs.len(), "`fired` must have one entry for each output")?;
     for (emitted, fired) in answer.outputs.iter_mut().zip(timed.fired) {
@@ -48,7 +57,7 @@ pub fn checked_timed(timed: timers::TimedAnswer, outputs: &[Output], items: usiz
 }
 
 pub fn checked_wake(timed: timers::TimedAnswer, outputs: &[Output], items: usize) -> Result<Answer, String> {
-    let answer = checked_timed(timed, outputs, items)?;
+    let answer = whole(checked_timed(timed, outputs, items)?, items)?;
     let is_all_fired = |emitted: &Emitted| {
         emitted.fired.iter().filter(|due| **due != NO_TIME).count()
             == emitted.causes.as_ref().map_or(items, Vec::len)

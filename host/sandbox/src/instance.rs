@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Output, Steps};
+use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Steps};
 use contextor_model::wording::excerpt;
 use wasmtime::Store;
 
@@ -99,7 +99,12 @@ impl Instance for Running {
         let answer = self
             .cell
             .call(|exports, store| with_batch(call, |batch| exports.algorithm.call_execute(store, batch)))?;
-        answer::checked(answer, &self.outputs, call.slots.len()).map_err(Fault::Malformed)
+        let checked = answer::checked(answer, &self.outputs, call.slots.len());
+        match call.layout {
+            Layout::Windows { .. } => checked.and_then(|answer| answer::whole(answer, call.slots.len())),
+            Layout::Rows | Layout::Mixed(_) => checked,
+        }
+        .map_err(Fault::Malformed)
     }
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault> {
@@ -121,9 +126,11 @@ impl Instance for Running {
         )
     }
 
-    fn execute_timed(&mut self, call: &Call, clocks: &[i64]) -> Result<Answer, Fault> {
+    fn execute_timed(&mut self, call: &Call, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault> {
         let answer = self.cell.call(|exports, store| {
-            with_batch(call, |batch| exported(&exports.timers)?.call_execute_timed(store, batch, clocks))
+            with_batch(call, |batch| {
+                exported(&exports.timers)?.call_execute_timed(store, batch, clocks, arrivals)
+            })
         })?;
         answer::checked_timed(answer, &self.outputs, call.slots.len()).map_err(Fault::Malformed)
     }
@@ -145,7 +152,9 @@ impl Instance for Running {
         let answer = self.cell.call(|exports, store| {
             with_batch(rows, |rows| exported(&exports.partials)?.call_fold(store, rows, steps, finished))
         })?;
-        answer::checked(answer, &self.outputs, windows.slots.len()).map_err(Fault::Malformed)
+        answer::checked(answer, &self.outputs, windows.slots.len())
+            .and_then(|answer| answer::whole(answer, windows.slots.len()))
+            .map_err(Fault::Malformed)
     }
 
     fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {

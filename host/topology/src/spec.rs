@@ -31,7 +31,7 @@ pub struct SourceSpec {
     pub key: Option<Vec<String>>,
     /// The field that holds the event time. Without it, a row's time is its arrival.
     pub time: Option<String>,
-    /// On a live source, how far a row's time may lie past its arrival. One hour by default.
+    /// How far a row's time may lie past the moment when it is read. On a live source, one hour by default.
     #[schemars(extend("format" = "duration"))]
     pub max_ahead: Option<String>,
 }

@@ -101,6 +101,11 @@ impl Alarm {
         now.left_of(self.raise_for, since).max(cooling.unwrap_or_default())
     }
 
+    fn end_wait(&self, status: &mut Status, wait: Wait, out: &mut Out) {
+        out.restore(&wait.row, &self.copies);
+        self.change(status, Moment { clock: out.now(), event: wait.ends }, out);
+    }
+
     /// The row's fields are set already.
     fn change(&self, status: &mut Status, now: Moment, out: &mut Out) {
         status.raised = !status.raised;
@@ -140,6 +145,11 @@ impl RowPlugin for Alarm {
     }
 
     fn row(&self, status: &mut Status, row: Row, out: &mut Out) -> Result<()> {
+        // In a file that lists one device after another, the stream's clock does not move, so no timer fires.
+        if let Some(wait) = status.wait.take_if(|wait| wait.ends < row.time()) {
+            out.clear_timer();
+            self.end_wait(status, wait, out);
+        }
         let Some(called_for) = self.calls_for_change(status, row) else { return Ok(()) };
         let wait = status.wait.take();
         out.clear_timer();
@@ -161,8 +171,7 @@ impl RowPlugin for Alarm {
 
     fn timer(&self, status: &mut Status, out: &mut Out) {
         if let Some(wait) = status.wait.take() {
-            out.restore(&wait.row, &self.copies);
-            self.change(status, Moment { clock: out.now(), event: wait.ends }, out);
+            self.end_wait(status, wait, out);
         }
     }
 }

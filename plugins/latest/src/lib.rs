@@ -51,9 +51,9 @@ impl Latest {
         out.set(&self.time, instant);
         for (fields, values) in self.inputs.iter().zip(&newest.values) {
             for ((_, added), stamped) in fields.iter().zip(values) {
-                let fresh = stamped
-                    .as_ref()
-                    .filter(|(time, _)| self.max_age.is_none_or(|age| instant - *time <= age));
+                let fresh = stamped.as_ref().filter(|(time, _)| {
+                    self.max_age.is_none_or(|age| (instant - age..=instant + age).contains(time))
+                });
                 out.set(added, fresh.map(|(_, value)| value.borrowed()));
             }
         }

@@ -101,7 +101,7 @@ impl<E: Entry> algorithm::Guest for Component<E> {
     }
 
     fn execute(batch: wire::Batch) -> wire::Answer {
-        drive(|driver| driver.execute(batch, &[]).answer)
+        drive(|driver| driver.execute(batch, &[], &[]).answer)
     }
 }
 
@@ -120,8 +120,8 @@ impl<E: Entry> state::Guest for Component<E> {
 }
 
 impl<E: Entry> timers::Guest for Component<E> {
-    fn execute_timed(batch: wire::Batch, clocks: Vec<i64>) -> timers::TimedAnswer {
-        drive(|driver| driver.execute(batch, &clocks))
+    fn execute_timed(batch: wire::Batch, clocks: Vec<i64>, arrivals: Vec<i64>) -> timers::TimedAnswer {
+        drive(|driver| driver.execute(batch, &clocks, &arrivals))
     }
 
     fn wake(slots: Vec<u32>, clocks: Vec<i64>) -> timers::TimedAnswer {

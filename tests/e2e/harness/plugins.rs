@@ -32,7 +32,7 @@ impl Folder {
         for name in names {
             self.write(
                 &format!("extra/{name}.wasm"),
-                std::fs::read(BUILT.join(format!("test_plugin_{name}.wasm"))).unwrap(),
+                std::fs::read(BUILT.join(format!("test_plugin_{}.wasm", name.replace('-', "_")))).unwrap(),
             );
         }
         self

@@ -89,12 +89,11 @@ impl Driver {
             tokio::select! {
                 biased;
                 Some(chunk) = chunks.recv(), if has_room => {
-                    if is_quiet {
-                        self.stamper.clock.has_listened(listening);
-                    }
+                    self.stamper.clock.has_waited(listening, is_quiet);
                     self.start_decoding(chunk);
                 }
                 Some(decoded) = first_of(&mut self.decoding), if !is_quiet => {
+                    self.stamper.clock.has_waited(listening, false);
                     self.send(decoded?).await?;
                     live_rows.mark_unchanged();
                 }
@@ -117,7 +116,7 @@ impl Driver {
             self.start_decoding(chunk);
         }
         outcome.map_err(|cause| Error::Source { name: plan.name.clone(), cause })?;
-        self.stamper.clock.reach(self.stamper.clock.arrival());
+        self.stamper.clock.end();
         self.outlets.send(vec![None, None], Stamp::after(self.stamper.clock.now()), Some(Signal::End)).await
     }
 
@@ -151,7 +150,7 @@ impl Driver {
 
     async fn tick(&mut self, listening: Instant) -> Flow {
         let clock = &mut self.stamper.clock;
-        clock.has_listened(listening);
+        clock.has_waited(listening, true);
         clock.reach(clock.arrival());
         let since = Instant::now();
         self.outlets.send(vec![None, None], self.stamper.through(), None).await?;

@@ -12,9 +12,9 @@ use contextor_model::wording::excerpt;
 use super::clock::{Arrival, Clock, too_far_ahead};
 use crate::batch::{self, Batch, Hidden};
 use crate::error::Flow;
-use crate::key;
 use crate::meter::{Aside, Meter};
 use crate::order::Stamp;
+use crate::{example, key};
 
 pub struct Stamper {
     pub plan: Arc<SourcePlan>,
@@ -33,7 +33,7 @@ impl Stamper {
     pub fn stamp(&mut self, decoded: Decoded, arrival: Arrival) -> Flow<[Option<Batch>; 2]> {
         let (rows, rejects) = self.without_bad_times(decoded, arrival)?;
         let count = rows.num_rows();
-        self.clock.reach(arrival);
+        let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
         let event_times =
             self.plan.time.map(|at| rows.column(at).as_primitive::<TimestampNanosecondType>().values());
@@ -56,14 +56,25 @@ impl Stamper {
 
         self.meter.took(count + rejects.len());
         self.meter.gave(0, count);
-        self.meter.set_aside(Aside::Rejected, rejects.len(), None, || example(&rejects[0]));
+        self.meter.set_aside(Aside::Rejected, rejects.len(), None, || describe(&rejects[0]));
+        if self.plan.drives_timers && arrival.is_far_before(self.clock.now()) {
+            self.note_future_times(&rows, event_times.map_or(&[], |times| times), arrival);
+        }
         let nows = batch::times(nows);
-        let times = event_times.map_or_else(|| nows.clone(), |times| batch::times(times.clone()));
+        let arrivals = arrived.map_or_else(|| nows.clone(), |arrived| batch::times(vec![arrived; count]));
+        let times = event_times.map_or_else(|| arrivals.clone(), |times| batch::times(times.clone()));
         let keys = key::encode(rows.columns(), &self.plan.key);
         let rows = Batch::new(rows.columns().into(), times, nows, batch::counters(sequences))
+            .with(Hidden::Arrival, arrivals)
             .with(Hidden::Key, keys);
         let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_nows, reject_sequences));
         Ok([(count > 0).then_some(rows), rejects])
+    }
+
+    fn note_future_times(&self, rows: &RecordBatch, times: &[i64], arrival: Arrival) {
+        let future: Vec<usize> = (0..times.len()).filter(|row| arrival.is_far_before(times[*row])).collect();
+        let example = || example::row(self.plan.source.fields(), rows.columns(), future[0]);
+        self.meter.set_aside(Aside::Future, future.len(), None, example);
     }
 
     fn without_bad_times(&self, decoded: Decoded, arrival: Arrival) -> Flow<(RecordBatch, Vec<Reject>)> {
@@ -96,7 +107,7 @@ impl Stamper {
     }
 }
 
-fn example(Reject { origin, reason, .. }: &Reject) -> String {
+fn describe(Reject { origin, reason, .. }: &Reject) -> String {
     let line = origin.line.map(|line| format!(", line {line}")).unwrap_or_default();
     format!("{}{line}: {}\n{}", excerpt(&origin.place, 200), excerpt(reason, 400), excerpt(&origin.text, 160))
 }

@@ -2,6 +2,7 @@
 //! gathered into the order that a single task would have given.
 
 mod chain;
+mod downstream;
 mod gather;
 mod nested;
 mod operator;
@@ -19,12 +20,13 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 pub use self::chain::{Chain, chains};
+pub use self::downstream::Downstream;
+use self::downstream::Exit;
 pub use self::nested::{END, START, bound, bounds_column};
 pub use self::operator::{Operator, Outputs};
 use self::router::Router;
 pub use self::router::{Retired, Work};
-pub use self::task::Downstream;
-use self::task::{Exit, Task};
+use self::task::Task;
 use crate::edge::{Outlet, Outlets, QUEUE_LENGTH, Signal};
 use crate::error::{Error, Flow, Halt};
 use crate::inlet::Inlet;

@@ -103,9 +103,8 @@ impl Operator {
         Call { slots, tables: tables.collect(), layout }
     }
 
-    /// For rows, or for windows that come whole from upstream.
-    pub fn execute(&mut self, items: &Batch) -> Flow<Outputs> {
-        self.meter.took(items.len());
+    /// For rows, or for windows that come whole from upstream. Also returns how many the plugin handled.
+    pub fn execute(&mut self, items: &Batch) -> Flow<(Outputs, usize)> {
         let slots = self.slots_of(items);
         let windows = self.takes_windows.then(|| Unnested::new(items));
         let call = match &windows {
@@ -117,7 +116,9 @@ impl Operator {
             None => self.call_for(items, &slots),
         };
         let answer = self.call(|instance| instance.execute(&call))?;
-        self.complete(items, answer)
+        let handled = answer.handled;
+        self.meter.took(handled);
+        Ok((self.complete(&items.first(handled), answer)?, handled))
     }
 
     pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
@@ -231,12 +232,15 @@ impl Operator {
 
 /// Moves the rows that a timer caused to the moment at which it was due.
 fn restamped(rows: Batch, fired: &[i64]) -> Batch {
-    let (mut times, mut nows) = (rows.times().to_vec(), rows.nows().to_vec());
+    let [mut times, mut nows, mut arrivals] =
+        [rows.times(), rows.nows(), rows.arrivals()].map(<[i64]>::to_vec);
     let (mut sequences, mut ties) = (rows.sequences().to_vec(), rows.ties().to_vec());
     for (row, due) in fired.iter().enumerate().filter(|(_, due)| **due != NO_TIME) {
         let stamp = Stamp::after(*due);
-        (times[row], nows[row], sequences[row], ties[row]) = (*due, stamp.now, stamp.sequence, TIE_OF_CLOCK);
+        (times[row], arrivals[row]) = (*due, *due);
+        (nows[row], sequences[row], ties[row]) = (stamp.now, stamp.sequence, TIE_OF_CLOCK);
     }
-    let rows = rows.with(Hidden::Time, batch::times(times)).with(Hidden::Now, batch::times(nows));
+    let rows = rows.with(Hidden::Time, batch::times(times)).with(Hidden::Arrival, batch::times(arrivals));
+    let rows = rows.with(Hidden::Now, batch::times(nows));
     rows.with(Hidden::Sequence, batch::counters(sequences)).with(Hidden::Tie, batch::counters(ties))
 }

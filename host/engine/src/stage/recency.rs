@@ -23,12 +23,14 @@ impl Default for Recency {
 }
 
 impl Recency {
-    pub fn touch(&mut self, index: u32, now: i64) {
+    /// A time before the newest counts as the newest, so that the list stays in order of time.
+    pub fn touch(&mut self, index: u32, time: i64) {
+        let touched = self.links.get(self.newest as usize).and_then(|newest| newest.touched).max(Some(time));
         if self.links.len() <= index as usize {
             self.links.resize(index as usize + 1, Link { older: NONE, newer: NONE, touched: None });
         }
         self.unlink(index);
-        self.links[index as usize] = Link { older: self.newest, newer: NONE, touched: Some(now) };
+        self.links[index as usize] = Link { older: self.newest, newer: NONE, touched };
         *self.links.get_mut(self.newest as usize).map_or(&mut self.oldest, |link| &mut link.newer) = index;
         self.newest = index;
     }

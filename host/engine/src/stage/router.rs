@@ -139,7 +139,7 @@ impl Router {
         works: &mut [Work],
         mut assign: impl FnMut(u32, u32),
     ) -> Vec<u32> {
-        let (keys, nows) = (batch.keys(), batch.nows());
+        let (keys, nows, arrivals) = (batch.keys(), batch.nows(), batch.arrivals());
         let place = |(row, now): (usize, &i64)| {
             if self.recency.is_some() {
                 self.expire_before(*now, works);
@@ -154,7 +154,7 @@ impl Router {
                 }
             };
             if let Some(recency) = &mut self.recency {
-                recency.touch(index, *now);
+                recency.touch(index, arrivals[row]);
             }
             let Entry { task, slot, .. } = self.entries[index as usize];
             assign(task, row as u32);

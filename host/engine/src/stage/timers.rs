@@ -37,11 +37,14 @@ impl Timers {
         self.keys.open(std::mem::take(&mut work.opened));
         self.due.resize(self.keys.len(), NO_TIMER);
         let mut outputs = Vec::new();
-        for rows in work.rows.iter().flat_map(|rows| rows.pieces(batch_rows)) {
-            operator.meter.took(rows.len());
+        while let Some(rest) = &work.rows {
+            let rows = rest.first(batch_rows);
             let call = operator.call_for(&rows, rows.slots());
-            let answer = operator.call(|instance| instance.execute_timed(&call, rows.nows()))?;
-            outputs.extend(self.accept(operator, &rows, answer)?);
+            let answer =
+                operator.call(|instance| instance.execute_timed(&call, rows.nows(), rows.arrivals()))?;
+            operator.meter.took(answer.handled);
+            work.rows = rest.after(answer.handled);
+            outputs.extend(self.accept(operator, &rows.first(answer.handled), answer)?);
         }
         // At the end, what is due at the last instant fires too. What is due later never does.
         let clock = work.through.now.saturating_add((work.signal == Some(Signal::End)).into());

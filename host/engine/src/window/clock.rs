@@ -16,7 +16,7 @@ struct InputClock {
     time: i64,
     /// What a window upstream has promised. It counts once that instant's rows have all come.
     forwarded: i64,
-    /// On the stream's clock. None once the input is idle.
+    /// Its last row's arrival. None once the input is idle.
     heard: Option<i64>,
 }
 
@@ -50,28 +50,27 @@ impl Timekeeper {
         self.ended.iter_mut().take(inputs.end).skip(inputs.start).for_each(|ended| *ended = true);
     }
 
-    /// Takes note of a row. Returns the new [`Self::limit`].
+    /// Takes note of a row.
     #[inline]
     pub fn observe(
         &self,
         clock: &mut KeyClock,
         input: usize,
         time: i64,
-        now: i64,
+        arrival: i64,
         forwarded: Option<i64>,
-    ) -> i64 {
+    ) {
         if clock.inputs.is_empty() {
             clock.inputs.resize(
                 self.ended.len(),
-                InputClock { time: i64::MIN, forwarded: i64::MIN, heard: Some(now) },
+                InputClock { time: i64::MIN, forwarded: i64::MIN, heard: Some(arrival) },
             );
         }
         let input = &mut clock.inputs[input];
-        (input.time, input.heard) = (input.time.max(time), Some(now));
+        (input.time, input.heard) = (input.time.max(time), Some(arrival));
         if let Some(forwarded) = forwarded {
             input.forwarded = input.forwarded.max(forwarded);
         }
-        self.limit(clock, now)
     }
 
     /// The stream's clock has passed `due`. Returns the new [`Self::limit`].

@@ -15,6 +15,7 @@ pub struct Closed {
     ends: Vec<i64>,
     times: Vec<i64>,
     nows: Vec<i64>,
+    arrivals: Vec<i64>,
     sequences: Vec<u64>,
     ties: Vec<u64>,
     forwarded: Vec<i64>,
@@ -31,6 +32,7 @@ impl Closed {
         self.ends.push(bounds.end);
         self.times.push(bounds.time);
         self.nows.push(cause.stamp.now);
+        self.arrivals.push(cause.arrival);
         self.sequences.push(cause.stamp.sequence);
         self.ties.push(cause.tie);
         self.forwarded.extend(forwarded);
@@ -38,10 +40,11 @@ impl Closed {
 
     /// One row for each, with its bounds as columns.
     pub fn take(&mut self, keys: &SlotKeys) -> Batch {
-        let Closed { slots, starts, ends, times, nows, sequences, ties, forwarded } = take(self);
+        let Closed { slots, starts, ends, times, nows, arrivals, sequences, ties, forwarded } = take(self);
         let bounds = vec![bounds_column(starts), bounds_column(ends)];
         Batch::new(bounds, batch::times(times), batch::times(nows), batch::counters(sequences))
             .with(Hidden::Key, key::column_of(slots.iter().map(|slot| keys.get(*slot))))
+            .with(Hidden::Arrival, batch::times(arrivals))
             .with(Hidden::Slot, batch::indices(slots))
             .with(Hidden::Tie, batch::counters(ties))
             .with(Hidden::Forwarded, (!forwarded.is_empty()).then(|| batch::times(forwarded)))

@@ -67,6 +67,13 @@ struct Turn<'a> {
 struct Cause {
     stamp: Stamp,
     tie: Tie,
+    arrival: i64,
+}
+
+impl Cause {
+    fn without_row(stamp: Stamp, tie: Tie) -> Self {
+        Cause { stamp, tie, arrival: stamp.now }
+    }
 }
 
 impl Windower {
@@ -134,7 +141,7 @@ impl Windower {
             Some(Signal::End) => self.end_inputs(0..usize::MAX, work.through, turn).await?,
             Some(Signal::Barrier) | None => {}
         }
-        self.call(turn)?;
+        self.call(turn).await?;
         work.retired.iter().for_each(|retired| {
             take(&mut self.keyed[retired.slot as usize]).windows.discard(&mut self.store)
         });
@@ -164,7 +171,14 @@ impl Windower {
                 self.strays.note(row, pane.is_some(), missed.is_some(), needed);
             }
         }
-        self.timekeeper.observe(clock, input, time, now, columns.forwarded.get(row).copied())
+        self.timekeeper.observe(
+            clock,
+            input,
+            time,
+            columns.arrivals[row],
+            columns.forwarded.get(row).copied(),
+        );
+        self.timekeeper.limit(clock, now)
     }
 
     /// After a key's windows have closed up to `limit`.
@@ -184,7 +198,7 @@ impl Windower {
             slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
             for slot in slots {
                 let limit = self.timekeeper.pass(&mut self.keyed[slot as usize].clock, due);
-                self.close_before(slot, limit, Cause { stamp: Stamp::after(due), tie: TIE_OF_CLOCK }, turn)
+                self.close_before(slot, limit, Cause::without_row(Stamp::after(due), TIE_OF_CLOCK), turn)
                     .await?;
                 self.settle(slot, limit);
             }
@@ -195,7 +209,7 @@ impl Windower {
     /// A forgotten key's open windows are emitted, not lost.
     async fn evict(&mut self, Retired { slot, at, tie }: Retired, turn: &mut Turn<'_>) -> Flow {
         self.wake_before(at.now, turn).await?;
-        self.close_before(slot, CLOSE_ALL, Cause { stamp: at, tie }, turn).await
+        self.close_before(slot, CLOSE_ALL, Cause::without_row(at, tie), turn).await
     }
 
     /// Closes what only these inputs held open, across all keys in order of time.
@@ -218,7 +232,7 @@ impl Windower {
         };
         let mut queue: BinaryHeap<_> = (0..slots.len()).filter_map(|place| next(self, place)).collect();
         while let Some(Reverse((tie, place))) = queue.pop() {
-            self.close_next(slots[place], CLOSE_ALL, Cause { stamp, tie }, turn).await?;
+            self.close_next(slots[place], CLOSE_ALL, Cause::without_row(stamp, tie), turn).await?;
             queue.extend(next(self, place));
         }
         slots.iter().zip(&limits).for_each(|(slot, limit)| self.settle(*slot, *limit));
@@ -239,24 +253,25 @@ impl Windower {
             self.cutter.is_closed_by_time().then(|| complete_before.max(bounds.time.saturating_add(1)));
         self.closed.push(slot, bounds, cause, forwarded);
         if self.closed.len() >= self.batch_rows || self.store.is_call_full() {
-            self.call(turn)?;
+            self.call(turn).await?;
             let rank = Rank { stamp: cause.stamp, tie: cause.tie, key: Key::from_slice(self.keys.get(slot)) };
             turn.downstream.hand_over(rank).await?;
         }
         Ok(())
     }
 
-    fn call(&mut self, turn: &mut Turn) -> Flow {
+    async fn call(&mut self, turn: &mut Turn<'_>) -> Flow {
         let placed = turn.rows.as_ref().map(|rows| rows.slice(turn.placed.start, turn.placed.len()));
         turn.placed.start = turn.placed.end;
         let windows = self.closed.take(&self.keys);
-        if let Some(answer) = self.store.call(turn.operator, placed.as_ref(), &windows)? {
-            turn.downstream.feed(turn.operator.complete(&windows, answer)?)?;
+        let mut outputs = match self.store.call(turn.operator, placed.as_ref(), &windows)? {
+            Some(answer) => turn.operator.complete(&windows, answer)?,
+            None => Vec::new(),
+        };
+        if let Some(rows) = &turn.rows {
+            outputs.extend(self.strays.take(turn.operator, rows)?);
         }
-        match &turn.rows {
-            Some(rows) => turn.downstream.feed(self.strays.take(turn.operator, rows)?),
-            None => Ok(()),
-        }
+        turn.downstream.feed(outputs).await
     }
 }
 
@@ -265,6 +280,7 @@ struct RowColumns<'a> {
     slots: &'a [u32],
     times: &'a [i64],
     nows: &'a [i64],
+    arrivals: &'a [i64],
     sequences: &'a [u64],
     ties: &'a [u64],
     inputs: &'a [u32],
@@ -277,6 +293,7 @@ impl<'a> RowColumns<'a> {
             slots: rows.slots(),
             times: rows.times(),
             nows: rows.nows(),
+            arrivals: rows.arrivals(),
             sequences: rows.sequences(),
             ties: rows.ties(),
             inputs: rows.inputs(),
@@ -286,6 +303,10 @@ impl<'a> RowColumns<'a> {
 
     #[inline]
     fn cause(&self, row: usize) -> Cause {
-        Cause { stamp: Stamp { now: self.nows[row], sequence: self.sequences[row] }, tie: self.ties[row] }
+        Cause {
+            stamp: Stamp { now: self.nows[row], sequence: self.sequences[row] },
+            tie: self.ties[row],
+            arrival: self.arrivals[row],
+        }
     }
 }

@@ -89,15 +89,13 @@ impl Planner<'_> {
         let key = self.key_fields(part, &own.key.unwrap_or_default(), &table).unwrap_or_default();
         let time = own.time.as_deref().and_then(|time| self.time_field(part, time, &table));
         let live = source.is_live();
-        if own.max_ahead.is_some() && !(live && own.time.is_some()) {
-            let warning =
-                Problem::warning("`max_ahead` has no effect: it is for a live source with a `time`");
+        if own.max_ahead.is_some() && own.time.is_none() {
+            let warning = Problem::warning("`max_ahead` has no effect: it is for a source with a `time`");
             self.report(part, warning.cure("Leave it out.").at(["max_ahead"]));
         }
-        let max_ahead =
-            live.then(|| own.max_ahead.and_then(|ahead| parse_duration(&ahead).ok()).unwrap_or(HOUR));
+        let max_ahead = own.max_ahead.and_then(|ahead| parse_duration(&ahead).ok()).or(live.then_some(HOUR));
 
-        let timing = Timing { live, by_arrival: own.time.is_none() };
+        let timing = Timing { live, by_arrival: own.time.is_none(), delay: 0 };
         let key_fields = key.iter().map(|position| fields[*position].clone()).collect();
         let output = self.add_stream(rows_named(name.into(), table.fields, own.time, key_fields, timing));
         let rejects =
@@ -108,6 +106,7 @@ impl Planner<'_> {
             key,
             time,
             max_ahead,
+            drives_timers: false,
             output,
             rejects,
         })));

@@ -11,9 +11,10 @@ mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use contextor_model::connector::settings_schema;
-use contextor_model::plan::{Plan, Stream, StreamId};
+use contextor_model::plan::{Part, Plan, Stream, StreamId};
 use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -67,10 +68,25 @@ pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings
         planner.outputs.extend(outputs.map(|outputs| (*index, outputs)));
     }
     planner.check_files();
+    mark_sources_that_drive_timers(&mut planner.plan);
     if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {
         planner.findings.add_for_file(Problem::error("some part of the topology could not be planned"));
     }
     planner.plan
+}
+
+fn mark_sources_that_drive_timers(plan: &mut Plan) {
+    let mut driving: HashSet<StreamId> = HashSet::new();
+    for part in plan.parts.iter_mut().rev() {
+        let drives = part.outputs().iter().any(|output| driving.contains(output));
+        match part {
+            Part::Source(source) => Arc::make_mut(source).drives_timers = drives,
+            Part::Node(node) if drives || node.shape.timers || node.retention.state_ttl.is_some() => {
+                driving.extend(&node.inputs)
+            }
+            Part::Node(_) | Part::Sink(_) => {}
+        }
+    }
 }
 
 impl Planner<'_> {

@@ -101,6 +101,7 @@ impl Planner<'_> {
         Timing {
             live: timings().any(|timing| timing.live),
             by_arrival: timings().all(|timing| timing.by_arrival),
+            delay: timings().map(|timing| timing.delay).max().unwrap_or(0),
         }
     }
 
@@ -195,6 +196,14 @@ impl Planner<'_> {
         let shape = self.shape_of(part, configured, &setup)?;
         if !reads_rows || shape.reads.len() == 1 {
             self.check_same_fields(part, &intake.inputs)?;
+        }
+
+        if shape.timers && shape.reads.len() > 1 && self.timing_of(&intake.inputs).delay > 0 {
+            let message = format!(
+                "`{name}` takes rows as they come, but windows' results come later than their time, and each input's at another moment"
+            );
+            let cure = "To line results up by their time, use `merge` with the same `window`.";
+            self.report(part, Problem::warning(message).cure(cure).at(["from"]));
         }
 
         let shares_clock = self.shares_clock(&intake.inputs, &intake.key);

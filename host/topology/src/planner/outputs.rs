@@ -6,9 +6,9 @@ use contextor_model::plugin::{
 };
 use contextor_model::{Field, Kind, position_of};
 
-use super::Planner;
 use super::ends::rows_named;
 use super::node::Intake;
+use super::{Planner, window};
 
 /// `error`, or with underscores in front if that is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
@@ -55,7 +55,9 @@ impl Planner<'_> {
     ) -> (Vec<OutputPlan>, OutputPlan, Option<StreamId>) {
         let description = plugin.description();
         let from_windows = description.input_family != ROW_FAMILY;
-        let layout = Layout { setup, from_windows, timing: self.timing_of(&intake.inputs) };
+        let mut timing = self.timing_of(&intake.inputs);
+        timing.delay = intake.window.as_ref().map_or(timing.delay, |window| window::delay(window, timing));
+        let layout = Layout { setup, from_windows, timing };
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 
         let outputs = shape.outputs.iter().map(|output| {

@@ -2,7 +2,7 @@
 
 use contextor_model::Problem;
 use contextor_model::plan::Timing;
-use contextor_model::time::{DAY, HOUR, Period, parse_duration, parse_period};
+use contextor_model::time::{DAY, HOUR, Period, SECOND, parse_duration, parse_period};
 use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,6 +11,9 @@ use crate::spec::{Lateness, Side, Step, WindowSpec};
 
 /// More than this, and one row would give rise to results without end.
 const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
+
+/// Networks and devices send in bursts, however short the window is.
+const LEAST_DEFAULT_IDLE: i64 = 2 * SECOND;
 
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
@@ -226,6 +229,28 @@ fn moment(spec: &WindowSpec, key: &str, text: &str) -> Result<i64, Problem> {
     })
 }
 
+/// How long a window may stay open after its last row. None if rows close it, not time.
+fn span(window: &Window) -> Option<i64> {
+    let longest = |length: i64, ruler: &Ruler| match ruler.scale {
+        Scale::Elapsed => length,
+        Scale::WallClock(_) => length.saturating_add(HOUR),
+        Scale::Months(_) => length.saturating_mul(31 * DAY),
+    };
+    match &window.cut {
+        Cut::Time { size: length, ruler, .. }
+        | Cut::CountByTime { slide: length, ruler, .. }
+        | Cut::Landmark { every: length, ruler, .. } => Some(longest(*length, ruler)),
+        Cut::Gap { gap, .. } => Some(*gap),
+        Cut::Count { .. } | Cut::TimeByRows { .. } => None,
+    }
+}
+
+/// How long a healthy key may be silent behind this window.
+pub fn delay(window: &Window, input: Timing) -> i64 {
+    let waiting = span(window).unwrap_or(0).saturating_add(window.lateness).saturating_add(input.delay);
+    waiting.max(window.idle.unwrap_or(0))
+}
+
 pub struct Circumstances {
     pub timing: Timing,
     pub shares_clock: bool,
@@ -235,19 +260,6 @@ pub struct Circumstances {
 /// Fits a window to the stream that it cuts. Returns warnings, whose paths start at the node.
 pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<Problem> {
     let Circumstances { timing, shares_clock, state_ttl } = given;
-    let longest = |length: i64, ruler: &Ruler| match ruler.scale {
-        Scale::Elapsed => length,
-        Scale::WallClock(_) => length.saturating_add(HOUR),
-        Scale::Months(_) => length.saturating_mul(31 * DAY),
-    };
-    // How long a window may stay open after its last row.
-    let span = match &window.cut {
-        Cut::Time { size: length, ruler, .. }
-        | Cut::CountByTime { slide: length, ruler, .. }
-        | Cut::Landmark { every: length, ruler, .. } => Some(longest(*length, ruler)),
-        Cut::Gap { gap, .. } => Some(*gap),
-        Cut::Count { .. } | Cut::TimeByRows { .. } => None,
-    };
     let mut warnings = Vec::new();
     if !timing.live && window.idle.take().is_some() {
         let warning =
@@ -261,10 +273,10 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<
         );
         warnings.push(warning.cure("Name the source's time field with `time`.").at(["window"]));
     }
-    let Some(span) = span else { return warnings };
+    let Some(span) = span(window) else { return warnings };
     if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
         // By then a device that keeps good time is past all its windows.
-        window.idle.get_or_insert(span.saturating_add(window.lateness));
+        window.idle = window.idle.or(Some(delay(window, timing).max(LEAST_DEFAULT_IDLE)));
     }
     if shares_clock && !timing.by_arrival && spec.lateness.is_none() {
         let warning = Problem::warning(

@@ -13,10 +13,13 @@ use crate::contract::{NO_TIME, NO_TIMER, algorithm, partials, timers, wire};
 use crate::input::InputTable;
 use crate::{Error, Out, Random, Result, Setup, Time, Window};
 
+/// Past this many rows in an answer, the rest of the batch is left for the next call.
+const ROWS_PER_ANSWER: usize = 1 << 15;
+
 /// A prepared plugin, whatever its type.
 pub trait Driver {
-    /// `clocks` is empty unless the plugin has timers.
-    fn execute(&mut self, batch: wire::Batch, clocks: &[i64]) -> timers::TimedAnswer;
+    /// `clocks` and `arrivals` are empty unless the plugin has timers.
+    fn execute(&mut self, batch: wire::Batch, clocks: &[i64], arrivals: &[i64]) -> timers::TimedAnswer;
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> timers::TimedAnswer;
     fn fold(
         &mut self,
@@ -106,7 +109,7 @@ impl<P: Logic<M>, M> Prepared<P, M> {
                 Ok(())
             });
         }
-        (self.out.clock, self.out.firing) = (clock, NO_TIME);
+        self.out.firing = NO_TIME;
     }
 
     fn answer(&mut self, slots: &[u32]) -> timers::TimedAnswer {
@@ -148,10 +151,11 @@ impl<P: Logic<M>, M> Prepared<P, M> {
 }
 
 impl<P: Logic<M>, M> Driver for Prepared<P, M> {
-    fn execute(&mut self, batch: wire::Batch, clocks: &[i64]) -> timers::TimedAnswer {
+    fn execute(&mut self, batch: wire::Batch, clocks: &[i64], arrivals: &[i64]) -> timers::TimedAnswer {
         let tables = InputTable::all_of(batch.tables);
         self.out.begin_call(batch.slots.len());
         let items = batch.slots.iter().copied().enumerate();
+        let mut handled = batch.slots.len();
         match &batch.layout {
             wire::Layout::Windows(windows) => {
                 for (index, slot) in items {
@@ -165,9 +169,15 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
             layout => {
                 let inputs: &[u32] = if let wire::Layout::Mixed(inputs) = layout { inputs } else { &[] };
                 tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
+                let most_rows = ROWS_PER_ANSWER.max(handled);
                 for (item, slot) in items {
+                    if self.out.rows_emitted() > most_rows {
+                        handled = item;
+                        break;
+                    }
                     if let Some(clock) = clocks.get(item) {
                         self.advance(item, slot, *clock);
+                        self.out.clock = arrivals[item];
                     }
                     let row = tables[inputs.get(item).map_or(0, |input| *input as usize)].row(item);
                     let state = state_of(&mut self.states, slot);
@@ -175,7 +185,9 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
                 }
             }
         }
-        self.answer(&batch.slots)
+        let mut timed = self.answer(&batch.slots[..handled]);
+        timed.answer.postponed = (batch.slots.len() - handled) as u32;
+        timed
     }
 
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> timers::TimedAnswer {

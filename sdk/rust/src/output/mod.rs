@@ -192,6 +192,12 @@ impl Out {
         }
     }
 
+    /// To the main output, in this call.
+    #[inline(always)]
+    pub(crate) fn rows_emitted(&self) -> usize {
+        self.streams[0].causes.len()
+    }
+
     pub(crate) fn begin_call(&mut self, items: usize) {
         self.streams.iter_mut().for_each(|stream| stream.causes.reserve(items));
         for column in &mut self.columns {
@@ -268,7 +274,7 @@ impl Out {
                 causes.len() == items && causes.iter().zip(0..).all(|(cause, item)| *cause == item);
             outputs.push(wire::Emitted { causes: (!one_each).then_some(causes), tables, ends });
         }
-        let answer = wire::Answer { outputs, failures: take(&mut self.failures) };
+        let answer = wire::Answer { outputs, failures: take(&mut self.failures), postponed: 0 };
         timers::TimedAnswer { answer, fired, pending: Vec::new() }
     }
 }

@@ -34,7 +34,7 @@ impl Run {
                 clock = clock.max(time_of(row));
                 clocks.push(clock);
             }
-            let answer = self.driver.execute(self.batch(rows), &clocks).answer;
+            let answer = self.driver.execute(self.batch(rows), &clocks, &clocks).answer;
             self.settle(answer, rows);
         }
         if self.plan.timers {
@@ -58,7 +58,7 @@ impl Run {
                 |table: &wire::Table| wire::Ranges { firsts: vec![0], ends: vec![table.times.len() as u32] };
             let ranges = tables.iter().map(whole).collect();
             let layout = wire::Layout::Windows(wire::Windows { starts, ends, ranges });
-            self.driver.execute(wire::Batch { slots: vec![0], tables, layout }, &[]).answer
+            self.driver.execute(wire::Batch { slots: vec![0], tables, layout }, &[], &[]).answer
         };
         self.settle(answer, &[Json::Null]);
     }

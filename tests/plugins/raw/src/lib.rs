@@ -78,6 +78,7 @@ impl Guest for Raw {
         Answer {
             outputs: vec![Emitted { causes, tables, ends: Vec::new() }],
             failures: failures.into_iter().collect(),
+            postponed: if has("postponed") { rows as u32 } else { 0 },
         }
     }
 }

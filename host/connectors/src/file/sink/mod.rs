@@ -83,6 +83,13 @@ impl Sink for FileSink {
         Some(self.path.clone())
     }
 
+    fn probe(&self) -> BoxFuture<'_, Result<(), Error>> {
+        let path = self.path.clone();
+        Box::pin(async move {
+            blocking(move || output::probe(&path)).await.map_err(|cause| failure(&self.name(), cause))
+        })
+    }
+
     fn open(&self) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let sink = self.clone();
         Box::pin(async move {

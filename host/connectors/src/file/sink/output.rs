@@ -23,6 +23,20 @@ pub enum Encoding {
     Parquet(Vec<Field>),
 }
 
+/// Whether the file can be written. At most its folder is left behind.
+pub fn probe(path: &Path) -> io::Result<()> {
+    // Opening a named pipe or a device would be noticed at its other end.
+    if path == Path::new(STANDARD) || !path.is_file() && path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    if path.is_file() {
+        return File::options().write(true).open(path).map(drop);
+    }
+    std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
+    File::create_new(path)?;
+    std::fs::remove_file(path)
+}
+
 pub fn create(path: &Path, encoding: Encoding) -> io::Result<Box<dyn Output>> {
     let bytes: Bytes = if path == Path::new(STANDARD) {
         Box::new(io::stdout())
