@@ -80,8 +80,9 @@ fn a_plugin_needs_neither_the_sdk_nor_the_optional_interfaces() {
 #[test]
 fn no_part_of_an_answer_is_trusted() {
     for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures", "postponed"] {
+        // One task, so that a call has more rows than one byte of validity covers.
         with_node("raw", &format!("{{ flaw: {flaw} }}"))
-            .run(&EXTRA)
+            .run(&[&EXTRA[..], &["--parallelism", "1"]].concat())
             .exited_with(1)
             .said("breaks the contract");
     }
