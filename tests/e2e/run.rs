@@ -165,3 +165,18 @@ sinks: { out: { from: few, file: '-', format: csv } }
     assert_eq!(run("1").lines().count(), 1 + 40 * 21_601 / 5000);
     assert_eq!(run("3"), run("1"));
 }
+
+#[test]
+fn check_says_why_an_inferred_field_is_not_a_number() {
+    let folder = Folder::with_topology(
+        "sources: { a: { file: in.csv } }
+nodes: { b: { from: a, use: shewhart, with: { field: value } } }
+sinks: { c: { from: b, file: out.csv } }",
+    );
+    folder
+        .write("in.csv", "id,value\na,1\na,warm\na,2\n")
+        .check(&[])
+        .exited_with(2)
+        .said("also holds `warm`");
+    folder.write("in.csv", "id,value\n").check(&[]).exited_with(2).said("no rows");
+}

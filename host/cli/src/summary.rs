@@ -63,12 +63,7 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
     let takes_windows = node.is_some_and(|node| node.plugin.description().input_family != ROW_FAMILY);
     let (what, output) = match aside {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
-        Aside::Future => (
-            format!(
-                "{rows} dated in the future. Timers and `state_ttl` follow the file's latest time, so they jumped there for every key; `max_ahead: 1h` on the source rejects such rows"
-            ),
-            None,
-        ),
+        Aside::Future => (format!("{rows} dated in the future"), None),
         Aside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))
         }
@@ -86,6 +81,10 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         note += &format!(
             "  `lateness: {needed}` would have kept them; `lateness: all` suits an unsorted file.\n"
         );
+    }
+    if aside == Aside::Future {
+        note += "  Timers and `state_ttl` follow a file's latest time, so they jumped there for every key.\n";
+        note += "  `max_ahead: 1h` on the source rejects such rows.\n";
     }
     let idle = node.and_then(|node| node.window.as_ref()?.idle);
     if let (Aside::Late | Aside::PartlyLate, Some(idle)) = (aside, idle) {

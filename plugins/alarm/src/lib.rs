@@ -124,7 +124,11 @@ impl RowPlugin for Alarm {
     type State = Status;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        setup.use_timers();
+        if [self.raise_for, self.clear_for, self.cooldown] == [Duration::ZERO; 3] {
+            setup.stand_alone();
+        } else {
+            setup.use_timers();
+        }
         setup.state_depends_on(setup.input().fields.iter().map(|field| field.kind).collect::<Vec<_>>());
         self.fields = setup.read_all(0);
         self.copies = setup.add_copies(Table::default(), &self.fields);
@@ -151,8 +155,7 @@ impl RowPlugin for Alarm {
             self.end_wait(status, wait, out);
         }
         let Some(called_for) = self.calls_for_change(status, row) else { return Ok(()) };
-        let wait = status.wait.take();
-        out.clear_timer();
+        let wait = status.wait.take().inspect(|_| out.clear_timer());
         if !called_for {
             return Ok(());
         }

@@ -55,6 +55,18 @@ impl Sample {
             }
         }
     }
+
+    /// So many of its rows, each choice as likely as any other, in their order.
+    fn draw(mut self, size: usize, random: &mut Random) -> Vec<Held> {
+        self.rows.sort_unstable_by_key(|(_, row)| row.order());
+        let (mut drawn, rows) = (Vec::new(), self.rows.len() as u64);
+        for ((_, row), left) in self.rows.into_iter().zip((1..=rows).rev()) {
+            if random.below(left) < (size - drawn.len()) as u64 {
+                drawn.push(row);
+            }
+        }
+        drawn
+    }
 }
 
 impl MergeablePlugin for SampleBernoulli {
@@ -84,14 +96,9 @@ impl MergeablePlugin for SampleBernoulli {
         sample.seen += later.seen;
     }
 
-    fn finish(&self, _: &mut (), mut sample: Sample, _: Range<Time>, out: &mut Out) -> Result<()> {
-        sample.rows.sort_unstable_by_key(|(_, row)| row.order());
-        let mut wanted = self.size as u64;
-        for ((_, row), left) in sample.rows.iter().zip((1..=sample.rows.len() as u64).rev()) {
-            if out.random().below(left) < wanted {
-                self.holder.emit(row, out);
-                wanted -= 1;
-            }
+    fn finish(&self, _: &mut (), sample: Sample, _: Range<Time>, out: &mut Out) -> Result<()> {
+        for row in sample.draw(self.size, out.random()) {
+            self.holder.emit(&row, out);
         }
         Ok(())
     }
@@ -101,7 +108,7 @@ export!(SampleBernoulli);
 
 #[cfg(test)]
 mod tests {
-    use plugin_sampling::testing::{assert_uniform_pairs, numbered, numbers};
+    use plugin_sampling::testing::{assert_uniform, assert_uniform_pairs, numbered, numbers};
 
     use super::*;
 
@@ -111,6 +118,27 @@ mod tests {
         for rows in [3, 15] {
             assert_uniform_pairs(SampleBernoulli::trial(json!({ "size": 2 })), rows);
         }
+    }
+
+    #[test]
+    fn the_samples_of_unevenly_loaded_tasks_merge_into_a_uniform_one() {
+        const SHARES: [u64; 4] = [28, 1, 8, 3];
+        let sampler: SampleBernoulli = glue::default_value(json!({ "size": 3 }));
+        let mut generators = [1, 2, 3, 4].map(Random::from_seed);
+        let mut drawn = Vec::new();
+        for _ in 0..4000 {
+            let mut whole = Sample::default();
+            for (rows, random) in SHARES.into_iter().zip(&mut generators) {
+                let mut own = Sample { seen: rows, ..Sample::default() };
+                (0..rows).for_each(|row| {
+                    own.admit(random.bits().leading_zeros(), 3, || Held::default().after(row))
+                });
+                sampler.merge(&mut whole, &own);
+            }
+            drawn.extend(whole.draw(3, &mut generators[0]).iter().map(|row| row.order().1 as usize));
+        }
+        assert_eq!(drawn.len(), 3 * 4000);
+        assert_uniform(drawn, 40);
     }
 
     #[test]

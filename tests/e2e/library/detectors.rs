@@ -75,3 +75,15 @@ fn a_learning_cusum_signals_a_handful_of_times_on_each_library_mote() {
     assert_eq!(signals.len(), 19);
     assert!(signals.values().all(|count| (1..=10).contains(count)), "{signals:?}");
 }
+
+#[test]
+fn a_flat_start_lets_no_nan_or_infinity_reach_a_sink() {
+    for (plugin, parameters) in [
+        ("cusum", json!({ "field": "x", "learn": 4, "tolerance": 0.5, "threshold": 5, "sums": true })),
+        ("shewhart", json!({ "field": "x" })),
+    ] {
+        let rows = run_on_values(&json!({ "values": [5, 5, 5, 5, 6] }), plugin, parameters);
+        assert_eq!(rows.len(), 5);
+        assert!(rows[4].as_object().unwrap().values().all(Value::is_number), "{}", rows[4]);
+    }
+}

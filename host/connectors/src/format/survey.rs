@@ -92,6 +92,11 @@ impl<'a> Survey<'a> {
             let problem = Problem::error(format!("the input shows no fields: {why}"));
             findings.problems.push(problem.cure("Check its `format`, or name the fields under `fields`."));
         }
+        if self.rows == 0 && self.rules.declared.is_none() && !self.columns.is_empty() {
+            let problem =
+                Problem::warning("the input has no rows to show its fields' types, so they are text");
+            findings.problems.push(problem.cure("Declare them under `fields`."));
+        }
         if self.typed && self.rules.declared.is_some() && !self.offered.is_empty() {
             findings.problems.extend(self.never_seen());
         }

@@ -198,12 +198,8 @@ impl Planner<'_> {
             self.check_same_fields(part, &intake.inputs)?;
         }
 
-        if shape.timers && shape.reads.len() > 1 && self.timing_of(&intake.inputs).delay > 0 {
-            let message = format!(
-                "`{name}` takes rows as they come, but windows' results come later than their time, and each input's at another moment"
-            );
-            let cure = "To line results up by their time, use `merge` with the same `window`.";
-            self.report(part, Problem::warning(message).cure(cure).at(["from"]));
+        for warning in clock_warnings(name, &shape, intake.retention, self.timing_of(&intake.inputs)) {
+            self.report(part, warning);
         }
 
         let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
@@ -268,4 +264,25 @@ impl Planner<'_> {
         }
         None
     }
+}
+
+/// Where timers or expiry would not do what the user expects of them.
+fn clock_warnings(name: &str, shape: &Shape, retention: Retention, timing: Timing) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    if (shape.timers || retention.state_ttl.is_some()) && timing.by_arrival && !timing.live {
+        let message = format!(
+            "`{name}` waits for time to pass, but its rows have no event time, and all arrive at once"
+        );
+        warnings
+            .push(Problem::warning(message).cure("Name the source's time field with `time`.").at(["from"]));
+    }
+    if shape.timers && shape.reads.len() > 1 && timing.delay > 0 {
+        let message = format!(
+            "`{name}` takes rows as they come, but windows' results come later than their time, and each input's \
+             at another moment"
+        );
+        let cure = "To line results up by their time, use `merge` with the same `window`.";
+        warnings.push(Problem::warning(message).cure(cure).at(["from"]));
+    }
+    warnings
 }

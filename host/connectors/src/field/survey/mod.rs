@@ -44,6 +44,7 @@ pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
         match rule.kind {
             Kind::Int | Kind::Float if scope.decimal.is_none() => findings.check_mark(rule, tally, scope),
             Kind::Time if rule.time.format.is_none() => findings.settle_time(rule, tally),
+            Kind::Text if rule.inferred => findings.explain_text(rule, tally),
             _ => {}
         }
     }
@@ -57,6 +58,14 @@ pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
 }
 
 impl Findings {
+    fn explain_text(&mut self, rule: &Rule, tally: &Tally) {
+        let Some(word) = tally.stray_word() else { return };
+        let doubt =
+            format!("`{}` is mostly numbers, but is read as text because it also holds `{word}`", rule.name);
+        let cure = "Under `fields`, declare it as `float` to reject such rows, or as `text`. `missing` makes a word null.";
+        self.problems.push(rule.blame(Problem::warning(doubt).cure(cure)));
+    }
+
     fn check_mark(&mut self, rule: &Rule, tally: &Tally, scope: &Scope) {
         let [points, commas] = &tally.marks;
         let has_points = points.decimal + points.either > 0;

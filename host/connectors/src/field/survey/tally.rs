@@ -33,6 +33,8 @@ pub struct Tally {
     day_first: Option<String>,
     month_first: Option<String>,
     swappable: Option<String>,
+    /// The first value that is neither a number nor a time.
+    word: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -92,6 +94,7 @@ impl Tally {
                 TimeReader { order: order_of(&written).or(Some(DateOrder::DayFirst)), ..Default::default() };
             self.times += usize::from(any_order.read(text).is_ok());
         } else {
+            self.word.get_or_insert_with(|| shown(text));
             self.truths += usize::from(is_truth(text));
             self.objects += usize::from(!cell.quoted && text[0] == b'{');
         }
@@ -140,9 +143,18 @@ impl Tally {
         self.objects > 0 && self.objects == self.values
     }
 
-    fn is_numeric(&self) -> bool {
+    fn numbers(&self) -> usize {
         let marked: usize = self.marks.iter().map(|mark| mark.decimal + mark.grouping + mark.either).sum();
-        self.values > 0 && self.wholes + self.bare_exponents + self.fractions + marked == self.values
+        self.wholes + self.bare_exponents + self.fractions + marked
+    }
+
+    fn is_numeric(&self) -> bool {
+        self.values > 0 && self.numbers() == self.values
+    }
+
+    /// A word among values that are mostly numbers.
+    pub(super) fn stray_word(&self) -> Option<&str> {
+        self.word.as_deref().filter(|_| self.numbers() * 2 > self.values)
     }
 
     /// How many values prove that the point, and that the comma, is the decimal mark.
