@@ -1,6 +1,6 @@
 """The benchmark: bench.py CONTEXTOR [detect] [windows] [plugins]
 
-Each figure is a ratio to a peer that takes turns with it in the same run, and counts only if the output is right.
+Each figure is a ratio to a peer that takes turns with it, and counts only if the output is right.
 """
 
 import subprocess
@@ -52,7 +52,9 @@ def windows(contextor: Path) -> None:
 
     # The readings span 10,000 s. Windows that fill well within that keep the two runs' work alike.
     sizes = {"20s": WORK / "short.csv", "2000s": WORK / "long.csv"}
-    commands = [workload(contextor, "windows", f"size={size}", "slide=10s", output=sizes[size]) for size in sizes]
+    commands = [
+        workload(contextor, "windows", f"size={size}", "slide=10s", output=sizes[size]) for size in sizes
+    ]
     short, long = in_turns(commands)
     results = []
     for size, output in sizes.items():
@@ -60,7 +62,9 @@ def windows(contextor: Path) -> None:
         verify("windows", output)
         with open(output) as file:
             results.append(sum(1 for _ in file) - 1)
-    report_ratio("a window 100 times longer, for one result", long, short, most=1.3, scale=results[0] / results[1])
+    report_ratio(
+        "a window 100 times longer, for one result", long, short, most=1.3, scale=results[0] / results[1]
+    )
 
 
 def plugins(contextor: Path) -> None:

@@ -1,5 +1,6 @@
 """What each built-in costs for one row, on the example in its own description."""
 
+import json
 import random
 import re
 import subprocess
@@ -40,14 +41,16 @@ def topology(nodes: list[str], upstream: str) -> str:
     named = "".join(f"  n{number}:\n{textwrap.indent(node, '    ')}\n" for number, node in enumerate(nodes))
     ends = [f"n{number}.errors" for number in range(len(nodes))] + ["hall.rejects"]
     ends += [f"{name}.errors" for name in re.findall(r"^  (\w+):", upstream, re.MULTILINE)]
-    sinks = "".join(f"  s{number}: {{from: {end}, file: end-{number}.csv}}\n" for number, end in enumerate(ends))
+    sinks = "".join(
+        f"  s{number}: {{from: {end}, file: end-{number}.csv}}\n" for number, end in enumerate(ends)
+    )
     return f"{SOURCES}nodes:\n{upstream}{named}sinks:\n{sinks}"
 
 
 def report(contextor: Path, plain_loop_ns: float) -> None:
     write_rooms()
     reference = subprocess.check_output([contextor, "plugins", "--markdown"], text=True)
-    print(f"plugins, in ns of processor time a row, and as a share of the plain loop's {plain_loop_ns:.0f} ns:")
+    print(f"plugins, in CPU ns a row, and as a share of the plain loop's {plain_loop_ns:.0f} ns:")
     for page in reference.split("\n## ")[1:]:
         name, node = page.split("\n")[0], page.split("### Example")[1].split("```yaml\n")[1].split("```")[0]
         node, upstream = node.replace("kitchen]", "hall2]"), ""
@@ -58,7 +61,9 @@ def report(contextor: Path, plain_loop_ns: float) -> None:
             upstream += "  merged: {from: [hall, hall2], window: {size: 1m}, use: merge}\n"
         if not node.startswith("from:"):
             node += f"from: {'merged' if takes_fused else 'hall'}\n"
-        without, with_it = cpu_seconds(contextor, [topology([], upstream), topology([node] * COPIES, upstream)])
+        without, with_it = cpu_seconds(
+            contextor, [topology([], upstream), topology([node] * COPIES, upstream)]
+        )
         cost = (with_it - without) / (COPIES * ROWS * (2 if upstream else 1)) * 1e9
         print(f"  {name:18} {cost:6.0f} {cost / plain_loop_ns:6.2f}")
 
@@ -69,22 +74,25 @@ def report_bayes(contextor: Path) -> None:
         return
     declared = re.findall(r"variable (\w+) \{\s*type discrete \[ \d+ \] \{(.*?)\}", ALARM_NETWORK.read_text())
     states = {name: listed.replace(",", " ").split() for name, listed in declared}
-    findings = "HISTORY CVP PCWP HRBP HREKG HRSAT EXPCO2 MINVOL FIO2 SAO2 PAP PRESS MINVOLSET CO BP TPR".split()
+    findings = (
+        "HISTORY CVP PCWP HRBP HREKG HRSAT EXPCO2 MINVOL FIO2 SAO2 PAP PRESS MINVOLSET CO BP TPR".split()
+    )
     diagnoses = "HYPOVOLEMIA LVFAILURE INSUFFANESTH ANAPHYLAXIS KINKEDTUBE PULMEMBOLUS INTUBATION DISCONNECT"
     draw, rows = random.Random(1), set[str]()
     while len(rows) < 50_000:
         rows.add(",".join(draw.choice(states[finding]) for finding in findings))
-    (WORK / "evidence.csv").write_text("\n".join([",".join(f"e_{name}" for name in findings), *sorted(rows), ""]))
-    fields, evidence = (", ".join(form.format(name) for name in findings) for form in ("e_{}: text", "{0}: e_{0}"))
-    parameters = f"network: '{ALARM_NETWORK.resolve()}', evidence: {{{evidence}}}"
-    [seconds] = cpu_seconds(
-        contextor,
-        [
-            f"sources: {{a: {{file: evidence.csv, fields: {{{fields}}}}}}}\n"
-            f"nodes: {{b: {{from: a, use: bayes, with: {{{parameters}, query: [{diagnoses.replace(' ', ', ')}]}}}}}}\n"
-            "sinks: {c: {from: b, file: posteriors.csv}}\n"
-        ],
+    (WORK / "evidence.csv").write_text(
+        "\n".join([",".join(f"e_{name}" for name in findings), *sorted(rows), ""])
     )
+    evidence = {name: f"e_{name}" for name in findings}
+    parameters = {"network": str(ALARM_NETWORK.resolve()), "evidence": evidence, "query": diagnoses.split()}
+    bayes = {
+        "sources": {"a": {"file": "evidence.csv", "fields": dict.fromkeys(evidence.values(), "text")}},
+        "nodes": {"b": {"from": "a", "use": "bayes", "with": parameters}},
+        "sinks": {"c": {"from": "b", "file": "posteriors.csv"}},
+    }
+    [seconds] = cpu_seconds(contextor, [json.dumps(bayes)])
     with open(WORK / "posteriors.csv") as posteriors:
         rate = (sum(1 for _ in posteriors) - 1) / seconds
-    print(f"bayes, ALARM network: {rate:,.0f} different rows a second, target 20,000 {'met' if rate >= 2e4 else 'MISSED'}")
+    outcome = "met" if rate >= 20_000 else "MISSED"
+    print(f"bayes, ALARM network: {rate:,.0f} different rows a second, target 20,000 {outcome}")

@@ -11,7 +11,12 @@ from collections.abc import Iterator
 from datetime import datetime
 
 # For ten million readings of a thousand sensors.
-SIGNALS = {("cusum", "1"): 19_581, ("cusum", "-1"): 19_345, ("shewhart", "1"): 43_541, ("shewhart", "-1"): 42_828}
+SIGNALS = {
+    ("cusum", "1"): 19_581,
+    ("cusum", "-1"): 19_345,
+    ("shewhart", "1"): 43_541,
+    ("shewhart", "-1"): 42_828,
+}
 
 
 def rows(path: str) -> Iterator[dict[str, str]]:
@@ -29,11 +34,15 @@ def detect(ours: str, theirs: str) -> bool:
 
 def windows(ours: str, theirs: str) -> bool:
     columns = ["value_count", "value_mean", "value_max"]
-    expected = {(row["id"], int(row["window_start"])): [float(row[c]) for c in columns] for row in rows(theirs)}
+    expected = {
+        (row["id"], int(row["window_start"])): [float(row[c]) for c in columns] for row in rows(theirs)
+    }
     for row in rows(ours):
         start = round(datetime.fromisoformat(row["window_start"]).timestamp() * 1000)
         values = expected.pop((row["id"], start), [math.nan] * len(columns))
-        if not all(abs(float(row[column]) - value) <= 1e-9 for column, value in zip(columns, values, strict=True)):
+        if not all(
+            abs(float(row[column]) - value) <= 1e-9 for column, value in zip(columns, values, strict=True)
+        ):
             return False
     return not expected
 
