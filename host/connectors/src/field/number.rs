@@ -3,7 +3,7 @@
 use super::Flaw;
 
 pub const NOT_A_NUMBER: Flaw = "is not a number";
-const AMBIGUOUS: Flaw = "could hold a decimal mark or a thousands separator; set `decimal` in the format";
+const AMBIGUOUS: Flaw = "could hold a decimal mark or a thousands separator; in CSV, `decimal` says which";
 
 /// Above this a float no longer holds every whole number.
 pub const LARGEST_EXACT: u64 = 1 << 53;
@@ -130,7 +130,7 @@ pub fn spelled(text: &[u8]) -> Option<Spelled> {
 /// Whether the text is an id that would not survive as a number: `007`, or a telephone's `+4930123456`.
 pub fn is_code(text: &[u8]) -> bool {
     match text {
-        [b'0', b'0'..=b'9', ..] => text.iter().all(u8::is_ascii_digit),
+        [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] => text[1..].iter().all(u8::is_ascii_digit),
         [b'+', digits @ ..] => digits.len() >= 7 && digits.iter().all(u8::is_ascii_digit),
         _ => false,
     }

@@ -27,6 +27,8 @@ pub struct Chunker {
     /// Of the first pending byte.
     line: u64,
     ended: bool,
+    /// That it came too early.
+    has_reported_end: bool,
     /// Lines end with a carriage return alone.
     returns_only: bool,
     is_binary: bool,
@@ -40,6 +42,7 @@ impl Chunker {
             pending: Vec::new(),
             line: 1,
             ended: false,
+            has_reported_end: false,
             returns_only: false,
             is_binary,
         };
@@ -70,7 +73,14 @@ impl Chunker {
 
     pub fn next(&mut self, cutter: &mut dyn Cutter) -> io::Result<Option<Piece>> {
         loop {
-            let cut = if self.ended { self.pending.len() } else { cutter.cut(&self.pending) };
+            let whole = cutter.cut(&self.pending);
+            let unfinished = cutter.unfinished().filter(|_| self.ended && !self.has_reported_end);
+            if let (0, Some(reason)) = (whole, unfinished) {
+                self.has_reported_end = true;
+                let (line, rest) = (self.line, self.take(self.pending.len()));
+                return Ok(Some(Piece::of_file(rest, self.place.clone(), line, Some(reason.into()))));
+            }
+            let cut = if self.ended && unfinished.is_none() { self.pending.len() } else { whole };
             if cut > 0 {
                 let (line, mut bytes) = (self.line, self.take(cut));
                 if self.text.is_unmarked {
@@ -128,7 +138,8 @@ impl Chunker {
     }
 
     fn settle_text(&mut self) {
-        let has_feeds = memchr(b'\n', &self.pending).is_some();
+        // An editor may have added one line feed at the very end.
+        let has_feeds = memchr(b'\n', self.pending.trim_ascii_end()).is_some();
         self.returns_only = !has_feeds && memchr(b'\r', self.pending.trim_ascii_end()).is_some();
         if self.returns_only {
             returns_to_feeds(&mut self.pending);

@@ -85,6 +85,11 @@ pub trait Cutter: Send {
     /// How many bytes of `pending` are whole records. The caller removes those before it asks again.
     fn cut(&mut self, pending: &[u8]) -> usize;
 
+    /// Why the input may not end after what has been cut so far.
+    fn unfinished(&self) -> Option<&'static str> {
+        None
+    }
+
     /// None if records are lines, so that one that is too long can be skipped.
     fn document_limit(&self) -> Option<usize> {
         None

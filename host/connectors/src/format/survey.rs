@@ -22,7 +22,8 @@ pub struct Survey<'a> {
     unnamed: HashSet<String>,
     typed: bool,
     decimal: Option<Decimal>,
-    suggests_comma: bool,
+    /// Whether some file's format does not, and whether some file's does.
+    suggests_comma: [bool; 2],
     warning: Option<Problem>,
     pub rows: usize,
     /// Why the first record that gave no row did not.
@@ -39,7 +40,7 @@ impl<'a> Survey<'a> {
             unnamed: HashSet::new(),
             typed: false,
             decimal: None,
-            suggests_comma: false,
+            suggests_comma: [false; 2],
             warning: None,
             rows: 0,
             first_fault: None,
@@ -48,7 +49,7 @@ impl<'a> Survey<'a> {
 
     pub fn add(&mut self, layout: &dyn Layout, piece: &Piece) -> Result<(), Vec<Problem>> {
         (self.typed, self.decimal) = (layout.is_typed(), layout.decimal());
-        self.suggests_comma |= layout.suggests_decimal_comma();
+        self.suggests_comma[usize::from(layout.suggests_decimal_comma())] = true;
         self.warning = self.warning.take().or_else(|| layout.warning());
         for offer in layout.offers(&piece.bytes) {
             if !self.offered.insert(offer.name.clone()) || self.rules.declared.is_some() {
@@ -108,7 +109,8 @@ impl<'a> Survey<'a> {
             complete,
             typed: self.typed,
             decimal: self.decimal,
-            suggests_comma: self.suggests_comma,
+            suggests_comma: self.suggests_comma[1],
+            mixed: self.suggests_comma == [true; 2],
             time: self.time,
         }
     }

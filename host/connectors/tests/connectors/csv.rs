@@ -257,3 +257,56 @@ fn limits_are_refused_by_name() {
     assert_refused(try_read("in.csv", long, json!({})), &["first line", "16 MiB"]);
     assert_refused(try_read("in.csv", "a,".repeat(20_001) + "\n", json!({})), &["20,000 columns"]);
 }
+
+#[test]
+fn a_neighbours_mark_does_not_make_thousands_against_the_delimiter() {
+    for content in ["id;volt;fw\na;3,301;1.2\nb;3,299;1.3\n", "id,volt,n\na,3.301,\"1,5\"\nb,3.299,\"2,7\"\n"]
+    {
+        assert_refused(try_read("in.csv", content, json!({})), &["volt", "decimal"]);
+    }
+}
+
+#[test]
+fn a_doubtful_number_past_what_planning_saw_is_rejected() {
+    let read = csv(
+        format!("id;v\n{}b;1.234\nc;1,5\n", "a;12\n".repeat(200_000)),
+        json!({ "fields": { "v": "float" } }),
+    );
+    assert_eq!((read.rejects.len(), read.lines().last().unwrap().as_str()), (1, "1.5"));
+}
+
+#[test]
+fn words_under_the_header_are_skipped_only_if_they_are_plainly_units() {
+    let fields = json!({ "fields": { "t": "float", "h": "float" } });
+    let under_header =
+        |line: &str| csv(format!("t,h\n{line}\n21.5,50\n22,51\n23,52\n"), fields.clone()).rejects.len();
+    assert_eq!(["ERR,ERR", "#DIV/0!,offline", "degC,percent", "m/s,x"].map(under_header), [1, 1, 0, 0]);
+}
+
+#[test]
+fn a_header_is_not_taken_for_a_title_in_silence() {
+    let indexed = csv(",site,t\npump,hall,ERR\nfan,roof,21.5\nvalve,yard,22\n", json!({}));
+    assert_eq!(indexed.schema(), "column_0: text, site: text, t: text");
+    let gapped = csv("id,v\nboiler,offline\n\npump,offline\nfan,21.5\nvalve,22\n", json!({}));
+    assert!(gapped.warnings.contains("looks like data"), "{}", gapped.warnings);
+}
+
+#[test]
+fn spaces_on_every_line_part_columns() {
+    assert_eq!(csv("1 100\n2 200\n3 150\n", json!({})).clean().lines(), ["1,100", "2,200", "3,150"]);
+    assert_eq!(csv("count\n1 100\n2 200\n", json!({})).clean().lines(), ["1100", "2200"]);
+    let commented = csv("# time value\n1 1.5\n2 2.5\n", json!({})).clean();
+    assert_eq!(commented.schema(), "time: int, value: float");
+}
+
+#[test]
+fn splitting_at_white_space_keeps_a_numbers_thousands_together() {
+    let settings =
+        json!({ "format": { "text": { "split": r"\s+" } }, "fields": { "n": "int", "x": "float" } });
+    assert_eq!(csv(b"1\xa0000 21.5\n1\xa0001 22.5\n", settings).clean().lines(), ["1000,21.5", "1001,22.5"]);
+}
+
+#[test]
+fn returns_end_lines_even_if_a_line_feed_ends_the_file() {
+    assert_eq!(csv("id,v\ra,1\rb,2\n", json!({})).clean().lines(), ["a,1", "b,2"]);
+}

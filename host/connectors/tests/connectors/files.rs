@@ -146,3 +146,11 @@ fn schemas_stand_alone_and_explain_every_setting() {
         );
     }
 }
+
+#[test]
+fn one_files_decimal_mark_does_not_hold_for_a_file_of_another_kind() {
+    let folder = Folder::new();
+    folder.file("0.csv", "id,v\na,1.250\n");
+    folder.file("1.csv", "id;v\nc;1,5\n");
+    assert_refused(try_run(at(&folder.path("*.csv"), json!({}))), &["1.250", "decimal"]);
+}

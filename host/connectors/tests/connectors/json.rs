@@ -50,7 +50,7 @@ fn an_array_that_is_cut_short_says_so() {
     let read = jsonl(r#"[{"id":"a","t":1},{"id":"b","t""#, id_and_t());
     assert_eq!(
         (read.lines(), read.reasons()),
-        (vec!["a,1.0".into()], vec!["1: the JSON ends too soon".into()])
+        (vec!["a,1.0".into()], vec!["1: the file ends inside its array, so it was cut short".into()])
     );
 }
 
@@ -184,4 +184,13 @@ fn senml_applies_base_values() {
         ["d:p,2024-03-10T07:59:59.750Z,Pa,101.5,,,,", "d:on,2024-03-10T08:00:00Z,/,,,,true,"]
     );
     assert_eq!(read.rejects.len(), 2);
+}
+
+#[test]
+fn an_array_that_is_cut_between_or_inside_plain_values_says_so_too() {
+    for content in ["[1.5,2.5,", "[1.5,2.5,31", r#"[{"v":1.5},{"v":2.5},{"v":3"#] {
+        let read = try_read("in.json", content, json!({ "fields": { "v": "float" } })).unwrap();
+        assert_eq!(read.lines(), ["1.5", "2.5"]);
+        assert_eq!(read.reasons(), ["1: the file ends inside its array, so it was cut short"]);
+    }
 }

@@ -20,6 +20,8 @@ pub struct Scope<'a> {
     pub decimal: Option<Decimal>,
     /// The format is one that is usual where the decimal mark is a comma.
     pub suggests_comma: bool,
+    /// The files are of different kinds, so what one proves does not hold for another.
+    pub mixed: bool,
     /// The field that gives event time.
     pub time: Option<&'a str>,
 }
@@ -36,7 +38,7 @@ pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
     let proofs = |mark: usize| columns.iter().map(|(rule, tally)| tally.proofs(rule)[mark]).sum();
     let everywhere = [proofs(POINT), proofs(COMMA)];
     for (rule, tally) in columns.iter_mut() {
-        rule.decimal = scope.decimal.unwrap_or_else(|| tally.decimal(rule, everywhere));
+        rule.decimal = scope.decimal.unwrap_or_else(|| tally.decimal(rule, everywhere, scope));
         if rule.inferred {
             rule.kind =
                 if scope.time == Some(&rule.name) { Kind::Time } else { tally.kind(rule.decimal, scope) };

@@ -104,7 +104,7 @@ impl Tally {
         self.wholes += usize::from(!number::is_code(text));
         self.large += usize::from(whole.unsigned_abs() > LARGEST_EXACT);
         self.small += usize::from(whole.unsigned_abs() < 100_000_000);
-        if matches!(text.len(), 8 | 12 | 14) {
+        if matches!(text.len(), 8 | 10 | 12 | 14) {
             let date = number::plain_int(&text[..8]).unwrap_or(0);
             let is_date =
                 matches!((date / 10_000, date / 100 % 100, date % 100), (1970..2100, 1..=12, 1..=31));
@@ -169,15 +169,29 @@ impl Tally {
     }
 
     /// The column's own proofs count first, then those of its neighbours.
-    pub(super) fn decimal(&self, rule: &Rule, everywhere: [usize; 2]) -> Decimal {
+    pub(super) fn decimal(&self, rule: &Rule, everywhere: [usize; 2], scope: &Scope) -> Decimal {
         // One stray `21,5` must not turn a column of `50.123` into thousands.
         let outweighs = |proofs: usize, other: usize| proofs * 10 >= self.marks[other].either;
-        match Some(self.proofs(rule)).filter(|own| *own != [0, 0]).unwrap_or(everywhere) {
+        let own = Some(self.proofs(rule)).filter(|own| *own != [0, 0]);
+        let mark = match own.unwrap_or(everywhere) {
             [0, 0] => Decimal::Unknown,
             [points, 0] if outweighs(points, COMMA) => Decimal::Point,
             [0, commas] if outweighs(commas, POINT) => Decimal::Comma,
             [points, commas] if points > commas * 10 => Decimal::Unknown,
             _ => Decimal::Mixed,
+        };
+        let has_doubtful = |mark: usize| self.marks[mark].either > 0;
+        let (usual, unusual) =
+            if scope.suggests_comma { (COMMA, Decimal::Point) } else { (POINT, Decimal::Comma) };
+        match mark {
+            _ if scope.mixed => Decimal::Mixed,
+            // A neighbour's word is not enough to make thousands of what the delimiter suggests is a fraction.
+            _ if own.is_none() && mark == unusual && has_doubtful(usual) => Decimal::Mixed,
+            // No warning has been given, so a later `1.234` must not pass in silence.
+            Decimal::Unknown if scope.suggests_comma && everywhere == [0, 0] && !has_doubtful(POINT) => {
+                Decimal::Mixed
+            }
+            _ => mark,
         }
     }
 

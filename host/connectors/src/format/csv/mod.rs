@@ -53,12 +53,18 @@ fn likeliest<'a>(text: &[u8], sample: impl Fn(u8) -> Sample<'a>, declared: &[Rul
     };
     // `08:00:00,22` can pass for one time, but then the first line would not be delimited as well.
     let looks_delimited = first_line.iter().any(|byte| b"\t;,|".contains(byte));
+    // `1 100` can pass for one number, but hardly on every line, the header's included.
+    let lines = || text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let looks_spaced = lines().all(|line| line.contains(&b' '))
+        && (declared.len() > 1 || declared.is_empty() && lines().any(|line| number::spelled(line).is_some()));
     let scored = CANDIDATES.iter().filter_map(|&(delimiter, handicap)| {
         let sample = sample(delimiter);
         let score = sample.likeness(declared) - handicap;
         match delimiter {
             _ if sample.is_too_wide() => Some((f64::MAX, delimiter)),
-            NO_DELIMITER => Some((if looks_delimited { score - 1.0 } else { score }, delimiter)),
+            NO_DELIMITER => {
+                Some((if looks_delimited || looks_spaced { score - 1.0 } else { score }, delimiter))
+            }
             _ => (sample.width() > 1).then_some((score, delimiter)),
         }
     });

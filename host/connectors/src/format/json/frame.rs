@@ -62,7 +62,10 @@ impl Framing {
     }
 
     pub fn cutter(self) -> Box<dyn Cutter> {
-        if self == Framing::Lines { Box::new(LineCutter) } else { Box::new(Brackets::default()) }
+        match self {
+            Framing::Lines => Box::new(LineCutter),
+            _ => Box::new(Brackets { in_array: matches!(self, Framing::Array(_)), ..Brackets::default() }),
+        }
     }
 
     #[inline]
@@ -97,6 +100,8 @@ struct Brackets {
     depth: usize,
     in_string: bool,
     in_word: bool,
+    /// The array that is the whole file has not been closed.
+    in_array: bool,
 }
 
 impl Brackets {
@@ -127,6 +132,7 @@ impl Brackets {
                         return Some(self.at);
                     }
                 }
+                b']' => self.in_array = false,
                 byte => self.in_word = self.depth == 0 && !is_between(byte),
             }
         }
@@ -138,6 +144,10 @@ impl Cutter for Brackets {
         let cut = std::iter::from_fn(|| self.next_end(pending)).last().unwrap_or(0);
         self.at -= cut;
         cut
+    }
+
+    fn unfinished(&self) -> Option<&'static str> {
+        self.in_array.then_some("the file ends inside its array, so it was cut short")
     }
 
     fn document_limit(&self) -> Option<usize> {

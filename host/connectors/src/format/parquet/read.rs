@@ -109,7 +109,15 @@ impl ParquetFile {
 /// The library may panic on a damaged file.
 fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> io::Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(outcome) => outcome.map_err(|error| io::Error::other(error.to_string())),
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) => {
+            Err(io::Error::other(match error.to_string().split_once("Disabled feature at compile time: ") {
+                Some((_, codec)) => {
+                    format!("{codec} compression is not read; write the file with Snappy or Zstandard")
+                }
+                None => error.to_string(),
+            }))
+        }
         Err(_) => Err(io::Error::other("the Parquet file is damaged")),
     }
 }

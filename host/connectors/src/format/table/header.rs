@@ -90,6 +90,14 @@ impl<'a> Sample<'a> {
             after_gap = filled == 0;
         }
         let width = commonest(records.iter().map(|record| record.cells.len()));
+        // `# time value` names two columns.
+        for record in
+            records.iter_mut().filter(|record| record.cells.len() == width + 1 && record.cells[0] == "#")
+        {
+            record.cells.remove(0);
+            record.values.remove(0);
+            record.filled -= 1;
+        }
         Sample { dialect, text, start, start_is_given: skip.is_some(), records, unreadable, too_wide, width }
     }
 
@@ -131,11 +139,16 @@ impl<'a> Sample<'a> {
         let units = if has_header.is_none() { self.unit_lines(at, declared) } else { 0 };
         let is_like_data =
             |record: &Record| self.records.get(at + 1).is_some_and(|data| data.values == record.values);
+        // `boiler,offline` above a supposed header `pump,offline`.
+        let shares_a_value = |record: &Record| {
+            self.fits(record)
+                && record.cells.iter().zip(&header.cells).any(|(own, name)| own == name && !own.is_empty())
+        };
         Top {
             header: Some(header.cells.clone()),
             title_lines: count_lines(&self.text[..header.span.start]),
             has_units: units > 0,
-            title_looks_like_data: self.records[..at].iter().any(is_like_data),
+            title_looks_like_data: self.records[..at].iter().any(|it| is_like_data(it) || shares_a_value(it)),
             first_record: self.records[at + units].span.end,
         }
     }
@@ -166,10 +179,9 @@ impl<'a> Sample<'a> {
             cell.is_empty() || (!is_text() && self.holds_values(column, &rest[count..]))
         };
         let are_units = |record: &&Record| {
-            let has_sign =
-                record.cells.iter().any(|cell| cell == "-" || cell.starts_with(['[', '(', '°', '%']));
-            let has_words = record.cells.iter().filter(|cell| !means_nothing(cell.as_bytes())).count() > 1;
-            (has_words || (has_sign && self.width > 1)) && record.cells.iter().enumerate().all(is_unit)
+            self.width > 1
+                && record.cells.iter().any(|cell| is_plainly_a_unit(cell))
+                && record.cells.iter().enumerate().all(is_unit)
         };
         if rest.len() < count + FEWEST_RECORDS_BELOW {
             0
@@ -228,8 +240,9 @@ impl<'a> Sample<'a> {
         let first = self.records.iter().position(is_full).unwrap_or(0);
         let later = |at: &usize| {
             let (record, above) = (&self.records[*at], &self.records[first..*at]);
-            let set_apart =
-                record.after_gap || above.iter().all(|it| it.filled < record.filled || !self.fits(it));
+            // An unnamed first column, as pandas writes its index, is no padding.
+            let is_padded = |it: &Record| it.filled + usize::from(it.cells[0].is_empty()) < record.filled;
+            let set_apart = record.after_gap || above.iter().all(|it| is_padded(it) || !self.fits(it));
             is_full(record) && record.is_all_names() && set_apart && self.heads_values(*at)
         };
         // Only a few lines, such as `Station,North`, can be a title that looks like the table.
@@ -261,6 +274,17 @@ impl<'a> Sample<'a> {
             width => width == self.width,
         }
     }
+}
+
+/// Other words, such as `ERR` or `offline`, may be failed readings, which must not vanish uncounted.
+fn is_plainly_a_unit(cell: &str) -> bool {
+    const UNITS: &str = "s ms sec min utc ts rn v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm \
+                         ppb m mm cm km kg hz rpm lx lux db dbm percent avg mean max smp";
+    let has_sign = cell == "-"
+        || cell.starts_with(['[', '(', '°', '%', 'µ'])
+        || cell.contains('/') && !cell.starts_with('#');
+    has_sign && (cell == "-" || !means_nothing(cell.as_bytes()))
+        || UNITS.split(' ').any(|unit| unit == plain_name(cell))
 }
 
 fn wanted_names(declared: &[Rule]) -> Vec<String> {

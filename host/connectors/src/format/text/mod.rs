@@ -15,8 +15,8 @@ use crate::field::print::{Value, Values};
 use crate::limits::COLUMNS;
 
 pub fn dialect(pattern: &str) -> Result<Arc<dyn Dialect>, Problem> {
-    let fault = match Regex::new(pattern) {
-        Ok(regex) if !regex.is_match(b"") => return Ok(Arc::new(Split(regex))),
+    let fault = match Regex::new(&with_plain_spaces(pattern)) {
+        Ok(regex) if !regex.is_match(b"") => return Ok(Arc::new(Split(regex, pattern.into()))),
         Ok(_) => "it matches where there is nothing".into(),
         Err(error) => error.to_string().lines().last().unwrap_or_default().replace("error: ", ""),
     };
@@ -25,11 +25,18 @@ pub fn dialect(pattern: &str) -> Result<Arc<dyn Dialect>, Problem> {
         .at(["split"]))
 }
 
-struct Split(Regex);
+/// `\s` would also match the no-break spaces that stand between a number's thousands.
+fn with_plain_spaces(pattern: &str) -> String {
+    let between_escaped_backslashes = pattern.split(r"\\").map(|part| part.replace(r"\s", "[[:space:]]"));
+    between_escaped_backslashes.collect::<Vec<_>>().join(r"\\")
+}
+
+/// With its pattern as it was written.
+struct Split(Regex, String);
 
 impl Dialect for Split {
     fn describe(&self) -> String {
-        format!("text split at `{}`", self.0)
+        format!("text split at `{}`", self.1)
     }
 
     fn record(&self, part: Range<usize>, grid: &mut Grid) -> (usize, Option<Flaw>) {
