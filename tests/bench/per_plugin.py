@@ -9,22 +9,27 @@ from pathlib import Path
 
 from measure import HERE, WORK, in_turns
 
-ROWS = 500_000
+ROWS = 200_000
 # Of the node, side by side, so that its cost stands out from that of reading the file.
-COPIES = 4
-SOURCES = "sources:\n  hall: {file: hall.csv, key: id, time: timestamp}\n"
+COPIES = 12
+FIELDS = (
+    "id: text, value: float, timestamp: time, temperature: float, humidity: float, energy: float, "
+    "count_hits: int, status: text, message: text"
+)
+HEADER = ",".join(re.findall(r"(\w+):", FIELDS)) + "\n"
 ALARM_NETWORK = HERE.parents[2] / "shared/data/bnlearn/alarm.bif"
 
 
 def write_rooms() -> None:
     draw = random.Random(1)
     with open(WORK / "hall.csv", "w") as file:
-        file.write("id,value,timestamp,temperature,humidity,energy,count_hits,status,message\n")
+        file.write(HEADER)
         for row in range(ROWS):
             numbers = f"{draw.gauss(21, 2):.2f},{draw.gauss(40, 9):.1f},{row + 1}.5,{draw.randrange(9)}"
             status = draw.choice(["on", "on", "on", "off"])
             start = f"room-{row % 100},{draw.gauss(50, 1):.3f},{1_700_000_000_000 + row * 10}"
             file.write(f"{start},{numbers},{status},fan {draw.randrange(99)}\n")
+    (WORK / "empty.csv").write_text(HEADER)
     (WORK / "limits.csv").write_text("id,low,high\n" + "".join(f"room-{n},0,9\n" for n in range(100)))
 
 
@@ -36,7 +41,7 @@ def cpu_seconds(contextor: Path, topologies: list[str]) -> list[float]:
     return [min(sample.cpu for sample in each) for each in samples]
 
 
-def topology(nodes: list[str], upstream: str) -> str:
+def topology(file: str, nodes: list[str], upstream: str) -> str:
     """Only `.errors` is written, so no time goes into formatting."""
     named = "".join(f"  n{number}:\n{textwrap.indent(node, '    ')}\n" for number, node in enumerate(nodes))
     ends = [f"n{number}.errors" for number in range(len(nodes))] + ["hall.rejects"]
@@ -44,7 +49,8 @@ def topology(nodes: list[str], upstream: str) -> str:
     sinks = "".join(
         f"  s{number}: {{from: {end}, file: end-{number}.csv}}\n" for number, end in enumerate(ends)
     )
-    return f"{SOURCES}nodes:\n{upstream}{named}sinks:\n{sinks}"
+    source = f"file: {file}, fields: {{{FIELDS}}}, key: id, time: timestamp"
+    return f"sources:\n  hall: {{{source}}}\nnodes:\n{upstream}{named}sinks:\n{sinks}"
 
 
 def report(contextor: Path, plain_loop_ns: float) -> None:
@@ -61,10 +67,10 @@ def report(contextor: Path, plain_loop_ns: float) -> None:
             upstream += "  merged: {from: [hall, hall2], window: {size: 1m}, use: merge}\n"
         if not node.startswith("from:"):
             node += f"from: {'merged' if takes_fused else 'hall'}\n"
-        without, with_it = cpu_seconds(
-            contextor, [topology([], upstream), topology([node] * COPIES, upstream)]
-        )
-        cost = (with_it - without) / (COPIES * ROWS * (2 if upstream else 1)) * 1e9
+        # Runs on the empty file show what it costs to start.
+        cases = [(file, [node] * copies) for copies in (COPIES, 0) for file in ("hall.csv", "empty.csv")]
+        full, start, reading, bare = cpu_seconds(contextor, [topology(*case, upstream) for case in cases])
+        cost = (full - start - (reading - bare)) / (COPIES * ROWS * (2 if upstream else 1)) * 1e9
         print(f"  {name:18} {cost:6.0f} {cost / plain_loop_ns:6.2f}")
 
 

@@ -38,7 +38,8 @@ impl Error {
                  `approximate: true`.",
             ),
             Error::Plugin { fault: Fault::OutOfMemory { .. }, .. } => Some(
-                "Bound the node's state with `state_ttl` or `max_keys`, or raise `--plugin-memory MB`. If its rows are large, lower `--batch-rows`.",
+                "Bound the node's state with `state_ttl` or `max_keys`, or raise `--plugin-memory MB`. \
+                 If its rows are large, lower `--batch-rows`.",
             ),
             Error::Plugin { fault: Fault::TimedOut { .. }, .. } => {
                 Some("If it is only slow, lower `--batch-rows` or raise `--plugin-timeout SECONDS`.")

@@ -71,16 +71,19 @@ impl Chunker {
         self.take(length);
     }
 
-    pub fn next(&mut self, cutter: &mut dyn Cutter) -> io::Result<Option<Piece>> {
+    /// A piece is longer than `most_bytes` only if its first record is.
+    pub fn next(&mut self, cutter: &mut dyn Cutter, most_bytes: usize) -> io::Result<Option<Piece>> {
         loop {
-            let whole = cutter.cut(&self.pending);
+            let leading = self.pending.get(..most_bytes).map_or(0, |leading| cutter.cut(leading));
+            let whole = if leading > 0 { leading } else { cutter.cut(&self.pending) };
             let unfinished = cutter.unfinished().filter(|_| self.ended && !self.has_reported_end);
             if let (0, Some(reason)) = (whole, unfinished) {
                 self.has_reported_end = true;
                 let (line, rest) = (self.line, self.take(self.pending.len()));
                 return Ok(Some(Piece::of_file(rest, self.place.clone(), line, Some(reason.into()))));
             }
-            let cut = if self.ended && unfinished.is_none() { self.pending.len() } else { whole };
+            let cut =
+                if self.ended && leading == 0 && unfinished.is_none() { self.pending.len() } else { whole };
             if cut > 0 {
                 let (line, mut bytes) = (self.line, self.take(cut));
                 if self.text.is_unmarked {

@@ -13,7 +13,7 @@ use crate::field::Rules;
 use crate::format::Format;
 use crate::format::layout::{Cutter, Layout};
 use crate::format::piece::Piece;
-use crate::limits::{MIB, RECORD_BYTES};
+use crate::limits::{CELLS_PER_CHUNK, MIB, RECORD_BYTES};
 
 /// The checked settings of a source that reads text.
 #[derive(Clone)]
@@ -27,6 +27,7 @@ pub struct Reader {
     pub layout: Box<dyn Layout>,
     chunker: Chunker,
     cutter: Box<dyn Cutter>,
+    most_piece_bytes: usize,
 }
 
 impl Reading {
@@ -68,7 +69,7 @@ impl Reading {
             .cure("Check its `format`."));
         }
         chunker.skip(layout.preamble());
-        Ok(Reader { layout, chunker, cutter })
+        Ok(Reader { layout, chunker, cutter, most_piece_bytes: usize::MAX })
     }
 }
 
@@ -77,8 +78,15 @@ impl Reader {
         [&[self.layout.describe()], self.chunker.notes()].concat().join(", ")
     }
 
+    /// Sparse JSON is far larger as a table than as text, so the more fields there are, the shorter the pieces.
+    pub fn size_pieces_for(&mut self, fields: usize) {
+        if self.layout.is_typed() {
+            self.most_piece_bytes = CELLS_PER_CHUNK / fields.max(1) / 4;
+        }
+    }
+
     pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
-        self.chunker.next(&mut *self.cutter)
+        self.chunker.next(&mut *self.cutter, self.most_piece_bytes)
     }
 
     pub fn is_exhausted(&self) -> bool {

@@ -194,3 +194,13 @@ fn an_array_that_is_cut_between_or_inside_plain_values_says_so_too() {
         assert_eq!(read.reasons(), ["1: the file ends inside its array, so it was cut short"]);
     }
 }
+
+#[test]
+fn many_fields_over_short_documents_lose_no_row() {
+    let fields: serde_json::Map<_, _> = (0..1500).map(|key| (format!("k{key}"), json!("bool"))).collect();
+    let documents = ["{\"k1\":1}"; 25_000];
+    for content in [documents.join("\n"), format!("[{}]", documents.join(","))] {
+        let read = try_read("in.json", content, json!({ "fields": fields })).unwrap().clean();
+        assert_eq!(read.rows.num_rows(), documents.len());
+    }
+}

@@ -95,6 +95,9 @@ impl TextJob {
         let work = Arc::new(AtomicU64::new(0));
         let counted = Box::new(Counted { stream, count: work.clone() });
         let mut reader = self.reading.open(counted, path, arriving).map_err(|it| refusal(path, vec![it]))?;
+        reader.size_pieces_for(
+            self.rules.as_ref().or(self.reading.rules.declared.as_ref()).map_or(1, Vec::len),
+        );
         let next = |reader: &mut Reader| reader.next_piece().map_err(|cause| cannot_read(path, cause));
         let empty = || Piece::of_file(Vec::new(), "".into(), 1, None);
         let mut piece = next(&mut reader)?.unwrap_or_else(empty);
