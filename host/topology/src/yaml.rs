@@ -11,6 +11,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use crate::document::{Document, Finding, Span};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
 const DEEPEST_NESTING: usize = 64;
 const MOST_VALUES: usize = 200_000;
 const MOST_TEXT_MEGABYTES: usize = 16;
@@ -306,6 +307,17 @@ impl<'a> Reader<'a> {
             let problem =
                 Problem::error("this line is indented with a tab").cure("YAML allows only spaces there.");
             return fault(line_start..line_start + indentation.len(), problem);
+        }
+        // The parser may stumble only on the line after it.
+        let line_before =
+            self.text[..line_start.saturating_sub(1)].rfind('\n').map_or(0, |newline| newline + 1);
+        if let Some(found) = self.text[line_before..line_start + line.len()].find(NO_BREAK_SPACE) {
+            let problem = Problem::error("this is a no-break space, as text copied from a web page may have");
+            let start = line_before + found;
+            return fault(
+                start..start + NO_BREAK_SPACE.len_utf8(),
+                problem.cure("Type a plain space in its place."),
+            );
         }
         if let Some(variable) = unquoted_variable(line, offset - line_start) {
             let written = &line[variable.clone()];
