@@ -1,6 +1,6 @@
 //! Reads ahead to settle what the settings leave open about the fields.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use contextor_model::wording::{grouped, quoted_list};
 use contextor_model::{Kind, Problem, Severity};
@@ -99,7 +99,7 @@ impl<'a> Survey<'a> {
             findings.problems.push(problem.cure("Declare them under `fields`."));
         }
         if self.typed && self.rules.declared.is_some() && !self.offered.is_empty() {
-            findings.problems.extend(self.never_seen());
+            findings.problems.extend(self.never_seen().chain(self.spelled_two_ways()));
         }
         (self.columns.into_iter().map(|(rule, _)| rule).collect(), findings)
     }
@@ -122,6 +122,25 @@ impl<'a> Survey<'a> {
         if let Some((rule, _)) = self.columns.iter_mut().find(|(rule, _)| is_it(rule)) {
             rule.name = time.into();
         }
+    }
+
+    /// A field reads one spelling, and would be null where a document has the other.
+    fn spelled_two_ways(&self) -> impl Iterator<Item = Problem> {
+        let read: Vec<Selector> = self.columns.iter().flat_map(|(rule, _)| rule.selectors()).collect();
+        let mut spellings: HashMap<String, Vec<&str>> = HashMap::new();
+        self.offered.iter().for_each(|name| spellings.entry(plain_name(name)).or_default().push(name));
+        self.columns.iter().filter_map(move |(rule, _)| {
+            let [Selector::Name(path)] = &rule.selectors()[..] else { return None };
+            let alike = spellings.get(&plain_name(path)).filter(|alike| alike.len() > 1)?;
+            let unread = alike.iter().find(|name| !read.contains(&Selector::Name(name.to_string())))?;
+            let problem = Problem::warning(format!(
+                "`{}` reads `{path}`, but the input also has `{unread}`",
+                rule.name
+            ));
+            Some(rule.blame(
+                problem.cure("If they mean the same, read both and join them with `coalesce` in `compute`."),
+            ))
+        })
     }
 
     /// A path may be absent from any one document, so a slip in it would otherwise give only nulls.

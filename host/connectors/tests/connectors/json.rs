@@ -204,3 +204,10 @@ fn many_fields_over_short_documents_lose_no_row() {
         assert_eq!(read.rows.num_rows(), documents.len());
     }
 }
+
+#[test]
+fn a_key_that_is_spelled_two_ways_draws_a_warning() {
+    let content = "{\"Temp\":1}\n{\"temp\":2}\n";
+    assert!(jsonl(content, json!({ "fields": { "temp": "float" } })).warnings.contains("also has `Temp`"));
+    assert_eq!(jsonl(content, json!({ "fields": { "temp": "float", "Temp": "float" } })).warnings, "");
+}

@@ -79,3 +79,37 @@ fn a_damaged_file_fails_without_a_panic() {
     let failures: Vec<String> = outcomes.filter_map(Result::err).collect();
     assert!(!failures.is_empty() && !failures.iter().any(|failure| failure.contains("broke down")));
 }
+
+/// A file whose columns all hold these days, in the legacy form of a timestamp.
+fn legacy_times(names: &[&str], julian_days: &[u32]) -> Vec<u8> {
+    use parquet::data_type::{Int96, Int96Type};
+    let columns: String = names.iter().map(|name| format!("required int96 {name};")).collect();
+    let schema = parquet::schema::parser::parse_message_type(&format!("message m {{ {columns} }}")).unwrap();
+    let mut file =
+        parquet::file::writer::SerializedFileWriter::new(Vec::new(), schema.into(), Default::default())
+            .unwrap();
+    let times: Vec<Int96> = julian_days.iter().map(|day| vec![0, 0, *day].into()).collect();
+    let mut group = file.next_row_group().unwrap();
+    while let Some(mut column) = group.next_column().unwrap() {
+        column.typed::<Int96Type>().write_batch(&times, None, None).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn a_legacy_timestamp_out_of_range_is_rejected() {
+    const EPOCH: u32 = 2_440_588;
+    let read =
+        try_read("in.parquet", legacy_times(&["at"], &[EPOCH + 1, EPOCH + 2_932_532]), json!({})).unwrap();
+    assert_eq!((read.lines(), read.rejects.len()), (vec!["1970-01-02T00:00:00Z".to_owned()], 1));
+}
+
+#[test]
+fn two_columns_of_one_name_are_refused() {
+    assert_refused(
+        try_read("in.parquet", legacy_times(&["at", "at"], &[1]), json!({})),
+        &["two columns named `at`"],
+    );
+}

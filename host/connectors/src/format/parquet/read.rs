@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,11 +7,15 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
-use arrow_schema::{DataType, Fields, SchemaRef};
+use arrow_schema::{DataType, Fields, Schema, SchemaRef, TimeUnit};
 use contextor_model::connector::{Chunk, Decoded, Origin, Reject};
 use contextor_model::{Kind, Problem, arrow_schema};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as PhysicalType;
+use parquet::schema::types::TypePtr;
 
 use super::convert::{self, kind_of};
 use crate::field::Rule;
@@ -41,9 +45,20 @@ impl ParquetFile {
         // Parquet's own types are enough, and spare the many ways in which Arrow can hold the same values.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let file = File::open(path)?;
-        let builder = guarded(|| ParquetRecordBatchReaderBuilder::try_new_with_options(file, options))?;
+        let builder = guarded(|| {
+            let metadata = ArrowReaderMetadata::load(&file, options)?;
+            with_int96_in_microseconds(metadata)
+                .map(|it| ParquetRecordBatchReaderBuilder::new_with_metadata(file, it))
+        })?;
         let mut leaves = Vec::new();
         collect_leaves(builder.schema().fields(), None, &mut leaves);
+        let mut routes = HashSet::new();
+        if let Some(second) = leaves.iter().find(|leaf| !routes.insert(&leaf.route)) {
+            let name = second.route.join(".");
+            return Err(io::Error::other(format!(
+                "it has two columns named `{name}`; write it with other names"
+            )));
+        }
         Ok(ParquetFile { builder, path: path.into(), leaves })
     }
 
@@ -104,6 +119,26 @@ impl ParquetFile {
             guarded(|| batches.next().transpose()).map(|batch| batch.map(&mut chunk)).transpose()
         }))
     }
+}
+
+/// In nanoseconds, a legacy timestamp such as 9999-01-01 would wrap around to another date.
+fn with_int96_in_microseconds(metadata: ArrowReaderMetadata) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let is_int96 =
+        |column: &TypePtr| column.is_primitive() && column.get_physical_type() == PhysicalType::INT96;
+    let columns = metadata.parquet_schema().root_schema().get_fields();
+    if !columns.iter().any(is_int96) {
+        return Ok(metadata);
+    }
+    let fields =
+        metadata.schema().fields().iter().zip(columns).map(|(field, column)| match field.data_type() {
+            DataType::Timestamp(_, zone) if is_int96(column) => field
+                .as_ref()
+                .clone()
+                .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
+            _ => field.as_ref().clone(),
+        });
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Fields>())));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
 }
 
 /// The library may panic on a damaged file.
