@@ -113,3 +113,17 @@ fn two_columns_of_one_name_are_refused() {
         &["two columns named `at`"],
     );
 }
+
+#[test]
+fn whole_numbers_read_as_times_draw_a_warning_unless_the_field_says_what_they_are() {
+    let days: arrow_array::ArrayRef = std::sync::Arc::new(arrow_array::Int64Array::from(vec![20_240_320]));
+    let rows = arrow_array::RecordBatch::try_from_iter([("day", days)]).unwrap();
+    let mut file = parquet::arrow::ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+    file.write(&rows).unwrap();
+    let file = file.into_inner().unwrap();
+    let read = |settings| try_read("in.parquet", &file, settings).unwrap();
+    assert!(read(json!({ "time": "day" })).warnings.contains("counts since 1970"));
+    assert!(read(json!({ "fields": { "day": "time" } })).warnings.contains("counts since 1970"));
+    let told = read(json!({ "fields": { "day": { "type": "time", "format": "%Y%m%d" } } }));
+    assert_eq!((told.lines(), told.warnings.as_str()), (vec!["2024-03-20T00:00:00Z".to_owned()], ""));
+}

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::look::{Look, naming};
 use super::run::{Job, Outlet, cannot_read, refusal};
-use crate::field::{Rule, Rules};
+use crate::field::{Rule, Rules, Selector, plain_name};
 use crate::file::place::unreadable;
 use crate::format::parquet::ParquetFile;
 
@@ -25,8 +25,8 @@ pub fn look(paths: &[PathBuf], rules: &Rules, time: Option<&str>) -> Look {
         }
     }
     let notes = vec!["Parquet".into()];
-    if rules.declared.is_some() {
-        return Look { rules: rules.declared.clone(), notes, problems: Vec::new() };
+    if let Some(declared) = &rules.declared {
+        return Look { rules: Some(declared.clone()), notes, problems: doubtful_times(declared, &columns) };
     }
     let infer = |(name, kind): (&String, &Option<Kind>)| {
         kind.map(|kind| rules.inferred(name, if time == Some(name) { Kind::Time } else { kind }))
@@ -35,12 +35,34 @@ pub fn look(paths: &[PathBuf], rules: &Rules, time: Option<&str>) -> Look {
     let left_out: Vec<&str> =
         columns.iter().filter(|(_, kind)| kind.is_none()).map(|(name, _)| name.as_str()).collect();
     let message = format!("no field can hold the type of {}", quoted_list(left_out.iter().copied()));
-    let problems = match (inferred.is_empty(), left_out.is_empty()) {
+    let mut problems = match (inferred.is_empty(), left_out.is_empty()) {
         (true, _) => vec![Problem::error(message).cure("Give the file a column of plain values.")],
         (false, false) => vec![Problem::warning(message).cure("Name the other columns under `fields`.")],
         (false, true) => Vec::new(),
     };
+    problems.extend(doubtful_times(&inferred, &columns));
     Look { rules: Some(inferred), notes, problems }
+}
+
+/// Planning reads no values, so it cannot tell dates such as 20240320 from counts since 1970.
+fn doubtful_times(rules: &[Rule], columns: &IndexMap<String, Option<Kind>>) -> Vec<Problem> {
+    let holds_ints = |name: &str| {
+        columns
+            .iter()
+            .any(|(column, kind)| *kind == Some(Kind::Int) && plain_name(column) == plain_name(name))
+    };
+    let is_doubtful = |rule: &&Rule| {
+        let is_unsaid = rule.kind == Kind::Time && rule.time.unit.is_none() && rule.time.format.is_none();
+        is_unsaid && matches!(&rule.selectors()[..], [Selector::Name(name)] if holds_ints(name))
+    };
+    let warning = |rule: &Rule| {
+        let problem =
+            Problem::warning(format!("the whole numbers in `{}` are read as counts since 1970", rule.name));
+        rule.blame(
+            problem.cure("Under `fields`, give it a `unit`, or for dates a `format` such as \"%Y%m%d\"."),
+        )
+    };
+    rules.iter().filter(is_doubtful).map(warning).collect()
 }
 
 /// A type for a column on which two files disagree.
