@@ -9,6 +9,7 @@ pub mod field;
 mod file;
 pub mod format;
 pub mod limits;
+mod net;
 mod settings;
 mod simulate;
 

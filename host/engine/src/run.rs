@@ -4,6 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use contextor_model::connector::{Link, Opening};
 use contextor_model::plan::{Part, Plan, StreamId};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -100,13 +101,22 @@ impl Run {
             outlets: streams.iter().map(|id| take(&mut outlets[*id])).collect(),
             batch_rows,
         };
+        let opening =
+            |name: &str| Opening { link: Link::new(name), identity: None, bookmark: None, commits: false };
         for (sink, ..) in &sinks {
-            sink.sink.probe().await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+            sink.sink
+                .probe(&opening(&sink.name))
+                .await
+                .map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
         }
         for (sink, meter, inlet) in sinks {
             let name = sink.name.clone();
-            let writer =
-                Some(sink.sink.open().await.map_err(|cause| Error::Sink { name: name.clone(), cause })?);
+            let writer = Some(
+                sink.sink
+                    .open(opening(&name))
+                    .await
+                    .map_err(|cause| Error::Sink { name: name.clone(), cause })?,
+            );
             let (fields, outlets) = (plan.streams[sink.inputs[0]].fields().into(), leaving(&[sink.errors]));
             let driver = sink::Driver {
                 name,

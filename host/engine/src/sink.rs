@@ -51,8 +51,8 @@ impl Driver {
                         &options,
                     )?)
                     .await;
-                if let Some(refusals) = self.settle(written)? {
-                    refused = self.count(&batch, &refusals)?;
+                if let Some(written) = self.settle(written)? {
+                    refused = self.count(&batch, &written.refusals)?;
                 }
                 is_flushed = false;
             }

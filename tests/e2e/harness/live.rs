@@ -1,10 +1,10 @@
 //! A run that a test feeds and reads while it goes on.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel, sync_channel};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -16,23 +16,51 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Live {
     child: Child,
     lines: Receiver<String>,
-    stderr: Option<JoinHandle<String>>,
+    said: Receiver<String>,
+    /// What has been taken from `said`.
+    stderr: String,
 }
 
 impl Live {
     pub fn start(mut command: Command) -> Self {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, mut stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         // Unread output backs up into the run, as it would behind a slow reader.
         let (sender, lines) = sync_channel(0);
         thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap())));
-        let stderr = thread::spawn(move || {
-            let mut text = String::new();
-            stderr.read_to_string(&mut text).unwrap();
-            text
-        });
-        Live { child, lines, stderr: Some(stderr) }
+        let (sender, said) = channel();
+        thread::spawn(move || BufReader::new(stderr).lines().try_for_each(|line| sender.send(line.unwrap())));
+        Live { child, lines, said, stderr: String::new() }
+    }
+
+    /// Waits for the next line on standard error that has this text, and returns it.
+    #[track_caller]
+    pub fn await_said(&mut self, text: &str) -> String {
+        let deadline = Instant::now() + PATIENCE;
+        while let Ok(line) = self.said.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            self.stderr += &format!("{line}\n");
+            if line.contains(text) {
+                return line;
+            }
+        }
+        panic!("no `{text}` in:\n{}", self.stderr)
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// As `kill -9`.
+    pub fn kill(mut self) -> Outcome {
+        self.child.kill().unwrap();
+        self.wait()
+    }
+
+    /// As a service manager would.
+    pub fn stop(self) -> Outcome {
+        self.signal("TERM");
+        self.wait()
     }
 
     pub fn send(&mut self, text: &str) {
@@ -42,7 +70,10 @@ impl Live {
     /// Waits for the next line of output.
     #[track_caller]
     pub fn line(&mut self) -> String {
-        self.lines.recv_timeout(PATIENCE).expect("no line came")
+        self.lines.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            let rest: Vec<_> = self.said.try_iter().collect();
+            panic!("no line came:\n{}{}", self.stderr, rest.join("\n"))
+        })
     }
 
     #[track_caller]
@@ -74,7 +105,8 @@ impl Live {
                 Err(RecvTimeoutError::Timeout) => panic!("the run did not end"),
             }
         }
-        let stderr = self.stderr.take().unwrap().join().unwrap();
+        let stderr =
+            self.said.iter().fold(std::mem::take(&mut self.stderr), |text, line| text + &line + "\n");
         Outcome { code: self.child.wait().unwrap().code(), stdout, stderr }
     }
 }
@@ -83,5 +115,15 @@ impl Drop for Live {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+    }
+}
+
+/// Looks again and again until something outside the run has come about.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        thread::sleep(Duration::from_millis(10));
     }
 }

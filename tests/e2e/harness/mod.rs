@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-pub use live::Live;
+pub use live::{Live, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -9,7 +9,7 @@ mod settings;
 pub(crate) mod survey;
 pub(crate) mod time;
 
-pub(crate) use rule::{Rule, Rules, Selector};
+pub(crate) use rule::{Label, Rule, Rules, Selector};
 pub use settings::FieldSettings;
 
 /// Why a value cannot be read. It follows the value in a sentence: "`abc` is not a number".

@@ -20,6 +20,17 @@ pub enum Selector {
     File,
     /// One level of the topic, or all of it.
     Topic(Option<usize>),
+    Label(Label),
+}
+
+/// What a transport may say about a message, beside its topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Label {
+    Header(String),
+    Key,
+    Timestamp,
+    Partition,
+    Offset,
 }
 
 #[derive(Clone, Debug)]
@@ -168,7 +179,14 @@ fn selector(place: &Place) -> Result<Selector, Problem> {
         Place::Number(number) => return Ok(Selector::Number(*number)),
         Place::Name(name) => name.as_str(),
     };
+    if let Some(header) = name.strip_prefix("$header[").and_then(|rest| rest.strip_suffix(']')) {
+        return Ok(Selector::Label(Label::Header(header.into())));
+    }
     Ok(match (name, name.strip_prefix("$topic[")) {
+        ("$key", _) => Selector::Label(Label::Key),
+        ("$timestamp", _) => Selector::Label(Label::Timestamp),
+        ("$partition", _) => Selector::Label(Label::Partition),
+        ("$offset", _) => Selector::Label(Label::Offset),
         ("$index", _) => Selector::Index,
         ("$file", _) => Selector::File,
         ("$topic", _) => Selector::Topic(None),

@@ -21,6 +21,8 @@ pub struct Decoder {
     rules: Vec<Rule>,
     schema: SchemaRef,
     binary: Binary,
+    /// Between the levels of a topic.
+    pub separator: char,
 }
 
 /// One field's cells.
@@ -43,7 +45,7 @@ impl Decoder {
         let binding = layout.bind(&rules)?;
         let schema = arrow_schema(&rules.iter().map(Rule::field).collect::<Vec<_>>());
         let binary = if layout.is_binary() { Binary::AsItIs } else { Binary::Base64 };
-        Ok(Decoder { binding, rules, schema, binary })
+        Ok(Decoder { binding, rules, schema, binary, separator: '/' })
     }
 
     pub fn split<'a>(&self, piece: &'a Piece) -> (Grid<'a>, Vec<Cells>) {
@@ -56,7 +58,7 @@ impl Decoder {
         }
         let gather = |inputs: &Vec<Input>| match inputs[..] {
             [Input::Cell(index)] => Cells::Column(index),
-            _ => Cells::Made(join(inputs, piece, &mut grid)),
+            _ => Cells::Made(join(inputs, piece, self.separator, &mut grid)),
         };
         let cells = self.binding.inputs.iter().map(gather).collect();
         (grid, cells)
@@ -113,7 +115,7 @@ impl Decoder {
 
     pub fn chunk(self: &Arc<Self>, piece: Piece, work: u64) -> Chunk {
         let decoder = self.clone();
-        Chunk { work, decode: Box::new(move || decoder.decode(piece)) }
+        Chunk::new(work, move || decoder.decode(piece))
     }
 }
 
@@ -122,17 +124,19 @@ fn widen(span: &Range<u32>) -> Range<usize> {
 }
 
 /// For each row, its inputs with a space between them; null if any of them is.
-fn join(inputs: &[Input], piece: &Piece, grid: &mut Grid) -> Vec<Cell> {
+fn join(inputs: &[Input], piece: &Piece, separator: char, grid: &mut Grid) -> Vec<Cell> {
     let (mut joined, rows) = (Vec::new(), grid.rows());
     let join_row = |row: usize| {
         joined.clear();
-        let place = &*piece.part_at(grid.records[row].start as usize).place;
+        let part = piece.part_at(grid.records[row].start as usize);
+        let place = &*part.place;
         for input in inputs {
             let text = match *input {
                 Input::Cell(index) => Cells::Column(index).get(grid, row).text.trim_ascii(),
                 Input::File => place.rsplit(std::path::is_separator).next().unwrap_or(place).as_bytes(),
                 Input::Topic(None) => place.as_bytes(),
-                Input::Topic(Some(level)) => place.split('/').nth(level).unwrap_or_default().as_bytes(),
+                Input::Topic(Some(level)) => place.split(separator).nth(level).unwrap_or_default().as_bytes(),
+                Input::Label(ref label) => part.label(label),
             };
             if text.is_empty() || grid.made_bytes() > COLUMN_BYTES_PER_CHUNK {
                 return Cell::NULL;

@@ -7,7 +7,7 @@ use memchr::memrchr;
 
 use super::grid::Grid;
 use crate::field::number::Decimal;
-use crate::field::{Rule, Selector};
+use crate::field::{Label, Rule, Selector};
 
 /// The beginning of a stream, from which its layout is detected.
 #[derive(Clone, Copy)]
@@ -118,11 +118,12 @@ pub struct Binding {
     pub inputs: Vec<Vec<Input>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Input {
     Cell(usize),
     File,
     Topic(Option<usize>),
+    Label(Label),
 }
 
 /// Binds what the transport provides, and asks `cell` for the rest. It may answer that there is none.
@@ -134,6 +135,7 @@ pub fn bind_inputs(
     let mut bind = |rule: &Rule, selector: &Selector| match selector {
         Selector::File => Some(Input::File),
         Selector::Topic(level) => Some(Input::Topic(*level)),
+        Selector::Label(label) => Some(Input::Label(label.clone())),
         _ => {
             cell(rule, selector).map_err(|problem| problems.push(rule.blame(problem))).ok()?.map(Input::Cell)
         }

@@ -2,37 +2,56 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::Chunk;
+use contextor_model::connector::{Chunk, Message};
 use contextor_model::{Field, Problem};
 
 use super::decoder::Decoder;
 use super::piece::{Part, Piece};
 use super::{Format, SourceFormat};
 use crate::field::number::Decimal;
-use crate::field::{FieldSettings, Rule, Rules, Selector};
+use crate::field::{FieldSettings, Label, Rule, Rules, Selector};
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 
+const MESSAGES_PER_CHUNK: usize = 8192;
+
+/// What a transport's messages have beside a payload.
 #[derive(Clone, Copy, Debug)]
-pub struct Message<'a> {
-    /// Its levels are separated by `/`.
-    pub topic: &'a str,
-    pub payload: &'a [u8],
+pub struct Transport {
+    /// Between the levels of a topic.
+    pub separator: char,
+    /// A key, a timestamp, a partition and an offset.
+    pub is_log: bool,
 }
 
 pub struct MessageDecoder {
     decoder: Arc<Decoder>,
     fields: Vec<Field>,
+    labels: Vec<Label>,
     is_binary: bool,
+}
+
+/// Messages on their way to being one chunk. It copies the payloads, and leaves the parsing to the chunk.
+pub struct Gathering<'a> {
+    decoder: &'a MessageDecoder,
+    piece: Piece,
 }
 
 impl MessageDecoder {
     /// The format is JSON unless given.
-    pub fn plan(format: Option<&SourceFormat>, settings: &FieldSettings) -> Result<Self, Vec<Problem>> {
+    pub fn plan(
+        format: Option<&SourceFormat>,
+        settings: &FieldSettings,
+        transport: Transport,
+    ) -> Result<Self, Vec<Problem>> {
         let mut problems = Vec::new();
         let rules = Rules::new(settings, &mut problems);
         problems.extend(
             rules.refuse(|from| *from == Selector::File, "`$file` is for files, and these are messages"),
         );
+        let is_lacking = |from: &Selector| {
+            !transport.is_log && matches!(from, Selector::Label(label) if !matches!(label, Label::Header(_)))
+        };
+        problems.extend(rules.refuse(is_lacking, "only Kafka's messages have that"));
         let format = format.map_or(Ok(Format::Json(None)), SourceFormat::check);
         let layout = match format.and_then(|format| format.of_messages().map_err(|it| it.at(["format"]))) {
             Ok(layout) => layout,
@@ -48,9 +67,18 @@ impl MessageDecoder {
         }
         rules.iter_mut().for_each(|rule| rule.decimal = layout.decimal().unwrap_or(Decimal::Unknown));
         let fields = rules.iter().map(Rule::field).collect();
+        let label =
+            |from: &Selector| if let Selector::Label(label) = from { Some(label.clone()) } else { None };
+        let labels = rules.iter().flat_map(|rule| &rule.from).filter_map(label).collect();
         match Decoder::new(&*layout, rules) {
-            Ok(decoder) if problems.is_empty() => {
-                Ok(MessageDecoder { decoder: Arc::new(decoder), fields, is_binary: layout.is_binary() })
+            Ok(mut decoder) if problems.is_empty() => {
+                decoder.separator = transport.separator;
+                Ok(MessageDecoder {
+                    decoder: Arc::new(decoder),
+                    fields,
+                    labels,
+                    is_binary: layout.is_binary(),
+                })
             }
             outcome => Err([problems, outcome.err().unwrap_or_default()].concat()),
         }
@@ -60,23 +88,43 @@ impl MessageDecoder {
         &self.fields
     }
 
-    /// Copies the payloads; the parsing is left to the chunks. Their work is a count of messages.
-    pub fn chunks<'a>(&self, messages: impl IntoIterator<Item = Message<'a>>) -> Vec<Chunk> {
-        let mut messages = messages.into_iter().peekable();
+    pub fn gather(&self) -> Gathering<'_> {
+        Gathering { decoder: self, piece: Piece { bytes: Vec::new(), parts: Vec::new() } }
+    }
+
+    pub fn chunks(&self, messages: &[Message]) -> Vec<Chunk> {
+        let mut messages = messages.iter().peekable();
         let mut chunks = Vec::new();
         while messages.peek().is_some() {
-            let mut piece = Piece { bytes: Vec::new(), parts: Vec::new() };
-            while let Some(message) = messages.next_if(|_| piece.bytes.len() < MIB) {
-                self.append(message, &mut piece);
+            let mut gathering = self.gather();
+            while let Some(message) = messages.next_if(|_| !gathering.is_full()) {
+                gathering.push(&message.topic, &message.payload, |label| {
+                    let Label::Header(wanted) = label else { return None };
+                    let header = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                    header.map(|(_, value)| value.to_vec())
+                });
             }
-            let work = piece.parts.len() as u64;
-            chunks.push(self.decoder.chunk(piece, work));
+            chunks.push(gathering.finish());
         }
         chunks
     }
+}
 
-    fn append(&self, Message { topic, mut payload }: Message, piece: &mut Piece) {
-        if !self.is_binary {
+impl Gathering<'_> {
+    pub fn is_full(&self) -> bool {
+        self.piece.bytes.len() >= MIB || self.piece.parts.len() >= MESSAGES_PER_CHUNK
+    }
+
+    /// Its work is a count of messages.
+    pub fn finish(self) -> Chunk {
+        let work = self.piece.parts.len() as u64;
+        self.decoder.decoder.chunk(self.piece, work)
+    }
+
+    /// `label` gives a label's text, and is asked only for those that fields are taken from.
+    pub fn push(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
+        let (MessageDecoder { is_binary, labels, .. }, piece) = (self.decoder, &mut self.piece);
+        if !is_binary {
             // C firmware often sends a string's closing zero along with it.
             payload = payload.strip_suffix(b"\0").unwrap_or(payload);
             payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
@@ -85,15 +133,17 @@ impl MessageDecoder {
             payload = &payload[..REJECT_TEXT_BYTES];
             Some(format!("the message is larger than the limit of {} MiB", RECORD_BYTES / MIB))
         } else {
-            (!self.is_binary && payload.trim_ascii().is_empty()).then(|| "the payload is empty".into())
+            (!is_binary && payload.trim_ascii().is_empty()).then(|| "the payload is empty".into())
         };
         let start = piece.bytes.len();
+        let same_place = piece.parts.last().map(|last| &last.place).filter(|last| ***last == *topic).cloned();
         piece.bytes.extend_from_slice(payload);
         piece.parts.push(Part {
             span: start..piece.bytes.len(),
-            place: topic.into(),
+            place: same_place.unwrap_or_else(|| topic.into()),
             first_line: None,
             refusal,
+            labels: labels.iter().filter_map(|wanted| Some((wanted.clone(), label(wanted)?))).collect(),
         });
         piece.bytes.push(b'\n');
     }

@@ -20,9 +20,10 @@ mod text;
 mod writing;
 
 pub use encoder::Encoder;
-pub use message::{Message, MessageDecoder};
+pub use message::{Gathering, MessageDecoder, Transport};
 pub(crate) use reading::Format;
 pub use reading::SourceFormat;
+pub(crate) use template::{placeholder, unknown_placeholder};
 pub use writing::SinkFormat;
 pub(crate) use writing::spreadsheet_needs_csv;
 

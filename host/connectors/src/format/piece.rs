@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use contextor_model::connector::Origin;
 
+use crate::field::Label;
 use crate::limits::REJECT_TEXT_BYTES;
 
 pub struct Piece {
@@ -20,11 +21,21 @@ pub struct Part {
     pub first_line: Option<u64>,
     /// Why it is not to be read at all.
     pub refusal: Option<String>,
+    /// Those that some field is taken from.
+    pub labels: Vec<(Label, Vec<u8>)>,
+}
+
+impl Part {
+    /// Empty if the message has none.
+    pub fn label(&self, wanted: &Label) -> &[u8] {
+        self.labels.iter().find(|(label, _)| label == wanted).map_or(&[], |(_, value)| value)
+    }
 }
 
 impl Piece {
     pub fn of_file(bytes: Vec<u8>, place: Arc<str>, first_line: u64, refusal: Option<String>) -> Self {
-        let part = Part { span: 0..bytes.len(), place, first_line: Some(first_line), refusal };
+        let part =
+            Part { span: 0..bytes.len(), place, first_line: Some(first_line), refusal, labels: Vec::new() };
         Piece { bytes, parts: vec![part] }
     }
 

@@ -3,13 +3,12 @@
 mod sensors;
 mod settings;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Sink, SinkContext, Source,
-    SourceContext, Stopped, settings_schema,
+    Bookmark, BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Recovery, Sink,
+    SinkContext, Source, SourceContext, Stopped, settings_schema,
 };
 use contextor_model::time::{format_duration, wall_clock};
 use contextor_model::wording::counted;
@@ -76,8 +75,12 @@ impl Source for Simulator {
         vec![format!("{sensors}, {rows}, {pace}")]
     }
 
-    fn reads(&self, _: &Path) -> bool {
-        false
+    fn recovery(&self) -> Recovery {
+        Recovery::Rereads
+    }
+
+    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+        Ok(format!("after {}", counted(bookmark.read()?, "row")))
     }
 
     fn total_work(&self) -> Option<u64> {
@@ -87,28 +90,37 @@ impl Source for Simulator {
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let simulator = self.clone();
         Box::pin(async move {
-            let (Ok(()) | Err(Stopped)) = simulator.deliver(&feed).await;
+            let first = feed.bookmark().map_or(Ok(0), Bookmark::read)?;
+            let (Ok(()) | Err(Stopped)) = simulator.deliver(first, &feed).await;
             Ok(())
         })
     }
 }
 
 impl Simulator {
-    async fn deliver(&self, feed: &Feed) -> Result<(), Stopped> {
+    async fn deliver(&self, first_row: u64, feed: &Feed) -> Result<(), Stopped> {
         let mut sensors = Sensors::new(&self.simulation);
         let schema = arrow_schema(&self.fields);
+        // The values to come depend on all those before them.
+        for row in (0..first_row).step_by(MOST_ROWS_PER_CHUNK as usize) {
+            sensors.read(row..first_row.min(row + MOST_ROWS_PER_CHUNK), |_| 0);
+            tokio::task::yield_now().await;
+            feed.go_on()?;
+        }
         let (began, began_at) = (Instant::now(), wall_clock());
         let count = u64::from(self.simulation.sensors);
         let total = self.simulation.rows.unwrap_or(u64::MAX);
-        let mut sent = 0;
+        let mut sent = first_row;
         while sent < total {
             let due = match self.pace {
                 Pace::FlatOut { .. } => total,
-                Pace::Rate(rate) => rows_due(began, rate, sent, feed).await?,
+                Pace::Rate(rate) => {
+                    first_row.saturating_add(rows_due(began, rate, sent - first_row, feed).await?)
+                }
             };
             let rows = sent..due.min(total).min(sent.saturating_add(MOST_ROWS_PER_CHUNK));
             let readings = sensors.read(rows.clone(), |row| match self.pace {
-                Pace::Rate(rate) => began_at.saturating_add((row as f64 / rate * 1e9) as i64),
+                Pace::Rate(rate) => began_at.saturating_add(((row - first_row) as f64 / rate * 1e9) as i64),
                 Pace::FlatOut { start, every } => {
                     start.saturating_add(every.saturating_mul((row / count) as i64))
                 }
@@ -124,7 +136,7 @@ impl Simulator {
                 rejects: Vec::new(),
                 locate: Box::new(move |rows| rows.iter().map(origin).collect()),
             };
-            feed.send(Chunk { work: rows.end - rows.start, decode: Box::new(decode) }).await?;
+            feed.send(Chunk::new(rows.end - rows.start, decode).up_to(Bookmark::of(rows.end))).await?;
             sent = rows.end;
         }
         Ok(())

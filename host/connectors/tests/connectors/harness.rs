@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use contextor_connectors::format::SinkFormat;
 use contextor_model::connector::{
-    Chunk, Connector, Error, Feed, Planned, Reject, Sink, SinkContext, Source, SourceContext,
+    Bookmark, Chunk, Connector, Error, Feed, FeedParts, Input, Link, Opening, Planned, Reject, Sink,
+    SinkContext, Source, SourceContext,
 };
 use contextor_model::{Field, Problem, arrow_schema};
 use serde_json::{Value, json};
@@ -35,7 +36,7 @@ fn runtime() -> Runtime {
 
 pub struct Running {
     runtime: Runtime,
-    chunks: mpsc::Receiver<Chunk>,
+    inputs: mpsc::Receiver<Input>,
     stop: watch::Sender<bool>,
     task: JoinHandle<Result<(), Error>>,
     fields: Vec<Field>,
@@ -43,17 +44,24 @@ pub struct Running {
 
 impl Running {
     pub fn start(source: &dyn Source) -> Self {
-        let (runtime, (sender, chunks), (stop, stopped)) =
+        Running::resume(source, None)
+    }
+
+    pub fn resume(source: &dyn Source, bookmark: Option<Bookmark>) -> Self {
+        let (runtime, (sender, inputs), (stop, stopped)) =
             (runtime(), mpsc::channel(2), watch::channel(false));
-        let task = runtime.spawn(source.run(Feed::new(sender, stopped)));
-        Running { runtime, chunks, stop, task, fields: source.fields().into() }
+        let (link, settled) = (Link::new("source"), watch::channel(None).1);
+        let identity = Some("test".into());
+        let parts = FeedParts { inputs: sender, stop: stopped, link, identity, bookmark, settled };
+        let task = runtime.spawn(source.run(Feed::new(parts)));
+        Running { runtime, inputs, stop, task, fields: source.fields().into() }
     }
 
     /// Waits until this many rows have come, or the source has ended.
     pub fn take(&mut self, rows: usize) -> Read {
         let mut read = Read::new(&self.fields);
         while read.rows.num_rows() < rows
-            && let Some(chunk) = self.runtime.block_on(self.chunks.recv())
+            && let Some(Input::Chunk(chunk)) = self.runtime.block_on(self.inputs.recv())
         {
             read.add(chunk);
         }
@@ -207,9 +215,11 @@ pub fn assert_refused<T>(outcome: Result<T, String>, phrases: &[&str]) {
 pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Result<(), Error> {
     let sink = plan_sink(settings, fields).unwrap_or_else(|problems| panic!("{}", show(&problems)));
     runtime().block_on(async {
-        let mut writer = sink.open().await?;
+        let mut writer = sink
+            .open(Opening { link: Link::new("sink"), identity: None, bookmark: None, commits: false })
+            .await?;
         for rows in batches {
-            assert_eq!(writer.write(rows.clone()).await?, []);
+            assert_eq!(writer.write(rows.clone()).await?.refusals, []);
             writer.flush().await?;
         }
         writer.close().await

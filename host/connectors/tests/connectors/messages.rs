@@ -1,6 +1,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
-use contextor_connectors::format::{Message, MessageDecoder, SourceFormat};
+use contextor_connectors::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_model::connector::Message;
 use contextor_model::time::{SECOND, wall_clock};
 use serde_json::{Value, from_value, json};
 
@@ -8,10 +9,19 @@ use crate::harness::{Read, assert_refused, show};
 
 pub fn decode(settings: Value, messages: &[(&str, &[u8])]) -> Result<Read, String> {
     let format: Option<SourceFormat> = from_value(settings["format"].clone()).unwrap();
-    let decoder =
-        MessageDecoder::plan(format.as_ref(), &from_value(settings).unwrap()).map_err(|it| show(&it))?;
+    let decoder = MessageDecoder::plan(
+        format.as_ref(),
+        &from_value(settings).unwrap(),
+        Transport { separator: '/', is_log: false },
+    )
+    .map_err(|it| show(&it))?;
     let mut read = Read::new(decoder.fields());
-    let chunks = decoder.chunks(messages.iter().map(|(topic, payload)| Message { topic, payload }));
+    let message = |(topic, payload): &(&str, &[u8])| Message {
+        topic: topic.to_string(),
+        payload: payload.to_vec().into(),
+        ..Message::default()
+    };
+    let chunks = decoder.chunks(&messages.iter().map(message).collect::<Vec<_>>());
     chunks.into_iter().for_each(|chunk| read.add(chunk));
     Ok(read)
 }

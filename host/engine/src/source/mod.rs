@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Chunk, Decoded, Feed};
+use contextor_model::connector::{Chunk, Decoded, Feed, FeedParts, Input, Link};
 use contextor_model::plan::SourcePlan;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
@@ -78,7 +78,14 @@ impl Driver {
     pub async fn run(mut self) -> Flow {
         let plan = self.stamper.plan.clone();
         let (sender, mut chunks) = mpsc::channel(2);
-        let mut reading = self.shared.io.spawn(plan.source.run(Feed::new(sender, self.shared.stop.clone())));
+        let mut reading = self.shared.io.spawn(plan.source.run(Feed::new(FeedParts {
+            inputs: sender,
+            stop: self.shared.stop.clone(),
+            link: Link::new(&plan.name),
+            identity: None,
+            bookmark: None,
+            settled: watch::channel(None).1,
+        })));
         let (mut barriers, mut live_rows) =
             (self.shared.barriers.subscribe(), self.shared.live_rows.subscribe());
         let outcome = loop {
@@ -120,7 +127,23 @@ impl Driver {
         self.outlets.send(vec![None, None], Stamp::after(self.stamper.clock.now()), Some(Signal::End)).await
     }
 
-    fn start_decoding(&mut self, Chunk { work, decode }: Chunk) {
+    fn start_decoding(&mut self, input: Input) {
+        match input {
+            Input::Chunk(chunk) => self.decode(chunk),
+            Input::Messages(messages, tell) => {
+                self.stamper
+                    .plan
+                    .source
+                    .chunks_of(&messages)
+                    .into_iter()
+                    .for_each(|chunk| self.decode(chunk));
+                tell.send(()).ok();
+            }
+            Input::End => {}
+        }
+    }
+
+    fn decode(&mut self, Chunk { work, decode, .. }: Chunk) {
         let task = tokio::spawn(async move { decode() });
         self.decoding.push_back(Decoding { task, arrival: self.stamper.clock.arrival(), work });
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
-use contextor_model::connector::{BoxFuture, Error, Planned, Refusal, Sink, SinkContext, Writer};
+use contextor_model::connector::{BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -83,14 +83,14 @@ impl Sink for FileSink {
         Some(self.path.clone())
     }
 
-    fn probe(&self) -> BoxFuture<'_, Result<(), Error>> {
+    fn probe(&self, _: &Opening) -> BoxFuture<'_, Result<(), Error>> {
         let path = self.path.clone();
         Box::pin(async move {
             blocking(move || output::probe(&path)).await.map_err(|cause| failure(&self.name(), cause))
         })
     }
 
-    fn open(&self) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let sink = self.clone();
         Box::pin(async move {
             let name = sink.name();
@@ -134,10 +134,10 @@ impl FileWriter {
 }
 
 impl Writer for FileWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        Box::pin(
-            async move { self.with_output(move |output| output.write(&rows)).await.map(|()| Vec::new()) },
-        )
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async move {
+            self.with_output(move |output| output.write(&rows)).await.map(|()| Written::default())
+        })
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {

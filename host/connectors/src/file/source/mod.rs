@@ -7,7 +7,7 @@ mod run;
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_model::connector::{BoxFuture, Error, Feed, Planned, Source, SourceContext};
+use contextor_model::connector::{BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext};
 use contextor_model::wording::counted;
 use contextor_model::{Field, Problem, Severity};
 use schemars::JsonSchema;
@@ -52,6 +52,7 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     let mut problems = Vec::new();
     let rules = Rules::new(&settings.fields, &mut problems);
     problems.extend(rules.refuse(|from| matches!(from, Selector::Topic(_)), "a file has no topic"));
+    problems.extend(rules.refuse(|from| matches!(from, Selector::Label(_)), "only a message has that"));
     let place = find(&settings).map(Arc::new).map_err(|problem| problems.push(problem));
     let reading = reading(&settings, rules).map_err(|found| problems.extend(found));
     let (Ok(place), Ok(reading)) = (place, reading) else { return Err(problems) };
@@ -142,6 +143,10 @@ impl Source for FileSource {
 
     fn is_live(&self) -> bool {
         self.live
+    }
+
+    fn recovery(&self) -> Recovery {
+        if matches!(*self.place, Place::Pipe(_)) { Recovery::Never } else { Recovery::Rereads }
     }
 
     fn describe(&self) -> Vec<String> {

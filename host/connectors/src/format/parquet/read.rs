@@ -113,7 +113,7 @@ impl ParquetFile {
             let (decoder, first) = (decoder.clone(), next_row);
             next_row += batch.num_rows() as u64;
             let work = work_before(next_row) - work_before(first);
-            Chunk { work, decode: Box::new(move || decoder.decode(batch, first)) }
+            Chunk::new(work, move || decoder.decode(batch, first))
         };
         Ok(std::iter::from_fn(move || {
             guarded(|| batches.next().transpose()).map(|batch| batch.map(&mut chunk)).transpose()
@@ -183,7 +183,7 @@ impl BatchDecoder {
         let mut flawed = BTreeMap::new();
         let read = |(rule, inputs): (&Rule, &Vec<Input>)| {
             let inputs: Vec<ArrayRef> =
-                inputs.iter().filter_map(|input| self.array(*input, &batch)).collect();
+                inputs.iter().filter_map(|input| self.array(input, &batch)).collect();
             let column = convert::read(rule, &inputs, batch.num_rows());
             for (row, flaw) in column.flaws {
                 flawed.entry(row).or_insert_with(|| format!("`{}`: the value {flaw}", rule.name));
@@ -207,8 +207,8 @@ impl BatchDecoder {
         Decoded { rows, rejects, locate: Box::new(locate) }
     }
 
-    fn array(&self, input: Input, batch: &RecordBatch) -> Option<ArrayRef> {
-        let Input::Cell(leaf) = input else {
+    fn array(&self, input: &Input, batch: &RecordBatch) -> Option<ArrayRef> {
+        let Input::Cell(leaf) = *input else {
             let name = self.path.file_name()?.to_string_lossy();
             return Some(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(
                 name,
@@ -226,7 +226,7 @@ impl BatchDecoder {
     /// The row's number stands for a line, and its values for the text.
     fn origin(&self, batch: &RecordBatch, first: u64, row: usize) -> Origin {
         let (row_alone, mut text) = (batch.slice(row, 1), Vec::new());
-        for array in self.inputs.iter().flatten().filter_map(|input| self.array(*input, &row_alone)) {
+        for array in self.inputs.iter().flatten().filter_map(|input| self.array(input, &row_alone)) {
             Values::of(&convert::native(&array).array).get(0).inspect(|value| value.print(&mut text));
             text.push(b',');
         }

@@ -42,7 +42,7 @@ impl Template {
             match position_of(fields, name) {
                 Some(column) => parts
                     .push(Part::Field(column, if in_string { Setting::JsonString } else { Setting::Json })),
-                None => problems.push(unknown(name, fields)),
+                None => problems.push(unknown_placeholder(name, fields)),
             }
             rest = after;
         }
@@ -79,14 +79,14 @@ impl Template {
 }
 
 /// Braces are a placeholder if they hold a field's name, or a word that must be a slip for one.
-fn placeholder<'a>(text: &'a str, fields: &[Field]) -> Option<(&'a str, &'a str)> {
+pub fn placeholder<'a>(text: &'a str, fields: &[Field]) -> Option<(&'a str, &'a str)> {
     let (name, after) = text.strip_prefix('{')?.split_once('}')?;
     let is_word =
         !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
     (is_word || position_of(fields, name).is_some()).then_some((name, after))
 }
 
-fn unknown(name: &str, fields: &[Field]) -> Problem {
+pub fn unknown_placeholder(name: &str, fields: &[Field]) -> Problem {
     let names = || fields.iter().map(|field| field.name.as_str());
     Problem::error(format!("the template has `{{{name}}}`, but the rows have {}", quoted_list(names())))
         .suggest(name, names(), "Use one of those.")

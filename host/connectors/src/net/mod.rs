@@ -1,0 +1,19 @@
+//! What the connectors that use the network share.
+
+mod access;
+mod backoff;
+mod endpoint;
+mod pattern;
+
+pub use self::access::{Access, Tls};
+pub use self::backoff::Backoff;
+pub use self::endpoint::{Endpoint, Scheme};
+pub use self::pattern::Pattern;
+
+/// The innermost cause of an error, which is the one that says what happened.
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}

@@ -1,0 +1,37 @@
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Error;
+
+/// A place in a source's input or a sink's output, in the connector's own terms.
+///
+/// Checkpoints keep it in Postcard's encoding, so the type behind it is part of the state's format. Few
+/// bookmarks are ever kept, and only those are encoded.
+#[derive(Clone)]
+pub struct Bookmark(Arc<dyn Fn() -> Vec<u8> + Send + Sync>);
+
+impl Bookmark {
+    pub fn of(place: impl Serialize + Send + Sync + 'static) -> Self {
+        Bookmark(Arc::new(move || postcard::to_stdvec(&place).unwrap_or_default()))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        postcard::from_bytes(&self.0())
+            .map_err(|_| Error::Changed("its saved place is that of another kind of input or output".into()))
+    }
+}
+
+impl Serialize for Bookmark {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0())
+    }
+}
+
+impl<'de> Deserialize<'de> for Bookmark {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = bytes::Bytes::deserialize(deserializer)?;
+        Ok(Bookmark(Arc::new(move || bytes.to_vec())))
+    }
+}

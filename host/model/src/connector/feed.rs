@@ -1,0 +1,97 @@
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{Bookmark, Chunk, Link, Message};
+
+/// A source's end of the bounded queue into the engine.
+#[derive(Clone)]
+pub struct Feed(FeedParts);
+
+#[derive(Clone)]
+pub struct FeedParts {
+    pub inputs: mpsc::Sender<Input>,
+    pub stop: watch::Receiver<bool>,
+    pub link: Link,
+    pub identity: Option<String>,
+    pub bookmark: Option<Bookmark>,
+    pub settled: watch::Receiver<Option<Bookmark>>,
+}
+
+pub enum Input {
+    Chunk(Chunk),
+    /// With whom to tell once they are safe.
+    Messages(Vec<Message>, oneshot::Sender<()>),
+    End,
+}
+
+/// The run is stopping, and the source should return. The chunk just sent was not lost.
+#[derive(Debug)]
+pub struct Stopped;
+
+/// Resolves once the messages are safe, and may be acknowledged; or fails if they never will be. Receipts
+/// resolve in the order in which they were given.
+pub type Receipt = oneshot::Receiver<()>;
+
+impl Feed {
+    pub fn new(parts: FeedParts) -> Self {
+        Feed(parts)
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.0.link
+    }
+
+    /// If the run keeps state: a name of at most 23 letters and digits that is this source's alone, and the
+    /// same after a restart.
+    pub fn identity(&self) -> Option<&str> {
+        self.0.identity.as_deref()
+    }
+
+    /// Where to go on from.
+    pub fn bookmark(&self) -> Option<&Bookmark> {
+        self.0.bookmark.as_ref()
+    }
+
+    pub async fn send(&self, chunk: Chunk) -> Result<(), Stopped> {
+        self.0.inputs.send(Input::Chunk(chunk)).await.map_err(|_| Stopped)?;
+        self.go_on()
+    }
+
+    /// For a source that reads on a thread of its own.
+    pub fn blocking_send(&self, chunk: Chunk) -> Result<(), Stopped> {
+        self.0.inputs.blocking_send(Input::Chunk(chunk)).map_err(|_| Stopped)?;
+        self.go_on()
+    }
+
+    /// For a source that cannot rewind. It waits while the engine has no room, which may be for hours. Several
+    /// receipts may be outstanding, and they still resolve after a stop.
+    pub async fn collect(&self, messages: Vec<Message>) -> Result<Receipt, Stopped> {
+        let (tell, receipt) = oneshot::channel();
+        self.0.inputs.send(Input::Messages(messages, tell)).await.map_err(|_| Stopped)?;
+        Ok(receipt)
+    }
+
+    /// Ends the input before [`super::Source::run`] returns, for a source that waits for [`Self::settled`].
+    pub async fn end(&self) {
+        self.0.inputs.send(Input::End).await.ok();
+    }
+
+    /// The next place before which nothing is needed again: its rows are in a checkpoint, or in a run without
+    /// state, have passed every sink. None once the run is over.
+    pub async fn settled(&mut self) -> Option<Bookmark> {
+        self.0.settled.changed().await.ok()?;
+        self.0.settled.borrow_and_update().clone()
+    }
+
+    pub fn go_on(&self) -> Result<(), Stopped> {
+        if *self.0.stop.borrow() || self.0.inputs.is_closed() { Err(Stopped) } else { Ok(()) }
+    }
+
+    /// Resolves when the run is stopping. The input must then end soon, even if nothing comes.
+    pub async fn stopped(&self) {
+        let mut stop = self.0.stop.clone();
+        tokio::select! {
+            _ = stop.wait_for(|stop| *stop) => {}
+            () = self.0.inputs.closed() => {}
+        }
+    }
+}

@@ -1,0 +1,65 @@
+use std::fmt::Display;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+/// The state of a source's or a sink's connection, for the user to see. Only changes are logged.
+#[derive(Clone, Debug)]
+pub struct Link {
+    name: Arc<str>,
+    state: watch::Sender<Connection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Connection {
+    /// It needs none, as a file does not.
+    Unneeded,
+    Connecting,
+    Up,
+    /// And why. It is being tried again.
+    Down(String),
+}
+
+impl Link {
+    pub fn new(name: &str) -> Self {
+        Link { name: name.into(), state: watch::Sender::new(Connection::Unneeded) }
+    }
+
+    /// Of the source or the sink.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn state(&self) -> Connection {
+        self.state.borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Connection> {
+        self.state.subscribe()
+    }
+
+    pub fn connecting(&self) {
+        self.change_to(Connection::Connecting);
+    }
+
+    /// From now on a source misses nothing. `how` follows the name, as in `is connected to mqtt://host`.
+    pub fn up(&self, how: impl Display) {
+        if self.change_to(Connection::Up) {
+            tracing::info!("`{}` {how}", self.name);
+        }
+    }
+
+    pub fn down(&self, peer: impl Display, reason: impl Display) {
+        let was_down = matches!(*self.state.borrow(), Connection::Down(_));
+        self.change_to(Connection::Down(reason.to_string()));
+        if was_down {
+            tracing::debug!("`{}` still cannot reach {peer}: {reason}", self.name);
+        } else {
+            tracing::warn!("`{}` cannot reach {peer}, and keeps trying: {reason}", self.name);
+        }
+    }
+
+    fn change_to(&self, new: Connection) -> bool {
+        self.state.send_if_modified(|state| std::mem::replace(state, new) != *state)
+    }
+}

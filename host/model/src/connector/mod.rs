@@ -1,0 +1,78 @@
+//! Where the engine meets the outside. A connector knows its transport and formats, and nothing of keys,
+//! order, clocks, windows or checkpoints.
+
+mod bookmark;
+mod feed;
+mod link;
+mod sink;
+mod source;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+pub use self::bookmark::Bookmark;
+pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
+pub use self::link::{Connection, Link};
+pub use self::sink::{Opening, Refusal, Sink, Writer, Written};
+pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source};
+use crate::{Field, Problem};
+
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// One kind of outside system. Planning may look at local files, but opens no connection and writes nothing.
+pub trait Connector: Send + Sync {
+    /// The key that picks it in a source or a sink, such as `file`.
+    fn key(&self) -> &'static str;
+
+    /// A JSON Schema, without `$ref`, of an object that holds [`Self::key`] and the settings that may stand
+    /// beside it. None if it cannot be a source.
+    fn source_schema(&self) -> Option<serde_json::Value>;
+
+    fn sink_schema(&self) -> Option<serde_json::Value>;
+
+    /// `settings` fit the schema. A problem's path starts inside them.
+    fn plan_source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source>;
+
+    fn plan_sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink>;
+}
+
+pub type Planned<T> = Result<Arc<T>, Vec<Problem>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SourceContext<'a> {
+    /// The field that the topology takes event time from.
+    pub time: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SinkContext<'a> {
+    pub fields: &'a [Field],
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Nobody reads the output any more, as after `| head`. That is no failure.
+    #[error("the pipe was closed")]
+    PipeClosed,
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: std::io::Error },
+    /// The input as a whole cannot be read any further.
+    #[error("{0}")]
+    Input(String),
+    /// The other side will not have us, and trying again would not help.
+    #[error("{0}")]
+    Refused(String),
+    /// It cannot go on from its bookmark. Only a reset helps.
+    #[error("{0}")]
+    Changed(String),
+    /// The destination holds the output of a later checkpoint than the one being committed.
+    #[error("it holds output from after the checkpoint, which going on would repeat")]
+    Ahead,
+}
+
+/// The schema of `T`, in the form that [`Connector::source_schema`] asks for.
+pub fn settings_schema<T: schemars::JsonSchema>() -> serde_json::Value {
+    let settings =
+        schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().into()
+}

@@ -1,0 +1,101 @@
+use std::path::PathBuf;
+
+use arrow_array::{ArrayRef, RecordBatch};
+
+use super::{Bookmark, BoxFuture, Error, Link};
+use crate::Field;
+
+pub trait Sink: Send + Sync {
+    /// For `check`: where the rows go. No secret is in it. If it changes, this is another sink to the state.
+    fn describe(&self) -> String;
+
+    /// The file that it writes. `-` is standard output.
+    fn writes(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Its writer has [`Writer::commit`], and so it can deliver exactly once.
+    fn can_commit(&self) -> bool {
+        false
+    }
+
+    /// What its `.replies` stream has after the fields of the row. Empty if it has no such stream.
+    fn reply_fields(&self) -> &[Field] {
+        &[]
+    }
+
+    /// Replies and refusals go on only when a write returns, so a slow destination takes few rows at a time.
+    fn rows_per_write(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Fails where [`Self::open`] would, but changes nothing. No sink is opened until all have passed this.
+    fn probe(&self, _opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Waits for no connection.
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>>;
+}
+
+#[derive(Clone)]
+pub struct Opening {
+    pub link: Link,
+    /// As [`super::Feed::identity`].
+    pub identity: Option<String>,
+    /// What [`Writer::secure`] gave for the checkpoint that the run goes on from.
+    pub bookmark: Option<Bookmark>,
+    /// Rows come only through [`Writer::commit`].
+    pub commits: bool,
+}
+
+/// Runs on the I/O runtime, and so must not block. A call keeps trying for as long as the destination is out
+/// of reach. If the engine gives up on one, it drops the writer.
+pub trait Writer: Send {
+    /// Returns once a server has confirmed or refused every row.
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>>;
+
+    /// Hands over whatever it buffers. Called whenever no more rows are waiting.
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Makes all that was written or committed outlast a power cut, and says where the output stands.
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// The rows that [`Self::commit`] would refuse, as far as that is known beforehand. In ascending order.
+    fn screen<'a>(&'a mut self, _rows: &'a RecordBatch) -> BoxFuture<'a, Result<Vec<Refusal>, Error>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// Delivers a checkpoint's rows, unless the destination has them already; or fails with [`Error::Ahead`].
+    /// Numbers rise, with gaps. After a restart the first call repeats the checkpoint that the run goes on
+    /// from, even if that has no rows; it must first shut out the process before it.
+    ///
+    /// A refusal's row counts through all the batches.
+    fn commit(
+        &mut self,
+        _checkpoint: u64,
+        _rows: Vec<RecordBatch>,
+    ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        Box::pin(async { Err(Error::Refused("it cannot deliver exactly once".into())) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+#[derive(Default)]
+pub struct Written {
+    /// The rows that the destination will never accept, in ascending order.
+    pub refusals: Vec<Refusal>,
+    /// A column for each of [`Sink::reply_fields`], with a value for each row that was not refused.
+    pub replies: Vec<ArrayRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub row: usize,
+    pub reason: String,
+}

@@ -1,0 +1,116 @@
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Bookmark, BoxFuture, Error, Feed};
+use crate::{Field, Problem};
+
+pub trait Source: Send + Sync {
+    fn fields(&self) -> &[Field];
+
+    /// Rows arrive in real time, and there may be no end. A bounded source is read flat out.
+    fn is_live(&self) -> bool;
+
+    fn recovery(&self) -> Recovery;
+
+    /// For `check`: where the rows come from, then whatever was detected, a line each. No secret is in it.
+    fn describe(&self) -> Vec<String>;
+
+    fn warnings(&self) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// Whether it would read this file, which need not exist yet. `-` is standard input.
+    fn reads(&self, _file: &Path) -> bool {
+        false
+    }
+
+    /// The sum of every [`Chunk::work`] to come, if that is known.
+    fn total_work(&self) -> Option<u64> {
+        None
+    }
+
+    /// Where it would go on, in words such as `line 12 of a.csv`, or why it cannot. It may block on local
+    /// files, but opens no connection.
+    fn place_of(&self, _bookmark: &Bookmark) -> Result<String, Error> {
+        Ok("where it was".into())
+    }
+
+    /// For what it gave to [`Feed::collect`], in this run or an earlier one.
+    fn chunks_of(&self, _messages: &[Message]) -> Vec<Chunk> {
+        Vec::new()
+    }
+
+    /// Delivers everything, in order. Runs on the I/O runtime, and so must not block.
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+/// How a source's input is had again after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// From a bookmark, in the same order.
+    Rereads,
+    /// From a bookmark, though partitions may interleave differently.
+    Rewinds,
+    /// It gives its messages to [`Feed::collect`], and the engine keeps them.
+    Spools,
+    /// What was read is gone, as from a pipe.
+    Never,
+}
+
+/// What a source that cannot rewind has received. This is also its form in a spool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    /// Or a routing key, or the path of a request.
+    pub topic: String,
+    pub headers: Vec<(String, Bytes)>,
+    pub payload: Bytes,
+}
+
+/// Input that is read but not yet decoded. The engine decodes several at once, on its worker pool.
+pub struct Chunk {
+    /// Its share of [`Source::total_work`], such as its bytes in the file.
+    pub work: u64,
+    pub decode: Box<dyn FnOnce() -> Decoded + Send>,
+    /// Where the input goes on after it. A source that has bookmarks gives every chunk one.
+    pub bookmark: Option<Bookmark>,
+}
+
+impl Chunk {
+    pub fn new(work: u64, decode: impl FnOnce() -> Decoded + Send + 'static) -> Self {
+        Chunk { work, decode: Box::new(decode), bookmark: None }
+    }
+
+    pub fn up_to(self, bookmark: Bookmark) -> Self {
+        Chunk { bookmark: Some(bookmark), ..self }
+    }
+}
+
+pub struct Decoded {
+    pub rows: RecordBatch,
+    /// In the order of the input.
+    pub rejects: Vec<Reject>,
+    /// Where the given rows, in ascending order, came from. Asked only if the engine rejects some.
+    pub locate: Locate,
+}
+
+pub type Locate = Box<dyn FnOnce(&[usize]) -> Vec<Origin> + Send>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reject {
+    /// How many of the chunk's good rows came before it.
+    pub rows_before: usize,
+    pub origin: Origin,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The file or topic.
+    pub place: String,
+    /// From 1.
+    pub line: Option<u64>,
+    pub text: String,
+}
