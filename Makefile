@@ -4,8 +4,10 @@ CARGO ?= cargo
 CONTEXTOR := target/release/contextor
 PLUGIN_TARGET := wasm32-wasip2
 PYTHON_TOOLS := target/python-tools
+SERVICES := python3 tests/services/services.py
+BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo test lint bench golden toolchain
+.PHONY: build demo services test lint bench golden toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -13,8 +15,12 @@ build: toolchain
 demo: build
 	$(CONTEXTOR) run topologies/boiler-watch.yaml
 
+services:
+	$(SERVICES) up $(ONLY)
+
 # The end-to-end tests run the binary, so it is built with them.
 test: toolchain
+	$(SERVICES) install
 	$(CARGO) build --release --locked --workspace --bins --tests
 	$(CARGO) test --release --locked --workspace --no-fail-fast
 
@@ -23,17 +29,24 @@ lint: toolchain $(PYTHON_TOOLS)/bin/mypy
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
 	$(PYTHON_TOOLS)/bin/ruff check .
 	$(PYTHON_TOOLS)/bin/ruff format --check .
-	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench
+	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services
 
 bench: build
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
 
 golden: build
+	$(SERVICES) install
 	UPDATE_GOLDEN=1 $(CARGO) test --release --locked --package contextor-tests
 
 toolchain:
 	@command -v $(CARGO) >/dev/null || { echo "Rust 1.95 or later is needed: see https://rustup.rs" >&2; exit 1; }
 	@test -d "$$(rustc --print target-libdir --target $(PLUGIN_TARGET))" || rustup target add $(PLUGIN_TARGET)
+	@{ command -v cc && command -v c++ && command -v make && pkg-config --exists openssl zlib; } >/dev/null 2>&1 || { \
+		echo "A C and a C++ compiler, make, pkg-config and the headers of OpenSSL and zlib are needed." >&2; \
+		echo "On Debian they are: $(BUILD_PACKAGES)" >&2; \
+		sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
+		command -v apt-get >/dev/null && $$sudo apt-get update && \
+		$$sudo apt-get install --yes --no-install-recommends $(BUILD_PACKAGES); }
 
 $(PYTHON_TOOLS)/bin/mypy:
 	python3 -m venv $(PYTHON_TOOLS)

@@ -2,6 +2,7 @@
 
 mod live;
 mod plugins;
+mod services;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +10,7 @@ use std::{env, fs};
 
 pub use live::Live;
 use serde_json::Value;
+pub use services::Service;
 use tempfile::TempDir;
 
 pub fn repository() -> PathBuf {

@@ -1,0 +1,86 @@
+"""The three requests of Kafka's protocol that make a topic and tell when it is usable."""
+
+import io
+import socket
+import struct
+from collections.abc import Iterable, Mapping
+
+from failure import Failure
+
+# Each is a key and a version.
+LIST_OFFSETS, METADATA, CREATE_TOPICS = (2, 1), (3, 4), (19, 2)
+
+
+def string(text: str) -> bytes:
+    return struct.pack(">h", len(text.encode())) + text.encode()
+
+
+def array(items: Iterable[bytes]) -> bytes:
+    listed = list(items)
+    return struct.pack(">i", len(listed)) + b"".join(listed)
+
+
+class Reply(io.BytesIO):
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.read(size), "big", signed=True)
+
+    def string(self) -> str:
+        return self.read(max(self.number(2), 0)).decode()
+
+    def items(self) -> range:
+        return range(self.number(4))
+
+
+def ask(connection: socket.socket, request: tuple[int, int], body: bytes) -> Reply:
+    message = struct.pack(">hhi", *request, 0) + string("services") + body
+    connection.sendall(struct.pack(">i", len(message)) + message)
+    with connection.makefile("rb") as stream:
+        size = int.from_bytes(stream.read(4), "big")
+        reply = stream.read(size)
+    if not reply or len(reply) < size:
+        raise ConnectionError("the broker closed the connection")
+    return Reply(reply[4:])
+
+
+def create_topic(connection: socket.socket, name: str, partitions: int, configs: Mapping[str, str]) -> None:
+    replicas, no_assignments, timeout_ms, validate_only = 1, array([]), 30_000, False
+    topic = string(name) + struct.pack(">ih", partitions, replicas) + no_assignments
+    topic += array(string(key) + string(value) for key, value in configs.items())
+    reply = ask(connection, CREATE_TOPICS, array([topic]) + struct.pack(">i?", timeout_ms, validate_only))
+    _throttle, _count, _name = reply.number(4), reply.number(4), reply.string()
+    if error := reply.number(2):
+        raise Failure(f"Kafka refused the topic {name} with error {error}: {reply.string()}")
+
+
+def partition_counts(connection: socket.socket) -> dict[str, int] | None:
+    """By topic; None until the broker lists itself."""
+    all_topics, create_missing = -1, False
+    reply = ask(connection, METADATA, struct.pack(">i?", all_topics, create_missing))
+    _throttle = reply.number(4)
+    brokers = [(reply.number(4), reply.string(), reply.number(4), reply.string()) for _ in reply.items()]
+    _cluster, _controller = reply.string(), reply.number(4)
+    counts = {}
+    for _ in reply.items():
+        _error, name, _internal = reply.number(2), reply.string(), reply.number(1)
+        counts[name] = reply.number(4)
+        for _ in range(counts[name]):
+            _error, _index, _leader = reply.number(2), reply.number(4), reply.number(4)
+            _replicas, _in_sync = reply.read(4 * reply.number(4)), reply.read(4 * reply.number(4))
+    return counts if brokers else None
+
+
+def leads(connection: socket.socket, counts: Mapping[str, int]) -> bool:
+    """Asks for offsets, because the metadata names a leader before that has opened its log."""
+    as_consumer, latest = -1, -1
+    topics = array(
+        string(name) + array(struct.pack(">iq", index, latest) for index in range(count))
+        for name, count in counts.items()
+    )
+    reply = ask(connection, LIST_OFFSETS, struct.pack(">i", as_consumer) + topics)
+    for _ in reply.items():
+        _name = reply.string()
+        for _ in reply.items():
+            _index, error, _time_and_offset = reply.number(4), reply.number(2), reply.read(16)
+            if error:
+                return False
+    return True

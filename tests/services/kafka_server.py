@@ -1,0 +1,108 @@
+"""Apache Kafka: broker and controller in one process."""
+
+import json
+import shutil
+from collections.abc import Sequence
+
+import kafka_download
+import kafka_requests
+from failure import Failure
+from ports import LOOPBACK
+from server import PASSWORD, USERNAME, Server
+
+QUICK_TO_START = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+FAST_ONCE_WARM = ["-Xms1g", "-Xmx1g"]
+SECURITY = "org.apache.kafka.common.security"
+
+
+class Kafka(Server):
+    title = "Kafka"
+    usual_port = 9092
+    url_pattern = "kafka://{address}"
+    package_by_program = {"java": "default-jre-headless", "mvn": "maven", "kcat": "kcat"}
+
+    @classmethod
+    def is_installed(cls) -> bool:
+        return super().is_installed() and kafka_download.HOME.exists()
+
+    @classmethod
+    def install(cls) -> None:
+        super().install()
+        if not kafka_download.HOME.exists():
+            kafka_download.download()
+
+    def configure(self) -> None:
+        if not (self.folder / "data").exists():
+            shutil.copytree(kafka_download.FORMATTED_STORAGE, self.folder / "data")
+        key_store = "".join((self.folder / name).read_text() for name in ("server.key", "server.pem"))
+        (self.folder / "key-store.pem").write_text(key_store)
+        controller = f"{LOOPBACK}:{self.ports.reserve()}"
+        listeners = f"PLAINTEXT://{LOOPBACK}:{self.port},SASL_SSL://{LOOPBACK}:{self.secure_port}"
+        # Escaped once for JAAS and once for the properties file.
+        user = f"user_{USERNAME}={json.dumps(PASSWORD)}".replace("\\", "\\\\")
+        configuration = f"""\
+process.roles=broker,controller
+node.id=1
+log.dirs=data
+controller.quorum.voters=1@{controller}
+controller.listener.names=CONTROLLER
+listeners={listeners},CONTROLLER://{controller}
+advertised.listeners={listeners}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+ssl.keystore.type=PEM
+ssl.keystore.location=key-store.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=ca.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+listener.name.sasl_ssl.plain.sasl.jaas.config={SECURITY}.plain.PlainLoginModule required {user};
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={SECURITY}.scram.ScramLoginModule required;
+offsets.topic.num.partitions=1
+offsets.topic.replication.factor=1
+transaction.state.log.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+log.cleaner.dedupe.buffer.size=8388608
+# After a kill, the broker waits for its last session to expire.
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=250
+"""
+        (self.folder / "server.properties").write_text(self.with_settings(configuration))
+
+    def launch(self) -> None:
+        self.spawn(
+            "java",
+            *(FAST_ONCE_WARM if self.fast else QUICK_TO_START),
+            # Nothing is left outside the folder after a kill.
+            *("-XX:-UsePerfData", f"-Djava.io.tmpdir={self.folder}"),
+            "-Djava.net.preferIPv4Stack=true",
+            "-Dorg.slf4j.simpleLogger.showDateTime=true",
+            "-Dorg.slf4j.simpleLogger.showThreadName=false",
+            "-Dorg.slf4j.simpleLogger.showShortLogName=true",
+            *("-cp", kafka_download.CLASS_PATH, "kafka.Kafka", "server.properties"),
+        )
+
+    def answers(self) -> bool:
+        with self.connect(self.port) as connection:
+            counts = kafka_requests.partition_counts(connection)
+            return counts is not None and kafka_requests.leads(connection, counts)
+
+    def obey(self, command: Sequence[str]) -> None:
+        match command:
+            case ["topic", name, partitions, *configs] if partitions.isdecimal() and len(partitions) < 10:
+                self.create_topic(name, int(partitions), configs)
+            case ["topic", *_]:
+                raise Failure("expected `topic NAME PARTITIONS [config=value...]`")
+            case _:
+                super().obey(command)
+
+    def create_topic(self, name: str, partitions: int, configs: Sequence[str] = ()) -> None:
+        if not self.processes:
+            raise Failure("Kafka is not running")
+        values = {key: value for key, _, value in (config.partition("=") for config in configs)}
+        with self.connect(self.port) as connection:
+            kafka_requests.create_topic(connection, name, partitions, values)
+            self.wait_until(lambda: kafka_requests.leads(connection, {name: partitions}), f"lead {name}")

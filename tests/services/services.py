@@ -1,0 +1,151 @@
+#!/usr/bin/env python3
+"""Installs real services, and runs them on loopback ports in a scratch folder."""
+
+import argparse
+import json
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from certificates import make_certificates
+from failure import Failure
+from kafka_server import Kafka
+from mosquitto_server import Mosquitto
+from packages import one_installer_at_a_time
+from ports import Ports, is_free
+from rabbitmq_server import RabbitMq
+from server import PASSWORD, USERNAME, Server
+
+SERVICES: dict[str, type[Server]] = {"mosquitto": Mosquitto, "kafka": Kafka, "rabbitmq": RabbitMq}
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def install(names: Sequence[str]) -> None:
+    for name in names:
+        if not SERVICES[name].is_installed():
+            with one_installer_at_a_time():
+                SERVICES[name].install()
+
+
+@contextmanager
+def running(
+    name: str,
+    settings: Sequence[str] = (),
+    *,
+    port: int = 0,
+    folder: Path | None = None,
+    fast: bool = False,
+    stopped: bool = False,
+) -> Iterator[Server]:
+    """Runs a service for a `with` block. A folder that is given is kept."""
+    if not SERVICES[name].is_installed():
+        raise Failure(f"{name} is not installed: run `python3 {__file__} install {name}`")
+    with ExitStack() as cleanup:
+        home = folder or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=f"contextor-{name}-")))
+        home.mkdir(parents=True, exist_ok=True)
+        ports = Ports()
+        cleanup.callback(ports.release)
+        server = SERVICES[name](home.resolve(), ports, port, settings, fast)
+        make_certificates(server.folder)
+        server.configure()
+        # Data that is about to be removed is not worth a clean shutdown.
+        cleanup.callback(server.stop if folder else server.kill)
+        if not stopped:
+            server.start()
+        yield server
+
+
+def obey_standard_input(server: Server) -> None:
+    description = {
+        "port": server.port,
+        "secure_port": server.secure_port,
+        "folder": str(server.folder),
+        "ca": str(server.folder / "ca.pem"),
+        "certificate": str(server.folder / "client.pem"),
+        "key": str(server.folder / "client.key"),
+        "username": USERNAME,
+        "password": PASSWORD,
+    }
+    print(json.dumps(description), flush=True)
+    for line in sys.stdin:
+        try:
+            server.obey(line.split())
+            answer = "ok"
+        except (Failure, OSError) as error:
+            answer = json.dumps({"error": str(error)})
+        print(answer, flush=True)
+
+
+def up(names: Sequence[str]) -> None:
+    install(names)
+    with ExitStack() as cleanup:
+        servers = []
+        for name in names:
+            usual = SERVICES[name].usual_port
+            server = cleanup.enter_context(running(name, port=usual if is_free(usual) else 0))
+            servers.append(server)
+            remark = "" if server.port == usual else f" (port {usual} is taken)"
+            print(f"{server.title} is at {server.url}{remark}")
+            print(f"  with TLS on port {server.secure_port}, signed by {server.folder}/ca.pem", flush=True)
+        print(f"The TLS ports take the user {USERNAME} and the password {PASSWORD}")
+        print("Ctrl-C stops everything and removes its data.", flush=True)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        while not (dead := [server for server in servers if server.has_died()]):
+            signal.sigwaitinfo([signal.SIGCHLD])
+        raise dead[0].failure("ended")
+
+
+def service_name(name: str) -> str:
+    if name not in SERVICES:
+        raise argparse.ArgumentTypeError(f"`{name}` is none of {', '.join(SERVICES)}")
+    return name
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=f"{__doc__} The services are {', '.join(SERVICES)}.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for command, does in {"install": "install what is missing", "up": "run services until Ctrl-C"}.items():
+        commands.add_parser(command, help=does).add_argument("names", nargs="*", type=service_name)
+    start = commands.add_parser("start", help="run one service, and obey commands on standard input")
+    start.add_argument("name", type=service_name)
+    start.add_argument("--port", type=int, default=0, help="the plain port; by default a free one")
+    start.add_argument("--folder", type=Path, help="keep the data here instead of in a scratch folder")
+    start.add_argument("--set", action="append", default=[], metavar="LINE", help="add to its configuration")
+    start.add_argument("--stopped", action="store_true", help="wait for the command `start`")
+    start.add_argument("--fast", action="store_true", help="prefer throughput to a quick start")
+    return parser.parse_args()
+
+
+def end(number: int, _frame: object) -> None:
+    # A second signal must not cut the cleaning up short.
+    for ending in ENDING_SIGNALS:
+        signal.signal(ending, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def main() -> None:
+    given = parse_arguments()
+    if given.command == "start":
+        with running(
+            given.name,
+            given.set,
+            port=given.port,
+            folder=given.folder,
+            fast=given.fast,
+            stopped=given.stopped,
+        ) as server:
+            obey_standard_input(server)
+    else:
+        (up if given.command == "up" else install)(given.names or list(SERVICES))
+
+
+if __name__ == "__main__":
+    for ending in ENDING_SIGNALS:
+        signal.signal(ending, end)
+    try:
+        main()
+    except (Failure, OSError) as error:
+        sys.exit(str(error))
