@@ -1,7 +1,9 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
+use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
 #[derive(Parser)]
@@ -57,6 +59,8 @@ pub struct SandboxArguments {
 pub struct RunArguments {
     #[command(flatten)]
     pub topology: TopologyArguments,
+    #[command(flatten)]
+    pub state: StateArguments,
     /// Worker threads. [default: one for each core]
     #[arg(long, value_name = "N", value_parser = within(1, 1024))]
     pub threads: Option<usize>,
@@ -78,6 +82,25 @@ pub struct RunArguments {
 }
 
 #[derive(Args)]
+pub struct StateArguments {
+    /// Keep checkpoints in this folder, and go on from them after a stop or a crash.
+    #[arg(long = "state", value_name = "DIR")]
+    pub directory: Option<PathBuf>,
+    /// Discard the state of a node, a source or a sink. It applies once, even if the flag stays.
+    #[arg(long = "reset", value_name = "NODE", requires = "directory")]
+    pub resets: Vec<String>,
+    /// The time between checkpoints.
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
+    pub checkpoint_every: Duration,
+    /// The most that one source's spool may take on disk. A full spool holds its source back.
+    #[arg(long, value_name = "MB", default_value_t = 1024, value_parser = within(1, 1 << 30))]
+    pub spool_size: usize,
+    /// Stop when a source has given so many rows. This tests a stop and a restore at any row.
+    #[arg(long, value_name = "ROWS", hide_short_help = true, requires = "directory", value_parser = within(1, u32::MAX.into()))]
+    pub stop_after: Option<usize>,
+}
+
+#[derive(Args)]
 pub struct PluginsArguments {
     /// The plugin to show.
     pub name: Option<String>,
@@ -90,6 +113,13 @@ pub struct PluginsArguments {
 
 fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let nanoseconds = parse_duration(text).ok().filter(|length| (MILLISECOND..=DAY).contains(length));
+    nanoseconds
+        .map(|length| Duration::from_nanos(length.cast_unsigned()))
+        .ok_or("expected a duration from 1ms to 1d")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -9,9 +9,13 @@ use crate::arguments::TopologyArguments;
 use crate::{Failure, load, terminal};
 
 pub fn check(arguments: &TopologyArguments) -> Result<(), Failure> {
-    let (plan, secrets) = load::plan(arguments)?;
+    let plan = load::plan(arguments)?;
     let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part)).collect();
-    terminal::print(&secrets.hide(&format!("{}\n`{}` is ready to run.\n", parts.join("\n"), plan.name)))
+    terminal::print(&terminal::without_secrets(&format!(
+        "{}\n`{}` is ready to run.\n",
+        parts.join("\n"),
+        plan.name
+    )))
 }
 
 fn describe(plan: &Plan, part: &Part) -> String {
@@ -26,7 +30,8 @@ fn describe(plan: &Plan, part: &Part) -> String {
         }
         Part::Node(node) => describe_node(node, &from),
         Part::Sink(sink) => {
-            vec![format!("sink {}: {}, from {from}", sink.name, sink.sink.describe())]
+            let delivery = if sink.exactly_once { ", exactly once" } else { "" };
+            vec![format!("sink {}: {}{delivery}, from {from}", sink.name, sink.sink.describe())]
         }
     };
     let is_read = |stream: &StreamId| plan.parts.iter().any(|part| part.inputs().contains(stream));

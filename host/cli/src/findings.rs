@@ -55,7 +55,7 @@ fn diagnostic(Finding { problem, document, span }: &Finding) -> Report {
     match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.is_empty()) {
         Some(span) => {
             let on_first_line = document.text[span.clone()].lines().next().map_or(0, str::len);
-            let source = NamedSource::new(file.to_string(), document.text.clone());
+            let source = NamedSource::new(file.to_string(), document.text_without_secrets());
             Report::new(diagnostic.with_label(LabeledSpan::underline((span.start, on_first_line))))
                 .with_source_code(source)
         }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::Catalog;
 use contextor_sandbox::{BuiltIn, Library, Limits, Runtime};
-use contextor_topology::{Checked, Secrets, Toolbox, Variables};
+use contextor_topology::{Checked, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
-use crate::terminal::{say, say_error, while_compiling};
+use crate::terminal::{keep_secret, say, say_error, while_compiling};
 use crate::{Failure, findings};
 
 static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
@@ -43,7 +43,7 @@ pub fn library(arguments: &SandboxArguments) -> Result<Library, Failure> {
 }
 
 /// Reports every finding on the way.
-pub fn plan(arguments: &TopologyArguments) -> Result<(Plan, Secrets), Failure> {
+pub fn plan(arguments: &TopologyArguments) -> Result<Plan, Failure> {
     let mut variables = Variables::default();
     for file in &arguments.variable_files {
         variables.read_file(file).map_err(|finding| {
@@ -56,6 +56,7 @@ pub fn plan(arguments: &TopologyArguments) -> Result<(Plan, Secrets), Failure> {
         Toolbox { connectors: &contextor_connectors::all(), plugins: &library(&arguments.sandbox)? };
     let Checked { plan, findings, secrets } =
         while_compiling(|| contextor_topology::check(&arguments.file, &variables, &toolbox));
+    keep_secret(secrets);
     findings::report(&findings);
-    Ok((plan.ok_or(Failure::WrongUse)?, secrets))
+    plan.ok_or(Failure::WrongUse)
 }

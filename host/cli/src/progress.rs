@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{Aside, Meter};
+use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan};
-use contextor_model::wording::{counted, grouped};
+use contextor_model::wording::{counted, excerpt, grouped};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::terminal::{FOOT, is_interactive};
+use crate::terminal::{FOOT, is_interactive, without_secrets};
 
 const REDRAW: Duration = Duration::from_millis(100);
 
@@ -71,6 +72,14 @@ impl Line {
             format!("{} {}, {}/s", counted(rows, "row"), self.verb, grouped(rate.round() as u64));
         if let rejected @ 1.. = self.meter.count_of(Aside::Rejected) {
             message += &format!(", {} rejected", grouped(rejected));
+        }
+        match self.meter.link().state() {
+            Connection::Unneeded => {}
+            Connection::Connecting => message += "; connecting",
+            Connection::Up => message += "; connected",
+            Connection::Down(reason) => {
+                message += &format!("; not connected: {}", excerpt(&without_secrets(&reason), 60))
+            }
         }
         self.bar.set_position(self.meter.work_done());
         self.bar.set_message(message);

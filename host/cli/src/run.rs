@@ -3,12 +3,14 @@
 use std::io;
 use std::time::Instant;
 
-use contextor_engine::{Aside, Ending, Error, Options, Pools, Run, Stopper};
+use contextor_engine::{Aside, Ending, Error, Options, Pools, Run, State, StateOptions, Stopper};
+use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan};
-use contextor_topology::Secrets;
+use contextor_model::plugin::Scope;
+use contextor_model::wording::quoted_list;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::arguments::RunArguments;
+use crate::arguments::{RunArguments, StateArguments};
 use crate::progress::Progress;
 use crate::terminal::{say, say_error};
 use crate::{Failure, load, summary};
@@ -21,7 +23,7 @@ const MOST_TASKS_UNASKED: usize = 8;
 const INTERRUPTED: i32 = 130;
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
-    let (plan, secrets) = load::plan(&arguments.topology)?;
+    let plan = load::plan(&arguments.topology)?;
     let threads =
         arguments.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1);
     let options = Options {
@@ -29,18 +31,66 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         parallelism: arguments.parallelism.unwrap_or(threads.min(MOST_TASKS_UNASKED)),
         window_memory: arguments.window_memory << 20,
         plugin_memory: arguments.topology.sandbox.plugin_memory << 20,
+        checkpoint_every: arguments.state.checkpoint_every,
+        stop_after: arguments.state.stop_after.map(|rows| rows as u64),
         barrier_every: arguments.move_state_every.map(|rows| rows as u64),
     };
+    let state = open_state(&plan, &arguments.state)?;
     let (io, workers) = runtimes(threads).map_err(|error| {
         say_error(format_args!("cannot start {threads} threads: {error}"), Some("Lower `--threads`."));
         Failure::RunFailed
     })?;
     let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
-    let outcome = io.block_on(supervise(&plan, options, &pools, &secrets, arguments.strict));
+    let outcome = io.block_on(supervise(&plan, options, &pools, state, arguments.strict));
     // A thread may be stuck reading a pipe that nobody writes to.
     io.shutdown_background();
     workers.shutdown_background();
     outcome
+}
+
+fn failed(error: Error) -> Failure {
+    say_error(&error, error.cure().as_deref());
+    if error.is_wrong_use() { Failure::WrongUse } else { Failure::RunFailed }
+}
+
+fn open_state(plan: &Plan, arguments: &StateArguments) -> Result<Option<State>, Failure> {
+    let Some(directory) = arguments.directory.clone() else {
+        what_a_crash_would_lose(plan)
+            .inspect(|loss| tracing::warn!("Without `--state`, a crash would lose {loss}"));
+        return Ok(None);
+    };
+    let options = StateOptions {
+        directory,
+        resets: arguments.resets.clone(),
+        spool_bytes: (arguments.spool_size as u64) << 20,
+    };
+    State::open(plan, &options).map(Some).map_err(failed)
+}
+
+/// None without a live source, as such a run can be repeated.
+fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
+    let (mut losses, mut remembering, mut listens) = (Vec::new(), Vec::new(), false);
+    for part in &plan.parts {
+        match part {
+            Part::Source(source) if source.source.is_live() => {
+                listens = true;
+                if source.source.recovery() == Recovery::Spools {
+                    losses.push(format!(
+                        "the messages of `{}` that are under way or sent meanwhile",
+                        source.name
+                    ));
+                } else if source.source.recovery() != Recovery::Never {
+                    losses.push(format!("how far `{}` has been read", source.name));
+                }
+            }
+            Part::Node(node) if node.window.is_some() || node.shape.scope != Scope::Stateless => {
+                remembering.push(&*node.name)
+            }
+            _ => {}
+        }
+    }
+    losses.extend((!remembering.is_empty()).then(|| format!("the state of {}", quoted_list(remembering))));
+    (listens && !losses.is_empty()).then(|| losses.join(", and "))
 }
 
 fn runtimes(threads: usize) -> io::Result<(Runtime, Runtime)> {
@@ -53,15 +103,11 @@ async fn supervise(
     plan: &Plan,
     options: Options,
     pools: &Pools,
-    secrets: &Secrets,
+    state: Option<State>,
     strict: bool,
 ) -> Result<(), Failure> {
-    let failed = |error: Error| {
-        say_error(secrets.hide(&error.to_string()), error.cure());
-        Failure::RunFailed
-    };
     let (started, signals) = (Instant::now(), Signals::listen());
-    let run = Run::start(plan, options, pools).await.map_err(failed)?;
+    let run = Run::start(plan, options, pools, state).await.map_err(failed)?;
     let (meters, stopper) = (run.meters(), run.stopper());
     let progress = Progress::new(plan, &meters);
     let ending = tokio::select! {
@@ -71,7 +117,7 @@ async fn supervise(
     };
     drop(progress);
     if !matches!(ending, Ok(Ending::PipesClosed)) {
-        say(secrets.hide(&summary::write(plan, &meters, ending.as_ref().ok(), started.elapsed())));
+        say(summary::write(plan, &meters, ending.as_ref().ok(), started.elapsed()));
     }
     ending.map_err(failed)?;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{Aside, Ending, Meter, Tally};
+use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::plugin::ROW_FAMILY;
 use contextor_model::time::{DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration};
@@ -24,6 +25,9 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
                     format!("{} to .{}", grouped(meter.rows_out(number)), output.name)
                 }),
             );
+        }
+        if let Connection::Down(reason) = meter.link().state() {
+            notes += &format!("{}: not connected: {reason}\n", part.name());
         }
         for (aside, tally) in meter.tallies() {
             others.push(format!("{} {}", grouped(tally.count), adjective(aside)));

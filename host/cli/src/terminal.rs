@@ -2,18 +2,33 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{LazyLock, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
+use contextor_topology::Secrets;
 use indicatif::{MultiProgress, ProgressBar};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::Failure;
 
 /// Whatever is drawn at the foot of the terminal. Other output goes above it.
 pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// All that goes to standard error is cleared of these, whoever wrote it.
+static SECRETS: RwLock<Vec<Secrets>> = RwLock::new(Vec::new());
+
+pub fn keep_secret(secrets: Secrets) {
+    SECRETS.write().unwrap_or_else(PoisonError::into_inner).push(secrets);
+}
+
+pub fn without_secrets(text: &str) -> String {
+    let all = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    all.iter().fold(text.into(), |text, secrets| secrets.hide(&text))
+}
 
 pub fn is_interactive() -> bool {
     io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
@@ -67,19 +82,18 @@ pub fn say_error(message: impl Display, cure: Option<&str>) {
 
 pub fn start_logging(verbose: bool) {
     let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::INFO };
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_target(false)
-        .without_time()
-        .with_writer(|| AboveFoot)
-        .init();
+    // Client libraries log what they send, credentials included.
+    let own = Targets::new().with_target("contextor", level);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(|| AboveFoot);
+    tracing_subscriber::registry().with(lines).with(own).init();
 }
 
 struct AboveFoot;
 
 impl Write for AboveFoot {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        FOOT.suspend(|| io::stderr().write_all(bytes)).ok();
+        let text = without_secrets(&String::from_utf8_lossy(bytes));
+        FOOT.suspend(|| io::stderr().write_all(text.as_bytes())).ok();
         Ok(bytes.len())
     }
 

@@ -20,12 +20,24 @@ pub struct Message {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// A cut through the whole topology: it reaches a task once it has come on all its inputs. There each
-    /// plugin's state is exported, and given to a new instance.
+    /// A cut through the whole topology: it reaches a task once it has come on all its inputs.
     Barrier,
+    /// A barrier after which nothing comes in this run. Unlike the end, it closes no window.
+    Stop,
     /// One of several inputs has ended. Only an inlet makes it, for its own stage.
     InputEnded(usize),
     End,
+}
+
+impl Signal {
+    pub fn is_last(self) -> bool {
+        matches!(self, Signal::Stop | Signal::End)
+    }
+
+    /// What a task holds at it goes into a checkpoint.
+    pub fn is_cut(self) -> bool {
+        !matches!(self, Signal::InputEnded(_))
+    }
 }
 
 /// Sends one stream to all its readers.

@@ -1,6 +1,11 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
 use contextor_model::connector;
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Fault;
+use contextor_model::wording::excerpt;
 
 /// Why a run failed.
 #[derive(Debug, thiserror::Error)]
@@ -16,11 +21,42 @@ pub enum Error {
     )]
     WindowTooLarge { node: String, megabytes: usize, memory_megabytes: usize },
     #[error("node `{node}`: cannot keep its windows' rows on disk: {cause}")]
-    Spill { node: String, cause: std::io::Error },
+    Spill { node: String, cause: io::Error },
+    #[error("sink `{name}` was out of reach when the run stopped, with rows left to write: {reason}")]
+    OutOfReach { name: String, reason: String },
+    #[error("the state in {}: {fault}", directory.display())]
+    State { directory: PathBuf, fault: StateFault },
+    #[error("the spool of source `{source_name}`: {cause}")]
+    Spool { source_name: String, cause: io::Error },
+    /// Why, for each part.
+    #[error("the saved state does not fit this topology:{}", list_of(.0))]
+    Unfit(BTreeMap<String, String>),
+    #[error("there is no `{0}` to reset, in the topology or in its state")]
+    UnknownReset(String),
+    #[error("sink `{0}` is to deliver exactly once, which takes checkpoints")]
+    NeedsState(String),
     #[error("a batch grew too large: {0}")]
     Batch(#[from] arrow_schema::ArrowError),
     #[error("a task ended unexpectedly: {0}")]
     Task(#[from] tokio::task::JoinError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateFault {
+    #[error("another run is using it")]
+    InUse,
+    #[error("its format, `{}`, is not one that this version reads", excerpt(.0, 60))]
+    OtherFormat(String),
+    #[error("the folder has `{0}` in it, but no file `format`, so it is no state directory")]
+    Foreign(String),
+    #[error("none of its checkpoints is whole")]
+    NoCheckpoint,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+fn list_of(misfits: &BTreeMap<String, String>) -> String {
+    misfits.iter().map(|(name, reason)| format!("\n    `{name}`: {reason}")).collect()
 }
 
 impl Error {
@@ -29,8 +65,51 @@ impl Error {
         Error::Plugin { node: node.name.clone(), plugin, fault, windowed: node.window.is_some() }
     }
 
-    pub fn cure(&self) -> Option<&'static str> {
+    /// The fault is in the topology or the command, and nothing has run.
+    pub fn is_wrong_use(&self) -> bool {
+        matches!(self, Error::Unfit(_) | Error::UnknownReset(_) | Error::NeedsState(_))
+    }
+
+    pub fn cure(&self) -> Option<String> {
+        use connector::Error::{Ahead, Changed};
+        Some(match self {
+            Error::Unfit(misfits) => {
+                let flags: Vec<String> = misfits.keys().map(|name| format!("--reset {name}")).collect();
+                format!("Undo the change, or discard that state with `{}`.", flags.join(" "))
+            }
+            Error::Source { name, cause: Changed(_) } => {
+                format!("`--reset {name}` reads it from its start, and the nodes keep their state.")
+            }
+            Error::Sink { name, cause: Changed(_) | Ahead } => {
+                format!(
+                    "`--reset {name}` goes on as if the sink were new: a file is written anew, and rows may repeat."
+                )
+            }
+            Error::Spool { source_name, cause } if cause.kind() == io::ErrorKind::InvalidData => {
+                format!(
+                    "Restore the folder from a backup, or give up its messages with `--reset {source_name}`."
+                )
+            }
+            other => other.fixed_cure()?.into(),
+        })
+    }
+
+    fn fixed_cure(&self) -> Option<&'static str> {
         match self {
+            Error::NeedsState(_) => Some("Add `--state DIR`."),
+            Error::OutOfReach { .. } => Some("With `--state`, the next run writes them."),
+            Error::State { fault: StateFault::InUse, .. } => {
+                Some("Stop that run, or give this one a folder of its own.")
+            }
+            Error::State { fault: StateFault::OtherFormat(_), .. } => {
+                Some("Use the version that wrote it, or a later one.")
+            }
+            Error::State { fault: StateFault::Foreign(_), .. } => {
+                Some("Give `--state` a new or an empty folder.")
+            }
+            Error::State { fault: StateFault::NoCheckpoint, .. } => {
+                Some("Restore the folder from a backup, or remove it to start afresh.")
+            }
             Error::WindowTooLarge { .. }
             | Error::Plugin { fault: Fault::OutOfMemory { .. }, windowed: true, .. } => Some(
                 "Make the window smaller, give the plugin more with `--plugin-memory MB`, or use one that keeps no \

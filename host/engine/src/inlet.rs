@@ -9,6 +9,7 @@ use contextor_model::{Field, Kind, position_of};
 use tokio::sync::mpsc;
 
 use crate::batch::{self, Batch, Hidden, Waiting};
+use crate::checkpoint::{Keeper, Piece};
 use crate::edge::{Message, Outlet, Signal};
 use crate::error::{Flow, Halt};
 use crate::key;
@@ -28,6 +29,8 @@ pub struct Inlet {
     lanes: Vec<Lane>,
     through: Stamp,
     batch_rows: usize,
+    /// With the reader's name. A single input has no rows that wait.
+    keeper: Option<(Keeper, String)>,
 }
 
 struct Lane {
@@ -44,6 +47,7 @@ struct Lane {
 enum State {
     Open,
     AtBarrier,
+    Stopped,
     /// Its end has come, but not yet its turn.
     Ending,
     Ended,
@@ -117,6 +121,7 @@ impl Lane {
             self.through = message.through;
             match message.signal {
                 Some(Signal::Barrier) => return self.state = State::AtBarrier,
+                Some(Signal::Stop) => return self.state = State::Stopped,
                 Some(Signal::End) => return self.state = State::Ending,
                 _ if rows >= batch_rows / 4 => return,
                 _ => {}
@@ -145,7 +150,17 @@ impl Inlet {
             through: Stamp::START,
             state: State::Open,
         };
-        Inlet { lanes: inputs.iter().enumerate().map(lane).collect(), through: Stamp::START, batch_rows }
+        Inlet {
+            lanes: inputs.iter().enumerate().map(lane).collect(),
+            through: Stamp::START,
+            batch_rows,
+            keeper: None,
+        }
+    }
+
+    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: &[Option<Batch>]) {
+        self.lanes.iter_mut().zip(saved).for_each(|(lane, rows)| lane.waiting.extend(rows.clone()));
+        self.keeper = Some((keeper, reader.into()));
     }
 
     /// Nothing more is waiting just now.
@@ -153,7 +168,7 @@ impl Inlet {
         self.lanes.iter().all(|lane| lane.receiver.is_empty() && lane.held.is_none())
     }
 
-    /// Not to be called after [`Signal::End`].
+    /// Not to be called after the last signal.
     pub async fn next(&mut self) -> Flow<Message> {
         loop {
             if let Some(message) = self.release()? {
@@ -180,6 +195,8 @@ impl Inlet {
             } else {
                 Signal::InputEnded(hindmost)
             })
+        } else if count(&self.lanes, State::Open) + count(&self.lanes, State::AtBarrier) == 0 {
+            Some(Signal::Stop)
         } else if count(&self.lanes, State::Open) == 0 {
             self.lanes
                 .iter_mut()
@@ -192,6 +209,11 @@ impl Inlet {
         if released.is_empty() && signal.is_none() && through == self.through {
             return Ok(None);
         }
+        if let (Some((keeper, reader)), Some(signal)) = (&mut self.keeper, signal.filter(|it| it.is_cut())) {
+            let waiting = self.lanes.iter().filter(|_| keeper.saves()).map(|lane| lane.waiting.all());
+            let waiting = waiting.collect::<Flow<_>>()?;
+            keeper.give(signal, vec![(reader.clone(), Piece::Waiting(waiting))]);
+        }
         self.through = through;
         let rows = if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
         Ok(Some(Message { rows, through, signal }))
@@ -200,7 +222,7 @@ impl Inlet {
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
     /// All that are level count: their sender may have to get rid of one's rows to make the other's.
     async fn receive(&mut self) -> Flow {
-        let aligning = self.lanes.iter().any(|lane| lane.state == State::AtBarrier);
+        let aligning = self.lanes.iter().any(|lane| matches!(lane.state, State::AtBarrier | State::Stopped));
         poll_fn(|context| {
             let is_wanted =
                 |lane: &&mut Lane| lane.state == State::Open && (aligning || lane.through <= self.through);

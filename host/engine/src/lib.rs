@@ -1,11 +1,12 @@
 //! Runs a plan. It names no connector and no plugin.
 //!
 //! The hard rules each have one home: `order` says in which order rows meet, `source::clock` what time it is
-//! on a stream, and `window::clock` what time it is for a key.
+//! on a stream, `window::clock` what time it is for a key, and `checkpoint` what outlasts a crash.
 
 mod agenda;
 mod batch;
 mod cells;
+mod checkpoint;
 mod edge;
 mod error;
 mod example;
@@ -13,12 +14,16 @@ mod inlet;
 mod key;
 mod meter;
 mod order;
+mod room;
 mod run;
 mod sink;
 mod source;
+mod spool;
 mod stage;
 mod window;
+mod wiring;
 
-pub use error::Error;
+pub use checkpoint::{State, StateOptions};
+pub use error::{Error, StateFault};
 pub use meter::{Aside, Meter, Tally};
 pub use run::{Ending, Options, Pools, Run, Stopper};

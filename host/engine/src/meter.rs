@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use contextor_model::connector::Link;
+
 /// What may happen to rows and keys, apart from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aside {
@@ -34,18 +36,36 @@ pub struct Tally {
     pub lateness_needed: Option<i64>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Meter {
+    link: Link,
     rows_in: AtomicU64,
     /// On the main output, then on each named one.
     rows_out: Vec<AtomicU64>,
     work_done: AtomicU64,
+    chunks: AtomicU64,
     tallies: Mutex<BTreeMap<Aside, Tally>>,
 }
 
 impl Meter {
-    pub(crate) fn new(outputs: usize) -> Self {
-        Meter { rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(), ..Meter::default() }
+    pub(crate) fn new(name: &str, outputs: usize) -> Self {
+        Meter {
+            link: Link::new(name),
+            rows_in: AtomicU64::new(0),
+            rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(),
+            work_done: AtomicU64::new(0),
+            chunks: AtomicU64::new(0),
+            tallies: Mutex::default(),
+        }
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// A number that changes whenever anything has happened.
+    pub(crate) fn activity(&self) -> u64 {
+        self.rows_out.iter().chain([&self.rows_in, &self.chunks]).map(|count| count.load(Relaxed)).sum()
     }
 
     pub fn rows_in(&self) -> u64 {
@@ -79,6 +99,7 @@ impl Meter {
 
     pub(crate) fn worked(&self, work: u64) {
         self.work_done.fetch_add(work, Relaxed);
+        self.chunks.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn set_aside(

@@ -5,7 +5,7 @@
 //! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
 //! Nothing else in the engine may reorder rows.
 
-use crate::batch::Batch;
+use crate::batch::{self, Batch, Hidden};
 use crate::error::Flow;
 
 /// A position in a stream.
@@ -109,6 +109,12 @@ pub fn first_rank(batch: &Batch) -> Rank<&[u8]> {
 
 pub fn stamp_of(batch: &Batch, row: usize) -> Stamp {
     stamps(batch)(row)
+}
+
+/// For rows that come too late for their own stamps.
+pub fn restamped(rows: Batch, stamp: Stamp) -> Batch {
+    let (nows, sequences) = (vec![stamp.now; rows.len()], vec![stamp.sequence; rows.len()]);
+    rows.with(Hidden::Now, batch::times(nows)).with(Hidden::Sequence, batch::counters(sequences))
 }
 
 fn leading(rows: usize, holds: impl Fn(usize) -> bool) -> usize {

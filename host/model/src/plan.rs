@@ -54,7 +54,7 @@ impl Part {
                 .map(|output| output.stream)
                 .chain(node.late)
                 .collect(),
-            Part::Sink(sink) => vec![sink.errors],
+            Part::Sink(sink) => [sink.errors].into_iter().chain(sink.replies).collect(),
         }
     }
 }
@@ -94,6 +94,8 @@ pub struct Timing {
 #[derive(Clone)]
 pub struct SourcePlan {
     pub name: String,
+    /// Its connector's key.
+    pub connector: &'static str,
     pub source: Arc<dyn Source>,
     /// Positions of fields.
     pub key: Vec<usize>,
@@ -184,4 +186,7 @@ pub struct SinkPlan {
     pub inputs: Vec<StreamId>,
     /// The input's fields, then the reason.
     pub errors: StreamId,
+    /// The input's fields, then the sink's own.
+    pub replies: Option<StreamId>,
+    pub exactly_once: bool,
 }

@@ -61,10 +61,33 @@ impl Ruler {
     }
 }
 
-impl fmt::Display for Window {
+impl Cut {
+    /// With all that decides where its bounds fall. Saved windows fit a cut only if this is equal.
+    pub fn in_full(&self) -> String {
+        let (ruler, closed_right) = match self {
+            Cut::Time { ruler, .. } | Cut::CountByTime { ruler, .. } | Cut::Landmark { ruler, .. } => {
+                (Some(ruler), ruler.closed_right)
+            }
+            Cut::Gap { closed_right, .. } => (None, *closed_right),
+            Cut::Count { .. } | Cut::TimeByRows { .. } => (None, false),
+        };
+        let mut parts = vec![self.to_string()];
+        if let Some(Scale::WallClock(zone) | Scale::Months(zone)) = ruler.map(|ruler| &ruler.scale) {
+            let offset = || zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string();
+            parts.push(format!("in {}", zone.iana_name().map_or_else(offset, String::from)));
+        }
+        parts.extend(
+            ruler.filter(|it| it.offset != 0).map(|it| format!("offset {}", format_duration(it.offset))),
+        );
+        parts.extend(closed_right.then(|| "closed right".into()));
+        parts.join(", ")
+    }
+}
+
+impl fmt::Display for Cut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |rows: i64| counted(rows.unsigned_abs(), "row");
-        let (span, step) = match &self.cut {
+        let (span, step) = match self {
             Cut::Time { size, slide, ruler } => (ruler.length(*size), ruler.length(*slide)),
             Cut::Count { count, slide } => (count.map_or("all rows so far".into(), rows), rows(*slide)),
             Cut::TimeByRows { size, slide } => (format_duration(*size), rows(*slide)),
@@ -77,10 +100,16 @@ impl fmt::Display for Window {
             }
         };
         match step {
-            _ if step.is_empty() => write!(f, "{span}")?,
-            _ if step == span => write!(f, "{span}, tumbling")?,
-            _ => write!(f, "{span}, every {step}")?,
+            _ if step.is_empty() => write!(f, "{span}"),
+            _ if step == span => write!(f, "{span}, tumbling"),
+            _ => write!(f, "{span}, every {step}"),
         }
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.cut)?;
         match self.lateness {
             0 => {}
             ALL_LATENESS => write!(f, ", lateness all")?,

@@ -65,6 +65,11 @@ impl Document {
         }
     }
 
+    /// To be shown in place of [`Self::text`].
+    pub fn text_without_secrets(&self) -> String {
+        crate::secrets::masked(&self.text)
+    }
+
     /// From 1.
     pub fn line_of(&self, offset: usize) -> usize {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1

@@ -3,6 +3,7 @@
 mod conform;
 mod document;
 mod planner;
+mod secrets;
 mod spec;
 mod variables;
 mod yaml;
@@ -17,7 +18,8 @@ use contextor_model::plugin::Catalog;
 
 pub use conform::describe_type;
 pub use document::{Document, Finding};
-pub use variables::{Secrets, Variables};
+pub use secrets::Secrets;
+pub use variables::Variables;
 
 use crate::document::Findings;
 

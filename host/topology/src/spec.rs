@@ -15,6 +15,8 @@ pub struct TopologySpec {
     pub name: Option<String>,
     /// What the topology is for.
     description: Option<String>,
+    /// For every sink that can. It takes `--state`.
+    pub delivery: Option<Delivery>,
     /// Defaults for `${name}`.
     vars: Option<BTreeMap<String, Value>>,
     /// Where rows come from, each under a name.
@@ -73,6 +75,16 @@ pub struct SinkSpec {
     from: Vec<InputSpec>,
     /// The formatter to insert where an input is not a stream of rows.
     pub formatter: Option<FormatterSpec>,
+    /// By default, the topology's.
+    pub delivery: Option<Delivery>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    #[default]
+    AtLeastOnce,
+    ExactlyOnce,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ use std::path::Path;
 use contextor_model::Problem;
 
 use crate::document::{Finding, Findings, Span};
+use crate::secrets::Secrets;
 use crate::yaml::{self, Content, Node, Scalar, Size};
 
 const LONGEST_CHAIN: usize = 32;
@@ -41,26 +42,6 @@ impl Variables {
     }
 }
 
-/// What was read from the environment, so that it can be kept out of messages.
-#[derive(Clone, Default)]
-pub struct Secrets(Vec<(String, String)>);
-
-impl Secrets {
-    /// Shorter values would match by chance, and so give themselves away.
-    const SHORTEST: usize = 4;
-
-    pub fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
-    }
-
-    fn add(&mut self, name: &str, value: &str) {
-        if value.len() >= Self::SHORTEST && !self.0.iter().any(|(_, known)| known == value) {
-            self.0.push((name.into(), value.into()));
-            self.0.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        }
-    }
-}
-
 pub fn substitute(root: &mut Node, variables: &Variables, findings: &mut Findings) -> Secrets {
     let defaults = root.entry("vars").map_or(&[][..], |vars| vars.value.entries());
     let mut filler = Filler {
@@ -87,6 +68,7 @@ pub fn substitute(root: &mut Node, variables: &Variables, findings: &mut Finding
             filler.findings.add_for_file(problem.suggest(name, known.map(String::as_str), "Leave it out."));
         }
     }
+    filler.secrets.add_from_connectors(root);
     filler.secrets
 }
 
@@ -204,7 +186,7 @@ impl Filler<'_> {
             }
             (None, Some(variable)) => match std::env::var(variable) {
                 Ok(text) => {
-                    self.secrets.add(name, &text);
+                    self.secrets.add(&text, format!("${{{name}}}"));
                     (literal(&text, false), true)
                 }
                 Err(_) => {

@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use memchr::memchr;
+use memchr::{memchr, memchr_iter, memrchr};
+use serde::{Deserialize, Serialize};
 
 use super::text::{Text, from_windows_1252, read_more};
 use crate::format::layout::{Cutter, Head};
@@ -20,12 +21,30 @@ pub enum Sample {
     FirstLine,
 }
 
+/// A place between two records. It is part of the state's format.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Position {
+    /// From 1.
+    pub line: u64,
+    /// The bytes before it on that line.
+    column: u64,
+    /// The file is one array, and that has ended.
+    is_closed: bool,
+}
+
+impl Position {
+    pub fn before_line(line: u64) -> Self {
+        Position { line, ..Position::default() }
+    }
+}
+
 pub struct Chunker {
     text: Text,
     place: Arc<str>,
     pending: Vec<u8>,
     /// Of the first pending byte.
     line: u64,
+    column: u64,
     ended: bool,
     /// That it came too early.
     has_reported_end: bool,
@@ -41,6 +60,7 @@ impl Chunker {
             place,
             pending: Vec::new(),
             line: 1,
+            column: 0,
             ended: false,
             has_reported_end: false,
             returns_only: false,
@@ -69,6 +89,29 @@ impl Chunker {
 
     pub fn skip(&mut self, length: usize) {
         self.take(length);
+    }
+
+    pub fn position(&self, cutter: &dyn Cutter) -> Position {
+        let is_closed = self.has_reported_end || cutter.unfinished().is_none();
+        Position { line: self.line, column: self.column, is_closed }
+    }
+
+    pub fn skip_to(&mut self, target: Position) -> io::Result<()> {
+        self.has_reported_end = target.is_closed;
+        while (self.line, self.column) < (target.line, target.column) && !self.is_exhausted() {
+            let length = match (target.line - self.line).checked_sub(1) {
+                Some(more) => memchr_iter(b'\n', &self.pending).nth(more as usize).map(|feed| feed + 1),
+                None => usize::try_from(target.column - self.column).ok(),
+            };
+            self.skip(length.unwrap_or(usize::MAX).min(self.pending.len()));
+            if self.pending.is_empty()
+                && !self.ended
+                && (self.line, self.column) < (target.line, target.column)
+            {
+                self.read()?;
+            }
+        }
+        Ok(())
     }
 
     /// A piece is longer than `most_bytes` only if its first record is.
@@ -121,6 +164,8 @@ impl Chunker {
     fn take(&mut self, length: usize) -> Vec<u8> {
         let rest = self.pending.split_off(length);
         self.line += count_lines(&self.pending);
+        let after_feed = memrchr(b'\n', &self.pending).map(|feed| (length - feed - 1) as u64);
+        self.column = after_feed.unwrap_or(self.column + length as u64);
         std::mem::replace(&mut self.pending, rest)
     }
 
@@ -133,7 +178,7 @@ impl Chunker {
             Some(reason),
         );
         while !self.ended && memchr(b'\n', &self.pending).is_none() {
-            self.pending.clear();
+            self.skip(self.pending.len());
             self.read()?;
         }
         self.skip(memchr(b'\n', &self.pending).map_or(self.pending.len(), |end| end + 1));

@@ -6,7 +6,7 @@ use std::path::Path;
 use contextor_model::Problem;
 use encoding_rs::Encoding;
 
-use super::chunker::{Chunker, Sample};
+use super::chunker::{Chunker, Position, Sample};
 use super::place::{extension, input_name, quoted, unreadable};
 use super::text::{self, Stream, Text};
 use crate::field::Rules;
@@ -87,6 +87,14 @@ impl Reader {
 
     pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
         self.chunker.next(&mut *self.cutter, self.most_piece_bytes)
+    }
+
+    pub fn position(&self) -> Position {
+        self.chunker.position(&*self.cutter)
+    }
+
+    pub fn skip_to(&mut self, position: Position) -> io::Result<()> {
+        self.chunker.skip_to(position)
     }
 
     pub fn is_exhausted(&self) -> bool {

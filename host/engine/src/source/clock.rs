@@ -1,13 +1,14 @@
 //! The stream's clock, which timers, `idle` and expiry follow. This is the only place that reads the wall.
 //!
-//! Rows that wait in a pipe are not silence. So a live source's clock stands still while the engine does not
-//! listen, and catches up with the wall only when the backlog is worked off. Meanwhile rows get their arrival
-//! from the wall, and silence is measured from that: when the clock catches up, it passes only the deadlines
-//! of keys that really sent nothing.
+//! Rows that wait in a pipe or at a broker are not silence. So a live source's clock stands still while the
+//! engine does not listen, is not running or cannot reach the broker, and catches up with the wall only when the
+//! backlog is worked off. Meanwhile rows get their arrival from the wall, and silence is measured from that: when
+//! the clock catches up, it passes only the deadlines of keys that really sent nothing.
 
 use std::time::{Duration, Instant};
 
 use contextor_model::time::{DAY, format_duration, timestamp, wall_clock};
+use serde::{Deserialize, Serialize};
 
 /// How often a quiet live source says what time it is.
 pub const TICK: Duration = Duration::from_millis(50);
@@ -15,113 +16,154 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// A source that has made the engine wait this much longer than the engine made it wait has no backlog.
 const CALM: Duration = Duration::from_millis(250);
 
+/// The same after an outage or a restart, when a broker must first find what it has kept.
+const CALM_AFTER_OUTAGE: Duration = Duration::from_secs(3);
+
+/// For so long, one source's outage may hold up the live sources that it is merged with.
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+
 /// A tick would have ended so long a wait, so the process itself stood still.
 const PAUSE: Duration = Duration::from_millis(200);
 
-pub struct Clock {
-    now: i64,
-    pace: Pace,
-}
-
-enum Pace {
-    /// A bounded source's clock is the latest event time so far.
-    EventTime,
-    /// Without event times, all its rows arrive when the run starts.
-    Still,
-    Wall {
-        behind: Duration,
-        calm: Duration,
-        last_arrival: i64,
-    },
-}
-
 /// When a chunk came.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arrival {
-    now: i64,
+    /// On the stream's clock.
+    pub now: i64,
     wall: i64,
 }
 
-impl Clock {
-    pub fn new(live: bool, has_event_time: bool, run_started: i64) -> Self {
-        let wall = Pace::Wall { behind: Duration::ZERO, calm: Duration::ZERO, last_arrival: run_started };
-        match (live, has_event_time) {
-            (true, _) => Clock { now: run_started, pace: wall },
-            (false, true) => Clock { now: i64::MIN, pace: Pace::EventTime },
-            (false, false) => Clock { now: run_started, pace: Pace::Still },
+/// Stamps what a source delivers, once.
+pub struct ListeningClock {
+    last: Arrival,
+    behind: Duration,
+    /// How much calm it still takes to catch up, and how much it takes from the start.
+    calm_left: Duration,
+    calm_needed: Duration,
+    /// How long the broker has been out of reach. None until it could have a backlog for us.
+    outage: Option<Duration>,
+    longest_hold: Duration,
+}
+
+impl ListeningClock {
+    /// `saved` is from an earlier run.
+    pub fn new(run_started: Arrival, saved: Option<Arrival>, holds_up_others: bool) -> Self {
+        let last = saved.unwrap_or(run_started);
+        let calm = if saved.is_some() { CALM_AFTER_OUTAGE } else { CALM };
+        ListeningClock {
+            last,
+            behind: Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned()),
+            calm_left: calm,
+            calm_needed: calm,
+            outage: saved.map(|_| Duration::ZERO),
+            longest_hold: if holds_up_others { LONGEST_HOLD } else { Duration::MAX },
         }
     }
 
-    /// For all the sources of one run.
-    pub fn run_starts() -> i64 {
-        wall_clock()
+    /// Neither half goes back, even if the wall does.
+    pub fn arrival(&mut self) -> Arrival {
+        let wall = wall_clock().max(self.last.wall);
+        let behind = i64::try_from(self.behind.as_nanos()).unwrap_or(i64::MAX);
+        self.last = Arrival { now: wall.saturating_sub(behind).max(self.last.now), wall };
+        self.last
+    }
+
+    pub fn was_held_up(&mut self, since: Instant) {
+        let held = since.elapsed();
+        (self.behind, self.calm_left) = (self.behind + held, self.calm_needed.min(self.calm_left + held));
+    }
+
+    pub fn has_waited(&mut self, since: Instant, is_connected: bool) {
+        let waited = since.elapsed();
+        self.outage =
+            if is_connected { Some(Duration::ZERO) } else { self.outage.map(|outage| outage + waited) };
+        if !is_connected && self.outage.is_some_and(|outage| outage < self.longest_hold) {
+            self.behind += waited;
+            (self.calm_left, self.calm_needed) = (CALM_AFTER_OUTAGE, CALM_AFTER_OUTAGE);
+        } else if waited > PAUSE {
+            (self.behind, self.calm_left) = (self.behind + waited, self.calm_needed);
+        } else {
+            self.calm_left = self.calm_left.saturating_sub(waited);
+            if self.calm_left.is_zero() {
+                (self.behind, self.calm_needed) = (Duration::ZERO, CALM);
+            }
+        }
+    }
+}
+
+/// Gives rows their place on the stream's clock.
+pub struct Clock {
+    last: Arrival,
+    pace: Pace,
+}
+
+#[derive(PartialEq)]
+enum Pace {
+    /// A bounded source's clock is the latest event time so far.
+    EventTime,
+    /// Without event times, all its rows arrive when it first starts.
+    Still,
+    Arrivals,
+}
+
+impl Clock {
+    pub fn new(live: bool, has_event_time: bool, run_started: Arrival, saved: Option<Arrival>) -> Self {
+        let (first, pace) = match (live, has_event_time) {
+            (true, _) => (run_started, Pace::Arrivals),
+            (false, true) => (Arrival { now: i64::MIN, ..run_started }, Pace::EventTime),
+            (false, false) => (run_started, Pace::Still),
+        };
+        Clock { last: saved.unwrap_or(first), pace }
     }
 
     pub fn now(&self) -> i64 {
-        self.now
+        self.last.now
     }
 
-    pub fn arrival(&self) -> Arrival {
-        let wall = wall_clock();
-        match self.pace {
-            Pace::Wall { behind, .. } => Arrival { now: wall.saturating_sub(behind.as_nanos() as i64), wall },
-            _ => Arrival { now: self.now, wall },
-        }
+    pub fn saved(&self) -> Arrival {
+        self.last
     }
 
-    /// Moves on to a chunk. Returns its rows' arrival if the source is live. Neither goes back, even if the
-    /// wall does.
+    /// Moves on to a chunk or a tick. Returns the rows' arrival if the source is live.
     pub fn reach(&mut self, arrival: Arrival) -> Option<i64> {
-        self.now = self.now.max(arrival.now);
-        let Pace::Wall { last_arrival, .. } = &mut self.pace else { return None };
-        *last_arrival = arrival.wall.max(*last_arrival);
-        Some(*last_arrival)
+        (self.pace == Pace::Arrivals).then(|| {
+            self.last = self.last.later(arrival);
+            self.last.wall
+        })
     }
 
     /// At the end no backlog is left.
-    pub fn end(&mut self) {
-        self.now = self.reach(self.arrival()).unwrap_or(self.now);
+    pub fn end(&mut self, arrival: Arrival) {
+        self.reach(Arrival { now: arrival.wall, ..arrival });
     }
 
     /// The clock at each of some rows, given their event times if they have any.
     pub fn read(&mut self, rows: usize, event_times: Option<&[i64]>) -> Vec<i64> {
-        let (Pace::EventTime, Some(times)) = (&self.pace, event_times) else { return vec![self.now; rows] };
-        let mut now = self.now;
+        let mut now = self.last.now;
+        let (Pace::EventTime, Some(times)) = (&self.pace, event_times) else { return vec![now; rows] };
         let nows = times.iter().map(|time| {
             now = now.max(*time);
             now
         });
         let nows = nows.collect();
-        self.now = now;
+        self.last.now = now;
         nows
-    }
-
-    pub fn was_held_up(&mut self, since: Instant) {
-        if let Pace::Wall { behind, calm, .. } = &mut self.pace {
-            let held = since.elapsed();
-            (*behind, *calm) = (*behind + held, calm.saturating_sub(held));
-        }
-    }
-
-    /// `for_input`: it was the source that the engine waited for.
-    pub fn has_waited(&mut self, since: Instant, for_input: bool) {
-        let waited = since.elapsed();
-        match &mut self.pace {
-            Pace::Wall { behind, calm, .. } if waited > PAUSE => {
-                (*behind, *calm) = (*behind + waited, Duration::ZERO)
-            }
-            Pace::Wall { behind, calm, .. } if for_input => {
-                *calm = CALM.min(*calm + waited);
-                if *calm == CALM {
-                    *behind = Duration::ZERO;
-                }
-            }
-            _ => {}
-        }
     }
 }
 
 impl Arrival {
+    pub const EARLIEST: Arrival = Arrival { now: i64::MIN, wall: i64::MIN };
+
+    /// For all the sources of one run.
+    pub fn of_run() -> Self {
+        let wall = wall_clock();
+        Arrival { now: wall, wall }
+    }
+
+    pub fn later(self, other: Arrival) -> Self {
+        Arrival { now: self.now.max(other.now), wall: self.wall.max(other.wall) }
+    }
+
     /// The latest event time that a row may have. One from the far future would close all its key's windows.
     pub fn latest_allowed(self, max_ahead: Option<i64>) -> i64 {
         max_ahead.map_or(i64::MAX, |ahead| self.wall.saturating_add(ahead))

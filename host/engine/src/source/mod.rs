@@ -1,209 +1,144 @@
-//! Drives one source: decodes its chunks on the worker pool, several at once, and sends them on in order.
+//! Runs one source. Its connector delivers to a listener, the listener to a driver, through a spool if the
+//! source needs one, and the driver to the streams.
 
 mod clock;
+mod driver;
+mod listener;
+mod pacing;
 mod stamper;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Chunk, Decoded, Feed, FeedParts, Input, Link};
-use contextor_model::plan::SourcePlan;
-use tokio::runtime::Handle;
+use contextor_model::connector::{Feed, FeedParts, Recovery};
+use contextor_model::plan::{Part, Plan, SourcePlan};
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::task::JoinSet;
 
-pub use self::clock::Clock;
-use self::clock::{Arrival, TICK};
+pub use self::clock::Arrival;
+use self::clock::{Clock, ListeningClock};
+use self::driver::Driver;
+pub use self::listener::Heard;
+use self::listener::{Listener, Onward};
+use self::pacing::Pacing;
 use self::stamper::Stamper;
-use crate::edge::{Outlets, Signal};
+use crate::checkpoint::{Keeper, SavedSource, Settling};
+use crate::edge::Outlets;
 use crate::error::{Error, Flow};
 use crate::meter::Meter;
 use crate::order::Stamp;
+use crate::run::{Options, Pools, Stopper};
+use crate::spool::{self, Collector, Spool};
 
-/// After a stop, how long a reading thread has to hand over what it holds.
-const LAST_CALL: Duration = Duration::from_millis(20);
+/// Many small deliveries may wait, to be spooled together.
+const WAITING_MESSAGES: usize = 64;
 
 /// What the sources of one run share.
-#[derive(Clone)]
-pub struct Shared {
-    pub io: Handle,
-    pub started: i64,
-    pub stop: watch::Receiver<bool>,
-    /// How many barriers have been asked for. Every source sends each.
-    pub barriers: watch::Sender<u64>,
-    pub barrier_every: Option<u64>,
-    /// A live source has sent rows, which a merge holds until the other live sources say what time it is.
-    pub live_rows: watch::Sender<()>,
-    pub decoders: usize,
+pub struct Sources<'a> {
+    plan: &'a Plan,
+    options: Options,
+    pools: &'a Pools,
+    stopper: Stopper,
+    started: Arrival,
+    live_rows: watch::Sender<()>,
+    /// None if no barriers flow.
+    reached: Option<watch::Sender<Vec<Stamp>>>,
 }
 
-struct Decoding {
-    task: JoinHandle<Decoded>,
-    arrival: Arrival,
-    work: u64,
+/// What one source has of its own.
+pub struct Fittings {
+    /// Among the plan's parts.
+    pub place: usize,
+    pub meter: Arc<Meter>,
+    pub outlets: Outlets,
+    pub keeper: Keeper,
+    pub identity: Option<String>,
+    pub saved: Option<SavedSource>,
+    pub spool: Option<Arc<Spool>>,
 }
 
-pub struct Driver {
-    stamper: Stamper,
-    outlets: Outlets,
-    shared: Shared,
-    decoding: VecDeque<Decoding>,
-    barriers_sent: u64,
-    rows_since_barrier: u64,
-}
-
-impl Driver {
-    /// `outlets` are the rows' and the rejects'.
+impl<'a> Sources<'a> {
     pub fn new(
-        plan: Arc<SourcePlan>,
-        number: usize,
-        meter: Arc<Meter>,
-        outlets: Outlets,
-        shared: Shared,
+        plan: &'a Plan,
+        options: Options,
+        pools: &'a Pools,
+        stopper: Stopper,
+        has_barriers: bool,
     ) -> Self {
-        let clock = Clock::new(plan.source.is_live(), plan.time.is_some(), shared.started);
-        let stamper = Stamper { plan, meter, clock, sequence: Stamp::first_sequence(number) };
-        Driver {
-            stamper,
-            outlets,
-            shared,
-            decoding: VecDeque::new(),
-            barriers_sent: 0,
-            rows_since_barrier: 0,
-        }
+        let reached = has_barriers.then(|| watch::Sender::new(vec![Stamp::START; plan.parts.len()]));
+        let (started, live_rows) = (Arrival::of_run(), watch::Sender::new(()));
+        Sources { plan, options, pools, stopper, started, live_rows, reached }
     }
 
-    pub async fn run(mut self) -> Flow {
-        let plan = self.stamper.plan.clone();
-        let (sender, mut chunks) = mpsc::channel(2);
-        let mut reading = self.shared.io.spawn(plan.source.run(Feed::new(FeedParts {
-            inputs: sender,
-            stop: self.shared.stop.clone(),
-            link: Link::new(&plan.name),
-            identity: None,
-            bookmark: None,
-            settled: watch::channel(None).1,
-        })));
-        let (mut barriers, mut live_rows) =
-            (self.shared.barriers.subscribe(), self.shared.live_rows.subscribe());
-        let outcome = loop {
-            self.send_barriers().await?;
-            let (listening, has_room) = (Instant::now(), self.decoding.len() < self.shared.decoders);
-            let is_quiet = self.decoding.is_empty();
-            let ticks = is_quiet && plan.source.is_live();
-            tokio::select! {
-                biased;
-                Some(chunk) = chunks.recv(), if has_room => {
-                    self.stamper.clock.has_waited(listening, is_quiet);
-                    self.start_decoding(chunk);
-                }
-                Some(decoded) = first_of(&mut self.decoding), if !is_quiet => {
-                    self.stamper.clock.has_waited(listening, false);
-                    self.send(decoded?).await?;
-                    live_rows.mark_unchanged();
-                }
-                outcome = &mut reading => break outcome?,
-                _ = barriers.changed() => {}
-                _ = live_rows.changed(), if ticks => self.tick(listening).await?,
-                () = sleep(TICK), if ticks => self.tick(listening).await?,
+    pub fn spawn(
+        &self,
+        source: &Arc<SourcePlan>,
+        own: Fittings,
+        tasks: &mut JoinSet<Flow>,
+    ) -> Result<Settling, Error> {
+        let Fittings { place, meter, outlets, keeper, identity, saved, spool } = own;
+        let (name, is_live, workers) = (source.name.clone(), source.source.is_live(), &self.pools.workers);
+        let is_also_live = |other: &usize| {
+            is_live && matches!(&self.plan.parts[*other], Part::Source(other) if other.source.is_live())
+        };
+        let (also_live, paced_by): (Vec<usize>, _) =
+            pacing::merged_with(self.plan, place).into_iter().partition(is_also_live);
+
+        let (to_driver, heard) = mpsc::channel(1);
+        let onward = match &spool {
+            None => Onward::Driver(to_driver),
+            Some(spool) => {
+                let source_name = name.clone();
+                let failed = move |cause| Error::Spool { source_name: source_name.clone(), cause };
+                let collector = Collector::new(spool.clone(), &name, workers);
+                let reader = spool::Reader::new(spool.clone(), &collector).map_err(&failed)?;
+                let reading = reader.run(source.source.clone(), to_driver, self.stopper.watch());
+                tasks.spawn_on(async move { Ok(reading.await.map_err(failed)?) }, workers);
+                Onward::Spool(collector)
             }
         };
-        loop {
-            while let Some(decoded) = first_of(&mut self.decoding).await {
-                self.send(decoded?).await?;
-            }
-            let last_call = if *self.shared.stop.borrow() { LAST_CALL } else { Duration::ZERO };
-            let next = match chunks.try_recv() {
-                Err(_) if !last_call.is_zero() => timeout(last_call, chunks.recv()).await.ok().flatten(),
-                waiting => waiting.ok(),
-            };
-            let Some(chunk) = next else { break };
-            self.start_decoding(chunk);
-        }
-        outcome.map_err(|cause| Error::Source { name: plan.name.clone(), cause })?;
-        self.stamper.clock.end();
-        self.outlets.send(vec![None, None], Stamp::after(self.stamper.clock.now()), Some(Signal::End)).await
-    }
+        let saved_clock = saved.as_ref().map(|saved| saved.clock);
+        let spooled = spool.as_ref().and_then(|spool| spool.last_arrival);
+        let last_arrival = saved_clock.into_iter().chain(spooled).reduce(Arrival::later);
+        let listener = Listener {
+            plan: source.clone(),
+            clock: ListeningClock::new(self.started, last_arrival.filter(|_| is_live), !also_live.is_empty()),
+            link: meter.link().clone(),
+            onward,
+            stop: self.stopper.watch(),
+            live_rows: self.live_rows.clone(),
+        };
+        let gives_messages = source.source.recovery() == Recovery::Spools;
+        let (sender, inputs) = mpsc::channel(if gives_messages { WAITING_MESSAGES } else { 1 });
+        let settled = watch::Sender::new(None);
+        let feed = Feed::new(FeedParts {
+            inputs: sender,
+            stop: self.stopper.watch(),
+            link: meter.link().clone(),
+            identity,
+            bookmark: saved.as_ref().filter(|_| spool.is_none()).and_then(|saved| saved.bookmark.clone()),
+            settled: settled.subscribe(),
+        });
+        let reading = self.pools.io.spawn(source.source.run(feed));
+        tasks.spawn_on(listener.run(inputs, reading, settled.subscribe()), workers);
 
-    fn start_decoding(&mut self, input: Input) {
-        match input {
-            Input::Chunk(chunk) => self.decode(chunk),
-            Input::Messages(messages, tell) => {
-                self.stamper
-                    .plan
-                    .source
-                    .chunks_of(&messages)
-                    .into_iter()
-                    .for_each(|chunk| self.decode(chunk));
-                tell.send(()).ok();
-            }
-            Input::End => {}
-        }
+        // Rows that were spooled before the first checkpoint keep their arrival too.
+        let first_clock = saved_clock.or(spooled.map(|_| Arrival::EARLIEST));
+        let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
+        let saved = saved.unwrap_or(SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0 });
+        let driver = Driver {
+            stamper: Stamper::new(source.clone(), meter, clock, place, saved.count),
+            outlets,
+            keeper,
+            pacing: match &self.reached {
+                Some(reached) => Pacing::new(reached.clone(), place, paced_by),
+                None => Pacing::new(watch::Sender::new(Vec::new()), place, Vec::new()),
+            },
+            stopper: self.stopper.clone(),
+            options: self.options,
+            decoders: workers.metrics().num_workers() + 1,
+            place: saved,
+        };
+        tasks.spawn_on(driver.run(heard), workers);
+        Ok(Settling { source: name, settled, spool })
     }
-
-    fn decode(&mut self, Chunk { work, decode, .. }: Chunk) {
-        let task = tokio::spawn(async move { decode() });
-        self.decoding.push_back(Decoding { task, arrival: self.stamper.clock.arrival(), work });
-    }
-
-    async fn send(&mut self, (decoded, arrival, work): (Decoded, Arrival, u64)) -> Flow {
-        let since = Instant::now();
-        let [rows, rejects] = self.stamper.stamp(decoded, arrival)?;
-        self.stamper.meter.worked(work);
-        match (self.shared.barrier_every, rows) {
-            (Some(every), Some(rows)) if rejects.is_none() => {
-                for piece in rows.pieces(every as usize) {
-                    let (count, last) = (piece.len() as u64, crate::order::stamp_of(&piece, piece.len() - 1));
-                    self.outlets.send(vec![Some(piece), None], last, None).await?;
-                    self.ask_for_barrier_after(count, every);
-                    self.send_barriers_at(last).await?;
-                }
-                self.outlets.send(vec![None, None], self.stamper.through(), None).await?;
-            }
-            (_, rows) => self.outlets.send(vec![rows, rejects], self.stamper.through(), None).await?,
-        }
-        self.stamper.clock.was_held_up(since);
-        if self.stamper.plan.source.is_live() {
-            self.shared.live_rows.send_replace(());
-        }
-        Ok(())
-    }
-
-    async fn tick(&mut self, listening: Instant) -> Flow {
-        let clock = &mut self.stamper.clock;
-        clock.has_waited(listening, true);
-        clock.reach(clock.arrival());
-        let since = Instant::now();
-        self.outlets.send(vec![None, None], self.stamper.through(), None).await?;
-        self.stamper.clock.was_held_up(since);
-        Ok(())
-    }
-
-    fn ask_for_barrier_after(&mut self, rows: u64, every: u64) {
-        self.rows_since_barrier += rows;
-        if self.rows_since_barrier >= every {
-            self.shared.barriers.send_modify(|asked| *asked = (*asked).max(self.barriers_sent + 1));
-        }
-    }
-
-    async fn send_barriers(&mut self) -> Flow {
-        self.send_barriers_at(self.stamper.through()).await
-    }
-
-    async fn send_barriers_at(&mut self, through: Stamp) -> Flow {
-        while self.barriers_sent < *self.shared.barriers.borrow() {
-            self.outlets.send(vec![None, None], through, Some(Signal::Barrier)).await?;
-            (self.barriers_sent, self.rows_since_barrier) = (self.barriers_sent + 1, 0);
-        }
-        Ok(())
-    }
-}
-
-/// Safe to cancel.
-async fn first_of(decoding: &mut VecDeque<Decoding>) -> Option<Flow<(Decoded, Arrival, u64)>> {
-    let decoded = (&mut decoding.front_mut()?.task).await;
-    let Decoding { arrival, work, .. } = decoding.pop_front()?;
-    Some(decoded.map(|decoded| (decoded, arrival, work)).map_err(Into::into))
 }

@@ -20,11 +20,32 @@ pub struct Stamper {
     pub plan: Arc<SourcePlan>,
     pub meter: Arc<Meter>,
     pub clock: Clock,
+    first_sequence: u64,
     /// Of the next row or reject.
-    pub sequence: u64,
+    sequence: u64,
 }
 
 impl Stamper {
+    /// `place` is the source's among the plan's parts, and `count` says how many rows and rejects came before.
+    pub fn new(plan: Arc<SourcePlan>, meter: Arc<Meter>, clock: Clock, place: usize, count: u64) -> Self {
+        let first_sequence = Stamp::first_sequence(place);
+        Stamper { plan, meter, clock, first_sequence, sequence: first_sequence + count }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.sequence - self.first_sequence
+    }
+
+    /// Takes off the rows and rejects that are among the source's first `count`.
+    pub fn split_before(&self, rows: &mut [Option<Batch>; 2], count: u64) -> [Option<Batch>; 2] {
+        rows.each_mut().map(|rest| {
+            let all = rest.take()?;
+            let leading = all.sequences().partition_point(|sequence| sequence - self.first_sequence < count);
+            *rest = all.after(leading);
+            (leading > 0).then(|| all.first(leading))
+        })
+    }
+
     pub fn through(&self) -> Stamp {
         Stamp { now: self.clock.now(), sequence: self.sequence }
     }

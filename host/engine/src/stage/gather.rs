@@ -59,7 +59,7 @@ pub async fn run(tasks: Vec<mpsc::Receiver<Piece>>, outlets: Outlets) -> Flow {
         }
         if let Progress::Done { through, signal } = progress[0] {
             outlets.send(release(&mut lanes, Batch::len)?, through, signal).await?;
-            if signal == Some(Signal::End) {
+            if signal.is_some_and(Signal::is_last) {
                 return Ok(());
             }
         }

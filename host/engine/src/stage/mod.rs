@@ -8,6 +8,7 @@ mod nested;
 mod operator;
 mod recency;
 mod router;
+mod saving;
 mod task;
 mod timers;
 
@@ -27,6 +28,7 @@ pub use self::operator::{Operator, Outputs};
 use self::router::Router;
 pub use self::router::{Retired, Work};
 use self::task::Task;
+use crate::checkpoint::{Checkpoint, Coordinator};
 use crate::edge::{Outlet, Outlets, QUEUE_LENGTH, Signal};
 use crate::error::{Error, Flow, Halt};
 use crate::inlet::Inlet;
@@ -49,6 +51,7 @@ impl Stage {
         outlets: &mut [Outlet],
         meters: &[Arc<Meter>],
         options: Options,
+        coordinator: &mut Coordinator,
     ) -> Result<Stage, Error> {
         let made = chain.nodes.iter().flat_map(|(place, _)| plan.parts[*place].outputs());
         let leaving: Vec<StreamId> = made.filter(|stream| outlets[*stream].has_readers()).collect();
@@ -64,9 +67,16 @@ impl Stage {
                 channels.map(|(sender, receiver)| (Exit::Gathered(sender), receiver)).unzip();
             (exits, Some((pieces, outlets)))
         };
-        let tasks = exits.into_iter().map(|exit| Task::prepare(plan, chain, meters, &leaving, exit, options));
-        let router = Router::new(chain, meters[chain.nodes[0].0].clone());
-        Ok(Stage { inlet, router, tasks: tasks.collect::<Result<_, _>>()?, gathering })
+        let tasks = exits
+            .into_iter()
+            .map(|exit| Task::prepare(plan, chain, meters, &leaving, exit, options, coordinator.keeper()));
+        let tasks: Vec<Task> = tasks.collect::<Result<_, _>>()?;
+        let router = Router::new(chain, meters[chain.nodes[0].0].clone(), tasks[0].keeper.saves());
+        Ok(Stage { inlet, router, tasks, gathering })
+    }
+
+    pub fn restore(&mut self, chain: &Chain, checkpoint: &Checkpoint) -> Flow {
+        saving::restore(chain, checkpoint, &mut self.router, &mut self.tasks)
     }
 
     pub fn spawn(self, running: &mut JoinSet<Flow>, workers: &Handle) {
@@ -75,7 +85,7 @@ impl Stage {
             let alone = async move {
                 loop {
                     for work in router.deal(inlet.next().await?)? {
-                        if tasks[0].handle(work).await? == Some(Signal::End) {
+                        if tasks[0].handle(work).await?.is_some_and(Signal::is_last) {
                             return Ok(());
                         }
                     }
@@ -89,7 +99,11 @@ impl Stage {
             let (queue, mut works) = mpsc::channel(QUEUE_LENGTH);
             queues.push(queue);
             let working = async move {
-                while task.handle(works.recv().await.ok_or(Halt::Unplugged)?).await? != Some(Signal::End) {}
+                while !task
+                    .handle(works.recv().await.ok_or(Halt::Unplugged)?)
+                    .await?
+                    .is_some_and(Signal::is_last)
+                {}
                 Ok(())
             };
             running.spawn_on(working, workers);
@@ -101,7 +115,7 @@ impl Stage {
                 for (queue, work) in queues.iter().zip(router.deal(message)?) {
                     queue.send(work).await.map_err(|_| Halt::Unplugged)?;
                 }
-                if signal == Some(Signal::End) {
+                if signal.is_some_and(Signal::is_last) {
                     return Ok(());
                 }
             }

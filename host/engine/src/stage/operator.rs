@@ -84,6 +84,46 @@ impl Operator {
         Ok(())
     }
 
+    pub fn export_slots(&mut self, slots: &[u32]) -> Flow<Vec<Vec<u8>>> {
+        self.export(slots, |instance, slots| instance.export_slots(slots))
+    }
+
+    pub fn import_slots(&mut self, states: &[(u32, &Vec<u8>)]) -> Flow {
+        self.import(states, |instance, slots, states| instance.import_slots(slots, states))
+    }
+
+    pub fn export_partials(&mut self, handles: &[u32]) -> Flow<Vec<Vec<u8>>> {
+        self.export(handles, |instance, handles| instance.export_partials(handles))
+    }
+
+    pub fn import_partials(&mut self, partials: &[(u32, &Vec<u8>)]) -> Flow {
+        self.import(partials, |instance, handles, partials| instance.import_partials(handles, partials))
+    }
+
+    fn export(
+        &mut self,
+        numbers: &[u32],
+        call: impl Fn(&mut dyn Instance, &[u32]) -> Result<Vec<Vec<u8>>, Fault>,
+    ) -> Flow<Vec<Vec<u8>>> {
+        let mut states = Vec::with_capacity(numbers.len());
+        for numbers in numbers.chunks(STATES_PER_CALL) {
+            states.extend(self.call(|instance| call(instance, numbers))?);
+        }
+        Ok(states)
+    }
+
+    fn import(
+        &mut self,
+        states: &[(u32, &Vec<u8>)],
+        call: impl Fn(&mut dyn Instance, &[u32], &[Vec<u8>]) -> Result<(), Fault>,
+    ) -> Flow {
+        states.chunks(STATES_PER_CALL).try_for_each(|states| {
+            let (numbers, states): (Vec<u32>, Vec<Vec<u8>>) =
+                states.iter().map(|(number, state)| (*number, (*state).clone())).unzip();
+            self.call(|instance| call(instance, &numbers, &states))
+        })
+    }
+
     pub fn is_read(&self, stream: StreamId) -> bool {
         self.read.contains(&stream)
     }

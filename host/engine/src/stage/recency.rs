@@ -35,6 +35,13 @@ impl Recency {
         self.newest = index;
     }
 
+    /// Each with its time, from the oldest.
+    pub fn in_order(&self) -> impl Iterator<Item = (u32, i64)> {
+        let indices =
+            std::iter::successors(Some(self.oldest), |index| Some(self.links.get(*index as usize)?.newer));
+        indices.filter_map(|index| Some((index, self.links.get(index as usize)?.touched?)))
+    }
+
     pub fn oldest_touch(&self) -> Option<i64> {
         self.links.get(self.oldest as usize)?.touched
     }

@@ -12,6 +12,7 @@ use hashbrown::HashTable;
 use super::Chain;
 use super::recency::Recency;
 use crate::batch::{self, Batch, Hidden};
+use crate::checkpoint::Touch;
 use crate::edge::{Message, Signal};
 use crate::error::Flow;
 use crate::example;
@@ -28,6 +29,14 @@ pub struct Work {
     pub retired: Vec<Retired>,
     pub through: Stamp,
     pub signal: Option<Signal>,
+    /// All the task's keys, if it is to save them after this work.
+    pub residents: Vec<Resident>,
+}
+
+pub struct Resident {
+    pub slot: u32,
+    pub key: Key,
+    pub touch: Option<Touch>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +70,7 @@ pub struct Router {
     meter: Arc<Meter>,
     needs_slots: bool,
     needs_ties: bool,
+    saves: bool,
     hasher: RandomState,
     /// Indices of `entries`.
     table: HashTable<u32>,
@@ -74,7 +84,7 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(chain: &Chain, meter: Arc<Meter>) -> Self {
+    pub fn new(chain: &Chain, meter: Arc<Meter>, saves: bool) -> Self {
         let head = chain.head().clone();
         Router {
             needs_slots: chain.needs_slots(),
@@ -86,6 +96,7 @@ impl Router {
             recency: (head.retention != Default::default()).then(Recency::default),
             slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
             next_tie: 1,
+            saves,
             head,
             meter,
         }
@@ -93,8 +104,7 @@ impl Router {
 
     /// One work for each task.
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
-        let idle = |_| Work { rows: None, opened: Vec::new(), retired: Vec::new(), through, signal };
-        let mut works: Vec<Work> = self.slots.iter().map(idle).collect();
+        let mut works = self.idle_works(through, signal);
         if let Some(batch) = rows {
             self.deal_rows(batch, &mut works)?;
         }
@@ -102,7 +112,52 @@ impl Router {
         for (slots, work) in self.slots.iter_mut().zip(&works) {
             slots.free.extend(work.retired.iter().map(|retired| retired.slot));
         }
+        if self.saves && signal.is_some_and(Signal::is_cut) {
+            self.list_residents(&mut works);
+        }
         Ok(works)
+    }
+
+    fn idle_works(&self, through: Stamp, signal: Option<Signal>) -> Vec<Work> {
+        let idle = |_| Work {
+            rows: None,
+            opened: Vec::new(),
+            retired: Vec::new(),
+            through,
+            signal,
+            residents: Vec::new(),
+        };
+        self.slots.iter().map(idle).collect()
+    }
+
+    fn list_residents(&self, works: &mut [Work]) {
+        let mut list = |index: u32, touch| {
+            let Entry { key, task, slot } = &self.entries[index as usize];
+            works[*task as usize].residents.push(Resident { slot: *slot, key: key.clone(), touch });
+        };
+        match &self.recency {
+            Some(recency) => (recency.in_order().zip(0..))
+                .for_each(|((index, arrival), rank)| list(index, Some(Touch { rank, arrival }))),
+            None => (0..self.entries.len() as u32).for_each(|index| list(index, None)),
+        }
+    }
+
+    /// For the keys of a checkpoint, with their last arrivals. Returns each task's.
+    pub fn readmit<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) -> Vec<Vec<(u32, Key)>> {
+        let mut works = self.idle_works(Stamp::START, None);
+        for (key, arrival) in keys {
+            let hash = self.hasher.hash_one(key);
+            if self.find(key, hash).is_none() {
+                let index = self.admit(key, hash, &mut works);
+                self.recency.iter_mut().for_each(|recency| recency.touch(index, arrival));
+            }
+        }
+        works.into_iter().map(|work| work.opened).collect()
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8], hash: u64) -> Option<u32> {
+        self.table.find(hash, |index| *self.entries[*index as usize].key == *key).copied()
     }
 
     fn deal_rows(&mut self, mut batch: Batch, works: &mut [Work]) -> Flow {
@@ -146,8 +201,8 @@ impl Router {
             }
             let key = keys.get(row);
             let hash = self.hasher.hash_one(key);
-            let index = match self.table.find(hash, |index| *self.entries[*index as usize].key == *key) {
-                Some(index) => *index,
+            let index = match self.find(key, hash) {
+                Some(index) => index,
                 None => {
                     self.make_room(stamp_of(batch, row), self.next_tie + 2 * row as u64 - 1, works);
                     self.admit(key, hash, works)
@@ -184,7 +239,7 @@ impl Router {
     }
 
     fn make_room(&mut self, at: Stamp, tie: Tie, works: &mut [Work]) {
-        if self.head.retention.max_keys.is_some_and(|most| self.table.len() >= most) {
+        while self.head.retention.max_keys.is_some_and(|most| self.table.len() >= most) {
             self.retire_oldest(Aside::Evicted, at, tie, works);
         }
     }

@@ -9,6 +9,7 @@ use super::gather::Progress;
 use super::operator::Operator;
 use super::timers::Timers;
 use super::{Chain, Work};
+use crate::checkpoint::Keeper;
 use crate::edge::Signal;
 use crate::error::{Error, Flow};
 use crate::meter::Meter;
@@ -16,13 +17,16 @@ use crate::run::Options;
 use crate::window::Windower;
 
 pub struct Task {
-    head: Operator,
-    pace: Pace,
-    downstream: Downstream,
+    pub(super) head: Operator,
+    pub(super) pace: Pace,
+    pub(super) downstream: Downstream,
+    pub(super) keeper: Keeper,
+    /// At each barrier, plugins get new instances.
+    moves_state: bool,
 }
 
 /// What makes the head's plugin run.
-enum Pace {
+pub(super) enum Pace {
     Rows,
     Timers(Timers),
     Windows(Box<Windower>),
@@ -36,6 +40,7 @@ impl Task {
         leaving: &[StreamId],
         exit: Exit,
         options: Options,
+        keeper: Keeper,
     ) -> Result<Task, Error> {
         let read: Vec<StreamId> =
             chain.nodes[1..].iter().map(|(_, node)| node.inputs[0]).chain(leaving.iter().copied()).collect();
@@ -54,12 +59,12 @@ impl Task {
             None => Pace::Rows,
         };
         let downstream = Downstream::new(followers, leaving, exit, options.batch_rows);
-        Ok(Task { head, pace, downstream })
+        Ok(Task { head, pace, downstream, keeper, moves_state: options.barrier_every.is_some() })
     }
 
     /// Returns the signal that it passed on.
     pub async fn handle(&mut self, mut work: Work) -> Flow<Option<Signal>> {
-        let Task { head, pace, downstream } = self;
+        let Task { head, pace, downstream, .. } = self;
         for operator in downstream.followers.iter_mut().chain([&mut *head]) {
             operator.open(&work.opened)?;
         }
@@ -77,14 +82,18 @@ impl Task {
             }
             Pace::Windows(windower) => windower.handle(head, &mut work, downstream).await?,
         }
-        if work.signal == Some(Signal::Barrier) {
+        if self.moves_state && work.signal == Some(Signal::Barrier) {
             let partials =
                 if let Pace::Windows(windower) = pace { windower.partials_in_use() } else { Vec::new() };
             head.renew(&partials)?;
             downstream.followers.iter_mut().try_for_each(|follower| follower.renew(&[]))?;
         }
-        let signal = work.signal.filter(|signal| !matches!(signal, Signal::InputEnded(_)));
+        let signal = work.signal.filter(|signal| signal.is_cut());
         downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
+        if let Some(signal) = signal {
+            let pieces = if self.keeper.saves() { self.save(&work)? } else { Vec::new() };
+            self.keeper.give(signal, pieces);
+        }
         Ok(signal)
     }
 }

@@ -14,7 +14,7 @@ use crate::agenda::Agenda;
 use crate::batch::{self, Batch, Hidden};
 use crate::edge::Signal;
 use crate::error::Flow;
-use crate::key::{self, SlotKeys};
+use crate::key::{self, Key, SlotKeys};
 use crate::order::{Stamp, TIE_OF_CLOCK, merge_ranked};
 
 pub struct Timers {
@@ -33,9 +33,27 @@ impl Default for Timers {
 }
 
 impl Timers {
-    pub fn handle(&mut self, operator: &mut Operator, work: &mut Work, batch_rows: usize) -> Flow<Outputs> {
-        self.keys.open(std::mem::take(&mut work.opened));
+    pub fn due(&self, slot: u32) -> Option<i64> {
+        Some(self.due[slot as usize]).filter(|due| *due != NO_TIMER)
+    }
+
+    pub fn restore(&mut self, opened: Vec<(u32, Key)>, saved: impl Iterator<Item = (u32, i64)>) {
+        self.open(opened);
+        saved.for_each(|(slot, due)| self.set(slot, due));
+    }
+
+    fn open(&mut self, opened: Vec<(u32, Key)>) {
+        self.keys.open(opened);
         self.due.resize(self.keys.len(), NO_TIMER);
+    }
+
+    fn set(&mut self, slot: u32, due: i64) {
+        self.due[slot as usize] = due;
+        self.agenda.wake_by(slot, due);
+    }
+
+    pub fn handle(&mut self, operator: &mut Operator, work: &mut Work, batch_rows: usize) -> Flow<Outputs> {
+        self.open(std::mem::take(&mut work.opened));
         let mut outputs = Vec::new();
         while let Some(rest) = &work.rows {
             let rows = rest.first(batch_rows);
@@ -93,10 +111,7 @@ impl Timers {
     }
 
     fn accept(&mut self, operator: &Operator, items: &Batch, mut answer: Answer) -> Flow<Outputs> {
-        for (slot, due) in items.slots().iter().zip(&answer.pending) {
-            self.due[*slot as usize] = *due;
-            self.agenda.wake_by(*slot, *due);
-        }
+        items.slots().iter().zip(&answer.pending).for_each(|(slot, due)| self.set(*slot, *due));
         // Whatever a plugin claims, its rows cannot leave the span of time that this work covers.
         for emitted in &mut answer.outputs {
             for (row, due) in emitted.fired.iter_mut().enumerate().filter(|(_, due)| **due != NO_TIME) {

@@ -7,11 +7,12 @@
 use std::ops::Range;
 
 use contextor_model::window::{ALL_LATENESS, Window};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::CLOSE_ALL;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct InputClock {
     time: i64,
     /// What a window upstream has promised. It counts once that instant's rows have all come.
@@ -20,7 +21,7 @@ struct InputClock {
     heard: Option<i64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct KeyClock {
     /// Empty until the key's first row.
     inputs: SmallVec<[InputClock; 1]>,

@@ -7,6 +7,7 @@ mod clock;
 mod closed;
 mod cut;
 mod panes;
+mod saved;
 mod store;
 mod strays;
 
@@ -16,10 +17,12 @@ use std::mem::take;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::window::Window;
+use serde::{Deserialize, Serialize};
 
 use self::clock::{KeyClock, Timekeeper};
 use self::closed::Closed;
 use self::cut::{Cutter, OpenWindows, Placement};
+pub use self::saved::SavedWindows;
 use self::store::Store;
 use self::strays::Strays;
 use crate::agenda::Agenda;
@@ -34,7 +37,8 @@ use crate::stage::{Downstream, Operator, Retired, Work};
 /// A limit that every window ends before.
 const CLOSE_ALL: i64 = i64::MAX;
 
-#[derive(Default)]
+/// It goes into checkpoints as it is.
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Keyed {
     clock: KeyClock,
     windows: OpenWindows,
@@ -139,7 +143,7 @@ impl Windower {
         match work.signal {
             Some(Signal::InputEnded(input)) => self.end_inputs(input..input + 1, work.through, turn).await?,
             Some(Signal::End) => self.end_inputs(0..usize::MAX, work.through, turn).await?,
-            Some(Signal::Barrier) | None => {}
+            Some(Signal::Barrier | Signal::Stop) | None => {}
         }
         self.call(turn).await?;
         work.retired.iter().for_each(|retired| {

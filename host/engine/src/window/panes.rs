@@ -7,11 +7,13 @@
 use std::collections::VecDeque;
 use std::ops::Index;
 
+use serde::{Deserialize, Serialize};
+
 use super::store::{Partials, Row, Store};
 use crate::error::Flow;
 
 /// What `first` and `last` measure is up to the cut.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pane {
     pub first: i64,
     pub last: i64,
@@ -20,7 +22,7 @@ pub struct Pane {
     handle: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Panes {
     list: VecDeque<Pane>,
     folded: u32,
@@ -39,6 +41,10 @@ impl Index<usize> for Panes {
 impl Panes {
     pub fn len(&self) -> usize {
         self.list.len()
+    }
+
+    pub fn handles(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.list.iter_mut().map(|pane| &mut pane.handle).chain(&mut self.sum)
     }
 
     pub fn get(&self, index: usize) -> Option<&Pane> {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::{Connector, SinkContext, Source, SourceContext, settings_schema};
-use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, Timing, reject_fields};
+use contextor_model::connector::{Connector, Sink, SinkContext, Source, SourceContext, settings_schema};
+use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, Timing, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
 use contextor_model::wording::{closest, quoted_list};
@@ -18,7 +18,7 @@ use super::inputs::unknown_field;
 use super::outputs::reason_field;
 use super::{Outputs, Planner};
 use crate::document::Span;
-use crate::spec::{SinkSpec, SourceSpec};
+use crate::spec::{Delivery, SinkSpec, SourceSpec};
 use crate::yaml::Content;
 
 /// What is read and written, so that no sink overwrites an input or another's output.
@@ -102,6 +102,7 @@ impl Planner<'_> {
             self.add_stream(rows_named(format!("{name}.rejects"), reject_fields(), None, Vec::new(), timing));
         self.plan.parts.push(Part::Source(Arc::new(SourcePlan {
             name: name.into(),
+            connector: connector.key(),
             source,
             key,
             time,
@@ -163,8 +164,38 @@ impl Planner<'_> {
             Vec::new(),
             timing,
         ));
-        self.plan.parts.push(Part::Sink(SinkPlan { name: part.name().into(), sink, inputs, errors }));
-        Some(vec![("errors".into(), vec![errors])])
+        let replies = self.replies(part, &inputs, sink.reply_fields());
+        let exactly_once = self.delivers_exactly_once(part, own.delivery, &*sink);
+        let plan = SinkPlan { name: part.name().into(), sink, inputs, errors, replies, exactly_once };
+        self.plan.parts.push(Part::Sink(plan));
+        let replies = replies.map(|replies| ("replies".into(), vec![replies]));
+        Some([("errors".into(), vec![errors])].into_iter().chain(replies).collect())
+    }
+
+    fn replies(&mut self, part: &Declared, inputs: &[StreamId], added: &[Field]) -> Option<StreamId> {
+        let (first, timing) = (&self.plan.streams[inputs[0]], self.timing_of(inputs));
+        let has_one_key = inputs.iter().all(|input| self.plan.streams[*input].key == first.key);
+        let key = if has_one_key { first.key.clone() } else { Vec::new() };
+        let (name, fields) = (format!("{}.replies", part.name()), [first.fields(), added].concat());
+        let stream = rows_named(name, fields, first.tables[0].time.clone(), key, timing);
+        (!added.is_empty()).then(|| self.add_stream(stream))
+    }
+
+    fn delivers_exactly_once(&mut self, part: &Declared, own: Option<Delivery>, sink: &dyn Sink) -> bool {
+        let is_wanted = own.unwrap_or(self.delivery) == Delivery::ExactlyOnce;
+        if is_wanted && !sink.can_commit() {
+            let message = format!("{} cannot deliver exactly once, so a crash may repeat rows", part.title());
+            let problem = if own.is_some() {
+                Problem::error(message).at(["delivery"])
+            } else {
+                Problem::warning(message)
+            };
+            self.report(
+                part,
+                problem.cure("Give it `delivery: at-least-once`, or write to a file or to Kafka."),
+            );
+        }
+        is_wanted && sink.can_commit()
     }
 
     /// Picks the connector, and parts its settings from the topology's own, `T`.

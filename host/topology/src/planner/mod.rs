@@ -23,7 +23,7 @@ use self::graph::{Declared, Graph, Section};
 use crate::Toolbox;
 use crate::conform::{Conformed, Paths, Subject, conform};
 use crate::document::{Findings, Span};
-use crate::spec::TopologySpec;
+use crate::spec::{Delivery, TopologySpec};
 use crate::yaml::Node;
 
 /// A part's outputs by name. `.input` may stand for several streams.
@@ -39,6 +39,7 @@ struct Planner<'a> {
     /// Streams in which one key holds the rows of several devices.
     rekeyed: HashSet<StreamId>,
     files: ends::Files,
+    delivery: Delivery,
 }
 
 pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Plan {
@@ -52,11 +53,14 @@ pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings
         outputs: HashMap::new(),
         rekeyed: HashSet::new(),
         files: ends::Files::default(),
+        delivery: Delivery::default(),
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
-    let name = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start)).and_then(|spec| spec.name);
+    let spec = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start));
+    planner.delivery = spec.as_ref().and_then(|spec| spec.delivery).unwrap_or_default();
+    let name = spec.and_then(|spec| spec.name);
     planner.plan.name = name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
     for index in &graph.order {
         let part = &graph.parts[*index];

@@ -1,5 +1,6 @@
 //! The `file` sink. Encoding and writing happen on a thread of its own.
 
+mod kept;
 mod output;
 
 use std::io;
@@ -8,13 +9,16 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
-use contextor_model::connector::{BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written};
+use contextor_model::connector::{
+    Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::kept::KeptFile;
 use self::output::{Encoding, Output};
 use super::place::{STANDARD, extension};
-use crate::format::{SinkFormat, spreadsheet_needs_csv};
+use crate::format::{Encoder, SinkFormat, spreadsheet_needs_csv};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -83,26 +87,49 @@ impl Sink for FileSink {
         Some(self.path.clone())
     }
 
-    fn probe(&self, _: &Opening) -> BoxFuture<'_, Result<(), Error>> {
-        let path = self.path.clone();
-        Box::pin(async move {
-            blocking(move || output::probe(&path)).await.map_err(|cause| failure(&self.name(), cause))
-        })
+    fn can_commit(&self) -> bool {
+        matches!(self.encoding, Encoding::Lines(_)) && !output::is_stream(&self.path)
     }
 
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn probe(&self, opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+        let (sink, opening) = (self.clone(), opening.clone());
+        Box::pin(blocking(move || {
+            sink.kept_encoder(&opening)?
+                .map(|it| kept::place_in(&sink.path, it, opening.bookmark.as_ref()))
+                .transpose()?;
+            output::probe(&sink.path).map_err(|cause| failure(&sink.name(), cause))
+        }))
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let sink = self.clone();
-        Box::pin(async move {
-            let name = sink.name();
-            let output = blocking(move || output::create(&sink.path, sink.encoding))
-                .await
-                .map_err(|cause| failure(&name, cause))?;
-            Ok(Box::new(FileWriter { name, output: Some(output) }) as Box<dyn Writer>)
-        })
+        Box::pin(blocking(move || {
+            let output = match sink.kept_encoder(&opening)? {
+                None => output::create(&sink.path, sink.encoding.clone()),
+                Some(encoder) => {
+                    let place = kept::place_in(&sink.path, encoder, opening.bookmark.as_ref())?;
+                    KeptFile::open(&sink.path, encoder.clone(), place, opening.commits)
+                        .map(|it| Box::new(it) as _)
+                }
+            };
+            let output = Some(output.map_err(|cause| failure(&sink.name(), cause))?);
+            Ok(Box::new(FileWriter { name: sink.name(), output }) as Box<dyn Writer>)
+        }))
     }
 }
 
 impl FileSink {
+    /// Some if a later run is to add to the file.
+    fn kept_encoder(&self, opening: &Opening) -> Result<Option<&Arc<Encoder>>, Error> {
+        match &self.encoding {
+            _ if opening.identity.is_none() || output::is_stream(&self.path) => Ok(None),
+            Encoding::Lines(encoder) => Ok(Some(encoder)),
+            Encoding::Parquet(_) => Err(Error::Refused(
+                "a Parquet file is unreadable after a crash, and cannot be added to; with `--state`, write CSV or JSON".into(),
+            )),
+        }
+    }
+
     fn name(&self) -> String {
         if self.path == Path::new(STANDARD) {
             "standard output".into()
@@ -119,29 +146,39 @@ struct FileWriter {
 }
 
 impl FileWriter {
-    async fn with_output(
+    async fn with_output<T: Send + 'static>(
         &mut self,
-        act: impl FnOnce(&mut dyn Output) -> io::Result<()> + Send + 'static,
-    ) -> Result<(), Error> {
-        let lent = self.output.take();
-        let returned = blocking(move || {
+        act: impl FnOnce(&mut dyn Output) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (lent, name) = (self.output.take(), self.name.clone());
+        let acted = || {
             let mut output = lent.ok_or_else(|| io::Error::other("an earlier write failed"))?;
-            act(&mut *output).map(|()| output)
-        });
-        self.output = Some(returned.await.map_err(|cause| failure(&self.name, cause))?);
-        Ok(())
+            act(&mut *output).map(|result| (result, output))
+        };
+        let (result, output) = blocking(move || acted().map_err(|cause| failure(&name, cause))).await?;
+        self.output = Some(output);
+        Ok(result)
     }
 }
 
 impl Writer for FileWriter {
     fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
-        Box::pin(async move {
-            self.with_output(move |output| output.write(&rows)).await.map(|()| Written::default())
-        })
+        Box::pin(self.with_output(move |output| output.write(&rows).map(|()| Written::default())))
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(self.with_output(|output| output.flush()))
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        Box::pin(self.with_output(|output| output.secure()))
+    }
+
+    fn commit(&mut self, _: u64, rows: Vec<RecordBatch>) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        Box::pin(async move {
+            let is_committed = self.with_output(move |output| output.commit(&rows)).await?;
+            is_committed.then(Vec::new).ok_or(Error::Ahead)
+        })
     }
 
     fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
@@ -149,8 +186,10 @@ impl Writer for FileWriter {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|cause| failure("a file", io::Error::other(cause)))?
 }
 
 fn failure(name: &str, cause: io::Error) -> Error {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
+use contextor_model::connector::Bookmark;
 use flate2::write::GzEncoder;
 
 use crate::file::place::{STANDARD, extension};
 use crate::format::Encoder;
 use crate::format::parquet::ParquetWriter;
 
-const BUFFER_BYTES: usize = 128 << 10;
+pub const BUFFER_BYTES: usize = 128 << 10;
 
 type Bytes = Box<dyn Write + Send>;
 
@@ -23,10 +24,15 @@ pub enum Encoding {
     Parquet(Vec<Field>),
 }
 
+/// Standard output, a named pipe or a device.
+pub fn is_stream(path: &Path) -> bool {
+    path == Path::new(STANDARD) || !path.is_file() && path.symlink_metadata().is_ok()
+}
+
 /// Whether the file can be written. At most its folder is left behind.
 pub fn probe(path: &Path) -> io::Result<()> {
     // Opening a named pipe or a device would be noticed at its other end.
-    if path == Path::new(STANDARD) || !path.is_file() && path.symlink_metadata().is_ok() {
+    if is_stream(path) {
         return Ok(());
     }
     if path.is_file() {
@@ -61,6 +67,15 @@ pub trait Output: Send {
     fn write(&mut self, rows: &RecordBatch) -> io::Result<()>;
     fn flush(&mut self) -> io::Result<()>;
     fn finish(&mut self) -> io::Result<()>;
+
+    fn secure(&mut self) -> io::Result<Option<Bookmark>> {
+        self.flush().map(|()| None)
+    }
+
+    /// False if the file has more than these rows would add.
+    fn commit(&mut self, _rows: &[RecordBatch]) -> io::Result<bool> {
+        Err(io::Error::other("only a plain file can be written exactly once"))
+    }
 }
 
 enum Target {

@@ -2,19 +2,23 @@
 
 mod look;
 mod parquet;
+mod progress;
 mod run;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_model::connector::{BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext};
-use contextor_model::wording::counted;
+use contextor_model::connector::{
+    Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext,
+};
+use contextor_model::wording::{counted, grouped};
 use contextor_model::{Field, Problem, Severity};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::look::Look;
 use self::parquet::ParquetJob;
+use self::progress::{Start, replaced};
 use self::run::{Job, TextJob};
 use super::place::{Place, extension, input_name};
 use super::reader::Reading;
@@ -43,6 +47,7 @@ struct FileSource {
     place: Arc<Place>,
     fields: Vec<Field>,
     live: bool,
+    is_parquet: bool,
     description: Vec<String>,
     warnings: Vec<Problem>,
     job: Arc<dyn Job>,
@@ -68,6 +73,7 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     }
     Ok(Arc::new(FileSource {
         fields: look.rules.or(declared).iter().flatten().map(Rule::field).collect(),
+        is_parquet: is_parquet(&settings, &place),
         live: settings.follow || (matches!(*place, Place::Pipe(_)) && context.time.is_none()),
         description: [vec![title(&settings, &place)], look.notes].concat(),
         warnings: problems,
@@ -90,14 +96,8 @@ fn prepare(
     reading: Reading,
     time: Option<&str>,
 ) -> Result<(Look, Arc<dyn Job>), Problem> {
-    let is_named_parquet = |path: &Path| extension(path) == ("parquet".into(), false);
-    let is_parquet = match (&settings.format, &**place) {
-        (Some(format), _) => format.is_parquet(),
-        (None, Place::Files { paths, .. }) => paths.iter().all(|path| is_named_parquet(path)),
-        (None, Place::Pipe(_)) => false,
-    };
     match &**place {
-        _ if !is_parquet => {
+        _ if !is_parquet(settings, place) => {
             let look = look::at(place, &reading, settings.follow, time);
             let job =
                 TextJob { place: place.clone(), reading, rules: look.rules.clone(), follow: settings.follow };
@@ -111,6 +111,16 @@ fn prepare(
         _ => Err(Problem::error("Parquet has its index at its end, so it cannot be piped or followed")
             .cure("Read it from a file that is complete.")
             .at(["file"])),
+    }
+}
+
+fn is_parquet(settings: &Settings, place: &Place) -> bool {
+    match (&settings.format, place) {
+        (Some(format), _) => format.is_parquet(),
+        (None, Place::Files { paths, .. }) => {
+            paths.iter().all(|path| extension(path) == ("parquet".into(), false))
+        }
+        (None, Place::Pipe(_)) => false,
     }
 }
 
@@ -170,7 +180,30 @@ impl Source for FileSource {
         }
     }
 
+    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+        let (mut journal, mut first) = (run::journal_of(&self.place, Some(bookmark))?, None);
+        let Place::Files { paths, .. } = &*self.place else { return Ok("what comes next".into()) };
+        for (number, path) in paths.iter().enumerate() {
+            let place = match journal.start_of(number, path)? {
+                Start::Done => continue,
+                Start::Replaced if !self.live => return Err(replaced(path)),
+                Start::Replaced => {
+                    tracing::warn!(
+                        "{} was replaced; what was added to the old file since the checkpoint is not read",
+                        path.display()
+                    );
+                    "the start".into()
+                }
+                Start::Beginning => "the start".into(),
+                Start::At(_) if self.is_parquet => "the middle".into(),
+                Start::At(position) => format!("line {}", grouped(position.line)),
+            };
+            first.get_or_insert_with(|| format!("{place} of {}", path.display()));
+        }
+        Ok(first.unwrap_or_else(|| "the end of its input, which has not grown".into()))
+    }
+
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(run::forward(self.job.clone(), feed))
+        Box::pin(run::forward(self.job.clone(), self.place.clone(), feed))
     }
 }

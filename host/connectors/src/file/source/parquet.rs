@@ -8,8 +8,10 @@ use contextor_model::{Kind, Problem};
 use indexmap::IndexMap;
 
 use super::look::{Look, naming};
+use super::progress::{Journal, Start, Sum, replaced};
 use super::run::{Job, Outlet, cannot_read, refusal};
 use crate::field::{Rule, Rules, Selector, plain_name};
+use crate::file::chunker::Position;
 use crate::file::place::unreadable;
 use crate::format::parquet::ParquetFile;
 
@@ -80,13 +82,25 @@ pub struct ParquetJob {
 }
 
 impl Job for ParquetJob {
-    fn read(&self, outlet: &Outlet) -> Result<(), Error> {
-        for path in &self.paths {
+    /// A position's line is the number of a chunk.
+    fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
+        for (number, path) in self.paths.iter().enumerate() {
+            let first = match journal.start_of(number, path)? {
+                Start::Done => continue,
+                Start::Replaced => return Err(replaced(path)),
+                Start::Beginning => 0,
+                Start::At(position) => position.line,
+            };
             let failed = |cause| cannot_read(path, cause);
-            let file = ParquetFile::open(path).map_err(failed)?;
+            journal.open(path);
+            let (file, whole) =
+                (ParquetFile::open(path).map_err(failed)?, Sum::of_start(path, u64::MAX).map_err(failed)?);
             let inputs = file.bind(&self.rules).map_err(|problems| refusal(path, problems))?;
-            for chunk in file.chunks(&self.rules, inputs).map_err(failed)? {
-                if outlet.blocking_send(chunk.map_err(failed)?).is_err() {
+            let mut chunks =
+                file.chunks(&self.rules, inputs).map_err(failed)?.zip(1..).skip(first as usize).peekable();
+            while let Some((chunk, next)) = chunks.next() {
+                let bookmark = journal.bookmark(whole, Position::before_line(next), chunks.peek().is_none());
+                if outlet.blocking_send(chunk.map_err(failed)?.up_to(bookmark)).is_err() {
                     return Ok(());
                 }
             }

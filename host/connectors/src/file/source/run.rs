@@ -1,17 +1,18 @@
 //! Reads on a thread of its own, and hands the chunks to the engine.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use contextor_model::connector::{Chunk, Error, Feed};
+use contextor_model::connector::{Bookmark, Chunk, Error, Feed};
 use contextor_model::{Problem, Severity};
 use tokio::sync::mpsc;
 
 use super::look::naming;
+use super::progress::{Journal, Start, Sum, Summed, replaced};
 use crate::field::Rule;
+use crate::file::chunker::Position;
 use crate::file::follow::Follower;
 use crate::file::pipe::Pipe;
 use crate::file::place::{Place, quoted};
@@ -26,16 +27,18 @@ pub type Outlet = mpsc::Sender<Chunk>;
 
 pub trait Job: Send + Sync {
     /// May block.
-    fn read(&self, outlet: &Outlet) -> Result<(), Error>;
+    fn read(&self, outlet: &Outlet, journal: Journal) -> Result<(), Error>;
 }
 
 /// The thread never holds the feed, so a read that blocks for ever cannot keep the run from ending.
-pub async fn forward(job: Arc<dyn Job>, feed: Feed) -> Result<(), Error> {
+pub async fn forward(job: Arc<dyn Job>, place: Arc<Place>, feed: Feed) -> Result<(), Error> {
     let (outlet, mut chunks) = mpsc::channel(1);
+    let bookmark = feed.bookmark().cloned();
+    let read = move || job.read(&outlet, journal_of(&place, bookmark.as_ref())?);
     let (report, outcome) = tokio::sync::oneshot::channel();
     std::thread::Builder::new()
         .name("file".into())
-        .spawn(move || report.send(job.read(&outlet)))
+        .spawn(move || report.send(read()))
         .map_err(|cause| Error::Io { action: "start reading".into(), cause })?;
     loop {
         let chunk = tokio::select! {
@@ -57,6 +60,13 @@ pub async fn forward(job: Arc<dyn Job>, feed: Feed) -> Result<(), Error> {
     Ok(())
 }
 
+pub fn journal_of(place: &Place, bookmark: Option<&Bookmark>) -> Result<Journal, Error> {
+    match place {
+        Place::Files { paths, pattern } => Journal::new(bookmark, paths, pattern.is_some()),
+        Place::Pipe(_) => Journal::new(None, &[], false),
+    }
+}
+
 pub struct TextJob {
     pub place: Arc<Place>,
     pub reading: Reading,
@@ -66,50 +76,77 @@ pub struct TextJob {
 }
 
 impl Job for TextJob {
-    fn read(&self, outlet: &Outlet) -> Result<(), Error> {
+    fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
         let paths = match &*self.place {
             Place::Pipe(path) => {
                 let pipe = Pipe::at(path);
                 let is_whole = pipe.take_sample().map_err(|cause| cannot_read(path, cause))?;
-                return self.stream(Box::new(pipe.take()), path, !is_whole, outlet);
+                return self.stream(Box::new(pipe.take()), path, !is_whole, None, outlet);
             }
             Place::Files { paths, .. } => paths,
         };
-        for path in paths.iter().cycle().take(if self.follow { usize::MAX } else { paths.len() }) {
+        let rounds = if self.follow { usize::MAX } else { paths.len() };
+        for (number, path) in paths.iter().enumerate().cycle().take(rounds) {
             if outlet.is_closed() {
                 break;
             }
+            let start = match journal.start_of(number, path)? {
+                Start::Done => continue,
+                Start::Replaced if !self.follow => return Err(replaced(path)),
+                Start::Replaced | Start::Beginning => Position::default(),
+                Start::At(position) => position,
+            };
             let watched = outlet.clone();
             let stream = match self.follow {
                 true => Follower::open(path, move || watched.is_closed()).map(|it| Box::new(it) as Stream),
                 false => File::open(path).map(|it| Box::new(it) as Stream),
             };
-            self.stream(stream.map_err(|cause| cannot_read(path, cause))?, path, self.follow, outlet)?;
+            let stream = stream.map_err(|cause| cannot_read(path, cause))?;
+            journal.open(path);
+            self.stream(stream, path, self.follow, Some((&mut journal, start)), outlet)?;
         }
         Ok(())
     }
 }
 
 impl TextJob {
-    fn stream(&self, stream: Stream, path: &Path, arriving: bool, outlet: &Outlet) -> Result<(), Error> {
-        let work = Arc::new(AtomicU64::new(0));
-        let counted = Box::new(Counted { stream, count: work.clone() });
-        let mut reader = self.reading.open(counted, path, arriving).map_err(|it| refusal(path, vec![it]))?;
+    fn stream(
+        &self,
+        stream: Stream,
+        path: &Path,
+        arriving: bool,
+        mut resumption: Option<(&mut Journal, Position)>,
+        outlet: &Outlet,
+    ) -> Result<(), Error> {
+        let sum = Sum::default();
+        let summed = Box::new(Summed { stream, sum: sum.clone() });
+        let mut reader = self.reading.open(summed, path, arriving).map_err(|it| refusal(path, vec![it]))?;
         reader.size_pieces_for(
             self.rules.as_ref().or(self.reading.rules.declared.as_ref()).map_or(1, Vec::len),
         );
-        let next = |reader: &mut Reader| reader.next_piece().map_err(|cause| cannot_read(path, cause));
-        let empty = || Piece::of_file(Vec::new(), "".into(), 1, None);
-        let mut piece = next(&mut reader)?.unwrap_or_else(empty);
-        let decoder = Arc::new(self.decoder(&reader, &piece).map_err(|problems| refusal(path, problems))?);
-        while outlet.blocking_send(decoder.chunk(piece, work.swap(0, Ordering::Relaxed))).is_ok() {
-            piece = match next(&mut reader)? {
-                Some(piece) => piece,
-                None if work.load(Ordering::Relaxed) > 0 => empty(),
-                None => break,
-            };
+        if let Some((_, start)) = &resumption {
+            reader.skip_to(*start).map_err(|cause| cannot_read(path, cause))?;
         }
-        Ok(())
+        let (mut decoder, mut worked) = (None, 0);
+        loop {
+            let piece = reader.next_piece().map_err(|cause| cannot_read(path, cause))?;
+            let is_last = piece.is_none();
+            let piece = piece.unwrap_or_else(|| Piece::of_file(Vec::new(), "".into(), 1, None));
+            let decoder = match &decoder {
+                Some(decoder) => decoder,
+                None => {
+                    &*decoder.insert(Arc::new(self.decoder(&reader, &piece).map_err(|it| refusal(path, it))?))
+                }
+            };
+            let taken = sum.get();
+            let mut chunk = decoder.chunk(piece, taken.0 - std::mem::replace(&mut worked, taken.0));
+            if let Some((journal, _)) = &mut resumption {
+                chunk = chunk.up_to(journal.bookmark(taken, reader.position(), is_last && !self.follow));
+            }
+            if outlet.blocking_send(chunk).is_err() || is_last {
+                return Ok(());
+            }
+        }
     }
 
     fn decoder(&self, reader: &Reader, first: &Piece) -> Result<Decoder, Vec<Problem>> {
@@ -136,16 +173,4 @@ pub fn cannot_read(path: &Path, cause: io::Error) -> Error {
 pub fn refusal(path: &Path, problems: Vec<Problem>) -> Error {
     let sentence = |problem: Problem| format!("{}. {}", problem.message, problem.cure.unwrap_or_default());
     Error::Input(naming(path, problems).into_iter().map(sentence).collect::<Vec<_>>().join("\n"))
-}
-
-/// Counts bytes before they are unpacked, since the total is the size of the file.
-struct Counted {
-    stream: Stream,
-    count: Arc<AtomicU64>,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer).inspect(|length| _ = self.count.fetch_add(*length as u64, Ordering::Relaxed))
-    }
 }

@@ -7,6 +7,7 @@ mod grid;
 use std::ops::Range;
 
 use contextor_model::window::Cut;
+use serde::{Deserialize, Serialize};
 
 use self::by_rows::{Count, TimeByRows};
 use self::by_time::{CountByTime, Gap, Landmark, Time};
@@ -21,6 +22,7 @@ const UNFINISHED: i64 = i64::MAX - 1;
 const NONE_OPEN: i64 = i64::MAX;
 
 /// One key's windows.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct OpenWindows {
     pub panes: Panes,
     /// The last instant of the next window to close.

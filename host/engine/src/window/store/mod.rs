@@ -6,9 +6,10 @@ mod spill;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Answer;
+use serde::{Deserialize, Serialize};
 
 pub use self::partials::Partials;
-use self::rows::Rows;
+use self::rows::{Rows, SavedPane};
 use crate::batch::Batch;
 use crate::error::Flow;
 use crate::run::Options;
@@ -27,6 +28,13 @@ pub struct Row {
 pub enum Store {
     Partials(Partials),
     Rows(Box<Rows>),
+}
+
+/// What a pane holds, in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub enum Content {
+    Partial(Vec<u8>),
+    Rows(SavedPane),
 }
 
 /// Hands out small numbers, reusing those given back.
@@ -105,6 +113,28 @@ impl Store {
             Store::Partials(partials) => partials.call(operator, placed, windows),
             Store::Rows(rows) => rows.call(operator, windows),
         }
+    }
+
+    pub fn export(&self, operator: &mut Operator, handles: &[u32]) -> Flow<Vec<Content>> {
+        Ok(match self {
+            Store::Partials(_) => {
+                operator.export_partials(handles)?.into_iter().map(Content::Partial).collect()
+            }
+            Store::Rows(rows) => handles.iter().map(|handle| Content::Rows(rows.export(*handle))).collect(),
+        })
+    }
+
+    /// The handles are new.
+    pub fn import(&mut self, operator: &mut Operator, contents: &[(u32, &Content)]) -> Flow {
+        let mut partials = Vec::new();
+        for (handle, content) in contents {
+            match (content, &mut *self) {
+                (Content::Rows(pane), Store::Rows(rows)) => rows.import(*handle, pane),
+                (Content::Partial(partial), Store::Partials(_)) => partials.push((*handle, partial)),
+                _ => unreachable!("state fits only a node that keeps the same"),
+            }
+        }
+        operator.import_partials(&partials)
     }
 
     pub fn partials_in_use(&self) -> Vec<u32> {

@@ -7,6 +7,7 @@ use std::mem::take;
 use arrow_array::ArrayRef;
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::{Answer, Call, CallTable, Layout};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
 use super::spill::{Extent, Spill};
@@ -21,9 +22,33 @@ const BYTES_PER_CALL: usize = 2 << 20;
 /// Of a kept row, what does not reach the plugin.
 const OVERHEAD_BYTES: usize = 6;
 
+#[derive(Clone)]
 enum Piece {
     Memory(Vec<u8>),
     Disk(Extent),
+}
+
+/// What is on disk stays there until the checkpoint is written, a piece at a time.
+#[derive(Serialize, Deserialize)]
+pub struct SavedPane {
+    pieces: SmallVec<[Piece; 1]>,
+    bytes: usize,
+}
+
+impl Serialize for Piece {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut read = Vec::new();
+        serializer.serialize_bytes(match self {
+            Piece::Memory(bytes) => bytes,
+            Piece::Disk(extent) => extent.read_onto(&mut read).map(|()| &read).map_err(ser::Error::custom)?,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Piece {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| Piece::Memory(bytes.into()))
+    }
 }
 
 #[derive(Default)]
@@ -135,6 +160,21 @@ impl Rows {
         self.handles.free.push(handle);
     }
 
+    pub fn export(&self, handle: u32) -> SavedPane {
+        let Pane { pieces, bytes, .. } = &self.panes[handle as usize];
+        SavedPane { pieces: pieces.clone(), bytes: *bytes }
+    }
+
+    pub fn import(&mut self, handle: u32, saved: &SavedPane) {
+        let pane = Pane { pieces: saved.pieces.clone(), bytes: saved.bytes, staged_as: None };
+        for piece in &pane.pieces {
+            if let Piece::Memory(bytes) = piece {
+                self.bytes_in_memory += bytes.capacity();
+            }
+        }
+        self.panes[handle as usize] = pane;
+    }
+
     pub fn is_call_full(&self) -> bool {
         self.staged_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
     }
@@ -197,9 +237,7 @@ impl Rows {
     }
 
     pub fn call(&mut self, operator: &mut Operator, windows: &Batch) -> Flow<Option<Answer>> {
-        if self.bytes_in_memory > self.options.window_memory {
-            self.spill_all().map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
-        }
+        self.spill_if_full()?;
         if windows.len() == 0 {
             return Ok(None);
         }
@@ -219,6 +257,13 @@ impl Rows {
         let layout = Layout::Windows { starts: bound(windows, START), ends: bound(windows, END), ranges };
         let call = Call { slots: &operator.slots_of(windows), tables, layout };
         operator.call(|instance| instance.execute(&call)).map(Some)
+    }
+
+    fn spill_if_full(&mut self) -> Flow {
+        if self.bytes_in_memory > self.options.window_memory {
+            self.spill_all().map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
+        }
+        Ok(())
     }
 
     fn spill_all(&mut self) -> std::io::Result<()> {

@@ -2,20 +2,24 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// A checkpoint reads it from another thread.
+type Shared = Arc<Mutex<File>>;
 
 /// A file's space comes back only when all of it is spent, so none grows for ever.
 const FILE_BYTES: u64 = 256 << 20;
 
+#[derive(Clone)]
 pub struct Extent {
-    file: Arc<File>,
+    file: Shared,
     offset: u64,
     length: usize,
 }
 
 impl Extent {
     pub fn read_onto(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let (mut file, start) = (&*self.file, bytes.len());
+        let (mut file, start) = (self.file.lock().unwrap_or_else(PoisonError::into_inner), bytes.len());
         bytes.resize(start + self.length, 0);
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_exact(&mut bytes[start..])
@@ -24,7 +28,7 @@ impl Extent {
 
 #[derive(Default)]
 pub struct Spill {
-    file: Option<Arc<File>>,
+    file: Option<Shared>,
     written: u64,
 }
 
@@ -38,11 +42,12 @@ impl Spill {
             Some(file) => file,
             None => {
                 self.written = 0;
-                Arc::new(tempfile::tempfile()?)
+                Arc::new(Mutex::new(tempfile::tempfile()?))
             }
         };
         self.file = Some(file.clone());
-        let mut writer = BufWriter::with_capacity(1 << 16, &*file);
+        let locked = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = BufWriter::with_capacity(1 << 16, &*locked);
         writer.seek(SeekFrom::Start(self.written))?;
         spill_all(&mut |bytes| {
             writer.write_all(bytes)?;

@@ -1,5 +1,7 @@
 //! Rows as Arrow columns, with what travels beside them unseen.
 
+mod saved;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use arrow_buffer::ScalarBuffer;
 use crate::error::Flow;
 use crate::key::Keys;
 
+/// Checkpoints know them by their order.
 #[derive(Clone, Copy)]
 pub enum Hidden {
     Time,
@@ -88,6 +91,12 @@ impl Batch {
 
     pub fn len(&self) -> usize {
         self.times().len()
+    }
+
+    /// About what its rows take.
+    pub fn bytes(&self) -> usize {
+        let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default() + 100;
+        self.columns.iter().chain(self.hidden.iter().flatten()).map(size).sum()
     }
 
     pub fn times(&self) -> &[i64] {
@@ -188,6 +197,10 @@ pub struct Waiting(VecDeque<Batch>);
 impl Waiting {
     pub fn extend(&mut self, batches: impl IntoIterator<Item = Batch>) {
         self.0.extend(batches);
+    }
+
+    pub fn all(&self) -> Flow<Option<Batch>> {
+        Batch::concat(self.0.iter().cloned().collect())
     }
 
     /// Moves rows from the front to `released`, as many of each batch as `leading` says.

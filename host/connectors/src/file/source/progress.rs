@@ -1,0 +1,161 @@
+//! How far each file has been read, and whether it is still the same file.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::UNIX_EPOCH;
+
+use contextor_model::connector::{Bookmark, Error};
+use serde::{Deserialize, Serialize, Serializer};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::run::cannot_read;
+use crate::file::chunker::Position;
+use crate::file::place::quoted;
+
+/// A bookmark is a list of these, in which a later one for a file outdates an earlier.
+#[derive(Clone, Serialize, Deserialize)]
+struct Progress {
+    path: String,
+    /// Its length and the time of its last change, when it was opened.
+    stamp: (u64, u128),
+    /// How many bytes have been taken from it, and their XXH3-64.
+    taken: (u64, u64),
+    position: Position,
+    is_finished: bool,
+}
+
+fn lasting_name(path: &Path) -> String {
+    path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into()
+}
+
+fn stamp_of(path: &Path) -> (u64, u128) {
+    let Ok(found) = path.metadata() else { return (0, 0) };
+    let changed = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    (found.len(), changed.unwrap_or_default().as_nanos())
+}
+
+/// Counts and sums bytes before they are unpacked.
+pub struct Summed<R> {
+    pub stream: R,
+    pub sum: Sum,
+}
+
+#[derive(Clone, Default)]
+pub struct Sum(Arc<Mutex<(u64, Xxh3)>>);
+
+impl Sum {
+    pub fn of_start(path: &Path, bytes: u64) -> io::Result<(u64, u64)> {
+        let mut summed = Summed { stream: File::open(path)?.take(bytes), sum: Sum::default() };
+        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut summed), &mut io::sink())?;
+        Ok(summed.sum.get())
+    }
+
+    pub fn get(&self) -> (u64, u64) {
+        let (count, sum) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (*count, sum.digest())
+    }
+}
+
+impl<R: Read> Read for Summed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        let (count, sum) = &mut *self.sum.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *count += length as u64;
+        sum.update(&buffer[..length]);
+        Ok(length)
+    }
+}
+
+pub enum Start {
+    Beginning,
+    At(Position),
+    /// It has been read, and has not changed since.
+    Done,
+    /// What was read from it is not what it holds now.
+    Replaced,
+}
+
+pub fn replaced(path: &Path) -> Error {
+    Error::Changed(format!("{} was replaced or edited since it was read", quoted(path)))
+}
+
+/// All that one source has read.
+pub struct Journal {
+    /// For each of the source's files, what an earlier run read of it.
+    earlier: Vec<Option<Progress>>,
+    /// It only grows, so that bookmarks can share it.
+    past: Arc<Mutex<Vec<Progress>>>,
+    current: Option<Progress>,
+}
+
+impl Journal {
+    /// A source that names one file is taken to mean the same one, however it is named now.
+    pub fn new(bookmark: Option<&Bookmark>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
+        let saved: Vec<Progress> = bookmark.map_or(Ok(Vec::new()), Bookmark::read)?;
+        let by_path: HashMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
+        let gone: Vec<&Progress> = saved.iter().rev().filter(|it| !Path::new(&it.path).exists()).collect();
+        let find = |path: &PathBuf| {
+            let moved =
+                || gone.iter().find(|it| Path::new(&it.path).file_name() == path.file_name()).copied();
+            let name = lasting_name(path);
+            let found =
+                by_path.get(&*name).copied().or_else(|| if is_pattern { moved() } else { saved.last() });
+            found.map(|found| Progress { path: name, ..found.clone() })
+        };
+        let earlier: Vec<_> = paths.iter().map(find).collect();
+        Ok(Journal {
+            past: Arc::new(Mutex::new(earlier.iter().flatten().cloned().collect())),
+            earlier,
+            current: None,
+        })
+    }
+
+    /// For the source's file of that number. It is asked once.
+    pub fn start_of(&mut self, number: usize, path: &Path) -> Result<Start, Error> {
+        let Some(earlier) = self.earlier.get_mut(number).and_then(Option::take) else {
+            return Ok(Start::Beginning);
+        };
+        let is_untouched = earlier.stamp == stamp_of(path);
+        let begins_alike = || match Sum::of_start(path, earlier.taken.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            summed => summed.map(|sum| sum == earlier.taken).map_err(|cause| cannot_read(path, cause)),
+        };
+        Ok(match is_untouched && earlier.is_finished {
+            true => Start::Done,
+            false if is_untouched || begins_alike()? => Start::At(earlier.position),
+            false => Start::Replaced,
+        })
+    }
+
+    pub fn open(&mut self, path: &Path) {
+        let (name, stamp) = (lasting_name(path), stamp_of(path));
+        let before = self.current.take().filter(|before| before.path != name);
+        self.past.lock().unwrap_or_else(PoisonError::into_inner).extend(before);
+        let position = Position::default();
+        self.current = Some(Progress { path: name, stamp, taken: (0, 0), position, is_finished: false });
+    }
+
+    /// For the file that was opened last.
+    pub fn bookmark(&mut self, taken: (u64, u64), position: Position, is_finished: bool) -> Bookmark {
+        self.current =
+            self.current.take().map(|current| Progress { taken, position, is_finished, ..current });
+        let count = self.past.lock().unwrap_or_else(PoisonError::into_inner).len();
+        Bookmark::of(Entries { past: self.past.clone(), count, current: self.current.clone() })
+    }
+}
+
+struct Entries {
+    past: Arc<Mutex<Vec<Progress>>>,
+    count: usize,
+    current: Option<Progress>,
+}
+
+impl Serialize for Entries {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let past = self.past.lock().unwrap_or_else(PoisonError::into_inner);
+        past[..self.count].iter().chain(&self.current).collect::<Vec<_>>().serialize(serializer)
+    }
+}

@@ -1,0 +1,118 @@
+//! Asks for barriers, one at a time, and makes a checkpoint of what comes back.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::keeper::{Keeper, Numbers, Pieces, Word};
+use super::recorder::Recorder;
+use crate::error::{Flow, Halt};
+use crate::meter::Meter;
+
+/// A large state is saved less often, so that writing it takes at most one part in so many of the time.
+const TIME_PER_WRITE: u32 = 10;
+
+/// What one keeper has given.
+#[derive(Default)]
+struct Given {
+    /// For the barrier under way.
+    at_barrier: Option<Pieces>,
+    /// For every barrier that it did not live to see.
+    last: Option<Pieces>,
+}
+
+impl Given {
+    fn pieces(&self) -> Option<&Pieces> {
+        self.at_barrier.as_ref().or(self.last.as_ref())
+    }
+}
+
+pub struct Coordinator {
+    sender: mpsc::UnboundedSender<Word>,
+    words: mpsc::UnboundedReceiver<Word>,
+    numbers: watch::Sender<Numbers>,
+    saves: bool,
+    given: Vec<Given>,
+}
+
+impl Coordinator {
+    /// Its checkpoints come after `number`, which is None in a run without state.
+    pub fn new(number: Option<u64>) -> Self {
+        let (sender, words) = mpsc::unbounded_channel();
+        let before = number.unwrap_or(0);
+        let numbers = watch::Sender::new(Numbers { asked: before, complete: before });
+        Coordinator { sender, words, numbers, saves: number.is_some(), given: Vec::new() }
+    }
+
+    pub fn keeper(&mut self) -> Keeper {
+        self.given.push(Given::default());
+        Keeper {
+            id: self.given.len() - 1,
+            words: self.sender.clone(),
+            numbers: self.numbers.subscribe(),
+            passed: self.numbers.borrow().asked,
+            saves: self.saves,
+            is_done: false,
+        }
+    }
+
+    /// With no `interval`, a barrier comes only when a keeper is in a hurry.
+    pub async fn run(
+        mut self,
+        mut recorder: Recorder,
+        interval: Option<Duration>,
+        meters: Vec<Arc<Meter>>,
+    ) -> Flow {
+        let activity = || meters.iter().map(|meter| meter.activity()).sum::<u64>();
+        // A spool is trimmed to the checkpoint before the newest, so rest comes only after two that are equal.
+        let mut activity_at_barriers = [u64::MAX; 2];
+        let next_due = || Instant::now() + interval.unwrap_or_default();
+        let (mut due, mut is_hurried, mut is_under_way) = (next_due(), false, false);
+        loop {
+            let is_over = self.given.iter().all(|given| given.last.is_some() && given.at_barrier.is_none());
+            if !is_under_way && (is_over || is_hurried || interval.is_some() && due <= Instant::now()) {
+                due = next_due();
+                if take(&mut is_hurried) || is_over || activity_at_barriers[0] != activity() {
+                    (activity_at_barriers, is_under_way) = ([activity_at_barriers[1], activity()], true);
+                    self.numbers.send_modify(|numbers| numbers.asked += 1);
+                }
+            }
+            if is_under_way && self.given.iter().all(|given| given.pieces().is_some()) {
+                let began = Instant::now();
+                recorder = self.complete(recorder).await?;
+                if is_over {
+                    return Ok(());
+                }
+                (due, is_under_way) = (due.max(began + began.elapsed() * TIME_PER_WRITE), false);
+                continue;
+            }
+            let word = tokio::select! {
+                word = self.words.recv() => word,
+                () = sleep_until(due), if interval.is_some() && !is_under_way => continue,
+            };
+            match word {
+                Some(Word::Pieces { keeper, pieces, is_last: true }) => {
+                    self.given[keeper].last = Some(pieces)
+                }
+                Some(Word::Pieces { keeper, pieces, .. }) => self.given[keeper].at_barrier = Some(pieces),
+                Some(Word::Hurry) => is_hurried = true,
+                Some(Word::Lost) | None => return Err(Halt::Unplugged),
+            }
+        }
+    }
+
+    async fn complete(&mut self, mut recorder: Recorder) -> Flow<Recorder> {
+        let (number, mut given) = (self.numbers.borrow().asked, take(&mut self.given));
+        let recording = move || -> Flow<_> {
+            recorder.record(number, given.iter().filter_map(Given::pieces).flatten().collect())?;
+            given.iter_mut().for_each(|given| given.at_barrier = None);
+            Ok((recorder, given))
+        };
+        (recorder, self.given) = tokio::task::spawn_blocking(recording).await??;
+        self.numbers.send_modify(|numbers| numbers.complete = number);
+        Ok(recorder)
+    }
+}

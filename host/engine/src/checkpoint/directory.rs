@@ -1,0 +1,178 @@
+//! The files of a state directory. Everything here may block.
+//!
+//! A checkpoint's file is [`MAGIC`], the checkpoint in Postcard's encoding, and the XXH3-64 of both. It gets
+//! its name only once it is whole and on disk.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::saved::Checkpoint;
+use crate::error::StateFault;
+
+const FORMAT: &str = "contextor state, format 1\n";
+const MAGIC: &[u8; 8] = b"CXCHKPT1";
+const PREFIX: &str = "checkpoint-";
+const UNFINISHED: &str = "unfinished";
+
+/// Given up when the disk is full, since it takes a checkpoint to trim a spool.
+const RESERVE_BYTES: usize = 1 << 20;
+
+/// A process that was just killed may hold the lock a moment longer.
+const PATIENCE_FOR_LOCK: Duration = Duration::from_secs(1);
+
+pub struct Directory {
+    path: PathBuf,
+    _lock: File,
+    has_format: bool,
+    /// The numbers of the checkpoints that are there, ascending.
+    present: Vec<u64>,
+    /// The newest that is known to be whole.
+    sound: Option<u64>,
+}
+
+impl Directory {
+    pub fn open(path: &Path) -> Result<Self, StateFault> {
+        fs::create_dir_all(path)?;
+        let has_format = match fs::read(path.join("format")) {
+            Ok(format) if format == FORMAT.as_bytes() => true,
+            Ok(other) => return Err(StateFault::OtherFormat(String::from_utf8_lossy(&other).trim().into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+            Err(error) => return Err(error.into()),
+        };
+        // A first start that was cut short leaves no more than these.
+        let is_harmless =
+            |name: &String| ["lock", "lost+found", UNFINISHED, &file_name(0)].contains(&&**name);
+        if let Some(other) = names_in(path)?.into_iter().find(|name| !has_format && !is_harmless(name)) {
+            return Err(StateFault::Foreign(other));
+        }
+        let lock = lock(&path.join("lock"))?;
+        let number = |name: String| name.strip_prefix(PREFIX)?.parse().ok();
+        let mut present: Vec<u64> = names_in(path)?.into_iter().filter_map(number).collect();
+        present.sort_unstable();
+        Ok(Directory { path: path.into(), _lock: lock, has_format, present, sound: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.present.last().filter(|_| self.has_format).map_or(0, |last| last.saturating_add(1))
+    }
+
+    /// The newest checkpoint that is whole. None only if the directory is new.
+    pub fn load(&mut self) -> Result<Option<Checkpoint>, StateFault> {
+        if !self.has_format {
+            return Ok(None);
+        }
+        for number in self.present.iter().rev() {
+            let file = self.path.join(file_name(*number));
+            if let Some(checkpoint) = decode(&fs::read(&file)?) {
+                self.sound = Some(*number);
+                return Ok(Some(checkpoint));
+            }
+            tracing::warn!("{} is damaged", file.display());
+        }
+        Err(StateFault::NoCheckpoint)
+    }
+
+    /// Keeps the one before it, and no other.
+    pub fn store(&mut self, checkpoint: &Checkpoint<impl Serialize>) -> io::Result<()> {
+        let number = checkpoint.heading.number;
+        let write = || self.replace(&file_name(number), |file| encode(checkpoint, file));
+        let reserve = self.path.join("reserve");
+        write().or_else(|error| fs::remove_file(&reserve).map_err(|_| error).and_then(|()| write()))?;
+        if !self.has_format {
+            self.replace("format", |file| file.write_all(FORMAT.as_bytes()))?;
+            self.has_format = true;
+        }
+        let before = self.sound.replace(number);
+        for old in std::mem::replace(&mut self.present, before.into_iter().chain([number]).collect()) {
+            if Some(old) != before && old != number {
+                fs::remove_file(self.path.join(file_name(old))).ok();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn refill_reserve(&self) {
+        let reserve = self.path.join("reserve");
+        if !reserve.metadata().is_ok_and(|found| found.len() == RESERVE_BYTES as u64) {
+            fs::write(reserve, vec![0xff; RESERVE_BYTES]).ok();
+        }
+    }
+
+    fn replace(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+        let unfinished = self.path.join(UNFINISHED);
+        let mut file = File::create(&unfinished)?;
+        fill(&mut file).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(&unfinished))?;
+        fs::rename(unfinished, self.path.join(name))?;
+        sync_folder(&self.path)
+    }
+}
+
+/// Makes the names in a folder outlast a power cut, on systems where that takes a step of its own.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+fn file_name(number: u64) -> String {
+    format!("{PREFIX}{number:010}")
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+}
+
+fn lock(path: &Path) -> Result<File, StateFault> {
+    let (file, began) = (File::options().create(true).append(true).open(path)?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) if began.elapsed() > PATIENCE_FOR_LOCK => {
+                return Err(StateFault::InUse);
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(PATIENCE_FOR_LOCK / 20),
+        }
+    }
+}
+
+fn encode(checkpoint: &impl Serialize, file: &mut File) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, Summing { file, sum: Xxh3::new(), failure: None });
+    out.write_all(MAGIC)?;
+    if let Err(error) = postcard::to_io(checkpoint, &mut out) {
+        return Err(out.get_mut().failure.take().unwrap_or_else(|| io::Error::other(error)));
+    }
+    let Summing { file, sum, .. } = out.into_inner()?;
+    file.write_all(&sum.digest().to_le_bytes())
+}
+
+fn decode(bytes: &[u8]) -> Option<Checkpoint> {
+    let (summed, sum) = bytes.split_last_chunk()?;
+    let body = summed.strip_prefix(MAGIC).filter(|_| xxh3_64(summed) == u64::from_le_bytes(*sum))?;
+    postcard::from_bytes(body).ok()
+}
+
+struct Summing<'a> {
+    file: &'a mut File,
+    sum: Xxh3,
+    /// Postcard does not pass it on.
+    failure: Option<io::Error>,
+}
+
+impl Write for Summing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes).inspect(|length| self.sum.update(&bytes[..*length]));
+        written.inspect_err(|error| self.failure = Some(io::Error::new(error.kind(), error.to_string())))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

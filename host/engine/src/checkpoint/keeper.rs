@@ -1,0 +1,82 @@
+//! A task's line to the coordinator.
+
+use tokio::sync::{mpsc, watch};
+
+use super::saved::Piece;
+use crate::edge::Signal;
+use crate::error::{Flow, Halt};
+
+pub type Pieces = Vec<(String, Piece)>;
+
+pub enum Word {
+    /// For the barrier under way, or if it is the keeper's last, for all to come.
+    Pieces { keeper: usize, pieces: Pieces, is_last: bool },
+    /// The next barrier should come at once.
+    Hurry,
+    /// A task has failed, so no checkpoint can be completed any more.
+    Lost,
+}
+
+/// The numbers of the latest barrier, and of the latest checkpoint that is complete.
+#[derive(Clone, Copy)]
+pub struct Numbers {
+    pub asked: u64,
+    pub complete: u64,
+}
+
+pub struct Keeper {
+    pub(super) id: usize,
+    pub(super) words: mpsc::UnboundedSender<Word>,
+    pub(super) numbers: watch::Receiver<Numbers>,
+    /// The number of the last barrier that it has passed.
+    pub(super) passed: u64,
+    pub(super) saves: bool,
+    pub(super) is_done: bool,
+}
+
+impl Keeper {
+    /// Without state, barriers only tell sources what has been delivered, and tasks need give nothing.
+    pub fn saves(&self) -> bool {
+        self.saves
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.numbers.borrow().asked > self.passed
+    }
+
+    /// Of the barrier under way.
+    pub fn number(&self) -> u64 {
+        self.numbers.borrow().asked
+    }
+
+    /// Resolves while there is a barrier that it has not passed.
+    pub async fn asked(&mut self) -> Flow {
+        let passed = self.passed;
+        self.numbers.wait_for(|numbers| numbers.asked > passed).await.map(drop).map_err(|_| Halt::Unplugged)
+    }
+
+    /// Resolves once the checkpoint of the barrier that it passed last is on disk.
+    pub async fn completed(&mut self) -> Flow {
+        let passed = self.passed;
+        let complete = self.numbers.wait_for(|numbers| numbers.complete >= passed);
+        complete.await.map(drop).map_err(|_| Halt::Unplugged)
+    }
+
+    pub fn hurry(&self) {
+        self.words.send(Word::Hurry).ok();
+    }
+
+    /// To be called for each signal that [`Signal::is_cut`], with all that is held after the rows before it.
+    pub fn give(&mut self, signal: Signal, pieces: Pieces) {
+        (self.passed, self.is_done) = (self.number(), signal.is_last());
+        self.words.send(Word::Pieces { keeper: self.id, pieces, is_last: self.is_done }).ok();
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if !self.is_done {
+            self.words.send(Word::Lost).ok();
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The rule of durability: after a crash, the run goes on as if it had stopped at its last checkpoint.
+//!
+//! A barrier cuts every stream. Whoever holds something at the cut, be it a source's place, rows in a merge,
+//! a task's keys or a sink's output, gives that to the [`Coordinator`] through a [`Keeper`]. Nothing outside
+//! is told that a row is done with, and no staged row is delivered, before all the pieces are on disk.
+
+mod coordinator;
+mod directory;
+mod fit;
+mod keeper;
+mod recorder;
+mod saved;
+mod signature;
+mod state;
+
+pub use self::coordinator::Coordinator;
+pub use self::directory::sync_folder;
+pub use self::keeper::Keeper;
+pub use self::recorder::{Recorder, Settling};
+pub use self::saved::{Checkpoint, Piece, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
+pub use self::state::{State, StateOptions};

@@ -1,0 +1,58 @@
+//! The steps that complete a checkpoint, in the one order that is safe. Everything here may block.
+
+use std::sync::Arc;
+
+use contextor_model::connector::Bookmark;
+use contextor_model::time::wall_clock;
+use tokio::sync::watch;
+
+use super::directory::Directory;
+use super::saved::{Checkpoint, Heading, Piece};
+use crate::error::Error;
+use crate::room::{self, NoRoom};
+use crate::spool::Spool;
+
+pub struct Recorder {
+    /// None in a run without state.
+    pub store: Option<(Directory, Heading)>,
+    pub sources: Vec<Settling>,
+    pub stop: watch::Receiver<bool>,
+}
+
+/// Whom to tell how much of a source's input is done with.
+pub struct Settling {
+    pub source: String,
+    pub settled: watch::Sender<Option<Bookmark>>,
+    pub spool: Option<Arc<Spool>>,
+}
+
+impl Recorder {
+    pub fn record(&mut self, number: u64, pieces: Vec<&(String, Piece)>) -> Result<(), Error> {
+        for Settling { source, spool, .. } in &self.sources {
+            let synced = spool.as_deref().map_or(Ok(()), Spool::sync);
+            synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
+        }
+        if let Some((directory, heading)) = &mut self.store {
+            let heading = Heading { number, taken_at: wall_clock(), ..heading.clone() };
+            let (checkpoint, mut no_room) =
+                (Checkpoint { heading, pieces: pieces.clone() }, NoRoom::default());
+            while let Err(error) = directory.store(&checkpoint) {
+                if *self.stop.borrow() || !no_room.explains(&error, "a checkpoint") {
+                    return Err(Error::State { directory: directory.path().into(), fault: error.into() });
+                }
+                std::thread::sleep(room::RETRY);
+            }
+        }
+        for (name, piece) in pieces {
+            let Piece::Source(saved) = piece else { continue };
+            let settling = self.sources.iter().find(|settling| settling.source == *name);
+            match (settling, &saved.bookmark) {
+                (Some(Settling { spool: Some(spool), .. }), Some(bookmark)) => spool.settle(bookmark),
+                (Some(settling), Some(bookmark)) => _ = settling.settled.send_replace(Some(bookmark.clone())),
+                _ => {}
+            }
+        }
+        self.store.iter().for_each(|(directory, _)| directory.refill_reserve());
+        Ok(())
+    }
+}

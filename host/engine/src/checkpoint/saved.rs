@@ -1,0 +1,119 @@
+//! What a checkpoint holds. These types, and all that they contain, are the format: changing one needs a new
+//! version in `directory`.
+
+use std::collections::BTreeMap;
+
+use contextor_model::connector::Bookmark;
+use serde::{Deserialize, Serialize};
+
+use super::signature::Signature;
+use crate::batch::Batch;
+use crate::key::Key;
+use crate::source::Arrival;
+use crate::window::SavedWindows;
+
+/// Pieces go by the names of sources, nodes and sinks, so they fit any chaining and any parallelism.
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint<Named = (String, Piece)> {
+    pub heading: Heading,
+    pub pieces: Vec<Named>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Heading {
+    /// Tells this state from all others, to brokers.
+    pub id: u64,
+    pub number: u64,
+    pub taken_at: i64,
+    /// Those that the run was started with, which are not to be applied again.
+    pub resets: Vec<String>,
+    pub signatures: BTreeMap<String, Signature>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Piece {
+    Source(SavedSource),
+    /// For each input, the rows whose turn in the merge has not come.
+    Waiting(Vec<Option<Batch>>),
+    /// One task's share of a node.
+    Keys(SavedKeys),
+    Sink(SavedSink),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedSource {
+    /// The source's own, or its spool's.
+    pub bookmark: Option<Bookmark>,
+    /// The clock, and the count of rows and rejects, at the bookmark.
+    pub clock: Arrival,
+    pub count: u64,
+    /// More than `count` if the cut went through a chunk.
+    pub sent: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedKeys {
+    /// The stream's clock.
+    pub now: i64,
+    /// The state of a plugin that has only one.
+    pub global: Option<Vec<u8>>,
+    pub keys: Vec<SavedKey>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedKey {
+    pub key: Key,
+    /// If the node forgets keys.
+    pub touch: Option<Touch>,
+    /// If the plugin has a state for each key.
+    pub plugin: Option<Vec<u8>>,
+    pub timer: Option<i64>,
+    pub windows: Option<Box<SavedWindows>>,
+}
+
+/// A key's last row.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Touch {
+    /// Among all the node's keys, from the one that has been silent longest.
+    pub rank: u32,
+    pub arrival: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedSink {
+    /// The checkpoint after which it was new or reset. A destination's mark from before that is another's.
+    pub since: u64,
+    /// The last barrier that it passed.
+    pub number: u64,
+    /// From before the staged rows.
+    pub bookmark: Option<Bookmark>,
+    /// To be committed under `number`, unless they have been.
+    pub staged: Option<Batch>,
+}
+
+impl Checkpoint {
+    fn pieces_of<'a>(&'a self, part: &str) -> impl Iterator<Item = &'a Piece> {
+        self.pieces.iter().filter(move |(name, _)| name == part).map(|(_, piece)| piece)
+    }
+
+    pub fn source(&self, name: &str) -> Option<&SavedSource> {
+        self.pieces_of(name).find_map(|piece| if let Piece::Source(it) = piece { Some(it) } else { None })
+    }
+
+    pub fn waiting(&self, name: &str) -> &[Option<Batch>] {
+        let found = |piece| if let &Piece::Waiting(ref it) = piece { Some(&it[..]) } else { None };
+        self.pieces_of(name).find_map(found).unwrap_or_default()
+    }
+
+    pub fn keys<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a SavedKeys> {
+        self.pieces_of(name).filter_map(|piece| if let Piece::Keys(it) = piece { Some(it) } else { None })
+    }
+
+    pub fn sink(&self, name: &str) -> Option<&SavedSink> {
+        self.pieces_of(name).find_map(|piece| if let Piece::Sink(it) = piece { Some(it) } else { None })
+    }
+
+    pub fn empty() -> Self {
+        Checkpoint { heading: Heading::default(), pieces: Vec::new() }
+    }
+}

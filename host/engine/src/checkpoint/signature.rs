@@ -1,0 +1,84 @@
+//! What a part's state depends on.
+
+use std::collections::BTreeMap;
+
+use contextor_model::Field;
+use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
+use contextor_model::plugin::Scope;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    /// Each as a noun for the user, and a value.
+    pub aspects: Vec<(String, String)>,
+    /// The layout of the rows that wait on its inputs, or that it has staged.
+    pub inputs: String,
+}
+
+pub fn signatures(plan: &Plan) -> BTreeMap<String, Signature> {
+    plan.parts.iter().map(|part| (part.name().into(), Signature::of(plan, part))).collect()
+}
+
+fn list<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
+    format!("[{}]", fields.into_iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
+}
+
+impl Signature {
+    fn of(plan: &Plan, part: &Part) -> Self {
+        let aspects = match part {
+            Part::Source(source) => vec![("connector", source.connector.into())],
+            Part::Node(node) => aspects_of_node(node),
+            Part::Sink(sink) => vec![("destination", sink.sink.describe())],
+        };
+        let input = |id: &StreamId| {
+            let stream = &plan.streams[*id];
+            let tables: String = stream.tables.iter().map(|table| list(&table.fields)).collect();
+            format!("{} {tables} by {}", stream.name, list(&stream.key))
+        };
+        let mut inputs: Vec<String> = part.inputs().iter().map(input).collect();
+        if let Part::Node(node) = part {
+            let window = if node.window.is_some() { "windows of " } else { "" };
+            inputs.push(format!("as {window}{} by {}", list(node.row_fields()), list(&node.setup.key)));
+        }
+        if matches!(part, Part::Sink(sink) if sink.exactly_once) {
+            inputs.push("exactly once".into());
+        }
+        let aspects = aspects.into_iter().map(|(noun, value)| (noun.into(), value)).collect();
+        Signature { aspects, inputs: inputs.join("; ") }
+    }
+
+    /// Such as `its key was [id: text], and is now [room: text]`.
+    pub fn difference_from(&self, old: &Signature) -> Option<String> {
+        let ((noun, now), (old_noun, before)) =
+            self.aspects.iter().zip(&old.aspects).find(|(new, old)| new != old)?;
+        Some(match noun == old_noun {
+            true => format!("its {noun} was {before}, and is now {now}"),
+            false => "that name belonged to another kind of part".into(),
+        })
+    }
+}
+
+fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
+    let shape = &node.shape;
+    let tables = shape.reads.iter().zip(&node.setup.inputs);
+    let read = tables.map(|(reads, input)| list(reads.iter().map(|read| &input.fields[*read])));
+    let window = |window: &contextor_model::window::Window| match node.inputs.len() {
+        1 => window.cut.in_full(),
+        inputs => format!("{} over {inputs} inputs", window.cut.in_full()),
+    };
+    let scope = match shape.scope {
+        Scope::Stateless => "none",
+        Scope::Keyed => "for each key",
+        Scope::Global => "for all keys",
+    };
+    let timers = if shape.timers { ", with timers" } else { "" };
+    let partials = if shape.mergeable { ", with partial results" } else { "" };
+    vec![
+        ("plugin", format!("`{}`", node.plugin.description().name)),
+        ("key", list(&node.setup.key)),
+        ("window", node.window.as_ref().map_or("none".into(), window)),
+        ("choice of fields", read.collect()),
+        ("kind of state", format!("{scope}{timers}{partials}")),
+        ("state signature", format!("`{}`", shape.state_signature)),
+    ]
+}

@@ -1,0 +1,119 @@
+//! The calls to a sink's writer, and what their failures mean for the run.
+
+use std::time::Duration;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::SchemaRef;
+use contextor_model::connector::{self, Bookmark, BoxFuture, Connection, Link, Refusal, Writer, Written};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::batch::Batch;
+use crate::error::{Error, Flow};
+
+/// After a stop, how long a destination may stay out of reach.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Line {
+    /// None once nobody reads the output, or after a failure to reach it.
+    pub writer: Option<Box<dyn Writer>>,
+    pub schema: SchemaRef,
+    pub link: Link,
+    pub stop: watch::Receiver<bool>,
+    /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
+    pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
+    pub is_flushed: bool,
+}
+
+type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
+
+impl Line {
+    pub fn name(&self) -> &str {
+        self.link.name()
+    }
+
+    /// None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
+    pub async fn write(&mut self, rows: &Batch) -> Flow<Option<Written>> {
+        let rows = self.table(rows)?;
+        self.is_flushed = false;
+        self.call(|writer| writer.write(rows)).await
+    }
+
+    pub async fn flush(&mut self) -> Flow {
+        if !std::mem::replace(&mut self.is_flushed, true) {
+            self.call(|writer| writer.flush()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn secure(&mut self) -> Flow<Option<Bookmark>> {
+        self.flush().await?;
+        Ok(self.call(|writer| writer.secure()).await?.flatten())
+    }
+
+    pub async fn screen(&mut self, rows: &Batch) -> Flow<Vec<Refusal>> {
+        let rows = self.table(rows)?;
+        Ok(self.call(|writer| Box::pin(async move { writer.screen(&rows).await })).await?.unwrap_or_default())
+    }
+
+    pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Flow<Vec<Refusal>> {
+        let rows = rows.iter().map(|rows| self.table(rows)).collect::<Flow<_>>()?;
+        Ok(self.call(|writer| writer.commit(number, rows)).await?.unwrap_or_default())
+    }
+
+    pub async fn close(&mut self) -> Flow {
+        let Some(writer) = self.writer.take() else { return Ok(()) };
+        let closed = tokio::select! {
+            closed = writer.close() => closed,
+            _ = out_of_patience(self.stop.clone(), &self.link) => Ok(()),
+        };
+        self.settle(closed).map(drop)
+    }
+
+    fn table(&self, rows: &Batch) -> Flow<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), rows.columns.clone(), &options)?)
+    }
+
+    async fn call<T>(&mut self, call: impl FnOnce(&mut dyn Writer) -> Call<'_, T>) -> Flow<Option<T>> {
+        let Some(writer) = &mut self.writer else { return Ok(None) };
+        let outcome = tokio::select! {
+            biased;
+            result = call(&mut **writer) => Ok(result),
+            reason = out_of_patience(self.stop.clone(), &self.link) => Err(reason),
+        };
+        outcome.map(|result| self.settle(result)).unwrap_or_else(|reason| {
+            self.writer = None;
+            Err(Error::OutOfReach { name: self.name().into(), reason }.into())
+        })
+    }
+
+    fn settle<T>(&mut self, result: Result<T, connector::Error>) -> Flow<Option<T>> {
+        match (result, &self.on_pipe_closed) {
+            (Ok(value), _) => Ok(Some(value)),
+            (Err(connector::Error::PipeClosed), Some(on_pipe_closed)) => {
+                self.writer = None;
+                on_pipe_closed();
+                Ok(None)
+            }
+            (Err(cause), _) => Err(Error::Sink { name: self.name().into(), cause }.into()),
+        }
+    }
+}
+
+/// Resolves, with the reason, when the run is stopping and the link stays down.
+async fn out_of_patience(mut stop: watch::Receiver<bool>, link: &Link) -> String {
+    stop.wait_for(|stop| *stop).await.ok();
+    let is_down = |state: &Connection| matches!(state, Connection::Connecting | Connection::Down(_));
+    let mut states = link.watch();
+    loop {
+        states.wait_for(is_down).await.ok();
+        if timeout(PATIENCE, states.wait_for(|state| !is_down(state))).await.is_err() {
+            return if let Connection::Down(reason) = link.state() {
+                reason
+            } else {
+                "it does not answer".into()
+            };
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Counts what a sink did with its rows, and makes the rows of `.errors` and `.replies`.
+
+use std::sync::Arc;
+
+use arrow_array::StringArray;
+use contextor_model::Field;
+use contextor_model::connector::{Refusal, Written};
+
+use crate::batch::{Batch, Hidden};
+use crate::error::Flow;
+use crate::example;
+use crate::meter::{Aside, Meter};
+
+pub struct Results {
+    pub fields: Vec<Field>,
+    pub meter: Arc<Meter>,
+    /// Its inputs have one key, which replies then keep.
+    pub keeps_key: bool,
+}
+
+/// The rows that were not refused.
+pub fn without(rows: &Batch, refusals: &[Refusal]) -> Flow<Option<Batch>> {
+    if refusals.is_empty() {
+        return Ok(Some(rows.clone()));
+    }
+    let is_kept = |row: &u32| refusals.binary_search_by_key(&(*row as usize), |refusal| refusal.row).is_err();
+    let kept: Vec<u32> = (0..rows.len() as u32).filter(is_kept).collect();
+    (!kept.is_empty()).then(|| rows.take(kept)).transpose()
+}
+
+fn leaving(rows: Batch) -> Batch {
+    rows.with(Hidden::Input, None).with(Hidden::Forwarded, None)
+}
+
+impl Results {
+    pub fn delivered(&self, rows: usize, refusals: &[Refusal]) {
+        self.meter.took(rows);
+        self.meter.gave(0, rows - refusals.len());
+    }
+
+    pub fn errors(&self, rows: &Batch, refusals: &[Refusal]) -> Flow<Option<Batch>> {
+        let Some(first) = refusals.first() else { return Ok(None) };
+        let example =
+            || format!("{}\n{}", first.reason, example::row(&self.fields, &rows.columns, first.row));
+        self.meter.set_aside(Aside::Failed, refusals.len(), None, example);
+        let mut refused = rows.take(refusals.iter().map(|refusal| refusal.row as u32).collect())?;
+        let reasons = StringArray::from_iter_values(refusals.iter().map(|refusal| &refusal.reason));
+        refused.columns.push(Arc::new(reasons));
+        Ok(Some(leaving(refused).with(Hidden::Key, None)))
+    }
+
+    pub fn replies(&self, rows: &Batch, written: &Written) -> Flow<Option<Batch>> {
+        if written.replies.is_empty() {
+            return Ok(None);
+        }
+        Ok(without(rows, &written.refusals)?.map(|mut answered| {
+            answered.columns.extend(written.replies.iter().cloned());
+            if self.keeps_key { leaving(answered) } else { leaving(answered).with(Hidden::Key, None) }
+        }))
+    }
+}

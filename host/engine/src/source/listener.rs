@@ -1,0 +1,190 @@
+//! Takes what a connector delivers, stamps its arrival, and says what time it is when nothing comes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::{self, Bookmark, Chunk, Connection, Input, Link, Message};
+use contextor_model::plan::SourcePlan;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::clock::{Arrival, ListeningClock, TICK};
+use crate::error::{Error, Flow, Halt};
+use crate::spool::Collector;
+
+/// After a stop, how long a reading thread has to hand over what it holds.
+const LAST_CALL: Duration = Duration::from_millis(20);
+
+/// After the last checkpoint, how long a connector has to take its leave.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// Messages that are waiting are taken together, up to so many bytes.
+const GROUP_BYTES: usize = 1 << 20;
+
+/// From a listener, or from a spool, to the source's driver.
+pub enum Heard {
+    /// No barrier may come between them.
+    Chunks {
+        chunks: Vec<Chunk>,
+        bookmark: Option<Bookmark>,
+        arrival: Arrival,
+    },
+    Tick(Arrival),
+    /// With the time, if all that came before it has been heard.
+    End(Option<Arrival>),
+}
+
+pub enum Onward {
+    Driver(mpsc::Sender<Heard>),
+    Spool(Collector),
+}
+
+pub struct Listener {
+    pub plan: Arc<SourcePlan>,
+    pub clock: ListeningClock,
+    pub link: Link,
+    pub onward: Onward,
+    pub stop: watch::Receiver<bool>,
+    /// A live source has had rows, which a merge holds until the other live sources say what time it is.
+    pub live_rows: watch::Sender<()>,
+}
+
+type Reading = JoinHandle<Result<(), connector::Error>>;
+
+impl Listener {
+    /// `settled` closes when the run is over.
+    pub async fn run(
+        mut self,
+        mut inputs: mpsc::Receiver<Input>,
+        reading: Reading,
+        mut settled: watch::Receiver<Option<Bookmark>>,
+    ) -> Flow {
+        let mut reading = Some(reading);
+        let outcome = self.listen(&mut inputs, &mut reading).await;
+        let name = self.plan.name.clone();
+        drop((self, inputs));
+        let Some(mut reading) = reading.filter(|_| !matches!(outcome, Err(Halt::Failed(_)))) else {
+            return outcome;
+        };
+        let too_late = async {
+            while settled.changed().await.is_ok() {}
+            sleep(FAREWELL).await;
+        };
+        tokio::select! {
+            read = &mut reading => read?.map_err(|cause| Error::Source { name, cause })?,
+            () = too_late => reading.abort(),
+        }
+        outcome
+    }
+
+    async fn listen(&mut self, inputs: &mut mpsc::Receiver<Input>, reading: &mut Option<Reading>) -> Flow {
+        let (is_live, mut live_rows) = (self.plan.source.is_live(), self.live_rows.subscribe());
+        let mut outcome = Ok(());
+        while let Some(task) = reading {
+            let (since, was_connected) = (Instant::now(), self.is_connected());
+            let input = tokio::select! {
+                biased;
+                Some(input) = inputs.recv() => Some(input),
+                read = task => {
+                    (outcome, *reading) = (read?, None);
+                    break;
+                }
+                _ = live_rows.changed(), if is_live => None,
+                () = sleep(TICK), if is_live => None,
+            };
+            self.clock.has_waited(since, was_connected);
+            let (since, has_rows) = (Instant::now(), input.is_some());
+            let goes_on = self.pass_on(input, inputs).await?;
+            self.clock.was_held_up(since);
+            if is_live && has_rows {
+                self.live_rows.send_replace(());
+                live_rows.mark_unchanged();
+            }
+            if !goes_on {
+                return self.end().await;
+            }
+        }
+        loop {
+            let next = match inputs.try_recv() {
+                Err(_) if *self.stop.borrow() => timeout(LAST_CALL, inputs.recv()).await.ok().flatten(),
+                waiting => waiting.ok(),
+            };
+            if next.is_none() || !self.pass_on(next, inputs).await? {
+                break;
+            }
+        }
+        outcome.map_err(|cause| Error::Source { name: self.plan.name.clone(), cause })?;
+        self.end().await
+    }
+
+    fn is_connected(&self) -> bool {
+        matches!(self.link.state(), Connection::Up | Connection::Unneeded)
+    }
+
+    /// None is a tick. Says whether more may come.
+    async fn pass_on(&mut self, input: Option<Input>, inputs: &mut mpsc::Receiver<Input>) -> Flow<bool> {
+        let arrival = self.clock.arrival();
+        match (input, &self.onward) {
+            (Some(Input::End), _) => return Ok(false),
+            (Some(Input::Messages(messages, tell)), _) => {
+                return self.collect(messages, tell, inputs, arrival).await;
+            }
+            (Some(Input::Chunk(mut chunk)), _) => {
+                let bookmark = chunk.bookmark.take();
+                self.tell_driver(Heard::Chunks { chunks: vec![chunk], bookmark, arrival }).await?
+            }
+            (None, Onward::Driver(_)) => self.tell_driver(Heard::Tick(arrival)).await?,
+            (None, Onward::Spool(collector)) => collector.tick(arrival),
+        }
+        Ok(true)
+    }
+
+    /// A source that gives messages gives nothing else but its end.
+    async fn collect(
+        &mut self,
+        mut messages: Vec<Message>,
+        tell: oneshot::Sender<()>,
+        inputs: &mut mpsc::Receiver<Input>,
+        arrival: Arrival,
+    ) -> Flow<bool> {
+        let size =
+            |messages: &[Message]| messages.iter().map(|it| it.payload.len() + it.topic.len() + 64).sum();
+        let (mut tells, mut bytes, mut goes_on): (_, usize, _) = (vec![tell], size(&messages), true);
+        while goes_on && bytes < GROUP_BYTES {
+            match inputs.try_recv() {
+                Ok(Input::Messages(more, tell)) => {
+                    bytes += size(&more);
+                    messages.extend(more);
+                    tells.push(tell);
+                }
+                Ok(Input::Chunk(_) | Input::End) => goes_on = false,
+                Err(_) => break,
+            }
+        }
+        if let Onward::Spool(collector) = &mut self.onward {
+            let added = collector.add(&messages, tells, arrival, &mut self.stop).await;
+            let failed = |cause| Error::Spool { source_name: self.plan.name.clone(), cause };
+            return Ok(added.map_err(failed)? && goes_on);
+        }
+        let chunks = self.plan.source.chunks_of(&messages);
+        self.tell_driver(Heard::Chunks { chunks, bookmark: None, arrival }).await?;
+        tells.into_iter().for_each(|tell| _ = tell.send(()));
+        Ok(goes_on)
+    }
+
+    async fn tell_driver(&mut self, heard: Heard) -> Flow {
+        let Onward::Driver(driver) = &self.onward else { return Err(Halt::Unplugged) };
+        driver.send(heard).await.map_err(|_| Halt::Unplugged)
+    }
+
+    async fn end(&mut self) -> Flow {
+        let arrival = self.clock.arrival();
+        let Onward::Spool(collector) = &self.onward else {
+            return self.tell_driver(Heard::End(Some(arrival))).await;
+        };
+        collector.tick(arrival);
+        collector.end();
+        Ok(())
+    }
+}

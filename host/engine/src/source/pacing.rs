@@ -1,0 +1,64 @@
+//! Keeps a source from running ahead of those that it is merged with.
+//!
+//! A merge holds such a source back by itself, but must read up to each barrier. Without pacing, every
+//! checkpoint would add to the rows that wait there.
+
+use std::collections::{BTreeSet, HashMap};
+
+use contextor_model::plan::{Part, Plan};
+use tokio::sync::watch;
+
+use crate::order::Stamp;
+
+const FINISHED: Stamp = Stamp { now: i64::MAX, sequence: u64::MAX };
+
+/// The other sources whose rows meet this one's somewhere. All go by their places among the plan's parts.
+pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
+    let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
+    for (place, part) in plan.parts.iter().enumerate() {
+        let mut sources: BTreeSet<usize> =
+            part.inputs().iter().flat_map(|input| &fed_by[input]).copied().collect();
+        sources.extend(matches!(part, Part::Source(_)).then_some(place));
+        if sources.contains(&source) {
+            met.extend(sources.iter().filter(|other| **other != source));
+        }
+        fed_by.extend(part.outputs().into_iter().map(|output| (output, sources.clone())));
+    }
+    met
+}
+
+pub struct Pacing {
+    /// For each of the plan's parts, how far it has come.
+    reached: watch::Sender<Vec<Stamp>>,
+    watching: watch::Receiver<Vec<Stamp>>,
+    own: usize,
+    others: Vec<usize>,
+}
+
+impl Pacing {
+    pub fn new(reached: watch::Sender<Vec<Stamp>>, own: usize, others: Vec<usize>) -> Self {
+        Pacing { watching: reached.subscribe(), reached, own, others }
+    }
+
+    pub fn has_reached(&self, stamp: Stamp) {
+        if !self.others.is_empty() {
+            self.reached.send_modify(|reached| reached[self.own] = stamp);
+        }
+    }
+
+    pub fn is_ahead(&mut self) -> bool {
+        let reached = self.watching.borrow_and_update();
+        self.others.iter().any(|other| reached[*other] < reached[self.own])
+    }
+
+    /// Resolves when [`Self::is_ahead`] may have changed.
+    pub async fn moved(&mut self) {
+        self.watching.changed().await.ok();
+    }
+}
+
+impl Drop for Pacing {
+    fn drop(&mut self) {
+        self.has_reached(FINISHED);
+    }
+}

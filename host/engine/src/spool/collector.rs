@@ -1,0 +1,109 @@
+//! The writing end of a spool. A receipt resolves only after an fsync, and one fsync serves all that wait.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::Message;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::Spool;
+use super::segment::Record;
+use crate::room::{self, NoRoom};
+use crate::source::Arrival;
+
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+
+/// How far a spool may be read.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub end: u64,
+    /// No record after `end` has an earlier one.
+    pub clock: Option<Arrival>,
+    pub has_ended: bool,
+}
+
+pub struct Collector {
+    spool: Arc<Spool>,
+    source: String,
+    pub(super) head: watch::Sender<Head>,
+    to_sync: mpsc::UnboundedSender<Vec<oneshot::Sender<()>>>,
+    syncing: JoinHandle<io::Result<()>>,
+    warned: Option<Instant>,
+}
+
+impl Collector {
+    pub fn new(spool: Arc<Spool>, source: &str, threads: &tokio::runtime::Handle) -> Self {
+        let (to_sync, waiting) = mpsc::unbounded_channel();
+        let head = watch::Sender::new(Head { end: spool.files().end, clock: None, has_ended: false });
+        let syncing = threads.spawn(sync(spool.clone(), waiting));
+        Collector { spool, source: source.into(), head, to_sync, syncing, warned: None }
+    }
+
+    /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
+    pub async fn add(
+        &mut self,
+        messages: &[Message],
+        tell: Vec<oneshot::Sender<()>>,
+        arrival: Arrival,
+        stop: &mut watch::Receiver<bool>,
+    ) -> io::Result<bool> {
+        let record = Record { arrival, messages: Cow::Borrowed(messages) }.encode()?;
+        let (mut no_room, spool) = (NoRoom::default(), self.spool.clone());
+        let end = loop {
+            let appended = spool
+                .roll_over()
+                .and_then(|()| (!spool.is_full()).then(|| spool.append(&record)).transpose());
+            match appended {
+                Ok(Some(end)) => break end,
+                Ok(None) => self.warn_of_cap(),
+                Err(error) if no_room.explains(&error, &format!("the spool of `{}`", self.source)) => {}
+                Err(error) => return Err(error),
+            }
+            tokio::select! {
+                () = spool.trimmed.notified() => {}
+                () = tokio::time::sleep(room::RETRY) => {}
+                _ = stop.wait_for(|stop| *stop) => return Ok(false),
+            }
+        };
+        self.head.send_modify(|head| (head.end, head.clock) = (end, Some(arrival)));
+        match self.to_sync.send(tell) {
+            Ok(()) => Ok(true),
+            Err(_) => (&mut self.syncing).await?.map(|()| false),
+        }
+    }
+
+    pub fn tick(&self, clock: Arrival) {
+        self.head.send_modify(|head| head.clock = Some(clock));
+    }
+
+    pub fn end(&self) {
+        self.head.send_modify(|head| head.has_ended = true);
+    }
+
+    fn warn_of_cap(&mut self) {
+        if self.warned.is_none_or(|warned| warned.elapsed() > BETWEEN_WARNINGS) {
+            self.warned = Some(Instant::now());
+            tracing::warn!(
+                "The spool of `{}` is full, so the source is held back; see `--spool-size`",
+                self.source
+            );
+        }
+    }
+}
+
+/// A failed fsync is final, since the system may have dropped what it could not write.
+async fn sync(
+    spool: Arc<Spool>,
+    mut waiting: mpsc::UnboundedReceiver<Vec<oneshot::Sender<()>>>,
+) -> io::Result<()> {
+    let mut group = Vec::new();
+    while waiting.recv_many(&mut group, usize::MAX).await > 0 {
+        let spool = spool.clone();
+        tokio::task::spawn_blocking(move || spool.sync()).await??;
+        group.drain(..).flatten().for_each(|tell| _ = tell.send(()));
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! One key's open windows, in a checkpoint.
+
+use std::mem::take;
+
+use serde::{Deserialize, Serialize};
+
+use super::store::Content;
+use super::{Keyed, Windower};
+use crate::error::Flow;
+use crate::key::Key;
+use crate::stage::Operator;
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedWindows {
+    keyed: Keyed,
+    /// For each of its panes' handles, which mean nothing outside the task that gave them.
+    contents: Vec<Content>,
+}
+
+impl Windower {
+    /// To be called between works.
+    pub fn save(&mut self, operator: &mut Operator, slots: &[u32]) -> Flow<Vec<SavedWindows>> {
+        let mut keyed: Vec<Keyed> = slots.iter().map(|slot| self.keyed[*slot as usize].clone()).collect();
+        let handles = keyed.iter_mut().flat_map(|keyed| keyed.windows.panes.handles()).map(|handle| *handle);
+        let mut contents = self.store.export(operator, &handles.collect::<Vec<_>>())?.into_iter();
+        let with_contents = |mut keyed: Keyed| {
+            let contents = contents.by_ref().take(keyed.windows.panes.handles().count()).collect();
+            SavedWindows { keyed, contents }
+        };
+        Ok(take(&mut keyed).into_iter().map(with_contents).collect())
+    }
+
+    pub fn restore(
+        &mut self,
+        operator: &mut Operator,
+        opened: Vec<(u32, Key)>,
+        saved: &[(u32, &SavedWindows)],
+    ) -> Flow {
+        self.open(opened);
+        let mut contents = Vec::new();
+        for (slot, saved) in saved {
+            let mut keyed = saved.keyed.clone();
+            for (handle, content) in keyed.windows.panes.handles().zip(&saved.contents) {
+                *handle = self.store.create();
+                contents.push((*handle, content));
+            }
+            self.keyed[*slot as usize] = keyed;
+            self.settle(*slot, i64::MIN);
+        }
+        self.store.import(operator, &contents)
+    }
+}
