@@ -39,7 +39,7 @@ fn readings(seed: u64) -> String {
 }
 
 #[test]
-fn moving_state_in_mid_stream_changes_no_plugins_output() {
+fn moving_or_restoring_state_in_mid_stream_changes_no_plugins_output() {
     let reference = reference();
     let pages: Vec<&str> = reference.split("\n## ").skip(1).collect();
     assert!(pages.len() >= 38, "{}", pages.len());
@@ -60,6 +60,8 @@ fn moving_state_in_mid_stream_changes_no_plugins_output() {
                 &format!("{name} with {options:?}"),
             );
         }
+        let resumed = folder.in_legs(&["run", "topology.yaml"], &[450, 600]);
+        assert_same_text(&expected, &resumed.stdout, &format!("{name} with stops"));
     }
 }
 

@@ -18,13 +18,17 @@ fn name_of(file: &Path) -> String {
 }
 
 /// Standard output and every file written, by name.
-fn outputs(example: &Path, options: &[&str]) -> BTreeMap<String, String> {
+fn outputs(example: &Path, options: &[&str], legs: &[usize]) -> BTreeMap<String, String> {
     let folder = Folder::new();
     let mut arguments = [&["run", example.to_str().unwrap()], options].concat();
     if fs::read_to_string(example).unwrap().contains("${out}") {
         arguments.extend(["--set", "out=."]);
     }
-    let outcome = folder.contextor(&arguments).succeeded();
+    let outcome = if legs.is_empty() {
+        folder.contextor(&arguments).succeeded()
+    } else {
+        folder.in_legs(&arguments, legs)
+    };
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     let written = files_in(&folder.path(""))
         .into_iter()
@@ -44,7 +48,7 @@ fn every_example_gives_its_expected_output_however_it_is_run() {
     assert!(!examples.is_empty());
     for example in examples {
         let expected = folder.join("expected").join(example.file_stem().unwrap());
-        let first = outputs(&example, WAYS_TO_RUN[0]);
+        let first = outputs(&example, WAYS_TO_RUN[0], &[]);
         assert!(!first.is_empty(), "{} writes nothing", example.display());
         first.iter().for_each(|(name, text)| assert_golden(&expected.join(name), text));
         assert!(
@@ -52,13 +56,15 @@ fn every_example_gives_its_expected_output_however_it_is_run() {
             "{}",
             expected.display()
         );
-        for options in &WAYS_TO_RUN[1..] {
-            let other = outputs(&example, options);
+        let with_stops: (&[&str], &[usize]) = (&[], &[2, 17, 301]);
+        for (options, legs) in WAYS_TO_RUN[1..].iter().map(|options| (*options, &[][..])).chain([with_stops])
+        {
+            let other = outputs(&example, options, legs);
             for (name, text) in &first {
                 assert_same_text(
                     text,
                     &other[name],
-                    &format!("{name} of {} with {options:?}", name_of(&example)),
+                    &format!("{name} of {} with {options:?} and stops after {legs:?}", name_of(&example)),
                 );
             }
         }

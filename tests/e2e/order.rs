@@ -60,6 +60,24 @@ fn a_tangled_topology_gives_the_same_bytes_however_it_is_run() {
 }
 
 #[test]
+fn a_tangled_topology_gives_the_same_bytes_across_restarts() {
+    let folder = Folder::with_topology(TANGLE);
+    let outputs = || ["a", "b", "c", "d", "e"].map(|sink| folder.read(&format!("{sink}.csv")));
+    folder.run(&[]).succeeded();
+    let expected = outputs();
+    for (delivery, options) in
+        [("at-least-once", "--window-memory=0"), ("exactly-once", "--move-state-every=23")]
+    {
+        folder.write("topology.yaml", format!("{TANGLE}delivery: {delivery}\n"));
+        folder.in_legs(&["run", "topology.yaml", "--checkpoint-every=1ms", options], &[1, 40, 97, 150, 211]);
+        expected
+            .iter()
+            .zip(outputs())
+            .for_each(|(expected, actual)| assert_same_text(expected, &actual, delivery));
+    }
+}
+
+#[test]
 fn files_interleave_by_their_next_rows_time_and_none_is_sorted() {
     let folder = Folder::with_topology(
         "

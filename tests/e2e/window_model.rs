@@ -279,8 +279,13 @@ fn every_kind_of_window_agrees_with_the_model() {
         }
         let csv: String = rows.iter().map(|(key, row)| format!("{key},{},{}\n", row.number, moment(row.time))).collect();
         folder.write("topology.yaml", yaml).write("rows.csv", format!("key,number,at\n{csv}"));
-        let options = format!("--plugins extra --batch-rows {batch} --parallelism {tasks} --window-memory {memory} --move-state-every {move_every}");
-        folder.run(&options.split(' ').collect::<Vec<_>>()).succeeded();
+        let options = format!("--plugins extra --batch-rows {batch} --window-memory {memory} --move-state-every {move_every}");
+        let options: Vec<&str> = options.split(' ').collect();
+        if move_every % 3 == 0 && rows.len() > 1 {
+            folder.in_legs(&[&["run", "topology.yaml"], &options[..]].concat(), &[rows.len() / 2]);
+        } else {
+            folder.run(&[&options[..], &["--parallelism", &tasks.to_string()]].concat()).succeeded();
+        }
 
         for ((node, window, mergeable), key) in nodes().flat_map(|node| (0..3).map(move |key| (node.clone(), key))) {
             let own: Vec<Row> = rows.iter().filter(|(other, _)| *other == key).map(|(_, row)| *row).collect();

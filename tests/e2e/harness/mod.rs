@@ -90,6 +90,25 @@ impl Folder {
         self.contextor(&[&["run", "topology.yaml"], options].concat())
     }
 
+    /// Runs a command in legs of so many rows and then to its end, each time at another parallelism. Standard
+    /// output is joined, with a header only once.
+    pub fn in_legs(&self, arguments: &[&str], legs: &[usize]) -> Outcome {
+        let (state, mut stdout) = (TempDir::new().unwrap(), String::new());
+        for (number, rows) in legs.iter().chain([&(u32::MAX as usize)]).enumerate() {
+            let (rows, tasks) = (rows.to_string(), ["3", "1", "4", "2"][number % 4]);
+            let own =
+                ["--state", state.path().to_str().unwrap(), "--stop-after", &rows, "--parallelism", tasks];
+            let leg = self.contextor(&[arguments, &own].concat()).succeeded();
+            let header = stdout.split_inclusive('\n').next().filter(|first| !first.starts_with('{'));
+            stdout += header.and_then(|header| leg.stdout.strip_prefix(header)).unwrap_or(&leg.stdout);
+            if !leg.stderr.contains("was stopped after") {
+                assert!(number > 0, "it ended within its first leg");
+                return Outcome { stdout, ..leg.said("Resuming from checkpoint") };
+            }
+        }
+        unreachable!("the last leg has no end")
+    }
+
     /// `contextor check topology.yaml`
     pub fn check(&self, options: &[&str]) -> Outcome {
         self.contextor(&[&["check", "topology.yaml"], options].concat())

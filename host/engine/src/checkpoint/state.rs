@@ -109,8 +109,8 @@ impl State {
         for part in &plan.parts {
             let Part::Source(source) = part else { continue };
             let (name, recovery) = (&source.name, source.source.recovery());
-            let bookmark = self.checkpoint.source(name).and_then(|saved| saved.bookmark.as_ref());
-            match (recovery, bookmark) {
+            let saved = self.checkpoint.source(name);
+            match (recovery, saved.and_then(|saved| saved.bookmark.as_ref())) {
                 (Recovery::Never, _) => self.news.push(format!(
                     "`{name}` cannot be read again, so a crash would lose its rows since the last checkpoint"
                 )),
@@ -119,6 +119,11 @@ impl State {
                     let place = place.map_err(|cause| Error::Source { name: name.clone(), cause })?;
                     self.news.push(format!("`{name}` goes on from {place}"));
                 }
+                (Recovery::Rereads, None) => self.news.extend(
+                    saved
+                        .filter(|saved| saved.sent > 0)
+                        .map(|saved| format!("`{name}` goes on from after {}", counted(saved.sent, "row"))),
+                ),
                 _ => {}
             }
         }
