@@ -1,12 +1,14 @@
-"""The benchmark: bench.py CONTEXTOR [detect] [windows] [plugins]
+"""The benchmark: bench.py CONTEXTOR [PART...]
 
 Each figure is a ratio to a peer that takes turns with it, and counts only if the output is right.
 """
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import brokers
 import per_plugin
 from make_readings import write_readings
 from measure import HERE, WORK, Command, in_turns, median_wall, report_memory, report_ratio, run
@@ -43,6 +45,17 @@ def detect(contextor: Path) -> None:
     report_memory("detect, peak memory", ours, most=150)
 
 
+def checkpoints(contextor: Path) -> None:
+    keeping, plain = [], []
+    for _ in range(10):
+        shutil.rmtree(brokers.STATE, ignore_errors=True)
+        keeping.append(run([*workload(contextor, "detect"), f"--state={brokers.STATE}"]))
+        plain.append(run(workload(contextor, "detect", output=THEIRS)))
+    if OURS.read_bytes() != THEIRS.read_bytes():
+        raise SystemExit("checkpoints changed the output")
+    report_ratio("detect with checkpoints every second, to detect", keeping[1:], plain[1:], most=1.1)
+
+
 def windows(contextor: Path) -> None:
     ours, detecting = in_turns([workload(contextor, "windows"), workload(contextor, "detect", output=THEIRS)])
     run([PLAIN_LOOP, "windows", READINGS, THEIRS, "600000", "20000"])
@@ -74,7 +87,15 @@ def plugins(contextor: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"detect": detect, "windows": windows, "plugins": plugins}
+    parts = {
+        "detect": detect,
+        "windows": windows,
+        "plugins": plugins,
+        "checkpoints": checkpoints,
+        "mqtt-rate": brokers.mqtt_rate,
+        "mqtt-latency": brokers.mqtt_latency,
+        "kafka": brokers.kafka,
+    }
     prepare()
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]).resolve())

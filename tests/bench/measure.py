@@ -1,5 +1,6 @@
 """Timing commands side by side."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -46,11 +47,20 @@ def median_wall(samples: list[Sample]) -> float:
     return statistics.median(sample.wall for sample in samples)
 
 
-def report_ratio(what: str, ours: list[Sample], peer: list[Sample], most: float, scale: float = 1) -> None:
+def report_ratio(
+    what: str,
+    ours: list[Sample],
+    peer: list[Sample],
+    most: float = math.inf,
+    least: float = 0,
+    scale: float = 1,
+) -> None:
     ratios = sorted(scale * a.wall / b.wall for a, b in zip(ours, peer, strict=True))
     ratio = statistics.median(ratios)
     times = f"{median_wall(ours):.2f} s and {median_wall(peer):.2f} s"
-    print(f"{what}: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}; {times}), {verdict(ratio, most)}")
+    print(
+        f"{what}: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}; {times}), {verdict(ratio, most, least)}"
+    )
 
 
 def report_memory(what: str, samples: list[Sample], most: float) -> None:
@@ -58,5 +68,6 @@ def report_memory(what: str, samples: list[Sample], most: float) -> None:
     print(f"{what}: {peak:.0f} MB, {verdict(peak, most)}")
 
 
-def verdict(figure: float, most: float) -> str:
-    return f"target {most:g} {'met' if figure <= most else 'MISSED'}"
+def verdict(figure: float, most: float = math.inf, least: float = 0) -> str:
+    is_met = figure >= least if least else figure <= most
+    return f"target {least or most:g} {'met' if is_met else 'MISSED'}"

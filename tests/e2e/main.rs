@@ -2,6 +2,7 @@
 
 mod built_ins;
 mod check;
+mod crashes;
 mod examples;
 mod families;
 mod files;
@@ -13,6 +14,7 @@ mod resuming;
 mod run;
 mod sandbox;
 mod secrets;
+mod spool;
 mod state;
 mod time;
 mod window_model;

@@ -37,14 +37,23 @@ impl Live {
     /// Waits for the next line on standard error that has this text, and returns it.
     #[track_caller]
     pub fn await_said(&mut self, text: &str) -> String {
+        self.await_said_any(&[text])
+    }
+
+    #[track_caller]
+    pub fn await_said_any(&mut self, texts: &[&str]) -> String {
         let deadline = Instant::now() + PATIENCE;
         while let Ok(line) = self.said.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             self.stderr += &format!("{line}\n");
-            if line.contains(text) {
+            if texts.iter().any(|text| line.contains(text)) {
                 return line;
             }
         }
-        panic!("no `{text}` in:\n{}", self.stderr)
+        panic!("none of {texts:?} in:\n{}", self.stderr)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn has_ended(&mut self) -> bool {

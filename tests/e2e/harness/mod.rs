@@ -2,6 +2,7 @@
 
 mod live;
 mod plugins;
+mod post;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 pub use live::{Live, wait_until};
+pub use post::post;
 use serde_json::Value;
 pub use services::Service;
 use tempfile::TempDir;
