@@ -7,7 +7,7 @@ PYTHON_TOOLS := target/python-tools
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo services test lint bench golden toolchain
+.PHONY: build demo services test lint bench soak golden toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -31,8 +31,16 @@ lint: toolchain $(PYTHON_TOOLS)/bin/mypy
 	$(PYTHON_TOOLS)/bin/ruff format --check .
 	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services
 
-bench: build
+# The peers are built as they are for the tests, so that no dependency compiles twice.
+bench: toolchain
+	$(SERVICES) install mosquitto kafka
+	$(CARGO) build --release --locked --workspace --bins --tests
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
+
+soak: toolchain
+	$(SERVICES) install
+	$(CARGO) build --release --locked --workspace --bins --tests
+	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes::
 
 golden: build
 	$(SERVICES) install

@@ -30,7 +30,7 @@ def connect(port: int, name: str) -> socket.socket:
 
 
 def flood(port: int, devices: int, each: int) -> float:
-    """Every device publishes at QoS 1, a few messages for each round of confirmations. Returns when it began."""
+    """Every device publishes at QoS 1, a few messages at a time. Returns when it began."""
     with ExitStack() as cleanup:
         connections = [cleanup.enter_context(connect(port, f"device-{n}")) for n in range(devices)]
         rounds = [
