@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::Failure;
 
@@ -72,6 +74,9 @@ pub fn start_logging(verbose: bool) {
         .with_target(false)
         .without_time()
         .with_writer(|| AboveFoot)
+        .finish()
+        // Libraries log what a connection's state says better, and may quote secrets.
+        .with(Targets::new().with_target("contextor", level))
         .init();
 }
 
