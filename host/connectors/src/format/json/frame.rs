@@ -71,8 +71,8 @@ impl Framing {
     #[inline]
     pub fn for_each(self, input: &[u8], part: Range<usize>, mut document: impl FnMut(Range<usize>)) {
         match self {
-            Framing::Message => document(part),
-            Framing::Lines => lines(input, part)
+            Framing::Message if !has_several_documents(input, part.clone()) => document(part),
+            Framing::Lines | Framing::Message => lines(input, part)
                 .filter(|line| !input[line.clone()].trim_ascii().is_empty())
                 .for_each(document),
             Framing::Documents | Framing::Array(_) => {
@@ -87,6 +87,20 @@ impl Framing {
             }
         }
     }
+}
+
+/// Whether a message has a document on each line. In a single document of several lines, neither the first
+/// line nor the last is a whole object or array.
+fn has_several_documents(input: &[u8], message: Range<usize>) -> bool {
+    let text = input[message].trim_ascii();
+    let (Some(first_end), Some(last_end)) = (memchr::memchr(b'\n', text), memchr::memrchr(b'\n', text))
+    else {
+        return false;
+    };
+    [0..first_end, last_end + 1..text.len()].into_iter().any(|line| {
+        let mut scanner = Scanner::new(text, line);
+        matches!(scanner.peek(), Some(b'{' | b'[')) && scanner.skip().and_then(|()| scanner.finish()).is_ok()
+    })
 }
 
 fn is_between(byte: u8) -> bool {
