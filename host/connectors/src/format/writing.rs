@@ -73,6 +73,20 @@ impl SinkFormat {
         }
     }
 
+    /// For a message's `Content-Type`.
+    pub fn media_type(&self, fields: &[Field]) -> &'static str {
+        let is_json = |text| Template::parse(text, fields).is_ok_and(|it| it.is_json().unwrap_or(false));
+        match &self.0 {
+            Setting::Short(Name::Csv) | Setting::Long(Long { template: None, .. }) => {
+                "text/csv; charset=utf-8"
+            }
+            Setting::Short(Name::Json) => "application/json",
+            Setting::Long(Long { template: Some(text), .. }) if is_json(text) => "application/json",
+            Setting::Short(Name::Text) | Setting::Long(_) => "text/plain; charset=utf-8",
+            Setting::Short(Name::Bytes | Name::Parquet) => "application/octet-stream",
+        }
+    }
+
     /// `spreadsheet` guards CSV cells that a spreadsheet would run as formulas.
     pub fn encoder(&self, fields: &[Field], spreadsheet: bool) -> Result<Encoder, Vec<Problem>> {
         let in_format = |problem: Problem| vec![problem.at(["format"])];

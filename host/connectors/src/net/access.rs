@@ -1,7 +1,7 @@
 //! Credentials and TLS. These types have no `Debug`, so that no secret is printed by accident.
 
 use contextor_model::Problem;
-use native_tls::{Certificate, Identity, TlsConnector};
+use native_tls::{Certificate, Identity, TlsConnector, TlsConnectorBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -51,6 +51,10 @@ impl Access {
 impl Tls {
     /// Reads the files, and so also serves to check them.
     pub fn connector(&self) -> Result<TlsConnector, Problem> {
+        self.builder()?.build().map_err(|error| unusable("tls", error).at(["tls"]))
+    }
+
+    pub fn builder(&self) -> Result<TlsConnectorBuilder, Problem> {
         let mut builder = TlsConnector::builder();
         let authorities = self.authorities()?;
         builder.disable_built_in_roots(!authorities.is_empty());
@@ -60,7 +64,7 @@ impl Tls {
         if let Some(identity) = self.identity()? {
             builder.identity(identity);
         }
-        builder.build().map_err(|error| unusable("tls", error).at(["tls"]))
+        Ok(builder)
     }
 
     pub fn identity(&self) -> Result<Option<Identity>, Problem> {

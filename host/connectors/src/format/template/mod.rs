@@ -62,7 +62,7 @@ impl Template {
     }
 
     /// Fails for what is meant as a JSON object but is none, since its values would go unescaped.
-    fn is_json(&self) -> Result<bool, Problem> {
+    pub fn is_json(&self) -> Result<bool, Problem> {
         let filled = |part: &Part| if let Part::Literal(text) = part { text.clone() } else { "0".into() };
         let sample: String = self.parts.iter().map(filled).collect();
         let meant =
