@@ -1,11 +1,13 @@
 //! Drives the real binary, as a user would.
 
+mod amqp;
 mod built_ins;
 mod check;
 mod examples;
 mod families;
 mod files;
 mod harness;
+mod http;
 mod library;
 mod order;
 mod references;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use contextor_model::connector::Connector;
 
+mod amqp;
 pub mod field;
 mod file;
 pub mod format;
+mod http;
 pub mod limits;
 mod net;
 mod settings;
@@ -15,5 +17,10 @@ mod simulate;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {
-    vec![Arc::new(file::FileConnector), Arc::new(simulate::SimulateConnector)]
+    vec![
+        Arc::new(file::FileConnector),
+        Arc::new(amqp::AmqpConnector),
+        Arc::new(http::HttpConnector),
+        Arc::new(simulate::SimulateConnector),
+    ]
 }

@@ -1,0 +1,101 @@
+//! The settings that say where the broker is, and how to get in.
+
+use std::fmt;
+
+use contextor_model::Problem;
+use contextor_model::time::{SECOND, parse_duration};
+use lapin::types::ShortString;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::net::{Access, Endpoint, Scheme, Tls};
+use crate::settings::OneOrMany;
+
+const SCHEMES: &[Scheme] =
+    &[Scheme { name: "amqp", secure: false, port: 5672 }, Scheme { name: "amqps", secure: true, port: 5671 }];
+
+const USUAL_HEARTBEAT: i64 = 30 * SECOND;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct BrokerSettings {
+    /// Such as `amqp://localhost:5672/vhost`, or `amqps://` for TLS. Or a list of nodes, to try in turn.
+    url: OneOrMany<String>,
+    #[serde(flatten)]
+    access: Access,
+    /// A connection that is silent for twice this long counts as lost. 30s unless given.
+    #[schemars(extend("format" = "duration"))]
+    heartbeat: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Broker {
+    pub nodes: Vec<Node>,
+    pub heartbeat_seconds: u16,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub endpoint: Endpoint,
+    pub tls: Option<Tls>,
+}
+
+impl BrokerSettings {
+    pub fn check(&self) -> Result<Broker, Problem> {
+        let nodes: Vec<Node> =
+            self.url.as_slice().iter().map(|url| self.node(url)).collect::<Result<_, _>>()?;
+        if nodes.is_empty() {
+            return Err(Problem::error("`url` names no node")
+                .cure("Give one, as in `amqp://localhost:5672`.")
+                .at(["url"]));
+        }
+        let heartbeat = self.heartbeat.as_deref().map_or(Ok(USUAL_HEARTBEAT), parse_duration);
+        let seconds = heartbeat.ok().and_then(|it| u16::try_from(it / SECOND).ok());
+        let heartbeat_seconds = seconds.filter(|seconds| (1..=3600).contains(seconds)).ok_or_else(|| {
+            Problem::error("`heartbeat` must be from 1s to 1h").cure("Try `30s`.").at(["heartbeat"])
+        })?;
+        Ok(Broker { nodes, heartbeat_seconds })
+    }
+
+    fn node(&self, url: &str) -> Result<Node, Problem> {
+        let endpoint = Endpoint::new(url, SCHEMES, &self.access)?;
+        if url.contains(['?', '#']) {
+            return Err(Problem::error("`url` takes nothing after `?` or `#`")
+                .cure("Give `heartbeat`, `tls` and `password` beside it.")
+                .at(["url"]));
+        }
+        if endpoint.password.is_some() && endpoint.username.is_none() {
+            return Err(Problem::error("a password needs a `username`").cure("Add one.").at(["password"]));
+        }
+        short("the virtual host", &endpoint.path).map_err(|problem| problem.at(["url"]))?;
+        Ok(Node { tls: self.access.tls(endpoint.tls.is_some())?, endpoint })
+    }
+}
+
+/// The name of a queue or an exchange, which `setting` gives.
+pub fn name(setting: &str, text: &str) -> Result<ShortString, Problem> {
+    if text.is_empty() {
+        return Err(Problem::error(format!("`{setting}` is empty")).cure("Give its name.").at([setting]));
+    }
+    short(&format!("`{setting}`"), text).map_err(|problem| problem.at([setting]))
+}
+
+pub fn short(what: &str, text: &str) -> Result<ShortString, Problem> {
+    ShortString::try_new(text).map_err(|_| {
+        Problem::error(format!("{what} is longer than the 255 bytes that AMQP allows")).cure("Shorten it.")
+    })
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.endpoint.path.as_str() {
+            "" | "/" => write!(f, "{}", self.endpoint),
+            vhost => write!(f, "{}/{vhost}", self.endpoint),
+        }
+    }
+}
+
+impl fmt::Display for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.nodes.iter().map(Node::to_string).collect::<Vec<_>>().join(" or "))
+    }
+}

@@ -1,0 +1,41 @@
+//! The `amqp` source and sink, for RabbitMQ.
+
+mod broker;
+mod consumer;
+mod destination;
+mod publisher;
+mod round;
+mod session;
+mod sink;
+mod source;
+
+use contextor_model::connector::{
+    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+};
+use serde_json::Value;
+
+use crate::settings::parse;
+
+pub struct AmqpConnector;
+
+impl Connector for AmqpConnector {
+    fn key(&self) -> &'static str {
+        "amqp"
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<source::Settings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        Some(settings_schema::<sink::Settings>())
+    }
+
+    fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
+        source::plan(parse(settings)?)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        sink::plan(parse(settings)?, context)
+    }
+}

@@ -1,0 +1,76 @@
+//! Publishes some messages together, and finds out what became of each.
+
+use std::collections::HashMap;
+
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
+use lapin::options::BasicPublishOptions;
+use lapin::types::ShortString;
+use lapin::{BasicProperties, Channel, Confirmation};
+
+pub struct Outgoing {
+    pub row: usize,
+    pub key: ShortString,
+    pub payload: Vec<u8>,
+}
+
+pub enum Fate {
+    Taken,
+    /// No queue is bound for it.
+    Returned,
+    /// A queue is full, or failed.
+    Declined,
+    /// The channel closed first, and why if that is known.
+    Unknown(Option<lapin::Error>),
+}
+
+pub async fn publish(
+    channel: &Channel,
+    exchange: &ShortString,
+    properties: &BasicProperties,
+    messages: &[Outgoing],
+) -> Vec<Fate> {
+    let mandatory = BasicPublishOptions { mandatory: true, immediate: false };
+    let mut sendings = Vec::with_capacity(messages.len());
+    for Outgoing { key, payload, .. } in messages {
+        let sent =
+            channel.basic_publish(exchange.clone(), key.clone(), mandatory, payload, properties.clone());
+        let mut sending = Box::pin(maybe_done(async { sent.await?.await }));
+        // The first poll queues the message, and so fixes the order.
+        sending.as_mut().now_or_never();
+        sendings.push(sending);
+    }
+    let mut confirmations = Vec::with_capacity(messages.len());
+    for mut sending in sendings {
+        sending.as_mut().await;
+        confirmations.extend(sending.as_mut().take_output());
+    }
+    fates(messages, &confirmations)
+}
+
+/// lapin attaches a returned message to whichever confirmation comes next, which may be another message's.
+/// So returns are matched by their content.
+fn fates(messages: &[Outgoing], confirmations: &[lapin::Result<Confirmation>]) -> Vec<Fate> {
+    let mut returned = HashMap::<_, usize>::new();
+    for confirmation in confirmations {
+        if let Ok(Confirmation::Ack(Some(message)) | Confirmation::Nack(Some(message))) = confirmation {
+            *returned.entry((message.routing_key.as_str(), message.data.as_slice())).or_default() += 1;
+        }
+    }
+    let has_every_return = confirmations.iter().all(Result::is_ok);
+    let mut fates = Vec::with_capacity(messages.len());
+    for (message, confirmation) in messages.iter().zip(confirmations) {
+        let returns = returned.get_mut(&(message.key.as_str(), message.payload.as_slice()));
+        fates.push(match (confirmation, returns) {
+            (Ok(Confirmation::Ack(_)), Some(returns @ 1..)) => {
+                *returns -= 1;
+                Fate::Returned
+            }
+            (Ok(Confirmation::Ack(Some(_))), _) if !has_every_return => Fate::Unknown(None),
+            (Ok(Confirmation::Ack(_)), _) => Fate::Taken,
+            (Ok(Confirmation::Nack(_) | Confirmation::NotRequested), _) => Fate::Declined,
+            (Err(error), _) => Fate::Unknown(Some(error.clone())),
+        });
+    }
+    fates
+}

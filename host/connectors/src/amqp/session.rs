@@ -1,0 +1,212 @@
+//! One connection to one node. lapin serves it on a thread of its own, so heartbeats go on while we wait.
+
+use std::io;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use contextor_model::connector::{Error, Link};
+use contextor_model::wording::excerpt;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::tcp::{AMQPUriTcpExt, TLSConfig};
+use lapin::types::{FieldTable, ShortString};
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, ConnectionProperties, ErrorKind, Event, ExchangeKind};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+
+use super::broker::{Broker, Node};
+use crate::net::{root_cause, tls_refusal};
+
+/// For connecting and declaring together.
+const SETUP_TIME: Duration = Duration::from_secs(15);
+const FAREWELL_TIME: Duration = Duration::from_millis(500);
+
+const GOODBYE: u16 = 200;
+pub const ACCESS_REFUSED: u16 = 403;
+const NOT_FOUND: u16 = 404;
+pub const PRECONDITION_FAILED: u16 = 406;
+const NOT_ALLOWED: u16 = 530;
+
+pub struct Session {
+    pub connection: Connection,
+    /// The node, as it is shown.
+    pub peer: String,
+}
+
+/// What the broker says about a connection.
+pub struct Events(BoxStream<'static, Event>);
+
+pub struct Failure {
+    pub reason: String,
+    /// Trying again will not help, unless somebody changes the broker.
+    pub is_lasting: bool,
+}
+
+/// Connects to the first node on which `prepare` succeeds.
+pub async fn connect<T, F>(
+    broker: &Broker,
+    link: &Link,
+    prepare: impl Fn(Session) -> F,
+) -> Result<(T, Events), Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let (mut reasons, mut is_lasting) = (Vec::new(), false);
+    for node in &broker.nodes {
+        let attempt = async {
+            let connection = dial(node, broker.heartbeat_seconds, link.name()).await?;
+            let events = Events(connection.events_listener().boxed());
+            Ok((prepare(Session { connection, peer: node.to_string() }).await?, events))
+        };
+        match timeout(SETUP_TIME, attempt)
+            .await
+            .unwrap_or_else(|_| Err(Failure::passing("it does not answer")))
+        {
+            Ok(ready) => return Ok(ready),
+            Err(failure) => {
+                is_lasting |= failure.is_lasting;
+                reasons.push(failure.reason);
+            }
+        }
+    }
+    reasons.dedup();
+    Err(Failure { reason: reasons.join("; "), is_lasting })
+}
+
+async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<Connection> {
+    let (endpoint, tls) = (&node.endpoint, node.tls.clone());
+    let mut uri = AMQPUri::default();
+    uri.authority.host.clone_from(&endpoint.host);
+    uri.authority.port = endpoint.port;
+    if let Some(username) = &endpoint.username {
+        uri.authority.userinfo.username.clone_from(username);
+        uri.authority.userinfo.password = endpoint.password.clone().unwrap_or_default();
+    }
+    if !endpoint.path.is_empty() {
+        uri.vhost.clone_from(&endpoint.path);
+    }
+    uri.query.heartbeat = Some(heartbeat_seconds);
+    let properties = ConnectionProperties::default().with_connection_name(format!("contextor {name}").into());
+    let runtime = {
+        let _inside = lasting_runtime()?.enter();
+        lapin::runtime::default_runtime()?
+    };
+    // lapin's own TLS would trust the system's authorities beside `ca`.
+    Connection::connector(
+        uri,
+        runtime,
+        async move |uri, runtime| {
+            let stream = uri.connect_with_config_async(TLSConfig::default(), &runtime).await?;
+            let Some(tls) = &tls else { return Ok(stream) };
+            let builder = tls.builder().map_err(|problem| io::Error::other(problem.message))?;
+            Ok(stream.into_native_tls(builder, &uri.authority.host).await?)
+        },
+        properties,
+    )
+    .await
+}
+
+/// lapin's threads outlive a run by a moment, and panic if the runtime with their timers is gone by then.
+fn lasting_runtime() -> io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
+    let build = || Builder::new_multi_thread().worker_threads(1).thread_name("amqp").enable_all().build();
+    RUNTIME.get_or_init(build).as_ref().map_err(|error| error.kind().into())
+}
+
+impl Session {
+    /// A channel on which the queue is known to exist. Declaring somebody else's queue outright would fail
+    /// unless every attribute matched.
+    pub async fn channel_with_queue(&self, queue: &ShortString) -> Result<Channel, Failure> {
+        let channel = self.connection.create_channel().await?;
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        match channel.queue_declare(queue.clone(), passive, FieldTable::default()).await {
+            Err(error) if reply_code(&error) == Some(NOT_FOUND) => {}
+            outcome => return Ok(outcome.map(|_| channel)?),
+        }
+        let channel = self.connection.create_channel().await?;
+        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+        channel.queue_declare(queue.clone(), durable, FieldTable::default()).await?;
+        Ok(channel)
+    }
+
+    /// The channel goes first, since only then is the broker sure to have read all that was sent on it.
+    pub async fn close(&self, channel: &Channel) {
+        let farewell = async {
+            channel.close(GOODBYE, "done".into()).await.ok();
+            self.connection.close(GOODBYE, "done".into()).await.ok();
+        };
+        timeout(FAREWELL_TIME, farewell).await.ok();
+    }
+}
+
+/// An exchange is never created, since its type would be a guess.
+pub async fn find_exchange(channel: &Channel, exchange: &ShortString) -> Result<(), Failure> {
+    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+    let found =
+        channel.exchange_declare(exchange.clone(), ExchangeKind::Direct, passive, FieldTable::default());
+    found.await.map_err(|error| Failure { is_lasting: reply_code(&error) == Some(NOT_FOUND), ..error.into() })
+}
+
+impl Events {
+    /// Resolves when the connection is lost. Until then, the link shows whether the broker takes messages.
+    pub async fn lost(&mut self, session: &Session, link: &Link) -> Failure {
+        while let Some(event) = self.0.next().await {
+            match event {
+                Event::ConnectionBlocked(why) => {
+                    link.down(&session.peer, format_args!("it blocks publishers: {}", excerpt(&why, 200)));
+                }
+                Event::ConnectionUnblocked => {
+                    link.up(format_args!("is let through by {} again", session.peer))
+                }
+                // The errors of channels come this way too.
+                Event::Error(error) if !session.connection.status().connected() => return error.into(),
+                _ => {}
+            }
+        }
+        Failure::passing(LOST)
+    }
+}
+
+pub fn reply_code(error: &lapin::Error) -> Option<u16> {
+    if let ErrorKind::ProtocolError(error) = error.kind() { Some(error.get_id()) } else { None }
+}
+
+const LOST: &str = "the connection was lost";
+
+impl Failure {
+    pub fn passing(reason: impl Into<String>) -> Self {
+        Failure { reason: reason.into(), is_lasting: false }
+    }
+
+    pub fn into_error(self, broker: &Broker) -> Error {
+        Error::Refused(format!("cannot use {broker}: {}", self.reason))
+    }
+}
+
+impl From<lapin::Error> for Failure {
+    fn from(error: lapin::Error) -> Self {
+        match error.kind() {
+            ErrorKind::ProtocolError(refusal) => {
+                let said = excerpt(refusal.get_message().as_str(), 255);
+                let is_login = said.contains("Login was refused");
+                Failure {
+                    reason: if is_login { "the username or the password is wrong".into() } else { said },
+                    is_lasting: matches!(refusal.get_id(), ACCESS_REFUSED | NOT_ALLOWED),
+                }
+            }
+            ErrorKind::IOError(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {
+                Failure::passing(LOST)
+            }
+            ErrorKind::InvalidChannel(_)
+            | ErrorKind::InvalidChannelState(..)
+            | ErrorKind::InvalidConnectionState(_) => Failure::passing(LOST),
+            ErrorKind::ParsingError(_) => Failure::passing("what it sent cannot be read as AMQP 0-9-1"),
+            _ => match tls_refusal(&error) {
+                Some(reason) => Failure { reason, is_lasting: true },
+                None => Failure::passing(root_cause(&error)),
+            },
+        }
+    }
+}

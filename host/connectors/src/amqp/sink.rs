@@ -1,0 +1,160 @@
+//! Turns rows into messages, and hands them to the task that publishes.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{
+    BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+};
+use contextor_model::{Field, Problem};
+use lapin::BasicProperties;
+use lapin::types::ShortString;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::broker::{BrokerSettings, name, short};
+use super::destination::Destination;
+use super::publisher::Publisher;
+use super::round::Outgoing;
+use crate::field::print::Values;
+use crate::format::{Encoder, SinkFormat};
+use crate::net::Pattern;
+
+const PERSISTENT: u8 = 2;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// A RabbitMQ queue or exchange to publish to, a message for each row.
+    amqp: RouteSettings,
+    /// How a row is written. JSON unless given.
+    format: Option<SinkFormat>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct RouteSettings {
+    #[serde(flatten)]
+    broker: BrokerSettings,
+    /// The queue to put messages in. If it is missing, it is created as a durable one.
+    queue: Option<String>,
+    /// In place of `queue`: the exchange to publish to, such as `amq.topic`. It must exist.
+    exchange: Option<String>,
+    /// For an exchange. It may hold fields, as in `alarms.{id}`. Empty unless given.
+    routing_key: Option<String>,
+}
+
+#[derive(Clone)]
+struct AmqpSink {
+    destination: Destination,
+    routing_key: Pattern,
+    encoder: Arc<Encoder>,
+    description: String,
+}
+
+pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    let format = settings.format.unwrap_or(SinkFormat::JSON);
+    let properties = BasicProperties::default()
+        .with_delivery_mode(PERSISTENT)
+        .with_content_type(format.media_type(context.fields).into());
+    let route = settings.amqp.check(context.fields, properties).map_err(|problem| problem.at(["amqp"]));
+    match (route, format.encoder(context.fields, false)) {
+        (Ok((destination, routing_key)), Ok(encoder)) => {
+            let key = settings.amqp.routing_key.map(|key| format!(", by `{key}`")).unwrap_or_default();
+            let description =
+                format!("{destination} at {}{key}, as {}", destination.broker, format.describe());
+            Ok(Arc::new(AmqpSink { destination, routing_key, encoder: Arc::new(encoder), description }))
+        }
+        (route, encoder) => Err(route.err().into_iter().chain(encoder.err().unwrap_or_default()).collect()),
+    }
+}
+
+impl RouteSettings {
+    fn check(
+        &self,
+        fields: &[Field],
+        properties: BasicProperties,
+    ) -> Result<(Destination, Pattern), Problem> {
+        let (queue, exchange, key) = match (&self.queue, &self.exchange, &self.routing_key) {
+            (Some(queue), None, None) => {
+                (Some(name("queue", queue)?), ShortString::default(), queue_as_key(queue, fields)?)
+            }
+            (None, Some(exchange), key) => {
+                let key = routing_key(key.as_deref().unwrap_or_default(), fields);
+                (None, name("exchange", exchange)?, key.map_err(|problem| problem.at(["routing_key"]))?)
+            }
+            _ => {
+                return Err(Problem::error(
+                    "`amqp` needs either a `queue`, or an `exchange` with its `routing_key`",
+                )
+                .cure("Write `queue: alarms`, or `exchange: amq.topic, routing_key: \"alarms.{id}\"`."));
+            }
+        };
+        Ok((Destination { broker: self.broker.check()?, queue, exchange, properties }, key))
+    }
+}
+
+/// The nameless exchange takes a queue's name as the routing key.
+fn queue_as_key(queue: &str, fields: &[Field]) -> Result<Pattern, Problem> {
+    Pattern::parse(queue, fields).ok().filter(|key| !key.has_fields()).ok_or_else(|| {
+        Problem::error("`queue` cannot hold a field")
+            .cure("Publish to an `exchange`, with the field in `routing_key`.")
+            .at(["queue"])
+    })
+}
+
+fn routing_key(text: &str, fields: &[Field]) -> Result<Pattern, Problem> {
+    let key = Pattern::parse(text, fields)?;
+    short("`routing_key`", &key.sample("x")).map(|_| key)
+}
+
+impl Sink for AmqpSink {
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move {
+            let publisher = Publisher::start(self.destination.clone(), opening.link);
+            Ok(Box::new(AmqpWriter { sink: self.clone(), publisher }) as Box<dyn Writer>)
+        })
+    }
+}
+
+impl AmqpSink {
+    fn messages(&self, rows: &RecordBatch) -> (Vec<Outgoing>, Vec<Refusal>) {
+        let (columns, mut messages, mut refusals) = (Values::of_batch(rows), Vec::new(), Vec::new());
+        for (row, payload) in self.encoder.messages(rows).enumerate() {
+            let key = self.routing_key.address(&columns, row, |letter| matches!(letter, '.' | '*' | '#'));
+            let too_long = |_| "its routing key is longer than the 255 bytes that AMQP allows".to_owned();
+            match key.and_then(|key| ShortString::try_new(key).map_err(too_long)) {
+                Ok(key) => messages.push(Outgoing { row, key, payload }),
+                Err(reason) => refusals.push(Refusal { row, reason }),
+            }
+        }
+        (messages, refusals)
+    }
+}
+
+struct AmqpWriter {
+    sink: AmqpSink,
+    publisher: Publisher,
+}
+
+impl Writer for AmqpWriter {
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async move {
+            let (messages, mut refusals) = self.sink.messages(&rows);
+            refusals.extend(self.publisher.publish(messages).await?);
+            refusals.sort_by_key(|refusal| refusal.row);
+            Ok(Written { refusals, ..Written::default() })
+        })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async move {
+            self.publisher.close().await;
+            Ok(())
+        })
+    }
+}

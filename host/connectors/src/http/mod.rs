@@ -1,0 +1,35 @@
+//! The `http` source, which takes requests, and the `http` sink, which makes them.
+
+mod sink;
+mod source;
+
+use contextor_model::connector::{
+    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+};
+use serde_json::Value;
+
+use crate::settings::parse;
+
+pub struct HttpConnector;
+
+impl Connector for HttpConnector {
+    fn key(&self) -> &'static str {
+        "http"
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<source::Settings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        Some(settings_schema::<sink::Settings>())
+    }
+
+    fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
+        source::plan(parse(settings)?)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        sink::plan(parse(settings)?, context)
+    }
+}

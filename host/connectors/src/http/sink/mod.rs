@@ -1,0 +1,215 @@
+//! Makes a request for each row, and gives the answers to the `.replies` stream.
+
+mod caller;
+mod headers;
+mod reply;
+mod secrets;
+mod target;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{
+    BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+};
+use contextor_model::time::{SECOND, parse_duration};
+use contextor_model::wording::quoted_list;
+use contextor_model::{Field, Problem};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::Method;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::caller::{Call, Caller, Outcome, Patience};
+use self::headers::Headers;
+use self::reply::{Replies, ReplySettings};
+use self::secrets::Secrets;
+use self::target::Target;
+use crate::field::print::Values;
+use crate::format::{Encoder, SinkFormat};
+use crate::net::Access;
+
+const METHODS: [Method; 5] = [Method::POST, Method::PUT, Method::PATCH, Method::GET, Method::DELETE];
+const USUAL_TIMEOUT: i64 = 30 * SECOND;
+const USUAL_ATTEMPTS: u32 = 6;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// A server to call, with a request for each row. Its answers come out on `.replies`.
+    http: CallSettings,
+    /// How a row is written as the body. JSON unless given.
+    format: Option<SinkFormat>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct CallSettings {
+    /// Its path and query may hold fields, as in `https://example.com/alarms/{id}`.
+    url: String,
+    /// POST unless given; or PUT or PATCH; or GET or DELETE, which send no body.
+    method: Option<String>,
+    /// Names and values. A value may hold fields.
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(flatten)]
+    access: Access,
+    /// How long one request may take. 30s unless given.
+    #[schemars(extend("format" = "duration"))]
+    timeout: Option<String>,
+    /// How often a row is sent that meets a server's error or the timeout. 6 unless given.
+    #[schemars(range(min = 1))]
+    attempts: Option<u32>,
+    /// How many requests may be under way at once. 1 unless given, which keeps their order.
+    #[schemars(range(min = 1, max = 256))]
+    concurrency: Option<usize>,
+    /// The fields to read from each answer, in place of `status` and `reply`.
+    reply: Option<ReplySettings>,
+}
+
+struct HttpSink(Arc<Webhook>);
+
+struct Webhook {
+    method: Method,
+    target: Target,
+    headers: Headers,
+    /// With the name of its format. None if requests have no body.
+    body: Option<(Encoder, &'static str)>,
+    patience: Patience,
+    concurrency: usize,
+    secrets: Secrets,
+    replies: Replies,
+}
+
+pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    let within = |problem: Problem| vec![problem.at(["http"])];
+    let fields = context.fields;
+    let method = http.method().map_err(within)?;
+    let format = match (matches!(method, Method::GET | Method::DELETE), format) {
+        (false, format) => Some(format.unwrap_or(SinkFormat::JSON)),
+        (true, None) => None,
+        (true, Some(_)) => {
+            let problem = Problem::error(format!("a {method} request has no body, so `format` has no use"));
+            return Err(vec![problem.cure("Remove it, and put fields in the `url`.").at(["format"])]);
+        }
+    };
+    let target = Target::new(&http.url, &http.access, fields).map_err(within)?;
+    let media_type = format.as_ref().map(|format| format.media_type(fields));
+    let headers = Headers::new(&http.headers, &target.endpoint, media_type, fields).map_err(within)?;
+    let body = format.map(|format| format.encoder(fields, false).map(|encoder| (encoder, format.describe())));
+    let replies = Replies::new(http.reply.as_ref(), fields).map_err(|problems| {
+        problems.into_iter().map(|problem| problem.at(["http", "reply"])).collect::<Vec<_>>()
+    })?;
+    Ok(Arc::new(HttpSink(Arc::new(Webhook {
+        secrets: Secrets::new(&target, &headers),
+        patience: http.patience().map_err(within)?,
+        concurrency: http.concurrency.unwrap_or(1),
+        body: body.transpose()?,
+        method,
+        target,
+        headers,
+        replies,
+    }))))
+}
+
+impl CallSettings {
+    fn method(&self) -> Result<Method, Problem> {
+        let name = self.method.as_deref().unwrap_or("POST");
+        METHODS.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Problem::error(format!("`{name}` is no method that a sink can use"))
+                .cure(format!("Use one of {}.", quoted_list(METHODS.iter().map(Method::as_str))))
+                .at(["method"])
+        })
+    }
+
+    fn patience(&self) -> Result<Patience, Problem> {
+        match self.timeout.as_deref().map_or(Ok(USUAL_TIMEOUT), parse_duration) {
+            Ok(timeout @ 1..) => Ok(Patience {
+                timeout: Duration::from_nanos(timeout.unsigned_abs()),
+                attempts: self.attempts.unwrap_or(USUAL_ATTEMPTS),
+            }),
+            _ => Err(Problem::error("`timeout` must be longer than 0").cure("Try `30s`.").at(["timeout"])),
+        }
+    }
+}
+
+impl Sink for HttpSink {
+    fn describe(&self) -> String {
+        let format = self.0.body.as_ref().map(|(_, format)| format!(", as {format}")).unwrap_or_default();
+        format!("{} to {}{format}", self.0.method, self.0.target.endpoint)
+    }
+
+    fn reply_fields(&self) -> &[Field] {
+        self.0.replies.fields()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        self.0.concurrency
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move {
+            let Webhook { target, patience, secrets, .. } = &*self.0;
+            let caller = Caller::new(&target.endpoint, *patience, secrets.clone(), opening.link)?;
+            Ok(Box::new(HttpWriter { webhook: self.0.clone(), caller }) as Box<dyn Writer>)
+        })
+    }
+}
+
+impl Webhook {
+    /// For each row, its request or why it has none.
+    fn calls(&self, rows: &RecordBatch) -> Vec<Result<Call, String>> {
+        let columns = Values::of_batch(rows);
+        let mut bodies = self.body.iter().flat_map(|(encoder, _)| encoder.messages(rows));
+        let call = |row| {
+            Ok(Call {
+                body: bodies.next().map(Into::into),
+                method: self.method.clone(),
+                url: self.target.url(&columns, row)?,
+                headers: self.headers.of_row(&columns, row)?,
+            })
+        };
+        (0..rows.num_rows()).map(call).collect()
+    }
+}
+
+struct HttpWriter {
+    webhook: Arc<Webhook>,
+    caller: Caller,
+}
+
+impl HttpWriter {
+    async fn deliver(&self, call: Result<Call, String>) -> Result<Outcome, Error> {
+        match call {
+            Ok(call) => self.caller.deliver(call).await,
+            Err(reason) => Ok(Outcome::Refused(reason)),
+        }
+    }
+}
+
+impl Writer for HttpWriter {
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async move {
+            let deliveries: Vec<_> =
+                self.webhook.calls(&rows).into_iter().map(|call| self.deliver(call)).collect();
+            let outcomes: Vec<_> =
+                stream::iter(deliveries).buffered(self.webhook.concurrency).try_collect().await?;
+            let (mut answers, mut refusals) = (Vec::new(), Vec::new());
+            for (row, outcome) in outcomes.into_iter().enumerate() {
+                match outcome {
+                    Outcome::Answered(answer) => answers.push(answer),
+                    Outcome::Refused(reason) => refusals.push(Refusal { row, reason }),
+                }
+            }
+            let replies = self.webhook.replies.columns(answers).await;
+            let replies = replies.map_err(|cause| Error::Io { action: "read the replies".into(), cause })?;
+            Ok(Written { refusals, replies })
+        })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}

@@ -1,0 +1,137 @@
+//! Answers, as the columns of the `.replies` stream.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, new_empty_array, new_null_array};
+use bytes::Bytes;
+use contextor_model::connector::Message;
+use contextor_model::{Field, Kind, Problem, position_of};
+use reqwest::Response;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::field::FieldSettings;
+use crate::format::{MessageDecoder, SourceFormat, Transport};
+use crate::limits::MIB;
+
+const MOST_BYTES: usize = MIB;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReplySettings {
+    /// How answers are written. JSON unless given.
+    format: Option<SourceFormat>,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+pub struct Answer {
+    status: u16,
+    message: Message,
+    body: Extent,
+}
+
+#[derive(PartialEq, Eq)]
+enum Extent {
+    Whole,
+    Capped,
+    BrokenOff,
+}
+
+impl Answer {
+    /// It cannot fail, since the status has already said what became of the row.
+    pub async fn read(mut response: Response) -> Self {
+        let mut payload = Vec::new();
+        let body = loop {
+            match response.chunk().await {
+                Ok(Some(piece)) => payload.extend_from_slice(&piece),
+                Ok(None) => break Extent::Whole,
+                Err(_) => break Extent::BrokenOff,
+            }
+            if payload.len() > MOST_BYTES {
+                payload.truncate(MOST_BYTES);
+                break Extent::Capped;
+            }
+        };
+        let headers = response.headers().iter();
+        let headers =
+            headers.map(|(name, value)| (name.to_string(), Bytes::copy_from_slice(value.as_bytes())));
+        let message = Message { topic: String::new(), headers: headers.collect(), payload: payload.into() };
+        Answer { status: response.status().as_u16(), message, body }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        (self.body != Extent::BrokenOff).then(|| String::from_utf8_lossy(&self.message.payload).into_owned())
+    }
+}
+
+pub enum Replies {
+    Plain([Field; 2]),
+    Typed(Arc<MessageDecoder>),
+}
+
+impl Replies {
+    pub fn new(settings: Option<&ReplySettings>, row: &[Field]) -> Result<Self, Vec<Problem>> {
+        let Some(ReplySettings { format, fields }) = settings else {
+            let field = |name: &str, kind| {
+                let mut name = name.to_owned();
+                while position_of(row, &name).is_some() {
+                    name.insert(0, '_');
+                }
+                Field::new(name, kind)
+            };
+            return Ok(Replies::Plain([field("status", Kind::Int), field("reply", Kind::Text)]));
+        };
+        let decoder =
+            MessageDecoder::plan(format.as_ref(), fields, Transport { separator: '/', is_log: false })?;
+        let taken = decoder.fields().iter().filter(|field| position_of(row, &field.name).is_some());
+        let clash = |Field { name, kind }: &Field| {
+            Problem::error(format!("the rows have a field `{name}` already"))
+                .cure(format!("Name it otherwise, as in `reply_{name}: {{ type: {kind}, from: {name} }}`."))
+                .at(["fields", name])
+        };
+        let problems: Vec<Problem> = taken.map(clash).collect();
+        if problems.is_empty() { Ok(Replies::Typed(Arc::new(decoder))) } else { Err(problems) }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Replies::Plain(fields) => fields,
+            Replies::Typed(decoder) => decoder.fields(),
+        }
+    }
+
+    pub async fn columns(&self, answers: Vec<Answer>) -> io::Result<Vec<ArrayRef>> {
+        match self {
+            Replies::Plain(_) => Ok(vec![
+                Arc::new(answers.iter().map(|answer| i64::from(answer.status)).collect::<Int64Array>()),
+                Arc::new(answers.iter().map(Answer::text).collect::<StringArray>()),
+            ]),
+            Replies::Typed(decoder) => {
+                let decoder = decoder.clone();
+                tokio::task::spawn_blocking(move || decode(&decoder, &answers)).await?
+            }
+        }
+    }
+}
+
+/// Each answer gives exactly one row: its first, or nulls.
+fn decode(decoder: &MessageDecoder, answers: &[Answer]) -> io::Result<Vec<ArrayRef>> {
+    let rows_of = |answer: &Answer| {
+        let chunk = decoder.chunks(std::slice::from_ref(&answer.message)).pop()?;
+        (answer.body == Extent::Whole).then(|| (chunk.decode)().rows).filter(|rows| rows.num_rows() > 0)
+    };
+    let decoded: Vec<Option<RecordBatch>> = answers.iter().map(rows_of).collect();
+    let column = |(index, field): (usize, &Field)| {
+        let (none, null) =
+            (new_empty_array(&field.kind.data_type()), new_null_array(&field.kind.data_type(), 1));
+        let value = |rows: &Option<RecordBatch>| {
+            rows.as_ref().map_or(null.clone(), |it| it.column(index).slice(0, 1))
+        };
+        let values: Vec<ArrayRef> = [none].into_iter().chain(decoded.iter().map(value)).collect();
+        let values: Vec<&dyn Array> = values.iter().map(AsRef::as_ref).collect();
+        arrow_select::concat::concat(&values).map_err(io::Error::other)
+    };
+    decoder.fields().iter().enumerate().map(column).collect()
+}

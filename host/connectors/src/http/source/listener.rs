@@ -1,0 +1,119 @@
+//! Accepts a bounded number of connections, and shakes hands with many at once.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::Problem;
+use openssl::pkey::PKey;
+use openssl::x509::X509;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio_native_tls::TlsAcceptor;
+
+use super::connection::{Connection, GREETING_TIME};
+use crate::net::Tls;
+
+/// Well under the usual limit of 1,024 open files. Further clients wait to be accepted.
+const MOST_CONNECTIONS: usize = 512;
+
+/// After a failure to accept, as when no more files can be opened.
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServerTls {
+    /// A PEM file with the server's certificate, and then its chain.
+    #[schemars(extend("format" = "path"))]
+    certificate: String,
+    /// A PEM file with that certificate's private key.
+    #[schemars(extend("format" = "path"))]
+    key: String,
+}
+
+impl ServerTls {
+    pub fn acceptor(&self) -> Result<TlsAcceptor, Problem> {
+        let files =
+            Tls { ca: None, certificate: Some(self.certificate.clone()), key: Some(self.key.clone()) };
+        let identity = files.identity()?.filter(|_| self.is_pair() == Some(true)).ok_or_else(|| {
+            Problem::error("`key` is not the key of `certificate`")
+                .cure("Put the server's own certificate first in its file, and give that one's key.")
+                .at(["tls", "key"])
+        })?;
+        let acceptor = native_tls::TlsAcceptor::new(identity).map_err(|error| {
+            Problem::error(format!("`certificate` cannot be used: {error}")).at(["tls", "certificate"])
+        })?;
+        Ok(acceptor.into())
+    }
+
+    /// An acceptor takes any key, and then fails every handshake.
+    fn is_pair(&self) -> Option<bool> {
+        let certificate = X509::from_pem(&std::fs::read(&self.certificate).ok()?).ok()?;
+        let key = PKey::private_key_from_pem_passphrase(&std::fs::read(&self.key).ok()?, b"").ok()?;
+        Some(certificate.public_key().ok()?.public_eq(&key))
+    }
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    places: Arc<Semaphore>,
+    handshakes: JoinSet<Option<(Connection, SocketAddr)>>,
+}
+
+impl Listener {
+    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>) -> Self {
+        Listener {
+            socket,
+            tls,
+            places: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            handshakes: JoinSet::new(),
+        }
+    }
+}
+
+impl axum::serve::Listener for Listener {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        loop {
+            tokio::select! {
+                Some(shaken) = self.handshakes.join_next() => {
+                    if let Ok(Some(ready)) = shaken {
+                        return ready;
+                    }
+                }
+                arrival = next_client(&self.socket, &self.places) => {
+                    let Ok((stream, client, place)) = arrival else {
+                        tokio::time::sleep(PAUSE).await;
+                        continue;
+                    };
+                    let Some(tls) = self.tls.clone() else { return (Connection::new(stream, place), client) };
+                    self.handshakes.spawn(async move {
+                        let stream = tokio::time::timeout(GREETING_TIME, tls.accept(stream)).await.ok()?.ok()?;
+                        Some((Connection::new(stream, place), client))
+                    });
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+}
+
+async fn next_client(
+    socket: &TcpListener,
+    places: &Arc<Semaphore>,
+) -> io::Result<(TcpStream, SocketAddr, OwnedSemaphorePermit)> {
+    let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
+    let (stream, client) = socket.accept().await?;
+    stream.set_nodelay(true).ok();
+    Ok((stream, client, place))
+}

@@ -1,0 +1,173 @@
+//! Takes the body of each request as a message, and answers once that is safe.
+
+mod connection;
+mod guard;
+mod intake;
+mod listener;
+mod request;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source};
+use contextor_model::{Field, Problem};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::net::TcpListener;
+use tokio_native_tls::TlsAcceptor;
+
+use self::guard::{Credentials, Guard};
+use self::listener::{Listener, ServerTls};
+use self::request::Reception;
+use crate::field::FieldSettings;
+use crate::format::{MessageDecoder, SourceFormat, Transport};
+use crate::settings::Setting;
+
+/// How long a stop waits for the requests that are under way.
+const LAST_ANSWERS_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// A server that takes POST and PUT requests. Each body is a message.
+    http: ServerSettings,
+    /// How bodies are written. JSON unless given.
+    format: Option<SourceFormat>,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct ServerSettings {
+    /// A port, for this machine only; or an address with a port, such as `0.0.0.0:8080`. Port 0 picks one.
+    listen: Setting<u16, String>,
+    /// Take only this path and those under it, such as `/readings`.
+    path: Option<String>,
+    #[serde(flatten)]
+    credentials: Credentials,
+    /// The files to serve HTTPS with.
+    tls: Option<ServerTls>,
+}
+
+struct HttpSource {
+    server: Server,
+    decoder: MessageDecoder,
+}
+
+#[derive(Clone)]
+struct Server {
+    address: SocketAddr,
+    /// With no `/` at either end.
+    prefix: String,
+    guard: Option<Guard>,
+    tls: Option<TlsAcceptor>,
+}
+
+pub fn plan(settings: Settings) -> Planned<dyn Source> {
+    let transport = Transport { separator: '/', is_log: false };
+    let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
+    match (settings.http.check().map_err(|problem| problem.at(["http"])), decoder) {
+        (Ok(server), Ok(decoder)) => Ok(Arc::new(HttpSource { server, decoder })),
+        (server, decoder) => Err(server.err().into_iter().chain(decoder.err().unwrap_or_default()).collect()),
+    }
+}
+
+impl ServerSettings {
+    fn check(&self) -> Result<Server, Problem> {
+        let path = self.path.as_deref().unwrap_or_default();
+        if path.contains(['?', '#', '*', '{']) {
+            return Err(Problem::error("`path` is the plain start of a path, with no query or wildcard")
+                .cure("Write it as `/readings`. A field can take what follows from `$topic[1]`.")
+                .at(["path"]));
+        }
+        let address = self.address().ok_or_else(|| {
+            Problem::error("`listen` is neither a port, nor an IP address with a port")
+                .cure("Write `8080` for this machine only, or `0.0.0.0:8080` for any.")
+                .at(["listen"])
+        })?;
+        Ok(Server {
+            address,
+            prefix: request::topic_of(path.trim_matches('/')),
+            guard: self.credentials.guard()?,
+            tls: self.tls.as_ref().map(ServerTls::acceptor).transpose()?,
+        })
+    }
+
+    fn address(&self) -> Option<SocketAddr> {
+        let on_loopback = |port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port);
+        match &self.listen {
+            Setting::Short(port) => Some(on_loopback(*port)),
+            Setting::Long(text) => {
+                let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
+                port.map(on_loopback).ok().or(text.parse().ok())
+            }
+        }
+    }
+}
+
+impl Source for HttpSource {
+    fn fields(&self) -> &[Field] {
+        self.decoder.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Spools
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let guard = self.server.guard.as_ref().map(|guard| format!(", with {} credentials", guard.scheme));
+        vec![format!("requests to {}{}", self.server.url(self.server.address), guard.unwrap_or_default())]
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        if self.server.guard.is_some() || self.server.address.ip().is_loopback() {
+            return Vec::new();
+        }
+        let warning = Problem::warning("anybody who can reach this machine can send rows");
+        vec![warning.cure("Add a `token`, or a `username` and a `password`.").at(["http", "listen"])]
+    }
+
+    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.decoder.chunks(messages)
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(self.server.clone().serve(feed))
+    }
+}
+
+impl Server {
+    /// Without the path, which may be a secret.
+    fn url(&self, address: SocketAddr) -> String {
+        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+    }
+
+    async fn serve(self, feed: Feed) -> Result<(), Error> {
+        let cannot_listen = |cause| Error::Io { action: format!("listen on {}", self.address), cause };
+        let socket = TcpListener::bind(self.address).await.map_err(cannot_listen)?;
+        let address = socket.local_addr().map_err(cannot_listen)?;
+        feed.link().up(format_args!("is listening on {}", self.url(address)));
+
+        let (intake, handing_over) = intake::open(feed.clone());
+        let reception = Reception { prefix: self.prefix, guard: self.guard, intake, feed: feed.clone() };
+        let router = Router::new().fallback(request::answer).with_state(Arc::new(reception));
+        let stop = feed.clone();
+        let serving = axum::serve(Listener::new(socket, self.tls), router)
+            .with_graceful_shutdown(async move { stop.stopped().await });
+        let last_call = async {
+            handing_over.await;
+            tokio::time::sleep(LAST_ANSWERS_TIME).await;
+        };
+        tokio::select! {
+            served = serving.into_future() => served.map_err(cannot_listen),
+            () = last_call => Ok(()),
+        }
+    }
+}
