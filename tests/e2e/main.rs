@@ -1,5 +1,6 @@
 //! Drives the real binary, as a user would.
 
+mod amqp;
 mod built_ins;
 mod check;
 mod crashes;
@@ -7,6 +8,7 @@ mod examples;
 mod families;
 mod files;
 mod harness;
+mod http;
 mod library;
 mod order;
 mod references;
