@@ -6,6 +6,7 @@ mod examples;
 mod families;
 mod files;
 mod harness;
+mod kafka;
 mod library;
 mod order;
 mod references;

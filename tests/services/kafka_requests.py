@@ -1,4 +1,4 @@
-"""The three requests of Kafka's protocol that make a topic and tell when it is usable."""
+"""The requests of Kafka's protocol that make or change a topic, and tell when it is usable."""
 
 import io
 import socket
@@ -9,6 +9,8 @@ from failure import Failure
 
 # Each is a key and a version.
 LIST_OFFSETS, METADATA, CREATE_TOPICS = (2, 1), (3, 4), (19, 2)
+DELETE_TOPICS, DELETE_RECORDS, CREATE_PARTITIONS = (20, 1), (21, 0), (37, 0)
+TIMEOUT = struct.pack(">i", 30_000)
 
 
 def string(text: str) -> bytes:
@@ -50,6 +52,29 @@ def create_topic(connection: socket.socket, name: str, partitions: int, configs:
     _throttle, _count, _name = reply.number(4), reply.number(4), reply.string()
     if error := reply.number(2):
         raise Failure(f"Kafka refused the topic {name} with error {error}: {reply.string()}")
+
+
+def check(reply: Reply, name: str, bytes_before_error: int = 0) -> None:
+    _throttle, _count, _name = reply.number(4), reply.number(4), reply.string()
+    reply.read(bytes_before_error)
+    if error := reply.number(2):
+        raise Failure(f"Kafka refused to change the topic {name} with error {error}")
+
+
+def delete_topic(connection: socket.socket, name: str) -> None:
+    check(ask(connection, DELETE_TOPICS, array([string(name)]) + TIMEOUT), name)
+
+
+def grow_topic(connection: socket.socket, name: str, partitions: int) -> None:
+    no_assignments, validate_only = -1, b"\0"
+    topic = string(name) + struct.pack(">ii", partitions, no_assignments)
+    check(ask(connection, CREATE_PARTITIONS, array([topic]) + TIMEOUT + validate_only), name)
+
+
+def trim_topic(connection: socket.socket, name: str, offset: int) -> None:
+    """Removes what lies before the offset in partition 0, as retention would."""
+    topic = string(name) + array([struct.pack(">iq", 0, offset)])
+    check(ask(connection, DELETE_RECORDS, array([topic]) + TIMEOUT), name, bytes_before_error=16)
 
 
 def partition_counts(connection: socket.socket) -> dict[str, int] | None:

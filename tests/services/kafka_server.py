@@ -96,6 +96,17 @@ broker.heartbeat.interval.ms=250
                 self.create_topic(name, int(partitions), configs)
             case ["topic", *_]:
                 raise Failure("expected `topic NAME PARTITIONS [config=value...]`")
+            case ["grow", name, partitions] if partitions.isdecimal():
+                with self.connect(self.port) as connection:
+                    kafka_requests.grow_topic(connection, name, int(partitions))
+                    self.wait_until(lambda: kafka_requests.leads(connection, {name: int(partitions)}), "grow")
+            case ["trim", name, offset] if offset.isdecimal():
+                with self.connect(self.port) as connection:
+                    kafka_requests.trim_topic(connection, name, int(offset))
+            case ["delete", name]:
+                with self.connect(self.port) as connection:
+                    kafka_requests.delete_topic(connection, name)
+                    self.wait_until(lambda: not kafka_requests.leads(connection, {name: 1}), f"drop {name}")
             case _:
                 super().obey(command)
 

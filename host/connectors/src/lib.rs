@@ -8,6 +8,7 @@ use contextor_model::connector::Connector;
 pub mod field;
 mod file;
 pub mod format;
+mod kafka;
 pub mod limits;
 mod net;
 mod settings;
@@ -15,5 +16,9 @@ mod simulate;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {
-    vec![Arc::new(file::FileConnector), Arc::new(simulate::SimulateConnector)]
+    vec![
+        Arc::new(file::FileConnector),
+        Arc::new(kafka::KafkaConnector),
+        Arc::new(simulate::SimulateConnector),
+    ]
 }

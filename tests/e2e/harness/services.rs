@@ -101,8 +101,9 @@ impl Service {
         self.order(&format!("topic {name} {partitions} {}", configs.join(" ")));
     }
 
+    /// Kafka also takes `grow TOPIC PARTITIONS`, `trim TOPIC OFFSET` and `delete TOPIC`.
     #[track_caller]
-    fn order(&self, command: &str) {
+    pub fn order(&self, command: &str) {
         // The lock is released before a panic, which so fails only this test.
         let outcome = self.script.lock().unwrap().order(command);
         if let Err(error) = outcome {

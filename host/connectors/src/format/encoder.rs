@@ -33,6 +33,11 @@ impl Encoder {
         }
     }
 
+    /// Appends one row's payload.
+    pub(crate) fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
+        self.0.row(columns, row, out);
+    }
+
     /// One payload for each row.
     pub fn messages<'a>(&'a self, rows: &'a RecordBatch) -> impl Iterator<Item = Vec<u8>> + 'a {
         let columns = Values::of_batch(rows);

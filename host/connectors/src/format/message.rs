@@ -121,6 +121,14 @@ impl Gathering<'_> {
         self.decoder.decoder.chunk(self.piece, work)
     }
 
+    /// For a message that is not to be read at all. `shown` stands for it among the rejects.
+    pub fn reject(&mut self, topic: &str, shown: &[u8], reason: &str) {
+        self.push(topic, shown, |_| None);
+        if let Some(part) = self.piece.parts.last_mut() {
+            part.refusal = Some(reason.into());
+        }
+    }
+
     /// `label` gives a label's text, and is asked only for those that fields are taken from.
     pub fn push(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
         let (MessageDecoder { is_binary, labels, .. }, piece) = (self.decoder, &mut self.piece);

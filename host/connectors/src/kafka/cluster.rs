@@ -1,0 +1,144 @@
+//! The settings that sources and sinks share: where the brokers are, and how to get in.
+
+use std::collections::BTreeMap;
+
+use contextor_model::Problem;
+use contextor_model::wording::excerpt;
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::properties::{self, Role};
+use crate::net::Access;
+use crate::settings::{OneOrMany, Spelling};
+
+const USUAL_PORT: u16 = 9092;
+const LONGEST_TOPIC: usize = 249;
+pub const TOPIC_RULE: &str = "a topic's name has up to 249 letters, digits, `.`, `_` and `-`";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ClusterSettings {
+    /// Such as `localhost:9092`. Several have commas between them, or are a list.
+    brokers: OneOrMany<String>,
+    #[serde(flatten)]
+    access: Access,
+    /// How `username` and `password` are proved. `plain` unless given.
+    mechanism: Option<Mechanism>,
+    /// More of librdkafka's properties, such as `compression.type: zstd`.
+    #[serde(default)]
+    properties: BTreeMap<String, Spelling>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+enum Mechanism {
+    #[serde(rename = "plain")]
+    Plain,
+    #[serde(rename = "scram-sha-256")]
+    ScramSha256,
+    #[serde(rename = "scram-sha-512")]
+    ScramSha512,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// With commas between them.
+    pub brokers: String,
+    pub config: ClientConfig,
+}
+
+impl ClusterSettings {
+    pub fn plan(&self, role: Role) -> Result<Cluster, Vec<Problem>> {
+        let mut config = ClientConfig::new();
+        let security = self.secure(&mut config);
+        let properties = properties::apply(role, &self.properties, &mut config);
+        match (self.brokers(), security, properties) {
+            (Ok(brokers), Ok(()), Ok(())) => {
+                config.set("bootstrap.servers", &brokers).set_log_level(RDKafkaLogLevel::Debug);
+                Ok(Cluster { brokers, config })
+            }
+            (brokers, security, properties) => {
+                let problems = brokers.err().into_iter().chain(security.err());
+                Err(problems.chain(properties.err().into_iter().flatten()).collect())
+            }
+        }
+    }
+
+    /// No problem quotes them, as somebody may have put a password there.
+    fn brokers(&self) -> Result<String, Problem> {
+        let written = self.brokers.as_slice().iter().flat_map(|text| text.split(',')).map(str::trim);
+        let brokers: Option<Vec<_>> = written.filter(|text| !text.is_empty()).map(host_and_port).collect();
+        brokers.filter(|brokers| !brokers.is_empty()).map(|brokers| brokers.join(",")).ok_or_else(|| {
+            Problem::error("`brokers` must be hosts with their ports")
+                .cure("Write it as `localhost:9092`, with any `username`, `password` and `tls` beside it.")
+                .at(["brokers"])
+        })
+    }
+
+    fn secure(&self, config: &mut ClientConfig) -> Result<(), Problem> {
+        let tls = self.access.tls(false)?;
+        if let Some(tls) = &tls {
+            tls.connector()?;
+            let files = [("ca", &tls.ca), ("certificate", &tls.certificate), ("key", &tls.key)];
+            let named =
+                |(name, file): (_, &Option<String>)| Some((format!("ssl.{name}.location"), file.clone()?));
+            config.extend(files.into_iter().filter_map(named));
+        }
+        let signs_in = self.sign_in(config)?;
+        let protocol = match (signs_in, tls.is_some()) {
+            (false, false) => "plaintext",
+            (false, true) => "ssl",
+            (true, false) => "sasl_plaintext",
+            (true, true) => "sasl_ssl",
+        };
+        config.set("security.protocol", protocol);
+        Ok(())
+    }
+
+    fn sign_in(&self, config: &mut ClientConfig) -> Result<bool, Problem> {
+        let is_usable = |text: &str| !text.is_empty() && !text.contains('\0');
+        let (username, password) = match (&self.access.username, &self.access.password, self.mechanism) {
+            (None, None, None) => return Ok(false),
+            (Some(username), Some(password), _) if is_usable(username) && is_usable(password) => {
+                (username, password)
+            }
+            (username, password, _) => {
+                let given = [("password", password), ("username", username)];
+                let setting = given.iter().find(|(_, value)| value.is_some()).map_or("mechanism", |it| it.0);
+                return Err(Problem::error("signing in takes both a `username` and a `password`")
+                    .cure("Give both, and leave neither empty.")
+                    .at([setting]));
+            }
+        };
+        let mechanism = match self.mechanism.unwrap_or(Mechanism::Plain) {
+            Mechanism::Plain => "PLAIN",
+            Mechanism::ScramSha256 => "SCRAM-SHA-256",
+            Mechanism::ScramSha512 => "SCRAM-SHA-512",
+        };
+        config
+            .set("sasl.mechanisms", mechanism)
+            .set("sasl.username", username)
+            .set("sasl.password", password);
+        Ok(true)
+    }
+}
+
+fn host_and_port(text: &str) -> Option<String> {
+    let text = text.strip_prefix("kafka://").unwrap_or(text);
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok().filter(|port| *port != 0)?),
+        _ => (text, USUAL_PORT),
+    };
+    url::Host::parse(host).ok().map(|host| format!("{host}:{port}"))
+}
+
+pub fn is_topic(name: &str) -> bool {
+    let is_legal = |letter: u8| letter.is_ascii_alphanumeric() || matches!(letter, b'.' | b'_' | b'-');
+    (1..=LONGEST_TOPIC).contains(&name.len()) && name != "." && name != ".." && name.bytes().all(is_legal)
+}
+
+pub fn no_topic(name: &str) -> Problem {
+    Problem::error(format!("`{}` cannot be a topic: {TOPIC_RULE}", excerpt(name, 80)))
+        .cure("Write it as `plant.readings`.")
+        .at(["topic"])
+}

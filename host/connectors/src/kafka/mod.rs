@@ -1,0 +1,45 @@
+//! The `kafka` source and sink. librdkafka's calls block, and so does dropping a client, so every client
+//! lives on a thread of its own.
+
+mod cluster;
+mod contact;
+mod properties;
+mod sink;
+mod source;
+
+use contextor_model::connector::{
+    Connector, Error, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+};
+use serde_json::Value;
+
+use crate::settings::parse;
+
+pub struct KafkaConnector;
+
+impl Connector for KafkaConnector {
+    fn key(&self) -> &'static str {
+        "kafka"
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<source::Settings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        Some(settings_schema::<sink::Settings>())
+    }
+
+    fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
+        source::plan(parse(settings)?)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        sink::plan(parse(settings)?, context)
+    }
+}
+
+/// Nobody joins the thread, so that a call which hangs on a broker cannot hold up a stop.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map(drop).map_err(|cause| Error::Io { action: "start a thread".into(), cause })
+}

@@ -1,0 +1,197 @@
+//! The `kafka` source: its settings, and what the engine sees of it.
+//!
+//! One overseer finds the partitions, says where each starts and watches the brokers. Each reader consumes a
+//! share of the partitions. `run` hands their chunks to the engine.
+
+mod commits;
+mod intake;
+mod member;
+mod overseer;
+mod places;
+mod queries;
+mod reader;
+mod run;
+mod seats;
+
+use std::sync::Arc;
+
+use contextor_model::connector::{Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source};
+use contextor_model::time::{MILLISECOND, timestamp};
+use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
+use contextor_model::{Field, Problem};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::places::Places;
+use super::cluster::{Cluster, ClusterSettings, is_topic, no_topic};
+use super::properties::Role;
+use crate::field::FieldSettings;
+use crate::field::time::TimeReader;
+use crate::format::{MessageDecoder, SourceFormat, Transport};
+use crate::settings::OneOrMany;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Settings {
+    /// The Kafka topics to read.
+    kafka: Subscription,
+    /// How a message is written. JSON unless given.
+    format: Option<SourceFormat>,
+    #[serde(flatten)]
+    fields: FieldSettings,
+    /// How many consumers share the partitions. One unless given.
+    #[schemars(range(min = 1, max = 64))]
+    parallelism: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Subscription {
+    #[serde(flatten)]
+    cluster: ClusterSettings,
+    /// A topic, or a list of them.
+    topic: OneOrMany<String>,
+    /// The consumer group that keeps the offsets. Without `--state`, its members share the partitions.
+    group: Option<String>,
+    /// Where to begin if no offsets are kept: `earliest`, `latest` or a time. `earliest` unless given.
+    start: Option<String>,
+    /// `end` reads what the topics hold at the first start, and then ends.
+    until: Option<Until>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Until {
+    End,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Earliest,
+    Latest,
+    Milliseconds(i64),
+}
+
+struct Job {
+    cluster: Cluster,
+    /// Sorted.
+    topics: Vec<String>,
+    group: Option<String>,
+    start: Start,
+    is_bounded: bool,
+    readers: usize,
+    decoder: MessageDecoder,
+}
+
+pub fn plan(settings: Settings) -> Planned<dyn Source> {
+    let Settings { kafka, format, fields, parallelism } = settings;
+    let mut problems = Vec::new();
+    let cluster = kafka.cluster.plan(Role::Consumer).map_err(|all| problems.extend(all));
+    let start = start(kafka.start.as_deref()).map_err(|problem| problems.push(problem));
+    let mut topics = kafka.topic.as_slice().to_vec();
+    topics.sort();
+    topics.dedup();
+    problems.extend(topics.iter().filter(|topic| !is_topic(topic)).map(|topic| no_topic(topic)));
+    if topics.is_empty() {
+        problems.push(Problem::error("`topic` is an empty list").cure("Name a topic.").at(["topic"]));
+    }
+    let is_name = |name: &str| (1..=255).contains(&name.len()) && !name.contains(char::is_control);
+    if kafka.group.as_deref().is_some_and(|group| !is_name(group)) {
+        let problem = Problem::error("`group` must be a name of 1 to 255 characters");
+        problems.push(problem.cure("Name a group, or leave it out.").at(["group"]));
+    }
+    let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
+    let decoder = MessageDecoder::plan(format.as_ref(), &fields, Transport { separator: '.', is_log: true });
+    match (cluster, start, decoder.map_err(|all| problems.extend(all))) {
+        (Ok(cluster), Ok(start), Ok(decoder)) if problems.is_empty() => {
+            let (group, is_bounded, readers) = (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
+            let job = Job { cluster, topics, group, start, is_bounded, readers, decoder };
+            Ok(Arc::new(KafkaSource(Arc::new(job))))
+        }
+        _ => Err(problems),
+    }
+}
+
+fn start(written: Option<&str>) -> Result<Start, Problem> {
+    match written {
+        None | Some("earliest") => Ok(Start::Earliest),
+        Some("latest") => Ok(Start::Latest),
+        Some(time) => match TimeReader::default().read(time.as_bytes()) {
+            Ok(time) => Ok(Start::Milliseconds(time.max(0) / MILLISECOND)),
+            Err(_) => {
+                let message = format!("`{}` is not `earliest`, `latest` or a time", excerpt(time, 80));
+                let otherwise = "Write a time as `2024-01-01T00:00:00Z`.";
+                Err(Problem::error(message).suggest(time, ["earliest", "latest"], otherwise).at(["start"]))
+            }
+        },
+    }
+}
+
+impl Job {
+    fn topic_names(&self) -> String {
+        let plural = if self.topics.len() == 1 { "" } else { "s" };
+        format!("topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
+    }
+
+    /// Without the topics that are no longer read.
+    fn places_in(&self, bookmark: &Bookmark) -> Result<Places, Error> {
+        let mut places: Places = bookmark.read()?;
+        let before = quoted_list(places.0.keys().map(String::as_str));
+        places.0.retain(|topic, _| self.topics.contains(topic));
+        if places.0.is_empty() {
+            return Err(Error::Changed(format!("it was reading {before}, not {}", self.topic_names())));
+        }
+        Ok(places)
+    }
+}
+
+struct KafkaSource(Arc<Job>);
+
+impl Source for KafkaSource {
+    fn fields(&self) -> &[Field] {
+        self.0.decoder.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        !self.0.is_bounded
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Rewinds
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let job = &self.0;
+        let mut line = format!("Kafka {} at {}, from ", job.topic_names(), job.cluster.brokers);
+        if let Some(group) = &job.group {
+            line += &format!("the offsets of group `{group}` or else ");
+        }
+        line += &match job.start {
+            Start::Earliest => "the earliest message".into(),
+            Start::Latest => "the next message to come".into(),
+            Start::Milliseconds(time) => timestamp(time * MILLISECOND).to_string(),
+        };
+        if job.is_bounded {
+            line += " to the present end";
+        }
+        if job.readers > 1 {
+            line += &format!(", with {} consumers", job.readers);
+        }
+        vec![line]
+    }
+
+    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+        let places = self.0.places_in(bookmark)?;
+        let offsets: Vec<_> = places.iter().map(|(.., place)| grouped(place.next.unsigned_abs())).collect();
+        let topics = quoted_list(places.0.keys().map(String::as_str));
+        Ok(match &offsets[..] {
+            [only] => format!("offset {only} of {topics}"),
+            few if few.len() <= 8 => format!("offsets {} of {topics}", few.join(", ")),
+            many => format!("its offsets in {} of {topics}", counted(many.len() as u64, "partition")),
+        })
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(run::run(self.0.clone(), feed))
+    }
+}
