@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use contextor_model::wording::grouped;
 use rdkafka::ClientConfig;
-use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use rdkafka::admin::{AdminClient, AdminOptions, OwnedResourceSpecifier, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::runtime::Handle;
 
@@ -104,7 +104,7 @@ impl Topics {
         let options = AdminOptions::new().request_timeout(Some(MOST_PATIENCE));
         let answers = self.runtime.block_on(admin.describe_configs(&wanted, &options)).unwrap_or_default();
         for name in &names {
-            let specifier = rdkafka::admin::OwnedResourceSpecifier::Topic(name.clone());
+            let specifier = OwnedResourceSpecifier::Topic(name.clone());
             let answer = answers.iter().flatten().find(|answer| answer.specifier == specifier);
             let setting = |key| answer?.get(key)?.value.as_deref();
             let topic = Topic {

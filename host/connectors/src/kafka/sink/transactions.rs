@@ -41,6 +41,8 @@ struct Marker {
 pub struct Ledger {
     pub name: String,
     pub standing: Standing,
+    /// An earlier run may have committed more than its bookmark says, and Kafka has not been asked yet.
+    is_in_doubt: bool,
     author: String,
     /// Some once the present producer has shut out those before it.
     pub group: Option<ConsumerGroupMetadata>,
@@ -49,9 +51,17 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(identity: &str, standing: Standing) -> Self {
+    pub fn new(identity: &str, saved: Option<Standing>) -> Self {
         let author = format!("{}-{}", std::process::id(), wall_clock());
-        Ledger { name: format!("contextor-{identity}"), standing, author, group: None, inherited: None }
+        let standing = saved.unwrap_or(Standing { marked: None, as_of: wall_clock() });
+        Ledger {
+            name: format!("contextor-{identity}"),
+            standing,
+            is_in_doubt: saved.is_some(),
+            author,
+            group: None,
+            inherited: None,
+        }
     }
 
     fn rival(&self) -> Error {
@@ -116,7 +126,7 @@ impl Worker {
         checkpoint: u64,
         rows: &Rows,
     ) -> Result<Vec<Refusal>, Error> {
-        if ledger.inherited.is_some() {
+        if !std::mem::take(&mut ledger.is_in_doubt) {
             ledger.standing.as_of = wall_clock();
         }
         let (mut progress, mut fencings, began) = (Progress::new(rows), 0, Instant::now());

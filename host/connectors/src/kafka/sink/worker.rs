@@ -191,6 +191,7 @@ impl Worker {
                 self.look_into_delay(producer, since)?;
             } else {
                 (reported, since) = (producer.reported(), Instant::now());
+                self.up();
             }
         }
         Ok(!producer.has_failures())

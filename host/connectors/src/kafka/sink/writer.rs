@@ -27,6 +27,7 @@ pub struct KafkaWriter {
     ending: Option<oneshot::Receiver<Result<(), Error>>>,
     /// Some if it commits.
     standing: Option<Standing>,
+    is_resumed: bool,
     has_committed: bool,
     _abandon: Abandon,
 }
@@ -40,11 +41,9 @@ impl Drop for Abandon {
 }
 
 pub fn open(job: Arc<Job>, opening: Opening) -> Result<KafkaWriter, Error> {
-    let fresh = Standing { marked: None, as_of: wall_clock() };
-    let ledger = match opening.identity.filter(|_| opening.commits) {
-        Some(identity) => Some(Ledger::new(&identity, opening.bookmark.map_or(Ok(fresh), |it| it.read())?)),
-        None => None,
-    };
+    let identity = opening.identity.filter(|_| opening.commits);
+    let saved = opening.bookmark.filter(|_| opening.commits).map(|it| it.read()).transpose()?;
+    let ledger = identity.map(|identity| Ledger::new(&identity, saved));
     let standing = ledger.as_ref().map(|ledger| ledger.standing);
     let is_abandoned = Arc::new(AtomicBool::new(false));
     let worker = Worker::new(job, opening.link, ledger, is_abandoned.clone());
@@ -54,17 +53,21 @@ pub fn open(job: Arc<Job>, opening: Opening) -> Result<KafkaWriter, Error> {
         tasks,
         ending: Some(ending),
         standing,
+        is_resumed: saved.is_some(),
         has_committed: false,
         _abandon: Abandon(is_abandoned),
     })
 }
 
 fn serve(mut worker: Worker, tasks: mpsc::Receiver<Task>) -> Result<(), Error> {
-    worker.idle()?;
+    let link = worker.contact.link.clone();
+    // The run fails only at the engine's next call, which may be far off.
+    let mention = |error: &Error| tracing::warn!("`{}` {error}", link.name());
+    worker.idle().inspect_err(mention)?;
     loop {
         match tasks.recv_timeout(IDLE_AFTER) {
             Ok(task) => task(&mut worker),
-            Err(RecvTimeoutError::Timeout) => worker.idle()?,
+            Err(RecvTimeoutError::Timeout) => worker.idle().inspect_err(mention)?,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
     }
@@ -112,7 +115,7 @@ impl Writer for KafkaWriter {
         Box::pin(async move {
             self.go_on()?;
             // Until the first commit has looked, a doubt that came with the bookmark stays in it.
-            let now = self.has_committed.then(wall_clock);
+            let now = (self.has_committed || !self.is_resumed).then(wall_clock);
             Ok(self.standing.map(|it| Bookmark::of(Standing { as_of: now.unwrap_or(it.as_of), ..it })))
         })
     }

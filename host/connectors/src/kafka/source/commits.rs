@@ -7,6 +7,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 
 use super::queries::{Partition, list_of};
+use crate::kafka::contact::in_words;
 
 const LEAST_GAP: Duration = Duration::from_millis(200);
 /// Nobody waits to see whether a commit arrives, so it is repeated.
@@ -53,8 +54,7 @@ pub fn commit_or_warn<C: ConsumerContext>(
     source: &str,
 ) {
     if let Err(error) = commit(consumer, offsets, CommitMode::Sync) {
-        let reason =
-            error.rdkafka_error_code().map_or_else(|| error.to_string(), crate::kafka::contact::in_words);
+        let reason = error.rdkafka_error_code().map_or_else(|| error.to_string(), in_words);
         tracing::warn!("`{source}` could not commit its last offsets to its group: {reason}");
     }
 }

@@ -12,7 +12,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::commits::Commits;
 use super::intake::Intake;
 use super::member::{self, Change, Membership};
-use super::queries::Queries;
+use super::queries::{Queries, list_of};
 use super::run::{Shared, TICK};
 use super::seats::{Seat, Seats};
 use crate::kafka::contact::{MOST_PATIENCE, Trouble, in_words, lock, unusable};
@@ -244,7 +244,7 @@ impl Reader<'_> {
     fn have_ended(&self, unfinished: usize) -> bool {
         if self.seats.unfinished() < unfinished {
             let ended = self.seats.all.iter().filter(|seat| seat.place.is_finished());
-            let ended = super::queries::list_of(ended.map(|seat| (seat.partition(), Offset::Invalid)));
+            let ended = list_of(ended.map(|seat| (seat.partition(), Offset::Invalid)));
             self.consumer.pause(&ended).ok();
         }
         self.seats.unfinished() == 0
