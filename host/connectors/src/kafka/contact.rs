@@ -12,6 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
 pub const MOST_PATIENCE: Duration = Duration::from_secs(8);
+const HUNG_UP: &str = "it closed the connection";
 
 pub enum Trouble {
     /// No broker answered in time.
@@ -117,7 +118,7 @@ impl ClientContext for Complaints {
                 mentions(&["bad certificate", "certificate required", "certificate unknown", "unknown ca"]),
             ),
             Some(Code::Resolve) => (gist, false),
-            Some(Code::AllBrokersDown) if last.is_none() => ("the connection was lost", false),
+            Some(Code::AllBrokersDown) if last.is_none() => (HUNG_UP, false),
             _ => return,
         };
         if is_refusal || !last.as_ref().is_some_and(|last| last.is_refusal) {
@@ -174,6 +175,9 @@ impl Contact {
                 let waited = self.patience;
                 self.patience = MOST_PATIENCE.min(waited * 2);
                 match lock(&self.complaints.0).clone() {
+                    Some(Complaint { reason, .. }) if reason == HUNG_UP && !self.was_up => {
+                        (format!("{HUNG_UP}; that port may need `tls` or a `username`"), false)
+                    }
                     Some(Complaint { reason, is_refusal }) => (reason, is_refusal),
                     None if waited < MOST_PATIENCE => return Ok(()),
                     None => ("it does not answer".into(), false),

@@ -1,6 +1,7 @@
 //! The `kafka` sink: its settings, and what the engine sees of it. The work is done on a thread of its own.
 
 mod delivery;
+mod ledger;
 mod producer;
 mod records;
 mod topics;

@@ -11,10 +11,10 @@ use tokio::runtime::Handle;
 
 use super::Job;
 use super::delivery::{Progress, Setback};
+use super::ledger::Ledger;
 use super::producer::Producer;
 use super::records::Rows;
 use super::topics::Topics;
-use super::transactions::Ledger;
 use crate::kafka::contact::{Contact, Trouble};
 use crate::net::Backoff;
 

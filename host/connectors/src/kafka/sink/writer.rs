@@ -11,8 +11,8 @@ use contextor_model::time::wall_clock;
 use tokio::sync::oneshot;
 
 use super::Job;
+use super::ledger::{Ledger, Standing};
 use super::records::Rows;
-use super::transactions::{Ledger, Standing};
 use super::worker::Worker;
 use crate::kafka::spawn;
 

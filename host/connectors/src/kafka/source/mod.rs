@@ -4,6 +4,7 @@
 //! share of the partitions. `run` hands their chunks to the engine.
 
 mod commits;
+mod faults;
 mod intake;
 mod member;
 mod overseer;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use contextor_model::connector::Error;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::commits::Commits;
@@ -15,24 +14,24 @@ use super::member::{self, Change, Membership};
 use super::queries::{Queries, list_of};
 use super::run::{Shared, TICK};
 use super::seats::{Seat, Seats};
-use crate::kafka::contact::{MOST_PATIENCE, Trouble, in_words, lock, unusable};
+use crate::kafka::contact::{MOST_PATIENCE, Trouble, lock, unusable};
 use crate::net::Backoff;
 
 const CHUNKS_UNDER_WAY: usize = 2;
 /// After so long without room, a member stops fetching, so that it can go on polling and stay in its group.
 const LONGEST_UNPOLLED: Duration = Duration::from_secs(1);
 
-struct Reader<'a> {
-    shared: &'a Shared,
+pub struct Reader<'a> {
+    pub shared: &'a Shared,
     index: usize,
-    consumer: &'a BaseConsumer<Membership>,
-    seats: Seats,
+    pub consumer: &'a BaseConsumer<Membership>,
+    pub seats: Seats,
     /// Partitions from the group whose offsets are not known yet.
     granted: Option<Vec<(String, i32)>>,
     /// The era in which the fetching began. None while nothing is fetched.
     fetching: Option<usize>,
     is_ready: bool,
-    has_read: bool,
+    pub has_read: bool,
     backoff: Backoff,
     retry_at: Instant,
     /// Has a token for each chunk that may still be sent.
@@ -124,7 +123,7 @@ impl Reader<'_> {
         }
     }
 
-    fn stop_fetching(&mut self) {
+    pub fn stop_fetching(&mut self) {
         if self.fetching.take().is_some() {
             self.consumer.assign(&TopicPartitionList::new()).ok();
         }
@@ -168,24 +167,6 @@ impl Reader<'_> {
                 self.seats.all.push(Seat::new((topic, number), place, None));
             }
         }
-    }
-
-    fn suffer(&self, trouble: Trouble) -> Result<(), Error> {
-        match trouble {
-            Trouble::Final(error) => return Err(error),
-            Trouble::Denied(reason) if !self.has_read => {
-                return Err(Error::Refused(format!(
-                    "cannot read {}: {reason}",
-                    self.shared.job.topic_names()
-                )));
-            }
-            Trouble::Denied(reason) => {
-                tracing::warn!("`{}` is refused, and keeps trying: {reason}", self.shared.link.name());
-            }
-            Trouble::Passing(reason) => tracing::debug!("`{}`: {reason}", self.shared.link.name()),
-            Trouble::Silence => {}
-        }
-        Ok(())
     }
 
     /// Waits a moment for one message, and then takes only what is there already.
@@ -248,36 +229,5 @@ impl Reader<'_> {
             self.consumer.pause(&ended).ok();
         }
         self.seats.unfinished() == 0
-    }
-
-    fn consider(&mut self, error: KafkaError) -> Result<(), Error> {
-        let code = match error {
-            KafkaError::PartitionEOF(number) => {
-                self.seats.reach_end(number);
-                return Ok(());
-            }
-            KafkaError::MessageConsumption(code) => code,
-            fatal => {
-                let reason = self.consumer.client().fatal_error().map_or(fatal.to_string(), |it| it.1);
-                return Err(Error::Refused(format!("Kafka has shut its consumer out: {reason}")));
-            }
-        };
-        match code {
-            Code::AutoOffsetReset
-            | Code::LogTruncation
-            | Code::UnknownTopicOrPartition
-            | Code::UnknownPartition
-            | Code::UnknownTopic => self.stop_fetching(),
-            // librdkafka would go on after the batch.
-            Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage => {
-                return Err(Error::Input(format!(
-                    "Kafka sent messages that cannot be read: {}",
-                    in_words(code)
-                )));
-            }
-            Code::GroupAuthorizationFailed if !self.shared.is_member() => {}
-            _ => self.suffer(Trouble::of(code))?,
-        }
-        Ok(())
     }
 }

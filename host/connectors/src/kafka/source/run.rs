@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use contextor_model::connector::{Bookmark, Chunk, Error, Feed, Link};
+use contextor_model::connector::{Bookmark, Chunk, Connection, Error, Feed, Link};
 use rdkafka::ClientConfig;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -136,12 +136,13 @@ pub async fn run(job: Arc<Job>, feed: Feed) -> Result<(), Error> {
         Ok(())
     };
     let outcome = tokio::try_join!(read, follow_settled(shared, feed.clone()));
+    let has_begun = shared.ready.load(SeqCst) > 0;
     drop(running);
+    let patience = if feed.link().state() == Connection::Up { TIME_TO_LEAVE } else { TICK * 4 };
     // The queue closes when the last thread has ended.
-    let left = tokio::time::timeout(TIME_TO_LEAVE, async { while events.recv().await.is_some() {} }).await;
-    if let (Ok(_), Err(_), Some(group)) = (&outcome, left, &job.group) {
-        let name = feed.link().name();
-        tracing::warn!("`{name}` has no word that group `{group}` has its last offsets");
+    let left = tokio::time::timeout(patience, async { while events.recv().await.is_some() {} }).await;
+    if let (Ok(_), Err(_), Some(group), true) = (&outcome, left, &job.group, has_begun) {
+        tracing::warn!("`{}` has no word that group `{group}` has its last offsets", feed.link().name());
     }
     outcome.map(drop)
 }
