@@ -96,3 +96,29 @@ impl Ledger {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For checkpoint 9, which has rows.
+    fn judge(marked: Option<u64>, age: i64, found: Option<u64>) -> Result<bool, Error> {
+        let mut ledger = Ledger::new("x", Some(Standing { marked, as_of: wall_clock() - age }));
+        ledger.judge(found.map(|checkpoint| Marker { checkpoint, author: "earlier".into() }), 9, true, "out")
+    }
+
+    #[test]
+    fn a_marker_decides_however_old_the_state_is() {
+        assert!(matches!(judge(Some(5), 30 * DAY, Some(5)), Ok(false)));
+        assert!(matches!(judge(Some(5), 30 * DAY, Some(9)), Ok(true)));
+        assert!(matches!(judge(Some(5), 30 * DAY, Some(10)), Err(Error::Ahead)));
+    }
+
+    #[test]
+    fn a_missing_marker_is_refused_only_if_it_may_have_expired() {
+        assert!(matches!(judge(Some(5), 0, None), Ok(false)));
+        assert!(matches!(judge(None, 8 * DAY, None), Ok(false)));
+        assert!(matches!(judge(Some(5), 8 * DAY, None), Err(Error::Changed(_))));
+        assert!(matches!(judge(Some(5), 8 * DAY, Some(3)), Err(Error::Changed(_))));
+    }
+}
