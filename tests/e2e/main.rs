@@ -9,6 +9,7 @@ mod families;
 mod files;
 mod harness;
 mod http;
+mod kafka;
 mod library;
 mod order;
 mod references;

@@ -10,6 +10,7 @@ pub mod field;
 mod file;
 pub mod format;
 mod http;
+mod kafka;
 pub mod limits;
 mod net;
 mod settings;
@@ -21,6 +22,7 @@ pub fn all() -> Vec<Arc<dyn Connector>> {
         Arc::new(file::FileConnector),
         Arc::new(amqp::AmqpConnector),
         Arc::new(http::HttpConnector),
+        Arc::new(kafka::KafkaConnector),
         Arc::new(simulate::SimulateConnector),
     ]
 }
