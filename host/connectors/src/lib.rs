@@ -9,11 +9,12 @@ pub mod field;
 mod file;
 pub mod format;
 pub mod limits;
+mod mqtt;
 mod net;
 mod settings;
 mod simulate;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {
-    vec![Arc::new(file::FileConnector), Arc::new(simulate::SimulateConnector)]
+    vec![Arc::new(file::FileConnector), Arc::new(mqtt::MqttConnector), Arc::new(simulate::SimulateConnector)]
 }

@@ -182,8 +182,7 @@ impl BatchDecoder {
     fn decode(self: Arc<Self>, batch: RecordBatch, first: u64) -> Decoded {
         let mut flawed = BTreeMap::new();
         let read = |(rule, inputs): (&Rule, &Vec<Input>)| {
-            let inputs: Vec<ArrayRef> =
-                inputs.iter().filter_map(|input| self.array(input, &batch)).collect();
+            let inputs: Vec<ArrayRef> = inputs.iter().filter_map(|input| self.array(input, &batch)).collect();
             let column = convert::read(rule, &inputs, batch.num_rows());
             for (row, flaw) in column.flaws {
                 flawed.entry(row).or_insert_with(|| format!("`{}`: the value {flaw}", rule.name));

@@ -1,0 +1,141 @@
+//! What a client sends. Each call only adds to the bytes that wait to be written.
+//!
+//! rumqttc refuses no packet but for its size, and only a message can be too large.
+
+use bytes::{Bytes, BytesMut};
+use rumqttc::mqttbytes::{self as codec3, v4 as v3};
+use rumqttc::v5::mqttbytes::{self as codec5, v5};
+
+use super::{Session, Version};
+use crate::net::Endpoint;
+
+/// How many messages a broker may send ahead of our acknowledgements, which each wait for the disk.
+const RECEIVE_MAXIMUM: u16 = 4096;
+
+/// A step in a message's delivery, with its packet id.
+#[derive(Clone, Copy)]
+pub enum Ack {
+    /// PUBACK, the only step of QoS 1.
+    Taken(u16),
+    /// PUBREC
+    Received(u16),
+    /// PUBREL
+    Released(u16),
+    /// PUBCOMP
+    Completed(u16),
+}
+
+/// When to send retained messages. A broker that speaks 3.1.1 always does.
+pub type Replay = v5::RetainForwardRule;
+
+pub struct Outgoing {
+    pub version: Version,
+    pub unsent: BytesMut,
+}
+
+impl Outgoing {
+    pub fn connect(&mut self, endpoint: &Endpoint, client_id: &str, keep_alive: u16, session: Session) {
+        let password = endpoint.password.as_deref().unwrap_or_default();
+        let username = endpoint.username.as_deref();
+        let (client_id, clean) = (client_id.to_owned(), session == Session::None);
+        match self.version {
+            Version::V5 => {
+                let mut properties = v5::ConnectProperties::new();
+                properties.session_expiry_interval = Some(session.expiry_seconds());
+                properties.receive_maximum = Some(RECEIVE_MAXIMUM);
+                let packet =
+                    v5::Connect { keep_alive, client_id, clean_start: clean, properties: Some(properties) };
+                let login = username.map(|username| v5::Login::new(username, password));
+                packet.write(&None, &login, &mut self.unsent).ok();
+            }
+            Version::V3 => {
+                let login = username.map(|username| v3::Login::new(username, password));
+                let packet =
+                    v3::Connect { keep_alive, clean_session: clean, login, ..v3::Connect::new(client_id) };
+                packet.write(&mut self.unsent).ok();
+            }
+        }
+    }
+
+    pub fn subscribe(&mut self, pkid: u16, filter: &str, qos: u8, replay: Replay, id: Option<usize>) {
+        match self.version {
+            Version::V5 => {
+                let filter = v5::Filter { retain_forward_rule: replay, ..v5::Filter::new(filter, qos5(qos)) };
+                let properties = Some(v5::SubscribeProperties { id, user_properties: Vec::new() });
+                v5::Subscribe { pkid, filters: vec![filter], properties }.write(&mut self.unsent).ok();
+            }
+            Version::V3 => {
+                v3::Subscribe { pkid, ..v3::Subscribe::new(filter, qos3(qos)) }.write(&mut self.unsent).ok();
+            }
+        }
+    }
+
+    pub fn unsubscribe(&mut self, pkid: u16, filter: &str) {
+        match self.version {
+            Version::V5 => {
+                v5::Unsubscribe { pkid, ..v5::Unsubscribe::new(filter, None) }.write(&mut self.unsent).ok()
+            }
+            Version::V3 => {
+                v3::Unsubscribe { pkid, ..v3::Unsubscribe::new(filter) }.write(&mut self.unsent).ok()
+            }
+        };
+    }
+
+    /// False, with nothing added, if the packet would be larger than `most_bytes` or than MQTT allows.
+    pub fn publish(
+        &mut self,
+        pkid: u16,
+        topic: &str,
+        payload: Bytes,
+        qos: u8,
+        retain: bool,
+        most_bytes: usize,
+    ) -> bool {
+        let start = self.unsent.len();
+        let is_written = match self.version {
+            Version::V5 => {
+                let packet =
+                    v5::Publish { pkid, retain, ..v5::Publish::new(topic, qos5(qos), payload, None) };
+                packet.write(&mut self.unsent).is_ok()
+            }
+            Version::V3 => {
+                let packet =
+                    v3::Publish { pkid, retain, ..v3::Publish::from_bytes(topic, qos3(qos), payload) };
+                packet.write(&mut self.unsent).is_ok()
+            }
+        };
+        let fits = is_written && self.unsent.len() - start <= most_bytes;
+        if !fits {
+            self.unsent.truncate(start);
+        }
+        fits
+    }
+
+    // Without a reason code, the remaining packets are the same in both versions.
+
+    pub fn ack(&mut self, ack: Ack) {
+        match ack {
+            Ack::Taken(id) => v3::PubAck::new(id).write(&mut self.unsent),
+            Ack::Received(id) => v3::PubRec::new(id).write(&mut self.unsent),
+            Ack::Released(id) => v3::PubRel::new(id).write(&mut self.unsent),
+            Ack::Completed(id) => v3::PubComp::new(id).write(&mut self.unsent),
+        }
+        .ok();
+    }
+
+    pub fn ping(&mut self) {
+        v3::PingReq.write(&mut self.unsent).ok();
+    }
+
+    pub fn disconnect(&mut self) {
+        v3::Disconnect.write(&mut self.unsent).ok();
+    }
+}
+
+fn qos5(qos: u8) -> codec5::QoS {
+    codec5::qos(qos).unwrap_or(codec5::QoS::ExactlyOnce)
+}
+
+fn qos3(qos: u8) -> codec3::QoS {
+    codec3::qos(qos).unwrap_or(codec3::QoS::ExactlyOnce)
+}

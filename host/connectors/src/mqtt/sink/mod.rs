@@ -1,0 +1,136 @@
+//! The `mqtt` sink.
+
+mod outbox;
+mod publisher;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written};
+use contextor_model::{Field, Problem};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use self::outbox::Outbox;
+use self::publisher::Job;
+use super::client::{Broker, Dialer, LONGEST_TEXT, is_forbidden};
+use super::settings::{SinkSettings, check_text, inside_mqtt};
+use crate::field::print::Values;
+use crate::format::{Encoder, SinkFormat};
+use crate::net::Pattern;
+
+/// They are encoded on the I/O runtime, which nothing may hold for long.
+const ROWS_PER_WRITE: usize = 2048;
+
+#[derive(Clone)]
+struct MqttSink {
+    broker: Broker,
+    topic: Pattern,
+    retain: bool,
+    encoder: Arc<Encoder>,
+    description: String,
+}
+
+pub fn plan(SinkSettings { mqtt, format }: SinkSettings, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    let mut problems = Vec::new();
+    let topic = topic(&mqtt.topic, context.fields).map_err(|problem| problems.push(problem.at(["topic"])));
+    let broker = mqtt.broker.check(&mut problems);
+    let format = format.unwrap_or(SinkFormat::JSON);
+    match (broker, topic, format.encoder(context.fields, false)) {
+        (Some(broker), Ok(topic), Ok(encoder)) if problems.is_empty() => {
+            let Broker { endpoint, qos, .. } = &broker;
+            let retained = if mqtt.retain { ", retained" } else { "" };
+            let description =
+                format!("`{}` at {endpoint}, QoS {qos}{retained}, as {}", mqtt.topic, format.describe());
+            Ok(Arc::new(MqttSink {
+                broker,
+                topic,
+                retain: mqtt.retain,
+                encoder: encoder.into(),
+                description,
+            }))
+        }
+        (.., encoder) => Err([inside_mqtt(problems), encoder.err().unwrap_or_default()].concat()),
+    }
+}
+
+fn topic(text: &str, fields: &[Field]) -> Result<Pattern, Problem> {
+    let pattern = Pattern::parse(text, fields)?;
+    let sample = pattern.sample("x");
+    check_text("the topic", &sample)?;
+    if sample.contains(['+', '#']) || sample.starts_with("$share/") {
+        return Err(Problem::error(format!("`{text}` is a filter, and a sink needs a topic"))
+            .cure("Leave out `+`, `#` and `$share`. A field can fill a level, as in `alarms/{id}`."));
+    }
+    Ok(pattern)
+}
+
+/// A leading `$` would lead into the broker's own topics.
+fn is_special(letter: char) -> bool {
+    matches!(letter, '/' | '+' | '#' | '$') || is_forbidden(letter)
+}
+
+impl Sink for MqttSink {
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        ROWS_PER_WRITE
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move {
+            let dialer = Dialer::new(self.broker.clone(), opening.identity.as_deref());
+            let (jobs, queue) = mpsc::channel(1);
+            let mut task = JoinSet::new();
+            task.spawn(publisher::run(dialer, self.retain, opening.link, queue));
+            Ok(Box::new(MqttWriter { sink: self.clone(), jobs, task }) as Box<dyn Writer>)
+        })
+    }
+}
+
+struct MqttWriter {
+    sink: MqttSink,
+    jobs: mpsc::Sender<Job>,
+    /// Keeps the connection alive between writes, and ends when this is dropped.
+    task: JoinSet<()>,
+}
+
+impl MqttWriter {
+    fn outbox(&self, rows: &RecordBatch) -> Outbox {
+        let MqttSink { broker, topic, retain, encoder, .. } = &self.sink;
+        let (mut outbox, columns) = (Outbox::new(broker.qos, *retain), Values::of_batch(rows));
+        for (row, payload) in encoder.messages(rows).enumerate() {
+            match topic.address(&columns, row, is_special) {
+                Ok(topic) if topic.len() <= LONGEST_TEXT => outbox.add(row, topic, payload.into()),
+                Ok(_) => {
+                    outbox.refuse(row, "its topic is longer than the 65,535 bytes that MQTT allows".into())
+                }
+                Err(reason) => outbox.refuse(row, reason),
+            }
+        }
+        outbox
+    }
+}
+
+impl Writer for MqttWriter {
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        let (answer, answered) = oneshot::channel();
+        let job = Job { outbox: self.outbox(&rows), answer };
+        Box::pin(async move {
+            self.jobs.send(job).await.ok();
+            let refusals =
+                answered.await.map_err(|_| Error::Refused("its connection has ended".into()))??;
+            Ok(Written { refusals, ..Written::default() })
+        })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        let MqttWriter { mut task, .. } = *self;
+        Box::pin(async move {
+            task.join_next().await;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! The `mqtt` source.
+
+mod filter;
+mod intake;
+mod subscriber;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source};
+use contextor_model::wording::quoted_list;
+use contextor_model::{Field, Problem};
+
+use self::filter::Filter;
+use self::subscriptions::Subscriptions;
+use super::client::Broker;
+use super::settings::{Retained, SourceSettings, inside_mqtt};
+use crate::format::{MessageDecoder, Transport};
+use crate::settings::OneOrMany;
+
+const MOST_FILTERS: usize = 1000;
+
+struct MqttSource {
+    broker: Broker,
+    filters: Vec<Filter>,
+    retained: Retained,
+    decoder: MessageDecoder,
+}
+
+pub fn plan(SourceSettings { mqtt, format, fields }: SourceSettings) -> Planned<dyn Source> {
+    let mut problems = Vec::new();
+    let filters = filters(&mqtt.topic, &mut problems);
+    let broker = mqtt.broker.check(&mut problems);
+    let decoder = MessageDecoder::plan(format.as_ref(), &fields, Transport { separator: '/', is_log: false });
+    match (broker, decoder) {
+        (Some(broker), Ok(decoder)) if problems.is_empty() => {
+            Ok(Arc::new(MqttSource { broker, filters, retained: mqtt.retained, decoder }))
+        }
+        (_, decoder) => Err([inside_mqtt(problems), decoder.err().unwrap_or_default()].concat()),
+    }
+}
+
+fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<Filter> {
+    if !(1..=MOST_FILTERS).contains(&topic.as_slice().len()) {
+        let problem = Problem::error(format!("`topic` must list from 1 to {MOST_FILTERS} filters"));
+        problems.push(problem.cure("One such as `plant/#` covers many topics.").at(["topic"]));
+    }
+    let is_list = matches!(topic, OneOrMany::Many(_));
+    let parse = |(index, text): (usize, &String)| {
+        let locate = |problem: Problem| problem.at(is_list.then_some(index)).at(["topic"]);
+        Filter::parse(text).map_err(|problem| problems.push(locate(problem))).ok()
+    };
+    topic.as_slice().iter().enumerate().filter_map(parse).collect()
+}
+
+impl Source for MqttSource {
+    fn fields(&self) -> &[Field] {
+        self.decoder.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Spools
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let filters = quoted_list(self.filters.iter().map(Filter::text));
+        let retained = match self.retained {
+            Retained::Skip => "skipped",
+            Retained::First => "read on first subscribing",
+            Retained::All => "read at every connection",
+        };
+        let Broker { endpoint, qos, .. } = &self.broker;
+        vec![format!("{filters} at {endpoint}, QoS {qos}"), format!("retained messages are {retained}")]
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        let overlap = |(index, later): (usize, &Filter)| {
+            let earlier = self.filters[..index].iter().find(|earlier| earlier.overlaps(later))?;
+            let (earlier, later) = (earlier.text(), later.text());
+            let problem = Problem::warning(format!(
+                "a message that fits both `{earlier}` and `{later}` may come twice"
+            ));
+            Some(problem.cure("Use filters that do not overlap.").at([index]).at(["mqtt", "topic"]))
+        };
+        self.filters.iter().enumerate().filter_map(overlap).collect()
+    }
+
+    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.decoder.chunks(messages)
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let subscriptions = Subscriptions::new(self.filters.clone(), self.broker.qos, self.retained);
+        Box::pin(subscriber::run(self.broker.clone(), subscriptions, feed))
+    }
+}
