@@ -7,6 +7,7 @@ mod families;
 mod files;
 mod harness;
 mod library;
+mod mqtt;
 mod order;
 mod references;
 mod run;

@@ -60,7 +60,9 @@ impl Packet {
             0x90 => subscribed(body, version),
             0xb0 | 0xd0 => Some(Packet::Other),
             0xe0 => {
-                return Err(Loss::of_code(body.first().copied().filter(|code| *code >= 0x80).unwrap_or(0x98)));
+                return Err(Loss::of_code(
+                    body.first().copied().filter(|code| *code >= 0x80).unwrap_or(0x98),
+                ));
             }
             _ => None,
         };
