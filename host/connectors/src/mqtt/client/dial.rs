@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use contextor_model::connector::Error;
+use contextor_model::connector::{Error, Link};
 use contextor_model::time::wall_clock;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -71,6 +71,13 @@ impl Dialer {
 
     pub fn refusal(&self, loss: &Loss) -> Error {
         Error::Refused(format!("cannot use {}: {}", self.broker.endpoint, loss.reason))
+    }
+
+    pub fn report(&self, loss: &Loss, link: &Link) {
+        let may_be_ousted =
+            loss.cause == Cause::Unexplained && self.has_connected() && self.broker.client_id.is_some();
+        let hint = if may_be_ousted { "; does another client have the same `client_id`?" } else { "" };
+        link.down(&self.broker.endpoint, format_args!("{}{hint}", loss.reason));
     }
 
     pub async fn connect(&mut self, session: Session) -> Result<Connection, Loss> {

@@ -48,7 +48,7 @@ pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Rece
         if jobs.current.as_mut().is_some_and(|job| job.outbox.recall(&loss)) {
             backoff.reset();
         } else {
-            link.down(&dialer.broker.endpoint, loss.reason);
+            dialer.report(&loss, &link);
         }
         if jobs.meanwhile(backoff.wait()).await.is_none() {
             return;

@@ -68,7 +68,7 @@ impl Subscriber {
             if loss.is_refusal() && !self.has_been_up {
                 return Err(self.dialer.refusal(&loss));
             }
-            self.link.down(&self.dialer.broker.endpoint, loss.reason);
+            self.dialer.report(&loss, &self.link);
             if began.elapsed() > STEADY {
                 backoff.reset();
             }
