@@ -111,7 +111,7 @@ impl Connection {
     fn tick(&mut self, context: &mut Context<'_>) {
         while self.ticks.as_mut().is_some_and(|ticks| ticks.poll_tick(context).is_ready()) {
             self.silent_ticks = self.silent_ticks.saturating_add(1);
-            if self.out.unsent.is_empty() {
+            if self.out.unsent.len() < TELLING_WRITE_BYTES {
                 self.out.ping();
             }
         }
