@@ -11,6 +11,7 @@ mod harness;
 mod http;
 mod kafka;
 mod library;
+mod mqtt;
 mod order;
 mod references;
 mod resuming;

@@ -12,6 +12,7 @@ pub mod format;
 mod http;
 mod kafka;
 pub mod limits;
+mod mqtt;
 mod net;
 mod settings;
 mod simulate;
@@ -20,9 +21,10 @@ mod simulate;
 pub fn all() -> Vec<Arc<dyn Connector>> {
     vec![
         Arc::new(file::FileConnector),
+        Arc::new(mqtt::MqttConnector),
+        Arc::new(kafka::KafkaConnector),
         Arc::new(amqp::AmqpConnector),
         Arc::new(http::HttpConnector),
-        Arc::new(kafka::KafkaConnector),
         Arc::new(simulate::SimulateConnector),
     ]
 }
