@@ -21,4 +21,11 @@ fn secrets_in_the_lines_around_a_problem_are_masked() {
             folder.write("topology.yaml", topology).check(&[]).exited_with(2).said("topology.yaml:");
         assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
     }
+    folder.write(
+        "topology.yaml",
+        "sources: { a: { simulate: {} } }\nsinks:
+  b: { from: a, http: { url: 'http://localhost/hunter2', headers: { X-Api-Key: hunter2 }, concurrency: 0 } }",
+    );
+    let outcome = folder.check(&[]).exited_with(2).said("X-Api-Key: ***");
+    assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
 }

@@ -77,7 +77,7 @@ impl Line {
             Connection::Unneeded => {}
             Connection::Connecting => message += "; connecting",
             Connection::Up => message += "; connected",
-            Connection::Down(reason) => {
+            Connection::Down(reason) | Connection::Refused(reason) => {
                 message += &format!("; not connected: {}", excerpt(&without_secrets(&reason), 60))
             }
         }

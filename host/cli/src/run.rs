@@ -74,14 +74,17 @@ fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
         match part {
             Part::Source(source) if source.source.is_live() => {
                 listens = true;
-                if source.source.recovery() == Recovery::Spools {
-                    losses.push(format!(
-                        "the messages of `{}` that are under way or sent meanwhile",
-                        source.name
-                    ));
-                } else if source.source.recovery() != Recovery::Never {
-                    losses.push(format!("how far `{}` has been read", source.name));
-                }
+                let name = &source.name;
+                losses.extend(match source.source.recovery() {
+                    Recovery::Spools => {
+                        Some(format!("the messages of `{name}` that are under way or sent meanwhile"))
+                    }
+                    Recovery::Rewinds => {
+                        Some(format!("how far `{name}` has been read, unless a group keeps that"))
+                    }
+                    Recovery::Rereads => Some(format!("how far `{name}` has been read")),
+                    Recovery::Never => None,
+                });
             }
             Part::Node(node) if node.window.is_some() || node.shape.scope != Scope::Stateless => {
                 remembering.push(&*node.name)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::yaml::{Content, Node};
 
 /// A setting whose name ends in one of these holds a secret.
-const NAMES: [&str; 7] = ["password", "token", "secret", "authorization", "api-key", "api_key", "cookie"];
+const NAMES: [&str; 7] = ["password", "token", "secret", "authorization", "-key", "api_key", "cookie"];
 
 /// Values that must not be shown, each with what to show in its place.
 #[derive(Clone, Default)]
@@ -81,12 +81,26 @@ fn values_of_secret_settings(line: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// A webhook's secret is often its path or its query.
+fn paths_of_web_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
+    line.match_indices("://")
+        .filter(|(at, _)| line[..*at].trim_end_matches('s').ends_with("http"))
+        .filter_map(|(at, _)| {
+            let url = line[at + 3..]
+                .split(|letter: char| letter.is_whitespace() || "\"',".contains(letter))
+                .next()?;
+            Some(at + 3 + url.find(['/', '?'])? + 1..at + 3 + url.len())
+        })
+}
+
 /// A file's text with asterisks for the secrets that are written in it, and all else where it was. It goes by
 /// the look of each line, so that it serves a file that cannot be parsed too.
 pub fn masked(text: &str) -> String {
     let mask = |line: &str| {
         let mut masked = line.to_owned();
-        for span in passwords_in_urls(line).chain(values_of_secret_settings(line)) {
+        for span in
+            passwords_in_urls(line).chain(paths_of_web_urls(line)).chain(values_of_secret_settings(line))
+        {
             if !line[span.clone()]
                 .trim_start_matches(['"', '\''])
                 .trim_start_matches("Bearer ")

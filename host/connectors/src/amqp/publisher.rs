@@ -31,7 +31,7 @@ pub struct Publisher {
 struct Job {
     waiting: VecDeque<Outgoing>,
     refusals: Vec<Refusal>,
-    done: oneshot::Sender<Result<Vec<Refusal>, Error>>,
+    done: oneshot::Sender<Vec<Refusal>>,
 }
 
 impl Publisher {
@@ -45,7 +45,7 @@ impl Publisher {
     pub async fn publish(&self, messages: Vec<Outgoing>) -> Result<Vec<Refusal>, Error> {
         let (done, outcome) = oneshot::channel();
         self.jobs.send(Job { waiting: messages.into(), refusals: Vec::new(), done }).await.ok();
-        outcome.await.unwrap_or_else(|_| Err(Error::Refused("its publisher has ended".into())))
+        outcome.await.map_err(|_| Error::Refused("its publisher has ended".into()))
     }
 
     pub async fn close(self) {
@@ -101,11 +101,10 @@ impl Task {
                         return;
                     }
                 }
-                // Only a write can fail the run. Until there is one, the link shows the reason.
-                Err(failure) => match self.job.take_if(|_| failure.is_lasting && !was_up) {
-                    Some(job) => return job.done.send(Err(failure.into_error(broker))).unwrap_or_default(),
-                    None => link.down(broker, failure.reason),
-                },
+                Err(failure) if failure.is_lasting && !was_up => {
+                    return link.refuse(&failure.into_error(broker));
+                }
+                Err(failure) => link.down(broker, failure.reason),
             }
             self.unless_closed(backoff.wait()).await;
         }
@@ -134,7 +133,7 @@ impl Task {
     ) -> Result<(), Failure> {
         loop {
             if let Some(job) = self.job.take_if(|job| job.waiting.is_empty()) {
-                job.done.send(Ok(job.refusals)).ok();
+                job.done.send(job.refusals).ok();
             }
             let Some(job) = &mut self.job else {
                 backoff.reset();

@@ -16,7 +16,7 @@ pub use self::results::Results;
 use crate::batch::Batch;
 use crate::checkpoint::{Keeper, Piece, SavedSink};
 use crate::edge::{Message, Outlets, Signal};
-use crate::error::Flow;
+use crate::error::{Error, Flow};
 use crate::inlet::Inlet;
 use crate::order::{Stamp, restamped, stamp_of};
 
@@ -45,7 +45,12 @@ pub struct Staging {
 
 impl Driver {
     pub async fn run(mut self, saved: Option<SavedSink>) -> Flow {
-        let outcome = self.write_all(saved).await;
+        let link = self.line.link.clone();
+        let outcome = tokio::select! {
+            biased;
+            cause = link.refusal() => Err(Error::Sink { name: link.name().into(), cause }.into()),
+            outcome = self.write_all(saved) => outcome,
+        };
         // What was written is kept, however the run ends.
         outcome.and(self.line.close().await)
     }

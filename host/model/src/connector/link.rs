@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::Error;
+
 /// The state of a source's or a sink's connection, for the user to see. Only changes are logged.
 #[derive(Clone, Debug)]
 pub struct Link {
@@ -18,6 +20,8 @@ pub enum Connection {
     Up,
     /// And why. It is being tried again.
     Down(String),
+    /// And why. Trying again would not help.
+    Refused(String),
 }
 
 impl Link {
@@ -56,6 +60,21 @@ impl Link {
             tracing::debug!("`{}` still cannot reach {peer}: {reason}", self.name);
         } else {
             tracing::warn!("`{}` cannot reach {peer}, and keeps trying: {reason}", self.name);
+        }
+    }
+
+    /// Fails the run, for a sink that learns of it between two writes.
+    pub fn refuse(&self, error: &Error) {
+        self.change_to(Connection::Refused(error.to_string()));
+    }
+
+    pub async fn refusal(&self) -> Error {
+        let mut states = self.watch();
+        loop {
+            if let Connection::Refused(reason) = states.borrow_and_update().clone() {
+                return Error::Refused(reason);
+            }
+            states.changed().await.ok();
         }
     }
 

@@ -61,13 +61,12 @@ pub fn open(job: Arc<Job>, opening: Opening) -> Result<KafkaWriter, Error> {
 
 fn serve(mut worker: Worker, tasks: mpsc::Receiver<Task>) -> Result<(), Error> {
     let link = worker.contact.link.clone();
-    // The run fails only at the engine's next call, which may be far off.
-    let mention = |error: &Error| tracing::warn!("`{}` {error}", link.name());
-    worker.idle().inspect_err(mention)?;
+    let refuse = |error: &Error| link.refuse(error);
+    worker.idle().inspect_err(refuse)?;
     loop {
         match tasks.recv_timeout(IDLE_AFTER) {
             Ok(task) => task(&mut worker),
-            Err(RecvTimeoutError::Timeout) => worker.idle().inspect_err(mention)?,
+            Err(RecvTimeoutError::Timeout) => worker.idle().inspect_err(refuse)?,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
     }

@@ -120,8 +120,7 @@ impl Writer for MqttWriter {
         let job = Job { outbox: self.outbox(&rows), answer };
         Box::pin(async move {
             self.jobs.send(job).await.ok();
-            let refusals =
-                answered.await.map_err(|_| Error::Refused("its connection has ended".into()))??;
+            let refusals = answered.await.map_err(|_| Error::Refused("its connection has ended".into()))?;
             Ok(Written { refusals, ..Written::default() })
         })
     }

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use contextor_model::connector::{Error, Link, Refusal};
+use contextor_model::connector::{Link, Refusal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::outbox::Outbox;
@@ -11,7 +11,7 @@ use crate::net::Backoff;
 
 pub struct Job {
     pub outbox: Outbox,
-    pub answer: oneshot::Sender<Result<Vec<Refusal>, Error>>,
+    pub answer: oneshot::Sender<Vec<Refusal>>,
 }
 
 struct Jobs {
@@ -19,8 +19,7 @@ struct Jobs {
     current: Option<Job>,
 }
 
-/// Returns once the queue is closed. A refusal can fail the run only through a write, so until there is one
-/// it is tried again.
+/// Returns once the queue is closed.
 pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Receiver<Job>) {
     let mut jobs = Jobs { queue, current: None };
     let (mut backoff, mut has_been_up) = (Backoff::default(), false);
@@ -37,12 +36,8 @@ pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Rece
             }
             Err(loss) => loss,
         };
-        if loss.is_refusal()
-            && !has_been_up
-            && let Some(job) = jobs.current.take()
-        {
-            job.answer.send(Err(dialer.refusal(&loss))).ok();
-            return;
+        if loss.is_refusal() && !has_been_up {
+            return link.refuse(&dialer.refusal(&loss));
         }
         // If the broker is really gone, the next attempt says so.
         if jobs.current.as_mut().is_some_and(|job| job.outbox.recall(&loss)) {
@@ -81,7 +76,7 @@ async fn publish(jobs: &mut Jobs, connection: &mut Connection, backoff: &mut Bac
         if let Some(job) =
             jobs.current.take_if(|job| job.outbox.is_empty() && connection.out.unsent.is_empty())
         {
-            job.answer.send(Ok(job.outbox.into_refusals())).ok();
+            job.answer.send(job.outbox.into_refusals()).ok();
             backoff.reset();
         }
         tokio::select! {
