@@ -76,8 +76,8 @@ sources:
   amqp: {{ amqp: {{ url: 'amqp://127.0.0.1:{}', queue: in }}, fields: *fields, key: id }}
   http: {{ http: {{ listen: {http} }}, fields: *fields, key: id }}
 nodes:
-  a: &held {{ from: mqtt, window: {{ size: 200ms }}, use: trace, with: {{ field: number }} }}
-  b: {{ <<: *held, from: amqp }}
+  a: &held {{ from: mqtt, window: {{ size: 200ms }}, use: trace, with: {{ field: number, mergeable: true }} }}
+  b: {{ <<: *held, from: amqp, with: {{ field: number, mergeable: false }} }}
   c: {{ <<: *held, from: http }}
 sinks: {{ x: {{ from: a, file: mqtt.jsonl }}, y: {{ from: b, file: amqp.jsonl }}, z: {{ from: c, file: http.jsonl }} }}
 ",

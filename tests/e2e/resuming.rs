@@ -106,6 +106,10 @@ fn an_output_is_added_to_only_if_it_is_the_one_that_was_left() {
     resume(folder.write("in.csv", csv(0..3))).succeeded();
     assert_eq!(folder.read("out.csv"), csv(0..3));
 
+    folder.write("topology.yaml", copying("in.csv", "./out.csv").replace("out:", "renamed:"));
+    resume(&folder).succeeded();
+    assert_eq!(folder.read("out.csv"), csv(0..3));
+
     folder.write("topology.yaml", copying("in.csv", "out.csv").replace(", note: text", ""));
     resume(&folder).exited_with(1).said("`out.csv` has other columns");
     folder.write("topology.yaml", copying("in.csv", "out.csv")).write("out.csv", "somebody else's work\n");

@@ -5,6 +5,21 @@ use std::collections::BTreeMap;
 use super::saved::{Checkpoint, Piece};
 use super::signature::Signature;
 
+/// A sink that has only been renamed must not begin its file anew.
+pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &BTreeMap<String, Signature>) {
+    let old = &mut checkpoint.heading.signatures;
+    for (name, _) in checkpoint.pieces.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
+        let Some(before) = old.get(name).filter(|before| before.file.is_some()).cloned() else { continue };
+        let is_heir = |(name, now): &(&String, &Signature)| {
+            now.file == before.file && old.get(*name).is_none_or(|it| *it == before)
+        };
+        if let Some((heir, _)) = new.iter().find(is_heir) {
+            old.insert(heir.clone(), before);
+            *name = heir.clone();
+        }
+    }
+}
+
 /// For each part that would lose something, says why.
 pub fn misfits(checkpoint: &Checkpoint, new: &BTreeMap<String, Signature>) -> BTreeMap<String, String> {
     let misfit = |(name, piece): &(String, Piece)| {

@@ -1,6 +1,7 @@
 //! What a part's state depends on.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use contextor_model::Field;
 use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
@@ -13,6 +14,8 @@ pub struct Signature {
     pub aspects: Vec<(String, String)>,
     /// The layout of the rows that wait on its inputs, or that it has staged.
     pub inputs: String,
+    /// What a sink writes.
+    pub file: Option<String>,
 }
 
 pub fn signatures(plan: &Plan) -> BTreeMap<String, Signature> {
@@ -23,11 +26,19 @@ fn list<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     format!("[{}]", fields.into_iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
 }
 
+fn file_of(part: &Part) -> Option<String> {
+    let Part::Sink(sink) = part else { return None };
+    let file = sink.sink.writes().filter(|file| file != Path::new("-"))?;
+    Some(std::path::absolute(file).ok()?.to_string_lossy().into())
+}
+
 impl Signature {
     fn of(plan: &Plan, part: &Part) -> Self {
         let aspects = match part {
             Part::Source(source) => vec![("connector", source.connector.into())],
             Part::Node(node) => aspects_of_node(node),
+            // A file's own content shows whether it is the same, whatever it is called now.
+            Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
             Part::Sink(sink) => vec![("destination", sink.sink.describe())],
         };
         let input = |id: &StreamId| {
@@ -44,7 +55,7 @@ impl Signature {
             inputs.push("exactly once".into());
         }
         let aspects = aspects.into_iter().map(|(noun, value)| (noun.into(), value)).collect();
-        Signature { aspects, inputs: inputs.join("; ") }
+        Signature { aspects, inputs: inputs.join("; "), file: file_of(part) }
     }
 
     /// Such as `its key was [id: text], and is now [room: text]`.

@@ -71,6 +71,7 @@ impl State {
     fn fit_to(&mut self, plan: &Plan, resets: &[String]) -> Result<(), Error> {
         let signatures = signature::signatures(plan);
         let old = self.checkpoint.heading.clone();
+        fit::follow_renamed_sinks(&mut self.checkpoint, &signatures);
         let mut misfits = fit::misfits(&self.checkpoint, &signatures);
         for (name, before) in &old.signatures {
             let change =
