@@ -43,6 +43,20 @@ pub trait Instance: Send {
     fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault>;
     fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
     fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault>;
+
+    /// States that were saved under `signature`, as this instance imports them; or why it cannot take them.
+    fn migrate(
+        &mut self,
+        signature: &str,
+        what: Saved,
+        states: &[Vec<u8>],
+    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Saved {
+    Slots,
+    Partials,
 }
 
 /// A plugin broke, or broke the contract. Its instance is of no further use.

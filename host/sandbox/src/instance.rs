@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Steps};
+use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, Steps};
 use contextor_model::wording::excerpt;
 use wasmtime::Store;
 
 use crate::call::with_batch;
-use crate::contract::{algorithm, partials, state, timers};
+use crate::contract::{algorithm, migration, partials, state, timers};
 use crate::guest::Guest;
 use crate::plugin::Linked;
 use crate::{answer, shape};
@@ -17,6 +17,7 @@ pub struct Exports {
     state: Option<state::Guest>,
     timers: Option<timers::Guest>,
     partials: Option<partials::Guest>,
+    migration: Option<migration::Guest>,
 }
 
 fn exported<T>(interface: &Option<T>) -> wasmtime::Result<&T> {
@@ -50,6 +51,11 @@ impl Cell {
                     .as_ref()
                     .map(|found| found.load(&mut store, &instance))
                     .transpose()?,
+                migration: linked
+                    .migration
+                    .as_ref()
+                    .map(|found| found.load(&mut store, &instance))
+                    .transpose()?,
             })
         };
         match load() {
@@ -80,8 +86,8 @@ impl Running {
     }
 }
 
-fn one_each(exported: Vec<Vec<u8>>, asked: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
-    shape::require(exported.len() == asked.len(), "it exported too much or too little")
+fn one_each(exported: Vec<Vec<u8>>, asked: usize) -> Result<Vec<Vec<u8>>, Fault> {
+    shape::require(exported.len() == asked, "it exported too much or too little")
         .map_err(Fault::Malformed)?;
     Ok(exported)
 }
@@ -114,7 +120,7 @@ impl Instance for Running {
     fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
         one_each(
             self.cell.call(|exports, store| exported(&exports.state)?.call_export_slots(store, slots))?,
-            slots,
+            slots.len(),
         )
     }
 
@@ -161,7 +167,7 @@ impl Instance for Running {
         let partials = self
             .cell
             .call(|exports, store| exported(&exports.partials)?.call_export_partials(store, handles))?;
-        one_each(partials, handles)
+        one_each(partials, handles.len())
     }
 
     fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault> {
@@ -169,5 +175,25 @@ impl Instance for Running {
         imported(self.cell.call(|exports, store| {
             exported(&exports.partials)?.call_import_partials(store, handles, &partials)
         })?)
+    }
+
+    fn migrate(
+        &mut self,
+        signature: &str,
+        what: Saved,
+        states: &[Vec<u8>],
+    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault> {
+        let what = match what {
+            Saved::Slots => migration::Saved::Slots,
+            Saved::Partials => migration::Saved::Partials,
+        };
+        let answer = self.cell.call(|exports, store| match &exports.migration {
+            Some(migration) => migration.call_migrate(store, signature, what, &slices(states)),
+            None => Ok(Err("the plugin has no migration".into())),
+        })?;
+        match answer {
+            Ok(migrated) => one_each(migrated, states.len()).map(Ok),
+            Err(reason) => Ok(Err(excerpt(&reason, shape::LONGEST_MESSAGE))),
+        }
     }
 }

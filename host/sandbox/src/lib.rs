@@ -25,5 +25,5 @@ mod contract {
     });
 
     pub use contextor::plugin::{host, types as wire};
-    pub use exports::contextor::plugin::{algorithm, partials, state, timers};
+    pub use exports::contextor::plugin::{algorithm, migration, partials, state, timers};
 }

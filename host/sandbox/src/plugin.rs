@@ -6,7 +6,7 @@ use contextor_model::plugin::{Description, Fault, Instance, Objection, Plugin, R
 use contextor_model::wording::excerpt;
 use wasmtime::component::{HasSelf, InstancePre, Linker};
 
-use crate::contract::{self, algorithm, partials, state, timers};
+use crate::contract::{self, algorithm, migration, partials, state, timers};
 use crate::guest::Guest;
 use crate::instance::{Cell, Running};
 use crate::{Runtime, call, shape, wasi};
@@ -24,6 +24,7 @@ pub struct Linked {
     pub state: Option<state::GuestIndices>,
     pub timers: Option<timers::GuestIndices>,
     pub partials: Option<partials::GuestIndices>,
+    pub migration: Option<migration::GuestIndices>,
 }
 
 impl Linked {
@@ -38,6 +39,7 @@ impl Linked {
             state: state::GuestIndices::new(&component).ok(),
             timers: timers::GuestIndices::new(&component).ok(),
             partials: partials::GuestIndices::new(&component).ok(),
+            migration: migration::GuestIndices::new(&component).ok(),
             component,
         })
     }

@@ -14,7 +14,7 @@ pub mod bindings {
 
 use bindings::contextor::plugin::host::{self, Level};
 pub use bindings::contextor::plugin::types as wire;
-pub use bindings::exports::contextor::plugin::{algorithm, partials, state, timers};
+pub use bindings::exports::contextor::plugin::{algorithm, migration, partials, state, timers};
 
 pub const NO_TIME: i64 = i64::MIN;
 pub const NO_TIMER: i64 = i64::MAX;

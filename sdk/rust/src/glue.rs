@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 pub use {schemars, serde};
 
 pub use crate::contract::bindings;
-use crate::contract::{algorithm, partials, state, timers, wire};
+use crate::contract::{algorithm, migration, partials, state, timers, wire};
 use crate::driver::{Driver, Logic, describe, set_up};
 
 /// Makes a plugin type this crate's component.
@@ -140,5 +140,15 @@ impl<E: Entry> partials::Guest for Component<E> {
 
     fn import_partials(handles: Vec<u32>, partials: Vec<Vec<u8>>) -> Result<(), String> {
         import_each(handles, partials, |driver, handle, bytes| driver.import_partial(handle, bytes))
+    }
+}
+
+impl<E: Entry> migration::Guest for Component<E> {
+    fn migrate(
+        signature: String,
+        what: migration::Saved,
+        states: Vec<Vec<u8>>,
+    ) -> Result<Vec<Vec<u8>>, String> {
+        drive(|driver| driver.migrate(&signature, what, states)).map_err(|error| error.0.message)
     }
 }

@@ -39,6 +39,10 @@
 //! The struct's name, in kebab case, is the plugin's. The first paragraph of its comment is the summary, and
 //! the rest is its page in `contextor plugins`.
 
+// For the attributes, in this crate's own tests.
+#[cfg(test)]
+extern crate self as contextor_sdk;
+
 mod contract;
 mod driver;
 mod error;
@@ -49,6 +53,7 @@ mod output;
 mod parameter;
 mod plugin;
 mod random;
+mod saved;
 mod setup;
 mod time;
 #[cfg(not(target_arch = "wasm32"))]
@@ -67,8 +72,10 @@ mod value;
 /// | `skip` | No parameter: it starts as its default, for `setup` to fill. |
 ///
 /// An enum's variants are spelled in kebab case. `#[params(untagged)]` takes whichever variant's value fits.
+/// `#[params(name = "NAME")]` names the plugin, in place of the struct's name.
 pub use contextor_sdk_macros::params;
-/// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable.
+/// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable. Saved state fits a new
+/// version of the plugin if its layout is the same; see [`Old`] for when it is not.
 pub use contextor_sdk_macros::state;
 pub use contract::{debug, info, warn};
 pub use error::{Error, Result};
@@ -77,6 +84,7 @@ pub use output::Out;
 pub use parameter::{Added, Entries, Field, File, Parameter};
 pub use plugin::{MergeablePlugin, Role, RowPlugin, WindowPlugin};
 pub use random::Random;
+pub use saved::Old;
 pub use serde_json::{Value as Json, json};
 pub use setup::{FieldInfo, Input, Setup, Stream, Table};
 pub use time::{Duration, Time};

@@ -144,7 +144,7 @@ macro_rules! plain {
     ($($type:ty),+) => { $(impl Parameter for $type {})+ };
 }
 
-plain!(bool, u8, u16, u32, u64, usize, i32, i64, f64, String, Duration, File, Json);
+plain!(bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, f32, f64, String, Duration, File, Json);
 
 impl<P: Parameter> Parameter for Option<P> {
     fn bind(&mut self, setup: &mut Setup) {

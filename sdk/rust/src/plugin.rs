@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
+use crate::{Old, Out, Parameter, Random, Result, Row, Rows, Setup, Time, Window};
 
 pub type Role = crate::contract::algorithm::Role;
 
@@ -46,6 +46,12 @@ pub trait RowPlugin: Parameters {
 
     /// The key's timer has fired. See [`Setup::use_timers`].
     fn timer(&self, _state: &mut Self::State, _out: &mut Out) {}
+
+    /// Takes over a key's state from a version whose `State` had another layout. Its timer and its
+    /// random numbers carry over.
+    fn migrate(&self, old: Old) -> Result<Self::State> {
+        old.refuse("migrate")
+    }
 }
 
 /// Handles one window at a time, with all its rows at hand.
@@ -69,6 +75,12 @@ pub trait WindowPlugin: Parameters {
 
     /// The host adds the key, `window_start` and `window_end` to each result.
     fn window(&self, state: &mut Self::State, window: Window, out: &mut Out) -> Result<()>;
+
+    /// Takes over a key's state from a version whose `State` had another layout. Its random numbers
+    /// carry over.
+    fn migrate(&self, old: Old) -> Result<Self::State> {
+        old.refuse("migrate")
+    }
 }
 
 /// A window plugin whose result can be built from partial results. Its windows keep no rows, and a result
@@ -105,4 +117,15 @@ pub trait MergeablePlugin: Parameters {
         bounds: Range<Time>,
         out: &mut Out,
     ) -> Result<()>;
+
+    /// Takes over a key's state from a version whose `State` had another layout. Its random numbers
+    /// carry over.
+    fn migrate(&self, old: Old) -> Result<Self::State> {
+        old.refuse("migrate")
+    }
+
+    /// Takes over a part of an open window from a version whose `Partial` had another layout.
+    fn migrate_partial(&self, old: Old) -> Result<Self::Partial> {
+        old.refuse("migrate_partial")
+    }
 }

@@ -176,10 +176,12 @@ impl Setup {
     }
 
     /// Adds a field to the main output. A name that is taken is a problem at `check`.
+    #[track_caller]
     pub fn add<T: FieldType>(&mut self, name: &str) -> Added<T> {
         self.add_to(Table(0), name)
     }
 
+    #[track_caller]
     pub fn add_to<T: FieldType>(&mut self, table: impl Into<Table>, name: &str) -> Added<T> {
         let kind = T::KIND.expect("a field of any type is added with `add_as`");
         self.add_column(table.into(), name, kind, Place::Back)
@@ -236,6 +238,7 @@ impl Setup {
 
     /// A table in each window that the plugin emits, if its output family is not `row`. See
     /// [`Out::push`](crate::Out::push).
+    #[track_caller]
     pub fn table(&mut self, name: &str) -> Table {
         assert!(self.windowed_output, "an output of rows has one table, `Table::default()`");
         self.tables.push(TableDraft { output: 0, name: name.into() });
@@ -263,9 +266,9 @@ impl Setup {
         self.mergeable = false;
     }
 
-    /// Saved state fits only if this is unchanged. The fields read count already.
+    /// Saved state fits only if this is unchanged. The fields read and the state's layout count already.
     pub fn state_depends_on(&mut self, setting: impl std::fmt::Debug) {
-        self.signature += &format!("{setting:?};");
+        self.signature += &format!("; {setting:?}");
     }
 
     /// Records a problem and goes on, so that `check` can show them all at once.
@@ -289,10 +292,18 @@ impl Setup {
         !self.problems.is_empty()
     }
 
+    pub(crate) fn state_settings(&self) -> String {
+        let read = self.reads.iter().zip(&self.inputs).flat_map(|(reads, input)| {
+            reads.iter().map(|position| input.fields[*position as usize].name.as_str())
+        });
+        format!("{:?}{}", read.collect::<Vec<_>>(), self.signature)
+    }
+
     /// The plan, and for each table its columns in the order of the plan's fields.
     pub(crate) fn finish(
         &mut self,
         has_state: bool,
+        state_signature: String,
     ) -> Result<(algorithm::Plan, Vec<Vec<usize>>), Vec<Error>> {
         let mut outputs: Vec<_> = (self.streams.iter().cloned())
             .map(|name| algorithm::Output { name, stands_alone: self.stands_alone, tables: Vec::new() })
@@ -312,10 +323,6 @@ impl Setup {
             (false, true) => algorithm::Scope::Keyed,
             (false, false) => algorithm::Scope::Stateless,
         };
-        let read = self.reads.iter().zip(&self.inputs).flat_map(|(reads, input)| {
-            reads.iter().map(|position| input.fields[*position as usize].name.as_str())
-        });
-        let state_signature = format!("{:?};{}", read.collect::<Vec<_>>(), self.signature);
         let (timers, mergeable) = (self.timers, self.mergeable && self.reads.len() == 1);
         let reads = self.reads.clone();
         Ok((algorithm::Plan { reads, outputs, scope, timers, mergeable, state_signature }, orders))

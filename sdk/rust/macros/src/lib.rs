@@ -19,13 +19,18 @@ pub fn state(_: TokenStream, item: TokenStream) -> TokenStream {
 
 #[proc_macro_attribute]
 pub fn params(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let mut untagged = false;
+    let (mut untagged, mut plugin_name) = (false, None);
     let parser = syn::meta::parser(|meta| {
+        if meta.path.is_ident("name") {
+            plugin_name = Some(meta.value()?.parse::<LitStr>()?);
+            return Ok(());
+        }
         untagged = meta.path.is_ident("untagged");
-        if untagged { Ok(()) } else { Err(meta.error("expected `untagged`")) }
+        if untagged { Ok(()) } else { Err(meta.error("expected `name` or `untagged`")) }
     });
     parse_macro_input!(arguments with parser);
-    let item = parse_macro_input!(item as DeriveInput);
+    let mut item = parse_macro_input!(item as DeriveInput);
+    item.attrs.extend(plugin_name.map(|name| parse_quote!(#[serde(rename = #name)])));
     expand_params(item, untagged).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 

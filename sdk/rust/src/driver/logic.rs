@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::plugin::{Parameters, State};
 use crate::{
-    Error, MergeablePlugin, Out, Random, Result, Role, Row, RowPlugin, Rows, Setup, Time, Window,
+    Error, MergeablePlugin, Old, Out, Random, Result, Role, Row, RowPlugin, Rows, Setup, Time, Window,
     WindowPlugin,
 };
 
@@ -20,6 +20,11 @@ pub trait Logic<Marker>: Parameters {
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()>;
     fn get_ready(&mut self) -> Result<()>;
+    fn take_over(&self, old: Old) -> Result<Self::State>;
+
+    fn take_over_partial(&self, _: Old) -> Result<Self::Partial> {
+        Err(Error::new("this plugin is not mergeable"))
+    }
 
     fn on_batch(&mut self, _: Rows) {}
 
@@ -64,6 +69,10 @@ impl<P: RowPlugin> Logic<ByRow> for P {
         self.prepare()
     }
 
+    fn take_over(&self, old: Old) -> Result<P::State> {
+        self.migrate(old)
+    }
+
     fn on_batch(&mut self, rows: Rows) {
         self.look_ahead(rows);
     }
@@ -94,6 +103,10 @@ impl<P: WindowPlugin> Logic<ByWindow> for P {
         self.prepare()
     }
 
+    fn take_over(&self, old: Old) -> Result<P::State> {
+        self.migrate(old)
+    }
+
     fn on_window(&self, state: &mut P::State, window: Window, out: &mut Out) -> Result<()> {
         self.window(state, window, out)
     }
@@ -114,6 +127,14 @@ impl<P: MergeablePlugin> Logic<ByPartial> for P {
 
     fn get_ready(&mut self) -> Result<()> {
         self.prepare()
+    }
+
+    fn take_over(&self, old: Old) -> Result<P::State> {
+        self.migrate(old)
+    }
+
+    fn take_over_partial(&self, old: Old) -> Result<P::Partial> {
+        self.migrate_partial(old)
     }
 
     fn on_window(&self, state: &mut P::State, window: Window, out: &mut Out) -> Result<()> {

@@ -9,8 +9,9 @@ use std::mem::replace;
 pub use describe::describe;
 pub use logic::Logic;
 
-use crate::contract::{NO_TIME, NO_TIMER, algorithm, partials, timers, wire};
+use crate::contract::{NO_TIME, NO_TIMER, algorithm, migration, partials, timers, wire};
 use crate::input::InputTable;
+use crate::saved::{Fittings, OldLayout, Signature, decode, encode, layout_of};
 use crate::{Error, Out, Random, Result, Setup, Time, Window};
 
 /// Past this many rows in an answer, the rest of the batch is left for the next call.
@@ -33,6 +34,7 @@ pub trait Driver {
     fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()>;
     fn export_partial(&mut self, handle: u32) -> Vec<u8>;
     fn import_partial(&mut self, handle: u32, bytes: &[u8]) -> Result<()>;
+    fn migrate(&self, signature: &str, what: migration::Saved, states: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 }
 
 pub struct Prepared<P: Logic<M>, M> {
@@ -43,6 +45,7 @@ pub struct Prepared<P: Logic<M>, M> {
     partials: Vec<Result<P::Partial, String>>,
     has_timers: bool,
     seed: Option<u64>,
+    signature: Signature,
     marker: PhantomData<M>,
 }
 
@@ -63,7 +66,13 @@ pub fn set_up<P: Logic<M>, M>(
     {
         setup.report(error);
     }
-    let (plan, column_orders) = setup.finish(size_of::<P::State>() > 0).map_err(problems)?;
+    let signature = Signature {
+        settings: setup.state_settings(),
+        state: layout_of::<P::State>(),
+        partial: if setup.mergeable { layout_of::<P::Partial>() } else { layout_of::<()>() },
+    };
+    let (plan, column_orders) =
+        setup.finish(size_of::<P::State>() > 0, signature.to_string()).map_err(problems)?;
     let prepared = Prepared {
         plugin,
         out: Out::new(&setup, column_orders),
@@ -71,6 +80,7 @@ pub fn set_up<P: Logic<M>, M>(
         partials: Vec::new(),
         has_timers: setup.timers,
         seed: setup.seed,
+        signature,
         marker: PhantomData,
     };
     Ok((plan, prepared))
@@ -255,11 +265,12 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
     fn export_slot(&self, slot: u32) -> Vec<u8> {
         let slot = slot as usize;
         let generator = self.out.generators.get(slot).map(|random| random.0);
-        encode(&(self.states.get(slot), self.out.timers.get(slot), generator))
+        let fittings: Fittings = (self.out.timers.get(slot).copied(), generator);
+        encode(&(fittings, self.states.get(slot)))
     }
 
     fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()> {
-        let (state, timer, generator): (Option<P::State>, Option<i64>, Option<u64>) = decode(bytes)?;
+        let ((timer, generator), state): (Fittings, Option<P::State>) = decode(bytes)?;
         self.open(slot, 0);
         self.states[slot as usize] = state.unwrap_or_default();
         if let (Some(place), Some(timer)) = (self.out.timers.get_mut(slot as usize), timer) {
@@ -279,22 +290,25 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
         *self.partial(handle) = decode(bytes)?;
         Ok(())
     }
-}
 
-/// The first byte of every exported state.
-const STATE_FORMAT: u8 = 1;
-
-fn encode(state: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_allocvec(&(STATE_FORMAT, state))
-        .unwrap_or_else(|error| panic!("the state cannot be saved: {error}"))
-}
-
-fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    match bytes {
-        [STATE_FORMAT, rest @ ..] => match postcard::take_from_bytes(rest) {
-            Ok((state, [])) => Ok(state),
-            _ => Err(Error::new("the saved state has another layout")),
-        },
-        _ => Err(Error::new("the saved state has an unknown format")),
+    fn migrate(&self, signature: &str, what: migration::Saved, states: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        let (old, new, plugin) = (Signature::parse(signature)?, &self.signature, &self.plugin);
+        if old.settings != new.settings {
+            return Err(Error::new("it was saved for other fields or settings"));
+        }
+        match what {
+            migration::Saved::Slots if old.state != new.state => {
+                let layout = OldLayout::new(&old.state);
+                states.iter().map(|saved| layout.migrate_slot(saved, |old| plugin.take_over(old))).collect()
+            }
+            migration::Saved::Partials if old.partial != new.partial => {
+                let layout = OldLayout::new(&old.partial);
+                states
+                    .iter()
+                    .map(|saved| layout.migrate_partial(saved, |old| plugin.take_over_partial(old)))
+                    .collect()
+            }
+            _ => Ok(states),
+        }
     }
 }

@@ -53,8 +53,9 @@ pub struct Out {
 impl Out {
     /// Takes a value or an `Option` of one.
     #[inline(always)]
+    #[track_caller]
     pub fn set<'v, T: FieldType>(&mut self, field: &Added<T>, value: impl Into<Option<T::Ref<'v>>>) {
-        let row = self.tables[field.table].rows;
+        let row = self.tables.get(field.table).expect("a field to set needs `setup.add(name)`").rows;
         let column = &mut self.columns[field.column];
         match value.into() {
             Some(value) => T::write(column, row, value),
@@ -134,22 +135,26 @@ impl Out {
     }
 
     /// Replaces the key's timer. It fires once the stream's clock has passed `due`.
+    #[track_caller]
     pub fn set_timer(&mut self, due: Time) {
         // From within a timer, a later one: else it would fire for ever.
         let earliest = self.clock.saturating_add(i64::from(self.firing != NO_TIME));
         *self.timer() = due.0.max(earliest).max(NO_TIME + 1);
     }
 
+    #[track_caller]
     pub fn clear_timer(&mut self) {
         *self.timer() = NO_TIMER;
     }
 
+    #[track_caller]
     fn timer(&mut self) -> &mut i64 {
         self.timers.get_mut(self.slot).expect("timers need `setup.use_timers()`")
     }
 
     /// The key's random numbers. See [`Setup::use_random`].
     #[inline]
+    #[track_caller]
     pub fn random(&mut self) -> &mut Random {
         self.generators.get_mut(self.slot).expect("random numbers need `setup.use_random(seed)`")
     }

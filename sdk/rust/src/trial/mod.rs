@@ -10,6 +10,8 @@ use self::run::Run;
 use crate::contract::algorithm;
 use crate::driver::Logic;
 use crate::glue::Erased;
+use crate::plugin::State;
+use crate::saved::{Fittings, encode, layout_of};
 use crate::{Json, json};
 
 /// Gives every plugin type [`Tried::trial`].
@@ -19,7 +21,7 @@ pub trait Tried<Marker> {
 
 impl<P: Logic<M>, M: 'static> Tried<M> for P {
     fn trial(parameters: Json) -> Trial {
-        Trial { plugin: Erased::of::<P, M>(), parameters, key: Vec::new(), interrupted: true }
+        Trial { plugin: Erased::of::<P, M>(), parameters, key: Vec::new(), interrupted: true, old: None }
     }
 }
 
@@ -36,6 +38,8 @@ pub struct Trial {
     parameters: Json,
     key: Vec<String>,
     interrupted: bool,
+    /// The layout and the bytes of a state to start from.
+    old: Option<(String, Vec<u8>)>,
 }
 
 /// What a [`Trial`] emitted.
@@ -63,6 +67,11 @@ impl Trial {
     pub fn keyed_by(mut self, field: &str) -> Self {
         self.key.push(field.into());
         self
+    }
+
+    /// Starts from this state. If it is of an earlier version's type, it goes through the plugin's `migrate`.
+    pub fn resuming<S: State>(self, state: S) -> Self {
+        Trial { old: Some((layout_of::<S>(), encode(&(Fittings::default(), Some(state))))), ..self }
     }
 
     /// Runs only straight through, which is far faster on many rows.
@@ -110,6 +119,9 @@ impl Trial {
     fn run(&self, rows: &[Json], feed: impl Fn(&mut Run)) -> Outcome {
         let outcome = |interrupted| {
             let mut run = Run::start(self.plugin, self.setup(rows), interrupted);
+            if let Some((layout, saved)) = self.old.clone() {
+                run.resume(layout, saved);
+            }
             feed(&mut run);
             run.outcome
         };

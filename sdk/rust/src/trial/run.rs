@@ -3,9 +3,10 @@
 use super::Outcome;
 use super::json::{origin_of, rows_of, table_of, time_of};
 use crate::Json;
-use crate::contract::{NO_TIME, algorithm, partials, wire};
+use crate::contract::{NO_TIME, algorithm, migration, partials, wire};
 use crate::driver::Driver;
 use crate::glue::Erased;
+use crate::saved::Signature;
 
 pub struct Run {
     plugin: Erased,
@@ -24,6 +25,15 @@ impl Run {
         let mut driver = prepare(plugin, &setup);
         driver.open(0, 0);
         Run { plugin, setup, plan, driver, interrupted, outcome: Outcome::default() }
+    }
+
+    pub fn resume(&mut self, layout: String, saved: Vec<u8>) {
+        let imported = Signature::parse(&self.plan.state_signature).and_then(|own| {
+            let old = Signature { state: layout, ..own }.to_string();
+            let migrated = self.driver.migrate(&old, migration::Saved::Slots, vec![saved])?;
+            self.driver.import_slot(0, &migrated[0])
+        });
+        imported.unwrap_or_else(|reason| panic!("the state was refused: {reason}"));
     }
 
     pub fn rows(&mut self, rows: &[Json], until: i64) {
