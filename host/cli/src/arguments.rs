@@ -28,7 +28,7 @@ pub enum Command {
     Plugins(PluginsArguments),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct TopologyArguments {
     /// The topology, in YAML.
     pub file: PathBuf,
@@ -42,9 +42,9 @@ pub struct TopologyArguments {
     pub sandbox: SandboxArguments,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SandboxArguments {
-    /// Add the .wasm components in a folder. They win over built-ins of the same name.
+    /// Look for plugins in this folder or .wasm file, before any other place.
     #[arg(long = "plugins", value_name = "DIR")]
     pub folders: Vec<PathBuf>,
     /// The most memory for one instance of a plugin.
@@ -102,8 +102,17 @@ pub struct StateArguments {
 
 #[derive(Args)]
 pub struct PluginsArguments {
-    /// The plugin to show.
+    /// The plugin to show, as NAME or NAME@VERSION.
     pub name: Option<String>,
+    /// Also look where this topology would.
+    #[arg(long, value_name = "FILE")]
+    pub topology: Option<PathBuf>,
+    /// Give a variable of that topology a value.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment, requires = "topology")]
+    pub assignments: Vec<(String, String)>,
+    /// Read its variables from a YAML file.
+    #[arg(long = "vars", value_name = "FILE", requires = "topology")]
+    pub variable_files: Vec<PathBuf>,
     /// Print the whole reference, or the one plugin's page, as Markdown.
     #[arg(long)]
     pub markdown: bool,

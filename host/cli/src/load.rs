@@ -1,62 +1,99 @@
 //! Finds the plugins, and checks a topology against them.
 
-use std::env;
 use std::path::PathBuf;
 
 use contextor_model::plan::Plan;
-use contextor_model::plugin::Catalog;
-use contextor_sandbox::{BuiltIn, Library, Limits, Runtime};
-use contextor_topology::{Checked, Toolbox, Variables};
+use contextor_model::plugin::{Catalog, Fault};
+use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf};
+use contextor_topology::{Checked, Draft, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
 use crate::terminal::{keep_secret, say, say_error, while_compiling};
-use crate::{Failure, findings};
+use crate::{Failure, findings, places};
 
-static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+pub static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 
-fn cache_folder() -> Option<PathBuf> {
-    let folder = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let caches = || folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    folder("CONTEXTOR_CACHE").or_else(|| Some(caches()?.join("contextor/compiled")))
-}
-
-pub fn library(arguments: &SandboxArguments) -> Result<Library, Failure> {
+pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
+    for place in &arguments.folders {
+        place.metadata().map_err(|error| {
+            let message = format_args!("cannot read the plugin folder {}: {error}", place.display());
+            say_error(message, Some("`--plugins` takes a .wasm file, or a folder of them."));
+            Failure::WrongUse
+        })?;
+    }
     let limits = Limits {
         memory_megabytes: arguments.plugin_memory,
         seconds_per_call: arguments.plugin_timeout as u64,
     };
-    let runtime = Runtime::new(limits, cache_folder()).map_err(|fault| {
+    let runtime = Runtime::new(limits, places::cache()).map_err(|fault| {
         say_error(format_args!("the sandbox cannot start: {fault}"), None);
         Failure::RunFailed
     })?;
-    let library = while_compiling(|| Library::open(runtime, &arguments.folders, BUILT_IN)).map_err(
-        |(folder, error)| {
-            let message = format_args!("cannot read the plugin folder {}: {error}", folder.display());
-            say_error(message, Some("`--plugins` takes a folder of .wasm files."));
-            Failure::WrongUse
-        },
-    )?;
-    for (file, fault) in library.refused() {
-        say(format_args!("warning: {} is left out: {fault}", file.display()));
+    Ok(Shelf::new(runtime, BUILT_IN))
+}
+
+/// Reads the topology and its variables, or reports why it cannot.
+pub fn draft(arguments: &TopologyArguments) -> Option<Draft> {
+    let mut variables = Variables::default();
+    let read = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file));
+    arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
+    read.and_then(|()| Draft::read(&arguments.file, &variables))
+        .map_err(|finding| findings::report(&[*finding]))
+        .ok()
+}
+
+pub fn warn_of((file, fault): &(PathBuf, Fault)) {
+    say(format_args!("warning: {} is left out: {fault}", file.display()));
+}
+
+/// Plans one topology as often as asked, from its files as they then are.
+pub struct Loader {
+    arguments: TopologyArguments,
+    shelf: Shelf,
+    /// As of the last time that the topology could be read.
+    listed: Vec<PathBuf>,
+    refused: Vec<(PathBuf, Fault)>,
+}
+
+pub struct Loaded {
+    /// None if the user has been told of an error.
+    pub plan: Option<Plan>,
+    /// The folders and files in which plugins were looked for, whether they exist or not.
+    pub searched: Vec<PathBuf>,
+    pub refused: Vec<(PathBuf, Fault)>,
+}
+
+impl Loader {
+    pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
+        let shelf = shelf(&arguments.sandbox)?;
+        Ok(Loader { arguments: arguments.clone(), shelf, listed: Vec::new(), refused: Vec::new() })
     }
-    Ok(library)
+
+    /// Reports every finding on the way, and each refused file once.
+    pub fn plan(&mut self) -> Loaded {
+        let draft = draft(&self.arguments);
+        if let Some(draft) = &draft {
+            self.listed = draft.plugin_places();
+        }
+        let from_topology = places::of_topology(&self.arguments.file, &self.listed);
+        let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);
+        let plan = draft.and_then(|draft| self.check(draft, &searched));
+        Loaded { plan, searched, refused: self.refused.clone() }
+    }
+
+    fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {
+        let library = while_compiling(|| self.shelf.search(places));
+        let toolbox = Toolbox { connectors: &contextor_connectors::all(), plugins: &library };
+        let Checked { plan, findings, secrets } = while_compiling(|| draft.check(&toolbox));
+        keep_secret(secrets);
+        let known = std::mem::replace(&mut self.refused, library.refused());
+        self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of);
+        findings::report(&findings);
+        plan
+    }
 }
 
 /// Reports every finding on the way.
 pub fn plan(arguments: &TopologyArguments) -> Result<Plan, Failure> {
-    let mut variables = Variables::default();
-    for file in &arguments.variable_files {
-        variables.read_file(file).map_err(|finding| {
-            findings::report(&[*finding]);
-            Failure::WrongUse
-        })?;
-    }
-    arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
-    let toolbox =
-        Toolbox { connectors: &contextor_connectors::all(), plugins: &library(&arguments.sandbox)? };
-    let Checked { plan, findings, secrets } =
-        while_compiling(|| contextor_topology::check(&arguments.file, &variables, &toolbox));
-    keep_secret(secrets);
-    findings::report(&findings);
-    plan.ok_or(Failure::WrongUse)
+    Loader::new(arguments)?.plan().plan.ok_or(Failure::WrongUse)
 }

@@ -5,6 +5,7 @@ mod arguments;
 mod check;
 mod findings;
 mod load;
+mod places;
 mod plugins;
 mod progress;
 mod run;

@@ -1,22 +1,32 @@
 //! `contextor plugins`: all of it comes from each plugin's `describe`.
 
+use std::path::PathBuf;
+
 use contextor_model::plugin::{Catalog, Description, Fault, Role};
-use contextor_model::wording::{closest, excerpt};
+use contextor_model::wording::excerpt;
 use contextor_sandbox::{Installed, Library};
-use contextor_topology::describe_type;
+use contextor_topology::{describe_type, unknown_plugin};
 use serde_json::Value;
 
-use crate::arguments::PluginsArguments;
+use crate::arguments::{PluginsArguments, TopologyArguments};
 use crate::terminal::{print, say_error, table, while_compiling};
-use crate::{Failure, load};
+use crate::{Failure, load, places};
 
 pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
-    let library = load::library(&arguments.sandbox)?;
+    let places = places::in_order(&arguments.sandbox.folders, &places_of_topology(arguments)?);
+    let mut shelf = load::shelf(&arguments.sandbox)?;
+    let library = while_compiling(|| shelf.search(&places));
+    if arguments.name.is_some() || arguments.markdown {
+        library.refused().iter().for_each(load::warn_of);
+    }
+    let installed = || while_compiling(|| library.installed());
     let text = match (&arguments.name, arguments.markdown) {
-        (None, false) => while_compiling(|| library.installed()).map(|installed| list(&installed)),
-        (None, true) => while_compiling(|| library.installed()).map(|installed| reference(&installed)),
-        (Some(name), false) => find(&library, name)?.map(|plugin| page(&plugin)),
-        (Some(name), true) => find(&library, name)?.map(|plugin| markdown_page(&plugin)),
+        (None, false) => {
+            installed().map(|installed| list(&installed) + &notes(&installed, &library, &places))
+        }
+        (None, true) => installed().map(|installed| reference(&installed)),
+        (Some(name), false) => find(&library, name)?.map(|found| page(&found, &library)),
+        (Some(name), true) => find(&library, name)?.map(|found| markdown_page(found.plugin.description())),
     };
     let text = text.map_err(|fault| {
         say_error(format_args!("a built-in plugin cannot be loaded: {fault}"), None);
@@ -25,16 +35,22 @@ pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
     print(&text)
 }
 
-fn find(library: &Library, name: &str) -> Result<Result<Description, Fault>, Failure> {
-    let found = library.find(name).map(|plugin| plugin.map(|plugin| plugin.description().clone()));
-    found.ok_or_else(|| {
-        let names = library.names();
-        let meant =
-            closest(name, names.iter().map(String::as_str)).map(|meant| format!("Did you mean `{meant}`?"));
-        say_error(
-            format_args!("there is no plugin `{name}`"),
-            meant.as_deref().or(Some("`contextor plugins` lists them.")),
-        );
+fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Failure> {
+    let Some(file) = &arguments.topology else { return Ok(Vec::new()) };
+    let topology = TopologyArguments {
+        file: file.clone(),
+        assignments: arguments.assignments.clone(),
+        variable_files: arguments.variable_files.clone(),
+        sandbox: arguments.sandbox.clone(),
+    };
+    let draft = load::draft(&topology).ok_or(Failure::WrongUse)?;
+    Ok(places::of_topology(file, &draft.plugin_places()))
+}
+
+fn find(library: &Library, wanted: &str) -> Result<Result<Installed, Fault>, Failure> {
+    library.pick(wanted).ok_or_else(|| {
+        let problem = unknown_plugin(library, wanted);
+        say_error(problem.message, problem.cure.as_deref());
         Failure::WrongUse
     })
 }
@@ -48,14 +64,19 @@ fn families(plugin: &Description) -> String {
     format!("{} to {}{role}", plugin.input_family, plugin.output_family)
 }
 
+fn name_of(installed: &Installed) -> &str {
+    &installed.plugin.description().name
+}
+
+fn is_shadowed(installed: &[Installed], place: usize) -> bool {
+    installed[..place].iter().any(|earlier| name_of(earlier) == name_of(&installed[place]))
+}
+
 fn list(installed: &[Installed]) -> String {
     let mut rows = vec![["NAME", "VERSION", "FROM", "FAMILIES", "SUMMARY"].map(String::from).to_vec()];
-    for (place, Installed { plugin, file }) in installed.iter().enumerate() {
-        let plugin = plugin.description();
-        let mut origin = file.as_ref().map_or("built-in".into(), |file| file.display().to_string());
-        if installed[..place].iter().any(|earlier| earlier.plugin.description().name == plugin.name) {
-            origin += " (shadowed)";
-        }
+    for (place, one) in installed.iter().enumerate() {
+        let plugin = one.plugin.description();
+        let origin = one.origin() + if is_shadowed(installed, place) { " (shadowed)" } else { "" };
         rows.push(vec![
             plugin.name.clone(),
             plugin.version.clone(),
@@ -65,6 +86,27 @@ fn list(installed: &[Installed]) -> String {
         ]);
     }
     table(&rows, &[])
+}
+
+/// What shadows what, which files were refused, and where it looked.
+fn notes(installed: &[Installed], library: &Library, places: &[PathBuf]) -> String {
+    let winners = installed.iter().enumerate().filter(|(place, _)| !is_shadowed(installed, *place));
+    let shadows = winners.filter_map(|(_, winner)| {
+        let versions = library.versions(name_of(winner));
+        let (first, others) = versions.split_first().filter(|(_, others)| !others.is_empty())?;
+        Some(format!("{} {first} shadows {}", name_of(winner), others.join(", ")))
+    });
+    let refused = library.refused().into_iter().map(|(file, fault)| format!("{}: {fault}", file.display()));
+    let searched = places
+        .iter()
+        .map(|place| format!("{}{}", place.display(), if place.exists() { "" } else { " (not there)" }));
+    let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
+        true => String::new(),
+        false => format!("\n{title}\n  {}\n", lines.join("\n  ")),
+    };
+    section("Shadowed", shadows.collect())
+        + &section("Refused", refused.collect())
+        + &section("Searched, in this order", searched.collect())
 }
 
 struct Parameter {
@@ -116,14 +158,15 @@ fn choices(schema: &Value) -> String {
     branches.chain(schema.get("items")).map(choices).collect()
 }
 
-fn page(plugin: &Description) -> String {
-    let mut page = format!(
-        "{} {} ({})\n\n{}\n\nParameters\n\n",
-        plugin.name,
-        plugin.version,
-        families(plugin),
-        plugin.summary
-    );
+fn page(found: &Installed, library: &Library) -> String {
+    let plugin = found.plugin.description();
+    let mut page =
+        format!("{} {} ({})\n\n{}\n\n", plugin.name, plugin.version, families(plugin), plugin.summary);
+    let versions = library.versions(&plugin.name);
+    if found.file.is_some() || versions.len() > 1 {
+        page += &format!("Installed: {}\n\n", versions.join(", "));
+    }
+    page += "Parameters\n\n";
     let parameters = parameters(&plugin.parameters);
     for Parameter { name, kind, default, purpose } in &parameters {
         page += &format!("  {name}: {kind}; {default}\n      {purpose}\n");

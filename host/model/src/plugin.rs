@@ -18,7 +18,10 @@ pub const NO_TIMER: i64 = i64::MAX;
 /// The plugins that a topology may use.
 pub trait Catalog: Send + Sync {
     fn names(&self) -> Vec<String>;
-    fn find(&self, name: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
+    /// `wanted` is `NAME` or `NAME@VERSION`.
+    fn find(&self, wanted: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
+    /// For messages: each version of that name, and where it is.
+    fn versions(&self, name: &str) -> Vec<String>;
     fn formatters(&self) -> Vec<Arc<dyn Plugin>>;
     /// The files that could not be loaded, and why.
     fn refused(&self) -> Vec<(PathBuf, Fault)>;
@@ -76,6 +79,8 @@ pub enum Fault {
 pub struct Description {
     pub name: String,
     pub version: String,
+    /// A hash of the component's bytes.
+    pub digest: u64,
     pub summary: String,
     pub details: String,
     pub parameters: serde_json::Value,

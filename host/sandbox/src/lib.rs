@@ -10,10 +10,13 @@ mod instance;
 mod plugin;
 mod runtime;
 mod shape;
+mod shelf;
+mod version;
 mod wasi;
 
-pub use catalog::{BuiltIn, Installed, Library};
+pub use catalog::{Installed, Library};
 pub use runtime::{Limits, Runtime};
+pub use shelf::{BuiltIn, Shelf};
 
 // The bindings implement wasmtime's unsafe traits for the contract's types.
 #[allow(unsafe_code)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use contextor_model::plugin::{Description, Fault, Instance, Objection, Plugin, Role, Scope, Setup, Shape};
 use contextor_model::wording::excerpt;
 use wasmtime::component::{HasSelf, InstancePre, Linker};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::contract::{self, algorithm, migration, partials, state, timers};
 use crate::guest::Guest;
@@ -50,8 +51,9 @@ impl Sandboxed {
         let linked = Linked::new(runtime, &runtime.compile(wasm)?)
             .map_err(|error| Fault::Failed(format!("it is not a Contextor plugin: {error:#}")))?;
         let described = Cell::new(&linked, "describe".into(), Vec::new())?
-            .call(|exports, store| exports.algorithm.call_describe(store))?;
-        Ok(Sandboxed { description: checked_description(described)?, linked })
+            .call(|exports, store| exports.algorithm.call_describe(store))
+            .map_err(|fault| Fault::Failed(format!("`describe` failed: {fault}")))?;
+        Ok(Sandboxed { description: checked_description(described, xxh3_64(wasm))?, linked })
     }
 
     fn instantiate(&self, setup: &Setup) -> Result<Cell, Fault> {
@@ -95,7 +97,7 @@ impl Plugin for Sandboxed {
     }
 }
 
-fn checked_description(described: algorithm::Description) -> Result<Description, Fault> {
+fn checked_description(described: algorithm::Description, digest: u64) -> Result<Description, Fault> {
     for (what, name) in [
         ("name", &described.name),
         ("input family", &described.input_family),
@@ -113,6 +115,7 @@ fn checked_description(described: algorithm::Description) -> Result<Description,
     Ok(Description {
         name: described.name,
         version: excerpt(&described.version, 64),
+        digest,
         summary: excerpt(&described.summary, 400),
         details: described
             .details

@@ -8,7 +8,7 @@ mod spec;
 mod variables;
 mod yaml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::Severity;
@@ -18,6 +18,7 @@ use contextor_model::plugin::Catalog;
 
 pub use conform::describe_type;
 pub use document::{Document, Finding};
+pub use planner::unknown_plugin;
 pub use secrets::Secrets;
 pub use variables::Variables;
 
@@ -37,16 +38,34 @@ pub struct Checked {
     pub secrets: Secrets,
 }
 
-/// Opens no connection and writes nothing.
-pub fn check(path: &Path, variables: &Variables, toolbox: &Toolbox) -> Checked {
-    let (document, mut root) = match Document::read(path).and_then(yaml::parse) {
-        Ok(parsed) => parsed,
-        Err(finding) => return Checked { plan: None, findings: vec![*finding], secrets: Secrets::default() },
-    };
-    let mut findings = Findings::new(document);
-    let secrets = variables::substitute(&mut root, variables, &mut findings);
-    let plan = planner::plan(&root, path, toolbox, &mut findings);
-    let findings = findings.finish(&secrets);
-    let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-    Checked { plan: is_sound.then_some(plan), findings, secrets }
+/// A topology that is parsed and has its variables filled in. It says where its plugins are.
+pub struct Draft {
+    path: PathBuf,
+    root: yaml::Node,
+    findings: Findings,
+    secrets: Secrets,
+}
+
+impl Draft {
+    pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Finding>> {
+        let (document, mut root) = Document::read(path).and_then(yaml::parse)?;
+        let mut findings = Findings::new(document);
+        let secrets = variables::substitute(&mut root, variables, &mut findings);
+        Ok(Draft { path: path.into(), root, findings, secrets })
+    }
+
+    /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
+    pub fn plugin_places(&self) -> Vec<PathBuf> {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        planner::listed_places(&self.root, folder).into_iter().map(|(place, _)| place).collect()
+    }
+
+    /// Opens no connection and writes nothing.
+    pub fn check(self, toolbox: &Toolbox) -> Checked {
+        let Draft { path, root, mut findings, secrets } = self;
+        let plan = planner::plan(&root, &path, toolbox, &mut findings);
+        let findings = findings.finish(&secrets);
+        let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
+        Checked { plan: is_sound.then_some(plan), findings, secrets }
+    }
 }

@@ -19,6 +19,8 @@ pub struct TopologySpec {
     pub delivery: Option<Delivery>,
     /// Defaults for `${name}`.
     vars: Option<BTreeMap<String, Value>>,
+    /// Folders of plugins, or single .wasm files.
+    plugins: Option<Vec<PluginPlace>>,
     /// Where rows come from, each under a name.
     sources: BTreeMap<String, Value>,
     /// What is done with them, each under a name.
@@ -26,6 +28,11 @@ pub struct TopologySpec {
     /// Where rows go, each under a name.
     sinks: BTreeMap<String, Value>,
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("format" = "path"))]
+#[expect(dead_code, reason = "the places are read before the rest, to find the plugins")]
+pub struct PluginPlace(String);
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct SourceSpec {
@@ -45,7 +52,7 @@ pub struct NodeSpec {
     #[schemars(length(min = 1))]
     #[expect(dead_code, reason = "the graph reads it")]
     from: Vec<InputSpec>,
-    /// A plugin's name.
+    /// A plugin's name, or `NAME@VERSION`.
     #[serde(rename = "use")]
     pub plugin: String,
     /// The plugin's parameters.
@@ -103,7 +110,7 @@ enum InputSpec {
 pub enum FormatterSpec {
     Short(String),
     Long {
-        /// A formatter's name.
+        /// A formatter's name, or `NAME@VERSION`.
         #[serde(rename = "use")]
         plugin: String,
         /// Its parameters.

@@ -78,6 +78,8 @@ impl Folder {
         let mut command = Command::new(binary());
         command.args(arguments).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("CONTEXTOR_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+        // The plugins of whoever runs the tests stay out of them.
+        command.env("XDG_DATA_HOME", self.path("data-home")).env_remove("CONTEXTOR_PLUGINS");
         command
     }
 

@@ -5,6 +5,7 @@ mod ends;
 mod formatter;
 mod graph;
 mod inputs;
+mod lookup;
 mod node;
 mod outputs;
 mod window;
@@ -20,6 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::graph::{Declared, Graph, Section};
+pub use self::lookup::{listed_places, unknown_plugin};
 use crate::Toolbox;
 use crate::conform::{Conformed, Paths, Subject, conform};
 use crate::document::{Findings, Span};
@@ -56,6 +58,7 @@ pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings
         delivery: Delivery::default(),
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
+    lookup::check_places(root, planner.folder, planner.findings);
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
     let spec = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start));

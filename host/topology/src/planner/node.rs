@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::graph::Declared;
 use super::inputs::unknown_field;
+use super::lookup::unknown_plugin;
 use super::{Outputs, Planner, window};
 use crate::conform::{Paths, Subject};
 use crate::spec::NodeSpec;
@@ -128,26 +129,11 @@ impl Planner<'_> {
                     Problem::error(format!("plugin `{name}` cannot be loaded: {fault}")).at(["use"]).at(path),
                 );
             }
-            None => return self.refuse(part, self.unknown_plugin(name).at(["use"]).at(path)),
+            None => {
+                return self.refuse(part, unknown_plugin(self.toolbox.plugins, name).at(["use"]).at(path));
+            }
         };
         self.with_parameters(part, plugin, path)
-    }
-
-    fn unknown_plugin(&self, name: &str) -> Problem {
-        let problem = Problem::error(format!("there is no plugin `{name}`"));
-        let refused = self.toolbox.plugins.refused();
-        let same_stem = |file: &PathBuf| {
-            file.file_stem()
-                .is_some_and(|stem| stem.to_string_lossy().replace('_', "-") == name.replace('_', "-"))
-        };
-        match refused.iter().find(|(file, _)| same_stem(file)) {
-            Some((file, fault)) => problem.cure(format!("{} was refused: {fault}.", file.display())),
-            None => problem.suggest(
-                name,
-                self.toolbox.plugins.names().iter().map(String::as_str),
-                "`contextor plugins` lists them, and `--plugins DIR` adds your own.",
-            ),
-        }
     }
 
     pub(super) fn with_parameters(

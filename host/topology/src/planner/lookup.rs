@@ -1,0 +1,68 @@
+//! Says why a plugin, or a place to find one, is not there.
+
+use std::path::{Path, PathBuf};
+
+use contextor_model::Problem;
+use contextor_model::connector::settings_schema;
+use contextor_model::plugin::Catalog;
+use contextor_model::wording::excerpt;
+
+use crate::conform::{Paths, Subject, conform};
+use crate::document::{Findings, Span};
+use crate::spec::PluginPlace;
+use crate::yaml::{Content, Node};
+
+/// Where each sound item of the topology's `plugins` list leads, and where it is written.
+pub fn listed_places(root: &Node, folder: &Path) -> Vec<(PathBuf, Span)> {
+    let items = match root.entry("plugins").map(|entry| &entry.value) {
+        Some(Node { content: Content::List(items), .. }) => items.iter().collect(),
+        single => Vec::from_iter(single),
+    };
+    let (schema, subject) =
+        (settings_schema::<PluginPlace>(), Subject { name: "`plugins`", noun: "setting" });
+    let place = |item: &Node| {
+        let (_, place) = conform(item, &item.span, &schema, &subject, Paths::Resolve(folder)).files.pop()?;
+        // An unset variable may stand for no place.
+        (!place.as_os_str().is_empty()).then(|| (place, item.span.clone()))
+    };
+    items.into_iter().filter_map(place).collect()
+}
+
+/// Going on without one could mean running another plugin of the same name.
+pub fn check_places(root: &Node, folder: &Path, findings: &mut Findings) {
+    for (place, span) in listed_places(root, folder) {
+        if let Err(error) = place.metadata() {
+            let problem = Problem::error(format!("cannot read plugins from {}: {error}", place.display()));
+            let cure = "List folders and .wasm files, relative to the topology. `contextor plugin build` makes such a file.";
+            findings.add(&span, problem.cure(cure));
+        }
+    }
+}
+
+/// `wanted` is `NAME` or `NAME@VERSION`.
+pub fn unknown_plugin(plugins: &dyn Catalog, wanted: &str) -> Problem {
+    let (name, version) = wanted.split_once('@').unwrap_or((wanted, ""));
+    let may_hold_it = |file: &Path| {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
+        let is_version =
+            |rest: &str| rest.trim_start_matches(['-', '@', 'v']).starts_with(|c: char| c.is_ascii_digit());
+        stem.strip_prefix(&name.replace('_', "-")).is_some_and(|rest| rest.is_empty() || is_version(rest))
+    };
+    let refusal = plugins.refused().into_iter().find(|(file, _)| may_hold_it(file));
+    let refusal = refusal.map(|(file, fault)| format!("{} was refused: {fault}.", file.display()));
+    let versions = plugins.versions(name);
+    if !versions.is_empty() {
+        let cure = format!("Installed: {}. {}", versions.join(", "), refusal.unwrap_or_default());
+        return Problem::error(format!("plugin `{name}` has no version `{}`", excerpt(version, 80)))
+            .cure(cure.trim_end());
+    }
+    let problem = Problem::error(format!("there is no plugin `{}`", excerpt(name, 80)));
+    match refusal {
+        Some(refusal) => problem.cure(refusal),
+        None => problem.suggest(
+            name,
+            plugins.names().iter().map(String::as_str),
+            "`contextor plugins` lists them. Add your own in `plugins/` beside the topology, or with `--plugins DIR`.",
+        ),
+    }
+}
