@@ -5,6 +5,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
+use crate::plugin::Lang;
+
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
 #[derive(Parser)]
 #[command(name = "contextor", version, after_help = EXIT_CODES)]
@@ -26,6 +28,34 @@ pub enum Command {
     Check(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
+    /// Make, build and test a plugin of your own.
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Make a working project, with a test, sample input and a topology.
+    New {
+        /// The plugin's name, which is also its folder's. A path may come before it.
+        name: PathBuf,
+        /// The language to write it in.
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Lang,
+    },
+    /// Build a project, and leave NAME.wasm in its folder.
+    Build(ProjectArguments),
+    /// Build a project, run its topology.yaml in the sandbox, and check the contract. No sink is written to.
+    Test(ProjectArguments),
+}
+
+#[derive(Args)]
+pub struct ProjectArguments {
+    /// The project's folder.
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub sandbox: SandboxArguments,
 }
 
 #[derive(Args, Clone)]

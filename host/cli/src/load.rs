@@ -1,9 +1,10 @@
 //! Finds the plugins, and checks a topology against them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use contextor_model::plan::Plan;
-use contextor_model::plugin::{Catalog, Fault};
+use contextor_model::plugin::{Catalog, Fault, Plugin};
 use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf};
 use contextor_topology::{Checked, Draft, Toolbox, Variables};
 
@@ -79,6 +80,11 @@ impl Loader {
         let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);
         let plan = draft.and_then(|draft| self.check(draft, &searched));
         Loaded { plan, searched, refused: self.refused.clone() }
+    }
+
+    /// The plugin in one file, which [`Self::plan`] then need not load again.
+    pub fn plugin_in(&mut self, file: &Path) -> Result<Arc<dyn Plugin>, Fault> {
+        while_compiling(|| self.shelf.load_and_keep(file))
     }
 
     fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {

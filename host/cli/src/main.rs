@@ -6,6 +6,7 @@ mod check;
 mod findings;
 mod load;
 mod places;
+mod plugin;
 mod plugins;
 mod progress;
 mod run;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
+        Command::Plugin(command) => plugin::run(&command),
     };
     outcome.map_or_else(|failure| ExitCode::from(failure as u8), |()| ExitCode::SUCCESS)
 }

@@ -93,7 +93,7 @@ fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
     (listens && !losses.is_empty()).then(|| losses.join(", and "))
 }
 
-fn runtimes(threads: usize) -> io::Result<(Runtime, Runtime)> {
+pub fn runtimes(threads: usize) -> io::Result<(Runtime, Runtime)> {
     let mut workers = Builder::new_multi_thread();
     workers.worker_threads(threads).thread_name("worker").thread_stack_size(WORKER_STACK_BYTES).enable_time();
     Ok((Builder::new_current_thread().thread_name("io").enable_all().build()?, workers.build()?))

@@ -48,7 +48,7 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
     format!("{}{notes}`{}` {outcome} {:.2} s.", table(&rows, &[1, 2]), plan.name, elapsed.as_secs_f64())
 }
 
-fn adjective(aside: Aside) -> &'static str {
+pub fn adjective(aside: Aside) -> &'static str {
     match aside {
         Aside::Rejected => "rejected",
         Aside::Future => "from the future",

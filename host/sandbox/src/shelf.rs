@@ -89,6 +89,12 @@ impl Shelf {
         load(&self.runtime, wasm)
     }
 
+    pub fn load_and_keep(&mut self, file: &Path) -> Result<Arc<dyn Plugin>, Fault> {
+        let (stamp, loaded) = self.load_file(file);
+        self.files.insert(file.into(), (stamp, loaded.clone()));
+        loaded
+    }
+
     /// Each place is a folder or a file, or else is skipped. A bad one is refused, and the others still load.
     pub fn search(&mut self, places: &[PathBuf]) -> Library {
         let (mut files, mut refused, mut seen) = (Vec::new(), Vec::new(), HashSet::new());

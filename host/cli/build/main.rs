@@ -1,4 +1,6 @@
-//! Builds the crates in `plugins/` as components, and lists them for `main.rs` to embed.
+//! Builds the crates in `plugins/` as components, and lists them and the Rust SDK for the binary to embed.
+
+mod sdk;
 
 use std::error::Error;
 use std::fmt::Write;
@@ -51,5 +53,6 @@ fn main() -> Result<(), Box<dyn Error>> {
             "BuiltIn {{ name: {name:?}, is_formatter: {is_formatter}, wasm: include_bytes!({wasm:?}) }},"
         )?;
     }
+    fs::write(out.join("rust_sdk.rs"), format!("&{:?}", sdk::files(&root)?))?;
     Ok(fs::write(out.join("built_in.rs"), list + "]")?)
 }

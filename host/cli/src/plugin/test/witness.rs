@@ -1,0 +1,102 @@
+//! Stands between the engine and the plugin, so that a test hears of a fault even if the engine survives it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use contextor_model::plugin::{
+    Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, Saved, Setup, Shape, Steps,
+};
+
+/// The first fault, and how many states were imported.
+#[derive(Default)]
+pub struct Testimony(Mutex<(Option<Fault>, u64)>);
+
+impl Testimony {
+    fn lock(&self) -> MutexGuard<'_, (Option<Fault>, u64)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take(&self) -> (Option<Fault>, u64) {
+        std::mem::take(&mut self.lock())
+    }
+
+    fn hear<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
+        result.inspect_err(|fault| {
+            self.lock().0.get_or_insert_with(|| fault.clone());
+        })
+    }
+}
+
+pub struct Witness<T> {
+    inner: T,
+    testimony: Arc<Testimony>,
+}
+
+impl<T> Witness<T> {
+    pub fn new(inner: T, testimony: &Arc<Testimony>) -> Self {
+        Witness { inner, testimony: testimony.clone() }
+    }
+}
+
+impl Plugin for Witness<Arc<dyn Plugin>> {
+    fn description(&self) -> &Description {
+        self.inner.description()
+    }
+
+    fn transform_fields(&self, setup: &Setup) -> Result<Result<Shape, Vec<Objection>>, Fault> {
+        self.testimony.hear(self.inner.transform_fields(setup))
+    }
+
+    fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault> {
+        let instance = self.testimony.hear(self.inner.prepare(setup, shape))?;
+        Ok(Box::new(Witness::new(instance, &self.testimony)))
+    }
+}
+
+impl Instance for Witness<Box<dyn Instance>> {
+    fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
+        self.testimony.hear(self.inner.execute(call))
+    }
+
+    fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault> {
+        self.testimony.hear(self.inner.open(slots, seeds))
+    }
+
+    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+        self.testimony.hear(self.inner.export_slots(slots))
+    }
+
+    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault> {
+        self.testimony.lock().1 += slots.len() as u64;
+        self.testimony.hear(self.inner.import_slots(slots, states))
+    }
+
+    fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault> {
+        self.testimony.hear(self.inner.execute_timed(call, clocks, arrivals))
+    }
+
+    fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault> {
+        self.testimony.hear(self.inner.wake(slots, clocks))
+    }
+
+    fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault> {
+        self.testimony.hear(self.inner.fold(rows, steps, windows))
+    }
+
+    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+        self.testimony.hear(self.inner.export_partials(handles))
+    }
+
+    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault> {
+        self.testimony.lock().1 += handles.len() as u64;
+        self.testimony.hear(self.inner.import_partials(handles, partials))
+    }
+
+    fn migrate(
+        &mut self,
+        signature: &str,
+        what: Saved,
+        states: &[Vec<u8>],
+    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault> {
+        self.testimony.hear(self.inner.migrate(signature, what, states))
+    }
+}
