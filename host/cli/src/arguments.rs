@@ -5,6 +5,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
+use crate::plugin::Lang;
+
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
 #[derive(Parser)]
 #[command(name = "contextor", version, after_help = EXIT_CODES)]
@@ -26,9 +28,37 @@ pub enum Command {
     Check(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
+    /// Make, build and test a plugin of your own.
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Make a working project, with a test, sample input and a topology.
+    New {
+        /// The plugin's name, which is also its folder's. A path may come before it.
+        name: PathBuf,
+        /// The language to write it in.
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Lang,
+    },
+    /// Build a project, and leave NAME.wasm in its folder.
+    Build(ProjectArguments),
+    /// Build a project, run its topology.yaml in the sandbox, and check the contract. No sink is written to.
+    Test(ProjectArguments),
 }
 
 #[derive(Args)]
+pub struct ProjectArguments {
+    /// The project's folder.
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub sandbox: SandboxArguments,
+}
+
+#[derive(Args, Clone)]
 pub struct TopologyArguments {
     /// The topology, in YAML.
     pub file: PathBuf,
@@ -42,9 +72,9 @@ pub struct TopologyArguments {
     pub sandbox: SandboxArguments,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SandboxArguments {
-    /// Add the .wasm components in a folder. They win over built-ins of the same name.
+    /// Look for plugins in this folder or .wasm file, before any other place.
     #[arg(long = "plugins", value_name = "DIR")]
     pub folders: Vec<PathBuf>,
     /// The most memory for one instance of a plugin.
@@ -102,8 +132,17 @@ pub struct StateArguments {
 
 #[derive(Args)]
 pub struct PluginsArguments {
-    /// The plugin to show.
+    /// The plugin to show, as NAME or NAME@VERSION.
     pub name: Option<String>,
+    /// Also look where this topology would.
+    #[arg(long, value_name = "FILE")]
+    pub topology: Option<PathBuf>,
+    /// Give a variable of that topology a value.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment, requires = "topology")]
+    pub assignments: Vec<(String, String)>,
+    /// Read its variables from a YAML file.
+    #[arg(long = "vars", value_name = "FILE", requires = "topology")]
+    pub variable_files: Vec<PathBuf>,
     /// Print the whole reference, or the one plugin's page, as Markdown.
     #[arg(long)]
     pub markdown: bool,

@@ -18,7 +18,10 @@ pub const NO_TIMER: i64 = i64::MAX;
 /// The plugins that a topology may use.
 pub trait Catalog: Send + Sync {
     fn names(&self) -> Vec<String>;
-    fn find(&self, name: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
+    /// `wanted` is `NAME` or `NAME@VERSION`.
+    fn find(&self, wanted: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
+    /// For messages: each version of that name, and where it is.
+    fn versions(&self, name: &str) -> Vec<String>;
     fn formatters(&self) -> Vec<Arc<dyn Plugin>>;
     /// The files that could not be loaded, and why.
     fn refused(&self) -> Vec<(PathBuf, Fault)>;
@@ -43,6 +46,20 @@ pub trait Instance: Send {
     fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault>;
     fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
     fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault>;
+
+    /// States that were saved under `signature`, as this instance imports them; or why it cannot take them.
+    fn migrate(
+        &mut self,
+        signature: &str,
+        what: Saved,
+        states: &[Vec<u8>],
+    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Saved {
+    Slots,
+    Partials,
 }
 
 /// A plugin broke, or broke the contract. Its instance is of no further use.
@@ -62,6 +79,8 @@ pub enum Fault {
 pub struct Description {
     pub name: String,
     pub version: String,
+    /// A hash of the component's bytes.
+    pub digest: u64,
     pub summary: String,
     pub details: String,
     pub parameters: serde_json::Value,
