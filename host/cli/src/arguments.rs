@@ -91,6 +91,9 @@ pub struct RunArguments {
     pub topology: TopologyArguments,
     #[command(flatten)]
     pub state: StateArguments,
+    /// Apply changes to the topology, its variable files and its plugins while it runs.
+    #[arg(long)]
+    pub watch: bool,
     /// Worker threads. [default: one for each core]
     #[arg(long, value_name = "N", value_parser = within(1, 1024))]
     pub threads: Option<usize>,

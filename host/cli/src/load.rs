@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault, Plugin};
 use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf};
 use contextor_topology::{Checked, Draft, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
+use crate::reuse::Reusing;
+use crate::snapshot::Snapshot;
 use crate::terminal::{keep_secret, say, say_error, while_compiling};
 use crate::{Failure, findings, places};
 
@@ -26,7 +29,7 @@ pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
         memory_megabytes: arguments.plugin_memory,
         seconds_per_call: arguments.plugin_timeout as u64,
     };
-    let runtime = Runtime::new(limits, places::cache()).map_err(|fault| {
+    let runtime = Runtime::new(limits, places::cache(), contextor_engine::step_aside).map_err(|fault| {
         say_error(format_args!("the sandbox cannot start: {fault}"), None);
         Failure::RunFailed
     })?;
@@ -51,6 +54,7 @@ pub fn warn_of((file, fault): &(PathBuf, Fault)) {
 pub struct Loader {
     arguments: TopologyArguments,
     shelf: Shelf,
+    connectors: Vec<Arc<dyn Connector>>,
     /// As of the last time that the topology could be read.
     listed: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
@@ -59,27 +63,37 @@ pub struct Loader {
 pub struct Loaded {
     /// None if the user has been told of an error.
     pub plan: Option<Plan>,
-    /// The folders and files in which plugins were looked for, whether they exist or not.
-    pub searched: Vec<PathBuf>,
+    /// From before they were read.
+    pub files: Snapshot,
     pub refused: Vec<(PathBuf, Fault)>,
 }
 
 impl Loader {
     pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
         let shelf = shelf(&arguments.sandbox)?;
-        Ok(Loader { arguments: arguments.clone(), shelf, listed: Vec::new(), refused: Vec::new() })
+        let connectors = contextor_connectors::all().into_iter().map(Reusing::wrap).collect();
+        Ok(Loader {
+            arguments: arguments.clone(),
+            shelf,
+            connectors,
+            listed: Vec::new(),
+            refused: Vec::new(),
+        })
     }
 
     /// Reports every finding on the way, and each refused file once.
     pub fn plan(&mut self) -> Loaded {
+        let mut files = Snapshot::default();
+        self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         let draft = draft(&self.arguments);
         if let Some(draft) = &draft {
             self.listed = draft.plugin_places();
         }
         let from_topology = places::of_topology(&self.arguments.file, &self.listed);
         let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);
+        searched.iter().for_each(|place| files.add(place));
         let plan = draft.and_then(|draft| self.check(draft, &searched));
-        Loaded { plan, searched, refused: self.refused.clone() }
+        Loaded { plan, files, refused: self.refused.clone() }
     }
 
     /// The plugin in one file, which [`Self::plan`] then need not load again.
@@ -89,7 +103,7 @@ impl Loader {
 
     fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {
         let library = while_compiling(|| self.shelf.search(places));
-        let toolbox = Toolbox { connectors: &contextor_connectors::all(), plugins: &library };
+        let toolbox = Toolbox { connectors: &self.connectors, plugins: &library };
         let Checked { plan, findings, secrets } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
         let known = std::mem::replace(&mut self.refused, library.refused());

@@ -9,7 +9,9 @@ mod places;
 mod plugin;
 mod plugins;
 mod progress;
+mod reuse;
 mod run;
+mod snapshot;
 mod summary;
 mod terminal;
 

@@ -26,6 +26,9 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
                 }),
             );
         }
+        if let held @ 1.. = meter.rows_held() {
+            others.push(format!("{} held for the next run", grouped(held)));
+        }
         if let Connection::Down(reason) = meter.link().state() {
             notes += &format!("{}: not connected: {reason}\n", part.name());
         }
@@ -56,6 +59,7 @@ pub fn adjective(aside: Aside) -> &'static str {
         Aside::Late => "late",
         Aside::PartlyLate => "partly late",
         Aside::Unwindowed => "in no window",
+        Aside::Restarted => "begun again",
         Aside::Expired => "expired",
         Aside::Evicted => "evicted",
     }
@@ -75,6 +79,7 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         Aside::Late => (format!("{rows} late"), Some("late")),
         Aside::PartlyLate => (format!("{rows} late for some windows, and counted in those still open"), None),
         Aside::Unwindowed => (format!("{rows} outside every window"), None),
+        Aside::Restarted => (format!("{keys} begun again, because a timer failed"), None),
         Aside::Expired => (format!("{keys} expired by `state_ttl`"), None),
         Aside::Evicted => (format!("{keys} evicted by `max_keys`"), None),
     };

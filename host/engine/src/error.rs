@@ -16,6 +16,10 @@ pub enum Error {
     Sink { name: String, cause: connector::Error },
     #[error("node `{node}`: plugin `{plugin}` failed: {fault}")]
     Plugin { node: String, plugin: String, fault: Fault, windowed: bool },
+    #[error("node `{node}`: plugin `{plugin}` breaks down on more than one item in ten: {fault}")]
+    Crashes { node: String, plugin: String, fault: Fault },
+    #[error("node `{node}`: plugin `{plugin}` failed, and the node has `on_error: fail`: {reason}")]
+    Item { node: String, plugin: String, reason: String },
     #[error(
         "node `{node}`: one window holds {megabytes} MB of rows, too much for a plugin with {memory_megabytes} MB"
     )]
@@ -97,7 +101,7 @@ impl Error {
     fn fixed_cure(&self) -> Option<&'static str> {
         match self {
             Error::NeedsState(_) => Some("Add `--state DIR`."),
-            Error::OutOfReach { .. } => Some("With `--state`, the next run writes them."),
+            Error::OutOfReach { .. } => Some("With `--state`, they are kept for the next run."),
             Error::State { fault: StateFault::InUse, .. } => {
                 Some("Stop that run, or give this one a folder of its own.")
             }
@@ -116,11 +120,13 @@ impl Error {
                  rows: `aggregate` needs them only for exact medians and percentiles, and not with \
                  `approximate: true`.",
             ),
-            Error::Plugin { fault: Fault::OutOfMemory { .. }, .. } => Some(
+            Error::Plugin { fault: Fault::OutOfMemory { .. }, .. }
+            | Error::Crashes { fault: Fault::OutOfMemory { .. }, .. } => Some(
                 "Bound the node's state with `state_ttl` or `max_keys`, or raise `--plugin-memory MB`. \
                  If its rows are large, lower `--batch-rows`.",
             ),
-            Error::Plugin { fault: Fault::TimedOut { .. }, .. } => {
+            Error::Plugin { fault: Fault::TimedOut { .. }, .. }
+            | Error::Crashes { fault: Fault::TimedOut { .. }, .. } => {
                 Some("If it is only slow, lower `--batch-rows` or raise `--plugin-timeout SECONDS`.")
             }
             Error::Spill { .. } => Some("Point TMPDIR at a disk with room, or raise `--window-memory MB`."),

@@ -1,6 +1,7 @@
 //! Makes one stream of a node's or a sink's inputs.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 
 use arrow_array::new_null_array;
@@ -9,10 +10,11 @@ use contextor_model::{Field, Kind, position_of};
 use tokio::sync::mpsc;
 
 use crate::batch::{self, Batch, Hidden, Waiting};
-use crate::checkpoint::{Keeper, Piece};
+use crate::checkpoint::{Keeper, Piece, WaitingRows, layout_of};
 use crate::edge::{Message, Outlet, Signal};
 use crate::error::{Flow, Halt};
 use crate::key;
+use crate::meter::Meter;
 use crate::order::{Stamp, merge_streams, rows_through_stamp};
 
 /// What the reader needs of its inputs.
@@ -29,8 +31,8 @@ pub struct Inlet {
     lanes: Vec<Lane>,
     through: Stamp,
     batch_rows: usize,
-    /// With the reader's name. A single input has no rows that wait.
-    keeper: Option<(Keeper, String)>,
+    /// With the reader's name and meter. A single input has no rows that wait.
+    keeper: Option<(Keeper, String, Arc<Meter>)>,
 }
 
 struct Lane {
@@ -38,6 +40,8 @@ struct Lane {
     /// Taken from the queue, but too large to join the last batch.
     held: Option<Message>,
     fitting: Fitting,
+    layout: String,
+    /// As they came.
     waiting: Waiting,
     through: Stamp,
     state: State,
@@ -117,7 +121,7 @@ impl Lane {
         let mut rows = 0;
         loop {
             rows += message.rows.as_ref().map_or(0, Batch::len);
-            self.waiting.extend(message.rows.map(|batch| self.fitting.fit(batch)));
+            self.waiting.extend(message.rows);
             self.through = message.through;
             match message.signal {
                 Some(Signal::Barrier) => return self.state = State::AtBarrier,
@@ -146,6 +150,7 @@ impl Inlet {
             receiver: outlets[*input].connect(),
             held: None,
             fitting: Fitting::new(plan, inputs, number, needs),
+            layout: layout_of(&plan.streams[*input]),
             waiting: Waiting::default(),
             through: Stamp::START,
             state: State::Open,
@@ -158,9 +163,15 @@ impl Inlet {
         }
     }
 
-    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: &[Option<Batch>]) {
-        self.lanes.iter_mut().zip(saved).for_each(|(lane, rows)| lane.waiting.extend(rows.clone()));
-        self.keeper = Some((keeper, reader.into()));
+    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: &[(String, Batch)], meter: Arc<Meter>) {
+        for (layout, rows) in saved {
+            self.lanes
+                .iter_mut()
+                .filter(|lane| lane.layout == *layout)
+                .take(1)
+                .for_each(|it| it.waiting.extend([rows.clone()]));
+        }
+        self.keeper = Some((keeper, reader.into(), meter));
     }
 
     /// Nothing more is waiting just now.
@@ -181,11 +192,15 @@ impl Inlet {
     /// All that no input can still come before.
     fn release(&mut self) -> Flow<Option<Message>> {
         let unended = self.lanes.iter().enumerate().filter(|(_, lane)| lane.state != State::Ended);
-        let limit = unended.map(|(number, lane)| (lane.through, number)).min().ok_or(Halt::Unplugged)?;
-        let (through, hindmost) = limit;
+        let reached = unended.map(|(number, lane)| (lane.through, number));
+        let (through, hindmost) = reached.clone().min().ok_or(Halt::Unplugged)?;
+        let limit = reached.max().filter(|_| self.must_flush(hindmost)).unwrap_or((through, hindmost));
+        let through = limit.0;
         let mut released = Vec::new();
         for (number, lane) in self.lanes.iter_mut().enumerate() {
-            lane.waiting.release(|batch| rows_through_stamp(batch, number, limit), &mut released);
+            let mut own = Vec::new();
+            lane.waiting.release(|batch| rows_through_stamp(batch, number, limit), &mut own);
+            released.extend(own.into_iter().map(|batch| lane.fitting.fit(batch)));
         }
         let count = |lanes: &[Lane], state| lanes.iter().filter(|lane| lane.state == state).count();
         let signal = if self.lanes[hindmost].state == State::Ending {
@@ -209,14 +224,36 @@ impl Inlet {
         if released.is_empty() && signal.is_none() && through == self.through {
             return Ok(None);
         }
-        if let (Some((keeper, reader)), Some(signal)) = (&mut self.keeper, signal.filter(|it| it.is_cut())) {
-            let waiting = self.lanes.iter().filter(|_| keeper.saves()).map(|lane| lane.waiting.all());
-            let waiting = waiting.collect::<Flow<_>>()?;
-            keeper.give(signal, vec![(reader.clone(), Piece::Waiting(waiting))]);
+        if let Some(signal) = signal.filter(|signal| signal.is_cut()) {
+            self.give_waiting(signal)?;
         }
         self.through = through;
         let rows = if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
         Ok(Some(Message { rows, through, signal }))
+    }
+
+    fn give_waiting(&mut self, signal: Signal) -> Flow {
+        let Some((keeper, reader, meter)) = &mut self.keeper else { return Ok(()) };
+        let (heir, mut waiting) = (keeper.handover().filter(|_| signal.is_last()), WaitingRows::new());
+        for lane in self.lanes.iter().filter(|_| keeper.saves() || heir.is_some()) {
+            waiting.extend(lane.waiting.all()?.map(|rows| (lane.layout.clone(), rows)));
+        }
+        if signal.is_last() && !keeper.has_order(|_| true) {
+            meter.holds(waiting.iter().map(|(_, rows)| rows.len()).sum());
+        }
+        heir.inspect(|heir| _ = heir.remains().waiting.insert(reader.clone(), waiting.clone()));
+        keeper.give(signal, vec![(reader.clone(), Piece::Waiting(waiting))]);
+        Ok(())
+    }
+
+    /// The stop has come, and the next plan could not take the rows that wait.
+    fn must_flush(&self, hindmost: usize) -> bool {
+        self.lanes[hindmost].state == State::Stopped
+            && self.lanes.iter().all(|lane| !matches!(lane.state, State::Open | State::AtBarrier))
+            && self
+                .keeper
+                .as_ref()
+                .is_some_and(|(keeper, reader, _)| keeper.has_order(|it| it.flushing.contains(reader)))
     }
 
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.

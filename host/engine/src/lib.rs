@@ -1,15 +1,18 @@
 //! Runs a plan. It names no connector and no plugin.
 //!
 //! The hard rules each have one home: `order` says in which order rows meet, `source::clock` what time it is
-//! on a stream, `window::clock` what time it is for a key, and `checkpoint` what outlasts a crash.
+//! on a stream, `window::clock` what time it is for a key, `checkpoint` what outlasts a crash, and `guard`
+//! what a broken plugin costs.
 
 mod agenda;
 mod batch;
 mod cells;
 mod checkpoint;
+mod draft;
 mod edge;
 mod error;
 mod example;
+mod guard;
 mod inlet;
 mod key;
 mod meter;
@@ -20,10 +23,13 @@ mod sink;
 mod source;
 mod spool;
 mod stage;
+mod swap;
 mod window;
 mod wiring;
 
 pub use checkpoint::{State, StateOptions};
 pub use error::{Error, StateFault};
+pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};
 pub use run::{Ending, Options, Pools, Run, Stopper};
+pub use swap::{Changes, NotSwapped};

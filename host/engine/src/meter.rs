@@ -6,6 +6,8 @@ use std::sync::{Mutex, PoisonError};
 
 use contextor_model::connector::Link;
 
+use crate::guard::CrashBudget;
+
 /// What may happen to rows and keys, apart from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aside {
@@ -21,6 +23,8 @@ pub enum Aside {
     PartlyLate,
     /// It lies between windows, or outside `since` and `until`.
     Unwindowed,
+    /// Keys whose timer made the plugin break down. They begin again.
+    Restarted,
     /// Keys, by `state_ttl`.
     Expired,
     /// Keys, by `max_keys`.
@@ -44,6 +48,8 @@ pub struct Meter {
     rows_out: Vec<AtomicU64>,
     work_done: AtomicU64,
     chunks: AtomicU64,
+    held: AtomicU64,
+    crash_budget: CrashBudget,
     tallies: Mutex<BTreeMap<Aside, Tally>>,
 }
 
@@ -55,8 +61,32 @@ impl Meter {
             rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(),
             work_done: AtomicU64::new(0),
             chunks: AtomicU64::new(0),
+            held: AtomicU64::new(0),
+            crash_budget: CrashBudget::default(),
             tallies: Mutex::default(),
         }
+    }
+
+    /// The rows that were on their way when the run stopped, and that the next run takes up.
+    pub fn rows_held(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
+    pub(crate) fn holds(&self, rows: usize) {
+        self.held.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.rows_out.len()
+    }
+
+    /// How often a node's plugin has broken down on an item.
+    pub fn crashes(&self) -> u64 {
+        self.crash_budget.crashes()
+    }
+
+    pub(crate) fn crash_budget(&self) -> &CrashBudget {
+        &self.crash_budget
     }
 
     pub fn link(&self) -> &Link {

@@ -1,17 +1,22 @@
 //! A run, from the outside: its settings, its start and its end.
 
+use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use contextor_model::plan::{Part, Plan};
+use contextor_model::plan::Plan;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::checkpoint::State;
+use crate::checkpoint::{Checkpoint, State};
+use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
+use crate::source::Intake;
+use crate::swap::{Handover, Remains};
 use crate::wiring;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +30,8 @@ pub struct Options {
     /// The bytes that the sandbox grants each plugin.
     pub plugin_memory: usize,
     pub checkpoint_every: Duration,
+    /// The plan may be replaced while it runs.
+    pub swaps: bool,
     /// Send a barrier whenever a source has given so many rows, and move every plugin's state at it.
     pub barrier_every: Option<u64>,
     /// Stop when a source has given so many rows.
@@ -65,32 +72,65 @@ impl Stopper {
 }
 
 pub struct Run {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) options: Options,
+    pub(crate) pools: Pools,
     pub(crate) meters: Vec<Arc<Meter>>,
+    /// Those of the plan.
+    pub(crate) tasks: JoinSet<Flow>,
+    pub(crate) handover: Option<Arc<Handover>>,
+    /// These, and their tasks, outlast a plan.
+    pub(crate) intakes: BTreeMap<String, Intake>,
+    pub(crate) listeners: JoinSet<Flow>,
+    /// A live source has had rows, which a merge holds until the other live sources say what time it is.
+    pub(crate) live_rows: watch::Sender<()>,
     stopper: Stopper,
     open_sinks: Arc<AtomicUsize>,
-    pub(crate) tasks: JoinSet<Flow>,
+    is_sound: bool,
+    failure: Option<Error>,
 }
 
 impl Run {
     /// Plugins are prepared and given their state, and sinks are probed, before any output or state is touched.
     pub async fn start(
-        plan: &Plan,
+        plan: Arc<Plan>,
         options: Options,
         pools: &Pools,
         state: Option<State>,
     ) -> Result<Run, Error> {
-        let outputs = |part: &Part| if let Part::Node(node) = part { node.outputs.len() } else { 1 };
-        let sinks = plan.parts.iter().filter(|part| matches!(part, Part::Sink(_)));
         let mut run = Run {
-            meters: plan.parts.iter().map(|part| Arc::new(Meter::new(part.name(), outputs(part)))).collect(),
-            stopper: Stopper(watch::Sender::new(false)),
-            open_sinks: Arc::new(sinks.count().into()),
+            plan: Arc::default(),
+            options,
+            pools: pools.clone(),
+            meters: Vec::new(),
             tasks: JoinSet::new(),
+            handover: None,
+            intakes: BTreeMap::new(),
+            listeners: JoinSet::new(),
+            live_rows: watch::Sender::new(()),
+            stopper: Stopper(watch::Sender::new(false)),
+            open_sinks: Arc::default(),
+            is_sound: true,
+            failure: None,
         };
-        match wiring::start(&mut run, plan, options, pools, state).await {
+        match run.begin(plan, state).await {
             Err(Halt::Failed(error)) => Err(*error),
             Ok(()) | Err(Halt::Unplugged) => Ok(run),
         }
+    }
+
+    async fn begin(&mut self, plan: Arc<Plan>, state: Option<State>) -> Flow {
+        let mut draft = Draft::prepare(plan, None, self.options)?;
+        let (store, mut checkpoint, adoption) = match state {
+            Some(State { store, checkpoint, adoption }) => (Some(store), checkpoint, Some(adoption)),
+            None => (None, Checkpoint::empty(), None),
+        };
+        let mut remains = Remains { store, ..Remains::default() };
+        draft.take_up(&checkpoint, &mut remains).await?;
+        if let (Some(store), Some(adoption)) = (&mut remains.store, adoption) {
+            adoption.apply(store, &mut checkpoint)?;
+        }
+        wiring::launch(self, draft, &checkpoint, remains).await
     }
 
     pub(crate) fn on_pipe_closed(&self) -> Box<dyn Fn() + Send> {
@@ -102,7 +142,15 @@ impl Run {
         })
     }
 
-    /// One for each of the plan's parts.
+    pub(crate) fn count_open_sinks(&self, count: usize) {
+        self.open_sinks.store(count, Ordering::Release);
+    }
+
+    pub fn plan(&self) -> Arc<Plan> {
+        self.plan.clone()
+    }
+
+    /// One for each of the plan's parts. A part keeps its counts across a swap.
     pub fn meters(&self) -> Vec<Arc<Meter>> {
         self.meters.clone()
     }
@@ -111,16 +159,40 @@ impl Run {
         self.stopper.clone()
     }
 
-    /// The first failure stops the sources, and is the one reported.
-    pub async fn finish(mut self) -> Result<Ending, Error> {
-        let mut failure = None;
-        while let Some(outcome) = self.tasks.join_next().await {
-            if let Err(Halt::Failed(error)) = outcome.unwrap_or_else(|panic| Err(panic.into())) {
-                failure.get_or_insert(*error);
-                self.stopper.stop();
-            }
+    /// Resolves when the plan's tasks have returned, and says whether all went well. Safe to cancel.
+    pub async fn wait(&mut self) -> bool {
+        while !self.tasks.is_empty() {
+            let outcome = tokio::select! {
+                Some(outcome) = self.tasks.join_next() => outcome,
+                Some(outcome) = self.listeners.join_next() => outcome,
+            };
+            self.note(outcome.unwrap_or_else(|panic| Err(panic.into())));
         }
-        match (failure, self.open_sinks.load(Ordering::Acquire), self.stopper.is_stopping()) {
+        self.is_sound
+    }
+
+    /// The first failure stops the sources, and is the one reported.
+    pub(crate) fn note(&mut self, outcome: Flow) {
+        self.is_sound &= outcome.is_ok();
+        if let Err(Halt::Failed(error)) = outcome {
+            self.failure.get_or_insert(*error);
+            self.stopper.stop();
+        }
+    }
+
+    pub async fn finish(mut self) -> Result<Ending, Error> {
+        self.wait().await;
+        let sinks =
+            self.handover.take().map(|handover| take(&mut *handover.remains()).sinks).unwrap_or_default();
+        for mut sink in sinks.into_values() {
+            let closed = sink.line.close().await;
+            self.note(closed);
+        }
+        self.intakes.clear();
+        while let Some(outcome) = self.listeners.join_next().await {
+            self.note(outcome.unwrap_or_else(|panic| Err(panic.into())));
+        }
+        match (self.failure, self.open_sinks.load(Ordering::Acquire), self.stopper.is_stopping()) {
             (Some(failure), ..) => Err(failure),
             (None, 0, _) => Ok(Ending::PipesClosed),
             (None, _, true) => Ok(Ending::Stopped),

@@ -1,185 +1,208 @@
-//! Makes a plan's tasks, joins them by queues, and starts them.
+//! Makes a draft's tasks, joins them by queues, and starts them.
 
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use contextor_model::arrow_schema;
-use contextor_model::connector::{Opening, Recovery};
-use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
+use contextor_model::connector::Recovery;
+use contextor_model::plan::{Plan, SinkPlan, StreamId};
 
-use crate::checkpoint::{Checkpoint, Coordinator, Recorder, Settling, State};
+use crate::checkpoint::{Checkpoint, Coordinator, Recorder, SavedSink, Store, signatures};
+use crate::draft::Draft;
 use crate::edge::{Outlet, Outlets};
 use crate::error::{Error, Flow};
 use crate::inlet::{Inlet, Needs};
-use crate::run::{Options, Pools, Run};
-use crate::sink;
+use crate::run::Run;
+use crate::sink::{self, HaltedSink};
 use crate::source::{Fittings, Sources};
 use crate::spool::Spool;
-use crate::stage::{self, Stage};
+use crate::stage::{Crew, Stage};
+use crate::swap::Remains;
 
 struct Wiring<'a> {
     run: &'a mut Run,
     plan: &'a Plan,
-    options: Options,
-    pools: &'a Pools,
+    checkpoint: &'a Checkpoint,
+    remains: Remains,
     /// For each stream, until its sender takes it.
     outlets: Vec<Outlet>,
     coordinator: Coordinator,
+    sources: Sources<'a>,
 }
 
-/// A sink that is connected to its inputs, and not yet open.
-struct UnopenedSink<'a> {
-    plan: &'a SinkPlan,
-    place: usize,
-    inlet: Inlet,
-    opening: Opening,
-    since: u64,
-}
-
-pub async fn start(
-    run: &mut Run,
-    plan: &Plan,
-    options: Options,
-    pools: &Pools,
-    mut state: Option<State>,
-) -> Flow {
+/// Past this point there is no way back to an earlier plan.
+pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mut remains: Remains) -> Flow {
+    let plan = draft.plan.clone();
+    let spools = open_spools(run, &plan, checkpoint, remains.store.as_ref())?;
+    let mut lines = open_sinks(run, &mut draft, checkpoint, &mut remains).await?;
+    (run.plan, run.meters, run.handover) = (plan.clone(), draft.meters, run.options.swaps.then(Arc::default));
+    let coordinator = Coordinator::new(remains.store.as_ref().map(Store::last_number), run.handover.clone());
     let outlets = plan.streams.iter().map(|_| Outlet::default()).collect();
-    let coordinator = Coordinator::new(state.as_ref().map(|state| state.directory.next_number()));
-    let mut wiring = Wiring { run, plan, options, pools, outlets, coordinator };
-    let nothing = Checkpoint::empty();
+    let rewinds = plan.sources().any(|(_, it)| it.source.recovery() == Recovery::Rewinds);
+    let interval = (coordinator.saves() || rewinds).then_some(run.options.checkpoint_every);
+    let sources = Sources::new(&plan, interval.is_some());
+    let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources };
 
-    let sinks = wiring.connect_sinks(state.as_ref(), &nothing)?;
-    let stages = wiring.prepare_stages(state.as_ref().map_or(&nothing, |state| &state.checkpoint))?;
-    for UnopenedSink { plan, opening, .. } in &sinks {
-        plan.sink.probe(opening).await.map_err(|cause| Error::Sink { name: plan.name.clone(), cause })?;
+    // Every reader connects before any sender takes its outlets.
+    let sinks: Vec<_> =
+        plan.sinks().map(|(place, it)| (place, it, wiring.connect(place, Needs::default()))).collect();
+    let inlets: Vec<Inlet> = draft
+        .crews
+        .iter()
+        .map(|Crew { chain, .. }| wiring.connect(chain.nodes[0].0, chain.needs()))
+        .collect();
+    for ((place, sink, inlet), line) in sinks.into_iter().zip(lines.drain(..)) {
+        wiring.start_sink(place, sink, inlet, line, !draft.kept_sinks.contains(&sink.name));
     }
-    let spools = state.as_mut().map(|state| state.begin(plan)).transpose()?.unwrap_or_default();
-
-    for sink in sinks {
-        wiring.start_sink(sink, state.as_ref()).await?;
-    }
-    stages.into_iter().for_each(|stage| stage.spawn(&mut wiring.run.tasks, &pools.workers));
-    let rewinds = |part: &Part| matches!(part, Part::Source(it) if it.source.recovery() == Recovery::Rewinds);
-    let interval = (state.is_some() || plan.parts.iter().any(rewinds)).then_some(options.checkpoint_every);
-    let sources = wiring.start_sources(state.as_ref(), spools, interval.is_some())?;
-
-    let store = state.map(|state| (state.directory, state.checkpoint.heading));
-    let recorder = Recorder { store, sources, stop: wiring.run.stopper().watch() };
-    let coordinating = wiring.coordinator.run(recorder, interval, wiring.run.meters());
-    wiring.run.tasks.spawn_on(coordinating, &pools.workers);
-    Ok(())
+    draft.crews.into_iter().zip(inlets).for_each(|(crew, inlet)| wiring.start_stage(crew, inlet));
+    wiring.start_sources(spools, interval)
 }
 
-impl<'a> Wiring<'a> {
-    fn connect(&mut self, reader: &str, inputs: &[StreamId], needs: Needs, saved: &Checkpoint) -> Inlet {
-        let mut inlet = Inlet::connect(self.plan, inputs, needs, &mut self.outlets, self.options.batch_rows);
-        if inputs.len() > 1 {
-            inlet.keep_with(self.coordinator.keeper(), reader, saved.waiting(reader));
+/// For the sources that are not running yet.
+fn open_spools(
+    run: &Run,
+    plan: &Plan,
+    checkpoint: &Checkpoint,
+    store: Option<&Store>,
+) -> Flow<BTreeMap<String, Arc<Spool>>> {
+    let Some(store) = store else { return Ok(BTreeMap::new()) };
+    for gone in run.plan.sources().filter(|(_, source)| checkpoint.source(&source.name).is_none()) {
+        store.discard_spool(&gone.1.name)?;
+    }
+    let sources =
+        plan.sources().map(|(_, source)| source).filter(|source| !run.intakes.contains_key(&source.name));
+    let spooling = sources.filter(|source| source.source.recovery() == Recovery::Spools);
+    spooling
+        .map(|it| Ok((it.name.clone(), store.open_spool(&it.name, checkpoint.source(&it.name))?)))
+        .collect()
+}
+
+async fn open_sinks(
+    run: &mut Run,
+    draft: &mut Draft,
+    checkpoint: &Checkpoint,
+    remains: &mut Remains,
+) -> Flow<Vec<HaltedSink>> {
+    for (_, mut replaced) in
+        remains.sinks.extract_if(.., |name, _| !draft.kept_sinks.contains(name)).collect::<Vec<_>>()
+    {
+        replaced.line.close().await?;
+    }
+    let (plan, mut lines) = (draft.plan.clone(), Vec::new());
+    for (place, sink) in plan.sinks() {
+        if let Some(kept) = remains.sinks.remove(&sink.name) {
+            lines.push(kept);
+            continue;
+        }
+        let (opening, since) = draft.opening(place, sink, checkpoint, remains.store.as_ref());
+        let link = opening.link.clone();
+        let writer =
+            sink.sink.open(opening).await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+        let line = sink::Line {
+            writer: Some(writer),
+            schema: arrow_schema(plan.streams[sink.inputs[0]].fields()),
+            link,
+            stop: run.stopper().watch(),
+            on_pipe_closed: remains.store.is_none().then(|| run.on_pipe_closed()),
+            is_flushed: false,
+        };
+        let new = SavedSink { since, number: since, bookmark: None, rows: None };
+        lines.push(HaltedSink { line, place: checkpoint.sink(&sink.name).cloned().unwrap_or(new) });
+    }
+    run.count_open_sinks(lines.iter().filter(|sink| sink.line.writer.is_some()).count());
+    Ok(lines)
+}
+
+impl Wiring<'_> {
+    fn connect(&mut self, place: usize, needs: Needs) -> Inlet {
+        let inputs = self.plan.parts[place].inputs();
+        let mut inlet =
+            Inlet::connect(self.plan, inputs, needs, &mut self.outlets, self.run.options.batch_rows);
+        let (reader, meter) = (self.plan.parts[place].name(), self.run.meters[place].clone());
+        let waiting = self.checkpoint.waiting(reader);
+        if inputs.len() > 1 || !waiting.is_empty() {
+            inlet.keep_with(self.coordinator.keeper(), reader, waiting, meter);
         }
         inlet
     }
 
-    fn leaving(&mut self, part: &Part) -> Outlets {
-        let outlets = part.outputs().into_iter().map(|stream| take(&mut self.outlets[stream])).collect();
-        Outlets { outlets, batch_rows: self.options.batch_rows }
+    fn take_outlets(&mut self, streams: &[StreamId]) -> Outlets {
+        let outlets = streams.iter().map(|stream| take(&mut self.outlets[*stream])).collect();
+        Outlets { outlets, batch_rows: self.run.options.batch_rows }
     }
 
-    fn connect_sinks(&mut self, state: Option<&State>, nothing: &Checkpoint) -> Flow<Vec<UnopenedSink<'a>>> {
-        let checkpoint = state.map_or(nothing, |state| &state.checkpoint);
-        let mut sinks = Vec::new();
-        for (place, part) in self.plan.parts.iter().enumerate() {
-            let Part::Sink(plan) = part else { continue };
-            if plan.exactly_once && state.is_none() {
-                return Err(Error::NeedsState(plan.name.clone()).into());
-            }
-            let saved = checkpoint.sink(&plan.name);
-            let first = state.map_or(0, |state| state.directory.next_number());
-            let since = saved.map_or(first, |saved| saved.since);
-            let opening = Opening {
-                link: self.run.meters[place].link().clone(),
-                identity: state.map(|state| state.identity_of(&format!("{}.{since}", plan.name))),
-                bookmark: saved.and_then(|saved| saved.bookmark.clone()),
-                commits: plan.exactly_once,
-            };
-            let inlet = self.connect(&plan.name, &plan.inputs, Needs::default(), checkpoint);
-            sinks.push(UnopenedSink { plan, place, inlet, opening, since });
-        }
-        Ok(sinks)
-    }
-
-    fn prepare_stages(&mut self, saved: &Checkpoint) -> Flow<Vec<Stage>> {
-        let chains = stage::chains(self.plan, self.options.parallelism);
-        let mut connect = |chain: &stage::Chain| {
-            self.connect(&chain.head().name, &chain.head().inputs, chain.needs(), saved)
-        };
-        let inlets: Vec<Inlet> = chains.iter().map(&mut connect).collect();
-        let sharers =
-            chains.iter().filter(|chain| chain.keeps_rows()).map(|chain| chain.tasks).sum::<usize>();
-        let options = Options { window_memory: self.options.window_memory / sharers.max(1), ..self.options };
-        let prepare = |(chain, inlet)| {
-            let (outlets, coordinator) = (&mut self.outlets, &mut self.coordinator);
-            let mut stage =
-                Stage::prepare(self.plan, chain, inlet, outlets, &self.run.meters, options, coordinator)?;
-            stage.restore(chain, saved).map(|()| stage)
-        };
-        chains.iter().zip(inlets).map(prepare).collect()
-    }
-
-    async fn start_sink(&mut self, sink: UnopenedSink<'_>, state: Option<&State>) -> Flow {
-        let UnopenedSink { plan, place, inlet, opening, since } = sink;
-        let (link, streams) = (opening.link.clone(), &self.plan.streams);
-        let writer =
-            plan.sink.open(opening).await.map_err(|cause| Error::Sink { name: plan.name.clone(), cause })?;
-        let fields = streams[plan.inputs[0]].fields();
-        let keeps_key = plan.replies.is_some_and(|replies| !streams[replies].key.is_empty());
-        let driver = sink::Driver {
-            inlet,
-            line: sink::Line {
-                writer: Some(writer),
-                schema: arrow_schema(fields),
-                link,
-                stop: self.run.stopper().watch(),
-                on_pipe_closed: state.is_none().then(|| self.run.on_pipe_closed()),
-                is_flushed: false,
-            },
-            results: sink::Results {
-                fields: fields.into(),
-                meter: self.run.meters[place].clone(),
-                keeps_key,
-            },
-            outlets: self.leaving(&self.plan.parts[place]),
-            keeper: self.coordinator.keeper(),
-            rows_per_write: plan.sink.rows_per_write().max(1),
-            staging: plan.exactly_once.then(Default::default),
-            since,
-        };
-        let saved = state.and_then(|state| state.checkpoint.sink(&plan.name)).cloned();
-        self.run.tasks.spawn_on(driver.run(saved), &self.pools.io);
-        Ok(())
-    }
-
-    fn start_sources(
+    fn start_sink(
         &mut self,
-        state: Option<&State>,
-        mut spools: BTreeMap<String, Arc<Spool>>,
-        has_barriers: bool,
-    ) -> Flow<Vec<Settling>> {
-        let sources = Sources::new(self.plan, self.options, self.pools, self.run.stopper(), has_barriers);
-        let mut settlings = Vec::new();
-        for (place, part) in self.plan.parts.iter().enumerate() {
-            let Part::Source(source) = part else { continue };
+        place: usize,
+        sink: &SinkPlan,
+        inlet: Inlet,
+        own: HaltedSink,
+        is_newly_opened: bool,
+    ) {
+        let streams = &self.plan.streams;
+        let results = sink::Results {
+            fields: streams[sink.inputs[0]].fields().into(),
+            meter: self.run.meters[place].clone(),
+            keeps_key: sink.replies.is_some_and(|replies| !streams[replies].key.is_empty()),
+        };
+        // What a file has buffered can be secured only between its writes.
+        let may_be_overtaken = self.coordinator.saves() && sink.sink.writes().is_none();
+        let pacing = self.sources.pacing_for_sink(place).filter(|_| may_be_overtaken);
+        let driver = sink::Driver {
+            name: sink.name.clone(),
+            backlog: sink::Backlog::new(inlet, pacing, self.run.stopper().watch()),
+            line: own.line,
+            results,
+            outlets: self.take_outlets(&self.plan.parts[place].outputs()),
+            keeper: self.coordinator.keeper(),
+            rows_per_write: sink.sink.rows_per_write().max(1),
+            staging: sink.exactly_once.then(Default::default),
+            place: own.place,
+        };
+        let resumes = is_newly_opened && self.checkpoint.sink(&sink.name).is_some();
+        self.run.tasks.spawn_on(driver.run(resumes), &self.run.pools.io);
+    }
+
+    fn start_stage(&mut self, crew: Crew, inlet: Inlet) {
+        let (chain, router, units) = crew.complete(&mut self.remains, &self.run.meters);
+        let made = chain.nodes.iter().flat_map(|(place, _)| self.plan.parts[*place].outputs());
+        let leaving: Vec<StreamId> = made.filter(|stream| self.outlets[*stream].has_readers()).collect();
+        let outlets = self.take_outlets(&leaving);
+        let stage =
+            Stage::new(inlet, router, units, (&leaving, outlets), &mut self.coordinator, self.run.options);
+        stage.spawn(&mut self.run.tasks, &self.run.pools.workers);
+    }
+
+    /// And last the coordinator, since they are the last of its keepers.
+    fn start_sources(mut self, mut spools: BTreeMap<String, Arc<Spool>>, interval: Option<Duration>) -> Flow {
+        let (plan, mut store) = (self.plan, self.remains.store.take());
+
+        for (place, source) in plan.sources() {
             let fittings = Fittings {
                 place,
-                meter: self.run.meters[place].clone(),
-                outlets: self.leaving(part),
+                outlets: self.take_outlets(&plan.parts[place].outputs()),
                 keeper: self.coordinator.keeper(),
-                identity: state.map(|state| state.identity_of(&source.name)),
-                saved: state.and_then(|state| state.checkpoint.source(&source.name)).cloned(),
+                identity: store.as_ref().map(|store| store.identity_of(&source.name)),
+                saved: self.checkpoint.source(&source.name).cloned(),
                 spool: spools.remove(&source.name),
+                halted: self
+                    .remains
+                    .sources
+                    .remove(&source.name)
+                    .filter(|_| self.run.intakes.contains_key(&source.name)),
             };
-            settlings.push(sources.spawn(source, fittings, &mut self.run.tasks)?);
+            self.sources.spawn(self.run, source, fittings)?;
         }
-        Ok(settlings)
+        store.iter_mut().for_each(|store| store.heading.signatures = signatures(plan));
+        let settlings = self.run.intakes.values().map(|intake| intake.settling.clone()).collect();
+        let recorder = Recorder { store, sources: settlings, stop: self.run.stopper().watch() };
+        let coordinating = self.coordinator.run(recorder, interval, self.run.meters());
+        self.run.tasks.spawn_on(coordinating, &self.run.pools.workers);
+        // Old instances can be slow to take down.
+        let rest = self.remains;
+        self.run.pools.workers.spawn_blocking(move || drop(rest));
+        Ok(())
     }
 }

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use crate::connector::{Sink, Source};
 use crate::plugin::{Plugin, ROW_FAMILY, Setup, Shape, TableSchema};
 use crate::window::Window;
@@ -19,6 +22,23 @@ pub struct Plan {
     pub streams: Vec<Stream>,
     /// Each comes after all that it reads.
     pub parts: Vec<Part>,
+}
+
+impl Plan {
+    pub fn part(&self, name: &str) -> Option<&Part> {
+        self.parts.iter().find(|part| part.name() == name)
+    }
+
+    /// With their places among the parts.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &Arc<SourcePlan>)> {
+        let parts = self.parts.iter().enumerate();
+        parts.filter_map(|(place, part)| if let Part::Source(it) = part { Some((place, it)) } else { None })
+    }
+
+    pub fn sinks(&self) -> impl Iterator<Item = (usize, &SinkPlan)> {
+        let parts = self.parts.iter().enumerate();
+        parts.filter_map(|(place, part)| if let Part::Sink(it) = part { Some((place, it)) } else { None })
+    }
 }
 
 pub enum Part {
@@ -96,6 +116,8 @@ pub struct SourcePlan {
     pub name: String,
     /// Its connector's key.
     pub connector: &'static str,
+    /// The settings under that key.
+    pub transport: serde_json::Value,
     pub source: Arc<dyn Source>,
     /// Positions of fields.
     pub key: Vec<usize>,
@@ -126,6 +148,7 @@ pub struct NodePlan {
     /// None leaves it to the run.
     pub parallelism: Option<usize>,
     pub retention: Retention,
+    pub on_error: OnError,
     pub plugin: Arc<dyn Plugin>,
     pub setup: Setup,
     pub shape: Shape,
@@ -153,6 +176,14 @@ impl NodePlan {
             Some(reads.iter().map(move |read| first + read))
         })
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnError {
+    #[default]
+    SetAside,
+    Fail,
 }
 
 /// Bounds on a node's state.

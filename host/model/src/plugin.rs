@@ -34,6 +34,9 @@ pub trait Plugin: Send + Sync {
 }
 
 pub trait Instance: Send {
+    /// While calls are repeated for their effect on the state, nothing is logged.
+    fn mute(&mut self, is_muted: bool);
+
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault>;
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault>;
@@ -96,7 +99,7 @@ pub enum Role {
     DefaultFormatter,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     /// Labels the plugin's log lines.
     pub node: String,
@@ -207,6 +210,13 @@ impl Steps {
         self.operations.push(operation as u8);
         self.handles.push(handle);
         self.operands.push(operand);
+    }
+
+    /// Each with its handle and its operand.
+    pub fn iter(&self) -> impl Iterator<Item = (Operation, u32, u32)> {
+        const ALL: [Operation; 4] = [Operation::Add, Operation::Merge, Operation::Finish, Operation::Drop];
+        (0..self.handles.len())
+            .map(|at| (ALL[usize::from(self.operations[at])], self.handles[at], self.operands[at]))
     }
 }
 

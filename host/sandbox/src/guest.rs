@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use cap_std::fs::Dir;
 use contextor_model::plugin::Fault;
 use contextor_model::wording::excerpt;
-use wasmtime::{ResourceLimiter, Trap};
+use wasmtime::ResourceLimiter;
 
 use crate::Limits;
 use crate::contract::{host, wire};
@@ -24,11 +24,22 @@ pub struct Guest {
     /// Its standard output and error during this call. After a panic, that is the message.
     printed: Vec<u8>,
     log_period: (Instant, u32),
+    pub is_muted: bool,
+    pub is_in_long_call: bool,
 }
 
 impl Guest {
     pub fn new(node: String, files: Vec<(String, PathBuf)>, limits: Limits) -> Self {
-        Guest { node, files, limits, bytes_used: 0, printed: Vec::new(), log_period: (Instant::now(), 0) }
+        Guest {
+            node,
+            files,
+            limits,
+            bytes_used: 0,
+            printed: Vec::new(),
+            log_period: (Instant::now(), 0),
+            is_muted: false,
+            is_in_long_call: false,
+        }
     }
 
     /// Keeps the end, where a panic's message would be.
@@ -49,10 +60,9 @@ impl Guest {
             let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
             format!("it {}", lines.collect::<Vec<_>>().join(" "))
         });
-        match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>(), panic) {
-            (Some(fault), ..) => fault.clone(),
-            (_, Some(Trap::Interrupt), _) => Fault::TimedOut { seconds: self.limits.seconds_per_call },
-            (.., Some(panic)) => Fault::Failed(excerpt(&panic, LONGEST_LOG_LINE)),
+        match (error.downcast_ref::<Fault>(), panic) {
+            (Some(fault), _) => fault.clone(),
+            (_, Some(panic)) => Fault::Failed(excerpt(&panic, LONGEST_LOG_LINE)),
             _ => Fault::Failed(excerpt(format!("{error:#} {printed}").trim(), LONGEST_LOG_LINE)),
         }
     }
@@ -111,6 +121,9 @@ impl wire::Host for Guest {}
 
 impl host::Host for Guest {
     fn log(&mut self, level: host::Level, message: String) {
+        if self.is_muted {
+            return;
+        }
         let (since, lines) = &mut self.log_period;
         if since.elapsed() > Duration::from_secs(1) {
             (*since, *lines) = (Instant::now(), 0);

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, Steps};
 use contextor_model::wording::excerpt;
-use wasmtime::Store;
+use wasmtime::{Store, UpdateDeadline};
 
 use crate::call::with_batch;
 use crate::contract::{algorithm, migration, partials, state, timers};
 use crate::guest::Guest;
 use crate::plugin::Linked;
 use crate::{answer, shape};
+
+const TICKS_PER_SHORT_CALL: u64 = 2;
 
 pub struct Exports {
     pub algorithm: algorithm::Guest,
@@ -29,7 +31,6 @@ fn exported<T>(interface: &Option<T>) -> wasmtime::Result<&T> {
 pub struct Cell {
     store: Store<Guest>,
     exports: Exports,
-    ticks_per_call: u64,
 }
 
 impl Cell {
@@ -37,7 +38,15 @@ impl Cell {
         let limits = linked.runtime.limits;
         let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits));
         store.limiter(|guest| guest);
-        store.set_epoch_deadline(limits.ticks_per_call());
+        let on_long_call = linked.runtime.on_long_call;
+        store.epoch_deadline_callback(move |mut store| {
+            if std::mem::replace(&mut store.data_mut().is_in_long_call, true) {
+                return Err(Fault::TimedOut { seconds: limits.seconds_per_call }.into());
+            }
+            on_long_call();
+            Ok(UpdateDeadline::Continue(limits.ticks_per_call() - TICKS_PER_SHORT_CALL))
+        });
+        store.set_epoch_deadline(TICKS_PER_SHORT_CALL);
         // An answer may list the same memory many times over.
         store.set_hostcall_fuel(limits.memory_bytes());
         let mut load = || {
@@ -59,7 +68,7 @@ impl Cell {
             })
         };
         match load() {
-            Ok(exports) => Ok(Cell { store, exports, ticks_per_call: limits.ticks_per_call() }),
+            Ok(exports) => Ok(Cell { store, exports }),
             Err(error) => Err(store.data_mut().explain(&error)),
         }
     }
@@ -68,7 +77,8 @@ impl Cell {
         &mut self,
         call: impl FnOnce(&Exports, &mut Store<Guest>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        self.store.set_epoch_deadline(self.ticks_per_call);
+        self.store.set_epoch_deadline(TICKS_PER_SHORT_CALL);
+        self.store.data_mut().is_in_long_call = false;
         let result = call(&self.exports, &mut self.store);
         let guest = self.store.data_mut();
         result.map_err(|error| guest.explain(&error)).inspect(|_| guest.log_what_was_printed())
@@ -101,6 +111,9 @@ fn slices(blobs: &[Vec<u8>]) -> Vec<&[u8]> {
 }
 
 impl Instance for Running {
+    fn mute(&mut self, is_muted: bool) {
+        self.cell.store.data_mut().is_muted = is_muted;
+    }
     fn execute(&mut self, call: &Call) -> Result<Answer, Fault> {
         let answer = self
             .cell

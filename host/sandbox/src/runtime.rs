@@ -35,11 +35,13 @@ pub struct Runtime {
     pub(crate) engine: Engine,
     pub(crate) limits: Limits,
     cache: Option<PathBuf>,
+    pub(crate) on_long_call: fn(),
 }
 
 impl Runtime {
-    /// Compiled plugins are kept in `cache`, which only this user may be able to write.
-    pub fn new(limits: Limits, cache: Option<PathBuf>) -> Result<Arc<Self>, Fault> {
+    /// Compiled plugins are kept in `cache`, which only this user may be able to write. `on_long_call` is
+    /// called once, from inside, for a call that has run for a tenth of a second or two.
+    pub fn new(limits: Limits, cache: Option<PathBuf>, on_long_call: fn()) -> Result<Arc<Self>, Fault> {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false).relaxed_simd_deterministic(true);
         config.wasm_backtrace_max_frames(None);
@@ -54,7 +56,7 @@ impl Runtime {
             }
         });
         ticker.map_err(|error| Fault::Failed(format!("cannot start a thread: {error}")))?;
-        Ok(Arc::new(Runtime { engine, limits, cache }))
+        Ok(Arc::new(Runtime { engine, limits, cache, on_long_call }))
     }
 
     pub(crate) fn compile(&self, wasm: &[u8]) -> Result<Component, Fault> {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use contextor_model::plan::OnError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -70,6 +71,8 @@ pub struct NodeSpec {
     /// Past this many keys, forget the one that has been silent longest.
     #[schemars(range(min = 1))]
     pub max_keys: Option<usize>,
+    /// What a row or a window that the plugin fails on does: it is set aside in `.errors`, or it fails the run.
+    pub on_error: Option<OnError>,
     /// The formatter to insert where an input has another family.
     pub formatter: Option<FormatterSpec>,
 }

@@ -216,7 +216,13 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
     let sink = plan_sink(settings, fields).unwrap_or_else(|problems| panic!("{}", show(&problems)));
     runtime().block_on(async {
         let mut writer = sink
-            .open(Opening { link: Link::new("sink"), identity: None, bookmark: None, commits: false })
+            .open(Opening {
+                link: Link::new("sink"),
+                identity: None,
+                is_continued: false,
+                bookmark: None,
+                commits: false,
+            })
             .await?;
         for rows in batches {
             assert_eq!(writer.write(rows.clone()).await?.refusals, []);

@@ -99,6 +99,16 @@ impl Batch {
         self.columns.iter().chain(self.hidden.iter().flatten()).map(size).sum()
     }
 
+    /// Of one row's text and bytes, its key's included.
+    pub fn text_bytes(&self, row: usize) -> usize {
+        let length = |column: &ArrayRef| {
+            let offsets = column.as_string_opt::<i32>().map(|it| it.value_offsets());
+            let offsets = offsets.or_else(|| column.as_binary_opt::<i32>().map(|it| it.value_offsets()))?;
+            Some((offsets.get(row + 1)? - offsets[row]) as usize)
+        };
+        self.columns.iter().chain(self.hidden(Hidden::Key)).filter_map(length).sum()
+    }
+
     pub fn times(&self) -> &[i64] {
         self.values::<Int64Type>(Hidden::Time)
     }

@@ -11,6 +11,7 @@ use super::keeper::{Keeper, Numbers, Pieces, Word};
 use super::recorder::Recorder;
 use crate::error::{Flow, Halt};
 use crate::meter::Meter;
+use crate::swap::Handover;
 
 /// A large state is saved less often, so that writing it takes at most one part in so many of the time.
 const TIME_PER_WRITE: u32 = 10;
@@ -36,15 +37,24 @@ pub struct Coordinator {
     numbers: watch::Sender<Numbers>,
     saves: bool,
     given: Vec<Given>,
+    handover: Option<Arc<Handover>>,
 }
 
 impl Coordinator {
     /// Its checkpoints come after `number`, which is None in a run without state.
-    pub fn new(number: Option<u64>) -> Self {
+    pub fn new(number: Option<u64>, handover: Option<Arc<Handover>>) -> Self {
         let (sender, words) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
         let numbers = watch::Sender::new(Numbers { asked: before, complete: before });
-        Coordinator { sender, words, numbers, saves: number.is_some(), given: Vec::new() }
+        Coordinator { sender, words, numbers, saves: number.is_some(), given: Vec::new(), handover }
+    }
+
+    pub fn saves(&self) -> bool {
+        self.saves
+    }
+
+    pub fn handover(&self) -> Option<&Arc<Handover>> {
+        self.handover.as_ref()
     }
 
     pub fn keeper(&mut self) -> Keeper {
@@ -56,6 +66,7 @@ impl Coordinator {
             passed: self.numbers.borrow().asked,
             saves: self.saves,
             is_done: false,
+            handover: self.handover.clone(),
         }
     }
 
@@ -70,7 +81,9 @@ impl Coordinator {
         // A spool is trimmed to the checkpoint before the newest, so rest comes only after two that are equal.
         let mut activity_at_barriers = [u64::MAX; 2];
         let next_due = || Instant::now() + interval.unwrap_or_default();
-        let (mut due, mut is_hurried, mut is_under_way) = (next_due(), false, false);
+        // After a swap, a crash should soon find a checkpoint of the new plan.
+        let (mut due, mut is_hurried, mut is_under_way) =
+            (next_due(), self.saves && self.handover.is_some(), false);
         loop {
             let is_over = self.given.iter().all(|given| given.last.is_some() && given.at_barrier.is_none());
             if !is_under_way && (is_over || is_hurried || interval.is_some() && due <= Instant::now()) {
@@ -84,6 +97,7 @@ impl Coordinator {
                 let began = Instant::now();
                 recorder = self.complete(recorder).await?;
                 if is_over {
+                    self.handover.inspect(|handover| handover.remains().store = recorder.store);
                     return Ok(());
                 }
                 (due, is_under_way) = (due.max(began + began.elapsed() * TIME_PER_WRITE), false);

@@ -1,12 +1,15 @@
 //! Which of a checkpoint's pieces a changed topology may keep.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::saved::{Checkpoint, Piece};
 use super::signature::Signature;
 
+type Signatures = BTreeMap<String, Signature>;
+
 /// A sink that has only been renamed must not begin its file anew.
-pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &BTreeMap<String, Signature>) {
+pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
     let old = &mut checkpoint.heading.signatures;
     for (name, _) in checkpoint.pieces.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
         let Some(before) = old.get(name).filter(|before| before.file.is_some()).cloned() else { continue };
@@ -21,39 +24,68 @@ pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &BTreeMap<String, 
 }
 
 /// For each part that would lose something, says why.
-pub fn misfits(checkpoint: &Checkpoint, new: &BTreeMap<String, Signature>) -> BTreeMap<String, String> {
+pub fn misfits(checkpoint: &Checkpoint, new: &Signatures) -> BTreeMap<String, String> {
+    let old = &checkpoint.heading.signatures;
     let misfit = |(name, piece): &(String, Piece)| {
-        let reason = objection(piece, checkpoint.heading.signatures.get(name)?, new.get(name))?;
+        let reason = objection(piece, old.get(name)?, new.get(name))?;
         has_value(piece).then(|| (name.clone(), reason))
     };
-    checkpoint.pieces.iter().filter_map(misfit).collect()
+    let would_overwrite = |(name, now): (&String, &Signature)| {
+        let is_new = !old.is_empty() && old.get(name).is_none_or(|before| before.file.is_none());
+        let has_content =
+            |file: &&String| Path::new(file).metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+        let file = now.file.as_ref().filter(|_| is_new).filter(has_content)?;
+        Some((name.clone(), format!("it is new, and would overwrite {file}")))
+    };
+    checkpoint.pieces.iter().filter_map(misfit).chain(new.iter().filter_map(would_overwrite)).collect()
 }
 
-pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &BTreeMap<String, Signature>) {
+/// Whether all that the part would lose is rows that were on their way.
+pub fn only_rows_misfit(checkpoint: &Checkpoint, new: &Signatures, part: &str) -> bool {
+    let (Some(old), Some(new)) = (checkpoint.heading.signatures.get(part), new.get(part)) else {
+        return false;
+    };
+    let own = checkpoint.pieces.iter().filter(|(name, _)| name == part).map(|(_, piece)| piece);
+    let lost: Vec<_> =
+        own.filter(|piece| has_value(piece) && objection(piece, old, Some(new)).is_some()).collect();
+    !lost.is_empty() && lost.iter().all(|piece| matches!(piece, Piece::Waiting(_) | Piece::Sink(_)))
+}
+
+pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
     let old = &checkpoint.heading.signatures;
-    checkpoint.pieces.retain(|(name, piece)| {
-        old.get(name).is_some_and(|old| objection(piece, old, new.get(name)).is_none())
+    checkpoint.pieces.retain_mut(|(name, piece)| {
+        let (Some(old), Some(new)) = (old.get(name), new.get(name)) else { return false };
+        let fits = objection(piece, old, Some(new)).is_none();
+        match piece {
+            Piece::Source(_) | Piece::Keys(_) => return fits,
+            Piece::Waiting(inputs) => inputs.retain(|(input, _)| new.inputs.contains(input)),
+            Piece::Sink(sink) => {
+                sink.rows.take_if(|_| !fits);
+                sink.bookmark.take_if(|_| old.aspects != new.aspects);
+            }
+        }
+        true
     });
 }
 
 fn objection(piece: &Piece, old: &Signature, new: Option<&Signature>) -> Option<String> {
     let Some(new) = new else { return Some("it is no longer in the topology".into()) };
-    let other_inputs = || {
-        (old.inputs != new.inputs)
-            .then(|| "it holds rows, and what it reads or does with them has changed".into())
-    };
+    let holds_rows = |reason: &str| Some(format!("it holds rows that were on their way, and {reason}"));
     match piece {
         Piece::Source(_) | Piece::Keys(_) => new.difference_from(old),
-        Piece::Waiting(_) => other_inputs(),
-        Piece::Sink(_) => new.difference_from(old).or_else(|| other_inputs().filter(|_| has_value(piece))),
+        Piece::Waiting(inputs) if inputs.iter().any(|(input, _)| !new.inputs.contains(input)) => {
+            holds_rows("their input is gone or has other fields")
+        }
+        Piece::Sink(_) if old.rows != new.rows => holds_rows("its fields, key or delivery have changed"),
+        Piece::Waiting(_) | Piece::Sink(_) => None,
     }
 }
 
 fn has_value(piece: &Piece) -> bool {
     match piece {
         Piece::Source(source) => source.bookmark.is_some(),
-        Piece::Waiting(inputs) => inputs.iter().any(Option::is_some),
+        Piece::Waiting(inputs) => !inputs.is_empty(),
         Piece::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
-        Piece::Sink(sink) => sink.staged.is_some(),
+        Piece::Sink(sink) => sink.rows.is_some(),
     }
 }

@@ -1,10 +1,13 @@
 //! A task's line to the coordinator.
 
+use std::sync::Arc;
+
 use tokio::sync::{mpsc, watch};
 
 use super::saved::Piece;
 use crate::edge::Signal;
 use crate::error::{Flow, Halt};
+use crate::swap::{Handover, Orders};
 
 pub type Pieces = Vec<(String, Piece)>;
 
@@ -32,12 +35,22 @@ pub struct Keeper {
     pub(super) passed: u64,
     pub(super) saves: bool,
     pub(super) is_done: bool,
+    pub(super) handover: Option<Arc<Handover>>,
 }
 
 impl Keeper {
     /// Without state, barriers only tell sources what has been delivered, and tasks need give nothing.
     pub fn saves(&self) -> bool {
         self.saves
+    }
+
+    /// None unless the plan may be replaced.
+    pub fn handover(&self) -> Option<&Arc<Handover>> {
+        self.handover.as_ref()
+    }
+
+    pub fn has_order(&self, is_given: impl Fn(&Orders) -> bool) -> bool {
+        self.handover.as_ref().is_some_and(|handover| handover.has_order(is_given))
     }
 
     pub fn is_asked(&self) -> bool {

@@ -6,20 +6,21 @@ use contextor_model::connector::Bookmark;
 use contextor_model::time::wall_clock;
 use tokio::sync::watch;
 
-use super::directory::Directory;
 use super::saved::{Checkpoint, Heading, Piece};
+use super::store::Store;
 use crate::error::Error;
 use crate::room::{self, NoRoom};
 use crate::spool::Spool;
 
 pub struct Recorder {
     /// None in a run without state.
-    pub store: Option<(Directory, Heading)>,
+    pub store: Option<Store>,
     pub sources: Vec<Settling>,
     pub stop: watch::Receiver<bool>,
 }
 
 /// Whom to tell how much of a source's input is done with.
+#[derive(Clone)]
 pub struct Settling {
     pub source: String,
     pub settled: watch::Sender<Option<Bookmark>>,
@@ -32,13 +33,13 @@ impl Recorder {
             let synced = spool.as_deref().map_or(Ok(()), Spool::sync);
             synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
         }
-        if let Some((directory, heading)) = &mut self.store {
-            let heading = Heading { number, taken_at: wall_clock(), ..heading.clone() };
+        if let Some(store) = &mut self.store {
+            let heading = Heading { number, taken_at: wall_clock(), ..store.heading.clone() };
             let (checkpoint, mut no_room) =
                 (Checkpoint { heading, pieces: pieces.clone() }, NoRoom::default());
-            while let Err(error) = directory.store(&checkpoint) {
+            while let Err(error) = store.directory.store(&checkpoint) {
                 if *self.stop.borrow() || !no_room.explains(&error, "a checkpoint") {
-                    return Err(Error::State { directory: directory.path().into(), fault: error.into() });
+                    return Err(store.failure(error));
                 }
                 std::thread::sleep(room::RETRY);
             }
@@ -52,7 +53,7 @@ impl Recorder {
                 _ => {}
             }
         }
-        self.store.iter().for_each(|(directory, _)| directory.refill_reserve());
+        self.store.iter().for_each(|store| store.directory.refill_reserve());
         Ok(())
     }
 }

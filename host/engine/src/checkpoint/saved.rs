@@ -33,12 +33,14 @@ pub struct Heading {
 #[derive(Serialize, Deserialize)]
 pub enum Piece {
     Source(SavedSource),
-    /// For each input, the rows whose turn in the merge has not come.
-    Waiting(Vec<Option<Batch>>),
+    Waiting(WaitingRows),
     /// One task's share of a node.
     Keys(SavedKeys),
     Sink(SavedSink),
 }
+
+/// The rows whose turn in a merge has not come, by the layout of their input.
+pub type WaitingRows = Vec<(String, Batch)>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedSource {
@@ -55,6 +57,8 @@ pub struct SavedSource {
 pub struct SavedKeys {
     /// The stream's clock.
     pub now: i64,
+    /// What the plugin called its kind of state.
+    pub signature: String,
     /// The state of a plugin that has only one.
     pub global: Option<Vec<u8>>,
     pub keys: Vec<SavedKey>,
@@ -85,10 +89,10 @@ pub struct SavedSink {
     pub since: u64,
     /// The last barrier that it passed.
     pub number: u64,
-    /// From before the staged rows.
+    /// From before the rows.
     pub bookmark: Option<Bookmark>,
-    /// To be committed under `number`, unless they have been.
-    pub staged: Option<Batch>,
+    /// Unwritten; or if it delivers exactly once, to be committed under `number` unless they have been.
+    pub rows: Option<Batch>,
 }
 
 impl Checkpoint {
@@ -100,7 +104,7 @@ impl Checkpoint {
         self.pieces_of(name).find_map(|piece| if let Piece::Source(it) = piece { Some(it) } else { None })
     }
 
-    pub fn waiting(&self, name: &str) -> &[Option<Batch>] {
+    pub fn waiting(&self, name: &str) -> &[(String, Batch)] {
         let found = |piece| if let &Piece::Waiting(ref it) = piece { Some(&it[..]) } else { None };
         self.pieces_of(name).find_map(found).unwrap_or_default()
     }

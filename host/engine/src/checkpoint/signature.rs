@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use contextor_model::Field;
-use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
+use contextor_model::plan::{NodePlan, Part, Plan, Stream};
 use contextor_model::plugin::Scope;
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 pub struct Signature {
     /// Each as a noun for the user, and a value.
     pub aspects: Vec<(String, String)>,
-    /// The layout of the rows that wait on its inputs, or that it has staged.
-    pub inputs: String,
-    /// What a sink writes.
+    /// Each as [`layout_of`] gives it.
+    pub inputs: Vec<String>,
+    /// For a sink: what its unwritten rows are like, and the file that it writes.
+    pub rows: Option<String>,
     pub file: Option<String>,
 }
 
@@ -24,6 +25,12 @@ pub fn signatures(plan: &Plan) -> BTreeMap<String, Signature> {
 
 fn list<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     format!("[{}]", fields.into_iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
+}
+
+/// Rows that wait in a merge fit an input with the same.
+pub fn layout_of(stream: &Stream) -> String {
+    let tables: String = stream.tables.iter().map(|table| list(&table.fields)).collect();
+    format!("{} {tables} by {}", stream.name, list(&stream.key))
 }
 
 fn file_of(part: &Part) -> Option<String> {
@@ -41,21 +48,16 @@ impl Signature {
             Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
             Part::Sink(sink) => vec![("destination", sink.sink.describe())],
         };
-        let input = |id: &StreamId| {
-            let stream = &plan.streams[*id];
-            let tables: String = stream.tables.iter().map(|table| list(&table.fields)).collect();
-            format!("{} {tables} by {}", stream.name, list(&stream.key))
+        let inputs = part.inputs().iter().map(|input| layout_of(&plan.streams[*input])).collect();
+        let rows = if let Part::Sink(sink) = part {
+            let (stream, delivery) =
+                (&plan.streams[sink.inputs[0]], if sink.exactly_once { "exactly" } else { "at least" });
+            Some(format!("{} by {}, {delivery} once", list(stream.fields()), list(&stream.key)))
+        } else {
+            None
         };
-        let mut inputs: Vec<String> = part.inputs().iter().map(input).collect();
-        if let Part::Node(node) = part {
-            let window = if node.window.is_some() { "windows of " } else { "" };
-            inputs.push(format!("as {window}{} by {}", list(node.row_fields()), list(&node.setup.key)));
-        }
-        if matches!(part, Part::Sink(sink) if sink.exactly_once) {
-            inputs.push("exactly once".into());
-        }
         let aspects = aspects.into_iter().map(|(noun, value)| (noun.into(), value)).collect();
-        Signature { aspects, inputs: inputs.join("; "), file: file_of(part) }
+        Signature { aspects, inputs, rows, file: file_of(part) }
     }
 
     /// Such as `its key was [id: text], and is now [room: text]`.
@@ -69,6 +71,7 @@ impl Signature {
     }
 }
 
+/// The state signature is not among them, as the plugin may migrate from another.
 fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
     let shape = &node.shape;
     let tables = shape.reads.iter().zip(&node.setup.inputs);
@@ -77,6 +80,8 @@ fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
         1 => window.cut.in_full(),
         inputs => format!("{} over {inputs} inputs", window.cut.in_full()),
     };
+    let separate =
+        node.setup.inputs.iter().filter(|_| shape.reads.len() > 1).map(|input| format!("`{}`", input.name));
     let scope = match shape.scope {
         Scope::Stateless => "none",
         Scope::Keyed => "for each key",
@@ -89,7 +94,7 @@ fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
         ("key", list(&node.setup.key)),
         ("window", node.window.as_ref().map_or("none".into(), window)),
         ("choice of fields", read.collect()),
+        ("order of inputs", separate.collect::<Vec<_>>().join(", ")),
         ("kind of state", format!("{scope}{timers}{partials}")),
-        ("state signature", format!("`{}`", shape.state_signature)),
     ]
 }

@@ -16,8 +16,9 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// A source that has made the engine wait this much longer than the engine made it wait has no backlog.
 const CALM: Duration = Duration::from_millis(250);
 
-/// The same after an outage or a restart, when a broker must first find what it has kept.
-const CALM_AFTER_OUTAGE: Duration = Duration::from_secs(3);
+/// The same after an outage or a restart: as long as that was, within these bounds. A broker must first find
+/// what it has kept, and devices must find the broker.
+const CALM_AFTER_OUTAGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(60));
 
 /// For so long, one source's outage may hold up the live sources that it is merged with.
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
@@ -49,10 +50,11 @@ impl ListeningClock {
     /// `saved` is from an earlier run.
     pub fn new(run_started: Arrival, saved: Option<Arrival>, holds_up_others: bool) -> Self {
         let last = saved.unwrap_or(run_started);
-        let calm = if saved.is_some() { CALM_AFTER_OUTAGE } else { CALM };
+        let behind = Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned());
+        let calm = if saved.is_some() { calm_after(behind) } else { CALM };
         ListeningClock {
             last,
-            behind: Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned()),
+            behind,
             calm_left: calm,
             calm_needed: calm,
             outage: saved.map(|_| Duration::ZERO),
@@ -79,7 +81,7 @@ impl ListeningClock {
             if is_connected { Some(Duration::ZERO) } else { self.outage.map(|outage| outage + waited) };
         if !is_connected && self.outage.is_some_and(|outage| outage < self.longest_hold) {
             self.behind += waited;
-            (self.calm_left, self.calm_needed) = (CALM_AFTER_OUTAGE, CALM_AFTER_OUTAGE);
+            (self.calm_left, self.calm_needed) = (calm_after(self.behind), calm_after(self.behind));
         } else if waited > PAUSE {
             (self.behind, self.calm_left) = (self.behind + waited, self.calm_needed);
         } else {
@@ -89,6 +91,10 @@ impl ListeningClock {
             }
         }
     }
+}
+
+fn calm_after(outage: Duration) -> Duration {
+    outage.clamp(CALM_AFTER_OUTAGE.0, CALM_AFTER_OUTAGE.1)
 }
 
 /// Gives rows their place on the stream's clock.

@@ -4,11 +4,12 @@
 use std::collections::VecDeque;
 
 use contextor_model::connector::{Bookmark, Chunk, Decoded, Recovery};
-use tokio::sync::mpsc;
+use contextor_model::plan::SourcePlan;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use super::clock::Arrival;
-use super::listener::Heard;
+use super::listener::{Content, Heard};
 use super::pacing::Pacing;
 use super::stamper::Stamper;
 use crate::batch::Batch;
@@ -45,21 +46,53 @@ pub struct Driver {
     pub place: SavedSource,
 }
 
+/// A source between two plans.
+pub struct HaltedSource {
+    /// None if its end has been heard.
+    pub heard: Option<mpsc::Receiver<Heard>>,
+    pub place: SavedSource,
+}
+
 impl Driver {
-    pub async fn run(mut self, mut heard: mpsc::Receiver<Heard>) -> Flow {
-        let (mut pending, mut stop) = (VecDeque::new(), self.stopper.watch());
+    pub async fn run(mut self, mut heard: Option<mpsc::Receiver<Heard>>) -> Flow {
+        match &mut heard {
+            Some(queue) => {
+                let has_ended = self.drive(queue).await?;
+                heard.take_if(|_| has_ended);
+            }
+            None => self.finish(None).await?,
+        }
+        if let Some(handover) = self.keeper.handover() {
+            let halted = HaltedSource { heard, place: self.place };
+            handover.remains().sources.insert(self.stamper.plan.name.clone(), halted);
+        }
+        Ok(())
+    }
+
+    /// Says whether there is nothing more to be heard.
+    async fn drive(&mut self, heard: &mut mpsc::Receiver<Heard>) -> Flow<bool> {
+        let (mut pending, mut stop, plan) =
+            (VecDeque::new(), self.stopper.watch(), self.stamper.plan.clone());
+        let unswapped = watch::Sender::new(None);
+        let mut orders = self.keeper.handover().map_or(&unswapped, |handover| &handover.orders).subscribe();
         let stop_after = self.options.stop_after.map(|rows| self.place.sent.saturating_add(rows));
         self.send([None, None], self.stamper.through()).await?;
         loop {
             if self.keeper.is_asked() {
                 self.cut(Signal::Barrier, self.stamper.through()).await?;
             }
-            let has_ended = matches!(pending.back(), Some(Pending::End(_) | Pending::Unplugged));
-            let is_ahead = !*stop.borrow_and_update() && self.pacing.is_ahead();
+            let is_retiring =
+                orders.borrow_and_update().as_ref().map(|orders| orders.retiring.contains(&plan.name));
+            let halts = is_retiring == Some(false);
+            if halts && pending.is_empty() {
+                return self.cut(Signal::Stop, self.stamper.through()).await.map(|()| false);
+            }
+            let listens = !halts && !matches!(pending.back(), Some(Pending::End(_) | Pending::Unplugged));
+            let is_ahead = !*stop.borrow_and_update() && is_retiring.is_none() && self.pacing.is_ahead();
             let (next, decoded) = tokio::select! {
                 biased;
-                word = heard.recv(), if !has_ended && pending.len() < self.decoders => {
-                    pending.push_back(start_decoding(word));
+                word = heard.recv(), if listens && pending.len() < self.decoders => {
+                    pending.push_back(start_decoding(word, &plan));
                     continue;
                 }
                 Some(first) = first_of(&mut pending), if !is_ahead => first?,
@@ -67,6 +100,7 @@ impl Driver {
                     asked?;
                     continue;
                 }
+                _ = orders.changed() => continue,
                 () = self.pacing.moved(), if is_ahead => continue,
                 _ = stop.changed(), if is_ahead => continue,
             };
@@ -76,7 +110,7 @@ impl Driver {
                         let rows = self.stamper.stamp(decoded, arrival)?;
                         if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
                             self.stopper.stop();
-                            return self.cut(Signal::Stop, through).await;
+                            return self.cut(Signal::Stop, through).await.map(|()| true);
                         }
                     }
                     self.stamper.meter.worked(work);
@@ -88,15 +122,16 @@ impl Driver {
                     self.place.clock = self.stamper.clock.saved();
                     self.send([None, None], self.stamper.through()).await?;
                 }
-                Pending::End(arrival) => return self.finish(arrival).await,
+                Pending::End(arrival) => return self.finish(arrival).await.map(|()| true),
                 Pending::Unplugged => return Err(Halt::Unplugged),
             }
         }
     }
 
-    /// Stopping is not ending, where there is a state to go on from.
+    /// Stopping is not ending, where a later run or plan goes on from it.
     async fn finish(&mut self, arrival: Option<Arrival>) -> Flow {
-        if self.keeper.saves() && self.stopper.is_stopping() {
+        let is_retired = self.keeper.has_order(|orders| orders.retiring.contains(&self.stamper.plan.name));
+        if is_retired || self.keeper.saves() && self.stopper.is_stopping() {
             return self.cut(Signal::Stop, self.stamper.through()).await;
         }
         arrival.inspect(|arrival| self.stamper.clock.end(*arrival));
@@ -155,15 +190,16 @@ impl Driver {
     }
 }
 
-fn start_decoding(heard: Option<Heard>) -> Pending {
+fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
     match heard {
-        Some(Heard::Chunks { chunks, bookmark, arrival }) => {
-            let work = chunks.iter().map(|chunk| chunk.work).sum();
-            let task =
-                tokio::spawn(
-                    async move { chunks.into_iter().map(|Chunk { decode, .. }| decode()).collect() },
-                );
-            Pending::Rows { task, work, bookmark, arrival }
+        Some(Heard::Rows { content: Content::Chunk(Chunk { work, decode, .. }), bookmark, arrival }) => {
+            Pending::Rows { task: tokio::spawn(async move { vec![decode()] }), work, bookmark, arrival }
+        }
+        Some(Heard::Rows { content: Content::Messages(messages), bookmark, arrival }) => {
+            let (source, work) = (plan.source.clone(), messages.len() as u64);
+            let decoding =
+                async move { source.chunks_of(&messages).into_iter().map(|it| (it.decode)()).collect() };
+            Pending::Rows { task: tokio::spawn(decoding), work, bookmark, arrival }
         }
         Some(Heard::Tick(arrival)) => Pending::Tick(arrival),
         Some(Heard::End(arrival)) => Pending::End(arrival),

@@ -24,15 +24,20 @@ const GROUP_BYTES: usize = 1 << 20;
 
 /// From a listener, or from a spool, to the source's driver.
 pub enum Heard {
-    /// No barrier may come between them.
-    Chunks {
-        chunks: Vec<Chunk>,
+    Rows {
+        content: Content,
         bookmark: Option<Bookmark>,
         arrival: Arrival,
     },
     Tick(Arrival),
     /// With the time, if all that came before it has been heard.
     End(Option<Arrival>),
+}
+
+pub enum Content {
+    Chunk(Chunk),
+    /// They are read by the plan that runs when their turn comes.
+    Messages(Vec<Message>),
 }
 
 pub enum Onward {
@@ -46,7 +51,7 @@ pub struct Listener {
     pub link: Link,
     pub onward: Onward,
     pub stop: watch::Receiver<bool>,
-    /// A live source has had rows, which a merge holds until the other live sources say what time it is.
+
     pub live_rows: watch::Sender<()>,
 }
 
@@ -132,7 +137,7 @@ impl Listener {
             }
             (Some(Input::Chunk(mut chunk)), _) => {
                 let bookmark = chunk.bookmark.take();
-                self.tell_driver(Heard::Chunks { chunks: vec![chunk], bookmark, arrival }).await?
+                self.tell_driver(Heard::Rows { content: Content::Chunk(chunk), bookmark, arrival }).await?
             }
             (None, Onward::Driver(_)) => self.tell_driver(Heard::Tick(arrival)).await?,
             (None, Onward::Spool(collector)) => collector.tick(arrival),
@@ -167,8 +172,8 @@ impl Listener {
             let failed = |cause| Error::Spool { source_name: self.plan.name.clone(), cause };
             return Ok(added.map_err(failed)? && goes_on);
         }
-        let chunks = self.plan.source.chunks_of(&messages);
-        self.tell_driver(Heard::Chunks { chunks, bookmark: None, arrival }).await?;
+        self.tell_driver(Heard::Rows { content: Content::Messages(messages), bookmark: None, arrival })
+            .await?;
         tells.into_iter().for_each(|tell| _ = tell.send(()));
         Ok(goes_on)
     }

@@ -1,7 +1,7 @@
 //! Keeps a source from running ahead of those that it is merged with.
 //!
 //! A merge holds such a source back by itself, but must read up to each barrier. Without pacing, every
-//! checkpoint would add to the rows that wait there.
+//! checkpoint would add to the rows that wait there. A sink that barriers overtake paces its sources too.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,7 +12,7 @@ use crate::order::Stamp;
 
 const FINISHED: Stamp = Stamp { now: i64::MAX, sequence: u64::MAX };
 
-/// The other sources whose rows meet this one's somewhere. All go by their places among the plan's parts.
+/// The other sources whose rows meet this one's somewhere, and the sinks that they reach. All go by their places among the plan's parts.
 pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
     for (place, part) in plan.parts.iter().enumerate() {
@@ -20,6 +20,7 @@ pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
             part.inputs().iter().flat_map(|input| &fed_by[input]).copied().collect();
         sources.extend(matches!(part, Part::Source(_)).then_some(place));
         if sources.contains(&source) {
+            met.extend(matches!(part, Part::Sink(_)).then_some(place));
             met.extend(sources.iter().filter(|other| **other != source));
         }
         fed_by.extend(part.outputs().into_iter().map(|output| (output, sources.clone())));
@@ -27,8 +28,13 @@ pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     met
 }
 
+/// For each of the plan's parts, how far it has come.
+pub fn at_start(plan: &Plan) -> watch::Sender<Vec<Stamp>> {
+    let reached = |part: &Part| if matches!(part, Part::Source(_)) { Stamp::START } else { FINISHED };
+    watch::Sender::new(plan.parts.iter().map(reached).collect())
+}
+
 pub struct Pacing {
-    /// For each of the plan's parts, how far it has come.
     reached: watch::Sender<Vec<Stamp>>,
     watching: watch::Receiver<Vec<Stamp>>,
     own: usize,
@@ -44,6 +50,11 @@ impl Pacing {
         if !self.others.is_empty() {
             self.reached.send_modify(|reached| reached[self.own] = stamp);
         }
+    }
+
+    /// For a sink.
+    pub fn hold_sources(&self, holds: bool) {
+        self.reached.send_modify(|reached| reached[self.own] = if holds { Stamp::START } else { FINISHED });
     }
 
     pub fn is_ahead(&mut self) -> bool {

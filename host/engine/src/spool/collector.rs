@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::Spool;
 use super::segment::Record;
+use crate::meter::Meter;
 use crate::room::{self, NoRoom};
 use crate::source::Arrival;
 
@@ -27,7 +28,7 @@ pub struct Head {
 
 pub struct Collector {
     spool: Arc<Spool>,
-    source: String,
+    meter: Arc<Meter>,
     pub(super) head: watch::Sender<Head>,
     to_sync: mpsc::UnboundedSender<Vec<oneshot::Sender<()>>>,
     syncing: JoinHandle<io::Result<()>>,
@@ -35,11 +36,11 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(spool: Arc<Spool>, source: &str, threads: &tokio::runtime::Handle) -> Self {
+    pub fn new(spool: Arc<Spool>, meter: Arc<Meter>, threads: &tokio::runtime::Handle) -> Self {
         let (to_sync, waiting) = mpsc::unbounded_channel();
         let head = watch::Sender::new(Head { end: spool.files().end, clock: None, has_ended: false });
         let syncing = threads.spawn(sync(spool.clone(), waiting));
-        Collector { spool, source: source.into(), head, to_sync, syncing, warned: None }
+        Collector { spool, meter, head, to_sync, syncing, warned: None }
     }
 
     /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
@@ -59,9 +60,15 @@ impl Collector {
             match appended {
                 Ok(Some(end)) => break end,
                 Ok(None) => self.warn_of_cap(),
-                Err(error) if no_room.explains(&error, &format!("the spool of `{}`", self.source)) => {}
+                Err(error)
+                    if no_room.explains(&error, &format!("the spool of `{}`", self.meter.link().name())) =>
+                {
+                    spool.files().is_starved = true
+                }
                 Err(error) => return Err(error),
             }
+            // Only checkpoints make room, and none is taken while nothing seems to happen.
+            self.meter.worked(0);
             tokio::select! {
                 () = spool.trimmed.notified() => {}
                 () = tokio::time::sleep(room::RETRY) => {}
@@ -88,7 +95,7 @@ impl Collector {
             self.warned = Some(Instant::now());
             tracing::warn!(
                 "The spool of `{}` is full, so the source is held back; see `--spool-size`",
-                self.source
+                self.meter.link().name()
             );
         }
     }

@@ -43,6 +43,8 @@ struct Files {
     end: u64,
     /// The offset in the newest checkpoint.
     settled: u64,
+    /// The disk is full, so even a short file is to be trimmed.
+    is_starved: bool,
 }
 
 impl Spool {
@@ -80,7 +82,13 @@ impl Spool {
             );
             newest.set_len(end - newest_start)?;
         }
-        let files = Mutex::new(Files { starts: starts.into(), newest: Arc::new(newest), end, settled: 0 });
+        let files = Mutex::new(Files {
+            starts: starts.into(),
+            newest: Arc::new(newest),
+            end,
+            settled: 0,
+            is_starved: false,
+        });
         Ok((Spool { folder, most_bytes, first_offset, last_arrival, files, trimmed: Notify::new() }, unread))
     }
 
@@ -95,9 +103,13 @@ impl Spool {
 
     /// Begins a new file if the newest is long enough, so that the old one can be trimmed.
     fn roll_over(&self) -> io::Result<()> {
+        self.roll_over_past((self.most_bytes / 8).min(MOST_SEGMENT_BYTES))
+    }
+
+    fn roll_over_past(&self, length: u64) -> io::Result<()> {
         let mut files = self.files();
         let (start, end) = (files.starts[files.starts.len() - 1], files.end);
-        if end - start >= (self.most_bytes / 8).clamp(2 * MAGIC.len() as u64, MOST_SEGMENT_BYTES) {
+        if end - start > length.max(MAGIC.len() as u64) {
             files.newest.sync_data()?;
             files.newest = Arc::new(segment::create(&self.folder, end)?);
             files.starts.push_back(end);
@@ -125,13 +137,19 @@ impl Spool {
     /// A new checkpoint has this place. What the one before it has passed can go.
     pub fn settle(&self, bookmark: &Bookmark) {
         let Ok(offset) = bookmark.read::<u64>() else { return };
+        // The checkpoint may have given up the directory's reserve, which leaves room for this.
+        if self.files().is_starved && self.roll_over_past(0).is_ok() {
+            self.files().is_starved = false;
+        }
         let mut files = self.files();
         let passed = std::mem::replace(&mut files.settled, offset);
         let spent = files.starts.iter().skip(1).take_while(|next| **next <= passed).count();
         let spent: Vec<u64> = files.starts.drain(..spent).collect();
         drop(files);
         for start in spent {
-            fs::remove_file(segment::path_of(&self.folder, start)).ok();
+            let path = segment::path_of(&self.folder, start);
+            // The reader may still have it open, at its end.
+            File::create(&path).and_then(|_| fs::remove_file(path)).ok();
         }
         self.trimmed.notify_one();
     }

@@ -2,15 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use contextor_model::connector::{Bookmark, Source};
+use contextor_model::connector::Bookmark;
 use tokio::sync::{mpsc, watch};
 
 use super::collector::Head;
 use super::segment::{Found, MAGIC, Record, Segment};
 use super::{Collector, Spool};
-use crate::source::Heard;
+use crate::source::{Content, Heard};
 
 /// After a stop, how long a backlog is still worked off. The rest waits for the next run.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -30,23 +30,30 @@ impl Reader {
 
     pub async fn run(
         mut self,
-        source: Arc<dyn Source>,
         heard: mpsc::Sender<Heard>,
-        stop: watch::Receiver<bool>,
+        mut stop: watch::Receiver<bool>,
     ) -> io::Result<()> {
-        let mut stopped_at = None;
+        let last_call = async {
+            stop.wait_for(|stop| *stop).await.ok();
+            tokio::time::sleep(LAST_CALL).await;
+        };
+        tokio::select! {
+            outcome = self.follow(&heard) => return outcome,
+            () = last_call => {}
+        }
+        heard.send(Heard::End(None)).await.ok();
+        Ok(())
+    }
+
+    async fn follow(&mut self, heard: &mpsc::Sender<Heard>) -> io::Result<()> {
         loop {
             let head = *self.head.borrow_and_update();
             let mut is_silent = true;
             self.segment.forget_ahead()?;
             while let Some(Record { arrival, messages }) = self.next_before(head.end)? {
-                let (chunks, bookmark) =
-                    (source.chunks_of(&messages), Some(Bookmark::of(self.segment.offset)));
-                if heard.send(Heard::Chunks { chunks, bookmark, arrival }).await.is_err() {
-                    return Ok(());
-                }
-                if *stop.borrow() && stopped_at.get_or_insert_with(Instant::now).elapsed() > LAST_CALL {
-                    heard.send(Heard::End(None)).await.ok();
+                let (content, bookmark) =
+                    (Content::Messages(messages.into_owned()), Some(Bookmark::of(self.segment.offset)));
+                if heard.send(Heard::Rows { content, bookmark, arrival }).await.is_err() {
                     return Ok(());
                 }
                 is_silent = head.clock != Some(arrival);

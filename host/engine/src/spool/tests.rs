@@ -43,7 +43,8 @@ fn record(number: usize, length: usize) -> (Message, Vec<u8>) {
 fn unread(spool: Spool) -> (Spool, Vec<Message>) {
     let (spool, threads) =
         (std::sync::Arc::new(spool), tokio::runtime::Builder::new_current_thread().build().unwrap());
-    let collector = Collector::new(spool.clone(), "source", threads.handle());
+    let collector =
+        Collector::new(spool.clone(), std::sync::Arc::new(crate::Meter::new("source", 1)), threads.handle());
     let (mut reader, end) = (Reader::new(spool.clone(), &collector).unwrap(), spool.files().end);
     let records = std::iter::from_fn(|| reader.next_before(end).unwrap());
     let messages = records.flat_map(|record| record.messages.into_owned()).collect();

@@ -6,7 +6,8 @@ use contextor_model::plan::StreamId;
 use tokio::sync::mpsc;
 
 use super::gather::{self, Piece, Progress};
-use super::operator::{Operator, Outputs};
+use super::operator::Outputs;
+use super::unit::Unit;
 use crate::batch::Batch;
 use crate::edge::Outlets;
 use crate::error::{Flow, Halt};
@@ -22,7 +23,7 @@ pub enum Exit {
 }
 
 pub struct Downstream {
-    pub followers: Vec<Operator>,
+    pub followers: Vec<Unit>,
     leaving: Vec<StreamId>,
     /// For each of those.
     collected: Vec<Vec<Batch>>,
@@ -32,7 +33,7 @@ pub struct Downstream {
 }
 
 impl Downstream {
-    pub fn new(followers: Vec<Operator>, leaving: &[StreamId], exit: Exit, batch_rows: usize) -> Self {
+    pub fn new(followers: Vec<Unit>, leaving: &[StreamId], exit: Exit, batch_rows: usize) -> Self {
         let collected = leaving.iter().map(|_| Vec::new()).collect();
         Downstream { followers, leaving: leaving.into(), collected, collected_rows: 0, exit, batch_rows }
     }
@@ -43,7 +44,8 @@ impl Downstream {
         let mut waiting = Vec::new();
         self.distribute(outputs, &mut waiting);
         while let Some((follower, rows)) = waiting.pop() {
-            let (outputs, handled) = self.followers[follower].execute(&rows.first(self.batch_rows))?;
+            let (outputs, handled) =
+                self.followers[follower].operator.execute(&rows.first(self.batch_rows))?;
             waiting.extend(rows.after(handled).map(|rest| (follower, rest)));
             self.distribute(outputs, &mut waiting);
             self.relieve(waiting.iter().map(|(_, rows)| rows)).await?;
@@ -53,7 +55,8 @@ impl Downstream {
 
     fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) {
         for (stream, batch) in outputs {
-            let readers = (0..self.followers.len()).filter(|at| self.followers[*at].node.inputs[0] == stream);
+            let readers =
+                (0..self.followers.len()).filter(|at| self.followers[*at].operator.node.inputs[0] == stream);
             waiting.extend(readers.map(|follower| (follower, batch.clone())));
             if let Some(exit) = self.leaving.iter().position(|leaving| *leaving == stream) {
                 self.collected_rows += batch.len();

@@ -2,38 +2,39 @@
 //! gathered into the order that a single task would have given.
 
 mod chain;
+mod crew;
 mod downstream;
 mod gather;
 mod nested;
 mod operator;
 mod recency;
 mod router;
-mod saving;
 mod task;
 mod timers;
+mod unit;
 
-use std::mem::take;
 use std::sync::Arc;
 
-use contextor_model::plan::{Plan, StreamId};
+use contextor_model::plan::StreamId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 pub use self::chain::{Chain, chains};
+pub use self::crew::{Crew, is_unchanged};
 pub use self::downstream::Downstream;
 use self::downstream::Exit;
 pub use self::nested::{END, START, bound, bounds_column};
 pub use self::operator::{Operator, Outputs};
-use self::router::Router;
-pub use self::router::{Retired, Work};
+pub use self::router::{Retired, Router, Work};
 use self::task::Task;
-use crate::checkpoint::{Checkpoint, Coordinator};
-use crate::edge::{Outlet, Outlets, QUEUE_LENGTH, Signal};
-use crate::error::{Error, Flow, Halt};
+pub use self::unit::Unit;
+use crate::checkpoint::Coordinator;
+use crate::edge::{Outlets, QUEUE_LENGTH, Signal};
+use crate::error::{Flow, Halt};
 use crate::inlet::Inlet;
-use crate::meter::Meter;
 use crate::run::Options;
+use crate::swap::Handover;
 
 pub struct Stage {
     inlet: Inlet,
@@ -41,69 +42,56 @@ pub struct Stage {
     tasks: Vec<Task>,
     /// None if the only task has them.
     gathering: Option<(Vec<mpsc::Receiver<gather::Piece>>, Outlets)>,
+    handover: Option<Arc<Handover>>,
 }
 
 impl Stage {
-    pub fn prepare(
-        plan: &Plan,
-        chain: &Chain,
+    /// `units` are each task's, and `outlets` those of the streams in `leaving`.
+    pub fn new(
         inlet: Inlet,
-        outlets: &mut [Outlet],
-        meters: &[Arc<Meter>],
-        options: Options,
+        mut router: Router,
+        units: Vec<Vec<Unit>>,
+        (leaving, outlets): (&[StreamId], Outlets),
         coordinator: &mut Coordinator,
-    ) -> Result<Stage, Error> {
-        let made = chain.nodes.iter().flat_map(|(place, _)| plan.parts[*place].outputs());
-        let leaving: Vec<StreamId> = made.filter(|stream| outlets[*stream].has_readers()).collect();
-        let outlets = Outlets {
-            outlets: leaving.iter().map(|stream| take(&mut outlets[*stream])).collect(),
-            batch_rows: options.batch_rows,
-        };
-        let (exits, gathering) = if chain.tasks == 1 {
+        options: Options,
+    ) -> Stage {
+        let (exits, gathering) = if units.len() == 1 {
             (vec![Exit::Direct(outlets)], None)
         } else {
-            let channels = (0..chain.tasks).map(|_| mpsc::channel(QUEUE_LENGTH));
+            let channels = units.iter().map(|_| mpsc::channel(QUEUE_LENGTH));
             let (exits, pieces) =
                 channels.map(|(sender, receiver)| (Exit::Gathered(sender), receiver)).unzip();
             (exits, Some((pieces, outlets)))
         };
-        let tasks = exits
-            .into_iter()
-            .map(|exit| Task::prepare(plan, chain, meters, &leaving, exit, options, coordinator.keeper()));
-        let tasks: Vec<Task> = tasks.collect::<Result<_, _>>()?;
-        let router = Router::new(chain, meters[chain.nodes[0].0].clone(), tasks[0].keeper.saves());
-        Ok(Stage { inlet, router, tasks, gathering })
-    }
-
-    pub fn restore(&mut self, chain: &Chain, checkpoint: &Checkpoint) -> Flow {
-        saving::restore(chain, checkpoint, &mut self.router, &mut self.tasks)
+        let task = |(units, exit)| Task::new(units, leaving, exit, options, coordinator.keeper());
+        let tasks = units.into_iter().zip(exits).map(task).collect();
+        router.lists_residents = coordinator.saves();
+        Stage { inlet, router, tasks, gathering, handover: coordinator.handover().cloned() }
     }
 
     pub fn spawn(self, running: &mut JoinSet<Flow>, workers: &Handle) {
-        let Stage { mut inlet, mut router, mut tasks, gathering } = self;
+        let Stage { mut inlet, mut router, mut tasks, gathering, handover } = self;
+        let leave = move |router: Router| {
+            handover.inspect(|it| _ = it.remains().routers.insert(router.head_name().into(), router));
+        };
         let Some((pieces, outlets)) = gathering else {
+            let mut task = tasks.remove(0);
             let alone = async move {
-                loop {
-                    for work in router.deal(inlet.next().await?)? {
-                        if tasks[0].handle(work).await?.is_some_and(Signal::is_last) {
-                            return Ok(());
-                        }
-                    }
-                }
+                while task.handle(router.deal(inlet.next().await?)?.remove(0)).await? {}
+                task.leave(0);
+                leave(router);
+                Ok(())
             };
             running.spawn_on(alone, workers);
             return;
         };
         let mut queues = Vec::new();
-        for mut task in tasks {
+        for (number, mut task) in tasks.into_iter().enumerate() {
             let (queue, mut works) = mpsc::channel(QUEUE_LENGTH);
             queues.push(queue);
             let working = async move {
-                while !task
-                    .handle(works.recv().await.ok_or(Halt::Unplugged)?)
-                    .await?
-                    .is_some_and(Signal::is_last)
-                {}
+                while task.handle(works.recv().await.ok_or(Halt::Unplugged)?).await? {}
+                task.leave(number);
                 Ok(())
             };
             running.spawn_on(working, workers);
@@ -116,6 +104,7 @@ impl Stage {
                     queue.send(work).await.map_err(|_| Halt::Unplugged)?;
                 }
                 if signal.is_some_and(Signal::is_last) {
+                    leave(router);
                     return Ok(());
                 }
             }

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
-use contextor_model::plan::{NodePlan, OutputPlan, Provenance, StreamId};
+use contextor_model::plan::{NodePlan, OnError, OutputPlan, Provenance, StreamId};
 use contextor_model::plugin::{
-    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Fault, Instance, Layout, NO_TIME, ROW_FAMILY,
-    Scope,
+    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope,
 };
 use contextor_model::time::timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -16,22 +15,19 @@ use super::nested::{self, END, START, Unnested};
 use crate::batch::{self, Batch, Hidden};
 use crate::error::{Error, Flow};
 use crate::example;
+use crate::guard::{Guard, Items, Request};
 use crate::key::{self, Key};
 use crate::meter::{Aside, Meter};
 use crate::order::{Stamp, TIE_OF_CLOCK};
-
-/// How many slots' or partials' state crosses in one call.
-const STATES_PER_CALL: usize = 4096;
 
 pub type Outputs = Vec<(StreamId, Batch)>;
 
 pub struct Operator {
     pub node: Arc<NodePlan>,
     pub meter: Arc<Meter>,
-    instance: Box<dyn Instance>,
+    pub guard: Guard,
     /// An output that nothing reads is only counted.
-    read: Vec<StreamId>,
-    slots_opened: u32,
+    pub read: Vec<StreamId>,
     takes_windows: bool,
 }
 
@@ -40,21 +36,23 @@ pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Ve
 }
 
 impl Operator {
-    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>, read: Vec<StreamId>) -> Result<Self, Error> {
-        let mut instance =
-            node.plugin.prepare(&node.setup, &node.shape).map_err(|fault| Error::plugin(&node, fault))?;
-        let is_global = node.shape.scope == Scope::Global;
-        if is_global {
-            instance
-                .open(&[0], &[xxh3_64(node.name.as_bytes())])
-                .map_err(|fault| Error::plugin(&node, fault))?;
+    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Flow<Self> {
+        let mut guard = Guard::prepare(node.clone(), meter.clone())?;
+        if node.shape.scope == Scope::Global {
+            guard.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
         }
         let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
-        Ok(Operator { node, meter, instance, read, slots_opened: is_global.into(), takes_windows })
+        Ok(Operator { node, meter, guard, read: Vec::new(), takes_windows })
     }
 
-    pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Instance) -> Result<T, Fault>) -> Flow<T> {
-        call(&mut *self.instance).map_err(|fault| Error::plugin(&self.node, fault).into())
+    pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
+        self.guard.rebind(node.clone(), meter.clone());
+        (self.node, self.meter) = (node, meter);
+    }
+
+    /// `items` are those that the answer will refer to.
+    pub fn ask(&mut self, request: Request, items: &Batch) -> Flow<Answer> {
+        self.guard.ask(request, &|item| items.text_bytes(item))
     }
 
     pub fn open(&mut self, opened: &[(u32, Key)]) -> Flow {
@@ -64,64 +62,7 @@ impl Operator {
         let node_seed = xxh3_64(self.node.name.as_bytes());
         let (slots, seeds): (Vec<u32>, Vec<u64>) =
             opened.iter().map(|(slot, key)| (*slot, xxh3_64_with_seed(key, node_seed))).unzip();
-        self.slots_opened = slots.iter().fold(self.slots_opened, |count, slot| count.max(slot + 1));
-        self.call(|instance| instance.open(&slots, &seeds))
-    }
-
-    /// Replaces the instance with a new one that has its state.
-    pub fn renew(&mut self, partials: &[u32]) -> Flow {
-        let (node, slots) = (self.node.clone(), Vec::from_iter(0..self.slots_opened));
-        self.instance = self.call(|old| {
-            let mut new = node.plugin.prepare(&node.setup, &node.shape)?;
-            slots
-                .chunks(STATES_PER_CALL)
-                .try_for_each(|slots| new.import_slots(slots, &old.export_slots(slots)?))?;
-            partials
-                .chunks(STATES_PER_CALL)
-                .try_for_each(|handles| new.import_partials(handles, &old.export_partials(handles)?))?;
-            Ok(new)
-        })?;
-        Ok(())
-    }
-
-    pub fn export_slots(&mut self, slots: &[u32]) -> Flow<Vec<Vec<u8>>> {
-        self.export(slots, |instance, slots| instance.export_slots(slots))
-    }
-
-    pub fn import_slots(&mut self, states: &[(u32, &Vec<u8>)]) -> Flow {
-        self.import(states, |instance, slots, states| instance.import_slots(slots, states))
-    }
-
-    pub fn export_partials(&mut self, handles: &[u32]) -> Flow<Vec<Vec<u8>>> {
-        self.export(handles, |instance, handles| instance.export_partials(handles))
-    }
-
-    pub fn import_partials(&mut self, partials: &[(u32, &Vec<u8>)]) -> Flow {
-        self.import(partials, |instance, handles, partials| instance.import_partials(handles, partials))
-    }
-
-    fn export(
-        &mut self,
-        numbers: &[u32],
-        call: impl Fn(&mut dyn Instance, &[u32]) -> Result<Vec<Vec<u8>>, Fault>,
-    ) -> Flow<Vec<Vec<u8>>> {
-        let mut states = Vec::with_capacity(numbers.len());
-        for numbers in numbers.chunks(STATES_PER_CALL) {
-            states.extend(self.call(|instance| call(instance, numbers))?);
-        }
-        Ok(states)
-    }
-
-    fn import(
-        &mut self,
-        states: &[(u32, &Vec<u8>)],
-        call: impl Fn(&mut dyn Instance, &[u32], &[Vec<u8>]) -> Result<(), Fault>,
-    ) -> Flow {
-        states.chunks(STATES_PER_CALL).try_for_each(|states| {
-            let (numbers, states): (Vec<u32>, Vec<Vec<u8>>) =
-                states.iter().map(|(number, state)| (*number, (*state).clone())).unzip();
-            self.call(|instance| call(instance, &numbers, &states))
-        })
+        self.guard.open(&slots, &seeds)
     }
 
     pub fn is_read(&self, stream: StreamId) -> bool {
@@ -155,7 +96,7 @@ impl Operator {
             },
             None => self.call_for(items, &slots),
         };
-        let answer = self.call(|instance| instance.execute(&call))?;
+        let answer = self.ask(Request::Execute(Items::of(&call)), items)?;
         let handled = answer.handled;
         self.meter.took(handled);
         Ok((self.complete(&items.first(handled), answer)?, handled))
@@ -177,6 +118,10 @@ impl Operator {
         }
         let errors = &self.node.errors;
         let example = || self.describe_failure(items, &answer.failures[0]);
+        if self.node.on_error == OnError::Fail && !answer.failures.is_empty() {
+            let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
+            return Err(Error::Item { node, plugin, reason: example() }.into());
+        }
         self.meter.set_aside(Aside::Failed, answer.failures.len(), None, example);
         if !answer.failures.is_empty() && self.is_read(errors.stream) {
             let reasons =

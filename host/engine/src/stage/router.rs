@@ -70,7 +70,10 @@ pub struct Router {
     meter: Arc<Meter>,
     needs_slots: bool,
     needs_ties: bool,
-    saves: bool,
+    /// At each barrier.
+    pub lists_residents: bool,
+    /// The stream's clock.
+    now: i64,
     hasher: RandomState,
     /// Indices of `entries`.
     table: HashTable<u32>,
@@ -84,7 +87,7 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(chain: &Chain, meter: Arc<Meter>, saves: bool) -> Self {
+    pub fn new(chain: &Chain, meter: Arc<Meter>) -> Self {
         let head = chain.head().clone();
         Router {
             needs_slots: chain.needs_slots(),
@@ -96,7 +99,8 @@ impl Router {
             recency: (head.retention != Default::default()).then(Recency::default),
             slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
             next_tie: 1,
-            saves,
+            lists_residents: false,
+            now: i64::MIN,
             head,
             meter,
         }
@@ -112,9 +116,10 @@ impl Router {
         for (slots, work) in self.slots.iter_mut().zip(&works) {
             slots.free.extend(work.retired.iter().map(|retired| retired.slot));
         }
-        if self.saves && signal.is_some_and(Signal::is_cut) {
-            self.list_residents(&mut works);
+        if self.lists_residents && signal.is_some_and(Signal::is_cut) {
+            works.iter_mut().zip(self.residents()).for_each(|(work, residents)| work.residents = residents);
         }
+        self.now = through.now;
         Ok(works)
     }
 
@@ -130,20 +135,41 @@ impl Router {
         self.slots.iter().map(idle).collect()
     }
 
-    fn list_residents(&self, works: &mut [Work]) {
+    pub fn head_name(&self) -> &str {
+        &self.head.name
+    }
+
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    pub fn vacant_slots(&self, task: usize) -> &[u32] {
+        &self.slots[task].free
+    }
+
+    /// From the router of a chain that dealt them in the same way.
+    pub fn take_keys_of(&mut self, old: Router) {
+        (self.hasher, self.table, self.recency, self.slots) = (old.hasher, old.table, old.recency, old.slots);
+        (self.entries, self.free_entries) = (old.entries, old.free_entries);
+    }
+
+    /// For each task.
+    pub fn residents(&self) -> Vec<Vec<Resident>> {
+        let mut tasks: Vec<Vec<Resident>> = self.slots.iter().map(|_| Vec::new()).collect();
         let mut list = |index: u32, touch| {
             let Entry { key, task, slot } = &self.entries[index as usize];
-            works[*task as usize].residents.push(Resident { slot: *slot, key: key.clone(), touch });
+            tasks[*task as usize].push(Resident { slot: *slot, key: key.clone(), touch });
         };
         match &self.recency {
             Some(recency) => (recency.in_order().zip(0..))
                 .for_each(|((index, arrival), rank)| list(index, Some(Touch { rank, arrival }))),
             None => (0..self.entries.len() as u32).for_each(|index| list(index, None)),
         }
+        tasks
     }
 
-    /// For the keys of a checkpoint, with their last arrivals. Returns each task's.
-    pub fn readmit<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) -> Vec<Vec<(u32, Key)>> {
+    /// For the keys of a checkpoint, with their last arrivals.
+    pub fn readmit<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) {
         let mut works = self.idle_works(Stamp::START, None);
         for (key, arrival) in keys {
             let hash = self.hasher.hash_one(key);
@@ -152,7 +178,6 @@ impl Router {
                 self.recency.iter_mut().for_each(|recency| recency.touch(index, arrival));
             }
         }
-        works.into_iter().map(|work| work.opened).collect()
     }
 
     #[inline]

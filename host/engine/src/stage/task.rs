@@ -1,73 +1,48 @@
 //! One task: an instance of every node in the chain, for its share of the keys.
 
-use std::sync::Arc;
+use contextor_model::plan::StreamId;
 
-use contextor_model::plan::{Plan, StreamId};
-
+use super::Work;
 use super::downstream::{Downstream, Exit};
 use super::gather::Progress;
-use super::operator::Operator;
-use super::timers::Timers;
-use super::{Chain, Work};
-use crate::checkpoint::Keeper;
+use super::unit::{Pace, Unit};
+use crate::checkpoint::{Keeper, Piece};
 use crate::edge::Signal;
-use crate::error::{Error, Flow};
-use crate::meter::Meter;
+use crate::error::Flow;
 use crate::run::Options;
-use crate::window::Windower;
 
 pub struct Task {
-    pub(super) head: Operator,
-    pub(super) pace: Pace,
-    pub(super) downstream: Downstream,
-    pub(super) keeper: Keeper,
+    head: Unit,
+    downstream: Downstream,
+    keeper: Keeper,
     /// At each barrier, plugins get new instances.
     moves_state: bool,
 }
 
-/// What makes the head's plugin run.
-pub(super) enum Pace {
-    Rows,
-    Timers(Timers),
-    Windows(Box<Windower>),
-}
-
 impl Task {
-    pub fn prepare(
-        plan: &Plan,
-        chain: &Chain,
-        meters: &[Arc<Meter>],
+    pub fn new(
+        mut units: Vec<Unit>,
         leaving: &[StreamId],
         exit: Exit,
         options: Options,
         keeper: Keeper,
-    ) -> Result<Task, Error> {
-        let read: Vec<StreamId> =
-            chain.nodes[1..].iter().map(|(_, node)| node.inputs[0]).chain(leaving.iter().copied()).collect();
-        let operators = chain
-            .nodes
-            .iter()
-            .map(|(place, node)| Operator::prepare(node.clone(), meters[*place].clone(), read.clone()));
-        let mut followers: Vec<Operator> = operators.collect::<Result<_, _>>()?;
-        let (head, node) = (followers.remove(0), chain.head());
-        let pace = match &node.window {
-            Some(window) => {
-                let by_arrival = node.inputs.iter().all(|input| plan.streams[*input].timing.by_arrival);
-                Pace::Windows(Box::new(Windower::new(node, window, by_arrival, options)))
-            }
-            None if node.shape.timers => Pace::Timers(Timers::default()),
-            None => Pace::Rows,
-        };
-        let downstream = Downstream::new(followers, leaving, exit, options.batch_rows);
-        Ok(Task { head, pace, downstream, keeper, moves_state: options.barrier_every.is_some() })
+    ) -> Task {
+        let chained = units[1..].iter().map(|unit| unit.operator.node.inputs[0]);
+        let read: Vec<StreamId> = chained.chain(leaving.iter().copied()).collect();
+        units.iter_mut().for_each(|unit| unit.operator.read = read.clone());
+        let head = units.remove(0);
+        let downstream = Downstream::new(units, leaving, exit, options.batch_rows);
+        Task { head, downstream, keeper, moves_state: options.barrier_every.is_some() }
     }
 
-    /// Returns the signal that it passed on.
-    pub async fn handle(&mut self, mut work: Work) -> Flow<Option<Signal>> {
-        let Task { head, pace, downstream, .. } = self;
-        for operator in downstream.followers.iter_mut().chain([&mut *head]) {
-            operator.open(&work.opened)?;
-        }
+    fn units(&mut self) -> impl Iterator<Item = &mut Unit> {
+        [&mut self.head].into_iter().chain(&mut self.downstream.followers)
+    }
+
+    /// Says whether more is to come.
+    pub async fn handle(&mut self, mut work: Work) -> Flow<bool> {
+        self.units().try_for_each(|unit| unit.operator.open(&work.opened))?;
+        let Task { head: Unit { operator: head, pace }, downstream, .. } = self;
         match pace {
             Pace::Rows => {
                 while let Some(rows) = work.rows.take() {
@@ -82,18 +57,26 @@ impl Task {
             }
             Pace::Windows(windower) => windower.handle(head, &mut work, downstream).await?,
         }
-        if self.moves_state && work.signal == Some(Signal::Barrier) {
-            let partials =
-                if let Pace::Windows(windower) = pace { windower.partials_in_use() } else { Vec::new() };
-            head.renew(&partials)?;
-            downstream.followers.iter_mut().try_for_each(|follower| follower.renew(&[]))?;
-        }
         let signal = work.signal.filter(|signal| signal.is_cut());
         downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
-        if let Some(signal) = signal {
-            let pieces = if self.keeper.saves() { self.save(&work)? } else { Vec::new() };
-            self.keeper.give(signal, pieces);
+        let Some(signal) = signal else { return Ok(true) };
+        if self.moves_state && signal == Signal::Barrier {
+            self.units().try_for_each(|unit| unit.operator.guard.renew())?;
         }
-        Ok(signal)
+        let save = |unit: &mut Unit| {
+            Ok((unit.operator.node.name.clone(), Piece::Keys(unit.save(&work.residents, work.through.now)?)))
+        };
+        let pieces =
+            if self.keeper.saves() { self.units().map(save).collect::<Flow<_>>()? } else { Vec::new() };
+        self.keeper.give(signal, pieces);
+        Ok(!signal.is_last())
+    }
+
+    /// After its last work. `number` is its own among the stage's tasks.
+    pub fn leave(self, number: usize) {
+        let Some(mut remains) = self.keeper.handover().map(|handover| handover.remains()) else { return };
+        for unit in [self.head].into_iter().chain(self.downstream.followers) {
+            remains.units.entry(unit.operator.node.name.clone()).or_default().insert(number, unit);
+        }
     }
 }

@@ -14,6 +14,7 @@ use crate::agenda::Agenda;
 use crate::batch::{self, Batch, Hidden};
 use crate::edge::Signal;
 use crate::error::Flow;
+use crate::guard::{Items, Request};
 use crate::key::{self, Key, SlotKeys};
 use crate::order::{Stamp, TIE_OF_CLOCK, merge_ranked};
 
@@ -57,9 +58,9 @@ impl Timers {
         let mut outputs = Vec::new();
         while let Some(rest) = &work.rows {
             let rows = rest.first(batch_rows);
-            let call = operator.call_for(&rows, rows.slots());
+            let items = Items::of(&operator.call_for(&rows, rows.slots()));
             let answer =
-                operator.call(|instance| instance.execute_timed(&call, rows.nows(), rows.arrivals()))?;
+                operator.ask(Request::Timed(items, rows.nows().into(), rows.arrivals().into()), &rows)?;
             operator.meter.took(answer.handled);
             work.rows = rest.after(answer.handled);
             outputs.extend(self.accept(operator, &rows.first(answer.handled), answer)?);
@@ -68,7 +69,7 @@ impl Timers {
         let clock = work.through.now.saturating_add((work.signal == Some(Signal::End)).into());
         for woken in self.due_before(clock, work).chunks(batch_rows) {
             let items = self.items(woken);
-            let answer = operator.call(|instance| instance.wake(items.slots(), items.nows()))?;
+            let answer = operator.ask(Request::Wake(items.slots().into(), items.nows().into()), &items)?;
             outputs.extend(self.accept(operator, &items, answer)?);
         }
         work.retired.iter().for_each(|retired| self.due[retired.slot as usize] = NO_TIMER);

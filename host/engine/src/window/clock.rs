@@ -51,6 +51,10 @@ impl Timekeeper {
         self.ended.iter_mut().take(inputs.end).skip(inputs.start).for_each(|ended| *ended = true);
     }
 
+    pub fn reopen(&mut self) {
+        self.ended.fill(false);
+    }
+
     /// Takes note of a row.
     #[inline]
     pub fn observe(

@@ -96,8 +96,9 @@ impl Windower {
         }
     }
 
-    pub fn partials_in_use(&self) -> Vec<u32> {
-        self.store.partials_in_use()
+    /// In another plan, inputs that had ended may go on. Those that do not will say so again.
+    pub fn reopen_inputs(&mut self) {
+        self.timekeeper.reopen();
     }
 
     pub async fn handle(

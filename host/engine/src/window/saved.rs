@@ -1,14 +1,12 @@
 //! One key's open windows, in a checkpoint.
 
-use std::mem::take;
-
 use serde::{Deserialize, Serialize};
 
 use super::store::Content;
 use super::{Keyed, Windower};
 use crate::error::Flow;
+use crate::guard::Guard;
 use crate::key::Key;
-use crate::stage::Operator;
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedWindows {
@@ -19,20 +17,21 @@ pub struct SavedWindows {
 
 impl Windower {
     /// To be called between works.
-    pub fn save(&mut self, operator: &mut Operator, slots: &[u32]) -> Flow<Vec<SavedWindows>> {
+    pub fn save(&self, guard: &mut Guard, slots: &[u32]) -> Flow<Vec<SavedWindows>> {
         let mut keyed: Vec<Keyed> = slots.iter().map(|slot| self.keyed[*slot as usize].clone()).collect();
         let handles = keyed.iter_mut().flat_map(|keyed| keyed.windows.panes.handles()).map(|handle| *handle);
-        let mut contents = self.store.export(operator, &handles.collect::<Vec<_>>())?.into_iter();
+        let mut contents = self.store.export(guard, &handles.collect::<Vec<_>>())?.into_iter();
         let with_contents = |mut keyed: Keyed| {
             let contents = contents.by_ref().take(keyed.windows.panes.handles().count()).collect();
             SavedWindows { keyed, contents }
         };
-        Ok(take(&mut keyed).into_iter().map(with_contents).collect())
+        Ok(keyed.into_iter().map(with_contents).collect())
     }
 
     pub fn restore(
         &mut self,
-        operator: &mut Operator,
+        guard: &mut Guard,
+        signature: &str,
         opened: Vec<(u32, Key)>,
         saved: &[(u32, &SavedWindows)],
     ) -> Flow {
@@ -47,6 +46,6 @@ impl Windower {
             self.keyed[*slot as usize] = keyed;
             self.settle(*slot, i64::MIN);
         }
-        self.store.import(operator, &contents)
+        self.store.import(guard, signature, &contents)
     }
 }

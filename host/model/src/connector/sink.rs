@@ -43,6 +43,8 @@ pub struct Opening {
     pub link: Link,
     /// As [`super::Feed::identity`].
     pub identity: Option<String>,
+    /// A later writer may go on from this one's bookmark, after a restart or a swap.
+    pub is_continued: bool,
     /// What [`Writer::secure`] gave for the checkpoint that the run goes on from.
     pub bookmark: Option<Bookmark>,
     /// Rows come only through [`Writer::commit`].

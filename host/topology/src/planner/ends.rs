@@ -66,7 +66,9 @@ impl Planner<'_> {
     pub(super) fn source(&mut self, part: &Declared) -> Option<Outputs> {
         let Settings { connector, own, connector_settings } =
             self.settings::<SourceSpec>(part, |c| c.source_schema())?;
-        let planned = connector.plan_source(connector_settings?, SourceContext { time: own.time.as_deref() });
+        let connector_settings = connector_settings?;
+        let transport = connector_settings[connector.key()].clone();
+        let planned = connector.plan_source(connector_settings, SourceContext { time: own.time.as_deref() });
         let source = planned
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
@@ -103,6 +105,7 @@ impl Planner<'_> {
         self.plan.parts.push(Part::Source(Arc::new(SourcePlan {
             name: name.into(),
             connector: connector.key(),
+            transport,
             source,
             key,
             time,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_model::connector::settings_schema;
-use contextor_model::plan::{NodePlan, Part, Retention, StreamId, Timing};
+use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId, Timing};
 use contextor_model::plugin::{Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY};
 use contextor_model::time::parse_duration;
 use contextor_model::window::Window;
@@ -40,6 +40,7 @@ pub struct Intake {
     pub window: Option<Window>,
     pub parallelism: Option<usize>,
     pub retention: Retention,
+    pub on_error: OnError,
 }
 
 impl Planner<'_> {
@@ -80,7 +81,15 @@ impl Planner<'_> {
                 .into_iter()
                 .for_each(|warning| self.report(part, warning));
         }
-        let mut intake = Intake { inputs, key, rekeys, window, parallelism: spec.parallelism, retention };
+        let mut intake = Intake {
+            inputs,
+            key,
+            rekeys,
+            window,
+            parallelism: spec.parallelism,
+            retention,
+            on_error: spec.on_error.unwrap_or_default(),
+        };
 
         let mut late = Vec::new();
         if intake.window.is_some() && family != WINDOW_FAMILY {
@@ -200,7 +209,7 @@ impl Planner<'_> {
         named.extend(late.map(|late| ("late".into(), vec![late])));
         self.rekeyed.extend(named.iter().flat_map(|(_, streams)| streams).filter(|_| shares_clock));
 
-        let Intake { inputs, key, rekeys, window, parallelism, retention } = intake;
+        let Intake { inputs, key, rekeys, window, parallelism, retention, on_error } = intake;
         self.plan.parts.push(Part::Node(Arc::new(NodePlan {
             name: name.into(),
             inserted: name != part.name(),
@@ -209,6 +218,7 @@ impl Planner<'_> {
             window,
             parallelism,
             retention,
+            on_error,
             plugin,
             setup,
             shape,

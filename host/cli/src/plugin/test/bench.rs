@@ -60,7 +60,7 @@ pub struct Record {
 }
 
 pub struct Bench {
-    plan: Plan,
+    plan: Arc<Plan>,
     digest: u64,
     taps: Vec<Tap>,
     testimony: Arc<Testimony>,
@@ -100,7 +100,7 @@ impl Bench {
             }
         }
         taps.iter().for_each(|tap| tap.attach(&mut plan));
-        Ok(Bench { plan, digest, taps, testimony, plugin_memory })
+        Ok(Bench { plan: Arc::new(plan), digest, taps, testimony, plugin_memory })
     }
 
     pub fn clock_hint(&self) -> &'static str {
@@ -149,13 +149,14 @@ impl Bench {
             window_memory: 64 << 20,
             plugin_memory: self.plugin_memory,
             checkpoint_every: Duration::from_secs(1),
+            swaps: false,
             stop_after: None,
             barrier_every: way.move_every,
         };
         let (io, workers) = run::runtimes(1).map_err(|error| format!("cannot start a thread: {error}"))?;
         let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
         let meters = io.block_on(async {
-            let run = Run::start(&self.plan, options, &pools, None).await?;
+            let run = Run::start(self.plan.clone(), options, &pools, None).await?;
             let meters = run.meters();
             run.finish().await.map(|_| meters)
         });

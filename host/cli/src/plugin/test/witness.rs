@@ -53,6 +53,10 @@ impl Plugin for Witness<Arc<dyn Plugin>> {
 }
 
 impl Instance for Witness<Box<dyn Instance>> {
+    fn mute(&mut self, is_muted: bool) {
+        self.inner.mute(is_muted);
+    }
+
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
         self.testimony.hear(self.inner.execute(call))
     }

@@ -119,11 +119,15 @@ impl Sink for FileSink {
 }
 
 impl FileSink {
-    /// Some if a later run is to add to the file.
+    /// Some if a later writer is to add to the file.
     fn kept_encoder(&self, opening: &Opening) -> Result<Option<&Arc<Encoder>>, Error> {
         match &self.encoding {
-            _ if opening.identity.is_none() || output::is_stream(&self.path) => Ok(None),
-            Encoding::Lines(encoder) => Ok(Some(encoder)),
+            _ if !opening.is_continued || output::is_stream(&self.path) => Ok(None),
+ Encoding::Lines(encoder) => Ok(Some(encoder)),
+ Encoding::Parquet(_) if opening.identity.is_none() => match opening.bookmark.is_some() && self.path.exists() {
+   true => Err(Error::Changed("a Parquet file cannot be added to; name another".into())),
+   false => Ok(None),
+ },
             Encoding::Parquet(_) => Err(Error::Refused(
                 "a Parquet file is unreadable after a crash, and cannot be added to; with `--state`, write CSV or JSON".into(),
             )),

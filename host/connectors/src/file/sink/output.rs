@@ -128,6 +128,11 @@ impl Output for ParquetWriter<Bytes> {
         Ok(())
     }
 
+    /// Only to show a later writer that the file has been begun.
+    fn secure(&mut self) -> io::Result<Option<Bookmark>> {
+        Ok(Some(Bookmark::of(())))
+    }
+
     fn finish(&mut self) -> io::Result<()> {
         ParquetWriter::finish(self)
     }

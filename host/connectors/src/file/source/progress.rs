@@ -1,6 +1,6 @@
 //! How far each file has been read, and whether it is still the same file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -96,14 +96,28 @@ impl Journal {
     pub fn new(bookmark: Option<&Bookmark>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
         let saved: Vec<Progress> = bookmark.map_or(Ok(Vec::new()), Bookmark::read)?;
         let by_path: HashMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
-        let gone: Vec<&Progress> = saved.iter().rev().filter(|it| !Path::new(&it.path).exists()).collect();
+        let stamps: HashSet<_> = paths.iter().map(|path| stamp_of(path)).collect();
+        // Renaming a file changes neither its length nor its time.
+        let has_left = |it: &&Progress| stamp_of(Path::new(&it.path)) != it.stamp;
+        let left: HashMap<_, &Progress> =
+            by_path.values().copied().filter(has_left).map(|it| (it.stamp, it)).collect();
+        let gone: Vec<&Progress> =
+            left.values().copied().filter(|it| !Path::new(&it.path).exists()).collect();
         let find = |path: &PathBuf| {
+            let name = lasting_name(path);
+            let is_elsewhere = |it: &&Progress| left.contains_key(&it.stamp) && stamps.contains(&it.stamp);
+            let own = || by_path.get(&*name).copied().filter(|it| !is_elsewhere(it));
             let moved =
                 || gone.iter().find(|it| Path::new(&it.path).file_name() == path.file_name()).copied();
-            let name = lasting_name(path);
-            let found =
-                by_path.get(&*name).copied().or_else(|| if is_pattern { moved() } else { saved.last() });
-            found.map(|found| Progress { path: name, ..found.clone() })
+            let found = match is_pattern {
+                true => left
+                    .get(&stamp_of(path))
+                    .copied()
+                    .or_else(own)
+                    .or_else(|| moved().filter(|it| !is_elsewhere(it))),
+                false => by_path.get(&*name).copied().or(saved.last()),
+            };
+            found.map(|found| Progress { path: name.clone(), ..found.clone() })
         };
         let earlier: Vec<_> = paths.iter().map(find).collect();
         Ok(Journal {

@@ -51,6 +51,8 @@ pub struct Caller {
     secrets: Secrets,
     link: Link,
     has_succeeded: AtomicBool,
+    /// In an earlier run.
+    had_succeeded: bool,
 }
 
 enum Setback {
@@ -66,7 +68,13 @@ enum Setback {
 }
 
 impl Caller {
-    pub fn new(endpoint: &Endpoint, patience: Patience, secrets: Secrets, link: Link) -> Result<Self, Error> {
+    pub fn new(
+        endpoint: &Endpoint,
+        patience: Patience,
+        secrets: Secrets,
+        link: Link,
+        had_succeeded: bool,
+    ) -> Result<Self, Error> {
         let mut builder = Client::builder()
             .user_agent(concat!("contextor/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
@@ -82,7 +90,20 @@ impl Caller {
         let cannot =
             |error: reqwest::Error| Error::Refused(format!("cannot call {endpoint}: {}", root_cause(&error)));
         let (client, origin) = (builder.build().map_err(cannot)?, endpoint.to_string());
-        Ok(Caller { client, origin, patience, secrets, link, has_succeeded: AtomicBool::new(false) })
+        Ok(Caller {
+            client,
+            origin,
+            patience,
+            secrets,
+            link,
+            has_succeeded: AtomicBool::new(false),
+            had_succeeded,
+        })
+    }
+
+    /// If so, a 403 is about one row. To fail on it would block every later run at that row.
+    pub fn has_ever_succeeded(&self) -> bool {
+        self.had_succeeded || self.has_succeeded.load(Relaxed)
     }
 
     pub async fn deliver(&self, call: Call) -> Result<Outcome, Error> {
@@ -139,7 +160,8 @@ impl Caller {
                 self.has_succeeded.store(true, Relaxed);
                 return Ok(Answer::read(response).await);
             }
-            401 | 403 if !self.has_succeeded.load(Relaxed) => Setback::Barred,
+            401 if !self.has_succeeded.load(Relaxed) => Setback::Barred,
+            403 if !self.has_ever_succeeded() => Setback::Barred,
             408 | 425 | 429 | 502..=504 => Setback::Outage(retry_after(&response)),
             500..600 => Setback::Failure,
             _ => Setback::Refusal,

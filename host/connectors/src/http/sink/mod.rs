@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
 };
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::wording::quoted_list;
@@ -152,7 +152,9 @@ impl Sink for HttpSink {
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
             let Webhook { target, patience, secrets, .. } = &*self.0;
-            let caller = Caller::new(&target.endpoint, *patience, secrets.clone(), opening.link)?;
+            let had_succeeded = opening.bookmark.map_or(Ok(false), |bookmark| bookmark.read())?;
+            let caller =
+                Caller::new(&target.endpoint, *patience, secrets.clone(), opening.link, had_succeeded)?;
             Ok(Box::new(HttpWriter { webhook: self.0.clone(), caller }) as Box<dyn Writer>)
         })
     }
@@ -207,6 +209,10 @@ impl Writer for HttpWriter {
             let replies = replies.map_err(|cause| Error::Io { action: "read the replies".into(), cause })?;
             Ok(Written { refusals, replies })
         })
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        Box::pin(async { Ok(Some(Bookmark::of(self.caller.has_ever_succeeded()))) })
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {

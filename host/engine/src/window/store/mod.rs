@@ -12,6 +12,7 @@ pub use self::partials::Partials;
 use self::rows::{Rows, SavedPane};
 use crate::batch::Batch;
 use crate::error::Flow;
+use crate::guard::{Guard, Partial};
 use crate::run::Options;
 use crate::stage::Operator;
 
@@ -33,7 +34,7 @@ pub enum Store {
 /// What a pane holds, in a checkpoint.
 #[derive(Serialize, Deserialize)]
 pub enum Content {
-    Partial(Vec<u8>),
+    Partial(Partial),
     Rows(SavedPane),
 }
 
@@ -115,17 +116,15 @@ impl Store {
         }
     }
 
-    pub fn export(&self, operator: &mut Operator, handles: &[u32]) -> Flow<Vec<Content>> {
+    pub fn export(&self, guard: &mut Guard, handles: &[u32]) -> Flow<Vec<Content>> {
         Ok(match self {
-            Store::Partials(_) => {
-                operator.export_partials(handles)?.into_iter().map(Content::Partial).collect()
-            }
+            Store::Partials(_) => guard.export_partials(handles)?.into_iter().map(Content::Partial).collect(),
             Store::Rows(rows) => handles.iter().map(|handle| Content::Rows(rows.export(*handle))).collect(),
         })
     }
 
     /// The handles are new.
-    pub fn import(&mut self, operator: &mut Operator, contents: &[(u32, &Content)]) -> Flow {
+    pub fn import(&mut self, guard: &mut Guard, signature: &str, contents: &[(u32, &Content)]) -> Flow {
         let mut partials = Vec::new();
         for (handle, content) in contents {
             match (content, &mut *self) {
@@ -134,10 +133,6 @@ impl Store {
                 _ => unreachable!("state fits only a node that keeps the same"),
             }
         }
-        operator.import_partials(&partials)
-    }
-
-    pub fn partials_in_use(&self) -> Vec<u32> {
-        if let Store::Partials(partials) = self { partials.in_use() } else { Vec::new() }
+        guard.import_partials(signature, &partials)
     }
 }

@@ -1,14 +1,14 @@
 //! Partial results. They live in the plugin; here are only the steps that the next call will apply to them.
 
-use std::collections::HashSet;
 use std::mem::take;
 
 use arrow_array::new_empty_array;
-use contextor_model::plugin::{Answer, Finished, Operation, Steps};
+use contextor_model::plugin::{Answer, Operation, Steps};
 
 use super::Handles;
 use crate::batch::{self, Batch};
 use crate::error::Flow;
+use crate::guard::{Items, Request, Windows};
 use crate::stage::{END, Operator, START, bound};
 
 #[derive(Default)]
@@ -44,11 +44,6 @@ impl Partials {
         self.handles.free.push(handle);
     }
 
-    pub fn in_use(&self) -> Vec<u32> {
-        let free: HashSet<&u32> = self.handles.free.iter().collect();
-        (0..self.handles.issued).filter(|handle| !free.contains(handle)).collect()
-    }
-
     pub fn call(
         &mut self,
         operator: &mut Operator,
@@ -67,12 +62,10 @@ impl Partials {
                 batch::counters(Vec::new()),
             )
         });
-        let (row_slots, window_slots) = (operator.slots_of(&rows), operator.slots_of(windows));
-        let call = operator.call_for(&rows, &row_slots);
-        let finished =
-            Finished { slots: &window_slots, starts: bound(windows, START), ends: bound(windows, END) };
-        let steps = take(&mut self.steps);
+        let items = Items::of(&operator.call_for(&rows, &operator.slots_of(&rows)));
+        let (starts, ends) = (bound(windows, START).into(), bound(windows, END).into());
+        let finished = Windows { slots: operator.slots_of(windows).into(), starts, ends };
         self.finished = 0;
-        operator.call(|instance| instance.fold(&call, &steps, &finished)).map(Some)
+        operator.ask(Request::Fold(items, take(&mut self.steps), finished), windows).map(Some)
     }
 }

@@ -15,6 +15,7 @@ use super::{Handles, Row};
 use crate::batch::Batch;
 use crate::cells::{Decoder, Encoder, split_off};
 use crate::error::{Error, Flow};
+use crate::guard::{Items, Request};
 use crate::run::Options;
 use crate::stage::{END, Operator, START, bound};
 
@@ -256,7 +257,7 @@ impl Rows {
         let ranges = staged.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
         let layout = Layout::Windows { starts: bound(windows, START), ends: bound(windows, END), ranges };
         let call = Call { slots: &operator.slots_of(windows), tables, layout };
-        operator.call(|instance| instance.execute(&call)).map(Some)
+        operator.ask(Request::Execute(Items::of(&call)), windows).map(Some)
     }
 
     fn spill_if_full(&mut self) -> Flow {

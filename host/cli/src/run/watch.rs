@@ -1,0 +1,109 @@
+//! `run --watch`: plans again when the topology or a plugin changes, and swaps the result in.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_engine::{Changes, Error, NotSwapped, Run};
+use contextor_model::connector;
+use contextor_model::plan::{Part, Plan};
+use tokio::sync::mpsc;
+
+use crate::load::{Loaded, Loader};
+use crate::snapshot::Snapshot;
+use crate::terminal::say_error;
+
+/// A change is taken up once the files have looked the same twice in a row.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+const RUNS_ON: &str = "The change was refused, and the old version runs on";
+
+pub struct Watch {
+    pub changes: mpsc::Receiver<Loaded>,
+    /// As of the plan that is running.
+    files: Snapshot,
+    refused: Vec<PathBuf>,
+    has_refused: bool,
+}
+
+impl Watch {
+    /// Compiling and checking happen on a thread of their own.
+    pub fn start(mut loader: Loader, first: &Loaded) -> io::Result<Self> {
+        let ((sender, changes), mut planned) = (mpsc::channel(1), first.files.clone());
+        let mut seen = planned.clone();
+        let look = move || {
+            while !sender.is_closed() {
+                std::thread::sleep(LOOK_EVERY);
+                let before = std::mem::replace(&mut seen, planned.again());
+                if seen != planned && seen == before {
+                    let loaded = loader.plan();
+                    planned = loaded.files.clone();
+                    sender.blocking_send(loaded).ok();
+                }
+            }
+        };
+        std::thread::Builder::new().name("watch".into()).stack_size(8 << 20).spawn(look)?;
+        Ok(Watch { changes, files: first.files.clone(), refused: files_refused(first), has_refused: false })
+    }
+
+    pub async fn apply(&mut self, loaded: Loaded, run: &mut Run) {
+        let (refused, running) = (files_refused(&loaded), run.plan());
+        // Else a plugin that is half copied would give way to the one that it shadows.
+        let is_broken = refused.iter().any(|file| self.files.has(file) && !self.refused.contains(file));
+        let Some(plan) = loaded.plan.filter(|plan| !is_broken || !has_other_plugins(&running, plan)) else {
+            return self.refuse();
+        };
+        let changes = Changes::between(&running, &plan);
+        if changes.is_empty() {
+            if std::mem::take(&mut self.has_refused) {
+                tracing::info!("The files are again those of the running version");
+            }
+        } else {
+            match run.swap(Arc::new(plan)).await {
+                Ok(pause) => tracing::info!("Swapped, in {:.1} ms: {changes}", pause.as_secs_f64() * 1e3),
+                Err(NotSwapped::Over) => return,
+                Err(NotSwapped::Refused(error)) => {
+                    say_error(&error, cure(&error).as_deref());
+                    return self.refuse();
+                }
+            }
+        }
+        if !is_broken {
+            (self.files, self.refused) = (loaded.files, refused);
+        }
+        self.has_refused = false;
+    }
+
+    fn refuse(&mut self) {
+        self.has_refused = true;
+        tracing::warn!("{RUNS_ON}");
+    }
+}
+
+fn files_refused(loaded: &Loaded) -> Vec<PathBuf> {
+    loaded.refused.iter().map(|(file, _)| file.clone()).collect()
+}
+
+fn has_other_plugins(old: &Plan, new: &Plan) -> bool {
+    old.parts.iter().any(|part| match (part, new.part(part.name())) {
+        (Part::Node(old), Some(Part::Node(new))) => {
+            let (old, new) = (old.plugin.description(), new.plugin.description());
+            old.name == new.name && old.digest != new.digest
+        }
+        _ => false,
+    })
+}
+
+/// No flag can be given to a run that has begun.
+fn cure(error: &Error) -> Option<String> {
+    match error {
+        Error::Unfit(_) | Error::Source { cause: connector::Error::Changed(_), .. } => {
+            Some("Undo the change, or give that part a new name to start it afresh.".into())
+        }
+        Error::Sink { cause: connector::Error::Changed(_), .. } => {
+            Some("Or give the sink another file.".into())
+        }
+        other => other.cure(),
+    }
+}

@@ -1,0 +1,128 @@
+//! A plan that is ready to start: its plugins prepared and given their state, and its sinks probed. Nothing
+//! outside has been touched.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use contextor_model::connector::Opening;
+use contextor_model::plan::{Part, Plan, SinkPlan};
+
+use crate::checkpoint::{Checkpoint, Piece, Store};
+use crate::error::{Error, Flow};
+use crate::meter::Meter;
+use crate::run::Options;
+use crate::stage::{self, Crew};
+use crate::swap::{Remains, keeps_writer};
+
+pub struct Draft {
+    pub plan: Arc<Plan>,
+    /// One for each of the plan's parts.
+    pub meters: Vec<Arc<Meter>>,
+    pub crews: Vec<Crew>,
+    /// The sinks that go on with the writers that they have.
+    pub kept_sinks: BTreeSet<String>,
+    options: Options,
+}
+
+impl Draft {
+    /// `running` is the plan to be replaced, with its meters. It may block.
+    pub fn prepare(
+        plan: Arc<Plan>,
+        running: Option<(Arc<Plan>, Vec<Arc<Meter>>)>,
+        options: Options,
+    ) -> Flow<Self> {
+        let (old, old_meters) = running.unwrap_or_default();
+        let meter = |part: &Part| {
+            let outputs = if let Part::Node(node) = part { node.outputs.len() } else { 1 };
+            let is_same = |(before, meter): &(&Part, &Arc<Meter>)| {
+                before.name() == part.name()
+                    && std::mem::discriminant(*before) == std::mem::discriminant(part)
+                    && meter.outputs() >= outputs
+            };
+            let kept = old.parts.iter().zip(&old_meters).find(is_same).map(|(_, meter)| meter.clone());
+            kept.unwrap_or_else(|| Arc::new(Meter::new(part.name(), outputs)))
+        };
+        let meters: Vec<_> = plan.parts.iter().map(meter).collect();
+
+        let (chains, old_chains) =
+            (stage::chains(&plan, options.parallelism), stage::chains(&old, options.parallelism));
+        let sharers =
+            chains.iter().filter(|chain| chain.keeps_rows()).map(|chain| chain.tasks).sum::<usize>();
+        let shared = Options { window_memory: options.window_memory / sharers.max(1), ..options };
+        let mut crews: Vec<Crew> = Vec::new();
+        for chain in chains {
+            let is_free = |donor: &&stage::Chain| {
+                crews.iter().all(|crew| crew.donor.as_ref() != Some(&donor.head().name))
+            };
+            let donor = chain.donor_among(&old_chains).filter(is_free).map(|donor| (&*old, donor));
+            crews.push(Crew::prepare(&plan, chain, donor, &meters, shared)?);
+        }
+        let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
+        let kept_sinks =
+            plan.sinks().filter(|(_, sink)| is_kept(sink)).map(|(_, sink)| sink.name.clone()).collect();
+        Ok(Draft { plan, meters, crews, kept_sinks, options })
+    }
+
+    /// What a checkpoint would hold of the plan that has halted, but for what goes on as it is.
+    pub async fn pieces_from(&mut self, old: &Plan, remains: &mut Remains) -> Flow<Vec<(String, Piece)>> {
+        let mut pieces = Vec::new();
+        pieces
+            .extend(remains.sources.iter().map(|(name, it)| (name.clone(), Piece::Source(it.place.clone()))));
+        pieces.extend(remains.waiting.iter().map(|(name, it)| (name.clone(), Piece::Waiting(it.clone()))));
+        for (name, sink) in remains.sinks.iter_mut().filter(|(name, _)| !self.kept_sinks.contains(*name)) {
+            pieces.push((name.clone(), Piece::Sink(sink.save().await?)));
+        }
+        let is_wanted =
+            |name: &str| self.plan.part(name).is_some() && !self.crews.iter().any(|crew| crew.keeps(name));
+        for chain in stage::chains(old, self.options.parallelism) {
+            let (router, mut residents) = (&remains.routers[&chain.head().name], None);
+            for (name, units) in
+                remains.units.iter_mut().filter(|(name, _)| chain.node(name).is_some() && is_wanted(name))
+            {
+                let residents = residents.get_or_insert_with(|| router.residents());
+                for (unit, residents) in units.values_mut().zip(residents) {
+                    pieces.push((name.clone(), Piece::Keys(unit.save(residents, router.now())?)));
+                }
+            }
+        }
+        Ok(pieces)
+    }
+
+    pub async fn take_up(&mut self, checkpoint: &Checkpoint, remains: &mut Remains) -> Flow {
+        self.crews.iter_mut().try_for_each(|crew| crew.restore(checkpoint, &remains.routers))?;
+        let plan = self.plan.clone();
+        for (place, sink) in plan.sinks() {
+            if sink.exactly_once && remains.store.is_none() {
+                return Err(Error::NeedsState(sink.name.clone()).into());
+            }
+            if !self.kept_sinks.contains(&sink.name) {
+                let (opening, _) = self.opening(place, sink, checkpoint, remains.store.as_ref());
+                sink.sink
+                    .probe(&opening)
+                    .await
+                    .map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// And the checkpoint since which the sink has been the same.
+    pub fn opening(
+        &self,
+        place: usize,
+        sink: &SinkPlan,
+        checkpoint: &Checkpoint,
+        store: Option<&Store>,
+    ) -> (Opening, u64) {
+        let saved = checkpoint.sink(&sink.name);
+        let since = saved.map_or_else(|| store.map_or(0, Store::last_number), |saved| saved.since);
+        let opening = Opening {
+            link: self.meters[place].link().clone(),
+            identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
+            is_continued: store.is_some() || self.options.swaps,
+            bookmark: saved.and_then(|saved| saved.bookmark.clone()),
+            commits: sink.exactly_once,
+        };
+        (opening, since)
+    }
+}

@@ -1,0 +1,112 @@
+//! One answer, made of the answers to a request's parts.
+
+use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, NO_TIME};
+
+use crate::error::Flow;
+
+#[derive(Default)]
+pub struct Joined {
+    /// Each with the numbers that its items have in the whole request. None: the next ones.
+    parts: Vec<(usize, Option<Vec<u32>>, Answer)>,
+    failures: Vec<Failure>,
+    pending: Vec<i64>,
+    pub handled: usize,
+    pub rows: usize,
+}
+
+/// On all its outputs, windows' rows included.
+pub fn rows_in(answer: &Answer) -> usize {
+    let nested = |emitted: &Emitted| {
+        emitted.tables.iter().filter_map(|it| it.ends.last()).map(|end| *end as usize).sum::<usize>()
+    };
+    answer.outputs.iter().map(|it| it.causes.as_ref().map_or(answer.handled, Vec::len) + nested(it)).sum()
+}
+
+impl Joined {
+    pub fn add(&mut self, answer: Answer) {
+        let handled = answer.handled;
+        self.add_sparse(answer, None, handled);
+    }
+
+    /// For the next `items`, of which the plugin was given only those `sent`.
+    pub fn add_sparse(&mut self, mut answer: Answer, sent: Option<Vec<u32>>, items: usize) {
+        let first = self.handled;
+        let renumbered =
+            |Failure { item, message }| Failure { item: number(first, sent.as_deref(), item), message };
+        self.failures.extend(answer.failures.drain(..).map(renumbered));
+        self.pending.append(&mut answer.pending);
+        (self.handled, self.rows) = (first + items, self.rows + rows_in(&answer));
+        self.parts.push((first, sent, answer));
+    }
+
+    /// An item for which there is no answer, and its timer if the request has any.
+    pub fn skip(&mut self, pending: Option<i64>) {
+        self.pending.extend(pending);
+        self.handled += 1;
+    }
+
+    pub fn fail(&mut self, item: usize, message: String) {
+        self.failures.push(Failure { item: item as u32, message });
+    }
+
+    pub fn finish(self, outputs: usize) -> Flow<Answer> {
+        let Joined { mut parts, mut failures, pending, handled, .. } = self;
+        failures.sort_by_key(|failure| failure.item);
+        let outputs = match &mut parts[..] {
+            [(0, None, only)] if only.handled == handled => std::mem::take(&mut only.outputs),
+            _ => (0..outputs).map(|output| join(&parts, output)).collect::<Flow<_>>()?,
+        };
+        Ok(Answer { handled, outputs, failures, pending })
+    }
+}
+
+fn number(first: usize, sent: Option<&[u32]>, item: u32) -> u32 {
+    first as u32 + sent.map_or(item, |sent| sent[item as usize])
+}
+
+fn join(parts: &[(usize, Option<Vec<u32>>, Answer)], output: usize) -> Flow<Emitted> {
+    let (mut causes, mut fired, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+    for (first, sent, answer) in parts {
+        let (emitted, before) = (&answer.outputs[output], causes.len());
+        let own = emitted.causes.clone().unwrap_or_else(|| (0..answer.handled as u32).collect());
+        causes.extend(own.into_iter().map(|item| number(*first, sent.as_deref(), item)));
+        append_times(&mut fired, before, &emitted.fired);
+        counts.push(causes.len() - before);
+    }
+    pad(&mut fired, causes.len());
+    let table = |table: usize| {
+        let pieces: Vec<&EmittedTable> =
+            parts.iter().map(|(.., answer)| &answer.outputs[output].tables[table]).collect();
+        let (mut times, mut ends, mut rows) = (Vec::new(), Vec::new(), 0);
+        for (piece, count) in pieces.iter().zip(&counts) {
+            append_times(&mut times, rows, &piece.times);
+            ends.extend(piece.ends.iter().map(|end| rows as u32 + end));
+            rows += piece.ends.last().map_or(*count, |end| *end as usize);
+        }
+        pad(&mut times, rows);
+        let column = |at: usize| {
+            arrow_select::concat::concat(&pieces.iter().map(|it| &*it.columns[at]).collect::<Vec<_>>())
+        };
+        Ok(EmittedTable {
+            times,
+            columns: (0..pieces[0].columns.len()).map(column).collect::<Result<_, _>>()?,
+            ends,
+        })
+    };
+    let tables = parts.first().map_or(0, |(.., answer)| answer.outputs[output].tables.len());
+    Ok(Emitted { causes: Some(causes), fired, tables: (0..tables).map(table).collect::<Flow<_>>()? })
+}
+
+/// A list of times is empty if none is given.
+fn append_times(all: &mut Vec<i64>, rows_before: usize, own: &[i64]) {
+    if !own.is_empty() {
+        all.resize(rows_before, NO_TIME);
+        all.extend_from_slice(own);
+    }
+}
+
+fn pad(times: &mut Vec<i64>, rows: usize) {
+    if !times.is_empty() {
+        times.resize(rows, NO_TIME);
+    }
+}

@@ -1,0 +1,83 @@
+//! A guarded plugin's states: opening, exporting, importing and migrating them. A fault here is final.
+
+use contextor_model::plugin::{Fault, Instance, Saved};
+
+use super::Guard;
+use super::record::STATES_PER_CALL;
+use crate::error::{Error, Flow};
+
+/// A partial result, or why it is spoiled.
+pub type Partial = Result<Vec<u8>, String>;
+
+impl Guard {
+    pub fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Flow {
+        self.must(|instance| instance.open(slots, seeds))?;
+        self.record.note_open(slots, seeds);
+        if self.node.shape.timers {
+            self.seeds.extend(slots.iter().copied().zip(seeds.iter().copied()));
+        }
+        Ok(())
+    }
+
+    pub fn export_slots(&mut self, slots: &[u32]) -> Flow<Vec<Vec<u8>>> {
+        self.export(slots, |instance, slots| instance.export_slots(slots))
+    }
+
+    pub fn export_partials(&mut self, handles: &[u32]) -> Flow<Vec<Partial>> {
+        let partials = self.export(handles, |instance, handles| instance.export_partials(handles))?;
+        let unless_spoiled = |(handle, partial)| self.spoiled.0.get(handle).cloned().map_or(Ok(partial), Err);
+        Ok(handles.iter().zip(partials).map(unless_spoiled).collect())
+    }
+
+    /// The slots are open. `signature` is the one that the states were saved under.
+    pub fn import_slots(&mut self, signature: &str, states: &[(u32, &Vec<u8>)]) -> Flow {
+        self.import(signature, Saved::Slots, states)
+    }
+
+    pub fn import_partials(&mut self, signature: &str, partials: &[(u32, &Partial)]) -> Flow {
+        let spoiled = partials.iter().filter_map(|(handle, it)| Some((*handle, it.as_ref().err()?.clone())));
+        self.spoiled.0.extend(spoiled);
+        let sound = partials.iter().filter_map(|(handle, it)| Some((*handle, it.as_ref().ok()?)));
+        self.import(signature, Saved::Partials, &sound.collect::<Vec<_>>())
+    }
+
+    fn export(
+        &mut self,
+        numbers: &[u32],
+        call: impl Fn(&mut dyn Instance, &[u32]) -> Result<Vec<Vec<u8>>, Fault>,
+    ) -> Flow<Vec<Vec<u8>>> {
+        let mut states = Vec::with_capacity(numbers.len());
+        for numbers in numbers.chunks(STATES_PER_CALL) {
+            states.extend(self.must(|instance| call(instance, numbers))?);
+        }
+        Ok(states)
+    }
+
+    fn import(&mut self, signature: &str, what: Saved, states: &[(u32, &Vec<u8>)]) -> Flow {
+        let node = self.node.clone();
+        let unfit = |reason: String| Error::Unfit([(node.name.clone(), reason)].into());
+        for states in states.chunks(STATES_PER_CALL) {
+            let (numbers, mut states): (Vec<u32>, Vec<Vec<u8>>) =
+                states.iter().map(|(number, state)| (*number, (*state).clone())).unzip();
+            if signature != node.shape.state_signature {
+                let migrated = self
+                    .instance
+                    .migrate(signature, what, &states)
+                    .unwrap_or_else(|fault| Err(fault.to_string()));
+                states = migrated.map_err(|reason| {
+                    unfit(format!("its plugin now keeps another kind of state: {reason}"))
+                })?;
+            }
+            let (imported, handles) = match what {
+                Saved::Slots => (self.instance.import_slots(&numbers, &states), &[][..]),
+                Saved::Partials => (self.instance.import_partials(&numbers, &states), &numbers[..]),
+            };
+            imported.map_err(|fault| match fault {
+                Fault::Failed(reason) => unfit(format!("its plugin cannot read its state: {reason}")),
+                other => Error::plugin(&node, other),
+            })?;
+            self.record.note_import(handles);
+        }
+        Ok(())
+    }
+}

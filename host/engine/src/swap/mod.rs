@@ -1,0 +1,129 @@
+//! Replaces a running plan. The new one's plugins are prepared while the old one runs; then a stop passes
+//! through the old one, and the new one takes up what it leaves. If that fails, the old one takes it up again.
+
+mod changes;
+mod handover;
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::Recovery;
+use contextor_model::plan::{Part, Plan};
+
+pub use self::changes::{Changes, keeps_connection, keeps_writer};
+pub use self::handover::{Handover, Orders, Remains};
+use crate::checkpoint::{Checkpoint, Piece, fit, signatures};
+use crate::draft::Draft;
+use crate::error::{Error, Flow, Halt};
+use crate::run::Run;
+use crate::wiring;
+
+#[derive(Debug)]
+pub enum NotSwapped {
+    /// The old plan runs on.
+    Refused(Error),
+    /// The run has failed, and [`Run::finish`] says why.
+    Over,
+}
+
+impl From<Halt> for NotSwapped {
+    fn from(halt: Halt) -> Self {
+        if let Halt::Failed(error) = halt { NotSwapped::Refused(*error) } else { NotSwapped::Over }
+    }
+}
+
+impl Run {
+    /// Says how long no task was running. It must not be cancelled, and needs [`crate::Options::swaps`].
+    pub async fn swap(&mut self, plan: Arc<Plan>) -> Result<Duration, NotSwapped> {
+        let (old, handover) = (self.plan.clone(), self.handover.clone().ok_or(NotSwapped::Over)?);
+        let orders = self.orders_for(&plan).map_err(NotSwapped::Refused)?;
+        let mut draft = self.draft_of(plan).await?;
+
+        let retiring = orders.retiring.clone();
+        handover.orders.send_replace(Some(orders));
+        retiring.iter().for_each(|source| self.intakes[source].stop());
+        if !self.wait().await {
+            return Err(NotSwapped::Over);
+        }
+        let (halted, mut remains) = (Instant::now(), take(&mut *handover.remains()));
+        for intake in retiring.iter().filter_map(|source| self.intakes.remove(source)).collect::<Vec<_>>() {
+            intake.retire().await;
+        }
+
+        let mut outcome = self.take_up(&mut draft, &mut remains).await;
+        let refusal = outcome.as_mut().err().map(|halt| std::mem::replace(halt, Halt::Unplugged));
+        if refusal.is_some() {
+            draft = self.draft_of(old).await?;
+            outcome = self.take_up(&mut draft, &mut remains).await;
+        }
+        let launched = match outcome {
+            Ok(checkpoint) => wiring::launch(self, draft, &checkpoint, remains).await,
+            Err(halt) => Err(halt),
+        };
+        match (launched, refusal) {
+            (Ok(()), None) => Ok(halted.elapsed()),
+            (Ok(()), Some(refusal)) => Err(refusal.into()),
+            (Err(halt), _) => {
+                self.note(Err(halt));
+                Err(NotSwapped::Over)
+            }
+        }
+    }
+
+    async fn draft_of(&mut self, plan: Arc<Plan>) -> Flow<Draft> {
+        let (running, options) = ((self.plan.clone(), self.meters()), self.options);
+        self.pools.workers.spawn_blocking(move || Draft::prepare(plan, Some(running), options)).await?
+    }
+
+    fn orders_for(&self, new: &Plan) -> Result<Orders, Error> {
+        let mut retiring = BTreeSet::new();
+        for (name, intake) in &self.intakes {
+            match new.part(name) {
+                Some(Part::Source(source)) if keeps_connection(&intake.plan, source) => continue,
+                Some(Part::Source(source)) if source.source.recovery() == Recovery::Never => {
+                    let reason = "it reads a pipe, which cannot be begun again";
+                    return Err(Error::Unfit([(name.clone(), reason.into())].into()));
+                }
+                _ => retiring.insert(name.clone()),
+            };
+        }
+        let (before, after) = (signatures(&self.plan), signatures(new));
+        let other_inputs = before.into_iter().filter(|(name, old)| {
+            after.get(name).is_none_or(|now| old.inputs.iter().any(|it| !now.inputs.contains(it)))
+        });
+        Ok(Orders { retiring, flushing: other_inputs.map(|(name, _)| name).collect() })
+    }
+
+    /// Gives the draft its state, and returns the rest that it is to go on from. The remains stay whole.
+    async fn take_up(&mut self, draft: &mut Draft, remains: &mut Remains) -> Flow<Checkpoint> {
+        let (mut checkpoint, new) = (Checkpoint::empty(), signatures(&draft.plan));
+        checkpoint.heading.signatures = signatures(&self.plan);
+        checkpoint.pieces = draft.pieces_from(&self.plan, remains).await?;
+        fit::follow_renamed_sinks(&mut checkpoint, &new);
+        // Whoever removes a part, or gives a source another connector, means to be rid of what it had.
+        let old = &checkpoint.heading.signatures;
+        checkpoint.pieces.retain(|(name, piece)| {
+            new.get(name)
+                .is_some_and(|now| !matches!(piece, Piece::Source(_)) || now.aspects == old[name].aspects)
+        });
+        let misfits = fit::misfits(&checkpoint, &new);
+        if !misfits.is_empty() {
+            return Err(Error::Unfit(misfits).into());
+        }
+        fit::drop_what_does_not_fit(&mut checkpoint, &new);
+        for part in draft.plan.parts.iter().filter(|part| !self.intakes.contains_key(part.name())) {
+            if let (Part::Source(source), Some(saved)) = (part, checkpoint.source(part.name()))
+                && let Some(bookmark) =
+                    saved.bookmark.as_ref().filter(|_| source.source.recovery() != Recovery::Spools)
+            {
+                source
+                    .source
+                    .place_of(bookmark)
+                    .map_err(|cause| Error::Source { name: source.name.clone(), cause })?;
+            }
+        }
+        draft.take_up(&checkpoint, remains).await.map(|()| checkpoint)
+    }
+}
