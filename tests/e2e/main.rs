@@ -1,13 +1,18 @@
 //! Drives the real binary, as a user would.
 
+mod amqp;
 mod built_ins;
 mod check;
+mod crashes;
 mod examples;
 mod families;
 mod files;
 mod guide;
 mod harness;
+mod http;
+mod kafka;
 mod library;
+mod mqtt;
 mod order;
 mod plugin_folders;
 mod plugin_projects;
@@ -16,6 +21,7 @@ mod resuming;
 mod run;
 mod sandbox;
 mod secrets;
+mod spool;
 mod state;
 mod time;
 mod window_model;

@@ -5,15 +5,26 @@ use std::sync::Arc;
 
 use contextor_model::connector::Connector;
 
+mod amqp;
 pub mod field;
 mod file;
 pub mod format;
+mod http;
+mod kafka;
 pub mod limits;
+mod mqtt;
 mod net;
 mod settings;
 mod simulate;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {
-    vec![Arc::new(file::FileConnector), Arc::new(simulate::SimulateConnector)]
+    vec![
+        Arc::new(file::FileConnector),
+        Arc::new(mqtt::MqttConnector),
+        Arc::new(kafka::KafkaConnector),
+        Arc::new(amqp::AmqpConnector),
+        Arc::new(http::HttpConnector),
+        Arc::new(simulate::SimulateConnector),
+    ]
 }
