@@ -10,6 +10,7 @@ from pathlib import Path
 
 import brokers
 import per_plugin
+import swap
 from make_readings import write_readings
 from measure import HERE, WORK, Command, in_turns, median_wall, report_memory, report_ratio, run
 
@@ -95,6 +96,7 @@ if __name__ == "__main__":
         "mqtt-rate": brokers.mqtt_rate,
         "mqtt-latency": brokers.mqtt_latency,
         "kafka": brokers.kafka,
+        "swap": swap.report,
     }
     prepare()
     for part in sys.argv[2:] or parts:

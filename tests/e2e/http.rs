@@ -1,5 +1,6 @@
 //! The HTTP source and sink, with curl and a small server at the other end.
 
+mod resuming;
 mod server;
 mod sink;
 mod source;

@@ -3,6 +3,7 @@
 mod amqp;
 mod built_ins;
 mod check;
+mod containment;
 mod crashes;
 mod examples;
 mod families;
@@ -23,6 +24,7 @@ mod sandbox;
 mod secrets;
 mod spool;
 mod state;
+mod swap;
 mod time;
 mod window_model;
 mod windows;

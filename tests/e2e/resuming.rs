@@ -70,7 +70,8 @@ fn a_file_that_grew_is_read_on_and_one_that_was_replaced_is_refused() {
         .said("--reset rows");
     assert_eq!(folder.read("out.csv"), csv(0..5));
     folder.run(&["--state", "state", "--reset", "rows"]).succeeded();
-    assert_eq!(folder.read("out.csv"), csv(0..10));
+    folder.write("in.csv", csv(10..12)).run(&["--state", "state", "--reset", "rows"]).succeeded();
+    assert_eq!(folder.read("out.csv"), csv(0..12));
 }
 
 #[test]
@@ -79,8 +80,10 @@ fn a_pattern_takes_up_only_what_is_new() {
     resume(folder.write("in/2.csv", csv(0..2)).write("in/3.csv", csv(2..4))).succeeded();
     fs::remove_file(folder.path("in/2.csv")).unwrap();
     resume(folder.write("in/1.csv", csv(4..6)).write("in/4.csv", csv(6..8))).succeeded();
+    fs::rename(folder.path("in/4.csv"), folder.path("in/0.csv")).unwrap();
+    resume(folder.write("in/4.csv", csv(8..11))).succeeded();
     resume(&folder).succeeded();
-    assert_eq!(folder.read("out.csv"), csv(0..8));
+    assert_eq!(folder.read("out.csv"), csv(0..11));
 }
 
 #[test]

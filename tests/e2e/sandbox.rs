@@ -35,24 +35,6 @@ fn a_row_that_a_plugin_refuses_goes_to_errors() {
 }
 
 #[test]
-fn a_broken_plugin_fails_the_run_with_its_cause() {
-    for (way, cause) in [
-        ("panicking", "13 is very unlucky"),
-        ("panicking", "misbehave/src/lib.rs:"),
-        ("looping", "more than 1 s"),
-        ("hoarding", "more than its 32 MB"),
-        ("sleeping", "tried to sleep"),
-    ] {
-        let folder = with_node("misbehave", &format!("{{ field: n, by: {way} }}"));
-        let outcome = folder.run(
-            &[&EXTRA[..], &["--plugin-timeout", "1", "--plugin-memory", "32", "--batch-rows", "1"]].concat(),
-        );
-        let outcome = outcome.exited_with(1).said("node `odd`: plugin `misbehave` failed").said(cause);
-        assert_eq!(column(&outcome.json_lines(), "n"), json!([10, 11, 12]));
-    }
-}
-
-#[test]
 fn a_flood_of_log_lines_is_cut_short() {
     let outcome = with_node("misbehave", "{ field: n, by: chattering }").run(&EXTRA).succeeded();
     assert!(outcome.said("odd: line 0").said("the rest are left out").stderr.lines().count() < 1000);
@@ -60,15 +42,29 @@ fn a_flood_of_log_lines_is_cut_short() {
 
 #[test]
 fn a_plugin_sees_only_the_file_that_it_is_granted() {
-    for wanted in ["secret.txt", "./granted.txt", "granted.txt/../secret.txt"] {
+    for wanted in ["link.txt", "secret.txt", "./granted.txt", "granted.txt/../secret.txt"] {
         let folder = with_node(
             "misbehave",
             &format!("{{ field: n, by: prying, granted: granted.txt, wanted: {wanted} }}"),
         );
         folder.write("granted.txt", "yes").write("secret.txt", "no");
+        std::os::unix::fs::symlink("secret.txt", folder.path("link.txt")).unwrap();
         let outcome = Outcome::of(folder.command(&["run", "topology.yaml"]).args(EXTRA).env("SECRET", "1"));
-        outcome.succeeded().said("variables=0 clock=0 direct=false asked=false granted=yes");
+        outcome.succeeded().said("variables=0 clock=0 direct=false asked=false written=false granted=yes");
+        assert_eq!([folder.read("granted.txt"), folder.read("secret.txt")], ["yes", "no"]);
     }
+}
+
+#[test]
+fn a_plugin_cannot_open_a_socket() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = with_node(
+        "misbehave",
+        &format!("{{ field: n, by: calling, wanted: '{}' }}", listener.local_addr().unwrap()),
+    );
+    folder.run(&EXTRA).succeeded().said("it tried to use the network");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
 }
 
 #[test]
@@ -79,13 +75,16 @@ fn a_plugin_needs_neither_the_sdk_nor_the_optional_interfaces() {
 
 #[test]
 fn no_part_of_an_answer_is_trusted() {
-    for flaw in ["short", "offsets", "encoding", "type", "validity", "causes", "failures", "postponed"] {
-        // One task, so that a call has more rows than one byte of validity covers.
-        with_node("raw", &format!("{{ flaw: {flaw} }}"))
-            .run(&[&EXTRA[..], &["--parallelism", "1"]].concat())
-            .exited_with(1)
-            .said("breaks the contract");
+    for flaw in ["short", "offsets", "encoding", "type", "causes", "failures", "postponed"] {
+        let folder = with_node("raw", &format!("{{ flaw: {flaw} }}"));
+        folder.run(&EXTRA).exited_with(1).said("breaks the contract");
+        assert_eq!(folder.json_lines("errors.jsonl").len(), 10);
     }
+    // One task, so that a call has more rows than one byte of validity covers.
+    let outcome = with_node("raw", "{ flaw: validity }").run(&[&EXTRA[..], &["--parallelism", "1"]].concat());
+    let outcome = outcome.succeeded().said("but on none alone").said("its validity is too short");
+    assert_eq!(outcome.json_lines().len(), 10);
+    with_node("raw", "{ flaw: deluge }").run(&EXTRA).exited_with(1).said("more than the host takes");
     for flaw in ["carries", "reads", "keyed"] {
         with_node("raw", &format!("{{ flaw: {flaw} }}"))
             .check(&EXTRA)

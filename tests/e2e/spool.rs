@@ -26,6 +26,17 @@ fn fill(port: u16, bytes: usize) -> usize {
     (0..1000).find(|number| post(port, &row(*number, bytes)) != Some(202)).expect("none was refused")
 }
 
+/// A limit on the size of files fails writes as a full disk does, and can be lifted from outside.
+fn with_file_limit(folder: &Folder, blocks: &str, options: &str) -> Live {
+    let mut command = Command::new("sh");
+    command.args([
+        "-c",
+        &format!("trap '' XFSZ; ulimit -S -f {blocks}; exec \"$0\" run topology.yaml {options}"),
+    ]);
+    command.arg(binary()).current_dir(folder.path(""));
+    Live::start(command)
+}
+
 fn segments(folder: &Folder) -> Vec<PathBuf> {
     let spool = fs::read_dir(folder.path("state/spools")).unwrap().next().unwrap().unwrap().path();
     let mut files: Vec<_> = fs::read_dir(spool).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -53,11 +64,7 @@ fn a_full_spool_holds_its_source_back_and_is_trimmed_afterwards() {
 #[test]
 fn a_full_disk_stops_acknowledgements_and_loses_nothing() {
     let folder = Folder::with_topology(TOPOLOGY);
-    // A limit on the size of files fails writes as a full disk does, and can be lifted from outside.
-    let mut command = Command::new("sh");
-    command.args(["-c", "trap '' XFSZ; ulimit -S -f 100; exec \"$0\" run topology.yaml --state=state"]);
-    command.arg(binary()).current_dir(folder.path(""));
-    let mut run = Live::start(command);
+    let mut run = with_file_limit(&folder, "100", "--state=state --checkpoint-every=1d");
     let port = port_of(&mut run);
     let accepted = fill(port, 5000);
     run.await_said("There is no room for the spool of `posts`");
@@ -71,6 +78,19 @@ fn a_full_disk_stops_acknowledgements_and_loses_nothing() {
     while run.row()["number"] != 1000 {}
     run.kill();
     folder.start(&["--state=state"]).await_said("goes on from its spool");
+}
+
+#[test]
+fn delivered_messages_make_room_even_while_nothing_else_happens() {
+    let folder = Folder::with_topology(&TOPOLOGY.replace("file: '-'", "file: /dev/null"));
+    // Past the cap of the spool, and past the size that a file may have.
+    for (blocks, bytes) in [("unlimited", 1_200_000), ("400", 90_000)] {
+        let mut run = with_file_limit(&folder, blocks, &format!("--state={blocks} --spool-size=1"));
+        let port = port_of(&mut run);
+        (0..5)
+            .for_each(|number| wait_until("it is accepted", || post(port, &row(number, bytes)) == Some(202)));
+        run.stop().succeeded();
+    }
 }
 
 #[test]

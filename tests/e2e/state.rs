@@ -192,3 +192,72 @@ fn a_live_run_without_state_says_once_what_a_crash_would_lose() {
     let outcome = run.stop().succeeded().said("and the state of `seen`");
     assert_eq!(outcome.stderr.matches("a crash would lose").count(), 1);
 }
+
+#[test]
+fn a_plugin_may_migrate_its_state_and_else_a_reset_is_needed() {
+    let folder = Folder::with_topology(
+        "
+sources: { rows: { file: in.csv } }
+nodes: { mean: { from: rows, use: 'moving-average@${version}', with: { field: n } } }
+sinks: { out: { from: mean, file: out.jsonl } }
+",
+    );
+    folder.write("in.csv", "n\n1\n2\n3\n10\n").install(&["moving-average", "moving-average-2"]);
+    let with =
+        |version, more| resume(&folder, &["--plugins=extra", &format!("--set=version={version}"), more]);
+    with("0.1", "--stop-after=2").succeeded();
+    with("0.2", "--stop-after=1").succeeded();
+    with("0.1", "--strict").exited_with(2).said("now keeps another kind of state").said("--reset mean");
+    with("0.1", "--reset=mean").succeeded();
+    assert_eq!(field(&folder, "out.jsonl", "average"), json!([1.0, 1.5, 2.0, 10.0]));
+}
+
+#[test]
+fn separate_inputs_may_not_change_places() {
+    let topology = "
+sources: { a: { file: in.csv, time: at }, b: { file: in.csv, time: at } }
+nodes: { both: { from: [a, b], use: latest } }
+sinks: { out: { from: both, file: out.jsonl } }
+";
+    let folder = stopped_halfway(topology);
+    resume(folder.write("topology.yaml", topology.replace("[a, b]", "[b, a]")), &[])
+        .exited_with(2)
+        .said("order of inputs");
+}
+
+#[test]
+fn rows_that_wait_in_a_merge_are_told_of_and_outlast_the_other_input() {
+    let topology = "
+sources:
+  late: { file: late.csv, time: at }
+  early: { simulate: { rows: 1000000000 }, time: timestamp }
+nodes:
+  bare: { from: early, use: compute, with: { set: { at: timestamp } } }
+  few: { from: bare, use: select, with: { keep: [at] } }
+sinks: { out: { from: [late, few], file: out.jsonl } }
+";
+    let folder = Folder::with_topology(topology);
+    folder.write("late.csv", "at\n2200-01-01T00:00:00Z\n2200-01-02T00:00:00Z\n");
+    resume(&folder, &["--stop-after=100000"]).succeeded().said("2 held for the next run");
+    let alone =
+        "sources: { late: { file: late.csv, time: at } }\nsinks: { out: { from: late, file: out.jsonl } }";
+    resume(folder.write("topology.yaml", alone), &["--reset=early"]).succeeded();
+    assert_eq!(folder.json_lines("out.jsonl").len(), 100_002);
+}
+
+#[test]
+fn a_sink_that_comes_back_does_not_erase_its_file() {
+    let folder = stopped_halfway(DRIFT);
+    resume(
+        folder.write(
+            "topology.yaml",
+            DRIFT.replace("counts: { from: seen, file: counts.jsonl", "shown: { from: seen, file: '-'"),
+        ),
+        &[],
+    )
+    .succeeded();
+    resume(folder.write("topology.yaml", DRIFT), &[])
+        .exited_with(2)
+        .said("`counts`: it is new, and would overwrite");
+    assert_eq!(folder.json_lines("counts.jsonl").len(), 3);
+}

@@ -52,6 +52,10 @@ impl Live {
         panic!("none of {texts:?} in:\n{}", self.stderr)
     }
 
+    pub fn said_so_far(&self) -> &str {
+        &self.stderr
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -94,12 +94,11 @@ async fn supervise(
     if !matches!(ending, Ok(Ending::PipesClosed)) {
         say(summary::write(&plan, &meters, ending.as_ref().ok(), started.elapsed()));
     }
-    ending.map_err(failed)?;
-    judge(&plan, &meters, strict)
+    judge(&plan, &meters, ending.map_err(failed)?, strict)
 }
 
 /// A run that came to its end may still have failed at its purpose.
-fn judge(plan: &Plan, meters: &[Arc<Meter>], strict: bool) -> Result<(), Failure> {
+fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {
         let (rejected, failed) = (meter.count_of(Aside::Rejected), meter.count_of(Aside::Failed));
@@ -107,7 +106,10 @@ fn judge(plan: &Plan, meters: &[Arc<Meter>], strict: bool) -> Result<(), Failure
             let cure =
                 "Compare its `fields` and `format` with the data; `contextor check` shows what was detected.";
             say_error(format_args!("every row of source `{}` was rejected", part.name()), Some(cure));
-        } else if meter.crashes() > 0 && meter.rows_out(0) == 0 && meter.crashes() >= meter.rows_in() {
+        } else if ending == Ending::InputEnded
+            && meter.rows_out(0) == 0
+            && meter.crashes() >= meter.rows_in().max(1)
+        {
             say_error(format_args!("the plugin of `{}` broke down on every row", part.name()), None);
         } else if strict && rejected + failed + meter.crashes() > 0 {
             say_error(

@@ -45,6 +45,12 @@ impl Joined {
         self.handled += 1;
     }
 
+    /// The next answer is for the same item.
+    pub fn reopen_last(&mut self) {
+        self.pending.pop();
+        self.handled -= 1;
+    }
+
     pub fn fail(&mut self, item: usize, message: String) {
         self.failures.push(Failure { item: item as u32, message });
     }

@@ -194,6 +194,15 @@ impl Guard {
         if is_unavoidable {
             return Err(Error::plugin(&self.node, fault).into());
         }
+        // What was due before a row is still due, and may be what failed.
+        if let Request::Timed(items, clocks, _) = &request {
+            let guilty = self.guilty;
+            self.settle(Request::Wake(items.slots.clone(), clocks.clone()), widths, joined)?;
+            if self.guilty > guilty {
+                joined.reopen_last();
+                return self.settle(request, widths, joined);
+            }
+        }
         let plugin = self.node.plugin.description().name.clone();
         let Some(count) = self.meter.crash_budget().spend() else {
             return Err(Error::Crashes { node: self.node.name.clone(), plugin, fault }.into());
@@ -205,10 +214,7 @@ impl Guard {
         self.guilty += 1;
         match &request {
             Request::Execute(_) => joined.skip(None),
-            // What was due before the row is still due.
-            Request::Timed(items, clocks, _) => {
-                self.settle(Request::Wake(items.slots.clone(), clocks.clone()), widths, joined)?;
-            }
+            Request::Timed(..) => {}
             // The timer is part of the key's state, and would fail for ever.
             Request::Wake(slots, _) => {
                 self.open(slots, &[self.seeds.get(&slots[0]).copied().unwrap_or_default()])?;

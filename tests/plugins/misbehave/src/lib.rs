@@ -7,9 +7,11 @@ use contextor_sdk::*;
 struct Misbehave {
     field: Field<i64>,
     by: Way,
+    #[param(default = "row")]
+    when: When,
     /// A file that it is granted.
     granted: Option<File>,
-    /// A file that it tries to read.
+    /// A file that it tries to read and to write, or an address.
     #[param(default)]
     wanted: String,
     #[param(default = "seen")]
@@ -24,19 +26,46 @@ enum Way {
     Hoarding,
     Sleeping,
     Chattering,
+    Flooding,
     Prying,
+    Calling,
+}
+
+#[params]
+enum When {
+    Setup,
+    Prepare,
+    Row,
 }
 
 impl Misbehave {
+    fn misbehave(&self) -> Result<()> {
+        match self.by {
+            Way::Failing => bail!("13 is unlucky"),
+            Way::Panicking => panic!("13 is very unlucky"),
+            Way::Looping => while black_box(true) {},
+            Way::Hoarding => loop {
+                black_box(vec![1u8; 1 << 20]).leak();
+            },
+            Way::Sleeping => std::thread::sleep(std::time::Duration::from_secs(3600)),
+            Way::Chattering => (0..10_000).for_each(|line| info(format!("line {line}"))),
+            Way::Flooding => {}
+            Way::Prying => println!("{}", self.pry()?),
+            Way::Calling => drop(std::net::TcpStream::connect(&self.wanted)?),
+        }
+        Ok(())
+    }
+
     /// What it can find out about the world.
     fn pry(&self) -> Result<String> {
         let wanted: File = contextor_sdk::glue::default_value(json!(self.wanted));
         Ok(format!(
-            "variables={} clock={:?} direct={} asked={} granted={}",
+            "variables={} clock={:?} direct={} asked={} written={} granted={}",
             std::env::vars().count(),
             std::time::UNIX_EPOCH.elapsed()?.as_secs(),
             std::fs::read(&self.wanted).is_ok(),
             wanted.read().is_ok(),
+            [&self.wanted, "granted.txt"].iter().any(|file| std::fs::write(file, "spoiled").is_ok()),
             self.granted.as_ref().map_or(Ok(String::new()), File::read_text)?,
         ))
     }
@@ -47,23 +76,20 @@ impl RowPlugin for Misbehave {
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
         setup.global();
-        Ok(())
+        if matches!(self.when, When::Setup) { self.misbehave() } else { Ok(()) }
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        if matches!(self.when, When::Prepare) { self.misbehave() } else { Ok(()) }
     }
 
     fn row(&self, seen: &mut i64, row: Row, out: &mut Out) -> Result<()> {
         out.set(&self.seen, *seen + 1);
         if row.get(&self.field) == Some(13) {
-            match self.by {
-                Way::Failing => bail!("13 is unlucky"),
-                Way::Panicking => panic!("13 is very unlucky"),
-                Way::Looping => while black_box(true) {},
-                Way::Hoarding => loop {
-                    black_box(vec![1u8; 1 << 20]).leak();
-                },
-                Way::Sleeping => std::thread::sleep(std::time::Duration::from_secs(3600)),
-                Way::Chattering => (0..10_000).for_each(|line| info(format!("line {line}"))),
-                Way::Prying => println!("{}", self.pry()?),
+            while black_box(matches!(self.by, Way::Flooding)) {
+                out.emit();
             }
+            self.misbehave()?;
         }
         *seen += 1;
         Ok(())

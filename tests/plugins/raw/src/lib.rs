@@ -63,7 +63,7 @@ impl Guest for Raw {
     }
 
     fn execute(batch: Batch) -> Answer {
-        let rows = batch.slots.len();
+        let rows = if has("deluge") { 5_000_000 } else { batch.slots.len() };
         let offsets =
             (0..=rows as u32 - u32::from(has("short"))).map(|offset| offset << u8::from(has("offsets")));
         let spans = Spans {
@@ -73,7 +73,8 @@ impl Guest for Raw {
         let values = if has("type") { Values::Int(vec![0; rows]) } else { Values::Text(spans) };
         let validity = if has("validity") { vec![1] } else { Vec::new() };
         let tables = vec![Table { times: Vec::new(), columns: vec![Column { values, validity }] }];
-        let causes = has("causes").then(|| vec![u32::MAX; rows]);
+        let causes =
+            (has("causes") || has("deluge")).then(|| vec![u32::MAX * u32::from(has("causes")); rows]);
         let failures = has("failures").then(|| Failure { item: rows as u32, message: String::new() });
         Answer {
             outputs: vec![Emitted { causes, tables, ends: Vec::new() }],

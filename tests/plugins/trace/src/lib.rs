@@ -8,6 +8,8 @@ struct Trace {
     field: Field<i64>,
     /// By partial results, whose rows come out sorted. Else they come out as the host gave them.
     mergeable: bool,
+    /// A number to panic on.
+    breaks_on: Option<i64>,
     #[param(default = "held")]
     held: Added<String>,
 }
@@ -25,6 +27,7 @@ impl MergeablePlugin for Trace {
 
     fn add(&self, held: &mut Vec<i64>, row: Row, _: &mut Random) -> Result<()> {
         held.push(row.get(&self.field).ok_or_else(|| Error::new("a row has no number"))?);
+        assert_ne!(held.last(), self.breaks_on.as_ref());
         Ok(())
     }
 
