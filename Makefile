@@ -4,6 +4,8 @@ CARGO ?= cargo
 CONTEXTOR := target/release/contextor
 PLUGIN_TARGET := wasm32-wasip2
 PYTHON_TOOLS := target/python-tools
+COMPONENTIZE_PY := 0.25.1
+PYTHON_TOOLS_READY := $(PYTHON_TOOLS)/componentize-py-$(COMPONENTIZE_PY).installed
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
@@ -19,22 +21,27 @@ services:
 	$(SERVICES) up $(ONLY)
 
 # The end-to-end tests run the binary, so it is built with them.
-test: toolchain
+test: toolchain $(PYTHON_TOOLS_READY)
+	PYTHONPATH=sdk/python/src:sdk/python/examples python3 -B -m unittest discover --start-directory sdk/python/tests
 	$(SERVICES) install
 	$(CARGO) build --release --locked --workspace --bins --tests
 	$(CARGO) test --release --locked --workspace --no-fail-fast
 
-lint: toolchain $(PYTHON_TOOLS)/bin/mypy
+lint: toolchain $(PYTHON_TOOLS_READY)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
 	$(PYTHON_TOOLS)/bin/ruff check .
 	$(PYTHON_TOOLS)/bin/ruff format --check .
 	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services
+	rm -rf target/python-bindings
+	$(PYTHON_TOOLS)/bin/componentize-py --quiet --wit-path wit --world plugin bindings target/python-bindings
+	MYPYPATH=target/python-bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent \
+		sdk/python/src sdk/python/examples sdk/python/tests tests/fixtures/python
 
 bench: build
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
 
-golden: build
+golden: build $(PYTHON_TOOLS_READY)
 	$(SERVICES) install
 	UPDATE_GOLDEN=1 $(CARGO) test --release --locked --package contextor-tests
 
@@ -48,6 +55,7 @@ toolchain:
 		command -v apt-get >/dev/null && $$sudo apt-get update && \
 		$$sudo apt-get install --yes --no-install-recommends $(BUILD_PACKAGES); }
 
-$(PYTHON_TOOLS)/bin/mypy:
-	python3 -m venv $(PYTHON_TOOLS)
-	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff mypy
+$(PYTHON_TOOLS_READY):
+	python3 -m venv --clear $(PYTHON_TOOLS)
+	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff mypy componentize-py==$(COMPONENTIZE_PY)
+	touch $@

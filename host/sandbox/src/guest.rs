@@ -49,6 +49,8 @@ impl Guest {
             let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
             format!("it {}", lines.collect::<Vec<_>>().join(" "))
         });
+        let raised = printed.rsplit_once("\nuncaught exception: ").map(|(_, text)| text.trim_end());
+        let panic = raised.map(|exception| format!("it raised {exception}")).or(panic);
         match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>(), panic) {
             (Some(fault), ..) => fault.clone(),
             (_, Some(Trap::Interrupt), _) => Fault::TimedOut { seconds: self.limits.seconds_per_call },

@@ -11,6 +11,8 @@ use crate::cache;
 
 /// How often a running plugin is asked whether its time is up.
 const TICK: Duration = Duration::from_millis(100);
+/// A component that holds an interpreter is larger, and takes seconds.
+const SLOW_TO_COMPILE_BYTES: usize = 4_000_000;
 
 /// What each instance of a plugin may use.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +71,10 @@ impl Runtime {
         let entry = self.cache.as_deref().map(|folder| cache::Entry::new(folder, &self.engine, wasm));
         if let Some(component) = entry.as_ref().and_then(|entry| entry.load(&self.engine)) {
             return Ok(component);
+        }
+        if wasm.len() > SLOW_TO_COMPILE_BYTES {
+            let once = if entry.is_some() { "; later runs will not wait" } else { "" };
+            tracing::info!("Compiling a plugin of {} MB for this machine{once}", wasm.len() / 1_000_000);
         }
         let component = Component::from_binary(&self.engine, wasm)
             .map_err(|error| Fault::Failed(format!("it is not a valid component: {}", error.root_cause())))?;

@@ -14,6 +14,4 @@ def blame(error: BaseException, project: str) -> str:
         if file.startswith(project + os.sep) and not file.startswith(_SDK):
             place = f" at {file[len(project) + 1 :]}:{line}"
     message = " ".join(str(error).split())[:1000]
-    if isinstance(error, ModuleNotFoundError):
-        message += "; a plugin has only the modules that were imported while it was built, at a file's top"
     return f"{type(error).__name__}{place}: {message}".removesuffix(": ")

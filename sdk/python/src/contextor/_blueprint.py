@@ -18,6 +18,8 @@ from ._schema import Json, form_of
 from ._setup import Setup
 from ._value import name_of
 
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
 exported: list["Blueprint"] = []
 
 
@@ -44,7 +46,7 @@ class Blueprint:
             missing = "`, `".join(sorted(vars(cls)["__abstractmethods__"]))
             raise TypeError(f"`{cls.__name__}` lacks the method `{missing}`")
         self.cls = cls
-        self.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__).lower()
+        self.name = cls.NAME or _BETWEEN_WORDS.sub("-", cls.__name__).lower()
         summary, _, self.details = _comments.of_class(cls).partition("\n\n")
         self.summary = summary.replace("\n", " ")
         self.form = form_of(cls)

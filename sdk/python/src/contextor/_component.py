@@ -1,4 +1,4 @@
-"""The component's exports, for the project's `plugin.py`.
+"""The component's exports, for the `plugin.py` beside this package.
 
 componentize-py imports this module while it builds, and keeps the memory as it then is. So whatever runs at
 the top level here can read the project's files, and costs nothing when an instance starts.
@@ -29,14 +29,20 @@ from ._parameter import File
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_surroundings.while_building()
-_PROJECT = os.path.dirname(importlib.import_module("plugin").__file__ or "")
-if not _blueprint.exported:
-    raise TypeError("plugin.py must name its plugin, as in `export(MovingAverage)`")
-_BLUEPRINT = _blueprint.exported[-1]
-with open(os.path.join(_PROJECT, "pyproject.toml"), "rb") as _manifest:
-    _VERSION = str(tomllib.load(_manifest).get("project", {}).get("version", "0.0.0"))
-_SCHEMA = json.dumps(_BLUEPRINT.form.schema, allow_nan=False)
+_PROJECT = os.path.dirname(os.path.dirname(__file__))
+
+try:
+    _surroundings.while_building()
+    importlib.import_module("plugin")
+    if not _blueprint.exported:
+        raise TypeError("plugin.py must name its plugin, as in `export(MovingAverage)`")
+    _BLUEPRINT = _blueprint.exported[-1]
+    _SCHEMA = json.dumps(_BLUEPRINT.form.schema, allow_nan=False)
+    with open(os.path.join(_PROJECT, "pyproject.toml"), "rb") as _manifest:
+        _VERSION = str(tomllib.load(_manifest).get("project", {}).get("version", "0.0.0"))
+except BaseException as _error:
+    # `contextor plugin build` picks this line out of the tool's output.
+    raise RuntimeError(f"uncaught exception: {blame(_error, _PROJECT)}") from None
 
 _driver: Driver
 
@@ -71,7 +77,8 @@ def _guarded(export: Callable[P, T]) -> Callable[P, T]:
         except Err:
             raise
         except BaseException as error:
-            os.write(2, f"\nuncaught exception: {_wire.text(blame(error, _PROJECT))}\n".encode())
+            cure = "; import it at the top of a file" if isinstance(error, ModuleNotFoundError) else ""
+            os.write(2, f"\nuncaught exception: {_wire.text(blame(error, _PROJECT))}{cure}\n".encode())
             os.abort()
 
     return guarded

@@ -22,6 +22,8 @@ class Role(Enum):
 
 
 class Plugin:
+    NAME: ClassVar[str] = ""
+    """What a topology's `use` says, if not the class's name in kebab case."""
     INPUT_FAMILY: ClassVar[str] = "window"
     OUTPUT_FAMILY: ClassVar[str] = "row"
     ROLE: ClassVar[Role] = Role.ALGORITHM
