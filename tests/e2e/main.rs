@@ -8,6 +8,7 @@ mod files;
 mod harness;
 mod library;
 mod order;
+mod python;
 mod references;
 mod resuming;
 mod run;

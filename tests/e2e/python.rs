@@ -35,14 +35,14 @@ fn with_plugin(source: &str, topology: &str) -> Folder {
 fn readings() -> String {
     let row = |row: u64| {
         let noise = (row.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as f64 / 3e6;
-        let value = if row % 53 == 7 { String::new() } else { (45.0 + noise + (row / 200 % 5) as f64).to_string() };
+        let value =
+            if row % 53 == 7 { String::new() } else { (45.0 + noise + (row / 200 % 5) as f64).to_string() };
         format!("s{},{value},{row}\n", row % 7)
     };
     format!("id,value,at\n{}", (0..2000).map(row).collect::<String>())
 }
 
-const READINGS: &str =
-    "sources: { readings: { file: in.csv, fields: { id: text, value: float, at: { type: time, unit: s } }, key: id, time: at } }";
+const READINGS: &str = "sources: { readings: { file: in.csv, fields: { id: text, value: float, at: { type: time, unit: s } }, key: id, time: at } }";
 
 #[test]
 fn a_new_project_passes_its_checks_builds_and_runs() {
@@ -64,7 +64,10 @@ fn a_new_project_passes_its_checks_builds_and_runs() {
     plugin(&folder, "build").succeeded().said("Compiling a plugin of").said("Built project 0.1.0");
     let tested = plugin(&folder, "test").succeeded();
     assert!(!tested.stderr.contains("Building") && !tested.stderr.contains("Compiling"), "{}", tested.stderr);
-    folder.contextor(&["run", "project/topology.yaml"]).succeeded().printed("boiler,55,2026-01-01T00:02:00Z,52\n");
+    folder
+        .contextor(&["run", "project/topology.yaml"])
+        .succeeded()
+        .printed("boiler,55,2026-01-01T00:02:00Z,52\n");
     folder
         .contextor(&["plugins", "project", "--plugins", "project"])
         .printed("count: a whole number, at least 1; default `10`\n      How many readings.");
@@ -118,7 +121,11 @@ sinks:
     let expected: Vec<f64> = folder.json_lines("extremes.jsonl").iter().map(spread).collect();
     let rows = straight.json_lines();
     assert!(expected.len() > 200 && rows.len() == expected.len());
-    assert!(rows.iter().zip(expected).all(|(row, spread)| (row["spread"].as_f64().unwrap() - spread).abs() < 1e-9));
+    assert!(
+        rows.iter()
+            .zip(expected)
+            .all(|(row, spread)| (row["spread"].as_f64().unwrap() - spread).abs() < 1e-9)
+    );
     assert_same_text(&straight.stdout, &folder.run(WAYS_TO_RUN[4]).succeeded().stdout, "with state moved");
     assert_same_text(&straight.stdout, &folder.in_legs(&["run", "topology.yaml"], &[777]).stdout, "in legs");
 }
@@ -167,7 +174,8 @@ sinks:
     };
     let replies = |outcome: Outcome| column(&outcome.succeeded().json_lines(), "reply");
 
-    let orders = ["notes", "environment SECRET", "weekday 01.01.2026", "repeat 2", "repeat 0", "speak", "dance"];
+    let orders =
+        ["notes", "environment SECRET", "weekday 01.01.2026", "repeat 2", "repeat 0", "speak", "dance"];
     let outcome = obey(&orders, &[]).said("INFO probe: printed 2").said("WARN probe: logged 2");
     assert_eq!(replies(outcome), json!(["granted", "unset", "Thursday", "again", "again"]));
     assert_eq!(folder.read("copies.csv"), EVERY_TYPE);
@@ -185,9 +193,19 @@ sinks:
     for (order, code, exception, message) in [
         ("divide 0".into(), "1 / int(by)", "ZeroDivisionError", "division by zero"),
         ("sleep".into(), "time.sleep", "PermissionError", "a plugin cannot sleep"),
-        (format!("open {}", folder.path("secret.txt").display()), "with open", "PermissionError", "a plugin cannot open files"),
+        (
+            format!("open {}", folder.path("secret.txt").display()),
+            "with open",
+            "PermissionError",
+            "a plugin cannot open files",
+        ),
         (format!("list {}", folder.path("project").display()), "os.listdir", "FileNotFoundError", ""),
-        (format!("connect {}", listener.local_addr().unwrap().port()), "socket.socket", "PermissionError", "a plugin cannot use the network"),
+        (
+            format!("connect {}", listener.local_addr().unwrap().port()),
+            "socket.socket",
+            "PermissionError",
+            "a plugin cannot use the network",
+        ),
     ] {
         let line = source.lines().position(|line| line.contains(code)).unwrap() + 1;
         let said = obey(&[&order], &[]).stderr + &folder.read("errors.jsonl");
@@ -204,8 +222,12 @@ fn the_guide_shows_the_tested_examples() {
     let pieces: Vec<&str> = guide.split("```python\n").collect();
     assert!(pieces.len() > 4);
     for pair in pieces.windows(2) {
-        let link = pair[0].rsplit_once("](../").expect("a link before each block").1.split(')').next().unwrap();
+        let link =
+            pair[0].rsplit_once("](../").expect("a link before each block").1.split(')').next().unwrap();
         let block = pair[1].split("```").next().unwrap();
-        assert!(fs::read_to_string(repository().join(link)).unwrap().contains(block), "{link} lacks:\n{block}");
+        assert!(
+            fs::read_to_string(repository().join(link)).unwrap().contains(block),
+            "{link} lacks:\n{block}"
+        );
     }
 }

@@ -1,5 +1,6 @@
-//! Builds the crates in `plugins/` as components, and lists them and the Rust SDK for the binary to embed.
+//! Builds the crates in `plugins/` as components, and lists them and the SDKs for the binary to embed.
 
+mod python_sdk;
 mod sdk;
 
 use std::error::Error;
@@ -12,7 +13,7 @@ const TARGET: &str = "wasm32-wasip2";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    for input in ["plugins", "sdk/rust", "wit", "Cargo.toml", "Cargo.lock"] {
+    for input in ["plugins", "sdk/rust", "sdk/python/src", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     let mut plugins = Vec::new();
@@ -54,5 +55,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         )?;
     }
     fs::write(out.join("rust_sdk.rs"), format!("&{:?}", sdk::files(&root)?))?;
+    fs::write(out.join("python_sdk.rs"), format!("&{:?}", python_sdk::files(&root)?))?;
     Ok(fs::write(out.join("built_in.rs"), list + "]")?)
 }

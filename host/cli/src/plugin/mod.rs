@@ -2,6 +2,7 @@
 
 mod build;
 mod new;
+mod python;
 mod rust;
 mod test;
 
@@ -43,12 +44,14 @@ struct Scaffold {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Lang {
     Rust,
+    Python,
 }
 
 impl Lang {
     fn language(self) -> &'static dyn Language {
         match self {
             Lang::Rust => &rust::Rust,
+            Lang::Python => &python::Python,
         }
     }
 }

@@ -66,7 +66,7 @@ fn checked_name(folder: &Path) -> Result<String, Failure> {
     Err(wrong_use(format_args!("`{}` cannot be a plugin's name", excerpt(&name, 80)), &cure))
 }
 
-fn write(folder: &Path, files: &[File]) -> io::Result<()> {
+pub fn write(folder: &Path, files: &[File]) -> io::Result<()> {
     files.iter().try_for_each(|(path, text)| {
         let path = folder.join(path);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;

@@ -8,7 +8,7 @@ from ._blueprint import Blueprint
 from ._error import Error
 from ._input import Bounds, Columns, Row, Rows, View, Window
 from ._output import Answer, Out
-from ._plan import Plan
+from ._plan import Plan, Scope
 from ._plugin import MergeablePlugin, Plugin
 from ._random import Random
 from ._store import Spoilt, Store
@@ -126,7 +126,9 @@ class Driver:
 
     def _states(self, slots: list[int]) -> Iterable[Any]:
         # A stateless plugin's slots are never opened.
-        return map(self.store.states.__getitem__, slots) if self.store.states else repeat(None, len(slots))
+        if self.plan.scope is Scope.STATELESS:
+            return repeat(None, len(slots))
+        return map(self.store.states.__getitem__, slots)
 
     def _handle(self, item: int, function: Callable[..., None], *arguments: object) -> None:
         self.out._item = item

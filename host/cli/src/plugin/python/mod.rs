@@ -44,7 +44,8 @@ impl Language for Python {
     fn build(&self, project: &Path) -> Result<Vec<u8>, Failure> {
         let unwritable = |error| failed(format_args!("cannot build in {}: {error}", project.display()), None);
         if !project.join(SOURCE).is_file() {
-            let cure = "A plugin's code goes there, as in a project from `contextor plugin new NAME --lang python`.";
+            let cure =
+                "A plugin's code goes there, as in a project from `contextor plugin new NAME --lang python`.";
             return Err(wrong_use(format_args!("{} is missing", project.join(SOURCE).display()), cure));
         }
         let project = path::absolute(project).map_err(unwritable)?;
@@ -108,7 +109,8 @@ fn componentize(tool: &Path, project: &Path, environment: Option<&Path>, to: &Pa
 
 /// The tool wraps the plugin's own exception in two tracebacks, and the SDK words it in one line.
 fn explain(stderr: &str) -> Failure {
-    let Some(exception) = stderr.lines().find_map(|line| line.strip_prefix("RuntimeError: uncaught exception: "))
+    let Some(exception) =
+        stderr.lines().find_map(|line| line.strip_prefix("RuntimeError: uncaught exception: "))
     else {
         say(stderr.trim_end());
         return failed("the plugin did not build", Some(&format!("The SDK is tested with `{PINNED_TOOL}`.")));
