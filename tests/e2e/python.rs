@@ -67,7 +67,7 @@ fn a_new_project_passes_its_checks_builds_and_runs() {
     folder
         .contextor(&["run", "project/topology.yaml"])
         .succeeded()
-        .printed("boiler,55,2026-01-01T00:02:00Z,52\n");
+        .printed("boiler,55.0,2026-01-01T00:02:00Z,52.0\n");
     folder
         .contextor(&["plugins", "project", "--plugins", "project"])
         .printed("count: a whole number, at least 1; default `10`\n      How many readings.");
