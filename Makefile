@@ -9,7 +9,7 @@ PYTHON_TOOLS_READY := $(PYTHON_TOOLS)/componentize-py-$(COMPONENTIZE_PY).install
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo services test lint bench golden toolchain
+.PHONY: build demo services test lint bench soak golden toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -38,8 +38,16 @@ lint: toolchain $(PYTHON_TOOLS_READY)
 	MYPYPATH=target/python-bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent \
 		sdk/python/src sdk/python/examples sdk/python/tests tests/fixtures/python
 
-bench: build
+# The peers are built as they are for the tests, so that no dependency compiles twice.
+bench: toolchain
+	$(SERVICES) install mosquitto kafka
+	$(CARGO) build --release --locked --workspace --bins --tests
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
+
+soak: toolchain
+	$(SERVICES) install
+	$(CARGO) build --release --locked --workspace --bins --tests
+	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes::
 
 golden: build $(PYTHON_TOOLS_READY)
 	$(SERVICES) install
