@@ -45,12 +45,13 @@ impl Guest {
 
     pub fn explain(&mut self, error: &wasmtime::Error) -> Fault {
         let printed = String::from_utf8_lossy(&self.printed);
+        if let Some((_, exception)) = printed.rsplit_once("\nuncaught exception: ") {
+            return Fault::Failed(excerpt(&format!("it raised {}", exception.trim_end()), LONGEST_LOG_LINE));
+        }
         let panic = printed.rfind("panicked at ").map(|start| {
             let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
             format!("it {}", lines.collect::<Vec<_>>().join(" "))
         });
-        let raised = printed.rsplit_once("\nuncaught exception: ").map(|(_, text)| text.trim_end());
-        let panic = raised.map(|exception| format!("it raised {exception}")).or(panic);
         match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>(), panic) {
             (Some(fault), ..) => fault.clone(),
             (_, Some(Trap::Interrupt), _) => Fault::TimedOut { seconds: self.limits.seconds_per_call },
