@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs, io};
 
 use serde_json::{Value, json};
@@ -185,6 +186,10 @@ sinks:
     assert!(draws[10] == "silent after 2" && draws[0] != draws[1], "{draws}");
     assert_eq!(replies(obey(&["draw"; 12], &["--batch-rows", "1", "--move-state-every", "1"])), draws);
 
+    // No row of its own key comes to fire the timer.
+    folder.write("orders.csv", "id,order,at\nb,count,20\nb,count,21\n");
+    assert_eq!(replies(folder.run(&[])), json!(["silent after 2", "0", "0"]));
+
     let many = obey(&["repeat 40000", "count"], &[]).succeeded().json_lines();
     assert_eq!((many.len(), &many[40000]["reply"]), (40001, &json!("2")));
 
@@ -213,6 +218,20 @@ sinks:
     }
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}
+
+/// Each build of a Python plugin leaves a large entry.
+#[test]
+fn the_compile_cache_drops_what_has_gone_unused_for_longest() {
+    let folder = Folder::new();
+    for (name, day) in [("cache/old.cwasm", 1), ("cache/recent.cwasm", 2)] {
+        let sparse = fs::File::create(folder.write(name, "").path(name)).unwrap();
+        sparse.set_len(600 << 20).unwrap();
+        sparse.set_modified(UNIX_EPOCH + Duration::from_secs(day * 86400)).unwrap();
+    }
+    Outcome::of(folder.command(&["plugins", "pass"]).env("CONTEXTOR_CACHE", folder.path("cache")))
+        .succeeded();
+    assert!(!folder.path("cache/old.cwasm").exists() && folder.path("cache/recent.cwasm").exists());
 }
 
 /// Each block of Python in the guide is part of the file that was linked to last.
