@@ -213,7 +213,9 @@ sinks:
         ),
     ] {
         let line = source.lines().position(|line| line.contains(code)).unwrap() + 1;
-        let said = obey(&[&order], &[]).stderr + &folder.read("errors.jsonl");
+        // `divide` has changed the count by the time that it fails.
+        assert_eq!(replies(obey(&["count", &order, "count"], &[])), json!(["2", "2"]));
+        let said = folder.read("errors.jsonl");
         assert!(said.contains(&format!("it raised {exception} at plugin.py:{line}: {message}")), "{said}");
     }
     listener.set_nonblocking(true).unwrap();
