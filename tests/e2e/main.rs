@@ -15,6 +15,7 @@ mod kafka;
 mod library;
 mod mqtt;
 mod order;
+mod python;
 mod plugin_folders;
 mod plugin_projects;
 mod references;

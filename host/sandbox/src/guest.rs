@@ -56,6 +56,9 @@ impl Guest {
 
     pub fn explain(&mut self, error: &wasmtime::Error) -> Fault {
         let printed = String::from_utf8_lossy(&self.printed);
+        if let Some((_, exception)) = printed.rsplit_once("\nuncaught exception: ") {
+            return Fault::Failed(excerpt(&format!("it raised {}", exception.trim_end()), LONGEST_LOG_LINE));
+        }
         let panic = printed.rfind("panicked at ").map(|start| {
             let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
             format!("it {}", lines.collect::<Vec<_>>().join(" "))
