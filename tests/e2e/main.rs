@@ -27,6 +27,7 @@ mod spool;
 mod state;
 mod swap;
 mod time;
+mod variable_files;
 mod window_model;
 mod windows;
 mod yaml;

@@ -65,7 +65,7 @@ pub struct TopologyArguments {
     /// Give a variable a value.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub assignments: Vec<(String, String)>,
-    /// Read variables from a YAML file. `--set` wins over it.
+    /// Read variables from a YAML, .properties or .env file. `--set` wins over it.
     #[arg(long = "vars", value_name = "FILE")]
     pub variable_files: Vec<PathBuf>,
     #[command(flatten)]
@@ -143,7 +143,7 @@ pub struct PluginsArguments {
     /// Give a variable of that topology a value.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment, requires = "topology")]
     pub assignments: Vec<(String, String)>,
-    /// Read its variables from a YAML file.
+    /// Read its variables from a YAML, .properties or .env file.
     #[arg(long = "vars", value_name = "FILE", requires = "topology")]
     pub variable_files: Vec<PathBuf>,
     /// Print the whole reference, or the one plugin's page, as Markdown.

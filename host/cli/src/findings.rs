@@ -52,7 +52,7 @@ fn diagnostic(Finding { problem, document, span }: &Finding) -> Report {
             .take(3)
             .all(|line| line.len() <= LONGEST_LINE_SHOWN)
     };
-    match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.is_empty()) {
+    match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.trim().is_empty()) {
         Some(span) => {
             let on_first_line = document.text[span.clone()].lines().next().map_or(0, str::len);
             let source = NamedSource::new(file.to_string(), document.text_without_secrets());

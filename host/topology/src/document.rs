@@ -30,8 +30,32 @@ pub struct Finding {
     pub span: Option<Span>,
 }
 
+impl Finding {
+    /// Names a line without showing it, for a file in which any value may be a secret.
+    pub(crate) fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
+        let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
+        Box::new(Finding { problem, document, span: Some(line - 1..line - 1) })
+    }
+
+    pub(crate) fn without_text(self: Box<Self>) -> Box<Self> {
+        match &self.span {
+            Some(span) => Self::on_line(&self.document.path, self.document.line_of(span.start), self.problem),
+            None => self,
+        }
+    }
+}
+
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        Self::decode(path, false)
+    }
+
+    /// What is not UTF-8 is Latin-1.
+    pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        Self::decode(path, true)
+    }
+
+    fn decode(path: &Path, may_be_latin1: bool) -> Result<Arc<Self>, Box<Finding>> {
         let document = |text: &str| {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
             Arc::new(Document { path: path.into(), text })
@@ -56,6 +80,7 @@ impl Document {
             ([0xff, 0xfe, ..], _) => utf16(u16::from_le_bytes),
             ([0xfe, 0xff, ..], _) => utf16(u16::from_be_bytes),
             (_, Ok(text)) => Ok(document(text)),
+            _ if may_be_latin1 => Ok(document(&bytes.iter().copied().map(char::from).collect::<String>())),
             (_, Err(_)) => {
                 let document = document(&String::from_utf8_lossy(&bytes));
                 let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);

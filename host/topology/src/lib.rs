@@ -2,7 +2,9 @@
 
 mod conform;
 mod document;
+mod dotenv;
 mod planner;
+mod properties;
 mod secrets;
 mod spec;
 mod variables;

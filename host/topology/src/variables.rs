@@ -8,6 +8,7 @@ use contextor_model::Problem;
 use crate::document::{Finding, Findings, Span};
 use crate::secrets::Secrets;
 use crate::yaml::{self, Content, Node, Scalar, Size};
+use crate::{dotenv, properties};
 
 const LONGEST_CHAIN: usize = 32;
 
@@ -15,6 +16,8 @@ const LONGEST_CHAIN: usize = 32;
 #[derive(Default)]
 pub struct Variables {
     given: BTreeMap<String, Given>,
+    /// The names that .env files give, which also stand in for the environment's.
+    environment: HashSet<String>,
 }
 
 enum Given {
@@ -28,12 +31,35 @@ impl Variables {
         self.given.insert(name.into(), Given::CommandLine(value.into()));
     }
 
-    /// Reads a YAML map of names and values.
+    /// Reads a .properties file, a .env file, or else a YAML map. No fault shows a value.
     pub fn read_file(&mut self, path: &Path) -> Result<(), Box<Finding>> {
-        let (document, root) = yaml::read(path)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let pairs = match name.rsplit('.').next().unwrap_or_default() {
+            "properties" => {
+                let literal = |(name, value): (String, String)| (name, value.replace("${", "$${"));
+                properties::read(path)?.into_iter().map(literal).collect()
+            }
+            "yaml" | "yml" | "json" => return self.read_yaml(path),
+            extension if extension == "env" || name.starts_with(".env") => {
+                let pairs = dotenv::read(path)?;
+                self.environment.extend(pairs.iter().map(|(name, _)| name.clone()));
+                pairs
+            }
+            _ => return self.read_yaml(path),
+        };
+        for (name, text) in pairs {
+            let template = Some(String::new());
+            let scalar = Scalar { text, template, may_be_inline: true, ..Scalar::default() };
+            self.given.insert(name, Given::File(Node { span: 0..0, content: Content::Scalar(scalar) }));
+        }
+        Ok(())
+    }
+
+    fn read_yaml(&mut self, path: &Path) -> Result<(), Box<Finding>> {
+        let (document, root) = yaml::read(path).map_err(|finding| finding.without_text())?;
         let Content::Map(entries) = root.content else {
-            let problem =
-                Problem::error("expected a map of variables").cure("Write one `name: value` on each line.");
+            let cure = "Write one `name: value` on each line. For `name=value`, end the file's name in .env or .properties.";
+            let problem = Problem::error("expected a map of variables").cure(cure);
             // No line is shown, as it may hold a secret.
             return Err(Box::new(Finding { problem, document, span: None }));
         };
@@ -174,7 +200,7 @@ impl Filler<'_> {
                 text: text.into(),
                 from_command_line,
                 template: Some(String::new()),
-                quoted: false,
+                ..Scalar::default()
             }),
         };
         let (mut value, is_literal) = match (self.variables.given.get(name), name.strip_prefix("env.")) {
@@ -188,6 +214,13 @@ impl Filler<'_> {
                 Ok(text) => {
                     self.secrets.add(&text, format!("${{{name}}}"));
                     (literal(&text, false), true)
+                }
+                Err(_) if self.variables.environment.contains(variable) => {
+                    let value = self.value_of(variable, span, depth)?;
+                    if let Content::Scalar(scalar) = &value.content {
+                        self.secrets.add(&scalar.text, format!("${{{name}}}"));
+                    }
+                    return Some(value);
                 }
                 Err(_) => {
                     let problem = Problem::error(format!("the environment variable `{variable}` is not set"));

@@ -40,6 +40,8 @@ pub struct Scalar {
     pub template: Option<String>,
     /// It starts with something from the command line, so as a path it is relative to the working directory.
     pub from_command_line: bool,
+    /// It comes from where there is only text, so it may spell a list or a map.
+    pub may_be_inline: bool,
 }
 
 #[derive(Clone, Debug)]

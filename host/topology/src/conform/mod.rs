@@ -111,7 +111,7 @@ impl Reader<'_> {
     ) -> Option<Value> {
         let choices = alternatives(schema);
         let takes = |name: &str| choices.iter().any(|choice| allows(choice, name));
-        if written.from_command_line
+        if (written.from_command_line || written.may_be_inline)
             && (written.text.starts_with('[') && takes("array")
                 || written.text.starts_with('{') && takes("object"))
             && let Some(inline) = yaml::parse_inline(&written.text, &node.span)
