@@ -26,6 +26,8 @@ pub enum Command {
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
     Check(TopologyArguments),
+    /// Print a Storm Flux file as a native topology.
+    Import(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
     /// Make, build and test a plugin of your own.
@@ -60,7 +62,7 @@ pub struct ProjectArguments {
 
 #[derive(Args, Clone)]
 pub struct TopologyArguments {
-    /// The topology, in YAML.
+    /// The topology, in YAML: a native one, or a Flux file.
     pub file: PathBuf,
     /// Give a variable a value.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
@@ -69,7 +71,19 @@ pub struct TopologyArguments {
     #[arg(long = "vars", value_name = "FILE")]
     pub variable_files: Vec<PathBuf>,
     #[command(flatten)]
+    pub flux: FluxArguments,
+    #[command(flatten)]
     pub sandbox: SandboxArguments,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct FluxArguments {
+    /// Fill in a Flux file's `${name}` from this .properties file.
+    #[arg(long = "filter", value_name = "FILE")]
+    pub filters: Vec<PathBuf>,
+    /// Fill in a Flux file's `${ENV-NAME}` from the environment.
+    #[arg(long)]
+    pub env_filter: bool,
 }
 
 #[derive(Args, Clone)]

@@ -39,7 +39,10 @@ pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
 /// Reads the topology and its variables, or reports why it cannot.
 pub fn draft(arguments: &TopologyArguments) -> Option<Draft> {
     let mut variables = Variables::default();
-    let read = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file));
+    variables.has_env_filter = arguments.flux.env_filter;
+    let read = arguments.flux.filters.iter().try_for_each(|file| variables.read_filter(file));
+    let read =
+        read.and_then(|()| arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)));
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
     read.and_then(|()| Draft::read(&arguments.file, &variables))
         .map_err(|finding| findings::report(&[*finding]))
@@ -84,6 +87,7 @@ impl Loader {
     /// Reports every finding on the way, and each refused file once.
     pub fn plan(&mut self) -> Loaded {
         let mut files = Snapshot::default();
+        self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         let draft = draft(&self.arguments);
         if let Some(draft) = &draft {
@@ -104,7 +108,7 @@ impl Loader {
     fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {
         let library = while_compiling(|| self.shelf.search(places));
         let toolbox = Toolbox { connectors: &self.connectors, plugins: &library };
-        let Checked { plan, findings, secrets } = while_compiling(|| draft.check(&toolbox));
+        let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
         let known = std::mem::replace(&mut self.refused, library.refused());
         self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of);

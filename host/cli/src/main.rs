@@ -4,6 +4,7 @@
 mod arguments;
 mod check;
 mod findings;
+mod import;
 mod load;
 mod places;
 mod plugin;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
+        Command::Import(arguments) => import::import(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
         Command::Plugin(command) => plugin::run(&command),
     };

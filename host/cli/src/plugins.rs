@@ -41,6 +41,7 @@ fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Fail
         file: file.clone(),
         assignments: arguments.assignments.clone(),
         variable_files: arguments.variable_files.clone(),
+        flux: Default::default(),
         sandbox: arguments.sandbox.clone(),
     };
     let draft = load::draft(&topology).ok_or(Failure::WrongUse)?;

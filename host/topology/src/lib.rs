@@ -3,6 +3,7 @@
 mod conform;
 mod document;
 mod dotenv;
+mod flux;
 mod planner;
 mod properties;
 mod secrets;
@@ -38,6 +39,8 @@ pub struct Checked {
     /// In the order of the file.
     pub findings: Vec<Finding>,
     pub secrets: Secrets,
+    /// A Flux file as a native topology, as far as it could be converted.
+    pub imported: Option<String>,
 }
 
 /// A topology that is parsed and has its variables filled in. It says where its plugins are.
@@ -46,14 +49,26 @@ pub struct Draft {
     root: yaml::Node,
     findings: Findings,
     secrets: Secrets,
+    flux: Option<flux::Flux>,
 }
 
 impl Draft {
     pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Finding>> {
-        let (document, mut root) = Document::read(path).and_then(yaml::parse)?;
+        let document = Document::read(path)?;
+        if let Some(root) = flux::parse(&document) {
+            let mut findings = Findings::new(document.clone());
+            let (flux, secrets) = flux::Flux::read(document, root, variables, &mut findings)?;
+            let root = yaml::Node { span: 0..0, content: yaml::Content::Broken };
+            return Ok(Draft { path: path.into(), root, findings, secrets, flux: Some(flux) });
+        }
+        let (document, mut root) = yaml::parse(document)?;
         let mut findings = Findings::new(document);
         let secrets = variables::substitute(&mut root, variables, &mut findings);
-        Ok(Draft { path: path.into(), root, findings, secrets })
+        Ok(Draft { path: path.into(), root, findings, secrets, flux: None })
+    }
+
+    pub fn is_flux(&self) -> bool {
+        self.flux.is_some()
     }
 
     /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
@@ -64,10 +79,13 @@ impl Draft {
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, root, mut findings, secrets } = self;
+        let Draft { path, root, mut findings, secrets, flux } = self;
+        if let Some(flux) = flux {
+            return flux.check(&path, toolbox, findings, secrets);
+        }
         let plan = planner::plan(&root, &path, toolbox, &mut findings);
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-        Checked { plan: is_sound.then_some(plan), findings, secrets }
+        Checked { plan: is_sound.then_some(plan), findings, secrets, imported: None }
     }
 }

@@ -81,6 +81,18 @@ fn values_of_secret_settings(line: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// As Java's settings have them: in a JAAS line, or after the name in a list of arguments or a property.
+fn passwords_after_names(line: &str) -> impl Iterator<Item = Range<usize>> {
+    line.match_indices("password").filter_map(move |(at, name)| {
+        let rest = line[at + name.len()..].trim_start_matches(['"', '\'']);
+        let value = rest
+            .strip_prefix('=')
+            .or(rest.strip_prefix(',').filter(|_| line.contains("args:") || line.contains("value:")))?;
+        let value = value.trim_start().trim_start_matches("value:").trim_start().trim_start_matches('\\');
+        Some(line.len() - value.len()..line.len())
+    })
+}
+
 /// A webhook's secret is often its path or its query.
 fn paths_of_web_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
     line.match_indices("://")
@@ -98,8 +110,10 @@ fn paths_of_web_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
 pub fn masked(text: &str) -> String {
     let mask = |line: &str| {
         let mut masked = line.to_owned();
-        for span in
-            passwords_in_urls(line).chain(paths_of_web_urls(line)).chain(values_of_secret_settings(line))
+        for span in passwords_in_urls(line)
+            .chain(paths_of_web_urls(line))
+            .chain(values_of_secret_settings(line))
+            .chain(passwords_after_names(line))
         {
             if !line[span.clone()]
                 .trim_start_matches(['"', '\''])

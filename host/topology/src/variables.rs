@@ -18,6 +18,8 @@ pub struct Variables {
     given: BTreeMap<String, Given>,
     /// The names that .env files give, which also stand in for the environment's.
     environment: HashSet<String>,
+    /// A Flux file may read the environment.
+    pub has_env_filter: bool,
 }
 
 enum Given {
@@ -35,10 +37,7 @@ impl Variables {
     pub fn read_file(&mut self, path: &Path) -> Result<(), Box<Finding>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let pairs = match name.rsplit('.').next().unwrap_or_default() {
-            "properties" => {
-                let literal = |(name, value): (String, String)| (name, value.replace("${", "$${"));
-                properties::read(path)?.into_iter().map(literal).collect()
-            }
+            "properties" => return self.read_filter(path),
             "yaml" | "yml" | "json" => return self.read_yaml(path),
             extension if extension == "env" || name.starts_with(".env") => {
                 let pairs = dotenv::read(path)?;
@@ -47,12 +46,42 @@ impl Variables {
             }
             _ => return self.read_yaml(path),
         };
+        self.add_texts(pairs);
+        Ok(())
+    }
+
+    /// Reads a .properties file, whatever it is called.
+    pub fn read_filter(&mut self, path: &Path) -> Result<(), Box<Finding>> {
+        let literal = |(name, value): (String, String)| (name, value.replace("${", "$${"));
+        self.add_texts(properties::read(path)?.into_iter().map(literal).collect());
+        Ok(())
+    }
+
+    fn add_texts(&mut self, pairs: Vec<(String, String)>) {
         for (name, text) in pairs {
             let template = Some(String::new());
             let scalar = Scalar { text, template, may_be_inline: true, ..Scalar::default() };
             self.given.insert(name, Given::File(Node { span: 0..0, content: Content::Scalar(scalar) }));
         }
-        Ok(())
+    }
+
+    /// As Flux takes it, with no variables filled in.
+    pub(crate) fn value(&self, name: &str) -> Option<Node> {
+        let text = match self.given.get(name)? {
+            Given::CommandLine(text) => text.clone(),
+            Given::File(Node { content: Content::Scalar(scalar), .. }) => scalar.text.replace("$${", "${"),
+            Given::File(node) => return Some(node.clone()),
+        };
+        let scalar = Scalar { text, template: Some(String::new()), ..Scalar::default() };
+        Some(Node { span: 0..0, content: Content::Scalar(scalar) })
+    }
+
+    /// The names from `--set`.
+    pub(crate) fn assigned(&self) -> impl Iterator<Item = &str> {
+        self.given
+            .iter()
+            .filter(|(_, given)| matches!(given, Given::CommandLine(_)))
+            .map(|(name, _)| name.as_str())
     }
 
     fn read_yaml(&mut self, path: &Path) -> Result<(), Box<Finding>> {

@@ -9,8 +9,13 @@ use crate::format::{SinkFormat, SourceFormat};
 use crate::net::{Access, Endpoint, Scheme};
 use crate::settings::OneOrMany;
 
-const SCHEMES: &[Scheme] =
-    &[Scheme { name: "mqtt", secure: false, port: 1883 }, Scheme { name: "mqtts", secure: true, port: 8883 }];
+/// The last two are how Java's clients spell the first two.
+const SCHEMES: &[Scheme] = &[
+    Scheme { name: "mqtt", secure: false, port: 1883 },
+    Scheme { name: "mqtts", secure: true, port: 8883 },
+    Scheme { name: "tcp", secure: false, port: 1883 },
+    Scheme { name: "ssl", secure: true, port: 8883 },
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]

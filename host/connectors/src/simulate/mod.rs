@@ -1,5 +1,6 @@
 //! The `simulate` source: made-up sensors, for trying a topology with no devices.
 
+mod columns;
 mod sensors;
 mod settings;
 
@@ -12,10 +13,11 @@ use contextor_model::connector::{
 };
 use contextor_model::time::{format_duration, wall_clock};
 use contextor_model::wording::counted;
-use contextor_model::{Field, Kind, Problem, arrow_schema};
+use contextor_model::{Field, Problem};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use self::columns::Columns;
 use self::sensors::Sensors;
 use self::settings::{Pace, Settings, Simulation};
 
@@ -39,9 +41,8 @@ impl Connector for SimulateConnector {
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
         let simulation = crate::settings::parse::<Settings>(settings)?.simulate;
         let pace = simulation.pace().map_err(|problem| vec![problem.at(["simulate"])])?;
-        let fields = [("id", Kind::Text), ("value", Kind::Float), ("timestamp", Kind::Time)];
-        let fields = fields.map(|(name, kind)| Field::new(name, kind)).into();
-        Ok(Arc::new(Simulator { simulation, pace, fields }))
+        let columns = Columns::new(&simulation).map_err(|problem| vec![problem.at(["simulate"])])?;
+        Ok(Arc::new(Simulator { simulation, pace, columns: Arc::new(columns) }))
     }
 
     fn plan_sink(&self, _: Value, _: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -53,12 +54,12 @@ impl Connector for SimulateConnector {
 struct Simulator {
     simulation: Simulation,
     pace: Pace,
-    fields: Vec<Field>,
+    columns: Arc<Columns>,
 }
 
 impl Source for Simulator {
     fn fields(&self) -> &[Field] {
-        &self.fields
+        &self.columns.fields
     }
 
     fn is_live(&self) -> bool {
@@ -100,7 +101,6 @@ impl Source for Simulator {
 impl Simulator {
     async fn deliver(&self, first_row: u64, feed: &Feed) -> Result<(), Stopped> {
         let mut sensors = Sensors::new(&self.simulation);
-        let schema = arrow_schema(&self.fields);
         // The values to come depend on all those before them.
         for row in (0..first_row).step_by(MOST_ROWS_PER_CHUNK as usize) {
             sensors.read(row..first_row.min(row + MOST_ROWS_PER_CHUNK), |_| 0);
@@ -125,14 +125,14 @@ impl Simulator {
                     start.saturating_add(every.saturating_mul((row / count) as i64))
                 }
             });
-            let (schema, first) = (schema.clone(), sent);
+            let (columns, first, numbers) = (self.columns.clone(), sent, rows.clone());
             let origin = move |row: &usize| Origin {
                 place: "simulate".into(),
                 line: Some(first + *row as u64 + 1),
                 text: String::new(),
             };
             let decode = move || Decoded {
-                rows: readings.into_batch(schema),
+                rows: columns.batch(readings, numbers),
                 rejects: Vec::new(),
                 locate: Box::new(move |rows| rows.iter().map(origin).collect()),
             };

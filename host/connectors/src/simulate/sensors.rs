@@ -2,8 +2,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, Float64Array, RecordBatch, TimestampNanosecondArray};
-use arrow_schema::SchemaRef;
+use arrow_array::{ArrayRef, Float64Array, TimestampNanosecondArray};
 use fastrand::Rng;
 
 use super::settings::Simulation;
@@ -83,7 +82,7 @@ impl Sensors {
 }
 
 impl Readings {
-    pub fn into_batch(self, schema: SchemaRef) -> RecordBatch {
+    pub fn into_columns(self) -> [ArrayRef; 3] {
         let mut ids = StringBuilder::with_capacity(self.sensors.len(), self.sensors.len() * 12);
         let mut id = String::from("sensor-");
         let prefix = id.len();
@@ -91,11 +90,10 @@ impl Readings {
             id.replace_range(prefix.., itoa::Buffer::new().format(sensor));
             ids.append_value(&id);
         }
-        let columns: Vec<ArrayRef> = vec![
+        [
             Arc::new(ids.finish()),
             Arc::new(Float64Array::from(self.values)),
             Arc::new(TimestampNanosecondArray::from(self.times)),
-        ];
-        RecordBatch::try_new(schema, columns).expect("the columns are those that the source declares")
+        ]
     }
 }

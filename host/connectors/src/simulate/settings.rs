@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
+
 use contextor_model::Problem;
 use contextor_model::time::{SECOND, parse_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::field::time::TimeReader;
 
@@ -44,6 +47,12 @@ pub struct Simulation {
     /// The chance that a reading is a spike of 8 sigma, up or down.
     #[schemars(range(min = 0, max = 1))]
     pub spikes: f64,
+    /// More fields, each with the texts that its values are drawn from.
+    #[schemars(with = "BTreeMap<String, Vec<String>>")]
+    pub choices: Map<String, Value>,
+    /// The only fields to give, in this order.
+    #[schemars(length(min = 1))]
+    pub keep: Option<Vec<String>>,
 }
 
 impl Default for Simulation {
@@ -59,6 +68,8 @@ impl Default for Simulation {
             sigma: 1.0,
             drifts: 0.001,
             spikes: 0.001,
+            choices: Map::new(),
+            keep: None,
         }
     }
 }

@@ -48,6 +48,7 @@ pub fn test(arguments: &ProjectArguments) -> Result<(), Failure> {
         file,
         assignments: Vec::new(),
         variable_files: Vec::new(),
+        flux: Default::default(),
         sandbox,
     })?;
     let plugin = loader

@@ -1,0 +1,132 @@
+//! Classes that name a plugin, by themselves or inside a generic bolt.
+
+use contextor_model::Problem;
+use contextor_model::wording::{closest, quoted_list};
+
+use super::converter::{Converter, native_name};
+use super::native::{Part, list, map_of, quoted};
+use super::object::{Call, Object, squeezed, text};
+use super::streams::Stream;
+use crate::yaml::{Entry, Node};
+
+/// What Java's names have at their ends, and plugins' do not.
+const ENDINGS: [&str; 7] = ["bolt", "windowed", "algorithm", "alg", "detector", "function", "grouping"];
+
+/// The class's last part, and then the same with one ending less each time.
+fn stems(object: &Object) -> impl Iterator<Item = String> {
+    let shorter =
+        |name: &String| ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).map(String::from);
+    std::iter::successors(Some(squeezed(object.short_class())), shorter).take(ENDINGS.len())
+}
+
+impl<'a> Converter<'a> {
+    pub fn plugin_named(&self, object: &Object) -> Option<String> {
+        let names = self.plugins.names();
+        stems(object).find_map(|stem| names.iter().find(|name| squeezed(name) == stem).cloned())
+    }
+
+    /// None if there is no such plugin.
+    pub fn plugin_bolt(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
+        let is_generic = matches!(bolt.short_class(), "GenericBolt" | "GenericWindowedBolt");
+        let algorithm = if is_generic { self.algorithm_of(bolt)? } else { bolt };
+        let Some(plugin) = self.plugin_named(algorithm) else {
+            let (names, stem) = (self.plugins.names(), stems(algorithm).last().unwrap_or_default());
+            let cure = match closest(&stem, names.iter().map(String::as_str)) {
+                Some(near) => format!("Did you mean the plugin `{near}`?"),
+                None => {
+                    "A class whose last part names a plugin is that plugin; `contextor plugins` lists them. \
+                         Or run `contextor import`, and finish this part by hand."
+                        .into()
+                }
+            };
+            return self.refuse_class(algorithm, &cure);
+        };
+        let mut node = Part::new("nodes", native_name(&bolt.id), &bolt.id_span);
+        self.connect_node(&mut node, bolt, streams, None);
+        self.refuse_arguments(algorithm);
+        let mut settings: Vec<&Call> = algorithm.calls.iter().filter(|_| is_generic).collect();
+        for call in self.window(&mut node, bolt) {
+            match call.word().as_str() {
+                "algorithm" if is_generic => {}
+                "declarestreamwithfields" => self.check_declaration(bolt, call).unwrap_or_default(),
+                _ => settings.push(call),
+            }
+        }
+        node.set("use", quoted(&algorithm.class_span, &plugin));
+        self.parameters(&plugin, algorithm, &settings).into_iter().for_each(|with| node.set("with", with));
+        self.add(node);
+        Some(())
+    }
+
+    fn algorithm_of(&mut self, bolt: &'a Object) -> Option<&'a Object> {
+        let set =
+            bolt.calls.iter().filter(|call| call.word() == "algorithm").flat_map(|call| &call.arguments);
+        match bolt.arguments.iter().chain(set).collect::<Vec<_>>()[..] {
+            [reference] => self.component(reference),
+            _ => {
+                let problem = Problem::error(format!("`{}` needs exactly one algorithm", bolt.id));
+                let cure = "Under `configMethods`, write `- { name: setAlgorithm, args: [ref: COMPONENT] }`.";
+                self.refuse(&bolt.class_span, problem.cure(cure))
+            }
+        }
+    }
+
+    /// Properties and setters, under the names that the plugin has for them: `minSigma` is `min_sigma`.
+    pub fn parameters(&mut self, plugin: &str, object: &Object, calls: &[&'a Call]) -> Option<Node> {
+        let plugin = self.plugins.find(plugin).and_then(Result::ok);
+        let known =
+            plugin.as_ref().and_then(|plugin| plugin.description().parameters["properties"].as_object());
+        let (mut entries, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        // The last call of a setter is the one that counts.
+        for call in calls.iter().rev().filter(|call| seen.insert(call.word())) {
+            let word = call.word();
+            let key = known
+                .and_then(|known| known.keys().find(|key| squeezed(key) == word))
+                .unwrap_or(&call.setting);
+            let value = match &call.arguments[..] {
+                [] => None,
+                [reference] if reference.entry("reflist").is_some() => None,
+                [value] if value.entry("ref").is_none() => Some(value.clone()),
+                several => match self.names(several) {
+                    Some(names) => Some(list(&call.span, names.into_iter().cloned())),
+                    None => continue,
+                },
+            };
+            match value {
+                Some(value) => entries.push(Entry { key: key.clone(), key_span: call.span.clone(), value }),
+                None => self.refuse_call(object, call),
+            }
+        }
+        entries.reverse();
+        (!entries.is_empty()).then(|| map_of(&object.class_span, entries))
+    }
+
+    /// `declareStreamWithFields` has a stream's id, and then its fields.
+    fn check_declaration(&mut self, bolt: &Object, call: &'a Call) -> Option<()> {
+        let Some((id, fields)) = call.arguments.split_first().and_then(|(id, rest)| Some((text(id)?, rest)))
+        else {
+            let problem = Problem::error(format!("`{}` needs a stream's id, and then its fields", call.name));
+            return self.refuse(&call.span, problem.cure("For example, `args: [default, [id, value]]`."));
+        };
+        let declared = self.names(fields)?;
+        let inferred = self.inferred.fields(&self.output_named(&bolt.id, id))?;
+        let listed = quoted_list(inferred.iter().copied());
+        for (name, span) in declared.iter().filter_map(|name| Some((text(name)?, &name.span))) {
+            if !inferred.contains(&name) {
+                let problem =
+                    Problem::error(format!("`{}` declares field `{name}`, but it emits {listed}", bolt.id));
+                let otherwise = "Declare those, or leave the declaration out.";
+                self.findings.add(span, problem.suggest(name, inferred.iter().copied(), otherwise));
+            }
+        }
+        let mut more =
+            inferred.into_iter().filter(|name| declared.iter().all(|it| text(it) != Some(name))).peekable();
+        if more.peek().is_some() {
+            self.warn(
+                &call.span,
+                format!("beside the fields that it declares, `{}` emits {}", bolt.id, quoted_list(more)),
+            );
+        }
+        Some(())
+    }
+}

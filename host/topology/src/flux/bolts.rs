@@ -1,0 +1,141 @@
+//! Bolts, which become nodes and sinks.
+
+use contextor_model::Problem;
+
+use super::converter::{Converter, native_name};
+use super::native::{Part, list, map, plain, quoted};
+use super::object::{Object, text};
+use super::streams::Stream;
+use crate::yaml::Node;
+
+const LOGGERS: [&str; 3] = ["LogInfoBolt", "TestPrintBolt", "PrinterBolt"];
+
+/// It emits nothing.
+pub fn is_sink(bolt: &Object) -> bool {
+    LOGGERS.contains(&bolt.storm_class()) || bolt.storm_class() == "KafkaBolt"
+}
+
+impl<'a> Converter<'a> {
+    pub fn bolt(&mut self, bolt: &'a Object) {
+        match self.incoming.get(bolt.id.as_str()).cloned() {
+            None => self.idle_bolt(bolt),
+            Some(streams) if is_sink(bolt) => {
+                streams.iter().for_each(|it| self.sink(bolt, it, streams.len() == 1))
+            }
+            Some(streams) => {
+                if self.node(bolt, &streams).is_some() {
+                    return self.discard_if_unread(bolt);
+                }
+                let section = if self.is_read(bolt) { "nodes" } else { "sinks" };
+                let mut part = Part::new(section, native_name(&bolt.id), &bolt.id_span);
+                match section {
+                    "nodes" => self.connect_node(&mut part, bolt, &streams, None),
+                    _ => self.connect_sink(&mut part, &streams),
+                }
+                self.add(part);
+            }
+        }
+    }
+
+    fn idle_bolt(&mut self, bolt: &Object) {
+        let (id, class) = (&bolt.id, &bolt.class);
+        let cure = match self.definition.streams.iter().find(|stream| stream.to == *id) {
+            Some(stream) => format!("It reads `{}`, which emits nothing.", stream.from),
+            None => "Add a stream that leads to it.".into(),
+        };
+        let problem = Problem::warning(format!("no row can reach `{id}` ({class}), so it is left out"));
+        self.findings.add(&bolt.id_span, problem.cure(cure));
+        self.native.omissions.push((format!("`{id}`, which no row can reach"), bolt.id_span.clone()));
+    }
+
+    /// One for each stream, as a bolt's inputs need not have the same fields.
+    fn sink(&mut self, bolt: &'a Object, stream: &'a Stream, is_alone: bool) {
+        let name = if is_alone { native_name(&bolt.id) } else { self.extra_name(bolt, &stream.from) };
+        let mut sink = Part::new("sinks", name, &bolt.id_span);
+        self.connect_sink(&mut sink, &[stream]);
+        if bolt.storm_class() == "KafkaBolt" {
+            self.kafka_bolt(&mut sink, bolt, stream);
+        } else {
+            self.refuse_settings(bolt);
+            sink.set("file", quoted(&bolt.class_span, "-"));
+            sink.set("format", plain(&bolt.class_span, "json"));
+        }
+        self.add(sink);
+    }
+
+    /// None if its class has no counterpart.
+    fn node(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
+        let span = &bolt.class_span;
+        let word =
+            quoted(span, self.input_fields(streams[0]).and_then(|it| it.first().copied()).unwrap_or("word"));
+        let splitting = map(
+            span,
+            [("field", word.clone()), ("on", quoted(span, " ")), ("keep_empty", plain(span, true))],
+        );
+        let by_word = Some(list(span, [word.clone()]));
+        let (plugin, with, key, outputs) = match bolt.storm_class() {
+            "TestWordCounter" | "StatefulWordCounter" | "WordCountBolt" | "WordCount" => {
+                ("count", None, by_word, vec!["word", "count"])
+            }
+            // It leaves the adding to HBase.
+            "WordCounter" => {
+                let one = map(span, [("set", map(span, [("count", quoted(span, "1"))]))]);
+                ("compute", Some(one), None, vec!["word", "count"])
+            }
+            "SplitSentence" => ("split", Some(splitting), None, vec!["word"]),
+            "FluxShellBolt" => {
+                ("split", Some(splitting), None, vec![self.stock_script(bolt, "splitsentence", "`split`")?])
+            }
+            "TestWindowBolt" => return self.window_size_bolt(bolt, streams),
+            _ => return self.plugin_bolt(bolt, streams),
+        };
+        if bolt.storm_class() != "FluxShellBolt" {
+            self.refuse_settings(bolt);
+        }
+        let mut node = Part::new("nodes", native_name(&bolt.id), &bolt.id_span);
+        self.connect_node(&mut node, bolt, streams, key);
+        node.set("use", plain(span, plugin));
+        with.into_iter().for_each(|with| node.set("with", with));
+        if self.input_fields(streams[0]).is_none_or(|fields| fields == outputs[..1]) {
+            self.add(node);
+            return Some(());
+        }
+        // These classes read their input's first field, and emit it under their own name for it.
+        let keep =
+            list(span, [word.clone()].into_iter().chain(outputs[1..].iter().map(|it| quoted(span, *it))));
+        let rename = text(&word).filter(|word| *word != outputs[0]);
+        let rename = rename.map(|word| ("rename", map(span, [(word, quoted(span, outputs[0]))])));
+        self.add_with_select(node, bolt, map(span, [("keep", keep)].into_iter().chain(rename)));
+        Some(())
+    }
+
+    /// It emits the number of rows in each window. In Storm, one task has one window for all keys.
+    fn window_size_bolt(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
+        let (span, mut node) = (&bolt.class_span, Part::new("nodes", native_name(&bolt.id), &bolt.id_span));
+        self.connect_node(&mut node, bolt, streams, None);
+        if node.setting("parallelism").is_some_and(|tasks| text(tasks) == Some("1")) {
+            node.set("from", list(span, streams.iter().map(|stream| self.carried(stream))));
+            node.set("key", list(span, []));
+        }
+        self.refuse_arguments(bolt);
+        self.window(&mut node, bolt).into_iter().for_each(|call| self.refuse_call(bolt, call));
+        node.set("use", plain(span, "aggregate"));
+        node.set("with", map(span, [("functions", list(span, [plain(span, "count")]))]));
+        self.add(node);
+        Some(())
+    }
+
+    fn add_with_select(&mut self, mut node: Part, bolt: &Object, with: Node) {
+        let mut select = Part::new("nodes", node.name, &bolt.id_span);
+        node.name = self.extra_name(bolt, "rows");
+        select.set("from", quoted(&bolt.id_span, &node.name));
+        select.set("use", plain(&bolt.class_span, "select"));
+        select.set("with", with);
+        self.add(node);
+        self.add(select);
+    }
+
+    pub fn input_fields(&self, stream: &Stream) -> Option<Vec<&'a str>> {
+        self.inferred.fields(text(&self.carried(stream))?)
+    }
+}

@@ -1,0 +1,217 @@
+//! Walks a Flux definition, and makes a native part of each spout and bolt.
+
+use std::collections::{HashMap, HashSet};
+
+use contextor_model::Problem;
+use contextor_model::plan::{self, Plan};
+use contextor_model::plugin::Catalog;
+
+use super::bolts::is_sink;
+use super::definition::Definition;
+use super::native::{Native, Part, plain, quoted};
+use super::object::{Call, Object, listed, text};
+use super::streams::Stream;
+use crate::document::{Findings, Span};
+use crate::yaml::{Content, Node, Size};
+
+/// The streams that planning has shown so far, by their native names.
+#[derive(Default)]
+pub struct Inferred(HashMap<String, plan::Stream>);
+
+impl Inferred {
+    pub fn learn(&mut self, plan: Plan) {
+        self.0 = plan.streams.into_iter().map(|stream| (stream.name.clone(), stream)).collect();
+    }
+
+    pub fn stream(&self, name: &str) -> Option<&plan::Stream> {
+        self.0.get(name)
+    }
+
+    pub fn fields(&self, name: &str) -> Option<Vec<&str>> {
+        let stream = self.stream(name).filter(|stream| stream.is_rows())?;
+        Some(stream.fields().iter().map(|field| field.name.as_str()).collect())
+    }
+}
+
+pub struct Converter<'a> {
+    pub definition: &'a Definition,
+    pub plugins: &'a dyn Catalog,
+    pub inferred: &'a Inferred,
+    pub findings: &'a mut Findings,
+    pub native: Native,
+    /// By the bolt that they lead to, the streams that can carry rows.
+    pub incoming: HashMap<&'a str, Vec<&'a Stream>>,
+    /// For each source that feeds a window: the field with its time, or None for the arrival.
+    pub clocks: HashMap<String, Option<String>>,
+    /// Those of the part that is being made.
+    gaps: Vec<(String, Span)>,
+    /// Of the components, once for each use. None once the limit is passed.
+    size: Option<Size>,
+}
+
+/// A dot would pick an output.
+pub fn native_name(id: &str) -> String {
+    id.replace('.', "_")
+}
+
+impl<'a> Converter<'a> {
+    pub fn convert(
+        definition: &'a Definition,
+        plugins: &'a dyn Catalog,
+        inferred: &'a Inferred,
+        findings: &'a mut Findings,
+    ) -> Native {
+        let omissions =
+            definition.foreign.iter().map(|(what, class, span)| (format!("{what} {class}"), span.clone()));
+        let native =
+            Native { name: definition.name.clone(), parts: Vec::new(), omissions: omissions.collect() };
+        let (incoming, size) = (incoming(definition), Some(Size::default()));
+        let mut converter = Converter {
+            definition,
+            plugins,
+            inferred,
+            findings,
+            native,
+            incoming,
+            clocks: HashMap::new(),
+            gaps: Vec::new(),
+            size,
+        };
+        let (spouts, bolts): (Vec<_>, Vec<_>) =
+            definition.vertices.iter().partition(|it| it.section == "spouts");
+        spouts.into_iter().for_each(|spout| converter.spout(spout));
+        bolts.into_iter().for_each(|bolt| converter.bolt(bolt));
+        converter.native
+    }
+
+    pub fn add(&mut self, mut part: Part) {
+        part.gaps = std::mem::take(&mut self.gaps);
+        self.native.parts.push(part);
+    }
+
+    pub fn is_read(&self, vertex: &Object) -> bool {
+        self.definition.streams.iter().any(|stream| stream.from == vertex.id)
+    }
+
+    /// Storm lets rows go nowhere, and a native topology must say so.
+    pub fn discard_if_unread(&mut self, vertex: &Object) {
+        if !self.is_read(vertex) {
+            let problem =
+                Problem::warning(format!("nothing reads `{}`, so its rows are discarded", vertex.id));
+            self.findings.add(&vertex.id_span, problem.cure("To see them, add a stream to a `LogInfoBolt`."));
+            let mut sink = Part::new("sinks", self.extra_name(vertex, "discarded"), &vertex.id_span);
+            sink.set("from", quoted(&vertex.id_span, native_name(&vertex.id)));
+            sink.set("file", plain(&vertex.id_span, "/dev/null"));
+            self.add(sink);
+        }
+    }
+
+    /// For a part that Flux does not have.
+    pub fn extra_name(&self, vertex: &Object, ending: &str) -> String {
+        let mut name = native_name(&format!("{}-{ending}", vertex.id));
+        while self.definition.vertices.iter().any(|other| other.id == name)
+            || self.native.parts.iter().any(|part| part.name == name)
+        {
+            name.push('_');
+        }
+        name
+    }
+
+    /// Reports that something cannot be converted, and marks the place in the result.
+    pub fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
+        self.gaps.push((problem.message.clone(), span.clone()));
+        self.findings.add(span, problem);
+        None
+    }
+
+    pub fn warn(&mut self, span: &Span, message: String) {
+        self.findings.add(span, Problem::warning(message));
+    }
+
+    pub fn refuse_class<T>(&mut self, object: &Object, cure: &str) -> Option<T> {
+        if object.class.is_empty() {
+            self.gaps.push((format!("`{}` has no class", object.id), object.id_span.clone()));
+            return None;
+        }
+        let message =
+            format!("`{}` is the Java class `{}`, which has no counterpart", object.id, object.class);
+        self.refuse(&object.class_span, Problem::error(message).cure(cure))
+    }
+
+    pub fn refuse_call(&mut self, object: &Object, call: &Call) {
+        let message = format!("`{}` of `{}` has no counterpart in this form", call.name, object.id);
+        let cure = "Remove it, or run `contextor import` and finish that part by hand.";
+        self.refuse::<()>(&call.span, Problem::error(message).cure(cure));
+    }
+
+    /// For a class that is known to take nothing.
+    pub fn refuse_settings(&mut self, object: &Object) {
+        self.refuse_arguments(object);
+        object.calls.iter().for_each(|call| self.refuse_call(object, call));
+    }
+
+    pub fn refuse_arguments(&mut self, object: &Object) {
+        if let Some(first) = object.arguments.first() {
+            let problem = Problem::error(format!("the arguments of `{}` have no counterpart", object.id));
+            let cure =
+                "A plugin takes its parameters by name, under `properties`. Storm's test classes take none.";
+            self.refuse::<()>(&first.span, problem.cure(cure));
+        }
+    }
+
+    /// What `{ ref: ID }` stands for.
+    pub fn component(&mut self, reference: &Node) -> Option<&'a Object> {
+        let Some(id) = reference.entry("ref").and_then(|entry| text(&entry.value)) else {
+            return self.refuse(&reference.span, Problem::error("expected a component here, as `ref: ID`"));
+        };
+        let (Some(component), Some(size)) = (self.definition.component(id), &mut self.size) else {
+            // Both have been reported.
+            self.gaps.push((format!("the component `{id}`"), reference.span.clone()));
+            return None;
+        };
+        if let Err(problem) = size.grow(component.size, 0) {
+            self.size = None;
+            return self.refuse(&reference.span, problem);
+        }
+        Some(component)
+    }
+
+    /// Names that are given one by one, as a list, or as a `Fields` component.
+    pub fn names(&mut self, arguments: &'a [Node]) -> Option<Vec<&'a Node>> {
+        let mut names = Vec::new();
+        for argument in arguments {
+            match argument.entry("ref") {
+                None => names.extend(listed(argument)),
+                Some(_) => match self.component(argument)? {
+                    fields if fields.short_class() == "Fields" => {
+                        names.extend(fields.arguments.iter().flat_map(listed))
+                    }
+                    other => return self.refuse_class(other, "Give the values themselves, as a list."),
+                },
+            }
+        }
+        match names.iter().find(|name| !matches!(name.content, Content::Scalar(_))) {
+            Some(other) => self.refuse(&other.span, Problem::error("expected a name here")),
+            None => Some(names),
+        }
+    }
+}
+
+/// Only what a spout feeds ever gets a row.
+fn incoming(definition: &Definition) -> HashMap<&str, Vec<&Stream>> {
+    let sinks: HashSet<&str> =
+        definition.vertices.iter().filter(|it| is_sink(it)).map(|it| it.id.as_str()).collect();
+    let spouts = definition.vertices.iter().filter(|vertex| vertex.section == "spouts");
+    let mut waiting: Vec<&str> = spouts.map(|spout| spout.id.as_str()).collect();
+    let mut emitting: HashSet<&str> = waiting.iter().copied().collect();
+    while let Some(id) = waiting.pop() {
+        let readers =
+            definition.streams.iter().filter(|stream| stream.from == id).map(|stream| stream.to.as_str());
+        waiting.extend(readers.filter(|reader| !sinks.contains(reader) && emitting.insert(reader)));
+    }
+    let mut incoming: HashMap<&str, Vec<&Stream>> = HashMap::new();
+    for stream in definition.streams.iter().filter(|stream| emitting.contains(stream.from.as_str())) {
+        incoming.entry(&stream.to).or_default().push(stream);
+    }
+    incoming
+}

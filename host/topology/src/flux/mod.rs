@@ -1,0 +1,114 @@
+//! Storm's Flux files. One becomes the tree of a native topology in which every value keeps its place in the
+//! Flux file, so that the planner checks it like any other and points at the user's own lines.
+
+mod algorithm;
+mod bolts;
+mod converter;
+mod definition;
+mod files;
+mod fusion;
+mod kafka;
+mod native;
+mod object;
+mod placeholders;
+mod print;
+mod spouts;
+mod streams;
+mod windows;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::converter::{Converter, Inferred};
+use self::definition::Definition;
+use self::files::Files;
+use self::placeholders::Placeholders;
+use crate::document::{Document, Finding, Findings};
+use crate::yaml::Node;
+use crate::{Checked, Secrets, Toolbox, Variables, planner};
+
+/// Each round settles at least one more bolt along a chain, and most files need two.
+const MOST_ROUNDS: usize = 32;
+
+pub struct Flux {
+    files: Files,
+    definition: Definition,
+    /// The variables whose values may be printed.
+    defaults: Vec<(String, String)>,
+}
+
+struct Converted {
+    root: Node,
+    /// The same as a file.
+    text: String,
+}
+
+/// None if it is no Flux file.
+pub fn parse(document: &Arc<Document>) -> Option<Node> {
+    let root = placeholders::parse(document).ok()?;
+    let has = |keys: &[&str]| keys.iter().any(|key| root.entry(key).is_some());
+    (has(&definition::TELLING_KEYS) && !has(&["sources", "nodes", "sinks"])).then_some(root)
+}
+
+impl Flux {
+    pub fn read(
+        document: Arc<Document>,
+        root: Node,
+        variables: &Variables,
+        findings: &mut Findings,
+    ) -> Result<(Self, Secrets), Box<Finding>> {
+        let (mut files, mut placeholders) = (Files::new(document), Placeholders::new(variables));
+        let mut definition = files.read(root, &mut placeholders, findings)?;
+        fusion::ask_for_brokers(&mut definition, &mut placeholders, findings);
+        definition.check(findings);
+        let (defaults, secrets) = placeholders.finish(findings);
+        Ok((Flux { files, definition, defaults }, secrets))
+    }
+
+    pub fn included(&self) -> Vec<PathBuf> {
+        self.files.included()
+    }
+
+    pub fn check(
+        self,
+        path: &Path,
+        toolbox: &Toolbox,
+        mut findings: Findings,
+        mut secrets: Secrets,
+    ) -> Checked {
+        let Converted { root, text } = self.convert(path, toolbox, &mut findings);
+        secrets.add_from_connectors(&root);
+        let plan = planner::plan(&root, path, toolbox, &mut findings);
+        let is_sound = findings.errors() == 0;
+        let mut findings = findings.finish(&secrets);
+        for finding in &mut findings {
+            if let Some((document, span)) = finding.span.as_ref().map(|span| self.files.locate(span)) {
+                (finding.document, finding.span) = (document.clone(), Some(span));
+            }
+        }
+        Checked { plan: is_sound.then_some(plan), findings, secrets, imported: Some(text) }
+    }
+
+    /// Storm's classes take fields by position, and a `streamId` may or may not be a plugin's named output. So
+    /// the result is planned, and converted again with what that has shown, until it no longer changes.
+    fn convert(&self, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Converted {
+        let convert = |inferred: &Inferred, findings: &mut Findings| {
+            let native = Converter::convert(&self.definition, toolbox.plugins, inferred, findings);
+            Converted {
+                text: print::topology(&native, &self.defaults, &self.files),
+                root: native.into_tree(),
+            }
+        };
+        let (mut inferred, mut last) = (Inferred::default(), String::new());
+        for _ in 0..MOST_ROUNDS {
+            let mut unheard = Findings::new(self.files.first());
+            let Converted { root, text } = convert(&inferred, &mut unheard);
+            if text == last {
+                break;
+            }
+            inferred.learn(planner::plan(&root, path, toolbox, &mut unheard));
+            last = text;
+        }
+        convert(&inferred, findings)
+    }
+}

@@ -1,0 +1,96 @@
+//! Spouts, which become sources.
+
+use contextor_model::Problem;
+
+use super::converter::{Converter, native_name};
+use super::native::{Part, list, map, plain, quoted};
+use super::object::{Object, listed, text};
+
+/// What Storm's test spouts draw from, ten times a second.
+const WORDS: [&str; 5] = ["nathan", "mike", "jackson", "golda", "bertels"];
+const SENTENCES: [&str; 5] = [
+    "the cow jumped over the moon",
+    "an apple a day keeps the doctor away",
+    "four score and seven years ago",
+    "snow white and the seven dwarfs",
+    "i am at two with nature",
+];
+const ROWS_A_SECOND: u32 = 10;
+
+impl<'a> Converter<'a> {
+    pub fn spout(&mut self, spout: &'a Object) {
+        let mut source = Part::new("sources", native_name(&spout.id), &spout.id_span);
+        self.describe_source(&mut source, spout);
+        let tasks = spout.node.entry("parallelism").map(|entry| &entry.value);
+        if let Some(tasks) = tasks.filter(|tasks| text(tasks) != Some("1") && !source.settings.is_empty()) {
+            match source.setting("kafka") {
+                Some(_) => source.set("parallelism", tasks.clone()),
+                None => self
+                    .warn(&tasks.span, format!("`parallelism` has no effect: `{}` is read once", spout.id)),
+            }
+        }
+        self.add(source);
+        self.discard_if_unread(spout);
+    }
+
+    fn describe_source(&mut self, source: &mut Part, spout: &'a Object) -> Option<()> {
+        if let Some(config) = self.broker_config(spout) {
+            return self.fusion_spout(source, spout, config);
+        }
+        let (field, choices) = match spout.storm_class() {
+            "KafkaSpout" => return self.kafka_spout(source, spout),
+            "FluxShellSpout" => (self.stock_script(spout, "randomsentence", "`simulate`")?, SENTENCES),
+            class @ ("TestWordSpout" | "RandomSentenceSpout") => {
+                self.refuse_settings(spout);
+                ("word", if class == "TestWordSpout" { WORDS } else { SENTENCES })
+            }
+            _ => {
+                return self.refuse_class(spout, "Run `contextor import`, and give this source a connector.");
+            }
+        };
+        let span = &spout.class_span;
+        let choices = map(span, [(field, list(span, choices.map(|choice| quoted(span, choice))))]);
+        let keep = list(span, [quoted(span, field)]);
+        source.set(
+            "simulate",
+            map(span, [("rate", plain(span, ROWS_A_SECOND)), ("choices", choices), ("keep", keep)]),
+        );
+        Some(())
+    }
+
+    /// No command is ever run, but the scripts of Storm's word count have stand-ins. Gives the one output field.
+    pub fn stock_script(&mut self, shell: &'a Object, script: &str, stand_in: &str) -> Option<&'a str> {
+        let words =
+            |at: usize| shell.arguments.get(at).map_or(&[][..], listed).iter().filter_map(text).collect();
+        let (command, fields): (Vec<&str>, Vec<&str>) = (words(0), words(1));
+        let span =
+            shell.arguments.first().and_then(|it| listed(it).last()).map_or(&shell.class_span, |it| &it.span);
+        let (id, shown) = (&shell.id, command.join(" "));
+        let field = match (&command[..], &fields[..]) {
+            ([_, file], [field]) if file.rsplit_once('.').is_some_and(|(stem, _)| stem == script) => *field,
+            _ => {
+                // Its arguments may hold anything.
+                let program = command.iter().take(2).copied().collect::<Vec<_>>().join(" ");
+                let problem = Problem::error(format!(
+                    "`{id}` is the shell command `{program}`, which has no counterpart"
+                ));
+                let cure = "No command is run. Write a bolt as a plugin, with `contextor plugin new NAME --lang python`; \
+                            pipe a spout's rows into a source with `file: \"-\"`.";
+                return self.refuse(span, problem.cure(cure));
+            }
+        };
+        self.warn(
+            span,
+            format!("`{shown}` is not run: {stand_in} stands in for Storm's example of that name"),
+        );
+        for call in &shell.calls {
+            match (call.word().as_str(), call.arguments.len()) {
+                ("addcomponentconfig", 2) => {
+                    self.warn(&call.span, format!("`{}` has no effect here", call.name))
+                }
+                _ => self.refuse_call(shell, call),
+            }
+        }
+        Some(field)
+    }
+}

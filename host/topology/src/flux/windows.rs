@@ -1,0 +1,168 @@
+//! The methods of Storm's windowed bolts.
+
+use std::collections::HashSet;
+
+use contextor_model::Problem;
+use contextor_model::time::{DAY, HOUR, MILLISECOND, SECOND, format_duration};
+
+use super::converter::{Converter, native_name};
+use super::native::{Part, map, map_of, plain, put, quoted};
+use super::object::{Call, Object, text};
+use super::placeholders::is_unfilled;
+use crate::yaml::{Content, Node};
+
+#[derive(Clone)]
+enum Length {
+    Rows(Node),
+    Time(Node),
+}
+
+/// From a `TimeUnit`, or the name of a factory of Storm's or Java's `Duration`.
+fn unit(name: &str) -> Option<i64> {
+    match name.to_lowercase().trim_start_matches("of") {
+        "" | "millis" | "milliseconds" => Some(MILLISECOND),
+        "seconds" => Some(SECOND),
+        "minutes" => Some(60 * SECOND),
+        "hours" => Some(HOUR),
+        "days" => Some(DAY),
+        _ => None,
+    }
+}
+
+impl<'a> Converter<'a> {
+    /// Gives the node its window, if it has one. Returns the calls that are about something else.
+    pub fn window(&mut self, node: &mut Part, bolt: &'a Object) -> Vec<&'a Call> {
+        let (mut cut, mut lag, mut time, mut about, mut others) = (None, None, None, None, Vec::new());
+        for call in &bolt.calls {
+            // A plugin may have a parameter `window` or `lag`.
+            let word = if call.name.starts_with("with") { call.word() } else { String::new() };
+            match (word.as_str(), &call.arguments[..]) {
+                ("window", [size]) => {
+                    cut = self.length(size).zip(Some(Some(Length::Rows(plain(&call.span, 1)))))
+                }
+                ("window", [size, slide]) => cut = self.length(size).zip(self.length(slide).map(Some)),
+                ("tumblingwindow", [size]) => cut = self.length(size).zip(Some(None)),
+                ("lag", [length]) => match self.length(length) {
+                    Some(Length::Time(length)) => lag = Some(length),
+                    Some(Length::Rows(_)) => self.refuse_call(bolt, call),
+                    None => {}
+                },
+                ("timestampfield", [field]) if text(field).is_some() => time = Some(field),
+                ("latetuplestream", [_]) => {}
+                ("watermarkinterval", [_]) => {
+                    self.warn(
+                        &call.span,
+                        format!("`{}` has no effect: every row moves its key's clock", call.name),
+                    );
+                }
+                ("window" | "tumblingwindow" | "lag" | "timestampfield" | "timestampextractor", _) => {
+                    self.refuse_call(bolt, call);
+                }
+                _ => {
+                    others.push(call);
+                    continue;
+                }
+            }
+            about = about.or(Some(call));
+        }
+        let Some(first) = about else { return others };
+        let Some((size, slide)) = cut else {
+            if bolt.calls.iter().all(|call| !call.word().ends_with("window")) {
+                let problem =
+                    Problem::error(format!("`{}` needs `withWindow` or `withTumblingWindow`", first.name));
+                self.refuse::<()>(&first.span, problem);
+            }
+            return others;
+        };
+        let closes_by_time = matches!(slide.as_ref().unwrap_or(&size), Length::Time(_));
+        let mut window = Vec::new();
+        match size {
+            Length::Rows(rows) => put(&mut window, "count", rows),
+            Length::Time(time) => put(&mut window, "size", time),
+        }
+        if let Some(Length::Rows(slide) | Length::Time(slide)) = slide {
+            put(&mut window, "slide", slide);
+        }
+        if closes_by_time {
+            put(&mut window, "closed", plain(&first.span, "right"));
+        }
+        match lag {
+            Some(lag) if closes_by_time && time.is_some() => put(&mut window, "lateness", lag),
+            Some(lag) => {
+                self.warn(&lag.span, "a lag has no effect unless event time closes the window".into())
+            }
+            None if closes_by_time && time.is_some() => {
+                put(&mut window, "lateness", plain(&first.span, "0s"))
+            }
+            None => {}
+        }
+        if time.is_some() || closes_by_time || window[0].key == "size" {
+            self.choose_clock(bolt, time);
+        }
+        node.set("window", map_of(&first.span, window));
+        others
+    }
+
+    fn length(&mut self, argument: &Node) -> Option<Length> {
+        if text(argument).is_some() {
+            return Some(Length::Rows(argument.clone()));
+        }
+        let component = self.component(argument)?;
+        let (amount, unit) = match (component.short_class(), &component.arguments[..], &component.factory) {
+            ("Count", [rows], _) => return Some(Length::Rows(rows.clone())),
+            ("Duration", [amount, name], _) => (amount, text(name).and_then(unit)),
+            ("Duration", [amount], Some(factory)) => (amount, unit(factory)),
+            ("Count" | "Duration", ..) => (argument, None),
+            _ => return self.refuse_class(component, "A window's length is a `Count` or a `Duration`."),
+        };
+        if matches!(&amount.content, Content::Scalar(scalar) if is_unfilled(scalar)) {
+            return Some(Length::Time(amount.clone()));
+        }
+        let number = text(amount).and_then(|amount| amount.parse::<u32>().ok());
+        match number.zip(unit).and_then(|(number, unit)| unit.checked_mul(number.into())) {
+            Some(length) => Some(Length::Time(plain(&amount.span, format_duration(length)))),
+            None => {
+                let problem =
+                    Problem::error(format!("`{}` is not a number of rows or a length of time", component.id));
+                let cure = "Give a `Count` as `constructorArgs: [100]`, and a `Duration` as `[10, SECONDS]`.";
+                self.refuse(&component.class_span, problem.cure(cure))
+            }
+        }
+    }
+
+    /// Storm names the time on the bolt, and a native topology on the sources that feed it.
+    fn choose_clock(&mut self, bolt: &'a Object, field: Option<&Node>) {
+        let (mut waiting, mut upstream) = (vec![bolt.id.as_str()], HashSet::new());
+        while let Some(id) = waiting.pop() {
+            let feeders = self.incoming.get(id).into_iter().flatten().map(|stream| stream.from.as_str());
+            waiting.extend(feeders.filter(|feeder| upstream.insert(native_name(feeder))));
+        }
+        let (name, mut disagreeing) = (field.and_then(text), None);
+        for source in
+            self.native.parts.iter_mut().filter(|it| it.section == "sources" && upstream.contains(&it.name))
+        {
+            if *self.clocks.entry(source.name.clone()).or_insert(name.map(String::from))
+                != name.map(String::from)
+            {
+                disagreeing = Some(source.name.clone());
+            } else if let Some((field, name)) = field.zip(name) {
+                source.set("time", field.clone());
+                if let Some(Node { content: Content::Map(fields), .. }) = source.setting("fields")
+                    && let Some(declared) =
+                        fields.iter_mut().find(|it| it.key == name && text(&it.value) == Some("int"))
+                {
+                    let span = &field.span;
+                    declared.value = map(span, [("type", plain(span, "time")), ("unit", quoted(span, "ms"))]);
+                }
+            }
+        }
+        if let Some(source) = disagreeing {
+            let problem = Problem::error(format!(
+                "`{}` and another window disagree on the time of `{source}`",
+                bolt.id
+            ));
+            let cure = "A source's rows have one time. Give all its windows the same `withTimestampField`.";
+            self.refuse::<()>(field.map_or(&bolt.id_span, |field| &field.span), problem.cure(cure));
+        }
+    }
+}
