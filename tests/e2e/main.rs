@@ -8,6 +8,7 @@ mod crashes;
 mod examples;
 mod families;
 mod files;
+mod flux;
 mod guide;
 mod harness;
 mod http;

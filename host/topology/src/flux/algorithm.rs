@@ -19,6 +19,10 @@ fn stems(object: &Object) -> impl Iterator<Item = String> {
     std::iter::successors(Some(squeezed(object.short_class())), shorter).take(ENDINGS.len())
 }
 
+pub fn is_generic(bolt: &Object) -> bool {
+    matches!(bolt.short_class(), "GenericBolt" | "GenericWindowedBolt")
+}
+
 impl<'a> Converter<'a> {
     pub fn plugin_named(&self, object: &Object) -> Option<String> {
         let names = self.plugins.names();
@@ -27,7 +31,7 @@ impl<'a> Converter<'a> {
 
     /// None if there is no such plugin.
     pub fn plugin_bolt(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
-        let is_generic = matches!(bolt.short_class(), "GenericBolt" | "GenericWindowedBolt");
+        let is_generic = is_generic(bolt);
         let algorithm = if is_generic { self.algorithm_of(bolt)? } else { bolt };
         let Some(plugin) = self.plugin_named(algorithm) else {
             let (names, stem) = (self.plugins.names(), stems(algorithm).last().unwrap_or_default());

@@ -2,6 +2,7 @@
 
 use contextor_model::Problem;
 
+use super::algorithm::is_generic;
 use super::converter::{Converter, native_name};
 use super::native::{Part, list, map, plain, quoted};
 use super::object::{Object, text};
@@ -13,6 +14,29 @@ const LOGGERS: [&str; 3] = ["LogInfoBolt", "TestPrintBolt", "PrinterBolt"];
 /// It emits nothing.
 pub fn is_sink(bolt: &Object) -> bool {
     LOGGERS.contains(&bolt.storm_class()) || bolt.storm_class() == "KafkaBolt"
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum NodeClass {
+    RunningCount,
+    /// It leaves the adding to HBase.
+    CountOfOne,
+    Splitter,
+    Shell,
+    WindowSize,
+}
+
+fn node_class(bolt: &Object) -> Option<NodeClass> {
+    match bolt.storm_class() {
+        "TestWordCounter" | "StatefulWordCounter" | "WordCountBolt" | "WordCount" => {
+            Some(NodeClass::RunningCount)
+        }
+        "WordCounter" => Some(NodeClass::CountOfOne),
+        "SplitSentence" => Some(NodeClass::Splitter),
+        "FluxShellBolt" => Some(NodeClass::Shell),
+        "TestWindowBolt" => Some(NodeClass::WindowSize),
+        _ => None,
+    }
 }
 
 impl<'a> Converter<'a> {
@@ -39,6 +63,11 @@ impl<'a> Converter<'a> {
 
     fn idle_bolt(&mut self, bolt: &Object) {
         let (id, class) = (&bolt.id, &bolt.class);
+        let is_known = is_sink(bolt) || is_generic(bolt) || node_class(bolt).is_some();
+        if !is_known && self.plugin_named(bolt).is_none() {
+            self.refuse_class::<()>(bolt, "No row can reach it either. Remove it.");
+            return self.omit();
+        }
         let cure = match self.definition.streams.iter().find(|stream| stream.to == *id) {
             Some(stream) => format!("It reads `{}`, which emits nothing.", stream.from),
             None => "Add a stream that leads to it.".into(),
@@ -65,6 +94,7 @@ impl<'a> Converter<'a> {
 
     /// None if its class has no counterpart.
     fn node(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
+        let Some(class) = node_class(bolt) else { return self.plugin_bolt(bolt, streams) };
         let span = &bolt.class_span;
         let word =
             quoted(span, self.input_fields(streams[0]).and_then(|it| it.first().copied()).unwrap_or("word"));
@@ -73,23 +103,19 @@ impl<'a> Converter<'a> {
             [("field", word.clone()), ("on", quoted(span, " ")), ("keep_empty", plain(span, true))],
         );
         let by_word = Some(list(span, [word.clone()]));
-        let (plugin, with, key, outputs) = match bolt.storm_class() {
-            "TestWordCounter" | "StatefulWordCounter" | "WordCountBolt" | "WordCount" => {
-                ("count", None, by_word, vec!["word", "count"])
-            }
-            // It leaves the adding to HBase.
-            "WordCounter" => {
+        let (plugin, with, key, outputs) = match class {
+            NodeClass::RunningCount => ("count", None, by_word, vec!["word", "count"]),
+            NodeClass::CountOfOne => {
                 let one = map(span, [("set", map(span, [("count", quoted(span, "1"))]))]);
                 ("compute", Some(one), None, vec!["word", "count"])
             }
-            "SplitSentence" => ("split", Some(splitting), None, vec!["word"]),
-            "FluxShellBolt" => {
+            NodeClass::Splitter => ("split", Some(splitting), None, vec!["word"]),
+            NodeClass::Shell => {
                 ("split", Some(splitting), None, vec![self.stock_script(bolt, "splitsentence", "`split`")?])
             }
-            "TestWindowBolt" => return self.window_size_bolt(bolt, streams),
-            _ => return self.plugin_bolt(bolt, streams),
+            NodeClass::WindowSize => return self.window_size_bolt(bolt, streams),
         };
-        if bolt.storm_class() != "FluxShellBolt" {
+        if class != NodeClass::Shell {
             self.refuse_settings(bolt);
         }
         let mut node = Part::new("nodes", native_name(&bolt.id), &bolt.id_span);

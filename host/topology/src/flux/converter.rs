@@ -89,6 +89,11 @@ impl<'a> Converter<'a> {
         self.native.parts.push(part);
     }
 
+    /// For a bolt that gets no part.
+    pub fn omit(&mut self) {
+        self.native.omissions.append(&mut self.gaps);
+    }
+
     pub fn is_read(&self, vertex: &Object) -> bool {
         self.definition.streams.iter().any(|stream| stream.from == vertex.id)
     }

@@ -68,7 +68,7 @@ impl Definition {
             }
             self.streams.extend(Stream::read(item, findings));
         }
-        let sources = root.entry("topologySource").map(|entry| ("`topologySource`", &entry.value));
+        let sources = root.entry("topologySource").map(|entry| ("the topology source", &entry.value));
         let hooks = items(root, "workerHooks", findings).iter().map(|hook| ("the worker hook", hook));
         for (what, node) in sources.into_iter().chain(hooks).take(MOST_OF_A_KIND) {
             let class = required(node, what, "className", findings);
@@ -117,7 +117,7 @@ impl Definition {
         for (what, class, span) in &self.foreign {
             let problem = Problem::error(format!("{what} `{class}` is Java code, which has no counterpart"));
             let cure = match *what {
-                "`topologySource`" => "Describe its spouts, bolts and streams here, in its place.",
+                "the topology source" => "Describe its spouts, bolts and streams here, in its place.",
                 _ => "There are no workers to start and stop. Remove it.",
             };
             findings.add(span, problem.cure(cure));
