@@ -65,6 +65,6 @@ sinks: { out: { from: all, file: '-', format: json } }",
     folder.write("a.properties", "n=2\nf=[mean, max]");
     let options = ["--vars", ".env", "--vars", "a.properties"];
     let row = &folder.run(&options).succeeded().json_lines()[0];
-    assert_eq!(json!([row["mean"].as_f64(), row["max"].as_f64()]), json!([2.0, 3.0]));
+    assert_eq!(json!([row["x_mean"].as_f64(), row["x_max"].as_f64()]), json!([2.0, 3.0]));
     folder.check(&options).printed("${env.READINGS_FILE}");
 }

@@ -5,6 +5,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
+use crate::graph::Language;
 use crate::plugin::Lang;
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
@@ -25,7 +26,7 @@ pub enum Command {
     /// Run a topology until its input ends, or until Ctrl-C.
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
-    Check(TopologyArguments),
+    Check(CheckArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
     /// Make, build and test a plugin of your own.
@@ -72,6 +73,15 @@ pub struct TopologyArguments {
     pub sandbox: SandboxArguments,
 }
 
+#[derive(Args)]
+pub struct CheckArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Print only the graph, for Mermaid or for Graphviz.
+    #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, default_missing_value = "mermaid")]
+    pub graph: Option<Language>,
+}
+
 #[derive(Args, Clone)]
 pub struct SandboxArguments {
     /// Look for plugins in this folder or .wasm file, before any other place.
@@ -91,7 +101,7 @@ pub struct RunArguments {
     pub topology: TopologyArguments,
     #[command(flatten)]
     pub state: StateArguments,
-    /// Apply changes to the topology, its variable files and its plugins while it runs.
+    /// Apply changes to the topology, what it includes, its variable files and its plugins while it runs.
     #[arg(long)]
     pub watch: bool,
     /// Worker threads. [default: one for each core]

@@ -5,11 +5,14 @@ use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
 use contextor_model::plugin::Description;
 use contextor_model::wording::excerpt;
 
-use crate::arguments::TopologyArguments;
-use crate::{Failure, load, terminal};
+use crate::arguments::CheckArguments;
+use crate::{Failure, graph, load, terminal};
 
-pub fn check(arguments: &TopologyArguments) -> Result<(), Failure> {
-    let plan = load::plan(arguments)?;
+pub fn check(arguments: &CheckArguments) -> Result<(), Failure> {
+    let plan = load::plan(&arguments.topology)?;
+    if let Some(language) = arguments.graph {
+        return terminal::print(&graph::draw(&plan, language));
+    }
     let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part)).collect();
     terminal::print(&terminal::without_secrets(&format!(
         "{}\n`{}` is ready to run.\n",

@@ -1,5 +1,7 @@
 //! Shows problems on their lines of the user's file.
 
+use std::collections::HashSet;
+
 use contextor_model::Severity;
 use contextor_model::wording::counted;
 use contextor_topology::Finding;
@@ -26,11 +28,12 @@ pub fn report(findings: &[Finding]) {
         } else {
             String::new()
         };
-        say(format_args!(
-            "{} in {}{shown}",
-            counted(errors as u64, "problem"),
-            findings[0].document.path.display()
-        ));
+        let files: HashSet<_> = findings.iter().map(|finding| &finding.document.path).collect();
+        let place = match files.len() {
+            1 => findings[0].document.path.display().to_string(),
+            several => counted(several as u64, "file"),
+        };
+        say(format_args!("{} in {place}{shown}", counted(errors as u64, "problem")));
     }
 }
 

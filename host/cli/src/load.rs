@@ -57,6 +57,7 @@ pub struct Loader {
     connectors: Vec<Arc<dyn Connector>>,
     /// As of the last time that the topology could be read.
     listed: Vec<PathBuf>,
+    included: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
 }
 
@@ -77,6 +78,7 @@ impl Loader {
             shelf,
             connectors,
             listed: Vec::new(),
+            included: Vec::new(),
             refused: Vec::new(),
         })
     }
@@ -85,9 +87,12 @@ impl Loader {
     pub fn plan(&mut self) -> Loaded {
         let mut files = Snapshot::default();
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
+        self.included.iter().for_each(|file| files.add(file));
         let draft = draft(&self.arguments);
         if let Some(draft) = &draft {
             self.listed = draft.plugin_places();
+            let known = std::mem::replace(&mut self.included, draft.included_files().into());
+            self.included.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
         }
         let from_topology = places::of_topology(&self.arguments.file, &self.listed);
         let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);

@@ -4,6 +4,7 @@
 mod arguments;
 mod check;
 mod findings;
+mod graph;
 mod load;
 mod places;
 mod plugin;

@@ -22,6 +22,14 @@ pub struct Plan {
     pub streams: Vec<Stream>,
     /// Each comes after all that it reads.
     pub parts: Vec<Part>,
+    /// Each comes before those inside it.
+    pub flows: Vec<FlowUse>,
+}
+
+/// A node that stood for a flow. The parts inside it are called `name/...`.
+pub struct FlowUse {
+    pub name: String,
+    pub flow: String,
 }
 
 impl Plan {

@@ -12,7 +12,7 @@ use crate::Secrets;
 
 const LARGEST_FILE_MEGABYTES: u64 = 4;
 
-/// Bytes of a document's text.
+/// Bytes of a document's text. Where there are several documents, [`Findings`] lays them end to end.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -101,14 +101,58 @@ impl Document {
     }
 }
 
-pub struct Findings {
+/// The spans of one document. Each use of a flow has its own, so that a span tells which use it is in.
+#[derive(Clone)]
+struct Region {
+    start: usize,
     document: Arc<Document>,
+    line_breaks: Arc<[usize]>,
+    /// What the use is called, and where it stands.
+    user: Option<(String, Span)>,
+}
+
+pub struct Findings {
+    /// The topology's own comes first.
+    regions: Vec<Region>,
     found: Vec<(Option<Span>, Problem)>,
 }
 
 impl Findings {
     pub fn new(document: Arc<Document>) -> Self {
-        Findings { document, found: Vec::new() }
+        let mut findings = Findings { regions: Vec::new(), found: Vec::new() };
+        findings.admit(document);
+        findings
+    }
+
+    /// Returns how far the spans of `document` must be shifted.
+    pub fn admit(&mut self, document: Arc<Document>) -> usize {
+        let (start, line_breaks) =
+            (self.end(), document.text.match_indices('\n').map(|(at, _)| at).collect());
+        self.regions.push(Region { start, document, line_breaks, user: None });
+        start
+    }
+
+    /// Returns how far to shift the spans of a copy of the flow at `flow`, for one use of it.
+    pub fn admit_again(&mut self, flow: &Span, title: String, user: &Span) -> usize {
+        let (original, start) = (self.region_of(flow).clone(), self.end());
+        let distance = start - original.start;
+        self.regions.push(Region { start, user: Some((title, user.clone())), ..original });
+        distance
+    }
+
+    fn end(&self) -> usize {
+        self.regions.last().map_or(0, |last| last.start + last.document.text.len() + 1)
+    }
+
+    fn region_of(&self, span: &Span) -> &Region {
+        &self.regions[self.regions.partition_point(|region| region.start <= span.start) - 1]
+    }
+
+    /// "common.yaml:12"
+    pub fn place_of(&self, span: &Span) -> String {
+        let Region { start, document, line_breaks, .. } = self.region_of(span);
+        let line = line_breaks.partition_point(|at| start + at < span.start) + 1;
+        format!("{}:{line}", document.path.display())
     }
 
     pub fn add(&mut self, span: &Span, problem: Problem) {
@@ -127,11 +171,15 @@ impl Findings {
         self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
         // An anchor's faults are found once for each alias.
         self.found.dedup();
+        let found = std::mem::take(&mut self.found);
         let finding = |(span, problem): (Option<Span>, Problem)| {
-            let (message, cure) =
-                (secrets.hide(&problem.message), problem.cure.as_deref().map(|cure| secrets.hide(cure)));
-            Finding { problem: Problem { message, cure, ..problem }, document: self.document.clone(), span }
+            let Region { start, document, user, .. } = self.region_of(span.as_ref().unwrap_or(&(0..0)));
+            let user = user.as_ref().map(|(title, span)| format!(" (in {title} at {})", self.place_of(span)));
+            let message = secrets.hide(&(problem.message + &user.unwrap_or_default()));
+            let cure = problem.cure.as_deref().map(|cure| secrets.hide(cure));
+            let span = span.map(|span| span.start - start..span.end - start);
+            Finding { problem: Problem { message, cure, ..problem }, document: document.clone(), span }
         };
-        self.found.into_iter().map(finding).collect()
+        found.into_iter().map(finding).collect()
     }
 }

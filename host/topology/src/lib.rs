@@ -1,8 +1,10 @@
 //! A topology file in, one checked plan out, or every problem at once with its place in the file.
 
+mod compose;
 mod conform;
 mod document;
 mod dotenv;
+mod filler;
 mod planner;
 mod properties;
 mod secrets;
@@ -24,6 +26,7 @@ pub use planner::unknown_plugin;
 pub use secrets::Secrets;
 pub use variables::Variables;
 
+use crate::compose::Composed;
 use crate::document::Findings;
 
 /// What a topology may use.
@@ -40,20 +43,25 @@ pub struct Checked {
     pub secrets: Secrets,
 }
 
-/// A topology that is parsed and has its variables filled in. It says where its plugins are.
+/// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
 pub struct Draft {
     path: PathBuf,
     root: yaml::Node,
     findings: Findings,
-    secrets: Secrets,
+    composed: Composed,
 }
 
 impl Draft {
     pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Finding>> {
         let (document, mut root) = Document::read(path).and_then(yaml::parse)?;
         let mut findings = Findings::new(document);
-        let secrets = variables::substitute(&mut root, variables, &mut findings);
-        Ok(Draft { path: path.into(), root, findings, secrets })
+        let composed = compose::compose(&mut root, path, variables, &mut findings);
+        Ok(Draft { path: path.into(), root, findings, composed })
+    }
+
+    /// The other files that it is made of, or would be if they could be read.
+    pub fn included_files(&self) -> &[PathBuf] {
+        &self.composed.files
     }
 
     /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
@@ -64,10 +72,12 @@ impl Draft {
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, root, mut findings, secrets } = self;
-        let plan = planner::plan(&root, &path, toolbox, &mut findings);
+        let Draft { path, root, mut findings, composed } = self;
+        let Composed { is_whole, files, uses, secrets } = composed;
+        let plan = is_whole.then(|| planner::plan(&root, &path, &files, toolbox, &mut findings));
+        let plan = plan.map(|plan| Plan { flows: uses, ..plan });
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-        Checked { plan: is_sound.then_some(plan), findings, secrets }
+        Checked { plan: plan.filter(|_| is_sound), findings, secrets }
     }
 }

@@ -18,6 +18,10 @@ pub struct TopologySpec {
     description: Option<String>,
     /// For every sink that can. It takes `--state`.
     pub delivery: Option<Delivery>,
+    /// Other files, whose variables, parts, flows and plugins become this one's.
+    include: Option<Vec<String>>,
+    /// Fragments that nodes may use like plugins, each under a name.
+    flows: Option<BTreeMap<String, Value>>,
     /// Defaults for `${name}`.
     vars: Option<BTreeMap<String, Value>>,
     /// Folders of plugins, or single .wasm files.

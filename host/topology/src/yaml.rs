@@ -2,7 +2,7 @@
 //! later, from what is expected in their place, so that `0710` can stay an id.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::Problem;
@@ -42,6 +42,22 @@ pub struct Scalar {
     pub from_command_line: bool,
     /// It comes from where there is only text, so it may spell a list or a map.
     pub may_be_inline: bool,
+    /// That of the file in which it starts, unless that is the topology itself.
+    pub folder: Option<Arc<Path>>,
+    /// For a stream's name that the expansion of a flow has changed: what its reader calls it.
+    pub alias: Option<String>,
+}
+
+impl Scalar {
+    /// Where it leads as a path. `folder` is the topology's.
+    pub fn path_from(&self, folder: &Path) -> PathBuf {
+        let stays = self.from_command_line || self.text == "-" || self.text.is_empty();
+        if stays {
+            PathBuf::from(&self.text)
+        } else {
+            self.folder.as_deref().unwrap_or(folder).join(&self.text)
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +135,7 @@ impl Size {
         (self.values, self.bytes) = (self.values + more.values, self.bytes + more.bytes);
         if self.values > MOST_VALUES || self.bytes > MOST_TEXT_MEGABYTES << 20 {
             return Err(Problem::error(format!(
-                "with its aliases and variables expanded, the file passes the limit of {} values or {MOST_TEXT_MEGABYTES} MB",
+                "with its aliases, variables and flows expanded, the file passes the limit of {} values or {MOST_TEXT_MEGABYTES} MB",
                 grouped(MOST_VALUES as u64)
             )));
         }

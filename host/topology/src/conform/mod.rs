@@ -247,8 +247,7 @@ impl Reader<'_> {
 
     fn path(&mut self, written: &Scalar) -> Value {
         let (Paths::Resolve(folder) | Paths::List(folder)) = self.paths;
-        let stays = written.from_command_line || written.text == "-" || written.text.is_empty();
-        let path = if stays { PathBuf::from(&written.text) } else { folder.join(&written.text) };
+        let path = written.path_from(folder);
         let value = match self.paths {
             Paths::Resolve(_) => path.to_string_lossy().into(),
             Paths::List(_) => written.text.as_str().into(),

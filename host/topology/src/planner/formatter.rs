@@ -55,8 +55,9 @@ impl Planner<'_> {
             let intake = Intake { inputs: vec![*input], key: stream.key, ..Intake::default() };
             let output = self.insert(part, &formatter, intake)?[0].1[0];
             // A plugin that names fields after its inputs should see the name that the user wrote.
+            let name = self.alias_of(part, *input).unwrap_or(stream.name);
             if let [only] = &mut self.plan.streams[output].tables[..] {
-                only.name = stream.name;
+                only.name = name;
             }
             Some(output)
         };

@@ -6,9 +6,9 @@ use contextor_model::Problem;
 use contextor_model::wording::{closest, quoted_list};
 
 use crate::document::{Findings, Span};
-use crate::yaml::{Content, Entry, Node};
+use crate::yaml::{Content, Entry, Node, Scalar};
 
-const MOST_PARTS: usize = 1000;
+pub const MOST_PARTS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
@@ -50,6 +50,8 @@ pub struct Reference<'a> {
     pub part: usize,
     /// Empty for the main output.
     pub output: &'a str,
+    /// What its reader calls it, if a flow lies between them or around them.
+    pub alias: Option<&'a str>,
     pub span: Span,
 }
 
@@ -70,11 +72,13 @@ impl<'a> Graph<'a> {
         let mut meant: Vec<Vec<usize>> = Vec::new();
         for part in &mut parts {
             let mut feeders = Vec::new();
-            for (text, span) in references(part) {
+            for (written, span) in references(part) {
+                let text = written.map(|written| written.text.as_str());
+                let alias = written.and_then(|written| written.alias.as_deref());
                 let (name, output) =
                     text.unwrap_or_default().split_once('.').unwrap_or((text.unwrap_or_default(), ""));
                 let found =
-                    places.get(name).map(|part| Reference { part: *part, output, span: span.clone() });
+                    places.get(name).map(|part| Reference { part: *part, output, alias, span: span.clone() });
                 if text.is_some() && found.is_none() {
                     let mut known: Vec<&str> =
                         places.keys().copied().filter(|known| *known != part.name()).collect();
@@ -140,7 +144,7 @@ fn declarations<'a>(root: &'a Node, findings: &mut Findings) -> Vec<Declared<'a>
 }
 
 /// What `from` names. What is wrong with its form is reported along with the part's other settings.
-fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a str>, &'a Span)> {
+fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
     let from = match (part.section, part.entry.value.entry("from")) {
         (Section::Source, _) => return Vec::new(),
         (_, None) => return vec![(None, &part.entry.key_span)],
@@ -153,7 +157,7 @@ fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a str>, &'a Span)> {
     let reference = |item: &'a Node| {
         let name = item.entry("node").map_or(item, |long| &long.value);
         match &name.content {
-            Content::Scalar(scalar) if !name.is_null() => (Some(scalar.text.as_str()), &name.span),
+            Content::Scalar(scalar) if !name.is_null() => (Some(scalar), &name.span),
             _ => (None, &name.span),
         }
     };
@@ -164,7 +168,14 @@ fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], findings: &mut F
     let mut waiting: Vec<usize> =
         (0..parts.len()).filter(|part| parts[*part].section == Section::Sink).collect();
     let is_unreadable = |part: &usize| feeders[*part].is_empty();
-    if waiting.iter().all(is_unreadable) {
+    // What stands in place of a reported fault might have read anything.
+    let is_broken = |node: &Node| matches!(node.content, Content::Broken);
+    let hides_a_reader =
+        |part: &Declared| match part.entry.value.entry("from").map(|from| &from.value.content) {
+            Some(Content::List(items)) => items.iter().any(is_broken),
+            _ => is_broken(&part.entry.value),
+        };
+    if waiting.iter().all(is_unreadable) || parts.iter().any(hides_a_reader) {
         return;
     }
     let mut useful: BTreeSet<usize> = waiting.iter().copied().collect();

@@ -65,6 +65,16 @@ impl Planner<'_> {
         None
     }
 
+    /// A plugin that names fields after its inputs should see the names that the user wrote.
+    pub(super) fn alias_of(&self, part: &Declared, stream: StreamId) -> Option<String> {
+        let leads_to_it = |input: &&Reference| {
+            let mut outputs = self.outputs.get(&input.part).into_iter().flatten();
+            input.output != "input"
+                && outputs.any(|(name, streams)| name == input.output && *streams == [stream])
+        };
+        part.inputs.iter().flatten().find(leads_to_it)?.alias.map(String::from)
+    }
+
     fn streams(&self, inputs: &[StreamId]) -> Vec<Stream> {
         inputs.iter().map(|input| self.plan.streams[*input].clone()).collect()
     }

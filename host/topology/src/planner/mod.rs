@@ -20,6 +20,7 @@ use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
 pub use self::lookup::{listed_places, unknown_plugin};
 use crate::Toolbox;
@@ -36,6 +37,8 @@ struct Planner<'a> {
     toolbox: &'a Toolbox<'a>,
     findings: &'a mut Findings,
     folder: &'a Path,
+    /// The names under `flows`.
+    flows: Vec<&'a str>,
     plan: Plan,
     outputs: HashMap<usize, Outputs>,
     /// Streams in which one key holds the rows of several devices.
@@ -44,13 +47,20 @@ struct Planner<'a> {
     delivery: Delivery,
 }
 
-pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Plan {
+pub fn plan(
+    root: &Node,
+    path: &Path,
+    included: &[PathBuf],
+    toolbox: &Toolbox,
+    findings: &mut Findings,
+) -> Plan {
     let graph = Graph::read(root, findings);
     let mut planner = Planner {
         graph: &graph,
         toolbox,
         findings,
         folder: path.parent().unwrap_or(Path::new("")),
+        flows: root.entry("flows").iter().flat_map(|it| it.value.entries()).map(|it| &*it.key).collect(),
         plan: Plan::default(),
         outputs: HashMap::new(),
         rekeyed: HashSet::new(),
@@ -58,6 +68,7 @@ pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings
         delivery: Delivery::default(),
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
+    included.iter().for_each(|file| planner.files.protect(file.clone(), "a part of the topology".into()));
     lookup::check_places(root, planner.folder, planner.findings);
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;

@@ -8,6 +8,7 @@ use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId, Timing
 use contextor_model::plugin::{Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY};
 use contextor_model::time::parse_duration;
 use contextor_model::window::Window;
+use contextor_model::wording::closest;
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
@@ -139,7 +140,11 @@ impl Planner<'_> {
                 );
             }
             None => {
-                return self.refuse(part, unknown_plugin(self.toolbox.plugins, name).at(["use"]).at(path));
+                let mut problem = unknown_plugin(self.toolbox.plugins, name);
+                if let Some(flow) = closest(name, self.flows.iter().copied()).filter(|_| path.is_empty()) {
+                    problem = problem.cure(format!("Did you mean the flow `{flow}`?"));
+                }
+                return self.refuse(part, problem.at(["use"]).at(path));
             }
         };
         self.with_parameters(part, plugin, path)
@@ -181,8 +186,12 @@ impl Planner<'_> {
         intake: Intake,
     ) -> Option<Outputs> {
         let first = &self.plan.streams[intake.inputs[0]];
+        let table_of = |input: &StreamId| {
+            let table = self.plan.streams[*input].tables[0].clone();
+            TableSchema { name: self.alias_of(part, *input).unwrap_or(table.name), ..table }
+        };
         let inputs: Vec<TableSchema> = match first.is_rows() {
-            true => intake.inputs.iter().map(|input| self.plan.streams[*input].tables[0].clone()).collect(),
+            true => intake.inputs.iter().map(table_of).collect(),
             false => first.tables.clone(),
         };
         let reads_rows = first.is_rows();

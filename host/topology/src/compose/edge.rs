@@ -1,0 +1,89 @@
+//! An item of `from`: a stream's name, or a map with `node` and the edge's settings.
+
+use contextor_model::Problem;
+
+use super::{Composer, items, scalar};
+use crate::yaml::{Content, Entry, Node, Scalar};
+
+fn name_of(edge: &Node) -> &Node {
+    edge.entry("node").map_or(edge, |long| &long.value)
+}
+
+/// The part and the output, which is empty for the main one. None if the edge is malformed.
+pub fn target(edge: &Node) -> Option<(&str, &str)> {
+    let text = &scalar(name_of(edge))?.text;
+    Some(text.split_once('.').unwrap_or((text, "")))
+}
+
+/// `from: { left: a, right: b }`, as against one edge in the long form.
+pub fn is_by_name(from: &Node) -> bool {
+    matches!(from.content, Content::Map(_)) && from.entry("node").is_none()
+}
+
+/// All that a part reads.
+pub fn edges_of(part: &Node) -> Vec<&Node> {
+    match part.entry("from").map(|from| &from.value) {
+        Some(from) if is_by_name(from) => from.entries().iter().flat_map(|it| items(&it.value)).collect(),
+        from => from.into_iter().flat_map(items).collect(),
+    }
+}
+
+/// In place of an edge whose problem is reported.
+pub fn broken(edge: &Node) -> Vec<Node> {
+    vec![Node { span: edge.span.clone(), content: Content::Broken }]
+}
+
+fn change_name(edge: &mut Node, change: impl FnOnce(&mut Scalar)) {
+    match &mut edge.content {
+        Content::Scalar(name) => change(name),
+        Content::Map(entries) => {
+            if let Some(long) = entries.iter_mut().find(|entry| entry.key == "node") {
+                change_name(&mut long.value, change);
+            }
+        }
+        Content::List(_) | Content::Broken => {}
+    }
+}
+
+pub fn prefixed(edge: &Node, prefix: &str) -> Node {
+    let mut edge = edge.clone();
+    change_name(&mut edge, |name| {
+        let whole = format!("{prefix}{}", name.text);
+        name.alias = Some(std::mem::replace(&mut name.text, whole));
+    });
+    edge
+}
+
+impl Composer<'_> {
+    /// `edge` names a flow's input or output, behind which are `feeders`. They take on its settings.
+    pub(super) fn through(&mut self, edge: &Node, feeders: &[Node]) -> Vec<Node> {
+        let alias = scalar(name_of(edge)).map(|name| name.alias.as_ref().unwrap_or(&name.text));
+        let join = |feeder: &Node| {
+            self.filler.count(feeder.size(), &edge.span)?;
+            self.filler.count(edge.size(), &edge.span)?;
+            let mut joined = feeder.clone();
+            if feeders.len() == 1 {
+                change_name(&mut joined, |name| name.alias = alias.cloned());
+            }
+            for setting in edge.entries().iter().filter(|it| it.key != "node" && target(feeder).is_some()) {
+                self.add_setting(&mut joined, setting);
+            }
+            Some(joined)
+        };
+        feeders.iter().map(join).collect::<Option<_>>().unwrap_or_else(|| broken(edge))
+    }
+
+    fn add_setting(&mut self, edge: &mut Node, setting: &Entry) {
+        if let Some(other) = edge.entry(&setting.key) {
+            let place = self.filler.findings.place_of(&setting.key_span);
+            let problem = Problem::error(format!("this edge gets another `{}` at {place}", setting.key));
+            let cure = "An edge into or out of a flow has one of each setting. Leave one out.";
+            self.report(&other.key_span, problem.cure(cure));
+        } else if let Content::Map(entries) = &mut edge.content {
+            entries.push(setting.clone());
+        } else {
+            let name = Entry { key: "node".into(), key_span: edge.span.clone(), value: edge.clone() };
+            edge.content = Content::Map(vec![name, setting.clone()]);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `include`: brings other files' variables, parts, flows and plugin places into the topology.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use contextor_model::Problem;
+
+use super::spec::IncludedSpec;
+use super::{Composer, DEEPEST_NESTING, add_plugin_places, entries_under, items, replace_section, scalar};
+use crate::document::Span;
+use crate::yaml::{Content, Entry, Node};
+
+/// A file is known by its canonical path.
+#[derive(Default)]
+struct Includes {
+    /// The files being read, outermost first, each also as it is spelled.
+    chain: Vec<(PathBuf, PathBuf)>,
+    /// For each file that has been read, all that it includes, however deep.
+    below: HashMap<PathBuf, HashSet<PathBuf>>,
+    /// Where each variable's default comes from.
+    owners: HashMap<String, (PathBuf, Span)>,
+    /// Each after those that it includes.
+    roots: Vec<Node>,
+}
+
+pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
+    let mut includes = Includes::default();
+    includes.gather(composer, root, path, &path.canonicalize().unwrap_or_else(|_| path.into()));
+    if !composer.goes_on() {
+        composer.has_given_up = true;
+        return;
+    }
+    let mut included = includes.roots;
+    included.iter_mut().chain([&mut *root]).for_each(|root| fill(composer, root));
+    if included.is_empty() {
+        return;
+    }
+    for file in &included {
+        composer.conforms::<IncludedSpec>(file, &(file.span.start..file.span.start), "an included file");
+    }
+    for (key, noun) in [("sources", "source"), ("nodes", "node"), ("sinks", "sink"), ("flows", "flow")] {
+        let (mut merged, mut seen) = (Vec::new(), HashMap::new());
+        for entry in included.iter().chain([&*root]).flat_map(|file| entries_under(file, key)) {
+            let first: &Span = seen.entry(&entry.key).or_insert(&entry.key_span);
+            if *first == entry.key_span {
+                merged.push(entry.clone());
+            } else {
+                let place = composer.filler.findings.place_of(first);
+                let problem =
+                    Problem::error(format!("there is a {noun} `{}` already, at {place}", entry.key));
+                composer
+                    .report(&entry.key_span, problem.cure("Included files share their names; rename one."));
+            }
+        }
+        replace_section(root, key, merged);
+    }
+    for list in included.iter().filter_map(|file| file.entry("plugins")) {
+        add_plugin_places(root, items(&list.value));
+    }
+}
+
+/// Variables' defaults and flows are filled in where they are used.
+fn fill(composer: &mut Composer, root: &mut Node) {
+    if let Content::Map(entries) = &mut root.content {
+        entries.retain(|entry| entry.key != "include");
+        for entry in entries.iter_mut().filter(|entry| entry.key != "vars" && entry.key != "flows") {
+            composer.filler.fill(&mut entry.value, 1);
+        }
+    }
+}
+
+impl Includes {
+    fn gather(&mut self, composer: &mut Composer, root: &Node, path: &Path, identity: &Path) {
+        let variables = entries_under(root, "vars");
+        // They may be needed for the names of the files below.
+        for variable in variables {
+            if !self.owners.contains_key(&variable.key) {
+                self.adopt(composer, variable, identity);
+            }
+        }
+        self.chain.push((identity.into(), path.into()));
+        let mut below = HashSet::new();
+        if let Some(Entry { key_span, mut value, .. }) = root.entry("include").cloned() {
+            composer.filler.fill(&mut value, 1);
+            composer.has_given_up |=
+                !composer.conforms::<Option<Vec<String>>>(&value, &key_span, "`include`");
+            for item in items(&value) {
+                if let Some(file) = self.include(composer, item) {
+                    below.extend(self.below[&file].iter().cloned().chain([file.clone()]));
+                }
+            }
+        }
+        for variable in variables {
+            let (owner, span) = &self.owners[&variable.key];
+            if below.contains(owner) {
+                self.adopt(composer, variable, identity);
+            } else if self.chain.iter().all(|(outer, _)| outer != owner) {
+                let (name, place) = (&variable.key, composer.filler.findings.place_of(span));
+                let problem =
+                    Problem::error(format!("the variable `{name}` has a default already, at {place}"));
+                let cure = "Rename one, or settle it under `vars` in the file that includes both.";
+                composer.report(&variable.key_span, problem.cure(cure));
+            }
+        }
+        self.chain.pop();
+        self.below.insert(identity.into(), below);
+    }
+
+    fn adopt(&mut self, composer: &mut Composer, variable: &Entry, owner: &Path) {
+        self.owners.insert(variable.key.clone(), (owner.into(), variable.key_span.clone()));
+        composer.filler.defaults.insert(variable.key.clone(), variable.value.clone());
+    }
+
+    /// A file that is named again counts once.
+    fn include(&mut self, composer: &mut Composer, item: &Node) -> Option<PathBuf> {
+        // A variable may stand for no file.
+        let written = scalar(item).filter(|written| !written.text.is_empty())?;
+        let (path, identity) = composer.find(written, &item.span)?;
+        if let Some(start) = self.chain.iter().position(|(outer, _)| *outer == identity) {
+            let names = self.chain[start..].iter().map(|(_, path)| path).chain([&path]);
+            let names: Vec<String> = names.map(|path| path.display().to_string()).collect();
+            let problem = Problem::error(format!("files include each other: {}", names.join(" -> ")));
+            return composer.give_up(&item.span, problem.cure("Move what they share to a file of its own."));
+        }
+        if !self.below.contains_key(&identity) {
+            if self.chain.len() > DEEPEST_NESTING {
+                let message = format!("includes are nested deeper than the limit of {DEEPEST_NESTING}");
+                return composer.give_up(&item.span, Problem::error(message));
+            }
+            self.below.insert(identity.clone(), HashSet::new());
+            let root = composer.load(&path, &item.span)?;
+            self.gather(composer, &root, &path, &identity);
+            self.roots.push(root);
+        }
+        Some(identity)
+    }
+}

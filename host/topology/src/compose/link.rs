@@ -1,0 +1,199 @@
+//! Leads each edge that reads a flow's output to the node behind it, and drops what only unread outputs need.
+
+use std::collections::{HashMap, HashSet};
+
+use contextor_model::Problem;
+use contextor_model::wording::{closest, quoted_list};
+
+use super::edge::{broken, edges_of, target};
+use super::flow::Ports;
+use super::{Composer, items, slot};
+use crate::document::Span;
+use crate::yaml::{Content, Entry, Node, Scalar};
+
+pub struct Use {
+    pub name: String,
+    pub flow: String,
+    pub span: Span,
+    /// The main one's name is empty. None if the use has a fault.
+    pub outputs: Option<Ports>,
+}
+
+/// The parts, with every flow expanded.
+#[derive(Default)]
+pub struct Flat {
+    pub nodes: Vec<Entry>,
+    pub sinks: Vec<Entry>,
+    pub uses: Vec<Use>,
+}
+
+struct Linker<'a, 'c> {
+    composer: &'a mut Composer<'c>,
+    uses: &'a [Use],
+    parts: Vec<String>,
+    /// The uses' outputs being followed.
+    trail: Vec<(usize, String)>,
+    read: HashSet<usize>,
+}
+
+impl Flat {
+    pub fn len(&self) -> usize {
+        self.nodes.len() + self.sinks.len() + self.uses.len()
+    }
+
+    pub fn link(&mut self, composer: &mut Composer, sources: &[Entry]) {
+        let parts =
+            sources.iter().chain(&self.nodes).chain(&self.sinks).map(|part| part.key.clone()).collect();
+        let mut linker =
+            Linker { composer, uses: &self.uses, parts, trail: Vec::new(), read: HashSet::new() };
+        linker.check_names();
+        for part in self.nodes.iter_mut().chain(&mut self.sinks) {
+            if part.value.entry("from").is_some_and(|from| !from.value.is_null())
+                && let Some(from) = slot(&mut part.value, "from", &part.key_span)
+            {
+                from.content = Content::List(linker.follow_all(items(from)));
+            }
+        }
+        let outputs = self.uses.iter().flat_map(|used| used.outputs.iter().flatten());
+        let offered: Vec<Node> = outputs
+            .filter(|(name, _)| name != "input")
+            .flat_map(|(_, edges)| linker.follow_all(edges))
+            .collect();
+        let needed = upstream(&self.nodes, self.sinks.iter().flat_map(|sink| edges_of(&sink.value)));
+        let optional = upstream(&self.nodes, &offered);
+        let is_broken = |part: &Entry| edges_of(&part.value).iter().any(|edge| target(edge).is_none());
+        if self.nodes.iter().chain(&self.sinks).any(is_broken)
+            || self.uses.iter().any(|it| it.outputs.is_none())
+        {
+            // Who would have read what is unknown, so the graph is told not to look for dead ends.
+            let faulty = self.uses.iter().filter(|used| used.outputs.is_none());
+            return self.nodes.extend(faulty.map(|Use { name, span, .. }| Entry {
+                key: name.clone(),
+                key_span: span.clone(),
+                value: Node { span: span.clone(), content: Content::Broken },
+            }));
+        }
+        for (place, used) in self.uses.iter().enumerate() {
+            let is_needed =
+                needed.iter().chain(self.sinks.iter().map(|sink| &sink.key)).any(|part| used.holds(part));
+            if !is_needed && !linker.read.contains(&place) {
+                let cure = format!("Add a sink or a node with `from: {}`, or remove it.", used.name);
+                let problem = Problem::error(format!("node `{}` leads to no sink", used.name));
+                linker.composer.report(&used.span, problem.cure(cure));
+            }
+        }
+        let is_spare = |name: &String| {
+            optional.contains(name) && !needed.contains(name) && self.uses.iter().any(|used| used.holds(name))
+        };
+        // A dead end is reported as one, so what it reads must stay.
+        let kept = self.nodes.iter().filter(|node| !is_spare(&node.key));
+        let read = upstream(&self.nodes, kept.flat_map(|node| edges_of(&node.value)));
+        self.nodes.retain(|node| !is_spare(&node.key) || read.contains(&node.key));
+    }
+}
+
+impl Use {
+    fn holds(&self, part: &str) -> bool {
+        part.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
+    }
+}
+
+/// The names of all that these edges draw on.
+fn upstream<'a>(nodes: &'a [Entry], edges: impl IntoIterator<Item = &'a Node>) -> HashSet<String> {
+    let nodes: HashMap<&str, &Node> = nodes.iter().map(|node| (node.key.as_str(), &node.value)).collect();
+    let (mut waiting, mut found) = (Vec::from_iter(edges), HashSet::new());
+    while let Some(edge) = waiting.pop() {
+        if let Some((name, _)) = target(edge).filter(|(name, _)| found.insert((*name).to_owned())) {
+            waiting.extend(nodes.get(name).into_iter().flat_map(|node| edges_of(node)));
+        }
+    }
+    found
+}
+
+impl Linker<'_, '_> {
+    fn check_names(&mut self) {
+        for (place, Use { name, span, .. }) in self.uses.iter().enumerate() {
+            if name.is_empty() || name.contains(|letter: char| letter == '.' || letter.is_control()) {
+                let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
+                let cure = "A dot picks a node's output; use `_` or `-` in names.";
+                self.composer.give_up::<()>(span, problem.cure(cure));
+            } else if self.parts.contains(name) || self.uses[..place].iter().any(|other| other.name == *name)
+            {
+                let problem = Problem::error(format!("another part has the name `{name}`"));
+                let cure = "Sources, nodes and sinks share their names; rename one.";
+                self.composer.give_up::<()>(span, problem.cure(cure));
+            }
+        }
+    }
+
+    fn follow_all(&mut self, edges: &[Node]) -> Vec<Node> {
+        edges.iter().flat_map(|edge| self.follow(edge).unwrap_or_else(|| broken(edge))).collect()
+    }
+
+    fn follow(&mut self, edge: &Node) -> Option<Vec<Node>> {
+        self.composer.goes_on().then_some(())?;
+        let Some((name, output)) = target(edge) else { return Some(vec![edge.clone()]) };
+        let Some(place) = self.uses.iter().position(|used| used.name == name) else {
+            return self.check_part(name, &edge.span).map(|()| vec![edge.clone()]);
+        };
+        self.read.insert(place);
+        let step = (place, output.to_owned());
+        if self.trail.contains(&step) {
+            let problem = Problem::error(format!("rows would go round in a cycle through `{name}`"));
+            return self.composer.give_up(&edge.span, problem.cure("Read from a node further upstream."));
+        }
+        let feeders = self.output(&self.uses[place], output, &edge.span)?;
+        let feeders = self.composer.through(edge, &feeders);
+        self.trail.push(step);
+        let followed = self.follow_all(&feeders);
+        self.trail.pop();
+        Some(followed)
+    }
+
+    /// The graph reports other unknown names, but it does not know those of uses.
+    fn check_part(&mut self, name: &str, span: &Span) -> Option<()> {
+        if self.parts.iter().any(|part| part == name) {
+            return Some(());
+        }
+        if self.uses.iter().any(|used| used.outputs.is_none() && used.holds(name)) {
+            return None;
+        }
+        let known = self.uses.iter().map(|used| &used.name).chain(&self.parts).map(String::as_str);
+        match closest(name, known).filter(|meant| self.uses.iter().any(|used| used.name == *meant)) {
+            Some(meant) => {
+                let problem = Problem::error(format!("nothing has the name `{name}`"));
+                self.composer.refuse(span, problem.cure(format!("Did you mean `{meant}`?")))
+            }
+            None => Some(()),
+        }
+    }
+
+    fn output(&mut self, used: &Use, output: &str, span: &Span) -> Option<Vec<Node>> {
+        let (Use { name, flow, .. }, outputs) = (used, used.outputs.as_ref()?);
+        let wanted = if output == "main" { "" } else { output };
+        if let Some((_, edges)) = outputs.iter().find(|(offered, _)| offered == wanted) {
+            return Some(edges.clone());
+        }
+        let spelled = |output: &str| [name, output].join(if output.is_empty() { "" } else { "." });
+        let inner: Vec<String> =
+            self.parts.iter().filter(|it| used.holds(it)).map(|it| format!("{it}.errors")).collect();
+        let problem = Problem::error(format!("flow `{flow}` has no output for `{}`", spelled(wanted)));
+        let problem = match (output, &inner[..]) {
+            ("errors", [only]) => {
+                let content = Content::Scalar(Scalar { text: only.clone(), ..Scalar::default() });
+                return Some(vec![Node { span: span.clone(), content }]);
+            }
+            ("errors", [_, ..]) => problem.cure(format!(
+                "Each of its parts has errors with other fields. Read one of {}, or add `errors` to the flow's `outputs`.",
+                quoted_list(inner.iter().map(String::as_str))
+            )),
+            _ => {
+                let offered = || outputs.iter().map(|(name, _)| name.as_str());
+                let listed: Vec<String> = offered().map(spelled).collect();
+                let listed = format!("It has {}.", quoted_list(listed.iter().map(String::as_str)));
+                problem.suggest(output, offered().filter(|name| !name.is_empty()), listed)
+            }
+        };
+        self.composer.refuse(span, problem)
+    }
+}

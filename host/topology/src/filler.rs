@@ -1,0 +1,255 @@
+//! Fills in `${name}` and `${env.NAME}` after parsing, so that a value may hold any character.
+
+use std::collections::{HashMap, HashSet};
+
+use contextor_model::Problem;
+
+use crate::document::{Findings, Span};
+use crate::secrets::Secrets;
+use crate::variables::{Given, Variables};
+use crate::yaml::{self, Content, Node, Scalar, Size};
+
+const LONGEST_CHAIN: usize = 32;
+
+pub struct Filler<'a> {
+    pub defaults: HashMap<String, Node>,
+    /// Those of the flow being filled in. They hide variables. None is an optional one that was not given.
+    pub parameters: HashMap<String, Option<Node>>,
+    pub findings: &'a mut Findings,
+    variables: &'a Variables,
+    used: HashSet<String>,
+    /// The variables being filled in, outermost first.
+    chain: Vec<String>,
+    secrets: Secrets,
+    /// None once the limit is passed.
+    size: Option<Size>,
+}
+
+enum Piece<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+}
+
+/// None if a `${` is never closed. `$${` is a literal `${`.
+fn pieces(mut text: &str) -> Option<Vec<Piece<'_>>> {
+    let mut pieces = Vec::new();
+    while let Some((before, after)) = text.split_once("${") {
+        if before.ends_with('$') {
+            pieces.extend([Piece::Text(before), Piece::Text("{")]);
+            text = after;
+        } else {
+            let (name, rest) = after.split_once('}')?;
+            pieces.extend([Piece::Text(before), Piece::Variable(name.trim())]);
+            text = rest;
+        }
+    }
+    pieces.push(Piece::Text(text));
+    pieces.retain(|piece| !matches!(piece, Piece::Text("")));
+    Some(pieces)
+}
+
+impl<'a> Filler<'a> {
+    pub fn new(root: &Node, variables: &'a Variables, findings: &'a mut Findings) -> Self {
+        let (defaults, parameters, used, chain, secrets) = Default::default();
+        Filler { defaults, parameters, findings, variables, used, chain, secrets, size: Some(root.size()) }
+    }
+
+    /// Counts what is added to the tree in other ways. None past the limit.
+    pub fn count(&mut self, size: Size, span: &Span) -> Option<()> {
+        self.grow(size, span, 0)
+    }
+
+    fn grow(&mut self, size: Size, span: &Span, depth: usize) -> Option<()> {
+        let Err(problem) = self.size.as_mut()?.grow(size, depth) else { return Some(()) };
+        self.size = None;
+        self.refuse(span, problem)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.size.is_none()
+    }
+
+    pub fn warn_of_unused_assignments(&mut self) {
+        for (name, given) in &self.variables.given {
+            if matches!(given, Given::CommandLine(_)) && !self.used.contains(name) {
+                let problem = Problem::warning(format!(
+                    "`--set {name}` has no effect: the topology does not use `${{{name}}}`"
+                ));
+                let known = self.used.iter().chain(self.defaults.keys()).filter(|known| *known != name);
+                self.findings.add_for_file(problem.suggest(name, known.map(String::as_str), "Leave it out."));
+            }
+        }
+    }
+
+    pub fn secrets(mut self, root: &Node) -> Secrets {
+        self.secrets.add_from_connectors(root);
+        self.secrets
+    }
+
+    /// A variable's own value cannot see a flow's parameters.
+    fn parameter(&self, name: &str) -> Option<&Option<Node>> {
+        self.parameters.get(name).filter(|_| self.chain.is_empty())
+    }
+
+    /// The parameter that `node` consists of.
+    fn sole_parameter(&self, node: &Node) -> Option<&Option<Node>> {
+        let Content::Scalar(scalar) = &node.content else { return None };
+        self.parameter(scalar.text.strip_prefix("${")?.strip_suffix('}')?.trim())
+    }
+
+    fn is_left_out(&self, node: &Node) -> bool {
+        self.sole_parameter(node).is_some_and(Option::is_none)
+    }
+
+    pub fn fill(&mut self, node: &mut Node, depth: usize) {
+        // It keeps its place, so that a wrong value is reported where it is given.
+        if let Some(Some(value)) = self.sole_parameter(node).filter(|_| !self.is_full()).cloned() {
+            let counted = self.grow(value.size(), &node.span, depth);
+            *node = if counted.is_some() { value } else { Node { content: Content::Broken, ..value } };
+            return;
+        }
+        match &mut node.content {
+            Content::Scalar(scalar) if scalar.text.contains("${") => {
+                node.content = self.filled(scalar, &node.span, depth).unwrap_or(Content::Broken);
+            }
+            Content::List(items) => {
+                items.retain(|item| !self.is_left_out(item));
+                items.iter_mut().for_each(|item| self.fill(item, depth + 1));
+            }
+            Content::Map(entries) => {
+                entries.retain(|entry| !self.is_left_out(&entry.value));
+                for entry in entries {
+                    if entry.key.contains("${")
+                        && let key = (Scalar { text: entry.key.clone(), ..Scalar::default() })
+                        && let Some(Content::Scalar(key)) = self.filled(&key, &entry.key_span, depth)
+                    {
+                        entry.key = key.text;
+                    }
+                    self.fill(&mut entry.value, depth + 1);
+                }
+            }
+            Content::Scalar(_) | Content::Broken => {}
+        }
+    }
+
+    fn filled(&mut self, written: &Scalar, span: &Span, depth: usize) -> Option<Content> {
+        let Some(pieces) = pieces(&written.text) else {
+            return self.refuse(
+                span,
+                Problem::error("this `${` is never closed").cure("For a literal `${`, write `$${`."),
+            );
+        };
+        let template = Some(written.text.clone());
+        if let [Piece::Variable(name)] = pieces[..] {
+            let value = self.value_of(name, span, depth)?;
+            let is_null = value.is_null();
+            return Some(match value.content {
+                Content::Scalar(scalar) if !is_null => Content::Scalar(Scalar { template, ..scalar }),
+                other => other,
+            });
+        }
+        let (mut joined, mut whole) = (Scalar { quoted: true, template, ..Scalar::default() }, true);
+        joined.folder.clone_from(&written.folder);
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => joined.text += text,
+                Piece::Variable(name) => match self.value_of(name, span, depth).map(|value| value.content) {
+                    Some(Content::Scalar(value)) => {
+                        joined.from_command_line |= joined.text.is_empty() && value.from_command_line;
+                        if joined.text.is_empty() && !value.text.is_empty() {
+                            joined.folder = value.folder;
+                        }
+                        joined.text += &value.text;
+                    }
+                    Some(Content::List(_) | Content::Map(_)) => {
+                        let problem = Problem::error(format!(
+                            "`${{{name}}}` is a list or a map, and cannot be part of a text"
+                        ));
+                        return self.refuse(span, problem);
+                    }
+                    Some(Content::Broken) | None => whole = false,
+                },
+            }
+        }
+        whole.then_some(Content::Scalar(joined))
+    }
+
+    fn value_of(&mut self, name: &str, span: &Span, depth: usize) -> Option<Node> {
+        let literal = |text: &str, from_command_line| Node {
+            span: span.clone(),
+            content: Content::Scalar(Scalar {
+                text: text.into(),
+                from_command_line,
+                template: Some(String::new()),
+                ..Scalar::default()
+            }),
+        };
+        if let Some(parameter) = self.parameter(name).filter(|_| !self.is_full()) {
+            let value = parameter.clone().unwrap_or_else(|| literal("", false));
+            return self.grow(value.size(), span, depth).map(|()| value);
+        }
+        self.size?;
+        self.used.insert(name.into());
+        let (mut value, is_literal) = match (self.variables.given.get(name), name.strip_prefix("env.")) {
+            (Some(Given::CommandLine(text)), _) => (literal(text, true), true),
+            (Some(Given::File(node)), _) => {
+                let mut node = node.clone();
+                yaml::move_to(&mut node, span);
+                (node, false)
+            }
+            (None, Some(variable)) => match std::env::var(variable) {
+                Ok(text) => {
+                    self.secrets.add(&text, format!("${{{name}}}"));
+                    (literal(&text, false), true)
+                }
+                Err(_) if self.variables.environment.contains(variable) => {
+                    let value = self.value_of(variable, span, depth)?;
+                    if let Content::Scalar(scalar) = &value.content {
+                        self.secrets.add(&scalar.text, format!("${{{name}}}"));
+                    }
+                    return Some(value);
+                }
+                Err(_) => {
+                    let problem = Problem::error(format!("the environment variable `{variable}` is not set"));
+                    return self
+                        .refuse(span, problem.cure(format!("Set it first: `export {variable}=...`.")));
+                }
+            },
+            (None, None) => match self.defaults.get(name) {
+                Some(node) => (node.clone(), false),
+                None => return self.refuse(span, self.unset(name)),
+            },
+        };
+        self.grow(value.size(), span, depth)?;
+        if self.chain.iter().any(|outer| outer == name) || self.chain.len() >= LONGEST_CHAIN {
+            let chain = self.chain.join(" -> ");
+            return self.refuse(
+                span,
+                Problem::error(format!("variables refer to each other without end: {chain} -> {name}"))
+                    .cure("Give one of them a plain value."),
+            );
+        }
+        if !is_literal {
+            self.chain.push(name.into());
+            self.fill(&mut value, depth);
+            self.chain.pop();
+        }
+        Some(value)
+    }
+
+    fn unset(&self, name: &str) -> Problem {
+        let known = self
+            .parameters
+            .keys()
+            .chain(self.defaults.keys())
+            .chain(self.variables.given.keys())
+            .map(String::as_str);
+        let cure = format!("Give it with `--set {name}=...`, or a default under `vars`.");
+        Problem::error(format!("the variable `{name}` is not set")).suggest(name, known, cure)
+    }
+
+    fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
+        self.findings.add(span, problem);
+        None
+    }
+}
