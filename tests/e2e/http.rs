@@ -1,7 +1,7 @@
 //! The HTTP source and sink, with curl and a small server at the other end.
 
 mod resuming;
-mod server;
+pub mod server;
 mod sink;
 mod source;
 

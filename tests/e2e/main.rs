@@ -1,6 +1,7 @@
 //! Drives the real binary, as a user would.
 
 mod amqp;
+mod buffers;
 mod built_ins;
 mod check;
 mod containment;
@@ -8,6 +9,7 @@ mod crashes;
 mod examples;
 mod families;
 mod files;
+mod groupings;
 mod guide;
 mod harness;
 mod http;

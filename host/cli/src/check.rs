@@ -1,6 +1,7 @@
 //! `contextor check`: the plan, with the fields on every edge.
 
 use contextor_model::Field;
+use contextor_model::edge::Edge;
 use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
 use contextor_model::plugin::Description;
 use contextor_model::wording::excerpt;
@@ -19,7 +20,11 @@ pub fn check(arguments: &TopologyArguments) -> Result<(), Failure> {
 }
 
 fn describe(plan: &Plan, part: &Part) -> String {
-    let from: Vec<&str> = part.inputs().iter().map(|input| plan.streams[*input].name.as_str()).collect();
+    let input = |(input, edge): (&StreamId, &Edge)| match (&plan.streams[*input].name, edge.to_string()) {
+        (name, edge) if edge.is_empty() => name.clone(),
+        (name, edge) => format!("{name} ({edge})"),
+    };
+    let from: Vec<String> = part.inputs().iter().zip(part.edges()).map(input).collect();
     let from = from.join(", ");
     let mut lines = match part {
         Part::Source(source) => {
@@ -44,6 +49,9 @@ fn describe(plan: &Plan, part: &Part) -> String {
 fn describe_node(node: &NodePlan, from: &str) -> Vec<String> {
     let Description { name, input_family, output_family, .. } = node.plugin.description();
     let title = match node.inserted {
+        true if input_family == output_family => {
+            format!("inserted grouping {}: {name}, from {from}", node.name)
+        }
         true => format!(
             "inserted formatter {}: {name}, {input_family} to {output_family}, from {from}",
             node.name
@@ -54,6 +62,7 @@ fn describe_node(node: &NodePlan, from: &str) -> Vec<String> {
     [title]
         .into_iter()
         .chain(node.window.as_ref().map(|window| format!("window: {window}; keeps {keeps}")))
+        .chain(node.combines().then(|| "inserted combining step: merges its tasks' partial results".into()))
         .collect()
 }
 

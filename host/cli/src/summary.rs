@@ -26,6 +26,10 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
                 }),
             );
         }
+        if let counts @ [_, _, ..] = &meter.task_rows()[..] {
+            let counts: Vec<String> = counts.iter().map(|count| grouped(*count)).collect();
+            notes += &format!("{}: rows for each task: {}\n", part.name(), counts.join("; "));
+        }
         if let held @ 1.. = meter.rows_held() {
             others.push(format!("{} held for the next run", grouped(held)));
         }
@@ -56,6 +60,7 @@ pub fn adjective(aside: Aside) -> &'static str {
         Aside::Rejected => "rejected",
         Aside::Future => "from the future",
         Aside::Failed => "failed",
+        Aside::Dropped(_) => "dropped",
         Aside::Late => "late",
         Aside::PartlyLate => "partly late",
         Aside::Unwindowed => "in no window",
@@ -76,6 +81,10 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))
         }
         Aside::Failed => (format!("{rows} failed"), Some("errors")),
+        Aside::Dropped(input) => {
+            let from = part.inputs().get(input).map_or("an input", |input| &plan.streams[*input].name);
+            (format!("{rows} dropped by the buffer from `{from}`"), None)
+        }
         Aside::Late => (format!("{rows} late"), Some("late")),
         Aside::PartlyLate => (format!("{rows} late for some windows, and counted in those still open"), None),
         Aside::Unwindowed => (format!("{rows} outside every window"), None),

@@ -68,7 +68,7 @@ impl Draft {
         let mut pieces = Vec::new();
         pieces
             .extend(remains.sources.iter().map(|(name, it)| (name.clone(), Piece::Source(it.place.clone()))));
-        pieces.extend(remains.waiting.iter().map(|(name, it)| (name.clone(), Piece::Waiting(it.clone()))));
+        pieces.extend(remains.inlets.iter().map(|(name, it)| (name.clone(), Piece::Inlet(it.clone()))));
         for (name, sink) in remains.sinks.iter_mut().filter(|(name, _)| !self.kept_sinks.contains(*name)) {
             pieces.push((name.clone(), Piece::Sink(sink.save().await?)));
         }

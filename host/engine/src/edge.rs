@@ -1,8 +1,11 @@
 //! What passes between tasks: rows, and in the same queue, everything that must keep its place among them.
 
+use std::task::{Context, Poll};
+
 use tokio::sync::mpsc;
 
 use crate::batch::Batch;
+use crate::buffer;
 use crate::error::{Flow, Halt};
 use crate::order::{Stamp, rows_through_stamp, stamp_of};
 
@@ -40,17 +43,53 @@ impl Signal {
     }
 }
 
+enum Sender {
+    Plain(mpsc::Sender<Message>),
+    Buffered(buffer::Sender),
+}
+
+pub enum Receiver {
+    Plain(mpsc::Receiver<Message>),
+    Buffered(buffer::Receiver),
+}
+
+impl Receiver {
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Flow<Message>> {
+        match self {
+            Receiver::Plain(queue) => queue.poll_recv(context).map(|message| message.ok_or(Halt::Unplugged)),
+            Receiver::Buffered(buffer) => buffer.poll_recv(context),
+        }
+    }
+
+    /// A buffer has given all that it should at once.
+    pub fn take_more(&mut self) -> Option<Message> {
+        if let Receiver::Plain(queue) = self { queue.try_recv().ok() } else { None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Receiver::Plain(queue) => queue.is_empty(),
+            Receiver::Buffered(buffer) => buffer.is_empty(),
+        }
+    }
+}
+
 /// Sends one stream to all its readers.
 #[derive(Default)]
 pub struct Outlet {
-    readers: Vec<mpsc::Sender<Message>>,
+    readers: Vec<Sender>,
 }
 
 impl Outlet {
-    pub fn connect(&mut self) -> mpsc::Receiver<Message> {
+    pub fn connect(&mut self) -> Receiver {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        self.readers.push(sender);
-        receiver
+        self.readers.push(Sender::Plain(sender));
+        Receiver::Plain(receiver)
+    }
+
+    pub fn connect_through(&mut self, (sender, receiver): (buffer::Sender, buffer::Receiver)) -> Receiver {
+        self.readers.push(Sender::Buffered(sender));
+        Receiver::Buffered(receiver)
     }
 
     pub fn has_readers(&self) -> bool {
@@ -59,7 +98,10 @@ impl Outlet {
 
     async fn send(&self, message: Message) -> Flow {
         for reader in &self.readers {
-            reader.send(message.clone()).await.map_err(|_| Halt::Unplugged)?;
+            match reader {
+                Sender::Plain(queue) => queue.send(message.clone()).await.map_err(|_| Halt::Unplugged)?,
+                Sender::Buffered(buffer) => buffer.send(message.clone()).await?,
+            }
         }
         Ok(())
     }

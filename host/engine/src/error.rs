@@ -39,6 +39,8 @@ pub enum Error {
     UnknownReset(String),
     #[error("sink `{0}` is to deliver exactly once, which takes checkpoints")]
     NeedsState(String),
+    #[error("a buffer cannot keep its rows on disk: {0}")]
+    Buffer(io::Error),
     #[error("a batch grew too large: {0}")]
     Batch(#[from] arrow_schema::ArrowError),
     #[error("a task ended unexpectedly: {0}")]
@@ -130,6 +132,7 @@ impl Error {
                 Some("If it is only slow, lower `--batch-rows` or raise `--plugin-timeout SECONDS`.")
             }
             Error::Spill { .. } => Some("Point TMPDIR at a disk with room, or raise `--window-memory MB`."),
+            Error::Buffer(_) => Some("Point TMPDIR at a disk with room."),
             Error::Batch(_) => Some("Lower `--batch-rows`."),
             _ => None,
         }

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod batch;
+mod buffer;
 mod cells;
 mod checkpoint;
 mod draft;
@@ -21,6 +22,7 @@ mod room;
 mod run;
 mod sink;
 mod source;
+mod spill;
 mod spool;
 mod stage;
 mod swap;

@@ -17,6 +17,8 @@ pub enum Aside {
     Future,
     /// A plugin or a sink could not handle the row or the window.
     Failed,
+    /// By the buffer on the input of this number.
+    Dropped(usize),
     /// All the row's windows had closed.
     Late,
     /// Some had. It counts in the others.
@@ -49,6 +51,7 @@ pub struct Meter {
     work_done: AtomicU64,
     chunks: AtomicU64,
     held: AtomicU64,
+    task_rows: Mutex<Vec<u64>>,
     crash_budget: CrashBudget,
     tallies: Mutex<BTreeMap<Aside, Tally>>,
 }
@@ -62,6 +65,7 @@ impl Meter {
             work_done: AtomicU64::new(0),
             chunks: AtomicU64::new(0),
             held: AtomicU64::new(0),
+            task_rows: Mutex::default(),
             crash_budget: CrashBudget::default(),
             tallies: Mutex::default(),
         }
@@ -74,6 +78,17 @@ impl Meter {
 
     pub(crate) fn holds(&self, rows: usize) {
         self.held.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// How many rows each task has had, for a node that names a grouping.
+    pub fn task_rows(&self) -> Vec<u64> {
+        self.task_rows.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn dealt(&self, shares: impl ExactSizeIterator<Item = usize>) {
+        let mut counts = self.task_rows.lock().unwrap_or_else(PoisonError::into_inner);
+        counts.resize(shares.len(), 0);
+        counts.iter_mut().zip(shares).for_each(|(count, share)| *count += share as u64);
     }
 
     pub fn outputs(&self) -> usize {

@@ -46,8 +46,19 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources };
 
     // Every reader connects before any sender takes its outlets.
-    let sinks: Vec<_> =
-        plan.sinks().map(|(place, it)| (place, it, wiring.connect(place, Needs::default()))).collect();
+    let sinks: Vec<_> = plan
+        .sinks()
+        .map(|(place, it)| {
+            (
+                place,
+                it,
+                wiring.connect(
+                    place,
+                    Needs { rows_at_once: Some(it.sink.rows_per_write().max(1)), ..Needs::default() },
+                ),
+            )
+        })
+        .collect();
     let inlets: Vec<Inlet> = draft
         .crews
         .iter()
@@ -117,13 +128,12 @@ async fn open_sinks(
 
 impl Wiring<'_> {
     fn connect(&mut self, place: usize, needs: Needs) -> Inlet {
-        let inputs = self.plan.parts[place].inputs();
+        let (reader, meter) = (&self.plan.parts[place], &self.run.meters[place]);
         let mut inlet =
-            Inlet::connect(self.plan, inputs, needs, &mut self.outlets, self.run.options.batch_rows);
-        let (reader, meter) = (self.plan.parts[place].name(), self.run.meters[place].clone());
-        let waiting = self.checkpoint.waiting(reader);
-        if inputs.len() > 1 || !waiting.is_empty() {
-            inlet.keep_with(self.coordinator.keeper(), reader, waiting, meter);
+            Inlet::connect(self.plan, reader, needs, &mut self.outlets, meter, self.run.options.batch_rows);
+        let saved = self.checkpoint.inlet(reader.name());
+        if reader.inputs().len() > 1 || saved.is_some() {
+            inlet.keep_with(self.coordinator.keeper(), reader.name(), saved, meter.clone());
         }
         inlet
     }

@@ -2,6 +2,7 @@
 //! [`connector`] and [`plugin`] traits, without knowing who implements them.
 
 pub mod connector;
+pub mod edge;
 pub mod plan;
 pub mod plugin;
 mod problem;

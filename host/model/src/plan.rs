@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::connector::{Sink, Source};
-use crate::plugin::{Plugin, ROW_FAMILY, Setup, Shape, TableSchema};
+use crate::edge::{Edge, Grouping};
+use crate::plugin::{Plugin, ROW_FAMILY, Scope, Setup, Shape, TableSchema};
 use crate::window::Window;
 use crate::{Field, Kind};
 
@@ -61,6 +62,15 @@ impl Part {
             Part::Source(_) => &[],
             Part::Node(node) => &node.inputs,
             Part::Sink(sink) => &sink.inputs,
+        }
+    }
+
+    /// One for each input.
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            Part::Source(_) => &[],
+            Part::Node(node) => &node.edges,
+            Part::Sink(sink) => &sink.edges,
         }
     }
 
@@ -142,6 +152,7 @@ pub struct NodePlan {
     /// The planner put it there, to convert between families.
     pub inserted: bool,
     pub inputs: Vec<StreamId>,
+    pub edges: Vec<Edge>,
     /// The fields of `inputs` by name, if the node sets a key of its own.
     pub rekey: Option<Vec<Field>>,
     pub window: Option<Window>,
@@ -159,6 +170,21 @@ pub struct NodePlan {
 }
 
 impl NodePlan {
+    pub fn keeps_state(&self) -> bool {
+        self.shape.scope != Scope::Stateless || self.window.is_some()
+    }
+
+    pub fn groupings(&self) -> impl Iterator<Item = &Grouping> {
+        self.edges.iter().filter_map(|edge| edge.grouping.as_ref())
+    }
+
+    /// Its tasks fold shares of each window, and one more step combines them.
+    pub fn combines(&self) -> bool {
+        self.window.is_some()
+            && self.shape.mergeable
+            && self.parallelism != Some(1)
+            && self.groupings().any(Grouping::spreads)
+    }
     /// The plugin reads each input as a table of its own.
     pub fn separates_inputs(&self) -> bool {
         self.inputs.len() > 1 && self.shape.reads.len() > 1
@@ -215,6 +241,7 @@ pub struct SinkPlan {
     pub name: String,
     pub sink: Arc<dyn Sink>,
     pub inputs: Vec<StreamId>,
+    pub edges: Vec<Edge>,
     /// The input's fields, then the reason.
     pub errors: StreamId,
     /// The input's fields, then the sink's own.

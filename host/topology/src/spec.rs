@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use contextor_model::edge::Overflow;
 use contextor_model::plan::OnError;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -51,8 +52,7 @@ pub struct SourceSpec {
 pub struct NodeSpec {
     /// The streams to read, such as `readings` or `alarms.rest`.
     #[schemars(length(min = 1))]
-    #[expect(dead_code, reason = "the graph reads it")]
-    from: Vec<InputSpec>,
+    pub from: Vec<InputSpec>,
     /// A plugin's name, or `NAME@VERSION`.
     #[serde(rename = "use")]
     pub plugin: String,
@@ -74,17 +74,16 @@ pub struct NodeSpec {
     /// What a row or a window that the plugin fails on does: it is set aside in `.errors`, or it fails the run.
     pub on_error: Option<OnError>,
     /// The formatter to insert where an input has another family.
-    pub formatter: Option<FormatterSpec>,
+    pub formatter: Option<PluginSpec>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SinkSpec {
     /// The streams to write.
     #[schemars(length(min = 1))]
-    #[expect(dead_code, reason = "the graph reads it")]
-    from: Vec<InputSpec>,
+    pub from: Vec<InputSpec>,
     /// The formatter to insert where an input is not a stream of rows.
-    pub formatter: Option<FormatterSpec>,
+    pub formatter: Option<PluginSpec>,
     /// By default, the topology's.
     pub delivery: Option<Delivery>,
 }
@@ -99,18 +98,61 @@ pub enum Delivery {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
-#[expect(dead_code, reason = "the graph reads it")]
-enum InputSpec {
+#[expect(dead_code, reason = "the graph reads the names")]
+pub enum InputSpec {
     Short(String),
     Long {
         /// The stream to read.
         node: String,
+        /// Which task gets a row. Without it: by key if the node keeps state, and else evenly.
+        grouping: Option<GroupingSpec>,
+        /// A queue of its own on this edge.
+        buffer: Option<BufferSpec>,
     },
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
-pub enum FormatterSpec {
+pub enum GroupingSpec {
+    Name(GroupingName),
+    Long {
+        /// The int field that names the task, from 0.
+        direct: Option<String>,
+        /// A plugin that adds the task's number to each row.
+        custom: Option<PluginSpec>,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum GroupingName {
+    Shuffle,
+    LocalOrShuffle,
+    Fields,
+    PartialKey,
+    All,
+    Global,
+    None,
+    Direct,
+    Custom,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BufferSpec {
+    /// How many rows it holds in memory.
+    #[schemars(range(min = 1, max = 100_000_000))]
+    pub size: usize,
+    /// What happens when it is full. By default, the sender waits.
+    pub overflow: Option<Overflow>,
+    /// For `spill`: the most megabytes on disk, past which the sender waits. By default, 1024.
+    #[schemars(range(min = 1, max = 100_000_000))]
+    pub limit: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum PluginSpec {
     Short(String),
     Long {
         /// A formatter's name, or `NAME@VERSION`.
@@ -122,9 +164,9 @@ pub enum FormatterSpec {
     },
 }
 
-impl FormatterSpec {
+impl PluginSpec {
     pub fn plugin(&self) -> &str {
-        let (FormatterSpec::Short(plugin) | FormatterSpec::Long { plugin, .. }) = self;
+        let (PluginSpec::Short(plugin) | PluginSpec::Long { plugin, .. }) = self;
         plugin
     }
 }

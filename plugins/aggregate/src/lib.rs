@@ -51,6 +51,7 @@ struct Aggregate {
     fields: Vec<Field<Any>>,
     /// What to work out for each field, such as `[count, mean, max, p95]`.
     #[param(min_items = 1)]
+    #[schemars(extend("x-needs-order" = ["first", "last"]))]
     functions: Vec<String>,
     /// Take the median and percentiles from a sketch, so that windows keep no rows.
     #[param(default = false)]

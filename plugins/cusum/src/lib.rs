@@ -26,6 +26,7 @@ use plugin_statistics::Moments;
 /// with: { field: value, target: 50, tolerance: 1, threshold: 8 }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Cusum {
     /// The reading to watch.
     field: Field<f64>,

@@ -16,6 +16,7 @@ use contextor_sdk::*;
 /// with: { field: energy, per: 1h, counter: true, as: power }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Delta {
     /// The reading that changes.
     field: Field<f64>,

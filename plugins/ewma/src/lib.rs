@@ -24,6 +24,7 @@ use plugin_statistics::breach;
 /// with: { field: value, lambda: 0.2, target: 50, sigma: 2 }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Ewma {
     /// The reading to smooth.
     field: Field<f64>,

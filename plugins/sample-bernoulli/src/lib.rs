@@ -18,6 +18,7 @@ use plugin_sampling::{Held, Holder};
 /// with: { size: 20 }
 /// ```
 #[params]
+#[schemars(extend("x-samples" = true))]
 struct SampleBernoulli {
     /// How many rows to keep. A window that has fewer keeps them all.
     #[param(min = 1, max = 1000000)]

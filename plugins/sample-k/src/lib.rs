@@ -13,6 +13,7 @@ use contextor_sdk::*;
 /// with: { fraction: 0.1 }
 /// ```
 #[params]
+#[schemars(extend("x-samples" = true))]
 struct SampleK {
     /// The share of the rows to keep.
     #[param(above = 0, max = 1)]

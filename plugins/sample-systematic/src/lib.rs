@@ -12,6 +12,7 @@ use contextor_sdk::*;
 /// with: { every: 10 }
 /// ```
 #[params]
+#[schemars(extend("x-samples" = true))]
 struct SampleSystematic {
     /// Keep one row in so many.
     #[param(min = 1)]

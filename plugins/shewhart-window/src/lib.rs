@@ -26,6 +26,7 @@ use plugin_statistics::{Moments, breach};
 /// with: { field: value, k: 4 }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct ShewhartWindow {
     /// The reading to watch.
     field: Field<f64>,

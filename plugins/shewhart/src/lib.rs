@@ -24,6 +24,7 @@ use plugin_statistics::{Moments, breach};
 /// with: { field: value, k: 3, warmup: 20 }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Shewhart {
     /// The reading to watch.
     field: Field<f64>,

@@ -24,6 +24,7 @@ use contextor_sdk::*;
 /// with: { after: 5m }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Silence {
     /// How long a key may be silent.
     after: Duration,

@@ -30,6 +30,7 @@ use rustfft::{Fft, FftDirection};
 /// with: { field: value, sample_rate: 1000 }
 /// ```
 #[params]
+#[schemars(extend("x-needs-every-row" = true))]
 struct Spectrum {
     /// The reading.
     field: Field<f64>,

@@ -3,7 +3,7 @@
 use contextor_engine::{Error, State, StateOptions};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan};
-use contextor_model::plugin::Scope;
+
 use contextor_model::wording::quoted_list;
 
 use crate::arguments::StateArguments;
@@ -41,9 +41,7 @@ fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
                     Recovery::Never => None,
                 });
             }
-            Part::Node(node) if node.window.is_some() || node.shape.scope != Scope::Stateless => {
-                remembering.push(&*node.name)
-            }
+            Part::Node(node) if node.keeps_state() => remembering.push(&*node.name),
             _ => {}
         }
     }

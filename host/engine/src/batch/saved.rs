@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::Batch;
 
 impl Batch {
-    fn encode(&self) -> Result<Vec<u8>, ArrowError> {
+    pub fn encode(&self) -> Result<Vec<u8>, ArrowError> {
         let hidden = self.hidden.iter().enumerate();
         let hidden = hidden.filter_map(|(number, column)| Some((number.to_string(), column.clone()?)));
         let columns = self.columns.iter().map(|column| (String::new(), column.clone()));
@@ -19,7 +19,7 @@ impl Batch {
         writer.into_inner()
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
         let table = StreamReader::try_new(bytes, None).ok()?.next()?.ok()?;
         let mut batch = Batch { columns: Vec::new(), hidden: Default::default() };
         for (field, column) in table.schema().fields().iter().zip(table.columns()) {

@@ -48,7 +48,7 @@ pub fn only_rows_misfit(checkpoint: &Checkpoint, new: &Signatures, part: &str) -
     let own = checkpoint.pieces.iter().filter(|(name, _)| name == part).map(|(_, piece)| piece);
     let lost: Vec<_> =
         own.filter(|piece| has_value(piece) && objection(piece, old, Some(new)).is_some()).collect();
-    !lost.is_empty() && lost.iter().all(|piece| matches!(piece, Piece::Waiting(_) | Piece::Sink(_)))
+    !lost.is_empty() && lost.iter().all(|piece| matches!(piece, Piece::Inlet(_) | Piece::Sink(_)))
 }
 
 pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
@@ -58,7 +58,12 @@ pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
         let fits = objection(piece, old, Some(new)).is_none();
         match piece {
             Piece::Source(_) | Piece::Keys(_) => return fits,
-            Piece::Waiting(inputs) => inputs.retain(|(input, _)| new.inputs.contains(input)),
+            Piece::Inlet(inlet) => {
+                [&mut inlet.waiting, &mut inlet.last_broadcasts]
+                    .into_iter()
+                    .for_each(|rows| rows.retain(|(input, _)| new.inputs.contains(input)));
+                inlet.keys.retain(|_| old.aspects == new.aspects);
+            }
             Piece::Sink(sink) => {
                 sink.rows.take_if(|_| !fits);
                 sink.bookmark.take_if(|_| old.aspects != new.aspects);
@@ -73,18 +78,18 @@ fn objection(piece: &Piece, old: &Signature, new: Option<&Signature>) -> Option<
     let holds_rows = |reason: &str| Some(format!("it holds rows that were on their way, and {reason}"));
     match piece {
         Piece::Source(_) | Piece::Keys(_) => new.difference_from(old),
-        Piece::Waiting(inputs) if inputs.iter().any(|(input, _)| !new.inputs.contains(input)) => {
+        Piece::Inlet(inlet) if inlet.rows().any(|(input, _)| !new.inputs.contains(input)) => {
             holds_rows("their input is gone or has other fields")
         }
         Piece::Sink(_) if old.rows != new.rows => holds_rows("its fields, key or delivery have changed"),
-        Piece::Waiting(_) | Piece::Sink(_) => None,
+        Piece::Inlet(_) | Piece::Sink(_) => None,
     }
 }
 
 fn has_value(piece: &Piece) -> bool {
     match piece {
         Piece::Source(source) => source.bookmark.is_some(),
-        Piece::Waiting(inputs) => !inputs.is_empty(),
+        Piece::Inlet(inlet) => inlet.rows().next().is_some(),
         Piece::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
         Piece::Sink(sink) => sink.rows.is_some(),
     }

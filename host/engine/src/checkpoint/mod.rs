@@ -18,7 +18,7 @@ pub use self::coordinator::Coordinator;
 pub use self::directory::sync_folder;
 pub use self::keeper::Keeper;
 pub use self::recorder::{Recorder, Settling};
-pub use self::saved::{Checkpoint, Piece, SavedKey, SavedKeys, SavedSink, SavedSource, Touch, WaitingRows};
+pub use self::saved::{Checkpoint, Piece, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
 pub use self::signature::{layout_of, signatures};
 pub use self::state::{State, StateOptions};
 pub use self::store::Store;

@@ -33,14 +33,27 @@ pub struct Heading {
 #[derive(Serialize, Deserialize)]
 pub enum Piece {
     Source(SavedSource),
-    Waiting(WaitingRows),
+    Inlet(SavedInlet),
     /// One task's share of a node.
     Keys(SavedKeys),
     Sink(SavedSink),
 }
 
-/// The rows whose turn in a merge has not come, by the layout of their input.
-pub type WaitingRows = Vec<(String, Batch)>;
+/// Rows go by the layout of their input.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedInlet {
+    /// Their turn in the merge has not come.
+    pub waiting: Vec<(String, Batch)>,
+    /// For inputs that go to every key, and the keys so far.
+    pub last_broadcasts: Vec<(String, Batch)>,
+    pub keys: Vec<Key>,
+}
+
+impl SavedInlet {
+    pub fn rows(&self) -> impl Iterator<Item = &(String, Batch)> {
+        self.waiting.iter().chain(&self.last_broadcasts)
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedSource {
@@ -104,9 +117,8 @@ impl Checkpoint {
         self.pieces_of(name).find_map(|piece| if let Piece::Source(it) = piece { Some(it) } else { None })
     }
 
-    pub fn waiting(&self, name: &str) -> &[(String, Batch)] {
-        let found = |piece| if let &Piece::Waiting(ref it) = piece { Some(&it[..]) } else { None };
-        self.pieces_of(name).find_map(found).unwrap_or_default()
+    pub fn inlet(&self, name: &str) -> Option<&SavedInlet> {
+        self.pieces_of(name).find_map(|piece| if let Piece::Inlet(it) = piece { Some(it) } else { None })
     }
 
     pub fn keys<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a SavedKeys> {

@@ -21,6 +21,7 @@ const LONGEST_REPLAY: Duration = Duration::from_millis(500);
 enum Entry {
     Open(Vec<u32>, Vec<u64>),
     Call(Request),
+    Partials(Vec<u32>, Vec<Vec<u8>>),
 }
 
 /// States numbered from 0, end to end.
@@ -93,6 +94,12 @@ impl Record {
         self.entries.push(Entry::Call(request));
     }
 
+    pub fn note_received(&mut self, handles: Vec<u32>, partials: Vec<Vec<u8>>) {
+        self.handle_count = self.handle_count.max(count_of(&handles));
+        self.call_bytes += partials.iter().map(|partial| partial.len() + 28).sum::<usize>();
+        self.entries.push(Entry::Partials(handles, partials));
+    }
+
     pub fn note_import(&mut self, handles: &[u32]) {
         (self.handle_count, self.is_incomplete) = (self.handle_count.max(count_of(handles)), true);
     }
@@ -128,6 +135,7 @@ impl Record {
         instance.mute(true);
         self.entries.iter().try_for_each(|entry| match entry {
             Entry::Open(slots, seeds) => instance.open(slots, seeds),
+            Entry::Partials(handles, partials) => instance.import_partials(handles, partials),
             Entry::Call(request) => request.send(instance).map(drop),
         })?;
         instance.mute(false);

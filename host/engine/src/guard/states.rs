@@ -41,6 +41,22 @@ impl Guard {
         self.import(signature, Saved::Partials, &sound.collect::<Vec<_>>())
     }
 
+    /// From another instance of the same node, into handles that are empty.
+    pub fn receive_partials(&mut self, handles: Vec<u32>, partials: Vec<Partial>) -> Flow {
+        let mut sound = (Vec::new(), Vec::new());
+        for (handle, partial) in handles.into_iter().zip(partials) {
+            match partial {
+                Ok(partial) => sound.extend([(handle, partial)]),
+                Err(reason) => _ = self.spoiled.0.insert(handle, reason),
+            }
+        }
+        if !sound.0.is_empty() {
+            self.must(|instance| instance.import_partials(&sound.0, &sound.1))?;
+            self.record.note_received(sound.0, sound.1);
+        }
+        Ok(())
+    }
+
     fn export(
         &mut self,
         numbers: &[u32],

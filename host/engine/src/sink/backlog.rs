@@ -21,9 +21,14 @@ use crate::source::Pacing;
 const PATIENCE: Duration = Duration::from_secs(1);
 const MUCH_BYTES: usize = 1 << 20;
 
+/// Past this a barrier waits after all. Only a buffer that never holds its sender back lets it come to that.
+const MOST_BYTES: usize = 64 << 20;
+
 pub struct Backlog {
     inlet: Inlet,
-    rows: VecDeque<Batch>,
+    /// Each with the bytes that it had when whole.
+    rows: VecDeque<(Batch, usize)>,
+    bytes: usize,
     /// What follows the rows.
     pub through: Stamp,
     pub signal: Option<Signal>,
@@ -37,18 +42,36 @@ pub struct Backlog {
 impl Backlog {
     pub fn new(inlet: Inlet, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
         let (rows, through) = (VecDeque::new(), Stamp::START);
-        Backlog { inlet, rows, through, signal: None, pacing, stop, overtaking_at: None, is_overtaken: false }
+        Backlog {
+            inlet,
+            rows,
+            bytes: 0,
+            through,
+            signal: None,
+            pacing,
+            stop,
+            overtaking_at: None,
+            is_overtaken: false,
+        }
     }
 
     pub fn restore(&mut self, rows: Option<Batch>) {
-        self.rows.extend(rows);
+        self.add(rows);
         self.is_overtaken = !self.rows.is_empty();
+    }
+
+    fn add(&mut self, rows: Option<Batch>) {
+        if let Some(rows) = rows {
+            let bytes = if self.pacing.is_some() { rows.bytes() } else { 0 };
+            self.bytes += bytes;
+            self.rows.push_back((rows, bytes));
+        }
     }
 
     /// Safe to cancel.
     pub async fn take_in(&mut self) -> Flow {
         let Message { rows, through, signal } = self.inlet.next().await?;
-        self.rows.extend(rows);
+        self.add(rows);
         (self.through, self.signal) = (through, signal.filter(|signal| signal.is_cut()));
         Ok(())
     }
@@ -58,17 +81,20 @@ impl Backlog {
     }
 
     pub fn first(&self, most_rows: usize) -> Option<Batch> {
-        self.rows.front().map(|rows| rows.first(most_rows))
+        self.rows.front().map(|(rows, _)| rows.first(most_rows))
     }
 
     pub fn all(&self) -> Flow<Option<Batch>> {
-        Batch::concat(self.rows.iter().cloned().collect())
+        Batch::concat(self.rows.iter().map(|(rows, _)| rows.clone()).collect())
     }
 
     /// For as many as [`Self::first`] gave.
     pub fn remove(&mut self, count: usize) {
-        if let Some(rest) = self.rows.pop_front().and_then(|rows| rows.after(count)) {
-            self.rows.push_front(rest);
+        if let Some((rows, bytes)) = self.rows.pop_front() {
+            match rows.after(count) {
+                Some(rest) => self.rows.push_front((rest, bytes)),
+                None => self.bytes -= bytes,
+            }
         }
         if self.rows.is_empty() && std::mem::take(&mut self.is_overtaken) {
             self.pacing.iter().for_each(|pacing| pacing.hold_sources(false));
@@ -92,11 +118,15 @@ impl Backlog {
         let patience = if self.is_overtaken { Duration::ZERO } else { PATIENCE };
         sleep_until(*self.overtaking_at.get_or_insert_with(|| Instant::now() + patience)).await;
         self.is_overtaken = true;
+
         while self.signal.is_none() {
+            if self.bytes > MOST_BYTES {
+                return std::future::pending().await;
+            }
+
             self.take_in().await?;
         }
-        let is_much = self.rows.iter().map(Batch::bytes).sum::<usize>() > MUCH_BYTES;
-        self.pacing.iter().for_each(|pacing| pacing.hold_sources(is_much));
+        self.pacing.iter().for_each(|pacing| pacing.hold_sources(self.bytes > MUCH_BYTES));
         // After its input's last signal, the sink sends barriers of its own.
         let stops = *self.stop.borrow() && self.signal != Some(Signal::Barrier);
         Ok(if stops { Signal::Stop } else { Signal::Barrier })

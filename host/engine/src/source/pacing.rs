@@ -12,15 +12,21 @@ use crate::order::Stamp;
 
 const FINISHED: Stamp = Stamp { now: i64::MAX, sequence: u64::MAX };
 
-/// The other sources whose rows meet this one's somewhere, and the sinks that they reach. All go by their places among the plan's parts.
+/// The other sources whose rows meet this one's somewhere, and the sinks that may hold it back. All go by their places among the plan's parts.
 pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
+    // The streams whose readers it waits for.
+    let mut held_back = BTreeSet::new();
     for (place, part) in plan.parts.iter().enumerate() {
         let mut sources: BTreeSet<usize> =
             part.inputs().iter().flat_map(|input| &fed_by[input]).copied().collect();
         sources.extend(matches!(part, Part::Source(_)).then_some(place));
-        if sources.contains(&source) {
+        let mut edges = part.inputs().iter().zip(part.edges());
+        if place == source || edges.any(|(input, edge)| held_back.contains(input) && !edge.is_loose()) {
             met.extend(matches!(part, Part::Sink(_)).then_some(place));
+            held_back.extend(part.outputs());
+        }
+        if sources.contains(&source) {
             met.extend(sources.iter().filter(|other| **other != source));
         }
         fed_by.extend(part.outputs().into_iter().map(|output| (output, sources.clone())));

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use contextor_model::edge::{Edge, Grouping};
 use contextor_model::plan::{NodePlan, Part, Plan, Retention};
 use contextor_model::plugin::Scope;
 
@@ -22,7 +23,10 @@ fn needs_slots(node: &NodePlan) -> bool {
 
 /// All its rows must meet in one task.
 fn is_indivisible(node: &NodePlan) -> bool {
-    node.shape.scope == Scope::Global || needs_slots(node) && node.setup.key.is_empty()
+    let is_global = node.groupings().any(|grouping| *grouping == Grouping::Global);
+    node.shape.scope == Scope::Global
+        || node.combines()
+        || needs_slots(node) && (node.setup.key.is_empty() || is_global)
 }
 
 impl Chain {
@@ -36,11 +40,18 @@ impl Chain {
             rekey: head.rekey.as_deref(),
             side_by_side: head.separates_inputs(),
             forwarded_clocks: head.window.is_some(),
+            has_keyed_state: head.shape.scope == Scope::Keyed && !head.setup.key.is_empty(),
+            rows_at_once: None,
         }
     }
 
     pub fn needs_slots(&self) -> bool {
         self.nodes.iter().any(|(_, node)| needs_slots(node))
+    }
+
+    /// Its groupings pick the tasks, and not its keys.
+    pub fn has_dealer(&self) -> bool {
+        !self.head().keeps_state() && self.head().groupings().next().is_some()
     }
 
     pub fn keeps_rows(&self) -> bool {
@@ -52,8 +63,10 @@ impl Chain {
         let needs_to_lead =
             node.window.is_some() || node.shape.timers || node.retention != Retention::default();
         let would_lose_state = needs_slots(node) && self.head().retention != Retention::default();
+        let would_split_keys = needs_slots(node) && self.has_dealer();
         let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
-        node.inputs.len() == 1
+        node.edges == [Edge::default()]
+            && !would_split_keys
             && node.rekey.is_none()
             && !needs_to_lead
             && !would_lose_state

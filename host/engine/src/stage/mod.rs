@@ -3,6 +3,7 @@
 
 mod chain;
 mod crew;
+mod dealer;
 mod downstream;
 mod gather;
 mod nested;
@@ -22,6 +23,7 @@ use tokio::task::JoinSet;
 
 pub use self::chain::{Chain, chains};
 pub use self::crew::{Crew, is_unchanged};
+pub use self::dealer::{Dealer, Target};
 pub use self::downstream::Downstream;
 use self::downstream::Exit;
 pub use self::nested::{END, START, bound, bounds_column};

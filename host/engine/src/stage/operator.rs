@@ -102,6 +102,13 @@ impl Operator {
         Ok((self.complete(&items.first(handled), answer)?, handled))
     }
 
+    /// For a row that is not to reach the plugin.
+    pub fn refuse(&self, row: &Batch, message: String) -> Flow<Outputs> {
+        self.meter.took(1);
+        let failures = vec![Failure { item: 0, message }];
+        self.complete(row, Answer { handled: 1, outputs: Vec::new(), failures, pending: Vec::new() })
+    }
+
     pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
         let mut outputs = Vec::new();
         for (number, emitted) in answer.outputs.into_iter().enumerate() {

@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::Chain;
+use super::dealer::{Dealer, Target};
 use super::recency::Recency;
 use crate::batch::{self, Batch, Hidden};
 use crate::checkpoint::Touch;
@@ -31,6 +32,8 @@ pub struct Work {
     pub signal: Option<Signal>,
     /// All the task's keys, if it is to save them after this work.
     pub residents: Vec<Resident>,
+    /// The rows that name no task, and why. They are given to the first.
+    pub misdirected: Vec<(usize, String)>,
 }
 
 pub struct Resident {
@@ -70,6 +73,7 @@ pub struct Router {
     meter: Arc<Meter>,
     needs_slots: bool,
     needs_ties: bool,
+    dealer: Option<Dealer>,
     /// At each barrier.
     pub lists_residents: bool,
     /// The stream's clock.
@@ -92,6 +96,7 @@ impl Router {
         Router {
             needs_slots: chain.needs_slots(),
             needs_ties: chain.tasks > 1 || head.window.is_some() || head.shape.timers,
+            dealer: chain.has_dealer().then(|| Dealer::new(&head, chain.tasks)),
             hasher: RandomState::default(),
             table: HashTable::new(),
             entries: Vec::new(),
@@ -131,6 +136,7 @@ impl Router {
             through,
             signal,
             residents: Vec::new(),
+            misdirected: Vec::new(),
         };
         self.slots.iter().map(idle).collect()
     }
@@ -192,7 +198,9 @@ impl Router {
             let ties = (0..rows as u64).map(|row| self.next_tie + 2 * row).collect();
             batch = batch.with(Hidden::Tie, batch::counters(ties));
         }
-        if !self.needs_slots {
+        if let Some(dealer) = &mut self.dealer {
+            share_out(&batch, dealer.deal(&batch), works)?;
+        } else if !self.needs_slots {
             works
                 .iter_mut()
                 .zip(batch.pieces(rows.div_ceil(tasks)))
@@ -207,6 +215,9 @@ impl Router {
             for (work, share) in works.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
                 work.rows = Some(batch.take(share)?);
             }
+        }
+        if self.head.groupings().next().is_some() && !self.head.combines() {
+            self.meter.dealt(works.iter().map(|work| work.rows.as_ref().map_or(0, Batch::len)));
         }
         self.next_tie += 2 * rows as u64;
         Ok(())
@@ -287,4 +298,22 @@ impl Router {
         works[*task as usize].retired.push(Retired { slot: *slot, at, tie });
         self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, key));
     }
+}
+
+fn share_out(batch: &Batch, targets: Vec<Target>, works: &mut [Work]) -> Flow {
+    let mut shares = vec![Vec::new(); works.len()];
+    for (row, target) in (0..).zip(targets) {
+        match target {
+            Target::One(task) => shares[task].push(row),
+            Target::All => shares.iter_mut().for_each(|share| share.push(row)),
+            Target::Nowhere(reason) => {
+                works[0].misdirected.push((shares[0].len(), reason));
+                shares[0].push(row);
+            }
+        }
+    }
+    for (work, share) in works.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
+        work.rows = Some(batch.take(share)?);
+    }
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! One task: an instance of every node in the chain, for its share of the keys.
 
+use std::mem::take;
+
 use contextor_model::plan::StreamId;
 
 use super::Work;
@@ -45,9 +47,16 @@ impl Task {
         let Task { head: Unit { operator: head, pace }, downstream, .. } = self;
         match pace {
             Pace::Rows => {
+                let (mut misdirected, mut done) = (take(&mut work.misdirected).into_iter().peekable(), 0);
                 while let Some(rows) = work.rows.take() {
-                    let (outputs, handled) = head.execute(&rows.first(downstream.batch_rows))?;
-                    work.rows = rows.after(handled);
+                    let (outputs, handled) = match misdirected.next_if(|(row, _)| *row == done) {
+                        Some((_, reason)) => (head.refuse(&rows.first(1), reason)?, 1),
+                        None => {
+                            let sound = misdirected.peek().map_or(usize::MAX, |(row, _)| row - done);
+                            head.execute(&rows.first(downstream.batch_rows.min(sound)))?
+                        }
+                    };
+                    (work.rows, done) = (rows.after(handled), done + handled);
                     downstream.feed(outputs).await?;
                     downstream.relieve(work.rows.iter()).await?;
                 }

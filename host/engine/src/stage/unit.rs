@@ -14,7 +14,7 @@ use crate::error::Flow;
 use crate::key::Key;
 use crate::meter::Meter;
 use crate::run::Options;
-use crate::window::Windower;
+use crate::window::{Folders, Windower};
 
 pub struct Unit {
     pub operator: Operator,
@@ -36,7 +36,15 @@ impl Unit {
     pub fn prepare(plan: &Plan, node: &Arc<NodePlan>, meter: Arc<Meter>, options: Options) -> Flow<Self> {
         let pace = match &node.window {
             Some(window) => {
-                Pace::Windows(Box::new(Windower::new(node, window, is_timed_by_arrival(plan, node), options)))
+                let tasks = node.parallelism.unwrap_or(options.parallelism);
+                let folders = node.combines().then(|| Folders::prepare(node, &meter, tasks)).transpose()?;
+                Pace::Windows(Box::new(Windower::new(
+                    node,
+                    window,
+                    is_timed_by_arrival(plan, node),
+                    folders,
+                    options,
+                )))
             }
             None if node.shape.timers => Pace::Timers(Timers::default()),
             None => Pace::Rows,
@@ -74,7 +82,12 @@ impl Unit {
             Pace::Windows(windower) => {
                 let saved: Vec<_> =
                     own.iter().filter_map(|(slot, it)| Some((*slot, it.windows.as_deref()?))).collect();
-                windower.restore(&mut self.operator.guard, signature, opened.into(), &saved)?
+                windower.restore(
+                    &mut self.operator,
+                    (signature, shares.first().map_or(0, |share| share.now)),
+                    opened.into(),
+                    &saved,
+                )?
             }
         }
         Ok(())

@@ -62,7 +62,7 @@ fn is_same((old_plan, old): (&Plan, &Part), (new_plan, new): (&Plan, &Part)) -> 
     let inputs = |plan: &Plan, part: &Part| {
         part.inputs().iter().map(|it| plan.streams[*it].name.clone()).collect::<Vec<_>>()
     };
-    inputs(old_plan, old) == inputs(new_plan, new)
+    (inputs(old_plan, old), old.edges()) == (inputs(new_plan, new), new.edges())
         && match (old, new) {
             (Part::Source(old), Part::Source(new)) => {
                 Arc::ptr_eq(&old.source, &new.source)

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
-use crate::checkpoint::{Store, WaitingRows};
+use crate::checkpoint::{SavedInlet, Store};
 use crate::sink::HaltedSink;
 use crate::source::HaltedSource;
 use crate::stage::{Router, Unit};
@@ -29,7 +29,7 @@ pub struct Orders {
 #[derive(Default)]
 pub struct Remains {
     pub sources: BTreeMap<String, HaltedSource>,
-    pub waiting: BTreeMap<String, WaitingRows>,
+    pub inlets: BTreeMap<String, SavedInlet>,
     /// By their chains' heads.
     pub routers: BTreeMap<String, Router>,
     /// And by the numbers of tasks.

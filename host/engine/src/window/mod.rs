@@ -23,6 +23,7 @@ use self::clock::{KeyClock, Timekeeper};
 use self::closed::Closed;
 use self::cut::{Cutter, OpenWindows, Placement};
 pub use self::saved::SavedWindows;
+pub use self::store::Folders;
 use self::store::Store;
 use self::strays::Strays;
 use crate::agenda::Agenda;
@@ -81,10 +82,16 @@ impl Cause {
 }
 
 impl Windower {
-    pub fn new(node: &NodePlan, window: &Window, by_arrival: bool, options: Options) -> Self {
+    pub fn new(
+        node: &NodePlan,
+        window: &Window,
+        by_arrival: bool,
+        folders: Option<Folders>,
+        options: Options,
+    ) -> Self {
         let cutter = Cutter::new(&window.cut);
         Windower {
-            store: Store::new(node, cutter.sorts_by_time(), options),
+            store: Store::new(node, cutter.sorts_by_time(), folders, options),
             cutter,
             timekeeper: Timekeeper::new(window, node.inputs.len(), by_arrival),
             keys: SlotKeys::default(),
@@ -107,7 +114,7 @@ impl Windower {
         work: &mut Work,
         downstream: &mut Downstream,
     ) -> Flow {
-        self.open(take(&mut work.opened));
+        self.open(&operator.node, take(&mut work.opened), 0)?;
         let (expired, evicted): (Vec<Retired>, Vec<Retired>) =
             work.retired.iter().partition(|retired| retired.has_expired());
         for Retired { slot, at, .. } in expired {
@@ -146,6 +153,9 @@ impl Windower {
             Some(Signal::End) => self.end_inputs(0..usize::MAX, work.through, turn).await?,
             Some(Signal::Barrier | Signal::Stop) | None => {}
         }
+        if work.signal.is_some_and(Signal::is_cut) {
+            self.store.gather();
+        }
         self.call(turn).await?;
         work.retired.iter().for_each(|retired| {
             take(&mut self.keyed[retired.slot as usize]).windows.discard(&mut self.store)
@@ -153,9 +163,11 @@ impl Windower {
         Ok(())
     }
 
-    fn open(&mut self, opened: Vec<(u32, Key)>) {
+    fn open(&mut self, node: &NodePlan, opened: Vec<(u32, Key)>, resumed_at: i64) -> Flow {
+        self.store.open(node, &opened, resumed_at)?;
         self.keys.open(opened);
         self.keyed.resize_with(self.keys.len(), Keyed::default);
+        Ok(())
     }
 
     /// Returns the time before which the key's windows are now to close.
@@ -269,7 +281,7 @@ impl Windower {
         let placed = turn.rows.as_ref().map(|rows| rows.slice(turn.placed.start, turn.placed.len()));
         turn.placed.start = turn.placed.end;
         let windows = self.closed.take(&self.keys);
-        let mut outputs = match self.store.call(turn.operator, placed.as_ref(), &windows)? {
+        let mut outputs = match self.store.call(turn.operator, placed.as_ref(), &windows).await? {
             Some(answer) => turn.operator.complete(&windows, answer)?,
             None => Vec::new(),
         };

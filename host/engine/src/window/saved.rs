@@ -7,6 +7,7 @@ use super::{Keyed, Windower};
 use crate::error::Flow;
 use crate::guard::Guard;
 use crate::key::Key;
+use crate::stage::Operator;
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedWindows {
@@ -30,12 +31,12 @@ impl Windower {
 
     pub fn restore(
         &mut self,
-        guard: &mut Guard,
-        signature: &str,
+        operator: &mut Operator,
+        (signature, now): (&str, i64),
         opened: Vec<(u32, Key)>,
         saved: &[(u32, &SavedWindows)],
     ) -> Flow {
-        self.open(opened);
+        self.open(&operator.node, opened, now)?;
         let mut contents = Vec::new();
         for (slot, saved) in saved {
             let mut keyed = saved.keyed.clone();
@@ -46,6 +47,6 @@ impl Windower {
             self.keyed[*slot as usize] = keyed;
             self.settle(*slot, i64::MIN);
         }
-        self.store.import(guard, signature, &contents)
+        self.store.import(&mut operator.guard, signature, &contents)
     }
 }

@@ -136,6 +136,8 @@ impl Planner<'_> {
         let Settings { connector, own, connector_settings } =
             self.settings::<SinkSpec>(part, |c| c.sink_schema())?;
         let mut formatting = self.formatting(part, own.formatter.as_ref())?;
+        let (inputs, edges) = inputs.and_then(|_| self.edges_of(part, &own.from)).unzip();
+        let edges = edges.into_iter().flatten().map(|written| written.edge).collect();
         let inputs = inputs.and_then(|inputs| self.converted(part, &inputs, ROW_FAMILY, &mut formatting));
         let inputs = inputs.filter(|inputs| self.check_same_fields(part, inputs).is_some());
 
@@ -169,7 +171,7 @@ impl Planner<'_> {
         ));
         let replies = self.replies(part, &inputs, sink.reply_fields());
         let exactly_once = self.delivers_exactly_once(part, own.delivery, &*sink);
-        let plan = SinkPlan { name: part.name().into(), sink, inputs, errors, replies, exactly_once };
+        let plan = SinkPlan { name: part.name().into(), sink, inputs, edges, errors, replies, exactly_once };
         self.plan.parts.push(Part::Sink(plan));
         let replies = replies.map(|replies| ("replies".into(), vec![replies]));
         Some([("errors".into(), vec![errors])].into_iter().chain(replies).collect())

@@ -8,9 +8,9 @@ use contextor_model::wording::quoted_list;
 use super::graph::Declared;
 use super::node::{Configured, Intake};
 use super::{Outputs, Planner};
-use crate::spec::FormatterSpec;
+use crate::spec::PluginSpec;
 
-const PATH: &[&str] = &["formatter"];
+const PATH: [&str; 1] = ["formatter"];
 
 /// The formatter that a part names, if any.
 pub struct Formatting {
@@ -19,9 +19,9 @@ pub struct Formatting {
 }
 
 impl Planner<'_> {
-    pub(super) fn formatting(&mut self, part: &Declared, spec: Option<&FormatterSpec>) -> Option<Formatting> {
+    pub(super) fn formatting(&mut self, part: &Declared, spec: Option<&PluginSpec>) -> Option<Formatting> {
         let named = match spec {
-            Some(spec) => Some(self.configure(part, spec.plugin(), PATH)?),
+            Some(spec) => Some(self.configure(part, spec.plugin(), &PATH.map(String::from))?),
             None => None,
         };
         Some(Formatting { named, used: false })
@@ -105,7 +105,9 @@ impl Planner<'_> {
         let defaults: Vec<_> =
             candidates.iter().filter(|plugin| plugin.description().role == Role::DefaultFormatter).collect();
         let problem = match (&candidates[..], &defaults[..]) {
-            ([only], _) | (_, &[only]) => return self.with_parameters(part, only.clone(), PATH),
+            ([only], _) | (_, &[only]) => {
+                return self.with_parameters(part, only.clone(), &PATH.map(String::from));
+            }
             ([], _) if from == ROW_FAMILY && to == WINDOW_FAMILY => {
                 Problem::error(format!("{} works on windows, but has no `window`", part.title()))
                     .cure("Add one, such as `window: { size: 1h }` or `window: { count: 100 }`.")

@@ -45,7 +45,7 @@ impl Planner<'_> {
         }
     }
 
-    fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
+    pub(super) fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
         let outputs = self.outputs.get(&input.part)?;
         if let Some((_, streams)) = outputs.iter().find(|(name, _)| name == input.output) {
             return Some(streams.clone());

@@ -1,11 +1,13 @@
 //! Walks the graph from its sources, asking each connector and plugin what comes out of it. A part with a
 //! fault has no outputs, and what reads it is checked as far as it can be without them.
 
+mod edges;
 mod ends;
 mod formatter;
 mod graph;
 mod inputs;
 mod lookup;
+mod meaning;
 mod node;
 mod outputs;
 mod window;
@@ -40,6 +42,8 @@ struct Planner<'a> {
     outputs: HashMap<usize, Outputs>,
     /// Streams in which one key holds the rows of several devices.
     rekeyed: HashSet<StreamId>,
+    /// Streams that lack rows by chance, and why.
+    thinned: HashMap<StreamId, String>,
     files: ends::Files,
     delivery: Delivery,
 }
@@ -54,6 +58,7 @@ pub fn plan(root: &Node, path: &Path, toolbox: &Toolbox, findings: &mut Findings
         plan: Plan::default(),
         outputs: HashMap::new(),
         rekeyed: HashSet::new(),
+        thinned: HashMap::new(),
         files: ends::Files::default(),
         delivery: Delivery::default(),
     };

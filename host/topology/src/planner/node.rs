@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_model::connector::settings_schema;
+use contextor_model::edge::Grouping;
 use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId, Timing};
 use contextor_model::plugin::{Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY};
 use contextor_model::time::parse_duration;
@@ -11,6 +12,7 @@ use contextor_model::window::Window;
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
+use super::edges::Written;
 use super::graph::Declared;
 use super::inputs::unknown_field;
 use super::lookup::unknown_plugin;
@@ -28,13 +30,15 @@ pub struct Configured {
     /// No parameter was left out for being at fault.
     whole: bool,
     /// Where its `use` and `with` stand, inside the part.
-    path: &'static [&'static str],
+    path: Vec<String>,
 }
 
 /// How rows reach a plugin.
 #[derive(Clone, Default)]
 pub struct Intake {
     pub inputs: Vec<StreamId>,
+    /// One for each input, or none if all are plain.
+    pub edges: Vec<Written>,
     pub key: Vec<Field>,
     pub rekeys: bool,
     pub window: Option<Window>,
@@ -64,9 +68,15 @@ impl Planner<'_> {
 
         let family = configured.plugin.description().input_family.clone();
         let wanted = if window.is_some() { ROW_FAMILY } else { &family };
-        let inputs = self.converted(part, &declared, wanted, &mut formatting)?;
-        let key = self.key_of(part, &inputs, spec.key.as_deref())?;
-        let rekeys = inputs.iter().any(|input| self.plan.streams[*input].key != key) || spec.key.is_some();
+        let (streams, edges) = self.edges_of(part, &spec.from)?;
+        let inputs = self.converted(part, &streams, wanted, &mut formatting)?;
+        // What goes to every key need not have one.
+        let is_own = |(_, written): &(&StreamId, &Written)| written.edge.grouping != Some(Grouping::All);
+        let keyed: Vec<StreamId> =
+            inputs.iter().zip(&edges).filter(is_own).map(|(input, _)| *input).collect();
+        let keyed = if keyed.is_empty() { &inputs } else { &keyed };
+        let key = self.key_of(part, keyed, spec.key.as_deref())?;
+        let rekeys = keyed.iter().any(|input| self.plan.streams[*input].key != key) || spec.key.is_some();
         let retention = Retention {
             state_ttl: spec.state_ttl.and_then(|ttl| parse_duration(&ttl).ok()),
             max_keys: spec.max_keys,
@@ -83,6 +93,7 @@ impl Planner<'_> {
         }
         let mut intake = Intake {
             inputs,
+            edges,
             key,
             rekeys,
             window,
@@ -97,7 +108,13 @@ impl Planner<'_> {
                 self.formatter_for(part, "its window", WINDOW_FAMILY, &family, &mut formatting)?;
             let formatted = self.insert(part, &formatter, intake.clone())?;
             late.extend(formatted.iter().filter(|(name, _)| name == "late").cloned());
-            intake = Intake { inputs: formatted[0].1.clone(), rekeys: false, window: None, ..intake };
+            intake = Intake {
+                inputs: formatted[0].1.clone(),
+                edges: Vec::new(),
+                rekeys: false,
+                window: None,
+                ..intake
+            };
         }
         self.warn_if_unused(part, &formatting);
         let mut outputs = self.add_node(part, part.name(), &configured, intake)?;
@@ -124,12 +141,7 @@ impl Planner<'_> {
     }
 
     /// Finds a plugin by name, and reads the `with` that stands at `path`.
-    pub(super) fn configure(
-        &mut self,
-        part: &Declared,
-        name: &str,
-        path: &'static [&'static str],
-    ) -> Option<Configured> {
+    pub(super) fn configure(&mut self, part: &Declared, name: &str, path: &[String]) -> Option<Configured> {
         let plugin = match self.toolbox.plugins.find(name) {
             Some(Ok(plugin)) => plugin,
             Some(Err(fault)) => {
@@ -149,12 +161,18 @@ impl Planner<'_> {
         &mut self,
         part: &Declared,
         plugin: Arc<dyn Plugin>,
-        path: &'static [&'static str],
+        path: &[String],
     ) -> Option<Configured> {
-        let holder = path.iter().try_fold(part.entry, |entry, key| entry.value.entry(key));
-        let with = holder.and_then(|holder| holder.value.entry("with"));
-        let span =
-            with.map_or_else(|| part.entry.locate(&[path, &["use"]].concat()), |with| with.key_span.clone());
+        let inside = |node: &'_ Node, step: &String| match &node.content {
+            Content::List(items) => items.get(step.parse::<usize>().ok()?).cloned(),
+            _ => node.entry(step).map(|entry| entry.value.clone()),
+        };
+        let holder = path.iter().try_fold(part.entry.value.clone(), |node, step| inside(&node, step));
+        let with = holder.as_ref().and_then(|holder| holder.entry("with"));
+        let span = with.map_or_else(
+            || part.entry.locate(&[path, &["use".into()]].concat()),
+            |with| with.key_span.clone(),
+        );
         let none = Node { span: span.clone(), content: Content::Map(Vec::new()) };
         let description = plugin.description();
         let subject = Subject { name: &format!("`{}`", description.name), noun: "parameter" };
@@ -169,7 +187,7 @@ impl Planner<'_> {
             parameters: conformed.value?,
             files: conformed.files,
             whole: conformed.whole,
-            path,
+            path: path.into(),
         })
     }
 
@@ -178,7 +196,7 @@ impl Planner<'_> {
         part: &Declared,
         name: &str,
         configured: &Configured,
-        intake: Intake,
+        mut intake: Intake,
     ) -> Option<Outputs> {
         let first = &self.plan.streams[intake.inputs[0]];
         let inputs: Vec<TableSchema> = match first.is_rows() {
@@ -197,6 +215,9 @@ impl Planner<'_> {
             self.report(part, warning);
         }
 
+        intake.edges.resize_with(intake.inputs.len(), Written::default);
+        self.check_dealing(part, configured, &setup, &shape, &mut intake);
+        let thinning = self.check_thinning(part, configured, &setup, &intake);
         let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
         let (outputs, errors, late) = self.output_streams(name, &*plugin, &setup, &shape, &intake);
         let mut named: Outputs = shape
@@ -209,11 +230,14 @@ impl Planner<'_> {
         named.extend(late.map(|late| ("late".into(), vec![late])));
         self.rekeyed.extend(named.iter().flat_map(|(_, streams)| streams).filter(|_| shares_clock));
 
-        let Intake { inputs, key, rekeys, window, parallelism, retention, on_error } = intake;
+        self.thinned.extend(outputs.iter().filter_map(|output| Some((output.stream, thinning.clone()?))));
+
+        let Intake { inputs, edges, key, rekeys, window, parallelism, retention, on_error } = intake;
         self.plan.parts.push(Part::Node(Arc::new(NodePlan {
             name: name.into(),
             inserted: name != part.name(),
             inputs,
+            edges: edges.into_iter().map(|written| written.edge).collect(),
             rekey: rekeys.then_some(key),
             window,
             parallelism,
@@ -239,7 +263,7 @@ impl Planner<'_> {
                     "plugin `{plugin}` failed while checking `{}`: {fault}",
                     setup.node
                 ));
-                return self.refuse(part, problem.at(["use"]).at(configured.path));
+                return self.refuse(part, problem.at(["use"]).at(&configured.path));
             }
         };
         for Objection { parameter, unknown_field: field, message } in objections {
@@ -256,7 +280,7 @@ impl Planner<'_> {
             };
             let has_with = !configured.path.is_empty() || part.entry.value.entry("with").is_some();
             let problem = problem.at(parameter.iter().flat_map(|parameter| parameter.split('.')));
-            self.report(part, problem.at([if has_with { "with" } else { "use" }]).at(configured.path));
+            self.report(part, problem.at([if has_with { "with" } else { "use" }]).at(&configured.path));
         }
         None
     }

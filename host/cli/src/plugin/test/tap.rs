@@ -61,6 +61,7 @@ impl Tap {
             name: format!("{}/tap", plan.streams[self.stream].name),
             sink: Arc::new(self.clone()),
             inputs: vec![self.stream],
+            edges: vec![Default::default()],
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,

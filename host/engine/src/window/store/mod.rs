@@ -1,18 +1,20 @@
 //! What the panes hold: partial results inside the plugin if it can merge them, and else the rows.
 
+mod folders;
 mod partials;
 mod rows;
-mod spill;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Answer;
 use serde::{Deserialize, Serialize};
 
+pub use self::folders::Folders;
 pub use self::partials::Partials;
 use self::rows::{Rows, SavedPane};
 use crate::batch::Batch;
 use crate::error::Flow;
 use crate::guard::{Guard, Partial};
+use crate::key::Key;
 use crate::run::Options;
 use crate::stage::Operator;
 
@@ -27,7 +29,7 @@ pub struct Row {
 }
 
 pub enum Store {
-    Partials(Partials),
+    Partials(Box<Partials>),
     Rows(Box<Rows>),
 }
 
@@ -55,9 +57,9 @@ impl Handles {
 }
 
 impl Store {
-    pub fn new(node: &NodePlan, sorts_by_time: bool, options: Options) -> Self {
+    pub fn new(node: &NodePlan, sorts_by_time: bool, folders: Option<Folders>, options: Options) -> Self {
         match node.shape.mergeable {
-            true => Store::Partials(Partials::default()),
+            true => Store::Partials(Box::new(Partials::new(folders))),
             false => Store::Rows(Box::new(Rows::new(node, sorts_by_time, options))),
         }
     }
@@ -99,19 +101,31 @@ impl Store {
         }
     }
 
+    pub fn open(&mut self, node: &NodePlan, opened: &[(u32, Key)], resumed_at: i64) -> Flow {
+        let Store::Partials(partials) = self else { return Ok(()) };
+        partials.folders.iter_mut().try_for_each(|folders| folders.open(node, opened, resumed_at))
+    }
+
+    /// So that the next call leaves all that the panes hold in the one instance.
+    pub fn gather(&mut self) {
+        if let Store::Partials(partials) = self {
+            partials.gather();
+        }
+    }
+
     pub fn is_call_full(&self) -> bool {
         matches!(self, Store::Rows(rows) if rows.is_call_full())
     }
 
     /// Gives the plugin the windows reported since the last call. None if there was nothing to do.
-    pub fn call(
+    pub async fn call(
         &mut self,
         operator: &mut Operator,
         placed: Option<&Batch>,
         windows: &Batch,
     ) -> Flow<Option<Answer>> {
         match self {
-            Store::Partials(partials) => partials.call(operator, placed, windows),
+            Store::Partials(partials) => partials.call(operator, placed, windows).await,
             Store::Rows(rows) => rows.call(operator, windows),
         }
     }

@@ -5,20 +5,29 @@ use std::mem::take;
 use arrow_array::new_empty_array;
 use contextor_model::plugin::{Answer, Operation, Steps};
 
-use super::Handles;
+use super::{Folders, Handles};
 use crate::batch::{self, Batch};
 use crate::error::Flow;
 use crate::guard::{Items, Request, Windows};
 use crate::stage::{END, Operator, START, bound};
 
-#[derive(Default)]
 pub struct Partials {
+    pub folders: Option<Folders>,
     handles: Handles,
     steps: Steps,
     finished: u32,
 }
 
 impl Partials {
+    pub fn new(folders: Option<Folders>) -> Self {
+        Partials { folders, handles: Handles::default(), steps: Steps::default(), finished: 0 }
+    }
+
+    pub fn gather(&mut self) {
+        if self.folders.is_some() {
+            (0..self.handles.issued).for_each(|handle| self.merge(handle, handle));
+        }
+    }
     pub fn create(&mut self) -> u32 {
         self.handles.take()
     }
@@ -44,7 +53,7 @@ impl Partials {
         self.handles.free.push(handle);
     }
 
-    pub fn call(
+    pub async fn call(
         &mut self,
         operator: &mut Operator,
         placed: Option<&Batch>,
@@ -62,10 +71,15 @@ impl Partials {
                 batch::counters(Vec::new()),
             )
         });
+        let (mut steps, mut rows) = (take(&mut self.steps), rows);
+        if let Some(folders) = &mut self.folders {
+            (steps, rows) =
+                (folders.fold(operator, &rows, &steps, self.handles.issued).await?, rows.slice(0, 0));
+        }
         let items = Items::of(&operator.call_for(&rows, &operator.slots_of(&rows)));
         let (starts, ends) = (bound(windows, START).into(), bound(windows, END).into());
         let finished = Windows { slots: operator.slots_of(windows).into(), starts, ends };
         self.finished = 0;
-        operator.ask(Request::Fold(items, take(&mut self.steps), finished), windows).map(Some)
+        operator.ask(Request::Fold(items, steps, finished), windows).map(Some)
     }
 }

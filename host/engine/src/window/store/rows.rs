@@ -10,13 +10,13 @@ use contextor_model::plugin::{Answer, Call, CallTable, Layout};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
-use super::spill::{Extent, Spill};
 use super::{Handles, Row};
 use crate::batch::Batch;
 use crate::cells::{Decoder, Encoder, split_off};
 use crate::error::{Error, Flow};
 use crate::guard::{Items, Request};
 use crate::run::Options;
+use crate::spill::{Extent, Spill};
 use crate::stage::{END, Operator, START, bound};
 
 const BYTES_PER_CALL: usize = 2 << 20;

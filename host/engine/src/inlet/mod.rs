@@ -1,21 +1,25 @@
 //! Makes one stream of a node's or a sink's inputs.
 
+mod broadcast;
+mod fitting;
+
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use arrow_array::new_null_array;
-use contextor_model::plan::{Plan, StreamId};
-use contextor_model::{Field, Kind, position_of};
-use tokio::sync::mpsc;
+use contextor_model::Field;
+use contextor_model::edge::Grouping;
+use contextor_model::plan::{Part, Plan};
 
-use crate::batch::{self, Batch, Hidden, Waiting};
-use crate::checkpoint::{Keeper, Piece, WaitingRows, layout_of};
-use crate::edge::{Message, Outlet, Signal};
+use self::broadcast::Broadcaster;
+use self::fitting::Fitting;
+use crate::batch::{Batch, Waiting};
+use crate::checkpoint::{Keeper, Piece, SavedInlet, layout_of};
+use crate::edge::{Message, Outlet, Receiver, Signal};
 use crate::error::{Flow, Halt};
-use crate::key;
-use crate::meter::Meter;
+use crate::meter::{Aside, Meter};
 use crate::order::{Stamp, merge_streams, rows_through_stamp};
+use crate::{buffer, example};
 
 /// What the reader needs of its inputs.
 #[derive(Clone, Copy, Default)]
@@ -25,10 +29,14 @@ pub struct Needs<'a> {
     pub side_by_side: bool,
     /// It keeps a clock for each input.
     pub forwarded_clocks: bool,
+    pub has_keyed_state: bool,
+    /// The most that it works on at a time, if that is less than a batch.
+    pub rows_at_once: Option<usize>,
 }
 
 pub struct Inlet {
     lanes: Vec<Lane>,
+    broadcaster: Option<Broadcaster>,
     through: Stamp,
     batch_rows: usize,
     /// With the reader's name and meter. A single input has no rows that wait.
@@ -36,13 +44,14 @@ pub struct Inlet {
 }
 
 struct Lane {
-    receiver: mpsc::Receiver<Message>,
+    receiver: Receiver,
     /// Taken from the queue, but too large to join the last batch.
     held: Option<Message>,
     fitting: Fitting,
     layout: String,
     /// As they came.
     waiting: Waiting,
+    last_broadcast: Option<Batch>,
     through: Stamp,
     state: State,
 }
@@ -55,64 +64,6 @@ enum State {
     /// Its end has come, but not yet its turn.
     Ending,
     Ended,
-}
-
-/// Brings one input's batches into the reader's layout.
-struct Fitting {
-    /// For each of the reader's columns, this input's, or else the type of the nulls. None: as they are.
-    columns: Option<Vec<Result<usize, Kind>>>,
-    rekey: Option<Vec<usize>>,
-    number: Option<u32>,
-    forwarded_clocks: bool,
-}
-
-impl Fitting {
-    fn new(plan: &Plan, inputs: &[StreamId], number: usize, needs: Needs) -> Self {
-        let stream = &plan.streams[inputs[number]];
-        let find = |field: &Field| position_of(stream.fields(), &field.name).ok_or(field.kind);
-        let columns = if needs.side_by_side {
-            let all = inputs
-                .iter()
-                .enumerate()
-                .flat_map(|(input, id)| plan.streams[*id].fields().iter().map(move |field| (input, field)));
-            Some(
-                all.map(|(input, field)| if input == number { find(field) } else { Err(field.kind) })
-                    .collect(),
-            )
-        } else {
-            (number > 0 && stream.is_rows())
-                .then(|| plan.streams[inputs[0]].fields().iter().map(find).collect())
-        };
-        Fitting {
-            columns,
-            rekey: needs.rekey.map(|key| key.iter().flat_map(find).collect()),
-            number: (inputs.len() > 1).then_some(number as u32),
-            forwarded_clocks: needs.forwarded_clocks,
-        }
-    }
-
-    fn fit(&self, mut batch: Batch) -> Batch {
-        let rows = batch.len();
-        if let Some(positions) = &self.rekey {
-            let keys = key::encode(&batch.columns, positions);
-            batch = batch.with(Hidden::Key, keys).with(Hidden::Forwarded, None);
-        }
-        if let Some(columns) = &self.columns {
-            let column = |from: &Result<usize, Kind>| {
-                from.map_or_else(
-                    |kind| new_null_array(&kind.data_type(), rows),
-                    |at| batch.columns[at].clone(),
-                )
-            };
-            batch.columns = columns.iter().map(column).collect();
-        }
-        let Some(number) = self.number else { return batch };
-        // One input's promise about a key does not bind the others.
-        let forwarded = self.forwarded_clocks.then(|| {
-            batch.hidden(Hidden::Forwarded).cloned().unwrap_or_else(|| batch::times(vec![i64::MIN; rows]))
-        });
-        batch.with(Hidden::Input, batch::indices(vec![number; rows])).with(Hidden::Forwarded, forwarded)
-    }
 }
 
 impl Lane {
@@ -130,9 +81,9 @@ impl Lane {
                 _ if rows >= batch_rows / 4 => return,
                 _ => {}
             }
-            message = match self.receiver.try_recv() {
-                Ok(next) if rows + next.rows.as_ref().map_or(0, Batch::len) <= batch_rows => next,
-                other => return self.held = other.ok(),
+            message = match self.receiver.take_more() {
+                Some(next) if rows + next.rows.as_ref().map_or(0, Batch::len) <= batch_rows => next,
+                other => return self.held = other,
             };
         }
     }
@@ -141,37 +92,64 @@ impl Lane {
 impl Inlet {
     pub fn connect(
         plan: &Plan,
-        inputs: &[StreamId],
+        reader: &Part,
         needs: Needs,
         outlets: &mut [Outlet],
+        meter: &Arc<Meter>,
         batch_rows: usize,
     ) -> Self {
-        let lane = |(number, input): (usize, &StreamId)| Lane {
-            receiver: outlets[*input].connect(),
-            held: None,
-            fitting: Fitting::new(plan, inputs, number, needs),
-            layout: layout_of(&plan.streams[*input]),
-            waiting: Waiting::default(),
-            through: Stamp::START,
-            state: State::Open,
-        };
-        Inlet {
-            lanes: inputs.iter().enumerate().map(lane).collect(),
-            through: Stamp::START,
-            batch_rows,
-            keeper: None,
+        let (inputs, edges) = (reader.inputs(), reader.edges());
+        let mut broadcast: Vec<bool> =
+            edges.iter().map(|edge| edge.grouping == Some(Grouping::All)).collect();
+        if !needs.has_keyed_state || !broadcast.contains(&false) {
+            broadcast.fill(false);
         }
+        let lane = |number: usize| {
+            let (stream, outlet) = (&plan.streams[inputs[number]], &mut outlets[inputs[number]]);
+            let receiver = match edges[number].buffer {
+                None => outlet.connect(),
+                Some(settings) => {
+                    let on_drop =
+                        count_drops(meter.clone(), number, stream.is_rows().then(|| stream.fields().into()));
+                    let most_rows = needs.rows_at_once.unwrap_or(usize::MAX).min(batch_rows);
+                    outlet.connect_through(buffer::channel(settings, most_rows, on_drop))
+                }
+            };
+            Lane {
+                receiver,
+                held: None,
+                fitting: Fitting::new(plan, inputs, number, needs, broadcast[number]),
+                layout: layout_of(stream),
+                waiting: Waiting::default(),
+                last_broadcast: None,
+                through: Stamp::START,
+                state: State::Open,
+            }
+        };
+        let lanes = (0..inputs.len()).map(lane).collect();
+        let broadcaster = broadcast.contains(&true).then(|| Broadcaster {
+            inputs: broadcast,
+            keys: Default::default(),
+            last: Vec::new(),
+        });
+        Inlet { lanes, broadcaster, through: Stamp::START, batch_rows, keeper: None }
     }
 
-    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: &[(String, Batch)], meter: Arc<Meter>) {
-        for (layout, rows) in saved {
-            self.lanes
-                .iter_mut()
-                .filter(|lane| lane.layout == *layout)
-                .take(1)
-                .for_each(|it| it.waiting.extend([rows.clone()]));
-        }
+    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>, meter: Arc<Meter>) {
         self.keeper = Some((keeper, reader.into(), meter));
+        let Some(SavedInlet { waiting, last_broadcasts, keys }) = saved else { return };
+        for (number, lane) in self.lanes.iter_mut().enumerate() {
+            let own = |saved: &[(String, Batch)]| {
+                saved.iter().find(|(layout, _)| *layout == lane.layout).map(|(_, rows)| rows.clone())
+            };
+            let (waiting, last) = (own(waiting), own(last_broadcasts));
+            lane.waiting.extend(waiting);
+            if let Some(broadcaster) = self.broadcaster.as_mut().filter(|it| it.inputs[number]) {
+                broadcaster.last.extend(last.clone().map(|row| lane.fitting.fit(row)));
+                lane.last_broadcast = last;
+            }
+        }
+        self.broadcaster.iter_mut().for_each(|broadcaster| broadcaster.keys.extend(keys.iter().cloned()));
     }
 
     /// Nothing more is waiting just now.
@@ -200,6 +178,11 @@ impl Inlet {
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let mut own = Vec::new();
             lane.waiting.release(|batch| rows_through_stamp(batch, number, limit), &mut own);
+            if let Some(rows) =
+                own.last().filter(|_| self.broadcaster.as_ref().is_some_and(|it| it.inputs[number]))
+            {
+                lane.last_broadcast = rows.after(rows.len() - 1);
+            }
             released.extend(own.into_iter().map(|batch| lane.fitting.fit(batch)));
         }
         let count = |lanes: &[Lane], state| lanes.iter().filter(|lane| lane.state == state).count();
@@ -224,25 +207,35 @@ impl Inlet {
         if released.is_empty() && signal.is_none() && through == self.through {
             return Ok(None);
         }
-        if let Some(signal) = signal.filter(|signal| signal.is_cut()) {
-            self.give_waiting(signal)?;
-        }
         self.through = through;
-        let rows = if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
+        let mut rows =
+            if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
+        if let Some(broadcaster) = &mut self.broadcaster {
+            rows = rows.map_or(Ok(None), |rows| broadcaster.expand(rows))?;
+        }
+        if let Some(signal) = signal.filter(|signal| signal.is_cut()) {
+            self.give_what_it_holds(signal)?;
+        }
         Ok(Some(Message { rows, through, signal }))
     }
 
-    fn give_waiting(&mut self, signal: Signal) -> Flow {
+    fn give_what_it_holds(&mut self, signal: Signal) -> Flow {
         let Some((keeper, reader, meter)) = &mut self.keeper else { return Ok(()) };
-        let (heir, mut waiting) = (keeper.handover().filter(|_| signal.is_last()), WaitingRows::new());
-        for lane in self.lanes.iter().filter(|_| keeper.saves() || heir.is_some()) {
-            waiting.extend(lane.waiting.all()?.map(|rows| (lane.layout.clone(), rows)));
+        let (heir, mut saved) = (keeper.handover().filter(|_| signal.is_last()), SavedInlet::default());
+        if keeper.saves() || heir.is_some() {
+            for lane in &self.lanes {
+                saved.waiting.extend(lane.waiting.all()?.map(|rows| (lane.layout.clone(), rows)));
+                saved
+                    .last_broadcasts
+                    .extend(lane.last_broadcast.clone().map(|row| (lane.layout.clone(), row)));
+            }
+            saved.keys.extend(self.broadcaster.iter().flat_map(|broadcaster| &broadcaster.keys).cloned());
         }
         if signal.is_last() && !keeper.has_order(|_| true) {
-            meter.holds(waiting.iter().map(|(_, rows)| rows.len()).sum());
+            meter.holds(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
         }
-        heir.inspect(|heir| _ = heir.remains().waiting.insert(reader.clone(), waiting.clone()));
-        keeper.give(signal, vec![(reader.clone(), Piece::Waiting(waiting))]);
+        heir.inspect(|heir| _ = heir.remains().inlets.insert(reader.clone(), saved.clone()));
+        keeper.give(signal, vec![(reader.clone(), Piece::Inlet(saved))]);
         Ok(())
     }
 
@@ -267,15 +260,23 @@ impl Inlet {
                 let polled = lane
                     .held
                     .take()
-                    .map_or_else(|| lane.receiver.poll_recv(context), |held| Poll::Ready(Some(held)));
+                    .map_or_else(|| lane.receiver.poll_recv(context), |held| Poll::Ready(Ok(held)));
                 if let Poll::Ready(message) = polled {
-                    return Poll::Ready(
-                        message.map(|message| lane.accept(message, self.batch_rows)).ok_or(Halt::Unplugged),
-                    );
+                    return Poll::Ready(message.map(|message| lane.accept(message, self.batch_rows)));
                 }
             }
             Poll::Pending
         })
         .await
     }
+}
+
+/// `fields` are None for a stream of windows.
+fn count_drops(meter: Arc<Meter>, input: usize, fields: Option<Vec<Field>>) -> buffer::OnDrop {
+    Box::new(move |dropped| {
+        let example = || {
+            fields.as_ref().map_or("a window".into(), |fields| example::row(fields, &dropped[0].columns, 0))
+        };
+        meter.set_aside(Aside::Dropped(input), dropped.iter().map(Batch::len).sum(), None, example);
+    })
 }

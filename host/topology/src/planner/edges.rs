@@ -1,0 +1,169 @@
+//! What `from` says of each edge beside its stream: a grouping and a buffer.
+
+use contextor_model::edge::{Buffer, Edge, Grouping, Overflow};
+use contextor_model::plan::StreamId;
+use contextor_model::plugin::ROW_FAMILY;
+use contextor_model::{Field, Kind, Problem, position_of};
+
+use super::Planner;
+use super::graph::{Declared, Section};
+use super::inputs::unknown_field;
+use super::node::Intake;
+use crate::spec::{BufferSpec, GroupingName, GroupingSpec, InputSpec, PluginSpec};
+use crate::yaml::Content;
+
+const USUAL_SPILL_MEGABYTES: u64 = 1024;
+
+/// How far a node's `.input` may run ahead of the node, unless its edge has a buffer.
+const ROWS_AHEAD: usize = 1 << 16;
+
+/// Where an edge's settings stand, inside its part.
+pub fn path_of(part: &Declared, index: usize, setting: &str) -> Vec<String> {
+    let is_list =
+        part.entry.value.entry("from").is_some_and(|from| matches!(from.value.content, Content::List(_)));
+    ["from".into()].into_iter().chain(is_list.then(|| index.to_string())).chain([setting.into()]).collect()
+}
+
+/// An edge, and which item of `from` it comes from.
+#[derive(Clone, Default)]
+pub struct Written {
+    pub edge: Edge,
+    pub index: usize,
+}
+
+impl Planner<'_> {
+    /// For each of the part's inputs, the stream to read and the edge. A custom grouping's plugin is inserted.
+    pub(super) fn edges_of(
+        &mut self,
+        part: &Declared,
+        specs: &[InputSpec],
+    ) -> Option<(Vec<StreamId>, Vec<Written>)> {
+        let mut edges = Vec::new();
+        for (index, reference) in part.inputs.iter().enumerate() {
+            for stream in self.resolve(part, reference.as_ref()?)? {
+                edges.push(self.edge(part, index, stream, specs.get(index)));
+            }
+        }
+        Some(edges.into_iter().collect::<Option<Vec<_>>>()?.into_iter().unzip())
+    }
+
+    fn edge(
+        &mut self,
+        part: &Declared,
+        index: usize,
+        mut stream: StreamId,
+        spec: Option<&InputSpec>,
+    ) -> Option<(StreamId, Written)> {
+        let (grouping, buffer) = match spec {
+            Some(InputSpec::Long { grouping, buffer, .. }) => (grouping.as_ref(), buffer.as_ref()),
+            _ => (None, None),
+        };
+        let path = path_of(part, index, "grouping");
+        let named = |field: &str| Some(Grouping::Direct(field.into()));
+        let grouping = match grouping {
+            None | Some(GroupingSpec::Name(GroupingName::None)) => None,
+            Some(GroupingSpec::Name(GroupingName::Shuffle | GroupingName::LocalOrShuffle)) => {
+                Some(Grouping::Shuffle)
+            }
+            Some(GroupingSpec::Name(GroupingName::Fields)) => Some(Grouping::Fields),
+            Some(GroupingSpec::Name(GroupingName::PartialKey)) => Some(Grouping::PartialKey),
+            Some(GroupingSpec::Name(GroupingName::All)) => Some(Grouping::All),
+            Some(GroupingSpec::Name(GroupingName::Global)) => Some(Grouping::Global),
+            Some(GroupingSpec::Name(GroupingName::Direct)) => named("task"),
+            Some(GroupingSpec::Long { direct: Some(field), custom: None }) => named(field),
+            Some(GroupingSpec::Long { direct: None, custom: Some(plugin) }) => {
+                let field;
+                (stream, field) = self.insert_custom(part, stream, plugin, &path)?;
+                Some(Grouping::Custom(field))
+            }
+            Some(GroupingSpec::Name(GroupingName::Custom) | GroupingSpec::Long { .. }) => {
+                let problem = Problem::error("this grouping needs one field or one plugin");
+                return self.refuse(
+                    part,
+                    problem.cure("Write `{ direct: FIELD }` or `{ custom: PLUGIN }`.").at(&path),
+                );
+            }
+        };
+        if let Some(Grouping::Direct(field) | Grouping::Custom(field)) = &grouping {
+            self.check_task_field(part, stream, field).map_err(|it| self.report(part, it.at(&path))).ok()?;
+        }
+        let buffer = match buffer {
+            Some(spec) => Some(self.buffer(part, spec, &path_of(part, index, "buffer"))),
+            None => self.is_passed_on(part).then_some(Buffer {
+                rows: ROWS_AHEAD,
+                overflow: Overflow::Block,
+                spill_bytes: 0,
+            }),
+        };
+        // A sink has one task.
+        let grouping = grouping.filter(|_| part.section == Section::Node);
+        Some((stream, Written { edge: Edge { grouping, buffer }, index }))
+    }
+
+    fn buffer(&mut self, part: &Declared, spec: &BufferSpec, path: &[String]) -> Buffer {
+        let overflow = spec.overflow.unwrap_or_default();
+        if spec.limit.is_some() && overflow != Overflow::Spill {
+            let warning = Problem::warning("`limit` has no effect: it is for `overflow: spill`");
+            self.report(part, warning.cure("Leave it out.").at(["limit"]).at(path));
+        }
+        Buffer { rows: spec.size, overflow, spill_bytes: spec.limit.unwrap_or(USUAL_SPILL_MEGABYTES) << 20 }
+    }
+
+    fn is_passed_on(&self, part: &Declared) -> bool {
+        let mut references = self.graph.parts.iter().flat_map(|other| other.inputs.iter().flatten());
+        references.any(|it| it.output == "input" && self.graph.parts[it.part].name() == part.name())
+    }
+
+    fn check_task_field(&self, part: &Declared, stream: StreamId, name: &str) -> Result<(), Problem> {
+        let stream = &self.plan.streams[stream];
+        let kind = position_of(stream.fields(), name).map(|at| stream.fields()[at].kind);
+        match kind {
+            _ if part.section == Section::Sink => {
+                Err(Problem::error("a sink has one task, so there is none to choose")
+                    .cure("Leave the grouping out."))
+            }
+            _ if !stream.is_rows() => {
+                Err(Problem::error(format!("`{}` is a stream of windows, which name no task", stream.name))
+                    .cure("Use `shuffle` or `fields`."))
+            }
+            Some(Kind::Int) => Ok(()),
+            Some(kind) => Err(Problem::error(format!("field `{name}` is {kind}, so it cannot name a task"))
+                .cure("Make it an int, from 0, with `compute`.")),
+            None => Err(unknown_field(
+                &format!("`{}` picks its task by", part.name()),
+                name,
+                &[&stream.tables[0]],
+            )),
+        }
+    }
+
+    /// Returns the plugin's output, and the field in which it names the task.
+    fn insert_custom(
+        &mut self,
+        part: &Declared,
+        stream: StreamId,
+        spec: &PluginSpec,
+        path: &[String],
+    ) -> Option<(StreamId, String)> {
+        let path = [path, &["custom".into()]].concat();
+        let configured = self.configure(part, spec.plugin(), &path)?;
+        let (description, before) = (configured.plugin.description(), self.plan.streams[stream].clone());
+        let cure = "It must pass each row on, with an added int field: one alone, or one called `task`.";
+        let unfit =
+            Problem::error(format!("`{}` cannot serve as a grouping", description.name)).cure(cure).at(&path);
+        if !before.is_rows() || [&description.input_family, &description.output_family] != [ROW_FAMILY; 2] {
+            return self.refuse(part, unfit);
+        }
+        let intake = Intake { inputs: vec![stream], key: before.key.clone(), ..Intake::default() };
+        let output = self.insert(part, &configured, intake)?[0].1[0];
+        self.plan.streams[output].tables[0].name = before.name.clone();
+        let is_added = |field: &&Field| {
+            field.kind == Kind::Int && (field.name == "task" || !before.fields().contains(field))
+        };
+        let added: Vec<&Field> = self.plan.streams[output].fields().iter().filter(is_added).collect();
+        match added.iter().find(|field| field.name == "task" || added.len() == 1) {
+            Some(field) => Some((output, field.name.clone())),
+            None => self.refuse(part, unfit),
+        }
+    }
+}

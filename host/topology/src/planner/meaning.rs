@@ -1,0 +1,182 @@
+//! Whether a node, dealt and fed as it is, would mean what its author thinks.
+//!
+//! What the host cannot see of an algorithm, its parameter schema says: see [`applies`].
+
+use contextor_model::Problem;
+use contextor_model::edge::Grouping;
+use contextor_model::plan::{Retention, StreamId};
+use contextor_model::plugin::{Scope, Setup, Shape};
+use serde_json::Value;
+
+use super::Planner;
+use super::edges::{Written, path_of};
+use super::graph::Declared;
+use super::node::{Configured, Intake};
+
+/// It passes on only some of its rows, chosen without regard to their values.
+const SAMPLES: &str = "x-samples";
+/// Its results mislead if rows are missing.
+const NEEDS_EVERY_ROW: &str = "x-needs-every-row";
+/// Its partial results must be merged in the order in which the rows came.
+const NEEDS_ORDER: &str = "x-needs-order";
+
+/// A keyword holds for the plugin if the schema has it as `true`, or for some values of a parameter if that
+/// lists them. Returns the plugin or the value, for a message.
+fn applies(keyword: &str, configured: &Configured, setup: &Setup) -> Option<String> {
+    let description = configured.plugin.description();
+    if description.parameters[keyword] == true {
+        return Some(format!("`{}`", description.name));
+    }
+    description.parameters["properties"].as_object()?.iter().find_map(|(name, property)| {
+        let (listed, given) =
+            (property[keyword].as_array()?, setup.parameters.get(name).or(property.get("default"))?);
+        let mut values = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter();
+        values.find(|value| listed.contains(value)).map(|value| {
+            format!("`{}`", value.as_str().map_or_else(|| Value::to_string(value), String::from))
+        })
+    })
+}
+
+struct Node<'a> {
+    name: &'a str,
+    shape: &'a Shape,
+    intake: &'a Intake,
+    needs_order: Option<String>,
+}
+
+impl Node<'_> {
+    fn keeps_state(&self) -> bool {
+        self.shape.scope != Scope::Stateless || self.intake.window.is_some()
+    }
+
+    fn combines(&self) -> bool {
+        self.shape.mergeable && self.intake.window.is_some() && self.shape.scope != Scope::Global
+    }
+
+    fn is_indivisible(&self) -> bool {
+        self.shape.scope == Scope::Global || self.keeps_state() && self.intake.key.is_empty()
+    }
+
+    fn groupings(&self) -> impl Iterator<Item = Option<&Grouping>> {
+        self.intake.edges.iter().map(|written| written.edge.grouping.as_ref())
+    }
+
+    fn objection_to(&self, grouping: &Grouping) -> Option<Problem> {
+        let (name, Intake { key, parallelism, window, retention, .. }) = (self.name, self.intake);
+        let refusal = |message: String, cure: &str| Some(Problem::error(message).cure(cure));
+        let is_secondary = self.groupings().any(|other| other != Some(&Grouping::All));
+        match grouping {
+            Grouping::All if self.shape.scope == Scope::Keyed && !key.is_empty() && is_secondary => {
+                let message = format!(
+                    "`all` gives each row to every key of `{name}`, which cannot then have windows or forget keys"
+                );
+                refusal(message, "Put a `latest` in front, to add the shared values to each row.")
+                    .filter(|_| window.is_some() || *retention != Retention::default())
+            }
+            _ if *parallelism == Some(1) => None,
+            Grouping::Fields | Grouping::PartialKey if key.is_empty() && !self.keeps_state() => refusal(
+                format!("`{grouping}` deals rows by their key, but `{name}` has none"),
+                "Give it a `key`, or use `shuffle`.",
+            ),
+            Grouping::Direct(_) if parallelism.is_none() && !self.keeps_state() => refusal(
+                format!("`direct` names tasks by number, but `{name}` does not say how many it has"),
+                "Give it a `parallelism`.",
+            ),
+            Grouping::Global
+                if self.keeps_state() && self.groupings().any(|other| other != Some(grouping)) =>
+            {
+                refusal(
+                    format!(
+                        "`global` on only some inputs would split the state of a key of `{name}` between two tasks"
+                    ),
+                    "Use `grouping: global` on all its inputs, or on none.",
+                )
+            }
+            _ if !self.keeps_state() || !grouping.splits_keys() => None,
+            _ if grouping.spreads() && self.combines() => {
+                let message = format!(
+                    "{} depends on the order of rows, which `{grouping}` does not keep",
+                    self.needs_order.as_ref()?
+                );
+                refusal(message, "Use `grouping: fields`, which keeps each key in one task.")
+            }
+            _ if self.is_indivisible() => refusal(
+                format!("`{grouping}` would split the state of `{name}`, which all its rows share"),
+                "Use `grouping: global`, or give it a `key` and use `fields`.",
+            ),
+            _ => refusal(
+                format!("`{grouping}` would split the state of a key of `{name}` between its tasks"),
+                "Use `grouping: fields` or `global`, leave the grouping out, or set `parallelism: 1`.",
+            ),
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// Refuses what would split a key's state, and gives a mergeable window without a key the shuffle that its
+    /// `parallelism` takes.
+    pub(super) fn check_dealing(
+        &mut self,
+        part: &Declared,
+        configured: &Configured,
+        setup: &Setup,
+        shape: &Shape,
+        intake: &mut Intake,
+    ) {
+        let node =
+            Node { name: &setup.node, shape, intake, needs_order: applies(NEEDS_ORDER, configured, setup) };
+        for Written { edge, index } in &intake.edges {
+            if let Some(problem) = edge.grouping.as_ref().and_then(|grouping| node.objection_to(grouping)) {
+                self.report(part, problem.at(path_of(part, *index, "grouping")));
+            }
+        }
+        let is_by_key = node.groupings().all(|grouping| matches!(grouping, None | Some(Grouping::Fields)));
+        let (Some(tasks @ 2..), true) = (intake.parallelism, node.is_indivisible() && is_by_key) else {
+            return;
+        };
+        if node.combines() && node.needs_order.is_none() {
+            return intake
+                .edges
+                .iter_mut()
+                .for_each(|written| written.edge.grouping = Some(Grouping::Shuffle));
+        }
+        let (why, cure) = match shape.scope {
+            Scope::Global => ("its plugin keeps one for all keys", "Leave `parallelism` out."),
+            _ => (
+                "it has no key",
+                "Give it a `key`, whose values the tasks then share, or leave `parallelism` out.",
+            ),
+        };
+        let message = format!("{tasks} tasks would split the state of `{}`, as {why}", node.name);
+        self.report(part, Problem::error(message).cure(cure).at(["parallelism"]));
+    }
+
+    /// Warns if the node needs rows that will not reach it. Returns why its own outputs lack rows, if they do.
+    pub(super) fn check_thinning(
+        &mut self,
+        part: &Declared,
+        configured: &Configured,
+        setup: &Setup,
+        intake: &Intake,
+    ) -> Option<String> {
+        let from_upstream = |input: &StreamId| self.thinned.get(input).cloned();
+        let drops =
+            intake.edges.iter().any(|it| it.edge.buffer.is_some_and(|buffer| buffer.overflow.drops()));
+        let cause = intake.inputs.iter().find_map(from_upstream);
+        let cause = cause.or_else(|| drops.then(|| format!("the buffer of `{}` may drop some", part.name())));
+        if let (Some(cause), Some(needy)) = (&cause, applies(NEEDS_EVERY_ROW, configured, setup)) {
+            let message = format!("`{}` may mislead: {needy} needs every row, but {cause}", setup.node);
+            self.report(
+                part,
+                Problem::warning(message)
+                    .cure("Read from further upstream, and thin out its results.")
+                    .at(["from"]),
+            );
+            // One warning is enough for a chain.
+            return None;
+        }
+        cause.or_else(|| {
+            applies(SAMPLES, configured, setup).map(|_| format!("`{}` passes on only a sample", part.name()))
+        })
+    }
+}
