@@ -1,6 +1,7 @@
 //! Drives the real binary, as a user would.
 
 mod amqp;
+mod buffers;
 mod built_ins;
 mod check;
 mod containment;
@@ -10,6 +11,7 @@ mod families;
 mod files;
 mod flows;
 mod graph;
+mod groupings;
 mod guide;
 mod harness;
 mod http;
