@@ -96,10 +96,11 @@ impl Drawing<'_> {
             part.outputs().into_iter().for_each(|stream| writers[stream] = place);
         }
         for (to, part) in plan.parts.iter().enumerate() {
-            for input in part.inputs() {
+            for (input, edge) in part.inputs().iter().zip(part.edges()) {
                 let from = writers[*input];
                 let output = plan.streams[*input].name.split_once('.').map(|(_, output)| output.to_owned());
-                let lines = Vec::from_iter(output);
+                let mut lines = Vec::from_iter(output);
+                lines.extend(edge.to_string().split_terminator("; ").map(String::from));
                 let line = match (self.language, lines.is_empty()) {
                     (Language::Mermaid, true) => format!("p{from} --> p{to}"),
                     (Language::Mermaid, false) => format!("p{from} -->|{}| p{to}", self.label(&lines)),
