@@ -1,6 +1,7 @@
 //! Drives the real binary, as a user would.
 
 mod amqp;
+mod buffers;
 mod built_ins;
 mod check;
 mod containment;
@@ -8,10 +9,14 @@ mod crashes;
 mod examples;
 mod families;
 mod files;
+mod flows;
 mod flux;
+mod graph;
+mod groupings;
 mod guide;
 mod harness;
 mod http;
+mod include;
 mod kafka;
 mod library;
 mod mqtt;

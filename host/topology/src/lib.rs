@@ -1,8 +1,10 @@
 //! A topology file in, one checked plan out, or every problem at once with its place in the file.
 
+mod compose;
 mod conform;
 mod document;
 mod dotenv;
+mod filler;
 mod flux;
 mod planner;
 mod properties;
@@ -25,6 +27,7 @@ pub use planner::unknown_plugin;
 pub use secrets::Secrets;
 pub use variables::Variables;
 
+use crate::compose::Composed;
 use crate::document::Findings;
 
 /// What a topology may use.
@@ -43,12 +46,13 @@ pub struct Checked {
     pub imported: Option<String>,
 }
 
-/// A topology that is parsed and has its variables filled in. It says where its plugins are.
+/// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
 pub struct Draft {
     path: PathBuf,
     root: yaml::Node,
     findings: Findings,
-    secrets: Secrets,
+    composed: Composed,
+    /// If it is a Flux file, `root` is made from this once the plugins are known.
     flux: Option<flux::Flux>,
 }
 
@@ -57,18 +61,23 @@ impl Draft {
         let document = Document::read(path)?;
         if let Some(root) = flux::parse(&document) {
             let mut findings = Findings::new(document.clone());
-            let (flux, secrets) = flux::Flux::read(document, root, variables, &mut findings)?;
+            let (flux, composed) = flux::Flux::read(document, root, variables, &mut findings)?;
             let root = yaml::Node { span: 0..0, content: yaml::Content::Broken };
-            return Ok(Draft { path: path.into(), root, findings, secrets, flux: Some(flux) });
+            return Ok(Draft { path: path.into(), root, findings, composed, flux: Some(flux) });
         }
         let (document, mut root) = yaml::parse(document)?;
         let mut findings = Findings::new(document);
-        let secrets = variables::substitute(&mut root, variables, &mut findings);
-        Ok(Draft { path: path.into(), root, findings, secrets, flux: None })
+        let composed = compose::compose(&mut root, path, variables, &mut findings);
+        Ok(Draft { path: path.into(), root, findings, composed, flux: None })
     }
 
     pub fn is_flux(&self) -> bool {
         self.flux.is_some()
+    }
+
+    /// The other files that it is made of, or would be if they could be read.
+    pub fn included_files(&self) -> &[PathBuf] {
+        &self.composed.files
     }
 
     /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
@@ -79,13 +88,18 @@ impl Draft {
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, root, mut findings, secrets, flux } = self;
-        if let Some(flux) = flux {
-            return flux.check(&path, toolbox, findings, secrets);
-        }
-        let plan = planner::plan(&root, &path, toolbox, &mut findings);
+        let Draft { path, mut root, mut findings, composed, flux } = self;
+        let Composed { is_whole, files, uses, mut secrets } = composed;
+        let imported = flux.map(|flux| {
+            let converted = flux.convert(&path, toolbox, &mut findings);
+            root = converted.root;
+            secrets.add_from_connectors(&root);
+            converted.text
+        });
+        let plan = is_whole.then(|| planner::plan(&root, &path, &files, toolbox, &mut findings));
+        let plan = plan.map(|plan| Plan { flows: uses, ..plan });
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-        Checked { plan: is_sound.then_some(plan), findings, secrets, imported: None }
+        Checked { plan: plan.filter(|_| is_sound), findings, secrets, imported }
     }
 }

@@ -72,3 +72,17 @@ fn settings_that_clash_are_refused() {
     assert_refused(try_run(json!({ "simulate": { "rate": 1, "every": "1s" } })), &["simulate.every"]);
     assert_refused(try_run(json!({ "simulate": { "start": "soon" } })), &["simulate.start"]);
 }
+
+#[test]
+fn texts_are_drawn_from_lists() {
+    let choices = json!({ "status": ["ok", "ok", "ok", "fault"], "side": ["left", "right"] });
+    let lines =
+        run(json!({ "simulate": { "rows": 4000, "choices": choices, "keep": ["side", "status"] } })).lines();
+    for (line, expected) in [("left,ok", 1500), ("right,ok", 1500), ("left,fault", 500), ("right,fault", 500)]
+    {
+        assert!(lines.iter().filter(|it| *it == line).count().abs_diff(expected) < 120, "{line}");
+    }
+    assert_eq!(values(json!({ "rows": 9, "choices": choices })), values(json!({ "rows": 9 })));
+    assert_refused(plan(json!({ "simulate": { "choices": { "a": [] } } })), &["at least one text"]);
+    assert_refused(plan(json!({ "simulate": { "keep": ["valeu"] } })), &["no field `valeu`"]);
+}

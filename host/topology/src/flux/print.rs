@@ -1,13 +1,13 @@
 //! Writes a native topology as a person would.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use contextor_model::wording::{excerpt, quoted_list};
 
-use super::files::Files;
 use super::native::{Native, SECTIONS};
 use super::placeholders::next_placeholder;
-use crate::document::Span;
+use crate::document::{Findings, Span};
 use crate::yaml::{Content, Node};
 
 const WIDEST_LINE: usize = 100;
@@ -18,11 +18,9 @@ struct Printer {
     variables: BTreeSet<String>,
 }
 
-pub fn topology(native: &Native, defaults: &[(String, String)], files: &Files) -> String {
+pub fn topology(native: &Native, defaults: &[(String, String)], path: &Path, findings: &Findings) -> String {
     let gap = |(what, span): &(String, Span)| {
-        let (document, span) = files.locate(span);
-        let file = document.path.file_name().unwrap_or_default().to_string_lossy();
-        comment(&format!("Not converted: {what} ({file}:{})", document.line_of(span.start)))
+        comment(&format!("Not converted: {what} ({})", findings.place_of(span)))
     };
     let mut printer = Printer::default();
     let name = native.name.as_ref().map(|name| format!("name: {}\n", printer.inline(name)));
@@ -38,9 +36,7 @@ pub fn topology(native: &Native, defaults: &[(String, String)], files: &Files) -
         }
     }
 
-    let first = files.first();
-    let mut head =
-        comment(&format!("Imported from {}.", first.path.file_name().unwrap_or_default().display()));
+    let mut head = comment(&format!("Imported from {}.", path.file_name().unwrap_or_default().display()));
     head.extend(native.omissions.iter().map(gap));
     let defaults: Vec<_> = defaults.iter().filter(|(name, _)| printer.variables.remove(name)).collect();
     printer.variables.retain(|name| !name.starts_with("env."));

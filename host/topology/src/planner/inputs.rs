@@ -45,7 +45,7 @@ impl Planner<'_> {
         }
     }
 
-    fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
+    pub(super) fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
         let outputs = self.outputs.get(&input.part)?;
         if let Some((_, streams)) = outputs.iter().find(|(name, _)| name == input.output) {
             return Some(streams.clone());
@@ -63,6 +63,16 @@ impl Planner<'_> {
         self.findings
             .add(&input.span, problem.suggest(input.output, offered.filter(|name| !name.is_empty()), listed));
         None
+    }
+
+    /// A plugin that names fields after its inputs should see the names that the user wrote.
+    pub(super) fn alias_of(&self, part: &Declared, stream: StreamId) -> Option<String> {
+        let leads_to_it = |input: &&Reference| {
+            let mut outputs = self.outputs.get(&input.part).into_iter().flatten();
+            input.output != "input"
+                && outputs.any(|(name, streams)| name == input.output && *streams == [stream])
+        };
+        part.inputs.iter().flatten().find(leads_to_it)?.alias.map(String::from)
     }
 
     fn streams(&self, inputs: &[StreamId]) -> Vec<Stream> {
