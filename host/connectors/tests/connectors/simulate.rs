@@ -83,6 +83,6 @@ fn texts_are_drawn_from_lists() {
         assert!(lines.iter().filter(|it| *it == line).count().abs_diff(expected) < 120, "{line}");
     }
     assert_eq!(values(json!({ "rows": 9, "choices": choices })), values(json!({ "rows": 9 })));
-    assert_refused(plan(json!({ "simulate": { "choices": { "a": [] } } })), &["at least one text"]);
-    assert_refused(plan(json!({ "simulate": { "keep": ["valeu"] } })), &["no field `valeu`"]);
+    assert_refused(try_run(json!({ "simulate": { "choices": { "a": [] } } })), &["at least one text"]);
+    assert_refused(try_run(json!({ "simulate": { "keep": ["valeu"] } })), &["no field `valeu`"]);
 }
