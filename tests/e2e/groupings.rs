@@ -126,7 +126,7 @@ fn a_mergeable_window_is_combined_to_the_same_results() {
     ] {
         let node = |from: &str| {
             format!(
-                "from: {from}, window: {window}, use: aggregate, with: {{ field: x, functions: [count, mean, max, stddev] }}"
+                "from: {from}, window: {window}, use: aggregate, with: {{ field: x, functions: [count, mean, max, std] }}"
             )
         };
         let plain = with_node(&node("rows"));

@@ -97,6 +97,12 @@ impl Reader<'_> {
                 Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], place),
                 Err(reason) => self.not_a_scalar(node, written, reason, schema, place),
             },
+            Content::Map(_) => match only_list(&choices) {
+                Some(list) if alternatives(&list["items"]).iter().any(|item| allows(item, "object")) => {
+                    self.array(std::slice::from_ref(node), list, place)
+                }
+                _ => self.mismatch(node, schema, place),
+            },
             _ => self.mismatch(node, schema, place),
         }
     }
@@ -118,9 +124,7 @@ impl Reader<'_> {
         {
             return self.value(&inline, schema, place);
         }
-        // One item may stand for a list of one.
-        if let [list] = choices.iter().filter(|choice| !schema::is_null(choice)).collect::<Vec<_>>()[..]
-            && allows(list, "array")
+        if let Some(list) = only_list(&choices)
             && !node.is_null()
         {
             return self.array(std::slice::from_ref(node), list, place);
@@ -255,6 +259,14 @@ impl Reader<'_> {
         };
         self.result.files.push((written.text.clone(), path));
         value
+    }
+}
+
+/// Where nothing but a list will do, one item may stand for a list of one.
+fn only_list<'a>(choices: &[&'a Value]) -> Option<&'a Value> {
+    match choices.iter().filter(|choice| !schema::is_null(choice)).collect::<Vec<_>>()[..] {
+        [list] if allows(list, "array") => Some(*list),
+        _ => None,
     }
 }
 
