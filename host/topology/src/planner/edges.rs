@@ -148,7 +148,7 @@ impl Planner<'_> {
         let path = [path, &["custom".into()]].concat();
         let configured = self.configure(part, spec.plugin(), &path)?;
         let (description, before) = (configured.plugin.description(), self.plan.streams[stream].clone());
-        let cure = "It must pass each row on, with an added int field: one alone, or one called `task`.";
+        let cure = "It must pass each row on, with a new int field: one alone, or one called `task`.";
         let unfit =
             Problem::error(format!("`{}` cannot serve as a grouping", description.name)).cure(cure).at(&path);
         if !before.is_rows() || [&description.input_family, &description.output_family] != [ROW_FAMILY; 2] {
@@ -157,9 +157,7 @@ impl Planner<'_> {
         let intake = Intake { inputs: vec![stream], key: before.key.clone(), ..Intake::default() };
         let output = self.insert(part, &configured, intake)?[0].1[0];
         self.plan.streams[output].tables[0].name = before.name.clone();
-        let is_added = |field: &&Field| {
-            field.kind == Kind::Int && (field.name == "task" || !before.fields().contains(field))
-        };
+        let is_added = |field: &&Field| field.kind == Kind::Int && !before.fields().contains(field);
         let added: Vec<&Field> = self.plan.streams[output].fields().iter().filter(is_added).collect();
         match added.iter().find(|field| field.name == "task" || added.len() == 1) {
             Some(field) => Some((output, field.name.clone())),
