@@ -97,6 +97,23 @@ fn an_edges_settings_go_to_the_edges_inside() {
 }
 
 #[test]
+fn a_uses_input_may_run_ahead_of_it() {
+    let buffers = |read: &str| {
+        let graph = using(
+            "t: { from: rows, use: twice }\n  both: { from: [t, READ], use: merge, window: { count: 9 } }"
+                .replace("READ", read)
+                .as_str(),
+            "both",
+        )
+        .check(&["--graph"])
+        .succeeded()
+        .stdout;
+        graph.matches("buffer of 65,536 rows").count()
+    };
+    assert_eq!([buffers("rows"), buffers("t.input")], [0, 1]);
+}
+
+#[test]
 fn several_inputs_keep_the_names_that_the_flow_gives_them() {
     let tenfold = "ten: { from: rows, use: compute, with: { set: { n: n * 10 } } }";
     for (from, gaps) in [("{ right: rows, left: ten }", [45, 36]), ("[rows, ten]", [-45, -36])] {

@@ -3,7 +3,8 @@
 use contextor_model::Problem;
 
 use super::{Composer, items, scalar};
-use crate::yaml::{Content, Entry, Node, Scalar};
+use crate::planner::ROWS_AHEAD;
+use crate::yaml::{Content, Entry, Node, Scalar, parse_inline};
 
 fn name_of(edge: &Node) -> &Node {
     edge.entry("node").map_or(edge, |long| &long.value)
@@ -71,6 +72,15 @@ impl Composer<'_> {
             Some(joined)
         };
         feeders.iter().map(join).collect::<Option<_>>().unwrap_or_else(|| broken(edge))
+    }
+
+    /// Gives the edge the buffer that it would have if its own node's `.input` were read.
+    pub(super) fn let_run_ahead(&mut self, edge: &mut Node) {
+        if edge.entry("buffer").is_none()
+            && let Some(value) = parse_inline(&format!("{{ size: {ROWS_AHEAD} }}"), &edge.span)
+        {
+            self.add_setting(edge, &Entry { key: "buffer".into(), key_span: value.span.clone(), value });
+        }
     }
 
     fn add_setting(&mut self, edge: &mut Node, setting: &Entry) {

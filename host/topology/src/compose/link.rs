@@ -34,6 +34,8 @@ struct Linker<'a, 'c> {
     /// The uses' outputs being followed.
     trail: Vec<(usize, String)>,
     read: HashSet<usize>,
+    /// The uses whose `.input` is read.
+    passed_on: HashSet<usize>,
 }
 
 impl Flat {
@@ -44,8 +46,8 @@ impl Flat {
     pub fn link(&mut self, composer: &mut Composer, sources: &[Entry]) {
         let parts =
             sources.iter().chain(&self.nodes).chain(&self.sinks).map(|part| part.key.clone()).collect();
-        let mut linker =
-            Linker { composer, uses: &self.uses, parts, trail: Vec::new(), read: HashSet::new() };
+        let (trail, read, passed_on) = Default::default();
+        let mut linker = Linker { composer, uses: &self.uses, parts, trail, read, passed_on };
         linker.check_names();
         for part in self.nodes.iter_mut().chain(&mut self.sinks) {
             if part.value.entry("from").is_some_and(|from| !from.value.is_null())
@@ -54,6 +56,7 @@ impl Flat {
                 from.content = Content::List(linker.follow_all(items(from)));
             }
         }
+        self.nodes.iter_mut().chain(&mut self.sinks).for_each(|part| linker.buffer_entrances(part));
         let outputs = self.uses.iter().flat_map(|used| used.outputs.iter().flatten());
         let offered: Vec<Node> = outputs
             .filter(|(name, _)| name != "input")
@@ -126,6 +129,22 @@ impl Linker<'_, '_> {
         }
     }
 
+    /// A use's `.input` must not wait for the parts inside it.
+    fn buffer_entrances(&mut self, part: &mut Entry) {
+        let passed_on = self.passed_on.iter().map(|place| &self.uses[*place]);
+        if let Some(used) = passed_on.filter(|used| used.holds(&part.key)).max_by_key(|used| used.name.len())
+            && part.value.entry("from").is_some()
+            && let Some(Node { content: Content::List(edges), .. }) =
+                slot(&mut part.value, "from", &part.key_span)
+        {
+            for edge in
+                edges.iter_mut().filter(|edge| target(edge).is_some_and(|(name, _)| !used.holds(name)))
+            {
+                self.composer.let_run_ahead(edge);
+            }
+        }
+    }
+
     fn follow_all(&mut self, edges: &[Node]) -> Vec<Node> {
         edges.iter().flat_map(|edge| self.follow(edge).unwrap_or_else(|| broken(edge))).collect()
     }
@@ -137,6 +156,7 @@ impl Linker<'_, '_> {
             return self.check_part(name, &edge.span).map(|()| vec![edge.clone()]);
         };
         self.read.insert(place);
+        self.passed_on.extend((output == "input").then_some(place));
         let step = (place, output.to_owned());
         if self.trail.contains(&step) {
             let problem = Problem::error(format!("rows would go round in a cycle through `{name}`"));

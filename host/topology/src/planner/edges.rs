@@ -15,7 +15,7 @@ use crate::yaml::Content;
 const USUAL_SPILL_MEGABYTES: u64 = 1024;
 
 /// How far a node's `.input` may run ahead of the node, unless its edge has a buffer.
-const ROWS_AHEAD: usize = 1 << 16;
+pub const ROWS_AHEAD: usize = 1 << 16;
 
 /// Where an edge's settings stand, inside its part.
 pub fn path_of(part: &Declared, index: usize, setting: &str) -> Vec<String> {
@@ -156,7 +156,7 @@ impl Planner<'_> {
         }
         let intake = Intake { inputs: vec![stream], key: before.key.clone(), ..Intake::default() };
         let output = self.insert(part, &configured, intake)?[0].1[0];
-        self.plan.streams[output].tables[0].name = before.name.clone();
+        self.plan.streams[output].tables[0].name = self.alias_of(part, stream).unwrap_or(before.name.clone());
         let is_added = |field: &&Field| {
             field.kind == Kind::Int && (field.name == "task" || !before.fields().contains(field))
         };

@@ -22,6 +22,7 @@ use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::edges::ROWS_AHEAD;
 pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
 pub use self::lookup::{listed_places, unknown_plugin};
