@@ -5,6 +5,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
+use crate::graph::Language;
 use crate::plugin::Lang;
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
@@ -25,7 +26,7 @@ pub enum Command {
     /// Run a topology until its input ends, or until Ctrl-C.
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
-    Check(TopologyArguments),
+    Check(CheckArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
     /// Make, build and test a plugin of your own.
@@ -65,11 +66,20 @@ pub struct TopologyArguments {
     /// Give a variable a value.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub assignments: Vec<(String, String)>,
-    /// Read variables from a YAML file. `--set` wins over it.
+    /// Read variables from a YAML, .properties or .env file. `--set` wins over it.
     #[arg(long = "vars", value_name = "FILE")]
     pub variable_files: Vec<PathBuf>,
     #[command(flatten)]
     pub sandbox: SandboxArguments,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Print only the graph, for Mermaid or for Graphviz.
+    #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, default_missing_value = "mermaid")]
+    pub graph: Option<Language>,
 }
 
 #[derive(Args, Clone)]
@@ -91,7 +101,7 @@ pub struct RunArguments {
     pub topology: TopologyArguments,
     #[command(flatten)]
     pub state: StateArguments,
-    /// Apply changes to the topology, its variable files and its plugins while it runs.
+    /// Apply changes to the topology, what it includes, its variable files and its plugins while it runs.
     #[arg(long)]
     pub watch: bool,
     /// Worker threads. [default: one for each core]
@@ -143,7 +153,7 @@ pub struct PluginsArguments {
     /// Give a variable of that topology a value.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment, requires = "topology")]
     pub assignments: Vec<(String, String)>,
-    /// Read its variables from a YAML file.
+    /// Read its variables from a YAML, .properties or .env file.
     #[arg(long = "vars", value_name = "FILE", requires = "topology")]
     pub variable_files: Vec<PathBuf>,
     /// Print the whole reference, or the one plugin's page, as Markdown.

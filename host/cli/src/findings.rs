@@ -1,5 +1,7 @@
 //! Shows problems on their lines of the user's file.
 
+use std::collections::HashSet;
+
 use contextor_model::Severity;
 use contextor_model::wording::counted;
 use contextor_topology::Finding;
@@ -26,11 +28,12 @@ pub fn report(findings: &[Finding]) {
         } else {
             String::new()
         };
-        say(format_args!(
-            "{} in {}{shown}",
-            counted(errors as u64, "problem"),
-            findings[0].document.path.display()
-        ));
+        let files: HashSet<_> = findings.iter().map(|finding| &finding.document.path).collect();
+        let place = match files.len() {
+            1 => findings[0].document.path.display().to_string(),
+            several => counted(several as u64, "file"),
+        };
+        say(format_args!("{} in {place}{shown}", counted(errors as u64, "problem")));
     }
 }
 
@@ -52,7 +55,7 @@ fn diagnostic(Finding { problem, document, span }: &Finding) -> Report {
             .take(3)
             .all(|line| line.len() <= LONGEST_LINE_SHOWN)
     };
-    match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.is_empty()) {
+    match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.trim().is_empty()) {
         Some(span) => {
             let on_first_line = document.text[span.clone()].lines().next().map_or(0, str::len);
             let source = NamedSource::new(file.to_string(), document.text_without_secrets());

@@ -12,7 +12,7 @@ use crate::Secrets;
 
 const LARGEST_FILE_MEGABYTES: u64 = 4;
 
-/// Bytes of a document's text.
+/// Bytes of a document's text. Where there are several documents, [`Findings`] lays them end to end.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -30,8 +30,32 @@ pub struct Finding {
     pub span: Option<Span>,
 }
 
+impl Finding {
+    /// Names a line without showing it, for a file in which any value may be a secret.
+    pub(crate) fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
+        let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
+        Box::new(Finding { problem, document, span: Some(line - 1..line - 1) })
+    }
+
+    pub(crate) fn without_text(self: Box<Self>) -> Box<Self> {
+        match &self.span {
+            Some(span) => Self::on_line(&self.document.path, self.document.line_of(span.start), self.problem),
+            None => self,
+        }
+    }
+}
+
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        Self::decode(path, false)
+    }
+
+    /// What is not UTF-8 is Latin-1.
+    pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        Self::decode(path, true)
+    }
+
+    fn decode(path: &Path, may_be_latin1: bool) -> Result<Arc<Self>, Box<Finding>> {
         let document = |text: &str| {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
             Arc::new(Document { path: path.into(), text })
@@ -56,6 +80,7 @@ impl Document {
             ([0xff, 0xfe, ..], _) => utf16(u16::from_le_bytes),
             ([0xfe, 0xff, ..], _) => utf16(u16::from_be_bytes),
             (_, Ok(text)) => Ok(document(text)),
+            _ if may_be_latin1 => Ok(document(&bytes.iter().copied().map(char::from).collect::<String>())),
             (_, Err(_)) => {
                 let document = document(&String::from_utf8_lossy(&bytes));
                 let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);
@@ -76,14 +101,58 @@ impl Document {
     }
 }
 
-pub struct Findings {
+/// The spans of one document. Each use of a flow has its own, so that a span tells which use it is in.
+#[derive(Clone)]
+struct Region {
+    start: usize,
     document: Arc<Document>,
+    line_breaks: Arc<[usize]>,
+    /// What the use is called, and where it stands.
+    user: Option<(String, Span)>,
+}
+
+pub struct Findings {
+    /// The topology's own comes first.
+    regions: Vec<Region>,
     found: Vec<(Option<Span>, Problem)>,
 }
 
 impl Findings {
     pub fn new(document: Arc<Document>) -> Self {
-        Findings { document, found: Vec::new() }
+        let mut findings = Findings { regions: Vec::new(), found: Vec::new() };
+        findings.admit(document);
+        findings
+    }
+
+    /// Returns how far the spans of `document` must be shifted.
+    pub fn admit(&mut self, document: Arc<Document>) -> usize {
+        let (start, line_breaks) =
+            (self.end(), document.text.match_indices('\n').map(|(at, _)| at).collect());
+        self.regions.push(Region { start, document, line_breaks, user: None });
+        start
+    }
+
+    /// Returns how far to shift the spans of a copy of the flow at `flow`, for one use of it.
+    pub fn admit_again(&mut self, flow: &Span, title: String, user: &Span) -> usize {
+        let (original, start) = (self.region_of(flow).clone(), self.end());
+        let distance = start - original.start;
+        self.regions.push(Region { start, user: Some((title, user.clone())), ..original });
+        distance
+    }
+
+    fn end(&self) -> usize {
+        self.regions.last().map_or(0, |last| last.start + last.document.text.len() + 1)
+    }
+
+    fn region_of(&self, span: &Span) -> &Region {
+        &self.regions[self.regions.partition_point(|region| region.start <= span.start) - 1]
+    }
+
+    /// "common.yaml:12"
+    pub fn place_of(&self, span: &Span) -> String {
+        let Region { start, document, line_breaks, .. } = self.region_of(span);
+        let line = line_breaks.partition_point(|at| start + at < span.start) + 1;
+        format!("{}:{line}", document.path.display())
     }
 
     pub fn add(&mut self, span: &Span, problem: Problem) {
@@ -102,11 +171,15 @@ impl Findings {
         self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
         // An anchor's faults are found once for each alias.
         self.found.dedup();
+        let found = std::mem::take(&mut self.found);
         let finding = |(span, problem): (Option<Span>, Problem)| {
-            let (message, cure) =
-                (secrets.hide(&problem.message), problem.cure.as_deref().map(|cure| secrets.hide(cure)));
-            Finding { problem: Problem { message, cure, ..problem }, document: self.document.clone(), span }
+            let Region { start, document, user, .. } = self.region_of(span.as_ref().unwrap_or(&(0..0)));
+            let user = user.as_ref().map(|(title, span)| format!(" (in {title} at {})", self.place_of(span)));
+            let message = secrets.hide(&(problem.message + &user.unwrap_or_default()));
+            let cure = problem.cure.as_deref().map(|cure| secrets.hide(cure));
+            let span = span.map(|span| span.start - start..span.end - start);
+            Finding { problem: Problem { message, cure, ..problem }, document: document.clone(), span }
         };
-        self.found.into_iter().map(finding).collect()
+        found.into_iter().map(finding).collect()
     }
 }

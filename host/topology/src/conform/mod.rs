@@ -117,7 +117,7 @@ impl Reader<'_> {
     ) -> Option<Value> {
         let choices = alternatives(schema);
         let takes = |name: &str| choices.iter().any(|choice| allows(choice, name));
-        if written.from_command_line
+        if (written.from_command_line || written.may_be_inline)
             && (written.text.starts_with('[') && takes("array")
                 || written.text.starts_with('{') && takes("object"))
             && let Some(inline) = yaml::parse_inline(&written.text, &node.span)
@@ -251,8 +251,7 @@ impl Reader<'_> {
 
     fn path(&mut self, written: &Scalar) -> Value {
         let (Paths::Resolve(folder) | Paths::List(folder)) = self.paths;
-        let stays = written.from_command_line || written.text == "-" || written.text.is_empty();
-        let path = if stays { PathBuf::from(&written.text) } else { folder.join(&written.text) };
+        let path = written.path_from(folder);
         let value = match self.paths {
             Paths::Resolve(_) => path.to_string_lossy().into(),
             Paths::List(_) => written.text.as_str().into(),
