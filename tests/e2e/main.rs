@@ -10,6 +10,7 @@ mod examples;
 mod families;
 mod files;
 mod flows;
+mod flux;
 mod graph;
 mod groupings;
 mod guide;

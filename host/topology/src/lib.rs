@@ -5,6 +5,7 @@ mod conform;
 mod document;
 mod dotenv;
 mod filler;
+mod flux;
 mod planner;
 mod properties;
 mod secrets;
@@ -41,6 +42,8 @@ pub struct Checked {
     /// In the order of the file.
     pub findings: Vec<Finding>,
     pub secrets: Secrets,
+    /// A Flux file as a native topology, as far as it could be converted.
+    pub imported: Option<String>,
 }
 
 /// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
@@ -49,14 +52,27 @@ pub struct Draft {
     root: yaml::Node,
     findings: Findings,
     composed: Composed,
+    /// If it is a Flux file, `root` is made from this once the plugins are known.
+    flux: Option<flux::Flux>,
 }
 
 impl Draft {
     pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Finding>> {
-        let (document, mut root) = Document::read(path).and_then(yaml::parse)?;
+        let document = Document::read(path)?;
+        if let Some(root) = flux::parse(&document) {
+            let mut findings = Findings::new(document.clone());
+            let (flux, composed) = flux::Flux::read(document, root, variables, &mut findings)?;
+            let root = yaml::Node { span: 0..0, content: yaml::Content::Broken };
+            return Ok(Draft { path: path.into(), root, findings, composed, flux: Some(flux) });
+        }
+        let (document, mut root) = yaml::parse(document)?;
         let mut findings = Findings::new(document);
         let composed = compose::compose(&mut root, path, variables, &mut findings);
-        Ok(Draft { path: path.into(), root, findings, composed })
+        Ok(Draft { path: path.into(), root, findings, composed, flux: None })
+    }
+
+    pub fn is_flux(&self) -> bool {
+        self.flux.is_some()
     }
 
     /// The other files that it is made of, or would be if they could be read.
@@ -72,12 +88,18 @@ impl Draft {
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, root, mut findings, composed } = self;
-        let Composed { is_whole, files, uses, secrets } = composed;
+        let Draft { path, mut root, mut findings, composed, flux } = self;
+        let Composed { is_whole, files, uses, mut secrets } = composed;
+        let imported = flux.map(|flux| {
+            let converted = flux.convert(&path, toolbox, &mut findings);
+            root = converted.root;
+            secrets.add_from_connectors(&root);
+            converted.text
+        });
         let plan = is_whole.then(|| planner::plan(&root, &path, &files, toolbox, &mut findings));
         let plan = plan.map(|plan| Plan { flows: uses, ..plan });
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-        Checked { plan: plan.filter(|_| is_sound), findings, secrets }
+        Checked { plan: plan.filter(|_| is_sound), findings, secrets, imported }
     }
 }

@@ -150,7 +150,7 @@ fn visit(node: &mut Node, change: &mut impl FnMut(&mut Node)) {
     }
 }
 
-fn shift(root: &mut Node, distance: usize) {
+pub fn shift(root: &mut Node, distance: usize) {
     let shift = |span: &mut Span| *span = span.start + distance..span.end + distance;
     visit(root, &mut |node| {
         shift(&mut node.span);
