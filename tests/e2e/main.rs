@@ -25,6 +25,7 @@ mod sandbox;
 mod secrets;
 mod spool;
 mod state;
+mod storm_bolt;
 mod swap;
 mod time;
 mod window_model;

@@ -31,6 +31,20 @@ pub enum Command {
     /// Make, build and test a plugin of your own.
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Run a topology's nodes as a bolt in Apache Storm, which starts this command from a ShellBolt.
+    StormBolt(BoltArguments),
+}
+
+#[derive(Args)]
+pub struct BoltArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Worker threads for this one of Storm's tasks.
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(1, 1024))]
+    pub threads: usize,
+    /// The memory for open windows' rows, past which they go to disk.
+    #[arg(long, value_name = "MB", default_value_t = 64, value_parser = within(0, 1 << 20))]
+    pub window_memory: usize,
 }
 
 #[derive(Subcommand)]

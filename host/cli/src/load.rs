@@ -70,8 +70,17 @@ pub struct Loaded {
 
 impl Loader {
     pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
+        Loader::with_connectors(
+            arguments,
+            contextor_connectors::all().into_iter().map(Reusing::wrap).collect(),
+        )
+    }
+
+    pub fn with_connectors(
+        arguments: &TopologyArguments,
+        connectors: Vec<Arc<dyn Connector>>,
+    ) -> Result<Self, Failure> {
         let shelf = shelf(&arguments.sandbox)?;
-        let connectors = contextor_connectors::all().into_iter().map(Reusing::wrap).collect();
         Ok(Loader {
             arguments: arguments.clone(),
             shelf,

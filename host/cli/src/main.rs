@@ -12,6 +12,7 @@ mod progress;
 mod reuse;
 mod run;
 mod snapshot;
+mod storm_bolt;
 mod summary;
 mod terminal;
 
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
+        Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
         Command::Plugin(command) => plugin::run(&command),
     };

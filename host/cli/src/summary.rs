@@ -14,6 +14,15 @@ use crate::terminal::table;
 
 /// `ending` is None after a failure.
 pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapsed: Duration) -> String {
+    let outcome = match ending {
+        Some(Ending::InputEnded) => "finished in",
+        Some(Ending::Stopped | Ending::PipesClosed) => "was stopped after",
+        None => "failed after",
+    };
+    format!("{}`{}` {outcome} {:.2} s.", counts(plan, meters), plan.name, elapsed.as_secs_f64())
+}
+
+pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
     let mut rows = vec![["", "in", "out"].map(String::from).to_vec()];
     let mut notes = String::new();
     for (part, meter) in plan.parts.iter().zip(meters) {
@@ -43,12 +52,7 @@ pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapse
             others.join(", "),
         ]);
     }
-    let outcome = match ending {
-        Some(Ending::InputEnded) => "finished in",
-        Some(Ending::Stopped | Ending::PipesClosed) => "was stopped after",
-        None => "failed after",
-    };
-    format!("{}{notes}`{}` {outcome} {:.2} s.", table(&rows, &[1, 2]), plan.name, elapsed.as_secs_f64())
+    table(&rows, &[1, 2]) + &notes
 }
 
 pub fn adjective(aside: Aside) -> &'static str {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
@@ -20,6 +20,13 @@ pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// All that goes to standard error is cleared of these, whoever wrote it.
 static SECRETS: RwLock<Vec<Secrets>> = RwLock::new(Vec::new());
+
+static DIVERSION: OnceLock<fn(&str)> = OnceLock::new();
+
+/// From now on, `listener` gets all that would go to standard error.
+pub fn divert(listener: fn(&str)) {
+    DIVERSION.get_or_init(|| listener);
+}
 
 pub fn keep_secret(secrets: Secrets) {
     SECRETS.write().unwrap_or_else(PoisonError::into_inner).push(secrets);
@@ -93,7 +100,10 @@ struct AboveFoot;
 impl Write for AboveFoot {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = without_secrets(&String::from_utf8_lossy(bytes));
-        FOOT.suspend(|| io::stderr().write_all(text.as_bytes())).ok();
+        match DIVERSION.get() {
+            Some(listener) => listener(&text),
+            None => _ = FOOT.suspend(|| io::stderr().write_all(text.as_bytes())),
+        }
         Ok(bytes.len())
     }
 

@@ -16,6 +16,7 @@ mod mqtt;
 mod net;
 mod settings;
 mod simulate;
+pub mod storm;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {

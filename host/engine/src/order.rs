@@ -5,8 +5,12 @@
 //! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
 //! Nothing else in the engine may reorder rows.
 
+use contextor_model::connector::Position;
+
 use crate::batch::{self, Batch, Hidden};
 use crate::error::Flow;
+
+const ROW_BITS: u32 = 48;
 
 /// A position in a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +26,13 @@ impl Stamp {
     pub const START: Stamp = Stamp { now: i64::MIN, sequence: 0 };
 
     pub fn first_sequence(source: usize) -> u64 {
-        (source as u64) << 48
+        (source as u64) << ROW_BITS
+    }
+
+    /// As a sink's writer sees it.
+    pub fn position(self) -> Position {
+        let (source, row) = ((self.sequence >> ROW_BITS) as usize, self.sequence % (1 << ROW_BITS));
+        Position { clock: self.now, source, row }
     }
 
     /// After every source row of that instant: the place of what no row causes, such as a timer's output. It

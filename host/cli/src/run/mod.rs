@@ -1,6 +1,6 @@
 //! `contextor run`.
 
-mod signals;
+pub mod signals;
 mod state;
 mod watch;
 
@@ -23,7 +23,7 @@ use crate::{Failure, summary};
 /// Plugins run on these stacks too.
 const WORKER_STACK_BYTES: usize = 4 << 20;
 /// Each task has its own instance of every plugin, and one router feeds them all.
-const MOST_TASKS_UNASKED: usize = 8;
+pub const MOST_TASKS_UNASKED: usize = 8;
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let mut loader = Loader::new(&arguments.topology)?;
@@ -56,7 +56,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     outcome
 }
 
-fn failed(error: Error) -> Failure {
+pub fn failed(error: Error) -> Failure {
     say_error(&error, error.cure().as_deref());
     if error.is_wrong_use() { Failure::WrongUse } else { Failure::RunFailed }
 }

@@ -6,7 +6,7 @@ mod csv;
 pub(crate) mod decoder;
 mod encoder;
 mod grid;
-mod json;
+pub(crate) mod json;
 pub(crate) mod layout;
 mod message;
 pub(crate) mod parquet;

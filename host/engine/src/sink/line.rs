@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use crate::batch::Batch;
 use crate::error::{Error, Flow};
+use crate::order::{Stamp, stamp_of};
 
 /// After a stop, how long a destination may stay out of reach.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -34,9 +35,16 @@ impl Line {
 
     /// None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
     pub async fn write(&mut self, rows: &Batch) -> Flow<Option<Written>> {
+        if let Some(writer) = &mut self.writer {
+            writer.expect(&mut (0..rows.len()).map(|row| stamp_of(rows, row).position()));
+        }
         let rows = self.table(rows)?;
         self.is_flushed = false;
         self.call(|writer| writer.write(rows)).await
+    }
+
+    pub async fn reach(&mut self, through: Stamp) -> Flow {
+        self.call(|writer| writer.reach(through.position())).await.map(drop)
     }
 
     pub async fn flush(&mut self) -> Flow {

@@ -106,6 +106,9 @@ impl Driver {
 
     /// After the rows before it. Says whether it was the last.
     async fn pass_signal(&mut self) -> Flow<bool> {
+        if self.staging.is_none() {
+            self.line.reach(self.backlog.through).await?;
+        }
         let Some(signal) = self.backlog.signal else {
             if self.backlog.is_drained() {
                 self.line.flush().await?;

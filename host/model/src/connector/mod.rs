@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use self::bookmark::Bookmark;
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
-pub use self::sink::{Opening, Refusal, Sink, Writer, Written};
+pub use self::sink::{Opening, Position, Refusal, Sink, Writer, Written};
 pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source};
 use crate::{Field, Problem};
 

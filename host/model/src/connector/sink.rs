@@ -57,6 +57,14 @@ pub trait Writer: Send {
     /// Returns once a server has confirmed or refused every row.
     fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>>;
 
+    /// Comes before each [`Self::write`], with a position for each of its rows.
+    fn expect(&mut self, _positions: &mut dyn Iterator<Item = Position>) {}
+
+    /// Every row before this position has been written. Not for a writer that commits.
+    fn reach(&mut self, _through: Position) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Hands over whatever it buffers. Called whenever no more rows are waiting.
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
@@ -86,6 +94,16 @@ pub trait Writer: Send {
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+/// Where a source's row stands in the order of a run. Whatever it causes has the same position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub clock: i64,
+    /// The source's place among the plan's parts. It is past them all for what no row causes.
+    pub source: usize,
+    /// How many rows and rejects that source gave before it.
+    pub row: u64,
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 pub(super) mod frame;
 mod offers;
 pub(super) mod path;
-pub(super) mod scan;
+pub(crate) mod scan;
 pub(super) mod split;
 mod write;
 

@@ -1,0 +1,150 @@
+//! The sinks that emit, and those that watch each source to learn its tuples' positions.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use contextor_connectors::storm::Commands;
+use contextor_model::connector::{BoxFuture, Error, Opening, Position, Sink, Writer, Written};
+use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
+use contextor_model::wording::excerpt;
+
+use super::ledger::SharedLedger;
+use super::{output, streams};
+
+/// Heartbeats are answered between two writes.
+const ROWS_PER_WRITE: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Emits,
+    WatchesRows,
+    WatchesRejects,
+}
+
+pub struct BoltSink {
+    pub role: Role,
+    pub ledger: SharedLedger,
+}
+
+/// Enters the plan's sinks in the ledger, and adds the watchers after all its parts.
+pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
+    let mut fed_by = HashMap::<StreamId, BTreeSet<usize>>::new();
+    for (place, part) in plan.parts.iter().enumerate() {
+        let mut sources: BTreeSet<_> =
+            part.inputs().iter().filter_map(|input| fed_by.get(input)).flatten().copied().collect();
+        match part {
+            Part::Source(_) => _ = sources.insert(place),
+            Part::Sink(sink) => {
+                let stream = streams::name_of(plan, sink);
+                ledger.lock().add_sink(&sink.name, Some(stream), sources.iter().copied().collect());
+            }
+            Part::Node(_) => {}
+        }
+        fed_by.extend(part.outputs().into_iter().map(|output| (output, sources.clone())));
+    }
+    let watched = plan.sources().flat_map(|(place, source)| {
+        [(place, source.output, Role::WatchesRows), (place, source.rejects, Role::WatchesRejects)]
+    });
+    for (source, stream, role) in watched.collect::<Vec<_>>() {
+        // No name of the user's has a dot.
+        let name = format!("{}.watcher", plan.streams[stream].name);
+        ledger.lock().add_sink(&name, None, vec![source]);
+        // It refuses no row, so any stream will do for its errors.
+        plan.streams.push(plan.streams[stream].clone());
+        plan.parts.push(Part::Sink(SinkPlan {
+            name,
+            sink: Arc::new(BoltSink { role, ledger: ledger.clone() }),
+            inputs: vec![stream],
+            errors: plan.streams.len() - 1,
+            replies: None,
+            exactly_once: false,
+        }));
+    }
+}
+
+impl Sink for BoltSink {
+    fn describe(&self) -> String {
+        "Storm".into()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        ROWS_PER_WRITE
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        let (name, ledger) = (opening.link.name().to_owned(), self.ledger.clone());
+        let stream = ledger.lock().stream_of(&name);
+        let writer = BoltWriter { name, stream, role: self.role, ledger, positions: Vec::new() };
+        Box::pin(async { Ok(Box::new(writer) as Box<dyn Writer>) })
+    }
+}
+
+struct BoltWriter {
+    name: String,
+    /// None for a watcher.
+    stream: Option<String>,
+    role: Role,
+    ledger: SharedLedger,
+    /// Of the rows that are about to be written.
+    positions: Vec<Position>,
+}
+
+impl BoltWriter {
+    fn emits(&self, rows: &RecordBatch) -> Commands {
+        let mut ledger = self.ledger.lock();
+        let Some(stream) = &self.stream else {
+            self.positions.iter().for_each(|position| ledger.note(*position));
+            return Commands::default();
+        };
+        Commands::default().emit(stream, rows, |row| ledger.anchors(&self.name, self.positions[row]))
+    }
+}
+
+impl Writer for BoltWriter {
+    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
+        self.positions = positions.collect();
+    }
+
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async move {
+            send(self.emits(&rows)).await?;
+            if self.role == Role::WatchesRejects {
+                tokio::task::spawn_blocking(move || log_rejects(&rows)).await.ok();
+            }
+            Ok(Written::default())
+        })
+    }
+
+    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(send(self.ledger.reach(&self.name, through)))
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+async fn send(commands: Commands) -> Result<(), Error> {
+    if commands.bytes().is_empty() {
+        return Ok(());
+    }
+    let sent = tokio::task::spawn_blocking(move || output::send(&commands)).await;
+    sent.map_err(|cause| Error::Io { action: "write to Storm".into(), cause: cause.into() })?
+}
+
+fn log_rejects(rejects: &RecordBatch) {
+    for row in 0..rejects.num_rows() {
+        let cell = |field, most_characters| {
+            let column = rejects.column_by_name(field).and_then(|column| column.as_string_opt::<i32>());
+            column.map(|texts| excerpt(texts.value(row), most_characters)).unwrap_or_default()
+        };
+        tracing::warn!(
+            "a tuple of {} is rejected: {}: {}",
+            cell("origin", 200),
+            cell("reason", 400),
+            cell("text", 160)
+        );
+    }
+}

@@ -1,0 +1,157 @@
+//! Stands in for every connector, so that a topology is a bolt as it is written. None of them is opened.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use contextor_connectors::storm::{Tuple, TupleDecoder, TupleFields};
+use contextor_model::connector::{
+    BoxFuture, Connector, Error, Feed, Planned, Recovery, Sink, SinkContext, Source, SourceContext,
+};
+use contextor_model::plan::Plan;
+use contextor_model::{Field, Problem};
+use serde_json::Value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::ledger::SharedLedger;
+use super::sinks::{BoltSink, Role};
+
+const TUPLES_PER_CHUNK: usize = 1024;
+
+type Delivery = (Arc<TupleDecoder>, Tuple);
+
+/// The way to one source. The ledger bounds its queue, and dropping it ends the source.
+pub struct Entrance {
+    pub name: String,
+    /// Among the plan's parts.
+    pub place: usize,
+    pub fields: TupleFields,
+    pub queue: UnboundedSender<Delivery>,
+}
+
+/// A source that the plan has not named yet.
+struct Unnamed {
+    source: Arc<dyn Source>,
+    fields: TupleFields,
+    queue: UnboundedSender<Delivery>,
+}
+
+#[derive(Clone, Default)]
+pub struct StandIns {
+    pub ledger: SharedLedger,
+    planned: Arc<Mutex<Vec<Unnamed>>>,
+}
+
+impl StandIns {
+    pub fn connectors(&self) -> Vec<Arc<dyn Connector>> {
+        let stand_in = |real| Arc::new(StandIn { real, all: self.clone() }) as Arc<dyn Connector>;
+        contextor_connectors::all().into_iter().map(stand_in).collect()
+    }
+
+    pub fn entrances(self, plan: &Plan) -> Vec<Entrance> {
+        let entrance = |Unnamed { source, fields, queue }| {
+            let (place, named) = plan.sources().find(|(_, named)| Arc::ptr_eq(&named.source, &source))?;
+            Some(Entrance { name: named.name.clone(), place, fields, queue })
+        };
+        self.planned.lock().unwrap_or_else(PoisonError::into_inner).drain(..).filter_map(entrance).collect()
+    }
+}
+
+struct StandIn {
+    real: Arc<dyn Connector>,
+    all: StandIns,
+}
+
+impl StandIn {
+    /// Those that `run` would find, if that takes no look at a pipe.
+    fn undeclared_fields(
+        &self,
+        settings: Value,
+        context: SourceContext<'_>,
+    ) -> Result<Vec<Field>, Vec<Problem>> {
+        if settings["file"].as_str().is_some_and(|file| file == "-" || !Path::new(file).is_file()) {
+            let problem = Problem::error("Storm does not say what types a tuple's values have");
+            return Err(vec![problem.cure("Declare them, as in `fields: { id: text, value: float }`.")]);
+        }
+        Ok(self.real.plan_source(settings, context)?.fields().into())
+    }
+}
+
+impl Connector for StandIn {
+    fn key(&self) -> &'static str {
+        self.real.key()
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        self.real.source_schema()
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        self.real.sink_schema()
+    }
+
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        let fields = TupleFields::plan(settings.clone(), || self.undeclared_fields(settings, context))?;
+        let (queue, waiting) = unbounded_channel();
+        let source: Arc<dyn Source> =
+            Arc::new(BoltSource { fields: fields.fields(), waiting: Mutex::new(Some(waiting)) });
+        let unnamed = Unnamed { source: source.clone(), fields, queue };
+        self.all.planned.lock().unwrap_or_else(PoisonError::into_inner).push(unnamed);
+        Ok(source)
+    }
+
+    fn plan_sink(&self, _settings: Value, _context: SinkContext<'_>) -> Planned<dyn Sink> {
+        Ok(Arc::new(BoltSink { role: Role::Emits, ledger: self.all.ledger.clone() }))
+    }
+}
+
+struct BoltSource {
+    fields: Vec<Field>,
+    /// Until it runs.
+    waiting: Mutex<Option<UnboundedReceiver<Delivery>>>,
+}
+
+impl Source for BoltSource {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Never
+    }
+
+    fn describe(&self) -> Vec<String> {
+        vec!["Storm".into()]
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Box::pin(async move {
+            if let Some(waiting) = waiting {
+                forward(waiting, feed).await;
+            }
+            Ok(())
+        })
+    }
+}
+
+async fn forward(mut waiting: UnboundedReceiver<Delivery>, feed: Feed) {
+    loop {
+        let mut deliveries = Vec::new();
+        let count = tokio::select! {
+            count = waiting.recv_many(&mut deliveries, TUPLES_PER_CHUNK) => count,
+            () = feed.stopped() => 0,
+        };
+        if count == 0 {
+            return;
+        }
+        for alike in deliveries.chunk_by(|one, next| Arc::ptr_eq(&one.0, &next.0)) {
+            if feed.send(alike[0].0.chunk(alike.iter().map(|(_, tuple)| tuple))).await.is_err() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds a source's fields among a tuple's values. Each tuple makes exactly one row or one reject.
+
+use std::sync::Arc;
+
+use contextor_model::connector::Chunk;
+use contextor_model::wording::{counted, quoted_list};
+use contextor_model::{Field, Problem};
+use serde_json::Value;
+
+use super::{StreamName, Tuple};
+use crate::field::{FieldSettings, Rule, Rules, Selector, plain_name};
+use crate::format::decoder::Decoder;
+use crate::format::json::Json;
+use crate::format::piece::{Part, Piece};
+use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+use crate::settings::parse;
+
+/// What a source asks of a tuple, whichever connector it names.
+pub struct TupleFields(Vec<Rule>);
+
+/// For the tuples of one stream.
+pub struct TupleDecoder {
+    decoder: Arc<Decoder>,
+    place: Arc<str>,
+    least_values: usize,
+    /// The fields that the stream does not have, and which have no default.
+    pub absent: Vec<String>,
+    /// Why none of its tuples can be read.
+    pub refusal: Option<String>,
+}
+
+impl TupleFields {
+    /// `undeclared` gives the fields if the settings do not.
+    pub fn plan(
+        settings: Value,
+        undeclared: impl FnOnce() -> Result<Vec<Field>, Vec<Problem>>,
+    ) -> Result<Self, Vec<Problem>> {
+        let mut problems = Vec::new();
+        let rules = Rules::new(&parse::<FieldSettings>(settings)?, &mut problems);
+        let by_name = |field: &Field| Rule { from: Vec::new(), ..rules.inferred(&field.name, field.kind) };
+        let all = match &rules.declared {
+            Some(declared) => declared.clone(),
+            None => undeclared()?.iter().map(by_name).collect(),
+        };
+        if problems.is_empty() { Ok(TupleFields(all)) } else { Err(problems) }
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        self.0.iter().map(Rule::field).collect()
+    }
+
+    /// `names` are those of the stream's values, if Storm has told them.
+    pub fn decoder(&self, from: &StreamName, names: Option<&[String]>) -> Result<TupleDecoder, Vec<Problem>> {
+        let (mut rules, mut absent, mut least_values, mut is_any_found) = (Vec::new(), Vec::new(), 0, false);
+        for (turn, rule) in self.0.iter().enumerate() {
+            let found = find(rule, turn, names);
+            is_any_found |= found.is_some();
+            if rule.default.is_none() {
+                absent.extend(found.is_none().then(|| rule.name.clone()));
+                least_values = found
+                    .iter()
+                    .flatten()
+                    .fold(least_values, |least, (at, _)| least.max(at.saturating_add(1)));
+            }
+            let path = |(position, inside): (usize, &str)| Selector::Name(format!("[{position}]{inside}"));
+            let from = found
+                .map_or(vec![Selector::Number(usize::MAX)], |found| found.into_iter().map(path).collect());
+            rules.push(Rule { from, ..rule.clone() });
+        }
+        let refusal = (!is_any_found).then(|| {
+            let wanted = quoted_list(self.0.iter().map(|rule| rule.name.as_str()));
+            let offered = quoted_list(names.into_iter().flatten().map(String::as_str));
+            format!("the source reads {wanted}, but the stream has {offered}; `from: NAME` or `from: 0` on a field picks its value")
+        });
+        let decoder = Arc::new(Decoder::new(&Json::of_messages(None), rules)?);
+        Ok(TupleDecoder { decoder, place: from.to_string().into(), least_values, absent, refusal })
+    }
+}
+
+/// For each piece of the field: the position of a value, and a JSON path inside that.
+fn find<'a>(rule: &'a Rule, turn: usize, names: Option<&[String]>) -> Option<Vec<(usize, &'a str)>> {
+    let by_name = |path: &'a str| {
+        let (head, inside) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        position(names?, path).map(|at| (at, "")).or_else(|| Some((position(names?, head)?, inside)))
+    };
+    let by_selector = |selector: &'a Selector| match selector {
+        Selector::Number(position) => Some((*position, "")),
+        Selector::Name(path) => by_name(path.strip_prefix("$.").unwrap_or(path)),
+        _ => None,
+    };
+    let picked: Option<Vec<_>> = rule.from.iter().map(by_selector).collect();
+    picked.filter(|picked| !picked.is_empty()).or_else(|| match names {
+        Some(_) => by_name(&rule.name).map(|found| vec![found]),
+        None => Some(vec![(turn, "")]),
+    })
+}
+
+/// As with a file's header, `Water Temp` meets `water_temp` unless that is in doubt.
+fn position(names: &[String], wanted: &str) -> Option<usize> {
+    names.iter().position(|name| name == wanted).or_else(|| {
+        let plain = plain_name(wanted);
+        let mut alike = (0..names.len()).filter(|at| !plain.is_empty() && plain_name(&names[*at]) == plain);
+        alike.next().filter(|_| alike.next().is_none())
+    })
+}
+
+impl TupleDecoder {
+    pub fn chunk<'a>(&self, tuples: impl Iterator<Item = &'a Tuple>) -> Chunk {
+        let mut piece = Piece { bytes: Vec::new(), parts: Vec::new() };
+        for tuple in tuples {
+            let (start, refusal) = (piece.bytes.len(), self.refusal_of(tuple));
+            let kept = if refusal.is_some() { tuple.bytes().min(REJECT_TEXT_BYTES) } else { tuple.bytes() };
+            piece
+                .bytes
+                .extend(tuple.text[..kept].iter().map(|byte| if *byte == b'\n' { b' ' } else { *byte }));
+            let (span, place) = (start..piece.bytes.len(), self.place.clone());
+            piece.parts.push(Part { span, place, first_line: None, refusal, labels: Vec::new() });
+            piece.bytes.push(b'\n');
+        }
+        let work = piece.parts.len() as u64;
+        self.decoder.chunk(piece, work)
+    }
+
+    fn refusal_of(&self, tuple: &Tuple) -> Option<String> {
+        if tuple.bytes() > RECORD_BYTES {
+            Some(format!("it is larger than the limit of {} MiB", RECORD_BYTES / MIB))
+        } else if tuple.values < self.least_values {
+            Some(format!(
+                "it has {}, and the fields need {}",
+                counted(tuple.values as u64, "value"),
+                self.least_values
+            ))
+        } else {
+            self.refusal.clone()
+        }
+    }
+}
