@@ -6,10 +6,11 @@ import json
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import storm_cluster
 from certificates import make_certificates
 from failure import Failure
 from kafka_server import Kafka
@@ -20,14 +21,20 @@ from rabbitmq_server import RabbitMq
 from server import PASSWORD, USERNAME, Server
 
 SERVICES: dict[str, type[Server]] = {"mosquitto": Mosquitto, "kafka": Kafka, "rabbitmq": RabbitMq}
+# Storm is only installed here: its test runs the cluster.
+INSTALLABLE = [*SERVICES, "storm"]
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def install(names: Sequence[str]) -> None:
     for name in names:
-        if not SERVICES[name].is_installed():
+        if name in SERVICES:
+            is_installed, fetch = SERVICES[name].is_installed, SERVICES[name].install
+        else:
+            is_installed, fetch = storm_cluster.is_installed, storm_cluster.install
+        if not is_installed():
             with one_installer_at_a_time():
-                SERVICES[name].install()
+                fetch()
 
 
 @contextmanager
@@ -98,19 +105,24 @@ def up(names: Sequence[str]) -> None:
         raise dead[0].failure("ended")
 
 
-def service_name(name: str) -> str:
-    if name not in SERVICES:
-        raise argparse.ArgumentTypeError(f"`{name}` is none of {', '.join(SERVICES)}")
-    return name
+def one_of(names: Collection[str]) -> Callable[[str], str]:
+    def checked(name: str) -> str:
+        if name not in names:
+            raise argparse.ArgumentTypeError(f"`{name}` is none of {', '.join(names)}")
+        return name
+
+    return checked
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=f"{__doc__} The services are {', '.join(SERVICES)}.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for command, does in {"install": "install what is missing", "up": "run services until Ctrl-C"}.items():
-        commands.add_parser(command, help=does).add_argument("names", nargs="*", type=service_name)
+    installing = commands.add_parser("install", help="install what is missing, and Storm's libraries")
+    installing.add_argument("names", nargs="*", type=one_of(INSTALLABLE))
+    serving = commands.add_parser("up", help="run services until Ctrl-C")
+    serving.add_argument("names", nargs="*", type=one_of(SERVICES))
     start = commands.add_parser("start", help="run one service, and obey commands on standard input")
-    start.add_argument("name", type=service_name)
+    start.add_argument("name", type=one_of(SERVICES))
     start.add_argument("--port", type=int, default=0, help="the plain port; by default a free one")
     start.add_argument("--folder", type=Path, help="keep the data here instead of in a scratch folder")
     start.add_argument("--set", action="append", default=[], metavar="LINE", help="add to its configuration")
@@ -138,8 +150,10 @@ def main() -> None:
             stopped=given.stopped,
         ) as server:
             obey_standard_input(server)
+    elif given.command == "up":
+        up(given.names or list(SERVICES))
     else:
-        (up if given.command == "up" else install)(given.names or list(SERVICES))
+        install(given.names or INSTALLABLE)
 
 
 if __name__ == "__main__":
