@@ -57,7 +57,9 @@ def run(program: Path, arguments: list[str]) -> None:
         script = Path(__file__).with_name("services.py")
         raise Failure(f"storm is not installed: run `python3 {script} install storm`")
     class_path = f"classes:{HOME}/libs/*"
-    run_quietly("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", class_path, "-d", "classes", program)
+    run_quietly(
+        "javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", class_path, "-d", "classes", program
+    )
     options = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
     options += [f"-Djava.io.tmpdir={Path.cwd()}", "-Djava.net.preferIPv4Stack=true", "-Dlog4j2.level=INFO"]
     os.execvp("java", ["java", *options, "-cp", class_path, program.stem, *arguments])
