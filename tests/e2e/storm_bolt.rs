@@ -124,6 +124,27 @@ sinks:
 }
 
 #[test]
+fn acks_wait_for_rows_in_buffers_but_not_for_dropped_ones() {
+    let folder = Folder::with_topology(
+        "
+sources:
+  numbers: { file: '-', fields: { n: int } }
+nodes:
+  spread: { from: [{ node: numbers, grouping: shuffle }], parallelism: 3, use: pass }
+sinks:
+  kept: { from: [{ node: spread, buffer: { size: 2, overflow: spill } }], file: kept.csv }
+  some: { from: [{ node: spread.input, buffer: { size: 2, overflow: drop-head } }], file: some.csv }",
+    );
+    let mut shell = Shell::start(&folder, json!({}), &["--threads", "2"]);
+    (0..5000).for_each(|n| shell.send(&n.to_string(), "spout/default", json!([n])));
+    let expected: Vec<Value> = (0..5000).map(|n| json!([[n.to_string()], [n]])).collect();
+    assert_eq!(shell.settle().emits("kept"), json!(expected));
+    let some = shell.emits("some").as_array().unwrap().clone();
+    assert!(some.iter().all(|emit| *emit == expected[emit[1][0].as_u64().unwrap() as usize]));
+    assert_eq!((some.last(), shell.all("ack").count()), (expected.last(), 5000));
+}
+
+#[test]
 fn timers_fire_without_tuples_or_ticks() {
     let folder = Folder::with_topology(
         "

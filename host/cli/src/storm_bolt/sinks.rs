@@ -57,6 +57,7 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
             name,
             sink: Arc::new(BoltSink { role, ledger: ledger.clone() }),
             inputs: vec![stream],
+            edges: vec![Default::default()],
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,
