@@ -31,6 +31,7 @@ mod sandbox;
 mod secrets;
 mod spool;
 mod state;
+mod storm_bolt;
 mod swap;
 mod time;
 mod variable_files;

@@ -14,6 +14,7 @@ mod progress;
 mod reuse;
 mod run;
 mod snapshot;
+mod storm_bolt;
 mod summary;
 mod terminal;
 
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Import(arguments) => import::import(&arguments),
+        Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
         Command::Plugin(command) => plugin::run(&command),
     };
