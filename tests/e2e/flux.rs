@@ -62,6 +62,16 @@ fn words_are_counted() {
 }
 
 #[test]
+fn a_counter_takes_the_first_field_whatever_else_there_is() {
+    let counter = "className: org.apache.storm.testing.TestWordCounter";
+    let flux = words_into(counter, "type: SHUFFLE").replace("from: words, to: it", "from: first, to: it");
+    let flux = flux.replace("bolts:\n", "bolts:\n  - { id: first, className: Count }\n");
+    let folder =
+        Folder::with_topology(&(flux + "  - { from: words, to: first, grouping: { type: GLOBAL } }"));
+    assert_running_counts(&rows_of_both(&folder, &[], 8));
+}
+
+#[test]
 fn a_class_names_a_plugin_and_a_stream_id_its_output() {
     let folder = Folder::with_topology(&format!(
         "spouts: [{WORDS}]

@@ -25,7 +25,12 @@ fn problems_point_at_the_flux_files_lines() {
         ("className: GenericBolt", "type: ALL", "3: `it` needs exactly one algorithm"),
         ("className: GenericBolt, constructorArgs: [ref: x]", "type: ALL", "3: there is no component `x`"),
         ("className: Count, parallelism: ${tasks}", "type: GLOBAL", "3: the variable `tasks` is not set"),
-        ("className: Count, parallelism: ${ENV-PATH}", "type: GLOBAL", "3: `${ENV-PATH}` reads the environment"),
+        (
+            "className: Count, parallelism: ${ENV-PATH}",
+            "type: GLOBAL",
+            "3: `${ENV-PATH}` reads the environment",
+        ),
+        ("className: Aggregate", "type: GLOBAL", "3: `aggregate` works on windows, but `it` has none"),
         (declares, "type: ALL", "3: `it` declares field `cuont`, but it emits `word`, `count`"),
     ] {
         let outcome = Folder::with_topology(&words_into(bolt, grouping)).check(&[]).exited_with(2);

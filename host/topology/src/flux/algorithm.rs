@@ -1,6 +1,7 @@
 //! Classes that name a plugin, by themselves or inside a generic bolt.
 
 use contextor_model::Problem;
+use contextor_model::plugin::WINDOW_FAMILY;
 use contextor_model::wording::{closest, quoted_list};
 
 use super::converter::{Converter, native_name};
@@ -55,6 +56,14 @@ impl<'a> Converter<'a> {
                 "declarestreamwithfields" => self.check_declaration(bolt, call).unwrap_or_default(),
                 _ => settings.push(call),
             }
+        }
+        let found = self.plugins.find(&plugin).and_then(Result::ok);
+        if found.is_some_and(|plugin| plugin.description().input_family == WINDOW_FAMILY)
+            && bolt.calls.iter().all(|call| !call.word().ends_with("window"))
+            && streams.iter().all(|stream| self.input_fields(stream).is_some())
+        {
+            let problem = Problem::error(format!("`{plugin}` works on windows, but `{}` has none", bolt.id));
+            self.refuse::<()>(&bolt.id_span, problem.cure("Give it `withWindow` or `withTumblingWindow`."));
         }
         node.set("use", quoted(&algorithm.class_span, &plugin));
         self.parameters(&plugin, algorithm, &settings).into_iter().for_each(|with| node.set("with", with));

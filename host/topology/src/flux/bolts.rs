@@ -102,19 +102,22 @@ impl<'a> Converter<'a> {
             span,
             [("field", word.clone()), ("on", quoted(span, " ")), ("keep_empty", plain(span, true))],
         );
-        let by_word = Some(list(span, [word.clone()]));
-        let (plugin, with, key, outputs) = match class {
-            NodeClass::RunningCount => ("count", None, by_word, vec!["word", "count"]),
-            NodeClass::CountOfOne => {
-                let one = map(span, [("set", map(span, [("count", quoted(span, "1"))]))]);
-                ("compute", Some(one), None, vec!["word", "count"])
+        let fields = self.input_fields(streams[0]);
+        let count = if fields.as_ref().is_some_and(|it| it.contains(&"count")) { "_count" } else { "count" };
+        let (plugin, with, name) = match class {
+            NodeClass::RunningCount => {
+                ("count", (count != "count").then(|| map(span, [("as", quoted(span, count))])), "word")
             }
-            NodeClass::Splitter => ("split", Some(splitting), None, vec!["word"]),
+            NodeClass::CountOfOne => {
+                ("compute", Some(map(span, [("set", map(span, [(count, quoted(span, "1"))]))])), "word")
+            }
+            NodeClass::Splitter => ("split", Some(splitting), "word"),
             NodeClass::Shell => {
-                ("split", Some(splitting), None, vec![self.stock_script(bolt, "splitsentence", "`split`")?])
+                ("split", Some(splitting), self.stock_script(bolt, "splitsentence", "`split`")?)
             }
             NodeClass::WindowSize => return self.window_size_bolt(bolt, streams),
         };
+        let key = (class == NodeClass::RunningCount).then(|| list(span, [word.clone()]));
         if class != NodeClass::Shell {
             self.refuse_settings(bolt);
         }
@@ -122,15 +125,17 @@ impl<'a> Converter<'a> {
         self.connect_node(&mut node, bolt, streams, key);
         node.set("use", plain(span, plugin));
         with.into_iter().for_each(|with| node.set("with", with));
-        if self.input_fields(streams[0]).is_none_or(|fields| fields == outputs[..1]) {
+        if fields.is_none_or(|fields| fields == [name]) {
             self.add(node);
             return Some(());
         }
         // These classes read their input's first field, and emit it under their own name for it.
-        let keep =
-            list(span, [word.clone()].into_iter().chain(outputs[1..].iter().map(|it| quoted(span, *it))));
-        let rename = text(&word).filter(|word| *word != outputs[0]);
-        let rename = rename.map(|word| ("rename", map(span, [(word, quoted(span, outputs[0]))])));
+        let outputs = [(text(&word).unwrap_or_default(), name), (count, "count")];
+        let outputs = &outputs[..if plugin == "split" { 1 } else { 2 }];
+        let keep = list(span, outputs.iter().map(|(old, _)| quoted(span, *old)));
+        let renamed =
+            outputs.iter().filter(|(old, new)| old != new).map(|(old, new)| (*old, quoted(span, *new)));
+        let rename = Some(("rename", map(span, renamed))).filter(|(_, names)| !names.entries().is_empty());
         self.add_with_select(node, bolt, map(span, [("keep", keep)].into_iter().chain(rename)));
         Some(())
     }

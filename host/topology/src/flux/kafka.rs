@@ -3,10 +3,10 @@
 use contextor_model::Problem;
 
 use super::converter::Converter;
-use super::native::{Part, list, map, map_of, plain, put, quoted};
+use super::kafka_client::Client;
+use super::native::{Part, list, map, plain, put, quoted};
 use super::object::{Call, Object, text};
 use super::streams::Stream;
-use crate::yaml::{Content, Entry, Node, Scalar};
 
 /// How Storm tracks tuples, which checkpoints replace.
 const TRACKING: [&str; 9] = [
@@ -20,33 +20,6 @@ const TRACKING: [&str; 9] = [
     "async",
     "fireandforget",
 ];
-
-/// Java's client has them, and here they are fixed or mean nothing.
-const JAVA_PROPERTIES: [&str; 7] = [
-    "acks",
-    "retries",
-    "enable.auto.commit",
-    "enable.idempotence",
-    "max.poll.records",
-    "buffer.memory",
-    "max.block.ms",
-];
-
-/// What goes under `kafka`.
-#[derive(Default)]
-struct Client {
-    settings: Vec<Entry>,
-    properties: Vec<Entry>,
-}
-
-impl Client {
-    fn finish(mut self, object: &Object) -> Node {
-        if !self.properties.is_empty() {
-            put(&mut self.settings, "properties", map_of(&object.class_span, self.properties));
-        }
-        map_of(&object.class_span, self.settings)
-    }
-}
 
 impl<'a> Converter<'a> {
     pub fn kafka_spout(&mut self, source: &mut Part, spout: &'a Object) -> Option<()> {
@@ -163,6 +136,12 @@ impl<'a> Converter<'a> {
                 _ => self.other_kafka_call(bolt, call),
             }
         }
+        for (setting, method) in [("brokers", "withProducerProperties"), ("topic", "withTopicSelector")] {
+            if client.settings.iter().all(|entry| entry.key != setting) {
+                let problem = Problem::error(format!("`{}` has no {setting} to write to", bolt.id));
+                self.refuse::<()>(span, problem.cure(format!("Give that with `{method}`.")));
+            }
+        }
         // As in Storm, rows that lack the key's field are sent without a key.
         if self.input_fields(stream).is_none_or(|fields| fields.contains(&key.0)) {
             put(&mut client.settings, "key", field(key));
@@ -179,91 +158,4 @@ impl<'a> Converter<'a> {
             false => self.refuse_call(object, call),
         }
     }
-
-    /// From a name and a value, a map, or a component such as `java.util.Properties`.
-    fn add_properties(&mut self, client: &mut Client, object: &Object, call: &Call) {
-        let [reference] = &call.arguments[..] else { return self.add_pairs(client, object, call) };
-        if reference.entry("ref").is_none() {
-            return self.add_pairs(client, object, call);
-        }
-        let Some(holder) = self.component(reference) else { return };
-        if !holder.class.starts_with("java.util.") {
-            return self.refuse_class(holder, "Give the properties as a map.").unwrap_or(());
-        }
-        holder.arguments.iter().flat_map(Node::entries).for_each(|it| self.add_property(client, it));
-        for call in &holder.calls {
-            match call.name.as_str() {
-                "put" | "putAll" | "setProperty" => self.add_pairs(client, holder, call),
-                _ => self.refuse_call(holder, call),
-            }
-        }
-    }
-
-    fn add_pairs(&mut self, client: &mut Client, object: &Object, call: &Call) {
-        match &call.arguments[..] {
-            [Node { content: Content::Map(entries), .. }] => {
-                entries.iter().for_each(|it| self.add_property(client, it))
-            }
-            [Node { content: Content::Scalar(name), span }, value] => {
-                self.add_property(
-                    client,
-                    &Entry { key: name.text.clone(), key_span: span.clone(), value: value.clone() },
-                );
-            }
-            _ => self.refuse_call(object, call),
-        }
-    }
-
-    fn add_property(&mut self, client: &mut Client, entry: &Entry) {
-        let (key, span, word) =
-            (entry.key.as_str(), &entry.value.span, text(&entry.value).unwrap_or_default());
-        let mut set = |name: &str, value: Node| put(&mut client.settings, name, value);
-        match key {
-            "bootstrap.servers" => set("brokers", entry.value.clone()),
-            "group.id" => set("group", entry.value.clone()),
-            "auto.offset.reset" => set("start", entry.value.clone()),
-            "sasl.mechanism" => set("mechanism", plain(span, word.to_lowercase())),
-            "security.protocol" => set("tls", plain(span, word.to_uppercase().ends_with("SSL"))),
-            "sasl.jaas.config" => match ["username", "password"].map(|name| login(&entry.value, name)) {
-                [Some(username), Some(password)] => {
-                    set("username", username);
-                    set("password", password);
-                }
-                _ => self
-                    .refuse(
-                        span,
-                        Problem::error("only a login by `username` and `password` has a counterpart"),
-                    )
-                    .unwrap_or(()),
-            },
-            "key.serializer" | "value.serializer" | "key.deserializer" | "value.deserializer" => {
-                if !word.ends_with(".StringSerializer") && !word.ends_with(".StringDeserializer") {
-                    let problem = Problem::error(format!("the Java class `{word}` has no counterpart"));
-                    self.refuse::<()>(span, problem.cure("Run `contextor import`, and choose a `format`."));
-                }
-            }
-            _ if JAVA_PROPERTIES.contains(&key) => {
-                self.warn(&entry.key_span, format!("`{key}` has no effect here"))
-            }
-            _ => {
-                client.properties.retain(|other| other.key != key);
-                client.properties.push(entry.clone());
-            }
-        }
-    }
-}
-
-/// One value of a JAAS line. If the whole line comes from a variable, the value becomes a variable of its own.
-fn login(jaas: &Node, name: &str) -> Option<Node> {
-    let Content::Scalar(scalar) = &jaas.content else { return None };
-    let value_in = |line: &str| {
-        let rest = line.split_once(&format!("{name}="))?.1;
-        let quote = rest.chars().next().filter(|quote| ['"', '\''].contains(quote))?;
-        Some(rest[1..].split_once(quote)?.0.to_owned())
-    };
-    let template =
-        scalar.template.as_deref().map(|it| value_in(it).unwrap_or_else(|| format!("${{kafka.{name}}}")));
-    let template = template.filter(|template| template.contains("${"));
-    let scalar = Scalar { text: value_in(&scalar.text)?, quoted: true, template, ..Scalar::default() };
-    Some(Node { span: jaas.span.clone(), content: Content::Scalar(scalar) })
 }

@@ -8,6 +8,7 @@ mod definition;
 mod fusion;
 mod includes;
 mod kafka;
+mod kafka_client;
 mod native;
 mod object;
 mod placeholders;
