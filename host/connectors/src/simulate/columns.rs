@@ -44,14 +44,15 @@ impl Columns {
                     continue;
                 }
             };
-            return Err(Problem::error(fault).at(["choices", name]));
+            let cure = "Give each new field a few short texts, as in `choices: { status: [ok, fault] }`.";
+            return Err(Problem::error(fault).cure(cure).at(["choices", name]));
         }
         let names = || all.iter().map(|field| field.name.as_str());
         let mut kept = Vec::new();
         for name in simulation.keep.clone().unwrap_or_else(|| names().map(String::from).collect()) {
             let problem = match position_of(&all, &name) {
                 Some(place) if kept.contains(&place) => {
-                    Problem::error(format!("`keep` names `{name}` twice"))
+                    Problem::error(format!("`keep` names `{name}` twice")).cure("Name it once.")
                 }
                 Some(place) => {
                     kept.push(place);
