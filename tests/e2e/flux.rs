@@ -147,7 +147,7 @@ fn an_include_replaces_only_with_override() {
 #[test]
 fn text_stays_text_in_an_import() {
     let text = "a\"b\\ #c: {d} $${e} ${f \u{2028}é";
-    let set = format!("{{ name: set, value: {{ 'x: y': \"'${{text}}'\", '007': \"'${{list[1]}}'\" }} }}");
+    let set = r#"{ name: set, value: { 'x: y': "'${text}'", '007': "'${list[1]}'" } }"#;
     let folder = Folder::with_topology(&words_into(
         &format!("className: Compute, properties: [{set}]"),
         "type: SHUFFLE",

@@ -20,7 +20,7 @@ const LONGEST_REPLAY: Duration = Duration::from_millis(500);
 
 enum Entry {
     Open(Vec<u32>, Vec<u64>),
-    Call(Request),
+    Call(Box<Request>),
     Partials(Vec<u32>, Vec<Vec<u8>>),
 }
 
@@ -91,7 +91,7 @@ impl Record {
             self.handle_count = self.handle_count.max(count_of(&steps.handles));
         }
         (self.call_bytes, self.call_time) = (self.call_bytes + request.bytes(), self.call_time + took);
-        self.entries.push(Entry::Call(request));
+        self.entries.push(Entry::Call(Box::new(request)));
     }
 
     pub fn note_received(&mut self, handles: Vec<u32>, partials: Vec<Vec<u8>>) {
