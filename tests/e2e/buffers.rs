@@ -85,6 +85,27 @@ sinks:
 }
 
 #[test]
+fn a_spill_gives_its_disk_space_back() {
+    let folder = Folder::with_topology(
+        "
+sources: { rows: { simulate: { rows: 200000 } } }
+sinks: { slow: { from: { node: rows, buffer: { size: 10, overflow: spill, limit: 1 } }, file: '-' } }
+",
+    );
+    let mut run = folder.start(&["--batch-rows=1000"]);
+    (0..100_000).for_each(|_| _ = run.line());
+    let on_disk = || -> u64 {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", run.id())).unwrap().flatten().map(|it| it.path());
+        let temporary =
+            open.filter(|it| it.read_link().is_ok_and(|to| to.to_string_lossy().ends_with("(deleted)")));
+        temporary.filter_map(|it| it.metadata().ok()).map(|it| it.len()).sum()
+    };
+    wait_until("the spill has filled again", || on_disk() > 800_000);
+    assert!(on_disk() < 1_200_000, "{}", on_disk());
+    run.finish().succeeded();
+}
+
+#[test]
 fn buffers_that_drop_nothing_change_nothing_in_a_diamond() {
     let topology = |buffer: &str| {
         format!(

@@ -20,19 +20,19 @@ sinks:
     folder
 }
 
-fn drawn(language: &[&str]) -> String {
-    let (folder, arguments) = (folder(), [&["check", "topology.yaml", "--graph"], language].concat());
+fn drawn(option: &str) -> String {
+    let (folder, arguments) = (folder(), ["check", option, "topology.yaml"]);
     Outcome::of(folder.command(&arguments).env("HIDDEN", "hunter\"2")).succeeded().stdout
 }
 
 #[test]
 fn mermaid_is_the_default() {
-    assert_eq!(drawn(&[]), MERMAID);
+    assert_eq!(drawn("--graph"), MERMAID);
 }
 
 #[test]
 fn dot_has_the_same_graph() {
-    assert_eq!(drawn(&["dot"]), DOT);
+    assert_eq!(drawn("--graph=dot"), DOT);
 }
 
 #[test]

@@ -93,7 +93,8 @@ fn a_field_or_a_plugin_names_the_task() {
     assert_eq!(loads, [1000, 1000, 0, 1000, 1000]);
 
     let folder = with_node("from: { node: rows, grouping: { direct: task } }, parallelism: 2, use: pass");
-    folder.run(&[]).succeeded().said("it is for task 4, but the tasks are 0 to 1");
+    let outcome = folder.run(&[]).succeeded().said("it is for task 4, but the tasks are 0 to 1");
+    assert_eq!(self::loads(&outcome), [800, 1600]);
     assert_eq!(
         column(&folder.json_lines("errors.jsonl"), "n"),
         (0..ROWS).filter(|n| n * n % 5 == 4).collect::<Value>()
@@ -195,6 +196,31 @@ sinks: { out: { from: both, file: out.jsonl } }
 }
 
 #[test]
+fn all_reaches_more_keys_than_a_batch_holds() {
+    let folder = Folder::with_topology(
+        "
+sources:
+  rows: { file: rows.csv, fields: { id: int, at: { type: time, unit: s } }, key: id, time: at }
+  limits: { file: limits.csv, fields: { high: int, at: { type: time, unit: s } }, time: at }
+nodes: { both: { from: [rows, { node: limits, grouping: all }], use: latest, with: { trigger: rows } } }
+sinks: { out: { from: both, file: out.jsonl } }
+",
+    );
+    folder.write(
+        "rows.csv",
+        (0..600).fold("id,at\n".to_owned(), |csv, n| csv + &format!("{},{}\n", n % 150, 2 * n + 1)),
+    );
+    folder.write(
+        "limits.csv",
+        (0..600).fold("high,at\n".to_owned(), |csv, n| csv + &format!("{n},{}\n", 2 * n)),
+    );
+    for batch in ["--batch-rows=100", "--batch-rows=4096"] {
+        folder.run(&[batch]).succeeded();
+        assert_eq!(column(&folder.json_lines("out.jsonl"), "limits_high"), (0..600).collect::<Value>());
+    }
+}
+
+#[test]
 fn what_would_split_state_is_refused_with_what_would_work() {
     let cusum = "use: cusum, with: { field: x, target: 0, tolerance: 1, threshold: 8 }";
     let grouped = |grouping: &str| format!("from: {{ node: rows, grouping: {grouping} }}");
@@ -219,6 +245,7 @@ fn what_would_split_state_is_refused_with_what_would_work() {
         (window("[median]"), "would split the state"),
         (format!("{}, key: [], use: pass", grouped("fields")), "`node` has none"),
         (format!("{}, use: pass", grouped("direct")), "Give it a `parallelism`"),
+        (format!("{}, use: pass", grouped("all")), "Give it a `parallelism`"),
         (format!("{}, parallelism: 2, use: pass", grouped("{ direct: x }")), "field `x` is float"),
         (format!("{}, use: pass", grouped("{ custom: pass }")), "`pass` cannot serve as a grouping"),
         (format!("{}, use: pass", grouped("shufle")), "Did you mean `shuffle`?"),

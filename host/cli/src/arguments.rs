@@ -96,7 +96,7 @@ pub struct CheckArguments {
     #[command(flatten)]
     pub topology: TopologyArguments,
     /// Print only the graph, for Mermaid or for Graphviz.
-    #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, default_missing_value = "mermaid")]
+    #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, require_equals = true, default_missing_value = "mermaid")]
     pub graph: Option<Language>,
 }
 

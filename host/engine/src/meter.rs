@@ -87,7 +87,9 @@ impl Meter {
 
     pub(crate) fn dealt(&self, shares: impl ExactSizeIterator<Item = usize>) {
         let mut counts = self.task_rows.lock().unwrap_or_else(PoisonError::into_inner);
-        counts.resize(shares.len(), 0);
+        // A swap may leave fewer tasks.
+        let tasks = counts.len().max(shares.len());
+        counts.resize(tasks, 0);
         counts.iter_mut().zip(shares).for_each(|(count, share)| *count += share as u64);
     }
 

@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// A checkpoint reads it from another thread.
 type Shared = Arc<Mutex<File>>;
 
-/// A file's space comes back only when all of it is spent, so none grows for ever.
-const FILE_BYTES: u64 = 256 << 20;
+const LARGEST_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub struct Extent {
@@ -26,19 +25,30 @@ impl Extent {
     }
 }
 
-#[derive(Default)]
 pub struct Spill {
     file: Option<Shared>,
     written: u64,
+    /// A file's space comes back only when all of it is spent, so none grows for ever.
+    file_bytes: u64,
+}
+
+impl Default for Spill {
+    fn default() -> Self {
+        Spill::in_files_of(LARGEST_FILE_BYTES)
+    }
 }
 
 impl Spill {
+    pub fn in_files_of(bytes: u64) -> Self {
+        Spill { file: None, written: 0, file_bytes: bytes.min(LARGEST_FILE_BYTES) }
+    }
+
     /// Calls `spill_all` with a function that writes some bytes and says where they are.
     pub fn write(
         &mut self,
         spill_all: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<Extent>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let file = match self.file.take().filter(|_| self.written < FILE_BYTES) {
+        let file = match self.file.take().filter(|_| self.written < self.file_bytes) {
             Some(file) => file,
             None => {
                 self.written = 0;

@@ -29,7 +29,6 @@ struct Shared {
     has_room: Notify,
 }
 
-#[derive(Default)]
 struct State {
     queue: Queue,
     reader: Option<Waker>,
@@ -51,7 +50,9 @@ pub struct Receiver {
 
 /// What the reader has taken can no longer be dropped, so it takes at most `most_rows` at a time.
 pub fn channel(buffer: Buffer, most_rows: usize, on_drop: OnDrop) -> (Sender, Receiver) {
-    let shared = Arc::new(Shared { state: Mutex::default(), has_room: Notify::new() });
+    let state =
+        State { queue: Queue::new(buffer.spill_bytes), reader: None, is_lagging: false, is_closed: false };
+    let shared = Arc::new(Shared { state: Mutex::new(state), has_room: Notify::new() });
     let most_rows = if buffer.overflow.drops() { most_rows.min(buffer.rows) } else { most_rows };
     (Sender { shared: shared.clone(), buffer, on_drop }, Receiver { shared, most_rows })
 }
@@ -87,16 +88,14 @@ impl Sender {
     /// A batch is taken whole if there is any room. Half of one could block a merge that waits for its sender's
     /// other streams.
     async fn keep(&self, rows: Batch) -> Flow {
-        let (Buffer { rows: size, overflow, spill_bytes }, mut no_room) = (self.buffer, NoRoom::default());
+        let (Buffer { rows: size, overflow, .. }, mut no_room) = (self.buffer, NoRoom::default());
         loop {
             let kept = self.shared.change(|State { queue, .. }| {
                 let is_kept = match overflow {
                     _ if queue.in_memory < size && queue.bytes_on_disk == 0 => {
                         Ok(true).inspect(|_| queue.push(rows.clone()))
                     }
-                    Overflow::Spill if queue.bytes_on_disk < spill_bytes => {
-                        queue.push_to_disk(&rows).map(|()| true)
-                    }
+                    Overflow::Spill if queue.has_room_on_disk() => queue.push_to_disk(&rows).map(|()| true),
                     _ => Ok(false),
                 };
                 is_kept.inspect(|is_kept| {

@@ -27,30 +27,36 @@ pub struct Queue {
     /// Of all the rows, and of those in memory.
     count: usize,
     pub in_memory: usize,
+    /// That are still to be read.
     pub bytes_on_disk: u64,
+    most_on_disk: u64,
     spill: Spill,
     /// After all that it holds, and after what was taken last.
     pub through: Stamp,
     taken_through: Option<Stamp>,
 }
 
-impl Default for Queue {
-    fn default() -> Self {
-        let (rows, marks, spill) = Default::default();
+impl Queue {
+    pub fn new(spill_bytes: u64) -> Self {
+        // The oldest file stays whole while it is read, so room for one is set apart.
+        let file_bytes = spill_bytes / 8;
         Queue {
-            rows,
-            marks,
+            rows: VecDeque::new(),
+            marks: VecDeque::new(),
             count: 0,
             in_memory: 0,
             bytes_on_disk: 0,
-            spill,
+            most_on_disk: spill_bytes - file_bytes,
+            spill: Spill::in_files_of(file_bytes),
             through: Stamp::START,
             taken_through: None,
         }
     }
-}
 
-impl Queue {
+    pub fn has_room_on_disk(&self) -> bool {
+        self.bytes_on_disk < self.most_on_disk
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty() && self.marks.is_empty()
     }

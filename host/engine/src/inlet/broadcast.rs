@@ -5,8 +5,10 @@
 use std::collections::BTreeSet;
 
 use crate::batch::{Batch, Hidden};
+use crate::edge::Message;
 use crate::error::Flow;
 use crate::key::{self, Key};
+use crate::order::stamp_of;
 
 pub struct Broadcaster {
     /// Which inputs are broadcast.
@@ -17,7 +19,34 @@ pub struct Broadcaster {
 }
 
 impl Broadcaster {
-    pub fn expand(&mut self, rows: Batch) -> Flow<Option<Batch>> {
+    /// The leading rows, expanded to about `most_rows` or by one broadcast. What is left over goes to `rest`.
+    pub fn expand_some(
+        &mut self,
+        Message { rows, through, signal }: Message,
+        most_rows: usize,
+        rest: &mut Option<Message>,
+    ) -> Flow<Message> {
+        let Some(rows) = rows else { return Ok(Message { rows, through, signal }) };
+        let (inputs, mut made) = (rows.inputs(), 0);
+        let fits = |row: &usize| {
+            // Each row before it may have brought a new key.
+            let copies = if self.inputs[inputs[*row] as usize] { self.keys.len() + row } else { 1 };
+            made += copies;
+            made - copies < most_rows
+        };
+        let taken = (0..rows.len()).take_while(fits).count();
+        let leading = self.expand(rows.first(taken))?;
+        Ok(match rows.after(taken) {
+            None => Message { rows: leading, through, signal },
+            Some(later) => {
+                let before_later = stamp_of(&later, 0);
+                *rest = Some(Message { rows: Some(later), through, signal });
+                Message { rows: leading, through: before_later, signal: None }
+            }
+        })
+    }
+
+    fn expand(&mut self, rows: Batch) -> Flow<Option<Batch>> {
         let (keys, inputs, earlier) = (rows.keys(), rows.inputs(), self.last.len());
         if (0..rows.len()).all(|row| !self.inputs[inputs[row] as usize] && self.keys.contains(keys.get(row)))
         {

@@ -37,6 +37,8 @@ pub struct Needs<'a> {
 pub struct Inlet {
     lanes: Vec<Lane>,
     broadcaster: Option<Broadcaster>,
+    /// Released, but with more copies to make than one batch should hold.
+    unexpanded: Option<Message>,
     through: Stamp,
     batch_rows: usize,
     /// With the reader's name and meter. A single input has no rows that wait.
@@ -132,7 +134,7 @@ impl Inlet {
             keys: Default::default(),
             last: Vec::new(),
         });
-        Inlet { lanes, broadcaster, through: Stamp::START, batch_rows, keeper: None }
+        Inlet { lanes, broadcaster, unexpanded: None, through: Stamp::START, batch_rows, keeper: None }
     }
 
     pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>, meter: Arc<Meter>) {
@@ -154,17 +156,25 @@ impl Inlet {
 
     /// Nothing more is waiting just now.
     pub fn is_drained(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.receiver.is_empty() && lane.held.is_none())
+        self.unexpanded.is_none()
+            && self.lanes.iter().all(|lane| lane.receiver.is_empty() && lane.held.is_none())
     }
 
     /// Not to be called after the last signal.
     pub async fn next(&mut self) -> Flow<Message> {
-        loop {
-            if let Some(message) = self.release()? {
-                return Ok(message);
+        let mut message = loop {
+            match self.unexpanded.take().map_or_else(|| self.release(), |rest| Ok(Some(rest)))? {
+                Some(message) => break message,
+                None => self.receive().await?,
             }
-            self.receive().await?;
+        };
+        if let Some(broadcaster) = &mut self.broadcaster {
+            message = broadcaster.expand_some(message, self.batch_rows, &mut self.unexpanded)?;
         }
+        if let Some(signal) = message.signal.filter(|signal| signal.is_cut()) {
+            self.give_what_it_holds(signal)?;
+        }
+        Ok(message)
     }
 
     /// All that no input can still come before.
@@ -208,14 +218,7 @@ impl Inlet {
             return Ok(None);
         }
         self.through = through;
-        let mut rows =
-            if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
-        if let Some(broadcaster) = &mut self.broadcaster {
-            rows = rows.map_or(Ok(None), |rows| broadcaster.expand(rows))?;
-        }
-        if let Some(signal) = signal.filter(|signal| signal.is_cut()) {
-            self.give_what_it_holds(signal)?;
-        }
+        let rows = if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
         Ok(Some(Message { rows, through, signal }))
     }
 

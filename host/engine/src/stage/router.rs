@@ -217,7 +217,8 @@ impl Router {
             }
         }
         if self.head.groupings().next().is_some() && !self.head.combines() {
-            self.meter.dealt(works.iter().map(|work| work.rows.as_ref().map_or(0, Batch::len)));
+            let share = |work: &Work| work.rows.as_ref().map_or(0, Batch::len) - work.misdirected.len();
+            self.meter.dealt(works.iter().map(share));
         }
         self.next_tie += 2 * rows as u64;
         Ok(())

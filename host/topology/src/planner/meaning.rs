@@ -82,6 +82,10 @@ impl Node<'_> {
                 format!("`direct` names tasks by number, but `{name}` does not say how many it has"),
                 "Give it a `parallelism`.",
             ),
+            Grouping::All if parallelism.is_none() && !self.keeps_state() => refusal(
+                format!("`all` copies each row for every task, but `{name}` does not say how many it has"),
+                "Give it a `parallelism`.",
+            ),
             Grouping::Global
                 if self.keeps_state() && self.groupings().any(|other| other != Some(grouping)) =>
             {
