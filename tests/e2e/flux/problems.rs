@@ -120,3 +120,112 @@ fn a_file_past_the_limits_is_refused() {
         .exited_with(2)
         .said("limit of 32");
 }
+
+#[track_caller]
+fn refused(flux: &str, said: &str) -> Outcome {
+    Folder::with_topology(flux).check(&[]).exited_with(2).said(said)
+}
+
+/// Each bolt reads the one before it, and the first reads `words`. They stand on the lines from 3 on.
+fn chain(bolts: &[impl AsRef<str>]) -> String {
+    let (mut flux, mut streams) = (format!("spouts: [{WORDS}]\nbolts:\n"), String::from("streams:\n"));
+    let mut from = String::from("words");
+    for (number, bolt) in bolts.iter().enumerate() {
+        flux += &format!("  - {{ id: b{number}, {} }}\n", bolt.as_ref());
+        streams += &format!("  - {{ from: {from}, to: b{number}, grouping: {{ type: GLOBAL }} }}\n");
+        from = format!("b{number}");
+    }
+    format!("{flux}  - {LOG}\n{streams}  - {{ from: {from}, to: log, grouping: {{ type: ALL }} }}\n")
+}
+
+#[test]
+fn a_windows_time_must_come_from_the_spout() {
+    let window = "className: Aggregate, properties: [{ name: functions, value: [count] }], configMethods: \
+                  [{ name: withTumblingWindow, args: [ref: ten] }, { name: withTimestampField, args: [count] }]";
+    let behind = |first: &str, second: &str| {
+        chain(&[first, second, window]).replace(WORDS, "{ id: words, className: MqttSpout, constructorArgs: [ref: m] }")
+            + "mqttconfig: [{ id: m, brokerUrl: 'tcp://127.0.0.1:1', topic: t, regex: ',', fields: [count, n], classes: [Long, Long] }]
+components:
+  - { id: ten, className: Duration, factory: seconds, factoryArgs: [10] }
+  - { id: fix, className: Compute, properties: [{ name: set, value: { count: n } }] }"
+    };
+    let (pass, drop) = ("className: Pass", "className: Select, properties: [{ name: drop, value: [count] }]");
+    for (first, second, setter) in [
+        ("className: Compute, properties: [{ name: set, value: { count: n } }]", pass, "b0"),
+        (pass, "className: GenericBolt, constructorArgs: [ref: fix]", "b1"),
+        (drop, "className: Select, properties: [{ name: rename, value: { n: count } }]", "b1"),
+        (drop, "className: Count", "b1"),
+    ] {
+        let said = format!("topology.yaml:5: `b2` takes its time from `count`, which `{setter}` may set");
+        refused(&behind(first, second), &said).said("A row gets its time at the spout");
+    }
+    let reads = "className: Compute, properties: [{ name: set, value: { copy: count } }]";
+    Folder::with_topology(&behind(reads, pass)).check(&[]).succeeded();
+}
+
+#[test]
+fn the_main_output_has_one_id() {
+    let filter = "className: Filter, properties: [{ name: where, value: 'length(word) > 4' }], configMethods: [\
+                  { name: declareStreamWithFields, args: [high, word] }, \
+                  { name: declareStreamWithFields, args: [low, word] }]";
+    let reading = |id: &str| {
+        words_into(filter, "type: ALL").replace("SHUFFLE", &format!("SHUFFLE, streamId: {id}"))
+            + "  - { from: it, to: log, grouping: { type: ALL, streamId: high } }"
+    };
+    for id in ["low", "default"] {
+        refused(&reading(id), "topology.yaml:8: the plugin of `it` has no output `high`")
+            .said("Its outputs are `default`, `errors`, `rest`");
+    }
+    for id in ["high", "rest"] {
+        Folder::with_topology(&reading(id)).check(&[]).succeeded();
+    }
+}
+
+#[test]
+fn an_unknown_factory_is_refused() {
+    let flux = words_into("className: Count", "type: ALL");
+    for (id, line) in [("words", 1), ("it", 3), ("log", 4)] {
+        let flux = flux.replace(&format!("id: {id},"), &format!("id: {id}, factory: make,"));
+        refused(&flux, &format!("topology.yaml:{line}: the factory `make` of `{id}` has no counterpart"));
+    }
+    let generic = words_into("className: GenericBolt, constructorArgs: [ref: c]", "type: ALL");
+    refused(
+        &(generic + "components: [{ id: c, className: Count, factory: make }]"),
+        "8: the factory `make` of `c`",
+    );
+    let custom = "type: CUSTOM, customClass: { className: storm.ShuffleGrouping, factory: make }";
+    refused(&words_into("className: Pass", custom), "6: the factory `make`");
+}
+
+#[test]
+fn a_list_is_no_text() {
+    refused(&words_into("className: Pass", "type: ALL, streamId: [x]"), "6: `streamId` must be a text");
+    refused(&words_into("className: Pass, factory: [x]", "type: ALL"), "3: `factory` must be a text");
+    let late = "className: Pass, configMethods: [{ name: withLateTupleStream, args: [[x]] }]";
+    refused(&words_into(late, "type: ALL"), "3: `withLateTupleStream` of `it` has no counterpart");
+    let kafka = "className: storm.KafkaBolt, properties: [{ name: producerProperties, value: { security.protocol: [SSL] } }]";
+    refused(&words_into(kafka, "type: ALL"), "3: `security.protocol` must be a text");
+}
+
+#[test]
+fn fields_that_give_no_key_must_exist_too() {
+    for class in ["LogInfoBolt", "TestWordCounter"] {
+        let flux = words_into(&format!("className: storm.{class}"), "type: FIELDS, args: [wrod]");
+        refused(&flux, "topology.yaml:6: `it` is grouped by field `wrod`, which `words` does not emit");
+    }
+}
+
+#[test]
+fn ids_that_differ_by_a_dot_stay_apart() {
+    let flux = chain(&["className: Pass", "className: Count"]).replace("b0", "a.b").replace("b1", "a_b");
+    let imported = import(&Folder::with_topology(&flux), &[]).succeeded().printed("a_b_2:").printed("a_b:");
+    Folder::with_topology(&imported.stdout).check(&[]).succeeded();
+}
+
+#[test]
+fn a_chain_that_needs_too_many_rounds_is_told_so() {
+    let counter = "className: storm.TestWordCounter";
+    Folder::with_topology(&chain(&[counter; 30])).check(&[]).succeeded();
+    let outcome = refused(&chain(&[counter; 80]), "passes the limit of 32 rounds");
+    assert_eq!(outcome.stderr.matches("error:").count(), 1, "{}", outcome.stderr);
+}

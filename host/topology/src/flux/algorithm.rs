@@ -4,7 +4,7 @@ use contextor_model::Problem;
 use contextor_model::plugin::WINDOW_FAMILY;
 use contextor_model::wording::{closest, quoted_list};
 
-use super::converter::{Converter, native_name};
+use super::converter::Converter;
 use super::native::{Part, list, map_of, quoted};
 use super::object::{Call, Object, squeezed, text};
 use super::streams::Stream;
@@ -46,7 +46,7 @@ impl<'a> Converter<'a> {
             };
             return self.refuse_class(algorithm, &cure);
         };
-        let mut node = Part::new("nodes", native_name(&bolt.id), &bolt.id_span);
+        let mut node = Part::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span);
         self.connect_node(&mut node, bolt, streams, None);
         self.refuse_arguments(algorithm);
         let mut settings: Vec<&Call> = algorithm.calls.iter().filter(|_| is_generic).collect();

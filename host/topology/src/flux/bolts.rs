@@ -3,7 +3,7 @@
 use contextor_model::Problem;
 
 use super::algorithm::is_generic;
-use super::converter::{Converter, native_name};
+use super::converter::Converter;
 use super::native::{Part, list, map, plain, quoted};
 use super::object::{Object, text};
 use super::streams::Stream;
@@ -47,11 +47,14 @@ impl<'a> Converter<'a> {
                 streams.iter().for_each(|it| self.sink(bolt, it, streams.len() == 1))
             }
             Some(streams) => {
+                if self.is_known(bolt) {
+                    self.refuse_factory(bolt);
+                }
                 if self.node(bolt, &streams).is_some() {
                     return self.discard_if_unread(bolt);
                 }
                 let section = if self.is_read(bolt) { "nodes" } else { "sinks" };
-                let mut part = Part::new(section, native_name(&bolt.id), &bolt.id_span);
+                let mut part = Part::new(section, self.definition.native_name(&bolt.id), &bolt.id_span);
                 match section {
                     "nodes" => self.connect_node(&mut part, bolt, &streams, None),
                     _ => self.connect_sink(&mut part, &streams),
@@ -61,13 +64,18 @@ impl<'a> Converter<'a> {
         }
     }
 
+    fn is_known(&self, bolt: &Object) -> bool {
+        is_sink(bolt) || is_generic(bolt) || node_class(bolt).is_some() || self.plugin_named(bolt).is_some()
+    }
+
     fn idle_bolt(&mut self, bolt: &Object) {
         let (id, class) = (&bolt.id, &bolt.class);
-        let is_known = is_sink(bolt) || is_generic(bolt) || node_class(bolt).is_some();
-        if !is_known && self.plugin_named(bolt).is_none() {
+        if !self.is_known(bolt) {
             self.refuse_class::<()>(bolt, "No row can reach it either. Remove it.");
             return self.omit();
         }
+        self.refuse_factory(bolt);
+        self.omit();
         let cure = match self.definition.streams.iter().find(|stream| stream.to == *id) {
             Some(stream) => format!("It reads `{}`, which emits nothing.", stream.from),
             None => "Add a stream that leads to it.".into(),
@@ -79,9 +87,14 @@ impl<'a> Converter<'a> {
 
     /// One for each stream, as a bolt's inputs need not have the same fields.
     fn sink(&mut self, bolt: &'a Object, stream: &'a Stream, is_alone: bool) {
-        let name = if is_alone { native_name(&bolt.id) } else { self.extra_name(bolt, &stream.from) };
+        let name = if is_alone {
+            self.definition.native_name(&bolt.id)
+        } else {
+            self.extra_name(bolt, &stream.from)
+        };
         let mut sink = Part::new("sinks", name, &bolt.id_span);
         self.connect_sink(&mut sink, &[stream]);
+        self.refuse_factory(bolt);
         if bolt.storm_class() == "KafkaBolt" {
             self.kafka_bolt(&mut sink, bolt, stream);
         } else {
@@ -121,7 +134,7 @@ impl<'a> Converter<'a> {
         if class != NodeClass::Shell {
             self.refuse_settings(bolt);
         }
-        let mut node = Part::new("nodes", native_name(&bolt.id), &bolt.id_span);
+        let mut node = Part::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span);
         self.connect_node(&mut node, bolt, streams, key);
         node.set("use", plain(span, plugin));
         with.into_iter().for_each(|with| node.set("with", with));
@@ -142,11 +155,13 @@ impl<'a> Converter<'a> {
 
     /// It emits the number of rows in each window. In Storm, one task has one window for all keys.
     fn window_size_bolt(&mut self, bolt: &'a Object, streams: &[&'a Stream]) -> Option<()> {
-        let (span, mut node) = (&bolt.class_span, Part::new("nodes", native_name(&bolt.id), &bolt.id_span));
+        let (span, mut node) =
+            (&bolt.class_span, Part::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span));
         self.connect_node(&mut node, bolt, streams, None);
         if node.setting("parallelism").is_some_and(|tasks| text(tasks) == Some("1")) {
             node.set("from", list(span, streams.iter().map(|stream| self.carried(stream))));
             node.set("key", list(span, []));
+            streams.iter().for_each(|stream| self.check_fields(stream));
         }
         self.refuse_arguments(bolt);
         self.window(&mut node, bolt).into_iter().for_each(|call| self.refuse_call(bolt, call));

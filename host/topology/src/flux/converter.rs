@@ -1,6 +1,6 @@
 //! Walks a Flux definition, and makes a native part of each spout and bolt.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use contextor_model::Problem;
 use contextor_model::plan::{self, Plan};
@@ -11,6 +11,7 @@ use super::definition::Definition;
 use super::native::{Native, Part, plain, quoted};
 use super::object::{Call, Object, listed, text};
 use super::streams::Stream;
+use super::windows::unit;
 use crate::document::{Findings, Span};
 use crate::yaml::{Content, Node, Size};
 
@@ -25,6 +26,11 @@ impl Inferred {
 
     pub fn stream(&self, name: &str) -> Option<&plan::Stream> {
         self.0.get(name)
+    }
+
+    /// Those of a part beside its main one.
+    pub fn outputs(&self, part: &str) -> BTreeSet<&str> {
+        self.0.keys().filter_map(|name| name.strip_prefix(part)?.strip_prefix('.')).collect()
     }
 
     pub fn fields(&self, name: &str) -> Option<Vec<&str>> {
@@ -47,11 +53,6 @@ pub struct Converter<'a> {
     gaps: Vec<(String, Span)>,
     /// Of the components, once for each use. None once the limit is passed.
     size: Option<Size>,
-}
-
-/// A dot would pick an output.
-pub fn native_name(id: &str) -> String {
-    id.replace('.', "_")
 }
 
 impl<'a> Converter<'a> {
@@ -105,7 +106,7 @@ impl<'a> Converter<'a> {
                 Problem::warning(format!("nothing reads `{}`, so its rows are discarded", vertex.id));
             self.findings.add(&vertex.id_span, problem.cure("To see them, add a stream to a `LogInfoBolt`."));
             let mut sink = Part::new("sinks", self.extra_name(vertex, "discarded"), &vertex.id_span);
-            sink.set("from", quoted(&vertex.id_span, native_name(&vertex.id)));
+            sink.set("from", quoted(&vertex.id_span, self.definition.native_name(&vertex.id)));
             sink.set("file", plain(&vertex.id_span, "/dev/null"));
             self.add(sink);
         }
@@ -113,8 +114,9 @@ impl<'a> Converter<'a> {
 
     /// For a part that Flux does not have.
     pub fn extra_name(&self, vertex: &Object, ending: &str) -> String {
-        let mut name = native_name(&format!("{}-{ending}", vertex.id));
+        let mut name = format!("{}-{ending}", vertex.id).replace('.', "_");
         while self.definition.vertices.iter().any(|other| other.id == name)
+            || self.definition.renamed.values().any(|other| *other == name)
             || self.native.parts.iter().any(|part| part.name == name)
         {
             name.push('_');
@@ -164,6 +166,25 @@ impl<'a> Converter<'a> {
         }
     }
 
+    /// A factory is Java code, which may make anything.
+    pub fn refuse_factory(&mut self, object: &Object) {
+        let Some((factory, entry)) = object.factory.as_deref().zip(object.node.entry("factory")) else {
+            return;
+        };
+        let is_known = match (object.short_class(), factory, object.arguments.len()) {
+            ("Count" | "Duration", "of", _) | ("KafkaSpoutConfig", "builder", _) => true,
+            ("Duration", _, 1) => unit(factory).is_some(),
+            _ => false,
+        };
+        if !is_known {
+            let problem =
+                Problem::error(format!("the factory `{factory}` of `{}` has no counterpart", object.id));
+            let cure =
+                "No Java is run. Remove `factory`, and give what it sets as arguments or `properties`.";
+            self.refuse::<()>(&entry.value.span, problem.cure(cure));
+        }
+    }
+
     /// What `{ ref: ID }` stands for.
     pub fn component(&mut self, reference: &Node) -> Option<&'a Object> {
         let Some(id) = reference.entry("ref").and_then(|entry| text(&entry.value)) else {
@@ -178,6 +199,7 @@ impl<'a> Converter<'a> {
             self.size = None;
             return self.refuse(&reference.span, problem);
         }
+        self.refuse_factory(component);
         Some(component)
     }
 

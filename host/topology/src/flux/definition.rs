@@ -1,6 +1,6 @@
 //! What a Flux file and its includes define, and what is wrong with that whatever the classes are.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use contextor_model::Problem;
 use contextor_model::wording::quoted_list;
@@ -34,6 +34,8 @@ pub struct Definition {
     pub streams: Vec<Stream>,
     /// Java code that is neither: what it is, its class, and where that is named.
     pub foreign: Vec<(&'static str, String, Span)>,
+    /// The native names of the spouts and bolts whose ids cannot stay.
+    pub renamed: HashMap<String, String>,
     is_too_large: bool,
 }
 
@@ -131,6 +133,25 @@ impl Definition {
         }
         self.check_references(findings);
         self.streams.retain(|stream| stream.check_ends(&self.vertices, findings));
+        self.rename();
+    }
+
+    /// A dot would pick an output.
+    fn rename(&mut self) {
+        let mut taken: HashSet<String> = self.vertices.iter().map(|vertex| vertex.id.clone()).collect();
+        for vertex in self.vertices.iter().filter(|vertex| vertex.id.contains('.')) {
+            let stem = vertex.id.replace('.', "_");
+            let (mut name, mut number) = (stem.clone(), 1);
+            while !taken.insert(name.clone()) {
+                number += 1;
+                name = format!("{stem}_{number}");
+            }
+            self.renamed.insert(vertex.id.clone(), name);
+        }
+    }
+
+    pub fn native_name(&self, id: &str) -> String {
+        self.renamed.get(id).map_or(id, String::as_str).into()
     }
 
     fn check_references(&self, findings: &mut Findings) {

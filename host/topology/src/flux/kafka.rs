@@ -111,6 +111,10 @@ impl<'a> Converter<'a> {
                 ("topicselector" | "tupletokafkamapper", [reference]) => {
                     let Some(helper) = self.component(reference) else { continue };
                     helper.calls.iter().for_each(|call| self.refuse_call(helper, call));
+                    if let Some(other) = helper.arguments.iter().find(|it| text(it).is_none()) {
+                        self.refuse::<()>(&other.span, Problem::error("expected a name here"));
+                        continue;
+                    }
                     let names: Vec<_> =
                         helper.arguments.iter().filter_map(|it| Some((text(it)?, &it.span))).collect();
                     match (helper.storm_class(), &names[..]) {

@@ -4,7 +4,7 @@ use contextor_model::Problem;
 
 use super::converter::Converter;
 use super::native::{map_of, plain, put};
-use super::object::{Call, Object, text};
+use super::object::{Call, Object, is_compound, text};
 use crate::yaml::{Content, Entry, Node, Scalar};
 
 /// Java's client has them, and here they are fixed or mean nothing.
@@ -45,6 +45,9 @@ impl Converter<'_> {
         if !holder.class.starts_with("java.util.") {
             return self.refuse_class(holder, "Give the properties as a map.").unwrap_or(());
         }
+        if let Some(other) = holder.arguments.iter().find(|it| matches!(it.content, Content::List(_))) {
+            self.refuse::<()>(&other.span, Problem::error("expected a map of properties here"));
+        }
         holder.arguments.iter().flat_map(Node::entries).for_each(|it| self.add_property(client, it));
         for call in &holder.calls {
             match call.name.as_str() {
@@ -77,6 +80,10 @@ impl Converter<'_> {
             "bootstrap.servers" => set("brokers", entry.value.clone()),
             "group.id" => set("group", entry.value.clone()),
             "auto.offset.reset" => set("start", entry.value.clone()),
+            "sasl.mechanism" | "security.protocol" if is_compound(&entry.value) => {
+                let problem = Problem::error(format!("`{key}` must be a text, not a list or a map"));
+                self.refuse::<()>(&entry.key_span, problem);
+            }
             "sasl.mechanism" => set("mechanism", plain(span, word.to_lowercase())),
             "security.protocol" => set("tls", plain(span, word.to_uppercase().ends_with("SSL"))),
             "sasl.jaas.config" => match ["username", "password"].map(|name| login(&entry.value, name)) {

@@ -20,8 +20,11 @@ mod windows;
 use std::path::Path;
 use std::sync::Arc;
 
+use contextor_model::Problem;
+
 use self::converter::{Converter, Inferred};
 use self::definition::Definition;
+use self::native::Native;
 use self::placeholders::Placeholders;
 use crate::compose::Composed;
 use crate::document::{Document, Finding, Findings};
@@ -71,22 +74,35 @@ impl Flux {
     /// the result is planned, and converted again with what that has shown, until it no longer changes.
     pub fn convert(&self, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Converted {
         let convert = |inferred: &Inferred, findings: &mut Findings| {
-            let native = Converter::convert(&self.definition, toolbox.plugins, inferred, findings);
-            Converted {
-                text: print::topology(&native, &self.defaults, &self.document.path, findings),
-                root: native.into_tree(),
-            }
+            Converter::convert(&self.definition, toolbox.plugins, inferred, findings)
         };
+        let print = |native: &Native, findings: &Findings| {
+            print::topology(native, &self.defaults, &self.document.path, findings)
+        };
+        let unheard = || Findings::new(self.document.clone());
         let (mut inferred, mut last) = (Inferred::default(), String::new());
-        for _ in 0..MOST_ROUNDS {
-            let mut unheard = Findings::new(self.document.clone());
-            let Converted { root, text } = convert(&inferred, &mut unheard);
+        // One more shows whether the last has changed anything.
+        for _ in 0..=MOST_ROUNDS {
+            let mut unheard = unheard();
+            let native = convert(&inferred, &mut unheard);
+            let text = print(&native, &unheard);
             if text == last {
-                break;
+                let native = convert(&inferred, findings);
+                return Converted { text: print(&native, findings), root: native.into_tree() };
             }
-            inferred.learn(planner::plan(&root, path, &[], toolbox, &mut unheard));
+            inferred.learn(planner::plan(&native.into_tree(), path, &[], toolbox, &mut unheard));
             last = text;
         }
-        convert(&inferred, findings)
+        let message =
+            format!("the file passes the limit of {MOST_ROUNDS} rounds of working out its bolts' fields");
+        let cure = "A bolt that takes fields by position, or reads a declared stream, may need a round more \
+                    than the one before it. Shorten that chain, or name plugins and their outputs in it.";
+        findings.add_for_file(Problem::error(message.clone()).cure(cure));
+        // The rest is guesswork, whose faults are not the user's: the planner gets none of it.
+        let mut native = convert(&inferred, &mut unheard());
+        native.omissions.push((message, 0..0));
+        let text = print(&native, findings);
+        native.parts.clear();
+        Converted { text, root: native.into_tree() }
     }
 }

@@ -46,7 +46,7 @@ impl Object {
             "mqttconfig" | "kafkaconfig" => (section, id_span),
             _ => required(node, &format!("`{id}`"), "className", findings).unwrap_or(("", id_span)),
         };
-        let factory = node.entry("factory").and_then(|factory| text(&factory.value)).map(String::from);
+        let factory = optional(node, "factory", findings).map(|(name, _)| name.to_owned());
         let arguments =
             [items(node, "constructorArgs", findings), items(node, "factoryArgs", findings)].concat();
         let mut calls = Vec::new();
@@ -149,6 +149,19 @@ pub fn required<'a>(
         findings.add(span, Problem::error(format!("{what} needs a text as its `{key}`")));
     }
     found
+}
+
+/// A list or a map must not pass for a setting that was left out.
+pub fn optional<'a>(node: &'a Node, key: &str, findings: &mut Findings) -> Option<(&'a str, &'a Span)> {
+    let entry = node.entry(key)?;
+    if is_compound(&entry.value) {
+        findings.add(&entry.key_span, Problem::error(format!("`{key}` must be a text, not a list or a map")));
+    }
+    Some((text(&entry.value)?, &entry.value.span))
+}
+
+pub fn is_compound(node: &Node) -> bool {
+    matches!(node.content, Content::List(_) | Content::Map(_))
 }
 
 pub fn check_keys(node: &Node, what: &str, known: &[&str], findings: &mut Findings) {

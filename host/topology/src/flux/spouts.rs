@@ -2,9 +2,9 @@
 
 use contextor_model::Problem;
 
-use super::converter::{Converter, native_name};
+use super::converter::Converter;
 use super::native::{Part, list, map, plain, quoted};
-use super::object::{Object, listed, text};
+use super::object::{Object, is_compound, listed, text};
 
 /// What Storm's test spouts draw from, ten times a second.
 const WORDS: [&str; 5] = ["nathan", "mike", "jackson", "golda", "bertels"];
@@ -19,8 +19,10 @@ const ROWS_A_SECOND: u32 = 10;
 
 impl<'a> Converter<'a> {
     pub fn spout(&mut self, spout: &'a Object) {
-        let mut source = Part::new("sources", native_name(&spout.id), &spout.id_span);
-        self.describe_source(&mut source, spout);
+        let mut source = Part::new("sources", self.definition.native_name(&spout.id), &spout.id_span);
+        if self.describe_source(&mut source, spout).is_some() {
+            self.refuse_factory(spout);
+        }
         let tasks = spout.node.entry("parallelism").map(|entry| &entry.value);
         if let Some(tasks) = tasks.filter(|tasks| text(tasks) != Some("1") && !source.settings.is_empty()) {
             match source.setting("kafka") {
@@ -60,6 +62,9 @@ impl<'a> Converter<'a> {
 
     /// No command is ever run, but the scripts of Storm's word count have stand-ins. Gives the one output field.
     pub fn stock_script(&mut self, shell: &'a Object, script: &str, stand_in: &str) -> Option<&'a str> {
+        if let Some(other) = shell.arguments.iter().flat_map(listed).find(|it| is_compound(it)) {
+            return self.refuse(&other.span, Problem::error("expected a text here"));
+        }
         let words =
             |at: usize| shell.arguments.get(at).map_or(&[][..], listed).iter().filter_map(text).collect();
         let (command, fields): (Vec<&str>, Vec<&str>) = (words(0), words(1));

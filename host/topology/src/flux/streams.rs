@@ -3,11 +3,12 @@
 use contextor_model::Problem;
 use contextor_model::wording::quoted_list;
 
-use super::converter::{Converter, native_name};
+use super::converter::Converter;
 use super::native::{Part, list, map, plain, quoted};
-use super::object::{OBJECT_KEYS, Object, check_keys, items, required, text};
+use super::object::{OBJECT_KEYS, Object, check_keys, items, optional, required, text};
+use super::placeholders::is_unfilled;
 use crate::document::{Findings, Span};
-use crate::yaml::Node;
+use crate::yaml::{Content, Node};
 
 const GROUPINGS: [&str; 9] =
     ["SHUFFLE", "LOCAL_OR_SHUFFLE", "FIELDS", "PARTIAL_KEY", "ALL", "GLOBAL", "NONE", "DIRECT", "CUSTOM"];
@@ -54,8 +55,7 @@ impl Stream {
 
     fn read_grouping(&mut self, node: &Node, findings: &mut Findings) {
         check_keys(node, "a grouping", &["type", "args", "streamId", "customClass"], findings);
-        let stream_id = node.entry("streamId").map(|entry| &entry.value);
-        self.stream_id = stream_id.and_then(|id| Some((text(id)?.into(), id.span.clone())));
+        self.stream_id = optional(node, "streamId", findings).map(|(id, span)| (id.into(), span.clone()));
         let Some((kind, span)) = required(node, "a grouping", "type", findings) else { return };
         let (kind, fields) = (kind.to_uppercase().replace('-', "_"), items(node, "args", findings));
         let problem = match (kind.as_str(), node.entry("customClass")) {
@@ -120,13 +120,16 @@ impl<'a> Converter<'a> {
     pub fn carried(&self, stream: &Stream) -> Node {
         match &stream.stream_id {
             Some((id, span)) => quoted(span, self.output_named(&stream.from, id)),
-            None => quoted(&stream.from_span, native_name(&stream.from)),
+            None => quoted(&stream.from_span, self.definition.native_name(&stream.from)),
         }
     }
 
     /// A stream that a bolt declares is its plugin's output of that name, or else the main one.
     pub fn output_named(&self, vertex: &str, stream_id: &str) -> String {
-        let (main, named) = (native_name(vertex), format!("{}.{stream_id}", native_name(vertex)));
+        let (main, named) = (
+            self.definition.native_name(vertex),
+            format!("{}.{stream_id}", self.definition.native_name(vertex)),
+        );
         let vertex = self.definition.vertices.iter().find(|it| it.id == vertex);
         let says = |word: &str| {
             let mut calls = vertex.into_iter().flat_map(|vertex| &vertex.calls);
@@ -143,9 +146,45 @@ impl<'a> Converter<'a> {
         }
     }
 
+    /// The main output stands for one id only: in Storm, two carry different rows.
+    fn check_stream_id(&mut self, stream: &Stream) -> Option<()> {
+        let (id, span) = stream.stream_id.as_ref().filter(|(id, _)| id != "default")?;
+        let main = self.definition.native_name(&stream.from);
+        self.inferred.stream(&main).filter(|_| self.output_named(&stream.from, id) == main)?;
+        let read = self.definition.streams.iter().filter(|other| other.from == stream.from);
+        let other = read
+            .map(|other| other.stream_id.as_ref().map_or("default", |(id, _)| id.as_str()))
+            .find(|other| other != id && self.output_named(&stream.from, other) == main)?;
+        let problem = Problem::error(format!(
+            "the plugin of `{}` has no output `{id}`, and its main one cannot be both `{id}` and `{other}`",
+            stream.from
+        ));
+        let outputs = quoted_list(["default"].into_iter().chain(self.inferred.outputs(&main)));
+        self.refuse(span, problem.cure(format!("Its outputs are {outputs}. Use those as `streamId`.")))
+    }
+
+    /// For a grouping that gives no key, so that the planner never sees its fields.
+    pub fn check_fields(&mut self, stream: &'a Stream) {
+        let Some((names, known)) = self.names(&stream.fields).zip(self.input_fields(stream)) else { return };
+        for name in names {
+            let Content::Scalar(scalar) = &name.content else { continue };
+            let field = scalar.text.as_str();
+            if !is_unfilled(scalar) && !known.contains(&field) {
+                let problem = Problem::error(format!(
+                    "`{}` is grouped by field `{field}`, which `{}` does not emit",
+                    stream.to, stream.from
+                ));
+                let otherwise = format!("It emits {}.", quoted_list(known.iter().copied()));
+                self.refuse::<()>(&name.span, problem.suggest(field, known.iter().copied(), otherwise));
+            }
+        }
+    }
+
     /// A sink has one task, so all groupings come to the same.
     pub fn connect_sink(&mut self, sink: &mut Part, streams: &[&'a Stream]) {
         for stream in streams {
+            self.check_stream_id(stream);
+            self.check_fields(stream);
             let (span, what) = match &stream.custom {
                 Some(custom) => (&custom.class_span, format!("the grouping `{}`", custom.class)),
                 None if stream.grouping == "direct" => (&stream.grouping_span, "a DIRECT grouping".into()),
@@ -172,6 +211,10 @@ impl<'a> Converter<'a> {
     ) {
         let (mut edges, mut key) = (Vec::new(), None::<Vec<&Node>>);
         for stream in streams {
+            self.check_stream_id(stream);
+            if own_key.is_some() {
+                self.check_fields(stream);
+            }
             let (grouping, fields) =
                 self.grouping(stream).unwrap_or((plain(&stream.grouping_span, "none"), Vec::new()));
             let names =
@@ -214,6 +257,7 @@ impl<'a> Converter<'a> {
             return Some((plain(&stream.grouping_span, &stream.grouping), self.names(&stream.fields)?));
         };
         let span = &custom.class_span;
+        self.refuse_factory(custom);
         match custom.storm_class() {
             "ShuffleGrouping" | "LoadAwareShuffleGrouping" => Some((plain(span, "shuffle"), Vec::new())),
             "PartialKeyGrouping" if !custom.arguments.is_empty() => {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use contextor_model::Problem;
 use contextor_model::time::{DAY, HOUR, MILLISECOND, SECOND, format_duration};
 
-use super::converter::{Converter, native_name};
+use super::converter::Converter;
 use super::native::{Part, map, map_of, plain, put, quoted};
 use super::object::{Call, Object, text};
 use super::placeholders::is_unfilled;
-use crate::yaml::{Content, Node};
+use crate::yaml::{Content, Node, parse_inline};
 
 #[derive(Clone)]
 enum Length {
@@ -18,7 +18,7 @@ enum Length {
 }
 
 /// From a `TimeUnit`, or the name of a factory of Storm's or Java's `Duration`.
-fn unit(name: &str) -> Option<i64> {
+pub fn unit(name: &str) -> Option<i64> {
     match name.to_lowercase().trim_start_matches("of") {
         "" | "millis" | "milliseconds" => Some(MILLISECOND),
         "seconds" => Some(SECOND),
@@ -48,14 +48,18 @@ impl<'a> Converter<'a> {
                     None => {}
                 },
                 ("timestampfield", [field]) if text(field).is_some() => time = Some(field),
-                ("latetuplestream", [_]) => {}
+                ("latetuplestream", [id]) if text(id).is_some() => {}
                 ("watermarkinterval", [_]) => {
                     self.warn(
                         &call.span,
                         format!("`{}` has no effect: every row moves its key's clock", call.name),
                     );
                 }
-                ("window" | "tumblingwindow" | "lag" | "timestampfield" | "timestampextractor", _) => {
+                (
+                    "window" | "tumblingwindow" | "lag" | "timestampfield" | "timestampextractor"
+                    | "latetuplestream",
+                    _,
+                ) => {
                     self.refuse_call(bolt, call);
                 }
                 _ => {
@@ -135,9 +139,31 @@ impl<'a> Converter<'a> {
         let (mut waiting, mut upstream) = (vec![bolt.id.as_str()], HashSet::new());
         while let Some(id) = waiting.pop() {
             let feeders = self.incoming.get(id).into_iter().flatten().map(|stream| stream.from.as_str());
-            waiting.extend(feeders.filter(|feeder| upstream.insert(native_name(feeder))));
+            waiting.extend(feeders.filter(|feeder| upstream.insert(self.definition.native_name(feeder))));
         }
-        let (name, mut disagreeing) = (field.and_then(text), None);
+        let (name, mut disagreeing, definition) = (field.and_then(text), None, self.definition);
+        if let Some((field, name)) = field.zip(name) {
+            let mut between = definition
+                .vertices
+                .iter()
+                .filter(|it| it.section != "spouts" && upstream.contains(&definition.native_name(&it.id)));
+            let declaring = between.clone().find(|it| self.says_it_sets(it, name));
+            if let Some(setter) = declaring.or_else(|| between.find(|it| self.adds(it, name))) {
+                let problem = Problem::error(format!(
+                    "`{}` takes its time from `{name}`, which `{}` may set on the way",
+                    bolt.id, setter.id
+                ));
+                let cure = format!(
+                    "A row gets its time at the spout. Name a field that the spout emits, and let `{}` set another.",
+                    setter.id
+                );
+                self.refuse::<()>(&field.span, problem.cure(cure));
+            }
+            // What was inferred rests on the sources' time, so that stays, or the rounds would never settle.
+            if declaring.is_some() {
+                return;
+            }
+        }
         for source in
             self.native.parts.iter_mut().filter(|it| it.section == "sources" && upstream.contains(&it.name))
         {
@@ -164,5 +190,38 @@ impl<'a> Converter<'a> {
             let cure = "A source's rows have one time. Give all its windows the same `withTimestampField`.";
             self.refuse::<()>(field.map_or(&bolt.id_span, |field| &field.span), problem.cure(cure));
         }
+    }
+
+    /// Whether its parameters, or its algorithm's, have the field among the names that they give.
+    fn says_it_sets(&self, bolt: &Object, field: &str) -> bool {
+        let set =
+            bolt.calls.iter().filter(|call| call.word() == "algorithm").flat_map(|call| &call.arguments);
+        let algorithms = bolt.arguments.iter().chain(set);
+        let algorithms =
+            algorithms.filter_map(|it| self.definition.component(text(&it.entry("ref")?.value)?));
+        let gives = |call: &Call, value: &Node| {
+            // A variable may spell a whole map.
+            let spelled = match &value.content {
+                Content::Scalar(scalar) if scalar.may_be_inline => parse_inline(&scalar.text, &value.span),
+                _ => None,
+            };
+            let entries = spelled.as_ref().unwrap_or(value).entries();
+            match call.word().as_str() {
+                "as" => text(value) == Some(field),
+                "rename" => entries.iter().any(|it| it.key != field && text(&it.value) == Some(field)),
+                "set" | "defaults" => entries.iter().any(|it| it.key == field),
+                _ => false,
+            }
+        };
+        let mut calls = algorithms.chain([bolt]).flat_map(|object| &object.calls);
+        calls.any(|call| call.arguments.iter().any(|value| gives(call, value)))
+    }
+
+    /// Whether it emits the field though an input lacks it.
+    fn adds(&self, bolt: &Object, field: &str) -> bool {
+        let emitted = self.inferred.fields(&self.definition.native_name(&bolt.id));
+        let mut inputs = self.incoming.get(bolt.id.as_str()).into_iter().flatten();
+        emitted.is_some_and(|fields| fields.contains(&field))
+            && inputs.any(|stream| self.input_fields(stream).is_some_and(|fields| !fields.contains(&field)))
     }
 }
