@@ -264,6 +264,12 @@ fn a_detector_on_a_thinned_stream_gets_a_warning() {
         .check(&[])
         .succeeded()
         .said("`delta` needs every row, but `few` passes on only a sample");
+    let smoothed = |with| {
+        with_node(&sampled.replace(delta, &format!("use: ewma, with: {{ field: x, lambda: 0.5 {with} }}")))
+            .check(&[])
+    };
+    smoothed(", target: 0, sigma: 1").succeeded().said("`ewma` with `sigma` needs every row");
+    assert_eq!(smoothed("").succeeded().stderr, "");
     let buffered = |overflow| {
         with_node(&format!("from: {{ node: rows, buffer: {{ size: 9, overflow: {overflow} }} }}, {delta}"))
             .check(&[])

@@ -24,7 +24,7 @@ use plugin_statistics::breach;
 /// with: { field: value, lambda: 0.2, target: 50, sigma: 2 }
 /// ```
 #[params]
-#[schemars(extend("x-needs-every-row" = true))]
+
 struct Ewma {
     /// The reading to smooth.
     field: Field<f64>,
@@ -35,6 +35,7 @@ struct Ewma {
     target: Option<f64>,
     /// The standard deviation of healthy readings.
     #[param(above = 0)]
+    #[schemars(extend("x-needs-every-row" = true))]
     sigma: Option<f64>,
     /// How many of the average's own standard deviations the limits lie from the target.
     #[param(default = 3, above = 0)]

@@ -20,14 +20,17 @@ const NEEDS_EVERY_ROW: &str = "x-needs-every-row";
 /// Its partial results must be merged in the order in which the rows came.
 const NEEDS_ORDER: &str = "x-needs-order";
 
-/// A keyword holds for the plugin if the schema has it as `true`, or for some values of a parameter if that
-/// lists them. Returns the plugin or the value, for a message.
+/// A keyword holds for the plugin if the schema has it as `true`, or a parameter that is given has; or for some
+/// values of a parameter if that lists them. Returns the plugin or the value, for a message.
 fn applies(keyword: &str, configured: &Configured, setup: &Setup) -> Option<String> {
     let description = configured.plugin.description();
     if description.parameters[keyword] == true {
         return Some(format!("`{}`", description.name));
     }
     description.parameters["properties"].as_object()?.iter().find_map(|(name, property)| {
+        if property[keyword] == true {
+            return setup.parameters.get(name).map(|_| format!("`{}` with `{name}`", description.name));
+        }
         let (listed, given) =
             (property[keyword].as_array()?, setup.parameters.get(name).or(property.get("default"))?);
         let mut values = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter();
