@@ -127,6 +127,23 @@ fn too_many_crashes_stop_the_run() {
 }
 
 #[test]
+fn a_burst_of_crashes_is_paid_for_by_the_rows_before_it() {
+    let numbers = (0..640).map(|row| if row < 600 { 1 } else { 13 });
+    run(&with_node("use: misbehave, with: { field: n, by: panicking }", numbers), &[])
+        .succeeded()
+        .said("40 failed");
+}
+
+#[test]
+fn a_slow_leak_costs_no_rows() {
+    let folder = with_node("use: misbehave, with: { field: n, by: leaking }", [13; 100]);
+    for batch in ["--batch-rows=1", "--batch-rows=4096"] {
+        run(&folder, &[batch]).succeeded();
+        assert_eq!(column(&folder.json_lines("out.jsonl"), "seen"), (1..=100).collect::<serde_json::Value>());
+    }
+}
+
+#[test]
 fn on_error_fail_stops_at_the_first() {
     for (way, cause) in [("panicking", "13 is very unlucky"), ("failing", "13 is unlucky")] {
         let folder =

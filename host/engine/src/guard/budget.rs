@@ -1,28 +1,39 @@
-//! How often a node's plugin may break down: 20 times in a row, and in the long run on one item in ten.
+//! How often a node's plugin may break down: 20 times, and once more for every ten items that it has handled.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
-const IN_A_ROW: usize = 20;
-const ITEMS_PER_CRASH: usize = 10;
+const AT_FIRST: i64 = 20;
+const ITEMS_PER_CRASH: i64 = 10;
+
+/// One task may meet all of a batch's bad rows, and needs what the others have earned. Without a bound, a plugin
+/// that goes wrong after a year would never be stopped.
+const MOST_SAVED_CRASHES: i64 = 1000;
 
 /// Shared by the node's tasks.
 #[derive(Debug, Default)]
 pub struct CrashBudget {
-    /// In items.
-    debt: AtomicUsize,
+    /// In items, and below zero when in debt.
+    saved: AtomicI64,
     crashes: AtomicU64,
 }
 
 impl CrashBudget {
     pub fn earn(&self, items: usize) {
-        self.debt.fetch_update(Relaxed, Relaxed, |debt| (debt > 0).then(|| debt.saturating_sub(items))).ok();
+        let most = MOST_SAVED_CRASHES * ITEMS_PER_CRASH;
+        let more = |saved: i64| (saved < most).then(|| most.min(saved + items as i64));
+        self.saved.fetch_update(Relaxed, Relaxed, more).ok();
+    }
+
+    /// After a time-out, of which a thousand would take hours.
+    pub fn forfeit_savings(&self) {
+        self.saved.fetch_min(0, Relaxed);
     }
 
     /// Says how many crashes there have been, unless this one is too many.
     pub fn spend(&self) -> Option<u64> {
         let count = self.crashes.fetch_add(1, Relaxed) + 1;
-        (self.debt.fetch_add(ITEMS_PER_CRASH, Relaxed) < IN_A_ROW * ITEMS_PER_CRASH).then_some(count)
+        (self.saved.fetch_sub(ITEMS_PER_CRASH, Relaxed) > -AT_FIRST * ITEMS_PER_CRASH).then_some(count)
     }
 
     pub fn crashes(&self) -> u64 {

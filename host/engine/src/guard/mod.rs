@@ -50,6 +50,8 @@ pub struct Guard {
     /// Lowered when a call fails, though none of its items does alone.
     longest_call: usize,
     guilty: u64,
+    /// It has answered a call, and may have leaked memory in it.
+    is_used: bool,
 }
 
 /// For each of a request's items, the bytes of text that the host copies into every row that it causes.
@@ -68,7 +70,17 @@ impl Guard {
         let instance =
             node.plugin.prepare(&node.setup, &node.shape).map_err(|fault| Error::plugin(&node, fault))?;
         let (record, spoiled, seeds) = Default::default();
-        Ok(Guard { node, meter, instance, record, spoiled, seeds, longest_call: usize::MAX, guilty: 0 })
+        Ok(Guard {
+            node,
+            meter,
+            instance,
+            record,
+            spoiled,
+            seeds,
+            longest_call: usize::MAX,
+            guilty: 0,
+            is_used: false,
+        })
     }
 
     /// For the same plugin and setup in another plan.
@@ -104,6 +116,7 @@ impl Guard {
             Ok(answer) => answer,
             Err(fault) => return self.investigate(request, fault, widths, joined),
         };
+        self.is_used = true;
         self.meter.crash_budget().earn(if matches!(request, Request::Fold(..)) {
             request.len()
         } else {
@@ -171,6 +184,11 @@ impl Guard {
             return Err(Error::plugin(&self.node, fault).into());
         }
         self.refresh()?;
+        if matches!(fault, Fault::OutOfMemory { .. }) && std::mem::take(&mut self.is_used) {
+            // The calls that were repeated have leaked again. This instance gets only the state.
+            self.rebuild().map_err(|fault| Error::plugin(&self.node, fault))?;
+            return self.settle(request, widths, joined);
+        }
         if request.len() == 1 {
             return self.blame(request, fault, widths, joined);
         }
@@ -204,6 +222,9 @@ impl Guard {
             }
         }
         let plugin = self.node.plugin.description().name.clone();
+        if matches!(fault, Fault::TimedOut { .. }) {
+            self.meter.crash_budget().forfeit_savings();
+        }
         let Some(count) = self.meter.crash_budget().spend() else {
             return Err(Error::Crashes { node: self.node.name.clone(), plugin, fault }.into());
         };

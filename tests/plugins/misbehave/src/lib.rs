@@ -24,6 +24,7 @@ enum Way {
     Panicking,
     Looping,
     Hoarding,
+    Leaking,
     Sleeping,
     Chattering,
     Flooding,
@@ -47,6 +48,7 @@ impl Misbehave {
             Way::Hoarding => loop {
                 black_box(vec![1u8; 1 << 20]).leak();
             },
+            Way::Leaking => _ = black_box(vec![1u8; 1 << 20]).leak(),
             Way::Sleeping => std::thread::sleep(std::time::Duration::from_secs(3600)),
             Way::Chattering => (0..10_000).for_each(|line| info(format!("line {line}"))),
             Way::Flooding => {}
