@@ -82,6 +82,37 @@ fn a_half_copied_and_an_unfit_plugin_are_refused_and_a_good_one_takes_over() {
 }
 
 #[test]
+fn a_spoiled_file_holds_back_only_its_own_plugin() {
+    let folder = Folder::with_topology(PIPED);
+    let mut run = watch(folder.install(&["moving-average", "misbehave"]), &[]);
+    through(&mut run, 0);
+    folder.write("extra/misbehave.wasm", "junk");
+    run.await_said("misbehave.wasm is left out");
+    folder.install(&["moving-average-2"]);
+    run.await_said("changed `mean`");
+    folder.write("extra/moving-average-2.wasm", "junk");
+    run.await_said("moving-average-2.wasm held a plugin that is running");
+    assert_eq!(through(&mut run, 2)["seen"], 2);
+    run.finish().succeeded();
+}
+
+#[test]
+fn open_windows_keep_their_kind_of_time() {
+    let folder = Folder::with_topology(
+        "
+sources: { rows: { file: in.jsonl, follow: true, fields: { n: { type: time, unit: s } }, time: n } }
+nodes: { daily: { from: rows, window: { size: 1d }, use: aggregate, with: { functions: [count] } } }
+sinks: { out: { from: rows, file: '-', format: json }, days: { from: daily, file: days.jsonl } }
+",
+    );
+    let mut run = folder.write("in.jsonl", "{\"n\": 1}\n").start(&["--watch"]);
+    run.row();
+    edit(&folder, ", time: n", "");
+    run.await_said("its time was a field, and is now the rows' arrival");
+    run.stop().succeeded();
+}
+
+#[test]
 fn parameters_change_and_nodes_come_and_go() {
     let folder = Folder::with_topology(PIPED);
     let mut run = watch(folder.install(&["moving-average"]), &[]);
@@ -113,6 +144,7 @@ fn a_bad_change_leaves_the_old_version_running_and_says_why() {
     let folder = Folder::with_topology(PIPED);
     let mut run = watch(folder.install(&["moving-average", "misbehave"]), &[]);
     through(&mut run, 0);
+    assert!(std::process::Command::new("mkfifo").arg(folder.path("unread")).status().unwrap().success());
     let unprepared = "use: misbehave, with: { field: n, by: panicking, when: prepare }";
     for (n, (old, new, why)) in (1..).zip([
         ("count: 2", "count: [", "topology.yaml:"),
@@ -121,6 +153,7 @@ fn a_bad_change_leaves_the_old_version_running_and_says_why() {
         ("use: moving-average, with: { field: n, count: 2 }", unprepared, "very unlucky"),
         ("m: int", "m: float", "it reads a pipe"),
         ("file: '-', format: json } }", "file: /proc/nowhere.csv } }", "cannot write"),
+        ("file: '-', format: json } }", "file: unread, format: json } }", "it is a named pipe"),
         (
             "sinks:",
             "delivery: exactly-once\nsinks: { x: { from: mean, file: x.csv } }\n#",

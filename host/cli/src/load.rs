@@ -1,5 +1,6 @@
 //! Finds the plugins, and checks a topology against them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -62,6 +63,8 @@ pub struct Loader {
     listed: Vec<PathBuf>,
     included: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
+    /// Every plugin that a file has held.
+    digests: BTreeSet<(PathBuf, u64)>,
 }
 
 pub struct Loaded {
@@ -69,7 +72,8 @@ pub struct Loaded {
     pub plan: Option<Plan>,
     /// From before they were read.
     pub files: Snapshot,
-    pub refused: Vec<(PathBuf, Fault)>,
+    /// The files that cannot be loaded now, with the digest of each plugin that they have held.
+    pub spoiled: Vec<(PathBuf, u64)>,
 }
 
 impl Loader {
@@ -92,6 +96,7 @@ impl Loader {
             listed: Vec::new(),
             included: Vec::new(),
             refused: Vec::new(),
+            digests: BTreeSet::new(),
         })
     }
 
@@ -111,7 +116,9 @@ impl Loader {
         let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);
         searched.iter().for_each(|place| files.add(place));
         let plan = draft.and_then(|draft| self.check(draft, &searched));
-        Loaded { plan, files, refused: self.refused.clone() }
+        let is_refused =
+            |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
+        Loaded { plan, files, spoiled: self.digests.iter().filter(is_refused).cloned().collect() }
     }
 
     /// The plugin in one file, which [`Self::plan`] then need not load again.
@@ -124,6 +131,7 @@ impl Loader {
         let toolbox = Toolbox { connectors: &self.connectors, plugins: &library };
         let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
+        self.digests.extend(library.digests());
         let known = std::mem::replace(&mut self.refused, library.refused());
         self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of);
         findings::report(&findings);

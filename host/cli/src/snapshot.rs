@@ -30,8 +30,4 @@ impl Snapshot {
         self.places.iter().for_each(|place| snapshot.add(place));
         snapshot
     }
-
-    pub fn has(&self, file: &Path) -> bool {
-        self.files.contains_key(file)
-    }
 }

@@ -44,6 +44,11 @@ impl Library {
         Ok(self.from_files.iter().cloned().chain(built_in).collect())
     }
 
+    /// Each file that holds a plugin, and that plugin's digest.
+    pub fn digests(&self) -> impl Iterator<Item = (PathBuf, u64)> {
+        self.from_files.iter().filter_map(|it| Some((it.file.clone()?, it.plugin.description().digest)))
+    }
+
     /// The plugin that `NAME` or `NAME@VERSION` picks.
     pub fn pick(&self, wanted: &str) -> Option<Result<Installed, Fault>> {
         let Some((name, version)) = wanted.split_once('@') else { return self.named(wanted).next() };

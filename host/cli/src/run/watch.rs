@@ -1,7 +1,7 @@
 //! `run --watch`: plans again when the topology or a plugin changes, and swaps the result in.
 
 use std::io;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use contextor_model::plan::{Part, Plan};
 use tokio::sync::mpsc;
 
 use crate::load::{Loaded, Loader};
-use crate::snapshot::Snapshot;
+
 use crate::terminal::say_error;
 
 /// A change is taken up once the files have looked the same twice in a row.
@@ -21,9 +21,7 @@ const RUNS_ON: &str = "The change was refused, and the old version runs on";
 
 pub struct Watch {
     pub changes: mpsc::Receiver<Loaded>,
-    /// As of the plan that is running.
-    files: Snapshot,
-    refused: Vec<PathBuf>,
+
     has_refused: bool,
 }
 
@@ -44,16 +42,20 @@ impl Watch {
             }
         };
         std::thread::Builder::new().name("watch".into()).stack_size(8 << 20).spawn(look)?;
-        Ok(Watch { changes, files: first.files.clone(), refused: files_refused(first), has_refused: false })
+        Ok(Watch { changes, has_refused: false })
     }
 
     pub async fn apply(&mut self, loaded: Loaded, run: &mut Run) {
-        let (refused, running) = (files_refused(&loaded), run.plan());
+        let (running, Some(plan)) = (run.plan(), loaded.plan) else { return self.refuse() };
         // Else a plugin that is half copied would give way to the one that it shadows.
-        let is_broken = refused.iter().any(|file| self.files.has(file) && !self.refused.contains(file));
-        let Some(plan) = loaded.plan.filter(|plan| !is_broken || !has_other_plugins(&running, plan)) else {
+        if let Some((file, _)) = loaded.spoiled.iter().find(|(_, digest)| replaces(&running, &plan, *digest))
+        {
+            say_error(
+                format_args!("{} held a plugin that is running, and cannot be loaded now", file.display()),
+                Some("Copy it again, or remove it to use the next plugin of that name."),
+            );
             return self.refuse();
-        };
+        }
         let changes = Changes::between(&running, &plan);
         if changes.is_empty() {
             if std::mem::take(&mut self.has_refused) {
@@ -69,9 +71,6 @@ impl Watch {
                 }
             }
         }
-        if !is_broken {
-            (self.files, self.refused) = (loaded.files, refused);
-        }
         self.has_refused = false;
     }
 
@@ -81,15 +80,11 @@ impl Watch {
     }
 }
 
-fn files_refused(loaded: &Loaded) -> Vec<PathBuf> {
-    loaded.refused.iter().map(|(file, _)| file.clone()).collect()
-}
-
-fn has_other_plugins(old: &Plan, new: &Plan) -> bool {
+fn replaces(old: &Plan, new: &Plan, digest: u64) -> bool {
     old.parts.iter().any(|part| match (part, new.part(part.name())) {
         (Part::Node(old), Some(Part::Node(new))) => {
             let (old, new) = (old.plugin.description(), new.plugin.description());
-            old.name == new.name && old.digest != new.digest
+            old.name == new.name && old.digest == digest && new.digest != digest
         }
         _ => false,
     })
@@ -98,11 +93,14 @@ fn has_other_plugins(old: &Plan, new: &Plan) -> bool {
 /// No flag can be given to a run that has begun.
 fn cure(error: &Error) -> Option<String> {
     match error {
-        Error::Unfit(_) | Error::Source { cause: connector::Error::Changed(_), .. } => {
-            Some("Undo the change, or give that part a new name to start it afresh.".into())
+        Error::Unfit(_) => Some(
+            "Undo the change. Or, to start afresh, give a node a new name, or a sink another file.".into(),
+        ),
+        Error::Source { cause: connector::Error::Changed(_), .. } => {
+            Some("Undo the change, or give the source a new name to read it again from its start.".into())
         }
         Error::Sink { cause: connector::Error::Changed(_), .. } => {
-            Some("Or give the sink another file.".into())
+            Some("Or give the sink another file. Then save the topology again.".into())
         }
         other => other.cure(),
     }

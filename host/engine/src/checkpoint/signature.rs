@@ -43,7 +43,7 @@ impl Signature {
     fn of(plan: &Plan, part: &Part) -> Self {
         let aspects = match part {
             Part::Source(source) => vec![("connector", source.connector.into())],
-            Part::Node(node) => aspects_of_node(node),
+            Part::Node(node) => aspects_of_node(plan, node),
             // A file's own content shows whether it is the same, whatever it is called now.
             Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
             Part::Sink(sink) => vec![("destination", sink.sink.describe())],
@@ -72,7 +72,7 @@ impl Signature {
 }
 
 /// The state signature is not among them, as the plugin may migrate from another.
-fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
+fn aspects_of_node(plan: &Plan, node: &NodePlan) -> Vec<(&'static str, String)> {
     let shape = &node.shape;
     let tables = shape.reads.iter().zip(&node.setup.inputs);
     let read = tables.map(|(reads, input)| list(reads.iter().map(|read| &input.fields[*read])));
@@ -88,13 +88,17 @@ fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
         Scope::Global => "for all keys",
     };
     let timers = if shape.timers { ", with timers" } else { "" };
-    let partials = if shape.mergeable { ", with partial results" } else { "" };
+    let held = if shape.mergeable { "partial results" } else { "whole rows" };
+    let has_clocks = shape.timers || node.window.is_some();
+    let by_arrival = has_clocks && node.inputs.iter().all(|input| plan.streams[*input].timing.by_arrival);
     vec![
         ("plugin", format!("`{}`", node.plugin.description().name)),
         ("key", list(&node.setup.key)),
         ("window", node.window.as_ref().map_or("none".into(), window)),
         ("choice of fields", read.collect()),
         ("order of inputs", separate.collect::<Vec<_>>().join(", ")),
-        ("kind of state", format!("{scope}{timers}{partials}")),
+        ("kind of state", format!("{scope}{timers}")),
+        ("way to hold a window", format!("as {held}")),
+        ("time", if by_arrival { "the rows' arrival" } else { "a field" }.into()),
     ]
 }

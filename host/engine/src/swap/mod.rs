@@ -6,10 +6,12 @@ mod handover;
 
 use std::collections::BTreeSet;
 use std::mem::take;
+
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::Recovery;
+use contextor_model::connector::{self, Recovery};
 use contextor_model::plan::{Part, Plan};
 
 pub use self::changes::{Changes, keeps_connection, keeps_writer};
@@ -89,11 +91,28 @@ impl Run {
                 _ => retiring.insert(name.clone()),
             };
         }
+        if let Some(name) = self.sink_that_would_wait(new) {
+            let reason =
+                "it is a named pipe, and all rows would wait for its reader; start the run again".into();
+            return Err(Error::Sink { name, cause: connector::Error::Refused(reason) });
+        }
         let (before, after) = (signatures(&self.plan), signatures(new));
         let other_inputs = before.into_iter().filter(|(name, old)| {
             after.get(name).is_none_or(|now| old.inputs.iter().any(|it| !now.inputs.contains(it)))
         });
         Ok(Orders { retiring, flushing: other_inputs.map(|(name, _)| name).collect() })
+    }
+
+    /// Sinks are opened while no task runs.
+    fn sink_that_would_wait(&self, new: &Plan) -> Option<String> {
+        let is_named_pipe =
+            |file: PathBuf| !file.starts_with("/dev") && file.metadata().is_ok_and(|it| !it.is_file());
+        let would_wait = |part: &&Part| match (self.plan.part(part.name()), part) {
+            (Some(Part::Sink(old)), Part::Sink(sink)) if keeps_writer(old, sink) => false,
+            (_, Part::Sink(sink)) => sink.sink.writes().is_some_and(is_named_pipe),
+            _ => false,
+        };
+        new.parts.iter().find(would_wait).map(|part| part.name().into())
     }
 
     /// Gives the draft its state, and returns the rest that it is to go on from. The remains stay whole.
