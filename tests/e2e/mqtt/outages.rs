@@ -43,11 +43,11 @@ fn the_connection_holds_while_a_sink_is_blocked() {
         let folder =
             bulky_reader(&broker, &format!("topic: a, keep_alive: 5s, version: {version}, qos: {qos}"));
         let mut run = subscribed(&folder, &[]);
-        mosquitto_pub(broker.port, "-t a -q 1 -l", &bulky(0..1000));
+        mosquitto_pub(broker.port, "-t a -q 1 -l", &bulky(0..2000));
         sleep(Duration::from_secs(20));
         let unsent = statistic(&broker, "bytes/received").saturating_sub(statistic(&broker, "bytes/sent"));
         assert!(unsent > 1_000_000, "the source was not held back");
-        assert_eq!(next_numbers(&mut run, 1000), Vec::from_iter(0..1000));
+        assert_eq!(next_numbers(&mut run, 2000), Vec::from_iter(0..2000));
         assert!(!log_of(&broker).contains("exceeded timeout"));
         let outcome = run.stop();
         assert!(!outcome.stderr.contains("cannot reach"), "{}", outcome.stderr);

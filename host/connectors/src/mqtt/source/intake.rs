@@ -14,7 +14,9 @@ use crate::mqtt::client::{Ack, Delivery};
 
 /// Past this, the rest stays with the broker.
 const MOST_WAITING_BYTES: usize = MIB;
+/// And so does all past these, of what the engine has taken and not yet made safe.
 const MOST_RECEIPTS: usize = 64;
+const MOST_TAKEN_BYTES: usize = 4 * MIB;
 
 pub struct Intake {
     feed: Feed,
@@ -22,7 +24,7 @@ pub struct Intake {
     /// The batch for which the engine has no room yet.
     offered: Option<Offer>,
     /// A batch of nothing but unwanted messages has no receipt, and only waits its turn.
-    taken: VecDeque<(Option<Receipt>, Vec<Ack>)>,
+    taken: VecDeque<Taken>,
 }
 
 #[derive(Default)]
@@ -35,6 +37,13 @@ struct Waiting {
 struct Offer {
     collecting: BoxFuture<'static, Result<Receipt, Stopped>>,
     acks: Vec<Ack>,
+    bytes: usize,
+}
+
+struct Taken {
+    receipt: Option<Receipt>,
+    acks: Vec<Ack>,
+    bytes: usize,
 }
 
 impl Intake {
@@ -56,7 +65,7 @@ impl Intake {
     pub fn forget_acks(&mut self) {
         self.waiting.acks.clear();
         self.offered.iter_mut().for_each(|offer| offer.acks.clear());
-        self.taken.iter_mut().for_each(|(_, acks)| acks.clear());
+        self.taken.iter_mut().for_each(|taken| taken.acks.clear());
     }
 
     /// Forgets what the engine has not taken.
@@ -86,26 +95,35 @@ impl Intake {
         loop {
             if let Some(offer) = &mut self.offered {
                 let Poll::Ready(receipt) = offer.collecting.poll_unpin(context)? else { return Ok(()) };
-                self.taken.push_back((Some(receipt), take(&mut offer.acks)));
+                self.taken.push_back(Taken {
+                    receipt: Some(receipt),
+                    acks: take(&mut offer.acks),
+                    bytes: offer.bytes,
+                });
                 self.offered = None;
             }
-            if self.waiting.bytes == 0 || self.taken.len() >= MOST_RECEIPTS {
+            let taken_bytes: usize = self.taken.iter().map(|taken| taken.bytes).sum();
+            if self.waiting.bytes == 0 || self.taken.len() >= MOST_RECEIPTS || taken_bytes >= MOST_TAKEN_BYTES
+            {
                 return Ok(());
             }
-            let Waiting { messages, acks, .. } = take(&mut self.waiting);
+            let Waiting { messages, acks, bytes } = take(&mut self.waiting);
             if messages.is_empty() {
-                self.taken.push_back((None, acks));
+                self.taken.push_back(Taken { receipt: None, acks, bytes });
             } else {
                 let feed = self.feed.clone();
-                self.offered =
-                    Some(Offer { collecting: Box::pin(async move { feed.collect(messages).await }), acks });
+                self.offered = Some(Offer {
+                    collecting: Box::pin(async move { feed.collect(messages).await }),
+                    acks,
+                    bytes,
+                });
             }
         }
     }
 
     fn safe_acks(&mut self, context: &mut Context<'_>) -> Poll<Result<Vec<Ack>, Stopped>> {
         let mut safe = Poll::Pending;
-        while let Some((receipt, acks)) = self.taken.front_mut() {
+        while let Some(Taken { receipt, acks, .. }) = self.taken.front_mut() {
             match receipt.as_mut().map_or(Poll::Ready(Ok(())), |receipt| receipt.poll_unpin(context)) {
                 Poll::Pending => break,
                 Poll::Ready(Ok(())) => {
