@@ -1,3 +1,4 @@
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -5,8 +6,10 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
+use crate::client::{ClientCommand, HostedPluginCommand};
 use crate::graph::Language;
 use crate::plugin::Lang;
+use crate::serve::ServeArguments;
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
 #[derive(Parser)]
@@ -31,11 +34,15 @@ pub enum Command {
     Import(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
     Plugins(PluginsArguments),
-    /// Make, build and test a plugin of your own.
+    /// Make, build and test a plugin of your own, and upload it to a server.
     #[command(subcommand)]
     Plugin(PluginCommand),
     /// Run a topology's nodes as a bolt in Apache Storm, which starts this command from a ShellBolt.
     StormBolt(BoltArguments),
+    /// Host topologies for a team, behind an HTTP API. The commands below are its clients.
+    Serve(ServeArguments),
+    #[command(flatten)]
+    Client(ClientCommand),
 }
 
 #[derive(Args)]
@@ -64,6 +71,8 @@ pub enum PluginCommand {
     Build(ProjectArguments),
     /// Build a project, run its topology.yaml in the sandbox, and check the contract. No sink is written to.
     Test(ProjectArguments),
+    #[command(flatten)]
+    Hosted(HostedPluginCommand),
 }
 
 #[derive(Args)]
@@ -144,6 +153,9 @@ pub struct RunArguments {
     /// The memory for open windows' rows, past which they go to disk.
     #[arg(long, value_name = "MB", default_value_t = 64, value_parser = within(0, 1 << 20))]
     pub window_memory: usize,
+    /// Serve Prometheus metrics at /metrics, to anybody: on a port of this machine, or at an address.
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub metrics: Option<SocketAddr>,
     /// Exit with 1 if any row is rejected or fails.
     #[arg(long)]
     pub strict: bool,
@@ -191,18 +203,29 @@ pub struct PluginsArguments {
     pub sandbox: SandboxArguments,
 }
 
-fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text
+        .strip_prefix("localhost:")
+        .unwrap_or(text)
+        .parse()
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected a port, or an address with one, such as 0.0.0.0:7700")
+}
+
+pub fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
+pub fn interval(text: &str) -> Result<Duration, &'static str> {
     let nanoseconds = parse_duration(text).ok().filter(|length| (MILLISECOND..=DAY).contains(length));
     nanoseconds
         .map(|length| Duration::from_nanos(length.cast_unsigned()))
         .ok_or("expected a duration from 1ms to 1d")
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("expected NAME=VALUE"),

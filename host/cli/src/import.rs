@@ -21,7 +21,7 @@ pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
     let mut shelf = load::shelf(&arguments.sandbox)?;
     let searched = places::in_order(&arguments.sandbox.folders, &places::of_topology(&arguments.file, &[]));
     let library = while_compiling(|| shelf.search(&searched));
-    let toolbox = Toolbox { connectors: &contextor_connectors::all(), plugins: &library };
+    let toolbox = Toolbox { connectors: &contextor_connectors::all(), plugins: &library, allowance: None };
     let Checked { plan, findings, imported, .. } = while_compiling(|| draft.check(&toolbox));
     library.refused().iter().for_each(load::warn_of);
     findings::report(&findings);

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use contextor_connectors::Reusing;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault, Plugin};
-use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf};
+use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf, Snapshot};
 use contextor_topology::{Checked, Draft, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
-use crate::reuse::Reusing;
-use crate::snapshot::Snapshot;
+
 use crate::terminal::{keep_secret, say, say_error, while_compiling};
 use crate::{Failure, findings, places};
 
@@ -80,7 +80,11 @@ impl Loader {
     pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
         Loader::with_connectors(
             arguments,
-            contextor_connectors::all().into_iter().map(Reusing::wrap).collect(),
+            contextor_connectors::all()
+                .into_iter()
+                .map(Reusing::wrap)
+                .chain(contextor_server::stand_ins())
+                .collect(),
         )
     }
 
@@ -128,7 +132,7 @@ impl Loader {
 
     fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {
         let library = while_compiling(|| self.shelf.search(places));
-        let toolbox = Toolbox { connectors: &self.connectors, plugins: &library };
+        let toolbox = Toolbox { connectors: &self.connectors, plugins: &library, allowance: None };
         let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
         self.digests.extend(library.digests());

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod check;
+mod client;
 mod findings;
 mod graph;
 mod import;
@@ -11,9 +12,10 @@ mod places;
 mod plugin;
 mod plugins;
 mod progress;
-mod reuse;
+
 mod run;
-mod snapshot;
+
+mod serve;
 mod storm_bolt;
 mod summary;
 mod terminal;
@@ -35,9 +37,19 @@ enum Failure {
     WrongUse = 2,
 }
 
+impl Failure {
+    /// For a server's refusal, by its HTTP status.
+    fn of_status(status: u16) -> Self {
+        if matches!(status, 400 | 404 | 413 | 422) { Failure::WrongUse } else { Failure::RunFailed }
+    }
+}
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    terminal::start_logging(arguments.verbose);
+    match &arguments.command {
+        Command::Serve(serve) => contextor_server::start_logging(serve.log_format.into(), arguments.verbose),
+        _ => terminal::start_logging(arguments.verbose),
+    }
     let outcome = match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
@@ -45,6 +57,8 @@ fn main() -> ExitCode {
         Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
         Command::Plugin(command) => plugin::run(&command),
+        Command::Serve(arguments) => serve::serve(&arguments),
+        Command::Client(command) => client::run(command),
     };
     outcome.map_or_else(|failure| ExitCode::from(failure as u8), |()| ExitCode::SUCCESS)
 }

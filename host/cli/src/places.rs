@@ -1,4 +1,4 @@
-//! Where plugins are looked for, and where their compiled code is kept.
+//! Where plugins are looked for, and where their compiled code and a login are kept.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,10 @@ fn folder_in(variable: &str) -> Option<PathBuf> {
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     let folder = folder_in(variable).or_else(|| Some(env::home_dir()?.join(under_home)))?;
     Some(folder.join("contextor"))
+}
+
+pub fn login() -> Option<PathBuf> {
+    Some(user_folder("XDG_CONFIG_HOME", ".config")?.join("login.json"))
 }
 
 pub fn cache() -> Option<PathBuf> {

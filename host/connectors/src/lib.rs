@@ -14,9 +14,14 @@ mod kafka;
 pub mod limits;
 mod mqtt;
 mod net;
+mod reuse;
 mod settings;
 mod simulate;
 pub mod storm;
+
+pub use self::http::{Listener, Pace, ServerTls};
+pub use self::reuse::{Known, Reusing};
+pub use self::settings::parse as parse_settings;
 
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {

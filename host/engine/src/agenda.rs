@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-const NEVER: i64 = i64::MAX;
+pub const NEVER: i64 = i64::MAX;
 
 /// Holds only the earliest time asked for. Most deadlines only ever move later, so they cost nothing to move:
 /// whoever is woken too early asks again.
@@ -28,6 +28,10 @@ impl Agenda {
     #[inline]
     pub fn has_due_before(&self, clock: i64) -> bool {
         self.heap.peek().is_some_and(|Reverse((due, _))| *due < clock)
+    }
+
+    pub fn next_due(&self) -> i64 {
+        self.heap.peek().map_or(NEVER, |Reverse((due, _))| *due)
     }
 
     /// The earliest time before `clock`, with every slot that is due then.

@@ -1,5 +1,6 @@
 //! What passes between tasks: rows, and in the same queue, everything that must keep its place among them.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::sync::mpsc;
@@ -7,7 +8,9 @@ use tokio::sync::mpsc;
 use crate::batch::Batch;
 use crate::buffer;
 use crate::error::{Flow, Halt};
+use crate::meter::Meter;
 use crate::order::{Stamp, rows_through_stamp, stamp_of};
+use crate::tap::Tap;
 
 /// In messages. A full queue makes its sender yield.
 pub const QUEUE_LENGTH: usize = 4;
@@ -77,18 +80,24 @@ impl Receiver {
 /// Sends one stream to all its readers.
 #[derive(Default)]
 pub struct Outlet {
-    readers: Vec<Sender>,
+    /// Each with the meter of the part that reads.
+    readers: Vec<(Sender, Arc<Meter>)>,
+    pub tap: Option<Tap>,
 }
 
 impl Outlet {
-    pub fn connect(&mut self) -> Receiver {
+    pub fn connect(&mut self, meter: Arc<Meter>) -> Receiver {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        self.readers.push(Sender::Plain(sender));
+        self.readers.push((Sender::Plain(sender), meter));
         Receiver::Plain(receiver)
     }
 
-    pub fn connect_through(&mut self, (sender, receiver): (buffer::Sender, buffer::Receiver)) -> Receiver {
-        self.readers.push(Sender::Buffered(sender));
+    pub fn connect_through(
+        &mut self,
+        (sender, receiver): (buffer::Sender, buffer::Receiver),
+        meter: Arc<Meter>,
+    ) -> Receiver {
+        self.readers.push((Sender::Buffered(sender), meter));
         Receiver::Buffered(receiver)
     }
 
@@ -97,7 +106,9 @@ impl Outlet {
     }
 
     async fn send(&self, message: Message) -> Flow {
-        for reader in &self.readers {
+        self.tap.iter().zip(&message.rows).for_each(|(tap, rows)| tap.offer(rows));
+        for (reader, meter) in &self.readers {
+            message.rows.iter().for_each(|rows| meter.enqueue(rows.len()));
             match reader {
                 Sender::Plain(queue) => queue.send(message.clone()).await.map_err(|_| Halt::Unplugged)?,
                 Sender::Buffered(buffer) => buffer.send(message.clone()).await?,

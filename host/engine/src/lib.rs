@@ -26,12 +26,16 @@ mod spill;
 mod spool;
 mod stage;
 mod swap;
+mod tap;
+mod tasks;
 mod window;
 mod wiring;
 
-pub use checkpoint::{State, StateOptions};
+pub use checkpoint::{State, StateOptions, sync_folder};
 pub use error::{Error, StateFault};
 pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};
-pub use run::{Ending, Options, Pools, Run, Stopper};
+pub use run::{Ending, Options, Pools, Run, Stopper, Surroundings};
+pub use source::{Hub, Subscription};
 pub use swap::{Changes, NotSwapped};
+pub use tap::{Piece, Sighting, Taps, Watcher};

@@ -1,12 +1,16 @@
 //! Counts for each source, node and sink. No row leaves the main flow without being counted here.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use contextor_model::connector::Link;
+use contextor_model::time::wall_clock;
 
 use crate::guard::CrashBudget;
+
+const NO_TIME: i64 = i64::MIN;
 
 /// What may happen to rows and keys, apart from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +44,8 @@ pub struct Tally {
     pub example: String,
     /// For late rows: the `lateness` that would have kept them, where any would.
     pub lateness_needed: Option<i64>,
+    /// For rows that were rejected or failed: the latest example, and when that was.
+    pub latest: Option<(i64, String)>,
 }
 
 #[derive(Debug)]
@@ -51,6 +57,11 @@ pub struct Meter {
     work_done: AtomicU64,
     chunks: AtomicU64,
     held: AtomicU64,
+    queued: AtomicI64,
+    plugin_nanoseconds: AtomicU64,
+    /// Of the rows that a live source has in hand, and of its last row.
+    arrival: AtomicI64,
+    last_time: AtomicI64,
     task_rows: Mutex<Vec<u64>>,
     crash_budget: CrashBudget,
     tallies: Mutex<BTreeMap<Aside, Tally>>,
@@ -65,6 +76,10 @@ impl Meter {
             work_done: AtomicU64::new(0),
             chunks: AtomicU64::new(0),
             held: AtomicU64::new(0),
+            queued: AtomicI64::new(0),
+            plugin_nanoseconds: AtomicU64::new(0),
+            arrival: AtomicI64::new(NO_TIME),
+            last_time: AtomicI64::new(NO_TIME),
             task_rows: Mutex::default(),
             crash_budget: CrashBudget::default(),
             tallies: Mutex::default(),
@@ -78,6 +93,48 @@ impl Meter {
 
     pub(crate) fn holds(&self, rows: usize) {
         self.held.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// The rows that wait on its inputs.
+    pub fn rows_queued(&self) -> u64 {
+        self.queued.load(Relaxed).max(0).cast_unsigned()
+    }
+
+    pub(crate) fn enqueue(&self, rows: usize) {
+        self.queued.fetch_add(rows as i64, Relaxed);
+    }
+
+    pub(crate) fn dequeue(&self, rows: usize) {
+        self.queued.fetch_sub(rows as i64, Relaxed);
+    }
+
+    /// Summed over its tasks.
+    pub fn time_in_plugin(&self) -> Duration {
+        Duration::from_nanos(self.plugin_nanoseconds.load(Relaxed))
+    }
+
+    pub(crate) fn spent_in_plugin(&self, time: Duration) {
+        self.plugin_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    /// How long ago the rows arrived that a live source is passing on.
+    pub fn lag(&self) -> Duration {
+        let arrival = Some(self.arrival.load(Relaxed)).filter(|arrival| *arrival != NO_TIME);
+        Duration::from_nanos(arrival.map_or(0, |arrival| wall_clock() - arrival).max(0).cast_unsigned())
+    }
+
+    /// Of a source's last row.
+    pub fn last_time(&self) -> Option<i64> {
+        Some(self.last_time.load(Relaxed)).filter(|time| *time != NO_TIME)
+    }
+
+    pub(crate) fn has_reached(&self, arrival: Option<i64>, time: Option<i64>) {
+        self.arrival.store(arrival.unwrap_or(NO_TIME), Relaxed);
+        time.inspect(|time| self.last_time.store(*time, Relaxed));
+    }
+
+    pub(crate) fn has_caught_up(&self) {
+        self.has_reached(None, None);
     }
 
     /// How many rows each task has had, for a node that names a grouping.
@@ -158,8 +215,15 @@ impl Meter {
     ) {
         if count > 0 {
             let mut tallies = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
-            let tally =
-                tallies.entry(aside).or_insert_with(|| Tally { example: example(), ..Tally::default() });
+            let (tally, is_error) =
+                (tallies.entry(aside).or_default(), matches!(aside, Aside::Rejected | Aside::Failed));
+            if tally.count == 0 || is_error {
+                let example = example();
+                tally.latest = is_error.then(|| (wall_clock(), example.clone()));
+                if tally.count == 0 {
+                    tally.example = example;
+                }
+            }
             tally.count += count as u64;
             tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
         }

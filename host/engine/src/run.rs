@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use contextor_model::plan::Plan;
+use contextor_model::plan::{Plan, SourcePlan};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use crate::checkpoint::{Checkpoint, State};
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
-use crate::source::Intake;
+use crate::source::{Claims, Demand, Intake, Subscription};
 use crate::swap::{Handover, Remains};
-use crate::wiring;
+use crate::tap::Taps;
+use crate::tasks::Tasks;
+use crate::{tasks, wiring};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -43,6 +44,26 @@ pub struct Options {
 pub struct Pools {
     pub io: Handle,
     pub workers: Handle,
+}
+
+/// What a server keeps for a topology between its runs.
+pub trait Surroundings: Send + Sync {
+    /// If a hub runs this source's connector.
+    fn subscription(&self, source: &SourcePlan) -> Option<Subscription>;
+
+    fn taps(&self) -> Option<&Taps>;
+}
+
+struct Alone;
+
+impl Surroundings for Alone {
+    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
+        None
+    }
+
+    fn taps(&self) -> Option<&Taps> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,13 +98,14 @@ pub struct Run {
     pub(crate) pools: Pools,
     pub(crate) meters: Vec<Arc<Meter>>,
     /// Those of the plan.
-    pub(crate) tasks: JoinSet<Flow>,
+    pub(crate) tasks: Tasks,
+    pub(crate) claims: Vec<Claims>,
     pub(crate) handover: Option<Arc<Handover>>,
     /// These, and their tasks, outlast a plan.
     pub(crate) intakes: BTreeMap<String, Intake>,
-    pub(crate) listeners: JoinSet<Flow>,
-    /// A live source has had rows, which a merge holds until the other live sources say what time it is.
-    pub(crate) live_rows: watch::Sender<()>,
+    pub(crate) listeners: Tasks,
+    pub(crate) demand: Demand,
+    pub(crate) surroundings: Arc<dyn Surroundings>,
     stopper: Stopper,
     open_sinks: Arc<AtomicUsize>,
     is_sound: bool,
@@ -98,16 +120,28 @@ impl Run {
         pools: &Pools,
         state: Option<State>,
     ) -> Result<Run, Error> {
+        Run::start_in(Arc::new(Alone), plan, options, pools, state).await
+    }
+
+    pub async fn start_in(
+        surroundings: Arc<dyn Surroundings>,
+        plan: Arc<Plan>,
+        options: Options,
+        pools: &Pools,
+        state: Option<State>,
+    ) -> Result<Run, Error> {
         let mut run = Run {
             plan: Arc::default(),
             options,
             pools: pools.clone(),
             meters: Vec::new(),
-            tasks: JoinSet::new(),
+            tasks: Tasks::default(),
+            claims: Vec::new(),
             handover: None,
             intakes: BTreeMap::new(),
-            listeners: JoinSet::new(),
-            live_rows: watch::Sender::new(()),
+            listeners: Tasks::default(),
+            demand: Demand::default(),
+            surroundings,
             stopper: Stopper(watch::Sender::new(false)),
             open_sinks: Arc::default(),
             is_sound: true,
@@ -120,7 +154,9 @@ impl Run {
     }
 
     async fn begin(&mut self, plan: Arc<Plan>, state: Option<State>) -> Flow {
-        let mut draft = Draft::prepare(plan, None, self.options)?;
+        let options = self.options;
+        let mut draft =
+            tasks::blocking(&self.pools.workers, move || Draft::prepare(plan, None, options)).await?;
         let (store, mut checkpoint, adoption) = match state {
             Some(State { store, checkpoint, adoption }) => (Some(store), checkpoint, Some(adoption)),
             None => (None, Checkpoint::empty(), None),
@@ -163,10 +199,10 @@ impl Run {
     pub async fn wait(&mut self) -> bool {
         while !self.tasks.is_empty() {
             let outcome = tokio::select! {
-                Some(outcome) = self.tasks.join_next() => outcome,
-                Some(outcome) = self.listeners.join_next() => outcome,
+                Some(outcome) = self.tasks.next_outcome() => outcome,
+                Some(outcome) = self.listeners.next_outcome() => outcome,
             };
-            self.note(outcome.unwrap_or_else(|panic| Err(panic.into())));
+            self.note(outcome);
         }
         self.is_sound
     }
@@ -189,8 +225,8 @@ impl Run {
             self.note(closed);
         }
         self.intakes.clear();
-        while let Some(outcome) = self.listeners.join_next().await {
-            self.note(outcome.unwrap_or_else(|panic| Err(panic.into())));
+        while let Some(outcome) = self.listeners.next_outcome().await {
+            self.note(outcome);
         }
         match (self.failure, self.open_sinks.load(Ordering::Acquire), self.stopper.is_stopping()) {
             (Some(failure), ..) => Err(failure),

@@ -17,9 +17,10 @@ use crate::inlet::{Inlet, Needs};
 use crate::run::Run;
 use crate::sink::{self, HaltedSink};
 use crate::source::{Fittings, Sources};
-use crate::spool::Spool;
+use crate::spool::Seat;
 use crate::stage::{Crew, Stage};
 use crate::swap::Remains;
+use crate::tap::PlanTaps;
 
 struct Wiring<'a> {
     run: &'a mut Run,
@@ -30,6 +31,7 @@ struct Wiring<'a> {
     outlets: Vec<Outlet>,
     coordinator: Coordinator,
     sources: Sources<'a>,
+    taps: PlanTaps,
 }
 
 /// Past this point there is no way back to an earlier plan.
@@ -43,7 +45,9 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let rewinds = plan.sources().any(|(_, it)| it.source.recovery() == Recovery::Rewinds);
     let interval = (coordinator.saves() || rewinds).then_some(run.options.checkpoint_every);
     let sources = Sources::new(&plan, interval.is_some());
-    let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources };
+    let taps = run.surroundings.taps().map(|taps| taps.of_plan(&plan)).unwrap_or_default();
+    run.claims.clear();
+    let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources, taps };
 
     // Every reader connects before any sender takes its outlets.
     let sinks: Vec<_> = plan
@@ -77,14 +81,15 @@ fn open_spools(
     plan: &Plan,
     checkpoint: &Checkpoint,
     store: Option<&Store>,
-) -> Flow<BTreeMap<String, Arc<Spool>>> {
+) -> Flow<BTreeMap<String, Seat>> {
     let Some(store) = store else { return Ok(BTreeMap::new()) };
     for gone in run.plan.sources().filter(|(_, source)| checkpoint.source(&source.name).is_none()) {
         store.discard_spool(&gone.1.name)?;
     }
     let sources =
         plan.sources().map(|(_, source)| source).filter(|source| !run.intakes.contains_key(&source.name));
-    let spooling = sources.filter(|source| source.source.recovery() == Recovery::Spools);
+    let spooling = sources
+        .filter(|it| it.source.recovery() == Recovery::Spools && run.surroundings.subscription(it).is_none());
     spooling
         .map(|it| Ok((it.name.clone(), store.open_spool(&it.name, checkpoint.source(&it.name))?)))
         .collect()
@@ -133,7 +138,7 @@ impl Wiring<'_> {
             Inlet::connect(self.plan, reader, needs, &mut self.outlets, meter, self.run.options.batch_rows);
         let saved = self.checkpoint.inlet(reader.name());
         if reader.inputs().len() > 1 || saved.is_some() {
-            inlet.keep_with(self.coordinator.keeper(), reader.name(), saved, meter.clone());
+            inlet.keep_with(self.coordinator.keeper(), reader.name(), saved);
         }
         inlet
     }
@@ -141,6 +146,13 @@ impl Wiring<'_> {
     fn take_outlets(&mut self, streams: &[StreamId]) -> Outlets {
         let outlets = streams.iter().map(|stream| take(&mut self.outlets[*stream])).collect();
         Outlets { outlets, batch_rows: self.run.options.batch_rows }
+    }
+
+    /// For a source or a sink. A stage taps its streams itself, as not all leave it.
+    fn take_tapped_outlets(&mut self, place: usize) -> Outlets {
+        let streams = self.plan.parts[place].outputs();
+        streams.iter().for_each(|stream| self.outlets[*stream].tap = self.taps.of(*stream).cloned());
+        self.take_outlets(&streams)
     }
 
     fn start_sink(
@@ -165,7 +177,7 @@ impl Wiring<'_> {
             backlog: sink::Backlog::new(inlet, pacing, self.run.stopper().watch()),
             line: own.line,
             results,
-            outlets: self.take_outlets(&self.plan.parts[place].outputs()),
+            outlets: self.take_tapped_outlets(place),
             keeper: self.coordinator.keeper(),
             rows_per_write: sink.sink.rows_per_write().max(1),
             staging: sink.exactly_once.then(Default::default),
@@ -176,27 +188,27 @@ impl Wiring<'_> {
     }
 
     fn start_stage(&mut self, crew: Crew, inlet: Inlet) {
-        let (chain, router, units) = crew.complete(&mut self.remains, &self.run.meters);
+        let (chain, router, mut units) = crew.complete(&mut self.remains, &self.run.meters);
+        units.iter_mut().flatten().for_each(|unit| unit.operator.taps = self.taps.clone());
         let made = chain.nodes.iter().flat_map(|(place, _)| self.plan.parts[*place].outputs());
         let leaving: Vec<StreamId> = made.filter(|stream| self.outlets[*stream].has_readers()).collect();
         let outlets = self.take_outlets(&leaving);
-        let stage =
-            Stage::new(inlet, router, units, (&leaving, outlets), &mut self.coordinator, self.run.options);
+        let stage = Stage::new(inlet, router, units, (&leaving, outlets), &mut self.coordinator, self.run);
         stage.spawn(&mut self.run.tasks, &self.run.pools.workers);
     }
 
     /// And last the coordinator, since they are the last of its keepers.
-    fn start_sources(mut self, mut spools: BTreeMap<String, Arc<Spool>>, interval: Option<Duration>) -> Flow {
+    fn start_sources(mut self, mut spools: BTreeMap<String, Seat>, interval: Option<Duration>) -> Flow {
         let (plan, mut store) = (self.plan, self.remains.store.take());
 
         for (place, source) in plan.sources() {
             let fittings = Fittings {
                 place,
-                outlets: self.take_outlets(&plan.parts[place].outputs()),
+                outlets: self.take_tapped_outlets(place),
                 keeper: self.coordinator.keeper(),
                 identity: store.as_ref().map(|store| store.identity_of(&source.name)),
                 saved: self.checkpoint.source(&source.name).cloned(),
-                spool: spools.remove(&source.name),
+                seat: spools.remove(&source.name),
                 halted: self
                     .remains
                     .sources

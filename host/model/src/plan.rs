@@ -38,6 +38,17 @@ impl Plan {
         self.parts.iter().find(|part| part.name() == name)
     }
 
+    /// Whether `new` gives one of this plan's nodes something else for the plugin with this digest.
+    pub fn loses_plugin(&self, new: &Plan, digest: u64) -> bool {
+        self.parts.iter().any(|part| match (part, new.part(part.name())) {
+            (Part::Node(old), Some(Part::Node(new))) => {
+                let (old, new) = (old.plugin.description(), new.plugin.description());
+                old.name == new.name && old.digest == digest && new.digest != digest
+            }
+            _ => false,
+        })
+    }
+
     /// With their places among the parts.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Arc<SourcePlan>)> {
         let parts = self.parts.iter().enumerate();
@@ -247,6 +258,9 @@ pub enum Provenance {
 
 pub struct SinkPlan {
     pub name: String,
+    /// As a source's.
+    pub connector: &'static str,
+    pub transport: serde_json::Value,
     pub sink: Arc<dyn Sink>,
     pub inputs: Vec<StreamId>,
     pub edges: Vec<Edge>,

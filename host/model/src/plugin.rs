@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
+use crate::allowance::{Allowance, Exhausted};
 use crate::{Field, Kind};
 
 pub const ROW_FAMILY: &str = "row";
@@ -70,6 +71,9 @@ pub enum Saved {
 pub enum Fault {
     #[error("it needs more than its {megabytes} MB of memory")]
     OutOfMemory { megabytes: usize },
+    /// No row is to blame for this.
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
     #[error("one call took more than {seconds} s")]
     TimedOut { seconds: u64 },
     #[error("its answer breaks the contract: {0}")]
@@ -108,6 +112,8 @@ pub struct Setup {
     pub key: Vec<Field>,
     /// The files that it may read: as a parameter spells each, and where it is.
     pub files: Vec<(String, PathBuf)>,
+    /// What its instances' memory counts against, beside each one's own limit.
+    pub allowance: Option<Allowance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cap_std::fs::Dir;
+use contextor_model::allowance::Share;
 use contextor_model::plugin::Fault;
 use contextor_model::wording::excerpt;
 use wasmtime::ResourceLimiter;
@@ -21,6 +22,7 @@ pub struct Guest {
     files: Vec<(String, PathBuf)>,
     limits: Limits,
     bytes_used: usize,
+    share: Option<Share>,
     /// Its standard output and error during this call. After a panic, that is the message.
     printed: Vec<u8>,
     log_period: (Instant, u32),
@@ -29,12 +31,13 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(node: String, files: Vec<(String, PathBuf)>, limits: Limits) -> Self {
+    pub fn new(node: String, files: Vec<(String, PathBuf)>, limits: Limits, share: Option<Share>) -> Self {
         Guest {
             node,
             files,
             limits,
             bytes_used: 0,
+            share,
             printed: Vec::new(),
             log_period: (Instant::now(), 0),
             is_muted: false,
@@ -75,6 +78,9 @@ impl Guest {
         self.bytes_used = self.bytes_used.saturating_add(more_bytes);
         if self.bytes_used > self.limits.memory_bytes() {
             return Err(Fault::OutOfMemory { megabytes: self.limits.memory_megabytes }.into());
+        }
+        if let Some(share) = &mut self.share {
+            share.grow(more_bytes as u64).map_err(Fault::from)?;
         }
         Ok(true)
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use contextor_model::allowance::Share;
 use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, Steps};
 use contextor_model::wording::excerpt;
 use wasmtime::{Store, UpdateDeadline};
@@ -34,9 +35,14 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub fn new(linked: &Linked, node: String, files: Vec<(String, PathBuf)>) -> Result<Self, Fault> {
+    pub fn new(
+        linked: &Linked,
+        node: String,
+        files: Vec<(String, PathBuf)>,
+        share: Option<Share>,
+    ) -> Result<Self, Fault> {
         let limits = linked.runtime.limits;
-        let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits));
+        let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits, share));
         store.limiter(|guest| guest);
         let on_long_call = linked.runtime.on_long_call;
         store.epoch_deadline_callback(move |mut store| {

@@ -11,12 +11,14 @@ mod plugin;
 mod runtime;
 mod shape;
 mod shelf;
+mod snapshot;
 mod version;
 mod wasi;
 
 pub use catalog::{Installed, Library};
 pub use runtime::{Limits, Runtime};
 pub use shelf::{BuiltIn, Shelf};
+pub use snapshot::Snapshot;
 
 // The bindings implement wasmtime's unsafe traits for the contract's types.
 #[allow(unsafe_code)]

@@ -50,14 +50,19 @@ impl Sandboxed {
     pub fn load(runtime: &Arc<Runtime>, wasm: &[u8]) -> Result<Self, Fault> {
         let linked = Linked::new(runtime, &runtime.compile(wasm)?)
             .map_err(|error| Fault::Failed(format!("it is not a Contextor plugin: {error:#}")))?;
-        let described = Cell::new(&linked, "describe".into(), Vec::new())?
+        let described = Cell::new(&linked, "describe".into(), Vec::new(), None)?
             .call(|exports, store| exports.algorithm.call_describe(store))
             .map_err(|fault| Fault::Failed(format!("`describe` failed: {fault}")))?;
         Ok(Sandboxed { description: checked_description(described, xxh3_64(wasm))?, linked })
     }
 
     fn instantiate(&self, setup: &Setup) -> Result<Cell, Fault> {
-        Cell::new(&self.linked, setup.node.clone(), setup.files.clone())
+        Cell::new(
+            &self.linked,
+            setup.node.clone(),
+            setup.files.clone(),
+            setup.allowance.as_ref().map(|it| it.share()),
+        )
     }
 }
 

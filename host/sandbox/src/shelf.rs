@@ -45,7 +45,7 @@ fn load(runtime: &Arc<Runtime>, wasm: &[u8]) -> Loaded {
 }
 
 /// What changes when a file does.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Stamp {
     size: u64,
     modified: Option<SystemTime>,
@@ -82,6 +82,11 @@ impl Shelf {
             loaded: OnceLock::new(),
         };
         Shelf { built_in: built_in.iter().map(embedded).collect(), runtime, files: HashMap::new() }
+    }
+
+    /// One with the same built-ins, which keeps its own files.
+    pub fn fork(&self) -> Self {
+        Shelf { runtime: self.runtime.clone(), built_in: self.built_in.clone(), files: self.files.clone() }
     }
 
     /// A component that is in no file yet.

@@ -32,7 +32,7 @@ pub struct Finding {
 
 impl Finding {
     /// Names a line without showing it, for a file in which any value may be a secret.
-    pub(crate) fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
+    pub fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
         let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
         Box::new(Finding { problem, document, span: Some(line - 1..line - 1) })
     }
@@ -46,28 +46,36 @@ impl Finding {
 }
 
 impl Document {
-    pub(crate) fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
-        Self::decode(path, false)
+    pub fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+        Self::decode(path, &Self::bytes_of(path)?, false)
     }
 
     /// What is not UTF-8 is Latin-1.
     pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
-        Self::decode(path, true)
+        Self::decode(path, &Self::bytes_of(path)?, true)
     }
 
-    fn decode(path: &Path, may_be_latin1: bool) -> Result<Arc<Self>, Box<Finding>> {
+    fn refusal(path: &Path, message: String) -> Box<Finding> {
+        let document = Arc::new(Document { path: path.into(), text: String::new() });
+        Box::new(Finding { problem: Problem::error(message), document, span: None })
+    }
+
+    /// One more than the limit, if there are so many.
+    fn bytes_of(path: &Path) -> Result<Vec<u8>, Box<Finding>> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take((LARGEST_FILE_MEGABYTES << 20) + 1).read_to_end(&mut bytes))
+            .map_err(|error| Self::refusal(path, format!("cannot read the file: {error}")))?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn decode(path: &Path, bytes: &[u8], may_be_latin1: bool) -> Result<Arc<Self>, Box<Finding>> {
         let document = |text: &str| {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
             Arc::new(Document { path: path.into(), text })
         };
-        let refusal = |message: String| {
-            Box::new(Finding { problem: Problem::error(message), document: document(""), span: None })
-        };
-        let (mut bytes, most) = (Vec::new(), LARGEST_FILE_MEGABYTES << 20);
-        File::open(path)
-            .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
-            .map_err(|error| refusal(format!("cannot read the file: {error}")))?;
-        if bytes.len() as u64 > most {
+        let refusal = |message: String| Self::refusal(path, message);
+        if bytes.len() as u64 > LARGEST_FILE_MEGABYTES << 20 {
             return Err(refusal(format!("the file is larger than the limit of {LARGEST_FILE_MEGABYTES} MB")));
         }
         let utf16 = |unit: fn([u8; 2]) -> u16| {
@@ -76,13 +84,13 @@ impl Document {
                 .map(|text| document(&text))
                 .map_err(|_| refusal("the file is not valid UTF-16".into()))
         };
-        match (&bytes[..], str::from_utf8(&bytes)) {
+        match (bytes, str::from_utf8(bytes)) {
             ([0xff, 0xfe, ..], _) => utf16(u16::from_le_bytes),
             ([0xfe, 0xff, ..], _) => utf16(u16::from_be_bytes),
             (_, Ok(text)) => Ok(document(text)),
             _ if may_be_latin1 => Ok(document(&bytes.iter().copied().map(char::from).collect::<String>())),
             (_, Err(_)) => {
-                let document = document(&String::from_utf8_lossy(&bytes));
+                let document = document(&String::from_utf8_lossy(bytes));
                 let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);
                 let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
                 Err(Box::new(Finding { problem, document, span }))

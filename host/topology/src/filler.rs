@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use contextor_model::Problem;
 
 use crate::document::{Findings, Span};
+use crate::hosting::stray_secret;
 use crate::secrets::Secrets;
 use crate::variables::{Given, Variables};
 use crate::yaml::{self, Content, Node, Scalar, Size};
@@ -123,7 +124,11 @@ impl<'a> Filler<'a> {
                         && let key = (Scalar { text: entry.key.clone(), ..Scalar::default() })
                         && let Some(Content::Scalar(key)) = self.filled(&key, &entry.key_span, depth)
                     {
-                        entry.key = key.text;
+                        if key.has_secret {
+                            self.findings.add(&entry.key_span, stray_secret());
+                        } else {
+                            entry.key = key.text;
+                        }
                     }
                     self.fill(&mut entry.value, depth + 1);
                 }
@@ -160,6 +165,7 @@ impl<'a> Filler<'a> {
                             joined.folder = value.folder;
                         }
                         joined.text += &value.text;
+                        joined.has_secret |= value.has_secret;
                     }
                     Some(Content::List(_) | Content::Map(_)) => {
                         let problem = Problem::error(format!(
@@ -190,6 +196,14 @@ impl<'a> Filler<'a> {
         }
         self.size?;
         self.used.insert(name.into());
+        if let Some(outcome) = self.secret(name) {
+            let text = outcome.map_or_else(|problem| self.refuse(span, problem), Some)?;
+            self.secrets.add(&text, format!("${{{name}}}"));
+            let scalar =
+                Scalar { text, has_secret: true, template: Some(String::new()), ..Scalar::default() };
+            let value = Node { span: span.clone(), content: Content::Scalar(scalar) };
+            return self.grow(value.size(), span, depth).map(|()| value);
+        }
         let (mut value, is_literal) = match (self.variables.given.get(name), name.strip_prefix("env.")) {
             (Some(Given::CommandLine(text)), _) => (literal(text, true), true),
             (Some(Given::File(node)), _) => {
@@ -237,7 +251,28 @@ impl<'a> Filler<'a> {
         Some(value)
     }
 
+    /// None unless a server's store answers for this name.
+    fn secret(&self, name: &str) -> Option<Result<String, Problem>> {
+        let stored = &self.variables.hosting.as_ref()?.secrets;
+        if let Some(variable) = name.strip_prefix("env.") {
+            let cure = format!(
+                "Store it with `contextor secret set {variable}`, and write `${{secret.{variable}}}`."
+            );
+            return Some(Err(Problem::error("a hosted topology cannot read the environment").cure(cure)));
+        }
+        let secret = name.strip_prefix("secret.")?;
+        Some(stored.get(secret).cloned().ok_or_else(|| {
+            let (known, cure) =
+                (stored.keys().map(String::as_str), format!("`contextor secret set {secret}` stores it."));
+            Problem::error(format!("there is no secret `{secret}`")).suggest(secret, known, cure)
+        }))
+    }
+
     fn unset(&self, name: &str) -> Problem {
+        if name.starts_with("secret.") {
+            return Problem::error(format!("`${{{name}}}` is from a server's store of secrets"))
+                .cure(format!("To run the topology here, give it with `--set {name}=...` or `--vars`."));
+        }
         let known = self
             .parameters
             .keys()

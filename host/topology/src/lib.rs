@@ -2,10 +2,13 @@
 
 mod compose;
 mod conform;
+mod definition;
 mod document;
 mod dotenv;
+mod fence;
 mod filler;
 mod flux;
+mod hosting;
 mod planner;
 mod properties;
 mod secrets;
@@ -16,24 +19,31 @@ mod yaml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::Severity;
+use contextor_model::allowance::Allowance;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::Catalog;
+use contextor_model::{Problem, Severity};
 
 pub use conform::describe_type;
+pub use definition::{Definition, Direction};
 pub use document::{Document, Finding};
+pub use fence::Fence;
+pub use hosting::{Hosting, name_in};
 pub use planner::unknown_plugin;
-pub use secrets::Secrets;
+pub use secrets::{Secrets, masked};
 pub use variables::Variables;
 
 use crate::compose::Composed;
 use crate::document::Findings;
+use crate::fence::Home;
+use crate::yaml::{Content, Entry, Node, Scalar};
 
 /// What a topology may use.
 pub struct Toolbox<'a> {
     pub connectors: &'a [Arc<dyn Connector>],
     pub plugins: &'a dyn Catalog,
+    pub allowance: Option<&'a Allowance>,
 }
 
 pub struct Checked {
@@ -49,7 +59,8 @@ pub struct Checked {
 /// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
 pub struct Draft {
     path: PathBuf,
-    root: yaml::Node,
+    fence: Option<Arc<Fence>>,
+    root: Node,
     findings: Findings,
     composed: Composed,
     /// If it is a Flux file, `root` is made from this once the plugins are known.
@@ -62,13 +73,59 @@ impl Draft {
         if let Some(root) = flux::parse(&document) {
             let mut findings = Findings::new(document.clone());
             let (flux, composed) = flux::Flux::read(document, root, variables, &mut findings)?;
-            let root = yaml::Node { span: 0..0, content: yaml::Content::Broken };
-            return Ok(Draft { path: path.into(), root, findings, composed, flux: Some(flux) });
+            let root = Node { span: 0..0, content: Content::Broken };
+            return Ok(Draft { path: path.into(), fence: None, root, findings, composed, flux: Some(flux) });
         }
+        Draft::native(document, variables)
+    }
+
+    /// From a text that a server keeps under `name`. `assignments` are as those of `--set`.
+    pub fn hosted<'a>(
+        name: &str,
+        text: &str,
+        assignments: impl IntoIterator<Item = (&'a String, &'a String)>,
+        hosting: &Hosting,
+    ) -> Result<Self, Box<Finding>> {
+        let (document, mut variables) = (hosting.document(name, text)?, Variables::hosted(hosting));
+        if flux::parse(&document).is_some() {
+            let problem = Problem::error("a server runs only native topologies, and this is a Flux file");
+            let problem = problem.cure("`contextor import FILE` converts it.");
+            return Err(Box::new(Finding { problem, document, span: None }));
+        }
+        assignments.into_iter().for_each(|(name, value)| variables.set(name, value));
+        let mut draft = Draft::native(document, &variables)?;
+        hosting.hide_root(&mut draft.composed.secrets);
+        hosting::refuse_stray_secrets(&draft.root, &mut draft.findings);
+        Ok(Draft { fence: Some(hosting.fence.clone()), ..draft })
+    }
+
+    fn native(document: Arc<Document>, variables: &Variables) -> Result<Self, Box<Finding>> {
         let (document, mut root) = yaml::parse(document)?;
-        let mut findings = Findings::new(document);
-        let composed = compose::compose(&mut root, path, variables, &mut findings);
-        Ok(Draft { path: path.into(), root, findings, composed, flux: None })
+        let (path, mut findings) = (document.path.clone(), Findings::new(document));
+        let composed = compose::compose(&mut root, &path, variables, &mut findings);
+        Ok(Draft { path, fence: None, root, findings, composed, flux: None })
+    }
+
+    /// As it is written, which is empty if it is not. None if there is no such node.
+    pub fn parallelism_of(&self, node: &str) -> Option<String> {
+        let node = &self.root.entry("nodes")?.value.entry(node)?.value;
+        match node.entry("parallelism").map(|entry| &entry.value.content) {
+            Some(Content::Scalar(written)) => Some(written.text.clone()),
+            _ => Some(String::new()),
+        }
+    }
+
+    /// Its faults are reported at the node's name.
+    pub fn set_parallelism(&mut self, node: &str, tasks: usize) {
+        let Some(node) = self.root.entry_mut("nodes").and_then(|nodes| nodes.value.entry_mut(node)) else {
+            return;
+        };
+        if let Content::Map(settings) = &mut node.value.content {
+            let content = Content::Scalar(Scalar { text: tasks.to_string(), ..Scalar::default() });
+            let (key_span, value) = (node.key_span.clone(), Node { span: node.key_span.clone(), content });
+            settings.retain(|setting| setting.key != "parallelism");
+            settings.push(Entry { key: "parallelism".into(), key_span, value });
+        }
     }
 
     pub fn is_flux(&self) -> bool {
@@ -82,13 +139,13 @@ impl Draft {
 
     /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
     pub fn plugin_places(&self) -> Vec<PathBuf> {
-        let folder = self.path.parent().unwrap_or(Path::new(""));
-        planner::listed_places(&self.root, folder).into_iter().map(|(place, _)| place).collect()
+        let home = Home::of(&self.path, self.fence.as_deref());
+        planner::listed_places(&self.root, home).into_iter().map(|(place, _)| place).collect()
     }
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, mut root, mut findings, composed, flux } = self;
+        let Draft { path, fence, mut root, mut findings, composed, flux } = self;
         let Composed { is_whole, files, uses, mut secrets } = composed;
         let imported = flux.map(|flux| {
             let converted = flux.convert(&path, toolbox, &mut findings);
@@ -96,7 +153,8 @@ impl Draft {
             secrets.add_from_connectors(&root);
             converted.text
         });
-        let plan = is_whole.then(|| planner::plan(&root, &path, &files, toolbox, &mut findings));
+        let home = Home::of(&path, fence.as_deref());
+        let plan = is_whole.then(|| planner::plan(&root, &path, home, &files, toolbox, &mut findings));
         let plan = plan.map(|plan| Plan { flows: uses, ..plan });
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);

@@ -19,7 +19,7 @@ impl Secrets {
         self.0.iter().fold(text.into(), |text, (value, stand_in)| text.replace(value, stand_in))
     }
 
-    pub(crate) fn add(&mut self, value: &str, stand_in: String) {
+    pub fn add(&mut self, value: &str, stand_in: String) {
         if value.len() >= Self::SHORTEST && !self.0.iter().any(|(known, _)| known == value) {
             self.0.push((value.into(), stand_in));
             self.0.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
@@ -29,9 +29,16 @@ impl Secrets {
     /// Those in connectors' settings, however they got there.
     pub(crate) fn add_from_connectors(&mut self, root: &Node) {
         let parts = ["sources", "sinks"].into_iter().filter_map(|section| root.entry(section));
-        let settings =
-            parts.flat_map(|section| section.value.entries()).flat_map(|part| part.value.entries());
-        settings.filter(|setting| setting.key != "fields").for_each(|it| self.add_from(&it.key, &it.value));
+        parts.flat_map(|section| section.value.entries()).for_each(|part| self.add_from_end(&part.value));
+    }
+
+    pub(crate) fn add_from_end(&mut self, end: &Node) {
+        let settings = end.entries().iter().filter(|setting| setting.key != "fields");
+        settings.for_each(|it| self.add_from(&it.key, &it.value));
+    }
+
+    pub fn extend(&mut self, others: &Secrets) {
+        others.0.iter().for_each(|(value, stand_in)| self.add(value, stand_in.clone()));
     }
 
     fn add_from(&mut self, name: &str, node: &Node) {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use contextor_model::Kind;
 use contextor_model::edge::Overflow;
 use contextor_model::plan::OnError;
 use schemars::JsonSchema;
@@ -90,6 +91,12 @@ pub struct SinkSpec {
     pub formatter: Option<PluginSpec>,
     /// By default, the topology's.
     pub delivery: Option<Delivery>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct DestinationSpec {
+    /// The fields that rows must have, each with its type. Without it, any rows will do.
+    pub fields: Option<BTreeMap<String, Kind>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]

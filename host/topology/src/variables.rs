@@ -7,7 +7,7 @@ use contextor_model::Problem;
 
 use crate::document::Finding;
 use crate::yaml::{self, Content, Node, Scalar};
-use crate::{dotenv, properties};
+use crate::{Hosting, dotenv, properties};
 
 /// Values that override a topology's `vars`. Later ones win.
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Variables {
     pub(crate) environment: HashSet<String>,
     /// A Flux file may read the environment.
     pub has_env_filter: bool,
+    /// Then there is no environment.
+    pub(crate) hosting: Option<Hosting>,
 }
 
 pub(crate) enum Given {
@@ -26,6 +28,10 @@ pub(crate) enum Given {
 }
 
 impl Variables {
+    pub fn hosted(hosting: &Hosting) -> Self {
+        Variables { hosting: Some(hosting.clone()), ..Variables::default() }
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.given.insert(name.into(), Given::CommandLine(value.into()));
     }
@@ -71,6 +77,15 @@ impl Variables {
         };
         let scalar = Scalar { text, template: Some(String::new()), ..Scalar::default() };
         Some(Node { span: 0..0, content: Content::Scalar(scalar) })
+    }
+
+    /// As `--set` would give them; or the name of one that is a list or a map.
+    pub fn texts(&self) -> Result<BTreeMap<String, String>, &str> {
+        let text = |name: &str| match self.value(name)?.content {
+            Content::Scalar(scalar) => Some((name.into(), scalar.text)),
+            _ => None,
+        };
+        self.given.keys().map(|name| text(name).ok_or(name.as_str())).collect()
     }
 
     /// The names from `--set`.

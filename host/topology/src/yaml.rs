@@ -42,6 +42,8 @@ pub struct Scalar {
     pub from_command_line: bool,
     /// It comes from where there is only text, so it may spell a list or a map.
     pub may_be_inline: bool,
+    /// Some of it is from a server's store of secrets.
+    pub has_secret: bool,
     /// That of the file in which it starts, unless that is the topology itself.
     pub folder: Option<Arc<Path>>,
     /// For a stream's name that the expansion of a flow has changed: what its reader calls it.
@@ -74,6 +76,11 @@ impl Node {
 
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| entry.key == key)
+    }
+
+    pub fn entry_mut(&mut self, key: &str) -> Option<&mut Entry> {
+        let Content::Map(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|entry| entry.key == key)
     }
 
     pub fn is_null(&self) -> bool {

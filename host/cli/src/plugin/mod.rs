@@ -58,6 +58,7 @@ impl Lang {
 
 pub fn run(command: &PluginCommand) -> Result<(), Failure> {
     match command {
+        PluginCommand::Hosted(command) => crate::client::run_for_plugins(command),
         PluginCommand::New { name, lang } => new::new(name, lang.language()),
         PluginCommand::Build(arguments) => build::build(arguments).map(drop),
         PluginCommand::Test(arguments) => test::test(arguments),

@@ -1,5 +1,6 @@
 //! `contextor run`.
 
+mod metrics;
 pub mod signals;
 mod state;
 mod watch;
@@ -49,7 +50,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
             Failure::RunFailed
         })?;
     let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
-    let outcome = io.block_on(supervise(plan, options, &pools, state, watch, arguments.strict));
+    let outcome = io.block_on(supervise(plan, options, &pools, state, watch, arguments));
     // A thread may be stuck reading a pipe that nobody writes to.
     io.shutdown_background();
     workers.shutdown_background();
@@ -73,12 +74,16 @@ async fn supervise(
     pools: &Pools,
     state: Option<State>,
     mut watch: Option<Watch>,
-    strict: bool,
+    arguments: &RunArguments,
 ) -> Result<(), Failure> {
-    let (started, signals) = (Instant::now(), Signals::listen());
+    let (started, signals, shown) = (Instant::now(), Signals::listen(), metrics::Shown::default());
+    if let Some(address) = arguments.metrics {
+        shown.serve_at(address).await?;
+    }
     let mut run = Run::start(plan, options, pools, state).await.map_err(failed)?;
     tokio::spawn(stop_on_signal(signals, run.stopper()));
     loop {
+        shown.follow(&run);
         let progress = Progress::new(&run.plan(), &run.meters());
         let change = tokio::select! {
             _ = run.wait() => break,
@@ -94,7 +99,7 @@ async fn supervise(
     if !matches!(ending, Ok(Ending::PipesClosed)) {
         say(summary::write(&plan, &meters, ending.as_ref().ok(), started.elapsed()));
     }
-    judge(&plan, &meters, ending.map_err(failed)?, strict)
+    judge(&plan, &meters, ending.map_err(failed)?, arguments.strict)
 }
 
 /// A run that came to its end may still have failed at its purpose.

@@ -10,12 +10,19 @@ use crate::terminal::say;
 const INTERRUPTED: i32 = 130;
 
 pub async fn stop_on_signal(signals: io::Result<Signals>, stopper: Stopper) {
-    let Ok(mut signals) = signals else { return };
-    signals.next().await;
+    requested(signals).await;
     say("Stopping: what was read is being written. Press Ctrl-C again to quit at once.");
     stopper.stop();
+}
+
+/// Resolves at the first signal. The second ends the process.
+pub async fn requested(signals: io::Result<Signals>) {
+    let Ok(mut signals) = signals else { return std::future::pending().await };
     signals.next().await;
-    std::process::exit(INTERRUPTED)
+    tokio::spawn(async move {
+        signals.next().await;
+        std::process::exit(INTERRUPTED)
+    });
 }
 
 /// Ctrl-C, and a service manager's request to end.

@@ -18,6 +18,7 @@ pub fn open(plan: &Plan, arguments: &StateArguments) -> Result<Option<State>, Er
         directory,
         resets: arguments.resets.clone(),
         spool_bytes: (arguments.spool_size as u64) << 20,
+        is_update: false,
     };
     State::open(plan, &options).map(Some)
 }

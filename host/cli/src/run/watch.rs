@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use contextor_engine::{Changes, Error, NotSwapped, Run};
 use contextor_model::connector;
-use contextor_model::plan::{Part, Plan};
+
 use tokio::sync::mpsc;
 
 use crate::load::{Loaded, Loader};
@@ -48,7 +48,8 @@ impl Watch {
     pub async fn apply(&mut self, loaded: Loaded, run: &mut Run) {
         let (running, Some(plan)) = (run.plan(), loaded.plan) else { return self.refuse() };
         // Else a plugin that is half copied would give way to the one that it shadows.
-        if let Some((file, _)) = loaded.spoiled.iter().find(|(_, digest)| replaces(&running, &plan, *digest))
+        if let Some((file, _)) =
+            loaded.spoiled.iter().find(|(_, digest)| running.loses_plugin(&plan, *digest))
         {
             say_error(
                 format_args!("{} held a plugin that is running, and cannot be loaded now", file.display()),
@@ -78,16 +79,6 @@ impl Watch {
         self.has_refused = true;
         tracing::warn!("{RUNS_ON}");
     }
-}
-
-fn replaces(old: &Plan, new: &Plan, digest: u64) -> bool {
-    old.parts.iter().any(|part| match (part, new.part(part.name())) {
-        (Part::Node(old), Some(Part::Node(new))) => {
-            let (old, new) = (old.plugin.description(), new.plugin.description());
-            old.name == new.name && old.digest == digest && new.digest != digest
-        }
-        _ => false,
-    })
 }
 
 /// No flag can be given to a run that has begun.

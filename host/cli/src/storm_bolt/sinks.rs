@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_connectors::storm::Commands;
-use contextor_model::connector::{BoxFuture, Error, Opening, Position, Sink, Writer, Written};
+use contextor_model::connector::{Address, BoxFuture, Error, Opening, Position, Sink, Writer, Written};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::excerpt;
 
@@ -54,6 +54,8 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
         // It refuses no row, so any stream will do for its errors.
         plan.streams.push(plan.streams[stream].clone());
         plan.parts.push(Part::Sink(SinkPlan {
+            connector: "storm",
+            transport: serde_json::Value::Null,
             name,
             sink: Arc::new(BoltSink { role, ledger: ledger.clone() }),
             inputs: vec![stream],
@@ -66,6 +68,10 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
 }
 
 impl Sink for BoltSink {
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
     fn describe(&self) -> String {
         "Storm".into()
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use contextor_connectors::storm::{Tuple, TupleDecoder, TupleFields};
 use contextor_model::connector::{
-    BoxFuture, Connector, Error, Feed, Planned, Recovery, Sink, SinkContext, Source, SourceContext,
+    Address, BoxFuture, Connector, Error, Feed, Planned, Recovery, Sink, SinkContext, Source, SourceContext,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -121,6 +121,10 @@ impl Source for BoltSource {
 
     fn recovery(&self) -> Recovery {
         Recovery::Never
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
     }
 
     fn describe(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use contextor_model::Problem;
+use contextor_model::connector::Address;
 use contextor_model::time::{SECOND, parse_duration};
 use lapin::types::ShortString;
 use schemars::JsonSchema;
@@ -37,6 +38,12 @@ pub struct Broker {
 pub struct Node {
     pub endpoint: Endpoint,
     pub tls: Option<Tls>,
+}
+
+impl Broker {
+    pub fn addresses(&self) -> Vec<Address> {
+        self.nodes.iter().map(|node| node.endpoint.address()).collect()
+    }
 }
 
 impl BrokerSettings {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
 };
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
@@ -109,6 +109,10 @@ fn routing_key(text: &str, fields: &[Field]) -> Result<Pattern, Problem> {
 }
 
 impl Sink for AmqpSink {
+    fn addresses(&self) -> Vec<Address> {
+        self.destination.broker.addresses()
+    }
+
     fn describe(&self) -> String {
         self.description.clone()
     }

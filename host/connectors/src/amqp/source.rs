@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source};
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
 use lapin::types::{FieldTable, ShortString};
@@ -106,6 +108,10 @@ impl Source for AmqpSource {
 
     fn recovery(&self) -> Recovery {
         Recovery::Spools
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.queue.broker.addresses()
     }
 
     fn describe(&self) -> Vec<String> {

@@ -8,6 +8,7 @@ use contextor_model::connector::{
 };
 use serde_json::Value;
 
+pub use self::source::{Listener, Pace, ServerTls};
 use crate::settings::parse;
 
 pub struct HttpConnector;

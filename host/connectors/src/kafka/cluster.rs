@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use contextor_model::Problem;
+use contextor_model::connector::Address;
 use contextor_model::wording::excerpt;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
@@ -45,6 +46,21 @@ pub struct Cluster {
     /// With commas between them.
     pub brokers: String,
     pub config: ClientConfig,
+}
+
+impl Cluster {
+    /// Those to begin with. They name the others.
+    pub fn addresses(&self) -> Vec<Address> {
+        let address = |broker: &str| {
+            let (host, port) = broker.rsplit_once(':').unwrap_or((broker, ""));
+            Address {
+                host: host.trim_matches(['[', ']']).into(),
+                port: port.parse().unwrap_or(0),
+                listens: false,
+            }
+        };
+        self.brokers.split(',').map(address).collect()
+    }
 }
 
 impl ClusterSettings {

@@ -40,6 +40,7 @@ impl Connector for KafkaConnector {
 
 /// Nobody joins the thread, so that a call which hangs on a broker cannot hold up a stop.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    let span = tracing::Span::current();
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(move || span.in_scope(work));
     spawned.map(drop).map_err(|cause| Error::Io { action: "start a thread".into(), cause })
 }

@@ -141,6 +141,12 @@ fn why_reserved(name: &str) -> Option<&'static str> {
         "plugin.library.paths" | "ssl.engine.location" | "ssl.providers" => {
             "Remove it. A topology cannot load native code."
         }
+        _ if [".location", ".url", ".cmd", ".keytab", ".file", "_file", ".pem.path"]
+            .iter()
+            .any(|it| name.ends_with(it)) =>
+        {
+            "Remove it. Files are named under `tls`, and servers under `brokers`."
+        }
         _ if ["test.", "ut_", "internal.", "enabled_events"].iter().any(|it| name.starts_with(it)) => {
             "Remove it. It is for librdkafka's own use."
         }

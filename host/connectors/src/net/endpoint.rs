@@ -1,6 +1,7 @@
 use std::fmt;
 
 use contextor_model::Problem;
+use contextor_model::connector::Address;
 use contextor_model::wording::quoted_list;
 use native_tls::TlsConnector;
 use percent_encoding::percent_decode_str;
@@ -60,15 +61,14 @@ impl Endpoint {
             tls,
         })
     }
+
+    pub fn address(&self) -> Address {
+        Address { host: self.host.clone(), port: self.port, listens: false }
+    }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Endpoint { scheme, host, port, .. } = self;
-        if host.contains(':') {
-            write!(f, "{scheme}://[{host}]:{port}")
-        } else {
-            write!(f, "{scheme}://{host}:{port}")
-        }
+        write!(f, "{}://{}", self.scheme, self.address())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Recovery, Sink,
+    Address, Bookmark, BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Recovery, Sink,
     SinkContext, Source, SourceContext, Stopped, settings_schema,
 };
 use contextor_model::time::{format_duration, wall_clock};
@@ -64,6 +64,10 @@ impl Source for Simulator {
 
     fn is_live(&self) -> bool {
         matches!(self.pace, Pace::Rate(_))
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
     }
 
     fn describe(&self) -> Vec<String> {

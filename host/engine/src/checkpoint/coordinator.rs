@@ -1,7 +1,7 @@
 //! Asks for barriers, one at a time, and makes a checkpoint of what comes back.
 
 use std::mem::take;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -12,9 +12,17 @@ use super::recorder::Recorder;
 use crate::error::{Flow, Halt};
 use crate::meter::Meter;
 use crate::swap::Handover;
+use crate::tasks::blocking;
 
 /// A large state is saved less often, so that writing it takes at most one part in so many of the time.
 const TIME_PER_WRITE: u32 = 10;
+
+/// The next multiple of `interval` since a moment that all runs share, so that those at rest wake together.
+fn next_in_step(interval: Duration) -> Instant {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let steps = ORIGIN.elapsed().as_nanos() / interval.as_nanos().max(1) + 1;
+    *ORIGIN + Duration::from_nanos((interval.as_nanos() * steps) as u64)
+}
 
 /// What one keeper has given.
 #[derive(Default)]
@@ -91,6 +99,8 @@ impl Coordinator {
                 if take(&mut is_hurried) || is_over || activity_at_barriers[0] != activity() {
                     (activity_at_barriers, is_under_way) = ([activity_at_barriers[1], activity()], true);
                     self.numbers.send_modify(|numbers| numbers.asked += 1);
+                } else {
+                    due = next_in_step(interval.unwrap_or_default());
                 }
             }
             if is_under_way && self.given.iter().all(|given| given.pieces().is_some()) {
@@ -125,7 +135,7 @@ impl Coordinator {
             given.iter_mut().for_each(|given| given.at_barrier = None);
             Ok((recorder, given))
         };
-        (recorder, self.given) = tokio::task::spawn_blocking(recording).await??;
+        (recorder, self.given) = blocking(&tokio::runtime::Handle::current(), recording).await?;
         self.numbers.send_modify(|numbers| numbers.complete = number);
         Ok(recorder)
     }

@@ -23,6 +23,15 @@ pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
     }
 }
 
+/// Whoever removes a part, or gives a source another connector, means to be rid of what it had.
+pub fn drop_what_was_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
+    let old = &checkpoint.heading.signatures;
+    checkpoint.pieces.retain(|(name, piece)| {
+        let is_same = |now: &Signature| old.get(name).is_some_and(|before| before.aspects == now.aspects);
+        new.get(name).is_some_and(|now| !matches!(piece, Piece::Source(_)) || is_same(now))
+    });
+}
+
 /// For each part that would lose something, says why.
 pub fn misfits(checkpoint: &Checkpoint, new: &Signatures) -> BTreeMap<String, String> {
     let old = &checkpoint.heading.signatures;

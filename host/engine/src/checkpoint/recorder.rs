@@ -1,7 +1,5 @@
 //! The steps that complete a checkpoint, in the one order that is safe. Everything here may block.
 
-use std::sync::Arc;
-
 use contextor_model::connector::Bookmark;
 use contextor_model::time::wall_clock;
 use tokio::sync::watch;
@@ -10,7 +8,7 @@ use super::saved::{Checkpoint, Heading, Piece};
 use super::store::Store;
 use crate::error::Error;
 use crate::room::{self, NoRoom};
-use crate::spool::Spool;
+use crate::spool::Seat;
 
 pub struct Recorder {
     /// None in a run without state.
@@ -24,13 +22,13 @@ pub struct Recorder {
 pub struct Settling {
     pub source: String,
     pub settled: watch::Sender<Option<Bookmark>>,
-    pub spool: Option<Arc<Spool>>,
+    pub seat: Option<Seat>,
 }
 
 impl Recorder {
     pub fn record(&mut self, number: u64, pieces: Vec<&(String, Piece)>) -> Result<(), Error> {
-        for Settling { source, spool, .. } in &self.sources {
-            let synced = spool.as_deref().map_or(Ok(()), Spool::sync);
+        for Settling { source, seat, .. } in &self.sources {
+            let synced = seat.as_ref().map_or(Ok(()), |seat| seat.spool.sync());
             synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
         }
         if let Some(store) = &mut self.store {
@@ -48,7 +46,7 @@ impl Recorder {
             let Piece::Source(saved) = piece else { continue };
             let settling = self.sources.iter().find(|settling| settling.source == *name);
             match (settling, &saved.bookmark) {
-                (Some(Settling { spool: Some(spool), .. }), Some(bookmark)) => spool.settle(bookmark),
+                (Some(Settling { seat: Some(seat), .. }), Some(bookmark)) => seat.settle(bookmark),
                 (Some(settling), Some(bookmark)) => _ = settling.settled.send_replace(Some(bookmark.clone())),
                 _ => {}
             }

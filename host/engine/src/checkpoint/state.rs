@@ -20,6 +20,8 @@ pub struct StateOptions {
     pub resets: Vec<String>,
     /// For each spool.
     pub spool_bytes: u64,
+    /// It is changed on request, like a running plan: removed parts need no reset, and every reset applies.
+    pub is_update: bool,
 }
 
 /// A locked state directory, and the checkpoint to go on from, fitted to the plan.
@@ -60,6 +62,12 @@ impl State {
         let store = Store { directory, heading: Heading::default(), spool_bytes: options.spool_bytes };
         let mut state =
             State { store, checkpoint, adoption: Adoption { news: vec![news], ..Adoption::default() } };
+        if options.is_update {
+            let signatures = signature::signatures(plan);
+            fit::follow_renamed_sinks(&mut state.checkpoint, &signatures);
+            fit::drop_what_was_removed(&mut state.checkpoint, &signatures);
+            state.checkpoint.heading.resets.clear();
+        }
         state.fit_to(plan, &options.resets)?;
         Ok(state)
     }

@@ -1,7 +1,6 @@
 //! A state directory in use.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use contextor_model::wording::counted;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -9,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::directory::Directory;
 use super::saved::{Heading, SavedSource};
 use crate::error::{Error, StateFault};
-use crate::spool::Spool;
+use crate::spool::{Seat, Spool};
 
 pub struct Store {
     pub(super) directory: Directory,
@@ -34,7 +33,7 @@ impl Store {
         self.directory.path().join("spools").join(format!("{legible}-{:016x}", xxh3_64(source.as_bytes())))
     }
 
-    pub fn open_spool(&self, source: &str, saved: Option<&SavedSource>) -> Result<Arc<Spool>, Error> {
+    pub fn open_spool(&self, source: &str, saved: Option<&SavedSource>) -> Result<Seat, Error> {
         let offset =
             saved.and_then(|saved| saved.bookmark.as_ref()).map(|bookmark| bookmark.read()).transpose();
         let offset = offset.map_err(|cause| Error::Source { name: source.into(), cause })?;
@@ -43,7 +42,7 @@ impl Store {
         if offset.is_some() || unread > 0 {
             tracing::info!("`{source}` goes on from its spool, which has {}", counted(unread, "message"));
         }
-        Ok(Arc::new(spool))
+        Ok(spool.only_seat(offset.unwrap_or(0)))
     }
 
     pub fn discard_spool(&self, source: &str) -> Result<(), Error> {

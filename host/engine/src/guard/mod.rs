@@ -111,6 +111,7 @@ impl Guard {
         }
         let (sifted, items, began) = (self.spoiled.sift(&request), request.items(), Instant::now());
         let answer = sifted.as_ref().map_or(&request, |sifted| &sifted.request).send(&mut *self.instance);
+        self.meter.spent_in_plugin(began.elapsed());
         let answer = answer.and_then(|answer| self.unless_flood(answer, joined.handled, widths));
         let answer = match answer {
             Ok(answer) => answer,
@@ -180,7 +181,10 @@ impl Guard {
         widths: Widths,
         joined: &mut Joined,
     ) -> Flow<bool> {
-        if self.node.on_error == OnError::Fail || self.rebuild().is_err() {
+        if self.node.on_error == OnError::Fail
+            || matches!(fault, Fault::Exhausted(_))
+            || self.rebuild().is_err()
+        {
             return Err(Error::plugin(&self.node, fault).into());
         }
         self.refresh()?;

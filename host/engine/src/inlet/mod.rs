@@ -41,8 +41,10 @@ pub struct Inlet {
     unexpanded: Option<Message>,
     through: Stamp,
     batch_rows: usize,
-    /// With the reader's name and meter. A single input has no rows that wait.
-    keeper: Option<(Keeper, String, Arc<Meter>)>,
+    /// The reader's.
+    meter: Arc<Meter>,
+    /// With the reader's name. A single input has no rows that wait.
+    keeper: Option<(Keeper, String)>,
 }
 
 struct Lane {
@@ -109,12 +111,12 @@ impl Inlet {
         let lane = |number: usize| {
             let (stream, outlet) = (&plan.streams[inputs[number]], &mut outlets[inputs[number]]);
             let receiver = match edges[number].buffer {
-                None => outlet.connect(),
+                None => outlet.connect(meter.clone()),
                 Some(settings) => {
                     let on_drop =
                         count_drops(meter.clone(), number, stream.is_rows().then(|| stream.fields().into()));
                     let most_rows = needs.rows_at_once.unwrap_or(usize::MAX).min(batch_rows);
-                    outlet.connect_through(buffer::channel(settings, most_rows, on_drop))
+                    outlet.connect_through(buffer::channel(settings, most_rows, on_drop), meter.clone())
                 }
             };
             Lane {
@@ -134,17 +136,21 @@ impl Inlet {
             keys: Default::default(),
             last: Vec::new(),
         });
-        Inlet { lanes, broadcaster, unexpanded: None, through: Stamp::START, batch_rows, keeper: None }
+        // Rows that an earlier plan left waiting come back from what it saved.
+        meter.dequeue(meter.rows_queued() as usize);
+        let meter = meter.clone();
+        Inlet { lanes, broadcaster, unexpanded: None, through: Stamp::START, batch_rows, meter, keeper: None }
     }
 
-    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>, meter: Arc<Meter>) {
-        self.keeper = Some((keeper, reader.into(), meter));
+    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>) {
+        self.keeper = Some((keeper, reader.into()));
         let Some(SavedInlet { waiting, last_broadcasts, keys }) = saved else { return };
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let own = |saved: &[(String, Batch)]| {
                 saved.iter().find(|(layout, _)| *layout == lane.layout).map(|(_, rows)| rows.clone())
             };
             let (waiting, last) = (own(waiting), own(last_broadcasts));
+            waiting.iter().for_each(|rows| self.meter.enqueue(rows.len()));
             lane.waiting.extend(waiting);
             if let Some(broadcaster) = self.broadcaster.as_mut().filter(|it| it.inputs[number]) {
                 broadcaster.last.extend(last.clone().map(|row| lane.fitting.fit(row)));
@@ -195,6 +201,7 @@ impl Inlet {
             }
             released.extend(own.into_iter().map(|batch| lane.fitting.fit(batch)));
         }
+        self.meter.dequeue(released.iter().map(Batch::len).sum());
         let count = |lanes: &[Lane], state| lanes.iter().filter(|lane| lane.state == state).count();
         let signal = if self.lanes[hindmost].state == State::Ending {
             self.lanes[hindmost].state = State::Ended;
@@ -223,7 +230,7 @@ impl Inlet {
     }
 
     fn give_what_it_holds(&mut self, signal: Signal) -> Flow {
-        let Some((keeper, reader, meter)) = &mut self.keeper else { return Ok(()) };
+        let Some((keeper, reader)) = &mut self.keeper else { return Ok(()) };
         let (heir, mut saved) = (keeper.handover().filter(|_| signal.is_last()), SavedInlet::default());
         if keeper.saves() || heir.is_some() {
             for lane in &self.lanes {
@@ -235,7 +242,7 @@ impl Inlet {
             saved.keys.extend(self.broadcaster.iter().flat_map(|broadcaster| &broadcaster.keys).cloned());
         }
         if signal.is_last() && !keeper.has_order(|_| true) {
-            meter.holds(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
+            self.meter.holds(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
         }
         heir.inspect(|heir| _ = heir.remains().inlets.insert(reader.clone(), saved.clone()));
         keeper.give(signal, vec![(reader.clone(), Piece::Inlet(saved))]);
@@ -249,7 +256,7 @@ impl Inlet {
             && self
                 .keeper
                 .as_ref()
-                .is_some_and(|(keeper, reader, _)| keeper.has_order(|it| it.flushing.contains(reader)))
+                .is_some_and(|(keeper, reader)| keeper.has_order(|it| it.flushing.contains(reader)))
     }
 
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
@@ -280,6 +287,8 @@ fn count_drops(meter: Arc<Meter>, input: usize, fields: Option<Vec<Field>>) -> b
         let example = || {
             fields.as_ref().map_or("a window".into(), |fields| example::row(fields, &dropped[0].columns, 0))
         };
-        meter.set_aside(Aside::Dropped(input), dropped.iter().map(Batch::len).sum(), None, example);
+        let count = dropped.iter().map(Batch::len).sum();
+        meter.dequeue(count);
+        meter.set_aside(Aside::Dropped(input), count, None, example);
     })
 }

@@ -10,8 +10,13 @@ use std::time::{Duration, Instant};
 use contextor_model::time::{DAY, format_duration, timestamp, wall_clock};
 use serde::{Deserialize, Serialize};
 
-/// How often a quiet live source says what time it is.
-pub const TICK: Duration = Duration::from_millis(50);
+use super::standstill;
+
+/// How often a quiet live source says what time it is, while that may matter.
+const TICK: Duration = Duration::from_millis(50);
+
+/// And while it does not. The wall may be set meanwhile.
+const LONGEST_DOZE: Duration = Duration::from_secs(30);
 
 /// A source that has made the engine wait this much longer than the engine made it wait has no backlog.
 const CALM: Duration = Duration::from_millis(250);
@@ -43,12 +48,29 @@ pub struct ListeningClock {
     calm_needed: Duration,
     /// How long the broker has been out of reach. None until it could have a backlog for us.
     outage: Option<Duration>,
-    longest_hold: Duration,
+    /// Nothing but a deadline could change with another tick.
+    is_at_rest: bool,
+}
+
+/// A listener's wait for its connector.
+pub struct Wait {
+    /// Until the next tick.
+    pub length: Duration,
+    since: Instant,
+    is_connected: bool,
+    /// If it dozes: how long the process had stood still before.
+    standstill: Option<Duration>,
+}
+
+impl Wait {
+    pub fn is_doze(&self) -> bool {
+        self.standstill.is_some()
+    }
 }
 
 impl ListeningClock {
     /// `saved` is from an earlier run.
-    pub fn new(run_started: Arrival, saved: Option<Arrival>, holds_up_others: bool) -> Self {
+    pub fn new(run_started: Arrival, saved: Option<Arrival>) -> Self {
         let last = saved.unwrap_or(run_started);
         let behind = Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned());
         let calm = if saved.is_some() { calm_after(behind) } else { CALM };
@@ -58,7 +80,7 @@ impl ListeningClock {
             calm_left: calm,
             calm_needed: calm,
             outage: saved.map(|_| Duration::ZERO),
-            longest_hold: if holds_up_others { LONGEST_HOLD } else { Duration::MAX },
+            is_at_rest: false,
         }
     }
 
@@ -75,21 +97,38 @@ impl ListeningClock {
         (self.behind, self.calm_left) = (self.behind + held, self.calm_needed.min(self.calm_left + held));
     }
 
-    pub fn has_waited(&mut self, since: Instant, is_connected: bool) {
-        let waited = since.elapsed();
+    /// `deadline` is the earliest that any task has.
+    pub fn wait(&self, is_connected: bool, deadline: i64) -> Wait {
+        let left = Duration::from_nanos(deadline.saturating_sub(wall_clock()).max(0).cast_unsigned());
+        let dozes = self.is_at_rest && left > TICK;
+        let length = if dozes { left.min(LONGEST_DOZE) } else { TICK };
+        Wait { length, since: Instant::now(), is_connected, standstill: dozes.then(standstill::so_far) }
+    }
+
+    /// `was_quiet`: nothing ended the wait early. `is_merged`: other live sources wait for this clock.
+    pub fn has_waited(&mut self, wait: Wait, was_quiet: bool, is_merged: bool) {
+        let (waited, is_connected) = (wait.since.elapsed(), wait.is_connected);
+        let stood_still = match wait.standstill {
+            Some(before) => standstill::so_far() - before,
+            None if waited > PAUSE => waited,
+            None => Duration::ZERO,
+        };
+        let longest_hold = if is_merged { LONGEST_HOLD } else { Duration::MAX };
         self.outage =
             if is_connected { Some(Duration::ZERO) } else { self.outage.map(|outage| outage + waited) };
-        if !is_connected && self.outage.is_some_and(|outage| outage < self.longest_hold) {
+        let is_held = !is_connected && self.outage.is_some_and(|outage| outage < longest_hold);
+        if is_held {
             self.behind += waited;
             (self.calm_left, self.calm_needed) = (calm_after(self.behind), calm_after(self.behind));
-        } else if waited > PAUSE {
-            (self.behind, self.calm_left) = (self.behind + waited, self.calm_needed);
+        } else if !stood_still.is_zero() {
+            (self.behind, self.calm_left) = (self.behind + stood_still, self.calm_needed);
         } else {
             self.calm_left = self.calm_left.saturating_sub(waited);
             if self.calm_left.is_zero() {
                 (self.behind, self.calm_needed) = (Duration::ZERO, CALM);
             }
         }
+        self.is_at_rest = was_quiet && (self.behind.is_zero() || is_held && !is_merged);
     }
 }
 

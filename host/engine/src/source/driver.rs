@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use contextor_model::connector::{Bookmark, Chunk, Decoded, Recovery};
+use contextor_model::connector::{Bookmark, Chunk, Decoded, Recovery, Trace};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -26,6 +26,7 @@ pub enum Pending {
         work: u64,
         bookmark: Option<Bookmark>,
         arrival: Arrival,
+        trace: Option<Trace>,
     },
     Tick(Arrival),
     End(Option<Arrival>),
@@ -105,9 +106,9 @@ impl Driver {
                 _ = stop.changed(), if is_ahead => continue,
             };
             match next {
-                Pending::Rows { work, bookmark, arrival, .. } => {
+                Pending::Rows { work, bookmark, arrival, mut trace, .. } => {
                     for decoded in decoded {
-                        let rows = self.stamper.stamp(decoded, arrival)?;
+                        let rows = self.stamper.stamp(decoded, arrival, trace.take())?;
                         if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
                             self.stopper.stop();
                             return self.cut(Signal::Stop, through).await.map(|()| true);
@@ -119,6 +120,7 @@ impl Driver {
                 }
                 Pending::Tick(arrival) => {
                     self.stamper.clock.reach(arrival);
+                    self.stamper.meter.has_caught_up();
                     self.place.clock = self.stamper.clock.saved();
                     self.send([None, None], self.stamper.through()).await?;
                 }
@@ -130,6 +132,7 @@ impl Driver {
 
     /// Stopping is not ending, where a later run or plan goes on from it.
     async fn finish(&mut self, arrival: Option<Arrival>) -> Flow {
+        self.stamper.meter.has_caught_up();
         let is_retired = self.keeper.has_order(|orders| orders.retiring.contains(&self.stamper.plan.name));
         if is_retired || self.keeper.saves() && self.stopper.is_stopping() {
             return self.cut(Signal::Stop, self.stamper.through()).await;
@@ -192,14 +195,22 @@ impl Driver {
 
 fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
     match heard {
-        Some(Heard::Rows { content: Content::Chunk(Chunk { work, decode, .. }), bookmark, arrival }) => {
-            Pending::Rows { task: tokio::spawn(async move { vec![decode()] }), work, bookmark, arrival }
-        }
+        Some(Heard::Rows {
+            content: Content::Chunk(Chunk { work, decode, trace, .. }),
+            bookmark,
+            arrival,
+        }) => Pending::Rows {
+            task: tokio::spawn(async move { vec![decode()] }),
+            work,
+            bookmark,
+            arrival,
+            trace,
+        },
         Some(Heard::Rows { content: Content::Messages(messages), bookmark, arrival }) => {
             let (source, work) = (plan.source.clone(), messages.len() as u64);
             let decoding =
                 async move { source.chunks_of(&messages).into_iter().map(|it| (it.decode)()).collect() };
-            Pending::Rows { task: tokio::spawn(decoding), work, bookmark, arrival }
+            Pending::Rows { task: tokio::spawn(decoding), work, bookmark, arrival, trace: None }
         }
         Some(Heard::Tick(arrival)) => Pending::Tick(arrival),
         Some(Heard::End(arrival)) => Pending::End(arrival),

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use contextor_model::connector::{Bookmark, Feed, FeedParts, Recovery};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, oneshot, watch};
+use tracing::Instrument;
 
 use super::clock::ListeningClock;
+use super::hub::Follower;
 use super::listener::{Heard, Listener, Onward};
 use crate::checkpoint::Settling;
-use crate::error::Error;
+use crate::error::{Error, Flow};
 use crate::meter::Meter;
 use crate::run::Run;
-use crate::spool::{self, Collector, Spool};
+use crate::spool::{self, Collector, Seat};
 
 /// Many small deliveries may wait, to be spooled together.
-const WAITING_MESSAGES: usize = 64;
+pub const WAITING_MESSAGES: usize = 64;
 
 pub struct Intake {
     /// The one that it was started with.
@@ -31,7 +33,7 @@ pub struct Beginning {
     pub clock: ListeningClock,
     pub identity: Option<String>,
     pub bookmark: Option<Bookmark>,
-    pub spool: Option<Arc<Spool>>,
+    pub seat: Option<Seat>,
 }
 
 impl Intake {
@@ -40,17 +42,17 @@ impl Intake {
         plan: &Arc<SourcePlan>,
         beginning: Beginning,
     ) -> Result<(Self, mpsc::Receiver<Heard>), Error> {
-        let Beginning { meter, clock, identity, bookmark, spool } = beginning;
+        let Beginning { meter, clock, identity, bookmark, seat } = beginning;
         let link = meter.link().clone();
         let (workers, source_name) = (run.pools.workers.clone(), plan.name.clone());
         let (to_driver, heard) = mpsc::channel(1);
-        let onward = match &spool {
+        let onward = match &seat {
             None => Onward::Driver(to_driver),
-            Some(spool) => {
+            Some(seat) => {
                 let failed = move |cause| Error::Spool { source_name: source_name.clone(), cause };
-                let collector = Collector::new(spool.clone(), meter.clone(), &workers);
-                let reader = spool::Reader::new(spool.clone(), &collector).map_err(&failed)?;
-                let reading = reader.run(to_driver, run.stopper().watch());
+                let collector = Collector::new(seat.spool.clone(), meter.clone(), &workers);
+                let reading =
+                    spool::Reader::new(seat).map_err(&failed)?.run(to_driver, run.stopper().watch());
                 run.listeners.spawn_on(async move { Ok(reading.await.map_err(failed)?) }, &workers);
                 Onward::Spool(collector)
             }
@@ -66,29 +68,52 @@ impl Intake {
             bookmark,
             settled: settled.subscribe(),
         };
-        let reading = run.pools.io.spawn(plan.source.run(Feed::new(parts)));
+        let reading = run.pools.io.spawn(plan.source.run(Feed::new(parts)).in_current_span());
         let listener = Listener {
-            plan: plan.clone(),
+            is_live: plan.source.is_live(),
             clock,
             link,
             onward,
             stop: stop.subscribe(),
-            live_rows: run.live_rows.clone(),
+            demand: run.demand.clone(),
         };
         let listening = listener.run(inputs, reading, settled.subscribe());
+        let settling = Settling { source: plan.name.clone(), settled, seat };
+        Ok((Intake::at_work(run, plan, settling, stop, listening), heard))
+    }
+
+    /// For a source whose connector a hub runs.
+    pub fn follow(
+        run: &mut Run,
+        plan: &Arc<SourcePlan>,
+        follower: Follower,
+    ) -> (Self, mpsc::Receiver<Heard>) {
+        let ((to_driver, heard), stop) = (mpsc::channel(1), watch::Sender::new(false));
+        let seat = Some(follower.seat().clone());
+        let settling = Settling { source: plan.name.clone(), settled: watch::Sender::new(None), seat };
+        let following = follower.run(to_driver, run.demand.clone(), stop.subscribe());
+        (Intake::at_work(run, plan, settling, stop, following), heard)
+    }
+
+    fn at_work(
+        run: &mut Run,
+        plan: &Arc<SourcePlan>,
+        settling: Settling,
+        stop: watch::Sender<bool>,
+        work: impl Future<Output = Flow> + Send + 'static,
+    ) -> Self {
         let ((here, gone), mut run_stop, own_stop) =
             (oneshot::channel(), run.stopper().watch(), stop.clone());
         let until_gone = async move {
-            let (mut listening, _here) = (std::pin::pin!(listening), here);
+            let (mut work, _here) = (std::pin::pin!(work), here);
             tokio::select! {
-                outcome = &mut listening => return outcome,
+                outcome = &mut work => return outcome,
                 _ = run_stop.wait_for(|stop| *stop) => own_stop.send_replace(true),
             };
-            listening.await
+            work.await
         };
-        run.listeners.spawn_on(until_gone, &workers);
-        let settling = Settling { source: plan.name.clone(), settled, spool };
-        Ok((Intake { plan: plan.clone(), settling, stop, gone }, heard))
+        run.listeners.spawn_on(until_gone, &run.pools.workers);
+        Intake { plan: plan.clone(), settling, stop, gone }
     }
 
     pub fn stop(&self) {

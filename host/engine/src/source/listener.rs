@@ -1,15 +1,15 @@
 //! Takes what a connector delivers, stamps its arrival, and says what time it is when nothing comes.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_model::connector::{self, Bookmark, Chunk, Connection, Input, Link, Message};
-use contextor_model::plan::SourcePlan;
+
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::clock::{Arrival, ListeningClock, TICK};
+use super::clock::{Arrival, ListeningClock};
+use super::demand::Demand;
 use crate::error::{Error, Flow, Halt};
 use crate::spool::Collector;
 
@@ -46,13 +46,13 @@ pub enum Onward {
 }
 
 pub struct Listener {
-    pub plan: Arc<SourcePlan>,
+    pub is_live: bool,
     pub clock: ListeningClock,
     pub link: Link,
     pub onward: Onward,
     pub stop: watch::Receiver<bool>,
 
-    pub live_rows: watch::Sender<()>,
+    pub demand: Demand,
 }
 
 type Reading = JoinHandle<Result<(), connector::Error>>;
@@ -67,7 +67,7 @@ impl Listener {
     ) -> Flow {
         let mut reading = Some(reading);
         let outcome = self.listen(&mut inputs, &mut reading).await;
-        let name = self.plan.name.clone();
+        let name = self.link.name().into();
         drop((self, inputs));
         let Some(mut reading) = reading.filter(|_| !matches!(outcome, Err(Halt::Failed(_)))) else {
             return outcome;
@@ -84,27 +84,31 @@ impl Listener {
     }
 
     async fn listen(&mut self, inputs: &mut mpsc::Receiver<Input>, reading: &mut Option<Reading>) -> Flow {
-        let (is_live, mut live_rows) = (self.plan.source.is_live(), self.live_rows.subscribe());
-        let mut outcome = Ok(());
+        let (is_live, mut peers, mut earliest) = (self.is_live, self.demand.peers(), self.demand.earliest());
+        let (mut outcome, mut connection) = (Ok(()), self.link.watch());
         while let Some(task) = reading {
-            let (since, was_connected) = (Instant::now(), self.is_connected());
-            let input = tokio::select! {
+            let is_connected =
+                matches!(*connection.borrow_and_update(), Connection::Up | Connection::Unneeded);
+            let wait = self.clock.wait(is_connected, *earliest.borrow_and_update());
+            let (input, was_quiet) = tokio::select! {
                 biased;
-                Some(input) = inputs.recv() => Some(input),
+                Some(input) = inputs.recv() => (Some(input), false),
                 read = task => {
                     (outcome, *reading) = (read?, None);
                     break;
                 }
-                _ = live_rows.changed(), if is_live => None,
-                () = sleep(TICK), if is_live => None,
+                () = peers.nudged(), if is_live => (None, false),
+                _ = connection.changed(), if wait.is_doze() => (None, false),
+                _ = earliest.changed(), if wait.is_doze() => (None, false),
+                () = sleep(wait.length), if is_live => (None, true),
             };
-            self.clock.has_waited(since, was_connected);
-            let (since, has_rows) = (Instant::now(), input.is_some());
-            let goes_on = self.pass_on(input, inputs).await?;
+            self.clock.has_waited(wait, was_quiet, self.demand.is_merged());
+            let (since, arrival) = (Instant::now(), self.clock.arrival());
+            let causes_rows = is_live && (peers.fires_at(arrival.now) || input.is_some());
+            let goes_on = self.pass_on(input, inputs, arrival).await?;
             self.clock.was_held_up(since);
-            if is_live && has_rows {
-                self.live_rows.send_replace(());
-                live_rows.mark_unchanged();
+            if causes_rows {
+                peers.nudge();
             }
             if !goes_on {
                 return self.end().await;
@@ -115,21 +119,22 @@ impl Listener {
                 Err(_) if *self.stop.borrow() => timeout(LAST_CALL, inputs.recv()).await.ok().flatten(),
                 waiting => waiting.ok(),
             };
-            if next.is_none() || !self.pass_on(next, inputs).await? {
+            let arrival = self.clock.arrival();
+            if next.is_none() || !self.pass_on(next, inputs, arrival).await? {
                 break;
             }
         }
-        outcome.map_err(|cause| Error::Source { name: self.plan.name.clone(), cause })?;
+        outcome.map_err(|cause| Error::Source { name: self.link.name().into(), cause })?;
         self.end().await
     }
 
-    fn is_connected(&self) -> bool {
-        matches!(self.link.state(), Connection::Up | Connection::Unneeded)
-    }
-
     /// None is a tick. Says whether more may come.
-    async fn pass_on(&mut self, input: Option<Input>, inputs: &mut mpsc::Receiver<Input>) -> Flow<bool> {
-        let arrival = self.clock.arrival();
+    async fn pass_on(
+        &mut self,
+        input: Option<Input>,
+        inputs: &mut mpsc::Receiver<Input>,
+        arrival: Arrival,
+    ) -> Flow<bool> {
         match (input, &self.onward) {
             (Some(Input::End), _) => return Ok(false),
             (Some(Input::Messages(messages, tell)), _) => {
@@ -169,7 +174,7 @@ impl Listener {
         }
         if let Onward::Spool(collector) = &mut self.onward {
             let added = collector.add(&messages, tells, arrival, &mut self.stop).await;
-            let failed = |cause| Error::Spool { source_name: self.plan.name.clone(), cause };
+            let failed = |cause| Error::Spool { source_name: self.link.name().into(), cause };
             return Ok(added.map_err(failed)? && goes_on);
         }
         self.tell_driver(Heard::Rows { content: Content::Messages(messages), bookmark: None, arrival })

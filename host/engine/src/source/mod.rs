@@ -2,11 +2,14 @@
 //! source needs one, and the driver to the streams.
 
 mod clock;
+mod demand;
 mod driver;
+mod hub;
 mod intake;
 mod listener;
 mod pacing;
 mod stamper;
+mod standstill;
 
 use std::sync::Arc;
 
@@ -15,8 +18,12 @@ use tokio::sync::watch;
 
 pub use self::clock::Arrival;
 use self::clock::{Clock, ListeningClock};
+use self::demand::Merge;
+pub use self::demand::{Deadline, Demand};
 use self::driver::Driver;
 pub use self::driver::HaltedSource;
+use self::hub::Follower;
+pub use self::hub::{Hub, Subscription};
 use self::intake::Beginning;
 pub use self::intake::Intake;
 pub use self::listener::{Content, Heard};
@@ -27,7 +34,7 @@ use crate::edge::Outlets;
 use crate::error::Error;
 use crate::order::Stamp;
 use crate::run::Run;
-use crate::spool::Spool;
+use crate::spool::Seat;
 
 /// What the sources of one plan share.
 pub struct Sources<'a> {
@@ -45,10 +52,14 @@ pub struct Fittings {
     pub keeper: Keeper,
     pub identity: Option<String>,
     pub saved: Option<SavedSource>,
-    pub spool: Option<Arc<Spool>>,
+    pub seat: Option<Seat>,
     /// If its intake is running already.
     pub halted: Option<HaltedSource>,
 }
+
+/// What one source asks of the others' clocks, for as long as its plan runs.
+#[expect(dead_code, reason = "they work by being held")]
+pub struct Claims(Option<Merge>, Option<Deadline>);
 
 impl<'a> Sources<'a> {
     pub fn new(plan: &'a Plan, has_barriers: bool) -> Self {
@@ -61,30 +72,43 @@ impl<'a> Sources<'a> {
     }
 
     pub fn spawn(&self, run: &mut Run, source: &Arc<SourcePlan>, own: Fittings) -> Result<(), Error> {
-        let Fittings { place, outlets, keeper, identity, saved, spool, halted } = own;
+        let Fittings { place, outlets, keeper, identity, saved, seat, halted } = own;
         let (meter, is_live) = (run.meters[place].clone(), source.source.is_live());
-        let is_also_live = |other: &usize| {
-            is_live && matches!(&self.plan.parts[*other], Part::Source(other) if other.source.is_live())
-        };
+        let live =
+            |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.is_live());
+        let merged = pacing::merged_with(self.plan, place);
+        // Nothing says when the rows of a file are due at a merge with a live source, so that one keeps ticking.
+        let ticking = (!is_live && merged.iter().any(live)).then(|| run.demand.deadline());
         let (also_live, paced_by): (Vec<usize>, _) =
-            pacing::merged_with(self.plan, place).into_iter().partition(is_also_live);
+            merged.into_iter().partition(|other| is_live && live(other));
+        let mut claims = Claims((!also_live.is_empty()).then(|| run.demand.merge()), ticking);
+        claims.1.iter_mut().for_each(|deadline| deadline.set(i64::MIN));
+        run.claims.push(claims);
+        let subscription = run.surroundings.subscription(source);
+        let is_followed = subscription.is_some();
         let saved_clock = saved.as_ref().map(|saved| saved.clock);
-        let spooled = spool.as_ref().and_then(|spool| spool.last_arrival);
-
-        let heard = match halted {
-            Some(halted) => halted.heard,
-            None => {
+        let spooled = seat.as_ref().and_then(|seat| seat.spool.last_arrival);
+        let heard = match (halted, subscription) {
+            (Some(halted), _) => halted.heard,
+            (None, Some(subscription)) => {
+                let bookmark = saved.as_ref().and_then(|saved| saved.bookmark.as_ref());
+                let follower = Follower::new(subscription, bookmark, meter.link().clone())?;
+                let (intake, heard) = Intake::follow(run, source, follower);
+                run.intakes.insert(source.name.clone(), intake);
+                Some(heard)
+            }
+            (None, None) => {
                 let last_arrival =
                     saved_clock.into_iter().chain(spooled).reduce(Arrival::later).filter(|_| is_live);
                 let beginning = Beginning {
                     meter: meter.clone(),
-                    clock: ListeningClock::new(self.started, last_arrival, !also_live.is_empty()),
+                    clock: ListeningClock::new(self.started, last_arrival),
                     identity,
                     bookmark: saved
                         .as_ref()
-                        .filter(|_| spool.is_none())
+                        .filter(|_| seat.is_none())
                         .and_then(|saved| saved.bookmark.clone()),
-                    spool,
+                    seat,
                 };
                 let (intake, heard) = Intake::start(run, source, beginning)?;
                 run.intakes.insert(source.name.clone(), intake);
@@ -92,7 +116,7 @@ impl<'a> Sources<'a> {
             }
         };
         // Rows that were spooled before the first checkpoint keep their arrival too.
-        let first_clock = saved_clock.or(spooled.map(|_| Arrival::EARLIEST));
+        let first_clock = saved_clock.or((spooled.is_some() || is_followed).then_some(Arrival::EARLIEST));
         let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
         let saved = saved.unwrap_or(SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0 });
         let driver = Driver {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
-use contextor_model::connector::{Decoded, Reject};
+use contextor_model::connector::{Decoded, Reject, Trace};
 use contextor_model::plan::SourcePlan;
 use contextor_model::wording::excerpt;
 
@@ -51,7 +51,12 @@ impl Stamper {
     }
 
     /// The rows and the rejects.
-    pub fn stamp(&mut self, decoded: Decoded, arrival: Arrival) -> Flow<[Option<Batch>; 2]> {
+    pub fn stamp(
+        &mut self,
+        decoded: Decoded,
+        arrival: Arrival,
+        trace: Option<Trace>,
+    ) -> Flow<[Option<Batch>; 2]> {
         let (rows, rejects) = self.without_bad_times(decoded, arrival)?;
         let count = rows.num_rows();
         let arrived = self.clock.reach(arrival);
@@ -75,6 +80,11 @@ impl Stamper {
         };
         let (reject_nows, reject_sequences) = rejects.iter().enumerate().map(stamp_of).unzip();
 
+        if let Some(trace) = trace {
+            let start = Stamp { now: before, sequence: first }.position();
+            trace(start..self.through().position(), rejects.first().map(|reject| reject.reason.clone()));
+        }
+        self.meter.has_reached(arrived, event_times.and_then(|times| times.last().copied()).or(arrived));
         self.meter.took(count + rejects.len());
         self.meter.gave(0, count);
         self.meter.set_aside(Aside::Rejected, rejects.len(), None, || describe(&rejects[0]));
@@ -130,7 +140,12 @@ impl Stamper {
 
 fn describe(Reject { origin, reason, .. }: &Reject) -> String {
     let line = origin.line.map(|line| format!(", line {line}")).unwrap_or_default();
-    format!("{}{line}: {}\n{}", excerpt(&origin.place, 200), excerpt(reason, 400), excerpt(&origin.text, 160))
+    let place = if origin.place.is_empty() {
+        String::new()
+    } else {
+        format!("{}{line}: ", excerpt(&origin.place, 200))
+    };
+    format!("{place}{}\n{}", excerpt(reason, 400), excerpt(&origin.text, 160))
 }
 
 fn rejects_batch(rejects: &[Reject], nows: Vec<i64>, sequences: Vec<u64>) -> Batch {

@@ -17,19 +17,10 @@ use crate::source::Arrival;
 
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
-/// How far a spool may be read.
-#[derive(Clone, Copy)]
-pub struct Head {
-    pub end: u64,
-    /// No record after `end` has an earlier one.
-    pub clock: Option<Arrival>,
-    pub has_ended: bool,
-}
-
 pub struct Collector {
     spool: Arc<Spool>,
     meter: Arc<Meter>,
-    pub(super) head: watch::Sender<Head>,
+
     to_sync: mpsc::UnboundedSender<Vec<oneshot::Sender<()>>>,
     syncing: JoinHandle<io::Result<()>>,
     warned: Option<Instant>,
@@ -38,9 +29,9 @@ pub struct Collector {
 impl Collector {
     pub fn new(spool: Arc<Spool>, meter: Arc<Meter>, threads: &tokio::runtime::Handle) -> Self {
         let (to_sync, waiting) = mpsc::unbounded_channel();
-        let head = watch::Sender::new(Head { end: spool.files().end, clock: None, has_ended: false });
+
         let syncing = threads.spawn(sync(spool.clone(), waiting));
-        Collector { spool, meter, head, to_sync, syncing, warned: None }
+        Collector { spool, meter, to_sync, syncing, warned: None }
     }
 
     /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
@@ -75,7 +66,10 @@ impl Collector {
                 _ = stop.wait_for(|stop| *stop) => return Ok(false),
             }
         };
-        self.head.send_modify(|head| (head.end, head.clock) = (end, Some(arrival)));
+        spool.head.send_modify(|head| {
+            (head.end, head.clock) = (end, Some(arrival));
+            head.messages += messages.len() as u64;
+        });
         match self.to_sync.send(tell) {
             Ok(()) => Ok(true),
             Err(_) => (&mut self.syncing).await?.map(|()| false),
@@ -83,11 +77,11 @@ impl Collector {
     }
 
     pub fn tick(&self, clock: Arrival) {
-        self.head.send_modify(|head| head.clock = Some(clock));
+        self.spool.head.send_modify(|head| head.clock = Some(clock));
     }
 
     pub fn end(&self) {
-        self.head.send_modify(|head| head.has_ended = true);
+        self.spool.head.send_modify(|head| head.has_ended = true);
     }
 
     fn warn_of_cap(&mut self) {
@@ -98,6 +92,12 @@ impl Collector {
                 self.meter.link().name()
             );
         }
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.spool.head.send_modify(|head| head.is_abandoned = !head.has_ended);
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod collector;
 mod reader;
+mod readers;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -11,14 +12,16 @@ mod tests;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use contextor_model::connector::Bookmark;
-use tokio::sync::Notify;
+use contextor_model::connector::Message;
+use tokio::sync::{Notify, watch};
 
 pub use self::collector::Collector;
 pub use self::reader::Reader;
+use self::readers::Marks;
+pub use self::readers::Seat;
 use self::segment::{Found, MAGIC, Segment};
 use crate::checkpoint::sync_folder;
 use crate::source::Arrival;
@@ -28,12 +31,27 @@ const MOST_SEGMENT_BYTES: u64 = 16 << 20;
 pub struct Spool {
     folder: PathBuf,
     most_bytes: u64,
-    /// Where this run begins to read.
-    first_offset: u64,
+
     /// Of the last record that was there when it was opened.
     pub last_arrival: Option<Arrival>,
     files: Mutex<Files>,
+    head: watch::Sender<Head>,
     trimmed: Notify,
+    /// Held while the list of readers is written.
+    saving: Mutex<()>,
+}
+
+/// How far a spool may be read.
+#[derive(Clone, Copy)]
+struct Head {
+    end: u64,
+    /// No record after `end` has an earlier one.
+    clock: Option<Arrival>,
+    has_ended: bool,
+    /// Its collector has failed, and has said why.
+    is_abandoned: bool,
+    /// Since it was opened.
+    messages: u64,
 }
 
 struct Files {
@@ -41,10 +59,13 @@ struct Files {
     starts: VecDeque<u64>,
     newest: Arc<File>,
     end: u64,
-    /// The offset in the newest checkpoint.
-    settled: u64,
+    marks: Marks,
     /// The disk is full, so even a short file is to be trimmed.
     is_starved: bool,
+}
+
+fn missing_from(folder: &Path) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("files are missing from {}", folder.display()))
 }
 
 impl Spool {
@@ -59,8 +80,7 @@ impl Spool {
         }
         let first_offset = offset.unwrap_or(0);
         let Some(first) = starts.iter().rposition(|start| *start <= first_offset) else {
-            let message = format!("files are missing from {}", folder.display());
-            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+            return Err(missing_from(&folder));
         };
         let (mut end, mut unread, mut last_arrival) = (first_offset, 0, None);
         for (index, start) in starts.iter().enumerate().skip(first) {
@@ -86,10 +106,47 @@ impl Spool {
             starts: starts.into(),
             newest: Arc::new(newest),
             end,
-            settled: 0,
+            marks: Marks::new(),
             is_starved: false,
         });
-        Ok((Spool { folder, most_bytes, first_offset, last_arrival, files, trimmed: Notify::new() }, unread))
+        let head =
+            watch::Sender::new(Head { end, clock: None, has_ended: false, is_abandoned: false, messages: 0 });
+        let (trimmed, saving) = Default::default();
+        Ok((Spool { folder, most_bytes, last_arrival, files, head, trimmed, saving }, unread))
+    }
+
+    /// Checks only its last two files, as it may be long. Each reader checks the rest as it goes.
+    pub fn open_shared(folder: PathBuf, most_bytes: u64) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        let starts = segment::starts_in(&folder)?;
+        let mut marks = readers::load(&folder)?;
+        let offset = starts.get(starts.len().saturating_sub(2)).copied();
+        let (spool, _) = Spool::open(folder, offset, most_bytes)?;
+        let first = spool.files().starts[0];
+        marks.values_mut().for_each(|mark| mark.kept_from = mark.kept_from.max(first));
+        spool.files().marks = marks;
+        Ok(spool)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let files = self.files();
+        files.end - files.starts[0]
+    }
+
+    pub fn messages_added(&self) -> u64 {
+        self.head.borrow().messages
+    }
+
+    /// From its newest file.
+    pub fn recent(&self, most: usize) -> io::Result<Vec<Message>> {
+        let (start, mut messages) =
+            (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
+        let mut segment = Segment::open(&self.folder, start, 0)?;
+        while let Ok(Found::Record(record)) = segment.next() {
+            messages.extend(record.messages.into_owned());
+            messages.drain(..messages.len().saturating_sub(most));
+        }
+        Ok(messages.into())
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
@@ -97,25 +154,28 @@ impl Spool {
     }
 
     fn is_full(&self) -> bool {
-        let files = self.files();
-        files.end - files.starts[0] >= self.most_bytes
+        self.bytes() >= self.most_bytes
     }
 
     /// Begins a new file if the newest is long enough, so that the old one can be trimmed.
     fn roll_over(&self) -> io::Result<()> {
-        self.roll_over_past((self.most_bytes / 8).min(MOST_SEGMENT_BYTES))
+        if self.roll_over_past((self.most_bytes / 8).min(MOST_SEGMENT_BYTES))? {
+            self.trim();
+        }
+        Ok(())
     }
 
-    fn roll_over_past(&self, length: u64) -> io::Result<()> {
+    fn roll_over_past(&self, length: u64) -> io::Result<bool> {
         let mut files = self.files();
         let (start, end) = (files.starts[files.starts.len() - 1], files.end);
-        if end - start > length.max(MAGIC.len() as u64) {
+        let is_long = end - start > length.max(MAGIC.len() as u64);
+        if is_long {
             files.newest.sync_data()?;
             files.newest = Arc::new(segment::create(&self.folder, end)?);
             files.starts.push_back(end);
             files.end += MAGIC.len() as u64;
         }
-        Ok(())
+        Ok(is_long)
     }
 
     /// Returns the offset after the record. If it fails, nothing was added.
@@ -134,15 +194,14 @@ impl Spool {
         newest.sync_data()
     }
 
-    /// A new checkpoint has this place. What the one before it has passed can go.
-    pub fn settle(&self, bookmark: &Bookmark) {
-        let Ok(offset) = bookmark.read::<u64>() else { return };
-        // The checkpoint may have given up the directory's reserve, which leaves room for this.
+    /// Removes the files that every reader has passed. With no reader, that is all but the newest.
+    fn trim(&self) {
+        // A checkpoint may have given up the directory's reserve, which leaves room for this.
         if self.files().is_starved && self.roll_over_past(0).is_ok() {
             self.files().is_starved = false;
         }
         let mut files = self.files();
-        let passed = std::mem::replace(&mut files.settled, offset);
+        let passed = files.marks.values().map(|mark| mark.kept_from).min().unwrap_or(u64::MAX);
         let spent = files.starts.iter().skip(1).take_while(|next| **next <= passed).count();
         let spent: Vec<u64> = files.starts.drain(..spent).collect();
         drop(files);

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::fs::File;
 
-use contextor_model::connector::{Bookmark, Message};
+use contextor_model::connector::Message;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::segment::{self, Record};
-use super::{Collector, Reader, Spool};
+use super::{Reader, Seat, Spool};
 use crate::source::Arrival;
 
 #[derive(Clone, Debug)]
@@ -40,16 +40,37 @@ fn record(number: usize, length: usize) -> (Message, Vec<u8>) {
     (message, bytes.unwrap())
 }
 
-fn unread(spool: Spool) -> (Spool, Vec<Message>) {
-    let (spool, threads) =
-        (std::sync::Arc::new(spool), tokio::runtime::Builder::new_current_thread().build().unwrap());
-    let collector =
-        Collector::new(spool.clone(), std::sync::Arc::new(crate::Meter::new("source", 1)), threads.handle());
-    let (mut reader, end) = (Reader::new(spool.clone(), &collector).unwrap(), spool.files().end);
+fn unread(seat: &Seat) -> Vec<Message> {
+    let (mut reader, end) = (Reader::new(seat).unwrap(), seat.spool.files().end);
     let records = std::iter::from_fn(|| reader.next_before(end).unwrap());
-    let messages = records.flat_map(|record| record.messages.into_owned()).collect();
-    drop((reader, collector, threads));
-    (std::sync::Arc::into_inner(spool).unwrap(), messages)
+    records.flat_map(|record| record.messages.into_owned()).collect()
+}
+
+#[test]
+fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
+    let scratch = tempfile::tempdir().unwrap();
+    let open = || std::sync::Arc::new(Spool::open_shared(scratch.path().join("spools/hub"), 4000).unwrap());
+    let fill = |spool: &Spool, numbers: std::ops::Range<usize>| {
+        let append = |number| spool.roll_over().and_then(|()| spool.append(&record(number, 200).1)).unwrap();
+        numbers.map(append).max().unwrap()
+    };
+    let spool = open();
+    fill(&spool, 0..50);
+    assert!(spool.bytes() < 1000, "with no reader, only the newest file is kept");
+
+    ["fast", "slow"].into_iter().for_each(|reader| spool.add_reader(reader).unwrap());
+    let (end, fast) = (fill(&spool, 50..60), spool.seat("fast", None).unwrap());
+    (0..2).for_each(|_| fast.settle(&fast.bookmark(end)));
+
+    let spool = open();
+    let slow = spool.seat("slow", Some(&fast.bookmark(end))).unwrap();
+    assert!(unread(&slow).into_iter().eq((50..60).map(|number| record(number, 200).0)), "another's bookmark");
+    let fast = spool.seat("fast", Some(&fast.bookmark(end))).unwrap();
+    assert_eq!(unread(&fast), []);
+    (0..2).for_each(|_| fast.settle(&fast.bookmark(end)));
+    assert!(spool.bytes() > 2000);
+    spool.remove_reader("slow").unwrap();
+    assert!(spool.bytes() < 1000);
 }
 
 proptest! {
@@ -59,26 +80,27 @@ proptest! {
     fn all_after_either_of_the_last_two_checkpoints_can_be_read(steps in prop::collection::vec(step(), 0..50)) {
         let scratch = tempfile::tempdir().unwrap();
         let folder = scratch.path().join("spools/source");
-        let mut spool = Spool::open(folder.clone(), None, 4000).unwrap().0;
+        let mut seat = Spool::open(folder.clone(), None, 4000).unwrap().0.only_seat(0);
         let (mut all, mut checkpoints): (Vec<(Message, u64)>, _) = (Vec::new(), [0, 0]);
         for step in steps.into_iter().chain([Step::Crash { torn: 0, blank: false, falls_back: true }]) {
             match step {
                 Step::Append(length) => {
                     let (message, bytes) = record(all.len(), length);
-                    spool.roll_over().unwrap();
-                    all.push((message, spool.append(&bytes).unwrap()));
+                    seat.spool.roll_over().unwrap();
+                    all.push((message, seat.spool.append(&bytes).unwrap()));
                 }
                 Step::Checkpoint(more) => {
                     checkpoints = [checkpoints[1], all.len().min(checkpoints[1] + more)];
-                    all[..checkpoints[1]].last().inspect(|(_, end)| spool.settle(&Bookmark::of(*end)));
+                    all[..checkpoints[1]].last().inspect(|(_, end)| seat.settle(&seat.bookmark(*end)));
                 }
                 Step::Crash { torn, blank, falls_back } => {
-                    spool.append(&if blank { vec![0; torn] } else { record(0, 100).1[..torn].into() }).unwrap();
+                    seat.spool.append(&if blank { vec![0; torn] } else { record(0, 100).1[..torn].into() }).unwrap();
                     checkpoints[1] = checkpoints[usize::from(!falls_back)];
                     let (passed, rest) = all.split_at(checkpoints[1]);
-                    let (opened, count) = Spool::open(folder.clone(), passed.last().map(|it| it.1), 4000).unwrap();
-                    let messages;
-                    (spool, messages) = unread(opened);
+                    let offset = passed.last().map(|it| it.1);
+                    let (opened, count) = Spool::open(folder.clone(), offset, 4000).unwrap();
+                    seat = opened.only_seat(offset.unwrap_or(0));
+                    let messages = unread(&seat);
                     prop_assert_eq!(count as usize, rest.len());
                     prop_assert!(messages.iter().eq(rest.iter().map(|(message, _)| message)));
                 }

@@ -13,6 +13,7 @@ use crate::edge::Outlets;
 use crate::error::{Flow, Halt};
 use crate::key::Key;
 use crate::order::{Rank, first_rank};
+use crate::tap::PlanTaps;
 
 /// More rows than this are sent on without waiting for the end of the work that gives them.
 const MOST_COLLECTED: usize = 1 << 16;
@@ -29,13 +30,28 @@ pub struct Downstream {
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
     exit: Exit,
+    taps: PlanTaps,
     pub batch_rows: usize,
 }
 
 impl Downstream {
-    pub fn new(followers: Vec<Unit>, leaving: &[StreamId], exit: Exit, batch_rows: usize) -> Self {
+    pub fn new(
+        followers: Vec<Unit>,
+        leaving: &[StreamId],
+        exit: Exit,
+        taps: PlanTaps,
+        batch_rows: usize,
+    ) -> Self {
         let collected = leaving.iter().map(|_| Vec::new()).collect();
-        Downstream { followers, leaving: leaving.into(), collected, collected_rows: 0, exit, batch_rows }
+        Downstream {
+            followers,
+            leaving: leaving.into(),
+            collected,
+            collected_rows: 0,
+            exit,
+            taps,
+            batch_rows,
+        }
     }
 
     /// Runs the head's outputs through the chain, depth first, so that little waits at any time. Whatever the
@@ -55,6 +71,7 @@ impl Downstream {
 
     fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) {
         for (stream, batch) in outputs {
+            self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             let readers =
                 (0..self.followers.len()).filter(|at| self.followers[*at].operator.node.inputs[0] == stream);
             waiting.extend(readers.map(|follower| (follower, batch.clone())));

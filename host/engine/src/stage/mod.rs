@@ -19,7 +19,6 @@ use std::sync::Arc;
 use contextor_model::plan::StreamId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
 pub use self::chain::{Chain, chains};
 pub use self::crew::{Crew, is_unchanged};
@@ -33,10 +32,11 @@ use self::task::Task;
 pub use self::unit::Unit;
 use crate::checkpoint::Coordinator;
 use crate::edge::{Outlets, QUEUE_LENGTH, Signal};
-use crate::error::{Flow, Halt};
+use crate::error::Halt;
 use crate::inlet::Inlet;
-use crate::run::Options;
+use crate::run::Run;
 use crate::swap::Handover;
+use crate::tasks::Tasks;
 
 pub struct Stage {
     inlet: Inlet,
@@ -55,7 +55,7 @@ impl Stage {
         units: Vec<Vec<Unit>>,
         (leaving, outlets): (&[StreamId], Outlets),
         coordinator: &mut Coordinator,
-        options: Options,
+        run: &Run,
     ) -> Stage {
         let (exits, gathering) = if units.len() == 1 {
             (vec![Exit::Direct(outlets)], None)
@@ -65,13 +65,13 @@ impl Stage {
                 channels.map(|(sender, receiver)| (Exit::Gathered(sender), receiver)).unzip();
             (exits, Some((pieces, outlets)))
         };
-        let task = |(units, exit)| Task::new(units, leaving, exit, options, coordinator.keeper());
+        let task = |(units, exit)| Task::new(units, leaving, exit, run, coordinator.keeper());
         let tasks = units.into_iter().zip(exits).map(task).collect();
-        router.lists_residents = coordinator.saves();
+        (router.lists_residents, router.deadline) = (coordinator.saves(), Some(run.demand.deadline()));
         Stage { inlet, router, tasks, gathering, handover: coordinator.handover().cloned() }
     }
 
-    pub fn spawn(self, running: &mut JoinSet<Flow>, workers: &Handle) {
+    pub fn spawn(self, running: &mut Tasks, workers: &Handle) {
         let Stage { mut inlet, mut router, mut tasks, gathering, handover } = self;
         let leave = move |router: Router| {
             handover.inspect(|it| _ = it.remains().routers.insert(router.head_name().into(), router));

@@ -19,6 +19,7 @@ use crate::guard::{Guard, Items, Request};
 use crate::key::{self, Key};
 use crate::meter::{Aside, Meter};
 use crate::order::{Stamp, TIE_OF_CLOCK};
+use crate::tap::{PlanTaps, Tap};
 
 pub type Outputs = Vec<(StreamId, Batch)>;
 
@@ -28,6 +29,7 @@ pub struct Operator {
     pub guard: Guard,
     /// An output that nothing reads is only counted.
     pub read: Vec<StreamId>,
+    pub taps: PlanTaps,
     takes_windows: bool,
 }
 
@@ -42,7 +44,7 @@ impl Operator {
             guard.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
         }
         let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
-        Ok(Operator { node, meter, guard, read: Vec::new(), takes_windows })
+        Ok(Operator { node, meter, guard, read: Vec::new(), taps: PlanTaps::default(), takes_windows })
     }
 
     pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
@@ -66,7 +68,7 @@ impl Operator {
     }
 
     pub fn is_read(&self, stream: StreamId) -> bool {
-        self.read.contains(&stream)
+        self.read.contains(&stream) || self.taps.of(stream).is_some_and(Tap::is_wanted)
     }
 
     /// What the plugin is told of these items' keys.

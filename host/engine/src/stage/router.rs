@@ -12,6 +12,7 @@ use hashbrown::HashTable;
 use super::Chain;
 use super::dealer::{Dealer, Target};
 use super::recency::Recency;
+use crate::agenda::NEVER;
 use crate::batch::{self, Batch, Hidden};
 use crate::checkpoint::Touch;
 use crate::edge::{Message, Signal};
@@ -20,6 +21,8 @@ use crate::example;
 use crate::key::{Key, task_of};
 use crate::meter::{Aside, Meter};
 use crate::order::{Stamp, TIE_OF_CLOCK, Tie, stamp_of};
+
+use crate::source::Deadline;
 
 /// One task's share of one message.
 pub struct Work {
@@ -76,6 +79,7 @@ pub struct Router {
     dealer: Option<Dealer>,
     /// At each barrier.
     pub lists_residents: bool,
+    pub deadline: Option<Deadline>,
     /// The stream's clock.
     now: i64,
     hasher: RandomState,
@@ -105,6 +109,7 @@ impl Router {
             slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
             next_tie: 1,
             lists_residents: false,
+            deadline: None,
             now: i64::MIN,
             head,
             meter,
@@ -125,6 +130,8 @@ impl Router {
             works.iter_mut().zip(self.residents()).for_each(|(work, residents)| work.residents = residents);
         }
         self.now = through.now;
+        let due = self.next_expiry().unwrap_or(NEVER);
+        self.deadline.iter_mut().for_each(|deadline| deadline.set(due));
         Ok(works)
     }
 
@@ -281,10 +288,13 @@ impl Router {
         }
     }
 
+    fn next_expiry(&self) -> Option<i64> {
+        let ttl = self.head.retention.state_ttl?;
+        Some(self.recency.as_ref()?.oldest_touch()?.saturating_add(ttl))
+    }
+
     fn expire_before(&mut self, clock: i64, works: &mut [Work]) {
-        let Some(ttl) = self.head.retention.state_ttl else { return };
-        let next_due = |router: &Self| Some(router.recency.as_ref()?.oldest_touch()?.saturating_add(ttl));
-        while let Some(due) = next_due(self).filter(|due| *due < clock) {
+        while let Some(due) = self.next_expiry().filter(|due| *due < clock) {
             self.retire_oldest(Aside::Expired, Stamp::after(due), TIE_OF_CLOCK, works);
         }
     }

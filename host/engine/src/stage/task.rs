@@ -11,30 +11,28 @@ use super::unit::{Pace, Unit};
 use crate::checkpoint::{Keeper, Piece};
 use crate::edge::Signal;
 use crate::error::Flow;
-use crate::run::Options;
+use crate::run::Run;
+use crate::source::Deadline;
 
 pub struct Task {
     head: Unit,
     downstream: Downstream,
     keeper: Keeper,
+    deadline: Deadline,
     /// At each barrier, plugins get new instances.
     moves_state: bool,
 }
 
 impl Task {
-    pub fn new(
-        mut units: Vec<Unit>,
-        leaving: &[StreamId],
-        exit: Exit,
-        options: Options,
-        keeper: Keeper,
-    ) -> Task {
+    pub fn new(mut units: Vec<Unit>, leaving: &[StreamId], exit: Exit, run: &Run, keeper: Keeper) -> Task {
         let chained = units[1..].iter().map(|unit| unit.operator.node.inputs[0]);
         let read: Vec<StreamId> = chained.chain(leaving.iter().copied()).collect();
         units.iter_mut().for_each(|unit| unit.operator.read = read.clone());
         let head = units.remove(0);
-        let downstream = Downstream::new(units, leaving, exit, options.batch_rows);
-        Task { head, downstream, keeper, moves_state: options.barrier_every.is_some() }
+        let taps = head.operator.taps.clone();
+        let downstream = Downstream::new(units, leaving, exit, taps, run.options.batch_rows);
+        let (deadline, moves_state) = (run.demand.deadline(), run.options.barrier_every.is_some());
+        Task { head, downstream, keeper, deadline, moves_state }
     }
 
     fn units(&mut self) -> impl Iterator<Item = &mut Unit> {
@@ -66,6 +64,7 @@ impl Task {
             }
             Pace::Windows(windower) => windower.handle(head, &mut work, downstream).await?,
         }
+        self.deadline.set(pace.next_due());
         let signal = work.signal.filter(|signal| signal.is_cut());
         downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
         let Some(signal) = signal else { return Ok(true) };

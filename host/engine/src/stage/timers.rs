@@ -22,7 +22,7 @@ pub struct Timers {
     keys: SlotKeys,
     /// For each slot.
     due: Vec<i64>,
-    agenda: Agenda,
+    pub agenda: Agenda,
     /// All that was due before this has fired.
     clock: i64,
 }

@@ -9,6 +9,7 @@ use contextor_model::plugin::Scope;
 use super::operator::Operator;
 use super::router::Resident;
 use super::timers::Timers;
+use crate::agenda::NEVER;
 use crate::checkpoint::{SavedKey, SavedKeys};
 use crate::error::Flow;
 use crate::key::Key;
@@ -26,6 +27,16 @@ pub enum Pace {
     Rows,
     Timers(Timers),
     Windows(Box<Windower>),
+}
+
+impl Pace {
+    pub fn next_due(&self) -> i64 {
+        match self {
+            Pace::Rows => NEVER,
+            Pace::Timers(timers) => timers.agenda.next_due(),
+            Pace::Windows(windower) => windower.agenda.next_due(),
+        }
+    }
 }
 
 pub fn is_timed_by_arrival(plan: &Plan, node: &NodePlan) -> bool {

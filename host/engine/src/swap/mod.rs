@@ -16,17 +16,17 @@ use contextor_model::plan::{Part, Plan};
 
 pub use self::changes::{Changes, keeps_connection, keeps_writer};
 pub use self::handover::{Handover, Orders, Remains};
-use crate::checkpoint::{Checkpoint, Piece, fit, signatures};
+use crate::checkpoint::{Checkpoint, fit, signatures};
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::run::Run;
-use crate::wiring;
+use crate::{tasks, wiring};
 
 #[derive(Debug)]
 pub enum NotSwapped {
     /// The old plan runs on.
     Refused(Error),
-    /// The run has failed, and [`Run::finish`] says why.
+    /// The run has failed or was stopped, and [`Run::finish`] says why.
     Over,
 }
 
@@ -46,7 +46,8 @@ impl Run {
         let retiring = orders.retiring.clone();
         handover.orders.send_replace(Some(orders));
         retiring.iter().for_each(|source| self.intakes[source].stop());
-        if !self.wait().await {
+        // After a stop, sinks may have left rows in the checkpoint, which only a start takes up.
+        if !self.wait().await || self.stopper().is_stopping() {
             return Err(NotSwapped::Over);
         }
         let (halted, mut remains) = (Instant::now(), take(&mut *handover.remains()));
@@ -76,7 +77,7 @@ impl Run {
 
     async fn draft_of(&mut self, plan: Arc<Plan>) -> Flow<Draft> {
         let (running, options) = ((self.plan.clone(), self.meters()), self.options);
-        self.pools.workers.spawn_blocking(move || Draft::prepare(plan, Some(running), options)).await?
+        tasks::blocking(&self.pools.workers, move || Draft::prepare(plan, Some(running), options)).await
     }
 
     fn orders_for(&self, new: &Plan) -> Result<Orders, Error> {
@@ -121,12 +122,7 @@ impl Run {
         checkpoint.heading.signatures = signatures(&self.plan);
         checkpoint.pieces = draft.pieces_from(&self.plan, remains).await?;
         fit::follow_renamed_sinks(&mut checkpoint, &new);
-        // Whoever removes a part, or gives a source another connector, means to be rid of what it had.
-        let old = &checkpoint.heading.signatures;
-        checkpoint.pieces.retain(|(name, piece)| {
-            new.get(name)
-                .is_some_and(|now| !matches!(piece, Piece::Source(_)) || now.aspects == old[name].aspects)
-        });
+        fit::drop_what_was_removed(&mut checkpoint, &new);
         let misfits = fit::misfits(&checkpoint, &new);
         if !misfits.is_empty() {
             return Err(Error::Unfit(misfits).into());

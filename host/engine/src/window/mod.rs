@@ -52,7 +52,7 @@ pub struct Windower {
     keys: SlotKeys,
     /// For each slot.
     keyed: Vec<Keyed>,
-    agenda: Agenda,
+    pub agenda: Agenda,
     closed: Closed,
     strays: Strays,
     batch_rows: usize,

@@ -36,6 +36,15 @@ impl Feed {
         Feed(parts)
     }
 
+    /// One that delivers to `inputs` instead, for a source that stands between another and the engine.
+    pub fn diverted(&self, inputs: mpsc::Sender<Input>) -> Self {
+        Feed(FeedParts { inputs, ..self.0.clone() })
+    }
+
+    pub async fn forward(&self, input: Input) -> Result<(), Stopped> {
+        self.0.inputs.send(input).await.map_err(|_| Stopped)
+    }
+
     pub fn link(&self) -> &Link {
         &self.0.link
     }

@@ -10,6 +10,8 @@ use super::Error;
 pub struct Link {
     name: Arc<str>,
     state: watch::Sender<Connection>,
+    /// Client libraries report from threads of their own, which belong to no run.
+    span: tracing::Span,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +28,8 @@ pub enum Connection {
 
 impl Link {
     pub fn new(name: &str) -> Self {
-        Link { name: name.into(), state: watch::Sender::new(Connection::Unneeded) }
+        let (state, span) = (watch::Sender::new(Connection::Unneeded), tracing::Span::current());
+        Link { name: name.into(), state, span }
     }
 
     /// Of the source or the sink.
@@ -49,7 +52,7 @@ impl Link {
     /// From now on a source misses nothing. `how` follows the name, as in `is connected to mqtt://host`.
     pub fn up(&self, how: impl Display) {
         if self.change_to(Connection::Up) {
-            tracing::info!("`{}` {how}", self.name);
+            tracing::info!(parent: &self.span, "`{}` {how}", self.name);
         }
     }
 
@@ -57,10 +60,15 @@ impl Link {
         let was_down = matches!(*self.state.borrow(), Connection::Down(_));
         self.change_to(Connection::Down(reason.to_string()));
         if was_down {
-            tracing::debug!("`{}` still cannot reach {peer}: {reason}", self.name);
+            tracing::debug!(parent: &self.span, "`{}` still cannot reach {peer}: {reason}", self.name);
         } else {
-            tracing::warn!("`{}` cannot reach {peer}, and keeps trying: {reason}", self.name);
+            tracing::warn!(parent: &self.span, "`{}` cannot reach {peer}, and keeps trying: {reason}", self.name);
         }
+    }
+
+    /// For one that a user has stopped. It is as good as out of reach, but that is no news.
+    pub fn hold(&self, reason: impl Display) {
+        self.change_to(Connection::Down(reason.to_string()));
     }
 
     /// Fails the run, for a sink that learns of it between two writes.
@@ -78,7 +86,7 @@ impl Link {
         }
     }
 
-    fn change_to(&self, new: Connection) -> bool {
+    pub fn change_to(&self, new: Connection) -> bool {
         self.state.send_if_modified(|state| std::mem::replace(state, new) != *state)
     }
 }

@@ -1,6 +1,7 @@
 //! Where the engine meets the outside. A connector knows its transport and formats, and nothing of keys,
 //! order, clocks, windows or checkpoints.
 
+mod address;
 mod bookmark;
 mod feed;
 mod link;
@@ -10,11 +11,12 @@ mod source;
 use std::pin::Pin;
 use std::sync::Arc;
 
+pub use self::address::Address;
 pub use self::bookmark::Bookmark;
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::sink::{Opening, Position, Refusal, Sink, Writer, Written};
-pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source};
+pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual};
 use crate::{Field, Problem};
 
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -2,12 +2,15 @@ use std::path::PathBuf;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
-use super::{Bookmark, BoxFuture, Error, Link};
+use super::{Address, Bookmark, BoxFuture, Error, Link};
 use crate::Field;
 
 pub trait Sink: Send + Sync {
     /// For `check`: where the rows go. No secret is in it. If it changes, this is another sink to the state.
     fn describe(&self) -> String;
+
+    /// All that it may connect to. It has no default, since a server's limits rest on it.
+    fn addresses(&self) -> Vec<Address>;
 
     /// The file that it writes. `-` is standard output.
     fn writes(&self) -> Option<PathBuf> {

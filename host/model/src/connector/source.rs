@@ -1,10 +1,11 @@
+use std::ops::Range;
 use std::path::Path;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Bookmark, BoxFuture, Error, Feed};
+use super::{Address, Bookmark, BoxFuture, Error, Feed, Position};
 use crate::{Field, Problem};
 
 pub trait Source: Send + Sync {
@@ -17,6 +18,13 @@ pub trait Source: Send + Sync {
 
     /// For `check`: where the rows come from, then whatever was detected, a line each. No secret is in it.
     fn describe(&self) -> Vec<String>;
+
+    /// All that it may connect to or listen on. It has no default, since a server's limits rest on it.
+    fn addresses(&self) -> Vec<Address>;
+
+    fn usual(&self) -> Usual {
+        Usual::default()
+    }
 
     fn warnings(&self) -> Vec<Problem> {
         Vec::new()
@@ -45,6 +53,14 @@ pub trait Source: Send + Sync {
 
     /// Delivers everything, in order. Runs on the I/O runtime, and so must not block.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+/// What holds for a source where the topology does not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usual {
+    pub key: Option<Vec<String>>,
+    pub time: Option<String>,
+    pub max_ahead: Option<String>,
 }
 
 /// How a source's input is had again after a crash.
@@ -76,11 +92,15 @@ pub struct Chunk {
     pub decode: Box<dyn FnOnce() -> Decoded + Send>,
     /// Where the input goes on after it. A source that has bookmarks gives every chunk one.
     pub bookmark: Option<Bookmark>,
+    pub trace: Option<Trace>,
 }
+
+/// Is told, before they go on, where a chunk's rows stand, and why its first reject was rejected.
+pub type Trace = Box<dyn FnOnce(Range<Position>, Option<String>) + Send>;
 
 impl Chunk {
     pub fn new(work: u64, decode: impl FnOnce() -> Decoded + Send + 'static) -> Self {
-        Chunk { work, decode: Box::new(decode), bookmark: None }
+        Chunk { work, decode: Box::new(decode), bookmark: None, trace: None }
     }
 
     pub fn up_to(self, bookmark: Bookmark) -> Self {

@@ -17,6 +17,7 @@ use schemars::JsonSchema;
 
 use crate::conform::{Paths, Subject, conform};
 use crate::document::{Findings, Span};
+use crate::fence::Home;
 use crate::filler::Filler;
 use crate::yaml::{self, Content, Entry, Node, Scalar};
 use crate::{Secrets, Variables};
@@ -37,8 +38,7 @@ pub struct Composed {
 
 struct Composer<'a> {
     filler: Filler<'a>,
-    /// The topology's.
-    folder: &'a Path,
+    home: Home<'a>,
     files: Vec<PathBuf>,
     bytes_read: usize,
     has_given_up: bool,
@@ -47,7 +47,7 @@ struct Composer<'a> {
 pub fn compose(root: &mut Node, path: &Path, variables: &Variables, findings: &mut Findings) -> Composed {
     let mut composer = Composer {
         filler: Filler::new(root, variables, findings),
-        folder: path.parent().unwrap_or(Path::new("")),
+        home: Home::of(path, variables.hosting.as_ref().map(|hosting| &*hosting.fence)),
         files: Vec::new(),
         bytes_read: 0,
         has_given_up: false,
@@ -83,14 +83,17 @@ impl Composer<'_> {
     /// Reports what keeps `node` from being a `T`.
     fn conforms<T: JsonSchema>(&mut self, node: &Node, span: &Span, name: &str) -> bool {
         let subject = Subject { name, noun: "setting" };
-        let conformed = conform(node, span, &settings_schema::<T>(), &subject, Paths::List(self.folder));
+        let conformed = conform(node, span, &settings_schema::<T>(), &subject, Paths::List(self.home));
         conformed.problems.into_iter().for_each(|(span, problem)| self.report(&span, problem));
         conformed.whole
     }
 
     /// Where a file's name leads, and the one spelling by which to know that file again.
     fn find(&mut self, written: &Scalar, span: &Span) -> Option<(PathBuf, PathBuf)> {
-        let path: PathBuf = written.path_from(self.folder).components().collect();
+        let path: PathBuf = match self.home.resolve(written) {
+            Ok(path) => path.components().collect(),
+            Err(problem) => return self.give_up(span, problem),
+        };
         let path = path.strip_prefix(".").unwrap_or(&path).to_owned();
         if !self.files.contains(&path) {
             if self.files.len() == MOST_FILES {

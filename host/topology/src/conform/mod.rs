@@ -4,7 +4,7 @@
 mod scalar;
 mod schema;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use contextor_model::Problem;
 use contextor_model::wording::{closest, counted, excerpt, quoted_list};
@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 pub use self::schema::describe_type;
 use self::schema::{allows, alternatives, is_anything};
 use crate::document::Span;
+use crate::fence::Home;
 use crate::yaml::{self, Content, Entry, Node, Scalar};
 
 /// What is being read, for messages.
@@ -25,10 +26,10 @@ pub struct Subject<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Paths<'a> {
-    /// Each path is replaced by where it leads from this folder.
-    Resolve(&'a Path),
+    /// Each path is replaced by where it leads.
+    Resolve(Home<'a>),
     /// Paths stay as they are spelled.
-    List(&'a Path),
+    List(Home<'a>),
 }
 
 #[derive(Default)]
@@ -91,7 +92,7 @@ impl Reader<'_> {
             }
             Content::Scalar(written) => match scalar::typed(written, node.is_null(), &choices) {
                 Ok((value, schema)) if schema["format"] == "path" && value.is_string() => {
-                    Some(self.path(written))
+                    self.path(written, &node.span)
                 }
                 Ok((value, _)) => Some(value),
                 Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], place),
@@ -249,15 +250,15 @@ impl Reader<'_> {
         }
     }
 
-    fn path(&mut self, written: &Scalar) -> Value {
-        let (Paths::Resolve(folder) | Paths::List(folder)) = self.paths;
-        let path = written.path_from(folder);
+    fn path(&mut self, written: &Scalar, span: &Span) -> Option<Value> {
+        let (Paths::Resolve(home) | Paths::List(home)) = self.paths;
+        let path = home.resolve(written).map_or_else(|problem| self.refuse(span, problem), Some)?;
         let value = match self.paths {
             Paths::Resolve(_) => path.to_string_lossy().into(),
             Paths::List(_) => written.text.as_str().into(),
         };
         self.result.files.push((written.text.clone(), path));
-        value
+        Some(value)
     }
 }
 
@@ -279,7 +280,9 @@ fn advice(action: &str, schema: &Value) -> String {
 
 fn shown(node: &Node) -> String {
     match &node.content {
-        Content::Scalar(Scalar { template: Some(template), .. }) if template.contains("env.") => {
+        Content::Scalar(Scalar { template: Some(template), .. })
+            if template.contains("env.") || template.contains("secret.") =>
+        {
             format!("the value of `{template}`")
         }
         Content::Scalar(scalar) if scalar.text.is_empty() => "empty".into(),

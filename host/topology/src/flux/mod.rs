@@ -28,6 +28,7 @@ use self::native::Native;
 use self::placeholders::Placeholders;
 use crate::compose::Composed;
 use crate::document::{Document, Finding, Findings};
+use crate::fence::Home;
 use crate::yaml::Node;
 use crate::{Toolbox, Variables, planner};
 
@@ -90,7 +91,14 @@ impl Flux {
                 let native = convert(&inferred, findings);
                 return Converted { text: print(&native, findings), root: native.into_tree() };
             }
-            inferred.learn(planner::plan(&native.into_tree(), path, &[], toolbox, &mut unheard));
+            inferred.learn(planner::plan(
+                &native.into_tree(),
+                path,
+                Home::of(path, None),
+                &[],
+                toolbox,
+                &mut unheard,
+            ));
             last = text;
         }
         let message =

@@ -3,23 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::{Connector, Sink, SinkContext, Source, SourceContext, settings_schema};
+use contextor_model::connector::{Sink, SinkContext, Source, SourceContext, Usual};
 use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, Timing, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
-use contextor_model::wording::{closest, quoted_list};
+
 use contextor_model::{Field, Kind, Problem, position_of};
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::graph::Declared;
 use super::inputs::unknown_field;
 use super::outputs::reason_field;
-use super::{Outputs, Planner};
+use super::{End, Outputs, Planner, Settings};
 use crate::document::Span;
 use crate::spec::{Delivery, SinkSpec, SourceSpec};
-use crate::yaml::Content;
 
 /// What is read and written, so that no sink overwrites an input or another's output.
 #[derive(Default)]
@@ -55,17 +51,10 @@ pub fn rows_named(
     Stream { name, family: ROW_FAMILY.into(), tables, key, timing }
 }
 
-struct Settings<T> {
-    connector: Arc<dyn Connector>,
-    own: T,
-    /// None if any is at fault: a connector would only misread the rest.
-    connector_settings: Option<Value>,
-}
-
 impl Planner<'_> {
     pub(super) fn source(&mut self, part: &Declared) -> Option<Outputs> {
         let Settings { connector, own, connector_settings } =
-            self.settings::<SourceSpec>(part, |c| c.source_schema())?;
+            self.end(part).settings::<SourceSpec>(|c| c.source_schema())?;
         let connector_settings = connector_settings?;
         let transport = connector_settings[connector.key()].clone();
         let planned = connector.plan_source(connector_settings, SourceContext { time: own.time.as_deref() });
@@ -73,6 +62,12 @@ impl Planner<'_> {
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
         source.warnings().into_iter().for_each(|warning| self.report(part, warning));
+        let Usual { key, time, max_ahead } = source.usual();
+        let own = SourceSpec {
+            key: own.key.or(key),
+            time: own.time.or(time),
+            max_ahead: own.max_ahead.or(max_ahead),
+        };
 
         let standard_input = Path::new("-");
         if let Some((other, _)) = self
@@ -134,7 +129,7 @@ impl Planner<'_> {
     pub(super) fn sink(&mut self, part: &Declared) -> Option<Outputs> {
         let inputs = self.inputs_of(part);
         let Settings { connector, own, connector_settings } =
-            self.settings::<SinkSpec>(part, |c| c.sink_schema())?;
+            self.end(part).settings::<SinkSpec>(|c| c.sink_schema())?;
         let mut formatting = self.formatting(part, own.formatter.as_ref())?;
         let (inputs, edges) = inputs.and_then(|_| self.edges_of(part, &own.from)).unzip();
         let edges = edges.into_iter().flatten().map(|written| written.edge).collect();
@@ -145,7 +140,9 @@ impl Planner<'_> {
         let unknown = [Field::new("unknown", Kind::Text)];
         let fields =
             inputs.as_ref().map_or(&unknown[..], |inputs| self.plan.streams[inputs[0]].fields()).to_vec();
-        let sink = match connector.plan_sink(connector_settings?, SinkContext { fields: &fields }) {
+        let connector_settings = connector_settings?;
+        let transport = connector_settings[connector.key()].clone();
+        let sink = match connector.plan_sink(connector_settings, SinkContext { fields: &fields }) {
             Ok(sink) => sink,
             Err(problems) => {
                 problems
@@ -171,7 +168,9 @@ impl Planner<'_> {
         ));
         let replies = self.replies(part, &inputs, sink.reply_fields());
         let exactly_once = self.delivers_exactly_once(part, own.delivery, &*sink);
-        let plan = SinkPlan { name: part.name().into(), sink, inputs, edges, errors, replies, exactly_once };
+        let (name, connector) = (part.name().into(), connector.key());
+        let plan =
+            SinkPlan { name, connector, transport, sink, inputs, edges, errors, replies, exactly_once };
         self.plan.parts.push(Part::Sink(plan));
         let replies = replies.map(|replies| ("replies".into(), vec![replies]));
         Some([("errors".into(), vec![errors])].into_iter().chain(replies).collect())
@@ -203,64 +202,9 @@ impl Planner<'_> {
         is_wanted && sink.can_commit()
     }
 
-    /// Picks the connector, and parts its settings from the topology's own, `T`.
-    fn settings<T: DeserializeOwned + JsonSchema>(
-        &mut self,
-        part: &Declared,
-        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
-    ) -> Option<Settings<T>> {
-        let (connector, mut schema) = self.connector_of(part, schema_of)?;
-        let own_schema = settings_schema::<T>();
-        let own_properties = own_schema["properties"].as_object()?;
-        schema["properties"].as_object_mut()?.extend(own_properties.clone());
-        let required = [&schema, &own_schema].into_iter().filter_map(|schema| schema["required"].as_array());
-        schema["required"] = required.flatten().cloned().collect();
-
-        let conformed = self.read(&part.entry.value, &part.entry.key_span, &schema, &part.title());
-        let Value::Object(all) = conformed.value? else { return None };
-        let (own, rest): (serde_json::Map<_, _>, _) =
-            all.into_iter().partition(|(key, _)| own_properties.contains_key(key));
-        let own = self.typed(own.into(), &part.entry.key_span)?;
-        let is_sound = conformed
-            .faulty_keys
-            .iter()
-            .all(|key| own_properties.contains_key(key) || schema["properties"].get(key).is_none());
-        Some(Settings { connector, own, connector_settings: is_sound.then_some(Value::Object(rest)) })
-    }
-
-    fn connector_of(
-        &mut self,
-        part: &Declared,
-        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
-    ) -> Option<(Arc<dyn Connector>, Value)> {
-        let node = &part.entry.value;
-        let usable = self
-            .toolbox
-            .connectors
-            .iter()
-            .filter_map(|connector| Some((connector.clone(), schema_of(&**connector)?)));
-        let (mut named, others): (Vec<_>, Vec<_>) =
-            usable.partition(|(connector, _)| node.entry(connector.key()).is_some());
-        let problem = match &named[..] {
-            [_] => return named.pop(),
-            [] if matches!(node.content, Content::Broken) => return None,
-            [] => {
-                let keys = || others.iter().map(|(connector, _)| connector.key());
-                let problem =
-                    Problem::error(format!("{} needs one of {}", part.title(), quoted_list(keys())));
-                let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
-                match slip.into_iter().find_map(|entry| Some((&entry.key, closest(&entry.key, keys())?))) {
-                    Some((written, meant)) => problem.cure(format!("Did you mean `{meant}`?")).at([written]),
-                    None => problem.cure("For example, `file: readings.csv`."),
-                }
-            }
-            [(first, _), (second, _), ..] => {
-                Problem::error(format!("{} has both `{}` and `{}`", part.title(), first.key(), second.key()))
-                    .cure(format!("Give each its own {}.", part.section.noun()))
-                    .at([second.key()])
-            }
-        };
-        self.refuse(part, problem)
+    fn end<'a>(&'a mut self, part: &'a Declared) -> End<'a> {
+        let (connectors, home) = (self.toolbox.connectors, self.home);
+        End { entry: part.entry, noun: part.section.noun(), connectors, home, findings: self.findings }
     }
 
     pub(super) fn check_files(&mut self) {

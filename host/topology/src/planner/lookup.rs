@@ -9,11 +9,12 @@ use contextor_model::wording::excerpt;
 
 use crate::conform::{Paths, Subject, conform};
 use crate::document::{Findings, Span};
+use crate::fence::Home;
 use crate::spec::PluginPlace;
 use crate::yaml::{Content, Node};
 
 /// Where each sound item of the topology's `plugins` list leads, and where it is written.
-pub fn listed_places(root: &Node, folder: &Path) -> Vec<(PathBuf, Span)> {
+pub fn listed_places(root: &Node, home: Home) -> Vec<(PathBuf, Span)> {
     let items = match root.entry("plugins").map(|entry| &entry.value) {
         Some(Node { content: Content::List(items), .. }) => items.iter().collect(),
         single => Vec::from_iter(single),
@@ -21,7 +22,7 @@ pub fn listed_places(root: &Node, folder: &Path) -> Vec<(PathBuf, Span)> {
     let (schema, subject) =
         (settings_schema::<PluginPlace>(), Subject { name: "`plugins`", noun: "setting" });
     let place = |item: &Node| {
-        let (_, place) = conform(item, &item.span, &schema, &subject, Paths::Resolve(folder)).files.pop()?;
+        let (_, place) = conform(item, &item.span, &schema, &subject, Paths::Resolve(home)).files.pop()?;
         // An unset variable may stand for no place.
         (!place.as_os_str().is_empty()).then(|| (place, item.span.clone()))
     };
@@ -29,8 +30,8 @@ pub fn listed_places(root: &Node, folder: &Path) -> Vec<(PathBuf, Span)> {
 }
 
 /// Going on without one could mean running another plugin of the same name.
-pub fn check_places(root: &Node, folder: &Path, findings: &mut Findings) {
-    for (place, span) in listed_places(root, folder) {
+pub fn check_places(root: &Node, home: Home, findings: &mut Findings) {
+    for (place, span) in listed_places(root, home) {
         if let Err(error) = place.metadata() {
             let problem = Problem::error(format!("cannot read plugins from {}: {error}", place.display()));
             let cure = "List folders and .wasm files, relative to the topology. `contextor plugin build` makes such a file.";

@@ -1,6 +1,7 @@
 //! Walks the graph from its sources, asking each connector and plugin what comes out of it. A part with a
 //! fault has no outputs, and what reads it is checked as far as it can be without them.
 
+mod connector;
 mod edges;
 mod ends;
 mod formatter;
@@ -22,6 +23,7 @@ use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::connector::{End, Settings};
 pub use self::edges::ROWS_AHEAD;
 pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
@@ -29,6 +31,7 @@ pub use self::lookup::{listed_places, unknown_plugin};
 use crate::Toolbox;
 use crate::conform::{Conformed, Paths, Subject, conform};
 use crate::document::{Findings, Span};
+use crate::fence::Home;
 use crate::spec::{Delivery, TopologySpec};
 use crate::yaml::Node;
 
@@ -39,7 +42,7 @@ struct Planner<'a> {
     graph: &'a Graph<'a>,
     toolbox: &'a Toolbox<'a>,
     findings: &'a mut Findings,
-    folder: &'a Path,
+    home: Home<'a>,
     /// The names under `flows`.
     flows: Vec<&'a str>,
     plan: Plan,
@@ -55,6 +58,7 @@ struct Planner<'a> {
 pub fn plan(
     root: &Node,
     path: &Path,
+    home: Home,
     included: &[PathBuf],
     toolbox: &Toolbox,
     findings: &mut Findings,
@@ -64,7 +68,7 @@ pub fn plan(
         graph: &graph,
         toolbox,
         findings,
-        folder: path.parent().unwrap_or(Path::new("")),
+        home,
         flows: root.entry("flows").iter().flat_map(|it| it.value.entries()).map(|it| &*it.key).collect(),
         plan: Plan::default(),
         outputs: HashMap::new(),
@@ -75,7 +79,7 @@ pub fn plan(
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
     included.iter().for_each(|file| planner.files.protect(file.clone(), "a part of the topology".into()));
-    lookup::check_places(root, planner.folder, planner.findings);
+    lookup::check_places(root, home, planner.findings);
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
     let spec = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start));
@@ -116,7 +120,7 @@ fn mark_sources_that_drive_timers(plan: &mut Plan) {
 impl Planner<'_> {
     /// Reads the topology's own settings or a connector's.
     fn read(&mut self, node: &Node, span: &Span, schema: &Value, name: &str) -> Conformed {
-        self.conformed(node, span, schema, &Subject { name, noun: "setting" }, Paths::Resolve(self.folder))
+        self.conformed(node, span, schema, &Subject { name, noun: "setting" }, Paths::Resolve(self.home))
     }
 
     fn conformed(

@@ -183,7 +183,7 @@ impl Planner<'_> {
         let subject = Subject { name: &format!("`{}`", description.name), noun: "parameter" };
         let node = with.map_or(&none, |with| &with.value);
         let conformed =
-            self.conformed(node, &span, &description.parameters, &subject, Paths::List(self.folder));
+            self.conformed(node, &span, &description.parameters, &subject, Paths::List(self.home));
         for (_, file) in &conformed.files {
             self.files.protect(file.clone(), format!("which `{}` reads", part.name()));
         }
@@ -214,7 +214,9 @@ impl Planner<'_> {
         };
         let reads_rows = first.is_rows();
         let Configured { plugin, parameters, files, .. } = configured.clone();
-        let setup = Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files };
+        let allowance = self.toolbox.allowance.cloned();
+        let setup =
+            Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files, allowance };
         let shape = self.shape_of(part, configured, &setup)?;
         if !reads_rows || shape.reads.len() == 1 {
             self.check_same_fields(part, &intake.inputs)?;

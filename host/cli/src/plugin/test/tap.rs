@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
 use arrow_array::{ArrayRef, RecordBatch};
-use contextor_model::connector::{BoxFuture, Error, Opening, Sink, Writer, Written};
+use contextor_model::connector::{Address, BoxFuture, Error, Opening, Sink, Writer, Written};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::time::timestamp;
 use contextor_model::wording::excerpt;
@@ -58,6 +58,8 @@ impl Tap {
         // It refuses no row, so any stream will do for its errors.
         plan.streams.push(plan.streams[self.stream].clone());
         plan.parts.push(Part::Sink(SinkPlan {
+            connector: "tap",
+            transport: serde_json::Value::Null,
             name: format!("{}/tap", plan.streams[self.stream].name),
             sink: Arc::new(self.clone()),
             inputs: vec![self.stream],
@@ -77,6 +79,10 @@ impl Tap {
 }
 
 impl Sink for Tap {
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
     fn describe(&self) -> String {
         "memory".into()
     }

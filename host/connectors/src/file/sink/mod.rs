@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,6 +79,10 @@ fn obstacle(file: &str) -> Option<Problem> {
 }
 
 impl Sink for FileSink {
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
     fn describe(&self) -> String {
         format!("{}, as {}", self.name(), self.format_name)
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext,
+    Address, Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext,
 };
 use contextor_model::wording::{counted, grouped};
 use contextor_model::{Field, Problem, Severity};
@@ -157,6 +157,10 @@ impl Source for FileSource {
 
     fn recovery(&self) -> Recovery {
         if matches!(*self.place, Place::Pipe(_)) { Recovery::Never } else { Recovery::Rereads }
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
     }
 
     fn describe(&self) -> Vec<String> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
 };
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::wording::quoted_list;
@@ -136,6 +136,10 @@ impl CallSettings {
 }
 
 impl Sink for HttpSink {
+    fn addresses(&self) -> Vec<Address> {
+        vec![self.0.target.endpoint.address()]
+    }
+
     fn describe(&self) -> String {
         let format = self.0.body.as_ref().map(|(_, format)| format!(", as {format}")).unwrap_or_default();
         format!("{} to {}{format}", self.0.method, self.0.target.endpoint)

@@ -15,6 +15,18 @@ pub const GREETING_TIME: Duration = Duration::from_secs(10);
 const TURN_TIME: Duration = Duration::from_secs(60);
 const LINGER_TIME: Duration = Duration::from_secs(1);
 
+/// Under [`Pace::Flows`], so many bytes earn a request another turn.
+const BYTES_PER_TURN: usize = 64 << 10;
+
+/// How long a request and its answer may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// One turn each.
+    Turns,
+    /// Any time while they make headway, as an upload or a stream of events does.
+    Flows,
+}
+
 pub trait Stream: AsyncRead + AsyncWrite + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + 'static> Stream for S {}
@@ -22,7 +34,10 @@ impl<S: AsyncRead + AsyncWrite + Send + 'static> Stream for S {}
 pub struct Connection {
     stream: Pin<Box<dyn Stream>>,
     phase: Phase,
-    /// Only a change of phase moves it, so a trickle of bytes does not.
+    pace: Pace,
+    /// Since the deadline last moved.
+    bytes_read: usize,
+    /// A trickle of bytes from the client does not move it.
     deadline: Pin<Box<Sleep>>,
     _place: OwnedSemaphorePermit,
 }
@@ -35,13 +50,23 @@ enum Phase {
 }
 
 impl Connection {
-    pub fn new(stream: impl Stream, place: OwnedSemaphorePermit) -> Self {
+    pub fn new(stream: impl Stream, place: OwnedSemaphorePermit, pace: Pace) -> Self {
         let deadline = Box::pin(sleep(GREETING_TIME));
-        Connection { stream: Box::pin(stream), phase: Phase::Idle, deadline, _place: place }
+        Connection {
+            stream: Box::pin(stream),
+            phase: Phase::Idle,
+            pace,
+            bytes_read: 0,
+            deadline,
+            _place: place,
+        }
     }
 
     fn enter(&mut self, phase: Phase, time: Duration) {
-        if std::mem::replace(&mut self.phase, phase) != phase {
+        let makes_headway =
+            self.pace == Pace::Flows && (phase == Phase::Idle || self.bytes_read >= BYTES_PER_TURN);
+        if std::mem::replace(&mut self.phase, phase) != phase || makes_headway {
+            self.bytes_read = 0;
             self.deadline.as_mut().reset(Instant::now() + time);
         }
     }
@@ -61,7 +86,9 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         self.in_time(context)?;
+        let before = buffer.filled().len();
         ready!(self.stream.as_mut().poll_read(context, buffer))?;
+        self.bytes_read += buffer.filled().len() - before;
         self.enter(Phase::Asking, TURN_TIME);
         Poll::Ready(Ok(()))
     }

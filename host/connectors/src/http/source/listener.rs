@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio_native_tls::TlsAcceptor;
 
-use super::connection::{Connection, GREETING_TIME};
+use super::connection::{Connection, GREETING_TIME, Pace};
 use crate::net::Tls;
 
 /// Well under the usual limit of 1,024 open files. Further clients wait to be accepted.
@@ -29,10 +29,10 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub struct ServerTls {
     /// A PEM file with the server's certificate, and then its chain.
     #[schemars(extend("format" = "path"))]
-    certificate: String,
+    pub certificate: String,
     /// A PEM file with that certificate's private key.
     #[schemars(extend("format" = "path"))]
-    key: String,
+    pub key: String,
 }
 
 impl ServerTls {
@@ -61,13 +61,15 @@ impl ServerTls {
 pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
+    pace: Pace,
     places: Arc<Semaphore>,
     handshakes: JoinSet<Option<(Connection, SocketAddr)>>,
 }
 
 impl Listener {
-    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>) -> Self {
+    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, pace: Pace) -> Self {
         Listener {
+            pace,
             socket,
             tls,
             places: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
@@ -93,10 +95,11 @@ impl axum::serve::Listener for Listener {
                         tokio::time::sleep(PAUSE).await;
                         continue;
                     };
-                    let Some(tls) = self.tls.clone() else { return (Connection::new(stream, place), client) };
+                    let pace = self.pace;
+                    let Some(tls) = self.tls.clone() else { return (Connection::new(stream, place, pace), client) };
                     self.handshakes.spawn(async move {
                         let stream = tokio::time::timeout(GREETING_TIME, tls.accept(stream)).await.ok()?.ok()?;
-                        Some((Connection::new(stream, place), client))
+                        Some((Connection::new(stream, place, pace), client))
                     });
                 }
             }

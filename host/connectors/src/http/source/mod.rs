@@ -11,15 +11,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source};
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+};
 use contextor_model::{Field, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_native_tls::TlsAcceptor;
 
+pub use self::connection::Pace;
 use self::guard::{Credentials, Guard};
-use self::listener::{Listener, ServerTls};
+pub use self::listener::{Listener, ServerTls};
 use self::request::Reception;
 use crate::field::FieldSettings;
 use crate::format::{MessageDecoder, SourceFormat, Transport};
@@ -126,6 +129,11 @@ impl Source for HttpSource {
         vec![format!("requests to {}{}", self.server.url(self.server.address), guard.unwrap_or_default())]
     }
 
+    fn addresses(&self) -> Vec<Address> {
+        let address = self.server.address;
+        vec![Address { host: address.ip().to_string(), port: address.port(), listens: true }]
+    }
+
     fn warnings(&self) -> Vec<Problem> {
         if self.server.guard.is_some() || self.server.address.ip().is_loopback() {
             return Vec::new();
@@ -159,7 +167,7 @@ impl Server {
         let reception = Reception { prefix: self.prefix, guard: self.guard, intake, feed: feed.clone() };
         let router = Router::new().fallback(request::answer).with_state(Arc::new(reception));
         let stop = feed.clone();
-        let serving = axum::serve(Listener::new(socket, self.tls), router)
+        let serving = axum::serve(Listener::new(socket, self.tls, Pace::Turns), router)
             .with_graceful_shutdown(async move { stop.stopped().await });
         let last_call = async {
             handing_over.await;

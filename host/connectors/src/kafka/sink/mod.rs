@@ -12,7 +12,7 @@ mod writer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use contextor_model::connector::{BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer};
+use contextor_model::connector::{Address, BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer};
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Problem, position_of};
 use schemars::JsonSchema;
@@ -102,6 +102,10 @@ fn key(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
 struct KafkaSink(Arc<Job>);
 
 impl Sink for KafkaSink {
+    fn addresses(&self) -> Vec<Address> {
+        self.0.cluster.addresses()
+    }
+
     fn describe(&self) -> String {
         self.0.description.clone()
     }

@@ -16,7 +16,7 @@ mod seats;
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source};
+use contextor_model::connector::{Address, Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source};
 use contextor_model::time::{MILLISECOND, timestamp};
 use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
 use contextor_model::{Field, Problem};
@@ -159,6 +159,10 @@ impl Source for KafkaSource {
 
     fn recovery(&self) -> Recovery {
         Recovery::Rewinds
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.0.cluster.addresses()
     }
 
     fn describe(&self) -> Vec<String> {

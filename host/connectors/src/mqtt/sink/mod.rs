@@ -6,7 +6,9 @@ mod publisher;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use contextor_model::connector::{BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written};
+use contextor_model::connector::{
+    Address, BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written,
+};
 use contextor_model::{Field, Problem};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -71,6 +73,10 @@ fn is_special(letter: char) -> bool {
 }
 
 impl Sink for MqttSink {
+    fn addresses(&self) -> Vec<Address> {
+        vec![self.broker.endpoint.address()]
+    }
+
     fn describe(&self) -> String {
         self.description.clone()
     }

@@ -7,7 +7,9 @@ mod subscriptions;
 
 use std::sync::Arc;
 
-use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source};
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
 
@@ -64,6 +66,10 @@ impl Source for MqttSource {
 
     fn recovery(&self) -> Recovery {
         Recovery::Spools
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        vec![self.broker.endpoint.address()]
     }
 
     fn describe(&self) -> Vec<String> {

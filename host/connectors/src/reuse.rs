@@ -13,10 +13,17 @@ pub struct Reusing {
     sinks: Known<(Value, Vec<Field>), dyn Sink>,
 }
 
-struct Known<Settings, T: ?Sized>(Mutex<Vec<(Settings, Weak<T>)>>);
+/// What has been planned and is still in use, by its settings.
+pub struct Known<Settings, T: ?Sized>(Mutex<Vec<(Settings, Weak<T>)>>);
+
+impl<Settings, T: ?Sized> Default for Known<Settings, T> {
+    fn default() -> Self {
+        Known(Mutex::default())
+    }
+}
 
 impl<Settings: PartialEq, T: ?Sized> Known<Settings, T> {
-    fn get_or_plan(&self, settings: Settings, plan: impl FnOnce() -> Planned<T>) -> Planned<T> {
+    pub fn get_or_plan(&self, settings: Settings, plan: impl FnOnce() -> Planned<T>) -> Planned<T> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|(_, planned)| planned.strong_count() > 0);
         match known.iter().filter(|(other, _)| *other == settings).find_map(|(_, planned)| planned.upgrade())
@@ -29,7 +36,7 @@ impl<Settings: PartialEq, T: ?Sized> Known<Settings, T> {
 
 impl Reusing {
     pub fn wrap(connector: Arc<dyn Connector>) -> Arc<dyn Connector> {
-        Arc::new(Reusing { connector, sources: Known(Mutex::default()), sinks: Known(Mutex::default()) })
+        Arc::new(Reusing { connector, sources: Known::default(), sinks: Known::default() })
     }
 }
 

@@ -25,6 +25,11 @@ impl Snapshot {
         }
     }
 
+    /// As if nothing were there.
+    pub fn of_nothing_at(place: &Path) -> Self {
+        Snapshot { places: vec![place.into()], files: BTreeMap::new() }
+    }
+
     pub fn again(&self) -> Snapshot {
         let mut snapshot = Snapshot::default();
         self.places.iter().for_each(|place| snapshot.add(place));

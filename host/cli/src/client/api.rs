@@ -1,0 +1,244 @@
+//! Requests to a server.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use contextor_server::wire;
+use contextor_topology::Document;
+use http_body::{Body, Frame, SizeHint};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url, header, redirect};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Runtime;
+
+use super::login::Saved;
+use super::{show_problems, tame, wrong_use};
+use crate::Failure;
+use crate::serve::USUAL_ADDRESS;
+use crate::terminal::say_error;
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+pub struct Api {
+    pub url: Url,
+    token: Option<String>,
+    client: Client,
+    runtime: Runtime,
+}
+
+pub struct Request<'a> {
+    api: &'a Api,
+    builder: RequestBuilder,
+    /// The text in which any problems are.
+    sent: Option<Arc<Document>>,
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn parse_url(text: &str) -> Result<Url, Failure> {
+    let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") }).ok();
+    match url.filter(|url| ["http", "https"].contains(&url.scheme())) {
+        Some(url) => Ok(url),
+        None => {
+            wrong_use("that is no address of a server", Some(&format!("Write it as http://{USUAL_ADDRESS}.")))
+        }
+    }
+}
+
+fn failed<T>(message: impl std::fmt::Display, cure: Option<&str>) -> Result<T, Failure> {
+    say_error(message, cure);
+    Err(Failure::RunFailed)
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+impl Api {
+    /// A saved token goes only to the server that gave it.
+    pub fn connect() -> Result<Self, Failure> {
+        let saved = Saved::read();
+        let url = variable("CONTEXTOR_URL").or(saved.as_ref().map(|saved| saved.url.clone()));
+        let url = parse_url(url.as_deref().unwrap_or(USUAL_ADDRESS))?;
+        let (token, ca) = saved
+            .filter(|saved| saved.url == url.as_str())
+            .map(|it| (Some(it.token), it.ca))
+            .unwrap_or_default();
+        Api::new(
+            url,
+            variable("CONTEXTOR_TOKEN").or(token),
+            variable("CONTEXTOR_CA").map(PathBuf::from).or(ca),
+        )
+    }
+
+    pub fn new(url: Url, token: Option<String>, ca: Option<PathBuf>) -> Result<Self, Failure> {
+        let mut builder = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIME);
+        if url.scheme() == "http" {
+            // Loading the system's authorities takes longer than most requests.
+            builder = builder.tls_certs_only([]);
+        } else if let Some(file) = ca {
+            match std::fs::read(&file).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok()) {
+                Some(authorities) if !authorities.is_empty() => builder = builder.tls_certs_only(authorities),
+                _ => {
+                    return wrong_use(
+                        format_args!("cannot read a certificate from {}", file.display()),
+                        None,
+                    );
+                }
+            }
+        }
+        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        match (builder.build(), tokio::runtime::Builder::new_current_thread().enable_all().build()) {
+            (Ok(client), Ok(runtime)) => Ok(Api { url, token, client, runtime }),
+            (Err(error), _) => failed(root_cause(&error), None),
+            (_, Err(error)) => failed(error, None),
+        }
+    }
+
+    /// `path` has the steps after `/api`, which are escaped.
+    pub fn request(&self, method: Method, path: &[&str], query: &[(&str, String)]) -> Request<'_> {
+        let mut url = self.url.clone();
+        // A URL drops these steps, and would then name something else.
+        let steps = path.iter().map(|step| if matches!(*step, "" | "." | "..") { ".-" } else { step });
+        url.path_segments_mut()
+            .into_iter()
+            .for_each(|mut all| _ = all.pop_if_empty().push("api").extend(steps.clone()));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        let builder = self.client.request(method, url);
+        Request {
+            api: self,
+            builder: self.token.iter().fold(builder, RequestBuilder::bearer_auth),
+            sent: None,
+        }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Failure> {
+        self.request(Method::GET, path, &[]).answer()
+    }
+
+    pub fn send(&self, method: Method, path: &[&str], body: &impl Serialize) -> Request<'_> {
+        self.request(method, path, &[]).json(serde_json::json!(body).to_string())
+    }
+
+    pub fn delete(&self, path: &[&str]) -> Result<(), Failure> {
+        self.request(Method::DELETE, path, &[]).done()
+    }
+
+    /// Its own token. Says whether that worked.
+    pub fn revoke_quietly(&self) -> bool {
+        let request = self.request(Method::DELETE, &["session"], &[]);
+        self.runtime
+            .block_on(async { request.builder.send().await })
+            .is_ok_and(|response| response.status().is_success())
+    }
+
+    pub fn exists(&self, path: &[&str]) -> Result<bool, Failure> {
+        let request = self.request(Method::GET, path, &[]);
+        Ok(self.wait(async { request.builder.send().await })?.status() != StatusCode::NOT_FOUND)
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+        self.runtime.block_on(work).or_else(|error| {
+            let origin = self.url.origin().ascii_serialization();
+            let cure = "`contextor serve` starts one. `contextor login URL` or CONTEXTOR_URL names another, and CONTEXTOR_CA its authority.";
+            match error.is_connect() {
+                true => failed(format_args!("cannot reach a server at {origin}: {}", root_cause(&error)), Some(cure)),
+                false => failed(format_args!("the connection to {origin} broke off: {}", root_cause(&error)), None),
+            }
+        })
+    }
+}
+
+impl Request<'_> {
+    pub fn json(self, text: String) -> Self {
+        Request { builder: self.builder.header(header::CONTENT_TYPE, "application/json").body(text), ..self }
+    }
+
+    pub fn file(self, file: std::fs::File) -> Self {
+        let length = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
+        Request { builder: self.builder.body(reqwest::Body::wrap(FileBody { file, length })), ..self }
+    }
+
+    pub fn about(self, sent: &Arc<Document>) -> Self {
+        Request { sent: Some(sent.clone()), ..self }
+    }
+
+    fn response(self) -> Result<Response, Failure> {
+        let response = self.api.wait(async { self.builder.send().await })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match serde_json::from_slice::<wire::Failure>(&self.api.wait(response.bytes())?) {
+            Ok(failure) if !failure.problems.is_empty() => {
+                show_problems(&failure.problems, self.sent.as_ref())
+            }
+            Ok(failure) => say_error(tame(&failure.error), failure.help.as_deref().map(tame).as_deref()),
+            Err(_) => {
+                return failed(
+                    format_args!("the server answered {status}"),
+                    Some("Is it a Contextor server?"),
+                );
+            }
+        }
+        Err(Failure::of_status(status.as_u16()))
+    }
+
+    pub fn done(self) -> Result<(), Failure> {
+        self.response().map(drop)
+    }
+
+    pub fn answer<T: DeserializeOwned>(self) -> Result<T, Failure> {
+        let api = self.api;
+        serde_json::from_slice(&api.wait(self.response()?.bytes())?).or_else(|error| {
+            failed(
+                format_args!("the server's answer cannot be read: {error}"),
+                Some("Is it a Contextor server?"),
+            )
+        })
+    }
+
+    /// `take` says whether it wants more.
+    pub fn stream(self, mut take: impl FnMut(&[u8]) -> Result<bool, Failure>) -> Result<(), Failure> {
+        let (api, mut response) = (self.api, self.response()?);
+        while let Some(piece) = api.wait(response.chunk())? {
+            if !take(&piece)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct FileBody {
+    file: std::fs::File,
+    length: Option<u64>,
+}
+
+impl Body for FileBody {
+    type Data = Bytes;
+    type Error = std::io::Error;
+
+    /// It blocks, since the command has nothing else to do.
+    fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
+        let mut piece = Vec::new();
+        let read = (&self.file).take(256 << 10).read_to_end(&mut piece);
+        Poll::Ready(read.map(|length| (length > 0).then(|| Frame::data(piece.into()))).transpose())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.length.map(SizeHint::with_exact).unwrap_or_default()
+    }
+}

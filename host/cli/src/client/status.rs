@@ -1,0 +1,117 @@
+//! A status, for people.
+
+use contextor_model::Field;
+use contextor_model::wording::{counted, grouped};
+use contextor_server::wire::{
+    Connection, Incident, NamedStatus, PartPlan, PartStatus, Summary, TopologyStatus,
+};
+
+use super::{listing, size, tame, when, word};
+
+fn title(Summary { owner, name, state, revision, .. }: &Summary) -> String {
+    format!("{owner}/{name}, revision {revision}: {}", word(state))
+}
+
+pub fn fields(fields: &[Field]) -> String {
+    format!("{{ {} }}", fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
+}
+
+fn seconds(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.0} ms", seconds * 1e3) } else { format!("{seconds:.1} s") }
+}
+
+fn row(part: &PartStatus) -> [String; 12] {
+    let unless_none = |count: u64| if count == 0 { "-".into() } else { grouped(count) };
+    [
+        part.plan.name.clone() + &part.plan.parallelism.map(|tasks| format!(" ×{tasks}")).unwrap_or_default(),
+        grouped(part.rows_in),
+        grouped(part.rows_out),
+        unless_none(part.rejected),
+        unless_none(part.failed),
+        unless_none(part.late),
+        unless_none(part.dropped),
+        unless_none(part.queued),
+        part.lag_seconds.map(seconds).unwrap_or_default(),
+        part.backlog_bytes.map(size).unwrap_or_default(),
+        part.plugin_seconds.map(seconds).unwrap_or_default(),
+        part.connection.as_ref().map(|it| word(it.state)).unwrap_or_default(),
+    ]
+}
+
+fn incident(what: &str, Incident { at, reason, payload }: &Incident) -> String {
+    let lines = reason.lines().chain(payload.as_deref()).map(|line| format!("    {line}\n"));
+    format!("\n{what}, at {}:\n{}", when(at), lines.collect::<String>())
+}
+
+pub fn of_topology(status: &TopologyStatus) -> String {
+    let mut text = format!("{} since {}\n", title(&status.summary), when(&status.since));
+    if !status.parts.is_empty() {
+        let heads = [
+            "",
+            "in",
+            "out",
+            "rejected",
+            "failed",
+            "late",
+            "dropped",
+            "queued",
+            "lag",
+            "backlog",
+            "in plugin",
+            "connection",
+        ];
+        text += &format!("\n{}", listing(heads, &Vec::from_iter(1..=10), status.parts.iter().map(row)));
+    }
+    if !status.notes.is_empty() {
+        text += &format!("\n{}\n", status.notes.join("\n"));
+    }
+    if let Some(failure) = status.last_failure.as_ref().filter(|_| status.summary.failure.is_none()) {
+        text += &incident(
+            &format!("It has had {}. The last", counted(status.failures.into(), "failure")),
+            failure,
+        );
+    }
+    let errors = status.parts.iter().filter_map(|it| {
+        Some(incident(&format!("The last error of `{}`", it.plan.name), it.last_error.as_ref()?))
+    });
+    tame(&(text + &errors.collect::<String>()))
+}
+
+pub fn of_plan(parts: &[PartPlan]) -> String {
+    let describe = |part: &PartPlan| {
+        let from =
+            if part.from.is_empty() { String::new() } else { format!(", from {}", part.from.join(", ")) };
+        let read = part
+            .outputs
+            .iter()
+            .filter(|stream| parts.iter().any(|reader| reader.from.contains(&stream.name)));
+        let streams: String =
+            read.map(|stream| format!("  -> {}: {}\n", stream.name, fields(&stream.fields))).collect();
+        format!("{} {}: {}{from}\n{streams}\n", word(part.kind), part.name, part.uses)
+    };
+    parts.iter().map(describe).collect()
+}
+
+pub fn of_named(status: &NamedStatus) -> String {
+    let mut lines =
+        vec![title(&status.summary), status.summary.failure.clone().unwrap_or(status.description.clone())];
+    lines.extend((!status.fields.is_empty()).then(|| format!("fields: {}", fields(&status.fields))));
+    if let Some(spool) = &status.spool {
+        lines.extend(spool.connection.iter().map(|Connection { state, reason }| {
+            format!(
+                "connection: {}{}",
+                word(state),
+                reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+            )
+        }));
+        let (bytes, most, messages) =
+            (size(spool.bytes), size(spool.most_bytes), counted(spool.messages, "message"));
+        lines.push(format!("spool: {bytes} of {most}; {messages} since the server started"));
+    }
+    lines.extend(status.used_by.iter().map(|it| {
+        let backlog =
+            it.backlog_bytes.map(|bytes| format!(", with a backlog of {}", size(bytes))).unwrap_or_default();
+        format!("used by {}/{}{backlog}", it.owner, it.topology.as_deref().unwrap_or("…"))
+    }));
+    tame(&(lines.join("\n") + "\n"))
+}

@@ -1,0 +1,256 @@
+//! The commands about hosted topologies.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use contextor_model::wording::grouped;
+use contextor_server::wire::{self, Applied};
+use contextor_topology::{Variables, name_in};
+use reqwest::Method;
+
+use super::named::{LogArguments, ShareArguments, history, list, logs, share};
+use super::{Api, AsJson, Done, Name, read_text, show_applied, show_problems, status, tame, wrong_use};
+use crate::arguments::{assignment, interval};
+use crate::terminal::{print, say, say_error};
+use crate::{Failure, findings};
+
+const KIND: &str = "topologies";
+
+#[derive(Subcommand)]
+pub enum TopologyCommand {
+    /// Store a topology on the server and run it. If it is there already, this is a hot swap.
+    Submit(SubmitArguments),
+    /// List the topologies that you own or that were shared with you.
+    List(AsJson),
+    /// Show what each part of a topology has done, and what keeps rows from coming out.
+    Status {
+        #[command(flatten)]
+        name: Name,
+        #[command(flatten)]
+        output: AsJson,
+    },
+    /// Show a topology's log.
+    Logs(LogArguments),
+    /// Print a stream's latest rows and then its new ones, as JSON lines. It never slows the stream.
+    Tap {
+        #[command(flatten)]
+        name: Name,
+        /// As `from` spells it, such as `alarms` or `readings.rejects`.
+        stream: String,
+        /// Stop after so many rows.
+        #[arg(long, short = 'n', value_name = "N")]
+        rows: Option<usize>,
+    },
+    /// Send a row through a running topology, and print what it causes as JSON lines.
+    Call {
+        #[command(flatten)]
+        name: Name,
+        /// An object, or an array of them; or `-` for standard input.
+        json: String,
+        /// How long to wait for the reply, up to 50s.
+        #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = interval)]
+        timeout: Duration,
+    },
+    /// Stop a topology at a checkpoint. Its sources go on collecting.
+    Pause(Name),
+    /// Let a paused topology go on, or start a killed or a finished one afresh.
+    Resume {
+        #[command(flatten)]
+        name: Name,
+        #[command(flatten)]
+        resets: Resets,
+    },
+    /// Change how many tasks some nodes have, while the topology runs. Their state is kept.
+    Rebalance {
+        #[command(flatten)]
+        name: Name,
+        /// A node, and its number of tasks.
+        #[arg(short = 'e', long = "tasks", value_name = "NODE=N", required = true, value_parser = tasks)]
+        tasks: Vec<(String, usize)>,
+    },
+    /// List a topology's revisions, or print one.
+    History {
+        #[command(flatten)]
+        name: Name,
+        revision: Option<u32>,
+    },
+    /// Make an earlier revision of a topology the newest.
+    Rollback {
+        #[command(flatten)]
+        name: Name,
+        /// [default: the one before the present]
+        revision: Option<u32>,
+        #[command(flatten)]
+        resets: Resets,
+    },
+    /// Let another user see or edit a topology, or list those who may.
+    Share(ShareArguments),
+    /// Stop a topology, and discard its state and its spools. Its text and its files stay.
+    Kill(Name),
+    /// Kill a topology, and forget it.
+    Delete(Name),
+}
+
+#[derive(Args)]
+pub struct Resets {
+    /// Discard the state of a node, a source or a sink.
+    #[arg(long = "reset", value_name = "NODE")]
+    parts: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct SubmitArguments {
+    /// The topology, in YAML. Its paths start in your workspace on the server.
+    file: PathBuf,
+    /// NAME, or OWNER/NAME. [default: its `name`, or else the file's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Give a variable a value.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    assignments: Vec<(String, String)>,
+    /// Read variables from a YAML, .properties or .env file. They are stored with the revision.
+    #[arg(long = "vars", value_name = "FILE")]
+    variable_files: Vec<PathBuf>,
+    #[command(flatten)]
+    resets: Resets,
+    /// Store a new topology and let its sources collect, but do not run it yet.
+    #[arg(long)]
+    paused: bool,
+    /// Only check it, against your files, plugins, secrets and sources on the server.
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn tasks(text: &str) -> Result<(String, usize), &'static str> {
+    text.rsplit_once('=')
+        .and_then(|(node, tasks)| Some((node.into(), tasks.parse().ok()?)))
+        .ok_or("expected NODE=N")
+}
+
+pub fn run(api: &Api, command: TopologyCommand) -> Done {
+    let order = |name: &Name, action, body: serde_json::Value| {
+        show_applied(&api.send(Method::POST, &name.path(KIND, &[action]), &body).answer()?, None)
+    };
+    match command {
+        TopologyCommand::Submit(arguments) => submit(api, arguments),
+        TopologyCommand::List(output) => list(api, KIND, output),
+        TopologyCommand::Status { name, output } => {
+            output.print(&api.get(&name.path(KIND, &[]))?, status::of_topology)
+        }
+        TopologyCommand::Logs(arguments) => logs(api, KIND, &arguments),
+        TopologyCommand::Tap { name, stream, rows } => tap(api, &name, stream, rows.unwrap_or(usize::MAX)),
+        TopologyCommand::Call { name, json, timeout } => call(api, &name, json, timeout),
+        TopologyCommand::Pause(name) => order(&name, "pause", serde_json::json!({})),
+        TopologyCommand::Kill(name) => order(&name, "kill", serde_json::json!({})),
+        TopologyCommand::Resume { name, resets } => {
+            order(&name, "resume", serde_json::json!(wire::Resumption { reset: resets.parts }))
+        }
+        TopologyCommand::Rebalance { name, tasks } => order(
+            &name,
+            "rebalance",
+            serde_json::json!(wire::Rebalance { tasks: tasks.into_iter().collect() }),
+        ),
+        TopologyCommand::Rollback { name, revision, resets } => {
+            order(&name, "rollback", serde_json::json!(wire::Rollback { revision, reset: resets.parts }))
+        }
+        TopologyCommand::History { name, revision } => history(api, KIND, &name, revision),
+        TopologyCommand::Share(arguments) => share(api, KIND, &arguments),
+        TopologyCommand::Delete(name) => api.delete(&name.path(KIND, &[])),
+    }
+}
+
+fn submit(api: &Api, arguments: SubmitArguments) -> Done {
+    let (document, mut variables) = (read_text(&arguments.file)?, Variables::default());
+    if let Err(finding) = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)) {
+        findings::report(&[*finding]);
+        return Err(Failure::WrongUse);
+    }
+    arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
+    let vars = variables.texts().or_else(|name| {
+        wrong_use(
+            format_args!("the variable `{name}` is a list or a map"),
+            Some("Give it as text, as in `--set 'topics=[a, b]'`."),
+        )
+    })?;
+    let stem = || arguments.file.file_stem().unwrap_or_default().to_string_lossy().into();
+    let (name, yaml) = (
+        Name { name: arguments.name.or_else(|| name_in(&document)).unwrap_or_else(stem) },
+        document.text.clone(),
+    );
+
+    if arguments.dry_run {
+        let checked: wire::Checked =
+            api.send(Method::POST, &["check"], &wire::Draft { yaml, vars }).about(&document).answer()?;
+        show_problems(&checked.warnings, Some(&document));
+        return print(&tame(&format!(
+            "{}`{}` is ready to run.\n",
+            status::of_plan(&checked.parts),
+            name.name
+        )));
+    }
+    let path = name.path(KIND, &[]);
+    let request = match name.name.contains('/') || api.exists(&path)? {
+        true if arguments.paused => {
+            return wrong_use(
+                format_args!("`{}` is there already", name.name),
+                Some("Use `contextor pause`, and then submit it."),
+            );
+        }
+        true => api.send(
+            Method::PUT,
+            &path,
+            &wire::TopologyChange { yaml, vars, revision: None, reset: arguments.resets.parts },
+        ),
+        false => api.send(
+            Method::POST,
+            &[KIND],
+            &wire::NewTopology { name: name.name.clone(), yaml, vars, paused: arguments.paused },
+        ),
+    };
+    show_applied(&request.about(&document).answer::<Applied>()?, Some(&document))
+}
+
+fn call(api: &Api, name: &Name, json: String, timeout: Duration) -> Done {
+    let json = match &*json {
+        "-" => std::io::read_to_string(std::io::stdin())
+            .or_else(|error| wrong_use(format_args!("cannot read standard input: {error}"), None))?,
+        _ => json,
+    };
+    let query = [("timeout", timeout.as_secs_f64().to_string())];
+    let reply: wire::Reply =
+        api.request(Method::POST, &name.path(KIND, &["call"]), &query).json(json).answer()?;
+    if let Some(error) = reply.last_error {
+        say_error(tame(&format!("no row came out, and one failed meanwhile: {}", error.reason)), None);
+        return Err(Failure::RunFailed);
+    }
+    print(&reply.rows.iter().map(|row| format!("{row}\n")).collect::<String>())
+}
+
+fn tap(api: &Api, name: &Name, stream: String, mut wanted: usize) -> Done {
+    let (query, mut received) = ([("stream", stream), ("rows", "1000".into())], Vec::new());
+    api.request(Method::GET, &name.path(KIND, &["tap"]), &query).stream(|piece| {
+        received.extend_from_slice(piece);
+        while let Some(end) = received.iter().position(|byte| *byte == b'\n') {
+            let line: Vec<u8> = received.drain(..=end).collect();
+            let Some(data) = line.strip_prefix(b"data:") else { continue };
+            let Ok(wire::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
+                say_error(
+                    tame(&serde_json::from_slice::<wire::Failure>(data).unwrap_or_default().error),
+                    None,
+                );
+                return Err(Failure::RunFailed);
+            };
+            if skipped > 0 {
+                say(format_args!("({} not shown)", grouped(skipped)));
+            }
+            let text: String = rows.iter().take(wanted).map(|row| format!("{row}\n")).collect();
+            wanted = wanted.saturating_sub(rows.len());
+            if std::io::stdout().write_all(text.as_bytes()).is_err() || wanted == 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    })
+}

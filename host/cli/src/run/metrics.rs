@@ -1,0 +1,43 @@
+//! `run --metrics`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use contextor_engine::{Meter, Run};
+use contextor_model::plan::Plan;
+use contextor_server::report::{self, Metrics};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::Failure;
+use crate::terminal::say_error;
+
+/// What is shown, which changes with each swap.
+#[derive(Default)]
+pub struct Shown(watch::Sender<(Arc<Plan>, Vec<Arc<Meter>>)>);
+
+impl Shown {
+    pub async fn serve_at(&self, address: SocketAddr) -> Result<(), Failure> {
+        let bound = TcpListener::bind(address).await.and_then(|socket| Ok((socket.local_addr()?, socket)));
+        let (address, socket) = bound.map_err(|error| {
+            say_error(
+                format_args!("cannot listen on {address}: {error}"),
+                Some("Give `--metrics` another port."),
+            );
+            Failure::RunFailed
+        })?;
+        tracing::info!("Metrics are at http://{address}/metrics");
+        let shown = self.0.subscribe();
+        tokio::spawn(contextor_server::serve_metrics(socket, move || {
+            let ((plan, meters), mut metrics) = (shown.borrow().clone(), Metrics::default());
+            metrics
+                .add_parts(&[("topology", &plan.name)], &report::parts(&plan, &meters, &Default::default()));
+            metrics
+        }));
+        Ok(())
+    }
+
+    pub fn follow(&self, run: &Run) {
+        self.0.send_replace((run.plan(), run.meters()));
+    }
+}

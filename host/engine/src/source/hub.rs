@@ -1,0 +1,204 @@
+//! A source that collects by itself, for any number of runs. Each follows its spool at its own pace, and finds
+//! there what came while it was not running.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+use super::clock::{Arrival, ListeningClock};
+use super::demand::Demand;
+use super::intake::WAITING_MESSAGES;
+use super::listener::{Heard, Listener, Onward};
+use crate::error::{Error, Flow, Halt};
+use crate::meter::Meter;
+use crate::run::Pools;
+use crate::spool::{Collector, Reader, Seat, Spool};
+
+/// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
+pub struct Hub {
+    spool: Arc<Spool>,
+    link: Link,
+    demand: Demand,
+    inputs: mpsc::Sender<Input>,
+    closing: watch::Sender<bool>,
+    listening: tokio::sync::Mutex<Option<JoinHandle<Flow>>>,
+}
+
+/// A run's right to all that a hub has collected since the name first subscribed.
+#[derive(Clone)]
+pub struct Subscription {
+    pub hub: Arc<Hub>,
+    pub reader: String,
+}
+
+impl Hub {
+    /// Nobody else may have `folder` open. It may block.
+    pub fn open(name: &str, folder: PathBuf, most_bytes: u64, pools: &Pools) -> Result<Arc<Self>, Error> {
+        let spool = Spool::open_shared(folder, most_bytes);
+        let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
+        let (meter, demand, closing) =
+            (Arc::new(Meter::new(name, 1)), Demand::default(), watch::Sender::new(false));
+        let (link, (inputs, waiting)) = (meter.link().clone(), mpsc::channel(WAITING_MESSAGES));
+        link.connecting();
+        let listener = Listener {
+            is_live: true,
+            clock: ListeningClock::new(Arrival::of_run(), spool.last_arrival),
+            link: link.clone(),
+            onward: Onward::Spool(Collector::new(spool.clone(), meter, &pools.io)),
+            stop: closing.subscribe(),
+            demand: demand.clone(),
+        };
+        let mut closed = closing.subscribe();
+        let until_closed = pools.io.spawn(async move {
+            closed.wait_for(|closed| *closed).await.ok();
+            Ok(())
+        });
+        let listening = listener.run(waiting, until_closed, watch::Sender::new(None).subscribe());
+        let reporting = link.clone();
+        let listening = async move {
+            let outcome = listening.await;
+            if let Err(Halt::Failed(error)) = &outcome {
+                reporting.down("its spool", error);
+            }
+            outcome
+        };
+        // Not among the workers: what is collected should not wait for anybody's plugins.
+        let listening = tokio::sync::Mutex::new(Some(pools.io.spawn(listening.in_current_span())));
+        Ok(Arc::new(Hub { spool, link, demand, inputs, closing, listening }))
+    }
+
+    /// For a connector that gives messages.
+    pub fn feed(&self, identity: Option<String>, stop: watch::Receiver<bool>) -> Feed {
+        let (inputs, link, settled) =
+            (self.inputs.clone(), self.link.clone(), watch::Sender::new(None).subscribe());
+        Feed::new(FeedParts { inputs, stop, link, identity, bookmark: None, settled })
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// Its spool could not be written, or it was closed. It takes nothing more.
+    pub fn has_ended(&self) -> bool {
+        self.inputs.is_closed()
+    }
+
+    /// From now on, nothing is trimmed before `reader` has had it. Saying so again changes nothing. It may block.
+    pub fn subscribe(self: &Arc<Self>, reader: &str) -> io::Result<Subscription> {
+        self.spool.add_reader(reader)?;
+        Ok(Subscription { hub: self.clone(), reader: reader.into() })
+    }
+
+    /// It may block.
+    pub fn unsubscribe(&self, reader: &str) -> io::Result<()> {
+        self.spool.remove_reader(reader)
+    }
+
+    pub fn readers(&self) -> Vec<String> {
+        self.spool.readers()
+    }
+
+    /// The bytes that no checkpoint of that reader has passed yet.
+    pub fn backlog_of(&self, reader: &str) -> Option<u64> {
+        self.spool.backlog_of(reader)
+    }
+
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.spool.bytes()
+    }
+
+    pub fn messages_collected(&self) -> u64 {
+        self.spool.messages_added()
+    }
+
+    /// The last that are still in the spool, oldest first. It may block.
+    pub fn recent_messages(&self, most: usize) -> io::Result<Vec<contextor_model::connector::Message>> {
+        self.spool.recent(most)
+    }
+
+    /// Returns once all that it has taken is in its spool.
+    pub async fn close(&self) {
+        self.closing.send_replace(true);
+        if let Some(listening) = self.listening.lock().await.take() {
+            listening.await.ok();
+        }
+        self.spool.save_readers().ok();
+    }
+}
+
+/// One run's way through a hub's spool.
+pub struct Follower {
+    hub: Arc<Hub>,
+    seat: Seat,
+    reader: Reader,
+    /// That of the run's source.
+    link: Link,
+}
+
+impl Follower {
+    pub fn new(subscription: Subscription, bookmark: Option<&Bookmark>, link: Link) -> Result<Self, Error> {
+        let Subscription { hub, reader } = subscription;
+        let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
+        let seat = hub.spool.seat(&reader, bookmark).map_err(failed)?;
+        Ok(Follower { reader: Reader::new(&seat).map_err(failed)?, hub, seat, link })
+    }
+
+    pub fn seat(&self) -> &Seat {
+        &self.seat
+    }
+
+    /// `demand` is the run's.
+    pub async fn run(self, driver: mpsc::Sender<Heard>, demand: Demand, stop: watch::Receiver<bool>) -> Flow {
+        let Follower { hub, reader, link, .. } = self;
+        let (to_relay, heard) = mpsc::channel(1);
+        let (read, ()) = tokio::join!(
+            reader.run_beside_others(to_relay, stop),
+            relay(&hub, heard, driver, &demand, &link)
+        );
+        Ok(read.map_err(|cause| Error::Spool { source_name: link.name().into(), cause })?)
+    }
+}
+
+/// Passes on what is read, and stands in for the run's demand at the hub.
+async fn relay(
+    hub: &Hub,
+    mut heard: mpsc::Receiver<Heard>,
+    driver: mpsc::Sender<Heard>,
+    demand: &Demand,
+    link: &Link,
+) {
+    let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), hub.link.watch());
+    let (mut deadline, mut merge) = (hub.demand.deadline(), None);
+    hub.demand.nudge();
+    loop {
+        deadline.set(*earliest.borrow_and_update());
+        link.change_to(connection.borrow_and_update().clone());
+        if merge.is_some() != demand.is_merged() {
+            merge = demand.is_merged().then(|| hub.demand.merge());
+        }
+        tokio::select! {
+            word = heard.recv() => {
+                let Some(word) = word else { return };
+                let causes_rows = match &word {
+                    Heard::Tick(arrival) => peers.fires_at(arrival.now),
+                    Heard::Rows { .. } | Heard::End(_) => true,
+                };
+                if driver.send(word).await.is_err() {
+                    return;
+                }
+                if causes_rows {
+                    peers.nudge();
+                }
+            }
+            () = peers.nudged() => if demand.is_merged() { hub.demand.nudge() },
+            _ = earliest.changed() => {}
+            _ = connection.changed() => {}
+            () = driver.closed() => return,
+        }
+    }
+}

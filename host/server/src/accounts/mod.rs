@@ -1,0 +1,126 @@
+//! Proving who one is.
+
+mod passwords;
+mod throttle;
+
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use contextor_model::time::{DAY, wall_clock};
+use contextor_model::wording::excerpt;
+use openssl::sha::sha256;
+
+pub use self::passwords::Hasher;
+use self::throttle::Throttle;
+use crate::refusal::{Outcome, Refusal};
+use crate::store::{Credential, Store, User};
+use crate::wire::{self, Role};
+use crate::{locked, names};
+
+pub const SESSION_DAYS: i64 = 14;
+const MOST_TOKENS: usize = 100;
+
+pub struct Accounts {
+    store: Arc<Store>,
+    pub hasher: Hasher,
+    throttle: Throttle,
+    /// The hash of the code in the set-up link, until it is used.
+    set_up: Mutex<Option<[u8; 32]>>,
+}
+
+/// With 256 bits of chance in a token, a fast hash is enough.
+fn hash_of(token: &str) -> [u8; 32] {
+    sha256(token.as_bytes())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn random_hex<const BYTES: usize>() -> Outcome<String> {
+    let mut bytes = [0; BYTES];
+    openssl::rand::rand_bytes(&mut bytes).map_err(Refusal::broken)?;
+    Ok(hex(&bytes))
+}
+
+/// Only a page of the server's own can learn it, and it says nothing of the session.
+pub fn csrf_token_of(session: &str) -> String {
+    hex(&hash_of(&format!("csrf {session}")))
+}
+
+pub fn is_csrf_token(offered: &str, session: &str) -> bool {
+    openssl::memcmp::eq(&hash_of(offered), &hash_of(&csrf_token_of(session)))
+}
+
+impl Accounts {
+    pub fn new(store: Arc<Store>) -> Self {
+        Accounts { store, hasher: Hasher::default(), throttle: Throttle::default(), set_up: Mutex::default() }
+    }
+
+    /// Returns the code for a set-up link, if there is still no user.
+    pub async fn ensure_admin(&self, password: Option<String>) -> Outcome<Option<String>> {
+        if !self.store.users()?.is_empty() {
+            return Ok(None);
+        }
+        if let Some(password) = password {
+            self.add_user("admin", Role::Admin, password).await?;
+            tracing::info!("Made the user `admin`, with the password from CONTEXTOR_ADMIN_PASSWORD");
+            return Ok(None);
+        }
+        let code = random_hex::<16>()?;
+        *locked(&self.set_up) = Some(hash_of(&code));
+        Ok(Some(code))
+    }
+
+    pub async fn set_up(&self, wire::SetUp { code, name, password }: wire::SetUp) -> Outcome<User> {
+        let taken = locked(&self.set_up).take_if(|hash| *hash == hash_of(&code));
+        taken.ok_or_else(|| Refusal::forbidden("this set-up link is wrong, or has been used"))?;
+        self.add_user(&name, Role::Admin, password).await.inspect_err(|_| *locked(&self.set_up) = taken)
+    }
+
+    pub async fn add_user(&self, name: &str, role: Role, password: String) -> Outcome<User> {
+        names::check_user(name)?;
+        self.store.add_user(name, role, &self.hasher.hash(password).await?)
+    }
+
+    pub async fn sign_up(&self, client: IpAddr, role: Role, credentials: wire::Credentials) -> Outcome<User> {
+        self.throttle.admit_sign_up(client)?;
+        self.add_user(&credentials.name, role, credentials.password).await
+    }
+
+    pub async fn verify(&self, client: IpAddr, name: &str, password: String) -> Outcome<User> {
+        let shown = excerpt(name, 64);
+        self.throttle.admit_login(client, &shown)?;
+        let user = self.store.user(name)?;
+        let is_right =
+            self.hasher.verify(password, user.as_ref().map(|user| user.password_hash.clone())).await?;
+        let Some(user) = user.filter(|_| is_right) else {
+            tracing::warn!("A login as `{shown}` from {client} failed");
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, "the name or the password is wrong"));
+        };
+        self.throttle.forgive_login(client, &shown);
+        Ok(user)
+    }
+
+    pub fn start_session(&self, user: &User) -> Outcome<String> {
+        let session = random_hex::<32>()?;
+        self.store.add_token(user.id, &hash_of(&session), "", Some(wall_clock() + SESSION_DAYS * DAY))?;
+        Ok(session)
+    }
+
+    pub fn make_token(&self, user: &User, label: &str) -> Outcome<wire::Token> {
+        if self.store.tokens(Some(user.id))?.len() >= MOST_TOKENS {
+            let error = format!("a user may have {MOST_TOKENS} tokens");
+            return Err(Refusal::conflict(error).help("Revoke one, with `contextor token revoke`."));
+        }
+        let (token, label) = (format!("cxt_{}", random_hex::<32>()?), excerpt(label, 100));
+        let id = self.store.add_token(user.id, &hash_of(&token), &label, None)?;
+        let (user, created) = (user.name.clone(), wire::moment(wall_clock()));
+        Ok(wire::Token { id, user, label, created, token: Some(token) })
+    }
+
+    pub fn bearer_of(&self, token: &str) -> Outcome<Option<(User, Credential)>> {
+        self.store.bearer_of(&hash_of(token))
+    }
+}

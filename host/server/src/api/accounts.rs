@@ -1,0 +1,233 @@
+//! Signing in, and what is one's own: password, tokens and secrets.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{ConnectInfo, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse};
+use contextor_model::wording::excerpt;
+
+use super::guard::{COOKIE, Caller};
+use super::json::{Json, Path};
+use super::route::{Needs, Route};
+use super::{App, Shared};
+use crate::accounts::{SESSION_DAYS, csrf_token_of};
+use crate::names;
+use crate::refusal::{Outcome, Refusal};
+use crate::store::User;
+use crate::wire::{self, Role};
+
+pub const SIGN_UP: &str = "sign-up";
+const MOST_SECRETS: usize = 200;
+const LONGEST_SECRET: usize = 64 << 10;
+
+type Client = ConnectInfo<SocketAddr>;
+
+pub fn routes() -> Vec<Route> {
+    let (anybody, user, editor) = (Needs::Nothing, Needs::Role(Role::Viewer), Needs::Role(Role::Editor));
+    vec![
+        Route::new("GET /setup", anybody, "The page behind the set-up link", set_up_page)
+            .gives_bytes("text/html"),
+        Route::new("GET /setup.js", anybody, "That page's script", set_up_script)
+            .gives_bytes("text/javascript"),
+        Route::new("POST /api/setup", anybody, "Make the first admin, and sign in", set_up)
+            .takes::<wire::SetUp>()
+            .gives::<wire::Session>(),
+        Route::new("GET /api/sign-up", anybody, "Whether anybody may sign up", sign_up_policy)
+            .gives::<wire::SignUp>(),
+        Route::new("POST /api/sign-up", anybody, "Make an account, and sign in", sign_up)
+            .takes::<wire::Credentials>()
+            .gives::<wire::Session>(),
+        Route::new("POST /api/session", anybody, "Sign in, for a cookie", sign_in)
+            .takes::<wire::Credentials>()
+            .gives::<wire::Session>(),
+        Route::new("POST /api/login", anybody, "Sign in, for an API token", login)
+            .takes::<wire::Login>()
+            .gives::<wire::Token>(),
+        Route::new("GET /api/session", user, "Who is signed in", session).gives::<wire::Session>(),
+        Route::new("DELETE /api/session", user, "End this session, or revoke this token", sign_out),
+        Route::new(
+            "PUT /api/password",
+            user,
+            "Change one's password, and end one's other sessions",
+            change_password,
+        )
+        .takes::<wire::PasswordChange>(),
+        Route::new("GET /api/tokens", user, "One's API tokens; for an admin, everybody's", tokens)
+            .gives::<Vec<wire::Token>>(),
+        Route::new("POST /api/tokens", user, "Make an API token", make_token)
+            .takes::<wire::NewToken>()
+            .gives::<wire::Token>(),
+        Route::new(
+            "DELETE /api/tokens/{id}",
+            user,
+            "Revoke one's API token; an admin, anybody's",
+            revoke_token,
+        ),
+        Route::new("GET /api/secrets", editor, "The names of one's secrets", secrets)
+            .gives::<Vec<wire::Secret>>(),
+        Route::new("PUT /api/secrets/{secret}", editor, "Store a secret", set_secret)
+            .takes::<wire::SecretValue>(),
+        Route::new("DELETE /api/secrets/{secret}", editor, "Remove a secret", remove_secret),
+    ]
+}
+
+async fn set_up_page() -> impl IntoResponse {
+    let policy = "default-src 'none'; script-src 'self'; connect-src 'self'; form-action 'none'; frame-ancestors 'none'";
+    ([(header::CONTENT_SECURITY_POLICY, policy)], Html(include_str!("setup/page.html")))
+}
+
+async fn set_up_script() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/javascript")], include_str!("setup/page.js"))
+}
+
+impl App {
+    fn cookie(&self, session: &str, days: i64) -> [(header::HeaderName, String); 1] {
+        let (seconds, secure) = (days * 86_400, if self.is_secure { "; Secure" } else { "" });
+        [(
+            header::SET_COOKIE,
+            format!("{COOKIE}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"),
+        )]
+    }
+
+    fn signed_in(&self, user: &User) -> Outcome<impl IntoResponse + use<>> {
+        let session = self.accounts.start_session(user)?;
+        let body = wire::Session { user: self.show_user(user)?, csrf_token: Some(csrf_token_of(&session)) };
+        Ok((self.cookie(&session, SESSION_DAYS), Json(body)))
+    }
+
+    /// Running topologies that use it connect again with the new value.
+    async fn follow_secrets_of(self: &Arc<Self>, user: &User) {
+        self.host.refresh_named(|named| named.owner.id == user.id).await;
+        self.host.plan_again(|topology| topology.owner.id == user.id);
+    }
+}
+
+async fn set_up(State(app): Shared, Json(set_up): Json<wire::SetUp>) -> Outcome<impl IntoResponse> {
+    app.signed_in(&app.accounts.set_up(set_up).await?)
+}
+
+async fn sign_up_policy(State(app): Shared) -> Outcome<Json<wire::SignUp>> {
+    Ok(Json(wire::SignUp { role: app.store.setting(SIGN_UP)? }))
+}
+
+async fn sign_up(
+    State(app): Shared,
+    client: Client,
+    Json(credentials): Json<wire::Credentials>,
+) -> Outcome<impl IntoResponse> {
+    let role = app.store.setting::<Option<Role>>(SIGN_UP)?;
+    let role =
+        role.ok_or_else(|| Refusal::forbidden("sign-up is closed").help("Ask an admin for an account."))?;
+    app.signed_in(&app.accounts.sign_up(client.ip(), role, credentials).await?)
+}
+
+async fn sign_in(
+    State(app): Shared,
+    client: Client,
+    Json(given): Json<wire::Credentials>,
+) -> Outcome<impl IntoResponse> {
+    app.signed_in(&app.accounts.verify(client.ip(), &given.name, given.password).await?)
+}
+
+async fn login(
+    State(app): Shared,
+    client: Client,
+    Json(given): Json<wire::Login>,
+) -> Outcome<Json<wire::Token>> {
+    let user = app.accounts.verify(client.ip(), &given.name, given.password).await?;
+    app.accounts.make_token(&user, &given.label).map(Json)
+}
+
+async fn session(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<wire::Session>> {
+    let csrf_token = caller.credential.is_session.then(|| csrf_token_of(&caller.proof));
+    Ok(Json(wire::Session { user: app.show_user(&caller.user)?, csrf_token }))
+}
+
+async fn sign_out(State(app): Shared, caller: Extension<Caller>) -> Outcome<impl IntoResponse> {
+    app.store.remove_token(caller.credential.id, None)?;
+    Ok((StatusCode::NO_CONTENT, app.cookie("", 0)))
+}
+
+async fn change_password(
+    State(app): Shared,
+    client: Client,
+    caller: Extension<Caller>,
+    Json(change): Json<wire::PasswordChange>,
+) -> Outcome<StatusCode> {
+    let user = app.accounts.verify(client.ip(), &caller.user.name, change.old_password).await.map_err(
+        |refusal| match refusal.status {
+            StatusCode::UNAUTHORIZED => Refusal::forbidden("the old password is wrong"),
+            _ => refusal,
+        },
+    )?;
+    let hash = app.accounts.hasher.hash(change.new_password).await?;
+    app.store.change_user(user.id, &wire::UserChange::default(), Some(&hash))?;
+    app.store.remove_sessions_but(user.id, caller.credential.id)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// None for an admin, who is not limited to their own.
+fn whose(caller: &Caller) -> Option<i64> {
+    (caller.user.role != Role::Admin).then_some(caller.user.id)
+}
+
+async fn tokens(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<Vec<wire::Token>>> {
+    app.store.tokens(whose(&caller)).map(Json)
+}
+
+async fn make_token(
+    State(app): Shared,
+    caller: Extension<Caller>,
+    Json(new): Json<wire::NewToken>,
+) -> Outcome<Json<wire::Token>> {
+    app.accounts.make_token(&caller.user, &new.label).map(Json)
+}
+
+async fn revoke_token(
+    State(app): Shared,
+    caller: Extension<Caller>,
+    Path(id): Path<i64>,
+) -> Outcome<StatusCode> {
+    let is_revoked = app.store.remove_token(id, whose(&caller))?;
+    is_revoked
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| Refusal::missing(format_args!("there is no token {id}")))
+}
+
+async fn secrets(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<Vec<wire::Secret>>> {
+    app.store.secrets(caller.user.id).map(Json)
+}
+
+async fn set_secret(
+    State(app): Shared,
+    caller: Extension<Caller>,
+    Path(name): Path<String>,
+    Json(secret): Json<wire::SecretValue>,
+) -> Outcome<StatusCode> {
+    names::check("secret", &name)?;
+    let others = app.store.secrets(caller.user.id)?.iter().filter(|other| other.name != name).count();
+    if others >= MOST_SECRETS || secret.value.len() > LONGEST_SECRET {
+        return Err(Refusal::invalid(format_args!(
+            "a user may have {MOST_SECRETS} secrets, of up to {} KiB each",
+            LONGEST_SECRET >> 10
+        )));
+    }
+    app.store.set_secret(caller.user.id, &name, &secret.value)?;
+    app.follow_secrets_of(&caller.user).await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn remove_secret(
+    State(app): Shared,
+    caller: Extension<Caller>,
+    Path(name): Path<String>,
+) -> Outcome<StatusCode> {
+    if !app.store.remove_secret(caller.user.id, &name)? {
+        return Err(Refusal::missing(format_args!("there is no secret `{}`", excerpt(&name, 80))));
+    }
+    app.follow_secrets_of(&caller.user).await;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,142 @@
+//! Who is asking, and whether they may. No handler runs, and no body is read, before this has passed.
+
+use std::sync::Arc;
+
+use axum::RequestExt;
+use axum::extract::{RawPathParams, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use tracing::Instrument;
+
+use super::App;
+use super::route::Needs;
+use crate::accounts::is_csrf_token;
+use crate::names::ME;
+use crate::refusal::{Outcome, Refusal};
+use crate::store::{Credential, Item, Revision, Text, User};
+use crate::wire::{Access, Role};
+
+pub const COOKIE: &str = "contextor_session";
+pub const CSRF_HEADER: &str = "x-csrf-token";
+
+#[derive(Clone)]
+pub struct Caller {
+    pub user: User,
+    pub credential: Credential,
+    /// The token or the cookie.
+    pub proof: String,
+}
+
+/// The item in the path, and the caller's access to it.
+#[derive(Clone)]
+pub struct Target {
+    pub item: Item,
+    pub access: Access,
+}
+
+impl Caller {
+    pub fn revision(&self, text: Text, note: String) -> Revision {
+        Revision { text, author: self.user.name.clone(), note }
+    }
+
+    /// The user that a path names.
+    pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
+        if name == ME { &self.user.name } else { name }
+    }
+
+    pub fn check_role(&self, role: Role) -> Outcome {
+        match role {
+            _ if self.user.role >= role => Ok(()),
+            Role::Admin => Err(Refusal::forbidden("only an admin may do that")),
+            _ => Err(Refusal::forbidden("a viewer may not do that").help("An admin can make you an editor.")),
+        }
+    }
+}
+
+pub async fn admit(
+    State((app, needs)): State<(Arc<App>, Needs)>,
+    mut request: Request,
+    next: Next,
+) -> Outcome<Response> {
+    let is_safe = request.method().is_safe();
+    if matches!(needs, Needs::Nothing) {
+        // Another site's page can send a form, but not this.
+        let is_json = text_of(request.headers(), header::CONTENT_TYPE.as_str())
+            .is_some_and(|it| it.starts_with("application/json"));
+        if !is_safe && !is_json {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "this route takes `Content-Type: application/json`",
+            ));
+        }
+    } else {
+        let caller = identify(&app, request.headers(), is_safe)?;
+        let parameters = request
+            .extract_parts::<RawPathParams>()
+            .await
+            .map_err(|error| Refusal::new(error.status(), error.body_text()))?;
+        let parameter =
+            |wanted: &str| parameters.iter().find(|(name, _)| *name == wanted).map_or("", |(_, value)| value);
+        let owner = caller.resolve(parameter("owner"));
+        match needs {
+            Needs::Nothing => {}
+            Needs::Role(role) => caller.check_role(role)?,
+            Needs::Access(kind, needed) => {
+                let (item, access) = app.store.item_for(&caller.user, kind, owner, parameter("name"))?;
+                check_access(&item, access, needed)?;
+                request.extensions_mut().insert(Target { item, access });
+            }
+            Needs::Workspace => {
+                caller.check_role(if owner == caller.user.name { Role::Editor } else { Role::Admin })?;
+                request.extensions_mut().insert(app.host.owner(owner)?);
+            }
+        }
+        request.extensions_mut().insert(caller);
+    }
+    if is_safe {
+        return Ok(next.run(request).await);
+    }
+    // A change is carried through even if the client hangs up.
+    Ok(tokio::spawn(next.run(request).in_current_span()).await?)
+}
+
+fn check_access(item: &Item, access: Access, needed: Access) -> Outcome {
+    match access {
+        _ if access >= needed => Ok(()),
+        Access::View => Err(Refusal::forbidden(format_args!("you may only view `{}`", item.name))),
+        _ => Err(Refusal::forbidden(format_args!("only the owner of `{}` may do that", item.name))),
+    }
+}
+
+fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn identify(app: &App, headers: &HeaderMap, is_safe: bool) -> Outcome<Caller> {
+    let bearer = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|value| {
+        value
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim())
+    });
+    let cookies =
+        headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
+    let cookie = cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).next();
+    let unknown = |error| {
+        Refusal::new(StatusCode::UNAUTHORIZED, error).help("Use `contextor login`, or set CONTEXTOR_TOKEN.")
+    };
+    let proof = bearer.or(cookie).ok_or_else(|| unknown("nobody is signed in"))?;
+    let (user, credential) = app
+        .accounts
+        .bearer_of(proof)?
+        .ok_or_else(|| unknown("this token or session is wrong, revoked or over"))?;
+    if bearer.is_none()
+        && !is_safe
+        && !text_of(headers, CSRF_HEADER).is_some_and(|offered| is_csrf_token(offered, proof))
+    {
+        return Err(Refusal::forbidden("a change with a cookie needs the header `X-CSRF-Token`")
+            .help("GET /api/session gives it."));
+    }
+    Ok(Caller { user, credential, proof: proof.into() })
+}

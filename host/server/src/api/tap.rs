@@ -1,0 +1,186 @@
+//! A stream's rows as server-sent events.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, Sse};
+use contextor_engine::{Sighting, Watcher};
+use contextor_model::Problem;
+use contextor_model::plan::{Part, Plan};
+use contextor_model::time::timestamp;
+use contextor_model::wording::{excerpt, quoted_list};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::time::{sleep, timeout};
+
+use super::guard::{Caller, Target};
+use super::json::Query;
+use super::route::Route;
+use super::{App, Shared};
+use crate::locked;
+use crate::refusal::{Outcome, Refusal};
+use crate::report::{json_of, json_texts};
+use crate::store::Kind;
+use crate::wire::{self, Access};
+
+const BETWEEN_EVENTS: Duration = Duration::from_millis(100);
+const MOST_ROWS: usize = 1000;
+const MOST_EVENT_BYTES: usize = 1 << 20;
+const MOST_PER_USER: usize = 32;
+
+/// So often a quiet tap finds out whether its client and its right are still there.
+const QUIET: Duration = Duration::from_secs(2);
+
+pub fn routes() -> Vec<Route> {
+    let summary = "A stream's latest rows, and then its new ones, as `rows` events, until an `end` event";
+    vec![
+        Route::of_item(Kind::Topology, "GET /tap", Access::View, summary, tap)
+            .query::<Options>()
+            .gives_events::<wire::Tapped>(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// As `from` spells it, such as `alarms` or `readings.rejects`. A sink's name stands for its input.
+    stream: String,
+    /// The most in one event, of which there are ten a second: 100 unless given, and at most 1,000.
+    rows: Option<usize>,
+}
+
+/// Of each user's open taps.
+#[derive(Default)]
+pub struct Count(Mutex<HashMap<i64, usize>>);
+
+struct Tap {
+    app: Arc<App>,
+    caller: Caller,
+    target: Target,
+    stream: String,
+    watcher: Watcher,
+    most_rows: usize,
+    has_looked: bool,
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        locked(&self.app.taps.0).entry(self.caller.user.id).and_modify(|count| *count -= 1);
+    }
+}
+
+fn stream_in(plan: &Plan, name: &str) -> Outcome<String> {
+    let of_sink =
+        plan.part(name).filter(|part| matches!(part, Part::Sink(_))).and_then(|sink| match sink.inputs() {
+            [only] => Some(&plan.streams[*only]),
+            _ => None,
+        });
+    match of_sink.or_else(|| plan.streams.iter().find(|stream| stream.name == name)) {
+        Some(stream) if stream.is_rows() => Ok(stream.name.clone()),
+        Some(stream) => Err(Refusal::invalid(format_args!(
+            "`{name}` is of the {} family, and only rows can be shown",
+            stream.family
+        ))
+        .help("Tap the node or the formatter that reads it.")),
+        None => {
+            let known = || plan.streams.iter().map(|stream| stream.name.as_str());
+            let problem =
+                Problem::error("").suggest(name, known(), format!("It has {}.", quoted_list(known())));
+            Err(Refusal::missing(format_args!("there is no stream `{}`", excerpt(name, 80)))
+                .help(problem.cure.unwrap_or_default()))
+        }
+    }
+}
+
+async fn tap(
+    State(app): Shared,
+    Extension(caller): Extension<Caller>,
+    Extension(target): Extension<Target>,
+    Query(options): Query<Options>,
+) -> Outcome<impl IntoResponse> {
+    let (topology, most_rows) = (app.host.topology(target.item.id)?, options.rows.unwrap_or(100));
+    if !(1..=MOST_ROWS).contains(&most_rows) {
+        return Err(Refusal::invalid(format_args!("an event has 1 to {MOST_ROWS} rows")));
+    }
+    let stream = stream_in(&topology.plan(), &options.stream)?;
+    let is_admitted = {
+        let mut counts = locked(&app.taps.0);
+        let count = counts.entry(caller.user.id).or_default();
+        (*count < MOST_PER_USER).then(|| *count += 1).is_some()
+    };
+    if !is_admitted {
+        return Err(Refusal::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            format_args!("a user may have {MOST_PER_USER} taps open"),
+        ));
+    }
+    let tap = Tap {
+        watcher: topology.taps.watch(&stream),
+        app,
+        caller,
+        target,
+        stream,
+        most_rows,
+        has_looked: false,
+    };
+    Ok(Sse::new(futures_util::stream::unfold(Some(tap), async |tap| {
+        let mut tap = tap?;
+        Some(match tap.next().await {
+            Ok(event) => (Ok::<_, Infallible>(event), Some(tap)),
+            Err(refusal) => {
+                (Ok(Event::default().event("end").data(serde_json::json!(refusal.body).to_string())), None)
+            }
+        })
+    })))
+}
+
+impl Tap {
+    async fn next(&mut self) -> Outcome<Event> {
+        let is_first = !std::mem::replace(&mut self.has_looked, true);
+        if !is_first {
+            sleep(BETWEEN_EVENTS).await;
+        }
+        let has_news = is_first || timeout(QUIET, self.watcher.offered()).await.is_ok();
+        self.check()?;
+        if !has_news {
+            return Ok(Event::default().comment(""));
+        }
+        Ok(Event::default()
+            .event("rows")
+            .data(serde_json::json!(tapped(self.watcher.look(self.most_rows))).to_string()))
+    }
+
+    fn check(&self) -> Outcome {
+        let (app, item) = (&self.app, &self.target.item);
+        let (user, _) = app
+            .accounts
+            .bearer_of(&self.caller.proof)?
+            .ok_or_else(|| Refusal::forbidden("the token or session is over"))?;
+        app.store.item_for(&user, item.kind, &item.owner, &item.name)?;
+        stream_in(&app.host.topology(item.id)?.plan(), &self.stream).map(drop)
+    }
+}
+
+/// From the newest row back, for as many as fit in an event.
+fn tapped(Sighting { skipped, pieces }: Sighting) -> wire::Tapped {
+    let (mut tapped, mut bytes) = (wire::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
+    for piece in pieces.iter().rev() {
+        for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {
+            bytes += text.len();
+            if bytes > MOST_EVENT_BYTES {
+                tapped.skipped += 1;
+            } else {
+                tapped.rows.push(json_of(text));
+                tapped.times.push(timestamp(*time).to_string());
+            }
+        }
+    }
+    tapped.rows.reverse();
+    tapped.times.reverse();
+    tapped
+}

@@ -1,0 +1,247 @@
+//! Request and reply: a source `call: true`, and sinks `reply: true`.
+//!
+//! Whatever a row causes has that row's position, and a sink hears how far its stream has come. So a reply needs no
+//! id in the rows, and is whole as soon as every reply sink has passed the request.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatch;
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use contextor_connectors::field::FieldSettings;
+use contextor_connectors::format::MessageDecoder;
+use contextor_connectors::parse_settings;
+use contextor_model::Field;
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Sink, Source, Writer, Written,
+    settings_schema,
+};
+use contextor_model::plan::Plan;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::publish::json_decoder;
+use super::{OneWay, Way, must_be_true};
+use crate::locked;
+use crate::refusal::{Outcome, Refusal};
+use crate::report::{json_of, json_texts};
+
+pub const CALL: &str = "call";
+pub const REPLY: &str = "reply";
+
+const MOST_REPLY_BYTES: usize = 16 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct SourceSettings {
+    /// Its rows are the JSON that `contextor call` sends.
+    call: bool,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SinkSettings {
+    /// The rows that a call causes here are its reply.
+    reply: bool,
+}
+
+pub fn check_calls(plan: &Plan) -> Outcome {
+    let calls = plan.sources().filter(|(_, source)| source.connector == CALL).count();
+    match (calls, plan.sinks().any(|(_, sink)| sink.connector == REPLY)) {
+        (0, false) | (1, true) => Ok(()),
+        (0, true) => Err(Refusal::invalid("a sink has `reply`, but no source has `call: true`")),
+        (1, false) => Err(Refusal::invalid("a source has `call`, but no sink has `reply: true`")),
+        _ => Err(Refusal::invalid("only one source can have `call`")),
+    }
+}
+
+/// Where one topology's callers wait.
+#[derive(Default)]
+pub struct Desk(Mutex<Open>);
+
+#[derive(Default)]
+struct Open {
+    entrance: Option<(Feed, Arc<MessageDecoder>)>,
+    /// How far each reply sink has come.
+    exits: BTreeMap<u64, Option<Position>>,
+    exits_opened: u64,
+    /// By the source and the number of their first rows.
+    calls: BTreeMap<(usize, u64), Call>,
+}
+
+struct Call {
+    end: Position,
+    rows: Vec<Value>,
+    bytes: usize,
+    caller: oneshot::Sender<Outcome<Vec<Value>>>,
+}
+
+impl Desk {
+    /// `body` is a JSON object, or an array of them.
+    pub async fn call(self: &Arc<Self>, body: Bytes) -> Outcome<Vec<Value>> {
+        let interrupted =
+            || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the topology stopped during the call");
+        let (feed, decoder) = locked(&self.0).entrance.clone().ok_or_else(interrupted)?;
+        let ((caller, reply), desk, mut gathering) = (oneshot::channel(), self.clone(), decoder.gather());
+        let trace = move |Range { start, end }: Range<Position>, reject: Option<String>| match reject {
+            Some(reason) => {
+                _ = caller.send(Err(Refusal::invalid(format_args!("the row was rejected: {reason}"))))
+            }
+            None if start.row == end.row => _ = caller.send(Ok(Vec::new())),
+            None => {
+                _ = locked(&desk.0)
+                    .calls
+                    .insert((start.source, start.row), Call { end, rows: Vec::new(), bytes: 0, caller })
+            }
+        };
+        gathering.push(CALL, &body, |_| None);
+        feed.send(Chunk { trace: Some(Box::new(trace)), ..gathering.finish() }).await.ok();
+        reply.await.map_err(|_| interrupted())?
+    }
+}
+
+pub(super) fn source(desk: &Arc<Desk>) -> OneWay {
+    let desk = desk.clone();
+    let plan = move |settings, _| {
+        let SourceSettings { call, fields } = parse_settings(settings)?;
+        must_be_true(CALL, call)?;
+        Ok(Arc::new(Entrance { desk: desk.clone(), decoder: Arc::new(json_decoder(&fields)?) })
+            as Arc<dyn Source>)
+    };
+    OneWay { key: CALL, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+}
+
+pub(super) fn sink(desk: &Arc<Desk>) -> OneWay {
+    let desk = desk.clone();
+    let plan = move |settings, fields| {
+        must_be_true(REPLY, parse_settings::<SinkSettings>(settings)?.reply)?;
+        Ok(Arc::new(Exit { desk: desk.clone(), fields }) as Arc<dyn Sink>)
+    };
+    OneWay { key: REPLY, schema: settings_schema::<SinkSettings>(), way: Way::Out(Box::new(plan)) }
+}
+
+struct Entrance {
+    desk: Arc<Desk>,
+    decoder: Arc<MessageDecoder>,
+}
+
+impl Source for Entrance {
+    fn fields(&self) -> &[Field] {
+        self.decoder.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    /// A caller who gets no reply calls again.
+    fn recovery(&self) -> Recovery {
+        Recovery::Rewinds
+    }
+
+    fn describe(&self) -> Vec<String> {
+        vec!["the rows of `contextor call`".into()]
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let (desk, mut open) = (self.desk.clone(), locked(&self.desk.0));
+        // After a failure, positions are given out again.
+        open.calls.clear();
+        open.entrance = Some((feed.clone(), self.decoder.clone()));
+        Box::pin(async move {
+            feed.stopped().await;
+            locked(&desk.0).entrance.take_if(|(feed, _)| feed.go_on().is_err());
+            Ok(())
+        })
+    }
+}
+
+struct Exit {
+    desk: Arc<Desk>,
+    fields: Vec<Field>,
+}
+
+impl Sink for Exit {
+    fn describe(&self) -> String {
+        "the replies of `contextor call`".into()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        let mut open = locked(&self.desk.0);
+        open.exits_opened += 1;
+        let number = open.exits_opened;
+        open.exits.insert(number, None);
+        let writer =
+            Replying { desk: self.desk.clone(), fields: self.fields.clone(), number, positions: Vec::new() };
+        Box::pin(async { Ok(Box::new(writer) as _) })
+    }
+}
+
+struct Replying {
+    desk: Arc<Desk>,
+    fields: Vec<Field>,
+    number: u64,
+    positions: Vec<Position>,
+}
+
+impl Writer for Replying {
+    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
+        self.positions = positions.collect();
+    }
+
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        let calls = &mut locked(&self.desk.0).calls;
+        let texts = if calls.is_empty() { Vec::new() } else { json_texts(&self.fields, &rows) };
+        for (Position { source, row, .. }, text) in self.positions.iter().zip(texts) {
+            let nearest = calls.range_mut((*source, 0)..=(*source, *row)).next_back();
+            if let Some((_, call)) = nearest.filter(|(_, call)| *row < call.end.row) {
+                call.bytes += text.len();
+                call.rows.extend((call.bytes <= MOST_REPLY_BYTES).then(|| json_of(&text)));
+            }
+        }
+        Box::pin(async { Ok(Written::default()) })
+    }
+
+    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+        let Open { exits, calls, .. } = &mut *locked(&self.desk.0);
+        exits.insert(self.number, Some(through));
+        let reached = exits.values().min().copied().flatten();
+        for (_, call) in calls.extract_if(.., |_, call| Some(call.end) <= reached || call.caller.is_closed())
+        {
+            let too_large = || {
+                Refusal::invalid(format_args!(
+                    "the reply is larger than the limit of {} MiB",
+                    MOST_REPLY_BYTES >> 20
+                ))
+            };
+            call.caller
+                .send(if call.bytes > MOST_REPLY_BYTES { Err(too_large()) } else { Ok(call.rows) })
+                .ok();
+        }
+        Box::pin(async { Ok(()) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+impl Drop for Replying {
+    fn drop(&mut self) {
+        locked(&self.desk.0).exits.remove(&self.number);
+    }
+}

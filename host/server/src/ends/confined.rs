@@ -1,0 +1,48 @@
+//! Holds a connector to the allowed endpoints.
+
+use std::sync::Arc;
+
+use contextor_model::connector::{Address, Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use serde_json::Value;
+
+use crate::host::Allowed;
+
+pub struct Confined {
+    connector: Arc<dyn Connector>,
+    allowed: Arc<Allowed>,
+}
+
+impl Confined {
+    pub fn wrap(connector: Arc<dyn Connector>, allowed: &Arc<Allowed>) -> Arc<dyn Connector> {
+        Arc::new(Confined { connector, allowed: allowed.clone() })
+    }
+
+    fn admit<T: ?Sized>(&self, planned: Arc<T>, addresses: fn(&T) -> Vec<Address>) -> Planned<T> {
+        self.allowed
+            .check(&addresses(&planned))
+            .map(|()| planned)
+            .map_err(|problem| vec![problem.at([self.key()])])
+    }
+}
+
+impl Connector for Confined {
+    fn key(&self) -> &'static str {
+        self.connector.key()
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        self.connector.source_schema()
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        self.connector.sink_schema()
+    }
+
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        self.admit(self.connector.plan_source(settings, context)?, |source| source.addresses())
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.admit(self.connector.plan_sink(settings, context)?, |sink| sink.addresses())
+    }
+}

@@ -1,0 +1,105 @@
+//! Holds rows back while a named source or destination is stopped. To a run, that is an outage.
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{
+    Bookmark, BoxFuture, Connection, Error, Feed, Link, Refusal, Source, Writer, Written,
+};
+use tokio::sync::{mpsc, watch};
+
+use crate::host::Named;
+
+pub struct Gate {
+    is_started: watch::Receiver<bool>,
+    link: Link,
+    reason: String,
+}
+
+impl Gate {
+    pub fn new(named: &Named, link: &Link) -> Self {
+        let reason = format!("{} `{}` is stopped", named.kind, named.name);
+        Gate { is_started: named.is_started.subscribe(), link: link.clone(), reason }
+    }
+
+    pub async fn passed(&mut self) {
+        let (held, mut before, mut connection) =
+            (Connection::Down(self.reason.clone()), None, self.link.watch());
+        // The connector may report on its own connection meanwhile.
+        while !*self.is_started.borrow_and_update() {
+            before = Some(self.link.state()).filter(|state| *state != held).or(before);
+            self.link.hold(&self.reason);
+            tokio::select! {
+                Ok(()) = self.is_started.changed() => {}
+                _ = connection.wait_for(|state| *state != held) => {}
+            }
+        }
+        if let Some(before) = before.filter(|_| self.link.state() == held) {
+            self.link.change_to(before);
+        }
+    }
+
+    /// Runs a source that can rewind. What is held at a stop is read again by the next run.
+    pub fn run(mut self, source: &dyn Source, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let (sender, mut inputs) = mpsc::channel(1);
+        let reading = source.run(feed.diverted(sender));
+        let forwarding = async move {
+            while let Some(input) = inputs.recv().await {
+                tokio::select! {
+                    biased;
+                    () = self.passed() => {}
+                    () = feed.stopped() => return,
+                }
+                if feed.forward(input).await.is_err() {
+                    return;
+                }
+            }
+        };
+        Box::pin(async move { tokio::join!(reading, forwarding).0 })
+    }
+
+    pub fn before(self, writer: Box<dyn Writer>) -> Box<dyn Writer> {
+        Box::new(GatedWriter { gate: self, writer })
+    }
+}
+
+struct GatedWriter {
+    gate: Gate,
+    writer: Box<dyn Writer>,
+}
+
+impl Writer for GatedWriter {
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async {
+            self.gate.passed().await;
+            self.writer.write(rows).await
+        })
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        self.writer.flush()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        self.writer.secure()
+    }
+
+    fn screen<'a>(&'a mut self, rows: &'a RecordBatch) -> BoxFuture<'a, Result<Vec<Refusal>, Error>> {
+        self.writer.screen(rows)
+    }
+
+    fn commit(
+        &mut self,
+        checkpoint: u64,
+        rows: Vec<RecordBatch>,
+    ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        Box::pin(async move {
+            if !rows.is_empty() {
+                self.gate.passed().await;
+            }
+            self.writer.commit(checkpoint, rows).await
+        })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        self.writer.close()
+    }
+}

@@ -1,0 +1,233 @@
+//! `source: NAME` and `destination: NAME`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use contextor_connectors::{Known, parse_settings};
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Message, Opening, Recovery, Sink, SinkContext, Source,
+    SourceContext, Usual, Writer, settings_schema,
+};
+use contextor_model::plan::Plan;
+use contextor_model::{Field, Problem};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::gate::Gate;
+use super::{OneWay, Way};
+use crate::host::{Defined, Host, Named, Owner};
+use crate::store::Kind;
+
+pub const SOURCE: &str = "source";
+pub const DESTINATION: &str = "destination";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SourceSettings {
+    /// One of the server's sources: `NAME`, or `OWNER/NAME` for one that was shared.
+    source: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct DestinationSettings {
+    /// One of the server's destinations: `NAME`, or `OWNER/NAME` for one that was shared.
+    destination: String,
+}
+
+/// The parts that use one, each with what it says.
+pub fn references(plan: &Plan) -> impl Iterator<Item = (&str, Kind, &str)> {
+    let sources = plan
+        .sources()
+        .filter(|(_, it)| it.connector == SOURCE)
+        .map(|(_, it)| (&*it.name, Kind::Source, &it.transport));
+    let sinks = plan
+        .sinks()
+        .filter(|(_, it)| it.connector == DESTINATION)
+        .map(|(_, it)| (&*it.name, Kind::Destination, &it.transport));
+    sources.chain(sinks).filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
+}
+
+fn find(
+    host: &Host,
+    owner: &Owner,
+    kind: Kind,
+    reference: &str,
+) -> Result<(Arc<Named>, Arc<Defined>), Vec<Problem>> {
+    let named = host.find_named(owner, kind, reference).map_err(|refusal| {
+        let cure = format!("`contextor {kind} list` shows them. One that was shared is `OWNER/NAME`.");
+        vec![Problem::error(refusal.body.error).cure(cure).at([kind])]
+    })?;
+    let defined =
+        named.defined().map_err(|refusal| about(&named, vec![Problem::error(refusal.body.error)]))?;
+    Ok((named, defined))
+}
+
+/// Their paths lead into the definition, which is not in the topology's text.
+fn about(named: &Named, problems: Vec<Problem>) -> Vec<Problem> {
+    let secrets = named.journal.secrets();
+    let reworded = |problem: Problem| {
+        let message = secrets.hide(&format!("{} `{}`: {}", named.kind, named.name, problem.message));
+        Problem {
+            message,
+            path: vec![named.kind.to_string()],
+            cure: problem.cure.map(|cure| secrets.hide(&cure)),
+            ..problem
+        }
+    };
+    problems.into_iter().map(reworded).collect()
+}
+
+pub(super) fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
+    let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
+    let plan = move |settings, time: Option<String>| {
+        let (named, defined) =
+            find(&host, &owner, Kind::Source, &parse_settings::<SourceSettings>(settings)?.source)?;
+        let (definition, usual) = (&defined.definition, defined.definition.usual.clone());
+        known.get_or_plan((defined.generation, time.clone()), || {
+            let context = SourceContext { time: time.as_deref().or(usual.time.as_deref()) };
+            let source = definition
+                .connector
+                .plan_source(definition.settings.clone(), context)
+                .map_err(|it| about(&named, it))?;
+            Ok(Arc::new(NamedSource { named, source, usual }) as Arc<dyn Source>)
+        })
+    };
+    OneWay { key: SOURCE, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+}
+
+pub(super) fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
+    let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
+    let plan = move |settings, fields: Vec<Field>| {
+        let reference = parse_settings::<DestinationSettings>(settings)?.destination;
+        let (named, defined) = find(&host, &owner, Kind::Destination, &reference)?;
+        let definition = &defined.definition;
+        definition
+            .fields
+            .iter()
+            .try_for_each(|declared| check_fields(declared, &fields))
+            .map_err(|it| about(&named, vec![it]))?;
+        known.get_or_plan((defined.generation, fields.clone()), || {
+            let planned =
+                definition.connector.plan_sink(definition.settings.clone(), SinkContext { fields: &fields });
+            Ok(Arc::new(NamedSink { sink: planned.map_err(|it| about(&named, it))?, named }) as Arc<dyn Sink>)
+        })
+    };
+    OneWay {
+        key: DESTINATION,
+        schema: settings_schema::<DestinationSettings>(),
+        way: Way::Out(Box::new(plan)),
+    }
+}
+
+fn check_fields(declared: &[Field], given: &[Field]) -> Result<(), Problem> {
+    if declared.len() == given.len() && declared.iter().all(|field| given.contains(field)) {
+        return Ok(());
+    }
+    let list = |fields: &[Field]| fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", ");
+    Err(Problem::error(format!(
+        "it takes {{ {} }}, and these rows have {{ {} }}",
+        list(declared),
+        list(given)
+    ))
+    .cure("Put a `select` node before the sink."))
+}
+
+struct NamedSource {
+    named: Arc<Named>,
+    source: Arc<dyn Source>,
+    usual: Usual,
+}
+
+impl Source for NamedSource {
+    fn fields(&self) -> &[Field] {
+        self.source.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        self.source.is_live()
+    }
+
+    fn recovery(&self) -> Recovery {
+        self.source.recovery()
+    }
+
+    fn describe(&self) -> Vec<String> {
+        self.source.describe()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.source.addresses()
+    }
+
+    fn usual(&self) -> Usual {
+        self.usual.clone()
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        let warning = Problem::warning("it is stopped")
+            .cure(format!("`contextor source start {}` starts it.", self.named.name));
+        about(&self.named, Vec::from_iter((!*self.named.is_started.borrow()).then_some(warning)))
+    }
+
+    fn reads(&self, file: &Path) -> bool {
+        self.source.reads(file)
+    }
+
+    fn total_work(&self) -> Option<u64> {
+        self.source.total_work()
+    }
+
+    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+        self.source.place_of(bookmark)
+    }
+
+    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.source.chunks_of(messages)
+    }
+
+    /// Not for one that spools, which its station runs.
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        Gate::new(&self.named, feed.link()).run(&*self.source, feed)
+    }
+}
+
+struct NamedSink {
+    named: Arc<Named>,
+    sink: Arc<dyn Sink>,
+}
+
+impl Sink for NamedSink {
+    fn describe(&self) -> String {
+        self.sink.describe()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.sink.addresses()
+    }
+
+    fn writes(&self) -> Option<PathBuf> {
+        self.sink.writes()
+    }
+
+    fn can_commit(&self) -> bool {
+        self.sink.can_commit()
+    }
+
+    fn reply_fields(&self) -> &[Field] {
+        self.sink.reply_fields()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        self.sink.rows_per_write()
+    }
+
+    fn probe(&self, opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+        self.sink.probe(opening)
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        let gate = Gate::new(&self.named, &opening.link);
+        Box::pin(async move { Ok(gate.before(self.sink.open(opening).await?)) })
+    }
+}

@@ -1,0 +1,193 @@
+//! `publish: NAME`: a sink whose rows become the messages of a named source, as JSON.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_connectors::field::FieldSettings;
+use contextor_connectors::format::{MessageDecoder, Transport};
+use contextor_connectors::parse_settings;
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Error, Feed, Message, Opening, Recovery, Sink, Source, Writer, Written,
+    settings_schema,
+};
+use contextor_model::plan::Plan;
+use contextor_model::{Field, Problem};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::gate::Gate;
+use super::{OneWay, Way, must_be_true};
+use crate::host::{Host, Owner};
+use crate::names;
+use crate::report::json_texts;
+use crate::store::Kind;
+
+pub const PUBLISH: &str = "publish";
+pub const PUBLISHED: &str = "published";
+
+/// So that one write is no great share of a spool.
+const ROWS_PER_WRITE: usize = 4096;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SinkSettings {
+    /// The name of a source that other topologies can read. It is made if it is not there.
+    publish: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct SourceSettings {
+    /// Its rows are those that topologies `publish` under its name.
+    published: bool,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+/// The name of each source that the plan publishes, with its fields and its definition.
+pub fn publications(plan: &Plan) -> impl Iterator<Item = (&str, (&[Field], String))> {
+    plan.sinks().filter(|(_, sink)| sink.connector == PUBLISH).filter_map(|(_, sink)| {
+        let stream = &plan.streams[sink.inputs[0]];
+        let fields = stream.fields();
+        // A name in JSON is one in YAML too.
+        let text = |name: &str| json!(name.replace("${", "$${")).to_string();
+        let mut yaml = format!("{PUBLISHED}: true\nfields:\n");
+        fields.iter().for_each(|field| yaml += &format!("  {}: {}\n", text(&field.name), field.kind));
+        if !stream.key.is_empty() && stream.key.iter().all(|field| fields.contains(field)) {
+            yaml += &format!(
+                "key: [{}]\n",
+                stream.key.iter().map(|it| text(&it.name)).collect::<Vec<_>>().join(", ")
+            );
+        }
+        // Whether a time is too far ahead was for the first source to say.
+        stream.tables[0]
+            .time
+            .iter()
+            .for_each(|time| yaml += &format!("time: {}\nmax_ahead: 36500d\n", text(time)));
+        Some((sink.transport.as_str()?, (fields, yaml)))
+    })
+}
+
+pub(super) fn json_decoder(fields: &FieldSettings) -> Result<MessageDecoder, Vec<Problem>> {
+    MessageDecoder::plan(None, fields, Transport { separator: '/', is_log: false })
+}
+
+pub(super) fn source() -> OneWay {
+    let plan = |settings, _| {
+        let SourceSettings { published, fields } = parse_settings(settings)?;
+        must_be_true(PUBLISHED, published)?;
+        Ok(Arc::new(Published(json_decoder(&fields)?)) as Arc<dyn Source>)
+    };
+    OneWay { key: PUBLISHED, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+}
+
+pub(super) fn sink(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
+    let (host, owner) = (host.clone(), owner.clone());
+    let plan = move |settings, fields| {
+        let name = parse_settings::<SinkSettings>(settings)?.publish;
+        names::check("source", &name).map_err(|it| {
+            vec![Problem { cure: it.body.help, ..Problem::error(it.body.error) }.at([PUBLISH])]
+        })?;
+        Ok(Arc::new(Publisher { host: host.clone(), owner: owner.clone(), name, fields }) as Arc<dyn Sink>)
+    };
+    OneWay { key: PUBLISH, schema: settings_schema::<SinkSettings>(), way: Way::Out(Box::new(plan)) }
+}
+
+struct Published(MessageDecoder);
+
+impl Source for Published {
+    fn fields(&self) -> &[Field] {
+        self.0.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Spools
+    }
+
+    fn describe(&self) -> Vec<String> {
+        vec!["the rows that topologies publish".into()]
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.0.chunks(messages)
+    }
+
+    /// Publishers deliver to its hub themselves.
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async move {
+            feed.link().up("takes the rows that topologies publish");
+            feed.stopped().await;
+            Ok(())
+        })
+    }
+}
+
+struct Publisher {
+    host: Arc<Host>,
+    owner: Arc<Owner>,
+    name: String,
+    fields: Vec<Field>,
+}
+
+impl Sink for Publisher {
+    fn describe(&self) -> String {
+        format!("source `{}`", self.name)
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        ROWS_PER_WRITE
+    }
+
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move {
+            let named = self.host.find_named(&self.owner, Kind::Source, &self.name).ok();
+            let (named, hub) = named.as_ref().and_then(|it| Some((it, it.hub()?))).ok_or_else(no_spool)?;
+            let (feed, topic) = (hub.feed(None, watch::Sender::new(false).subscribe()), self.name.clone());
+            let writer = Publishing { feed, topic, fields: self.fields.clone() };
+            Ok(Gate::new(named, &opening.link).before(Box::new(writer)))
+        })
+    }
+}
+
+fn no_spool() -> Error {
+    Error::Refused("the spool of the source that it publishes cannot be written".into())
+}
+
+struct Publishing {
+    feed: Feed,
+    topic: String,
+    fields: Vec<Field>,
+}
+
+impl Writer for Publishing {
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        let message = |payload: Vec<u8>| Message {
+            topic: self.topic.clone(),
+            headers: Vec::new(),
+            payload: payload.into(),
+        };
+        let messages = json_texts(&self.fields, &rows).into_iter().map(message).collect();
+        Box::pin(async {
+            let receipt = self.feed.collect(messages).await.map_err(|_| no_spool())?;
+            receipt.await.map(|()| Written::default()).map_err(|_| no_spool())
+        })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}

@@ -1,0 +1,103 @@
+//! `file: "-"`. A server has no standard streams to lend, so such a sink's rows can only be tapped.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_model::Problem;
+use contextor_model::connector::{
+    Address, BoxFuture, Connector, Error, Opening, Planned, Sink, SinkContext, Source, SourceContext, Writer,
+    Written,
+};
+use contextor_model::plan::Plan;
+use serde_json::Value;
+
+use crate::wire;
+
+const FILE: &str = "file";
+
+pub struct WithScreen(Arc<dyn Connector>);
+
+fn is_standard(file: &Value) -> bool {
+    file.as_str().is_some_and(|file| Path::new(file).ends_with("-"))
+}
+
+pub fn screen_warnings(plan: &Plan) -> impl Iterator<Item = wire::Problem> {
+    plan.sinks().filter(|(_, sink)| sink.connector == FILE && is_standard(&sink.transport)).map(
+        |(_, sink)| wire::Problem {
+            is_error: false,
+            message: format!(
+                "a server has no standard output, so sink `{}` keeps only its latest rows",
+                sink.name
+            ),
+            help: Some(format!(
+                "`contextor tap {} {}` shows them. Name a file to keep them all.",
+                plan.name, sink.name
+            )),
+            file: None,
+            line: None,
+            span: None,
+        },
+    )
+}
+
+impl WithScreen {
+    pub fn wrap(connector: Arc<dyn Connector>) -> Arc<dyn Connector> {
+        if connector.key() == FILE { Arc::new(WithScreen(connector)) } else { connector }
+    }
+}
+
+impl Connector for WithScreen {
+    fn key(&self) -> &'static str {
+        FILE
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        self.0.source_schema()
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        self.0.sink_schema()
+    }
+
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        if is_standard(&settings[FILE]) {
+            let problem = Problem::error("a hosted topology has no standard input");
+            return Err(vec![
+                problem.cure("Name a file in the workspace, or use `http` or `call`.").at([FILE]),
+            ]);
+        }
+        self.0.plan_source(settings, context)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        let is_screen = is_standard(&settings[FILE]);
+        self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Screen) } else { sink })
+    }
+}
+
+struct Screen;
+
+impl Sink for Screen {
+    fn describe(&self) -> String {
+        "whoever taps it".into()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async { Ok(Box::new(Screen) as _) })
+    }
+}
+
+impl Writer for Screen {
+    fn write(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        Box::pin(async { Ok(Written::default()) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}

@@ -1,0 +1,146 @@
+//! The endpoints that hosted topologies may use. There are none until an admin says so.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Mutex;
+
+use contextor_model::Problem;
+use contextor_model::connector::Address;
+
+use crate::refusal::{Outcome, Refusal};
+use crate::store::Store;
+use crate::{locked, wire};
+
+const SETTING: &str = "allowed";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    listens: bool,
+    /// In lower case. It may be `*`, or begin with `*.`.
+    host: String,
+    /// None for any.
+    port: Option<u16>,
+}
+
+impl FromStr for Pattern {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected HOST:PORT, such as `localhost:1883`, `*.example.com:443`, `broker:*` or \
+            `*`; or `listen:ADDRESS:PORT`";
+        let (listens, text) = text
+            .strip_prefix("listen:")
+            .filter(|it| it.parse::<u16>().is_err())
+            .map_or((false, text), |rest| (true, rest));
+        let (host, port) = if text == "*" { ("*", "*") } else { text.rsplit_once(':').ok_or(EXPECTED)? };
+        let port = if port == "*" { None } else { Some(port.parse().map_err(|_| EXPECTED)?) };
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it))
+        };
+        let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+            Some(address) => address.parse::<std::net::Ipv6Addr>().map_err(|_| EXPECTED)?.to_string(),
+            None if host == "*" || is_name(host.strip_prefix("*.").unwrap_or(host)) => host.to_lowercase(),
+            None => return Err(EXPECTED),
+        };
+        Ok(Pattern { listens, host, port })
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Pattern { listens, host, port } = self;
+        let (prefix, port) =
+            (if *listens { "listen:" } else { "" }, port.map_or("*".into(), |port| port.to_string()));
+        if host.contains(':') {
+            write!(f, "{prefix}[{host}]:{port}")
+        } else {
+            write!(f, "{prefix}{host}:{port}")
+        }
+    }
+}
+
+impl Pattern {
+    fn of(address: &Address) -> Self {
+        Pattern { listens: address.listens, host: address.host.to_lowercase(), port: Some(address.port) }
+    }
+
+    fn covers(&self, address: &Address) -> bool {
+        let host = address.host.to_lowercase();
+        let is_local = |host: &str| ["localhost", "127.0.0.1", "::1"].contains(&host);
+        let has_host = match self.host.strip_prefix('*') {
+            Some(suffix) => host.ends_with(suffix),
+            None => host == self.host || is_local(&host) && is_local(&self.host),
+        };
+        has_host && self.listens == address.listens && self.port.is_none_or(|port| port == address.port)
+    }
+}
+
+pub struct Allowed {
+    /// From the command line.
+    fixed: Vec<Pattern>,
+    stored: Mutex<Vec<Pattern>>,
+}
+
+impl Allowed {
+    pub fn new(fixed: &[Pattern], store: &Store) -> Outcome<Self> {
+        let stored =
+            store.setting::<Vec<String>>(SETTING)?.iter().filter_map(|text| text.parse().ok()).collect();
+        Ok(Allowed { fixed: fixed.into(), stored: Mutex::new(stored) })
+    }
+
+    pub fn list(&self) -> Vec<wire::AllowedEndpoint> {
+        let stored = locked(&self.stored);
+        let all = self.fixed.iter().map(|it| (it, true)).chain(stored.iter().map(|it| (it, false)));
+        all.map(|(pattern, is_fixed)| wire::AllowedEndpoint { pattern: pattern.to_string(), is_fixed })
+            .collect()
+    }
+
+    pub fn change(&self, store: &Store, text: &str, allows: bool) -> Outcome {
+        let (pattern, mut stored): (Pattern, _) =
+            (text.parse().map_err(Refusal::invalid)?, locked(&self.stored));
+        if !allows && self.fixed.contains(&pattern) {
+            return Err(Refusal::conflict(format_args!("`{pattern}` was given to `serve --allow`")));
+        }
+        if !allows && !stored.contains(&pattern) {
+            return Err(Refusal::missing(format_args!("`{pattern}` is not on the list")));
+        }
+        let mut changed: Vec<Pattern> = stored.iter().filter(|other| **other != pattern).cloned().collect();
+        changed.extend(allows.then_some(pattern));
+        store.set(SETTING, &changed.iter().map(Pattern::to_string).collect::<Vec<_>>())?;
+        *stored = changed;
+        Ok(())
+    }
+
+    pub fn check(&self, addresses: &[Address]) -> Result<(), Problem> {
+        let stored = locked(&self.stored);
+        let is_allowed = |address: &&Address| self.fixed.iter().chain(&*stored).any(|it| it.covers(address));
+        let Some(address) = addresses.iter().find(|address| !is_allowed(address)) else { return Ok(()) };
+        let verb = if address.listens { "listen on" } else { "connect to" };
+        Err(Problem::error(format!("this server does not allow topologies to {verb} {address}"))
+            .cure(format!("An admin can allow it with `contextor endpoint allow {}`.", Pattern::of(address))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_only_what_it_names() {
+        let covers = |pattern: &str, host: &str, port, listens| {
+            pattern.parse::<Pattern>().unwrap().covers(&Address { host: host.into(), port, listens })
+        };
+        assert!(covers("Broker:1883", "broker", 1883, false));
+        assert!(!covers("broker:1883", "broker", 1884, false));
+        assert!(covers("*.example.com:*", "a.b.example.com", 1, false));
+        assert!(!covers("*.example.com:*", "badexample.com", 1, false));
+        assert!(covers("localhost:80", "::1", 80, false));
+        assert!(covers("[0::2]:80", "::2", 80, false));
+        assert!(!covers("*", "127.0.0.1", 80, true));
+        assert!(covers("listen:localhost:*", "127.0.0.1", 80, true));
+        assert!(!covers("listen:localhost:*", "0.0.0.0", 80, true));
+        for wrong in ["broker", "mqtt://broker:1883", "*example.com:1", "a:70000", ":1"] {
+            assert!(wrong.parse::<Pattern>().is_err(), "{wrong}");
+        }
+    }
+}

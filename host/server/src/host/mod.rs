@@ -1,0 +1,212 @@
+//! All that runs: topologies under their supervisors, and named sources and destinations.
+
+mod allowed;
+mod disk;
+mod named;
+mod owner;
+mod planning;
+mod plugins;
+pub mod sample;
+mod station;
+mod topology;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use contextor_engine::Pools;
+use contextor_sandbox::Shelf;
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
+
+pub use self::allowed::{Allowed, Pattern};
+pub use self::named::{Defined, Named};
+pub use self::owner::Owner;
+pub use self::planning::Planner;
+pub use self::topology::{Done, Order, Topology};
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::{Item, Kind, Revision, Store, User, Wanted};
+use crate::{Config, locked, names};
+
+/// Topologies that start or plan again unasked, as all do after a reboot, take turns.
+const STARTS_AT_ONCE: usize = 4;
+
+pub struct Host {
+    pub config: Config,
+    pub store: Arc<Store>,
+    pub allowed: Arc<Allowed>,
+    pools: Pools,
+    /// With the server's own plugins.
+    shelf: Mutex<Shelf>,
+    /// These three go by their ids in the store.
+    owners: Mutex<HashMap<i64, Arc<Owner>>>,
+    topologies: Mutex<BTreeMap<i64, Arc<Topology>>>,
+    named: Mutex<BTreeMap<i64, Arc<Named>>>,
+    /// The files that topologies write, and the id of the one that writes each.
+    written: Mutex<HashMap<PathBuf, i64>>,
+    starts: Semaphore,
+    is_closing: AtomicBool,
+}
+
+impl Host {
+    /// What was running is then on its way to running again.
+    pub async fn open(config: Config, store: Arc<Store>, shelf: Shelf, pools: Pools) -> Outcome<Arc<Self>> {
+        let (owners, topologies, named, written, is_closing) = Default::default();
+        let (allowed, starts) =
+            (Arc::new(Allowed::new(&config.allowed, &store)?), Semaphore::new(STARTS_AT_ONCE));
+        let shelf = Mutex::new(shelf);
+        let host = Arc::new(Host {
+            config,
+            store,
+            allowed,
+            pools,
+            shelf,
+            owners,
+            topologies,
+            named,
+            written,
+            starts,
+            is_closing,
+        });
+        let (loading, watch) = (host.clone(), plugins::Watch::begin(&host)?);
+        blocking(move || Ok(loading.load_plugins())).await?;
+
+        let (topologies, named): (Vec<_>, _) =
+            host.store.items()?.into_iter().partition(|it| it.kind == Kind::Topology);
+        for item in named {
+            host.admit_named(&item)?.refresh(&host).await;
+        }
+        for item in topologies {
+            host.admit_topology(item)?.tell(Order::Recover);
+        }
+        host.pools.io.spawn(watch.run(host.clone()));
+        host.pools.io.spawn(disk::watch(host.clone()));
+        host.pools.io.spawn(named::retry_failed(host.clone()));
+        Ok(host)
+    }
+
+    /// Every topology has had its first try, and the server is not stopping.
+    pub fn is_ready(&self) -> bool {
+        !self.is_closing.load(Relaxed) && self.topologies().iter().all(|topology| !topology.is_recovering())
+    }
+
+    pub async fn close(&self) {
+        self.is_closing.store(true, Relaxed);
+        let (topologies, named) = (self.topologies(), self.all_named());
+        join_all(topologies.iter().map(|topology| topology.ask(Order::Close))).await;
+        join_all(named.iter().map(|named| named.close())).await;
+    }
+
+    pub fn owner(&self, name: &str) -> Outcome<Arc<Owner>> {
+        let user = self.user(name)?;
+        if let Some(owner) = locked(&self.owners).get(&user.id) {
+            return Ok(owner.clone());
+        }
+        let owner = Owner::open(&user, &self.config, locked(&self.shelf).fork())?;
+        Ok(locked(&self.owners).entry(user.id).or_insert_with(|| Arc::new(owner)).clone())
+    }
+
+    pub fn user(&self, name: &str) -> Outcome<User> {
+        let missing = || format!("there is no user `{}`", contextor_model::wording::excerpt(name, 80));
+        self.store.user(name)?.ok_or_else(|| Refusal::missing(missing()))
+    }
+
+    /// With their workspace.
+    pub fn remove_user(&self, user: &User) -> Outcome {
+        let owner = self.owner(&user.name)?;
+        self.store.remove_user(user.id)?;
+        locked(&self.owners).remove(&user.id);
+        Ok(std::fs::remove_dir_all(&owner.folder)?)
+    }
+
+    fn owners(&self) -> Vec<Arc<Owner>> {
+        locked(&self.owners).values().cloned().collect()
+    }
+
+    pub fn topologies(&self) -> Vec<Arc<Topology>> {
+        locked(&self.topologies).values().cloned().collect()
+    }
+
+    pub fn topology(&self, id: i64) -> Outcome<Arc<Topology>> {
+        locked(&self.topologies).get(&id).cloned().ok_or_else(being_made_or_deleted)
+    }
+
+    fn all_named(&self) -> Vec<Arc<Named>> {
+        locked(&self.named).values().cloned().collect()
+    }
+
+    pub fn named(&self, id: i64) -> Outcome<Arc<Named>> {
+        locked(&self.named).get(&id).cloned().ok_or_else(being_made_or_deleted)
+    }
+
+    /// The topology that writes this file, if any does.
+    pub fn writer_of(&self, file: &std::path::Path) -> Option<Arc<Topology>> {
+        let id = *locked(&self.written).get(file)?;
+        self.topology(id).ok()
+    }
+
+    fn add_item(
+        &self,
+        kind: Kind,
+        user: &User,
+        name: &str,
+        wanted: Wanted,
+        first: &Revision,
+    ) -> Outcome<Item> {
+        if self.is_closing.load(Relaxed) {
+            return Err(stopping());
+        }
+        names::check(&kind.to_string(), name)?;
+        self.store.add_item(kind, user.id, name, user.limits(self.config.limits).topologies, wanted, first)
+    }
+
+    /// It is stored only if it can start.
+    pub async fn add_topology(
+        self: &Arc<Self>,
+        user: &User,
+        name: &str,
+        first: &Revision,
+        wanted: Wanted,
+    ) -> Outcome<Done> {
+        let topology = self.admit_topology(self.add_item(Kind::Topology, user, name, wanted, first)?)?;
+        topology.ask(Order::Begin).await
+    }
+
+    fn admit_topology(self: &Arc<Self>, item: Item) -> Outcome<Arc<Topology>> {
+        let topology = Topology::supervise(self, self.owner(&item.owner)?, item);
+        locked(&self.topologies).insert(topology.id, topology.clone());
+        Ok(topology)
+    }
+
+    /// For a change to something that their plans rest on.
+    pub fn plan_again(&self, is_touched: impl Fn(&Topology) -> bool) {
+        self.topologies()
+            .iter()
+            .filter(|it| is_touched(it))
+            .for_each(|topology| topology.tell(Order::PlanAgain));
+    }
+
+    /// After a right was withdrawn. Returns once whatever rested on it has stopped.
+    pub async fn enforce(self: &Arc<Self>, is_touched: impl Fn(&Topology) -> bool) {
+        let touched: Vec<_> = self.topologies().into_iter().filter(|topology| is_touched(topology)).collect();
+        join_all(touched.iter().map(|topology| topology.ask(Order::Enforce))).await;
+    }
+
+    /// After a change to what their definitions rest on.
+    pub async fn refresh_named(self: &Arc<Self>, is_touched: impl Fn(&Named) -> bool) {
+        for named in self.all_named().into_iter().filter(|named| is_touched(named)) {
+            named.refresh(self).await;
+            self.plan_again(|topology| topology.uses(named.id));
+        }
+    }
+}
+
+fn being_made_or_deleted() -> Refusal {
+    Refusal::conflict("it is being made or deleted just now")
+}
+
+fn stopping() -> Refusal {
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
+}

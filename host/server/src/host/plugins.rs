@@ -1,0 +1,171 @@
+//! Where hosted topologies find plugins, and what happens when those change.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::plugin::Catalog;
+use contextor_sandbox::{Installed, Library, Snapshot};
+
+use super::{Host, Owner};
+use crate::refusal::{Outcome, Refusal};
+use crate::{locked, wire};
+
+/// A change is taken up once the files have looked the same twice in a row.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+impl Owner {
+    pub fn plugin_folder(&self) -> PathBuf {
+        self.workspace.root().join("plugins")
+    }
+}
+
+impl Host {
+    /// Whose plugins every user has.
+    pub fn plugin_folder(&self) -> PathBuf {
+        self.config.data.join("plugins")
+    }
+
+    fn plugin_folders(&self) -> Vec<PathBuf> {
+        [self.plugin_folder()].into_iter().chain(self.config.plugin_folders.iter().cloned()).collect()
+    }
+
+    /// It may block.
+    pub(super) fn load_plugins(&self) {
+        let mut shelf = locked(&self.shelf).fork();
+        let refused = shelf.search(&self.plugin_folders()).refused();
+        refused.iter().for_each(|(file, fault)| tracing::warn!("{} is left out: {fault}", file.display()));
+        *locked(&self.shelf) = shelf;
+    }
+
+    /// With the digests of the plugins whose files cannot be loaded now. `listed` come first. It may block.
+    pub(super) fn library(&self, owner: &Owner, listed: Vec<PathBuf>) -> (Library, Vec<u64>) {
+        let (shelf, held) = &mut *locked(&owner.shelf);
+        let library = shelf.search(&[listed, vec![owner.plugin_folder()], self.plugin_folders()].concat());
+        held.extend(library.digests());
+        let refused = library.refused();
+        let spoiled = held.iter().filter(|(file, _)| refused.iter().any(|(other, _)| other == file));
+        (library, spoiled.map(|(_, digest)| *digest).collect())
+    }
+
+    /// It may block.
+    pub fn plugins_of(&self, owner: &Owner) -> Outcome<wire::Plugins> {
+        let (library, _) = self.library(owner, Vec::new());
+        let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
+            true => wire::Origin::Workspace,
+            false => wire::Origin::Server,
+        };
+        let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let plugin = |Installed { plugin, file }: Installed| {
+            let it = plugin.description().clone();
+            wire::Plugin {
+                name: it.name,
+                version: it.version,
+                summary: it.summary,
+                details: it.details,
+                parameters: it.parameters,
+                input_family: it.input_family,
+                output_family: it.output_family,
+                origin: file.as_deref().map_or(wire::Origin::BuiltIn, origin),
+                file: file.as_deref().map(name),
+            }
+        };
+        let refused = library.refused().into_iter().map(|(file, fault)| wire::RefusedPlugin {
+            origin: origin(&file),
+            file: name(&file),
+            reason: fault.to_string(),
+        });
+        let plugins = library.installed().map_err(Refusal::broken)?.into_iter().map(plugin).collect();
+        Ok(wire::Plugins { plugins, refused: refused.collect() })
+    }
+
+    /// The name under which it is to be kept, if it is a plugin. It may block.
+    pub fn file_name_for(&self, wasm: &[u8]) -> Outcome<String> {
+        let shelf = locked(&self.shelf).fork();
+        let plugin =
+            shelf.load(wasm).map_err(|fault| Refusal::invalid(format_args!("this is no plugin: {fault}")))?;
+        let stem = format!("{}-{}", plugin.description().name, plugin.description().version);
+        Ok(stem
+            .trim_start_matches('.')
+            .replace(|it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it), "_")
+            + ".wasm")
+    }
+
+    /// It may block.
+    pub fn remove_plugin(&self, owner: &Owner, file: &Path) -> Outcome {
+        let (library, _) = self.library(owner, Vec::new());
+        let digest = library.digests().find(|(other, _)| other == file).map(|(_, digest)| digest);
+        let name = library.installed().ok().into_iter().flatten().find(|it| it.file.as_deref() == Some(file));
+        let has_heir = name.is_some_and(|it| library.versions(&it.plugin.description().name).len() > 1);
+        let can_reach =
+            |it: &Arc<super::Topology>| it.owner.id == owner.id || !file.starts_with(owner.workspace.root());
+        let user = self
+            .topologies()
+            .into_iter()
+            .filter(can_reach)
+            .find(|it| digest.is_some_and(|digest| it.has_plugin(digest)));
+        if let Some(user) = user.filter(|_| !has_heir) {
+            let error = format!(
+                "topology `{}/{}` uses it, and there is no other of its name",
+                user.owner.name, user.name
+            );
+            return Err(Refusal::conflict(error).help("Change or kill that topology first."));
+        }
+        std::fs::remove_file(file)
+            .map_err(|error| Refusal::missing(format_args!("cannot remove that file: {error}")))
+    }
+}
+
+/// Of the server's folders, which are under None, and of each owner's.
+pub struct Watch(HashMap<Option<i64>, Looks>);
+
+struct Looks {
+    taken_up: Snapshot,
+    last: Snapshot,
+}
+
+impl Looks {
+    fn at(folders: &[PathBuf]) -> Self {
+        let mut snapshot = Snapshot::default();
+        folders.iter().for_each(|folder| snapshot.add(folder));
+        Looks { taken_up: snapshot.clone(), last: snapshot }
+    }
+
+    fn has_settled_anew(&mut self) -> bool {
+        let before = std::mem::replace(&mut self.last, self.taken_up.again());
+        self.last == before && std::mem::replace(&mut self.taken_up, before) != self.last
+    }
+}
+
+impl Watch {
+    pub fn begin(host: &Host) -> Outcome<Self> {
+        std::fs::create_dir_all(host.plugin_folder())?;
+        Ok(Watch([(None, Looks::at(&host.plugin_folders()))].into()))
+    }
+
+    pub async fn run(mut self, host: Arc<Host>) {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            for owner in host.owners() {
+                // What is there at the first look may have come since the owner's first plan.
+                let first_look = || Looks {
+                    taken_up: Snapshot::of_nothing_at(&owner.plugin_folder()),
+                    last: Snapshot::default(),
+                };
+                self.0.entry(Some(owner.id)).or_insert_with(first_look);
+            }
+            let changed: Vec<_> =
+                self.0.iter_mut().filter_map(|(whose, it)| it.has_settled_anew().then_some(*whose)).collect();
+            if changed.contains(&None) {
+                let loading = host.clone();
+                tokio::task::spawn_blocking(move || loading.load_plugins()).await.ok();
+            }
+            if !changed.is_empty() {
+                host.plan_again(|topology| {
+                    changed.contains(&None) || changed.contains(&Some(topology.owner.id))
+                });
+            }
+        }
+    }
+}

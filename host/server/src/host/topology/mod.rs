@@ -1,0 +1,156 @@
+//! One stored topology. Its supervisor is a task that takes orders one at a time, and all others see it from here.
+
+mod orders;
+mod status;
+mod supervisor;
+mod supply;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use contextor_engine::{Meter, Subscription, Surroundings, Taps};
+use contextor_model::plan::{Part, Plan, SourcePlan};
+use contextor_model::time::wall_clock;
+use tokio::sync::{mpsc, oneshot};
+use tracing::Instrument;
+
+pub use self::orders::{Done, Order};
+use self::supervisor::Supervisor;
+use super::{Host, Owner};
+use crate::ends::Desk;
+use crate::journal::Journal;
+use crate::locked;
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::Item;
+use crate::wire::{Incident, State};
+
+type Orders = (Order, Option<oneshot::Sender<Outcome<Done>>>);
+
+pub struct Topology {
+    pub id: i64,
+    pub owner: Arc<Owner>,
+    pub name: String,
+    pub journal: Arc<Journal>,
+    pub taps: Taps,
+    pub desk: Arc<Desk>,
+    orders: mpsc::UnboundedSender<Orders>,
+    view: Mutex<View>,
+}
+
+struct View {
+    state: State,
+    since: i64,
+    failures: u32,
+    last_failure: Option<Incident>,
+    next_try: Option<i64>,
+    is_recovering: bool,
+    plan: Arc<Plan>,
+    /// None until this plan has run.
+    meters: Vec<Arc<Meter>>,
+    /// The ids of named sources and destinations.
+    uses: Vec<i64>,
+    /// By [`supply::key_of`] their sources.
+    subscriptions: BTreeMap<String, Subscription>,
+}
+
+impl Topology {
+    pub(super) fn supervise(host: &Arc<Host>, owner: Arc<Owner>, item: Item) -> Arc<Self> {
+        let ((orders, waiting), (journal, span)) = (mpsc::unbounded_channel(), Journal::of(&item));
+        let (failures, last_failure, next_try, plan, meters, uses, subscriptions) = Default::default();
+        let (state, since, is_recovering) = (State::Starting, wall_clock(), false);
+        let view = View {
+            state,
+            since,
+            failures,
+            last_failure,
+            next_try,
+            is_recovering,
+            plan,
+            meters,
+            uses,
+            subscriptions,
+        };
+        let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
+        let topology =
+            Arc::new(Topology { id, owner, name, journal, taps, desk, orders, view: Mutex::new(view) });
+        host.pools
+            .io
+            .spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
+        topology
+    }
+
+    fn view(&self) -> MutexGuard<'_, View> {
+        locked(&self.view)
+    }
+
+    /// The order is carried out even if nobody waits for that any more.
+    pub async fn ask(&self, order: Order) -> Outcome<Done> {
+        let (tell, told) = oneshot::channel();
+        self.orders.send((order, Some(tell))).ok();
+        told.await.map_err(|_| Refusal::conflict("it has just been deleted, or the server is stopping"))?
+    }
+
+    pub(super) fn tell(&self, order: Order) {
+        self.view().is_recovering |= matches!(order, Order::Recover);
+        self.orders.send((order, None)).ok();
+    }
+
+    pub fn state(&self) -> State {
+        self.view().state
+    }
+
+    /// The last that could be made.
+    pub fn plan(&self) -> Arc<Plan> {
+        self.view().plan.clone()
+    }
+
+    pub fn meters(&self) -> Vec<Arc<Meter>> {
+        self.view().meters.clone()
+    }
+
+    pub fn uses(&self, named: i64) -> bool {
+        self.view().uses.contains(&named)
+    }
+
+    pub(super) fn is_recovering(&self) -> bool {
+        self.view().is_recovering
+    }
+
+    pub(super) fn has_plugin(&self, digest: u64) -> bool {
+        let has_it =
+            |part: &Part| matches!(part, Part::Node(node) if node.plugin.description().digest == digest);
+        !matches!(self.state(), State::Killed | State::Finished) && self.plan().parts.iter().any(has_it)
+    }
+
+    /// A number that changes whenever it may have written something.
+    pub(super) fn activity(&self) -> u64 {
+        let view = self.view();
+        let collected = view.subscriptions.values().map(|it| it.hub.messages_collected());
+        view.meters.iter().map(|meter| meter.rows_in()).chain(collected).sum::<u64>() + 1
+    }
+}
+
+impl Surroundings for Topology {
+    fn subscription(&self, source: &SourcePlan) -> Option<Subscription> {
+        self.view().subscriptions.get(&supply::key_of(source)).cloned()
+    }
+
+    fn taps(&self) -> Option<&Taps> {
+        Some(&self.taps)
+    }
+}
+
+pub(super) async fn discard(owner: &Arc<Owner>, folder: PathBuf) -> Outcome {
+    let owner = owner.clone();
+    blocking(move || {
+        if folder.exists() {
+            std::fs::remove_dir_all(folder)?;
+            if owner.disk_left() == 0 {
+                owner.measure_disk();
+            }
+        }
+        Ok(())
+    })
+    .await
+}

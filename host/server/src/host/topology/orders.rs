@@ -1,0 +1,244 @@
+//! What a supervisor can be told. A change is stored before it is made, and taken back if it is refused, so the
+//! state on disk is never ahead of the stored text.
+
+use std::collections::BTreeMap;
+
+use contextor_model::wording::excerpt;
+
+use super::supervisor::Supervisor;
+use crate::locked;
+use crate::refusal::{Outcome, Refusal};
+use crate::store::{Item, Override, Revision, Wanted};
+use crate::wire::{self, State};
+
+pub enum Order {
+    /// For a new one. If it cannot start, it is deleted.
+    Begin,
+    /// For one that was stored before the server started.
+    Recover,
+    Update {
+        revision: Revision,
+        expected: Option<u32>,
+        resets: Vec<String>,
+    },
+    Rebalance(BTreeMap<String, usize>),
+    Pause,
+    Resume {
+        resets: Vec<String>,
+    },
+    Kill,
+    Delete,
+    /// Something that its plan rests on has changed. If it cannot follow, it runs on as it is.
+    PlanAgain,
+    /// A right has been withdrawn. If it cannot do without, it stops.
+    Enforce,
+    /// The server is stopping.
+    Close,
+}
+
+pub struct Done {
+    pub item: Item,
+    pub outcome: String,
+    pub warnings: Vec<wire::Problem>,
+}
+
+impl Supervisor {
+    pub async fn obey(&mut self, order: Order) -> Outcome<Done> {
+        let is_change = matches!(order, Order::Begin | Order::Update { .. });
+        let outcome = match order {
+            Order::Begin => self.begin().await?,
+            Order::Update { revision, expected, resets } => self.update(revision, expected, resets).await?,
+            Order::Rebalance(tasks) => self.rebalance(tasks).await?,
+            Order::Pause => self.pause().await?,
+            Order::Resume { resets } => self.resume(resets).await?,
+            Order::Kill => {
+                self.retire(Wanted::Killed).await.map(|()| "killed, and its state is discarded".into())?
+            }
+            Order::Delete => self.delete().await.map(|()| "deleted".into())?,
+            unasked => {
+                self.see_to(unasked).await;
+                String::new()
+            }
+        };
+        if !outcome.is_empty() {
+            tracing::info!("Revision {}: {outcome}", self.item.revision);
+        }
+        let warnings =
+            self.planned.as_ref().filter(|_| is_change).map(|it| it.warnings.clone()).unwrap_or_default();
+        Ok(Done { item: self.item.clone(), outcome, warnings })
+    }
+
+    /// Nobody waits to hear how these went, so a failure shows in the status.
+    async fn see_to(&mut self, order: Order) {
+        let host = self.host.clone();
+        if matches!(order, Order::Close) {
+            self.halt().await;
+            return self.supply.close().await;
+        }
+        let _turn = host.starts.acquire().await;
+        let outcome = match order {
+            Order::Recover => self.recover().await,
+            _ if self.is_retired() => Ok(()),
+            Order::Enforce => self.enforce().await,
+            _ => self.plan_again().await,
+        };
+        outcome.unwrap_or_else(|refusal| self.fail(&refusal));
+        self.topology.view().is_recovering = false;
+    }
+
+    fn is_retired(&self) -> bool {
+        matches!(self.item.wanted, Wanted::Killed | Wanted::Finished)
+    }
+
+    async fn begin(&mut self) -> Outcome<String> {
+        let begun = self.change(self.item.clone(), None).await;
+        if begun.is_err() {
+            self.delete().await?;
+        }
+        begun
+    }
+
+    /// Does what is stored, for one that is not running.
+    pub async fn recover(&mut self) -> Outcome {
+        if self.is_retired() {
+            return self.retire(self.item.wanted).await;
+        }
+        let planned = self.plan(&self.text()?, &self.item.clone()).await?;
+        self.supply_for(&planned).await?;
+        self.take_up(planned).await.map(drop)
+    }
+
+    /// Stores `item` with any new revision, and makes the run follow.
+    async fn change(&mut self, mut item: Item, revision: Option<&Revision>) -> Outcome<String> {
+        let text = revision.map_or_else(|| self.text(), |revision| Ok(revision.text.clone()))?;
+        let planned = self.plan(&text, &item).await?;
+        item.tuning.tasks = planned.overrides.clone();
+        // Those of an earlier order, whose parts are gone now.
+        item.tuning
+            .resets
+            .retain(|name| planned.plan.part(name).is_some() || !self.item.tuning.resets.contains(name));
+        let is_stored =
+            revision.is_none() && (item.wanted, &item.tuning) == (self.item.wanted, &self.item.tuning);
+        let stored = if is_stored { item } else { self.host.store.save_item(&item, revision)? };
+        let before = std::mem::replace(&mut self.item, stored);
+
+        let outcome = self.take_up(planned).await;
+        if outcome.is_err() && !is_stored {
+            self.item = self.host.store.save_item(&before, None)?;
+            if self.is_retired() {
+                self.retire(before.wanted).await?;
+            }
+        }
+        outcome
+    }
+
+    /// As it would be if it were started, with these parts reset.
+    fn started(&self, resets: Vec<String>) -> Item {
+        let mut item = Item { wanted: Wanted::Running, ..self.item.clone() };
+        item.tuning.resets.extend(resets.into_iter().filter(|name| !self.item.tuning.resets.contains(name)));
+        item
+    }
+
+    async fn update(
+        &mut self,
+        revision: Revision,
+        expected: Option<u32>,
+        resets: Vec<String>,
+    ) -> Outcome<String> {
+        self.item.check_revision(expected)?;
+        let mut item = self.started(resets);
+        if self.item.wanted == Wanted::Paused {
+            item.wanted = Wanted::Paused;
+        }
+        let is_new = self.text()? != revision.text;
+        self.change(item, is_new.then_some(&revision)).await
+    }
+
+    async fn rebalance(&mut self, tasks: BTreeMap<String, usize>) -> Outcome<String> {
+        if self.is_retired() {
+            return Err(self.not_running());
+        }
+        if let Some((node, tasks)) = tasks.iter().find(|(_, tasks)| !(1..=128).contains(*tasks)) {
+            return Err(Refusal::invalid(format_args!(
+                "a node has 1 to 128 tasks, and `{}` cannot have {tasks}",
+                excerpt(node, 80)
+            )));
+        }
+        let mut item = self.item.clone();
+        item.tuning
+            .tasks
+            .extend(tasks.into_iter().map(|(node, tasks)| (node, Override { tasks, declared: None })));
+        self.change(item, None).await
+    }
+
+    fn not_running(&self) -> Refusal {
+        let what = if self.item.wanted == Wanted::Killed { "was killed" } else { "has finished" };
+        Refusal::conflict(format_args!("`{}` {what}", self.item.name))
+            .help("`contextor resume` starts it afresh.")
+    }
+
+    async fn pause(&mut self) -> Outcome<String> {
+        if self.is_retired() {
+            return Err(self.not_running());
+        }
+        self.item = self.host.store.save_item(&Item { wanted: Wanted::Paused, ..self.item.clone() }, None)?;
+        self.halt().await;
+        self.show(State::Paused);
+        Ok("paused".into())
+    }
+
+    async fn resume(&mut self, resets: Vec<String>) -> Outcome<String> {
+        if self.running.is_some() && resets.is_empty() {
+            return Ok("it was running already".into());
+        }
+        self.change(self.started(resets), None).await
+    }
+
+    async fn delete(&mut self) -> Outcome {
+        self.retire(Wanted::Killed).await?;
+        self.host.store.remove_item(self.item.id)?;
+        locked(&self.host.topologies).remove(&self.item.id);
+        Ok(())
+    }
+
+    async fn plan_again(&mut self) -> Outcome {
+        if self.is_waiting() {
+            return self.recover().await;
+        }
+        match self.follow_changes().await {
+            Ok(Some(outcome)) => tracing::info!("What it uses has changed: {outcome}"),
+            Ok(None) => {}
+            Err(refusal) => tracing::warn!("What it uses has changed, but it goes on as it was: {refusal}"),
+        }
+        Ok(())
+    }
+
+    async fn follow_changes(&mut self) -> Outcome<Option<String>> {
+        let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
+        // Else a plugin that is half copied would give way to the one that it shadows.
+        if planned.spoiled.iter().any(|digest| running.loses_plugin(&planned.plan, *digest)) {
+            return Err(Refusal::conflict("the file of one of its plugins cannot be loaded now"));
+        }
+        let differs =
+            self.running.is_some() && !contextor_engine::Changes::between(&running, &planned.plan).is_empty();
+        self.take_up(planned).await.map(|outcome| differs.then_some(outcome))
+    }
+
+    async fn enforce(&mut self) -> Outcome {
+        let Err(refusal) = self.check_rights() else { return Ok(()) };
+        self.halt().await;
+        self.planned = None;
+        self.supply.withdraw(&refusal.body.error).await?;
+        Err(refusal)
+    }
+
+    fn check_rights(&self) -> Outcome {
+        let plan = self.topology.plan();
+        let sources = plan.sources().flat_map(|(_, source)| source.source.addresses());
+        let addresses: Vec<_> =
+            sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect();
+        self.host.allowed.check(&addresses).map_err(|problem| Refusal::forbidden(problem.message))?;
+        crate::ends::references(&plan)
+            .try_for_each(|(_, kind, name)| self.host.find_named(&self.topology.owner, kind, name).map(drop))
+    }
+}

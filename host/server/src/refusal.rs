@@ -1,0 +1,157 @@
+//! Why a request was not carried out.
+
+use std::fmt::{self, Display};
+
+use axum::http::StatusCode;
+use contextor_engine::Error;
+use contextor_model::{Severity, connector};
+use contextor_topology::Finding;
+
+use crate::wire;
+
+pub type Outcome<T = ()> = Result<T, Refusal>;
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub body: Box<wire::Failure>,
+}
+
+const MOST_PROBLEMS: usize = 100;
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: impl Display) -> Self {
+        Refusal { status, body: Box::new(wire::Failure { error: error.to_string(), ..Default::default() }) }
+    }
+
+    pub fn invalid(error: impl Display) -> Self {
+        Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, error)
+    }
+
+    pub fn missing(error: impl Display) -> Self {
+        Refusal::new(StatusCode::NOT_FOUND, error)
+    }
+
+    pub fn forbidden(error: impl Display) -> Self {
+        Refusal::new(StatusCode::FORBIDDEN, error)
+    }
+
+    /// It cannot be done as things stand.
+    pub fn conflict(error: impl Display) -> Self {
+        Refusal::new(StatusCode::CONFLICT, error)
+    }
+
+    /// The fault is the server's.
+    pub fn broken(error: impl Display) -> Self {
+        tracing::error!("{error}");
+        Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+    }
+
+    pub fn help(mut self, help: impl Display) -> Self {
+        self.body.help = Some(help.to_string());
+        self
+    }
+
+    /// The first error among them stands for all.
+    pub fn of_problems(problems: Vec<wire::Problem>) -> Self {
+        let first = problems.iter().find(|problem| problem.is_error);
+        let place = first.and_then(|it| {
+            Some(format!(
+                "{}line {}: ",
+                it.file.as_ref().map_or(String::new(), |file| format!("{file}, ")),
+                it.line?
+            ))
+        });
+        let error = first.map(|it| place.unwrap_or_default() + &it.message).unwrap_or_default();
+        let help = first.and_then(|it| it.help.clone());
+        Refusal {
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            body: Box::new(wire::Failure { error, help, problems }),
+        }
+    }
+
+    pub fn hiding(mut self, secrets: &contextor_topology::Secrets) -> Self {
+        self.body.error = secrets.hide(&self.body.error);
+        self
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.body.error)?;
+        self.body.help.iter().try_for_each(|help| write!(f, ". {help}"))
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let help = match &error {
+            Error::Unfit(_) | Error::Spool { .. } => error.cure(),
+            Error::Source { cause: connector::Error::Changed(_), .. } => error.cure(),
+            Error::Sink { cause: connector::Error::Changed(_) | connector::Error::Ahead, .. } => error.cure(),
+            Error::State { .. } => Some("`contextor kill` discards the state.".into()),
+            // The other cures are flags of `run`.
+            _ => None,
+        };
+        let refusal = if error.is_wrong_use() { Refusal::invalid(error) } else { Refusal::conflict(error) };
+        help.into_iter().fold(refusal, Refusal::help)
+    }
+}
+
+impl From<rusqlite::Error> for Refusal {
+    fn from(error: rusqlite::Error) -> Self {
+        Refusal::broken(format_args!("the server's database failed: {error}"))
+    }
+}
+
+impl From<std::io::Error> for Refusal {
+    fn from(error: std::io::Error) -> Self {
+        Refusal::broken(format_args!("the server cannot use its files: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Refusal {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Refusal::broken(format_args!("a task ended unexpectedly: {error}"))
+    }
+}
+
+/// `name` is what the text was read under, in `workspace`.
+pub fn problems_of(findings: &[Finding], workspace: &std::path::Path, name: &str) -> Vec<wire::Problem> {
+    let own = workspace.join(format!("{name}.yaml"));
+    let problem = |Finding { problem, document, span }: &Finding| wire::Problem {
+        is_error: problem.severity == Severity::Error,
+        message: problem.message.clone(),
+        help: problem.cure.as_deref().map(for_a_server),
+        file: (document.path != own)
+            .then(|| document.path.strip_prefix(workspace).unwrap_or(&document.path).display().to_string()),
+        line: span.as_ref().map(|span| document.line_of(span.start)),
+        span: span.as_ref().map(|span| [span.start, span.end]),
+    };
+    findings.iter().take(MOST_PROBLEMS).map(problem).collect()
+}
+
+/// The planner's cures are worded for a topology in a folder.
+fn for_a_server(cure: &str) -> String {
+    const REWORDED: [(&str, &str); 3] = [
+        (
+            "starts from the topology's folder.",
+            "starts from its owner's workspace; `contextor files put` uploads there.",
+        ),
+        (
+            "relative to the file in which this stands.",
+            "in the workspace; `contextor files put` uploads there.",
+        ),
+        (
+            "`contextor plugins` lists them. Add your own in `plugins/` beside the topology, or with `--plugins DIR`.",
+            "`contextor plugin hosted` lists them, and `contextor plugin upload` adds one.",
+        ),
+    ];
+    REWORDED.iter().fold(cure.into(), |cure, (local, hosted)| cure.replace(local, hosted))
+}
+
+/// For work that may block. It logs as part of whatever asked for it.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await?
+}

@@ -1,0 +1,110 @@
+//! What a plan and its meters have to say.
+
+mod notes;
+mod prometheus;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_connectors::format::SinkFormat;
+use contextor_engine::{Aside, Meter};
+use contextor_model::Field;
+use contextor_model::connector::{Connection, Link};
+use contextor_model::plan::{Part, Plan, Stream};
+use contextor_model::time::timestamp;
+use contextor_topology::Secrets;
+use serde_json::Value;
+
+pub use self::notes::notes_on;
+pub use self::prometheus::{CONTENT_TYPE, Metrics};
+use crate::wire::{self, ConnectionState, PartKind, PartPlan, PartStatus};
+
+pub fn part_plan(plan: &Plan, part: &Part) -> PartPlan {
+    let (kind, uses, node) = match part {
+        Part::Source(source) => (PartKind::Source, source.connector, None),
+        Part::Node(node) => (PartKind::Node, &*node.plugin.description().name, Some(node)),
+        Part::Sink(sink) => (PartKind::Sink, sink.connector, None),
+    };
+    PartPlan {
+        name: part.name().into(),
+        kind,
+        uses: uses.into(),
+        is_inserted: node.is_some_and(|node| node.inserted),
+        from: part.inputs().iter().map(|input| plan.streams[*input].name.clone()).collect(),
+        outputs: part.outputs().into_iter().map(|output| stream(&plan.streams[output])).collect(),
+        parallelism: node.and_then(|node| node.parallelism),
+    }
+}
+
+fn stream(stream: &Stream) -> wire::Stream {
+    let table = stream.tables.first().filter(|_| stream.is_rows());
+    wire::Stream {
+        name: stream.name.clone(),
+        family: stream.family.clone(),
+        fields: table.map(|table| table.fields.clone()).unwrap_or_default(),
+        key: stream.key.iter().map(|field| field.name.clone()).collect(),
+        time: table.and_then(|table| table.time.clone()),
+    }
+}
+
+/// There are no `meters` for a plan that has not run.
+pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartStatus> {
+    let status = |(place, part): (usize, &Part)| {
+        let meter = meters.get(place);
+        let count = |read: fn(&Meter) -> u64| meter.map_or(0, |meter| read(meter));
+        let tallies = meter.map(|meter| meter.tallies()).unwrap_or_default();
+        let sum = |is_meant: fn(&Aside) -> bool| {
+            tallies.iter().filter(|(aside, _)| is_meant(aside)).map(|(_, tally)| tally.count).sum()
+        };
+        let is_live = matches!(part, Part::Source(source) if source.source.is_live());
+        PartStatus {
+            plan: part_plan(plan, part),
+            rows_in: count(Meter::rows_in),
+            rows_out: count(|meter| meter.rows_out(0)),
+            rejected: sum(|aside| *aside == Aside::Rejected),
+            failed: sum(|aside| *aside == Aside::Failed),
+            late: sum(|aside| *aside == Aside::Late),
+            dropped: sum(|aside| matches!(aside, Aside::Dropped(_))),
+            queued: count(Meter::rows_queued),
+            lag_seconds: meter.filter(|_| is_live).map(|meter| meter.lag().as_secs_f64()),
+            backlog_bytes: None,
+            last_time: meter.and_then(|meter| meter.last_time()).map(|time| timestamp(time).to_string()),
+            plugin_seconds: meter
+                .filter(|_| matches!(part, Part::Node(_)))
+                .map(|it| it.time_in_plugin().as_secs_f64()),
+            connection: meter.and_then(|meter| connection(meter.link(), secrets)),
+            last_error: meter.and_then(|meter| last_error(meter, secrets)).map(|(_, incident)| incident),
+        }
+    };
+    plan.parts.iter().enumerate().map(status).collect()
+}
+
+/// And when that was.
+pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, wire::Incident)> {
+    let (at, example) = meter.tallies().into_values().filter_map(|tally| tally.latest).max()?;
+    let example = secrets.hide(&example);
+    let (reason, payload) =
+        example.rsplit_once('\n').map_or((&*example, None), |(reason, it)| (reason, Some(it.into())));
+    Some((at, wire::Incident { at: wire::moment(at), reason: reason.into(), payload }))
+}
+
+pub fn connection(link: &Link, secrets: &Secrets) -> Option<wire::Connection> {
+    let (state, reason) = match link.state() {
+        Connection::Unneeded => return None,
+        Connection::Connecting => (ConnectionState::Connecting, None),
+        Connection::Up => (ConnectionState::Up, None),
+        Connection::Down(reason) => (ConnectionState::Down, Some(reason)),
+        Connection::Refused(reason) => (ConnectionState::Refused, Some(reason)),
+    };
+    Some(wire::Connection { state, reason: reason.map(|reason| secrets.hide(&reason)) })
+}
+
+/// Each as a JSON sink would write it.
+pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
+    let encoder = SinkFormat::JSON.encoder(fields, false);
+    encoder.map(|encoder| encoder.messages(rows).collect()).unwrap_or_default()
+}
+
+pub fn json_of(text: &[u8]) -> Value {
+    serde_json::from_slice(text).unwrap_or_default()
+}

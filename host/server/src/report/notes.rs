@@ -1,0 +1,60 @@
+//! Answers "why is nothing coming out?" from the counts.
+
+use contextor_model::plan::{Part, Plan};
+use contextor_model::wording::counted;
+
+use crate::wire::{Connection, ConnectionState, PartKind, PartStatus};
+
+/// Less is only the usual coming and going.
+const NOTABLE_LAG_SECONDS: f64 = 5.0;
+
+/// For a topology that is running or has finished.
+pub fn notes_on(plan: &Plan, parts: &[PartStatus], is_running: bool) -> Vec<String> {
+    let note = |(part, status)| {
+        connection(status).or_else(|| flow(part, status, is_running)).or_else(|| lag(status))
+    };
+    plan.parts.iter().zip(parts).filter_map(note).collect()
+}
+
+fn connection(status: &PartStatus) -> Option<String> {
+    let (Connection { state, reason }, name) = (status.connection.as_ref()?, &status.plan.name);
+    let effect = if status.plan.kind == PartKind::Sink { ", and holds up what feeds it" } else { "" };
+    match (state, reason) {
+        (ConnectionState::Up, _) => None,
+        (_, Some(reason)) => Some(format!("`{name}` is not connected{effect}: {reason}")),
+        (_, None) => Some(format!("`{name}` is still connecting")),
+    }
+}
+
+fn flow(part: &Part, status: &PartStatus, is_running: bool) -> Option<String> {
+    let (name, rows) = (part.name(), counted(status.rows_in, "row"));
+    Some(match part {
+        _ if status.rows_out > 0 => return None,
+        Part::Source(_) if status.rows_in == 0 && is_running => {
+            format!("Nothing has reached `{name}` since the start")
+        }
+        Part::Source(_) if status.rows_in == 0 => format!("`{name}` had no rows"),
+        _ if status.rows_in == 0 => return None,
+        Part::Source(_) => {
+            format!("`{name}` has rejected every row; compare its `fields` and `format` with its last error")
+        }
+        _ if status.failed > 0 => {
+            format!("`{name}` has taken {rows}, given none, and failed; see its last error")
+        }
+        _ if status.late == status.rows_in => {
+            format!("Every row was late for the windows of `{name}`; see `lateness`")
+        }
+        Part::Node(node) if node.window.is_some() && is_running => {
+            format!("`{name}` has taken {rows}, and no window has given a result yet")
+        }
+        _ => format!("`{name}` has taken {rows}, and given none"),
+    })
+}
+
+fn lag(status: &PartStatus) -> Option<String> {
+    let seconds = status.lag_seconds.filter(|seconds| *seconds > NOTABLE_LAG_SECONDS)?;
+    Some(format!(
+        "`{}` is {seconds:.0} s behind; the last part with a queue is what holds it up",
+        status.plan.name
+    ))
+}

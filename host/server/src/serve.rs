@@ -1,0 +1,157 @@
+//! The life of the process.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::serve::ListenerExt;
+use contextor_connectors::{Listener, Pace, ServerTls};
+use contextor_engine::{Options, Pools};
+use contextor_sandbox::Shelf;
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::accounts::Accounts;
+use crate::api::{self, App};
+use crate::host::{Host, Pattern};
+use crate::refusal::{Outcome, Refusal};
+use crate::store::Store;
+use crate::wire::Amounts;
+
+const DATABASE: &str = "contextor.db";
+
+/// Plugins run on all these threads, if only to be asked for their fields.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A process that was just killed may hold the lock a moment longer.
+const PATIENCE_FOR_LOCK: Duration = Duration::from_secs(2);
+
+pub struct Config {
+    pub data: PathBuf,
+    pub listen: SocketAddr,
+    pub tls: Option<ServerTls>,
+    pub admin_password: Option<String>,
+    pub allowed: Vec<Pattern>,
+    /// Searched after the one in the data folder.
+    pub plugin_folders: Vec<PathBuf>,
+    /// For users who have none of their own.
+    pub limits: Amounts,
+    pub upload_bytes: u64,
+    pub spool_bytes: u64,
+    pub threads: usize,
+    pub options: Options,
+}
+
+/// Returns once `stop` has resolved and every topology has its checkpoint. It is called on a runtime.
+pub fn serve<Stop: Future<Output = ()>>(
+    mut config: Config,
+    shelf: Shelf,
+    stop: impl FnOnce() -> Stop,
+) -> Outcome {
+    let unusable =
+        |error| Refusal::conflict(format_args!("cannot keep data in {}: {error}", config.data.display()));
+    let (_lock, data) =
+        claim(&config.data).and_then(|lock| Ok((lock, config.data.canonicalize()?))).map_err(unusable)?;
+    config.data = data;
+    // Each topology has a few files and connections open.
+    rlimit::increase_nofile_limit(1 << 20).ok();
+    let store = Arc::new(Store::open(&config.data.join(DATABASE))?);
+
+    // The API has threads of its own, so that it answers however busy the topologies are.
+    let (api, io, workers) = (runtime("api", 2)?, runtime("io", 2)?, runtime("worker", config.threads)?);
+    let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
+    let outcome = api.block_on(async { run(config, store, shelf, pools, stop()).await });
+    [api, io, workers].into_iter().for_each(Runtime::shutdown_background);
+    outcome
+}
+
+fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name(name)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+}
+
+fn claim(data: &Path) -> io::Result<File> {
+    fs::create_dir_all(data)?;
+    if !data.join(DATABASE).exists() {
+        let is_harmless =
+            |name: &std::ffi::OsString| ["lock", "lost+found", "plugins"].iter().any(|it| name == it);
+        if let Some(other) =
+            data.read_dir()?.flatten().map(|it| it.file_name()).find(|name| !is_harmless(name))
+        {
+            let error = format!(
+                "it has `{}` in it, but no {DATABASE}; give `--data` a new or an empty folder",
+                other.display()
+            );
+            return Err(io::Error::other(error));
+        }
+        // It will hold secrets.
+        #[cfg(unix)]
+        fs::set_permissions(data, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    }
+    let (lock, began) = (File::options().create(true).append(true).open(data.join("lock"))?, Instant::now());
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(lock),
+            Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE_FOR_LOCK => {
+                std::thread::sleep(PATIENCE_FOR_LOCK / 40)
+            }
+            Err(TryLockError::WouldBlock) => return Err(io::Error::other("another server is using it")),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}
+
+async fn run(
+    config: Config,
+    store: Arc<Store>,
+    shelf: Shelf,
+    pools: Pools,
+    stop: impl Future<Output = ()>,
+) -> Outcome {
+    let tls = config
+        .tls
+        .as_ref()
+        .map(ServerTls::acceptor)
+        .transpose()
+        .map_err(|problem| Refusal::invalid(problem.message))?;
+    let socket = TcpListener::bind(config.listen).await.map_err(|error| {
+        Refusal::conflict(format_args!("cannot listen on {}: {error}", config.listen))
+            .help("Give another with `--listen`.")
+    })?;
+    let (address, is_secure) = (socket.local_addr()?, tls.is_some());
+    let url = format!("{}://{address}", if is_secure { "https" } else { "http" });
+
+    let accounts = Accounts::new(store.clone());
+    let code = accounts.ensure_admin(config.admin_password.clone()).await?;
+    let host = Host::open(config, store.clone(), shelf, pools).await?;
+    let router = api::router(App::new(host.clone(), store, accounts, is_secure));
+
+    if !is_secure && !address.ip().is_loopback() {
+        tracing::warn!("Passwords and tokens cross the network unencrypted; see `--tls-certificate`");
+    }
+    code.inspect(|code| {
+        tracing::info!(
+            "To make the first admin, open this link, or give it to `contextor login`: {url}/setup#{code}"
+        )
+    });
+    tracing::info!("Listening on {url}");
+    let listener = Listener::new(socket, tls, Pace::Flows).tap_io(|_| {});
+    let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
+    let until_stopped = async {
+        stop.await;
+        tracing::info!("Stopping: every topology is taking a checkpoint");
+        host.close().await;
+    };
+    tokio::select! {
+        served = serving.into_future() => served?,
+        () = until_stopped => tracing::info!("Stopped"),
+    }
+    Ok(())
+}

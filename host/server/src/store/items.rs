@@ -1,0 +1,260 @@
+//! Topologies, sources and destinations: all have an owner, revisions and shares.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use contextor_model::time::wall_clock;
+use contextor_model::wording::excerpt;
+use rusqlite::{Connection, Row};
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Store, User, Word, word};
+use crate::refusal::{Outcome, Refusal};
+use crate::wire::{self, Access, Role};
+
+const REVISIONS_KEPT: u32 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Topology,
+    Source,
+    Destination,
+}
+
+/// What it should be doing, also after a restart of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wanted {
+    Running,
+    Paused,
+    Finished,
+    Killed,
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub id: i64,
+    pub kind: Kind,
+    pub owner_id: i64,
+    pub owner: String,
+    pub name: String,
+    pub wanted: Wanted,
+    pub tuning: Tuning,
+    pub revision: u32,
+    pub created: i64,
+    pub changed: i64,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub tasks: BTreeMap<String, Override>,
+    pub resets: Vec<String>,
+}
+
+/// A node's parallelism from a rebalance. It lapses when a revision gives the node another.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Override {
+    pub tasks: usize,
+    /// What the node's own setting was. None until the planner has said.
+    pub declared: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Text {
+    pub yaml: String,
+    pub vars: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+pub struct Revision {
+    pub text: Text,
+    pub author: String,
+    pub note: String,
+}
+
+impl Kind {
+    pub fn plural(self) -> &'static str {
+        match self {
+            Kind::Topology => "topologies",
+            Kind::Source => "sources",
+            Kind::Destination => "destinations",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Item {
+    pub fn check_revision(&self, expected: Option<u32>) -> Outcome {
+        match expected.filter(|expected| *expected != self.revision) {
+            None => Ok(()),
+            Some(expected) => Err(Refusal::conflict(format_args!(
+                "`{}` is at revision {} now, and this is a change of revision {expected}",
+                self.name, self.revision
+            ))
+            .help("Look at what was changed meanwhile, and make yours to that.")),
+        }
+    }
+}
+
+/// With the share of the user `?1`.
+const ITEMS: &str = "SELECT items.*, users.name AS owner_name, number, revisions.created AS changed, access
+    FROM items JOIN users ON users.id = owner
+    JOIN revisions ON revisions.item = items.id AND number = (SELECT max(number) FROM revisions WHERE item = items.id)
+    LEFT JOIN shares ON shares.item = items.id AND shares.user = ?1";
+
+fn item(row: &Row) -> rusqlite::Result<Item> {
+    Ok(Item {
+        id: row.get("id")?,
+        kind: word(row, "kind")?,
+        owner_id: row.get("owner")?,
+        owner: row.get("owner_name")?,
+        name: row.get("name")?,
+        wanted: word(row, "wanted")?,
+        tuning: row.get::<_, Json<_>>("tuning")?.0,
+        revision: row.get("number")?,
+        created: row.get("created")?,
+        changed: row.get("changed")?,
+    })
+}
+
+/// The one place that says who may do what with an item.
+fn seen_by(user: &User, row: &Row) -> rusqlite::Result<Option<(Item, Access)>> {
+    let (item, shared) = (item(row)?, row.get::<_, Option<Word<Access>>>("access")?.map(|access| access.0));
+    let granted =
+        if user.role == Role::Admin || item.owner_id == user.id { Some(Access::Own) } else { shared };
+    Ok(granted.map(|access| (item, if user.role == Role::Viewer { Access::View } else { access })))
+}
+
+fn revision(row: &Row) -> rusqlite::Result<wire::Revision> {
+    let (number, author, note) = (row.get("number")?, row.get("author")?, row.get("note")?);
+    Ok(wire::Revision { number, author, note, created: wire::moment(row.get("created")?) })
+}
+
+fn insert_revision(connection: &Connection, item: i64, revision: &Revision) -> rusqlite::Result<u32> {
+    let sql = "INSERT INTO revisions SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6
+        FROM revisions WHERE item = ?1 RETURNING number";
+    let Revision { text, author, note } = revision;
+    connection
+        .query_row(sql, (item, author, note, wall_clock(), Json(&text.vars), &text.yaml), |row| row.get(0))
+}
+
+impl Store {
+    pub fn items(&self) -> Outcome<Vec<Item>> {
+        self.all(&format!("{ITEMS} ORDER BY items.id"), [0], item)
+    }
+
+    pub fn item(&self, id: i64) -> Outcome<Item> {
+        let found = self.one(&format!("{ITEMS} WHERE items.id = ?2"), [0, id], item)?;
+        found.ok_or_else(|| Refusal::missing("it has just been deleted"))
+    }
+
+    pub fn items_for(&self, user: &User, kind: Kind) -> Outcome<Vec<(Item, Access)>> {
+        let sql = format!("{ITEMS} WHERE kind = ?2 ORDER BY users.name, items.name");
+        Ok(self.all(&sql, (user.id, Word(kind)), |row| seen_by(user, row))?.into_iter().flatten().collect())
+    }
+
+    /// What the user may not see is as good as not there.
+    pub fn item_for(&self, user: &User, kind: Kind, owner: &str, name: &str) -> Outcome<(Item, Access)> {
+        let sql = format!("{ITEMS} WHERE kind = ?2 AND users.name = ?3 AND items.name = ?4");
+        let found = self.one(&sql, (user.id, Word(kind), owner, name), |row| seen_by(user, row))?;
+        found.flatten().ok_or_else(|| {
+            let whole = if owner == user.name { name.into() } else { format!("{owner}/{name}") };
+            Refusal::missing(format_args!("there is no {kind} `{}`", excerpt(&whole, 140)))
+        })
+    }
+
+    pub fn count_items(&self, owner: i64, kind: Kind) -> Outcome<u32> {
+        let sql = "SELECT count(*) FROM items WHERE owner = ? AND kind = ?";
+        Ok(self.one(sql, (owner, Word(kind)), |row| row.get(0))?.unwrap_or_default())
+    }
+
+    pub fn add_item(
+        &self,
+        kind: Kind,
+        owner: i64,
+        name: &str,
+        most: u32,
+        wanted: Wanted,
+        first: &Revision,
+    ) -> Outcome<Item> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction()?;
+        let sql = "SELECT count(*), coalesce(max(name = ?), FALSE) FROM items WHERE owner = ? AND kind = ?";
+        let (count, exists): (u32, bool) =
+            transaction.query_row(sql, (name, owner, Word(kind)), |row| row.try_into())?;
+        if exists {
+            return Err(Refusal::conflict(format_args!("there is a {kind} `{name}` already")));
+        }
+        if count >= most {
+            let error = format!("that would pass the user's limit on {}, which is {most}", kind.plural());
+            return Err(Refusal::conflict(error).help("Delete one, or ask an admin for more."));
+        }
+        let sql = "INSERT INTO items (kind, owner, name, wanted, tuning, created) VALUES (?, ?, ?, ?, ?, ?)";
+        transaction
+            .execute(sql, (Word(kind), owner, name, Word(wanted), Json(Tuning::default()), wall_clock()))?;
+        let id = transaction.last_insert_rowid();
+        insert_revision(&transaction, id, first)?;
+        transaction.commit()?;
+        drop(connection);
+        self.item(id)
+    }
+
+    /// Sets what is wanted and the tuning, together with any new revision.
+    pub fn save_item(&self, item: &Item, revision: Option<&Revision>) -> Outcome<Item> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction()?;
+        let sql = "UPDATE items SET wanted = ?, tuning = ? WHERE id = ?";
+        transaction.execute(sql, (Word(item.wanted), Json(&item.tuning), item.id))?;
+        // So saving an item as it was before takes a change back.
+        transaction
+            .execute("DELETE FROM revisions WHERE item = ? AND number > ?", (item.id, item.revision))?;
+        if let Some(revision) = revision {
+            let last_spent = insert_revision(&transaction, item.id, revision)?.saturating_sub(REVISIONS_KEPT);
+            transaction
+                .execute("DELETE FROM revisions WHERE item = ? AND number <= ?", (item.id, last_spent))?;
+        }
+        transaction.commit()?;
+        drop(connection);
+        self.item(item.id)
+    }
+
+    pub fn remove_item(&self, id: i64) -> Outcome {
+        self.change("DELETE FROM items WHERE id = ?", [id]).map(drop)
+    }
+
+    pub fn revisions(&self, item: i64) -> Outcome<Vec<wire::Revision>> {
+        self.all(
+            "SELECT number, author, note, created FROM revisions WHERE item = ? ORDER BY number",
+            [item],
+            revision,
+        )
+    }
+
+    pub fn text(&self, item: i64, number: u32) -> Outcome<(wire::Revision, Text)> {
+        let found =
+            self.one("SELECT * FROM revisions WHERE item = ? AND number = ?", (item, number), |row| {
+                Ok((revision(row)?, Text { yaml: row.get("text")?, vars: row.get::<_, Json<_>>("vars")?.0 }))
+            })?;
+        found.ok_or_else(|| Refusal::missing(format_args!("there is no revision {number}")))
+    }
+
+    pub fn shares(&self, item: i64) -> Outcome<Vec<wire::Share>> {
+        let sql =
+            "SELECT name, access FROM shares JOIN users ON users.id = user WHERE item = ? ORDER BY name";
+        self.all(sql, [item], |row| Ok(wire::Share { user: row.get("name")?, access: word(row, "access")? }))
+    }
+
+    pub fn share(&self, item: i64, user: i64, access: Access) -> Outcome {
+        self.change("INSERT OR REPLACE INTO shares VALUES (?, ?, ?)", (item, user, Word(access))).map(drop)
+    }
+
+    pub fn unshare(&self, item: i64, user: i64) -> Outcome<bool> {
+        self.change("DELETE FROM shares WHERE item = ? AND user = ?", (item, user))
+    }
+}

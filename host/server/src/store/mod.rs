@@ -1,0 +1,135 @@
+//! The database. A call that changes it returns once the change is on disk.
+
+mod accounts;
+mod items;
+
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::accounts::{Credential, User};
+pub use self::items::{Item, Kind, Override, Revision, Text, Wanted};
+use crate::locked;
+use crate::refusal::{Outcome, Refusal};
+
+/// "CXTR", and the version of the data folder as a whole. Both are in the file's header.
+const APPLICATION_ID: u32 = 0x4358_5452;
+const FORMAT: u32 = 1;
+
+pub struct Store(Mutex<Connection>);
+
+impl Store {
+    pub fn open(file: &Path) -> Outcome<Self> {
+        let unusable = |error| Refusal::conflict(format_args!("cannot open {}: {error}", file.display()));
+        let mut connection = Connection::open(file).map_err(unusable)?;
+        let header =
+            |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map_err(unusable);
+        let is_new = match (header("application_id")?, header("user_version")?, header("schema_version")?) {
+            (0, 0, 0) => true,
+            (APPLICATION_ID, FORMAT, _) => false,
+            (APPLICATION_ID, other, _) => {
+                let error = format!(
+                    "{} is in format {other}, and this version reads format {FORMAT}",
+                    file.display()
+                );
+                return Err(Refusal::conflict(error).help("Use the version that wrote it, or a later one."));
+            }
+            _ => {
+                return Err(Refusal::conflict(format_args!(
+                    "{} is another program's database",
+                    file.display()
+                )));
+            }
+        };
+        if is_new {
+            let transaction = connection.transaction()?;
+            transaction.execute_batch(include_str!("schema.sql"))?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+            transaction.commit()?;
+        }
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON",
+        )?;
+        Ok(Store(Mutex::new(connection)))
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        locked(&self.0)
+    }
+
+    /// Says whether it changed a row.
+    fn change(&self, sql: &str, parameters: impl Params) -> Outcome<bool> {
+        Ok(self.connection().prepare(sql)?.execute(parameters)? > 0)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Outcome<Option<T>> {
+        Ok(self.connection().prepare(sql)?.query_row(parameters, read).optional()?)
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Outcome<Vec<T>> {
+        Ok(self.connection().prepare(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn setting<T: DeserializeOwned + Default>(&self, name: &str) -> Outcome<T> {
+        let value =
+            self.one("SELECT value FROM settings WHERE name = ?", [name], |row| row.get::<_, Json<T>>(0))?;
+        Ok(value.map(|value| value.0).unwrap_or_default())
+    }
+
+    pub fn set(&self, name: &str, value: &impl Serialize) -> Outcome {
+        self.change("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, Json(value))).map(drop)
+    }
+}
+
+/// A value that is stored as JSON.
+struct Json<T>(T);
+
+/// A variant that is stored as its name.
+struct Word<T>(T);
+
+fn unwritable(error: serde_json::Error) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(error.into())
+}
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        serde_json::to_string(&self.0).map(Into::into).map_err(unwritable)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+impl<T: Serialize> ToSql for Word<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(serde_json::to_string(&self.0).map_err(unwritable)?.trim_matches('"').to_owned().into())
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Word<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_value(value.as_str()?.into()).map(Word).map_err(FromSqlError::other)
+    }
+}
+
+fn word<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    row.get::<_, Word<T>>(column).map(|word| word.0)
+}

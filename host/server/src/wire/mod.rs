@@ -1,0 +1,46 @@
+//! What the API takes and gives. The comments are part of its OpenAPI document. Times are RFC 3339, in UTC.
+
+mod accounts;
+mod items;
+mod status;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::accounts::*;
+pub use self::items::*;
+pub use self::status::*;
+
+/// The body of every answer that is no success.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub error: String,
+    /// What to do about it.
+    pub help: Option<String>,
+    /// What is wrong with a topology or a definition.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// Else it is a warning.
+    pub is_error: bool,
+    pub message: String,
+    pub help: Option<String>,
+    /// A file of the workspace, if it is not in the text that was sent.
+    pub file: Option<String>,
+    /// From 1.
+    pub line: Option<usize>,
+    /// Where it starts and ends, in bytes of the text with `\n` for every line break.
+    pub span: Option<[usize; 2]>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Health {
+    pub version: String,
+}
+
+pub(crate) fn moment(time: i64) -> String {
+    use contextor_model::time::{MILLISECOND, timestamp};
+    timestamp(time / MILLISECOND * MILLISECOND).to_string()
+}

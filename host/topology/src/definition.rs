@@ -1,0 +1,87 @@
+//! A source or a destination that is defined by itself, for topologies to name.
+
+use std::sync::Arc;
+
+use contextor_model::connector::{Connector, Usual};
+use contextor_model::{Field, Problem};
+use serde_json::Value;
+
+use crate::document::{Document, Finding, Findings};
+use crate::fence::Home;
+use crate::filler::Filler;
+use crate::planner::{End, Settings};
+use crate::spec::{DestinationSpec, SourceSpec};
+use crate::yaml::{self, Entry, Node};
+use crate::{Hosting, Secrets, Variables, hosting};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Source,
+    Destination,
+}
+
+/// Its settings fit their schema. Whether they make sense is for the connector to say.
+pub struct Definition {
+    pub connector: Arc<dyn Connector>,
+    pub settings: Value,
+    /// For a source.
+    pub usual: Usual,
+    /// For a destination, if it takes only these.
+    pub fields: Option<Vec<Field>>,
+    pub secrets: Secrets,
+    document: Arc<Document>,
+    entry: Entry,
+}
+
+impl Definition {
+    /// `text` is what would stand under a source's or a sink's name in a topology.
+    pub fn read(
+        direction: Direction,
+        name: &str,
+        text: &str,
+        hosting: &Hosting,
+        connectors: &[Arc<dyn Connector>],
+    ) -> Result<Self, Vec<Finding>> {
+        let (document, mut root) =
+            hosting.document(name, text).and_then(yaml::parse).map_err(|it| vec![*it])?;
+        let (mut findings, variables) = (Findings::new(document.clone()), Variables::hosted(hosting));
+        let mut filler = Filler::new(&root, &variables, &mut findings);
+        filler.fill(&mut root, 2);
+        let mut secrets = filler.secrets(&Node { span: 0..0, content: yaml::Content::Broken });
+        secrets.add_from_end(&root);
+        hosting.hide_root(&mut secrets);
+        hosting::refuse_in_end(&root, &mut findings);
+
+        let entry = Entry { key: name.into(), key_span: root.span.start..root.span.start, value: root };
+        let home = Home::of(&document.path, Some(&hosting.fence));
+        let mut end = End { entry: &entry, noun: "source", connectors, home, findings: &mut findings };
+        let read = match direction {
+            Direction::Source => end.settings::<SourceSpec>(|it| it.source_schema()).map(|settings| {
+                let Settings { connector, own: SourceSpec { key, time, max_ahead }, connector_settings } =
+                    settings;
+                (connector, connector_settings, Usual { key, time, max_ahead }, None)
+            }),
+            Direction::Destination => {
+                end.noun = "destination";
+                end.settings::<DestinationSpec>(|it| it.sink_schema()).map(|settings| {
+                    let field = |(name, kind)| Field::new(name, kind);
+                    let fields = settings.own.fields.map(|fields| fields.into_iter().map(field).collect());
+                    (settings.connector, settings.connector_settings, Usual::default(), fields)
+                })
+            }
+        };
+        match read {
+            Some((connector, Some(settings), usual, fields)) if findings.errors() == 0 => {
+                Ok(Definition { connector, settings, usual, fields, secrets, document, entry })
+            }
+            _ => Err(findings.finish(&secrets)),
+        }
+    }
+
+    /// For problems whose paths start inside its settings.
+    pub fn locate(&self, problems: Vec<Problem>) -> Vec<Finding> {
+        let mut findings = Findings::new(self.document.clone());
+        problems.into_iter().for_each(|problem| findings.add(&self.entry.locate(&problem.path), problem));
+        findings.finish(&self.secrets)
+    }
+}

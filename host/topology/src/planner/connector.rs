@@ -1,0 +1,98 @@
+//! Picks a source's or a sink's connector, and parts that one's settings from the topology's own.
+
+use std::sync::Arc;
+
+use contextor_model::Problem;
+use contextor_model::connector::{Connector, settings_schema};
+use contextor_model::wording::{closest, quoted_list};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::conform::{Paths, Subject, conform};
+use crate::document::Findings;
+use crate::fence::Home;
+use crate::yaml::{Content, Entry};
+
+pub struct End<'a> {
+    pub entry: &'a Entry,
+    /// Such as "source".
+    pub noun: &'a str,
+    pub connectors: &'a [Arc<dyn Connector>],
+    pub home: Home<'a>,
+    pub findings: &'a mut Findings,
+}
+
+pub struct Settings<T> {
+    pub connector: Arc<dyn Connector>,
+    pub own: T,
+    /// None if any is at fault: a connector would only misread the rest.
+    pub connector_settings: Option<Value>,
+}
+
+impl End<'_> {
+    fn title(&self) -> String {
+        format!("{} `{}`", self.noun, self.entry.key)
+    }
+
+    pub fn settings<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
+    ) -> Option<Settings<T>> {
+        let (connector, mut schema) = self.connector(schema_of)?;
+        let own_schema = settings_schema::<T>();
+        let own_properties = own_schema["properties"].as_object()?;
+        schema["properties"].as_object_mut()?.extend(own_properties.clone());
+        let required = [&schema, &own_schema].into_iter().filter_map(|schema| schema["required"].as_array());
+        schema["required"] = required.flatten().cloned().collect();
+
+        let (Entry { key_span, value, .. }, subject) =
+            (self.entry, Subject { name: &self.title(), noun: "setting" });
+        let conformed = conform(value, key_span, &schema, &subject, Paths::Resolve(self.home));
+        conformed.problems.into_iter().for_each(|(span, problem)| self.findings.add(&span, problem));
+        let Value::Object(all) = conformed.value? else { return None };
+        let (own, rest): (serde_json::Map<_, _>, _) =
+            all.into_iter().partition(|(key, _)| own_properties.contains_key(key));
+        let own = serde_json::from_value(own.into());
+        let own = own.map_err(|error| self.findings.add(key_span, Problem::error(error.to_string()))).ok()?;
+        let is_sound = conformed
+            .faulty_keys
+            .iter()
+            .all(|key| own_properties.contains_key(key) || schema["properties"].get(key).is_none());
+        Some(Settings { connector, own, connector_settings: is_sound.then_some(Value::Object(rest)) })
+    }
+
+    fn connector(
+        &mut self,
+        schema_of: impl Fn(&dyn Connector) -> Option<Value>,
+    ) -> Option<(Arc<dyn Connector>, Value)> {
+        let node = &self.entry.value;
+        let usable = self
+            .connectors
+            .iter()
+            .filter_map(|connector| Some((connector.clone(), schema_of(&**connector)?)));
+        let (mut named, others): (Vec<_>, Vec<_>) =
+            usable.partition(|(connector, _)| node.entry(connector.key()).is_some());
+        let problem = match &named[..] {
+            [_] => return named.pop(),
+            [] if matches!(node.content, Content::Broken) => return None,
+            [] => {
+                let keys = || others.iter().map(|(connector, _)| connector.key());
+                let problem =
+                    Problem::error(format!("{} needs one of {}", self.title(), quoted_list(keys())));
+                let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
+                match slip.into_iter().find_map(|entry| Some((&entry.key, closest(&entry.key, keys())?))) {
+                    Some((written, meant)) => problem.cure(format!("Did you mean `{meant}`?")).at([written]),
+                    None => problem.cure("For example, `file: readings.csv`."),
+                }
+            }
+            [(first, _), (second, _), ..] => {
+                Problem::error(format!("{} has both `{}` and `{}`", self.title(), first.key(), second.key()))
+                    .cure(format!("Give each its own {}.", self.noun))
+                    .at([second.key()])
+            }
+        };
+        self.findings.add(&self.entry.locate(&problem.path), problem);
+        None
+    }
+}
