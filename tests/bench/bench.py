@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import brokers
+import hosting
 import per_plugin
 import swap
 from make_readings import write_readings
@@ -97,6 +98,7 @@ if __name__ == "__main__":
         "mqtt-latency": brokers.mqtt_latency,
         "kafka": brokers.kafka,
         "swap": swap.report,
+        "server": hosting.report,
     }
     prepare()
     for part in sys.argv[2:] or parts:

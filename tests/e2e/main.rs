@@ -29,6 +29,7 @@ mod resuming;
 mod run;
 mod sandbox;
 mod secrets;
+mod server;
 mod spool;
 mod state;
 mod storm_bolt;

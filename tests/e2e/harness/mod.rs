@@ -3,6 +3,7 @@
 mod live;
 mod plugins;
 mod post;
+mod server;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::{env, fs};
 pub use live::{Live, wait_until};
 pub use post::post;
 use serde_json::Value;
+pub use server::{Answer, Client, PASSWORD, Server, request};
 pub use services::Service;
 use tempfile::TempDir;
 
@@ -82,11 +84,23 @@ impl Folder {
         command.env("CONTEXTOR_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
         // The plugins of whoever runs the tests stay out of them.
         command.env("XDG_DATA_HOME", self.path("data-home")).env_remove("CONTEXTOR_PLUGINS");
+        // And so does their server.
+        command.env("XDG_CONFIG_HOME", self.path("config-home"));
+        for name in ["CONTEXTOR_URL", "CONTEXTOR_TOKEN", "CONTEXTOR_CA", "CONTEXTOR_ADMIN_PASSWORD"] {
+            command.env_remove(name);
+        }
         command
     }
 
     pub fn contextor(&self, arguments: &[&str]) -> Outcome {
         Outcome::of(&mut self.command(arguments))
+    }
+
+    /// With this on its standard input.
+    pub fn contextor_given(&self, input: &str, arguments: &[&str]) -> Outcome {
+        let mut live = Live::start(self.command(arguments));
+        live.send(input);
+        live.finish()
     }
 
     /// `contextor run topology.yaml`

@@ -41,6 +41,5 @@ pub struct Health {
 }
 
 pub(crate) fn moment(time: i64) -> String {
-    use contextor_model::time::{MILLISECOND, timestamp};
-    timestamp(time / MILLISECOND * MILLISECOND).to_string()
+    format!("{:.3}", contextor_model::time::timestamp(time))
 }
