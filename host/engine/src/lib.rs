@@ -36,6 +36,6 @@ pub use error::{Error, StateFault};
 pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};
 pub use run::{Ending, Options, Pools, Run, Stopper, Surroundings};
-pub use source::{Hub, Subscription};
+pub use source::{Hub, Subscription, Unread};
 pub use swap::{Changes, NotSwapped};
 pub use tap::{Piece, Sighting, Taps, Watcher};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use contextor_model::connector::Link;
+use contextor_model::connector::{Connection, Link};
 use contextor_model::time::wall_clock;
 
 use crate::guard::CrashBudget;
@@ -98,6 +98,11 @@ impl Meter {
     /// The rows that wait on its inputs.
     pub fn rows_queued(&self) -> u64 {
         self.queued.load(Relaxed).max(0).cast_unsigned()
+    }
+
+    /// Else it may get on with rows that it has, though no source stirs.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.rows_queued() == 0 && !matches!(self.link.state(), Connection::Down(_))
     }
 
     pub(crate) fn enqueue(&self, rows: usize) {

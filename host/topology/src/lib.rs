@@ -49,6 +49,8 @@ pub struct Toolbox<'a> {
 pub struct Checked {
     /// None if any finding is an error.
     pub plan: Option<Plan>,
+    /// Then this has the parts that could be planned. It is not to be run.
+    pub fragment: Option<Plan>,
     /// In the order of the file.
     pub findings: Vec<Finding>,
     pub secrets: Secrets,
@@ -158,6 +160,7 @@ impl Draft {
         let plan = plan.map(|plan| Plan { flows: uses, ..plan });
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
-        Checked { plan: plan.filter(|_| is_sound), findings, secrets, imported }
+        let (plan, fragment) = if is_sound { (plan, None) } else { (None, plan) };
+        Checked { plan, fragment, findings, secrets, imported }
     }
 }

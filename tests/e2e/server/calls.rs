@@ -34,7 +34,7 @@ fn each_caller_gets_all_that_their_own_row_causes() {
         admin.contextor("rebalance a -e seen=2").succeeded();
     });
     assert_eq!(call(json!({ "id": "p", "line": "" })).json()["rows"], json!([]));
-    call(json!({ "id": "p", "n": "many" })).refused(422, "`many`");
+    call(json!([{ "id": "p", "line": "a" }, { "id": "p", "n": "many" }])).refused(422, "row 2 was rejected");
     admin.contextor("call a {").exited_with(2).said("rejected");
     server.install("fickle");
     admin

@@ -115,6 +115,7 @@ fn secrets_reach_only_connectors_and_the_environment_reaches_nothing() {
     ada.submit("a", &topology).succeeded();
     wait_until("it is refused", || ada.part("a", "rows")["connection"]["state"] == "down");
     store(&broker.password);
+    ada.contextor("secret remove BROKER").exited_with(1).said("topology `a` uses that secret");
     ada.await_connected("a", "rows");
     publish(broker, "hosted/secret", 0..1);
     ada.await_rows("out.jsonl", 1);

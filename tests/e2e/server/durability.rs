@@ -98,6 +98,54 @@ fn pause_edit_and_resume_lose_nothing_though_the_broker_would() {
     assert!(rows.iter().all(|row| row["count"] == row["n"].as_i64().unwrap() / 7 + 1));
 }
 
+#[test]
+fn a_backlog_is_given_up_only_on_request_and_only_as_of_then() {
+    let server = Server::start(&[]);
+    let admin = server.admin();
+    admin.submit("a --paused", COUNTING).succeeded();
+    let port = server.port_of("rows");
+    send(port, 0..3);
+    admin.submit("a", &COUNTING.replace("rows", "input")).exited_with(2).said("--reset rows");
+    admin.submit("a --reset rows", &COUNTING.replace("out.jsonl", "out.parquet")).succeeded();
+    send(port, 3..5);
+    admin.contextor("resume a --reset rows").exited_with(1).said("Parquet");
+    admin.submit("a", COUNTING).succeeded();
+    admin.contextor("resume a").succeeded();
+    assert_eq!(numbers(&admin.await_rows("out.jsonl", 2)), [3, 4]);
+
+    admin.contextor("pause a").succeeded();
+    send(port, 5..7);
+    admin.contextor("resume a --reset rows").succeeded();
+    send(port, 7..8);
+    assert_eq!(numbers(&admin.await_rows("out.jsonl", 3)), [3, 4, 7]);
+}
+
+#[test]
+fn a_topology_that_cannot_be_planned_after_a_restart_still_collects() {
+    let server = Server::start(&[]);
+    let (admin, bob) = (server.admin(), server.user("bob", "editor"));
+    admin.define("source", "feed", "{ published: true, fields: { id: text, n: int }, key: id }").succeeded();
+    admin.contextor("source share feed bob").succeeded();
+    server.install("fickle");
+    let fickle = COUNTING.replace("use: count", "use: fickle");
+    admin.submit("a", &fickle).succeeded();
+    bob.submit(
+        "b",
+        &fickle.replace("http: { listen: 0 }, fields: { id: text, n: int }", "source: admin/feed"),
+    )
+    .succeeded();
+    server.stop();
+    std::fs::remove_file(server.folder.path("data/plugins/fickle.wasm")).unwrap();
+    server.start_again();
+
+    send(server.port_of("rows"), 0..3);
+    admin.contextor("source status feed").printed("used by bob/b");
+    admin.contextor("source share feed bob --remove").succeeded();
+    admin.contextor("source delete feed").succeeded();
+    server.install("fickle");
+    assert_eq!(numbers(&admin.await_rows("out.jsonl", 3)), [0, 1, 2]);
+}
+
 /// The spools of the first topology, as text.
 fn spooled(server: &Server) -> String {
     let inside = |folder: std::path::PathBuf| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());

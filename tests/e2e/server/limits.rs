@@ -54,6 +54,22 @@ sinks: { out: { from: means.errors, file: errors.csv } }";
 }
 
 #[test]
+fn a_spool_that_has_filled_the_disk_can_still_be_worked_off() {
+    let server = Server::start(&["--user-disk=3"]);
+    let admin = server.admin();
+    let topology = COUNTING.replace("use: count", "use: filter, with: { where: n = 0 }");
+    admin.submit("a --paused", &topology).succeeded();
+    let port = server.port_of("rows");
+    crate::harness::wait_until("it stops collecting", || {
+        crate::harness::post(port, &json!({ "id": "a", "n": 0, "padding": "x".repeat(200_000) }).to_string());
+        admin.contextor("status a").stdout.contains("no room left")
+    });
+    admin.contextor("resume a").succeeded();
+    admin.await_rows("out.jsonl", 15);
+    admin.await_connected("a", "rows");
+}
+
+#[test]
 fn a_user_who_fills_their_disk_is_stopped_until_there_is_room() {
     let server = Server::start(&["--user-disk=4"]);
     let ada = server.user("ada", "editor");

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{assert_counted, mqtt, numbers, publish, rows, send};
-use crate::harness::{Client, Outcome, Server, Service, wait_until};
+use crate::harness::{Client, Outcome, Server, Service, post, wait_until};
 
 const TAKING: &str = "{ http: { listen: 0 }, fields: { id: text, n: int }, key: id }";
 
@@ -25,7 +25,7 @@ fn each_topology_reads_a_source_at_its_own_pace_and_the_spool_follows_the_slowes
     let admin = server.admin();
     admin.define("source", "feed", TAKING).succeeded();
     let port = server.port_of("feed");
-    send(port, -100..0);
+
     for name in ["fast", "slow"] {
         admin.submit(name, &reading("feed", &format!("file: {name}.jsonl"))).succeeded();
     }
@@ -54,6 +54,99 @@ fn each_topology_reads_a_source_at_its_own_pace_and_the_spool_follows_the_slowes
     ["kill fast", "delete slow", "source delete feed"]
         .into_iter()
         .for_each(|order| _ = admin.contextor(order).succeeded());
+}
+
+#[test]
+fn what_nobody_has_read_waits_for_the_first_reader_but_holds_up_no_publisher() {
+    let server = Server::start(&["--spool-size=1"]);
+    let admin = server.admin();
+    admin.define("source", "feed", TAKING).succeeded();
+    let port = server.port_of("feed");
+    send(port, 0..3);
+    admin.submit("a", &reading("feed", "file: a.jsonl")).succeeded();
+    admin.submit("b", &reading("feed", "file: b.jsonl")).succeeded();
+    send(port, 3..4);
+    assert_eq!(
+        [("a.jsonl", 4), ("b.jsonl", 1)].map(|(file, count)| numbers(&admin.await_rows(file, count))),
+        [vec![0, 1, 2, 3], vec![3]]
+    );
+
+    let flood = "{ sources: { rows: { simulate: { rows: 50000 } } }, sinks: { out: { from: rows, publish: flood } } }";
+    admin.submit("flood", flood).succeeded();
+    admin.await_state("flood", "finished");
+    admin.submit("reader --paused", &reading("flood", "file: reader.jsonl")).succeeded();
+    admin.contextor("resume flood").succeeded();
+    wait_until("it is held up", || {
+        admin.contextor("status flood").stdout.contains("the spool of `flood` is full")
+    });
+    admin.contextor("status reader").printed("The spool of `rows` is full");
+    admin.contextor("resume reader").succeeded();
+    admin.await_state("flood", "finished");
+}
+
+#[test]
+fn a_published_source_follows_its_publisher_but_not_a_refused_one() {
+    let server = Server::start(&[]);
+    let admin = server.admin();
+    let publisher = super::COUNTING.replace("file: out.jsonl", "publish: mid");
+    let too_large =
+        |yaml: &str| yaml.replace("from: rows", "from: { node: rows, buffer: { size: 100000000 } }");
+    admin.submit("p", &too_large(&publisher)).exited_with(1).said("memory");
+    assert_eq!(admin.get("/api/sources"), json!([]));
+
+    admin.submit("p", &publisher).succeeded();
+    admin
+        .submit(
+            "q --paused",
+            "{ sources: { rows: { source: mid } }, sinks: { out: { from: rows, file: q.jsonl } } }",
+        )
+        .succeeded();
+    let renamed = publisher.replace("use: count", "use: count, with: { as: nth }");
+    admin.submit("p", &too_large(&renamed)).exited_with(1).said("memory");
+    send(server.port_of("rows"), 0..1);
+    wait_until("it is published", || admin.part("p", "out")["rows_out"] == 1);
+    admin.submit("p", &renamed).exited_with(1).said("would lose `count`");
+    assert_eq!(admin.get("/api/sources")[0]["revision"], 1);
+
+    admin.submit("p --reset seen", &publisher.replace("key: id", "key: n")).succeeded();
+    wait_until("the reader has the new key", || admin.part("q", "rows")["outputs"][0]["key"] == json!(["n"]));
+}
+
+#[test]
+fn a_source_whose_spool_failed_is_opened_again() {
+    let server = Server::start(&["--spool-size=1"]);
+    let admin = server.admin();
+    admin.define("source", "feed", TAKING).succeeded();
+    let (port, folder) = (server.port_of("feed"), server.workspace_of("admin").with_file_name("sources/1"));
+    // In the way of its next file.
+    std::fs::create_dir(folder.join("unfinished")).unwrap();
+    send(port, 0..8000);
+    wait_until("it fails", || {
+        post(port, "{}");
+        admin.get("/api/sources")[0]["state"] == "failing"
+    });
+    std::fs::remove_dir(folder.join("unfinished")).unwrap();
+    send(server.port_of("feed"), 8000..8001);
+    admin.submit("a", &reading("feed", "file: a.jsonl")).succeeded();
+    assert_eq!(numbers(&admin.await_rows("a.jsonl", 8001)), Vec::from_iter(0..8001));
+}
+
+#[test]
+fn a_test_leaves_a_named_mqtt_session_alone() {
+    let (server, broker) = (Server::start(&[]), Service::shared("mosquitto"));
+    let admin = server.admin();
+    let definition = |topic| {
+        format!("{{ {}, fields: {{ n: int }} }}", mqtt(broker, &format!("{topic}, client_id: hosted")))
+    };
+    admin.define("source", "feed", &definition("hosted/session")).succeeded();
+    admin.submit("a", &reading("feed", "file: a.jsonl")).succeeded();
+    admin.await_connected("a", "rows");
+    admin.contextor("source stop feed").succeeded();
+    publish(broker, "hosted/session", 0..3);
+    server.folder.write("try.yaml", definition("hosted/elsewhere"));
+    admin.contextor("source test try.yaml --timeout 500ms");
+    admin.contextor("source start feed").succeeded();
+    assert_eq!(numbers(&admin.await_rows("a.jsonl", 3)), [0, 1, 2]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{COUNTING, send};
-use crate::harness::{Server, column};
+use crate::harness::{Server, column, wait_until};
 
 #[test]
 fn an_uploaded_plugin_is_its_users_own_and_a_new_version_is_swapped_in() {
@@ -42,6 +42,7 @@ fn the_servers_folder_is_watched_and_a_spoiled_file_stops_nothing() {
 
     server.folder.write("data/plugins/mean.wasm", &plugin[..plugin.len() / 2]);
     server.await_said("ada/a: What it uses has changed, but it goes on as it was");
+    wait_until("it says so", || ada.contextor("status a").stdout.contains("may fail at its next start"));
     send(port, 0..1);
     ada.await_rows("out.jsonl", 1);
 

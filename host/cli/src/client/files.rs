@@ -97,7 +97,9 @@ pub fn run(api: &Api, FilesArguments { command, owner }: FilesArguments) -> Done
             }
             show_stored(&request(Method::PUT, &path).file(open(&file)?).answer()?)
         }
-        FilesCommand::Get { path, file } => download(request(Method::GET, &path), file.as_deref()),
+        FilesCommand::Get { path, file } => {
+            download(request(Method::GET, &path), file.as_deref().filter(|file| *file != Path::new("-")))
+        }
         FilesCommand::Remove { path } => request(Method::DELETE, &path).done(),
     }
 }

@@ -1,7 +1,8 @@
 //! Asks for barriers, one at a time, and makes a checkpoint of what comes back.
 
 use std::mem::take;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -17,12 +18,8 @@ use crate::tasks::blocking;
 /// A large state is saved less often, so that writing it takes at most one part in so many of the time.
 const TIME_PER_WRITE: u32 = 10;
 
-/// The next multiple of `interval` since a moment that all runs share, so that those at rest wake together.
-fn next_in_step(interval: Duration) -> Instant {
-    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let steps = ORIGIN.elapsed().as_nanos() / interval.as_nanos().max(1) + 1;
-    *ORIGIN + Duration::from_nanos((interval.as_nanos() * steps) as u64)
-}
+/// While nothing happens, it looks only once in so many intervals.
+const INTERVALS_PER_REST: u32 = 30;
 
 /// What one keeper has given.
 #[derive(Default)]
@@ -43,6 +40,7 @@ pub struct Coordinator {
     sender: mpsc::UnboundedSender<Word>,
     words: mpsc::UnboundedReceiver<Word>,
     numbers: watch::Sender<Numbers>,
+    is_at_rest: Arc<AtomicBool>,
     saves: bool,
     given: Vec<Given>,
     handover: Option<Arc<Handover>>,
@@ -54,7 +52,8 @@ impl Coordinator {
         let (sender, words) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
         let numbers = watch::Sender::new(Numbers { asked: before, complete: before });
-        Coordinator { sender, words, numbers, saves: number.is_some(), given: Vec::new(), handover }
+        let (is_at_rest, given) = Default::default();
+        Coordinator { sender, words, numbers, is_at_rest, saves: number.is_some(), given, handover }
     }
 
     pub fn saves(&self) -> bool {
@@ -72,6 +71,7 @@ impl Coordinator {
             words: self.sender.clone(),
             numbers: self.numbers.subscribe(),
             passed: self.numbers.borrow().asked,
+            is_at_rest: self.is_at_rest.clone(),
             saves: self.saves,
             is_done: false,
             handover: self.handover.clone(),
@@ -99,8 +99,9 @@ impl Coordinator {
                 if take(&mut is_hurried) || is_over || activity_at_barriers[0] != activity() {
                     (activity_at_barriers, is_under_way) = ([activity_at_barriers[1], activity()], true);
                     self.numbers.send_modify(|numbers| numbers.asked += 1);
-                } else {
-                    due = next_in_step(interval.unwrap_or_default());
+                } else if self.is_at_rest.swap(true, Relaxed) && meters.iter().all(|meter| meter.is_at_rest())
+                {
+                    due = Instant::now() + interval.unwrap_or_default() * INTERVALS_PER_REST;
                 }
             }
             if is_under_way && self.given.iter().all(|given| given.pieces().is_some()) {
@@ -123,6 +124,7 @@ impl Coordinator {
                 }
                 Some(Word::Pieces { keeper, pieces, .. }) => self.given[keeper].at_barrier = Some(pieces),
                 Some(Word::Hurry) => is_hurried = true,
+                Some(Word::Stir) => due = due.min(next_due()),
                 Some(Word::Lost) | None => return Err(Halt::Unplugged),
             }
         }

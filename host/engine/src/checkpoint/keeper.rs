@@ -1,6 +1,7 @@
 //! A task's line to the coordinator.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::sync::{mpsc, watch};
 
@@ -16,6 +17,8 @@ pub enum Word {
     Pieces { keeper: usize, pieces: Pieces, is_last: bool },
     /// The next barrier should come at once.
     Hurry,
+    /// A source has something, after a rest.
+    Stir,
     /// A task has failed, so no checkpoint can be completed any more.
     Lost,
 }
@@ -33,6 +36,7 @@ pub struct Keeper {
     pub(super) numbers: watch::Receiver<Numbers>,
     /// The number of the last barrier that it has passed.
     pub(super) passed: u64,
+    pub(super) is_at_rest: Arc<AtomicBool>,
     pub(super) saves: bool,
     pub(super) is_done: bool,
     pub(super) handover: Option<Arc<Handover>>,
@@ -73,6 +77,13 @@ impl Keeper {
         let passed = self.passed;
         let complete = self.numbers.wait_for(|numbers| numbers.complete >= passed);
         complete.await.map(drop).map_err(|_| Halt::Unplugged)
+    }
+
+    /// To be called by a source for whatever it passes on, so that the next checkpoint is not late.
+    pub fn stir(&self) {
+        if self.is_at_rest.swap(false, Relaxed) {
+            self.words.send(Word::Stir).ok();
+        }
     }
 
     pub fn hurry(&self) {

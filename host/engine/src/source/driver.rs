@@ -105,6 +105,7 @@ impl Driver {
                 () = self.pacing.moved(), if is_ahead => continue,
                 _ = stop.changed(), if is_ahead => continue,
             };
+            self.keeper.stir();
             match next {
                 Pending::Rows { work, bookmark, arrival, mut trace, .. } => {
                     for decoded in decoded {

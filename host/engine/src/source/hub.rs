@@ -29,27 +29,44 @@ pub struct Hub {
     listening: tokio::sync::Mutex<Option<JoinHandle<Flow>>>,
 }
 
-/// A run's right to all that a hub has collected since the name first subscribed.
+/// A run's right to all that a hub has collected since the name first subscribed, or since it last had a reader.
 #[derive(Clone)]
 pub struct Subscription {
     pub hub: Arc<Hub>,
     pub reader: String,
+    /// A run that starts with this gives up the backlog, once it is sure to start.
+    pub skips_backlog: bool,
+}
+
+/// What a full spool does while it has no reader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    HoldsBack,
+    DropsOldest,
 }
 
 impl Hub {
     /// Nobody else may have `folder` open. It may block.
-    pub fn open(name: &str, folder: PathBuf, most_bytes: u64, pools: &Pools) -> Result<Arc<Self>, Error> {
+    pub fn open(
+        name: &str,
+        folder: PathBuf,
+        most_bytes: u64,
+        unread: Unread,
+        pools: &Pools,
+    ) -> Result<Arc<Self>, Error> {
         let spool = Spool::open_shared(folder, most_bytes);
         let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
         let (meter, demand, closing) =
             (Arc::new(Meter::new(name, 1)), Demand::default(), watch::Sender::new(false));
         let (link, (inputs, waiting)) = (meter.link().clone(), mpsc::channel(WAITING_MESSAGES));
         link.connecting();
+        let mut collector = Collector::new(spool.clone(), meter, &pools.io);
+        collector.sheds_unread = unread == Unread::DropsOldest;
         let listener = Listener {
             is_live: true,
             clock: ListeningClock::new(Arrival::of_run(), spool.last_arrival),
             link: link.clone(),
-            onward: Onward::Spool(Collector::new(spool.clone(), meter, &pools.io)),
+            onward: Onward::Spool(collector),
             stop: closing.subscribe(),
             demand: demand.clone(),
         };
@@ -91,12 +108,27 @@ impl Hub {
     /// From now on, nothing is trimmed before `reader` has had it. Saying so again changes nothing. It may block.
     pub fn subscribe(self: &Arc<Self>, reader: &str) -> io::Result<Subscription> {
         self.spool.add_reader(reader)?;
-        Ok(Subscription { hub: self.clone(), reader: reader.into() })
+        Ok(Subscription { hub: self.clone(), reader: reader.into(), skips_backlog: false })
     }
 
     /// It may block.
     pub fn unsubscribe(&self, reader: &str) -> io::Result<()> {
         self.spool.remove_reader(reader)
+    }
+
+    /// For a reader that no run is using. It may block.
+    pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
+        self.spool.skip_backlog(reader)
+    }
+
+    /// It may block.
+    pub fn compact(&self) {
+        self.spool.compact();
+    }
+
+    /// It then takes nothing, and its clock stands still.
+    pub fn is_full(&self) -> bool {
+        self.spool.is_full()
     }
 
     pub fn readers(&self) -> Vec<String> {
@@ -142,8 +174,11 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(subscription: Subscription, bookmark: Option<&Bookmark>, link: Link) -> Result<Self, Error> {
-        let Subscription { hub, reader } = subscription;
+        let Subscription { hub, reader, skips_backlog } = subscription;
         let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
+        if skips_backlog {
+            hub.skip_backlog(&reader).map_err(failed)?;
+        }
         let seat = hub.spool.seat(&reader, bookmark).map_err(failed)?;
         Ok(Follower { reader: Reader::new(&seat).map_err(failed)?, hub, seat, link })
     }

@@ -23,7 +23,7 @@ pub use self::demand::{Deadline, Demand};
 use self::driver::Driver;
 pub use self::driver::HaltedSource;
 use self::hub::Follower;
-pub use self::hub::{Hub, Subscription};
+pub use self::hub::{Hub, Subscription, Unread};
 use self::intake::Beginning;
 pub use self::intake::Intake;
 pub use self::listener::{Content, Heard};

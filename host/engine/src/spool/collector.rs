@@ -24,6 +24,8 @@ pub struct Collector {
     to_sync: mpsc::UnboundedSender<Vec<oneshot::Sender<()>>>,
     syncing: JoinHandle<io::Result<()>>,
     warned: Option<Instant>,
+    /// With no reader, a full spool drops its oldest messages rather than hold back its source.
+    pub sheds_unread: bool,
 }
 
 impl Collector {
@@ -31,7 +33,7 @@ impl Collector {
         let (to_sync, waiting) = mpsc::unbounded_channel();
 
         let syncing = threads.spawn(sync(spool.clone(), waiting));
-        Collector { spool, meter, to_sync, syncing, warned: None }
+        Collector { spool, meter, to_sync, syncing, warned: None, sheds_unread: false }
     }
 
     /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
@@ -50,6 +52,7 @@ impl Collector {
                 .and_then(|()| (!spool.is_full()).then(|| spool.append(&record)).transpose());
             match appended {
                 Ok(Some(end)) => break end,
+                Ok(None) if self.sheds_unread && spool.shed_unread() => continue,
                 Ok(None) => self.warn_of_cap(),
                 Err(error)
                     if no_room.explains(&error, &format!("the spool of `{}`", self.meter.link().name())) =>
@@ -60,6 +63,7 @@ impl Collector {
             }
             // Only checkpoints make room, and none is taken while nothing seems to happen.
             self.meter.worked(0);
+            spool.trim();
             tokio::select! {
                 () = spool.trimmed.notified() => {}
                 () = tokio::time::sleep(room::RETRY) => {}

@@ -137,7 +137,7 @@ impl Spool {
         self.head.borrow().messages
     }
 
-    /// From its newest file.
+    /// From its newest file. It may block.
     pub fn recent(&self, most: usize) -> io::Result<Vec<Message>> {
         let (start, mut messages) =
             (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
@@ -153,7 +153,7 @@ impl Spool {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.bytes() >= self.most_bytes
     }
 
@@ -194,14 +194,20 @@ impl Spool {
         newest.sync_data()
     }
 
-    /// Removes the files that every reader has passed. With no reader, that is all but the newest.
+    /// Gives back all the room that it can, even that of a short file.
+    pub fn compact(&self) {
+        self.files().is_starved = true;
+        self.trim();
+    }
+
+    /// Removes the files that every reader has passed.
     fn trim(&self) {
         // A checkpoint may have given up the directory's reserve, which leaves room for this.
         if self.files().is_starved && self.roll_over_past(0).is_ok() {
             self.files().is_starved = false;
         }
         let mut files = self.files();
-        let passed = files.marks.values().map(|mark| mark.kept_from).min().unwrap_or(u64::MAX);
+        let passed = files.marks.values().map(|mark| mark.kept_from).min().unwrap_or(0);
         let spent = files.starts.iter().skip(1).take_while(|next| **next <= passed).count();
         let spent: Vec<u64> = files.starts.drain(..spent).collect();
         drop(files);

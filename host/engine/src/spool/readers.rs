@@ -19,6 +19,9 @@ use crate::checkpoint::sync_folder;
 const MAGIC: &[u8; 8] = b"CXREADR1";
 const FILE: &str = "readers";
 
+/// While there is no reader, this name keeps the place where the next one begins.
+const NOBODY: &str = "";
+
 pub type Marks = BTreeMap<String, Mark>;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -28,6 +31,12 @@ pub struct Mark {
     /// The offset in the checkpoint before its newest, to which a restart may fall back.
     pub kept_from: u64,
     settled: u64,
+}
+
+impl Mark {
+    fn at(offset: u64) -> Self {
+        Mark { id: RandomState::new().hash_one(offset), kept_from: offset, settled: offset }
+    }
 }
 
 /// One reader's place in a spool.
@@ -43,7 +52,9 @@ pub struct Seat {
 pub fn load(folder: &Path) -> io::Result<Marks> {
     let path = folder.join(FILE);
     let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Marks::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Ok([(NOBODY.into(), Mark::default())].into());
+        }
         read => read?,
     };
     let marks = bytes.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes(body).ok());
@@ -53,8 +64,9 @@ pub fn load(folder: &Path) -> io::Result<Marks> {
 impl Spool {
     /// For a run's own spool, which has no other reader.
     pub fn only_seat(self, first_offset: u64) -> Seat {
-        self.files().marks.insert(String::new(), Mark::default());
-        Seat { spool: Arc::new(self), reader: String::new(), id: 0, first_offset }
+        const READER: &str = "run";
+        self.files().marks.insert(READER.into(), Mark::default());
+        Seat { spool: Arc::new(self), reader: READER.into(), id: 0, first_offset }
     }
 
     pub fn seat(self: &Arc<Self>, reader: &str, bookmark: Option<&Bookmark>) -> io::Result<Seat> {
@@ -66,20 +78,51 @@ impl Spool {
         Ok(Seat { spool: self.clone(), reader: reader.into(), id, first_offset })
     }
 
-    /// It begins at the present end.
+    /// The only reader begins with what nobody has read, and any other at the present end.
     pub fn add_reader(&self, reader: &str) -> io::Result<()> {
-        let mut files = self.files();
-        if files.marks.contains_key(reader) {
-            return Ok(());
-        }
-        let mark = Mark { id: RandomState::new().hash_one(reader), kept_from: files.end, settled: files.end };
-        files.marks.insert(reader.into(), mark);
-        drop(files);
-        self.save_readers().inspect_err(|_| _ = self.files().marks.remove(reader))
+        self.change_marks(|marks, end| {
+            let is_new = !marks.contains_key(reader);
+            if is_new {
+                let first = marks.remove(NOBODY).map_or(end, |unread| unread.kept_from);
+                marks.insert(reader.into(), Mark::at(first));
+            }
+            is_new
+        })
     }
 
     pub fn remove_reader(&self, reader: &str) -> io::Result<()> {
-        if self.files().marks.remove(reader).is_some() {
+        self.change_marks(|marks, _| {
+            let Some(mark) = marks.remove(reader) else { return false };
+            if marks.is_empty() {
+                marks.insert(NOBODY.into(), Mark::at(mark.settled.max(mark.kept_from)));
+            }
+            true
+        })
+    }
+
+    /// Its bookmarks no longer count, and it begins at the present end.
+    pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
+        self.change_marks(|marks, end| marks.get_mut(reader).map(|mark| *mark = Mark::at(end)).is_some())
+    }
+
+    /// Gives up the oldest file, unless a reader has yet to pass it. Says whether it did.
+    pub(super) fn shed_unread(&self) -> bool {
+        let mut files = self.files();
+        let second = files.starts.get(1).copied();
+        let is_shed =
+            second.zip(files.marks.get_mut(NOBODY)).map(|(start, mark)| *mark = Mark::at(start)).is_some();
+        drop(files);
+        self.trim();
+        is_shed
+    }
+
+    /// `change` is given the end too, and says whether it has changed anything.
+    fn change_marks(&self, change: impl FnOnce(&mut Marks, u64) -> bool) -> io::Result<()> {
+        let mut files = self.files();
+        let end = files.end;
+        let is_changed = change(&mut files.marks, end);
+        drop(files);
+        if is_changed {
             self.save_readers()?;
             self.trim();
         }
@@ -99,7 +142,7 @@ impl Spool {
     }
 
     pub fn readers(&self) -> Vec<String> {
-        self.files().marks.keys().cloned().collect()
+        self.files().marks.keys().filter(|reader| *reader != NOBODY).cloned().collect()
     }
 
     pub fn backlog_of(&self, reader: &str) -> Option<u64> {

@@ -55,8 +55,13 @@ fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
         numbers.map(append).max().unwrap()
     };
     let spool = open();
-    fill(&spool, 0..50);
-    assert!(spool.bytes() < 1000, "with no reader, only the newest file is kept");
+    let end = fill(&spool, 0..50);
+    spool.add_reader("first").unwrap();
+    let first = spool.seat("first", None).unwrap();
+    assert_eq!(unread(&first).len(), 50, "what nobody has read waits for the first reader");
+    first.settle(&first.bookmark(end));
+    spool.remove_reader("first").unwrap();
+    assert!(spool.bytes() < 1000);
 
     ["fast", "slow"].into_iter().for_each(|reader| spool.add_reader(reader).unwrap());
     let (end, fast) = (fill(&spool, 50..60), spool.seat("fast", None).unwrap());

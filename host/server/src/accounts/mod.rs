@@ -34,7 +34,7 @@ fn hash_of(token: &str) -> [u8; 32] {
     sha256(token.as_bytes())
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -17,7 +17,7 @@ use super::json::{Json, Path, Upload};
 use super::route::{Needs, Route};
 use super::{App, Shared};
 use crate::accounts::random_hex;
-use crate::host::Owner;
+use crate::host::{Owner, UNFINISHED};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::wire;
 
@@ -132,7 +132,7 @@ pub struct Unfinished {
 
 impl Unfinished {
     pub fn begin(folder: &Dir) -> Outcome<Self> {
-        let name = format!(".upload-{}", random_hex::<8>()?);
+        let name = format!("{UNFINISHED}{}", random_hex::<8>()?);
         Ok(Unfinished { file: folder.create(&name)?, folder: folder.try_clone()?, name })
     }
 

@@ -138,14 +138,14 @@ async fn status(
     let show = |topology: &Topology| {
         let is_visible =
             app.store.item_for(&caller.user, Kind::Topology, &topology.owner.name, &topology.name).is_ok();
-        let backlog_bytes = named.hub().and_then(|hub| topology.backlog_in(hub));
+        let backlog_bytes = named.hub().and_then(|hub| topology.backlog_in(&hub));
         wire::Use {
             owner: topology.owner.name.clone(),
             topology: is_visible.then(|| topology.name.clone()),
             backlog_bytes,
         }
     };
-    let used_by = app.host.topologies().iter().filter(|it| it.uses(named.id)).map(|it| show(it)).collect();
+    let used_by = app.host.topologies().iter().filter(|it| it.uses(&named)).map(|it| show(it)).collect();
     Ok(Json(wire::NamedStatus {
         summary: app.summary(&target.item, target.access),
         description,

@@ -82,7 +82,7 @@ async fn metrics(State(app): Shared, caller: Extension<Caller>) -> Outcome<impl 
             metrics.add_parts(&labels, &topology.parts());
         }
         for (item, _) in app.store.items_for(&caller.user, Kind::Source)? {
-            let Some(hub) = app.host.named(item.id).ok().and_then(|named| named.hub().cloned()) else {
+            let Some(hub) = app.host.named(item.id).ok().and_then(|named| named.hub()) else {
                 continue;
             };
             let labels = [("owner", &*item.owner), ("source", &item.name)];

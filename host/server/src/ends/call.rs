@@ -15,8 +15,8 @@ use contextor_connectors::format::MessageDecoder;
 use contextor_connectors::parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Sink, Source, Writer, Written,
-    settings_schema,
+    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Reject, Sink, Source, Writer,
+    Written, settings_schema,
 };
 use contextor_model::plan::Plan;
 use schemars::JsonSchema;
@@ -27,7 +27,7 @@ use tokio::sync::oneshot;
 use super::publish::json_decoder;
 use super::{OneWay, Way, must_be_true};
 use crate::locked;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Outcome, Refusal, blocking};
 use crate::report::{json_of, json_texts};
 
 pub const CALL: &str = "call";
@@ -88,10 +88,29 @@ impl Desk {
         let interrupted =
             || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the topology stopped during the call");
         let (feed, decoder) = locked(&self.0).entrance.clone().ok_or_else(interrupted)?;
-        let ((caller, reply), desk, mut gathering) = (oneshot::channel(), self.clone(), decoder.gather());
+        // Here, so that no row of an array goes through if another cannot be read.
+        let decoded = blocking(move || {
+            let mut gathering = decoder.gather();
+            gathering.push(CALL, &body, |_| None);
+            Ok((gathering.finish().decode)())
+        })
+        .await?;
+        if let Some(Reject { rows_before, reason, .. }) = decoded.rejects.first() {
+            let which = if decoded.rows.num_rows() > 0 {
+                format!("row {}", rows_before + 1)
+            } else {
+                "the row".into()
+            };
+            return Err(Refusal::invalid(format_args!(
+                "{which} was rejected, and nothing was sent: {reason}"
+            )));
+        }
+        let ((caller, reply), desk) = (oneshot::channel(), self.clone());
         let trace = move |Range { start, end }: Range<Position>, reject: Option<String>| match reject {
             Some(reason) => {
-                _ = caller.send(Err(Refusal::invalid(format_args!("the row was rejected: {reason}"))))
+                _ = caller.send(Err(Refusal::invalid(format_args!(
+                    "a row was rejected, and any others went through: {reason}"
+                ))))
             }
             None if start.row == end.row => _ = caller.send(Ok(Vec::new())),
             None => {
@@ -100,8 +119,7 @@ impl Desk {
                     .insert((start.source, start.row), Call { end, rows: Vec::new(), bytes: 0, caller })
             }
         };
-        gathering.push(CALL, &body, |_| None);
-        feed.send(Chunk { trace: Some(Box::new(trace)), ..gathering.finish() }).await.ok();
+        feed.send(Chunk { trace: Some(Box::new(trace)), ..Chunk::new(1, || decoded) }).await.ok();
         reply.await.map_err(|_| interrupted())?
     }
 }

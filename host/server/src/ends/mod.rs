@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use self::call::{CALL, Desk, check_calls};
 use self::confined::Confined;
 pub use self::named::{SOURCE, references};
-pub use self::publish::{PUBLISHED, publications};
+pub use self::publish::{PUBLISHED, Publication, publications};
 use self::screen::WithScreen;
 pub use self::screen::screen_warnings;
 use crate::host::{Host, Owner};

@@ -1,14 +1,16 @@
 //! `publish: NAME`: a sink whose rows become the messages of a named source, as JSON.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_connectors::field::FieldSettings;
 use contextor_connectors::format::{MessageDecoder, Transport};
 use contextor_connectors::parse_settings;
+use contextor_engine::Hub;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Message, Opening, Recovery, Sink, Source, Writer, Written,
-    settings_schema,
+    Address, BoxFuture, Chunk, Connection, Error, Feed, Link, Message, Opening, Recovery, Sink, Source,
+    Writer, Written, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -16,10 +18,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
-use super::gate::Gate;
 use super::{OneWay, Way, must_be_true};
-use crate::host::{Host, Owner};
+use crate::host::{Host, Named, Owner};
 use crate::names;
 use crate::report::json_texts;
 use crate::store::Kind;
@@ -29,6 +31,9 @@ pub const PUBLISHED: &str = "published";
 
 /// So that one write is no great share of a spool.
 const ROWS_PER_WRITE: usize = 4096;
+
+/// While the source takes nothing.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -46,8 +51,14 @@ struct SourceSettings {
     fields: FieldSettings,
 }
 
-/// The name of each source that the plan publishes, with its fields and its definition.
-pub fn publications(plan: &Plan) -> impl Iterator<Item = (&str, (&[Field], String))> {
+/// A source as a sink would have it.
+pub struct Publication<'a> {
+    pub name: &'a str,
+    pub fields: &'a [Field],
+    pub yaml: String,
+}
+
+pub fn publications(plan: &Plan) -> impl Iterator<Item = Publication<'_>> {
     plan.sinks().filter(|(_, sink)| sink.connector == PUBLISH).filter_map(|(_, sink)| {
         let stream = &plan.streams[sink.inputs[0]];
         let fields = stream.fields();
@@ -66,7 +77,7 @@ pub fn publications(plan: &Plan) -> impl Iterator<Item = (&str, (&[Field], Strin
             .time
             .iter()
             .for_each(|time| yaml += &format!("time: {}\nmax_ahead: 36500d\n", text(time)));
-        Some((sink.transport.as_str()?, (fields, yaml)))
+        Some(Publication { name: sink.transport.as_str()?, fields, yaml })
     })
 }
 
@@ -132,6 +143,7 @@ impl Source for Published {
     }
 }
 
+#[derive(Clone)]
 struct Publisher {
     host: Arc<Host>,
     owner: Arc<Owner>,
@@ -153,37 +165,65 @@ impl Sink for Publisher {
     }
 
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async move {
-            let named = self.host.find_named(&self.owner, Kind::Source, &self.name).ok();
-            let (named, hub) = named.as_ref().and_then(|it| Some((it, it.hub()?))).ok_or_else(no_spool)?;
-            let (feed, topic) = (hub.feed(None, watch::Sender::new(false).subscribe()), self.name.clone());
-            let writer = Publishing { feed, topic, fields: self.fields.clone() };
-            Ok(Gate::new(named, &opening.link).before(Box::new(writer)))
+        Box::pin(async {
+            Ok(Box::new(Publishing { sink: self.clone(), link: opening.link, named: None }) as _)
         })
     }
 }
 
-fn no_spool() -> Error {
-    Error::Refused("the spool of the source that it publishes cannot be written".into())
+/// The source is made, or gets new fields, only once its publisher has started. So this waits for it.
+struct Publishing {
+    sink: Publisher,
+    link: Link,
+    named: Option<Arc<Named>>,
 }
 
-struct Publishing {
-    feed: Feed,
-    topic: String,
-    fields: Vec<Field>,
+impl Publishing {
+    /// Or why it takes nothing now.
+    fn hub(&mut self) -> Result<Arc<Hub>, String> {
+        let Publisher { host, owner, name, fields } = &self.sink;
+        let found = self.named.take().map_or_else(|| host.find_named(owner, Kind::Source, name), Ok);
+        let named = self.named.insert(found.map_err(|refusal| refusal.body.error)?);
+        let defined = named.defined().map_err(|refusal| refusal.body.error)?;
+        let hub = named.hub().filter(|_| fields.iter().all(|field| defined.fields.contains(field)));
+        let hub = hub.ok_or_else(|| format!("source `{name}` has other fields"))?;
+        match hub.link().state() {
+            Connection::Down(reason) => Err(reason),
+            _ => Ok(hub),
+        }
+    }
+
+    async fn deliver(&mut self, messages: &[Message]) -> Result<(), String> {
+        let hub = self.hub()?;
+        let feed = hub.feed(None, watch::Sender::new(false).subscribe());
+        let mut safe = std::pin::pin!(async { feed.collect(messages.into()).await.ok()?.await.ok() });
+        loop {
+            match timeout(LOOK_EVERY, &mut safe).await {
+                Ok(outcome) => return outcome.ok_or_else(|| "the spool cannot be written".into()),
+                Err(_) if hub.is_full() => {
+                    self.link.hold(format_args!("the spool of `{}` is full", self.sink.name))
+                }
+                Err(_) => {}
+            }
+        }
+    }
 }
 
 impl Writer for Publishing {
     fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
         let message = |payload: Vec<u8>| Message {
-            topic: self.topic.clone(),
+            topic: self.sink.name.clone(),
             headers: Vec::new(),
             payload: payload.into(),
         };
-        let messages = json_texts(&self.fields, &rows).into_iter().map(message).collect();
-        Box::pin(async {
-            let receipt = self.feed.collect(messages).await.map_err(|_| no_spool())?;
-            receipt.await.map(|()| Written::default()).map_err(|_| no_spool())
+        let messages: Vec<Message> = json_texts(&self.sink.fields, &rows).into_iter().map(message).collect();
+        Box::pin(async move {
+            while let Err(reason) = self.deliver(&messages).await {
+                self.link.hold(reason);
+                sleep(LOOK_EVERY).await;
+            }
+            self.link.change_to(Connection::Unneeded);
+            Ok(Written::default())
         })
     }
 

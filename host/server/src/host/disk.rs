@@ -15,12 +15,26 @@ const TIME_PER_COUNT: u32 = 50;
 /// For what the last checkpoints changed, and what was done behind the server's back.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
-pub fn bytes_under(folder: &Path) -> u64 {
-    let size = |entry: std::fs::DirEntry| match entry.metadata() {
-        Ok(found) if found.is_dir() => bytes_under(&entry.path()),
-        found => found.map_or(0, |found| found.len()),
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub bytes: u64,
+    pub in_spools: u64,
+}
+
+pub fn usage_of(folder: &Path, workspace: &Path) -> Usage {
+    let add = |sum: Usage, entry: std::fs::DirEntry| {
+        let more = match entry.metadata() {
+            Ok(found) if found.is_dir() => usage_of(&entry.path(), workspace),
+            found => {
+                let is_spool = entry.file_name().as_encoded_bytes().ends_with(b".spool")
+                    && !folder.starts_with(workspace);
+                let bytes = found.map_or(0, |found| found.len());
+                Usage { bytes, in_spools: if is_spool { bytes } else { 0 } }
+            }
+        };
+        Usage { bytes: sum.bytes + more.bytes, in_spools: sum.in_spools + more.in_spools }
     };
-    folder.read_dir().into_iter().flatten().flatten().map(size).sum()
+    folder.read_dir().into_iter().flatten().flatten().fold(Usage::default(), add)
 }
 
 pub async fn watch(host: Arc<Host>) {

@@ -6,6 +6,7 @@ mod named;
 mod owner;
 mod planning;
 mod plugins;
+mod publishing;
 pub mod sample;
 mod station;
 mod topology;
@@ -23,7 +24,7 @@ use tokio::sync::Semaphore;
 
 pub use self::allowed::{Allowed, Pattern};
 pub use self::named::{Defined, Named};
-pub use self::owner::Owner;
+pub use self::owner::{Owner, UNFINISHED};
 pub use self::planning::Planner;
 pub use self::topology::{Done, Order, Topology};
 use crate::refusal::{Outcome, Refusal, blocking};
@@ -198,7 +199,7 @@ impl Host {
     pub async fn refresh_named(self: &Arc<Self>, is_touched: impl Fn(&Named) -> bool) {
         for named in self.all_named().into_iter().filter(|named| is_touched(named)) {
             named.refresh(self).await;
-            self.plan_again(|topology| topology.uses(named.id));
+            self.plan_again(|topology| topology.uses(&named));
         }
     }
 }

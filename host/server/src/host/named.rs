@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use contextor_engine::Hub;
-use contextor_model::connector::{Recovery, SinkContext, Source, SourceContext};
+use contextor_engine::{Hub, Unread};
+use contextor_model::connector::{Connection, Recovery, SinkContext, Source, SourceContext};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
 use contextor_topology::{Definition, Direction};
@@ -34,7 +34,7 @@ pub struct Named {
     span: Span,
     defined: Mutex<Outcome<Arc<Defined>>>,
     /// For a source that cannot rewind. Each topology reads any other by itself.
-    station: OnceLock<Arc<Station>>,
+    station: Mutex<Option<Arc<Station>>>,
     /// Held while it is being changed.
     turn: tokio::sync::Mutex<()>,
 }
@@ -159,7 +159,7 @@ impl Host {
             journal,
             span,
             defined: Mutex::new(Err(super::being_made_or_deleted())),
-            station: OnceLock::new(),
+            station: Mutex::default(),
             turn: Default::default(),
         });
         locked(&self.named).insert(item.id, named.clone());
@@ -204,11 +204,20 @@ fn absent_fields(definition: &Definition, fields: &[Field]) -> Vec<Problem> {
 
 impl Named {
     pub fn defined(&self) -> Outcome<Arc<Defined>> {
-        locked(&self.defined).clone()
+        let failure = |hub: &Hub| match hub.link().state() {
+            Connection::Down(reason) => Refusal::conflict(self.journal.secrets().hide(&reason)),
+            _ => Refusal::conflict("its spool cannot be written"),
+        };
+        let defined = locked(&self.defined).clone()?;
+        self.hub().filter(|hub| hub.has_ended()).map_or(Ok(defined), |hub| Err(failure(&hub)))
     }
 
-    pub fn hub(&self) -> Option<&Arc<Hub>> {
-        self.station.get().map(|station| &station.hub)
+    fn station(&self) -> Option<Arc<Station>> {
+        locked(&self.station).clone()
+    }
+
+    pub fn hub(&self) -> Option<Arc<Hub>> {
+        self.station().map(|station| station.hub.clone())
     }
 
     pub(super) fn activity(&self) -> u64 {
@@ -246,7 +255,7 @@ impl Named {
             host.store.save_item(&item, Some(revision))?;
         }
         self.take_up(host, Ok(defined)).await;
-        host.plan_again(|topology| topology.uses(self.id));
+        host.plan_again(|topology| topology.uses(self));
         Ok(())
     }
 
@@ -256,13 +265,14 @@ impl Named {
         host.store.save_item(&Item { wanted, ..host.store.item(self.id)? }, None)?;
         self.is_started.send_replace(is_started);
         tracing::info!(parent: &self.span, "{}", if is_started { "Started" } else { "Stopped" });
-        self.take_up(host, self.defined()).await;
+        let defined = locked(&self.defined).clone();
+        self.take_up(host, defined).await;
         Ok(())
     }
 
     pub async fn delete(&self, host: &Arc<Host>) -> Outcome {
         let _turn = self.turn.lock().await;
-        let users = host.topologies().into_iter().filter(|topology| topology.uses(self.id));
+        let users = host.topologies().into_iter().filter(|topology| topology.uses(self));
         let shown = |it: Arc<super::Topology>| {
             if it.owner.id == self.owner.id { it.name.clone() } else { format!("{}/…", it.owner.name) }
         };
@@ -284,7 +294,7 @@ impl Named {
     }
 
     pub(super) async fn close(&self) {
-        if let Some(station) = self.station.get() {
+        if let Some(station) = self.station() {
             station.close().await;
         }
     }
@@ -302,7 +312,7 @@ impl Named {
             {
                 tracing::error!("{failure}");
             }
-            let Some(station) = self.station.get() else { return };
+            let Some(station) = self.station() else { return };
             let is_started = *self.is_started.borrow();
             match defined.as_deref() {
                 Ok(Defined { source: Some(source), definition, .. }) if is_started => {
@@ -317,13 +327,15 @@ impl Named {
 
     async fn open_station(&self, host: &Host, defined: &Defined) -> Outcome {
         self.journal.keep_secret(&defined.definition.secrets);
-        if self.station.get().is_none()
-            && defined.source.as_ref().is_some_and(|it| it.recovery() == Recovery::Spools)
-        {
+        let collects = defined.source.as_ref().is_some_and(|it| it.recovery() == Recovery::Spools);
+        if collects && self.hub().is_none_or(|hub| hub.has_ended()) && !host.is_closing.load(Relaxed) {
+            self.close().await;
+            // A publisher has other things to do than wait for a reader.
+            let unread = if defined.is_published() { Unread::DropsOldest } else { Unread::HoldsBack };
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
-            let station = Station::open(host, &self.owner, &self.name, folder).await;
+            let station = Station::open(host, &self.owner, &self.name, folder, unread).await;
             let station = station.map_err(|refusal| refusal.hiding(&defined.definition.secrets))?;
-            self.station.get_or_init(|| station);
+            *locked(&self.station) = Some(station);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
@@ -12,11 +12,14 @@ use contextor_sandbox::Shelf;
 use contextor_topology::{Fence, Hosting};
 use tokio::sync::watch;
 
-use super::disk::bytes_under;
-use crate::Config;
+use super::disk::{Usage, usage_of};
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Item, Store, User};
 use crate::wire::Amounts;
+use crate::{Config, locked};
+
+/// The name of a file that is being uploaded begins so.
+pub const UNFINISHED: &str = ".upload-";
 
 pub struct Owner {
     pub id: i64,
@@ -27,10 +30,11 @@ pub struct Owner {
     pub memory: Allowance,
     /// With every plugin that each file has held.
     pub(super) shelf: Mutex<(Shelf, BTreeSet<(PathBuf, u64)>)>,
-    disk_used: AtomicU64,
-    disk_most: AtomicU64,
-    /// While there is none, nothing of theirs collects or writes a file.
-    pub(super) has_room: watch::Sender<bool>,
+    /// With the limit.
+    disk: Mutex<(Usage, u64)>,
+    pub(super) has_room_to_collect: watch::Sender<bool>,
+    /// Spools do not count for this, since it takes a running topology to empty one.
+    pub(super) has_room_to_write: watch::Sender<bool>,
 }
 
 impl Owner {
@@ -43,18 +47,25 @@ impl Owner {
             workspace: Arc::new(Fence::around(&folder.join("workspace"))?),
             memory: Allowance::new(0),
             shelf: Mutex::new((shelf, BTreeSet::new())),
-            disk_used: AtomicU64::new(bytes_under(&folder)),
-            disk_most: AtomicU64::new(0),
-            has_room: watch::Sender::new(true),
+            disk: Mutex::default(),
+            has_room_to_collect: watch::Sender::new(true),
+            has_room_to_write: watch::Sender::new(true),
             folder,
         };
+        let files = owner.workspace.root().read_dir()?.flatten();
+        for left_by_a_crash in
+            files.filter(|it| it.file_name().as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+        {
+            fs::remove_file(left_by_a_crash.path()).ok();
+        }
+        owner.measure_disk();
         owner.set_limits(user.limits(config.limits));
         Ok(owner)
     }
 
     pub fn set_limits(&self, limits: Amounts) {
         self.memory.resize(u64::from(limits.memory_mb) << 20);
-        self.disk_most.store(u64::from(limits.disk_mb) << 20, Relaxed);
+        locked(&self.disk).1 = u64::from(limits.disk_mb) << 20;
         self.judge_room();
     }
 
@@ -67,11 +78,12 @@ impl Owner {
     }
 
     pub fn disk_used(&self) -> u64 {
-        self.disk_used.load(Relaxed)
+        locked(&self.disk).0.bytes
     }
 
     pub fn disk_left(&self) -> u64 {
-        self.disk_most.load(Relaxed).saturating_sub(self.disk_used())
+        let (used, most) = *locked(&self.disk);
+        most.saturating_sub(used.bytes)
     }
 
     /// For what is being written now, and so may have escaped the last count.
@@ -79,27 +91,29 @@ impl Owner {
         if bytes > self.disk_left() {
             return Err(self.no_room());
         }
-        self.disk_used.fetch_add(bytes, Relaxed);
+        locked(&self.disk).0.bytes += bytes;
         Ok(())
     }
 
     /// It may block.
     pub fn measure_disk(&self) {
-        self.disk_used.store(bytes_under(&self.folder), Relaxed);
+        let used = usage_of(&self.folder, self.workspace.root());
+        locked(&self.disk).0 = used;
         self.judge_room();
     }
 
     fn judge_room(&self) {
-        let has_room = self.disk_left() > 0;
-        self.has_room.send_if_modified(|had_room| std::mem::replace(had_room, has_room) != has_room);
+        let (used, most) = &*locked(&self.disk);
+        for (room, bytes) in
+            [(&self.has_room_to_collect, used.bytes), (&self.has_room_to_write, used.bytes - used.in_spools)]
+        {
+            room.send_if_modified(|had_room| std::mem::replace(had_room, bytes < *most) != (bytes < *most));
+        }
     }
 
     pub(super) fn no_room(&self) -> Refusal {
-        let error = format!(
-            "`{}` has no room left in their {} MB of disk",
-            self.name,
-            self.disk_most.load(Relaxed) >> 20
-        );
+        let error =
+            format!("`{}` has no room left in their {} MB of disk", self.name, locked(&self.disk).1 >> 20);
         Refusal::new(StatusCode::INSUFFICIENT_STORAGE, error)
             .help("Remove files, kill a topology, or ask an admin for more.")
     }

@@ -40,6 +40,12 @@ pub struct Planned {
     pub spoiled: Vec<u64>,
 }
 
+#[derive(PartialEq)]
+enum Extent {
+    Whole,
+    Fragment,
+}
+
 impl Planner {
     pub fn new(host: &Arc<Host>, owner: &Arc<Owner>, name: &str, desk: &Arc<Desk>) -> Self {
         let connectors = ends::for_topology(host, owner, desk).into();
@@ -49,10 +55,21 @@ impl Planner {
     /// Opens no connection and writes nothing.
     pub async fn plan(&self, text: &Text, overrides: &BTreeMap<String, Override>) -> Outcome<Planned> {
         let (planner, text, overrides) = (self.clone(), text.clone(), overrides.clone());
-        blocking(move || planner.plan_here(&text, overrides)).await
+        blocking(move || planner.plan_here(&text, overrides, Extent::Whole)).await
     }
 
-    fn plan_here(&self, text: &Text, overrides: BTreeMap<String, Override>) -> Outcome<Planned> {
+    /// As much as can be planned, for its sources to collect. It is not to be run.
+    pub async fn plan_fragment(&self, text: &Text) -> Outcome<Planned> {
+        let (planner, text) = (self.clone(), text.clone());
+        blocking(move || planner.plan_here(&text, BTreeMap::new(), Extent::Fragment)).await
+    }
+
+    fn plan_here(
+        &self,
+        text: &Text,
+        overrides: BTreeMap<String, Override>,
+        extent: Extent,
+    ) -> Outcome<Planned> {
         let Planner { host, owner, name, connectors } = self;
         let problems = |findings: &[_]| problems_of(findings, owner.workspace.root(), name);
         let draft = Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?);
@@ -61,11 +78,14 @@ impl Planner {
 
         let (library, spoiled) = host.library(owner, draft.plugin_places());
         let toolbox = Toolbox { connectors, plugins: &library, allowance: Some(&owner.memory) };
-        let Checked { plan, findings, mut secrets, .. } = draft.check(&toolbox);
+        let Checked { plan, fragment, findings, mut secrets, .. } = draft.check(&toolbox);
+        let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
         let plan =
             Plan { name: name.clone(), ..plan.ok_or_else(|| Refusal::of_problems(problems(&findings)))? };
-        ends::check_calls(&plan)?;
-        self.check_spills(&plan)?;
+        if extent == Extent::Whole {
+            ends::check_calls(&plan)?;
+            self.check_spills(&plan)?;
+        }
 
         let named = self.named_in(&plan)?;
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));

@@ -223,6 +223,8 @@ enum Candidate {
 
 fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<contextor_model::Problem>> {
     let (connector, mut settings) = (&definition.connector, definition.settings.clone());
+    // Under its own name, it would take over the real session, and change what the broker keeps for that.
+    settings[connector.key()].as_object_mut().and_then(|transport| transport.remove("client_id"));
     if kind == Kind::Destination {
         return connector
             .plan_sink(settings, SinkContext { fields: &fields_to_try(definition) })
@@ -276,7 +278,7 @@ pub async fn of_text(
 pub async fn of_named(host: &Arc<Host>, named: &Named, patience: &Patience) -> Outcome<Sample> {
     let (limits, is_started) = (Limits::of(patience)?, *named.is_started.borrow());
     let source = named.defined()?.source.clone();
-    let Some((hub, source)) = named.hub().cloned().zip(source).filter(|_| is_started) else {
+    let Some((hub, source)) = named.hub().zip(source).filter(|_| is_started) else {
         let (_, text) = host.store.text(named.id, host.store.item(named.id)?.revision)?;
         return of_text(host, &named.owner, named.kind, text.yaml, patience).await;
     };

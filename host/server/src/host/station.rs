@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::Hub;
+use contextor_engine::{Hub, Unread};
 use contextor_model::connector::{Address, Source};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
@@ -24,7 +24,7 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from
 
 pub struct Station {
     pub hub: Arc<Hub>,
-    pub folder: PathBuf,
+
     identity: String,
     owner: Arc<Owner>,
     threads: tokio::runtime::Handle,
@@ -42,15 +42,20 @@ struct Shift {
 }
 
 impl Station {
-    pub async fn open(host: &Host, owner: &Arc<Owner>, name: &str, folder: PathBuf) -> Outcome<Arc<Self>> {
+    pub async fn open(
+        host: &Host,
+        owner: &Arc<Owner>,
+        name: &str,
+        folder: PathBuf,
+        unread: Unread,
+    ) -> Outcome<Arc<Self>> {
         let (name, owner, pools, most_bytes) =
             (name.to_owned(), owner.clone(), host.pools.clone(), host.config.spool_bytes);
         blocking(move || {
-            let hub = Hub::open(&name, folder.clone(), most_bytes, &pools)?;
+            let hub = Hub::open(&name, folder.clone(), most_bytes, unread, &pools)?;
             Ok(Arc::new(Station {
                 hub,
                 identity: identity_in(&folder)?,
-                folder,
                 owner,
                 threads: pools.io,
                 shift: Mutex::default(),
@@ -83,8 +88,8 @@ impl Station {
         });
     }
 
-    pub fn is_allowed_by(&self, allowed: &Allowed) -> bool {
-        allowed.check(&locked(&self.addresses)).is_ok()
+    pub fn check(&self, allowed: &Allowed) -> Result<(), contextor_model::Problem> {
+        allowed.check(&locked(&self.addresses))
     }
 
     pub async fn stop(&self, reason: &str) {
@@ -128,14 +133,16 @@ async fn keep_collecting(
     owner: Arc<Owner>,
     mut stop: watch::Receiver<bool>,
 ) {
-    let (mut has_room, mut pause) = (owner.has_room.subscribe(), PAUSES.0);
+    let (mut has_room, mut pause) = (owner.has_room_to_collect.subscribe(), PAUSES.0);
     let mut stopped = std::pin::pin!(async move { _ = stop.wait_for(|stop| *stop).await });
     while !hub.has_ended() {
         if !*has_room.borrow_and_update() {
             hub.link().down("its owner's disk", &owner.no_room().body.error);
+            let compacting = hub.clone();
+            tokio::task::spawn_blocking(move || compacting.compact()).await.ok();
             tokio::select! {
                 () = &mut stopped => return,
-                _ = has_room.changed() => continue,
+                _ = timeout(PAUSES.0, has_room.changed()) => continue,
             }
         }
         let leave = watch::Sender::new(false);

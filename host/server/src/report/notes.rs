@@ -8,10 +8,11 @@ use crate::wire::{Connection, ConnectionState, PartKind, PartStatus};
 /// Less is only the usual coming and going.
 const NOTABLE_LAG_SECONDS: f64 = 5.0;
 
-/// For a topology that is running or has finished.
-pub fn notes_on(plan: &Plan, parts: &[PartStatus], is_running: bool) -> Vec<String> {
+pub fn notes_on(plan: &Plan, parts: &[PartStatus], has_counts: bool, is_running: bool) -> Vec<String> {
     let note = |(part, status)| {
-        connection(status).or_else(|| flow(part, status, is_running)).or_else(|| lag(status))
+        connection(status)
+            .or_else(|| flow(part, status, is_running).filter(|_| has_counts))
+            .or_else(|| lag(status))
     };
     plan.parts.iter().zip(parts).filter_map(note).collect()
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use contextor_engine::{Meter, Subscription, Surroundings, Taps};
+use contextor_engine::{Hub, Meter, Subscription, Surroundings, Taps};
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
 use tokio::sync::{mpsc, oneshot};
@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 pub use self::orders::{Done, Order};
 use self::supervisor::Supervisor;
-use super::{Host, Owner};
+use super::{Host, Named, Owner};
 use crate::ends::Desk;
 use crate::journal::Journal;
 use crate::locked;
@@ -45,6 +45,8 @@ struct View {
     last_failure: Option<Incident>,
     next_try: Option<i64>,
     is_recovering: bool,
+    /// Why it could not follow a change to something that it uses.
+    outdated: Option<String>,
     plan: Arc<Plan>,
     /// None until this plan has run.
     meters: Vec<Arc<Meter>>,
@@ -57,7 +59,8 @@ struct View {
 impl Topology {
     pub(super) fn supervise(host: &Arc<Host>, owner: Arc<Owner>, item: Item) -> Arc<Self> {
         let ((orders, waiting), (journal, span)) = (mpsc::unbounded_channel(), Journal::of(&item));
-        let (failures, last_failure, next_try, plan, meters, uses, subscriptions) = Default::default();
+        let (failures, last_failure, next_try, outdated, plan, meters, uses, subscriptions) =
+            Default::default();
         let (state, since, is_recovering) = (State::Starting, wall_clock(), false);
         let view = View {
             state,
@@ -66,6 +69,7 @@ impl Topology {
             last_failure,
             next_try,
             is_recovering,
+            outdated,
             plan,
             meters,
             uses,
@@ -109,8 +113,19 @@ impl Topology {
         self.view().meters.clone()
     }
 
-    pub fn uses(&self, named: i64) -> bool {
-        self.view().uses.contains(&named)
+    /// Its place in a spool counts even while it has no plan.
+    pub fn uses(&self, named: &Named) -> bool {
+        self.view().uses.contains(&named.id)
+            || named.hub().is_some_and(|hub| !self.readers_in(&hub).is_empty())
+    }
+
+    fn reader_for(&self, source: &str) -> String {
+        format!("{}/{source}", self.id)
+    }
+
+    fn readers_in(&self, hub: &Hub) -> Vec<String> {
+        let prefix = self.reader_for("");
+        hub.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
     }
 
     pub(super) fn is_recovering(&self) -> bool {

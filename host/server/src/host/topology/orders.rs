@@ -1,7 +1,7 @@
 //! What a supervisor can be told. A change is stored before it is made, and taken back if it is refused, so the
 //! state on disk is never ahead of the stored text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use contextor_model::wording::excerpt;
 
@@ -91,7 +91,7 @@ impl Supervisor {
     }
 
     async fn begin(&mut self) -> Outcome<String> {
-        let begun = self.change(self.item.clone(), None).await;
+        let begun = self.change(self.item.clone(), None, &[]).await;
         if begun.is_err() {
             self.delete().await?;
         }
@@ -103,26 +103,39 @@ impl Supervisor {
         if self.is_retired() {
             return self.retire(self.item.wanted).await;
         }
-        let planned = self.plan(&self.text()?, &self.item.clone()).await?;
+        let text = self.text()?;
+        let planned = self.plan(&text, &self.item.clone()).await;
+        if planned.is_err() && self.planned.is_none() {
+            self.supply_for_fragment(&text).await.ok();
+        }
+        let planned = planned?;
         self.supply_for(&planned).await?;
-        self.take_up(planned).await.map(drop)
+        self.take_up(planned, &[]).await.map(drop)
     }
 
     /// Stores `item` with any new revision, and makes the run follow.
-    async fn change(&mut self, mut item: Item, revision: Option<&Revision>) -> Outcome<String> {
+    async fn change(
+        &mut self,
+        mut item: Item,
+        revision: Option<&Revision>,
+        resets: &[String],
+    ) -> Outcome<String> {
         let text = revision.map_or_else(|| self.text(), |revision| Ok(revision.text.clone()))?;
         let planned = self.plan(&text, &item).await?;
         item.tuning.tasks = planned.overrides.clone();
-        // Those of an earlier order, whose parts are gone now.
-        item.tuning
-            .resets
-            .retain(|name| planned.plan.part(name).is_some() || !self.item.tuning.resets.contains(name));
+        let is_known = |name: &&String| planned.plan.part(name).or(self.topology.plan().part(name)).is_some();
+        if let Some(unknown) = resets.iter().find(|name| !is_known(name)) {
+            return Err(Refusal::invalid(format_args!("there is no `{}` to reset", excerpt(unknown, 80))));
+        }
+        let all: BTreeSet<&String> = self.item.tuning.resets.iter().chain(resets).collect();
+        item.tuning.resets =
+            all.into_iter().filter(|name| planned.plan.part(name).is_some()).cloned().collect();
         let is_stored =
             revision.is_none() && (item.wanted, &item.tuning) == (self.item.wanted, &self.item.tuning);
         let stored = if is_stored { item } else { self.host.store.save_item(&item, revision)? };
         let before = std::mem::replace(&mut self.item, stored);
 
-        let outcome = self.take_up(planned).await;
+        let outcome = self.take_up(planned, resets).await;
         if outcome.is_err() && !is_stored {
             self.item = self.host.store.save_item(&before, None)?;
             if self.is_retired() {
@@ -132,13 +145,6 @@ impl Supervisor {
         outcome
     }
 
-    /// As it would be if it were started, with these parts reset.
-    fn started(&self, resets: Vec<String>) -> Item {
-        let mut item = Item { wanted: Wanted::Running, ..self.item.clone() };
-        item.tuning.resets.extend(resets.into_iter().filter(|name| !self.item.tuning.resets.contains(name)));
-        item
-    }
-
     async fn update(
         &mut self,
         revision: Revision,
@@ -146,12 +152,9 @@ impl Supervisor {
         resets: Vec<String>,
     ) -> Outcome<String> {
         self.item.check_revision(expected)?;
-        let mut item = self.started(resets);
-        if self.item.wanted == Wanted::Paused {
-            item.wanted = Wanted::Paused;
-        }
+        let wanted = if self.item.wanted == Wanted::Paused { Wanted::Paused } else { Wanted::Running };
         let is_new = self.text()? != revision.text;
-        self.change(item, is_new.then_some(&revision)).await
+        self.change(Item { wanted, ..self.item.clone() }, is_new.then_some(&revision), &resets).await
     }
 
     async fn rebalance(&mut self, tasks: BTreeMap<String, usize>) -> Outcome<String> {
@@ -168,7 +171,7 @@ impl Supervisor {
         item.tuning
             .tasks
             .extend(tasks.into_iter().map(|(node, tasks)| (node, Override { tasks, declared: None })));
-        self.change(item, None).await
+        self.change(item, None, &[]).await
     }
 
     fn not_running(&self) -> Refusal {
@@ -184,6 +187,10 @@ impl Supervisor {
         self.item = self.host.store.save_item(&Item { wanted: Wanted::Paused, ..self.item.clone() }, None)?;
         self.halt().await;
         self.show(State::Paused);
+        if self.planned.is_none() {
+            // Some of its sources may not be collecting yet.
+            self.try_again_later();
+        }
         Ok("paused".into())
     }
 
@@ -191,7 +198,7 @@ impl Supervisor {
         if self.running.is_some() && resets.is_empty() {
             return Ok("it was running already".into());
         }
-        self.change(self.started(resets), None).await
+        self.change(Item { wanted: Wanted::Running, ..self.item.clone() }, None, &resets).await
     }
 
     async fn delete(&mut self) -> Outcome {
@@ -208,7 +215,11 @@ impl Supervisor {
         match self.follow_changes().await {
             Ok(Some(outcome)) => tracing::info!("What it uses has changed: {outcome}"),
             Ok(None) => {}
-            Err(refusal) => tracing::warn!("What it uses has changed, but it goes on as it was: {refusal}"),
+            Err(refusal) => {
+                let reason = self.topology.journal.secrets().hide(&refusal.to_string());
+                tracing::warn!("What it uses has changed, but it goes on as it was: {reason}");
+                self.topology.view().outdated = Some(reason);
+            }
         }
         Ok(())
     }
@@ -221,15 +232,16 @@ impl Supervisor {
         }
         let differs =
             self.running.is_some() && !contextor_engine::Changes::between(&running, &planned.plan).is_empty();
-        self.take_up(planned).await.map(|outcome| differs.then_some(outcome))
+        self.take_up(planned, &[]).await.map(|outcome| differs.then_some(outcome))
     }
 
     async fn enforce(&mut self) -> Outcome {
-        let Err(refusal) = self.check_rights() else { return Ok(()) };
-        self.halt().await;
-        self.planned = None;
-        self.supply.withdraw(&refusal.body.error).await?;
-        Err(refusal)
+        let verdict = self.check_rights();
+        if verdict.is_err() {
+            self.halt().await;
+            self.planned = None;
+        }
+        self.supply.withdraw().await.and(verdict)
     }
 
     fn check_rights(&self) -> Outcome {

@@ -1,9 +1,7 @@
 //! A topology as the API shows it.
 
-use std::sync::Arc;
-
 use contextor_engine::Hub;
-use contextor_model::plan::Part;
+use contextor_model::plan::{Part, SourcePlan};
 use contextor_model::time::{SECOND, wall_clock};
 
 use super::{Topology, supply};
@@ -25,13 +23,8 @@ impl Topology {
     }
 
     /// None if it does not read that hub.
-    pub fn backlog_in(&self, hub: &Arc<Hub>) -> Option<u64> {
-        let view = self.view();
-        view.subscriptions
-            .values()
-            .filter(|it| Arc::ptr_eq(&it.hub, hub))
-            .filter_map(|it| hub.backlog_of(&it.reader))
-            .max()
+    pub fn backlog_in(&self, hub: &Hub) -> Option<u64> {
+        self.readers_in(hub).iter().filter_map(|reader| hub.backlog_of(reader)).max()
     }
 
     pub fn parts(&self) -> Vec<PartStatus> {
@@ -54,21 +47,34 @@ impl Topology {
     pub fn status(&self, summary: wire::Summary) -> wire::TopologyStatus {
         let (plan, parts) = (self.plan(), self.parts());
         let view = self.view();
-        let notes = match (view.state, &summary.failure) {
-            (State::Running, _) => report::notes_on(&plan, &parts, true),
-            (State::Finished, _) => [
-                vec!["Its input has ended".into()],
-                report::notes_on(&plan, &parts[..view.meters.len().min(parts.len())], false),
-            ]
-            .concat(),
-            (State::Failing, Some(failure)) => {
-                let wait = view.next_try.map_or(0, |next| (next - wall_clock()).max(0) / SECOND + 1);
-                vec![format!("It has failed: {failure}"), format!("It is tried again within {wait} s")]
-            }
-            (State::Paused, _) => vec!["It is paused; `contextor resume` goes on from where it was".into()],
-            (State::Killed, _) => vec!["It was killed; `contextor resume` starts it afresh".into()],
-            _ => vec!["It is starting".into()],
+        let state = match view.state {
+            State::Starting => Some("It is starting"),
+            State::Finished => Some("Its input has ended"),
+            State::Paused => Some("It is paused; `contextor resume` goes on from where it was"),
+            State::Killed => Some("It was killed; `contextor resume` starts it afresh"),
+            State::Running | State::Failing | State::Stopped => None,
         };
+        let mut notes = Vec::from_iter(state.map(String::from));
+        if let Some((next_try, failure)) = view.next_try.zip(view.last_failure.as_ref()) {
+            let wait = (next_try - wall_clock()).max(0) / SECOND + 1;
+            notes.extend([
+                format!("It has failed: {}", failure.reason),
+                format!("It is tried again within {wait} s"),
+            ]);
+        }
+        notes.extend(
+            view.outdated
+                .iter()
+                .map(|why| format!("It cannot follow a change, and may fail at its next start: {why}")),
+        );
+        let is_full = |source: &SourcePlan| {
+            view.subscriptions.get(&supply::key_of(source)).is_some_and(|it| it.hub.is_full())
+        };
+        notes.extend(plan.sources().filter(|(_, source)| is_full(source)).map(|(_, source)| {
+            format!("The spool of `{}` is full, so it takes nothing, and closes no window, until its slowest reader goes on", source.name)
+        }));
+        let has_counts = matches!(view.state, State::Running | State::Finished) && !view.meters.is_empty();
+        notes.extend(report::notes_on(&plan, &parts, has_counts, view.state == State::Running));
         let (since, failures, last_failure) =
             (wire::moment(view.since), view.failures, view.last_failure.clone());
         wire::TopologyStatus { summary, since, failures, last_failure, notes, parts }

@@ -81,7 +81,7 @@ impl Supervisor {
     }
 
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Orders>) {
-        let mut has_room = self.topology.owner.has_room.subscribe();
+        let mut has_room = self.topology.owner.has_room_to_write.subscribe();
         loop {
             let needs_room = self.running.as_ref().is_some_and(|running| writes_files(&running.run.plan()));
             // Boxed, since these are large and every supervisor would carry them at rest.
@@ -126,13 +126,19 @@ impl Supervisor {
 
     /// It is tried again after a pause. One that is paused stays so, and only its sources are tried again.
     pub fn fail(&mut self, refusal: &Refusal) {
-        let (pause, reason) = (self.pause, self.topology.journal.secrets().hide(&refusal.to_string()));
-        tracing::error!("Failed, and is tried again in {} s: {reason}", pause.as_secs());
+        let reason = self.topology.journal.secrets().hide(&refusal.to_string());
+        tracing::error!("Failed, and is tried again in {} s: {reason}", self.pause.as_secs());
         self.show_rest();
-        (self.next_try, self.pause) = (Some(Instant::now() + pause), PAUSES.1.min(pause * 2));
+        self.try_again_later();
         let mut view = self.topology.view();
         view.last_failure = Some(wire::Incident { at: wire::moment(wall_clock()), reason, payload: None });
-        (view.failures, view.next_try) = (view.failures + 1, Some(wall_clock() + pause.as_nanos() as i64));
+        (view.failures, view.outdated) = (view.failures + 1, None);
+    }
+
+    pub fn try_again_later(&mut self) {
+        let pause = self.pause;
+        (self.next_try, self.pause) = (Some(Instant::now() + pause), PAUSES.1.min(pause * 2));
+        self.topology.view().next_try = Some(wall_clock() + pause.as_nanos() as i64);
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -163,15 +169,16 @@ impl Supervisor {
     }
 
     /// Makes this the plan, running or paused as the item wants, and says how. If that is refused, all is as before.
-    pub async fn take_up(&mut self, planned: Arc<Planned>) -> Outcome<String> {
+    /// `resets` are those that have just been asked for.
+    pub async fn take_up(&mut self, planned: Arc<Planned>, resets: &[String]) -> Outcome<String> {
         let (before, was_running) = (self.planned.clone(), self.running.is_some());
-        let outcome = self.change_to(&planned).await;
+        let outcome = self.change_to(&planned, resets).await;
         if outcome.is_ok() {
             let meters = self.running.as_ref().map(|running| running.run.meters()).unwrap_or_default();
             let plan =
                 self.running.as_ref().map_or_else(|| planned.plan.clone(), |running| running.run.plan());
             let mut view = self.topology.view();
-            (view.plan, view.meters) = (plan, meters);
+            (view.plan, view.meters, view.outdated) = (plan, meters, None);
             drop(view);
             self.show(if self.running.is_some() { State::Running } else { State::Paused });
             self.planned = Some(planned);
@@ -194,16 +201,28 @@ impl Supervisor {
 
     /// For the stored plan of one that is not running: its sources collect even if it then fails to start.
     pub async fn supply_for(&mut self, planned: &Arc<Planned>) -> Outcome {
-        self.supply.prepare(planned, &[]).await?;
+        self.supply.prepare(planned).await?;
         (self.topology.view().plan, self.planned) = (planned.plan.clone(), Some(planned.clone()));
         self.topology.view().meters.clear();
         self.supply.commit(Some(planned)).await
     }
 
-    async fn change_to(&mut self, planned: &Planned) -> Outcome<String> {
+    /// The same for a text that cannot be planned whole. Nothing is given up for it.
+    pub async fn supply_for_fragment(&mut self, text: &Text) -> Outcome {
+        let fragment = self.planner.plan_fragment(text).await?;
+        self.topology.journal.keep_secret(&fragment.secrets);
+        self.supply.prepare(&fragment).await?;
+        self.supply.collect_for(&fragment.plan).await;
+        let mut view = self.topology.view();
+        (view.plan, view.meters) = (fragment.plan, Vec::new());
+        Ok(())
+    }
+
+    async fn change_to(&mut self, planned: &Planned, new_resets: &[String]) -> Outcome<String> {
         let (plan, resets) = (&planned.plan, self.item.tuning.resets.clone());
         let changes = self.running.as_ref().map(|running| Changes::between(&running.run.plan(), plan));
-        self.supply.prepare(planned, &[]).await?;
+        self.supply.check_backlogs(plan, new_resets)?;
+        self.supply.prepare(planned).await?;
         if resets.is_empty() && changes.as_ref().is_some_and(Changes::is_empty) {
             return Ok("nothing that runs has changed".into());
         }
@@ -215,13 +234,14 @@ impl Supervisor {
             return Ok(format!("swapped in {:.1} ms; {changes}", pause.as_secs_f64() * 1e3));
         }
         self.halt().await;
-        // Only once it is sure that the state fits is any spool's backlog given up.
-        let fits = self.open_state(plan, resets.clone()).await?;
+        let saved = self.open_state(plan, resets).await?;
         if self.item.wanted != Wanted::Running {
-            return Ok("it is paused".into());
+            return self.supply.skip_now(plan, new_resets).await.map(|()| "it is paused".into());
         }
-        self.supply.prepare(planned, &resets).await?;
-        self.start_from(plan, fits).await?;
+        self.supply.skip_at_start(plan, new_resets);
+        let started = self.start_from(plan, saved).await;
+        self.supply.skip_at_start(plan, &[]);
+        started?;
         if !std::mem::take(&mut self.item.tuning.resets).is_empty() {
             self.item = self.host.store.save_item(&self.item, None)?;
         }
@@ -270,7 +290,7 @@ impl Supervisor {
     }
 
     async fn start_from(&mut self, plan: &Arc<Plan>, saved: Saved) -> Outcome {
-        if writes_files(plan) && self.topology.owner.disk_left() == 0 {
+        if writes_files(plan) && !*self.topology.owner.has_room_to_write.borrow() {
             return Err(self.topology.owner.no_room());
         }
         let (memory, Host { config, pools, .. }) = (self.planner.reserve(plan)?, &*self.host);
@@ -299,6 +319,7 @@ impl Supervisor {
     async fn note_end(&mut self) {
         match self.finish().await {
             Some(Err(error)) => self.fail(&error.into()),
+            Some(Ok(Ending::Stopped)) => self.try_again().await,
             _ => match self.retire(Wanted::Finished).await {
                 Ok(()) => tracing::info!("Finished: its input has ended"),
                 Err(refusal) => self.fail(&refusal),

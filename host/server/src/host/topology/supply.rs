@@ -4,20 +4,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use contextor_engine::{Hub, Subscription};
+use contextor_engine::{Hub, Unread};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Plan, SourcePlan};
 use openssl::sha::sha256;
 
 use super::{Topology, discard};
+use crate::accounts::hex;
 use crate::ends::{self, SOURCE};
 use crate::host::planning::Planned;
 use crate::host::station::Station;
 use crate::host::{Host, Named};
 use crate::locked;
 use crate::refusal::{Outcome, Refusal, blocking};
-use crate::store::{Kind, Revision, Text, Wanted};
+use crate::wire::State;
+
+/// A running source that is less behind works off its backlog as it is removed.
+const HARMLESS_LAG: Duration = Duration::from_millis(500);
 
 /// A source with another is another source, whose messages the old one's format might not read.
 pub fn key_of(source: &SourcePlan) -> String {
@@ -33,8 +38,12 @@ pub struct Supply {
     stations: BTreeMap<String, Arc<Station>>,
 }
 
-fn collecting(plan: &Plan) -> impl Iterator<Item = &Arc<SourcePlan>> {
-    plan.sources().map(|(_, source)| source).filter(|source| source.source.recovery() == Recovery::Spools)
+fn collecting(plan: &Plan) -> impl Iterator<Item = &SourcePlan> {
+    plan.sources().map(|(_, source)| &**source).filter(|source| source.source.recovery() == Recovery::Spools)
+}
+
+fn keys_of(plan: &Plan) -> BTreeSet<String> {
+    collecting(plan).map(key_of).collect()
 }
 
 fn files_of(plan: &Plan) -> Vec<PathBuf> {
@@ -46,103 +55,129 @@ impl Supply {
         Supply { host: host.clone(), topology: topology.clone(), folder, stations: BTreeMap::new() }
     }
 
-    /// All its readers' names begin so.
-    fn prefix(&self) -> String {
-        format!("{}/", self.topology.id)
-    }
-
-    /// Adds what this plan needs, and gives up nothing. `resets` begin at their spools' ends.
-    pub async fn prepare(&mut self, planned: &Planned, resets: &[String]) -> Outcome {
-        self.claim_files(&planned.plan)?;
-        for source in collecting(&planned.plan) {
-            let (hub, reader) = (self.hub_for(planned, source).await?, self.prefix() + &source.name);
-            let is_reset = resets.contains(&source.name);
-            let subscription = blocking(move || {
-                is_reset.then(|| hub.unsubscribe(&reader)).transpose()?;
-                Ok(hub.subscribe(&reader)?)
-            });
-            let subscription = subscription.await?;
-            self.topology.view().subscriptions.insert(key_of(source), subscription);
-        }
-        let mut uses: Vec<i64> = planned.named.values().map(|named| named.id).collect();
-        for (name, yaml) in ends::publications(&planned.plan) {
-            uses.push(self.publish(name, yaml).await?.id);
-        }
-        self.topology.view().uses.extend(uses);
-        Ok(())
-    }
-
-    /// So that the last of their messages are read before they go.
-    pub async fn stop_all_but(&self, plan: &Plan) {
-        let kept: BTreeSet<String> = collecting(plan).map(|source| key_of(source)).collect();
-        for (_, station) in self.stations.iter().filter(|(key, _)| !kept.contains(*key)) {
-            station.stop("it is stopped").await;
-        }
-    }
-
-    /// Gives up all that this plan does not need, and has its own sources collect. With none, it keeps nothing.
-    pub async fn commit(&mut self, planned: Option<&Planned>) -> Outcome {
-        let nothing = Plan::default();
-        let plan = planned.map_or(&nothing, |planned| &planned.plan);
-        let (kept, files): (BTreeSet<String>, _) =
-            (collecting(plan).map(|it| key_of(it)).collect(), files_of(plan));
-        locked(&self.host.written).retain(|file, writer| *writer != self.topology.id || files.contains(file));
-
-        let published = ends::publications(plan).filter_map(|(name, _)| self.find_source(name).ok());
-        let named = planned.into_iter().flat_map(|planned| planned.named.values().cloned());
-        let uses = named.chain(published).map(|named| named.id).collect();
-        let subscriptions: Vec<Subscription> = {
-            let mut view = self.topology.view();
-            view.uses = uses;
-            view.subscriptions.retain(|key, _| kept.contains(key));
-            view.subscriptions.values().cloned().collect()
-        };
-        self.unsubscribe(move |hub, reader| {
-            !subscriptions.iter().any(|it| Arc::ptr_eq(&it.hub, hub) && it.reader == reader)
-        })
-        .await?;
-
-        for (_, station) in self.stations.extract_if(.., |key, _| !kept.contains(key)).collect::<Vec<_>>() {
-            station.close().await;
-        }
-        let is_spent = |folder: &PathBuf| self.stations.values().all(|station| station.folder != *folder);
-        for folder in self
-            .folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .filter(is_spent)
-            .collect::<Vec<_>>()
+    /// Refuses a plan that would drop messages which were collected and not yet read, unless `resets` allow that.
+    pub fn check_backlogs(&self, new: &Plan, resets: &[String]) -> Outcome {
+        let (view, kept) = (self.topology.view(), keys_of(new));
+        for (place, source) in
+            view.plan.sources().filter(|(_, it)| !kept.contains(&key_of(it)) && !resets.contains(&it.name))
         {
-            discard(&self.topology.owner, folder).await?;
-        }
-        for source in collecting(plan) {
-            if let Some(station) = self.stations.get(&key_of(source)) {
-                station.collect(&source.source, &source.transport).await;
+            let backlog =
+                view.subscriptions.get(&key_of(source)).and_then(|it| it.hub.backlog_of(&it.reader));
+            let keeps_up = view.state == State::Running
+                && view.meters.get(place).is_some_and(|it| it.lag() < HARMLESS_LAG);
+            if backlog > Some(0) && !keeps_up {
+                let name = &source.name;
+                return Err(Refusal::invalid(format_args!(
+                    "source `{name}` is gone or is another now, but has messages that are not read yet"
+                ))
+                .help(format_args!(
+                    "Let the topology catch up first, or give them up with `--reset {name}`."
+                )));
             }
         }
         Ok(())
     }
 
-    /// Its own sources stop, and it leaves the named ones that its owner may no longer use.
-    pub async fn withdraw(&mut self, reason: &str) -> Outcome {
-        for station in self.stations.values().filter(|station| !station.is_allowed_by(&self.host.allowed)) {
-            station.stop(reason).await;
+    /// Adds what this plan needs. It gives up nothing, and changes nothing that others use.
+    pub async fn prepare(&mut self, planned: &Planned) -> Outcome {
+        self.claim_files(&planned.plan)?;
+        ends::publications(&planned.plan)
+            .try_for_each(|new| self.host.weigh_publication(&self.topology, &new).map(drop))?;
+        for source in collecting(&planned.plan) {
+            let (hub, reader) =
+                (self.hub_for(planned, source).await?, self.topology.reader_for(&source.name));
+            let subscription = blocking(move || Ok(hub.subscribe(&reader)?)).await?;
+            self.topology.view().subscriptions.insert(key_of(source), subscription);
+        }
+        self.topology.view().uses.extend(planned.named.values().map(|named| named.id));
+        Ok(())
+    }
+
+    /// These sources, and no others, give up their backlogs if a run starts.
+    pub fn skip_at_start(&self, plan: &Plan, sources: &[String]) {
+        let keys: Vec<String> =
+            collecting(plan).filter(|source| sources.contains(&source.name)).map(key_of).collect();
+        self.topology
+            .view()
+            .subscriptions
+            .iter_mut()
+            .for_each(|(key, it)| it.skips_backlog = keys.contains(key));
+    }
+
+    /// For a topology that does not start now.
+    pub async fn skip_now(&self, plan: &Plan, sources: &[String]) -> Outcome {
+        let skipping = collecting(plan).filter(|source| sources.contains(&source.name));
+        let all: Vec<_> = skipping
+            .filter_map(|source| self.topology.view().subscriptions.get(&key_of(source)).cloned())
+            .collect();
+        blocking(move || Ok(all.iter().try_for_each(|it| it.hub.skip_backlog(&it.reader))?)).await
+    }
+
+    /// So that the last of their messages are read before they go.
+    pub async fn stop_all_but(&self, plan: &Plan) {
+        let kept = keys_of(plan);
+        for (_, station) in self.stations.iter().filter(|(key, _)| !kept.contains(*key)) {
+            station.stop("it is stopped").await;
+        }
+    }
+
+    pub async fn collect_for(&self, plan: &Plan) {
+        for source in collecting(plan) {
+            if let Some(station) = self.stations.get(&key_of(source)) {
+                station.collect(&source.source, &source.transport).await;
+            }
+        }
+    }
+
+    /// Gives up all that this plan does not need, and has its sources collect and publish. With none, it keeps nothing.
+    pub async fn commit(&mut self, planned: Option<&Planned>) -> Outcome {
+        let nothing = (Plan::default(), BTreeMap::new());
+        let (plan, named) =
+            planned.map_or((&nothing.0, &nothing.1), |planned| (&*planned.plan, &planned.named));
+        let (kept, files) = (keys_of(plan), files_of(plan));
+        locked(&self.host.written).retain(|file, writer| *writer != self.topology.id || files.contains(file));
+        self.topology.view().subscriptions.retain(|key, _| kept.contains(key));
+
+        for (_, station) in self.stations.extract_if(.., |key, _| !kept.contains(key)).collect::<Vec<_>>() {
+            station.close().await;
+        }
+        self.collect_for(plan).await;
+        let mut uses: Vec<i64> = named.values().map(|named| named.id).collect();
+        for new in ends::publications(plan).collect::<Vec<_>>() {
+            uses.push(self.host.publish(&self.topology, &new).await?.id);
+        }
+        self.topology.view().uses = uses;
+
+        let places: Vec<_> =
+            named.iter().map(|(part, named)| (named.id, self.topology.reader_for(part))).collect();
+        self.unsubscribe(move |named, reader| !places.contains(&(named.id, reader.into()))).await?;
+        let folders = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for folder in folders
+            .filter(|folder| kept.iter().all(|key| self.folder_for(key) != *folder))
+            .collect::<Vec<_>>()
+        {
+            discard(&self.topology.owner, folder).await?;
+        }
+        Ok(())
+    }
+
+    /// Stops its own sources whose endpoints are no longer allowed, and leaves the named ones that are no longer shared.
+    pub async fn withdraw(&mut self) -> Outcome {
+        for station in self.stations.values() {
+            if let Err(problem) = station.check(&self.host.allowed) {
+                station.stop(&problem.message).await;
+            }
         }
         let is_barred = |named: &Arc<Named>| {
-            self.host
-                .find_named(&self.topology.owner, named.kind, &format!("{}/{}", named.owner.name, named.name))
-                .is_err()
+            let reference = format!("{}/{}", named.owner.name, named.name);
+            self.topology.uses(named)
+                && self.host.find_named(&self.topology.owner, named.kind, &reference).is_err()
         };
         let barred: Vec<_> = self.host.all_named().into_iter().filter(is_barred).collect();
+        let hubs: Vec<_> = barred.iter().filter_map(|named| named.hub()).collect();
         self.topology.view().uses.retain(|id| barred.iter().all(|named| named.id != *id));
-        let is_barred = move |hub: &Arc<Hub>| {
-            barred.iter().filter_map(|it| it.hub()).any(|other| Arc::ptr_eq(hub, other))
-        };
-        self.topology.view().subscriptions.retain(|_, subscription| !is_barred(&subscription.hub));
-        self.unsubscribe(move |hub, _| is_barred(hub)).await
+        self.topology.view().subscriptions.retain(|_, it| !hubs.iter().any(|hub| Arc::ptr_eq(hub, &it.hub)));
+        self.unsubscribe(move |named, _| barred.iter().any(|other| other.id == named.id)).await
     }
 
     pub async fn close(&self) {
@@ -151,17 +186,23 @@ impl Supply {
         }
     }
 
-    /// From named sources.
-    async fn unsubscribe(&self, is_spent: impl Fn(&Arc<Hub>, &str) -> bool + Send + 'static) -> Outcome {
-        let (all, prefix) = (self.host.all_named(), self.prefix());
+    async fn unsubscribe(&self, is_spent: impl Fn(&Named, &str) -> bool + Send + 'static) -> Outcome {
+        let (all, topology) = (self.host.all_named(), self.topology.clone());
         blocking(move || {
-            for hub in all.iter().filter_map(|named| named.hub()) {
-                let own = hub.readers().into_iter().filter(|reader| reader.starts_with(&prefix));
-                own.filter(|reader| is_spent(hub, reader)).try_for_each(|reader| hub.unsubscribe(&reader))?;
+            for (named, hub) in all.iter().filter_map(|named| Some((named, named.hub()?))) {
+                topology
+                    .readers_in(&hub)
+                    .iter()
+                    .filter(|reader| is_spent(named, reader))
+                    .try_for_each(|reader| hub.unsubscribe(reader))?;
             }
             Ok(())
         })
         .await
+    }
+
+    fn folder_for(&self, key: &str) -> PathBuf {
+        self.folder.join(hex(&sha256(key.as_bytes())[..8]))
     }
 
     async fn hub_for(&mut self, planned: &Planned, source: &SourcePlan) -> Outcome<Arc<Hub>> {
@@ -169,7 +210,6 @@ impl Supply {
             named.defined()?;
             return named
                 .hub()
-                .cloned()
                 .ok_or_else(|| Refusal::conflict(format_args!("source `{}` has no spool", named.name)));
         }
         let key = key_of(source);
@@ -179,9 +219,14 @@ impl Supply {
             }
             station.close().await;
         }
-        let name: String = sha256(key.as_bytes())[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        let station =
-            Station::open(&self.host, &self.topology.owner, &source.name, self.folder.join(name)).await?;
+        let station = Station::open(
+            &self.host,
+            &self.topology.owner,
+            &source.name,
+            self.folder_for(&key),
+            Unread::HoldsBack,
+        )
+        .await?;
         self.stations.insert(key, station.clone());
         Ok(station.hub.clone())
     }
@@ -203,46 +248,5 @@ impl Supply {
         }
         written.extend(files.into_iter().map(|file| (file, self.topology.id)));
         Ok(())
-    }
-
-    fn find_source(&self, name: &str) -> Outcome<Arc<Named>> {
-        self.host.find_named(&self.topology.owner, Kind::Source, name)
-    }
-
-    /// Makes the source that a sink publishes to, or gives it the sink's fields.
-    async fn publish(
-        &self,
-        name: &str,
-        (fields, yaml): (&[contextor_model::Field], String),
-    ) -> Outcome<Arc<Named>> {
-        let Topology { id, owner, name: publisher, .. } = &*self.topology;
-        let text = Text { yaml, ..Text::default() };
-        let revision =
-            Revision { text, author: owner.name.clone(), note: format!("published by `{publisher}`") };
-        let Ok(named) = self.find_source(name) else {
-            return self
-                .host
-                .add_named(Kind::Source, &self.host.user(&owner.name)?, name, &revision, Wanted::Running)
-                .await;
-        };
-        let defined = named.defined()?;
-        if !defined.is_published() {
-            return Err(Refusal::conflict(format_args!("source `{name}` has a connector of its own"))
-                .help("Publish under another name."));
-        }
-        if defined.fields.iter().any(|field| !fields.contains(field)) || fields.len() > defined.fields.len() {
-            let publishes = |it: &Topology| {
-                it.owner.id == owner.id && ends::publications(&it.plan()).any(|(other, _)| other == name)
-            };
-            if let Some(other) =
-                self.host.topologies().iter().find(|it| it.id != *id && it.uses(named.id) && publishes(it))
-            {
-                let error = format!("topology `{}` publishes other fields to `{name}`", other.name);
-                return Err(Refusal::conflict(error)
-                    .help("Give both the same fields, or publish under another name."));
-            }
-            named.update(&self.host, &revision, None).await?;
-        }
-        Ok(named)
     }
 }
