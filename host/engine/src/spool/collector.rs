@@ -63,7 +63,6 @@ impl Collector {
             }
             // Only checkpoints make room, and none is taken while nothing seems to happen.
             self.meter.worked(0);
-            spool.trim();
             tokio::select! {
                 () = spool.trimmed.notified() => {}
                 () = tokio::time::sleep(room::RETRY) => {}

@@ -77,7 +77,10 @@ impl End<'_> {
             [_] => return named.pop(),
             [] if matches!(node.content, Content::Broken) => return None,
             [] => {
-                let keys = || others.iter().map(|(connector, _)| connector.key());
+                // One with no settings is there only to say that it cannot be used.
+                let offered =
+                    || others.iter().filter(|(it, schema)| schema["properties"].get(it.key()).is_some());
+                let keys = || offered().map(|(connector, _)| connector.key());
                 let problem =
                     Problem::error(format!("{} needs one of {}", self.title(), quoted_list(keys())));
                 let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
