@@ -5,6 +5,7 @@ mod accounts;
 mod calls;
 mod confinement;
 mod durability;
+mod editing;
 mod life;
 mod limits;
 mod named;

@@ -1,5 +1,6 @@
-//! Builds the crates in `plugins/` as components, and lists them and the SDKs for the binary to embed.
+//! Builds the crates in `plugins/` as components, and lists them, the SDKs and the console for the binary to embed.
 
+mod console;
 mod python_sdk;
 mod sdk;
 
@@ -54,6 +55,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             "BuiltIn {{ name: {name:?}, is_formatter: {is_formatter}, wasm: include_bytes!({wasm:?}) }},"
         )?;
     }
+    fs::write(out.join("console.rs"), console::build(&root, &out)?)?;
+    fs::write(out.join("examples.rs"), console::examples(&root)?)?;
     fs::write(out.join("rust_sdk.rs"), format!("&{:?}", sdk::files(&root)?))?;
     fs::write(out.join("python_sdk.rs"), format!("&{:?}", python_sdk::files(&root)?))?;
     Ok(fs::write(out.join("built_in.rs"), list + "]")?)

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use contextor_connectors::ServerTls;
 use contextor_engine::Options;
 use contextor_server::wire::Amounts;
-use contextor_server::{Config, LogFormat, Pattern};
+use contextor_server::{Config, Embedded, LogFormat, Pattern};
 
 use crate::arguments::{SandboxArguments, address, interval, within};
 use crate::run::signals::{Signals, requested};
@@ -18,6 +18,9 @@ use crate::{Failure, load};
 pub const USUAL_ADDRESS: &str = "127.0.0.1:7700";
 
 const BATCH_ROWS: usize = 8192;
+
+static CONSOLE: Result<Embedded, &str> = include!(concat!(env!("OUT_DIR"), "/console.rs"));
+static EXAMPLES: Embedded = include!(concat!(env!("OUT_DIR"), "/examples.rs"));
 
 #[derive(Args)]
 #[command(
@@ -110,6 +113,8 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
             .threads
             .or_else(|| Some(std::thread::available_parallelism().ok()?.get()))
             .unwrap_or(1),
+        console: CONSOLE,
+        examples: EXAMPLES,
         options: Options {
             batch_rows: BATCH_ROWS,
             parallelism: arguments.parallelism,

@@ -23,7 +23,7 @@ pub use self::host::Pattern;
 pub use self::journal::{LogFormat, start_logging};
 pub use self::names::ME;
 pub use self::refusal::Refusal;
-pub use self::serve::{Config, serve};
+pub use self::serve::{Config, Embedded, serve};
 
 /// No change under any of the server's locks can be left half made, so a panic elsewhere spoils nothing.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

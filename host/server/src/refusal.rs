@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use axum::http::StatusCode;
 use contextor_engine::Error;
-use contextor_model::{Severity, connector};
+use contextor_model::Severity;
+use contextor_model::connector::Error::{Ahead, Changed};
 use contextor_topology::Finding;
 
 use crate::wire;
@@ -66,8 +67,13 @@ impl Refusal {
         let help = first.and_then(|it| it.help.clone());
         Refusal {
             status: StatusCode::UNPROCESSABLE_ENTITY,
-            body: Box::new(wire::Failure { error, help, problems }),
+            body: Box::new(wire::Failure { error, help, problems, resets: Vec::new() }),
         }
+    }
+
+    pub fn unless_reset(mut self, parts: Vec<String>) -> Self {
+        self.body.resets = parts;
+        self
     }
 
     pub fn hiding(mut self, secrets: &contextor_topology::Secrets) -> Self {
@@ -85,16 +91,22 @@ impl Display for Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
+        let resets = match &error {
+            Error::Unfit(misfits) => misfits.keys().cloned().collect(),
+            Error::Source { name, cause: Changed(_) } | Error::Sink { name, cause: Changed(_) | Ahead } => {
+                vec![name.clone()]
+            }
+            _ => Vec::new(),
+        };
         let help = match &error {
-            Error::Unfit(_) | Error::Spool { .. } => error.cure(),
-            Error::Source { cause: connector::Error::Changed(_), .. } => error.cure(),
-            Error::Sink { cause: connector::Error::Changed(_) | connector::Error::Ahead, .. } => error.cure(),
+            _ if !resets.is_empty() => error.cure(),
+            Error::Spool { .. } => error.cure(),
             Error::State { .. } => Some("`contextor kill` discards the state.".into()),
             // The other cures are flags of `run`.
             _ => None,
         };
         let refusal = if error.is_wrong_use() { Refusal::invalid(error) } else { Refusal::conflict(error) };
-        help.into_iter().fold(refusal, Refusal::help)
+        help.into_iter().fold(refusal.unless_reset(resets), Refusal::help)
     }
 }
 

@@ -29,6 +29,9 @@ const STACK_BYTES: usize = 8 << 20;
 /// A process that was just killed may hold the lock a moment longer.
 const PATIENCE_FOR_LOCK: Duration = Duration::from_secs(2);
 
+/// Files in the binary, by their paths.
+pub type Embedded = &'static [(&'static str, &'static [u8])];
+
 pub struct Config {
     pub data: PathBuf,
     pub listen: SocketAddr,
@@ -43,6 +46,10 @@ pub struct Config {
     pub spool_bytes: u64,
     pub threads: usize,
     pub options: Options,
+    /// Or why the binary has none.
+    pub console: Result<Embedded, &'static str>,
+    /// What `topologies/` has.
+    pub examples: Embedded,
 }
 
 /// Returns once `stop` has resolved and every topology has its checkpoint. It is called on a runtime.
@@ -133,6 +140,9 @@ async fn run(
     let host = Host::open(config, store.clone(), shelf, pools).await?;
     let router = api::router(App::new(host.clone(), store, accounts, is_secure));
 
+    if let Err(reason) = host.config.console {
+        tracing::warn!("{}", api::without_console(reason));
+    }
     if !is_secure && !address.ip().is_loopback() {
         tracing::warn!("Passwords and tokens cross the network unencrypted; see `--tls-certificate`");
     }

@@ -39,6 +39,16 @@ use crate::document::Findings;
 use crate::fence::Home;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
+/// JSON Schemas of the settings that every source, every node and every sink has.
+pub fn schemas_of_parts() -> [serde_json::Value; 3] {
+    use contextor_model::connector::settings_schema;
+    [
+        settings_schema::<spec::SourceSpec>(),
+        settings_schema::<spec::NodeSpec>(),
+        settings_schema::<spec::SinkSpec>(),
+    ]
+}
+
 /// What a topology may use.
 pub struct Toolbox<'a> {
     pub connectors: &'a [Arc<dyn Connector>],
@@ -97,7 +107,10 @@ impl Draft {
         assignments.into_iter().for_each(|(name, value)| variables.set(name, value));
         let mut draft = Draft::native(document, &variables)?;
         hosting.hide_root(&mut draft.composed.secrets);
+        let errors = draft.findings.errors();
         hosting::refuse_stray_secrets(&draft.root, &mut draft.findings);
+        // Not even a fragment is planned, since a secret could be among its fields' names.
+        draft.composed.is_whole &= draft.findings.errors() == errors;
         Ok(Draft { fence: Some(hosting.fence.clone()), ..draft })
     }
 

@@ -2,16 +2,17 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Answer, Client, Server, request};
+use crate::harness::{Answer, Client, Server, assert_golden, repository, request};
 
 /// Whoever adds to these must do so here too.
-const PUBLIC: [&str; 10] = [
+const PUBLIC: [&str; 11] = [
+    "GET /",
+    "GET /assets/{file}",
     "GET /api/openapi.json",
     "GET /api/sign-up",
     "GET /healthz",
     "GET /readyz",
     "GET /setup",
-    "GET /setup.js",
     "POST /api/login",
     "POST /api/session",
     "POST /api/setup",
@@ -70,6 +71,7 @@ fn aim(route: &str, ada: &Client) -> (String, Vec<u8>) {
         ("name", MARK),
         ("path", "hush.csv"),
         ("secret", MARK),
+        ("example", "comfort"),
         ("file", "x.wasm"),
         ("user", user),
         ("id", &token),
@@ -81,6 +83,10 @@ fn aim(route: &str, ada: &Client) -> (String, Vec<u8>) {
     let (query, body) = match route.rsplit('/').next().unwrap() {
         "tap" => ("?stream=seen", json!({})),
         "endpoints" => ("?pattern=localhost:1", json!({ "pattern": "localhost:1" })),
+        "check" | "preview" => (
+            "",
+            json!({ "yaml": "{ sources: { a: { source: hush } }, sinks: { b: { from: a, file: '-' } } }", "topology": "ada/hush" }),
+        ),
         "rebalance" => ("", json!({ "tasks": { "seen": 2 } })),
         "call" => ("", json!({ "hush": 1 })),
         "test" => ("", json!({ "seconds": 0 })),
@@ -145,6 +151,9 @@ fn others_neither_see_nor_change_what_was_not_shared() {
         walk(&ada, user, |route, answer| {
             let is_barred = is_viewer && !route.starts_with("GET") && !CHANGES_OF_VIEWERS.contains(&route);
             match answer.status {
+                status if route.ends_with("/check") || route.ends_with("/preview") => {
+                    assert_eq!(status, if is_viewer { 403 } else { 404 })
+                }
                 status if route.contains("{name}") || route.contains("{id}") => {
                     assert_eq!(status, 404, "{route}")
                 }
@@ -181,7 +190,7 @@ fn a_share_gives_no_more_than_it_says_and_a_viewer_only_looks() {
         walk(&ada, user, |route, answer| {
             let is_a_look =
                 route.starts_with("GET") && route.contains("{name}") && !route.contains("/shares");
-            if route.contains("{owner}") {
+            if route.contains("{owner}") || route.ends_with("/check") || route.ends_with("/preview") {
                 assert_eq!(answer.status, if is_a_look { 200 } else { 403 }, "{route}: {answer:?}");
             }
         });
@@ -198,11 +207,12 @@ fn a_share_gives_no_more_than_it_says_and_a_viewer_only_looks() {
 }
 
 #[test]
-fn every_schema_that_the_document_refers_to_is_in_it() {
+fn the_document_is_whole_and_the_console_has_its_types_from_it() {
     let server = Server::start(&[]);
     let answer = request(server.port, "GET /api/openapi.json", &[], b"");
     let (document, references) = (answer.json(), Vec::from_iter(answer.body.split("\"$ref\":\"#").skip(1)));
     assert!(references.len() > 100);
+    assert_golden(&repository().join("host/console/openapi.json"), &format!("{document:#}\n"));
     for reference in references.iter().map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }

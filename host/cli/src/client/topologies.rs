@@ -181,9 +181,12 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
     );
 
     if arguments.dry_run {
-        let checked: wire::Checked =
-            api.send(Method::POST, &["check"], &wire::Draft { yaml, vars }).about(&document).answer()?;
-        show_problems(&checked.warnings, Some(&document));
+        let draft = wire::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
+        let checked: wire::Checked = api.send(Method::POST, &["check"], &draft).about(&document).answer()?;
+        show_problems(&checked.problems, Some(&document));
+        if checked.problems.iter().any(|problem| problem.is_error) {
+            return Err(Failure::WrongUse);
+        }
         return print(&tame(&format!(
             "{}`{}` is ready to run.\n",
             status::of_plan(&checked.parts),
@@ -201,7 +204,13 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
         true => api.send(
             Method::PUT,
             &path,
-            &wire::TopologyChange { yaml, vars, revision: None, reset: arguments.resets.parts },
+            &wire::TopologyChange {
+                yaml,
+                vars,
+                revision: None,
+                reset: arguments.resets.parts,
+                leave_stopped: false,
+            },
         ),
         false => api.send(
             Method::POST,

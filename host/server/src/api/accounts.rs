@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::extract::{ConnectInfo, State};
 use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse};
+use axum::response::IntoResponse;
 use contextor_model::wording::excerpt;
 
 use super::guard::{COOKIE, Caller};
@@ -28,10 +28,6 @@ type Client = ConnectInfo<SocketAddr>;
 pub fn routes() -> Vec<Route> {
     let (anybody, user, editor) = (Needs::Nothing, Needs::Role(Role::Viewer), Needs::Role(Role::Editor));
     vec![
-        Route::new("GET /setup", anybody, "The page behind the set-up link", set_up_page)
-            .gives_bytes("text/html"),
-        Route::new("GET /setup.js", anybody, "That page's script", set_up_script)
-            .gives_bytes("text/javascript"),
         Route::new("POST /api/setup", anybody, "Make the first admin, and sign in", set_up)
             .takes::<wire::SetUp>()
             .gives::<wire::Session>(),
@@ -72,15 +68,6 @@ pub fn routes() -> Vec<Route> {
             .takes::<wire::SecretValue>(),
         Route::new("DELETE /api/secrets/{secret}", editor, "Remove a secret", remove_secret),
     ]
-}
-
-async fn set_up_page() -> impl IntoResponse {
-    let policy = "default-src 'none'; script-src 'self'; connect-src 'self'; form-action 'none'; frame-ancestors 'none'";
-    ([(header::CONTENT_SECURITY_POLICY, policy)], Html(include_str!("setup/page.html")))
-}
-
-async fn set_up_script() -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/javascript")], include_str!("setup/page.js"))
 }
 
 impl App {

@@ -68,8 +68,7 @@ fn failure(path: &std::path::Path, error: &io::Error) -> Refusal {
 }
 
 fn shown(path: &std::path::Path, found: &Metadata) -> wire::File {
-    let age = found.modified().ok().and_then(|at| at.into_std().duration_since(std::time::UNIX_EPOCH).ok());
-    let changed = wire::moment(age.map_or(0, |age| age.as_nanos() as i64));
+    let changed = found.modified().map(|at| wire::moment_of(at.into_std())).unwrap_or_default();
     wire::File {
         path: path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"),
         bytes: found.len(),

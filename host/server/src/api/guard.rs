@@ -101,7 +101,7 @@ pub async fn admit(
     Ok(tokio::spawn(next.run(request).in_current_span()).await?)
 }
 
-fn check_access(item: &Item, access: Access, needed: Access) -> Outcome {
+pub fn check_access(item: &Item, access: Access, needed: Access) -> Outcome {
     match access {
         _ if access >= needed => Ok(()),
         Access::View => Err(Refusal::forbidden(format_args!("you may only view `{}`", item.name))),

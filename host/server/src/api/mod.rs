@@ -2,6 +2,8 @@
 //! request and the OpenAPI document are all made from that.
 
 mod accounts;
+mod console;
+mod editing;
 mod files;
 mod guard;
 mod items;
@@ -23,6 +25,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 
+pub use self::console::without_console;
 pub use self::operations::serve_metrics;
 use self::route::Route;
 use crate::accounts::Accounts;
@@ -53,6 +56,8 @@ fn routes() -> Vec<Route> {
     let groups = [
         accounts::routes(),
         users::routes(),
+        console::routes(),
+        editing::routes(),
         topologies::routes(),
         tap::routes(),
         files::routes(),

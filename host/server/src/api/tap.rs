@@ -10,10 +10,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
-use contextor_engine::{Sighting, Watcher};
+use contextor_engine::Watcher;
 use contextor_model::Problem;
 use contextor_model::plan::{Part, Plan};
-use contextor_model::time::timestamp;
+
 use contextor_model::wording::{excerpt, quoted_list};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,7 +25,7 @@ use super::route::Route;
 use super::{App, Shared};
 use crate::locked;
 use crate::refusal::{Outcome, Refusal};
-use crate::report::{json_of, json_texts};
+use crate::report::tapped;
 use crate::store::Kind;
 use crate::wire::{self, Access};
 
@@ -152,7 +152,7 @@ impl Tap {
         }
         Ok(Event::default()
             .event("rows")
-            .data(serde_json::json!(tapped(self.watcher.look(self.most_rows))).to_string()))
+            .data(serde_json::json!(tapped(self.watcher.look(self.most_rows), MOST_EVENT_BYTES)).to_string()))
     }
 
     fn check(&self) -> Outcome {
@@ -164,23 +164,4 @@ impl Tap {
         app.store.item_for(&user, item.kind, &item.owner, &item.name)?;
         stream_in(&app.host.topology(item.id)?.plan(), &self.stream).map(drop)
     }
-}
-
-/// From the newest row back, for as many as fit in an event.
-fn tapped(Sighting { skipped, pieces }: Sighting) -> wire::Tapped {
-    let (mut tapped, mut bytes) = (wire::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
-    for piece in pieces.iter().rev() {
-        for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {
-            bytes += text.len();
-            if bytes > MOST_EVENT_BYTES {
-                tapped.skipped += 1;
-            } else {
-                tapped.rows.push(json_of(text));
-                tapped.times.push(timestamp(*time).to_string());
-            }
-        }
-    }
-    tapped.rows.reverse();
-    tapped.times.reverse();
-    tapped
 }

@@ -15,7 +15,7 @@ use super::json::{Json, MOST_JSON_BYTES, Query, Upload};
 use super::route::{Needs, Route};
 use super::{App, Shared};
 use crate::ends::CALL;
-use crate::host::{Done, Order, Planner};
+use crate::host::{Done, Order};
 use crate::refusal::{Outcome, Refusal};
 use crate::report;
 use crate::store::{Kind, Text, Wanted};
@@ -27,9 +27,6 @@ const LONGEST_CALL_SECONDS: f64 = 50.0;
 pub fn routes() -> Vec<Route> {
     let (kind, editor) = (Kind::Topology, Needs::Role(Role::Editor));
     vec![
-        Route::new("POST /api/check", editor, "Check a topology as if it were submitted", check)
-            .takes::<wire::Draft>()
-            .gives::<wire::Checked>(),
         Route::new("POST /api/topologies", editor, "Store a new topology, and start it", create)
             .takes::<wire::NewTopology>()
             .gives::<Applied>(),
@@ -111,18 +108,6 @@ impl App {
     }
 }
 
-async fn check(
-    State(app): Shared,
-    caller: Extension<Caller>,
-    Json(draft): Json<wire::Draft>,
-) -> Outcome<Json<wire::Checked>> {
-    let planner =
-        Planner::new(&app.host, &app.host.owner(&caller.user.name)?, "topology", &Default::default());
-    let planned = planner.plan(&Text { yaml: draft.yaml, vars: draft.vars }, &Default::default()).await?;
-    let parts = planned.plan.parts.iter().map(|part| report::part_plan(&planned.plan, part)).collect();
-    Ok(Json(wire::Checked { parts, warnings: planned.warnings }))
-}
-
 async fn create(
     State(app): Shared,
     caller: Extension<Caller>,
@@ -144,7 +129,11 @@ async fn update(
     Json(change): Json<wire::TopologyChange>,
 ) -> Outcome<Json<Applied>> {
     let revision = caller.revision(Text { yaml: change.yaml, vars: change.vars }, "updated".into());
-    app.order(&target, Order::Update { revision, expected: change.revision, resets: change.reset }).await
+    let order = match change.leave_stopped && change.reset.is_empty() {
+        true => Order::Amend { revision, expected: change.revision },
+        false => Order::Update { revision, expected: change.revision, resets: change.reset },
+    };
+    app.order(&target, order).await
 }
 
 async fn roll_back(

@@ -24,19 +24,16 @@ fn is_standard(file: &Value) -> bool {
 
 pub fn screen_warnings(plan: &Plan) -> impl Iterator<Item = wire::Problem> {
     plan.sinks().filter(|(_, sink)| sink.connector == FILE && is_standard(&sink.transport)).map(
-        |(_, sink)| wire::Problem {
-            is_error: false,
-            message: format!(
+        |(_, sink)| {
+            let message = format!(
                 "a server has no standard output, so sink `{}` keeps only its latest rows",
                 sink.name
-            ),
-            help: Some(format!(
+            );
+            let help = format!(
                 "`contextor tap {} {}` shows them. Name a file to keep them all.",
                 plan.name, sink.name
-            )),
-            file: None,
-            line: None,
-            span: None,
+            );
+            wire::Problem::of_whole(false, message, Some(help))
         },
     )
 }
@@ -76,7 +73,7 @@ impl Connector for WithScreen {
     }
 }
 
-struct Screen;
+pub struct Screen;
 
 impl Sink for Screen {
     fn describe(&self) -> String {

@@ -6,6 +6,7 @@ mod named;
 mod owner;
 mod planning;
 mod plugins;
+mod preview;
 mod publishing;
 pub mod sample;
 mod station;

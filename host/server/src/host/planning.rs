@@ -14,7 +14,7 @@ use super::{Host, Named, Owner};
 use crate::ends::{self, Desk};
 use crate::refusal::{Outcome, Refusal, blocking, problems_of};
 use crate::store::{Kind, Override, Text};
-use crate::wire;
+use crate::{report, wire};
 
 /// What a row in a buffer is taken to cost, for itself and for each field.
 const BUFFERED_BYTES: (u64, u64) = (48, 16);
@@ -50,6 +50,33 @@ impl Planner {
     pub fn new(host: &Arc<Host>, owner: &Arc<Owner>, name: &str, desk: &Arc<Desk>) -> Self {
         let connectors = ends::for_topology(host, owner, desk).into();
         Planner { host: host.clone(), owner: owner.clone(), name: name.into(), connectors }
+    }
+
+    /// Its sources take nothing from those that run.
+    pub(super) fn for_preview(self) -> Self {
+        Planner { connectors: self.connectors.iter().cloned().map(ends::Anonymous::wrap).collect(), ..self }
+    }
+
+    /// Every problem, and as many parts as can be planned.
+    pub async fn check(&self, text: &Text) -> Outcome<wire::Checked> {
+        let parts = |plan: &Plan| plan.parts.iter().map(|part| report::part_plan(plan, part)).collect();
+        let Refusal { status, body } = match self.plan(text, &BTreeMap::new()).await {
+            Ok(planned) => {
+                return Ok(wire::Checked { parts: parts(&planned.plan), problems: planned.warnings });
+            }
+            Err(refusal) => refusal,
+        };
+        let problems = match *body {
+            _ if status.is_server_error() => return Err(Refusal { status, body }),
+            wire::Failure { error, help, problems, .. } if problems.is_empty() => {
+                vec![wire::Problem::of_whole(true, error, help)]
+            }
+            wire::Failure { problems, .. } => problems,
+        };
+        Ok(wire::Checked {
+            parts: self.plan_fragment(text).await.map(|it| parts(&it.plan)).unwrap_or_default(),
+            problems,
+        })
     }
 
     /// Opens no connection and writes nothing.
@@ -90,7 +117,7 @@ impl Planner {
         let named = self.named_in(&plan)?;
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
         host.hide_data_folder(&mut secrets);
-        let warnings = problems(&findings).into_iter().chain(ends::screen_warnings(&plan)).collect();
+        let warnings = problems(&findings);
         Ok(Planned { plan: Arc::new(plan), warnings, secrets, overrides, named, spoiled })
     }
 

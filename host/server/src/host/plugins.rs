@@ -58,7 +58,8 @@ impl Host {
         };
         let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let plugin = |Installed { plugin, file }: Installed| {
-            let it = plugin.description().clone();
+            let (it, found) =
+                (plugin.description().clone(), file.as_ref().and_then(|file| file.metadata().ok()));
             wire::Plugin {
                 name: it.name,
                 version: it.version,
@@ -69,6 +70,8 @@ impl Host {
                 output_family: it.output_family,
                 origin: file.as_deref().map_or(wire::Origin::BuiltIn, origin),
                 file: file.as_deref().map(name),
+                created: found.as_ref().and_then(|found| found.created().ok()).map(wire::moment_of),
+                changed: found.and_then(|found| found.modified().ok()).map(wire::moment_of),
             }
         };
         let refused = library.refused().into_iter().map(|(file, fault)| wire::RefusedPlugin {

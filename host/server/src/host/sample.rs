@@ -223,8 +223,7 @@ enum Candidate {
 
 fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<contextor_model::Problem>> {
     let (connector, mut settings) = (&definition.connector, definition.settings.clone());
-    // Under its own name, it would take over the real session, and change what the broker keeps for that.
-    settings[connector.key()].as_object_mut().and_then(|transport| transport.remove("client_id"));
+    crate::ends::make_anonymous(&mut settings, connector.key());
     if kind == Kind::Destination {
         return connector
             .plan_sink(settings, SinkContext { fields: &fields_to_try(definition) })

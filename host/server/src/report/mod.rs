@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_connectors::format::SinkFormat;
-use contextor_engine::{Aside, Meter};
+use contextor_engine::{Aside, Meter, Sighting};
 use contextor_model::Field;
 use contextor_model::connector::{Connection, Link};
 use contextor_model::plan::{Part, Plan, Stream};
@@ -103,6 +103,25 @@ pub fn connection(link: &Link, secrets: &Secrets) -> Option<wire::Connection> {
 pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
     let encoder = SinkFormat::JSON.encoder(fields, false);
     encoder.map(|encoder| encoder.messages(rows).collect()).unwrap_or_default()
+}
+
+/// From the newest row back, for as many as fit.
+pub fn tapped(Sighting { skipped, pieces }: Sighting, most_bytes: usize) -> wire::Tapped {
+    let (mut tapped, mut bytes) = (wire::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
+    for piece in pieces.iter().rev() {
+        for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {
+            bytes += text.len();
+            if bytes > most_bytes {
+                tapped.skipped += 1;
+            } else {
+                tapped.rows.push(json_of(text));
+                tapped.times.push(timestamp(*time).to_string());
+            }
+        }
+    }
+    tapped.rows.reverse();
+    tapped.times.reverse();
+    tapped
 }
 
 pub fn json_of(text: &[u8]) -> Value {

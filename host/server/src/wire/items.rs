@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Connection, PartPlan, Problem};
+use super::{Connection, Problem};
 
 /// What a user may do with a topology, a source or a destination. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +72,9 @@ pub struct TopologyChange {
     pub vars: BTreeMap<String, String>,
     /// The revision that this is a change of. If another has come since, the answer is 409.
     pub revision: Option<u32>,
+    /// Only store it, if the topology has finished or was killed.
+    #[serde(default)]
+    pub leave_stopped: bool,
     /// The parts whose state may be discarded.
     #[serde(default)]
     pub reset: Vec<String>,
@@ -107,20 +110,6 @@ pub struct Applied {
     pub summary: Summary,
     /// In words.
     pub outcome: String,
-    pub warnings: Vec<Problem>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Draft {
-    pub yaml: String,
-    #[serde(default)]
-    pub vars: BTreeMap<String, String>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Checked {
-    pub parts: Vec<PartPlan>,
     pub warnings: Vec<Problem>,
 }
 
@@ -261,6 +250,9 @@ pub struct Plugin {
     pub output_family: String,
     pub origin: Origin,
     pub file: Option<String>,
+    /// Of the file.
+    pub created: Option<String>,
+    pub changed: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

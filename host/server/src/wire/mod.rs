@@ -1,6 +1,7 @@
 //! What the API takes and gives. The comments are part of its OpenAPI document. Times are RFC 3339, in UTC.
 
 mod accounts;
+mod editing;
 mod items;
 mod status;
 
@@ -8,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::accounts::*;
+pub use self::editing::*;
 pub use self::items::*;
 pub use self::status::*;
 
@@ -19,6 +21,8 @@ pub struct Failure {
     pub help: Option<String>,
     /// What is wrong with a topology or a definition.
     pub problems: Vec<Problem>,
+    /// The parts that a `reset` would have to name for this to work.
+    pub resets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,9 +39,20 @@ pub struct Problem {
     pub span: Option<[usize; 2]>,
 }
 
+impl Problem {
+    /// For one that has no place in the text.
+    pub(crate) fn of_whole(is_error: bool, message: String, help: Option<String>) -> Self {
+        Problem { is_error, message, help, file: None, line: None, span: None }
+    }
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Health {
     pub version: String,
+}
+
+pub(crate) fn moment_of(time: std::time::SystemTime) -> String {
+    moment(time.duration_since(std::time::UNIX_EPOCH).map_or(0, |age| age.as_nanos() as i64))
 }
 
 pub(crate) fn moment(time: i64) -> String {

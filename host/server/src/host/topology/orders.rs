@@ -21,6 +21,11 @@ pub enum Order {
         expected: Option<u32>,
         resets: Vec<String>,
     },
+    /// As an update, but one that has ended is not started.
+    Amend {
+        revision: Revision,
+        expected: Option<u32>,
+    },
     Rebalance(BTreeMap<String, usize>),
     Pause,
     Resume {
@@ -48,6 +53,10 @@ impl Supervisor {
         let outcome = match order {
             Order::Begin => self.begin().await?,
             Order::Update { revision, expected, resets } => self.update(revision, expected, resets).await?,
+            Order::Amend { revision, expected } if self.is_retired() => {
+                self.store_only(&revision, expected).await?
+            }
+            Order::Amend { revision, expected } => self.update(revision, expected, Vec::new()).await?,
             Order::Rebalance(tasks) => self.rebalance(tasks).await?,
             Order::Pause => self.pause().await?,
             Order::Resume { resets } => self.resume(resets).await?,
@@ -63,8 +72,10 @@ impl Supervisor {
         if !outcome.is_empty() {
             tracing::info!("Revision {}: {outcome}", self.item.revision);
         }
-        let warnings =
-            self.planned.as_ref().filter(|_| is_change).map(|it| it.warnings.clone()).unwrap_or_default();
+        let warnings = self.planned.iter().filter(|_| is_change);
+        let warnings = warnings
+            .flat_map(|it| it.warnings.iter().cloned().chain(crate::ends::screen_warnings(&it.plan)))
+            .collect();
         Ok(Done { item: self.item.clone(), outcome, warnings })
     }
 
@@ -155,6 +166,13 @@ impl Supervisor {
         let wanted = if self.item.wanted == Wanted::Paused { Wanted::Paused } else { Wanted::Running };
         let is_new = self.text()? != revision.text;
         self.change(Item { wanted, ..self.item.clone() }, is_new.then_some(&revision), &resets).await
+    }
+
+    async fn store_only(&mut self, revision: &Revision, expected: Option<u32>) -> Outcome<String> {
+        self.item.check_revision(expected)?;
+        self.plan(&revision.text, &self.item.clone()).await?;
+        self.item = self.host.store.save_item(&self.item, Some(revision))?;
+        Ok("stored, and not started".into())
     }
 
     async fn rebalance(&mut self, tasks: BTreeMap<String, usize>) -> Outcome<String> {

@@ -70,9 +70,8 @@ impl Supply {
                 return Err(Refusal::invalid(format_args!(
                     "source `{name}` is gone or is another now, but has messages that are not read yet"
                 ))
-                .help(format_args!(
-                    "Let the topology catch up first, or give them up with `--reset {name}`."
-                )));
+                .help(format_args!("Let the topology catch up first, or give them up with `--reset {name}`."))
+                .unless_reset(vec![name.clone()]));
             }
         }
         Ok(())

@@ -1,0 +1,77 @@
+/** As much of JSON Schema as connectors and plugins use. */
+
+export interface Schema {
+  type?: string | string[];
+  description?: string;
+  format?: string;
+  default?: unknown;
+  const?: unknown;
+  enum?: unknown[];
+  anyOf?: Schema[];
+  oneOf?: Schema[];
+  items?: Schema;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  required?: string[];
+  minimum?: number;
+  maximum?: number;
+}
+
+/** The forms that a value may take. */
+export interface Shapes {
+  /** Those that it may be one of. */
+  words: string[];
+  isSwitch: boolean;
+  /** Any text or number. */
+  scalar?: Schema;
+  /** That of an item. */
+  list?: Schema;
+  object?: Schema;
+  /** That of an entry's value. */
+  map?: Schema;
+}
+
+function alternatives(schema: Schema): Schema[] {
+  return (schema.anyOf ?? schema.oneOf)?.flatMap(alternatives) ?? [schema];
+}
+
+export function shapesOf(schema: Schema): Shapes {
+  const shapes: Shapes = { words: [], isSwitch: false };
+  for (const choice of alternatives(schema)) {
+    const [types, words] = [
+      [choice.type ?? []].flat(),
+      choice.enum ?? (choice.const === undefined ? undefined : [choice.const]),
+    ];
+    shapes.words.push(...(words ?? []).filter((word) => word !== null).map(String));
+    shapes.isSwitch ||= types.includes("boolean");
+    if (!words && types.some((type) => ["string", "number", "integer"].includes(type)))
+      shapes.scalar ??= choice;
+    if (types.includes("array")) shapes.list ??= choice.items ?? {};
+    if (types.includes("object") && choice.properties) shapes.object ??= choice;
+    else if (types.includes("object"))
+      shapes.map ??= typeof choice.additionalProperties === "object" ? choice.additionalProperties : {};
+  }
+  return shapes;
+}
+
+/** The properties of all, but for some. */
+export function joined(schemas: unknown[], without: string[] = []): Schema {
+  const all = schemas.map((schema) => (schema ?? {}) as Schema);
+  const properties = all
+    .flatMap((schema) => Object.entries(schema.properties ?? {}))
+    .filter(([name]) => !without.includes(name));
+  return {
+    type: "object",
+    properties: Object.fromEntries(properties),
+    required: all.flatMap((schema) => schema.required ?? []),
+  };
+}
+
+const SHOWN_AT_FIRST = 6;
+
+/** Those that most people set: the first few, but no variants such as `threshold_above`. */
+export function usualProperties({ properties = {}, required = [] }: Schema, most = SHOWN_AT_FIRST): string[] {
+  const names = Object.keys(properties);
+  const isVariant = (name: string) => names.some((other) => name.startsWith(`${other}_`));
+  return [...new Set([...required, ...names.filter((name) => !isVariant(name)).slice(0, most)])];
+}

@@ -1,0 +1,104 @@
+//! Runs a draft for a moment. No sink is opened, no state is kept, and no message is acknowledged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_engine::{Ending, Options, Run, Subscription, Surroundings, Taps};
+use contextor_model::connector::Recovery;
+use contextor_model::plan::{Part, Plan, SourcePlan};
+use contextor_model::wording::grouped;
+use tokio::time::timeout;
+
+use super::planning::Planned;
+use super::{Host, Planner, Topology};
+use crate::ends::{Peek, Screen};
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::Text;
+use crate::{report, wire};
+
+const MOST_ROWS_READ: u64 = 100_000;
+const LONGEST: Duration = Duration::from_secs(4);
+const RECENT_MESSAGES: usize = 5000;
+const ROWS_SHOWN: usize = 1000;
+
+/// For all the streams together.
+const MOST_BYTES_SHOWN: usize = 16 << 20;
+
+struct Watched(Taps);
+
+impl Surroundings for Watched {
+    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
+        None
+    }
+
+    fn taps(&self) -> Option<&Taps> {
+        Some(&self.0)
+    }
+}
+
+/// `running` is the topology that the draft is a change of.
+fn harmless(planned: &mut Planned, running: Option<&Topology>) -> Outcome<Plan> {
+    let mut plan = Arc::into_inner(std::mem::take(&mut planned.plan))
+        .ok_or_else(|| Refusal::broken("a plan was shared"))?;
+    for part in &mut plan.parts {
+        match part {
+            Part::Sink(sink) => (sink.sink, sink.exactly_once) = (Arc::new(Screen), false),
+            Part::Source(source) if source.source.recovery() == Recovery::Spools => {
+                let recent =
+                    match (planned.named.get(&source.name), running.and_then(|it| it.hub_for(source))) {
+                        (Some(named), _) => Some(
+                            named.hub().map_or(Ok(Vec::new()), |hub| hub.recent_messages(RECENT_MESSAGES))?,
+                        ),
+                        (None, hub) => hub.map(|hub| hub.recent_messages(RECENT_MESSAGES)).transpose()?,
+                    };
+                Arc::make_mut(source).source = Arc::new(Peek { source: source.source.clone(), recent });
+            }
+            Part::Source(_) | Part::Node(_) => {}
+        }
+    }
+    Ok(plan)
+}
+
+impl Host {
+    pub async fn preview(
+        &self,
+        planner: Planner,
+        text: &Text,
+        running: Option<Arc<Topology>>,
+    ) -> Outcome<wire::Preview> {
+        let planner = planner.for_preview();
+        let mut planned = planner.plan(text, &Default::default()).await?;
+        let secrets = planned.secrets.clone();
+        let plan = Arc::new(blocking(move || harmless(&mut planned, running.as_deref())).await?);
+        let (_memory, taps) = (planner.reserve(&plan)?, Taps::default());
+        let watchers: Vec<_> =
+            plan.streams.iter().filter(|it| it.is_rows()).map(|it| (it, taps.watch(&it.name))).collect();
+
+        let options = Options { swaps: false, stop_after: Some(MOST_ROWS_READ), ..self.config.options };
+        let started = Run::start_in(Arc::new(Watched(taps)), plan.clone(), options, &self.pools, None).await;
+        let mut run = started.map_err(|error| Refusal::from(error).hiding(&secrets))?;
+        let (meters, is_late) = (run.meters(), timeout(LONGEST, run.wait()).await.is_err());
+        let parts_while_connected = report::parts(&plan, &meters, &secrets);
+        if is_late {
+            run.stopper().stop();
+        }
+        let outcome = match run.finish().await {
+            Err(error) => secrets.hide(&format!("It failed: {error}")),
+            Ok(Ending::InputEnded) => "It read all its input".into(),
+            Ok(_) if is_late => format!("It ran for {} s", LONGEST.as_secs()),
+            Ok(_) => format!("It read the first {} rows", grouped(MOST_ROWS_READ)),
+        };
+
+        let most_bytes = MOST_BYTES_SHOWN / watchers.len().max(1);
+        let streams = watchers.into_iter().map(|(stream, mut watcher)| wire::PreviewStream {
+            name: stream.name.clone(),
+            fields: stream.fields().into(),
+            rows: report::tapped(watcher.look(ROWS_SHOWN), most_bytes),
+        });
+        let parts = report::parts(&plan, &meters, &secrets).into_iter().zip(parts_while_connected);
+        let parts = parts
+            .map(|(part, earlier)| wire::PartStatus { connection: earlier.connection, ..part })
+            .collect();
+        Ok(wire::Preview { outcome, parts, streams: streams.filter(|it| !it.rows.rows.is_empty()).collect() })
+    }
+}
