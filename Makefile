@@ -6,6 +6,8 @@ PLUGIN_TARGET := wasm32-wasip2
 PYTHON_TOOLS := target/python-tools
 COMPONENTIZE_PY := 0.25.1
 PYTHON_TOOLS_READY := $(PYTHON_TOOLS)/componentize-py-$(COMPONENTIZE_PY).installed
+NPM := npm --prefix host/console
+CONSOLE_TOOLS_READY := host/console/node_modules/.package-lock.json
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
@@ -21,13 +23,15 @@ services:
 	$(SERVICES) up $(ONLY)
 
 # The end-to-end tests run the binary, so it is built with them.
-test: toolchain $(PYTHON_TOOLS_READY)
+test: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 	PYTHONPATH=sdk/python/src:sdk/python/examples python3 -B -m unittest discover --start-directory sdk/python/tests
 	$(SERVICES) install
 	$(CARGO) build --release --locked --workspace --bins --tests
 	$(CARGO) test --release --locked --workspace --no-fail-fast
+	$(NPM) test
 
-lint: toolchain $(PYTHON_TOOLS_READY)
+lint: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
+	$(NPM) run lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
 	$(PYTHON_TOOLS)/bin/ruff check .
@@ -62,6 +66,10 @@ toolchain:
 		sudo=$$(test "$$(id -u)" = 0 || echo sudo); \
 		command -v apt-get >/dev/null && $$sudo apt-get update && \
 		$$sudo apt-get install --yes --no-install-recommends $(BUILD_PACKAGES); }
+
+$(CONSOLE_TOOLS_READY): host/console/package-lock.json
+	@command -v npm >/dev/null || { echo "Node.js 20.19 or later is needed, with npm" >&2; exit 1; }
+	$(NPM) ci --include=dev
 
 $(PYTHON_TOOLS_READY):
 	python3 -m venv --clear $(PYTHON_TOOLS)

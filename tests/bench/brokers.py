@@ -13,7 +13,7 @@ import mqtt_devices
 from measure import HERE, WORK, Command, Sample, report_ratio, run, verdict
 
 sys.path.append(str(HERE.parent / "services"))
-import services  # noqa: E402
+import services as services  # noqa: E402
 
 STATE = WORK / "state"
 DEVICES, EACH = 800, 250

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from brokers import services
 from measure import WORK, verdict
@@ -23,7 +22,10 @@ PASSWORD = "only for the benchmark"
 
 SMALL = """
 sources:
-  readings: { mqtt: { url: "127.0.0.1:${port}", topic: "${name}" }, fields: { id: text, value: float }, key: id }
+  readings:
+    mqtt: { url: "127.0.0.1:${port}", topic: "${name}" }
+    fields: { id: text, value: float }
+    key: id
 nodes:
   drift: { from: readings, use: cusum, with: { field: value, target: 50, tolerance: 1, threshold: 8 } }
   alarms: { from: drift, use: filter, with: { where: cusum <> 0 } }
@@ -36,7 +38,10 @@ sources:
   readings: { simulate: { sensors: 1000, drifts: 0, spikes: 0 }, key: id, time: timestamp }
 nodes:
   drift:
-    { from: readings, use: cusum, parallelism: 2, with: { field: value, target: 50, tolerance: 1, threshold: 8 } }
+    from: readings
+    use: cusum
+    parallelism: 2
+    with: { field: value, target: 50, tolerance: 1, threshold: 8 }
   alarms: { from: drift, use: filter, with: { where: cusum <> 0 } }
 sinks:
   log: { from: alarms, file: busy.csv }
@@ -46,9 +51,10 @@ sinks:
 class Server:
     def __init__(self, process: subprocess.Popen[bytes], port: int) -> None:
         self.process, self.port, self.token = process, port, ""
-        self.token = self.ask("POST", "/api/login", {"name": "admin", "password": PASSWORD, "label": ""})["token"]
+        admin = {"name": "admin", "password": PASSWORD, "label": ""}
+        self.token = json.loads(self.ask("POST", "/api/login", admin))["token"]
 
-    def ask(self, method: str, path: str, body: object = None) -> Any:
+    def ask(self, method: str, path: str, body: object = None) -> str:
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         connection.request(method, path, json.dumps(body) if body else None, headers)
@@ -57,10 +63,12 @@ class Server:
         connection.close()
         if response.status != 200:
             raise SystemExit(f"{method} {path}: {text}")
-        return text if path == "/metrics" else json.loads(text)
+        return text
 
     def total(self, metric: str, part: str) -> float:
-        lines = re.findall(rf'^contextor_{metric}{{.*part="{part}"}} (.*)$', self.ask("GET", "/metrics"), re.M)
+        lines = re.findall(
+            rf'^contextor_{metric}{{.*part="{part}"}} (.*)$', self.ask("GET", "/metrics"), re.M
+        )
         return sum(map(float, lines))
 
     def megabytes(self) -> float:
@@ -144,5 +152,8 @@ def report(contextor: Path) -> None:
             spread = f"median {statistics.median(times):.1f}, longest {times[-1]:.1f}; {calm_p99:.1f} at rest"
             print(f"GET {path} beside a busy topology, p99: {p99:.1f} ms ({spread}), {verdict(p99, most=50)}")
         seconds = time.perf_counter() - began
-        rate, cores = server.total("rows_in_total", "drift") / seconds, (server.cpu_seconds() - before) / seconds
+        rate, cores = (
+            server.total("rows_in_total", "drift") / seconds,
+            (server.cpu_seconds() - before) / seconds,
+        )
         print(f"the busy topology meanwhile: {rate / 1e6:.1f} million rows a second, on {cores:.1f} cores")

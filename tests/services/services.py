@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import chromium
 import storm_cluster
 from certificates import make_certificates
 from failure import Failure
@@ -21,8 +22,8 @@ from rabbitmq_server import RabbitMq
 from server import PASSWORD, USERNAME, Server
 
 SERVICES: dict[str, type[Server]] = {"mosquitto": Mosquitto, "kafka": Kafka, "rabbitmq": RabbitMq}
-# Storm is only installed here: its test runs the cluster.
-INSTALLABLE = [*SERVICES, "storm"]
+# These are only installed here: their tests run them.
+INSTALLABLE = [*SERVICES, "storm", "chromium"]
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -31,7 +32,8 @@ def install(names: Sequence[str]) -> None:
         if name in SERVICES:
             is_installed, fetch = SERVICES[name].is_installed, SERVICES[name].install
         else:
-            is_installed, fetch = storm_cluster.is_installed, storm_cluster.install
+            tool = storm_cluster if name == "storm" else chromium
+            is_installed, fetch = tool.is_installed, tool.install
         if not is_installed():
             with one_installer_at_a_time():
                 fetch()
@@ -117,7 +119,9 @@ def one_of(names: Collection[str]) -> Callable[[str], str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=f"{__doc__} The services are {', '.join(SERVICES)}.")
     commands = parser.add_subparsers(dest="command", required=True)
-    installing = commands.add_parser("install", help="install what is missing, and Storm's libraries")
+    installing = commands.add_parser(
+        "install", help="install what is missing, Storm's libraries and Chromium"
+    )
     installing.add_argument("names", nargs="*", type=one_of(INSTALLABLE))
     serving = commands.add_parser("up", help="run services until Ctrl-C")
     serving.add_argument("names", nargs="*", type=one_of(SERVICES))

@@ -31,7 +31,7 @@ export function RowTable({ fields, rows }: { fields: Api["Field"][]; rows: Row[]
                   {cellText(row[name]).slice(0, LONGEST_CELL)}
                 </td>
               ))}
-              <td />
+              <td aria-hidden />
             </tr>
           ))}
         </tbody>

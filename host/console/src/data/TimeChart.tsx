@@ -14,6 +14,21 @@ interface Props {
 
 const SIGNAL_RADIUS = 5;
 
+const DAY = "\n{D} {MMM} {YYYY}";
+/** For ticks at least so many seconds apart: the label, and what is added in a new year, month or day. */
+const TIME_LABELS = [
+  [28 * 86_400, "{MMM}", "\n{YYYY}"],
+  [86_400, "{D} {MMM}", "\n{YYYY}"],
+  [60, "{HH}:{mm}", DAY, null, DAY],
+  [1, "{HH}:{mm}:{ss}", DAY, null, DAY],
+  [0, "{HH}:{mm}:{ss}.{fff}", DAY, null, DAY],
+].map(([least, ...labels]) => [
+  least,
+  ...labels,
+  ...Array<null>(7 - labels.length).fill(null),
+  1,
+]) as uPlot.Axis.Values;
+
 /** uPlot takes one value for each x, so points at the same moment are moved a microsecond apart. */
 function tableOf({ points }: Series): uPlot.AlignedData {
   let last = -Infinity;
@@ -60,7 +75,7 @@ export function TimeChart({ series, hasLines, byTime, label }: Props) {
       padding: [12, 16, 0, 0],
       scales: { x: { time: byTime } },
       axes: [
-        { ...axis, size: byTime ? 44 : 28, space: 80 },
+        { ...axis, size: byTime ? 44 : 28, space: 80, values: byTime ? TIME_LABELS : undefined },
         { ...axis, size: 60, values: (_, ticks) => ticks.map(formatNumber) },
       ],
       series: [{}, ...drawn],

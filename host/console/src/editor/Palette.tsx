@@ -53,7 +53,8 @@ export function Palette({ items, searchRef, onAdd }: Props) {
                 // Not a button, which Firefox would not let be dragged.
                 <div
                   key={item.id}
-                  className={`item ${item.kind}`}
+                  className="item"
+                  data-kind={item.kind}
                   role="button"
                   tabIndex={0}
                   aria-label={item.label}

@@ -72,7 +72,7 @@ export function PartInspector({ part, ...props }: InspectorProps & { part: Part 
 
   return (
     <>
-      <header className={part.kind}>
+      <header data-kind={part.kind}>
         <span className="emblem">
           <Icon name={part.isFlow ? "flow" : part.kind} />
         </span>

@@ -24,13 +24,9 @@ function subtitleOf({ kind, uses, settings }: Part): string {
 
 export function Box({ data: { part, remark }, isConnectable }: NodeProps<BoxNode>) {
   const { trouble } = remark;
-  const look = [
-    part.kind,
-    part.path ? "" : "included",
-    trouble ? (trouble.isError ? "error" : "warning") : "",
-  ];
+  const look = [part.path ? "" : "included", trouble ? (trouble.isError ? "error" : "warning") : ""];
   return (
-    <div className={`box ${look.join(" ")}`}>
+    <div className={`box ${look.join(" ")}`} data-kind={part.kind}>
       {part.kind !== "source" && (
         <Handle type="target" position={Position.Left} isConnectable={isConnectable} />
       )}

@@ -28,6 +28,12 @@ async function copyOf(example: Api["Example"], user: Api["User"]): Promise<{ nam
   };
 }
 
+/** Its description, or else the comment that it begins with. */
+function summaryOf(yaml: string): string {
+  const comment = /^(#.*\n)*/.exec(yaml)![0].replace(/^# */gm, "");
+  return (textAt(read(yaml), ["description"]) || comment).replaceAll("`", "");
+}
+
 export function ExampleCards({ user, most }: { user: Api["User"]; most?: number }) {
   const examples = usePoll<Api["Example"][]>("/api/examples", Infinity).data ?? [];
   const run = async (example: Api["Example"]) => {
@@ -56,7 +62,7 @@ export function ExampleCards({ user, most }: { user: Api["User"]; most?: number 
             <h3>
               {example.name} {example.is_live && <span className="state running">live</span>}
             </h3>
-            <p>{textAt(topology, ["description"]).replaceAll("`", "")}</p>
+            <p>{summaryOf(example.yaml)}</p>
             <ul className="fields">
               {[...plugins].slice(0, 4).map((plugin) => (
                 <li key={plugin}>{plugin}</li>

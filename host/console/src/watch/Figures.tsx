@@ -80,7 +80,7 @@ export function PartFigures({ part, order }: { part: Api["PartStatus"]; order?: 
   const trouble = part.connection?.reason ?? part.last_error?.reason;
   return (
     <>
-      <header className={part.kind}>
+      <header data-kind={part.kind}>
         <span className="emblem">
           <Icon name={part.kind} />
         </span>

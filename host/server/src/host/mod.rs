@@ -73,7 +73,11 @@ impl Host {
             is_closing,
         });
         let (loading, watch) = (host.clone(), plugins::Watch::begin(&host)?);
-        blocking(move || Ok(loading.load_plugins())).await?;
+        blocking(move || {
+            loading.load_plugins();
+            Ok(())
+        })
+        .await?;
 
         let (topologies, named): (Vec<_>, _) =
             host.store.items()?.into_iter().partition(|it| it.kind == Kind::Topology);

@@ -89,13 +89,15 @@ impl Supervisor {
                 Some((order, tell)) = orders.recv() => {
                     let is_close = matches!(order, Order::Close);
                     let outcome = Box::pin(self.obey(order)).await.map_err(|it| it.hiding(&self.topology.journal.secrets()));
-                    tell.map(|tell| tell.send(outcome));
+                    if let Some(tell) = tell {
+                        tell.send(outcome).ok();
+                    }
                     if is_close || self.host.topology(self.item.id).is_err() {
                         return;
                     }
                 }
                 Some(_) = async { Some(self.running.as_mut()?.run.wait().await) } => Box::pin(self.note_end()).await,
-                Some(()) = async { Some(sleep_until(self.next_try?).await) } => Box::pin(self.try_again()).await,
+                () = sleep_until(self.next_try.unwrap_or_else(Instant::now)), if self.next_try.is_some() => Box::pin(self.try_again()).await,
                 () = async { _ = has_room.wait_for(|has_room| !has_room).await }, if needs_room => {
                     Box::pin(self.halt()).await;
                     self.fail(&self.topology.owner.no_room());
