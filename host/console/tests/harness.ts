@@ -12,7 +12,7 @@ import { afterAll, afterEach, beforeAll, expect } from "vitest";
 
 export const ROOT = resolve(import.meta.dirname, "../../..");
 export const PASSWORD = "correct horse";
-const BINARY = process.env.CONTEXTOR ?? join(ROOT, "target/release/contextor");
+const BINARY = process.env.CONTEXTOR_BIN ?? join(ROOT, "target/release/contextor");
 const LAPTOP = { width: 1440, height: 900 };
 
 export function testPlugin(name: string): string {
