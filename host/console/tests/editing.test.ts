@@ -1,38 +1,25 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { expect, test } from "vitest";
+import { parse } from "yaml";
 
 import {
+  ROOT,
+  WATCHING,
   ask,
   box,
   button,
   deploy,
   draft,
+  fieldPicker,
   setting,
   startConsole,
   tab,
-  textFile,
-  upload,
-  visit,
   yamlView,
 } from "./harness";
 
 const { server, signIn } = startConsole();
-
-const WATCHING = `# Watches the boilers.
-sources:
-  readings: { simulate: { sensors: 2, rate: 20 }, key: id, time: timestamp }
-
-nodes:
-  drift:
-    from: readings   # all of them
-    use: cusum
-    with: { field: value, target: 50, tolerance: 1, threshold: 8 }
-
-sinks:
-  screen: { from: drift, file: "-" }
-`;
 
 test("the form and the YAML follow each other, keep comments, and are undone together", async () => {
   const page = await signIn();
@@ -58,6 +45,41 @@ test("an inserted formatter is seen on its wire", async () => {
   const windowed = "window: { size: 1m }\n    use: merge";
   await draft(page, "fused", WATCHING.replace(/use: cusum\n.*/, windowed));
   await page.locator(".wire-label").getByText("+ flatten").waitFor();
+});
+
+test("a wire's buffer, a window and a sub-flow are set up by forms", async () => {
+  const page = await signIn();
+  copyFileSync(
+    join(ROOT, "topologies/parts/high-level.yaml"),
+    join(server.workspaceOf("admin"), "high-level.yaml"),
+  );
+  await draft(page, "formed", WATCHING);
+  await box(page, "drift").click();
+  await button(page, "Settings of the wire from readings").click();
+  await button(page, "More of buffer").click();
+  await setting(page, "size").fill("500");
+  await setting(page, "overflow").selectOption("drop-head");
+
+  await box(page, "readings").click();
+  await page
+    .getByRole("region", { name: "Sub-flows" })
+    .getByRole("button", { name: "high-level.yaml" })
+    .click();
+  await setting(page, "field").fill("value");
+  await setting(page, "limit").fill("50");
+  await button(page, "aggregate").click();
+  await fieldPicker(page).selectOption("level");
+  await setting(page, "size").fill("2s");
+
+  expect(parse(await yamlView(page).inputValue()).nodes).toMatchObject({
+    drift: { from: { node: "readings", buffer: { size: 500, overflow: "drop-head" } } },
+    "high-level": { from: "readings", use: "./high-level.yaml", with: { field: "value", limit: 50 } },
+    aggregate: { from: "high-level", window: { size: "2s" }, with: { field: "level" } },
+  });
+  await deploy(page);
+  await box(page, "aggregate")
+    .getByText(/^[1-9]\d* rows?/)
+    .waitFor();
 });
 
 test("unsaved work survives a reload", async () => {
@@ -134,39 +156,4 @@ sinks: { kept: { from: large, file: kept.csv } }
   await box(page, "few").click();
   await expect.poll(() => page.getByRole("cell").allTextContents()).toEqual(["3", "2", "1"]);
   expect(existsSync(join(workspace, "kept.csv"))).toBe(false);
-});
-
-test("markup stays text, and a 64-bit id stays exact", async () => {
-  const page = await signIn();
-  const markup = "<img src=x onerror=alert(1)>";
-  await visit(page, "Files");
-  await upload(page, "Upload files", textFile("odd.csv", `id,<b>note</b>\n9007199254740993,${markup}\n`));
-  await page.getByRole("link", { name: "odd.csv" }).waitFor();
-  await draft(
-    page,
-    "odd",
-    `description: ${markup}\nsources: { odd: { file: odd.csv } }\nsinks: { screen: { from: odd, file: "-" } }`,
-  );
-  await deploy(page);
-  await tab(page, "Rows and charts").click();
-  await page.getByRole("tab", { name: "Rows", exact: true }).click();
-  await expect.poll(() => page.getByRole("cell").allTextContents()).toEqual(["9007199254740993", markup]);
-  await page.getByRole("columnheader", { name: "<b>note</b>" }).waitFor();
-  expect(await page.locator("main img, main b").count()).toBe(0);
-});
-
-test("a lost connection shows, and the chart goes on once it is back", async () => {
-  const page = await signIn();
-  await draft(page, "steady", WATCHING);
-  await deploy(page);
-  const label = () => page.getByRole("img", { name: /^value of/ }).getAttribute("aria-label");
-  await label();
-
-  await server.kill();
-  const warning = page.getByText("The server cannot be reached");
-  await warning.waitFor();
-  const stale = await label();
-  await server.start();
-  await warning.waitFor({ state: "detached" });
-  await expect.poll(label).not.toBe(stale);
 });

@@ -15,6 +15,20 @@ export const PASSWORD = "correct horse";
 const BINARY = process.env.CONTEXTOR_BIN ?? join(ROOT, "target/release/contextor");
 const LAPTOP = { width: 1440, height: 900 };
 
+export const WATCHING = `# Watches the boilers.
+sources:
+  readings: { simulate: { sensors: 2, rate: 20 }, key: id, time: timestamp }
+
+nodes:
+  drift:
+    from: readings   # all of them
+    use: cusum
+    with: { field: value, target: 50, tolerance: 1, threshold: 8 }
+
+sinks:
+  screen: { from: drift, file: "-" }
+`;
+
 export function testPlugin(name: string): string {
   const folder = join(process.env.CARGO_BUILD_BUILD_DIR ?? join(ROOT, "target"), "plugins");
   const build = ["build", "--locked", "--profile=plugin", "--target=wasm32-wasip2"];
