@@ -38,7 +38,7 @@ function pageAt([place = "topologies", owner, name]: string[], user: Api["User"]
     case "topologies":
       return item ? <WatchPage item={item} /> : <Topologies user={user} />;
     case "new":
-      return <EditorPage user={user} example={owner} />;
+      return <EditorPage user={user} draftId={owner} />;
     case "edit":
       return <EditorPage user={user} item={item} />;
     case "sources":

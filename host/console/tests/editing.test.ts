@@ -13,6 +13,8 @@ import {
   deploy,
   draft,
   fieldPicker,
+  inspector,
+  visit,
   setting,
   startConsole,
   tab,
@@ -69,14 +71,26 @@ test("a wire's buffer, a window and a sub-flow are set up by forms", async () =>
   await setting(page, "limit").fill("50");
   await button(page, "aggregate").click();
   await fieldPicker(page).selectOption("level");
-  await setting(page, "size").fill("2s");
+  await setting(page, "size").press("End");
+  for (let presses = 0; presses < 4; presses += 1) await page.keyboard.press("Backspace");
+  await page.keyboard.type("2s");
+  await page.getByRole("region", { name: "Destinations" }).getByRole("button", { name: "screen" }).click();
+  await box(page, "aggregate").click();
+  await inspector(page)
+    .getByRole("button", { name: /more setting/ })
+    .first()
+    .click();
+  await page.keyboard.press("Backspace");
 
   expect(parse(await yamlView(page).inputValue()).nodes).toMatchObject({
     drift: { from: { node: "readings", buffer: { size: 500, overflow: "drop-head" } } },
     "high-level": { from: "readings", use: "./high-level.yaml", with: { field: "value", limit: 50 } },
     aggregate: { from: "high-level", window: { size: "2s" }, with: { field: "level" } },
   });
-  await deploy(page);
+  await setting(page, "functions").fill("[min, max]");
+  await page.keyboard.press("Control+s");
+  await page.locator("main.watch").waitFor();
+  expect((await ask(page, "topologies/admin/formed/text")).yaml).toContain("functions: [min, max]");
   await box(page, "aggregate")
     .getByText(/^[1-9]\d* rows?/)
     .waitFor();
@@ -90,6 +104,55 @@ test("unsaved work survives a reload", async () => {
   await tab(page, "YAML").click();
   expect(await yamlView(page).inputValue()).toBe(WATCHING);
   expect(await page.getByLabel("Name of the topology").inputValue()).toBe("unsaved");
+});
+
+test("a format keeps its name while its settings are opened, emptied and closed", async () => {
+  const page = await signIn();
+  await draft(page, "formats", "sources:\n  rows: { file: rows.txt, format: csv }\n");
+  const format = async () => parse(await yamlView(page).inputValue()).sources.rows.format;
+  await box(page, "rows").click();
+  await button(page, "More of format").click();
+  await setting(page, "delimiter").fill(";");
+  expect(await format()).toEqual({ csv: { delimiter: ";" } });
+  await setting(page, "delimiter").fill("");
+  expect(await format()).toEqual({ csv: {} });
+  await button(page, "Less of format").click();
+  expect(await format()).toBe("csv");
+});
+
+test("each new draft is kept apart, and is found again in the list", async () => {
+  const page = await signIn();
+  for (const name of ["one", "another"]) {
+    await visit(page, "Examples");
+    await page.getByRole("article", { name: "boiler-room" }).getByText("Open in the editor").click();
+    await page.getByLabel("Name of the topology").fill(name);
+  }
+  await visit(page, "Topologies");
+  await page.getByRole("link", { name: "another" }).waitFor();
+  await page.getByRole("link", { name: "one", exact: true }).click();
+  await box(page, "spikes").waitFor();
+  expect(await page.getByLabel("Name of the topology").inputValue()).toBe("one");
+});
+
+test("a draft does not pass to a later topology of the same name", async () => {
+  const page = await signIn();
+  await draft(page, "twice", WATCHING);
+  await deploy(page);
+  await button(page, "Edit").click();
+  await page.locator("main.editor").waitFor();
+  await box(page, "drift").click();
+  await setting(page, "threshold").fill("99");
+  await page.goBack();
+  await button(page, "Delete twice").click();
+  await page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
+  await button(page, "New topology").waitFor();
+
+  await draft(page, "twice", WATCHING);
+  await deploy(page);
+  await button(page, "Edit").click();
+  await page.locator("main.editor").waitFor();
+  await box(page, "drift").click();
+  expect(await setting(page, "threshold").inputValue()).toBe("8");
 });
 
 test("a moved box is saved, and restarts nothing", async () => {

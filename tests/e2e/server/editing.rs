@@ -48,8 +48,9 @@ fn a_preview_shows_every_stream_and_writes_no_sink() {
 
     admin.submit("a", COUNTING).succeeded();
     send(server.port_of("rows"), 0..3);
+    let renamed = COUNTING.replace("rows", "renamed");
     assert_eq!(
-        numbers(&preview(&admin, json!({ "yaml": COUNTING, "topology": "admin/a" }), "seen")),
+        numbers(&preview(&admin, json!({ "yaml": renamed, "topology": "admin/a" }), "seen")),
         [0, 1, 2]
     );
     assert_eq!(admin.await_rows("out.jsonl", 3).len(), 3);

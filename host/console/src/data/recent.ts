@@ -6,7 +6,7 @@ export interface Reading {
   time: number;
 }
 
-export const MOST_ROWS = 2000;
+export const MOST_ROWS = 20_000;
 const MOST_CHARACTERS = 4 << 20;
 
 export function readingsOf({ rows, times }: Pick<Api["Tapped"], "rows" | "times">): Reading[] {

@@ -4,6 +4,9 @@ import type { Reading } from "./recent";
 /** As many as there are colours. */
 export const MOST_KEYS = 8;
 
+/** For all the keys that are shown together. */
+const MOST_POINTS = 2000;
+
 export interface Point {
   x: number;
   y: number;
@@ -66,7 +69,8 @@ export function seriesOf(
     };
     if (Number.isFinite(point.x) && Number.isFinite(point.y)) byKey.get(keyOf(row, key))?.push(point);
   });
-  return [...byKey].map(([key, points]) => ({ key, points: points.sort((a, b) => a.x - b.x) }));
+  const each = Math.floor(MOST_POINTS / shown.length);
+  return [...byKey].map(([key, points]) => ({ key, points: points.slice(-each).sort((a, b) => a.x - b.x) }));
 }
 
 export function extent(values: number[]): [number, number] {

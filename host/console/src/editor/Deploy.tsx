@@ -10,7 +10,7 @@ import { Dialog } from "../ui/Dialog";
 import { formatDate } from "../ui/format";
 import { notify } from "../ui/notices";
 import { ResetDialog } from "../ui/ResetDialog";
-import { type Draft, keepDraft } from "./useDraft";
+import { type Draft, keepDraft } from "./drafts";
 import { YamlView } from "./YamlView";
 
 interface Props {

@@ -1,4 +1,5 @@
 import { useMemo, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 
 import { request } from "../api/client";
 import type { Api, ItemName } from "../api/types";
@@ -23,6 +24,7 @@ import { counted, freeName } from "../ui/format";
 import { Icon } from "../ui/Icon";
 import { useTitle } from "../ui/Page";
 import { Deploy } from "./Deploy";
+import type { Draft } from "./drafts";
 import { Findings } from "./Findings";
 import { Guide } from "./Guide";
 import { type Item, itemsIn } from "./items";
@@ -30,7 +32,7 @@ import { Palette } from "./Palette";
 import { PartInspector } from "./PartInspector";
 import { PreviewView } from "./PreviewView";
 import { useCheck } from "./useCheck";
-import { type Draft, useDraft } from "./useDraft";
+import { useDraft } from "./useDraft";
 import { useShortcuts } from "./useShortcuts";
 import { useToolbox } from "./useToolbox";
 import { WireInspector } from "./WireInspector";
@@ -117,8 +119,16 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
       edit((text) => connect(text, from.kind === "sink" ? `${from.name}.errors` : from.name, reader)),
     onDrop: (id, place) => items.filter((item) => item.id === id).forEach((item) => add(item, place)),
   };
-  const remove = () =>
+  const remove = () => {
+    // In a form, those keys are meant for text.
+    if (!document.activeElement?.closest(".canvas, .palette")) return;
     edit((text) => (part ? removePart(text, part) : input ? disconnect(text, input) : text));
+    if (input) setSelection(undefined);
+  };
+  const deployAsTyped = () => {
+    flushSync(() => (document.activeElement as HTMLElement | null)?.blur());
+    deploy.current?.click();
+  };
   const arrange = () => {
     edit((text) => withPlaces(text, automaticPlaces(parts)));
     setFitting(fitting + 1);
@@ -144,7 +154,7 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
     "Mod+z": undo,
     "Mod+Shift+z": redo,
     "Mod+y": redo,
-    "Mod+s": () => deploy.current?.click(),
+    "Mod+s": deployAsTyped,
   });
 
   const isOutdated = preview?.topology !== JSON.stringify(topology);

@@ -7,29 +7,26 @@ import { Alert } from "../ui/controls";
 import { freeName } from "../ui/format";
 import { wordsOf } from "../ui/notices";
 import { Page } from "../ui/Page";
+import { keyOfChange, keyOfNew } from "./drafts";
 import { Editor } from "./Editor";
-import { draftKey } from "./useDraft";
 
 const BLANK = "sources:\n\nnodes:\n\nsinks:\n";
 
 interface Props {
   user: Api["User"];
   item?: ItemName;
-  /** A new topology that began as this example is kept apart from the one that began blank. */
-  example?: string;
+  /** Tells the drafts of new topologies apart. */
+  draftId?: string;
 }
 
-export function EditorPage({ user, item, example }: Props) {
+export function EditorPage({ user, item, draftId }: Props) {
   const { data: text, refusal } = usePoll<Api["Text"]>(
     item && itemPath("topologies", item, "text"),
     Infinity,
   );
   const { data: all } = usePoll<Api["Summary"][]>("/api/topologies", Infinity);
-  const access = item
-    ? all?.find((it) => it.owner === item.owner && it.name === item.name)?.access
-    : user.role === "viewer"
-      ? "view"
-      : "own";
+  const summary = all?.find((it) => it.owner === item?.owner && it.name === item.name);
+  const access = item ? summary?.access : user.role === "viewer" ? "view" : "own";
   if (refusal || access === "view") {
     return (
       <Page title="Editor" about="">
@@ -37,7 +34,7 @@ export function EditorPage({ user, item, example }: Props) {
       </Page>
     );
   }
-  if (!all || (item && !text)) return null;
+  if (!all || (item && !(text && summary))) return null;
 
   const taken = all.filter((it) => it.owner === user.name).map((it) => it.name);
   const saved =
@@ -47,10 +44,7 @@ export function EditorPage({ user, item, example }: Props) {
   return (
     <ReactFlowProvider>
       <Editor
-        storageKey={draftKey(
-          user.name,
-          item ? `${item.owner}/${item.name}` : example && `example ${example}`,
-        )}
+        storageKey={summary ? keyOfChange(user.name, summary) : keyOfNew(user.name, draftId)}
         user={user}
         saved={saved}
         stored={item && text && { item, text }}

@@ -29,6 +29,11 @@ export interface InspectorProps {
 /** There is nothing on the other side of these to try. */
 const UNTESTABLE = [...NAMED, "call", "reply", "publish", "simulate"];
 
+/** For what has no schema here, such as a sub-flow among another user's files. */
+const ANY_PARAMETERS: Schema = {
+  properties: { with: { type: "object", additionalProperties: { type: "string" } } },
+};
+
 export function FieldList({ title, fields }: { title: string; fields: Api["Field"][] }) {
   return fields.length === 0 ? null : (
     <section aria-label={title}>
@@ -160,7 +165,7 @@ function NodeSettings({ part, toolbox, edit }: InspectorProps & { part: Part }) 
   const parameters = flow ? schemaOfFlow(flow) : (plugin?.parameters as Schema | undefined);
   const own = joined(
     [toolbox.catalog?.node],
-    ["from", "use", "with", ...(flow ? ["window", "formatter"] : [])],
+    ["from", "use", "with", ...(flow || part.isFlow ? ["window", "formatter"] : [])],
   );
   return (
     <>
@@ -171,8 +176,10 @@ function NodeSettings({ part, toolbox, edit }: InspectorProps & { part: Part }) 
         <p className="help">
           <Prose text={plugin?.summary ?? textAt(flow, ["description"])} />
         </p>
-        {parameters && (
+        {parameters ? (
           <Form schema={parameters} value={part.settings.with} onChange={changing(edit, part, ["with"])} />
+        ) : (
+          <Form schema={ANY_PARAMETERS} value={part.settings} onChange={changing(edit, part)} />
         )}
       </section>
       <section aria-label="How it runs">

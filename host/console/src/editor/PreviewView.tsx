@@ -46,7 +46,7 @@ export function PreviewView({ preview, stream: selected, isOutdated }: Props) {
         onChange={(name) => setPicked({ name, beside: selected?.name })}
       />
       <span className="aside">
-        {isOutdated ? "The draft has changed since. " : `${preview.outcome}, and wrote nothing. `}
+        {isOutdated ? "The draft has changed since. " : `${preview.outcome}. Nothing was written. `}
         {counted(readings.length, "row")} shown.
       </span>
     </DataView>

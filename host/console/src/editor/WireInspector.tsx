@@ -15,7 +15,7 @@ function pruned(value: Value | undefined, path: Path, inner: Value | undefined):
     : changed;
 }
 
-export function WireInspector({ input, check, toolbox, edit }: InspectorProps & { input: Input }) {
+export function WireInspector({ input, check, toolbox, edit, onSelect }: InspectorProps & { input: Input }) {
   const [written, fields] = [longForm(input), streamOn(input, check.planned)?.fields ?? []];
   const schema = joined(
     [shapesOf((toolbox.catalog?.node as Schema | undefined)?.properties?.from?.items ?? {}).object],
@@ -44,7 +44,10 @@ export function WireInspector({ input, check, toolbox, edit }: InspectorProps & 
             icon="remove"
             className="quiet"
             aria-label="Remove the wire"
-            onClick={() => edit((text) => disconnect(text, input))}
+            onClick={() => {
+              edit((text) => disconnect(text, input));
+              onSelect(undefined);
+            }}
           />
         )}
       </header>

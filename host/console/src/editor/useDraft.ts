@@ -1,11 +1,6 @@
 import { useEffect, useState } from "react";
 
-export interface Draft {
-  name: string;
-  yaml: string;
-  /** The revision that it is a change of. A new topology has none. */
-  revision?: number;
-}
+import { type Draft, keepDraft, keptDraft } from "./drafts";
 
 interface History {
   past: Draft[];
@@ -15,36 +10,13 @@ interface History {
   gesture?: string;
 }
 
-const FORMAT = 1;
 const MOST_UNDONE = 200;
-
-function load(key: string): Draft | undefined {
-  try {
-    const { format, draft } = JSON.parse(localStorage.getItem(key) ?? "");
-    return format === FORMAT && typeof draft.yaml === "string" ? draft : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-export function keepDraft(key: string, draft: Draft | undefined): void {
-  try {
-    if (draft) localStorage.setItem(key, JSON.stringify({ format: FORMAT, draft }));
-    else localStorage.removeItem(key);
-  } catch {
-    // The browser has no room, or allows no storage. Editing goes on without.
-  }
-}
-
-export function draftKey(user: string, topology: string | undefined): string {
-  return `draft ${user} ${topology ?? ""}`;
-}
 
 /** What is being edited, with undo. Whatever differs from `saved` is kept in the browser until it is deployed. */
 export function useDraft(key: string, saved: Draft) {
   const [{ past, draft, future }, setHistory] = useState<History>(() => ({
     past: [],
-    draft: load(key) ?? saved,
+    draft: keptDraft(key) ?? saved,
     future: [],
   }));
   const isChanged = draft.yaml !== saved.yaml || draft.name !== saved.name;

@@ -2,11 +2,20 @@
 
 import { type ReactNode, useId, useState } from "react";
 
-import { type Path, type Value, isEmpty, isSettings, listOf, settingsAt, valueAt } from "../topology/value";
+import {
+  type Path,
+  type Value,
+  isEmpty,
+  isSettings,
+  listOf,
+  settingsAt,
+  valueAt,
+  withValue,
+} from "../topology/value";
 import { Button, DeferredInput } from "../ui/controls";
 import { Prose } from "../ui/notices";
 import { ListInput, ScalarInput, YamlInput } from "./inputs";
-import { type Schema, shapesOf, usualProperties } from "./schema";
+import { type Schema, longFormOf, shapesOf, shortFormOf, usualProperties } from "./schema";
 
 export type Change = (path: Path, value: Value | undefined) => void;
 
@@ -77,12 +86,17 @@ function Setting({ name, schema, value, isRequired, heading, onChange }: Setting
   };
 
   const toggle = () => {
-    // A field's short form is its `type`, and a plugin's its `use`.
-    const main = shapes.object?.required?.length === 1 ? shapes.object.required[0]! : undefined;
     setWantsLong(!isLong);
-    if (isLong) onChange([], main && hasShort ? valueAt(value, [main]) : undefined);
-    else if (value) onChange([], main ? { [main]: value } : undefined);
+    onChange([], isLong ? shortFormOf(value, shapes) : longFormOf(value, shapes));
   };
+  const changeInside: Change = (path, inner) => {
+    // It stays open while its last setting is emptied to be typed anew, and `{ csv: {} }` still says `csv`.
+    setWantsLong(true);
+    const word = path.length > 1 ? shapes.words.find((it) => it === path[0]) : undefined;
+    if (word && isEmpty(valueAt(withValue(value, path, inner), [word]))) onChange([word], {});
+    else onChange(path, inner);
+  };
+  const showsShort = isLong ? typeof value === "string" && value !== "" : hasShort || !hasLong;
   const short = () => {
     const isPlainList =
       shapes.list && listOf(value).every((item) => typeof item === "string" && !item.includes(","));
@@ -113,7 +127,7 @@ function Setting({ name, schema, value, isRequired, heading, onChange }: Setting
           </Button>
         )}
       </div>
-      {!heading && !isLong && (hasShort || !hasLong) && <div className="control">{short()}</div>}
+      {!heading && showsShort && <div className="control">{short()}</div>}
       {!heading && schema.description && (
         <p className="help">
           <Prose text={schema.description} />
@@ -122,9 +136,9 @@ function Setting({ name, schema, value, isRequired, heading, onChange }: Setting
       {isLong && (
         <div className="nested">
           {shapes.object ? (
-            <Form schema={shapes.object} most={4} {...{ value, onChange }} />
+            <Form schema={shapes.object} most={4} value={value} onChange={changeInside} />
           ) : (
-            <Entries {...{ name, value, onChange }} schema={shapes.map!} />
+            <Entries {...{ name, value }} onChange={changeInside} schema={shapes.map!} />
           )}
         </div>
       )}

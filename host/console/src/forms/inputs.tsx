@@ -98,6 +98,7 @@ export function ListInput(props: InputProps) {
   if (fields.length === 0 || (shapes.list?.format !== "field" && !NAMING_FIELDS.includes(name))) {
     const split = (text: string) =>
       text
+        .replace(/^\s*\[(.*)\]\s*$/, "$1")
         .split(",")
         .map((item) => item.trim())
         .filter(Boolean);

@@ -1,5 +1,7 @@
 /** As much of JSON Schema as connectors and plugins use. */
 
+import { type Value, isSettings } from "../topology/value";
+
 export interface Schema {
   type?: string | string[];
   description?: string;
@@ -52,6 +54,26 @@ export function shapesOf(schema: Schema): Shapes {
       shapes.map ??= typeof choice.additionalProperties === "object" ? choice.additionalProperties : {};
   }
   return shapes;
+}
+
+/** What the short form stands for, as a field's `type` or a plugin's `use`. */
+function mainSettingOf({ object }: Shapes): string | undefined {
+  return object?.required?.length === 1 ? object.required[0] : undefined;
+}
+
+/** `csv` becomes `{ csv: {} }`, and `float` becomes `{ type: float }`. What has no long form stays. */
+export function longFormOf(value: Value | undefined, shapes: Shapes): Value | undefined {
+  if (!value) return value;
+  if (typeof value === "string" && Object.hasOwn(shapes.object?.properties ?? {}, value))
+    return { [value]: {} };
+  const main = mainSettingOf(shapes);
+  return main ? { [main]: value } : value;
+}
+
+export function shortFormOf(value: Value | undefined, shapes: Shapes): Value | undefined {
+  if (!isSettings(value)) return value;
+  const main = shapes.scalar || shapes.words.length > 0 ? mainSettingOf(shapes) : undefined;
+  return shapes.words.find((word) => Object.hasOwn(value, word)) ?? (main && value[main]);
 }
 
 /** The properties of all, but for some. */

@@ -1,7 +1,7 @@
 import { apiPath, request } from "../api/client";
 import type { Api } from "../api/types";
 import { usePoll } from "../api/usePoll";
-import { draftKey, keepDraft } from "../editor/useDraft";
+import { keepDraft, keyOfNew, newDraftId } from "../editor/drafts";
 import { go } from "../route";
 import { partsOf } from "../topology/model";
 import { edit, read } from "../topology/text";
@@ -45,8 +45,9 @@ export function ExampleCards({ user, most }: { user: Api["User"]; most?: number 
     go("topologies", owner, name);
   };
   const open = async (example: Api["Example"]) => {
-    keepDraft(draftKey(user.name, `example ${example.name}`), await copyOf(example, user));
-    go("new", example.name);
+    const id = newDraftId();
+    keepDraft(keyOfNew(user.name, id), await copyOf(example, user));
+    go("new", id);
   };
   return (
     <div className="examples">

@@ -1,9 +1,11 @@
 import type { Api } from "../api/types";
 import { usePoll } from "../api/usePoll";
+import { newDraftId } from "../editor/drafts";
 import { go, link } from "../route";
 import { Button } from "../ui/controls";
 import { List, Page, Section } from "../ui/Page";
 import { SUMMARY_COLUMNS, wholeName } from "./columns";
+import { Drafts } from "./Drafts";
 import { ExampleCards } from "./Examples";
 
 export function Topologies({ user }: { user: Api["User"] }) {
@@ -15,7 +17,7 @@ export function Topologies({ user }: { user: Api["User"] }) {
       about="Each reads some sources, runs algorithms on their rows, and delivers the results."
       actions={
         mayEdit && (
-          <Button icon="add" className="primary" onClick={() => go("new")}>
+          <Button icon="add" className="primary" onClick={() => go("new", newDraftId())}>
             New topology
           </Button>
         )
@@ -41,6 +43,7 @@ export function Topologies({ user }: { user: Api["User"] }) {
           }}
         />
       )}
+      <Drafts user={user} />
       {isNew && (
         <Section
           title="Start with an example"

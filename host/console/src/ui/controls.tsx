@@ -166,6 +166,8 @@ export function DeferredInput({ value, onCommit, ...rest }: DeferredProps) {
       onChange={(event) => setTyped(event.target.value)}
       onBlur={commit}
       onKeyDown={(event) => {
+        // What is typed here is not in the draft yet, so its undoing is the browser's.
+        if (typed !== undefined && event.key.toLowerCase() === "z") event.stopPropagation();
         if (event.key !== "Enter") return;
         event.preventDefault();
         commit();

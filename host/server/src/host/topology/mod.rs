@@ -128,13 +128,12 @@ impl Topology {
         hub.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
     }
 
-    /// The one that collects for such a source now.
+    /// The one that collects for such a source now, under whatever name.
     pub(super) fn hub_for(&self, source: &SourcePlan) -> Option<Arc<Hub>> {
-        let is_same =
-            |running: &Part| matches!(running, Part::Source(it) if it.transport == source.transport);
-        self.subscription(source)
-            .filter(|_| self.plan().part(&source.name).is_some_and(is_same))
-            .map(|it| it.hub)
+        self.plan().parts.iter().find_map(|running| match running {
+            Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.hub),
+            _ => None,
+        })
     }
 
     pub(super) fn is_recovering(&self) -> bool {
