@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 
 import { parseExact } from "../src/api/exact";
-import { MOST_ROWS, Recent } from "../src/data/recent";
+import { MOST_ROWS, Recent, readingsOf } from "../src/data/recent";
 import { connect, removePart, renamePart } from "../src/topology/edits";
 import { storedPlaces, withPlaces } from "../src/topology/layout";
 import { partsOf } from "../src/topology/model";
@@ -98,6 +98,13 @@ test("only whole numbers that a double cannot hold become text", () => {
     0.12345678901234568,
     '" 9007199254740993',
   ]);
+});
+
+test("times are finer than a millisecond", () => {
+  const times = ["1970-01-01T00:00:01Z", "1970-01-01T00:00:01.00225Z"];
+  const [whole, fine] = readingsOf({ rows: [{}, {}], times });
+  expect(whole?.time).toBe(1);
+  expect(fine?.time).toBeCloseTo(1.00225, 9);
 });
 
 test("a stream's recent rows are bounded in number and in size", () => {

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 
 import { expect, test } from "vitest";
@@ -67,4 +69,27 @@ test("of a fast stream the page keeps only the latest rows, and says so", async 
   await page.getByRole("img", { name: "value of drift: 2,000 points" }).waitFor();
   await button(page, "Pause").click();
   await button(page, "Resume").waitFor();
+});
+
+test("rows that wait for a stuck destination show on its wire", async ({ onTestFinished }) => {
+  const mute = createServer((socket) => socket.on("error", () => {}).unref()).listen(0, "127.0.0.1");
+  onTestFinished(() => void mute.close());
+  await once(mute, "listening");
+  const endpoint = `127.0.0.1:${(mute.address() as AddressInfo).port}`;
+
+  const page = await signIn();
+  await page.goto(`${server.url}/#/admin`);
+  await button(page, "Allow an endpoint").click();
+  await page.getByLabel("Host and port").fill(endpoint);
+  await button(page, "Allow").click();
+  await page.getByRole("cell", { name: endpoint, exact: true }).waitFor();
+
+  const stuck = WATCHING.replace('file: "-"', `http: { url: "http://${endpoint}/" }`);
+  await draft(page, "stuck", stuck.replace("rate: 20", "rate: 5000"));
+  await deploy(page);
+  await page
+    .locator(".wire-label")
+    .getByText(/\d.* waiting/)
+    .first()
+    .waitFor();
 });

@@ -9,8 +9,13 @@ export interface Reading {
 export const MOST_ROWS = 20_000;
 const MOST_CHARACTERS = 4 << 20;
 
+/** `Date` stops at milliseconds, and a vibration sensor does not. */
+function secondsOf(time: string): number {
+  return Date.parse(time) / 1000 + Number(`0.000${/\.\d{3}(\d+)/.exec(time)?.[1] ?? ""}`);
+}
+
 export function readingsOf({ rows, times }: Pick<Api["Tapped"], "rows" | "times">): Reading[] {
-  return rows.map((row, at) => ({ row: (row ?? {}) as Row, time: Date.parse(times[at] ?? "") / 1000 }));
+  return rows.map((row, at) => ({ row: (row ?? {}) as Row, time: secondsOf(times[at] ?? "") }));
 }
 
 /** The latest rows of a stream, in bounded memory. */
