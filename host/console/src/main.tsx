@@ -1,6 +1,8 @@
 import "@xyflow/react/dist/base.css";
 import "uplot/dist/uPlot.min.css";
 import "./styles/base.css";
+import "./styles/controls.css";
+import "./styles/overlays.css";
 import "./styles/pages.css";
 import "./styles/workbench.css";
 import "./styles/graph.css";

@@ -179,6 +179,14 @@ export async function deploy(page: Page, action = "Deploy") {
 /** It is a list to choose from once the server has said which fields arrive. */
 export const fieldPicker = (page: Page) => inspector(page).getByRole("combobox", { name: "field" });
 
+export async function allow(page: Page, endpoint: string) {
+  await page.goto(new URL("/#/admin", page.url()).href);
+  await button(page, "Allow an endpoint").click();
+  await page.getByLabel("Host and port").fill(endpoint);
+  await button(page, "Allow").click();
+  await page.getByRole("cell", { name: endpoint, exact: true }).waitFor();
+}
+
 /** As the server has it. */
 export async function ask(page: Page, path: string) {
   return page.evaluate((path) => fetch(`/api/${path}`).then((answer) => answer.json()), path);

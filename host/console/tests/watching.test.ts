@@ -1,11 +1,23 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 
 import { expect, test } from "vitest";
 
-import { WATCHING, box, button, deploy, draft, startConsole, tab, textFile, upload, visit } from "./harness";
+import {
+  WATCHING,
+  allow,
+  box,
+  button,
+  deploy,
+  draft,
+  startConsole,
+  tab,
+  textFile,
+  upload,
+  visit,
+} from "./harness";
 
 const { server, signIn } = startConsole();
 
@@ -78,11 +90,7 @@ test("rows that wait for a stuck destination show on its wire", async ({ onTestF
   const endpoint = `127.0.0.1:${(mute.address() as AddressInfo).port}`;
 
   const page = await signIn();
-  await page.goto(`${server.url}/#/admin`);
-  await button(page, "Allow an endpoint").click();
-  await page.getByLabel("Host and port").fill(endpoint);
-  await button(page, "Allow").click();
-  await page.getByRole("cell", { name: endpoint, exact: true }).waitFor();
+  await allow(page, endpoint);
 
   const stuck = WATCHING.replace('file: "-"', `http: { url: "http://${endpoint}/" }`);
   await draft(page, "stuck", stuck.replace("rate: 20", "rate: 5000"));
@@ -90,6 +98,29 @@ test("rows that wait for a stuck destination show on its wire", async ({ onTestF
   await page
     .locator(".wire-label")
     .getByText(/\d.* waiting/)
+    .first()
+    .waitFor();
+});
+
+test("a failing topology says why", async () => {
+  const [page, file] = [await signIn(), join(server.workspaceOf("admin"), "gone.csv")];
+  writeFileSync(file, "n\n1\n");
+  await draft(
+    page,
+    "bereft",
+    `
+sources: { rows: { file: gone.csv, follow: true } }
+sinks: { screen: { from: rows, file: "-" } }
+`,
+  );
+  await deploy(page);
+  await server.kill();
+  rmSync(file);
+  await server.start();
+  await page.locator(".state.failing").waitFor();
+  await page
+    .getByRole("region", { name: "Notes" })
+    .getByText(/gone\.csv/)
     .first()
     .waitFor();
 });
