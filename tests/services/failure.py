@@ -2,6 +2,7 @@
 
 import subprocess
 from pathlib import Path
+from pwd import struct_passwd
 
 
 class Failure(Exception):
@@ -12,12 +13,17 @@ def tail(text: str) -> str:
     return "\n".join(text.splitlines()[-40:])
 
 
-def run_quietly(*command: str | Path, folder: Path | None = None) -> None:
+def run_quietly(
+    *command: str | Path, folder: Path | None = None, user: struct_passwd | None = None, given: str = ""
+) -> None:
     """Shows what the command printed only if it fails."""
     done = subprocess.run(
         command,
         cwd=folder,
-        stdin=subprocess.DEVNULL,
+        user=user.pw_uid if user else None,
+        group=user.pw_gid if user else None,
+        extra_groups=[] if user else None,
+        input=given,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -8,7 +8,7 @@ import kafka_download
 import kafka_requests
 from failure import Failure
 from ports import LOOPBACK
-from server import PASSWORD, USERNAME, Server
+from server import PASSWORD, USERNAME, Answer, Server
 
 QUICK_TO_START = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 FAST_ONCE_WARM = ["-Xms1g", "-Xmx1g"]
@@ -90,7 +90,7 @@ broker.heartbeat.interval.ms=250
             counts = kafka_requests.partition_counts(connection)
             return counts is not None and kafka_requests.leads(connection, counts)
 
-    def obey(self, command: Sequence[str]) -> None:
+    def obey(self, command: Sequence[str]) -> Answer:
         match command:
             case ["topic", name, partitions, *configs] if partitions.isdecimal() and len(partitions) < 10:
                 self.create_topic(name, int(partitions), configs)
@@ -108,7 +108,8 @@ broker.heartbeat.interval.ms=250
                     kafka_requests.delete_topic(connection, name)
                     self.wait_until(lambda: not kafka_requests.leads(connection, {name: 1}), f"drop {name}")
             case _:
-                super().obey(command)
+                return super().obey(command)
+        return None
 
     def create_topic(self, name: str, partitions: int, configs: Sequence[str] = ()) -> None:
         if not self.processes:

@@ -5,14 +5,15 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from failure import Failure, run_quietly
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "contextor-services"
 START_POLICY = Path("/usr/sbin/policy-rc.d")
-DAEMONS = {"mosquitto", "rabbitmq-server", "epmd"}
+CLUSTER_POLICY = Path("/etc/postgresql-common/createcluster.d/contextor.conf")
+DAEMONS = {"mosquitto", "rabbitmq-server", "epmd", "postgresql", "influxdb"}
 
 
 def find_program(name: str) -> str | None:
@@ -40,7 +41,7 @@ def install(packages: list[str]) -> None:
     print(f"installing {', '.join(packages)}", file=sys.stderr)
     apt_get = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-y", "-o", "DPkg::Lock::Timeout=600"]
     apt_install = [*apt_get, "install", "--no-install-recommends", *packages]
-    with no_daemon_started(), no_daemon_enabled():
+    with no_daemon_started(), no_daemon_enabled(), no_cluster_made(packages):
         try:
             as_root(*apt_install)
         except Failure:
@@ -54,18 +55,28 @@ def as_root(*command: str | Path) -> None:
 
 
 @contextmanager
-def no_daemon_started() -> Iterator[None]:
+def policy(path: Path, text: str, mode: str) -> Iterator[None]:
     # A policy that is already there is the administrator's.
-    if START_POLICY.exists():
+    if path.exists():
         yield
         return
-    refusal = CACHE / "policy-rc.d"
-    refusal.write_text("#!/bin/sh\nexit 101\n")
-    as_root("install", "-m", "755", refusal, START_POLICY)
+    draft = CACHE / path.name
+    draft.write_text(text)
+    as_root("install", "-D", "-m", mode, draft, path)
     try:
         yield
     finally:
-        as_root("rm", START_POLICY)
+        as_root("rm", path)
+
+
+def no_daemon_started() -> AbstractContextManager[None]:
+    return policy(START_POLICY, "#!/bin/sh\nexit 101\n", "755")
+
+
+def no_cluster_made(packages: list[str]) -> AbstractContextManager[None]:
+    if "postgresql" not in packages:
+        return nullcontext()
+    return policy(CLUSTER_POLICY, "create_main_cluster = false\n", "644")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from pwd import struct_passwd
 from typing import ClassVar
 
 import packages
@@ -23,21 +24,29 @@ PASSWORD = '>a #b"c\\d$e'
 PATIENCE_SECONDS = 180
 PR_SET_PDEATHSIG = 1
 
+# What a command has to tell, if more than that it is done.
+Answer = Mapping[str, object] | None
+
 
 class Server(ABC):
     title: ClassVar[str]
     usual_port: ClassVar[int]
     url_pattern: ClassVar[str]
     package_by_program: ClassVar[Mapping[str, str]]
+    has_one_port: ClassVar[bool] = False
+    stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
+    kill_signal: ClassVar[signal.Signals] = signal.SIGKILL
 
     def __init__(self, folder: Path, ports: Ports, port: int, settings: Sequence[str], fast: bool) -> None:
         self.folder = folder
         self.ports = ports
         self.port = ports.reserve(port)
-        self.secure_port = ports.reserve()
+        self.secure_port = self.port if self.has_one_port else ports.reserve()
         self.settings = [line.replace("{folder}", str(folder)) for line in settings]
         self.fast = fast
         self.log = folder / "service.log"
+        # Whom the processes run as, if not as us.
+        self.user: struct_passwd | None = None
         self.processes: list[subprocess.Popen[bytes]] = []
 
     @classmethod
@@ -80,12 +89,12 @@ class Server(ABC):
             raise
 
     def stop(self) -> None:
-        self.end_processes(signal.SIGTERM)
+        self.end_processes(self.stop_signal)
 
     def kill(self) -> None:
-        self.end_processes(signal.SIGKILL)
+        self.end_processes(self.kill_signal)
 
-    def obey(self, command: Sequence[str]) -> None:
+    def obey(self, command: Sequence[str]) -> Answer:
         match command:
             case ["start"]:
                 self.start()
@@ -95,6 +104,7 @@ class Server(ABC):
                 self.kill()
             case _:
                 raise Failure(f"{self.title} has no command `{' '.join(command)}`")
+        return None
 
     def with_settings(self, defaults: str) -> str:
         """The last line with a key wins here, as some services refuse a repeated one."""
@@ -111,7 +121,7 @@ class Server(ABC):
         parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
 
         def die_with_parent() -> None:
-            if prctl(PR_SET_PDEATHSIG, signal.SIGKILL) != 0 or os.getppid() != parent:
+            if prctl(PR_SET_PDEATHSIG, self.kill_signal) != 0 or os.getppid() != parent:
                 os._exit(1)
 
         with open(self.log, "ab") as log:
@@ -124,6 +134,10 @@ class Server(ABC):
                 stderr=log,
                 # Ctrl-C is for us, who end the processes in order.
                 start_new_session=True,
+                user=self.user.pw_uid if self.user else None,
+                group=self.user.pw_gid if self.user else None,
+                extra_groups=[] if self.user else None,
+                # Runs after the change of user, which would undo it.
                 preexec_fn=die_with_parent,
             )
         self.processes.append(process)
@@ -134,7 +148,7 @@ class Server(ABC):
             try:
                 self.processes[-1].wait(PATIENCE_SECONDS)
             except subprocess.TimeoutExpired:
-                self.kill()
+                self.end_processes(signal.SIGKILL)
                 raise self.failure(f"did not stop within {PATIENCE_SECONDS} s") from None
             self.processes.pop()
 
@@ -161,9 +175,15 @@ class Server(ABC):
     def connect(self, port: int) -> socket.socket:
         return socket.create_connection((LOOPBACK, port), timeout=30)
 
+    def tls_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.folder / "ca.pem")
+        context.load_cert_chain(self.folder / "client.pem", self.folder / "client.key")
+        return context
+
     def shakes_hands(self) -> bool:
         with self.connect(self.secure_port) as connection:
-            context = ssl.create_default_context(cafile=self.folder / "ca.pem")
-            context.load_cert_chain(self.folder / "client.pem", self.folder / "client.key")
-            with context.wrap_socket(connection, server_hostname=LOOPBACK):
-                return True
+            return self.shakes_hands_over(connection)
+
+    def shakes_hands_over(self, connection: socket.socket) -> bool:
+        with self.tls_context().wrap_socket(connection, server_hostname=LOOPBACK):
+            return True

@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import signal
 import sys
 import tempfile
@@ -12,19 +13,31 @@ from pathlib import Path
 
 import chromium
 import storm_cluster
+from cassandra_server import Cassandra
 from certificates import make_certificates
 from failure import Failure
+from influxdb_server import InfluxDb
 from kafka_server import Kafka
 from mosquitto_server import Mosquitto
 from packages import one_installer_at_a_time
 from ports import Ports, is_free
+from postgresql_server import PostgreSql
 from rabbitmq_server import RabbitMq
 from server import PASSWORD, USERNAME, Server
 
-SERVICES: dict[str, type[Server]] = {"mosquitto": Mosquitto, "kafka": Kafka, "rabbitmq": RabbitMq}
+SERVICES: dict[str, type[Server]] = {
+    "mosquitto": Mosquitto,
+    "kafka": Kafka,
+    "rabbitmq": RabbitMq,
+    "postgresql": PostgreSql,
+    "influxdb": InfluxDb,
+    "cassandra": Cassandra,
+}
 # These are only installed here: their tests run them.
 INSTALLABLE = [*SERVICES, "storm", "chromium"]
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+# A JSON string or object takes the rest of its line.
+WORD = re.compile(r'["{].*|\S+')
 
 
 def install(names: Sequence[str]) -> None:
@@ -81,11 +94,10 @@ def obey_standard_input(server: Server) -> None:
     print(json.dumps(description), flush=True)
     for line in sys.stdin:
         try:
-            server.obey(line.split())
-            answer = "ok"
-        except (Failure, OSError) as error:
-            answer = json.dumps({"error": str(error)})
-        print(answer, flush=True)
+            answer = server.obey(WORD.findall(line))
+        except (Failure, OSError, UnicodeError) as error:
+            answer = {"error": str(error)}
+        print("ok" if answer is None else json.dumps(answer), flush=True)
 
 
 def up(names: Sequence[str]) -> None:

@@ -4,31 +4,17 @@ As a script: storm_cluster.py PROGRAM.java [ARGUMENT...] compiles that into the 
 """
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
+import maven
 import packages
 from failure import Failure, run_quietly
 
 VERSION = "2.8.0"
 HOME = packages.CACHE / f"storm-{VERSION}"
 PACKAGE_BY_PROGRAM = {"javac": "default-jdk-headless", "mvn": "maven"}
-
-POM = f"""\
-<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>contextor</groupId><artifactId>storm</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.storm</groupId><artifactId>storm-server</artifactId><version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.storm</groupId><artifactId>storm-client</artifactId><version>{VERSION}</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
+ARTIFACTS = [f"org.apache.storm:storm-{part}:{VERSION}" for part in ("server", "client")]
 
 
 def is_installed() -> bool:
@@ -37,19 +23,8 @@ def is_installed() -> bool:
 
 def install() -> None:
     packages.install(packages.missing(PACKAGE_BY_PROGRAM))
-    if HOME.exists():
-        return
-    print(f"fetching Apache Storm {VERSION}", file=sys.stderr)
-    partial = packages.CACHE / "storm.partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
-    (partial / "pom.xml").write_text(POM)
-    run_quietly(
-        *("mvn", "--batch-mode", "--quiet", "--strict-checksums", "-DoutputDirectory=libs"),
-        "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
-        folder=partial,
-    )
-    partial.rename(HOME)
+    if not HOME.exists():
+        maven.fetch(f"Apache Storm {VERSION}", HOME, *ARTIFACTS)
 
 
 def run(program: Path, arguments: list[str]) -> None:
