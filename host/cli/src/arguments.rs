@@ -9,6 +9,8 @@ use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 use crate::client::{ClientCommand, HostedPluginCommand};
 use crate::graph::Language;
 use crate::plugin::Lang;
+use crate::query::QueryArguments;
+use crate::run::{USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES};
 use crate::serve::ServeArguments;
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
@@ -30,6 +32,8 @@ pub enum Command {
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
     Check(CheckArguments),
+    /// Answer a question about the past and the live stream, again and again.
+    Query(QueryArguments),
     /// Print a Storm Flux file as a native topology.
     Import(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
@@ -53,7 +57,7 @@ pub struct BoltArguments {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(1, 1024))]
     pub threads: usize,
     /// The memory for open windows' rows, past which they go to disk.
-    #[arg(long, value_name = "MB", default_value_t = 64, value_parser = within(0, 1 << 20))]
+    #[arg(long, value_name = "MB", default_value_t = USUAL_WINDOW_MEGABYTES, value_parser = within(0, 1 << 20))]
     pub window_memory: usize,
 }
 
@@ -125,11 +129,17 @@ pub struct SandboxArguments {
     #[arg(long = "plugins", value_name = "DIR")]
     pub folders: Vec<PathBuf>,
     /// The most memory for one instance of a plugin.
-    #[arg(long, value_name = "MB", default_value_t = 512, value_parser = within(4, 4096))]
+    #[arg(long, value_name = "MB", default_value_t = SandboxArguments::default().plugin_memory, value_parser = within(4, 4096))]
     pub plugin_memory: usize,
     /// The most time for one call to a plugin.
-    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = within(1, 86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = SandboxArguments::default().plugin_timeout, value_parser = within(1, 86_400))]
     pub plugin_timeout: usize,
+}
+
+impl Default for SandboxArguments {
+    fn default() -> Self {
+        SandboxArguments { folders: Vec::new(), plugin_memory: 512, plugin_timeout: 10 }
+    }
 }
 
 #[derive(Args)]
@@ -148,10 +158,10 @@ pub struct RunArguments {
     #[arg(long, value_name = "N", value_parser = within(1, 128))]
     pub parallelism: Option<usize>,
     /// The most rows in one batch. Results do not depend on it.
-    #[arg(long, value_name = "N", default_value_t = 8192, value_parser = within(1, 1 << 20))]
+    #[arg(long, value_name = "N", default_value_t = USUAL_BATCH_ROWS, value_parser = within(1, 1 << 20))]
     pub batch_rows: usize,
     /// The memory for open windows' rows, past which they go to disk.
-    #[arg(long, value_name = "MB", default_value_t = 64, value_parser = within(0, 1 << 20))]
+    #[arg(long, value_name = "MB", default_value_t = USUAL_WINDOW_MEGABYTES, value_parser = within(0, 1 << 20))]
     pub window_memory: usize,
     /// Serve Prometheus metrics at /metrics, to anybody: on a port of this machine, or at an address.
     #[arg(long, value_name = "ADDR", value_parser = address)]

@@ -34,6 +34,7 @@ fn describe(plan: &Plan, part: &Part) -> String {
             let mut lines = source.source.describe();
             let place = if lines.is_empty() { String::new() } else { lines.remove(0) };
             lines.insert(0, format!("source {}: {place}", source.name));
+            lines.extend(source.describe_past());
             lines
         }
         Part::Node(node) => describe_node(node, &from),

@@ -12,9 +12,8 @@ mod places;
 mod plugin;
 mod plugins;
 mod progress;
-
+mod query;
 mod run;
-
 mod serve;
 mod storm_bolt;
 mod summary;
@@ -53,6 +52,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
+        Command::Query(arguments) => query::query(&arguments),
         Command::Import(arguments) => import::import(&arguments),
         Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),

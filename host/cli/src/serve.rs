@@ -109,10 +109,7 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         },
         upload_bytes: (arguments.upload_size as u64) << 20,
         spool_bytes: (arguments.spool_size as u64) << 20,
-        threads: arguments
-            .threads
-            .or_else(|| Some(std::thread::available_parallelism().ok()?.get()))
-            .unwrap_or(1),
+        threads: arguments.threads.unwrap_or_else(crate::run::Threads::usual_count),
         console: CONSOLE,
         examples: EXAMPLES,
         options: Options {

@@ -45,6 +45,11 @@ pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
         if let Connection::Down(reason) = meter.link().state() {
             notes += &format!("{}: not connected: {reason}\n", part.name());
         }
+        if let Some(connection) = meter.history() {
+            let reason =
+                if let Connection::Down(reason) = connection { format!(": {reason}") } else { String::new() };
+            notes += &format!("{}: its history has not been read to the end{reason}\n", part.name());
+        }
         for (aside, tally) in meter.tallies() {
             others.push(format!("{} {}", grouped(tally.count), adjective(aside)));
             notes += &note(plan, part, aside, &tally);
@@ -63,6 +68,8 @@ pub fn adjective(aside: Aside) -> &'static str {
     match aside {
         Aside::Rejected => "rejected",
         Aside::Future => "from the future",
+        Aside::Repeated => "also in the history",
+        Aside::Withheld => "withheld",
         Aside::Failed => "failed",
         Aside::Dropped(_) => "dropped",
         Aside::Late => "late",
@@ -81,6 +88,8 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
     let (what, output) = match aside {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
         Aside::Future => (format!("{rows} dated in the future"), None),
+        Aside::Repeated => (format!("{rows} came live that the history had given already"), None),
+        Aside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
         Aside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))
         }

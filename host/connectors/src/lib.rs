@@ -6,10 +6,12 @@ use std::sync::Arc;
 use contextor_model::connector::Connector;
 
 mod amqp;
+mod cassandra;
 pub mod field;
 mod file;
 pub mod format;
 mod http;
+mod influxdb;
 mod kafka;
 pub mod limits;
 mod mqtt;
@@ -17,6 +19,8 @@ mod net;
 mod reuse;
 mod settings;
 mod simulate;
+mod sql;
+mod store;
 pub mod storm;
 
 pub use self::http::{Listener, Pace, ServerTls};
@@ -31,6 +35,9 @@ pub fn all() -> Vec<Arc<dyn Connector>> {
         Arc::new(kafka::KafkaConnector),
         Arc::new(amqp::AmqpConnector),
         Arc::new(http::HttpConnector),
+        Arc::new(sql::SqlConnector),
+        Arc::new(influxdb::InfluxConnector),
+        Arc::new(cassandra::CassandraConnector),
         Arc::new(simulate::SimulateConnector),
     ]
 }

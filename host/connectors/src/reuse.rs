@@ -3,14 +3,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use contextor_model::Field;
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use contextor_model::connector::{Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext};
 use serde_json::Value;
 
 pub struct Reusing {
     connector: Arc<dyn Connector>,
     sources: Known<(Value, Option<String>), dyn Source>,
-    sinks: Known<(Value, Vec<Field>), dyn Sink>,
+    sinks: Known<(Value, SinkInput), dyn Sink>,
 }
 
 /// What has been planned and is still in use, by its settings.
@@ -59,7 +58,7 @@ impl Connector for Reusing {
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        let all = (settings.clone(), context.fields.into());
+        let all = (settings.clone(), SinkInput::from(context));
         self.sinks.get_or_plan(all, || self.connector.plan_sink(settings, context))
     }
 }

@@ -122,6 +122,7 @@ impl Draft {
             is_continued: store.is_some() || self.options.swaps,
             bookmark: saved.and_then(|saved| saved.bookmark.clone()),
             commits: sink.exactly_once,
+            is_trial: false,
         };
         (opening, since)
     }

@@ -19,6 +19,10 @@ pub enum Aside {
     Rejected,
     /// A file's row is dated in the future. It goes on, and takes the clock of every key's timers with it.
     Future,
+    /// A live row that the source's history had too.
+    Repeated,
+    /// A history that is only for warming up caused it, so a sink did not write it.
+    Withheld,
     /// A plugin or a sink could not handle the row or the window.
     Failed,
     /// By the buffer on the input of this number.
@@ -51,6 +55,8 @@ pub struct Tally {
 #[derive(Debug)]
 pub struct Meter {
     link: Link,
+    /// That of a source's history, until all of that has gone on.
+    history: Mutex<Option<Link>>,
     rows_in: AtomicU64,
     /// On the main output, then on each named one.
     rows_out: Vec<AtomicU64>,
@@ -71,6 +77,7 @@ impl Meter {
     pub(crate) fn new(name: &str, outputs: usize) -> Self {
         Meter {
             link: Link::new(name),
+            history: Mutex::default(),
             rows_in: AtomicU64::new(0),
             rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(),
             work_done: AtomicU64::new(0),
@@ -170,6 +177,15 @@ impl Meter {
 
     pub fn link(&self) -> &Link {
         &self.link
+    }
+
+    /// While a source is reading its history: the connection to that.
+    pub fn history(&self) -> Option<Connection> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(Link::state)
+    }
+
+    pub(crate) fn reads_history(&self, link: Option<Link>) {
+        *self.history.lock().unwrap_or_else(PoisonError::into_inner) = link;
     }
 
     /// A number that changes whenever anything has happened.

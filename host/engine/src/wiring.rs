@@ -16,7 +16,7 @@ use crate::error::{Error, Flow};
 use crate::inlet::{Inlet, Needs};
 use crate::run::Run;
 use crate::sink::{self, HaltedSink};
-use crate::source::{Fittings, Sources};
+use crate::source::{Fittings, Sources, WarmUp};
 use crate::spool::Seat;
 use crate::stage::{Crew, Stage};
 use crate::swap::Remains;
@@ -43,8 +43,9 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let coordinator = Coordinator::new(remains.store.as_ref().map(Store::last_number), run.handover.clone());
     let outlets = plan.streams.iter().map(|_| Outlet::default()).collect();
     let rewinds = plan.sources().any(|(_, it)| it.source.recovery() == Recovery::Rewinds);
-    let interval = (coordinator.saves() || rewinds).then_some(run.options.checkpoint_every);
-    let sources = Sources::new(&plan, interval.is_some());
+    let follows = plan.sources().any(|(_, it)| run.surroundings.subscription(it).is_some());
+    let interval = (coordinator.saves() || rewinds || follows).then_some(run.options.checkpoint_every);
+    let sources = Sources::new(&plan, checkpoint, interval.is_some());
     let taps = run.surroundings.taps().map(|taps| taps.of_plan(&plan)).unwrap_or_default();
     run.claims.clear();
     let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources, taps };
@@ -172,9 +173,10 @@ impl Wiring<'_> {
         // What a file has buffered can be secured only between its writes.
         let may_be_overtaken = self.coordinator.saves() && sink.sink.writes().is_none();
         let pacing = self.sources.pacing_for_sink(place).filter(|_| may_be_overtaken);
+        let warm_up = WarmUp::of(self.plan, sink, results.meter.clone(), |it| self.sources.history_began(it));
         let driver = sink::Driver {
             name: sink.name.clone(),
-            backlog: sink::Backlog::new(inlet, pacing, self.run.stopper().watch()),
+            backlog: sink::Backlog::new(inlet, warm_up, pacing, self.run.stopper().watch()),
             line: own.line,
             results,
             outlets: self.take_tapped_outlets(place),

@@ -13,4 +13,4 @@ pub mod window;
 pub mod wording;
 
 pub use problem::{Problem, Severity};
-pub use schema::{Field, Kind, arrow_schema, position_of};
+pub use schema::{Field, Kind, arrow_schema, only_time, position_of};

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::connector::{Sink, Source};
+use crate::connector::{Address, Buckets, Sink, Source, bucket_fields};
 use crate::edge::{Edge, Grouping};
 use crate::plugin::{Plugin, ROW_FAMILY, Scope, Setup, Shape, TableSchema};
+use crate::time::{format_duration, timestamp};
 use crate::window::Window;
 use crate::{Field, Kind};
 
@@ -153,10 +154,108 @@ pub struct SourcePlan {
     pub time: Option<usize>,
     /// A row dated further past its arrival is rejected.
     pub max_ahead: Option<i64>,
+    /// A row whose time is empty gets its arrival, and is not rejected.
+    pub fills_in_time: bool,
     /// Timers or `state_ttl` may follow its clock.
     pub drives_timers: bool,
+    /// A punctual window may, and should report nothing before it has connected.
+    pub drives_reports: bool,
+    pub history: Option<History>,
+    /// If its past, or the source itself, is a store: what that is to sum up, or else why it gives rows.
+    pub pushdown: Option<Result<Buckets, String>>,
     pub output: StreamId,
     pub rejects: StreamId,
+}
+
+impl SourcePlan {
+    pub fn buckets(&self) -> Option<&Buckets> {
+        self.pushdown.as_ref()?.as_ref().ok()
+    }
+
+    /// Those of its stream.
+    pub fn fields(&self) -> Vec<Field> {
+        let (own, summed) = (self.source.fields(), self.buckets().map_or(&[][..], |it| &it.values));
+        own.iter().cloned().chain(summed.iter().flat_map(|value| bucket_fields(&own[*value]))).collect()
+    }
+
+    /// For `check`: its history, and what a store gives.
+    pub fn describe_past(&self) -> Vec<String> {
+        let history = self.history.iter().map(|history| {
+            let reach = match history.reach {
+                Reach::All => "all".into(),
+                Reach::Last(length) => format!("the last {}", format_duration(length)),
+                Reach::Since(moment) => format!("all since {}", timestamp(moment)),
+            };
+            let purpose = if history.warm_up { ", to warm up" } else { "" };
+            format!("history: {reach} of {}{purpose}", history.source.describe().join("; "))
+        });
+        let pushdown = self.pushdown.iter().map(|pushdown| match pushdown {
+            Ok(Buckets { width, .. }) => {
+                format!(
+                    "pushdown: the store gives count, sum, min and max for buckets of {}",
+                    format_duration(*width)
+                )
+            }
+            Err(reason) => format!("the store gives every row, since {reason}"),
+        });
+        history.chain(pushdown).collect()
+    }
+
+    /// All that it and its history may connect to or listen on.
+    pub fn addresses(&self) -> Vec<Address> {
+        self.history
+            .iter()
+            .flat_map(|history| history.source.addresses())
+            .chain(self.source.addresses())
+            .collect()
+    }
+}
+
+/// What a live source gives before its own rows.
+#[derive(Clone)]
+pub struct History {
+    pub connector: &'static str,
+    pub transport: serde_json::Value,
+    pub source: Arc<dyn Source>,
+    /// For each of the live source's fields, its position among this one's.
+    pub columns: Vec<Option<usize>>,
+    pub reach: Reach,
+    /// What its rows cause is kept from the sinks.
+    pub warm_up: bool,
+    /// For so long before each key's newest row, live rows are compared with it one by one.
+    pub overlap: i64,
+}
+
+/// How far back a history goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    All,
+    Last(i64),
+    Since(i64),
+}
+
+impl History {
+    /// Its earliest time, if it was begun at `began`.
+    pub fn since(&self, began: i64) -> Option<i64> {
+        match self.reach {
+            Reach::All => None,
+            Reach::Last(length) => Some(began.saturating_sub(length)),
+            Reach::Since(moment) => Some(moment),
+        }
+    }
+
+    /// The same buckets, by the positions of its own fields. None if it lacks one.
+    pub fn own(&self, buckets: &Buckets) -> Option<Buckets> {
+        let own = |positions: &[usize]| positions.iter().map(|at| self.columns[*at]).collect::<Option<_>>();
+        Some(Buckets { key: own(&buckets.key)?, values: own(&buckets.values)?, ..*buckets })
+    }
+}
+
+impl PartialEq for History {
+    fn eq(&self, other: &Self) -> bool {
+        let settings = |it: &History| (it.columns.clone(), it.reach, it.warm_up, it.overlap);
+        Arc::ptr_eq(&self.source, &other.source) && settings(self) == settings(other)
+    }
 }
 
 /// The fields of every `.rejects` stream.
@@ -166,6 +265,7 @@ pub fn reject_fields() -> Vec<Field> {
         .into()
 }
 
+#[derive(Clone)]
 pub struct NodePlan {
     pub name: String,
     /// The planner put it there, to convert between families.
@@ -238,6 +338,7 @@ pub struct Retention {
     pub max_keys: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct OutputPlan {
     pub stream: StreamId,
     /// For a stream of rows, where each field comes from.

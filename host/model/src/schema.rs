@@ -68,6 +68,29 @@ pub fn position_of(fields: &[Field], name: &str) -> Option<usize> {
     fields.iter().position(|field| field.name == name)
 }
 
+/// The field that says when a row was taken: the only one of type time, or else the only one that is named like a
+/// time. The error lists the candidates.
+pub fn only_time(fields: &[Field]) -> Result<&Field, Vec<&str>> {
+    let is_named_so = |field: &&Field| {
+        let name = field.name.to_lowercase();
+        let last = name.rsplit(['_', ' ', '.', '@']).next().unwrap_or_default();
+        ["time", "timestamp", "ts", "t", "date", "datetime", "epoch", "at"].contains(&last)
+            && matches!(field.kind, Kind::Text | Kind::Int | Kind::Float)
+    };
+    let mut candidates: Vec<&Field> = fields.iter().filter(|field| field.kind == Kind::Time).collect();
+    if candidates.is_empty() {
+        candidates.extend(fields.iter().filter(is_named_so));
+        // `response_time` is no moment if there is a `timestamp` beside it.
+        if candidates.iter().any(|field| !field.name.contains('_')) {
+            candidates.retain(|field| !field.name.contains('_'));
+        }
+    }
+    match candidates[..] {
+        [only] => Ok(only),
+        _ => Err(candidates.iter().map(|field| field.name.as_str()).collect()),
+    }
+}
+
 pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
     let fields =
         fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.kind.data_type(), true));

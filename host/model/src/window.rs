@@ -15,6 +15,8 @@ pub struct Window {
     pub lateness: i64,
     /// A key that is silent for this long has its windows closed.
     pub idle: Option<i64>,
+    /// A key that is idle goes by the stream's clock instead, and every step is reported.
+    pub punctual: bool,
 }
 
 pub const ALL_LATENESS: i64 = i64::MAX;
@@ -22,7 +24,7 @@ pub const ALL_LATENESS: i64 = i64::MAX;
 #[derive(Clone, Debug)]
 pub enum Cut {
     /// A span of time that slides by time.
-    Time { size: i64, slide: i64, ruler: Ruler },
+    Time { size: i64, slide: i64, until: Option<i64>, ruler: Ruler },
     /// A number of rows that slides by rows. Without a count, all rows so far.
     Count { count: Option<i64>, slide: i64 },
     /// The last span of time, after every so many rows.
@@ -41,6 +43,8 @@ pub struct Ruler {
     pub scale: Scale,
     /// Moves every bound later.
     pub offset: i64,
+    /// No window ends before this, and one ends at it.
+    pub first: Option<i64>,
     /// Windows are `(start, end]`, and it is their ends that are aligned.
     pub closed_right: bool,
 }
@@ -88,7 +92,7 @@ impl fmt::Display for Cut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |rows: i64| counted(rows.unsigned_abs(), "row");
         let (span, step) = match self {
-            Cut::Time { size, slide, ruler } => (ruler.length(*size), ruler.length(*slide)),
+            Cut::Time { size, slide, ruler, .. } => (ruler.length(*size), ruler.length(*slide)),
             Cut::Count { count, slide } => (count.map_or("all rows so far".into(), rows), rows(*slide)),
             Cut::TimeByRows { size, slide } => (format_duration(*size), rows(*slide)),
             Cut::CountByTime { count, slide, ruler } => (rows(*count as i64), ruler.length(*slide)),
@@ -100,10 +104,15 @@ impl fmt::Display for Cut {
             }
         };
         match step {
-            _ if step.is_empty() => write!(f, "{span}"),
-            _ if step == span => write!(f, "{span}, tumbling"),
-            _ => write!(f, "{span}, every {step}"),
+            _ if step.is_empty() => write!(f, "{span}")?,
+            _ if step == span => write!(f, "{span}, tumbling")?,
+            _ => write!(f, "{span}, every {step}")?,
         }
+        if let Cut::Time { ruler, .. } | Cut::Landmark { ruler, .. } = self {
+            ruler.first.map_or(Ok(()), |first| write!(f, ", first at {}", timestamp(first)))?;
+        }
+        let Cut::Time { until: Some(until), .. } = self else { return Ok(()) };
+        write!(f, ", until {}", timestamp(*until))
     }
 }
 
@@ -115,6 +124,7 @@ impl fmt::Display for Window {
             ALL_LATENESS => write!(f, ", lateness all")?,
             lateness => write!(f, ", lateness {}", format_duration(lateness))?,
         }
-        self.idle.map_or(Ok(()), |idle| write!(f, ", idle {}", format_duration(idle)))
+        self.idle.map_or(Ok(()), |idle| write!(f, ", idle {}", format_duration(idle)))?;
+        f.write_str(if self.punctual { ", punctual" } else { "" })
     }
 }

@@ -9,6 +9,7 @@ mod ends;
 mod host;
 mod journal;
 mod names;
+pub mod query;
 mod refusal;
 pub mod report;
 mod serve;

@@ -53,11 +53,15 @@ impl Definition {
         hosting::refuse_in_end(&root, &mut findings);
 
         let entry = Entry { key: name.into(), key_span: root.span.start..root.span.start, value: root };
+        for setting in ["history", "without_time"].into_iter().filter_map(|key| entry.value.entry(key)) {
+            let problem = Problem::error(format!("`{}` is for each topology to say", setting.key));
+            findings.add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
+        }
         let home = Home::of(&document.path, Some(&hosting.fence));
         let mut end = End { entry: &entry, noun: "source", connectors, home, findings: &mut findings };
         let read = match direction {
             Direction::Source => end.settings::<SourceSpec>(|it| it.source_schema()).map(|settings| {
-                let Settings { connector, own: SourceSpec { key, time, max_ahead }, connector_settings } =
+                let Settings { connector, own: SourceSpec { key, time, max_ahead, .. }, connector_settings } =
                     settings;
                 (connector, connector_settings, Usual { key, time, max_ahead }, None)
             }),

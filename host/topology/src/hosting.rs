@@ -60,6 +60,11 @@ pub fn refuse_in_end(end: &Node, findings: &mut Findings) {
             ["fields", "format", "formatter", "from", "missing", "simulate"].contains(&&*setting.key);
         if is_about_rows || setting.value.entries().is_empty() {
             refuse_any(&setting.value, findings);
+        } else if setting.key == "history" {
+            refuse_in_end(&setting.value, findings);
+        } else {
+            let of_data = ["query", "table"].into_iter().filter_map(|key| setting.value.entry(key));
+            of_data.for_each(|inner| refuse_any(&inner.value, findings));
         }
     }
 }

@@ -11,6 +11,7 @@ mod flux;
 mod hosting;
 mod planner;
 mod properties;
+pub mod query;
 mod secrets;
 mod spec;
 mod variables;
@@ -39,11 +40,12 @@ use crate::document::Findings;
 use crate::fence::Home;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
-/// JSON Schemas of the settings that every source, every node and every sink has.
-pub fn schemas_of_parts() -> [serde_json::Value; 3] {
+/// JSON Schemas of the settings that every source, every history, every node and every sink has.
+pub fn schemas_of_parts() -> [serde_json::Value; 4] {
     use contextor_model::connector::settings_schema;
     [
         settings_schema::<spec::SourceSpec>(),
+        settings_schema::<spec::HistorySpec>(),
         settings_schema::<spec::NodeSpec>(),
         settings_schema::<spec::SinkSpec>(),
     ]
@@ -89,6 +91,11 @@ impl Draft {
             return Ok(Draft { path: path.into(), fence: None, root, findings, composed, flux: Some(flux) });
         }
         Draft::native(document, variables)
+    }
+
+    /// From a text that is in no file. Its paths start in the working folder.
+    pub fn of_text(name: &str, text: &str, variables: &Variables) -> Result<Self, Box<Finding>> {
+        Draft::native(Document::decode(Path::new(name), text.as_bytes(), false)?, variables)
     }
 
     /// From a text that a server keeps under `name`. `assignments` are as those of `--set`.

@@ -50,6 +50,34 @@ pub struct SourceSpec {
     /// How far a row's time may lie past the moment when it is read. On a live source, one hour by default.
     #[schemars(extend("format" = "duration"))]
     pub max_ahead: Option<String>,
+    /// What becomes of a row whose `time` is empty: it is rejected, or it gets its arrival.
+    pub without_time: Option<Untimed>,
+    /// For a live source: a store or a file to read the past from, before it goes on live.
+    #[schemars(with = "Option<BTreeMap<String, Value>>")]
+    #[expect(dead_code, reason = "it is read like a source, by its connector's schema")]
+    pub history: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Untimed {
+    Reject,
+    Arrival,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct HistorySpec {
+    /// How far back to read, such as `30d`. Without it or `since`, everything.
+    #[schemars(extend("format" = "duration"))]
+    pub last: Option<String>,
+    /// In place of `last`: the moment to read from.
+    pub since: Option<String>,
+    /// Let it train the nodes, and keep what it causes from the sinks.
+    #[serde(default)]
+    pub warm_up: bool,
+    /// How far out of order the store gets a key's rows. One minute by default.
+    #[schemars(extend("format" = "duration"))]
+    pub overlap: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -201,7 +229,12 @@ pub struct WindowSpec {
     pub since: Option<String>,
     /// With `since`: how often to report.
     pub every: Option<Step>,
-    /// With `since`: the moment of the last report.
+    /// The moment at which the first window ends. The others follow from it.
+    pub first: Option<String>,
+    /// With `first`: report at every step, even while no rows come.
+    #[serde(default)]
+    pub punctual: bool,
+    /// The moment of the last report.
     pub until: Option<String>,
     /// How long a window waits for rows that are out of order.
     pub lateness: Option<Lateness>,

@@ -27,7 +27,8 @@ use crate::summary::{Recipe, Summary};
 /// | `histogram` | A JSON object of how often each value came, or each range between `bounds`. |
 ///
 /// Nulls are left out. A window keeps no rows, and costs the same however long it is, unless it needs an exact
-/// median or percentile.
+/// median or percentile. A database that feeds it can [do part of the work](history.md#letting-the-store-sum-up)
+/// for `count`, `sum`, `mean`, `min` and `max`.
 ///
 /// # Adds
 ///
@@ -43,6 +44,7 @@ use crate::summary::{Recipe, Summary};
 /// with: { field: value, functions: [count, mean, max] }
 /// ```
 #[params]
+#[schemars(extend("x-takes-buckets" = true))]
 struct Aggregate {
     /// The field to sum up.
     field: Option<Field<Any>>,

@@ -14,6 +14,7 @@ pub struct Recipe {
     field: Option<Field<Any>>,
     /// The same field, if the totals are all that is needed.
     plain: Option<Field<f64>>,
+    bucket: Option<Bucket>,
     needs: Needs,
 }
 
@@ -27,6 +28,14 @@ struct Needs {
     values: bool,
     sketch: Option<Buckets>,
     histogram: Option<Vec<f64>>,
+}
+
+impl Needs {
+    fn are_none(&self) -> bool {
+        let Needs { moments, ends, extremes, int_sum, values, sketch, histogram } = self;
+        ![*moments, *ends, *extremes, *int_sum, *values, sketch.is_some(), histogram.is_some()]
+            .contains(&true)
+    }
 }
 
 impl Recipe {
@@ -57,11 +66,11 @@ impl Recipe {
         if needs.values {
             setup.not_mergeable();
         }
-        let detailed =
-            [needs.moments, needs.ends, needs.extremes, needs.int_sum, quantiles, asks(&[Histogram])];
-        let is_plain = field.kind().is_number() && !detailed.contains(&true);
+        let needs_only_totals = functions.iter().all(|it| matches!(it, Count | Sum | Min | Max | Mean));
+        let bucket = needs_only_totals.then(|| setup.read_bucket(field.name())).flatten();
+        let is_plain = field.kind().is_number() && needs.are_none() && bucket.is_none();
         let plain = is_plain.then(|| setup.read(field.name())).transpose()?;
-        Ok(Recipe { field: Some(field.clone()), plain, needs })
+        Ok(Recipe { field: Some(field.clone()), plain, bucket, needs })
     }
 }
 
@@ -94,11 +103,15 @@ impl Summary {
     }
 
     #[inline(never)]
-    fn add_in_detail(&mut self, row: Row, Recipe { field, needs, .. }: &Recipe) {
+    fn add_in_detail(&mut self, row: Row, Recipe { field, bucket, needs, .. }: &Recipe) {
         let Some(field) = field else { return self.totals.add(0.0) };
+        bucket.iter().for_each(|bucket| _ = self.add_bucket(row, bucket, needs));
         let Some(value) = row.get(field) else { return };
         let number = value.as_float().unwrap_or_default();
         self.totals.add(number);
+        if needs.are_none() {
+            return;
+        }
         let details = self.details.get_or_insert_default();
         if needs.moments {
             details.moments.add(number);
@@ -121,6 +134,19 @@ impl Summary {
         if let Some(bounds) = &needs.histogram {
             details.histogram.add(value, bounds);
         }
+    }
+
+    fn add_bucket(&mut self, row: Row, bucket: &Bucket, needs: &Needs) -> Option<()> {
+        let count = row.get(&bucket.count)?.try_into().ok()?;
+        let (sum, min, max) = (row.get(&bucket.sum)?, row.get(&bucket.min)?, row.get(&bucket.max)?);
+        self.totals.merge(&Totals::of(count, sum.as_float()?, min.as_float()?, max.as_float()?));
+        if needs.extremes {
+            [min, max].iter().for_each(|value| self.details.get_or_insert_default().widen_extremes(value));
+        }
+        if let (true, Value::Int(sum)) = (needs.int_sum, sum) {
+            self.details.get_or_insert_default().int_sum += i128::from(sum);
+        }
+        Some(())
     }
 
     #[inline]

@@ -21,6 +21,11 @@ fn ordered(bits: i64) -> i64 {
 }
 
 impl Totals {
+    pub fn of(count: u64, sum: f64, min: f64, max: f64) -> Self {
+        let rank = |value: f64| ordered(value.to_bits() as i64);
+        Totals { count, shrunk_sum: sum * SHRINK, min: rank(min), max: rank(max) }
+    }
+
     #[inline]
     pub fn add(&mut self, value: f64) {
         let rank = ordered(value.to_bits() as i64);

@@ -86,7 +86,7 @@ pub use plugin::{MergeablePlugin, Role, RowPlugin, WindowPlugin};
 pub use random::Random;
 pub use saved::Old;
 pub use serde_json::{Value as Json, json};
-pub use setup::{FieldInfo, Input, Setup, Stream, Table};
+pub use setup::{Bucket, FieldInfo, Input, Setup, Stream, Table};
 pub use time::{Duration, Time};
 #[cfg(not(target_arch = "wasm32"))]
 pub use trial::{Outcome, Trial, Tried};

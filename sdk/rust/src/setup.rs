@@ -29,6 +29,17 @@ impl From<Stream> for Table {
     }
 }
 
+const BUCKET_FIELDS: [&str; 4] = ["$count", "$sum", "$min", "$max"];
+
+/// What a store has worked out of one field, for a span of time. In a row that is no bucket, `count` is null.
+/// See [`Setup::read_bucket`].
+pub struct Bucket {
+    pub count: Field<i64>,
+    pub sum: Field<Any>,
+    pub min: Field<Any>,
+    pub max: Field<Any>,
+}
+
 pub(crate) struct TableDraft {
     pub output: usize,
     name: String,
@@ -155,6 +166,17 @@ impl Setup {
     /// Reads every field of an input, as a plugin must that holds rows for later.
     pub fn read_all(&mut self, input: usize) -> Vec<Field<Any>> {
         (0..self.inputs[input].fields.len()).map(|position| self.read_at(input, position)).collect()
+    }
+
+    /// For a mergeable plugin with `x-takes-buckets`. If the input has them, reads the fields by which one row
+    /// stands for many values of this field. Saved state fits with and without them.
+    pub fn read_bucket(&mut self, field: &str) -> Option<Bucket> {
+        let [count, sum, min, max] =
+            BUCKET_FIELDS.map(|summary| self.position_in(0, &format!("{field}{summary}")).ok());
+        let (count, sum, min, max) = (count?, sum?, min?, max?);
+        let mut read = |position| self.read_at(0, position);
+        let (sum, min, max) = (read(sum), read(min), read(max));
+        Some(Bucket { count: self.read_at(0, count), sum, min, max })
     }
 
     fn position_in(&self, input: usize, name: &str) -> Result<usize> {
@@ -296,6 +318,7 @@ impl Setup {
         let read = self.reads.iter().zip(&self.inputs).flat_map(|(reads, input)| {
             reads.iter().map(|position| input.fields[*position as usize].name.as_str())
         });
+        let read = read.filter(|name| !BUCKET_FIELDS.iter().any(|summary| name.ends_with(summary)));
         format!("{:?}{}", read.collect::<Vec<_>>(), self.signature)
     }
 

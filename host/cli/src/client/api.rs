@@ -220,6 +220,21 @@ impl Request<'_> {
         }
         Ok(())
     }
+
+    /// The same for the data of server-sent events.
+    pub fn events(self, mut take: impl FnMut(&[u8]) -> Result<bool, Failure>) -> Result<(), Failure> {
+        let mut received = Vec::new();
+        self.stream(|piece| {
+            received.extend_from_slice(piece);
+            while let Some(end) = received.iter().position(|byte| *byte == b'\n') {
+                let line: Vec<u8> = received.drain(..=end).collect();
+                if !line.strip_prefix(b"data:").map_or(Ok(true), &mut take)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })
+    }
 }
 
 struct FileBody {

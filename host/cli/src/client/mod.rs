@@ -5,6 +5,7 @@ mod api;
 mod files;
 mod login;
 mod named;
+mod query;
 mod status;
 mod topologies;
 
@@ -19,6 +20,7 @@ use contextor_topology::{Document, Finding};
 
 use self::api::Api;
 pub use self::files::HostedPluginCommand;
+pub use self::query::{ask, explain};
 use crate::terminal::{print, say, say_error, table};
 use crate::{Failure, findings};
 

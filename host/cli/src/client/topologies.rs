@@ -238,28 +238,17 @@ fn call(api: &Api, name: &Name, json: String, timeout: Duration) -> Done {
 }
 
 fn tap(api: &Api, name: &Name, stream: String, mut wanted: usize) -> Done {
-    let (query, mut received) = ([("stream", stream), ("rows", "1000".into())], Vec::new());
-    api.request(Method::GET, &name.path(KIND, &["tap"]), &query).stream(|piece| {
-        received.extend_from_slice(piece);
-        while let Some(end) = received.iter().position(|byte| *byte == b'\n') {
-            let line: Vec<u8> = received.drain(..=end).collect();
-            let Some(data) = line.strip_prefix(b"data:") else { continue };
-            let Ok(wire::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
-                say_error(
-                    tame(&serde_json::from_slice::<wire::Failure>(data).unwrap_or_default().error),
-                    None,
-                );
-                return Err(Failure::RunFailed);
-            };
-            if skipped > 0 {
-                say(format_args!("({} not shown)", grouped(skipped)));
-            }
-            let text: String = rows.iter().take(wanted).map(|row| format!("{row}\n")).collect();
-            wanted = wanted.saturating_sub(rows.len());
-            if std::io::stdout().write_all(text.as_bytes()).is_err() || wanted == 0 {
-                return Ok(false);
-            }
+    let query = [("stream", stream), ("rows", "1000".into())];
+    api.request(Method::GET, &name.path(KIND, &["tap"]), &query).events(|data| {
+        let Ok(wire::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
+            say_error(tame(&serde_json::from_slice::<wire::Failure>(data).unwrap_or_default().error), None);
+            return Err(Failure::RunFailed);
+        };
+        if skipped > 0 {
+            say(format_args!("({} not shown)", grouped(skipped)));
         }
-        Ok(true)
+        let text: String = rows.iter().take(wanted).map(|row| format!("{row}\n")).collect();
+        wanted = wanted.saturating_sub(rows.len());
+        Ok(std::io::stdout().write_all(text.as_bytes()).is_ok() && wanted > 0)
     })
 }

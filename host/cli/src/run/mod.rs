@@ -3,17 +3,17 @@
 mod metrics;
 pub mod signals;
 mod state;
+mod threads;
 mod watch;
 
-use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
 use contextor_engine::{Aside, Ending, Error, Meter, Options, Pools, Run, State};
 use contextor_model::plan::{Part, Plan};
-use tokio::runtime::{Builder, Runtime};
 
 use self::signals::{Signals, stop_on_signal};
+pub use self::threads::{Threads, USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES, usual_options};
 use self::watch::Watch;
 use crate::arguments::RunArguments;
 use crate::load::Loader;
@@ -21,51 +21,33 @@ use crate::progress::Progress;
 use crate::terminal::{say, say_error};
 use crate::{Failure, summary};
 
-/// Plugins run on these stacks too.
-const WORKER_STACK_BYTES: usize = 4 << 20;
-/// Each task has its own instance of every plugin, and one router feeds them all.
-pub const MOST_TASKS_UNASKED: usize = 8;
-
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let mut loader = Loader::new(&arguments.topology)?;
     let mut loaded = loader.plan();
     let plan = Arc::new(loaded.plan.take().ok_or(Failure::WrongUse)?);
-    let threads =
-        arguments.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1);
+    let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
+    let usual = usual_options(threads, &arguments.topology.sandbox);
     let options = Options {
         batch_rows: arguments.batch_rows,
-        parallelism: arguments.parallelism.unwrap_or(threads.min(MOST_TASKS_UNASKED)),
+        parallelism: arguments.parallelism.unwrap_or(usual.parallelism),
         window_memory: arguments.window_memory << 20,
-        plugin_memory: arguments.topology.sandbox.plugin_memory << 20,
         checkpoint_every: arguments.state.checkpoint_every,
         swaps: arguments.watch,
         stop_after: arguments.state.stop_after.map(|rows| rows as u64),
         barrier_every: arguments.move_state_every.map(|rows| rows as u64),
+        ..usual
     };
     let state = state::open(&plan, &arguments.state).map_err(failed)?;
-    let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose();
-    let (watch, (io, workers)) =
-        watch.and_then(|watch| Ok((watch, runtimes(threads)?))).map_err(|error| {
-            say_error(format_args!("cannot start {threads} threads: {error}"), Some("Lower `--threads`."));
-            Failure::RunFailed
-        })?;
-    let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
-    let outcome = io.block_on(supervise(plan, options, &pools, state, watch, arguments));
-    // A thread may be stuck reading a pipe that nobody writes to.
-    io.shutdown_background();
-    workers.shutdown_background();
-    outcome
+    let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {
+        say_error(format_args!("cannot watch the files: {error}"), None);
+        Failure::RunFailed
+    })?;
+    Threads::start(threads)?.run(async |pools| supervise(plan, options, pools, state, watch, arguments).await)
 }
 
 pub fn failed(error: Error) -> Failure {
     say_error(&error, error.cure().as_deref());
     if error.is_wrong_use() { Failure::WrongUse } else { Failure::RunFailed }
-}
-
-pub fn runtimes(threads: usize) -> io::Result<(Runtime, Runtime)> {
-    let mut workers = Builder::new_multi_thread();
-    workers.worker_threads(threads).thread_name("worker").thread_stack_size(WORKER_STACK_BYTES).enable_time();
-    Ok((Builder::new_current_thread().thread_name("io").enable_all().build()?, workers.build()?))
 }
 
 async fn supervise(

@@ -26,7 +26,7 @@ use self::stand_in::StandIns;
 use crate::arguments::BoltArguments;
 use crate::load::Loader;
 use crate::run::signals::{Signals, stop_on_signal};
-use crate::run::{MOST_TASKS_UNASKED, failed, runtimes};
+use crate::run::{Threads, failed, usual_options};
 use crate::terminal::{divert, say, say_error};
 use crate::{Failure, summary};
 
@@ -45,8 +45,7 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
     let mut messages = Messages::new(BufReader::new(io::stdin()));
     let handshake = messages.handshake().map_err(|error| broken(&error, Some(HOW_TO_START)))?;
     streams::check_declared(&plan, &handshake)?;
-    let (io, workers) = runtimes(arguments.threads)
-        .map_err(|cause| broken(&Error::Io { action: "start the threads".into(), cause }, None))?;
+    let threads = Threads::start(arguments.threads)?;
     answer(&handshake).map_err(|error| broken(&error, None))?;
     divert(output::log);
 
@@ -60,18 +59,11 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
 
     let options = Options {
         batch_rows: BATCH_ROWS,
-        parallelism: arguments.threads.min(MOST_TASKS_UNASKED),
         window_memory: arguments.window_memory << 20,
-        plugin_memory: arguments.topology.sandbox.plugin_memory << 20,
         checkpoint_every: Duration::MAX,
-        swaps: false,
-        stop_after: None,
-        barrier_every: None,
+        ..usual_options(arguments.threads, &arguments.topology.sandbox)
     };
-    let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
-    let outcome = io.block_on(supervise(Arc::new(plan), own_parts, options, &pools));
-    io.shutdown_background();
-    workers.shutdown_background();
+    let outcome = threads.run(async |pools| supervise(Arc::new(plan), own_parts, options, pools).await);
     conclude(outcome, reading, &ledger)
 }
 

@@ -31,6 +31,8 @@ pub enum Label {
     Timestamp,
     Partition,
     Offset,
+    /// Whichever member of a JSON message, or column of a database, is its only time.
+    Time,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +127,11 @@ impl Rules {
 }
 
 impl Rule {
+    pub fn plain(Field { name, kind }: Field) -> Self {
+        let rules = Rules { declared: None, missing: Vec::new(), zone: None };
+        Rule { inferred: false, ..rules.inferred(&name, kind) }
+    }
+
     pub fn field(&self) -> Field {
         Field::new(&self.name, self.kind)
     }
@@ -187,6 +194,7 @@ fn selector(place: &Place) -> Result<Selector, Problem> {
         ("$timestamp", _) => Selector::Label(Label::Timestamp),
         ("$partition", _) => Selector::Label(Label::Partition),
         ("$offset", _) => Selector::Label(Label::Offset),
+        ("$time", _) => Selector::Label(Label::Time),
         ("$index", _) => Selector::Index,
         ("$file", _) => Selector::File,
         ("$topic", _) => Selector::Topic(None),

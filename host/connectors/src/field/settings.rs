@@ -27,7 +27,7 @@ pub(super) struct LongField {
     /// The field's type.
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// A column's name or number (from 0), a JSON path, `$file`, `$index`, or from a message `$topic[1]`,
+    /// A column's name or number (from 0), a JSON path, `$file`, `$index`, `$time`, or from a message `$topic[1]`,
     /// `$header[name]` or Kafka's `$key`, `$timestamp`, `$partition` and `$offset`; or a list of these, to
     /// join with a space. The field's own name unless given.
     pub from: Option<OneOrMany<Place>>,

@@ -48,7 +48,7 @@ impl TimeReader {
     }
 
     /// Every unit's dates from 1973 on have a size of their own.
-    fn unit_of(&self, count: i64) -> i64 {
+    pub fn unit_of(&self, count: i64) -> i64 {
         self.unit.unwrap_or(match count.unsigned_abs() {
             0..100_000_000_000 => SECOND,
             100_000_000_000..100_000_000_000_000 => MILLISECOND,
@@ -113,6 +113,11 @@ impl TimeReader {
         };
         i64::try_from(instant.as_nanosecond()).map_err(|_| OUT_OF_RANGE)
     }
+}
+
+/// Whether it is a date in words or figures, as opposed to a count.
+pub fn is_date(text: &[u8]) -> bool {
+    calendar::parse(text).is_some_and(|written| TimeReader::default().read_written(&written).is_ok())
 }
 
 /// The order that this date proves by itself.

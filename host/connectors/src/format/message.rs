@@ -6,6 +6,7 @@ use contextor_model::connector::{Chunk, Message};
 use contextor_model::{Field, Problem};
 
 use super::decoder::Decoder;
+use super::json::time::with_times;
 use super::piece::{Part, Piece};
 use super::{Format, SourceFormat};
 use crate::field::number::Decimal;
@@ -49,10 +50,14 @@ impl MessageDecoder {
             rules.refuse(|from| *from == Selector::File, "`$file` is for files, and these are messages"),
         );
         let is_lacking = |from: &Selector| {
-            !transport.is_log && matches!(from, Selector::Label(label) if !matches!(label, Label::Header(_)))
+            !transport.is_log
+                && matches!(from, Selector::Label(label) if !matches!(label, Label::Header(_) | Label::Time))
         };
         problems.extend(rules.refuse(is_lacking, "only Kafka's messages have that"));
         let format = format.map_or(Ok(Format::Json(None)), SourceFormat::check);
+        let is_json = matches!(format, Ok(Format::Json(None)) | Err(_));
+        let finds_time = |from: &Selector| !is_json && *from == Selector::Label(Label::Time);
+        problems.extend(rules.refuse(finds_time, "`$time` is for JSON without `each`"));
         let layout = match format.and_then(|format| format.of_messages().map_err(|it| it.at(["format"]))) {
             Ok(layout) => layout,
             Err(problem) => return Err([problems, vec![problem]].concat()),
@@ -123,7 +128,7 @@ impl Gathering<'_> {
 
     /// For a message that is not to be read at all. `shown` stands for it among the rejects.
     pub fn reject(&mut self, topic: &str, shown: &[u8], reason: &str) {
-        self.push(topic, shown, |_| None);
+        self.push_whole(topic, shown, |_| None);
         if let Some(part) = self.piece.parts.last_mut() {
             part.refusal = Some(reason.into());
         }
@@ -131,12 +136,26 @@ impl Gathering<'_> {
 
     /// `label` gives a label's text, and is asked only for those that fields are taken from.
     pub fn push(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
-        let (MessageDecoder { is_binary, labels, .. }, piece) = (self.decoder, &mut self.piece);
-        if !is_binary {
+        if !self.decoder.is_binary {
             // C firmware often sends a string's closing zero along with it.
             payload = payload.strip_suffix(b"\0").unwrap_or(payload);
             payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
         }
+        if !self.decoder.labels.contains(&Label::Time) || payload.len() > RECORD_BYTES {
+            return self.push_whole(topic, payload, label);
+        }
+        for (document, time) in with_times(payload) {
+            match time {
+                Ok(time) => self.push_whole(topic, &document, |it| {
+                    if *it == Label::Time { time.clone() } else { label(it) }
+                }),
+                Err(reason) => self.reject(topic, &document, &reason),
+            }
+        }
+    }
+
+    fn push_whole(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
+        let (MessageDecoder { is_binary, labels, .. }, piece) = (self.decoder, &mut self.piece);
         let refusal = if payload.len() > RECORD_BYTES {
             payload = &payload[..REJECT_TEXT_BYTES];
             Some(format!("the message is larger than the limit of {} MiB", RECORD_BYTES / MIB))

@@ -5,12 +5,14 @@ mod backoff;
 mod endpoint;
 mod pattern;
 mod tls_refusal;
+mod web;
 
 pub use self::access::{Access, Tls};
 pub use self::backoff::Backoff;
 pub use self::endpoint::{Endpoint, Scheme};
 pub use self::pattern::Pattern;
 pub use self::tls_refusal::tls_refusal;
+pub use self::web::web_client;
 
 /// The innermost cause of an error, which is the one that says what happened.
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {

@@ -27,7 +27,7 @@ pub fn plan(mut settings: Value) -> Planned<dyn Source> {
 }
 
 pub fn plan_sink(settings: Value, fields: &[Field]) -> Planned<dyn Sink> {
-    connector(&settings).plan_sink(settings, SinkContext { fields })
+    connector(&settings).plan_sink(settings, SinkContext::of(fields))
 }
 
 fn runtime() -> Runtime {
@@ -222,6 +222,7 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
                 is_continued: false,
                 bookmark: None,
                 commits: false,
+                is_trial: false,
             })
             .await?;
         for rows in batches {

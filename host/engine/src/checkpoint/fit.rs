@@ -97,7 +97,7 @@ fn objection(piece: &Piece, old: &Signature, new: Option<&Signature>) -> Option<
 
 fn has_value(piece: &Piece) -> bool {
     match piece {
-        Piece::Source(source) => source.bookmark.is_some(),
+        Piece::Source(source) => source.bookmark.is_some() || source.past.is_some() && source.count > 0,
         Piece::Inlet(inlet) => inlet.rows().next().is_some(),
         Piece::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
         Piece::Sink(sink) => sink.rows.is_some(),

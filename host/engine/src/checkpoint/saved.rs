@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::signature::Signature;
 use crate::batch::Batch;
 use crate::key::Key;
-use crate::source::Arrival;
+use crate::source::{Arrival, Past};
 use crate::window::SavedWindows;
 
 /// Pieces go by the names of sources, nodes and sinks, so they fit any chaining and any parallelism.
@@ -64,6 +64,8 @@ pub struct SavedSource {
     pub count: u64,
     /// More than `count` if the cut went through a chunk.
     pub sent: u64,
+    /// If it has a history.
+    pub past: Option<Past>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use contextor_model::Field;
+use contextor_model::connector::is_bucket_field;
 use contextor_model::plan::{NodePlan, Part, Plan, Stream};
 use contextor_model::plugin::Scope;
 use serde::{Deserialize, Serialize};
@@ -75,7 +76,10 @@ impl Signature {
 fn aspects_of_node(plan: &Plan, node: &NodePlan) -> Vec<(&'static str, String)> {
     let shape = &node.shape;
     let tables = shape.reads.iter().zip(&node.setup.inputs);
-    let read = tables.map(|(reads, input)| list(reads.iter().map(|read| &input.fields[*read])));
+    // Partial results are the same whether they come of buckets or of rows.
+    let read = tables.map(|(reads, input)| {
+        list(reads.iter().map(|read| &input.fields[*read]).filter(|field| !is_bucket_field(field)))
+    });
     let window = |window: &contextor_model::window::Window| match node.inputs.len() {
         1 => window.cut.in_full(),
         inputs => format!("{} over {inputs} inputs", window.cut.in_full()),

@@ -16,7 +16,7 @@ use crate::edge::{Message, Signal};
 use crate::error::Flow;
 use crate::inlet::Inlet;
 use crate::order::Stamp;
-use crate::source::Pacing;
+use crate::source::{Pacing, WarmUp};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const MUCH_BYTES: usize = 1 << 20;
@@ -26,6 +26,7 @@ const MOST_BYTES: usize = 64 << 20;
 
 pub struct Backlog {
     inlet: Inlet,
+    warm_up: WarmUp,
     /// Each with the bytes that it had when whole.
     rows: VecDeque<(Batch, usize)>,
     bytes: usize,
@@ -40,10 +41,11 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(inlet: Inlet, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
+    pub fn new(inlet: Inlet, warm_up: WarmUp, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
         let (rows, through) = (VecDeque::new(), Stamp::START);
         Backlog {
             inlet,
+            warm_up,
             rows,
             bytes: 0,
             through,
@@ -71,7 +73,7 @@ impl Backlog {
     /// Safe to cancel.
     pub async fn take_in(&mut self) -> Flow {
         let Message { rows, through, signal } = self.inlet.next().await?;
-        self.add(rows);
+        self.add(rows.map(|rows| self.warm_up.passing(rows)).transpose()?.flatten());
         (self.through, self.signal) = (through, signal.filter(|signal| signal.is_cut()));
         Ok(())
     }

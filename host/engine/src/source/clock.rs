@@ -84,6 +84,11 @@ impl ListeningClock {
         }
     }
 
+    /// Then even the first connection counts as an outage until it is made.
+    pub fn awaiting_connection(self, awaits: bool) -> Self {
+        ListeningClock { outage: self.outage.or(awaits.then_some(Duration::ZERO)), ..self }
+    }
+
     /// Neither half goes back, even if the wall does.
     pub fn arrival(&mut self) -> Arrival {
         let wall = wall_clock().max(self.last.wall);
@@ -177,6 +182,21 @@ impl Clock {
         })
     }
 
+    /// The clock at each of a history's rows: as on a file, but short of when the history was `began`. They arrive
+    /// together, like a backlog, so no key is silent before the live rows have had their chance.
+    pub fn replay(&mut self, times: &[i64], began: i64, arrival: Arrival) -> (Vec<i64>, i64) {
+        self.last.wall = self.last.wall.max(arrival.wall);
+        let read = |time: &i64| {
+            self.last.now = self.last.now.max((*time).min(began - 1));
+            self.last.now
+        };
+        (times.iter().map(read).collect(), self.last.wall)
+    }
+
+    pub fn leave_history(&mut self, began: i64) {
+        self.last = self.last.later(Arrival { now: began, wall: began });
+    }
+
     /// At the end no backlog is left.
     pub fn end(&mut self, arrival: Arrival) {
         self.reach(Arrival { now: arrival.wall, ..arrival });
@@ -207,6 +227,11 @@ impl Arrival {
 
     pub fn later(self, other: Arrival) -> Self {
         Arrival { now: self.now.max(other.now), wall: self.wall.max(other.wall) }
+    }
+
+    /// For a row that has no time of its own.
+    pub fn as_time(self) -> i64 {
+        self.wall
     }
 
     /// The latest event time that a row may have. One from the far future would close all its key's windows.

@@ -28,6 +28,12 @@ pub enum Pending {
         arrival: Arrival,
         trace: Option<Trace>,
     },
+    Past {
+        task: JoinHandle<Vec<Decoded>>,
+        bookmark: Option<Bookmark>,
+        arrival: Arrival,
+    },
+    Seam,
     Tick(Arrival),
     End(Option<Arrival>),
     /// The listener has failed, and has said why.
@@ -43,7 +49,7 @@ pub struct Driver {
     pub stopper: Stopper,
     pub options: Options,
     pub decoders: usize,
-    /// What a checkpoint would say now.
+    /// What a checkpoint would say now, but for the history, which the stamper has.
     pub place: SavedSource,
 }
 
@@ -64,7 +70,7 @@ impl Driver {
             None => self.finish(None).await?,
         }
         if let Some(handover) = self.keeper.handover() {
-            let halted = HaltedSource { heard, place: self.place };
+            let halted = HaltedSource { heard, place: SavedSource { past: self.stamper.past, ..self.place } };
             handover.remains().sources.insert(self.stamper.plan.name.clone(), halted);
         }
         Ok(())
@@ -117,7 +123,23 @@ impl Driver {
                     }
                     self.stamper.meter.worked(work);
                     let (clock, count) = (self.stamper.clock.saved(), self.stamper.count());
-                    self.place = SavedSource { bookmark, clock, count, sent: self.place.sent };
+                    self.place = SavedSource { bookmark, clock, count, sent: self.place.sent, past: None };
+                }
+                Pending::Past { bookmark, arrival, .. } => {
+                    for decoded in decoded {
+                        let rows = self.stamper.stamp_past(decoded, bookmark.clone(), arrival)?;
+                        if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
+                            self.stopper.stop();
+                            return self.cut(Signal::Stop, through).await.map(|()| true);
+                        }
+                    }
+                    self.stamper.meter.worked(0);
+                    (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
+                }
+                Pending::Seam => {
+                    self.stamper.leave_history()?;
+                    self.place.clock = self.stamper.clock.saved();
+                    self.send([None, None], self.stamper.through()).await?;
                 }
                 Pending::Tick(arrival) => {
                     self.stamper.clock.reach(arrival);
@@ -144,7 +166,9 @@ impl Driver {
     }
 
     async fn cut(&mut self, signal: Signal, through: Stamp) -> Flow {
-        self.keeper.give(signal, vec![(self.stamper.plan.name.clone(), Piece::Source(self.place.clone()))]);
+        let past = self.stamper.past.as_ref().filter(|_| self.keeper.saves()).cloned();
+        let place = SavedSource { past, ..self.place.clone() };
+        self.keeper.give(signal, vec![(self.stamper.plan.name.clone(), Piece::Source(place))]);
         self.outlets.send(vec![None, None], through, Some(signal)).await
     }
 
@@ -165,7 +189,8 @@ impl Driver {
         if self.place.sent > self.place.count {
             self.stamper.split_before(&mut rows, self.place.sent);
         }
-        let can_cut = !self.keeper.saves() || self.stamper.plan.source.recovery() == Recovery::Rereads;
+        let SourcePlan { source, history, .. } = &*self.stamper.plan;
+        let can_cut = !self.keeper.saves() || source.recovery() == Recovery::Rereads && history.is_none();
         let next_barrier = |sent: u64| self.options.barrier_every.map(|every| (sent / every + 1) * every);
         let next_cut =
             |sent| next_barrier(sent).into_iter().chain(stop_after).min().filter(|cut| *cut <= end);
@@ -213,6 +238,10 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
                 async move { source.chunks_of(&messages).into_iter().map(|it| (it.decode)()).collect() };
             Pending::Rows { task: tokio::spawn(decoding), work, bookmark, arrival, trace: None }
         }
+        Some(Heard::Past { chunk: Chunk { decode, bookmark, .. }, arrival }) => {
+            Pending::Past { task: tokio::spawn(async move { vec![decode()] }), bookmark, arrival }
+        }
+        Some(Heard::Seam) => Pending::Seam,
         Some(Heard::Tick(arrival)) => Pending::Tick(arrival),
         Some(Heard::End(arrival)) => Pending::End(arrival),
         None => Pending::Unplugged,
@@ -222,7 +251,7 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
 /// Safe to cancel.
 async fn first_of(pending: &mut VecDeque<Pending>) -> Option<Flow<(Pending, Vec<Decoded>)>> {
     let decoded = match pending.front_mut()? {
-        Pending::Rows { task, .. } => task.await,
+        Pending::Rows { task, .. } | Pending::Past { task, .. } => task.await,
         _ => Ok(Vec::new()),
     };
     let first = pending.pop_front()?;

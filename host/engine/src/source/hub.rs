@@ -221,7 +221,7 @@ async fn relay(
                 let Some(word) = word else { return };
                 let causes_rows = match &word {
                     Heard::Tick(arrival) => peers.fires_at(arrival.now),
-                    Heard::Rows { .. } | Heard::End(_) => true,
+                    _ => true,
                 };
                 if driver.send(word).await.is_err() {
                     return;

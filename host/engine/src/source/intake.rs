@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Feed, FeedParts, Recovery};
+use contextor_model::connector::{self, Bookmark, Excerpt, Feed, FeedParts, Recovery};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Instrument;
 
 use super::clock::ListeningClock;
+use super::history::{self, Past, Prelude};
 use super::hub::Follower;
 use super::listener::{Heard, Listener, Onward};
 use crate::checkpoint::Settling;
@@ -34,15 +35,53 @@ pub struct Beginning {
     pub identity: Option<String>,
     pub bookmark: Option<Bookmark>,
     pub seat: Option<Seat>,
+    /// Its history is yet to be read, and no spool keeps the messages meanwhile.
+    pub verifies_history: bool,
+}
+
+async fn read(plan: Arc<SourcePlan>, feed: Feed, verifies_history: bool) -> Result<(), connector::Error> {
+    if let Some(history) = plan.history.as_ref().filter(|_| verifies_history) {
+        history::verify(history).await?;
+    }
+    match plan.source.store().filter(|_| plan.history.is_none()).zip(plan.buckets()) {
+        Some((store, buckets)) => {
+            store.read(Excerpt { since: None, buckets: Some(buckets.clone()) }, feed).await
+        }
+        None => plan.source.run(feed).await,
+    }
 }
 
 impl Intake {
+    /// Puts what is left of the history ahead of `live`.
+    pub fn after_history(
+        &self,
+        run: &mut Run,
+        past: &Past,
+        meter: Arc<Meter>,
+        live: mpsc::Receiver<Heard>,
+        saves: bool,
+    ) -> mpsc::Receiver<Heard> {
+        let Some(history) = self.plan.history.clone().filter(|_| !past.is_read) else { return live };
+        let prelude = Prelude {
+            plan: self.plan.clone(),
+            history,
+            past: past.clone(),
+            meter,
+            io: run.pools.io.clone(),
+            stop: self.stop.subscribe(),
+            is_kept: self.settling.seat.is_some() || saves && self.plan.source.recovery() != Recovery::Never,
+        };
+        let (to_driver, heard) = mpsc::channel(1);
+        run.listeners.spawn_on(prelude.run(live, to_driver), &run.pools.workers);
+        heard
+    }
+
     pub fn start(
         run: &mut Run,
         plan: &Arc<SourcePlan>,
         beginning: Beginning,
     ) -> Result<(Self, mpsc::Receiver<Heard>), Error> {
-        let Beginning { meter, clock, identity, bookmark, seat } = beginning;
+        let Beginning { meter, clock, identity, bookmark, seat, verifies_history } = beginning;
         let link = meter.link().clone();
         let (workers, source_name) = (run.pools.workers.clone(), plan.name.clone());
         let (to_driver, heard) = mpsc::channel(1);
@@ -68,7 +107,8 @@ impl Intake {
             bookmark,
             settled: settled.subscribe(),
         };
-        let reading = run.pools.io.spawn(plan.source.run(Feed::new(parts)).in_current_span());
+        let reading = read(plan.clone(), Feed::new(parts), verifies_history);
+        let reading = run.pools.io.spawn(reading.in_current_span());
         let listener = Listener {
             is_live: plan.source.is_live(),
             clock,

@@ -29,6 +29,12 @@ pub enum Heard {
         bookmark: Option<Bookmark>,
         arrival: Arrival,
     },
+    /// Of a history, all of which comes before the seam and any other word.
+    Past {
+        chunk: Chunk,
+        arrival: Arrival,
+    },
+    Seam,
     Tick(Arrival),
     /// With the time, if all that came before it has been heard.
     End(Option<Arrival>),
@@ -158,8 +164,7 @@ impl Listener {
         inputs: &mut mpsc::Receiver<Input>,
         arrival: Arrival,
     ) -> Flow<bool> {
-        let size =
-            |messages: &[Message]| messages.iter().map(|it| it.payload.len() + it.topic.len() + 64).sum();
+        let size = |messages: &[Message]| messages.iter().map(Message::weight).sum();
         let (mut tells, mut bytes, mut goes_on): (_, usize, _) = (vec![tell], size(&messages), true);
         while goes_on && bytes < GROUP_BYTES {
             match inputs.try_recv() {

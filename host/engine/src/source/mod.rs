@@ -4,13 +4,16 @@
 mod clock;
 mod demand;
 mod driver;
+mod history;
 mod hub;
 mod intake;
 mod listener;
 mod pacing;
+mod rows;
 mod stamper;
 mod standstill;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use contextor_model::plan::{Part, Plan, SourcePlan};
@@ -22,6 +25,7 @@ use self::demand::Merge;
 pub use self::demand::{Deadline, Demand};
 use self::driver::Driver;
 pub use self::driver::HaltedSource;
+pub use self::history::{Past, WarmUp};
 use self::hub::Follower;
 pub use self::hub::{Hub, Subscription, Unread};
 use self::intake::Beginning;
@@ -29,7 +33,7 @@ pub use self::intake::Intake;
 pub use self::listener::{Content, Heard};
 pub use self::pacing::Pacing;
 use self::stamper::Stamper;
-use crate::checkpoint::{Keeper, SavedSource};
+use crate::checkpoint::{Checkpoint, Keeper, SavedSource};
 use crate::edge::Outlets;
 use crate::error::Error;
 use crate::order::Stamp;
@@ -40,6 +44,8 @@ use crate::spool::Seat;
 pub struct Sources<'a> {
     plan: &'a Plan,
     started: Arrival,
+    /// Of the sources that have a history, by their places.
+    pasts: BTreeMap<usize, Past>,
     /// None if no barriers flow.
     reached: Option<watch::Sender<Vec<Stamp>>>,
 }
@@ -62,9 +68,16 @@ pub struct Fittings {
 pub struct Claims(Option<Merge>, Option<Deadline>);
 
 impl<'a> Sources<'a> {
-    pub fn new(plan: &'a Plan, has_barriers: bool) -> Self {
-        let reached = has_barriers.then(|| pacing::at_start(plan));
-        Sources { plan, started: Arrival::of_run(), reached }
+    pub fn new(plan: &'a Plan, checkpoint: &Checkpoint, has_barriers: bool) -> Self {
+        let (reached, started) = (has_barriers.then(|| pacing::at_start(plan)), Arrival::of_run());
+        let past = |(place, source): (usize, &Arc<SourcePlan>)| {
+            Some((place, Past::of(source, checkpoint.source(&source.name), started.now)?))
+        };
+        Sources { plan, started, pasts: plan.sources().filter_map(past).collect(), reached }
+    }
+
+    pub fn history_began(&self, place: usize) -> Option<i64> {
+        self.pasts.get(&place).map(|past| past.began)
     }
 
     pub fn pacing_for_sink(&self, place: usize) -> Option<Pacing> {
@@ -88,7 +101,15 @@ impl<'a> Sources<'a> {
         let is_followed = subscription.is_some();
         let saved_clock = saved.as_ref().map(|saved| saved.clock);
         let spooled = seat.as_ref().and_then(|seat| seat.spool.last_arrival);
-        let heard = match (halted, subscription) {
+        let (past, is_new) = (self.pasts.get(&place).cloned(), halted.is_none());
+        let has_unread_history = past.as_ref().is_some_and(|past| !past.is_read);
+        if is_new && source.history.is_some() && past.is_none() {
+            let name = &source.name;
+            tracing::warn!(
+                "`{name}` has given rows before it had a history, so that is not read until a reset"
+            );
+        }
+        let mut heard = match (halted, subscription) {
             (Some(halted), _) => halted.heard,
             (None, Some(subscription)) => {
                 let bookmark = saved.as_ref().and_then(|saved| saved.bookmark.as_ref());
@@ -102,12 +123,14 @@ impl<'a> Sources<'a> {
                     saved_clock.into_iter().chain(spooled).reduce(Arrival::later).filter(|_| is_live);
                 let beginning = Beginning {
                     meter: meter.clone(),
-                    clock: ListeningClock::new(self.started, last_arrival),
+                    clock: ListeningClock::new(self.started, last_arrival)
+                        .awaiting_connection(source.drives_reports),
                     identity,
                     bookmark: saved
                         .as_ref()
                         .filter(|_| seat.is_none())
                         .and_then(|saved| saved.bookmark.clone()),
+                    verifies_history: has_unread_history && seat.is_none(),
                     seat,
                 };
                 let (intake, heard) = Intake::start(run, source, beginning)?;
@@ -115,12 +138,20 @@ impl<'a> Sources<'a> {
                 Some(heard)
             }
         };
+        if let Some(past) = past.as_ref().filter(|_| is_new)
+            && let Some(intake) = run.intakes.remove(&source.name)
+        {
+            heard = heard.map(|live| intake.after_history(run, past, meter.clone(), live, keeper.saves()));
+            run.intakes.insert(source.name.clone(), intake);
+        }
         // Rows that were spooled before the first checkpoint keep their arrival too.
-        let first_clock = saved_clock.or((spooled.is_some() || is_followed).then_some(Arrival::EARLIEST));
+        let starts_early = spooled.is_some() || is_followed || has_unread_history;
+        let first_clock = saved_clock.or(starts_early.then_some(Arrival::EARLIEST));
         let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
-        let saved = saved.unwrap_or(SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0 });
+        let unread = SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0, past: None };
+        let saved = SavedSource { past: None, ..saved.unwrap_or(unread) };
         let driver = Driver {
-            stamper: Stamper::new(source.clone(), meter, clock, place, saved.count),
+            stamper: Stamper::new(source.clone(), meter, clock, place, saved.count, past),
             outlets,
             keeper,
             pacing: match &self.reached {

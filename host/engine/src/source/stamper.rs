@@ -2,24 +2,41 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::TimestampNanosecondType;
-use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
-use contextor_model::connector::{Decoded, Reject, Trace};
+use arrow_array::{ArrayRef, Int64Array, StringArray};
+use contextor_model::Field;
+use contextor_model::connector::{self, Bookmark, Decoded, Reject, Trace};
 use contextor_model::plan::SourcePlan;
+use contextor_model::time::HOUR;
 use contextor_model::wording::excerpt;
 
-use super::clock::{Arrival, Clock, too_far_ahead};
+use super::clock::{Arrival, Clock};
+use super::history::{self, Past, digest};
+use super::rows::Rows;
 use crate::batch::{self, Batch, Hidden};
-use crate::error::Flow;
+use crate::error::{Error, Flow};
+use crate::key::Keys;
 use crate::meter::{Aside, Meter};
 use crate::order::Stamp;
 use crate::{example, key};
+
+/// For so long on the stream's clock, live rows are compared with the history.
+const SEAM_LIFE: i64 = HOUR;
+
+/// Where a chunk's rows stand on the stream's clock.
+struct Clocked {
+    before: i64,
+    nows: Vec<i64>,
+    arrived: Option<i64>,
+}
 
 pub struct Stamper {
     pub plan: Arc<SourcePlan>,
     pub meter: Arc<Meter>,
     pub clock: Clock,
+    pub past: Option<Past>,
+    has_read_past: bool,
+    /// Those of its stream.
+    fields: Vec<Field>,
     first_sequence: u64,
     /// Of the next row or reject.
     sequence: u64,
@@ -27,9 +44,25 @@ pub struct Stamper {
 
 impl Stamper {
     /// `place` is the source's among the plan's parts, and `count` says how many rows and rejects came before.
-    pub fn new(plan: Arc<SourcePlan>, meter: Arc<Meter>, clock: Clock, place: usize, count: u64) -> Self {
+    pub fn new(
+        plan: Arc<SourcePlan>,
+        meter: Arc<Meter>,
+        clock: Clock,
+        place: usize,
+        count: u64,
+        past: Option<Past>,
+    ) -> Self {
         let first_sequence = Stamp::first_sequence(place);
-        Stamper { plan, meter, clock, first_sequence, sequence: first_sequence + count }
+        Stamper {
+            fields: plan.fields(),
+            plan,
+            meter,
+            clock,
+            past,
+            has_read_past: false,
+            first_sequence,
+            sequence: first_sequence + count,
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -53,18 +86,106 @@ impl Stamper {
     /// The rows and the rejects.
     pub fn stamp(
         &mut self,
-        decoded: Decoded,
+        Decoded { rows, rejects, locate }: Decoded,
         arrival: Arrival,
         trace: Option<Trace>,
     ) -> Flow<[Option<Batch>; 2]> {
-        let (rows, rejects) = self.without_bad_times(decoded, arrival)?;
-        let count = rows.num_rows();
+        let mut rows = Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects };
+        if let Some(position) = self.plan.time.filter(|_| self.plan.fills_in_time) {
+            rows.fill_in_times(position, arrival);
+        }
+        rows.reject_bad_times(&self.plan, arrival, locate)?;
+        self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
-        let event_times =
-            self.plan.time.map(|at| rows.column(at).as_primitive::<TimestampNanosecondType>().values());
-        let nows = self.clock.read(count, event_times.map(|times| &times[..]));
+        let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
+        let nows = self.clock.read(rows.count, event_times);
+        if self.plan.drives_timers && arrival.is_far_before(self.clock.now()) {
+            self.note_future_times(&rows.columns, event_times.unwrap_or_default(), arrival);
+        }
+        Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
+    }
 
+    /// The same for a chunk of its history, which goes on from `bookmark`.
+    pub fn stamp_past(
+        &mut self,
+        Decoded { rows, rejects, locate }: Decoded,
+        bookmark: Option<Bookmark>,
+        arrival: Arrival,
+    ) -> Flow<[Option<Batch>; 2]> {
+        let plan = self.plan.clone();
+        let (Some(history), Some(time), Some(past)) = (&plan.history, plan.time, &mut self.past) else {
+            return Ok([None, None]);
+        };
+        let mut rows =
+            Rows { columns: history::as_live(&plan, history, &rows), count: rows.num_rows(), rejects };
+        rows.reject_bad_times(&plan, Arrival::of_run(), locate)?;
+        let (since, times) = (history.since(past.began), rows.times(time));
+        let too_old: Vec<usize> = (0..rows.count).filter(|row| Some(times.value(*row)) < since).collect();
+        self.has_read_past |= rows.count > 0;
+        rows.remove(&too_old)?;
+
+        let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &plan.key));
+        let (are_buckets, compared) =
+            (rows.columns.len() > history.columns.len(), history::compared(&plan, &rows));
+        for (row, time) in times.iter().enumerate() {
+            let values = (!are_buckets).then(|| digest(&compared, row));
+            past.seam.remember(Keys::of(keys.as_ref()).get(row), *time, values, history.overlap);
+        }
+        past.bookmark = bookmark;
+        let before = self.clock.now();
+        let (nows, arrived) = self.clock.replay(times, past.began, arrival);
+        Ok(self.numbered(rows, Clocked { before, nows, arrived: Some(arrived) }, None))
+    }
+
+    /// A history that gives nothing but rejects is not one that is empty.
+    pub fn leave_history(&mut self) -> Flow {
+        let Some(past) = &mut self.past else { return Ok(()) };
+        let rejected = self.meter.tallies().remove(&Aside::Rejected);
+        if let Some(tally) = rejected.filter(|_| past.seam.is_empty() && !self.has_read_past) {
+            let reason = format!("every row of its history was rejected. The first: {}", tally.example);
+            return Err(Error::Source {
+                name: self.plan.name.clone(),
+                cause: connector::Error::Input(reason),
+            }
+            .into());
+        }
+        (past.is_read, past.bookmark) = (true, None);
+        self.clock.leave_history(past.began);
+        self.meter.reads_history(None);
+        self.meter.worked(0);
+        tracing::info!("`{}` has read its history, and goes on live", self.plan.name);
+        Ok(())
+    }
+
+    fn remove_repeats(&mut self, rows: &mut Rows) -> Flow {
+        let (Some(history), Some(time), Some(past)) = (&self.plan.history, self.plan.time, &mut self.past)
+        else {
+            return Ok(());
+        };
+        if past.seam.is_empty() || self.clock.now() > past.began.saturating_add(SEAM_LIFE) {
+            past.seam = Default::default();
+            return Ok(());
+        }
+        let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &self.plan.key));
+        let (since, compared) = (history.since(past.began), history::compared(&self.plan, rows));
+        let is_repeat = |row: &usize| {
+            Some(times[*row]) >= since
+                && past
+                    .seam
+                    .is_repeat(Keys::of(keys.as_ref()).get(*row), times[*row], || digest(&compared, *row))
+        };
+        let repeats: Vec<usize> = (0..rows.count).filter(is_repeat).collect();
+        self.meter.took(repeats.len());
+        let example = || example::row(self.plan.source.fields(), &rows.columns, repeats[0]);
+        self.meter.set_aside(Aside::Repeated, repeats.len(), None, example);
+        rows.remove(&repeats)
+    }
+
+    fn numbered(&mut self, mut rows: Rows, clocked: Clocked, trace: Option<Trace>) -> [Option<Batch>; 2] {
+        rows.widen_to(&self.fields);
+        let event_times = self.plan.time.map(|position| rows.times(position).values().clone());
+        let (Rows { columns, count, rejects }, Clocked { before, nows, arrived }) = (rows, clocked);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
         let mut sequences = Vec::with_capacity(count);
@@ -84,57 +205,26 @@ impl Stamper {
             let start = Stamp { now: before, sequence: first }.position();
             trace(start..self.through().position(), rejects.first().map(|reject| reject.reason.clone()));
         }
-        self.meter.has_reached(arrived, event_times.and_then(|times| times.last().copied()).or(arrived));
+        self.meter
+            .has_reached(arrived, event_times.as_ref().and_then(|times| times.last().copied()).or(arrived));
         self.meter.took(count + rejects.len());
         self.meter.gave(0, count);
         self.meter.set_aside(Aside::Rejected, rejects.len(), None, || describe(&rejects[0]));
-        if self.plan.drives_timers && arrival.is_far_before(self.clock.now()) {
-            self.note_future_times(&rows, event_times.map_or(&[], |times| times), arrival);
-        }
         let nows = batch::times(nows);
         let arrivals = arrived.map_or_else(|| nows.clone(), |arrived| batch::times(vec![arrived; count]));
-        let times = event_times.map_or_else(|| arrivals.clone(), |times| batch::times(times.clone()));
-        let keys = key::encode(rows.columns(), &self.plan.key);
-        let rows = Batch::new(rows.columns().into(), times, nows, batch::counters(sequences))
+        let times = event_times.map_or_else(|| arrivals.clone(), batch::times);
+        let keys = key::encode(&columns, &self.plan.key);
+        let rows = Batch::new(columns, times, nows, batch::counters(sequences))
             .with(Hidden::Arrival, arrivals)
             .with(Hidden::Key, keys);
         let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_nows, reject_sequences));
-        Ok([(count > 0).then_some(rows), rejects])
+        [(count > 0).then_some(rows), rejects]
     }
 
-    fn note_future_times(&self, rows: &RecordBatch, times: &[i64], arrival: Arrival) {
+    fn note_future_times(&self, columns: &[ArrayRef], times: &[i64], arrival: Arrival) {
         let future: Vec<usize> = (0..times.len()).filter(|row| arrival.is_far_before(times[*row])).collect();
-        let example = || example::row(self.plan.source.fields(), rows.columns(), future[0]);
+        let example = || example::row(self.plan.source.fields(), columns, future[0]);
         self.meter.set_aside(Aside::Future, future.len(), None, example);
-    }
-
-    fn without_bad_times(&self, decoded: Decoded, arrival: Arrival) -> Flow<(RecordBatch, Vec<Reject>)> {
-        let Decoded { rows, mut rejects, locate } = decoded;
-        let Some(position) = self.plan.time else { return Ok((rows, rejects)) };
-        let times = rows.column(position).as_primitive::<TimestampNanosecondType>();
-        let latest = arrival.latest_allowed(self.plan.max_ahead);
-        if times.null_count() == 0
-            && (latest == i64::MAX || times.values().iter().all(|time| *time <= latest))
-        {
-            return Ok((rows, rejects));
-        }
-        let is_good: BooleanArray =
-            times.iter().map(|time| Some(time.is_some_and(|time| time <= latest))).collect();
-        let bad: Vec<usize> = (0..rows.num_rows()).filter(|row| !is_good.value(*row)).collect();
-        rejects.extend(bad.iter().zip(locate(&bad)).map(|(row, origin)| {
-            let reason = match self.plan.max_ahead.filter(|_| times.is_valid(*row)) {
-                Some(max_ahead) => too_far_ahead(times.value(*row), max_ahead),
-                None => {
-                    format!("`{}` is empty, so the row has no time", self.plan.source.fields()[position].name)
-                }
-            };
-            Reject { rows_before: *row, origin, reason }
-        }));
-        rejects.sort_by_key(|reject| reject.rows_before);
-        rejects
-            .iter_mut()
-            .for_each(|reject| reject.rows_before -= bad.partition_point(|row| *row < reject.rows_before));
-        Ok((arrow_select::filter::filter_record_batch(&rows, &is_good)?, rejects))
     }
 }
 

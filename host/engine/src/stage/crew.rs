@@ -27,7 +27,7 @@ pub struct Crew {
 
 /// Whether a running instance of `old` would serve as one of `new`.
 pub fn is_unchanged((old_plan, old): (&Plan, &NodePlan), (new_plan, new): (&Plan, &NodePlan)) -> bool {
-    let window = |node: &NodePlan| node.window.as_ref().map(|it| (it.cut.in_full(), it.lateness, it.idle));
+    let window = |node: &NodePlan| node.window.as_ref().map(|it| (it.cut.in_full(), it.to_string()));
     let folding = |node: &NodePlan| node.combines().then(|| (node.edges.clone(), node.parallelism));
     old.plugin.description().digest == new.plugin.description().digest
         && (&old.setup, old.inputs.len(), old.on_error) == (&new.setup, new.inputs.len(), new.on_error)

@@ -119,6 +119,11 @@ impl Router {
     /// One work for each task.
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
         let mut works = self.idle_works(through, signal);
+        // It reports windows before any row has come.
+        if self.entries.is_empty() && self.is_punctual_without_key() {
+            let index = self.admit(&[], self.hasher.hash_one(&[0u8; 0][..]), &mut works);
+            self.recency.iter_mut().for_each(|recency| recency.touch(index, i64::MAX));
+        }
         if let Some(batch) = rows {
             self.deal_rows(batch, &mut works)?;
         }
@@ -133,6 +138,10 @@ impl Router {
         let due = self.next_expiry().unwrap_or(NEVER);
         self.deadline.iter_mut().for_each(|deadline| deadline.set(due));
         Ok(works)
+    }
+
+    fn is_punctual_without_key(&self) -> bool {
+        self.head.setup.key.is_empty() && self.head.window.as_ref().is_some_and(|window| window.punctual)
     }
 
     fn idle_works(&self, through: Stamp, signal: Option<Signal>) -> Vec<Work> {

@@ -49,9 +49,13 @@ impl fmt::Display for Changes {
 
 /// A source that is given messages as they came can read them differently without connecting again.
 pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
-    Arc::ptr_eq(&old.source, &new.source)
-        || old.source.recovery() == Recovery::Spools
-            && (old.connector, &old.transport) == (new.connector, &new.transport)
+    let is_same_transport = old.source.recovery() == Recovery::Spools
+        && (old.connector, &old.transport) == (new.connector, &new.transport);
+    (Arc::ptr_eq(&old.source, &new.source) || is_same_transport) && has_same_past(old, new)
+}
+
+fn has_same_past(old: &SourcePlan, new: &SourcePlan) -> bool {
+    old.history == new.history && old.buckets() == new.buckets()
 }
 
 pub fn keeps_writer(old: &SinkPlan, new: &SinkPlan) -> bool {
@@ -67,6 +71,8 @@ fn is_same((old_plan, old): (&Plan, &Part), (new_plan, new): (&Plan, &Part)) -> 
             (Part::Source(old), Part::Source(new)) => {
                 Arc::ptr_eq(&old.source, &new.source)
                     && (&old.key, old.time, old.max_ahead) == (&new.key, new.time, new.max_ahead)
+                    && old.fills_in_time == new.fills_in_time
+                    && has_same_past(old, new)
             }
             (Part::Node(old), Part::Node(new)) => {
                 is_unchanged((old_plan, old), (new_plan, new))

@@ -3,6 +3,8 @@
 //! Each key has its own clock, the latest time among its rows; with several inputs, the least among those
 //! that are neither ended nor idle. A window closes when that clock, less `lateness`, is past its last instant.
 //! When no input is left, all close. Idleness is measured on the stream's clock, never on the wall.
+//!
+//! A punctual window is not closed early by idleness, nor by a clock that is fast: such a key goes by the stream's.
 
 use std::ops::Range;
 
@@ -39,12 +41,14 @@ pub struct Timekeeper {
     idle: Option<i64>,
     /// Rows are timed by arrival, so a key's clock runs on while it is silent.
     by_arrival: bool,
+    punctual: bool,
     ended: Vec<bool>,
 }
 
 impl Timekeeper {
     pub fn new(window: &Window, inputs: usize, by_arrival: bool) -> Self {
-        Timekeeper { lateness: window.lateness, idle: window.idle, by_arrival, ended: vec![false; inputs] }
+        let Window { lateness, idle, punctual, .. } = *window;
+        Timekeeper { lateness, idle, by_arrival, punctual, ended: vec![false; inputs] }
     }
 
     pub fn end(&mut self, inputs: Range<usize>) {
@@ -87,13 +91,17 @@ impl Timekeeper {
                 has_expired || self.idle.is_some_and(|idle| heard.saturating_add(idle) <= due)
             });
         }
-        self.limit(clock, due + 1)
+        if has_expired { CLOSE_ALL } else { self.limit(clock, due + 1) }
     }
 
     /// Windows close if their last instant is before this.
     #[inline]
     pub fn limit(&self, clock: &KeyClock, now: i64) -> i64 {
-        match self.active(clock).map(|input| input.time).min() {
+        let mut time = self.active(clock).map(|input| input.time).min();
+        if self.punctual && self.ended.contains(&false) {
+            time = Some(time.map_or(now, |time| time.min(now)));
+        }
+        match time {
             None => CLOSE_ALL,
             Some(_) if self.lateness == ALL_LATENESS => i64::MIN + 1,
             // Above the least time, which stands for a window that is full; below the greatest but one, which
@@ -114,8 +122,10 @@ impl Timekeeper {
                 Some(input.heard?.saturating_add(self.idle?))
             }
         });
-        let closing = (self.by_arrival && self.lateness != ALL_LATENESS)
-            .then(|| closes_at.saturating_add(self.lateness));
+        let closing = closes_at.saturating_add(self.lateness);
+        let waits_for_clock =
+            self.by_arrival || self.punctual && self.active(clock).all(|input| input.time > closing);
+        let closing = (waits_for_clock && self.lateness != ALL_LATENESS).then_some(closing);
         inputs.chain(closing).chain(clock.expires).min()
     }
 

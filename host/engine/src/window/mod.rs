@@ -89,7 +89,7 @@ impl Windower {
         folders: Option<Folders>,
         options: Options,
     ) -> Self {
-        let cutter = Cutter::new(&window.cut);
+        let cutter = Cutter::new(window, !node.setup.key.is_empty());
         Windower {
             store: Store::new(node, cutter.sorts_by_time(), folders, options),
             cutter,
@@ -114,7 +114,9 @@ impl Windower {
         work: &mut Work,
         downstream: &mut Downstream,
     ) -> Flow {
+        let opened: Vec<u32> = work.opened.iter().map(|(slot, _)| *slot).collect();
         self.open(&operator.node, take(&mut work.opened), 0)?;
+        opened.into_iter().for_each(|slot| self.settle(slot, i64::MIN));
         let (expired, evicted): (Vec<Retired>, Vec<Retired>) =
             work.retired.iter().partition(|retired| retired.has_expired());
         for Retired { slot, at, .. } in expired {
@@ -138,7 +140,7 @@ impl Windower {
                 }
                 turn.placed.end = row + 1;
                 let limit = self.place(&columns, row, row - turn.placed.start);
-                if self.keyed[slot as usize].windows.closes_at < limit {
+                if self.has_due(slot, limit) {
                     self.close_before(slot, limit, cause, turn).await?;
                 }
                 self.settle(slot, limit);
@@ -198,6 +200,11 @@ impl Windower {
         self.timekeeper.limit(clock, now)
     }
 
+    #[inline]
+    fn has_due(&mut self, slot: u32, limit: i64) -> bool {
+        self.cutter.has_due(&mut self.keyed[slot as usize].windows, limit, &mut self.store)
+    }
+
     /// After a key's windows have closed up to `limit`.
     #[inline]
     fn settle(&mut self, slot: u32, limit: i64) {
@@ -205,7 +212,7 @@ impl Windower {
         if limit != CLOSE_ALL {
             windows.sealed = windows.sealed.max(limit);
         }
-        if let Some(due) = self.timekeeper.next_due(clock, windows.closes_at) {
+        if let Some(due) = self.timekeeper.next_due(clock, self.cutter.next_end(windows)) {
             self.agenda.wake_by(slot, due);
         }
     }
@@ -243,9 +250,10 @@ impl Windower {
             .iter()
             .map(|slot| self.timekeeper.limit(&self.keyed[*slot as usize].clock, stamp.now))
             .collect();
-        let next = |windower: &Self, place: usize| {
+        let next = |windower: &mut Self, place: usize| {
+            let is_due = windower.has_due(slots[place], limits[place]);
             let closes_at = windower.keyed[slots[place] as usize].windows.closes_at;
-            (closes_at < limits[place]).then(|| Reverse((tie_at_end(closes_at), place)))
+            is_due.then(|| Reverse((tie_at_end(closes_at), place)))
         };
         let mut queue: BinaryHeap<_> = (0..slots.len()).filter_map(|place| next(self, place)).collect();
         while let Some(Reverse((tie, place))) = queue.pop() {
@@ -257,7 +265,7 @@ impl Windower {
     }
 
     async fn close_before(&mut self, slot: u32, limit: i64, cause: Cause, turn: &mut Turn<'_>) -> Flow {
-        while self.keyed[slot as usize].windows.closes_at < limit {
+        while self.has_due(slot, limit) {
             self.close_next(slot, limit, cause, turn).await?;
         }
         Ok(())

@@ -36,6 +36,12 @@ impl Feed {
         Feed(parts)
     }
 
+    /// For a source that is read from its start, and whose place nobody keeps.
+    pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
+        let settled = watch::Sender::new(None).subscribe();
+        Feed(FeedParts { inputs, stop, link, identity: None, bookmark: None, settled })
+    }
+
     /// One that delivers to `inputs` instead, for a source that stands between another and the engine.
     pub fn diverted(&self, inputs: mpsc::Sender<Input>) -> Self {
         Feed(FeedParts { inputs, ..self.0.clone() })

@@ -7,6 +7,7 @@ mod feed;
 mod link;
 mod sink;
 mod source;
+mod store;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::sink::{Opening, Position, Refusal, Sink, Writer, Written};
 pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual};
+pub use self::store::{Buckets, Excerpt, Store, bucket_fields, is_bucket_field};
 use crate::{Field, Problem};
 
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -49,6 +51,35 @@ pub struct SourceContext<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct SinkContext<'a> {
     pub fields: &'a [Field],
+    /// Those of the fields that are the rows' key, and the one that is their time.
+    pub key: &'a [Field],
+    pub time: Option<&'a str>,
+}
+
+impl<'a> SinkContext<'a> {
+    pub fn of(fields: &'a [Field]) -> Self {
+        SinkContext { fields, key: &[], time: None }
+    }
+}
+
+/// A [`SinkContext`] to keep.
+#[derive(Clone, PartialEq)]
+pub struct SinkInput {
+    pub fields: Vec<Field>,
+    key: Vec<Field>,
+    time: Option<String>,
+}
+
+impl From<SinkContext<'_>> for SinkInput {
+    fn from(SinkContext { fields, key, time }: SinkContext<'_>) -> Self {
+        SinkInput { fields: fields.into(), key: key.into(), time: time.map(String::from) }
+    }
+}
+
+impl SinkInput {
+    pub fn context(&self) -> SinkContext<'_> {
+        SinkContext { fields: &self.fields, key: &self.key, time: self.time.as_deref() }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -37,7 +37,7 @@ pub trait Sink: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
-    /// Waits for no connection.
+    /// Waits no more than a moment for a connection.
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>>;
 }
 
@@ -52,6 +52,8 @@ pub struct Opening {
     pub bookmark: Option<Bookmark>,
     /// Rows come only through [`Writer::commit`].
     pub commits: bool,
+    /// It is opened only to see whether it connects, and must make nothing.
+    pub is_trial: bool,
 }
 
 /// Runs on the I/O runtime, and so must not block. A call keeps trying for as long as the destination is out

@@ -5,7 +5,7 @@ use arrow_array::RecordBatch;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Bookmark, BoxFuture, Error, Feed, Position};
+use super::{Address, Bookmark, BoxFuture, Error, Feed, Position, Store};
 use crate::{Field, Problem};
 
 pub trait Source: Send + Sync {
@@ -46,6 +46,10 @@ pub trait Source: Send + Sync {
         Ok("where it was".into())
     }
 
+    fn store(&self) -> Option<&dyn Store> {
+        None
+    }
+
     /// For what it gave to [`Feed::collect`], in this run or an earlier one.
     fn chunks_of(&self, _messages: &[Message]) -> Vec<Chunk> {
         Vec::new()
@@ -83,6 +87,13 @@ pub struct Message {
     pub topic: String,
     pub headers: Vec<(String, Bytes)>,
     pub payload: Bytes,
+}
+
+impl Message {
+    /// About the bytes that it takes.
+    pub fn weight(&self) -> usize {
+        self.payload.len() + self.topic.len() + 64
+    }
 }
 
 /// Input that is read but not yet decoded. The engine decodes several at once, on its worker pool.

@@ -49,9 +49,9 @@ async fn catalog(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<
             .filter_map(|it| Some(wire::ConnectorSchema { key: it.key().into(), schema: schema_of(&**it)? }))
             .collect()
     };
-    let [source, node, sink] = contextor_topology::schemas_of_parts();
+    let [source, history, node, sink] = contextor_topology::schemas_of_parts();
     let (source_connectors, sink_connectors) = (all(|it| it.source_schema()), all(|it| it.sink_schema()));
-    Ok(Json(wire::Catalog { source_connectors, sink_connectors, source, node, sink }))
+    Ok(Json(wire::Catalog { source_connectors, sink_connectors, source, history, node, sink }))
 }
 
 impl App {

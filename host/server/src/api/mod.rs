@@ -12,7 +12,9 @@ mod named;
 mod openapi;
 mod operations;
 mod plugins;
+mod query;
 mod route;
+mod streams;
 mod tap;
 mod topologies;
 mod users;
@@ -39,14 +41,14 @@ pub struct App {
     accounts: Accounts,
     /// It is served over TLS.
     is_secure: bool,
-    taps: tap::Count,
+    streams: streams::Count,
 }
 
 type Shared = State<Arc<App>>;
 
 impl App {
     pub fn new(host: Arc<Host>, store: Arc<Store>, accounts: Accounts, is_secure: bool) -> Arc<Self> {
-        Arc::new(App { host, store, accounts, is_secure, taps: tap::Count::default() })
+        Arc::new(App { host, store, accounts, is_secure, streams: Default::default() })
     }
 }
 
@@ -58,6 +60,7 @@ fn routes() -> Vec<Route> {
         users::routes(),
         console::routes(),
         editing::routes(),
+        query::routes(),
         topologies::routes(),
         tap::routes(),
         files::routes(),

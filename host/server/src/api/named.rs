@@ -130,7 +130,7 @@ async fn status(
     let (description, fields) =
         named.defined().map(|it| (it.description.clone(), it.fields.clone())).unwrap_or_default();
     let spool = named.hub().map(|hub| wire::Spool {
-        connection: report::connection(hub.link(), &named.journal.secrets()),
+        connection: report::connection(hub.link().state(), &named.journal.secrets()),
         messages: hub.messages_collected(),
         bytes: hub.bytes_on_disk(),
         most_bytes: app.host.config.spool_bytes,

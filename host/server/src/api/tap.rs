@@ -1,13 +1,10 @@
 //! A stream's rows as server-sent events.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
 use contextor_engine::Watcher;
@@ -19,11 +16,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
+use super::Shared;
 use super::guard::{Caller, Target};
 use super::json::Query;
 use super::route::Route;
-use super::{App, Shared};
-use crate::locked;
+use super::streams::{OpenStream, QUIET};
 use crate::refusal::{Outcome, Refusal};
 use crate::report::tapped;
 use crate::store::Kind;
@@ -32,10 +29,6 @@ use crate::wire::{self, Access};
 const BETWEEN_EVENTS: Duration = Duration::from_millis(100);
 const MOST_ROWS: usize = 1000;
 const MOST_EVENT_BYTES: usize = 1 << 20;
-const MOST_PER_USER: usize = 32;
-
-/// So often a quiet tap finds out whether its client and its right are still there.
-const QUIET: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Vec<Route> {
     let summary = "A stream's latest rows, and then its new ones, as `rows` events, until an `end` event";
@@ -54,24 +47,13 @@ struct Options {
     rows: Option<usize>,
 }
 
-/// Of each user's open taps.
-#[derive(Default)]
-pub struct Count(Mutex<HashMap<i64, usize>>);
-
 struct Tap {
-    app: Arc<App>,
-    caller: Caller,
+    open: OpenStream,
     target: Target,
     stream: String,
     watcher: Watcher,
     most_rows: usize,
     has_looked: bool,
-}
-
-impl Drop for Tap {
-    fn drop(&mut self) {
-        locked(&self.app.taps.0).entry(self.caller.user.id).and_modify(|count| *count -= 1);
-    }
 }
 
 fn stream_in(plan: &Plan, name: &str) -> Outcome<String> {
@@ -108,21 +90,9 @@ async fn tap(
         return Err(Refusal::invalid(format_args!("an event has 1 to {MOST_ROWS} rows")));
     }
     let stream = stream_in(&topology.plan(), &options.stream)?;
-    let is_admitted = {
-        let mut counts = locked(&app.taps.0);
-        let count = counts.entry(caller.user.id).or_default();
-        (*count < MOST_PER_USER).then(|| *count += 1).is_some()
-    };
-    if !is_admitted {
-        return Err(Refusal::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            format_args!("a user may have {MOST_PER_USER} taps open"),
-        ));
-    }
     let tap = Tap {
+        open: OpenStream::admit(&app, caller)?,
         watcher: topology.taps.watch(&stream),
-        app,
-        caller,
         target,
         stream,
         most_rows,
@@ -156,12 +126,8 @@ impl Tap {
     }
 
     fn check(&self) -> Outcome {
-        let (app, item) = (&self.app, &self.target.item);
-        let (user, _) = app
-            .accounts
-            .bearer_of(&self.caller.proof)?
-            .ok_or_else(|| Refusal::forbidden("the token or session is over"))?;
-        app.store.item_for(&user, item.kind, &item.owner, &item.name)?;
+        let (app, item) = (&self.open.app, &self.target.item);
+        app.store.item_for(&self.open.user()?, item.kind, &item.owner, &item.name)?;
         stream_in(&app.host.topology(item.id)?.plan(), &self.stream).map(drop)
     }
 }

@@ -15,8 +15,8 @@ use contextor_connectors::format::MessageDecoder;
 use contextor_connectors::parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Reject, Sink, Source, Writer,
-    Written, settings_schema,
+    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Reject, Sink, SinkInput, Source,
+    Writer, Written, settings_schema,
 };
 use contextor_model::plan::Plan;
 use schemars::JsonSchema;
@@ -137,7 +137,7 @@ pub(super) fn source(desk: &Arc<Desk>) -> OneWay {
 
 pub(super) fn sink(desk: &Arc<Desk>) -> OneWay {
     let desk = desk.clone();
-    let plan = move |settings, fields| {
+    let plan = move |settings, SinkInput { fields, .. }| {
         must_be_true(REPLY, parse_settings::<SinkSettings>(settings)?.reply)?;
         Ok(Arc::new(Exit { desk: desk.clone(), fields }) as Arc<dyn Sink>)
     };

@@ -2,11 +2,13 @@
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Connection, Error, Feed, Link, Refusal, Source, Writer, Written,
+    Bookmark, BoxFuture, Connection, Error, Feed, Link, Refusal, Writer, Written,
 };
 use tokio::sync::{mpsc, watch};
 
 use crate::host::Named;
+
+type Reading = BoxFuture<'static, Result<(), Error>>;
 
 pub struct Gate {
     is_started: watch::Receiver<bool>,
@@ -38,9 +40,9 @@ impl Gate {
     }
 
     /// Runs a source that can rewind. What is held at a stop is read again by the next run.
-    pub fn run(mut self, source: &dyn Source, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+    pub fn run(mut self, read: impl FnOnce(Feed) -> Reading, feed: Feed) -> Reading {
         let (sender, mut inputs) = mpsc::channel(1);
-        let reading = source.run(feed.diverted(sender));
+        let reading = read(feed.diverted(sender));
         let forwarding = async move {
             while let Some(input) = inputs.recv().await {
                 tokio::select! {

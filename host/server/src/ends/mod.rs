@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use contextor_connectors::Reusing;
 use contextor_model::Problem;
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use contextor_model::connector::{Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext};
 use serde_json::Value;
 
 pub use self::call::{CALL, Desk, check_calls};
@@ -36,7 +36,7 @@ struct OneWay {
 enum Way {
     /// With the field that gives the time.
     In(Plans<Option<String>, dyn Source>),
-    Out(Plans<Vec<contextor_model::Field>, dyn Sink>),
+    Out(Plans<SinkInput, dyn Sink>),
 }
 
 impl Connector for OneWay {
@@ -59,7 +59,7 @@ impl Connector for OneWay {
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let Way::Out(plan) = &self.way else { return Err(Vec::new()) };
-        plan(settings, context.fields.into())
+        plan(settings, context.into())
     }
 }
 

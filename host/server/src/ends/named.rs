@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use contextor_connectors::{Known, parse_settings};
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Message, Opening, Recovery, Sink, SinkContext, Source,
-    SourceContext, Usual, Writer, settings_schema,
+    Address, Bookmark, BoxFuture, Buckets, Chunk, Error, Excerpt, Feed, Message, Opening, Recovery, Sink,
+    SinkInput, Source, SourceContext, Store, Usual, Writer, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -35,17 +35,24 @@ struct DestinationSettings {
     destination: String,
 }
 
-/// The parts that use one, each with what it says.
-pub fn references(plan: &Plan) -> impl Iterator<Item = (&str, Kind, &str)> {
+/// The parts that use one, each with what it says. A history goes by `SOURCE.history`.
+pub fn references(plan: &Plan) -> impl Iterator<Item = (String, Kind, &str)> {
     let sources = plan
         .sources()
         .filter(|(_, it)| it.connector == SOURCE)
-        .map(|(_, it)| (&*it.name, Kind::Source, &it.transport));
+        .map(|(_, it)| (it.name.clone(), Kind::Source, &it.transport));
+    let histories = plan.sources().filter_map(|(_, it)| {
+        let history = it.history.as_ref().filter(|history| history.connector == SOURCE)?;
+        Some((format!("{}.history", it.name), Kind::Source, &history.transport))
+    });
     let sinks = plan
         .sinks()
         .filter(|(_, it)| it.connector == DESTINATION)
-        .map(|(_, it)| (&*it.name, Kind::Destination, &it.transport));
-    sources.chain(sinks).filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
+        .map(|(_, it)| (it.name.clone(), Kind::Destination, &it.transport));
+    sources
+        .chain(histories)
+        .chain(sinks)
+        .filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
 }
 
 fn find(
@@ -98,18 +105,17 @@ pub(super) fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
 
 pub(super) fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
     let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
-    let plan = move |settings, fields: Vec<Field>| {
+    let plan = move |settings, input: SinkInput| {
         let reference = parse_settings::<DestinationSettings>(settings)?.destination;
         let (named, defined) = find(&host, &owner, Kind::Destination, &reference)?;
         let definition = &defined.definition;
         definition
             .fields
             .iter()
-            .try_for_each(|declared| check_fields(declared, &fields))
+            .try_for_each(|declared| check_fields(declared, &input.fields))
             .map_err(|it| about(&named, vec![it]))?;
-        known.get_or_plan((defined.generation, fields.clone()), || {
-            let planned =
-                definition.connector.plan_sink(definition.settings.clone(), SinkContext { fields: &fields });
+        known.get_or_plan((defined.generation, input.clone()), || {
+            let planned = definition.connector.plan_sink(definition.settings.clone(), input.context());
             Ok(Arc::new(NamedSink { sink: planned.map_err(|it| about(&named, it))?, named }) as Arc<dyn Sink>)
         })
     };
@@ -182,13 +188,40 @@ impl Source for NamedSource {
         self.source.place_of(bookmark)
     }
 
+    fn store(&self) -> Option<&dyn Store> {
+        self.source.store().map(|_| self as _)
+    }
+
     fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
         self.source.chunks_of(messages)
     }
 
     /// Not for one that spools, which its station runs.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Gate::new(&self.named, feed.link()).run(&*self.source, feed)
+        Gate::new(&self.named, feed.link()).run(|feed| self.source.run(feed), feed)
+    }
+}
+
+/// It is asked only if its source is a store.
+impl Store for NamedSource {
+    fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>> {
+        Box::pin(async { Ok(Some(self.source.fields().into())) })
+    }
+
+    fn verify(&self) -> BoxFuture<'_, Result<(), Error>> {
+        self.source.store().map_or_else(|| Box::pin(async { Ok(()) }) as _, |store| store.verify())
+    }
+
+    fn objection_to(&self, buckets: &Buckets) -> Option<String> {
+        self.source.store()?.objection_to(buckets)
+    }
+
+    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let read = |feed| match self.source.store() {
+            Some(store) => store.read(excerpt, feed),
+            None => self.source.run(feed),
+        };
+        Gate::new(&self.named, feed.link()).run(read, feed)
     }
 }
 

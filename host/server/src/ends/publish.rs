@@ -9,8 +9,8 @@ use contextor_connectors::format::{MessageDecoder, Transport};
 use contextor_connectors::parse_settings;
 use contextor_engine::Hub;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Connection, Error, Feed, Link, Message, Opening, Recovery, Sink, Source,
-    Writer, Written, settings_schema,
+    Address, BoxFuture, Chunk, Connection, Error, Feed, Link, Message, Opening, Recovery, Sink, SinkInput,
+    Source, Writer, Written, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -96,7 +96,7 @@ pub(super) fn source() -> OneWay {
 
 pub(super) fn sink(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
     let (host, owner) = (host.clone(), owner.clone());
-    let plan = move |settings, fields| {
+    let plan = move |settings, SinkInput { fields, .. }| {
         let name = parse_settings::<SinkSettings>(settings)?.publish;
         names::check("source", &name).map_err(|it| {
             vec![Problem { cure: it.body.help, ..Problem::error(it.body.error) }.at([PUBLISH])]

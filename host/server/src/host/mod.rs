@@ -1,6 +1,7 @@
 //! All that runs: topologies under their supervisors, and named sources and destinations.
 
 mod allowed;
+mod asking;
 mod disk;
 mod named;
 mod owner;
@@ -24,6 +25,7 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
 pub use self::allowed::{Allowed, Pattern};
+pub use self::asking::{Asking, Running};
 pub use self::named::{Defined, Named};
 pub use self::owner::{Owner, UNFINISHED};
 pub use self::planning::Planner;

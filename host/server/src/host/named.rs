@@ -130,7 +130,7 @@ impl Host {
                 )
             } else {
                 let sink = connector
-                    .plan_sink(settings, SinkContext { fields: &fields_to_try(&definition) })
+                    .plan_sink(settings, SinkContext::of(&fields_to_try(&definition)))
                     .map_err(refuse)?;
                 (None, sink.describe(), definition.fields.clone().unwrap_or_default(), Vec::new())
             };
@@ -335,6 +335,12 @@ impl Named {
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
             let station = Station::open(host, &self.owner, &self.name, folder, unread).await;
             let station = station.map_err(|refusal| refusal.hiding(&defined.definition.secrets))?;
+            // Those of queries that a crash has cut short.
+            for reader in
+                station.hub.readers().iter().filter(|reader| reader.starts_with(super::asking::READER))
+            {
+                station.hub.unsubscribe(reader)?;
+            }
             *locked(&self.station) = Some(station);
         }
         Ok(())

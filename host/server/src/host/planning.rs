@@ -122,8 +122,8 @@ impl Planner {
     }
 
     fn named_in(&self, plan: &Plan) -> Outcome<BTreeMap<String, Arc<Named>>> {
-        let find = |(part, kind, reference): (&str, Kind, &str)| {
-            Ok((part.into(), self.host.find_named(&self.owner, kind, reference)?))
+        let find = |(part, kind, reference): (String, Kind, &str)| {
+            Ok((part, self.host.find_named(&self.owner, kind, reference)?))
         };
         ends::references(plan).map(find).collect()
     }

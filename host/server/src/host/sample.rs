@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Chunk, Connection, Feed, FeedParts, Input, Link, Opening, Sink, SinkContext, Source, SourceContext,
+    Chunk, Connection, Feed, Input, Link, Opening, Planned, Sink, SinkContext, Source, SourceContext,
 };
 use contextor_model::wording::{counted, excerpt};
 use contextor_topology::Definition;
@@ -109,16 +109,8 @@ fn failure_of(link: &Link) -> Option<String> {
 
 async fn listen(source: &Arc<dyn Source>, limits: Limits) -> Outcome<Catch> {
     let ((sender, mut inputs), stop, link) = (mpsc::channel(1), watch::Sender::new(false), Link::new(NAME));
-    let settled = watch::Sender::new(None).subscribe();
-    let parts = FeedParts {
-        inputs: sender,
-        stop: stop.subscribe(),
-        link: link.clone(),
-        identity: None,
-        bookmark: None,
-        settled,
-    };
-    let (mut running, mut connection) = (tokio::spawn(source.run(Feed::new(parts))), link.watch());
+    let feed = Feed::afresh(sender, stop.subscribe(), link.clone());
+    let (mut running, mut connection) = (tokio::spawn(source.run(feed)), link.watch());
     let (mut catch, mut unanswered) = (Catch::default(), Vec::new());
     while catch.rows() < limits.rows && catch.rejects.len() < MOST_REJECTS {
         let input = tokio::select! {
@@ -192,11 +184,19 @@ async fn infer(
 /// No row is written, and no file is opened.
 async fn knock(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: Limits) -> Result<(), String> {
     let link = Link::new(NAME);
-    let opening =
-        Opening { link: link.clone(), identity: None, is_continued: false, bookmark: None, commits: false };
+    let opening = Opening {
+        link: link.clone(),
+        identity: None,
+        is_continued: false,
+        bookmark: None,
+        commits: false,
+        is_trial: true,
+    };
     sink.probe(&opening).await.map_err(|error| error.to_string())?;
-    let Some(address) = sink.addresses().into_iter().next() else { return Ok(()) };
-    if !keeps_connection {
+    if sink.writes().is_some() || sink.addresses().is_empty() && !sink.can_commit() {
+        return Ok(());
+    }
+    if let Some(address) = sink.addresses().first().filter(|_| !keeps_connection) {
         let connected = timeout_at(limits.deadline, TcpStream::connect((&*address.host, address.port))).await;
         return connected
             .map_err(|_| "it does not answer")?
@@ -218,7 +218,28 @@ enum Candidate {
     Source(Arc<dyn Source>),
     /// Its only field is the payload.
     Raw(Arc<dyn Source>),
+    /// It can say which fields it has.
+    Undeclared(Arc<dyn Source>),
     Sink(Arc<dyn Sink>),
+}
+
+fn with_fields(definition: &Definition, fields: &[Field]) -> Planned<dyn Source> {
+    let mut settings = definition.settings.clone();
+    settings["fields"] = fields.iter().map(|field| (field.name.clone(), json!(field.kind))).collect();
+    definition.connector.plan_source(settings, SourceContext { time: definition.usual.time.as_deref() })
+}
+
+async fn survey(definition: &Definition, undeclared: &dyn Source, limits: Limits) -> Outcome<Sample> {
+    let asking = async { undeclared.store()?.columns().await.transpose() };
+    let (source, failure) = match timeout_at(limits.deadline, asking).await.ok().flatten() {
+        Some(Ok(columns)) => (with_fields(definition, &columns).ok(), "its columns cannot be read".into()),
+        Some(Err(error)) => (None, error.to_string()),
+        None => (None, "it does not answer".into()),
+    };
+    let Some(source) = source else {
+        return Ok(Catch { failure: Some(failure), ..Catch::default() }.into_sample(&[], 0));
+    };
+    Ok(listen(&source, limits).await?.into_sample(source.fields(), limits.rows))
 }
 
 fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<contextor_model::Problem>> {
@@ -226,11 +247,16 @@ fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<conte
     crate::ends::make_anonymous(&mut settings, connector.key());
     if kind == Kind::Destination {
         return connector
-            .plan_sink(settings, SinkContext { fields: &fields_to_try(definition) })
+            .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))
             .map(Candidate::Sink);
     }
     match connector.plan_source(settings.clone(), SourceContext { time: definition.usual.time.as_deref() }) {
         Err(_) if settings.get("fields").is_none() && connector.key() != "file" => {
+            if let Ok(store) = with_fields(definition, &[Field::new("any", contextor_model::Kind::Text)])
+                && store.store().is_some()
+            {
+                return Ok(Candidate::Undeclared(store));
+            }
             settings["format"] = json!("bytes");
             connector.plan_source(settings, SourceContext { time: None }).map(Candidate::Raw)
         }
@@ -257,6 +283,7 @@ pub async fn of_text(
     let mut sample = match candidate {
         Candidate::Source(source) => listen(&source, limits).await?.into_sample(source.fields(), limits.rows),
         Candidate::Raw(raw) => infer(host, &definition, &raw, limits).await?,
+        Candidate::Undeclared(store) => survey(&definition, &*store, limits).await?,
         Candidate::Sink(sink) => {
             let knocked = knock(&sink, definition.connector.key() != "http", limits).await;
             let (is_reached, outcome) =

@@ -9,7 +9,7 @@ use arrow_array::RecordBatch;
 use contextor_connectors::format::SinkFormat;
 use contextor_engine::{Aside, Meter, Sighting};
 use contextor_model::Field;
-use contextor_model::connector::{Connection, Link};
+use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan, Stream};
 use contextor_model::time::timestamp;
 use contextor_topology::Secrets;
@@ -72,7 +72,10 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
             plugin_seconds: meter
                 .filter(|_| matches!(part, Part::Node(_)))
                 .map(|it| it.time_in_plugin().as_secs_f64()),
-            connection: meter.and_then(|meter| connection(meter.link(), secrets)),
+            connection: meter.and_then(|meter| connection(meter.link().state(), secrets)),
+            history: meter
+                .and_then(|meter| meter.history())
+                .map(|state| connection(state, secrets).unwrap_or(READING)),
             last_error: meter.and_then(|meter| last_error(meter, secrets)).map(|(_, incident)| incident),
         }
     };
@@ -88,8 +91,10 @@ pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, wire::Incide
     Some((at, wire::Incident { at: wire::moment(at), reason: reason.into(), payload }))
 }
 
-pub fn connection(link: &Link, secrets: &Secrets) -> Option<wire::Connection> {
-    let (state, reason) = match link.state() {
+const READING: wire::Connection = wire::Connection { state: ConnectionState::Up, reason: None };
+
+pub fn connection(state: Connection, secrets: &Secrets) -> Option<wire::Connection> {
+    let (state, reason) = match state {
         Connection::Unneeded => return None,
         Connection::Connecting => (ConnectionState::Connecting, None),
         Connection::Up => (ConnectionState::Up, None),

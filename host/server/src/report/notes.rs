@@ -11,6 +11,7 @@ const NOTABLE_LAG_SECONDS: f64 = 5.0;
 pub fn notes_on(plan: &Plan, parts: &[PartStatus], has_counts: bool, is_running: bool) -> Vec<String> {
     let note = |(part, status)| {
         connection(status)
+            .or_else(|| history(status).filter(|_| is_running))
             .or_else(|| flow(part, status, is_running).filter(|_| has_counts))
             .or_else(|| lag(status))
     };
@@ -25,6 +26,15 @@ fn connection(status: &PartStatus) -> Option<String> {
         (_, Some(reason)) => Some(format!("`{name}` is not connected{effect}: {reason}")),
         (_, None) => Some(format!("`{name}` is still connecting")),
     }
+}
+
+fn history(status: &PartStatus) -> Option<String> {
+    Some(match (&status.history.as_ref()?.reason, &status.plan.name) {
+        (Some(reason), name) => {
+            format!("`{name}` cannot reach its history, and its live rows wait: {reason}")
+        }
+        (None, name) => format!("`{name}` is reading its history, and its live rows wait"),
+    })
 }
 
 fn flow(part: &Part, status: &PartStatus, is_running: bool) -> Option<String> {

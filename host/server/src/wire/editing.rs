@@ -49,6 +49,8 @@ pub struct Catalog {
     pub sink_connectors: Vec<ConnectorSchema>,
     /// The settings that every source has, beside its connector's.
     pub source: Value,
+    /// Those of a source's `history`, beside its connector's.
+    pub history: Value,
     pub node: Value,
     pub sink: Value,
 }

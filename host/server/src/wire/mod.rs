@@ -3,6 +3,7 @@
 mod accounts;
 mod editing;
 mod items;
+mod query;
 mod status;
 
 use schemars::JsonSchema;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::accounts::*;
 pub use self::editing::*;
 pub use self::items::*;
+pub use self::query::*;
 pub use self::status::*;
 
 /// The body of every answer that is no success.

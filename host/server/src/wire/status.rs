@@ -77,6 +77,8 @@ pub struct PartStatus {
     pub last_time: Option<String>,
     pub plugin_seconds: Option<f64>,
     pub connection: Option<Connection>,
+    /// While a source is reading its history: the connection to that.
+    pub history: Option<Connection>,
     pub last_error: Option<Incident>,
 }
 

@@ -94,6 +94,9 @@ impl Reader<'_> {
                 Ok((value, schema)) if schema["format"] == "path" && value.is_string() => {
                     self.path(written, &node.span)
                 }
+                Ok((Value::String(_), schema)) if let Some(file) = file_in_url(written, schema) => {
+                    self.path(&file, &node.span)
+                }
                 Ok((value, _)) => Some(value),
                 Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], place),
                 Err(reason) => self.not_a_scalar(node, written, reason, schema, place),
@@ -252,6 +255,9 @@ impl Reader<'_> {
 
     fn path(&mut self, written: &Scalar, span: &Span) -> Option<Value> {
         let (Paths::Resolve(home) | Paths::List(home)) = self.paths;
+        if written.has_secret && home.fence.is_some() {
+            return self.refuse(span, Problem::error("a secret cannot be part of a path"));
+        }
         let path = home.resolve(written).map_or_else(|problem| self.refuse(span, problem), Some)?;
         let value = match self.paths {
             Paths::Resolve(_) => path.to_string_lossy().into(),
@@ -260,6 +266,17 @@ impl Reader<'_> {
         self.result.files.push((written.text.clone(), path));
         Some(value)
     }
+}
+
+/// A URL with the schema's `x-file-scheme`, or with none, names a file. It is handed on as that file's path.
+fn file_in_url(written: &Scalar, schema: &Value) -> Option<Scalar> {
+    let after_scheme =
+        written.text.strip_prefix(schema["x-file-scheme"].as_str()?).and_then(|it| it.strip_prefix(':'));
+    let path = match after_scheme {
+        Some(rest) => rest.strip_prefix("//").unwrap_or(rest),
+        None => Some(&*written.text).filter(|text| !text.contains("://"))?,
+    };
+    Some(Scalar { text: path.into(), ..written.clone() })
 }
 
 /// Where nothing but a list will do, one item may stand for a list of one.

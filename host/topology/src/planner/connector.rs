@@ -16,7 +16,7 @@ use crate::yaml::{Content, Entry};
 
 pub struct End<'a> {
     pub entry: &'a Entry,
-    /// Such as "source".
+    /// Such as "source"; or all of its title, if its key is no name.
     pub noun: &'a str,
     pub connectors: &'a [Arc<dyn Connector>],
     pub home: Home<'a>,
@@ -32,7 +32,7 @@ pub struct Settings<T> {
 
 impl End<'_> {
     fn title(&self) -> String {
-        format!("{} `{}`", self.noun, self.entry.key)
+        if self.noun.contains('`') { self.noun.into() } else { format!("{} `{}`", self.noun, self.entry.key) }
     }
 
     pub fn settings<T: DeserializeOwned + JsonSchema>(
@@ -91,7 +91,11 @@ impl End<'_> {
             }
             [(first, _), (second, _), ..] => {
                 Problem::error(format!("{} has both `{}` and `{}`", self.title(), first.key(), second.key()))
-                    .cure(format!("Give each its own {}.", self.noun))
+                    .cure(if self.noun.contains('`') {
+                        "Keep one.".into()
+                    } else {
+                        format!("Give each its own {}.", self.noun)
+                    })
                     .at([second.key()])
             }
         };

@@ -11,11 +11,12 @@ use contextor_model::time::{HOUR, parse_duration};
 use contextor_model::{Field, Kind, Problem, position_of};
 
 use super::graph::Declared;
+use super::history::Live;
 use super::inputs::unknown_field;
 use super::outputs::reason_field;
 use super::{End, Outputs, Planner, Settings};
 use crate::document::Span;
-use crate::spec::{Delivery, SinkSpec, SourceSpec};
+use crate::spec::{Delivery, SinkSpec, SourceSpec, Untimed};
 
 /// What is read and written, so that no sink overwrites an input or another's output.
 #[derive(Default)]
@@ -67,6 +68,7 @@ impl Planner<'_> {
             key: own.key.or(key),
             time: own.time.or(time),
             max_ahead: own.max_ahead.or(max_ahead),
+            ..own
         };
 
         let standard_input = Path::new("-");
@@ -92,6 +94,11 @@ impl Planner<'_> {
         }
         let max_ahead = own.max_ahead.and_then(|ahead| parse_duration(&ahead).ok()).or(live.then_some(HOUR));
 
+        let is_time_sound = time.is_some() == own.time.is_some();
+        let history =
+            is_time_sound.then(|| self.history(part, Live { source: &*source, key: &key, time })).flatten();
+        self.files.sources.extend(history.iter().map(|history| (part.name().into(), history.source.clone())));
+
         let timing = Timing { live, by_arrival: own.time.is_none(), delay: 0 };
         let key_fields = key.iter().map(|position| fields[*position].clone()).collect();
         let output = self.add_stream(rows_named(name.into(), table.fields, own.time, key_fields, timing));
@@ -105,7 +112,11 @@ impl Planner<'_> {
             key,
             time,
             max_ahead,
+            fills_in_time: own.without_time == Some(Untimed::Arrival),
             drives_timers: false,
+            drives_reports: false,
+            history,
+            pushdown: None,
             output,
             rejects,
         })));
@@ -142,7 +153,15 @@ impl Planner<'_> {
             inputs.as_ref().map_or(&unknown[..], |inputs| self.plan.streams[inputs[0]].fields()).to_vec();
         let connector_settings = connector_settings?;
         let transport = connector_settings[connector.key()].clone();
-        let sink = match connector.plan_sink(connector_settings, SinkContext { fields: &fields }) {
+        let first = inputs.as_ref().map(|inputs| &self.plan.streams[inputs[0]]);
+        let key: Vec<Field> =
+            first.iter().flat_map(|it| &it.key).filter(|it| fields.contains(it)).cloned().collect();
+        let context = SinkContext {
+            fields: &fields,
+            key: &key,
+            time: first.and_then(|it| it.tables[0].time.as_deref()),
+        };
+        let sink = match connector.plan_sink(connector_settings, context) {
             Ok(sink) => sink,
             Err(problems) => {
                 problems
@@ -196,7 +215,7 @@ impl Planner<'_> {
             };
             self.report(
                 part,
-                problem.cure("Give it `delivery: at-least-once`, or write to a file or to Kafka."),
+                problem.cure("Give it `delivery: at-least-once`, or write to a file, to `sql` or to Kafka."),
             );
         }
         is_wanted && sink.can_commit()

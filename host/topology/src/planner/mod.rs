@@ -6,11 +6,13 @@ mod edges;
 mod ends;
 mod formatter;
 mod graph;
+mod history;
 mod inputs;
 mod lookup;
 mod meaning;
 mod node;
 mod outputs;
+mod pushdown;
 mod window;
 
 use std::collections::{HashMap, HashSet};
@@ -18,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::connector::settings_schema;
-use contextor_model::plan::{Part, Plan, Stream, StreamId};
+use contextor_model::plan::{NodePlan, Part, Plan, SourcePlan, Stream, StreamId};
 use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -96,23 +98,25 @@ pub fn plan(
         planner.outputs.extend(outputs.map(|outputs| (*index, outputs)));
     }
     planner.check_files();
-    mark_sources_that_drive_timers(&mut planner.plan);
+    let has_timers = |node: &NodePlan| node.shape.timers || node.retention.state_ttl.is_some();
+    mark_sources_that_feed(&mut planner.plan, has_timers, |source| source.drives_timers = true);
+    let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
+    mark_sources_that_feed(&mut planner.plan, is_punctual, |source| source.drives_reports = true);
+    pushdown::push_down(&mut planner.plan);
     if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {
         planner.findings.add_for_file(Problem::error("some part of the topology could not be planned"));
     }
     planner.plan
 }
 
-fn mark_sources_that_drive_timers(plan: &mut Plan) {
+fn mark_sources_that_feed(plan: &mut Plan, is_meant: fn(&NodePlan) -> bool, mark: fn(&mut SourcePlan)) {
     let mut driving: HashSet<StreamId> = HashSet::new();
     for part in plan.parts.iter_mut().rev() {
         let drives = part.outputs().iter().any(|output| driving.contains(output));
         match part {
-            Part::Source(source) => Arc::make_mut(source).drives_timers = drives,
-            Part::Node(node) if drives || node.shape.timers || node.retention.state_ttl.is_some() => {
-                driving.extend(&node.inputs)
-            }
-            Part::Node(_) | Part::Sink(_) => {}
+            Part::Source(source) if drives => mark(Arc::make_mut(source)),
+            Part::Node(node) if drives || is_meant(node) => driving.extend(&node.inputs),
+            _ => {}
         }
     }
 }

@@ -17,7 +17,7 @@ const LEAST_DEFAULT_IDLE: i64 = 2 * SECOND;
 
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
-    Window { cut: Cut::Count { count: Some(1), slide: 1 }, lateness: 0, idle: None }
+    Window { cut: Cut::Count { count: Some(1), slide: 1 }, lateness: 0, idle: None, punctual: false }
 }
 
 /// A problem's path starts inside `window`.
@@ -58,20 +58,28 @@ pub fn cut(spec: &WindowSpec) -> Result<Window, Problem> {
         }
     };
     let idle = spec.idle.as_ref().map(|idle| fixed("idle", period("idle", idle)?)).transpose()?;
-    Ok(Window { cut, lateness, idle })
+    Ok(Window { cut, lateness, idle, punctual: spec.punctual })
 }
 
 fn refuse_misplaced(spec: &WindowSpec, cut: &Cut) -> Result<(), Problem> {
     let has_ruler = matches!(cut, Cut::Time { .. } | Cut::CountByTime { .. } | Cut::Landmark { .. });
     let has_clock = has_ruler || matches!(cut, Cut::Gap { .. });
+    let by_time = matches!(cut, Cut::Time { .. } | Cut::Landmark { .. });
     let misplaced = [
+        ("first", spec.first.is_some() && !by_time, "with `size` or `since`, and a step in time"),
+        (
+            "offset",
+            spec.offset.is_some() && spec.first.is_some(),
+            "only without `first`, which sets the bounds too",
+        ),
+        ("punctual", spec.punctual && spec.first.is_none(), "with `first`, which says when to begin"),
         (
             "slide",
             spec.slide.is_some() && spec.size.is_none() && spec.count.is_none(),
             "with `size` or `count`",
         ),
         ("every", spec.every.is_some() && spec.since.is_none(), "with `since`; other windows have a `slide`"),
-        ("until", spec.until.is_some() && spec.since.is_none(), "with `since`"),
+        ("until", spec.until.is_some() && !by_time, "with `size` or `since`, and a step in time"),
         ("zone", spec.zone.is_some() && !has_ruler, "with windows that end at regular times"),
         ("offset", spec.offset.is_some() && !has_ruler, "with windows that end at regular times"),
         (
@@ -101,7 +109,7 @@ fn by_time(spec: &WindowSpec, size: Period) -> Result<Cut, Problem> {
             return Ok(Cut::TimeByRows { size: fixed("size", size)?, slide: rows_of("slide", *rows)? });
         }
     };
-    let (size, (slide, ruler)) = match (size, slide) {
+    let (size, (slide, mut ruler)) = match (size, slide) {
         (Period::Fixed(size), Period::Fixed(_)) | (Period::Months(size), Period::Months(_)) => {
             (size, ruler(spec, slide)?)
         }
@@ -115,7 +123,27 @@ fn by_time(spec: &WindowSpec, size: Period) -> Result<Cut, Problem> {
             Problem::error(format!("each row would fall into more than {MOST_WINDOWS_PER_ROW} windows"));
         return Err(problem.cure("Make the `slide` longer.").at(["slide"]));
     }
-    Ok(Cut::Time { size, slide, ruler })
+    let until = until(spec, &mut ruler, size, slide)?;
+    Ok(Cut::Time { size, slide, until, ruler })
+}
+
+/// Also moves the ruler so that a window ends at `first`.
+fn until(spec: &WindowSpec, ruler: &mut Ruler, size: i64, slide: i64) -> Result<Option<i64>, Problem> {
+    let until = spec.until.as_ref().map(|until| moment(spec, "until", until)).transpose()?;
+    let Some(first) = spec.first.as_ref().map(|first| moment(spec, "first", first)).transpose()? else {
+        return Ok(until);
+    };
+    if !matches!(ruler.scale, Scale::Elapsed) {
+        let problem =
+            Problem::error("`first` goes with steps of a fixed length, not with months or a zone's days");
+        return Err(problem.cure("Use `offset` to move these.").at(["first"]));
+    }
+    if until.is_some_and(|until| until < first) {
+        return Err(Problem::error("`until` cannot come before `first`").at(["until"]));
+    }
+    let aligned = if ruler.closed_right { first } else { first.saturating_sub(size) };
+    (ruler.offset, ruler.first) = (aligned.rem_euclid(slide), Some(first));
+    Ok(until)
 }
 
 fn by_count(spec: &WindowSpec, count: u32) -> Result<Cut, Problem> {
@@ -131,16 +159,18 @@ fn by_count(spec: &WindowSpec, count: u32) -> Result<Cut, Problem> {
 
 fn landmark(spec: &WindowSpec, since: &str) -> Result<Cut, Problem> {
     let since = (since != "start").then(|| moment(spec, "since", since)).transpose()?;
-    let until = spec.until.as_ref().map(|until| moment(spec, "until", until)).transpose()?;
-    if since.zip(until).is_some_and(|(since, until)| until <= since) {
-        return Err(Problem::error("`until` must come after `since`").at(["until"]));
-    }
     match &spec.every {
         Some(Step::Time(every)) => {
-            let (every, ruler) = ruler(spec, period("every", every)?)?;
+            let (every, mut ruler) = ruler(spec, period("every", every)?)?;
+            let until = until(spec, &mut ruler, every, every)?;
+            for (key, moment) in [("until", until), ("first", ruler.first)] {
+                if since.zip(moment).is_some_and(|(since, moment)| moment <= since) {
+                    return Err(Problem::error(format!("`{key}` must come after `since`")).at([key]));
+                }
+            }
             Ok(Cut::Landmark { since, until, every, ruler })
         }
-        Some(Step::Rows(rows)) if since.or(until).is_none() => {
+        Some(Step::Rows(rows)) if since.is_none() && spec.until.is_none() => {
             Ok(Cut::Count { count: None, slide: rows_of("every", *rows)? })
         }
         Some(Step::Rows(_)) => {
@@ -210,11 +240,17 @@ fn ruler(spec: &WindowSpec, step: Period) -> Result<(i64, Ruler), Problem> {
             (step, Scale::Elapsed)
         }
     };
-    Ok((step, Ruler { scale, offset, closed_right: spec.closed == Some(Side::Right) }))
+    Ok((step, Ruler { scale, offset, first: None, closed_right: spec.closed == Some(Side::Right) }))
 }
 
 fn moment(spec: &WindowSpec, key: &str, text: &str) -> Result<i64, Problem> {
-    let zone = zone(spec)?;
+    moment_in(&zone(spec)?, key, text).map_err(|problem| match key {
+        "since" => problem.cure("Write it as `2026-01-31` or `2026-01-31T08:00:00Z`, or `start`."),
+        _ => problem,
+    })
+}
+
+pub fn moment_in(zone: &TimeZone, key: &str, text: &str) -> Result<i64, Problem> {
     let local = || zone.to_timestamp(text.parse().ok()?).ok();
     let moment = text
         .parse::<Timestamp>()
@@ -222,9 +258,8 @@ fn moment(spec: &WindowSpec, key: &str, text: &str) -> Result<i64, Problem> {
         .or_else(local)
         .and_then(|moment| i64::try_from(moment.as_nanosecond()).ok());
     moment.ok_or_else(|| {
-        let start = if key == "since" { ", or `start`" } else { "" };
         Problem::error(format!("`{text}` is not a moment"))
-            .cure(format!("Write it as `2026-01-31` or `2026-01-31T08:00:00Z`{start}."))
+            .cure("Write it as `2026-01-31` or `2026-01-31T08:00:00Z`.")
             .at([key])
     })
 }
@@ -276,7 +311,12 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<
     let Some(span) = span(window) else { return warnings };
     if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
         // By then a device that keeps good time is past all its windows.
-        window.idle = window.idle.or(Some(delay(window, timing).max(LEAST_DEFAULT_IDLE)));
+        let usual = if window.punctual {
+            window.lateness.saturating_add(timing.delay)
+        } else {
+            delay(window, timing)
+        };
+        window.idle = window.idle.or(Some(usual.max(LEAST_DEFAULT_IDLE)));
     }
     if shares_clock && !timing.by_arrival && spec.lateness.is_none() {
         let warning = Problem::warning(

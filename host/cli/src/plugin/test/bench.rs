@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Meter, Options, Pools, Run};
+use contextor_engine::{Meter, Options, Run};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
 use contextor_model::plugin::{Description, Fault};
@@ -153,10 +153,8 @@ impl Bench {
             stop_after: None,
             barrier_every: way.move_every,
         };
-        let (io, workers) = run::runtimes(1).map_err(|error| format!("cannot start a thread: {error}"))?;
-        let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
-        let meters = io.block_on(async {
-            let run = Run::start(self.plan.clone(), options, &pools, None).await?;
+        let meters = run::Threads::start(1).map_err(|_| "it has no thread to run on")?.run(async |pools| {
+            let run = Run::start(self.plan.clone(), options, pools, None).await?;
             let meters = run.meters();
             run.finish().await.map(|_| meters)
         });

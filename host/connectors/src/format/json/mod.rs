@@ -5,6 +5,7 @@ mod offers;
 pub(super) mod path;
 pub(crate) mod scan;
 pub(super) mod split;
+pub(super) mod time;
 mod write;
 
 use contextor_model::{Kind, Problem};

@@ -1,6 +1,5 @@
 //! Makes one request again and again, until it is answered or refused.
 
-use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -11,12 +10,12 @@ use contextor_model::time::{format_duration, saturate, timestamp, wall_clock};
 use contextor_model::wording::{counted, excerpt};
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Client, Method, Request, Response, redirect};
+use reqwest::{Client, Method, Request, Response};
 use url::Url;
 
 use super::reply::Answer;
 use super::secrets::Secrets;
-use crate::net::{Backoff, Endpoint, root_cause, tls_refusal};
+use crate::net::{Backoff, Endpoint, root_cause, tls_refusal, web_client};
 
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -75,18 +74,10 @@ impl Caller {
         link: Link,
         had_succeeded: bool,
     ) -> Result<Self, Error> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("contextor/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
+        let builder = web_client(endpoint)
             .timeout(patience.timeout)
             // Shorter, so that a server out of reach is not taken for a slow one.
             .connect_timeout(LONGEST_CONNECT.min(patience.timeout / 2));
-        if let Some(tls) = &endpoint.tls {
-            builder = builder.tls_backend_preconfigured(tls.clone());
-        }
-        if endpoint.host == "localhost" || endpoint.host.parse().is_ok_and(|it: IpAddr| it.is_loopback()) {
-            builder = builder.no_proxy();
-        }
         let cannot =
             |error: reqwest::Error| Error::Refused(format!("cannot call {endpoint}: {}", root_cause(&error)));
         let (client, origin) = (builder.build().map_err(cannot)?, endpoint.to_string());

@@ -54,7 +54,7 @@ struct Job {
     description: String,
 }
 
-pub fn plan(settings: Settings, SinkContext { fields }: SinkContext<'_>) -> Planned<dyn Sink> {
+pub fn plan(settings: Settings, SinkContext { fields, .. }: SinkContext<'_>) -> Planned<dyn Sink> {
     let (kafka, format) = (settings.kafka, settings.format.unwrap_or(SinkFormat::JSON));
     let mut problems = Vec::new();
     let cluster = kafka.cluster.plan(Role::Producer).map_err(|all| problems.extend(all));

@@ -49,6 +49,7 @@ impl<'a> Intake<'a> {
 fn label(message: &BorrowedMessage, label: &Label) -> Option<Vec<u8>> {
     let digits = |number: i64| itoa::Buffer::new().format(number).as_bytes().to_vec();
     match label {
+        Label::Time => None,
         Label::Key => message.key().map(<[u8]>::to_vec),
         Label::Header(name) => header(message, name),
         Label::Partition => Some(digits(message.partition().into())),

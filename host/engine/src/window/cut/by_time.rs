@@ -1,5 +1,7 @@
 //! Windows that time closes.
 
+use std::ops::RangeInclusive;
+
 use super::grid::Grid;
 use super::{Bounds, Kind, NONE_OPEN, OUTSIDE, OpenWindows, Placement};
 use crate::error::Flow;
@@ -14,7 +16,7 @@ fn late(missed: i64) -> Placement {
 }
 
 /// The pane of the rows that are in just the windows `first..=last`.
-fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut Store) -> usize {
+pub fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut Store) -> usize {
     let index = open.panes.leading(|pane| (pane.first, pane.last) < (first, last));
     if open.panes.get(index).is_none_or(|pane| (pane.first, pane.last) != (first, last)) {
         open.panes.insert(index, first, last, time, store);
@@ -27,10 +29,16 @@ fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mu
 
 /// A pane's `first` and `last` are the windows that it is in.
 pub struct Time {
-    pub grid: Grid,
+    grid: Grid,
+    /// The only windows that are reported.
+    wanted: RangeInclusive<i64>,
 }
 
 impl Time {
+    pub fn new(grid: Grid, until: Option<i64>) -> Self {
+        Time { wanted: grid.first()..=until.map_or(i64::MAX, |until| grid.last_ending_by(until)), grid }
+    }
+
     fn next(&self, open: &OpenWindows) -> Option<i64> {
         Some(open.panes.get(0)?.first.max(open.reported))
     }
@@ -43,7 +51,11 @@ impl Time {
 impl Kind for Time {
     fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
         let grid = &self.grid;
-        let Some((first, last)) = grid.windows_of(time) else { return OUTSIDE };
+        let Some(holding) = grid.windows_of(time) else { return OUTSIDE };
+        let (first, last) = (holding.0.max(*self.wanted.start()), holding.1.min(*self.wanted.end()));
+        if first > last {
+            return OUTSIDE;
+        }
         if time < open.sealed {
             open.reported = first_open(grid, open);
         }
@@ -58,6 +70,7 @@ impl Kind for Time {
             return Placement::Stray { pane: Some(index), missed: Some(grid.last_instant(first)) };
         }
         if index + 1 == open.panes.len() {
+            let (first, last) = holding;
             let (from, to) =
                 (grid.start(last).max(grid.end(first - 1)), grid.start(last + 1).min(grid.end(first)));
             open.newest_pane = from + grid.shift()..to + grid.shift();
@@ -75,6 +88,11 @@ impl Kind for Time {
         open.reported = window + 1;
         self.schedule(open);
         Ok(Bounds { start: self.grid.start(window), end: self.grid.end(window), time })
+    }
+
+    fn next_step(&self, open: &OpenWindows, reports_empty: bool) -> Option<(i64, i64)> {
+        let window = open.reported.max(*self.wanted.start());
+        (reports_empty && self.wanted.contains(&window)).then(|| (window, self.grid.last_instant(window)))
     }
 }
 
@@ -158,6 +176,7 @@ impl Kind for Landmark {
         let own =
             self.grid.windows_of(time).filter(|_| within.contains(&time.saturating_sub(self.grid.shift())));
         let Some((own, _)) = own else { return OUTSIDE };
+        let own = own.max(self.grid.first());
         let period = own.max(first_open(&self.grid, open));
         if self.grid.start(period) >= within.end || self.last_instant(period) < open.sealed {
             return late(self.last_instant(own));
@@ -182,6 +201,13 @@ impl Kind for Landmark {
         open.reported = period + 1;
         self.schedule(open);
         Ok(bounds)
+    }
+
+    fn next_step(&self, open: &OpenWindows, reports_empty: bool) -> Option<(i64, i64)> {
+        let period = open.reported.max(self.grid.first());
+        let has_rows = open.panes.get(0).is_some_and(|pane| pane.first < period);
+        let is_within = self.until.is_none_or(|until| self.grid.start(period) < until);
+        (is_within && (has_rows || reports_empty)).then(|| (period, self.last_instant(period)))
     }
 }
 

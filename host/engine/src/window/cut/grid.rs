@@ -42,6 +42,16 @@ impl Grid {
         saturate(self.last_with_mark_by(time, self.size) + 1)
     }
 
+    /// No earlier window is reported.
+    pub fn first(&self) -> i64 {
+        self.ruler.first.map_or(i64::MIN, |end| self.first_reaching(end.saturating_add(self.shift() - 1)))
+    }
+
+    /// The last window that ends by then.
+    pub fn last_ending_by(&self, time: i64) -> i64 {
+        self.first_reaching(time.saturating_add(self.shift())) - 1
+    }
+
     /// The last window whose first instant is not after `time`.
     pub fn last_begun(&self, time: i64) -> i64 {
         saturate(self.last_with_mark_by(time, 0))

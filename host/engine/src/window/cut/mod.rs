@@ -6,12 +6,13 @@ mod grid;
 
 use std::ops::Range;
 
-use contextor_model::window::Cut;
+use contextor_model::window::{Cut, Window};
 use serde::{Deserialize, Serialize};
 
 use self::by_rows::{Count, TimeByRows};
-use self::by_time::{CountByTime, Gap, Landmark, Time};
+use self::by_time::{CountByTime, Gap, Landmark, Time, pane_for};
 use self::grid::Grid;
+use super::CLOSE_ALL;
 use super::panes::Panes;
 use super::store::Store;
 use crate::error::Flow;
@@ -83,18 +84,29 @@ trait Kind: Send {
 
     /// Reports the window that `closes_at` stands for, and moves that on.
     fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds>;
+
+    /// The window that a punctual node reports next even if no row comes, and its last instant.
+    fn next_step(&self, _open: &OpenWindows, _reports_empty: bool) -> Option<(i64, i64)> {
+        None
+    }
 }
 
 pub struct Cutter {
     kind: Box<dyn Kind>,
     sorts_by_time: bool,
     is_closed_by_time: bool,
+    /// If it is punctual: the last instant of its first window.
+    first_step: Option<i64>,
+    /// With a key, that would go on for ever for a device that is gone.
+    reports_empty: bool,
 }
 
 impl Cutter {
-    pub fn new(cut: &Cut) -> Self {
+    pub fn new(Window { cut, punctual, .. }: &Window, has_key: bool) -> Self {
         let kind: Box<dyn Kind> = match *cut {
-            Cut::Time { size, slide, ref ruler } => Box::new(Time { grid: Grid::new(size, slide, ruler) }),
+            Cut::Time { size, slide, until, ref ruler } => {
+                Box::new(Time::new(Grid::new(size, slide, ruler), until))
+            }
             Cut::Count { count, slide } => Box::new(Count { count, slide }),
             Cut::TimeByRows { size, slide } => Box::new(TimeByRows { size, slide }),
             Cut::CountByTime { count, slide, ref ruler } => {
@@ -106,7 +118,35 @@ impl Cutter {
             }
         };
         let is_closed_by_time = !matches!(cut, Cut::Count { .. } | Cut::TimeByRows { .. });
-        Cutter { kind, sorts_by_time: !matches!(cut, Cut::Count { .. }), is_closed_by_time }
+        let first_step = punctual.then(|| kind.next_step(&OpenWindows::default(), true)).flatten();
+        Cutter {
+            kind,
+            sorts_by_time: !matches!(cut, Cut::Count { .. }),
+            is_closed_by_time,
+            first_step: first_step.map(|(_, last_instant)| last_instant),
+            reports_empty: !has_key,
+        }
+    }
+
+    /// The last instant of the next window to report, be it one that no row has opened.
+    #[inline]
+    pub fn next_end(&self, open: &OpenWindows) -> i64 {
+        let step = self.first_step.and_then(|_| self.kind.next_step(open, self.reports_empty));
+        step.map_or(open.closes_at, |(_, last_instant)| last_instant.min(open.closes_at))
+    }
+
+    /// Whether a window is to close before `limit`. It opens a punctual node's next step if need be; when all
+    /// are closing, only the first.
+    #[inline]
+    pub fn has_due(&self, open: &mut OpenWindows, limit: i64, store: &mut Store) -> bool {
+        if let Some(first) = self.first_step
+            && let Some((window, last_instant)) = self.kind.next_step(open, self.reports_empty)
+            && last_instant < open.closes_at.min(if limit == CLOSE_ALL { first + 1 } else { limit })
+        {
+            pane_for(open, window, window, last_instant, store);
+            open.closes_at = last_instant;
+        }
+        open.closes_at < limit
     }
 
     pub fn sorts_by_time(&self) -> bool {

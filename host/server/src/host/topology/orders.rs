@@ -264,7 +264,7 @@ impl Supervisor {
 
     fn check_rights(&self) -> Outcome {
         let plan = self.topology.plan();
-        let sources = plan.sources().flat_map(|(_, source)| source.source.addresses());
+        let sources = plan.sources().flat_map(|(_, source)| source.addresses());
         let addresses: Vec<_> =
             sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect();
         self.host.allowed.check(&addresses).map_err(|problem| Refusal::forbidden(problem.message))?;

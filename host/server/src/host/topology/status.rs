@@ -37,7 +37,7 @@ impl Topology {
             if let Part::Source(source) = part
                 && let Some(subscription) = view.subscriptions.get(&supply::key_of(source))
             {
-                status.connection = report::connection(subscription.hub.link(), &secrets);
+                status.connection = report::connection(subscription.hub.link().state(), &secrets);
                 status.backlog_bytes = subscription.hub.backlog_of(&subscription.reader);
             }
         }

@@ -1,0 +1,35 @@
+//! `contextor query --server`.
+
+use std::sync::Arc;
+
+use contextor_server::wire::{Answer, Explanation, Question};
+use contextor_topology::Document;
+use reqwest::Method;
+
+use super::Done;
+use super::api::Api;
+use crate::Failure;
+use crate::terminal::say_error;
+
+pub fn explain(question: &Question, text: &Arc<Document>) -> Result<Explanation, Failure> {
+    Api::connect()?.send(Method::POST, &["query", "explain"], question).about(text).answer()
+}
+
+/// `take` says whether it wants more.
+pub fn ask(
+    question: &Question,
+    text: &Arc<Document>,
+    mut take: impl FnMut(Answer) -> Result<bool, Failure>,
+) -> Done {
+    let mut wants_more = true;
+    Api::connect()?.send(Method::POST, &["query"], question).about(text).events(|data| {
+        // A later server may have more kinds.
+        wants_more = serde_json::from_slice(data).map_or(Ok(true), &mut take)?;
+        Ok(wants_more)
+    })?;
+    if wants_more {
+        say_error("the server has ended the query", None);
+        return Err(Failure::RunFailed);
+    }
+    Ok(())
+}

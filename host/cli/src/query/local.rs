@@ -1,0 +1,102 @@
+//! Runs a query in this process.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use contextor_engine::Pools;
+use contextor_model::connector::BoxFuture;
+use contextor_model::plan::Plan;
+use contextor_model::{Problem, Severity};
+use contextor_sandbox::Shelf;
+use contextor_server::query::{Answering, Prepared, Surroundings, Unanswerable, prepare};
+use contextor_server::wire::{Answer, Explanation, Question};
+use contextor_topology::query::{End, Origin};
+use contextor_topology::{Checked, Draft, Finding, Toolbox, Variables};
+use tokio::sync::mpsc;
+
+use crate::arguments::SandboxArguments;
+use crate::run::signals::{Signals, requested};
+use crate::run::{Threads, failed, usual_options};
+use crate::terminal::{keep_secret, say_error, while_compiling};
+use crate::{Failure, findings, load};
+
+/// Only the built-in plugins are used, whatever else is installed.
+struct Here(Mutex<Shelf>);
+
+impl Here {
+    fn plan_now(&self, yaml: &str, values: &BTreeMap<String, String>) -> Result<Plan, Problem> {
+        let mut variables = Variables::default();
+        values.iter().for_each(|(name, value)| variables.set(name, value));
+        let draft = Draft::of_text("query.yaml", yaml, &variables).map_err(|finding| finding.problem)?;
+        let library = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
+        let toolbox =
+            Toolbox { connectors: &contextor_connectors::all(), plugins: &library, allowance: None };
+        let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
+        keep_secret(secrets);
+        let error =
+            findings.into_iter().map(|finding| finding.problem).find(|it| it.severity == Severity::Error);
+        plan.ok_or_else(|| error.unwrap_or_else(|| Problem::error("it cannot be planned")))
+    }
+}
+
+impl Surroundings for Here {
+    fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
+        if origin.system == "source" {
+            return Err(Problem::error("only a server has named sources").cure("Add `--server`."));
+        }
+        Ok(End::at(origin, addresses))
+    }
+
+    fn plan<'a>(
+        &'a self,
+        yaml: &'a str,
+        variables: &'a BTreeMap<String, String>,
+    ) -> BoxFuture<'a, Result<Plan, Problem>> {
+        Box::pin(async { self.plan_now(yaml, variables) })
+    }
+}
+
+async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepared, Failure> {
+    let here = Here(Mutex::new(load::shelf(&SandboxArguments::default())?));
+    prepare(question, &here, is_only_explained).await.map_err(|failure| match failure {
+        Unanswerable::Wrong(fault) => {
+            findings::report(&[Finding {
+                problem: fault.problem,
+                document: super::document_of(question),
+                span: fault.span,
+            }]);
+            Failure::WrongUse
+        }
+        Unanswerable::Refused(error) => {
+            say_error(error, None);
+            Failure::RunFailed
+        }
+    })
+}
+
+pub fn explain(question: &Question) -> Result<Explanation, Failure> {
+    Threads::start(1)?.run(async |_| Ok(prepared(question, true).await?.explanation))
+}
+
+/// `take` says whether it wants more.
+pub fn ask(
+    question: &Question,
+    mut take: impl FnMut(Answer) -> Result<bool, Failure>,
+) -> Result<(), Failure> {
+    let threads = Threads::usual_count();
+    Threads::start(threads)?.run(async |pools: &Pools| {
+        let (prepared, options) =
+            (prepared(question, false).await?, usual_options(threads, &SandboxArguments::default()));
+        let (mut stop, (sender, mut answers)) = (Box::pin(requested(Signals::listen())), mpsc::channel(1));
+        let answering = Answering::start(prepared, None, options, pools).await.map_err(failed)?;
+        let taking = async move {
+            loop {
+                let answer = tokio::select! { answer = answers.recv() => answer, () = &mut stop => None };
+                if !answer.map_or(Ok(false), &mut take)? {
+                    return Ok(());
+                }
+            }
+        };
+        tokio::join!(answering.send_to(sender), taking).1
+    })
+}

@@ -1,0 +1,256 @@
+//! Connects to Cassandra, finds a table's columns, and says what its errors mean.
+
+use std::error::Error;
+use std::time::Duration;
+
+use contextor_model::connector::Address;
+use contextor_model::wording::{closest, excerpt, quoted_list};
+use contextor_model::{Field, Kind, Problem};
+use openssl::ssl::{SslConnector, SslFiletype, SslMethod};
+use openssl::x509::store::X509StoreBuilder;
+use schemars::JsonSchema;
+use scylla::client::execution_profile::ExecutionProfile;
+use scylla::client::session::{Session, TlsContext};
+use scylla::client::session_builder::SessionBuilder;
+use scylla::errors::{DbError, ExecutionError, PrepareError, RequestAttemptError};
+use scylla::serialize::row::SerializeRow;
+use serde::Deserialize;
+
+use crate::net::{Access, Endpoint, Scheme, Tls, root_cause, tls_refusal};
+use crate::settings::{OneOrMany, name};
+use crate::store::{Setback, Subject, Tried, quoted};
+
+const SCHEMES: &[Scheme] = &[Scheme { name: "cassandra", secure: false, port: 9042 }];
+const LONGEST_REQUEST: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TableSettings {
+    /// Such as `localhost:9042`, or a list. They name the others.
+    nodes: OneOrMany<String>,
+    /// The keyspace. It must exist.
+    keyspace: String,
+    /// The table.
+    table: String,
+    #[serde(flatten)]
+    access: Access,
+}
+
+pub struct Location {
+    nodes: Vec<Endpoint>,
+    tls: Option<Tls>,
+    keyspace: String,
+    table: String,
+}
+
+pub struct Column {
+    pub field: Field,
+    /// As CQL spells it.
+    pub of_type: String,
+    /// Among the partition key's columns, or among the clustering ones.
+    pub in_partition_key: Option<i32>,
+    pub in_clustering: Option<i32>,
+}
+
+pub struct Schema {
+    /// With its keyspace, and quoted.
+    pub table: String,
+    /// None if there is no such table.
+    pub columns: Vec<Column>,
+}
+
+impl Location {
+    pub fn of(settings: TableSettings) -> Result<Self, Problem> {
+        let node = |node: &str| {
+            Endpoint::new(node.trim(), SCHEMES, &settings.access).map_err(|problem| {
+                match problem.path == ["url"] {
+                    true => Problem::error("each of `nodes` must be a host, with a port or without")
+                        .cure("Write it as `localhost:9042`.")
+                        .at(["nodes"]),
+                    false => problem,
+                }
+            })
+        };
+        // A comma may be part of a password.
+        let all = settings
+            .nodes
+            .as_slice()
+            .iter()
+            .flat_map(|nodes| nodes.split(|it| it == ',' && !nodes.contains('@')));
+        let nodes: Vec<Endpoint> = all.map(node).collect::<Result<_, _>>()?;
+        if nodes.is_empty() {
+            return Err(Problem::error("`nodes` names no node")
+                .cure("Give one, as in `localhost:9042`.")
+                .at(["nodes"]));
+        }
+        let (keyspace, table) = (name("keyspace", settings.keyspace)?, name("table", settings.table)?);
+        Ok(Location { nodes, tls: settings.access.tls(false)?, keyspace, table })
+    }
+
+    pub async fn connect(&self) -> Tried<Session> {
+        let profile = ExecutionProfile::builder().request_timeout(Some(LONGEST_REQUEST)).build();
+        let mut builder = SessionBuilder::new()
+            .known_nodes(self.nodes.iter().map(|node| node.address().to_string()))
+            .fetch_schema_metadata(false)
+            .refresh_metadata_on_auto_schema_agreement(false)
+            .disallow_shard_aware_port(true)
+            .default_execution_profile_handle(profile.into_handle());
+        if let Endpoint { username: Some(user), password, .. } = &self.nodes[0] {
+            builder = builder.user(user, password.clone().unwrap_or_default());
+        }
+        let tls = self
+            .tls
+            .as_ref()
+            .map(context)
+            .transpose()
+            .map_err(|error| Setback::fatal(format!("`tls`: {error}")))?;
+        // The driver gives the causes only as text.
+        builder.tls_context(tls).build().await.map_err(|error| {
+            match (tls_refusal(&error), innermost(&error)) {
+                (Some(reason), _) => Setback::fatal(reason),
+                (None, reason) if error.to_string().to_lowercase().contains("authenticat") => {
+                    Setback::fatal(reason)
+                }
+                (None, reason) => Setback::Outage(reason),
+            }
+        })
+    }
+
+    /// A name that is not there as it is spelled is taken as CQL would take it without quotes.
+    pub async fn schema(&self, session: &Session) -> Tried<Schema> {
+        let spelled = |name: &str, known: &[String]| {
+            known
+                .iter()
+                .find(|it| *it == name)
+                .or(known.iter().find(|it| **it == name.to_lowercase()))
+                .cloned()
+        };
+        let keyspaces = names(session, "SELECT keyspace_name FROM system_schema.keyspaces", ()).await?;
+        let keyspace = spelled(&self.keyspace, &keyspaces)
+            .ok_or_else(|| missing("keyspace", &self.keyspace, &keyspaces))?;
+        let tables = self.tables(session, &keyspace).await?;
+        let table = spelled(&self.table, &tables).unwrap_or_else(|| self.table.clone());
+
+        let all = "SELECT column_name, type, kind, position FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?";
+        let result =
+            session.query_unpaged(all, (&keyspace, &table)).await?.into_rows_result().map_err(unexpected)?;
+        let column = |(name, of_type, role, position): (String, String, String, i32)| Column {
+            field: Field::new(name, kind_of(&of_type)),
+            in_partition_key: (role == "partition_key").then_some(position),
+            in_clustering: (role == "clustering").then_some(position),
+            of_type,
+        };
+        let columns = result.rows().map_err(unexpected)?.map(|row| row.map(column)).collect::<Result<_, _>>();
+        Ok(Schema {
+            table: format!("{}.{}", quoted(&keyspace), quoted(&table)),
+            columns: columns.map_err(unexpected)?,
+        })
+    }
+
+    async fn tables(&self, session: &Session, keyspace: &str) -> Tried<Vec<String>> {
+        names(session, "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?", (keyspace,))
+            .await
+    }
+
+    pub async fn missing_table(&self, session: &Session) -> Setback {
+        missing("table", &self.table, &self.tables(session, &self.keyspace).await.unwrap_or_default())
+    }
+}
+
+impl Subject for Location {
+    fn name(&self) -> String {
+        format!("table `{}` of `{}`", self.table, self.keyspace)
+    }
+
+    fn peer(&self) -> String {
+        self.nodes.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(" or ")
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.nodes.iter().map(Endpoint::address).collect()
+    }
+}
+
+async fn names(session: &Session, statement: &str, values: impl SerializeRow) -> Tried<Vec<String>> {
+    let result = session.query_unpaged(statement, values).await?.into_rows_result().map_err(unexpected)?;
+    result.rows::<(String,)>().map_err(unexpected)?.map(|row| Ok(row.map_err(unexpected)?.0)).collect()
+}
+
+fn missing(noun: &str, name: &str, known: &[String]) -> Setback {
+    let known = || known.iter().map(String::as_str).filter(|name| !name.starts_with("system"));
+    let hint = closest(name, known())
+        .map_or_else(|| format!("There are: {}", quoted_list(known())), |it| format!("Did you mean `{it}`?"));
+    Setback::fatal(format!("there is no {noun} `{name}`. {hint}"))
+}
+
+fn kind_of(of_type: &str) -> Kind {
+    match of_type {
+        "tinyint" | "smallint" | "int" | "bigint" | "varint" | "counter" => Kind::Int,
+        "float" | "double" | "decimal" => Kind::Float,
+        "boolean" => Kind::Bool,
+        "timestamp" => Kind::Time,
+        "blob" => Kind::Bytes,
+        _ => Kind::Text,
+    }
+}
+
+fn context(tls: &Tls) -> Result<TlsContext, openssl::error::ErrorStack> {
+    let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+    if let Some(authorities) = &tls.ca {
+        builder.set_cert_store(X509StoreBuilder::new()?.build());
+        builder.set_ca_file(authorities)?;
+    }
+    if let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) {
+        builder.set_certificate_chain_file(certificate)?;
+        builder.set_private_key_file(key, SslFiletype::PEM)?;
+    }
+    Ok(builder.into())
+}
+
+pub fn unexpected(error: impl Error) -> Setback {
+    Setback::fatal(format!("its answer cannot be read: {error}"))
+}
+
+/// The driver's messages nest several deep.
+fn innermost(error: &dyn Error) -> String {
+    let text = root_cause(error);
+    let after = |mark: &str| text.rsplit_once(mark).map(|(_, rest)| rest);
+    excerpt(after("Error message: ").or(after("error: ")).unwrap_or(&text), 400)
+}
+
+impl From<RequestAttemptError> for Setback {
+    fn from(error: RequestAttemptError) -> Self {
+        use DbError::*;
+        match error {
+            RequestAttemptError::DbError(
+                SyntaxError | Invalid | Unauthorized | ConfigError | AuthenticationError,
+                reason,
+            ) => Setback::fatal(excerpt(&reason, 400)),
+            RequestAttemptError::DbError(Unavailable { .. } | Overloaded | IsBootstrapping, reason) => {
+                Setback::Outage(reason)
+            }
+            RequestAttemptError::DbError(_, reason) => Setback::Break(excerpt(&reason, 400)),
+            RequestAttemptError::SerializationError(error) => Setback::fatal(error.to_string()),
+            other => Setback::Outage(innermost(&other)),
+        }
+    }
+}
+
+impl From<PrepareError> for Setback {
+    fn from(error: PrepareError) -> Self {
+        match error {
+            PrepareError::AllAttemptsFailed { first_attempt } => first_attempt.into(),
+            other => Setback::Outage(innermost(&other)),
+        }
+    }
+}
+
+impl From<ExecutionError> for Setback {
+    fn from(error: ExecutionError) -> Self {
+        match error {
+            ExecutionError::LastAttemptError(error) => error.into(),
+            ExecutionError::PrepareError(error) => error.into(),
+            ExecutionError::BadQuery(error) => Setback::fatal(error.to_string()),
+            other => Setback::Outage(innermost(&other)),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The `cassandra` source and sink.
+
+mod cluster;
+mod insert;
+mod select;
+
+use std::sync::Arc;
+
+use contextor_model::connector::{
+    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::cluster::{Location, TableSettings};
+use crate::field::FieldSettings;
+use crate::settings::parse;
+use crate::store::{self, ReadSettings};
+
+const KEY: &str = "cassandra";
+
+pub struct CassandraConnector;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct SourceSettings {
+    /// A table in Cassandra.
+    cassandra: Selection,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Selection {
+    #[serde(flatten)]
+    table: TableSettings,
+    #[serde(flatten)]
+    reading: ReadSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SinkSettings {
+    /// A table in Cassandra. If it is missing, it is made.
+    cassandra: Insertion,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Insertion {
+    #[serde(flatten)]
+    table: TableSettings,
+    /// For a table that is made: the field that orders it. Unless given, the rows' own time or a window's end.
+    time: Option<String>,
+}
+
+impl Connector for CassandraConnector {
+    fn key(&self) -> &'static str {
+        KEY
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<SourceSettings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        Some(settings_schema::<SinkSettings>())
+    }
+
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        let SourceSettings { cassandra: Selection { table, reading }, fields } = parse(settings)?;
+        store::plan_source(
+            (KEY, Location::of(table).map(|it| Box::new(it) as _)),
+            (reading, None),
+            &fields,
+            context,
+        )
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        let Insertion { table, time } = parse::<SinkSettings>(settings)?.cassandra;
+        let inserting =
+            Location::of(table).and_then(|it| insert::Inserting::new(it, time.as_deref(), context));
+        store::plan_sink(KEY, inserting.map(|it| Arc::new(it) as _))
+    }
+}

@@ -1,0 +1,90 @@
+//! The `influxdb` source and sink, by the 1.x API that later versions keep.
+
+mod api;
+mod line;
+mod select;
+mod write;
+
+use std::sync::Arc;
+
+use contextor_model::connector::{
+    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::api::{Measurement, MeasurementSettings};
+use self::line::Layout;
+use crate::field::FieldSettings;
+use crate::settings::parse;
+use crate::store::{self, ReadSettings};
+
+const KEY: &str = "influxdb";
+
+pub struct InfluxConnector;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct SourceSettings {
+    /// A measurement in InfluxDB.
+    influxdb: Selection,
+    #[serde(flatten)]
+    fields: FieldSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Selection {
+    #[serde(flatten)]
+    measurement: MeasurementSettings,
+    #[serde(flatten)]
+    reading: ReadSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SinkSettings {
+    /// A measurement in InfluxDB.
+    influxdb: Insertion,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Insertion {
+    #[serde(flatten)]
+    measurement: MeasurementSettings,
+    /// The fields to write as tags. The rows' key unless given.
+    tags: Option<Vec<String>>,
+    /// The field that gives a point its time. Unless given: the rows' own, a window's end, or their arrival.
+    time: Option<String>,
+}
+
+impl Connector for InfluxConnector {
+    fn key(&self) -> &'static str {
+        KEY
+    }
+
+    fn source_schema(&self) -> Option<Value> {
+        Some(settings_schema::<SourceSettings>())
+    }
+
+    fn sink_schema(&self) -> Option<Value> {
+        Some(settings_schema::<SinkSettings>())
+    }
+
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        let SourceSettings { influxdb: Selection { measurement, reading }, fields } = parse(settings)?;
+        let table = Measurement::of(measurement).map(|measurement| Box::new(measurement) as _);
+        store::plan_source((KEY, table), (reading, None), &fields, context)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        let Insertion { measurement, tags, time } = parse::<SinkSettings>(settings)?.influxdb;
+        let destination = Measurement::of(measurement).and_then(|measurement| {
+            let layout = Arc::new(Layout::new(&measurement.name, tags, time.as_deref(), context)?);
+            Ok(Arc::new(write::Writing { measurement, layout }) as _)
+        });
+        store::plan_sink(KEY, destination)
+    }
+}

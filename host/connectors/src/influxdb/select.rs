@@ -1,0 +1,224 @@
+use std::collections::HashMap;
+
+use contextor_model::connector::BoxFuture;
+use contextor_model::wording::{closest, quoted_list};
+use contextor_model::{Field, Kind};
+use serde_json::{Value, json};
+
+use super::api::{Api, Measurement, Series, quoted};
+use crate::store::{
+    Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Summary, Table, Tried, joined,
+};
+
+const TIME: &str = "time";
+
+/// The least time that InfluxDB takes is a little later than the least there is.
+const EARLIEST: i64 = i64::MIN / 2;
+
+async fn listed(api: &Api, statement: &str) -> Tried<Vec<Vec<Value>>> {
+    Ok(api.query(statement, "{}").await?.all().await?.into_iter().flat_map(|series| series.values).collect())
+}
+
+fn first_text(row: &[Value]) -> &str {
+    row.first().and_then(Value::as_str).unwrap_or_default()
+}
+
+/// A query for what is not there is answered like one for what is empty.
+async fn why_missing(api: &Api) -> Tried<Setback> {
+    let measurement = &api.measurement;
+    api.query(&format!("SELECT * FROM {} LIMIT 1", measurement.clause()), "{}").await?.all().await?;
+    let others = listed(api, "SHOW MEASUREMENTS LIMIT 1000").await?;
+    let names = || others.iter().map(|row| first_text(row));
+    let hint = closest(&measurement.name, names())
+        .map_or_else(|| format!("It has {}", quoted_list(names())), |it| format!("Did you mean `{it}`?"));
+    Ok(Setback::fatal(format!("there is no {}. {hint}", measurement.name())))
+}
+
+impl Table for Measurement {
+    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+        Box::pin(async {
+            let (api, from) = (self.api()?, self.clause());
+            let mut columns = vec![Field::new(TIME, Kind::Time)];
+            for field in listed(&api, &format!("SHOW FIELD KEYS FROM {from}")).await? {
+                let kind = match field.get(1).and_then(Value::as_str) {
+                    Some("float") => Kind::Float,
+                    Some("integer" | "unsigned") => Kind::Int,
+                    Some("boolean") => Kind::Bool,
+                    _ => Kind::Text,
+                };
+                // Shards may disagree on a type. The first that is listed is the one that a query gives.
+                if columns.iter().all(|column| column.name != first_text(&field)) {
+                    columns.push(Field::new(first_text(&field), kind));
+                }
+            }
+            let first_tag = columns.len();
+            if first_tag == 1 {
+                return Err(why_missing(&api).await?);
+            }
+            let tags = listed(&api, &format!("SHOW TAG KEYS FROM {from}")).await?;
+            columns.extend(tags.iter().map(|tag| Field::new(first_text(tag), Kind::Text)));
+            Ok(Box::new(Reading { api, columns, first_tag }) as _)
+        })
+    }
+
+    fn own_time(&self) -> Option<&str> {
+        Some(TIME)
+    }
+}
+
+struct Reading {
+    api: Api,
+    /// The time, the fields, and the tags.
+    columns: Vec<Field>,
+    first_tag: usize,
+}
+
+fn cell(value: Value, kind: Kind) -> Cell {
+    match (value, kind) {
+        (Value::Number(number), Kind::Time) => number.as_i64().map_or(Cell::Null, Cell::Time),
+        (Value::Number(number), Kind::Float) => number.as_f64().map_or(Cell::Null, Cell::Float),
+        (Value::Number(number), _) => {
+            number.as_i64().map_or_else(|| Cell::Text(number.to_string()), Cell::Int)
+        }
+        (Value::Bool(truth), _) => Cell::Bool(truth),
+        (Value::String(text), _) => Cell::Text(text),
+        _ => Cell::Null,
+    }
+}
+
+/// Takes it out of the point.
+fn cell_at(point: &mut [Value], at: usize, kind: Kind) -> Tried<Cell> {
+    Ok(cell(point.get_mut(at).ok_or_else(|| Setback::fatal("its answer lacks a column"))?.take(), kind))
+}
+
+fn own_span(request: &Request) -> Option<&Span> {
+    if let Order::Time(span @ Span { column: 0, .. }) = &request.order { Some(span) } else { None }
+}
+
+impl Reading {
+    fn is_field(&self, column: usize) -> bool {
+        (1..self.first_tag).contains(&column)
+    }
+
+    fn name(&self, column: usize) -> String {
+        quoted(&self.columns[column].name) + if self.is_field(column) { "::field" } else { "::tag" }
+    }
+
+    async fn select(&self, chosen: &str, span: Option<&Span>, groups: &str) -> Tried<super::api::Reply> {
+        let (since, until) = span.map_or((None, None), |span| (span.since, span.until));
+        let bounds = json!({ "since": since.unwrap_or(EARLIEST).max(EARLIEST), "until": until.unwrap_or(i64::MAX - 1) });
+        let from = self.api.measurement.clause();
+        let statement =
+            format!("SELECT {chosen} FROM {from} WHERE time >= $since AND time < $until {groups}");
+        self.api.query(&statement, &bounds.to_string()).await
+    }
+
+    async fn read_rows(&self, request: &Request, pages: Pages) -> Tried {
+        let mut chosen: Vec<usize> = request.columns.iter().copied().filter(|column| *column > 0).collect();
+        // Without a field there are no points.
+        if !chosen.iter().any(|column| self.is_field(*column)) {
+            chosen.extend(1..self.first_tag);
+        }
+        let mut reply = self
+            .select(&joined(chosen.iter().map(|column| self.name(*column))), own_span(request), "")
+            .await?;
+        let place = |column: &usize| chosen.iter().position(|it| it == column).map_or(0, |at| at + 1);
+        let places: Vec<(usize, Kind)> =
+            request.columns.iter().map(|it| (place(it), self.columns[*it].kind)).collect();
+        while let Some(series) = reply.next().await? {
+            let row = |mut point: Vec<Value>| {
+                places.iter().map(|(at, kind)| cell_at(&mut point, *at, *kind)).collect()
+            };
+            let page = series.into_iter().flat_map(|series| series.values).map(row).collect::<Tried<_>>()?;
+            if pages.send(page).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn key_of(&self, series: &Series, key: &[usize]) -> Vec<String> {
+        let tag = |column: &usize| series.tags.get(&self.columns[*column].name).and_then(Value::as_str);
+        key.iter().map(|column| tag(column).unwrap_or_default().to_owned()).collect()
+    }
+
+    async fn read_buckets(&self, request: &Request, summary: &Summary, pages: Pages) -> Tried {
+        let (Summary { width, phase, key, values }, span) = (summary, own_span(request));
+        let is_number = |column: &usize| matches!(self.columns[*column].kind, Kind::Int | Kind::Float);
+        if span.is_none()
+            || key.iter().any(|column| *column < self.first_tag)
+            || !values.iter().all(is_number)
+        {
+            return Err(Setback::fatal("InfluxDB sums up only numbers, by its own time and by tags"));
+        }
+        let tags = || key.iter().map(|column| quoted(&self.columns[*column].name));
+        let fields: Vec<usize> =
+            request.columns.iter().copied().filter(|column| self.is_field(*column)).collect();
+        let mut newest: HashMap<Vec<String>, i64> = HashMap::new();
+        for field in fields.iter().filter(|_| !key.is_empty()) {
+            let (last, groups) =
+                (format!("last({})", self.name(*field)), format!("GROUP BY {}", joined(tags())));
+            for series in self.select(&last, span, &groups).await?.all().await? {
+                let time =
+                    series.values.first().and_then(|point| point.first()?.as_i64()).unwrap_or(i64::MAX);
+                newest.entry(self.key_of(&series, key)).and_modify(|it| *it = time.max(*it)).or_insert(time);
+            }
+        }
+
+        let summaries = values
+            .iter()
+            .flat_map(|it| ["count", "sum", "min", "max"].map(|of| format!("{of}({})", self.name(*it))));
+        // A point that has only other fields still makes a window.
+        let others =
+            fields.iter().filter(|it| !values.contains(it)).map(|it| format!("count({})", self.name(*it)));
+        let groups = joined([format!("time({width}ns, {phase}ns)")].into_iter().chain(tags()));
+        let mut reply = self
+            .select(&joined(summaries.chain(others)), span, &format!("GROUP BY {groups} fill(none)"))
+            .await?;
+        let kinds = values.iter().flat_map(|it| [Kind::Int].into_iter().chain([self.columns[*it].kind; 3]));
+        let kinds: Vec<Kind> = kinds.collect();
+        while let Some(all) = reply.next().await? {
+            let mut page = Vec::new();
+            for series in all {
+                let key = self.key_of(&series, key);
+                let newest = newest.get(&key).copied().unwrap_or(i64::MAX);
+                for mut point in series.values {
+                    let last = point
+                        .first()
+                        .and_then(Value::as_i64)
+                        .map(|start| start.saturating_add(width - 1).min(newest));
+                    let mut row: Row = vec![last.map_or(Cell::Null, Cell::Time)];
+                    row.extend(
+                        key.iter()
+                            .map(|tag| if tag.is_empty() { Cell::Null } else { Cell::Text(tag.clone()) }),
+                    );
+                    for (at, kind) in (1..).zip(&kinds) {
+                        row.push(cell_at(&mut point, at, *kind)?);
+                    }
+                    page.push(row);
+                }
+            }
+            if pages.send(page).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Session for Reading {
+    fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    fn is_ordered(&self, request: &Request) -> bool {
+        own_span(request).is_some() && request.summary.as_ref().is_none_or(|summary| summary.key.is_empty())
+    }
+
+    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
+        match &request.summary {
+            Some(summary) => Box::pin(self.read_buckets(request, summary, pages)),
+            None => Box::pin(self.read_rows(request, pages)),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Reads SQLite, whose columns may hold anything, and whose times have no type of their own.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::{Address, BoxFuture};
+use contextor_model::{Field, Kind};
+use rusqlite::functions::FunctionFlags;
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, OpenFlags, params_from_iter};
+
+use crate::field::time::{TimeReader, is_date};
+use crate::field::trim;
+use crate::sql::Relation;
+use crate::store::local::{self, Local, STEPS, send_pages};
+use crate::store::{
+    Cell, Order, Pages, Request, Session, Setback, Span, Subject, Summary, Table, Tried, joined, quoted,
+};
+
+const SAMPLED_ROWS: usize = 1000;
+const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
+
+pub struct Selecting {
+    pub file: PathBuf,
+    pub(in crate::sql) relation: Relation,
+}
+
+impl Subject for Selecting {
+    fn name(&self) -> String {
+        self.relation.name()
+    }
+
+    fn peer(&self) -> String {
+        self.file.display().to_string()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+}
+
+impl Selecting {
+    fn find(&self) -> Tried<&Path> {
+        if self.file.is_file() { Ok(&self.file) } else { Err(Setback::fatal("there is no such file")) }
+    }
+}
+
+impl Table for Selecting {
+    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+        Box::pin(async {
+            let database = Local::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY).await?;
+            let (from, relation) = (self.relation.clause(quoted), self.relation.clone());
+            let columns = database.with(move |connection| columns(connection, &relation)).await?;
+            Ok(Box::new(Reading { database, from, columns }) as _)
+        })
+    }
+
+    fn look(&self) -> Option<(&Path, Tried<Vec<Field>>)> {
+        let look = || {
+            let (connection, began) =
+                (local::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY)?, Instant::now());
+            connection.progress_handler(STEPS, Some(move || began.elapsed() > LONGEST_SAMPLING))?;
+            columns(&connection, &self.relation)
+        };
+        Some((&self.file, look()))
+    }
+}
+
+/// Each one's type is what its first values are, or else what it is declared as.
+fn columns(connection: &Connection, relation: &Relation) -> Tried<Vec<Field>> {
+    let mut select =
+        connection.prepare(&format!("SELECT * FROM {} LIMIT {SAMPLED_ROWS}", relation.clause(quoted)))?;
+    let declared =
+        |it: &rusqlite::Column| (it.name().to_owned(), it.decl_type().unwrap_or_default().to_uppercase());
+    let declared: Vec<(String, String)> = select.columns().iter().map(declared).collect();
+    let (mut seen, mut rows) = (vec![None; declared.len()], select.query(())?);
+    while let Ok(Some(row)) = rows.next() {
+        for (column, seen) in seen.iter_mut().enumerate() {
+            let kind = match row.get_ref(column)? {
+                ValueRef::Null | ValueRef::Text([]) => continue,
+                ValueRef::Integer(_) => Kind::Int,
+                ValueRef::Real(_) => Kind::Float,
+                ValueRef::Text(text) if is_date(text) => Kind::Time,
+                ValueRef::Text(_) => Kind::Text,
+                ValueRef::Blob(_) => Kind::Bytes,
+            };
+            *seen = Some(match (seen.unwrap_or(kind), kind) {
+                (before, now) if before == now => now,
+                (Kind::Int | Kind::Float, Kind::Int | Kind::Float) => Kind::Float,
+                _ => Kind::Text,
+            });
+        }
+    }
+    let field = |((name, declared), seen): ((String, String), Option<Kind>)| {
+        let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+        let kind = match seen {
+            _ if has(&["TIMESTAMP", "DATE"]) => Kind::Time,
+            _ if has(&["BOOL"]) => Kind::Bool,
+            _ if has(&["REAL", "FLOA", "DOUB", "NUM", "DEC"]) => Kind::Float,
+            None | Some(Kind::Text) if has(&["INT"]) => Kind::Int,
+            None if has(&["BLOB"]) => Kind::Bytes,
+            seen => seen.unwrap_or(Kind::Text),
+        };
+        Field::new(name, kind)
+    };
+    Ok(declared.into_iter().zip(seen).map(field).collect())
+}
+
+fn cell(value: ValueRef) -> Cell {
+    match value {
+        ValueRef::Null => Cell::Null,
+        ValueRef::Integer(number) => Cell::Int(number),
+        ValueRef::Real(number) => Cell::Float(number),
+        ValueRef::Text(text) => {
+            String::from_utf8(text.into()).map_or_else(|it| Cell::Bytes(it.into_bytes()), Cell::Text)
+        }
+        ValueRef::Blob(bytes) => Cell::Bytes(bytes.into()),
+    }
+}
+
+fn value(cell: &Cell) -> Value {
+    match cell.clone() {
+        Cell::Null => Value::Null,
+        Cell::Int(number) | Cell::Time(number) => number.into(),
+        Cell::Float(number) => number.into(),
+        Cell::Bool(truth) => truth.into(),
+        Cell::Text(text) => text.into(),
+        Cell::Bytes(bytes) => bytes.into(),
+    }
+}
+
+struct Reading {
+    database: Local,
+    from: String,
+    columns: Vec<Field>,
+}
+
+impl Reading {
+    /// A `+` takes away a column's affinity, so that its copy holds the same values.
+    fn statement(&self, request: &Request) -> Tried<(String, Vec<Value>)> {
+        let name = |column: &usize| format!("t.{}", quoted(&self.columns[*column].name));
+        let list =
+            |columns: &[usize]| columns.iter().map(|column| format!("+{}", name(column))).collect::<Vec<_>>();
+        let (all, from) = (list(&request.columns).join(", "), &self.from);
+        let Order::Time(Span { column, since, until, .. }) = &request.order else {
+            return Ok(match (&request.order, &request.summary) {
+                (_, Some(_)) => return Err(Setback::fatal("its time has several columns")),
+                (Order::Cursor { column, from: start }, _) => {
+                    let condition =
+                        if start.is_some() { format!("WHERE {} >= ?", name(column)) } else { String::new() };
+                    (
+                        format!("SELECT {all} FROM {from} {condition} ORDER BY {}", name(column)),
+                        start.iter().map(value).collect(),
+                    )
+                }
+                _ => (format!("SELECT {all} FROM {from}"), Vec::new()),
+            });
+        };
+        let time = format!("contextor_time({})", name(column));
+        let within = format!("{from} WHERE coalesce({time} BETWEEN ?1 AND ?2, true)");
+        let mut bound =
+            vec![since.unwrap_or(i64::MIN).into(), until.map_or(i64::MAX, |until| until - 1).into()];
+        let Some(Summary { width, phase, key, values }) = &request.summary else {
+            return Ok((format!("SELECT {all} FROM {within} ORDER BY {time}"), bound));
+        };
+        bound.extend([Value::from(*width), Value::from(*phase)]);
+        let summaries =
+            values.iter().map(name).map(|it| format!("count({it}), sum({it}), min({it}), max({it})"));
+        let chosen = joined([format!("max({time})")].into_iter().chain(list(key)).chain(summaries));
+        let bucket = format!("({time} - ?4 - ({time} < ?4) * (?3 - 1)) / ?3");
+        let groups =
+            joined([bucket].into_iter().chain(list(key).into_iter().map(|it| it + " COLLATE BINARY")));
+        Ok((format!("SELECT {chosen} FROM {within} GROUP BY {groups} ORDER BY 1"), bound))
+    }
+}
+
+fn teach_times(connection: &Connection, reader: TimeReader) -> rusqlite::Result<()> {
+    connection.create_scalar_function("contextor_time", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+        let mut text = Vec::new();
+        Ok(cell(call.get_raw(0)).print(&mut text).then(|| reader.read(trim(&text)).ok()).flatten())
+    })
+}
+
+impl Session for Reading {
+    fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    fn is_ordered(&self, _: &Request) -> bool {
+        true
+    }
+
+    /// The result is copied first. A reader that waited for the engine with the file locked would hold up its writers.
+    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
+        let (statement, order, sums_up) =
+            (self.statement(request), request.order.clone(), request.summary.is_some());
+        Box::pin(self.database.with(move |connection| {
+            let (select, bound) = statement?;
+            if let Order::Time(span) = order {
+                teach_times(connection, span.reader)?;
+            }
+            connection.execute("DROP TABLE IF EXISTS temp.contextor_copy", ())?;
+            connection
+                .execute(&format!("CREATE TEMP TABLE contextor_copy AS {select}"), params_from_iter(bound))?;
+            let mut copy = connection.prepare("SELECT * FROM temp.contextor_copy")?;
+            let width = copy.column_count();
+            send_pages(copy.query(())?, &pages, |row| {
+                let typed = |column| match (cell(row.get_ref(column)?), column) {
+                    (Cell::Int(time), 0) if sums_up => Ok(Cell::Time(time)),
+                    (cell, _) => Ok(cell),
+                };
+                (0..width).map(typed).collect()
+            })
+        }))
+    }
+}

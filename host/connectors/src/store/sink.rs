@@ -1,0 +1,205 @@
+//! A store as a sink. It connects when it must, and inserts the same rows again until they are in.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{
+    Address, BoxFuture, Error, Link, Opening, Planned, Position, Refusal, Sink, SinkContext, Writer, Written,
+};
+use contextor_model::plan::WINDOW_END;
+use contextor_model::wording::quoted_list;
+use contextor_model::{Kind, Problem, position_of};
+
+use super::reader::failure;
+use super::{PAGE_ROWS, Setback, Subject, Tried};
+use crate::net::Backoff;
+
+/// At the start it waits so long for its table, which a history may be about to read.
+const LONGEST_OPENING: Duration = Duration::from_secs(2);
+
+pub trait Destination: Subject {
+    /// Unless it is a trial, a table that is missing is made.
+    fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>>;
+
+    /// Its inserter heeds a load's mark.
+    fn has_transactions(&self) -> bool {
+        false
+    }
+}
+
+pub trait Inserter: Send {
+    fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>>;
+}
+
+#[derive(Clone)]
+pub struct Load {
+    pub rows: Vec<RecordBatch>,
+    /// One for each row, unless there is a mark.
+    pub positions: Vec<Position>,
+    pub mark: Option<Mark>,
+}
+
+/// It is stored in one transaction with the rows.
+#[derive(Clone)]
+pub struct Mark {
+    pub sink: String,
+    pub checkpoint: i64,
+}
+
+impl Mark {
+    /// Given the sink's mark in the store, which is locked until the transaction ends.
+    pub fn is_stored(&self, found: i64) -> Tried<bool> {
+        if found > self.checkpoint { Err(Setback::Fatal(Error::Ahead)) } else { Ok(found == self.checkpoint) }
+    }
+}
+
+impl Load {
+    /// Each batch, with the number of its first row.
+    pub fn batches(&self) -> impl Iterator<Item = (usize, &RecordBatch)> {
+        self.rows.iter().scan(0, |next, rows| Some((std::mem::replace(next, *next + rows.num_rows()), rows)))
+    }
+}
+
+/// For a store that refuses rows only together. `attempt` says why it refused some.
+pub async fn bisect<'a>(
+    rows: Range<usize>,
+    attempt: impl Fn(Range<usize>) -> BoxFuture<'a, Tried<Option<String>>>,
+) -> Tried<Vec<Refusal>> {
+    let (mut waiting, mut refusals) = (vec![rows], Vec::new());
+    while let Some(rows) = waiting.pop().filter(|rows| !rows.is_empty()) {
+        match (attempt(rows.clone()).await?, rows.start.midpoint(rows.end)) {
+            (None, _) => {}
+            (Some(reason), _) if rows.len() == 1 => refusals.push(Refusal { row: rows.start, reason }),
+            (Some(_), middle) => waiting.extend([middle..rows.end, rows.start..middle]),
+        }
+    }
+    Ok(refusals)
+}
+
+/// `key` is the connector's.
+pub fn plan_sink(key: &str, destination: Result<Arc<dyn Destination>, Problem>) -> Planned<dyn Sink> {
+    Ok(Arc::new(StoreSink(destination.map_err(|problem| vec![problem.at([key])])?)))
+}
+
+struct StoreSink(Arc<dyn Destination>);
+
+impl Sink for StoreSink {
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.0.addresses()
+    }
+
+    fn can_commit(&self) -> bool {
+        self.0.has_transactions()
+    }
+
+    fn rows_per_write(&self) -> usize {
+        PAGE_ROWS
+    }
+
+    fn open(
+        &self,
+        Opening { link, identity, is_trial, .. }: Opening,
+    ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
+        let mut writer = StoreWriter { destination, link, identity, inserter: None, positions: Vec::new() };
+        Box::pin(async move {
+            writer.link.connecting();
+            if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
+                writer.note(setback)?;
+            }
+            Ok(Box::new(writer) as _)
+        })
+    }
+}
+
+struct StoreWriter {
+    destination: Arc<dyn Destination>,
+    link: Link,
+    identity: String,
+    inserter: Option<Box<dyn Inserter>>,
+    positions: Vec<Position>,
+}
+
+impl StoreWriter {
+    async fn connect(&mut self, is_trial: bool) -> Tried<&mut Box<dyn Inserter>> {
+        let inserter = match self.inserter.take() {
+            Some(inserter) => inserter,
+            None => self.destination.connect(is_trial).await?,
+        };
+        self.link.up(format_args!("is writing to {}", self.destination.describe()));
+        Ok(self.inserter.insert(inserter))
+    }
+
+    fn note(&mut self, setback: Setback) -> Result<(), Error> {
+        self.inserter = None;
+        match setback {
+            Setback::Outage(reason) | Setback::Break(reason) => {
+                Ok(self.link.down(self.destination.peer(), reason))
+            }
+            fatal => Err(failure(&*self.destination, fatal)),
+        }
+    }
+
+    async fn deliver(&mut self, load: Load) -> Result<Vec<Refusal>, Error> {
+        let mut backoff = Backoff::default();
+        loop {
+            match async { self.connect(false).await?.insert(&load).await }.await {
+                Ok(refusals) => return Ok(refusals),
+                Err(setback) => self.note(setback)?,
+            }
+            backoff.wait().await;
+        }
+    }
+}
+
+impl Writer for StoreWriter {
+    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
+        self.positions = positions.collect();
+    }
+
+    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        let load = Load { rows: vec![rows], positions: std::mem::take(&mut self.positions), mark: None };
+        Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
+    }
+
+    fn commit(
+        &mut self,
+        checkpoint: u64,
+        rows: Vec<RecordBatch>,
+    ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        let mark = Mark { sink: self.identity.clone(), checkpoint: checkpoint.cast_signed() };
+        Box::pin(self.deliver(Load { rows, positions: Vec::new(), mark: Some(mark) }))
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+/// `setting` is where the name stands.
+pub fn field_named(setting: &str, name: &str, context: SinkContext) -> Result<usize, Problem> {
+    let names = || context.fields.iter().map(|field| field.name.as_str());
+    position_of(context.fields, name).ok_or_else(|| {
+        let known = format!("They have {}.", quoted_list(names()));
+        Problem::error(format!("the rows have no field `{name}`")).suggest(name, names(), known).at([setting])
+    })
+}
+
+/// The field that a store is to take for a row's time, if there is one.
+pub fn time_field(named: Option<&str>, context: SinkContext) -> Result<Option<usize>, Problem> {
+    let is_time = |position: &usize| context.fields[*position].kind == Kind::Time;
+    let Some(name) = named else {
+        let usual = [context.time, Some(WINDOW_END)]
+            .into_iter()
+            .filter_map(|name| position_of(context.fields, name?));
+        return Ok(usual.chain(0..context.fields.len()).find(is_time));
+    };
+    let problem = || Problem::error(format!("`{name}` is not a field of type time")).at(["time"]);
+    Some(field_named("time", name, context)?).filter(is_time).map(Some).ok_or_else(problem)
+}

@@ -1,0 +1,270 @@
+//! A store as a source: the settings that all have, and what the engine sees.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Buckets, Error, Excerpt, Feed, Planned, Recovery, Source, SourceContext,
+    Store,
+};
+use contextor_model::time::{MILLISECOND, SECOND, format_duration, parse_duration, timestamp};
+use contextor_model::wording::excerpt;
+use contextor_model::{Field, Kind, Problem};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::binding::Binding;
+use super::place::Place;
+use super::reader::{Reader, failure};
+use super::{Setback, Table};
+use crate::field::time::TimeReader;
+use crate::field::{FieldSettings, Label, Rule, Rules, Selector};
+
+const USUAL_OVERLAP: i64 = 10 * SECOND;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadSettings {
+    /// Keep looking for new rows, this often.
+    #[schemars(extend("format" = "duration"))]
+    poll: Option<String>,
+    /// With `poll`: how far out of order rows may be stored, by their time. 10s unless given.
+    #[schemars(extend("format" = "duration"))]
+    overlap: Option<String>,
+    /// Leave out the rows whose time is before this moment.
+    since: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub table: Arc<dyn Table>,
+    pub rules: Vec<Rule>,
+    /// The position of the event time's rule.
+    pub time: Option<usize>,
+    pub cursor: Option<String>,
+    pub poll: Option<Duration>,
+    pub overlap: i64,
+    pub since: Option<i64>,
+}
+
+struct StoreSource {
+    job: Arc<Job>,
+    fields: Vec<Field>,
+    file: Option<PathBuf>,
+    warnings: Vec<Problem>,
+}
+
+/// `key` is the connector's, under which `settings` and `cursor` stand.
+pub fn plan_source(
+    (key, table): (&str, Result<Box<dyn Table>, Problem>),
+    (settings, cursor): (ReadSettings, Option<String>),
+    fields: &FieldSettings,
+    context: SourceContext<'_>,
+) -> Planned<dyn Source> {
+    let mut problems = Vec::new();
+    let rules = Rules::new(fields, &mut problems);
+    let is_column = |from: &Selector| {
+        matches!(from, Selector::Name(_) | Selector::Number(_) | Selector::Label(Label::Time))
+    };
+    problems.extend(rules.refuse(|from| !is_column(from), "a database has only columns"));
+    let planned = table.map_err(|problem| problem.at([key])).and_then(|table| {
+        let (rules, file, warnings) = rules_for(&*table, rules, context, key)?;
+        let time = rules.iter().position(|rule| Some(&*rule.name) == context.time && rule.kind == Kind::Time);
+        let is_timed = context.time.is_some() || table.own_time().is_some();
+        let job = Job { table: table.into(), rules, time, cursor, poll: None, overlap: 0, since: None };
+        let job = settings.apply(job, is_timed).map_err(|problem| problem.at([key]))?;
+        Ok(StoreSource {
+            fields: job.rules.iter().map(Rule::field).collect(),
+            job: Arc::new(job),
+            file,
+            warnings,
+        })
+    });
+    match planned {
+        Ok(source) if problems.is_empty() => Ok(Arc::new(source)),
+        other => Err(other.err().into_iter().chain(problems).collect()),
+    }
+}
+
+/// With the store's file, and warnings.
+fn rules_for(
+    table: &dyn Table,
+    rules: Rules,
+    context: SourceContext<'_>,
+    key: &str,
+) -> Result<(Vec<Rule>, Option<PathBuf>, Vec<Problem>), Problem> {
+    let (file, columns) = table.look().map(|(file, columns)| (file.to_owned(), columns)).unzip();
+    let columns = columns.map(|columns| columns.map_err(|setback| failure(table, setback).to_string()));
+    let (rules, warning) = match (rules.declared.clone(), columns) {
+        (Some(declared), None) => (declared, None),
+        // One of the topology's own sinks may be about to make it.
+        (Some(declared), Some(Err(reason))) => (declared, Some(Problem::warning(reason).at([key]))),
+        (Some(declared), Some(Ok(columns))) => {
+            let time = declared.iter().position(|rule| Some(&*rule.name) == context.time);
+            Binding::new(&declared, time, &columns, &table.name())?;
+            (declared, None)
+        }
+        (None, Some(columns)) => {
+            let kind =
+                |column: &Field| if Some(&*column.name) == context.time { Kind::Time } else { column.kind };
+            let columns = columns.map_err(|reason| Problem::error(reason).at([key]))?;
+            (
+                columns
+                    .iter()
+                    .map(|it| Rule { inferred: false, ..rules.inferred(&it.name, kind(it)) })
+                    .collect(),
+                None,
+            )
+        }
+        (None, None) => {
+            return Err(Problem::error(
+                "the fields of a database's rows cannot be known without a connection",
+            )
+            .cure("Name them, as in `fields: { id: text, value: float, timestamp: time }`."));
+        }
+    };
+    Ok((rules, file, Vec::from_iter(warning)))
+}
+
+impl ReadSettings {
+    fn apply(self, job: Job, is_timed: bool) -> Result<Job, Problem> {
+        let length = |text: &Option<String>| text.as_deref().and_then(|text| parse_duration(text).ok());
+        let goes_by_time = is_timed && job.cursor.is_none();
+        let refuse =
+            |setting: &str, message: &str, cure: &str| Err(Problem::error(message).cure(cure).at([setting]));
+        if self.poll.is_some() && !is_timed && job.cursor.is_none() {
+            let cure =
+                "Give the source a `time`, or for `sql` name a column that only grows as its `cursor`.";
+            return refuse("poll", "to poll, it must know which rows are new", cure);
+        }
+        if length(&self.poll).is_some_and(|poll| poll < MILLISECOND) {
+            return refuse("poll", "`poll` must be at least 1ms", "Try `1s`.");
+        }
+        if self.overlap.is_some() && (self.poll.is_none() || !goes_by_time) {
+            return refuse("overlap", "`overlap` is for a source that polls by its `time`", "Leave it out.");
+        }
+        if self.since.is_some() && !goes_by_time {
+            return refuse(
+                "since",
+                "`since` is for a source with a `time`, and no `cursor`",
+                "Leave it out.",
+            );
+        }
+        let moment = |text: &String| {
+            TimeReader::default().read(text.as_bytes()).map_err(|_| {
+                let problem = Problem::error(format!("`{}` is not a moment", excerpt(text, 80)));
+                problem.cure("Write it as `2026-01-31T08:00:00Z`.").at(["since"])
+            })
+        };
+        Ok(Job {
+            poll: length(&self.poll).map(|poll| Duration::from_nanos(poll.cast_unsigned())),
+            overlap: self.poll.as_ref().map_or(0, |_| length(&self.overlap).unwrap_or(USUAL_OVERLAP)),
+            since: self.since.as_ref().map(moment).transpose()?,
+            ..job
+        })
+    }
+}
+
+impl Source for StoreSource {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn is_live(&self) -> bool {
+        self.job.poll.is_some()
+    }
+
+    /// Rows with equal cursors may come in another order.
+    fn recovery(&self) -> Recovery {
+        Recovery::Rewinds
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let Job { table, cursor, poll, since, .. } = &*self.job;
+        let details = [
+            cursor.as_ref().map(|cursor| format!(", by `{cursor}`")),
+            since.map(|since| format!(", since {}", timestamp(since))),
+            poll.map(|poll| format!(", polled every {}", format_duration(poll.as_nanos() as i64))),
+        ];
+        vec![table.describe() + &details.into_iter().flatten().collect::<String>()]
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.job.table.addresses()
+    }
+
+    fn warnings(&self) -> Vec<Problem> {
+        self.warnings.clone()
+    }
+
+    fn reads(&self, file: &Path) -> bool {
+        let whole = |file: &Path| file.canonicalize().or_else(|_| std::path::absolute(file)).ok();
+        self.file.as_deref().is_some_and(|own| whole(own) == whole(file))
+    }
+
+    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+        Ok(Place::of(bookmark, &self.job.subject())?.describe())
+    }
+
+    fn store(&self) -> Option<&dyn Store> {
+        Some(self)
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(Reader::run(self.job.clone(), Excerpt::default(), feed))
+    }
+}
+
+impl Store for StoreSource {
+    fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>> {
+        Box::pin(async {
+            match self.job.table.connect().await {
+                Ok(session) => Ok(Some(session.columns().into())),
+                Err(Setback::Outage(_) | Setback::Break(_)) => Ok(None),
+                Err(fatal) => Err(failure(&*self.job.table, fatal)),
+            }
+        })
+    }
+
+    fn verify(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { self.columns().await?.map_or(Ok(()), |columns| self.job.bind(&columns).map(drop)) })
+    }
+
+    fn objection_to(&self, buckets: &Buckets) -> Option<String> {
+        let Job { rules, time, cursor, .. } = &*self.job;
+        if cursor.is_some() {
+            return Some("it is read by a `cursor`".into());
+        }
+        let is_joined = |field: &&usize| rules[**field].from.len() > 1;
+        let is_rewritten =
+            |field: &&usize| rules[**field].default.is_some() || !rules[**field].missing.is_empty();
+        let used = || buckets.values.iter().chain(time);
+        let odd = used().chain(&buckets.key).find(is_joined).or_else(|| used().find(is_rewritten))?;
+        Some(format!("`{}` has several columns, a `default` or `missing`", rules[*odd].name))
+    }
+
+    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let once_by_time = Job { cursor: None, poll: None, overlap: 0, ..Job::clone(&self.job) };
+        Box::pin(Reader::run(Arc::new(once_by_time), excerpt, feed))
+    }
+}
+
+impl Job {
+    pub fn bind(&self, columns: &[Field]) -> Result<Binding, Error> {
+        Binding::new(&self.rules, self.time, columns, &self.table.name())
+            .map_err(|it| Error::Refused(it.message))
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.time.is_some() || self.table.own_time().is_some()
+    }
+
+    /// What a bookmark is a place in. The server may move, and a query may be refined.
+    pub fn subject(&self) -> String {
+        match (&self.cursor, self.table.name()) {
+            (Some(cursor), name) => format!("{name} by `{cursor}`"),
+            (None, name) if self.is_timed() => format!("{name} by time"),
+            (None, name) => name,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A live source's history. The `prelude` puts its rows ahead of the live ones, the `seam` knows the live rows that
+//! repeat them, and `warm_up` keeps what they cause from the sinks.
+
+mod prelude;
+mod seam;
+mod warm_up;
+
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use contextor_model::connector::Bookmark;
+use contextor_model::plan::{History, SourcePlan};
+use serde::{Deserialize, Serialize};
+
+pub use self::prelude::{Prelude, verify};
+pub use self::seam::{Seam, digest};
+pub use self::warm_up::WarmUp;
+use super::rows::Rows;
+use crate::checkpoint::SavedSource;
+
+/// How far a history has come. It goes into checkpoints as it is.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Past {
+    /// On the stream's clock, its rows come before this, and live rows do not.
+    pub began: i64,
+    pub bookmark: Option<Bookmark>,
+    pub is_read: bool,
+    pub seam: Seam,
+}
+
+impl Past {
+    /// None for a source that has given rows before it had a history, which would count them again.
+    pub fn of(source: &SourcePlan, saved: Option<&SavedSource>, run_started: i64) -> Option<Past> {
+        source.history.as_ref()?;
+        match saved {
+            Some(SavedSource { past: Some(past), .. }) => Some(past.clone()),
+            Some(saved) if saved.count > 0 => None,
+            _ => {
+                let began = saved.map_or(run_started, |saved| saved.clock.now.max(run_started));
+                Some(Past { began, bookmark: None, is_read: false, seam: Seam::default() })
+            }
+        }
+    }
+}
+
+/// A history's rows in the order of the live source's fields. Those of buckets stay at the end.
+pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<ArrayRef> {
+    let column = |(own, field): (&Option<usize>, &contextor_model::Field)| match own {
+        Some(position) => rows.column(*position).clone(),
+        None => new_null_array(&field.kind.data_type(), rows.num_rows()),
+    };
+    let buckets = &rows.columns()[history.source.fields().len()..];
+    history.columns.iter().zip(plan.source.fields()).map(column).chain(buckets.iter().cloned()).collect()
+}
+
+/// The columns that a live row and its repeat have in common.
+pub fn compared<'a>(plan: &SourcePlan, rows: &'a Rows) -> Vec<&'a ArrayRef> {
+    let supplied = plan.history.iter().flat_map(|history| &history.columns);
+    supplied.zip(&rows.columns).filter_map(|(own, column)| own.map(|_| column)).collect()
+}

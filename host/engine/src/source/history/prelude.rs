@@ -1,0 +1,144 @@
+//! Stands between a live source and its driver, and gives the history first.
+//!
+//! The history is read only once the live source misses nothing, so that no row falls between the two. Live rows
+//! wait meanwhile: in the spool, where they can be read again, or else here.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::connector::{self, Connection, Excerpt, Feed, FeedParts, Input, Link, Recovery};
+use contextor_model::plan::{History, SourcePlan};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tracing::Instrument;
+
+use super::Past;
+use crate::error::{Error, Flow, Halt};
+use crate::meter::Meter;
+use crate::source::{Arrival, Content, Heard};
+
+/// Past this, messages wait at their broker.
+const MOST_HELD_BYTES: usize = 64 << 20;
+
+/// A store that has not answered by then is as good as out of reach.
+const LONGEST_VERIFYING: Duration = Duration::from_secs(3);
+
+pub struct Prelude {
+    pub plan: Arc<SourcePlan>,
+    pub history: History,
+    pub past: Past,
+    pub meter: Arc<Meter>,
+    pub io: Handle,
+    pub stop: watch::Receiver<bool>,
+    /// The next run can have the live rows that this one does not get to.
+    pub is_kept: bool,
+}
+
+/// For a source whose messages would be lost if the history then turned out to be at fault.
+pub async fn verify(history: &History) -> Result<(), connector::Error> {
+    let Some(store) = history.source.store() else { return Ok(()) };
+    tokio::time::timeout(LONGEST_VERIFYING, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
+}
+
+fn of_history(error: connector::Error) -> connector::Error {
+    match error {
+        connector::Error::Changed(reason) => connector::Error::Changed(format!("its history: {reason}")),
+        other => connector::Error::Input(format!("its history: {other}")),
+    }
+}
+
+/// What the live source has given so far.
+struct Held {
+    live: mpsc::Receiver<Heard>,
+    words: VecDeque<Heard>,
+    bytes_left: usize,
+}
+
+impl Held {
+    /// Resolves only if the live source has failed. Safe to cancel.
+    async fn collect(&mut self) -> Halt {
+        while self.bytes_left > 0 {
+            let Some(word) = self.live.recv().await else { return Halt::Unplugged };
+            self.bytes_left = match &word {
+                Heard::Rows { content: Content::Messages(messages), .. } => {
+                    self.bytes_left.saturating_sub(messages.iter().map(|it| it.weight()).sum())
+                }
+                Heard::Tick(_) => self.bytes_left,
+                _ => 0,
+            };
+            self.words.pop_back_if(|last| matches!(last, Heard::Tick(_)));
+            self.words.push_back(word);
+        }
+        std::future::pending().await
+    }
+
+    async fn next(&mut self) -> Option<Heard> {
+        match self.words.pop_front() {
+            None => self.live.recv().await,
+            held => held,
+        }
+    }
+}
+
+impl Prelude {
+    pub fn run(self, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> impl Future<Output = Flow> {
+        let link = Link::new(&format!("{}.history", self.plan.name));
+        self.meter.reads_history(Some(link.clone()));
+        self.relay(link, live, driver)
+    }
+
+    async fn relay(self, link: Link, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> Flow {
+        let holds = !self.is_kept && self.plan.source.recovery() == Recovery::Spools;
+        let mut held =
+            Held { live, words: VecDeque::new(), bytes_left: if holds { MOST_HELD_BYTES } else { 0 } };
+        let mut stop = self.stop.clone();
+        let is_whole = tokio::select! {
+            read = self.read(link, &driver) => read.map(|()| true)?,
+            halt = held.collect() => return Err(halt),
+            _ = stop.wait_for(|stop| *stop) => false,
+        };
+        if is_whole {
+            driver.send(Heard::Seam).await.map_err(|_| Halt::Unplugged)?;
+        }
+        let leaves_rows = !is_whole && self.is_kept;
+        while let Some(word) = held.next().await {
+            let word = match word {
+                Heard::End(_) if !is_whole => Heard::End(None),
+                _ if leaves_rows => continue,
+                word => word,
+            };
+            if driver.send(word).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&self, link: Link, driver: &mpsc::Sender<Heard>) -> Flow {
+        if !self.plan.source.addresses().is_empty() {
+            self.meter.link().watch().wait_for(|state| *state == Connection::Up).await.ok();
+        }
+        let (arrival, (inputs, mut chunks)) = (Arrival::of_run(), mpsc::channel(1));
+        // It is stopped by the end of this future, so one that returns has given everything.
+        let (never, bookmark) = (watch::Sender::new(false), self.past.bookmark.clone());
+        let settled = watch::Sender::new(None).subscribe();
+        let feed =
+            Feed::new(FeedParts { inputs, stop: never.subscribe(), link, identity: None, bookmark, settled });
+        let History { source, .. } = &self.history;
+        let reading = match source.store() {
+            Some(store) => {
+                let buckets = self.plan.buckets().and_then(|buckets| self.history.own(buckets));
+                store.read(Excerpt { since: self.history.since(self.past.began), buckets }, feed)
+            }
+            None => source.run(feed),
+        };
+        let reading = self.io.spawn(reading.in_current_span());
+        while let Some(Input::Chunk(chunk)) = chunks.recv().await {
+            driver.send(Heard::Past { chunk, arrival }).await.map_err(|_| Halt::Unplugged)?;
+        }
+        Ok(reading
+            .await?
+            .map_err(|cause| Error::Source { name: self.plan.name.clone(), cause: of_history(cause) })?)
+    }
+}

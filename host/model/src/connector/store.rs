@@ -1,0 +1,60 @@
+//! A source that can be asked for a part of its rows, or to sum them up.
+
+use super::{BoxFuture, Error, Feed};
+use crate::{Field, Kind};
+
+pub trait Store: Send + Sync {
+    /// All its columns, with the types that they suggest. None if it is out of reach just now.
+    fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>>;
+
+    /// Fails where a read would at its start. One that is out of reach passes.
+    fn verify(&self) -> BoxFuture<'_, Result<(), Error>>;
+
+    /// Why it will not sum up these, as far as that is known without a connection.
+    fn objection_to(&self, buckets: &Buckets) -> Option<String>;
+
+    /// As [`super::Source::run`], but in order of time, and only up to its present end.
+    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Excerpt {
+    pub since: Option<i64>,
+    /// A store may give rows in place of any of them.
+    pub buckets: Option<Buckets>,
+}
+
+/// Spans of time, each of which stands for a key's rows in it.
+///
+/// A bucket is a row with its key and a time within it: no earlier than its rows', and no later than the key's last.
+/// Its other fields are null, and after them come the [`bucket_fields`] of each of `values`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buckets {
+    pub width: i64,
+    /// One of them starts here.
+    pub phase: i64,
+    /// Positions of fields.
+    pub key: Vec<usize>,
+    pub values: Vec<usize>,
+    /// At least so much before the newest row comes as rows.
+    pub tail: i64,
+}
+
+impl Buckets {
+    pub fn start_of(&self, time: i64) -> i64 {
+        let into = (i128::from(time) - i128::from(self.phase)).rem_euclid(self.width.into());
+        time.saturating_sub(into as i64)
+    }
+}
+
+const SUMMARIES: [&str; 4] = ["$count", "$sum", "$min", "$max"];
+
+/// `value$count`, `value$sum`, `value$min` and `value$max`.
+pub fn bucket_fields(value: &Field) -> [Field; 4] {
+    let kind = |summary| if summary == SUMMARIES[0] { Kind::Int } else { value.kind };
+    SUMMARIES.map(|summary| Field::new(format!("{}{summary}", value.name), kind(summary)))
+}
+
+pub fn is_bucket_field(field: &Field) -> bool {
+    SUMMARIES.iter().any(|summary| field.name.ends_with(summary))
+}

@@ -1,0 +1,203 @@
+//! A query on a server. It runs as its user for as long as somebody takes its answers, and leaves nothing behind.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use contextor_engine::{Subscription, Taps};
+use contextor_model::Problem;
+use contextor_model::connector::{Address, BoxFuture, Recovery};
+use contextor_model::plan::{Plan, SourcePlan};
+use contextor_topology::Secrets;
+use contextor_topology::query::{End, Origin};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use super::planning::Planned;
+use super::{Host, Named, Owner, Planner};
+use crate::query::{Answering, Prepared, Surroundings, Unanswerable, prepare};
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::{Kind, Text};
+use crate::{ends, locked, wire};
+
+/// Begins the name of a query's place in a spool. No topology's does.
+pub const READER: &str = "query ";
+
+pub struct Asking {
+    host: Arc<Host>,
+    owner: Arc<Owner>,
+    planner: Planner,
+    secrets: Mutex<Secrets>,
+}
+
+/// Whether a definition's settings name the same table, queue or topic.
+fn fits(origin: &Origin, settings: &Value) -> bool {
+    let own = &settings[origin.connector];
+    let url = own["url"].as_str().unwrap_or_default().split('?').next().unwrap_or_default();
+    let is_same = |(key, name): &(&str, String)| match &own[key] {
+        Value::Array(names) => matches!(&names[..], [only] if only == name),
+        Value::Null => *key == "database" && url.ends_with(&format!("/{name}")),
+        other => other == name,
+    };
+    own.is_object()
+        && (origin.system != "postgres" || url.contains("://"))
+        && origin.names.iter().all(is_same)
+}
+
+impl Surroundings for Asking {
+    fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
+        if !End::is_remote(origin) || addresses.contains_key(origin.system) {
+            return Ok(End::at(origin, addresses));
+        }
+        let reference = |named: &Named| match named.owner.id == self.owner.id {
+            true => named.name.clone(),
+            false => format!("{}/{}", named.owner.name, named.name),
+        };
+        let is_fit = |named: &Arc<Named>| {
+            named.kind == Kind::Source
+                && named.defined().is_ok_and(|it| fits(origin, &it.definition.settings))
+                && self.host.find_named(&self.owner, Kind::Source, &reference(named)).is_ok()
+        };
+        let best = self
+            .host
+            .all_named()
+            .into_iter()
+            .filter(is_fit)
+            .min_by_key(|it| (it.owner.id != self.owner.id, it.id));
+        best.map(|named| End::named(origin, &reference(&named))).ok_or_else(|| {
+            Problem::error("none of the sources that you can use reads that").cure(format!(
+                "Add one with `{}`, or give the address of {}.",
+                origin.connector, origin.system
+            ))
+        })
+    }
+
+    fn plan<'a>(
+        &'a self,
+        yaml: &'a str,
+        variables: &'a BTreeMap<String, String>,
+    ) -> BoxFuture<'a, Result<Plan, Problem>> {
+        Box::pin(async {
+            let text = Text { yaml: yaml.into(), vars: variables.clone() };
+            let Planned { plan, secrets, .. } =
+                self.planner.plan(&text, &BTreeMap::new()).await.map_err(|refusal| {
+                    let wire::Failure { error, help, problems, .. } = *refusal.body;
+                    let (message, cure) = problems
+                        .into_iter()
+                        .find(|it| it.is_error)
+                        .map_or((error, help), |it| (it.message, it.help));
+                    Problem { cure, ..Problem::error(message) }
+                })?;
+            locked(&self.secrets).extend(&secrets);
+            Arc::into_inner(plan).ok_or_else(|| Problem::error("its plan is in use"))
+        })
+    }
+}
+
+/// Its place in a named source's spool, which it gives up when it is dropped.
+struct Reader(Option<Subscription>);
+
+impl contextor_engine::Surroundings for Reader {
+    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
+        self.0.clone()
+    }
+
+    fn taps(&self) -> Option<&Taps> {
+        None
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|it| _ = it.hub.unsubscribe(&it.reader));
+    }
+}
+
+/// What a query that is running must still be allowed.
+pub struct Running {
+    pub answers: mpsc::Receiver<wire::Answer>,
+    asking: Asking,
+    sources: Vec<String>,
+    addresses: Vec<Address>,
+}
+
+impl Asking {
+    pub fn new(host: &Arc<Host>, owner: Arc<Owner>) -> Self {
+        let planner = Planner::new(host, &owner, "query", &Default::default()).for_preview();
+        Asking { host: host.clone(), owner, planner, secrets: Mutex::default() }
+    }
+
+    async fn prepared(&self, question: &wire::Question, is_only_explained: bool) -> Outcome<Prepared> {
+        let prepared = prepare(question, self, is_only_explained).await;
+        let secrets = locked(&self.secrets).clone();
+        let mut prepared = prepared.map_err(|failure| match failure {
+            Unanswerable::Refused(error) => Refusal::conflict(error).hiding(&secrets),
+            Unanswerable::Wrong(fault) => {
+                let span = fault.span.map(|span| [span.start, span.end]);
+                let line = span.map(|[start, _]| question.query[..start].matches('\n').count() + 1);
+                Refusal::of_problems(vec![wire::Problem {
+                    span,
+                    line,
+                    ..wire::Problem::of_whole(true, fault.problem.message, fault.problem.cure)
+                }])
+            }
+        })?;
+        prepared.explanation.reading.iter_mut().for_each(|line| *line = secrets.hide(line));
+        Ok(prepared)
+    }
+
+    pub async fn explain(&self, question: &wire::Question) -> Outcome<wire::Explanation> {
+        Ok(self.prepared(question, true).await?.explanation)
+    }
+
+    pub async fn start(self, question: &wire::Question) -> Outcome<Running> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let prepared = self.prepared(question, false).await?;
+        let (plan, host) = (&prepared.plan, self.host.clone());
+        let sources: Vec<String> = ends::references(plan).map(|(.., reference)| reference.into()).collect();
+        let (addresses, memory) =
+            (plan.sources().flat_map(|(_, it)| it.addresses()).collect(), self.planner.reserve(plan)?);
+        let collects = plan
+            .sources()
+            .any(|(_, it)| it.connector == ends::SOURCE && it.source.recovery() == Recovery::Spools);
+        let hub = match sources.first().filter(|_| collects) {
+            Some(name) => Some(
+                host.find_named(&self.owner, Kind::Source, name)?
+                    .hub()
+                    .ok_or_else(|| Refusal::conflict("its source has no spool"))?,
+            ),
+            None => None,
+        };
+        let reader = format!("{READER}{}", NUMBERS.fetch_add(1, Relaxed));
+        let reader = blocking(move || Ok(Reader(hub.map(|hub| hub.subscribe(&reader)).transpose()?))).await?;
+        let answering =
+            Answering::start(prepared, Some(Arc::new(reader)), host.config.options, &host.pools).await;
+        let answering = answering.map_err(|error| Refusal::from(error).hiding(&locked(&self.secrets)))?;
+        let (sender, answers) = mpsc::channel(1);
+        let work = async move {
+            answering.send_to(sender).await;
+            drop(memory);
+        };
+        host.pools.workers.spawn(work.in_current_span());
+        Ok(Running { answers, asking: self, sources, addresses })
+    }
+}
+
+impl Running {
+    pub fn check(&self) -> Outcome {
+        let Asking { host, owner, .. } = &self.asking;
+        host.allowed.check(&self.addresses).map_err(|problem| Refusal::forbidden(problem.message))?;
+        self.sources.iter().try_for_each(|name| host.find_named(owner, Kind::Source, name).map(drop))
+    }
+
+    pub fn hiding_secrets(&self, answer: wire::Answer) -> wire::Answer {
+        let hide = |text: String| locked(&self.asking.secrets).hide(&text);
+        match answer {
+            wire::Answer::Waiting { reason } => wire::Answer::Waiting { reason: hide(reason) },
+            wire::Answer::Warning { message } => wire::Answer::Warning { message: hide(message) },
+            wire::Answer::End { failure } => wire::Answer::End { failure: failure.map(hide) },
+            other => other,
+        }
+    }
+}

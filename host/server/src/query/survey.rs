@@ -1,0 +1,86 @@
+//! Finds out what one end of a query has.
+
+use std::time::Duration;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampNanosecondType;
+use contextor_model::Problem;
+use contextor_model::connector::{Error, Feed, Input, Link, Source};
+use contextor_model::plan::SourcePlan;
+use contextor_model::time::{HOUR, wall_clock};
+use contextor_topology::query::{End, Fault, probe};
+use tokio::sync::{mpsc, watch};
+
+use super::{Surroundings, Unanswerable, only_source};
+
+/// A store that is slower than this is left for the run to wait for, and the query's words give the types.
+const LONGEST_SURVEY: Duration = Duration::from_secs(3);
+
+async fn planned(
+    end: &End,
+    surroundings: &impl Surroundings,
+) -> Result<std::sync::Arc<SourcePlan>, Unanswerable> {
+    let planned = surroundings.plan(&probe(end), &end.variables).await;
+    let source =
+        planned.and_then(|plan| only_source(&plan).ok_or_else(|| Problem::error("it has no source")));
+    Ok(source.map_err(|problem| Fault::at(&end.origin.span, problem))?)
+}
+
+/// `time` is the user's choice of the time field.
+pub async fn survey(
+    end: &mut End,
+    surroundings: &impl Surroundings,
+    time: Option<&str>,
+    is_alone: bool,
+) -> Result<(), Unanswerable> {
+    if end.origin.system == "file" && end.origin.names.iter().any(|(_, path)| path == "-") {
+        return Err(Fault::at(
+            &end.origin.span,
+            Problem::error("a query reads its file twice, so that cannot be a pipe"),
+        )
+        .into());
+    }
+    let plan = planned(end, surroundings).await?;
+    let source = &plan.source;
+    (end.is_live, end.is_store) = (source.is_live(), source.store().is_some());
+    end.time = plan.time.map(|time| source.fields()[time].name.clone());
+    end.columns = match source.store() {
+        Some(store) => tokio::time::timeout(LONGEST_SURVEY, store.columns())
+            .await
+            .unwrap_or(Ok(None))
+            .map_err(Unanswerable::Refused)?,
+        None => (end.is_named() || end.origin.system == "file").then(|| source.fields().into()),
+    };
+    if is_alone && !end.is_live && !end.is_store {
+        end.time = end.time_column(time)?;
+        let plan = planned(end, surroundings).await?;
+        end.newest =
+            newest(&*plan.source, plan.time.unwrap_or_default()).await.map_err(Unanswerable::Refused)?;
+    }
+    Ok(())
+}
+
+/// Of the times that are not in the future.
+async fn newest(source: &dyn Source, time: usize) -> Result<Option<i64>, Error> {
+    let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
+    let (reading, latest) =
+        (source.run(Feed::afresh(sender, stop.subscribe(), Link::new("file"))), wall_clock() + HOUR);
+    let looking = async {
+        let mut newest = None;
+        while let Some(Input::Chunk(chunk)) = inputs.recv().await {
+            let decoding = tokio::task::spawn_blocking(move || {
+                let rows = (chunk.decode)().rows;
+                rows.column(time)
+                    .as_primitive_opt::<TimestampNanosecondType>()?
+                    .iter()
+                    .flatten()
+                    .filter(|it| *it <= latest)
+                    .max()
+            });
+            newest = newest.max(decoding.await.ok().flatten());
+        }
+        newest
+    };
+    let (read, newest) = tokio::join!(reading, looking);
+    read.map(|()| newest)
+}

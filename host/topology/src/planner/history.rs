@@ -1,0 +1,137 @@
+//! A live source's `history`: another source, whose fields are fitted to the live one's.
+
+use contextor_model::connector::{Source, SourceContext};
+use contextor_model::plan::{History, Reach};
+use contextor_model::time::{MINUTE, parse_duration};
+use contextor_model::wording::quoted_list;
+use contextor_model::{Field, Problem, position_of};
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use super::graph::Declared;
+use super::window::moment_in;
+use super::{End, Planner, Settings};
+use crate::spec::HistorySpec;
+
+const HISTORY: &str = "history";
+
+/// What the history must fit.
+pub struct Live<'a> {
+    pub source: &'a dyn Source,
+    pub key: &'a [usize],
+    pub time: Option<usize>,
+}
+
+impl Planner<'_> {
+    /// None if it has none, or if that is at fault.
+    pub(super) fn history(&mut self, part: &Declared, live: Live) -> Option<History> {
+        let (entry, connectors, home) =
+            (part.entry.value.entry(HISTORY)?, self.toolbox.connectors, self.home);
+        let noun = format!("the history of source `{}`", part.name());
+        let mut end = End { entry, noun: &noun, connectors, home, findings: self.findings };
+        let settings = end.settings::<HistorySpec>(|connector| connector.source_schema())?;
+        let mut warnings = Vec::new();
+        let planned = plan(settings, &live, &mut warnings);
+        let problems = planned.as_ref().err().cloned().unwrap_or(warnings);
+        problems.into_iter().for_each(|problem| self.report(part, problem.at([HISTORY])));
+        planned.ok()
+    }
+}
+
+fn plan(
+    settings: Settings<HistorySpec>,
+    live: &Live,
+    warnings: &mut Vec<Problem>,
+) -> Result<History, Vec<Problem>> {
+    let Settings { connector, own, connector_settings } = settings;
+    let (mut settings, fields) = (connector_settings.ok_or_else(Vec::new)?, live.source.fields());
+    let only = |problem| vec![problem];
+    if !live.source.is_live() {
+        let problem = Problem::error("`history` is for a live source, and this one ends");
+        return Err(only(problem.cure("Make it a source of its own, and have a node read both.")));
+    }
+    let time = live.time.ok_or_else(|| {
+        only(
+            Problem::error("with a history, rows need a time of their own")
+                .cure("Name the source's time field with `time`."),
+        )
+    })?;
+    let takes_fields =
+        connector.source_schema().is_some_and(|schema| schema["properties"].get("fields").is_some());
+    if takes_fields {
+        settings["fields"] = declared(fields, &settings["fields"]).map_err(only)?;
+    }
+    let transport = settings[connector.key()].clone();
+    let context = SourceContext { time: takes_fields.then_some(&*fields[time].name) };
+    let source = connector.plan_source(settings, context)?;
+    if source.is_live() && source.store().is_none() {
+        let problem = Problem::error("a history must come to an end, and this one goes on");
+        return Err(only(problem.cure("Name a file or a store, without `follow`.").at([connector.key()])));
+    }
+    warnings.extend(source.warnings());
+    let columns = columns(&*source, live, time, warnings).map_err(only)?;
+    let overlap = own.overlap.as_deref().and_then(|overlap| parse_duration(overlap).ok()).unwrap_or(MINUTE);
+    let (reach, warm_up) = (reach(&own).map_err(only)?, own.warm_up);
+    Ok(History { connector: connector.key(), transport, source, columns, reach, warm_up, overlap })
+}
+
+/// The live source's names and types, and whatever the history says about where it has them.
+fn declared(fields: &[Field], own: &Value) -> Result<Value, Problem> {
+    let names = || fields.iter().map(|field| field.name.as_str());
+    if let Some(unknown) =
+        own.as_object().into_iter().flat_map(|own| own.keys()).find(|it| !names().any(|name| name == *it))
+    {
+        return Err(Problem::error(format!("the source has no field `{unknown}` for its history to give"))
+            .suggest(
+                unknown,
+                names(),
+                format!("It has {}. To rename a column, use `from`.", quoted_list(names())),
+            )
+            .at(["fields", unknown]));
+    }
+    let setting = |field: &Field| own.get(&field.name).cloned().unwrap_or(json!(field.kind));
+    Ok(fields.iter().map(|field| (field.name.clone(), setting(field))).collect())
+}
+
+fn columns(
+    past: &dyn Source,
+    live: &Live,
+    time: usize,
+    warnings: &mut Vec<Problem>,
+) -> Result<Vec<Option<usize>>, Problem> {
+    let own_time = past.usual().time;
+    let column = |(position, field): (usize, &Field)| {
+        let name = own_time.as_deref().filter(|_| position == time).unwrap_or(&field.name);
+        match position_of(past.fields(), name) {
+            Some(own) if past.fields()[own].kind == field.kind => Ok(Some(own)),
+            Some(own) => {
+                let (theirs, ours) = (past.fields()[own].kind, field.kind);
+                Err(Problem::error(format!("`{name}` is {theirs} in the history, and {ours} in the source"))
+                    .cure("Give it one type in both."))
+            }
+            None if position == time || live.key.contains(&position) => Err(Problem::error(format!(
+                "the history has no field `{name}`, which its rows cannot do without"
+            ))),
+            None => {
+                warnings.push(Problem::warning(format!(
+                    "the history has no field `{name}`, so that is null in its rows"
+                )));
+                Ok(None)
+            }
+        }
+    };
+    live.source.fields().iter().enumerate().map(column).collect()
+}
+
+fn reach(spec: &HistorySpec) -> Result<Reach, Problem> {
+    match (&spec.last, &spec.since) {
+        (None, None) => Ok(Reach::All),
+        (Some(last), None) => {
+            parse_duration(last).map(Reach::Last).map_err(|why| Problem::error(why).at(["last"]))
+        }
+        (None, Some(since)) => moment_in(&TimeZone::UTC, "since", since).map(Reach::Since),
+        (Some(_), Some(_)) => {
+            Err(Problem::error("a history has `last` or `since`, not both").cure("Keep one.").at(["since"]))
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Lets a store sum up its rows for the one node that reads them, where that gives the same windows.
+
+use std::sync::Arc;
+
+use contextor_model::connector::Buckets;
+use contextor_model::edge::Edge;
+use contextor_model::plan::{NodePlan, Part, Plan, SourcePlan, StreamId};
+use contextor_model::time::{HOUR, MINUTE, SECOND};
+use contextor_model::window::{Cut, Ruler, Scale};
+use contextor_model::{Kind, position_of};
+
+/// Offered the fields of buckets, the plugin reads them all if they can stand in for rows.
+const TAKES_BUCKETS: &str = "x-takes-buckets";
+
+/// Every zone's clock is a multiple of this from UTC.
+const ZONE_STEP: i64 = 15 * MINUTE;
+
+pub fn push_down(plan: &mut Plan) {
+    for place in 0..plan.parts.len() {
+        let Part::Source(source) = &plan.parts[place] else { continue };
+        let mut source = SourcePlan::clone(source);
+        let past = source.history.as_ref().map_or(&source.source, |history| &history.source);
+        if past.store().is_none() {
+            continue;
+        }
+        match with_buckets(plan, &source) {
+            Ok((buckets, reader, node)) => {
+                source.pushdown = Some(Ok(buckets));
+                for stream in [source.output].into_iter().chain(node.late) {
+                    plan.streams[stream].tables[0].fields = source.fields();
+                }
+                plan.parts[reader] = Part::Node(Arc::new(node));
+            }
+            Err(reason) => source.pushdown = Some(Err(reason)),
+        }
+        plan.parts[place] = Part::Source(Arc::new(source));
+    }
+}
+
+/// With the reader's place and its new plan; or why not.
+fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, NodePlan), String> {
+    let (place, node) = only_reader(plan, source.output)?;
+    let (name, fields) = (&node.name, source.source.fields());
+    let needs_rows = || format!("`{name}` needs the rows themselves");
+    let takes_buckets = node.plugin.description().parameters[TAKES_BUCKETS] == true;
+    let window =
+        node.window.as_ref().filter(|_| node.shape.mergeable && takes_buckets).ok_or_else(needs_rows)?;
+    if source.history.is_none() && source.source.is_live() {
+        return Err("it is polled".into());
+    }
+    if source.time.is_none() {
+        return Err("the source has no `time`".into());
+    }
+    let (width, phase) =
+        grid(&window.cut).ok_or_else(|| format!("the windows of `{name}` fit no buckets"))?;
+    let mut key = source.key.clone();
+    key.extend(
+        node.setup
+            .key
+            .iter()
+            .filter_map(|it| position_of(fields, &it.name))
+            .filter(|it| !source.key.contains(it)),
+    );
+    let values = node.shape.reads[0].clone();
+    let is_summable =
+        |value: &usize| matches!(fields[*value].kind, Kind::Int | Kind::Float) && !key.contains(value);
+    if values.is_empty() || !values.iter().all(is_summable) {
+        return Err(needs_rows());
+    }
+    let tail = source.history.as_ref().map_or(0, |history| history.overlap);
+    let buckets = Buckets { width, phase, key, values, tail };
+
+    let mut setup = node.setup.clone();
+    setup.inputs[0].fields = SourcePlan { pushdown: Some(Ok(buckets.clone())), ..source.clone() }.fields();
+    let shape = node.plugin.transform_fields(&setup).ok().and_then(Result::ok).ok_or_else(needs_rows)?;
+    if !(fields.len()..setup.inputs[0].fields.len()).all(|added| shape.reads[0].contains(&added))
+        || !shape.mergeable
+    {
+        return Err(needs_rows());
+    }
+    let (past, own) = match &source.history {
+        Some(history) => (&history.source, history.own(&buckets).ok_or("the history lacks a field")?),
+        None => (&source.source, buckets.clone()),
+    };
+    past.store().and_then(|store| store.objection_to(&own)).map_or(Ok(()), Err)?;
+    Ok((buckets, place, NodePlan { setup, shape, ..node.clone() }))
+}
+
+fn only_reader(plan: &Plan, stream: StreamId) -> Result<(usize, &NodePlan), String> {
+    let readers =
+        |stream| plan.parts.iter().enumerate().filter(move |(_, part)| part.inputs().contains(&stream));
+    let [(place, reader)] = readers(stream).collect::<Vec<_>>()[..] else {
+        return Err("no single node reads them".into());
+    };
+    let name = reader.name();
+    let Part::Node(node) = reader else { return Err(format!("`{name}` needs the rows themselves")) };
+    if node.edges != [Edge::default()] || node.retention.max_keys.is_some() {
+        return Err(format!("`{name}` has other inputs, a grouping, a buffer or `max_keys`"));
+    }
+    match node.late.and_then(|late| readers(late).next()) {
+        Some(_) => Err(format!("`{name}.late` is read")),
+        None => Ok((place, node)),
+    }
+}
+
+/// The width and a start of buckets that no window's bound cuts.
+fn grid(cut: &Cut) -> Option<(i64, i64)> {
+    let (ruler, lengths, moments): (&Ruler, _, _) = match cut {
+        Cut::Time { size, slide, ruler, .. } => (ruler, [*size, *slide], [None, None]),
+        Cut::Landmark { since: since @ Some(_), until, every, ruler } => {
+            (ruler, [*every, 0], [*since, *until])
+        }
+        _ => return None,
+    };
+    let width = match ruler.scale {
+        Scale::Elapsed => common_divisor(lengths[0], lengths[1]),
+        Scale::WallClock(_) => lengths.into_iter().fold(ZONE_STEP, common_divisor),
+        Scale::Months(_) => ZONE_STEP,
+    };
+    let width =
+        moments.into_iter().flatten().map(|it| it.saturating_sub(ruler.offset)).fold(width, common_divisor);
+    // The newest bucket is read as rows, so none should be long.
+    let width = if width > HOUR { common_divisor(width, HOUR) } else { width };
+    (width >= SECOND).then(|| (width, (ruler.offset + i64::from(ruler.closed_right)).rem_euclid(width)))
+}
+
+fn common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a.saturating_abs() } else { common_divisor(b, a % b) }
+}

@@ -1,0 +1,373 @@
+//! From a query, and what is known of its ends, to a topology.
+
+use std::collections::BTreeMap;
+
+use contextor_model::time::{MINUTE, SECOND, format_duration, timestamp};
+use contextor_model::{Field, Kind, Problem};
+use serde_json::{Map, Value, json};
+
+use super::print::{block, variable};
+use super::{Comparison, Extent, Fault, Origin, Parsed, Query};
+
+/// Where each system is unless the user says, and the setting that takes it.
+const ADDRESSES: [(&str, &str, &str); 6] = [
+    ("influxdb", "url", "http://localhost:8086"),
+    ("cassandra", "nodes", "localhost:9042"),
+    ("postgres", "url", "postgres://localhost:5432"),
+    ("rabbitmq", "url", "amqp://localhost:5672"),
+    ("mqtt", "url", "mqtt://localhost:1883"),
+    ("kafka", "brokers", "localhost:9092"),
+];
+
+/// How far a store may lag behind the stream that feeds it.
+const STORE_LAG: i64 = MINUTE;
+
+/// An origin with its address, and what is known of it.
+pub struct End {
+    pub origin: Origin,
+    /// As under a source's name.
+    pub(super) settings: Value,
+    /// What is secret stays out of the text.
+    pub variables: BTreeMap<String, String>,
+    pub columns: Option<Vec<Field>>,
+    pub time: Option<String>,
+    pub is_live: bool,
+    pub is_store: bool,
+    /// For a file: the latest time in it.
+    pub newest: Option<i64>,
+}
+
+impl End {
+    /// `addresses` go by the systems' names, and `influxdb_token`.
+    pub fn at(origin: &Origin, addresses: &BTreeMap<String, String>) -> Self {
+        let mut names: Map<String, Value> =
+            origin.names.iter().map(|(key, name)| ((*key).into(), json!(name))).collect();
+        let (mut variables, system) = (BTreeMap::new(), origin.system);
+        let mut secret = |name: &str, value: &str| {
+            variables.insert(name.to_owned(), value.to_owned());
+            variable(name)
+        };
+        if let Some((_, setting, usual)) = ADDRESSES.iter().find(|(other, ..)| *other == system) {
+            let mut address = addresses.get(system).map_or(*usual, String::as_str).to_owned();
+            if let Some(Value::String(database)) =
+                (system == "postgres").then(|| names.shift_remove("database")).flatten()
+            {
+                address = with_database(&address, &database);
+            }
+            let address = if address.contains('@') { secret(system, &address) } else { json!(address) };
+            names.shift_insert(0, (*setting).into(), address);
+        }
+        if let Some(token) = addresses.get("influxdb_token").filter(|_| system == "influxdb") {
+            names.insert("token".into(), secret("influxdb_token", token));
+        }
+        if let Some(Value::String(file)) = names.get_mut("url").filter(|_| system == "sqlite") {
+            *file = format!("sqlite:{file}");
+        }
+        let settings = json!({ origin.connector: names.remove("").unwrap_or(names.into()) });
+        End {
+            origin: origin.clone(),
+            settings,
+            variables,
+            columns: None,
+            time: None,
+            is_live: false,
+            is_store: false,
+            newest: None,
+        }
+    }
+
+    /// `reference` names one of a server's sources.
+    pub fn named(origin: &Origin, reference: &str) -> Self {
+        End { settings: json!({ "source": reference }), ..End::at(origin, &BTreeMap::new()) }
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.settings.get("source").is_some()
+    }
+
+    /// Whether it has an address, which a server does not guess.
+    pub fn is_remote(origin: &Origin) -> bool {
+        ADDRESSES.iter().any(|(system, ..)| *system == origin.system)
+    }
+}
+
+fn with_database(url: &str, database: &str) -> String {
+    let url = if url.contains("://") { url.to_owned() } else { format!("postgres://{url}") };
+    let (place, options) = url.split_at(url.find('?').unwrap_or(url.len()));
+    let server: Vec<&str> = place.splitn(4, '/').take(3).collect();
+    let escaped = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || byte == b'_' {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    format!("{}/{}{options}", server.join("/"), database.bytes().map(escaped).collect::<String>())
+}
+
+pub struct Situation {
+    pub past: Option<End>,
+    pub live: Option<End>,
+    pub now: i64,
+    pub once: bool,
+    /// The user's choice of the time field.
+    pub time: Option<String>,
+    pub lateness: Option<i64>,
+}
+
+pub struct Compiled {
+    pub yaml: String,
+    pub variables: BTreeMap<String, String>,
+    /// For a live query that answers once: from when on it may be stopped, after a silence of how long.
+    pub stop: Option<(i64, i64)>,
+    /// What the user may not expect.
+    pub notes: Vec<String>,
+}
+
+/// The moments that a topology is built around.
+#[derive(Clone, Copy)]
+struct Moments {
+    /// The end of the first answer's window, or of a file's last.
+    anchor: i64,
+    first: i64,
+    /// Of the earliest row that counts.
+    since: i64,
+    lateness: i64,
+    is_live: bool,
+    is_replay: bool,
+}
+
+fn moment(time: i64) -> Value {
+    timestamp(time).to_string().into()
+}
+
+fn length(duration: i64) -> Value {
+    format_duration(duration).into()
+}
+
+impl Query {
+    pub fn compile(&self, situation: &Situation) -> Parsed<Compiled> {
+        let ends = || situation.past.iter().chain(&situation.live);
+        ends().try_for_each(|end| end.check_has(self.names()))?;
+        let (moments, notes) = self.moments(situation);
+        let columns = ends().find_map(|end| end.columns.as_deref()).unwrap_or_default();
+        let fields = self.fields(columns);
+        let mut nodes = Map::new();
+        let mut add = |name: &str, mut node: Value| {
+            let from = nodes.keys().next_back().map_or("readings", String::as_str).to_owned();
+            node.as_object_mut().map(|node| node.shift_insert(0, "from".into(), json!(from)));
+            nodes.insert(name.into(), node);
+        };
+        self.condition
+            .iter()
+            .for_each(|it| add("wanted", json!({ "use": "filter", "with": { "where": it.text } })));
+        let once = situation.once || !moments.is_live && !moments.is_replay;
+        let (summary, results, choice) = self.summary(self.window(moments, once), &fields);
+        add("summary", summary);
+        choice.into_iter().for_each(|node| add("chosen", node));
+        if let Some(comparison) = self.comparison {
+            for (number, node) in self.baselines(comparison, &results)?.into_iter().enumerate() {
+                add(
+                    &format!(
+                        "compared{}",
+                        if number == 0 { String::new() } else { (number + 1).to_string() }
+                    ),
+                    node,
+                );
+            }
+            if once || !moments.is_replay {
+                let recent = format!("window_end >= timestamp '{}'", timestamp(moments.anchor));
+                add("present", json!({ "use": "filter", "with": { "where": recent } }));
+            }
+        }
+        let last = nodes.keys().next_back().cloned();
+        let topology = json!({
+            "name": "query",
+            "sources": { "readings": self.source(situation, moments, &fields)? },
+            "nodes": nodes,
+            "sinks": { "answers": { "from": last, "file": "-", "format": "csv" } },
+        });
+        let variables: BTreeMap<String, String> = ends().flat_map(|end| end.variables.clone()).collect();
+        let stop = (once && moments.is_live)
+            .then_some((moments.anchor.saturating_add(moments.lateness), moments.lateness));
+        let mut remarks = vec![
+            self.text
+                .split(|it: char| it.is_whitespace() || it.is_control())
+                .filter(|it| !it.is_empty())
+                .collect::<Vec<_>>()
+                .join(" "),
+        ];
+        remarks.extend(variables.keys().map(|name| format!("To run it, add `--set {name}=...`.")));
+        remarks.extend(stop.map(|_| "It gives its one answer when it is stopped.".into()));
+        let yaml =
+            remarks.iter().map(|remark| format!("# {remark}\n")).collect::<String>() + &block(&topology, 0);
+        Ok(Compiled { yaml, variables, stop, notes })
+    }
+
+    fn moments(
+        &self,
+        Situation { past, live, now, once, lateness, .. }: &Situation,
+    ) -> (Moments, Vec<String>) {
+        let (Extent::Last(reach) | Extent::Starting(reach)) = self.extent;
+        let (alone, mut notes) = (past.as_ref().filter(|_| live.is_none()), Vec::new());
+        let is_replay = alone.is_some_and(|end| !end.is_store);
+        let is_unpolled = alone.is_some_and(|end| end.is_named() && end.is_store && !end.is_live);
+        notes.extend(
+            (is_unpolled && !once).then(|| "Its source has no `poll`, so there is only one answer.".into()),
+        );
+        let next_second = |time: i64| (time.div_euclid(SECOND) + 1).saturating_mul(SECOND);
+        let mut anchor = next_second(*now);
+        if let Some(newest) = alone.and_then(|end| end.newest).filter(|newest| *newest < anchor - reach) {
+            anchor = next_second(newest);
+            notes.push(format!(
+                "The file has no row that recent, so its end, {}, stands for now.",
+                timestamp(anchor)
+            ));
+        }
+        let earlier = self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every);
+        let first = anchor.saturating_sub(earlier);
+        let is_live =
+            live.is_some() || alone.is_some_and(|end| end.is_live) || !(*once || is_replay || is_unpolled);
+        let lateness = lateness.unwrap_or(if live.is_some() { SECOND } else { 2 * SECOND });
+        (Moments { anchor, first, since: first.saturating_sub(reach), lateness, is_live, is_replay }, notes)
+    }
+
+    fn source(
+        &self,
+        Situation { past, live, time: named, .. }: &Situation,
+        moments: Moments,
+        fields: &[Field],
+    ) -> Parsed<Value> {
+        let time = ["time", "event_time"]
+            .into_iter()
+            .find(|name| fields.iter().all(|it| it.name != *name))
+            .unwrap_or("_time");
+        let timed = |end: &End| -> Parsed<Value> {
+            let column = end.time_column(named.as_deref())?;
+            Ok(json!({ "type": "time", "from": column.as_deref().unwrap_or("$time") }))
+        };
+        let Some(main) = live.as_ref().or(past.as_ref()) else { return Ok(Value::Null) };
+        let (mut source, mut time) = (main.settings.clone(), time.to_owned());
+        let own = &mut source[main.origin.connector];
+        match (main.is_named(), main.origin.system) {
+            (true, _) => source = main.settings.clone(),
+            (_, "kafka") => {
+                own["start"] = moment(if past.is_some() { moments.anchor - STORE_LAG } else { moments.since })
+            }
+            (_, "file") if live.is_some() => source["follow"] = json!(true),
+            (_, "file") => {}
+            _ if live.is_some() => {}
+            _ if moments.is_live => {
+                (own["since"], own["poll"]) =
+                    (moment(moments.anchor - STORE_LAG), length((moments.lateness / 2).max(SECOND / 10)));
+            }
+            _ => own["since"] = moment(moments.since),
+        }
+        if main.is_named() {
+            // Without a history, its rows may go by their arrival.
+            let column = main.time_column(named.as_deref());
+            time = if past.is_some() { column? } else { column.ok().flatten() }.unwrap_or_default();
+        } else {
+            let declared = fields.iter().map(|field| (field.name.clone(), json!(field.kind)));
+            source["fields"] = declared.chain([(time.clone(), timed(main)?)]).collect();
+            if !self.by.is_empty() {
+                source["key"] = self.by.iter().map(|name| name.text.clone()).collect();
+            }
+        }
+        if !time.is_empty() {
+            source["time"] = json!(time);
+        }
+        if live.is_some() && !main.is_named() && main.origin.system != "file" && named.is_none() {
+            source["without_time"] = json!("arrival");
+        }
+        if let Some(past) = past.as_ref().filter(|_| moments.is_live) {
+            let mut history = past.settings.clone();
+            if !past.is_named() {
+                history["fields"] = json!({ time: timed(past)? });
+            }
+            history["since"] = moment(moments.since);
+            source["history"] = history;
+        }
+        Ok(source)
+    }
+
+    fn window(
+        &self,
+        Moments { anchor, first, since, lateness, is_replay, .. }: Moments,
+        once: bool,
+    ) -> Value {
+        let (mut window, size) = match self.extent {
+            Extent::Last(size) => (json!({ "size": length(size), "slide": length(self.every) }), size),
+            Extent::Starting(_) => (json!({ "since": moment(since), "every": length(self.every) }), 0),
+        };
+        if is_replay && !once {
+            window["offset"] = length(anchor.saturating_sub(size).rem_euclid(self.every));
+        } else {
+            (window["first"], window["punctual"]) = (moment(first), json!(true));
+        }
+        if is_replay || once {
+            (window["until"], window["lateness"]) = (moment(anchor), json!("all"));
+        } else {
+            (window["lateness"], window["idle"]) = (length(lateness), length(lateness.max(SECOND)));
+        }
+        window
+    }
+
+    /// With the results that were asked for, and a node that picks those if it has more.
+    fn summary(&self, window: Value, fields: &[Field]) -> (Value, Vec<Field>, Option<Value>) {
+        let (mut functions, mut measured, mut results) = (Vec::new(), Vec::new(), Vec::new());
+        for (function, field) in &self.measures {
+            let field = field.as_ref().and_then(|name| fields.iter().find(|field| field.name == name.text));
+            functions.extend((!functions.contains(&function)).then_some(function));
+            measured.extend(field.map(|it| &it.name).filter(|name| !measured.contains(name)));
+            let kind = match (&**function, field) {
+                ("histogram", _) => Kind::Text,
+                ("min" | "max" | "first" | "last", Some(field)) => field.kind,
+                _ => Kind::Float,
+            };
+            results.push(Field::new(
+                field.map_or(function.clone(), |it| format!("{}_{function}", it.name)),
+                kind,
+            ));
+        }
+        let with = match measured[..] {
+            [] => json!({ "functions": functions }),
+            [only] => json!({ "field": only, "functions": functions }),
+            _ => json!({ "fields": measured, "functions": functions }),
+        };
+        let key: Vec<&str> = self.by.iter().map(|name| &*name.text).collect();
+        let kept: Vec<&str> = key
+            .iter()
+            .copied()
+            .chain(["window_start", "window_end"])
+            .chain(results.iter().map(|it| &*it.name))
+            .collect();
+        let choice = (results.len() < functions.len() * measured.len())
+            .then(|| json!({ "use": "select", "with": { "fields": kept } }));
+        (json!({ "key": key, "window": window, "use": "aggregate", "with": with }), results, choice)
+    }
+
+    fn baselines(&self, Comparison { season, over }: Comparison, results: &[Field]) -> Parsed<Vec<Value>> {
+        let least = (self.every + SECOND - 1) / SECOND;
+        let step =
+            (least..).map(|seconds| seconds * SECOND).find(|step| season % step == 0).unwrap_or(season);
+        let numbers: Vec<&Field> =
+            results.iter().filter(|it| matches!(it.kind, Kind::Int | Kind::Float)).collect();
+        let baseline = |result: &&Field| {
+            let mut with = json!({ "field": result.name, "season": length(season), "step": length(step), "over": length(over) });
+            if numbers.len() > 1 {
+                with["as"] = json!(format!("{}_expected", result.name));
+            }
+            json!({ "use": "baseline", "with": with })
+        };
+        let problem = || {
+            Box::new(Fault {
+                problem: Problem::error("only numbers can be compared with other days"),
+                span: None,
+            })
+        };
+        Some(numbers.iter().map(baseline).collect::<Vec<_>>())
+            .filter(|nodes| !nodes.is_empty())
+            .ok_or_else(problem)
+    }
+}

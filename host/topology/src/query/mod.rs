@@ -1,0 +1,103 @@
+//! The query language: one sentence in, an ordinary topology out.
+
+mod compile;
+mod condition;
+mod fields;
+mod measures;
+mod origins;
+mod parse;
+mod print;
+mod words;
+
+use std::ops::Range;
+
+use contextor_model::{Kind, Problem};
+
+pub use self::compile::{Compiled, End, Situation};
+pub use self::print::probe;
+
+/// Bytes of the query's text.
+pub type Span = Range<usize>;
+
+#[derive(Debug)]
+pub struct Fault {
+    pub problem: Problem,
+    pub span: Option<Span>,
+}
+
+impl Fault {
+    pub fn at(span: &Span, problem: Problem) -> Box<Self> {
+        Box::new(Fault { problem, span: Some(span.clone()) })
+    }
+}
+
+pub type Parsed<T> = Result<T, Box<Fault>>;
+
+#[derive(Debug)]
+pub struct Query {
+    text: String,
+    every: i64,
+    extent: Extent,
+    /// Without a field, a function counts rows.
+    measures: Vec<(String, Option<Name>)>,
+    condition: Option<condition::Condition>,
+    by: Vec<Name>,
+    comparison: Option<Comparison>,
+    pub past: Option<Origin>,
+    pub live: Option<Origin>,
+}
+
+/// How far back each answer reaches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Extent {
+    Last(i64),
+    /// So long before the first answer.
+    Starting(i64),
+}
+
+#[derive(Clone, Debug)]
+struct Name {
+    text: String,
+    /// As in `status:text`.
+    kind: Option<Kind>,
+    span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Comparison {
+    season: i64,
+    over: i64,
+}
+
+/// Where rows are, but for the address.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// As the query calls it, such as `rabbitmq`.
+    pub system: &'static str,
+    pub connector: &'static str,
+    /// Some of the connector's settings. One with an empty name is the connector's whole value, as a file's path is.
+    pub names: Vec<(&'static str, String)>,
+    pub span: Span,
+}
+
+impl Query {
+    /// For a problem of its topology: it points at the word that the message quotes.
+    pub fn locate(&self, problem: Problem) -> Box<Fault> {
+        let mut quoted = problem.message.split('`').skip(1).step_by(2);
+        let origins = || self.past.iter().chain(&self.live);
+        let span = quoted.find_map(|word| {
+            let field = self.names().find(|name| name.text == word).map(|name| &name.span);
+            field.or(origins().find(|it| it.names.iter().any(|(_, name)| name == word)).map(|it| &it.span))
+        });
+        let condition = self.condition.as_ref().filter(|_| problem.message.contains("(filter)"));
+        Box::new(Fault { span: span.or(condition.map(|it| &it.span)).cloned(), problem })
+    }
+
+    fn names(&self) -> impl Iterator<Item = &Name> {
+        let measured = self.measures.iter().filter_map(|(_, field)| field.as_ref());
+        self.by
+            .iter()
+            .chain(measured)
+            .chain(self.condition.iter().flat_map(|it| &it.fields).map(|(name, _)| name))
+    }
+}
