@@ -44,7 +44,7 @@ lint: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 
 # The peers are built as they are for the tests, so that no dependency compiles twice.
 bench: toolchain
-	$(SERVICES) install mosquitto kafka
+	$(SERVICES) install mosquitto kafka influxdb
 	$(CARGO) build --release --locked --workspace --bins --tests
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
 

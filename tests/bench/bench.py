@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import brokers
+import history
 import hosting
 import per_plugin
 import swap
@@ -99,6 +100,7 @@ if __name__ == "__main__":
         "kafka": brokers.kafka,
         "swap": swap.report,
         "server": hosting.report,
+        "history": history.report,
     }
     prepare()
     for part in sys.argv[2:] or parts:

@@ -11,6 +11,7 @@ mod limits;
 mod named;
 mod observing;
 mod plugins;
+mod stores;
 
 use std::io::Write;
 use std::ops::Range;

@@ -13,10 +13,6 @@ sources: { posts: { http: { listen: 0 }, fields: { number: int, padding: text } 
 sinks: { out: { from: posts, file: '-', format: json } }
 ";
 
-fn port_of(run: &mut Live) -> u16 {
-    run.await_said("is listening on").rsplit(':').next().unwrap().trim().parse().unwrap()
-}
-
 fn row(number: usize, bytes: usize) -> String {
     json!({ "number": number, "padding": "x".repeat(bytes) }).to_string()
 }
@@ -53,7 +49,7 @@ fn a_full_spool_holds_its_source_back_and_is_trimmed_afterwards() {
     let folder = Folder::with_topology(TOPOLOGY);
     let mut run = folder.start(&["--state=state", "--spool-size=1", "--checkpoint-every=20ms"]);
     // Nobody reads the output yet.
-    let accepted = fill(port_of(&mut run), 100_000);
+    let accepted = fill(run.listening_port(), 100_000);
     run.await_said("The spool of `posts` is full");
     assert!((1 << 20..(1 << 20) + 110_000).contains(&spooled_bytes(&folder)));
     (0..accepted).for_each(|number| assert_eq!(run.row()["number"], number));
@@ -65,7 +61,7 @@ fn a_full_spool_holds_its_source_back_and_is_trimmed_afterwards() {
 fn a_full_disk_stops_acknowledgements_and_loses_nothing() {
     let folder = Folder::with_topology(TOPOLOGY);
     let mut run = with_file_limit(&folder, "100", "--state=state --checkpoint-every=1d");
-    let port = port_of(&mut run);
+    let port = run.listening_port();
     let accepted = fill(port, 5000);
     run.await_said("There is no room for the spool of `posts`");
     assert!(accepted > 5);
@@ -86,7 +82,7 @@ fn delivered_messages_make_room_even_while_nothing_else_happens() {
     // Past the cap of the spool, and past the size that a file may have.
     for (blocks, bytes) in [("unlimited", 1_200_000), ("400", 90_000)] {
         let mut run = with_file_limit(&folder, blocks, &format!("--state={blocks} --spool-size=1"));
-        let port = port_of(&mut run);
+        let port = run.listening_port();
         (0..5)
             .for_each(|number| wait_until("it is accepted", || post(port, &row(number, bytes)) == Some(202)));
         run.stop().succeeded();
@@ -104,7 +100,7 @@ sinks: { out: { from: each, file: '-', format: json } }
     );
     let options = ["--state=state", "--checkpoint-every=1d"];
     let mut run = folder.start(&options);
-    let port = port_of(&mut run);
+    let port = run.listening_port();
     (0..3).for_each(|number| assert_eq!(post(port, &row(number, 0)), Some(202)));
     let first = [run.row(), run.row(), run.row()];
     run.kill();
@@ -124,12 +120,12 @@ sinks: { out: { from: all, file: '-', format: json } }
 ",
     );
     let mut run = folder.start(&["--state=state"]);
-    assert_eq!(post(port_of(&mut run), &row(1, 0)), Some(202));
+    assert_eq!(post(run.listening_port(), &row(1, 0)), Some(202));
     assert_eq!(run.stop().succeeded().stdout, "");
     // The downtime itself, which is longer than `idle`.
     std::thread::sleep(std::time::Duration::from_millis(2500));
     let mut run = folder.start(&["--state=state"]);
-    assert_eq!(post(port_of(&mut run), &row(2, 0)), Some(202));
+    assert_eq!(post(run.listening_port(), &row(2, 0)), Some(202));
     assert_eq!(run.row()["number_count"], 2);
 }
 
@@ -138,7 +134,7 @@ fn a_torn_end_is_dropped_and_other_damage_is_refused() {
     let folder = Folder::with_topology(TOPOLOGY);
     let options = ["--state=state", "--checkpoint-every=1d"];
     let mut run = folder.start(&options);
-    let port = port_of(&mut run);
+    let port = run.listening_port();
     (0..3).for_each(|number| assert_eq!(post(port, &row(number, 100)), Some(202)));
     run.kill();
     let (segment, sound) = (&segments(&folder)[0], fs::read(&segments(&folder)[0]).unwrap());
@@ -148,7 +144,7 @@ fn a_torn_end_is_dropped_and_other_damage_is_refused() {
 
     fs::write(segment, &sound[..sound.len() - 10]).unwrap();
     let mut run = folder.start(&options);
-    port_of(&mut run);
+    run.listening_port();
     let outcome = run.stop().succeeded().said("an unfinished write");
     assert_eq!(column(&outcome.json_lines(), "number"), json!([0, 1]));
 

@@ -52,6 +52,20 @@ impl Live {
         panic!("none of {texts:?} in:\n{}", self.stderr)
     }
 
+    /// Of an `http` source, once it listens.
+    #[track_caller]
+    pub fn listening_port(&mut self) -> u16 {
+        let line = self.await_said("is listening");
+        line.rsplit(':')
+            .next()
+            .unwrap()
+            .split(|it: char| !it.is_ascii_digit())
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
     pub fn said_so_far(&self) -> &str {
         &self.stderr
     }

@@ -1,5 +1,6 @@
 //! A scratch folder to run the binary in, and what came of a run.
 
+mod database;
 mod live;
 mod plugins;
 mod post;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+pub use database::{Database, Reading, System, moment, now};
 pub use live::{Live, wait_until};
 pub use post::post;
 use serde_json::Value;

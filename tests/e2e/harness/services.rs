@@ -1,4 +1,4 @@
-//! A real broker on loopback ports, run by `tests/services/services.py`.
+//! A real broker or database on loopback ports, run by `tests/services/services.py`.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -104,10 +104,22 @@ impl Service {
     /// Kafka also takes `grow TOPIC PARTITIONS`, `trim TOPIC OFFSET` and `delete TOPIC`.
     #[track_caller]
     pub fn order(&self, command: &str) {
+        self.ask(command);
+    }
+
+    /// For a database: one statement's rows.
+    #[track_caller]
+    pub fn run(&self, statement: &str) -> Value {
+        self.ask(&format!("run {}", Value::from(statement)))["rows"].take()
+    }
+
+    #[track_caller]
+    pub fn ask(&self, command: &str) -> Value {
         // The lock is released before a panic, which so fails only this test.
         let outcome = self.script.lock().unwrap().order(command);
-        if let Err(error) = outcome {
-            panic!("`{command}` failed: {error}");
+        match outcome {
+            Ok(answer) => answer,
+            Err(error) => panic!("`{command:.300}` failed: {error}"),
         }
     }
 }
@@ -125,13 +137,13 @@ impl Script {
         Script { child, answers }
     }
 
-    fn order(&mut self, command: &str) -> Result<(), String> {
+    fn order(&mut self, command: &str) -> Result<Value, String> {
         // If the script has ended, `answer` says why.
         let _ = writeln!(self.child.stdin.as_mut().unwrap(), "{command}");
-        match self.answer()?.trim_end() {
-            "ok" => Ok(()),
-            refusal => Err(serde_json::from_str::<Value>(refusal).unwrap()["error"].as_str().unwrap().into()),
-        }
+        let line = self.answer()?;
+        let answer: Value =
+            if line.trim_end() == "ok" { Value::Null } else { serde_json::from_str(&line).unwrap() };
+        answer["error"].as_str().map(String::from).map_or(Ok(answer), Err)
     }
 
     /// The next line, or the script's last words.

@@ -8,7 +8,7 @@ use super::{COUNTING, mqtt, publish};
 use crate::harness::{Server, Service, wait_until};
 
 /// With `PATH` wherever a topology can name a file.
-const WAYS_TO_A_FILE: [&str; 7] = [
+const WAYS_TO_A_FILE: [&str; 10] = [
     "{ sources: { a: { file: 'PATH' } }, sinks: { b: { from: a, file: out.csv } } }",
     "{ sources: { a: { simulate: { rows: 1 } } }, sinks: { b: { from: a, file: 'PATH' } } }",
     "{ include: ['PATH'], sources: { a: { simulate: { rows: 1 } } }, sinks: { b: { from: a, file: out.csv } } }",
@@ -16,6 +16,9 @@ const WAYS_TO_A_FILE: [&str; 7] = [
     "{ sources: { a: { simulate: { rows: 1 } } }, nodes: { n: { from: a, use: 'PATH' } }, sinks: { b: { from: n, file: out.csv } } }",
     "{ sources: { a: { simulate: { rows: 1 } } }, nodes: { n: { from: a, use: lookup, with: { file: 'PATH', on: id } } }, sinks: { b: { from: n, file: out.csv } } }",
     "{ sources: { a: { mqtt: { url: localhost, topic: a, tls: { ca: 'PATH' } }, fields: { n: int } } }, sinks: { b: { from: a, file: out.csv } } }",
+    "{ sources: { a: { sql: { url: 'sqlite:PATH', table: t } } }, sinks: { b: { from: a, file: out.csv } } }",
+    "{ sources: { a: { simulate: { rows: 1 } } }, sinks: { b: { from: a, sql: { url: 'PATH', table: t } } } }",
+    "{ sources: { a: { simulate: { rate: 1 }, time: timestamp, history: { file: 'PATH' } } }, sinks: { b: { from: a, file: out.csv } } }",
 ];
 
 #[test]

@@ -35,10 +35,10 @@ fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
                     Recovery::Spools => {
                         Some(format!("the messages of `{name}` that are under way or sent meanwhile"))
                     }
-                    Recovery::Rewinds => {
+                    Recovery::Rewinds if source.source.store().is_none() => {
                         Some(format!("how far `{name}` has been read, unless a group keeps that"))
                     }
-                    Recovery::Rereads => Some(format!("how far `{name}` has been read")),
+                    Recovery::Rewinds | Recovery::Rereads => Some(format!("how far `{name}` has been read")),
                     Recovery::Never => None,
                 });
             }

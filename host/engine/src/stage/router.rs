@@ -105,7 +105,8 @@ impl Router {
             table: HashTable::new(),
             entries: Vec::new(),
             free_entries: Vec::new(),
-            recency: (head.retention != Default::default()).then(Recency::default),
+            recency: (head.retention != Default::default() && !is_punctual_without_key(&head))
+                .then(Recency::default),
             slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
             next_tie: 1,
             lists_residents: false,
@@ -120,9 +121,8 @@ impl Router {
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
         let mut works = self.idle_works(through, signal);
         // It reports windows before any row has come.
-        if self.entries.is_empty() && self.is_punctual_without_key() {
-            let index = self.admit(&[], self.hasher.hash_one(&[0u8; 0][..]), &mut works);
-            self.recency.iter_mut().for_each(|recency| recency.touch(index, i64::MAX));
+        if self.entries.is_empty() && is_punctual_without_key(&self.head) {
+            self.admit(&[], self.hasher.hash_one(&[0u8; 0][..]), &mut works);
         }
         if let Some(batch) = rows {
             self.deal_rows(batch, &mut works)?;
@@ -138,10 +138,6 @@ impl Router {
         let due = self.next_expiry().unwrap_or(NEVER);
         self.deadline.iter_mut().for_each(|deadline| deadline.set(due));
         Ok(works)
-    }
-
-    fn is_punctual_without_key(&self) -> bool {
-        self.head.setup.key.is_empty() && self.head.window.as_ref().is_some_and(|window| window.punctual)
     }
 
     fn idle_works(&self, through: Stamp, signal: Option<Signal>) -> Vec<Work> {
@@ -318,6 +314,10 @@ impl Router {
         works[*task as usize].retired.push(Retired { slot: *slot, at, tie });
         self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, key));
     }
+}
+
+fn is_punctual_without_key(node: &NodePlan) -> bool {
+    node.setup.key.is_empty() && node.window.as_ref().is_some_and(|window| window.punctual)
 }
 
 fn share_out(batch: &Batch, targets: Vec<Target>, works: &mut [Work]) -> Flow {

@@ -34,6 +34,10 @@ impl KeyClock {
     pub fn expire_at(&mut self, due: i64) {
         self.expires = Some(due);
     }
+
+    pub fn has_expired_by(&self, now: i64) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
 }
 
 pub struct Timekeeper {
@@ -84,14 +88,14 @@ impl Timekeeper {
 
     /// The stream's clock has passed `due`. Returns the new [`Self::limit`].
     pub fn pass(&self, clock: &mut KeyClock, due: i64) -> i64 {
-        let has_expired = clock.expires.take_if(|expires| *expires <= due).is_some();
+        let has_expired = clock.has_expired_by(due);
         for input in &mut clock.inputs {
             input.time = input.time.max(input.forwarded);
             input.heard.take_if(|heard| {
                 has_expired || self.idle.is_some_and(|idle| heard.saturating_add(idle) <= due)
             });
         }
-        if has_expired { CLOSE_ALL } else { self.limit(clock, due + 1) }
+        self.limit(clock, due + 1)
     }
 
     /// Windows close if their last instant is before this.

@@ -158,11 +158,7 @@ impl Windower {
         if work.signal.is_some_and(Signal::is_cut) {
             self.store.gather();
         }
-        self.call(turn).await?;
-        work.retired.iter().for_each(|retired| {
-            take(&mut self.keyed[retired.slot as usize]).windows.discard(&mut self.store)
-        });
-        Ok(())
+        self.call(turn).await
     }
 
     fn open(&mut self, node: &NodePlan, opened: Vec<(u32, Key)>, resumed_at: i64) -> Flow {
@@ -222,18 +218,27 @@ impl Windower {
             slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
             for slot in slots {
                 let limit = self.timekeeper.pass(&mut self.keyed[slot as usize].clock, due);
-                self.close_before(slot, limit, Cause::without_row(Stamp::after(due), TIE_OF_CLOCK), turn)
-                    .await?;
-                self.settle(slot, limit);
+                let cause = Cause::without_row(Stamp::after(due), TIE_OF_CLOCK);
+                self.close_before(slot, limit, cause, turn).await?;
+                match self.keyed[slot as usize].clock.has_expired_by(due) {
+                    true => self.forget(slot, cause, turn).await?,
+                    false => self.settle(slot, limit),
+                }
             }
         }
         Ok(())
     }
 
-    /// A forgotten key's open windows are emitted, not lost.
     async fn evict(&mut self, Retired { slot, at, tie }: Retired, turn: &mut Turn<'_>) -> Flow {
         self.wake_before(at.now, turn).await?;
-        self.close_before(slot, CLOSE_ALL, Cause::without_row(at, tie), turn).await
+        self.forget(slot, Cause::without_row(at, tie), turn).await
+    }
+
+    /// Its open windows are emitted, not lost.
+    async fn forget(&mut self, slot: u32, cause: Cause, turn: &mut Turn<'_>) -> Flow {
+        self.close_before(slot, CLOSE_ALL, cause, turn).await?;
+        take(&mut self.keyed[slot as usize]).windows.discard(&mut self.store);
+        Ok(())
     }
 
     /// Closes what only these inputs held open, across all keys in order of time.

@@ -2,6 +2,7 @@
 
 mod answers;
 mod survey;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

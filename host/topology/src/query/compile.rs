@@ -343,7 +343,7 @@ impl Query {
             .chain(results.iter().map(|it| &*it.name))
             .collect();
         let choice = (results.len() < functions.len() * measured.len())
-            .then(|| json!({ "use": "select", "with": { "fields": kept } }));
+            .then(|| json!({ "use": "select", "with": { "keep": kept } }));
         (json!({ "key": key, "window": window, "use": "aggregate", "with": with }), results, choice)
     }
 

@@ -53,7 +53,7 @@ impl Condition {
                 || is_among("as", before)
                 || is_among("extract", token(at.checked_sub(2)));
             let name = match own.chars().next()? {
-                '"' if own.len() > 1 => unquoted(own),
+                '"' if own.len() > 2 => unquoted(own),
                 first
                     if is_of_word(first)
                         && !first.is_ascii_digit()

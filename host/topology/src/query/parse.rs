@@ -73,6 +73,7 @@ impl Query {
             } else if words.accept(&["compute"]) || wanted.is_none() && every.is_some() {
                 once(&mut wanted, measures::parse(&mut words)?, ("`compute`", start))?;
             } else if !words.accept(&[";", ","]) {
+                words.skip(&BEFORE_LAST);
                 let what = if every.is_none() {
                     "`EVERY`"
                 } else {

@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-/// Marks a text that is a variable's name.
-const VARIABLE: char = '\0';
-
+/// It is a map whose one key is empty, as no name is.
 pub fn variable(name: &str) -> Value {
-    format!("{VARIABLE}{name}").into()
+    json!({ "": name })
 }
 
 fn scalar(text: &str) -> String {
@@ -14,21 +12,16 @@ fn scalar(text: &str) -> String {
         && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_./-".contains(letter))
         && text.parse::<f64>().is_err()
         && !["null", "true", "false"].contains(&&*text.to_lowercase());
-    match text.strip_prefix(VARIABLE) {
-        Some(name) => format!("\"${{{name}}}\""),
-        None if is_plain => text.into(),
-        None => json!(text.replace("${", "$${")).to_string(),
-    }
+    if is_plain { text.into() } else { json!(text.replace("${", "$${")).to_string() }
 }
 
 fn inline(value: &Value) -> String {
     match value {
         Value::String(text) => scalar(text),
         Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::Object(_) if let Some(name) = value[""].as_str() => format!("\"${{{name}}}\""),
         Value::Object(entries) => {
-            let entry = |(key, value): (&String, &Value)| {
-                format!("{}: {}", scalar(&key.replace("${", "$ {")), inline(value))
-            };
+            let entry = |(key, value): (&String, &Value)| format!("{}: {}", scalar(key), inline(value));
             format!("{{ {} }}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),

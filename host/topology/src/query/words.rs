@@ -22,7 +22,7 @@ impl Word {
     }
 
     pub fn name(&self) -> Name {
-        let typed = self.text.rsplit_once(':').filter(|_| !self.is_quoted);
+        let typed = self.text.rsplit_once(':').filter(|(name, _)| !self.is_quoted && !name.is_empty());
         let typed =
             typed.and_then(|(text, kind)| Some((text, serde_json::from_value::<Kind>(kind.into()).ok()?)));
         let (text, kind) = typed.map_or((&*self.text, None), |(text, kind)| (text, Some(kind)));
