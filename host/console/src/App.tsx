@@ -12,6 +12,7 @@ import { Named } from "./pages/Named";
 import { Plugins } from "./pages/Plugins";
 import { SignIn } from "./pages/SignIn";
 import { Topologies } from "./pages/Topologies";
+import { QueryPage } from "./query/QueryPage";
 import { link, route } from "./route";
 import { useStore } from "./store";
 import { Alert } from "./ui/controls";
@@ -24,6 +25,7 @@ const RECONNECT_MS = 1500;
 
 const PLACES: { place: string; icon: IconName; roles?: Api["Role"][] }[] = [
   { place: "topologies", icon: "topology" },
+  { place: "query", icon: "query", roles: ["editor", "admin"] },
   { place: "sources", icon: "source" },
   { place: "destinations", icon: "sink" },
   { place: "plugins", icon: "plugin" },
@@ -41,6 +43,8 @@ function pageAt([place = "topologies", owner, name]: string[], user: Api["User"]
       return <EditorPage user={user} draftId={owner} />;
     case "edit":
       return <EditorPage user={user} item={item} />;
+    case "query":
+      return <QueryPage user={user} />;
     case "sources":
     case "destinations":
       return <Named kind={place} user={user} />;

@@ -7,6 +7,7 @@ import "./styles/pages.css";
 import "./styles/workbench.css";
 import "./styles/graph.css";
 import "./styles/data.css";
+import "./styles/query.css";
 
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";

@@ -6,7 +6,21 @@ import { join } from "node:path";
 import type { Page } from "playwright-core";
 import { expect, test } from "vitest";
 
-import { PASSWORD, ROOT, ask, box, button, startConsole, tab, visit, yamlView } from "./harness";
+import {
+  PASSWORD,
+  ROOT,
+  WATCHING,
+  ask,
+  box,
+  button,
+  draft,
+  inspector,
+  setting,
+  startConsole,
+  tab,
+  visit,
+  yamlView,
+} from "./harness";
 
 const { server, open, signIn } = startConsole();
 
@@ -90,6 +104,55 @@ test("a named source is tried and stored, and is then in the palette", async () 
   await page.goto(`${server.url}/#/new`);
   await page.getByRole("region", { name: "Sources" }).getByRole("button", { name: "gauges" }).waitFor();
   await look(page, "editor-empty");
+});
+
+test("a query is answered, explained and refused", async () => {
+  const page = await signIn();
+  await visit(page, "Query");
+  await look(page, "query-empty");
+  await button(page, "Temperature by site").click();
+  await page.getByRole("img", { name: /^celsius_mean: 2 lines/ }).waitFor();
+  await look(page, "query");
+  await button(page, "Explain").click();
+  await yamlView(page).waitFor();
+  await look(page, "query-explained");
+  await button(page, "Close").click();
+
+  await page.getByText("Time, lateness and addresses").click();
+  await button(page, "More of addresses").click();
+  const query = page.getByRole("textbox", { name: "Query" });
+  await query.fill((await query.inputValue()).replace("celsius", "celcius"));
+  await button(page, "Run").click();
+  await page.locator("mark").waitFor();
+  await look(page, "query-refused");
+});
+
+test("each database has a form, in the editor and as a named source and destination", async () => {
+  const page = await signIn();
+  const tables = { sql: "table", influxdb: "measurement", cassandra: "table" };
+  for (const [connector, table] of Object.entries(tables)) {
+    await draft(page, "stored", "");
+    for (const group of ["Sources", "Destinations"]) {
+      await page.getByRole("region", { name: group }).getByRole("button", { name: connector }).click();
+      await setting(page, table).fill("readings");
+      await look(page, `editor-${connector}-${group.toLowerCase()}`);
+    }
+    for (const kind of ["source", "destination"]) {
+      await visit(page, `${kind}s`);
+      await button(page, `New ${kind}`).click();
+      await page.getByLabel("Connector").selectOption(connector);
+      await page.getByLabel(table, { exact: true }).fill("readings");
+      expect(await yamlView(page).inputValue()).toBe(`${connector}:\n  ${table}: readings\n`);
+      await look(page, `${kind}-${connector}`);
+      await button(page, "Cancel").click();
+    }
+  }
+
+  await draft(page, "past", WATCHING);
+  await box(page, "readings").click();
+  await setting(page, "Connector of the history").selectOption("sql");
+  await inspector(page).getByText("warm_up").scrollIntoViewIfNeeded();
+  await look(page, "editor-history");
 });
 
 test("the admin makes a user, who sees none of the admin's things", async () => {

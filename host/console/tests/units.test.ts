@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 
 import { expect, test } from "vitest";
 
+import { EventSplitter } from "../src/api/events";
 import { parseExact } from "../src/api/exact";
 import { MOST_ROWS, Recent, readingsOf } from "../src/data/recent";
 import { connect, removePart, renamePart } from "../src/topology/edits";
@@ -116,4 +117,13 @@ test("a stream's recent rows are bounded in number and in size", () => {
   expect(many.all()).toHaveLength(MOST_ROWS);
   expect(many.all().at(-1)?.row).toEqual({ n: 3 * MOST_ROWS - 1 });
   expect(large.all()).toHaveLength(4);
+});
+
+test("events are whole, wherever their text is cut", () => {
+  const text = 'data: {"a":"x\u2028y"}\n\n:\n\ndata: one\ndata: two\n\n';
+  for (let cut = 0; cut <= text.length; cut += 1) {
+    const splitter = new EventSplitter();
+    const events = [text.slice(0, cut), text.slice(cut)].flatMap((piece) => splitter.add(piece));
+    expect(events).toEqual(['{"a":"x\u2028y"}', "one\ntwo"]);
+  }
 });

@@ -7,7 +7,7 @@ export const session = store<Api["Session"] | null | undefined>(undefined);
 export const isOffline = store(false);
 
 /** A look that takes longer counts as a lost connection. A change may take as long as it needs. */
-const PATIENCE_MS = 15_000;
+export const PATIENCE_MS = 15_000;
 
 export class Refusal extends Error {
   constructor(
@@ -36,28 +36,42 @@ export function itemPath(kind: Kind, { owner, name }: ItemName, ...rest: string[
   return apiPath(kind, owner, name, ...rest);
 }
 
-/** A `Blob` is sent as it is, and any other body as JSON. */
-export async function fetchText(method: string, path: string, body?: unknown): Promise<string> {
-  let response: Response, text: string;
+/** Its failure is a lost connection, unless `stop` has called it off. */
+export async function reaching<T>(transfer: Promise<T>, stop?: AbortSignal): Promise<T> {
   try {
-    response = await fetch(path, {
-      method,
-      headers: { "Content-Type": "application/json", "X-CSRF-Token": session.get()?.csrf_token ?? "" },
-      body: body === undefined || body instanceof Blob ? body : JSON.stringify(body),
-      signal: method === "GET" ? AbortSignal.timeout(PATIENCE_MS) : undefined,
-    });
-    text = await response.text();
+    return await transfer;
   } catch {
+    stop?.throwIfAborted();
     isOffline.set(true);
     throw Refusal.of("the server cannot be reached");
   }
+}
+
+/** One that is no refusal, with its body still to be read. A `Blob` is sent as it is, and any other body as JSON. */
+export async function responseTo(
+  method: string,
+  path: string,
+  body?: unknown,
+  stop?: AbortSignal,
+): Promise<Response> {
+  const sending = fetch(path, {
+    method,
+    headers: { "Content-Type": "application/json", "X-CSRF-Token": session.get()?.csrf_token ?? "" },
+    body: body === undefined || body instanceof Blob ? body : JSON.stringify(body),
+    signal: method === "GET" ? AbortSignal.timeout(PATIENCE_MS) : stop,
+  });
+  const response = await reaching(sending, stop);
   const isOurs = response.ok || response.headers.get("Content-Type") === "application/json";
   isOffline.set(!isOurs);
-  if (response.ok) return text;
+  if (response.ok) return response;
   if (response.status === 401) session.set(null);
   throw isOurs
-    ? new Refusal(response.status, JSON.parse(text))
+    ? new Refusal(response.status, JSON.parse(await reaching(response.text(), stop)))
     : Refusal.of(`the server answered ${response.status}`);
+}
+
+export async function fetchText(method: string, path: string, body?: unknown): Promise<string> {
+  return reaching((await responseTo(method, path, body)).text());
 }
 
 export async function request<T = void>(method: string, path: string, body?: unknown): Promise<T> {

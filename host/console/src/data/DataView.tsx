@@ -4,8 +4,9 @@ import type { Api } from "../api/types";
 import { Choice, Tabs } from "../ui/controls";
 import { counted } from "../ui/format";
 import { Histogram } from "./Histogram";
+import { KeyChoice, KeyColours } from "./keys";
 import type { Reading } from "./recent";
-import { RowTable } from "./RowTable";
+import { ROWS_LISTED, RowTable } from "./RowTable";
 import { MOST_KEYS, hasTimes, isNumeric, isSignalField, keyOf, keysIn, seriesOf } from "./series";
 import { StarPlot } from "./StarPlot";
 import { TimeChart } from "./TimeChart";
@@ -22,9 +23,6 @@ interface Props {
   waiting: string;
   children?: ReactNode;
 }
-
-const ROWS_LISTED = 100;
-const KEYS_LISTED = 500;
 
 export function DataView({ stream, readings, look: wanted, onLook, waiting, children }: Props) {
   const [choice, setChoice] = useState<{ field?: string; key?: string; mark?: string }>({});
@@ -90,15 +88,12 @@ export function DataView({ stream, readings, look: wanted, onLook, waiting, chil
             onChange={(field) => setChoice({ ...choice, field })}
           />
         )}
-        {(keys.length > 1 || choice.key) && (
-          <Choice
-            label="Key"
-            value={choice.key}
-            none={keys.length > MOST_KEYS && look !== "Rows" ? `first ${MOST_KEYS} of ${keys.length}` : "all"}
-            options={keys.slice(0, KEYS_LISTED).filter(Boolean)}
-            onChange={(key) => setChoice({ ...choice, key })}
-          />
-        )}
+        <KeyChoice
+          keys={keys}
+          value={choice.key}
+          isDrawn={look !== "Rows"}
+          onChange={(key) => setChoice({ ...choice, key })}
+        />
         {isOverTime && marks.length > 0 && (
           <Choice
             label="Mark"
@@ -112,12 +107,7 @@ export function DataView({ stream, readings, look: wanted, onLook, waiting, chil
       {picture()}
       {look !== "Rows" && points.length > 0 && (
         <ul className="legend">
-          {(look !== "Star" || numeric.length >= 3) &&
-            shown.map((key, at) => (
-              <li key={key}>
-                <i className={`series-${at}`} /> {key.slice(0, 40) || field}
-              </li>
-            ))}
+          {(look !== "Star" || numeric.length >= 3) && <KeyColours shown={shown} unnamed={field} />}
           {isOverTime && marks.length > 0 && (
             <li className="signals">
               <i /> {counted(points.filter((point) => point.isSignal).length, "signal")}

@@ -1,6 +1,9 @@
 import type { Api, Row } from "../api/types";
 import { cellText, isNumeric } from "./series";
 
+/** Of rows that keep coming. */
+export const ROWS_LISTED = 100;
+
 const MOST_COLUMNS = 60;
 const LONGEST_CELL = 400;
 

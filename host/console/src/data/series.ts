@@ -59,8 +59,9 @@ export function seriesOf(
   shown: string[],
   field: string,
   signals: string[],
+  byTime = hasTimes(readings),
 ): Series[] {
-  const [byKey, byTime] = [new Map(shown.map((key) => [key, [] as Point[]])), hasTimes(readings)];
+  const byKey = new Map(shown.map((key) => [key, [] as Point[]]));
   readings.forEach(({ row, time }, number) => {
     const point = {
       x: byTime ? time : number,

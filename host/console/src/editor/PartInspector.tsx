@@ -1,19 +1,21 @@
 import type { Api } from "../api/types";
-import { type Change, Form } from "../forms/Form";
+import { Form } from "../forms/Form";
 import { type Schema, joined } from "../forms/schema";
 import { Surroundings } from "../forms/surroundings";
 import type { Selection } from "../graph/Canvas";
 import { canRead, connect, disconnect, removePart, renamePart } from "../topology/edits";
 import { type Part, connectorsFor, mainStreamOf, streamOn } from "../topology/model";
-import { editSetting, inline } from "../topology/text";
-import { type Path, type Settings, textAt, withValue } from "../topology/value";
+import { inline } from "../topology/text";
+import { type Settings, textAt, withValue } from "../topology/value";
 import { Alert, Button, DeferredInput, Select } from "../ui/controls";
 import { Icon } from "../ui/Icon";
 import { Prose, notify } from "../ui/notices";
 import { PluginHelp } from "../ui/PluginHelp";
+import { changing, changingConnector } from "./changes";
 import { ConnectionTest } from "./ConnectionTest";
 import { Findings } from "./Findings";
-import { NAMED, blankOf } from "./items";
+import { HistorySettings } from "./HistorySettings";
+import { NAMED, OF_EACH_READER } from "./items";
 import type { Check } from "./useCheck";
 import type { Edit } from "./useDraft";
 import { type Toolbox, schemaOfFlow } from "./useToolbox";
@@ -152,13 +154,6 @@ function Inputs({ part, parts, edit, onSelect }: InspectorProps & { part: Part }
   );
 }
 
-function changing(edit: Edit, part: Part, inner: Path = []): Change {
-  return (path, value) => {
-    const whole = [...part.path!, ...inner, ...path];
-    edit((text) => editSetting(text, whole, value, 2), JSON.stringify(whole));
-  };
-}
-
 function NodeSettings({ part, toolbox, edit }: InspectorProps & { part: Part }) {
   const flow = toolbox.flows.get(part.uses) ?? toolbox.flows.get(`./${part.uses}`);
   const plugin = flow ? undefined : toolbox.plugins.find((it) => it.name === part.uses.split("@")[0]);
@@ -194,23 +189,19 @@ function EndSettings({ part, toolbox: { catalog }, edit }: InspectorProps & { pa
   const connector = connectorsFor(catalog, part.kind).find(({ key }) => key === part.uses);
   if (!connector) return null;
   const [change, isSource] = [changing(edit, part), part.kind === "source"];
-  const definition = ["from", "delivery", "formatter"].reduce(
+  const definition = ["from", "delivery", "formatter", ...OF_EACH_READER].reduce(
     (all, name) => withValue(all, [name], undefined) as Settings,
     part.settings,
   );
-  const keepConnector: Change = (path, value) => {
-    if (path[0] !== connector.key || value !== undefined) return change(path, value);
-    // Without its key it would no longer say which connector it has.
-    const whole = [...part.path!, ...path];
-    edit(
-      (text) => editSetting(text, whole, path.length === 1 ? blankOf(connector) : undefined, 3),
-      JSON.stringify(whole),
-    );
-  };
   return (
     <>
       <section aria-label="Connector">
-        <Form schema={connector.schema as Schema} most={3} value={part.settings} onChange={keepConnector} />
+        <Form
+          schema={connector.schema as Schema}
+          most={3}
+          value={part.settings}
+          onChange={changingConnector(edit, part, connector)}
+        />
         {!UNTESTABLE.includes(connector.key) && (isSource || connector.key !== "file") && (
           <ConnectionTest
             kind={isSource ? "sources" : "destinations"}
@@ -226,12 +217,13 @@ function EndSettings({ part, toolbox: { catalog }, edit }: InspectorProps & { pa
       <section aria-label={isSource ? "Key and time" : "Delivery"}>
         <h3>{isSource ? "Key and time" : "Delivery"}</h3>
         <Form
-          schema={joined([isSource ? catalog?.source : catalog?.sink], ["from"])}
+          schema={joined([isSource ? catalog?.source : catalog?.sink], ["from", "history"])}
           most={2}
           value={part.settings}
           onChange={change}
         />
       </section>
+      {isSource && <HistorySettings {...{ part, catalog, edit }} />}
     </>
   );
 }

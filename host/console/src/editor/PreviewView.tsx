@@ -3,6 +3,7 @@ import { useMemo, useState } from "react";
 import type { Api } from "../api/types";
 import { DataView, type Look } from "../data/DataView";
 import { readingsOf } from "../data/recent";
+import { outageOf } from "../topology/model";
 import { Choice } from "../ui/controls";
 import { counted } from "../ui/format";
 
@@ -31,7 +32,7 @@ export function PreviewView({ preview, stream: selected, isOutdated }: Props) {
   if (!stream) return null;
 
   const origin = preview.parts.find((part) => part.outputs.includes(stream));
-  const why = origin?.connection?.reason ?? origin?.last_error?.reason;
+  const why = origin && (outageOf(origin) ?? origin.last_error?.reason);
   return (
     <DataView
       key={stream.name}

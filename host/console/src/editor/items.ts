@@ -22,6 +22,9 @@ export interface Item {
 /** These stand for the named ones, which are listed one by one. */
 export const NAMED = ["source", "destination"];
 
+/** A source's settings that each topology says for itself, so that a named source has none. */
+export const OF_EACH_READER = ["history", "without_time"];
+
 /** What a connector's own key has before anything is filled in. */
 export function blankOf({ key, schema }: Api["ConnectorSchema"]): Value {
   const { isSwitch, object } = shapesOf((schema as Schema).properties?.[key] ?? {});

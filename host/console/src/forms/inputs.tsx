@@ -19,7 +19,7 @@ export interface InputProps {
 }
 
 /** These name fields, though their schemas cannot say so. */
-const NAMING_FIELDS = ["key", "time", "keep", "drop", "direct"];
+const NAMING_FIELDS = ["key", "time", "keep", "drop", "direct", "tags"];
 
 function placeholderOf({ schema, shapes }: InputProps): string {
   const example = { duration: "such as 10m", period: "such as 1h", expression: "such as value > 50" }[
@@ -54,7 +54,9 @@ export function ScalarInput(props: InputProps) {
       />
     );
   }
-  const offered = format === "path" ? files : all;
+  const scheme = shapes.scalar?.["x-file-scheme"];
+  const databases = files.filter((path) => /\.(db|sqlite3?)$/.test(path)).map((path) => `${scheme}:${path}`);
+  const offered = format === "path" ? files : scheme ? databases : all;
   return (
     <>
       <input

@@ -6,6 +6,8 @@ export interface Schema {
   type?: string | string[];
   description?: string;
   format?: string;
+  /** With this and a colon before it, the value is a path. */
+  "x-file-scheme"?: string;
   default?: unknown;
   const?: unknown;
   enum?: unknown[];
@@ -91,9 +93,15 @@ export function joined(schemas: unknown[], without: string[] = []): Schema {
 
 const SHOWN_AT_FIRST = 6;
 
+/** A database is seldom read without these, though they come late in its schema. */
+const USUAL_ANYWHERE = ["table", "token", "poll"];
+
 /** Those that most people set: the first few, but no variants such as `threshold_above`. */
 export function usualProperties({ properties = {}, required = [] }: Schema, most = SHOWN_AT_FIRST): string[] {
   const names = Object.keys(properties);
   const isVariant = (name: string) => names.some((other) => name.startsWith(`${other}_`));
-  return [...new Set([...required, ...names.filter((name) => !isVariant(name)).slice(0, most)])];
+  const first = names.filter((name) => !isVariant(name)).slice(0, most);
+  // Neither is of use without the other.
+  if (first.includes("username") && names.includes("password")) first.push("password");
+  return [...new Set([...required, ...first, ...USUAL_ANYWHERE.filter((name) => names.includes(name))])];
 }

@@ -4,7 +4,7 @@ import { apiPath, itemPath, request } from "../api/client";
 import type { Api } from "../api/types";
 import { usePoll } from "../api/usePoll";
 import { ConnectionTest } from "../editor/ConnectionTest";
-import { NAMED, blankOf } from "../editor/items";
+import { NAMED, OF_EACH_READER, blankOf } from "../editor/items";
 import { YamlView } from "../editor/YamlView";
 import { type Change, Form } from "../forms/Form";
 import { joined } from "../forms/schema";
@@ -97,7 +97,12 @@ export function DefinitionDialog({ kind, user, stored, onClose }: Props) {
               />
             )}
             {connector && isSource && (
-              <Form schema={joined([catalog?.source])} most={2} value={settings} onChange={change} />
+              <Form
+                schema={joined([catalog?.source], OF_EACH_READER)}
+                most={2}
+                value={settings}
+                onChange={change}
+              />
             )}
           </Surroundings>
         </div>

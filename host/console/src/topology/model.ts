@@ -148,11 +148,16 @@ export function insertedOn(input: Input, planned: Api["PartPlan"][]): string[] {
   return after(streamOn(input, planned)?.name);
 }
 
-/** Where in the text a problem is. The server counts bytes. */
-export function offsetOf(text: string, { span, file }: Api["Problem"]): number | undefined {
-  return span && !file
-    ? new TextDecoder().decode(new TextEncoder().encode(text).slice(0, span[0])).length
-    : undefined;
+/** Why a part cannot reach its other side, or its history. */
+export function outageOf({ connection, history }: Api["PartStatus"]): string | undefined {
+  return connection?.reason ?? (history?.reason ? `Its history: ${history.reason}` : undefined);
+}
+
+/** Where in the text a problem starts and ends. The server counts bytes. */
+export function rangeOf(text: string, { span, file }: Api["Problem"]): [number, number] | undefined {
+  const offsetOf = (bytes = 0) =>
+    new TextDecoder().decode(new TextEncoder().encode(text).slice(0, bytes)).length;
+  return span && !file ? [offsetOf(span[0]), offsetOf(span[1])] : undefined;
 }
 
 export interface Finding extends Pick<Api["Problem"], "is_error" | "message" | "help" | "file" | "line"> {
@@ -164,7 +169,7 @@ export function findingsOf(text: string, topology: Value | undefined, problems: 
   const paths = partsOf(topology, [], undefined).map((part) => part.path!);
   const spans = spansOf(text, paths);
   return problems.map((problem) => {
-    const offset = offsetOf(text, problem) ?? -1;
+    const offset = rangeOf(text, problem)?.[0] ?? -1;
     const path = paths[spans.findIndex((span) => span && span[0] <= offset && offset <= span[1])];
     return { ...problem, part: path && String(path[1]) };
   });

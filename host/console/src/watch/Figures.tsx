@@ -1,4 +1,5 @@
 import type { Api } from "../api/types";
+import { outageOf } from "../topology/model";
 import { Alert, Labelled, StateBadge } from "../ui/controls";
 import { SubmitForm } from "../ui/Dialog";
 import { formatBytes, formatCount, formatDate, formatSeconds } from "../ui/format";
@@ -76,8 +77,9 @@ export function PartFigures({ part, order }: { part: Api["PartStatus"]; order?: 
     "Last row's time": formatDate(part.last_time),
     "Time in the plugin": unlessAbsent(part.plugin_seconds, formatSeconds),
     Connection: part.connection && <StateBadge state={part.connection.state} />,
+    "Reading its history": part.history && <StateBadge state={part.history.state} />,
   };
-  const trouble = part.connection?.reason ?? part.last_error?.reason;
+  const trouble = outageOf(part) ?? part.last_error?.reason;
   return (
     <>
       <header data-kind={part.kind}>

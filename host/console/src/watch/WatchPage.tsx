@@ -15,6 +15,7 @@ import {
   type Part,
   insertedOn,
   mainStreamOf,
+  outageOf,
   partsOf,
   plannedFor,
   streamOn,
@@ -148,18 +149,14 @@ function Watch({ status, refresh }: { status: Api["TopologyStatus"]; refresh(): 
   const remarkOnBox = ({ name }: Part): Remark => {
     const own = plannedFor(name, planned);
     const [last, aside] = [own.at(-1), own.reduce((sum, part) => sum + setAside(part), 0)];
-    const reason = own.find((part) => part.connection?.reason)?.connection?.reason;
+    const reason = own.map(outageOf).find(Boolean);
     const trouble = reason
       ? { isError: true, text: reason }
       : aside > 0
         ? { isError: false, text: `${counted(aside, "row")} set aside` }
         : undefined;
-    return {
-      text:
-        last &&
-        `${counted(last.rows_out, "row")}${last.parallelism ? ` · ${counted(last.parallelism, "task")}` : ""}`,
-      trouble,
-    };
+    const detail = last?.history ? "history" : last?.parallelism && counted(last.parallelism, "task");
+    return { text: last && [counted(last.rows_out, "row"), detail].filter(Boolean).join(" · "), trouble };
   };
   const remarkOnWire = (input: Input): Remark => {
     const name = streamOn(input, planned)?.name;
