@@ -40,7 +40,10 @@ def ask_store(url: str) -> Sample:
     started = time.perf_counter()
     answer = call(url, "query", q=statement, epoch="ns", chunked="true")
     sample = Sample(time.perf_counter() - started, 0, 0)
-    if sum(len(json.loads(line)["results"][0]["series"][0]["values"]) for line in answer.splitlines()) < 34_000:
+    if (
+        sum(len(json.loads(line)["results"][0]["series"][0]["values"]) for line in answer.splitlines())
+        < 34_000
+    ):
         raise SystemExit("the store's answer is short")
     return sample
 

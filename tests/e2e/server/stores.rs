@@ -36,7 +36,8 @@ fn a_named_store_is_the_history_of_a_named_stream() {
     ada.contextor("source delete past").exited_with(1).said("is used by `joined`");
 
     // A change in mid-history loses nothing.
-    ada.submit("joined", &topology.replace("sinks: {", "sinks: { copy: { from: in, file: copy.csv },")).succeeded();
+    ada.submit("joined", &topology.replace("sinks: {", "sinks: { copy: { from: in, file: copy.csv },"))
+        .succeeded();
     ada.contextor("source start past").succeeded();
     assert_eq!(super::numbers(&ada.await_rows("out.jsonl", 120)), Vec::from_iter(0..120));
 }
