@@ -225,3 +225,19 @@ fn a_history_that_cannot_fit_is_refused() {
             .said(message);
     }
 }
+
+#[test]
+fn a_change_in_mid_history_lets_no_live_row_overtake_it() {
+    let database = Database::shared(System::Sqlite, "");
+    let all = of_one_device(0..60_020);
+    database.create("readings", &all[..60_000]);
+    let folder = listening(&format!("{}, overlap: 1m", database.connector("readings", "")), PRINTING);
+    let mut run = folder.start(&["--watch"]);
+    let port = run.listening_port();
+    send(port, &all[59_950..]);
+    // The output is not being read, so the history stands still.
+    folder.write("topology.yaml", folder.read("topology.yaml").replace("overlap: 1m", "overlap: 2m"));
+    wait_until("the swap has begun", || std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
+    assert!(column(&take(&mut run, 60_020), "n") == Value::from_iter(0..60_020));
+    assert_eq!(run.stop().succeeded().stdout, "");
+}

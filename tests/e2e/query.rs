@@ -200,3 +200,50 @@ fn a_missing_store_is_an_error_and_one_that_is_down_is_waited_for() {
     service.start_again();
     assert_eq!(column(&run.wait().succeeded().json_lines(), "value_max"), json!([4.0]));
 }
+
+#[test]
+fn devices_with_other_clocks_are_counted_once_or_warned_of() {
+    let (database, folder) = (Database::shared(System::Sqlite, ""), Folder::new());
+    let stored = [
+        ago(50 * MINUTE, "a", 1.0),
+        ago(MINUTE, "a", 2.0),
+        ago(-200_000, "fast", 0.0),
+        ago(-1_000_000, "fast", 0.0),
+    ];
+    database.create("readings", &stored);
+    let twin = Reading { id: "b", value: Some(10.0), ..stored[1].clone() };
+    let live = [
+        ago(55 * MINUTE, "stray", 1e6),
+        ago(3 * MINUTE, "slow", 100.0),
+        stored[1].clone(),
+        twin,
+        ago(2000, "a", 1000.0),
+    ];
+    folder.write("live.jsonl", live.map(|reading| format!("{}\n", reading.json())).concat());
+    let from = origin(&database, "readings").0;
+    let query = format!(
+        "every 1m median and sum of value of the last hour from {from} and streaming file live.jsonl"
+    );
+    let outcome =
+        start(&folder, &query, &["--once"]).wait().succeeded().said("1 row came live from over 10 minutes");
+    assert_eq!(column(&outcome.json_lines(), "value_sum"), json!([1113.0]));
+}
+
+#[test]
+fn the_time_of_a_table_is_not_its_day_nor_of_two_units() {
+    let (database, folder) = (Database::shared(System::Postgres, "timed"), Folder::new());
+    database.run("CREATE TABLE timed.t (day date, timestamp bigint, v float8)");
+    let add =
+        |count: i64| database.run(&format!("INSERT INTO timed.t VALUES (current_date - 1, {count}, 1)"));
+    let (from, flags) = origin(&database, "t");
+    let ask = |more: &[&str]| {
+        let query = format!("every 1m sum of v of the last 10 minutes from {from}");
+        start(&folder, &query, &[&[&*flags[0], &flags[1], "--once"], more].concat()).wait()
+    };
+    add(0);
+    add(now() / 1000 - 20);
+    assert_eq!(column(&ask(&[]).succeeded().json_lines(), "v_sum"), json!([1.0]));
+    ask(&["--time", "timestmap"]).exited_with(2).said("Did you mean `timestamp`?");
+    add(now() - 10_000);
+    ask(&[]).exited_with(1).said("not all in one unit");
+}

@@ -69,6 +69,8 @@ pub fn adjective(aside: Aside) -> &'static str {
         Aside::Rejected => "rejected",
         Aside::Future => "from the future",
         Aside::Repeated => "also in the history",
+        Aside::Presumed => "left to the history",
+        Aside::Untimed => "timed by arrival",
         Aside::Withheld => "withheld",
         Aside::Failed => "failed",
         Aside::Dropped(_) => "dropped",
@@ -89,6 +91,10 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
         Aside::Future => (format!("{rows} dated in the future"), None),
         Aside::Repeated => (format!("{rows} came live that the history had given already"), None),
+        Aside::Presumed => {
+            (format!("{rows} came live from before `overlap`, and were taken to be in the history"), None)
+        }
+        Aside::Untimed => (format!("{rows} came without a time, and so may repeat the history"), None),
         Aside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
         Aside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))

@@ -21,6 +21,10 @@ pub enum Aside {
     Future,
     /// A live row that the source's history had too.
     Repeated,
+    /// A live row from before the overlap, where the history is taken to be complete.
+    Presumed,
+    /// A live row without a time, which so cannot be compared with the history. It goes on.
+    Untimed,
     /// A history that is only for warming up caused it, so a sink did not write it.
     Withheld,
     /// A plugin or a sink could not handle the row or the window.

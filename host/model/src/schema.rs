@@ -78,6 +78,11 @@ pub fn only_time(fields: &[Field]) -> Result<&Field, Vec<&str>> {
             && matches!(field.kind, Kind::Text | Kind::Int | Kind::Float)
     };
     let mut candidates: Vec<&Field> = fields.iter().filter(|field| field.kind == Kind::Time).collect();
+    // A table that is partitioned by the day has the moment in another column.
+    let is_called = |field: &Field, names: &[&str]| names.contains(&&*field.name.to_lowercase());
+    if fields.iter().filter(is_named_so).any(|field| is_called(field, &["timestamp", "ts", "epoch"])) {
+        candidates.retain(|field| !is_called(field, &["day", "date", "month"]));
+    }
     if candidates.is_empty() {
         candidates.extend(fields.iter().filter(is_named_so));
         // `response_time` is no moment if there is a `timestamp` beside it.

@@ -133,3 +133,22 @@ fn trying_a_database_shows_its_fields_and_makes_no_table() {
     assert_eq!(trial("destinations", "new")["is_reached"], true);
     assert_eq!(database.run("SELECT to_regclass('tried.new')"), json!([[null]]));
 }
+
+#[test]
+fn a_query_leaves_the_messages_that_wait_for_a_first_topology() {
+    let server = Server::start(&[]);
+    let ada = server.user("ada", "editor");
+    ada.define("source", "posts", &format!("{{ http: {{ listen: 0 }}, {FIELDS} }}")).succeeded();
+    send(
+        server.port_of("posts"),
+        &[0, 1, 2].map(|n| Reading { id: "a", at: now() - 5000 + n, value: Some(1.0), n }),
+    );
+    for _ in 0..2 {
+        let query = "every 1m sum of value of the last hour from streaming source posts";
+        let rows = ask(&ada, query, &["--once"]).wait().succeeded().json_lines();
+        assert_eq!(column(&rows, "value_sum"), json!([3.0]));
+    }
+    ada.submit("first", "sources: { in: { source: posts } }\nsinks: { out: { from: in, file: out.jsonl } }")
+        .succeeded();
+    assert_eq!(super::numbers(&ada.await_rows("out.jsonl", 3)), [0, 1, 2]);
+}

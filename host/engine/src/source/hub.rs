@@ -111,6 +111,11 @@ impl Hub {
         Ok(Subscription { hub: self.clone(), reader: reader.into(), skips_backlog: false })
     }
 
+    /// For a run that only looks: what waits for a first reader is still there afterwards.
+    pub fn visit(self: &Arc<Self>) -> Subscription {
+        Subscription { hub: self.clone(), reader: self.spool.add_visitor(), skips_backlog: false }
+    }
+
     /// It may block.
     pub fn unsubscribe(&self, reader: &str) -> io::Result<()> {
         self.spool.remove_reader(reader)

@@ -69,6 +69,7 @@ impl Intake {
             meter,
             io: run.pools.io.clone(),
             stop: self.stop.subscribe(),
+            run_stop: run.stopper().watch(),
             is_kept: self.settling.seat.is_some() || saves && self.plan.source.recovery() != Recovery::Never,
         };
         let (to_driver, heard) = mpsc::channel(1);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array, StringArray};
+use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
 use contextor_model::Field;
 use contextor_model::connector::{self, Bookmark, Decoded, Reject, Trace};
 use contextor_model::plan::SourcePlan;
@@ -10,7 +10,7 @@ use contextor_model::time::HOUR;
 use contextor_model::wording::excerpt;
 
 use super::clock::{Arrival, Clock};
-use super::history::{self, Past, digest};
+use super::history::{self, Overlap, Past, Repeat, Values};
 use super::rows::Rows;
 use crate::batch::{self, Batch, Hidden};
 use crate::error::{Error, Flow};
@@ -92,6 +92,7 @@ impl Stamper {
     ) -> Flow<[Option<Batch>; 2]> {
         let mut rows = Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects };
         if let Some(position) = self.plan.time.filter(|_| self.plan.fills_in_time) {
+            self.note_untimed(&rows, position);
             rows.fill_in_times(position, arrival);
         }
         rows.reject_bad_times(&self.plan, arrival, locate)?;
@@ -128,9 +129,10 @@ impl Stamper {
         let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &plan.key));
         let (are_buckets, compared) =
             (rows.columns.len() > history.columns.len(), history::compared(&plan, &rows));
+        let overlap = Overlap { length: history.overlap, latest: past.began };
         for (row, time) in times.iter().enumerate() {
-            let values = (!are_buckets).then(|| digest(&compared, row));
-            past.seam.remember(Keys::of(keys.as_ref()).get(row), *time, values, history.overlap);
+            let values = (!are_buckets).then(|| Values::of(&compared, row));
+            past.seam.remember(Keys::of(keys.as_ref()).get(row), *time, values, overlap);
         }
         past.bookmark = bookmark;
         let before = self.clock.now();
@@ -169,17 +171,26 @@ impl Stamper {
         }
         let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &self.plan.key));
         let (since, compared) = (history.since(past.began), history::compared(&self.plan, rows));
-        let is_repeat = |row: &usize| {
-            Some(times[*row]) >= since
-                && past
-                    .seam
-                    .is_repeat(Keys::of(keys.as_ref()).get(*row), times[*row], || digest(&compared, *row))
-        };
-        let repeats: Vec<usize> = (0..rows.count).filter(is_repeat).collect();
+        let judged = (0..rows.count).filter(|row| Some(times[*row]) >= since).filter_map(|row| {
+            let key = Keys::of(keys.as_ref()).get(row);
+            Some((row, past.seam.repeat(key, times[row], || Values::of(&compared, row))?))
+        });
+        let (repeats, kinds): (Vec<usize>, Vec<Repeat>) = judged.unzip();
         self.meter.took(repeats.len());
-        let example = || example::row(self.plan.source.fields(), &rows.columns, repeats[0]);
-        self.meter.set_aside(Aside::Repeated, repeats.len(), None, example);
+        for (kind, aside) in [(Repeat::Found, Aside::Repeated), (Repeat::Presumed, Aside::Presumed)] {
+            let own: Vec<_> = repeats.iter().zip(&kinds).filter(|(_, other)| **other == kind).collect();
+            let example = || example::row(self.plan.source.fields(), &rows.columns, *own[0].0);
+            self.meter.set_aside(aside, own.len(), None, example);
+        }
         rows.remove(&repeats)
+    }
+
+    fn note_untimed(&self, rows: &Rows, time: usize) {
+        let times = rows.times(time);
+        let first = || times.iter().position(|time| time.is_none()).unwrap_or_default();
+        let example = || example::row(self.plan.source.fields(), &rows.columns, first());
+        let count = self.plan.history.as_ref().map_or(0, |_| times.null_count());
+        self.meter.set_aside(Aside::Untimed, count, None, example);
     }
 
     fn numbered(&mut self, mut rows: Rows, clocked: Clocked, trace: Option<Trace>) -> [Option<Batch>; 2] {

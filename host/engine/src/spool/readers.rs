@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use contextor_model::connector::Bookmark;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ const FILE: &str = "readers";
 
 /// While there is no reader, this name keeps the place where the next one begins.
 const NOBODY: &str = "";
+
+/// A reader whose name begins so leaves the place of [`NOBODY`] as it is, and does not outlast a restart.
+const VISITOR: char = '\0';
 
 pub type Marks = BTreeMap<String, Mark>;
 
@@ -57,7 +61,8 @@ pub fn load(folder: &Path) -> io::Result<Marks> {
         }
         read => read?,
     };
-    let marks = bytes.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes(body).ok());
+    let mut marks: Option<Marks> = bytes.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes(body).ok());
+    marks.iter_mut().for_each(|marks| marks.retain(|reader, _| !reader.starts_with(VISITOR)));
     marks.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, format!("{} is damaged", path.display())))
 }
 
@@ -90,10 +95,19 @@ impl Spool {
         })
     }
 
+    /// It sees what waits for the first reader, and does not use that up. Returns its name.
+    pub fn add_visitor(&self) -> String {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let (name, mut files) = (format!("{VISITOR}{}", NUMBERS.fetch_add(1, Relaxed)), self.files());
+        let first = files.marks.get(NOBODY).map_or(files.end, |unread| unread.kept_from);
+        files.marks.insert(name.clone(), Mark::at(first));
+        name
+    }
+
     pub fn remove_reader(&self, reader: &str) -> io::Result<()> {
         self.change_marks(|marks, _| {
             let Some(mark) = marks.remove(reader) else { return false };
-            if marks.is_empty() {
+            if marks.keys().all(|reader| reader.starts_with(VISITOR)) {
                 marks.insert(NOBODY.into(), Mark::at(mark.settled.max(mark.kept_from)));
             }
             true
@@ -108,7 +122,10 @@ impl Spool {
     /// Gives up the oldest file, unless a reader has yet to pass it. Says whether it did.
     pub(super) fn shed_unread(&self) -> bool {
         let mut files = self.files();
-        let second = files.starts.get(1).copied();
+        let is_passed = |start: &u64| {
+            files.marks.iter().all(|(reader, mark)| reader == NOBODY || mark.kept_from >= *start)
+        };
+        let second = files.starts.get(1).copied().filter(is_passed);
         let is_shed =
             second.zip(files.marks.get_mut(NOBODY)).map(|(start, mark)| *mark = Mark::at(start)).is_some();
         drop(files);

@@ -1,7 +1,6 @@
 //! A query on a server. It runs as its user for as long as somebody takes its answers, and leaves nothing behind.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use contextor_engine::{Subscription, Taps};
@@ -17,12 +16,9 @@ use tracing::Instrument;
 use super::planning::Planned;
 use super::{Host, Named, Owner, Planner};
 use crate::query::{Answering, Prepared, Surroundings, Unanswerable, prepare};
-use crate::refusal::{Outcome, Refusal, blocking};
+use crate::refusal::{Outcome, Refusal};
 use crate::store::{Kind, Text};
 use crate::{ends, locked, wire};
-
-/// Begins the name of a query's place in a spool. No topology's does.
-pub const READER: &str = "query ";
 
 pub struct Asking {
     host: Arc<Host>,
@@ -152,7 +148,6 @@ impl Asking {
     }
 
     pub async fn start(self, question: &wire::Question) -> Outcome<Running> {
-        static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let prepared = self.prepared(question, false).await?;
         let (plan, host) = (&prepared.plan, self.host.clone());
         let sources: Vec<String> = ends::references(plan).map(|(.., reference)| reference.into()).collect();
@@ -169,8 +164,7 @@ impl Asking {
             ),
             None => None,
         };
-        let reader = format!("{READER}{}", NUMBERS.fetch_add(1, Relaxed));
-        let reader = blocking(move || Ok(Reader(hub.map(|hub| hub.subscribe(&reader)).transpose()?))).await?;
+        let reader = Reader(hub.map(|hub| hub.visit()));
         let answering =
             Answering::start(prepared, Some(Arc::new(reader)), host.config.options, &host.pools).await;
         let answering = answering.map_err(|error| Refusal::from(error).hiding(&locked(&self.secrets)))?;

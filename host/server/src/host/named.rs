@@ -335,12 +335,6 @@ impl Named {
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
             let station = Station::open(host, &self.owner, &self.name, folder, unread).await;
             let station = station.map_err(|refusal| refusal.hiding(&defined.definition.secrets))?;
-            // Those of queries that a crash has cut short.
-            for reader in
-                station.hub.readers().iter().filter(|reader| reader.starts_with(super::asking::READER))
-            {
-                station.hub.unsubscribe(reader)?;
-            }
             *locked(&self.station) = Some(station);
         }
         Ok(())

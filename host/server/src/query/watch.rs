@@ -95,6 +95,12 @@ impl Watch {
                 let fate = match aside {
                     Aside::Rejected => "could not be read",
                     Aside::Failed => "could not be computed",
+                    Aside::Presumed => {
+                        "came live from over 10 minutes before the store's newest, and were taken to be in it"
+                    }
+                    Aside::Untimed => {
+                        "came without a time that is known as one, and count as of their arrival; `--time FIELD` names it"
+                    }
                     Aside::Late | Aside::PartlyLate => {
                         "came too late for an answer, which a longer `lateness` would prevent"
                     }
@@ -118,7 +124,8 @@ impl Watch {
     /// For a live query that answers once: nothing more is on its way that would count.
     pub fn has_all_rows(&mut self) -> bool {
         let Some((due, silence)) = self.stop else { return false };
-        let (counted, now) = (self.placed() + self.source().count_of(Aside::Repeated), wall_clock());
+        let repeats = self.source().count_of(Aside::Repeated) + self.source().count_of(Aside::Presumed);
+        let (counted, now) = (self.placed() + repeats, wall_clock());
         if counted > self.counted.0 || !self.waiting.is_empty() {
             self.counted = (counted.max(self.counted.0), now);
         }

@@ -7,7 +7,7 @@ use contextor_model::{Field, Kind, Problem};
 use serde_json::{Map, Value, json};
 
 use super::print::{block, variable};
-use super::{Comparison, Extent, Fault, Origin, Parsed, Query};
+use super::{Comparison, Extent, Fault, Name, Origin, Parsed, Query};
 
 /// Where each system is unless the user says, and the setting that takes it.
 const ADDRESSES: [(&str, &str, &str); 6] = [
@@ -21,6 +21,9 @@ const ADDRESSES: [(&str, &str, &str); 6] = [
 
 /// How far a store may lag behind the stream that feeds it.
 const STORE_LAG: i64 = MINUTE;
+
+/// Without `BY`, devices share a key at the seam, and so it must span the difference of their clocks.
+const SEAM_OVERLAP: i64 = 10 * MINUTE;
 
 /// An origin with its address, and what is known of it.
 pub struct End {
@@ -149,6 +152,9 @@ impl Query {
     pub fn compile(&self, situation: &Situation) -> Parsed<Compiled> {
         let ends = || situation.past.iter().chain(&situation.live);
         ends().try_for_each(|end| end.check_has(self.names()))?;
+        if let (Some(past), None, Some(time)) = (&situation.past, &situation.live, &situation.time) {
+            past.check_has([Name { text: time.clone(), kind: None, span: past.origin.span.clone() }].iter())?;
+        }
         let (moments, notes) = self.moments(situation);
         let columns = ends().find_map(|end| end.columns.as_deref()).unwrap_or_default();
         let fields = self.fields(columns);
@@ -260,6 +266,7 @@ impl Query {
             _ if moments.is_live => {
                 (own["since"], own["poll"]) =
                     (moment(moments.anchor - STORE_LAG), length((moments.lateness / 2).max(SECOND / 10)));
+                own["overlap"] = length(moments.lateness.max(STORE_LAG));
             }
             _ => own["since"] = moment(moments.since),
         }
@@ -285,7 +292,7 @@ impl Query {
             if !past.is_named() {
                 history["fields"] = json!({ time: timed(past)? });
             }
-            history["since"] = moment(moments.since);
+            (history["since"], history["overlap"]) = (moment(moments.since), length(SEAM_OVERLAP));
             source["history"] = history;
         }
         Ok(source)

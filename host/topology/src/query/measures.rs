@@ -22,7 +22,9 @@ const VALUE: [&str; 2] = ["value", "values"];
 
 fn function_in(word: &Word) -> Option<String> {
     let name = Some(word.text.to_lowercase()).filter(|_| !word.is_quoted)?;
-    let is_percentile = name.strip_prefix('p').is_some_and(|percent| percent.parse::<f64>().is_ok());
+    let is_percentile = name
+        .strip_prefix('p')
+        .is_some_and(|percent| percent.parse::<f64>().is_ok_and(|percent| (0.0..=100.0).contains(&percent)));
     let synonym = SYNONYMS.iter().find(|(other, _)| *other == name).map(|(_, function)| (*function).into());
     synonym.or((is_percentile || FUNCTIONS.contains(&&*name)).then_some(name))
 }

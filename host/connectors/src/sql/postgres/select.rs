@@ -106,16 +106,25 @@ impl Shape {
         }
     }
 
-    /// Of a time that is a number. Unless the rule says, the size of the greatest tells.
+    /// Of a time that is a number. Unless the rule says, their size tells.
     async fn unit(&self, span: &Span, transaction: &Transaction<'_>) -> Tried<Option<i64>> {
         if self.columns[span.column].kind == Kind::Time || span.reader.unit.is_some() {
             return Ok(span.reader.unit.filter(|_| self.columns[span.column].kind != Kind::Time));
         }
-        let greatest =
-            format!("SELECT coalesce(max({}), 0)::float8 FROM {}", self.name(span.column), self.from);
-        Ok(Some(
-            span.reader.unit_of(transaction.query_one(&greatest, &[]).await?.try_get::<_, f64>(0)? as i64),
-        ))
+        let (name, from) = (self.name(span.column), &self.from);
+        // A count from before 1973 is that of a clock that was never set.
+        let extremes =
+            format!("SELECT min({name})::float8, max({name})::float8 FROM {from} WHERE {name} >= 100000000");
+        let extremes = transaction.query_one(&extremes, &[]).await?;
+        let [least, greatest] =
+            [0, 1].map(|at| extremes.try_get::<_, Option<f64>>(at).ok().flatten().unwrap_or(0.0) as i64);
+        if span.reader.unit_of(least) != span.reader.unit_of(greatest) {
+            return Err(Setback::fatal(format!(
+                "the times in `{}` are not all in one unit, as {least} and {greatest} show; mend the rows, or give the field a `unit`",
+                self.columns[span.column].name
+            )));
+        }
+        Ok(Some(span.reader.unit_of(greatest)))
     }
 
     async fn statement(

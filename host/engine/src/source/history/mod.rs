@@ -11,7 +11,7 @@ use contextor_model::plan::{History, SourcePlan};
 use serde::{Deserialize, Serialize};
 
 pub use self::prelude::{Prelude, verify};
-pub use self::seam::{Seam, digest};
+pub use self::seam::{Overlap, Repeat, Seam, Values};
 pub use self::warm_up::WarmUp;
 use super::rows::Rows;
 use crate::checkpoint::SavedSource;

@@ -31,6 +31,7 @@ pub struct Prelude {
     pub meter: Arc<Meter>,
     pub io: Handle,
     pub stop: watch::Receiver<bool>,
+    pub run_stop: watch::Receiver<bool>,
     /// The next run can have the live rows that this one does not get to.
     pub is_kept: bool,
 }
@@ -92,11 +93,24 @@ impl Prelude {
         let holds = !self.is_kept && self.plan.source.recovery() == Recovery::Spools;
         let mut held =
             Held { live, words: VecDeque::new(), bytes_left: if holds { MOST_HELD_BYTES } else { 0 } };
-        let mut stop = self.stop.clone();
+        let reading = async {
+            let has_addresses = !self.plan.source.addresses().is_empty();
+            let (mut states, mut stop) = (self.meter.link().watch(), self.stop.clone());
+            tokio::select! {
+                biased;
+                _ = states.wait_for(|state| *state == Connection::Up || !has_addresses) => {}
+                _ = stop.wait_for(|stop| *stop) => return Ok(false),
+            }
+            // A swap waits for the history, as the rows that are held here must not overtake it.
+            let mut stop = if holds { self.run_stop.clone() } else { stop };
+            tokio::select! {
+                read = self.read(link, &driver) => read.map(|()| true),
+                _ = stop.wait_for(|stop| *stop) => Ok(false),
+            }
+        };
         let is_whole = tokio::select! {
-            read = self.read(link, &driver) => read.map(|()| true)?,
+            is_whole = reading => is_whole?,
             halt = held.collect() => return Err(halt),
-            _ = stop.wait_for(|stop| *stop) => false,
         };
         if is_whole {
             driver.send(Heard::Seam).await.map_err(|_| Halt::Unplugged)?;
@@ -116,9 +130,6 @@ impl Prelude {
     }
 
     async fn read(&self, link: Link, driver: &mpsc::Sender<Heard>) -> Flow {
-        if !self.plan.source.addresses().is_empty() {
-            self.meter.link().watch().wait_for(|state| *state == Connection::Up).await.ok();
-        }
         let (arrival, (inputs, mut chunks)) = (Arrival::of_run(), mpsc::channel(1));
         // It is stopped by the end of this future, so one that returns has given everything.
         let (never, bookmark) = (watch::Sender::new(false), self.past.bookmark.clone());

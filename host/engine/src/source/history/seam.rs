@@ -2,7 +2,7 @@
 //!
 //! For each key it keeps the history's last rows, and a live row among those is a repeat once for each. Before
 //! them, the history is taken to be complete. Times are compared by the millisecond, as some stores keep no more.
-//! Values are compared only if times do not tell a key's rows apart, as some stores round them.
+//! Values are compared only if key and time may not tell rows apart, and floats only as far as the store kept them.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -11,6 +11,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
 use contextor_model::time::MILLISECOND;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::key::Key;
@@ -21,15 +22,30 @@ const MOST_ROWS_PER_KEY: usize = 1 << 16;
 pub struct Seam {
     tails: HashMap<Key, Tail>,
     newest: Option<i64>,
-    has_ties: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Tail {
     /// The time of the newest row that is not in `rows`.
     older: Option<i64>,
-    /// Times and [`digest`]s, in order of time.
-    rows: VecDeque<(i64, u64)>,
+    /// In order of time.
+    rows: VecDeque<(i64, Values)>,
+    has_ties: bool,
+}
+
+/// The rows that are compared one by one: those within `length` of their key's newest, or of `latest` if a fast
+/// clock has put that later.
+#[derive(Clone, Copy)]
+pub struct Overlap {
+    pub length: i64,
+    pub latest: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    Found,
+    /// It lies before the overlap.
+    Presumed,
 }
 
 fn coarse(time: i64) -> i64 {
@@ -42,7 +58,7 @@ impl Seam {
     }
 
     /// For a row of the history, or without `values` for a bucket.
-    pub fn remember(&mut self, key: &[u8], time: i64, values: Option<u64>, overlap: i64) {
+    pub fn remember(&mut self, key: &[u8], time: i64, values: Option<Values>, overlap: Overlap) {
         let time = coarse(time);
         self.newest = self.newest.max(Some(time));
         let tail = match self.tails.get_mut(key) {
@@ -51,50 +67,71 @@ impl Seam {
         };
         let Some(values) = values else { return tail.older = tail.older.max(Some(time)) };
         let place = tail.rows.partition_point(|(other, _)| *other <= time);
-        self.has_ties |= place > 0 && tail.rows[place - 1].0 == time;
+        tail.has_ties |= key.is_empty() || place > 0 && tail.rows[place - 1].0 == time;
         tail.rows.insert(place, (time, values));
-        let oldest = tail.rows.back().map_or(time, |(newest, _)| *newest) - coarse(overlap);
+        let newest = tail.rows.back().map_or(time, |(newest, _)| *newest);
+        let oldest = newest.min(coarse(overlap.latest)) - coarse(overlap.length);
         while tail.rows.len() > MOST_ROWS_PER_KEY || tail.rows[0].0 < oldest {
             tail.older = tail.older.max(tail.rows.pop_front().map(|(time, _)| time));
         }
     }
 
     /// For a live row.
-    pub fn is_repeat(&mut self, key: &[u8], time: i64, values: impl FnOnce() -> u64) -> bool {
-        let time = coarse(time);
-        if self.newest < Some(time) {
-            return false;
-        }
-        let Some(tail) = self.tails.get_mut(key) else { return false };
-        let (first, values) = (tail.rows.partition_point(|(other, _)| *other < time), values());
-        let mut alike = tail.rows.range(first..).take_while(|(other, _)| *other == time);
-        match alike.position(|(_, other)| !self.has_ties || *other == values) {
-            Some(found) => tail.rows.remove(first + found).is_some(),
-            None => Some(time) <= tail.older,
+    pub fn repeat(&mut self, key: &[u8], time: i64, values: impl FnOnce() -> Values) -> Option<Repeat> {
+        let time = Some(coarse(time)).filter(|time| self.newest >= Some(*time))?;
+        let tail = self.tails.get_mut(key)?;
+        let (first, live) = (tail.rows.partition_point(|(other, _)| *other < time), values());
+        let alike = || tail.rows.range(first..).take_while(|(other, _)| *other == time);
+        let equal = alike().position(|(_, stored)| !tail.has_ties || *stored == live);
+        match equal.or_else(|| alike().position(|(_, stored)| stored.may_come_of(&live))) {
+            Some(found) => tail.rows.remove(first + found).map(|_| Repeat::Found),
+            None => (Some(time) <= tail.older).then_some(Repeat::Presumed),
         }
     }
 }
 
-/// Of one row's values, as far as any store keeps them.
-pub fn digest(columns: &[&ArrayRef], row: usize) -> u64 {
-    columns.iter().fold(0, |seed, column| {
-        let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, seed);
-        if column.is_null(row) {
-            hash(&[])
-        } else if let Some(floats) = column.as_primitive_opt::<Float64Type>() {
-            hash(&(floats.value(row) as f32).to_le_bytes())
-        } else if let Some(ints) = column.as_primitive_opt::<Int64Type>() {
-            hash(&ints.value(row).to_le_bytes())
-        } else if let Some(times) = column.as_primitive_opt::<TimestampNanosecondType>() {
-            hash(&coarse(times.value(row)).to_le_bytes())
-        } else if let Some(truths) = column.as_boolean_opt() {
-            hash(&[truths.value(row).into()])
-        } else if let Some(texts) = column.as_string_opt::<i32>() {
-            hash(texts.value(row).as_bytes())
-        } else {
-            hash(column.as_binary::<i32>().value(row))
-        }
-    })
+/// One row's.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Values {
+    /// Of all but the finite floats.
+    digest: u64,
+    floats: SmallVec<[f64; 2]>,
+}
+
+impl Values {
+    pub fn of(columns: &[&ArrayRef], row: usize) -> Self {
+        let mut floats = SmallVec::new();
+        let digest = columns.iter().fold(0, |seed, column| {
+            let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, seed);
+            if column.is_null(row) {
+                hash(&[])
+            } else if let Some(all) = column.as_primitive_opt::<Float64Type>() {
+                let finite = Some(all.value(row)).filter(|float| float.is_finite());
+                floats.extend(finite);
+                hash(if finite.is_some() { b"f" } else { &[] })
+            } else if let Some(ints) = column.as_primitive_opt::<Int64Type>() {
+                hash(&ints.value(row).to_le_bytes())
+            } else if let Some(times) = column.as_primitive_opt::<TimestampNanosecondType>() {
+                hash(&coarse(times.value(row)).to_le_bytes())
+            } else if let Some(truths) = column.as_boolean_opt() {
+                hash(&[truths.value(row).into()])
+            } else if let Some(texts) = column.as_string_opt::<i32>() {
+                hash(texts.value(row).as_bytes())
+            } else {
+                hash(column.as_binary::<i32>().value(row))
+            }
+        });
+        Values { digest, floats }
+    }
+
+    /// By rounding to 32 bits, or to the decimals that it has.
+    fn may_come_of(&self, live: &Values) -> bool {
+        let is_rounded = |(stored, live): (&f64, &f64)| {
+            let decimals = stored.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len());
+            *stored as f32 == *live as f32 || (stored - live).abs() <= 0.501 * 0.1_f64.powi(decimals as i32)
+        };
+        self.digest == live.digest && self.floats.iter().zip(&live.floats).all(is_rounded)
+    }
 }
 
 #[cfg(test)]
@@ -103,44 +140,62 @@ mod tests {
 
     use super::*;
 
-    /// Rows are a key, a second and a value. Returns the live ones that pass.
-    fn passing(history: &[(u8, i64, u64)], live: &[(u8, i64, u64)]) -> Vec<(u8, i64, u64)> {
-        let mut seam = Seam::default();
+    type Row = (&'static str, i64, f64);
+
+    /// Rows are a key, a second and a value, and the history is read at second 1000. Returns the live ones that pass.
+    fn passing(history: &[Row], live: &[Row]) -> Vec<Row> {
+        let (mut seam, values) =
+            (Seam::default(), |value: f64| Values { digest: 0, floats: [value][..].into() });
         for (key, second, value) in history {
-            seam.remember(&[*key], second * SECOND, Some(*value), 10 * SECOND);
+            let reach = Overlap { length: 10 * SECOND, latest: 1000 * SECOND };
+            seam.remember(key.as_bytes(), second * SECOND, Some(values(*value)), reach);
         }
-        live.iter()
-            .copied()
-            .filter(|(key, second, value)| !seam.is_repeat(&[*key], second * SECOND, || *value))
-            .collect()
+        let is_new = |(key, second, value): &Row| {
+            seam.repeat(key.as_bytes(), second * SECOND, || values(*value)).is_none()
+        };
+        live.iter().copied().filter(is_new).collect()
     }
 
     #[test]
     fn a_row_that_the_store_has_not_got_yet_passes_though_later_ones_are_there() {
-        let live = [(0, 98, 0), (0, 99, 0), (0, 100, 0), (0, 101, 0)];
-        assert_eq!(passing(&[(0, 98, 0), (0, 100, 0)], &live), [live[1], live[3]]);
+        let live = [98, 99, 100, 101].map(|second| ("a", second, 0.0));
+        assert_eq!(passing(&[live[0], live[2]], &live), [live[1], live[3]]);
     }
 
     #[test]
     fn before_the_overlap_the_history_is_complete() {
-        assert_eq!(
-            passing(&[(0, 1, 0), (0, 50, 0), (0, 100, 0)], &[(0, 1, 0), (0, 20, 0), (0, 60, 0)]),
-            [(0, 60, 0)]
-        );
+        let [history, live] =
+            [[1, 50, 100], [1, 20, 60]].map(|seconds| seconds.map(|second| ("a", second, 0.0)));
+        assert_eq!(passing(&history, &live), [live[2]]);
     }
 
     #[test]
     fn a_slow_clock_is_measured_against_its_own_key() {
-        let history = [(1, 5, 0), (0, 500, 0), (0, 1000, 0)];
-        assert_eq!(passing(&history, &[(1, 5, 0), (1, 6, 0), (2, 7, 0)]), [(1, 6, 0), (2, 7, 0)]);
+        let history = [("b", 5, 0.0), ("a", 500, 0.0), ("a", 1000, 0.0)];
+        let live = [("b", 5, 0.0), ("b", 6, 0.0), ("c", 7, 0.0)];
+        assert_eq!(passing(&history, &live), live[1..]);
     }
 
     #[test]
-    fn values_count_only_where_times_are_shared() {
-        assert_eq!(passing(&[(0, 1, 7), (0, 2, 8)], &[(0, 2, 9), (0, 2, 10)]), [(0, 2, 10)]);
-        assert_eq!(
-            passing(&[(0, 2, 7), (0, 2, 8)], &[(0, 2, 9), (0, 2, 8), (0, 2, 8)]),
-            [(0, 2, 9), (0, 2, 8)]
-        );
+    fn a_fast_clock_hides_no_row_of_the_present() {
+        let history = [970, 1200, 1300].map(|second| ("", second, 0.0));
+        let live = [999, 1001, 1200].map(|second| ("", second, 0.0));
+        assert_eq!(passing(&history, &live), live[..2]);
+    }
+
+    #[test]
+    fn values_count_where_times_are_shared_or_there_is_no_key() {
+        let live = [("a", 2, 9.0), ("a", 2, 10.0)];
+        assert_eq!(passing(&[("a", 1, 7.0), ("a", 2, 8.0), ("b", 2, 0.0), ("b", 2, 1.0)], &live), live[1..]);
+        let live = [("a", 2, 9.0), ("a", 2, 8.0), ("a", 2, 8.0)];
+        assert_eq!(passing(&[("a", 2, 7.0), ("a", 2, 8.0)], &live), live[..2]);
+        assert_eq!(passing(&[("", 2, 1.0)], &[("", 2, 100.0), ("", 2, 1.0)]), [("", 2, 100.0)]);
+    }
+
+    #[test]
+    fn a_store_may_have_rounded() {
+        let history = [("", 2, 1.23), ("", 2, 7.0), ("", 2, f64::from(0.1_f32))];
+        let live = [1.2345, 1.26, 7.4, 0.1].map(|value| ("", 2, value));
+        assert_eq!(passing(&history, &live), [live[1]]);
     }
 }
