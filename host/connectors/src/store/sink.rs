@@ -140,7 +140,8 @@ impl StoreWriter {
         self.inserter = None;
         match setback {
             Setback::Outage(reason) | Setback::Break(reason) => {
-                Ok(self.link.down(self.destination.peer(), reason))
+                self.link.down(self.destination.peer(), reason);
+                Ok(())
             }
             fatal => Err(failure(&*self.destination, fatal)),
         }

@@ -87,12 +87,14 @@ pub fn plan_source(
 }
 
 /// With the store's file, and warnings.
+type Ruled = (Vec<Rule>, Option<PathBuf>, Vec<Problem>);
+
 fn rules_for(
     table: &dyn Table,
     rules: Rules,
     context: SourceContext<'_>,
     key: &str,
-) -> Result<(Vec<Rule>, Option<PathBuf>, Vec<Problem>), Problem> {
+) -> Result<Ruled, Problem> {
     let (file, columns) = table.look().map(|(file, columns)| (file.to_owned(), columns)).unzip();
     let columns = columns.map(|columns| columns.map_err(|setback| failure(table, setback).to_string()));
     let (rules, warning) = match (rules.declared.clone(), columns) {
