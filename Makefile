@@ -51,7 +51,7 @@ bench: toolchain
 soak: toolchain
 	$(SERVICES) install
 	$(CARGO) build --release --locked --workspace --bins --tests
-	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes:: killing_the_server
+	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes:: killing_the_server cluster::failures
 
 golden: build $(PYTHON_TOOLS_READY)
 	$(SERVICES) install

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import brokers
+import cluster
 import history
 import hosting
 import per_plugin
@@ -101,6 +102,7 @@ if __name__ == "__main__":
         "swap": swap.report,
         "server": hosting.report,
         "history": history.report,
+        "cluster": cluster.report,
     }
     prepare()
     for part in sys.argv[2:] or parts:

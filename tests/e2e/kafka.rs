@@ -15,35 +15,35 @@ use crate::harness::{Folder, Live, Outcome, Service};
 
 const STATE: &[&str] = &["--state", "state"];
 
-struct Topic<'a> {
+pub struct Topic<'a> {
     kafka: &'a Service,
     name: &'a str,
 }
 
 impl<'a> Topic<'a> {
     /// On the shared broker.
-    fn new(name: &'a str, partitions: u32) -> Self {
+    pub fn new(name: &'a str, partitions: u32) -> Self {
         Topic::on(Service::shared("kafka"), name, partitions, &[])
     }
 
-    fn on(kafka: &'a Service, name: &'a str, partitions: u32, configs: &[&str]) -> Self {
+    pub fn on(kafka: &'a Service, name: &'a str, partitions: u32, configs: &[&str]) -> Self {
         kafka.create_topic(name, partitions, configs);
         Topic { kafka, name }
     }
 
     /// What a source or a sink needs inside `kafka: { }`.
-    fn address(&self) -> String {
-        format!("brokers: '127.0.0.1:{}', topic: '{}'", self.kafka.port, self.name)
+    pub fn address(&self) -> String {
+        format!("brokers: '{}', topic: '{}'", self.kafka.address, self.name)
     }
 
     fn kcat(&self, options: &[&str]) -> Command {
         let mut command = Command::new("kcat");
-        command.args(["-b", &format!("127.0.0.1:{}", self.kafka.port), "-t", self.name]).args(options);
+        command.args(["-b", &self.kafka.address, "-t", self.name]).args(options);
         command
     }
 
     /// A message for each line.
-    fn publish(&self, options: &[&str], lines: &str) {
+    pub fn publish(&self, options: &[&str], lines: &str) {
         feed(self.kcat(&["-P"]).args(options), lines);
     }
 
@@ -58,8 +58,12 @@ impl<'a> Topic<'a> {
         Outcome::of(&mut self.kcat(&options)).succeeded().stdout.lines().map(String::from).collect()
     }
 
+    pub fn rows(&self) -> Vec<Value> {
+        self.read("%s").iter().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     fn numbers(&self) -> Vec<i64> {
-        self.read("%s").iter().map(|line| number(&serde_json::from_str(line).unwrap())).collect()
+        self.rows().iter().map(number).collect()
     }
 
     /// From this topic to standard output.

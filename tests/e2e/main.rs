@@ -4,6 +4,7 @@ mod amqp;
 mod buffers;
 mod built_ins;
 mod check;
+mod cluster;
 mod containment;
 mod crashes;
 mod databases;

@@ -10,7 +10,11 @@ from failure import Failure
 # Each is a key and a version.
 LIST_OFFSETS, METADATA, CREATE_TOPICS = (2, 1), (3, 4), (19, 2)
 DELETE_TOPICS, DELETE_RECORDS, CREATE_PARTITIONS = (20, 1), (21, 0), (37, 0)
+CREATE_ACLS = (30, 1)
 TIMEOUT = struct.pack(">i", 30_000)
+
+RESOURCES = {"topic": 2, "group": 3, "transaction": 5}
+OPERATIONS = {"read": 3, "write": 4, "create": 5}
 
 
 def string(text: str) -> bytes:
@@ -44,8 +48,10 @@ def ask(connection: socket.socket, request: tuple[int, int], body: bytes) -> Rep
     return Reply(reply[4:])
 
 
-def create_topic(connection: socket.socket, name: str, partitions: int, configs: Mapping[str, str]) -> None:
-    replicas, no_assignments, timeout_ms, validate_only = 1, array([]), 30_000, False
+def create_topic(
+    connection: socket.socket, name: str, partitions: int, configs: Mapping[str, str], replicas: int
+) -> None:
+    no_assignments, timeout_ms, validate_only = array([]), 30_000, False
     topic = string(name) + struct.pack(">ih", partitions, replicas) + no_assignments
     topic += array(string(key) + string(value) for key, value in configs.items())
     reply = ask(connection, CREATE_TOPICS, array([topic]) + struct.pack(">i?", timeout_ms, validate_only))
@@ -77,6 +83,15 @@ def trim_topic(connection: socket.socket, name: str, offset: int) -> None:
     check(ask(connection, DELETE_RECORDS, array([topic]) + TIMEOUT), name, bytes_before_error=16)
 
 
+def allow(connection: socket.socket, user: str, operation: str, resource: str, prefix: str) -> None:
+    prefixed, allowed = b"\4", 3
+    rule = bytes([RESOURCES[resource]]) + string(prefix) + prefixed + string(f"User:{user}") + string("*")
+    reply = ask(connection, CREATE_ACLS, array([rule + bytes([OPERATIONS[operation], allowed])]))
+    _throttle, _count = reply.number(4), reply.number(4)
+    if error := reply.number(2):
+        raise Failure(f"Kafka refused the rule with error {error}: {reply.string()}")
+
+
 def partition_counts(connection: socket.socket) -> dict[str, int] | None:
     """By topic; None until the broker lists itself."""
     all_topics, create_missing = -1, False
@@ -96,16 +111,21 @@ def partition_counts(connection: socket.socket) -> dict[str, int] | None:
 
 def leads(connection: socket.socket, counts: Mapping[str, int]) -> bool:
     """Asks for offsets, because the metadata names a leader before that has opened its log."""
+    return len(ends(connection, counts)) == sum(counts.values())
+
+
+def ends(connection: socket.socket, counts: Mapping[str, int]) -> list[int]:
+    """The last offsets of the partitions that this broker leads, committed or not."""
     as_consumer, latest = -1, -1
     topics = array(
         string(name) + array(struct.pack(">iq", index, latest) for index in range(count))
         for name, count in counts.items()
     )
     reply = ask(connection, LIST_OFFSETS, struct.pack(">i", as_consumer) + topics)
+    offsets = []
     for _ in reply.items():
         _name = reply.string()
         for _ in reply.items():
-            _index, error, _time_and_offset = reply.number(4), reply.number(2), reply.read(16)
-            if error:
-                return False
-    return True
+            _index, error, _time, offset = reply.number(4), reply.number(2), reply.number(8), reply.number(8)
+            offsets += [] if error else [offset]
+    return offsets

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 import kafka_download
 import kafka_requests
@@ -20,6 +21,7 @@ class Kafka(Server):
     usual_port = 9092
     url_pattern = "kafka://{address}"
     package_by_program = {"java": "default-jre-headless", "mvn": "maven", "kcat": "kcat"}
+    replicas = 1
 
     @classmethod
     def is_installed(cls) -> bool:
@@ -32,21 +34,24 @@ class Kafka(Server):
             kafka_download.download()
 
     def configure(self) -> None:
-        if not (self.folder / "data").exists():
-            shutil.copytree(kafka_download.FORMATTED_STORAGE, self.folder / "data")
+        self.configure_node(1, (self.port, self.secure_port), [self.ports.reserve()])
+
+    def configure_node(self, node: int, ports: tuple[int, int], controller_ports: Sequence[int]) -> None:
+        if not (storage := self.folder / f"data-{node}").exists():
+            format_storage(storage, node)
         key_store = "".join((self.folder / name).read_text() for name in ("server.key", "server.pem"))
         (self.folder / "key-store.pem").write_text(key_store)
-        controller = f"{LOOPBACK}:{self.ports.reserve()}"
-        listeners = f"PLAINTEXT://{LOOPBACK}:{self.port},SASL_SSL://{LOOPBACK}:{self.secure_port}"
+        voters = ",".join(f"{other}@{LOOPBACK}:{port}" for other, port in enumerate(controller_ports, 1))
+        listeners = f"PLAINTEXT://{LOOPBACK}:{ports[0]},SASL_SSL://{LOOPBACK}:{ports[1]}"
         # Escaped once for JAAS and once for the properties file.
         user = f"user_{USERNAME}={json.dumps(PASSWORD)}".replace("\\", "\\\\")
         configuration = f"""\
 process.roles=broker,controller
-node.id=1
-log.dirs=data
-controller.quorum.voters=1@{controller}
+node.id={node}
+log.dirs={storage.name}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
-listeners={listeners},CONTROLLER://{controller}
+listeners={listeners},CONTROLLER://{LOOPBACK}:{controller_ports[node - 1]}
 advertised.listeners={listeners}
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 ssl.keystore.type=PEM
@@ -57,10 +62,11 @@ sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
 listener.name.sasl_ssl.plain.sasl.jaas.config={SECURITY}.plain.PlainLoginModule required {user};
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={SECURITY}.scram.ScramLoginModule required;
 offsets.topic.num.partitions=1
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor={self.replicas}
 transaction.state.log.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+transaction.state.log.replication.factor={self.replicas}
+transaction.state.log.min.isr={self.replicas // 2 + 1}
+min.insync.replicas={self.replicas // 2 + 1}
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
@@ -70,9 +76,12 @@ log.cleaner.dedupe.buffer.size=8388608
 broker.session.timeout.ms=3000
 broker.heartbeat.interval.ms=250
 """
-        (self.folder / "server.properties").write_text(self.with_settings(configuration))
+        (self.folder / f"server-{node}.properties").write_text(self.with_settings(configuration))
 
     def launch(self) -> None:
+        self.launch_node(1)
+
+    def launch_node(self, node: int) -> None:
         self.spawn(
             "java",
             *(FAST_ONCE_WARM if self.fast else QUICK_TO_START),
@@ -82,7 +91,7 @@ broker.heartbeat.interval.ms=250
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-Dorg.slf4j.simpleLogger.showThreadName=false",
             "-Dorg.slf4j.simpleLogger.showShortLogName=true",
-            *("-cp", kafka_download.CLASS_PATH, "kafka.Kafka", "server.properties"),
+            *("-cp", kafka_download.CLASS_PATH, "kafka.Kafka", f"server-{node}.properties"),
         )
 
     def answers(self) -> bool:
@@ -103,6 +112,9 @@ broker.heartbeat.interval.ms=250
             case ["trim", name, offset] if offset.isdecimal():
                 with self.connect(self.port) as connection:
                     kafka_requests.trim_topic(connection, name, int(offset))
+            case ["allow", operation, resource, prefix]:
+                with self.connect(self.port) as connection:
+                    kafka_requests.allow(connection, USERNAME, operation, resource, prefix)
             case ["delete", name]:
                 with self.connect(self.port) as connection:
                     kafka_requests.delete_topic(connection, name)
@@ -116,5 +128,17 @@ broker.heartbeat.interval.ms=250
             raise Failure("Kafka is not running")
         values = {key: value for key, _, value in (config.partition("=") for config in configs)}
         with self.connect(self.port) as connection:
-            kafka_requests.create_topic(connection, name, partitions, values)
-            self.wait_until(lambda: kafka_requests.leads(connection, {name: partitions}), f"lead {name}")
+            kafka_requests.create_topic(connection, name, partitions, values, self.replicas)
+        self.wait_until(lambda: len(self.ends({name: partitions})) == partitions, f"lead {name}")
+
+    def ends(self, counts: dict[str, int]) -> list[int]:
+        with self.connect(self.port) as connection:
+            return kafka_requests.ends(connection, counts)
+
+
+def format_storage(storage: Path, node: int) -> None:
+    shutil.copytree(kafka_download.FORMATTED_STORAGE, storage)
+    lines = (storage / "meta.properties").read_text().splitlines()
+    # Kafka gives a directory that has no id a new one.
+    shared = [line for line in lines if not line.startswith(("node.id", "directory.id"))]
+    (storage / "meta.properties").write_text("\n".join([*shared, f"node.id={node}", ""]))

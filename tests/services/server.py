@@ -74,8 +74,12 @@ class Server(ABC):
         """Whether the plain port serves clients. An OSError means no."""
 
     @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+    @property
     def url(self) -> str:
-        return self.url_pattern.format(address=f"{LOOPBACK}:{self.port}")
+        return self.url_pattern.format(address=self.address)
 
     def start(self) -> None:
         if self.processes:

@@ -18,6 +18,7 @@ from certificates import make_certificates
 from failure import Failure
 from influxdb_server import InfluxDb
 from kafka_server import Kafka
+from kafka_trio import KafkaTrio
 from mosquitto_server import Mosquitto
 from packages import one_installer_at_a_time
 from ports import Ports, is_free
@@ -28,6 +29,7 @@ from server import PASSWORD, USERNAME, Server
 SERVICES: dict[str, type[Server]] = {
     "mosquitto": Mosquitto,
     "kafka": Kafka,
+    "kafka-trio": KafkaTrio,
     "rabbitmq": RabbitMq,
     "postgresql": PostgreSql,
     "influxdb": InfluxDb,
@@ -82,6 +84,7 @@ def running(
 
 def obey_standard_input(server: Server) -> None:
     description = {
+        "address": server.address,
         "port": server.port,
         "secure_port": server.secure_port,
         "folder": str(server.folder),
@@ -167,7 +170,7 @@ def main() -> None:
         ) as server:
             obey_standard_input(server)
     elif given.command == "up":
-        up(given.names or list(SERVICES))
+        up(given.names or [name for name in SERVICES if name != "kafka-trio"])
     else:
         install(given.names or INSTALLABLE)
 

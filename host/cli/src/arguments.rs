@@ -111,6 +111,9 @@ pub struct CheckArguments {
     /// Print only the graph, for Mermaid or for Graphviz.
     #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, require_equals = true, default_missing_value = "mermaid")]
     pub graph: Option<Language>,
+    /// Also show the stages and topics that it would have on a cluster. No broker is contacted.
+    #[arg(long, value_name = "BROKERS", num_args = 0..=1, default_missing_value = "")]
+    pub cluster: Option<String>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -143,11 +146,14 @@ impl Default for SandboxArguments {
 }
 
 #[derive(Args)]
+#[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "resets", "stop_after", "move_state_every"])))]
 pub struct RunArguments {
     #[command(flatten)]
     pub topology: TopologyArguments,
     #[command(flatten)]
     pub state: StateArguments,
+    #[command(flatten)]
+    pub cluster: ClusterArguments,
     /// Apply changes to the topology, what it includes, its variable files and its plugins while it runs.
     #[arg(long)]
     pub watch: bool,
@@ -172,6 +178,20 @@ pub struct RunArguments {
     /// After every so many rows, move each plugin's state to a new instance. This tests its export and import.
     #[arg(long, value_name = "ROWS", hide_short_help = true, value_parser = within(1, u32::MAX.into()))]
     pub move_state_every: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct ClusterArguments {
+    /// Share the work with the other hosts that name these Kafka brokers, which then keep the state.
+    #[arg(long = "cluster", value_name = "BROKERS")]
+    pub brokers: Option<String>,
+    /// Into how many partitions a new cluster divides the keys. [default: as its widest source, and at least 6]
+    #[arg(long, value_name = "N", requires = "brokers", value_parser = within(1, 1024))]
+    pub partitions: Option<usize>,
+    /// For the cluster's brokers: `username`, `mechanism`, `tls`, `tls.ca`, `tls.certificate`, `tls.key`, or one of
+    /// librdkafka's properties. The password is in CONTEXTOR_CLUSTER_PASSWORD.
+    #[arg(long = "cluster-property", value_name = "NAME=VALUE", requires = "brokers", value_parser = assignment)]
+    pub properties: Vec<(String, String)>,
 }
 
 #[derive(Args)]

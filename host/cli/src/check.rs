@@ -1,5 +1,7 @@
 //! `contextor check`: the plan, with the fields on every edge.
 
+use std::sync::Arc;
+
 use contextor_model::Field;
 use contextor_model::edge::Edge;
 use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
@@ -7,16 +9,18 @@ use contextor_model::plugin::Description;
 use contextor_model::wording::excerpt;
 
 use crate::arguments::CheckArguments;
-use crate::{Failure, graph, load, terminal};
+use crate::{Failure, cluster, graph, load, terminal};
 
 pub fn check(arguments: &CheckArguments) -> Result<(), Failure> {
-    let plan = load::plan(&arguments.topology)?;
+    let plan = Arc::new(load::plan(&arguments.topology)?);
+    let stages =
+        arguments.cluster.as_ref().map(|_| cluster::describe(plan.clone())).transpose()?.unwrap_or_default();
     if let Some(language) = arguments.graph {
         return terminal::print(&graph::draw(&plan, language));
     }
     let parts: Vec<String> = plan.parts.iter().map(|part| describe(&plan, part)).collect();
     terminal::print(&terminal::without_secrets(&format!(
-        "{}\n`{}` is ready to run.\n",
+        "{}\n{stages}`{}` is ready to run.\n",
         parts.join("\n"),
         plan.name
     )))

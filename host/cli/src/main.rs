@@ -4,6 +4,7 @@
 mod arguments;
 mod check;
 mod client;
+mod cluster;
 mod findings;
 mod graph;
 mod import;

@@ -10,10 +10,10 @@ use contextor_engine::Options;
 use contextor_server::wire::Amounts;
 use contextor_server::{Config, Embedded, LogFormat, Pattern};
 
-use crate::arguments::{SandboxArguments, address, interval, within};
+use crate::arguments::{ClusterArguments, SandboxArguments, address, interval, within};
 use crate::run::signals::{Signals, requested};
 use crate::terminal::say_error;
-use crate::{Failure, load};
+use crate::{Failure, cluster, load};
 
 pub const USUAL_ADDRESS: &str = "127.0.0.1:7700";
 
@@ -74,6 +74,8 @@ pub struct ServeArguments {
     window_memory: usize,
     #[command(flatten)]
     sandbox: SandboxArguments,
+    #[command(flatten)]
+    cluster: ClusterArguments,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -110,6 +112,8 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         upload_bytes: (arguments.upload_size as u64) << 20,
         spool_bytes: (arguments.spool_size as u64) << 20,
         threads: arguments.threads.unwrap_or_else(crate::run::Threads::usual_count),
+        cluster: cluster::fabric(&arguments.cluster, &Default::default())?,
+        partitions: arguments.cluster.partitions.map(|count| count as i32),
         console: CONSOLE,
         examples: EXAMPLES,
         options: Options {

@@ -24,6 +24,7 @@ mod store;
 pub mod storm;
 
 pub use self::http::{Listener, Pace, ServerTls};
+pub use self::kafka::fabric;
 pub use self::reuse::{Known, Reusing};
 pub use self::settings::parse as parse_settings;
 

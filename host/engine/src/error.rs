@@ -57,6 +57,8 @@ pub enum StateFault {
     Foreign(String),
     #[error("none of its checkpoints is whole")]
     NoCheckpoint,
+    #[error("it has entries that this topology did not write")]
+    Damaged,
     #[error(transparent)]
     Io(#[from] io::Error),
 }

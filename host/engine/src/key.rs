@@ -25,6 +25,11 @@ pub fn task_of(key: &[u8], tasks: usize) -> usize {
     (xxh3_64(key) % KEY_GROUPS as u64) as usize * tasks / KEY_GROUPS
 }
 
+/// Among a cluster's partitions. It goes by other bits than the groups, so a partition's keys fill them all.
+pub fn partition_of(key: &[u8], partitions: usize) -> usize {
+    (xxh3_64(key) >> 32) as usize % partitions
+}
+
 /// A batch's keys. Without any, all rows have the empty key.
 #[derive(Clone, Copy)]
 pub struct Keys<'a> {

@@ -18,6 +18,7 @@ mod inlet;
 mod key;
 mod meter;
 mod order;
+mod relay;
 mod room;
 mod run;
 mod sink;
@@ -31,11 +32,13 @@ mod tasks;
 mod window;
 mod wiring;
 
-pub use checkpoint::{State, StateOptions, sync_folder};
+pub use checkpoint::{
+    Change, Changelog, Entries, Signature, State, StateOptions, layout_of, signatures, sync_folder,
+};
 pub use error::{Error, StateFault};
 pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};
-pub use run::{Ending, Options, Pools, Run, Stopper, Surroundings};
+pub use run::{Alone, Ending, Options, Pools, Run, Stopper, Surroundings};
 pub use source::{Hub, Subscription, Unread};
 pub use swap::{Changes, NotSwapped};
 pub use tap::{Piece, Sighting, Taps, Watcher};

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use contextor_model::connector::{Connection, Link};
+use contextor_model::plan::Part;
 use contextor_model::time::wall_clock;
 
 use crate::guard::CrashBudget;
@@ -95,6 +96,30 @@ impl Meter {
             crash_budget: CrashBudget::default(),
             tallies: Mutex::default(),
         }
+    }
+
+    /// The counts of several runs of one part, with the worst of the connections of those that are `running`.
+    pub fn sum(part: &Part, ended: &[&Meter], running: &[&Meter]) -> Self {
+        let total = Meter::new(part.name(), if let Part::Node(node) = part { node.outputs.len() } else { 1 });
+        for meter in ended.iter().chain(running) {
+            total.took(meter.rows_in() as usize);
+            (0..total.outputs()).for_each(|output| total.gave(output, meter.rows_out(output) as usize));
+            total.spent_in_plugin(meter.time_in_plugin());
+            total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
+            let mut tallies = total.tallies.lock().unwrap_or_else(PoisonError::into_inner);
+            for (aside, Tally { count, example, lateness_needed, latest }) in meter.tallies() {
+                let tally = tallies.entry(aside).or_insert(Tally { example, ..Tally::default() });
+                tally.count += count;
+                tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
+                tally.latest = tally.latest.take().max(latest);
+            }
+        }
+        running.iter().for_each(|meter| total.enqueue(meter.rows_queued() as usize));
+        let arrivals = running.iter().map(|meter| meter.arrival.load(Relaxed));
+        total.has_reached(arrivals.filter(|arrival| *arrival != NO_TIME).min(), None);
+        let states = running.iter().map(|meter| meter.link.state());
+        states.max_by_key(|state| *state != Connection::Up).map(|worst| total.link.change_to(worst));
+        total
     }
 
     /// The rows that were on their way when the run stopped, and that the next run takes up.

@@ -54,7 +54,7 @@ pub trait Surroundings: Send + Sync {
     fn taps(&self) -> Option<&Taps>;
 }
 
-struct Alone;
+pub struct Alone;
 
 impl Surroundings for Alone {
     fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {

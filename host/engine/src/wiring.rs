@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use contextor_model::arrow_schema;
 use contextor_model::connector::Recovery;
-use contextor_model::plan::{Plan, SinkPlan, StreamId};
+use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 
 use crate::checkpoint::{Checkpoint, Coordinator, Recorder, SavedSink, Store, signatures};
 use crate::draft::Draft;
 use crate::edge::{Outlet, Outlets};
 use crate::error::{Error, Flow};
 use crate::inlet::{Inlet, Needs};
+use crate::relay::Packer;
 use crate::run::Run;
 use crate::sink::{self, HaltedSink};
 use crate::source::{Fittings, Sources, WarmUp};
@@ -124,6 +125,7 @@ async fn open_sinks(
             stop: run.stopper().watch(),
             on_pipe_closed: remains.store.is_none().then(|| run.on_pipe_closed()),
             is_flushed: false,
+            packer: sink.relay.as_ref().map(|relay| Packer::new(&plan.streams[sink.inputs[0]], relay)),
         };
         let new = SavedSink { since, number: since, bookmark: None, rows: None };
         lines.push(HaltedSink { line, place: checkpoint.sink(&sink.name).cloned().unwrap_or(new) });
@@ -152,7 +154,10 @@ impl Wiring<'_> {
     /// For a source or a sink. A stage taps its streams itself, as not all leave it.
     fn take_tapped_outlets(&mut self, place: usize) -> Outlets {
         let streams = self.plan.parts[place].outputs();
-        streams.iter().for_each(|stream| self.outlets[*stream].tap = self.taps.of(*stream).cloned());
+        // A relay's rows were seen where they were made.
+        if !matches!(&self.plan.parts[place], Part::Source(source) if source.is_relay) {
+            streams.iter().for_each(|stream| self.outlets[*stream].tap = self.taps.of(*stream).cloned());
+        }
         self.take_outlets(&streams)
     }
 
@@ -170,8 +175,7 @@ impl Wiring<'_> {
             meter: self.run.meters[place].clone(),
             keeps_key: sink.replies.is_some_and(|replies| !streams[replies].key.is_empty()),
         };
-        // What a file has buffered can be secured only between its writes.
-        let may_be_overtaken = self.coordinator.saves() && sink.sink.writes().is_none();
+        let may_be_overtaken = self.coordinator.saves() && !sink.sink.is_secured_between_writes();
         let pacing = self.sources.pacing_for_sink(place).filter(|_| may_be_overtaken);
         let warm_up = WarmUp::of(self.plan, sink, results.meter.clone(), |it| self.sources.history_began(it));
         let driver = sink::Driver {

@@ -62,6 +62,7 @@ impl Plan {
     }
 }
 
+#[derive(Clone)]
 pub enum Part {
     Source(Arc<SourcePlan>),
     Node(Arc<NodePlan>),
@@ -163,6 +164,9 @@ pub struct SourcePlan {
     pub history: Option<History>,
     /// If its past, or the source itself, is a store: what that is to sum up, or else why it gives rows.
     pub pushdown: Option<Result<Buckets, String>>,
+    /// Its one field has the parcels of a sink with a [`Relay`], and its stream has the rows in them. With any
+    /// `time`, they keep their own.
+    pub is_relay: bool,
     pub output: StreamId,
     pub rejects: StreamId,
 }
@@ -357,6 +361,7 @@ pub enum Provenance {
     WindowEnd,
 }
 
+#[derive(Clone)]
 pub struct SinkPlan {
     pub name: String,
     /// As a source's.
@@ -370,4 +375,21 @@ pub struct SinkPlan {
     /// The input's fields, then the sink's own.
     pub replies: Option<StreamId>,
     pub exactly_once: bool,
+    pub relay: Option<Relay>,
+}
+
+/// For a sink that hands a stream to other runs. Its writer gets parcels in place of rows: a column of
+/// partitions and one of bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Relay {
+    pub route: Route,
+    pub partitions: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// By the key that travels with the rows.
+    OwnKey,
+    NewKey(Vec<Field>),
+    Everywhere,
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
+use contextor_cluster::Fabric;
 use contextor_connectors::{Listener, Pace, ServerTls};
 use contextor_engine::{Options, Pools};
 use contextor_sandbox::Shelf;
@@ -46,6 +47,10 @@ pub struct Config {
     pub spool_bytes: u64,
     pub threads: usize,
     pub options: Options,
+    /// The brokers of its pool.
+    pub cluster: Option<Fabric>,
+    /// For the keys of a topology that is new to the pool.
+    pub partitions: Option<i32>,
     /// Or why the binary has none.
     pub console: Result<Embedded, &'static str>,
     /// What `topologies/` has.
@@ -137,7 +142,7 @@ async fn run(
 
     let accounts = Accounts::new(store.clone());
     let code = accounts.ensure_admin(config.admin_password.clone()).await?;
-    let host = Host::open(config, store.clone(), shelf, pools).await?;
+    let host = Host::open(Config { listen: address, ..config }, store.clone(), shelf, pools).await?;
     let router = api::router(App::new(host.clone(), store, accounts, is_secure));
 
     if let Err(reason) = host.config.console {

@@ -11,6 +11,8 @@ use serde_json::Value;
 use super::repository;
 
 pub struct Service {
+    /// With `port`. Those of several nodes have commas between them.
+    pub address: String,
     /// Plain and anonymous; RabbitMQ takes guest/guest.
     pub port: u16,
     /// TLS, with `username` and `password`.
@@ -60,6 +62,7 @@ impl Service {
         let port = |field: &str| u16::try_from(description[field].as_u64().unwrap()).unwrap();
         let text = |field: &str| description[field].as_str().unwrap().to_owned();
         Service {
+            address: text("address"),
             port: port("port"),
             secure_port: port("secure_port"),
             folder: text("folder").into(),

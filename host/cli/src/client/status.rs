@@ -3,7 +3,7 @@
 use contextor_model::Field;
 use contextor_model::wording::{counted, grouped};
 use contextor_server::wire::{
-    Connection, Incident, NamedStatus, PartPlan, PartStatus, Summary, TopologyStatus,
+    Connection, Incident, NamedStatus, PartPlan, PartStatus, Partition, Summary, TopologyStatus,
 };
 
 use super::{listing, size, tame, when, word};
@@ -38,6 +38,12 @@ fn row(part: &PartStatus) -> [String; 12] {
     ]
 }
 
+fn partition_row(it: &Partition) -> [String; 5] {
+    let restored = it.restored.map(|share| format!(" {:.0}%", share * 100.0)).unwrap_or_default();
+    let (server, lag) = (it.server.clone().unwrap_or("-".into()), it.lag.map(grouped).unwrap_or_default());
+    [it.stage.clone(), it.partition.to_string(), server, word(it.state) + &restored, lag]
+}
+
 fn incident(what: &str, Incident { at, reason, payload }: &Incident) -> String {
     let lines = reason.lines().chain(payload.as_deref()).map(|line| format!("    {line}\n"));
     format!("\n{what}, at {}:\n{}", when(at), lines.collect::<String>())
@@ -61,6 +67,10 @@ pub fn of_topology(status: &TopologyStatus) -> String {
             "connection",
         ];
         text += &format!("\n{}", listing(heads, &Vec::from_iter(1..=10), status.parts.iter().map(row)));
+    }
+    if let Some(pool) = status.pool.as_ref().filter(|pool| !pool.partitions.is_empty()) {
+        let heads = ["stage", "partition", "server", "state", "lag"];
+        text += &format!("\n{}", listing(heads, &[1, 4], pool.partitions.iter().map(partition_row)));
     }
     if !status.notes.is_empty() {
         text += &format!("\n{}\n", status.notes.join("\n"));

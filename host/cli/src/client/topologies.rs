@@ -62,13 +62,16 @@ pub enum TopologyCommand {
         #[command(flatten)]
         resets: Resets,
     },
-    /// Change how many tasks some nodes have, while the topology runs. Their state is kept.
+    /// Change how many tasks some nodes have, or how many servers of a pool take part. All state is kept.
     Rebalance {
         #[command(flatten)]
         name: Name,
         /// A node, and its number of tasks.
-        #[arg(short = 'e', long = "tasks", value_name = "NODE=N", required = true, value_parser = tasks)]
+        #[arg(short = 'e', long = "tasks", value_name = "NODE=N", required_unless_present = "servers", value_parser = tasks)]
         tasks: Vec<(String, usize)>,
+        /// How many servers work on it, while the others stand by. 0 is all.
+        #[arg(short = 'n', long, value_name = "N")]
+        servers: Option<u16>,
     },
     /// List a topology's revisions, or print one.
     History {
@@ -118,6 +121,9 @@ pub struct SubmitArguments {
     /// Store a new topology and let its sources collect, but do not run it yet.
     #[arg(long)]
     paused: bool,
+    /// On a server in a pool: run a new topology on that server alone.
+    #[arg(long)]
+    local: bool,
     /// Only check it, against your files, plugins, secrets and sources on the server.
     #[arg(long)]
     dry_run: bool,
@@ -147,10 +153,10 @@ pub fn run(api: &Api, command: TopologyCommand) -> Done {
         TopologyCommand::Resume { name, resets } => {
             order(&name, "resume", serde_json::json!(wire::Resumption { reset: resets.parts }))
         }
-        TopologyCommand::Rebalance { name, tasks } => order(
+        TopologyCommand::Rebalance { name, tasks, servers } => order(
             &name,
             "rebalance",
-            serde_json::json!(wire::Rebalance { tasks: tasks.into_iter().collect() }),
+            serde_json::json!(wire::Rebalance { tasks: tasks.into_iter().collect(), servers }),
         ),
         TopologyCommand::Rollback { name, revision, resets } => {
             order(&name, "rollback", serde_json::json!(wire::Rollback { revision, reset: resets.parts }))
@@ -215,7 +221,13 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
         false => api.send(
             Method::POST,
             &[KIND],
-            &wire::NewTopology { name: name.name.clone(), yaml, vars, paused: arguments.paused },
+            &wire::NewTopology {
+                name: name.name.clone(),
+                yaml,
+                vars,
+                paused: arguments.paused,
+                local: arguments.local,
+            },
         ),
     };
     show_applied(&request.about(&document).answer::<Applied>()?, Some(&document))

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use contextor_engine::{Meter, Run};
+use contextor_engine::Meter;
 use contextor_model::plan::Plan;
 use contextor_server::report::{self, Metrics};
 use tokio::net::TcpListener;
@@ -37,7 +37,7 @@ impl Shown {
         Ok(())
     }
 
-    pub fn follow(&self, run: &Run) {
-        self.0.send_replace((run.plan(), run.meters()));
+    pub fn show(&self, plan: Arc<Plan>, meters: Vec<Arc<Meter>>) {
+        self.0.send_replace((plan, meters));
     }
 }

@@ -1,6 +1,6 @@
 //! `contextor run`.
 
-mod metrics;
+pub mod metrics;
 pub mod signals;
 mod state;
 mod threads;
@@ -19,7 +19,7 @@ use crate::arguments::RunArguments;
 use crate::load::Loader;
 use crate::progress::Progress;
 use crate::terminal::{say, say_error};
-use crate::{Failure, summary};
+use crate::{Failure, cluster, summary};
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let mut loader = Loader::new(&arguments.topology)?;
@@ -37,6 +37,10 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         barrier_every: arguments.move_state_every.map(|rows| rows as u64),
         ..usual
     };
+    if let Some(fabric) = cluster::fabric(&arguments.cluster, &plan)? {
+        return Threads::start(threads)?
+            .run(async |pools| cluster::take_part(plan, fabric, options, pools, arguments).await);
+    }
     let state = state::open(&plan, &arguments.state).map_err(failed)?;
     let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {
         say_error(format_args!("cannot watch the files: {error}"), None);
@@ -65,7 +69,7 @@ async fn supervise(
     let mut run = Run::start(plan, options, pools, state).await.map_err(failed)?;
     tokio::spawn(stop_on_signal(signals, run.stopper()));
     loop {
-        shown.follow(&run);
+        shown.show(run.plan(), run.meters());
         let progress = Progress::new(&run.plan(), &run.meters());
         let change = tokio::select! {
             _ = run.wait() => break,
@@ -85,7 +89,7 @@ async fn supervise(
 }
 
 /// A run that came to its end may still have failed at its purpose.
-fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
+pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {
         let (rejected, failed) = (meter.count_of(Aside::Rejected), meter.count_of(Aside::Failed));

@@ -63,6 +63,7 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,
+            relay: None,
         }));
     }
 }

@@ -16,7 +16,11 @@ use crate::settings::{OneOrMany, Spelling};
 
 const USUAL_PORT: u16 = 9092;
 const LONGEST_TOPIC: usize = 249;
-pub const TOPIC_RULE: &str = "a topic's name has up to 249 letters, digits, `.`, `_` and `-`";
+pub const TOPIC_RULE: &str =
+    "a topic's name has up to 249 letters, digits, `.`, `_` and `-`, and does not begin with `contextor.`";
+
+/// The topics and groups of clusters begin so. On a server they hold what belongs to other users.
+pub const RESERVED: &str = "contextor.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ClusterSettings {
@@ -150,7 +154,8 @@ fn host_and_port(text: &str) -> Option<String> {
 
 pub fn is_topic(name: &str) -> bool {
     let is_legal = |letter: u8| letter.is_ascii_alphanumeric() || matches!(letter, b'.' | b'_' | b'-');
-    (1..=LONGEST_TOPIC).contains(&name.len()) && name != "." && name != ".." && name.bytes().all(is_legal)
+    let is_free = name != "." && name != ".." && !name.starts_with(RESERVED);
+    (1..=LONGEST_TOPIC).contains(&name.len()) && is_free && name.bytes().all(is_legal)
 }
 
 pub fn no_topic(name: &str) -> Problem {

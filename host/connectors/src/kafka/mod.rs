@@ -3,6 +3,7 @@
 
 mod cluster;
 mod contact;
+pub mod fabric;
 mod properties;
 mod sink;
 mod source;

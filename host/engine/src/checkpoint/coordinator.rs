@@ -105,13 +105,13 @@ impl Coordinator {
                 }
             }
             if is_under_way && self.given.iter().all(|given| given.pieces().is_some()) {
-                let began = Instant::now();
-                recorder = self.complete(recorder).await?;
+                let (began, effort);
+                (began, (recorder, effort)) = (Instant::now(), self.complete(recorder).await?);
                 if is_over {
                     self.handover.inspect(|handover| handover.remains().store = recorder.store);
                     return Ok(());
                 }
-                (due, is_under_way) = (due.max(began + began.elapsed() * TIME_PER_WRITE), false);
+                (due, is_under_way) = (due.max(began + effort * TIME_PER_WRITE), false);
                 continue;
             }
             let word = tokio::select! {
@@ -130,15 +130,17 @@ impl Coordinator {
         }
     }
 
-    async fn complete(&mut self, mut recorder: Recorder) -> Flow<Recorder> {
+    async fn complete(&mut self, mut recorder: Recorder) -> Flow<(Recorder, Duration)> {
         let (number, mut given) = (self.numbers.borrow().asked, take(&mut self.given));
         let recording = move || -> Flow<_> {
-            recorder.record(number, given.iter().filter_map(Given::pieces).flatten().collect())?;
+            let effort =
+                recorder.record(number, given.iter().filter_map(Given::pieces).flatten().collect())?;
             given.iter_mut().for_each(|given| given.at_barrier = None);
-            Ok((recorder, given))
+            Ok(((recorder, effort), given))
         };
-        (recorder, self.given) = blocking(&tokio::runtime::Handle::current(), recording).await?;
+        let recorded;
+        (recorded, self.given) = blocking(&tokio::runtime::Handle::current(), recording).await?;
         self.numbers.send_modify(|numbers| numbers.complete = number);
-        Ok(recorder)
+        Ok(recorded)
     }
 }

@@ -57,10 +57,6 @@ impl Directory {
         Ok(Directory { path: path.into(), _lock: lock, has_format, present, sound: None })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn next_number(&self) -> u64 {
         self.present.last().filter(|_| self.has_format).map_or(0, |last| last.saturating_add(1))
     }

@@ -4,6 +4,7 @@
 //! a task's keys or a sink's output, gives that to the [`Coordinator`] through a [`Keeper`]. Nothing outside
 //! is told that a row is done with, and no staged row is delivered, before all the pieces are on disk.
 
+mod changelog;
 mod coordinator;
 mod directory;
 pub mod fit;
@@ -14,11 +15,12 @@ mod signature;
 mod state;
 mod store;
 
+pub use self::changelog::{Change, Changelog, Entries};
 pub use self::coordinator::Coordinator;
 pub use self::directory::sync_folder;
 pub use self::keeper::Keeper;
 pub use self::recorder::{Recorder, Settling};
 pub use self::saved::{Checkpoint, Piece, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
-pub use self::signature::{layout_of, signatures};
+pub use self::signature::{Signature, layout_of, signatures};
 pub use self::state::{State, StateOptions};
 pub use self::store::Store;

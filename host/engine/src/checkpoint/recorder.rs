@@ -1,5 +1,7 @@
 //! The steps that complete a checkpoint, in the one order that is safe. Everything here may block.
 
+use std::time::Duration;
+
 use contextor_model::connector::Bookmark;
 use contextor_model::time::wall_clock;
 use tokio::sync::watch;
@@ -26,7 +28,9 @@ pub struct Settling {
 }
 
 impl Recorder {
-    pub fn record(&mut self, number: u64, pieces: Vec<&(String, Piece)>) -> Result<(), Error> {
+    /// Returns the time that the checkpoint cost this machine.
+    pub fn record(&mut self, number: u64, pieces: Vec<&(String, Piece)>) -> Result<Duration, Error> {
+        let mut effort = Duration::ZERO;
         for Settling { source, seat, .. } in &self.sources {
             let synced = seat.as_ref().map_or(Ok(()), |seat| seat.spool.sync());
             synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
@@ -35,7 +39,7 @@ impl Recorder {
             let heading = Heading { number, taken_at: wall_clock(), ..store.heading.clone() };
             let (checkpoint, mut no_room) =
                 (Checkpoint { heading, pieces: pieces.clone() }, NoRoom::default());
-            while let Err(error) = store.directory.store(&checkpoint) {
+            while let Err(error) = store.keep(&checkpoint).map(|spent| effort = spent) {
                 if *self.stop.borrow() || !no_room.explains(&error, "a checkpoint") {
                     return Err(store.failure(error));
                 }
@@ -51,7 +55,7 @@ impl Recorder {
                 _ => {}
             }
         }
-        self.store.iter().for_each(|store| store.directory.refill_reserve());
-        Ok(())
+        self.store.iter().for_each(Store::refill_reserve);
+        Ok(effort)
     }
 }

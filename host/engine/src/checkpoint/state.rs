@@ -1,4 +1,4 @@
-//! Opens a state directory for one plan.
+//! Opens a state directory, or a changelog, for one plan.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -8,9 +8,10 @@ use contextor_model::plan::{Part, Plan};
 use contextor_model::time::{SECOND, timestamp, wall_clock};
 use contextor_model::wording::counted;
 
+use super::changelog::{Changelog, Entries, Journal};
 use super::directory::Directory;
 use super::saved::{Checkpoint, Heading};
-use super::store::Store;
+use super::store::{Medium, Store};
 use super::{fit, signature};
 use crate::error::Error;
 
@@ -55,13 +56,8 @@ impl State {
                 format!("Resuming from checkpoint {number} in {place}, taken at {taken_at}")
             }
         };
-        let checkpoint = found.unwrap_or_else(|| {
-            let heading = Heading { id: RandomState::new().hash_one(wall_clock()), ..Heading::default() };
-            Checkpoint { heading, pieces: Vec::new() }
-        });
-        let store = Store { directory, heading: Heading::default(), spool_bytes: options.spool_bytes };
-        let mut state =
-            State { store, checkpoint, adoption: Adoption { news: vec![news], ..Adoption::default() } };
+        let mut state = State::of(Medium::Directory(directory), options.directory.clone(), found);
+        (state.store.spool_bytes, state.adoption.news) = (options.spool_bytes, vec![news]);
         if options.is_update {
             let signatures = signature::signatures(plan);
             fit::follow_renamed_sinks(&mut state.checkpoint, &signatures);
@@ -70,6 +66,31 @@ impl State {
         }
         state.fit_to(plan, &options.resets)?;
         Ok(state)
+    }
+
+    /// For a plan with no spool. `entries` are what the changelog holds, and `place` is what to call that.
+    pub fn of_changelog(
+        plan: &Plan,
+        place: &str,
+        changelog: Box<dyn Changelog>,
+        entries: Entries,
+    ) -> Result<Self, Error> {
+        let opened = Journal::open(changelog, entries);
+        let (journal, found) = opened.map_err(|fault| Error::State { directory: place.into(), fault })?;
+        let mut state = State::of(Medium::Journal(journal), place.into(), found);
+        fit::drop_what_was_removed(&mut state.checkpoint, &signature::signatures(plan));
+        state.fit_to(plan, &[])?;
+        state.adoption.news.clear();
+        Ok(state)
+    }
+
+    fn of(medium: Medium, place: PathBuf, found: Option<Checkpoint>) -> Self {
+        let checkpoint = found.unwrap_or_else(|| {
+            let heading = Heading { id: RandomState::new().hash_one(wall_clock()), ..Heading::default() };
+            Checkpoint { heading, pieces: Vec::new() }
+        });
+        let store = Store { medium, place, heading: Heading::default(), spool_bytes: 0 };
+        State { store, checkpoint, adoption: Adoption::default() }
     }
 
     fn fit_to(&mut self, plan: &Plan, resets: &[String]) -> Result<(), Error> {
@@ -114,8 +135,8 @@ impl State {
     fn forget_resets_but(&mut self, resets: &[String]) -> Result<(), Error> {
         let heading = &mut self.checkpoint.heading;
         if heading.resets.extract_if(.., |name| !resets.contains(name)).count() > 0 {
-            heading.number = self.store.directory.next_number();
-            self.store.directory.store(&self.checkpoint).map_err(|error| self.store.failure(error))?;
+            heading.number = self.store.next_number();
+            self.store.keep(&self.checkpoint).map_err(|error| self.store.failure(error))?;
         }
         Ok(())
     }
@@ -165,14 +186,11 @@ impl Adoption {
         // First, for if this is cut short the old checkpoint refuses to go on without the reset.
         self.resets.iter().try_for_each(|name| store.discard_spool(name))?;
         if self.is_changed {
-            checkpoint.heading = Heading {
-                number: store.directory.next_number(),
-                taken_at: wall_clock(),
-                ..store.heading.clone()
-            };
-            store.directory.store(checkpoint).map_err(|error| store.failure(error))?;
+            checkpoint.heading =
+                Heading { number: store.next_number(), taken_at: wall_clock(), ..store.heading.clone() };
+            store.keep(checkpoint).map_err(|error| store.failure(error))?;
         }
-        store.directory.refill_reserve();
+        store.refill_reserve();
         self.news.iter().for_each(|line| tracing::info!("{line}"));
         Ok(())
     }

@@ -1,17 +1,29 @@
-//! A state directory in use.
+//! Where a run keeps its checkpoints.
 
+use std::borrow::Borrow;
+use std::io;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use contextor_model::wording::counted;
+use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::changelog::Journal;
 use super::directory::Directory;
-use super::saved::{Heading, SavedSource};
+use super::saved::{Checkpoint, Heading, Piece, SavedSource};
 use crate::error::{Error, StateFault};
 use crate::spool::{Seat, Spool};
 
+pub enum Medium {
+    Directory(Directory),
+    Journal(Journal),
+}
+
 pub struct Store {
-    pub(super) directory: Directory,
+    pub(super) medium: Medium,
+    /// The directory, or what the changelog is called.
+    pub(super) place: PathBuf,
     /// For the checkpoints to come.
     pub heading: Heading,
     pub(super) spool_bytes: u64,
@@ -20,7 +32,34 @@ pub struct Store {
 impl Store {
     /// The next checkpoint has a greater one.
     pub fn last_number(&self) -> u64 {
-        self.directory.next_number().saturating_sub(1)
+        self.next_number().saturating_sub(1)
+    }
+
+    pub(super) fn next_number(&self) -> u64 {
+        match &self.medium {
+            Medium::Directory(directory) => directory.next_number(),
+            Medium::Journal(journal) => journal.next_number(),
+        }
+    }
+
+    /// Returns the time that it cost this machine.
+    pub(super) fn keep(
+        &mut self,
+        checkpoint: &Checkpoint<impl Serialize + Borrow<(String, Piece)>>,
+    ) -> io::Result<Duration> {
+        let began = Instant::now();
+        match &mut self.medium {
+            Medium::Directory(directory) => directory.store(checkpoint).map(|()| began.elapsed()),
+            Medium::Journal(journal) => {
+                journal.store(&checkpoint.heading, checkpoint.pieces.iter().map(Borrow::borrow))
+            }
+        }
+    }
+
+    pub(super) fn refill_reserve(&self) {
+        if let Medium::Directory(directory) = &self.medium {
+            directory.refill_reserve();
+        }
     }
 
     /// The same at every start, and different for every part and every state directory.
@@ -30,7 +69,7 @@ impl Store {
 
     pub(super) fn spool_folder(&self, source: &str) -> PathBuf {
         let legible: String = source.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        self.directory.path().join("spools").join(format!("{legible}-{:016x}", xxh3_64(source.as_bytes())))
+        self.place.join("spools").join(format!("{legible}-{:016x}", xxh3_64(source.as_bytes())))
     }
 
     pub fn open_spool(&self, source: &str, saved: Option<&SavedSource>) -> Result<Seat, Error> {
@@ -55,6 +94,6 @@ impl Store {
     }
 
     pub(super) fn failure(&self, fault: impl Into<StateFault>) -> Error {
-        Error::State { directory: self.directory.path().into(), fault: fault.into() }
+        Error::State { directory: self.place.clone(), fault: fault.into() }
     }
 }

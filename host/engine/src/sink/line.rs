@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use crate::batch::Batch;
 use crate::error::{Error, Flow};
 use crate::order::{Stamp, stamp_of};
+use crate::relay::Packer;
 
 /// After a stop, how long a destination may stay out of reach.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,6 +25,7 @@ pub struct Line {
     /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
     pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
     pub is_flushed: bool,
+    pub packer: Option<Packer>,
 }
 
 type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
@@ -35,12 +37,25 @@ impl Line {
 
     /// None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
     pub async fn write(&mut self, rows: &Batch) -> Flow<Option<Written>> {
+        if let Some(packer) = &mut self.packer {
+            if packer.add(rows) {
+                self.send_parcels().await?;
+            }
+            return Ok(Some(Written::default()));
+        }
         if let Some(writer) = &mut self.writer {
             writer.expect(&mut (0..rows.len()).map(|row| stamp_of(rows, row).position()));
         }
         let rows = self.table(rows)?;
         self.is_flushed = false;
         self.call(|writer| writer.write(rows)).await
+    }
+
+    async fn send_parcels(&mut self) -> Flow {
+        let Some(parcels) = self.packer.as_mut().map(Packer::take).transpose()?.flatten() else {
+            return Ok(());
+        };
+        self.call(|writer| writer.write(parcels)).await.map(drop)
     }
 
     pub async fn reach(&mut self, through: Stamp) -> Flow {
@@ -55,6 +70,7 @@ impl Line {
     }
 
     pub async fn secure(&mut self) -> Flow<Option<Bookmark>> {
+        self.send_parcels().await?;
         self.flush().await?;
         Ok(self.call(|writer| writer.secure()).await?.flatten())
     }

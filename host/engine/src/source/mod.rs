@@ -37,6 +37,7 @@ use crate::checkpoint::{Checkpoint, Keeper, SavedSource};
 use crate::edge::Outlets;
 use crate::error::Error;
 use crate::order::Stamp;
+use crate::relay;
 use crate::run::Run;
 use crate::spool::Seat;
 
@@ -150,8 +151,10 @@ impl<'a> Sources<'a> {
         let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
         let unread = SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0, past: None };
         let saved = SavedSource { past: None, ..saved.unwrap_or(unread) };
+        let mut stamper = Stamper::new(source.clone(), meter, clock, place, saved.count, past);
+        stamper.seal = source.is_relay.then(|| relay::seal_of(&self.plan.streams[source.output]));
         let driver = Driver {
-            stamper: Stamper::new(source.clone(), meter, clock, place, saved.count, past),
+            stamper,
             outlets,
             keeper,
             pacing: match &self.reached {

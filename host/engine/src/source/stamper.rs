@@ -17,7 +17,7 @@ use crate::error::{Error, Flow};
 use crate::key::Keys;
 use crate::meter::{Aside, Meter};
 use crate::order::Stamp;
-use crate::{example, key};
+use crate::{example, key, relay};
 
 /// For so long on the stream's clock, live rows are compared with the history.
 const SEAM_LIFE: i64 = HOUR;
@@ -34,6 +34,8 @@ pub struct Stamper {
     pub meter: Arc<Meter>,
     pub clock: Clock,
     pub past: Option<Past>,
+    /// If it is a relay.
+    pub seal: Option<u64>,
     has_read_past: bool,
     /// Those of its stream.
     fields: Vec<Field>,
@@ -59,6 +61,7 @@ impl Stamper {
             meter,
             clock,
             past,
+            seal: None,
             has_read_past: false,
             first_sequence,
             sequence: first_sequence + count,
@@ -90,6 +93,10 @@ impl Stamper {
         arrival: Arrival,
         trace: Option<Trace>,
     ) -> Flow<[Option<Batch>; 2]> {
+        if let Some(seal) = self.seal {
+            let batches = relay::open(&rows, seal).filter(|_| rejects.is_empty());
+            return self.stamp_relayed(batches, arrival);
+        }
         let mut rows = Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects };
         if let Some(position) = self.plan.time.filter(|_| self.plan.fills_in_time) {
             self.note_untimed(&rows, position);
@@ -105,6 +112,30 @@ impl Stamper {
             self.note_future_times(&rows.columns, event_times.unwrap_or_default(), arrival);
         }
         Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
+    }
+
+    /// Rows keep their keys, and their times unless those were arrivals.
+    fn stamp_relayed(&mut self, batches: Option<Vec<Batch>>, arrival: Arrival) -> Flow<[Option<Batch>; 2]> {
+        let Some(batches) = batches else {
+            let cause =
+                connector::Error::Input("its topic has a message that this topology did not write".into());
+            return Err(Error::Source { name: self.plan.name.clone(), cause }.into());
+        };
+        let arrived = self.clock.reach(arrival).unwrap_or_default();
+        let Some(mut rows) = Batch::concat(batches)? else { return Ok([None, None]) };
+        let (count, first) = (rows.len(), self.sequence);
+        self.sequence += count as u64;
+        let arrivals = batch::times(vec![arrived; count]);
+        if self.plan.time.is_none() {
+            rows = rows.with(Hidden::Time, arrivals.clone()).with(Hidden::Forwarded, None);
+        }
+        self.meter.has_reached(Some(arrived), rows.times().last().copied());
+        self.meter.took(count);
+        self.meter.gave(0, count);
+        let rows = rows
+            .with(Hidden::Now, batch::times(self.clock.read(count, None)))
+            .with(Hidden::Arrival, arrivals);
+        Ok([Some(rows.with(Hidden::Sequence, batch::counters((first..self.sequence).collect()))), None])
     }
 
     /// The same for a chunk of its history, which goes on from `bookmark`.

@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use super::{Address, Bookmark, BoxFuture, Error, Link};
 use crate::Field;
 
-pub trait Sink: Send + Sync {
+pub trait Sink: std::any::Any + Send + Sync {
     /// For `check`: where the rows go. No secret is in it. If it changes, this is another sink to the state.
     fn describe(&self) -> String;
 
@@ -15,6 +15,11 @@ pub trait Sink: Send + Sync {
     /// The file that it writes. `-` is standard output.
     fn writes(&self) -> Option<PathBuf> {
         None
+    }
+
+    /// No checkpoint may pass a write that is under way, as one may where a server is out of reach.
+    fn is_secured_between_writes(&self) -> bool {
+        self.writes().is_some()
     }
 
     /// Its writer has [`Writer::commit`], and so it can deliver exactly once.

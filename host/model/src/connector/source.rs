@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Address, Bookmark, BoxFuture, Error, Feed, Position, Store};
 use crate::{Field, Problem};
 
-pub trait Source: Send + Sync {
+pub trait Source: std::any::Any + Send + Sync {
     fn fields(&self) -> &[Field];
 
     /// Rows arrive in real time, and there may be no end. A bounded source is read flat out.

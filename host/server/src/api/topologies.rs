@@ -66,7 +66,7 @@ pub fn routes() -> Vec<Route> {
             kind,
             "POST /rebalance",
             Access::Edit,
-            "Change nodes' parallelism, keeping their state",
+            "Change nodes' parallelism or the number of servers, keeping all state",
             rebalance,
         )
         .takes::<wire::Rebalance>()
@@ -115,11 +115,15 @@ async fn create(
 ) -> Outcome<Json<Applied>> {
     let first = caller.revision(Text { yaml: new.yaml, vars: new.vars }, "submitted".into());
     let wanted = if new.paused { Wanted::Paused } else { Wanted::Running };
-    Ok(app.applied(app.host.add_topology(&caller.user, &new.name, &first, wanted).await?, Access::Own))
+    let done = app.host.add_topology(&caller.user, &new.name, &first, wanted, new.local).await?;
+    Ok(app.applied(done, Access::Own))
 }
 
 async fn status(State(app): Shared, target: Extension<Target>) -> Outcome<Json<wire::TopologyStatus>> {
-    Ok(Json(app.host.topology(target.item.id)?.status(app.summary(&target.item, target.access))))
+    let topology = app.host.topology(target.item.id)?;
+    let mut status = topology.status(app.summary(&target.item, target.access));
+    app.host.add_pool_status(&topology, &mut status);
+    Ok(Json(status))
 }
 
 async fn update(
@@ -173,7 +177,7 @@ async fn rebalance(
     target: Extension<Target>,
     Json(how): Json<wire::Rebalance>,
 ) -> Outcome<Json<Applied>> {
-    app.order(&target, Order::Rebalance(how.tasks)).await
+    app.order(&target, Order::Rebalance(how)).await
 }
 
 async fn kill(State(app): Shared, target: Extension<Target>) -> Outcome<Json<Applied>> {

@@ -7,6 +7,7 @@ mod named;
 mod owner;
 mod planning;
 mod plugins;
+mod pool;
 mod preview;
 mod publishing;
 pub mod sample;
@@ -29,9 +30,10 @@ pub use self::asking::{Asking, Running};
 pub use self::named::{Defined, Named};
 pub use self::owner::{Owner, UNFINISHED};
 pub use self::planning::Planner;
+use self::pool::Pool;
 pub use self::topology::{Done, Order, Topology};
 use crate::refusal::{Outcome, Refusal, blocking};
-use crate::store::{Item, Kind, Revision, Store, User, Wanted};
+use crate::store::{Item, Kind, Revision, Store, Tuning, User, Wanted};
 use crate::{Config, locked, names};
 
 /// Topologies that start or plan again unasked, as all do after a reboot, take turns.
@@ -42,6 +44,8 @@ pub struct Host {
     pub store: Arc<Store>,
     pub allowed: Arc<Allowed>,
     pools: Pools,
+    /// The servers that it shares topologies with.
+    pool: Option<Arc<Pool>>,
     /// With the server's own plugins.
     shelf: Mutex<Shelf>,
     /// These three go by their ids in the store.
@@ -60,12 +64,13 @@ impl Host {
         let (owners, topologies, named, written, is_closing) = Default::default();
         let (allowed, starts) =
             (Arc::new(Allowed::new(&config.allowed, &store)?), Semaphore::new(STARTS_AT_ONCE));
-        let shelf = Mutex::new(shelf);
+        let (shelf, pool) = (Mutex::new(shelf), Pool::join(&config, &store).await?);
         let host = Arc::new(Host {
             config,
             store,
             allowed,
             pools,
+            pool,
             shelf,
             owners,
             topologies,
@@ -89,6 +94,7 @@ impl Host {
         for item in topologies {
             host.admit_topology(item)?.tell(Order::Recover);
         }
+        host.follow_pool()?;
         host.pools.io.spawn(watch.run(host.clone()));
         host.pools.io.spawn(disk::watch(host.clone()));
         host.pools.io.spawn(named::retry_failed(host.clone()));
@@ -105,6 +111,7 @@ impl Host {
         let (topologies, named) = (self.topologies(), self.all_named());
         join_all(topologies.iter().map(|topology| topology.ask(Order::Close))).await;
         join_all(named.iter().map(|named| named.close())).await;
+        join_all(self.pool.iter().map(|pool| pool.leave())).await;
     }
 
     pub fn owner(&self, name: &str) -> Outcome<Arc<Owner>> {
@@ -160,14 +167,14 @@ impl Host {
         kind: Kind,
         user: &User,
         name: &str,
-        wanted: Wanted,
+        start: (Wanted, Tuning),
         first: &Revision,
     ) -> Outcome<Item> {
         if self.is_closing.load(Relaxed) {
             return Err(stopping());
         }
         names::check(&kind.to_string(), name)?;
-        self.store.add_item(kind, user.id, name, user.limits(self.config.limits).topologies, wanted, first)
+        self.store.add_item(kind, user.id, name, user.limits(self.config.limits).topologies, start, first)
     }
 
     /// It is stored only if it can start.
@@ -177,8 +184,11 @@ impl Host {
         name: &str,
         first: &Revision,
         wanted: Wanted,
+        is_local: bool,
     ) -> Outcome<Done> {
-        let topology = self.admit_topology(self.add_item(Kind::Topology, user, name, wanted, first)?)?;
+        let tuning = Tuning { is_pooled: self.pool.is_some() && !is_local, ..Tuning::default() };
+        let topology =
+            self.admit_topology(self.add_item(Kind::Topology, user, name, (wanted, tuning), first)?)?;
         topology.ask(Order::Begin).await
     }
 

@@ -176,7 +176,8 @@ impl Host {
     ) -> Outcome<Arc<Named>> {
         names::check(&kind.to_string(), name)?;
         let defined = self.define(&self.owner(&user.name)?, kind, name, &first.text.yaml).await?;
-        let named = self.admit_named(&self.add_item(kind, user, name, wanted, first)?)?;
+        let named =
+            self.admit_named(&self.add_item(kind, user, name, (wanted, Default::default()), first)?)?;
         let turn = named.turn.lock().await;
         named.take_up(self, Ok(defined)).await;
         drop(turn);

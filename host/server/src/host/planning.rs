@@ -1,15 +1,17 @@
 //! Turns a stored text into a plan, as its owner.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_model::allowance::Share;
 use contextor_model::connector::Connector;
-use contextor_model::edge::Overflow;
-use contextor_model::plan::{Part, Plan};
+use contextor_model::edge::{Buffer, Overflow};
+use contextor_model::plan::{Part, Plan, Stream};
 use contextor_model::wording::excerpt;
 use contextor_topology::{Checked, Draft, Secrets, Toolbox};
 
+use super::plugins::Lookup;
 use super::{Host, Named, Owner};
 use crate::ends::{self, Desk};
 use crate::refusal::{Outcome, Refusal, blocking, problems_of};
@@ -26,6 +28,7 @@ pub struct Planner {
     owner: Arc<Owner>,
     name: String,
     connectors: Arc<[Arc<dyn Connector>]>,
+    lookup: Lookup,
 }
 
 pub struct Planned {
@@ -37,7 +40,19 @@ pub struct Planned {
     /// By the name of the part that uses each.
     pub named: BTreeMap<String, Arc<Named>>,
     /// The digests of plugins whose files cannot be loaded now.
-    pub spoiled: Vec<u64>,
+    spoiled: Vec<u64>,
+    /// Of its plugins that are not built in.
+    pub plugin_files: Vec<PathBuf>,
+}
+
+impl Planned {
+    /// Else a plugin that is half copied would give way to the one that it shadows.
+    pub fn check_spoiled(&self, running: &Plan) -> Outcome {
+        if self.spoiled.iter().any(|digest| running.loses_plugin(&self.plan, *digest)) {
+            return Err(Refusal::conflict("the file of one of its plugins cannot be loaded now"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(PartialEq)]
@@ -49,7 +64,17 @@ enum Extent {
 impl Planner {
     pub fn new(host: &Arc<Host>, owner: &Arc<Owner>, name: &str, desk: &Arc<Desk>) -> Self {
         let connectors = ends::for_topology(host, owner, desk).into();
-        Planner { host: host.clone(), owner: owner.clone(), name: name.into(), connectors }
+        Planner {
+            host: host.clone(),
+            owner: owner.clone(),
+            name: name.into(),
+            connectors,
+            lookup: Lookup::Usual(None),
+        }
+    }
+
+    pub(super) fn looking(&self, lookup: Lookup) -> Self {
+        Planner { lookup, ..self.clone() }
     }
 
     /// Its sources take nothing from those that run.
@@ -97,13 +122,13 @@ impl Planner {
         overrides: BTreeMap<String, Override>,
         extent: Extent,
     ) -> Outcome<Planned> {
-        let Planner { host, owner, name, connectors } = self;
+        let Planner { host, owner, name, connectors, lookup } = self;
         let problems = |findings: &[_]| problems_of(findings, owner.workspace.root(), name);
         let draft = Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?);
         let mut draft = draft.map_err(|finding| Refusal::of_problems(problems(&[*finding])))?;
         let overrides = apply(overrides, &mut draft)?;
 
-        let (library, spoiled) = host.library(owner, draft.plugin_places());
+        let (library, spoiled) = host.library(owner, draft.plugin_places(), lookup.clone());
         let toolbox = Toolbox { connectors, plugins: &library, allowance: Some(&owner.memory) };
         let Checked { plan, fragment, findings, mut secrets, .. } = draft.check(&toolbox);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
@@ -111,14 +136,16 @@ impl Planner {
             Plan { name: name.clone(), ..plan.ok_or_else(|| Refusal::of_problems(problems(&findings)))? };
         if extent == Extent::Whole {
             ends::check_calls(&plan)?;
-            self.check_spills(&plan)?;
+            self.check_spills(&plan, |_| 1)?;
         }
 
         let named = self.named_in(&plan)?;
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
         host.hide_data_folder(&mut secrets);
         let warnings = problems(&findings);
-        Ok(Planned { plan: Arc::new(plan), warnings, secrets, overrides, named, spoiled })
+        let used = library.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
+        let plugin_files = used.map(|(file, _)| file).collect();
+        Ok(Planned { plan: Arc::new(plan), warnings, secrets, overrides, named, spoiled, plugin_files })
     }
 
     fn named_in(&self, plan: &Plan) -> Outcome<BTreeMap<String, Arc<Named>>> {
@@ -129,9 +156,13 @@ impl Planner {
     }
 
     /// A spill's files have no names, so no count of the disk finds them.
-    fn check_spills(&self, plan: &Plan) -> Outcome {
-        let buffers = plan.parts.iter().flat_map(Part::edges).filter_map(|edge| edge.buffer);
-        let bytes: u64 = buffers.filter(|it| it.overflow == Overflow::Spill).map(|it| it.spill_bytes).sum();
+    pub fn check_spills(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome {
+        let bytes =
+            over_buffers(
+                plan,
+                copies,
+                |_, it| if it.overflow == Overflow::Spill { it.spill_bytes } else { 0 },
+            );
         if bytes > 0 && bytes > self.owner.disk_left() {
             let (needed, left) = (bytes >> 20, self.owner.disk_left() >> 20);
             let error = format!(
@@ -145,17 +176,21 @@ impl Planner {
 
     /// The memory for the rows that its buffers and windows may hold. Plugins are charged as they grow.
     pub fn reserve(&self, plan: &Plan) -> Outcome<Share> {
-        let edges = plan.parts.iter().flat_map(|part| part.inputs().iter().zip(part.edges()));
-        let buffered = edges.filter_map(|(input, edge)| {
-            let fields: usize = plan.streams[*input].tables.iter().map(|table| table.fields.len()).sum();
-            Some(edge.buffer?.rows as u64 * (BUFFERED_BYTES.0 + BUFFERED_BYTES.1 * fields as u64))
+        self.reserve_for(plan, |_| 1)
+    }
+
+    /// With so many copies of the part at each place.
+    pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome<Share> {
+        let buffered = over_buffers(plan, copies, |stream, buffer| {
+            let fields: usize = stream.tables.iter().map(|table| table.fields.len()).sum();
+            buffer.rows as u64 * (BUFFERED_BYTES.0 + BUFFERED_BYTES.1 * fields as u64)
         });
         let keeps_rows =
             |part: &Part| matches!(part, Part::Node(node) if node.window.is_some() && !node.shape.mergeable);
         let windowed =
             if plan.parts.iter().any(keeps_rows) { self.host.config.options.window_memory as u64 } else { 0 };
         let mut share = self.owner.memory.share();
-        share.grow(buffered.sum::<u64>() + windowed).map_err(|exhausted| {
+        share.grow(buffered.saturating_add(windowed)).map_err(|exhausted| {
             Refusal::conflict(exhausted)
                 .help("Make its buffers smaller, pause another topology, or ask an admin for more.")
         })?;
@@ -163,10 +198,25 @@ impl Planner {
     }
 }
 
+fn over_buffers(plan: &Plan, copies: impl Fn(usize) -> u64, bytes: impl Fn(&Stream, Buffer) -> u64) -> u64 {
+    let mut sum = 0u64;
+    for (place, part) in plan.parts.iter().enumerate() {
+        for (input, edge) in part.inputs().iter().zip(part.edges()) {
+            let each = edge.buffer.map_or(0, |buffer| bytes(&plan.streams[*input], buffer));
+            sum = sum.saturating_add(each.saturating_mul(copies(place)));
+        }
+    }
+    sum
+}
+
 impl Host {
     pub(super) fn hide_data_folder(&self, secrets: &mut Secrets) {
         secrets.add(&format!("{}{}", self.config.data.display(), std::path::MAIN_SEPARATOR), String::new());
     }
+}
+
+pub(super) fn has_plugin(plan: &Plan, digest: u64) -> bool {
+    plan.parts.iter().any(|it| matches!(it, Part::Node(node) if node.plugin.description().digest == digest))
 }
 
 fn apply(overrides: BTreeMap<String, Override>, draft: &mut Draft) -> Outcome<BTreeMap<String, Override>> {

@@ -15,6 +15,14 @@ use crate::{locked, wire};
 /// A change is taken up once the files have looked the same twice in a row.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
+/// The folders that come before the built-ins.
+#[derive(Clone)]
+pub enum Lookup {
+    /// Those that the topology lists, the owner's, the server's, and then any other.
+    Usual(Option<PathBuf>),
+    Only(PathBuf),
+}
+
 impl Owner {
     pub fn plugin_folder(&self) -> PathBuf {
         self.workspace.root().join("plugins")
@@ -39,10 +47,15 @@ impl Host {
         *locked(&self.shelf) = shelf;
     }
 
-    /// With the digests of the plugins whose files cannot be loaded now. `listed` come first. It may block.
-    pub(super) fn library(&self, owner: &Owner, listed: Vec<PathBuf>) -> (Library, Vec<u64>) {
+    /// With the digests of the plugins whose files cannot be loaded now. It may block.
+    pub(super) fn library(&self, owner: &Owner, listed: Vec<PathBuf>, lookup: Lookup) -> (Library, Vec<u64>) {
         let (shelf, held) = &mut *locked(&owner.shelf);
-        let library = shelf.search(&[listed, vec![owner.plugin_folder()], self.plugin_folders()].concat());
+        let library = shelf.search(&match lookup {
+            Lookup::Only(folder) => vec![folder],
+            Lookup::Usual(last) => {
+                [listed, vec![owner.plugin_folder()], self.plugin_folders(), Vec::from_iter(last)].concat()
+            }
+        });
         held.extend(library.digests());
         let refused = library.refused();
         let spoiled = held.iter().filter(|(file, _)| refused.iter().any(|(other, _)| other == file));
@@ -51,7 +64,7 @@ impl Host {
 
     /// It may block.
     pub fn plugins_of(&self, owner: &Owner) -> Outcome<wire::Plugins> {
-        let (library, _) = self.library(owner, Vec::new());
+        let (library, _) = self.library(owner, Vec::new(), Lookup::Usual(None));
         let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
             true => wire::Origin::Workspace,
             false => wire::Origin::Server,
@@ -97,7 +110,7 @@ impl Host {
 
     /// It may block.
     pub fn remove_plugin(&self, owner: &Owner, file: &Path) -> Outcome {
-        let (library, _) = self.library(owner, Vec::new());
+        let (library, _) = self.library(owner, Vec::new(), Lookup::Usual(None));
         let digest = library.digests().find(|(other, _)| other == file).map(|(_, digest)| digest);
         let name = library.installed().ok().into_iter().flatten().find(|it| it.file.as_deref() == Some(file));
         let has_heir = name.is_some_and(|it| library.versions(&it.plugin.description().name).len() > 1);

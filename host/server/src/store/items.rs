@@ -50,6 +50,10 @@ pub struct Item {
 pub struct Tuning {
     pub tasks: BTreeMap<String, Override>,
     pub resets: Vec<String>,
+    /// The pool says what it is and does, and the store has only a copy.
+    pub is_pooled: bool,
+    /// That of the pool's entry which it is a copy of.
+    pub birth: Option<u32>,
 }
 
 /// A node's parallelism from a rebalance. It lapses when a revision gives the node another.
@@ -60,13 +64,13 @@ pub struct Override {
     pub declared: Option<String>,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     pub yaml: String,
     pub vars: BTreeMap<String, String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     pub text: Text,
     pub author: String,
@@ -136,12 +140,15 @@ fn revision(row: &Row) -> rusqlite::Result<wire::Revision> {
     Ok(wire::Revision { number, author, note, created: wire::moment(row.get("created")?) })
 }
 
-fn insert_revision(connection: &Connection, item: i64, revision: &Revision) -> rusqlite::Result<u32> {
-    let sql = "INSERT INTO revisions SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6
-        FROM revisions WHERE item = ?1 RETURNING number";
+fn insert_revision(
+    connection: &Connection,
+    item: i64,
+    number: u32,
+    revision: &Revision,
+) -> rusqlite::Result<()> {
     let Revision { text, author, note } = revision;
-    connection
-        .query_row(sql, (item, author, note, wall_clock(), Json(&text.vars), &text.yaml), |row| row.get(0))
+    let values = (item, number, author, note, wall_clock(), Json(&text.vars), &text.yaml);
+    connection.execute("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
 }
 
 impl Store {
@@ -180,7 +187,7 @@ impl Store {
         owner: i64,
         name: &str,
         most: u32,
-        wanted: Wanted,
+        (wanted, tuning): (Wanted, Tuning),
         first: &Revision,
     ) -> Outcome<Item> {
         let mut connection = self.connection();
@@ -196,16 +203,15 @@ impl Store {
             return Err(Refusal::conflict(error).help("Delete one, or ask an admin for more."));
         }
         let sql = "INSERT INTO items (kind, owner, name, wanted, tuning, created) VALUES (?, ?, ?, ?, ?, ?)";
-        transaction
-            .execute(sql, (Word(kind), owner, name, Word(wanted), Json(Tuning::default()), wall_clock()))?;
+        transaction.execute(sql, (Word(kind), owner, name, Word(wanted), Json(tuning), wall_clock()))?;
         let id = transaction.last_insert_rowid();
-        insert_revision(&transaction, id, first)?;
+        insert_revision(&transaction, id, 1, first)?;
         transaction.commit()?;
         drop(connection);
         self.item(id)
     }
 
-    /// Sets what is wanted and the tuning, together with any new revision.
+    /// Sets what is wanted and the tuning, together with any revision that comes after the item's own.
     pub fn save_item(&self, item: &Item, revision: Option<&Revision>) -> Outcome<Item> {
         let mut connection = self.connection();
         let transaction = connection.transaction()?;
@@ -215,7 +221,9 @@ impl Store {
         transaction
             .execute("DELETE FROM revisions WHERE item = ? AND number > ?", (item.id, item.revision))?;
         if let Some(revision) = revision {
-            let last_spent = insert_revision(&transaction, item.id, revision)?.saturating_sub(REVISIONS_KEPT);
+            let number = item.revision.saturating_add(1);
+            insert_revision(&transaction, item.id, number, revision)?;
+            let last_spent = number.saturating_sub(REVISIONS_KEPT);
             transaction
                 .execute("DELETE FROM revisions WHERE item = ? AND number <= ?", (item.id, last_spent))?;
         }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::accounts::{Credential, User};
-pub use self::items::{Item, Kind, Override, Revision, Text, Wanted};
+pub use self::items::{Item, Kind, Override, Revision, Text, Tuning, Wanted};
 use crate::locked;
 use crate::refusal::{Outcome, Refusal};
 

@@ -62,6 +62,9 @@ pub struct NewTopology {
     /// Store it and let its sources collect, but do not run it yet.
     #[serde(default)]
     pub paused: bool,
+    /// On a server in a pool: run it on that server alone.
+    #[serde(default)]
+    pub local: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -100,7 +103,10 @@ pub struct Resumption {
 #[serde(deny_unknown_fields)]
 pub struct Rebalance {
     /// How many tasks each of these nodes is to have.
+    #[serde(default)]
     pub tasks: BTreeMap<String, usize>,
+    /// How many servers of the pool are to work on it. 0 is all.
+    pub servers: Option<u16>,
 }
 
 /// What an order came to.

@@ -19,6 +19,37 @@ pub struct TopologyStatus {
     pub notes: Vec<String>,
     /// Counts begin with each start, and go on across a swap.
     pub parts: Vec<PartStatus>,
+    /// If the servers of a pool share it. The counts of its parts are then only this server's.
+    pub pool: Option<PoolStatus>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PoolStatus {
+    /// How many servers work on it at most. All, unless given.
+    pub servers: Option<u16>,
+    pub partitions: Vec<Partition>,
+}
+
+/// As its server last told of it, which it does every two seconds.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Partition {
+    pub stage: String,
+    pub partition: i32,
+    pub server: Option<String>,
+    pub state: PartitionState,
+    /// While it is restoring: how much of its changelog is read, from 0 to 1.
+    pub restored: Option<f64>,
+    /// While it runs: the messages in Kafka that it has yet to read. Between stages, one holds many rows.
+    pub lag: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PartitionState {
+    Unassigned,
+    Starting,
+    Restoring,
+    Running,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -117,6 +117,7 @@ impl Planner<'_> {
             drives_reports: false,
             history,
             pushdown: None,
+            is_relay: false,
             output,
             rejects,
         })));
@@ -188,8 +189,18 @@ impl Planner<'_> {
         let replies = self.replies(part, &inputs, sink.reply_fields());
         let exactly_once = self.delivers_exactly_once(part, own.delivery, &*sink);
         let (name, connector) = (part.name().into(), connector.key());
-        let plan =
-            SinkPlan { name, connector, transport, sink, inputs, edges, errors, replies, exactly_once };
+        let plan = SinkPlan {
+            name,
+            connector,
+            transport,
+            sink,
+            inputs,
+            edges,
+            errors,
+            replies,
+            exactly_once,
+            relay: None,
+        };
         self.plan.parts.push(Part::Sink(plan));
         let replies = replies.map(|replies| ("replies".into(), vec![replies]));
         Some([("errors".into(), vec![errors])].into_iter().chain(replies).collect())

@@ -67,6 +67,7 @@ impl Tap {
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,
+            relay: None,
         }));
     }
 

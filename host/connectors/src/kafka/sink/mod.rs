@@ -2,9 +2,9 @@
 
 mod delivery;
 mod ledger;
-mod producer;
-mod records;
-mod topics;
+pub mod producer;
+pub mod records;
+pub mod topics;
 mod transactions;
 mod worker;
 mod writer;
@@ -48,10 +48,17 @@ struct Destination {
     headers: BTreeMap<String, Spelling>,
 }
 
-struct Job {
-    cluster: Cluster,
-    recipe: Recipe,
-    description: String,
+pub struct Job {
+    pub cluster: Cluster,
+    pub recipe: Recipe,
+    pub description: String,
+}
+
+impl Job {
+    /// None unless it is a `kafka` sink.
+    pub fn of(sink: &dyn Sink) -> Option<&Arc<Job>> {
+        Some(&(sink as &dyn std::any::Any).downcast_ref::<KafkaSink>()?.0)
+    }
 }
 
 pub fn plan(settings: Settings, SinkContext { fields, .. }: SinkContext<'_>) -> Planned<dyn Sink> {

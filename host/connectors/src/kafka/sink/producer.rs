@@ -74,9 +74,9 @@ impl Producer {
     }
 
     pub fn send(&mut self, row: usize, record: &Record) -> Result<(), Code> {
-        let mut message =
-            BaseRecord::<[u8], [u8], _>::with_opaque_to(&record.topic, row).payload(record.payload);
-        message.key = record.key.as_deref();
+        let mut message = BaseRecord::<[u8], [u8], _>::with_opaque_to(&record.topic, row);
+        message.payload = record.payload;
+        (message.key, message.partition) = (record.key.as_deref(), record.partition);
         if !record.headers.is_empty() {
             let add = |all: OwnedHeaders, (key, value): &(&str, Vec<u8>)| {
                 all.insert(Header { key, value: Some(value) })
@@ -109,6 +109,10 @@ impl Producer {
         while self.client.in_flight_count() > 0 && began.elapsed() < Duration::from_secs(1) {
             thread::sleep(Duration::from_micros(100));
         }
+    }
+
+    pub fn first_failure(&self) -> Option<Code> {
+        lock(&self.client.context().failures).first().map(|(_, code)| *code)
     }
 
     pub fn has_failures(&self) -> bool {

@@ -23,7 +23,10 @@ pub struct Record<'a> {
     pub topic: Cow<'a, str>,
     pub key: Option<Vec<u8>>,
     pub headers: Vec<(&'a str, Vec<u8>)>,
-    pub payload: &'a [u8],
+    /// None is a tombstone.
+    pub payload: Option<&'a [u8]>,
+    /// None leaves it to the key.
+    pub partition: Option<i32>,
 }
 
 /// The rows of several batches.
@@ -83,7 +86,7 @@ impl Recipe {
         self.encoder.message(columns, row, payload);
         let key = self.key.as_ref().map(|key| key.text(columns, row)).filter(|key| !key.is_empty());
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.text(columns, row)));
-        Ok(Record { topic, key, headers: headers.collect(), payload })
+        Ok(Record { topic, key, headers: headers.collect(), payload: Some(payload), partition: None })
     }
 }
 
@@ -92,6 +95,6 @@ impl Record<'_> {
     pub fn size(&self) -> usize {
         const FRAMING: usize = 68;
         let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len() + 2).sum();
-        FRAMING + self.key.as_ref().map_or(0, Vec::len) + headers + self.payload.len()
+        FRAMING + self.key.as_ref().map_or(0, Vec::len) + headers + self.payload.map_or(0, <[u8]>::len)
     }
 }

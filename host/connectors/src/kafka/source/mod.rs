@@ -9,12 +9,14 @@ mod intake;
 mod member;
 mod overseer;
 mod places;
-mod queries;
+pub mod queries;
 mod reader;
 mod run;
 mod seats;
 
+use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use contextor_model::connector::{Address, Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source};
 use contextor_model::time::{MILLISECOND, timestamp};
@@ -22,14 +24,17 @@ use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
 use contextor_model::{Field, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use self::places::Places;
-use super::cluster::{Cluster, ClusterSettings, is_topic, no_topic};
+use super::cluster::{Cluster, ClusterSettings, RESERVED, is_topic, no_topic};
 use super::properties::Role;
 use crate::field::FieldSettings;
 use crate::field::time::TimeReader;
 use crate::format::{MessageDecoder, SourceFormat, Transport};
-use crate::settings::OneOrMany;
+use crate::settings::{OneOrMany, parse};
+
+const TRANSPORT: Transport = Transport { separator: '.', is_log: true };
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -73,15 +78,32 @@ enum Start {
     Milliseconds(i64),
 }
 
-struct Job {
-    cluster: Cluster,
+/// The partitions whose numbers leave `index` when divided by `of`.
+#[derive(Clone)]
+pub struct Share {
+    pub index: i32,
+    pub of: i32,
+    /// The source keeps here how many of their offsets it has yet to read.
+    pub lag: Arc<AtomicU64>,
+}
+
+impl Share {
+    fn all() -> Share {
+        Share { index: 0, of: 1, lag: Arc::default() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Job {
+    share: Share,
+    pub cluster: Cluster,
     /// Sorted.
-    topics: Vec<String>,
+    pub topics: Vec<String>,
     group: Option<String>,
     start: Start,
     is_bounded: bool,
     readers: usize,
-    decoder: MessageDecoder,
+    decoder: Arc<MessageDecoder>,
 }
 
 pub fn plan(settings: Settings) -> Planned<dyn Source> {
@@ -101,12 +123,17 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
         let problem = Problem::error("`group` must be a name of 1 to 255 characters");
         problems.push(problem.cure("Name a group, or leave it out.").at(["group"]));
     }
+    if kafka.group.as_deref().is_some_and(|group| group.starts_with(RESERVED)) {
+        let problem = Problem::error(format!("groups that begin with `{RESERVED}` belong to clusters"));
+        problems.push(problem.cure("Choose another name.").at(["group"]));
+    }
     let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
-    let decoder = MessageDecoder::plan(format.as_ref(), &fields, Transport { separator: '.', is_log: true });
+    let decoder = MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT);
     match (cluster, start, decoder.map_err(|all| problems.extend(all))) {
         (Ok(cluster), Ok(start), Ok(decoder)) if problems.is_empty() => {
             let (group, is_bounded, readers) = (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
-            let job = Job { cluster, topics, group, start, is_bounded, readers, decoder };
+            let (share, decoder) = (Share::all(), Arc::new(decoder));
+            let job = Job { share, cluster, topics, group, start, is_bounded, readers, decoder };
             Ok(Arc::new(KafkaSource(Arc::new(job))))
         }
         _ => Err(problems),
@@ -129,9 +156,29 @@ fn start(written: Option<&str>) -> Result<Start, Problem> {
 }
 
 impl Job {
+    /// None unless it is a `kafka` source.
+    pub fn of(source: &dyn Source) -> Option<&Job> {
+        Some(&(source as &dyn Any).downcast_ref::<KafkaSource>()?.0)
+    }
+
+    /// With each message whole, in one field.
+    pub fn for_bytes(cluster: Cluster, topic: &str) -> Result<Job, Vec<Problem>> {
+        let settings = json!({ "kafka": { "brokers": "", "topic": topic }, "format": "bytes" });
+        let Settings { format, fields, .. } = parse(settings)?;
+        let decoder = Arc::new(MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT)?);
+        let (share, topics, start) = (Share::all(), vec![topic.into()], Start::Earliest);
+        Ok(Job { share, cluster, topics, group: None, start, is_bounded: false, readers: 1, decoder })
+    }
+
+    pub fn reading(&self, share: Share) -> Arc<dyn Source> {
+        Arc::new(KafkaSource(Arc::new(Job { share, readers: 1, ..self.clone() })))
+    }
+
     fn topic_names(&self) -> String {
         let plural = if self.topics.len() == 1 { "" } else { "s" };
-        format!("topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
+        let share =
+            if self.share.of > 1 { format!("partition {} of ", self.share.index) } else { String::new() };
+        format!("{share}topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
     }
 
     /// Without the topics that are no longer read.

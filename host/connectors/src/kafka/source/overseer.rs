@@ -16,7 +16,7 @@ use super::commits::{Commits, commit_or_warn};
 use super::places::{Place, Places};
 use super::queries::{Partition, Queries};
 use super::run::{Shared, TICK};
-use super::{Start, reader};
+use super::{Share, Start, reader};
 use crate::kafka::contact::{Complaints, Contact, Trouble, lock, unusable};
 use crate::net::Backoff;
 
@@ -95,7 +95,9 @@ impl<'a> Overseer<'a> {
         let mut places = self.known.clone();
         let mut has_news = !self.has_begun;
         for topic in partitions.chunk_by(|one, other| one.0 == other.0) {
-            let is_known = self.known.0.contains_key(topic[0].0);
+            // A share may have had no partition of a narrow topic, and its topics never change.
+            let is_known = self.known.0.contains_key(topic[0].0)
+                || self.shared.job.share.of > 1 && !self.known.0.is_empty();
             let is_new = |(topic, partition): &&Partition| self.known.get(topic, *partition).is_none();
             let new: Vec<_> = topic.iter().filter(is_new).copied().collect();
             if new.is_empty() || (is_known && is_bounded) {
@@ -110,6 +112,11 @@ impl<'a> Overseer<'a> {
             }
             has_news = true;
         }
+        let unread = |(&(topic, partition), end): (&Partition, &i64)| {
+            let place = self.shared.sent(topic, partition).or(places.get(topic, partition))?;
+            u64::try_from(end - place.next).ok()
+        };
+        self.shared.job.share.lag.store(partitions.iter().zip(&ends).filter_map(unread).sum(), SeqCst);
         if has_news {
             for (&(topic, partition), end) in partitions.iter().zip(ends) {
                 let Some(place) = places.get(topic, partition) else { continue };
@@ -129,7 +136,8 @@ impl<'a> Overseer<'a> {
         let (mut partitions, mut missing) = (Vec::new(), None);
         for topic in &shared.job.topics {
             let count = self.queries().partition_count(topic)?;
-            let had = self.known.0.get(topic).map_or(0, |partitions| partitions.len() as i32);
+            let had =
+                self.known.0.get(topic).and_then(|known| known.keys().last()).map_or(0, |last| last + 1);
             if count == 0 {
                 missing = Some(topic);
                 if self.awaited.insert(topic) {
@@ -143,7 +151,9 @@ impl<'a> Overseer<'a> {
                 let message = format!("topic `{topic}` has {has} and had {had}, so it has been created anew");
                 return Err(Trouble::Final(Error::Changed(message)));
             }
-            partitions.extend((0..count).map(|partition| (topic.as_str(), partition)));
+            let Share { index, of, .. } = shared.job.share;
+            partitions
+                .extend((index..count).step_by(of as usize).map(|partition| (topic.as_str(), partition)));
         }
         missing.map_or(Ok(partitions), |topic| Err(Trouble::with_topic(topic, Code::UnknownTopicOrPartition)))
     }

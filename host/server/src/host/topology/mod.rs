@@ -1,6 +1,8 @@
 //! One stored topology. Its supervisor is a task that takes orders one at a time, and all others see it from here.
 
 mod orders;
+mod pooled;
+mod standing;
 mod status;
 mod supervisor;
 mod supply;
@@ -9,6 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use contextor_cluster::Member;
 use contextor_engine::{Hub, Meter, Subscription, Surroundings, Taps};
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
@@ -16,7 +19,9 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
 pub use self::orders::{Done, Order};
+use self::pooled::Delegate;
 use self::supervisor::Supervisor;
+use super::planning::has_plugin;
 use super::{Host, Named, Owner};
 use crate::ends::Desk;
 use crate::journal::Journal;
@@ -31,6 +36,7 @@ pub struct Topology {
     pub id: i64,
     pub owner: Arc<Owner>,
     pub name: String,
+    pub is_pooled: bool,
     pub journal: Arc<Journal>,
     pub taps: Taps,
     pub desk: Arc<Desk>,
@@ -50,10 +56,18 @@ struct View {
     plan: Arc<Plan>,
     /// None until this plan has run.
     meters: Vec<Arc<Meter>>,
+    /// While this server takes part in it with others. It then has the meters.
+    member: Option<Member>,
     /// The ids of named sources and destinations.
     uses: Vec<i64>,
     /// By [`supply::key_of`] their sources.
     subscriptions: BTreeMap<String, Subscription>,
+}
+
+impl View {
+    fn meters(&self) -> Vec<Arc<Meter>> {
+        self.member.as_ref().map_or_else(|| self.meters.clone(), Member::meters)
+    }
 }
 
 impl Topology {
@@ -72,15 +86,21 @@ impl Topology {
             outdated,
             plan,
             meters,
+            member: None,
             uses,
             subscriptions,
         };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
-        let topology =
-            Arc::new(Topology { id, owner, name, journal, taps, desk, orders, view: Mutex::new(view) });
-        host.pools
-            .io
-            .spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
+        let (is_pooled, view, io) = (item.tuning.is_pooled, Mutex::new(view), &host.pools.io);
+        let topology = Arc::new(Topology { id, owner, name, is_pooled, journal, taps, desk, orders, view });
+        match is_pooled {
+            true => {
+                io.spawn(Delegate::new(host.clone(), topology.clone(), item).run(waiting).instrument(span))
+            }
+            false => {
+                io.spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span))
+            }
+        };
         topology
     }
 
@@ -110,7 +130,29 @@ impl Topology {
     }
 
     pub fn meters(&self) -> Vec<Arc<Meter>> {
-        self.view().meters.clone()
+        self.view().meters()
+    }
+
+    pub(super) fn member(&self) -> Option<Member> {
+        self.view().member.clone()
+    }
+
+    /// With its owner's.
+    pub(super) fn whole_name(&self) -> String {
+        format!("{}/{}", self.owner.name, self.name)
+    }
+
+    /// Says whether its supervisor goes on.
+    fn answer(
+        &self,
+        host: &Host,
+        outcome: Outcome<Done>,
+        tell: Option<oneshot::Sender<Outcome<Done>>>,
+    ) -> bool {
+        if let Some(tell) = tell {
+            tell.send(outcome.map_err(|refusal| refusal.hiding(&self.journal.secrets()))).ok();
+        }
+        host.topology(self.id).is_ok()
     }
 
     /// Its place in a spool counts even while it has no plan.
@@ -141,16 +183,14 @@ impl Topology {
     }
 
     pub(super) fn has_plugin(&self, digest: u64) -> bool {
-        let has_it =
-            |part: &Part| matches!(part, Part::Node(node) if node.plugin.description().digest == digest);
-        !matches!(self.state(), State::Killed | State::Finished) && self.plan().parts.iter().any(has_it)
+        !matches!(self.state(), State::Killed | State::Finished) && has_plugin(&self.plan(), digest)
     }
 
     /// A number that changes whenever it may have written something.
     pub(super) fn activity(&self) -> u64 {
         let view = self.view();
         let collected = view.subscriptions.values().map(|it| it.hub.messages_collected());
-        view.meters.iter().map(|meter| meter.rows_in()).chain(collected).sum::<u64>() + 1
+        view.meters().iter().map(|meter| meter.rows_in()).chain(collected).sum::<u64>() + 1
     }
 }
 

@@ -26,7 +26,7 @@ pub enum Order {
         revision: Revision,
         expected: Option<u32>,
     },
-    Rebalance(BTreeMap<String, usize>),
+    Rebalance(wire::Rebalance),
     Pause,
     Resume {
         resets: Vec<String>,
@@ -37,6 +37,8 @@ pub enum Order {
     PlanAgain,
     /// A right has been withdrawn. If it cannot do without, it stops.
     Enforce,
+    /// The pool says something new of it.
+    Follow,
     /// The server is stopping.
     Close,
 }
@@ -45,6 +47,22 @@ pub struct Done {
     pub item: Item,
     pub outcome: String,
     pub warnings: Vec<wire::Problem>,
+}
+
+pub fn add_overrides(to: &mut BTreeMap<String, Override>, tasks: BTreeMap<String, usize>) -> Outcome {
+    if let Some((node, tasks)) = tasks.iter().find(|(_, tasks)| !(1..=128).contains(*tasks)) {
+        let node = excerpt(node, 80);
+        return Err(Refusal::invalid(format_args!(
+            "a node has 1 to 128 tasks, and `{node}` cannot have {tasks}"
+        )));
+    }
+    to.extend(tasks.into_iter().map(|(node, tasks)| (node, Override { tasks, declared: None })));
+    Ok(())
+}
+
+pub fn not_running(item: &Item) -> Refusal {
+    let what = if item.wanted == Wanted::Killed { "was killed" } else { "has finished" };
+    Refusal::conflict(format_args!("`{}` {what}", item.name)).help("`contextor resume` starts it afresh.")
 }
 
 impl Supervisor {
@@ -57,7 +75,7 @@ impl Supervisor {
                 self.store_only(&revision, expected).await?
             }
             Order::Amend { revision, expected } => self.update(revision, expected, Vec::new()).await?,
-            Order::Rebalance(tasks) => self.rebalance(tasks).await?,
+            Order::Rebalance(how) => self.rebalance(how).await?,
             Order::Pause => self.pause().await?,
             Order::Resume { resets } => self.resume(resets).await?,
             Order::Kill => {
@@ -175,39 +193,29 @@ impl Supervisor {
         Ok("stored, and not started".into())
     }
 
-    async fn rebalance(&mut self, tasks: BTreeMap<String, usize>) -> Outcome<String> {
+    async fn rebalance(&mut self, how: wire::Rebalance) -> Outcome<String> {
         if self.is_retired() {
-            return Err(self.not_running());
+            return Err(not_running(&self.item));
         }
-        if let Some((node, tasks)) = tasks.iter().find(|(_, tasks)| !(1..=128).contains(*tasks)) {
-            return Err(Refusal::invalid(format_args!(
-                "a node has 1 to 128 tasks, and `{}` cannot have {tasks}",
-                excerpt(node, 80)
-            )));
+        if how.servers.is_some() {
+            return Err(Refusal::invalid(format_args!("`{}` runs on this server alone", self.item.name))
+                .help("Servers share what is submitted to one that was started with `--cluster`."));
         }
         let mut item = self.item.clone();
-        item.tuning
-            .tasks
-            .extend(tasks.into_iter().map(|(node, tasks)| (node, Override { tasks, declared: None })));
+        add_overrides(&mut item.tuning.tasks, how.tasks)?;
         self.change(item, None, &[]).await
-    }
-
-    fn not_running(&self) -> Refusal {
-        let what = if self.item.wanted == Wanted::Killed { "was killed" } else { "has finished" };
-        Refusal::conflict(format_args!("`{}` {what}", self.item.name))
-            .help("`contextor resume` starts it afresh.")
     }
 
     async fn pause(&mut self) -> Outcome<String> {
         if self.is_retired() {
-            return Err(self.not_running());
+            return Err(not_running(&self.item));
         }
         self.item = self.host.store.save_item(&Item { wanted: Wanted::Paused, ..self.item.clone() }, None)?;
         self.halt().await;
-        self.show(State::Paused);
+        self.standing.show(State::Paused);
         if self.planned.is_none() {
             // Some of its sources may not be collecting yet.
-            self.try_again_later();
+            self.standing.try_again_later();
         }
         Ok("paused".into())
     }
@@ -227,27 +235,20 @@ impl Supervisor {
     }
 
     async fn plan_again(&mut self) -> Outcome {
-        if self.is_waiting() {
+        if self.standing.is_waiting() {
             return self.recover().await;
         }
         match self.follow_changes().await {
             Ok(Some(outcome)) => tracing::info!("What it uses has changed: {outcome}"),
             Ok(None) => {}
-            Err(refusal) => {
-                let reason = self.topology.journal.secrets().hide(&refusal.to_string());
-                tracing::warn!("What it uses has changed, but it goes on as it was: {reason}");
-                self.topology.view().outdated = Some(reason);
-            }
+            Err(refusal) => self.standing.show_outdated(&refusal),
         }
         Ok(())
     }
 
     async fn follow_changes(&mut self) -> Outcome<Option<String>> {
         let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
-        // Else a plugin that is half copied would give way to the one that it shadows.
-        if planned.spoiled.iter().any(|digest| running.loses_plugin(&planned.plan, *digest)) {
-            return Err(Refusal::conflict("the file of one of its plugins cannot be loaded now"));
-        }
+        planned.check_spoiled(&running)?;
         let differs =
             self.running.is_some() && !contextor_engine::Changes::between(&running, &planned.plan).is_empty();
         self.take_up(planned, &[]).await.map(|outcome| differs.then_some(outcome))

@@ -29,7 +29,7 @@ impl Topology {
 
     pub fn parts(&self) -> Vec<PartStatus> {
         let (view, secrets) = (self.view(), self.journal.secrets());
-        let mut parts = report::parts(&view.plan, &view.meters, &secrets);
+        let mut parts = report::parts(&view.plan, &view.meters(), &secrets);
         for (part, status) in view.plan.parts.iter().zip(&mut parts) {
             if view.state != State::Running {
                 (status.connection, status.lag_seconds) = (None, None);
@@ -73,10 +73,12 @@ impl Topology {
         notes.extend(plan.sources().filter(|(_, source)| is_full(source)).map(|(_, source)| {
             format!("The spool of `{}` is full, so it takes nothing, and closes no window, until its slowest reader goes on", source.name)
         }));
-        let has_counts = matches!(view.state, State::Running | State::Finished) && !view.meters.is_empty();
+        let has_counts = matches!(view.state, State::Running | State::Finished)
+            && !view.meters.is_empty()
+            && !self.is_pooled;
         notes.extend(report::notes_on(&plan, &parts, has_counts, view.state == State::Running));
         let (since, failures, last_failure) =
             (wire::moment(view.since), view.failures, view.last_failure.clone());
-        wire::TopologyStatus { summary, since, failures, last_failure, notes, parts }
+        wire::TopologyStatus { summary, since, failures, last_failure, notes, parts, pool: None }
     }
 }

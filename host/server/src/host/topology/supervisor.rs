@@ -8,24 +8,18 @@ use contextor_engine::{Changes, Ending, Error, NotSwapped, Run, State as Saved, 
 use contextor_model::allowance::Share;
 use contextor_model::connector::Connection;
 use contextor_model::plan::Plan;
-use contextor_model::time::wall_clock;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
+use super::standing::Standing;
 use super::supply::Supply;
 use super::{Order, Orders, Topology, discard};
 use crate::host::Host;
 use crate::host::planning::{Planned, Planner};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::{Item, Text, Wanted};
-use crate::wire::{self, State};
-
-/// The pause after a failure doubles between these.
-const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
-
-/// A run that has lasted so long begins with the shortest pause again.
-const STEADY: Duration = Duration::from_secs(60);
+use crate::wire::State;
 
 /// A swap waits for the sinks. Past this it gives way to a stop and a start, which need not.
 const PATIENCE_FOR_SWAP: Duration = Duration::from_secs(15);
@@ -42,8 +36,7 @@ pub struct Supervisor {
     /// The one that made `planned`.
     planner: Planner,
     folder: PathBuf,
-    next_try: Option<Instant>,
-    pause: Duration,
+    pub standing: Standing,
 }
 
 pub struct Running {
@@ -66,18 +59,8 @@ impl Supervisor {
         let folder = topology.owner.folder_of(&item);
         let supply = Supply::new(&host, &topology, folder.join("spools"));
         let planner = Planner::new(&host, &topology.owner, &topology.name, &topology.desk);
-        Supervisor {
-            host,
-            topology,
-            item,
-            supply,
-            planned: None,
-            running: None,
-            planner,
-            folder,
-            next_try: None,
-            pause: PAUSES.0,
-        }
+        let standing = Standing::of(&topology);
+        Supervisor { host, topology, item, supply, planned: None, running: None, planner, folder, standing }
     }
 
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Orders>) {
@@ -88,16 +71,13 @@ impl Supervisor {
             tokio::select! {
                 Some((order, tell)) = orders.recv() => {
                     let is_close = matches!(order, Order::Close);
-                    let outcome = Box::pin(self.obey(order)).await.map_err(|it| it.hiding(&self.topology.journal.secrets()));
-                    if let Some(tell) = tell {
-                        tell.send(outcome).ok();
-                    }
-                    if is_close || self.host.topology(self.item.id).is_err() {
+                    let outcome = Box::pin(self.obey(order)).await;
+                    if !self.topology.answer(&self.host, outcome, tell) || is_close {
                         return;
                     }
                 }
                 Some(_) = async { Some(self.running.as_mut()?.run.wait().await) } => Box::pin(self.note_end()).await,
-                () = sleep_until(self.next_try.unwrap_or_else(Instant::now)), if self.next_try.is_some() => Box::pin(self.try_again()).await,
+                () = self.standing.next_try() => Box::pin(self.try_again()).await,
                 () = async { _ = has_room.wait_for(|has_room| !has_room).await }, if needs_room => {
                     Box::pin(self.halt()).await;
                     self.fail(&self.topology.owner.no_room());
@@ -106,45 +86,8 @@ impl Supervisor {
         }
     }
 
-    pub fn show(&mut self, state: State) {
-        let mut view = self.topology.view();
-        if std::mem::replace(&mut view.state, state) != state {
-            view.since = wall_clock();
-        }
-        if state != State::Failing {
-            (self.next_try, view.next_try) = (None, None);
-        }
-    }
-
-    /// For one that is not to run just now.
-    pub fn show_rest(&mut self) {
-        self.show(match self.item.wanted {
-            Wanted::Paused => State::Paused,
-            Wanted::Finished => State::Finished,
-            Wanted::Killed => State::Killed,
-            Wanted::Running => State::Failing,
-        });
-    }
-
-    /// It is tried again after a pause. One that is paused stays so, and only its sources are tried again.
     pub fn fail(&mut self, refusal: &Refusal) {
-        let reason = self.topology.journal.secrets().hide(&refusal.to_string());
-        tracing::error!("Failed, and is tried again in {} s: {reason}", self.pause.as_secs());
-        self.show_rest();
-        self.try_again_later();
-        let mut view = self.topology.view();
-        view.last_failure = Some(wire::Incident { at: wire::moment(wall_clock()), reason, payload: None });
-        (view.failures, view.outdated) = (view.failures + 1, None);
-    }
-
-    pub fn try_again_later(&mut self) {
-        let pause = self.pause;
-        (self.next_try, self.pause) = (Some(Instant::now() + pause), PAUSES.1.min(pause * 2));
-        self.topology.view().next_try = Some(wall_clock() + pause.as_nanos() as i64);
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        self.next_try.is_some()
+        self.standing.fail(self.item.wanted, refusal);
     }
 
     pub async fn try_again(&mut self) {
@@ -182,7 +125,7 @@ impl Supervisor {
             let mut view = self.topology.view();
             (view.plan, view.meters, view.outdated) = (plan, meters, None);
             drop(view);
-            self.show(if self.running.is_some() { State::Running } else { State::Paused });
+            self.standing.show(if self.running.is_some() { State::Running } else { State::Paused });
             self.planned = Some(planned);
         } else if let Some(before) = before.filter(|_| was_running && self.running.is_none()) {
             match self.start(&before.plan, Vec::new()).await {
@@ -304,9 +247,7 @@ impl Supervisor {
 
     async fn finish(&mut self) -> Option<Result<Ending, Error>> {
         let Running { run, since, .. } = self.running.take()?;
-        if since.elapsed() > STEADY {
-            self.pause = PAUSES.0;
-        }
+        self.standing.note_run(since);
         Some(run.finish().await)
     }
 
@@ -338,10 +279,11 @@ impl Supervisor {
         }
         self.supply.stop_all_but(&Plan::default()).await;
         self.halt().await;
-        (self.planned, self.pause) = (None, PAUSES.0);
+        self.planned = None;
+        self.standing.forgive();
         self.supply.commit(None).await?;
         discard(&self.topology.owner, self.folder.clone()).await?;
-        self.show_rest();
+        self.standing.show_rest(self.item.wanted);
         Ok(())
     }
 }

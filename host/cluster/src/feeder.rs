@@ -1,0 +1,204 @@
+//! A source that cannot rewind, on a cluster: one host puts its messages into a topic, and they are read from there.
+//!
+//! A record is [`MAGIC`] and then [`Entry`]s in Postcard's encoding.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use contextor_connectors::fabric::{Appender, MOST_MESSAGE_BYTES};
+use contextor_model::connector::{
+    Address, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin, Recovery,
+    Reject, Source,
+};
+use contextor_model::{Field, arrow_schema};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
+
+const MAGIC: &[u8; 8] = b"CXFEED01";
+const WAITING_DELIVERIES: usize = 64;
+const RECORD_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    message: Message,
+    /// Then only the beginning of its payload is there.
+    is_too_large: bool,
+}
+
+impl Entry {
+    fn of(mut message: Message) -> Self {
+        let headers: usize = message.headers.iter().map(|(name, value)| name.len() + value.len() + 8).sum();
+        let is_too_large = message.weight() + headers > MOST_MESSAGE_BYTES - 2 * RECORD_BYTES;
+        if is_too_large {
+            message.payload.truncate(1024);
+            message.headers.clear();
+        }
+        Entry { message, is_too_large }
+    }
+}
+
+pub struct Feeder {
+    pub source: Arc<dyn Source>,
+    pub link: Link,
+    /// The same on every host, so that the broker keeps one session for them all.
+    pub identity: String,
+    pub topic: String,
+}
+
+impl Feeder {
+    /// The source's work, and the deliveries that it makes.
+    pub fn listen(
+        &self,
+        stop: watch::Receiver<bool>,
+    ) -> (BoxFuture<'static, Result<(), Error>>, mpsc::Receiver<Input>) {
+        let ((inputs, deliveries), link) = (mpsc::channel(WAITING_DELIVERIES), self.link.clone());
+        let (identity, settled) = (Some(self.identity.clone()), watch::Sender::new(None).subscribe());
+        (
+            self.source.run(Feed::new(FeedParts { inputs, stop, link, identity, bookmark: None, settled })),
+            deliveries,
+        )
+    }
+
+    /// Lets the source acknowledge a message only once Kafka has it. It blocks until the source has ended.
+    pub fn forward(
+        &self,
+        mut deliveries: mpsc::Receiver<Input>,
+        appender: &mut Appender,
+    ) -> Result<(), Error> {
+        let mut waiting = Vec::new();
+        while deliveries.blocking_recv_many(&mut waiting, WAITING_DELIVERIES) > 0 {
+            let (mut tells, mut record) = (Vec::new(), MAGIC.to_vec());
+            let mut send = |record: Vec<u8>| appender.send((&self.topic, 0), None, Some(&record));
+            for input in waiting.drain(..) {
+                let Input::Messages(messages, tell) = input else { continue };
+                for message in messages {
+                    if record.len() >= RECORD_BYTES {
+                        send(std::mem::replace(&mut record, MAGIC.to_vec()))?;
+                    }
+                    record = postcard::to_extend(&Entry::of(message), record)
+                        .map_err(|it| Error::Input(it.to_string()))?;
+                }
+                tells.push(tell);
+            }
+            if !tells.is_empty() {
+                send(record)?;
+                appender.flush()?;
+            }
+            tells.into_iter().for_each(|tell| _ = tell.send(()));
+        }
+        Ok(())
+    }
+}
+
+/// Reads the topic, and decodes as the original source does.
+pub struct Fed {
+    pub original: Arc<dyn Source>,
+    pub topic: Arc<dyn Source>,
+}
+
+impl Source for Fed {
+    fn fields(&self) -> &[Field] {
+        self.original.fields()
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Rewinds
+    }
+
+    fn describe(&self) -> Vec<String> {
+        self.original.describe()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.topic.addresses()
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let (original, (inputs, mut records)) = (self.original.clone(), mpsc::channel(1));
+        let reading = self.topic.run(feed.diverted(inputs));
+        let decoding = async move {
+            while let Some(mut input) = records.recv().await {
+                if let Input::Chunk(Chunk { decode, .. }) = &mut input {
+                    let (original, records) =
+                        (original.clone(), std::mem::replace(decode, Box::new(|| nothing(&[]))));
+                    *decode = Box::new(move || rows_in(&records().rows, &*original));
+                }
+                if feed.forward(input).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        Box::pin(async { tokio::try_join!(reading, decoding).map(drop) })
+    }
+}
+
+fn nothing(fields: &[Field]) -> Decoded {
+    Decoded {
+        rows: RecordBatch::new_empty(arrow_schema(fields)),
+        rejects: Vec::new(),
+        locate: Box::new(|_| Vec::new()),
+    }
+}
+
+fn entries_in(record: Option<&[u8]>) -> Option<Vec<Entry>> {
+    let (mut rest, mut entries) = (record?.strip_prefix(MAGIC)?, Vec::new());
+    while !rest.is_empty() {
+        let entry;
+        (entry, rest) = postcard::take_from_bytes(rest).ok()?;
+        entries.push(entry);
+    }
+    Some(entries)
+}
+
+fn rows_in(records: &RecordBatch, source: &dyn Source) -> Decoded {
+    let (mut messages, mut all) = (Vec::new(), nothing(source.fields()));
+    let mut reject =
+        |origin, reason: &str| all.rejects.push(Reject { rows_before: 0, origin, reason: reason.into() });
+    for record in records.column(0).as_binary::<i32>() {
+        let Some(entries) = entries_in(record) else {
+            reject(Origin::default(), "its topic in Kafka has a message that no host of the cluster wrote");
+            continue;
+        };
+        for Entry { message, is_too_large } in entries {
+            if is_too_large {
+                let text = String::from_utf8_lossy(&message.payload).into();
+                reject(
+                    Origin { place: message.topic, line: None, text },
+                    "the message is too large for Kafka",
+                );
+            } else {
+                messages.push(message);
+            }
+        }
+    }
+    source.chunks_of(&messages).into_iter().map(|chunk| (chunk.decode)()).fold(all, joined)
+}
+
+/// A bookmark can stand only after all the rows of its records, so those must be one chunk.
+fn joined(mut first: Decoded, second: Decoded) -> Decoded {
+    let count = first.rows.num_rows();
+    first
+        .rejects
+        .extend(second.rejects.into_iter().map(|it| Reject { rows_before: it.rows_before + count, ..it }));
+    let rows = match arrow_select::concat::concat_batches(&second.rows.schema(), [&first.rows, &second.rows])
+    {
+        Ok(rows) => rows,
+        Err(error) => {
+            let reject = Reject { rows_before: count, origin: Origin::default(), reason: error.to_string() };
+            first.rejects.extend(std::iter::repeat_n(reject, second.rows.num_rows()));
+            return first;
+        }
+    };
+    let locate = move |wanted: &[usize]| {
+        let (early, late) = wanted.split_at(wanted.partition_point(|row| *row < count));
+        let late: Vec<usize> = late.iter().map(|row| row - count).collect();
+        (first.locate)(early).into_iter().chain((second.locate)(&late)).collect()
+    };
+    Decoded { rows, rejects: first.rejects, locate: Box::new(locate) }
+}

@@ -1,0 +1,103 @@
+//! A stream on its way to other runs, in parcels.
+//!
+//! A parcel is [`MAGIC`], a checksum, and a batch as checkpoints keep one, with its times and keys. The checksum
+//! is the XXH3-64 of the batch, seeded with that of the stream's layout, so a parcel opens only as what it is.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BinaryArray, Int32Array, RecordBatch};
+use contextor_model::plan::{Relay, Route, Stream};
+use contextor_model::position_of;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::batch::{Batch, Hidden};
+use crate::checkpoint::layout_of;
+use crate::error::Flow;
+use crate::key::{self, Keys};
+
+const MAGIC: &[u8; 8] = b"CXRELAY1";
+
+/// Nobody can read a parcel before the next checkpoint, so rows are gathered until then, up to this.
+const GATHERED_BYTES: usize = 2 << 20;
+const PARCEL_BYTES: usize = 512 << 10;
+
+/// The reader makes these anew.
+const LEFT_BEHIND: [Hidden; 6] =
+    [Hidden::Now, Hidden::Sequence, Hidden::Arrival, Hidden::Input, Hidden::Slot, Hidden::Tie];
+
+pub struct Packer {
+    seal: u64,
+    relay: Relay,
+    /// Of the fields of a new key.
+    positions: Vec<usize>,
+    gathered: Vec<Batch>,
+    bytes: usize,
+}
+
+pub fn seal_of(stream: &Stream) -> u64 {
+    xxh3_64(layout_of(stream).as_bytes())
+}
+
+impl Packer {
+    pub fn new(stream: &Stream, relay: &Relay) -> Self {
+        let key = if let Route::NewKey(key) = &relay.route { &key[..] } else { &[] };
+        let positions = key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
+        Packer { seal: seal_of(stream), relay: relay.clone(), positions, gathered: Vec::new(), bytes: 0 }
+    }
+
+    /// Says whether it has enough.
+    pub fn add(&mut self, rows: &Batch) -> bool {
+        let rows = LEFT_BEHIND.iter().fold(rows.clone(), |rows, hidden| rows.with(*hidden, None));
+        self.bytes += rows.bytes();
+        self.gathered.push(rows);
+        self.bytes >= GATHERED_BYTES
+    }
+
+    /// Partitions and parcels.
+    pub fn take(&mut self) -> Flow<Option<RecordBatch>> {
+        self.bytes = 0;
+        let Some(rows) = Batch::concat(std::mem::take(&mut self.gathered))? else { return Ok(None) };
+        let (mut partitions, mut parcels) = (Vec::new(), Vec::new());
+        for (partition, share) in self.shares(&rows)? {
+            self.wrap(&share, &mut parcels)?;
+            partitions.resize(parcels.len(), partition as i32);
+        }
+        let columns: [(_, ArrayRef); 2] = [
+            ("partition", Arc::new(Int32Array::from(partitions))),
+            ("parcel", Arc::new(BinaryArray::from_iter_values(parcels))),
+        ];
+        Ok(Some(RecordBatch::try_from_iter(columns)?))
+    }
+
+    fn shares(&self, rows: &Batch) -> Flow<Vec<(usize, Batch)>> {
+        let partitions = self.relay.partitions;
+        let keys = match self.relay.route {
+            Route::Everywhere => return Ok((0..partitions).map(|it| (it, rows.clone())).collect()),
+            Route::OwnKey => rows.hidden(Hidden::Key).cloned(),
+            Route::NewKey(_) => key::encode(&rows.columns, &self.positions),
+        };
+        let (keys, mut shares) = (Keys::of(keys.as_ref()), vec![Vec::new(); partitions]);
+        (0..rows.len()).for_each(|row| shares[key::partition_of(keys.get(row), partitions)].push(row as u32));
+        let shares = shares.into_iter().enumerate().filter(|(_, share)| !share.is_empty());
+        shares.map(|(partition, share)| Ok((partition, rows.take(share)?))).collect()
+    }
+
+    fn wrap(&self, rows: &Batch, parcels: &mut Vec<Vec<u8>>) -> Flow {
+        if rows.len() > 1 && rows.bytes() > PARCEL_BYTES {
+            return rows.pieces(rows.len().div_ceil(2)).try_for_each(|half| self.wrap(&half, parcels));
+        }
+        let body = rows.encode()?;
+        parcels.push([MAGIC, &xxh3_64_with_seed(&body, self.seal).to_le_bytes(), &body[..]].concat());
+        Ok(())
+    }
+}
+
+/// None unless each is a whole parcel of the stream with this seal.
+pub fn open(parcels: &RecordBatch, seal: u64) -> Option<Vec<Batch>> {
+    let open = |parcel: Option<&[u8]>| {
+        let (checksum, body) = parcel?.strip_prefix(MAGIC)?.split_first_chunk()?;
+        (u64::from_le_bytes(*checksum) == xxh3_64_with_seed(body, seal)).then(|| Batch::decode(body))?
+    };
+    parcels.columns().first()?.as_binary_opt::<i32>()?.iter().map(open).collect()
+}

@@ -1,0 +1,69 @@
+//! A shared topology's plugins, on their way from one server to a folder on each.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use openssl::sha::sha256;
+
+use super::{Entry, Pool, with_patience};
+use crate::accounts::hex;
+use crate::refusal::{Outcome, Refusal, blocking};
+
+/// Files by their SHA-256.
+#[derive(Default)]
+pub struct Parcel(BTreeMap<String, Vec<u8>>);
+
+impl Parcel {
+    pub async fn of(files: Vec<PathBuf>) -> Outcome<Self> {
+        let read = |file: PathBuf| fs::read(file).map(|content| (hex(&sha256(&content)), content));
+        blocking(move || Ok(Parcel(files.into_iter().map(read).collect::<Result<_, _>>()?))).await
+    }
+
+    pub fn list(&self) -> BTreeMap<String, usize> {
+        self.0.iter().map(|(digest, content)| (digest.clone(), content.len())).collect()
+    }
+}
+
+impl Pool {
+    pub async fn send_plugins(self: &Arc<Self>, topology: &str, parcel: Parcel) -> Outcome {
+        for (digest, content) in parcel.0 {
+            let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
+            with_patience(move |recall| Ok(pool.depot.store(&name, &content, recall)?)).await?;
+        }
+        Ok(())
+    }
+
+    /// Those that the new entry does without.
+    pub async fn remove_plugins(self: &Arc<Self>, topology: &str, old: &Entry, new: &Entry) -> Outcome {
+        for (digest, &size) in old.plugins.iter().filter(|(digest, _)| !new.plugins.contains_key(*digest)) {
+            let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
+            with_patience(move |recall| Ok(pool.depot.remove(&name, size, recall)?)).await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves in `folder` the entry's plugins, and nothing else.
+    pub async fn receive_plugins(self: &Arc<Self>, topology: &str, entry: &Entry, folder: &Path) -> Outcome {
+        fs::create_dir_all(folder)?;
+        let files: Vec<PathBuf> = entry.plugins.keys().map(|it| folder.join(format!("{it}.wasm"))).collect();
+        for (digest, file) in entry.plugins.keys().zip(&files).filter(|(_, file)| !file.exists()) {
+            let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
+            let content = with_patience(move |recall| Ok(pool.depot.fetch(&name, recall)?)).await?;
+            if hex(&sha256(&content)) != *digest {
+                return Err(Refusal::conflict("the pool has lost one of its plugins")
+                    .help("Submit it again, to a server that has them."));
+            }
+            let (mut unfinished, file) = (tempfile::NamedTempFile::new_in(folder)?, file.clone());
+            blocking(move || {
+                unfinished.write_all(&content).and_then(|()| unfinished.as_file().sync_all())?;
+                Ok(unfinished.persist(file).map(drop).map_err(std::io::Error::from)?)
+            })
+            .await?;
+        }
+        let mut present = folder.read_dir()?.flatten().map(|it| it.path()).filter(|it| !files.contains(it));
+        Ok(present.try_for_each(fs::remove_file)?)
+    }
+}

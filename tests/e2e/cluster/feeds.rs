@@ -1,0 +1,52 @@
+//! Sources that cannot rewind.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::thread;
+
+use super::{at_work, host};
+use crate::harness::{Folder, Outcome, Service, wait_until};
+use crate::kafka::Topic;
+
+#[test]
+fn another_host_takes_over_mqtt_and_rabbitmq_and_nothing_goes_missing() {
+    let [kafka, mosquitto, rabbitmq] = ["kafka", "mosquitto", "rabbitmq"].map(Service::shared);
+    let out = Topic::new("fed-out", 2);
+    let folder = Folder::with_topology(&format!(
+        "name: fed
+sources:
+  mqtt: {{ mqtt: {{ url: 'mqtt://{}', topic: fed/in }}, fields: {{ n: int }} }}
+  amqp: {{ amqp: {{ url: 'amqp://{}', queue: fed }}, fields: {{ n: int }} }}
+nodes:
+  seen: {{ from: [mqtt, amqp], key: n, use: dedupe, with: {{ fields: [n] }} }}
+sinks:
+  out: {{ from: seen, kafka: {{ {} }} }}",
+        mosquitto.address,
+        rabbitmq.address,
+        out.address()
+    ));
+    let publish = |first: u64| {
+        let script = r#"rows() { seq $1 $(($1 + 199)) | sed 's/.*/{"n":&}/'; }
+            rows $0 | mosquitto_pub -h 127.0.0.1 -p $1 -t fed/in -q 1 -l &&
+            rows $(($0 + 200)) | amqp-publish --url amqp://$2 -r fed --persistent --line-buffered"#;
+        let arguments = [first.to_string(), mosquitto.port.to_string(), rabbitmq.address.clone()];
+        Outcome::of(Command::new("sh").args(["-c", script]).args(arguments)).succeeded();
+    };
+    let await_all = |count: u64| {
+        let numbers = || out.rows().iter().map(|row| row["n"].as_u64().unwrap()).collect::<BTreeSet<_>>();
+        wait_until("none is missing", || numbers() == (0..count).collect());
+    };
+
+    let mut first = host(&folder, kafka, &["--partitions=2"]);
+    (0..2).for_each(|_| _ = first.await_said_any(&["`mqtt` is subscribed", "`amqp` is reading"]));
+    let second = at_work(host(&folder, kafka, &[]), "seen");
+    publish(0);
+    await_all(400);
+    thread::scope(|scope| {
+        scope.spawn(|| publish(400));
+        first.kill();
+    });
+    publish(800);
+    await_all(1200);
+    second.stop().succeeded().said("Partition 0 of `mqtt` runs here");
+}
