@@ -38,7 +38,7 @@ impl Excerpt<'_> {
         }
         for (to, crossing) in self.layout.exports(self.stage) {
             let sink = self.export(to, crossing, unread_copy(&mut plan, crossing.stream));
-            plan.parts.push(Part::Sink(sink));
+            plan.parts.push(Part::Sink(Box::new(sink)));
         }
         Ok(plan)
     }
@@ -63,7 +63,7 @@ impl Excerpt<'_> {
             }
             Part::Sink(plan) => {
                 let sink = self.transaction.take_over(&*plan.sink).unwrap_or_else(|| plan.sink.clone());
-                Part::Sink(SinkPlan { sink, exactly_once: false, ..plan.clone() })
+                Part::Sink(Box::new(SinkPlan { sink, exactly_once: false, ..*plan.clone() }))
             }
         })
     }

@@ -58,7 +58,7 @@ impl Plan {
 
     pub fn sinks(&self) -> impl Iterator<Item = (usize, &SinkPlan)> {
         let parts = self.parts.iter().enumerate();
-        parts.filter_map(|(place, part)| if let Part::Sink(it) = part { Some((place, it)) } else { None })
+        parts.filter_map(|(place, part)| if let Part::Sink(it) = part { Some((place, &**it)) } else { None })
     }
 }
 
@@ -66,7 +66,7 @@ impl Plan {
 pub enum Part {
     Source(Arc<SourcePlan>),
     Node(Arc<NodePlan>),
-    Sink(SinkPlan),
+    Sink(Box<SinkPlan>),
 }
 
 impl Part {

@@ -53,7 +53,7 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
         ledger.lock().add_sink(&name, None, vec![source]);
         // It refuses no row, so any stream will do for its errors.
         plan.streams.push(plan.streams[stream].clone());
-        plan.parts.push(Part::Sink(SinkPlan {
+        plan.parts.push(Part::Sink(Box::new(SinkPlan {
             connector: "storm",
             transport: serde_json::Value::Null,
             name,
@@ -64,7 +64,7 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
             replies: None,
             exactly_once: false,
             relay: None,
-        }));
+        })));
     }
 }
 

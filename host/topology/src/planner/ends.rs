@@ -201,7 +201,7 @@ impl Planner<'_> {
             exactly_once,
             relay: None,
         };
-        self.plan.parts.push(Part::Sink(plan));
+        self.plan.parts.push(Part::Sink(Box::new(plan)));
         let replies = replies.map(|replies| ("replies".into(), vec![replies]));
         Some([("errors".into(), vec![errors])].into_iter().chain(replies).collect())
     }

@@ -57,7 +57,7 @@ impl Tap {
     pub fn attach(&self, plan: &mut Plan) {
         // It refuses no row, so any stream will do for its errors.
         plan.streams.push(plan.streams[self.stream].clone());
-        plan.parts.push(Part::Sink(SinkPlan {
+        plan.parts.push(Part::Sink(Box::new(SinkPlan {
             connector: "tap",
             transport: serde_json::Value::Null,
             name: format!("{}/tap", plan.streams[self.stream].name),
@@ -68,7 +68,7 @@ impl Tap {
             replies: None,
             exactly_once: false,
             relay: None,
-        }));
+        })));
     }
 
     /// The rows since it was last asked.
