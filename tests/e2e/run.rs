@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::harness::{Folder, column};
+use crate::harness::{Folder, Live, column, wait_until};
 
 const COPY: &str = "
 sources:
@@ -79,6 +79,36 @@ fn a_signal_ends_a_run_whose_input_stays_open() {
     assert_eq!(run.row(), json!({ "x": 1 }));
     run.signal("INT");
     run.wait().succeeded();
+}
+
+/// A run that cannot end until its output is read.
+fn held_up_by_its_reader() -> (Folder, Live) {
+    let folder = Folder::with_topology(
+        "sources: { a: { file: in.csv, fields: { x: text } } }\nsinks: { b: { from: a, file: '-', format: json } }",
+    );
+    folder.write("in.csv", format!("x\n{}", "a\n".repeat(200_000)));
+    let mut run = folder.start(&[]);
+    run.line();
+    (folder, run)
+}
+
+#[test]
+fn signals_that_come_together_are_one_request() {
+    let (_folder, mut run) = held_up_by_its_reader();
+    // Frozen, it gets both at the same moment.
+    ["STOP", "INT", "TERM", "CONT"].into_iter().for_each(|signal| run.signal(signal));
+    run.await_said("Stopping");
+    run.wait().succeeded();
+}
+
+#[test]
+fn a_later_signal_quits_at_once() {
+    let (_folder, mut run) = held_up_by_its_reader();
+    wait_until("it quits", || {
+        run.signal("INT");
+        run.has_ended()
+    });
+    run.wait().exited_with(130);
 }
 
 /// Reads one line, as `head -1` would, and returns what the run then said.

@@ -1,6 +1,7 @@
 //! Stopping on request.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use contextor_engine::Stopper;
 
@@ -8,6 +9,8 @@ use crate::terminal::say;
 
 /// As a shell reports an end by SIGINT.
 const INTERRUPTED: i32 = 130;
+/// `timeout` and its like signal a process and then its group. Signals this close are one request.
+const ECHO: Duration = Duration::from_millis(250);
 
 pub async fn stop_on_signal(signals: io::Result<Signals>, stopper: Stopper) {
     requested(signals).await;
@@ -15,12 +18,15 @@ pub async fn stop_on_signal(signals: io::Result<Signals>, stopper: Stopper) {
     stopper.stop();
 }
 
-/// Resolves at the first signal. The second ends the process.
+/// Resolves at the first signal. A later one ends the process.
 pub async fn requested(signals: io::Result<Signals>) {
     let Ok(mut signals) = signals else { return std::future::pending().await };
     signals.next().await;
     tokio::spawn(async move {
-        signals.next().await;
+        let began = Instant::now();
+        while began.elapsed() < ECHO {
+            signals.next().await;
+        }
         std::process::exit(INTERRUPTED)
     });
 }
