@@ -58,9 +58,8 @@ def report_ratio(
     ratios = sorted(scale * a.wall / b.wall for a, b in zip(ours, peer, strict=True))
     ratio = statistics.median(ratios)
     times = f"{median_wall(ours):.2f} s and {median_wall(peer):.2f} s"
-    print(
-        f"{what}: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}; {times}), {verdict(ratio, most, least)}"
-    )
+    target = f", {verdict(ratio, most, least)}" if least or most < math.inf else ""
+    print(f"{what}: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}; {times}){target}")
 
 
 def report_memory(what: str, samples: list[Sample], most: float) -> None:
