@@ -1,5 +1,7 @@
-# The plugins, and not Kafka, should set the pace.
+# The plugins should set the pace. They take about 25 µs a row, and Kafka, whose broker shares the cores, about 2.
 name: ${output}
+vars:
+  term: exp(-sqrt(abs(value) + 1)) + ln(abs(value) + 2) * cbrt(value) - log10(1 + abs(value))
 sources:
   readings:
     kafka: { brokers: "${brokers}", topic: "${input}" }
@@ -10,7 +12,7 @@ nodes:
   step-1: &step
     from: seen
     use: compute
-    with: { set: { value: "exp(-sqrt(abs(value) + 1)) + ln(abs(value) + 2) * cbrt(value) - log10(1 + abs(value))" } }
+    with: { set: { value: "${term} + ${term} + ${term} + ${term} + ${term} + ${term} + ${term} + ${term} + ${term} + ${term}" } }
   step-2: { <<: *step, from: step-1 }
   step-3: { <<: *step, from: step-2 }
   step-4: { <<: *step, from: step-3 }

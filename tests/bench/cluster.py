@@ -13,7 +13,7 @@ from kafka_server import Kafka
 from measure import WORK, Command, Sample, report_ratio, verdict
 
 PARTITIONS = 4
-COPIED, COSTLY, KEYS = 3_000_000, 400_000, 100_000
+COPIED, COSTLY, KEYS, FLEET = 3_000_000, 400_000, 100_000, 1_000_000
 
 
 def readings(count: int, keys: int) -> list[str]:
@@ -64,19 +64,20 @@ def check_counts(kafka: Kafka, topic: str, count: int, keys: int) -> None:
         raise SystemExit(f"topic {topic} has wrong counts")
 
 
+def time_to_write(kafka: Kafka, command: Command, output: str) -> Sample:
+    kafka.create_topic(output, PARTITIONS)
+    began = time.perf_counter()
+    with running(command, WORK / "member.log") as process:
+        await_written(kafka, output, COPIED)
+        sample = Sample(time.perf_counter() - began, 0, peak_megabytes(process))
+        wait_until(lambda: len(committed(kafka, output)) >= COPIED)
+    return sample
+
+
 def one_member(contextor: Path, kafka: Kafka) -> None:
     lines = readings(COPIED, keys=1000)
     kafka.create_topic("in", PARTITIONS)
     publish(kafka, "in", lines)
-
-    def time_of(command: Command, output: str) -> Sample:
-        kafka.create_topic(output, PARTITIONS)
-        began = time.perf_counter()
-        with running(command, WORK / "member.log") as process:
-            await_written(kafka, output, COPIED)
-            sample = Sample(time.perf_counter() - began, 0, peak_megabytes(process))
-            wait_until(lambda: len(committed(kafka, output)) >= COPIED)
-        return sample
 
     alone: list[Sample] = []
     copying: list[Sample] = []
@@ -84,9 +85,11 @@ def one_member(contextor: Path, kafka: Kafka) -> None:
     for turn in range(4):
         name = f"alone-{turn}"
         command = topology(contextor, "cluster-copy", brokers=kafka.address, input="in", output=name)
-        alone.append(time_of(command, name))
+        alone.append(time_to_write(kafka, command, name))
         for file, samples in (("cluster-copy", copying), ("cluster-count", counting)):
-            samples.append(time_of(member(contextor, kafka, file, f"{file}-{turn}", "in"), f"{file}-{turn}"))
+            samples.append(
+                time_to_write(kafka, member(contextor, kafka, file, f"{file}-{turn}", "in"), f"{file}-{turn}")
+            )
     if sorted(committed(kafka, "cluster-copy-3")) != sorted(lines):
         raise SystemExit("the copy differs from its input")
     check_counts(kafka, "cluster-count-3", COPIED, keys=1000)
@@ -142,8 +145,22 @@ def restore(contextor: Path, kafka: Kafka) -> None:
     print(f"restoring {KEYS:,} keys: {median:.2f} s ({least:.2f} to {most:.2f}), {verdict(median, most=5)}")
 
 
+def fleet(contextor: Path, kafka: Kafka) -> None:
+    """With so many keys, nearly every row changes an entry of the changelog. The figures are for sizing."""
+    kafka.create_topic("fleet-in", PARTITIONS)
+    publish(kafka, "fleet-in", readings(COPIED, FLEET))
+    samples = []
+    for name in ("fleet-0", "fleet-1", "fleet-2"):
+        command = member(contextor, kafka, "cluster-count", name, "fleet-in")
+        samples.append(time_to_write(kafka, command, name))
+    check_counts(kafka, "fleet-2", COPIED, FLEET)
+    least, median, most = sorted(COPIED / sample.wall for sample in samples)
+    peak = max(sample.megabytes for sample in samples)
+    print(f"{FLEET:,} keys: {median:,.0f} rows a second ({least:,.0f} to {most:,.0f}), {peak:.0f} MB")
+
+
 def report(contextor: Path) -> None:
-    for part in (one_member, two_members, restore):
+    for part in (one_member, two_members, restore, fleet):
         with services.running("kafka", fast=True) as kafka:
             assert isinstance(kafka, Kafka)
             part(contextor, kafka)
