@@ -18,8 +18,10 @@ fn batches_shrink_until_a_topic_takes_them() {
 #[test]
 fn one_key_may_have_more_state_than_a_message_holds() {
     let [from, taken, to] = ["wide-in", "wide-taken", "wide-out"].map(|name| Topic::new(name, 1));
-    let yaml =
-        between("wide", &from, "window: { count: 40 }, use: unwindow", &to).replace("x: float", "x: text");
+    // Behind `count`, what the window has taken is committed with the window, and not a stage before it.
+    let yaml = between("wide", &from, "window: { count: 40 }, use: unwindow", &to)
+        .replace("x: float", "x: text")
+        .replace("work: { from: rows", "seen: { from: rows, use: count }\n  work: { from: seen");
     let folder = Folder::with_topology(&format!(
         "{yaml}\n  taken: {{ from: work.input, kafka: {{ {} }} }}",
         taken.address()
