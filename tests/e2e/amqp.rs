@@ -209,6 +209,7 @@ fn a_deleted_queue_is_made_again() {
     let mut run = subscribed(&reading(&format!("url: '{}', queue: doomed", url(&BROKER)), "n: int"));
     tool(&BROKER, "amqp-delete-queue", &["-q", "doomed"]).succeeded();
     run.await_said("it ended the subscription");
+    run.await_said("had no queue `doomed`");
     run.await_said("is reading queue");
     publish(&BROKER, "doomed", 1..=1);
     assert_eq!(run.row()["n"], 1);

@@ -134,6 +134,23 @@ fn a_field_that_no_message_has_is_pointed_out() {
 }
 
 #[test]
+fn a_history_does_not_hide_a_field_that_the_messages_lack() {
+    let (database, folder) = (Database::shared(System::Sqlite, ""), Folder::new());
+    database.create("spelled", &[ago(MINUTE, "a", 2.0)]);
+    let from = origin(&database, "spelled").0;
+    let query = format!("every 1m sum of value of the last hour from {from} and streaming file live.jsonl");
+    let ask = |live: Value| {
+        start(folder.write("live.jsonl", format!("{live}\n")), &query, &["--once"]).wait().succeeded()
+    };
+    ask(json!({ "ts": now() - 1000, "value": null, "valeu": 3 }))
+        .said("1 row came live without a field")
+        .said("no `value`");
+    let sound = ask(json!({ "ts": now() - 1000, "value": 3 }));
+    assert_eq!(column(&sound.json_lines(), "value_sum"), json!([5.0]));
+    assert!(!sound.stderr.contains("without a field"), "{}", sound.stderr);
+}
+
+#[test]
 fn kafka_holds_its_own_past() {
     let (kafka, folder) = (Service::shared("kafka"), Folder::new());
     kafka.create_topic("asked", 2, &[]);

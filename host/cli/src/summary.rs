@@ -71,6 +71,7 @@ pub fn adjective(aside: Aside) -> &'static str {
         Aside::Repeated => "also in the history",
         Aside::Presumed => "left to the history",
         Aside::Untimed => "timed by arrival",
+        Aside::Lacking => "without a field",
         Aside::Withheld => "withheld",
         Aside::Failed => "failed",
         Aside::Dropped(_) => "dropped",
@@ -95,6 +96,7 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
             (format!("{rows} came live from before `overlap`, and were taken to be in the history"), None)
         }
         Aside::Untimed => (format!("{rows} came without a time, and so may repeat the history"), None),
+        Aside::Lacking => (format!("{rows} came live without a field that none had had so far"), None),
         Aside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
         Aside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))

@@ -26,6 +26,8 @@ pub enum Aside {
     Presumed,
     /// A live row without a time, which so cannot be compared with the history. It goes on.
     Untimed,
+    /// A live row beside a history, without a field that no live row has had so far. It goes on.
+    Lacking,
     /// A history that is only for warming up caused it, so a sink did not write it.
     Withheld,
     /// A plugin or a sink could not handle the row or the window.

@@ -128,6 +128,7 @@ impl Session {
         let channel = self.connection.create_channel().await?;
         let durable = QueueDeclareOptions { durable: true, ..Default::default() };
         channel.queue_declare(queue.clone(), durable, FieldTable::default()).await?;
+        tracing::warn!("{} had no queue `{queue}`, so an empty one was created", self.peer);
         Ok(channel)
     }
 

@@ -37,6 +37,8 @@ pub struct Stamper {
     /// If it is a relay.
     pub seal: Option<u64>,
     has_read_past: bool,
+    /// Beside a history: the fields for which no live row has had a value.
+    unseen: Vec<usize>,
     /// Those of its stream.
     fields: Vec<Field>,
     first_sequence: u64,
@@ -57,6 +59,7 @@ impl Stamper {
         let first_sequence = Stamp::first_sequence(place);
         Stamper {
             fields: plan.fields(),
+            unseen: (0..plan.history.as_ref().map_or(0, |_| plan.source.fields().len())).collect(),
             plan,
             meter,
             clock,
@@ -103,6 +106,7 @@ impl Stamper {
             rows.fill_in_times(position, arrival);
         }
         rows.reject_bad_times(&self.plan, arrival, locate)?;
+        self.note_lacking(&rows);
         self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
@@ -222,6 +226,17 @@ impl Stamper {
         let example = || example::row(self.plan.source.fields(), &rows.columns, first());
         let count = self.plan.history.as_ref().map_or(0, |_| times.null_count());
         self.meter.set_aside(Aside::Untimed, count, None, example);
+    }
+
+    /// The history's values would hide that the messages call a field otherwise.
+    fn note_lacking(&mut self, rows: &Rows) {
+        self.unseen.retain(|field| rows.columns[*field].null_count() == rows.count);
+        if let Some(field) = self.unseen.first() {
+            let fields = self.plan.source.fields();
+            let example =
+                || format!("no `{}` in {}", fields[*field].name, example::row(fields, &rows.columns, 0));
+            self.meter.set_aside(Aside::Lacking, rows.count, None, example);
+        }
     }
 
     fn numbered(&mut self, mut rows: Rows, clocked: Clocked, trace: Option<Trace>) -> [Option<Batch>; 2] {

@@ -101,6 +101,7 @@ impl Watch {
                     Aside::Untimed => {
                         "came without a time that is known as one, and count as of their arrival; `--time FIELD` names it"
                     }
+                    Aside::Lacking => "came live without a field that none had had so far",
                     Aside::Late | Aside::PartlyLate => {
                         "came too late for an answer, which a longer `lateness` would prevent"
                     }
