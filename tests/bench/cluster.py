@@ -87,9 +87,8 @@ def one_member(contextor: Path, kafka: Kafka) -> None:
         command = topology(contextor, "cluster-copy", brokers=kafka.address, input="in", output=name)
         alone.append(time_to_write(kafka, command, name))
         for file, samples in (("cluster-copy", copying), ("cluster-count", counting)):
-            samples.append(
-                time_to_write(kafka, member(contextor, kafka, file, f"{file}-{turn}", "in"), f"{file}-{turn}")
-            )
+            name = f"{file}-{turn}"
+            samples.append(time_to_write(kafka, member(contextor, kafka, file, name, "in"), name))
     if sorted(committed(kafka, "cluster-copy-3")) != sorted(lines):
         raise SystemExit("the copy differs from its input")
     check_counts(kafka, "cluster-count-3", COPIED, keys=1000)
