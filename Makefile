@@ -11,7 +11,7 @@ CONSOLE_TOOLS_READY := host/console/node_modules/.package-lock.json
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo services test lint bench soak golden toolchain
+.PHONY: build demo services test lint bench traffic soak golden toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -37,6 +37,7 @@ lint: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 	$(PYTHON_TOOLS)/bin/ruff check .
 	$(PYTHON_TOOLS)/bin/ruff format --check .
 	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services
+	$(PYTHON_TOOLS)/bin/mypy --strict topologies/traffic/driver
 	rm -rf target/python-bindings
 	$(PYTHON_TOOLS)/bin/componentize-py --quiet --wit-path wit --world plugin bindings target/python-bindings
 	MYPYPATH=target/python-bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent \
@@ -47,6 +48,11 @@ bench: toolchain
 	$(SERVICES) install mosquitto kafka influxdb
 	$(CARGO) build --release --locked --workspace --bins --tests
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
+
+# Only Debian's own Python has SUMO's module. Bytecode under topologies/ would make Cargo build again.
+traffic: build
+	$(SERVICES) install kafka sumo
+	/usr/bin/python3 -B topologies/traffic/driver/compare.py $(CONTEXTOR) $(OPTIONS)
 
 soak: toolchain
 	$(SERVICES) install

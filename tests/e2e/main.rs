@@ -40,6 +40,7 @@ mod state;
 mod storm_bolt;
 mod swap;
 mod time;
+mod traffic;
 mod variable_files;
 mod window_model;
 mod windows;

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import chromium
 import storm_cluster
+import sumo_simulator
 from cassandra_server import Cassandra
 from certificates import make_certificates
 from failure import Failure
@@ -36,7 +37,8 @@ SERVICES: dict[str, type[Server]] = {
     "cassandra": Cassandra,
 }
 # These are only installed here: their tests run them.
-INSTALLABLE = [*SERVICES, "storm", "chromium"]
+TOOLS = {"storm": storm_cluster, "chromium": chromium, "sumo": sumo_simulator}
+INSTALLABLE = [*SERVICES, *TOOLS]
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 # A JSON string or object takes the rest of its line.
 WORD = re.compile(r'["{].*|\S+')
@@ -44,14 +46,10 @@ WORD = re.compile(r'["{].*|\S+')
 
 def install(names: Sequence[str]) -> None:
     for name in names:
-        if name in SERVICES:
-            is_installed, fetch = SERVICES[name].is_installed, SERVICES[name].install
-        else:
-            tool = storm_cluster if name == "storm" else chromium
-            is_installed, fetch = tool.is_installed, tool.install
-        if not is_installed():
+        wanted = SERVICES[name] if name in SERVICES else TOOLS[name]
+        if not wanted.is_installed():
             with one_installer_at_a_time():
-                fetch()
+                wanted.install()
 
 
 @contextmanager
@@ -135,7 +133,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=f"{__doc__} The services are {', '.join(SERVICES)}.")
     commands = parser.add_subparsers(dest="command", required=True)
     installing = commands.add_parser(
-        "install", help="install what is missing, Storm's libraries and Chromium"
+        "install", help="install what is missing, Storm's libraries, Chromium and SUMO"
     )
     installing.add_argument("names", nargs="*", type=one_of(INSTALLABLE))
     serving = commands.add_parser("up", help="run services until Ctrl-C")
