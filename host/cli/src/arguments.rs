@@ -8,9 +8,11 @@ use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
 use crate::client::{ClientCommand, HostedPluginCommand};
 use crate::graph::Language;
+use crate::lab::sweep::SweepArguments;
+use crate::lab::test::TestArguments;
 use crate::plugin::Lang;
 use crate::query::QueryArguments;
-use crate::run::{USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES};
+use crate::run::{RecordingArguments, USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES};
 use crate::serve::ServeArguments;
 
 /// Fuse and analyse sensor streams: topologies in YAML, algorithms in sandboxed WebAssembly.
@@ -32,6 +34,10 @@ pub enum Command {
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.
     Check(CheckArguments),
+    /// Run a topology's `tests`, in simulated time. No broker is contacted, and no sink is written to.
+    Test(TestArguments),
+    /// Run a topology with every combination of some variables' values, and rank them.
+    Sweep(SweepArguments),
     /// Answer a question about the past and the live stream, again and again.
     Query(QueryArguments),
     /// Print a Storm Flux file as a native topology.
@@ -146,7 +152,7 @@ impl Default for SandboxArguments {
 }
 
 #[derive(Args)]
-#[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "resets", "stop_after", "move_state_every"])))]
+#[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "resets", "stop_after", "move_state_every", "record", "replay"])))]
 pub struct RunArguments {
     #[command(flatten)]
     pub topology: TopologyArguments,
@@ -154,6 +160,8 @@ pub struct RunArguments {
     pub state: StateArguments,
     #[command(flatten)]
     pub cluster: ClusterArguments,
+    #[command(flatten)]
+    pub recording: RecordingArguments,
     /// Apply changes to the topology, what it includes, its variable files and its plugins while it runs.
     #[arg(long)]
     pub watch: bool,

@@ -2,16 +2,28 @@
 
 use std::collections::HashSet;
 
-use contextor_model::Severity;
 use contextor_model::wording::counted;
+use contextor_model::{Problem, Severity};
 use contextor_topology::Finding;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
-use crate::terminal::{has_colour, say};
+use crate::Failure;
+use crate::terminal::{has_colour, say, say_error};
 
 const MOST_SHOWN: usize = 100;
 /// Longer lines, as in a generated file, are only named.
 const LONGEST_LINE_SHOWN: usize = 400;
+
+pub fn refuse(findings: &[Finding]) -> Failure {
+    report(findings);
+    Failure::WrongUse
+}
+
+/// For one that has no place in a file.
+pub fn refuse_for(problem: Problem) -> Failure {
+    say_error(&problem.message, problem.cure.as_deref());
+    Failure::WrongUse
+}
 
 pub fn report(findings: &[Finding]) {
     let theme = if has_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };

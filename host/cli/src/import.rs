@@ -9,7 +9,7 @@ use crate::{Failure, findings, load, places};
 
 /// Prints all that converts, and fails unless that is ready to run.
 pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
-    let draft = load::draft(arguments).ok_or(Failure::WrongUse)?;
+    let draft = load::draft(arguments)?;
     if !draft.is_flux() {
         let message = format_args!("{} is not a Flux file", arguments.file.display());
         say_error(

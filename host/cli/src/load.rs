@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_connectors::Reusing;
+use contextor_lab::Replay;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault, Plugin};
@@ -37,17 +38,31 @@ pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
     Ok(Shelf::new(runtime, BUILT_IN))
 }
 
-/// Reads the topology and its variables, or reports why it cannot.
-pub fn draft(arguments: &TopologyArguments) -> Option<Draft> {
+pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
     let mut variables = Variables::default();
     variables.has_env_filter = arguments.flux.env_filter;
     let read = arguments.flux.filters.iter().try_for_each(|file| variables.read_filter(file));
-    let read =
-        read.and_then(|()| arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)));
+    read.and_then(|()| arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)))
+        .map_err(|finding| findings::refuse(&[*finding]))?;
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
-    read.and_then(|()| Draft::read(&arguments.file, &variables))
-        .map_err(|finding| findings::report(&[*finding]))
-        .ok()
+    Ok(variables)
+}
+
+/// Reads the topology and its variables, or reports why it cannot.
+pub fn draft(arguments: &TopologyArguments) -> Result<Draft, Failure> {
+    Draft::read(&arguments.file, &variables(arguments)?).map_err(|finding| findings::refuse(&[*finding]))
+}
+
+pub fn connectors() -> Vec<Arc<dyn Connector>> {
+    contextor_connectors::all().into_iter().map(Reusing::wrap).chain(contextor_server::stand_ins()).collect()
+}
+
+pub fn recording(folder: &Path) -> Result<Arc<Replay>, Failure> {
+    Replay::open(folder).map_err(|error| {
+        let cure = "`contextor run FILE --record DIR` makes one.";
+        say_error(format_args!("cannot read the recording {}: {error}", folder.display()), Some(cure));
+        Failure::WrongUse
+    })
 }
 
 pub fn warn_of((file, fault): &(PathBuf, Fault)) {
@@ -59,6 +74,7 @@ pub struct Loader {
     arguments: TopologyArguments,
     shelf: Shelf,
     connectors: Vec<Arc<dyn Connector>>,
+    pub forgoes_pushdown: bool,
     /// As of the last time that the topology could be read.
     listed: Vec<PathBuf>,
     included: Vec<PathBuf>,
@@ -78,14 +94,7 @@ pub struct Loaded {
 
 impl Loader {
     pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
-        Loader::with_connectors(
-            arguments,
-            contextor_connectors::all()
-                .into_iter()
-                .map(Reusing::wrap)
-                .chain(contextor_server::stand_ins())
-                .collect(),
-        )
+        Loader::with_connectors(arguments, connectors())
     }
 
     pub fn with_connectors(
@@ -97,6 +106,7 @@ impl Loader {
             arguments: arguments.clone(),
             shelf,
             connectors,
+            forgoes_pushdown: false,
             listed: Vec::new(),
             included: Vec::new(),
             refused: Vec::new(),
@@ -110,8 +120,11 @@ impl Loader {
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         self.included.iter().for_each(|file| files.add(file));
-        let draft = draft(&self.arguments);
-        if let Some(draft) = &draft {
+        let mut draft = draft(&self.arguments).ok();
+        if let Some(draft) = &mut draft {
+            if self.forgoes_pushdown {
+                draft.forgo_pushdown();
+            }
             self.listed = draft.plugin_places();
             let known = std::mem::replace(&mut self.included, draft.included_files().into());
             self.included.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));

@@ -8,6 +8,7 @@ mod cluster;
 mod findings;
 mod graph;
 mod import;
+mod lab;
 mod load;
 mod places;
 mod plugin;
@@ -53,6 +54,8 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
+        Command::Test(arguments) => lab::test::run(&arguments),
+        Command::Sweep(arguments) => lab::sweep::run(&arguments),
         Command::Query(arguments) => query::query(&arguments),
         Command::Import(arguments) => import::import(&arguments),
         Command::StormBolt(arguments) => storm_bolt::run(&arguments),

@@ -44,7 +44,7 @@ fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Fail
         flux: Default::default(),
         sandbox: arguments.sandbox.clone(),
     };
-    let draft = load::draft(&topology).ok_or(Failure::WrongUse)?;
+    let draft = load::draft(&topology)?;
     Ok(places::of_topology(file, &draft.plugin_places()))
 }
 

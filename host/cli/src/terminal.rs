@@ -7,8 +7,10 @@ use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use contextor_topology::Secrets;
 use indicatif::{MultiProgress, ProgressBar};
+use serde_json::Value;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -128,4 +130,30 @@ pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// How a command prints rows of its own.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    /// An object on each line.
+    Json,
+}
+
+pub fn csv_line(cells: &[Value]) -> String {
+    cells.iter().map(as_csv).collect::<Vec<_>>().join(",") + "\n"
+}
+
+fn as_csv(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text)
+            if text.is_empty() || text.contains([',', '"', '\n', '\r']) || text.trim() != text =>
+        {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }

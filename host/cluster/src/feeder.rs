@@ -55,7 +55,11 @@ impl Feeder {
         let ((inputs, deliveries), link) = (mpsc::channel(WAITING_DELIVERIES), self.link.clone());
         let (identity, settled) = (Some(self.identity.clone()), watch::Sender::new(None).subscribe());
         (
-            self.source.run(Feed::new(FeedParts { inputs, stop, link, identity, bookmark: None, settled })),
+            self.source.run(Feed::new(FeedParts {
+                identity,
+                settled,
+                ..FeedParts::afresh(inputs, stop, link)
+            })),
             deliveries,
         )
     }

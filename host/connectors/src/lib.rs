@@ -6,6 +6,7 @@ use std::sync::Arc;
 use contextor_model::connector::Connector;
 
 mod amqp;
+mod anonymous;
 mod cassandra;
 pub mod field;
 mod file;
@@ -23,15 +24,21 @@ mod sql;
 mod store;
 pub mod storm;
 
+pub use self::anonymous::{Anonymous, make_anonymous};
+pub use self::field::time::read_time;
 pub use self::http::{Listener, Pace, ServerTls};
 pub use self::kafka::fabric;
 pub use self::reuse::{Known, Reusing};
 pub use self::settings::parse as parse_settings;
 
+pub fn files() -> Arc<dyn Connector> {
+    Arc::new(file::FileConnector)
+}
+
 /// Every connector that is built in.
 pub fn all() -> Vec<Arc<dyn Connector>> {
     vec![
-        Arc::new(file::FileConnector),
+        files(),
         Arc::new(mqtt::MqttConnector),
         Arc::new(kafka::KafkaConnector),
         Arc::new(amqp::AmqpConnector),

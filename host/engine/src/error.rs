@@ -32,6 +32,8 @@ pub enum Error {
     State { directory: PathBuf, fault: StateFault },
     #[error("the spool of source `{source_name}`: {cause}")]
     Spool { source_name: String, cause: io::Error },
+    #[error("the recording {}: {cause}", path.display())]
+    Recording { path: PathBuf, cause: io::Error },
     /// Why, for each part.
     #[error("the saved state does not fit this topology:{}", list_of(.0))]
     Unfit(BTreeMap<String, String>),

@@ -18,6 +18,8 @@ mod inlet;
 mod key;
 mod meter;
 mod order;
+mod recording;
+mod records;
 mod relay;
 mod room;
 mod run;
@@ -38,6 +40,7 @@ pub use checkpoint::{
 pub use error::{Error, StateFault};
 pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};
+pub use recording::{Heading, Playback, Recorder, Recording, Script};
 pub use run::{Alone, Ending, Options, Pools, Run, Stopper, Surroundings};
 pub use source::{Hub, Subscription, Unread};
 pub use swap::{Changes, NotSwapped};

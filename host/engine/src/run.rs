@@ -14,6 +14,7 @@ use crate::checkpoint::{Checkpoint, State};
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
+use crate::recording::{Playback, Recorder};
 use crate::source::{Claims, Demand, Intake, Subscription};
 use crate::swap::{Handover, Remains};
 use crate::tap::Taps;
@@ -46,25 +47,29 @@ pub struct Pools {
     pub workers: Handle,
 }
 
-/// What a server keeps for a topology between its runs.
+/// What a run has around it: what a server keeps for a topology between its runs, or a recording.
 pub trait Surroundings: Send + Sync {
     /// If a hub runs this source's connector.
-    fn subscription(&self, source: &SourcePlan) -> Option<Subscription>;
-
-    fn taps(&self) -> Option<&Taps>;
-}
-
-pub struct Alone;
-
-impl Surroundings for Alone {
-    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
+    fn subscription(&self, _source: &SourcePlan) -> Option<Subscription> {
         None
     }
 
     fn taps(&self) -> Option<&Taps> {
         None
     }
+
+    fn recorder(&self) -> Option<&Recorder> {
+        None
+    }
+
+    fn playback(&self) -> Option<&Playback> {
+        None
+    }
 }
+
+pub struct Alone;
+
+impl Surroundings for Alone {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {

@@ -5,7 +5,6 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::arrow_schema;
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 
@@ -46,7 +45,7 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let rewinds = plan.sources().any(|(_, it)| it.source.recovery() == Recovery::Rewinds);
     let follows = plan.sources().any(|(_, it)| run.surroundings.subscription(it).is_some());
     let interval = (coordinator.saves() || rewinds || follows).then_some(run.options.checkpoint_every);
-    let sources = Sources::new(&plan, checkpoint, interval.is_some());
+    let sources = Sources::new(&plan, checkpoint, interval.is_some(), run.surroundings.playback());
     let taps = run.surroundings.taps().map(|taps| taps.of_plan(&plan)).unwrap_or_default();
     run.claims.clear();
     let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources, taps };
@@ -118,9 +117,11 @@ async fn open_sinks(
         let link = opening.link.clone();
         let writer =
             sink.sink.open(opening).await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+        let (schema, shown_key) = sink::layout_for(&*sink.sink, &plan.streams[sink.inputs[0]]);
         let line = sink::Line {
             writer: Some(writer),
-            schema: arrow_schema(plan.streams[sink.inputs[0]].fields()),
+            schema,
+            shown_key,
             link,
             stop: run.stopper().watch(),
             on_pipe_closed: remains.store.is_none().then(|| run.on_pipe_closed()),

@@ -18,7 +18,7 @@ pub const WINDOW_END: &str = "window_end";
 /// An index into [`Plan::streams`].
 pub type StreamId = usize;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub name: String,
     pub streams: Vec<Stream>,
@@ -29,6 +29,7 @@ pub struct Plan {
 }
 
 /// A node that stood for a flow. The parts inside it are called `name/...`.
+#[derive(Clone)]
 pub struct FlowUse {
     pub name: String,
     pub flow: String,

@@ -148,6 +148,10 @@ impl Findings {
         distance
     }
 
+    pub fn own_document(&self) -> &Arc<Document> {
+        &self.regions[0].document
+    }
+
     fn end(&self) -> usize {
         self.regions.last().map_or(0, |last| last.start + last.document.text.len() + 1)
     }

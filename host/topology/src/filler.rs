@@ -1,6 +1,6 @@
 //! Fills in `${name}` and `${env.NAME}` after parsing, so that a value may hold any character.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use contextor_model::Problem;
 
@@ -18,7 +18,7 @@ pub struct Filler<'a> {
     pub parameters: HashMap<String, Option<Node>>,
     pub findings: &'a mut Findings,
     variables: &'a Variables,
-    used: HashSet<String>,
+    pub used: BTreeSet<String>,
     /// The variables being filled in, outermost first.
     chain: Vec<String>,
     secrets: Secrets,

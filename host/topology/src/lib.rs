@@ -14,6 +14,7 @@ mod properties;
 pub mod query;
 mod secrets;
 mod spec;
+mod test_case;
 mod variables;
 mod yaml;
 
@@ -24,15 +25,17 @@ use contextor_model::allowance::Allowance;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::Catalog;
+use contextor_model::wording::quoted_list;
 use contextor_model::{Problem, Severity};
 
 pub use conform::describe_type;
 pub use definition::{Definition, Direction};
-pub use document::{Document, Finding};
+pub use document::{Document, Finding, Span};
 pub use fence::Fence;
 pub use hosting::{Hosting, name_in};
 pub use planner::unknown_plugin;
 pub use secrets::{Secrets, masked};
+pub use test_case::{TestCase, TestRows, TestValue};
 pub use variables::Variables;
 
 use crate::compose::Composed;
@@ -79,6 +82,7 @@ pub struct Draft {
     composed: Composed,
     /// If it is a Flux file, `root` is made from this once the plugins are known.
     flux: Option<flux::Flux>,
+    pushes_down: bool,
 }
 
 impl Draft {
@@ -88,7 +92,15 @@ impl Draft {
             let mut findings = Findings::new(document.clone());
             let (flux, composed) = flux::Flux::read(document, root, variables, &mut findings)?;
             let root = Node { span: 0..0, content: Content::Broken };
-            return Ok(Draft { path: path.into(), fence: None, root, findings, composed, flux: Some(flux) });
+            return Ok(Draft {
+                path: path.into(),
+                fence: None,
+                root,
+                findings,
+                composed,
+                flux: Some(flux),
+                pushes_down: true,
+            });
         }
         Draft::native(document, variables)
     }
@@ -125,7 +137,7 @@ impl Draft {
         let (document, mut root) = yaml::parse(document)?;
         let (path, mut findings) = (document.path.clone(), Findings::new(document));
         let composed = compose::compose(&mut root, &path, variables, &mut findings);
-        Ok(Draft { path, fence: None, root, findings, composed, flux: None })
+        Ok(Draft { path, fence: None, root, findings, composed, flux: None, pushes_down: true })
     }
 
     /// As it is written, which is empty if it is not. None if there is no such node.
@@ -150,6 +162,41 @@ impl Draft {
         }
     }
 
+    /// Stores then give every row, and never sum them up for a node.
+    pub fn forgo_pushdown(&mut self) {
+        self.pushes_down = false;
+    }
+
+    pub fn forgo_histories(&mut self) {
+        let Some(Content::Map(sources)) = self.root.entry_mut("sources").map(|it| &mut it.value.content)
+        else {
+            return;
+        };
+        for source in sources {
+            if let Content::Map(settings) = &mut source.value.content {
+                settings.retain(|setting| setting.key != "history");
+            }
+        }
+    }
+
+    /// They can be read even if the rest is at fault, as it is without their variables.
+    pub fn tests(&self) -> Result<Vec<TestCase>, Vec<Finding>> {
+        let home = Home::of(&self.path, self.fence.as_deref());
+        let section = self.root.entry("tests").filter(|section| !section.value.is_null());
+        section
+            .map_or(Ok(Vec::new()), |section| TestCase::all_in(section, self.findings.own_document(), home))
+    }
+
+    /// An error, with a suggestion, unless something refers to this variable.
+    pub fn require_variable(&self, name: &str) -> Result<(), Problem> {
+        let used = || self.composed.variables.iter().map(String::as_str);
+        if !self.composed.is_whole || self.is_flux() || used().any(|used| used == name) {
+            return Ok(());
+        }
+        let known = format!("Write `${{{name}}}` in place of a value. It uses {}.", quoted_list(used()));
+        Err(Problem::error(format!("the topology uses no variable `{name}`")).suggest(name, used(), known))
+    }
+
     pub fn is_flux(&self) -> bool {
         self.flux.is_some()
     }
@@ -167,8 +214,8 @@ impl Draft {
 
     /// Opens no connection and writes nothing.
     pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, fence, mut root, mut findings, composed, flux } = self;
-        let Composed { is_whole, files, uses, mut secrets } = composed;
+        let Draft { path, fence, mut root, mut findings, composed, flux, pushes_down } = self;
+        let Composed { is_whole, files, uses, mut secrets, .. } = composed;
         let imported = flux.map(|flux| {
             let converted = flux.convert(&path, toolbox, &mut findings);
             root = converted.root;
@@ -177,7 +224,8 @@ impl Draft {
         });
         let home = Home::of(&path, fence.as_deref());
         let plan = is_whole.then(|| planner::plan(&root, &path, home, &files, toolbox, &mut findings));
-        let plan = plan.map(|plan| Plan { flows: uses, ..plan });
+        let mut plan = plan.map(|plan| Plan { flows: uses, ..plan });
+        plan.iter_mut().filter(|_| pushes_down).for_each(planner::push_down);
         let findings = findings.finish(&secrets);
         let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
         let (plan, fragment) = if is_sound { (plan, None) } else { (None, plan) };

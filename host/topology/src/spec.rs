@@ -34,6 +34,31 @@ pub struct TopologySpec {
     nodes: Option<BTreeMap<String, Value>>,
     /// Where rows go, each under a name.
     sinks: BTreeMap<String, Value>,
+    /// For `contextor test`: rows for the sources, and the rows that streams should then have.
+    tests: Option<Vec<TestSpec>>,
+}
+
+type RowsByName = BTreeMap<String, Vec<BTreeMap<String, Value>>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "variables and rows are read from the tree, for their spellings and places")]
+pub struct TestSpec {
+    /// What the test shows.
+    pub name: String,
+    /// Other values for variables.
+    vars: Option<BTreeMap<String, Value>>,
+    /// The moment at which the run begins. By default, the earliest time that is given.
+    start: Option<String>,
+    /// A moment, or a duration from the start, up to which the clock goes on after the last row.
+    until: Option<String>,
+    /// By how much a float may differ from the expected one. By default, by a billionth of it.
+    #[schemars(range(min = 0))]
+    pub tolerance: Option<f64>,
+    /// Rows under the names of sources.
+    given: Option<RowsByName>,
+    /// Rows under the names of streams or sinks.
+    expect: RowsByName,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use crate::yaml::{self, Content, Node, Scalar};
 use crate::{Hosting, dotenv, properties};
 
 /// Values that override a topology's `vars`. Later ones win.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Variables {
     pub(crate) given: BTreeMap<String, Given>,
     /// The names that .env files give, which also stand in for the environment's.
@@ -21,6 +21,7 @@ pub struct Variables {
     pub(crate) hosting: Option<Hosting>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Given {
     /// Taken as it is.
     CommandLine(String),

@@ -78,6 +78,19 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key)
     }
 
+    pub fn entries_under(&self, key: &str) -> &[Entry] {
+        self.entry(key).map_or(&[], |entry| entry.value.entries())
+    }
+
+    /// One item may stand for a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.content {
+            Content::List(items) => items,
+            _ if self.is_null() => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     pub fn entry_mut(&mut self, key: &str) -> Option<&mut Entry> {
         let Content::Map(entries) = &mut self.content else { return None };
         entries.iter_mut().find(|entry| entry.key == key)

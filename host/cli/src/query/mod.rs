@@ -11,7 +11,8 @@ use clap::Args;
 use contextor_server::wire::{self, Answer, Question};
 use contextor_topology::Document;
 
-use self::print::{Format, Printer};
+use self::print::Printer;
+use crate::terminal::Format;
 use crate::{Failure, client, terminal};
 
 const EXAMPLE: &str = "\

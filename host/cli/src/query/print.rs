@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Write};
 
-use clap::ValueEnum;
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Kind};
 use contextor_server::wire::Answer;
@@ -10,17 +9,9 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::Value;
 
 use crate::Failure;
-use crate::terminal::{FOOT, is_interactive, say, say_error};
+use crate::terminal::{FOOT, Format, csv_line, is_interactive, say, say_error};
 
 const WIDEST_CELL: usize = 200;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Table,
-    Csv,
-    /// An object on each line.
-    Json,
-}
 
 pub struct Printer {
     format: Format,
@@ -78,10 +69,7 @@ impl Printer {
         let lines: Vec<Vec<Value>> = names.into_iter().chain(cells).collect();
         let text: String = match self.format {
             Format::Json => rows.iter().map(|row| format!("{row}\n")).collect(),
-            Format::Csv => lines
-                .iter()
-                .map(|cells| cells.iter().map(as_csv).collect::<Vec<_>>().join(",") + "\n")
-                .collect(),
+            Format::Csv => lines.iter().map(|cells| csv_line(cells)).collect(),
             Format::Table => self.as_table(&lines),
         };
         FOOT.suspend(|| std::io::stdout().write_all(text.as_bytes())).is_ok()
@@ -118,19 +106,6 @@ fn as_cell(value: &Value) -> String {
             };
             format!("{rounded:?}").trim_end_matches(".0").into()
         }
-        other => other.to_string(),
-    }
-}
-
-fn as_csv(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text)
-            if text.is_empty() || text.contains([',', '"', '\n', '\r']) || text.trim() != text =>
-        {
-            format!("\"{}\"", text.replace('"', "\"\""))
-        }
-        Value::String(text) => text.clone(),
         other => other.to_string(),
     }
 }

@@ -1,6 +1,7 @@
 //! `contextor run`.
 
 pub mod metrics;
+mod recording;
 pub mod signals;
 mod state;
 mod threads;
@@ -9,22 +10,26 @@ mod watch;
 use std::sync::Arc;
 use std::time::Instant;
 
-use contextor_engine::{Aside, Ending, Error, Meter, Options, Pools, Run, State};
+use contextor_engine::{Aside, Ending, Error, Meter, Options, Run};
 use contextor_model::plan::{Part, Plan};
 
+use self::recording::Deck;
+pub use self::recording::RecordingArguments;
 use self::signals::{Signals, stop_on_signal};
 pub use self::threads::{Threads, USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES, usual_options};
 use self::watch::Watch;
 use crate::arguments::RunArguments;
-use crate::load::Loader;
 use crate::progress::Progress;
 use crate::terminal::{say, say_error};
 use crate::{Failure, cluster, summary};
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
-    let mut loader = Loader::new(&arguments.topology)?;
+    let deck = Deck::open(&arguments.recording)?;
+    let mut loader = deck.loader(&arguments.topology)?;
     let mut loaded = loader.plan();
-    let plan = Arc::new(loaded.plan.take().ok_or(Failure::WrongUse)?);
+    let mut plan = loaded.plan.take().ok_or(Failure::WrongUse)?;
+    let surroundings = deck.surround(&mut plan)?;
+    let plan = Arc::new(plan);
     let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
     let usual = usual_options(threads, &arguments.topology.sandbox);
     let options = Options {
@@ -41,12 +46,15 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         return Threads::start(threads)?
             .run(async |pools| cluster::take_part(plan, fabric, options, pools, arguments).await);
     }
-    let state = state::open(&plan, &arguments.state).map_err(failed)?;
+    let state =
+        if deck.is_replaying() { None } else { state::open(&plan, &arguments.state).map_err(failed)? };
     let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {
         say_error(format_args!("cannot watch the files: {error}"), None);
         Failure::RunFailed
     })?;
-    Threads::start(threads)?.run(async |pools| supervise(plan, options, pools, state, watch, arguments).await)
+    Threads::start(threads)?.run(async |pools| {
+        supervise(Run::start_in(surroundings, plan, options, pools, state), watch, arguments).await
+    })
 }
 
 pub fn failed(error: Error) -> Failure {
@@ -55,10 +63,7 @@ pub fn failed(error: Error) -> Failure {
 }
 
 async fn supervise(
-    plan: Arc<Plan>,
-    options: Options,
-    pools: &Pools,
-    state: Option<State>,
+    starting: impl Future<Output = Result<Run, Error>>,
     mut watch: Option<Watch>,
     arguments: &RunArguments,
 ) -> Result<(), Failure> {
@@ -66,7 +71,7 @@ async fn supervise(
     if let Some(address) = arguments.metrics {
         shown.serve_at(address).await?;
     }
-    let mut run = Run::start(plan, options, pools, state).await.map_err(failed)?;
+    let mut run = starting.await.map_err(failed)?;
     tokio::spawn(stop_on_signal(signals, run.stopper()));
     loop {
         shown.show(run.plan(), run.meters());

@@ -32,6 +32,11 @@ pub struct TimeReader {
     pub order: Option<DateOrder>,
 }
 
+/// As a `time` field that has no settings would.
+pub fn read_time(text: &str) -> Result<i64, Flaw> {
+    TimeReader::default().read(text.trim().as_bytes())
+}
+
 impl TimeReader {
     #[inline]
     pub fn read(&self, text: &[u8]) -> Result<i64, Flaw> {

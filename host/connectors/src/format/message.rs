@@ -98,16 +98,26 @@ impl MessageDecoder {
     }
 
     pub fn chunks(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.chunks_by(messages, |gathering, message| {
+            gathering.push(&message.topic, &message.payload, |label| {
+                let Label::Header(wanted) = label else { return None };
+                let header = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                header.map(|(_, value)| value.to_vec())
+            })
+        })
+    }
+
+    pub(crate) fn chunks_by(
+        &self,
+        messages: &[Message],
+        push: impl Fn(&mut Gathering, &Message),
+    ) -> Vec<Chunk> {
         let mut messages = messages.iter().peekable();
         let mut chunks = Vec::new();
         while messages.peek().is_some() {
             let mut gathering = self.gather();
             while let Some(message) = messages.next_if(|_| !gathering.is_full()) {
-                gathering.push(&message.topic, &message.payload, |label| {
-                    let Label::Header(wanted) = label else { return None };
-                    let header = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-                    header.map(|(_, value)| value.to_vec())
-                });
+                push(&mut gathering, message);
             }
             chunks.push(gathering.finish());
         }

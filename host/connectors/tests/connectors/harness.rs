@@ -23,7 +23,7 @@ pub fn connector(settings: &Value) -> Arc<dyn Connector> {
 /// `time` stands among the settings, as it does in a topology.
 pub fn plan(mut settings: Value) -> Planned<dyn Source> {
     let time = settings.as_object_mut().unwrap().shift_remove("time");
-    connector(&settings).plan_source(settings, SourceContext { time: time.as_ref().and_then(Value::as_str) })
+    connector(&settings).plan_source(settings, SourceContext::unnamed(time.as_ref().and_then(Value::as_str)))
 }
 
 pub fn plan_sink(settings: Value, fields: &[Field]) -> Planned<dyn Sink> {
@@ -52,7 +52,15 @@ impl Running {
             (runtime(), mpsc::channel(2), watch::channel(false));
         let (link, settled) = (Link::new("source"), watch::channel(None).1);
         let identity = Some("test".into());
-        let parts = FeedParts { inputs: sender, stop: stopped, link, identity, bookmark, settled };
+        let parts = FeedParts {
+            inputs: sender,
+            stop: stopped,
+            link,
+            identity,
+            bookmark,
+            settled,
+            is_recorded: false,
+        };
         let task = runtime.spawn(source.run(Feed::new(parts)));
         Running { runtime, inputs, stop, task, fields: source.fields().into() }
     }

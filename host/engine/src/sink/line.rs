@@ -1,15 +1,21 @@
 //! The calls to a sink's writer, and what their failures mean for the run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{Int64Array, RecordBatch, RecordBatchOptions, TimestampNanosecondArray};
 use arrow_schema::SchemaRef;
-use contextor_model::connector::{self, Bookmark, BoxFuture, Connection, Link, Refusal, Writer, Written};
+use contextor_model::connector::{
+    self, Bookmark, BoxFuture, Connection, Link, Refusal, Sink, Writer, Written,
+};
+use contextor_model::plan::Stream;
+use contextor_model::{Field, Kind, arrow_schema};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::batch::Batch;
 use crate::error::{Error, Flow};
+use crate::key;
 use crate::order::{Stamp, stamp_of};
 use crate::relay::Packer;
 
@@ -20,6 +26,8 @@ pub struct Line {
     /// None once nobody reads the output, or after a failure to reach it.
     pub writer: Option<Box<dyn Writer>>,
     pub schema: SchemaRef,
+    /// The fields of its key, if the sink takes hidden columns.
+    pub shown_key: Option<Vec<Field>>,
     pub link: Link,
     pub stop: watch::Receiver<bool>,
     /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
@@ -29,6 +37,14 @@ pub struct Line {
 }
 
 type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
+
+/// What a sink's writer gets, and [`Line::shown_key`].
+pub fn layout_for(sink: &dyn Sink, stream: &Stream) -> (SchemaRef, Option<Vec<Field>>) {
+    let key = sink.takes_hidden_columns().then(|| stream.key.clone());
+    let hidden =
+        key.iter().map(|key| [&[Field::new("", Kind::Time), Field::new("", Kind::Int)], &key[..]].concat());
+    (arrow_schema(&stream.fields().iter().cloned().chain(hidden.flatten()).collect::<Vec<_>>()), key)
+}
 
 impl Line {
     pub fn name(&self) -> &str {
@@ -95,8 +111,15 @@ impl Line {
     }
 
     fn table(&self, rows: &Batch) -> Flow<RecordBatch> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), rows.columns.clone(), &options)?)
+        let (mut columns, count) = (rows.columns.clone(), rows.len());
+        if let Some(key) = &self.shown_key {
+            let input = |row| rows.inputs().get(row).map_or(0, |input| i64::from(*input));
+            columns.push(Arc::new(TimestampNanosecondArray::from(rows.times().to_vec())));
+            columns.push(Arc::new(Int64Array::from_iter_values((0..count).map(input))));
+            columns.extend(key::decode(rows.keys(), count, key)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 
     async fn call<T>(&mut self, call: impl FnOnce(&mut dyn Writer) -> Call<'_, T>) -> Flow<Option<T>> {

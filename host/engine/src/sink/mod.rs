@@ -14,7 +14,7 @@ use std::pin::pin;
 use contextor_model::connector::Refusal;
 
 pub use self::backlog::Backlog;
-pub use self::line::Line;
+pub use self::line::{Line, layout_for};
 pub use self::results::Results;
 use crate::batch::Batch;
 use crate::checkpoint::{Keeper, Piece, SavedSink};

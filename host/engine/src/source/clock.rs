@@ -194,7 +194,7 @@ impl Clock {
     }
 
     pub fn leave_history(&mut self, began: i64) {
-        self.last = self.last.later(Arrival { now: began, wall: began });
+        self.last = self.last.later(Arrival::at(began));
     }
 
     /// At the end no backlog is left.
@@ -221,8 +221,12 @@ impl Arrival {
 
     /// For all the sources of one run.
     pub fn of_run() -> Self {
-        let wall = wall_clock();
-        Arrival { now: wall, wall }
+        Arrival::at(wall_clock())
+    }
+
+    /// With no backlog before it.
+    pub fn at(time: i64) -> Self {
+        Arrival { now: time, wall: time }
     }
 
     pub fn later(self, other: Arrival) -> Self {

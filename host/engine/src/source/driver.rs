@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use contextor_model::connector::{Bookmark, Chunk, Decoded, Recovery, Trace};
+use contextor_model::connector::{Bookmark, Chunk, Decoded, Message, Recovery, Trace};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -15,8 +15,9 @@ use super::stamper::Stamper;
 use crate::batch::Batch;
 use crate::checkpoint::{Keeper, Piece, SavedSource};
 use crate::edge::{Outlets, Signal};
-use crate::error::{Flow, Halt};
+use crate::error::{Error, Flow, Halt};
 use crate::order::{Stamp, stamp_of};
+use crate::recording::Taping;
 use crate::run::{Options, Stopper};
 
 /// What was heard, with its chunks on their way to being rows.
@@ -27,6 +28,8 @@ pub enum Pending {
         bookmark: Option<Bookmark>,
         arrival: Arrival,
         trace: Option<Trace>,
+        /// For a recording.
+        messages: Option<Vec<Message>>,
     },
     Past {
         task: JoinHandle<Vec<Decoded>>,
@@ -45,6 +48,7 @@ pub struct Driver {
     /// The rows' and the rejects'.
     pub outlets: Outlets,
     pub keeper: Keeper,
+    pub taping: Option<Taping>,
     pub pacing: Pacing,
     pub stopper: Stopper,
     pub options: Options,
@@ -99,7 +103,7 @@ impl Driver {
             let (next, decoded) = tokio::select! {
                 biased;
                 word = heard.recv(), if listens && pending.len() < self.decoders => {
-                    pending.push_back(start_decoding(word, &plan));
+                    pending.push_back(start_decoding(word, &plan, self.taping.is_some()));
                     continue;
                 }
                 Some(first) = first_of(&mut pending), if !is_ahead => first?,
@@ -112,6 +116,7 @@ impl Driver {
                 _ = stop.changed(), if is_ahead => continue,
             };
             self.keeper.stir();
+            self.record(&next, &decoded)?;
             match next {
                 Pending::Rows { work, bookmark, arrival, mut trace, .. } => {
                     for decoded in decoded {
@@ -150,6 +155,17 @@ impl Driver {
                 Pending::End(arrival) => return self.finish(arrival).await.map(|()| true),
                 Pending::Unplugged => return Err(Halt::Unplugged),
             }
+        }
+    }
+
+    fn record(&mut self, next: &Pending, decoded: &[Decoded]) -> Result<(), Error> {
+        let Some(taping) = &mut self.taping else { return Ok(()) };
+        match next {
+            Pending::Rows { arrival, messages, .. } => taping.rows(*arrival, messages.as_deref(), decoded),
+            Pending::Past { arrival, .. } => taping.past(*arrival, decoded),
+            Pending::Tick(arrival) => taping.tick(*arrival),
+            Pending::End(arrival) => taping.end(*arrival),
+            Pending::Seam | Pending::Unplugged => Ok(()),
         }
     }
 
@@ -219,10 +235,10 @@ impl Driver {
     }
 }
 
-fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
+fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) -> Pending {
     match heard {
         Some(Heard::Rows {
-            content: Content::Chunk(Chunk { work, decode, trace, .. }),
+            content: Content::Chunk(Chunk { work, decode, trace, messages, .. }),
             bookmark,
             arrival,
         }) => Pending::Rows {
@@ -231,12 +247,21 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan) -> Pending {
             bookmark,
             arrival,
             trace,
+            messages,
         },
         Some(Heard::Rows { content: Content::Messages(messages), bookmark, arrival }) => {
             let (source, work) = (plan.source.clone(), messages.len() as u64);
+            let recorded = is_recorded.then(|| messages.clone());
             let decoding =
                 async move { source.chunks_of(&messages).into_iter().map(|it| (it.decode)()).collect() };
-            Pending::Rows { task: tokio::spawn(decoding), work, bookmark, arrival, trace: None }
+            Pending::Rows {
+                task: tokio::spawn(decoding),
+                work,
+                bookmark,
+                arrival,
+                trace: None,
+                messages: recorded,
+            }
         }
         Some(Heard::Past { chunk: Chunk { decode, bookmark, .. }, arrival }) => {
             Pending::Past { task: tokio::spawn(async move { vec![decode()] }), bookmark, arrival }

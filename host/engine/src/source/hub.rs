@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link};
+use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link, Message};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
@@ -16,6 +16,7 @@ use super::intake::WAITING_MESSAGES;
 use super::listener::{Heard, Listener, Onward};
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
+use crate::recording::Script;
 use crate::run::Pools;
 use crate::spool::{Collector, Reader, Seat, Spool};
 
@@ -91,9 +92,7 @@ impl Hub {
 
     /// For a connector that gives messages.
     pub fn feed(&self, identity: Option<String>, stop: watch::Receiver<bool>) -> Feed {
-        let (inputs, link, settled) =
-            (self.inputs.clone(), self.link.clone(), watch::Sender::new(None).subscribe());
-        Feed::new(FeedParts { inputs, stop, link, identity, bookmark: None, settled })
+        Feed::new(FeedParts { identity, ..FeedParts::afresh(self.inputs.clone(), stop, self.link.clone()) })
     }
 
     pub fn link(&self) -> &Link {
@@ -154,8 +153,13 @@ impl Hub {
     }
 
     /// The last that are still in the spool, oldest first. It may block.
-    pub fn recent_messages(&self, most: usize) -> io::Result<Vec<contextor_model::connector::Message>> {
-        self.spool.recent(most)
+    pub fn recent_messages(&self, most: usize) -> io::Result<Vec<Message>> {
+        Ok(self.spool.recent(most)?.into_iter().map(|(_, message)| message).collect())
+    }
+
+    /// The same, to be played as they came.
+    pub fn recent_script(&self, most: usize) -> io::Result<Script> {
+        Ok(Script::of_messages(self.spool.recent(most)?))
     }
 
     /// Returns once all that it has taken is in its spool.

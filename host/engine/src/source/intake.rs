@@ -14,6 +14,7 @@ use super::listener::{Heard, Listener, Onward};
 use crate::checkpoint::Settling;
 use crate::error::{Error, Flow};
 use crate::meter::Meter;
+use crate::recording::Player;
 use crate::run::Run;
 use crate::spool::{self, Collector, Seat};
 
@@ -107,6 +108,7 @@ impl Intake {
             identity,
             bookmark,
             settled: settled.subscribe(),
+            is_recorded: run.surroundings.recorder().is_some(),
         };
         let reading = read(plan.clone(), Feed::new(parts), verifies_history);
         let reading = run.pools.io.spawn(reading.in_current_span());
@@ -134,6 +136,14 @@ impl Intake {
         let settling = Settling { source: plan.name.clone(), settled: watch::Sender::new(None), seat };
         let following = follower.run(to_driver, run.demand.clone(), stop.subscribe());
         (Intake::at_work(run, plan, settling, stop, following), heard)
+    }
+
+    /// For a source whose connector is not run at all.
+    pub fn play(run: &mut Run, plan: &Arc<SourcePlan>, player: Player) -> (Self, mpsc::Receiver<Heard>) {
+        let ((to_driver, heard), stop) = (mpsc::channel(1), watch::Sender::new(false));
+        let settling = Settling { source: plan.name.clone(), settled: watch::Sender::new(None), seat: None };
+        let playing = player.run(to_driver, stop.subscribe());
+        (Intake::at_work(run, plan, settling, stop, playing), heard)
     }
 
     fn at_work(

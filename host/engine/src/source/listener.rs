@@ -40,6 +40,18 @@ pub enum Heard {
     End(Option<Arrival>),
 }
 
+impl Heard {
+    pub fn arrival(&self) -> Option<Arrival> {
+        match self {
+            Heard::Rows { arrival, .. } | Heard::Past { arrival, .. } | Heard::Tick(arrival) => {
+                Some(*arrival)
+            }
+            Heard::End(arrival) => *arrival,
+            Heard::Seam => None,
+        }
+    }
+}
+
 pub enum Content {
     Chunk(Chunk),
     /// They are read by the plan that runs when their turn comes.

@@ -37,6 +37,7 @@ use crate::checkpoint::{Checkpoint, Keeper, SavedSource};
 use crate::edge::Outlets;
 use crate::error::Error;
 use crate::order::Stamp;
+use crate::recording::Playback;
 use crate::relay;
 use crate::run::Run;
 use crate::spool::Seat;
@@ -69,8 +70,14 @@ pub struct Fittings {
 pub struct Claims(Option<Merge>, Option<Deadline>);
 
 impl<'a> Sources<'a> {
-    pub fn new(plan: &'a Plan, checkpoint: &Checkpoint, has_barriers: bool) -> Self {
-        let (reached, started) = (has_barriers.then(|| pacing::at_start(plan)), Arrival::of_run());
+    pub fn new(
+        plan: &'a Plan,
+        checkpoint: &Checkpoint,
+        has_barriers: bool,
+        playback: Option<&Playback>,
+    ) -> Self {
+        let reached = has_barriers.then(|| pacing::at_start(plan));
+        let started = playback.map_or_else(Arrival::of_run, |playback| playback.started);
         let past = |(place, source): (usize, &Arc<SourcePlan>)| {
             Some((place, Past::of(source, checkpoint.source(&source.name), started.now)?))
         };
@@ -110,16 +117,25 @@ impl<'a> Sources<'a> {
                 "`{name}` has given rows before it had a history, so that is not read until a reset"
             );
         }
-        let mut heard = match (halted, subscription) {
-            (Some(halted), _) => halted.heard,
-            (None, Some(subscription)) => {
+        let player = run.surroundings.playback().map(|it| it.player_for(source)).transpose()?.flatten();
+        let taping =
+            run.surroundings.recorder().map(|it| it.tape_for(source, self.started)).transpose()?.flatten();
+        let needs_prelude = is_new && player.is_none();
+        let mut heard = match (halted, player, subscription) {
+            (Some(halted), ..) => halted.heard,
+            (None, Some(player), _) => {
+                let (intake, heard) = Intake::play(run, source, player);
+                run.intakes.insert(source.name.clone(), intake);
+                Some(heard)
+            }
+            (None, None, Some(subscription)) => {
                 let bookmark = saved.as_ref().and_then(|saved| saved.bookmark.as_ref());
                 let follower = Follower::new(subscription, bookmark, meter.link().clone())?;
                 let (intake, heard) = Intake::follow(run, source, follower);
                 run.intakes.insert(source.name.clone(), intake);
                 Some(heard)
             }
-            (None, None) => {
+            (None, None, None) => {
                 let last_arrival =
                     saved_clock.into_iter().chain(spooled).reduce(Arrival::later).filter(|_| is_live);
                 let beginning = Beginning {
@@ -139,7 +155,7 @@ impl<'a> Sources<'a> {
                 Some(heard)
             }
         };
-        if let Some(past) = past.as_ref().filter(|_| is_new)
+        if let Some(past) = past.as_ref().filter(|_| needs_prelude)
             && let Some(intake) = run.intakes.remove(&source.name)
         {
             heard = heard.map(|live| intake.after_history(run, past, meter.clone(), live, keeper.saves()));
@@ -157,6 +173,7 @@ impl<'a> Sources<'a> {
             stamper,
             outlets,
             keeper,
+            taping,
             pacing: match &self.reached {
                 Some(reached) => Pacing::new(reached.clone(), place, paced_by),
                 None => Pacing::new(watch::Sender::new(Vec::new()), place, Vec::new()),

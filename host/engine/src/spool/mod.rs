@@ -22,8 +22,9 @@ pub use self::collector::Collector;
 pub use self::reader::Reader;
 use self::readers::Marks;
 pub use self::readers::Seat;
-use self::segment::{Found, MAGIC, Segment};
+use self::segment::{MAGIC, Segment};
 use crate::checkpoint::sync_folder;
+use crate::records::Found;
 use crate::source::Arrival;
 
 const MOST_SEGMENT_BYTES: u64 = 16 << 20;
@@ -88,9 +89,9 @@ impl Spool {
             while let Found::Record(record) = segment.next()? {
                 (unread, last_arrival) = (unread + record.messages.len() as u64, Some(record.arrival));
             }
-            end = segment.offset;
+            end = segment.offset();
             if starts.get(index + 1).is_some_and(|next| *next != end) {
-                return Err(segment.damage());
+                return Err(segment.records.damage());
             }
         }
         let newest_start = starts[starts.len() - 1];
@@ -137,16 +138,15 @@ impl Spool {
         self.head.borrow().messages
     }
 
-    /// From its newest file. It may block.
-    pub fn recent(&self, most: usize) -> io::Result<Vec<Message>> {
-        let (start, mut messages) =
-            (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
+    /// From its newest file, each with its arrival. It may block.
+    pub fn recent(&self, most: usize) -> io::Result<Vec<(Arrival, Message)>> {
+        let (start, mut recent) = (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
         let mut segment = Segment::open(&self.folder, start, 0)?;
         while let Ok(Found::Record(record)) = segment.next() {
-            messages.extend(record.messages.into_owned());
-            messages.drain(..messages.len().saturating_sub(most));
+            recent.extend(record.messages.into_owned().into_iter().map(|message| (record.arrival, message)));
+            recent.drain(..recent.len().saturating_sub(most));
         }
-        Ok(messages.into())
+        Ok(recent.into())
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {

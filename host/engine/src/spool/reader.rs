@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use super::segment::{Found, MAGIC, Record, Segment};
+use super::segment::{MAGIC, Record, Segment};
 use super::{Head, Seat};
+use crate::records::Found;
 use crate::source::{Content, Heard};
 
 /// After a stop, how long a backlog is still worked off. The rest waits for the next run.
@@ -71,10 +72,12 @@ impl Reader {
             let leaves = *leave.borrow_and_update();
             let head = *self.head.borrow_and_update();
             let mut is_silent = true;
-            self.segment.forget_ahead()?;
+            self.segment.records.forget_ahead()?;
             while let Some(Record { arrival, messages }) = self.next_before(head.end)? {
-                let (content, bookmark) =
-                    (Content::Messages(messages.into_owned()), Some(self.seat.bookmark(self.segment.offset)));
+                let (content, bookmark) = (
+                    Content::Messages(messages.into_owned()),
+                    Some(self.seat.bookmark(self.segment.offset())),
+                );
                 if heard.send(Heard::Rows { content, bookmark, arrival }).await.is_err() {
                     return Ok(());
                 }
@@ -103,13 +106,13 @@ impl Reader {
     }
 
     pub(super) fn next_before(&mut self, end: u64) -> io::Result<Option<Record<'static>>> {
-        while self.segment.offset < end {
+        while self.segment.offset() < end {
             match self.segment.next()? {
                 Found::Record(record) => return Ok(Some(record)),
-                Found::End if self.segment.offset > self.segment.start + MAGIC.len() as u64 => {
-                    self.segment = Segment::open(&self.seat.spool.folder, self.segment.offset, 0)?;
+                Found::End if self.segment.offset() > self.segment.start + MAGIC.len() as u64 => {
+                    self.segment = Segment::open(&self.seat.spool.folder, self.segment.offset(), 0)?;
                 }
-                Found::End | Found::Torn => return Err(self.segment.damage()),
+                Found::End | Found::Torn => return Err(self.segment.records.damage()),
             }
         }
         Ok(None)

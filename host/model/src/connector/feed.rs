@@ -14,6 +14,14 @@ pub struct FeedParts {
     pub identity: Option<String>,
     pub bookmark: Option<Bookmark>,
     pub settled: watch::Receiver<Option<Bookmark>>,
+    pub is_recorded: bool,
+}
+
+impl FeedParts {
+    pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
+        let settled = watch::Sender::new(None).subscribe();
+        FeedParts { inputs, stop, link, identity: None, bookmark: None, settled, is_recorded: false }
+    }
 }
 
 pub enum Input {
@@ -38,8 +46,7 @@ impl Feed {
 
     /// For a source that is read from its start, and whose place nobody keeps.
     pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
-        let settled = watch::Sender::new(None).subscribe();
-        Feed(FeedParts { inputs, stop, link, identity: None, bookmark: None, settled })
+        Feed(FeedParts::afresh(inputs, stop, link))
     }
 
     /// One that delivers to `inputs` instead, for a source that stands between another and the engine.
@@ -59,6 +66,10 @@ impl Feed {
     /// same after a restart.
     pub fn identity(&self) -> Option<&str> {
         self.0.identity.as_deref()
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.0.is_recorded
     }
 
     /// Where to go on from.

@@ -44,8 +44,16 @@ pub type Planned<T> = Result<Arc<T>, Vec<Problem>>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct SourceContext<'a> {
+    /// None unless it is one of a topology's own `sources`.
+    pub name: Option<&'a str>,
     /// The field that the topology takes event time from.
     pub time: Option<&'a str>,
+}
+
+impl<'a> SourceContext<'a> {
+    pub fn unnamed(time: Option<&'a str>) -> Self {
+        SourceContext { name: None, time }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -37,6 +37,11 @@ pub trait Sink: std::any::Any + Send + Sync {
         usize::MAX
     }
 
+    /// After the fields, its writer gets each row's time, the number of its input, and the fields of its key.
+    fn takes_hidden_columns(&self) -> bool {
+        false
+    }
+
     /// Fails where [`Self::open`] would, but changes nothing. No sink is opened until all have passed this.
     fn probe(&self, _opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })

@@ -50,7 +50,17 @@ pub trait Source: std::any::Any + Send + Sync {
         None
     }
 
-    /// For what it gave to [`Feed::collect`], in this run or an earlier one.
+    /// It gives the same rows whenever it is run, and needs no network for that.
+    fn is_repeatable(&self) -> bool {
+        !self.is_live() && self.recovery() != Recovery::Never && self.addresses().is_empty()
+    }
+
+    /// It has [`Self::chunks_of`].
+    fn reads_messages(&self) -> bool {
+        self.recovery() == Recovery::Spools
+    }
+
+    /// For what it gave to [`Feed::collect`] or as [`Chunk::messages`], in this run or an earlier one.
     fn chunks_of(&self, _messages: &[Message]) -> Vec<Chunk> {
         Vec::new()
     }
@@ -80,11 +90,12 @@ pub enum Recovery {
     Never,
 }
 
-/// What a source that cannot rewind has received. This is also its form in a spool.
+/// What a source has received. This is also its form in a spool and in a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// Or a routing key, or the path of a request.
     pub topic: String,
+    /// Also what else the transport says of it, by names such as `$key`.
     pub headers: Vec<(String, Bytes)>,
     pub payload: Bytes,
 }
@@ -104,6 +115,8 @@ pub struct Chunk {
     /// Where the input goes on after it. A source that has bookmarks gives every chunk one.
     pub bookmark: Option<Bookmark>,
     pub trace: Option<Trace>,
+    /// What it is made of, if the source reads messages and [`Feed::is_recorded`].
+    pub messages: Option<Vec<Message>>,
 }
 
 /// Is told, before they go on, where a chunk's rows stand, and why its first reject was rejected.
@@ -111,7 +124,7 @@ pub type Trace = Box<dyn FnOnce(Range<Position>, Option<String>) + Send>;
 
 impl Chunk {
     pub fn new(work: u64, decode: impl FnOnce() -> Decoded + Send + 'static) -> Self {
-        Chunk { work, decode: Box::new(decode), bookmark: None, trace: None }
+        Chunk { work, decode: Box::new(decode), bookmark: None, trace: None, messages: None }
     }
 
     pub fn up_to(self, bookmark: Bookmark) -> Self {
@@ -129,7 +142,7 @@ pub struct Decoded {
 
 pub type Locate = Box<dyn FnOnce(&[usize]) -> Vec<Origin> + Send>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reject {
     /// How many of the chunk's good rows came before it.
     pub rows_before: usize,
@@ -137,7 +150,7 @@ pub struct Reject {
     pub reason: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// The file or topic.
     pub place: String,

@@ -1,4 +1,4 @@
-//! What an editor needs: schemas, checks, previews and examples.
+//! What an editor needs: schemas, checks, previews, sweeps and examples.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::files::Unfinished;
 use super::guard::{Caller, check_access};
 use super::json::{Json, Path};
 use super::route::{Needs, Route};
+use super::streams::OpenStream;
 use super::{App, Shared};
 use crate::host::{Planner, Topology};
 use crate::refusal::{Outcome, Refusal, blocking};
@@ -30,6 +31,14 @@ pub fn routes() -> Vec<Route> {
         Route::new("POST /api/preview", editor, "Run a draft for a moment, and write no sink", preview)
             .takes::<wire::Draft>()
             .gives::<wire::Preview>(),
+        Route::new(
+            "POST /api/sweep",
+            editor,
+            "Run a draft with many values of its variables, and rank them",
+            sweep,
+        )
+        .takes::<wire::Sweep>()
+        .gives::<wire::Swept>(),
         Route::new("GET /api/examples", user, "The example topologies", examples)
             .gives::<Vec<wire::Example>>(),
         Route::new(
@@ -85,6 +94,16 @@ async fn preview(
 ) -> Outcome<Json<wire::Preview>> {
     let (planner, running) = app.planner_for(&caller, &draft)?;
     app.host.preview(planner, &Text { yaml: draft.yaml, vars: draft.vars }, running).await.map(Json)
+}
+
+async fn sweep(
+    State(app): Shared,
+    Extension(caller): Extension<Caller>,
+    Json(asked): Json<wire::Sweep>,
+) -> Outcome<Json<wire::Swept>> {
+    let (planner, running) = app.planner_for(&caller, &asked.draft)?;
+    let _counted = OpenStream::admit(&app, caller)?;
+    app.host.sweep(planner, running, asked).await.map(Json)
 }
 
 fn examples_in(files: Embedded) -> impl Iterator<Item = wire::Example> {

@@ -1,4 +1,4 @@
-//! Answers that stay open: taps and queries.
+//! Answers that stay open: taps, queries and sweeps.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -31,7 +31,7 @@ impl OpenStream {
         let mut counts = locked(&app.streams.0);
         let count = counts.entry(caller.user.id).or_default();
         if *count >= MOST_PER_USER {
-            let error = format_args!("a user may have {MOST_PER_USER} taps and queries open");
+            let error = format_args!("a user may have {MOST_PER_USER} taps, queries and sweeps open");
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, error));
         }
         *count += 1;

@@ -18,10 +18,10 @@ use serde_json::Value;
 pub use self::call::{CALL, Desk, check_calls};
 use self::confined::Confined;
 pub use self::named::{SOURCE, references};
-pub use self::peek::{Anonymous, Peek, make_anonymous};
+pub use self::peek::Peek;
 pub use self::publish::{PUBLISHED, Publication, publications};
 use self::screen::WithScreen;
-pub use self::screen::{Screen, screen_warnings};
+pub use self::screen::screen_warnings;
 use crate::host::{Host, Owner};
 
 type Plans<Context, T> = Box<dyn Fn(Value, Context) -> Planned<T> + Send + Sync>;

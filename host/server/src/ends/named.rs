@@ -92,7 +92,7 @@ pub(super) fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
             find(&host, &owner, Kind::Source, &parse_settings::<SourceSettings>(settings)?.source)?;
         let (definition, usual) = (&defined.definition, defined.definition.usual.clone());
         known.get_or_plan((defined.generation, time.clone()), || {
-            let context = SourceContext { time: time.as_deref().or(usual.time.as_deref()) };
+            let context = SourceContext::unnamed(time.as_deref().or(usual.time.as_deref()));
             let source = definition
                 .connector
                 .plan_source(definition.settings.clone(), context)

@@ -3,12 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use contextor_lab::Mute;
 use contextor_model::Problem;
-use contextor_model::connector::{
-    Address, BoxFuture, Connector, Error, Opening, Planned, Sink, SinkContext, Source, SourceContext, Writer,
-    Written,
-};
+use contextor_model::connector::{Connector, Planned, Sink, SinkContext, Source, SourceContext};
 use contextor_model::plan::Plan;
 use serde_json::Value;
 
@@ -69,32 +66,6 @@ impl Connector for WithScreen {
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let is_screen = is_standard(&settings[FILE]);
-        self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Screen) } else { sink })
-    }
-}
-
-pub struct Screen;
-
-impl Sink for Screen {
-    fn describe(&self) -> String {
-        "whoever taps it".into()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async { Ok(Box::new(Screen) as _) })
-    }
-}
-
-impl Writer for Screen {
-    fn write(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
-        Box::pin(async { Ok(Written::default()) })
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Mute) } else { sink })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use contextor_engine::{Subscription, Taps};
+use contextor_engine::Subscription;
 use contextor_model::Problem;
 use contextor_model::connector::{Address, BoxFuture, Recovery};
 use contextor_model::plan::{Plan, SourcePlan};
@@ -97,10 +97,6 @@ struct Reader(Option<Subscription>);
 impl contextor_engine::Surroundings for Reader {
     fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
         self.0.clone()
-    }
-
-    fn taps(&self) -> Option<&Taps> {
-        None
     }
 }
 

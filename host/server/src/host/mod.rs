@@ -12,6 +12,7 @@ mod preview;
 mod publishing;
 pub mod sample;
 mod station;
+mod sweep;
 mod topology;
 
 use std::collections::{BTreeMap, HashMap};

@@ -118,7 +118,7 @@ impl Host {
             let (connector, settings) = (&definition.connector, definition.settings.clone());
             let refuse = |problems| owner.refuse(&definition, &name, problems);
             let (source, description, fields, warnings) = if kind == Kind::Source {
-                let context = SourceContext { time: definition.usual.time.as_deref() };
+                let context = SourceContext::unnamed(definition.usual.time.as_deref());
                 let source = connector.plan_source(settings, context).map_err(refuse)?;
                 let absent = absent_fields(&definition, source.fields());
                 absent.is_empty().then_some(()).ok_or_else(|| refuse(absent))?;

@@ -79,7 +79,10 @@ impl Planner {
 
     /// Its sources take nothing from those that run.
     pub(super) fn for_preview(self) -> Self {
-        Planner { connectors: self.connectors.iter().cloned().map(ends::Anonymous::wrap).collect(), ..self }
+        Planner {
+            connectors: self.connectors.iter().cloned().map(contextor_connectors::Anonymous::wrap).collect(),
+            ..self
+        }
     }
 
     /// Every problem, and as many parts as can be planned.
@@ -116,6 +119,17 @@ impl Planner {
         blocking(move || planner.plan_here(&text, BTreeMap::new(), Extent::Fragment)).await
     }
 
+    pub async fn draft(&self, text: &Text) -> Outcome<Draft> {
+        let (planner, text) = (self.clone(), text.clone());
+        blocking(move || planner.draft_here(&text)).await
+    }
+
+    fn draft_here(&self, text: &Text) -> Outcome<Draft> {
+        let Planner { host, owner, name, .. } = self;
+        Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?)
+            .map_err(|finding| Refusal::of_problems(problems_of(&[*finding], owner.workspace.root(), name)))
+    }
+
     fn plan_here(
         &self,
         text: &Text,
@@ -124,8 +138,7 @@ impl Planner {
     ) -> Outcome<Planned> {
         let Planner { host, owner, name, connectors, lookup } = self;
         let problems = |findings: &[_]| problems_of(findings, owner.workspace.root(), name);
-        let draft = Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?);
-        let mut draft = draft.map_err(|finding| Refusal::of_problems(problems(&[*finding])))?;
+        let mut draft = self.draft_here(text)?;
         let overrides = apply(overrides, &mut draft)?;
 
         let (library, spoiled) = host.library(owner, draft.plugin_places(), lookup.clone());

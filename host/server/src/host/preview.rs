@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Ending, Options, Run, Subscription, Surroundings, Taps};
+use contextor_engine::{Ending, Hub, Options, Run, Surroundings, Taps};
+use contextor_lab::mute_sinks;
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::wording::grouped;
@@ -11,7 +12,7 @@ use tokio::time::timeout;
 
 use super::planning::Planned;
 use super::{Host, Planner, Topology};
-use crate::ends::{Peek, Screen};
+use crate::ends::Peek;
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::Text;
 use crate::{report, wire};
@@ -27,33 +28,33 @@ const MOST_BYTES_SHOWN: usize = 16 << 20;
 struct Watched(Taps);
 
 impl Surroundings for Watched {
-    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
-        None
-    }
-
     fn taps(&self) -> Option<&Taps> {
         Some(&self.0)
     }
 }
 
-/// `running` is the topology that the draft is a change of.
+impl Planned {
+    /// For one that was planned just now, and is to be changed.
+    pub(super) fn take_plan(&mut self) -> Outcome<Plan> {
+        Arc::into_inner(std::mem::take(&mut self.plan)).ok_or_else(|| Refusal::broken("a plan was shared"))
+    }
+
+    /// Where a source's messages are collected already. `running` is the topology that this is a change of.
+    pub(super) fn hub_for(&self, source: &SourcePlan, running: Option<&Topology>) -> Option<Arc<Hub>> {
+        self.named.get(&source.name).map_or_else(|| running?.hub_for(source), |named| named.hub())
+    }
+}
+
 fn harmless(planned: &mut Planned, running: Option<&Topology>) -> Outcome<Plan> {
-    let mut plan = Arc::into_inner(std::mem::take(&mut planned.plan))
-        .ok_or_else(|| Refusal::broken("a plan was shared"))?;
+    let mut plan = planned.take_plan()?;
+    mute_sinks(&mut plan, |_| true);
     for part in &mut plan.parts {
-        match part {
-            Part::Sink(sink) => (sink.sink, sink.exactly_once) = (Arc::new(Screen), false),
-            Part::Source(source) if source.source.recovery() == Recovery::Spools => {
-                let recent =
-                    match (planned.named.get(&source.name), running.and_then(|it| it.hub_for(source))) {
-                        (Some(named), _) => Some(
-                            named.hub().map_or(Ok(Vec::new()), |hub| hub.recent_messages(RECENT_MESSAGES))?,
-                        ),
-                        (None, hub) => hub.map(|hub| hub.recent_messages(RECENT_MESSAGES)).transpose()?,
-                    };
-                Arc::make_mut(source).source = Arc::new(Peek { source: source.source.clone(), recent });
-            }
-            Part::Source(_) | Part::Node(_) => {}
+        if let Part::Source(source) = part
+            && source.source.recovery() == Recovery::Spools
+        {
+            let recent = planned.hub_for(source, running).map(|hub| hub.recent_messages(RECENT_MESSAGES));
+            let recent = recent.transpose()?.or(planned.named.contains_key(&source.name).then(Vec::new));
+            Arc::make_mut(source).source = Arc::new(Peek { source: source.source.clone(), recent });
         }
     }
     Ok(plan)

@@ -165,8 +165,7 @@ async fn infer(
     settings["file"] = json!(file.path());
     settings["format"] = settings.get("format").cloned().unwrap_or(json!("json"));
     let surveyed = blocking(move || {
-        let files = contextor_connectors::all().into_iter().find(|connector| connector.key() == "file");
-        Ok(files.map_or(Err(Vec::new()), |files| files.plan_source(settings, SourceContext { time: None })))
+        Ok(contextor_connectors::files().plan_source(settings, SourceContext::unnamed(None)))
     });
     match surveyed.await? {
         Ok(source) => {
@@ -226,7 +225,7 @@ enum Candidate {
 fn with_fields(definition: &Definition, fields: &[Field]) -> Planned<dyn Source> {
     let mut settings = definition.settings.clone();
     settings["fields"] = fields.iter().map(|field| (field.name.clone(), json!(field.kind))).collect();
-    definition.connector.plan_source(settings, SourceContext { time: definition.usual.time.as_deref() })
+    definition.connector.plan_source(settings, SourceContext::unnamed(definition.usual.time.as_deref()))
 }
 
 async fn survey(definition: &Definition, undeclared: &dyn Source, limits: Limits) -> Outcome<Sample> {
@@ -244,13 +243,13 @@ async fn survey(definition: &Definition, undeclared: &dyn Source, limits: Limits
 
 fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<contextor_model::Problem>> {
     let (connector, mut settings) = (&definition.connector, definition.settings.clone());
-    crate::ends::make_anonymous(&mut settings, connector.key());
+    contextor_connectors::make_anonymous(&mut settings, connector.key());
     if kind == Kind::Destination {
         return connector
             .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))
             .map(Candidate::Sink);
     }
-    match connector.plan_source(settings.clone(), SourceContext { time: definition.usual.time.as_deref() }) {
+    match connector.plan_source(settings.clone(), SourceContext::unnamed(definition.usual.time.as_deref())) {
         Err(_) if settings.get("fields").is_none() && connector.key() != "file" => {
             if let Ok(store) = with_fields(definition, &[Field::new("any", contextor_model::Kind::Text)])
                 && store.store().is_some()
@@ -258,7 +257,7 @@ fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<conte
                 return Ok(Candidate::Undeclared(store));
             }
             settings["format"] = json!("bytes");
-            connector.plan_source(settings, SourceContext { time: None }).map(Candidate::Raw)
+            connector.plan_source(settings, SourceContext::unnamed(None)).map(Candidate::Raw)
         }
         planned => planned.map(Candidate::Source),
     }

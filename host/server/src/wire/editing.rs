@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use contextor_lab::sweep;
 use contextor_model::Field;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,42 @@ pub struct PreviewStream {
     /// Its last rows.
     #[serde(flatten)]
     pub rows: Tapped,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sweep {
+    pub draft: Draft,
+    pub vary: Vec<Variation>,
+    /// The node, stream or sink whose rows are the signals.
+    pub signals: String,
+    /// The field that says whether a row is a signal. By default, the first int, bool or text that the node adds.
+    pub field: Option<String>,
+    /// The values of that field which are no signal. By default `0`, `false` or `cleared`.
+    #[serde(default)]
+    pub quiet: Vec<String>,
+    /// The text of a file of known incidents: a table with `start` and `end`, or JSON with lists of such pairs.
+    pub labels: Option<String>,
+    /// Which list to take from that JSON. By default, the one that is called like the data's file.
+    pub labels_for: Option<String>,
+    /// By default the score, or without labels the changes.
+    pub rank: Option<sweep::Measure>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Variation {
+    /// Of a variable.
+    pub name: String,
+    /// `a,b,c`, or a range such as `1..10` or `10m..60m:5m`.
+    pub values: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Swept {
+    pub outcome: sweep::Outcome,
+    /// The same as a web page that needs nothing else.
+    pub report: String,
 }
 
 /// JSON Schemas of what a topology may say.

@@ -2,7 +2,7 @@
 
 use contextor_model::Problem;
 
-use super::{Composer, items, scalar};
+use super::{Composer, scalar};
 use crate::planner::ROWS_AHEAD;
 use crate::yaml::{Content, Entry, Node, Scalar, parse_inline};
 
@@ -24,8 +24,8 @@ pub fn is_by_name(from: &Node) -> bool {
 /// All that a part reads.
 pub fn edges_of(part: &Node) -> Vec<&Node> {
     match part.entry("from").map(|from| &from.value) {
-        Some(from) if is_by_name(from) => from.entries().iter().flat_map(|it| items(&it.value)).collect(),
-        from => from.into_iter().flat_map(items).collect(),
+        Some(from) if is_by_name(from) => from.entries().iter().flat_map(|it| it.value.items()).collect(),
+        from => from.into_iter().flat_map(Node::items).collect(),
     }
 }
 

@@ -11,9 +11,7 @@ use contextor_model::wording::quoted_list;
 use super::edge::{broken, edges_of, is_by_name, prefixed, target};
 use super::flow::{Flow, Ports};
 use super::link::{Flat, Use};
-use super::{
-    Composer, DEEPEST_NESTING, add_plugin_places, entries_under, items, replace_section, scalar, shift, slot,
-};
+use super::{Composer, DEEPEST_NESTING, add_plugin_places, replace_section, scalar, shift, slot};
 use crate::document::Span;
 use crate::planner::MOST_PARTS;
 use crate::yaml::{Content, Entry, Node, Size};
@@ -44,19 +42,19 @@ pub fn expand(composer: &mut Composer, root: &mut Node) -> Vec<FlowUse> {
     let define = |Entry { key, key_span, value }: &Entry| {
         (key.clone(), composer.flow(key.clone(), value.clone(), key_span).map(Rc::new))
     };
-    let named = entries_under(root, "flows").iter().map(define).collect();
+    let named = root.entries_under("flows").iter().map(define).collect();
     let (in_files, chain, flat, plugin_places) = Default::default();
     let mut expander = Expander { composer, named, in_files, chain, flat, plugin_places };
-    entries_under(root, "nodes").iter().for_each(|node| expander.node(node.clone(), None));
+    root.entries_under("nodes").iter().for_each(|node| expander.node(node.clone(), None));
     if let Some(span) = expander.flat.uses.last().map(|last| last.span.clone()) {
-        expander.check_room(entries_under(root, "sources").len() + entries_under(root, "sinks").len(), &span);
+        expander.check_room(root.entries_under("sources").len() + root.entries_under("sinks").len(), &span);
     }
     let Expander { mut flat, plugin_places, .. } = expander;
     if flat.uses.is_empty() || !composer.goes_on() {
         return Vec::new();
     }
-    flat.sinks.splice(..0, entries_under(root, "sinks").iter().cloned());
-    flat.link(composer, entries_under(root, "sources"));
+    flat.sinks.splice(..0, root.entries_under("sinks").iter().cloned());
+    flat.link(composer, root.entries_under("sources"));
     replace_section(root, "nodes", flat.nodes);
     replace_section(root, "sinks", flat.sinks);
     add_plugin_places(root, &plugin_places);
@@ -104,7 +102,7 @@ impl Expander<'_, '_> {
         if part.value.entry("from").is_some_and(|from| !from.value.is_null())
             && let Some(from) = slot(&mut part.value, "from", &part.key_span)
         {
-            from.content = Content::List(self.translate(items(from), scope));
+            from.content = Content::List(self.translate(from.items(), scope));
         }
     }
 
@@ -153,7 +151,7 @@ impl Expander<'_, '_> {
         if let Some(outer) = outer {
             inputs.iter_mut().for_each(|(_, edges)| *edges = self.translate(edges, outer));
         }
-        let (nodes, sinks) = (entries_under(&body, "nodes"), entries_under(&body, "sinks"));
+        let (nodes, sinks) = (body.entries_under("nodes"), body.entries_under("sinks"));
         self.check_room(nodes.len() + sinks.len(), &user.key_span)?;
         if let Some(part) = nodes.iter().chain(sinks).find(|part| flow.inputs.contains(&part.key)) {
             let problem = Problem::error(format!("there is an input `{}` already", part.key));
@@ -172,7 +170,7 @@ impl Expander<'_, '_> {
             self.place(&mut sink, Some(&scope));
             self.flat.sinks.push(sink);
         }
-        self.plugin_places.extend(body.entry("plugins").into_iter().flat_map(|it| items(&it.value)).cloned());
+        self.plugin_places.extend(body.entry("plugins").into_iter().flat_map(|it| it.value.items()).cloned());
         let mut outputs = self.outputs(&body, &scope)?;
         outputs.push(("input".into(), inputs.iter().flat_map(|(_, edges)| edges).cloned().collect()));
         Some(outputs)
@@ -235,7 +233,7 @@ impl Expander<'_, '_> {
         };
         let mut outputs = Vec::new();
         for Entry { key, key_span, value } in declared {
-            let edges = items(&value);
+            let edges = value.items();
             let is_malformed =
                 |edge: &Node| target(edge).is_none() && !matches!(edge.content, Content::Broken);
             if key == "input" || edges.is_empty() || edges.iter().any(is_malformed) {

@@ -7,7 +7,7 @@ use contextor_model::wording::{closest, counted, excerpt, quoted_list};
 
 use super::edge::is_by_name;
 use super::spec::{FlowSpec, ParameterSpec};
-use super::{Composer, entries_under, items, scalar};
+use super::{Composer, scalar};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node};
 
@@ -28,26 +28,26 @@ impl Composer<'_> {
     /// Checks its form. What its parts say can only be checked in a use.
     pub(super) fn flow(&mut self, name: String, body: Node, span: &Span) -> Option<Flow> {
         let mut is_sound = self.conforms::<FlowSpec>(&body, span, &format!("flow `{name}`"));
-        for Entry { key, key_span, value } in entries_under(&body, "parameters") {
+        for Entry { key, key_span, value } in body.entries_under("parameters") {
             is_sound &= value.entries().is_empty()
                 || self.conforms::<ParameterSpec>(value, key_span, &format!("parameter `{key}`"));
         }
         is_sound.then_some(())?;
         let has_outputs = body.entry("outputs").is_some_and(|outputs| !outputs.value.is_null());
-        if !has_outputs && entries_under(&body, "sinks").is_empty() {
+        if !has_outputs && body.entries_under("sinks").is_empty() {
             let problem = Problem::error(format!("flow `{name}` needs `outputs`, or a sink"));
             return self.refuse(span, problem.cure("Name the node that gives its result: `outputs: NODE`."));
         }
         for (key, most) in [("parameters", MOST_PARAMETERS), ("inputs", MOST_INPUTS)] {
             if let Some(list) =
-                body.entry(key).filter(|it| it.value.entries().len().max(items(&it.value).len()) > most)
+                body.entry(key).filter(|it| it.value.entries().len().max(it.value.items().len()) > most)
             {
                 return self
                     .refuse(&list.key_span, Problem::error(format!("a flow has at most {most} {key}")));
             }
         }
         let mut inputs: Vec<String> = Vec::new();
-        for item in body.entry("inputs").map_or(&[][..], |inputs| items(&inputs.value)) {
+        for item in body.entry("inputs").map_or(&[][..], |inputs| inputs.value.items()) {
             let input = scalar(item).map_or("", |name| &name.text);
             if ["", "node"].contains(&input) || input.contains('.') || inputs.iter().any(|it| it == input) {
                 let problem = Problem::error(format!("`{input}` cannot be the name of this input"));
@@ -64,7 +64,7 @@ impl Composer<'_> {
 
     /// Fills `body`, a copy of the flow's, with the parameters that `user` gives.
     pub(super) fn fill_flow(&mut self, flow: &Flow, body: &mut Node, user: &Entry) {
-        let (declared, given) = (entries_under(body, "parameters"), entries_under(&user.value, "with"));
+        let (declared, given) = (body.entries_under("parameters"), user.value.entries_under("with"));
         let given_by_name: HashMap<&str, &Node> = given.iter().map(|it| (&*it.key, &it.value)).collect();
         let explained = self.check_parameter_names(flow, user);
         for Entry { key, key_span, value: declaration } in declared {
@@ -103,7 +103,7 @@ impl Composer<'_> {
 
     /// Returns the parameters whose absence a reported problem explains.
     fn check_parameter_names<'f>(&mut self, flow: &'f Flow, user: &Entry) -> Vec<&'f str> {
-        let names: Vec<&str> = entries_under(&flow.body, "parameters").iter().map(|it| &*it.key).collect();
+        let names: Vec<&str> = flow.body.entries_under("parameters").iter().map(|it| &*it.key).collect();
         let Some(with) = user.value.entry("with").filter(|with| !with.value.is_null()) else {
             return Vec::new();
         };
@@ -151,10 +151,10 @@ impl Composer<'_> {
                     let problem = Problem::error(format!("flow `{}` has no input `{key}`", flow.name));
                     return self.refuse(key_span, problem.suggest(key, names(), cure));
                 }
-                names().map(|name| from.entry(name).map_or(&[][..], |input| items(&input.value))).collect()
+                names().map(|name| from.entry(name).map_or(&[][..], |input| input.value.items())).collect()
             }
-            _ if flow.inputs.len() == 1 => vec![from.map_or(&[][..], items)],
-            _ => from.map_or(&[][..], items).chunks(1).collect(),
+            _ if flow.inputs.len() == 1 => vec![from.map_or(&[][..], Node::items)],
+            _ => from.map_or(&[][..], Node::items).chunks(1).collect(),
         };
         let message = match bound.iter().position(|edges| edges.is_empty()) {
             Some(missing) => {

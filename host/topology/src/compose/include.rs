@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use contextor_model::Problem;
 
 use super::spec::IncludedSpec;
-use super::{Composer, DEEPEST_NESTING, add_plugin_places, entries_under, items, replace_section, scalar};
+use super::{Composer, DEEPEST_NESTING, add_plugin_places, replace_section, scalar};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node};
 
@@ -40,7 +40,7 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
     }
     for (key, noun) in [("sources", "source"), ("nodes", "node"), ("sinks", "sink"), ("flows", "flow")] {
         let (mut merged, mut seen) = (Vec::new(), HashMap::new());
-        for entry in included.iter().chain([&*root]).flat_map(|file| entries_under(file, key)) {
+        for entry in included.iter().chain([&*root]).flat_map(|file| file.entries_under(key)) {
             let first: &Span = seen.entry(&entry.key).or_insert(&entry.key_span);
             if *first == entry.key_span {
                 merged.push(entry.clone());
@@ -55,15 +55,15 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
         replace_section(root, key, merged);
     }
     for list in included.iter().filter_map(|file| file.entry("plugins")) {
-        add_plugin_places(root, items(&list.value));
+        add_plugin_places(root, list.value.items());
     }
 }
 
-/// Variables' defaults and flows are filled in where they are used.
+/// Variables' defaults and flows are filled in where they are used, and tests not at all.
 fn fill(composer: &mut Composer, root: &mut Node) {
     if let Content::Map(entries) = &mut root.content {
         entries.retain(|entry| entry.key != "include");
-        for entry in entries.iter_mut().filter(|entry| entry.key != "vars" && entry.key != "flows") {
+        for entry in entries.iter_mut().filter(|entry| !["vars", "flows", "tests"].contains(&&*entry.key)) {
             composer.filler.fill(&mut entry.value, 1);
         }
     }
@@ -71,7 +71,7 @@ fn fill(composer: &mut Composer, root: &mut Node) {
 
 impl Includes {
     fn gather(&mut self, composer: &mut Composer, root: &Node, path: &Path, identity: &Path) {
-        let variables = entries_under(root, "vars");
+        let variables = root.entries_under("vars");
         // They may be needed for the names of the files below.
         for variable in variables {
             if !self.owners.contains_key(&variable.key) {
@@ -84,7 +84,7 @@ impl Includes {
             composer.filler.fill(&mut value, 1);
             composer.has_given_up |=
                 !composer.conforms::<Option<Vec<String>>>(&value, &key_span, "`include`");
-            for item in items(&value) {
+            for item in value.items() {
                 if let Some(file) = self.include(composer, item) {
                     below.extend(self.below[&file].iter().cloned().chain([file.clone()]));
                 }

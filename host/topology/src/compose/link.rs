@@ -7,7 +7,7 @@ use contextor_model::wording::{closest, quoted_list};
 
 use super::edge::{broken, edges_of, target};
 use super::flow::Ports;
-use super::{Composer, items, slot};
+use super::{Composer, slot};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
@@ -53,7 +53,7 @@ impl Flat {
             if part.value.entry("from").is_some_and(|from| !from.value.is_null())
                 && let Some(from) = slot(&mut part.value, "from", &part.key_span)
             {
-                from.content = Content::List(linker.follow_all(items(from)));
+                from.content = Content::List(linker.follow_all(from.items()));
             }
         }
         self.nodes.iter_mut().chain(&mut self.sinks).for_each(|part| linker.buffer_entrances(part));

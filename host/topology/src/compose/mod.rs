@@ -8,6 +8,7 @@ mod include;
 mod link;
 mod spec;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use contextor_model::Problem;
@@ -33,6 +34,8 @@ pub struct Composed {
     /// Included files and flows' files, also those that could not be read.
     pub files: Vec<PathBuf>,
     pub uses: Vec<FlowUse>,
+    /// Those that anything refers to.
+    pub variables: BTreeSet<String>,
     pub secrets: Secrets,
 }
 
@@ -58,7 +61,8 @@ pub fn compose(root: &mut Node, path: &Path, variables: &Variables, findings: &m
     if is_whole {
         composer.filler.warn_of_unused_assignments();
     }
-    Composed { is_whole, files: composer.files, uses, secrets: composer.filler.secrets(root) }
+    let variables = composer.filler.used.clone();
+    Composed { is_whole, files: composer.files, uses, variables, secrets: composer.filler.secrets(root) }
 }
 
 impl Composer<'_> {
@@ -163,24 +167,11 @@ pub fn shift(root: &mut Node, distance: usize) {
     });
 }
 
-/// One item may stand for a list of one.
-fn items(node: &Node) -> &[Node] {
-    match &node.content {
-        Content::List(items) => items,
-        _ if node.is_null() => &[],
-        _ => std::slice::from_ref(node),
-    }
-}
-
 fn scalar(node: &Node) -> Option<&Scalar> {
     match &node.content {
         Content::Scalar(scalar) if !node.is_null() => Some(scalar),
         _ => None,
     }
-}
-
-fn entries_under<'a>(node: &'a Node, key: &str) -> &'a [Entry] {
-    node.entry(key).map_or(&[], |entry| entry.value.entries())
 }
 
 /// The value under `key`, which is added if need be. None if `node` is no map.
@@ -207,6 +198,6 @@ fn replace_section(root: &mut Node, key: &str, entries: Vec<Entry>) {
 
 fn add_plugin_places(root: &mut Node, places: &[Node]) {
     if let Some(list) = places.first().and_then(|first| slot(root, "plugins", &first.span)) {
-        list.content = Content::List([items(list), places].concat());
+        list.content = Content::List([list.items(), places].concat());
     }
 }

@@ -21,6 +21,8 @@ pub struct IncludedSpec {
     sources: Named,
     nodes: Named,
     sinks: Named,
+    /// They stay its own.
+    tests: Option<Value>,
 }
 
 #[derive(JsonSchema)]

@@ -53,6 +53,27 @@ pub fn conform(node: &Node, span: &Span, schema: &Value, subject: &Subject, path
     Conformed { value, ..reader.result }
 }
 
+/// With the types that its values look like.
+pub fn untyped(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar(written) if !node.is_null() => scalar::guessed(written),
+        Content::List(items) => items.iter().map(untyped).collect(),
+        Content::Map(entries) => {
+            Value::Object(entries.iter().map(|entry| (entry.key.clone(), untyped(&entry.value))).collect())
+        }
+        Content::Scalar(_) | Content::Broken => Value::Null,
+    }
+}
+
+fn is_broken(node: &Node) -> bool {
+    match &node.content {
+        Content::Scalar(_) => false,
+        Content::List(items) => items.iter().any(is_broken),
+        Content::Map(entries) => entries.iter().any(|entry| is_broken(&entry.value)),
+        Content::Broken => true,
+    }
+}
+
 struct Place<'a> {
     name: &'a str,
     span: &'a Span,
@@ -78,7 +99,8 @@ impl Reader<'_> {
             return None;
         }
         if choices.iter().any(|choice| is_anything(choice)) {
-            return Some(self.untyped(node));
+            self.result.whole &= !is_broken(node);
+            return Some(untyped(node));
         }
         let of_type =
             |name: &str| choices.iter().copied().filter(|choice| allows(choice, name)).collect::<Vec<_>>();
@@ -236,21 +258,6 @@ impl Reader<'_> {
             _ => return values.into_iter().collect(),
         };
         self.refuse(place.span, Problem::error(format!("{} {breach}", place.name)))
-    }
-
-    fn untyped(&mut self, node: &Node) -> Value {
-        match &node.content {
-            Content::Scalar(_) if node.is_null() => Value::Null,
-            Content::Scalar(written) => scalar::guessed(written),
-            Content::List(items) => items.iter().map(|item| self.untyped(item)).collect(),
-            Content::Map(entries) => Value::Object(
-                entries.iter().map(|entry| (entry.key.clone(), self.untyped(&entry.value))).collect(),
-            ),
-            Content::Broken => {
-                self.result.whole = false;
-                Value::Null
-            }
-        }
     }
 
     fn path(&mut self, written: &Scalar, span: &Span) -> Option<Value> {

@@ -67,7 +67,8 @@ impl Flux {
         fusion::ask_for_brokers(&mut definition, &mut placeholders, findings);
         definition.check(findings);
         let (defaults, secrets) = placeholders.finish(findings);
-        let composed = Composed { is_whole: true, files, secrets, uses: Vec::new() };
+        let composed =
+            Composed { variables: Default::default(), is_whole: true, files, secrets, uses: Vec::new() };
         Ok((Flux { document, definition, defaults }, composed))
     }
 

@@ -58,8 +58,9 @@ impl Planner<'_> {
             self.end(part).settings::<SourceSpec>(|c| c.source_schema())?;
         let connector_settings = connector_settings?;
         let transport = connector_settings[connector.key()].clone();
-        let planned = connector.plan_source(connector_settings, SourceContext { time: own.time.as_deref() });
-        let source = planned
+        let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
+        let source = connector
+            .plan_source(connector_settings, context)
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
         source.warnings().into_iter().for_each(|warning| self.report(part, warning));

@@ -62,7 +62,7 @@ fn plan(
         settings["fields"] = declared(fields, &settings["fields"]).map_err(only)?;
     }
     let transport = settings[connector.key()].clone();
-    let context = SourceContext { time: takes_fields.then_some(&*fields[time].name) };
+    let context = SourceContext::unnamed(takes_fields.then_some(&*fields[time].name));
     let source = connector.plan_source(settings, context)?;
     if source.is_live() && source.store().is_none() {
         let problem = Problem::error("a history must come to an end, and this one goes on");

@@ -30,6 +30,7 @@ pub use self::edges::ROWS_AHEAD;
 pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
 pub use self::lookup::{listed_places, unknown_plugin};
+pub use self::pushdown::push_down;
 use crate::Toolbox;
 use crate::conform::{Conformed, Paths, Subject, conform};
 use crate::document::{Findings, Span};
@@ -102,7 +103,6 @@ pub fn plan(
     mark_sources_that_feed(&mut planner.plan, has_timers, |source| source.drives_timers = true);
     let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
     mark_sources_that_feed(&mut planner.plan, is_punctual, |source| source.drives_reports = true);
-    pushdown::push_down(&mut planner.plan);
     if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {
         planner.findings.add_for_file(Problem::error("some part of the topology could not be planned"));
     }

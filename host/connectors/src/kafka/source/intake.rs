@@ -1,13 +1,14 @@
 //! Kafka's messages on their way into a chunk.
 
 use std::cell::Cell;
-use std::ffi::CString;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr;
 
-use contextor_model::connector::Chunk;
+use bytes::Bytes;
+use contextor_model::connector::{self, Chunk};
 use rdkafka::Message;
-use rdkafka::bindings::{rd_kafka_header_get_last, rd_kafka_message_headers};
+use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
@@ -18,14 +19,31 @@ use crate::limits::MIB;
 /// From 1973 on. A `time` field would take other counts for seconds or microseconds.
 const PLAIN_MILLISECONDS: Range<i64> = 100_000_000_000..100_000_000_000_000;
 
+const NO_VALUE: &str = "the message is a tombstone: it has a key, but no value";
+
+/// The headers by which a recording keeps the rest of a message.
+const TOMBSTONE: &str = "$tombstone";
+static LABELS: [(&str, Label); 4] = [
+    ("$key", Label::Key),
+    ("$partition", Label::Partition),
+    ("$offset", Label::Offset),
+    ("$timestamp", Label::Timestamp),
+];
+
 pub struct Intake<'a> {
     gathering: Gathering<'a>,
     label_bytes: Cell<usize>,
+    /// For a recording.
+    messages: Option<Vec<connector::Message>>,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(decoder: &'a MessageDecoder) -> Self {
-        Intake { gathering: decoder.gather(), label_bytes: Cell::new(0) }
+    pub fn new(decoder: &'a MessageDecoder, is_recorded: bool) -> Self {
+        Intake {
+            gathering: decoder.gather(),
+            label_bytes: Cell::new(0),
+            messages: is_recorded.then(Vec::new),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -33,17 +51,49 @@ impl<'a> Intake<'a> {
     }
 
     pub fn push(&mut self, topic: &str, message: &BorrowedMessage) {
+        self.messages.iter_mut().for_each(|messages| messages.push(recorded(topic, message)));
         let Some(payload) = message.payload() else {
-            let reason = "the message is a tombstone: it has a key, but no value";
-            return self.gathering.reject(topic, message.key().unwrap_or_default(), reason);
+            return self.gathering.reject(topic, message.key().unwrap_or_default(), NO_VALUE);
         };
         let count = |text: &Vec<u8>| self.label_bytes.set(self.label_bytes.get() + text.len());
         self.gathering.push(topic, payload, |wanted| label(message, wanted).inspect(count));
     }
 
     pub fn finish(self) -> Chunk {
-        self.gathering.finish()
+        Chunk { messages: self.messages, ..self.gathering.finish() }
     }
+}
+
+fn recorded(topic: &str, message: &BorrowedMessage) -> connector::Message {
+    let labels = LABELS.iter().filter_map(|(name, it)| Some((name.to_string(), label(message, it)?.into())));
+    let tombstone = message.payload().is_none().then(|| (TOMBSTONE.into(), Bytes::new()));
+    let own = headers(message)
+        .map(|(name, value)| (name.to_string_lossy().into(), value.map(Bytes::copy_from_slice)));
+    let mut headers: Vec<(String, Bytes)> = Vec::new();
+    for (name, value) in own {
+        // The last of a name counts, even if it is null.
+        headers.retain(|(earlier, _)| *earlier != name);
+        headers.extend(value.map(|value| (name, value)));
+    }
+    headers.extend(labels.chain(tombstone));
+    let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
+    connector::Message { topic: topic.into(), headers, payload }
+}
+
+/// Of what [`recorded`] has made.
+pub fn chunks_of(decoder: &MessageDecoder, messages: &[connector::Message]) -> Vec<Chunk> {
+    decoder.chunks_by(messages, |gathering, message| {
+        let header =
+            |wanted: &str| Some(message.headers.iter().rfind(|(name, _)| name == wanted)?.1.to_vec());
+        let label = |wanted: &Label| match wanted {
+            Label::Header(name) => header(name),
+            _ => header(LABELS.iter().find(|(_, label)| label == wanted)?.0),
+        };
+        match header(TOMBSTONE) {
+            Some(_) => gathering.reject(&message.topic, &label(&Label::Key).unwrap_or_default(), NO_VALUE),
+            None => gathering.push(&message.topic, &message.payload, label),
+        }
+    })
 }
 
 fn label(message: &BorrowedMessage, label: &Label) -> Option<Vec<u8>> {
@@ -51,7 +101,10 @@ fn label(message: &BorrowedMessage, label: &Label) -> Option<Vec<u8>> {
     match label {
         Label::Time => None,
         Label::Key => message.key().map(<[u8]>::to_vec),
-        Label::Header(name) => header(message, name),
+        Label::Header(wanted) => {
+            let named = headers(message).filter(|(name, _)| name.to_bytes() == wanted.as_bytes());
+            named.last()?.1.map(<[u8]>::to_vec)
+        }
         Label::Partition => Some(digits(message.partition().into())),
         Label::Offset => Some(digits(message.offset())),
         Label::Timestamp => match message.timestamp().to_millis()? {
@@ -61,16 +114,20 @@ fn label(message: &BorrowedMessage, label: &Label) -> Option<Vec<u8>> {
     }
 }
 
-/// The last of that name. rdkafka's safe way panics on a name that is not UTF-8, which any producer can send.
+/// rdkafka's safe way panics on a name that is not UTF-8, which any producer can send.
 #[allow(unsafe_code)]
-fn header(message: &BorrowedMessage, name: &str) -> Option<Vec<u8>> {
-    let name = CString::new(name).ok()?;
-    let (mut headers, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
-    // SAFETY: The message owns its headers and outlives this call. The value is read only if librdkafka has
-    // set both its address and its size.
-    unsafe {
-        let is_found = rd_kafka_message_headers(message.ptr(), &mut headers) == NO_ERROR
-            && rd_kafka_header_get_last(headers, name.as_ptr(), &mut value, &mut size) == NO_ERROR;
-        (is_found && !value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec())
-    }
+fn headers<'a>(message: &'a BorrowedMessage) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> {
+    let mut headers = ptr::null_mut();
+    // SAFETY: The message is alive, and owns its headers.
+    let has_any = unsafe { rd_kafka_message_headers(message.ptr(), &mut headers) } == NO_ERROR;
+    (0..).map_while(move |index| {
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: What is returned cannot outlive the message. It is read only if librdkafka has set its address.
+        unsafe {
+            let is_found = has_any
+                && rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size) == NO_ERROR;
+            let value = || (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size));
+            is_found.then(|| (CStr::from_ptr(name), value()))
+        }
+    })
 }

@@ -18,7 +18,9 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use contextor_model::connector::{Address, Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source};
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+};
 use contextor_model::time::{MILLISECOND, timestamp};
 use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
 use contextor_model::{Field, Problem};
@@ -241,6 +243,14 @@ impl Source for KafkaSource {
             few if few.len() <= 8 => format!("offsets {} of {topics}", few.join(", ")),
             many => format!("its offsets in {} of {topics}", counted(many.len() as u64, "partition")),
         })
+    }
+
+    fn reads_messages(&self) -> bool {
+        true
+    }
+
+    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+        intake::chunks_of(&self.0.decoder, messages)
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

@@ -172,7 +172,7 @@ impl Reader<'_> {
     /// Waits a moment for one message, and then takes only what is there already.
     fn pass_on_chunk(&mut self) -> Result<(), Error> {
         let (consumer, mut wait) = (self.consumer, TICK);
-        let mut intake = Intake::new(&self.shared.job.decoder);
+        let mut intake = Intake::new(&self.shared.job.decoder, self.shared.is_recorded);
         while let Some(polled) = consumer.poll(wait) {
             let message = match polled {
                 Ok(message) => message,

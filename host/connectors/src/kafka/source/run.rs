@@ -29,6 +29,7 @@ pub struct Shared {
     pub job: Arc<Job>,
     pub link: Link,
     pub keeps_state: bool,
+    pub is_recorded: bool,
     /// What the chunks so far cover.
     sent: Mutex<Places>,
     settled: Mutex<Arc<Places>>,
@@ -115,6 +116,7 @@ pub async fn run(job: Arc<Job>, feed: Feed) -> Result<(), Error> {
         job: job.clone(),
         link: feed.link().clone(),
         keeps_state: feed.identity().is_some(),
+        is_recorded: feed.is_recorded(),
         sent: Mutex::default(),
         settled: Mutex::new(Arc::new(saved.clone())),
         starts: Mutex::default(),

@@ -133,9 +133,7 @@ impl Prelude {
         let (arrival, (inputs, mut chunks)) = (Arrival::of_run(), mpsc::channel(1));
         // It is stopped by the end of this future, so one that returns has given everything.
         let (never, bookmark) = (watch::Sender::new(false), self.past.bookmark.clone());
-        let settled = watch::Sender::new(None).subscribe();
-        let feed =
-            Feed::new(FeedParts { inputs, stop: never.subscribe(), link, identity: None, bookmark, settled });
+        let feed = Feed::new(FeedParts { bookmark, ..FeedParts::afresh(inputs, never.subscribe(), link) });
         let History { source, .. } = &self.history;
         let reading = match source.store() {
             Some(store) => {

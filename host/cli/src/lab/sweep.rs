@@ -1,0 +1,243 @@
+//! `contextor sweep`.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Instant;
+
+use clap::Args;
+use contextor_connectors::Anonymous;
+use contextor_engine::{Alone, Surroundings};
+use contextor_lab::Replay;
+use contextor_lab::sweep::{
+    Grid, Labels, Measure, Outcome, Refusal, Setting, Setup, SignalRule, Sweep, Variation, Workbench, html,
+};
+use contextor_model::connector::{BoxFuture, Connector};
+use contextor_model::plan::Plan;
+use contextor_model::wording::counted;
+use contextor_model::{Problem, Severity};
+use contextor_topology::{Checked, Draft, Finding};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::runtime::Handle;
+
+use super::{Subject, table};
+use crate::arguments::{TopologyArguments, within};
+use crate::run::{Threads, usual_options};
+use crate::terminal::{FOOT, Format, is_interactive, keep_secret, print, say, say_error, without_secrets};
+use crate::{Failure, findings, load};
+
+const MOST_SETTINGS: usize = 5000;
+
+#[derive(Args)]
+pub struct SweepArguments {
+    #[command(flatten)]
+    topology: TopologyArguments,
+    /// Try these values of a variable: `a,b,c`, or a range such as `1..10` or `10m..60m:5m`.
+    #[arg(long = "vary", value_name = "NAME=VALUES", required = true)]
+    variations: Vec<Variation>,
+    /// The node, stream or sink whose rows are the signals.
+    #[arg(long, value_name = "NODE")]
+    signals: String,
+    /// The field that says whether a row is a signal. [default: the first int, bool or text that the node adds]
+    #[arg(long, value_name = "FIELD")]
+    field: Option<String>,
+    /// A value of that field which is no signal. [default: 0, false or cleared]
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    quiet: Vec<String>,
+    /// Known incidents: a table with `start` and `end`, or JSON with lists of such pairs.
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// Which list to take from that JSON. [default: the one that is called like the data's file]
+    #[arg(long, value_name = "NAME", requires = "labels")]
+    labels_for: Option<String>,
+    /// Give the sources what `run --record` has kept in this folder.
+    #[arg(long, value_name = "DIR")]
+    replay: Option<PathBuf>,
+    /// score, caught, false-alarms, delay, settling, signals or changes. [default: score, or changes without labels]
+    #[arg(long, value_name = "MEASURE", value_parser = measure)]
+    rank: Option<Measure>,
+    /// How to print the settings.
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Also write a web page that charts each setting's signals over the data.
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Worker threads, and as many settings at once. [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = within(1, 1024))]
+    threads: Option<usize>,
+}
+
+fn measure(name: &str) -> Result<Measure, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+struct Planning {
+    subject: Subject,
+    connectors: Vec<Arc<dyn Connector>>,
+    /// Those of the first setting that could be planned, or until then of the first at all.
+    findings: Mutex<Option<Vec<Finding>>>,
+    /// While it lives, a file is surveyed only once.
+    first_plan: OnceLock<Plan>,
+}
+
+impl Planning {
+    fn draft(&self, setting: &Setting) -> Result<Draft, Box<Finding>> {
+        self.subject.draft(|variables| setting.iter().for_each(|(name, value)| variables.set(name, value)))
+    }
+
+    fn plan(&self, setting: &Setting) -> Result<Plan, String> {
+        let mut draft = self.draft(setting).map_err(|finding| finding.problem.message)?;
+        draft.forgo_pushdown();
+        let Checked { plan, findings, secrets, .. } = self.subject.check(draft, &self.connectors);
+        let error = findings
+            .iter()
+            .find(|it| it.problem.severity == Severity::Error)
+            .map(|it| it.problem.message.clone());
+        let mut first = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
+        if first.is_none() || plan.is_some() && self.first_plan.get().is_none() {
+            keep_secret(secrets);
+            *first = Some(findings);
+            plan.iter().for_each(|plan| _ = self.first_plan.set(plan.clone()));
+        }
+        plan.ok_or(error.unwrap_or_default())
+    }
+
+    fn report_findings(&self) {
+        findings::report(
+            self.findings.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or_default(),
+        );
+    }
+}
+
+struct Here {
+    planning: Arc<Planning>,
+    replay: Option<Arc<Replay>>,
+    workers: Handle,
+    bar: ProgressBar,
+}
+
+impl Workbench for Here {
+    fn set_up<'a>(&'a self, setting: &'a Setting) -> BoxFuture<'a, Result<Setup, String>> {
+        let (planning, setting) = (self.planning.clone(), setting.clone());
+        Box::pin(async move {
+            let plan = self
+                .workers
+                .spawn_blocking(move || planning.plan(&setting))
+                .await
+                .map_err(|it| it.to_string())??;
+            let surroundings: Arc<dyn Surroundings> = match &self.replay {
+                Some(replay) => Arc::new(replay.playback()),
+                None => Arc::new(Alone),
+            };
+            Ok(Setup { plan, surroundings, memory: None })
+        })
+    }
+
+    fn cure_for_endless(&self) -> &'static str {
+        "Read a file, or record it with `contextor run --record DIR` and sweep with `--replay DIR`."
+    }
+
+    fn has_tried(&self) {
+        self.bar.inc(1);
+    }
+}
+
+pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
+    let (started, sweep) = (Instant::now(), arguments.sweep()?);
+    let replay = arguments.replay.as_deref().map(load::recording).transpose()?;
+    let usual: Vec<_> = load::connectors().into_iter().map(Anonymous::wrap).collect();
+    let connectors = replay.as_ref().map_or(usual.clone(), |replay| replay.connectors(&usual));
+    let subject = Subject::open(&arguments.topology)?;
+    let planning =
+        Arc::new(Planning { subject, connectors, findings: Mutex::default(), first_plan: OnceLock::new() });
+    let first = planning
+        .draft(&sweep.grid.settings().next().unwrap_or_default())
+        .map_err(|it| findings::refuse(&[*it]))?;
+    sweep.grid.names().try_for_each(|name| first.require_variable(name)).map_err(findings::refuse_for)?;
+    arguments.report.iter().try_for_each(|report| check_report(report)).map_err(findings::refuse_for)?;
+
+    let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
+    let options = usual_options(threads, &arguments.topology.sandbox);
+    let outcome = Threads::start(threads)?.run(async |pools| {
+        let (planning, replay, bar) = (planning.clone(), replay.clone(), progress(sweep.grid.size()));
+        sweep
+            .run(&Here { planning, replay, workers: pools.workers.clone(), bar }, options, threads, pools)
+            .await
+    });
+    planning.report_findings();
+    let mut outcome = outcome.map_err(refused)?;
+    outcome.warnings.extend(
+        replay.iter().zip(planning.first_plan.get()).flat_map(|(replay, plan)| replay.warnings(plan)),
+    );
+    outcome
+        .trials
+        .iter_mut()
+        .flat_map(|trial| &mut trial.error)
+        .for_each(|error| *error = without_secrets(error));
+    conclude(&outcome, arguments, started)
+}
+
+impl SweepArguments {
+    fn sweep(&self) -> Result<Sweep, Failure> {
+        Ok(Sweep {
+            grid: Grid::new(self.variations.clone(), MOST_SETTINGS).map_err(findings::refuse_for)?,
+            signals: SignalRule {
+                stream: self.signals.clone(),
+                field: self.field.clone(),
+                quiet: self.quiet.clone(),
+            },
+            labels: self.labels.clone().map(|file| Labels { file, entry: self.labels_for.clone() }),
+            rank: self.rank,
+        })
+    }
+}
+
+/// Before the work, and so that a slip cannot overwrite the data.
+fn check_report(file: &Path) -> Result<(), Problem> {
+    let refusal =
+        |reason: &str| Problem::error(format!("cannot write the report {}: {reason}", file.display()));
+    if file.extension().is_none_or(|it| !it.eq_ignore_ascii_case("html") && !it.eq_ignore_ascii_case("htm")) {
+        return Err(refusal("it is a web page").cure("End its name in `.html`."));
+    }
+    match file.parent() {
+        Some(folder) if folder != Path::new("") && !folder.is_dir() => {
+            Err(refusal("there is no such folder"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn progress(settings: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:30}] {pos} of {len} settings, {eta} left").ok();
+    let Some(style) = style.filter(|_| is_interactive()) else { return ProgressBar::hidden() };
+    let bar = FOOT.add(ProgressBar::new(settings as u64)).with_style(style.progress_chars("=> "));
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
+fn refused(refusal: Refusal) -> Failure {
+    match refusal {
+        Refusal::Unplanned(_) => {
+            findings::refuse_for(Problem::error("no setting can be run; above is why the first cannot"))
+        }
+        Refusal::Wrong(problem) => findings::refuse_for(problem),
+        Refusal::Failed(reason) => {
+            say_error(reason, None);
+            Failure::RunFailed
+        }
+    }
+}
+
+fn conclude(outcome: &Outcome, arguments: &SweepArguments, started: Instant) -> Result<(), Failure> {
+    outcome.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    print(&table::write(outcome, arguments.format))?;
+    if let Some(file) = &arguments.report {
+        std::fs::write(file, html(outcome)).map_err(|error| {
+            say_error(format_args!("cannot write the report {}: {error}", file.display()), None);
+            Failure::RunFailed
+        })?;
+    }
+    let (all, failed) = (outcome.trials.len(), outcome.trials.iter().filter(|it| it.error.is_some()).count());
+    let failures = if failed > 0 { format!("; {failed} could not be run") } else { String::new() };
+    let (settings, seconds) = (counted(all as u64, "setting"), started.elapsed().as_secs_f64());
+    say(format_args!("{} {}\n{settings} in {seconds:.2} s{failures}.", outcome.rule, outcome.ranking));
+    if failed < all { Ok(()) } else { Err(Failure::RunFailed) }
+}

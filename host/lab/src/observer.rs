@@ -1,0 +1,126 @@
+//! A sink that hands a stream's rows, in order, to code in this process.
+
+use std::fmt::Write;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int64Type, TimestampNanosecondType};
+use contextor_model::Field;
+use contextor_model::connector::{Address, BoxFuture, Error, Opening, Position, Sink, Writer, Written};
+use contextor_model::plan::{Plan, StreamId};
+
+use crate::cell::Cell;
+use crate::rehearsal::add_sink;
+
+/// Between the values of a key of several fields.
+pub const KEY_SEPARATOR: &str = ", ";
+
+pub trait Observer: Send + 'static {
+    fn see(&mut self, rows: &Seen);
+}
+
+pub struct Seen<'a> {
+    table: &'a RecordBatch,
+    fields: &'a [Field],
+    key: &'a [Field],
+    positions: &'a [Position],
+}
+
+impl Seen<'_> {
+    pub fn len(&self) -> usize {
+        self.table.num_rows()
+    }
+
+    pub fn cell(&self, field: usize, row: usize) -> Cell<'_> {
+        Cell::of(self.table.column(field), self.fields[field].kind, row)
+    }
+
+    pub fn times(&self) -> &[i64] {
+        self.table.column(self.fields.len()).as_primitive::<TimestampNanosecondType>().values()
+    }
+
+    /// Which of the observed streams each is from.
+    pub fn inputs(&self) -> &[i64] {
+        self.table.column(self.fields.len() + 1).as_primitive::<Int64Type>().values()
+    }
+
+    /// Of the source's row that caused it, from 0.
+    pub fn row_number(&self, row: usize) -> i64 {
+        self.positions[row].row.cast_signed()
+    }
+
+    /// In place of what `text` had.
+    pub fn spell_key(&self, row: usize, text: &mut String) {
+        text.clear();
+        for (number, (field, column)) in
+            self.key.iter().zip(&self.table.columns()[self.fields.len() + 2..]).enumerate()
+        {
+            let separator = if number == 0 { "" } else { KEY_SEPARATOR };
+            write!(text, "{separator}{}", Cell::of(column, field.kind, row)).ok();
+        }
+    }
+}
+
+/// The observer, for when the run is over.
+pub struct Observed<T>(Arc<Mutex<T>>);
+
+impl<T> Observed<T> {
+    pub fn get(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The streams have the same fields.
+pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T) -> Observed<T> {
+    let (first, observer) = (&plan.streams[streams[0]], Arc::new(Mutex::new(observer)));
+    let has_one_key = streams.iter().all(|stream| plan.streams[*stream].key == first.key);
+    let (fields, key) =
+        (first.fields().into(), if has_one_key { first.key[..].into() } else { Arc::default() });
+    let sink = Observing { observer: observer.clone(), fields, key, positions: Vec::new() };
+    add_sink(plan, format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));
+    Observed(observer)
+}
+
+#[derive(Clone)]
+struct Observing {
+    observer: Arc<Mutex<dyn Observer>>,
+    fields: Arc<[Field]>,
+    key: Arc<[Field]>,
+    positions: Vec<Position>,
+}
+
+impl Sink for Observing {
+    fn describe(&self) -> String {
+        "an observer".into()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn takes_hidden_columns(&self) -> bool {
+        true
+    }
+
+    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async { Ok(Box::new(self.clone()) as _) })
+    }
+}
+
+impl Writer for Observing {
+    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
+        self.positions.clear();
+        self.positions.extend(positions);
+    }
+
+    fn write(&mut self, table: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+        let seen = Seen { table: &table, fields: &self.fields, key: &self.key, positions: &self.positions };
+        self.observer.lock().unwrap_or_else(PoisonError::into_inner).see(&seen);
+        Box::pin(async { Ok(Written::default()) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}

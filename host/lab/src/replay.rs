@@ -1,0 +1,88 @@
+//! Fits a topology's sources to a recording.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use contextor_engine::{Heading, Playback, Recording};
+use contextor_model::connector::{Connector, Planned, Source};
+use contextor_model::plan::Plan;
+use contextor_model::wording::quoted_list;
+use contextor_model::{Field, Problem};
+
+use crate::stand_in::{Casting, Role, StandIn, recast};
+
+pub struct Replay(Recording);
+
+impl Replay {
+    pub fn open(folder: &Path) -> io::Result<Arc<Self>> {
+        Recording::open(folder).map(|recording| Arc::new(Replay(recording)))
+    }
+
+    /// With these, a source is either played from the recording, or is a file that can be read again.
+    pub fn connectors(self: &Arc<Self>, usual: &[Arc<dyn Connector>]) -> Vec<Arc<dyn Connector>> {
+        recast(usual, self)
+    }
+
+    /// For one run.
+    pub fn playback(&self) -> Playback {
+        self.0.playback()
+    }
+
+    /// Of what the plan's histories will lack.
+    pub fn warnings(&self, plan: &Plan) -> Vec<String> {
+        let lack = |(_, source): (_, &Arc<contextor_model::plan::SourcePlan>)| {
+            let (name, wanted) = (&source.name, source.history.as_ref()?.source.fields());
+            let Some(recorded) = &self.0.heading(name)?.history_fields else {
+                return Some(format!("`{name}` was recorded without a history, so it gives none"));
+            };
+            let lacking = wanted.iter().find(|field| !recorded.contains(field))?;
+            Some(format!(
+                "the history of `{name}` was recorded without `{lacking}`, so that is null in its rows"
+            ))
+        };
+        plan.sources().filter_map(lack).collect()
+    }
+
+    fn unrecorded(&self, role: &Role) -> Planned<dyn Source> {
+        let original = (!role.is_standard_input()).then(|| role.original()).transpose()?;
+        original.filter(|original| original.is_repeatable()).ok_or_else(|| {
+            let problem = Problem::error(format!("the recording has no source `{}`", role.name));
+            vec![
+                problem
+                    .cure(format!("It has {}. Sources are matched by name.", quoted_list(self.0.sources()))),
+            ]
+        })
+    }
+}
+
+impl Casting for Replay {
+    fn cast(&self, role: Role) -> Planned<dyn Source> {
+        let Some(heading) = self.0.heading(role.name) else { return self.unrecorded(&role) };
+        let stand_in = match role.is_file() {
+            true => StandIn::with_fields(role.declared_fields().unwrap_or(heading.fields.clone()), false),
+            false => StandIn::of(role.original()?),
+        };
+        match misfit(heading, &stand_in) {
+            Some(problem) => Err(vec![problem]),
+            None => Ok(Arc::new(stand_in.with_liveness(heading.is_live))),
+        }
+    }
+}
+
+fn misfit(heading: &Heading, source: &dyn Source) -> Option<Problem> {
+    let Heading { source: name, connector, fields, .. } = heading;
+    if heading.has_messages {
+        let problem =
+            Problem::error(format!("`{name}` was recorded as messages, which this source does not read"));
+        return (!source.reads_messages()).then(|| problem.cure(format!("Give it `{connector}` again.")));
+    }
+    let lacking = source.fields().iter().find(|field| !fields.contains(field))?;
+    let recorded: Vec<String> = fields.iter().map(Field::to_string).collect();
+    let cure = format!("Its rows were recorded with {}.", quoted_list(recorded.iter().map(String::as_str)));
+    Some(
+        Problem::error(format!("the recording of `{name}` has no field `{lacking}`"))
+            .cure(cure)
+            .at(["fields", &lacking.name]),
+    )
+}

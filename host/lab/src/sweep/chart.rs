@@ -1,0 +1,195 @@
+//! One pass over the sources alone, for how far the data reaches and what it looks like.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use contextor_engine::{Options, Pools, Surroundings};
+use contextor_model::Kind;
+use contextor_model::plan::{Part, Plan, SourcePlan};
+use contextor_model::time::{DAY, MINUTE, SECOND, timestamp};
+use contextor_model::wording::grouped;
+
+use super::labels::Incidents;
+use super::outcome::{Chart, Series};
+use super::rows_set_aside;
+use crate::observer::{Observer, Seen, observe};
+use crate::rehearsal::rehearse;
+
+const STEPS: u16 = 800;
+const TICKS: i64 = 5;
+
+/// Before the axis is known, readings are gathered in so many buckets at most.
+const MOST_BUCKETS: usize = 8192;
+
+/// Further keys share one series.
+const MOST_SERIES: usize = 6;
+const OTHER_KEYS: &str = "the other keys";
+
+/// Times, or row numbers where rows have none.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub is_timed: bool,
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Axis {
+    pub fn place_of(&self, rows: &Seen, row: usize) -> i64 {
+        if self.is_timed { rows.times()[row] } else { rows.row_number(row) }
+    }
+
+    pub fn step_of(&self, place: i64) -> u16 {
+        let into = place.clamp(self.first, self.last).abs_diff(self.first);
+        (into as f64 / self.last.abs_diff(self.first).max(1) as f64 * f64::from(STEPS - 1)).round() as u16
+    }
+
+    fn tick(&self, number: i64) -> String {
+        let length = i128::from(self.last) - i128::from(self.first);
+        let place = (i128::from(self.first) + length * i128::from(number) / i128::from(TICKS - 1)) as i64;
+        let format = match length {
+            _ if !self.is_timed => return format!("row {}", grouped(place.unsigned_abs() + 1)),
+            long if long > (20 * DAY).into() => "%Y-%m-%d",
+            long if long > (20 * MINUTE).into() => "%Y-%m-%d %H:%M",
+            long if long > (20 * SECOND).into() => "%H:%M:%S",
+            _ => "%H:%M:%S%.3f",
+        };
+        timestamp(place).strftime(format).to_string()
+    }
+}
+
+type Buckets<Place> = BTreeMap<Place, (f64, f64)>;
+
+fn widen<Place: Ord>(buckets: &mut Buckets<Place>, place: Place, (least, most): (f64, f64)) {
+    buckets.entry(place).and_modify(|it| *it = (it.0.min(least), it.1.max(most))).or_insert((least, most));
+}
+
+/// Of one source.
+#[derive(Clone)]
+struct Outline {
+    axis: Axis,
+    field: Option<usize>,
+    /// A bucket is the places that agree but for so many bits.
+    shift: u32,
+    series: Vec<(String, Buckets<i64>)>,
+}
+
+impl Observer for Outline {
+    fn see(&mut self, rows: &Seen) {
+        let mut key = String::new();
+        for row in 0..rows.len() {
+            let place = self.axis.place_of(rows, row);
+            (self.axis.first, self.axis.last) = (self.axis.first.min(place), self.axis.last.max(place));
+            let Some(value) = self.field.and_then(|field| rows.cell(field, row).number()) else { continue };
+            rows.spell_key(row, &mut key);
+            let known = self.series.iter().take(MOST_SERIES).position(|(name, _)| *name == key);
+            let at = known.unwrap_or(self.series.len().min(MOST_SERIES));
+            if at == self.series.len() {
+                self.series
+                    .push((if at < MOST_SERIES { key.clone() } else { OTHER_KEYS.into() }, Buckets::new()));
+            }
+            widen(&mut self.series[at].1, place >> self.shift, (value, value));
+            while self.series[at].1.len() > MOST_BUCKETS {
+                self.coarsen();
+            }
+        }
+    }
+}
+
+impl Outline {
+    fn coarsen(&mut self) {
+        self.shift += 1;
+        for (_, buckets) in &mut self.series {
+            std::mem::take(buckets).into_iter().for_each(|(place, range)| widen(buckets, place >> 1, range));
+        }
+    }
+}
+
+pub struct Survey {
+    pub axis: Axis,
+    /// The field that is drawn.
+    drawn: Option<(String, Outline)>,
+}
+
+pub fn is_timed(plan: &Plan) -> bool {
+    plan.sources().all(|(_, source)| source.time.is_some() || source.source.is_live())
+}
+
+impl Survey {
+    pub async fn of(
+        mut plan: Plan,
+        surroundings: Arc<dyn Surroundings>,
+        options: Options,
+        pools: &Pools,
+    ) -> Result<Self, String> {
+        let sources: Vec<_> = plan.sources().map(|(_, source)| source.clone()).collect();
+        let drawn = sources
+            .iter()
+            .enumerate()
+            .find_map(|(number, source)| Some((number, reading_of(&plan, source)?)));
+        let unseen = Axis { is_timed: is_timed(&plan), first: i64::MAX, last: i64::MIN };
+        plan.parts.retain(|part| matches!(part, Part::Source(_)));
+        let outline = |(number, source): (usize, &Arc<SourcePlan>)| {
+            let field = drawn.filter(|(chosen, _)| *chosen == number).map(|(_, field)| field);
+            observe(
+                &mut plan,
+                vec![source.output],
+                Outline { axis: unseen, field, shift: 0, series: Vec::new() },
+            )
+        };
+        let outlines: Vec<_> = sources.iter().enumerate().map(outline).collect();
+        rows_set_aside(
+            &rehearse(plan, surroundings, options, pools).await.map_err(|error| error.to_string())?,
+        )?;
+
+        let wider = |all: Axis, own: Axis| Axis {
+            first: all.first.min(own.first),
+            last: all.last.max(own.last),
+            ..all
+        };
+        let axis = outlines.iter().map(|outline| outline.get().axis).fold(unseen, wider);
+        if axis.first > axis.last {
+            return Err("the sources gave no rows".into());
+        }
+        let drawn = drawn.map(|(number, field)| {
+            (sources[number].source.fields()[field].name.clone(), outlines[number].get().clone())
+        });
+        Ok(Survey { axis, drawn })
+    }
+
+    pub fn chart(&self, incidents: Option<&Incidents>) -> Chart {
+        let series =
+            self.drawn.iter().flat_map(|(_, outline)| outline.series.iter().map(|it| (it, outline.shift)));
+        let series = series.map(|((key, buckets), shift)| {
+            let mut steps = Buckets::new();
+            buckets
+                .iter()
+                .for_each(|(place, range)| widen(&mut steps, self.axis.step_of(place << shift), *range));
+            Series {
+                key: key.clone(),
+                points: steps.into_iter().map(|(step, (least, most))| (step, least, most)).collect(),
+            }
+        });
+        let incidents = incidents.iter().flat_map(|incidents| incidents.all());
+        Chart {
+            field: self.drawn.as_ref().map(|(field, _)| field.clone()),
+            steps: STEPS,
+            ticks: (0..TICKS).map(|number| self.axis.tick(number)).collect(),
+            series: series.collect(),
+            incidents: incidents.map(|it| (self.axis.step_of(it.start), self.axis.step_of(it.end))).collect(),
+        }
+    }
+}
+
+/// The first number that a node reads, or else the first that is no part of the key.
+fn reading_of(plan: &Plan, source: &SourcePlan) -> Option<usize> {
+    let fields = source.source.fields();
+    let numbers = || {
+        (0..fields.len())
+            .filter(|at| matches!(fields[*at].kind, Kind::Float | Kind::Int) && !source.key.contains(at))
+    };
+    let nodes =
+        plan.parts.iter().filter_map(|part| if let Part::Node(node) = part { Some(node) } else { None });
+    let mut read =
+        nodes.flat_map(|node| node.columns_read().flatten().filter_map(|at| node.row_fields().nth(at)));
+    read.find_map(|field| numbers().find(|at| fields[*at] == *field)).or(numbers().next())
+}

@@ -1,0 +1,216 @@
+//! Known incidents: their starts and ends, from a table or from JSON.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use contextor_connectors::read_time;
+use contextor_model::connector::{Feed, Input, Link, Source, SourceContext};
+use contextor_model::plan::{Plan, Stream};
+use contextor_model::time::timestamp;
+use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
+use contextor_model::{Field, Kind, Problem};
+use serde_json::{Map, Value, json};
+use tokio::sync::{mpsc, watch};
+
+use super::Labels;
+use super::chart::{Axis, is_timed};
+use crate::cell::Cell;
+use crate::observer::KEY_SEPARATOR;
+
+const MOST_INCIDENTS: usize = 10_000;
+const MOST_MEGABYTES: u64 = 4;
+
+/// Both its ends belong to it.
+pub struct Incident {
+    pub start: i64,
+    pub end: i64,
+    /// None if it concerns every key.
+    key: Option<String>,
+}
+
+pub struct Incidents {
+    /// By their starts.
+    all: Vec<Incident>,
+    /// For each, the latest end up to it.
+    reach: Vec<i64>,
+}
+
+impl Incidents {
+    pub fn within(mut all: Vec<Incident>, data: Axis, warnings: &mut Vec<String>) -> Result<Self, Problem> {
+        let span = |first, last| format!("from {} to {}", timestamp(first), timestamp(last));
+        let labelled = span(
+            all.iter().map(|it| it.start).min().unwrap_or(0),
+            all.iter().map(|it| it.end).max().unwrap_or(0),
+        );
+        let (count, read) = (all.len(), span(data.first, data.last));
+        all.retain(|incident| incident.end >= data.first && incident.start <= data.last);
+        if all.is_empty() {
+            let problem = Problem::error(format!(
+                "the labels lie outside the data: they run {labelled}, and it runs {read}"
+            ));
+            return Err(problem.cure("Are they for this data? A time without a zone is taken as UTC."));
+        }
+        if all.len() < count {
+            let outside = counted((count - all.len()) as u64, "label");
+            warnings.push(format!("left out: {outside} outside the data, which runs {read}"));
+        }
+        all.sort_by_key(|incident| incident.start);
+        let latest = |latest: &mut i64, incident: &Incident| {
+            *latest = incident.end.max(*latest);
+            Some(*latest)
+        };
+        Ok(Incidents { reach: all.iter().scan(i64::MIN, latest).collect(), all })
+    }
+
+    pub fn all(&self) -> &[Incident] {
+        &self.all
+    }
+
+    /// The places of those that a key is in at a time.
+    pub fn around(&self, key: &str, time: i64) -> impl Iterator<Item = usize> {
+        let begun = self.all.partition_point(|incident| incident.start <= time);
+        let candidates = (0..begun).rev().take_while(move |at| self.reach[*at] >= time);
+        candidates.filter(move |at| {
+            self.all[*at].end >= time && self.all[*at].key.as_deref().is_none_or(|own| own == key)
+        })
+    }
+}
+
+pub async fn read(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<Incident>, Problem> {
+    if !is_timed(plan) {
+        let problem = Problem::error("labels are times, and the source's rows have none");
+        return Err(problem.cure("Name its time field with `time`."));
+    }
+    let in_labels =
+        |problem: Problem| Problem { message: format!("the labels: {}", problem.message), ..problem };
+    let incidents = incidents_in(labels, plan, signals).await.map_err(in_labels)?;
+    let problem = match incidents.iter().find(|incident| incident.end < incident.start) {
+        Some(it) => format!("one ends at {}, before its start at {}", timestamp(it.end), timestamp(it.start)),
+        None if incidents.is_empty() => "there are none".into(),
+        None if incidents.len() > MOST_INCIDENTS => {
+            format!("they pass the limit of {}", grouped(MOST_INCIDENTS as u64))
+        }
+        None => return Ok(incidents),
+    };
+    Err(in_labels(Problem::error(problem)))
+}
+
+async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<Incident>, Problem> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(&labels.file)
+        .and_then(|file| file.take((MOST_MEGABYTES << 20) + 1).read_to_end(&mut bytes));
+    read.map_err(|error| Problem::error(format!("cannot read {}: {error}", labels.file.display())))?;
+    if bytes.len() as u64 > MOST_MEGABYTES << 20 {
+        return Err(Problem::error(format!("the file passes the limit of {MOST_MEGABYTES} MB")));
+    }
+    match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
+        Ok(Value::Object(lists)) if lists.values().all(Value::is_array) => {
+            pairs(list_for(&lists, labels, plan)?)
+        }
+        Ok(Value::Array(list)) if list.iter().all(Value::is_array) => pairs(&list),
+        _ => table(&labels.file, &signals.key).await,
+    }
+}
+
+/// The one that is named, or else is called like the data's file.
+fn list_for<'a>(lists: &'a Map<String, Value>, labels: &Labels, plan: &Plan) -> Result<&'a [Value], Problem> {
+    let files = plan.sources().filter_map(|(_, source)| source.transport.as_str());
+    let wanted: Vec<&str> = labels.entry.as_deref().map_or_else(|| files.collect(), |entry| vec![entry]);
+    let is_alike =
+        |name: &&String| wanted.iter().any(|it| Path::new(it).file_name() == Path::new(name).file_name());
+    let mut fitting: Vec<&String> = lists.keys().filter(|name| wanted.contains(&name.as_str())).collect();
+    if fitting.is_empty() {
+        fitting
+            .extend(lists.keys().filter(|name| is_alike(name) || lists.len() == 1 && labels.entry.is_none()));
+    }
+    let [name] = fitting[..] else {
+        let message = match &labels.entry {
+            Some(entry) => format!("they have no one list for `{entry}`"),
+            None => "they are for several data sets, and no one is called like this one".into(),
+        };
+        let names = quoted_list(lists.keys().map(String::as_str));
+        return Err(
+            Problem::error(message).cure(format!("Choose among {names}, as with `--labels-for NAME`."))
+        );
+    };
+    Ok(lists[name].as_array().map_or(&[], Vec::as_slice))
+}
+
+fn pairs(list: &[Value]) -> Result<Vec<Incident>, Problem> {
+    let time = |value: &Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        read_time(&text).map_err(|_| Problem::error(format!("`{}` is not a time", excerpt(&text, 80))))
+    };
+    let incident = |pair: &Value| match pair.as_array().map(Vec::as_slice) {
+        Some([start, end]) => Ok(Incident { start: time(start)?, end: time(end)?, key: None }),
+        _ => Err(Problem::error(format!(
+            "`{}` is not a list of a start and an end",
+            excerpt(&pair.to_string(), 80)
+        ))),
+    };
+    list.iter().map(incident).collect()
+}
+
+fn plan_file(settings: Value) -> Result<Arc<dyn Source>, Problem> {
+    let planned = contextor_connectors::files().plan_source(settings, SourceContext::unnamed(None));
+    planned.map_err(|problems| problems.into_iter().next().unwrap_or(Problem::error("they cannot be read")))
+}
+
+/// Whatever a `file` source reads. Columns that are called like the key's fields tie an incident to one key.
+async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
+    let surveyed = plan_file(json!({ "file": file }))?;
+    let columns = surveyed.fields();
+    let named = |name: &str| columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+    let times: Vec<&Field> =
+        columns.iter().filter(|column| column.kind == Kind::Time || columns.len() == 2).collect();
+    let ((Some(start), Some(end), _) | (_, _, &[start, end])) = (named("start"), named("end"), &times[..])
+    else {
+        let problem = Problem::error(format!(
+            "they have the columns {}",
+            quoted_list(columns.iter().map(|it| &*it.name))
+        ));
+        return Err(problem.cure("Give them a `start` and an `end`."));
+    };
+    let key: Vec<&Field> =
+        key.iter().map(|field| named(&field.name)).collect::<Option<_>>().unwrap_or_default();
+    let wanted = [(start, Kind::Time), (end, Kind::Time)]
+        .into_iter()
+        .chain(key.iter().map(|column| (*column, Kind::Text)));
+    let fields: Map<_, _> = wanted.map(|(column, kind)| (column.name.clone(), json!(kind))).collect();
+    let source = plan_file(json!({ "file": file, "fields": fields }))?;
+
+    let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
+    let reading = source.run(Feed::afresh(sender, stop.subscribe(), Link::new("labels")));
+    let gathering = async move {
+        let mut incidents = Vec::new();
+        while let Some(Input::Chunk(chunk)) =
+            inputs.recv().await.filter(|_| incidents.len() <= MOST_INCIDENTS)
+        {
+            let decoded = (chunk.decode)();
+            if let Some(reject) = decoded.rejects.first() {
+                return Err(Problem::error(format!(
+                    "line {}: {}",
+                    reject.origin.line.unwrap_or(0),
+                    reject.reason
+                )));
+            }
+            for row in 0..decoded.rows.num_rows() {
+                incidents.push(incident(decoded.rows.columns(), row)?);
+            }
+        }
+        Ok(incidents)
+    };
+    let (read, incidents) = tokio::join!(reading, gathering);
+    read.map_err(|error| Problem::error(error.to_string())).and(incidents)
+}
+
+fn incident(columns: &[arrow_array::ArrayRef], row: usize) -> Result<Incident, Problem> {
+    let [Cell::Time(start), Cell::Time(end)] = [0, 1].map(|at| Cell::of(&columns[at], Kind::Time, row))
+    else {
+        return Err(Problem::error("one lacks its start or its end"));
+    };
+    let key: Vec<Cell> = columns[2..].iter().map(|column| Cell::of(column, Kind::Text, row)).collect();
+    let spelled = key.iter().map(Cell::to_string).collect::<Vec<_>>().join(KEY_SEPARATOR);
+    Ok(Incident { start, end, key: key.iter().any(|value| *value != Cell::Null).then_some(spelled) })
+}

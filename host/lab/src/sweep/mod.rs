@@ -1,0 +1,200 @@
+//! Runs a topology once for each combination of some variables' values, and ranks them by their signals.
+
+mod chart;
+mod grid;
+mod labels;
+mod outcome;
+mod report;
+mod score;
+mod signals;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contextor_engine::{Aside, Options, Pools, Surroundings};
+use contextor_model::Problem;
+use contextor_model::allowance::Share;
+use contextor_model::connector::{BoxFuture, Recovery, Source};
+use contextor_model::plan::{Part, Plan};
+use futures_util::{StreamExt, stream};
+
+use self::chart::{Axis, Survey};
+pub use self::grid::{Grid, Setting, Variation};
+use self::labels::Incidents;
+pub use self::outcome::{Chart, Detection, Measure, Outcome, Series, Trial};
+pub use self::report::html;
+use self::score::Scorer;
+pub use self::signals::SignalRule;
+use self::signals::Signals;
+use crate::observer::observe;
+use crate::rehearsal::{Rehearsed, prune, rehearse};
+
+pub struct Sweep {
+    pub grid: Grid,
+    pub signals: SignalRule,
+    pub labels: Option<Labels>,
+    /// By default, the score if there are labels, and else the changes.
+    pub rank: Option<Measure>,
+}
+
+pub struct Labels {
+    pub file: PathBuf,
+    /// Which list to take from a file that has one for each data set.
+    pub entry: Option<String>,
+}
+
+/// Where a sweep gets its plans.
+pub trait Workbench: Sync {
+    /// The error is for that setting's row.
+    fn set_up<'a>(&'a self, setting: &'a Setting) -> BoxFuture<'a, Result<Setup, String>>;
+
+    /// What to do about a source that cannot give its rows twice.
+    fn cure_for_endless(&self) -> &'static str;
+
+    /// After each setting.
+    fn has_tried(&self) {}
+}
+
+pub struct Setup {
+    pub plan: Plan,
+    pub surroundings: Arc<dyn Surroundings>,
+    /// Held while it runs.
+    pub memory: Option<Share>,
+}
+
+pub enum Refusal {
+    /// No setting can be planned. This is why the first cannot.
+    Unplanned(String),
+    Wrong(Problem),
+    /// The data cannot be read.
+    Failed(String),
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Refusal::Wrong(problem)
+    }
+}
+
+/// What all the trials share.
+struct Ground<'a> {
+    sweep: &'a Sweep,
+    workbench: &'a dyn Workbench,
+    options: Options,
+    pools: &'a Pools,
+    axis: Axis,
+    incidents: Option<Arc<Incidents>>,
+}
+
+impl Sweep {
+    /// So many settings run `at_once`.
+    pub async fn run(
+        &self,
+        workbench: &dyn Workbench,
+        options: Options,
+        at_once: usize,
+        pools: &Pools,
+    ) -> Result<Outcome, Refusal> {
+        let options = Options { parallelism: 1, window_memory: options.window_memory / at_once, ..options };
+        let measure = Measure::chosen(self.rank, self.labels.is_some())?;
+        let Setup { mut plan, surroundings, memory } = self.first_setup(workbench).await?;
+        let (name, signals) = (plan.name.clone(), Signals::find(&plan, &self.signals)?);
+        prune(&mut plan, &signals.streams);
+        refuse_endless(&plan).map_err(|problem| problem.cure(workbench.cure_for_endless()))?;
+        let labels = match &self.labels {
+            Some(labels) => Some(labels::read(labels, &plan, &plan.streams[signals.streams[0]]).await?),
+            None => None,
+        };
+        let survey = Survey::of(plan, surroundings, options, pools).await.map_err(Refusal::Failed)?;
+        drop(memory);
+
+        let mut warnings = Vec::new();
+        let incidents =
+            labels.map(|all| Incidents::within(all, survey.axis, &mut warnings).map(Arc::new)).transpose()?;
+        let chart = survey.chart(incidents.as_deref());
+        let ground = Ground { sweep: self, workbench, options, pools, axis: survey.axis, incidents };
+        let trials: Vec<_> =
+            self.grid.settings().enumerate().map(|(number, setting)| ground.trial(number, setting)).collect();
+        let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(at_once).collect().await;
+        trials.sort_by_key(|(number, _)| *number);
+        let trials = measure.rank(trials.into_iter().map(|(_, trial)| trial).collect());
+        let incidents = ground.incidents.map(|incidents| incidents.all().len());
+        let variables = self.grid.names().map(String::from).collect();
+        Ok(Outcome {
+            topology: name,
+            variables,
+            rule: signals.rule,
+            ranking: measure.order().into(),
+            incidents,
+            warnings,
+            chart,
+            trials,
+        })
+    }
+
+    async fn first_setup(&self, workbench: &dyn Workbench) -> Result<Setup, Refusal> {
+        let mut first_error = None;
+        for setting in self.grid.settings() {
+            match workbench.set_up(&setting).await {
+                Ok(setup) => return Ok(setup),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(Refusal::Unplanned(first_error.unwrap_or_default()))
+    }
+}
+
+/// One whose rows are played to it is a stand-in.
+fn refuse_endless(plan: &Plan) -> Result<(), Problem> {
+    let is_readable = |source: &dyn Source| {
+        (source as &dyn std::any::Any).is::<crate::StandIn>()
+            || !source.is_live() && source.recovery() != Recovery::Never
+    };
+    let Some((_, source)) = plan.sources().find(|(_, source)| !is_readable(&*source.source)) else {
+        return Ok(());
+    };
+    Err(Problem::error(format!("source `{}` cannot give the same rows to every setting", source.name)))
+}
+
+impl Ground<'_> {
+    async fn trial(&self, number: usize, setting: Setting) -> (usize, Trial) {
+        let tried = self.measure(&setting).await;
+        self.workbench.has_tried();
+        let trial = tried.unwrap_or_else(|error| Trial { error: Some(error), ..Trial::default() });
+        (number, Trial { vars: setting.into_iter().collect(), ..trial })
+    }
+
+    async fn measure(&self, setting: &Setting) -> Result<Trial, String> {
+        let Setup { mut plan, surroundings, memory: _held } = self.workbench.set_up(setting).await?;
+        let signals = Signals::find(&plan, &self.sweep.signals).map_err(|problem| problem.message)?;
+        prune(&mut plan, &signals.streams);
+        refuse_endless(&plan).map_err(|problem| problem.message)?;
+        let streams = signals.streams.clone();
+        let scorer = observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), self.axis));
+        let rehearsed = rehearse(plan, surroundings, self.options, self.pools).await;
+        let set_aside = rows_set_aside(&rehearsed.map_err(|error| error.to_string())?)?;
+        Ok(Trial { set_aside, ..scorer.get().trial() })
+    }
+}
+
+/// An error if a part has lost them all.
+fn rows_set_aside(Rehearsed { plan, meters }: &Rehearsed) -> Result<u64, String> {
+    let mut sum = 0;
+    for (part, meter) in plan.parts.iter().zip(meters) {
+        for (aside, tally) in meter.tallies() {
+            let is_total = tally.count >= meter.rows_in() && !matches!(part, Part::Sink(_));
+            let reason = tally.example.lines().next().unwrap_or_default();
+            match aside {
+                Aside::Rejected if is_total => {
+                    return Err(format!("every row of `{}` was rejected: {reason}", part.name()));
+                }
+                Aside::Failed if is_total => {
+                    return Err(format!("`{}` failed on every row: {reason}", part.name()));
+                }
+                Aside::Rejected | Aside::Failed | Aside::Late => sum += tally.count,
+                _ => {}
+            }
+        }
+    }
+    Ok(sum)
+}

@@ -1,0 +1,100 @@
+//! What stands for each source in a test, and how the rows that it is given are read.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use contextor_connectors::format::{MessageDecoder, Transport};
+use contextor_connectors::parse_settings;
+use contextor_model::connector::{Planned, Source};
+use contextor_model::{Field, Kind, Problem};
+use contextor_topology::{TestCase, TestRows, TestValue};
+use serde_json::{Map, Value, json};
+
+use crate::stand_in::{Casting, Role, StandIn};
+
+pub struct Sources {
+    case: Arc<TestCase>,
+    /// By the names of those that have a stand-in.
+    decoders: Mutex<HashMap<String, Arc<MessageDecoder>>>,
+}
+
+/// What a field is called in the JSON that its source's decoder reads, where its own name could be taken for a path.
+pub fn alias_of(position: usize) -> String {
+    format!("f{position}")
+}
+
+impl Sources {
+    pub fn new(case: Arc<TestCase>) -> Self {
+        Sources { case, decoders: Mutex::default() }
+    }
+
+    /// None for a source that reads its own file.
+    pub fn decoder_of(&self, name: &str) -> Option<Arc<MessageDecoder>> {
+        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+}
+
+impl Casting for Sources {
+    fn cast(&self, role: Role) -> Planned<dyn Source> {
+        let given = self.case.given.iter().find(|rows| rows.name == role.name);
+        let stand_in = if role.is_file() && (given.is_some() || role.is_standard_input()) {
+            let surveyed =
+                || Some((!role.is_standard_input()).then(|| role.original())?.ok()?.fields().into());
+            let fields = role
+                .declared_fields()
+                .or_else(surveyed)
+                .unwrap_or_else(|| inferred(given, role.context.time));
+            if fields.is_empty() {
+                let problem =
+                    Problem::error(format!("the fields of `{}` cannot be known in a test", role.name));
+                return Err(vec![problem.cure("Declare its `fields`, or give it a row.")]);
+            }
+            StandIn::with_fields(fields, role.is_live_file())
+        } else {
+            match role.original()? {
+                original if given.is_none() && original.is_repeatable() => return Ok(original),
+                original => StandIn::of(original),
+            }
+        };
+        let decoder = Arc::new(decoder(stand_in.fields(), role.settings)?);
+        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).insert(role.name.into(), decoder);
+        Ok(Arc::new(stand_in))
+    }
+}
+
+/// Each field keeps its `unit`, `format`, `default` and so on, and only its `from` is replaced.
+fn decoder(fields: &[Field], settings: &Value) -> Result<MessageDecoder, Vec<Problem>> {
+    let setting = |(position, field): (usize, &Field)| {
+        let own = Some(&settings["fields"][&field.name]).filter(|own| own.is_object());
+        let mut own = own.cloned().unwrap_or(json!({ "type": field.kind }));
+        own["from"] = alias_of(position).into();
+        (field.name.clone(), own)
+    };
+    let fields: Map<_, _> = fields.iter().enumerate().map(setting).collect();
+    let settings = json!({ "fields": fields, "missing": settings["missing"], "zone": settings["zone"] });
+    MessageDecoder::plan(None, &parse_settings(settings)?, Transport { separator: '/', is_log: false })
+}
+
+fn inferred(given: Option<&TestRows>, time: Option<&str>) -> Vec<Field> {
+    let values =
+        || given.iter().flat_map(|given| &given.rows).flatten().filter(|it| !it.name.starts_with('$'));
+    let kind_of = |name: &str| {
+        let all = |fits: fn(&Value) -> bool| {
+            values().filter(|it| it.name == name && it.text.is_some()).all(|it: &TestValue| fits(&it.guess))
+        };
+        let kinds = [
+            (Kind::Int, Value::is_i64 as fn(&_) -> _),
+            (Kind::Float, Value::is_number),
+            (Kind::Bool, Value::is_boolean),
+        ];
+        let fitting = kinds.into_iter().find(|(_, fits)| all(*fits)).map_or(Kind::Text, |(kind, _)| kind);
+        if Some(name) == time { Kind::Time } else { fitting }
+    };
+    let mut fields: Vec<Field> = Vec::new();
+    for value in values() {
+        if fields.iter().all(|field| field.name != value.name) {
+            fields.push(Field::new(&value.name, kind_of(&value.name)));
+        }
+    }
+    fields
+}
