@@ -8,6 +8,7 @@ import "./styles/workbench.css";
 import "./styles/graph.css";
 import "./styles/data.css";
 import "./styles/query.css";
+import "./styles/tune.css";
 
 import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";

@@ -169,7 +169,7 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
       text: tried && kind !== "sink" ? counted(tried.rows_out, "row") : undefined,
     };
   };
-  const inspecting = { parts, check, toolbox, edit, onSelect: select };
+  const inspecting = { draft: asked, parts, check, toolbox, edit, onSelect: select };
   const previewed = preview?.result.parts ?? [];
 
   return (

@@ -7,6 +7,7 @@ import { canRead, connect, disconnect, removePart, renamePart } from "../topolog
 import { type Part, connectorsFor, mainStreamOf, streamOn } from "../topology/model";
 import { inline } from "../topology/text";
 import { type Settings, textAt, withValue } from "../topology/value";
+import { TuneButton } from "../tune/TuneButton";
 import { Alert, Button, DeferredInput, Select } from "../ui/controls";
 import { Icon } from "../ui/Icon";
 import { Prose, notify } from "../ui/notices";
@@ -21,6 +22,7 @@ import type { Edit } from "./useDraft";
 import { type Toolbox, schemaOfFlow } from "./useToolbox";
 
 export interface InspectorProps {
+  draft: Api["Draft"];
   parts: Part[];
   check: Check;
   toolbox: Toolbox;
@@ -154,7 +156,8 @@ function Inputs({ part, parts, edit, onSelect }: InspectorProps & { part: Part }
   );
 }
 
-function NodeSettings({ part, toolbox, edit }: InspectorProps & { part: Part }) {
+function NodeSettings(props: InspectorProps & { part: Part }) {
+  const { part, toolbox, edit } = props;
   const flow = toolbox.flows.get(part.uses) ?? toolbox.flows.get(`./${part.uses}`);
   const plugin = flow ? undefined : toolbox.plugins.find((it) => it.name === part.uses.split("@")[0]);
   const parameters = flow ? schemaOfFlow(flow) : (plugin?.parameters as Schema | undefined);
@@ -176,6 +179,7 @@ function NodeSettings({ part, toolbox, edit }: InspectorProps & { part: Part }) 
         ) : (
           <Form schema={ANY_PARAMETERS} value={part.settings} onChange={changing(edit, part)} />
         )}
+        <TuneButton {...props} parameters={parameters} />
       </section>
       <section aria-label="How it runs">
         <h3>How it runs</h3>

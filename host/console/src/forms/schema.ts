@@ -19,6 +19,8 @@ export interface Schema {
   required?: string[];
   minimum?: number;
   maximum?: number;
+  exclusiveMinimum?: number;
+  exclusiveMaximum?: number;
 }
 
 /** The forms that a value may take. */

@@ -46,11 +46,13 @@ export function SubmitForm({ action, isDangerous, onSubmit, buttons, children }:
 interface Props extends FormProps {
   title: string;
   isWide?: boolean;
+  /** Its action leads to a further step. */
+  staysOpen?: boolean;
   onClose(): void;
 }
 
 /** It closes once its action has worked. */
-export function Dialog({ title, isWide, onClose, onSubmit, buttons, ...rest }: Props) {
+export function Dialog({ title, isWide, staysOpen, onClose, onSubmit, buttons, ...rest }: Props) {
   const dialog = useRef<HTMLDialogElement>(null);
   useEffect(() => dialog.current?.showModal(), []);
   return (
@@ -58,7 +60,7 @@ export function Dialog({ title, isWide, onClose, onSubmit, buttons, ...rest }: P
       <h2>{title}</h2>
       <SubmitForm
         {...rest}
-        onSubmit={(values) => Promise.resolve(onSubmit?.(values)).then(onClose)}
+        onSubmit={(values) => Promise.resolve(onSubmit?.(values)).then(staysOpen ? undefined : onClose)}
         buttons={
           <>
             {buttons}

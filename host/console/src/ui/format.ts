@@ -26,6 +26,15 @@ export function formatSeconds(seconds: number): string {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
+/** As a topology writes it, such as `1h30m`. */
+export function formatDuration(seconds: number): string {
+  if (seconds < 60) return `${Number(seconds.toFixed(3))}s`;
+  const isShort = seconds < 3600;
+  const count = Math.round(isShort ? seconds : seconds / 60);
+  const [large, small] = isShort ? "ms" : "hm";
+  return `${Math.floor(count / 60)}${large}${count % 60 ? `${count % 60}${small}` : ""}`;
+}
+
 export function formatDate(time: string | null | undefined): string {
   return time ? new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }) : "";
 }

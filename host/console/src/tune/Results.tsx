@@ -1,0 +1,31 @@
+import type { ComponentProps } from "react";
+
+import { Alert } from "../ui/controls";
+import { Prose, sentence } from "../ui/notices";
+import { Overrides } from "./KnobList";
+import { settingInWords } from "./knobs";
+import { SignalChart } from "./SignalChart";
+import { TrialTable } from "./TrialTable";
+
+export function Results(props: ComponentProps<typeof TrialTable>) {
+  const { outcome, knobs, selected } = props;
+  const title = selected && `Signals with ${settingInWords(knobs, selected.vars)}`;
+  return (
+    <>
+      <p>
+        <Prose text={`${outcome.rule} ${outcome.ranking}`} />
+      </p>
+      {outcome.warnings.map((warning) => (
+        <Alert key={warning} kind="warning" text={`${sentence(warning)}.`} />
+      ))}
+      <Overrides knobs={knobs} />
+      <TrialTable {...props} />
+      {title && (
+        <section>
+          <h3>{title}</h3>
+          <SignalChart chart={outcome.chart} marks={selected.marks} label={title} />
+        </section>
+      )}
+    </>
+  );
+}
