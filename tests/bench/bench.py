@@ -14,6 +14,7 @@ import history
 import hosting
 import per_plugin
 import swap
+import sweep
 from make_readings import write_readings
 from measure import HERE, WORK, Command, in_turns, median_wall, report_memory, report_ratio, run
 
@@ -100,6 +101,7 @@ if __name__ == "__main__":
         "mqtt-latency": brokers.mqtt_latency,
         "kafka": brokers.kafka,
         "swap": swap.report,
+        "sweep": sweep.report,
         "server": hosting.report,
         "history": history.report,
         "cluster": cluster.report,

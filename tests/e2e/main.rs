@@ -9,6 +9,7 @@ mod containment;
 mod crashes;
 mod databases;
 mod examples;
+mod experiments;
 mod families;
 mod files;
 mod flows;

@@ -30,6 +30,12 @@ const EXIT_CODES: &str = "Exit codes: 0 done; 1 the run failed; 2 the topology o
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write an example to start from: a topology, its readings and their known incidents.
+    Init {
+        /// Where to write it. No file is overwritten.
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+    },
     /// Run a topology until its input ends, or until Ctrl-C.
     Run(RunArguments),
     /// Report every problem in a topology, then show the fields on every edge.

@@ -8,6 +8,7 @@ mod cluster;
 mod findings;
 mod graph;
 mod import;
+mod init;
 mod lab;
 mod load;
 mod places;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
         _ => terminal::start_logging(arguments.verbose),
     }
     let outcome = match arguments.command {
+        Command::Init { folder } => init::init(&folder),
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::check(&arguments),
         Command::Test(arguments) => lab::test::run(&arguments),

@@ -81,8 +81,19 @@ impl Folder {
 
     /// The binary, in this folder, with nothing on its standard input.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(binary());
-        command.args(arguments).current_dir(self.0.path()).stdin(Stdio::null());
+        let mut command = self.apart(Command::new(binary()));
+        command.args(arguments);
+        command
+    }
+
+    /// A line as a user would type it.
+    pub fn shell(&self, line: &str) -> Outcome {
+        let path = format!("{}:{}", binary().parent().unwrap().display(), env::var("PATH").unwrap());
+        Outcome::of(self.apart(Command::new("bash")).args(["-o", "pipefail", "-c", line]).env("PATH", path))
+    }
+
+    fn apart(&self, mut command: Command) -> Command {
+        command.current_dir(self.0.path()).stdin(Stdio::null());
         command.env("CONTEXTOR_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
         // The plugins of whoever runs the tests stay out of them.
         command.env("XDG_DATA_HOME", self.path("data-home")).env_remove("CONTEXTOR_PLUGINS");

@@ -90,3 +90,32 @@ fn every_example_that_is_offered_runs_on_a_server() {
         admin.api("PUT /api/topologies/me/comfort", json!({ "yaml": yaml, "leave_stopped": true })).json();
     assert_eq!([&stored["outcome"], &stored["revision"]], [&json!("stored, and not started"), &json!(2)]);
 }
+
+#[test]
+fn a_sweep_reads_files_or_what_a_running_topology_has_collected() {
+    let server = Server::start(&[]);
+    let admin = server.admin();
+    let limited = COUNTING.replace("use: count", "use: filter, with: { where: 'n > ${least}' }");
+    let sweep = |draft: &Value, name: &str, values: &str| {
+        let asked =
+            json!({ "draft": draft, "vary": [{ "name": name, "values": values }], "signals": "seen" });
+        admin.api("POST /api/sweep", asked)
+    };
+    let signals = |draft: &Value| {
+        column(sweep(draft, "least", "1,+,3").json()["outcome"]["trials"].as_array().unwrap(), "signals")
+    };
+    admin.upload("in.jsonl", rows(0..20));
+    let of_file = json!({ "yaml": limited.replace("http: { listen: 0 }", "file: in.jsonl") });
+    assert_eq!(signals(&of_file), json!([16, 18, null]));
+    sweep(&of_file, "lest", "1").refused(422, "uses no variable `lest`");
+    sweep(&of_file, "least", "1..501").refused(422, "limit of 500");
+    let outside =
+        json!({ "yaml": limited.replace("http: { listen: 0 }", "file: '${in}'"), "vars": { "least": "1" } });
+    sweep(&outside, "in", "../../contextor.db").refused(422, "no setting can be run");
+
+    sweep(&json!({ "yaml": limited }), "least", "1").refused(422, "cannot give the same rows");
+    admin.submit("a", COUNTING).succeeded();
+    send(server.port_of("rows"), 0..6);
+    assert_eq!(signals(&json!({ "yaml": limited, "topology": "admin/a" })), json!([2, 4, null]));
+    assert_eq!(admin.await_rows("out.jsonl", 6).len(), 6);
+}

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
+pub use self::new::{for_a_shell, write as write_files};
 use crate::Failure;
 use crate::arguments::PluginCommand;
 use crate::terminal::say_error;

@@ -74,7 +74,7 @@ pub fn write(folder: &Path, files: &[File]) -> io::Result<()> {
     })
 }
 
-fn for_a_shell(word: &str) -> String {
+pub fn for_a_shell(word: &str) -> String {
     match word.chars().all(|character| character.is_alphanumeric() || "-_./".contains(character)) {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', r"'\''")),

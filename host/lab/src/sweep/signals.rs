@@ -1,6 +1,6 @@
 //! Which rows are signals.
 
-use contextor_model::plan::{NodePlan, Part, Plan, Provenance, StreamId};
+use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Kind, Problem, position_of};
 
@@ -46,7 +46,7 @@ impl Signals {
                 let problem = Problem::error(format!("`{name}` has no field `{field}`"));
                 problem.suggest(field, names(), format!("It has {}.", quoted_list(names())))
             })?),
-            None => maker.and_then(|node| verdict_of(node, streams[0], fields)),
+            None => maker.and_then(|node| verdict_of(node, fields, &stream.key)),
         };
         if let Some(position) = position {
             let (field, quiet) = (&fields[position], quiet_values(&rule.quiet, &fields[position])?);
@@ -102,11 +102,12 @@ fn maker_of(plan: &Plan, stream: StreamId) -> Option<&NodePlan> {
     })
 }
 
-fn verdict_of(node: &NodePlan, stream: StreamId, fields: &[Field]) -> Option<usize> {
-    let output = node.outputs.iter().find(|output| output.stream == stream)?;
-    output.columns.iter().zip(fields).position(|(origin, field)| {
-        matches!(origin, Provenance::Computed(_)) && matches!(field.kind, Kind::Int | Kind::Bool | Kind::Text)
-    })
+/// A plugin that holds rows back computes all their fields anew, so the names decide.
+fn verdict_of(node: &NodePlan, fields: &[Field], key: &[Field]) -> Option<usize> {
+    let is_added = |field: &Field| node.row_fields().chain(key).all(|input| input.name != field.name);
+    fields
+        .iter()
+        .position(|field| matches!(field.kind, Kind::Int | Kind::Bool | Kind::Text) && is_added(field))
 }
 
 fn quiet_values(written: &[String], field: &Field) -> Result<Vec<Cell<'static>>, Problem> {
