@@ -55,7 +55,7 @@ impl Caller {
 }
 
 pub async fn admit(
-    State((app, needs)): State<(Arc<App>, Needs)>,
+    State((app, needs, changes_nothing)): State<(Arc<App>, Needs, bool)>,
     mut request: Request,
     next: Next,
 ) -> Outcome<Response> {
@@ -94,7 +94,7 @@ pub async fn admit(
         }
         request.extensions_mut().insert(caller);
     }
-    if is_safe {
+    if is_safe || changes_nothing {
         return Ok(next.run(request).await);
     }
     // A change is carried through even if the client hangs up.

@@ -38,6 +38,8 @@ pub struct Route {
     pub method: Method,
     pub path: String,
     pub needs: Needs,
+    /// Though its method says so. It is then called off if the client hangs up.
+    pub changes_nothing: bool,
     pub summary: String,
     pub handler: MethodRouter<Arc<App>>,
     pub query: Option<SchemaOf>,
@@ -61,6 +63,7 @@ impl Route {
             method,
             path,
             needs,
+            changes_nothing: false,
             summary,
             handler,
             query: None,
@@ -80,6 +83,10 @@ impl Route {
         let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
         let line = format!("{method} /api/{}/{{owner}}/{{name}}{rest}", kind.plural());
         Route::new(&line, Needs::Access(kind, access), summary, handler)
+    }
+
+    pub fn changing_nothing(self) -> Self {
+        Route { changes_nothing: true, ..self }
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {
