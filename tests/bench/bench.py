@@ -4,7 +4,6 @@ Each figure is a ratio to a peer that takes turns with it, and counts only if th
 """
 
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,71 +11,56 @@ import brokers
 import cluster
 import history
 import hosting
+import inputs
+import java_peers
+import node_red
 import per_plugin
+import scaling
 import swap
 import sweep
-from make_readings import write_readings
-from measure import HERE, WORK, Command, in_turns, median_wall, report_memory, report_ratio, run
-
-ROWS = 10_000_000
-READINGS = WORK / "readings.csv"
-PLAIN_LOOP = WORK / "plain-loop"
-OURS, THEIRS = WORK / "ours.csv", WORK / "theirs.csv"
-
-
-def prepare() -> None:
-    WORK.mkdir(parents=True, exist_ok=True)
-    run(["rustc", "--edition=2024", "-Copt-level=3", HERE / "plain_loop.rs", "-o", PLAIN_LOOP])
-    if not READINGS.exists():
-        print(f"making {ROWS:,} readings", flush=True)
-        with open(partial := READINGS.with_suffix(".partial"), "w") as file:
-            write_readings(file, ROWS, sensors=1000)
-        partial.rename(READINGS)
-
-
-def workload(contextor: Path, name: str, *variables: str, output: Path = OURS) -> Command:
-    settings = [f"--set={variable}" for variable in (f"input={READINGS}", f"output={output}", *variables)]
-    return [contextor, "run", HERE / f"{name}.yaml", *settings]
-
-
-def verify(name: str, output: Path = OURS) -> None:
-    subprocess.run([sys.executable, HERE / "verify.py", name, output, THEIRS], check=True)
+from measure import WORK, in_turns, median_wall, report_memory, report_ratio, run
+from workloads import OURS, THEIRS, build_plain_loop, plain_detect, plain_windows, verify, workload
 
 
 def detect(contextor: Path) -> None:
-    ours, plain = in_turns([workload(contextor, "detect"), [PLAIN_LOOP, "detect", READINGS, THEIRS]])
-    verify("detect")
-    report_ratio("detect, to the plain loop", ours, plain, most=1.5)
-    report_memory("detect, peak memory", ours, most=150)
+    readings = inputs.readings()
+    ours, plain = in_turns([workload(contextor, "detect", readings), plain_detect(readings)])
+    verify("detect-with-known-counts")
+    report_ratio("detect, to the plain loop", ours, plain, most=0.67)
+    report_memory("detect, peak memory", ours, most=100)
 
 
 def checkpoints(contextor: Path) -> None:
-    keeping, plain = [], []
+    readings, keeping, plain = inputs.readings(), [], []
     for _ in range(10):
         shutil.rmtree(brokers.STATE, ignore_errors=True)
-        keeping.append(run([*workload(contextor, "detect"), f"--state={brokers.STATE}"]))
-        plain.append(run(workload(contextor, "detect", output=THEIRS)))
+        keeping.append(run([*workload(contextor, "detect", readings), f"--state={brokers.STATE}"]))
+        plain.append(run(workload(contextor, "detect", readings, output=THEIRS)))
     if OURS.read_bytes() != THEIRS.read_bytes():
         raise SystemExit("checkpoints changed the output")
     report_ratio("detect with checkpoints every second, to detect", keeping[1:], plain[1:], most=1.1)
 
 
 def windows(contextor: Path) -> None:
-    ours, detecting = in_turns([workload(contextor, "windows"), workload(contextor, "detect", output=THEIRS)])
-    run([PLAIN_LOOP, "windows", READINGS, THEIRS, "600000", "20000"])
+    readings = inputs.readings()
+    ours, detecting = in_turns(
+        [workload(contextor, "windows", readings), workload(contextor, "detect", readings, output=THEIRS)]
+    )
+    run(plain_windows(readings))
     verify("windows")
     report_ratio("windows, to detect", ours, detecting, most=2)
     report_memory("windows, peak memory", ours, most=200)
 
     # The readings span 10,000 s. Windows that fill well within that keep the two runs' work alike.
-    sizes = {"20s": WORK / "short.csv", "2000s": WORK / "long.csv"}
+    sizes = {20: WORK / "short.csv", 2000: WORK / "long.csv"}
     commands = [
-        workload(contextor, "windows", f"size={size}", "slide=10s", output=sizes[size]) for size in sizes
+        workload(contextor, "windows", readings, f"size={size}s", "slide=10s", output=sizes[size])
+        for size in sizes
     ]
     short, long = in_turns(commands)
     results = []
     for size, output in sizes.items():
-        run([PLAIN_LOOP, "windows", READINGS, THEIRS, size.replace("s", "000"), "10000"])
+        run(plain_windows(readings, size, slide_seconds=10))
         verify("windows", output)
         with open(output) as file:
             results.append(sum(1 for _ in file) - 1)
@@ -86,19 +70,30 @@ def windows(contextor: Path) -> None:
 
 
 def plugins(contextor: Path) -> None:
-    [plain] = in_turns([[PLAIN_LOOP, "detect", READINGS, THEIRS]], rounds=3)
-    per_plugin.report(contextor, plain_loop_ns=median_wall(plain) / ROWS * 1e9)
+    [plain] = in_turns([plain_detect(inputs.readings())], rounds=3)
+    per_plugin.report(contextor, plain_loop_ns=median_wall(plain) / inputs.ROWS * 1e9)
     per_plugin.report_bayes(contextor)
 
 
 if __name__ == "__main__":
+    # Those that measure memory come first: a child's peak is never reported as less than this process's.
     parts = {
         "detect": detect,
         "windows": windows,
+        "rows": scaling.rows,
+        "keys": scaling.keys,
+        "chain": scaling.chain,
+        "start": scaling.start,
+        "flink-csv": java_peers.flink_csv,
+        "flink-json": java_peers.flink_json,
+        "flink-panes": java_peers.flink_panes,
+        "flink-sliding": java_peers.flink_sliding,
+        "storm": java_peers.storm,
         "plugins": plugins,
         "checkpoints": checkpoints,
         "mqtt-rate": brokers.mqtt_rate,
         "mqtt-latency": brokers.mqtt_latency,
+        "node-red": node_red.report,
         "kafka": brokers.kafka,
         "swap": swap.report,
         "sweep": sweep.report,
@@ -106,6 +101,9 @@ if __name__ == "__main__":
         "history": history.report,
         "cluster": cluster.report,
     }
-    prepare()
+    if unknown := set(sys.argv[2:]) - set(parts):
+        sys.exit(f"there is no part {', '.join(sorted(unknown))}; the parts are {', '.join(parts)}")
+    WORK.mkdir(parents=True, exist_ok=True)
+    build_plain_loop()
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]).resolve())

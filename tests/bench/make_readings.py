@@ -1,7 +1,7 @@
 """Writes the benchmark's input: make_readings.py ROWS SENSORS > readings.csv
 
 Readings lie 1 ms apart, each from a sensor picked at random. They are normal around 50 with sigma 1, and now
-and then a sensor is off by 3 for 20 readings. The expected counts in bench.py hold for these very draws.
+and then a sensor is off by 3 for 20 readings. The expected counts in verify.py hold for these very draws.
 """
 
 import random

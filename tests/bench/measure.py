@@ -12,7 +12,7 @@ from pathlib import Path
 
 Command = Sequence[str | Path]
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 # Inputs take a while to make, so they are kept.
 WORK = HERE.parent.parent / "target" / "bench"
 
@@ -54,12 +54,21 @@ def report_ratio(
     most: float = math.inf,
     least: float = 0,
     scale: float = 1,
-) -> None:
-    ratios = sorted(scale * a.wall / b.wall for a, b in zip(ours, peer, strict=True))
-    ratio = statistics.median(ratios)
+) -> float:
+    ratios = [scale * a.wall / b.wall for a, b in zip(ours, peer, strict=True)]
     times = f"{median_wall(ours):.2f} s and {median_wall(peer):.2f} s"
-    target = f", {verdict(ratio, most, least)}" if least or most < math.inf else ""
-    print(f"{what}: {ratio:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}; {times}){target}")
+    return report_spread(what, ratios, most, least, detail=times)
+
+
+def report_spread(
+    what: str, figures: list[float], most: float = math.inf, least: float = 0, detail: str = ""
+) -> float:
+    """Prints the median with its range, and returns it."""
+    median = statistics.median(figures)
+    spread = f"{min(figures):.2f} to {max(figures):.2f}" + (f"; {detail}" if detail else "")
+    target = f", {verdict(median, most, least)}" if least or most < math.inf else ""
+    print(f"{what}: {median:.2f} ({spread}){target}", flush=True)
+    return median
 
 
 def report_memory(what: str, samples: list[Sample], most: float) -> None:

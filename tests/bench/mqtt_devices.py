@@ -1,11 +1,15 @@
 """Just enough of MQTT 3.1.1 to load a broker, and to time a round trip, from one thread."""
 
+import re
 import select
 import socket
 import time
 from contextlib import ExitStack
 
 BURST = 5
+# Enough to keep a relay busy, without a backlog that would slow the broker down.
+UNDER_WAY, CHUNK = 4000, 500
+PATIENCE_SECONDS = 60
 
 
 def packet(kind: int, body: bytes) -> bytes:
@@ -27,6 +31,12 @@ def connect(port: int, name: str) -> socket.socket:
     connection.sendall(packet(0x10, text("MQTT") + b"\x04\x02\x00\x00" + text(name)))
     connection.recv(4, socket.MSG_WAITALL)
     return connection
+
+
+def subscribe(connection: socket.socket, topic: str) -> None:
+    """At QoS 0, which costs the broker least."""
+    connection.sendall(packet(0x82, b"\x00\x01" + text(topic) + b"\x00"))
+    connection.recv(5, socket.MSG_WAITALL)
 
 
 def flood(port: int, devices: int, each: int) -> float:
@@ -55,8 +65,7 @@ def flood(port: int, devices: int, each: int) -> float:
 def round_trips(port: int, out: str, back: str, rate: int, count: int) -> list[float]:
     """The seconds that each of some evenly spaced messages takes, once the first has come back."""
     with connect(port, "asking") as asking, connect(port, "hearing") as hearing:
-        hearing.sendall(packet(0x82, b"\x00\x01" + text(back) + b"\x00"))
-        hearing.recv(5, socket.MSG_WAITALL)
+        subscribe(hearing, back)
         while not select.select([hearing], [], [], 0.1)[0]:
             asking.sendall(publish(out, 0, '{"number":-1}'))
         sent: list[float] = []
@@ -79,3 +88,46 @@ def round_trips(port: int, out: str, back: str, rate: int, count: int) -> list[f
                     number, pending = int(pending[:end].rsplit(b":", 1)[1].rstrip(b"}")), pending[end:]
                     times.extend([now - sent[number]] if number >= 0 else [])
         return times
+
+
+def pump(port: int, out: str, back: str, payloads: list[str], warm_up: int) -> tuple[float, list[bytes]]:
+    """Sends flat JSON objects through a relay. Returns the seconds after the warm-up, and all answers."""
+    packets = [publish(out, number, payload) for number, payload in enumerate(payloads)]
+    with connect(port, "asking") as asking, connect(port, "hearing") as hearing:
+        subscribe(hearing, back)
+        await_relay(asking, hearing, out)
+        heard = exchange(asking, hearing, packets[:warm_up])
+        began = time.perf_counter()
+        heard += exchange(asking, hearing, packets[warm_up:])
+        seconds = time.perf_counter() - began
+    return seconds, re.findall(rb"\{.*?\}", b"".join(heard))
+
+
+def await_relay(asking: socket.socket, hearing: socket.socket, out: str) -> None:
+    """Probes until one comes back, and then until the last has, so that none is taken for an answer."""
+    for number in range(PATIENCE_SECONDS * 5):
+        asking.sendall(publish(out, number, f'{{"id":"probe-{number}","value":50.5,"timestamp":0}}'))
+        heard = b""
+        while select.select([hearing], [], [], 0.2)[0] and (received := hearing.recv(65536)):
+            heard += received
+        if f'"probe-{number}"'.encode() in heard:
+            return
+    raise SystemExit("the relay never answered")
+
+
+def exchange(asking: socket.socket, hearing: socket.socket, packets: list[bytes]) -> list[bytes]:
+    """Answers are only counted here, so that the load takes little from the cores that it shares."""
+    heard: list[bytes] = []
+    sent = answered = 0
+    while answered < len(packets):
+        while sent < len(packets) and sent - answered < UNDER_WAY:
+            asking.sendall(b"".join(packets[sent : sent + CHUNK]))
+            sent += CHUNK
+        time.sleep(0.002)
+        ready = select.select([asking, hearing], [], [], PATIENCE_SECONDS)[0]
+        received = {connection: connection.recv(1 << 20) for connection in ready}
+        if not received or not all(received.values()):
+            raise SystemExit(f"{len(packets) - answered} messages did not come back")
+        heard.append(received.get(hearing, b""))
+        answered += heard[-1].count(b"}")
+    return heard
