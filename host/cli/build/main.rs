@@ -38,10 +38,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     cargo.args(plugins.iter().map(|(name, _)| format!("--package=plugin-{name}")));
     cargo.env("CARGO_TARGET_DIR", &target_dir).env("CARGO_BUILD_BUILD_DIR", &target_dir);
     // These are meant for the host's build, or for clippy.
-    for inherited in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_INCREMENTAL"]
-    {
+    for inherited in ["RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_INCREMENTAL"] {
         cargo.env_remove(inherited);
     }
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128");
     if !cargo.status()?.success() {
         return Err(format!("the plugins did not build; they need `rustup target add {TARGET}`").into());
     }

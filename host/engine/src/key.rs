@@ -53,6 +53,15 @@ impl<'a> Keys<'a> {
             None => &[],
         }
     }
+
+    /// Its length, and as much as may be read from its start on.
+    #[inline(always)]
+    pub fn get_with_rest(self, row: usize) -> (usize, &'a [u8]) {
+        match self.offsets.get(row..row + 2) {
+            Some(span) => ((span[1] - span[0]) as usize, &self.bytes[span[0] as usize..]),
+            None => (0, &[0; 16]),
+        }
+    }
 }
 
 /// The key in each of a task's slots, for rows that no row causes.

@@ -68,6 +68,17 @@ pub fn unbuffer(plan: &mut Plan) {
 
 /// A stream of rows, or those that a sink of this name would write.
 pub fn streams_named(plan: &Plan, name: &str) -> Result<Vec<StreamId>, Problem> {
+    let of_flows = || plan.flows.iter().flat_map(|used| &used.outputs);
+    if let Some((_, behind)) = of_flows().find(|(output, behind)| output == name && !behind.is_empty()) {
+        let streams = behind.iter().map(|name| streams_named(plan, name)).collect::<Result<Vec<_>, _>>();
+        let unread = || Problem::error(format!("nothing reads `{name}`, so the nodes behind it do not run"));
+        let streams =
+            streams.map_err(|_| unread().cure(format!("Add a sink with `from: {name}`.")))?.concat();
+        let are_alike =
+            streams.iter().all(|it| plan.streams[*it].fields() == plan.streams[streams[0]].fields());
+        let unlike = || Problem::error(format!("`{name}` stands for streams with different fields"));
+        return if are_alike { Ok(streams) } else { Err(unlike()) };
+    }
     let made = || plan.parts.iter().flat_map(Part::outputs).map(|id| (id, &plan.streams[id]));
     match (made().find(|(_, stream)| stream.name == name), plan.part(name)) {
         (Some((id, stream)), _) if stream.is_rows() => Ok(vec![id]),
@@ -78,7 +89,10 @@ pub fn streams_named(plan: &Plan, name: &str) -> Result<Vec<StreamId>, Problem> 
         (None, Some(Part::Sink(sink))) => Ok(sink.inputs.clone()),
         (None, _) => {
             let parts = || plan.parts.iter().map(Part::name);
-            let known = made().map(|(_, stream)| &*stream.name).chain(parts());
+            let known = made()
+                .map(|(_, stream)| &*stream.name)
+                .chain(parts())
+                .chain(of_flows().map(|(output, _)| &**output));
             let problem = Problem::error(format!("the topology has no stream or sink `{name}`"));
             Err(problem.suggest(name, known, format!("It has {}.", quoted_list(parts()))))
         }

@@ -33,6 +33,8 @@ pub struct Plan {
 pub struct FlowUse {
     pub name: String,
     pub flow: String,
+    /// As `from` spells each, with the names of the streams behind it.
+    pub outputs: Vec<(String, Vec<String>)>,
 }
 
 impl Plan {

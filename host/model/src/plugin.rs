@@ -41,23 +41,23 @@ pub trait Instance: Send {
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault>;
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault>;
-    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
-    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault>;
+    fn export_slots(&mut self, slots: &[u32]) -> Result<States, Fault>;
+    fn import_slots(&mut self, slots: &[u32], states: &States) -> Result<(), Fault>;
 
     fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault>;
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault>;
 
     fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault>;
-    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault>;
-    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault>;
+    fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault>;
+    fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault>;
 
     /// States that were saved under `signature`, as this instance imports them; or why it cannot take them.
     fn migrate(
         &mut self,
         signature: &str,
         what: Saved,
-        states: &[Vec<u8>],
-    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault>;
+        states: &States,
+    ) -> Result<Result<States, String>, Fault>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -262,4 +262,45 @@ pub struct EmittedTable {
 pub struct Failure {
     pub item: u32,
     pub message: String,
+}
+
+/// Saved states, end to end, since there may be millions of small ones.
+#[derive(Clone)]
+pub struct States {
+    /// From 0, and one more than there are states.
+    offsets: Vec<u32>,
+    bytes: Vec<u8>,
+}
+
+impl States {
+    /// None unless the offsets rise from 0 within the bytes.
+    pub fn new(offsets: Vec<u32>, bytes: Vec<u8>) -> Option<Self> {
+        let fits =
+            offsets.first() == Some(&0) && offsets.last().is_some_and(|end| *end as usize <= bytes.len());
+        (fits && offsets.is_sorted()).then_some(States { offsets, bytes })
+    }
+
+    pub fn parts(&self) -> (&[u32], &[u8]) {
+        (&self.offsets, &self.bytes)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.offsets.windows(2).map(|span| &self.bytes[span[0] as usize..span[1] as usize])
+    }
+
+    /// The bytes that it takes.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.offsets[..])
+    }
+}
+
+impl<State: AsRef<[u8]>> FromIterator<State> for States {
+    fn from_iter<All: IntoIterator<Item = State>>(all: All) -> Self {
+        let mut states = States { offsets: vec![0], bytes: Vec::new() };
+        for state in all {
+            states.bytes.extend_from_slice(state.as_ref());
+            states.offsets.push(states.bytes.len().try_into().unwrap_or(u32::MAX));
+        }
+        states
+    }
 }

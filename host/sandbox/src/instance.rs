@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use contextor_model::allowance::Share;
-use contextor_model::plugin::{Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, Steps};
+use contextor_model::plugin::{
+    Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, States, Steps,
+};
 use contextor_model::wording::excerpt;
 use wasmtime::{Store, UpdateDeadline};
 
 use crate::call::with_batch;
-use crate::contract::{algorithm, migration, partials, state, timers};
+use crate::contract::{algorithm, migration, partials, state, timers, wire};
 use crate::guest::Guest;
 use crate::plugin::Linked;
 use crate::{answer, shape};
@@ -102,18 +104,24 @@ impl Running {
     }
 }
 
-fn one_each(exported: Vec<Vec<u8>>, asked: usize) -> Result<Vec<Vec<u8>>, Fault> {
-    shape::require(exported.len() == asked, "it exported too much or too little")
-        .map_err(Fault::Malformed)?;
-    Ok(exported)
+fn one_each(wire::SpansResult { offsets, bytes }: wire::SpansResult, asked: usize) -> Result<States, Fault> {
+    let malformed = |breach: &str| Fault::Malformed(breach.into());
+    let states = States::new(offsets, bytes)
+        .ok_or_else(|| malformed("its states' offsets are out of order or range"))?;
+    if states.iter().len() == asked {
+        Ok(states)
+    } else {
+        Err(malformed("it exported too much or too little"))
+    }
 }
 
 fn imported(result: Result<(), String>) -> Result<(), Fault> {
     result.map_err(|message| Fault::Failed(excerpt(&message, shape::LONGEST_MESSAGE)))
 }
 
-fn slices(blobs: &[Vec<u8>]) -> Vec<&[u8]> {
-    blobs.iter().map(Vec::as_slice).collect()
+fn lent(states: &States) -> wire::SpansParam<'_> {
+    let (offsets, bytes) = states.parts();
+    wire::SpansParam { offsets, bytes }
 }
 
 impl Instance for Running {
@@ -136,18 +144,18 @@ impl Instance for Running {
         self.cell.call(|exports, store| exported(&exports.state)?.call_open(store, slots, seeds))
     }
 
-    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+    fn export_slots(&mut self, slots: &[u32]) -> Result<States, Fault> {
         one_each(
             self.cell.call(|exports, store| exported(&exports.state)?.call_export_slots(store, slots))?,
             slots.len(),
         )
     }
 
-    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault> {
-        let states = slices(states);
+    fn import_slots(&mut self, slots: &[u32], states: &States) -> Result<(), Fault> {
         imported(
-            self.cell
-                .call(|exports, store| exported(&exports.state)?.call_import_slots(store, slots, &states))?,
+            self.cell.call(|exports, store| {
+                exported(&exports.state)?.call_import_slots(store, slots, lent(states))
+            })?,
         )
     }
 
@@ -182,17 +190,16 @@ impl Instance for Running {
             .map_err(Fault::Malformed)
     }
 
-    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+    fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault> {
         let partials = self
             .cell
             .call(|exports, store| exported(&exports.partials)?.call_export_partials(store, handles))?;
         one_each(partials, handles.len())
     }
 
-    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault> {
-        let partials = slices(partials);
+    fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault> {
         imported(self.cell.call(|exports, store| {
-            exported(&exports.partials)?.call_import_partials(store, handles, &partials)
+            exported(&exports.partials)?.call_import_partials(store, handles, lent(partials))
         })?)
     }
 
@@ -200,18 +207,18 @@ impl Instance for Running {
         &mut self,
         signature: &str,
         what: Saved,
-        states: &[Vec<u8>],
-    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault> {
+        states: &States,
+    ) -> Result<Result<States, String>, Fault> {
         let what = match what {
             Saved::Slots => migration::Saved::Slots,
             Saved::Partials => migration::Saved::Partials,
         };
         let answer = self.cell.call(|exports, store| match &exports.migration {
-            Some(migration) => migration.call_migrate(store, signature, what, &slices(states)),
+            Some(migration) => migration.call_migrate(store, signature, what, lent(states)),
             None => Ok(Err("the plugin has no migration".into())),
         })?;
         match answer {
-            Ok(migrated) => one_each(migrated, states.len()).map(Ok),
+            Ok(migrated) => one_each(migrated, states.iter().len()).map(Ok),
             Err(reason) => Ok(Err(excerpt(&reason, shape::LONGEST_MESSAGE))),
         }
     }

@@ -181,6 +181,15 @@ impl Draft {
 
     /// They can be read even if the rest is at fault, as it is without their variables.
     pub fn tests(&self) -> Result<Vec<TestCase>, Vec<Finding>> {
+        if self.is_flux() {
+            let problem =
+                Problem::error("a Flux file cannot have tests").cure("`contextor import FILE` converts it.");
+            return Err(vec![Finding {
+                problem,
+                document: self.findings.own_document().clone(),
+                span: None,
+            }]);
+        }
         let home = Home::of(&self.path, self.fence.as_deref());
         let section = self.root.entry("tests").filter(|section| !section.value.is_null());
         section
@@ -190,7 +199,7 @@ impl Draft {
     /// An error, with a suggestion, unless something refers to this variable.
     pub fn require_variable(&self, name: &str) -> Result<(), Problem> {
         let used = || self.composed.variables.iter().map(String::as_str);
-        if !self.composed.is_whole || self.is_flux() || used().any(|used| used == name) {
+        if !self.composed.is_whole || used().any(|used| used == name) {
             return Ok(());
         }
         let known = format!("Write `${{{name}}}` in place of a value. It uses {}.", quoted_list(used()));

@@ -93,11 +93,12 @@ struct Sums {
     learnt: Moments,
 }
 
-/// `max(0, sum)` without a branch, which noise would make unpredictable. It stays finite, so it can come back.
+/// It stays finite, so that a sum can come back. In this form each bound is one instruction, and no branch
+/// that noise would make unpredictable.
 #[inline(always)]
-fn positive_part(sum: f64) -> f64 {
-    let half = sum.clamp(f64::MIN, f64::MAX) * 0.5;
-    half + half.abs()
+fn within(sum: f64, least: f64, most: f64) -> f64 {
+    let sum = if sum < least { least } else { sum };
+    if sum < most { sum } else { most }
 }
 
 /// A setting's values above and below the target.
@@ -150,8 +151,8 @@ impl RowPlugin for Cusum {
                 (sums.learnt.mean(), sums.learnt.sigma().max(self.min_sigma))
             }
         };
-        sums.above = positive_part(value - (target + self.above.tolerance * unit) + sums.above);
-        sums.below = 0.0 - positive_part(-(value - (target - self.below.tolerance * unit) + sums.below));
+        sums.above = within(value - (target + self.above.tolerance * unit) + sums.above, 0.0, f64::MAX);
+        sums.below = within(value - (target - self.below.tolerance * unit) + sums.below, f64::MIN, 0.0);
         if let Some([above, below]) = &self.added_sums {
             out.set(above, sums.above);
             out.set(below, sums.below);

@@ -78,13 +78,28 @@ fn drive<T>(call: impl FnOnce(&mut dyn Driver) -> T) -> T {
     DRIVER.with_borrow_mut(|driver| call(driver.as_deref_mut().expect("the host prepares a plugin first")))
 }
 
+fn joined<T>(items: Vec<T>, mut write: impl FnMut(T, &mut Vec<u8>)) -> wire::Spans {
+    let mut bytes = Vec::new();
+    let ends = items.into_iter().map(|item| {
+        write(item, &mut bytes);
+        bytes.len() as u32
+    });
+    wire::Spans { offsets: [0].into_iter().chain(ends).collect(), bytes }
+}
+
+fn each_of(states: &wire::Spans) -> impl Iterator<Item = &[u8]> {
+    states.offsets.windows(2).map(|span| &states.bytes[span[0] as usize..span[1] as usize])
+}
+
 fn import_each(
     places: Vec<u32>,
-    saved: Vec<Vec<u8>>,
+    saved: wire::Spans,
     import: impl Fn(&mut dyn Driver, u32, &[u8]) -> crate::Result<()>,
 ) -> Result<(), String> {
-    drive(|driver| places.into_iter().zip(saved).try_for_each(|(place, bytes)| import(driver, place, &bytes)))
-        .map_err(|error| error.0.message)
+    drive(|driver| {
+        places.into_iter().zip(each_of(&saved)).try_for_each(|(place, bytes)| import(driver, place, bytes))
+    })
+    .map_err(|error| error.0.message)
 }
 
 impl<E: Entry> algorithm::Guest for Component<E> {
@@ -110,11 +125,11 @@ impl<E: Entry> state::Guest for Component<E> {
         drive(|driver| slots.into_iter().zip(seeds).for_each(|(slot, seed)| driver.open(slot, seed)));
     }
 
-    fn export_slots(slots: Vec<u32>) -> Vec<Vec<u8>> {
-        drive(|driver| slots.into_iter().map(|slot| driver.export_slot(slot)).collect())
+    fn export_slots(slots: Vec<u32>) -> wire::Spans {
+        drive(|driver| joined(slots, |slot, bytes| driver.export_slot(slot, bytes)))
     }
 
-    fn import_slots(slots: Vec<u32>, states: Vec<Vec<u8>>) -> Result<(), String> {
+    fn import_slots(slots: Vec<u32>, states: wire::Spans) -> Result<(), String> {
         import_each(slots, states, |driver, slot, bytes| driver.import_slot(slot, bytes))
     }
 }
@@ -134,11 +149,11 @@ impl<E: Entry> partials::Guest for Component<E> {
         drive(|driver| driver.fold(rows, steps, windows))
     }
 
-    fn export_partials(handles: Vec<u32>) -> Vec<Vec<u8>> {
-        drive(|driver| handles.into_iter().map(|handle| driver.export_partial(handle)).collect())
+    fn export_partials(handles: Vec<u32>) -> wire::Spans {
+        drive(|driver| joined(handles, |handle, bytes| driver.export_partial(handle, bytes)))
     }
 
-    fn import_partials(handles: Vec<u32>, partials: Vec<Vec<u8>>) -> Result<(), String> {
+    fn import_partials(handles: Vec<u32>, partials: wire::Spans) -> Result<(), String> {
         import_each(handles, partials, |driver, handle, bytes| driver.import_partial(handle, bytes))
     }
 }
@@ -147,8 +162,10 @@ impl<E: Entry> migration::Guest for Component<E> {
     fn migrate(
         signature: String,
         what: migration::Saved,
-        states: Vec<Vec<u8>>,
-    ) -> Result<Vec<Vec<u8>>, String> {
-        drive(|driver| driver.migrate(&signature, what, states)).map_err(|error| error.0.message)
+        states: wire::Spans,
+    ) -> Result<wire::Spans, String> {
+        let migrated =
+            drive(|driver| driver.migrate(&signature, what, each_of(&states).map(Vec::from).collect()));
+        Ok(joined(migrated.map_err(|error| error.0.message)?, |state, bytes| bytes.extend(state)))
     }
 }

@@ -59,6 +59,14 @@ pub(crate) struct InputTable {
     columns: Vec<Column>,
 }
 
+/// A copy of where a table's parts are, which a loop can keep at hand.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    input: usize,
+    times: &'a [i64],
+    pub columns: &'a [Column],
+}
+
 impl InputTable {
     pub fn all_of(tables: Vec<wire::Table>) -> Vec<InputTable> {
         let convert = |(input, table): (usize, wire::Table)| InputTable {
@@ -69,24 +77,36 @@ impl InputTable {
         tables.into_iter().enumerate().map(convert).collect()
     }
 
-    #[inline(always)]
-    fn column<T>(&self, field: &Field<T>) -> Option<&Column> {
-        (field.table == self.input).then(|| &self.columns[field.column])
+    pub fn view(&self) -> View<'_> {
+        View { input: self.input, times: &self.times, columns: &self.columns }
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows { table: self, range: 0..self.times.len() }
+        Rows { table: self.view(), range: 0..self.times.len() }
+    }
+}
+
+impl<'a> View<'a> {
+    /// With the same columns, as the caller's own argument.
+    #[inline(always)]
+    pub fn through(self, columns: &'a [Column]) -> Self {
+        View { columns, ..self }
     }
 
-    #[inline]
-    pub fn row(&self, index: usize) -> Row<'_> {
+    #[inline(always)]
+    fn column<T>(self, field: &Field<T>) -> Option<&'a Column> {
+        (field.table == self.input).then(|| &self.columns[field.column])
+    }
+
+    #[inline(always)]
+    pub fn row(self, index: usize) -> Row<'a> {
         Row { table: self, index }
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    table: &'a InputTable,
+    table: View<'a>,
     index: usize,
 }
 
@@ -123,7 +143,7 @@ impl<'a> Row<'a> {
 
 #[derive(Clone)]
 pub struct Rows<'a> {
-    table: &'a InputTable,
+    table: View<'a>,
     range: Range<usize>,
 }
 
@@ -190,6 +210,9 @@ impl<'a> Window<'a> {
 
     pub fn rows_of(&self, input: usize) -> Rows<'a> {
         let wire::Ranges { firsts, ends } = &self.windows.ranges[input];
-        Rows { table: &self.tables[input], range: firsts[self.index] as usize..ends[self.index] as usize }
+        Rows {
+            table: self.tables[input].view(),
+            range: firsts[self.index] as usize..ends[self.index] as usize,
+        }
     }
 }

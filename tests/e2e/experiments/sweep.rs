@@ -133,6 +133,8 @@ fn bad_input_is_refused_with_its_cause() {
     folder
         .write("odd.csv", "start,end\n2024-01-01,2024-01-02\n2024-01-01,later\n")
         .write("sets.json", r#"{"a": [], "b": []}"#);
+    folder.write("capitals.csv", folder.read("labels.csv").replace("\na", "\nA").replace("\nb", "\nB"));
+    folder.write("comma.json", "[[1, 2],]");
     for (options, message) in [
         ("--vary limt=1", "Did you mean `limit`?"),
         ("--vary limit=1..100 --vary size=1m..51m", "100 × 51 settings pass the limit of 5,000"),
@@ -145,6 +147,8 @@ fn bad_input_is_refused_with_its_cause() {
         ("--vary limit=1 --rank delay", "without labels"),
         ("--vary limit=1 --report data.csv", "End its name in `.html`"),
         ("--vary limit=1 --labels old.csv", "the labels lie outside the data: they run from 2020-01-01"),
+        ("--vary limit=1 --labels capitals.csv", "keys that the data does not have: `A`, `B`"),
+        ("--vary limit=1 --labels comma.json", "they are not JSON: trailing comma"),
         ("--vary limit=1 --labels backwards.csv", "before its start"),
         ("--vary limit=1 --labels odd.csv", "line 3"),
         ("--vary limit=1 --labels data.csv", "Give them a `start` and an `end`"),
@@ -164,6 +168,18 @@ fn bad_input_is_refused_with_its_cause() {
         .succeeded()
         .said("1 label outside the data")
         .printed("2 of 2");
+    folder.write("other.csv", folder.read("data.csv"));
+    sweep(&folder, "--vary input=data.csv,other.csv --signals high --labels labels.csv")
+        .succeeded()
+        .printed("other.csv  error: it reads other data");
+    sweep(&folder, "--vary size=1m,2m --signals high")
+        .succeeded()
+        .said("every setting gives `high` the same");
+    folder.write(
+        "topology.yaml",
+        LIMITED.replace("file: '${input}', key: id, time: at", "simulate: {}, time: timestamp"),
+    );
+    sweep(&folder, "--vary limit=1 --signals high").exited_with(2).said("cannot give the same rows");
     folder.write("topology.yaml", LIMITED.replace("file: '${input}'", "file: data.csv, follow: true"));
     sweep(&folder, "--vary limit=1 --signals high").exited_with(2).said("--record DIR");
 }

@@ -135,6 +135,7 @@ fn a_test_that_is_written_wrongly_is_refused_at_its_line() {
         ("given: { reading: [] }, expect: { hot: [] }", "Did you mean `readings`?"),
         ("given: { readings: [{ valeu: 1 }] }, expect: { hot: [] }", "Did you mean `value`?"),
         ("given: { readings: [{ $at: 2m }, { $at: 1m }] }, expect: { hot: [] }", "would arrive before"),
+        ("given: { readings: [{ $at: 600 }] }, expect: { hot: [] }", "`$at` must be a time"),
         ("given: { readings: [{ $at: soon }] }, expect: { hot: [] }", "`$at` must be a time"),
         ("given: { readings: [{ $payload: a, id: b }] }, expect: { hot: [] }", "`id` cannot stand beside"),
         (
@@ -156,4 +157,29 @@ fn a_test_that_is_written_wrongly_is_refused_at_its_line() {
         .contextor(&["test", "topology.yaml"])
         .exited_with(2)
         .said("has no `tests`");
+}
+
+#[test]
+fn a_flow_has_streams_an_endless_source_is_empty_and_a_late_row_fails_a_test() {
+    let topology = "
+flows:
+  peak:
+    nodes: { most: { from: input, window: { size: 1m }, use: aggregate, with: { field: value, functions: [max] } } }
+    outputs: most
+sources: { in: { simulate: {}, time: timestamp } }
+nodes: { peaks: { from: in, use: peak } }
+sinks: { out: { from: peaks, file: '-' } }
+";
+    test(topology, "- { name: t, expect: { peaks: [] } }").succeeded();
+    let rows = "[{ timestamp: 10m, value: 1 }, { timestamp: 0m, value: 99 }]";
+    let with = |more| {
+        test(
+            topology,
+            &format!(
+                "- {{ name: t, given: {{ in: {rows} }}, expect: {{ peaks: [{{ value_max: 1 }}], {more} }} }}"
+            ),
+        )
+    };
+    with("").exited_with(1).printed("`peaks/most` got 1 row too late");
+    with("peaks/most.late: [{ value: 99 }]").succeeded();
 }

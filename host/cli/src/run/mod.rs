@@ -10,7 +10,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::Instant;
 
-use contextor_engine::{Aside, Ending, Error, Meter, Options, Run};
+use contextor_engine::{Aside, Ending, Error, Meter, Options, Run, State};
 use contextor_model::plan::{Part, Plan};
 
 use self::recording::Deck;
@@ -48,6 +48,11 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     }
     let state =
         if deck.is_replaying() { None } else { state::open(&plan, &arguments.state).map_err(failed)? };
+    if arguments.recording.is_recording() && state.as_ref().is_some_and(State::has_checkpoint) {
+        tracing::warn!(
+            "This run goes on from saved state. A replay will begin with none, so its results may differ"
+        );
+    }
     let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {
         say_error(format_args!("cannot watch the files: {error}"), None);
         Failure::RunFailed

@@ -30,6 +30,12 @@ pub struct RecordingArguments {
     show: Option<String>,
 }
 
+impl RecordingArguments {
+    pub fn is_recording(&self) -> bool {
+        self.record.is_some()
+    }
+}
+
 fn speed(text: &str) -> Result<f64, &'static str> {
     let factor = text.strip_suffix('x').unwrap_or(text).parse().ok();
     factor.filter(|factor| (1e-3..=1e9).contains(factor)).ok_or("expected a number from 0.001 up, such as 60")
@@ -54,7 +60,7 @@ impl<'a> Deck<'a> {
         let connectors = self.replay.as_ref().map_or(usual.clone(), |replay| replay.connectors(&usual));
         let mut loader = Loader::with_connectors(topology, connectors)?;
         // Sums that suit one version's window would be of no use to the next.
-        loader.forgoes_pushdown = self.is_replaying() || self.arguments.record.is_some();
+        loader.forgoes_pushdown = self.is_replaying() || self.arguments.is_recording();
         Ok(loader)
     }
 

@@ -35,8 +35,9 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
     let points_are_decimal = matches!(rule.decimal, Decimal::Point | Decimal::Unknown);
     let array: ArrayRef = match rule.kind {
         Kind::Float => {
-            let plain = |text: &[u8]| {
-                let value = number::plain_float(text)?;
+            let plain = |Raw { text, leading, .. }: Raw| {
+                let short = leading.and_then(|leading| number::short_float(leading, text.len()));
+                let value = short.or_else(|| out_of_line(|| number::plain_float(text)))?;
                 let safe = (points_are_decimal || !text.contains(&b'.')) && !(rule.inferred && is_id(text));
                 safe.then_some(value)
             };
@@ -50,13 +51,19 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
         Kind::Int => {
             let careful = |text: &[u8], decimal| number::int(text, decimal).map(Some);
             let missing = missing_values(rule, |text| number::int(text, Decimal::Unknown));
-            let values = reader.values(cells, &missing, number::plain_int, careful);
+            let values = reader.values(cells, &missing, plain_int, careful);
             Arc::new(Int64Array::new(values.into(), reader.nulls()))
         }
         Kind::Time => {
             let missing = missing_values(rule, |text| rule.time.read(text));
             let careful = |text: &[u8], _| rule.time.read(text).map(Some);
-            let values = reader.values(cells, &missing, |text| rule.time.read(text).ok(), careful);
+            let plain = |cell: Raw| match cell.leading.filter(|_| rule.time.format.is_none()) {
+                Some(leading) if let Some(count) = number::short_int(leading, cell.text.len()) => {
+                    count.checked_mul(rule.time.unit_of(count))
+                }
+                _ => out_of_line(|| rule.time.read(cell.text).ok()),
+            };
+            let values = reader.values(cells, &missing, plain, careful);
             Arc::new(TimestampNanosecondArray::new(values.into(), reader.nulls()))
         }
         Kind::Bool => {
@@ -64,14 +71,24 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
             Arc::new(BooleanArray::new(BooleanBuffer::from(values), reader.nulls()))
         }
         Kind::Text => {
-            let bytes = reader.strings(cells, copy);
+            let bytes = reader.strings(cells, Binary::AsItIs);
             Arc::new(reader.checked_text(bytes))
         }
-        Kind::Bytes => {
-            Arc::new(reader.strings(cells, if binary == Binary::Base64 { from_base64 } else { copy }))
-        }
+        Kind::Bytes => Arc::new(reader.strings(cells, binary)),
     };
     Column { array, flaws: reader.flaws }
+}
+
+/// Keeps what is rare from crowding a loop.
+#[inline(never)]
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+#[inline(always)]
+fn plain_int(Raw { text, leading, .. }: Raw) -> Option<i64> {
+    let short = leading.and_then(|leading| number::short_int(leading, text.len()));
+    short.or_else(|| out_of_line(|| number::plain_int(text)))
 }
 
 pub fn flaw_of(rule: &Rule, cell: Raw) -> Option<Flaw> {
@@ -100,12 +117,12 @@ impl<'a> Reader<'a> {
         &mut self,
         cells: impl Iterator<Item = Raw<'a>>,
         missing: &[T],
-        plain: impl Fn(&[u8]) -> Option<T>,
+        plain: impl Fn(Raw) -> Option<T>,
         careful: impl Fn(&[u8], Decimal) -> Result<Option<T>, Flaw>,
     ) -> Vec<T> {
         let mut values = vec![T::default(); self.rows];
         for (row, (cell, slot)) in cells.zip(&mut values).enumerate() {
-            let value = match plain(cell.text) {
+            let value = match plain(cell) {
                 Some(value) => Some(value).filter(|value| missing.is_empty() || !missing.contains(value)),
                 None => self.unusual(row, cell.text, missing, &careful),
             };
@@ -152,30 +169,41 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(never)]
-    fn strings(
-        &mut self,
-        cells: impl ExactSizeIterator<Item = Raw<'a>>,
-        append: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), Flaw>,
-    ) -> BinaryArray {
+    fn strings(&mut self, cells: impl ExactSizeIterator<Item = Raw<'a>>, binary: Binary) -> BinaryArray {
         let mut bytes = Vec::with_capacity(cells.len() * 12);
-        let mut offsets = Vec::with_capacity(cells.len() + 1);
-        offsets.push(0);
-        for (row, cell) in cells.enumerate() {
-            let text = match if cell.quoted { cell.text } else { cell.text.trim_ascii() } {
-                text if self.is_missing(text) => None,
-                [] if !cell.quoted => self.rule.default.as_ref().map(String::as_bytes),
-                text => Some(text),
-            };
-            match text {
-                None => self.null_rows.push(row),
-                Some(text) if bytes.len() + text.len() > COLUMN_BYTES_PER_CHUNK => {
-                    self.refuse(row, "is repeated in too many rows to hold")
+        let mut offsets = vec![0; cells.len() + 1];
+        let takes_any = binary == Binary::AsItIs && self.rule.missing.is_empty();
+        for (row, (cell, end)) in cells.zip(&mut offsets[1..]).enumerate() {
+            match (cell.leading, cell.text) {
+                (Some(leading), [first, .., last] | [first @ last])
+                    if takes_any && cell.text.len() <= leading.len() && *first.min(last) > b' ' =>
+                {
+                    let length = bytes.len() + cell.text.len();
+                    bytes.extend_from_slice(leading);
+                    bytes.truncate(length);
                 }
-                Some(text) => append(text, &mut bytes).unwrap_or_else(|flaw| self.refuse(row, flaw)),
+                _ => self.unusual_string(row, cell, binary, &mut bytes),
             }
-            offsets.push(bytes.len() as i32);
+            *end = bytes.len() as i32;
         }
         BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), self.nulls())
+    }
+
+    #[inline(never)]
+    fn unusual_string(&mut self, row: usize, cell: Raw, binary: Binary, bytes: &mut Vec<u8>) {
+        let text = match if cell.quoted { cell.text } else { cell.text.trim_ascii() } {
+            text if self.is_missing(text) => None,
+            [] if !cell.quoted => self.rule.default.as_ref().map(String::as_bytes),
+            text => Some(text),
+        };
+        match text {
+            None => self.null_rows.push(row),
+            Some(text) if bytes.len() + text.len() > COLUMN_BYTES_PER_CHUNK => {
+                self.refuse(row, "is repeated in too many rows to hold")
+            }
+            Some(text) if binary == Binary::AsItIs => bytes.extend_from_slice(text),
+            Some(text) => from_base64(text, bytes).unwrap_or_else(|flaw| self.refuse(row, flaw)),
+        }
     }
 
     fn checked_text(&mut self, bytes: BinaryArray) -> StringArray {
@@ -211,14 +239,9 @@ fn truth(text: &[u8]) -> Result<bool, Flaw> {
     }
 }
 
-#[inline]
-fn copy(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), Flaw> {
-    bytes.extend_from_slice(text);
-    Ok(())
-}
-
 fn from_base64(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), Flaw> {
     let text = text.strip_suffix(b"==").or_else(|| text.strip_suffix(b"=")).unwrap_or(text);
     let decoded = STANDARD_NO_PAD.decode(text).or_else(|_| URL_SAFE_NO_PAD.decode(text));
-    copy(&decoded.map_err(|_| "is not Base64")?, bytes)
+    bytes.extend(decoded.map_err(|_| "is not Base64")?);
+    Ok(())
 }

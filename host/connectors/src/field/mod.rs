@@ -21,6 +21,14 @@ pub(crate) struct Raw<'a> {
     pub text: &'a [u8],
     /// Quoted text is taken as it is; other text is trimmed, and is null if nothing remains.
     pub quoted: bool,
+    /// The text's first bytes and whatever follows it, if so much may be read. A short value then takes one load.
+    pub leading: Option<&'a [u8; 16]>,
+}
+
+impl<'a> Raw<'a> {
+    pub fn quoted(text: &'a [u8]) -> Self {
+        Raw { text, quoted: true, leading: None }
+    }
 }
 
 /// The ways in which loggers and spreadsheets say that there is no number, time or truth value.

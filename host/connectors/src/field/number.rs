@@ -8,6 +8,9 @@ const AMBIGUOUS: Flaw = "could hold a decimal mark or a thousands separator; in 
 /// Above this a float no longer holds every whole number.
 pub const LARGEST_EXACT: u64 = 1 << 53;
 
+const POWERS: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
 /// What is known of a column's decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decimal {
@@ -44,10 +47,43 @@ pub fn plain_int(text: &[u8]) -> Option<i64> {
     Some(sign * value as i64)
 }
 
-/// Adds up neighbouring digits, then pairs, then fours, all in one register.
-#[inline]
+/// The same for 1 to 16 digits with no sign, which are the first `length` of `leading`. It has no loop.
+#[inline(always)]
+pub fn short_int(leading: &[u8; 16], length: usize) -> Option<i64> {
+    let shift = 8 * 16_usize.checked_sub(length).filter(|unused| *unused < 16)? as u32;
+    let digits = (u128::from_le_bytes(*leading) ^ u128::from_le_bytes([b'0'; 16])) << shift;
+    Some((value_of_eight(digits as u64)? * 100_000_000 + value_of_eight((digits >> 64) as u64)?) as i64)
+}
+
+/// The same as [`plain_float`] for up to eight digits or a point, after any minus.
+#[inline(always)]
+pub fn short_float(leading: &[u8; 16], length: usize) -> Option<f64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let minus = usize::from(leading[0] == b'-');
+    let unused = 8_usize.checked_sub(length.checked_sub(minus)?).filter(|unused| *unused < 8)?;
+    let digits = (u64::from_le_bytes(*leading[minus..].first_chunk()?) ^ (EACH * 0x30)) << (8 * unused);
+    // Of the digits and the point, only the point has this bit.
+    let points = digits & (EACH * 0x10);
+    let (mantissa, decimals) = match points.trailing_zeros() / 8 {
+        8 => (digits, 0),
+        point if point < 7 && (digits >> (8 * point)) as u8 == b'.' ^ b'0' => {
+            let before = (1 << (8 * point)) - 1;
+            ((digits & before) << 8 | digits & !before << 8, 7 - point as usize)
+        }
+        _ => return None,
+    };
+    let size = value_of_eight(mantissa)? as i64 as f64 / POWERS[decimals];
+    Some(f64::from_bits(size.to_bits() | (minus as u64) << 63))
+}
+
+#[inline(always)]
 fn eight_digits(bytes: u64) -> Option<u64> {
-    let digits = bytes ^ 0x3030_3030_3030_3030;
+    value_of_eight(bytes ^ 0x3030_3030_3030_3030)
+}
+
+/// Adds up neighbouring digits, then pairs, then fours, all in one register.
+#[inline(always)]
+fn value_of_eight(digits: u64) -> Option<u64> {
     if (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
         return None;
     }
@@ -59,8 +95,6 @@ fn eight_digits(bytes: u64) -> Option<u64> {
 /// A number with a decimal point or none. Most have so few digits that one exact division gives them.
 #[inline(always)]
 pub fn plain_float(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     let any_other = || fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite());
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1.0, digits),
@@ -218,4 +252,39 @@ fn rewrite(mut text: &[u8], mark: u8) -> Option<Standard> {
         number.take_digits(&mut text).filter(|count| *count > 0)?;
     }
     (digits > 0 && text.is_empty()).then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 20_000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_short_number_is_what_the_standard_library_reads(
+            leading in proptest::array::uniform16(proptest::sample::select(&b"0123456789012345678901234567..-e, \xb1:"[..])),
+            length in 0..18_usize,
+        ) {
+            let text = String::from_utf8_lossy(&leading[..length.min(16)]).into_owned();
+            let is_digits = (1..=16).contains(&length) && text.bytes().all(|byte| byte.is_ascii_digit());
+            prop_assert_eq!(short_int(&leading, length), text.parse().ok().filter(|_| is_digits));
+            if let Some(value) = short_float(&leading, length) {
+                prop_assert_eq!(Ok(value.to_bits()), text.parse().map(f64::to_bits));
+            }
+        }
+    }
+
+    #[test]
+    fn the_usual_readings_are_short() {
+        let read = |length| short_float(b"-50.0661,1700000", length);
+        assert_eq!([3, 7, 8, 4, 1].map(read), [Some(-50.0), Some(-50.066), Some(-50.0661), None, None]);
+    }
 }

@@ -113,7 +113,7 @@ impl Rules {
             rule.missing = missing;
         }
         if let Some(Spelling(default)) = &field.default {
-            match column::flaw_of(&rule, Raw { text: default.as_bytes(), quoted: true }) {
+            match column::flaw_of(&rule, Raw::quoted(default.as_bytes())) {
                 None => rule.default = Some(default.clone()),
                 Some(flaw) => problems.push(
                     Problem::error(format!("the default `{default}` {flaw}"))

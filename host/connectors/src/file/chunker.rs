@@ -6,7 +6,7 @@ use std::sync::Arc;
 use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
-use super::text::{Text, from_windows_1252, read_more};
+use super::text::{Text, from_windows_1252, read_more, read_much};
 use crate::format::layout::{Cutter, Head};
 use crate::format::piece::{Piece, count_lines};
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
@@ -46,6 +46,8 @@ pub struct Chunker {
     line: u64,
     column: u64,
     ended: bool,
+    /// The last read gave all that it could.
+    is_flowing: bool,
     /// That it came too early.
     has_reported_end: bool,
     /// Lines end with a carriage return alone.
@@ -62,6 +64,7 @@ impl Chunker {
             line: 1,
             column: 0,
             ended: false,
+            is_flowing: false,
             has_reported_end: false,
             returns_only: false,
             is_binary,
@@ -152,7 +155,9 @@ impl Chunker {
 
     fn read(&mut self) -> io::Result<()> {
         let known = self.pending.len();
-        self.ended = read_more(&mut self.text.stream, &mut self.pending)? == 0;
+        let read = if self.is_flowing { read_much } else { read_more };
+        let length = read(&mut self.text.stream, &mut self.pending)?;
+        (self.ended, self.is_flowing) = (length == 0, length == CHUNK_BYTES);
         if self.returns_only {
             returns_to_feeds(&mut self.pending[known..]);
         }

@@ -89,6 +89,18 @@ pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize
     }
 }
 
+/// The same where much is waiting, which then is not copied through the stream's own buffer.
+pub fn read_much(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let known = bytes.len();
+    bytes.resize(known + CHUNK_BYTES, 0);
+    let read = stream.read(&mut bytes[known..]);
+    bytes.truncate(known + read.as_ref().map_or(0, |length| *length));
+    match read {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => read_more(stream, bytes),
+        read => read,
+    }
+}
+
 struct Transcoder {
     stream: Buffered,
     /// None once the stream has ended.

@@ -50,10 +50,10 @@ impl Decoder {
 
     pub fn split<'a>(&self, piece: &'a Piece) -> (Grid<'a>, Vec<Cells>) {
         let mut grid = Grid::new(&piece.bytes, self.binding.splitter.width());
-        for part in &piece.parts {
-            match &part.refusal {
-                Some(reason) => grid.fault(part.span.clone(), reason),
-                None => self.binding.splitter.split(part.span.clone(), &mut grid),
+        for parts in piece.parts.chunk_by(|one, next| one.refusal.is_none() && next.refusal.is_none()) {
+            match &parts[0].refusal {
+                Some(reason) => grid.fault(parts[0].span.clone(), reason),
+                None => self.binding.splitter.split_all(parts, &mut grid),
             }
         }
         let gather = |inputs: &Vec<Input>| match inputs[..] {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::field::Raw;
+use crate::limits::{COLUMN_BYTES_PER_CHUNK, DOCUMENT_BYTES};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
@@ -12,23 +13,38 @@ pub enum Form {
     Quoted,
 }
 
+/// There is one for every value, so it is kept small: the two highest bits of `end` hold its form.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell {
     start: u32,
     end: u32,
-    pub form: Form,
 }
 
-impl Cell {
-    pub const NULL: Cell = Cell { start: 0, end: 0, form: Form::Bare };
+const FORM_SHIFT: u32 = 30;
 
-    #[inline]
-    pub fn new(span: Range<usize>, form: Form) -> Self {
-        Cell { start: span.start as u32, end: span.end as u32, form }
+// A chunk's input and what is made of it must end below those bits.
+const _: () = assert!(3 * DOCUMENT_BYTES + COLUMN_BYTES_PER_CHUNK < 1 << FORM_SHIFT);
+
+impl Cell {
+    pub const NULL: Cell = Cell::new(0..0, Form::Bare);
+
+    #[inline(always)]
+    pub const fn new(span: Range<usize>, form: Form) -> Self {
+        Cell { start: span.start as u32, end: span.end as u32 | (form as u32) << FORM_SHIFT }
     }
 
+    #[inline(always)]
     pub fn span(self) -> Range<usize> {
-        self.start as usize..self.end as usize
+        self.start as usize..(self.end % (1 << FORM_SHIFT)) as usize
+    }
+
+    #[inline(always)]
+    pub fn form(self) -> Form {
+        match self.end >> FORM_SHIFT {
+            0 => Form::Absent,
+            1 => Form::Bare,
+            _ => Form::Quoted,
+        }
     }
 }
 
@@ -47,6 +63,8 @@ pub struct Grid<'a> {
     /// Each row's text in the input.
     pub records: Vec<Range<u32>>,
     pub faults: Vec<Fault>,
+    /// For a splitter to use as it likes, so that it need not allocate for each record.
+    pub scratch: Vec<u32>,
     /// Text that is not in the input as it stands, such as what was escaped. Its spans follow the input's.
     made: Vec<u8>,
 }
@@ -55,7 +73,7 @@ impl<'a> Grid<'a> {
     pub fn new(input: &'a [u8], width: usize) -> Self {
         // Room for the usual sizes of a cell and a record, since growing means copying.
         let (cells, records) = (Vec::with_capacity(input.len() / 8), Vec::with_capacity(input.len() / 24));
-        Grid { input, width, cells, records, faults: Vec::new(), made: Vec::new() }
+        Grid { input, width, cells, records, faults: Vec::new(), scratch: Vec::new(), made: Vec::new() }
     }
 
     pub fn rows(&self) -> usize {
@@ -93,7 +111,8 @@ impl<'a> Grid<'a> {
 
     #[inline(always)]
     pub fn raw(&self, cell: Cell) -> Raw<'_> {
-        let (span, length) = (cell.span(), self.input.len());
+        let (span, length, quoted) = (cell.span(), self.input.len(), cell.form() == Form::Quoted);
+        let leading = self.input.get(span.start..).and_then(<[u8]>::first_chunk);
         let text = match self.input.get(span.clone()) {
             Some(text) => text,
             None => self
@@ -101,7 +120,7 @@ impl<'a> Grid<'a> {
                 .get(span.start.wrapping_sub(length)..span.end.wrapping_sub(length))
                 .unwrap_or_default(),
         };
-        Raw { text, quoted: cell.form == Form::Quoted }
+        Raw { text, quoted, leading }
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use contextor_model::Problem;
 use memchr::memrchr;
 
 use super::grid::Grid;
+use super::piece::Part;
 use crate::field::number::Decimal;
 use crate::field::{Label, Rule, Selector};
 
@@ -110,6 +111,11 @@ pub trait Splitter: Send + Sync {
 
     /// Adds the records in this part of the grid's input, as rows or as faults.
     fn split(&self, part: Range<usize>, grid: &mut Grid);
+
+    /// The same for several parts, from one of which it may learn about the next.
+    fn split_all(&self, parts: &[Part], grid: &mut Grid) {
+        parts.iter().for_each(|part| self.split(part.span.clone(), grid));
+    }
 }
 
 pub struct Binding {

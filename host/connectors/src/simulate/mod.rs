@@ -80,6 +80,10 @@ impl Source for Simulator {
         vec![format!("{sensors}, {rows}, {pace}")]
     }
 
+    fn is_endless(&self) -> bool {
+        self.simulation.rows.is_none() && !self.is_live()
+    }
+
     fn recovery(&self) -> Recovery {
         Recovery::Rereads
     }

@@ -92,9 +92,7 @@ impl Binding {
                 let start = text.len();
                 spans.push(print(row, cells, &mut text).then_some(start..text.len()));
             }
-            let raw = |row: usize| {
-                spans[row].clone().map_or(Raw::default(), |it| Raw { text: &text[it], quoted: true })
-            };
+            let raw = |row: usize| spans[row].clone().map_or(Raw::default(), |it| Raw::quoted(&text[it]));
             let column = column::read(rule, Binary::AsItIs, (0..rows.len()).map(raw));
             for (row, flaw) in column.flaws {
                 flawed

@@ -1,6 +1,7 @@
 //! Rows as Arrow columns, with what travels beside them unseen.
 
 mod saved;
+mod take;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -171,14 +172,12 @@ impl Batch {
     }
 
     pub fn take(&self, rows: Vec<u32>) -> Flow<Batch> {
-        let rows = UInt32Array::from(rows);
-        let take = |column: &ArrayRef| arrow_select::take::take(column, &rows, None);
-        let mut taken = Batch {
-            columns: self.columns.iter().map(take).collect::<Result<_, _>>()?,
-            hidden: Default::default(),
-        };
+        let mut taker = take::Taker::new(rows);
+        let mut take = |column: &ArrayRef| taker.take(column);
+        let columns = self.columns.iter().map(&mut take).collect::<Flow<_>>()?;
+        let mut taken = Batch { columns, hidden: Default::default() };
         for (place, column) in taken.hidden.iter_mut().zip(&self.hidden) {
-            *place = column.as_ref().map(take).transpose()?;
+            *place = column.as_ref().map(&mut take).transpose()?;
         }
         Ok(taken)
     }

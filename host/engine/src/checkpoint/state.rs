@@ -43,6 +43,10 @@ pub struct Adoption {
 }
 
 impl State {
+    pub fn has_checkpoint(&self) -> bool {
+        self.store.last_number() > 0
+    }
+
     /// Discards nothing yet. It may block.
     pub fn open(plan: &Plan, options: &StateOptions) -> Result<Self, Error> {
         let failed = |fault| Error::State { directory: options.directory.clone(), fault };

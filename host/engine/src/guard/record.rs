@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use contextor_model::plugin::{Fault, Instance};
+use contextor_model::plugin::{Fault, Instance, States};
 
 use super::request::Request;
 
@@ -10,7 +10,7 @@ use super::request::Request;
 pub const STATES_PER_CALL: usize = 4096;
 
 /// The calls are kept until they take so many times the room of the export, within these bounds. Then exports
-/// cost about a nanosecond a row. A state beyond the upper bound is exported at twice its size.
+/// cost about a nanosecond a row. A state beyond the upper bound is exported when the calls are as large as it.
 const CALLS_PER_EXPORT: usize = 128;
 const LEAST_CALL_BYTES: usize = 64 << 10;
 const MOST_CALL_BYTES: usize = 2 << 20;
@@ -21,42 +21,32 @@ const LONGEST_REPLAY: Duration = Duration::from_millis(500);
 enum Entry {
     Open(Vec<u32>, Vec<u64>),
     Call(Box<Request>),
-    Partials(Vec<u32>, Vec<Vec<u8>>),
+    Partials(Vec<u32>, States),
 }
 
-/// States numbered from 0, end to end.
+/// States numbered from 0, as they came from each call.
 #[derive(Default)]
-struct States {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
+struct Export {
+    pieces: Vec<States>,
+    count: usize,
+    size: usize,
 }
 
-impl States {
-    fn export(
-        count: u32,
-        mut call: impl FnMut(&[u32]) -> Result<Vec<Vec<u8>>, Fault>,
-    ) -> Result<Self, Fault> {
-        let mut states = States { bytes: Vec::new(), ends: Vec::with_capacity(count as usize) };
-        for first in (0..count).step_by(STATES_PER_CALL) {
-            for state in call(&(first..count).take(STATES_PER_CALL).collect::<Vec<_>>())? {
-                states.bytes.extend_from_slice(&state);
-                states.ends.push(states.bytes.len());
-            }
-        }
-        Ok(states)
+fn in_calls(count: usize) -> impl Iterator<Item = Vec<u32>> {
+    (0..count as u32)
+        .step_by(STATES_PER_CALL)
+        .map(move |first| (first..count as u32).take(STATES_PER_CALL).collect())
+}
+
+impl Export {
+    fn of(count: u32, mut call: impl FnMut(&[u32]) -> Result<States, Fault>) -> Result<Self, Fault> {
+        let pieces: Vec<States> =
+            in_calls(count as usize).map(|numbers| call(&numbers)).collect::<Result<_, _>>()?;
+        Ok(Export { count: count as usize, size: pieces.iter().map(States::size).sum(), pieces })
     }
 
-    fn import(&self, mut call: impl FnMut(&[u32], &[Vec<u8>]) -> Result<(), Fault>) -> Result<(), Fault> {
-        let (mut start, mut numbers) = (0, 0..);
-        self.ends.chunks(STATES_PER_CALL).try_for_each(|ends| {
-            let states: Vec<Vec<u8>> =
-                ends.iter().map(|end| self.bytes[std::mem::replace(&mut start, *end)..*end].into()).collect();
-            call(&numbers.by_ref().take(ends.len()).collect::<Vec<_>>(), &states)
-        })
-    }
-
-    fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.ends[..])
+    fn import(&self, mut call: impl FnMut(&[u32], &States) -> Result<(), Fault>) -> Result<(), Fault> {
+        in_calls(self.count).zip(&self.pieces).try_for_each(|(numbers, states)| call(&numbers, states))
     }
 }
 
@@ -65,8 +55,8 @@ pub struct Record {
     /// How many the instance may have.
     slot_count: u32,
     handle_count: u32,
-    slots: States,
-    partials: States,
+    slots: Export,
+    partials: Export,
     export_time: Duration,
     entries: Vec<Entry>,
     call_bytes: usize,
@@ -94,9 +84,9 @@ impl Record {
         self.entries.push(Entry::Call(Box::new(request)));
     }
 
-    pub fn note_received(&mut self, handles: Vec<u32>, partials: Vec<Vec<u8>>) {
+    pub fn note_received(&mut self, handles: Vec<u32>, partials: States) {
         self.handle_count = self.handle_count.max(count_of(&handles));
-        self.call_bytes += partials.iter().map(|partial| partial.len() + 28).sum::<usize>();
+        self.call_bytes += partials.size() + 4 * handles.len();
         self.entries.push(Entry::Partials(handles, partials));
     }
 
@@ -109,11 +99,9 @@ impl Record {
     }
 
     pub fn is_due(&self) -> bool {
-        let exported = self.slots.size()
-            + self.partials.size()
-            + 16 * (self.slot_count as usize - self.slots.ends.len());
-        let most_bytes =
-            (exported * CALLS_PER_EXPORT).clamp(LEAST_CALL_BYTES, MOST_CALL_BYTES.max(2 * exported));
+        let exported =
+            self.slots.size + self.partials.size + 16 * (self.slot_count as usize - self.slots.count);
+        let most_bytes = (exported * CALLS_PER_EXPORT).clamp(LEAST_CALL_BYTES, MOST_CALL_BYTES.max(exported));
         self.is_incomplete
             || self.call_bytes > most_bytes
             || self.call_time > LONGEST_REPLAY.max(10 * self.export_time)
@@ -122,8 +110,8 @@ impl Record {
     pub fn refresh(&mut self, instance: &mut dyn Instance) -> Result<(), Fault> {
         let (began, slot_count, handle_count) = (Instant::now(), self.slot_count, self.handle_count);
         *self = Record { slot_count, handle_count, ..Record::default() };
-        self.slots = States::export(slot_count, |slots| instance.export_slots(slots))?;
-        self.partials = States::export(handle_count, |handles| instance.export_partials(handles))?;
+        self.slots = Export::of(slot_count, |slots| instance.export_slots(slots))?;
+        self.partials = Export::of(handle_count, |handles| instance.export_partials(handles))?;
         self.export_time = began.elapsed();
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A guarded plugin's states: opening, exporting, importing and migrating them. A fault here is final.
 
-use contextor_model::plugin::{Fault, Instance, Saved};
+use contextor_model::plugin::{Fault, Instance, Saved, States};
 
 use super::Guard;
 use super::record::STATES_PER_CALL;
@@ -43,7 +43,7 @@ impl Guard {
 
     /// From another instance of the same node, into handles that are empty.
     pub fn receive_partials(&mut self, handles: Vec<u32>, partials: Vec<Partial>) -> Flow {
-        let mut sound = (Vec::new(), Vec::new());
+        let mut sound: (Vec<u32>, Vec<Vec<u8>>) = Default::default();
         for (handle, partial) in handles.into_iter().zip(partials) {
             match partial {
                 Ok(partial) => sound.extend([(handle, partial)]),
@@ -51,8 +51,9 @@ impl Guard {
             }
         }
         if !sound.0.is_empty() {
-            self.must(|instance| instance.import_partials(&sound.0, &sound.1))?;
-            self.record.note_received(sound.0, sound.1);
+            let partials: States = sound.1.into_iter().collect();
+            self.must(|instance| instance.import_partials(&sound.0, &partials))?;
+            self.record.note_received(sound.0, partials);
         }
         Ok(())
     }
@@ -60,11 +61,11 @@ impl Guard {
     fn export(
         &mut self,
         numbers: &[u32],
-        call: impl Fn(&mut dyn Instance, &[u32]) -> Result<Vec<Vec<u8>>, Fault>,
+        call: impl Fn(&mut dyn Instance, &[u32]) -> Result<States, Fault>,
     ) -> Flow<Vec<Vec<u8>>> {
         let mut states = Vec::with_capacity(numbers.len());
         for numbers in numbers.chunks(STATES_PER_CALL) {
-            states.extend(self.must(|instance| call(instance, numbers))?);
+            states.extend(self.must(|instance| call(instance, numbers))?.iter().map(Vec::from));
         }
         Ok(states)
     }
@@ -73,8 +74,8 @@ impl Guard {
         let node = self.node.clone();
         let unfit = |reason: String| Error::Unfit([(node.name.clone(), reason)].into());
         for states in states.chunks(STATES_PER_CALL) {
-            let (numbers, mut states): (Vec<u32>, Vec<Vec<u8>>) =
-                states.iter().map(|(number, state)| (*number, (*state).clone())).unzip();
+            let numbers: Vec<u32> = states.iter().map(|(number, _)| *number).collect();
+            let mut states: States = states.iter().map(|(_, state)| state).collect();
             if signature != node.shape.state_signature {
                 let migrated = self
                     .instance

@@ -81,7 +81,15 @@ impl Tape {
     }
 
     fn read(&mut self) -> io::Result<Option<Heard>> {
-        while let Found::Record(entry) = self.records.next()? {
+        loop {
+            let entry = match self.records.next()? {
+                Found::Record(entry) => entry,
+                Found::End => return Ok(None),
+                Found::Torn => {
+                    tracing::warn!("{} is cut short, at byte {}", self.path.display(), self.records.position);
+                    return Ok(None);
+                }
+            };
             let rows = |content, arrival| Heard::Rows { content, bookmark: None, arrival };
             return Ok(Some(match (entry, &self.plan.history) {
                 (Entry::Heading(_, heading), _) => {
@@ -102,7 +110,6 @@ impl Tape {
                 (Entry::Tick(arrival), _) => Heard::Tick(arrival),
             }));
         }
-        Ok(None)
     }
 
     fn chunk(&self, table: Table, recorded: Option<&[Field]>, wanted: &[Field]) -> io::Result<Chunk> {

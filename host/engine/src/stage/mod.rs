@@ -6,6 +6,7 @@ mod crew;
 mod dealer;
 mod downstream;
 mod gather;
+mod key_table;
 mod nested;
 mod operator;
 mod recency;

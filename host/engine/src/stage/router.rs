@@ -2,15 +2,13 @@
 //!
 //! Forgetting is decided here, where all the stage's keys are known, so it does not depend on parallelism.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::Chain;
 use super::dealer::{Dealer, Target};
+use super::key_table::{Entry, KeyTable};
 use super::recency::Recency;
 use crate::agenda::NEVER;
 use crate::batch::{self, Batch, Hidden};
@@ -59,12 +57,6 @@ impl Retired {
     }
 }
 
-struct Entry {
-    key: Key,
-    task: u32,
-    slot: u32,
-}
-
 #[derive(Default)]
 struct Slots {
     used: u32,
@@ -82,11 +74,7 @@ pub struct Router {
     pub deadline: Option<Deadline>,
     /// The stream's clock.
     now: i64,
-    hasher: RandomState,
-    /// Indices of `entries`.
-    table: HashTable<u32>,
-    entries: Vec<Entry>,
-    free_entries: Vec<u32>,
+    table: KeyTable,
     /// None if keys are kept for ever.
     recency: Option<Recency>,
     /// For each task.
@@ -101,10 +89,7 @@ impl Router {
             needs_slots: chain.needs_slots(),
             needs_ties: chain.tasks > 1 || head.window.is_some() || head.shape.timers,
             dealer: chain.has_dealer().then(|| Dealer::new(&head, chain.tasks)),
-            hasher: RandomState::default(),
-            table: HashTable::new(),
-            entries: Vec::new(),
-            free_entries: Vec::new(),
+            table: KeyTable::default(),
             recency: (head.retention != Default::default() && !is_punctual_without_key(&head))
                 .then(Recency::default),
             slots: (0..chain.tasks).map(|_| Slots::default()).collect(),
@@ -121,8 +106,8 @@ impl Router {
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
         let mut works = self.idle_works(through, signal);
         // It reports windows before any row has come.
-        if self.entries.is_empty() && is_punctual_without_key(&self.head) {
-            self.admit(&[], self.hasher.hash_one(&[0u8; 0][..]), &mut works);
+        if self.table.end() == 0 && is_punctual_without_key(&self.head) {
+            self.admit(&[], &mut works);
         }
         if let Some(batch) = rows {
             self.deal_rows(batch, &mut works)?;
@@ -167,21 +152,20 @@ impl Router {
 
     /// From the router of a chain that dealt them in the same way.
     pub fn take_keys_of(&mut self, old: Router) {
-        (self.hasher, self.table, self.recency, self.slots) = (old.hasher, old.table, old.recency, old.slots);
-        (self.entries, self.free_entries) = (old.entries, old.free_entries);
+        (self.table, self.recency, self.slots) = (old.table, old.recency, old.slots);
     }
 
     /// For each task.
     pub fn residents(&self) -> Vec<Vec<Resident>> {
         let mut tasks: Vec<Vec<Resident>> = self.slots.iter().map(|_| Vec::new()).collect();
         let mut list = |index: u32, touch| {
-            let Entry { key, task, slot } = &self.entries[index as usize];
-            tasks[*task as usize].push(Resident { slot: *slot, key: key.clone(), touch });
+            let Entry { task, slot, .. } = self.table.entry(index);
+            tasks[task as usize].push(Resident { slot, key: self.table.key(index), touch });
         };
         match &self.recency {
             Some(recency) => (recency.in_order().zip(0..))
                 .for_each(|((index, arrival), rank)| list(index, Some(Touch { rank, arrival }))),
-            None => (0..self.entries.len() as u32).for_each(|index| list(index, None)),
+            None => (0..self.table.end()).for_each(|index| list(index, None)),
         }
         tasks
     }
@@ -190,25 +174,21 @@ impl Router {
     pub fn readmit<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) {
         let mut works = self.idle_works(Stamp::START, None);
         for (key, arrival) in keys {
-            let hash = self.hasher.hash_one(key);
-            if self.find(key, hash).is_none() {
-                let index = self.admit(key, hash, &mut works);
+            if self.table.find((key.len(), key)).is_none() {
+                let index = self.admit(key, &mut works);
                 self.recency.iter_mut().for_each(|recency| recency.touch(index, arrival));
             }
         }
     }
 
-    #[inline]
-    fn find(&self, key: &[u8], hash: u64) -> Option<u32> {
-        self.table.find(hash, |index| *self.entries[*index as usize].key == *key).copied()
-    }
-
     fn deal_rows(&mut self, mut batch: Batch, works: &mut [Work]) -> Flow {
         let (rows, tasks) = (batch.len(), works.len());
-        if self.needs_ties {
-            // Odd numbers, which leaves room for an eviction before each row.
-            let ties = (0..rows as u64).map(|row| self.next_tie + 2 * row).collect();
-            batch = batch.with(Hidden::Tie, batch::counters(ties));
+        // Odd numbers, which leaves room for an eviction before each row.
+        let first_tie = self.next_tie;
+        let tie_of = move |row: u32| first_tie + 2 * u64::from(row);
+        let is_dealt_by_key = self.dealer.is_none() && self.needs_slots && tasks > 1;
+        if self.needs_ties && !is_dealt_by_key {
+            batch = batch.with(Hidden::Tie, batch::counters((0..rows as u32).map(tie_of).collect()));
         }
         if let Some(dealer) = &mut self.dealer {
             share_out(&batch, dealer.deal(&batch), works)?;
@@ -218,14 +198,22 @@ impl Router {
                 .zip(batch.pieces(rows.div_ceil(tasks)))
                 .for_each(|(work, piece)| work.rows = Some(piece));
         } else if let [only] = works {
-            let slots = self.place_rows(&batch, std::slice::from_mut(only), |_, _| {});
+            let mut slots = Vec::with_capacity(rows);
+            self.place_rows(&batch, std::slice::from_mut(only), |_, slot, _| slots.push(slot));
             only.rows = Some(batch.with(Hidden::Slot, batch::indices(slots)));
         } else {
-            let mut shares = vec![Vec::new(); tasks];
-            let slots = self.place_rows(&batch, works, |task, row| shares[task as usize].push(row));
-            let batch = batch.with(Hidden::Slot, batch::indices(slots));
-            for (work, share) in works.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
-                work.rows = Some(batch.take(share)?);
+            let room = || Vec::with_capacity(rows / tasks + rows / 8);
+            let mut shares: Vec<(Vec<u32>, Vec<u32>)> = (0..tasks).map(|_| (room(), room())).collect();
+            self.place_rows(&batch, works, |task, slot, row| {
+                let (rows, slots) = &mut shares[task as usize];
+                rows.push(row);
+                slots.push(slot);
+            });
+            for (work, (rows, slots)) in works.iter_mut().zip(shares).filter(|(_, share)| !share.0.is_empty())
+            {
+                let ties = batch::counters(rows.iter().copied().map(tie_of).collect());
+                work.rows =
+                    Some(batch.take(rows)?.with(Hidden::Slot, batch::indices(slots)).with(Hidden::Tie, ties));
             }
         }
         if self.head.groupings().next().is_some() && !self.head.combines() {
@@ -236,39 +224,28 @@ impl Router {
         Ok(())
     }
 
-    /// Each row's slot.
-    fn place_rows(
-        &mut self,
-        batch: &Batch,
-        works: &mut [Work],
-        mut assign: impl FnMut(u32, u32),
-    ) -> Vec<u32> {
+    /// Tells `assign` each row's task and slot.
+    #[inline(never)]
+    fn place_rows(&mut self, batch: &Batch, works: &mut [Work], mut assign: impl FnMut(u32, u32, u32)) {
         let (keys, nows, arrivals) = (batch.keys(), batch.nows(), batch.arrivals());
-        let place = |(row, now): (usize, &i64)| {
+        for row in 0..batch.len() {
             if self.recency.is_some() {
-                self.expire_before(*now, works);
+                self.expire_before(nows[row], works);
             }
-            let key = keys.get(row);
-            let hash = self.hasher.hash_one(key);
-            let index = match self.find(key, hash) {
-                Some(index) => index,
-                None => {
-                    self.make_room(stamp_of(batch, row), self.next_tie + 2 * row as u64 - 1, works);
-                    self.admit(key, hash, works)
-                }
-            };
+            let index = self.table.find(keys.get_with_rest(row)).unwrap_or_else(|| {
+                self.make_room(stamp_of(batch, row), self.next_tie + 2 * row as u64 - 1, works);
+                self.admit(keys.get(row), works)
+            });
             if let Some(recency) = &mut self.recency {
                 recency.touch(index, arrivals[row]);
             }
-            let Entry { task, slot, .. } = self.entries[index as usize];
-            assign(task, row as u32);
-            slot
-        };
-        nows.iter().enumerate().map(place).collect()
+            let Entry { task, slot, .. } = self.table.entry(index);
+            assign(task, slot, row as u32);
+        }
     }
 
     #[cold]
-    fn admit(&mut self, key: &[u8], hash: u64, works: &mut [Work]) -> u32 {
+    fn admit(&mut self, key: &[u8], works: &mut [Work]) -> u32 {
         let task = if works.len() == 1 { 0 } else { task_of(key, works.len()) };
         let slots = &mut self.slots[task];
         let slot = slots.free.pop().unwrap_or_else(|| {
@@ -276,15 +253,7 @@ impl Router {
             slots.used - 1
         });
         works[task].opened.push((slot, Key::from_slice(key)));
-        let entry = Entry { key: Key::from_slice(key), task: task as u32, slot };
-        let index = self.free_entries.pop().unwrap_or(self.entries.len() as u32);
-        match self.entries.get_mut(index as usize) {
-            Some(place) => *place = entry,
-            None => self.entries.push(entry),
-        }
-        self.table
-            .insert_unique(hash, index, |index| self.hasher.hash_one(&*self.entries[*index as usize].key));
-        index
+        self.table.insert(key, task as u32, slot)
     }
 
     fn make_room(&mut self, at: Stamp, tie: Tie, works: &mut [Work]) {
@@ -306,13 +275,10 @@ impl Router {
 
     fn retire_oldest(&mut self, why: Aside, at: Stamp, tie: Tie, works: &mut [Work]) {
         let Some(index) = self.recency.as_mut().and_then(Recency::take_oldest) else { return };
-        let Entry { key, task, slot } = &self.entries[index as usize];
-        if let Ok(found) = self.table.find_entry(self.hasher.hash_one(&**key), |other| *other == index) {
-            found.remove();
-        }
-        self.free_entries.push(index);
-        works[*task as usize].retired.push(Retired { slot: *slot, at, tie });
-        self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, key));
+        let Entry { task, slot, .. } = self.table.entry(index);
+        works[task as usize].retired.push(Retired { slot, at, tie });
+        self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, &self.table.key(index)));
+        self.table.remove(index);
     }
 }
 

@@ -1,13 +1,13 @@
 //! One pass over the sources alone, for how far the data reaches and what it looks like.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use contextor_engine::{Options, Pools, Surroundings};
-use contextor_model::Kind;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::{DAY, MINUTE, SECOND, timestamp};
 use contextor_model::wording::grouped;
+use contextor_model::{Field, Kind};
 
 use super::labels::Incidents;
 use super::outcome::{Chart, Series};
@@ -71,6 +71,8 @@ struct Outline {
     /// A bucket is the places that agree but for so many bits.
     shift: u32,
     series: Vec<(String, Buckets<i64>)>,
+    /// The keys that are looked for, and have not come yet.
+    absent: HashSet<String>,
 }
 
 impl Observer for Outline {
@@ -79,8 +81,9 @@ impl Observer for Outline {
         for row in 0..rows.len() {
             let place = self.axis.place_of(rows, row);
             (self.axis.first, self.axis.last) = (self.axis.first.min(place), self.axis.last.max(place));
-            let Some(value) = self.field.and_then(|field| rows.cell(field, row).number()) else { continue };
             rows.spell_key(row, &mut key);
+            self.absent.remove(&key);
+            let Some(value) = self.field.and_then(|field| rows.cell(field, row).number()) else { continue };
             let known = self.series.iter().take(MOST_SERIES).position(|(name, _)| *name == key);
             let at = known.unwrap_or(self.series.len().min(MOST_SERIES));
             if at == self.series.len() {
@@ -106,6 +109,7 @@ impl Outline {
 
 pub struct Survey {
     pub axis: Axis,
+    pub absent_keys: HashSet<String>,
     /// The field that is drawn.
     drawn: Option<(String, Outline)>,
 }
@@ -115,8 +119,10 @@ pub fn is_timed(plan: &Plan) -> bool {
 }
 
 impl Survey {
+    /// It looks for the `wanted` values of `key`, if the sources have that key.
     pub async fn of(
         mut plan: Plan,
+        (key, wanted): (&[Field], HashSet<String>),
         surroundings: Arc<dyn Surroundings>,
         options: Options,
         pools: &Pools,
@@ -127,13 +133,15 @@ impl Survey {
             .enumerate()
             .find_map(|(number, source)| Some((number, reading_of(&plan, source)?)));
         let unseen = Axis { is_timed: is_timed(&plan), first: i64::MAX, last: i64::MIN };
+        let has_key = sources.iter().all(|source| plan.streams[source.output].key == key);
+        let wanted = if has_key { wanted } else { HashSet::new() };
         plan.parts.retain(|part| matches!(part, Part::Source(_)));
         let outline = |(number, source): (usize, &Arc<SourcePlan>)| {
             let field = drawn.filter(|(chosen, _)| *chosen == number).map(|(_, field)| field);
             observe(
                 &mut plan,
                 vec![source.output],
-                Outline { axis: unseen, field, shift: 0, series: Vec::new() },
+                Outline { axis: unseen, field, shift: 0, series: Vec::new(), absent: wanted.clone() },
             )
         };
         let outlines: Vec<_> = sources.iter().enumerate().map(outline).collect();
@@ -153,7 +161,8 @@ impl Survey {
         let drawn = drawn.map(|(number, field)| {
             (sources[number].source.fields()[field].name.clone(), outlines[number].get().clone())
         });
-        Ok(Survey { axis, drawn })
+        let is_absent = |key: &String| outlines.iter().all(|outline| outline.get().absent.contains(key));
+        Ok(Survey { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), drawn })
     }
 
     pub fn chart(&self, incidents: Option<&Incidents>) -> Chart {

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::Labels;
-use super::chart::{Axis, is_timed};
+use super::chart::{Survey, is_timed};
 use crate::cell::Cell;
 use crate::observer::KEY_SEPARATOR;
 
@@ -26,7 +26,7 @@ pub struct Incident {
     pub start: i64,
     pub end: i64,
     /// None if it concerns every key.
-    key: Option<String>,
+    pub key: Option<String>,
 }
 
 pub struct Incidents {
@@ -37,7 +37,23 @@ pub struct Incidents {
 }
 
 impl Incidents {
-    pub fn within(mut all: Vec<Incident>, data: Axis, warnings: &mut Vec<String>) -> Result<Self, Problem> {
+    pub fn within(
+        mut all: Vec<Incident>,
+        survey: &Survey,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Problem> {
+        let (data, mut absent) = (survey.axis, Vec::from_iter(survey.absent_keys.iter().map(String::as_str)));
+        if !absent.is_empty() {
+            absent.sort_unstable();
+            let keys = excerpt(&quoted_list(absent), 400);
+            all.retain(|incident| incident.key.as_ref().is_none_or(|key| !survey.absent_keys.contains(key)));
+            if all.is_empty() {
+                return Err(Problem::error(format!(
+                    "the labels are for keys that the data does not have: {keys}"
+                )));
+            }
+            warnings.push(format!("left out: the labels for keys that the data does not have: {keys}"));
+        }
         let span = |first, last| format!("from {} to {}", timestamp(first), timestamp(last));
         let labelled = span(
             all.iter().map(|it| it.start).min().unwrap_or(0),
@@ -109,6 +125,13 @@ async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<
             pairs(list_for(&lists, labels, plan)?)
         }
         Ok(Value::Array(list)) if list.iter().all(Value::is_array) => pairs(&list),
+        Err(error) if labels.file.extension().is_some_and(|it| it == "json") => {
+            Err(Problem::error(format!("they are not JSON: {error}")))
+        }
+        _ if !labels.file.is_file() => Err(Problem::error("a table must be in a file, and not in a pipe")),
+        _ if labels.entry.is_some() => {
+            Err(Problem::error("they are one table, with no lists to choose from"))
+        }
         _ => table(&labels.file, &signals.key).await,
     }
 }
@@ -154,7 +177,8 @@ fn pairs(list: &[Value]) -> Result<Vec<Incident>, Problem> {
 
 fn plan_file(settings: Value) -> Result<Arc<dyn Source>, Problem> {
     let planned = contextor_connectors::files().plan_source(settings, SourceContext::unnamed(None));
-    planned.map_err(|problems| problems.into_iter().next().unwrap_or(Problem::error("they cannot be read")))
+    let first = |problems: Vec<Problem>| problems.into_iter().next().map(|it| it.message).unwrap_or_default();
+    planned.map_err(|problems| Problem::error(first(problems)).cure("Write times as `2024-03-01 08:00`."))
 }
 
 /// Whatever a `file` source reads. Columns that are called like the key's fields tie an incident to one key.
@@ -172,16 +196,14 @@ async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
         ));
         return Err(problem.cure("Give them a `start` and an `end`."));
     };
-    let key: Vec<&Field> =
-        key.iter().map(|field| named(&field.name)).collect::<Option<_>>().unwrap_or_default();
-    let wanted = [(start, Kind::Time), (end, Kind::Time)]
-        .into_iter()
-        .chain(key.iter().map(|column| (*column, Kind::Text)));
+    let key = key.iter().map(|field| Some((named(&field.name)?, field.kind))).collect::<Option<Vec<_>>>();
+    let wanted = [(start, Kind::Time), (end, Kind::Time)].into_iter().chain(key.unwrap_or_default());
     let fields: Map<_, _> = wanted.map(|(column, kind)| (column.name.clone(), json!(kind))).collect();
     let source = plan_file(json!({ "file": file, "fields": fields }))?;
 
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
     let reading = source.run(Feed::afresh(sender, stop.subscribe(), Link::new("labels")));
+    let kinds: Vec<Kind> = source.fields().iter().map(|field| field.kind).collect();
     let gathering = async move {
         let mut incidents = Vec::new();
         while let Some(Input::Chunk(chunk)) =
@@ -196,7 +218,7 @@ async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
                 )));
             }
             for row in 0..decoded.rows.num_rows() {
-                incidents.push(incident(decoded.rows.columns(), row)?);
+                incidents.push(incident(&kinds, decoded.rows.columns(), row)?);
             }
         }
         Ok(incidents)
@@ -205,12 +227,13 @@ async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
     read.map_err(|error| Problem::error(error.to_string())).and(incidents)
 }
 
-fn incident(columns: &[arrow_array::ArrayRef], row: usize) -> Result<Incident, Problem> {
+fn incident(kinds: &[Kind], columns: &[arrow_array::ArrayRef], row: usize) -> Result<Incident, Problem> {
     let [Cell::Time(start), Cell::Time(end)] = [0, 1].map(|at| Cell::of(&columns[at], Kind::Time, row))
     else {
         return Err(Problem::error("one lacks its start or its end"));
     };
-    let key: Vec<Cell> = columns[2..].iter().map(|column| Cell::of(column, Kind::Text, row)).collect();
+    let key: Vec<Cell> =
+        columns.iter().zip(kinds).skip(2).map(|(column, kind)| Cell::of(column, *kind, row)).collect();
     let spelled = key.iter().map(Cell::to_string).collect::<Vec<_>>().join(KEY_SEPARATOR);
     Ok(Incident { start, end, key: key.iter().any(|value| *value != Cell::Null).then_some(spelled) })
 }

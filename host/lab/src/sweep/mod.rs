@@ -83,6 +83,8 @@ struct Ground<'a> {
     options: Options,
     pools: &'a Pools,
     axis: Axis,
+    /// What the labels were held against.
+    data: Vec<serde_json::Value>,
     incidents: Option<Arc<Incidents>>,
 }
 
@@ -105,19 +107,29 @@ impl Sweep {
             Some(labels) => Some(labels::read(labels, &plan, &plan.streams[signals.streams[0]]).await?),
             None => None,
         };
-        let survey = Survey::of(plan, surroundings, options, pools).await.map_err(Refusal::Failed)?;
+        let (data, key) = (data_of(&plan), plan.streams[signals.streams[0]].key.clone());
+        let labelled = labels.iter().flatten().filter_map(|incident| incident.key.clone()).collect();
+        let survey = Survey::of(plan, (&key, labelled), surroundings, options, pools)
+            .await
+            .map_err(Refusal::Failed)?;
         drop(memory);
 
         let mut warnings = Vec::new();
         let incidents =
-            labels.map(|all| Incidents::within(all, survey.axis, &mut warnings).map(Arc::new)).transpose()?;
+            labels.map(|all| Incidents::within(all, &survey, &mut warnings).map(Arc::new)).transpose()?;
         let chart = survey.chart(incidents.as_deref());
-        let ground = Ground { sweep: self, workbench, options, pools, axis: survey.axis, incidents };
+        let ground = Ground { sweep: self, workbench, options, pools, axis: survey.axis, data, incidents };
         let trials: Vec<_> =
             self.grid.settings().enumerate().map(|(number, setting)| ground.trial(number, setting)).collect();
         let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(at_once).collect().await;
         trials.sort_by_key(|(number, _)| *number);
         let trials = measure.rank(trials.into_iter().map(|(_, trial)| trial).collect());
+        let figures = |trial: &Trial| (trial.signals, trial.changes, trial.marks.clone());
+        if trials.len() > 1
+            && trials.iter().all(|it| it.error.is_none() && figures(it) == figures(&trials[0]))
+        {
+            warnings.push(format!("every setting gives `{}` the same signals", self.signals.stream));
+        }
         let incidents = ground.incidents.map(|incidents| incidents.all().len());
         let variables = self.grid.names().map(String::from).collect();
         Ok(Outcome {
@@ -144,11 +156,15 @@ impl Sweep {
     }
 }
 
+fn data_of(plan: &Plan) -> Vec<serde_json::Value> {
+    plan.sources().map(|(_, source)| source.transport.clone()).collect()
+}
+
 /// One whose rows are played to it is a stand-in.
 fn refuse_endless(plan: &Plan) -> Result<(), Problem> {
     let is_readable = |source: &dyn Source| {
         (source as &dyn std::any::Any).is::<crate::StandIn>()
-            || !source.is_live() && source.recovery() != Recovery::Never
+            || !source.is_live() && !source.is_endless() && source.recovery() != Recovery::Never
     };
     let Some((_, source)) = plan.sources().find(|(_, source)| !is_readable(&*source.source)) else {
         return Ok(());
@@ -169,6 +185,9 @@ impl Ground<'_> {
         let signals = Signals::find(&plan, &self.sweep.signals).map_err(|problem| problem.message)?;
         prune(&mut plan, &signals.streams);
         refuse_endless(&plan).map_err(|problem| problem.message)?;
+        if self.incidents.is_some() && data_of(&plan) != self.data {
+            return Err("it reads other data than the first setting, which the labels are for".into());
+        }
         let streams = signals.streams.clone();
         let scorer = observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), self.axis));
         let rehearsed = rehearse(plan, surroundings, self.options, self.pools).await;

@@ -46,7 +46,10 @@ impl Signals {
                 let problem = Problem::error(format!("`{name}` has no field `{field}`"));
                 problem.suggest(field, names(), format!("It has {}.", quoted_list(names())))
             })?),
-            None => maker.and_then(|node| verdict_of(node, fields, &stream.key)),
+            None => {
+                let verdict = |id: &StreamId| verdict_of(maker_of(plan, *id)?, fields, &stream.key);
+                verdict(&streams[0]).filter(|first| streams.iter().all(|id| verdict(id) == Some(*first)))
+            }
         };
         if let Some(position) = position {
             let (field, quiet) = (&fields[position], quiet_values(&rule.quiet, &fields[position])?);

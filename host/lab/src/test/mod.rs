@@ -117,9 +117,11 @@ fn unexpected_losses<T>(
     let mut losses = Vec::new();
     for (part, meter) in plan.parts.iter().zip(meters) {
         for (aside, tally) in meter.tallies() {
-            let (verb, output) = match aside {
-                Aside::Rejected => ("rejected", "rejects"),
-                Aside::Failed => ("failed on", "errors"),
+            let rows = counted(tally.count, "row");
+            let (what, output) = match aside {
+                Aside::Rejected => (format!("rejected {rows}"), "rejects"),
+                Aside::Failed => (format!("failed on {rows}"), "errors"),
+                Aside::Late => (format!("got {rows} too late"), "late"),
                 _ => continue,
             };
             let (name, stream) = (part.name(), format!("{}.{output}", part.name()));
@@ -127,9 +129,9 @@ fn unexpected_losses<T>(
                 .iter()
                 .flat_map(|(it, _)| &it.streams)
                 .any(|id| plan.streams[*id].name == stream);
-            let (rows, example) = (counted(tally.count, "row"), tally.example.replace('\n', "\n  "));
+            let example = tally.example.replace('\n', "\n  ");
             let message = format!(
-                "`{name}` {verb} {rows}, and the test expects nothing of `{stream}`. The first:\n  {example}"
+                "`{name}` {what}, and the test expects nothing of `{stream}`. The first:\n  {example}"
             );
             losses.extend((!is_read).then(|| Mismatch { message, table: Vec::new() }));
         }
@@ -154,6 +156,9 @@ impl Moment {
         let text = value.text.as_deref().unwrap_or_default();
         let moment =
             Moment::relative(text).or_else(|| contextor_connectors::read_time(text).ok().map(Moment::At));
+        // Here a small number is far more likely meant as a duration than as a time in 1970.
+        let is_about_arrival = ["$at", "until"].contains(&&*value.name);
+        let moment = moment.filter(|_| !(is_about_arrival && text.parse::<f64>().is_ok_and(|it| it < 1e8)));
         if moment.is_none() {
             let problem = Problem::error(format!(
                 "`{}` must be a time, or a duration from the test's start",

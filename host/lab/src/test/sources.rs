@@ -52,7 +52,9 @@ impl Casting for Sources {
             StandIn::with_fields(fields, role.is_live_file())
         } else {
             match role.original()? {
-                original if given.is_none() && original.is_repeatable() => return Ok(original),
+                original if given.is_none() && original.is_repeatable() && !original.is_endless() => {
+                    return Ok(original);
+                }
                 original => StandIn::of(original),
             }
         };

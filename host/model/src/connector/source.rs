@@ -50,6 +50,11 @@ pub trait Source: std::any::Any + Send + Sync {
         None
     }
 
+    /// It is read flat out, and yet never ends.
+    fn is_endless(&self) -> bool {
+        false
+    }
+
     /// It gives the same rows whenever it is run, and needs no network for that.
     fn is_repeatable(&self) -> bool {
         !self.is_live() && self.recovery() != Recovery::Never && self.addresses().is_empty()

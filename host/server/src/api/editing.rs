@@ -37,7 +37,8 @@ pub fn routes() -> Vec<Route> {
             "Run a draft with many values of its variables, and rank them",
             sweep,
         )
-        .changing_nothing().takes::<wire::Sweep>()
+        .changing_nothing()
+        .takes::<wire::Sweep>()
         .gives::<wire::Swept>(),
         Route::new("GET /api/examples", user, "The example topologies", examples)
             .gives::<Vec<wire::Example>>(),

@@ -74,7 +74,10 @@ pub fn router(app: Arc<App>) -> Router {
     let add = |router: Router<Arc<App>>, route: Route| {
         router.route(
             &route.path,
-            route.handler.route_layer(from_fn_with_state((app.clone(), route.needs, route.changes_nothing), guard::admit)),
+            route.handler.route_layer(from_fn_with_state(
+                (app.clone(), route.needs, route.changes_nothing),
+                guard::admit,
+            )),
         )
     };
     routes()

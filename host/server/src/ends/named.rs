@@ -192,6 +192,14 @@ impl Source for NamedSource {
         self.source.store().map(|_| self as _)
     }
 
+    fn is_endless(&self) -> bool {
+        self.source.is_endless()
+    }
+
+    fn reads_messages(&self) -> bool {
+        self.source.reads_messages()
+    }
+
     fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
         self.source.chunks_of(messages)
     }

@@ -58,7 +58,11 @@ pub fn expand(composer: &mut Composer, root: &mut Node) -> Vec<FlowUse> {
     replace_section(root, "nodes", flat.nodes);
     replace_section(root, "sinks", flat.sinks);
     add_plugin_places(root, &plugin_places);
-    flat.uses.into_iter().map(|used| FlowUse { name: used.name, flow: used.flow }).collect()
+    flat.uses
+        .into_iter()
+        .zip(flat.outputs)
+        .map(|(used, outputs)| FlowUse { name: used.name, flow: used.flow, outputs })
+        .collect()
 }
 
 impl Expander<'_, '_> {

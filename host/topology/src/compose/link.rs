@@ -25,6 +25,8 @@ pub struct Flat {
     pub nodes: Vec<Entry>,
     pub sinks: Vec<Entry>,
     pub uses: Vec<Use>,
+    /// For each use, once they are linked: see [`FlowUse::outputs`](contextor_model::plan::FlowUse::outputs).
+    pub outputs: Vec<Vec<(String, Vec<String>)>>,
 }
 
 struct Linker<'a, 'c> {
@@ -57,11 +59,17 @@ impl Flat {
             }
         }
         self.nodes.iter_mut().chain(&mut self.sinks).for_each(|part| linker.buffer_entrances(part));
-        let outputs = self.uses.iter().flat_map(|used| used.outputs.iter().flatten());
-        let offered: Vec<Node> = outputs
-            .filter(|(name, _)| name != "input")
-            .flat_map(|(_, edges)| linker.follow_all(edges))
-            .collect();
+        let mut offered = Vec::new();
+        for used in &self.uses {
+            let mut outputs = Vec::new();
+            for (output, edges) in used.outputs.iter().flatten().filter(|(name, _)| name != "input") {
+                let edges = linker.follow_all(edges);
+                let streams = edges.iter().filter_map(target).map(|(name, output)| spelled(name, output));
+                outputs.push((spelled(&used.name, output), streams.collect()));
+                offered.extend(edges);
+            }
+            self.outputs.push(outputs);
+        }
         let needed = upstream(&self.nodes, self.sinks.iter().flat_map(|sink| edges_of(&sink.value)));
         let optional = upstream(&self.nodes, &offered);
         let is_broken = |part: &Entry| edges_of(&part.value).iter().any(|edge| target(edge).is_none());
@@ -99,6 +107,10 @@ impl Use {
     fn holds(&self, part: &str) -> bool {
         part.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
     }
+}
+
+fn spelled(name: &str, output: &str) -> String {
+    [name, output].join(if output.is_empty() { "" } else { "." })
 }
 
 /// The names of all that these edges draw on.
@@ -194,7 +206,7 @@ impl Linker<'_, '_> {
         if let Some((_, edges)) = outputs.iter().find(|(offered, _)| offered == wanted) {
             return Some(edges.clone());
         }
-        let spelled = |output: &str| [name, output].join(if output.is_empty() { "" } else { "." });
+        let spelled = |output: &str| spelled(name, output);
         let inner: Vec<String> =
             self.parts.iter().filter(|it| used.holds(it)).map(|it| format!("{it}.errors")).collect();
         let problem = Problem::error(format!("flow `{flow}` has no output for `{}`", spelled(wanted)));

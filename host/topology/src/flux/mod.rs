@@ -66,9 +66,9 @@ impl Flux {
         let (mut definition, files) = includes::read(&document.path, root, &mut placeholders, findings)?;
         fusion::ask_for_brokers(&mut definition, &mut placeholders, findings);
         definition.check(findings);
+        let variables = placeholders.used.keys().cloned().collect();
         let (defaults, secrets) = placeholders.finish(findings);
-        let composed =
-            Composed { variables: Default::default(), is_whole: true, files, secrets, uses: Vec::new() };
+        let composed = Composed { variables, is_whole: true, files, secrets, uses: Vec::new() };
         Ok((Flux { document, definition, defaults }, composed))
     }
 

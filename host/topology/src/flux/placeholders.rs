@@ -68,7 +68,7 @@ pub fn is_unfilled(scalar: &Scalar) -> bool {
 pub struct Placeholders<'a> {
     variables: &'a Variables,
     /// Every variable that is used, with its value if that may be printed.
-    used: BTreeMap<String, Option<String>>,
+    pub used: BTreeMap<String, Option<String>>,
     secrets: Secrets,
     /// Of all files together. None once the limit is passed.
     size: Option<Size>,

@@ -148,12 +148,12 @@ class State(exports.State):
             _driver.store.open(slot, seed)
 
     @_guarded
-    def export_slots(self, slots: list[int]) -> list[bytes]:
-        return list(map(_driver.store.export_slot, slots))
+    def export_slots(self, slots: list[int]) -> types.Spans:
+        return _wire.joined(map(_driver.store.export_slot, slots))
 
     @_refusing
-    def import_slots(self, slots: list[int], states: list[bytes]) -> None:
-        for slot, saved in zip(slots, states, strict=True):
+    def import_slots(self, slots: list[int], states: types.Spans) -> None:
+        for slot, saved in zip(slots, _wire.parted(states), strict=True):
             _driver.store.import_slot(slot, saved)
 
 
@@ -178,19 +178,20 @@ class Partials(exports.Partials):
         return _wire.answer(_driver.plan, answer, len(windows.slots)).answer
 
     @_guarded
-    def export_partials(self, handles: list[int]) -> list[bytes]:
-        return list(map(_driver.store.export_partial, handles))
+    def export_partials(self, handles: list[int]) -> types.Spans:
+        return _wire.joined(map(_driver.store.export_partial, handles))
 
     @_refusing
-    def import_partials(self, handles: list[int], partials: list[bytes]) -> None:
-        for handle, saved in zip(handles, partials, strict=True):
+    def import_partials(self, handles: list[int], partials: types.Spans) -> None:
+        for handle, saved in zip(handles, _wire.parted(partials), strict=True):
             _driver.store.import_partial(handle, saved)
 
 
 class Migration(exports.Migration):
     @_refusing
-    def migrate(self, signature: str, what: migration.Saved, states: list[bytes]) -> list[bytes]:
-        return _driver.store.migrate(signature, what is migration.Saved.PARTIALS, states)
+    def migrate(self, signature: str, what: migration.Saved, states: types.Spans) -> types.Spans:
+        are_partials = what is migration.Saved.PARTIALS
+        return _wire.joined(_driver.store.migrate(signature, are_partials, _wire.parted(states)))
 
 
 # Else the collector would walk all of the above, and so copy its pages into every instance.

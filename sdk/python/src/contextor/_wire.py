@@ -1,6 +1,8 @@
 """Between the SDK's types and those that componentize-py makes of the contract. Only in a component."""
 
 import json
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Any
 
 from wit_world.exports import algorithm, timers
@@ -93,3 +95,12 @@ def _table(table: Table, given: Columns) -> types.Table:
         variant = _VARIANTS[field.kind](types.Spans(offsets, values) if offsets else values)
         columns.append(types.Column(variant, validity))
     return types.Table(given.times, columns)
+
+
+def joined(states: Iterable[bytes]) -> types.Spans:
+    listed = list(states)
+    return types.Spans(list(accumulate(map(len, listed), initial=0)), b"".join(listed))
+
+
+def parted(states: types.Spans) -> list[bytes]:
+    return [states.bytes[start:end] for start, end in pairwise(states.offsets)]

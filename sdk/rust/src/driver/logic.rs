@@ -140,7 +140,7 @@ impl<P: MergeablePlugin> Logic<ByPartial> for P {
     fn on_window(&self, state: &mut P::State, window: Window, out: &mut Out) -> Result<()> {
         let mut whole = P::Partial::default();
         let mut unseeded = Random::default();
-        let random = out.generators.get_mut(out.slot).unwrap_or(&mut unseeded);
+        let random = out.fittings.generators.get_mut(out.slot).unwrap_or(&mut unseeded);
         window.rows().try_for_each(|row| self.add(&mut whole, row, random))?;
         self.finish(state, whole, window.bounds(), out)
     }

@@ -2,17 +2,20 @@
 
 mod describe;
 mod logic;
+mod loops;
 
 use std::marker::PhantomData;
 use std::mem::replace;
 
 pub use describe::describe;
 pub use logic::Logic;
+use loops::{Stretch, state_of};
 
 use crate::contract::{NO_TIME, NO_TIMER, algorithm, migration, partials, timers, wire};
 use crate::input::InputTable;
-use crate::saved::{Fittings, OldLayout, Signature, decode, encode, layout_of};
-use crate::{Error, Out, Random, Result, Setup, Time, Window};
+use crate::output::Collector;
+use crate::saved::{Fittings, OldLayout, Signature, decode, encode_onto, layout_of};
+use crate::{Error, Random, Result, Setup, Time, Window};
 
 /// Past this many rows in an answer, the rest of the batch is left for the next call.
 const ROWS_PER_ANSWER: usize = 1 << 15;
@@ -30,16 +33,16 @@ pub trait Driver {
     ) -> wire::Answer;
 
     fn open(&mut self, slot: u32, seed: u64);
-    fn export_slot(&self, slot: u32) -> Vec<u8>;
+    fn export_slot(&self, slot: u32, bytes: &mut Vec<u8>);
     fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()>;
-    fn export_partial(&mut self, handle: u32) -> Vec<u8>;
+    fn export_partial(&mut self, handle: u32, bytes: &mut Vec<u8>);
     fn import_partial(&mut self, handle: u32, bytes: &[u8]) -> Result<()>;
     fn migrate(&self, signature: &str, what: migration::Saved, states: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 }
 
 pub struct Prepared<P: Logic<M>, M> {
     plugin: P,
-    out: Out,
+    collector: Collector,
     states: Vec<P::State>,
     /// A partial that took a bad row remembers why.
     partials: Vec<Result<P::Partial, String>>,
@@ -75,8 +78,8 @@ pub fn set_up<P: Logic<M>, M>(
         setup.finish(size_of::<P::State>() > 0, signature.to_string()).map_err(problems)?;
     let prepared = Prepared {
         plugin,
-        out: Out::new(&setup, column_orders),
-        states: Vec::new(),
+        collector: Collector::new(&setup, column_orders),
+        states: Vec::from_iter((size_of::<P::State>() == 0).then(P::State::default)),
         partials: Vec::new(),
         has_timers: setup.timers,
         seed: setup.seed,
@@ -84,15 +87,6 @@ pub fn set_up<P: Logic<M>, M>(
         marker: PhantomData,
     };
     Ok((plan, prepared))
-}
-
-/// A stateless plugin's slots are never opened.
-#[inline(always)]
-fn state_of<S: Default>(states: &mut Vec<S>, slot: u32) -> &mut S {
-    if size_of::<S>() == 0 && states.is_empty() {
-        states.push(S::default());
-    }
-    &mut states[if size_of::<S>() == 0 { 0 } else { slot as usize }]
 }
 
 fn put<T>(list: &mut Vec<T>, index: u32, value: T, filler: impl FnMut() -> T) {
@@ -110,37 +104,61 @@ impl<P: Logic<M>, M> Prepared<P, M> {
     /// Fires the slot's timer for as long as `clock` is past it.
     #[inline(never)]
     fn advance(&mut self, item: usize, slot: u32, clock: i64) {
-        while self.out.timers[slot as usize] < clock {
-            let due = replace(&mut self.out.timers[slot as usize], NO_TIMER);
-            (self.out.clock, self.out.firing) = (due, due);
+        while self.collector.fittings.timers[slot as usize] < clock {
+            let due = replace(&mut self.collector.fittings.timers[slot as usize], NO_TIMER);
+            (self.collector.fittings.clock, self.collector.fittings.firing) = (due, due);
             let state = state_of(&mut self.states, slot);
-            self.out.handle(item, slot, |out| {
+            self.collector.for_item(item, slot).handle(|out| {
                 self.plugin.on_timer(state, out);
                 Ok(())
             });
         }
-        self.out.firing = NO_TIME;
+        self.collector.fittings.firing = NO_TIME;
+    }
+
+    /// Says how many it has handled. `inputs` is empty if there is one table.
+    fn rows(
+        &mut self,
+        tables: &[InputTable],
+        inputs: &[u32],
+        slots: &[u32],
+        (clocks, arrivals): (&[i64], &[i64]),
+    ) -> usize {
+        tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
+        let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
+        while first < slots.len() && self.collector.streams[0].causes.len() <= most_rows {
+            let input = inputs.get(first).copied().unwrap_or(0);
+            let length = inputs.iter().skip(first).position(|other| *other != input);
+            let (table, slots) =
+                (tables[input as usize].view(), &slots[..length.map_or(slots.len(), |it| first + it)]);
+            while first < slots.len() && self.collector.streams[0].causes.len() <= most_rows {
+                clocks.get(first).inspect(|clock| self.advance(first, slots[first], **clock));
+                // What a timer has emitted must not keep its own row out.
+                let Collector { streams, tables, columns, fittings, manner } = &mut self.collector;
+                let most_rows = most_rows.max(streams[0].causes.len());
+                let stretch = Stretch { table, first, slots, clocks, arrivals, most_rows, manner: *manner };
+                let (plugin, states) = (&self.plugin, &mut self.states);
+                first =
+                    loops::rows(plugin, states, table.columns, streams, tables, columns, fittings, &stretch);
+            }
+        }
+        first
     }
 
     fn answer(&mut self, slots: &[u32]) -> timers::TimedAnswer {
-        let mut answer = self.out.finish_call(slots.len());
+        let mut answer = self.collector.finish_call(slots.len());
         if self.has_timers {
-            answer.pending = slots.iter().map(|slot| self.out.timers[*slot as usize]).collect();
+            answer.pending =
+                slots.iter().map(|slot| self.collector.fittings.timers[*slot as usize]).collect();
         }
         answer
     }
 
-    #[inline(always)]
     fn partial(&mut self, handle: u32) -> &mut Result<P::Partial, String> {
         if self.partials.len() <= handle as usize {
-            self.make_partials_up_to(handle);
+            self.partials.resize_with(handle as usize + 1, || Ok(P::Partial::default()));
         }
         &mut self.partials[handle as usize]
-    }
-
-    #[cold]
-    fn make_partials_up_to(&mut self, handle: u32) {
-        self.partials.resize_with(handle as usize + 1, || Ok(P::Partial::default()));
     }
 
     fn take_partial(&mut self, handle: u32) -> Result<P::Partial, String> {
@@ -163,36 +181,21 @@ impl<P: Logic<M>, M> Prepared<P, M> {
 impl<P: Logic<M>, M> Driver for Prepared<P, M> {
     fn execute(&mut self, batch: wire::Batch, clocks: &[i64], arrivals: &[i64]) -> timers::TimedAnswer {
         let tables = InputTable::all_of(batch.tables);
-        self.out.begin_call(batch.slots.len());
-        let items = batch.slots.iter().copied().enumerate();
+        self.collector.begin_call(batch.slots.len());
         let mut handled = batch.slots.len();
         match &batch.layout {
             wire::Layout::Windows(windows) => {
-                for (index, slot) in items {
+                for (index, slot) in batch.slots.iter().copied().enumerate() {
                     let (state, window) =
                         (state_of(&mut self.states, slot), Window { tables: &tables, windows, index });
-                    self.out.handle(index, slot, |out| self.plugin.on_window(state, window, out));
+                    self.collector
+                        .for_item(index, slot)
+                        .handle(|out| self.plugin.on_window(state, window, out));
                 }
             }
-            // One loop for all rows, because the compiler inlines a function that has a single caller, and in
-            // WebAssembly a call costs as much as a simple plugin's work.
-            layout => {
-                let inputs: &[u32] = if let wire::Layout::Mixed(inputs) = layout { inputs } else { &[] };
-                tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
-                let most_rows = ROWS_PER_ANSWER.max(handled);
-                for (item, slot) in items {
-                    if self.out.rows_emitted() > most_rows {
-                        handled = item;
-                        break;
-                    }
-                    if let Some(clock) = clocks.get(item) {
-                        self.advance(item, slot, *clock);
-                        self.out.clock = arrivals[item];
-                    }
-                    let row = tables[inputs.get(item).map_or(0, |input| *input as usize)].row(item);
-                    let state = state_of(&mut self.states, slot);
-                    self.out.handle(item, slot, |out| self.plugin.on_row(state, row, out));
-                }
+            wire::Layout::Rows => handled = self.rows(&tables, &[], &batch.slots, (clocks, arrivals)),
+            wire::Layout::Mixed(inputs) => {
+                handled = self.rows(&tables, inputs, &batch.slots, (clocks, arrivals))
             }
         }
         let mut timed = self.answer(&batch.slots[..handled]);
@@ -218,32 +221,37 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
         const FINISH: u8 = 2;
 
         let tables = InputTable::all_of(rows.tables);
-        let mut unseeded = Random::default();
-        self.out.begin_call(windows.slots.len());
-        for ((operation, handle), operand) in
-            steps.operations.into_iter().zip(steps.handles).zip(steps.operands)
-        {
+        let partials::Steps { operations, handles, operands } = steps;
+        handles.iter().copied().max().inspect(|last| _ = self.partial(*last));
+        self.collector.begin_call(windows.slots.len());
+        let mut next = 0;
+        while let Some(operation) = operations.get(next) {
+            let (step, handle, operand) = (next, handles[next], operands[next]);
             let index = operand as usize;
-            match operation {
+            next += 1;
+            match *operation {
                 ADD => {
-                    self.partial(handle);
-                    let entry = &mut self.partials[handle as usize];
-                    let random =
-                        self.out.generators.get_mut(rows.slots[index] as usize).unwrap_or(&mut unseeded);
-                    if let Ok(partial) = entry
-                        && let Err(error) = self.plugin.on_add(partial, tables[0].row(index), random)
-                    {
-                        *entry = Err(error.0.message);
-                    }
+                    next += operations[next..].iter().take_while(|operation| **operation == ADD).count();
+                    let (table, adds) = (tables[0].view(), (&handles[step..next], &operands[step..next]));
+                    let (partials, generators) =
+                        (&mut self.partials, &mut self.collector.fittings.generators);
+                    loops::adds(
+                        &self.plugin,
+                        partials,
+                        table.columns,
+                        generators,
+                        (table, &rows.slots),
+                        adds,
+                    );
                 }
                 MERGE => self.merge(handle, operand),
                 FINISH => {
                     let (whole, slot) = (self.take_partial(handle), windows.slots[index]);
                     let bounds = Time(windows.starts[index])..Time(windows.ends[index]);
                     let state = state_of(&mut self.states, slot);
-                    self.out.handle(index, slot, |out| {
-                        self.plugin.on_finish(state, whole.map_err(Error::new)?, bounds, out)
-                    });
+                    self.collector
+                        .for_item(index, slot)
+                        .handle(|out| self.plugin.on_finish(state, whole.map_err(Error::new)?, bounds, out));
                 }
                 _ => drop(self.take_partial(handle)),
             }
@@ -254,36 +262,38 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
     fn open(&mut self, slot: u32, seed: u64) {
         put(&mut self.states, slot, P::State::default(), P::State::default);
         if self.has_timers {
-            put(&mut self.out.timers, slot, NO_TIMER, || NO_TIMER);
+            put(&mut self.collector.fittings.timers, slot, NO_TIMER, || NO_TIMER);
         }
         if let Some(own) = self.seed {
             let seed = seed ^ Random::from_seed(own).bits();
-            put(&mut self.out.generators, slot, Random::from_seed(seed), Random::default);
+            put(&mut self.collector.fittings.generators, slot, Random::from_seed(seed), Random::default);
         }
     }
 
-    fn export_slot(&self, slot: u32) -> Vec<u8> {
+    fn export_slot(&self, slot: u32, bytes: &mut Vec<u8>) {
         let slot = slot as usize;
-        let generator = self.out.generators.get(slot).map(|random| random.0);
-        let fittings: Fittings = (self.out.timers.get(slot).copied(), generator);
-        encode(&(fittings, self.states.get(slot)))
+        let generator = self.collector.fittings.generators.get(slot).map(|random| random.0);
+        let fittings: Fittings = (self.collector.fittings.timers.get(slot).copied(), generator);
+        encode_onto(&(fittings, self.states.get(slot)), bytes);
     }
 
     fn import_slot(&mut self, slot: u32, bytes: &[u8]) -> Result<()> {
         let ((timer, generator), state): (Fittings, Option<P::State>) = decode(bytes)?;
         self.open(slot, 0);
         self.states[slot as usize] = state.unwrap_or_default();
-        if let (Some(place), Some(timer)) = (self.out.timers.get_mut(slot as usize), timer) {
+        if let (Some(place), Some(timer)) = (self.collector.fittings.timers.get_mut(slot as usize), timer) {
             *place = timer;
         }
-        if let (Some(place), Some(generator)) = (self.out.generators.get_mut(slot as usize), generator) {
+        if let (Some(place), Some(generator)) =
+            (self.collector.fittings.generators.get_mut(slot as usize), generator)
+        {
             *place = Random(generator);
         }
         Ok(())
     }
 
-    fn export_partial(&mut self, handle: u32) -> Vec<u8> {
-        encode(self.partial(handle))
+    fn export_partial(&mut self, handle: u32, bytes: &mut Vec<u8>) {
+        encode_onto(self.partial(handle), bytes);
     }
 
     fn import_partial(&mut self, handle: u32, bytes: &[u8]) -> Result<()> {

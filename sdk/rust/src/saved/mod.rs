@@ -22,8 +22,37 @@ const STATE_FORMAT: u8 = 2;
 pub type Fittings = (Option<i64>, Option<u64>);
 
 pub fn encode(state: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(&(STATE_FORMAT, state))
+    let mut bytes = Vec::new();
+    encode_onto(state, &mut bytes);
+    bytes
+}
+
+pub fn encode_onto(state: &impl Serialize, bytes: &mut Vec<u8>) {
+    postcard::serialize_with_flavor(&(STATE_FORMAT, state), Appending(bytes))
         .unwrap_or_else(|error| panic!("the state cannot be saved: {error}"))
+}
+
+/// Postcard's own ways to write to a list either own it, or copy byte by byte.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -127,11 +127,13 @@ impl Run {
             return;
         }
         let mut fresh = prepare(self.plugin, &self.setup);
-        fresh.import_slot(0, &self.driver.export_slot(0)).expect("the state must import");
+        let mut saved = Vec::new();
+        self.driver.export_slot(0, &mut saved);
+        fresh.import_slot(0, &saved).expect("the state must import");
         for handle in 0..2 {
-            fresh
-                .import_partial(handle, &self.driver.export_partial(handle))
-                .expect("the partial must import");
+            saved.clear();
+            self.driver.export_partial(handle, &mut saved);
+            fresh.import_partial(handle, &saved).expect("the partial must import");
         }
         self.driver = fresh;
     }

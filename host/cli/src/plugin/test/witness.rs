@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use contextor_model::plugin::{
-    Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, Saved, Setup, Shape, Steps,
+    Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, Saved, Setup, Shape, States,
+    Steps,
 };
 
 /// The first fault, and how many states were imported.
@@ -65,11 +66,11 @@ impl Instance for Witness<Box<dyn Instance>> {
         self.testimony.hear(self.inner.open(slots, seeds))
     }
 
-    fn export_slots(&mut self, slots: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+    fn export_slots(&mut self, slots: &[u32]) -> Result<States, Fault> {
         self.testimony.hear(self.inner.export_slots(slots))
     }
 
-    fn import_slots(&mut self, slots: &[u32], states: &[Vec<u8>]) -> Result<(), Fault> {
+    fn import_slots(&mut self, slots: &[u32], states: &States) -> Result<(), Fault> {
         self.testimony.lock().1 += slots.len() as u64;
         self.testimony.hear(self.inner.import_slots(slots, states))
     }
@@ -86,11 +87,11 @@ impl Instance for Witness<Box<dyn Instance>> {
         self.testimony.hear(self.inner.fold(rows, steps, windows))
     }
 
-    fn export_partials(&mut self, handles: &[u32]) -> Result<Vec<Vec<u8>>, Fault> {
+    fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault> {
         self.testimony.hear(self.inner.export_partials(handles))
     }
 
-    fn import_partials(&mut self, handles: &[u32], partials: &[Vec<u8>]) -> Result<(), Fault> {
+    fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault> {
         self.testimony.lock().1 += handles.len() as u64;
         self.testimony.hear(self.inner.import_partials(handles, partials))
     }
@@ -99,8 +100,8 @@ impl Instance for Witness<Box<dyn Instance>> {
         &mut self,
         signature: &str,
         what: Saved,
-        states: &[Vec<u8>],
-    ) -> Result<Result<Vec<Vec<u8>>, String>, Fault> {
+        states: &States,
+    ) -> Result<Result<States, String>, Fault> {
         self.testimony.hear(self.inner.migrate(signature, what, states))
     }
 }

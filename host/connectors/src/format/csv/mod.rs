@@ -1,6 +1,7 @@
 //! Delimited text, with the quoting of RFC 4180.
 
 mod dialect;
+mod marks;
 mod plain;
 mod write;
 

@@ -86,6 +86,18 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Reads one value, and lists the spans of those in it that hold no others.
+    pub fn list_values(&mut self, spans: &mut Vec<Range<usize>>) -> Result<(), Flaw> {
+        match self.peek().ok_or(CUT_SHORT)? {
+            b'{' => self.members(|scanner, _| scanner.list_values(spans)),
+            b'[' => self.items(|scanner, _| scanner.list_values(spans)),
+            _ => {
+                let start = self.at;
+                self.skip().map(|()| spans.push(start..self.at))
+            }
+        }
+    }
+
     /// At an object: calls `member` with each key. It must read the value.
     #[inline]
     pub fn members(
@@ -160,7 +172,7 @@ impl<'a> Scanner<'a> {
 
     /// A number, `true`, `false` or `null`. Whether a number is well made is for its field to say.
     #[inline(always)]
-    fn word(&mut self) -> Result<Cell, Flaw> {
+    pub fn word(&mut self) -> Result<Cell, Flaw> {
         let (start, rest) = (self.at, &self.input[self.at..]);
         let word = &rest[..rest.iter().position(|byte| !IN_WORD[usize::from(*byte)]).unwrap_or(rest.len())];
         self.at += word.len();

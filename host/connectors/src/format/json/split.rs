@@ -5,9 +5,11 @@ use std::ops::Range;
 use super::frame::Framing;
 use super::path::Tree;
 use super::scan::Scanner;
+use super::shape::Shape;
 use crate::field::Flaw;
 use crate::format::grid::{Cell, Form, Grid};
 use crate::format::layout::Splitter;
+use crate::format::piece::Part;
 use crate::limits::CELLS_PER_CHUNK;
 
 pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
@@ -37,16 +39,40 @@ impl Splitter for JsonSplitter {
     }
 
     fn split(&self, part: Range<usize>, grid: &mut Grid) {
-        let mut row = vec![Cell::default(); self.width];
-        self.framing.for_each(grid.input, part, |span| {
-            if let Err(flaw) = self.document(span.clone(), &mut row, grid) {
-                grid.fault(span, flaw);
-            }
-        });
+        self.split_spans([part].into_iter(), grid);
+    }
+
+    fn split_all(&self, parts: &[Part], grid: &mut Grid) {
+        self.split_spans(parts.iter().map(|part| part.span.clone()), grid);
     }
 }
 
 impl JsonSplitter {
+    fn split_spans(&self, parts: impl Iterator<Item = Range<usize>>, grid: &mut Grid) {
+        let (mut row, mut shape, mut unlike) = (vec![Cell::default(); self.width], None::<Shape>, 0_usize);
+        for part in parts {
+            self.framing.for_each(grid.input, part, |span| {
+                let first = grid.cells.len();
+                if let Some(shape) = shape.as_ref().filter(|_| first <= CELLS_PER_CHUNK) {
+                    grid.cells.resize(first + self.width, Cell::default());
+                    match shape.read(grid.input, span.clone(), &mut grid.cells[first..]) {
+                        Some(()) => return grid.end_row(span),
+                        None => grid.cells.truncate(first),
+                    }
+                }
+                unlike += 1;
+                match self.document(span.clone(), &mut row, grid) {
+                    Err(flaw) => grid.fault(span, flaw),
+                    // Ever more rarely, since documents may all differ, and not from what may be the only one.
+                    Ok(()) if self.each.is_none() && unlike > 1 && unlike.is_power_of_two() => {
+                        shape = Shape::of(grid.input, span, &row).or(shape.take());
+                    }
+                    Ok(()) => {}
+                }
+            });
+        }
+    }
+
     fn document(&self, span: Range<usize>, row: &mut [Cell], grid: &mut Grid) -> Result<(), Flaw> {
         let mut scanner = Scanner::new(grid.input, span.clone());
         let first = scanner.peek().ok_or("the payload is empty")?;
@@ -79,7 +105,7 @@ impl JsonSplitter {
 impl Each {
     fn rows(&self, outer: &[Cell], grid: &mut Grid) -> Result<(), Flaw> {
         let array = outer[self.array];
-        if array.form != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
+        if array.form() != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
             return Err("it has no array at the path that `each` names");
         }
         let (first_cell, mut row) = (grid.cells.len(), outer.to_vec());
@@ -95,9 +121,9 @@ impl Each {
             }
         }
         // What no element has comes from the document around them.
-        for (column, inherited) in outer.iter().enumerate().filter(|(_, cell)| cell.form != Form::Absent) {
+        for (column, inherited) in outer.iter().enumerate().filter(|(_, cell)| cell.form() != Form::Absent) {
             let rows = &mut grid.cells[first_cell..];
-            if rows.chunks_exact(outer.len()).all(|row| row[column].form == Form::Absent) {
+            if rows.chunks_exact(outer.len()).all(|row| row[column].form() == Form::Absent) {
                 rows.chunks_exact_mut(outer.len()).for_each(|row| row[column] = *inherited);
             }
         }

@@ -57,9 +57,7 @@ pub fn read(rule: &Rule, inputs: &[ArrayRef], rows: usize) -> Column {
         let is_given = values.iter().enumerate().try_for_each(print).is_some() && !values.is_empty();
         spans.push(is_given.then_some(start..text.len()));
     }
-    let cells = spans
-        .into_iter()
-        .map(|span| span.map_or(Raw::default(), |span| Raw { text: &text[span], quoted: true }));
+    let cells = spans.into_iter().map(|span| span.map_or(Raw::default(), |span| Raw::quoted(&text[span])));
     let mut column = column::read(rule, Binary::AsItIs, cells);
     column.flaws.extend(natives.into_iter().flat_map(|native| native.flaws));
     column

@@ -102,7 +102,7 @@ impl<'a> Pack<'a> {
 }
 
 fn is_given(cell: &Cell) -> bool {
-    cell.form != Form::Absent
+    cell.form() != Form::Absent
 }
 
 fn add(base: Cell, own: Cell, grid: &mut Grid) -> Result<Cell, Flaw> {

@@ -160,7 +160,7 @@ impl TableSplitter {
         let cells = grid.open_row();
         let filled = cells.iter().rposition(|cell| !grid.raw(*cell).text.trim_ascii().is_empty());
         let Widths { fewest, kept, open_ended } = self.widths;
-        if filled.is_none() && cells.iter().all(|cell| cell.form != Form::Quoted) {
+        if filled.is_none() && cells.iter().all(|cell| cell.form() != Form::Quoted) {
             grid.drop_open_row();
         } else if cells.len() < fewest || (filled >= Some(kept) && !open_ended) {
             let reason = format!("it has {}, not {kept}", counted(cells.len() as u64, "cell"));

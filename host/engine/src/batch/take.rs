@@ -1,0 +1,94 @@
+//! Picks rows out of columns. Several of a batch's columns are often one and the same, as a key is its field, and
+//! are then picked once.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType, UInt64Type};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, PrimitiveArray, StringArray, UInt32Array,
+};
+use arrow_buffer::{Buffer, OffsetBuffer};
+
+use crate::error::Flow;
+
+/// A value up to this long is copied in one step, with whatever follows it.
+const SHORT: usize = 16;
+
+/// The addresses of a column's values and of its offsets.
+type Origin = (usize, usize);
+
+pub struct Taker {
+    rows: UInt32Array,
+    /// What has been picked.
+    words: Vec<(Origin, Buffer)>,
+    spans: Vec<(Origin, BinaryArray)>,
+}
+
+impl Taker {
+    pub fn new(rows: Vec<u32>) -> Self {
+        Taker { rows: rows.into(), words: Vec::new(), spans: Vec::new() }
+    }
+
+    pub fn take(&mut self, column: &ArrayRef) -> Flow<ArrayRef> {
+        let plain = match column.null_count() {
+            0 => (self.words::<Int64Type>(column))
+                .or_else(|| self.words::<Float64Type>(column))
+                .or_else(|| self.words::<UInt64Type>(column))
+                .or_else(|| self.words::<TimestampNanosecondType>(column))
+                .or_else(|| self.texts(column))
+                .or_else(|| Some(Arc::new(self.spans(column.as_binary_opt()?)?))),
+            _ => None,
+        };
+        Ok(plain.map_or_else(|| arrow_select::take::take(column, &self.rows, None), Ok)?)
+    }
+
+    fn words<T: ArrowPrimitiveType>(&mut self, column: &ArrayRef) -> Option<ArrayRef> {
+        let values: &[u64] = column.as_primitive_opt::<T>()?.values().inner().typed_data();
+        let pick =
+            || Some(self.rows.values().iter().map(|row| values[*row as usize]).collect::<Vec<_>>().into());
+        let picked = remembered(&mut self.words, (values.as_ptr().addr(), 0), pick)?;
+        Some(Arc::new(PrimitiveArray::<T>::new(picked.into(), None)))
+    }
+
+    fn texts(&mut self, column: &ArrayRef) -> Option<ArrayRef> {
+        let picked = self.spans(&column.as_string_opt::<i32>()?.clone().into())?;
+        Some(Arc::new(StringArray::try_from_binary(picked).ok()?))
+    }
+
+    /// None if they are too long together.
+    fn spans(&mut self, column: &BinaryArray) -> Option<BinaryArray> {
+        let (rows, offsets, all) = (self.rows.values(), column.value_offsets(), column.value_data());
+        remembered(&mut self.spans, (all.as_ptr().addr(), offsets.as_ptr().addr()), || {
+            let mut ends = vec![0_i32; rows.len() + 1];
+            let mut end = 0_i32;
+            for (row, place) in rows.iter().zip(&mut ends[1..]) {
+                end = end.checked_add(offsets[*row as usize + 1] - offsets[*row as usize])?;
+                *place = end;
+            }
+            let mut bytes = vec![0; end as usize + SHORT];
+            for (row, span) in rows.iter().zip(ends.windows(2)) {
+                let (from, to) = (&all[offsets[*row as usize] as usize..], &mut bytes[span[0] as usize..]);
+                match (from.first_chunk::<SHORT>(), (span[1] - span[0]) as usize) {
+                    (Some(short), ..=SHORT) => to[..SHORT].copy_from_slice(short),
+                    (_, length) => to[..length].copy_from_slice(&from[..length]),
+                }
+            }
+            bytes.truncate(end as usize);
+            Some(BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None))
+        })
+    }
+}
+
+fn remembered<T: Clone>(
+    known: &mut Vec<(Origin, T)>,
+    origin: Origin,
+    pick: impl FnOnce() -> Option<T>,
+) -> Option<T> {
+    // A wide table's columns are not all compared with each other.
+    const MOST_COMPARED: usize = 32;
+    if let Some((_, picked)) = known.iter().take(MOST_COMPARED).find(|(other, _)| *other == origin) {
+        return Some(picked.clone());
+    }
+    pick().inspect(|picked| known.push((origin, picked.clone())))
+}

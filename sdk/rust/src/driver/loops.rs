@@ -1,0 +1,85 @@
+//! The two loops that every row goes through.
+//!
+//! Each is a function of its own whose lists are separate arguments. That tells the compiler that a write to one
+//! cannot change another, so it looks up a column once and not for each row. And each is the only caller of the
+//! plugin's function, which is therefore inlined: in WebAssembly a call costs as much as a simple plugin's work.
+
+use super::Logic;
+use crate::Out;
+use crate::input::{Column, View};
+use crate::output::{Builder, Fittings, Manner, StreamOut, TableOut};
+use crate::random::Random;
+
+/// Rows of one table.
+pub struct Stretch<'a> {
+    pub table: View<'a>,
+    pub first: usize,
+    /// Up to the last of them. The next two are empty unless the plugin has timers.
+    pub slots: &'a [u32],
+    pub clocks: &'a [i64],
+    pub arrivals: &'a [i64],
+    pub most_rows: usize,
+    pub manner: Manner,
+}
+
+/// A stateless plugin's slots are never opened, and it has one state for them all.
+#[inline(always)]
+pub fn state_of<S>(states: &mut [S], slot: u32) -> &mut S {
+    &mut states[if size_of::<S>() == 0 { 0 } else { slot as usize }]
+}
+
+/// Says where it stopped: at the end, at a row whose timer is due, or because the answer is long enough.
+#[inline(never)]
+#[expect(clippy::too_many_arguments, reason = "see the module's comment")]
+pub fn rows<P: Logic<M>, M>(
+    plugin: &P,
+    states: &mut [P::State],
+    columns: &[Column],
+    streams: &mut [StreamOut],
+    tables: &mut [TableOut],
+    builders: &mut [Builder],
+    fittings: &mut Fittings,
+    stretch: &Stretch,
+) -> usize {
+    let Stretch { table, first, slots, clocks, arrivals, most_rows, manner } = *stretch;
+    let table = table.through(columns);
+    for item in first..slots.len() {
+        let slot = slots[item];
+        if streams[0].causes.len() > most_rows {
+            return item;
+        }
+        if let Some(clock) = clocks.get(item) {
+            if fittings.timers[slot as usize] < *clock {
+                return item;
+            }
+            fittings.clock = arrivals[item];
+        }
+        let state = state_of(states, slot);
+        Out::new((streams, tables, builders), fittings, manner, (item, slot))
+            .handle(|out| plugin.on_row(state, table.row(item), out));
+    }
+    slots.len()
+}
+
+/// Folds each of `rows` into the partial with the handle in the same place.
+#[inline(never)]
+pub fn adds<P: Logic<M>, M>(
+    plugin: &P,
+    partials: &mut [Result<P::Partial, String>],
+    columns: &[Column],
+    generators: &mut [Random],
+    (table, slots): (View, &[u32]),
+    (handles, rows): (&[u32], &[u32]),
+) {
+    let (table, mut unseeded) = (table.through(columns), Random::default());
+    for (handle, row) in handles.iter().zip(rows) {
+        let (entry, row) = (&mut partials[*handle as usize], *row as usize);
+        let random =
+            slots.get(row).and_then(|slot| generators.get_mut(*slot as usize)).unwrap_or(&mut unseeded);
+        if let Ok(partial) = entry
+            && let Err(error) = plugin.on_add(partial, table.row(row), random)
+        {
+            *entry = Err(error.0.message);
+        }
+    }
+}
