@@ -5,19 +5,22 @@ CONTEXTOR := target/release/contextor
 PLUGIN_TARGET := wasm32-wasip2
 PYTHON_TOOLS := target/python-tools
 COMPONENTIZE_PY := 0.25.1
-PYTHON_TOOLS_READY := $(PYTHON_TOOLS)/componentize-py-$(COMPONENTIZE_PY).installed
+PYTHON_TOOLS_READY := $(PYTHON_TOOLS)/componentize-py-$(COMPONENTIZE_PY)-and-linters.installed
 NPM := npm --prefix host/console
 CONSOLE_TOOLS_READY := host/console/node_modules/.package-lock.json
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo services test lint bench traffic soak golden toolchain
+.PHONY: build demo dist services test lint bench traffic soak golden toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
 
 demo: build
 	$(CONTEXTOR) run topologies/boiler-watch.yaml
+
+dist: build
+	packaging/dist.sh $(CONTEXTOR) target/dist
 
 services:
 	$(SERVICES) up $(ONLY)
@@ -46,7 +49,7 @@ lint: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 # The peers are built as they are for the tests, so that no dependency compiles twice.
 bench: toolchain
 	$(SERVICES) install mosquitto kafka influxdb
-	$(CARGO) build --release --locked --workspace --bins --tests
+	$(CARGO) build --release --locked --workspace --bins --tests --examples
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
 
 # Only Debian's own Python has SUMO's module. Bytecode under topologies/ would make Cargo build again.
@@ -79,5 +82,6 @@ $(CONSOLE_TOOLS_READY): host/console/package-lock.json
 
 $(PYTHON_TOOLS_READY):
 	python3 -m venv --clear $(PYTHON_TOOLS)
-	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff mypy componentize-py==$(COMPONENTIZE_PY)
+	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff mypy check-jsonschema flit_core \
+		componentize-py==$(COMPONENTIZE_PY)
 	touch $@

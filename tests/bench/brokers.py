@@ -109,7 +109,7 @@ def mqtt_latency(contextor: Path) -> None:
                 bare.append(
                     p99(
                         broker.port,
-                        [contextor.with_name("bare-loop"), "mqtt", str(broker.port), "out", "back"],
+                        [contextor.parent / "examples/bare-loop", "mqtt", str(broker.port), "out", "back"],
                     )
                 )
         more = sorted(a - b for (a, _), (b, _) in zip(ours, bare, strict=True))
@@ -141,7 +141,7 @@ def kafka(contextor: Path) -> None:
             bare.append(
                 run(
                     [
-                        contextor.with_name("bare-loop"),
+                        contextor.parent / "examples/bare-loop",
                         "kafka",
                         brokers,
                         "in",

@@ -92,7 +92,7 @@ def report(contextor: Path) -> None:
     payloads = inputs.json_lines(readings).read_text().splitlines()
     sent = [json.loads(payload) for payload in payloads]
     detected = with_signals(sent, readings)
-    relay = contextor.with_name("bare-loop")
+    relay = contextor.parent / "examples/bare-loop"
     ours, theirs, bare = [], [], []
     for _ in range(TURNS):
         ours.append(

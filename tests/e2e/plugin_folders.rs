@@ -99,7 +99,7 @@ fn a_topology_picks_versions_of_plugins_and_of_formatters() {
     let run = |node: &str| folder.write("topology.yaml", format!("plugins: extra{}", using(node))).run(&[]);
     let last_row = |node| run(node).succeeded().json_lines().pop().unwrap();
     assert_eq!(last_row("moving-average, with: { field: n }"), json!({ "n": 2, "average": 1.5, "seen": 2 }));
-    assert_eq!(last_row("moving-average@0.1, with: { field: n }"), json!({ "n": 2, "average": 1.5 }));
+    assert_eq!(last_row("moving-average@1.0, with: { field: n }"), json!({ "n": 2, "average": 1.5 }));
     assert_eq!(last_row("pass, window: { count: 2 }, formatter: unwindow@0")["n"], 2);
     run("pass, window: { count: 2 }, formatter: unwindow@9").exited_with(2).said("(built-in)");
 }

@@ -55,6 +55,19 @@ pub enum Command {
     Plugin(PluginCommand),
     /// Run a topology's nodes as a bolt in Apache Storm, which starts this command from a ShellBolt.
     StormBolt(BoltArguments),
+    /// Print the JSON Schema of a topology, for an editor to check and complete it by.
+    Schema(SandboxArguments),
+    /// Print the script with which a shell completes these commands.
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages, for a package.
+    #[command(hide = true)]
+    Manual {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Host topologies for a team, behind an HTTP API. The commands below are its clients.
     Serve(ServeArguments),
     #[command(flatten)]
@@ -190,7 +203,7 @@ pub struct RunArguments {
     #[arg(long)]
     pub strict: bool,
     /// After every so many rows, move each plugin's state to a new instance. This tests its export and import.
-    #[arg(long, value_name = "ROWS", hide_short_help = true, value_parser = within(1, u32::MAX.into()))]
+    #[arg(long, value_name = "ROWS", hide = true, value_parser = within(1, u32::MAX.into()))]
     pub move_state_every: Option<usize>,
 }
 
@@ -223,7 +236,7 @@ pub struct StateArguments {
     #[arg(long, value_name = "MB", default_value_t = 1024, value_parser = within(1, 1 << 30))]
     pub spool_size: usize,
     /// Stop when a source has given so many rows. This tests a stop and a restore at any row.
-    #[arg(long, value_name = "ROWS", hide_short_help = true, requires = "directory", value_parser = within(1, u32::MAX.into()))]
+    #[arg(long, value_name = "ROWS", hide = true, requires = "directory", value_parser = within(1, u32::MAX.into()))]
     pub stop_after: Option<usize>,
 }
 

@@ -16,6 +16,7 @@ mod plugin;
 mod plugins;
 mod progress;
 mod query;
+mod reference;
 mod run;
 mod serve;
 mod storm_bolt;
@@ -63,6 +64,9 @@ fn main() -> ExitCode {
         Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),
         Command::Plugin(command) => plugin::run(&command),
+        Command::Schema(arguments) => reference::schema(&arguments),
+        Command::Completions { shell } => reference::completions(shell),
+        Command::Manual { folder } => reference::manual(&folder),
         Command::Serve(arguments) => serve::serve(&arguments),
         Command::Client(command) => client::run(command),
     };

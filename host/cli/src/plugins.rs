@@ -8,31 +8,38 @@ use contextor_sandbox::{Installed, Library};
 use contextor_topology::{describe_type, unknown_plugin};
 use serde_json::Value;
 
-use crate::arguments::{PluginsArguments, TopologyArguments};
+use crate::arguments::{PluginsArguments, SandboxArguments, TopologyArguments};
 use crate::terminal::{print, say_error, table, while_compiling};
 use crate::{Failure, load, places};
 
 pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
     let places = places::in_order(&arguments.sandbox.folders, &places_of_topology(arguments)?);
-    let mut shelf = load::shelf(&arguments.sandbox)?;
-    let library = while_compiling(|| shelf.search(&places));
+    let library = library(&arguments.sandbox, &places)?;
     if arguments.name.is_some() || arguments.markdown {
         library.refused().iter().for_each(load::warn_of);
     }
-    let installed = || while_compiling(|| library.installed());
-    let text = match (&arguments.name, arguments.markdown) {
+    print(&match (&arguments.name, arguments.markdown) {
         (None, false) => {
-            installed().map(|installed| list(&installed) + &notes(&installed, &library, &places))
+            all_in(&library).map(|installed| list(&installed) + &notes(&installed, &library, &places))?
         }
-        (None, true) => installed().map(|installed| reference(&installed)),
-        (Some(name), false) => find(&library, name)?.map(|found| page(&found, &library)),
-        (Some(name), true) => find(&library, name)?.map(|found| markdown_page(found.plugin.description())),
-    };
-    let text = text.map_err(|fault| {
-        say_error(format_args!("a built-in plugin cannot be loaded: {fault}"), None);
-        Failure::RunFailed
-    })?;
-    print(&text)
+        (None, true) => reference(&all_in(&library)?),
+        (Some(name), false) => page(&find(&library, name)?, &library),
+        (Some(name), true) => markdown_page(find(&library, name)?.plugin.description()),
+    })
+}
+
+pub fn library(arguments: &SandboxArguments, places: &[PathBuf]) -> Result<Library, Failure> {
+    let mut shelf = load::shelf(arguments)?;
+    Ok(while_compiling(|| shelf.search(places)))
+}
+
+pub fn all_in(library: &Library) -> Result<Vec<Installed>, Failure> {
+    while_compiling(|| library.installed()).map_err(unloadable)
+}
+
+fn unloadable(fault: Fault) -> Failure {
+    say_error(format_args!("a built-in plugin cannot be loaded: {fault}"), None);
+    Failure::RunFailed
 }
 
 fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Failure> {
@@ -48,12 +55,13 @@ fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Fail
     Ok(places::of_topology(file, &draft.plugin_places()))
 }
 
-fn find(library: &Library, wanted: &str) -> Result<Result<Installed, Fault>, Failure> {
-    library.pick(wanted).ok_or_else(|| {
+fn find(library: &Library, wanted: &str) -> Result<Installed, Failure> {
+    let found = library.pick(wanted).ok_or_else(|| {
         let problem = unknown_plugin(library, wanted);
         say_error(problem.message, problem.cure.as_deref());
         Failure::WrongUse
-    })
+    });
+    found?.map_err(unloadable)
 }
 
 fn families(plugin: &Description) -> String {

@@ -9,7 +9,7 @@ use contextor_connectors::fabric::{Admin, Fabric, Keeping, Partitioned, Recall};
 use contextor_engine::{Signature, layout_of, signatures};
 use contextor_model::Problem;
 use contextor_model::connector::Link;
-use contextor_model::plan::Part;
+use contextor_model::plan::{Part, Route};
 use contextor_model::time::wall_clock;
 use contextor_model::wording::{counted, quoted_list};
 use serde::{Deserialize, Serialize};
@@ -105,10 +105,9 @@ impl Charter {
         let for_keys = asked.unwrap_or(counts.iter().copied().fold(USUAL_PARTITIONS, i32::max));
         let (plan, mut all) = (&layout.plan, signatures(&layout.plan));
         let outline = |(stage, count): (&Stage, i32)| {
-            let imports = stage
-                .imports
-                .iter()
-                .map(|it| format!("{} {:?}", layout_of(&plan.streams[it.stream]), it.route));
+            let imports = stage.imports.iter();
+            let imports =
+                imports.map(|it| format!("{} {}", layout_of(&plan.streams[it.stream]), spelled(&it.route)));
             let keepers = stage.parts.iter().map(|place| &plan.parts[*place]).filter(|part| match part {
                 Part::Node(node) => node.keeps_state(),
                 other => matches!(other, Part::Source(_)),
@@ -168,6 +167,17 @@ impl Charter {
             }
         }
         Ok(())
+    }
+}
+
+/// As charters store it.
+fn spelled(route: &Route) -> String {
+    match route {
+        Route::OwnKey => "to its key".into(),
+        Route::NewKey(key) => {
+            format!("to {}", key.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+        }
+        Route::Everywhere => "to all".into(),
     }
 }
 

@@ -73,8 +73,10 @@ pub fn checked(plan: algorithm::Plan, description: &Description, setup: &Setup) 
 
     let names = || plan.outputs.iter().map(|output| &output.name);
     require(names().next().is_some_and(String::is_empty), "its first output must have no name")?;
-    let is_free =
-        |name: &String| is_identifier(name) && !["errors", "late", "input", "rejects"].contains(&&**name);
+    // An underscore is kept for outputs that the host may come to have.
+    let is_reserved =
+        |name: &str| name.starts_with('_') || ["main", "errors", "late", "input", "rejects"].contains(&name);
+    let is_free = |name: &String| is_identifier(name) && !is_reserved(name);
     require(
         distinct(names()) && names().skip(1).all(is_free),
         "an output's name is invalid, reserved or taken",

@@ -55,7 +55,7 @@ impl Refusal {
 
     /// The first error among them stands for all.
     pub fn of_problems(problems: Vec<wire::Problem>) -> Self {
-        let first = problems.iter().find(|problem| problem.is_error);
+        let first = problems.iter().find(|problem| problem.is_error());
         let place = first.and_then(|it| {
             Some(format!(
                 "{}line {}: ",
@@ -132,7 +132,11 @@ impl From<tokio::task::JoinError> for Refusal {
 pub fn problems_of(findings: &[Finding], workspace: &std::path::Path, name: &str) -> Vec<wire::Problem> {
     let own = workspace.join(format!("{name}.yaml"));
     let problem = |Finding { problem, document, span }: &Finding| wire::Problem {
-        is_error: problem.severity == Severity::Error,
+        severity: if problem.severity == Severity::Error {
+            wire::Severity::Error
+        } else {
+            wire::Severity::Warning
+        },
         message: problem.message.clone(),
         help: problem.cure.as_deref().map(for_a_server),
         file: (document.path != own)

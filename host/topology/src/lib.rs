@@ -12,6 +12,7 @@ mod hosting;
 mod planner;
 mod properties;
 pub mod query;
+mod schemas;
 mod secrets;
 mod spec;
 mod test_case;
@@ -34,6 +35,7 @@ pub use document::{Document, Finding, Span};
 pub use fence::Fence;
 pub use hosting::{Hosting, name_in};
 pub use planner::unknown_plugin;
+pub use schemas::{schema_for_editors, schemas_of_parts};
 pub use secrets::{Secrets, masked};
 pub use test_case::{TestCase, TestRows, TestValue};
 pub use variables::Variables;
@@ -42,17 +44,6 @@ use crate::compose::Composed;
 use crate::document::Findings;
 use crate::fence::Home;
 use crate::yaml::{Content, Entry, Node, Scalar};
-
-/// JSON Schemas of the settings that every source, every history, every node and every sink has.
-pub fn schemas_of_parts() -> [serde_json::Value; 4] {
-    use contextor_model::connector::settings_schema;
-    [
-        settings_schema::<spec::SourceSpec>(),
-        settings_schema::<spec::HistorySpec>(),
-        settings_schema::<spec::NodeSpec>(),
-        settings_schema::<spec::SinkSpec>(),
-    ]
-}
 
 /// What a topology may use.
 pub struct Toolbox<'a> {

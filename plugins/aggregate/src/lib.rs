@@ -43,8 +43,7 @@ use crate::summary::{Recipe, Summary};
 /// use: aggregate
 /// with: { field: value, functions: [count, mean, max] }
 /// ```
-#[params]
-#[schemars(extend("x-takes-buckets" = true))]
+#[params(takes_buckets)]
 struct Aggregate {
     /// The field to sum up.
     field: Option<Field<Any>>,
@@ -53,7 +52,7 @@ struct Aggregate {
     fields: Vec<Field<Any>>,
     /// What to work out for each field, such as `[count, mean, max, p95]`.
     #[param(min_items = 1)]
-    #[schemars(extend("x-needs-order" = ["first", "last"]))]
+    #[param(needs_order = ["first", "last"])]
     functions: Vec<String>,
     /// Take the median and percentiles from a sketch, so that windows keep no rows.
     #[param(default = false)]

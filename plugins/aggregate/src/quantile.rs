@@ -18,7 +18,8 @@ pub fn exact(values: &mut [f64], share: f64) -> Option<f64> {
 }
 
 /// Numbers buckets in the order of their values. Each is wider than the last by a fixed factor.
-#[derive(Clone, Copy, Debug)]
+#[state]
+#[derive(Copy)]
 pub struct Buckets {
     accuracy: f64,
     log_factor: f64,

@@ -18,7 +18,7 @@ pub struct Recipe {
     needs: Needs,
 }
 
-#[derive(Debug, Default)]
+#[state]
 struct Needs {
     moments: bool,
     ends: bool,

@@ -3,7 +3,8 @@ use std::f64::consts::LN_2;
 use contextor_sdk::{Random, state};
 
 /// The size of a Bloom filter.
-#[derive(Clone, Copy, Debug, Default)]
+#[state]
+#[derive(Copy)]
 pub struct Shape {
     bits: u64,
     probes: u32,

@@ -49,7 +49,7 @@ struct Bloom {
     #[param(skip)]
     members: Filter,
     #[param(skip)]
-    rest: Stream,
+    rest: Output,
 }
 
 #[params]
@@ -118,7 +118,7 @@ impl RowPlugin for Bloom {
     type State = Sightings;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        self.rest = setup.stream("rest");
+        self.rest = setup.output("rest");
         let has_list = self.values.is_some() || self.file.is_some();
         match (&self.mode, self.capacity) {
             (Mode::Members, Some(_)) => bail!("capacity" => "`capacity` is for `mode: first-seen`"),

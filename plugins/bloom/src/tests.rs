@@ -20,7 +20,7 @@ fn reads_its_list_from_a_file() {
     let trial = Bloom::trial(json!({ "field": "x", "file": file.path() }));
     let outcome = trial.series("x", json!(["b.example", "c.example", "", null, "a.example"]));
     assert_eq!(outcome.column("x"), json!(["b.example", "a.example"]));
-    assert_eq!(outcome.streams["rest"].len(), 3);
+    assert_eq!(outcome.outputs["rest"].len(), 3);
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn first_seen_remembers_what_keeps_coming_and_forgets_the_rest() {
 #[test]
 fn first_seen_keeps_its_error_rate_far_past_its_capacity() {
     let trial = Bloom::trial(json!({ "field": "n", "mode": "first-seen", "capacity": 1000 }));
-    let mistaken = trial.uninterrupted().rows(numbered(30_000)).streams["rest"].len();
+    let mistaken = trial.uninterrupted().rows(numbered(30_000)).outputs["rest"].len();
     assert!((100..300).contains(&mistaken), "{mistaken}");
 }
 

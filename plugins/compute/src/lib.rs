@@ -46,7 +46,7 @@ impl RowPlugin for Compute {
             match Expression::compile(source, &self.expressions, setup) {
                 Ok(_) if name.is_empty() => bail!("set" => "a field's name cannot be empty"),
                 Ok(expression) => {
-                    self.added.push(setup.replace(name, expression.kind()));
+                    self.added.push(setup.replace_as(name, expression.kind()));
                     self.expressions.push((name.clone(), expression));
                 }
                 // The rest may use this field, and would then be blamed for nothing.

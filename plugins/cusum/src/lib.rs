@@ -25,8 +25,7 @@ use plugin_statistics::Moments;
 /// use: cusum
 /// with: { field: value, target: 50, tolerance: 1, threshold: 8 }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct Cusum {
     /// The reading to watch.
     field: Field<f64>,

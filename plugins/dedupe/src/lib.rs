@@ -18,7 +18,7 @@ struct Dedupe {
     fields: Vec<Field<Any>>,
 
     #[param(skip)]
-    rest: Stream,
+    rest: Output,
 }
 
 impl RowPlugin for Dedupe {
@@ -28,7 +28,7 @@ impl RowPlugin for Dedupe {
         if self.fields.is_empty() {
             self.fields = setup.read_all(0);
         }
-        self.rest = setup.stream("rest");
+        self.rest = setup.output("rest");
         Ok(())
     }
 

@@ -15,8 +15,7 @@ use contextor_sdk::*;
 /// use: delta
 /// with: { field: energy, per: 1h, counter: true, as: power }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct Delta {
     /// The reading that changes.
     field: Field<f64>,

@@ -35,7 +35,7 @@ struct Ewma {
     target: Option<f64>,
     /// The standard deviation of healthy readings.
     #[param(above = 0)]
-    #[schemars(extend("x-needs-every-row" = true))]
+    #[param(needs_every_row)]
     sigma: Option<f64>,
     /// How many of the average's own standard deviations the limits lie from the target.
     #[param(default = 3, above = 0)]

@@ -14,9 +14,9 @@ mod typing;
 
 use std::borrow::Cow;
 
-use contextor_sdk::glue::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use contextor_sdk::glue::serde::{Deserialize, Deserializer};
 use contextor_sdk::{Kind, Parameter, Result, Row, Rows, Setup, Value, bail};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
 
 use crate::column::{Column, Type};
 use crate::program::Term;

@@ -15,7 +15,7 @@ impl RowPlugin for Probe {
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
         let expression = Expression::compile(&self.source, &[], setup)?;
-        let added = setup.replace("result", expression.kind());
+        let added = setup.replace_as("result", expression.kind());
         self.compiled = Some((expression, added));
         Ok(())
     }

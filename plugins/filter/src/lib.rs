@@ -19,14 +19,14 @@ struct Filter {
     condition: Condition,
 
     #[param(skip)]
-    rest: Stream,
+    rest: Output,
 }
 
 impl RowPlugin for Filter {
     type State = ();
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        self.rest = setup.stream("rest");
+        self.rest = setup.output("rest");
         Ok(())
     }
 
@@ -52,7 +52,7 @@ mod tests {
     fn false_and_null_go_to_the_rest() {
         let outcome = Filter::trial(json!({ "where": "x > 1" })).series("x", json!([1, 2, null, 3]));
         assert_eq!(outcome.column("x"), json!([2, 3]));
-        assert_eq!(json!(outcome.streams["rest"]), json!([{ "x": 1 }, { "x": null }]));
+        assert_eq!(json!(outcome.outputs["rest"]), json!([{ "x": 1 }, { "x": null }]));
     }
 
     #[test]

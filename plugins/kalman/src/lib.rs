@@ -47,7 +47,7 @@ struct Kalman {
 }
 
 #[params]
-#[derive(Debug, PartialEq)]
+#[derive(PartialEq)]
 enum Model {
     Level,
     Velocity,
@@ -107,7 +107,7 @@ impl RowPlugin for Kalman {
     type State = Option<Estimate>;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        setup.state_depends_on(&self.model);
+        setup.state_depends_on(json!({ "velocity": self.model == Model::Velocity }));
         if self.model == Model::Velocity {
             self.velocity = Some(setup.add(&format!("{}_velocity", self.level.name())));
         }

@@ -17,8 +17,7 @@ use plugin_sampling::{Held, Holder};
 /// use: sample-bernoulli
 /// with: { size: 20 }
 /// ```
-#[params]
-#[schemars(extend("x-samples" = true))]
+#[params(samples)]
 struct SampleBernoulli {
     /// How many rows to keep. A window that has fewer keeps them all.
     #[param(min = 1, max = 1000000)]
@@ -124,7 +123,7 @@ mod tests {
     #[test]
     fn the_samples_of_unevenly_loaded_tasks_merge_into_a_uniform_one() {
         const SHARES: [u64; 4] = [28, 1, 8, 3];
-        let sampler: SampleBernoulli = glue::default_value(json!({ "size": 3 }));
+        let sampler: SampleBernoulli = from_json(json!({ "size": 3 })).unwrap();
         let mut generators = [1, 2, 3, 4].map(Random::from_seed);
         let mut drawn = Vec::new();
         for _ in 0..4000 {

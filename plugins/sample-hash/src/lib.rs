@@ -24,14 +24,14 @@ struct SampleHash {
     seed: u64,
 
     #[param(skip)]
-    rest: Stream,
+    rest: Output,
 }
 
 impl RowPlugin for SampleHash {
     type State = ();
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        self.rest = setup.stream("rest");
+        self.rest = setup.output("rest");
         Ok(())
     }
 

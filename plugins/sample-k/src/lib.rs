@@ -12,8 +12,7 @@ use contextor_sdk::*;
 /// use: sample-k
 /// with: { fraction: 0.1 }
 /// ```
-#[params]
-#[schemars(extend("x-samples" = true))]
+#[params(samples)]
 struct SampleK {
     /// The share of the rows to keep.
     #[param(above = 0, max = 1)]

@@ -11,8 +11,7 @@ use contextor_sdk::*;
 /// use: sample-systematic
 /// with: { every: 10 }
 /// ```
-#[params]
-#[schemars(extend("x-samples" = true))]
+#[params(samples)]
 struct SampleSystematic {
     /// Keep one row in so many.
     #[param(min = 1)]

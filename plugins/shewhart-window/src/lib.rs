@@ -25,8 +25,7 @@ use plugin_statistics::{Moments, breach};
 /// use: shewhart-window
 /// with: { field: value, k: 4 }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct ShewhartWindow {
     /// The reading to watch.
     field: Field<f64>,

@@ -23,8 +23,7 @@ use plugin_statistics::{Moments, breach};
 /// use: shewhart
 /// with: { field: value, k: 3, warmup: 20 }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct Shewhart {
     /// The reading to watch.
     field: Field<f64>,

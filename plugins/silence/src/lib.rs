@@ -23,8 +23,7 @@ use contextor_sdk::*;
 /// use: silence
 /// with: { after: 5m }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct Silence {
     /// How long a key may be silent.
     after: Duration,

@@ -29,8 +29,7 @@ use rustfft::{Fft, FftDirection};
 /// use: spectrum
 /// with: { field: value, sample_rate: 1000 }
 /// ```
-#[params]
-#[schemars(extend("x-needs-every-row" = true))]
+#[params(needs_every_row)]
 struct Spectrum {
     /// The reading.
     field: Field<f64>,

@@ -39,7 +39,7 @@ impl RowPlugin for Split {
             bail!("on" => "`on` cannot be empty; leave it out to cut at white space");
         }
         if self.added.is_none() {
-            self.replaced = setup.replace(self.field.name(), Kind::Text);
+            self.replaced = setup.replace_as(self.field.name(), Kind::Text);
         }
         Ok(())
     }

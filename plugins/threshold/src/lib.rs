@@ -28,14 +28,14 @@ struct Threshold {
     #[param(skip)]
     most: f64,
     #[param(skip)]
-    rest: Stream,
+    rest: Output,
 }
 
 impl RowPlugin for Threshold {
     type State = ();
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        self.rest = setup.stream("rest");
+        self.rest = setup.output("rest");
         if self.above.and(self.at_least).is_some() {
             bail!("at_least" => "give `above` or `at_least`, not both");
         }
@@ -74,7 +74,7 @@ mod tests {
         let run = |parameters| Threshold::trial(parameters).series("x", json!([1, 2, 3, null]));
         let outcome = run(json!({ "field": "x", "above": 1, "at_most": 3 }));
         assert_eq!(outcome.column("x"), json!([2, 3]));
-        assert_eq!(json!(outcome.streams["rest"]), json!([{ "x": 1 }, { "x": null }]));
+        assert_eq!(json!(outcome.outputs["rest"]), json!([{ "x": 1 }, { "x": null }]));
         assert_eq!(run(json!({ "field": "x", "at_least": 1, "below": 3 })).column("x"), json!([1, 2]));
     }
 

@@ -22,7 +22,7 @@ class Watchdog(RowPlugin[Watch]):
         self.value = setup.read_from(0, "value", float)
         self.limit = setup.read_from(1, "limit", float)
         self.excess = setup.add("excess", float)
-        self.silent = setup.stream("silent")
+        self.silent = setup.output("silent")
         self.seconds = setup.add_to(self.silent, "seconds", float)
         setup.use_timers()
 

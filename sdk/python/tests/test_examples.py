@@ -38,9 +38,9 @@ class Examples(unittest.TestCase):
         trial = Trial(Watchdog, {"patience": "10s"})
         outcome = trial.rows(rows)
         self.assertEqual(outcome.rows, [{"excess": 2.0}])
-        self.assertEqual(outcome.streams, {"silent": [{"seconds": 10.0}]})
-        self.assertEqual(len(trial.rows(rows, until=39).streams["silent"]), 1)
-        self.assertEqual(len(trial.rows(rows, until=41).streams["silent"]), 2)
+        self.assertEqual(outcome.outputs, {"silent": [{"seconds": 10.0}]})
+        self.assertEqual(len(trial.rows(rows, until=39).outputs["silent"]), 1)
+        self.assertEqual(len(trial.rows(rows, until=41).outputs["silent"]), 2)
         self.assertEqual(trial.problems({"value": 1}), ["it takes two inputs: the readings, then the limits"])
 
     def test_median_emits_nothing_for_a_window_of_nulls(self) -> None:

@@ -116,14 +116,14 @@ class State(unittest.TestCase):
 
     def test_a_migration_is_chosen_by_the_old_layout(self) -> None:
         first = Trial(FirstTally).series("x", [0, 0])
-        second = Trial(Tally, {"field": "x"}).after(first).series("x", [1])
+        second = Trial(Tally, {"field": "x"}).resuming(first).series("x", [1])
         self.assertEqual(second.rows, [{"x": 1, "total": 21.0, "rows": 1}])
         with self.assertRaisesRegex(
             Error, "no `@migration` from {total: float, rows: int} to {total: float}"
         ):
-            Trial(FirstTally).after(second).series("x", [0])
+            Trial(FirstTally).resuming(second).series("x", [0])
         with self.assertRaisesRegex(Error, r"settings \[\], which are now \[2\]"):
-            Trial(FirstTally, {"scale": 2}).after(first).series("x", [0])
+            Trial(FirstTally, {"scale": 2}).resuming(first).series("x", [0])
 
     def test_a_trial_notices_state_that_is_kept_on_the_plugin(self) -> None:
         @params

@@ -8,7 +8,7 @@ pub mod bindings {
         world: "plugin",
         pub_export_macro: true,
         export_macro_name: "export_bindings",
-        default_bindings_module: "::contextor_sdk::glue::bindings",
+        default_bindings_module: "::contextor_sdk::__private::bindings",
     });
 }
 

@@ -18,15 +18,15 @@ macro_rules! export {
         const _: () = {
             struct Entry;
 
-            impl $crate::glue::Entry for Entry {
+            impl $crate::__private::Entry for Entry {
                 const VERSION: &str = env!("CARGO_PKG_VERSION");
-                const PLUGIN: $crate::glue::Erased = $crate::glue::Erased::of::<$plugin, _>();
+                const PLUGIN: $crate::__private::Erased = $crate::__private::Erased::of::<$plugin, _>();
             }
 
-            type Component = $crate::glue::Component<Entry>;
+            type Component = $crate::__private::Component<Entry>;
 
             #[cfg(target_arch = "wasm32")]
-            $crate::glue::bindings::export_bindings!(Component);
+            $crate::__private::bindings::export_bindings!(Component);
         };
     };
 }

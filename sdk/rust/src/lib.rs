@@ -43,11 +43,12 @@
 #[cfg(test)]
 extern crate self as contextor_sdk;
 
+#[doc(hidden)]
+#[path = "glue.rs"]
+pub mod __private;
 mod contract;
 mod driver;
 mod error;
-#[doc(hidden)]
-pub mod glue;
 mod input;
 mod output;
 mod parameter;
@@ -73,6 +74,16 @@ mod value;
 ///
 /// An enum's variants are spelled in kebab case. `#[params(untagged)]` takes whichever variant's value fits.
 /// `#[params(name = "NAME")]` names the plugin, in place of the struct's name.
+///
+/// Some options tell `check` what it cannot see. In `#[params(...)]` one always holds; in `#[param(...)]` it holds
+/// when the parameter is given, or with `= [VALUE, ...]` when it has one of those values.
+///
+/// | Option | The plugin |
+/// |---|---|
+/// | `samples` | passes on only a sample of its rows. |
+/// | `needs_every_row` | misleads if rows are missing. |
+/// | `needs_order` | must merge its partial results in the order of their rows. |
+/// | `takes_buckets` | can be fed by a store that sums up: see [`Setup::read_bucket`]. Only in `#[params(...)]`. |
 pub use contextor_sdk_macros::params;
 /// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable. Saved state fits a new
 /// version of the plugin if its layout is the same; see [`Old`] for when it is not.
@@ -85,8 +96,8 @@ pub use parameter::{Added, Entries, Field, File, Parameter};
 pub use plugin::{MergeablePlugin, Role, RowPlugin, WindowPlugin};
 pub use random::Random;
 pub use saved::Old;
-pub use serde_json::{Value as Json, json};
-pub use setup::{Bucket, FieldInfo, Input, Setup, Stream, Table};
+pub use serde_json::{Value as Json, from_value as from_json, json};
+pub use setup::{Bucket, FieldInfo, Input, Output, Setup, Table};
 pub use time::{Duration, Time};
 #[cfg(not(target_arch = "wasm32"))]
 pub use trial::{Outcome, Trial, Tried};

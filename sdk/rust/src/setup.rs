@@ -2,8 +2,10 @@
 
 use std::marker::PhantomData;
 
+use serde::Serialize;
+
 use crate::contract::{algorithm, wire};
-use crate::{Added, Any, Error, Field, FieldType, Kind, Parameter, Result, Time};
+use crate::{Added, Any, Error, Field, FieldType, Json, Kind, Parameter, Result, Time};
 
 /// A field's `name` and `kind`.
 pub type FieldInfo = wire::Field;
@@ -16,16 +18,16 @@ pub type Input = algorithm::Input;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Table(pub(crate) usize);
 
-/// A named output. See [`Setup::stream`].
+/// A named output. See [`Setup::output`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stream {
+pub struct Output {
     pub(crate) output: usize,
     pub(crate) table: Table,
 }
 
-impl From<Stream> for Table {
-    fn from(stream: Stream) -> Table {
-        stream.table
+impl From<Output> for Table {
+    fn from(output: Output) -> Table {
+        output.table
     }
 }
 
@@ -33,6 +35,7 @@ const BUCKET_FIELDS: [&str; 4] = ["$count", "$sum", "$min", "$max"];
 
 /// What a store has worked out of one field, for a span of time. In a row that is no bucket, `count` is null.
 /// See [`Setup::read_bucket`].
+#[non_exhaustive]
 pub struct Bucket {
     pub count: Field<i64>,
     pub sum: Field<Any>,
@@ -71,7 +74,7 @@ pub struct Setup {
     signature: String,
     global: bool,
     windowed_input: bool,
-    pub(crate) streams: Vec<String>,
+    pub(crate) outputs: Vec<String>,
     pub(crate) tables: Vec<TableDraft>,
     pub(crate) columns: Vec<ColumnDraft>,
     pub(crate) windowed_output: bool,
@@ -100,7 +103,7 @@ impl Setup {
             signature: String::new(),
             global: false,
             windowed_input,
-            streams: vec![String::new()],
+            outputs: vec![String::new()],
             tables: if windowed_output {
                 Vec::new()
             } else {
@@ -129,7 +132,7 @@ impl Setup {
     }
 
     pub fn is_key(&self, field: &str) -> bool {
-        self.key.iter().any(|key| key.name == field)
+        self.key().iter().any(|key| key.name == field)
     }
 
     /// Lets the inputs have different fields; [`Row::input`](crate::Row::input) tells them apart. The output
@@ -168,7 +171,7 @@ impl Setup {
         (0..self.inputs[input].fields.len()).map(|position| self.read_at(input, position)).collect()
     }
 
-    /// For a mergeable plugin with `x-takes-buckets`. If the input has them, reads the fields by which one row
+    /// For a mergeable plugin with `#[params(takes_buckets)]`. If the input has them, reads the fields by which one row
     /// stands for many values of this field. Saved state fits with and without them.
     pub fn read_bucket(&mut self, field: &str) -> Option<Bucket> {
         let [count, sum, min, max] =
@@ -215,7 +218,7 @@ impl Setup {
     }
 
     /// Adds a field to the main output, in the place of the input's field of that name if there is one.
-    pub fn replace(&mut self, name: &str, kind: Kind) -> Added<Any> {
+    pub fn replace_as(&mut self, name: &str, kind: Kind) -> Added<Any> {
         self.add_column(Table(0), name, kind, Place::Replacing)
     }
 
@@ -251,11 +254,11 @@ impl Setup {
     }
 
     /// Another output, which topologies read as `node.name`. See [`Out::emit_to`](crate::Out::emit_to).
-    pub fn stream(&mut self, name: &str) -> Stream {
-        self.streams.push(name.into());
-        let output = self.streams.len() - 1;
+    pub fn output(&mut self, name: &str) -> Output {
+        self.outputs.push(name.into());
+        let output = self.outputs.len() - 1;
         self.tables.push(TableDraft { output, name: String::new() });
-        Stream { output, table: Table(self.tables.len() - 1) }
+        Output { output, table: Table(self.tables.len() - 1) }
     }
 
     /// A table in each window that the plugin emits, if its output family is not `row`. See
@@ -279,7 +282,7 @@ impl Setup {
     }
 
     /// One state for all keys together.
-    pub fn global(&mut self) {
+    pub fn global_state(&mut self) {
         self.global = true;
     }
 
@@ -288,9 +291,12 @@ impl Setup {
         self.mergeable = false;
     }
 
-    /// Saved state fits only if this is unchanged. The fields read and the state's layout count already.
-    pub fn state_depends_on(&mut self, setting: impl std::fmt::Debug) {
-        self.signature += &format!("; {setting:?}");
+    /// Saved state fits only if this is unchanged, as JSON. The fields read and the state's layout count already.
+    pub fn state_depends_on(&mut self, setting: impl Serialize) {
+        match serde_json::to_string(&setting) {
+            Ok(json) => self.signature += &format!("; {json}"),
+            Err(error) => self.report(error.into()),
+        }
     }
 
     /// Records a problem and goes on, so that `check` can show them all at once.
@@ -319,7 +325,7 @@ impl Setup {
             reads.iter().map(|position| input.fields[*position as usize].name.as_str())
         });
         let read = read.filter(|name| !BUCKET_FIELDS.iter().any(|summary| name.ends_with(summary)));
-        format!("{:?}{}", read.collect::<Vec<_>>(), self.signature)
+        format!("{}{}", read.collect::<Json>(), self.signature)
     }
 
     /// The plan, and for each table its columns in the order of the plan's fields.
@@ -328,7 +334,7 @@ impl Setup {
         has_state: bool,
         state_signature: String,
     ) -> Result<(algorithm::Plan, Vec<Vec<usize>>), Vec<Error>> {
-        let mut outputs: Vec<_> = (self.streams.iter().cloned())
+        let mut outputs: Vec<_> = (self.outputs.iter().cloned())
             .map(|name| algorithm::Output { name, stands_alone: self.stands_alone, tables: Vec::new() })
             .collect();
         let mut orders = Vec::new();

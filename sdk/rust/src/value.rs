@@ -31,6 +31,12 @@ impl fmt::Display for Kind {
     }
 }
 
+impl Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 /// For a [`Field`](crate::Field) of whatever type. It reads as a [`Value`].
 #[derive(Clone, Copy, Debug)]
 pub struct Any;

@@ -87,7 +87,7 @@ fn aim(route: &str, ada: &Client) -> (String, Vec<u8>) {
             "",
             json!({ "yaml": "{ sources: { a: { source: hush } }, sinks: { b: { from: a, file: '-' } } }", "topology": "ada/hush" }),
         ),
-        "rebalance" => ("", json!({ "tasks": { "seen": 2 } })),
+        "rebalance" => ("", json!({ "parallelism": { "seen": 2 } })),
         "call" => ("", json!({ "hush": 1 })),
         "test" => ("", json!({ "seconds": 0 })),
         "{user}" if route.contains("/shares/") => ("", json!({ "access": "edit" })),

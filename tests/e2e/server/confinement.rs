@@ -128,7 +128,11 @@ fn secrets_reach_only_connectors_and_the_environment_reaches_nothing() {
     ada.submit("a", &topology.replace("${secret.BROKER}", "written out")).succeeded();
     ada.contextor("share a bob").succeeded();
     assert!(
-        !bob.contextor("history ada/a 2").succeeded().printed("password: ***").stdout.contains("written out")
+        !bob.contextor("revisions ada/a 2")
+            .succeeded()
+            .printed("password: ***")
+            .stdout
+            .contains("written out")
     );
     assert!(!(shown.concat() + &server.stop().stderr).contains(&broker.password));
 }

@@ -27,7 +27,7 @@ fn a_check_gives_the_fields_that_are_known_in_spite_of_errors_but_no_secret() {
     admin.api("PUT /api/secrets/A", json!({ "value": "hidden" })).done();
     let checked = check(COUNTING.replace("use: count", "use: count, with: { as: '${secret.A}' }"));
     assert!(
-        checked["problems"][0]["is_error"] == true && !checked.to_string().contains("hidden"),
+        checked["problems"][0]["severity"] == "error" && !checked.to_string().contains("hidden"),
         "{checked}"
     );
 }

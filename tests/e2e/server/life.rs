@@ -41,8 +41,8 @@ fn updates_and_rollbacks_keep_state_and_a_refused_one_changes_nothing() {
     let rows = admin.await_rows("out.jsonl", 12);
     assert_eq!(numbers(&rows[7..]), [7, 8, 9, 14, 15]);
     assert_eq!(column(&rows[7..], "count"), json!([2, 2, 2, 3, 3]));
-    admin.contextor("history a").succeeded().printed("rolled back to revision 1");
-    assert_eq!(admin.contextor("history a 2").stdout, filtered);
+    admin.contextor("revisions a").succeeded().printed("rolled back to revision 1");
+    assert_eq!(admin.contextor("revisions a 2").stdout, filtered);
 
     admin.submit("a --reset seen", &rekeyed).succeeded().said("revision 5: restarted");
     send(port, 16..18);

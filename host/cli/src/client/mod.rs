@@ -147,8 +147,8 @@ fn read_text(file: &Path) -> Result<Arc<Document>, Failure> {
 
 /// On their lines of the text that was sent, if that is at hand.
 fn show_problems(problems: &[wire::Problem], sent: Option<&Arc<Document>>) {
-    let finding = |wire::Problem { is_error, message, help, file, line, span }: &wire::Problem| {
-        let severity = if *is_error { Severity::Error } else { Severity::Warning };
+    let finding = |wire::Problem { severity, message, help, file, line, span }: &wire::Problem| {
+        let severity = if *severity == wire::Severity::Error { Severity::Error } else { Severity::Warning };
         let problem = Problem { severity, cure: help.as_deref().map(tame), ..Problem::error(tame(message)) };
         match sent.filter(|_| file.is_none()) {
             Some(document) => {

@@ -51,7 +51,7 @@ pub enum NamedCommand {
     /// Show its log.
     Logs(LogArguments),
     /// List its revisions, or print one.
-    History {
+    Revisions {
         #[command(flatten)]
         name: Name,
         revision: Option<u32>,
@@ -113,14 +113,14 @@ pub fn run(api: &Api, kind: &str, command: NamedCommand) -> Done {
             api,
             kind,
             Name { name: what },
-            wire::Patience { rows: Some(rows), seconds: Some(timeout.as_secs_f64()) },
+            wire::SampleSize { rows: Some(rows), seconds: Some(timeout.as_secs_f64()) },
         ),
         NamedCommand::List(output) => list(api, kind, output),
         NamedCommand::Status { name, output } => {
             output.print(&api.get(&name.path(kind, &[]))?, status::of_named)
         }
         NamedCommand::Logs(arguments) => logs(api, kind, &arguments),
-        NamedCommand::History { name, revision } => history(api, kind, &name, revision),
+        NamedCommand::Revisions { name, revision } => show_revisions(api, kind, &name, revision),
         NamedCommand::Start(name) => switch(&name, "start"),
         NamedCommand::Stop(name) => switch(&name, "stop"),
         NamedCommand::Share(arguments) => share(api, kind, &arguments),
@@ -128,15 +128,19 @@ pub fn run(api: &Api, kind: &str, command: NamedCommand) -> Done {
     }
 }
 
-fn test(api: &Api, kind: &str, what: Name, patience: wire::Patience) -> Done {
+fn test(api: &Api, kind: &str, what: Name, sample_size: wire::SampleSize) -> Done {
     let file = std::path::Path::new(&what.name);
     let sample: wire::Sample = if file.exists() && !file.is_dir() && !api.exists(&what.path(kind, &[]))? {
         let document = read_text(file)?;
-        api.send(Method::POST, &[kind, "test"], &wire::Trial { yaml: document.text.clone(), patience })
-            .about(&document)
-            .answer()?
+        api.send(
+            Method::POST,
+            &[kind, "test"],
+            &wire::ConnectionTest { yaml: document.text.clone(), sample_size },
+        )
+        .about(&document)
+        .answer()?
     } else {
-        api.send(Method::POST, &what.path(kind, &["test"]), &patience).answer()?
+        api.send(Method::POST, &what.path(kind, &["test"]), &sample_size).answer()?
     };
     if !sample.is_reached {
         say_error(tame(&sample.outcome), None);
@@ -187,7 +191,7 @@ pub fn logs(api: &Api, kind: &str, arguments: &LogArguments) -> Done {
     }
 }
 
-pub fn history(api: &Api, kind: &str, name: &Name, revision: Option<u32>) -> Done {
+pub fn show_revisions(api: &Api, kind: &str, name: &Name, revision: Option<u32>) -> Done {
     let Some(revision) = revision else {
         let revisions: Vec<wire::Revision> = api.get(&name.path(kind, &["revisions"]))?;
         let rows =

@@ -115,10 +115,10 @@ pub fn of_named(status: &NamedStatus) -> String {
             )
         }));
         let (bytes, most, messages) =
-            (size(spool.bytes), size(spool.most_bytes), counted(spool.messages, "message"));
+            (size(spool.bytes), size(spool.max_bytes), counted(spool.messages, "message"));
         lines.push(format!("spool: {bytes} of {most}; {messages} since the server started"));
         lines.extend(
-            (spool.bytes >= spool.most_bytes)
+            (spool.bytes >= spool.max_bytes)
                 .then(|| "It is full, and takes nothing until its slowest reader goes on".into()),
         );
     }

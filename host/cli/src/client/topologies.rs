@@ -10,7 +10,7 @@ use contextor_server::wire::{self, Applied};
 use contextor_topology::{Variables, name_in};
 use reqwest::Method;
 
-use super::named::{LogArguments, ShareArguments, history, list, logs, share};
+use super::named::{LogArguments, ShareArguments, list, logs, share, show_revisions};
 use super::{Api, AsJson, Done, Name, read_text, show_applied, show_problems, status, tame, wrong_use};
 use crate::arguments::{assignment, interval};
 use crate::terminal::{print, say, say_error};
@@ -67,14 +67,14 @@ pub enum TopologyCommand {
         #[command(flatten)]
         name: Name,
         /// A node, and its number of tasks.
-        #[arg(short = 'e', long = "tasks", value_name = "NODE=N", required_unless_present = "servers", value_parser = tasks)]
+        #[arg(short = 'e', long = "parallelism", value_name = "NODE=N", required_unless_present = "servers", value_parser = tasks)]
         tasks: Vec<(String, usize)>,
         /// How many servers work on it, while the others stand by. 0 is all.
         #[arg(short = 'n', long, value_name = "N")]
         servers: Option<u16>,
     },
     /// List a topology's revisions, or print one.
-    History {
+    Revisions {
         #[command(flatten)]
         name: Name,
         revision: Option<u32>,
@@ -156,12 +156,12 @@ pub fn run(api: &Api, command: TopologyCommand) -> Done {
         TopologyCommand::Rebalance { name, tasks, servers } => order(
             &name,
             "rebalance",
-            serde_json::json!(wire::Rebalance { tasks: tasks.into_iter().collect(), servers }),
+            serde_json::json!(wire::Rebalance { parallelism: tasks.into_iter().collect(), servers }),
         ),
         TopologyCommand::Rollback { name, revision, resets } => {
             order(&name, "rollback", serde_json::json!(wire::Rollback { revision, reset: resets.parts }))
         }
-        TopologyCommand::History { name, revision } => history(api, KIND, &name, revision),
+        TopologyCommand::Revisions { name, revision } => show_revisions(api, KIND, &name, revision),
         TopologyCommand::Share(arguments) => share(api, KIND, &arguments),
         TopologyCommand::Delete(name) => api.delete(&name.path(KIND, &[])),
     }
@@ -190,7 +190,7 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
         let draft = wire::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
         let checked: wire::Checked = api.send(Method::POST, &["check"], &draft).about(&document).answer()?;
         show_problems(&checked.problems, Some(&document));
-        if checked.problems.iter().any(|problem| problem.is_error) {
+        if checked.problems.iter().any(|problem| problem.is_error()) {
             return Err(Failure::WrongUse);
         }
         return print(&tame(&format!(

@@ -64,10 +64,10 @@ pub struct QueryArguments {
     #[arg(long, value_name = "NODES", env = "CONTEXTOR_CASSANDRA", hide_env_values = true, help_heading = ADDRESSES)]
     cassandra: Option<String>,
     /// Such as postgres://user@localhost:5432.
-    #[arg(long, alias = "postgresql", value_name = "URL", env = "CONTEXTOR_POSTGRES", hide_env_values = true, help_heading = ADDRESSES)]
+    #[arg(long, visible_alias = "postgresql", value_name = "URL", env = "CONTEXTOR_POSTGRES", hide_env_values = true, help_heading = ADDRESSES)]
     postgres: Option<String>,
     /// Such as amqp://localhost:5672.
-    #[arg(long, alias = "amqp", value_name = "URL", env = "CONTEXTOR_RABBITMQ", hide_env_values = true, help_heading = ADDRESSES)]
+    #[arg(long, visible_alias = "amqp", value_name = "URL", env = "CONTEXTOR_RABBITMQ", hide_env_values = true, help_heading = ADDRESSES)]
     rabbitmq: Option<String>,
     /// Such as mqtt://localhost:1883.
     #[arg(long, value_name = "URL", env = "CONTEXTOR_MQTT", hide_env_values = true, help_heading = ADDRESSES)]

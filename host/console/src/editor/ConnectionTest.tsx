@@ -21,7 +21,7 @@ export function ConnectionTest({ kind, definition, onFields }: Props) {
     setSample(
       await request<Api["Sample"]>("POST", apiPath(kind, "test"), {
         yaml: definition,
-        patience: { seconds: 6 },
+        sample_size: { seconds: 6 },
       }),
     );
   };

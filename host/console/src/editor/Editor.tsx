@@ -85,7 +85,7 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
   const part = parts.find((it) => it.name === selection?.part);
   const input = parts.flatMap((it) => it.inputs).find((it) => it.id === selection?.wire);
   const findings = parts.length > 0 || isChanged ? check.findings : [];
-  const errors = findings.filter((finding) => finding.is_error).length;
+  const errors = findings.filter((finding) => finding.severity === "error").length;
   useTitle(draft.name);
 
   const select = (selection: Selection) => {
@@ -161,11 +161,11 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
   const remarkOnBox = ({ name, kind }: Part): Remark => {
     const own = findings.filter((finding) => finding.part === name);
     const [worst, tried] = [
-      own.find((it) => it.is_error) ?? own[0],
+      own.find((it) => it.severity === "error") ?? own[0],
       plannedFor(name, (isOutdated ? undefined : preview?.result.parts) ?? []).at(-1),
     ];
     return {
-      trouble: worst && { isError: worst.is_error, text: worst.message },
+      trouble: worst && { isError: worst.severity === "error", text: worst.message },
       text: tried && kind !== "sink" ? counted(tried.rows_out, "row") : undefined,
     };
   };

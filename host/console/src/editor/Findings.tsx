@@ -5,7 +5,7 @@ export function Findings({ findings, onPick }: { findings: Finding[]; onPick?(fi
   return (
     <ul className="findings">
       {findings.map((finding, at) => (
-        <li key={at} className={finding.is_error ? "alert error" : "alert warning"}>
+        <li key={at} className={finding.severity === "error" ? "alert error" : "alert warning"}>
           <p>
             <Prose text={`${sentence(finding.message)}.`} />{" "}
             <span className="help">{finding.help && <Prose text={finding.help} />}</span>

@@ -29,7 +29,7 @@ export function YamlView({ yaml, findings = [], line, onChange }: Props) {
           return (
             <li
               key={at}
-              className={finding ? (finding.is_error ? "error" : "warning") : ""}
+              className={finding ? (finding.severity === "error" ? "error" : "warning") : ""}
               title={finding?.message}
             >
               {at + 1}

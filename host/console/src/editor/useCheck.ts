@@ -36,7 +36,7 @@ export function useCheck({ yaml, vars, topology }: Api["Draft"], surroundings: s
           setCheck({
             yaml,
             planned: [],
-            findings: [{ is_error: true, message: failure.error, help: failure.help }],
+            findings: [{ severity: "error", message: failure.error, help: failure.help }],
           });
       }
     };

@@ -106,7 +106,7 @@ function Status({ kind, item, onClose }: { kind: NamedKind; item: Api["Summary"]
             </dt>
             <dd>
               {counted(spool.messages, "message")}, and {formatBytes(spool.bytes)} of{" "}
-              {formatBytes(spool.most_bytes)} kept
+              {formatBytes(spool.max_bytes)} kept
             </dd>
           </div>
         )}

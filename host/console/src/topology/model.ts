@@ -160,7 +160,7 @@ export function rangeOf(text: string, { span, file }: Api["Problem"]): [number, 
   return span && !file ? [offsetOf(span[0]), offsetOf(span[1])] : undefined;
 }
 
-export interface Finding extends Pick<Api["Problem"], "is_error" | "message" | "help" | "file" | "line"> {
+export interface Finding extends Pick<Api["Problem"], "severity" | "message" | "help" | "file" | "line"> {
   part?: string;
 }
 

@@ -98,7 +98,7 @@ export function PartFigures({ part, order }: { part: Api["PartStatus"]; order?: 
         <section className="rebalance" key={part.parallelism}>
           <SubmitForm
             action="Rebalance"
-            onSubmit={({ tasks }) => order("rebalance", { tasks: { [part.name]: Number(tasks) } })}
+            onSubmit={({ tasks }) => order("rebalance", { parallelism: { [part.name]: Number(tasks) } })}
           >
             <Labelled
               label="Tasks"

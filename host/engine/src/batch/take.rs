@@ -71,13 +71,19 @@ impl Taker {
                 let (from, to) = (&all[offsets[*row as usize] as usize..], &mut bytes[span[0] as usize..]);
                 match (from.first_chunk::<SHORT>(), (span[1] - span[0]) as usize) {
                     (Some(short), ..=SHORT) => to[..SHORT].copy_from_slice(short),
-                    (_, length) => to[..length].copy_from_slice(&from[..length]),
+                    (_, length) => copy_long(&from[..length], to),
                 }
             }
             bytes.truncate(end as usize);
             Some(BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None))
         })
     }
+}
+
+/// Apart, or the compiler would make both copies one call with a variable length.
+#[inline(never)]
+fn copy_long(from: &[u8], to: &mut [u8]) {
+    to[..from.len()].copy_from_slice(from);
 }
 
 fn remembered<T: Clone>(

@@ -1,4 +1,6 @@
 //! What a part's state depends on.
+//!
+//! Checkpoints store these texts and compare them, so to reword one makes users' state misfit. A new aspect goes last.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -81,11 +81,22 @@ impl KeyTable {
     /// As [`crate::key::Keys::get_with_rest`] gives it.
     #[inline(always)]
     pub fn find(&self, (length, bytes): (usize, &[u8])) -> Option<u32> {
-        let words = self.words(length, bytes);
-        let is_it = |number: &u32| {
-            self.entries[*number as usize].words == words
-                && (words[1] != LONG || *self.long_keys[*number as usize] == bytes[..length])
+        let [low, high] = self.words(length, bytes);
+        if high == LONG {
+            return self.find_long([low, high], &bytes[..length]);
+        }
+        // Word by word. As arrays they would be stored and then loaded as one vector, which stalls.
+        let is_it = move |number: &u32| {
+            let other = &self.entries[*number as usize].words;
+            other[0] == low && other[1] == high
         };
+        self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
+    }
+
+    #[inline(never)]
+    fn find_long(&self, words: Words, key: &[u8]) -> Option<u32> {
+        let is_it =
+            |number: &u32| self.entry(*number).words == words && *self.long_keys[*number as usize] == *key;
         self.numbers.find(hash(&self.hasher, words), is_it).copied()
     }
 

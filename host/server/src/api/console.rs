@@ -19,7 +19,8 @@ pub fn routes() -> Vec<Route> {
         Route::new("GET /setup", Needs::Nothing, "The same, behind the set-up link", page)
             .gives_bytes("text/html"),
         Route::new("GET /assets/{file}", Needs::Nothing, "Its script, styles and icon", asset)
-            .gives_bytes("*/*"),
+            .gives_bytes("*/*")
+            .internal(),
     ]
 }
 

@@ -24,13 +24,15 @@ pub fn routes() -> Vec<Route> {
     let (user, editor) = (Needs::Role(Role::Viewer), Needs::Role(Role::Editor));
     vec![
         Route::new("GET /api/catalog", user, "The schemas of connectors, sources, nodes and sinks", catalog)
-            .gives::<wire::Catalog>(),
+            .gives::<wire::Catalog>()
+            .internal(),
         Route::new("POST /api/check", editor, "Check a draft as if it were submitted", check)
             .takes::<wire::Draft>()
             .gives::<wire::Checked>(),
         Route::new("POST /api/preview", editor, "Run a draft for a moment, and write no sink", preview)
             .takes::<wire::Draft>()
-            .gives::<wire::Preview>(),
+            .gives::<wire::Preview>()
+            .internal(),
         Route::new(
             "POST /api/sweep",
             editor,
@@ -39,15 +41,18 @@ pub fn routes() -> Vec<Route> {
         )
         .changing_nothing()
         .takes::<wire::Sweep>()
-        .gives::<wire::Swept>(),
+        .gives::<wire::Swept>()
+        .internal(),
         Route::new("GET /api/examples", user, "The example topologies", examples)
-            .gives::<Vec<wire::Example>>(),
+            .gives::<Vec<wire::Example>>()
+            .internal(),
         Route::new(
             "POST /api/examples/{example}",
             editor,
             "Copy an example's files to one's workspace, unless they are there",
             copy_files,
-        ),
+        )
+        .internal(),
     ]
 }
 

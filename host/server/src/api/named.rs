@@ -17,7 +17,7 @@ use crate::wire::{self, Access, Applied, Role};
 pub fn routes(kind: Kind) -> Vec<Route> {
     let (all, editor) = (format!("/api/{}", kind.plural()), Needs::Role(Role::Editor));
     let create = move |app, caller, new| create(app, caller, kind, new);
-    let try_text = move |app, caller, trial| try_text(app, caller, kind, trial);
+    let try_text = move |app, caller, test| try_text(app, caller, kind, test);
     let (start, stop) = (|app, target| switch(app, target, true), |app, target| switch(app, target, false));
     vec![
         Route::new(&format!("POST {all}"), editor, &format!("Define a {kind}"), create)
@@ -29,7 +29,7 @@ pub fn routes(kind: Kind) -> Vec<Route> {
             "Try a definition's connection, and store nothing",
             try_text,
         )
-        .takes::<wire::Trial>()
+        .takes::<wire::ConnectionTest>()
         .gives::<wire::Sample>(),
         Route::of_item(kind, "GET", Access::View, "Its state, its fields, and who uses it", status)
             .gives::<wire::NamedStatus>(),
@@ -47,7 +47,7 @@ pub fn routes(kind: Kind) -> Vec<Route> {
         Route::of_item(kind, "POST /stop", Access::Edit, "Stop it; its topologies wait", stop)
             .gives::<Applied>(),
         Route::of_item(kind, "POST /test", Access::Edit, "Try its connection", try_stored)
-            .takes::<wire::Patience>()
+            .takes::<wire::SampleSize>()
             .gives::<wire::Sample>(),
     ]
 }
@@ -106,9 +106,9 @@ async fn try_text(
     State(app): Shared,
     caller: Extension<Caller>,
     kind: Kind,
-    Json(trial): Json<wire::Trial>,
+    Json(test): Json<wire::ConnectionTest>,
 ) -> Outcome<Json<wire::Sample>> {
-    sample::of_text(&app.host, &app.host.owner(&caller.user.name)?, kind, trial.yaml, &trial.patience)
+    sample::of_text(&app.host, &app.host.owner(&caller.user.name)?, kind, test.yaml, &test.sample_size)
         .await
         .map(Json)
 }
@@ -116,9 +116,9 @@ async fn try_text(
 async fn try_stored(
     State(app): Shared,
     target: Extension<Target>,
-    Json(patience): Json<wire::Patience>,
+    Json(sample_size): Json<wire::SampleSize>,
 ) -> Outcome<Json<wire::Sample>> {
-    sample::of_named(&app.host, &*app.host.named(target.item.id)?, &patience).await.map(Json)
+    sample::of_named(&app.host, &*app.host.named(target.item.id)?, &sample_size).await.map(Json)
 }
 
 async fn status(
@@ -133,7 +133,7 @@ async fn status(
         connection: report::connection(hub.link().state(), &named.journal.secrets()),
         messages: hub.messages_collected(),
         bytes: hub.bytes_on_disk(),
-        most_bytes: app.host.config.spool_bytes,
+        max_bytes: app.host.config.spool_bytes,
     });
     let show = |topology: &Topology| {
         let is_visible =

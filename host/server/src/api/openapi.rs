@@ -61,6 +61,9 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     if let Some(content) = content(route.takes, generator) {
         operation["requestBody"] = json!({ "required": true, "content": content });
     }
+    if route.is_internal {
+        operation["x-internal"] = json!(true);
+    }
     if matches!(route.needs, Needs::Nothing) {
         operation["security"] = json!([]);
     }

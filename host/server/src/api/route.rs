@@ -40,6 +40,8 @@ pub struct Route {
     pub needs: Needs,
     /// Though its method says so. It is then called off if the client hangs up.
     pub changes_nothing: bool,
+    /// Only the console uses it, so it may change in any release.
+    pub is_internal: bool,
     pub summary: String,
     pub handler: MethodRouter<Arc<App>>,
     pub query: Option<SchemaOf>,
@@ -64,6 +66,7 @@ impl Route {
             path,
             needs,
             changes_nothing: false,
+            is_internal: false,
             summary,
             handler,
             query: None,
@@ -87,6 +90,10 @@ impl Route {
 
     pub fn changing_nothing(self) -> Self {
         Route { changes_nothing: true, ..self }
+    }
+
+    pub fn internal(self) -> Self {
+        Route { is_internal: true, ..self }
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {

@@ -30,7 +30,7 @@ pub fn screen_warnings(plan: &Plan) -> impl Iterator<Item = wire::Problem> {
                 "`contextor tap {} {}` shows them. Name a file to keep them all.",
                 plan.name, sink.name
             );
-            wire::Problem::of_whole(false, message, Some(help))
+            wire::Problem::of_whole(wire::Severity::Warning, message, Some(help))
         },
     )
 }

@@ -81,7 +81,7 @@ impl Surroundings for Asking {
                     let wire::Failure { error, help, problems, .. } = *refusal.body;
                     let (message, cure) = problems
                         .into_iter()
-                        .find(|it| it.is_error)
+                        .find(|it| it.is_error())
                         .map_or((error, help), |it| (it.message, it.help));
                     Problem { cure, ..Problem::error(message) }
                 })?;
@@ -131,7 +131,11 @@ impl Asking {
                 Refusal::of_problems(vec![wire::Problem {
                     span,
                     line,
-                    ..wire::Problem::of_whole(true, fault.problem.message, fault.problem.cure)
+                    ..wire::Problem::of_whole(
+                        wire::Severity::Error,
+                        fault.problem.message,
+                        fault.problem.cure,
+                    )
                 }])
             }
         })?;

@@ -97,7 +97,7 @@ impl Planner {
         let problems = match *body {
             _ if status.is_server_error() => return Err(Refusal { status, body }),
             wire::Failure { error, help, problems, .. } if problems.is_empty() => {
-                vec![wire::Problem::of_whole(true, error, help)]
+                vec![wire::Problem::of_whole(wire::Severity::Error, error, help)]
             }
             wire::Failure { problems, .. } => problems,
         };

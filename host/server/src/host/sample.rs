@@ -21,7 +21,7 @@ use super::{Host, Named, Owner};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::report::{json_of, json_texts};
 use crate::store::Kind;
-use crate::wire::{Patience, Sample};
+use crate::wire::{Sample, SampleSize};
 
 const NAME: &str = "test";
 const MOST_ROWS: usize = 1000;
@@ -36,8 +36,8 @@ struct Limits {
 }
 
 impl Limits {
-    fn of(patience: &Patience) -> Outcome<Self> {
-        match (patience.rows.unwrap_or(5), patience.seconds.unwrap_or(10.0)) {
+    fn of(sample_size: &SampleSize) -> Outcome<Self> {
+        match (sample_size.rows.unwrap_or(5), sample_size.seconds.unwrap_or(10.0)) {
             (rows @ 1..=MOST_ROWS, seconds @ 0.0..=MOST_SECONDS) => {
                 Ok(Limits { rows, deadline: Instant::now() + Duration::from_secs_f64(seconds) })
             }
@@ -268,9 +268,9 @@ pub async fn of_text(
     owner: &Arc<Owner>,
     kind: Kind,
     yaml: String,
-    patience: &Patience,
+    sample_size: &SampleSize,
 ) -> Outcome<Sample> {
-    let (limits, planning, owner) = (Limits::of(patience)?, host.clone(), owner.clone());
+    let (limits, planning, owner) = (Limits::of(sample_size)?, host.clone(), owner.clone());
     let (candidate, definition) = blocking(move || {
         let definition = planning.read_definition(&owner, kind, NAME, &yaml)?;
         Ok((
@@ -300,12 +300,12 @@ pub async fn of_text(
 }
 
 /// One that is collecting shows the latest of what it has. A second connection could take its port or its messages.
-pub async fn of_named(host: &Arc<Host>, named: &Named, patience: &Patience) -> Outcome<Sample> {
-    let (limits, is_started) = (Limits::of(patience)?, *named.is_started.borrow());
+pub async fn of_named(host: &Arc<Host>, named: &Named, sample_size: &SampleSize) -> Outcome<Sample> {
+    let (limits, is_started) = (Limits::of(sample_size)?, *named.is_started.borrow());
     let source = named.defined()?.source.clone();
     let Some((hub, source)) = named.hub().zip(source).filter(|_| is_started) else {
         let (_, text) = host.store.text(named.id, host.store.item(named.id)?.revision)?;
-        return of_text(host, &named.owner, named.kind, text.yaml, patience).await;
+        return of_text(host, &named.owner, named.kind, text.yaml, sample_size).await;
     };
     let is_waiting = || hub.messages_collected() == 0 && !matches!(hub.link().state(), Connection::Down(_));
     let recent = || {

@@ -91,7 +91,7 @@ impl Workbench for Shared {
         };
         Box::pin(async move {
             setting_up.await.map_err(|Refusal { body, .. }| {
-                let first = body.problems.into_iter().find(|problem| problem.is_error);
+                let first = body.problems.into_iter().find(|problem| problem.is_error());
                 first.map_or(body.error, |problem| problem.message)
             })
         })

@@ -104,7 +104,7 @@ pub struct Resumption {
 pub struct Rebalance {
     /// How many tasks each of these nodes is to have.
     #[serde(default)]
-    pub tasks: BTreeMap<String, usize>,
+    pub parallelism: BTreeMap<String, usize>,
     /// How many servers of the pool are to work on it. 0 is all.
     pub servers: Option<u16>,
 }
@@ -186,7 +186,7 @@ pub struct Spool {
     /// Since the server started.
     pub messages: u64,
     pub bytes: u64,
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -200,7 +200,7 @@ pub struct Use {
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Patience {
+pub struct SampleSize {
     /// How many rows are enough: 5 unless given, and at most 1,000.
     pub rows: Option<usize>,
     /// How long to wait for them: 10 unless given, and at most 50.
@@ -209,11 +209,11 @@ pub struct Patience {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Trial {
+pub struct ConnectionTest {
     /// As in a definition. A source may leave out its `fields`.
     pub yaml: String,
     #[serde(default)]
-    pub patience: Patience,
+    pub sample_size: SampleSize,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -29,8 +29,7 @@ pub struct Failure {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
-    /// Else it is a warning.
-    pub is_error: bool,
+    pub severity: Severity,
     pub message: String,
     pub help: Option<String>,
     /// A file of the workspace, if it is not in the text that was sent.
@@ -41,10 +40,21 @@ pub struct Problem {
     pub span: Option<[usize; 2]>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
 impl Problem {
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
     /// For one that has no place in the text.
-    pub(crate) fn of_whole(is_error: bool, message: String, help: Option<String>) -> Self {
-        Problem { is_error, message, help, file: None, line: None, span: None }
+    pub(crate) fn of_whole(severity: Severity, message: String, help: Option<String>) -> Self {
+        Problem { severity, message, help, file: None, line: None, span: None }
     }
 }
 

@@ -16,6 +16,7 @@ use contextor_model::connector::settings_schema;
 use contextor_model::plan::FlowUse;
 use schemars::JsonSchema;
 
+pub use self::spec::{FlowSpec, ParameterSpec};
 use crate::conform::{Paths, Subject, conform};
 use crate::document::{Findings, Span};
 use crate::fence::Home;

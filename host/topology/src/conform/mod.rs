@@ -10,8 +10,8 @@ use contextor_model::Problem;
 use contextor_model::wording::{closest, counted, excerpt, quoted_list};
 use serde_json::{Map, Value};
 
-pub use self::schema::describe_type;
-use self::schema::{allows, alternatives, is_anything};
+pub use self::schema::{allows, describe_type};
+use self::schema::{alternatives, is_anything};
 use crate::document::Span;
 use crate::fence::Home;
 use crate::yaml::{self, Content, Entry, Node, Scalar};

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from ._input import Columns, Row
 from ._parameter import Added, Field
-from ._plan import Plan, Stream, Table
+from ._plan import Plan, Output, Table
 from ._random import Random
 from ._value import NO_TIME, NO_TIMER, Time, Value
 
@@ -35,8 +35,8 @@ class Out:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._main = plan.streams[0]
-        self._tables = [table for stream in plan.streams for table in stream._tables]
+        self._main = plan.outputs[0]
+        self._tables = [table for output in plan.outputs for table in output._tables]
         self._failures: list[tuple[int, str]] = []
         self._slots: Sequence[int] = ()
         self._item = 0
@@ -74,17 +74,17 @@ class Out:
         self._main._tables[0]._pending[0] = _checked(time)
         self.emit()
 
-    def emit_to(self, stream: Stream) -> None:
-        if stream._windowed:
-            for table in stream._tables:
+    def emit_to(self, output: Output) -> None:
+        if output._windowed:
+            for table in output._tables:
                 table._ends.append(len(table._cells) // len(table._blank))
         else:
-            table = stream._tables[0]
+            table = output._tables[0]
             table._cells += table._pending
             table._pending[:] = table._blank
-        stream._causes.append(self._item)
+        output._causes.append(self._item)
         if self._plan.timers:
-            stream._fired.append(self._firing)
+            output._fired.append(self._firing)
         self._emitted += 1
         self._decided = True
 
@@ -134,13 +134,13 @@ class Out:
 
     def _fail(self, message: str) -> None:
         """Takes back what the item has emitted. What its timer emitted before it stays."""
-        for stream in self._plan.streams:
-            causes, fired = stream._causes, stream._fired
+        for output in self._plan.outputs:
+            causes, fired = output._causes, output._fired
             while causes and causes[-1] == self._item and (not fired or fired[-1] == NO_TIME):
                 del causes[-1], fired[-1:]
-            for table in stream._tables:
+            for table in output._tables:
                 del table._ends[len(causes) :]
-                if not stream._windowed:
+                if not output._windowed:
                     del table._cells[len(causes) * len(table._blank) :]
         self._has_values = True
         self._discard_unemitted()
@@ -157,7 +157,7 @@ class Out:
 
     def _answer(self, handled: int) -> Answer:
         pending = [self._timers[slot] for slot in self._slots[:handled]] if self._plan.timers else []
-        answer = Answer([_take(stream) for stream in self._plan.streams], self._failures, handled, pending)
+        answer = Answer([_take(output) for output in self._plan.outputs], self._failures, handled, pending)
         self._failures, self._emitted = [], 0
         return answer
 
@@ -168,11 +168,11 @@ def _checked(time: int) -> int:
     return int(time)
 
 
-def _take(stream: Stream) -> Emitted:
-    ends = [table._ends for table in stream._tables if stream._windowed]
-    fired = stream._fired if stream._fired.count(NO_TIME) < len(stream._fired) else []
-    emitted = Emitted(stream._causes, [_take_columns(table) for table in stream._tables], ends, fired)
-    stream._causes, stream._fired = [], []
+def _take(output: Output) -> Emitted:
+    ends = [table._ends for table in output._tables if output._windowed]
+    fired = output._fired if output._fired.count(NO_TIME) < len(output._fired) else []
+    emitted = Emitted(output._causes, [_take_columns(table) for table in output._tables], ends, fired)
+    output._causes, output._fired = [], []
     return emitted
 
 

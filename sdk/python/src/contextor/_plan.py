@@ -65,8 +65,8 @@ class Table:
         self._ends: list[int] = []
 
 
-class Stream:
-    """An output. See `Setup.stream`."""
+class Output:
+    """An output. See `Setup.output`."""
 
     def __init__(self, name: str, windowed: bool = False) -> None:
         self.name = name
@@ -88,7 +88,7 @@ class Plan:
 
     reads: list[list[int]]
     """For each table, the fields read, by position."""
-    streams: list[Stream]
+    outputs: list[Output]
     stands_alone: bool
     mergeable: bool
     timers: bool = False

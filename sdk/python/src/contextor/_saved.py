@@ -8,7 +8,7 @@ from ._error import Error
 
 # The first byte. A JSON list follows: the state, then whatever the driver keeps beside it.
 FORMAT = b"\x01"
-_LANGUAGE = "python"
+_LANGUAGE = "python 1"
 _LONGEST_PART = 250
 
 _encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from ._error import Error, Refused, UnknownField
 from ._parameter import Added, Field
-from ._plan import Draft, FieldInfo, Input, OutputField, Place, Plan, Read, Scope, Stream, Table
+from ._plan import Draft, FieldInfo, Input, OutputField, Place, Plan, Read, Scope, Output, Table
 from ._value import Kind, Time, Value, kind_of
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ class Setup:
         self.key = key
         self._plan = Plan(
             reads=[[]] if families[0] in ("row", "window") else [[] for _ in inputs],
-            streams=[Stream("", windowed=families[1] != "row")],
+            outputs=[Output("", windowed=families[1] != "row")],
             stands_alone=families != ("row", "row"),
             mergeable=mergeable,
         )
@@ -62,13 +62,13 @@ class Setup:
         """Adds a field to the main output. A name that is taken is a problem at `check`."""
         return self.add_to(None, name, of_type)
 
-    def add_to(self, table: Table | Stream | None, name: str, of_type: type[T]) -> Added[T]:
+    def add_to(self, table: Table | Output | None, name: str, of_type: type[T]) -> Added[T]:
         kind = kind_of(of_type)
         if kind is None:
             raise TypeError("a field of any type is added with `add_as`")
         return self._add(table, name, kind, Place.BACK)
 
-    def add_as(self, table: Table | Stream | None, name: str, kind: Kind) -> Added[Value]:
+    def add_as(self, table: Table | Output | None, name: str, kind: Kind) -> Added[Value]:
         """Adds a field whose type is known only now. The table `None` is the main output's."""
         return self._add(table, name, kind, Place.BACK)
 
@@ -80,7 +80,7 @@ class Setup:
         """Adds a field for the time of a row that stands alone, named like the first input's, or `time`."""
         return self._add(None, self.input.time or "time", Kind.TIME, Place.FRONT)
 
-    def add_copies(self, table: Table | Stream | None, fields: Sequence[Field[Value]]) -> list[Added[Value]]:
+    def add_copies(self, table: Table | Output | None, fields: Sequence[Field[Value]]) -> list[Added[Value]]:
         """Adds each field under its own name, ahead of other added fields, for `Out.copy`."""
         return [self._add(table, field.name, field.kind, Place.FRONT) for field in fields]
 
@@ -92,14 +92,14 @@ class Setup:
         """The outputs have only the key's fields and those added, and a row only where one is emitted."""
         self._plan.stands_alone = True
 
-    def stream(self, name: str) -> Stream:
+    def output(self, name: str) -> Output:
         """Another output, which topologies read as `node.name`. See `Out.emit_to`."""
-        self._plan.streams.append(Stream(name))
-        return self._plan.streams[-1]
+        self._plan.outputs.append(Output(name))
+        return self._plan.outputs[-1]
 
     def table(self, name: str) -> Table:
         """A table in each window that the plugin emits, if its output family is not `row`. See `Out.push`."""
-        main = self._plan.streams[0]
+        main = self._plan.outputs[0]
         if not main._windowed:
             raise TypeError("an output of rows has only one table; set `OUTPUT_FAMILY` to emit windows")
         main._tables.append(Table(name))
@@ -149,9 +149,9 @@ class Setup:
         field = self.inputs[table].fields[position]
         return Field(field.name, field.kind, len(handed_out) - 1)
 
-    def _add(self, table: Table | Stream | None, name: str, kind: Kind, place: Place) -> Added[Any]:
+    def _add(self, table: Table | Output | None, name: str, kind: Kind, place: Place) -> Added[Any]:
         if not isinstance(table, Table):
-            tables = (table or self._plan.streams[0])._tables
+            tables = (table or self._plan.outputs[0])._tables
             if not tables:
                 raise TypeError("an output of windows needs a `setup.table` to add fields to")
             table = tables[0]
@@ -161,9 +161,9 @@ class Setup:
 
     def _finish(self, has_state: bool) -> Plan:
         plan = self._plan
-        for stream in plan.streams:
-            for table in stream._tables:
-                self._lay_out(table, self._kept if stream is plan.streams[0] else None)
+        for output in plan.outputs:
+            for table in output._tables:
+                self._lay_out(table, self._kept if output is plan.outputs[0] else None)
         if self._problems:
             raise Refused(self._problems)
         if plan.scope is Scope.STATELESS and (has_state or plan.timers or plan.seed is not None):

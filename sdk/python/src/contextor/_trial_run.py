@@ -11,7 +11,7 @@ from ._columns import pack, unpack
 from ._driver import ADD, DROP, FINISH, MERGE, Driver, Spans
 from ._input import Columns
 from ._output import Answer, Emitted
-from ._plan import FieldInfo, Input, Stream, Table
+from ._plan import FieldInfo, Input, Output, Table
 from ._schema import Json
 from ._value import SECOND, Kind, kind_of
 
@@ -26,7 +26,7 @@ class Outcome:
 
     rows: list[dict[str, Any]] = field(default_factory=list)
     """The main output. A window is a dict with a list of rows for each table."""
-    streams: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    outputs: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """The other outputs, by name."""
     errors: list[str] = field(default_factory=list)
     _left: tuple[str, bytes] = field(default=("", b""), repr=False, compare=False)
@@ -88,7 +88,7 @@ class Run:
         self.driver.store.open(0, 0)
         self.plan = self.driver.plan
         self.signature = str(blueprint.signature(self.plan))
-        self.outcome = Outcome(streams={stream.name: [] for stream in self.plan.streams[1:]})
+        self.outcome = Outcome(outputs={output.name: [] for output in self.plan.outputs[1:]})
 
     def fresh(self) -> Driver:
         return Driver(
@@ -158,12 +158,12 @@ class Run:
 
     def settle(self, answer: Answer, items: Sequence[Record]) -> None:
         self.outcome.errors += [message for _, message in answer.failures]
-        for stream, emitted in zip(self.plan.streams, answer.outputs, strict=True):
-            rows = self.outcome.streams[stream.name] if stream.name else self.outcome.rows
-            rows += self.rows_of(stream, emitted, items)
+        for output, emitted in zip(self.plan.outputs, answer.outputs, strict=True):
+            rows = self.outcome.outputs[output.name] if output.name else self.outcome.rows
+            rows += self.rows_of(output, emitted, items)
         self.interrupt()
 
-    def rows_of(self, stream: Stream, emitted: Emitted, items: Sequence[Record]) -> list[dict[str, Any]]:
+    def rows_of(self, output: Output, emitted: Emitted, items: Sequence[Record]) -> list[dict[str, Any]]:
         def records(table: Table, given: Columns, count: int) -> list[dict[str, Any]]:
             rows: list[dict[str, Any]] = [{} for _ in range(count)]
             computed = iter(given.columns)
@@ -179,10 +179,10 @@ class Run:
                     row[name] = cell
             return rows
 
-        if not stream._windowed:
-            return records(stream._tables[0], emitted.tables[0], len(emitted.causes))
+        if not output._windowed:
+            return records(output._tables[0], emitted.tables[0], len(emitted.causes))
         windows: list[dict[str, Any]] = [{} for _ in emitted.causes]
-        for table, given, ends in zip(stream._tables, emitted.tables, emitted.ends, strict=True):
+        for table, given, ends in zip(output._tables, emitted.tables, emitted.ends, strict=True):
             rows = records(table, given, ends[-1] if ends else 0)
             for window, first, end in zip(windows, [0, *ends], ends, strict=False):
                 window[table.name] = rows[first:end]

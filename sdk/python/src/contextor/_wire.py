@@ -12,7 +12,7 @@ from ._columns import Packed, pack, require_64_bits, unpack
 from ._error import Error, UnknownField
 from ._input import Columns
 from ._output import Answer, Emitted
-from ._plan import FieldInfo, Input, Plan, Stream, Table
+from ._plan import FieldInfo, Input, Plan, Output, Table
 from ._schema import Json
 from ._value import Kind
 
@@ -55,8 +55,8 @@ def plan(plan: Plan, signature: str) -> algorithm.Plan:
         return algorithm.OutputTable(table.name, fields)
 
     outputs = [
-        algorithm.Output(stream.name, plan.stands_alone, list(map(table, stream._tables)))
-        for stream in plan.streams
+        algorithm.Output(output.name, plan.stands_alone, list(map(table, output._tables)))
+        for output in plan.outputs
     ]
     scope = algorithm.Scope(plan.scope.value)
     return algorithm.Plan(plan.reads, outputs, scope, plan.timers, plan.mergeable, signature)
@@ -74,15 +74,15 @@ def _cells(column: types.Column) -> list[Any]:
 
 
 def answer(plan: Plan, answer: Answer, items: int) -> timers.TimedAnswer:
-    outputs = [_emitted(*both, answer.handled) for both in zip(plan.streams, answer.outputs, strict=True)]
+    outputs = [_emitted(*both, answer.handled) for both in zip(plan.outputs, answer.outputs, strict=True)]
     failures = [types.Failure(item, text(message)) for item, message in answer.failures]
     fired = [emitted.fired for emitted in answer.outputs]
     return timers.TimedAnswer(types.Answer(outputs, failures, items - answer.handled), fired, answer.pending)
 
 
-def _emitted(stream: Stream, emitted: Emitted, handled: int) -> types.Emitted:
+def _emitted(output: Output, emitted: Emitted, handled: int) -> types.Emitted:
     one_each = len(emitted.causes) == handled and emitted.causes == list(range(handled))
-    tables = [_table(*both) for both in zip(stream._tables, emitted.tables, strict=True)]
+    tables = [_table(*both) for both in zip(output._tables, emitted.tables, strict=True)]
     return types.Emitted(None if one_each else emitted.causes, tables, emitted.ends)
 
 

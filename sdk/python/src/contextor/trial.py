@@ -40,7 +40,7 @@ class Trial:
         self._interrupted = False
         return self
 
-    def after(self, earlier: Outcome) -> Self:
+    def resuming(self, earlier: Outcome) -> Self:
         """Starts from the state that another trial left, through a `migration` if its layout differs."""
         self._earlier = earlier
         return self

@@ -4,14 +4,15 @@ use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Expr, Ident, LitStr, parse_macro_input, parse_quote};
+use syn::meta::ParseNestedMeta;
+use syn::{Attribute, Data, DeriveInput, Expr, Ident, LitStr, parse_macro_input, parse_quote};
 
 #[proc_macro_attribute]
 pub fn state(_: TokenStream, item: TokenStream) -> TokenStream {
     let item = parse_macro_input!(item as DeriveInput);
     quote! {
-        #[derive(Clone, Default, ::contextor_sdk::glue::serde::Serialize, ::contextor_sdk::glue::serde::Deserialize)]
-        #[serde(crate = "::contextor_sdk::glue::serde")]
+        #[derive(Clone, Default, ::contextor_sdk::__private::serde::Serialize, ::contextor_sdk::__private::serde::Deserialize)]
+        #[serde(crate = "::contextor_sdk::__private::serde")]
         #item
     }
     .into()
@@ -19,19 +20,38 @@ pub fn state(_: TokenStream, item: TokenStream) -> TokenStream {
 
 #[proc_macro_attribute]
 pub fn params(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let (mut untagged, mut plugin_name) = (false, None);
+    let (mut untagged, mut attributes) = (false, Vec::new());
     let parser = syn::meta::parser(|meta| {
-        if meta.path.is_ident("name") {
-            plugin_name = Some(meta.value()?.parse::<LitStr>()?);
-            return Ok(());
+        match option_of(&meta).as_str() {
+            "name" => {
+                let name: LitStr = meta.value()?.parse()?;
+                attributes.push(parse_quote!(#[serde(rename = #name)]));
+            }
+            "untagged" => untagged = true,
+            "samples" | "needs_every_row" | "needs_order" | "takes_buckets" => attributes.push(hint(&meta)?),
+            _ => {
+                let options = "name, untagged, samples, needs_every_row, needs_order or takes_buckets";
+                return Err(meta.error(format!("expected {options}")));
+            }
         }
-        untagged = meta.path.is_ident("untagged");
-        if untagged { Ok(()) } else { Err(meta.error("expected `name` or `untagged`")) }
+        Ok(())
     });
     parse_macro_input!(arguments with parser);
     let mut item = parse_macro_input!(item as DeriveInput);
-    item.attrs.extend(plugin_name.map(|name| parse_quote!(#[serde(rename = #name)])));
+    item.attrs.extend(attributes);
     expand_params(item, untagged).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+fn option_of(meta: &ParseNestedMeta) -> String {
+    meta.path.get_ident().map(Ident::to_string).unwrap_or_default()
+}
+
+/// What the schema tells `check`: `needs_order` is its keyword `x-needs-order`.
+fn hint(meta: &ParseNestedMeta) -> syn::Result<Attribute> {
+    let keyword = format!("x-{}", option_of(meta).replace('_', "-"));
+    let value: Expr =
+        if meta.input.peek(syn::Token![=]) { meta.value()?.parse()? } else { parse_quote!(true) };
+    Ok(parse_quote!(#[schemars(extend(#keyword = #value))]))
 }
 
 fn expand_params(mut item: DeriveInput, untagged: bool) -> syn::Result<Tokens> {
@@ -71,9 +91,9 @@ fn expand_params(mut item: DeriveInput, untagged: bool) -> syn::Result<Tokens> {
         Data::Union(_) => return Err(syn::Error::new_spanned(item, "expected a struct or an enum")),
     };
     Ok(quote! {
-        #[derive(::contextor_sdk::glue::serde::Deserialize, ::contextor_sdk::glue::schemars::JsonSchema)]
-        #[serde(crate = "::contextor_sdk::glue::serde", #container)]
-        #[schemars(crate = "::contextor_sdk::glue::schemars")]
+        #[derive(::contextor_sdk::__private::serde::Deserialize, ::contextor_sdk::__private::schemars::JsonSchema)]
+        #[serde(crate = "::contextor_sdk::__private::serde", #container)]
+        #[schemars(crate = "::contextor_sdk::__private::schemars")]
         #item
 
         impl #name {
@@ -101,8 +121,11 @@ fn translate_field(
         field.attrs.drain(..).partition(|attribute| attribute.path().is_ident("param"));
     for attribute in ours {
         attribute.parse_nested_meta(|meta| {
-            let option = meta.path.get_ident().map(Ident::to_string).unwrap_or_default();
-            let keyword = match option.as_str() {
+            let keyword = match option_of(&meta).as_str() {
+                "samples" | "needs_every_row" | "needs_order" => {
+                    attributes.push(hint(&meta)?);
+                    return Ok(());
+                }
                 "skip" => {
                     label = None;
                     attributes.push(parse_quote!(#[serde(skip)]));
@@ -125,9 +148,10 @@ fn translate_field(
                 "below" => "exclusiveMaximum",
                 "min_items" => "minItems",
                 _ => {
-                    return Err(
-                        meta.error("expected default, min, max, above, below, min_items, rename or skip")
-                    );
+                    return Err(meta.error(
+                        "expected default, min, max, above, below, min_items, rename, skip, samples, \
+                         needs_every_row or needs_order",
+                    ));
                 }
             };
             let value: Expr = meta.value()?.parse()?;
@@ -138,7 +162,7 @@ fn translate_field(
                 attributes.push(parse_quote!(#[serde(default = #path)]));
                 defaults.push(quote! {
                     fn #function() -> #kind {
-                        ::contextor_sdk::glue::default_value(::contextor_sdk::json!(#value))
+                        ::contextor_sdk::__private::default_value(::contextor_sdk::json!(#value))
                     }
                 });
             }

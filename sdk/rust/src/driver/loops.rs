@@ -7,7 +7,7 @@
 use super::Logic;
 use crate::Out;
 use crate::input::{Column, View};
-use crate::output::{Builder, Fittings, Manner, StreamOut, TableOut};
+use crate::output::{Builder, Emissions, Fittings, Manner, TableOut};
 use crate::random::Random;
 
 /// Rows of one table.
@@ -35,7 +35,7 @@ pub fn rows<P: Logic<M>, M>(
     plugin: &P,
     states: &mut [P::State],
     columns: &[Column],
-    streams: &mut [StreamOut],
+    outputs: &mut [Emissions],
     tables: &mut [TableOut],
     builders: &mut [Builder],
     fittings: &mut Fittings,
@@ -45,7 +45,7 @@ pub fn rows<P: Logic<M>, M>(
     let table = table.through(columns);
     for item in first..slots.len() {
         let slot = slots[item];
-        if streams[0].causes.len() > most_rows {
+        if outputs[0].causes.len() > most_rows {
             return item;
         }
         if let Some(clock) = clocks.get(item) {
@@ -55,7 +55,7 @@ pub fn rows<P: Logic<M>, M>(
             fittings.clock = arrivals[item];
         }
         let state = state_of(states, slot);
-        Out::new((streams, tables, builders), fittings, manner, (item, slot))
+        Out::new((outputs, tables, builders), fittings, manner, (item, slot))
             .handle(|out| plugin.on_row(state, table.row(item), out));
     }
     slots.len()

@@ -126,20 +126,20 @@ impl<P: Logic<M>, M> Prepared<P, M> {
     ) -> usize {
         tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
         let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
-        while first < slots.len() && self.collector.streams[0].causes.len() <= most_rows {
+        while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
             let input = inputs.get(first).copied().unwrap_or(0);
             let length = inputs.iter().skip(first).position(|other| *other != input);
             let (table, slots) =
                 (tables[input as usize].view(), &slots[..length.map_or(slots.len(), |it| first + it)]);
-            while first < slots.len() && self.collector.streams[0].causes.len() <= most_rows {
+            while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
                 clocks.get(first).inspect(|clock| self.advance(first, slots[first], **clock));
                 // What a timer has emitted must not keep its own row out.
-                let Collector { streams, tables, columns, fittings, manner } = &mut self.collector;
-                let most_rows = most_rows.max(streams[0].causes.len());
+                let Collector { outputs, tables, columns, fittings, manner } = &mut self.collector;
+                let most_rows = most_rows.max(outputs[0].causes.len());
                 let stretch = Stretch { table, first, slots, clocks, arrivals, most_rows, manner: *manner };
                 let (plugin, states) = (&self.plugin, &mut self.states);
                 first =
-                    loops::rows(plugin, states, table.columns, streams, tables, columns, fittings, &stretch);
+                    loops::rows(plugin, states, table.columns, outputs, tables, columns, fittings, &stretch);
             }
         }
         first

@@ -7,7 +7,7 @@ use crate::contract::{NO_TIME, timers, wire};
 use crate::{Error, Random, Setup};
 
 #[derive(Default)]
-pub struct StreamOut {
+pub struct Emissions {
     pub causes: Vec<u32>,
     fired: Vec<i64>,
     tables: Vec<usize>,
@@ -43,7 +43,7 @@ pub struct Manner {
 }
 
 pub struct Collector {
-    pub streams: Vec<StreamOut>,
+    pub outputs: Vec<Emissions>,
     pub tables: Vec<TableOut>,
     pub columns: Vec<Builder>,
     pub fittings: Fittings,
@@ -57,8 +57,8 @@ impl Fittings {
     }
 }
 
-impl StreamOut {
-    /// True if the stream is one of rows, and has no window to close.
+impl Emissions {
+    /// True if the output is one of rows, and has no window to close.
     #[inline(never)]
     pub fn note_timer_and_close_window(&mut self, tables: &mut [TableOut], firing: i64) -> bool {
         if firing != NO_TIME {
@@ -75,15 +75,15 @@ impl StreamOut {
 
 /// What an item that has failed had emitted.
 #[cold]
-pub fn take_back(streams: &mut [StreamOut], tables: &mut [TableOut], item: u32) {
-    for stream in streams {
-        let by_timer = |row: usize| stream.fired.get(row).is_some_and(|due| *due != NO_TIME);
-        let mut kept = stream.causes.len();
-        while kept > 0 && stream.causes[kept - 1] == item && !by_timer(kept - 1) {
+pub fn take_back(outputs: &mut [Emissions], tables: &mut [TableOut], item: u32) {
+    for output in outputs {
+        let by_timer = |row: usize| output.fired.get(row).is_some_and(|due| *due != NO_TIME);
+        let mut kept = output.causes.len();
+        while kept > 0 && output.causes[kept - 1] == item && !by_timer(kept - 1) {
             kept -= 1;
         }
-        stream.causes.truncate(kept);
-        for table in &stream.tables {
+        output.causes.truncate(kept);
+        for table in &output.tables {
             tables[*table].ends.truncate(kept);
         }
     }
@@ -91,12 +91,12 @@ pub fn take_back(streams: &mut [StreamOut], tables: &mut [TableOut], item: u32) 
 
 #[cold]
 #[inline(never)]
-pub fn discard_unemitted(streams: &[StreamOut], tables: &mut [TableOut], columns: &mut [Builder]) {
-    for stream in streams {
-        for table in &stream.tables {
+pub fn discard_unemitted(outputs: &[Emissions], tables: &mut [TableOut], columns: &mut [Builder]) {
+    for output in outputs {
+        for table in &output.tables {
             let table = &mut tables[*table];
             let in_windows = table.ends.last().map_or(0, |end| *end as usize);
-            table.rows = if stream.windowed { in_windows } else { stream.causes.len() };
+            table.rows = if output.windowed { in_windows } else { output.causes.len() };
             table.times.truncate(table.rows);
             for column in &table.columns {
                 columns[*column].truncate(table.rows);
@@ -107,16 +107,16 @@ pub fn discard_unemitted(streams: &[StreamOut], tables: &mut [TableOut], columns
 
 impl Collector {
     pub fn new(setup: &Setup, column_orders: Vec<Vec<usize>>) -> Self {
-        let mut streams: Vec<_> = setup.streams.iter().map(|_| StreamOut::default()).collect();
-        streams[0].windowed = setup.windowed_output;
+        let mut outputs: Vec<_> = setup.outputs.iter().map(|_| Emissions::default()).collect();
+        outputs[0].windowed = setup.windowed_output;
         for (index, table) in setup.tables.iter().enumerate() {
-            streams[table.output].tables.push(index);
+            outputs[table.output].tables.push(index);
         }
         let mut set_tables = (0..column_orders.len()).filter(|table| !column_orders[*table].is_empty());
         let only_set_table = set_tables.next().filter(|_| set_tables.next().is_none()).unwrap_or(usize::MAX);
         let (timers, generators, failures) = Default::default();
         Collector {
-            streams,
+            outputs,
             tables: column_orders
                 .into_iter()
                 .map(|columns| TableOut { columns, ..TableOut::default() })
@@ -133,12 +133,12 @@ impl Collector {
 
     #[inline]
     pub fn for_item(&mut self, item: usize, slot: u32) -> Out<'_> {
-        let lists = (&mut self.streams[..], &mut self.tables[..], &mut self.columns[..]);
+        let lists = (&mut self.outputs[..], &mut self.tables[..], &mut self.columns[..]);
         Out::new(lists, &mut self.fittings, self.manner, (item, slot))
     }
 
     pub fn begin_call(&mut self, items: usize) {
-        self.streams.iter_mut().for_each(|stream| stream.causes.reserve(items));
+        self.outputs.iter_mut().for_each(|output| output.causes.reserve(items));
         for column in &mut self.columns {
             *column = Builder::new(column.kind(), items);
         }
@@ -146,10 +146,10 @@ impl Collector {
 
     pub fn finish_call(&mut self, items: usize) -> timers::TimedAnswer {
         let (mut outputs, mut fired) = (Vec::new(), Vec::new());
-        for stream in &mut self.streams {
-            let causes = take(&mut stream.causes);
+        for output in &mut self.outputs {
+            let causes = take(&mut output.causes);
             let (mut tables, mut ends) = (Vec::new(), Vec::new());
-            for table in &stream.tables {
+            for table in &output.tables {
                 let table = &mut self.tables[*table];
                 let rows = take(&mut table.rows);
                 let columns = table.columns.iter().map(|column| {
@@ -158,9 +158,9 @@ impl Collector {
                 });
                 tables
                     .push(wire::Table { times: padded(&mut table.times, rows), columns: columns.collect() });
-                ends.extend(stream.windowed.then(|| take(&mut table.ends)));
+                ends.extend(output.windowed.then(|| take(&mut table.ends)));
             }
-            fired.push(padded(&mut stream.fired, causes.len()));
+            fired.push(padded(&mut output.fired, causes.len()));
             // With no early way out, it compares several at once.
             let strays = || causes.iter().zip(0..).fold(0, |strays, (cause, item)| strays | (cause ^ item));
             let one_each = causes.len() == items && strays() == 0;

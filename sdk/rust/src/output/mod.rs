@@ -4,10 +4,10 @@ mod builder;
 mod collector;
 
 pub use builder::Builder;
-pub use collector::{Collector, Fittings, Manner, StreamOut, TableOut};
+pub use collector::{Collector, Emissions, Fittings, Manner, TableOut};
 
 use crate::contract::{NO_TIME, NO_TIMER};
-use crate::{Added, Any, Field, FieldType, Random, Result, Row, Stream, Table, Time, Value};
+use crate::{Added, Any, Field, FieldType, Output, Random, Result, Row, Table, Time, Value};
 
 /// Where a plugin's results go. Set fields, then emit; a field that is not set is null.
 ///
@@ -16,7 +16,7 @@ use crate::{Added, Any, Field, FieldType, Random, Result, Row, Stream, Table, Ti
 pub struct Out<'a> {
     // It is made anew for each item, of parts that cannot overlap, and no call that is not inlined takes it whole.
     // The compiler can then keep it in registers, which halves the cost of a simple plugin.
-    streams: &'a mut [StreamOut],
+    outputs: &'a mut [Emissions],
     tables: &'a mut [TableOut],
     columns: &'a mut [Builder],
     pub(crate) fittings: &'a mut Fittings,
@@ -60,7 +60,7 @@ impl Out<'_> {
     /// Completes one row of the main output, or one window if its family is not `row`.
     #[inline(always)]
     pub fn emit(&mut self) {
-        self.emit_to(Stream::default());
+        self.emit_to(Output::default());
     }
 
     /// Emits a row with a time of its own, in place of its cause's. A window's results keep the window's.
@@ -71,12 +71,12 @@ impl Out<'_> {
     }
 
     #[inline(always)]
-    pub fn emit_to(&mut self, stream: Stream) {
+    pub fn emit_to(&mut self, output: Output) {
         let Manner { is_simple, only_set_table, .. } = self.manner;
-        let out = &mut self.streams[stream.output];
+        let out = &mut self.outputs[output.output];
         if is_simple || out.note_timer_and_close_window(self.tables, self.fittings.firing) {
-            self.tables[stream.table.0].rows += 1;
-            self.has_values &= only_set_table != stream.table.0;
+            self.tables[output.table.0].rows += 1;
+            self.has_values &= only_set_table != output.table.0;
         }
         out.causes.push(self.item);
         self.decided = true;
@@ -142,13 +142,13 @@ impl Out<'_> {
 impl<'a> Out<'a> {
     #[inline(always)]
     pub(crate) fn new(
-        (streams, tables, columns): (&'a mut [StreamOut], &'a mut [TableOut], &'a mut [Builder]),
+        (outputs, tables, columns): (&'a mut [Emissions], &'a mut [TableOut], &'a mut [Builder]),
         fittings: &'a mut Fittings,
         manner: Manner,
         (item, slot): (usize, u32),
     ) -> Self {
         let (item, slot) = (item as u32, slot as usize);
-        Out { streams, tables, columns, fittings, manner, item, slot, decided: false, has_values: false }
+        Out { outputs, tables, columns, fittings, manner, item, slot, decided: false, has_values: false }
     }
 
     /// Runs the plugin's function for its item.
@@ -158,13 +158,13 @@ impl<'a> Out<'a> {
             Ok(()) if !self.decided && (self.manner.carries || self.has_values) => self.emit(),
             Ok(()) => {}
             Err(error) => {
-                collector::take_back(self.streams, self.tables, self.item);
+                collector::take_back(self.outputs, self.tables, self.item);
                 self.fittings.fail(self.item, error);
                 self.has_values = true;
             }
         }
         if self.has_values {
-            collector::discard_unemitted(self.streams, self.tables, self.columns);
+            collector::discard_unemitted(self.outputs, self.tables, self.columns);
         }
     }
 }

@@ -16,7 +16,9 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result};
 
 /// The first byte of every exported state.
-const STATE_FORMAT: u8 = 2;
+const STATE_FORMAT: u8 = 1;
+/// How every signature begins: who wrote it, and in which format.
+const SIGNATURE_FORMAT: &str = "rust 1; ";
 
 /// A slot's timer and random generator. They come before its state, and so can be read without its type.
 pub type Fittings = (Option<i64>, Option<u64>);
@@ -84,7 +86,7 @@ pub struct Signature {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; state {}", self.settings, self.state)?;
+        write!(f, "{SIGNATURE_FORMAT}{}; state {}", self.settings, self.state)?;
         if self.partial == "()" { Ok(()) } else { write!(f, "; partial {}", self.partial) }
     }
 }
@@ -92,6 +94,7 @@ impl fmt::Display for Signature {
 impl Signature {
     pub fn parse(text: &str) -> Result<Signature> {
         let foreign = || Error::new("the state was not saved by a plugin written with the Rust SDK");
+        let text = text.strip_prefix(SIGNATURE_FORMAT).ok_or_else(foreign)?;
         let (settings, layouts) = text.rsplit_once("; state ").ok_or_else(foreign)?;
         let (state, partial) = layouts.split_once("; partial ").unwrap_or((layouts, "()"));
         Ok(Signature { settings: settings.into(), state: state.into(), partial: partial.into() })

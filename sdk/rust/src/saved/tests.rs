@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use super::*;
+use crate::__private::Erased;
 use crate::contract::{algorithm, migration};
 use crate::driver::Driver;
-use crate::glue::Erased;
 use crate::*;
 
 #[derive(Deserialize)]

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use self::json::inputs_of;
 use self::run::Run;
+use crate::__private::Erased;
 use crate::contract::algorithm;
 use crate::driver::Logic;
-use crate::glue::Erased;
 use crate::plugin::State;
 use crate::saved::{Fittings, encode, layout_of};
 use crate::{Json, json};
@@ -44,11 +44,12 @@ pub struct Trial {
 
 /// What a [`Trial`] emitted.
 #[derive(Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Outcome {
     /// The main output. A window is an object with a list of rows for each table.
     pub rows: Vec<Json>,
     /// The other outputs, by name.
-    pub streams: BTreeMap<String, Vec<Json>>,
+    pub outputs: BTreeMap<String, Vec<Json>>,
     pub errors: Vec<String>,
 }
 

@@ -2,10 +2,10 @@
 
 use super::Outcome;
 use super::json::{origin_of, rows_of, table_of, time_of};
+use crate::__private::Erased;
 use crate::Json;
 use crate::contract::{NO_TIME, algorithm, migration, partials, wire};
 use crate::driver::Driver;
-use crate::glue::Erased;
 use crate::saved::Signature;
 
 pub struct Run {
@@ -114,7 +114,7 @@ impl Run {
             let rows = rows_of(output, emitted, items, &self.setup.inputs[0].fields);
             match output.name.as_str() {
                 "" => self.outcome.rows.extend(rows),
-                name => self.outcome.streams.entry(name.into()).or_default().extend(rows),
+                name => self.outcome.outputs.entry(name.into()).or_default().extend(rows),
             }
         }
         if self.plan.scope != algorithm::Scope::Stateless {

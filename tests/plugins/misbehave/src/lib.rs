@@ -60,7 +60,7 @@ impl Misbehave {
 
     /// What it can find out about the world.
     fn pry(&self) -> Result<String> {
-        let wanted: File = contextor_sdk::glue::default_value(json!(self.wanted));
+        let wanted: File = from_json(json!(self.wanted))?;
         Ok(format!(
             "variables={} clock={:?} direct={} asked={} written={} granted={}",
             std::env::vars().count(),
@@ -77,7 +77,7 @@ impl RowPlugin for Misbehave {
     type State = i64;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
-        setup.global();
+        setup.global_state();
         if matches!(self.when, When::Setup) { self.misbehave() } else { Ok(()) }
     }
 

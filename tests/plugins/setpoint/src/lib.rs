@@ -12,7 +12,7 @@ struct Setpoint {
     #[param(skip)]
     offset: Added<f64>,
     #[param(skip)]
-    unset: Stream,
+    unset: Output,
     #[param(skip)]
     unset_value: Added<f64>,
 }
@@ -28,7 +28,7 @@ impl RowPlugin for Setpoint {
         self.value = setup.read_from(0, "value")?;
         self.target = setup.read_from(1, "target")?;
         self.offset = setup.add("offset");
-        self.unset = setup.stream("unset");
+        self.unset = setup.output("unset");
         self.unset_value = setup.add_to(self.unset, "value");
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct Standing {
 #[derive(Clone, PartialEq)]
 pub struct Marker {
     pub checkpoint: u64,
-    /// The run that wrote it.
+    /// The format of the marker, a colon, and the run that wrote it.
     pub author: String,
 }
 
@@ -38,7 +38,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(identity: &str, saved: Option<Standing>) -> Self {
-        let author = format!("{}-{}", std::process::id(), wall_clock());
+        let author = format!("1:{}-{}", std::process::id(), wall_clock());
         let standing = saved.unwrap_or(Standing { marked: None, as_of: wall_clock() });
         Ledger {
             name: format!("contextor-{identity}"),

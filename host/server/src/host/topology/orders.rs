@@ -202,7 +202,7 @@ impl Supervisor {
                 .help("Servers share what is submitted to one that was started with `--cluster`."));
         }
         let mut item = self.item.clone();
-        add_overrides(&mut item.tuning.tasks, how.tasks)?;
+        add_overrides(&mut item.tuning.tasks, how.parallelism)?;
         self.change(item, None, &[]).await
     }
 

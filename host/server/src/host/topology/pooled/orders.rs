@@ -119,7 +119,8 @@ impl Delegate {
         let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.afresh() });
         let planned = self.plan(&new, Lookup::Usual(Some(self.plugin_folder()))).await?;
         let (layout, parcel) = (self.layout(&planned.plan, &new)?, Parcel::of(planned.plugin_files).await?);
-        let warnings = layout.warnings(&pool.fabric).map(|it| Problem::of_whole(false, it, None));
+        let warnings =
+            layout.warnings(&pool.fabric).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
         let warnings = planned.warnings.into_iter().chain(warnings).collect();
         (new.tasks, new.plugins, new.origin) = (planned.overrides, parcel.list(), pool.id.clone());
         if new.has_state() {
@@ -182,8 +183,8 @@ impl Delegate {
         let old = self.live_entry().await?;
         let mut new = old.clone();
         new.servers = how.servers.or(old.servers).filter(|servers| *servers > 0);
-        if !how.tasks.is_empty() {
-            add_overrides(&mut new.tasks, how.tasks)?;
+        if !how.parallelism.is_empty() {
+            add_overrides(&mut new.tasks, how.parallelism)?;
             new.tasks = self.plan_as_posted(&new).await?.overrides;
         }
         self.post(&old, &new).await?;

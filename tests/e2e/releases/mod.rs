@@ -1,0 +1,75 @@
+//! What each release wrote and accepted, from `tests/releases`. Those files never change: if a test here fails, mend
+//! the product.
+
+mod freeze;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Folder, Server, assert_same_text, column, post, repository};
+
+fn releases() -> Vec<PathBuf> {
+    let all = fs::read_dir(repository().join("tests/releases")).unwrap().map(|entry| entry.unwrap().path());
+    let all: Vec<_> = all.collect();
+    assert!(!all.is_empty());
+    all
+}
+
+fn unpacked(archive: &Path) -> Folder {
+    let folder = Folder::new();
+    folder.shell(&format!("tar -xzf '{}'", archive.display())).succeeded();
+    folder
+}
+
+/// `expected.json` has shell commands, each with what it printed.
+fn repeats_its_commands(archive: &str) {
+    for release in releases() {
+        let folder = unpacked(&release.join(archive));
+        let commands: Vec<(String, String)> = serde_json::from_str(&folder.read("expected.json")).unwrap();
+        assert!(!commands.is_empty());
+        for (command, printed) in commands {
+            let what = format!("`{command}` of {}", release.display());
+            assert_same_text(&printed, &folder.shell(&command).succeeded().stdout, &what);
+        }
+    }
+}
+
+#[test]
+fn their_examples_run_and_resume_as_they_did() {
+    repeats_its_commands("examples.tar.gz");
+}
+
+#[test]
+fn every_built_in_goes_on_from_the_state_that_they_saved() {
+    repeats_its_commands("built-ins.tar.gz");
+}
+
+#[test]
+fn their_built_plugins_run_and_their_recordings_replay() {
+    repeats_its_commands("plugins.tar.gz");
+}
+
+#[test]
+fn their_servers_data_opens_whole() {
+    for release in releases() {
+        let server = Server::in_folder(unpacked(&release.join("server.tar.gz")), &[]);
+        let ada = crate::harness::Client { server: &server, token: server.folder.read("token") };
+        let port = server.port_of("posts");
+        assert_eq!(ada.status("smooth")["state"], "paused");
+        assert!(ada.get("/api/secrets").to_string().contains("pager"));
+        ada.contextor("revisions smooth 1").succeeded().printed("count: 2");
+        server.login("bob").contextor("status ada/smooth").succeeded();
+
+        // Two rows are in the plugin's state and in the file, and two wait in the spool.
+        ada.contextor("resume smooth").succeeded();
+        assert_eq!(post(port, &reading(5)), Some(202));
+        let averages: Value = column(&ada.await_rows("smooth.jsonl", 5), "average");
+        assert_eq!(averages, json!([1.0, 1.5, 2.0, 3.0, 4.0]));
+    }
+}
+
+fn reading(value: u32) -> String {
+    json!({ "id": "a", "value": value }).to_string()
+}
