@@ -11,7 +11,7 @@ CONSOLE_TOOLS_READY := host/console/node_modules/.package-lock.json
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo dist services test lint bench traffic soak golden toolchain
+.PHONY: build demo dist services test lint bench traffic soak golden freeze toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -19,8 +19,14 @@ build: toolchain
 demo: build
 	$(CONTEXTOR) run topologies/boiler-watch.yaml
 
-dist: build
+dist: build $(PYTHON_TOOLS_READY)
 	packaging/dist.sh $(CONTEXTOR) target/dist
+	$(CARGO) package --locked --allow-dirty --package contextor-sdk-macros --package contextor-sdk
+	cp target/package/contextor-sdk-*.crate target/dist
+	$(PYTHON_TOOLS)/bin/pip wheel --quiet --no-index --no-deps --no-build-isolation --wheel-dir target/dist sdk/python
+
+freeze: build
+	$(CARGO) test --release --locked --workspace --test e2e -- --ignored releases::freeze
 
 services:
 	$(SERVICES) up $(ONLY)

@@ -38,19 +38,28 @@ fn readings(seed: u64) -> String {
     csv
 }
 
-#[test]
-fn moving_or_restoring_state_in_mid_stream_changes_no_plugins_output() {
-    let reference = reference();
-    let pages: Vec<&str> = reference.split("\n## ").skip(1).collect();
-    assert!(pages.len() >= 38, "{}", pages.len());
+pub fn folder_with_readings() -> Folder {
     let folder = Folder::new();
     folder
         .write("hall.csv", readings(1))
         .write("kitchen.csv", readings(2))
         .write("limits.csv", "id,low,high\na,1,2\nb,3,4\n");
-    for page in pages {
-        let name = page.lines().next().unwrap();
-        folder.write("topology.yaml", topology_around(page));
+    folder
+}
+
+/// Each under its plugin's name.
+pub fn topologies() -> Vec<(String, String)> {
+    let named = |page: &str| (page.lines().next().unwrap().into(), topology_around(page));
+    let all: Vec<_> = reference().split("\n## ").skip(1).map(named).collect();
+    assert!(all.len() >= 38, "{}", all.len());
+    all
+}
+
+#[test]
+fn moving_or_restoring_state_in_mid_stream_changes_no_plugins_output() {
+    let folder = folder_with_readings();
+    for (name, topology) in topologies() {
+        folder.write("topology.yaml", topology);
         let expected = folder.run(WAYS_TO_RUN[0]).succeeded().stdout;
         assert!(expected.lines().count() > 2, "{name} emits too little for a test:\n{expected}");
         for options in [&["--move-state-every", "37"][..], WAYS_TO_RUN[3], WAYS_TO_RUN[4]] {

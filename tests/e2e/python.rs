@@ -1,25 +1,18 @@
 //! Plugins in Python. Each test builds one component, which is slow, so the SDK's own tests cover the rest.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs, io};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, Outcome, WAYS_TO_RUN, assert_same_text, column, repository};
-
-fn tool(name: &str) -> PathBuf {
-    let tool = repository().join("target/python-tools/bin").join(name);
-    assert!(tool.exists(), "{} is missing; `make test` installs it", tool.display());
-    tool
-}
+use crate::harness::{Folder, Outcome, WAYS_TO_RUN, assert_same_text, column, python_tool, repository};
 
 /// `contextor plugin VERB project`, with the tools on PATH.
 fn plugin(folder: &Folder, verb: &str) -> Outcome {
     let path = env::var_os("PATH").unwrap_or_default();
-    let tools = tool("componentize-py").parent().unwrap().into();
+    let tools = python_tool("componentize-py").parent().unwrap().into();
     let path = env::join_paths([tools].into_iter().chain(env::split_paths(&path))).unwrap();
     Outcome::of(folder.command(&["plugin", verb, "project"]).env("PATH", path))
 }
@@ -50,7 +43,7 @@ fn a_new_project_passes_its_checks_builds_and_runs() {
     let folder = Folder::new();
     folder.contextor(&["plugin", "new", "project", "--lang", "python"]).succeeded();
     let inside = |name: &str, arguments: &[&str]| {
-        Outcome::of(Command::new(tool(name)).args(arguments).current_dir(folder.path("project")))
+        Outcome::of(Command::new(python_tool(name)).args(arguments).current_dir(folder.path("project")))
     };
     inside("python3", &["-m", "unittest"]).succeeded().said("Ran 1 test");
     inside("mypy", &["--strict", "."]).printed("Success: no issues found in 2 source files");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{Aside, Meter};
-use contextor_model::connector::Connection;
+use contextor_model::connector::{Connection, STANDARD};
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::{counted, excerpt, grouped};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -28,7 +28,7 @@ struct Line {
 
 impl Progress {
     pub fn new(plan: &Plan, meters: &[Arc<Meter>]) -> Self {
-        let prints_rows = |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.writes().as_deref() == Some(Path::new("-")));
+        let prints_rows = |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.writes().as_deref() == Some(Path::new(STANDARD)));
         // Rows that go to the same terminal are their own sign of progress, and would be drawn over.
         if !is_interactive() || std::io::stdout().is_terminal() && plan.parts.iter().any(prints_rows) {
             return Progress { lines: Vec::new() };

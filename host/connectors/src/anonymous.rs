@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use contextor_model::connector::{Connector, Planned, Source, SourceContext, Wrapper};
 use serde_json::Value;
 
 /// Under its own name, a client would take over the real session, or move its group's offsets.
@@ -20,25 +20,13 @@ impl Anonymous {
     }
 }
 
-impl Connector for Anonymous {
-    fn key(&self) -> &'static str {
-        self.0.key()
+impl Wrapper for Anonymous {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.0
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.0.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.0.sink_schema()
-    }
-
-    fn plan_source(&self, mut settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, mut settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         make_anonymous(&mut settings, self.key());
         self.0.plan_source(settings, context)
-    }
-
-    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        self.0.plan_sink(settings, context)
     }
 }

@@ -3,7 +3,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext};
+use contextor_model::connector::{
+    Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext, Wrapper,
+};
 use serde_json::Value;
 
 pub struct Reusing {
@@ -39,25 +41,17 @@ impl Reusing {
     }
 }
 
-impl Connector for Reusing {
-    fn key(&self) -> &'static str {
-        self.connector.key()
+impl Wrapper for Reusing {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.connector
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.connector.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.connector.sink_schema()
-    }
-
-    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         let all = (settings.clone(), context.time.map(String::from));
         self.sources.get_or_plan(all, || self.connector.plan_source(settings, context))
     }
 
-    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let all = (settings.clone(), SinkInput::from(context));
         self.sinks.get_or_plan(all, || self.connector.plan_sink(settings, context))
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use contextor_engine::{Meter, Options, Pools, Run, Surroundings};
 use contextor_model::Problem;
-use contextor_model::connector::{Address, BoxFuture, Error, Opening, Sink, SinkContext, Writer, Written};
+use contextor_model::connector::{
+    Address, BoxFuture, Error, Opening, STANDARD, Sink, SinkContext, Writer, Written,
+};
 use contextor_model::edge::{Edge, Overflow};
 use contextor_model::plan::{Part, Plan, SinkPlan, Stream, StreamId};
 use contextor_model::wording::quoted_list;
@@ -120,7 +122,8 @@ pub fn add_sink(plan: &mut Plan, name: String, inputs: Vec<StreamId>, sink: Arc<
 pub fn show_stream(plan: &mut Plan, name: &str) -> Result<(), Problem> {
     let inputs = streams_named(plan, name)?;
     let context = SinkContext::of(plan.streams[inputs[0]].fields());
-    let sink = contextor_connectors::files().plan_sink(json!({ "file": "-", "format": "json" }), context);
+    let sink =
+        contextor_connectors::files().plan_sink(json!({ "file": STANDARD, "format": "json" }), context);
     let sink =
         sink.map_err(|problems| problems.into_iter().next().unwrap_or(Problem::error("it cannot be shown")))?;
     add_sink(plan, format!("--show {name}"), inputs, sink);

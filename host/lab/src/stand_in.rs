@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Connector, Error, Feed, Message, Planned, Recovery, Sink, SinkContext, Source,
-    SourceContext, Usual,
+    Address, BoxFuture, Chunk, Connector, Error, Feed, Message, Planned, Recovery, STANDARD, Source,
+    SourceContext, Usual, Wrapper,
 };
 use contextor_model::{Field, Kind};
 use serde_json::Value;
@@ -85,7 +85,7 @@ impl Role<'_> {
     }
 
     pub fn is_standard_input(&self) -> bool {
-        self.settings[FILE] == "-"
+        self.settings[FILE] == STANDARD
     }
 
     pub fn is_live_file(&self) -> bool {
@@ -125,29 +125,17 @@ struct Recast {
     casting: Arc<dyn Casting>,
 }
 
-impl Connector for Recast {
-    fn key(&self) -> &'static str {
-        self.connector.key()
+impl Wrapper for Recast {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.connector
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.connector.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.connector.sink_schema()
-    }
-
-    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         match context.name {
             Some(name) => {
                 self.casting.cast(Role { name, settings: &settings, context, connector: &*self.connector })
             }
             None => self.connector.plan_source(settings, context),
         }
-    }
-
-    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        self.connector.plan_sink(settings, context)
     }
 }

@@ -111,6 +111,26 @@ class Output(unittest.TestCase):
         outcome = Trial(plugin(timed, Setup.use_timers)).rows([{"time": 0, "x": 1}, {"time": 5, "x": -1}])
         self.assertEqual((outcome.column("y"), outcome.errors), ([0, -1], ["negative"]))
 
+    def test_a_cleared_timer_does_not_fire(self) -> None:
+        def timed(_: object, keep: int, out: Out) -> None:
+            out.set_timer(out.now + 1)
+            if not keep:
+                out.clear_timer()
+
+        trial = Trial(plugin(timed, Setup.use_timers))
+        self.assertEqual([len(trial.rows([{"time": 0, "x": x}], until=5).rows) for x in (1, 0)], [1, 0])
+
+    def test_an_output_that_stands_alone_has_only_the_added_fields(self) -> None:
+        def declare(setup: Setup) -> object:
+            setup.stand_alone()
+            return setup.add_time()
+
+        def stamp(self: Any, x: int, out: Out) -> None:  # noqa: ANN401
+            out.set(self.declared, x * 10**9)
+            out.emit_at(x * 10**9)
+
+        self.assertEqual(Trial(plugin(stamp, declare)).series("x", [7]).rows, [{"time": 7.0, "y": None}])
+
     def test_carry_and_replace_choose_the_fields(self) -> None:
         def declare(setup: Setup) -> object:
             setup.carry("b")

@@ -15,7 +15,7 @@ pub use database::{Database, Reading, System, moment, now};
 pub use live::{Live, wait_until};
 pub use post::post;
 use serde_json::Value;
-pub use server::{Answer, Client, PASSWORD, Server, request};
+pub use server::{ANY_LOCAL_PORT, Answer, Client, PASSWORD, Server, request};
 pub use services::Service;
 use tempfile::TempDir;
 
@@ -28,6 +28,12 @@ pub fn binary() -> PathBuf {
         .map_or_else(|| repository().join("target/release/contextor"), PathBuf::from);
     assert!(binary.exists(), "{} is missing; `make build` makes it", binary.display());
     binary
+}
+
+pub fn python_tool(name: &str) -> PathBuf {
+    let tool = repository().join("target/python-tools/bin").join(name);
+    assert!(tool.exists(), "{} is missing; `make test` installs it", tool.display());
+    tool
 }
 
 /// A file of the public data sets, which are other people's and not in the repository. Without them the test

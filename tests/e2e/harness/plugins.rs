@@ -21,6 +21,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         .current_dir(repository())
         .env("CARGO_TARGET_DIR", &target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir);
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128");
     let output = cargo.env_remove("CARGO_INCREMENTAL").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     target_dir.join("wasm32-wasip2/plugin")

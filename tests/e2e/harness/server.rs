@@ -12,6 +12,8 @@ use super::{Folder, Live, Outcome, wait_until};
 /// Every user's.
 pub const PASSWORD: &str = "correct horse";
 
+pub const ANY_LOCAL_PORT: [&str; 2] = ["--allow=localhost:*", "--allow=listen:localhost:*"];
+
 pub struct Server {
     /// Before the folder, so that it ends first.
     live: std::sync::Mutex<Option<Live>>,
@@ -79,13 +81,17 @@ pub fn request(port: u16, line: &str, headers: &[&str], body: &[u8]) -> Answer {
 impl Server {
     /// Its topologies may use any port of this machine.
     pub fn start(options: &[&str]) -> Server {
-        Server::confined(&[options, &["--allow=localhost:*", "--allow=listen:localhost:*"]].concat())
+        Server::confined(&[options, &ANY_LOCAL_PORT].concat())
     }
 
     pub fn confined(options: &[&str]) -> Server {
+        Server::in_folder(Folder::new(), options)
+    }
+
+    /// With whatever is in its `data`.
+    pub fn in_folder(folder: Folder, options: &[&str]) -> Server {
         let options = options.iter().map(|option| option.to_string()).collect();
-        let mut server =
-            Server { live: None.into(), folder: Folder::new(), port: 0, options, admin_token: String::new() };
+        let mut server = Server { live: None.into(), folder, port: 0, options, admin_token: String::new() };
         server.port = server.launch();
         server.admin_token = server.login("admin").token;
         server

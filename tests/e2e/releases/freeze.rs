@@ -48,11 +48,15 @@ fn examples() {
     let folder = Folder::new();
     let copy = format!("cp -r {}/topologies/{{*.yaml,data,parts,live}} .", repository().display());
     let names = folder.shell(&format!("{copy} && basename -s .yaml *.yaml")).succeeded().stdout;
-    let mut commands = vec!["for file in live/*.yaml; do contextor check $file >/dev/null || exit; done".into()];
+    let mut commands =
+        vec!["for file in live/*.yaml; do contextor check $file >/dev/null || exit; done".into()];
     for name in names.lines() {
         let writes_files = folder.read(&format!("{name}.yaml")).contains("${out}");
         let run = |out: &str| match writes_files {
-            true => (format!("contextor run {name}.yaml --set out={out}/{name}"), format!(" && cat {out}/{name}/*")),
+            true => (
+                format!("contextor run {name}.yaml --set out={out}/{name}"),
+                format!(" && cat {out}/{name}/*"),
+            ),
             false => (format!("contextor run {name}.yaml"), String::new()),
         };
         let ((whole, whole_files), (legs, legs_files)) = (run("whole"), run("legs"));
@@ -80,12 +84,19 @@ nodes:
   steps: { from: smooth, window: { size: 10s, slide: 5s }, use: largest-step, with: { field: average } }
 sinks: { out: { from: steps, file: '-' } }",
     );
-    let rows: String = (0..60).map(|at| format!("{},{},{}\n", ["a", "b"][at % 2], at * at % 17, 1_767_225_600 + at)).collect();
+    let rows: String = (0..60)
+        .map(|at| format!("{},{},{}\n", ["a", "b"][at % 2], at * at % 17, 1_767_225_600 + at))
+        .collect();
     folder.install(&["moving-average", "largest-step"]).write("readings.csv", format!("id,value,at\n{rows}"));
-    let (from_file, piped) = ("contextor run topology.yaml --set input=readings.csv", "contextor run topology.yaml --set input=-");
+    let (from_file, piped) =
+        ("contextor run topology.yaml --set input=readings.csv", "contextor run topology.yaml --set input=-");
     folder.shell(&format!("cat readings.csv | {piped} --record recording")).succeeded();
     let replay = format!("{piped} --replay recording");
-    pack_with(&folder, "plugins.tar.gz", vec![from_file.into(), stopped(&folder, from_file, "it", 33), replay]);
+    pack_with(
+        &folder,
+        "plugins.tar.gz",
+        vec![from_file.into(), stopped(&folder, from_file, "it", 33), replay],
+    );
 }
 
 fn server() {
@@ -94,7 +105,8 @@ fn server() {
     server.await_said("moving-average");
     let (ada, _) = (server.user("ada", "editor"), server.user("bob", "viewer"));
     ada.api("PUT /api/secrets/pager", json!({ "value": "not a real one" })).done();
-    ada.define("source", "posts", "{ http: { listen: 0 }, fields: { id: text, value: float }, key: id }").succeeded();
+    ada.define("source", "posts", "{ http: { listen: 0 }, fields: { id: text, value: float }, key: id }")
+        .succeeded();
     let port = server.port_of("posts");
     for count in [2, 3] {
         let topology = format!(

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Folder, Server, assert_same_text, column, post, repository};
+use crate::harness::{ANY_LOCAL_PORT, Client, Folder, Server, assert_same_text, column, post, repository};
 
 fn releases() -> Vec<PathBuf> {
     let all = fs::read_dir(repository().join("tests/releases")).unwrap().map(|entry| entry.unwrap().path());
@@ -54,8 +54,8 @@ fn their_built_plugins_run_and_their_recordings_replay() {
 #[test]
 fn their_servers_data_opens_whole() {
     for release in releases() {
-        let server = Server::in_folder(unpacked(&release.join("server.tar.gz")), &[]);
-        let ada = crate::harness::Client { server: &server, token: server.folder.read("token") };
+        let server = Server::in_folder(unpacked(&release.join("server.tar.gz")), &ANY_LOCAL_PORT);
+        let ada = Client { server: &server, token: server.folder.read("token") };
         let port = server.port_of("posts");
         assert_eq!(ada.status("smooth")["state"], "paused");
         assert!(ada.get("/api/secrets").to_string().contains("pager"));

@@ -212,6 +212,9 @@ fn the_document_is_whole_and_the_console_has_its_types_from_it() {
     let answer = request(server.port, "GET /api/openapi.json", &[], b"");
     let (document, references) = (answer.json(), Vec::from_iter(answer.body.split("\"$ref\":\"#").skip(1)));
     assert!(references.len() > 100);
+    // Two types of one name would be numbered, in an order that any change could upset.
+    let mut names = document["components"]["schemas"].as_object().unwrap().keys();
+    assert_eq!(names.find(|name| name.ends_with(char::is_numeric)), None);
     assert_golden(&repository().join("host/console/openapi.json"), &format!("{document:#}\n"));
     for reference in references.iter().map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference}");

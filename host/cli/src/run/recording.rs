@@ -7,6 +7,7 @@ use clap::Args;
 use contextor_engine::{Alone, Recorder, Surroundings};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
+use contextor_model::connector::STANDARD;
 use contextor_model::plan::Plan;
 use contextor_model::wording::quoted_list;
 
@@ -79,7 +80,7 @@ impl<'a> Deck<'a> {
 
     fn rehearse(&self, plan: &mut Plan) -> Result<(), Problem> {
         let RecordingArguments { speed, show, .. } = self.arguments;
-        let is_in_the_way = |file: PathBuf| show.is_some() && file == Path::new("-");
+        let is_in_the_way = |file: PathBuf| show.is_some() && file == Path::new(STANDARD);
         let muted = mute_sinks(plan, |sink| sink.sink.writes().is_none_or(is_in_the_way));
         if let Some(first) = muted.first().filter(|_| show.is_none()) {
             let names = quoted_list(muted.iter().map(String::as_str));

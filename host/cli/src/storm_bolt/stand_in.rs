@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use contextor_connectors::storm::{Tuple, TupleDecoder, TupleFields};
 use contextor_model::connector::{
-    Address, BoxFuture, Connector, Error, Feed, Planned, Recovery, Sink, SinkContext, Source, SourceContext,
+    Address, BoxFuture, Connector, Error, Feed, Planned, Recovery, STANDARD, Sink, SinkContext, Source,
+    SourceContext, Wrapper,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -68,7 +69,7 @@ impl StandIn {
         settings: Value,
         context: SourceContext<'_>,
     ) -> Result<Vec<Field>, Vec<Problem>> {
-        if settings["file"].as_str().is_some_and(|file| file == "-" || !Path::new(file).is_file()) {
+        if settings["file"].as_str().is_some_and(|file| file == STANDARD || !Path::new(file).is_file()) {
             let problem = Problem::error("Storm does not say what types a tuple's values have");
             return Err(vec![problem.cure("Declare them, as in `fields: { id: text, value: float }`.")]);
         }
@@ -76,20 +77,12 @@ impl StandIn {
     }
 }
 
-impl Connector for StandIn {
-    fn key(&self) -> &'static str {
-        self.real.key()
+impl Wrapper for StandIn {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.real
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.real.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.real.sink_schema()
-    }
-
-    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         let fields = TupleFields::plan(settings.clone(), || self.undeclared_fields(settings, context))?;
         let (queue, waiting) = unbounded_channel();
         let source: Arc<dyn Source> =
@@ -99,7 +92,7 @@ impl Connector for StandIn {
         Ok(source)
     }
 
-    fn plan_sink(&self, _settings: Value, _context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn sink(&self, _settings: Value, _context: SinkContext<'_>) -> Planned<dyn Sink> {
         Ok(Arc::new(BoltSink { role: Role::Emits, ledger: self.all.ledger.clone() }))
     }
 }

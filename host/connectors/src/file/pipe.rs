@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::chunker::CHUNK_BYTES;
-use super::place::STANDARD;
+use contextor_model::connector::STANDARD;
 
 /// How long a writer has, after its first bytes, to give a fuller sample.
 const SAMPLE_PATIENCE: Duration = Duration::from_millis(100);

@@ -3,9 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use contextor_model::Problem;
+use contextor_model::connector::STANDARD;
 use glob::{MatchOptions, Pattern};
-
-pub const STANDARD: &str = "-";
 
 const AS_A_SHELL_DOES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };

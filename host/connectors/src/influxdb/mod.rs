@@ -2,6 +2,7 @@
 
 mod api;
 mod line;
+mod reply;
 mod select;
 mod write;
 

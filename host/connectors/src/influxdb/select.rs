@@ -5,7 +5,8 @@ use contextor_model::wording::{closest, quoted_list};
 use contextor_model::{Field, Kind};
 use serde_json::{Value, json};
 
-use super::api::{Api, Measurement, Series, quoted};
+use super::api::{Api, Measurement, quoted};
+use super::reply::{Reply, Series};
 use crate::store::{
     Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Summary, Table, Tried, joined,
 };
@@ -104,7 +105,7 @@ impl Reading {
         quoted(&self.columns[column].name) + if self.is_field(column) { "::field" } else { "::tag" }
     }
 
-    async fn select(&self, chosen: &str, span: Option<&Span>, groups: &str) -> Tried<super::api::Reply> {
+    async fn select(&self, chosen: &str, span: Option<&Span>, groups: &str) -> Tried<Reply> {
         let (since, until) = span.map_or((None, None), |span| (span.since, span.until));
         let bounds = json!({ "since": since.unwrap_or(EARLIEST).max(EARLIEST), "until": until.unwrap_or(i64::MAX - 1) });
         let from = self.api.measurement.clause();

@@ -7,7 +7,7 @@ export const MOST_KEYS = 8;
 /** For all the keys that are shown together. */
 const MOST_POINTS = 2000;
 
-export interface Point {
+interface Point {
   x: number;
   y: number;
   isSignal: boolean;

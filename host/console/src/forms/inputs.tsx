@@ -8,7 +8,7 @@ import { notify } from "../ui/notices";
 import type { Schema, Shapes } from "./schema";
 import { Surroundings } from "./surroundings";
 
-export interface InputProps {
+interface InputProps {
   id?: string;
   /** The setting's own. */
   name: string;

@@ -3,7 +3,7 @@ import { createContext } from "react";
 import type { Api } from "../api/types";
 
 /** What a form can offer to choose from. */
-export interface Offers {
+interface Offers {
   fields: Api["Field"][];
   files: string[];
   /** Whose workspace takes an upload, if the user may put files there. */

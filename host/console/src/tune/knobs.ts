@@ -23,7 +23,7 @@ export interface Knob {
   isUsual: boolean;
 }
 
-export interface NodeSchemas {
+interface NodeSchemas {
   parameters: Schema | undefined;
   node: Schema | undefined;
 }

@@ -2,7 +2,7 @@ import { useState } from "react";
 
 import type { Api } from "../api/types";
 
-export interface Pace {
+interface Pace {
   /** Rows a second. */
   taken: number;
   given: number;

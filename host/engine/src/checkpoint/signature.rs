@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use contextor_model::Field;
-use contextor_model::connector::is_bucket_field;
+use contextor_model::connector::{STANDARD, is_bucket_field};
 use contextor_model::plan::{NodePlan, Part, Plan, Stream};
 use contextor_model::plugin::Scope;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub fn layout_of(stream: &Stream) -> String {
 
 fn file_of(part: &Part) -> Option<String> {
     let Part::Sink(sink) = part else { return None };
-    let file = sink.sink.writes().filter(|file| file != Path::new("-"))?;
+    let file = sink.sink.writes().filter(|file| file != Path::new(STANDARD))?;
     Some(std::path::absolute(file).ok()?.to_string_lossy().into())
 }
 

@@ -93,6 +93,21 @@ impl KeyTable {
         self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
     }
 
+    /// The tasks and slots of nearly all the short keys that it has. It goes in steps,
+    /// as the loads within a step do not depend on each other.
+    #[inline(always)]
+    pub fn places_of<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
+        let words: Vec<Words> = keys.map(|(length, bytes)| self.words(length, bytes)).collect();
+        let likeliest = |words: &Words| self.numbers.find(hash(&self.hasher, *words), |_| true);
+        let likeliest: Vec<Option<&u32>> = words.iter().map(likeliest).collect();
+        let numbers: Vec<u32> = likeliest.into_iter().map(|number| *number.unwrap_or(&u32::MAX)).collect();
+        let place = |([low, high], number): (Words, u32)| {
+            let Entry { words, task, slot } = self.entries.get(number as usize)?;
+            (words[0] == low && words[1] == high && high != LONG).then_some((*task, *slot))
+        };
+        words.into_iter().zip(numbers).map(place).collect()
+    }
+
     #[inline(never)]
     fn find_long(&self, words: Words, key: &[u8]) -> Option<u32> {
         let is_it =
@@ -158,6 +173,11 @@ mod tests {
             );
             assert_eq!(*table.key(*number), zeros[..length]);
         }
+        let places = table.places_of((0..40).map(|length| (length, &zeros[..])));
+        assert!(places.iter().flatten().count() > 10);
+        assert!(
+            (0..).zip(places).all(|(length, place)| place.is_none_or(|it| it == (0, length) && length < 20))
+        );
         table.remove(numbers[17]);
         assert_eq!((table.find((17, &zeros)), table.insert(b"new", 0, 0)), (None, numbers[17]));
     }

@@ -228,7 +228,14 @@ impl Router {
     #[inline(never)]
     fn place_rows(&mut self, batch: &Batch, works: &mut [Work], mut assign: impl FnMut(u32, u32, u32)) {
         let (keys, nows, arrivals) = (batch.keys(), batch.nows(), batch.arrivals());
+        // Where no key is forgotten, all are looked up first, which is faster.
+        let lasting = if self.recency.is_none() { batch.len() } else { 0 };
+        let known = self.table.places_of((0..lasting).map(|row| keys.get_with_rest(row)));
         for row in 0..batch.len() {
+            if let Some(Some((task, slot))) = known.get(row) {
+                assign(*task, *slot, row as u32);
+                continue;
+            }
             if self.recency.is_some() {
                 self.expire_before(nows[row], works);
             }

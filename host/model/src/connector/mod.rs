@@ -40,6 +40,42 @@ pub trait Connector: Send + Sync {
     fn plan_sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink>;
 }
 
+/// A connector with the key and the settings of another, which plans them in its own way.
+pub trait Wrapper: Send + Sync {
+    fn wrapped(&self) -> &dyn Connector;
+
+    fn source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source>;
+
+    fn sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.wrapped().plan_sink(settings, context)
+    }
+}
+
+impl<W: Wrapper> Connector for W {
+    fn key(&self) -> &'static str {
+        self.wrapped().key()
+    }
+
+    fn source_schema(&self) -> Option<serde_json::Value> {
+        self.wrapped().source_schema()
+    }
+
+    fn sink_schema(&self) -> Option<serde_json::Value> {
+        self.wrapped().sink_schema()
+    }
+
+    fn plan_source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        self.source(settings, context)
+    }
+
+    fn plan_sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.sink(settings, context)
+    }
+}
+
+/// In place of a file's path: standard input, or standard output.
+pub const STANDARD: &str = "-";
+
 pub type Planned<T> = Result<Arc<T>, Vec<Problem>>;
 
 #[derive(Clone, Copy, Debug)]

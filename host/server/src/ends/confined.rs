@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Address, Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use contextor_model::connector::{
+    Address, Connector, Planned, Sink, SinkContext, Source, SourceContext, Wrapper,
+};
 use serde_json::Value;
 
 use crate::host::Allowed;
@@ -25,24 +27,16 @@ impl Confined {
     }
 }
 
-impl Connector for Confined {
-    fn key(&self) -> &'static str {
-        self.connector.key()
+impl Wrapper for Confined {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.connector
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.connector.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.connector.sink_schema()
-    }
-
-    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         self.admit(self.connector.plan_source(settings, context)?, |source| source.addresses())
     }
 
-    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         self.admit(self.connector.plan_sink(settings, context)?, |sink| sink.addresses())
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use contextor_lab::Mute;
 use contextor_model::Problem;
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, Source, SourceContext};
+use contextor_model::connector::{
+    Connector, Planned, STANDARD, Sink, SinkContext, Source, SourceContext, Wrapper,
+};
 use contextor_model::plan::Plan;
 use serde_json::Value;
 
@@ -16,7 +18,7 @@ const FILE: &str = "file";
 pub struct WithScreen(Arc<dyn Connector>);
 
 fn is_standard(file: &Value) -> bool {
-    file.as_str().is_some_and(|file| Path::new(file).ends_with("-"))
+    file.as_str().is_some_and(|file| Path::new(file).ends_with(STANDARD))
 }
 
 pub fn screen_warnings(plan: &Plan) -> impl Iterator<Item = wire::Problem> {
@@ -41,20 +43,12 @@ impl WithScreen {
     }
 }
 
-impl Connector for WithScreen {
-    fn key(&self) -> &'static str {
-        FILE
+impl Wrapper for WithScreen {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.0
     }
 
-    fn source_schema(&self) -> Option<Value> {
-        self.0.source_schema()
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        self.0.sink_schema()
-    }
-
-    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         if is_standard(&settings[FILE]) {
             let problem = Problem::error("a hosted topology has no standard input");
             return Err(vec![
@@ -64,7 +58,7 @@ impl Connector for WithScreen {
         self.0.plan_source(settings, context)
     }
 
-    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let is_screen = is_standard(&settings[FILE]);
         self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Mute) } else { sink })
     }

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod asking;
+mod definition;
 mod disk;
 mod named;
 mod owner;
@@ -28,7 +29,8 @@ use tokio::sync::Semaphore;
 
 pub use self::allowed::{Allowed, Pattern};
 pub use self::asking::{Asking, Running};
-pub use self::named::{Defined, Named};
+pub use self::definition::Defined;
+pub use self::named::Named;
 pub use self::owner::{Owner, UNFINISHED};
 pub use self::planning::Planner;
 use self::pool::Pool;

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::named::fields_to_try;
+use super::definition::fields_to_try;
 use super::{Host, Named, Owner};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::report::{json_of, json_texts};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use contextor_model::Problem;
-use contextor_model::connector::{Error, Feed, Input, Link, Source};
+use contextor_model::connector::{Error, Feed, Input, Link, STANDARD, Source};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::{HOUR, wall_clock};
 use contextor_topology::query::{End, Fault, probe};
@@ -33,7 +33,7 @@ pub async fn survey(
     time: Option<&str>,
     is_alone: bool,
 ) -> Result<(), Unanswerable> {
-    if end.origin.system == "file" && end.origin.names.iter().any(|(_, path)| path == "-") {
+    if end.origin.system == "file" && end.origin.names.iter().any(|(_, path)| path == STANDARD) {
         return Err(Fault::at(
             &end.origin.span,
             Problem::error("a query reads its file twice, so that cannot be a pipe"),

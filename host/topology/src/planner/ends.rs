@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::{Sink, SinkContext, Source, SourceContext, Usual};
+use contextor_model::connector::{STANDARD, Sink, SinkContext, Source, SourceContext, Usual};
 use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, Timing, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
@@ -72,7 +72,7 @@ impl Planner<'_> {
             ..own
         };
 
-        let standard_input = Path::new("-");
+        let standard_input = Path::new(STANDARD);
         if let Some((other, _)) = self
             .files
             .sources
@@ -173,7 +173,7 @@ impl Planner<'_> {
                 return None;
             }
         };
-        if let Some(file) = sink.writes().filter(|file| file != Path::new("-")) {
+        if let Some(file) = sink.writes().filter(|file| file != Path::new(STANDARD)) {
             self.files.written.push((part.name().into(), file, part.entry.locate(&[connector.key()])));
         }
         let inputs = inputs?;

@@ -14,6 +14,7 @@ mod node;
 mod outputs;
 mod pushdown;
 mod window;
+mod window_fit;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -17,7 +17,7 @@ use super::edges::Written;
 use super::graph::Declared;
 use super::inputs::unknown_field;
 use super::lookup::unknown_plugin;
-use super::{Outputs, Planner, window};
+use super::{Outputs, Planner, window, window_fit};
 use crate::conform::{Paths, Subject};
 use crate::spec::NodeSpec;
 use crate::yaml::{Content, Node};
@@ -83,12 +83,12 @@ impl Planner<'_> {
             max_keys: spec.max_keys,
         };
         if let (Some(window), Some(written)) = (&mut window, &spec.window) {
-            let circumstances = window::Circumstances {
+            let circumstances = window_fit::Circumstances {
                 timing: self.timing_of(&inputs),
                 shares_clock: self.shares_clock(&inputs, &key),
                 state_ttl: retention.state_ttl,
             };
-            window::fit(window, written, circumstances)
+            window_fit::fit(window, written, circumstances)
                 .into_iter()
                 .for_each(|warning| self.report(part, warning));
         }

@@ -8,7 +8,7 @@ use contextor_model::{Field, Kind, position_of};
 
 use super::ends::rows_named;
 use super::node::Intake;
-use super::{Planner, window};
+use super::{Planner, window_fit};
 
 /// `error`, or with underscores in front if that is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
@@ -56,7 +56,8 @@ impl Planner<'_> {
         let description = plugin.description();
         let from_windows = description.input_family != ROW_FAMILY;
         let mut timing = self.timing_of(&intake.inputs);
-        timing.delay = intake.window.as_ref().map_or(timing.delay, |window| window::delay(window, timing));
+        timing.delay =
+            intake.window.as_ref().map_or(timing.delay, |window| window_fit::delay(window, timing));
         let layout = Layout { setup, from_windows, timing };
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 

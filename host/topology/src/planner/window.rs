@@ -1,8 +1,7 @@
 //! From a node's `window` to the cut that the engine makes.
 
 use contextor_model::Problem;
-use contextor_model::plan::Timing;
-use contextor_model::time::{DAY, HOUR, Period, SECOND, parse_duration, parse_period};
+use contextor_model::time::{HOUR, Period, parse_duration, parse_period};
 use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,9 +10,6 @@ use crate::spec::{Lateness, Side, Step, WindowSpec};
 
 /// More than this, and one row would give rise to results without end.
 const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
-
-/// Networks and devices send in bursts, however short the window is.
-const LEAST_DEFAULT_IDLE: i64 = 2 * SECOND;
 
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
@@ -262,77 +258,4 @@ pub fn moment_in(zone: &TimeZone, key: &str, text: &str) -> Result<i64, Problem>
             .cure("Write it as `2026-01-31` or `2026-01-31T08:00:00Z`.")
             .at([key])
     })
-}
-
-/// How long a window may stay open after its last row. None if rows close it, not time.
-fn span(window: &Window) -> Option<i64> {
-    let longest = |length: i64, ruler: &Ruler| match ruler.scale {
-        Scale::Elapsed => length,
-        Scale::WallClock(_) => length.saturating_add(HOUR),
-        Scale::Months(_) => length.saturating_mul(31 * DAY),
-    };
-    match &window.cut {
-        Cut::Time { size: length, ruler, .. }
-        | Cut::CountByTime { slide: length, ruler, .. }
-        | Cut::Landmark { every: length, ruler, .. } => Some(longest(*length, ruler)),
-        Cut::Gap { gap, .. } => Some(*gap),
-        Cut::Count { .. } | Cut::TimeByRows { .. } => None,
-    }
-}
-
-/// How long a healthy key may be silent behind this window.
-pub fn delay(window: &Window, input: Timing) -> i64 {
-    let waiting = span(window).unwrap_or(0).saturating_add(window.lateness).saturating_add(input.delay);
-    waiting.max(window.idle.unwrap_or(0))
-}
-
-pub struct Circumstances {
-    pub timing: Timing,
-    pub shares_clock: bool,
-    pub state_ttl: Option<i64>,
-}
-
-/// Fits a window to the stream that it cuts. Returns warnings, whose paths start at the node.
-pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<Problem> {
-    let Circumstances { timing, shares_clock, state_ttl } = given;
-    let mut warnings = Vec::new();
-    if !timing.live && window.idle.take().is_some() {
-        let warning =
-            Problem::warning("`idle` has no effect: a file's windows close by its own times, and at its end");
-        warnings
-            .push(warning.cure("Leave it out, or read the file with `follow: true`.").at(["window", "idle"]));
-    }
-    if !timing.live && timing.by_arrival && !matches!(window.cut, Cut::Count { .. }) {
-        let warning = Problem::warning(
-            "these rows have no event time, so they all arrive at once, when the run starts",
-        );
-        warnings.push(warning.cure("Name the source's time field with `time`.").at(["window"]));
-    }
-    let Some(span) = span(window) else { return warnings };
-    if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
-        // By then a device that keeps good time is past all its windows.
-        let usual = if window.punctual {
-            window.lateness.saturating_add(timing.delay)
-        } else {
-            delay(window, timing)
-        };
-        window.idle = window.idle.or(Some(usual.max(LEAST_DEFAULT_IDLE)));
-    }
-    if shares_clock && !timing.by_arrival && spec.lateness.is_none() {
-        let warning = Problem::warning(
-            "after a change of key, several devices share one clock, and a fast one makes the others' rows late",
-        );
-        warnings.push(
-            warning
-                .cure("Set `lateness` to how far their clocks may differ; `0s` if they agree.")
-                .at(["window"]),
-        );
-    }
-    if state_ttl.is_some_and(|ttl| ttl < span) {
-        let warning = Problem::warning(
-            "`state_ttl` is shorter than the window, so a pause can close a window early and give it two results",
-        );
-        warnings.push(warning.cure("Make it at least as long.").at(["state_ttl"]));
-    }
-    warnings
 }

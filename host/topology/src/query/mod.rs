@@ -2,6 +2,7 @@
 
 mod compile;
 mod condition;
+mod end;
 mod fields;
 mod measures;
 mod origins;
@@ -13,7 +14,8 @@ use std::ops::Range;
 
 use contextor_model::{Kind, Problem};
 
-pub use self::compile::{Compiled, End, Situation};
+pub use self::compile::{Compiled, Situation};
+pub use self::end::End;
 pub use self::print::probe;
 
 /// Bytes of the query's text.

@@ -125,6 +125,7 @@ impl<P: Logic<M>, M> Prepared<P, M> {
         (clocks, arrivals): (&[i64], &[i64]),
     ) -> usize {
         tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
+        loops::fetch(&self.states, slots);
         let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
         while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
             let input = inputs.get(first).copied().unwrap_or(0);

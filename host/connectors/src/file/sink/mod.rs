@@ -10,14 +10,15 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, STANDARD, Sink, SinkContext, Writer,
+    Written,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::kept::KeptFile;
 use self::output::{Encoding, Output};
-use super::place::{STANDARD, extension};
+use super::place::extension;
 use crate::format::{Encoder, SinkFormat, spreadsheet_needs_csv};
 
 #[derive(Deserialize, JsonSchema)]

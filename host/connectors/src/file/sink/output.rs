@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::{Bookmark, STANDARD};
 use flate2::write::GzEncoder;
 
-use crate::file::place::{STANDARD, extension};
+use crate::file::place::extension;
 use crate::format::Encoder;
 use crate::format::parquet::ParquetWriter;
 

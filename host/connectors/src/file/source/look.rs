@@ -5,10 +5,11 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use contextor_model::Problem;
+use contextor_model::connector::STANDARD;
 
 use crate::field::Rule;
 use crate::file::pipe::Pipe;
-use crate::file::place::{Place, STANDARD, input_name, unreadable};
+use crate::file::place::{Place, input_name, unreadable};
 use crate::file::reader::{Reader, Reading};
 use crate::format::piece::Piece;
 use crate::format::survey::Survey;
