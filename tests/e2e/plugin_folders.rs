@@ -100,7 +100,7 @@ fn a_topology_picks_versions_of_plugins_and_of_formatters() {
     let last_row = |node| run(node).succeeded().json_lines().pop().unwrap();
     assert_eq!(last_row("moving-average, with: { field: n }"), json!({ "n": 2, "average": 1.5, "seen": 2 }));
     assert_eq!(last_row("moving-average@1.0, with: { field: n }"), json!({ "n": 2, "average": 1.5 }));
-    assert_eq!(last_row("pass, window: { count: 2 }, formatter: unwindow@0")["n"], 2);
+    assert_eq!(last_row("pass, window: { count: 2 }, formatter: unwindow@1")["n"], 2);
     run("pass, window: { count: 2 }, formatter: unwindow@9").exited_with(2).said("(built-in)");
 }
 
@@ -140,6 +140,6 @@ fn a_new_version_keeps_state_of_the_same_layout_and_misreads_no_other() {
         using("'moving-average@${v}', with: { field: n }")
     ));
     folder.write("numbers.csv", "n\n1\n2\n3\n").install(&["moving-average", "moving-average-2"]);
-    folder.run(&[&first_leg[..], &["--set", "v=0.2"]].concat()).succeeded();
-    folder.run(&["--state", "state", "--set", "v=0.1"]).exited_with(2).said("{recent: [f64], seen: i64}");
+    folder.run(&[&first_leg[..], &["--set", "v=2.0"]].concat()).succeeded();
+    folder.run(&["--state", "state", "--set", "v=1.0"]).exited_with(2).said("{recent: [f64], seen: i64}");
 }

@@ -205,10 +205,10 @@ sinks: { out: { from: mean, file: out.jsonl } }
     folder.write("in.csv", "n\n1\n2\n3\n10\n").install(&["moving-average", "moving-average-2"]);
     let with =
         |version, more| resume(&folder, &["--plugins=extra", &format!("--set=version={version}"), more]);
-    with("0.1", "--stop-after=2").succeeded();
-    with("0.2", "--stop-after=1").succeeded();
-    with("0.1", "--strict").exited_with(2).said("now keeps another kind of state").said("--reset mean");
-    with("0.1", "--reset=mean").succeeded();
+    with("1.0", "--stop-after=2").succeeded();
+    with("2.0", "--stop-after=1").succeeded();
+    with("1.0", "--strict").exited_with(2).said("now keeps another kind of state").said("--reset mean");
+    with("1.0", "--reset=mean").succeeded();
     assert_eq!(field(&folder, "out.jsonl", "average"), json!([1.0, 1.5, 2.0, 10.0]));
 }
 

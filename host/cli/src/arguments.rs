@@ -153,7 +153,7 @@ pub struct FluxArguments {
 
 #[derive(Args, Clone)]
 pub struct SandboxArguments {
-    /// Look for plugins in this folder or .wasm file, before any other place.
+    /// Look for plugins in this folder or .wasm file too. They hide built-ins of the same name.
     #[arg(long = "plugins", value_name = "DIR")]
     pub folders: Vec<PathBuf>,
     /// The most memory for one instance of a plugin.

@@ -1,4 +1,4 @@
-//! Pieces of messages.
+//! Pieces of messages, and telling which name was meant.
 
 /// The name that `unknown` is most likely a slip for.
 pub fn closest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -14,6 +14,11 @@ pub fn closest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> O
         .filter(|(distance, _)| *distance <= tolerated)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
+}
+
+/// A name without its case, spacing and punctuation, so that `Water Temp` meets `water_temp`.
+pub fn plain_name(name: &str) -> String {
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// "`a`, `b`, `c`", cut short if there are many.

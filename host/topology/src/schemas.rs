@@ -20,7 +20,7 @@ pub fn schemas_of_parts() -> [Value; 4] {
     ]
 }
 
-/// A whole file, or one that is included. It accepts whatever `check` does, and knows less.
+/// A whole file, or one that is included. It knows less than `check`, and errs towards accepting.
 pub fn schema_for_editors<'a>(
     connectors: &[Arc<dyn Connector>],
     plugins: impl Iterator<Item = &'a Description>,
@@ -131,10 +131,19 @@ fn lenient(schema: &Value) -> Value {
                 let others = ["array", "object", "null"].into_iter().filter(|name| allows(schema, name));
                 ["string", "number", "boolean"].into_iter().chain(others).collect()
             }
+            ("type", Value::String(name)) if name == "object" => json!(["object", "null"]),
+            ("enum", Value::Array(choices)) => choices.iter().flat_map(spellings).collect(),
+            ("const", _) => return Some(("enum".into(), spellings(value).collect())),
             _ if keyword.starts_with("x-") => return None,
             _ => value.clone(),
         };
         Some((keyword.clone(), value))
     };
     Value::Object(keywords.iter().filter_map(convert).collect())
+}
+
+/// The choice `"5"` may be written without its quotes.
+fn spellings(choice: &Value) -> impl Iterator<Item = Value> {
+    let number = choice.as_str().and_then(|text| text.parse().ok()).map(Value::Number);
+    [choice.clone()].into_iter().chain(number)
 }

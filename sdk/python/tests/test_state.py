@@ -125,6 +125,18 @@ class State(unittest.TestCase):
         with self.assertRaisesRegex(Error, r"settings \[\], which are now \[2\]"):
             Trial(FirstTally, {"scale": 2}).resuming(first).series("x", [0])
 
+    def test_state_depends_on_plain_data_only(self) -> None:
+        def signature(setting: object) -> list[str]:
+            setup = Setup([Input("in", [], None)], [], ("row", "row"), False)
+            setup.state_depends_on(setting)
+            return setup._plan.settings
+
+        self.assertEqual(
+            signature({"z": {"b", "c", "a"}, "a": [Phase.ALARM, Tree(1.5)]}),
+            ['{"a": ["ALARM", {"children": [], "value": 1.5}], "z": ["a", "b", "c"]}'],
+        )
+        self.assertRaisesRegex(Error, "not plain data", signature, object())
+
     def test_a_trial_notices_state_that_is_kept_on_the_plugin(self) -> None:
         @params
         class Forgetful(RowPlugin[None]):

@@ -60,7 +60,7 @@ fn examples() {
             false => (format!("contextor run {name}.yaml"), String::new()),
         };
         let ((whole, whole_files), (legs, legs_files)) = (run("whole"), run("legs"));
-        commands.extend([whole + &whole_files, stopped(&folder, &legs, name, 7) + &legs_files]);
+        commands.extend([whole + &whole_files, stopped(&folder, &legs, name, 2) + &legs_files]);
     }
     pack_with(&folder, "examples.tar.gz", commands);
 }
@@ -102,7 +102,6 @@ sinks: { out: { from: steps, file: '-' } }",
 fn server() {
     let server = Server::start(&[]);
     server.install("moving-average");
-    server.await_said("moving-average");
     let (ada, _) = (server.user("ada", "editor"), server.user("bob", "viewer"));
     ada.api("PUT /api/secrets/pager", json!({ "value": "not a real one" })).done();
     ada.define("source", "posts", "{ http: { listen: 0 }, fields: { id: text, value: float }, key: id }")

@@ -65,11 +65,6 @@ pub(crate) fn trim(text: &[u8]) -> &[u8] {
     }
 }
 
-/// A name without its case, spacing and punctuation, so that `Water Temp` meets `water_temp`.
-pub(crate) fn plain_name(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
 pub(crate) fn shown(text: &[u8]) -> String {
     contextor_model::wording::excerpt(&String::from_utf8_lossy(&text[..text.len().min(256)]), 60)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use contextor_model::wording::{grouped, quoted_list};
+use contextor_model::wording::{grouped, plain_name, quoted_list};
 use contextor_model::{Kind, Problem, Severity};
 
 use super::decoder::Decoder;
@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::piece::Piece;
 use crate::field::number::Decimal;
 use crate::field::survey::{Findings, Scope, Tally, conclude};
-use crate::field::{Rule, Rules, Selector, plain_name};
+use crate::field::{Rule, Rules, Selector};
 use crate::limits::COLUMNS;
 
 pub struct Survey<'a> {

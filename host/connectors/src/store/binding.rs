@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use contextor_model::connector::{Chunk, Decoded, Origin, Reject};
-use contextor_model::wording::{closest, excerpt, quoted_list};
+use contextor_model::wording::{closest, excerpt, plain_name, quoted_list};
 use contextor_model::{Field, Kind, Problem, arrow_schema, only_time};
 
 use super::{Cell, Row};
 use crate::field::column::{self, Binary};
-use crate::field::{Label, Raw, Rule, Selector, plain_name, shown};
+use crate::field::{Label, Raw, Rule, Selector, shown};
 use crate::limits::REJECT_TEXT_BYTES;
 
 #[derive(Clone)]

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use contextor_model::connector::Chunk;
-use contextor_model::wording::{counted, quoted_list};
+use contextor_model::wording::{counted, plain_name, quoted_list};
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
 use super::{StreamName, Tuple};
-use crate::field::{FieldSettings, Rule, Rules, Selector, plain_name};
+use crate::field::{FieldSettings, Rule, Rules, Selector};
 use crate::format::decoder::Decoder;
 use crate::format::json::Json;
 use crate::format::piece::{Part, Piece};

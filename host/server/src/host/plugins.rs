@@ -128,8 +128,11 @@ impl Host {
             );
             return Err(Refusal::conflict(error).help("Change or kill that topology first."));
         }
-        std::fs::remove_file(file)
-            .map_err(|error| Refusal::missing(format_args!("cannot remove that file: {error}")))
+        std::fs::remove_file(file).map_err(|error| {
+            Refusal::missing(format_args!("cannot remove that file: {error}")).help(
+                "`contextor plugin hosted` lists the files. One that is for every user needs `--for-all`.",
+            )
+        })
     }
 }
 

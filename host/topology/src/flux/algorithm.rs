@@ -2,11 +2,11 @@
 
 use contextor_model::Problem;
 use contextor_model::plugin::WINDOW_FAMILY;
-use contextor_model::wording::{closest, quoted_list};
+use contextor_model::wording::{closest, plain_name, quoted_list};
 
 use super::converter::Converter;
 use super::native::{Part, list, map_of, quoted};
-use super::object::{Call, Object, squeezed, text};
+use super::object::{Call, Object, text};
 use super::streams::Stream;
 use crate::yaml::{Entry, Node};
 
@@ -17,7 +17,7 @@ const ENDINGS: [&str; 7] = ["bolt", "windowed", "algorithm", "alg", "detector", 
 fn stems(object: &Object) -> impl Iterator<Item = String> {
     let shorter =
         |name: &String| ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).map(String::from);
-    std::iter::successors(Some(squeezed(object.short_class())), shorter).take(ENDINGS.len())
+    std::iter::successors(Some(plain_name(object.short_class())), shorter).take(ENDINGS.len())
 }
 
 pub fn is_generic(bolt: &Object) -> bool {
@@ -27,7 +27,7 @@ pub fn is_generic(bolt: &Object) -> bool {
 impl<'a> Converter<'a> {
     pub fn plugin_named(&self, object: &Object) -> Option<String> {
         let names = self.plugins.names();
-        stems(object).find_map(|stem| names.iter().find(|name| squeezed(name) == stem).cloned())
+        stems(object).find_map(|stem| names.iter().find(|name| plain_name(name) == stem).cloned())
     }
 
     /// None if there is no such plugin.
@@ -94,7 +94,7 @@ impl<'a> Converter<'a> {
         for call in calls.iter().rev().filter(|call| seen.insert(call.word())) {
             let word = call.word();
             let key = known
-                .and_then(|known| known.keys().find(|key| squeezed(key) == word))
+                .and_then(|known| known.keys().find(|key| plain_name(key) == word))
                 .unwrap_or(&call.setting);
             let value = match &call.arguments[..] {
                 [] => None,

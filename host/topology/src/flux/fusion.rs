@@ -1,11 +1,12 @@
 //! The `mqttconfig` and `kafkaconfig` sections: a broker, and how to split and type its messages.
 
 use contextor_model::Problem;
+use contextor_model::wording::plain_name;
 
 use super::converter::Converter;
 use super::definition::Definition;
 use super::native::{Part, map, map_of, plain, put};
-use super::object::{Object, check_keys, items, squeezed, text};
+use super::object::{Object, check_keys, items, text};
 use super::placeholders::Placeholders;
 use crate::document::Findings;
 use crate::yaml::{Content, Entry, Node, Scalar};
@@ -68,7 +69,7 @@ impl<'a> Converter<'a> {
     pub fn broker_config(&self, spout: &'a Object) -> Option<&'a Node> {
         let [reference] = &spout.arguments[..] else { return None };
         let config = self.definition.component(text(&reference.entry("ref")?.value)?)?;
-        squeezed(spout.short_class()).contains(config.section.strip_suffix("config")?).then_some(reference)
+        plain_name(spout.short_class()).contains(config.section.strip_suffix("config")?).then_some(reference)
     }
 
     pub fn fusion_spout(&mut self, source: &mut Part, spout: &Object, reference: &Node) -> Option<()> {

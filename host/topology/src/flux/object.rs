@@ -1,7 +1,7 @@
 //! A Java object as Flux describes it: a class, what it is made from, and what is then set on it.
 
 use contextor_model::Problem;
-use contextor_model::wording::{excerpt, quoted_list};
+use contextor_model::wording::{excerpt, plain_name, quoted_list};
 
 use super::native::map;
 use crate::document::{Findings, Span};
@@ -99,13 +99,8 @@ impl Object {
 impl Call {
     /// For matching: `timestampfield`.
     pub fn word(&self) -> String {
-        squeezed(&self.setting)
+        plain_name(&self.setting)
     }
-}
-
-/// Without case and punctuation.
-pub fn squeezed(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 pub fn text(node: &Node) -> Option<&str> {

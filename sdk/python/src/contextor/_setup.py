@@ -1,6 +1,9 @@
 """What a plugin learns about its node, and declares in return."""
 
+import dataclasses
+import json
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any, TypeVar
 
 from ._error import Error, Refused, UnknownField
@@ -9,6 +12,17 @@ from ._plan import Draft, FieldInfo, Input, OutputField, Place, Plan, Read, Scop
 from ._value import Kind, Time, Value, kind_of
 
 T = TypeVar("T")
+
+
+def _as_json(setting: object) -> object:
+    """A `repr` would not do: it may hold an address, or a set in any order."""
+    if isinstance(setting, Enum | Field):
+        return setting.name
+    if isinstance(setting, set | frozenset):
+        return sorted(setting)
+    if dataclasses.is_dataclass(setting):
+        return {field.name: getattr(setting, field.name) for field in dataclasses.fields(setting)}
+    raise Error(f"state cannot depend on a `{type(setting).__name__}`, which is not plain data")
 
 
 class Setup:
@@ -122,8 +136,8 @@ class Setup:
         self._plan.mergeable = False
 
     def state_depends_on(self, setting: object) -> None:
-        """Saved state fits only if this one's `repr` is unchanged. The fields read count already."""
-        self._plan.settings.append(repr(setting))
+        """Saved state fits only if this is unchanged, as JSON. The fields read count already."""
+        self._plan.settings.append(json.dumps(setting, sort_keys=True, default=_as_json))
 
     def report(self, error: Error) -> None:
         """Records a problem and goes on, so that `check` can show them all at once."""

@@ -30,19 +30,23 @@ pub fn state_of<S>(states: &mut [S], slot: u32) -> &mut S {
     &mut states[if size_of::<S>() == 0 { 0 } else { slot as usize }]
 }
 
-/// Brings states into the processor's cache if there are too many to stay there. This loop waits for many at
-/// once, and the next would wait for each in turn.
+/// Brings the first states into the processor's cache if there are too many to stay there, and says how many
+/// of `slots` are ready. This loop waits for many at once, and the next would wait for each in turn.
 #[inline(never)]
 #[expect(unsafe_code, reason = "it saves 50 ns a row with a million keys, and WebAssembly has no prefetch")]
-pub fn fetch<S>(states: &[S], slots: &[u32]) {
+pub fn fetch<S>(states: &[S], slots: &[u32]) -> usize {
     const CACHED_BYTES: usize = 1 << 20;
-    if size_of_val(states) > CACHED_BYTES {
-        for state in slots.iter().filter_map(|slot| states.get(*slot as usize)) {
-            let bytes = std::ptr::from_ref(state).cast::<MaybeUninit<u8>>();
-            // SAFETY: Both are bytes of a live state, which has some. As `MaybeUninit` they may be padding.
-            unsafe { _ = (bytes.read_volatile(), bytes.add(size_of::<S>() - 1).read_volatile()) }
-        }
+    /// More would push each other's pages out of the processor's table of addresses.
+    const AT_ONCE: usize = 256;
+    if size_of_val(states) <= CACHED_BYTES {
+        return slots.len();
     }
+    for state in slots.iter().take(AT_ONCE).filter_map(|slot| states.get(*slot as usize)) {
+        let bytes = std::ptr::from_ref(state).cast::<MaybeUninit<u8>>();
+        // SAFETY: Both are bytes of a live state, which has some. As `MaybeUninit` they may be padding.
+        unsafe { _ = (bytes.read_volatile(), bytes.add(size_of::<S>() - 1).read_volatile()) }
+    }
+    slots.len().min(AT_ONCE)
 }
 
 /// Says where it stopped: at the end, at a row whose timer is due, or because the answer is long enough.

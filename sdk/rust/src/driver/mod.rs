@@ -125,13 +125,13 @@ impl<P: Logic<M>, M> Prepared<P, M> {
         (clocks, arrivals): (&[i64], &[i64]),
     ) -> usize {
         tables.iter().for_each(|table| self.plugin.on_batch(table.rows()));
-        loops::fetch(&self.states, slots);
         let (most_rows, mut first) = (ROWS_PER_ANSWER.max(slots.len()), 0);
         while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
             let input = inputs.get(first).copied().unwrap_or(0);
             let length = inputs.iter().skip(first).position(|other| *other != input);
+            let of_input = &slots[first..length.map_or(slots.len(), |it| first + it)];
             let (table, slots) =
-                (tables[input as usize].view(), &slots[..length.map_or(slots.len(), |it| first + it)]);
+                (tables[input as usize].view(), &slots[..first + loops::fetch(&self.states, of_input)]);
             while first < slots.len() && self.collector.outputs[0].causes.len() <= most_rows {
                 clocks.get(first).inspect(|clock| self.advance(first, slots[first], **clock));
                 // What a timer has emitted must not keep its own row out.

@@ -98,7 +98,7 @@ fn a_migration_converts_state_and_partials_and_keeps_the_timer_and_the_generator
     use migration::Saved::{Partials, Slots};
     let (old, first) = prepared(Erased::of::<First, _>());
     let (new, second) = prepared(Erased::of::<Second, _>());
-    assert_eq!([&*old, &*new], ["[]; state u8; partial u8", "[]; state text; partial f64"]);
+    assert_eq!([&*old, &*new], ["rust 1; []; state u8; partial u8", "rust 1; []; state text; partial f64"]);
 
     let fittings: Fittings = (Some(5), Some(6));
     let slot = encode(&(fittings, Some(7u8)));
@@ -106,12 +106,12 @@ fn a_migration_converts_state_and_partials_and_keeps_the_timer_and_the_generator
     let spoiled = encode(&Err::<u8, _>("a bad row"));
     let partials = second.migrate(&old, Partials, vec![encode(&Ok::<_, ()>(3u8)), spoiled.clone()]).unwrap();
     assert_eq!(partials, [encode(&Ok::<_, ()>(3.0)), spoiled]);
-    let unchanged = first.migrate("[]; state u8; partial i8", Slots, vec![slot.clone()]).unwrap();
+    let unchanged = first.migrate("rust 1; []; state u8; partial i8", Slots, vec![slot.clone()]).unwrap();
     assert_eq!(unchanged, std::slice::from_ref(&slot));
 
     for (driver, signature, reason) in [
-        (&second, "[]; state i8", "saved as `i8`, but the migration reads `u8`"),
-        (&second, "[\"x\"]; state u8", "other fields or settings"),
+        (&second, "rust 1; []; state i8", "saved as `i8`, but the migration reads `u8`"),
+        (&second, "rust 1; [\"x\"]; state u8", "other fields or settings"),
         (&second, "v1", "not saved by"),
         (&first, &new, "has no `migrate`"),
     ] {

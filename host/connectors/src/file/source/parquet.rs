@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use contextor_model::connector::Error;
-use contextor_model::wording::quoted_list;
+use contextor_model::wording::{plain_name, quoted_list};
 use contextor_model::{Kind, Problem};
 use indexmap::IndexMap;
 
 use super::look::{Look, naming};
 use super::progress::{Journal, Start, Sum, replaced};
 use super::run::{Job, Outlet, cannot_read, refusal};
-use crate::field::{Rule, Rules, Selector, plain_name};
+use crate::field::{Rule, Rules, Selector};
 use crate::file::chunker::Position;
 use crate::file::place::unreadable;
 use crate::format::parquet::ParquetFile;

@@ -9,6 +9,7 @@ pub(super) mod split;
 pub(super) mod time;
 mod write;
 
+use contextor_model::wording::plain_name;
 use contextor_model::{Kind, Problem};
 use indexmap::IndexSet;
 
@@ -18,7 +19,7 @@ use self::split::{Each, JsonSplitter};
 pub use self::write::{JsonEncoder, escape, write_value};
 use super::layout::{Binding, Cutter, Head, Layout, Offer, bind_inputs, index_needs_each};
 use crate::field::number::Decimal;
-use crate::field::{Rule, Selector, plain_name};
+use crate::field::{Rule, Selector};
 
 pub struct Json {
     framing: Framing,

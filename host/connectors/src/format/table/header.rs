@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use contextor_model::Kind;
+use contextor_model::wording::plain_name;
 
 use super::{Dialect, TOO_MANY_CELLS};
 use crate::field::number::Decimal;
 use crate::field::survey::is_value;
-use crate::field::{Rule, Selector, means_nothing, plain_name, trim};
+use crate::field::{Rule, Selector, means_nothing, trim};
 use crate::format::grid::Grid;
 use crate::format::layout::lines;
 use crate::format::piece::count_lines;

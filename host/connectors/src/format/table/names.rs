@@ -1,11 +1,11 @@
 //! Which column a field means.
 
 use contextor_model::Problem;
-use contextor_model::wording::{counted, quoted_list};
+use contextor_model::wording::{counted, plain_name, quoted_list};
 use indexmap::IndexSet;
 
 use super::Widths;
-use crate::field::{Rule, Selector, plain_name};
+use crate::field::{Rule, Selector};
 use crate::format::layout::{Input, Offer, bind_inputs, index_needs_each};
 use crate::limits::COLUMNS;
 
