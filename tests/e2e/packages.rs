@@ -28,7 +28,8 @@ fn the_tarball_and_the_deb_run_an_example_in_an_empty_folder() {
                 "{installed} && contextor init && contextor run topology.yaml && contextor test topology.yaml"
             ))
             .succeeded()
-            .printed("raised");
+            .printed("2026-03-03T14:30:00Z,north,2.7,1")
+            .printed("ok      a lasting rise");
 
         let completing =
             "COMP_WORDS=(contextor run --thr) COMP_CWORD=2; _contextor contextor --thr run; echo $COMPREPLY";

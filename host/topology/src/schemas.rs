@@ -20,7 +20,7 @@ pub fn schemas_of_parts() -> [Value; 4] {
     ]
 }
 
-/// A whole file, or one that is included. It knows less than `check`, and errs towards accepting.
+/// A whole file, one that is included, or a flow's. It knows less than `check`, and errs towards accepting.
 pub fn schema_for_editors<'a>(
     connectors: &[Arc<dyn Connector>],
     plugins: impl Iterator<Item = &'a Description>,
@@ -47,6 +47,12 @@ pub fn schema_for_editors<'a>(
     }
     each(&mut flow, "parameters", json!({ "anyOf": [parameter, { "not": { "type": "object" } }] }));
     each(&mut whole, "sources", named("source"));
+    // A flow may have a file to itself.
+    for (key, schema) in flow["properties"].as_object().into_iter().flatten() {
+        if whole["properties"].get(key).is_none() {
+            whole["properties"][key] = schema.clone();
+        }
+    }
     each(&mut whole, "flows", flow);
     // An included file may give them.
     whole["required"] = json!([]);
