@@ -41,7 +41,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     for inherited in ["RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_INCREMENTAL"] {
         cargo.env_remove(inherited);
     }
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128");
+    // A panic's message names source files, which should not give away the builder's home.
+    let home = option_env!("CARGO_HOME").unwrap_or("cargo");
+    cargo.env(
+        "CARGO_ENCODED_RUSTFLAGS",
+        format!("-Ctarget-feature=+simd128\x1f--remap-path-prefix={home}=cargo"),
+    );
     if !cargo.status()?.success() {
         return Err(format!("the plugins did not build; they need `rustup target add {TARGET}`").into());
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::{Folder, repository};
 
-/// Where the built-ins were built too, so that they share the SDK's build.
+/// Where and as the built-ins were built, so that they share the SDK's build.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let target_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("plugins");
     let mut cargo = Command::new(env!("CARGO"));
@@ -21,7 +21,11 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         .current_dir(repository())
         .env("CARGO_TARGET_DIR", &target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128");
+    let home = option_env!("CARGO_HOME").unwrap_or("cargo");
+    cargo.env(
+        "CARGO_ENCODED_RUSTFLAGS",
+        format!("-Ctarget-feature=+simd128\x1f--remap-path-prefix={home}=cargo"),
+    );
     let output = cargo.env_remove("CARGO_INCREMENTAL").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     target_dir.join("wasm32-wasip2/plugin")
