@@ -135,6 +135,14 @@ impl Server {
         port_in(&self.await_said(&format!("`{source}` is listening on")))
     }
 
+    /// A stored source may begin to listen before the server does, or after.
+    #[track_caller]
+    pub fn port_of_stored(&self, source: &str) -> u16 {
+        let said = self.live.lock().unwrap().as_ref().unwrap().said_so_far().to_owned();
+        let line = said.lines().find(|line| line.contains(&format!("`{source}` is listening on")));
+        line.map(port_in).unwrap_or_else(|| self.port_of(source))
+    }
+
     pub fn unsigned(&self, line: &str, body: Value) -> Answer {
         request(self.port, line, &["Content-Type: application/json"], body.to_string().as_bytes())
     }

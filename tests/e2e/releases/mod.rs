@@ -56,7 +56,7 @@ fn their_servers_data_opens_whole() {
     for release in releases() {
         let server = Server::in_folder(unpacked(&release.join("server.tar.gz")), &ANY_LOCAL_PORT);
         let ada = Client { server: &server, token: server.folder.read("token") };
-        let port = server.port_of("posts");
+        let port = server.port_of_stored("posts");
         assert_eq!(ada.status("smooth")["state"], "paused");
         assert!(ada.get("/api/secrets").to_string().contains("pager"));
         ada.contextor("revisions smooth 1").succeeded().printed("count: 2");

@@ -4,8 +4,8 @@ Derive a `@params` class from `RowPlugin`, `WindowPlugin` or `MergeablePlugin`, 
 class's name, in kebab case, is the plugin's. The first paragraph of its docstring is the summary, and the
 rest is its page in `contextor plugins`. `contextor.trial` runs it natively, for tests.
 
-The SDK makes `Setup`, `Row`, `Out`, `Field` and the like, and hands them to the plugin. Their constructors, and
-every name that begins with an underscore, may change.
+The SDK makes `Setup`, `Row`, `Out`, `Field` and the like, and hands them to the plugin. Their constructors,
+and every name that begins with an underscore, may change.
 """
 
 from ._blueprint import export

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from ._input import Columns, Row
 from ._parameter import Added, Field
-from ._plan import Plan, Output, Table
+from ._plan import Output, Plan, Table
 from ._random import Random
 from ._value import NO_TIME, NO_TIMER, Time, Value
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ._error import Error, Refused, UnknownField
 from ._parameter import Added, Field
-from ._plan import Draft, FieldInfo, Input, OutputField, Place, Plan, Read, Scope, Output, Table
+from ._plan import Draft, FieldInfo, Input, Output, OutputField, Place, Plan, Read, Scope, Table
 from ._value import Kind, Time, Value, kind_of
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from ._columns import Packed, pack, require_64_bits, unpack
 from ._error import Error, UnknownField
 from ._input import Columns
 from ._output import Answer, Emitted
-from ._plan import FieldInfo, Input, Plan, Output, Table
+from ._plan import FieldInfo, Input, Output, Plan, Table
 from ._schema import Json
 from ._value import Kind
 
