@@ -38,6 +38,7 @@ public class StormJobs {
     private static final AtomicReference<CsvReadings> waitingInput = new AtomicReference<>();
     private static final Semaphore finished = new Semaphore(0);
     private static volatile Writer output;
+    private static volatile int inputsFinished;
 
     public static void main(String[] unused) throws Exception {
         Jobs.keepLogsOutOfAnswers();
@@ -83,13 +84,18 @@ public class StormJobs {
 
         private transient SpoutOutputCollector collector;
         private transient CsvReadings input;
+        private transient int inputsRead;
 
         public void open(Map<String, Object> config, TopologyContext context, SpoutOutputCollector collector) {
             this.collector = collector;
         }
 
         public void nextTuple() {
-            if (input == null) {
+            // Said until it is heard: Storm does not flush what it has held back for a full queue, unless more follows.
+            if (inputsFinished < inputsRead) {
+                collector.emit(END, new Values(inputsRead));
+                collector.flush();
+            } else if (input == null) {
                 input = waitingInput.getAndSet(null);
             }
             try {
@@ -99,8 +105,7 @@ public class StormJobs {
                         collector.emit(new Values(reading.id, reading));
                     } else {
                         input = null;
-                        collector.emit(END, new Values());
-                        collector.flush();
+                        inputsRead++;
                     }
                 }
             } catch (IOException error) {
@@ -110,7 +115,7 @@ public class StormJobs {
 
         public void declareOutputFields(OutputFieldsDeclarer declarer) {
             declarer.declare(new Fields("id", "reading"));
-            declarer.declareStream(END, new Fields());
+            declarer.declareStream(END, new Fields("input"));
         }
     }
 
@@ -123,8 +128,11 @@ public class StormJobs {
 
         public void execute(Tuple tuple) {
             if (tuple.getSourceStreamId().equals(END)) {
-                sensors.clear();
-                finished.release();
+                if (inputsFinished < tuple.getInteger(0)) {
+                    inputsFinished = tuple.getInteger(0);
+                    sensors.clear();
+                    finished.release();
+                }
                 return;
             }
             Reading reading = (Reading) tuple.getValue(1);
