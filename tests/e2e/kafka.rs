@@ -28,6 +28,10 @@ impl<'a> Topic<'a> {
 
     pub fn on(kafka: &'a Service, name: &'a str, partitions: u32, configs: &[&str]) -> Self {
         kafka.create_topic(name, partitions, configs);
+        Topic::existing(kafka, name)
+    }
+
+    pub fn existing(kafka: &'a Service, name: &'a str) -> Self {
         Topic { kafka, name }
     }
 
@@ -54,8 +58,18 @@ impl<'a> Topic<'a> {
 
     /// What is committed, in kcat's notation.
     fn read(&self, format: &str) -> Vec<String> {
-        let options = ["-C", "-e", "-q", "-X", "fetch.wait.max.ms=10", "-f", &format!("{format}\n")];
-        Outcome::of(&mut self.kcat(&options)).succeeded().stdout.lines().map(String::from).collect()
+        self.read_with(&[], format)
+    }
+
+    fn read_with(&self, options: &[&str], format: &str) -> Vec<String> {
+        let mut kcat = self.kcat(&["-C", "-e", "-q", "-X", "fetch.wait.max.ms=10"]);
+        kcat.args(options).args(["-f", &format!("{format}\n")]);
+        Outcome::of(&mut kcat).succeeded().stdout.lines().map(String::from).collect()
+    }
+
+    /// Committed or not, because readers learn of a commit a moment after its writer does.
+    pub fn message_count(&self) -> usize {
+        self.read_with(&["-X", "isolation.level=read_uncommitted"], "%o").len()
     }
 
     pub fn rows(&self) -> Vec<Value> {

@@ -57,8 +57,9 @@ fn the_state_folder_only_shortens_a_restore() {
     let (kafka, from, to) =
         (Service::shared("kafka"), Topic::new("cached-in", 1), Topic::new("cached-out", 1));
     let folder = Folder::with_topology(&between("cached", &from, "use: count", &to));
+    let changelog = Topic::existing(kafka, "contextor.cached.work.changelog");
     let mut count = 0;
-    let mut changes_read = |more: i64| -> u64 {
+    let mut changes_read = |more: i64| -> usize {
         let mut run = host(&folder, kafka, &["--partitions=1", "--state=cache"]);
         let line = run.await_said("of `work` runs here");
         publish(&from, count..count + more);
@@ -68,13 +69,17 @@ fn the_state_folder_only_shortens_a_restore() {
         line.split_once("after ").map_or(0, |(_, rest)| rest.split(' ').next().unwrap().parse().unwrap())
     };
     changes_read(5 * KEYS);
-    let from_kafka = changes_read(1);
-    let from_copy = changes_read(1);
-    assert!(from_kafka > KEYS as u64 && from_copy < KEYS as u64, "{from_kafka} and {from_copy}");
+    let after_first_run = changelog.message_count();
+    assert!(after_first_run > KEYS as usize);
+    // A run leaves its copy as it starts, so the next reads what that run has written.
+    assert_eq!(changes_read(1), after_first_run);
+    let after_second_run = changelog.message_count();
+    assert_eq!(changes_read(1), after_second_run - after_first_run);
     for file in folder.path("cache").read_dir().unwrap() {
         std::fs::write(file.unwrap().path(), "CXCACHE1 and then nonsense").unwrap();
     }
-    assert!(changes_read(KEYS) > from_kafka);
+    let whole = changelog.message_count();
+    assert_eq!(changes_read(KEYS), whole);
 }
 
 #[test]
