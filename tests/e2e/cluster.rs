@@ -22,7 +22,7 @@ const QUICK: [&str; 3] = [
     "--cluster-property=heartbeat.interval.ms=300",
 ];
 
-fn host(folder: &Folder, kafka: &Service, options: &[&str]) -> Live {
+pub fn host(folder: &Folder, kafka: &Service, options: &[&str]) -> Live {
     folder.start(&[&["--cluster", &kafka.address], &QUICK[..], options].concat())
 }
 
@@ -49,7 +49,7 @@ sinks:
 }
 
 /// Each key's rows have the `x` 0, 1, 2 and so on.
-fn publish(topic: &Topic, numbers: Range<i64>) {
+pub fn publish(topic: &Topic, numbers: Range<i64>) {
     let line = |n| format!("k{0}|{{\"id\":\"k{0}\",\"n\":{n},\"x\":{1}}}\n", n % KEYS, n / KEYS);
     topic.publish(&["-K|"], &numbers.map(line).collect::<String>());
 }
@@ -69,7 +69,7 @@ fn await_rows(topic: &Topic, count: i64) -> Vec<Value> {
 
 /// For the output of `count`.
 #[track_caller]
-fn await_counted(topic: &Topic, count: i64) {
+pub fn await_counted(topic: &Topic, count: i64) {
     for row in await_rows(topic, count) {
         assert_eq!(row["count"], row["n"].as_i64().unwrap() / KEYS + 1, "{row}");
     }

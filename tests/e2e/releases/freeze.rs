@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{reading, unpacked};
+use super::{count_on_cluster, reading, unpacked};
 use crate::built_ins;
-use crate::harness::{Folder, Server, post, repository};
+use crate::harness::{Folder, Server, Service, post, repository};
 
 #[test]
 #[ignore = "`make freeze` runs it"]
@@ -17,6 +17,7 @@ fn this_version() {
     every_built_in();
     plugins();
     server();
+    cluster();
 }
 
 fn destination(archive: &str) -> PathBuf {
@@ -124,4 +125,23 @@ sinks: {{ out: {{ from: smooth, file: smooth.jsonl }} }}"
     send([3, 4]);
     server.stop();
     pack(server.folder.write("token", &ada.token), "server.tar.gz", "data token");
+}
+
+/// The broker's own files, since changelogs name offsets, which a copy of the messages would not keep.
+fn cluster() {
+    let folder = Folder::with_topology(
+        "
+name: kept
+sources:
+  rows: { kafka: { brokers: '${brokers}', topic: readings }, fields: { id: text, n: int, x: float }, key: id }
+nodes: { work: { from: rows, use: count } }
+sinks: { out: { from: work, kafka: { brokers: '${brokers}', topic: counts, key: id } } }",
+    );
+    let kafka = Service::start("kafka", &[]);
+    kafka.create_topic("readings", 1, &[]);
+    kafka.create_topic("counts", 1, &[]);
+    count_on_cluster(&folder, &kafka, 0..100);
+    kafka.stop();
+    folder.shell(&format!("cp -r '{}' .", kafka.folder.join("data-1").display())).succeeded();
+    pack(&folder, "cluster.tar.gz", "topology.yaml data-1");
 }

@@ -4,11 +4,16 @@
 mod freeze;
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::harness::{ANY_LOCAL_PORT, Client, Folder, Server, assert_same_text, column, post, repository};
+use crate::cluster::{await_counted, host, publish};
+use crate::harness::{
+    ANY_LOCAL_PORT, Client, Folder, Server, Service, assert_same_text, column, post, repository,
+};
+use crate::kafka::Topic;
 
 fn releases() -> Vec<PathBuf> {
     let all = fs::read_dir(repository().join("tests/releases")).unwrap().map(|entry| entry.unwrap().path());
@@ -68,6 +73,28 @@ fn their_servers_data_opens_whole() {
         let averages: Value = column(&ada.await_rows("smooth.jsonl", 5), "average");
         assert_eq!(averages, json!([1.0, 1.5, 2.0, 3.0, 4.0]));
     }
+}
+
+#[test]
+fn their_clusters_go_on_from_their_topics() {
+    for release in releases() {
+        let folder = unpacked(&release.join("cluster.tar.gz"));
+        let kafka = Service::stopped("kafka", &["log.retention.ms=-1"]);
+        let storage = kafka.folder.join("data-1");
+        folder.shell(&format!("rm -rf '{0}' && mv data-1 '{0}'", storage.display())).succeeded();
+        kafka.start_again();
+
+        // With the first hundred rows gone, only the changelogs can know their counts.
+        kafka.order("trim readings 100");
+        count_on_cluster(&folder, &kafka, 100..200);
+    }
+}
+
+fn count_on_cluster(folder: &Folder, kafka: &Service, numbers: Range<i64>) {
+    let running = host(folder, kafka, &["--partitions=2", "--set", &format!("brokers={}", kafka.address)]);
+    publish(&Topic::existing(kafka, "readings"), numbers.clone());
+    await_counted(&Topic::existing(kafka, "counts"), numbers.end);
+    running.stop().succeeded();
 }
 
 fn reading(value: u32) -> String {
