@@ -67,7 +67,10 @@ pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
 pub fn adjective(aside: Aside) -> &'static str {
     match aside {
         Aside::Rejected => "rejected",
+        Aside::Sorted => "sorted",
+        Aside::Unsorted => "too late to sort",
         Aside::Future => "from the future",
+        Aside::Ahead => "dated too far ahead",
         Aside::Repeated => "also in the history",
         Aside::Presumed => "left to the history",
         Aside::Untimed => "timed by arrival",
@@ -90,7 +93,12 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
     let takes_windows = node.is_some_and(|node| node.plugin.description().input_family != ROW_FAMILY);
     let (what, output) = match aside {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
-        Aside::Future => (format!("{rows} dated in the future"), None),
+        Aside::Sorted => (format!("{rows} sorted by time, since some were out of order"), None),
+        Aside::Unsorted => (format!("{rows} came too late to be sorted, after later ones had gone on"), None),
+        Aside::Future => (format!("{rows} dated far in the future"), None),
+        Aside::Ahead => {
+            (format!("{rows} dated far ahead of the key's next row, and held until the key got there"), None)
+        }
         Aside::Repeated => (format!("{rows} came live that the history had given already"), None),
         Aside::Presumed => {
             (format!("{rows} came live from before `overlap`, and were taken to be in the history"), None)
@@ -117,15 +125,19 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         format!("{}: {what}. The first:\n    {}\n", part.name(), tally.example.replace('\n', "\n    "));
     if let Some(needed) = tally.lateness_needed {
         let needed = format_duration(rounded_up(needed));
-        note += &format!(
-            "  `lateness: {needed}` would have kept them; `lateness: all` suits an unsorted file.\n"
-        );
+        note += &format!("  `lateness: {needed}` would have kept them.\n");
     }
-    if aside == Aside::Future {
-        note += "  Timers and `state_ttl` follow a file's latest time, so they jumped there for every key.\n";
-        note += "  `max_ahead: 1h` on the source rejects such rows.\n";
-    }
-    let idle = node.and_then(|node| node.window.as_ref()?.idle);
+    note += match aside {
+        Aside::Sorted => "  `order: file` on the source keeps its own order.\n",
+        Aside::Unsorted => {
+            "  They went on as on a live stream. `lateness: all` makes a window or a node wait for them.\n"
+        }
+        Aside::Future => {
+            "  They went on, and fired no timers. `max_ahead: 1h` on the source rejects such rows.\n"
+        }
+        _ => "",
+    };
+    let idle = node.and_then(|node| node.window.as_ref().filter(|window| window.carry.is_none())?.idle);
     if let (Aside::Late | Aside::PartlyLate, Some(idle)) = (aside, idle) {
         note += &format!(
             "  A key's windows also close after a silence of {}; `idle` sets that.\n",

@@ -79,7 +79,7 @@ impl Excerpt<'_> {
             time: (!stream.timing.by_arrival).then_some(0),
             max_ahead: None,
             fills_in_time: false,
-            drives_timers: false,
+            sorts: false,
             drives_reports: self.layout.plan.sources().any(|(_, source)| source.drives_reports),
             history: None,
             pushdown: None,

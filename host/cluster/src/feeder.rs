@@ -8,8 +8,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_connectors::fabric::{Appender, MOST_MESSAGE_BYTES};
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin, Recovery,
-    Reject, Source,
+    Address, AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
+    Recovery, Reject, Source,
 };
 use contextor_model::{Field, arrow_schema};
 use serde::{Deserialize, Serialize};
@@ -143,11 +143,7 @@ impl Source for Fed {
 }
 
 fn nothing(fields: &[Field]) -> Decoded {
-    Decoded {
-        rows: RecordBatch::new_empty(arrow_schema(fields)),
-        rejects: Vec::new(),
-        locate: Box::new(|_| Vec::new()),
-    }
+    Decoded::of(RecordBatch::new_empty(arrow_schema(fields)))
 }
 
 fn entries_in(record: Option<&[u8]>) -> Option<Vec<Entry>> {
@@ -199,10 +195,11 @@ fn joined(mut first: Decoded, second: Decoded) -> Decoded {
             return first;
         }
     };
+    first.ambiguous.extend(second.ambiguous.iter().map(|it| AmbiguousTime { row: it.row + count, ..*it }));
     let locate = move |wanted: &[usize]| {
         let (early, late) = wanted.split_at(wanted.partition_point(|row| *row < count));
         let late: Vec<usize> = late.iter().map(|row| row - count).collect();
         (first.locate)(early).into_iter().chain((second.locate)(&late)).collect()
     };
-    Decoded { rows, rejects: first.rejects, locate: Box::new(locate) }
+    Decoded { rows, rejects: first.rejects, locate: Box::new(locate), ambiguous: first.ambiguous }
 }

@@ -15,6 +15,7 @@ use contextor_model::Kind;
 use crate::error::Flow;
 
 const SIGN: i64 = i64::MIN;
+pub const NULL: &[u8] = &[0];
 
 pub struct Encoder {
     values: Values,
@@ -79,6 +80,17 @@ enum Builder {
 #[inline]
 pub fn split_off<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
+}
+
+/// Takes one value's bytes off the front.
+pub fn split_off_cell<'a>(bytes: &mut &'a [u8], kind: Kind) -> &'a [u8] {
+    let length = match (*bytes, kind) {
+        ([1, ..], Kind::Int | Kind::Time | Kind::Float) => 9,
+        ([1, ..], Kind::Bool) => 2,
+        ([1, a, b, c, d, ..], Kind::Text | Kind::Bytes) => 5 + u32::from_be_bytes([*a, *b, *c, *d]) as usize,
+        _ => 1,
+    };
+    bytes.split_off(..length).unwrap_or(NULL)
 }
 
 impl Decoder {

@@ -54,8 +54,8 @@ impl Draft {
             let is_free = |donor: &&stage::Chain| {
                 crews.iter().all(|crew| crew.donor.as_ref() != Some(&donor.head().name))
             };
-            let donor = chain.donor_among(&old_chains).filter(is_free).map(|donor| (&*old, donor));
-            crews.push(Crew::prepare(&plan, chain, donor, &meters, shared)?);
+            let donor = chain.donor_among(&old_chains).filter(is_free);
+            crews.push(Crew::prepare(chain, donor, &meters, shared)?);
         }
         let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
         let kept_sinks =
@@ -81,7 +81,10 @@ impl Draft {
             {
                 let residents = residents.get_or_insert_with(|| router.residents());
                 for (unit, residents) in units.values_mut().zip(residents) {
-                    pieces.push((name.clone(), Piece::Keys(unit.save(residents, router.now())?)));
+                    pieces.push((
+                        name.clone(),
+                        Piece::Keys(unit.save(residents, router.now(), router.latest_time)?),
+                    ));
                 }
             }
         }

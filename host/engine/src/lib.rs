@@ -1,8 +1,8 @@
 //! Runs a plan. It names no connector and no plugin.
 //!
-//! The hard rules each have one home: `order` says in which order rows meet, `source::clock` what time it is
-//! on a stream, `window::clock` what time it is for a key, `checkpoint` what outlasts a crash, and `guard`
-//! what a broken plugin costs.
+//! The hard rules each have one home: `order` says in which order rows meet, `event_time` how they are put in order of
+//! time, `source::clock` what time it is on a stream, `window::clock` what time it is for a key, `checkpoint` what
+//! outlasts a crash, and `guard` what a broken plugin costs.
 
 mod agenda;
 mod batch;
@@ -12,6 +12,7 @@ mod checkpoint;
 mod draft;
 mod edge;
 mod error;
+mod event_time;
 mod example;
 mod guard;
 mod inlet;

@@ -18,7 +18,11 @@ const NO_TIME: i64 = i64::MIN;
 pub enum Aside {
     /// A source could not read the row.
     Rejected,
-    /// A file's row is dated in the future. It goes on, and takes the clock of every key's timers with it.
+    /// A bounded source's rows were out of order, and this one was sorted with the others. It goes on.
+    Sorted,
+    /// It is older than rows that had gone on before the disorder showed. It goes on.
+    Unsorted,
+    /// A file's row is dated far in the future. It goes on, and leaves the stream's clock where it is.
     Future,
     /// A live row that the source's history had too.
     Repeated,
@@ -34,7 +38,9 @@ pub enum Aside {
     Failed,
     /// By the buffer on the input of this number.
     Dropped(usize),
-    /// All the row's windows had closed.
+    /// It is dated far ahead of the rows of its key that came after it, and waits for its turn.
+    Ahead,
+    /// All the row's windows had closed, or a plugin that needs rows in order has had a later one.
     Late,
     /// Some had. It counts in the others.
     PartlyLate,

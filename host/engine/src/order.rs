@@ -3,12 +3,13 @@
 //! A source gives each row a [`Stamp`], and whatever a row causes inherits it. Every stream is sorted by
 //! stamp. Where streams meet, they are merged by stamp and then by their place in `from`. Where a stage's
 //! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
-//! Nothing else in the engine may reorder rows.
+//! Only `event_time` may reorder rows, and it stamps them anew.
 
 use contextor_model::connector::Position;
 
 use crate::batch::{self, Batch, Hidden};
 use crate::error::Flow;
+use crate::key;
 
 const ROW_BITS: u32 = 48;
 
@@ -16,7 +17,7 @@ const ROW_BITS: u32 = 48;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     /// The stream's clock: the arrival on a live source, else the latest event time so far. Sorting by it
-    /// interleaves files by their next row's time without sorting any.
+    /// interleaves files by their next row's time.
     pub now: i64,
     /// The source, and its count of rows.
     pub sequence: u64,
@@ -45,6 +46,11 @@ impl Stamp {
 /// Orders rows of one stamp within a stage. For what a row causes, it is that row's number in the stage.
 pub type Tie = u64;
 
+/// For a held row that the clock or the end of the input releases: after all that rows cause, and in order of time.
+pub fn tie_of_release(time: i64) -> Tie {
+    1 << 61 | (time.cast_unsigned() ^ 1 << 63) >> 3
+}
+
 /// For what the clock causes.
 pub const TIE_OF_CLOCK: Tie = 1 << 62;
 
@@ -52,6 +58,20 @@ pub const TIE_OF_CLOCK: Tie = 1 << 62;
 /// none of it late.
 pub fn tie_at_end(time: i64) -> Tie {
     1 << 63 | (time.cast_unsigned() ^ 1 << 63) >> 1
+}
+
+/// What makes a task emit something that is no row's own result, and so where that belongs.
+#[derive(Clone, Copy)]
+pub struct Cause {
+    pub stamp: Stamp,
+    pub tie: Tie,
+    pub arrival: i64,
+}
+
+impl Cause {
+    pub fn without_row(stamp: Stamp, tie: Tie) -> Self {
+        Cause { stamp, tie, arrival: stamp.now }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +82,10 @@ pub struct Rank<Key> {
 }
 
 impl<Key: AsRef<[u8]>> Rank<Key> {
+    pub fn owned(&self) -> Rank<key::Key> {
+        Rank { stamp: self.stamp, tie: self.tie, key: self.key.as_ref().into() }
+    }
+
     pub fn borrowed(&self) -> Rank<&[u8]> {
         Rank { stamp: self.stamp, tie: self.tie, key: self.key.as_ref() }
     }
@@ -115,6 +139,10 @@ pub fn first_rank(batch: &Batch) -> Rank<&[u8]> {
         tie: batch.ties().first().copied().unwrap_or_default(),
         key: batch.keys().get(0),
     }
+}
+
+pub fn last_rank(batch: &Batch) -> Rank<&[u8]> {
+    ranks(batch)(batch.len() - 1)
 }
 
 pub fn stamp_of(batch: &Batch, row: usize) -> Stamp {

@@ -9,6 +9,7 @@ pub mod plugin;
 mod problem;
 mod schema;
 pub mod time;
+pub mod timing;
 pub mod window;
 pub mod wording;
 

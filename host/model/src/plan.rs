@@ -9,6 +9,7 @@ use crate::connector::{Address, Buckets, Sink, Source, bucket_fields};
 use crate::edge::{Edge, Grouping};
 use crate::plugin::{Plugin, ROW_FAMILY, Scope, Setup, Shape, TableSchema};
 use crate::time::{format_duration, timestamp};
+use crate::timing::{Reordering, Timing};
 use crate::window::Window;
 use crate::{Field, Kind};
 
@@ -135,16 +136,6 @@ impl Stream {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timing {
-    /// Some of its rows come from a live source.
-    pub live: bool,
-    /// Every row's time is its arrival, so the stream's clock is every key's clock.
-    pub by_arrival: bool,
-    /// How long windows upstream may keep a healthy key silent.
-    pub delay: i64,
-}
-
 #[derive(Clone)]
 pub struct SourcePlan {
     pub name: String,
@@ -160,9 +151,9 @@ pub struct SourcePlan {
     pub max_ahead: Option<i64>,
     /// A row whose time is empty gets its arrival, and is not rejected.
     pub fills_in_time: bool,
-    /// Timers or `state_ttl` may follow its clock.
-    pub drives_timers: bool,
-    /// A punctual window may, and should report nothing before it has connected.
+    /// Its rows are put in order of time, or if it is live, those of its history.
+    pub sorts: bool,
+    /// A punctual window may follow its clock, and should report nothing before it has connected.
     pub drives_reports: bool,
     pub history: Option<History>,
     /// If its past, or the source itself, is a store: what that is to sum up, or else why it gives rows.
@@ -281,6 +272,11 @@ pub struct NodePlan {
     pub edges: Vec<Edge>,
     /// The fields of `inputs` by name, if the node sets a key of its own.
     pub rekey: Option<Vec<Field>>,
+    /// The field of `inputs` that becomes the event time, if the node sets one.
+    pub retime: Option<String>,
+    /// Of its rows, once they have its key and its time.
+    pub timing: Timing,
+    pub reordering: Option<Reordering>,
     pub window: Option<Window>,
     /// None leaves it to the run.
     pub parallelism: Option<usize>,
@@ -297,7 +293,12 @@ pub struct NodePlan {
 
 impl NodePlan {
     pub fn keeps_state(&self) -> bool {
-        self.shape.scope != Scope::Stateless || self.window.is_some()
+        self.shape.scope != Scope::Stateless || self.has_keyed_state()
+    }
+
+    /// In its plugin, or in the engine.
+    pub fn has_keyed_state(&self) -> bool {
+        self.shape.scope == Scope::Keyed || self.window.is_some() || self.reordering.is_some()
     }
 
     pub fn groupings(&self) -> impl Iterator<Item = &Grouping> {

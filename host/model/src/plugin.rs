@@ -96,6 +96,22 @@ pub struct Description {
     pub role: Role,
 }
 
+/// Keywords at the top of a plugin's parameter schema, for [`Description::says`].
+pub mod keyword {
+    /// The rows that it makes of a window have times of their own.
+    pub const KEEPS_TIMES: &str = "x-keeps-times";
+    /// Its timers only bring results forward while a key is quiet, so they run only on a live stream.
+    pub const LIVE_TIMERS: &str = "x-live-timers";
+    /// It migrates state that was saved for other fields.
+    pub const MIGRATES_FIELDS: &str = "x-migrates-fields";
+}
+
+impl Description {
+    pub fn says(&self, keyword: &str) -> bool {
+        self.parameters[keyword] == true
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Algorithm,
@@ -236,10 +252,19 @@ pub struct Finished<'a> {
 pub struct Answer {
     /// How many of the call's items, from the first, this answers. At least one, and of windows all.
     pub handled: usize,
+    /// The last of those has more rows to give, and is to be sent again.
+    pub is_unfinished: bool,
     pub outputs: Vec<Emitted>,
     pub failures: Vec<Failure>,
     /// For each item, its slot's timer. Empty unless the call was timed.
     pub pending: Vec<i64>,
+}
+
+impl Answer {
+    /// How many items are not to be sent again.
+    pub fn finished(&self) -> usize {
+        self.handled - usize::from(self.is_unfinished)
+    }
 }
 
 #[derive(Debug)]

@@ -17,6 +17,14 @@ pub struct Window {
     pub idle: Option<i64>,
     /// A key that is idle goes by the stream's clock instead, and every step is reported.
     pub punctual: bool,
+    /// If its plugin carries each key's last value on. Windows without rows are then reported too.
+    pub carry: Option<Carry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Carry {
+    /// How long a value stands. Without it, until the next, unless that is past [`crate::timing::LONGEST_GAP`].
+    pub max_gap: Option<i64>,
 }
 
 pub const ALL_LATENESS: i64 = i64::MAX;

@@ -15,12 +15,21 @@ use crate::shape::{LONGEST_MESSAGE, require};
 
 /// Where nothing may be postponed.
 pub fn whole(answer: Answer, items: usize) -> Result<Answer, String> {
-    require(answer.handled == items, "only rows can be postponed").map(|()| answer)
+    require(answer.finished() == items, "only rows can be postponed").map(|()| answer)
 }
 
 pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result<Answer, String> {
-    require((answer.postponed as usize) < items.max(1), "it postpones every item")?;
-    let items = items - answer.postponed as usize;
+    let finished = items.saturating_sub(answer.postponed as usize);
+    let has_begun_next = |emitted: &wire::Emitted| {
+        emitted
+            .causes
+            .as_ref()
+            .and_then(|causes| causes.last())
+            .is_some_and(|last| *last as usize == finished)
+    };
+    let is_unfinished = finished < items && answer.outputs.iter().any(has_begun_next);
+    require(answer.postponed == 0 || finished > 0 || is_unfinished, "it postpones every item")?;
+    let items = finished + usize::from(is_unfinished);
     require(answer.outputs.len() == outputs.len(), "it has another number of outputs than it declared")?;
     let failed = answer.failures.iter().map(|failure| failure.item as usize);
     require(
@@ -36,6 +45,7 @@ pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result
         .map(|(emitted, output)| checked_output(emitted, output, items));
     Ok(Answer {
         handled: items,
+        is_unfinished,
         outputs: emitted.collect::<Result<_, _>>()?,
         failures: answer.failures.into_iter().map(failure).collect(),
         pending: Vec::new(),

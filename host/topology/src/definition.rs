@@ -53,7 +53,9 @@ impl Definition {
         hosting::refuse_in_end(&root, &mut findings);
 
         let entry = Entry { key: name.into(), key_span: root.span.start..root.span.start, value: root };
-        for setting in ["history", "without_time"].into_iter().filter_map(|key| entry.value.entry(key)) {
+        for setting in
+            ["history", "without_time", "order"].into_iter().filter_map(|key| entry.value.entry(key))
+        {
             let problem = Problem::error(format!("`{}` is for each topology to say", setting.key));
             findings.add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
         }

@@ -72,6 +72,8 @@ pub struct SourceSpec {
     pub key: Option<Vec<String>>,
     /// The field that holds the event time. Without it, a row's time is its arrival.
     pub time: Option<String>,
+    /// A file's rows are put in order of `time`. `file` keeps them in the order in which they are written.
+    pub order: Option<Order>,
     /// How far a row's time may lie past the moment when it is read. On a live source, one hour by default.
     #[schemars(extend("format" = "duration"))]
     pub max_ahead: Option<String>,
@@ -88,6 +90,13 @@ pub struct SourceSpec {
 pub enum Untimed {
     Reject,
     Arrival,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Time,
+    File,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -119,6 +128,10 @@ pub struct NodeSpec {
     with: Option<Value>,
     /// Another key from here on; `[]` for none.
     pub key: Option<Vec<String>>,
+    /// The field that holds the event time from here on.
+    pub time: Option<String>,
+    /// Without a window: how long rows are held, so that the plugin gets each key's in order of time.
+    pub lateness: Option<Lateness>,
     pub window: Option<WindowSpec>,
     /// How many tasks share the keys.
     #[schemars(range(min = 1, max = 128))]

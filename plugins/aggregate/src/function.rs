@@ -13,11 +13,16 @@ pub enum Function {
     First,
     Last,
     Histogram,
+    CircularMean,
+    TimeMean,
+    Integral,
+    TimeIn,
+    Changes,
     /// From 0 to 1.
     Quantile(f64),
 }
 
-const NAMED: [(&str, Function); 13] = [
+const NAMED: [(&str, Function); 18] = [
     ("count", Function::Count),
     ("sum", Function::Sum),
     ("min", Function::Min),
@@ -30,6 +35,11 @@ const NAMED: [(&str, Function); 13] = [
     ("first", Function::First),
     ("last", Function::Last),
     ("histogram", Function::Histogram),
+    ("circular_mean", Function::CircularMean),
+    ("time_mean", Function::TimeMean),
+    ("integral", Function::Integral),
+    ("time_in", Function::TimeIn),
+    ("changes", Function::Changes),
     // Here so that messages show how a percentile is written.
     ("p95", Function::Quantile(0.95)),
 ];
@@ -47,18 +57,28 @@ impl Function {
         }
     }
 
-    pub fn needs_numbers(self) -> bool {
+    pub fn takes(self, field: Kind, has_bounds: bool) -> bool {
         use Function::*;
-        matches!(self, Sum | Mean | Std | Variance | Rms | Quantile(_))
+        match self {
+            Sum | Mean | Std | Variance | Rms | Quantile(_) | CircularMean => field.is_number(),
+            TimeMean | Integral => field.is_number() || field == Kind::Bool,
+            Histogram | TimeIn => field.is_number() || !has_bounds,
+            Count | Min | Max | First | Last | Changes => true,
+        }
+    }
+
+    pub fn is_time_weighted(self) -> bool {
+        use Function::*;
+        matches!(self, TimeMean | Integral | TimeIn | Changes)
     }
 
     pub fn kind(self, field: Kind) -> Kind {
         use Function::*;
         match self {
-            Count => Kind::Int,
-            Histogram => Kind::Text,
+            Count | Changes => Kind::Int,
+            Histogram | TimeIn => Kind::Text,
             Sum | Min | Max | First | Last => field,
-            Mean | Std | Variance | Rms | Quantile(_) => Kind::Float,
+            Mean | Std | Variance | Rms | Quantile(_) | CircularMean | TimeMean | Integral => Kind::Float,
         }
     }
 }

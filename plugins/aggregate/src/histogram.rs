@@ -31,21 +31,22 @@ fn range(class: usize) -> Bin {
 pub struct Histogram(BTreeMap<Bin, u64>);
 
 impl Histogram {
-    pub fn add(&mut self, value: Value, bounds: &[f64]) {
+    pub fn add(&mut self, value: Value, weight: u64, bounds: &[f64]) {
         let bin = match value.as_float() {
             Some(number) if !bounds.is_empty() => range(class_of(number, bounds)),
             _ => Bin(Some(value.into_owned())),
         };
-        *self.0.entry(bin).or_default() += 1;
+        *self.0.entry(bin).or_default() += weight;
     }
 
     pub fn merge(&mut self, other: &Histogram) {
         other.0.iter().for_each(|(bin, count)| *self.0.entry(bin.clone()).or_default() += count);
     }
 
-    pub fn to_json(&self, bounds: &[f64]) -> Json {
+    pub fn to_json(&self, bounds: &[f64], shown: impl Fn(u64) -> Json) -> Json {
         if bounds.is_empty() {
-            let counts = self.0.iter().filter_map(|(bin, count)| Some((bin.0.as_ref()?.to_string(), *count)));
+            let counts =
+                self.0.iter().filter_map(|(bin, count)| Some((bin.0.as_ref()?.to_string(), shown(*count))));
             return counts.collect();
         }
         let label = |class: usize| match (class.checked_sub(1), bounds.get(class)) {
@@ -54,7 +55,7 @@ impl Histogram {
             (None, _) => format!("<{}", bounds[0]),
         };
         (0..=bounds.len())
-            .map(|class| (label(class), self.0.get(&range(class)).copied().unwrap_or(0)))
+            .map(|class| (label(class), shown(self.0.get(&range(class)).copied().unwrap_or(0))))
             .collect()
     }
 }

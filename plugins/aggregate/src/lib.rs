@@ -1,9 +1,11 @@
+mod circular;
 mod function;
 mod histogram;
 mod quantile;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod weighted;
 
 use std::iter::once;
 use std::ops::Range;
@@ -11,20 +13,30 @@ use std::ops::Range;
 use contextor_sdk::*;
 use plugin_statistics::check_bounds;
 
+use crate::circular::Directions;
 use crate::function::Function;
 use crate::summary::{Recipe, Summary};
+use crate::weighted::{Earlier, Series, Weighting};
 
 /// Sums up each window in one row.
 ///
 /// | Function | Result |
 /// |---|---|
 /// | `count` | How many values are not null. Without a `field`, how many rows. |
-/// | `sum`, `mean`, `rms` | Of numbers. |
+/// | `sum`, `mean`, `rms` | Of numbers. A sum of ints that overflows sends its window to `.errors`. |
+/// | `circular_mean` | Of angles, such as the wind's direction: 350 and 10 give 0. Null if they cancel. |
 /// | `min`, `max` | Of any type. |
 /// | `first`, `last` | Of any type, by event time, and then by arrival. |
 /// | `std`, `variance` | Of a sample, so null for a single value. |
 /// | `median`, `p95`, `p99.9`, … | Interpolated between the two nearest values. |
 /// | `histogram` | A JSON object of how often each value came, or each range between `bounds`. |
+/// | `time_mean` | The mean over time. Of a bool, the share of the time in which it was true. |
+/// | `integral` | Each value times how long it stood, in units of `per`. With `per: 1h`, kilowatts give kilowatt-hours. |
+/// | `time_in` | A JSON object of the seconds spent at each value, or in each range between `bounds`. |
+/// | `changes` | How often the value differed from the one before. |
+///
+/// The last four are for devices that report on change. They take each value to stand until the next, carry it into
+/// the windows that follow, and also [report windows that had no row](windows.md#values-that-stand).
 ///
 /// Nulls are left out. A window keeps no rows, and costs the same however long it is, unless it needs an exact
 /// median or percentile. A database that feeds it can [do part of the work](history.md#letting-the-store-sum-up)
@@ -32,8 +44,8 @@ use crate::summary::{Recipe, Summary};
 ///
 /// # Adds
 ///
-/// - `<field>_<function>` for each field and function. `count` is an int and `histogram` is text; `sum`, `min`,
-///   `max`, `first` and `last` have the field's type; the others are floats.
+/// - `<field>_<function>` for each field and function. `count` and `changes` are ints, and `histogram` and `time_in`
+///   are text; `sum`, `min`, `max`, `first` and `last` have the field's type; the others are floats.
 /// - Without a `field`: `count` (int).
 ///
 /// # Example
@@ -52,7 +64,7 @@ struct Aggregate {
     fields: Vec<Field<Any>>,
     /// What to work out for each field, such as `[count, mean, max, p95]`.
     #[param(min_items = 1)]
-    #[param(needs_order = ["first", "last"])]
+    #[param(needs_order = ["first", "last"], time_weighted = ["time_mean", "integral", "time_in", "changes"])]
     functions: Vec<String>,
     /// Take the median and percentiles from a sketch, so that windows keep no rows.
     #[param(default = false)]
@@ -60,9 +72,18 @@ struct Aggregate {
     /// With `approximate`: the greatest error, as a share of the true value.
     #[param(default = 0.005, min = 0.00001, max = 0.5)]
     accuracy: f64,
-    /// With `histogram`: where its ranges meet, ascending. A bound belongs to the range above it.
+    /// With `histogram` or `time_in`: where its ranges meet, ascending. A bound belongs to the range above it.
     #[param(default)]
     bounds: Vec<f64>,
+    /// With `integral`: the unit of time. By default, a second.
+    per: Option<Duration>,
+    /// With `time_mean`, `integral`, `time_in` or `changes`: how long a value stands if no other follows. Without it,
+    /// a value stands until the next, if that comes within a year.
+    #[param(max_gap)]
+    max_gap: Option<Duration>,
+    /// With `circular_mean`: a full turn.
+    #[param(default = 360, above = 0)]
+    period: f64,
     /// The name of the added field, if there is only one.
     #[param(rename = "as")]
     name: Option<String>,
@@ -71,6 +92,13 @@ struct Aggregate {
     recipes: Vec<Recipe>,
     #[param(skip)]
     results: Vec<Vec<(Function, Added<Any>)>>,
+    /// The fields that need [`Extras`].
+    #[param(skip)]
+    extended: Vec<Field<Any>>,
+    #[param(skip)]
+    weighting: Option<Weighting>,
+    #[param(skip)]
+    has_directions: bool,
 }
 
 /// One summary for each field. Most nodes have one field, whose panes then need no allocation.
@@ -78,6 +106,21 @@ struct Aggregate {
 struct Summaries {
     first: Summary,
     others: Vec<Summary>,
+    /// For each field, or else empty.
+    extras: Vec<Extras>,
+}
+
+/// As release 1.0.0 saved them.
+#[state]
+struct SummariesAtFirst {
+    first: Summary,
+    others: Vec<Summary>,
+}
+
+#[state]
+struct Extras {
+    series: Series,
+    directions: Directions,
 }
 
 impl Aggregate {
@@ -96,8 +139,20 @@ impl Aggregate {
 
     fn check(&self, functions: &[Function]) -> Result<()> {
         check_bounds(&self.bounds, "bounds")?;
-        if !self.bounds.is_empty() && !functions.contains(&Function::Histogram) {
-            bail!("bounds" => "`bounds` are for the function `histogram`, which is not among `functions`");
+        let asks = |wanted: &[Function]| functions.iter().any(|function| wanted.contains(function));
+        if !self.bounds.is_empty() && !asks(&[Function::Histogram, Function::TimeIn]) {
+            bail!("bounds" => "`bounds` are for `histogram` and `time_in`, which are not among `functions`");
+        }
+        if self.per.is_some() && !asks(&[Function::Integral]) {
+            bail!("per" => "`per` is for the function `integral`, which is not among `functions`");
+        }
+        if self.max_gap.is_some() && !functions.iter().any(|function| function.is_time_weighted()) {
+            bail!("max_gap" => "`max_gap` is for `time_mean`, `integral`, `time_in` and `changes`, which are not among `functions`");
+        }
+        for (name, duration) in [("per", self.per), ("max_gap", self.max_gap)] {
+            if duration.is_some_and(|duration| duration <= Duration::ZERO) {
+                bail!(name => "`{name}` must be longer than zero");
+            }
         }
         if self.field.is_some() && !self.fields.is_empty() {
             bail!("fields" => "give `field` or `fields`, not both");
@@ -114,8 +169,7 @@ impl Aggregate {
     fn plan(&mut self, field: &Field<Any>, functions: &[Function], setup: &mut Setup) -> Result<()> {
         let mut results = Vec::new();
         for (function, name) in functions.iter().zip(&self.functions) {
-            let binned = *function == Function::Histogram && !self.bounds.is_empty();
-            if (function.needs_numbers() || binned) && !field.kind().is_number() {
+            if !function.takes(field.kind(), !self.bounds.is_empty()) {
                 bail!("functions" => "`{name}` needs numbers, but field `{}` is {}", field.name(), field.kind());
             }
             let name = self.name.clone().unwrap_or_else(|| format!("{}_{name}", field.name()));
@@ -126,10 +180,52 @@ impl Aggregate {
         self.results.push(results);
         Ok(())
     }
+
+    fn plan_extras(&mut self, fields: Vec<Field<Any>>, functions: &[Function], setup: &mut Setup) {
+        self.has_directions = functions.contains(&Function::CircularMean);
+        if self.has_directions {
+            setup.state_depends_on(("period", self.period));
+        }
+        if functions.iter().any(|function| function.is_time_weighted()) {
+            let states = functions.contains(&Function::TimeIn).then(|| self.bounds.clone());
+            setup.state_depends_on(("weighted", &states));
+            let has_no_panes =
+                !self.approximate && functions.iter().any(|it| matches!(it, Function::Quantile(_)));
+            let per = self.per.unwrap_or(Duration::SECOND);
+            self.weighting = Some(Weighting { max_gap: self.max_gap, per, states, has_no_panes });
+        } else {
+            setup.no_state();
+        }
+        if self.has_directions || self.weighting.is_some() {
+            self.extended = fields;
+        }
+    }
+
+    #[inline(never)]
+    fn add_extras(&self, extras: &mut Vec<Extras>, row: Row) {
+        extras.resize_with(self.extended.len(), Extras::default);
+        for (Extras { series, directions }, field) in extras.iter_mut().zip(&self.extended) {
+            let Some(value) = row.get(field) else { continue };
+            if let Some(angle) = value.as_float().filter(|_| self.has_directions) {
+                directions.add(angle, self.period);
+            }
+            self.weighting.iter().for_each(|weighting| series.add(row.time(), value.borrowed(), weighting));
+        }
+    }
+
+    #[inline(never)]
+    fn merge_extras(&self, extras: &mut Vec<Extras>, later: &[Extras]) {
+        extras.resize_with(later.len(), Extras::default);
+        for (extras, later) in extras.iter_mut().zip(later) {
+            extras.directions.merge(&later.directions);
+            self.weighting.iter().for_each(|weighting| extras.series.merge(&later.series, weighting));
+        }
+    }
 }
 
 impl MergeablePlugin for Aggregate {
-    type State = ();
+    /// For each field.
+    type State = Vec<Earlier>;
     type Partial = Summaries;
 
     fn setup(&mut self, setup: &mut Setup) -> Result<()> {
@@ -147,6 +243,7 @@ impl MergeablePlugin for Aggregate {
             }
             self.plan(field, &functions, setup)?;
         }
+        self.plan_extras(fields, &functions, setup);
         Ok(())
     }
 
@@ -159,6 +256,9 @@ impl MergeablePlugin for Aggregate {
                 summary.add(row, recipe);
             }
         }
+        if !self.extended.is_empty() {
+            self.add_extras(&mut summaries.extras, row);
+        }
         Ok(())
     }
 
@@ -169,17 +269,57 @@ impl MergeablePlugin for Aggregate {
             summaries.others.resize_with(later.others.len(), Summary::default);
             summaries.others.iter_mut().zip(&later.others).for_each(|(summary, later)| summary.merge(later));
         }
+        if !later.extras.is_empty() {
+            self.merge_extras(&mut summaries.extras, &later.extras);
+        }
     }
 
-    fn finish(&self, _: &mut (), mut whole: Summaries, _: Range<Time>, out: &mut Out) -> Result<()> {
+    fn finish(
+        &self,
+        earlier: &mut Vec<Earlier>,
+        mut whole: Summaries,
+        bounds: Range<Time>,
+        out: &mut Out,
+    ) -> Result<()> {
         whole.others.resize_with(self.recipes.len() - 1, Summary::default);
+        whole.extras.resize_with(self.extended.len(), Extras::default);
+        if let Some(weighting) = &self.weighting {
+            earlier.resize_with(self.extended.len(), Earlier::default);
+            for (extras, earlier) in whole.extras.iter_mut().zip(earlier) {
+                extras.series.complete(earlier, bounds.clone(), weighting);
+            }
+        }
         let summaries = once(&mut whole.first).chain(&mut whole.others);
-        for ((summary, recipe), results) in summaries.zip(&self.recipes).zip(&self.results) {
+        for (number, ((summary, recipe), results)) in
+            summaries.zip(&self.recipes).zip(&self.results).enumerate()
+        {
+            if let Some(sum) = summary.overflowing_sum() {
+                let field = self.field.iter().chain(&self.fields).nth(number).map_or("", Field::name);
+                bail!("the sum of `{field}`, {sum}, is too large for an int; make the field a float");
+            }
             for (function, added) in results {
-                out.set(added, summary.result(*function, recipe));
+                let result = match (function, &self.weighting) {
+                    (Function::CircularMean, _) => {
+                        whole.extras[number].directions.mean(self.period).map(Value::Float)
+                    }
+                    (_, Some(weighting)) if function.is_time_weighted() => {
+                        whole.extras[number].series.result(*function, weighting)
+                    }
+                    _ => summary.result(*function, recipe),
+                };
+                out.set(added, result);
             }
         }
         Ok(())
+    }
+
+    fn carry_over(&self, earlier: &mut Vec<Earlier>, rows: Summaries) {
+        earlier.resize_with(self.extended.len(), Earlier::default);
+        rows.extras.into_iter().zip(earlier).for_each(|(extras, earlier)| extras.series.carry_over(earlier));
+    }
+
+    fn migrate_partial(&self, old: Old) -> Result<Summaries> {
+        old.read().map(|SummariesAtFirst { first, others }| Summaries { first, others, extras: Vec::new() })
     }
 }
 

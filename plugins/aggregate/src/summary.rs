@@ -132,7 +132,7 @@ impl Summary {
             details.sketch.add(number, buckets);
         }
         if let Some(bounds) = &needs.histogram {
-            details.histogram.add(value, bounds);
+            details.histogram.add(value, 1, bounds);
         }
     }
 
@@ -155,6 +155,12 @@ impl Summary {
         if let Some(later) = &later.details {
             self.details.get_or_insert_default().merge(later);
         }
+    }
+
+    /// A sum of ints that no int can hold.
+    #[inline]
+    pub fn overflowing_sum(&self) -> Option<i128> {
+        self.details.as_ref().map(|details| details.int_sum).filter(|sum| i64::try_from(*sum).is_err())
     }
 
     #[inline]
@@ -212,7 +218,7 @@ impl Details {
             Function::Last => return self.last.as_ref().map(|(_, value)| value.borrowed()),
             Function::Histogram => {
                 return Some(Value::Text(
-                    self.histogram.to_json(needs.histogram.as_ref()?).to_string().into(),
+                    self.histogram.to_json(needs.histogram.as_ref()?, Json::from).to_string().into(),
                 ));
             }
             Function::Variance => moments?.sample_variance(),
@@ -222,7 +228,7 @@ impl Details {
                 Some(buckets) => self.sketch.quantile(share, buckets, totals),
                 None => quantile::exact(&mut self.values, share),
             },
-            Function::Count | Function::Mean => None,
+            _ => None,
         };
         number.map(Value::Float)
     }

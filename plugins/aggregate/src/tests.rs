@@ -29,8 +29,49 @@ fn too_few_or_too_large_values_give_null() {
 fn ints_stay_exact() {
     let large = (1i64 << 60) + 1;
     let functions = json!({ "functions": ["sum", "min", "max"] });
-    assert_eq!(summed_up(functions.clone(), json!([large, 2])), json!([large + 2, 2, large]));
-    assert_eq!(summed_up(functions, json!([i64::MAX, 1])), json!([null, 1, i64::MAX]));
+    assert_eq!(summed_up(functions, json!([large, 2])), json!([large + 2, 2, large]));
+    let overflown = Aggregate::trial(json!({ "field": "x", "functions": ["sum"] }))
+        .window(json!([{ "x": i64::MAX }, { "x": 1 }]));
+    assert_eq!(overflown.rows, [] as [Json; 0]);
+    assert_eq!(
+        overflown.errors,
+        ["the sum of `x`, 9223372036854775808, is too large for an int; make the field a float"]
+    );
+}
+
+#[test]
+fn directions_are_averaged_round_the_circle() {
+    let mean = |values| summed_up(json!({ "functions": ["circular_mean"] }), values);
+    assert_eq!(
+        [mean(json!([350, 10])), mean(json!([-10, 330])), mean(json!([0, 180]))],
+        [json!([0.0]), json!([340.0]), json!([null])]
+    );
+    assert_eq!(
+        summed_up(json!({ "functions": ["circular_mean"], "period": 24 }), json!([23, 3])),
+        json!([1.0])
+    );
+}
+
+#[test]
+fn values_are_weighted_by_how_long_they_stand() {
+    let of = |parameters: Json, readings: &[(i64, Json)]| {
+        let rows = readings.iter().map(|(time, x)| json!({ "time": time, "x": x })).collect();
+        let row = Aggregate::trial(parameters).window(rows).rows.remove(0);
+        row.as_object().unwrap().values().cloned().collect::<Json>()
+    };
+    let watts =
+        [(0, json!(1000)), (1800, json!(null)), (3600, json!(4000)), (4500, json!(4000)), (5400, json!(0))];
+    let functions = json!(["time_mean", "integral", "changes", "time_in"]);
+    assert_eq!(
+        of(json!({ "field": "x", "functions": functions, "per": "1h" }), &watts),
+        json!([2000.0, 3000.0, 2, r#"{"1000":3600,"4000":1800}"#])
+    );
+    assert_eq!(
+        of(json!({ "field": "x", "functions": ["time_in"], "max_gap": "20m", "bounds": [2000] }), &watts),
+        json!([r#"{"<2000":1200,">=2000":1800}"#])
+    );
+    let switch = [(0, json!(true)), (1, json!(false)), (4, json!(true))];
+    assert_eq!(of(json!({ "field": "x", "functions": ["time_mean"] }), &switch), json!([0.25]));
 }
 
 #[test]

@@ -27,7 +27,7 @@ use plugin_expression::Condition;
 /// use: alarm
 /// with: { raise: "temperature > 22", clear: "temperature < 21", for: 5s, cooldown: 1m }
 /// ```
-#[params]
+#[params(needs_order, migrates_fields)]
 struct Alarm {
     /// The condition that raises the alarm.
     raise: Condition,
@@ -54,8 +54,7 @@ struct Alarm {
     time: Option<Added<Any>>,
 }
 
-/// Timers run on the stream's clock. A key's own event time can run faster: in a replay, or in a file that
-/// lists one device after another.
+/// Timers run on the stream's clock. A key's own event time can run faster, as in a replay.
 #[state]
 #[derive(Copy)]
 struct Moment {
@@ -149,7 +148,7 @@ impl RowPlugin for Alarm {
     }
 
     fn row(&self, status: &mut Status, row: Row, out: &mut Out) -> Result<()> {
-        // In a file that lists one device after another, the stream's clock does not move, so no timer fires.
+        // Where rows come faster than they were taken, the wait ends before its timer fires.
         if let Some(wait) = status.wait.take_if(|wait| wait.ends < row.time()) {
             out.clear_timer();
             self.end_wait(status, wait, out);
@@ -170,6 +169,19 @@ impl RowPlugin for Alarm {
             self.change(status, now, out);
         }
         Ok(())
+    }
+
+    /// Only the row of a wait depends on the fields. One that it did not have is null.
+    fn migrate(&self, old: Old) -> Result<Status> {
+        let mut status: Status = old.read()?;
+        if let Some(Wait { row, .. }) = &mut status.wait {
+            let value = |field: &Field<Any>| {
+                let held = old.fields().iter().position(|name| name == field.name())?;
+                row.get(held)?.clone().filter(|value| value.kind() == field.kind())
+            };
+            *row = self.fields.iter().map(value).collect();
+        }
+        Ok(status)
     }
 
     fn timer(&self, status: &mut Status, out: &mut Out) {

@@ -1,11 +1,36 @@
+mod counter;
+mod pace;
+mod reading;
+#[cfg(test)]
+mod tests;
+
 use contextor_sdk::*;
 
+use crate::counter::{Counter, Verdict};
+use crate::reading::Reading;
+
 /// Gives the change since the key's previous reading, or its rate.
+///
+/// With `counter: true`, the changes sum to what was really used:
+///
+/// | The reading | Counts as |
+/// |---|---|
+/// | Falls by less than a tenth | A dip. It is ignored. |
+/// | Falls further, and then comes back to its old level | A stray value, such as a 0 after a failed read. It is ignored. |
+/// | Falls further, and goes on from there | A reset. It counts from 0, unless that is over 100 times the usual amount: then it is another meter, and counts from its first reading. |
+/// | Falls from near `wraps_at` | A wrap. |
+/// | Leaps by over 100 times the usual amount, and falls back | A spike. It is ignored. |
+/// | Comes again, with the same time | A repeat. It is ignored. |
+///
+/// Where only the next reading can tell, the change is 0, or null with `per`, and the next one makes up for it.
 ///
 /// # Adds
 ///
 /// - `delta` (float): null for a key's first reading. With `per`, also null for a reading whose time is not
 ///   after the previous one's.
+/// - With `counter`, two more outputs, which the summary counts. `.resets` has the row that showed each reset.
+///   `.ignored` has the row that showed a reading to be wrong, with that reading as `delta_ignored` (float), and
+///   `delta_reason` (text): `dip`, `stray`, `spike` or `repeat`.
 ///
 /// # Example
 ///
@@ -15,68 +40,113 @@ use contextor_sdk::*;
 /// use: delta
 /// with: { field: energy, per: 1h, counter: true, as: power }
 /// ```
-#[params(needs_every_row)]
+#[params(needs_every_row, needs_order)]
 struct Delta {
     /// The reading that changes.
     field: Field<f64>,
     /// Give the change for each such length of event time.
     per: Option<Duration>,
-    /// The reading only grows, so a fall means that it has started again from 0.
+    /// The reading only grows, but for resets and faults.
     #[param(default = false)]
     counter: bool,
+    /// With `counter`: the value at which it starts again from 0, such as 65536 for 16 bits.
+    #[param(above = 0)]
+    wraps_at: Option<f64>,
     /// The name of the added field.
     #[param(rename = "as", default = "delta")]
     delta: Added<f64>,
+
+    /// The same field, with its ints as they are.
+    #[param(skip)]
+    exact: Field<Any>,
+    #[param(skip)]
+    has_times: bool,
+    #[param(skip)]
+    resets: Output,
+    #[param(skip)]
+    ignored: (Output, Added<f64>, Added<String>),
+}
+
+impl Delta {
+    #[inline]
+    fn judge(&self, counter: &mut Counter, reading: Reading) -> Verdict {
+        let (last, mut verdict) = (counter.last, Verdict::default());
+        let is_repeat = reading.time < last.time
+            || self.has_times && reading.time == last.time && reading.minus(last) == 0.0;
+        match self.counter {
+            true if is_repeat => verdict.ignore(reading, "repeat", 1),
+            // The change has no rate yet, so the next reading accounts for it.
+            _ if self.per.is_some() && reading.time == last.time => {}
+            true => return counter.read(reading, self.wraps_at),
+            false => (verdict.used, counter.last) = (Some((reading.minus(last), last.time)), reading),
+        }
+        verdict
+    }
+
+    #[inline]
+    fn report(&self, verdict: &Verdict, out: &mut Out) {
+        let (output, value, reason) = &self.ignored;
+        for ignored in verdict.ignored.iter().flat_map(|it| std::iter::repeat_n(it, it.count as usize)) {
+            out.set(value, ignored.value);
+            out.set(reason, ignored.reason);
+            out.emit_to(*output);
+        }
+        if verdict.is_reset {
+            out.emit_to(self.resets);
+        }
+    }
 }
 
 impl RowPlugin for Delta {
-    type State = Option<(Time, f64)>;
+    type State = Option<Counter>;
 
-    fn setup(&mut self, _: &mut Setup) -> Result<()> {
+    fn setup(&mut self, setup: &mut Setup) -> Result<()> {
         if self.per.is_some_and(|per| per <= Duration::ZERO) {
             bail!("per" => "`per` must be longer than zero");
+        }
+        if self.wraps_at.is_some() && !self.counter {
+            bail!("wraps_at" => "`wraps_at` is for a counter; add `counter: true`");
+        }
+        (self.exact, self.has_times) = (setup.read(self.field.name())?, setup.input().time.is_some());
+        if self.counter {
+            let (name, resets, ignored) =
+                (self.delta.name(), setup.output("resets"), setup.output("ignored"));
+            let (value, reason) = (format!("{name}_ignored"), format!("{name}_reason"));
+            (self.resets, self.ignored) =
+                (resets, (ignored, setup.add_to(ignored, &value), setup.add_to(ignored, &reason)));
         }
         Ok(())
     }
 
-    fn row(&self, previous: &mut Self::State, row: Row, out: &mut Out) -> Result<()> {
-        let Some(value) = row.get(&self.field) else { return Ok(()) };
-        if let Some((time, before)) = *previous {
-            let change = if self.counter && value < before { value } else { value - before };
-            match (self.per, (row.time() - time).0) {
-                (None, _) => out.set(&self.delta, change),
-                (Some(per), elapsed @ 1..) => out.set(&self.delta, change * (per.0 as f64 / elapsed as f64)),
-                // The change has no rate yet, so the next reading accounts for it.
-                (Some(_), 0) => return Ok(()),
-                (Some(_), _) => {}
+    fn row(&self, counter: &mut Self::State, row: Row, out: &mut Out) -> Result<()> {
+        let Some(reading) = row.get(&self.exact).map(|value| Reading::new(row.time(), value)) else {
+            return Ok(());
+        };
+        let Some(counter) = counter else {
+            *counter = Some(Counter::starting_at(reading));
+            return Ok(());
+        };
+        let verdict = self.judge(counter, reading);
+        self.report(&verdict, out);
+        let change = match (self.per, verdict.used) {
+            (None, used) => Some(used.map_or(0.0, |(used, _)| used)),
+            (Some(per), Some((used, since))) if since < reading.time => {
+                Some(used * (per.0 as f64 / (reading.time - since).0 as f64))
             }
-        }
-        *previous = Some((row.time(), value));
+            (Some(_), _) => None,
+        };
+        out.set(&self.delta, change);
+        out.emit();
         Ok(())
+    }
+
+    fn migrate(&self, old: Old) -> Result<Self::State> {
+        let previous: Option<(Time, f64)> = old.read()?;
+        let value = |value: f64| {
+            if self.exact.kind() == Kind::Int { Value::Int(value as i64) } else { Value::Float(value) }
+        };
+        Ok(previous.map(|(time, previous)| Counter::starting_at(Reading::new(time, value(previous)))))
     }
 }
 
 export!(Delta);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_counter_that_falls_has_restarted() {
-        let run = |counter| {
-            let trial = Delta::trial(json!({ "field": "x", "counter": counter }));
-            trial.series("x", json!([10, null, 15, 2])).column("delta")
-        };
-        assert_eq!(run(false), json!([null, null, 5.0, -13.0]));
-        assert_eq!(run(true), json!([null, null, 5.0, 2.0]));
-    }
-
-    #[test]
-    fn a_rate_needs_time_to_have_passed() {
-        let readings = [(0, 0), (30, 1), (30, 2), (60, 4), (10, 5), (70, 6)];
-        let rows = readings.iter().map(|(time, x)| json!({ "time": time, "x": x })).collect();
-        let outcome = Delta::trial(json!({ "field": "x", "per": "1m" })).rows(rows);
-        assert_eq!(outcome.column("delta"), json!([null, 2.0, null, 6.0, null, 1.0]));
-    }
-}

@@ -36,7 +36,7 @@ struct Kalman {
     #[param(default = 1, min = 0)]
     p0: f64,
     /// How the true value moves.
-    #[param(default = "level")]
+    #[param(default = "level", needs_order = ["velocity"])]
     model: Model,
     /// The name of the added field.
     #[param(rename = "as", default = "kalman")]

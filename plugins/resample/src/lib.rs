@@ -1,11 +1,14 @@
+#[cfg(test)]
+mod tests;
+
 use contextor_sdk::*;
 use plugin_statistics::interpolate;
 
 /// Turns uneven readings into one row at each step of a regular grid.
 ///
-/// The steps are multiples of `every` from 1970. A step's row comes out with the first reading at or after it,
-/// so nothing is made up before a key's first reading or after its last. A row that is earlier than the key's
-/// previous one goes to `.errors`, unless it is more than `max_gap` earlier: then the grid starts afresh there.
+/// The steps are multiples of `every` from 1970, and begin with a key's first reading. In a file they end with its
+/// last. On a live stream they go on while the key is quiet, each a second after its time; but with `fill: linear`, a
+/// step waits for the next reading.
 ///
 /// # Adds
 ///
@@ -14,13 +17,19 @@ use plugin_statistics::interpolate;
 /// - The step (time), named like the input's time field, or else `time`.
 /// - Each of `fields`. With `fill: linear`, an int becomes a float.
 ///
+/// Two more outputs, which the summary counts, have the key's fields too:
+///
+/// - `.gaps`: `gap_start` and `gap_end` (time), and `skipped_steps` (int), for each gap that is longer than `max_gap`.
+/// - `.delayed`: `reading_time` (time), for each live reading that came after a step that it should have been in. It
+///   counts from the next step on.
+///
 /// # Example
 ///
 /// ```yaml
 /// use: resample
 /// with: { fields: [temperature, humidity], every: 10s, fill: linear, max_gap: 5m }
 /// ```
-#[params]
+#[params(needs_order, live_timers)]
 struct Resample {
     /// The fields to keep.
     #[param(min_items = 1)]
@@ -32,8 +41,8 @@ struct Resample {
     /// fields are then `previous` or `null`.
     #[param(default = "previous")]
     fill: Fill,
-    /// Readings further apart than this get no steps between them. Without it, a year or 100,000 steps,
-    /// whichever is shorter.
+    /// Readings further apart than this get no steps between them, and a live key's steps end this long after its
+    /// last reading. By default, a year.
     max_gap: Option<Duration>,
 
     #[param(skip)]
@@ -42,6 +51,10 @@ struct Resample {
     time: Added<Time>,
     #[param(skip)]
     added: Vec<Added<Any>>,
+    #[param(skip)]
+    gaps: (Output, [Added<Time>; 2], Added<i64>),
+    #[param(skip)]
+    delayed: (Output, Added<Time>),
 }
 
 #[params]
@@ -60,11 +73,20 @@ struct Seen {
     time: Option<Time>,
     /// Each field's last value that was not null.
     readings: Vec<Option<Reading>>,
+    /// The steps up to here are out.
+    given: Time,
 }
 
-const YEAR: i64 = 366 * 24 * 3600 * Duration::SECOND.0;
-const USUAL_MOST_STEPS: i64 = 100_000;
-const MOST_STEPS: i64 = 1_000_000;
+/// As release 1.0.0 saved it.
+#[state]
+struct SeenAtFirst {
+    time: Option<Time>,
+    readings: Vec<Option<Reading>>,
+}
+
+const YEAR: Duration = Duration(366 * 24 * 3600 * Duration::SECOND.0);
+/// How long a live step waits for a reading that is on its way.
+const GRACE: Duration = Duration::SECOND;
 
 impl Resample {
     fn value_at<'a>(
@@ -72,10 +94,10 @@ impl Resample {
         step: Time,
         before: &'a Option<Reading>,
         field: &Field<Any>,
-        row: Row<'a>,
+        row: Option<Row<'a>>,
     ) -> Option<Value<'a>> {
-        let next = row.get(field);
-        if step == row.time() && next.is_some() {
+        let next = row.and_then(|row| row.get(field));
+        if row.is_some_and(|row| step == row.time()) && next.is_some() {
             return next;
         }
         let within = |age: Duration| before.as_ref().filter(|(time, _)| step - *time < age);
@@ -83,6 +105,7 @@ impl Resample {
         let is_number = field.kind().is_number();
         match self.fill {
             Fill::Linear if is_number => {
+                let row = row?;
                 let (time, value) =
                     before.as_ref().filter(|(time, _)| row.time() - *time <= self.longest_gap)?;
                 let share = (step - *time).0 as f64 / (row.time() - *time).0 as f64;
@@ -94,10 +117,43 @@ impl Resample {
         }
     }
 
-    /// Those after `after`, up to and including `until`.
-    fn steps(&self, after: Time, until: Time) -> impl Iterator<Item = Time> {
-        let every = self.every.0;
-        (after.0.div_euclid(every)..until.0.div_euclid(every)).map(move |step| Time((step + 1) * every))
+    fn step_after(&self, time: Time) -> Time {
+        Time(time.0.div_euclid(self.every.0).saturating_add(1).saturating_mul(self.every.0))
+    }
+
+    /// `row` is the reading at or after the step, if that has come.
+    #[inline]
+    fn give(&self, step: Time, seen: &mut Seen, row: Option<Row>, out: &mut Out) {
+        out.set(&self.time, step);
+        for ((field, added), before) in self.fields.iter().zip(&self.added).zip(&seen.readings) {
+            out.set(added, self.value_at(step, before, field, row));
+        }
+        out.emit_at(step);
+        seen.given = step;
+    }
+
+    /// For a reading that has nothing to do with those before it.
+    fn start_afresh(&self, seen: &mut Seen, now: Time, out: &mut Out) {
+        let skipped = (now.0.saturating_sub(1))
+            .div_euclid(self.every.0)
+            .saturating_sub(seen.given.0.div_euclid(self.every.0));
+        if let Some(before) = seen.time.filter(|_| skipped > 0) {
+            let (output, [start, end], steps) = &self.gaps;
+            out.set(start, before);
+            out.set(end, now);
+            out.set(steps, skipped);
+            out.emit_to(*output);
+        }
+        *seen = Seen { time: Some(now), readings: vec![None; self.fields.len()], given: now - Duration(1) };
+    }
+
+    /// Sets the timer for the next step, which is due `wait` from now plus the time from `from` to that step.
+    fn await_step(&self, seen: &Seen, from: Time, wait: Duration, out: &mut Out) {
+        let step = self.step_after(seen.given);
+        match seen.time.filter(|time| out.has_timers() && step - *time < self.longest_gap) {
+            Some(_) => out.set_timer(out.now() + wait + (step - from)),
+            None => out.clear_timer(),
+        }
     }
 }
 
@@ -108,12 +164,16 @@ impl RowPlugin for Resample {
         if self.every <= Duration::ZERO {
             bail!("every" => "`every` must be longer than zero");
         }
-        let usual = Duration(self.every.0.saturating_mul(USUAL_MOST_STEPS).min(YEAR));
-        self.longest_gap = self.max_gap.unwrap_or(usual);
-        if self.longest_gap.0 / self.every.0 > MOST_STEPS {
-            bail!("max_gap" => "one gap could make over a million rows; shorten `max_gap`, or lengthen `every`");
+        self.longest_gap = self.max_gap.unwrap_or(YEAR);
+        if self.fill == Fill::Linear {
+            setup.stand_alone()
+        } else {
+            setup.use_timers()
         }
-        setup.stand_alone();
+        let (gaps, delayed) = (setup.output("gaps"), setup.output("delayed"));
+        let bounds = ["gap_start", "gap_end"].map(|name| setup.add_to(gaps, name));
+        self.gaps = (gaps, bounds, setup.add_to(gaps, "skipped_steps"));
+        self.delayed = (delayed, setup.add_to(delayed, "reading_time"));
         setup.state_depends_on(self.fields.iter().map(Field::kind).collect::<Vec<_>>());
         self.time = setup.add_time();
         for (position, field) in self.fields.iter().enumerate() {
@@ -139,20 +199,22 @@ impl RowPlugin for Resample {
             return Ok(());
         }
         let now = row.time();
-        let after = match seen.time.filter(|time| (now - *time).max(*time - now) <= self.longest_gap) {
+        match seen.time.filter(|time| (now - *time).max(*time - now) <= self.longest_gap) {
             Some(time) if now < time => bail!("its time is before the key's previous reading, at {time}"),
-            Some(time) => time,
-            None => {
-                seen.readings = vec![None; self.fields.len()];
-                now - Duration(1)
+            Some(time) if time < now && now <= seen.given => {
+                out.set(&self.delayed.1, now);
+                out.emit_to(self.delayed.0);
             }
-        };
-        for step in self.steps(after, now) {
-            out.set(&self.time, step);
-            for ((field, added), before) in self.fields.iter().zip(&self.added).zip(&seen.readings) {
-                out.set(added, self.value_at(step, before, field, row));
+            Some(_) => {}
+            None => self.start_afresh(seen, now, out),
+        }
+        while let Some(step) =
+            Some(self.step_after(seen.given)).filter(|step| seen.given < *step && *step <= now)
+        {
+            if out.pause_if_full() {
+                return Ok(());
             }
-            out.emit_at(step);
+            self.give(step, seen, Some(row), out);
         }
         seen.time = Some(now);
         for (field, reading) in self.fields.iter().zip(&mut seen.readings) {
@@ -160,47 +222,24 @@ impl RowPlugin for Resample {
                 *reading = Some((now, value.into_owned()));
             }
         }
+        if self.fill != Fill::Linear {
+            self.await_step(seen, now, GRACE, out);
+        }
         Ok(())
+    }
+
+    fn timer(&self, seen: &mut Seen, out: &mut Out) {
+        if self.fill != Fill::Linear {
+            let step = self.step_after(seen.given);
+            self.give(step, seen, None, out);
+            self.await_step(seen, step, Duration::ZERO, out);
+        }
+    }
+
+    fn migrate(&self, old: Old) -> Result<Seen> {
+        let SeenAtFirst { time, readings } = old.read()?;
+        Ok(Seen { time, readings, given: time.unwrap_or_default() })
     }
 }
 
 export!(Resample);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn run(mut parameters: Json, readings: Json) -> Outcome {
-        (parameters["fields"], parameters["every"]) = (json!(["x"]), json!("10s"));
-        let rows =
-            readings.as_array().unwrap().iter().map(|reading| json!({ "time": reading[0], "x": reading[1] }));
-        Resample::trial(parameters).rows(rows.collect())
-    }
-
-    #[test]
-    fn each_way_to_fill() {
-        let filled =
-            |fill: &str| run(json!({ "fill": fill }), json!([[8, 8], [15, null], [40, 40], [45, 0]]));
-        assert_eq!(filled("previous").column("time"), json!([10, 20, 30, 40]));
-        assert_eq!(filled("previous").column("x"), json!([8, 8, 8, 40]));
-        assert_eq!(filled("linear").column("x"), json!([10.0, 20.0, 30.0, 40.0]));
-        assert_eq!(filled("zero").column("x"), json!([8, 0, 0, 40]));
-        assert_eq!(filled("null").column("x"), json!([8, null, null, 40]));
-    }
-
-    #[test]
-    fn a_long_gap_is_not_filled() {
-        let outcome = run(json!({ "max_gap": "20s" }), json!([[-10, 1], [10, 2], [10, 3], [40, 4]]));
-        assert_eq!(outcome.column("time"), json!([-10, 0, 10, 40]));
-    }
-
-    #[test]
-    fn a_wrong_clock_costs_only_its_own_row() {
-        let outcome = run(json!({}), json!([[0, 1], [4_000_000_001_i64, 2], [10, 3], [5, 4], [20, 5]]));
-        assert_eq!(outcome.column("x"), json!([1, 3, 5]));
-        assert_eq!(
-            outcome.errors,
-            ["its time is before the key's previous reading, at 1970-01-01T00:00:10Z"]
-        );
-    }
-}

@@ -18,7 +18,7 @@ use crate::recent::Recent;
 /// use: rolling
 /// with: { field: value, functions: [mean, median], count: 5 }
 /// ```
-#[params]
+#[params(needs_order)]
 struct Rolling {
     /// The reading.
     field: Field<f64>,

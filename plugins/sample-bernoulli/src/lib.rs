@@ -17,7 +17,7 @@ use plugin_sampling::{Held, Holder};
 /// use: sample-bernoulli
 /// with: { size: 20 }
 /// ```
-#[params(samples)]
+#[params(samples, keeps_times)]
 struct SampleBernoulli {
     /// How many rows to keep. A window that has fewer keeps them all.
     #[param(min = 1, max = 1000000)]

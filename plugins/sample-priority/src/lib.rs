@@ -20,7 +20,7 @@ use plugin_sampling::{Best, Holder};
 /// use: sample-priority
 /// with: { size: 20, weight: energy }
 /// ```
-#[params(samples)]
+#[params(samples, keeps_times)]
 struct SamplePriority {
     /// How many rows to keep. A window that has fewer keeps them all.
     #[param(min = 1, max = 1000000)]

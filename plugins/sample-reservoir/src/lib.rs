@@ -15,7 +15,7 @@ use plugin_sampling::{Best, Holder};
 /// use: sample-reservoir
 /// with: { size: 20 }
 /// ```
-#[params(samples)]
+#[params(samples, keeps_times)]
 struct SampleReservoir {
     /// How many rows to keep. A window that has fewer keeps them all.
     #[param(min = 1, max = 1000000)]

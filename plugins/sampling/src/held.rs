@@ -42,6 +42,6 @@ impl Holder {
 
     pub fn emit(&self, held: &Held, out: &mut Out) {
         out.restore(&held.values, &self.copies);
-        out.emit();
+        out.emit_at(held.time);
     }
 }

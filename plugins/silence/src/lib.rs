@@ -3,7 +3,7 @@ use contextor_sdk::*;
 /// Raises an alarm when a key has sent nothing for a while, and clears it when the key is back.
 ///
 /// A live stream's silence is measured by when rows arrive. A file's is measured by the latest event time of
-/// any key, so the file should be in order of time. A key that has never sent a row is not missed.
+/// any key. A key that has never sent a row is not missed.
 ///
 /// # Adds
 ///

@@ -1,6 +1,6 @@
 use contextor_sdk::*;
 
-/// Turns a window back into its rows, each with the window's bounds.
+/// Turns a window back into its rows, each with its own time and the window's bounds.
 ///
 /// This formatter is inserted wherever a stream of windows feeds something that needs rows. A row that is in
 /// several sliding windows comes out once for each.
@@ -11,7 +11,7 @@ use contextor_sdk::*;
 /// window: { gap: 5m }
 /// use: unwindow
 /// ```
-#[params]
+#[params(keeps_times)]
 struct Unwindow {
     #[param(skip)]
     fields: Vec<Field<Any>>,
@@ -33,7 +33,7 @@ impl WindowPlugin for Unwindow {
     fn window(&self, _: &mut (), window: Window, out: &mut Out) -> Result<()> {
         for row in window.rows() {
             out.copy(row, &self.fields, &self.copies);
-            out.emit();
+            out.emit_at(row.time());
         }
         Ok(())
     }

@@ -75,15 +75,24 @@ mod value;
 /// An enum's variants are spelled in kebab case. `#[params(untagged)]` takes whichever variant's value fits.
 /// `#[params(name = "NAME")]` names the plugin, in place of the struct's name.
 ///
-/// Some options tell `check` what it cannot see. In `#[params(...)]` one always holds; in `#[param(...)]` it holds
+/// Some options tell the host what it cannot see. In `#[params(...)]` one always holds; in `#[param(...)]` it holds
 /// when the parameter is given, or with `= [VALUE, ...]` when it has one of those values.
 ///
 /// | Option | The plugin |
 /// |---|---|
 /// | `samples` | passes on only a sample of its rows. |
 /// | `needs_every_row` | misleads if rows are missing. |
-/// | `needs_order` | must merge its partial results in the order of their rows. |
-/// | `takes_buckets` | can be fed by a store that sums up: see [`Setup::read_bucket`]. Only in `#[params(...)]`. |
+/// | `needs_order` | needs each key's rows in order of time, and the host sends older ones to `.late`. For a plugin of windows: it must merge its partial results in the order of their rows. |
+/// | `time_weighted` | takes each value to stand until the next: see [`MergeablePlugin::carry_over`]. `max_gap` marks the duration that says for how long. |
+///
+/// These go only in `#[params(...)]`:
+///
+/// | Option | The plugin |
+/// |---|---|
+/// | `takes_buckets` | can be fed by a store that sums up: see [`Setup::read_bucket`]. |
+/// | `keeps_times` | gives the rows that it makes of a window their own times, with [`Out::emit_at`]. |
+/// | `live_timers` | needs its timers only on a live stream: see [`Out::has_timers`]. |
+/// | `migrates_fields` | takes over state that was saved for other fields: see [`Old::fields`]. |
 pub use contextor_sdk_macros::params;
 /// Makes a struct or an enum fit to be state: `Default`, `Clone` and serializable. Saved state fits a new
 /// version of the plugin if its layout is the same; see [`Old`] for when it is not.

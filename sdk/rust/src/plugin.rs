@@ -118,6 +118,13 @@ pub trait MergeablePlugin: Parameters {
         out: &mut Out,
     ) -> Result<()>;
 
+    /// For a plugin with `time_weighted`: rows that are in no window, or too late for theirs, whose values stand in the
+    /// windows to come.
+    ///
+    /// Such a plugin gets each key's rows in order of time, and [`Self::finish`] also for windows without rows. Where
+    /// the input ends within a window, `bounds` end there.
+    fn carry_over(&self, _state: &mut Self::State, _rows: Self::Partial) {}
+
     /// Takes over a key's state from a version whose `State` had another layout. Its random numbers
     /// carry over.
     fn migrate(&self, old: Old) -> Result<Self::State> {

@@ -81,6 +81,7 @@ pub struct Setup {
     pub(crate) stands_alone: bool,
     pub(crate) timers: bool,
     pub(crate) mergeable: bool,
+    pub(crate) uses_state: bool,
     pub(crate) seed: Option<u64>,
 }
 
@@ -114,6 +115,7 @@ impl Setup {
             stands_alone: windowed_input || windowed_output,
             timers: false,
             mergeable: false,
+            uses_state: true,
             seed: None,
         }
     }
@@ -289,6 +291,11 @@ impl Setup {
     /// With these parameters a partial result would be as large as its rows, so the host should keep those.
     pub fn not_mergeable(&mut self) {
         self.mergeable = false;
+    }
+
+    /// With these parameters it leaves its `State` alone, so the host need not keep one for each key.
+    pub fn no_state(&mut self) {
+        self.uses_state = false;
     }
 
     /// Saved state fits only if this is unchanged, as JSON. The fields read and the state's layout count already.

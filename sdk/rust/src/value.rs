@@ -71,6 +71,17 @@ impl Value<'_> {
         }
     }
 
+    pub fn kind(&self) -> Kind {
+        match self {
+            Value::Text(_) => Kind::Text,
+            Value::Int(_) => Kind::Int,
+            Value::Float(_) => Kind::Float,
+            Value::Bool(_) => Kind::Bool,
+            Value::Time(_) => Kind::Time,
+            Value::Bytes(_) => Kind::Bytes,
+        }
+    }
+
     /// For keeping in state.
     pub fn into_owned(self) -> Value<'static> {
         match self {

@@ -1,5 +1,7 @@
 //! Cells to an Arrow array, one tight loop for each type.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{
@@ -9,6 +11,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use contextor_model::Kind;
+use contextor_model::connector::AmbiguousTime;
 
 use super::number::{self, Decimal};
 use super::{Flaw, Raw, Rule, means_nothing, trim};
@@ -20,6 +23,19 @@ const WOULD_CHANGE: Flaw = "would not survive as the number that earlier values 
 pub struct Column {
     pub array: ArrayRef,
     pub flaws: Vec<(usize, Flaw)>,
+    /// The rows with a local time that occurs twice, and how much later it may be.
+    pub shifts: Vec<(usize, i64)>,
+}
+
+impl Column {
+    pub fn of(array: ArrayRef, flaws: Vec<(usize, Flaw)>) -> Self {
+        Column { array, flaws, shifts: Vec::new() }
+    }
+
+    /// If it is the column of that field.
+    pub fn ambiguous_times(&self, field: usize) -> impl Iterator<Item = AmbiguousTime> {
+        self.shifts.iter().map(move |(row, shift)| AmbiguousTime { field, row: *row, shift: *shift })
+    }
 }
 
 /// How a format carries the value of a `bytes` field.
@@ -33,6 +49,7 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
     let mut reader = Reader { rule, rows: cells.len(), null_rows: Vec::new(), flaws: Vec::new() };
     // Plain values skip the careful parser, unless it might read them differently.
     let points_are_decimal = matches!(rule.decimal, Decimal::Point | Decimal::Unknown);
+    let mut shifts = Vec::new();
     let array: ArrayRef = match rule.kind {
         Kind::Float => {
             let plain = |Raw { text, leading, .. }: Raw| {
@@ -56,14 +73,28 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
         }
         Kind::Time => {
             let missing = missing_values(rule, |text| rule.time.read(text));
-            let careful = |text: &[u8], _| rule.time.read(text).map(Some);
+            let ambiguous = RefCell::new(BTreeMap::new());
+            let read = |text: &[u8]| {
+                let instant = rule.time.read_instant(text)?;
+                if instant.shift != 0 {
+                    ambiguous.borrow_mut().insert(instant.time, instant.shift);
+                }
+                Ok(instant.time)
+            };
+            let careful = |text: &[u8], _| read(text).map(Some);
             let plain = |cell: Raw| match cell.leading.filter(|_| rule.time.format.is_none()) {
                 Some(leading) if let Some(count) = number::short_int(leading, cell.text.len()) => {
                     count.checked_mul(rule.time.unit_of(count))
                 }
-                _ => out_of_line(|| rule.time.read(cell.text).ok()),
+                _ => out_of_line(|| read(cell.text).ok()),
             };
             let values = reader.values(cells, &missing, plain, careful);
+            let ambiguous = ambiguous.take();
+            if !ambiguous.is_empty() {
+                shifts.extend(
+                    values.iter().enumerate().filter_map(|(row, time)| Some((row, *ambiguous.get(time)?))),
+                );
+            }
             Arc::new(TimestampNanosecondArray::new(values.into(), reader.nulls()))
         }
         Kind::Bool => {
@@ -76,7 +107,7 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
         }
         Kind::Bytes => Arc::new(reader.strings(cells, binary)),
     };
-    Column { array, flaws: reader.flaws }
+    Column { array, flaws: reader.flaws, shifts }
 }
 
 /// Keeps what is rare from crowding a loop.

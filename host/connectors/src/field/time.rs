@@ -5,7 +5,7 @@ use contextor_model::time::{DAY, MILLISECOND, SECOND};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::calendar::{self, Written};
 use super::{Flaw, number};
@@ -32,23 +32,40 @@ pub struct TimeReader {
     pub order: Option<DateOrder>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Instant {
+    pub time: i64,
+    /// For a local time that occurs twice, of which `time` is the earlier: how much later the other is. Else 0.
+    pub shift: i64,
+}
+
+impl Instant {
+    fn at(time: i64) -> Self {
+        Instant { time, shift: 0 }
+    }
+}
+
 /// As a `time` field that has no settings would.
 pub fn read_time(text: &str) -> Result<i64, Flaw> {
     TimeReader::default().read(text.trim().as_bytes())
 }
 
 impl TimeReader {
-    #[inline]
     pub fn read(&self, text: &[u8]) -> Result<i64, Flaw> {
+        self.read_instant(text).map(|instant| instant.time)
+    }
+
+    #[inline]
+    pub fn read_instant(&self, text: &[u8]) -> Result<Instant, Flaw> {
         if let Some(format) = &self.format {
             return self.read_formatted(format, text);
         }
         if let Some(count) = number::plain_int(text) {
-            return count.checked_mul(self.unit_of(count)).ok_or(OUT_OF_RANGE);
+            return count.checked_mul(self.unit_of(count)).map(Instant::at).ok_or(OUT_OF_RANGE);
         }
         match calendar::parse(text) {
             Some(written) => self.read_written(&written),
-            None => self.read_count(text),
+            None => self.read_count(text).map(Instant::at),
         }
     }
 
@@ -84,7 +101,7 @@ impl TimeReader {
         scaled(1).and_then(|count| scaled(self.unit_of(count))).ok_or(OUT_OF_RANGE)
     }
 
-    fn read_written(&self, written: &Written) -> Result<i64, Flaw> {
+    fn read_written(&self, written: &Written) -> Result<Instant, Flaw> {
         let (first, second) = (written.month, written.day);
         let (month, day) = match self.order.or(order_of(written)) {
             _ if !written.swappable || first == second => (first, second),
@@ -95,20 +112,20 @@ impl TimeReader {
         let date = Date::new(written.year as i16, month as i8, day as i8).map_err(|_| NO_SUCH_DATE)?;
         let days = date.duration_since(Date::constant(1970, 1, 1)).as_secs() / (DAY / SECOND);
         let seconds = days * (DAY / SECOND) + i64::from(written.seconds);
-        let seconds = match (written.offset, written.zone, &self.zone) {
-            (Some(offset), ..) => seconds - i64::from(offset),
-            (None, None, None) => seconds,
+        let (seconds, shift) = match (written.offset, written.zone, &self.zone) {
+            (Some(offset), ..) => (seconds - i64::from(offset), 0),
+            (None, None, None) => (seconds, 0),
             (None, None, Some(zone)) => local_seconds(seconds, zone)?,
             (None, Some(name), _) => local_seconds(seconds, &named_zone(name)?)?,
         };
-        i64::try_from(i128::from(seconds) * i128::from(SECOND) + i128::from(written.nanoseconds))
-            .map_err(|_| OUT_OF_RANGE)
+        let time = i64::try_from(i128::from(seconds) * i128::from(SECOND) + i128::from(written.nanoseconds));
+        time.map(|time| Instant { time, shift }).map_err(|_| OUT_OF_RANGE)
     }
 
-    fn read_formatted(&self, format: &str, text: &[u8]) -> Result<i64, Flaw> {
+    fn read_formatted(&self, format: &str, text: &[u8]) -> Result<Instant, Flaw> {
         let parts = BrokenDownTime::parse(format, text).map_err(|_| "does not fit the field's `format`")?;
-        let instant = if parts.offset().is_some() || parts.timestamp().is_some() {
-            parts.to_timestamp().map_err(|_| NO_SUCH_DATE)?
+        let (instant, shift) = if parts.offset().is_some() || parts.timestamp().is_some() {
+            (parts.to_timestamp().map_err(|_| NO_SUCH_DATE)?, 0)
         } else {
             let local = parts.to_datetime().map_err(|_| NO_SUCH_DATE)?;
             match parts.iana_time_zone() {
@@ -116,7 +133,7 @@ impl TimeReader {
                 None => instant_of(local, self.zone.as_ref().unwrap_or(&TimeZone::UTC))?,
             }
         };
-        i64::try_from(instant.as_nanosecond()).map_err(|_| OUT_OF_RANGE)
+        i64::try_from(instant.as_nanosecond()).map(|time| Instant { time, shift }).map_err(|_| OUT_OF_RANGE)
     }
 }
 
@@ -134,14 +151,19 @@ pub(super) fn order_of(written: &Written) -> Option<DateOrder> {
     }
 }
 
-fn local_seconds(as_if_utc: i64, zone: &TimeZone) -> Result<i64, Flaw> {
+fn local_seconds(as_if_utc: i64, zone: &TimeZone) -> Result<(i64, i64), Flaw> {
     let local = Offset::UTC.to_datetime(Timestamp::from_second(as_if_utc).map_err(|_| OUT_OF_RANGE)?);
-    Ok(instant_of(local, zone)?.as_second())
+    instant_of(local, zone).map(|(instant, shift)| (instant.as_second(), shift))
 }
 
-/// A local time that occurs twice is the earlier one. One that is skipped keeps the offset from before.
-fn instant_of(local: DateTime, zone: &TimeZone) -> Result<Timestamp, Flaw> {
-    zone.to_ambiguous_timestamp(local).compatible().map_err(|_| OUT_OF_RANGE)
+/// With its [`Instant::shift`]. A local time that is skipped keeps the offset from before.
+fn instant_of(local: DateTime, zone: &TimeZone) -> Result<(Timestamp, i64), Flaw> {
+    let candidates = zone.to_ambiguous_timestamp(local);
+    let shift = match candidates.offset() {
+        AmbiguousOffset::Fold { before, after } => i64::from(before.seconds() - after.seconds()) * SECOND,
+        _ => 0,
+    };
+    candidates.compatible().map(|instant| (instant, shift)).map_err(|_| OUT_OF_RANGE)
 }
 
 fn named_zone(name: &[u8]) -> Result<TimeZone, Flaw> {

@@ -1,6 +1,7 @@
 //! What a `file` setting refers to.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
@@ -15,6 +16,8 @@ pub enum Place {
     Files {
         paths: Vec<PathBuf>,
         pattern: Option<Pattern>,
+        /// The part of the setting that has no wildcard, or the folder of the one file.
+        folder: PathBuf,
     },
 }
 
@@ -26,7 +29,10 @@ impl Place {
             Ok(found) if found.is_dir() => Err(Problem::error(format!("`{setting}` is a folder")).cure(
                 format!("Name a file in it, or a pattern such as `{}`.", path.join("*.csv").display()),
             )),
-            Ok(found) if found.is_file() => Ok(Place::Files { paths: vec![path], pattern: None }),
+            Ok(found) if found.is_file() => {
+                let folder = path.parent().unwrap_or(&path).into();
+                Ok(Place::Files { paths: vec![path], pattern: None, folder })
+            }
             Ok(_) => Ok(Place::Pipe(path)),
             Err(_) if setting.contains(['*', '?', '[']) => matching(&path),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(missing(&path)),
@@ -34,10 +40,19 @@ impl Place {
         }
     }
 
+    /// What `$file` is for one of its files.
+    pub fn name_of(&self, path: &Path) -> Arc<str> {
+        let folder = match self {
+            Place::Files { folder, .. } => folder,
+            Place::Pipe(_) => path.parent().unwrap_or(path),
+        };
+        input_name(path.strip_prefix(folder).unwrap_or(path)).into()
+    }
+
     pub fn includes(&self, file: &Path) -> bool {
         match self {
             Place::Pipe(path) => path == file,
-            Place::Files { paths, pattern } => {
+            Place::Files { paths, pattern, .. } => {
                 let file = resolved(file);
                 paths.iter().any(|path| resolved(path) == file || is_linked(path, &file))
                     || pattern
@@ -70,7 +85,7 @@ fn matching(path: &Path) -> Result<Place, Problem> {
         return Err(Problem::error(format!("no file matches `{}`", path.display())).cure(WHERE_PATHS_START));
     }
     paths.sort_by_cached_key(|path| counting_order(path));
-    Ok(Place::Files { paths, pattern: Some(pattern) })
+    Ok(Place::Files { paths, pattern: Some(pattern), folder: folder.into() })
 }
 
 /// Puts `day-2` before `day-10`.

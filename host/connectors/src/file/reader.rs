@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use contextor_model::Problem;
 use encoding_rs::Encoding;
@@ -28,6 +29,7 @@ pub struct Reader {
     chunker: Chunker,
     cutter: Box<dyn Cutter>,
     most_piece_bytes: usize,
+    file_name: Option<Arc<str>>,
 }
 
 impl Reading {
@@ -69,7 +71,7 @@ impl Reading {
             .cure("Check its `format`."));
         }
         chunker.skip(layout.preamble());
-        Ok(Reader { layout, chunker, cutter, most_piece_bytes: usize::MAX })
+        Ok(Reader { layout, chunker, cutter, most_piece_bytes: usize::MAX, file_name: None })
     }
 }
 
@@ -85,8 +87,14 @@ impl Reader {
         }
     }
 
+    /// For `$file`.
+    pub fn named(self, name: Arc<str>) -> Self {
+        Reader { file_name: Some(name), ..self }
+    }
+
     pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
-        self.chunker.next(&mut *self.cutter, self.most_piece_bytes)
+        let piece = self.chunker.next(&mut *self.cutter, self.most_piece_bytes)?;
+        Ok(piece.map(|piece| Piece { file_name: self.file_name.clone(), ..piece }))
     }
 
     pub fn position(&self) -> Position {

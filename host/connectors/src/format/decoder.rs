@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
-use contextor_model::connector::{Chunk, Decoded, Reject};
+use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Reject};
 use contextor_model::{Problem, arrow_schema};
 
 use super::grid::{Cell, Form, Grid};
@@ -66,21 +66,22 @@ impl Decoder {
 
     pub fn decode(&self, piece: Piece) -> Decoded {
         let (grid, cells) = self.split(&piece);
-        let mut flawed = BTreeMap::new();
-        let read = |(rule, cells): (&Rule, &Cells)| {
+        let (mut flawed, mut ambiguous) = (BTreeMap::new(), Vec::new());
+        let read = |(field, (rule, cells)): (usize, (&Rule, &Cells))| {
             let column = match cells {
                 Cells::Column(index) => column::read(rule, self.binary, grid.column(*index)),
                 Cells::Made(cells) => {
                     column::read(rule, self.binary, cells.iter().map(|cell| grid.raw(*cell)))
                 }
             };
+            ambiguous.extend(column.ambiguous_times(field));
             for (row, flaw) in column.flaws {
                 let value = || shown(cells.get(&grid, row).text.trim_ascii());
                 flawed.entry(row).or_insert_with(|| format!("`{}`: `{}` {flaw}", rule.name, value()));
             }
             column.array
         };
-        let columns = self.rules.iter().zip(&cells).map(read).collect();
+        let columns = self.rules.iter().zip(&cells).enumerate().map(read).collect();
         let mut rows =
             RecordBatch::try_new(self.schema.clone(), columns).expect("rules give schema and columns");
 
@@ -101,6 +102,7 @@ impl Decoder {
             rows = arrow_select::filter::filter_record_batch(&rows, &BooleanArray::from(keep))
                 .expect("there is a flag for each row");
         }
+        AmbiguousTime::renumber(&mut ambiguous, &dropped);
         let origins = piece.origins(refused.iter().map(|(_, span, _)| span.clone()));
         let reject = |((row, _, reason), origin)| Reject {
             rows_before: row - dropped.partition_point(|dropped| *dropped < row),
@@ -110,7 +112,7 @@ impl Decoder {
         let rejects = refused.into_iter().zip(origins).map(reject).collect();
         let locate =
             move |rows: &[usize]| piece.origins(rows.iter().map(|row| records.get(*row).map_or(0..0, widen)));
-        Decoded { rows, rejects, locate: Box::new(locate) }
+        Decoded { rows, rejects, locate: Box::new(locate), ambiguous }
     }
 
     pub fn chunk(self: &Arc<Self>, piece: Piece, work: u64) -> Chunk {
@@ -133,7 +135,7 @@ fn join(inputs: &[Input], piece: &Piece, separator: char, grid: &mut Grid) -> Ve
         for input in inputs {
             let text = match *input {
                 Input::Cell(index) => Cells::Column(index).get(grid, row).text.trim_ascii(),
-                Input::File => place.rsplit(std::path::is_separator).next().unwrap_or(place).as_bytes(),
+                Input::File => piece.file_name.as_deref().unwrap_or(place).as_bytes(),
                 Input::Topic(None) => place.as_bytes(),
                 Input::Topic(Some(level)) => place.split(separator).nth(level).unwrap_or_default().as_bytes(),
                 Input::Label(ref label) => part.label(label),

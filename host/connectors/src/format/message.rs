@@ -94,7 +94,7 @@ impl MessageDecoder {
     }
 
     pub fn gather(&self) -> Gathering<'_> {
-        Gathering { decoder: self, piece: Piece { bytes: Vec::new(), parts: Vec::new() } }
+        Gathering { decoder: self, piece: Piece::default() }
     }
 
     pub fn chunks(&self, messages: &[Message]) -> Vec<Chunk> {

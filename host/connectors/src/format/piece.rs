@@ -8,10 +8,13 @@ use contextor_model::connector::Origin;
 use crate::field::Label;
 use crate::limits::REJECT_TEXT_BYTES;
 
+#[derive(Default)]
 pub struct Piece {
     pub bytes: Vec<u8>,
     /// One for a stretch of a file; one each for messages. They never touch, so an offset has one part.
     pub parts: Vec<Part>,
+    /// For `$file`, if that is not the place of its part.
+    pub file_name: Option<Arc<str>>,
 }
 
 pub struct Part {
@@ -36,7 +39,7 @@ impl Piece {
     pub fn of_file(bytes: Vec<u8>, place: Arc<str>, first_line: u64, refusal: Option<String>) -> Self {
         let part =
             Part { span: 0..bytes.len(), place, first_line: Some(first_line), refusal, labels: Vec::new() };
-        Piece { bytes, parts: vec![part] }
+        Piece { bytes, parts: vec![part], file_name: None }
     }
 
     pub fn part_at(&self, offset: usize) -> &Part {

@@ -140,9 +140,8 @@ impl Simulator {
                 text: String::new(),
             };
             let decode = move || Decoded {
-                rows: columns.batch(readings, numbers),
-                rejects: Vec::new(),
                 locate: Box::new(move |rows| rows.iter().map(origin).collect()),
+                ..Decoded::of(columns.batch(readings, numbers))
             };
             feed.send(Chunk::new(rows.end - rows.start, decode).up_to(Bookmark::of(rows.end))).await?;
             sent = rows.end;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
-use contextor_model::connector::{Chunk, Decoded, Origin, Reject};
+use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Origin, Reject};
 use contextor_model::wording::{closest, excerpt, plain_name, quoted_list};
 use contextor_model::{Field, Kind, Problem, arrow_schema, only_time};
 
@@ -85,7 +85,8 @@ impl Binding {
 
     fn decode(self: Arc<Self>, mut rows: Vec<Row>) -> Decoded {
         let (mut flawed, mut text, mut spans) = (BTreeMap::new(), Vec::new(), Vec::new());
-        let read = |(rule, cells): &(Rule, Vec<usize>)| {
+        let mut ambiguous = Vec::new();
+        let read = |(field, (rule, cells)): (usize, &(Rule, Vec<usize>))| {
             text.clear();
             spans.clear();
             for row in &rows {
@@ -94,6 +95,7 @@ impl Binding {
             }
             let raw = |row: usize| spans[row].clone().map_or(Raw::default(), |it| Raw::quoted(&text[it]));
             let column = column::read(rule, Binary::AsItIs, (0..rows.len()).map(raw));
+            ambiguous.extend(column.ambiguous_times(field));
             for (row, flaw) in column.flaws {
                 flawed
                     .entry(row)
@@ -101,7 +103,8 @@ impl Binding {
             }
             column.array
         };
-        let columns = self.rules.iter().map(read).collect();
+        let columns = self.rules.iter().enumerate().map(read).collect();
+        AmbiguousTime::renumber(&mut ambiguous, &flawed.keys().copied().collect::<Vec<_>>());
         let schema = arrow_schema(&self.rules.iter().map(|(rule, _)| rule.field()).collect::<Vec<_>>());
         let mut table = RecordBatch::try_new(schema, columns).expect("rules give schema and columns");
 
@@ -118,7 +121,7 @@ impl Binding {
                 .expect("there is a flag for each row");
         }
         let locate = move |wanted: &[usize]| wanted.iter().map(|row| self.origin(&rows[*row])).collect();
-        Decoded { rows: table, rejects, locate: Box::new(locate) }
+        Decoded { rows: table, rejects, locate: Box::new(locate), ambiguous }
     }
 
     fn origin(&self, row: &Row) -> Origin {

@@ -106,7 +106,7 @@ fn position(names: &[String], wanted: &str) -> Option<usize> {
 
 impl TupleDecoder {
     pub fn chunk<'a>(&self, tuples: impl Iterator<Item = &'a Tuple>) -> Chunk {
-        let mut piece = Piece { bytes: Vec::new(), parts: Vec::new() };
+        let mut piece = Piece::default();
         for tuple in tuples {
             let (start, refusal) = (piece.bytes.len(), self.refusal_of(tuple));
             let kept = if refusal.is_some() { tuple.bytes().min(REJECT_TEXT_BYTES) } else { tuple.bytes() };

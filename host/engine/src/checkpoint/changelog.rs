@@ -1,10 +1,11 @@
 //! Checkpoints as changes to a table that somebody else keeps, with an entry for each key of each node.
 //!
-//! A name and a value are each [`FORMAT`] and then Postcard's encoding. A value is cut into slices, and each is an
-//! entry, with its number in its name.
+//! A name and a value are each the byte of their format and then Postcard's encoding. A value is cut into slices, and
+//! each is an entry, with its number in its name.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::convert::identity;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::saved::{Checkpoint, Heading, Piece, SavedKey, SavedKeys, Touch};
+use super::version_1;
 use crate::error::StateFault;
 use crate::key::Key;
 
-const FORMAT: u8 = 1;
+const NAME_FORMAT: u8 = 1;
+const VALUE_FORMAT: u8 = 2;
 const SLICE_BYTES: usize = 512 << 10;
 
 pub type Entries = HashMap<Vec<u8>, Vec<u8>>;
@@ -47,15 +50,25 @@ pub struct Journal {
     next_number: u64,
 }
 
-fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) -> io::Result<()> {
+fn encode(format: u8, value: &impl Serialize, bytes: &mut Vec<u8>) -> io::Result<()> {
     bytes.clear();
-    bytes.push(FORMAT);
+    bytes.push(format);
     postcard::to_io(value, bytes).map(drop).map_err(io::Error::other)
 }
 
-fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, StateFault> {
+/// `upgrade` is for a value of version 1.
+fn decode_value<Old: DeserializeOwned, T: DeserializeOwned>(
+    bytes: &[u8],
+    upgrade: fn(Old) -> T,
+) -> Result<T, StateFault> {
+    if bytes.first() == Some(&1) { decode(1, bytes).map(upgrade) } else { decode(VALUE_FORMAT, bytes) }
+}
+
+fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Result<T, StateFault> {
     match bytes.split_first() {
-        Some((&FORMAT, rest)) => postcard::from_bytes(rest).map_err(|_| StateFault::Damaged),
+        Some((first, rest)) if *first == format => {
+            postcard::from_bytes(rest).map_err(|_| StateFault::Damaged)
+        }
         other => Err(StateFault::OtherFormat(other.map_or(0, |(format, _)| *format).to_string())),
     }
 }
@@ -71,9 +84,9 @@ struct Comparison<'a> {
 
 impl Comparison<'_> {
     fn put(&mut self, name: Name, value: &impl Serialize) -> io::Result<()> {
-        encode(value, &mut self.value)?;
+        encode(VALUE_FORMAT, value, &mut self.value)?;
         for (slice, number) in self.value.chunks(SLICE_BYTES).zip(0u32..) {
-            encode(&(&name, number), &mut self.name)?;
+            encode(NAME_FORMAT, &(&name, number), &mut self.name)?;
             let now = (xxh3_128(slice), self.number);
             let before = match self.kept.get_mut(&self.name) {
                 Some(kept) => Some(std::mem::replace(kept, now)),
@@ -93,10 +106,11 @@ impl Comparison<'_> {
             Piece::Sink(sink) => return self.put(Name::Sink(part), sink),
             Piece::Keys(share) => share,
         };
-        self.put(Name::Node(part), &(share.now, &share.signature, &share.global))?;
+        let SavedKeys { now, signature, global, latest_time, held_fields, .. } = share;
+        self.put(Name::Node(part), &(now, signature, global, latest_time, held_fields))?;
         // Without its rank, which any other key's row would change.
-        share.keys.iter().try_for_each(|SavedKey { key, touch, plugin, timer, windows }| {
-            self.put(Name::Key(part, key), &(touch.map(|touch| touch.arrival), plugin, timer, windows))
+        share.keys.iter().try_for_each(|SavedKey { key, touch, plugin, timer, windows, order }| {
+            self.put(Name::Key(part, key), &(touch.map(|touch| touch.arrival), plugin, timer, windows, order))
         })
     }
 }
@@ -141,7 +155,9 @@ impl Journal {
 fn whole<'a>(entries: &Entries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
     let (mut value, mut entry) = (Cow::from(first), Vec::new());
     for number in (1u32..).take_while(|_| first.len() == SLICE_BYTES) {
-        let Some(slice) = encode(&(name, number), &mut entry).ok().and_then(|()| entries.get(&entry)) else {
+        let Some(slice) =
+            encode(NAME_FORMAT, &(name, number), &mut entry).ok().and_then(|()| entries.get(&entry))
+        else {
             break;
         };
         value.to_mut().extend(slice);
@@ -150,26 +166,28 @@ fn whole<'a>(entries: &Entries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
 }
 
 fn assemble(entries: &Entries) -> Result<Checkpoint, StateFault> {
-    fn piece<T: DeserializeOwned>(
-        part: &str,
-        value: &[u8],
-        kind: fn(T) -> Piece,
-    ) -> Result<(String, Piece), StateFault> {
-        Ok((part.into(), kind(decode(value)?)))
-    }
     let (mut heading, mut pieces, mut nodes) = (None, Vec::new(), Vec::new());
     let mut keys: BTreeMap<&str, Vec<SavedKey>> = BTreeMap::new();
     for (name, slice) in entries {
-        let (name, 0u32) = decode::<(Name, u32)>(name)? else { continue };
+        let (name, 0u32) = decode::<(Name, u32)>(NAME_FORMAT, name)? else { continue };
         let value = &whole(entries, &name, slice);
         match name {
-            Name::Heading => heading = Some(decode(value)?),
-            Name::Source(part) => pieces.push(piece(part, value, Piece::Source)?),
-            Name::Inlet(part) => pieces.push(piece(part, value, Piece::Inlet)?),
-            Name::Sink(part) => pieces.push(piece(part, value, Piece::Sink)?),
-            Name::Node(part) => nodes.push((part, decode(value)?)),
+            Name::Heading => heading = Some(decode_value(value, identity)?),
+            Name::Source(part) => {
+                pieces.push((part.into(), Piece::Source(decode_value(value, version_1::source)?)))
+            }
+            Name::Inlet(part) => pieces.push((part.into(), Piece::Inlet(decode_value(value, identity)?))),
+            Name::Sink(part) => pieces.push((part.into(), Piece::Sink(decode_value(value, identity)?))),
+            Name::Node(part) => {
+                let upgrade = |(now, signature, global)| (now, signature, global, i64::MIN, Vec::new());
+                nodes.push((part, decode_value(value, upgrade)?))
+            }
             Name::Key(part, key) => {
-                let (arrival, plugin, timer, windows): (Option<i64>, _, _, _) = decode(value)?;
+                let upgrade = |(arrival, plugin, timer, windows)| {
+                    (arrival, plugin, timer, version_1::windows(windows), None)
+                };
+                let (arrival, plugin, timer, windows, order): (Option<i64>, _, _, _, _) =
+                    decode_value(value, upgrade)?;
                 let touch = arrival.map(|arrival| Touch { rank: 0, arrival });
                 keys.entry(part).or_default().push(SavedKey {
                     key: Key::from_slice(key),
@@ -177,16 +195,20 @@ fn assemble(entries: &Entries) -> Result<Checkpoint, StateFault> {
                     plugin,
                     timer,
                     windows,
+                    order,
                 });
             }
         }
     }
-    for (part, (now, signature, global)) in nodes {
+    for (part, (now, signature, global, latest_time, held_fields)) in nodes {
         let mut keys = keys.remove(part).unwrap_or_default();
         let mut touches: Vec<&mut Touch> = keys.iter_mut().filter_map(|key| key.touch.as_mut()).collect();
         touches.sort_unstable_by_key(|touch| touch.arrival);
         touches.into_iter().zip(0..).for_each(|(touch, rank)| touch.rank = rank);
-        pieces.push((part.into(), Piece::Keys(SavedKeys { now, signature, global, keys })));
+        pieces.push((
+            part.into(),
+            Piece::Keys(SavedKeys { now, signature, global, latest_time, held_fields, keys }),
+        ));
     }
     Ok(Checkpoint { heading: heading.filter(|_| keys.is_empty()).ok_or(StateFault::Damaged)?, pieces })
 }

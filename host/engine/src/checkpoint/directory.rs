@@ -12,10 +12,13 @@ use serde::Serialize;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::saved::Checkpoint;
+use super::version_1;
 use crate::error::StateFault;
 
-const FORMAT: &str = "contextor state, format 1\n";
-const MAGIC: &[u8; 8] = b"CXCHKPT1";
+const FORMAT: &str = "contextor state, format 2\n";
+const MAGIC: &[u8; 8] = b"CXCHKPT2";
+const FORMAT_1: &str = "contextor state, format 1\n";
+const MAGIC_1: &[u8; 8] = b"CXCHKPT1";
 const PREFIX: &str = "checkpoint-";
 const UNFINISHED: &str = "unfinished";
 
@@ -29,6 +32,8 @@ pub struct Directory {
     path: PathBuf,
     _lock: File,
     has_format: bool,
+    /// Its `format` is to be rewritten before it gets a checkpoint that an earlier release would take for damaged.
+    is_outdated: bool,
     /// The numbers of the checkpoints that are there, ascending.
     present: Vec<u64>,
     /// The newest that is known to be whole.
@@ -38,10 +43,11 @@ pub struct Directory {
 impl Directory {
     pub fn open(path: &Path) -> Result<Self, StateFault> {
         fs::create_dir_all(path)?;
-        let has_format = match fs::read(path.join("format")) {
-            Ok(format) if format == FORMAT.as_bytes() => true,
+        let (has_format, is_outdated) = match fs::read(path.join("format")) {
+            Ok(format) if format == FORMAT.as_bytes() => (true, false),
+            Ok(format) if format == FORMAT_1.as_bytes() => (true, true),
             Ok(other) => return Err(StateFault::OtherFormat(String::from_utf8_lossy(&other).trim().into())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (false, false),
             Err(error) => return Err(error.into()),
         };
         // A first start that was cut short leaves no more than these.
@@ -54,7 +60,7 @@ impl Directory {
         let number = |name: String| name.strip_prefix(PREFIX)?.parse().ok();
         let mut present: Vec<u64> = names_in(path)?.into_iter().filter_map(number).collect();
         present.sort_unstable();
-        Ok(Directory { path: path.into(), _lock: lock, has_format, present, sound: None })
+        Ok(Directory { path: path.into(), _lock: lock, has_format, is_outdated, present, sound: None })
     }
 
     pub fn next_number(&self) -> u64 {
@@ -80,13 +86,17 @@ impl Directory {
     /// Keeps the one before it, and no other.
     pub fn store(&mut self, checkpoint: &Checkpoint<impl Serialize>) -> io::Result<()> {
         let number = checkpoint.heading.number;
-        let write = || self.replace(&file_name(number), |file| encode(checkpoint, file));
+        let write_format = || self.replace("format", |file| file.write_all(FORMAT.as_bytes()));
+        let write = || {
+            self.is_outdated.then(write_format).transpose()?;
+            self.replace(&file_name(number), |file| encode(checkpoint, file))
+        };
         let reserve = self.path.join("reserve");
         write().or_else(|error| fs::remove_file(&reserve).map_err(|_| error).and_then(|()| write()))?;
         if !self.has_format {
-            self.replace("format", |file| file.write_all(FORMAT.as_bytes()))?;
-            self.has_format = true;
+            write_format()?;
         }
+        (self.has_format, self.is_outdated) = (true, false);
         let before = self.sound.replace(number);
         for old in std::mem::replace(&mut self.present, before.into_iter().chain([number]).collect()) {
             if Some(old) != before && old != number {
@@ -151,8 +161,11 @@ fn encode(checkpoint: &impl Serialize, file: &mut File) -> io::Result<()> {
 
 fn decode(bytes: &[u8]) -> Option<Checkpoint> {
     let (summed, sum) = bytes.split_last_chunk()?;
-    let body = summed.strip_prefix(MAGIC).filter(|_| xxh3_64(summed) == u64::from_le_bytes(*sum))?;
-    postcard::from_bytes(body).ok()
+    match summed.split_first_chunk().filter(|_| xxh3_64(summed) == u64::from_le_bytes(*sum))? {
+        (MAGIC, body) => postcard::from_bytes(body).ok(),
+        (MAGIC_1, body) => postcard::from_bytes(body).ok().map(version_1::upgraded),
+        _ => None,
+    }
 }
 
 struct Summing<'a> {

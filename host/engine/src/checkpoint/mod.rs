@@ -14,6 +14,7 @@ mod saved;
 mod signature;
 mod state;
 mod store;
+mod version_1;
 
 pub use self::changelog::{Change, Changelog, Entries};
 pub use self::coordinator::Coordinator;

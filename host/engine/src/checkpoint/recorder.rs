@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::saved::{Checkpoint, Heading, Piece};
 use super::store::Store;
 use crate::error::Error;
+use crate::event_time::sort;
 use crate::room::{self, NoRoom};
 use crate::spool::Seat;
 
@@ -51,7 +52,9 @@ impl Recorder {
             let settling = self.sources.iter().find(|settling| settling.source == *name);
             match (settling, &saved.bookmark) {
                 (Some(Settling { seat: Some(seat), .. }), Some(bookmark)) => seat.settle(bookmark),
-                (Some(settling), Some(bookmark)) => _ = settling.settled.send_replace(Some(bookmark.clone())),
+                (Some(settling), Some(bookmark)) if let Some(own) = sort::input_of(bookmark) => {
+                    settling.settled.send_replace(Some(own));
+                }
                 _ => {}
             }
         }

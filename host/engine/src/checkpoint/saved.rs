@@ -1,13 +1,15 @@
 //! What a checkpoint holds. These types, and all that they contain, are the format: changing one needs a new
-//! version in `directory`.
+//! version in `directory` and `changelog`, and a migration like `version_1`.
 
 use std::collections::BTreeMap;
 
+use contextor_model::Field;
 use contextor_model::connector::Bookmark;
 use serde::{Deserialize, Serialize};
 
 use super::signature::Signature;
 use crate::batch::Batch;
+use crate::event_time::{KeyOrder, RepeatedHour};
 use crate::key::Key;
 use crate::source::{Arrival, Past};
 use crate::window::SavedWindows;
@@ -66,6 +68,20 @@ pub struct SavedSource {
     pub sent: u64,
     /// If it has a history.
     pub past: Option<Past>,
+    pub repeated_hour: RepeatedHour,
+}
+
+impl SavedSource {
+    pub fn unread(clock: Arrival) -> Self {
+        SavedSource {
+            bookmark: None,
+            clock,
+            count: 0,
+            sent: 0,
+            past: None,
+            repeated_hour: Default::default(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +92,10 @@ pub struct SavedKeys {
     pub signature: String,
     /// The state of a plugin that has only one.
     pub global: Option<Vec<u8>>,
+    /// The latest time of any key's row, for a node whose timers follow its rows.
+    pub latest_time: i64,
+    /// Those of the rows that the node holds to put them in order.
+    pub held_fields: Vec<Field>,
     pub keys: Vec<SavedKey>,
 }
 
@@ -88,6 +108,7 @@ pub struct SavedKey {
     pub plugin: Option<Vec<u8>>,
     pub timer: Option<i64>,
     pub windows: Option<Box<SavedWindows>>,
+    pub order: Option<Box<KeyOrder>>,
 }
 
 /// A key's last row.

@@ -8,8 +8,11 @@ use std::path::Path;
 use contextor_model::Field;
 use contextor_model::connector::{STANDARD, is_bucket_field};
 use contextor_model::plan::{NodePlan, Part, Plan, Stream};
-use contextor_model::plugin::Scope;
+use contextor_model::plugin::{Scope, keyword};
 use serde::{Deserialize, Serialize};
+
+/// The fields of a plugin that migrates its state from any others.
+const ANY_FIELDS: &str = "any";
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
@@ -46,7 +49,7 @@ impl Signature {
     fn of(plan: &Plan, part: &Part) -> Self {
         let aspects = match part {
             Part::Source(source) => vec![("connector", source.connector.into())],
-            Part::Node(node) => aspects_of_node(plan, node),
+            Part::Node(node) => aspects_of_node(node),
             // A file's own content shows whether it is the same, whatever it is called now.
             Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
             Part::Sink(sink) => vec![("destination", sink.sink.describe())],
@@ -65,8 +68,11 @@ impl Signature {
 
     /// Such as `its key was [id: text], and is now [room: text]`.
     pub fn difference_from(&self, old: &Signature) -> Option<String> {
-        let ((noun, now), (old_noun, before)) =
-            self.aspects.iter().zip(&old.aspects).find(|(new, old)| new != old)?;
+        let ((noun, now), (old_noun, before)) = self
+            .aspects
+            .iter()
+            .zip(&old.aspects)
+            .find(|(new, old)| new != old && (&new.0, &*new.1) != (&old.0, ANY_FIELDS))?;
         Some(match noun == old_noun {
             true => format!("its {noun} was {before}, and is now {now}"),
             false => "that name belonged to another kind of part".into(),
@@ -75,8 +81,8 @@ impl Signature {
 }
 
 /// The state signature is not among them, as the plugin may migrate from another.
-fn aspects_of_node(plan: &Plan, node: &NodePlan) -> Vec<(&'static str, String)> {
-    let shape = &node.shape;
+fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
+    let (shape, description) = (&node.shape, node.plugin.description());
     let tables = shape.reads.iter().zip(&node.setup.inputs);
     // Partial results are the same whether they come of buckets or of rows.
     let read = tables.map(|(reads, input)| {
@@ -93,18 +99,27 @@ fn aspects_of_node(plan: &Plan, node: &NodePlan) -> Vec<(&'static str, String)> 
         Scope::Keyed => "for each key",
         Scope::Global => "for all keys",
     };
-    let timers = if shape.timers { ", with timers" } else { "" };
+    let needs_timers = shape.timers && !description.says(keyword::LIVE_TIMERS);
+    let timers = if needs_timers { ", with timers" } else { "" };
     let held = if shape.mergeable { "partial results" } else { "whole rows" };
-    let has_clocks = shape.timers || node.window.is_some();
-    let by_arrival = has_clocks && node.inputs.iter().all(|input| plan.streams[*input].timing.by_arrival);
+    let time = match &node.retime {
+        Some(field) => format!("`{field}`"),
+        None if (needs_timers || node.window.is_some()) && node.timing.by_arrival => {
+            "the rows' arrival".into()
+        }
+        None => "a field".into(),
+    };
     vec![
-        ("plugin", format!("`{}`", node.plugin.description().name)),
+        ("plugin", format!("`{}`", description.name)),
         ("key", list(&node.setup.key)),
         ("window", node.window.as_ref().map_or("none".into(), window)),
-        ("choice of fields", read.collect()),
+        (
+            "choice of fields",
+            if description.says(keyword::MIGRATES_FIELDS) { ANY_FIELDS.into() } else { read.collect() },
+        ),
         ("order of inputs", separate.collect::<Vec<_>>().join(", ")),
         ("kind of state", format!("{scope}{timers}")),
         ("way to hold a window", format!("as {held}")),
-        ("time", if by_arrival { "the rows' arrival" } else { "a field" }.into()),
+        ("time", time),
     ]
 }

@@ -14,6 +14,7 @@ use super::saved::{Checkpoint, Heading};
 use super::store::{Medium, Store};
 use super::{fit, signature};
 use crate::error::Error;
+use crate::event_time::sort;
 
 pub struct StateOptions {
     pub directory: PathBuf,
@@ -153,7 +154,7 @@ impl State {
                 self.checkpoint.keys(name).any(|it| it.signature != node.shape.state_signature)
             }
             Some(Part::Source(it)) if it.source.recovery() != Recovery::Spools => {
-                bookmark.is_some_and(|bookmark| it.source.place_of(bookmark).is_err())
+                bookmark.is_some_and(|bookmark| sort::place_of(it, bookmark).is_err())
             }
             _ => false,
         }
@@ -168,7 +169,7 @@ impl State {
                     "`{name}` cannot be read again, so a crash would lose its rows since the last checkpoint"
                 )),
                 (Recovery::Rereads | Recovery::Rewinds, Some(bookmark)) => {
-                    let place = source.source.place_of(bookmark);
+                    let place = sort::place_of(source, bookmark);
                     let place = place.map_err(|cause| Error::Source { name: name.clone(), cause })?;
                     self.adoption.news.push(format!("`{name}` goes on from {place}"));
                 }

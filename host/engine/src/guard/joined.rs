@@ -11,6 +11,7 @@ pub struct Joined {
     failures: Vec<Failure>,
     pending: Vec<i64>,
     pub handled: usize,
+    is_unfinished: bool,
     pub rows: usize,
 }
 
@@ -31,6 +32,7 @@ impl Joined {
     /// For the next `items`, of which the plugin was given only those `sent`.
     pub fn add_sparse(&mut self, mut answer: Answer, sent: Option<Vec<u32>>, items: usize) {
         let first = self.handled;
+        self.is_unfinished = answer.is_unfinished;
         let renumbered =
             |Failure { item, message }| Failure { item: number(first, sent.as_deref(), item), message };
         self.failures.extend(answer.failures.drain(..).map(renumbered));
@@ -56,13 +58,13 @@ impl Joined {
     }
 
     pub fn finish(self, outputs: usize) -> Flow<Answer> {
-        let Joined { mut parts, mut failures, pending, handled, .. } = self;
+        let Joined { mut parts, mut failures, pending, handled, is_unfinished, .. } = self;
         failures.sort_by_key(|failure| failure.item);
         let outputs = match &mut parts[..] {
             [(0, None, only)] if only.handled == handled => std::mem::take(&mut only.outputs),
             _ => (0..outputs).map(|output| join(&parts, output)).collect::<Flow<_>>()?,
         };
-        Ok(Answer { handled, outputs, failures, pending })
+        Ok(Answer { handled, is_unfinished, outputs, failures, pending })
     }
 }
 

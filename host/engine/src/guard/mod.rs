@@ -123,7 +123,7 @@ impl Guard {
         } else {
             answer.handled
         });
-        let (first, is_whole) = (joined.handled, sifted.is_some() || answer.handled == items);
+        let (first, is_whole) = (joined.handled, sifted.is_some() || answer.finished() == items);
         let sent = match sifted {
             None => {
                 joined.add(answer);

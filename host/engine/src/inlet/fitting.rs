@@ -1,5 +1,8 @@
+use arrow_array::cast::AsArray;
 use arrow_array::new_null_array;
+use arrow_array::types::TimestampNanosecondType;
 use contextor_model::plan::{Plan, StreamId};
+use contextor_model::plugin::NO_TIME;
 use contextor_model::{Field, Kind, position_of};
 
 use super::Needs;
@@ -11,6 +14,7 @@ pub struct Fitting {
     /// For each of the reader's columns, this input's, or else the type of the nulls. None: as they are.
     columns: Option<Vec<Result<usize, Kind>>>,
     rekey: Option<Vec<usize>>,
+    retime: Option<usize>,
     number: Option<u32>,
     forwarded_clocks: bool,
     is_broadcast: bool,
@@ -36,6 +40,7 @@ impl Fitting {
         Fitting {
             columns,
             rekey: needs.rekey.map(|key| key.iter().flat_map(find).collect()),
+            retime: needs.retime.and_then(|name| position_of(stream.fields(), name)),
             number: (inputs.len() > 1).then_some(number as u32),
             forwarded_clocks: needs.forwarded_clocks,
             is_broadcast,
@@ -49,6 +54,12 @@ impl Fitting {
         } else if let Some(positions) = &self.rekey {
             let keys = key::encode(&batch.columns, positions);
             batch = batch.with(Hidden::Key, keys).with(Hidden::Forwarded, None);
+        }
+        if let Some(position) = self.retime {
+            // The stage sets aside the rows that have none.
+            let times = batch.columns[position].as_primitive::<TimestampNanosecondType>();
+            let times = batch::times(times.iter().map(|time| time.unwrap_or(NO_TIME)).collect::<Vec<_>>());
+            batch = batch.with(Hidden::Time, times).with(Hidden::Forwarded, None);
         }
         if let Some(columns) = &self.columns {
             let column = |from: &Result<usize, Kind>| {

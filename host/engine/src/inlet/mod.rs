@@ -25,6 +25,8 @@ use crate::{buffer, example};
 #[derive(Clone, Copy, Default)]
 pub struct Needs<'a> {
     pub rekey: Option<&'a [Field]>,
+    /// The field that becomes the event time.
+    pub retime: Option<&'a str>,
     /// Each input's columns in a place of their own, null in the other inputs' rows.
     pub side_by_side: bool,
     /// It keeps a clock for each input.

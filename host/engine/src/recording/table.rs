@@ -49,6 +49,7 @@ impl Table {
         let rows = RecordBatch::try_new_with_options(arrow_schema(wanted), columns.clone(), &options).ok()?;
         let origin =
             move |row: &usize| Origin { text: example::row(&*fields, &columns, *row), ..Origin::default() };
-        Some(Decoded { rows, rejects, locate: Box::new(move |rows| rows.iter().map(origin).collect()) })
+        let locate = Box::new(move |rows: &[usize]| rows.iter().map(origin).collect());
+        Some(Decoded { rejects, locate, ..Decoded::of(rows) })
     }
 }

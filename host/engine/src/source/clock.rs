@@ -8,6 +8,7 @@
 use std::time::{Duration, Instant};
 
 use contextor_model::time::{DAY, format_duration, timestamp, wall_clock};
+use contextor_model::timing::LONGEST_GAP;
 use serde::{Deserialize, Serialize};
 
 use super::standstill;
@@ -202,17 +203,32 @@ impl Clock {
         self.reach(Arrival { now: arrival.wall, ..arrival });
     }
 
-    /// The clock at each of some rows, given their event times if they have any.
-    pub fn read(&mut self, rows: usize, event_times: Option<&[i64]>) -> Vec<i64> {
-        let mut now = self.last.now;
-        let (Pace::EventTime, Some(times)) = (&self.pace, event_times) else { return vec![now; rows] };
-        let nows = times.iter().map(|time| {
-            now = now.max(*time);
+    /// The clock at each of some rows, given their event times if they have any; and the rows that it passes over.
+    /// Those are dated in the future, and so far past the others that they would fire every key's timers.
+    pub fn read(
+        &mut self,
+        rows: usize,
+        event_times: Option<&[i64]>,
+        arrival: Arrival,
+    ) -> (Vec<i64>, Vec<usize>) {
+        let (mut now, mut passed_over) = (self.last.now, Vec::new());
+        let (Pace::EventTime, Some(times)) = (&self.pace, event_times) else {
+            return (vec![now; rows], passed_over);
+        };
+        if now == i64::MIN {
+            now = times.iter().take(2).copied().min().unwrap_or(now);
+        }
+        let future = arrival.far_future();
+        let nows = times.iter().enumerate().map(|(row, time)| {
+            match *time > future && time.saturating_sub(now) > LONGEST_GAP {
+                true => passed_over.push(row),
+                false => now = now.max(*time),
+            }
             now
         });
         let nows = nows.collect();
         self.last.now = now;
-        nows
+        (nows, passed_over)
     }
 }
 
@@ -244,8 +260,8 @@ impl Arrival {
     }
 
     /// Past what a wrong time zone could explain.
-    pub fn is_far_before(self, time: i64) -> bool {
-        time > self.wall.saturating_add(DAY)
+    fn far_future(self) -> i64 {
+        self.wall.saturating_add(DAY)
     }
 }
 

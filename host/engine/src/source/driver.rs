@@ -100,7 +100,7 @@ impl Driver {
             }
             let listens = !halts && !matches!(pending.back(), Some(Pending::End(_) | Pending::Unplugged));
             let is_ahead = !*stop.borrow_and_update() && is_retiring.is_none() && self.pacing.is_ahead();
-            let (next, decoded) = tokio::select! {
+            let (next, mut decoded) = tokio::select! {
                 biased;
                 word = heard.recv(), if listens && pending.len() < self.decoders => {
                     pending.push_back(start_decoding(word, &plan, self.taping.is_some()));
@@ -116,6 +116,12 @@ impl Driver {
                 _ = stop.changed(), if is_ahead => continue,
             };
             self.keeper.stir();
+            if let Pending::Rows { arrival, .. } = next {
+                let arrival = plan.source.is_live().then_some(arrival.as_time());
+                decoded
+                    .iter_mut()
+                    .try_for_each(|rows| self.place.repeated_hour.resolve(rows, &plan, arrival))?;
+            }
             self.record(&next, &decoded)?;
             match next {
                 Pending::Rows { work, bookmark, arrival, mut trace, .. } => {
@@ -127,8 +133,8 @@ impl Driver {
                         }
                     }
                     self.stamper.meter.worked(work);
-                    let (clock, count) = (self.stamper.clock.saved(), self.stamper.count());
-                    self.place = SavedSource { bookmark, clock, count, sent: self.place.sent, past: None };
+                    (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
+                    self.place.bookmark = bookmark;
                 }
                 Pending::Past { bookmark, arrival, .. } => {
                     for decoded in decoded {

@@ -13,6 +13,7 @@ use super::hub::Follower;
 use super::listener::{Heard, Listener, Onward};
 use crate::checkpoint::Settling;
 use crate::error::{Error, Flow};
+use crate::event_time::sort::{self, Sort};
 use crate::meter::Meter;
 use crate::recording::Player;
 use crate::run::Run;
@@ -38,9 +39,16 @@ pub struct Beginning {
     pub seat: Option<Seat>,
     /// Its history is yet to be read, and no spool keeps the messages meanwhile.
     pub verifies_history: bool,
+    /// How many rows and rejects an earlier run has sent from past the bookmark.
+    pub sent_past_bookmark: u64,
 }
 
-async fn read(plan: Arc<SourcePlan>, feed: Feed, verifies_history: bool) -> Result<(), connector::Error> {
+async fn read(
+    plan: Arc<SourcePlan>,
+    feed: Feed,
+    sort: Option<Sort>,
+    verifies_history: bool,
+) -> Result<(), connector::Error> {
     if let Some(history) = plan.history.as_ref().filter(|_| verifies_history) {
         history::verify(history).await?;
     }
@@ -48,7 +56,7 @@ async fn read(plan: Arc<SourcePlan>, feed: Feed, verifies_history: bool) -> Resu
         Some((store, buckets)) => {
             store.read(Excerpt { since: None, buckets: Some(buckets.clone()) }, feed).await
         }
-        None => plan.source.run(feed).await,
+        None => sort::read(plan.source.clone(), feed, sort).await,
     }
 }
 
@@ -65,6 +73,7 @@ impl Intake {
         let Some(history) = self.plan.history.clone().filter(|_| !past.is_read) else { return live };
         let prelude = Prelude {
             plan: self.plan.clone(),
+            sort: Sort::of_history(&self.plan, meter.clone(), run.pools.workers.clone()),
             history,
             past: past.clone(),
             meter,
@@ -83,7 +92,8 @@ impl Intake {
         plan: &Arc<SourcePlan>,
         beginning: Beginning,
     ) -> Result<(Self, mpsc::Receiver<Heard>), Error> {
-        let Beginning { meter, clock, identity, bookmark, seat, verifies_history } = beginning;
+        let Beginning { meter, clock, identity, bookmark, seat, verifies_history, sent_past_bookmark } =
+            beginning;
         let link = meter.link().clone();
         let (workers, source_name) = (run.pools.workers.clone(), plan.name.clone());
         let (to_driver, heard) = mpsc::channel(1);
@@ -110,7 +120,8 @@ impl Intake {
             settled: settled.subscribe(),
             is_recorded: run.surroundings.recorder().is_some(),
         };
-        let reading = read(plan.clone(), Feed::new(parts), verifies_history);
+        let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(sent_past_bookmark));
+        let reading = read(plan.clone(), Feed::new(parts), sort, verifies_history);
         let reading = run.pools.io.spawn(reading.in_current_span());
         let listener = Listener {
             is_live: plan.source.is_live(),

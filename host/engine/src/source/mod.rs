@@ -32,6 +32,7 @@ use self::intake::Beginning;
 pub use self::intake::Intake;
 pub use self::listener::{Content, Heard};
 pub use self::pacing::Pacing;
+pub use self::rows::{Rows, TimeRule};
 use self::stamper::Stamper;
 use crate::checkpoint::{Checkpoint, Keeper, SavedSource};
 use crate::edge::Outlets;
@@ -148,6 +149,9 @@ impl<'a> Sources<'a> {
                         .filter(|_| seat.is_none())
                         .and_then(|saved| saved.bookmark.clone()),
                     verifies_history: has_unread_history && seat.is_none(),
+                    sent_past_bookmark: saved
+                        .as_ref()
+                        .map_or(0, |saved| saved.sent.saturating_sub(saved.count)),
                     seat,
                 };
                 let (intake, heard) = Intake::start(run, source, beginning)?;
@@ -165,7 +169,7 @@ impl<'a> Sources<'a> {
         let starts_early = spooled.is_some() || is_followed || has_unread_history;
         let first_clock = saved_clock.or(starts_early.then_some(Arrival::EARLIEST));
         let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
-        let unread = SavedSource { bookmark: None, clock: clock.saved(), count: 0, sent: 0, past: None };
+        let unread = SavedSource::unread(clock.saved());
         let saved = SavedSource { past: None, ..saved.unwrap_or(unread) };
         let mut stamper = Stamper::new(source.clone(), meter, clock, place, saved.count, past);
         stamper.seal = source.is_relay.then(|| relay::seal_of(&self.plan.streams[source.output]));

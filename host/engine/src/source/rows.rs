@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use arrow_array::{Array, ArrayRef, BooleanArray, TimestampNanosecondArray, new_null_array};
 use contextor_model::Field;
-use contextor_model::connector::{Locate, Reject};
+use contextor_model::connector::{AmbiguousTime, Decoded, Locate, Reject};
 use contextor_model::plan::SourcePlan;
 
 use super::clock::{Arrival, too_far_ahead};
@@ -16,9 +16,31 @@ pub struct Rows {
     pub columns: Vec<ArrayRef>,
     pub count: usize,
     pub rejects: Vec<Reject>,
+    pub ambiguous: Vec<AmbiguousTime>,
+}
+
+/// Which event times a source takes.
+#[derive(Clone)]
+pub struct TimeRule {
+    pub position: usize,
+    pub name: String,
+    pub max_ahead: Option<i64>,
+    pub may_be_empty: bool,
+}
+
+impl TimeRule {
+    pub fn of(plan: &SourcePlan) -> Option<Self> {
+        let position = plan.time?;
+        let name = plan.source.fields().get(position)?.name.clone();
+        Some(TimeRule { position, name, max_ahead: plan.max_ahead, may_be_empty: false })
+    }
 }
 
 impl Rows {
+    pub fn of(Decoded { rows, rejects, locate, ambiguous }: Decoded) -> (Self, Locate) {
+        (Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects, ambiguous }, locate)
+    }
+
     pub fn times(&self, position: usize) -> &TimestampNanosecondArray {
         self.columns[position].as_primitive::<TimestampNanosecondType>()
     }
@@ -43,6 +65,7 @@ impl Rows {
         for reject in &mut self.rejects {
             reject.rows_before -= gone.partition_point(|row| *row < reject.rows_before);
         }
+        AmbiguousTime::renumber(&mut self.ambiguous, gone);
         self.count -= gone.len();
         Ok(())
     }
@@ -55,20 +78,20 @@ impl Rows {
     }
 
     /// Before any row has been removed.
-    pub fn reject_bad_times(&mut self, plan: &SourcePlan, arrival: Arrival, locate: Locate) -> Flow {
-        let Some(position) = plan.time else { return Ok(()) };
-        let (times, latest) = (self.times(position).clone(), arrival.latest_allowed(plan.max_ahead));
+    pub fn reject_bad_times(&mut self, rule: &TimeRule, arrival: Arrival, locate: Locate) -> Flow {
+        let (times, latest) = (self.times(rule.position).clone(), arrival.latest_allowed(rule.max_ahead));
         if times.null_count() == 0
             && (latest == i64::MAX || times.values().iter().all(|time| *time <= latest))
         {
             return Ok(());
         }
-        let bad: Vec<usize> =
-            (0..self.count).filter(|row| times.is_null(*row) || times.value(*row) > latest).collect();
+        let is_bad =
+            |row: &usize| if times.is_null(*row) { !rule.may_be_empty } else { times.value(*row) > latest };
+        let bad: Vec<usize> = (0..self.count).filter(is_bad).collect();
         self.rejects.extend(bad.iter().zip(locate(&bad)).map(|(row, origin)| {
-            let reason = match plan.max_ahead.filter(|_| times.is_valid(*row)) {
+            let reason = match rule.max_ahead.filter(|_| times.is_valid(*row)) {
                 Some(max_ahead) => too_far_ahead(times.value(*row), max_ahead),
-                None => format!("`{}` is empty, so the row has no time", plan.source.fields()[position].name),
+                None => format!("`{}` is empty, so the row has no time", rule.name),
             };
             Reject { rows_before: *row, origin, reason }
         }));

@@ -11,7 +11,7 @@ use contextor_model::wording::excerpt;
 
 use super::clock::{Arrival, Clock};
 use super::history::{self, Overlap, Past, Repeat, Values};
-use super::rows::Rows;
+use super::rows::{Rows, TimeRule};
 use crate::batch::{self, Batch, Hidden};
 use crate::error::{Error, Flow};
 use crate::key::Keys;
@@ -36,6 +36,7 @@ pub struct Stamper {
     pub past: Option<Past>,
     /// If it is a relay.
     pub seal: Option<u64>,
+    time_rule: Option<TimeRule>,
     has_read_past: bool,
     /// Beside a history: the fields for which no live row has had a value.
     unseen: Vec<usize>,
@@ -59,6 +60,7 @@ impl Stamper {
         let first_sequence = Stamp::first_sequence(place);
         Stamper {
             fields: plan.fields(),
+            time_rule: TimeRule::of(&plan),
             unseen: (0..plan.history.as_ref().map_or(0, |_| plan.source.fields().len())).collect(),
             plan,
             meter,
@@ -92,29 +94,28 @@ impl Stamper {
     /// The rows and the rejects.
     pub fn stamp(
         &mut self,
-        Decoded { rows, rejects, locate }: Decoded,
+        decoded: Decoded,
         arrival: Arrival,
         trace: Option<Trace>,
     ) -> Flow<[Option<Batch>; 2]> {
         if let Some(seal) = self.seal {
-            let batches = relay::open(&rows, seal).filter(|_| rejects.is_empty());
+            let batches = relay::open(&decoded.rows, seal).filter(|_| decoded.rejects.is_empty());
             return self.stamp_relayed(batches, arrival);
         }
-        let mut rows = Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects };
+        let (mut rows, locate) = Rows::of(decoded);
         if let Some(position) = self.plan.time.filter(|_| self.plan.fills_in_time) {
             self.note_untimed(&rows, position);
             rows.fill_in_times(position, arrival);
         }
-        rows.reject_bad_times(&self.plan, arrival, locate)?;
+        self.time_rule.as_ref().map_or(Ok(()), |rule| rows.reject_bad_times(rule, arrival, locate))?;
         self.note_lacking(&rows);
         self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
         let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
-        let nows = self.clock.read(rows.count, event_times);
-        if self.plan.drives_timers && arrival.is_far_before(self.clock.now()) {
-            self.note_future_times(&rows.columns, event_times.unwrap_or_default(), arrival);
-        }
+        let (nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
+        let example = || example::row(self.plan.source.fields(), &rows.columns, passed_over[0]);
+        self.meter.set_aside(Aside::Future, passed_over.len(), None, example);
         Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
     }
 
@@ -137,7 +138,7 @@ impl Stamper {
         self.meter.took(count);
         self.meter.gave(0, count);
         let rows = rows
-            .with(Hidden::Now, batch::times(self.clock.read(count, None)))
+            .with(Hidden::Now, batch::times(vec![self.clock.now(); count]))
             .with(Hidden::Arrival, arrivals);
         Ok([Some(rows.with(Hidden::Sequence, batch::counters((first..self.sequence).collect()))), None])
     }
@@ -145,7 +146,7 @@ impl Stamper {
     /// The same for a chunk of its history, which goes on from `bookmark`.
     pub fn stamp_past(
         &mut self,
-        Decoded { rows, rejects, locate }: Decoded,
+        Decoded { rows, rejects, locate, .. }: Decoded,
         bookmark: Option<Bookmark>,
         arrival: Arrival,
     ) -> Flow<[Option<Batch>; 2]> {
@@ -153,9 +154,11 @@ impl Stamper {
         let (Some(history), Some(time), Some(past)) = (&plan.history, plan.time, &mut self.past) else {
             return Ok([None, None]);
         };
-        let mut rows =
-            Rows { columns: history::as_live(&plan, history, &rows), count: rows.num_rows(), rejects };
-        rows.reject_bad_times(&plan, Arrival::of_run(), locate)?;
+        let columns = history::as_live(&plan, history, &rows);
+        let mut rows = Rows { columns, count: rows.num_rows(), rejects, ambiguous: Vec::new() };
+        self.time_rule
+            .as_ref()
+            .map_or(Ok(()), |rule| rows.reject_bad_times(rule, Arrival::of_run(), locate))?;
         let (since, times) = (history.since(past.began), rows.times(time));
         let too_old: Vec<usize> = (0..rows.count).filter(|row| Some(times.value(*row)) < since).collect();
         self.has_read_past |= rows.count > 0;
@@ -242,7 +245,7 @@ impl Stamper {
     fn numbered(&mut self, mut rows: Rows, clocked: Clocked, trace: Option<Trace>) -> [Option<Batch>; 2] {
         rows.widen_to(&self.fields);
         let event_times = self.plan.time.map(|position| rows.times(position).values().clone());
-        let (Rows { columns, count, rejects }, Clocked { before, nows, arrived }) = (rows, clocked);
+        let (Rows { columns, count, rejects, .. }, Clocked { before, nows, arrived }) = (rows, clocked);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
         let mut sequences = Vec::with_capacity(count);
@@ -276,12 +279,6 @@ impl Stamper {
             .with(Hidden::Key, keys);
         let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_nows, reject_sequences));
         [(count > 0).then_some(rows), rejects]
-    }
-
-    fn note_future_times(&self, columns: &[ArrayRef], times: &[i64], arrival: Arrival) {
-        let future: Vec<usize> = (0..times.len()).filter(|row| arrival.is_far_before(times[*row])).collect();
-        let example = || example::row(self.plan.source.fields(), columns, future[0]);
-        self.meter.set_aside(Aside::Future, future.len(), None, example);
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use contextor_model::edge::{Edge, Grouping};
 use contextor_model::plan::{NodePlan, Part, Plan, Retention};
 use contextor_model::plugin::Scope;
+use contextor_model::timing::Reordering;
 
 use crate::inlet::Needs;
 use crate::key::KEY_GROUPS;
@@ -17,8 +18,9 @@ pub struct Chain {
     pub tasks: usize,
 }
 
-fn needs_slots(node: &NodePlan) -> bool {
-    node.shape.scope == Scope::Keyed || node.window.is_some()
+/// It may take rows out before its plugin sees them.
+pub fn admits_rows(node: &NodePlan) -> bool {
+    node.retime.is_some() || node.reordering.is_some()
 }
 
 /// All its rows must meet in one task.
@@ -26,7 +28,7 @@ fn is_indivisible(node: &NodePlan) -> bool {
     let is_global = node.groupings().any(|grouping| *grouping == Grouping::Global);
     node.shape.scope == Scope::Global
         || node.combines()
-        || needs_slots(node) && (node.setup.key.is_empty() || is_global)
+        || node.has_keyed_state() && (node.setup.key.is_empty() || is_global)
 }
 
 impl Chain {
@@ -38,6 +40,7 @@ impl Chain {
         let head = self.head();
         Needs {
             rekey: head.rekey.as_deref(),
+            retime: head.retime.as_deref(),
             side_by_side: head.separates_inputs(),
             forwarded_clocks: head.window.is_some(),
             has_keyed_state: head.shape.scope == Scope::Keyed && !head.setup.key.is_empty(),
@@ -46,7 +49,7 @@ impl Chain {
     }
 
     pub fn needs_slots(&self) -> bool {
-        self.nodes.iter().any(|(_, node)| needs_slots(node))
+        self.nodes.iter().any(|(_, node)| node.has_keyed_state())
     }
 
     /// Its groupings pick the tasks, and not its keys.
@@ -60,14 +63,22 @@ impl Chain {
 
     fn can_take(&self, node: &NodePlan) -> bool {
         // Only a head sees the clock and hears of expiry, so that only it makes rows that no row caused.
-        let needs_to_lead =
-            node.window.is_some() || node.shape.timers || node.retention != Retention::default();
-        let would_lose_state = needs_slots(node) && self.head().retention != Retention::default();
-        let would_split_keys = needs_slots(node) && self.has_dealer();
+        let needs_to_lead = node.window.is_some()
+            || node.shape.timers
+            || node.retention != Retention::default()
+            || node.reordering.is_some_and(Reordering::holds_rows);
+        let head = self.head();
+        let would_lose_state = node.has_keyed_state() && head.retention != Retention::default();
+        let would_split_keys = node.has_keyed_state() && self.has_dealer();
+        // What the head does not admit is put among its other rows only on the way out of the stage.
+        let reads_unadmitted =
+            admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
         let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
         node.edges == [Edge::default()]
             && !would_split_keys
             && node.rekey.is_none()
+            && node.retime.is_none()
+            && !reads_unadmitted
             && !needs_to_lead
             && !would_lose_state
             && tasks == self.tasks

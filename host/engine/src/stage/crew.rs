@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use contextor_model::plan::{NodePlan, Plan, Retention};
+use contextor_model::plan::{NodePlan, Retention};
+use contextor_model::timing::Timing;
 
 use super::Chain;
 use super::router::Router;
-use super::unit::{Unit, is_timed_by_arrival};
+use super::unit::Unit;
 use crate::checkpoint::{Checkpoint, SavedKeys};
 use crate::error::Flow;
 use crate::key::Key;
@@ -26,14 +27,18 @@ pub struct Crew {
 }
 
 /// Whether a running instance of `old` would serve as one of `new`.
-pub fn is_unchanged((old_plan, old): (&Plan, &NodePlan), (new_plan, new): (&Plan, &NodePlan)) -> bool {
+pub fn is_unchanged(old: &NodePlan, new: &NodePlan) -> bool {
+    let time = |node: &NodePlan| {
+        let Timing { live, by_arrival, is_retimed, .. } = node.timing;
+        (live, by_arrival, is_retimed, node.retime.clone(), node.reordering)
+    };
     let window = |node: &NodePlan| node.window.as_ref().map(|it| (it.cut.in_full(), it.to_string()));
     let folding = |node: &NodePlan| node.combines().then(|| (node.edges.clone(), node.parallelism));
     old.plugin.description().digest == new.plugin.description().digest
         && (&old.setup, old.inputs.len(), old.on_error) == (&new.setup, new.inputs.len(), new.on_error)
         && window(old) == window(new)
         && folding(old) == folding(new)
-        && is_timed_by_arrival(old_plan, old) == is_timed_by_arrival(new_plan, new)
+        && time(old) == time(new)
 }
 
 impl Chain {
@@ -55,25 +60,22 @@ impl Chain {
 
 impl Crew {
     pub fn prepare(
-        plan: &Plan,
         chain: Chain,
-        donor: Option<(&Plan, &Chain)>,
+        donor: Option<&Chain>,
         meters: &[Arc<Meter>],
         options: Options,
     ) -> Flow<Crew> {
         let is_kept = |node: &NodePlan| {
-            donor.is_some_and(|(old_plan, old)| {
-                old.node(&node.name).is_some_and(|it| is_unchanged((old_plan, it), (plan, node)))
-            })
+            donor.and_then(|old| old.node(&node.name)).is_some_and(|old| is_unchanged(old, node))
         };
         let units = |(place, node): &(usize, Arc<NodePlan>)| {
             let tasks = if is_kept(node) { 0 } else { chain.tasks };
-            (0..tasks).map(|_| Unit::prepare(plan, node, meters[*place].clone(), options)).collect()
+            (0..tasks).map(|_| Unit::prepare(node, meters[*place].clone(), options)).collect()
         };
         Ok(Crew {
             units: chain.nodes.iter().map(units).collect::<Flow<_>>()?,
             router: Router::new(&chain, meters[chain.nodes[0].0].clone()),
-            donor: donor.map(|(_, old)| old.head().name.clone()),
+            donor: donor.map(|old| old.head().name.clone()),
             chain,
         })
     }
@@ -99,6 +101,8 @@ impl Crew {
                 let mut keys: Vec<_> = all.collect();
                 // A key that had no place in the order counts as heard at the checkpoint.
                 keys.sort_by_key(|(saved, _)| saved.touch.map_or(u32::MAX, |touch| touch.rank));
+                self.router.latest_time =
+                    shares[0].iter().map(|share| share.latest_time).fold(i64::MIN, i64::max);
                 self.router.readmit(
                     keys.iter()
                         .map(|(saved, now)| (&saved.key[..], saved.touch.map_or(*now, |it| it.arrival))),

@@ -8,11 +8,11 @@ use tokio::sync::mpsc;
 use super::gather::{self, Piece, Progress};
 use super::operator::Outputs;
 use super::unit::Unit;
-use crate::batch::Batch;
+use crate::batch::{Batch, Waiting};
 use crate::edge::Outlets;
 use crate::error::{Flow, Halt};
 use crate::key::Key;
-use crate::order::{Rank, first_rank};
+use crate::order::{Rank, first_rank, last_rank, merge_ranked, rows_through_rank};
 use crate::tap::PlanTaps;
 
 /// More rows than this are sent on without waiting for the end of the work that gives them.
@@ -29,6 +29,8 @@ pub struct Downstream {
     /// For each of those.
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
+    /// For each of those, the rows that the head has not admitted. They are known before its results are.
+    unadmitted: Vec<Waiting>,
     exit: Exit,
     taps: PlanTaps,
     pub batch_rows: usize,
@@ -48,6 +50,7 @@ impl Downstream {
             leaving: leaving.into(),
             collected,
             collected_rows: 0,
+            unadmitted: leaving.iter().map(|_| Waiting::default()).collect(),
             exit,
             taps,
             batch_rows,
@@ -58,37 +61,61 @@ impl Downstream {
     /// head makes later must not rank before them.
     pub async fn feed(&mut self, outputs: Outputs) -> Flow {
         let mut waiting = Vec::new();
-        self.distribute(outputs, &mut waiting);
+        self.distribute(outputs, &mut waiting)?;
         while let Some((follower, rows)) = waiting.pop() {
             let (outputs, handled) =
                 self.followers[follower].operator.execute(&rows.first(self.batch_rows))?;
             waiting.extend(rows.after(handled).map(|rest| (follower, rest)));
-            self.distribute(outputs, &mut waiting);
+            self.distribute(outputs, &mut waiting)?;
             self.relieve(waiting.iter().map(|(_, rows)| rows)).await?;
         }
         Ok(())
     }
 
-    fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) {
+    /// For the head's `.late` and `.errors`, which no follower reads.
+    pub fn add_unadmitted(&mut self, outputs: Outputs) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
-            let readers =
-                (0..self.followers.len()).filter(|at| self.followers[*at].operator.node.inputs[0] == stream);
-            waiting.extend(readers.map(|follower| (follower, batch.clone())));
-            if let Some(exit) = self.leaving.iter().position(|leaving| *leaving == stream) {
+            self.exit_of(stream).inspect(|exit| self.unadmitted[*exit].extend([batch]));
+        }
+    }
+
+    fn exit_of(&self, stream: StreamId) -> Option<usize> {
+        self.leaving.iter().position(|leaving| *leaving == stream)
+    }
+
+    fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) -> Flow {
+        for (stream, batch) in outputs {
+            self.taps.of(stream).inspect(|tap| tap.offer(&batch));
+            for follower in 0..self.followers.len() {
+                let Unit { operator, reorderer, .. } = &mut self.followers[follower];
+                match reorderer {
+                    _ if operator.node.inputs[0] != stream => {}
+                    None => waiting.push((follower, batch.clone())),
+                    Some(reorderer) => {
+                        let (admitted, late) =
+                            reorderer.admit(operator, Some(batch.clone()), &[], i64::MIN)?;
+                        waiting.extend(admitted.map(|rows| (follower, rows)));
+                        self.distribute(late, waiting)?;
+                    }
+                }
+            }
+            if let Some(exit) = self.exit_of(stream) {
                 self.collected_rows += batch.len();
                 self.collected[exit].push(batch);
             }
         }
+        Ok(())
+    }
+
+    pub fn has_much(&self) -> bool {
+        self.collected_rows > MOST_COLLECTED
     }
 
     /// Hands over if much has collected. All later rows come of those that are `waiting`, or rank after them.
     pub async fn relieve(&mut self, waiting: impl Iterator<Item = &Batch>) -> Flow {
-        let earliest = waiting.filter(|_| self.collected_rows > MOST_COLLECTED).map(first_rank).min();
-        match earliest {
-            Some(Rank { stamp, tie, key }) => {
-                self.hand_over(Rank { stamp, tie, key: Key::from_slice(key) }).await
-            }
+        match waiting.filter(|_| self.has_much()).map(first_rank).min() {
+            Some(earliest) => self.hand_over(earliest.owned()).await,
             None => Ok(()),
         }
     }
@@ -100,6 +127,21 @@ impl Downstream {
 
     pub async fn pass_on(&mut self, progress: Progress) -> Flow {
         self.collected_rows = 0;
+        for (collected, unadmitted) in self.collected.iter_mut().zip(&mut self.unadmitted) {
+            let mut due = Vec::new();
+            let leading = |rows: &Batch| match &progress {
+                Progress::Reached(rank) => rows_through_rank(
+                    rows,
+                    collected.last().map(last_rank).into_iter().fold(rank.borrowed(), Ord::max),
+                ),
+                Progress::Done { .. } => rows.len(),
+            };
+            unadmitted.release(leading, &mut due);
+            if !due.is_empty() {
+                due.append(collected);
+                collected.extend(merge_ranked(due)?);
+            }
+        }
         let rows = self.collected.iter_mut().map(take);
         match &self.exit {
             Exit::Gathered(pieces) => {

@@ -26,7 +26,7 @@ pub use self::crew::{Crew, is_unchanged};
 pub use self::dealer::{Dealer, Target};
 pub use self::downstream::Downstream;
 use self::downstream::Exit;
-pub use self::nested::{END, START, bound, bounds_column};
+pub use self::nested::{START, bound, bounds_column};
 pub use self::operator::{Operator, Outputs};
 pub use self::router::{Retired, Router, Work};
 use self::task::Task;

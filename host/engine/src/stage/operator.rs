@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, StringArray};
 use contextor_model::plan::{NodePlan, OnError, OutputPlan, Provenance, StreamId};
 use contextor_model::plugin::{
-    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope,
+    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope, keyword,
 };
 use contextor_model::time::timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -31,6 +31,8 @@ pub struct Operator {
     pub read: Vec<StreamId>,
     pub taps: PlanTaps,
     takes_windows: bool,
+    /// A window's results have the window's time, unless the plugin says that it keeps its rows'.
+    sets_times: bool,
 }
 
 pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Vec<i64> {
@@ -44,7 +46,16 @@ impl Operator {
             guard.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
         }
         let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
-        Ok(Operator { node, meter, guard, read: Vec::new(), taps: PlanTaps::default(), takes_windows })
+        let sets_times = !takes_windows || node.plugin.description().says(keyword::KEEPS_TIMES);
+        Ok(Operator {
+            node,
+            meter,
+            guard,
+            read: Vec::new(),
+            taps: PlanTaps::default(),
+            takes_windows,
+            sets_times,
+        })
     }
 
     pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
@@ -86,7 +97,7 @@ impl Operator {
         Call { slots, tables: tables.collect(), layout }
     }
 
-    /// For rows, or for windows that come whole from upstream. Also returns how many the plugin handled.
+    /// For rows, or for windows that come whole from upstream. Also returns how many the plugin has finished.
     pub fn execute(&mut self, items: &Batch) -> Flow<(Outputs, usize)> {
         let slots = self.slots_of(items);
         let windows = self.takes_windows.then(|| Unnested::new(items));
@@ -99,16 +110,31 @@ impl Operator {
             None => self.call_for(items, &slots),
         };
         let answer = self.ask(Request::Execute(Items::of(&call)), items)?;
-        let handled = answer.handled;
-        self.meter.took(handled);
-        Ok((self.complete(&items.first(handled), answer)?, handled))
+        let finished = answer.finished();
+        self.meter.took(finished);
+        Ok((self.complete(&items.first(answer.handled), answer)?, finished))
     }
 
-    /// For a row that is not to reach the plugin.
-    pub fn refuse(&self, row: &Batch, message: String) -> Flow<Outputs> {
-        self.meter.took(1);
-        let failures = vec![Failure { item: 0, message }];
-        self.complete(row, Answer { handled: 1, outputs: Vec::new(), failures, pending: Vec::new() })
+    /// For rows that are not to reach the plugin.
+    pub fn refuse(&self, rows: &Batch, message: &str) -> Flow<Outputs> {
+        self.meter.took(rows.len());
+        let failures: Vec<_> =
+            (0..rows.len() as u32).map(|item| Failure { item, message: message.into() }).collect();
+        let example = || example::row(self.node.row_fields(), &rows.columns, 0);
+        if self.takes_windows {
+            // Its `.errors` are those of windows, so each row stands for a window of one instant.
+            let instants = rows.with_columns(vec![nested::bounds_column(rows.times().to_vec()); 2]);
+            return self.fail(&instants, &failures, example);
+        }
+        self.fail(rows, &failures, example)
+    }
+
+    /// Counts rows that are too late, and gives them to `.late` if that is read.
+    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
+        let example = || example::row(self.node.row_fields(), &rows.columns, 0);
+        self.meter.set_aside(Aside::Late, rows.len(), lateness_needed, example);
+        let late = self.node.late.filter(|late| self.is_read(*late));
+        Vec::from_iter(late.map(|late| (late, rows.with(Hidden::Input, None).with(Hidden::Forwarded, None))))
     }
 
     pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
@@ -118,39 +144,43 @@ impl Operator {
             let count = emitted.causes.as_ref().map_or(items.len(), Vec::len);
             self.meter.gave(number, count);
             if count > 0 && self.is_read(planned.stream) {
-                let keeps_time = self.takes_windows || !declared.stands_alone;
+                let keeps_time = if self.takes_windows { !self.sets_times } else { !declared.stands_alone };
                 outputs.push((
                     planned.stream,
                     self.batch_of(items, emitted, planned, declared.windowed, keeps_time)?,
                 ));
             }
         }
-        let errors = &self.node.errors;
-        let example = || self.describe_failure(items, &answer.failures[0]);
-        if self.node.on_error == OnError::Fail && !answer.failures.is_empty() {
-            let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
-            return Err(Error::Item { node, plugin, reason: example() }.into());
-        }
-        self.meter.set_aside(Aside::Failed, answer.failures.len(), None, example);
-        if !answer.failures.is_empty() && self.is_read(errors.stream) {
-            let reasons =
-                StringArray::from_iter_values(answer.failures.iter().map(|failure| &failure.message));
-            let table =
-                EmittedTable { times: Vec::new(), columns: vec![Arc::new(reasons)], ends: Vec::new() };
-            let causes = Some(answer.failures.iter().map(|failure| failure.item).collect());
-            let emitted = Emitted { causes, fired: Vec::new(), tables: vec![table] };
-            outputs.push((errors.stream, self.batch_of(items, emitted, errors, false, false)?));
+        if let Some(first) = answer.failures.first() {
+            outputs.extend(self.fail(items, &answer.failures, || self.describe(items, first.item as usize))?);
         }
         Ok(outputs)
     }
 
-    fn describe_failure(&self, items: &Batch, Failure { item, message }: &Failure) -> String {
-        let item = *item as usize;
+    /// There is at least one failure, and `first_item` describes its item.
+    fn fail(&self, items: &Batch, failures: &[Failure], first_item: impl Fn() -> String) -> Flow<Outputs> {
+        let (errors, example) = (&self.node.errors, || format!("{}\n{}", failures[0].message, first_item()));
+        if self.node.on_error == OnError::Fail {
+            let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
+            return Err(Error::Item { node, plugin, reason: example() }.into());
+        }
+        self.meter.set_aside(Aside::Failed, failures.len(), None, example);
+        if !self.is_read(errors.stream) {
+            return Ok(Vec::new());
+        }
+        let reasons = StringArray::from_iter_values(failures.iter().map(|failure| &failure.message));
+        let table = EmittedTable { times: Vec::new(), columns: vec![Arc::new(reasons)], ends: Vec::new() };
+        let causes = Some(failures.iter().map(|failure| failure.item).collect());
+        let emitted = Emitted { causes, fired: Vec::new(), tables: vec![table] };
+        Ok(vec![(errors.stream, self.batch_of(items, emitted, errors, false, false)?)])
+    }
+
+    fn describe(&self, items: &Batch, item: usize) -> String {
         if !self.takes_windows {
-            return format!("{message}\n{}", example::row(self.node.row_fields(), &items.columns, item));
+            return example::row(self.node.row_fields(), &items.columns, item);
         }
         let key = example::key(&self.node.setup.key, items.keys().get(item));
-        format!("{message}\nthe window from {} {key}", timestamp(nested::bound(items, START)[item]))
+        format!("the window from {} {key}", timestamp(nested::bound(items, START)[item]))
     }
 
     fn batch_of(
@@ -177,7 +207,7 @@ impl Operator {
             return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Flow<_>>()?));
         }
         let table = tables.swap_remove(0);
-        if !table.times.is_empty() && !self.takes_windows {
+        if !table.times.is_empty() && self.sets_times {
             let times = own_or_inherited(&table.times, caused.times().iter().copied());
             caused = caused.with(Hidden::Time, batch::times(times));
         }

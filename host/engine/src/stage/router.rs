@@ -7,6 +7,7 @@ use std::sync::Arc;
 use contextor_model::plan::NodePlan;
 
 use super::Chain;
+use super::chain::admits_rows;
 use super::dealer::{Dealer, Target};
 use super::key_table::{Entry, KeyTable};
 use super::recency::Recency;
@@ -30,11 +31,20 @@ pub struct Work {
     /// In order. Such a slot gets no more rows, and no other key within this work.
     pub retired: Vec<Retired>,
     pub through: Stamp,
+    /// As [`Router::latest_time`].
+    pub latest_time: i64,
     pub signal: Option<Signal>,
     /// All the task's keys, if it is to save them after this work.
     pub residents: Vec<Resident>,
     /// The rows that name no task, and why. They are given to the first.
     pub misdirected: Vec<(usize, String)>,
+}
+
+impl Work {
+    pub fn idle(through: Stamp, signal: Option<Signal>, latest_time: i64) -> Self {
+        let (opened, retired, residents, misdirected) = Default::default();
+        Work { rows: None, opened, retired, through, latest_time, signal, residents, misdirected }
+    }
 }
 
 pub struct Resident {
@@ -74,6 +84,8 @@ pub struct Router {
     pub deadline: Option<Deadline>,
     /// The stream's clock.
     now: i64,
+    /// Of any key's row, if the head's timers follow its rows.
+    pub latest_time: i64,
     table: KeyTable,
     /// None if keys are kept for ever.
     recency: Option<Recency>,
@@ -87,7 +99,7 @@ impl Router {
         let head = chain.head().clone();
         Router {
             needs_slots: chain.needs_slots(),
-            needs_ties: chain.tasks > 1 || head.window.is_some() || head.shape.timers,
+            needs_ties: chain.tasks > 1 || head.window.is_some() || head.shape.timers || admits_rows(&head),
             dealer: chain.has_dealer().then(|| Dealer::new(&head, chain.tasks)),
             table: KeyTable::default(),
             recency: (head.retention != Default::default() && !is_punctual_without_key(&head))
@@ -97,6 +109,7 @@ impl Router {
             lists_residents: false,
             deadline: None,
             now: i64::MIN,
+            latest_time: i64::MIN,
             head,
             meter,
         }
@@ -104,6 +117,9 @@ impl Router {
 
     /// One work for each task.
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
+        if let Some(rows) = rows.as_ref().filter(|_| self.head.timing.has_row_clock()) {
+            self.latest_time = rows.times().iter().copied().fold(self.latest_time, i64::max);
+        }
         let mut works = self.idle_works(through, signal);
         // It reports windows before any row has come.
         if self.table.end() == 0 && is_punctual_without_key(&self.head) {
@@ -126,16 +142,7 @@ impl Router {
     }
 
     fn idle_works(&self, through: Stamp, signal: Option<Signal>) -> Vec<Work> {
-        let idle = |_| Work {
-            rows: None,
-            opened: Vec::new(),
-            retired: Vec::new(),
-            through,
-            signal,
-            residents: Vec::new(),
-            misdirected: Vec::new(),
-        };
-        self.slots.iter().map(idle).collect()
+        self.slots.iter().map(|_| Work::idle(through, signal, self.latest_time)).collect()
     }
 
     pub fn head_name(&self) -> &str {
@@ -153,6 +160,7 @@ impl Router {
     /// From the router of a chain that dealt them in the same way.
     pub fn take_keys_of(&mut self, old: Router) {
         (self.table, self.recency, self.slots) = (old.table, old.recency, old.slots);
+        self.latest_time = old.latest_time;
     }
 
     /// For each task.

@@ -11,6 +11,7 @@ use super::unit::{Pace, Unit};
 use crate::checkpoint::{Keeper, Piece};
 use crate::edge::Signal;
 use crate::error::Flow;
+use crate::order::first_rank;
 use crate::run::Run;
 use crate::source::Deadline;
 
@@ -41,14 +42,52 @@ impl Task {
 
     /// Says whether more is to come.
     pub async fn handle(&mut self, mut work: Work) -> Flow<bool> {
-        self.units().try_for_each(|unit| unit.operator.open(&work.opened))?;
-        let Task { head: Unit { operator: head, pace }, downstream, .. } = self;
+        self.units().try_for_each(|unit| unit.open(&work.opened))?;
+        let unadmitted = self.head.admit(&mut work)?;
+        self.downstream.add_unadmitted(unadmitted);
+        if work.signal == Some(Signal::End) {
+            self.release_held_rows(&mut work).await?;
+        }
+        self.run_head(&mut work).await?;
+        self.deadline.set(self.head.next_due());
+        let signal = work.signal.filter(|signal| signal.is_cut());
+        self.downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
+        let Some(signal) = signal else { return Ok(true) };
+        if self.moves_state && signal == Signal::Barrier {
+            self.units().try_for_each(|unit| unit.operator.guard.renew())?;
+        }
+        let save = |unit: &mut Unit| {
+            let saved = unit.save(&work.residents, work.through.now, work.latest_time)?;
+            Ok((unit.operator.node.name.clone(), Piece::Keys(saved)))
+        };
+        let pieces =
+            if self.keeper.saves() { self.units().map(save).collect::<Flow<_>>()? } else { Vec::new() };
+        self.keeper.give(signal, pieces);
+        Ok(!signal.is_last())
+    }
+
+    /// They come after the last rows of the input, and before its end.
+    async fn release_held_rows(&mut self, work: &mut Work) -> Flow {
+        let Some(reorderer) = &mut self.head.reorderer else { return Ok(()) };
+        let mut held = reorderer.drain(work.through);
+        let (rows, opened, retired) = (work.rows.take(), take(&mut work.opened), take(&mut work.retired));
+        let idle = || Work::idle(work.through, None, work.latest_time);
+        self.run_head(&mut Work { rows, opened, retired, ..idle() }).await?;
+        while let Some(rows) = held.next_batch(&self.head.operator.node, self.downstream.batch_rows)? {
+            self.downstream.hand_over(first_rank(&rows).owned()).await?;
+            self.run_head(&mut Work { rows: Some(rows), ..idle() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_head(&mut self, work: &mut Work) -> Flow {
+        let Task { head: Unit { operator: head, pace, .. }, downstream, .. } = self;
         match pace {
             Pace::Rows => {
                 let (mut misdirected, mut done) = (take(&mut work.misdirected).into_iter().peekable(), 0);
                 while let Some(rows) = work.rows.take() {
                     let (outputs, handled) = match misdirected.next_if(|(row, _)| *row == done) {
-                        Some((_, reason)) => (head.refuse(&rows.first(1), reason)?, 1),
+                        Some((_, reason)) => (head.refuse(&rows.first(1), &reason)?, 1),
                         None => {
                             let sound = misdirected.peek().map_or(usize::MAX, |(row, _)| row - done);
                             head.execute(&rows.first(downstream.batch_rows.min(sound)))?
@@ -58,26 +97,11 @@ impl Task {
                     downstream.feed(outputs).await?;
                     downstream.relieve(work.rows.iter()).await?;
                 }
+                Ok(())
             }
-            Pace::Timers(timers) => {
-                downstream.feed(timers.handle(head, &mut work, downstream.batch_rows)?).await?
-            }
-            Pace::Windows(windower) => windower.handle(head, &mut work, downstream).await?,
+            Pace::Timers(timers) => timers.handle(head, work, downstream).await,
+            Pace::Windows(windower) => windower.handle(head, work, downstream).await,
         }
-        self.deadline.set(pace.next_due());
-        let signal = work.signal.filter(|signal| signal.is_cut());
-        downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
-        let Some(signal) = signal else { return Ok(true) };
-        if self.moves_state && signal == Signal::Barrier {
-            self.units().try_for_each(|unit| unit.operator.guard.renew())?;
-        }
-        let save = |unit: &mut Unit| {
-            Ok((unit.operator.node.name.clone(), Piece::Keys(unit.save(&work.residents, work.through.now)?)))
-        };
-        let pieces =
-            if self.keeper.saves() { self.units().map(save).collect::<Flow<_>>()? } else { Vec::new() };
-        self.keeper.give(signal, pieces);
-        Ok(!signal.is_last())
     }
 
     /// After its last work. `number` is its own among the stage's tasks.

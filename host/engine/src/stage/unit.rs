@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use contextor_model::plan::{NodePlan, Plan};
-use contextor_model::plugin::Scope;
+use contextor_model::plan::NodePlan;
+use contextor_model::plugin::{NO_TIME, Scope};
 
-use super::operator::Operator;
-use super::router::Resident;
+use super::operator::{Operator, Outputs};
+use super::router::{Resident, Work};
 use super::timers::Timers;
 use crate::agenda::NEVER;
+use crate::batch::Hidden;
 use crate::checkpoint::{SavedKey, SavedKeys};
-use crate::error::Flow;
+use crate::error::{Error, Flow};
+use crate::event_time::Reorderer;
 use crate::key::Key;
 use crate::meter::Meter;
 use crate::run::Options;
@@ -20,6 +22,7 @@ use crate::window::{Folders, Windower};
 pub struct Unit {
     pub operator: Operator,
     pub pace: Pace,
+    pub reorderer: Option<Reorderer>,
 }
 
 /// What makes the plugin run. Only a chain's head has another than rows.
@@ -29,38 +32,57 @@ pub enum Pace {
     Windows(Box<Windower>),
 }
 
-impl Pace {
-    pub fn next_due(&self) -> i64 {
-        match self {
-            Pace::Rows => NEVER,
-            Pace::Timers(timers) => timers.agenda.next_due(),
-            Pace::Windows(windower) => windower.agenda.next_due(),
-        }
-    }
-}
-
-pub fn is_timed_by_arrival(plan: &Plan, node: &NodePlan) -> bool {
-    node.inputs.iter().all(|input| plan.streams[*input].timing.by_arrival)
-}
-
 impl Unit {
-    pub fn prepare(plan: &Plan, node: &Arc<NodePlan>, meter: Arc<Meter>, options: Options) -> Flow<Self> {
+    pub fn prepare(node: &Arc<NodePlan>, meter: Arc<Meter>, options: Options) -> Flow<Self> {
         let pace = match &node.window {
             Some(window) => {
                 let tasks = node.parallelism.unwrap_or(options.parallelism);
                 let folders = node.combines().then(|| Folders::prepare(node, &meter, tasks)).transpose()?;
-                Pace::Windows(Box::new(Windower::new(
-                    node,
-                    window,
-                    is_timed_by_arrival(plan, node),
-                    folders,
-                    options,
-                )))
+                Pace::Windows(Box::new(Windower::new(node, window, folders, options)))
             }
             None if node.shape.timers => Pace::Timers(Timers::default()),
             None => Pace::Rows,
         };
-        Ok(Unit { operator: Operator::prepare(node.clone(), meter)?, pace })
+        Ok(Unit { operator: Operator::prepare(node.clone(), meter)?, pace, reorderer: Reorderer::of(node) })
+    }
+
+    pub fn open(&mut self, opened: &[(u32, Key)]) -> Flow {
+        self.reorderer.iter_mut().for_each(|reorderer| reorderer.open(opened));
+        self.operator.open(opened)
+    }
+
+    /// For a chain's head. It leaves in `work` the rows that are to reach the plugin now, and returns those that
+    /// never will.
+    pub fn admit(&mut self, work: &mut Work) -> Flow<Outputs> {
+        let mut unadmitted = Vec::new();
+        if let Some(field) = &self.operator.node.retime
+            && let Some(rows) = work.rows.take_if(|rows| rows.times().contains(&NO_TIME))
+        {
+            let (untimed, timed): (Vec<u32>, _) =
+                (0..rows.len() as u32).partition(|row| rows.times()[*row as usize] == NO_TIME);
+            let untimed = rows.take(untimed)?;
+            let untimed = untimed.clone().with(Hidden::Time, untimed.hidden(Hidden::Arrival).cloned());
+            unadmitted =
+                self.operator.refuse(&untimed, &format!("`{field}` is empty, so the row has no time"))?;
+            work.rows = (!timed.is_empty()).then(|| rows.take(timed)).transpose()?;
+        }
+        if let Some(reorderer) = &mut self.reorderer {
+            let (rows, late) =
+                reorderer.admit(&self.operator, work.rows.take(), &work.retired, work.through.now)?;
+            work.rows = rows;
+            unadmitted.extend(late);
+        }
+        Ok(unadmitted)
+    }
+
+    /// On the stream's clock.
+    pub fn next_due(&self) -> i64 {
+        let own = match &self.pace {
+            Pace::Rows => NEVER,
+            Pace::Timers(timers) => timers.agenda.next_due(),
+            Pace::Windows(windower) => windower.agenda.next_due(),
+        };
+        self.reorderer.as_ref().map_or(own, |reorderer| own.min(reorderer.next_due()))
     }
 
     /// For the same node in another plan.
@@ -78,7 +100,7 @@ impl Unit {
         live: &HashMap<&[u8], u32>,
         shares: &[&SavedKeys],
     ) -> Flow {
-        self.operator.open(opened)?;
+        self.open(opened)?;
         let all = shares.iter().flat_map(|share| &share.keys);
         let own: Vec<(u32, &SavedKey)> =
             all.filter_map(|saved| Some((*live.get(&saved.key[..])?, saved))).collect();
@@ -86,6 +108,15 @@ impl Unit {
         let global = shares.iter().filter_map(|share| Some((0, share.global.as_ref()?)));
         let keyed = own.iter().filter_map(|(slot, saved)| Some((*slot, saved.plugin.as_ref()?)));
         self.operator.guard.import_slots(signature, &global.chain(keyed).collect::<Vec<_>>())?;
+        let held_fields = shares.first().map_or(&[][..], |share| &share.held_fields);
+        for (slot, order) in own.iter().filter_map(|(slot, saved)| Some((*slot, saved.order.as_deref()?))) {
+            let node = &self.operator.node;
+            if order.holds_rows() && !node.reordering.is_some_and(|it| it.holds_rows()) {
+                let reason = "it holds rows to put them in order, and now has no `lateness`";
+                return Err(Error::Unfit([(node.name.clone(), reason.into())].into()).into());
+            }
+            self.reorderer.iter_mut().for_each(|reorderer| reorderer.restore(slot, order, held_fields, node));
+        }
         match &mut self.pace {
             Pace::Rows => {}
             Pace::Timers(timers) => timers
@@ -105,10 +136,10 @@ impl Unit {
     }
 
     /// To be called between works.
-    pub fn save(&mut self, residents: &[Resident], now: i64) -> Flow<SavedKeys> {
+    pub fn save(&mut self, residents: &[Resident], now: i64, latest_time: i64) -> Flow<SavedKeys> {
         let Operator { node, guard, .. } = &mut self.operator;
         let is_keyed = node.shape.scope == Scope::Keyed;
-        let residents = if is_keyed || node.window.is_some() { residents } else { &[] };
+        let residents = if node.has_keyed_state() { residents } else { &[] };
         let slots: Vec<u32> = residents.iter().map(|resident| resident.slot).collect();
         let global = if node.shape.scope == Scope::Global { guard.export_slots(&[0])?.pop() } else { None };
         let mut states = if is_keyed { guard.export_slots(&slots)? } else { Vec::new() }.into_iter();
@@ -121,8 +152,10 @@ impl Unit {
             plugin: states.next(),
             timer: if let Pace::Timers(timers) = &self.pace { timers.due(*slot) } else { None },
             windows: windows.next().map(Box::new),
+            order: self.reorderer.as_ref().map(|reorderer| Box::new(reorderer.save(*slot))),
         };
         let (signature, keys) = (node.shape.state_signature.clone(), residents.iter().map(saved).collect());
-        Ok(SavedKeys { now, signature, global, keys })
+        let held_fields = node.row_fields().filter(|_| self.reorderer.is_some()).cloned().collect();
+        Ok(SavedKeys { now, signature, global, latest_time, held_fields, keys })
     }
 }

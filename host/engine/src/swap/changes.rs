@@ -51,7 +51,15 @@ impl fmt::Display for Changes {
 pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
     let is_same_transport = old.source.recovery() == Recovery::Spools
         && (old.connector, &old.transport) == (new.connector, &new.transport);
-    (Arc::ptr_eq(&old.source, &new.source) || is_same_transport) && has_same_past(old, new)
+    (Arc::ptr_eq(&old.source, &new.source) || is_same_transport)
+        && has_same_past(old, new)
+        && has_same_order(old, new)
+}
+
+/// A bounded source's rows are sorted on their way from the connector.
+fn has_same_order(old: &SourcePlan, new: &SourcePlan) -> bool {
+    let order = |it: &SourcePlan| it.sorts.then_some((it.time, it.max_ahead, it.fills_in_time));
+    old.source.is_live() || order(old) == order(new)
 }
 
 fn has_same_past(old: &SourcePlan, new: &SourcePlan) -> bool {
@@ -71,12 +79,11 @@ fn is_same((old_plan, old): (&Plan, &Part), (new_plan, new): (&Plan, &Part)) -> 
             (Part::Source(old), Part::Source(new)) => {
                 Arc::ptr_eq(&old.source, &new.source)
                     && (&old.key, old.time, old.max_ahead) == (&new.key, new.time, new.max_ahead)
-                    && old.fills_in_time == new.fills_in_time
+                    && (old.fills_in_time, old.sorts) == (new.fills_in_time, new.sorts)
                     && has_same_past(old, new)
             }
             (Part::Node(old), Part::Node(new)) => {
-                is_unchanged((old_plan, old), (new_plan, new))
-                    && (old.parallelism, old.retention) == (new.parallelism, new.retention)
+                is_unchanged(old, new) && (old.parallelism, old.retention) == (new.parallelism, new.retention)
             }
             (Part::Sink(old), Part::Sink(new)) => keeps_writer(old, new),
             _ => false,

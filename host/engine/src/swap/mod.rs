@@ -19,6 +19,7 @@ pub use self::handover::{Handover, Orders, Remains};
 use crate::checkpoint::{Checkpoint, fit, signatures};
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
+use crate::event_time::sort;
 use crate::run::Run;
 use crate::{tasks, wiring};
 
@@ -133,9 +134,7 @@ impl Run {
                 && let Some(bookmark) =
                     saved.bookmark.as_ref().filter(|_| source.source.recovery() != Recovery::Spools)
             {
-                source
-                    .source
-                    .place_of(bookmark)
+                sort::place_of(source, bookmark)
                     .map_err(|cause| Error::Source { name: source.name.clone(), cause })?;
             }
         }

@@ -5,10 +5,14 @@
 //! When no input is left, all close. Idleness is measured on the stream's clock, never on the wall.
 //!
 //! A punctual window is not closed early by idleness, nor by a clock that is fast: such a key goes by the stream's.
+//!
+//! Nor is a window that carries values on. Its rows come in order, so the key's clock is the time of its last. Once
+//! a live key is idle, that clock runs on with the stream's.
 
 use std::ops::Range;
 
-use contextor_model::window::{ALL_LATENESS, Window};
+use contextor_model::timing::{LONGEST_GAP, Timing};
+use contextor_model::window::{ALL_LATENESS, Carry, Window};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -28,6 +32,9 @@ pub struct KeyClock {
     /// Empty until the key's first row.
     inputs: SmallVec<[InputClock; 1]>,
     expires: Option<i64>,
+    /// If its windows carry values on: how far its last row's time was behind the stream's clock.
+    #[serde(skip)]
+    pub lag: i64,
 }
 
 impl KeyClock {
@@ -45,14 +52,31 @@ pub struct Timekeeper {
     idle: Option<i64>,
     /// Rows are timed by arrival, so a key's clock runs on while it is silent.
     by_arrival: bool,
+    is_live: bool,
     punctual: bool,
+    carry: Option<Carry>,
     ended: Vec<bool>,
 }
 
 impl Timekeeper {
-    pub fn new(window: &Window, inputs: usize, by_arrival: bool) -> Self {
-        let Window { lateness, idle, punctual, .. } = *window;
-        Timekeeper { lateness, idle, by_arrival, punctual, ended: vec![false; inputs] }
+    pub fn new(window: &Window, inputs: usize, Timing { by_arrival, live, .. }: Timing) -> Self {
+        let Window { lateness, idle, punctual, carry, .. } = *window;
+        Timekeeper { lateness, idle, by_arrival, is_live: live, punctual, carry, ended: vec![false; inputs] }
+    }
+
+    pub fn carries(&self) -> bool {
+        self.carry.is_some()
+    }
+
+    /// Up to when a key's last value is known to have stood, if the input ends for it at `now` on the stream's clock.
+    pub fn known_until(&self, clock: &KeyClock, last_row: i64, now: i64) -> i64 {
+        let reached = if self.is_live { now.saturating_sub(clock.lag) } else { now };
+        if self.is_break(last_row, reached) { last_row } else { reached.max(last_row) }
+    }
+
+    /// No value is carried across so long a gap, unless the user has said how long one stands.
+    pub fn is_break(&self, from: i64, to: i64) -> bool {
+        self.carry.is_some_and(|carry| carry.max_gap.is_none()) && to.saturating_sub(from) > LONGEST_GAP
     }
 
     pub fn end(&mut self, inputs: Range<usize>) {
@@ -101,6 +125,9 @@ impl Timekeeper {
     /// Windows close if their last instant is before this.
     #[inline]
     pub fn limit(&self, clock: &KeyClock, now: i64) -> i64 {
+        if self.carry.is_some() && !self.punctual {
+            return self.limit_of_carried(clock, now);
+        }
         let mut time = self.active(clock).map(|input| input.time).min();
         if self.punctual && self.ended.contains(&false) {
             time = Some(time.map_or(now, |time| time.min(now)));
@@ -114,6 +141,19 @@ impl Timekeeper {
                 .saturating_sub(self.lateness)
                 .clamp(i64::MIN + 1, CLOSE_ALL - 1),
         }
+    }
+
+    fn limit_of_carried(&self, clock: &KeyClock, now: i64) -> i64 {
+        let last_row = clock.inputs.iter().map(|input| input.time).max().unwrap_or(i64::MIN);
+        let limit = match self.idle {
+            _ if !self.ended.contains(&false) => return CLOSE_ALL,
+            _ if self.by_arrival => now.saturating_sub(self.lateness),
+            Some(idle) if !clock.inputs.is_empty() && self.active(clock).next().is_none() => {
+                last_row.max(now.saturating_sub(clock.lag).saturating_sub(idle))
+            }
+            _ => last_row,
+        };
+        limit.clamp(i64::MIN + 1, CLOSE_ALL - 1)
     }
 
     /// When, on the stream's clock, the limit may move without a row.
@@ -130,7 +170,12 @@ impl Timekeeper {
         let waits_for_clock =
             self.by_arrival || self.punctual && self.active(clock).all(|input| input.time > closing);
         let closing = (waits_for_clock && self.lateness != ALL_LATENESS).then_some(closing);
-        inputs.chain(closing).chain(clock.expires).min()
+        let runs_on = self.carry.is_some() && !self.punctual && self.active(clock).next().is_none();
+        let running_on = self
+            .idle
+            .filter(|_| runs_on)
+            .map(|idle| closes_at.saturating_add(clock.lag).saturating_add(idle));
+        inputs.chain(closing).chain(running_on).chain(clock.expires).min()
     }
 
     /// The least `lateness` under which a window with this last instant would still be open. None if it was

@@ -2,17 +2,21 @@
 
 use std::mem::take;
 
-use super::Cause;
 use super::cut::Bounds;
 use crate::batch::{self, Batch, Hidden};
 use crate::key::{self, SlotKeys};
+use crate::order::Cause;
 use crate::stage::bounds_column;
+
+/// The column, after the bounds, of each window's end as the plugin is told it. See [`Bounds::known_end`].
+pub const KNOWN_END: usize = 2;
 
 #[derive(Default)]
 pub struct Closed {
     slots: Vec<u32>,
     starts: Vec<i64>,
     ends: Vec<i64>,
+    known_ends: Vec<i64>,
     times: Vec<i64>,
     nows: Vec<i64>,
     arrivals: Vec<i64>,
@@ -30,6 +34,7 @@ impl Closed {
         self.slots.push(slot);
         self.starts.push(bounds.start);
         self.ends.push(bounds.end);
+        self.known_ends.push(bounds.known_end);
         self.times.push(bounds.time);
         self.nows.push(cause.stamp.now);
         self.arrivals.push(cause.arrival);
@@ -40,8 +45,9 @@ impl Closed {
 
     /// One row for each, with its bounds as columns.
     pub fn take(&mut self, keys: &SlotKeys) -> Batch {
-        let Closed { slots, starts, ends, times, nows, arrivals, sequences, ties, forwarded } = take(self);
-        let bounds = vec![bounds_column(starts), bounds_column(ends)];
+        let Closed { slots, starts, ends, known_ends, times, nows, arrivals, sequences, ties, forwarded } =
+            take(self);
+        let bounds = [starts, ends, known_ends].map(bounds_column).into();
         Batch::new(bounds, batch::times(times), batch::times(nows), batch::counters(sequences))
             .with(Hidden::Key, key::column_of(slots.iter().map(|slot| keys.get(*slot))))
             .with(Hidden::Arrival, batch::times(arrivals))

@@ -21,8 +21,9 @@ use serde::{Deserialize, Serialize};
 
 use self::clock::{KeyClock, Timekeeper};
 use self::closed::Closed;
-use self::cut::{Cutter, OpenWindows, Placement};
-pub use self::saved::SavedWindows;
+use self::cut::{Bounds, Cutter, OpenWindows, Placement};
+use self::panes::Panes;
+pub use self::saved::{SavedPanes, SavedWindows};
 pub use self::store::Folders;
 use self::store::Store;
 use self::strays::Strays;
@@ -31,7 +32,7 @@ use crate::batch::Batch;
 use crate::edge::Signal;
 use crate::error::Flow;
 use crate::key::{Key, SlotKeys};
-use crate::order::{Rank, Stamp, TIE_OF_CLOCK, Tie, tie_at_end};
+use crate::order::{Cause, Rank, Stamp, TIE_OF_CLOCK, tie_at_end};
 use crate::run::Options;
 use crate::stage::{Downstream, Operator, Retired, Work};
 
@@ -65,35 +66,17 @@ struct Turn<'a> {
     rows: Option<Batch>,
     /// The rows that have been placed since the last call.
     placed: std::ops::Range<usize>,
-}
-
-/// What makes windows close, and so where their results belong.
-#[derive(Clone, Copy)]
-struct Cause {
-    stamp: Stamp,
-    tie: Tie,
-    arrival: i64,
-}
-
-impl Cause {
-    fn without_row(stamp: Stamp, tie: Tie) -> Self {
-        Cause { stamp, tie, arrival: stamp.now }
-    }
+    /// If the stream's clock says nothing of the rows' times: the time that stands for it.
+    row_clock: Option<i64>,
 }
 
 impl Windower {
-    pub fn new(
-        node: &NodePlan,
-        window: &Window,
-        by_arrival: bool,
-        folders: Option<Folders>,
-        options: Options,
-    ) -> Self {
+    pub fn new(node: &NodePlan, window: &Window, folders: Option<Folders>, options: Options) -> Self {
         let cutter = Cutter::new(window, !node.setup.key.is_empty());
         Windower {
             store: Store::new(node, cutter.sorts_by_time(), folders, options),
             cutter,
-            timekeeper: Timekeeper::new(window, node.inputs.len(), by_arrival),
+            timekeeper: Timekeeper::new(window, node.inputs.len(), node.timing),
             keys: SlotKeys::default(),
             keyed: Vec::new(),
             agenda: Agenda::default(),
@@ -124,7 +107,8 @@ impl Windower {
             self.agenda.wake_by(slot, at.now);
         }
         let mut evicted = evicted.into_iter().peekable();
-        let turn = &mut Turn { operator, downstream, rows: work.rows.clone(), placed: 0..0 };
+        let row_clock = operator.node.timing.has_row_clock().then_some(i64::MIN);
+        let turn = &mut Turn { operator, downstream, rows: work.rows.clone(), placed: 0..0, row_clock };
 
         if let Some(rows) = &work.rows {
             turn.operator.meter.took(rows.len());
@@ -132,14 +116,21 @@ impl Windower {
             let columns = RowColumns::of(rows);
             for row in 0..rows.len() {
                 let (slot, cause) = (columns.slots[row], columns.cause(row));
-                while let Some(retired) = evicted.next_if(|retired| retired.tie < cause.tie) {
+                while let Some(retired) = evicted.next_if(|it| (it.at, it.tie) < (cause.stamp, cause.tie)) {
                     self.evict(retired, turn).await?;
                 }
                 if self.agenda.has_due_before(cause.stamp.now) {
                     self.wake_before(cause.stamp.now, turn).await?;
                 }
+                if self.timekeeper.carries() {
+                    self.carry_up_to(&columns, row, turn).await?;
+                }
                 turn.placed.end = row + 1;
-                let limit = self.place(&columns, row, row - turn.placed.start);
+                let stored = columns.stored(row, row - turn.placed.start);
+                if !self.place(slot, stored) && self.timekeeper.carries() {
+                    self.carry_from(slot, stored, cause)?;
+                }
+                let limit = self.observe(&columns, row);
                 if self.has_due(slot, limit) {
                     self.close_before(slot, limit, cause, turn).await?;
                 }
@@ -150,6 +141,7 @@ impl Windower {
             self.evict(retired, turn).await?;
         }
         self.wake_before(work.through.now, turn).await?;
+        turn.row_clock = turn.row_clock.map(|_| work.latest_time);
         match work.signal {
             Some(Signal::InputEnded(input)) => self.end_inputs(input..input + 1, work.through, turn).await?,
             Some(Signal::End) => self.end_inputs(0..usize::MAX, work.through, turn).await?,
@@ -168,32 +160,61 @@ impl Windower {
         Ok(())
     }
 
+    /// Says whether the row is in any window.
+    #[inline]
+    fn place(&mut self, slot: u32, row: store::Row) -> bool {
+        let windows = &mut self.keyed[slot as usize].windows;
+        let pane = match self.cutter.place(windows, row.time, &mut self.store) {
+            Placement::In(pane) => Some(pane),
+            Placement::Stray { pane, missed } => {
+                let needed = missed.and_then(|last| self.timekeeper.lateness_to_keep(windows.sealed, last));
+                self.strays.note(row.row, pane.is_some(), missed.is_some(), needed);
+                pane
+            }
+        };
+        pane.inspect(|pane| windows.panes.add(*pane, row, &mut self.store)).is_some()
+    }
+
     /// Returns the time before which the key's windows are now to close.
     #[inline]
-    fn place(&mut self, columns: &RowColumns, row: usize, row_in_call: usize) -> i64 {
-        let Keyed { clock, windows } = &mut self.keyed[columns.slots[row] as usize];
-        let (time, now) = (columns.times[row], columns.nows[row]);
-        let input = columns.inputs.get(row).map_or(0, |input| *input as usize);
-        match self.cutter.place(windows, time, &mut self.store) {
-            Placement::In(pane) => {
-                windows.panes.add(pane, store::Row { row, row_in_call, input, time }, &mut self.store)
-            }
-            Placement::Stray { pane, missed } => {
-                if let Some(pane) = pane {
-                    windows.panes.add(pane, store::Row { row, row_in_call, input, time }, &mut self.store);
-                }
-                let needed = missed.and_then(|last| self.timekeeper.lateness_to_keep(windows.sealed, last));
-                self.strays.note(row, pane.is_some(), missed.is_some(), needed);
-            }
+    fn observe(&mut self, columns: &RowColumns, row: usize) -> i64 {
+        let clock = &mut self.keyed[columns.slots[row] as usize].clock;
+        let (time, arrival, forwarded) =
+            (columns.times[row], columns.arrivals[row], columns.forwarded.get(row).copied());
+        self.timekeeper.observe(clock, columns.input(row), time, arrival, forwarded);
+        self.timekeeper.limit(clock, columns.nows[row])
+    }
+
+    /// Reports the windows that end before a row, while the value before it is still the last.
+    async fn carry_up_to(&mut self, columns: &RowColumns<'_>, row: usize, turn: &mut Turn<'_>) -> Flow {
+        let (slot, time, cause) = (columns.slots[row], columns.times[row], columns.cause(row));
+        let limit = self.observe(columns, row);
+        if self.timekeeper.is_break(self.keyed[slot as usize].windows.latest, time) {
+            self.end_of_input_for(slot, turn.row_clock.unwrap_or(cause.stamp.now));
         }
-        self.timekeeper.observe(
-            clock,
-            input,
-            time,
-            columns.arrivals[row],
-            columns.forwarded.get(row).copied(),
-        );
-        self.timekeeper.limit(clock, now)
+        self.close_before(slot, limit, cause, turn).await?;
+        let Keyed { clock, windows } = &mut self.keyed[slot as usize];
+        clock.lag = cause.stamp.now.saturating_sub(time).max(0);
+        (windows.latest, windows.sealed, windows.known_until) =
+            (windows.latest.max(time), windows.sealed.max(limit), None);
+        Ok(())
+    }
+
+    /// Gives the plugin a row that is in no window, since its values stand in the next.
+    fn carry_from(&mut self, slot: u32, row: store::Row, cause: Cause) -> Flow {
+        let mut alone = Panes::default();
+        alone.insert(0, 0, 0, row.time, &mut self.store);
+        alone.add(0, row, &mut self.store);
+        alone.report(1, 1, &mut self.store)?;
+        self.closed.push(slot, Bounds::of_carried_row(row.time), cause, Some(i64::MIN));
+        Ok(())
+    }
+
+    /// The windows that close next carry the key's last value only as far as `now`.
+    fn end_of_input_for(&mut self, slot: u32, now: i64) {
+        let Keyed { clock, windows } = &mut self.keyed[slot as usize];
+        let is_carried = self.timekeeper.carries() && windows.latest != i64::MIN;
+        windows.known_until = is_carried.then(|| self.timekeeper.known_until(clock, windows.latest, now));
     }
 
     #[inline]
@@ -236,6 +257,7 @@ impl Windower {
 
     /// Its open windows are emitted, not lost.
     async fn forget(&mut self, slot: u32, cause: Cause, turn: &mut Turn<'_>) -> Flow {
+        self.end_of_input_for(slot, turn.row_clock.unwrap_or(cause.stamp.now));
         self.close_before(slot, CLOSE_ALL, cause, turn).await?;
         take(&mut self.keyed[slot as usize]).windows.discard(&mut self.store);
         Ok(())
@@ -255,6 +277,9 @@ impl Windower {
             .iter()
             .map(|slot| self.timekeeper.limit(&self.keyed[*slot as usize].clock, stamp.now))
             .collect();
+        for (slot, _) in slots.iter().zip(&limits).filter(|(_, limit)| **limit == CLOSE_ALL) {
+            self.end_of_input_for(*slot, turn.row_clock.unwrap_or(stamp.now));
+        }
         let next = |windower: &mut Self, place: usize| {
             let is_due = windower.has_due(slots[place], limits[place]);
             let closes_at = windower.keyed[slots[place] as usize].windows.closes_at;
@@ -265,6 +290,7 @@ impl Windower {
             self.close_next(slots[place], CLOSE_ALL, Cause::without_row(stamp, tie), turn).await?;
             queue.extend(next(self, place));
         }
+        self.keyed.iter_mut().for_each(|keyed| keyed.windows.known_until = None);
         slots.iter().zip(&limits).for_each(|(slot, limit)| self.settle(*slot, *limit));
         Ok(())
     }
@@ -329,6 +355,16 @@ impl<'a> RowColumns<'a> {
             inputs: rows.inputs(),
             forwarded: rows.forwarded(),
         }
+    }
+
+    #[inline]
+    fn input(&self, row: usize) -> usize {
+        self.inputs.get(row).map_or(0, |input| *input as usize)
+    }
+
+    #[inline]
+    fn stored(&self, row: usize, row_in_call: usize) -> store::Row {
+        store::Row { row, row_in_call, input: self.input(row), time: self.times[row] }
     }
 
     #[inline]

@@ -11,6 +11,13 @@ use crate::stage::Operator;
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedWindows {
+    pub panes: SavedPanes,
+    /// As [`super::clock::KeyClock::lag`].
+    pub lag: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedPanes {
     keyed: Keyed,
     /// For each of its panes' handles, which mean nothing outside the task that gave them.
     contents: Vec<Content>,
@@ -24,7 +31,7 @@ impl Windower {
         let mut contents = self.store.export(guard, &handles.collect::<Vec<_>>())?.into_iter();
         let with_contents = |mut keyed: Keyed| {
             let contents = contents.by_ref().take(keyed.windows.panes.handles().count()).collect();
-            SavedWindows { keyed, contents }
+            SavedWindows { lag: keyed.clock.lag, panes: SavedPanes { keyed, contents } }
         };
         Ok(keyed.into_iter().map(with_contents).collect())
     }
@@ -38,8 +45,9 @@ impl Windower {
     ) -> Flow {
         self.open(&operator.node, opened, now)?;
         let mut contents = Vec::new();
-        for (slot, saved) in saved {
+        for (slot, SavedWindows { panes: saved, lag }) in saved {
             let mut keyed = saved.keyed.clone();
+            keyed.clock.lag = *lag;
             for (handle, content) in keyed.windows.panes.handles().zip(&saved.contents) {
                 *handle = self.store.create();
                 contents.push((*handle, content));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use crate::batch::{Batch, Hidden};
+use crate::batch::Batch;
 use crate::error::Flow;
 use crate::example;
 use crate::meter::Aside;
@@ -29,14 +29,12 @@ impl Strays {
     pub fn take(&mut self, operator: &Operator, batch: &Batch) -> Flow<Outputs> {
         let mut outputs = Vec::new();
         for (aside, (rows, needed)) in take(&mut self.0) {
+            if aside == Aside::Late {
+                outputs.extend(operator.late(batch.take(rows)?, needed));
+                continue;
+            }
             let example = || example::row(operator.node.row_fields(), &batch.columns, rows[0] as usize);
             operator.meter.set_aside(aside, rows.len(), needed, example);
-            if let Some(late) =
-                operator.node.late.filter(|late| aside == Aside::Late && operator.is_read(*late))
-            {
-                outputs
-                    .push((late, batch.take(rows)?.with(Hidden::Input, None).with(Hidden::Forwarded, None)));
-            }
         }
         Ok(outputs)
     }

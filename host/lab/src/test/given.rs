@@ -91,10 +91,18 @@ pub fn scripts(
 }
 
 /// With its last arrival.
-fn script(source: &SourcePlan, deliveries: Vec<Delivery>, start: i64, faults: &mut Faults) -> (Script, i64) {
+fn script(
+    source: &SourcePlan,
+    mut deliveries: Vec<Delivery>,
+    start: i64,
+    faults: &mut Faults,
+) -> (Script, i64) {
+    deliveries.iter_mut().for_each(|delivery| delivery.fill_in_times(start));
+    if source.sorts && !source.source.is_live() {
+        deliveries.sort_by_key(|delivery| delivery.event_times(source).min().unwrap_or(i64::MAX));
+    }
     let (mut script, mut arrival) = (Script::default(), start);
-    for mut delivery in deliveries {
-        delivery.fill_in_times(start);
+    for delivery in deliveries {
         match &delivery.at {
             Some((at, span)) if at.on(start) < arrival => {
                 let problem = Problem::error(format!(

@@ -54,6 +54,11 @@ impl Feed {
         Feed(FeedParts { inputs, ..self.0.clone() })
     }
 
+    /// For a source that is to go on from another place.
+    pub fn starting_at(self, bookmark: Option<Bookmark>) -> Self {
+        Feed(FeedParts { bookmark, ..self.0 })
+    }
+
     pub async fn forward(&self, input: Input) -> Result<(), Stopped> {
         self.0.inputs.send(input).await.map_err(|_| Stopped)
     }

@@ -17,7 +17,9 @@ pub use self::bookmark::Bookmark;
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::sink::{Opening, Position, Refusal, Sink, Writer, Written};
-pub use self::source::{Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual};
+pub use self::source::{
+    AmbiguousTime, Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual,
+};
 pub use self::store::{Buckets, Excerpt, Store, bucket_fields, is_bucket_field};
 use crate::{Field, Problem};
 

@@ -60,6 +60,12 @@ pub trait Source: std::any::Any + Send + Sync {
         !self.is_live() && self.recovery() != Recovery::Never && self.addresses().is_empty()
     }
 
+    /// A few rows from each of many places all over a large input, in its order. They show disorder long before a
+    /// reader would come to it. It may block on local files.
+    fn excerpts(&self) -> Vec<Chunk> {
+        Vec::new()
+    }
+
     /// It has [`Self::chunks_of`].
     fn reads_messages(&self) -> bool {
         self.recovery() == Recovery::Spools
@@ -143,6 +149,34 @@ pub struct Decoded {
     pub rejects: Vec<Reject>,
     /// Where the given rows, in ascending order, came from. Asked only if the engine rejects some.
     pub locate: Locate,
+    /// For each field, in the order of the rows.
+    pub ambiguous: Vec<AmbiguousTime>,
+}
+
+impl Decoded {
+    /// For rows that the engine will not reject.
+    pub fn of(rows: RecordBatch) -> Self {
+        let locate = Box::new(|rows: &[usize]| vec![Origin::default(); rows.len()]);
+        Decoded { rows, rejects: Vec::new(), locate, ambiguous: Vec::new() }
+    }
+}
+
+/// A local time that occurs twice, as clocks go back. The row has the earlier instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AmbiguousTime {
+    pub field: usize,
+    pub row: usize,
+    /// How much later the other instant is.
+    pub shift: i64,
+}
+
+impl AmbiguousTime {
+    /// For when some rows are taken out. `removed` ascends.
+    pub fn renumber(times: &mut Vec<Self>, removed: &[usize]) {
+        times.retain_mut(|time| {
+            removed.binary_search(&time.row).map_err(|before| time.row -= before).is_err()
+        });
+    }
 }
 
 pub type Locate = Box<dyn FnOnce(&[usize]) -> Vec<Origin> + Send>;

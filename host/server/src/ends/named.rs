@@ -192,6 +192,10 @@ impl Source for NamedSource {
         self.source.store().map(|_| self as _)
     }
 
+    fn excerpts(&self) -> Vec<Chunk> {
+        self.source.excerpts()
+    }
+
     fn is_endless(&self) -> bool {
         self.source.is_endless()
     }

@@ -53,7 +53,7 @@ fn flow(part: &Part, status: &PartStatus, is_running: bool) -> Option<String> {
             format!("`{name}` has taken {rows}, given none, and failed; see its last error")
         }
         _ if status.late == status.rows_in => {
-            format!("Every row was late for the windows of `{name}`; see `lateness`")
+            format!("Every row was late for `{name}`; see `lateness`")
         }
         Part::Node(node) if node.window.is_some() && is_running => {
             format!("`{name}` has taken {rows}, and no window has given a result yet")

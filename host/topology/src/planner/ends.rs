@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::connector::{STANDARD, Sink, SinkContext, Source, SourceContext, Usual};
-use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, Timing, reject_fields};
+use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
+use contextor_model::timing::{TimeOrder, Timing};
 
 use contextor_model::{Field, Kind, Problem, position_of};
 
@@ -16,7 +17,7 @@ use super::inputs::unknown_field;
 use super::outputs::reason_field;
 use super::{End, Outputs, Planner, Settings};
 use crate::document::Span;
-use crate::spec::{Delivery, SinkSpec, SourceSpec, Untimed};
+use crate::spec::{Delivery, Order, SinkSpec, SourceSpec, Untimed};
 
 /// What is read and written, so that no sink overwrites an input or another's output.
 #[derive(Default)]
@@ -100,7 +101,30 @@ impl Planner<'_> {
             is_time_sound.then(|| self.history(part, Live { source: &*source, key: &key, time })).flatten();
         self.files.sources.extend(history.iter().map(|history| (part.name().into(), history.source.clone())));
 
-        let timing = Timing { live, by_arrival: own.time.is_none(), delay: 0 };
+        let (ends, has_event_time) = (!live && !source.is_endless(), own.time.is_some());
+        let can_sort = has_event_time && (ends || history.is_some());
+        if own.order.is_some() && !can_sort && is_time_sound {
+            let warning = Problem::warning(
+                "`order` has no effect: it is for a source that has a `time` and comes to an end",
+            );
+            self.report(
+                part,
+                warning
+                    .cure("Leave it out. On a live stream, a node's `lateness` puts rows in order.")
+                    .at(["order"]),
+            );
+        }
+        let sorts = can_sort && own.order != Some(Order::File);
+        let order = if ends && (sorts || !has_event_time) { TimeOrder::Sorted } else { TimeOrder::AsArrived };
+        let timing = Timing {
+            live,
+            ends,
+            by_arrival: !has_event_time,
+            has_event_time,
+            is_retimed: false,
+            delay: 0,
+            order,
+        };
         let key_fields = key.iter().map(|position| fields[*position].clone()).collect();
         let output = self.add_stream(rows_named(name.into(), table.fields, own.time, key_fields, timing));
         let rejects =
@@ -114,7 +138,7 @@ impl Planner<'_> {
             time,
             max_ahead,
             fills_in_time: own.without_time == Some(Untimed::Arrival),
-            drives_timers: false,
+            sorts,
             drives_reports: false,
             history,
             pushdown: None,

@@ -17,22 +17,24 @@ use super::node::{Configured, Intake};
 const SAMPLES: &str = "x-samples";
 /// Its results mislead if rows are missing.
 const NEEDS_EVERY_ROW: &str = "x-needs-every-row";
-/// Its partial results must be merged in the order in which the rows came.
-const NEEDS_ORDER: &str = "x-needs-order";
+/// It needs each key's rows in order of time; or for windows, its partial results merged in the order of their rows.
+pub const NEEDS_ORDER: &str = "x-needs-order";
+/// It takes each value to stand until the next, and so carries a key's last value into the windows that follow.
+pub const TIME_WEIGHTED: &str = "x-time-weighted";
 
 /// A keyword holds for the plugin if the schema has it as `true`, or a parameter that is given has; or for some
 /// values of a parameter if that lists them. Returns the plugin or the value, for a message.
-fn applies(keyword: &str, configured: &Configured, setup: &Setup) -> Option<String> {
+pub fn applies(keyword: &str, configured: &Configured) -> Option<String> {
     let description = configured.plugin.description();
     if description.parameters[keyword] == true {
         return Some(format!("`{}`", description.name));
     }
     description.parameters["properties"].as_object()?.iter().find_map(|(name, property)| {
         if property[keyword] == true {
-            return setup.parameters.get(name).map(|_| format!("`{}` with `{name}`", description.name));
+            return configured.parameters.get(name).map(|_| format!("`{}` with `{name}`", description.name));
         }
         let (listed, given) =
-            (property[keyword].as_array()?, setup.parameters.get(name).or(property.get("default"))?);
+            (property[keyword].as_array()?, configured.parameters.get(name).or(property.get("default"))?);
         let mut values = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter();
         values.find(|value| listed.contains(value)).map(|value| {
             format!("`{}`", value.as_str().map_or_else(|| Value::to_string(value), String::from))
@@ -45,11 +47,12 @@ struct Node<'a> {
     shape: &'a Shape,
     intake: &'a Intake,
     needs_order: Option<String>,
+    reorders: bool,
 }
 
 impl Node<'_> {
     fn keeps_state(&self) -> bool {
-        self.shape.scope != Scope::Stateless || self.intake.window.is_some()
+        self.shape.scope != Scope::Stateless || self.intake.window.is_some() || self.reorders
     }
 
     fn combines(&self) -> bool {
@@ -129,9 +132,10 @@ impl Planner<'_> {
         setup: &Setup,
         shape: &Shape,
         intake: &mut Intake,
+        reorders: bool,
     ) {
-        let node =
-            Node { name: &setup.node, shape, intake, needs_order: applies(NEEDS_ORDER, configured, setup) };
+        let needs_order = applies(NEEDS_ORDER, configured).or_else(|| applies(TIME_WEIGHTED, configured));
+        let node = Node { name: &setup.node, shape, intake, needs_order, reorders };
         for Written { edge, index } in &intake.edges {
             if let Some(problem) = edge.grouping.as_ref().and_then(|grouping| node.objection_to(grouping)) {
                 self.report(part, problem.at(path_of(part, *index, "grouping")));
@@ -171,7 +175,7 @@ impl Planner<'_> {
             intake.edges.iter().any(|it| it.edge.buffer.is_some_and(|buffer| buffer.overflow.drops()));
         let cause = intake.inputs.iter().find_map(from_upstream);
         let cause = cause.or_else(|| drops.then(|| format!("the buffer of `{}` may drop some", part.name())));
-        if let (Some(cause), Some(needy)) = (&cause, applies(NEEDS_EVERY_ROW, configured, setup)) {
+        if let (Some(cause), Some(needy)) = (&cause, applies(NEEDS_EVERY_ROW, configured)) {
             let message = format!("`{}` may mislead: {needy} needs every row, but {cause}", setup.node);
             self.report(
                 part,
@@ -183,7 +187,7 @@ impl Planner<'_> {
             return None;
         }
         cause.or_else(|| {
-            applies(SAMPLES, configured, setup).map(|_| format!("`{}` passes on only a sample", part.name()))
+            applies(SAMPLES, configured).map(|_| format!("`{}` passes on only a sample", part.name()))
         })
     }
 }

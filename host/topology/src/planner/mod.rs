@@ -13,6 +13,7 @@ mod meaning;
 mod node;
 mod outputs;
 mod pushdown;
+mod time_order;
 mod window;
 mod window_fit;
 
@@ -100,8 +101,6 @@ pub fn plan(
         planner.outputs.extend(outputs.map(|outputs| (*index, outputs)));
     }
     planner.check_files();
-    let has_timers = |node: &NodePlan| node.shape.timers || node.retention.state_ttl.is_some();
-    mark_sources_that_feed(&mut planner.plan, has_timers, |source| source.drives_timers = true);
     let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
     mark_sources_that_feed(&mut planner.plan, is_punctual, |source| source.drives_reports = true);
     if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {

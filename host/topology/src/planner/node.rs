@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use contextor_model::connector::settings_schema;
 use contextor_model::edge::Grouping;
-use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId, Timing};
-use contextor_model::plugin::{Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY};
+use contextor_model::plan::{NodePlan, OnError, Part, Retention, StreamId};
+use contextor_model::plugin::{
+    Objection, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, WINDOW_FAMILY, keyword,
+};
 use contextor_model::time::parse_duration;
+use contextor_model::timing::Timing;
 use contextor_model::window::Window;
 use contextor_model::wording::closest;
 use contextor_model::{Field, Problem};
@@ -17,7 +20,7 @@ use super::edges::Written;
 use super::graph::Declared;
 use super::inputs::unknown_field;
 use super::lookup::unknown_plugin;
-use super::{Outputs, Planner, window, window_fit};
+use super::{Outputs, Planner, time_order, window, window_fit};
 use crate::conform::{Paths, Subject};
 use crate::spec::NodeSpec;
 use crate::yaml::{Content, Node};
@@ -26,7 +29,7 @@ use crate::yaml::{Content, Node};
 #[derive(Clone)]
 pub struct Configured {
     pub plugin: Arc<dyn Plugin>,
-    parameters: Value,
+    pub parameters: Value,
     files: Vec<(String, PathBuf)>,
     /// No parameter was left out for being at fault.
     whole: bool,
@@ -42,6 +45,9 @@ pub struct Intake {
     pub edges: Vec<Written>,
     pub key: Vec<Field>,
     pub rekeys: bool,
+    /// The field that becomes the event time.
+    pub time: Option<String>,
+    pub lateness: Option<i64>,
     pub window: Option<Window>,
     pub parallelism: Option<usize>,
     pub retention: Retention,
@@ -65,7 +71,11 @@ impl Planner<'_> {
         };
         let (declared, configured, mut formatting) = (declared?, configured?, formatting?);
         // With its window at fault, a node can still be asked about its fields.
-        let mut window = window.unwrap_or_else(|| Some(window::placeholder()));
+        let window = window.unwrap_or_else(|| Some(window::placeholder()));
+        let window =
+            window.map(|window| Window { carry: time_order::carry(&configured, &window.cut), ..window });
+        let lateness = spec.lateness.as_ref().map(window::lateness).transpose();
+        let lateness = lateness.map_err(|problem| self.report(part, problem)).ok()?;
 
         let family = configured.plugin.description().input_family.clone();
         let wanted = if window.is_some() { ROW_FAMILY } else { &family };
@@ -82,26 +92,29 @@ impl Planner<'_> {
             state_ttl: spec.state_ttl.and_then(|ttl| parse_duration(&ttl).ok()),
             max_keys: spec.max_keys,
         };
-        if let (Some(window), Some(written)) = (&mut window, &spec.window) {
-            let circumstances = window_fit::Circumstances {
-                timing: self.timing_of(&inputs),
-                shares_clock: self.shares_clock(&inputs, &key),
-                state_ttl: retention.state_ttl,
-            };
-            window_fit::fit(window, written, circumstances)
-                .into_iter()
-                .for_each(|warning| self.report(part, warning));
-        }
+        spec.time.as_deref().map_or(Some(()), |time| self.check_new_time(part, &inputs, time))?;
         let mut intake = Intake {
             inputs,
             edges,
             key,
             rekeys,
+            time: spec.time,
+            lateness,
             window,
             parallelism: spec.parallelism,
             retention,
             on_error: spec.on_error.unwrap_or_default(),
         };
+        let circumstances = window_fit::Circumstances {
+            timing: self.timing_within(&intake),
+            shares_clock: self.shares_clock(&intake.inputs, &intake.key),
+            state_ttl: retention.state_ttl,
+        };
+        if let (Some(window), Some(written)) = (&mut intake.window, &spec.window) {
+            window_fit::fit(window, written, circumstances)
+                .into_iter()
+                .for_each(|warning| self.report(part, warning));
+        }
 
         let mut late = Vec::new();
         if intake.window.is_some() && family != WINDOW_FAMILY {
@@ -113,28 +126,22 @@ impl Planner<'_> {
                 inputs: formatted[0].1.clone(),
                 edges: Vec::new(),
                 rekeys: false,
+                time: None,
                 window: None,
                 ..intake
             };
         }
         self.warn_if_unused(part, &formatting);
         let mut outputs = self.add_node(part, part.name(), &configured, intake)?;
+        // The window's come before any that the plugin has of its own.
+        outputs.retain(|(name, _)| late.iter().all(|(other, _)| other != name));
         outputs.extend(late);
         outputs.push(("input".into(), declared));
         Some(outputs)
     }
 
-    pub(super) fn timing_of(&self, inputs: &[StreamId]) -> Timing {
-        let timings = || inputs.iter().map(|input| self.plan.streams[*input].timing);
-        Timing {
-            live: timings().any(|timing| timing.live),
-            by_arrival: timings().all(|timing| timing.by_arrival),
-            delay: timings().map(|timing| timing.delay).max().unwrap_or(0),
-        }
-    }
-
     /// Whether the rows of several devices meet under one key.
-    fn shares_clock(&self, inputs: &[StreamId], key: &[Field]) -> bool {
+    pub(super) fn shares_clock(&self, inputs: &[StreamId], key: &[Field]) -> bool {
         inputs.iter().any(|input| {
             self.rekeyed.contains(input)
                 || self.plan.streams[*input].key.iter().any(|field| !key.contains(field))
@@ -206,7 +213,8 @@ impl Planner<'_> {
         let first = &self.plan.streams[intake.inputs[0]];
         let table_of = |input: &StreamId| {
             let table = self.plan.streams[*input].tables[0].clone();
-            TableSchema { name: self.alias_of(part, *input).unwrap_or(table.name), ..table }
+            let time = intake.time.clone().or(table.time);
+            TableSchema { name: self.alias_of(part, *input).unwrap_or(table.name), time, ..table }
         };
         let inputs: Vec<TableSchema> = match first.is_rows() {
             true => intake.inputs.iter().map(table_of).collect(),
@@ -217,20 +225,24 @@ impl Planner<'_> {
         let allowance = self.toolbox.allowance.cloned();
         let setup =
             Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files, allowance };
-        let shape = self.shape_of(part, configured, &setup)?;
+        let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&intake));
+        shape.timers &= timing.live || !plugin.description().says(keyword::LIVE_TIMERS);
         if !reads_rows || shape.reads.len() == 1 {
             self.check_same_fields(part, &intake.inputs)?;
         }
 
-        for warning in clock_warnings(name, &shape, intake.retention, self.timing_of(&intake.inputs)) {
+        for warning in clock_warnings(name, &shape, intake.retention, timing) {
             self.report(part, warning);
         }
+        self.check_same_clock(part, &intake, &shape);
+        let timekeeping = self.timekeeping(part, configured, &shape, &mut intake);
 
         intake.edges.resize_with(intake.inputs.len(), Written::default);
-        self.check_dealing(part, configured, &setup, &shape, &mut intake);
+        self.check_dealing(part, configured, &setup, &shape, &mut intake, timekeeping.reordering.is_some());
         let thinning = self.check_thinning(part, configured, &setup, &intake);
         let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
-        let (outputs, errors, late) = self.output_streams(name, &*plugin, &setup, &shape, &intake);
+        let (outputs, errors, late) =
+            self.output_streams(name, &*plugin, &setup, &shape, &intake, &timekeeping);
         let mut named: Outputs = shape
             .outputs
             .iter()
@@ -243,13 +255,17 @@ impl Planner<'_> {
 
         self.thinned.extend(outputs.iter().filter_map(|output| Some((output.stream, thinning.clone()?))));
 
-        let Intake { inputs, edges, key, rekeys, window, parallelism, retention, on_error } = intake;
+        let Intake { inputs, edges, key, rekeys, time, window, parallelism, retention, on_error, .. } =
+            intake;
         self.plan.parts.push(Part::Node(Arc::new(NodePlan {
             name: name.into(),
             inserted: name != part.name(),
             inputs,
             edges: edges.into_iter().map(|written| written.edge).collect(),
             rekey: rekeys.then_some(key),
+            retime: time,
+            timing: timekeeping.timing,
+            reordering: timekeeping.reordering,
             window,
             parallelism,
             retention,

@@ -1,14 +1,16 @@
 //! The streams that leave a node: the plugin's fields, and what the host adds to them.
 
-use contextor_model::plan::{OutputPlan, Provenance, Stream, StreamId, Timing, WINDOW_END, WINDOW_START};
+use contextor_model::plan::{OutputPlan, Provenance, Stream, StreamId, WINDOW_END, WINDOW_START};
 use contextor_model::plugin::{
-    Output, OutputField, OutputTable, Plugin, ROW_FAMILY, Setup, Shape, TableSchema,
+    Output, OutputField, OutputTable, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, keyword,
 };
+use contextor_model::timing::Timing;
 use contextor_model::{Field, Kind, position_of};
 
+use super::Planner;
 use super::ends::rows_named;
 use super::node::Intake;
-use super::{Planner, window_fit};
+use super::time_order::{self, Timekeeping};
 
 /// `error`, or with underscores in front if that is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
@@ -40,11 +42,12 @@ struct Layout<'a> {
     setup: &'a Setup,
     /// The plugin is given windows.
     from_windows: bool,
-    timing: Timing,
+    /// Its rows have the times that they came with.
+    keeps_times: bool,
 }
 
 impl Planner<'_> {
-    /// The plugin's outputs, `.errors`, and `.late` if there is a window.
+    /// The plugin's outputs, `.errors`, and `.late` if rows can be late.
     pub(super) fn output_streams(
         &mut self,
         node: &str,
@@ -52,38 +55,40 @@ impl Planner<'_> {
         setup: &Setup,
         shape: &Shape,
         intake: &Intake,
+        timekeeping: &Timekeeping,
     ) -> (Vec<OutputPlan>, OutputPlan, Option<StreamId>) {
         let description = plugin.description();
         let from_windows = description.input_family != ROW_FAMILY;
-        let mut timing = self.timing_of(&intake.inputs);
-        timing.delay =
-            intake.window.as_ref().map_or(timing.delay, |window| window_fit::delay(window, timing));
-        let layout = Layout { setup, from_windows, timing };
+        let layout = Layout {
+            setup,
+            from_windows,
+            keeps_times: !from_windows || description.says(keyword::KEEPS_TIMES),
+        };
+        let timing_of =
+            |output: &Output| time_order::of_output(output, description, intake.window.as_ref(), timekeeping);
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 
         let outputs = shape.outputs.iter().map(|output| {
             let name = [node, &output.name].join(if output.name.is_empty() { "" } else { "." });
             add(if output.windowed {
-                layout.windows(name, output, &description.output_family)
+                layout.windows(name, output, &description.output_family, timing_of(output))
             } else {
-                layout.rows(name, output)
+                layout.rows(name, output, timing_of(output))
             })
         });
         let outputs = outputs.collect();
 
         let row_fields = side_by_side(setup, shape);
-        let errors = add(layout.rows(
-            format!("{node}.errors"),
-            &errors_output(if from_windows { &[] } else { &row_fields }, setup),
-        ));
-        let late = intake.window.is_some().then(|| {
+        let errors = errors_output(if from_windows { &[] } else { &row_fields }, setup);
+        let errors = add(layout.rows(format!("{node}.errors"), &errors, timing_of(&errors)));
+        let late = timekeeping.has_late_rows.then(|| {
             let time = setup.inputs[0].time.clone().filter(|_| shape.reads.len() == 1);
             self.add_stream(rows_named(
                 format!("{node}.late"),
                 row_fields,
                 time,
                 setup.key.clone(),
-                layout.timing,
+                time_order::of_late_rows(timekeeping),
             ))
         });
         (outputs, errors, late)
@@ -104,7 +109,7 @@ fn errors_output(row: &[Field], setup: &Setup) -> Output {
 }
 
 impl Layout<'_> {
-    fn rows(&self, name: String, output: &Output) -> (Stream, Vec<Provenance>) {
+    fn rows(&self, name: String, output: &Output, timing: Timing) -> (Stream, Vec<Provenance>) {
         let mut computed = 0..;
         let mut own: Vec<(Field, Provenance)> = Vec::new();
         for field in &output.tables[0].fields {
@@ -158,13 +163,18 @@ impl Layout<'_> {
         let time = input
             .time
             .as_deref()
-            .filter(|_| !self.from_windows)
+            .filter(|_| self.keeps_times)
             .and_then(|time| renamed(time).or(time_among(time, &fields)));
-        let timing = Timing { by_arrival: self.timing.by_arrival && !output.stands_alone, ..self.timing };
         (rows_named(name, fields, time, key, timing), columns)
     }
 
-    fn windows(&self, name: String, output: &Output, family: &str) -> (Stream, Vec<Provenance>) {
+    fn windows(
+        &self,
+        name: String,
+        output: &Output,
+        family: &str,
+        timing: Timing,
+    ) -> (Stream, Vec<Provenance>) {
         let table = |table: &OutputTable| {
             let fields: Vec<Field> =
                 table.fields.iter().map(|field| Field::new(&field.name, field.kind)).collect();
@@ -179,7 +189,6 @@ impl Layout<'_> {
             TableSchema { name: if is_unnamed { name.clone() } else { table.name.clone() }, fields, time }
         };
         let tables = output.tables.iter().map(table).collect();
-        let timing = Timing { by_arrival: false, ..self.timing };
         (Stream { name, family: family.into(), tables, key: self.setup.key.clone(), timing }, Vec::new())
     }
 }

@@ -13,7 +13,13 @@ const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
 
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
-    Window { cut: Cut::Count { count: Some(1), slide: 1 }, lateness: 0, idle: None, punctual: false }
+    Window {
+        cut: Cut::Count { count: Some(1), slide: 1 },
+        lateness: 0,
+        idle: None,
+        punctual: false,
+        carry: None,
+    }
 }
 
 /// A problem's path starts inside `window`.
@@ -46,15 +52,18 @@ pub fn cut(spec: &WindowSpec) -> Result<Window, Problem> {
         }
     };
     refuse_misplaced(spec, &cut)?;
-    let lateness = match &spec.lateness {
-        None => 0,
-        Some(Lateness::All) => ALL_LATENESS,
-        Some(Lateness::Upto(lateness)) => {
-            parse_duration(lateness).map_err(|why| Problem::error(why).at(["lateness"]))?
-        }
-    };
+    let lateness = spec.lateness.as_ref().map_or(Ok(0), lateness)?;
     let idle = spec.idle.as_ref().map(|idle| fixed("idle", period("idle", idle)?)).transpose()?;
-    Ok(Window { cut, lateness, idle, punctual: spec.punctual })
+    Ok(Window { cut, lateness, idle, punctual: spec.punctual, carry: None })
+}
+
+pub fn lateness(spec: &Lateness) -> Result<i64, Problem> {
+    match spec {
+        Lateness::All => Ok(ALL_LATENESS),
+        Lateness::Upto(lateness) => {
+            parse_duration(lateness).map_err(|why| Problem::error(why).at(["lateness"]))
+        }
+    }
 }
 
 fn refuse_misplaced(spec: &WindowSpec, cut: &Cut) -> Result<(), Problem> {

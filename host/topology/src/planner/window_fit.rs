@@ -1,10 +1,11 @@
 //! Fits a window's clock to the streams that it reads.
 
 use contextor_model::Problem;
-use contextor_model::plan::Timing;
 use contextor_model::time::{DAY, HOUR, SECOND};
+use contextor_model::timing::{TimeOrder, Timing};
 use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
 
+use super::time_order::usual_lateness;
 use crate::spec::WindowSpec;
 
 /// Networks and devices send in bursts, however short the window is.
@@ -32,6 +33,13 @@ pub fn delay(window: &Window, input: Timing) -> i64 {
     waiting.max(window.idle.unwrap_or(0))
 }
 
+pub fn shared_clock() -> Problem {
+    Problem::warning(
+        "after a change of key, several devices share one clock, and a fast one makes the others' rows late",
+    )
+    .cure("Set `lateness` to how far their clocks may differ; `0s` if they agree.")
+}
+
 pub struct Circumstances {
     pub timing: Timing,
     pub shares_clock: bool,
@@ -55,24 +63,22 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<
         warnings.push(warning.cure("Name the source's time field with `time`.").at(["window"]));
     }
     let Some(span) = span(window) else { return warnings };
+    if spec.lateness.is_none() {
+        window.lateness = usual_lateness(timing);
+    }
     if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
         // By then a device that keeps good time is past all its windows.
         let usual = if window.punctual {
             window.lateness.saturating_add(timing.delay)
+        } else if window.carry.is_some() {
+            timing.delay
         } else {
             delay(window, timing)
         };
         window.idle = window.idle.or(Some(usual.max(LEAST_DEFAULT_IDLE)));
     }
-    if shares_clock && !timing.by_arrival && spec.lateness.is_none() {
-        let warning = Problem::warning(
-            "after a change of key, several devices share one clock, and a fast one makes the others' rows late",
-        );
-        warnings.push(
-            warning
-                .cure("Set `lateness` to how far their clocks may differ; `0s` if they agree.")
-                .at(["window"]),
-        );
+    if shares_clock && timing.order == TimeOrder::AsArrived && !timing.by_arrival && spec.lateness.is_none() {
+        warnings.push(shared_clock().at(["window"]));
     }
     if state_ttl.is_some_and(|ttl| ttl < span) {
         let warning = Problem::warning(

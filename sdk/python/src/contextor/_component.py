@@ -37,7 +37,8 @@ try:
     if not _blueprint.exported:
         raise TypeError("plugin.py must name its plugin, as in `export(MovingAverage)`")
     _BLUEPRINT = _blueprint.exported[-1]
-    _SCHEMA = json.dumps(_BLUEPRINT.form.schema, allow_nan=False)
+    _KEYWORDS = {"x-needs-order": True} if _BLUEPRINT.cls.NEEDS_ORDER else {}
+    _SCHEMA = json.dumps({**_BLUEPRINT.form.schema, **_KEYWORDS}, allow_nan=False)
     with open(os.path.join(_PROJECT, "pyproject.toml"), "rb") as _manifest:
         _VERSION = str(tomllib.load(_manifest).get("project", {}).get("version", "0.0.0"))
 except BaseException as _error:

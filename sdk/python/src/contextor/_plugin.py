@@ -24,6 +24,8 @@ class Role(Enum):
 class Plugin:
     NAME: ClassVar[str] = ""
     """What a topology's `use` says, if not the class's name in kebab case."""
+    NEEDS_ORDER: ClassVar[bool] = False
+    """It needs each key's rows in order of time, and the host sends older ones to `.late`."""
     INPUT_FAMILY: ClassVar[str] = "window"
     OUTPUT_FAMILY: ClassVar[str] = "row"
     ROLE: ClassVar[Role] = Role.ALGORITHM

@@ -28,10 +28,13 @@ pub fn params(arguments: TokenStream, item: TokenStream) -> TokenStream {
                 attributes.push(parse_quote!(#[serde(rename = #name)]));
             }
             "untagged" => untagged = true,
-            "samples" | "needs_every_row" | "needs_order" | "takes_buckets" => attributes.push(hint(&meta)?),
+            "samples" | "needs_every_row" | "needs_order" | "time_weighted" | "takes_buckets"
+            | "keeps_times" | "live_timers" | "migrates_fields" => attributes.push(hint(&meta)?),
             _ => {
-                let options = "name, untagged, samples, needs_every_row, needs_order or takes_buckets";
-                return Err(meta.error(format!("expected {options}")));
+                return Err(meta.error(
+                    "expected name, untagged, samples, needs_every_row, needs_order, time_weighted, takes_buckets, \
+                     keeps_times, live_timers or migrates_fields",
+                ));
             }
         }
         Ok(())
@@ -46,7 +49,7 @@ fn option_of(meta: &ParseNestedMeta) -> String {
     meta.path.get_ident().map(Ident::to_string).unwrap_or_default()
 }
 
-/// What the schema tells `check`: `needs_order` is its keyword `x-needs-order`.
+/// What the schema tells the host: `needs_order` is its keyword `x-needs-order`.
 fn hint(meta: &ParseNestedMeta) -> syn::Result<Attribute> {
     let keyword = format!("x-{}", option_of(meta).replace('_', "-"));
     let value: Expr =
@@ -122,7 +125,7 @@ fn translate_field(
     for attribute in ours {
         attribute.parse_nested_meta(|meta| {
             let keyword = match option_of(&meta).as_str() {
-                "samples" | "needs_every_row" | "needs_order" => {
+                "samples" | "needs_every_row" | "needs_order" | "time_weighted" | "max_gap" => {
                     attributes.push(hint(&meta)?);
                     return Ok(());
                 }
@@ -150,7 +153,7 @@ fn translate_field(
                 _ => {
                     return Err(meta.error(
                         "expected default, min, max, above, below, min_items, rename, skip, samples, \
-                         needs_every_row or needs_order",
+                         needs_every_row, needs_order, time_weighted or max_gap",
                     ));
                 }
             };

@@ -21,6 +21,13 @@ pub fn describe<P: Logic<M>, M>(version: &str) -> Description {
     }
 }
 
+impl Description {
+    /// Whether its schema has this keyword at the top.
+    pub(crate) fn says(&self, keyword: &str) -> bool {
+        serde_json::from_str::<crate::Json>(&self.parameters).is_ok_and(|schema| schema[keyword] == true)
+    }
+}
+
 fn kebab_case(name: &str) -> String {
     let mut kebab = String::new();
     for character in name.chars() {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::contract::NO_TIME;
 use crate::plugin::{Parameters, State};
 use crate::{
     Error, MergeablePlugin, Old, Out, Random, Result, Role, Row, RowPlugin, Rows, Setup, Time, Window,
@@ -142,7 +143,7 @@ impl<P: MergeablePlugin> Logic<ByPartial> for P {
         let mut unseeded = Random::default();
         let random = out.fittings.generators.get_mut(out.slot).unwrap_or(&mut unseeded);
         window.rows().try_for_each(|row| self.add(&mut whole, row, random))?;
-        self.finish(state, whole, window.bounds(), out)
+        self.on_finish(state, whole, window.bounds(), out)
     }
 
     #[inline(always)]
@@ -161,6 +162,10 @@ impl<P: MergeablePlugin> Logic<ByPartial> for P {
         bounds: Range<Time>,
         out: &mut Out,
     ) -> Result<()> {
+        if bounds.end.0 == NO_TIME {
+            self.carry_over(state, whole);
+            return Ok(());
+        }
         self.finish(state, whole, bounds, out)
     }
 }

@@ -71,15 +71,15 @@ pub fn set_up<P: Logic<M>, M>(
     }
     let signature = Signature {
         settings: setup.state_settings(),
-        state: layout_of::<P::State>(),
+        state: if setup.uses_state { layout_of::<P::State>() } else { layout_of::<()>() },
         partial: if setup.mergeable { layout_of::<P::Partial>() } else { layout_of::<()>() },
     };
-    let (plan, column_orders) =
-        setup.finish(size_of::<P::State>() > 0, signature.to_string()).map_err(problems)?;
+    let has_state = setup.uses_state && size_of::<P::State>() > 0;
+    let (plan, column_orders) = setup.finish(has_state, signature.to_string()).map_err(problems)?;
     let prepared = Prepared {
         plugin,
         collector: Collector::new(&setup, column_orders),
-        states: Vec::from_iter((size_of::<P::State>() == 0).then(P::State::default)),
+        states: Vec::from_iter((!has_state).then(P::State::default)),
         partials: Vec::new(),
         has_timers: setup.timers,
         seed: setup.seed,
@@ -137,6 +137,7 @@ impl<P: Logic<M>, M> Prepared<P, M> {
                 // What a timer has emitted must not keep its own row out.
                 let Collector { outputs, tables, columns, fittings, manner } = &mut self.collector;
                 let most_rows = most_rows.max(outputs[0].causes.len());
+                fittings.most_rows = most_rows;
                 let stretch = Stretch { table, first, slots, clocks, arrivals, most_rows, manner: *manner };
                 let (plugin, states) = (&self.plugin, &mut self.states);
                 first =
@@ -200,7 +201,11 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
             }
         }
         let mut timed = self.answer(&batch.slots[..handled]);
-        timed.answer.postponed = (batch.slots.len() - handled) as u32;
+        let is_unfinished = std::mem::take(&mut self.collector.fittings.is_unfinished);
+        timed.answer.postponed = (batch.slots.len() - handled) as u32 + u32::from(is_unfinished);
+        if let Some(main) = timed.answer.outputs.first_mut().filter(|_| is_unfinished) {
+            main.causes.get_or_insert_with(|| (0..handled as u32).collect());
+        }
         timed
     }
 
@@ -304,16 +309,17 @@ impl<P: Logic<M>, M> Driver for Prepared<P, M> {
 
     fn migrate(&self, signature: &str, what: migration::Saved, states: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
         let (old, new, plugin) = (Signature::parse(signature)?, &self.signature, &self.plugin);
-        if old.settings != new.settings {
+        let is_for_other_fields = old.settings != new.settings;
+        if is_for_other_fields && !describe::<P, M>("").says("x-migrates-fields") {
             return Err(Error::new("it was saved for other fields or settings"));
         }
         match what {
-            migration::Saved::Slots if old.state != new.state => {
-                let layout = OldLayout::new(&old.state);
+            migration::Saved::Slots if old.state != new.state || is_for_other_fields => {
+                let layout = OldLayout::new(&old.state, old.fields());
                 states.iter().map(|saved| layout.migrate_slot(saved, |old| plugin.take_over(old))).collect()
             }
-            migration::Saved::Partials if old.partial != new.partial => {
-                let layout = OldLayout::new(&old.partial);
+            migration::Saved::Partials if old.partial != new.partial || is_for_other_fields => {
+                let layout = OldLayout::new(&old.partial, old.fields());
                 states
                     .iter()
                     .map(|saved| layout.migrate_partial(saved, |old| plugin.take_over_partial(old)))

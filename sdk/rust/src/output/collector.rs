@@ -30,6 +30,10 @@ pub struct Fittings {
     /// These two for each slot.
     pub timers: Vec<i64>,
     pub generators: Vec<Random>,
+    /// Past so many rows on the main output, the call ends after its item.
+    pub most_rows: usize,
+    /// That item is to come again.
+    pub is_unfinished: bool,
     failures: Vec<wire::Failure>,
 }
 
@@ -122,7 +126,15 @@ impl Collector {
                 .map(|columns| TableOut { columns, ..TableOut::default() })
                 .collect(),
             columns: setup.columns.iter().map(|column| Builder::new(column.kind, 0)).collect(),
-            fittings: Fittings { clock: NO_TIME, firing: NO_TIME, timers, generators, failures },
+            fittings: Fittings {
+                clock: NO_TIME,
+                firing: NO_TIME,
+                timers,
+                generators,
+                most_rows: usize::MAX,
+                is_unfinished: false,
+                failures,
+            },
             manner: Manner {
                 carries: !setup.stands_alone,
                 is_simple: !setup.timers && !setup.windowed_output,

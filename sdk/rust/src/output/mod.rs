@@ -63,7 +63,8 @@ impl Out<'_> {
         self.emit_to(Output::default());
     }
 
-    /// Emits a row with a time of its own, in place of its cause's. A window's results keep the window's.
+    /// Emits a row with a time of its own, in place of its cause's. A window's results keep the window's,
+    /// unless the plugin has `#[params(keeps_times)]`.
     #[inline]
     pub fn emit_at(&mut self, time: Time) {
         self.set_time(0, time);
@@ -90,6 +91,16 @@ impl Out<'_> {
         self.has_values = true;
     }
 
+    /// For a plugin that may make very many rows of one. If this is true, the answer is long enough: note in the state
+    /// how far it has come, and return. [`RowPlugin::row`](crate::RowPlugin::row) then gets the same row again.
+    #[inline]
+    pub fn pause_if_full(&mut self) -> bool {
+        let causes = &self.outputs[0].causes;
+        let is_full = causes.len() > self.fittings.most_rows && self.fittings.firing == NO_TIME;
+        self.fittings.is_unfinished = is_full && causes.last() == Some(&self.item);
+        self.fittings.is_unfinished
+    }
+
     /// Emits nothing for this row or window.
     #[inline]
     pub fn skip(&mut self) {
@@ -101,6 +112,12 @@ impl Out<'_> {
     #[inline]
     pub fn now(&self) -> Time {
         Time(self.fittings.clock)
+    }
+
+    /// False for a plugin with `#[params(live_timers)]` on a stream that is not live, where no timer fires.
+    #[inline]
+    pub fn has_timers(&self) -> bool {
+        self.fittings.clock != NO_TIME
     }
 
     /// Replaces the key's timer. It fires once the stream's clock has passed `due`.

@@ -99,6 +99,11 @@ impl Signature {
         let (state, partial) = layouts.split_once("; partial ").unwrap_or((layouts, "()"));
         Ok(Signature { settings: settings.into(), state: state.into(), partial: partial.into() })
     }
+
+    pub fn fields(&self) -> Vec<String> {
+        let mut settings = serde_json::Deserializer::from_str(&self.settings).into_iter();
+        settings.next().and_then(Result::ok).unwrap_or_default()
+    }
 }
 
 /// A state or a partial result that an earlier version of the plugin saved in another layout.
@@ -123,6 +128,12 @@ impl Old<'_> {
         })
     }
 
+    /// The names of the fields that the plugin read then, in the order in which it asked for them. They can differ from
+    /// today's only for a plugin with `#[params(migrates_fields)]`, whose `migrate` is then called for that too.
+    pub fn fields(&self) -> &[String] {
+        &self.layout.fields
+    }
+
     /// Fails unless it was saved as a `T`.
     pub fn read<T: DeserializeOwned + 'static>(&self) -> Result<T> {
         if !self.is::<T>() {
@@ -139,13 +150,14 @@ impl Old<'_> {
 
 pub struct OldLayout<'a> {
     text: &'a str,
+    fields: Vec<String>,
     /// Which types have it. Working that out for every key would be slow.
     verdicts: RefCell<Vec<(TypeId, bool)>>,
 }
 
 impl<'a> OldLayout<'a> {
-    pub fn new(text: &'a str) -> Self {
-        OldLayout { text, verdicts: RefCell::default() }
+    pub fn new(text: &'a str, fields: Vec<String>) -> Self {
+        OldLayout { text, fields, verdicts: RefCell::default() }
     }
 
     pub fn migrate_slot<S: Serialize>(

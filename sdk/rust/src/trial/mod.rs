@@ -21,7 +21,14 @@ pub trait Tried<Marker> {
 
 impl<P: Logic<M>, M: 'static> Tried<M> for P {
     fn trial(parameters: Json) -> Trial {
-        Trial { plugin: Erased::of::<P, M>(), parameters, key: Vec::new(), interrupted: true, old: None }
+        Trial {
+            plugin: Erased::of::<P, M>(),
+            parameters,
+            key: Vec::new(),
+            interrupted: true,
+            is_live: false,
+            old: None,
+        }
     }
 }
 
@@ -38,6 +45,7 @@ pub struct Trial {
     parameters: Json,
     key: Vec<String>,
     interrupted: bool,
+    is_live: bool,
     /// The layout and the bytes of a state to start from.
     old: Option<(String, Vec<u8>)>,
 }
@@ -73,6 +81,11 @@ impl Trial {
     /// Starts from this state. If it is of an earlier version's type, it goes through the plugin's `migrate`.
     pub fn resuming<S: State>(self, state: S) -> Self {
         Trial { old: Some((layout_of::<S>(), encode(&(Fittings::default(), Some(state))))), ..self }
+    }
+
+    /// As on a live stream, where the timers of a plugin with `#[params(live_timers)]` run.
+    pub fn live(self) -> Self {
+        Trial { is_live: true, ..self }
     }
 
     /// Runs only straight through, which is far faster on many rows.
@@ -119,7 +132,7 @@ impl Trial {
 
     fn run(&self, rows: &[Json], feed: impl Fn(&mut Run)) -> Outcome {
         let outcome = |interrupted| {
-            let mut run = Run::start(self.plugin, self.setup(rows), interrupted);
+            let mut run = Run::start(self.plugin, self.setup(rows), interrupted, self.is_live);
             if let Some((layout, saved)) = self.old.clone() {
                 run.resume(layout, saved);
             }

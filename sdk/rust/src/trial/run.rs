@@ -19,9 +19,10 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn start(plugin: Erased, setup: algorithm::Setup, interrupted: bool) -> Run {
-        let plan =
+    pub fn start(plugin: Erased, setup: algorithm::Setup, interrupted: bool, is_live: bool) -> Run {
+        let mut plan =
             (plugin.plan)(setup.clone()).unwrap_or_else(|problems| panic!("`setup` refused: {problems:?}"));
+        plan.timers &= is_live || !(plugin.describe)("").says("x-live-timers");
         let mut driver = prepare(plugin, &setup);
         driver.open(0, 0);
         Run { plugin, setup, plan, driver, interrupted, outcome: Outcome::default() }
@@ -44,8 +45,13 @@ impl Run {
                 clock = clock.max(time_of(row));
                 clocks.push(clock);
             }
-            let answer = self.driver.execute(self.batch(rows), &clocks, &clocks).answer;
-            self.settle(answer, rows);
+            let mut first = 0;
+            while first < rows.len() {
+                let (rest, clocks) = (&rows[first..], clocks.get(first..).unwrap_or_default());
+                let answer = self.driver.execute(self.batch(rest), clocks, clocks).answer;
+                first = rows.len() - answer.postponed as usize;
+                self.settle(answer, rest);
+            }
         }
         if self.plan.timers {
             let answer = self.driver.wake(&[0], &[clock.max(until).saturating_add(1)]).answer;

@@ -25,7 +25,7 @@ pub struct Look {
 
 pub fn at(place: &Place, reading: &Reading, follow: bool, time: Option<&str>) -> Look {
     let mut looker =
-        Looker { reading, survey: Survey::new(&reading.rules, time), notes: Vec::new(), bytes: 0 };
+        Looker { place, reading, survey: Survey::new(&reading.rules, time), notes: Vec::new(), bytes: 0 };
     let is_declared = reading.rules.declared.is_some();
     let seen_all = match place {
         Place::Pipe(_) if is_declared => return Look::default(),
@@ -50,6 +50,7 @@ pub fn at(place: &Place, reading: &Reading, follow: bool, time: Option<&str>) ->
 }
 
 struct Looker<'a> {
+    place: &'a Place,
     reading: &'a Reading,
     survey: Survey<'a>,
     notes: Vec<String>,
@@ -86,10 +87,11 @@ impl Looker<'_> {
 
     fn read(
         &mut self,
-        mut reader: Reader,
+        reader: Reader,
         path: &Path,
         wants_more: impl Fn(&Survey) -> bool,
     ) -> Result<bool, Vec<Problem>> {
+        let mut reader = reader.named(self.place.name_of(path));
         if !self.notes.contains(&reader.describe()) {
             self.notes.push(reader.describe());
         }

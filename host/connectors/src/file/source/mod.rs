@@ -1,5 +1,6 @@
 //! The `file` source: its settings, and what the engine sees of it.
 
+mod excerpts;
 mod look;
 mod parquet;
 mod progress;
@@ -9,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Error, Feed, Planned, Recovery, Source, SourceContext,
+    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Planned, Recovery, Source, SourceContext,
 };
 use contextor_model::wording::{counted, grouped};
 use contextor_model::{Field, Problem, Severity};
@@ -105,7 +106,10 @@ fn prepare(
         }
         Place::Files { paths, .. } if !settings.follow => {
             let look = parquet::look(paths, &reading.rules, time);
-            let job = ParquetJob { paths: paths.clone(), rules: look.rules.clone().unwrap_or_default() };
+            let job = ParquetJob {
+                files: paths.iter().map(|path| (path.clone(), place.name_of(path))).collect(),
+                rules: look.rules.clone().unwrap_or_default(),
+            };
             Ok((look, Arc::new(job)))
         }
         _ => Err(Problem::error("Parquet has its index at its end, so it cannot be piped or followed")
@@ -138,7 +142,7 @@ fn find(settings: &Settings) -> Result<Place, Problem> {
 fn title(settings: &Settings, place: &Place) -> String {
     let name = input_name(Path::new(&settings.file));
     match place {
-        Place::Files { paths, pattern: Some(_) } => {
+        Place::Files { paths, pattern: Some(_), .. } => {
             format!("{name} ({})", counted(paths.len() as u64, "file"))
         }
         Place::Files { .. } if settings.follow => format!("{name}, followed"),
@@ -182,6 +186,10 @@ impl Source for FileSource {
             }
             _ => None,
         }
+    }
+
+    fn excerpts(&self) -> Vec<Chunk> {
+        self.job.excerpts()
     }
 
     fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {

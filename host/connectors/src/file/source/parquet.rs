@@ -1,6 +1,7 @@
 //! Plans and reads Parquet files.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use contextor_model::connector::Error;
 use contextor_model::wording::{plain_name, quoted_list};
@@ -77,14 +78,15 @@ fn wider(a: Option<Kind>, b: Option<Kind>) -> Option<Kind> {
 }
 
 pub struct ParquetJob {
-    pub paths: Vec<PathBuf>,
+    /// Each with its name for `$file`.
+    pub files: Vec<(PathBuf, Arc<str>)>,
     pub rules: Vec<Rule>,
 }
 
 impl Job for ParquetJob {
     /// A position's line is the number of a chunk.
     fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
-        for (number, path) in self.paths.iter().enumerate() {
+        for (number, (path, name)) in self.files.iter().enumerate() {
             let first = match journal.start_of(number, path)? {
                 Start::Done => continue,
                 Start::Replaced => return Err(replaced(path)),
@@ -96,8 +98,12 @@ impl Job for ParquetJob {
             let (file, whole) =
                 (ParquetFile::open(path).map_err(failed)?, Sum::of_start(path, u64::MAX).map_err(failed)?);
             let inputs = file.bind(&self.rules).map_err(|problems| refusal(path, problems))?;
-            let mut chunks =
-                file.chunks(&self.rules, inputs).map_err(failed)?.zip(1..).skip(first as usize).peekable();
+            let mut chunks = file
+                .chunks(&self.rules, inputs, name.clone())
+                .map_err(failed)?
+                .zip(1..)
+                .skip(first as usize)
+                .peekable();
             while let Some((chunk, next)) = chunks.next() {
                 let bookmark = journal.bookmark(whole, Position::before_line(next), chunks.peek().is_none());
                 if outlet.blocking_send(chunk.map_err(failed)?.up_to(bookmark)).is_err() {

@@ -9,6 +9,7 @@ use contextor_model::connector::{Bookmark, Chunk, Error, Feed};
 use contextor_model::{Problem, Severity};
 use tokio::sync::mpsc;
 
+use super::excerpts;
 use super::look::naming;
 use super::progress::{Journal, Start, Sum, Summed, replaced};
 use crate::field::Rule;
@@ -28,6 +29,11 @@ pub type Outlet = mpsc::Sender<Chunk>;
 pub trait Job: Send + Sync {
     /// May block.
     fn read(&self, outlet: &Outlet, journal: Journal) -> Result<(), Error>;
+
+    /// As [`contextor_model::connector::Source::excerpts`].
+    fn excerpts(&self) -> Vec<Chunk> {
+        Vec::new()
+    }
 }
 
 /// The thread never holds the feed, so a read that blocks for ever cannot keep the run from ending.
@@ -62,7 +68,7 @@ pub async fn forward(job: Arc<dyn Job>, place: Arc<Place>, feed: Feed) -> Result
 
 pub fn journal_of(place: &Place, bookmark: Option<&Bookmark>) -> Result<Journal, Error> {
     match place {
-        Place::Files { paths, pattern } => Journal::new(bookmark, paths, pattern.is_some()),
+        Place::Files { paths, pattern, .. } => Journal::new(bookmark, paths, pattern.is_some()),
         Place::Pipe(_) => Journal::new(None, &[], false),
     }
 }
@@ -76,6 +82,17 @@ pub struct TextJob {
 }
 
 impl Job for TextJob {
+    fn excerpts(&self) -> Vec<Chunk> {
+        let Place::Files { paths, .. } = &*self.place else { return Vec::new() };
+        let read = |(path, lines): (&Path, Vec<u8>)| {
+            let reader = self.reading.open(Box::new(io::Cursor::new(lines)), path, false).ok()?;
+            let mut reader = reader.named(self.place.name_of(path));
+            let decoder = Arc::new(Decoder::new(&*reader.layout, self.rules.clone()?).ok()?);
+            Some(std::iter::from_fn(move || Some(decoder.chunk(reader.next_piece().ok()??, 0))))
+        };
+        excerpts::of(paths).filter_map(read).flatten().collect()
+    }
+
     fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
         let paths = match &*self.place {
             Place::Pipe(path) => {
@@ -120,7 +137,8 @@ impl TextJob {
     ) -> Result<(), Error> {
         let sum = Sum::default();
         let summed = Box::new(Summed { stream, sum: sum.clone() });
-        let mut reader = self.reading.open(summed, path, arriving).map_err(|it| refusal(path, vec![it]))?;
+        let reader = self.reading.open(summed, path, arriving).map_err(|it| refusal(path, vec![it]))?;
+        let mut reader = reader.named(self.place.name_of(path));
         reader.size_pieces_for(
             self.rules.as_ref().or(self.reading.rules.declared.as_ref()).map_or(1, Vec::len),
         );

@@ -98,7 +98,7 @@ pub fn native(array: &ArrayRef) -> Column {
         DataType::Boolean | DataType::Int64 | DataType::Utf8 | DataType::Binary => array.clone(),
         _ => new_null_array(&DataType::Utf8, array.len()),
     };
-    Column { array, flaws: Vec::new() }
+    Column::of(array, Vec::new())
 }
 
 fn widen<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> ArrayRef {
@@ -118,5 +118,6 @@ fn times<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef, unit: i64) 
     let scale = |count: T::Native| count.into().checked_mul(unit);
     let times = array.as_primitive::<T>().unary_opt::<_, TimestampNanosecondType>(scale);
     let lost = (0..array.len()).filter(|row| times.is_null(*row) && array.is_valid(*row));
-    Column { flaws: lost.map(|row| (row, OUT_OF_RANGE)).collect(), array: Arc::new(times) }
+    let flaws = lost.map(|row| (row, OUT_OF_RANGE)).collect();
+    Column::of(Arc::new(times), flaws)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow_schema::{DataType, Fields, Schema, SchemaRef, TimeUnit};
-use contextor_model::connector::{Chunk, Decoded, Origin, Reject};
+use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Origin, Reject};
 use contextor_model::{Kind, Problem, arrow_schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -85,11 +85,12 @@ impl ParquetFile {
         if problems.is_empty() { Ok(inputs) } else { Err(problems) }
     }
 
-    /// `inputs` come from [`Self::bind`]. The chunks share the file's size as their work.
+    /// `inputs` come from [`Self::bind`], and `name` is for `$file`. The chunks share the file's size as their work.
     pub fn chunks(
         self,
         rules: &[Rule],
         inputs: Vec<Vec<Input>>,
+        name: Arc<str>,
     ) -> io::Result<impl Iterator<Item = io::Result<Chunk>> + use<>> {
         let root =
             |input: &Input| if let Input::Cell(leaf) = input { Some(self.leaves[*leaf].root) } else { None };
@@ -103,6 +104,7 @@ impl ParquetFile {
         let schema = arrow_schema(&rules.iter().map(Rule::field).collect::<Vec<_>>());
         let decoder = Arc::new(BatchDecoder {
             path: self.path,
+            name,
             leaves: self.leaves,
             rules: rules.into(),
             inputs,
@@ -172,6 +174,7 @@ fn collect_leaves(fields: &Fields, parent: Option<&Leaf>, leaves: &mut Vec<Leaf>
 
 struct BatchDecoder {
     path: Arc<Path>,
+    name: Arc<str>,
     leaves: Vec<Leaf>,
     rules: Vec<Rule>,
     inputs: Vec<Vec<Input>>,
@@ -180,16 +183,18 @@ struct BatchDecoder {
 
 impl BatchDecoder {
     fn decode(self: Arc<Self>, batch: RecordBatch, first: u64) -> Decoded {
-        let mut flawed = BTreeMap::new();
-        let read = |(rule, inputs): (&Rule, &Vec<Input>)| {
+        let (mut flawed, mut ambiguous) = (BTreeMap::new(), Vec::new());
+        let read = |(field, (rule, inputs)): (usize, (&Rule, &Vec<Input>))| {
             let inputs: Vec<ArrayRef> = inputs.iter().filter_map(|input| self.array(input, &batch)).collect();
             let column = convert::read(rule, &inputs, batch.num_rows());
+            ambiguous.extend(column.ambiguous_times(field));
             for (row, flaw) in column.flaws {
                 flawed.entry(row).or_insert_with(|| format!("`{}`: the value {flaw}", rule.name));
             }
             column.array
         };
-        let columns = self.rules.iter().zip(&self.inputs).map(read).collect();
+        let columns = self.rules.iter().zip(&self.inputs).enumerate().map(read).collect();
+        AmbiguousTime::renumber(&mut ambiguous, &flawed.keys().copied().collect::<Vec<_>>());
         let rows = RecordBatch::try_new(self.schema.clone(), columns).expect("rules give schema and columns");
         let keep: Vec<bool> = (0..batch.num_rows()).map(|row| !flawed.contains_key(&row)).collect();
         let kept: Vec<usize> = (0..keep.len()).filter(|row| keep[*row]).collect();
@@ -203,14 +208,13 @@ impl BatchDecoder {
         let rejects = flawed.into_iter().enumerate().map(reject).collect();
         let locate =
             move |rows: &[usize]| rows.iter().map(|row| self.origin(&batch, first, kept[*row])).collect();
-        Decoded { rows, rejects, locate: Box::new(locate) }
+        Decoded { rows, rejects, locate: Box::new(locate), ambiguous }
     }
 
     fn array(&self, input: &Input, batch: &RecordBatch) -> Option<ArrayRef> {
         let Input::Cell(leaf) = *input else {
-            let name = self.path.file_name()?.to_string_lossy();
             return Some(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(
-                name,
+                &*self.name,
                 batch.num_rows(),
             ))));
         };

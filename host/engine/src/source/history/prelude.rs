@@ -15,6 +15,7 @@ use tracing::Instrument;
 
 use super::Past;
 use crate::error::{Error, Flow, Halt};
+use crate::event_time::sort::{self, Sort};
 use crate::meter::Meter;
 use crate::source::{Arrival, Content, Heard};
 
@@ -28,6 +29,7 @@ pub struct Prelude {
     pub plan: Arc<SourcePlan>,
     pub history: History,
     pub past: Past,
+    pub sort: Option<Sort>,
     pub meter: Arc<Meter>,
     pub io: Handle,
     pub stop: watch::Receiver<bool>,
@@ -140,7 +142,7 @@ impl Prelude {
                 let buckets = self.plan.buckets().and_then(|buckets| self.history.own(buckets));
                 store.read(Excerpt { since: self.history.since(self.past.began), buckets }, feed)
             }
-            None => source.run(feed),
+            None => Box::pin(sort::read(source.clone(), feed, self.sort.clone())),
         };
         let reading = self.io.spawn(reading.in_current_span());
         while let Some(Input::Chunk(chunk)) = chunks.recv().await {

@@ -48,7 +48,7 @@ impl Kind for Count {
     fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
         let (window, start) = (complete_slide(open, self.slide), open.panes[0].time);
         open.panes.report(open.panes.len(), open.panes.few_leading(|pane| pane.last <= window), store)?;
-        Ok(Bounds { start, end: open.latest, time: open.latest })
+        Ok(Bounds::new(start, open.latest, open.latest))
     }
 }
 
@@ -80,6 +80,6 @@ impl Kind for TimeByRows {
     fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
         complete_slide(open, self.slide);
         open.panes.report(open.panes.len(), 0, store)?;
-        Ok(Bounds { start: open.latest.saturating_sub(self.size), end: open.latest, time: open.latest })
+        Ok(Bounds::new(open.latest.saturating_sub(self.size), open.latest, open.latest))
     }
 }

@@ -87,12 +87,18 @@ impl Kind for Time {
         open.panes.report(count, spent, store)?;
         open.reported = window + 1;
         self.schedule(open);
-        Ok(Bounds { start: self.grid.start(window), end: self.grid.end(window), time })
+        Ok(Bounds::new(self.grid.start(window), self.grid.end(window), time))
     }
 
     fn next_step(&self, open: &OpenWindows, reports_empty: bool) -> Option<(i64, i64)> {
         let window = open.reported.max(*self.wanted.start());
         (reports_empty && self.wanted.contains(&window)).then(|| (window, self.grid.last_instant(window)))
+    }
+
+    fn next_begun_before(&self, open: &OpenWindows, time: i64) -> Option<(i64, i64)> {
+        let window = first_open(&self.grid, open).max(*self.wanted.start());
+        (self.wanted.contains(&window) && self.grid.start(window) < time)
+            .then(|| (window, self.grid.last_instant(window)))
     }
 }
 
@@ -145,7 +151,7 @@ impl Kind for CountByTime {
         open.panes.report(count, 0, store)?;
         open.reported = period + 1;
         self.schedule(open);
-        Ok(Bounds { start, end: self.grid.end(period), time })
+        Ok(Bounds::new(start, self.grid.end(period), time))
     }
 }
 
@@ -196,7 +202,7 @@ impl Kind for Landmark {
         if open.panes[0].first < period {
             open.panes.join_next(0, store);
         }
-        let bounds = Bounds { start: self.since.unwrap_or(open.panes[0].time), end: self.end(period), time };
+        let bounds = Bounds::new(self.since.unwrap_or(open.panes[0].time), self.end(period), time);
         open.panes.report(1, usize::from(Some(bounds.end) == self.until), store)?;
         open.reported = period + 1;
         self.schedule(open);
@@ -208,6 +214,13 @@ impl Kind for Landmark {
         let has_rows = open.panes.get(0).is_some_and(|pane| pane.first < period);
         let is_within = self.until.is_none_or(|until| self.grid.start(period) < until);
         (is_within && (has_rows || reports_empty)).then(|| (period, self.last_instant(period)))
+    }
+
+    fn next_begun_before(&self, open: &OpenWindows, time: i64) -> Option<(i64, i64)> {
+        let first = self.since.map_or(i64::MIN, |since| self.grid.first_reaching(since + self.grid.shift()));
+        let period = first_open(&self.grid, open).max(self.grid.first()).max(first);
+        let start = self.grid.start(period).max(self.since.unwrap_or(i64::MIN));
+        (start < time.min(self.until.unwrap_or(i64::MAX))).then(|| (period, self.last_instant(period)))
     }
 }
 
@@ -255,6 +268,6 @@ impl Kind for Gap {
         open.panes.report(1, 1, store)?;
         open.reported = time + 1;
         self.schedule(open);
-        Ok(Bounds { start: pane.first, end: pane.last.saturating_add(self.gap), time })
+        Ok(Bounds::new(pane.first, pane.last.saturating_add(self.gap), time))
     }
 }

@@ -6,6 +6,7 @@ mod grid;
 
 use std::ops::Range;
 
+use contextor_model::timing::LONGEST_GAP;
 use contextor_model::window::{Cut, Window};
 use serde::{Deserialize, Serialize};
 
@@ -34,9 +35,13 @@ pub struct OpenWindows {
     reported: i64,
     /// Times that belong in the newest pane, which spares most rows all arithmetic.
     newest_pane: Range<i64>,
-    /// For windows that rows close: how many have come, and the latest time.
+    /// For windows that rows close: how many have come.
     rows: i64,
-    latest: i64,
+    /// For those, and for windows that carry values on: the latest time.
+    pub latest: i64,
+    /// While windows close for which nothing is known from this time on, as at the end of the input.
+    #[serde(skip)]
+    pub known_until: Option<i64>,
 }
 
 impl Default for OpenWindows {
@@ -49,6 +54,7 @@ impl Default for OpenWindows {
             newest_pane: 0..0,
             rows: 0,
             latest: i64::MIN,
+            known_until: None,
         }
     }
 }
@@ -76,6 +82,19 @@ pub struct Bounds {
     pub end: i64,
     /// Its last instant, and so the time of its results.
     pub time: i64,
+    /// Its end, or less if it carries values on and the input ends within it.
+    pub known_end: i64,
+}
+
+impl Bounds {
+    fn new(start: i64, end: i64, time: i64) -> Self {
+        Bounds { start, end, time, known_end: end }
+    }
+
+    /// For a row that is in no window, but whose values are to be carried on. The contract marks it by its end.
+    pub fn of_carried_row(time: i64) -> Self {
+        Bounds { start: time, end: time, time, known_end: i64::MIN }
+    }
 }
 
 trait Kind: Send {
@@ -89,6 +108,11 @@ trait Kind: Send {
     fn next_step(&self, _open: &OpenWindows, _reports_empty: bool) -> Option<(i64, i64)> {
         None
     }
+
+    /// The first window that has not closed, and its last instant, if it begins before `time`.
+    fn next_begun_before(&self, _open: &OpenWindows, _time: i64) -> Option<(i64, i64)> {
+        None
+    }
 }
 
 pub struct Cutter {
@@ -99,10 +123,12 @@ pub struct Cutter {
     first_step: Option<i64>,
     /// With a key, that would go on for ever for a device that is gone.
     reports_empty: bool,
+    /// If it carries values on: for how long.
+    max_gap: Option<i64>,
 }
 
 impl Cutter {
-    pub fn new(Window { cut, punctual, .. }: &Window, has_key: bool) -> Self {
+    pub fn new(Window { cut, punctual, carry, .. }: &Window, has_key: bool) -> Self {
         let kind: Box<dyn Kind> = match *cut {
             Cut::Time { size, slide, until, ref ruler } => {
                 Box::new(Time::new(Grid::new(size, slide, ruler), until))
@@ -125,6 +151,7 @@ impl Cutter {
             is_closed_by_time,
             first_step: first_step.map(|(_, last_instant)| last_instant),
             reports_empty: !has_key,
+            max_gap: carry.map(|carry| carry.max_gap.unwrap_or(LONGEST_GAP)),
         }
     }
 
@@ -132,16 +159,31 @@ impl Cutter {
     #[inline]
     pub fn next_end(&self, open: &OpenWindows) -> i64 {
         let step = self.first_step.and_then(|_| self.kind.next_step(open, self.reports_empty));
-        step.map_or(open.closes_at, |(_, last_instant)| last_instant.min(open.closes_at))
+        let steps = step.into_iter().chain(self.next_carried(open));
+        steps.fold(open.closes_at, |end, (_, last_instant)| end.min(last_instant))
+    }
+
+    /// The next window in which the key's last value still stands.
+    #[inline]
+    fn next_carried(&self, open: &OpenWindows) -> Option<(i64, i64)> {
+        let max_gap = self.max_gap.filter(|_| open.latest != i64::MIN)?;
+        let until = open.latest.saturating_add(max_gap).min(open.known_until.unwrap_or(i64::MAX));
+        self.kind.next_begun_before(open, until)
     }
 
     /// Whether a window is to close before `limit`. It opens a punctual node's next step if need be; when all
-    /// are closing, only the first.
+    /// are closing, only the first. It also opens the next window that a value is carried into.
     #[inline]
     pub fn has_due(&self, open: &mut OpenWindows, limit: i64, store: &mut Store) -> bool {
         if let Some(first) = self.first_step
             && let Some((window, last_instant)) = self.kind.next_step(open, self.reports_empty)
             && last_instant < open.closes_at.min(if limit == CLOSE_ALL { first + 1 } else { limit })
+        {
+            pane_for(open, window, window, last_instant, store);
+            open.closes_at = last_instant;
+        }
+        if let Some((window, last_instant)) = self.next_carried(open)
+            && last_instant < open.closes_at.min(limit)
         {
             pane_for(open, window, window, last_instant, store);
             open.closes_at = last_instant;
@@ -166,7 +208,9 @@ impl Cutter {
     }
 
     pub fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
-        let bounds = self.kind.close(open, store)?;
+        let mut bounds = self.kind.close(open, store)?;
+        bounds.known_end =
+            open.known_until.map_or(bounds.end, |until| until.max(bounds.start).min(bounds.end));
         if bounds.time >= open.newest_pane.start {
             open.newest_pane = 0..0;
         }

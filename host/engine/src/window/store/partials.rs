@@ -9,7 +9,8 @@ use super::{Folders, Handles};
 use crate::batch::{self, Batch};
 use crate::error::Flow;
 use crate::guard::{Items, Request, Windows};
-use crate::stage::{END, Operator, START, bound};
+use crate::stage::{Operator, START, bound};
+use crate::window::closed::KNOWN_END;
 
 pub struct Partials {
     pub folders: Option<Folders>,
@@ -77,7 +78,7 @@ impl Partials {
                 (folders.fold(operator, &rows, &steps, self.handles.issued).await?, rows.slice(0, 0));
         }
         let items = Items::of(&operator.call_for(&rows, &operator.slots_of(&rows)));
-        let (starts, ends) = (bound(windows, START).into(), bound(windows, END).into());
+        let (starts, ends) = (bound(windows, START).into(), bound(windows, KNOWN_END).into());
         let finished = Windows { slots: operator.slots_of(windows).into(), starts, ends };
         self.finished = 0;
         operator.ask(Request::Fold(items, steps, finished), windows).map(Some)

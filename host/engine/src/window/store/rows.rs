@@ -17,7 +17,8 @@ use crate::error::{Error, Flow};
 use crate::guard::{Items, Request};
 use crate::run::Options;
 use crate::spill::{Extent, Spill};
-use crate::stage::{END, Operator, START, bound};
+use crate::stage::{Operator, START, bound};
+use crate::window::closed::KNOWN_END;
 
 const BYTES_PER_CALL: usize = 2 << 20;
 /// Of a kept row, what does not reach the plugin.
@@ -255,7 +256,8 @@ impl Rows {
             .map(|(times, columns, ..)| CallTable { times, columns: columns.iter().collect() })
             .collect();
         let ranges = staged.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
-        let layout = Layout::Windows { starts: bound(windows, START), ends: bound(windows, END), ranges };
+        let layout =
+            Layout::Windows { starts: bound(windows, START), ends: bound(windows, KNOWN_END), ranges };
         let call = Call { slots: &operator.slots_of(windows), tables, layout };
         operator.ask(Request::Execute(Items::of(&call)), windows).map(Some)
     }

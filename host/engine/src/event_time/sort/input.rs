@@ -1,0 +1,150 @@
+//! A connector's chunks, decoded several at once and looked at for their order.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{Bookmark, Chunk, Decoded, Input, Message};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::runs::{size_of, times};
+use crate::error::Flow;
+use crate::source::{Arrival, Rows, TimeRule};
+
+/// A pipe that keeps its reader waiting for so long, and gives fewer rows than this meanwhile, is not a file on its way.
+const PATIENCE: Duration = Duration::from_secs(1);
+const ROWS_OF_A_FILE: usize = 10_000;
+
+/// One chunk, with the rows that have no good time among its rejects.
+pub struct Read {
+    pub decoded: Decoded,
+    pub work: u64,
+    pub bookmark: Option<Bookmark>,
+    pub messages: Option<Vec<Message>>,
+    pub bytes: usize,
+    /// The times of its first and last rows, if it has any and they are in order.
+    span: Option<(i64, i64)>,
+}
+
+impl Read {
+    pub fn of(Chunk { work, decode, bookmark, messages, .. }: Chunk, rule: &TimeRule) -> Flow<Self> {
+        let decoded = decode();
+        let (schema, (mut rows, locate)) = (decoded.rows.schema(), Rows::of(decoded));
+        rows.reject_bad_times(rule, Arrival::of_run(), locate)?;
+        let Rows { columns, rejects, mut ambiguous, .. } = rows;
+        ambiguous.retain(|time| time.field == rule.position);
+        let rows = RecordBatch::try_new(schema, columns)?;
+        let span = {
+            let mut own = times(&rows, rule.position);
+            own.next().and_then(|first| {
+                Some((first, own.try_fold(first, |last, time| (last <= time).then_some(time))?))
+            })
+        };
+        let others = rejects
+            .iter()
+            .map(|it| it.origin.text.len() + 200)
+            .chain(messages.iter().flatten().map(Message::weight));
+        let bytes = size_of(&rows) + others.sum::<usize>();
+        Ok(Read {
+            decoded: Decoded { rejects, ambiguous, ..Decoded::of(rows) },
+            work,
+            bookmark,
+            messages,
+            bytes,
+            span,
+        })
+    }
+
+    /// The time of its last row, or `last` if it has none. None unless it goes on in order from `last`.
+    pub fn continuing(&self, last: i64) -> Option<i64> {
+        match self.span {
+            _ if self.decoded.rows.num_rows() == 0 => Some(last),
+            Some((first, own_last)) if last <= first && self.decoded.ambiguous.is_empty() => Some(own_last),
+            _ => None,
+        }
+    }
+
+    pub fn into_chunk(self) -> Chunk {
+        let Read { decoded, work, bookmark, messages, .. } = self;
+        Chunk { bookmark, messages, ..Chunk::new(work, move || decoded) }
+    }
+}
+
+pub enum Next {
+    Chunk(Box<Read>),
+    /// A pipe has turned out to give its rows as they happen. This comes once.
+    Slow,
+    End,
+}
+
+pub struct Reader {
+    inputs: mpsc::Receiver<Input>,
+    decoding: VecDeque<JoinHandle<Flow<Read>>>,
+    rule: TimeRule,
+    workers: Handle,
+    has_ended: bool,
+    /// The connector has said so, and waits for its last checkpoint.
+    pub was_told_end: bool,
+    /// For a pipe that may yet be slow: how long it has been waited for since its first row, and its rows meanwhile.
+    pace: Option<(Duration, usize)>,
+    has_had_rows: bool,
+}
+
+impl Reader {
+    pub fn new(inputs: mpsc::Receiver<Input>, rule: TimeRule, workers: Handle, is_pipe: bool) -> Self {
+        let (decoding, pace) = (VecDeque::new(), is_pipe.then(Default::default));
+        Reader {
+            inputs,
+            decoding,
+            rule,
+            workers,
+            has_ended: false,
+            was_told_end: false,
+            pace,
+            has_had_rows: false,
+        }
+    }
+
+    pub async fn next(&mut self) -> Flow<Next> {
+        loop {
+            let has_room = !self.has_ended && self.decoding.len() <= self.workers.metrics().num_workers();
+            let input = match (self.decoding.front_mut(), &mut self.pace) {
+                (Some(first), pace) => tokio::select! {
+                    biased;
+                    input = self.inputs.recv(), if has_room => input,
+                    read = first => {
+                        let read = read??;
+                        self.decoding.pop_front();
+                        self.has_had_rows |= read.decoded.rows.num_rows() > 0;
+                        pace.iter_mut().for_each(|(_, rows)| *rows += read.decoded.rows.num_rows());
+                        return Ok(Next::Chunk(Box::new(read)));
+                    }
+                },
+                (None, _) if self.has_ended => return Ok(Next::End),
+                (None, Some((waited, rows))) if self.has_had_rows => {
+                    let since = Instant::now();
+                    let input = timeout(PATIENCE.saturating_sub(*waited), self.inputs.recv()).await;
+                    *waited += since.elapsed();
+                    match input {
+                        Ok(input) => input,
+                        Err(_) => {
+                            self.pace = (*rows >= ROWS_OF_A_FILE).then(Default::default);
+                            if self.pace.is_none() { return Ok(Next::Slow) } else { continue }
+                        }
+                    }
+                }
+                (None, _) => self.inputs.recv().await,
+            };
+            match input {
+                Some(Input::Chunk(chunk)) => {
+                    let rule = self.rule.clone();
+                    self.decoding.push_back(self.workers.spawn(async move { Read::of(chunk, &rule) }));
+                }
+                other => (self.has_ended, self.was_told_end) = (true, other.is_some()),
+            }
+        }
+    }
+}

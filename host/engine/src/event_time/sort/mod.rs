@@ -1,0 +1,205 @@
+//! Stands between a bounded source's connector and the engine, and puts its rows in order of time.
+//!
+//! It reads ahead of the rows that it passes on. While those are in order, that is all that it costs. At the first
+//! sign of disorder it takes all the rest of the input, sorts that, and only then passes it on.
+
+mod input;
+mod offset;
+mod runs;
+mod sorter;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use contextor_model::Field;
+use contextor_model::connector::{self, Bookmark, Chunk, Feed, Input, Recovery, Source};
+use contextor_model::plan::SourcePlan;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use self::input::{Next, Read, Reader};
+use self::offset::Offset;
+pub use self::offset::{input_of, place_of};
+use self::sorter::Sorter;
+use crate::error::{Error, Flow, Halt};
+use crate::meter::{Aside, Meter};
+use crate::source::TimeRule;
+use crate::{example, tasks};
+
+/// Of decoded rows. A sort keeps as many in memory. Results depend on it, so it is no option.
+const LOOKAHEAD_BYTES: usize = 32 << 20;
+
+#[derive(Clone)]
+pub struct Sort {
+    rule: TimeRule,
+    key: Vec<usize>,
+    fields: Vec<Field>,
+    meter: Arc<Meter>,
+    workers: Handle,
+    /// So many rows and rejects must come first as they are, since the driver will skip them.
+    sent_already: u64,
+}
+
+impl Sort {
+    pub fn of_source(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
+        let rule = TimeRule { may_be_empty: plan.fills_in_time, ..TimeRule::of(plan)? };
+        let sort = Sort {
+            rule,
+            key: plan.key.clone(),
+            fields: plan.source.fields().into(),
+            meter,
+            workers,
+            sent_already: 0,
+        };
+        (plan.sorts && !plan.source.is_live()).then_some(sort)
+    }
+
+    pub fn of_history(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
+        let (history, rule) = (plan.history.as_ref().filter(|_| plan.sorts)?, TimeRule::of(plan)?);
+        let rule = TimeRule { position: history.columns[rule.position]?, ..rule };
+        let key = plan.key.iter().filter_map(|position| history.columns[*position]).collect();
+        Some(Sort { rule, key, fields: history.source.fields().into(), meter, workers, sent_already: 0 })
+    }
+
+    /// For a run that was cut within a chunk, so many rows and rejects past its bookmark.
+    pub fn after(self, sent_already: u64) -> Self {
+        Sort { sent_already, ..self }
+    }
+}
+
+/// As [`Source::run`].
+pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Result<(), connector::Error> {
+    let Some(sort) = sort else { return source.run(feed).await };
+    let (resumed, start) = (feed.bookmark().and_then(Offset::of), feed.bookmark().and_then(input_of));
+    let ((sender, inputs), is_resumable) = (mpsc::channel(1), source.recovery() != Recovery::Never);
+    let reading = source.run(feed.diverted(sender).starting_at(start.clone()));
+    let reader = Reader::new(inputs, sort.rule.clone(), sort.workers.clone(), !is_resumable);
+    let output = Output { feed, sort: Arc::new(sort), is_resumable, bookmark: start, latest: i64::MIN };
+    let (read, sorted) = tokio::join!(reading, output.pass_on_all(reader, source, resumed));
+    match sorted {
+        Ok(()) | Err(Halt::Unplugged) => read,
+        Err(Halt::Failed(error)) => Err(match *error {
+            Error::Source { cause, .. } => cause,
+            other => connector::Error::Input(other.to_string()),
+        }),
+    }
+}
+
+struct Output {
+    feed: Feed,
+    sort: Arc<Sort>,
+    /// What is held back at a stop can be read again. A pipe's rows cannot, and go on.
+    is_resumable: bool,
+    /// The connector's, after the last chunk that went on as it was.
+    bookmark: Option<Bookmark>,
+    /// Of the rows that have gone on.
+    latest: i64,
+}
+
+impl Output {
+    async fn pass_on_all(
+        mut self,
+        mut reader: Reader,
+        source: Arc<dyn Source>,
+        resumed: Option<Offset>,
+    ) -> Flow {
+        let rest = match resumed {
+            Some(offset) => Some((offset, VecDeque::new())),
+            None => self.pass_on_while_in_order(&mut reader, source).await?,
+        };
+        if let Some((offset, held)) = rest {
+            let mut sorter = Sorter::new(self.sort.clone(), offset);
+            for read in held {
+                sorter = sorter.take(read, &mut self).await?;
+            }
+            while let Next::Chunk(read) = reader.next().await? {
+                sorter = sorter.take(*read, &mut self).await?;
+            }
+            self.go_on()?;
+            sorter.finish(&mut self).await?;
+        }
+        // Only a slow pipe has more.
+        while let Next::Chunk(read) = reader.next().await? {
+            self.pass_on(*read).await?;
+        }
+        if reader.was_told_end {
+            self.feed.end().await;
+        }
+        Ok(())
+    }
+
+    /// If it finds disorder, it returns where the sort begins and the chunks that it has read from there.
+    async fn pass_on_while_in_order(
+        &mut self,
+        reader: &mut Reader,
+        source: Arc<dyn Source>,
+    ) -> Flow<Option<(Offset, VecDeque<Read>)>> {
+        let (mut held, mut bytes, mut unprobed) = (VecDeque::new(), 0, Some(source));
+        let (mut last, mut sent_already) = (Some(i64::MIN), self.sort.sent_already);
+        while let Next::Chunk(read) = reader.next().await? {
+            if sent_already > 0 {
+                let count = read.decoded.rows.num_rows() + read.decoded.rejects.len();
+                sent_already = sent_already.saturating_sub(count as u64);
+                self.pass_on(*read).await?;
+                continue;
+            }
+            (last, bytes) = (last.and_then(|last| read.continuing(last)), bytes + read.bytes);
+            held.push_back(*read);
+            let probe = unprobed.take_if(|_| last.is_some() && bytes > LOOKAHEAD_BYTES);
+            if last.is_none() || self.has_disorder_further_on(probe).await? {
+                return Ok(Some((Offset { input: self.bookmark.clone(), ..Offset::default() }, held)));
+            }
+            while let Some(oldest) = held.pop_front_if(|oldest| bytes - oldest.bytes > LOOKAHEAD_BYTES) {
+                bytes -= oldest.bytes;
+                self.pass_on(oldest).await?;
+            }
+        }
+        for read in held {
+            self.pass_on(read).await?;
+        }
+        Ok(None)
+    }
+
+    async fn has_disorder_further_on(&self, source: Option<Arc<dyn Source>>) -> Flow<bool> {
+        let Some(source) = source else { return Ok(false) };
+        let rule = self.sort.rule.clone();
+        let look = move || {
+            let mut excerpts = source.excerpts().into_iter().filter_map(|chunk| Read::of(chunk, &rule).ok());
+            Ok(excerpts.try_fold(i64::MIN, |last, read| read.continuing(last)).is_none())
+        };
+        tasks::blocking(&self.sort.workers, look).await
+    }
+
+    async fn pass_on(&mut self, read: Read) -> Flow {
+        match read.continuing(self.latest) {
+            Some(last) => self.latest = last,
+            None => self.note_unsorted(&read.decoded.rows),
+        }
+        self.bookmark = read.bookmark.clone();
+        self.send(read.into_chunk()).await
+    }
+
+    /// For rows that are about to go on.
+    fn note_unsorted(&mut self, rows: &RecordBatch) {
+        let (mut count, mut first) = (0, None);
+        for (row, time) in runs::times(rows, self.sort.rule.position).enumerate() {
+            if time < self.latest {
+                (count, first) = (count + 1, first.or(Some(row)));
+            }
+            self.latest = self.latest.max(time);
+        }
+        let example = || example::row(&self.sort.fields, rows.columns(), first.unwrap_or_default());
+        self.sort.meter.set_aside(Aside::Unsorted, count, None, example);
+    }
+
+    fn go_on(&self) -> Flow {
+        if self.is_resumable && self.feed.go_on().is_err() { Err(Halt::Unplugged) } else { Ok(()) }
+    }
+
+    async fn send(&self, mut chunk: Chunk) -> Flow {
+        self.go_on()?;
+        chunk.bookmark.take_if(|_| !self.is_resumable);
+        self.feed.forward(Input::Chunk(chunk)).await.map_err(|_| Halt::Unplugged)
+    }
+}

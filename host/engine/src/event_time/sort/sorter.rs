@@ -1,0 +1,196 @@
+//! Takes the rest of an input that is out of order, and gives its rows in order of time.
+
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::ArrowError;
+use arrow_select::concat::concat_batches;
+use arrow_select::filter::filter_record_batch;
+use contextor_model::connector::{self, Bookmark, Chunk, Decoded, Reject};
+use contextor_model::time::timestamp;
+
+use super::input::Read;
+use super::offset::Offset;
+use super::runs::{Runs, times};
+use super::{LOOKAHEAD_BYTES, Output, Sort};
+use crate::error::{Error, Flow, Halt};
+use crate::event_time::repeated_hour;
+use crate::meter::Aside;
+use crate::{example, tasks};
+
+pub struct Sorter {
+    sort: Arc<Sort>,
+    runs: Runs,
+    /// The rows of repeated hours, which get their times once all are known; and how much later each may be.
+    ambiguous: Vec<RecordBatch>,
+    shifts: Vec<i64>,
+    steps: Steps,
+    /// What an earlier run has sent, and what this one has come to.
+    resumed: Offset,
+    offset: Offset,
+    /// The connector's, after all that has been taken.
+    end: Option<Bookmark>,
+    /// Half of the input's work is reported as its rows go on.
+    unreported: u64,
+    rows: u64,
+}
+
+/// How the input's times follow each other.
+struct Steps {
+    last: i64,
+    /// How many more go up than down.
+    rises: i64,
+    first_fall: Option<String>,
+}
+
+impl Steps {
+    fn follow(&mut self, rows: &RecordBatch, sort: &Sort) {
+        for (row, time) in times(rows, sort.rule.position).enumerate() {
+            self.rises += time.cmp(&self.last) as i64;
+            if time < self.last && self.first_fall.is_none() {
+                let row = example::row(&sort.fields, rows.columns(), row);
+                self.first_fall = Some(format!("{row}, after a row of {}", timestamp(self.last)));
+            }
+            self.last = time;
+        }
+    }
+
+    fn new() -> Self {
+        Steps { last: i64::MIN, rises: 0, first_fall: None }
+    }
+}
+
+impl Sorter {
+    pub fn new(sort: Arc<Sort>, resumed: Offset) -> Self {
+        Sorter {
+            runs: Runs::new(sort.rule.position, LOOKAHEAD_BYTES),
+            sort,
+            ambiguous: Vec::new(),
+            shifts: Vec::new(),
+            steps: Steps::new(),
+            offset: Offset { input: resumed.input.clone(), ..Offset::default() },
+            end: resumed.input.clone(),
+            resumed,
+            unreported: 0,
+            rows: 0,
+        }
+    }
+
+    /// Its rejects go on at once.
+    pub async fn take(mut self, read: Read, output: &mut Output) -> Flow<Self> {
+        let Read { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, bookmark, .. } = read;
+        (self.end, self.rows) = (bookmark, self.rows + rows.num_rows() as u64);
+        self.unreported += work - work / 2;
+        let nothing = rows.slice(0, 0);
+        if output.is_resumable {
+            // A cut among the rejects must find the sort under way.
+            output.send(self.chunk(Decoded::of(nothing.clone()), 0)).await?;
+        }
+        let repeated = self.resumed.rejects.saturating_sub(self.offset.rejects) as usize;
+        self.offset.rejects += rejects.len() as u64;
+        let rejects =
+            rejects.into_iter().skip(repeated).map(|reject| Reject { rows_before: 0, ..reject }).collect();
+        output.send(self.chunk(Decoded { rejects, ..Decoded::of(nothing) }, work / 2)).await?;
+
+        if !ambiguous.is_empty() {
+            let mut is_ambiguous = vec![false; rows.num_rows()];
+            ambiguous.iter().for_each(|time| is_ambiguous[time.row] = true);
+            let is_plain: BooleanArray = is_ambiguous.iter().map(|it| !it).collect();
+            self.ambiguous.push(filter_record_batch(&rows, &is_ambiguous.into())?);
+            self.shifts.extend(ambiguous.iter().map(|time| time.shift));
+            rows = filter_record_batch(&rows, &is_plain)?;
+        }
+        self.steps.follow(&rows, &self.sort);
+        if !self.runs.add(rows) {
+            return Ok(self);
+        }
+        let workers = self.sort.workers.clone();
+        tasks::blocking(&workers, move || {
+            self.runs.spill().map_err(|error| self.sort.failure(error)).map(|()| self)
+        })
+        .await
+    }
+
+    pub async fn finish(mut self, output: &mut Output) -> Flow {
+        let (sort, field) = (self.sort.clone(), self.sort.rule.position);
+        if let Some(first) = self.ambiguous.first() {
+            let rows = concat_batches(&first.schema(), &self.ambiguous)?;
+            let rows =
+                repeated_hour::resolve_all(&rows, field, &sort.key, &self.shifts, self.steps.rises < 0)?;
+            self.steps.last = i64::MIN;
+            self.steps.follow(&rows, &sort);
+            self.runs.add(rows);
+        }
+        if let Some(example) = self.steps.first_fall.take() {
+            sort.meter.set_aside(
+                Aside::Sorted,
+                self.rows.saturating_sub(self.resumed.rows) as usize,
+                None,
+                || example,
+            );
+        }
+        let (runs, own) = (std::mem::replace(&mut self.runs, Runs::new(field, 0)), sort.clone());
+        let mut merge =
+            tasks::blocking(&sort.workers, move || runs.merge().map_err(|error| own.failure(error))).await?;
+        loop {
+            let (rows, own);
+            own = sort.clone();
+            (rows, merge) = tasks::blocking(&sort.workers, move || {
+                Ok((merge.next().map_err(|error| own.failure(error))?, merge))
+            })
+            .await?;
+            let Some(rows) = rows else { break };
+            let work = (u128::from(self.unreported) * rows.num_rows() as u128
+                / u128::from(self.rows - self.offset.rows)) as u64;
+            self.unreported -= work;
+            let rows = self.unsent(rows)?;
+            output.note_unsorted(&rows);
+            output.send(self.chunk(Decoded::of(rows), work)).await?;
+        }
+        if self.offset.rows < self.resumed.rows {
+            return Err(self.changed());
+        }
+        let nothing = Decoded::of(RecordBatch::new_empty(contextor_model::arrow_schema(&sort.fields)));
+        output.send(Chunk { bookmark: self.end, ..Chunk::new(self.unreported, move || nothing) }).await
+    }
+
+    /// Without those that an earlier run has sent.
+    fn unsent(&mut self, rows: RecordBatch) -> Flow<RecordBatch> {
+        let field = self.sort.rule.position;
+        let repeated = rows.num_rows().min(self.resumed.rows.saturating_sub(self.offset.rows) as usize);
+        self.offset.pass(times(&rows, field).take(repeated));
+        if self.offset.rows == self.resumed.rows && self.offset.checksum != self.resumed.checksum {
+            return Err(self.changed());
+        }
+        self.offset.pass(times(&rows, field).skip(repeated));
+        Ok(rows.slice(repeated, rows.num_rows() - repeated))
+    }
+
+    fn changed(&self) -> Halt {
+        let reason =
+            "it was stopped among its sorted rows, and those that had gone on are no longer its earliest";
+        self.sort.blame(connector::Error::Changed(reason.into()))
+    }
+
+    fn chunk(&self, decoded: Decoded, work: u64) -> Chunk {
+        let furthest = if self.offset.rows < self.resumed.rows { &self.resumed } else { &self.offset };
+        let offset = Offset { rejects: self.offset.rejects.max(self.resumed.rejects), ..furthest.clone() };
+        Chunk::new(work, move || decoded).up_to(offset.bookmark())
+    }
+}
+
+impl Sort {
+    fn blame(&self, cause: connector::Error) -> Halt {
+        Error::Source { name: self.meter.link().name().into(), cause }.into()
+    }
+
+    fn failure(&self, error: ArrowError) -> Halt {
+        match error {
+            ArrowError::IoError(_, cause) => self.blame(connector::Error::Io {
+                action: "sort its rows in a temporary file in TMPDIR".into(),
+                cause,
+            }),
+            other => other.into(),
+        }
+    }
+}

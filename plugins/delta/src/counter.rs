@@ -1,0 +1,259 @@
+//! Works out what a counter has really counted.
+//!
+//! A reading that falls may be a reset, a wrap or a fault, and often only the next one tells. So a doubtful reading
+//! counts for nothing at first, and what was used is credited once it is certain.
+
+use contextor_sdk::{Time, state};
+
+use crate::pace::Pace;
+use crate::reading::Reading;
+
+/// A smaller fall, as a share of the reading, is no reset.
+const DIP: f64 = 0.1;
+/// Times the usual amount: what may be believed at once, and what may once another reading agrees.
+const LIKELY: f64 = 10.0;
+const POSSIBLE: f64 = 100.0;
+/// So many rises show a counter's pace, or that it goes on from a lower level.
+const ENOUGH_RISES: u32 = 3;
+/// A counter that leaves 0 by this much may have begun with a stray zero.
+const LARGE_START: f64 = 1000.0;
+/// A leap that has been read so often is no spike.
+const LONGEST_SPIKE: u32 = 10;
+/// Of the readings that one verdict ignores.
+const MOST_COUNTED: u32 = 1 << 20;
+
+#[state]
+pub struct Counter {
+    /// The last reading that was believed.
+    pub last: Reading,
+    pace: Pace,
+    /// What was credited for a reset that proved to be none. It is taken off what follows.
+    owed: f64,
+    doubt: Option<Box<Doubt>>,
+    last_reset: Option<Box<Reset>>,
+}
+
+/// The readings since the last that was believed. They lie all below it, or all far above.
+#[state]
+struct Doubt {
+    first: Reading,
+    latest: Reading,
+    count: u32,
+    rises: u32,
+}
+
+/// A reset or a wrap, which a return to the old level would still disprove.
+#[state]
+struct Reset {
+    before: Reading,
+    credited: f64,
+    readings: u32,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    /// And since when.
+    pub used: Option<(f64, Time)>,
+    pub is_reset: bool,
+    pub ignored: Vec<Ignored>,
+}
+
+pub struct Ignored {
+    pub value: f64,
+    pub reason: &'static str,
+    pub count: u32,
+}
+
+impl Verdict {
+    pub fn ignore(&mut self, reading: Reading, reason: &'static str, count: u32) {
+        self.ignored.push(Ignored { value: reading.value(), reason, count });
+    }
+}
+
+impl Counter {
+    pub fn starting_at(first: Reading) -> Self {
+        Counter { last: first, ..Counter::default() }
+    }
+
+    #[inline]
+    pub fn read(&mut self, reading: Reading, width: Option<f64>) -> Verdict {
+        let (mut verdict, rise) = (Verdict::default(), reading.minus(self.last));
+        if self.doubt.is_none() && self.last_reset.is_none() && (0.0..=self.pace.peak()).contains(&rise) {
+            self.credit(reading, rise, 1, &mut verdict);
+        } else {
+            self.weigh(reading, width, &mut verdict);
+        }
+        verdict
+    }
+
+    #[inline(never)]
+    fn weigh(&mut self, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
+        match self.doubt.take() {
+            Some(leap) if leap.first.minus(self.last) > 0.0 => {
+                self.after_leap(*leap, reading, width, verdict)
+            }
+            Some(fall) => self.after_fall(*fall, reading, width, verdict),
+            None if reading.minus(self.last) < 0.0 => self.fall(reading, width, verdict),
+            None => self.rise(reading, 1, verdict),
+        }
+    }
+
+    #[inline]
+    fn credit(&mut self, reading: Reading, used: f64, readings: u32, verdict: &mut Verdict) {
+        let repaid = used.min(self.owed);
+        self.owed -= repaid;
+        verdict.used = Some((used - repaid, self.last.time));
+        self.pace.learn(used, reading.time - self.last.time, readings);
+        self.last = reading;
+    }
+
+    fn doubt(&mut self, reading: Reading) {
+        self.doubt = Some(Box::new(Doubt { first: reading, latest: reading, count: 1, rises: 0 }));
+    }
+
+    fn scale(&self, reading: Reading, readings: u32) -> Option<f64> {
+        self.pace.scale(reading.time - self.last.time, readings)
+    }
+
+    fn has_never_left_zero(&self) -> bool {
+        self.pace.rises == 0 && self.last.value() == 0.0
+    }
+
+    fn is_dip(&self, reading: Reading) -> bool {
+        self.last.minus(reading) < DIP * self.last.value().abs()
+    }
+
+    /// Whether `one` is nearer than `other` to what is usually used from `since` to `reading`.
+    fn is_likelier(&self, one: f64, other: f64, (since, reading, readings): (Reading, Reading, u32)) -> bool {
+        let expected = self.pace.expected(reading.time - since.time, readings);
+        (one - expected).abs() < (other - expected).abs()
+    }
+
+    fn rise(&mut self, reading: Reading, readings: u32, verdict: &mut Verdict) {
+        let (rise, scale) = (reading.minus(self.last), self.scale(reading, readings).unwrap_or_default());
+        if let Some(reset) = self.last_reset.take_if(|reset| reading.minus(reset.before) >= 0.0) {
+            let Reset { before, credited, readings: low } = *reset;
+            let direct = reading.minus(before);
+            let has_jumped_back = self.last.value() < before.value() / 2.0 || rise > LIKELY * scale;
+            if has_jumped_back
+                && !self.is_likelier(credited + rise, direct, (before, reading, low + readings))
+            {
+                verdict.ignore(self.last, "stray", low);
+                (self.last, self.owed) = (before, self.owed + credited);
+                return self.credit(reading, direct, low + readings, verdict);
+            }
+        }
+        let is_leap = match self.has_never_left_zero() {
+            true => rise >= LARGE_START,
+            false => self.pace.rises >= ENOUGH_RISES && rise > self.last.value().abs().max(POSSIBLE * scale),
+        };
+        if is_leap {
+            return self.doubt(reading);
+        }
+        if let Some(reset) = &mut self.last_reset {
+            (reset.credited, reset.readings) =
+                (reset.credited + rise, reset.readings.saturating_add(1).min(MOST_COUNTED));
+        }
+        self.credit(reading, rise, readings, verdict);
+    }
+
+    fn after_leap(&mut self, mut leap: Doubt, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
+        let (height, rise) = (leap.first.minus(self.last), reading.minus(leap.first));
+        if rise < -height / 2.0 {
+            verdict.ignore(leap.first, "spike", leap.count);
+            return self.weigh(reading, width, verdict);
+        }
+        if rise <= 0.0 && (leap.count < LONGEST_SPIKE || self.has_never_left_zero()) {
+            leap.count = (leap.count + 1).min(MOST_COUNTED);
+            self.doubt = Some(Box::new(leap));
+            return;
+        }
+        if self.has_never_left_zero() && rise * POSSIBLE < height {
+            verdict.ignore(self.last, "stray", 1);
+            self.last = leap.first;
+        }
+        self.last_reset = None;
+        self.credit(reading, reading.minus(self.last), leap.count + 1, verdict);
+    }
+
+    fn fall(&mut self, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
+        if let Some(used) = self.wrapped(reading, width, 1) {
+            return self.restart(reading, used, 1, verdict);
+        }
+        let (value, before) = (reading.value(), self.last.value());
+        let most = self.scale(reading, 1).map_or(DIP * before, |scale| (LIKELY * scale).min(before / 2.0));
+        if value > 0.0 && value < most {
+            verdict.is_reset = true;
+            return self.restart(reading, value, 1, verdict);
+        }
+        if self.is_dip(reading) {
+            verdict.ignore(reading, "dip", 1);
+        }
+        self.doubt(reading);
+    }
+
+    /// What was used, if the counter has wrapped.
+    fn wrapped(&self, reading: Reading, width: Option<f64>, readings: u32) -> Option<f64> {
+        let (width, used) = (width?, reading.minus_across(self.last, width?));
+        let most = match self.scale(reading, readings) {
+            None => width / 2.0,
+            Some(scale) => (LIKELY * scale).clamp(DIP * width, width / 2.0).max(2.0 * scale),
+        };
+        (0.0..=most).contains(&used).then_some(used)
+    }
+
+    fn restart(&mut self, reading: Reading, used: f64, readings: u32, verdict: &mut Verdict) {
+        // A fall within a fault is part of that fault.
+        let earlier = self.last_reset.take().filter(|reset| self.last.value() < DIP * reset.before.value());
+        let mut reset =
+            earlier.unwrap_or_else(|| Box::new(Reset { before: self.last, credited: 0.0, readings: 0 }));
+        (reset.credited, reset.readings) =
+            (reset.credited + used, (reset.readings + readings).min(MOST_COUNTED));
+        self.last_reset = Some(reset);
+        self.credit(reading, used, readings, verdict);
+    }
+
+    fn after_fall(&mut self, mut fall: Doubt, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
+        let (is_dip, readings) = (self.is_dip(fall.first), fall.count + 1);
+        let (value, direct, step) = (reading.value(), reading.minus(self.last), reading.minus(fall.latest));
+        if direct >= 0.0 && !is_dip && self.is_likelier(value, direct, (self.last, reading, readings)) {
+            (verdict.is_reset, self.last_reset) = (true, None);
+            return self.credit(reading, value, readings, verdict);
+        }
+        let is_other_fall = -step > DIP * fall.latest.value().abs() || is_dip != self.is_dip(reading);
+        if direct >= 0.0 || is_other_fall {
+            if !is_dip {
+                verdict.ignore(fall.first, "stray", fall.count);
+            }
+            return if direct >= 0.0 {
+                self.rise(reading, readings, verdict)
+            } else {
+                self.fall(reading, width, verdict)
+            };
+        }
+        if step > 0.0 && !is_dip {
+            if let Some(used) = self.wrapped(reading, width, readings) {
+                return self.restart(reading, used, readings, verdict);
+            }
+            let is_far_below = fall.first.value() < self.last.value() / 2.0;
+            let allowed = |scale: f64| value <= scale * if is_far_below { POSSIBLE } else { 2.0 };
+            if value > 0.0 && self.scale(reading, readings).map_or(is_far_below, allowed) {
+                verdict.is_reset = true;
+                return self.restart(reading, value, readings, verdict);
+            }
+        }
+        // Another meter goes on at its own level. Old readings that come again do so faster than they were taken.
+        let climbed = reading.minus(fall.first);
+        (fall.latest, fall.count, fall.rises) =
+            (reading, readings.min(MOST_COUNTED), fall.rises + u32::from(step > 0.0));
+        let is_in_step = !is_dip || climbed <= LIKELY * self.pace.in_time(reading.time - fall.first.time);
+        if fall.rises >= ENOUGH_RISES && climbed > 0.0 && is_in_step && step > 0.0 {
+            verdict.is_reset = true;
+            return self.restart(reading, climbed, readings, verdict);
+        }
+        if is_dip {
+            verdict.ignore(reading, "dip", 1);
+        }
+        self.doubt = Some(Box::new(fall));
+    }
+}
