@@ -77,6 +77,7 @@ impl Excerpt<'_> {
             source: self.fabric.reader(&crossing.topic, self.share())?,
             key: Vec::new(),
             time: (!stream.timing.by_arrival).then_some(0),
+            zone: None,
             max_ahead: None,
             fills_in_time: false,
             sorts: false,

@@ -25,7 +25,7 @@ mod store;
 pub mod storm;
 
 pub use self::anonymous::{Anonymous, make_anonymous};
-pub use self::field::time::read_time;
+pub use self::field::time::{read_time, read_time_in};
 pub use self::http::{Listener, Pace, ServerTls};
 pub use self::kafka::fabric;
 pub use self::reuse::{Known, Reusing};

@@ -147,6 +147,8 @@ pub struct SourcePlan {
     /// Positions of fields.
     pub key: Vec<usize>,
     pub time: Option<usize>,
+    /// The time zone in which its times are written, if they state none.
+    pub zone: Option<String>,
     /// A row dated further past its arrival is rejected.
     pub max_ahead: Option<i64>,
     /// A row whose time is empty gets its arrival, and is not rejected.

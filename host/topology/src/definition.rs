@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::document::{Document, Finding, Findings};
 use crate::fence::Home;
 use crate::filler::Filler;
-use crate::planner::{End, Settings};
+use crate::planner::{End, Settings, zone_of};
 use crate::spec::{DestinationSpec, SourceSpec};
 use crate::yaml::{self, Entry, Node};
 use crate::{Hosting, Secrets, Variables, hosting};
@@ -65,7 +65,8 @@ impl Definition {
             Direction::Source => end.settings::<SourceSpec>(|it| it.source_schema()).map(|settings| {
                 let Settings { connector, own: SourceSpec { key, time, max_ahead, .. }, connector_settings } =
                     settings;
-                (connector, connector_settings, Usual { key, time, max_ahead }, None)
+                let zone = connector_settings.as_ref().and_then(|it| zone_of(it, time.as_deref()));
+                (connector, connector_settings, Usual { key, time, max_ahead, zone }, None)
             }),
             Direction::Destination => {
                 end.noun = "destination";

@@ -47,7 +47,13 @@ impl Instant {
 
 /// As a `time` field that has no settings would.
 pub fn read_time(text: &str) -> Result<i64, Flaw> {
-    TimeReader::default().read(text.trim().as_bytes())
+    read_time_in(None, text)
+}
+
+/// As a `time` field would that has only this `zone`.
+pub fn read_time_in(zone_name: Option<&str>, text: &str) -> Result<i64, Flaw> {
+    let zone = zone_name.map(zone).transpose().map_err(|_| "is in an unknown time zone")?;
+    TimeReader { zone, ..TimeReader::default() }.read(text.trim().as_bytes())
 }
 
 impl TimeReader {

@@ -37,7 +37,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub struct Arrival {
     /// On the stream's clock.
     pub now: i64,
-    wall: i64,
+    pub wall: i64,
 }
 
 /// Stamps what a source delivers, once.

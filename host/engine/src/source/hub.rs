@@ -39,6 +39,14 @@ pub struct Subscription {
     pub skips_backlog: bool,
 }
 
+impl Subscription {
+    /// For a visit: it begins at the moment `since`, or as near as the spool reaches back. Returns when the first
+    /// message that it will see arrived. It may block.
+    pub fn rewind(&self, since: i64) -> io::Result<Option<i64>> {
+        self.hub.spool.rewind_visitor(&self.reader, since)
+    }
+}
+
 /// What a full spool does while it has no reader.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unread {

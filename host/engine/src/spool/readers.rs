@@ -14,8 +14,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use contextor_model::connector::Bookmark;
 use serde::{Deserialize, Serialize};
 
-use super::Spool;
+use super::segment::Segment;
+use super::{Files, Spool};
 use crate::checkpoint::sync_folder;
+use crate::records::Found;
 
 const MAGIC: &[u8; 8] = b"CXREADR1";
 const FILE: &str = "readers";
@@ -98,10 +100,35 @@ impl Spool {
     /// It sees what waits for the first reader, and does not use that up. Returns its name.
     pub fn add_visitor(&self) -> String {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        let (name, mut files) = (format!("{VISITOR}{}", NUMBERS.fetch_add(1, Relaxed)), self.files());
-        let first = files.marks.get(NOBODY).map_or(files.end, |unread| unread.kept_from);
-        files.marks.insert(name.clone(), Mark::at(first));
+        let name = format!("{VISITOR}{}", NUMBERS.fetch_add(1, Relaxed));
+        self.move_visitor(&name, |files| {
+            files.marks.get(NOBODY).map_or(files.end, |unread| unread.kept_from)
+        });
         name
+    }
+
+    /// Lets it see all that the spool still has from the moment `since` on, whoever has read it. Returns when the
+    /// first message that it will see arrived. It may block.
+    pub fn rewind_visitor(&self, name: &str, since: i64) -> io::Result<Option<i64>> {
+        // At the oldest file, it keeps all of them from being trimmed.
+        self.move_visitor(name, |files| files.starts[0]);
+        let starts = self.files().starts.clone();
+        let (mut first, mut arrived) = (starts[0], None);
+        for start in starts {
+            let Found::Record(record) = Segment::open(&self.folder, start, 0)?.next()? else { break };
+            if arrived.is_some() && record.arrival.wall >= since {
+                break;
+            }
+            (first, arrived) = (start, Some(record.arrival.wall));
+        }
+        self.move_visitor(name, |_| first);
+        Ok(arrived)
+    }
+
+    fn move_visitor(&self, name: &str, offset: impl FnOnce(&Files) -> u64) {
+        let mut files = self.files();
+        let mark = Mark::at(offset(&files));
+        files.marks.insert(name.into(), mark);
     }
 
     pub fn remove_reader(&self, reader: &str) -> io::Result<()> {

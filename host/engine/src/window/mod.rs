@@ -72,7 +72,7 @@ struct Turn<'a> {
 
 impl Windower {
     pub fn new(node: &NodePlan, window: &Window, folders: Option<Folders>, options: Options) -> Self {
-        let cutter = Cutter::new(window, !node.setup.key.is_empty());
+        let cutter = Cutter::new(window, !node.setup.key.is_empty(), node.timing.ends);
         Windower {
             store: Store::new(node, cutter.sorts_by_time(), folders, options),
             cutter,

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_connectors::read_time;
+use contextor_connectors::read_time_in;
 use contextor_model::connector::{Feed, Input, Link, Source, SourceContext};
 use contextor_model::plan::{Plan, Stream};
 use contextor_model::time::timestamp;
@@ -65,7 +65,7 @@ impl Incidents {
             let problem = Problem::error(format!(
                 "the labels lie outside the data: they run {labelled}, and it runs {read}"
             ));
-            return Err(problem.cure("Are they for this data? A time without a zone is taken as UTC."));
+            return Err(problem.cure("Are they for this data? A time without a zone is read in the source's `zone`, or else in UTC."));
         }
         if all.len() < count {
             let outside = counted((count - all.len()) as u64, "label");
@@ -113,7 +113,7 @@ pub async fn read(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<
 }
 
 async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<Incident>, Problem> {
-    let mut bytes = Vec::new();
+    let (mut bytes, zone) = (Vec::new(), zone_of(plan));
     let read = std::fs::File::open(&labels.file)
         .and_then(|file| file.take((MOST_MEGABYTES << 20) + 1).read_to_end(&mut bytes));
     read.map_err(|error| Problem::error(format!("cannot read {}: {error}", labels.file.display())))?;
@@ -122,9 +122,9 @@ async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<
     }
     match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
         Ok(Value::Object(lists)) if lists.values().all(Value::is_array) => {
-            pairs(list_for(&lists, labels, plan)?)
+            pairs(list_for(&lists, labels, plan)?, zone)
         }
-        Ok(Value::Array(list)) if list.iter().all(Value::is_array) => pairs(&list),
+        Ok(Value::Array(list)) if list.iter().all(Value::is_array) => pairs(&list, zone),
         Err(error) if labels.file.extension().is_some_and(|it| it == "json") => {
             Err(Problem::error(format!("they are not JSON: {error}")))
         }
@@ -132,8 +132,13 @@ async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<
         _ if labels.entry.is_some() => {
             Err(Problem::error("they are one table, with no lists to choose from"))
         }
-        _ => table(&labels.file, &signals.key).await,
+        _ => table(&labels.file, &signals.key, zone).await,
     }
+}
+
+/// That of the first source which has one. Labels are written by the same clock as the data.
+fn zone_of(plan: &Plan) -> Option<&str> {
+    plan.sources().find_map(|(_, source)| source.zone.as_deref())
 }
 
 /// The one that is named, or else is called like the data's file.
@@ -160,10 +165,11 @@ fn list_for<'a>(lists: &'a Map<String, Value>, labels: &Labels, plan: &Plan) -> 
     Ok(lists[name].as_array().map_or(&[], Vec::as_slice))
 }
 
-fn pairs(list: &[Value]) -> Result<Vec<Incident>, Problem> {
+fn pairs(list: &[Value], zone: Option<&str>) -> Result<Vec<Incident>, Problem> {
     let time = |value: &Value| {
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-        read_time(&text).map_err(|_| Problem::error(format!("`{}` is not a time", excerpt(&text, 80))))
+        read_time_in(zone, &text)
+            .map_err(|_| Problem::error(format!("`{}` is not a time", excerpt(&text, 80))))
     };
     let incident = |pair: &Value| match pair.as_array().map(Vec::as_slice) {
         Some([start, end]) => Ok(Incident { start: time(start)?, end: time(end)?, key: None }),
@@ -182,7 +188,7 @@ fn plan_file(settings: Value) -> Result<Arc<dyn Source>, Problem> {
 }
 
 /// Whatever a `file` source reads. Columns that are called like the key's fields tie an incident to one key.
-async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
+async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Incident>, Problem> {
     let surveyed = plan_file(json!({ "file": file }))?;
     let columns = surveyed.fields();
     let named = |name: &str| columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
@@ -199,7 +205,7 @@ async fn table(file: &Path, key: &[Field]) -> Result<Vec<Incident>, Problem> {
     let key = key.iter().map(|field| Some((named(&field.name)?, field.kind))).collect::<Option<Vec<_>>>();
     let wanted = [(start, Kind::Time), (end, Kind::Time)].into_iter().chain(key.unwrap_or_default());
     let fields: Map<_, _> = wanted.map(|(column, kind)| (column.name.clone(), json!(kind))).collect();
-    let source = plan_file(json!({ "file": file, "fields": fields }))?;
+    let source = plan_file(json!({ "file": file, "fields": fields, "zone": zone }))?;
 
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
     let reading = source.run(Feed::afresh(sender, stop.subscribe(), Link::new("labels")));

@@ -102,6 +102,7 @@ impl Sweep {
         let Setup { mut plan, surroundings, memory } = self.first_setup(workbench).await?;
         let (name, signals) = (plan.name.clone(), Signals::find(&plan, &self.signals)?);
         prune(&mut plan, &signals.streams);
+        refuse_replies(&plan)?;
         refuse_endless(&plan).map_err(|problem| problem.cure(workbench.cure_for_endless()))?;
         let labels = match &self.labels {
             Some(labels) => Some(labels::read(labels, &plan, &plan.streams[signals.streams[0]]).await?),
@@ -160,6 +161,18 @@ fn data_of(plan: &Plan) -> Vec<serde_json::Value> {
     plan.sources().map(|(_, source)| source.transport.clone()).collect()
 }
 
+/// A pruned plan has a sink only if the signals depend on what that gives back.
+fn refuse_replies(plan: &Plan) -> Result<(), Problem> {
+    let Some((_, sink)) = plan.sinks().next() else { return Ok(()) };
+    let problem = Problem::error(format!(
+        "the signals depend on what sink `{}` gives back, and a sweep writes to no sink",
+        sink.name
+    ));
+    Err(problem.cure(format!(
+        "Run the topology once with a `file` sink on `{}.replies`, and sweep a topology that reads that file.", sink.name
+    )))
+}
+
 /// One whose rows are played to it is a stand-in.
 fn refuse_endless(plan: &Plan) -> Result<(), Problem> {
     let is_readable = |source: &dyn Source| {
@@ -184,7 +197,7 @@ impl Ground<'_> {
         let Setup { mut plan, surroundings, memory: _held } = self.workbench.set_up(setting).await?;
         let signals = Signals::find(&plan, &self.sweep.signals).map_err(|problem| problem.message)?;
         prune(&mut plan, &signals.streams);
-        refuse_endless(&plan).map_err(|problem| problem.message)?;
+        refuse_replies(&plan).and_then(|()| refuse_endless(&plan)).map_err(|problem| problem.message)?;
         if self.incidents.is_some() && data_of(&plan) != self.data {
             return Err("it reads other data than the first setting, which the labels are for".into());
         }

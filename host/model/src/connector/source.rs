@@ -86,6 +86,8 @@ pub struct Usual {
     pub key: Option<Vec<String>>,
     pub time: Option<String>,
     pub max_ahead: Option<String>,
+    /// The time zone in which its `time` is written.
+    pub zone: Option<String>,
 }
 
 /// How a source's input is had again after a crash.

@@ -7,6 +7,7 @@ use contextor_engine::Subscription;
 use contextor_model::Problem;
 use contextor_model::connector::{Address, BoxFuture, Recovery};
 use contextor_model::plan::{Plan, SourcePlan};
+use contextor_model::time::wall_clock;
 use contextor_topology::Secrets;
 use contextor_topology::query::{End, Origin};
 use serde_json::Value;
@@ -25,6 +26,8 @@ pub struct Asking {
     owner: Arc<Owner>,
     planner: Planner,
     secrets: Mutex<Secrets>,
+    /// Once the query has been given a place in the past of a spool.
+    rewound: Mutex<Option<Reader>>,
 }
 
 /// Whether a definition's settings name the same table, queue or topic.
@@ -66,6 +69,26 @@ impl Surroundings for Asking {
                 "Add one with `{}`, or give the address of {}.",
                 origin.connector, origin.system
             ))
+        })
+    }
+
+    fn rewind<'a>(&'a self, end: &'a End, since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+        Box::pin(async move {
+            let named =
+                end.reference().and_then(|it| self.host.find_named(&self.owner, Kind::Source, it).ok());
+            let Some(named) = named else { return Ok(None) };
+            let Some(hub) = named.hub() else {
+                let skips_past =
+                    named.defined().is_ok_and(|it| it.definition.settings["kafka"]["start"] == "latest");
+                return Ok(skips_past.then(wall_clock));
+            };
+            let visit = hub.visit();
+            *locked(&self.rewound) = Some(Reader(Some(visit.clone())));
+            let rewound = tokio::task::spawn_blocking(move || visit.rewind(since)).await;
+            let first = rewound.map_err(std::io::Error::other).flatten();
+            let first =
+                first.map_err(|error| Problem::error(format!("its spool cannot be read: {error}")))?;
+            Ok(Some(first.unwrap_or_else(wall_clock)))
         })
     }
 
@@ -117,7 +140,7 @@ pub struct Running {
 impl Asking {
     pub fn new(host: &Arc<Host>, owner: Arc<Owner>) -> Self {
         let planner = Planner::new(host, &owner, "query", &Default::default()).for_preview();
-        Asking { host: host.clone(), owner, planner, secrets: Mutex::default() }
+        Asking { host: host.clone(), owner, planner, secrets: Mutex::default(), rewound: Mutex::default() }
     }
 
     async fn prepared(&self, question: &wire::Question, is_only_explained: bool) -> Outcome<Prepared> {
@@ -164,7 +187,7 @@ impl Asking {
             ),
             None => None,
         };
-        let reader = Reader(hub.map(|hub| hub.visit()));
+        let reader = locked(&self.rewound).take().unwrap_or_else(|| Reader(hub.map(|hub| hub.visit())));
         let answering =
             Answering::start(prepared, Some(Arc::new(reader)), host.config.options, &host.pools).await;
         let answering = answering.map_err(|error| Refusal::from(error).hiding(&locked(&self.secrets)))?;

@@ -20,6 +20,12 @@ use crate::wire;
 pub trait Surroundings: Sync {
     fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem>;
 
+    /// Has a live end begin at the moment `since`, if it can. Returns the moment from which on it has rows, if it
+    /// is known to have none from before.
+    fn rewind<'a>(&'a self, _end: &'a End, _since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+        Box::pin(async { Ok(None) })
+    }
+
     /// The error is its first.
     fn plan<'a>(
         &'a self,
@@ -71,14 +77,12 @@ pub async fn prepare(
     if is_alone {
         live = past.take_if(|end| end.is_live && !end.is_store);
     }
-    let situation = Situation {
-        past,
-        live,
-        now: wall_clock(),
-        once: question.once,
-        time: question.time.clone(),
-        lateness,
-    };
+    let now = wall_clock();
+    if let Some(end) = live.as_mut().filter(|_| past.is_none()) {
+        let rewound = surroundings.rewind(end, query.earliest(now)).await;
+        end.kept_since = rewound.map_err(|problem| Fault::at(&end.origin.span, problem))?;
+    }
+    let situation = Situation { past, live, now, once: question.once, time: question.time.clone(), lateness };
     let Compiled { yaml, variables, stop, notes } = query.compile(&situation)?;
     let plan = surroundings.plan(&yaml, &variables).await.map_err(|problem| query.locate(problem))?;
 

@@ -54,19 +54,21 @@ pub async fn survey(
     if is_alone && !end.is_live && !end.is_store {
         end.time = end.time_column(time)?;
         let plan = planned(end, surroundings).await?;
-        end.newest =
-            newest(&*plan.source, plan.time.unwrap_or_default()).await.map_err(Unanswerable::Refused)?;
+        end.times = first_and_last_time(&*plan.source, plan.time.unwrap_or_default())
+            .await
+            .map_err(Unanswerable::Refused)?;
     }
     Ok(())
 }
 
 /// Of the times that are not in the future.
-async fn newest(source: &dyn Source, time: usize) -> Result<Option<i64>, Error> {
+async fn first_and_last_time(source: &dyn Source, time: usize) -> Result<Option<(i64, i64)>, Error> {
+    let span = |(first, last): (i64, i64), (from, to): (i64, i64)| (first.min(from), last.max(to));
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
     let (reading, latest) =
         (source.run(Feed::afresh(sender, stop.subscribe(), Link::new("file"))), wall_clock() + HOUR);
     let looking = async {
-        let mut newest = None;
+        let mut times = None;
         while let Some(Input::Chunk(chunk)) = inputs.recv().await {
             let decoding = tokio::task::spawn_blocking(move || {
                 let rows = (chunk.decode)().rows;
@@ -75,12 +77,13 @@ async fn newest(source: &dyn Source, time: usize) -> Result<Option<i64>, Error> 
                     .iter()
                     .flatten()
                     .filter(|it| *it <= latest)
-                    .max()
+                    .map(|it| (it, it))
+                    .reduce(span)
             });
-            newest = newest.max(decoding.await.ok().flatten());
+            times = times.into_iter().chain(decoding.await.ok().flatten()).reduce(span);
         }
-        newest
+        times
     };
-    let (read, newest) = tokio::join!(reading, looking);
-    read.map(|()| newest)
+    let (read, times) = tokio::join!(reading, looking);
+    read.map(|()| times)
 }

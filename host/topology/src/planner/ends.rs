@@ -42,6 +42,12 @@ fn identity(file: &Path) -> PathBuf {
     })
 }
 
+/// The `zone` that a source's settings give its field `time`: the field's own, or else that of all fields.
+pub fn zone_of(settings: &serde_json::Value, time: Option<&str>) -> Option<String> {
+    let of_field = time.and_then(|time| settings["fields"][time]["zone"].as_str());
+    of_field.or(settings["zone"].as_str()).map(String::from)
+}
+
 pub fn rows_named(
     name: String,
     fields: Vec<Field>,
@@ -59,13 +65,14 @@ impl Planner<'_> {
             self.end(part).settings::<SourceSpec>(|c| c.source_schema())?;
         let connector_settings = connector_settings?;
         let transport = connector_settings[connector.key()].clone();
+        let own_zone = zone_of(&connector_settings, own.time.as_deref());
         let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
         let source = connector
             .plan_source(connector_settings, context)
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
         source.warnings().into_iter().for_each(|warning| self.report(part, warning));
-        let Usual { key, time, max_ahead } = source.usual();
+        let Usual { key, time, max_ahead, zone } = source.usual();
         let own = SourceSpec {
             key: own.key.or(key),
             time: own.time.or(time),
@@ -136,6 +143,7 @@ impl Planner<'_> {
             source,
             key,
             time,
+            zone: own_zone.or(zone),
             max_ahead,
             fills_in_time: own.without_time == Some(Untimed::Arrival),
             sorts,

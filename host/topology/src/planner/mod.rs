@@ -29,6 +29,7 @@ use serde_json::Value;
 
 pub use self::connector::{End, Settings};
 pub use self::edges::ROWS_AHEAD;
+pub(crate) use self::ends::zone_of;
 pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
 pub use self::lookup::{listed_places, unknown_plugin};

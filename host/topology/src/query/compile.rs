@@ -39,6 +39,7 @@ pub struct Compiled {
 struct Moments {
     /// The end of the first answer's window, or of a file's last.
     anchor: i64,
+    /// The end of the first window that is computed.
     first: i64,
     /// Of the earliest row that counts.
     since: i64,
@@ -55,14 +56,32 @@ fn length(duration: i64) -> Value {
     format_duration(duration).into()
 }
 
+fn next_second(time: i64) -> i64 {
+    (time.div_euclid(SECOND) + 1).saturating_mul(SECOND)
+}
+
 impl Query {
+    /// The time of the earliest row that counts, for a query of a stream that is asked at `now`.
+    pub fn earliest(&self, now: i64) -> i64 {
+        now.saturating_sub(self.compared_back()).saturating_sub(self.reach())
+    }
+
+    fn reach(&self) -> i64 {
+        let (Extent::Last(reach) | Extent::Starting(reach)) = self.extent;
+        reach
+    }
+
+    /// How long before the first answer its comparison needs results: a whole number of periods.
+    fn compared_back(&self) -> i64 {
+        self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every)
+    }
     pub fn compile(&self, situation: &Situation) -> Parsed<Compiled> {
         let ends = || situation.past.iter().chain(&situation.live);
         ends().try_for_each(|end| end.check_has(self.names()))?;
         if let (Some(past), None, Some(time)) = (&situation.past, &situation.live, &situation.time) {
             past.check_has([Name { text: time.clone(), kind: None, span: past.origin.span.clone() }].iter())?;
         }
-        let (moments, notes) = self.moments(situation);
+        let (moments, mut notes) = self.moments(situation);
         let columns = ends().find_map(|end| end.columns.as_deref()).unwrap_or_default();
         let fields = self.fields(columns);
         let mut nodes = Map::new();
@@ -93,6 +112,19 @@ impl Query {
                 add("present", json!({ "use": "filter", "with": { "where": recent } }));
             }
         }
+        if let Some(live) = situation.live.as_ref().filter(|_| situation.past.is_none()) {
+            let is_forgetful = !live.is_named() && live.origin.system == "mqtt";
+            let kept_since = live.kept_since.or(is_forgetful.then_some(situation.now));
+            if let Some(kept_since) =
+                kept_since.filter(|it| *it > moments.since).map(|it| timestamp(next_second(it)))
+            {
+                notes.push(format!("The stream has no rows from before {kept_since}, so an answer whose window starts earlier is partial."));
+                if live.is_named() {
+                    let is_partial = format!("window_start < timestamp '{kept_since}'");
+                    add("marked", json!({ "use": "compute", "with": { "set": { "partial": is_partial } } }));
+                }
+            }
+        }
         let last = nodes.keys().next_back().cloned();
         let topology = json!({
             "name": "query",
@@ -121,28 +153,32 @@ impl Query {
         &self,
         Situation { past, live, now, once, lateness, .. }: &Situation,
     ) -> (Moments, Vec<String>) {
-        let (Extent::Last(reach) | Extent::Starting(reach)) = self.extent;
+        let reach = self.reach();
         let (alone, mut notes) = (past.as_ref().filter(|_| live.is_none()), Vec::new());
         let is_replay = alone.is_some_and(|end| !end.is_store);
         let is_unpolled = alone.is_some_and(|end| end.is_named() && end.is_store && !end.is_live);
         notes.extend(
             (is_unpolled && !once).then(|| "Its source has no `poll`, so there is only one answer.".into()),
         );
-        let next_second = |time: i64| (time.div_euclid(SECOND) + 1).saturating_mul(SECOND);
-        let mut anchor = next_second(*now);
-        if let Some(newest) = alone.and_then(|end| end.newest).filter(|newest| *newest < anchor - reach) {
+        let (mut anchor, times) = (next_second(*now), alone.and_then(|end| end.times));
+        if let Some((_, newest)) = times.filter(|(_, newest)| *newest < anchor - reach) {
             anchor = next_second(newest);
             notes.push(format!(
                 "The file has no row that recent, so its end, {}, stands for now.",
                 timestamp(anchor)
             ));
         }
-        let earlier = self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every);
-        let first = anchor.saturating_sub(earlier);
+        let mut first = anchor.saturating_sub(self.compared_back());
+        let since = first.saturating_sub(reach);
+        if is_replay && !once {
+            let oldest = times.map_or(anchor, |(oldest, _)| oldest);
+            let from = if matches!(self.extent, Extent::Starting(_)) { oldest.max(since) } else { oldest };
+            first = anchor - (anchor - 1).saturating_sub(from).max(0) / self.every * self.every;
+        }
         let is_live =
             live.is_some() || alone.is_some_and(|end| end.is_live) || !(*once || is_replay || is_unpolled);
         let lateness = lateness.unwrap_or(if live.is_some() { SECOND } else { 2 * SECOND });
-        (Moments { anchor, first, since: first.saturating_sub(reach), lateness, is_live, is_replay }, notes)
+        (Moments { anchor, first, since, lateness, is_live, is_replay }, notes)
     }
 
     fn source(
@@ -210,15 +246,11 @@ impl Query {
         Moments { anchor, first, since, lateness, is_replay, .. }: Moments,
         once: bool,
     ) -> Value {
-        let (mut window, size) = match self.extent {
-            Extent::Last(size) => (json!({ "size": length(size), "slide": length(self.every) }), size),
-            Extent::Starting(_) => (json!({ "since": moment(since), "every": length(self.every) }), 0),
+        let mut window = match self.extent {
+            Extent::Last(size) => json!({ "size": length(size), "slide": length(self.every) }),
+            Extent::Starting(_) => json!({ "since": moment(since), "every": length(self.every) }),
         };
-        if is_replay && !once {
-            window["offset"] = length(anchor.saturating_sub(size).rem_euclid(self.every));
-        } else {
-            (window["first"], window["punctual"]) = (moment(first), json!(true));
-        }
+        (window["first"], window["punctual"]) = (moment(first), json!(true));
         if is_replay || once {
             (window["until"], window["lateness"]) = (moment(anchor), json!("all"));
         } else {
@@ -235,7 +267,7 @@ impl Query {
             functions.extend((!functions.contains(&function)).then_some(function));
             measured.extend(field.map(|it| &it.name).filter(|name| !measured.contains(name)));
             let kind = match (&**function, field) {
-                ("histogram", _) => Kind::Text,
+                ("histogram" | "time_in", _) => Kind::Text,
                 ("min" | "max" | "first" | "last", Some(field)) => field.kind,
                 _ => Kind::Float,
             };

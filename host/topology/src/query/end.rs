@@ -29,8 +29,10 @@ pub struct End {
     pub time: Option<String>,
     pub is_live: bool,
     pub is_store: bool,
-    /// For a file: the latest time in it.
-    pub newest: Option<i64>,
+    /// For a file: the earliest and the latest time in it.
+    pub times: Option<(i64, i64)>,
+    /// For a stream that stands alone: the moment from which on it has kept its rows.
+    pub kept_since: Option<i64>,
 }
 
 impl End {
@@ -68,7 +70,8 @@ impl End {
             time: None,
             is_live: false,
             is_store: false,
-            newest: None,
+            times: None,
+            kept_since: None,
         }
     }
 
@@ -78,7 +81,12 @@ impl End {
     }
 
     pub fn is_named(&self) -> bool {
-        self.settings.get("source").is_some()
+        self.reference().is_some()
+    }
+
+    /// The name of the server's source that it is.
+    pub fn reference(&self) -> Option<&str> {
+        self.settings.get("source")?.as_str()
     }
 
     /// Whether it has an address, which a server does not guess.

@@ -41,9 +41,11 @@ impl Query {
                     Kind::Float
                 }
             }
-            _ if !takes_any(&["count", "histogram", "first", "last", "min", "max"]) => Kind::Float,
+            _ if !takes_any(&["count", "histogram", "time_in", "changes", "first", "last", "min", "max"]) => {
+                Kind::Float
+            }
             (_, Some(kind)) => kind,
-            _ if !takes_any(&["count", "histogram"]) => compared.unwrap_or(Kind::Float),
+            _ if !takes_any(&["count", "histogram", "time_in", "changes"]) => compared.unwrap_or(Kind::Float),
             _ => compared.unwrap_or(Kind::Text),
         }
     }

@@ -5,8 +5,25 @@ use super::words::{Word, Words};
 use super::{Name, Parsed};
 
 /// Those of `aggregate`, and other words for them.
-const FUNCTIONS: [&str; 12] =
-    ["count", "sum", "min", "max", "mean", "median", "std", "variance", "rms", "first", "last", "histogram"];
+const FUNCTIONS: [&str; 17] = [
+    "count",
+    "sum",
+    "min",
+    "max",
+    "mean",
+    "median",
+    "std",
+    "variance",
+    "rms",
+    "first",
+    "last",
+    "histogram",
+    "time_mean",
+    "integral",
+    "time_in",
+    "changes",
+    "circular_mean",
+];
 const SYNONYMS: [(&str, &str); 8] = [
     ("number", "count"),
     ("total", "sum"),

@@ -123,12 +123,14 @@ pub struct Cutter {
     first_step: Option<i64>,
     /// With a key, that would go on for ever for a device that is gone.
     reports_empty: bool,
+    /// Its input and its steps both come to an end, so the input's end leaves no step unreported.
+    finishes_steps: bool,
     /// If it carries values on: for how long.
     max_gap: Option<i64>,
 }
 
 impl Cutter {
-    pub fn new(Window { cut, punctual, carry, .. }: &Window, has_key: bool) -> Self {
+    pub fn new(Window { cut, punctual, carry, .. }: &Window, has_key: bool, input_ends: bool) -> Self {
         let kind: Box<dyn Kind> = match *cut {
             Cut::Time { size, slide, until, ref ruler } => {
                 Box::new(Time::new(Grid::new(size, slide, ruler), until))
@@ -151,6 +153,8 @@ impl Cutter {
             is_closed_by_time,
             first_step: first_step.map(|(_, last_instant)| last_instant),
             reports_empty: !has_key,
+            finishes_steps: input_ends
+                && matches!(cut, Cut::Time { until: Some(_), .. } | Cut::Landmark { until: Some(_), .. }),
             max_gap: carry.map(|carry| carry.max_gap.unwrap_or(LONGEST_GAP)),
         }
     }
@@ -171,13 +175,25 @@ impl Cutter {
         self.kind.next_begun_before(open, until)
     }
 
-    /// Whether a window is to close before `limit`. It opens a punctual node's next step if need be; when all
-    /// are closing, only the first. It also opens the next window that a value is carried into.
+    /// Whether a punctual node reports the step with this last instant although no row is in it.
+    fn reports_step(&self, open: &OpenWindows, last_instant: i64, limit: i64) -> bool {
+        // One row from 1970 is not followed by decades of empty windows.
+        let is_in_break =
+            open.closes_at != NONE_OPEN && open.closes_at.saturating_sub(last_instant) > LONGEST_GAP;
+        let is_due = match limit {
+            CLOSE_ALL => self.first_step == Some(last_instant) || self.finishes_steps && !is_in_break,
+            _ => last_instant < limit,
+        };
+        is_due && last_instant < open.closes_at
+    }
+
+    /// Whether a window is to close before `limit`. If need be, it opens a punctual node's next step, or the next
+    /// window that a value is carried into.
     #[inline]
     pub fn has_due(&self, open: &mut OpenWindows, limit: i64, store: &mut Store) -> bool {
-        if let Some(first) = self.first_step
+        if self.first_step.is_some()
             && let Some((window, last_instant)) = self.kind.next_step(open, self.reports_empty)
-            && last_instant < open.closes_at.min(if limit == CLOSE_ALL { first + 1 } else { limit })
+            && self.reports_step(open, last_instant, limit)
         {
             pane_for(open, window, window, last_instant, store);
             open.closes_at = last_instant;
