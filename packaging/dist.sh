@@ -23,7 +23,7 @@ lay_out() {
     gzip -9n "$share"/man/man1/*.1
     # Without the plugins of whoever packs it.
     CONTEXTOR_PLUGINS='' XDG_DATA_HOME=$work/none "$binary" schema >"$share/contextor/topology.schema.json"
-    cp -r "$root/README.md" "$root/docs" "$share/doc/contextor"
+    cp -r "$root/README.md" "$root/CHANGELOG.md" "$root/docs" "$share/doc/contextor"
     cp "$root/LICENSE" "$share/doc/contextor/copyright"
     (cd "$root" && cargo tree --locked --package contextor --edges normal --prefix none --format '{p}: {l}') |
         grep -v '^contextor' | sed 's/ (\*)$//' | sort -u >"$share/doc/contextor/third-party-crates"

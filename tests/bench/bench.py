@@ -69,6 +69,32 @@ def windows(contextor: Path) -> None:
     )
 
 
+def order(contextor: Path) -> None:
+    readings = inputs.readings()
+    ours, unchecked = in_turns(
+        [
+            workload(contextor, "order", readings, "order=time"),
+            workload(contextor, "order", readings, "order=file", output=THEIRS),
+        ],
+        rounds=15,
+    )
+    if OURS.read_bytes() != THEIRS.read_bytes():
+        raise SystemExit("the look for disorder changed the output")
+    report_ratio("a file in order, to the same with `order: file`", ours, unchecked, most=1.1)
+
+    newest_first = inputs.newest_first(readings)
+    sorting, in_order = in_turns(
+        [
+            workload(contextor, "order", newest_first, "order=time"),
+            workload(contextor, "order", readings, "order=time", output=THEIRS),
+        ]
+    )
+    if sorted(OURS.read_bytes().splitlines()) != sorted(THEIRS.read_bytes().splitlines()):
+        raise SystemExit("the order of the rows changed the output")
+    report_ratio("a file that lists the newest first, to one in order", sorting, in_order)
+    report_memory("a file that lists the newest first, peak memory", sorting, most=200)
+
+
 def plugins(contextor: Path) -> None:
     [plain] = in_turns([plain_detect(inputs.readings())], rounds=3)
     per_plugin.report(contextor, plain_loop_ns=median_wall(plain) / inputs.ROWS * 1e9)
@@ -82,6 +108,7 @@ if __name__ == "__main__":
         "windows": windows,
         "rows": scaling.rows,
         "keys": scaling.keys,
+        "order": order,
         "chain": scaling.chain,
         "start": scaling.start,
         "flink-csv": java_peers.flink_csv,

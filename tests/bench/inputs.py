@@ -1,5 +1,6 @@
 """The files of readings, each made once."""
 
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
@@ -23,6 +24,13 @@ def kept(name: str, write: Callable[[TextIO], None]) -> Path:
 def readings(rows: int = ROWS, sensors: int = SENSORS) -> Path:
     name = "readings.csv" if (rows, sensors) == (ROWS, SENSORS) else f"readings-{rows}-of-{sensors}.csv"
     return kept(name, lambda file: write_readings(file, rows, sensors))
+
+
+def newest_first(csv: Path) -> Path:
+    def reverse(file: TextIO) -> None:
+        subprocess.run(["sh", "-c", 'head -n 1 "$0" && tail -n +2 "$0" | tac', csv], stdout=file, check=True)
+
+    return kept(f"{csv.stem}-newest-first.csv", reverse)
 
 
 def as_json(line: str) -> str:

@@ -157,7 +157,8 @@ nodes: { probe: { from: [readings, orders], use: probe, with: { patience: 10s, n
 sinks:
   copies: { from: probe, file: copies.csv }
   replies: { from: probe.replies, file: '-', format: json }
-  errors: { from: probe.errors, file: errors.jsonl }",
+  errors: { from: probe.errors, file: errors.jsonl }
+  late: { from: probe.late, file: late.jsonl }",
     );
     folder.write("in.csv", EVERY_TYPE).write("notes.txt", "granted").write("secret.txt", "not granted");
     // One order a second, from the third.

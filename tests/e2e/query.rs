@@ -264,3 +264,30 @@ fn the_time_of_a_table_is_not_its_day_nor_of_two_units() {
     add(now() - 10_000);
     ask(&[]).exited_with(1).said("not all in one unit");
 }
+
+#[test]
+fn a_file_is_answered_for_its_empty_periods_too() {
+    let folder = Folder::new();
+    let answers = |times: &[&str], query: &str| {
+        folder.write(
+            "log.csv",
+            "at,watts\n".to_owned() + &times.iter().map(|it| format!("{it},60\n")).collect::<String>(),
+        );
+        start(&folder, &format!("{query} FROM file log.csv"), &[]).wait().succeeded().json_lines()
+    };
+    let outage = ["2024-01-01 00:00:30", "2024-01-01 00:01:30", "2024-01-01 00:04:30"];
+    let rows = answers(&outage, "EVERY minute the count and mean of watts");
+    assert_eq!(column(&rows, "watts_count"), json!([1, 1, 0, 0, 1]));
+    assert_eq!(column(&rows, "watts_mean"), json!([60.0, 60.0, null, null, 60.0]));
+    assert_eq!(
+        column(&answers(&outage, "EVERY minute count starting 5 minutes ago"), "count"),
+        json!([1, 2, 2, 2, 3])
+    );
+    assert_eq!(
+        column(&answers(&outage, "EVERY minute the time_mean of watts"), "watts_time_mean"),
+        json!(vec![60.0; 5])
+    );
+
+    let with_unset_clock = [&["1970-01-01 00:00:10"], &outage[..]].concat();
+    assert_eq!(column(&answers(&with_unset_clock, "EVERY minute count"), "count"), json!([1, 1, 1, 0, 0, 1]));
+}

@@ -262,3 +262,23 @@ fn a_sink_that_comes_back_does_not_erase_its_file() {
         .said("`counts`: it is new, and would overwrite");
     assert_eq!(folder.json_lines("counts.jsonl").len(), 3);
 }
+
+#[test]
+fn a_raised_alarm_outlasts_a_new_column_upstream() {
+    let topology = |set: &str| {
+        format!(
+            "
+sources: {{ readings: {{ file: in.csv, key: id, time: at }} }}
+nodes:
+  more: {{ from: readings, use: compute, with: {{ set: {{ {set} }} }} }}
+  high: {{ from: more, use: alarm, with: {{ raise: value > 0 and extract(second from at) < 5 }} }}
+sinks: {{ out: {{ from: high, file: out.jsonl }} }}
+"
+        )
+    };
+    let folder = stopped_halfway(&topology("double: value * 2"));
+    folder.write("topology.yaml", topology("place: upper(room), double: value * 2"));
+    resume(&folder, &[]).succeeded();
+    assert_eq!(field(&folder, "out.jsonl", "alarm"), json!(["raised", "cleared"]));
+    assert_eq!(field(&folder, "out.jsonl", "place"), json!([null, "HALL"]));
+}

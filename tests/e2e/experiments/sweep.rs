@@ -246,3 +246,44 @@ sinks: {{ out: {{ from: alarms, file: '-', format: json }} }}"
         );
     }
 }
+
+#[test]
+fn labels_are_read_in_the_sources_zone() {
+    let folder = folder();
+    folder.write(
+        "pairs.json",
+        json!([["2024-01-01 00:02", "2024-01-01 00:06"], ["2024-01-01 00:08", "2024-01-01 00:09"]])
+            .to_string(),
+    );
+    for zone in ["zone: Asia/Tokyo", "fields: { id: text, value: int, at: { type: time, zone: Asia/Tokyo } }"]
+    {
+        folder.write("topology.yaml", LIMITED.replace("time: at", &format!("time: at, {zone}")));
+        for labels in ["labels.csv", "pairs.json"] {
+            let options = format!("--vary limit=7 --signals high --labels {labels}");
+            assert_eq!(
+                figures(&folder, &options, &["caught", "delay_seconds"]),
+                json!([[2, 90.0]]),
+                "{zone}"
+            );
+        }
+    }
+}
+
+#[test]
+fn signals_behind_a_sinks_replies_are_refused() {
+    let folder = folder();
+    folder.write(
+        "topology.yaml",
+        "
+vars: { limit: 200 }
+sources: { in: { file: data.csv, key: id, time: at } }
+nodes: { high: { from: scorer.replies, use: filter, with: { where: 'status > ${limit}' } } }
+sinks:
+  scorer: { from: in, http: { url: 'http://127.0.0.1:9/score' } }
+  log: { from: high, file: high.jsonl }
+",
+    );
+    sweep(&folder, "--vary limit=100,300 --signals high")
+        .exited_with(2)
+        .said("what sink `scorer` gives back");
+}

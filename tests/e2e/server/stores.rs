@@ -152,3 +152,24 @@ fn a_query_leaves_the_messages_that_wait_for_a_first_topology() {
         .succeeded();
     assert_eq!(super::numbers(&ada.await_rows("out.jsonl", 3)), [0, 1, 2]);
 }
+
+#[test]
+fn a_query_reads_a_named_streams_past_from_its_spool_and_marks_what_reaches_further_back() {
+    let server = Server::start(&[]);
+    let ada = server.user("ada", "editor");
+    ada.define("source", "posts", &format!("{{ http: {{ listen: 0 }}, {FIELDS} }}")).succeeded();
+    ada.submit("first", "sources: { in: { source: posts } }\nsinks: { out: { from: in, file: out.jsonl } }")
+        .succeeded();
+    send(
+        server.port_of("posts"),
+        &[0, 1, 2].map(|n| Reading { id: "a", at: now() + n, value: Some(1.0), n }),
+    );
+    ada.await_rows("out.jsonl", 3);
+
+    let query = "every 1m sum of value of the last 5 minutes from streaming source posts";
+    let rows = ask(&ada, query, &["--once"]).wait().succeeded().said("is partial").json_lines();
+    assert_eq!((column(&rows, "value_sum"), column(&rows, "partial")), (json!([3.0]), json!([true])));
+    let short = "every 1m count of the last 100ms from streaming source posts";
+    let rows = ask(&ada, short, &["--once"]).wait().succeeded().json_lines();
+    assert_eq!((&rows[0]["count"], rows[0].get("partial")), (&json!(0), None));
+}

@@ -163,7 +163,7 @@ function NodeSettings(props: InspectorProps & { part: Part }) {
   const parameters = flow ? schemaOfFlow(flow) : (plugin?.parameters as Schema | undefined);
   const own = joined(
     [toolbox.catalog?.node],
-    ["from", "use", "with", ...(flow || part.isFlow ? ["window", "formatter"] : [])],
+    ["from", "use", "with", ...(flow || part.isFlow ? ["window", "formatter", "lateness"] : [])],
   );
   return (
     <>

@@ -23,7 +23,7 @@ export interface Item {
 export const NAMED = ["source", "destination"];
 
 /** A source's settings that each topology says for itself, so that a named source has none. */
-export const OF_EACH_READER = ["history", "without_time"];
+export const OF_EACH_READER = ["history", "without_time", "order"];
 
 /** What a connector's own key has before anything is filled in. */
 export function blankOf({ key, schema }: Api["ConnectorSchema"]): Value {

@@ -16,8 +16,10 @@ use crate::document::Span;
 use crate::planner::MOST_PARTS;
 use crate::yaml::{Content, Entry, Node, Size};
 
-/// What a using node hands to those of the flow's nodes that do not set it. `key` is for those that read an input.
-const HANDED_DOWN: [&str; 5] = ["key", "parallelism", "on_error", "state_ttl", "max_keys"];
+/// What a using node hands to those of the flow's nodes that do not set it.
+const HANDED_DOWN: [&str; 6] = ["key", "time", "parallelism", "on_error", "state_ttl", "max_keys"];
+/// Those of them that go only to the nodes that read an input.
+const FOR_ENTRANCES: [&str; 2] = ["key", "time"];
 
 struct Expander<'a, 'c> {
     composer: &'a mut Composer<'c>,
@@ -208,7 +210,7 @@ impl Expander<'_, '_> {
         {
             let problem = Problem::error(format!("`{}` uses a flow, and so takes no `{key}`", user.key));
             let cure = match key.as_str() {
-                "window" | "formatter" => {
+                "window" | "formatter" | "lateness" => {
                     "Set it on a node inside the flow, where it may be a parameter.".into()
                 }
                 _ => format!("It takes {}.", quoted_list(known())),
@@ -220,7 +222,7 @@ impl Expander<'_, '_> {
 
     fn hand_down(&mut self, user: &Entry, is_entrance: bool, node: &mut Node) {
         for setting in HANDED_DOWN.iter().filter_map(|key| user.value.entry(key)) {
-            if (setting.key != "key" || is_entrance)
+            if (is_entrance || !FOR_ENTRANCES.contains(&&*setting.key))
                 && node.entry(&setting.key).is_none()
                 && self.composer.filler.count(setting.value.size(), &setting.key_span).is_some()
                 && let Content::Map(entries) = &mut node.content
