@@ -75,5 +75,5 @@ sinks:
     let outcome = folder.write("in.csv", format!("n\n{}\n1\n2\n3\n", i64::MAX)).run(&[]).succeeded();
     assert_eq!(column(&outcome.json_lines(), "n_sum"), json!([5]));
     assert_eq!(folder.json_lines("errors.jsonl").len(), 1);
-    assert!(folder.read("errors.jsonl").contains("overflow"), "{}", folder.read("errors.jsonl"));
+    assert!(folder.read("errors.jsonl").contains("is too large for an int"));
 }

@@ -68,7 +68,7 @@ sinks: { out: { from: of_a, file: '-', format: json } }",
 fn unwindow_is_inserted_between_a_window_and_a_row_plugin() {
     let folder = Folder::with_topology(
         "
-sources: { a: { file: in.csv, fields: { at: { type: time, unit: s } }, time: at } }
+sources: { a: { file: in.csv, fields: { at: { type: time, unit: s } }, time: at, order: file } }
 nodes: { counted: { from: a, window: { size: 10s }, use: count } }
 sinks: { out: { from: counted, file: '-', format: json }, late: { from: counted.late, file: late.jsonl } }
 ",

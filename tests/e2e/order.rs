@@ -78,19 +78,23 @@ fn a_tangled_topology_gives_the_same_bytes_across_restarts() {
 }
 
 #[test]
-fn files_interleave_by_their_next_rows_time_and_none_is_sorted() {
+fn files_interleave_by_their_next_rows_time() {
     let folder = Folder::with_topology(
         "
+vars: { order: time }
 sources:
-  a: &file { file: a.csv, fields: { name: text, at: { type: time, unit: s } }, time: at }
+  a: &file { file: a.csv, fields: { name: text, at: { type: time, unit: s } }, time: at, order: '${order}' }
   b: { <<: *file, file: b.csv }
 sinks: { out: { from: [b, a], file: '-', format: json } }
 ",
     );
     folder.write("a.csv", "name,at\na1,1\na5,5\na2,2\na7,7\n").write("b.csv", "at,name\n3,b3\n5,b5\n6,b6\n");
     for options in WAYS_TO_RUN {
-        let rows = folder.run(options).succeeded().json_lines();
-        assert_eq!(column(&rows, "name"), json!(["a1", "b3", "a5", "a2", "b5", "b6", "a7"]));
+        let names = |order| {
+            column(&folder.run(&[options, &["--set", order]].concat()).succeeded().json_lines(), "name")
+        };
+        assert_eq!(names("order=time"), json!(["a1", "a2", "b3", "a5", "b5", "b6", "a7"]));
+        assert_eq!(names("order=file"), json!(["a1", "b3", "a5", "a2", "b5", "b6", "a7"]));
     }
 }
 

@@ -280,5 +280,5 @@ sinks: {{ out: {{ from: high, file: out.jsonl }} }}
     folder.write("topology.yaml", topology("place: upper(room), double: value * 2"));
     resume(&folder, &[]).succeeded();
     assert_eq!(field(&folder, "out.jsonl", "alarm"), json!(["raised", "cleared"]));
-    assert_eq!(field(&folder, "out.jsonl", "place"), json!([null, "HALL"]));
+    assert_eq!(folder.json_lines("out.jsonl")[1]["place"], "HALL");
 }

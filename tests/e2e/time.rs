@@ -267,7 +267,10 @@ fn a_row_from_the_future_in_a_file_is_pointed_out_and_can_be_rejected() {
 
 #[test]
 fn an_alarm_waits_by_its_own_keys_time_in_a_file_that_lists_device_after_device() {
-    let folder = topology(FILE, "last: { from: a, use: alarm, with: { raise: n > 5, for: 90s } }");
+    let folder = topology(
+        "file: in.csv, order: file",
+        "last: { from: a, use: alarm, with: { raise: n > 5, for: 90s } }",
+    );
     let device = |id: &str| format!("{id},9,{NEW_YEAR}\n{id},0,{}\n", NEW_YEAR + 600);
     let rows = folder
         .write("in.csv", [HEADER.into(), device("a"), device("b")].concat())

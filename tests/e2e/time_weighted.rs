@@ -73,6 +73,10 @@ impl Windows {
     }
 }
 
+fn start_of(row: &Value) -> i64 {
+    moment(&row["window_start"]) / 1000 - NEW_YEAR
+}
+
 fn summary_of(row: &Value) -> (i64, Summary) {
     let spent: BTreeMap<String, f64> =
         serde_json::from_str(row["n_time_in"].as_str().unwrap_or("{}")).unwrap();
@@ -84,7 +88,7 @@ fn summary_of(row: &Value) -> (i64, Summary) {
         assert!((row["n_time_mean"].as_f64().unwrap() - area as f64 / covered as f64).abs() < 1e-9, "{row}");
         assert!((row["n_integral"].as_f64().unwrap() - area as f64 / 60.0).abs() < 1e-9, "{row}");
     }
-    (moment(&row["window_start"]) / 1000 - NEW_YEAR, (seconds, row["n_changes"].as_u64().unwrap() as usize))
+    (start_of(row), (seconds, row["n_changes"].as_u64().unwrap() as usize))
 }
 
 #[test]
@@ -118,17 +122,15 @@ fn the_results_are_those_of_a_model_from_a_file_live_and_across_a_restart() {
             ("live", run.finish()),
         ];
         for (way, outcome) in outcomes {
+            // On a live stream the last values stand until the run ends, whenever that is.
+            let is_known = |start: i64| way != "live" || start + windows.size <= end;
             let rows = outcome.succeeded().json_lines();
             for id in ["a", "b"] {
                 let own: Vec<Reading> = readings.iter().filter(|it| it.id == id).copied().collect();
-                let mut actual = Vec::from_iter(rows.iter().filter(|row| row["id"] == id).map(summary_of));
-                let mut expected = Vec::from_iter(windows.model(&own, end));
-                if way == "live" {
-                    // The last values stand until the run ends, whenever that is.
-                    [&mut actual, &mut expected]
-                        .into_iter()
-                        .for_each(|it| it.retain(|(start, _)| start + windows.size <= end));
-                }
+                let actual =
+                    rows.iter().filter(|row| row["id"] == id && is_known(start_of(row))).map(summary_of);
+                let expected = windows.model(&own, end).into_iter().filter(|(start, _)| is_known(*start));
+                let (actual, expected) = (Vec::from_iter(actual), Vec::from_iter(expected));
                 prop_assert_eq!(actual, expected, "{}, {}", way, id);
             }
         }

@@ -269,7 +269,7 @@ fn every_kind_of_window_agrees_with_the_model() {
     let ways = (prop_oneof![1..10usize, 10..200usize], 1..4usize, 0..2usize, 20..200usize);
     let checked = TestRunner::new(config).run(&(windows(), rows(), ways), |(windows, rows, (batch, tasks, memory, move_every))| {
         let nodes = || windows.iter().enumerate().flat_map(|(index, window)| [true, false].map(|mergeable| (format!("w{index}-{mergeable}"), window, mergeable)));
-        let mut yaml = "sources: { rows: { file: rows.csv, fields: { key: int, number: int, at: time }, key: key, time: at } }\nnodes:\n".to_owned();
+        let mut yaml = "sources: { rows: { file: rows.csv, fields: { key: int, number: int, at: time }, key: key, time: at, order: file } }\nnodes:\n".to_owned();
         for (node, window, mergeable) in nodes() {
             yaml += &format!("  {node}: {{ from: rows, window: {{ {} }}, use: trace, with: {{ field: number, mergeable: {mergeable} }} }}\n", window.yaml());
         }

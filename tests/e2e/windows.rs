@@ -8,7 +8,7 @@ use crate::harness::{Folder, Outcome, WAYS_TO_RUN, column};
 fn counting(settings: &str, csv: impl AsRef<str>) -> Folder {
     let folder = Folder::with_topology(&format!(
         "
-sources: {{ a: {{ file: in.csv, fields: {{ id: text, at: time }}, key: id, time: at }} }}
+sources: {{ a: {{ file: in.csv, fields: {{ id: text, at: time }}, key: id, time: at, order: file }} }}
 nodes:
   ones: {{ from: a, use: compute, with: {{ set: {{ n: '1' }} }} }}
   counts: {{ from: ones, {settings}, use: aggregate, with: {{ field: n, functions: [count] }} }}

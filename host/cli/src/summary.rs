@@ -95,7 +95,7 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
         Aside::Sorted => (format!("{rows} sorted by time, since some were out of order"), None),
         Aside::Unsorted => (format!("{rows} came too late to be sorted, after later ones had gone on"), None),
-        Aside::Future => (format!("{rows} dated far in the future"), None),
+        Aside::Future => (format!("{rows} dated in the future"), None),
         Aside::Ahead => {
             (format!("{rows} dated far ahead of the key's next row, and held until the key got there"), None)
         }

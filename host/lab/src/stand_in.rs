@@ -41,6 +41,10 @@ impl Source for StandIn {
         self.is_live
     }
 
+    fn is_endless(&self) -> bool {
+        self.original.as_ref().is_some_and(|original| original.is_endless())
+    }
+
     fn recovery(&self) -> Recovery {
         Recovery::Never
     }

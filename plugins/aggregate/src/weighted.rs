@@ -35,7 +35,7 @@ pub struct Series {
     pane_ends: Vec<Reading>,
     /// For how long some value stood.
     nanoseconds: i64,
-    /// In the field's unit times seconds.
+    /// In the field's unit times nanoseconds, which are whole and so add no rounding of their own.
     area: f64,
     changes: i64,
     states: Histogram,
@@ -89,7 +89,7 @@ impl Series {
         let length = until - span.start;
         if length > Duration::ZERO {
             self.nanoseconds = self.nanoseconds.saturating_add(length.0);
-            self.area += number(value).unwrap_or_default() * length.seconds();
+            self.area += number(value).unwrap_or_default() * length.0 as f64;
             weighting
                 .states
                 .iter()
@@ -118,15 +118,14 @@ impl Series {
     }
 
     pub fn result(&self, function: Function, weighting: &Weighting) -> Option<Value<'static>> {
-        let (last, seconds) =
-            (self.ends.as_ref().map(|(_, (_, value))| value), Duration(self.nanoseconds).seconds());
+        let last = self.ends.as_ref().map(|(_, (_, value))| value);
         let is_known = self.nanoseconds > 0 || last.is_some();
         Some(match function {
             Function::Changes => Value::Int(self.changes),
             _ if !is_known => return None,
             Function::TimeMean if self.nanoseconds == 0 => Value::Float(number(last?)?),
-            Function::TimeMean => Value::Float(self.area / seconds),
-            Function::Integral => Value::Float(self.area / weighting.per.seconds()),
+            Function::TimeMean => Value::Float(self.area / self.nanoseconds as f64),
+            Function::Integral => Value::Float(self.area / weighting.per.0 as f64),
             Function::TimeIn => {
                 let in_seconds = |nanoseconds: u64| match nanoseconds % Duration::SECOND.0 as u64 {
                     0 => Json::from(nanoseconds / Duration::SECOND.0 as u64),

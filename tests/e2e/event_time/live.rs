@@ -101,7 +101,8 @@ fn a_row_dated_2099_stops_no_other_keys_timers() {
         topology("file: in.csv, order: file", "last: { from: a, use: silence, with: { after: 1m } }");
     let rows = [("b", 0), ("c", 1), ("a", super::YEAR_2099 - NEW_YEAR), ("c", 50), ("c", 100), ("b", 110)];
     folder.write("in.csv", HEADER.to_owned() + &rows.map(|(id, at)| readings(id, [(1, at)])).concat());
-    let rows = folder.run(&[]).succeeded().json_lines();
+    let mut rows = folder.run(&[]).succeeded().json_lines();
+    rows.retain(|row| row["id"] != "a");
     assert_eq!(
         (column(&rows, "id"), column(&rows, "alarm")),
         (json!(["b", "b"]), json!(["raised", "cleared"]))

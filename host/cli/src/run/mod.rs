@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use contextor_engine::{Aside, Ending, Error, Meter, Options, Run, State};
-use contextor_model::plan::{Part, Plan};
+use contextor_model::plan::{Part, Plan, SourcePlan};
 
 use self::recording::Deck;
 pub use self::recording::RecordingArguments;
@@ -103,7 +103,13 @@ pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {
         let (rejected, failed) = (meter.count_of(Aside::Rejected), meter.count_of(Aside::Failed));
-        if matches!(part, Part::Source(_)) && rejected > 0 && rejected == meter.rows_in() {
+        // A sort passes its rejects on before its rows, so a run that was stopped may have seen only those.
+        let may_hold_rows =
+            |source: &SourcePlan| source.sorts && !source.source.is_live() && ending != Ending::InputEnded;
+        if matches!(part, Part::Source(source) if !may_hold_rows(source))
+            && rejected > 0
+            && rejected == meter.rows_in()
+        {
             let cure =
                 "Compare its `fields` and `format` with the data; `contextor check` shows what was detected.";
             say_error(format_args!("every row of source `{}` was rejected", part.name()), Some(cure));

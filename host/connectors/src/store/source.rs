@@ -232,6 +232,10 @@ impl Store for StoreSource {
         Box::pin(async { self.columns().await?.map_or(Ok(()), |columns| self.job.bind(&columns).map(drop)) })
     }
 
+    fn is_in_time_order(&self) -> bool {
+        self.job.time.is_some() && self.job.cursor.is_none()
+    }
+
     fn objection_to(&self, buckets: &Buckets) -> Option<String> {
         let Job { rules, time, cursor, .. } = &*self.job;
         if cursor.is_some() {

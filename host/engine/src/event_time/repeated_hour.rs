@@ -32,13 +32,29 @@ struct Last {
 }
 
 impl RepeatedHour {
-    /// `arrival` is that of a live source's rows.
-    pub fn resolve(&mut self, decoded: &mut Decoded, plan: &SourcePlan, arrival: Option<i64>) -> Flow {
+    /// Takes note of the rows of a chunk that has gone on whole.
+    pub fn extend(&mut self, chunk: RepeatedHour) {
+        self.0.extend(chunk.0);
+    }
+
+    /// `arrival` is that of a live source's rows. They are noted in `chunk` and not here, since a run that is cut within a
+    /// chunk reads it again.
+    pub fn resolve(
+        &self,
+        chunk: &mut RepeatedHour,
+        decoded: &mut Decoded,
+        plan: &SourcePlan,
+        arrival: Option<i64>,
+    ) -> Flow {
         let Some(field) = plan.time.filter(|_| !decoded.ambiguous.is_empty()) else { return Ok(()) };
         let (keys, times) = (key::encode(decoded.rows.columns(), &plan.key), times_of(&decoded.rows, field));
         let mut is_later = |AmbiguousTime { row, shift, .. }: &AmbiguousTime| {
             let (key, time) = (Key::from_slice(Keys::of(keys.as_ref()).get(*row)), times[*row]);
-            let last = self.0.get(&key).filter(|last| last.time.abs_diff(time) < shift.unsigned_abs());
+            let last = chunk
+                .0
+                .get(&key)
+                .or(self.0.get(&key))
+                .filter(|last| last.time.abs_diff(time) < shift.unsigned_abs());
             let mut has_gone_back = last.is_some_and(|last| last.has_gone_back || time < last.time);
             let mut was_later =
                 has_gone_back || last.is_some_and(|last| last.time == time && !last.was_later);
@@ -50,7 +66,7 @@ impl RepeatedHour {
                 Some(ahead) if ahead.saturating_abs() <= PROMPT => (has_gone_back, was_later) = (true, true),
                 _ => {}
             }
-            self.0.insert(key, Last { time, was_later, has_gone_back });
+            chunk.0.insert(key, Last { time, was_later, has_gone_back });
             was_later
         };
         let later: Vec<_> =

@@ -16,6 +16,7 @@ use crate::batch::Batch;
 use crate::checkpoint::{Keeper, Piece, SavedSource};
 use crate::edge::{Outlets, Signal};
 use crate::error::{Error, Flow, Halt};
+use crate::event_time::RepeatedHour;
 use crate::order::{Stamp, stamp_of};
 use crate::recording::Taping;
 use crate::run::{Options, Stopper};
@@ -116,11 +117,12 @@ impl Driver {
                 _ = stop.changed(), if is_ahead => continue,
             };
             self.keeper.stir();
+            let mut repeated = RepeatedHour::default();
             if let Pending::Rows { arrival, .. } = next {
                 let arrival = plan.source.is_live().then_some(arrival.as_time());
-                decoded
-                    .iter_mut()
-                    .try_for_each(|rows| self.place.repeated_hour.resolve(rows, &plan, arrival))?;
+                decoded.iter_mut().try_for_each(|rows| {
+                    self.place.repeated_hour.resolve(&mut repeated, rows, &plan, arrival)
+                })?;
             }
             self.record(&next, &decoded)?;
             match next {
@@ -135,6 +137,7 @@ impl Driver {
                     self.stamper.meter.worked(work);
                     (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
                     self.place.bookmark = bookmark;
+                    self.place.repeated_hour.extend(repeated);
                 }
                 Pending::Past { bookmark, arrival, .. } => {
                     for decoded in decoded {

@@ -10,6 +10,9 @@ pub trait Store: Send + Sync {
     /// Fails where a read would at its start. One that is out of reach passes.
     fn verify(&self) -> BoxFuture<'_, Result<(), Error>>;
 
+    /// Whether [`super::Source::run`] gives its rows in order of time too.
+    fn is_in_time_order(&self) -> bool;
+
     /// Why it will not sum up these, as far as that is known without a connection.
     fn objection_to(&self, buckets: &Buckets) -> Option<String>;
 

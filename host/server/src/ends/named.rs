@@ -224,6 +224,10 @@ impl Store for NamedSource {
         self.source.store().map_or_else(|| Box::pin(async { Ok(()) }) as _, |store| store.verify())
     }
 
+    fn is_in_time_order(&self) -> bool {
+        self.source.store().is_some_and(Store::is_in_time_order)
+    }
+
     fn objection_to(&self, buckets: &Buckets) -> Option<String> {
         self.source.store()?.objection_to(buckets)
     }

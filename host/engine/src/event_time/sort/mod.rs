@@ -52,7 +52,8 @@ impl Sort {
             workers,
             sent_already: 0,
         };
-        (plan.sorts && !plan.source.is_live()).then_some(sort)
+        let is_in_order = plan.source.store().is_some_and(|store| store.is_in_time_order());
+        (plan.sorts && !plan.source.is_live() && !is_in_order).then_some(sort)
     }
 
     pub fn of_history(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {

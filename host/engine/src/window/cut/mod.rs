@@ -7,7 +7,7 @@ mod grid;
 use std::ops::Range;
 
 use contextor_model::timing::LONGEST_GAP;
-use contextor_model::window::{Cut, Window};
+use contextor_model::window::{ALL_LATENESS, Cut, Window};
 use serde::{Deserialize, Serialize};
 
 use self::by_rows::{Count, TimeByRows};
@@ -123,14 +123,18 @@ pub struct Cutter {
     first_step: Option<i64>,
     /// With a key, that would go on for ever for a device that is gone.
     reports_empty: bool,
-    /// Its input and its steps both come to an end, so the input's end leaves no step unreported.
+    /// Nothing closes before the end of its input, which then closes every step up to `until`.
     finishes_steps: bool,
     /// If it carries values on: for how long.
     max_gap: Option<i64>,
 }
 
 impl Cutter {
-    pub fn new(Window { cut, punctual, carry, .. }: &Window, has_key: bool, input_ends: bool) -> Self {
+    pub fn new(
+        Window { cut, lateness, punctual, carry, .. }: &Window,
+        has_key: bool,
+        input_ends: bool,
+    ) -> Self {
         let kind: Box<dyn Kind> = match *cut {
             Cut::Time { size, slide, until, ref ruler } => {
                 Box::new(Time::new(Grid::new(size, slide, ruler), until))
@@ -154,6 +158,7 @@ impl Cutter {
             first_step: first_step.map(|(_, last_instant)| last_instant),
             reports_empty: !has_key,
             finishes_steps: input_ends
+                && *lateness == ALL_LATENESS
                 && matches!(cut, Cut::Time { until: Some(_), .. } | Cut::Landmark { until: Some(_), .. }),
             max_gap: carry.map(|carry| carry.max_gap.unwrap_or(LONGEST_GAP)),
         }
