@@ -50,6 +50,12 @@ struct Reset {
     readings: u32,
 }
 
+impl Reset {
+    fn is_recent(&self) -> bool {
+        self.readings <= ENOUGH_RISES
+    }
+}
+
 #[derive(Default)]
 pub struct Verdict {
     /// And since when.
@@ -129,19 +135,37 @@ impl Counter {
         (one - expected).abs() < (other - expected).abs()
     }
 
+    /// Whether the reading has jumped back to the level before the last reset, which was then a fault.
+    fn disproves_reset(&self, reading: Reading, readings: u32) -> bool {
+        let Some(Reset { before, credited, readings: low }) = self.last_reset.as_deref() else {
+            return false;
+        };
+        let (rise, direct) = (reading.minus(self.last), reading.minus(*before));
+        let has_jumped = self.last.value() < before.value() / 2.0
+            || rise > LIKELY * self.scale(reading, readings).unwrap_or_default();
+        direct >= 0.0
+            && has_jumped
+            && !self.is_likelier(credited + rise, direct, (*before, reading, low + readings))
+    }
+
+    fn undo_reset(&mut self, reading: Reading, readings: u32, verdict: &mut Verdict) {
+        let Some(reset) = self.last_reset.take() else { return };
+        verdict.ignore(self.last, "stray", reset.readings);
+        (self.last, self.owed) = (reset.before, self.owed + reset.credited);
+        self.credit(reading, reading.minus(reset.before), reset.readings + readings, verdict);
+    }
+
     fn rise(&mut self, reading: Reading, readings: u32, verdict: &mut Verdict) {
         let (rise, scale) = (reading.minus(self.last), self.scale(reading, readings).unwrap_or_default());
-        if let Some(reset) = self.last_reset.take_if(|reset| reading.minus(reset.before) >= 0.0) {
-            let Reset { before, credited, readings: low } = *reset;
-            let direct = reading.minus(before);
-            let has_jumped_back = self.last.value() < before.value() / 2.0 || rise > LIKELY * scale;
-            if has_jumped_back
-                && !self.is_likelier(credited + rise, direct, (before, reading, low + readings))
-            {
-                verdict.ignore(self.last, "stray", low);
-                (self.last, self.owed) = (before, self.owed + credited);
-                return self.credit(reading, direct, low + readings, verdict);
-            }
+        if self.disproves_reset(reading, readings) {
+            let is_near = |reset: &Reset| {
+                reading.minus(reset.before) <= (DIP * reset.before.value()).max(LIKELY * scale)
+            };
+            return match self.last_reset.as_deref().is_some_and(|reset| reset.is_recent() && is_near(reset)) {
+                true => self.undo_reset(reading, readings, verdict),
+                // It may as well be a spike.
+                false => self.doubt(reading),
+            };
         }
         let is_leap = match self.has_never_left_zero() {
             true => rise >= LARGE_START,
@@ -150,6 +174,7 @@ impl Counter {
         if is_leap {
             return self.doubt(reading);
         }
+        self.last_reset.take_if(|reset| reading.minus(reset.before) >= 0.0);
         if let Some(reset) = &mut self.last_reset {
             (reset.credited, reset.readings) =
                 (reset.credited + rise, reset.readings.saturating_add(1).min(MOST_COUNTED));
@@ -161,7 +186,10 @@ impl Counter {
         let (height, rise) = (leap.first.minus(self.last), reading.minus(leap.first));
         if rise < -height / 2.0 {
             verdict.ignore(leap.first, "spike", leap.count);
-            return self.weigh(reading, width, verdict);
+            return match reading.minus(self.last) < 0.0 {
+                true => self.fall(reading, width, verdict),
+                false => self.rise(reading, leap.count + 1, verdict),
+            };
         }
         if rise <= 0.0 && (leap.count < LONGEST_SPIKE || self.has_never_left_zero()) {
             leap.count = (leap.count + 1).min(MOST_COUNTED);
@@ -172,6 +200,9 @@ impl Counter {
             verdict.ignore(self.last, "stray", 1);
             self.last = leap.first;
         }
+        if self.disproves_reset(reading, leap.count + 1) {
+            return self.undo_reset(reading, leap.count + 1, verdict);
+        }
         self.last_reset = None;
         self.credit(reading, reading.minus(self.last), leap.count + 1, verdict);
     }
@@ -181,7 +212,9 @@ impl Counter {
             return self.restart(reading, used, 1, verdict);
         }
         let (value, before) = (reading.value(), self.last.value());
-        let most = self.scale(reading, 1).map_or(DIP * before, |scale| (LIKELY * scale).min(before / 2.0));
+        // What a reset can have counted to since the last reading. Any more waits for the next one to agree.
+        let plausible = |scale: f64| (before / POSSIBLE).clamp(2.0 * scale, LIKELY * scale).min(before / 2.0);
+        let most = self.scale(reading, 1).map_or(DIP * before, plausible);
         if value > 0.0 && value < most {
             verdict.is_reset = true;
             return self.restart(reading, value, 1, verdict);
@@ -204,7 +237,10 @@ impl Counter {
 
     fn restart(&mut self, reading: Reading, used: f64, readings: u32, verdict: &mut Verdict) {
         // A fall within a fault is part of that fault.
-        let earlier = self.last_reset.take().filter(|reset| self.last.value() < DIP * reset.before.value());
+        let earlier = self
+            .last_reset
+            .take()
+            .filter(|reset| reset.is_recent() && self.last.value() < DIP * reset.before.value());
         let mut reset =
             earlier.unwrap_or_else(|| Box::new(Reset { before: self.last, credited: 0.0, readings: 0 }));
         (reset.credited, reset.readings) =
