@@ -57,6 +57,20 @@ fn a_computed_time_becomes_a_nodes_event_time() {
 }
 
 #[test]
+fn a_row_that_a_node_dates_2099_fires_no_other_keys_timer() {
+    let folder = Folder::with_topology(
+        "
+sources: { a: { file: in.csv, fields: { id: text, n: int, at: time }, key: id } }
+nodes: { last: { from: a, time: at, use: alarm, with: { raise: n > 5, for: 1h } } }
+sinks: { out: { from: last, file: '-', format: json } }
+",
+    );
+    let rows = [("a", 9, 0), ("b", 9, 4000), ("c", 1, YEAR_2099 - NEW_YEAR), ("c", 1, 5000)];
+    folder.write("in.csv", HEADER.to_owned() + &rows.map(|(id, n, at)| readings(id, [(n, at)])).concat());
+    assert_eq!(column(&folder.run(&[]).succeeded().json_lines(), "id"), json!(["a"]));
+}
+
+#[test]
 fn a_nodes_time_must_be_a_field_of_that_type() {
     let with_time = |time: &str| {
         topology(FILE, &format!("last: {{ from: a, time: {time}, use: delta, with: {{ field: n }} }}"))

@@ -188,6 +188,35 @@ fn a_quiet_live_device_is_reported_on_time() {
 }
 
 #[test]
+fn one_delayed_reading_does_not_set_a_quiet_devices_results_back() {
+    let nodes = [
+        (
+            "window: { size: 1s }, use: aggregate, with: { field: n, functions: [time_mean] }",
+            "window_end",
+            "n_time_mean",
+        ),
+        ("use: resample, with: { fields: [n], every: 1s }", "at", "n"),
+    ];
+    let runs = nodes.map(|(node, time, value)| {
+        let (folder, start) = (topology(LIVE, &format!("last: {{ from: a, {node} }}")), now());
+        let mut run = folder.start(&[]);
+        run.send(&format!("id,n,at\na,7,{start}\nb,7,{start}\n"));
+        (folder, run, start, time, value)
+    });
+    for (_folder, mut run, start, time, value) in runs {
+        (0..10).for_each(|_| _ = run.row());
+        run.send(&format!("a,9,{}\n", start + 1));
+        let mut rows = vec![run.row()];
+        while rows[rows.len() - 1][value].as_f64() != Some(9.0) {
+            rows.push(run.row());
+        }
+        // The other device shows how far time has come.
+        let times: Vec<i64> = rows.iter().map(|row| moment(&row[time])).collect();
+        assert!(times.iter().all(|other| other - times[times.len() - 1] <= 3000), "{rows:?}");
+    }
+}
+
+#[test]
 fn resample_keeps_a_quiet_weekend_and_counts_what_max_gap_skips() {
     let run = |max_gap: &str| {
         let folder = topology(

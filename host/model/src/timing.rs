@@ -14,6 +14,8 @@ pub struct Timing {
     pub has_event_time: bool,
     /// A node has given its rows other times, or has held them to the end, so the stream's clock says nothing of them.
     pub is_retimed: bool,
+    /// Some of its rows come from a pipe, which is sorted only if it is fast.
+    pub is_piped: bool,
     /// How long windows upstream may keep a healthy key silent.
     pub delay: i64,
     pub order: TimeOrder,
@@ -58,6 +60,9 @@ impl Reordering {
         self.lateness > 0 || self.holds_outliers || self.allows_for_batches
     }
 }
+
+/// Rows do not go on from the past into the future by a longer step than this, unless a clock is wrong.
+pub const LONGEST_STEP_INTO_FUTURE: i64 = 32 * DAY;
 
 /// Two times that are further apart than this belong to different recordings, or one of the clocks was wrong.
 pub const LONGEST_GAP: i64 = 366 * DAY;

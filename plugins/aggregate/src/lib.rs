@@ -112,7 +112,7 @@ struct Summaries {
 
 /// As release 1.0.0 saved them.
 #[state]
-struct SummariesAtFirst {
+struct SummariesV1 {
     first: Summary,
     others: Vec<Summary>,
 }
@@ -319,7 +319,7 @@ impl MergeablePlugin for Aggregate {
     }
 
     fn migrate_partial(&self, old: Old) -> Result<Summaries> {
-        old.read().map(|SummariesAtFirst { first, others }| Summaries { first, others, extras: Vec::new() })
+        old.read().map(|SummariesV1 { first, others }| Summaries { first, others, extras: Vec::new() })
     }
 }
 

@@ -3,7 +3,7 @@
 //! A reading that falls may be a reset, a wrap or a fault, and often only the next one tells. So a doubtful reading
 //! counts for nothing at first, and what was used is credited once it is certain.
 
-use contextor_sdk::{Time, state};
+use contextor_sdk::{Duration, Time, state};
 
 use crate::pace::Pace;
 use crate::reading::Reading;
@@ -13,6 +13,10 @@ const DIP: f64 = 0.1;
 /// Times the usual amount: what may be believed at once, and what may once another reading agrees.
 const LIKELY: f64 = 10.0;
 const POSSIBLE: f64 = 100.0;
+/// Times the largest step so far.
+const ONE_STEP: f64 = 1.5;
+/// Readings that are further apart belong to different recordings, or one of them has a wrong time.
+const LONGEST_GAP: Duration = Duration(366 * 24 * 3600 * Duration::SECOND.0);
 /// So many rises show a counter's pace, or that it goes on from a lower level.
 const ENOUGH_RISES: u32 = 3;
 /// A counter that leaves 0 by this much may have begun with a stray zero.
@@ -27,10 +31,13 @@ pub struct Counter {
     /// The last reading that was believed.
     pub last: Reading,
     pace: Pace,
-    /// What was credited for a reset that proved to be none. It is taken off what follows.
+    /// What was credited for a reading that proved to be wrong. It is taken off what follows.
     owed: f64,
     doubt: Option<Box<Doubt>>,
-    last_reset: Option<Box<Reset>>,
+    /// Or wrap.
+    last_reset: Option<Box<Turn>>,
+    /// If the last rise was unusually large.
+    last_leap: Option<Box<Turn>>,
 }
 
 /// The readings since the last that was believed. They lie all below it, or all far above.
@@ -42,15 +49,16 @@ struct Doubt {
     rises: u32,
 }
 
-/// A reset or a wrap, which a return to the old level would still disprove.
+/// A change that was believed, and that a return to the level before it would still disprove.
 #[state]
-struct Reset {
+struct Turn {
     before: Reading,
+    pace: Pace,
     credited: f64,
     readings: u32,
 }
 
-impl Reset {
+impl Turn {
     fn is_recent(&self) -> bool {
         self.readings <= ENOUGH_RISES
     }
@@ -84,7 +92,11 @@ impl Counter {
     #[inline]
     pub fn read(&mut self, reading: Reading, width: Option<f64>) -> Verdict {
         let (mut verdict, rise) = (Verdict::default(), reading.minus(self.last));
-        if self.doubt.is_none() && self.last_reset.is_none() && (0.0..=self.pace.peak()).contains(&rise) {
+        if self.doubt.is_none()
+            && self.last_reset.is_none()
+            && self.last_leap.is_none()
+            && (0.0..=self.pace.peak()).contains(&rise)
+        {
             self.credit(reading, rise, 1, &mut verdict);
         } else {
             self.weigh(reading, width, &mut verdict);
@@ -106,8 +118,9 @@ impl Counter {
 
     #[inline]
     fn credit(&mut self, reading: Reading, used: f64, readings: u32, verdict: &mut Verdict) {
-        let repaid = used.min(self.owed);
-        self.owed -= repaid;
+        // A large debt would hold the changes at 0 for long, so it is settled at once, with a change below 0.
+        let repaid = if self.owed > LIKELY * self.pace.peak() { self.owed } else { used.min(self.owed) };
+        (self.owed, self.last_leap) = (self.owed - repaid, None);
         verdict.used = Some((used - repaid, self.last.time));
         self.pace.learn(used, reading.time - self.last.time, readings);
         self.last = reading;
@@ -121,12 +134,28 @@ impl Counter {
         self.pace.scale(reading.time - self.last.time, readings)
     }
 
+    /// The most that can have been used by the time of the reading.
+    fn most(&self, reading: Reading, readings: u32) -> f64 {
+        (POSSIBLE * self.pace.peak())
+            .max(LIKELY * self.pace.expected(reading.time - self.last.time, readings))
+    }
+
     fn has_never_left_zero(&self) -> bool {
         self.pace.rises == 0 && self.last.value() == 0.0
     }
 
+    /// Whether the counter can have come so far from 0 in one step.
+    fn is_one_step(&self, value: f64) -> bool {
+        value <= ONE_STEP * self.pace.peak()
+    }
+
     fn is_dip(&self, reading: Reading) -> bool {
-        self.last.minus(reading) < DIP * self.last.value().abs()
+        let fall = self.last.minus(reading);
+        fall < DIP * self.last.value().abs() || self.is_one_step(fall) && !self.is_one_step(reading.value())
+    }
+
+    fn turn(&self, credited: f64, readings: u32) -> Box<Turn> {
+        Box::new(Turn { before: self.last, pace: self.pace, credited, readings })
     }
 
     /// Whether `one` is nearer than `other` to what is usually used from `since` to `reading`.
@@ -137,7 +166,7 @@ impl Counter {
 
     /// Whether the reading has jumped back to the level before the last reset, which was then a fault.
     fn disproves_reset(&self, reading: Reading, readings: u32) -> bool {
-        let Some(Reset { before, credited, readings: low }) = self.last_reset.as_deref() else {
+        let Some(Turn { before, credited, readings: low, .. }) = self.last_reset.as_deref() else {
             return false;
         };
         let (rise, direct) = (reading.minus(self.last), reading.minus(*before));
@@ -145,20 +174,36 @@ impl Counter {
             || rise > LIKELY * self.scale(reading, readings).unwrap_or_default();
         direct >= 0.0
             && has_jumped
+            && !self.is_one_step(rise)
             && !self.is_likelier(credited + rise, direct, (*before, reading, low + readings))
+    }
+
+    /// Takes back what was credited since the turn, and goes on from the reading before it.
+    fn undo(&mut self, turn: Turn, reason: &'static str, verdict: &mut Verdict) {
+        verdict.ignore(self.last, reason, turn.readings);
+        (self.last, self.pace, self.owed) = (turn.before, turn.pace, self.owed + turn.credited);
     }
 
     fn undo_reset(&mut self, reading: Reading, readings: u32, verdict: &mut Verdict) {
         let Some(reset) = self.last_reset.take() else { return };
-        verdict.ignore(self.last, "stray", reset.readings);
-        (self.last, self.owed) = (reset.before, self.owed + reset.credited);
-        self.credit(reading, reading.minus(reset.before), reset.readings + readings, verdict);
+        let readings = reset.readings + readings;
+        self.undo(*reset, "stray", verdict);
+        self.credit(reading, reading.minus(self.last), readings, verdict);
+    }
+
+    /// Whether the reading goes on from the level before a leap, and so shows that to have been a spike.
+    fn disproves(leap: &Turn, reading: Reading) -> bool {
+        let is_restart = match leap.pace.rises {
+            0 => leap.before.value() < DIP * leap.credited,
+            _ => reading.value() <= 2.0 * leap.pace.peak(),
+        };
+        !is_restart && (0.0..DIP * leap.credited).contains(&reading.minus(leap.before))
     }
 
     fn rise(&mut self, reading: Reading, readings: u32, verdict: &mut Verdict) {
         let (rise, scale) = (reading.minus(self.last), self.scale(reading, readings).unwrap_or_default());
         if self.disproves_reset(reading, readings) {
-            let is_near = |reset: &Reset| {
+            let is_near = |reset: &Turn| {
                 reading.minus(reset.before) <= (DIP * reset.before.value()).max(LIKELY * scale)
             };
             return match self.last_reset.as_deref().is_some_and(|reset| reset.is_recent() && is_near(reset)) {
@@ -167,9 +212,11 @@ impl Counter {
                 false => self.doubt(reading),
             };
         }
-        let is_leap = match self.has_never_left_zero() {
-            true => rise >= LARGE_START,
-            false => self.pace.rises >= ENOUGH_RISES && rise > self.last.value().abs().max(POSSIBLE * scale),
+        let level = self.last.value().abs();
+        let is_leap = match self.pace.rises {
+            0 => rise >= LARGE_START.max(LIKELY * level),
+            1..ENOUGH_RISES => rise > level.max(self.most(reading, readings)),
+            _ => rise > self.most(reading, readings),
         };
         if is_leap {
             return self.doubt(reading);
@@ -179,7 +226,10 @@ impl Counter {
             (reset.credited, reset.readings) =
                 (reset.credited + rise, reset.readings.saturating_add(1).min(MOST_COUNTED));
         }
+        let usual = if self.pace.rises == 0 { DIP * level } else { LIKELY * self.pace.peak() };
+        let leap = (rise > usual).then(|| self.turn(rise, 1));
         self.credit(reading, rise, readings, verdict);
+        self.last_leap = leap;
     }
 
     fn after_leap(&mut self, mut leap: Doubt, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
@@ -196,25 +246,50 @@ impl Counter {
             self.doubt = Some(Box::new(leap));
             return;
         }
-        if self.has_never_left_zero() && rise * POSSIBLE < height {
-            verdict.ignore(self.last, "stray", 1);
-            self.last = leap.first;
-        }
         if self.disproves_reset(reading, leap.count + 1) {
             return self.undo_reset(reading, leap.count + 1, verdict);
+        }
+        let is_one_jump = rise * POSSIBLE < height;
+        let is_impossible =
+            |scale: f64| height > (DIP * self.last.value().abs()).max(POSSIBLE * POSSIBLE * scale);
+        if is_one_jump && self.has_never_left_zero() {
+            verdict.ignore(self.last, "stray", 1);
+            self.last = leap.first;
+        } else if is_one_jump && self.scale(leap.first, 1).is_some_and(is_impossible) {
+            // It is a long spike, or else another meter, which counts from its first reading.
+            leap.rises += u32::from(reading.minus(leap.latest) > 0.0);
+            if leap.rises < ENOUGH_RISES {
+                (leap.latest, leap.count) = (reading, (leap.count + 1).min(MOST_COUNTED));
+                self.doubt = Some(Box::new(leap));
+                return;
+            }
+            (verdict.is_reset, self.last) = (true, leap.first);
         }
         self.last_reset = None;
         self.credit(reading, reading.minus(self.last), leap.count + 1, verdict);
     }
 
     fn fall(&mut self, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
-        if let Some(used) = self.wrapped(reading, width, 1) {
-            return self.restart(reading, used, 1, verdict);
+        if reading.time - self.last.time > LONGEST_GAP {
+            verdict.is_reset = true;
+            return *self = Counter { pace: self.pace, ..Counter::starting_at(reading) };
+        }
+        if let Some(leap) = self.last_leap.take_if(|leap| Self::disproves(leap, reading)) {
+            self.undo(*leap, "spike", verdict);
+            return self.credit(reading, reading.minus(self.last), 2, verdict);
         }
         let (value, before) = (reading.value(), self.last.value());
+        // A 0 may well be a failed read.
+        let is_certain = |used: &f64| match self.scale(reading, 1) {
+            scale if value == 0.0 => *used <= 2.0 * scale.unwrap_or(1.0),
+            scale => scale.is_none_or(|scale| *used <= LIKELY * scale),
+        };
+        if let Some(used) = self.wrapped(reading, width, 1).filter(is_certain) {
+            return self.restart(reading, used, 1, verdict);
+        }
         // What a reset can have counted to since the last reading. Any more waits for the next one to agree.
         let plausible = |scale: f64| (before / POSSIBLE).clamp(2.0 * scale, LIKELY * scale).min(before / 2.0);
-        let most = self.scale(reading, 1).map_or(DIP * before, plausible);
+        let most = self.scale(reading, 1).map_or(LARGE_START.min(DIP * before), plausible);
         if value > 0.0 && value < most {
             verdict.is_reset = true;
             return self.restart(reading, value, 1, verdict);
@@ -230,7 +305,9 @@ impl Counter {
         let (width, used) = (width?, reading.minus_across(self.last, width?));
         let most = match self.scale(reading, readings) {
             None => width / 2.0,
-            Some(scale) => (LIKELY * scale).clamp(DIP * width, width / 2.0).max(2.0 * scale),
+            Some(scale) => {
+                (LIKELY * scale).clamp((POSSIBLE * scale).min(DIP * width), width / 2.0).max(2.0 * scale)
+            }
         };
         (0.0..=most).contains(&used).then_some(used)
     }
@@ -241,8 +318,7 @@ impl Counter {
             .last_reset
             .take()
             .filter(|reset| reset.is_recent() && self.last.value() < DIP * reset.before.value());
-        let mut reset =
-            earlier.unwrap_or_else(|| Box::new(Reset { before: self.last, credited: 0.0, readings: 0 }));
+        let mut reset = earlier.unwrap_or_else(|| self.turn(0.0, 0));
         (reset.credited, reset.readings) =
             (reset.credited + used, (reset.readings + readings).min(MOST_COUNTED));
         self.last_reset = Some(reset);
@@ -252,11 +328,15 @@ impl Counter {
     fn after_fall(&mut self, mut fall: Doubt, reading: Reading, width: Option<f64>, verdict: &mut Verdict) {
         let (is_dip, readings) = (self.is_dip(fall.first), fall.count + 1);
         let (value, direct, step) = (reading.value(), reading.minus(self.last), reading.minus(fall.latest));
-        if direct >= 0.0 && !is_dip && self.is_likelier(value, direct, (self.last, reading, readings)) {
+        // The longer it has stayed down, the likelier a reset is.
+        let is_from_zero = self.is_one_step(value / f64::from(fall.count.min(2)))
+            || self.is_likelier(value, direct, (self.last, reading, readings));
+        if direct >= 0.0 && !is_dip && is_from_zero {
             (verdict.is_reset, self.last_reset) = (true, None);
             return self.credit(reading, value, readings, verdict);
         }
-        let is_other_fall = -step > DIP * fall.latest.value().abs() || is_dip != self.is_dip(reading);
+        let is_other_fall = -step > DIP * fall.latest.value().abs()
+            || is_dip != self.is_dip(reading) && (is_dip || !is_from_zero);
         if direct >= 0.0 || is_other_fall {
             if !is_dip {
                 verdict.ignore(fall.first, "stray", fall.count);
@@ -272,8 +352,12 @@ impl Counter {
                 return self.restart(reading, used, readings, verdict);
             }
             let is_far_below = fall.first.value() < self.last.value() / 2.0;
-            let allowed = |scale: f64| value <= scale * if is_far_below { POSSIBLE } else { 2.0 };
-            if value > 0.0 && self.scale(reading, readings).map_or(is_far_below, allowed) {
+            let is_reachable = match self.scale(reading, readings) {
+                None => is_far_below && value <= LARGE_START.max(POSSIBLE * step),
+                Some(_) if is_far_below => value <= self.most(reading, readings).max(LIKELY * step),
+                Some(scale) => value <= 2.0 * scale,
+            };
+            if value > 0.0 && is_reachable {
                 verdict.is_reset = true;
                 return self.restart(reading, value, readings, verdict);
             }

@@ -15,14 +15,18 @@ use crate::reading::Reading;
 ///
 /// | The reading | Counts as |
 /// |---|---|
-/// | Falls by less than a tenth | A dip. It is ignored. |
-/// | Falls further, and then comes back to its old level | A stray value, such as a 0 after a failed read. It is ignored. |
-/// | Falls further, and goes on from there | A reset. It counts from 0, unless that is over 100 times the usual amount: then it is another meter, and counts from its first reading. |
-/// | Falls from near `wraps_at` | A wrap. |
-/// | Leaps by over 100 times the usual amount, and falls back | A spike. It is ignored. |
+/// | Falls by less than a tenth, or by one step | A dip. It is ignored. |
+/// | Falls further, and then jumps back to its old level | A stray value, such as a 0 after a failed read. It is ignored. |
+/// | Falls further, and goes on from there | A reset. It counts from 0, unless that is over 100 steps: then it is another meter, and counts from its first reading. |
+/// | Falls from within 100 steps of `wraps_at` | A wrap. |
+/// | Leaps by over 10 steps, and falls back | A spike. It is ignored. |
+/// | Leaps by over 10,000 steps and a tenth, and goes on from there | Another meter. It counts from its first reading. |
 /// | Comes again, with the same time | A repeat. It is ignored. |
 ///
-/// Where only the next reading can tell, the change is 0, or null with `per`, and the next one makes up for it.
+/// A step is the key's largest change so far, or after a gap, what it usually uses in that time. Where only the next
+/// readings can tell, the change is 0, or null with `per`, and a later one makes up for it. So a file's last reading
+/// counts for nothing if it is in doubt. If a reading was counted and then proves wrong, that is taken off the next
+/// changes; more than 10 steps are taken off at once, in a change below 0.
 ///
 /// # Adds
 ///

@@ -55,9 +55,17 @@ fn faults_are_ignored_and_resets_count_from_zero() {
         (json!([0, 1000, 2000]), 2000.0, 0, ""),
         (json!([50, 51, 52, 53, 65535, 65535, 54]), 4.0, 0, "spike spike"),
         (json!([50, 51, 52, 53, 900, 901]), 851.0, 0, ""),
+        (json!([50000, 50001, 50002, 50003, 65535, 50005]), 5.0, 0, "spike"),
+        (json!([100, 100, 100, 999999, 100, 102]), 2.0, 0, "spike"),
+        (json!([100, 101, 999999, 102, 104]), 4.0, 0, "spike"),
+        (json!([100, 101, 102, 900000, 900001, 105, 108]), 8.0, 0, "spike spike"),
+        (json!([100, 101, 102, 900000, 900001, 900002, 900003, 900004]), 6.0, 1, ""),
         (json!([5200, 5201, 0, 0, 1, 2]), 3.0, 1, ""),
         (json!([5200, 5201, 40, 41]), 42.0, 1, ""),
         (json!([100, 5, 10]), 10.0, 1, ""),
+        (json!([0, 2, 2, 0, 0, 0, 2, 2, 0, 0, 0, 4, 4]), 8.0, 2, ""),
+        (json!([0, 1, 2, 3, 4, 5, 4, 4, 5, 6]), 6.0, 0, "dip dip"),
+        (json!([65535, 5001, 5002, 5003, 5004]), 3.0, 1, ""),
         (json!([0, 10, 20, 0, 25]), 45.0, 1, ""),
         (json!([0, 10, 20, 0, 10, 20, 30, 0, 10]), 60.0, 2, ""),
         (json!([0, 50, 100, 70, 120]), 220.0, 1, ""),
@@ -69,6 +77,20 @@ fn faults_are_ignored_and_resets_count_from_zero() {
 }
 
 #[test]
+fn a_spike_that_was_counted_is_taken_back() {
+    let changes = counted(json!({}), json!([50, 51, 52, 53, 120, 55, 56])).column("delta");
+    assert_eq!(changes, json!([null, 1.0, 1.0, 1.0, 67.0, -65.0, 1.0]));
+}
+
+#[test]
+fn a_reading_with_a_wrong_year_is_no_reset_from_zero() {
+    let readings = [(0, 1000), (60, 1001), (180, 1003), (4_000_000_000_i64, 1002)];
+    let rows = readings.iter().map(|(time, x)| json!({ "time": time, "x": x })).collect();
+    let outcome = Delta::trial(json!({ "field": "x", "counter": true })).rows(rows);
+    assert_eq!(outcome.column("delta"), json!([null, 1.0, 2.0, 0.0]));
+}
+
+#[test]
 fn a_counter_of_fixed_width_wraps() {
     let sixteen_bits = || json!({ "wraps_at": 65536 });
     assert_eq!(
@@ -76,9 +98,11 @@ fn a_counter_of_fixed_width_wraps() {
         json!([null, 1000.0, 1000.0, 1000.0])
     );
     assert_eq!(told(sixteen_bits(), json!([65535, 0, 1])), (2.0, 0, "".into()));
+    assert_eq!(told(sixteen_bits(), json!([62000, 62001, 62002, 0, 62004])), (4.0, 0, "stray".into()));
     assert_eq!(told(sixteen_bits(), json!([30000, 30010, 30009, 0, 30020])), (20.0, 0, "dip stray".into()));
     assert_eq!(told(sixteen_bits(), json!([64000, 65000, 0, 65400, 864])), (2400.0, 0, "stray".into()));
     assert_eq!(told(sixteen_bits(), json!([40000, 40010, 5, 15])), (25.0, 1, "".into()));
+    assert_eq!(told(sixteen_bits(), json!([60000, 60010, 5, 15])), (25.0, 1, "".into()));
     assert_eq!(told(json!({ "wraps_at": 256 }), json!([0, 200, 144, 88, 32, 232])), (1000.0, 0, "".into()));
 }
 

@@ -7,8 +7,8 @@ use plugin_statistics::interpolate;
 /// Turns uneven readings into one row at each step of a regular grid.
 ///
 /// The steps are multiples of `every` from 1970, and begin with a key's first reading. In a file they end with its
-/// last. On a live stream they go on while the key is quiet, each a second after its time; but with `fill: linear`, a
-/// step waits for the next reading.
+/// last. On a live stream they go on while the key is quiet, each a second after its time by the device's
+/// clock. With `fill: linear`, a step waits for the next reading.
 ///
 /// # Adds
 ///
@@ -75,11 +75,13 @@ struct Seen {
     readings: Vec<Option<Reading>>,
     /// The steps up to here are out.
     given: Time,
+    /// The last reading came after a step that it should have been in.
+    was_delayed: bool,
 }
 
 /// As release 1.0.0 saved it.
 #[state]
-struct SeenAtFirst {
+struct SeenV1 {
     time: Option<Time>,
     readings: Vec<Option<Reading>>,
 }
@@ -144,15 +146,24 @@ impl Resample {
             out.set(steps, skipped);
             out.emit_to(*output);
         }
-        *seen = Seen { time: Some(now), readings: vec![None; self.fields.len()], given: now - Duration(1) };
+        *seen = Seen {
+            time: Some(now),
+            readings: vec![None; self.fields.len()],
+            given: now - Duration(1),
+            was_delayed: false,
+        };
+    }
+
+    /// Whether the last reading still stands at the next step.
+    fn has_next_step(&self, seen: &Seen) -> bool {
+        seen.time.is_some_and(|time| self.step_after(seen.given) - time < self.longest_gap)
     }
 
     /// Sets the timer for the next step, which is due `wait` from now plus the time from `from` to that step.
     fn await_step(&self, seen: &Seen, from: Time, wait: Duration, out: &mut Out) {
-        let step = self.step_after(seen.given);
-        match seen.time.filter(|time| out.has_timers() && step - *time < self.longest_gap) {
-            Some(_) => out.set_timer(out.now() + wait + (step - from)),
-            None => out.clear_timer(),
+        match out.has_timers() && self.has_next_step(seen) {
+            true => out.set_timer(out.now() + wait + (self.step_after(seen.given) - from)),
+            false => out.clear_timer(),
         }
     }
 }
@@ -199,9 +210,11 @@ impl RowPlugin for Resample {
             return Ok(());
         }
         let now = row.time();
+        let mut is_delayed = false;
         match seen.time.filter(|time| (now - *time).max(*time - now) <= self.longest_gap) {
             Some(time) if now < time => bail!("its time is before the key's previous reading, at {time}"),
             Some(time) if time < now && now <= seen.given => {
+                is_delayed = true;
                 out.set(&self.delayed.1, now);
                 out.emit_to(self.delayed.0);
             }
@@ -216,13 +229,16 @@ impl RowPlugin for Resample {
             }
             self.give(step, seen, Some(row), out);
         }
+        let has_timer = self.has_next_step(seen);
         seen.time = Some(now);
         for (field, reading) in self.fields.iter().zip(&mut seen.readings) {
             if let Some(value) = row.get(field) {
                 *reading = Some((now, value.into_owned()));
             }
         }
-        if self.fill != Fill::Linear {
+        // One delayed reading leaves the steps as they come. A second one in a row shows that the device's clock is slow.
+        let keeps_timer = !std::mem::replace(&mut seen.was_delayed, is_delayed) && is_delayed && has_timer;
+        if self.fill != Fill::Linear && !keeps_timer {
             self.await_step(seen, now, GRACE, out);
         }
         Ok(())
@@ -237,8 +253,8 @@ impl RowPlugin for Resample {
     }
 
     fn migrate(&self, old: Old) -> Result<Seen> {
-        let SeenAtFirst { time, readings } = old.read()?;
-        Ok(Seen { time, readings, given: time.unwrap_or_default() })
+        let SeenV1 { time, readings } = old.read()?;
+        Ok(Seen { time, readings, given: time.unwrap_or_default(), was_delayed: false })
     }
 }
 

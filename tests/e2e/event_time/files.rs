@@ -70,6 +70,36 @@ fn one_row_dated_2099_makes_no_good_row_late() {
 }
 
 #[test]
+fn nor_any_that_a_later_run_reads_or_a_slow_pipe_brings() {
+    let first = HEADER.to_owned() + &readings("a", [(1, 0), (2, 10), (99, YEAR_2099 - NEW_YEAR)]);
+    let (more, growing) = (readings("a", [(4, 20), (8, 30)]), topology(FILE, DELTA));
+    growing.write("in.csv", &first).run(&["--state", "state"]).succeeded().said("1 row rejected");
+    let rows = growing.write("in.csv", first.clone() + &more).run(&["--state", "state"]).json_lines();
+    assert_eq!(column(&rows, "delta"), json!([2.0, 4.0]));
+
+    let pipe = topology("file: '-', format: csv", DELTA);
+    let mut run = pipe.start(&[]);
+    run.send(&first);
+    assert_eq!([(); 2].map(|()| run.row()["n"].take()), [1, 2]);
+    run.send(&more);
+    assert_eq!(column(&run.finish().json_lines(), "n"), json!([4, 8, 99]));
+}
+
+#[test]
+fn rows_are_not_sorted_without_those_that_could_not_be_read() {
+    let folder = topology("file: '*.csv.gz'", DELTA);
+    for half in [0, 1] {
+        let rows = readings("a", (0..20_000).rev().map(|row| (2 * row + half, 2 * row + half)));
+        folder.write(&format!("{half}.csv"), HEADER.to_owned() + &rows);
+    }
+    folder.shell("gzip -k 0.csv 1.csv && truncate -s -1000 1.csv.gz").succeeded();
+    assert_eq!(folder.run(&["--state", "state"]).exited_with(1).stdout, "");
+    folder.shell("gzip -f 1.csv").succeeded();
+    let rows = folder.run(&["--state", "state"]).succeeded().json_lines();
+    assert!(rows.len() == 40_000 && rows[1..].iter().all(|row| row["delta"] == 1.0));
+}
+
+#[test]
 fn rows_with_equal_times_keep_their_order_and_order_file_keeps_all() {
     let csv = HEADER.to_owned() + &readings("a", [(1, 20), (2, 10), (3, 20), (4, 10), (5, 0)]);
     let order = |source: &str| {

@@ -96,6 +96,14 @@ fn one_reading_with_a_fast_clock_makes_no_later_one_late() {
 }
 
 #[test]
+fn nor_does_one_that_is_dated_now_among_old_ones() {
+    let folder = with_late_sink(DELTA);
+    let mut run = folder.start(&[]);
+    run.send(&(HEADER.to_owned() + &readings("a", [(1, 0), (50, now()), (2, 10), (3, 20)])));
+    assert_eq!(column(&run.finish().succeeded().json_lines(), "n"), json!([1, 2, 3, 50]));
+}
+
+#[test]
 fn a_row_dated_2099_stops_no_other_keys_timers() {
     let folder =
         topology("file: in.csv, order: file", "last: { from: a, use: silence, with: { after: 1m } }");

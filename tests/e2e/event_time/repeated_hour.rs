@@ -49,6 +49,19 @@ fn a_files_repeated_hour_is_resolved_from_the_order_of_each_keys_rows() {
 }
 
 #[test]
+fn so_is_that_of_a_short_file_or_one_with_a_gap() {
+    let folder = topology(
+        &format!("{FILE}, zone: Europe/Berlin"),
+        "last: { from: a, use: delta, with: { field: n } }",
+    );
+    for readings in ["03:00=4 02:00=3 02:00=2 01:00=1", "02:00=1 02:15=2 02:15=3 02:30=4"] {
+        let rows =
+            folder.write("in.csv", HEADER.to_owned() + &rows("a", readings).concat()).run(&[]).json_lines();
+        assert_eq!(column(&rows, "n"), json!([1, 2, 3, 4]), "{readings}");
+    }
+}
+
+#[test]
 fn so_is_a_live_streams_and_across_a_restart() {
     for readings in [ONE_AFTER_THE_OTHER, INTERLEAVED] {
         let (live, csv) = (in_berlin(LIVE), HEADER.to_owned() + &rows("a", readings).concat());

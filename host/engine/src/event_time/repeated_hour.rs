@@ -113,6 +113,10 @@ fn second_pass(times: &[i64], shift: i64) -> Vec<bool> {
     if falls.len() > 1 {
         falls.retain(|row| fall(row) > shift / 2);
     }
+    if falls.is_empty() {
+        // The second pass may begin with the time at which the first broke off.
+        falls.extend((1..times.len()).filter(|row| fall(row) == 0));
+    }
     if let [turn] = falls[..] {
         return (0..times.len()).map(|row| row >= turn).collect();
     }

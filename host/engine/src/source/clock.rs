@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use contextor_model::time::{DAY, format_duration, timestamp, wall_clock};
-use contextor_model::timing::LONGEST_GAP;
+use contextor_model::timing::{LONGEST_GAP, LONGEST_STEP_INTO_FUTURE};
 use serde::{Deserialize, Serialize};
 
 use super::standstill;
@@ -220,7 +220,8 @@ impl Clock {
         }
         let future = arrival.far_future();
         let nows = times.iter().enumerate().map(|(row, time)| {
-            match *time > future && time.saturating_sub(now) > LONGEST_GAP {
+            let longest = if now > future { LONGEST_GAP } else { LONGEST_STEP_INTO_FUTURE };
+            match *time > future && time.saturating_sub(now) > longest {
                 true => passed_over.push(row),
                 false => now = now.max(*time),
             }

@@ -172,6 +172,7 @@ impl<'a> Sources<'a> {
         let unread = SavedSource::unread(clock.saved());
         let saved = SavedSource { past: None, ..saved.unwrap_or(unread) };
         let mut stamper = Stamper::new(source.clone(), meter, clock, place, saved.count, past);
+        stamper.is_resumable = keeper.saves();
         stamper.seal = source.is_relay.then(|| relay::seal_of(&self.plan.streams[source.output]));
         let driver = Driver {
             stamper,

@@ -88,14 +88,20 @@ impl Rows {
         let is_bad =
             |row: &usize| if times.is_null(*row) { !rule.may_be_empty } else { times.value(*row) > latest };
         let bad: Vec<usize> = (0..self.count).filter(is_bad).collect();
-        self.rejects.extend(bad.iter().zip(locate(&bad)).map(|(row, origin)| {
+        let rejects = bad.iter().zip(locate(&bad)).map(|(row, origin)| {
             let reason = match rule.max_ahead.filter(|_| times.is_valid(*row)) {
                 Some(max_ahead) => too_far_ahead(times.value(*row), max_ahead),
                 None => format!("`{}` is empty, so the row has no time", rule.name),
             };
             Reject { rows_before: *row, origin, reason }
-        }));
+        });
+        self.reject(&bad, rejects.collect())
+    }
+
+    /// Puts `rejects` in the place of the rows `bad`, which ascend.
+    pub fn reject(&mut self, bad: &[usize], rejects: Vec<Reject>) -> Flow {
+        self.rejects.extend(rejects);
         self.rejects.sort_by_key(|reject| reject.rows_before);
-        self.remove(&bad)
+        self.remove(bad)
     }
 }

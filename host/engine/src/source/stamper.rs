@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
 use contextor_model::Field;
-use contextor_model::connector::{self, Bookmark, Decoded, Reject, Trace};
+use contextor_model::connector::{self, Bookmark, Decoded, Origin, Reject, Trace};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::HOUR;
 use contextor_model::wording::excerpt;
@@ -36,6 +36,8 @@ pub struct Stamper {
     pub past: Option<Past>,
     /// If it is a relay.
     pub seal: Option<u64>,
+    /// A later run goes on from this one's state.
+    pub is_resumable: bool,
     time_rule: Option<TimeRule>,
     has_read_past: bool,
     /// Beside a history: the fields for which no live row has had a value.
@@ -67,6 +69,7 @@ impl Stamper {
             clock,
             past,
             seal: None,
+            is_resumable: false,
             has_read_past: false,
             first_sequence,
             sequence: first_sequence + count,
@@ -113,9 +116,25 @@ impl Stamper {
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
         let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
-        let (nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
-        let example = || example::row(self.plan.source.fields(), &rows.columns, passed_over[0]);
-        self.meter.set_aside(Aside::Future, passed_over.len(), None, example);
+        let (mut nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
+        let text_of = |row: usize| example::row(self.plan.source.fields(), &rows.columns, row);
+        if self.is_resumable && !passed_over.is_empty() {
+            // In the state, such a time would make all that a later run reads of its key late.
+            let rejects = passed_over
+                .iter()
+                .map(|row| Reject {
+                    rows_before: *row,
+                    origin: Origin { place: self.plan.name.clone(), line: None, text: text_of(*row) },
+                    reason: "its time is in the future, and far past those of the other rows".into(),
+                })
+                .collect();
+            rows.reject(&passed_over, rejects)?;
+            let kept =
+                nows.into_iter().enumerate().filter(|(row, _)| passed_over.binary_search(row).is_err());
+            nows = kept.map(|(_, now)| now).collect();
+        } else {
+            self.meter.set_aside(Aside::Future, passed_over.len(), None, || text_of(passed_over[0]));
+        }
         Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
     }
 

@@ -71,14 +71,14 @@ impl Chain {
         let would_lose_state = node.has_keyed_state() && head.retention != Retention::default();
         let would_split_keys = node.has_keyed_state() && self.has_dealer();
         // What the head does not admit is put among its other rows only on the way out of the stage.
-        let reads_unadmitted =
+        let reads_diverted =
             admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
         let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
         node.edges == [Edge::default()]
             && !would_split_keys
             && node.rekey.is_none()
             && node.retime.is_none()
-            && !reads_unadmitted
+            && !reads_diverted
             && !needs_to_lead
             && !would_lose_state
             && tasks == self.tasks

@@ -30,7 +30,7 @@ pub struct Downstream {
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
     /// For each of those, the rows that the head has not admitted. They are known before its results are.
-    unadmitted: Vec<Waiting>,
+    diverted: Vec<Waiting>,
     exit: Exit,
     taps: PlanTaps,
     pub batch_rows: usize,
@@ -50,7 +50,7 @@ impl Downstream {
             leaving: leaving.into(),
             collected,
             collected_rows: 0,
-            unadmitted: leaving.iter().map(|_| Waiting::default()).collect(),
+            diverted: leaving.iter().map(|_| Waiting::default()).collect(),
             exit,
             taps,
             batch_rows,
@@ -73,10 +73,10 @@ impl Downstream {
     }
 
     /// For the head's `.late` and `.errors`, which no follower reads.
-    pub fn add_unadmitted(&mut self, outputs: Outputs) {
+    pub fn add_diverted(&mut self, outputs: Outputs) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
-            self.exit_of(stream).inspect(|exit| self.unadmitted[*exit].extend([batch]));
+            self.exit_of(stream).inspect(|exit| self.diverted[*exit].extend([batch]));
         }
     }
 
@@ -127,7 +127,7 @@ impl Downstream {
 
     pub async fn pass_on(&mut self, progress: Progress) -> Flow {
         self.collected_rows = 0;
-        for (collected, unadmitted) in self.collected.iter_mut().zip(&mut self.unadmitted) {
+        for (collected, diverted) in self.collected.iter_mut().zip(&mut self.diverted) {
             let mut due = Vec::new();
             let leading = |rows: &Batch| match &progress {
                 Progress::Reached(rank) => rows_through_rank(
@@ -136,7 +136,7 @@ impl Downstream {
                 ),
                 Progress::Done { .. } => rows.len(),
             };
-            unadmitted.release(leading, &mut due);
+            diverted.release(leading, &mut due);
             if !due.is_empty() {
                 due.append(collected);
                 collected.extend(merge_ranked(due)?);

@@ -5,6 +5,8 @@
 use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
+use contextor_model::time::wall_clock;
+use contextor_model::timing::LONGEST_STEP_INTO_FUTURE;
 
 use super::Chain;
 use super::chain::admits_rows;
@@ -118,7 +120,14 @@ impl Router {
     /// One work for each task.
     pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
         if let Some(rows) = rows.as_ref().filter(|_| self.head.timing.has_row_clock()) {
-            self.latest_time = rows.times().iter().copied().fold(self.latest_time, i64::max);
+            // A row from the far future would fire every key's timers.
+            let far_future = wall_clock() + LONGEST_STEP_INTO_FUTURE;
+            self.latest_time = rows
+                .times()
+                .iter()
+                .copied()
+                .filter(|time| *time <= far_future)
+                .fold(self.latest_time, i64::max);
         }
         let mut works = self.idle_works(through, signal);
         // It reports windows before any row has come.

@@ -43,8 +43,8 @@ impl Task {
     /// Says whether more is to come.
     pub async fn handle(&mut self, mut work: Work) -> Flow<bool> {
         self.units().try_for_each(|unit| unit.open(&work.opened))?;
-        let unadmitted = self.head.admit(&mut work)?;
-        self.downstream.add_unadmitted(unadmitted);
+        let diverted = self.head.admit(&mut work)?;
+        self.downstream.add_diverted(diverted);
         if work.signal == Some(Signal::End) {
             self.release_held_rows(&mut work).await?;
         }

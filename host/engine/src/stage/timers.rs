@@ -20,7 +20,7 @@ use crate::key::{self, Key, SlotKeys};
 use crate::order::{Rank, Stamp, TIE_OF_CLOCK, first_rank, merge_ranked};
 
 /// About so many results are sorted at a time.
-const ROWS_PER_STRIDE: usize = 1 << 15;
+const ROWS_PER_STEP: usize = 1 << 15;
 
 pub struct Timers {
     keys: SlotKeys,
@@ -30,7 +30,7 @@ pub struct Timers {
     /// All that was due before this has fired.
     clock: i64,
     /// How far the clock moves at a time. When it jumps, as after a restart, not all results need fit in memory.
-    stride: i64,
+    step: i64,
 }
 
 impl Default for Timers {
@@ -40,7 +40,7 @@ impl Default for Timers {
             due: Vec::new(),
             agenda: Agenda::default(),
             clock: i64::MIN,
-            stride: SECOND,
+            step: SECOND,
         }
     }
 }
@@ -96,7 +96,7 @@ impl Timers {
         let next_row = |work: &Work| work.rows.as_ref().map_or(last_clock, |rows| rows.nows()[0]);
         loop {
             let horizon =
-                self.agenda.next_due().min(next_row(work)).max(self.clock).saturating_add(self.stride);
+                self.agenda.next_due().min(next_row(work)).max(self.clock).saturating_add(self.step);
             let ready =
                 work.rows.as_ref().map_or(0, |rows| rows.nows().partition_point(|now| *now <= horizon));
             let mut outputs = self.execute(operator, work, ready.min(downstream.batch_rows))?;
@@ -106,7 +106,7 @@ impl Timers {
                 outputs.extend(self.wake(operator, &items, items.nows())?);
             }
             self.clock = self.clock.max(clock.min(work.through.now));
-            self.adapt_stride(&outputs, clock == horizon);
+            self.adapt_step(&outputs, clock == horizon);
             downstream.feed(sorted(outputs)?).await?;
             match work.rows.as_ref().map(first_rank).filter(|next| next.stamp.now <= clock) {
                 None if work.rows.is_none() && clock == last_clock => return Ok(()),
@@ -121,12 +121,12 @@ impl Timers {
         }
     }
 
-    fn adapt_stride(&mut self, outputs: &Outputs, was_the_limit: bool) {
+    fn adapt_step(&mut self, outputs: &Outputs, was_the_limit: bool) {
         let rows: usize = outputs.iter().map(|(_, rows)| rows.len()).sum();
-        if rows > 2 * ROWS_PER_STRIDE {
-            self.stride = MILLISECOND.max(self.stride / 2);
-        } else if was_the_limit && rows < ROWS_PER_STRIDE / 2 {
-            self.stride = self.stride.saturating_mul(2);
+        if rows > 2 * ROWS_PER_STEP {
+            self.step = MILLISECOND.max(self.step / 2);
+        } else if was_the_limit && rows < ROWS_PER_STEP / 2 {
+            self.step = self.step.saturating_mul(2);
         }
     }
 

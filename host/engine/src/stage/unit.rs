@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::{NO_TIME, Scope};
+use contextor_model::timing::LONGEST_GAP;
 
 use super::operator::{Operator, Outputs};
 use super::router::{Resident, Work};
@@ -54,25 +55,42 @@ impl Unit {
     /// For a chain's head. It leaves in `work` the rows that are to reach the plugin now, and returns those that
     /// never will.
     pub fn admit(&mut self, work: &mut Work) -> Flow<Outputs> {
-        let mut unadmitted = Vec::new();
-        if let Some(field) = &self.operator.node.retime
-            && let Some(rows) = work.rows.take_if(|rows| rows.times().contains(&NO_TIME))
-        {
-            let (untimed, timed): (Vec<u32>, _) =
-                (0..rows.len() as u32).partition(|row| rows.times()[*row as usize] == NO_TIME);
-            let untimed = rows.take(untimed)?;
-            let untimed = untimed.clone().with(Hidden::Time, untimed.hidden(Hidden::Arrival).cloned());
-            unadmitted =
-                self.operator.refuse(&untimed, &format!("`{field}` is empty, so the row has no time"))?;
-            work.rows = (!timed.is_empty()).then(|| rows.take(timed)).transpose()?;
+        let mut diverted = Vec::new();
+        if let Some(field) = &self.operator.node.retime {
+            let reason = format!("`{field}` is empty, so the row has no time");
+            diverted = self.refuse_times(work, &reason, |time, _| time == NO_TIME)?;
+            if self.operator.node.timing.live {
+                let reason = format!("`{field}` is over a year in the future");
+                let is_far_ahead = |time: i64, arrival: i64| time.saturating_sub(arrival) > LONGEST_GAP;
+                diverted.extend(self.refuse_times(work, &reason, is_far_ahead)?);
+            }
         }
         if let Some(reorderer) = &mut self.reorderer {
             let (rows, late) =
                 reorderer.admit(&self.operator, work.rows.take(), &work.retired, work.through.now)?;
             work.rows = rows;
-            unadmitted.extend(late);
+            diverted.extend(late);
         }
-        Ok(unadmitted)
+        Ok(diverted)
+    }
+
+    /// Takes out of `work` the rows that are bad by their time and their arrival, for `.errors`.
+    fn refuse_times(
+        &self,
+        work: &mut Work,
+        reason: &str,
+        is_bad: impl Fn(i64, i64) -> bool,
+    ) -> Flow<Outputs> {
+        let Some(rows) = &work.rows else { return Ok(Vec::new()) };
+        let (times, arrivals) = (rows.times(), rows.arrivals());
+        let (bad, good): (Vec<u32>, Vec<u32>) =
+            (0..rows.len() as u32).partition(|row| is_bad(times[*row as usize], arrivals[*row as usize]));
+        if bad.is_empty() {
+            return Ok(Vec::new());
+        }
+        let bad = rows.take(bad)?;
+        work.rows = (!good.is_empty()).then(|| rows.take(good)).transpose()?;
+        self.operator.refuse(&bad.clone().with(Hidden::Time, bad.hidden(Hidden::Arrival).cloned()), reason)
     }
 
     /// On the stream's clock.

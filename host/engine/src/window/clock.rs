@@ -35,9 +35,18 @@ pub struct KeyClock {
     /// If its windows carry values on: how far its last row's time was behind the stream's clock.
     #[serde(skip)]
     pub lag: i64,
+    /// Its last row came after a window that it belonged to had been reported.
+    #[serde(skip)]
+    was_delayed: bool,
 }
 
 impl KeyClock {
+    /// One delayed row does not set the key's clock back. A second one in a row does.
+    pub fn note_lag(&mut self, lag: i64, is_delayed: bool) {
+        if std::mem::replace(&mut self.was_delayed, is_delayed) || !is_delayed {
+            self.lag = lag.max(0);
+        }
+    }
     pub fn expire_at(&mut self, due: i64) {
         self.expires = Some(due);
     }

@@ -194,7 +194,7 @@ impl Windower {
         }
         self.close_before(slot, limit, cause, turn).await?;
         let Keyed { clock, windows } = &mut self.keyed[slot as usize];
-        clock.lag = cause.stamp.now.saturating_sub(time).max(0);
+        clock.note_lag(cause.stamp.now.saturating_sub(time), time < windows.sealed);
         (windows.latest, windows.sealed, windows.known_until) =
             (windows.latest.max(time), windows.sealed.max(limit), None);
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::{STANDARD, Sink, SinkContext, Source, SourceContext, Usual};
+use contextor_model::connector::{Recovery, STANDARD, Sink, SinkContext, Source, SourceContext, Usual};
 use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
@@ -129,6 +129,7 @@ impl Planner<'_> {
             by_arrival: !has_event_time,
             has_event_time,
             is_retimed: false,
+            is_piped: ends && source.recovery() == Recovery::Never,
             delay: 0,
             order,
         };

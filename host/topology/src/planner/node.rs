@@ -235,14 +235,14 @@ impl Planner<'_> {
             self.report(part, warning);
         }
         self.check_same_clock(part, &intake, &shape);
-        let timekeeping = self.timekeeping(part, configured, &shape, &mut intake);
+        let node_timing = self.node_timing(part, configured, &shape, &mut intake);
 
         intake.edges.resize_with(intake.inputs.len(), Written::default);
-        self.check_dealing(part, configured, &setup, &shape, &mut intake, timekeeping.reordering.is_some());
+        self.check_dealing(part, configured, &setup, &shape, &mut intake, node_timing.reordering.is_some());
         let thinning = self.check_thinning(part, configured, &setup, &intake);
         let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
         let (outputs, errors, late) =
-            self.output_streams(name, &*plugin, &setup, &shape, &intake, &timekeeping);
+            self.output_streams(name, &*plugin, &setup, &shape, &intake, &node_timing);
         let mut named: Outputs = shape
             .outputs
             .iter()
@@ -264,8 +264,8 @@ impl Planner<'_> {
             edges: edges.into_iter().map(|written| written.edge).collect(),
             rekey: rekeys.then_some(key),
             retime: time,
-            timing: timekeeping.timing,
-            reordering: timekeeping.reordering,
+            timing: node_timing.timing,
+            reordering: node_timing.reordering,
             window,
             parallelism,
             retention,

@@ -10,7 +10,7 @@ use contextor_model::{Field, Kind, position_of};
 use super::Planner;
 use super::ends::rows_named;
 use super::node::Intake;
-use super::time_order::{self, Timekeeping};
+use super::time_order::{self, NodeTiming};
 
 /// `error`, or with underscores in front if that is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
@@ -55,7 +55,7 @@ impl Planner<'_> {
         setup: &Setup,
         shape: &Shape,
         intake: &Intake,
-        timekeeping: &Timekeeping,
+        node_timing: &NodeTiming,
     ) -> (Vec<OutputPlan>, OutputPlan, Option<StreamId>) {
         let description = plugin.description();
         let from_windows = description.input_family != ROW_FAMILY;
@@ -65,7 +65,7 @@ impl Planner<'_> {
             keeps_times: !from_windows || description.says(keyword::KEEPS_TIMES),
         };
         let timing_of =
-            |output: &Output| time_order::of_output(output, description, intake.window.as_ref(), timekeeping);
+            |output: &Output| time_order::of_output(output, description, intake.window.as_ref(), node_timing);
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 
         let outputs = shape.outputs.iter().map(|output| {
@@ -81,14 +81,14 @@ impl Planner<'_> {
         let row_fields = side_by_side(setup, shape);
         let errors = errors_output(if from_windows { &[] } else { &row_fields }, setup);
         let errors = add(layout.rows(format!("{node}.errors"), &errors, timing_of(&errors)));
-        let late = timekeeping.has_late_rows.then(|| {
+        let late = node_timing.has_late_rows.then(|| {
             let time = setup.inputs[0].time.clone().filter(|_| shape.reads.len() == 1);
             self.add_stream(rows_named(
                 format!("{node}.late"),
                 row_fields,
                 time,
                 setup.key.clone(),
-                time_order::of_late_rows(timekeeping),
+                time_order::of_late_rows(node_timing),
             ))
         });
         (outputs, errors, late)

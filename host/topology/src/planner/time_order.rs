@@ -17,7 +17,7 @@ use super::{Planner, window_fit};
 const MAX_GAP: &str = "x-max-gap";
 
 /// How a node keeps time.
-pub struct Timekeeping {
+pub struct NodeTiming {
     pub timing: Timing,
     pub reordering: Option<Reordering>,
     pub has_late_rows: bool,
@@ -32,6 +32,7 @@ impl Planner<'_> {
             by_arrival: timings().all(|timing| timing.by_arrival),
             has_event_time: timings().any(|timing| timing.has_event_time),
             is_retimed: timings().any(|timing| timing.is_retimed),
+            is_piped: timings().any(|timing| timing.is_piped),
             delay: timings().map(|timing| timing.delay).max().unwrap_or(0),
             order: timings().map(|timing| timing.order).max().unwrap_or(TimeOrder::Sorted),
         }
@@ -111,13 +112,13 @@ impl Planner<'_> {
     }
 
     /// It may move the window's `lateness` to the reordering.
-    pub(super) fn timekeeping(
+    pub(super) fn node_timing(
         &mut self,
         part: &Declared,
         configured: &Configured,
         shape: &Shape,
         intake: &mut Intake,
-    ) -> Timekeeping {
+    ) -> NodeTiming {
         let (description, mut timing) = (configured.plugin.description(), self.timing_within(intake));
         let takes_rows = intake.window.is_none() && description.input_family == ROW_FAMILY;
         if intake.lateness.is_some() && !takes_rows {
@@ -132,6 +133,11 @@ impl Planner<'_> {
         } else if intake.lateness.is_some() && timing.by_arrival {
             let warning = Problem::warning("`lateness` has no effect: these rows go by their arrival");
             self.report(part, warning.cure("Name the source's time field with `time`.").at(["lateness"]));
+        } else if intake.lateness == Some(ALL_LATENESS) && !timing.ends {
+            let warning = Problem::warning(
+                "`lateness: all` holds every row until the stream ends, and this one does not",
+            );
+            self.report(part, warning.cure("Give it a duration, such as `5m`.").at(["lateness"]));
         }
         let carries = intake.window.as_ref().is_some_and(|window| window.carry.is_some());
         if let Some(function) = applies(TIME_WEIGHTED, configured).filter(|_| !carries) {
@@ -146,11 +152,13 @@ impl Planner<'_> {
             || shape.timers && timing.has_row_clock();
         let is_strict = carries || takes_rows && needs_order;
         let has_late_rows = is_strict || intake.window.is_some();
-        let may_have_outliers = timing.order == TimeOrder::AsArrived;
+        let is_as_arrived = timing.order == TimeOrder::AsArrived;
+        let may_have_outliers = is_as_arrived || timing.is_piped && timing.order == TimeOrder::Sorted;
         let reordering = match &mut intake.window {
             _ if timing.by_arrival => None,
             window if is_strict => {
                 let lateness = match window {
+                    Some(window) if window.punctual && timing.order == TimeOrder::Sorted => 0,
                     Some(window) if window.punctual => window.lateness,
                     Some(window) => std::mem::take(&mut window.lateness),
                     None => intake.lateness.unwrap_or(usual_lateness(timing)),
@@ -170,7 +178,7 @@ impl Planner<'_> {
         };
         if takes_rows
             && reordering.is_some()
-            && may_have_outliers
+            && is_as_arrived
             && intake.lateness.is_none()
             && self.shares_clock(&intake.inputs, &intake.key)
         {
@@ -180,7 +188,7 @@ impl Planner<'_> {
             timing.is_retimed |= lateness == ALL_LATENESS;
             timing.delay = timing.delay.saturating_add(lateness);
         }
-        Timekeeping { timing, reordering, has_late_rows }
+        NodeTiming { timing, reordering, has_late_rows }
     }
 }
 
@@ -214,7 +222,7 @@ pub fn of_output(
     output: &Output,
     description: &Description,
     window: Option<&Window>,
-    node: &Timekeeping,
+    node: &NodeTiming,
 ) -> Timing {
     let mut timing = node.timing;
     timing.delay = window.map_or(timing.delay, |window| window_fit::delay(window, timing));
@@ -236,6 +244,6 @@ pub fn of_output(
 }
 
 /// Of a node's `.late`.
-pub fn of_late_rows(node: &Timekeeping) -> Timing {
+pub fn of_late_rows(node: &NodeTiming) -> Timing {
     with_order(node.timing, TimeOrder::Mixed)
 }

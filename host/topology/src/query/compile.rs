@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use contextor_model::time::{MINUTE, SECOND, format_duration, timestamp};
+use contextor_model::time::{DAY, MINUTE, SECOND, format_duration, timestamp};
 use contextor_model::{Field, Kind, Problem};
 use serde_json::{Map, Value, json};
 
@@ -14,6 +14,8 @@ const STORE_LAG: i64 = MINUTE;
 
 /// Without `BY`, devices share a key at the seam, and so it must span the difference of their clocks.
 const SEAM_OVERLAP: i64 = 10 * MINUTE;
+
+const TIME_WEIGHTED: [&str; 4] = ["time_mean", "integral", "time_in", "changes"];
 
 pub struct Situation {
     pub past: Option<End>,
@@ -41,7 +43,7 @@ struct Moments {
     anchor: i64,
     /// The end of the first window that is computed.
     first: i64,
-    /// Of the earliest row that counts.
+    /// The start of the first window.
     since: i64,
     lateness: i64,
     is_live: bool,
@@ -63,7 +65,13 @@ fn next_second(time: i64) -> i64 {
 impl Query {
     /// The time of the earliest row that counts, for a query of a stream that is asked at `now`.
     pub fn earliest(&self, now: i64) -> i64 {
-        now.saturating_sub(self.compared_back()).saturating_sub(self.reach())
+        now.saturating_sub(self.compared_back()).saturating_sub(self.reach()).saturating_sub(self.lead_in())
+    }
+
+    /// How much is read before the first window, to find the values that stand at its start.
+    fn lead_in(&self) -> i64 {
+        let is_time_weighted = self.measures.iter().any(|(function, _)| TIME_WEIGHTED.contains(&&**function));
+        if is_time_weighted { self.reach().max(DAY) } else { 0 }
     }
 
     fn reach(&self) -> i64 {
@@ -75,6 +83,7 @@ impl Query {
     fn compared_back(&self) -> i64 {
         self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every)
     }
+
     pub fn compile(&self, situation: &Situation) -> Parsed<Compiled> {
         let ends = || situation.past.iter().chain(&situation.live);
         ends().try_for_each(|end| end.check_has(self.names()))?;
@@ -197,11 +206,11 @@ impl Query {
         };
         let Some(main) = live.as_ref().or(past.as_ref()) else { return Ok(Value::Null) };
         let (mut source, mut time) = (main.settings.clone(), time.to_owned());
-        let own = &mut source[main.origin.connector];
+        let (own, since) = (&mut source[main.origin.connector], moments.since.saturating_sub(self.lead_in()));
         match (main.is_named(), main.origin.system) {
             (true, _) => source = main.settings.clone(),
             (_, "kafka") => {
-                own["start"] = moment(if past.is_some() { moments.anchor - STORE_LAG } else { moments.since })
+                own["start"] = moment(if past.is_some() { moments.anchor - STORE_LAG } else { since })
             }
             (_, "file") if live.is_some() => source["follow"] = json!(true),
             (_, "file") => {}
@@ -211,7 +220,7 @@ impl Query {
                     (moment(moments.anchor - STORE_LAG), length((moments.lateness / 2).max(SECOND / 10)));
                 own["overlap"] = length(moments.lateness.max(STORE_LAG));
             }
-            _ => own["since"] = moment(moments.since),
+            _ => own["since"] = moment(since),
         }
         if main.is_named() {
             // Without a history, its rows may go by their arrival.
@@ -235,7 +244,7 @@ impl Query {
             if !past.is_named() {
                 history["fields"] = json!({ time: timed(past)? });
             }
-            (history["since"], history["overlap"]) = (moment(moments.since), length(SEAM_OVERLAP));
+            (history["since"], history["overlap"]) = (moment(since), length(SEAM_OVERLAP));
             source["history"] = history;
         }
         Ok(source)

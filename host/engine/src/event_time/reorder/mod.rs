@@ -10,11 +10,11 @@ mod watermark;
 use contextor_model::Field;
 use contextor_model::edge::Grouping;
 use contextor_model::plan::NodePlan;
-use contextor_model::timing::Reordering;
+use contextor_model::timing::{LONGEST_GAP, Reordering};
 use serde::{Deserialize, Serialize};
 
 use self::held::{Held, HeldRow, Place, Released, batch_of};
-use self::watermark::{Sighting, Watermark};
+use self::watermark::{RowTimes, Watermark};
 use crate::agenda::Agenda;
 use crate::batch::{self, Batch, Hidden};
 use crate::cells::Encoder;
@@ -38,7 +38,7 @@ pub struct KeyOrder {
 struct Waiting {
     rows: Held,
     /// The key's last row, if that is an outlier.
-    outlier: Option<(Sighting, Place)>,
+    outlier: Option<(RowTimes, Place)>,
 }
 
 impl Default for KeyOrder {
@@ -67,7 +67,7 @@ pub struct Reorderer {
 
 /// What has become of one batch's rows.
 #[derive(Default)]
-struct Verdicts {
+struct Admission {
     passed: Vec<u32>,
     /// Those of `passed`, if the node allows for batches.
     arrivals: Vec<i64>,
@@ -133,7 +133,7 @@ impl Reorderer {
     ) -> Flow<(Option<Batch>, Outputs)> {
         let (mut admitted, mut late) = (Vec::new(), Vec::new());
         if let Some(rows) = rows {
-            let Verdicts { passed, arrivals, late: too_old, lateness_needed, .. } =
+            let Admission { passed, arrivals, late: too_old, lateness_needed, .. } =
                 self.judge(operator, &rows);
             if !too_old.is_empty() {
                 operator.meter.took(too_old.len());
@@ -166,24 +166,23 @@ impl Reorderer {
         Ok((merge_ranked(admitted)?, late))
     }
 
-    fn judge(&mut self, operator: &Operator, rows: &Batch) -> Verdicts {
-        let mut verdicts = Verdicts { passed: Vec::with_capacity(rows.len()), ..Verdicts::default() };
-        let (slots, times, nows, arrivals, inputs) =
-            (rows.slots(), rows.times(), rows.nows(), rows.arrivals(), rows.inputs());
+    fn judge(&mut self, operator: &Operator, rows: &Batch) -> Admission {
+        let mut admission = Admission { passed: Vec::with_capacity(rows.len()), ..Admission::default() };
+        let (slots, times, arrivals, inputs) = (rows.slots(), rows.times(), rows.arrivals(), rows.inputs());
         for (row, slot) in slots.iter().copied().enumerate() {
-            let sighting = Sighting { time: times[row], now: nows[row], arrival: arrivals[row] };
+            let times_of_row = RowTimes { time: times[row], arrival: arrivals[row] };
             let is_shared = inputs.get(row).is_some_and(|input| self.is_shared[*input as usize]);
-            if !is_shared && !self.goes_on(slot, sighting, (operator, rows, row), &mut verdicts) {
+            if !is_shared && !self.goes_on(slot, times_of_row, (operator, rows, row), &mut admission) {
                 continue;
             }
-            verdicts.passed.push(row as u32);
+            admission.passed.push(row as u32);
             if self.rule.allows_for_batches {
-                verdicts
-                    .arrivals
-                    .push(sighting.arrival.saturating_add(self.orders[slot as usize].watermark.delay));
+                admission.arrivals.push(
+                    times_of_row.arrival.saturating_add(self.orders[slot as usize].watermark.batch_delay),
+                );
             }
         }
-        verdicts
+        admission
     }
 
     /// Else the row is late, or has been held.
@@ -191,25 +190,27 @@ impl Reorderer {
     fn goes_on(
         &mut self,
         slot: u32,
-        sighting: Sighting,
+        times_of_row: RowTimes,
         at: (&Operator, &Batch, usize),
-        verdicts: &mut Verdicts,
+        admission: &mut Admission,
     ) -> bool {
         let ((operator, rows, row), Reordering { lateness, is_strict, holds_outliers, .. }) = (at, self.rule);
-        let Sighting { time, now, arrival } = sighting;
+        let RowTimes { time, arrival } = times_of_row;
         if self.orders[slot as usize].holds_rows() {
-            self.release_due(slot, now);
-            self.judge_outlier(slot, sighting, operator);
+            self.release_due(slot, rows.nows()[row]);
+            self.judge_outlier(slot, times_of_row, operator);
         }
         let order = &mut self.orders[slot as usize];
         if is_strict && time < order.passed {
-            verdicts.late.push(row as u32);
+            admission.late.push(row as u32);
             let needed = order.passed.max(order.watermark.time).saturating_sub(time);
-            verdicts.lateness_needed = verdicts.lateness_needed.max(Some(needed));
+            admission.lateness_needed =
+                admission.lateness_needed.max(Some(needed).filter(|it| *it <= LONGEST_GAP));
             return false;
         }
-        let doubt = holds_outliers.then(|| order.watermark.doubt(sighting, self.is_live)).flatten();
-        if doubt.is_none() {
+        let deadline =
+            holds_outliers.then(|| order.watermark.outlier_deadline(times_of_row, self.is_live)).flatten();
+        if deadline.is_none() {
             order.watermark.advance(time, arrival);
         }
         let limit =
@@ -218,14 +219,17 @@ impl Reorderer {
             order.passed = order.passed.max(time);
             return true;
         }
-        if verdicts.encoders.is_empty() {
-            verdicts.encoders = rows.columns.iter().map(Encoder::new).collect();
+        if admission.encoders.is_empty() {
+            admission.encoders = rows.columns.iter().map(Encoder::new).collect();
         }
-        let due =
-            if lateness == i64::MAX { lateness } else { doubt.unwrap_or(arrival).saturating_add(lateness) };
+        let due = if lateness == i64::MAX {
+            lateness
+        } else {
+            deadline.unwrap_or(arrival).saturating_add(lateness)
+        };
         let waiting = order.waiting.get_or_insert_default();
-        let place = waiting.rows.insert(time, HeldRow::of(rows, &verdicts.encoders, row, due));
-        waiting.outlier = doubt.map(|_| (sighting, place));
+        let place = waiting.rows.insert(time, HeldRow::of(rows, &admission.encoders, row, due));
+        waiting.outlier = deadline.map(|_| (times_of_row, place));
         let cause = Cause { stamp: stamp_of(rows, row), tie: rows.ties()[row], arrival };
         self.release(slot, limit, |_| cause);
         self.schedule(slot);
@@ -233,7 +237,7 @@ impl Reorderer {
     }
 
     /// If the key's last row was an outlier, the next one says what to make of it.
-    fn judge_outlier(&mut self, slot: u32, next: Sighting, operator: &Operator) {
+    fn judge_outlier(&mut self, slot: u32, next: RowTimes, operator: &Operator) {
         let KeyOrder { watermark, waiting: Some(waiting), .. } = &mut self.orders[slot as usize] else {
             return;
         };
@@ -244,7 +248,7 @@ impl Reorderer {
         if next.time > outlier.time {
             return watermark.advance(outlier.time, outlier.arrival);
         }
-        if watermark.doubt(next, self.is_live).is_some() {
+        if watermark.outlier_deadline(next, self.is_live).is_some() {
             // Two rows say that the key has come at least this far.
             return watermark.advance(next.time, next.arrival);
         }
@@ -278,7 +282,7 @@ impl Reorderer {
         while let Some((time, row)) = waiting.as_mut().and_then(|waiting| waiting.rows.take_up_to(limit)) {
             let mut cause = cause(time);
             if self.rule.allows_for_batches {
-                cause.arrival = cause.arrival.saturating_add(watermark.delay);
+                cause.arrival = cause.arrival.saturating_add(watermark.batch_delay);
             }
             *passed = time.max(*passed);
             self.released.push(Released { slot, key: self.keys.get(slot).into(), time, row, cause });

@@ -1,11 +1,11 @@
 //! How far one key's time has come, and which rows are too far ahead of it to be believed.
 
-use contextor_model::time::{DAY, MINUTE, SECOND};
+use contextor_model::time::{MINUTE, SECOND};
 use serde::{Deserialize, Serialize};
 
 /// A device's clock may gain so much on ours from one row to the next.
-const SLACK: i64 = 10 * SECOND;
-/// Among old rows, a jump is unusual if it is so many of the key's steps, and at least so long.
+const SLACK: i64 = SECOND;
+/// A jump is unusual if it is so many of the key's steps, and at least so long.
 const UNUSUAL_STEPS: i64 = 10;
 const UNUSUAL_JUMP: i64 = 10 * MINUTE;
 /// The least time that the row after an outlier is waited for.
@@ -15,10 +15,9 @@ const LONGEST_BATCH: i64 = 15 * MINUTE;
 
 /// When a row was taken, and when it came.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct RowTimes {
     pub time: i64,
-    /// The stream's clock.
-    pub now: i64,
+
     pub arrival: i64,
 }
 
@@ -30,13 +29,15 @@ pub struct Watermark {
     /// How much each of those grew when the time last did.
     step: i64,
     pause: i64,
-    /// How much later than expected the key's rows have lately come, as the first of a batch does.
-    pub delay: i64,
+    /// How much later than expected one of the key's rows has lately come, as the first of a batch does.
+    last_delay: i64,
+    /// The same, once that has happened twice.
+    pub batch_delay: i64,
 }
 
 impl Default for Watermark {
     fn default() -> Self {
-        Watermark { time: i64::MIN, arrival: i64::MIN, step: 0, pause: 0, delay: 0 }
+        Watermark { time: i64::MIN, arrival: i64::MIN, step: 0, pause: 0, last_delay: 0, batch_delay: 0 }
     }
 }
 
@@ -55,27 +56,27 @@ impl Watermark {
                 (time.saturating_sub(self.time), arrival.saturating_sub(self.arrival).max(0));
             let seen =
                 Some(self.pause - self.step).filter(|delay| (0..=LONGEST_BATCH).contains(delay)).unwrap_or(0);
-            self.delay = (self.delay - self.pause / 20).max(seen + seen / 4);
+            let (repeated, faded) = (seen.min(2 * self.last_delay), self.pause / 20);
+            self.batch_delay = (self.batch_delay - faded).max(repeated + repeated / 4);
+            self.last_delay = (self.last_delay - faded).max(seen);
         }
         (self.time, self.arrival) = (time, arrival);
     }
 
     /// If the row's clock may be wrong: up to when, on the stream's clock, the next row is waited for.
     #[inline]
-    pub fn doubt(&self, Sighting { time, now, arrival }: Sighting, is_live: bool) -> Option<i64> {
-        let is_current = (now.saturating_sub(SLACK)..=arrival.saturating_add(SLACK)).contains(&time);
-        if is_current || time <= self.time {
+    pub fn outlier_deadline(&self, RowTimes { time, arrival }: RowTimes, is_live: bool) -> Option<i64> {
+        if time <= self.time {
             return None;
         }
-        let is_ahead = time > arrival;
+        let is_ahead = time > arrival.saturating_add(SLACK);
         if !self.is_set() {
             return is_ahead.then_some(time);
         }
         let jump = time.saturating_sub(self.time);
         let gain = jump.saturating_sub(arrival.saturating_sub(self.arrival));
         let is_fast_replay = self.pause < self.step / 2 && jump / 2 <= self.step;
-        let unusual =
-            if self.step == 0 { DAY } else { UNUSUAL_JUMP.max(self.step.saturating_mul(UNUSUAL_STEPS)) };
+        let unusual = UNUSUAL_JUMP.max(self.step.saturating_mul(UNUSUAL_STEPS));
         match () {
             () if gain <= SLACK || is_fast_replay => None,
             () if is_ahead => Some(time),

@@ -10,6 +10,7 @@ mod sorter;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
@@ -74,10 +75,18 @@ pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Re
     let Some(sort) = sort else { return source.run(feed).await };
     let (resumed, start) = (feed.bookmark().and_then(Offset::of), feed.bookmark().and_then(input_of));
     let ((sender, inputs), is_resumable) = (mpsc::channel(1), source.recovery() != Recovery::Never);
-    let reading = source.run(feed.diverted(sender).starting_at(start.clone()));
+    let (running, has_failed) =
+        (source.run(feed.diverted(sender.clone()).starting_at(start.clone())), AtomicBool::new(false));
+    let reading = async {
+        let read = running.await;
+        has_failed.store(read.is_err(), Relaxed);
+        // Only now does the reader see the end of its input.
+        drop(sender);
+        read
+    };
     let reader = Reader::new(inputs, sort.rule.clone(), sort.workers.clone(), !is_resumable);
     let output = Output { feed, sort: Arc::new(sort), is_resumable, bookmark: start, latest: i64::MIN };
-    let (read, sorted) = tokio::join!(reading, output.pass_on_all(reader, source, resumed));
+    let (read, sorted) = tokio::join!(reading, output.pass_on_all(reader, source, resumed, &has_failed));
     match sorted {
         Ok(()) | Err(Halt::Unplugged) => read,
         Err(Halt::Failed(error)) => Err(match *error {
@@ -104,6 +113,7 @@ impl Output {
         mut reader: Reader,
         source: Arc<dyn Source>,
         resumed: Option<Offset>,
+        has_failed: &AtomicBool,
     ) -> Flow {
         let rest = match resumed {
             Some(offset) => Some((offset, VecDeque::new())),
@@ -118,6 +128,10 @@ impl Output {
                 sorter = sorter.take(*read, &mut self).await?;
             }
             self.go_on()?;
+            if self.is_resumable && has_failed.load(Relaxed) {
+                // The rows that could not be read may belong before any of these.
+                return Ok(());
+            }
             sorter.finish(&mut self).await?;
         }
         // Only a slow pipe has more.

@@ -46,7 +46,7 @@ struct Steps {
 impl Steps {
     fn follow(&mut self, rows: &RecordBatch, sort: &Sort) {
         for (row, time) in times(rows, sort.rule.position).enumerate() {
-            self.rises += time.cmp(&self.last) as i64;
+            self.rises += if self.last == i64::MIN { 0 } else { time.cmp(&self.last) as i64 };
             if time < self.last && self.first_fall.is_none() {
                 let row = example::row(&sort.fields, rows.columns(), row);
                 self.first_fall = Some(format!("{row}, after a row of {}", timestamp(self.last)));
