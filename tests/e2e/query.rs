@@ -291,3 +291,13 @@ fn a_file_is_answered_for_its_empty_periods_too() {
     let with_unset_clock = [&["1970-01-01 00:00:10"], &outage[..]].concat();
     assert_eq!(column(&answers(&with_unset_clock, "EVERY minute count"), "count"), json!([1, 1, 1, 0, 0, 1]));
 }
+
+#[test]
+fn a_files_row_from_the_future_is_in_no_answer_and_is_counted() {
+    let folder = Folder::new();
+    folder
+        .write("log.csv", "at,watts\n2024-01-01 00:00:30,1\n2099-01-01 00:00:00,2\n2024-01-01 00:01:30,4\n");
+    let outcome = start(&folder, "EVERY minute the sum of watts FROM file log.csv", &[]).wait();
+    let rows = outcome.succeeded().said("1 row had a time in the future").json_lines();
+    assert_eq!(column(&rows, "watts_sum"), json!([1, 4]));
+}

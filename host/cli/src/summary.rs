@@ -106,6 +106,9 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         Aside::Untimed => (format!("{rows} came without a time, and so may repeat the history"), None),
         Aside::Lacking => (format!("{rows} came live without a field that none had had so far"), None),
         Aside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
+        Aside::Failed if takes_windows && node.is_some_and(|node| node.retime.is_some()) => {
+            (format!("{} of its rows or windows failed", grouped(tally.count)), Some("errors"))
+        }
         Aside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))
         }

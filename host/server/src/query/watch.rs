@@ -95,6 +95,7 @@ impl Watch {
                 let fate = match aside {
                     Aside::Rejected => "could not be read",
                     Aside::Failed => "could not be computed",
+                    Aside::Future => "had a time in the future, which no answer so far covers",
                     Aside::Presumed => {
                         "came live from over 10 minutes before the store's newest, and were taken to be in it"
                     }
