@@ -21,6 +21,8 @@ pub struct Draft {
     pub crews: Vec<Crew>,
     /// The sinks that go on with the writers that they have.
     pub kept_sinks: BTreeSet<String>,
+    /// The parts that the user has asked to start afresh.
+    pub resets: Vec<String>,
     options: Options,
 }
 
@@ -60,7 +62,7 @@ impl Draft {
         let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
         let kept_sinks =
             plan.sinks().filter(|(_, sink)| is_kept(sink)).map(|(_, sink)| sink.name.clone()).collect();
-        Ok(Draft { plan, meters, crews, kept_sinks, options })
+        Ok(Draft { plan, meters, crews, kept_sinks, resets: Vec::new(), options })
     }
 
     /// What a checkpoint would hold of the plan that has halted, but for what goes on as it is.
@@ -123,6 +125,7 @@ impl Draft {
             link: self.meters[place].link().clone(),
             identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
             is_continued: store.is_some() || self.options.swaps,
+            may_overwrite: !self.plan.is_continuous() || self.resets.contains(&sink.name),
             bookmark: saved.and_then(|saved| saved.bookmark.clone()),
             commits: sink.exactly_once,
             is_trial: false,

@@ -166,6 +166,7 @@ impl Run {
             Some(State { store, checkpoint, adoption }) => (Some(store), checkpoint, Some(adoption)),
             None => (None, Checkpoint::empty(), None),
         };
+        draft.resets = adoption.iter().flat_map(|it| it.resets.clone()).collect();
         let mut remains = Remains { store, ..Remains::default() };
         draft.take_up(&checkpoint, &mut remains).await?;
         if let (Some(store), Some(adoption)) = (&mut remains.store, adoption) {

@@ -7,7 +7,10 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampNanosecondType};
 use contextor_model::Field;
-use contextor_model::connector::{Address, BoxFuture, Error, Opening, Position, Sink, Writer, Written};
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
+    nothing_to_do,
+};
 use contextor_model::plan::{Plan, StreamId};
 
 use crate::cell::Cell;
@@ -77,7 +80,7 @@ pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T
     let has_one_key = streams.iter().all(|stream| plan.streams[*stream].key == first.key);
     let (fields, key) =
         (first.fields().into(), if has_one_key { first.key[..].into() } else { Arc::default() });
-    let sink = Observing { observer: observer.clone(), fields, key, positions: Vec::new() };
+    let sink = Observing { observer: observer.clone(), fields, key };
     add_sink(plan, format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));
     Observed(observer)
 }
@@ -87,7 +90,6 @@ struct Observing {
     observer: Arc<Mutex<dyn Observer>>,
     fields: Arc<[Field]>,
     key: Arc<[Field]>,
-    positions: Vec<Position>,
 }
 
 impl Sink for Observing {
@@ -109,18 +111,30 @@ impl Sink for Observing {
 }
 
 impl Writer for Observing {
-    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
-        self.positions.clear();
-        self.positions.extend(positions);
-    }
-
-    fn write(&mut self, table: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
-        let seen = Seen { table: &table, fields: &self.fields, key: &self.key, positions: &self.positions };
+    fn write(&mut self, table: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
+        let positions: Vec<Position> = positions.collect();
+        let seen = Seen { table: &table, fields: &self.fields, key: &self.key, positions: &positions };
         self.observer.lock().unwrap_or_else(PoisonError::into_inner).see(&seen);
         Box::pin(async { Ok(Written::default()) })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }

@@ -7,7 +7,8 @@ use arrow_array::RecordBatch;
 use contextor_engine::{Meter, Options, Pools, Run, Surroundings};
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Address, BoxFuture, Error, Opening, STANDARD, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, STANDARD, Sink,
+    SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::edge::{Edge, Overflow};
 use contextor_model::plan::{Part, Plan, SinkPlan, Stream, StreamId};
@@ -32,12 +33,28 @@ impl Sink for Mute {
 }
 
 impl Writer for Mute {
-    fn write(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, _: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async { Ok(Written::default()) })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

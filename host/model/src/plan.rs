@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::connector::{Address, Buckets, Sink, Source, bucket_fields};
+use crate::connector::{Address, Buckets, Recovery, Sink, Source, bucket_fields};
 use crate::edge::{Edge, Grouping};
 use crate::plugin::{Plugin, ROW_FAMILY, Scope, Setup, Shape, TableSchema};
 use crate::time::{format_duration, timestamp};
@@ -51,6 +51,14 @@ impl Plan {
                 old.name == new.name && old.digest == digest && new.digest != digest
             }
             _ => false,
+        })
+    }
+
+    /// Whether a source is a broker, a listener, a poll or a followed file. A second run of such a plan continues
+    /// the first, and cannot make the first one's results again.
+    pub fn is_continuous(&self) -> bool {
+        self.sources().any(|(_, plan)| {
+            plan.source.is_live() && plan.source.recovery() != Recovery::Never && !plan.source.is_simulated()
         })
     }
 

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_connectors::storm::Commands;
-use contextor_model::connector::{Address, BoxFuture, Error, Opening, Position, Sink, Writer, Written};
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
+    nothing_to_do,
+};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::excerpt;
 
@@ -84,7 +87,7 @@ impl Sink for BoltSink {
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let (name, ledger) = (opening.link.name().to_owned(), self.ledger.clone());
         let stream = ledger.lock().stream_of(&name);
-        let writer = BoltWriter { name, stream, role: self.role, ledger, positions: Vec::new() };
+        let writer = BoltWriter { name, stream, role: self.role, ledger };
         Box::pin(async { Ok(Box::new(writer) as Box<dyn Writer>) })
     }
 }
@@ -95,29 +98,23 @@ struct BoltWriter {
     stream: Option<String>,
     role: Role,
     ledger: SharedLedger,
-    /// Of the rows that are about to be written.
-    positions: Vec<Position>,
 }
 
 impl BoltWriter {
-    fn emits(&self, rows: &RecordBatch) -> Commands {
+    fn emits(&self, rows: &RecordBatch, positions: &[Position]) -> Commands {
         let mut ledger = self.ledger.lock();
         let Some(stream) = &self.stream else {
-            self.positions.iter().for_each(|position| ledger.note(*position));
+            positions.iter().for_each(|position| ledger.note(*position));
             return Commands::default();
         };
-        Commands::default().emit(stream, rows, |row| ledger.anchors(&self.name, self.positions[row]))
+        Commands::default().emit(stream, rows, |row| ledger.anchors(&self.name, positions[row]))
     }
 }
 
 impl Writer for BoltWriter {
-    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
-        self.positions = positions.collect();
-    }
-
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
-            send(self.emits(&rows)).await?;
+            send(self.emits(&rows, &positions.collect::<Vec<_>>())).await?;
             if self.role == Role::WatchesRejects {
                 tokio::task::spawn_blocking(move || log_rejects(&rows)).await.ok();
             }
@@ -129,8 +126,20 @@ impl Writer for BoltWriter {
         Box::pin(send(self.ledger.reach(&self.name, through)))
     }
 
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
+    SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
@@ -146,13 +147,29 @@ struct AmqpWriter {
 }
 
 impl Writer for AmqpWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
             let (messages, mut refusals) = self.sink.messages(&rows);
             refusals.extend(self.publisher.publish(messages).await?);
             refusals.sort_by_key(|refusal| refusal.row);
             Ok(Written { refusals, ..Written::default() })
         })
+    }
+
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {

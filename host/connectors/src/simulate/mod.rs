@@ -80,6 +80,10 @@ impl Source for Simulator {
         vec![format!("{sensors}, {rows}, {pace}")]
     }
 
+    fn is_simulated(&self) -> bool {
+        true
+    }
+
     fn is_endless(&self) -> bool {
         self.simulation.rows.is_none() && !self.is_live()
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, BoxFuture, Error, Link, Opening, Planned, Position, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Link, Opening, Planned, Position, Positions, Refusal,
+    Sink, SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::plan::WINDOW_END;
 use contextor_model::wording::quoted_list;
@@ -107,7 +108,7 @@ impl Sink for StoreSink {
         Opening { link, identity, is_trial, .. }: Opening,
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
-        let mut writer = StoreWriter { destination, link, identity, inserter: None, positions: Vec::new() };
+        let mut writer = StoreWriter { destination, link, identity, inserter: None };
         Box::pin(async move {
             writer.link.connecting();
             if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
@@ -123,7 +124,6 @@ struct StoreWriter {
     link: Link,
     identity: String,
     inserter: Option<Box<dyn Inserter>>,
-    positions: Vec<Position>,
 }
 
 impl StoreWriter {
@@ -160,13 +160,35 @@ impl StoreWriter {
 }
 
 impl Writer for StoreWriter {
-    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
-        self.positions = positions.collect();
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
+        let load = Load { rows: vec![rows], positions: positions.collect(), mark: None };
+        Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
     }
 
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
-        let load = Load { rows: vec![rows], positions: std::mem::take(&mut self.positions), mark: None };
-        Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        nothing_to_do()
+    }
+}
+
+impl Committer for StoreWriter {
+    fn screen(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        nothing_to_do()
     }
 
     fn commit(
@@ -176,10 +198,6 @@ impl Writer for StoreWriter {
     ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         let mark = Mark { sink: self.identity.clone(), checkpoint: checkpoint.cast_signed() };
         Box::pin(self.deliver(Load { rows, positions: Vec::new(), mark: Some(mark) }))
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
     }
 }
 

@@ -225,6 +225,7 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
     runtime().block_on(async {
         let mut writer = sink
             .open(Opening {
+                may_overwrite: true,
                 link: Link::new("sink"),
                 identity: None,
                 is_continued: false,
@@ -234,7 +235,7 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
             })
             .await?;
         for rows in batches {
-            assert_eq!(writer.write(rows.clone()).await?.refusals, []);
+            assert_eq!(writer.write(rows.clone(), Box::new(std::iter::empty())).await?.refusals, []);
             writer.flush().await?;
         }
         writer.close().await

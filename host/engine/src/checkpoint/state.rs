@@ -38,7 +38,7 @@ pub struct State {
 pub struct Adoption {
     /// The checkpoint differs from what is on disk.
     is_changed: bool,
-    resets: Vec<String>,
+    pub resets: Vec<String>,
     /// What to tell the user.
     news: Vec<String>,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow_array::{Int64Array, RecordBatch, RecordBatchOptions, TimestampNanosecondArray};
 use arrow_schema::SchemaRef;
 use contextor_model::connector::{
-    self, Bookmark, BoxFuture, Connection, Link, Refusal, Sink, Writer, Written,
+    self, Bookmark, BoxFuture, Connection, Link, Positions, Refusal, Sink, Writer, Written, committer_of,
 };
 use contextor_model::plan::Stream;
 use contextor_model::{Field, Kind, arrow_schema};
@@ -46,6 +46,10 @@ pub fn layout_for(sink: &dyn Sink, stream: &Stream) -> (SchemaRef, Option<Vec<Fi
     (arrow_schema(&stream.fields().iter().cloned().chain(hidden.flatten()).collect::<Vec<_>>()), key)
 }
 
+fn positions_of(rows: Batch) -> Positions {
+    Box::new((0..rows.len()).map(move |row| stamp_of(&rows, row).position()))
+}
+
 impl Line {
     pub fn name(&self) -> &str {
         self.link.name()
@@ -59,19 +63,17 @@ impl Line {
             }
             return Ok(Some(Written::default()));
         }
-        if let Some(writer) = &mut self.writer {
-            writer.expect(&mut (0..rows.len()).map(|row| stamp_of(rows, row).position()));
-        }
+        let positions = positions_of(rows.clone());
         let rows = self.table(rows)?;
         self.is_flushed = false;
-        self.call(|writer| writer.write(rows)).await
+        self.call(|writer| writer.write(rows, positions)).await
     }
 
     async fn send_parcels(&mut self) -> Flow {
         let Some(parcels) = self.packer.as_mut().map(Packer::take).transpose()?.flatten() else {
             return Ok(());
         };
-        self.call(|writer| writer.write(parcels)).await.map(drop)
+        self.call(|writer| writer.write(parcels, Box::new(std::iter::empty()))).await.map(drop)
     }
 
     pub async fn reach(&mut self, through: Stamp) -> Flow {
@@ -93,12 +95,18 @@ impl Line {
 
     pub async fn screen(&mut self, rows: &Batch) -> Flow<Vec<Refusal>> {
         let rows = self.table(rows)?;
-        Ok(self.call(|writer| Box::pin(async move { writer.screen(&rows).await })).await?.unwrap_or_default())
+        Ok(self
+            .call(|writer| Box::pin(async move { committer_of(writer)?.screen(rows).await }))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Flow<Vec<Refusal>> {
         let rows = rows.iter().map(|rows| self.table(rows)).collect::<Flow<_>>()?;
-        Ok(self.call(|writer| writer.commit(number, rows)).await?.unwrap_or_default())
+        Ok(self
+            .call(|writer| Box::pin(async move { committer_of(writer)?.commit(number, rows).await }))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn close(&mut self) -> Flow {

@@ -16,7 +16,9 @@ pub use self::address::Address;
 pub use self::bookmark::Bookmark;
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
-pub use self::sink::{Opening, Position, Refusal, Sink, Writer, Written};
+pub use self::sink::{
+    Committer, Opening, Position, Positions, Refusal, Sink, Writer, Written, committer_of, nothing_to_do,
+};
 pub use self::source::{
     AmbiguousTime, Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual,
 };

@@ -22,7 +22,7 @@ pub trait Sink: std::any::Any + Send + Sync {
         self.writes().is_some()
     }
 
-    /// Its writer has [`Writer::commit`], and so it can deliver exactly once.
+    /// Its writer has a [`Committer`], and so it can deliver exactly once.
     fn can_commit(&self) -> bool {
         false
     }
@@ -58,9 +58,12 @@ pub struct Opening {
     pub identity: Option<String>,
     /// A later writer may go on from this one's bookmark, after a restart or a swap.
     pub is_continued: bool,
+    /// Without a bookmark, it may replace what the destination holds: the run can make that again, or the user has
+    /// asked for it. Otherwise it adds to it.
+    pub may_overwrite: bool,
     /// What [`Writer::secure`] gave for the checkpoint that the run goes on from.
     pub bookmark: Option<Bookmark>,
-    /// Rows come only through [`Writer::commit`].
+    /// Rows come only through [`Committer::commit`].
     pub commits: bool,
     /// It is opened only to see whether it connects, and must make nothing.
     pub is_trial: bool,
@@ -68,32 +71,31 @@ pub struct Opening {
 
 /// Runs on the I/O runtime, and so must not block. A call keeps trying for as long as the destination is out
 /// of reach. If the engine gives up on one, it drops the writer.
+///
+/// No method has a default, so a writer that wraps another cannot forget to pass a call on.
 pub trait Writer: Send {
     /// Returns once a server has confirmed or refused every row.
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>>;
-
-    /// Comes before each [`Self::write`], with a position for each of its rows.
-    fn expect(&mut self, _positions: &mut dyn Iterator<Item = Position>) {}
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>>;
 
     /// Every row before this position has been written. Not for a writer that commits.
-    fn reach(&mut self, _through: Position) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
-    }
+    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Hands over whatever it buffers. Called whenever no more rows are waiting.
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
-    }
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Makes all that was written or committed outlast a power cut, and says where the output stands.
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        Box::pin(async { Ok(None) })
-    }
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>>;
 
+    /// None if it cannot deliver exactly once.
+    fn committer(&mut self) -> Option<&mut dyn Committer>;
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
+}
+
+/// The part of a [`Writer`] that delivers exactly once.
+pub trait Committer: Send {
     /// The rows that [`Self::commit`] would refuse, as far as that is known beforehand. In ascending order.
-    fn screen<'a>(&'a mut self, _rows: &'a RecordBatch) -> BoxFuture<'a, Result<Vec<Refusal>, Error>> {
-        Box::pin(async { Ok(Vec::new()) })
-    }
+    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>>;
 
     /// Delivers a checkpoint's rows, unless the destination has them already; or fails with [`Error::Ahead`].
     /// Numbers rise, with gaps. After a restart the first call repeats the checkpoint that the run goes on
@@ -102,14 +104,23 @@ pub trait Writer: Send {
     /// A refusal's row counts through all the batches.
     fn commit(
         &mut self,
-        _checkpoint: u64,
-        _rows: Vec<RecordBatch>,
-    ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        Box::pin(async { Err(Error::Refused("it cannot deliver exactly once".into())) })
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
+        checkpoint: u64,
+        rows: Vec<RecordBatch>,
+    ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>>;
 }
+
+/// Fails for a writer that cannot deliver exactly once.
+pub fn committer_of(writer: &mut dyn Writer) -> Result<&mut dyn Committer, Error> {
+    writer.committer().ok_or_else(|| Error::Refused("it cannot deliver exactly once".into()))
+}
+
+/// The answer to a call for which a writer has no work.
+pub fn nothing_to_do<T: Default + Send + 'static>() -> BoxFuture<'static, Result<T, Error>> {
+    Box::pin(async { Ok(T::default()) })
+}
+
+/// One for each row of a write. They are worked out only if the writer reads them.
+pub type Positions = Box<dyn Iterator<Item = Position> + Send>;
 
 /// Where a source's row stands in the order of a run. Whatever it causes has the same position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -55,6 +55,11 @@ pub trait Source: std::any::Any + Send + Sync {
         false
     }
 
+    /// It makes its rows up.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// It gives the same rows whenever it is run, and needs no network for that.
     fn is_repeatable(&self) -> bool {
         !self.is_live() && self.recovery() != Recovery::Never && self.addresses().is_empty()

@@ -15,8 +15,8 @@ use contextor_connectors::format::MessageDecoder;
 use contextor_connectors::parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Opening, Position, Recovery, Reject, Sink, SinkInput, Source,
-    Writer, Written, settings_schema,
+    Address, Bookmark, BoxFuture, Chunk, Committer, Error, Feed, Opening, Position, Positions, Recovery,
+    Reject, Sink, SinkInput, Source, Writer, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use schemars::JsonSchema;
@@ -203,8 +203,7 @@ impl Sink for Exit {
         open.exits_opened += 1;
         let number = open.exits_opened;
         open.exits.insert(number, None);
-        let writer =
-            Replying { desk: self.desk.clone(), fields: self.fields.clone(), number, positions: Vec::new() };
+        let writer = Replying { desk: self.desk.clone(), fields: self.fields.clone(), number };
         Box::pin(async { Ok(Box::new(writer) as _) })
     }
 }
@@ -213,20 +212,15 @@ struct Replying {
     desk: Arc<Desk>,
     fields: Vec<Field>,
     number: u64,
-    positions: Vec<Position>,
 }
 
 impl Writer for Replying {
-    fn expect(&mut self, positions: &mut dyn Iterator<Item = Position>) {
-        self.positions = positions.collect();
-    }
-
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         let calls = &mut locked(&self.desk.0).calls;
         let texts = if calls.is_empty() { Vec::new() } else { json_texts(&self.fields, &rows) };
-        for (Position { source, row, .. }, text) in self.positions.iter().zip(texts) {
-            let nearest = calls.range_mut((*source, 0)..=(*source, *row)).next_back();
-            if let Some((_, call)) = nearest.filter(|(_, call)| *row < call.end.row) {
+        for (Position { source, row, .. }, text) in positions.zip(texts) {
+            let nearest = calls.range_mut((source, 0)..=(source, row)).next_back();
+            if let Some((_, call)) = nearest.filter(|(_, call)| row < call.end.row) {
                 call.bytes += text.len();
                 call.rows.extend((call.bytes <= MOST_REPLY_BYTES).then(|| json_of(&text)));
             }
@@ -253,8 +247,20 @@ impl Writer for Replying {
         Box::pin(async { Ok(()) })
     }
 
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Connection, Error, Feed, Link, Refusal, Writer, Written,
+    Bookmark, BoxFuture, Committer, Connection, Error, Feed, Link, Position, Positions, Refusal, Writer,
+    Written, committer_of,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -69,11 +70,15 @@ struct GatedWriter {
 }
 
 impl Writer for GatedWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async {
             self.gate.passed().await;
-            self.writer.write(rows).await
+            self.writer.write(rows, positions).await
         })
+    }
+
+    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+        self.writer.reach(through)
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
@@ -84,8 +89,18 @@ impl Writer for GatedWriter {
         self.writer.secure()
     }
 
-    fn screen<'a>(&'a mut self, rows: &'a RecordBatch) -> BoxFuture<'a, Result<Vec<Refusal>, Error>> {
-        self.writer.screen(rows)
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        self.writer.committer().is_some().then_some(self)
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        self.writer.close()
+    }
+}
+
+impl Committer for GatedWriter {
+    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        Box::pin(async { committer_of(&mut *self.writer)?.screen(rows).await })
     }
 
     fn commit(
@@ -97,11 +112,7 @@ impl Writer for GatedWriter {
             if !rows.is_empty() {
                 self.gate.passed().await;
             }
-            self.writer.commit(checkpoint, rows).await
+            committer_of(&mut *self.writer)?.commit(checkpoint, rows).await
         })
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        self.writer.close()
     }
 }

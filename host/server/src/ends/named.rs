@@ -246,6 +246,7 @@ struct NamedSink {
     sink: Arc<dyn Sink>,
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Sink for NamedSink {
     fn describe(&self) -> String {
         self.sink.describe()
@@ -257,6 +258,14 @@ impl Sink for NamedSink {
 
     fn writes(&self) -> Option<PathBuf> {
         self.sink.writes()
+    }
+
+    fn is_secured_between_writes(&self) -> bool {
+        self.sink.is_secured_between_writes()
+    }
+
+    fn takes_hidden_columns(&self) -> bool {
+        self.sink.takes_hidden_columns()
     }
 
     fn can_commit(&self) -> bool {

@@ -9,8 +9,8 @@ use contextor_connectors::format::{MessageDecoder, Transport};
 use contextor_connectors::parse_settings;
 use contextor_engine::Hub;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Connection, Error, Feed, Link, Message, Opening, Recovery, Sink, SinkInput,
-    Source, Writer, Written, settings_schema,
+    Address, Bookmark, BoxFuture, Chunk, Committer, Connection, Error, Feed, Link, Message, Opening,
+    Position, Positions, Recovery, Sink, SinkInput, Source, Writer, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -210,7 +210,7 @@ impl Publishing {
 }
 
 impl Writer for Publishing {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         let message = |payload: Vec<u8>| Message {
             topic: self.sink.name.clone(),
             headers: Vec::new(),
@@ -227,7 +227,23 @@ impl Writer for Publishing {
         })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }

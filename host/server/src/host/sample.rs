@@ -184,6 +184,7 @@ async fn infer(
 async fn knock(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: Limits) -> Result<(), String> {
     let link = Link::new(NAME);
     let opening = Opening {
+        may_overwrite: false,
         link: link.clone(),
         identity: None,
         is_continued: false,

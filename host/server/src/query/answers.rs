@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_engine::{Error, Options, Pools, Run};
-use contextor_model::connector::{self, Address, BoxFuture, Opening, Sink, Writer, Written};
+use contextor_model::connector::{
+    self, Address, Bookmark, BoxFuture, Committer, Opening, Position, Positions, Sink, Writer, Written,
+    nothing_to_do,
+};
 use contextor_model::plan::Part;
 use tokio::sync::mpsc;
 
@@ -40,14 +43,30 @@ impl Sink for Outbox {
 }
 
 impl Writer for Outbox {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, connector::Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, connector::Error>> {
         Box::pin(async {
             self.0.send(rows).await.map(|()| Written::default()).map_err(|_| connector::Error::PipeClosed)
         })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), connector::Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), connector::Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, connector::Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), connector::Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

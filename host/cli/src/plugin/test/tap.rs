@@ -5,7 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
 use arrow_array::{ArrayRef, RecordBatch};
-use contextor_model::connector::{Address, BoxFuture, Error, Opening, Sink, Writer, Written};
+use contextor_model::connector::{
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
+    nothing_to_do,
+};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::time::timestamp;
 use contextor_model::wording::excerpt;
@@ -94,7 +97,7 @@ impl Sink for Tap {
 }
 
 impl Writer for Tap {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         let output = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
         for row in 0..rows.num_rows() {
             let cells = output.fields.iter().zip(rows.columns());
@@ -103,8 +106,24 @@ impl Writer for Tap {
         Box::pin(async { Ok(Written::default()) })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, STANDARD, Sink, SinkContext, Writer,
-    Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, STANDARD,
+    Sink, SinkContext, Writer, Written, nothing_to_do,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -171,8 +171,12 @@ impl FileWriter {
 }
 
 impl Writer for FileWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(self.with_output(move |output| output.write(&rows).map(|()| Written::default())))
+    }
+
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
@@ -183,15 +187,25 @@ impl Writer for FileWriter {
         Box::pin(self.with_output(|output| output.secure()))
     }
 
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+
+    fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async move { self.with_output(|output| output.finish()).await })
+    }
+}
+
+impl Committer for FileWriter {
+    fn screen(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        nothing_to_do()
+    }
+
     fn commit(&mut self, _: u64, rows: Vec<RecordBatch>) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         Box::pin(async move {
             let is_committed = self.with_output(move |output| output.commit(&rows)).await?;
             is_committed.then(Vec::new).ok_or(Error::Ahead)
         })
-    }
-
-    fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async move { self.with_output(|output| output.finish()).await })
     }
 }
 

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Error, Opening, Planned, Refusal, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
+    SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::wording::quoted_list;
@@ -196,7 +197,7 @@ impl HttpWriter {
 }
 
 impl Writer for HttpWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
             let deliveries: Vec<_> =
                 self.webhook.calls(&rows).into_iter().map(|call| self.deliver(call)).collect();
@@ -215,11 +216,23 @@ impl Writer for HttpWriter {
         })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
     fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
         Box::pin(async { Ok(Some(Bookmark::of(self.caller.has_ever_succeeded()))) })
     }
 
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }

@@ -7,7 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Connection, Error, Link, Opening, Refusal, Sink, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Connection, Error, Link, Opening, Position, Positions, Refusal,
+    Sink, Writer, Written, nothing_to_do,
 };
 use tokio::runtime::Handle;
 
@@ -77,7 +78,7 @@ struct JoinedWriter {
 }
 
 impl Writer for JoinedWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async {
             self.transaction.commits.subscribe().wait_for(|count| *count >= self.resumes_at).await.ok();
             let broken = || Error::Refused("its writer broke down".into());
@@ -89,13 +90,25 @@ impl Writer for JoinedWriter {
         })
     }
 
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
     fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
         self.resumes_at = self.transaction.commits.borrow().saturating_add(1);
         Box::pin(async { Ok(None) })
     }
 
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
+        nothing_to_do()
     }
 }
 

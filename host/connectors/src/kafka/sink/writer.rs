@@ -6,7 +6,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_model::connector::{Bookmark, BoxFuture, Error, Opening, Refusal, Writer, Written};
+use contextor_model::connector::{
+    Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Refusal, Writer, Written,
+    nothing_to_do,
+};
 use contextor_model::time::wall_clock;
 use tokio::sync::oneshot;
 
@@ -99,11 +102,15 @@ impl KafkaWriter {
 }
 
 impl Writer for KafkaWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
             let refusals = self.call(move |worker| worker.write(&Rows::of(&[rows]))).await?;
             Ok(Written { refusals, ..Written::default() })
         })
+    }
+
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
@@ -119,8 +126,24 @@ impl Writer for KafkaWriter {
         })
     }
 
-    fn screen<'a>(&'a mut self, rows: &'a RecordBatch) -> BoxFuture<'a, Result<Vec<Refusal>, Error>> {
-        let batches = [rows.clone()];
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+
+    /// Every row has been confirmed, so nothing is lost by not waiting for the thread.
+    fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        let ending = self.ending.take();
+        drop(self);
+        Box::pin(async move {
+            let Some(ending) = ending else { return Ok(()) };
+            tokio::time::timeout(TIME_TO_LEAVE, ending).await.ok().and_then(Result::ok).unwrap_or(Ok(()))
+        })
+    }
+}
+
+impl Committer for KafkaWriter {
+    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        let batches = [rows];
         Box::pin(self.call(move |worker| {
             let rows = Rows::of(&batches);
             worker.look_up_topics(&rows).map(|()| worker.screen(&rows))
@@ -143,16 +166,6 @@ impl Writer for KafkaWriter {
             let (refusals, standing) = self.call(commit).await?;
             (self.standing, self.has_committed) = (standing, true);
             Ok(refusals)
-        })
-    }
-
-    /// Every row has been confirmed, so nothing is lost by not waiting for the thread.
-    fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        let ending = self.ending.take();
-        drop(self);
-        Box::pin(async move {
-            let Some(ending) = ending else { return Ok(()) };
-            tokio::time::timeout(TIME_TO_LEAVE, ending).await.ok().and_then(Result::ok).unwrap_or(Ok(()))
         })
     }
 }

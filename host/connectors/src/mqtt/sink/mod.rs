@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer, Written,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Sink, SinkContext,
+    Writer, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use tokio::sync::{mpsc, oneshot};
@@ -121,7 +122,7 @@ impl MqttWriter {
 }
 
 impl Writer for MqttWriter {
-    fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Written, Error>> {
+    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         let (answer, answered) = oneshot::channel();
         let job = Job { outbox: self.outbox(&rows), answer };
         Box::pin(async move {
@@ -129,6 +130,22 @@ impl Writer for MqttWriter {
             let refusals = answered.await.map_err(|_| Error::Refused("its connection has ended".into()))?;
             Ok(Written { refusals, ..Written::default() })
         })
+    }
+
+    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
