@@ -129,6 +129,7 @@ impl Draft {
             bookmark: saved.and_then(|saved| saved.bookmark.clone()),
             commits: sink.exactly_once,
             is_trial: false,
+            lookahead: Default::default(),
         };
         (opening, since)
     }

@@ -232,6 +232,7 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
                 bookmark: None,
                 commits: false,
                 is_trial: false,
+                lookahead: Default::default(),
             })
             .await?;
         for rows in batches {

@@ -5,6 +5,7 @@ mod address;
 mod bookmark;
 mod feed;
 mod link;
+mod lookahead;
 mod sink;
 mod source;
 mod store;
@@ -16,6 +17,7 @@ pub use self::address::Address;
 pub use self::bookmark::Bookmark;
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
 pub use self::link::{Connection, Link};
+pub use self::lookahead::{Lookahead, LookaheadRequest};
 pub use self::sink::{
     Committer, Opening, Position, Positions, Refusal, Sink, Writer, Written, committer_of, nothing_to_do,
 };

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
-use super::{Address, Bookmark, BoxFuture, Error, Link};
+use super::{Address, Bookmark, BoxFuture, Error, Link, Lookahead};
 use crate::Field;
 
 pub trait Sink: std::any::Any + Send + Sync {
@@ -67,6 +67,7 @@ pub struct Opening {
     pub commits: bool,
     /// It is opened only to see whether it connects, and must make nothing.
     pub is_trial: bool,
+    pub lookahead: Lookahead,
 }
 
 /// Runs on the I/O runtime, and so must not block. A call keeps trying for as long as the destination is out

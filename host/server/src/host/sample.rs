@@ -191,6 +191,7 @@ async fn knock(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: Limits) -> 
         bookmark: None,
         commits: false,
         is_trial: true,
+        lookahead: Default::default(),
     };
     sink.probe(&opening).await.map_err(|error| error.to_string())?;
     if sink.writes().is_some() || sink.addresses().is_empty() && !sink.can_commit() {
