@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::harness::{Folder, Reading};
+use crate::harness::{Folder, Live, Reading, post};
 
 pub const FIELDS: &str =
     "fields: { id: text, value: float, n: int, timestamp: time }, key: id, time: timestamp";
@@ -46,6 +46,26 @@ fn writing(fields: &str, sink: &str, rows: &[Value]) -> Folder {
     ));
     folder.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
     folder
+}
+
+/// From HTTP, with the refused rows on standard output.
+fn receiving(fields: &str, sink: &str) -> Folder {
+    Folder::with_topology(&format!(
+        "sources: {{ in: {{ http: {{ listen: 0 }}, {fields} }} }}\n\
+         sinks:\n  out: {{ from: in, {sink} }}\n  refused: {{ from: out.errors, file: '-', format: json }}"
+    ))
+}
+
+#[track_caller]
+fn send(port: u16, rows: impl IntoIterator<Item = Value>) {
+    assert_eq!(post(port, &Value::from_iter(rows).to_string()), Some(202));
+}
+
+/// Until the sink has connected, and so has made its table.
+fn await_connection(run: &mut Live) {
+    if !run.said_so_far().contains("is writing to") {
+        run.await_said("is writing to");
+    }
 }
 
 pub fn sorted_numbers(rows: &[Value]) -> Vec<i64> {

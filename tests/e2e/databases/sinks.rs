@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{FIELDS, printing, readings, sorted_numbers, writing};
+use super::{FIELDS, await_connection, printing, readings, receiving, send, sorted_numbers, writing};
 use crate::harness::{Database, Reading, Service, System, column, post, wait_until};
 
 /// It would end a statement, a name or a line if it were pasted into one.
@@ -127,5 +127,36 @@ fn rows_wait_while_a_server_is_down() {
             .succeeded()
             .json_lines();
         assert_eq!(sorted_numbers(&rows), Vec::from_iter(0..9), "{system:?}");
+    }
+}
+
+#[test]
+fn rows_wait_while_a_database_or_a_column_is_gone() {
+    for system in System::ALL {
+        let database = Database::shared(system, "dropped");
+        let (removal, repair) = match system {
+            System::Sqlite => {
+                ("ALTER TABLE readings DROP COLUMN value", "ALTER TABLE readings ADD COLUMN value REAL")
+            }
+            System::Postgres => ("DROP SCHEMA dropped CASCADE", "CREATE SCHEMA dropped"),
+            System::Influx => ("DROP DATABASE dropped", "CREATE DATABASE dropped"),
+            System::Cassandra => (
+                "DROP KEYSPACE dropped",
+                "CREATE KEYSPACE dropped WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}",
+            ),
+        };
+        let folder = receiving(FIELDS, &database.connector("readings", ""));
+        let mut run = folder.start(&[]);
+        let port = run.listening_port();
+        send(port, readings(0..5).iter().map(Reading::json));
+        await_connection(&mut run);
+        wait_until("the first rows are in", || database.numbers("readings").len() == 5);
+        database.run(removal);
+        send(port, readings(5..9).iter().map(Reading::json));
+        run.await_said("keeps trying");
+        database.run(repair);
+        run.await_said("is writing to");
+        assert_eq!(run.stop().succeeded().stdout, "", "{system:?}");
+        assert!(database.numbers("readings").ends_with(&[5, 6, 7, 8]), "{system:?}");
     }
 }

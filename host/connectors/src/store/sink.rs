@@ -1,4 +1,7 @@
 //! A store as a sink. It connects when it must, and inserts the same rows again until they are in.
+//!
+//! Before its first connection, a store's refusal means that the settings are wrong, and fails the run. After it, the
+//! store has changed, which is an outage. So an inserter reports a row's own fault as a [`Refusal`], never as a setback.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,8 +9,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Link, Opening, Planned, Position, Positions, Refusal,
-    Sink, SinkContext, Writer, Written, nothing_to_do,
+    Address, Bookmark, BoxFuture, Committer, Connection, Error, Link, Opening, Planned, Position, Positions,
+    Refusal, Sink, SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::plan::WINDOW_END;
 use contextor_model::wording::quoted_list;
@@ -108,7 +111,7 @@ impl Sink for StoreSink {
         Opening { link, identity, is_trial, .. }: Opening,
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
-        let mut writer = StoreWriter { destination, link, identity, inserter: None };
+        let mut writer = StoreWriter { destination, link, identity, inserter: None, has_connected: false };
         Box::pin(async move {
             writer.link.connecting();
             if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
@@ -124,6 +127,7 @@ struct StoreWriter {
     link: Link,
     identity: String,
     inserter: Option<Box<dyn Inserter>>,
+    has_connected: bool,
 }
 
 impl StoreWriter {
@@ -132,26 +136,38 @@ impl StoreWriter {
             Some(inserter) => inserter,
             None => self.destination.connect(is_trial).await?,
         };
-        self.link.up(format_args!("is writing to {}", self.destination.describe()));
+        // A store that has failed may take connections and still refuse rows, so only a write ends an outage.
+        if !std::mem::replace(&mut self.has_connected, true) {
+            self.report_up();
+        }
         Ok(self.inserter.insert(inserter))
+    }
+
+    fn report_up(&self) {
+        if self.link.state() != Connection::Up {
+            self.link.up(format_args!("is writing to {}", self.destination.describe()));
+        }
     }
 
     fn note(&mut self, setback: Setback) -> Result<(), Error> {
         self.inserter = None;
-        match setback {
-            Setback::Outage(reason) | Setback::Break(reason) => {
-                self.link.down(self.destination.peer(), reason);
-                Ok(())
-            }
-            fatal => Err(failure(&*self.destination, fatal)),
-        }
+        let reason = match setback {
+            Setback::Outage(reason) | Setback::Break(reason) => reason,
+            Setback::Fatal(Error::Refused(reason)) if self.has_connected => reason,
+            fatal => return Err(failure(&*self.destination, fatal)),
+        };
+        self.link.down(self.destination.peer(), reason);
+        Ok(())
     }
 
     async fn deliver(&mut self, load: Load) -> Result<Vec<Refusal>, Error> {
         let mut backoff = Backoff::default();
         loop {
             match async { self.connect(false).await?.insert(&load).await }.await {
-                Ok(refusals) => return Ok(refusals),
+                Ok(refusals) => {
+                    self.report_up();
+                    return Ok(refusals);
+                }
                 Err(setback) => self.note(setback)?,
             }
             backoff.wait().await;
