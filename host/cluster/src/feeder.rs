@@ -1,6 +1,6 @@
 //! A source that cannot rewind, on a cluster: one host puts its messages into a topic, and they are read from there.
 //!
-//! A record is [`MAGIC`] and then [`Entry`]s in Postcard's encoding.
+//! A record is [`MAGIC`], and then its arrival and [`Entry`]s in Postcard's encoding.
 
 use std::sync::Arc;
 
@@ -11,11 +11,14 @@ use contextor_model::connector::{
     Address, AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
     Recovery, Reject, Source,
 };
+use contextor_model::time::wall_clock;
 use contextor_model::{Field, arrow_schema};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-const MAGIC: &[u8; 8] = b"CXFEED01";
+const MAGIC: &[u8; 8] = b"CXFEED02";
+/// Such a record has no arrival.
+const VERSION_1: &[u8; 8] = b"CXFEED01";
 const WAITING_DELIVERIES: usize = 64;
 const RECORD_BYTES: usize = 256 << 10;
 
@@ -70,22 +73,25 @@ impl Feeder {
         mut deliveries: mpsc::Receiver<Input>,
         appender: &mut Appender,
     ) -> Result<(), Error> {
-        let mut waiting = Vec::new();
+        let (mut waiting, headers) = (Vec::new(), self.source.headers());
         while deliveries.blocking_recv_many(&mut waiting, WAITING_DELIVERIES) > 0 {
-            let (mut tells, mut record) = (Vec::new(), MAGIC.to_vec());
+            let head = postcard::to_extend(&wall_clock(), MAGIC.to_vec())
+                .map_err(|it| Error::Input(it.to_string()))?;
+            let (mut tells, mut record) = (Vec::new(), head.clone());
             let mut send = |record: Vec<u8>| appender.send((&self.topic, 0), None, Some(&record));
             for input in waiting.drain(..) {
-                let Input::Messages(messages, tell) = input else { continue };
-                for message in messages {
+                let Input::Messages(messages, _, tell) = input else { continue };
+                for mut message in messages {
+                    message.keep_headers(headers.as_deref());
                     if record.len() >= RECORD_BYTES {
-                        send(std::mem::replace(&mut record, MAGIC.to_vec()))?;
+                        send(std::mem::replace(&mut record, head.clone()))?;
                     }
                     record = postcard::to_extend(&Entry::of(message), record)
                         .map_err(|it| Error::Input(it.to_string()))?;
                 }
                 tells.push(tell);
             }
-            if !tells.is_empty() {
+            if record.len() > head.len() {
                 send(record)?;
                 appender.flush()?;
             }
@@ -147,10 +153,17 @@ fn nothing(fields: &[Field]) -> Decoded {
 }
 
 fn entries_in(record: Option<&[u8]>) -> Option<Vec<Entry>> {
-    let (mut rest, mut entries) = (record?.strip_prefix(MAGIC)?, Vec::new());
+    let (arrival, mut rest) = match record?.strip_prefix(VERSION_1) {
+        Some(rest) => (None, rest),
+        None => {
+            postcard::take_from_bytes(record?.strip_prefix(MAGIC)?).ok().map(|(at, rest)| (Some(at), rest))?
+        }
+    };
+    let mut entries = Vec::new();
     while !rest.is_empty() {
-        let entry;
+        let mut entry: Entry;
         (entry, rest) = postcard::take_from_bytes(rest).ok()?;
+        entry.message.arrival = arrival;
         entries.push(entry);
     }
     Some(entries)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use contextor_model::connector::{Connection, Link};
+use contextor_model::connector::{Connection, Deliveries, Link};
 use contextor_model::plan::Part;
 use contextor_model::time::wall_clock;
 
@@ -122,6 +122,9 @@ impl Meter {
                 tally.latest = tally.latest.take().max(latest);
             }
         }
+        let mut deliveries = Deliveries::default();
+        ended.iter().chain(running).for_each(|meter| deliveries.add(meter.link.deliveries()));
+        total.link.set_deliveries(deliveries);
         running.iter().for_each(|meter| total.enqueue(meter.rows_queued() as usize));
         let arrivals = running.iter().map(|meter| meter.arrival.load(Relaxed));
         total.has_reached(arrivals.filter(|arrival| *arrival != NO_TIME).min(), None);

@@ -80,6 +80,7 @@ fn message(delivery: Delivery) -> Message {
         headers: headers.filter_map(|(name, value)| Some((name.to_string(), text_of(value)?))).collect(),
         topic: delivery.routing_key.into(),
         payload: delivery.data.into(),
+        arrival: None,
     }
 }
 

@@ -126,6 +126,10 @@ impl Source for AmqpSource {
         self.decoder.chunks(messages)
     }
 
+    fn headers(&self) -> Option<Vec<String>> {
+        Some(self.decoder.headers())
+    }
+
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         Box::pin(self.queue.clone().read(feed))
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use contextor_model::connector::{Chunk, Message};
+use contextor_model::time::timestamp;
 use contextor_model::{Field, Problem};
 
 use super::decoder::Decoder;
@@ -29,12 +30,16 @@ pub struct MessageDecoder {
     fields: Vec<Field>,
     labels: Vec<Label>,
     is_binary: bool,
+    /// Its format counts times from the message's own.
+    has_relative_times: bool,
 }
 
 /// Messages on their way to being one chunk. It copies the payloads, and leaves the parsing to the chunk.
 pub struct Gathering<'a> {
     decoder: &'a MessageDecoder,
     piece: Piece,
+    /// Of the message that is being pushed.
+    arrival: Option<i64>,
 }
 
 impl MessageDecoder {
@@ -56,6 +61,7 @@ impl MessageDecoder {
         problems.extend(rules.refuse(is_lacking, "only Kafka's messages have that"));
         let format = format.map_or(Ok(Format::Json(None)), SourceFormat::check);
         let is_json = matches!(format, Ok(Format::Json(None)) | Err(_));
+        let has_relative_times = matches!(format, Ok(Format::Senml));
         let finds_time = |from: &Selector| !is_json && *from == Selector::Label(Label::Time);
         problems.extend(rules.refuse(finds_time, "`$time` is for JSON without `each`"));
         let layout = match format.and_then(|format| format.of_messages().map_err(|it| it.at(["format"]))) {
@@ -74,7 +80,8 @@ impl MessageDecoder {
         let fields = rules.iter().map(Rule::field).collect();
         let label =
             |from: &Selector| if let Selector::Label(label) = from { Some(label.clone()) } else { None };
-        let labels = rules.iter().flat_map(|rule| &rule.from).filter_map(label).collect();
+        let labels = rules.iter().flat_map(|rule| &rule.from).filter_map(label);
+        let labels = labels.chain(has_relative_times.then_some(Label::Timestamp)).collect();
         match Decoder::new(&*layout, rules) {
             Ok(mut decoder) if problems.is_empty() => {
                 decoder.separator = transport.separator;
@@ -83,6 +90,7 @@ impl MessageDecoder {
                     fields,
                     labels,
                     is_binary: layout.is_binary(),
+                    has_relative_times,
                 })
             }
             outcome => Err([problems, outcome.err().unwrap_or_default()].concat()),
@@ -93,8 +101,14 @@ impl MessageDecoder {
         &self.fields
     }
 
+    /// Those that some field is taken from.
+    pub fn headers(&self) -> Vec<String> {
+        let name = |label: &Label| if let Label::Header(name) = label { Some(name.clone()) } else { None };
+        self.labels.iter().filter_map(name).collect()
+    }
+
     pub fn gather(&self) -> Gathering<'_> {
-        Gathering { decoder: self, piece: Piece::default() }
+        Gathering { decoder: self, piece: Piece::default(), arrival: None }
     }
 
     pub fn chunks(&self, messages: &[Message]) -> Vec<Chunk> {
@@ -117,6 +131,7 @@ impl MessageDecoder {
         while messages.peek().is_some() {
             let mut gathering = self.gather();
             while let Some(message) = messages.next_if(|_| !gathering.is_full()) {
+                gathering.arrival = message.arrival;
                 push(&mut gathering, message);
             }
             chunks.push(gathering.finish());
@@ -165,7 +180,15 @@ impl Gathering<'_> {
     }
 
     fn push_whole(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
-        let (MessageDecoder { is_binary, labels, .. }, piece) = (self.decoder, &mut self.piece);
+        let (MessageDecoder { is_binary, labels, has_relative_times, .. }, piece) =
+            (self.decoder, &mut self.piece);
+        // Only Kafka gives a message a timestamp of its own.
+        let arrival = self.arrival.filter(|_| *has_relative_times);
+        let label = |wanted: &Label| {
+            label(wanted).or_else(|| {
+                Some(timestamp(arrival.filter(|_| *wanted == Label::Timestamp)?).to_string().into())
+            })
+        };
         let refusal = if payload.len() > RECORD_BYTES {
             payload = &payload[..REJECT_TEXT_BYTES];
             Some(format!("the message is larger than the limit of {} MiB", RECORD_BYTES / MIB))

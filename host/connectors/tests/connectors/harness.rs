@@ -60,6 +60,7 @@ impl Running {
             bookmark,
             settled,
             is_recorded: false,
+            session: Default::default(),
         };
         let task = runtime.spawn(source.run(Feed::new(parts)));
         Running { runtime, inputs, stop, task, fields: source.fields().into() }

@@ -65,7 +65,7 @@ impl Recorder {
             fields: plan.source.fields().into(),
             history_fields: plan.history.as_ref().map(|history| history.source.fields().into()),
         };
-        let mut taping = Taping { path, file, last_tick: i64::MIN };
+        let mut taping = Taping { path, file, last_tick: i64::MIN, headers: plan.source.headers() };
         taping.write(&Entry::Heading(started, heading)).map(|()| Some(taping))
     }
 }
@@ -75,6 +75,8 @@ pub struct Taping {
     path: PathBuf,
     file: File,
     last_tick: i64,
+    /// The ones to keep.
+    headers: Option<Vec<String>>,
 }
 
 impl Taping {
@@ -86,7 +88,12 @@ impl Taping {
         rows: &[Decoded],
     ) -> Result<(), Error> {
         match messages {
-            Some(messages) => self.write(&Entry::Messages(arrival, Cow::Borrowed(messages))),
+            Some([]) => Ok(()),
+            Some(messages) => {
+                let mut messages = messages.to_vec();
+                messages.iter_mut().for_each(|message| message.keep_headers(self.headers.as_deref()));
+                self.write(&Entry::Messages(arrival, Cow::Owned(messages)))
+            }
             None => rows.iter().try_for_each(|rows| self.write(&Entry::Rows(arrival, Table::of(rows)))),
         }
     }

@@ -258,7 +258,8 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) ->
             trace,
             messages,
         },
-        Some(Heard::Rows { content: Content::Messages(messages), bookmark, arrival }) => {
+        Some(Heard::Rows { content: Content::Messages(mut messages), bookmark, arrival }) => {
+            messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
             let (source, work) = (plan.source.clone(), messages.len() as u64);
             let recorded = is_recorded.then(|| messages.clone());
             let decoding =

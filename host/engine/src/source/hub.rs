@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link, Message};
+use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link, Message, SessionLog};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
@@ -26,6 +26,9 @@ pub struct Hub {
     link: Link,
     demand: Demand,
     inputs: mpsc::Sender<Input>,
+    /// It is ahead of the spool by what waits in `inputs`, so a new connector knows of that too.
+    session: SessionLog,
+    headers: watch::Sender<Option<Vec<String>>>,
     closing: watch::Sender<bool>,
     listening: tokio::sync::Mutex<Option<JoinHandle<Flow>>>,
 }
@@ -71,6 +74,7 @@ impl Hub {
         link.connecting();
         let mut collector = Collector::new(spool.clone(), meter, &pools.io);
         collector.sheds_unread = unread == Unread::DropsOldest;
+        let (session, headers) = (SessionLog::of(spool.session()), watch::Sender::default());
         let listener = Listener {
             is_live: true,
             clock: ListeningClock::new(Arrival::of_run(), spool.last_arrival),
@@ -78,6 +82,7 @@ impl Hub {
             onward: Onward::Spool(collector),
             stop: closing.subscribe(),
             demand: demand.clone(),
+            headers: headers.subscribe(),
         };
         let mut closed = closing.subscribe();
         let until_closed = pools.io.spawn(async move {
@@ -95,12 +100,18 @@ impl Hub {
         };
         // Not among the workers: what is collected should not wait for anybody's plugins.
         let listening = tokio::sync::Mutex::new(Some(pools.io.spawn(listening.in_current_span())));
-        Ok(Arc::new(Hub { spool, link, demand, inputs, closing, listening }))
+        Ok(Arc::new(Hub { spool, link, demand, inputs, session, headers, closing, listening }))
     }
 
     /// For a connector that gives messages.
     pub fn feed(&self, identity: Option<String>, stop: watch::Receiver<bool>) -> Feed {
-        Feed::new(FeedParts { identity, ..FeedParts::afresh(self.inputs.clone(), stop, self.link.clone()) })
+        let parts = FeedParts::afresh(self.inputs.clone(), stop, self.link.clone());
+        Feed::new(FeedParts { identity, session: self.session.clone(), ..parts })
+    }
+
+    /// From now on it stores only these, which are as a source gives them.
+    pub fn keep_headers(&self, names: Option<Vec<String>>) {
+        self.headers.send_replace(names);
     }
 
     pub fn link(&self) -> &Link {
@@ -226,8 +237,10 @@ async fn relay(
 ) {
     let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), hub.link.watch());
     let (mut deadline, mut merge) = (hub.demand.deadline(), None);
+    let mut deliveries = hub.link.watch_deliveries();
     hub.demand.nudge();
     loop {
+        link.set_deliveries(deliveries.borrow_and_update().clone());
         deadline.set(*earliest.borrow_and_update());
         link.change_to(connection.borrow_and_update().clone());
         if merge.is_some() != demand.is_merged() {
@@ -250,6 +263,7 @@ async fn relay(
             () = peers.nudged() => if demand.is_merged() { hub.demand.nudge() },
             _ = earliest.changed() => {}
             _ = connection.changed() => {}
+            _ = deliveries.changed() => {}
             () = driver.closed() => return,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{self, Bookmark, Excerpt, Feed, FeedParts, Recovery};
+use contextor_model::connector::{self, Bookmark, Excerpt, Feed, FeedParts, Recovery, SessionLog};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Instrument;
@@ -27,6 +27,7 @@ pub struct Intake {
     pub plan: Arc<SourcePlan>,
     pub settling: Settling,
     stop: watch::Sender<bool>,
+    headers: watch::Sender<Option<Vec<String>>>,
     /// Closes when the connector has returned.
     gone: oneshot::Receiver<()>,
 }
@@ -119,10 +120,12 @@ impl Intake {
             bookmark,
             settled: settled.subscribe(),
             is_recorded: run.surroundings.recorder().is_some(),
+            session: SessionLog::of(seat.as_ref().map(|seat| seat.spool.session()).unwrap_or_default()),
         };
         let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(sent_past_bookmark));
         let reading = read(plan.clone(), Feed::new(parts), sort, verifies_history);
         let reading = run.pools.io.spawn(reading.in_current_span());
+        let headers = watch::Sender::new(plan.source.headers());
         let listener = Listener {
             is_live: plan.source.is_live(),
             clock,
@@ -130,10 +133,11 @@ impl Intake {
             onward,
             stop: stop.subscribe(),
             demand: run.demand.clone(),
+            headers: headers.subscribe(),
         };
         let listening = listener.run(inputs, reading, settled.subscribe());
         let settling = Settling { source: plan.name.clone(), settled, seat };
-        Ok((Intake::at_work(run, plan, settling, stop, listening), heard))
+        Ok((Intake { headers, ..Intake::at_work(run, plan, settling, stop, listening) }, heard))
     }
 
     /// For a source whose connector a hub runs.
@@ -175,7 +179,12 @@ impl Intake {
             work.await
         };
         run.listeners.spawn_on(until_gone, &run.pools.workers);
-        Intake { plan: plan.clone(), settling, stop, gone }
+        Intake { plan: plan.clone(), settling, stop, headers: watch::Sender::default(), gone }
+    }
+
+    /// After a swap, whose `fields` may read other headers over the same connection.
+    pub fn keep_headers_for(&self, plan: &SourcePlan) {
+        self.headers.send_replace(plan.source.headers());
     }
 
     pub fn stop(&self) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{self, Bookmark, Chunk, Connection, Input, Link, Message};
+use contextor_model::connector::{self, Bookmark, Chunk, Connection, Input, Link, Message, SessionUpdate};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -71,6 +71,8 @@ pub struct Listener {
     pub stop: watch::Receiver<bool>,
 
     pub demand: Demand,
+    /// The headers to keep, as the plan that runs now has them.
+    pub headers: watch::Receiver<Option<Vec<String>>>,
 }
 
 type Reading = JoinHandle<Result<(), connector::Error>>;
@@ -155,8 +157,8 @@ impl Listener {
     ) -> Flow<bool> {
         match (input, &self.onward) {
             (Some(Input::End), _) => return Ok(false),
-            (Some(Input::Messages(messages, tell)), _) => {
-                return self.collect(messages, tell, inputs, arrival).await;
+            (Some(Input::Messages(messages, update, tell)), _) => {
+                return self.collect(messages, update, tell, inputs, arrival).await;
             }
             (Some(Input::Chunk(mut chunk)), _) => {
                 let bookmark = chunk.bookmark.take();
@@ -172,30 +174,38 @@ impl Listener {
     async fn collect(
         &mut self,
         mut messages: Vec<Message>,
+        update: Option<SessionUpdate>,
         tell: oneshot::Sender<()>,
         inputs: &mut mpsc::Receiver<Input>,
         arrival: Arrival,
     ) -> Flow<bool> {
         let size = |messages: &[Message]| messages.iter().map(Message::weight).sum();
         let (mut tells, mut bytes, mut goes_on): (_, usize, _) = (vec![tell], size(&messages), true);
+        let mut session = Vec::from_iter(update);
         while goes_on && bytes < GROUP_BYTES {
             match inputs.try_recv() {
-                Ok(Input::Messages(more, tell)) => {
+                Ok(Input::Messages(more, update, tell)) => {
                     bytes += size(&more);
                     messages.extend(more);
+                    session.extend(update);
                     tells.push(tell);
                 }
                 Ok(Input::Chunk(_) | Input::End) => goes_on = false,
                 Err(_) => break,
             }
         }
+        let headers = self.headers.borrow().clone();
+        messages.iter_mut().for_each(|message| message.keep_headers(headers.as_deref()));
         if let Onward::Spool(collector) = &mut self.onward {
-            let added = collector.add(&messages, tells, arrival, &mut self.stop).await;
+            let added = collector.add(&messages, &session, tells, arrival, &mut self.stop).await;
             let failed = |cause| Error::Spool { source_name: self.link.name().into(), cause };
             return Ok(added.map_err(failed)? && goes_on);
         }
-        self.tell_driver(Heard::Rows { content: Content::Messages(messages), bookmark: None, arrival })
-            .await?;
+        let word = match messages.is_empty() {
+            true => Heard::Tick(arrival),
+            false => Heard::Rows { content: Content::Messages(messages), bookmark: None, arrival },
+        };
+        self.tell_driver(word).await?;
         tells.into_iter().for_each(|tell| _ = tell.send(()));
         Ok(goes_on)
     }

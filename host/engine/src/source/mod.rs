@@ -123,7 +123,10 @@ impl<'a> Sources<'a> {
             run.surroundings.recorder().map(|it| it.tape_for(source, self.started)).transpose()?.flatten();
         let needs_prelude = is_new && player.is_none();
         let mut heard = match (halted, player, subscription) {
-            (Some(halted), ..) => halted.heard,
+            (Some(halted), ..) => {
+                run.intakes.get(&source.name).inspect(|intake| intake.keep_headers_for(source));
+                halted.heard
+            }
             (None, Some(player), _) => {
                 let (intake, heard) = Intake::play(run, source, player);
                 run.intakes.insert(source.name.clone(), intake);

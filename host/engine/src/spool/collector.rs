@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::Message;
+use contextor_model::connector::{Message, SessionUpdate};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
@@ -40,16 +40,18 @@ impl Collector {
     pub async fn add(
         &mut self,
         messages: &[Message],
+        session: &[SessionUpdate],
         tell: Vec<oneshot::Sender<()>>,
         arrival: Arrival,
         stop: &mut watch::Receiver<bool>,
     ) -> io::Result<bool> {
-        let record = Record { arrival, messages: Cow::Borrowed(messages) }.encode()?;
+        let record = Record { arrival, messages: Cow::Borrowed(messages), session: Cow::Borrowed(session) };
+        let bytes = record.encode()?;
         let (mut no_room, spool) = (NoRoom::default(), self.spool.clone());
         let end = loop {
             let appended = spool
                 .roll_over()
-                .and_then(|()| (!spool.is_full()).then(|| spool.append(&record)).transpose());
+                .and_then(|()| (!spool.is_full()).then(|| spool.append(&record, &bytes)).transpose());
             match appended {
                 Ok(Some(end)) => break end,
                 Ok(None) if self.sheds_unread && spool.shed_unread() => continue,

@@ -9,20 +9,21 @@ mod segment;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use contextor_model::connector::Message;
+use contextor_model::connector::{Message, SessionLog, SessionUpdate};
 use tokio::sync::{Notify, watch};
 
 pub use self::collector::Collector;
 pub use self::reader::Reader;
 use self::readers::Marks;
 pub use self::readers::Seat;
-use self::segment::{MAGIC, Segment};
+use self::segment::{MAGIC, Record, Segment};
 use crate::checkpoint::sync_folder;
 use crate::records::Found;
 use crate::source::Arrival;
@@ -33,7 +34,7 @@ pub struct Spool {
     folder: PathBuf,
     most_bytes: u64,
 
-    /// Of the last record that was there when it was opened.
+    /// Of the last message that was there when it was opened.
     pub last_arrival: Option<Arrival>,
     files: Mutex<Files>,
     head: watch::Sender<Head>,
@@ -60,9 +61,31 @@ struct Files {
     starts: VecDeque<u64>,
     newest: Arc<File>,
     end: u64,
+    /// No message lies past this offset.
+    messages_end: u64,
+    /// Where the newest file ended when it was made.
+    empty_end: u64,
+    /// As of `end`.
+    session: SessionLog,
     marks: Marks,
     /// The disk is full, so even a short file is to be trimmed.
     is_starved: bool,
+}
+
+impl Files {
+    fn begin_file(&mut self, folder: &Path) -> io::Result<()> {
+        let session = Cow::from(self.session.updates());
+        let first_record = match session.is_empty() {
+            true => Vec::new(),
+            false => Record { arrival: Arrival::EARLIEST, messages: Cow::default(), session }.encode()?,
+        };
+        self.newest.sync_data()?;
+        self.newest = Arc::new(segment::create(folder, self.end, &first_record)?);
+        self.starts.push_back(self.end);
+        self.end += (MAGIC.len() + first_record.len()) as u64;
+        self.empty_end = self.end;
+        Ok(())
+    }
 }
 
 fn missing_from(folder: &Path) -> io::Error {
@@ -76,7 +99,7 @@ impl Spool {
         folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
         let mut starts = segment::starts_in(&folder)?;
         if starts.is_empty() && offset.is_none() {
-            segment::create(&folder, 0)?;
+            segment::create(&folder, 0, &[])?;
             starts.push(0);
         }
         let first_offset = offset.unwrap_or(0);
@@ -84,10 +107,14 @@ impl Spool {
             return Err(missing_from(&folder));
         };
         let (mut end, mut unread, mut last_arrival) = (first_offset, 0, None);
+        let mut messages_end = first_offset;
         for (index, start) in starts.iter().enumerate().skip(first) {
             let mut segment = Segment::open(&folder, *start, end)?;
             while let Found::Record(record) = segment.next()? {
-                (unread, last_arrival) = (unread + record.messages.len() as u64, Some(record.arrival));
+                if !record.messages.is_empty() {
+                    unread += record.messages.len() as u64;
+                    (last_arrival, messages_end) = (Some(record.arrival), segment.offset());
+                }
             }
             end = segment.offset();
             if starts.get(index + 1).is_some_and(|next| *next != end) {
@@ -103,13 +130,26 @@ impl Spool {
             );
             newest.set_len(end - newest_start)?;
         }
-        let files = Mutex::new(Files {
+        let (session, mut segment) = (SessionLog::default(), Segment::open(&folder, newest_start, 0)?);
+        while let Found::Record(record) = segment.next()? {
+            record.session.iter().for_each(|update| session.push(update.clone()));
+        }
+        let mut files = Files {
             starts: starts.into(),
             newest: Arc::new(newest),
             end,
+            messages_end,
+            empty_end: newest_start + MAGIC.len() as u64,
+            session,
             marks: Marks::new(),
             is_starved: false,
-        });
+        };
+        if segment.is_version_1 && end == files.empty_end {
+            files.newest = Arc::new(segment::create(&folder, newest_start, &[])?);
+        } else if segment.is_version_1 {
+            files.begin_file(&folder)?;
+        }
+        let files = Mutex::new(files);
         let head =
             watch::Sender::new(Head { end, clock: None, has_ended: false, is_abandoned: false, messages: 0 });
         let (trimmed, saving) = Default::default();
@@ -134,6 +174,11 @@ impl Spool {
         files.end - files.starts[0]
     }
 
+    /// What its source knew of its session when the last record was added.
+    pub fn session(&self) -> Vec<SessionUpdate> {
+        self.files().session.updates()
+    }
+
     pub fn messages_added(&self) -> u64 {
         self.head.borrow().messages
     }
@@ -143,7 +188,9 @@ impl Spool {
         let (start, mut recent) = (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
         let mut segment = Segment::open(&self.folder, start, 0)?;
         while let Ok(Found::Record(record)) = segment.next() {
-            recent.extend(record.messages.into_owned().into_iter().map(|message| (record.arrival, message)));
+            let arrived =
+                |message| (record.arrival, Message { arrival: Some(record.arrival.as_time()), ..message });
+            recent.extend(record.messages.into_owned().into_iter().map(arrived));
             recent.drain(..recent.len().saturating_sub(most));
         }
         Ok(recent.into())
@@ -167,24 +214,24 @@ impl Spool {
 
     fn roll_over_past(&self, length: u64) -> io::Result<bool> {
         let mut files = self.files();
-        let (start, end) = (files.starts[files.starts.len() - 1], files.end);
-        let is_long = end - start > length.max(MAGIC.len() as u64);
+        let is_long = files.end - files.empty_end > length;
         if is_long {
-            files.newest.sync_data()?;
-            files.newest = Arc::new(segment::create(&self.folder, end)?);
-            files.starts.push_back(end);
-            files.end += MAGIC.len() as u64;
+            files.begin_file(&self.folder)?;
         }
         Ok(is_long)
     }
 
-    /// Returns the offset after the record. If it fails, nothing was added.
-    fn append(&self, record: &[u8]) -> io::Result<u64> {
+    /// `bytes` are the record's encoding. Returns the offset after it. If it fails, nothing was added.
+    fn append(&self, record: &Record, bytes: &[u8]) -> io::Result<u64> {
         let mut files = self.files();
         let (mut file, length) = (&*files.newest, files.end - files.starts[files.starts.len() - 1]);
         file.seek(SeekFrom::Start(length))?;
-        file.write_all(record).or_else(|error| file.set_len(length).and(Err(error)))?;
-        files.end += record.len() as u64;
+        file.write_all(bytes).or_else(|error| file.set_len(length).and(Err(error)))?;
+        files.end += bytes.len() as u64;
+        if !record.messages.is_empty() {
+            files.messages_end = files.end;
+        }
+        record.session.iter().for_each(|update| files.session.push(update.clone()));
         Ok(files.end)
     }
 

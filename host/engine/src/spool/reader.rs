@@ -73,7 +73,9 @@ impl Reader {
             let head = *self.head.borrow_and_update();
             let mut is_silent = true;
             self.segment.records.forget_ahead()?;
-            while let Some(Record { arrival, messages }) = self.next_before(head.end)? {
+            while let Some(Record { arrival, messages, .. }) = self.next_before(head.end)? {
+                // A record without messages goes on too, so that a checkpoint passes it and it can be trimmed.
+                is_silent = messages.is_empty() || head.clock != Some(arrival);
                 let (content, bookmark) = (
                     Content::Messages(messages.into_owned()),
                     Some(self.seat.bookmark(self.segment.offset())),
@@ -81,7 +83,6 @@ impl Reader {
                 if heard.send(Heard::Rows { content, bookmark, arrival }).await.is_err() {
                     return Ok(());
                 }
-                is_silent = head.clock != Some(arrival);
             }
             if is_shared && !leaves && (head.has_ended || head.is_abandoned) {
                 return Err(io::Error::other("it is no longer written"));

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::segment::Segment;
 use super::{Files, Spool};
 use crate::checkpoint::sync_folder;
-use crate::records::Found;
 
 const MAGIC: &[u8; 8] = b"CXREADR1";
 const FILE: &str = "readers";
@@ -115,11 +114,11 @@ impl Spool {
         let starts = self.files().starts.clone();
         let (mut first, mut arrived) = (starts[0], None);
         for start in starts {
-            let Found::Record(record) = Segment::open(&self.folder, start, 0)?.next()? else { break };
-            if arrived.is_some() && record.arrival.wall >= since {
+            let Some(arrival) = Segment::open(&self.folder, start, 0)?.first_arrival()? else { continue };
+            if arrived.is_some() && arrival.wall >= since {
                 break;
             }
-            (first, arrived) = (start, Some(record.arrival.wall));
+            (first, arrived) = (start, Some(arrival.wall));
         }
         self.move_visitor(name, |_| first);
         Ok(arrived)
@@ -191,7 +190,8 @@ impl Spool {
 
     pub fn backlog_of(&self, reader: &str) -> Option<u64> {
         let files = self.files();
-        let backlog = files.end.saturating_sub(files.marks.get(reader)?.settled.max(files.starts[0]));
+        let backlog =
+            files.messages_end.saturating_sub(files.marks.get(reader)?.settled.max(files.starts[0]));
         // The beginning of a file is no message.
         Some(if backlog > super::segment::MAGIC.len() as u64 { backlog } else { 0 })
     }

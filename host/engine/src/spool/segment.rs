@@ -2,23 +2,27 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use contextor_model::connector::Message;
+use contextor_model::connector::{Message, SessionUpdate};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::sync_folder;
 use crate::records::{self, Found, RecordFile};
 use crate::source::Arrival;
 
-pub const MAGIC: &[u8; 8] = b"CXSPOOL1";
+pub const MAGIC: &[u8; 8] = b"CXSPOOL2";
+/// Its records have no `session`. Such a file is read, and never added to.
+const VERSION_1: &[u8; 8] = b"CXSPOOL1";
 
 /// Messages that arrived together.
 #[derive(Serialize, Deserialize)]
 pub struct Record<'a> {
     pub arrival: Arrival,
     pub messages: Cow<'a, [Message]>,
+    /// A file begins with a record that repeats the session so far, so the newest file has all of it.
+    pub session: Cow<'a, [SessionUpdate]>,
 }
 
 impl Record<'_> {
@@ -40,11 +44,11 @@ pub fn starts_in(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(starts)
 }
 
-/// It has its name only once its beginning is on disk.
-pub fn create(folder: &Path, start: u64) -> io::Result<File> {
+/// It has its name only once its beginning is on disk. `first_record` may be empty.
+pub fn create(folder: &Path, start: u64, first_record: &[u8]) -> io::Result<File> {
     let unfinished = folder.join("unfinished");
     let mut file = File::create(&unfinished)?;
-    file.write_all(MAGIC)?;
+    file.write_all(&[MAGIC, first_record].concat())?;
     file.sync_data()?;
     fs::rename(unfinished, path_of(folder, start))?;
     sync_folder(folder).map(|()| file)
@@ -53,12 +57,16 @@ pub fn create(folder: &Path, start: u64) -> io::Result<File> {
 pub struct Segment {
     pub records: RecordFile,
     pub start: u64,
+    pub is_version_1: bool,
 }
 
 impl Segment {
     pub fn open(folder: &Path, start: u64, offset: u64) -> io::Result<Self> {
-        let records = RecordFile::open(path_of(folder, start), MAGIC, offset.saturating_sub(start))?;
-        Ok(Segment { records, start })
+        let (path, mut magic) = (path_of(folder, start), [0; 8]);
+        let is_version_1 = File::open(&path)?.read_exact(&mut magic).is_ok() && magic == *VERSION_1;
+        let magic = if is_version_1 { VERSION_1 } else { MAGIC };
+        let records = RecordFile::open(path, magic, offset.saturating_sub(start))?;
+        Ok(Segment { records, start, is_version_1 })
     }
 
     /// Of the next record.
@@ -66,8 +74,27 @@ impl Segment {
         self.start + self.records.position
     }
 
+    /// That of its next message.
+    pub fn first_arrival(mut self) -> io::Result<Option<Arrival>> {
+        while let Found::Record(record) = self.next()? {
+            if !record.messages.is_empty() {
+                return Ok(Some(record.arrival));
+            }
+        }
+        Ok(None)
+    }
+
     /// A torn one was never acknowledged.
     pub fn next(&mut self) -> io::Result<Found<Record<'static>>> {
-        self.records.next()
+        if !self.is_version_1 {
+            return self.records.next();
+        }
+        Ok(match self.records.next()? {
+            Found::Record((arrival, messages)) => {
+                Found::Record(Record { arrival, messages, session: Cow::default() })
+            }
+            Found::End => Found::End,
+            Found::Torn => Found::Torn,
+        })
     }
 }

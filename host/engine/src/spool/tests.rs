@@ -1,9 +1,8 @@
 //! Random appends, crashes and trims, against a list.
 
-use std::borrow::Cow;
 use std::fs::File;
 
-use contextor_model::connector::Message;
+use contextor_model::connector::{Message, SessionUpdate};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -33,11 +32,23 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn record(number: usize, length: usize) -> (Message, Vec<u8>) {
-    let message =
-        Message { topic: number.to_string(), payload: vec![7; length].into(), ..Message::default() };
-    let bytes = Record { arrival: Arrival::EARLIEST, messages: Cow::Owned(vec![message.clone()]) }.encode();
-    (message, bytes.unwrap())
+fn message(number: usize, length: usize) -> Message {
+    Message { topic: number.to_string(), payload: vec![7; length].into(), ..Message::default() }
+}
+
+/// Every fifth is a snapshot.
+fn update(number: usize) -> SessionUpdate {
+    let bytes = number.to_string().into();
+    if number.is_multiple_of(5) { SessionUpdate::Snapshot(bytes) } else { SessionUpdate::Delta(bytes) }
+}
+
+fn record(number: usize, length: usize) -> Record<'static> {
+    let (messages, session) = (vec![message(number, length)].into(), vec![update(number)].into());
+    Record { arrival: Arrival::EARLIEST, messages, session }
+}
+
+fn append(spool: &Spool, record: &Record) -> u64 {
+    spool.roll_over().and_then(|()| spool.append(record, &record.encode()?)).unwrap()
 }
 
 fn unread(seat: &Seat) -> Vec<Message> {
@@ -51,8 +62,7 @@ fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
     let scratch = tempfile::tempdir().unwrap();
     let open = || std::sync::Arc::new(Spool::open_shared(scratch.path().join("spools/hub"), 4000).unwrap());
     let fill = |spool: &Spool, numbers: std::ops::Range<usize>| {
-        let append = |number| spool.roll_over().and_then(|()| spool.append(&record(number, 200).1)).unwrap();
-        numbers.map(append).max().unwrap()
+        numbers.map(|number| append(spool, &record(number, 200))).max().unwrap()
     };
     let spool = open();
     let end = fill(&spool, 0..50);
@@ -69,7 +79,7 @@ fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
 
     let spool = open();
     let slow = spool.seat("slow", Some(&fast.bookmark(end))).unwrap();
-    assert!(unread(&slow).into_iter().eq((50..60).map(|number| record(number, 200).0)), "another's bookmark");
+    assert!(unread(&slow).into_iter().eq((50..60).map(|number| message(number, 200))), "another's bookmark");
     let fast = spool.seat("fast", Some(&fast.bookmark(end))).unwrap();
     assert_eq!(unread(&fast), []);
     (0..2).for_each(|_| fast.settle(&fast.bookmark(end)));
@@ -90,16 +100,16 @@ proptest! {
         for step in steps.into_iter().chain([Step::Crash { torn: 0, blank: false, falls_back: true }]) {
             match step {
                 Step::Append(length) => {
-                    let (message, bytes) = record(all.len(), length);
-                    seat.spool.roll_over().unwrap();
-                    all.push((message, seat.spool.append(&bytes).unwrap()));
+                    all.push((message(all.len(), length), append(&seat.spool, &record(all.len(), length))));
                 }
                 Step::Checkpoint(more) => {
                     checkpoints = [checkpoints[1], all.len().min(checkpoints[1] + more)];
                     all[..checkpoints[1]].last().inspect(|(_, end)| seat.settle(&seat.bookmark(*end)));
                 }
                 Step::Crash { torn, blank, falls_back } => {
-                    seat.spool.append(&if blank { vec![0; torn] } else { record(0, 100).1[..torn].into() }).unwrap();
+                    let unfinished = record(0, 100);
+                    let bytes = if blank { vec![0; torn] } else { unfinished.encode().unwrap()[..torn].into() };
+                    seat.spool.append(&unfinished, &bytes).unwrap();
                     checkpoints[1] = checkpoints[usize::from(!falls_back)];
                     let (passed, rest) = all.split_at(checkpoints[1]);
                     let offset = passed.last().map(|it| it.1);
@@ -107,6 +117,8 @@ proptest! {
                     seat = opened.only_seat(offset.unwrap_or(0));
                     let messages = unread(&seat);
                     prop_assert_eq!(count as usize, rest.len());
+                    let since_snapshot = all.len().saturating_sub(1) / 5 * 5..all.len();
+                    prop_assert_eq!(seat.spool.session(), since_snapshot.map(update).collect::<Vec<_>>());
                     prop_assert!(messages.iter().eq(rest.iter().map(|(message, _)| message)));
                 }
             }
@@ -119,7 +131,7 @@ fn a_changed_byte_is_never_taken_for_an_unfinished_write() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path().join("spools/source");
     let spool = Spool::open(folder.clone(), None, 4000).unwrap().0;
-    (0..2).for_each(|number| _ = spool.append(&record(number, 10).1).unwrap());
+    (0..2).for_each(|number| _ = append(&spool, &record(number, 10)));
     let path = segment::path_of(&folder, 0);
     let sound = std::fs::read(&path).unwrap();
     for at in 0..sound.len() {

@@ -1,6 +1,6 @@
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Bookmark, Chunk, Link, Message};
+use super::{Bookmark, Chunk, Link, Message, SessionLog, SessionUpdate};
 
 /// A source's end of the bounded queue into the engine.
 #[derive(Clone)]
@@ -15,19 +15,21 @@ pub struct FeedParts {
     pub bookmark: Option<Bookmark>,
     pub settled: watch::Receiver<Option<Bookmark>>,
     pub is_recorded: bool,
+    pub session: SessionLog,
 }
 
 impl FeedParts {
     pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
         let settled = watch::Sender::new(None).subscribe();
-        FeedParts { inputs, stop, link, identity: None, bookmark: None, settled, is_recorded: false }
+        let session = SessionLog::default();
+        FeedParts { inputs, stop, link, identity: None, bookmark: None, settled, is_recorded: false, session }
     }
 }
 
 pub enum Input {
     Chunk(Chunk),
-    /// With whom to tell once they are safe.
-    Messages(Vec<Message>, oneshot::Sender<()>),
+    /// With whom to tell once they are safe. Beside an update there may be no messages.
+    Messages(Vec<Message>, Option<SessionUpdate>, oneshot::Sender<()>),
     End,
 }
 
@@ -38,6 +40,22 @@ pub struct Stopped;
 /// Resolves once the messages are safe, and may be acknowledged; or fails if they never will be. Receipts
 /// resolve in the order in which they were given.
 pub type Receipt = oneshot::Receiver<()>;
+
+/// Room for one batch of messages.
+pub struct Slot {
+    permit: mpsc::OwnedPermit<Input>,
+    session: SessionLog,
+}
+
+impl Slot {
+    /// As [`Feed::collect`]. The update is stored if and only if the messages are.
+    pub fn collect(self, messages: Vec<Message>, update: Option<SessionUpdate>) -> Receipt {
+        let (tell, receipt) = oneshot::channel();
+        update.iter().for_each(|update| self.session.push(update.clone()));
+        self.permit.send(Input::Messages(messages, update, tell));
+        receipt
+    }
+}
 
 impl Feed {
     pub fn new(parts: FeedParts) -> Self {
@@ -96,9 +114,18 @@ impl Feed {
     /// For a source that cannot rewind. It waits while the engine has no room, which may be for hours. Several
     /// receipts may be outstanding, and they still resolve after a stop.
     pub async fn collect(&self, messages: Vec<Message>) -> Result<Receipt, Stopped> {
-        let (tell, receipt) = oneshot::channel();
-        self.0.inputs.send(Input::Messages(messages, tell)).await.map_err(|_| Stopped)?;
-        Ok(receipt)
+        Ok(self.reserve().await?.collect(messages, None))
+    }
+
+    /// Waits as [`Self::collect`] does, for a source that also has a session to update. It is safe to cancel.
+    pub async fn reserve(&self) -> Result<Slot, Stopped> {
+        let permit = self.0.inputs.clone().reserve_owned().await.map_err(|_| Stopped)?;
+        Ok(Slot { permit, session: self.0.session.clone() })
+    }
+
+    /// The updates that this source has given to [`Slot::collect`], in earlier runs too, since its last snapshot.
+    pub fn session(&self) -> Vec<SessionUpdate> {
+        self.0.session.updates()
     }
 
     /// Ends the input before [`super::Source::run`] returns, for a source that waits for [`Self::settled`].

@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::Error;
+use super::{Deliveries, Error, Gap};
 
 /// The state of a source's or a sink's connection, for the user to see. Only changes are logged.
 #[derive(Clone, Debug)]
 pub struct Link {
     name: Arc<str>,
     state: watch::Sender<Connection>,
+    deliveries: watch::Sender<Deliveries>,
     /// Client libraries report from threads of their own, which belong to no run.
     span: tracing::Span,
 }
@@ -29,7 +30,7 @@ pub enum Connection {
 impl Link {
     pub fn new(name: &str) -> Self {
         let (state, span) = (watch::Sender::new(Connection::Unneeded), tracing::Span::current());
-        Link { name: name.into(), state, span }
+        Link { name: name.into(), state, deliveries: watch::Sender::default(), span }
     }
 
     /// Of the source or the sink.
@@ -84,6 +85,31 @@ impl Link {
             }
             states.changed().await.ok();
         }
+    }
+
+    pub fn deliveries(&self) -> Deliveries {
+        self.deliveries.borrow().clone()
+    }
+
+    pub fn watch_deliveries(&self) -> watch::Receiver<Deliveries> {
+        self.deliveries.subscribe()
+    }
+
+    /// For a link that stands for others.
+    pub fn set_deliveries(&self, deliveries: Deliveries) {
+        self.deliveries.send_replace(deliveries);
+    }
+
+    /// Counts messages that were dropped because the source had them already.
+    pub fn redelivered(&self, messages: usize) {
+        if messages > 0 {
+            self.deliveries.send_modify(|all| all.redelivered += messages as u64);
+        }
+    }
+
+    pub fn gap(&self, gap: Gap) {
+        tracing::warn!(parent: &self.span, "`{}` has a gap in its messages {gap}", self.name);
+        self.deliveries.send_modify(|all| all.add(Deliveries::of_gap(gap)));
     }
 
     pub fn change_to(&self, new: Connection) -> bool {

@@ -3,9 +3,11 @@
 
 mod address;
 mod bookmark;
+mod deliveries;
 mod feed;
 mod link;
 mod lookahead;
+mod session;
 mod sink;
 mod source;
 mod store;
@@ -15,9 +17,11 @@ use std::sync::Arc;
 
 pub use self::address::Address;
 pub use self::bookmark::Bookmark;
-pub use self::feed::{Feed, FeedParts, Input, Receipt, Stopped};
+pub use self::deliveries::{Deliveries, Gap};
+pub use self::feed::{Feed, FeedParts, Input, Receipt, Slot, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::lookahead::{Lookahead, LookaheadRequest};
+pub use self::session::{SessionLog, SessionUpdate};
 pub use self::sink::{
     Committer, Opening, Position, Positions, Refusal, Sink, Writer, Written, committer_of, nothing_to_do,
 };

@@ -81,6 +81,12 @@ pub trait Source: std::any::Any + Send + Sync {
         Vec::new()
     }
 
+    /// The headers that [`Self::chunks_of`] reads. No others are stored, since they may be credentials. None if it
+    /// needs them all.
+    fn headers(&self) -> Option<Vec<String>> {
+        None
+    }
+
     /// Delivers everything, in order. Runs on the I/O runtime, and so must not block.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
 }
@@ -116,9 +122,19 @@ pub struct Message {
     /// Also what else the transport says of it, by names such as `$key`.
     pub headers: Vec<(String, Bytes)>,
     pub payload: Bytes,
+    /// The time of day, for a format with relative times. Spools and recordings store it once for each batch.
+    #[serde(skip)]
+    pub arrival: Option<i64>,
 }
 
 impl Message {
+    /// `names` are as [`Source::headers`] gives them.
+    pub fn keep_headers(&mut self, names: Option<&[String]>) {
+        if let Some(names) = names {
+            self.headers.retain(|(name, _)| names.iter().any(|kept| kept.eq_ignore_ascii_case(name)));
+        }
+    }
+
     /// About the bytes that it takes.
     pub fn weight(&self) -> usize {
         self.payload.len() + self.topic.len() + 64

@@ -4,6 +4,7 @@ mod record;
 
 use std::ops::Range;
 
+use contextor_model::time::wall_clock;
 use contextor_model::wording::quoted_list;
 use contextor_model::{Kind, Problem};
 
@@ -14,8 +15,10 @@ use super::json::path::Tree;
 use super::json::scan::Scanner;
 use super::json::split::elements;
 use super::layout::{Binding, Cutter, Layout, Offer, Splitter, bind_inputs};
+use super::piece::Part;
 use crate::field::number::Decimal;
-use crate::field::{Flaw, Rule, Selector};
+use crate::field::time::TimeReader;
+use crate::field::{Flaw, Label, Rule, Selector};
 
 pub struct Senml(pub Framing);
 
@@ -68,17 +71,29 @@ impl Splitter for SenmlSplitter {
     }
 
     fn split(&self, part: Range<usize>, grid: &mut Grid) {
-        // Without a time of arrival, as in a file, a relative time says nothing.
-        let now = (self.framing == Framing::Message).then(contextor_model::time::wall_clock);
+        self.packs(part, None, grid);
+    }
+
+    fn split_all(&self, parts: &[Part], grid: &mut Grid) {
+        for part in parts {
+            let arrival = TimeReader::default().read(part.label(&Label::Timestamp)).ok();
+            self.packs(part.span.clone(), arrival, grid);
+        }
+    }
+}
+
+impl SenmlSplitter {
+    /// A message without an `arrival`, such as the answer to a request, has just come.
+    fn packs(&self, part: Range<usize>, arrival: Option<i64>, grid: &mut Grid) {
+        // In a file, a relative time says nothing.
+        let now = (self.framing == Framing::Message).then(|| arrival.unwrap_or_else(wall_clock));
         self.framing.for_each(grid.input, part, |span| {
             if let Err(flaw) = self.pack(span.clone(), now, grid) {
                 grid.fault(span, flaw);
             }
         });
     }
-}
 
-impl SenmlSplitter {
     fn pack(&self, span: Range<usize>, now: Option<i64>, grid: &mut Grid) -> Result<(), Flaw> {
         const NO_PACK: Flaw = "it is not a SenML pack, which is an array of records";
         if Scanner::new(grid.input, span.clone()).peek() != Some(b'[') {

@@ -146,6 +146,10 @@ impl Source for HttpSource {
         self.decoder.chunks(messages)
     }
 
+    fn headers(&self) -> Option<Vec<String>> {
+        Some(self.decoder.headers())
+    }
+
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         Box::pin(self.server.clone().serve(feed))
     }

@@ -59,7 +59,8 @@ impl Reception {
             () = tokio::time::sleep(BODY_TIME) => return Err(Denial::TooSlow),
             () = self.feed.stopped() => return Err(Denial::NotNow),
         };
-        self.intake.keep(Message { topic, headers, payload }, share).await.then_some(()).ok_or(Denial::NotNow)
+        let message = Message { topic, headers, payload, arrival: None };
+        self.intake.keep(message, share).await.then_some(()).ok_or(Denial::NotNow)
     }
 
     fn screen(&self, head: &Parts, topic: &str) -> Result<(), Denial> {
@@ -101,7 +102,7 @@ pub fn topic_of(path: &str) -> String {
     levels.collect::<Vec<_>>().join("/")
 }
 
-/// Messages go to the disk, and credentials must not.
+/// No field can read the usual credentials. Of the other headers, the engine stores only those that a field reads.
 fn kept_headers(headers: &HeaderMap) -> Vec<(String, Bytes)> {
     let kept =
         headers.iter().filter(|(name, _)| ![AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(name));

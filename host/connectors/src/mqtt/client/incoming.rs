@@ -106,7 +106,7 @@ fn delivery(Frame { first_byte, mut body, is_cut }: Frame, version: Version) -> 
         properties.user_properties.into_iter().map(|(name, value)| (name, value.into())).collect();
     Some(Delivery {
         bytes: size.max(payload.len()) + size_of::<Message>() + size_of_val(&headers[..]),
-        message: Message { topic, headers, payload },
+        message: Message { topic, headers, payload, arrival: None },
         ack,
         is_replay: first_byte & 1 == 1,
         subscription_ids: properties.subscription_identifiers,

@@ -99,6 +99,10 @@ impl Source for MqttSource {
         self.decoder.chunks(messages)
     }
 
+    fn headers(&self) -> Option<Vec<String>> {
+        Some(self.decoder.headers())
+    }
+
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let subscriptions = Subscriptions::new(self.filters.clone(), self.broker.qos, self.retained);
         Box::pin(subscriber::run(self.broker.clone(), subscriptions, feed))
