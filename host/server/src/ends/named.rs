@@ -208,6 +208,10 @@ impl Source for NamedSource {
         self.source.chunks_of(messages)
     }
 
+    fn headers(&self) -> Option<Vec<String>> {
+        self.source.headers()
+    }
+
     /// Not for one that spools, which its station runs.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         Gate::new(&self.named, feed.link()).run(|feed| self.source.run(feed), feed)

@@ -45,7 +45,7 @@ impl Source for Peek {
                     feed.send(chunk).await.ok()?;
                 }
                 let input = tokio::select! { input = inputs.recv() => input?, () = feed.stopped() => return None::<()> };
-                let Input::Messages(messages, tell) = input else { return None };
+                let Input::Messages(messages, _, tell) = input else { return None };
                 unanswered.push(tell);
                 chunks = source.chunks_of(&messages);
             }

@@ -215,6 +215,7 @@ impl Writer for Publishing {
             topic: self.sink.name.clone(),
             headers: Vec::new(),
             payload: payload.into(),
+            arrival: None,
         };
         let messages: Vec<Message> = json_texts(&self.sink.fields, &rows).into_iter().map(message).collect();
         Box::pin(async move {

@@ -119,7 +119,7 @@ async fn listen(source: &Arc<dyn Source>, limits: Limits) -> Outcome<Catch> {
         };
         match input {
             Some(Input::Chunk(chunk)) => catch.add(vec![chunk]).await?,
-            Some(Input::Messages(messages, tell)) => {
+            Some(Input::Messages(messages, _, tell)) => {
                 unanswered.push(tell);
                 catch.add(source.chunks_of(&messages)).await?
             }

@@ -67,6 +67,7 @@ impl Station {
 
     /// A connector that is at work with the same `transport` stays connected.
     pub async fn collect(&self, source: &Arc<dyn Source>, transport: &Value) {
+        self.hub.keep_headers(source.headers());
         let mut shift = self.shift.lock().await;
         if shift.as_ref().is_some_and(|shift| shift.transport == *transport) {
             return;

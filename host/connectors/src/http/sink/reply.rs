@@ -57,7 +57,12 @@ impl Answer {
         let headers = response.headers().iter();
         let headers =
             headers.map(|(name, value)| (name.to_string(), Bytes::copy_from_slice(value.as_bytes())));
-        let message = Message { topic: String::new(), headers: headers.collect(), payload: payload.into() };
+        let message = Message {
+            topic: String::new(),
+            headers: headers.collect(),
+            payload: payload.into(),
+            arrival: None,
+        };
         Answer { status: response.status().as_u16(), message, body }
     }
 

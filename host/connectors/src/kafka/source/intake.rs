@@ -77,7 +77,7 @@ fn recorded(topic: &str, message: &BorrowedMessage) -> connector::Message {
     }
     headers.extend(labels.chain(tombstone));
     let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
-    connector::Message { topic: topic.into(), headers, payload }
+    connector::Message { topic: topic.into(), headers, payload, arrival: None }
 }
 
 /// Of what [`recorded`] has made.
