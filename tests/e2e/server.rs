@@ -6,8 +6,10 @@ mod calls;
 mod confinement;
 mod durability;
 mod editing;
+mod editors;
 mod life;
 mod limits;
+mod losses;
 mod named;
 mod observing;
 mod plugins;
@@ -30,6 +32,11 @@ nodes:
 sinks:
   out: { from: seen, file: out.jsonl }
 ";
+
+/// It can be planned, but not started.
+fn too_large(topology: &str) -> String {
+    topology.replace("from: rows", "from: { node: rows, buffer: { size: 100000000 } }")
+}
 
 fn rows(numbers: Range<i64>) -> String {
     numbers.map(|n| format!("{{\"id\":\"k{}\",\"n\":{n}}}\n", n % 7)).collect()

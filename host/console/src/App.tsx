@@ -17,6 +17,7 @@ import { link, route } from "./route";
 import { useStore } from "./store";
 import { Alert } from "./ui/controls";
 import { Icon, type IconName } from "./ui/Icon";
+import { LossDialog } from "./ui/LossDialog";
 import { Notices, sentence } from "./ui/notices";
 import { Page } from "./ui/Page";
 import { WatchPage } from "./watch/WatchPage";
@@ -132,6 +133,7 @@ export function App() {
           <Contained key={steps.join("/")}>{pageAt(steps, signedIn.user)}</Contained>
         </div>
       )}
+      <LossDialog />
       <Notices />
     </>
   );

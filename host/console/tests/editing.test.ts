@@ -145,6 +145,7 @@ test("a draft does not pass to a later topology of the same name", async () => {
   await page.goBack();
   await button(page, "Delete twice").click();
   await page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
+  await button(page, "Go on").click();
   await button(page, "New topology").waitFor();
 
   await draft(page, "twice", WATCHING);

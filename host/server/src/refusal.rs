@@ -67,7 +67,7 @@ impl Refusal {
         let help = first.and_then(|it| it.help.clone());
         Refusal {
             status: StatusCode::UNPROCESSABLE_ENTITY,
-            body: Box::new(wire::Failure { error, help, problems, resets: Vec::new() }),
+            body: Box::new(wire::Failure { error, help, problems, ..Default::default() }),
         }
     }
 

@@ -10,6 +10,9 @@ use crate::document::{Finding, Findings};
 use crate::yaml::{self, Content, Node};
 use crate::{Document, Fence, Secrets};
 
+/// The settings of a source or a sink that say what its rows are, and not how it connects.
+pub const ABOUT_ROWS: [&str; 6] = ["fields", "format", "formatter", "from", "missing", "simulate"];
+
 #[derive(Clone)]
 pub struct Hosting {
     pub fence: Arc<Fence>,
@@ -56,9 +59,7 @@ pub fn refuse_in_end(end: &Node, findings: &mut Findings) {
         return refuse_any(end, findings);
     }
     for setting in end.entries() {
-        let is_about_rows =
-            ["fields", "format", "formatter", "from", "missing", "simulate"].contains(&&*setting.key);
-        if is_about_rows || setting.value.entries().is_empty() {
+        if ABOUT_ROWS.contains(&&*setting.key) || setting.value.entries().is_empty() {
             refuse_any(&setting.value, findings);
         } else if setting.key == "history" {
             refuse_in_end(&setting.value, findings);

@@ -90,6 +90,13 @@ fn a_topology_and_its_plugin_reach_every_server_and_obey_any() {
     other.submit("ada/mean", &yaml.replace("1000", "2000")).succeeded();
     wait_until("the first server has the revision", || ada.status("mean")["revision"] == 2);
     other.submit("ada/mean", &yaml.replace("field: x", "field: n")).exited_with(1).said("does not fit");
+    other
+        .submit(
+            "ada/mean",
+            &between("mean", &from, "use: select, with: { keep: [id] }", &to).replace("work", "other"),
+        )
+        .exited_with(1)
+        .said("the state of `work` would be discarded");
     other.contextor("pause ada/mean").succeeded();
     ada.await_state("mean", "paused");
     ada.contextor("resume mean").succeeded();
@@ -97,7 +104,7 @@ fn a_topology_and_its_plugin_reach_every_server_and_obey_any() {
 
     assert!(topics_of(&kafka, "mean") > 0);
     late.stop();
-    other.contextor("delete ada/mean").succeeded();
+    other.confirming("delete ada/mean").succeeded();
     late.start_again();
     for server in servers.iter().chain([&late]) {
         wait_until("it is gone", || server.admin().get("/api/topologies") == serde_json::json!([]));
@@ -135,7 +142,8 @@ fn says_what_cannot_be_shared_and_which_server_cannot_take_part() {
     assert_eq!(other.get("/api/topologies").as_array().unwrap().len(), 1);
 
     one.submit("counted --reset work", &yaml).exited_with(2).said("cannot reset");
-    other.contextor("kill counted").succeeded();
+    other.contextor("kill counted").exited_with(1).said("its state would be discarded");
+    other.contextor("kill counted --confirm state:counted").succeeded();
     one.await_state("counted", "killed");
     one.contextor("resume counted").succeeded();
     wait_until("all is counted afresh", || to.rows().len() == 200);

@@ -187,6 +187,13 @@ fn port_in(line: &str) -> u16 {
     rest.split(|letter: char| !letter.is_ascii_digit()).next().unwrap().parse().unwrap()
 }
 
+impl Outcome {
+    /// The arguments of the command that confirms what this one was refused for.
+    pub fn command_to_go_on(&self) -> Option<String> {
+        Some(self.stderr.split_once("To go on: contextor ")?.1.trim().replace('\'', ""))
+    }
+}
+
 impl Client<'_> {
     pub fn raw(&self, line: &str, body: &[u8]) -> Answer {
         request(self.server.port, line, &[&format!("Authorization: Bearer {}", self.token)], body)
@@ -212,6 +219,12 @@ impl Client<'_> {
 
     pub fn contextor(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(arguments))
+    }
+
+    /// Confirms whatever it would lose.
+    pub fn confirming(&self, arguments: &str) -> Outcome {
+        let outcome = self.contextor(arguments);
+        outcome.command_to_go_on().map_or(outcome, |arguments| self.contextor(&arguments))
     }
 
     /// `words` are its name, and then any options.

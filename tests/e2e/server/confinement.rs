@@ -172,7 +172,7 @@ fn a_topology_connects_only_where_an_admin_allows() {
         .said("cannot be set");
     ada.submit("a", &COUNTING.replace("http: { listen: 0 }", &mqtt(broker, "hosted/allowed"))).succeeded();
     ada.await_connected("a", "rows");
-    admin.contextor(&format!("endpoint remove localhost:{port}")).succeeded();
+    admin.confirming(&format!("endpoint remove localhost:{port}")).succeeded();
     assert_eq!(
         (&ada.status("a")["state"], &ada.part("a", "rows")["connection"]["state"]),
         (&json!("failing"), &json!("down"))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-use super::{COUNTING, assert_counted, mqtt, numbers, publish, send};
+use super::{COUNTING, assert_counted, mqtt, numbers, publish, send, too_large};
 use crate::harness::{Client, Server, Service, wait_until};
 
 fn counting(source: &str, file: &str) -> String {
@@ -106,9 +106,9 @@ fn a_backlog_is_given_up_only_on_request_and_only_as_of_then() {
     let port = server.port_of("rows");
     send(port, 0..3);
     admin.submit("a", &COUNTING.replace("rows", "input")).exited_with(2).said("--reset rows");
-    admin.submit("a --reset rows", &COUNTING.replace("out.jsonl", "out.parquet")).succeeded();
+    admin.submit("a --reset rows", &too_large(COUNTING)).succeeded();
     send(port, 3..5);
-    admin.contextor("resume a --reset rows").exited_with(1).said("Parquet");
+    admin.contextor("resume a --reset rows").exited_with(1).said("memory");
     admin.submit("a", COUNTING).succeeded();
     admin.contextor("resume a").succeeded();
     assert_eq!(numbers(&admin.await_rows("out.jsonl", 2)), [3, 4]);
@@ -140,7 +140,7 @@ fn a_topology_that_cannot_be_planned_after_a_restart_still_collects() {
 
     send(server.port_of("rows"), 0..3);
     admin.contextor("source status feed").printed("used by bob/b");
-    admin.contextor("source share feed bob --remove").succeeded();
+    admin.confirming("source share feed bob --remove").succeeded();
     admin.contextor("source delete feed").succeeded();
     server.install("fickle");
     assert_eq!(numbers(&admin.await_rows("out.jsonl", 3)), [0, 1, 2]);

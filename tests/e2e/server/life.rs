@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{COUNTING, assert_counted, numbers, send};
+use super::{COUNTING, assert_counted, numbers, send, too_large};
 use crate::harness::{Server, assert_same_text, column, repository, wait_until};
 
 #[test]
@@ -53,7 +53,7 @@ fn updates_and_rollbacks_keep_state_and_a_refused_one_changes_nothing() {
 fn a_kill_discards_the_state_and_a_delete_everything_but_the_files() {
     let server = Server::start(&[]);
     let admin = server.admin();
-    admin.submit("a", &COUNTING.replace("out.jsonl", "out.parquet")).exited_with(1).said("Parquet");
+    admin.submit("a", &too_large(COUNTING)).exited_with(1).said("memory");
     admin.submit("../a", COUNTING).exited_with(2);
     admin.submit("a --dry-run", COUNTING).succeeded().printed("-> seen: { id: text, n: int, count: int }");
     assert_eq!(admin.get("/api/topologies"), json!([]));
@@ -64,7 +64,7 @@ fn a_kill_discards_the_state_and_a_delete_everything_but_the_files() {
     let port = server.port_of("rows");
     send(port, 0..14);
     admin.await_rows("out.jsonl", 14);
-    admin.contextor("kill a").succeeded();
+    admin.confirming("kill a").succeeded();
     admin.contextor("pause a").exited_with(1).said("was killed");
     server.stop();
     server.start_again();
@@ -75,7 +75,7 @@ fn a_kill_discards_the_state_and_a_delete_everything_but_the_files() {
     let rows = admin.await_rows("out.jsonl", 7);
     assert_eq!(numbers(&rows), Vec::from_iter(14..21));
     assert_counted(&rows);
-    admin.contextor("delete a").succeeded();
+    admin.confirming("delete a").succeeded();
     assert_eq!(admin.get("/api/topologies"), json!([]));
     assert_eq!(server.workspace_of("admin").with_file_name("topologies").read_dir().unwrap().count(), 0);
     assert_eq!(admin.contextor("files get out.jsonl").json_lines(), rows);

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{assert_counted, mqtt, numbers, publish, rows, send};
+use super::{assert_counted, mqtt, numbers, publish, rows, send, too_large};
 use crate::harness::{Client, Outcome, Server, Service, post, wait_until};
 
 const TAKING: &str = "{ http: { listen: 0 }, fields: { id: text, n: int }, key: id }";
@@ -53,7 +53,7 @@ fn each_topology_reads_a_source_at_its_own_pace_and_the_spool_follows_the_slowes
     admin.await_rows("fast.jsonl", 30_001);
     ["kill fast", "delete slow", "source delete feed"]
         .into_iter()
-        .for_each(|order| _ = admin.contextor(order).succeeded());
+        .for_each(|order| _ = admin.confirming(order).succeeded());
 }
 
 #[test]
@@ -89,8 +89,6 @@ fn a_published_source_follows_its_publisher_but_not_a_refused_one() {
     let server = Server::start(&[]);
     let admin = server.admin();
     let publisher = super::COUNTING.replace("file: out.jsonl", "publish: mid");
-    let too_large =
-        |yaml: &str| yaml.replace("from: rows", "from: { node: rows, buffer: { size: 100000000 } }");
     admin.submit("p", &too_large(&publisher)).exited_with(1).said("memory");
     assert_eq!(admin.get("/api/sources"), json!([]));
 
@@ -221,9 +219,9 @@ fn a_shared_source_serves_others_until_that_is_withdrawn() {
     assert_eq!(ada.get("/api/sources/me/feed")["used_by"][0]["topology"], json!(null));
     ada.contextor("source test feed").succeeded().printed(r#"{"id":"k2","n":2}"#);
 
-    ada.contextor("source share feed bob --remove").succeeded();
+    ada.confirming("source share feed bob --remove").succeeded();
     assert_eq!(bob.status("b")["failure"], "there is no source `ada/feed`");
-    ada.contextor("source delete feed").succeeded();
+    ada.confirming("source delete feed").succeeded();
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn an_uploaded_plugin_is_its_users_own_and_a_new_version_is_swapped_in() {
     ada.submit("a", &topology).succeeded();
     let (port, file) = (server.port_of("rows"), stored.split(['/', ' ']).nth(2).unwrap());
     send(port, 0..1);
-    ada.contextor(&format!("plugin remove {file}")).exited_with(1).said("`ada/a` uses it");
+    ada.contextor(&format!("plugin remove {file}")).exited_with(1).said("topology `a`: it uses");
     ada.contextor("plugin upload extra/moving-average-2.wasm").succeeded();
     server.await_said("ada/a: What it uses has changed: swapped");
     send(port, 7..8);

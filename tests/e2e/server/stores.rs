@@ -66,7 +66,7 @@ fn a_query_finds_its_sources_by_what_they_read_and_ends_with_its_right_to_them()
         std::iter::repeat_with(|| run.row()["value_sum"].take()).find(|sum| *sum != 3.0).unwrap(),
         7.0
     );
-    ada.contextor("source share posts bob --remove").succeeded();
+    ada.confirming("source share posts bob --remove").succeeded();
     run.wait().exited_with(1);
 
     let alone =

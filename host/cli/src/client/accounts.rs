@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use contextor_server::wire::{self, Role};
 use reqwest::Method;
 
-use super::{Api, Done, listing, read_hidden, when, word, wrong_use};
+use super::{Api, Confirm, Done, listing, read_hidden, when, word, wrong_use};
 use crate::terminal::{print, say};
 
 #[derive(Subcommand)]
@@ -62,9 +62,15 @@ pub enum UserCommand {
         /// The most disk.
         #[arg(long, value_name = "MB")]
         disk: Option<u32>,
+        #[command(flatten)]
+        confirm: Confirm,
     },
     /// Remove a user who owns nothing, with their workspace.
-    Remove { name: String },
+    Remove {
+        name: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
     /// Say what whoever signs up becomes, or close sign-up.
     SignUp {
         #[arg(value_parser = ["closed", "viewer", "editor"])]
@@ -82,7 +88,11 @@ pub enum EndpointCommand {
         pattern: String,
     },
     /// Withdraw one, which stops what uses it.
-    Remove { pattern: String },
+    Remove {
+        pattern: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
 }
 
 fn role_of(word: &str) -> Option<Role> {
@@ -153,12 +163,14 @@ pub fn users(api: &Api, command: UserCommand) -> Done {
         UserCommand::Set {
             role: None, password: false, topologies: None, memory: None, disk: None, ..
         } => wrong_use("nothing is to be changed", Some("`contextor user set --help` lists what can be.")),
-        UserCommand::Set { name, role, password, topologies, memory, disk } => {
+        UserCommand::Set { name, role, password, topologies, memory, disk, confirm } => {
             let password = password.then(|| read_hidden("New password")).transpose()?;
             let change = wire::UserChange { role, password, topologies, memory_mb: memory, disk_mb: disk };
-            show_users(vec![api.send(Method::PATCH, &["users", &name], &change).answer()?])
+            show_users(vec![
+                api.send(Method::PATCH, &["users", &name], &change).confirming(&confirm).answer()?,
+            ])
         }
-        UserCommand::Remove { name } => api.delete(&["users", &name]),
+        UserCommand::Remove { name, confirm } => api.delete_confirming(&["users", &name], &confirm),
         UserCommand::SignUp { role } => {
             api.send(Method::PUT, &["sign-up"], &wire::SignUp { role: role_of(&role) }).done()
         }
@@ -177,8 +189,8 @@ pub fn endpoints(api: &Api, command: EndpointCommand) -> Done {
         EndpointCommand::Allow { pattern } => {
             api.send(Method::POST, &["endpoints"], &wire::Endpoint { pattern }).done()
         }
-        EndpointCommand::Remove { pattern } => {
-            api.request(Method::DELETE, &["endpoints"], &[("pattern", pattern)]).done()
+        EndpointCommand::Remove { pattern, confirm } => {
+            api.request(Method::DELETE, &["endpoints"], &[("pattern", pattern)]).confirming(&confirm).done()
         }
     }
 }

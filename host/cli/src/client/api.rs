@@ -1,6 +1,6 @@
 //! Requests to a server.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
+use super::confirm::{self, Confirm};
 use super::login::Saved;
 use super::{show_problems, tame, wrong_use};
 use crate::Failure;
@@ -36,6 +37,10 @@ pub struct Request<'a> {
     builder: RequestBuilder,
     /// The text in which any problems are.
     sent: Option<Arc<Document>>,
+    /// Its body, which is added at each try.
+    file: Option<Arc<std::fs::File>>,
+    /// The names of the losses that the user accepts.
+    confirmed: Vec<String>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -121,6 +126,8 @@ impl Api {
             api: self,
             builder: self.token.iter().fold(builder, RequestBuilder::bearer_auth),
             sent: None,
+            file: None,
+            confirmed: Vec::new(),
         }
     }
 
@@ -134,6 +141,10 @@ impl Api {
 
     pub fn delete(&self, path: &[&str]) -> Result<(), Failure> {
         self.request(Method::DELETE, path, &[]).done()
+    }
+
+    pub fn delete_confirming(&self, path: &[&str], confirm: &Confirm) -> Result<(), Failure> {
+        self.request(Method::DELETE, path, &[]).confirming(confirm).done()
     }
 
     /// Its own token. Says whether that worked.
@@ -167,21 +178,49 @@ impl Request<'_> {
     }
 
     pub fn file(self, file: std::fs::File) -> Self {
-        let length = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
-        Request { builder: self.builder.body(reqwest::Body::wrap(FileBody { file, length })), ..self }
+        Request { file: Some(Arc::new(file)), ..self }
+    }
+
+    pub fn confirming(self, confirm: &Confirm) -> Self {
+        Request { confirmed: confirm.names.clone(), ..self }
     }
 
     pub fn about(self, sent: &Arc<Document>) -> Self {
         Request { sent: Some(sent.clone()), ..self }
     }
 
-    fn response(self) -> Result<Response, Failure> {
-        let response = self.api.wait(async { self.builder.send().await })?;
+    fn send(&self) -> Result<Response, Failure> {
+        let Some(builder) = self.builder.try_clone() else {
+            return failed("the request cannot be made", None);
+        };
+        let builder = self.file.iter().fold(builder, |builder, file| builder.body(FileBody::of(file)));
+        self.api.wait(async {
+            let mut request = builder.build()?;
+            for name in &self.confirmed {
+                request.url_mut().query_pairs_mut().append_pair("confirm", name);
+            }
+            self.api.client.execute(request).await
+        })
+    }
+
+    /// It is sent again for as long as the user confirms what it would lose.
+    fn response(mut self) -> Result<Response, Failure> {
+        let response = self.send()?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         match serde_json::from_slice::<wire::Failure>(&self.api.wait(response.bytes())?) {
+            Ok(wire::Failure { losses, .. }) if !losses.is_empty() => {
+                if confirm::ask(&losses, &self.confirmed) {
+                    if let Some(Err(error)) = self.file.as_deref().map(|mut file| file.rewind()) {
+                        let cure = format!("Repeat the command with `--confirm {}`.", tame(&losses[0].name));
+                        return failed(format_args!("cannot read the file again: {error}"), Some(&cure));
+                    }
+                    self.confirmed.extend(losses.into_iter().map(|loss| loss.name));
+                    return self.response();
+                }
+            }
             Ok(failure) if !failure.problems.is_empty() => {
                 show_problems(&failure.problems, self.sent.as_ref())
             }
@@ -238,8 +277,15 @@ impl Request<'_> {
 }
 
 struct FileBody {
-    file: std::fs::File,
+    file: Arc<std::fs::File>,
     length: Option<u64>,
+}
+
+impl FileBody {
+    fn of(file: &Arc<std::fs::File>) -> reqwest::Body {
+        let length = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
+        reqwest::Body::wrap(FileBody { file: file.clone(), length })
+    }
 }
 
 impl Body for FileBody {
@@ -249,7 +295,7 @@ impl Body for FileBody {
     /// It blocks, since the command has nothing else to do.
     fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
         let mut piece = Vec::new();
-        let read = (&self.file).take(256 << 10).read_to_end(&mut piece);
+        let read = (&*self.file).take(256 << 10).read_to_end(&mut piece);
         Poll::Ready(read.map(|length| (length > 0).then(|| Frame::data(piece.into()))).transpose())
     }
 

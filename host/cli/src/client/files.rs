@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use contextor_server::wire;
 use reqwest::Method;
 
-use super::{Api, Done, listing, size, tame, when, word, wrong_use};
+use super::{Api, Confirm, Done, listing, size, tame, when, word, wrong_use};
 use crate::Failure;
 use crate::terminal::{print, say, say_error};
 
@@ -30,6 +30,8 @@ enum FilesCommand {
         file: PathBuf,
         /// Its path in the workspace, or a folder there with a `/` at its end. [default: the file's name]
         path: Option<String>,
+        #[command(flatten)]
+        confirm: Confirm,
     },
     /// Download one.
     Get {
@@ -38,7 +40,11 @@ enum FilesCommand {
         file: Option<PathBuf>,
     },
     /// Remove one.
-    Remove { path: String },
+    Remove {
+        path: String,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
 }
 
 #[derive(Subcommand)]
@@ -65,6 +71,8 @@ pub struct Scope {
     /// For every user, which takes an admin.
     #[arg(long)]
     for_all: bool,
+    #[command(flatten)]
+    confirm: Confirm,
 }
 
 fn open(file: &Path) -> Result<File, Failure> {
@@ -90,17 +98,17 @@ pub fn run(api: &Api, FilesArguments { command, owner }: FilesArguments) -> Done
                 files.into_iter().map(|it| [it.path, size(it.bytes), when(&it.changed)]),
             ))
         }
-        FilesCommand::Put { file, path } => {
+        FilesCommand::Put { file, path, confirm } => {
             let mut path = path.unwrap_or_default();
             if path.is_empty() || path.ends_with('/') {
                 path += &file.file_name().unwrap_or_default().to_string_lossy();
             }
-            show_stored(&request(Method::PUT, &path).file(open(&file)?).answer()?)
+            show_stored(&request(Method::PUT, &path).file(open(&file)?).confirming(&confirm).answer()?)
         }
         FilesCommand::Get { path, file } => {
             download(request(Method::GET, &path), file.as_deref().filter(|file| *file != Path::new("-")))
         }
-        FilesCommand::Remove { path } => request(Method::DELETE, &path).done(),
+        FilesCommand::Remove { path, confirm } => request(Method::DELETE, &path).confirming(&confirm).done(),
     }
 }
 
@@ -131,13 +139,15 @@ fn download(request: super::api::Request, file: Option<&Path>) -> Done {
 }
 
 pub fn plugins(api: &Api, command: &HostedPluginCommand) -> Done {
-    let query = |scope: &Scope| [("for_all", scope.for_all.to_string())];
+    let request = |method, path: &[&str], scope: &Scope| {
+        api.request(method, path, &[("for_all", scope.for_all.to_string())]).confirming(&scope.confirm)
+    };
     match command {
         HostedPluginCommand::Upload { file, scope } => {
-            show_stored(&api.request(Method::POST, &["plugins"], &query(scope)).file(open(file)?).answer()?)
+            show_stored(&request(Method::POST, &["plugins"], scope).file(open(file)?).answer()?)
         }
         HostedPluginCommand::Remove { file, scope } => {
-            api.request(Method::DELETE, &["plugins", file], &query(scope)).done()
+            request(Method::DELETE, &["plugins", file], scope).done()
         }
         HostedPluginCommand::Hosted => {
             let wire::Plugins { plugins, refused } = api.get(&["plugins"])?;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod api;
+mod confirm;
 mod files;
 mod login;
 mod named;
@@ -19,6 +20,7 @@ use contextor_server::wire;
 use contextor_topology::{Document, Finding};
 
 use self::api::Api;
+use self::confirm::Confirm;
 pub use self::files::HostedPluginCommand;
 pub use self::query::{ask, explain};
 use crate::terminal::{print, say, say_error, table};
@@ -87,6 +89,15 @@ impl Name {
         let (owner, name) = self.name.split_once('/').unwrap_or((contextor_server::ME, &self.name));
         [&[kind, owner, name], rest].concat()
     }
+}
+
+/// One that is to be ended.
+#[derive(Args)]
+pub struct Ending {
+    #[command(flatten)]
+    name: Name,
+    #[command(flatten)]
+    confirm: Confirm,
 }
 
 #[derive(Args, Clone, Copy)]

@@ -8,7 +8,10 @@ use clap::{Args, Subcommand};
 use contextor_server::wire::{self, Access};
 use reqwest::Method;
 
-use super::{Api, AsJson, Done, Name, listing, read_text, show_applied, status, tame, when, word, wrong_use};
+use super::{
+    Api, AsJson, Confirm, Done, Ending, Name, listing, read_text, show_applied, status, tame, when, word,
+    wrong_use,
+};
 use crate::Failure;
 use crate::arguments::interval;
 use crate::terminal::{print, say, say_error};
@@ -63,7 +66,7 @@ pub enum NamedCommand {
     /// Let another user use or edit it, or list those who may.
     Share(ShareArguments),
     /// Delete it, if nothing uses it.
-    Delete(Name),
+    Delete(Ending),
 }
 
 #[derive(Args)]
@@ -86,6 +89,8 @@ pub struct ShareArguments {
     /// Stop sharing it with them.
     #[arg(long, requires = "user", conflicts_with = "edit")]
     remove: bool,
+    #[command(flatten)]
+    confirm: Confirm,
 }
 
 pub fn run(api: &Api, kind: &str, command: NamedCommand) -> Done {
@@ -124,7 +129,9 @@ pub fn run(api: &Api, kind: &str, command: NamedCommand) -> Done {
         NamedCommand::Start(name) => switch(&name, "start"),
         NamedCommand::Stop(name) => switch(&name, "stop"),
         NamedCommand::Share(arguments) => share(api, kind, &arguments),
-        NamedCommand::Delete(name) => api.delete(&name.path(kind, &[])),
+        NamedCommand::Delete(Ending { name, confirm }) => {
+            api.delete_confirming(&name.path(kind, &[]), &confirm)
+        }
     }
 }
 
@@ -205,9 +212,10 @@ pub fn show_revisions(api: &Api, kind: &str, name: &Name, revision: Option<u32>)
     print(&if std::io::IsTerminal::is_terminal(&std::io::stdout()) { tame(&text.yaml) } else { text.yaml })
 }
 
-pub fn share(api: &Api, kind: &str, ShareArguments { name, user, edit, remove }: &ShareArguments) -> Done {
+pub fn share(api: &Api, kind: &str, arguments: &ShareArguments) -> Done {
+    let ShareArguments { name, user, edit, remove, confirm } = arguments;
     match user {
-        Some(user) if *remove => api.delete(&name.path(kind, &["shares", user])),
+        Some(user) if *remove => api.delete_confirming(&name.path(kind, &["shares", user]), confirm),
         Some(user) => {
             let sharing = wire::Sharing { access: if *edit { Access::Edit } else { Access::View } };
             api.send(Method::PUT, &name.path(kind, &["shares", user]), &sharing).done()

@@ -11,7 +11,9 @@ use contextor_topology::{Variables, name_in};
 use reqwest::Method;
 
 use super::named::{LogArguments, ShareArguments, list, logs, share, show_revisions};
-use super::{Api, AsJson, Done, Name, read_text, show_applied, show_problems, status, tame, wrong_use};
+use super::{
+    Api, AsJson, Confirm, Done, Ending, Name, read_text, show_applied, show_problems, status, tame, wrong_use,
+};
 use crate::arguments::{assignment, interval};
 use crate::terminal::{print, say, say_error};
 use crate::{Failure, findings};
@@ -91,9 +93,9 @@ pub enum TopologyCommand {
     /// Let another user see or edit a topology, or list those who may.
     Share(ShareArguments),
     /// Stop a topology, and discard its state and its spools. Its text and its files stay.
-    Kill(Name),
+    Kill(Ending),
     /// Kill a topology, and forget it.
-    Delete(Name),
+    Delete(Ending),
 }
 
 #[derive(Args)]
@@ -101,6 +103,8 @@ pub struct Resets {
     /// Discard the state of a node, a source or a sink.
     #[arg(long = "reset", value_name = "NODE")]
     parts: Vec<String>,
+    #[command(flatten)]
+    confirm: Confirm,
 }
 
 #[derive(Args)]
@@ -136,8 +140,11 @@ fn tasks(text: &str) -> Result<(String, usize), &'static str> {
 }
 
 pub fn run(api: &Api, command: TopologyCommand) -> Done {
-    let order = |name: &Name, action, body: serde_json::Value| {
-        show_applied(&api.send(Method::POST, &name.path(KIND, &[action]), &body).answer()?, None)
+    let order = |name: &Name, action, body: serde_json::Value, confirm: &Confirm| {
+        show_applied(
+            &api.send(Method::POST, &name.path(KIND, &[action]), &body).confirming(confirm).answer()?,
+            None,
+        )
     };
     match command {
         TopologyCommand::Submit(arguments) => submit(api, arguments),
@@ -148,22 +155,33 @@ pub fn run(api: &Api, command: TopologyCommand) -> Done {
         TopologyCommand::Logs(arguments) => logs(api, KIND, &arguments),
         TopologyCommand::Tap { name, stream, rows } => tap(api, &name, stream, rows.unwrap_or(usize::MAX)),
         TopologyCommand::Call { name, json, timeout } => call(api, &name, json, timeout),
-        TopologyCommand::Pause(name) => order(&name, "pause", serde_json::json!({})),
-        TopologyCommand::Kill(name) => order(&name, "kill", serde_json::json!({})),
-        TopologyCommand::Resume { name, resets } => {
-            order(&name, "resume", serde_json::json!(wire::Resumption { reset: resets.parts }))
+        TopologyCommand::Pause(name) => order(&name, "pause", serde_json::json!({}), &Confirm::default()),
+        TopologyCommand::Kill(Ending { name, confirm }) => {
+            order(&name, "kill", serde_json::json!({}), &confirm)
         }
+        TopologyCommand::Resume { name, resets } => order(
+            &name,
+            "resume",
+            serde_json::json!(wire::Resumption { reset: resets.parts }),
+            &resets.confirm,
+        ),
         TopologyCommand::Rebalance { name, tasks, servers } => order(
             &name,
             "rebalance",
             serde_json::json!(wire::Rebalance { parallelism: tasks.into_iter().collect(), servers }),
+            &Confirm::default(),
         ),
-        TopologyCommand::Rollback { name, revision, resets } => {
-            order(&name, "rollback", serde_json::json!(wire::Rollback { revision, reset: resets.parts }))
-        }
+        TopologyCommand::Rollback { name, revision, resets } => order(
+            &name,
+            "rollback",
+            serde_json::json!(wire::Rollback { revision, reset: resets.parts }),
+            &resets.confirm,
+        ),
         TopologyCommand::Revisions { name, revision } => show_revisions(api, KIND, &name, revision),
         TopologyCommand::Share(arguments) => share(api, KIND, &arguments),
-        TopologyCommand::Delete(name) => api.delete(&name.path(KIND, &[])),
+        TopologyCommand::Delete(Ending { name, confirm }) => {
+            api.delete_confirming(&name.path(KIND, &[]), &confirm)
+        }
     }
 }
 
@@ -230,7 +248,10 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
             },
         ),
     };
-    show_applied(&request.about(&document).answer::<Applied>()?, Some(&document))
+    show_applied(
+        &request.about(&document).confirming(&arguments.resets.confirm).answer::<Applied>()?,
+        Some(&document),
+    )
 }
 
 fn call(api: &Api, name: &Name, json: String, timeout: Duration) -> Done {

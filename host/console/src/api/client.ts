@@ -6,6 +6,28 @@ import type { Api, ItemName, Kind } from "./types";
 export const session = store<Api["Session"] | null | undefined>(undefined);
 export const isOffline = store(false);
 
+interface Question {
+  losses: Api["Loss"][];
+  /** Only the first answer counts. */
+  answer(isConfirmed: boolean): void;
+}
+
+/** The requests that wait for the user to confirm what they would lose. */
+export const unconfirmed = store<Question[]>([]);
+
+function isConfirmed(losses: Api["Loss"][]): Promise<boolean> {
+  return new Promise((resolve) => {
+    const question: Question = {
+      losses,
+      answer(isConfirmed) {
+        unconfirmed.set(unconfirmed.get().filter((other) => other !== question));
+        resolve(isConfirmed);
+      },
+    };
+    unconfirmed.set([...unconfirmed.get(), question]);
+  });
+}
+
 /** A look that takes longer counts as a lost connection. A change may take as long as it needs. */
 export const PATIENCE_MS = 15_000;
 
@@ -24,6 +46,7 @@ export class Refusal extends Error {
       error: error instanceof Error ? error.message : String(error),
       problems: [],
       resets: [],
+      losses: [],
     });
   }
 }
@@ -47,7 +70,10 @@ export async function reaching<T>(transfer: Promise<T>, stop?: AbortSignal): Pro
   }
 }
 
-/** One that is no refusal, with its body still to be read. A `Blob` is sent as it is, and any other body as JSON. */
+/**
+ * One that is no refusal, with its body still to be read. A `Blob` is sent as it is, and any other body as JSON.
+ * A request that would lose something is sent again once the user has confirmed that.
+ */
 export async function responseTo(
   method: string,
   path: string,
@@ -65,9 +91,12 @@ export async function responseTo(
   isOffline.set(!isOurs);
   if (response.ok) return response;
   if (response.status === 401) session.set(null);
-  throw isOurs
-    ? new Refusal(response.status, JSON.parse(await reaching(response.text(), stop)))
-    : Refusal.of(`the server answered ${response.status}`);
+  if (!isOurs) throw Refusal.of(`the server answered ${response.status}`);
+  const failure: Api["Failure"] = JSON.parse(await reaching(response.text(), stop));
+  if (failure.losses.length === 0) throw new Refusal(response.status, failure);
+  if (!(await isConfirmed(failure.losses))) throw Refusal.of("nothing has changed");
+  const names = new URLSearchParams(failure.losses.map(({ name }) => ["confirm", name]));
+  return responseTo(method, `${path}${path.includes("?") ? "&" : "?"}${names}`, body, stop);
 }
 
 export async function fetchText(method: string, path: string, body?: unknown): Promise<string> {

@@ -78,7 +78,7 @@ function Actions({ status, order }: { status: Api["TopologyStatus"]; order: Orde
         <ConfirmButton
           action="Delete"
           subject={name}
-          consequence="It stops, and its revisions, state and backlog are gone. Its files stay."
+          consequence="It stops, and its revisions are gone. Its files stay."
           onConfirm={remove}
         />
       )}
@@ -87,7 +87,7 @@ function Actions({ status, order }: { status: Api["TopologyStatus"]; order: Orde
           action="Kill"
           subject={name}
           icon="stop"
-          consequence="It stops, and its state and backlog are discarded. It can be started afresh."
+          consequence="It stops, and can then only be started afresh."
           onConfirm={() => order("kill")}
         />
       )}

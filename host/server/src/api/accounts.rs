@@ -15,8 +15,8 @@ use super::route::{Needs, Route};
 use super::{App, Shared};
 use crate::accounts::{SESSION_DAYS, csrf_token_of};
 use crate::names;
-use crate::refusal::{Outcome, Refusal};
-use crate::store::{Item, User, Wanted};
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::User;
 use crate::wire::{self, Role};
 
 pub const SIGN_UP: &str = "sign-up";
@@ -212,13 +212,9 @@ async fn remove_secret(
     caller: Extension<Caller>,
     Path(name): Path<String>,
 ) -> Outcome<StatusCode> {
-    let own = |item: &Item| {
-        item.owner_id == caller.user.id && matches!(item.wanted, Wanted::Running | Wanted::Paused)
-    };
-    for item in app.store.items()?.into_iter().filter(own) {
-        if app.store.text(item.id, item.revision)?.1.yaml.contains(&format!("${{secret.{name}}}")) {
-            return Err(Refusal::conflict(format_args!("{} `{}` uses that secret", item.kind, item.name)));
-        }
+    let (host, owner, secret) = (app.host.clone(), caller.user.clone(), name.clone());
+    if let Some(item) = blocking(move || host.user_of_secret(&owner, &secret)).await? {
+        return Err(Refusal::conflict(format_args!("{} `{}` uses that secret", item.kind, item.name)));
     }
     if !app.store.remove_secret(caller.user.id, &name)? {
         return Err(Refusal::missing(format_args!("there is no secret `{}`", excerpt(&name, 80))));

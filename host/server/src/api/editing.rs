@@ -14,7 +14,7 @@ use super::json::{Json, Path};
 use super::route::{Needs, Route};
 use super::streams::OpenStream;
 use super::{App, Shared};
-use crate::host::{Planner, Topology};
+use crate::host::{Owner, Planner, Topology};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::{Kind, Text};
 use crate::wire::{self, Access, Role};
@@ -71,17 +71,23 @@ async fn catalog(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<
 
 impl App {
     /// With the topology that it is a change of.
-    fn planner_for(&self, caller: &Caller, draft: &wire::Draft) -> Outcome<(Planner, Option<Arc<Topology>>)> {
-        let find = |reference: &String| {
-            let (owner, name) = reference.split_once('/').unwrap_or((names::ME, reference));
-            let (item, access) =
-                self.store.item_for(&caller.user, Kind::Topology, caller.resolve(owner), name)?;
-            check_access(&item, access, Access::Edit).and_then(|()| self.host.topology(item.id))
+    async fn planner_for(
+        &self,
+        caller: &Caller,
+        draft: &wire::Draft,
+    ) -> Outcome<(Planner, Option<Arc<Topology>>)> {
+        let planner =
+            |owner: &Arc<Owner>, name: &str| Planner::new(&self.host, owner, name, &Default::default());
+        let Some(reference) = &draft.topology else {
+            return Ok((planner(&self.host.owner(&caller.user.name)?, "draft"), None));
         };
-        let topology = draft.topology.as_ref().map(find).transpose()?;
-        let owner = self.host.owner(topology.as_ref().map_or(&caller.user.name, |it| &it.owner.name))?;
-        let name = topology.as_ref().map_or("draft", |it| &it.name);
-        Ok((Planner::new(&self.host, &owner, name, &Default::default()), topology))
+        let (owner, name) = reference.split_once('/').unwrap_or((names::ME, reference));
+        let (item, access) =
+            self.store.item_for(&caller.user, Kind::Topology, caller.resolve(owner), name)?;
+        check_access(&item, access, Access::Edit)?;
+        let (topology, rights) =
+            (self.host.topology(item.id)?, self.host.editor_rights(&caller.user, &item).await?);
+        Ok((planner(&topology.owner, &topology.name).for_editor(rights), Some(topology.clone())))
     }
 }
 
@@ -90,7 +96,12 @@ async fn check(
     caller: Extension<Caller>,
     Json(draft): Json<wire::Draft>,
 ) -> Outcome<Json<wire::Checked>> {
-    app.planner_for(&caller, &draft)?.0.check(&Text { yaml: draft.yaml, vars: draft.vars }).await.map(Json)
+    app.planner_for(&caller, &draft)
+        .await?
+        .0
+        .check(&Text { yaml: draft.yaml, vars: draft.vars })
+        .await
+        .map(Json)
 }
 
 async fn preview(
@@ -98,7 +109,7 @@ async fn preview(
     caller: Extension<Caller>,
     Json(draft): Json<wire::Draft>,
 ) -> Outcome<Json<wire::Preview>> {
-    let (planner, running) = app.planner_for(&caller, &draft)?;
+    let (planner, running) = app.planner_for(&caller, &draft).await?;
     app.host.preview(planner, &Text { yaml: draft.yaml, vars: draft.vars }, running).await.map(Json)
 }
 
@@ -107,7 +118,7 @@ async fn sweep(
     Extension(caller): Extension<Caller>,
     Json(asked): Json<wire::Sweep>,
 ) -> Outcome<Json<wire::Swept>> {
-    let (planner, running) = app.planner_for(&caller, &asked.draft)?;
+    let (planner, running) = app.planner_for(&caller, &asked.draft).await?;
     let _counted = OpenStream::admit(&app, caller)?;
     app.host.sweep(planner, running, asked).await.map(Json)
 }

@@ -17,7 +17,7 @@ use super::json::{Json, Path, Upload};
 use super::route::{Needs, Route};
 use super::{App, Shared};
 use crate::accounts::random_hex;
-use crate::host::{Owner, UNFINISHED};
+use crate::host::{Confirmed, Owner, UNFINISHED};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::wire;
 
@@ -35,9 +35,11 @@ pub fn routes() -> Vec<Route> {
         Route::new("GET /api/files/{owner}/{*path}", Needs::Workspace, "Download a file", download)
             .gives_bytes(BYTES),
         Route::new("PUT /api/files/{owner}/{*path}", Needs::Workspace, "Upload a file", upload)
+            .confirming()
             .takes_bytes(BYTES)
             .gives::<wire::File>(),
-        Route::new("DELETE /api/files/{owner}/{*path}", Needs::Workspace, "Remove a file", remove),
+        Route::new("DELETE /api/files/{owner}/{*path}", Needs::Workspace, "Remove a file", remove)
+            .confirming(),
     ]
 }
 
@@ -90,14 +92,16 @@ fn gather(folder: &Dir, path: &std::path::Path, files: &mut Vec<wire::File>) {
     }
 }
 
+/// It may block.
+pub fn files_of(owner: &Owner) -> Vec<wire::File> {
+    let mut files = Vec::new();
+    gather(owner.workspace.folder(), "".as_ref(), &mut files);
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files
+}
+
 async fn list(Extension(owner): Workspace) -> Outcome<Json<Vec<wire::File>>> {
-    blocking(move || {
-        let mut files = Vec::new();
-        gather(owner.workspace.folder(), "".as_ref(), &mut files);
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(Json(files))
-    })
-    .await
+    blocking(move || Ok(Json(files_of(&owner)))).await
 }
 
 async fn download(Extension(owner): Workspace, Path(named): Path<Named>) -> Outcome<impl IntoResponse> {
@@ -139,6 +143,10 @@ impl Unfinished {
         Ok(self.file.write_all(bytes)?)
     }
 
+    fn content(&self) -> io::Result<File> {
+        self.folder.open(&self.name)
+    }
+
     pub fn finish(self, path: &std::path::Path) -> Outcome<wire::File> {
         let parent = std::path::Path::new(".").join(path.parent().unwrap_or(path));
         let finish = || {
@@ -172,6 +180,7 @@ impl App {
 async fn upload(
     State(app): Shared,
     Extension(owner): Workspace,
+    Extension(confirmed): Extension<Confirmed>,
     Path(named): Path<Named>,
     body: Body,
 ) -> Outcome<Json<wire::File>> {
@@ -183,7 +192,14 @@ async fn upload(
             owner.charge_disk(piece.len() as u64)?;
             file = blocking(move || file.add(&piece).map(|()| file)).await?;
         }
-        blocking(move || file.finish(&path)).await
+        let owner = owner.clone();
+        blocking(move || {
+            app.check_unwritten(&owner, &path)?;
+            let losses =
+                app.host.losses_of_replacing(&owner, &owner.workspace.root().join(&path), file.content()?);
+            confirmed.check(&app.host, losses).and_then(|()| file.finish(&path))
+        })
+        .await
     };
     let received = receiving.await;
     blocking(move || {
@@ -196,11 +212,14 @@ async fn upload(
 async fn remove(
     State(app): Shared,
     Extension(owner): Workspace,
+    Extension(confirmed): Extension<Confirmed>,
     Path(named): Path<Named>,
 ) -> Outcome<StatusCode> {
     let path = named.inside(&owner)?;
     app.check_unwritten(&owner, &path)?;
     blocking(move || {
+        confirmed
+            .check(&app.host, app.host.losses_of_removing(&owner, &owner.workspace.root().join(&path)))?;
         let folder = owner.workspace.folder();
         folder.remove_file(&path).map_err(|error| failure(&path, &error))?;
         // Only an empty folder goes.

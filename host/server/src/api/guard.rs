@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::RequestExt;
-use axum::extract::{RawPathParams, Request, State};
+use axum::extract::{Query, RawPathParams, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -12,12 +12,15 @@ use tracing::Instrument;
 use super::App;
 use super::route::Needs;
 use crate::accounts::is_csrf_token;
+use crate::host::Confirmed;
 use crate::names::ME;
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Credential, Item, Revision, Text, User};
 use crate::wire::{Access, Role};
 
 pub const COOKIE: &str = "contextor_session";
+/// In the query, once for each loss that the caller accepts.
+pub const CONFIRM: &str = "confirm";
 pub const CSRF_HEADER: &str = "x-csrf-token";
 
 #[derive(Clone)]
@@ -92,6 +95,9 @@ pub async fn admit(
                 request.extensions_mut().insert(app.host.owner(owner)?);
             }
         }
+        let query = Query::<Vec<(String, String)>>::try_from_uri(request.uri()).map(|query| query.0);
+        let names = query.into_iter().flatten().filter(|(key, _)| key == CONFIRM).map(|(_, name)| name);
+        request.extensions_mut().insert(Confirmed::by(caller.user.clone(), names.collect()));
         request.extensions_mut().insert(caller);
     }
     if is_safe || changes_nothing {

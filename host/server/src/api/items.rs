@@ -11,6 +11,7 @@ use super::guard::{Caller, Target};
 use super::json::{Json, Path, Query};
 use super::route::{Needs, Route};
 use super::{App, Shared};
+use crate::host::Confirmed;
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Item, Kind, Wanted};
 use crate::wire::{self, Access, Role};
@@ -33,7 +34,8 @@ pub fn routes(kind: Kind) -> Vec<Route> {
             .gives::<Vec<wire::Share>>(),
         Route::of_item(kind, "PUT /shares/{user}", Access::Own, "Share it with a user", share)
             .takes::<wire::Sharing>(),
-        Route::of_item(kind, "DELETE /shares/{user}", Access::Own, "Stop sharing it with a user", unshare),
+        Route::of_item(kind, "DELETE /shares/{user}", Access::Own, "Stop sharing it with a user", unshare)
+            .confirming(),
     ]
 }
 
@@ -141,9 +143,13 @@ async fn share(
 async fn unshare(
     State(app): Shared,
     target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
     Path(with): Path<WithUser>,
 ) -> Outcome<StatusCode> {
     let user = app.host.user(&with.user)?;
+    let keeps_access = user.role == Role::Admin || user.id == target.item.owner_id;
+    let losses = app.host.losses_of_unsharing(user.id, |named| named.id == target.item.id && !keeps_access);
+    confirmed.check(&app.host, losses)?;
     if !app.store.unshare(target.item.id, user.id)? {
         return Err(Refusal::missing(format_args!("it is not shared with `{}`", user.name)));
     }

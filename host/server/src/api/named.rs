@@ -8,7 +8,7 @@ use super::guard::{Caller, Target};
 use super::json::Json;
 use super::route::{Needs, Route};
 use super::{App, Shared};
-use crate::host::{Named, Topology, sample};
+use crate::host::{Confirmed, Named, Topology, sample};
 use crate::refusal::Outcome;
 use crate::report;
 use crate::store::{Kind, Text, Wanted};
@@ -42,7 +42,7 @@ pub fn routes(kind: Kind) -> Vec<Route> {
         )
         .takes::<wire::DefinitionChange>()
         .gives::<Applied>(),
-        Route::of_item(kind, "DELETE", Access::Own, "Delete it, if nothing uses it", delete),
+        Route::of_item(kind, "DELETE", Access::Own, "Delete it, if nothing uses it", delete).confirming(),
         Route::of_item(kind, "POST /start", Access::Edit, "Start it", start).gives::<Applied>(),
         Route::of_item(kind, "POST /stop", Access::Edit, "Stop it; its topologies wait", stop)
             .gives::<Applied>(),
@@ -88,6 +88,7 @@ async fn update(
         app.host.named(target.item.id)?,
         caller.revision(Text { yaml: change.yaml, ..Text::default() }, "updated".into()),
     );
+    app.host.check_edit(&caller.user, &target.item, &revision.text).await?;
     named.update(&app.host, &revision, change.revision).await?;
     app.applied_to(&named, target.access, "updated")
 }
@@ -98,8 +99,12 @@ async fn switch(State(app): Shared, target: Extension<Target>, starts: bool) -> 
     app.applied_to(&named, target.access, if starts { "started" } else { "stopped" })
 }
 
-async fn delete(State(app): Shared, target: Extension<Target>) -> Outcome<StatusCode> {
-    app.host.named(target.item.id)?.delete(&app.host).await.map(|()| StatusCode::NO_CONTENT)
+async fn delete(
+    State(app): Shared,
+    target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
+) -> Outcome<StatusCode> {
+    app.host.named(target.item.id)?.delete(&app.host, &confirmed).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn try_text(

@@ -4,7 +4,7 @@ use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::guard::{COOKIE, CSRF_HEADER};
+use super::guard::{CONFIRM, COOKIE, CSRF_HEADER};
 use super::route::{Content, Needs, Route};
 use crate::wire;
 
@@ -86,7 +86,14 @@ fn parameters(route: &Route, generator: &mut SchemaGenerator) -> Vec<Value> {
         let is_required = query["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
         json!({ "name": name, "in": "query", "required": is_required, "schema": schema })
     });
-    in_path.chain(in_query).collect()
+    let confirm = route.takes_confirmation.then(|| {
+        json!({
+            "name": CONFIRM, "in": "query", "required": false,
+            "description": "Once for each of the `losses` with which the request was refused: its `name`.",
+            "schema": { "type": "array", "items": { "type": "string" } },
+        })
+    });
+    in_path.chain(in_query).chain(confirm).collect()
 }
 
 fn content(content: Content, generator: &mut SchemaGenerator) -> Option<Value> {

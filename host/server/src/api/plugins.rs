@@ -1,5 +1,7 @@
 //! Plugins: one's own, the server's and the built-in ones.
 
+use std::path::PathBuf;
+
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
@@ -13,6 +15,7 @@ use super::files::Unfinished;
 use super::guard::Caller;
 use super::json::{Json, Path, Query, Upload};
 use super::route::{Needs, Route};
+use crate::host::{Confirmed, Host, Owner};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::wire::{self, Role};
 
@@ -34,10 +37,13 @@ pub fn routes() -> Vec<Route> {
             "Upload a plugin; running topologies that use its name swap to it",
             upload,
         )
+        .confirming()
         .query::<Scope>()
         .takes_bytes("application/wasm")
         .gives::<wire::File>(),
-        Route::new("DELETE /api/plugins/{file}", editor, "Remove a plugin's file", remove).query::<Scope>(),
+        Route::new("DELETE /api/plugins/{file}", editor, "Remove a plugin's file", remove)
+            .confirming()
+            .query::<Scope>(),
     ]
 }
 
@@ -52,6 +58,10 @@ impl Scope {
     fn check(&self, caller: &Caller) -> Outcome {
         caller.check_role(if self.for_all { Role::Admin } else { Role::Editor })
     }
+
+    fn folder(&self, host: &Host, owner: &Owner) -> PathBuf {
+        if self.for_all { host.plugin_folder() } else { owner.plugin_folder() }
+    }
 }
 
 async fn list(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<wire::Plugins>> {
@@ -61,6 +71,7 @@ async fn list(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<wir
 async fn upload(
     State(app): Shared,
     caller: Extension<Caller>,
+    Extension(confirmed): Extension<Confirmed>,
     Query(scope): Query<Scope>,
     body: Body,
 ) -> Outcome<Json<wire::File>> {
@@ -68,6 +79,8 @@ async fn upload(
     let wasm = Upload::new(body, MOST_PLUGIN_BYTES.min(app.host.config.upload_bytes))?.whole().await?;
     blocking(move || {
         let (owner, name) = (app.host.owner(&caller.user.name)?, app.host.file_name_for(&wasm)?);
+        let target = scope.folder(&app.host, &owner).join(&name);
+        confirmed.check(&app.host, app.host.losses_of_replacing(&owner, &target, &*wasm))?;
         let mut file = if scope.for_all {
             Unfinished::begin(&Dir::open_ambient_dir(&app.host.config.data, cap_std::ambient_authority())?)?
         } else {
@@ -83,6 +96,7 @@ async fn upload(
 async fn remove(
     State(app): Shared,
     caller: Extension<Caller>,
+    Extension(confirmed): Extension<Confirmed>,
     Path(name): Path<String>,
     Query(scope): Query<Scope>,
 ) -> Outcome<StatusCode> {
@@ -93,8 +107,13 @@ async fn remove(
     }
     blocking(move || {
         let owner = app.host.owner(&caller.user.name)?;
-        let folder = if scope.for_all { app.host.plugin_folder() } else { owner.plugin_folder() };
-        app.host.remove_plugin(&owner, &folder.join(name))?;
+        let file = scope.folder(&app.host, &owner).join(name);
+        confirmed.check(&app.host, app.host.losses_of_removing(&owner, &file))?;
+        std::fs::remove_file(file).map_err(|error| {
+            Refusal::missing(format_args!("cannot remove that file: {error}")).help(
+                "`contextor plugin hosted` lists the files. One that is for every user needs `--for-all`.",
+            )
+        })?;
         owner.measure_disk();
         Ok(StatusCode::NO_CONTENT)
     })

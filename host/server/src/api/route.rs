@@ -42,6 +42,8 @@ pub struct Route {
     pub changes_nothing: bool,
     /// Only the console uses it, so it may change in any release.
     pub is_internal: bool,
+    /// It may refuse with `losses`, and takes `confirm`.
+    pub takes_confirmation: bool,
     pub summary: String,
     pub handler: MethodRouter<Arc<App>>,
     pub query: Option<SchemaOf>,
@@ -67,6 +69,7 @@ impl Route {
             needs,
             changes_nothing: false,
             is_internal: false,
+            takes_confirmation: false,
             summary,
             handler,
             query: None,
@@ -90,6 +93,10 @@ impl Route {
 
     pub fn changing_nothing(self) -> Self {
         Route { changes_nothing: true, ..self }
+    }
+
+    pub fn confirming(self) -> Self {
+        Route { takes_confirmation: true, ..self }
     }
 
     pub fn internal(self) -> Self {

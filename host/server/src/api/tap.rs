@@ -21,6 +21,7 @@ use super::guard::{Caller, Target};
 use super::json::Query;
 use super::route::Route;
 use super::streams::{OpenStream, QUIET};
+use crate::host::hide_origins;
 use crate::refusal::{Outcome, Refusal};
 use crate::report::tapped;
 use crate::store::Kind;
@@ -120,9 +121,10 @@ impl Tap {
         if !has_news {
             return Ok(Event::default().comment(""));
         }
-        Ok(Event::default()
-            .event("rows")
-            .data(serde_json::json!(tapped(self.watcher.look(self.most_rows), MOST_EVENT_BYTES)).to_string()))
+        let secrets = self.open.app.host.topology(self.target.item.id)?.journal.secrets();
+        let rows =
+            hide_origins(&self.stream, tapped(self.watcher.look(self.most_rows), MOST_EVENT_BYTES), &secrets);
+        Ok(Event::default().event("rows").data(serde_json::json!(rows).to_string()))
     }
 
     fn check(&self) -> Outcome {

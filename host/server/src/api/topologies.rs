@@ -15,7 +15,7 @@ use super::json::{Json, MOST_JSON_BYTES, Query, Upload};
 use super::route::{Needs, Route};
 use super::{App, Shared};
 use crate::ends::CALL;
-use crate::host::{Done, Order};
+use crate::host::{Confirmed, Done, Order};
 use crate::refusal::{Outcome, Refusal};
 use crate::report;
 use crate::store::{Kind, Text, Wanted};
@@ -28,6 +28,7 @@ pub fn routes() -> Vec<Route> {
     let (kind, editor) = (Kind::Topology, Needs::Role(Role::Editor));
     vec![
         Route::new("POST /api/topologies", editor, "Store a new topology, and start it", create)
+            .confirming()
             .takes::<wire::NewTopology>()
             .gives::<Applied>(),
         Route::of_item(
@@ -39,9 +40,10 @@ pub fn routes() -> Vec<Route> {
         )
         .gives::<wire::TopologyStatus>(),
         Route::of_item(kind, "PUT", Access::Edit, "Give it a new revision, by a hot swap if it runs", update)
+            .confirming()
             .takes::<wire::TopologyChange>()
             .gives::<Applied>(),
-        Route::of_item(kind, "DELETE", Access::Own, "Kill it, and forget it", delete),
+        Route::of_item(kind, "DELETE", Access::Own, "Kill it, and forget it", delete).confirming(),
         Route::of_item(
             kind,
             "POST /rollback",
@@ -49,6 +51,7 @@ pub fn routes() -> Vec<Route> {
             "Make an earlier revision the newest",
             roll_back,
         )
+        .confirming()
         .takes::<wire::Rollback>()
         .gives::<Applied>(),
         Route::of_item(
@@ -60,6 +63,7 @@ pub fn routes() -> Vec<Route> {
         )
         .gives::<Applied>(),
         Route::of_item(kind, "POST /resume", Access::Edit, "Go on, or start afresh if it has ended", resume)
+            .confirming()
             .takes::<wire::Resumption>()
             .gives::<Applied>(),
         Route::of_item(
@@ -78,6 +82,7 @@ pub fn routes() -> Vec<Route> {
             "Stop it, and discard its state and its spools",
             kill,
         )
+        .confirming()
         .gives::<Applied>(),
         Route::of_item(
             kind,
@@ -103,19 +108,20 @@ impl App {
         Json(Applied { summary: self.summary(&item, access), outcome, warnings })
     }
 
-    async fn order(&self, target: &Target, order: Order) -> Outcome<Json<Applied>> {
-        Ok(self.applied(self.host.topology(target.item.id)?.ask(order).await?, target.access))
+    async fn order(&self, target: &Target, order: Order, confirmed: Confirmed) -> Outcome<Json<Applied>> {
+        Ok(self.applied(self.host.topology(target.item.id)?.ask(order, confirmed).await?, target.access))
     }
 }
 
 async fn create(
     State(app): Shared,
     caller: Extension<Caller>,
+    Extension(confirmed): Extension<Confirmed>,
     Json(new): Json<wire::NewTopology>,
 ) -> Outcome<Json<Applied>> {
     let first = caller.revision(Text { yaml: new.yaml, vars: new.vars }, "submitted".into());
     let wanted = if new.paused { Wanted::Paused } else { Wanted::Running };
-    let done = app.host.add_topology(&caller.user, &new.name, &first, wanted, new.local).await?;
+    let done = app.host.add_topology(&caller.user, &new.name, &first, wanted, new.local, confirmed).await?;
     Ok(app.applied(done, Access::Own))
 }
 
@@ -130,20 +136,23 @@ async fn update(
     State(app): Shared,
     caller: Extension<Caller>,
     target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
     Json(change): Json<wire::TopologyChange>,
 ) -> Outcome<Json<Applied>> {
     let revision = caller.revision(Text { yaml: change.yaml, vars: change.vars }, "updated".into());
+    app.host.check_edit(&caller.user, &target.item, &revision.text).await?;
     let order = match change.leave_stopped && change.reset.is_empty() {
         true => Order::Amend { revision, expected: change.revision },
         false => Order::Update { revision, expected: change.revision, resets: change.reset },
     };
-    app.order(&target, order).await
+    app.order(&target, order, confirmed).await
 }
 
 async fn roll_back(
     State(app): Shared,
     caller: Extension<Caller>,
     target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
     Json(back): Json<wire::Rollback>,
 ) -> Outcome<Json<Applied>> {
     let present = target.item.revision;
@@ -153,23 +162,30 @@ async fn roll_back(
     let number = back.revision.unwrap_or(present - 1);
     let revision = caller
         .revision(app.store.text(target.item.id, number)?.1, format!("rolled back to revision {number}"));
-    app.order(&target, Order::Update { revision, expected: Some(present), resets: back.reset }).await
+    app.host.check_edit(&caller.user, &target.item, &revision.text).await?;
+    app.order(&target, Order::Update { revision, expected: Some(present), resets: back.reset }, confirmed)
+        .await
 }
 
-async fn delete(State(app): Shared, target: Extension<Target>) -> Outcome<StatusCode> {
-    app.order(&target, Order::Delete).await.map(|_| StatusCode::NO_CONTENT)
+async fn delete(
+    State(app): Shared,
+    target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
+) -> Outcome<StatusCode> {
+    app.order(&target, Order::Delete, confirmed).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 async fn pause(State(app): Shared, target: Extension<Target>) -> Outcome<Json<Applied>> {
-    app.order(&target, Order::Pause).await
+    app.order(&target, Order::Pause, Confirmed::default()).await
 }
 
 async fn resume(
     State(app): Shared,
     target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
     Json(how): Json<wire::Resumption>,
 ) -> Outcome<Json<Applied>> {
-    app.order(&target, Order::Resume { resets: how.reset }).await
+    app.order(&target, Order::Resume { resets: how.reset }, confirmed).await
 }
 
 async fn rebalance(
@@ -177,11 +193,15 @@ async fn rebalance(
     target: Extension<Target>,
     Json(how): Json<wire::Rebalance>,
 ) -> Outcome<Json<Applied>> {
-    app.order(&target, Order::Rebalance(how)).await
+    app.order(&target, Order::Rebalance(how), Confirmed::default()).await
 }
 
-async fn kill(State(app): Shared, target: Extension<Target>) -> Outcome<Json<Applied>> {
-    app.order(&target, Order::Kill).await
+async fn kill(
+    State(app): Shared,
+    target: Extension<Target>,
+    Extension(confirmed): Extension<Confirmed>,
+) -> Outcome<Json<Applied>> {
+    app.order(&target, Order::Kill, confirmed).await
 }
 
 async fn call(

@@ -3,12 +3,16 @@
 use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::accounts::SIGN_UP;
+use super::files::files_of;
 use super::guard::Caller;
 use super::json::{Json, Path, Query};
 use super::route::{Needs, Route};
 use super::{App, Shared};
+use crate::host::{Confirmed, Loss, Named};
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::{Kind, User};
 use crate::wire::{self, Role};
@@ -22,9 +26,11 @@ pub fn routes() -> Vec<Route> {
             .takes::<wire::NewUser>()
             .gives::<wire::User>(),
         Route::new("PATCH /api/users/{user}", admin, "Change a user's role, password or limits", change)
+            .confirming()
             .takes::<wire::UserChange>()
             .gives::<wire::User>(),
-        Route::new("DELETE /api/users/{user}", admin, "Remove a user, with their workspace", remove),
+        Route::new("DELETE /api/users/{user}", admin, "Remove a user, with their workspace", remove)
+            .confirming(),
         Route::new("PUT /api/sign-up", admin, "Open or close sign-up", set_sign_up).takes::<wire::SignUp>(),
         Route::new(
             "GET /api/endpoints",
@@ -40,8 +46,15 @@ pub fn routes() -> Vec<Route> {
             "Withdraw an endpoint, which stops what uses it",
             withdraw,
         )
-        .query::<wire::Endpoint>(),
+        .confirming()
+        .query::<Withdrawn>(),
     ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Withdrawn {
+    /// As the list has it.
+    pattern: String,
 }
 
 impl App {
@@ -73,10 +86,18 @@ async fn add(State(app): Shared, Json(new): Json<wire::NewUser>) -> Outcome<Json
 async fn change(
     State(app): Shared,
     caller: Extension<Caller>,
+    Extension(confirmed): Extension<Confirmed>,
     Path(name): Path<String>,
     Json(mut change): Json<wire::UserChange>,
 ) -> Outcome<Json<wire::User>> {
     let before = app.host.user(caller.resolve(&name))?;
+    if let Some(role) = change.role.filter(|role| *role < before.role) {
+        let mut demoted = before.clone();
+        demoted.role = role;
+        let is_withdrawn =
+            |it: &Named| app.store.item_for(&demoted, it.kind, &it.owner.name, &it.name).is_err();
+        confirmed.check(&app.host, app.host.losses_of_unsharing(before.id, is_withdrawn))?;
+    }
     let hash = match change.password.take() {
         Some(password) => Some(app.accounts.hasher.hash(password).await?),
         None => None,
@@ -93,10 +114,17 @@ async fn change(
 async fn remove(
     State(app): Shared,
     caller: Extension<Caller>,
+    Extension(confirmed): Extension<Confirmed>,
     Path(name): Path<String>,
 ) -> Outcome<StatusCode> {
     let user = app.host.user(caller.resolve(&name))?;
-    blocking(move || app.host.remove_user(&user)).await.map(|()| StatusCode::NO_CONTENT)
+    blocking(move || {
+        app.store.check_owns_nothing(user.id)?;
+        let (files, secrets) = (files_of(&*app.host.owner(&user.name)?), app.store.secrets(user.id)?);
+        confirmed.check(&app.host, Loss::of_workspace(&user.name, &files, &secrets))?;
+        app.host.remove_user(&user).map(|()| StatusCode::NO_CONTENT)
+    })
+    .await
 }
 
 async fn set_sign_up(State(app): Shared, Json(sign_up): Json<wire::SignUp>) -> Outcome<StatusCode> {
@@ -117,7 +145,13 @@ async fn allow(State(app): Shared, Json(endpoint): Json<wire::Endpoint>) -> Outc
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn withdraw(State(app): Shared, Query(endpoint): Query<wire::Endpoint>) -> Outcome<StatusCode> {
+async fn withdraw(
+    State(app): Shared,
+    Extension(confirmed): Extension<Confirmed>,
+    Query(endpoint): Query<Withdrawn>,
+) -> Outcome<StatusCode> {
+    let pattern = endpoint.pattern.parse().map_err(Refusal::invalid)?;
+    confirmed.check(&app.host, app.host.losses_of_withdrawing(&pattern))?;
     app.host.allowed.change(&app.store, &endpoint.pattern, false)?;
     app.host.enforce(|_| true).await;
     app.host.refresh_named(|_| true).await;

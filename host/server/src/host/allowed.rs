@@ -111,6 +111,13 @@ impl Allowed {
         Ok(())
     }
 
+    /// Whether only this stored pattern allows the address.
+    pub fn rests_on(&self, pattern: &Pattern, address: &Address) -> bool {
+        let stored = locked(&self.stored);
+        let mut others = self.fixed.iter().chain(stored.iter().filter(|other| *other != pattern));
+        stored.contains(pattern) && pattern.covers(address) && !others.any(|other| other.covers(address))
+    }
+
     pub fn check(&self, addresses: &[Address]) -> Result<(), Problem> {
         let stored = locked(&self.stored);
         let is_allowed = |address: &&Address| self.fixed.iter().chain(&*stored).any(|it| it.covers(address));

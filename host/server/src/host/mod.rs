@@ -4,6 +4,8 @@ mod allowed;
 mod asking;
 mod definition;
 mod disk;
+mod editors;
+mod loss;
 mod named;
 mod owner;
 mod planning;
@@ -30,6 +32,8 @@ use tokio::sync::Semaphore;
 pub use self::allowed::{Allowed, Pattern};
 pub use self::asking::{Asking, Running};
 pub use self::definition::Defined;
+pub use self::editors::hide_origins;
+pub use self::loss::{Confirmed, Loss};
 pub use self::named::Named;
 pub use self::owner::{Owner, UNFINISHED};
 pub use self::planning::Planner;
@@ -112,7 +116,7 @@ impl Host {
     pub async fn close(&self) {
         self.is_closing.store(true, Relaxed);
         let (topologies, named) = (self.topologies(), self.all_named());
-        join_all(topologies.iter().map(|topology| topology.ask(Order::Close))).await;
+        join_all(topologies.iter().map(|topology| topology.ask(Order::Close, Confirmed::default()))).await;
         join_all(named.iter().map(|named| named.close())).await;
         join_all(self.pool.iter().map(|pool| pool.leave())).await;
     }
@@ -188,11 +192,12 @@ impl Host {
         first: &Revision,
         wanted: Wanted,
         is_local: bool,
+        confirmed: Confirmed,
     ) -> Outcome<Done> {
         let tuning = Tuning { is_pooled: self.pool.is_some() && !is_local, ..Tuning::default() };
         let topology =
             self.admit_topology(self.add_item(Kind::Topology, user, name, (wanted, tuning), first)?)?;
-        topology.ask(Order::Begin).await
+        topology.ask(Order::Begin, confirmed).await
     }
 
     fn admit_topology(self: &Arc<Self>, item: Item) -> Outcome<Arc<Topology>> {
@@ -212,7 +217,7 @@ impl Host {
     /// After a right was withdrawn. Returns once whatever rested on it has stopped.
     pub async fn enforce(self: &Arc<Self>, is_touched: impl Fn(&Topology) -> bool) {
         let touched: Vec<_> = self.topologies().into_iter().filter(|topology| is_touched(topology)).collect();
-        join_all(touched.iter().map(|topology| topology.ask(Order::Enforce))).await;
+        join_all(touched.iter().map(|topology| topology.ask(Order::Enforce, Confirmed::default()))).await;
     }
 
     /// After a change to what their definitions rest on.

@@ -11,9 +11,9 @@ use tokio::sync::watch;
 use tracing::{Instrument, Span};
 
 use super::station::Station;
-use super::{Defined, Host, Owner};
+use super::{Confirmed, Defined, Host, Owner};
 use crate::journal::Journal;
-use crate::refusal::{Outcome, Refusal};
+use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::{Item, Kind, Revision, User, Wanted};
 use crate::{locked, names};
 
@@ -146,7 +146,7 @@ impl Named {
         Ok(())
     }
 
-    pub async fn delete(&self, host: &Arc<Host>) -> Outcome {
+    pub async fn delete(self: &Arc<Self>, host: &Arc<Host>, confirmed: &Confirmed) -> Outcome {
         let _turn = self.turn.lock().await;
         let users = host.topologies().into_iter().filter(|topology| topology.uses(self));
         let shown = |it: Arc<super::Topology>| {
@@ -160,6 +160,8 @@ impl Named {
                 Refusal::conflict(error).help("Change or kill those topologies first, or stop sharing it.")
             );
         }
+        let named = self.clone();
+        confirmed.check(host, blocking(move || Ok(named.losses_of_deleting()?)).await?)?;
         let folder = self.owner.folder_of(&host.store.item(self.id)?);
         *locked(&self.defined) = Err(super::being_made_or_deleted());
         self.close().await;

@@ -1,7 +1,7 @@
 //! Turns a stored text into a plan, as its owner.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::allowance::Share;
@@ -10,7 +10,9 @@ use contextor_model::edge::{Buffer, Overflow};
 use contextor_model::plan::{Part, Plan, Stream};
 use contextor_model::wording::excerpt;
 use contextor_topology::{Checked, Draft, Secrets, Toolbox};
+use serde_json::Value;
 
+use super::editors::EditorRights;
 use super::plugins::Lookup;
 use super::{Host, Named, Owner};
 use crate::ends::{self, Desk};
@@ -29,6 +31,8 @@ pub struct Planner {
     name: String,
     connectors: Arc<[Arc<dyn Connector>]>,
     lookup: Lookup,
+    /// Unless the texts are the owner's own, or stored already.
+    editor: Option<Arc<EditorRights>>,
 }
 
 pub struct Planned {
@@ -43,6 +47,8 @@ pub struct Planned {
     spoiled: Vec<u64>,
     /// Of its plugins that are not built in.
     pub plugin_files: Vec<PathBuf>,
+    /// Those, what it includes, and the files that its nodes and connectors name.
+    pub files: BTreeSet<PathBuf>,
 }
 
 impl Planned {
@@ -70,7 +76,12 @@ impl Planner {
             name: name.into(),
             connectors,
             lookup: Lookup::Usual(None),
+            editor: None,
         }
+    }
+
+    pub fn for_editor(self, rights: Option<EditorRights>) -> Self {
+        Planner { editor: rights.map(Arc::new), ..self }
     }
 
     pub(super) fn looking(&self, lookup: Lookup) -> Self {
@@ -125,7 +136,8 @@ impl Planner {
     }
 
     fn draft_here(&self, text: &Text) -> Outcome<Draft> {
-        let Planner { host, owner, name, .. } = self;
+        let Planner { host, owner, name, editor, .. } = self;
+        editor.iter().try_for_each(|rights| rights.check(host, text))?;
         Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?)
             .map_err(|finding| Refusal::of_problems(problems_of(&[*finding], owner.workspace.root(), name)))
     }
@@ -136,13 +148,14 @@ impl Planner {
         overrides: BTreeMap<String, Override>,
         extent: Extent,
     ) -> Outcome<Planned> {
-        let Planner { host, owner, name, connectors, lookup } = self;
+        let Planner { host, owner, name, connectors, lookup, .. } = self;
         let problems = |findings: &[_]| problems_of(findings, owner.workspace.root(), name);
         let mut draft = self.draft_here(text)?;
         let overrides = apply(overrides, &mut draft)?;
 
         let (library, spoiled) = host.library(owner, draft.plugin_places(), lookup.clone());
         let toolbox = Toolbox { connectors, plugins: &library, allowance: Some(&owner.memory) };
+        let mut files: BTreeSet<PathBuf> = draft.included_files().iter().cloned().collect();
         let Checked { plan, fragment, findings, mut secrets, .. } = draft.check(&toolbox);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
         let plan =
@@ -157,8 +170,18 @@ impl Planner {
         host.hide_data_folder(&mut secrets);
         let warnings = problems(&findings);
         let used = library.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
-        let plugin_files = used.map(|(file, _)| file).collect();
-        Ok(Planned { plan: Arc::new(plan), warnings, secrets, overrides, named, spoiled, plugin_files })
+        let plugin_files: Vec<PathBuf> = used.map(|(file, _)| file).collect();
+        files.extend(plugin_files.iter().cloned().chain(files_named_by(&plan, &named)));
+        Ok(Planned {
+            plan: Arc::new(plan),
+            warnings,
+            secrets,
+            overrides,
+            named,
+            spoiled,
+            plugin_files,
+            files,
+        })
     }
 
     fn named_in(&self, plan: &Plan) -> Outcome<BTreeMap<String, Arc<Named>>> {
@@ -208,6 +231,33 @@ impl Planner {
                 .help("Make its buffers smaller, pause another topology, or ask an admin for more.")
         })?;
         Ok(share)
+    }
+}
+
+fn files_named_by(plan: &Plan, named: &BTreeMap<String, Arc<Named>>) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for part in &plan.parts {
+        match part {
+            Part::Source(source) => {
+                add_paths(&source.transport, &mut files);
+                source.history.iter().for_each(|history| add_paths(&history.transport, &mut files));
+            }
+            Part::Node(node) => files.extend(node.setup.files.iter().map(|(_, file)| file.clone())),
+            Part::Sink(sink) => add_paths(&sink.transport, &mut files),
+        }
+    }
+    let definitions = named.values().filter_map(|named| named.defined().ok());
+    definitions.for_each(|it| add_paths(&it.definition.settings, &mut files));
+    files
+}
+
+/// The planner has made every path in a connector's settings absolute.
+fn add_paths(settings: &Value, files: &mut Vec<PathBuf>) {
+    match settings {
+        Value::String(text) if Path::new(text).is_absolute() => files.push(text.into()),
+        Value::Array(items) => items.iter().for_each(|item| add_paths(item, files)),
+        Value::Object(entries) => entries.values().for_each(|value| add_paths(value, files)),
+        _ => {}
     }
 }
 

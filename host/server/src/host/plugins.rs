@@ -107,33 +107,6 @@ impl Host {
             .replace(|it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it), "_")
             + ".wasm")
     }
-
-    /// It may block.
-    pub fn remove_plugin(&self, owner: &Owner, file: &Path) -> Outcome {
-        let (library, _) = self.library(owner, Vec::new(), Lookup::Usual(None));
-        let digest = library.digests().find(|(other, _)| other == file).map(|(_, digest)| digest);
-        let name = library.installed().ok().into_iter().flatten().find(|it| it.file.as_deref() == Some(file));
-        let has_heir = name.is_some_and(|it| library.versions(&it.plugin.description().name).len() > 1);
-        let can_reach =
-            |it: &Arc<super::Topology>| it.owner.id == owner.id || !file.starts_with(owner.workspace.root());
-        let user = self
-            .topologies()
-            .into_iter()
-            .filter(can_reach)
-            .find(|it| digest.is_some_and(|digest| it.has_plugin(digest)));
-        if let Some(user) = user.filter(|_| !has_heir) {
-            let error = format!(
-                "topology `{}/{}` uses it, and there is no other of its name",
-                user.owner.name, user.name
-            );
-            return Err(Refusal::conflict(error).help("Change or kill that topology first."));
-        }
-        std::fs::remove_file(file).map_err(|error| {
-            Refusal::missing(format_args!("cannot remove that file: {error}")).help(
-                "`contextor plugin hosted` lists the files. One that is for every user needs `--for-all`.",
-            )
-        })
-    }
 }
 
 /// Of the server's folders, which are under None, and of each owner's.

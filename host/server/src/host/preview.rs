@@ -11,7 +11,7 @@ use contextor_model::wording::grouped;
 use tokio::time::timeout;
 
 use super::planning::Planned;
-use super::{Host, Planner, Topology};
+use super::{Host, Planner, Topology, hide_origins};
 use crate::ends::Peek;
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::Text;
@@ -94,7 +94,7 @@ impl Host {
         let streams = watchers.into_iter().map(|(stream, mut watcher)| wire::PreviewStream {
             name: stream.name.clone(),
             fields: stream.fields().into(),
-            rows: report::tapped(watcher.look(ROWS_SHOWN), most_bytes),
+            rows: hide_origins(&stream.name, report::tapped(watcher.look(ROWS_SHOWN), most_bytes), &secrets),
         });
         let parts = report::parts(&plan, &meters, &secrets).into_iter().zip(parts_while_connected);
         let parts = parts

@@ -88,11 +88,16 @@ impl Store {
         self.all(&sql, parameters, user)?.pop().ok_or_else(last_admin)
     }
 
-    pub fn remove_user(&self, id: i64) -> Outcome {
+    pub fn check_owns_nothing(&self, id: i64) -> Outcome {
         if self.one("SELECT 1 FROM items WHERE owner = ?", [id], |_| Ok(()))?.is_some() {
             return Err(Refusal::conflict("the user has topologies, sources or destinations")
                 .help("Delete those first."));
         }
+        Ok(())
+    }
+
+    pub fn remove_user(&self, id: i64) -> Outcome {
+        self.check_owns_nothing(id)?;
         let is_removed =
             self.change(&format!("DELETE FROM users WHERE id = ?1 AND {ANOTHER_ADMIN}"), [id])?;
         is_removed.then_some(()).ok_or_else(last_admin)

@@ -25,6 +25,19 @@ pub struct Failure {
     pub problems: Vec<Problem>,
     /// The parts that a `reset` would have to name for this to work.
     pub resets: Vec<String>,
+    /// What the request would erase, replace or take from a topology. It goes on once `confirm` names them all.
+    #[serde(default)]
+    pub losses: Vec<Loss>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Loss {
+    /// What to give as `confirm`, such as `file:boilers:alarms.csv`.
+    pub name: String,
+    /// The one that causes or suffers it: `NAME`, `OWNER/NAME`, or `OWNER/#NUMBER` if the caller may not see it.
+    pub topology: Option<String>,
+    /// In words.
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

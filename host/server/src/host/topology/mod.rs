@@ -1,5 +1,6 @@
 //! One stored topology. Its supervisor is a task that takes orders one at a time, and all others see it from here.
 
+mod confirming;
 mod orders;
 mod pooled;
 mod standing;
@@ -7,12 +8,13 @@ mod status;
 mod supervisor;
 mod supply;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use contextor_cluster::Member;
 use contextor_engine::{Hub, Meter, Subscription, Surroundings, Taps};
+use contextor_model::connector::Address;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
 use tokio::sync::{mpsc, oneshot};
@@ -22,7 +24,7 @@ pub use self::orders::{Done, Order};
 use self::pooled::Delegate;
 use self::supervisor::Supervisor;
 use super::planning::has_plugin;
-use super::{Host, Named, Owner};
+use super::{Confirmed, Host, Named, Owner};
 use crate::ends::Desk;
 use crate::journal::Journal;
 use crate::locked;
@@ -30,7 +32,7 @@ use crate::refusal::{Outcome, Refusal, blocking};
 use crate::store::Item;
 use crate::wire::{Incident, State};
 
-type Orders = (Order, Option<oneshot::Sender<Outcome<Done>>>);
+type Orders = (Order, Confirmed, Option<oneshot::Sender<Outcome<Done>>>);
 
 pub struct Topology {
     pub id: i64,
@@ -60,6 +62,8 @@ struct View {
     member: Option<Member>,
     /// The ids of named sources and destinations.
     uses: Vec<i64>,
+    /// As [`super::planning::Planned::files`].
+    files: BTreeSet<PathBuf>,
     /// By [`supply::key_of`] their sources.
     subscriptions: BTreeMap<String, Subscription>,
 }
@@ -88,6 +92,7 @@ impl Topology {
             meters,
             member: None,
             uses,
+            files: BTreeSet::new(),
             subscriptions,
         };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
@@ -109,15 +114,15 @@ impl Topology {
     }
 
     /// The order is carried out even if nobody waits for that any more.
-    pub async fn ask(&self, order: Order) -> Outcome<Done> {
+    pub async fn ask(&self, order: Order, confirmed: Confirmed) -> Outcome<Done> {
         let (tell, told) = oneshot::channel();
-        self.orders.send((order, Some(tell))).ok();
+        self.orders.send((order, confirmed, Some(tell))).ok();
         told.await.map_err(|_| Refusal::conflict("it has just been deleted, or the server is stopping"))?
     }
 
     pub(super) fn tell(&self, order: Order) {
         self.view().is_recovering |= matches!(order, Order::Recover);
-        self.orders.send((order, None)).ok();
+        self.orders.send((order, Confirmed::default(), None)).ok();
     }
 
     pub fn state(&self) -> State {
@@ -161,6 +166,24 @@ impl Topology {
             || named.hub().is_some_and(|hub| !self.readers_in(&hub).is_empty())
     }
 
+    pub(super) fn uses_file(&self, file: &Path) -> bool {
+        let reads = |source: &SourcePlan| {
+            source.source.reads(file) || source.history.iter().any(|history| history.source.reads(file))
+        };
+        self.plan().sources().any(|(_, source)| reads(source)) || self.view().files.contains(file)
+    }
+
+    /// All that it may connect to or listen on.
+    pub(super) fn addresses(&self) -> Vec<Address> {
+        let plan = self.plan();
+        let sources = plan.sources().flat_map(|(_, source)| source.addresses());
+        sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.state(), State::Killed | State::Finished)
+    }
+
     fn reader_for(&self, source: &str) -> String {
         format!("{}/{source}", self.id)
     }
@@ -183,7 +206,7 @@ impl Topology {
     }
 
     pub(super) fn has_plugin(&self, digest: u64) -> bool {
-        !matches!(self.state(), State::Killed | State::Finished) && has_plugin(&self.plan(), digest)
+        has_plugin(&self.plan(), digest)
     }
 
     /// A number that changes whenever it may have written something.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use contextor_model::wording::excerpt;
 
 use super::supervisor::Supervisor;
+use crate::host::Confirmed;
 use crate::locked;
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Item, Override, Revision, Wanted};
@@ -66,22 +67,30 @@ pub fn not_running(item: &Item) -> Refusal {
 }
 
 impl Supervisor {
-    pub async fn obey(&mut self, order: Order) -> Outcome<Done> {
+    pub async fn obey(&mut self, order: Order, confirmed: &Confirmed) -> Outcome<Done> {
         let is_change = matches!(order, Order::Begin | Order::Update { .. });
         let outcome = match order {
-            Order::Begin => self.begin().await?,
-            Order::Update { revision, expected, resets } => self.update(revision, expected, resets).await?,
+            Order::Begin => self.begin(confirmed).await?,
+            Order::Update { revision, expected, resets } => {
+                self.update(revision, expected, resets, confirmed).await?
+            }
             Order::Amend { revision, expected } if self.is_retired() => {
                 self.store_only(&revision, expected).await?
             }
-            Order::Amend { revision, expected } => self.update(revision, expected, Vec::new()).await?,
+            Order::Amend { revision, expected } => {
+                self.update(revision, expected, Vec::new(), confirmed).await?
+            }
             Order::Rebalance(how) => self.rebalance(how).await?,
             Order::Pause => self.pause().await?,
-            Order::Resume { resets } => self.resume(resets).await?,
+            Order::Resume { resets } => self.resume(resets, confirmed).await?,
             Order::Kill => {
+                self.confirm_end(confirmed).await?;
                 self.retire(Wanted::Killed).await.map(|()| "killed, and its state is discarded".into())?
             }
-            Order::Delete => self.delete().await.map(|()| "deleted".into())?,
+            Order::Delete => {
+                self.confirm_end(confirmed).await?;
+                self.delete().await.map(|()| "deleted".into())?
+            }
             unasked => {
                 self.see_to(unasked).await;
                 String::new()
@@ -119,8 +128,8 @@ impl Supervisor {
         matches!(self.item.wanted, Wanted::Killed | Wanted::Finished)
     }
 
-    async fn begin(&mut self) -> Outcome<String> {
-        let begun = self.change(self.item.clone(), None, &[]).await;
+    async fn begin(&mut self, confirmed: &Confirmed) -> Outcome<String> {
+        let begun = self.change(self.item.clone(), None, &[], confirmed).await;
         if begun.is_err() {
             self.delete().await?;
         }
@@ -138,6 +147,9 @@ impl Supervisor {
             self.supply_for_fragment(&text).await.ok();
         }
         let planned = planned?;
+        if self.planned.is_some() {
+            self.confirm_change(&planned.plan, &[], &Confirmed::default()).await?;
+        }
         self.supply_for(&planned).await?;
         self.take_up(planned, &[]).await.map(drop)
     }
@@ -148,6 +160,7 @@ impl Supervisor {
         mut item: Item,
         revision: Option<&Revision>,
         resets: &[String],
+        confirmed: &Confirmed,
     ) -> Outcome<String> {
         let text = revision.map_or_else(|| self.text(), |revision| Ok(revision.text.clone()))?;
         let planned = self.plan(&text, &item).await?;
@@ -156,6 +169,7 @@ impl Supervisor {
         if let Some(unknown) = resets.iter().find(|name| !is_known(name)) {
             return Err(Refusal::invalid(format_args!("there is no `{}` to reset", excerpt(unknown, 80))));
         }
+        let resets = &[resets, &self.confirm_change(&planned.plan, resets, confirmed).await?].concat();
         let all: BTreeSet<&String> = self.item.tuning.resets.iter().chain(resets).collect();
         item.tuning.resets =
             all.into_iter().filter(|name| planned.plan.part(name).is_some()).cloned().collect();
@@ -179,11 +193,13 @@ impl Supervisor {
         revision: Revision,
         expected: Option<u32>,
         resets: Vec<String>,
+        confirmed: &Confirmed,
     ) -> Outcome<String> {
         self.item.check_revision(expected)?;
         let wanted = if self.item.wanted == Wanted::Paused { Wanted::Paused } else { Wanted::Running };
         let is_new = self.text()? != revision.text;
-        self.change(Item { wanted, ..self.item.clone() }, is_new.then_some(&revision), &resets).await
+        self.change(Item { wanted, ..self.item.clone() }, is_new.then_some(&revision), &resets, confirmed)
+            .await
     }
 
     async fn store_only(&mut self, revision: &Revision, expected: Option<u32>) -> Outcome<String> {
@@ -203,7 +219,7 @@ impl Supervisor {
         }
         let mut item = self.item.clone();
         add_overrides(&mut item.tuning.tasks, how.parallelism)?;
-        self.change(item, None, &[]).await
+        self.change(item, None, &[], &Confirmed::default()).await
     }
 
     async fn pause(&mut self) -> Outcome<String> {
@@ -220,11 +236,11 @@ impl Supervisor {
         Ok("paused".into())
     }
 
-    async fn resume(&mut self, resets: Vec<String>) -> Outcome<String> {
+    async fn resume(&mut self, resets: Vec<String>, confirmed: &Confirmed) -> Outcome<String> {
         if self.running.is_some() && resets.is_empty() {
             return Ok("it was running already".into());
         }
-        self.change(Item { wanted: Wanted::Running, ..self.item.clone() }, None, &resets).await
+        self.change(Item { wanted: Wanted::Running, ..self.item.clone() }, None, &resets, confirmed).await
     }
 
     async fn delete(&mut self) -> Outcome {
@@ -249,6 +265,7 @@ impl Supervisor {
     async fn follow_changes(&mut self) -> Outcome<Option<String>> {
         let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
         planned.check_spoiled(&running)?;
+        self.confirm_change(&planned.plan, &[], &Confirmed::default()).await?;
         let differs =
             self.running.is_some() && !contextor_engine::Changes::between(&running, &planned.plan).is_empty();
         self.take_up(planned, &[]).await.map(|outcome| differs.then_some(outcome))
@@ -265,9 +282,7 @@ impl Supervisor {
 
     fn check_rights(&self) -> Outcome {
         let plan = self.topology.plan();
-        let sources = plan.sources().flat_map(|(_, source)| source.addresses());
-        let addresses: Vec<_> =
-            sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect();
+        let addresses = self.topology.addresses();
         self.host.allowed.check(&addresses).map_err(|problem| Refusal::forbidden(problem.message))?;
         crate::ends::references(&plan)
             .try_for_each(|(_, kind, name)| self.host.find_named(&self.topology.owner, kind, name).map(drop))

@@ -69,9 +69,9 @@ impl Supervisor {
             let needs_room = self.running.as_ref().is_some_and(|running| writes_files(&running.run.plan()));
             // Boxed, since these are large and every supervisor would carry them at rest.
             tokio::select! {
-                Some((order, tell)) = orders.recv() => {
+                Some((order, confirmed, tell)) = orders.recv() => {
                     let is_close = matches!(order, Order::Close);
-                    let outcome = Box::pin(self.obey(order)).await;
+                    let outcome = Box::pin(self.obey(order, &confirmed)).await;
                     if !self.topology.answer(&self.host, outcome, tell) || is_close {
                         return;
                     }
@@ -96,6 +96,10 @@ impl Supervisor {
         if let Err(refusal) = self.recover().await {
             self.fail(&refusal);
         }
+    }
+
+    pub fn state_folder(&self) -> PathBuf {
+        self.folder.join("state")
     }
 
     pub fn text(&self) -> Outcome<Text> {
@@ -222,7 +226,7 @@ impl Supervisor {
 
     async fn open_state(&self, plan: &Arc<Plan>, resets: Vec<String>) -> Outcome<Saved> {
         let (directory, spool_bytes, plan) =
-            (self.folder.join("state"), self.host.config.spool_bytes, plan.clone());
+            (self.state_folder(), self.host.config.spool_bytes, plan.clone());
         blocking(move || {
             Ok(Saved::open(&plan, &StateOptions { directory, resets, spool_bytes, is_update: true })?)
         })

@@ -1,9 +1,9 @@
 //! What a topology holds while it is not running too: hubs for its own sources, its places in named ones, the
 //! sources that it publishes, and the files that it writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use contextor_engine::{Hub, Unread};
@@ -46,8 +46,23 @@ fn keys_of(plan: &Plan) -> BTreeSet<String> {
     collecting(plan).map(key_of).collect()
 }
 
-fn files_of(plan: &Plan) -> Vec<PathBuf> {
+pub fn files_of(plan: &Plan) -> Vec<PathBuf> {
     plan.sinks().filter_map(|(_, sink)| sink.sink.writes()).collect()
+}
+
+impl Topology {
+    /// The bytes that each of these sources would leave unread if it went now.
+    pub(in crate::host) fn backlogs(&self, goes: impl Fn(&SourcePlan) -> bool) -> Vec<(String, u64)> {
+        let view = self.view();
+        let backlog = |(place, source): (usize, &Arc<SourcePlan>)| {
+            let subscription = view.subscriptions.get(&key_of(source))?;
+            let bytes = subscription.hub.backlog_of(&subscription.reader)?;
+            let keeps_up = view.state == State::Running
+                && view.meters.get(place).is_some_and(|it| it.lag() < HARMLESS_LAG);
+            (bytes > 0 && !keeps_up).then(|| (source.name.clone(), bytes))
+        };
+        view.plan.sources().filter(|(_, source)| goes(source)).filter_map(backlog).collect()
+    }
 }
 
 impl Supply {
@@ -57,24 +72,14 @@ impl Supply {
 
     /// Refuses a plan that would drop messages which were collected and not yet read, unless `resets` allow that.
     pub fn check_backlogs(&self, new: &Plan, resets: &[String]) -> Outcome {
-        let (view, kept) = (self.topology.view(), keys_of(new));
-        for (place, source) in
-            view.plan.sources().filter(|(_, it)| !kept.contains(&key_of(it)) && !resets.contains(&it.name))
-        {
-            let backlog =
-                view.subscriptions.get(&key_of(source)).and_then(|it| it.hub.backlog_of(&it.reader));
-            let keeps_up = view.state == State::Running
-                && view.meters.get(place).is_some_and(|it| it.lag() < HARMLESS_LAG);
-            if backlog > Some(0) && !keeps_up {
-                let name = &source.name;
-                return Err(Refusal::invalid(format_args!(
-                    "source `{name}` is gone or is another now, but has messages that are not read yet"
-                ))
-                .help(format_args!("Let the topology catch up first, or give them up with `--reset {name}`."))
-                .unless_reset(vec![name.clone()]));
-            }
-        }
-        Ok(())
+        let kept = keys_of(new);
+        let goes = |source: &SourcePlan| !kept.contains(&key_of(source)) && !resets.contains(&source.name);
+        let Some((name, _)) = self.topology.backlogs(goes).into_iter().next() else { return Ok(()) };
+        Err(Refusal::invalid(format_args!(
+            "source `{name}` is gone or is another now, but has messages that are not read yet"
+        ))
+        .help(format_args!("Let the topology catch up first, or give them up with `--reset {name}`."))
+        .unless_reset(vec![name]))
     }
 
     /// Adds what this plan needs. It gives up nothing, and changes nothing that others use.
@@ -88,6 +93,7 @@ impl Supply {
             let subscription = blocking(move || Ok(hub.subscribe(&reader)?)).await?;
             self.topology.view().subscriptions.insert(key_of(source), subscription);
         }
+        self.topology.view().files.extend(planned.files.iter().cloned());
         self.topology.view().uses.extend(planned.named.values().map(|named| named.id));
         Ok(())
     }
@@ -146,6 +152,7 @@ impl Supply {
             uses.push(self.host.publish(&self.topology, &new).await?.id);
         }
         self.topology.view().uses = uses;
+        self.topology.view().files = planned.map(|planned| planned.files.clone()).unwrap_or_default();
 
         let places: Vec<_> =
             named.iter().map(|(part, named)| (named.id, self.topology.reader_for(part))).collect();
@@ -230,8 +237,19 @@ impl Supply {
         Ok(station.hub.clone())
     }
 
+    pub fn check_files_are_free(&self, plan: &Plan) -> Outcome {
+        self.lock_writers(&files_of(plan)).map(drop)
+    }
+
     fn claim_files(&self, plan: &Plan) -> Outcome {
-        let (files, mut written) = (files_of(plan), locked(&self.host.written));
+        let files = files_of(plan);
+        self.lock_writers(&files)?.extend(files.into_iter().map(|file| (file, self.topology.id)));
+        Ok(())
+    }
+
+    /// Refuses if another topology writes one of `files`.
+    fn lock_writers(&self, files: &[PathBuf]) -> Outcome<MutexGuard<'_, HashMap<PathBuf, i64>>> {
+        let written = locked(&self.host.written);
         if let Some((file, other)) =
             files.iter().find_map(|it| Some((it, *written.get(it).filter(|id| **id != self.topology.id)?)))
         {
@@ -245,7 +263,6 @@ impl Supply {
             return Err(Refusal::conflict(format_args!("another topology, {whose}, writes {}", file.display()))
                 .help("A file has one writer. To join streams, `publish` them, and write the file from that source."));
         }
-        written.extend(files.into_iter().map(|file| (file, self.topology.id)));
-        Ok(())
+        Ok(written)
     }
 }

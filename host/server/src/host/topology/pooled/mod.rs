@@ -9,7 +9,7 @@ use contextor_cluster::{Error, Layout, Member, Partitions, Settings};
 use contextor_engine::{Changes, Options};
 use contextor_model::Problem;
 use contextor_model::allowance::Share;
-use contextor_model::plan::Plan;
+use contextor_model::plan::{Part, Plan};
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::Instant;
@@ -60,9 +60,9 @@ impl Delegate {
         loop {
             tokio::select! {
                 biased;
-                Some((order, tell)) = orders.recv() => {
+                Some((order, confirmed, tell)) = orders.recv() => {
                     let is_close = matches!(order, Order::Close);
-                    let outcome = Box::pin(self.obey(order)).await;
+                    let outcome = Box::pin(self.obey(order, &confirmed)).await;
                     if !self.topology.answer(&self.host, outcome, tell) || is_close {
                         return;
                     }
@@ -112,6 +112,16 @@ impl Delegate {
         pool.receive_plugins(&name, &entry, &self.plugin_folder()).await?;
         if wanted == Wanted::Running {
             return self.start(entry).await;
+        }
+        // It still uses what its plan names.
+        if wanted == Wanted::Paused
+            && let Ok(Planned { plan, files, .. }) = self.plan_as_posted(&entry).await
+        {
+            let mut view = self.topology.view();
+            if !plan.parts.iter().map(Part::name).eq(view.plan.parts.iter().map(Part::name)) {
+                view.meters.clear();
+            }
+            (view.plan, view.files) = (plan, files);
         }
         self.standing.forgive();
         self.standing.show_rest(wanted);
@@ -178,14 +188,14 @@ impl Delegate {
     }
 
     async fn start(&mut self, entry: Entry) -> Outcome {
-        let plan = self.plan_as_posted(&entry).await?.plan;
+        let Planned { plan, files, .. } = self.plan_as_posted(&entry).await?;
         let member = self.prepare(self.layout(&plan, &entry)?, &entry).await?;
         self.planner.check_spills(&plan, |place| member.copies_of(place))?;
         let memory = self.planner.reserve_for(&plan, |place| member.copies_of(place))?;
         let (working, span) = (member.clone(), tracing::Span::current());
         let work = tokio::task::spawn_blocking(move || span.in_scope(|| working.take_part()));
         let mut view = self.topology.view();
-        (view.plan, view.member, view.outdated) = (plan, Some(member.clone()), None);
+        (view.plan, view.files, view.member, view.outdated) = (plan, files, Some(member.clone()), None);
         drop(view);
         self.running = Some(Running { entry, member, work, since: Instant::now(), _memory: memory });
         self.standing.show(State::Running);

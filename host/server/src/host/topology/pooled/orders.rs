@@ -3,6 +3,7 @@
 use contextor_model::wording::counted;
 
 use super::Delegate;
+use crate::host::loss::{Confirmed, Loss, parts_given_up, parts_with_state};
 use crate::host::plugins::Lookup;
 use crate::host::pool::{Entry, Parcel};
 use crate::host::topology::orders::{add_overrides, not_running};
@@ -29,27 +30,28 @@ fn refuse_resets(resets: &[String]) -> Outcome {
 }
 
 impl Delegate {
-    pub(super) async fn obey(&mut self, order: Order) -> Outcome<Done> {
+    pub(super) async fn obey(&mut self, order: Order, confirmed: &Confirmed) -> Outcome<Done> {
         let (outcome, warnings) = match order {
             Order::Begin => self.begin().await?,
             Order::Update { revision, expected, resets } => {
                 refuse_resets(&resets)?;
-                self.update(revision, expected, true).await?
+                self.update(revision, expected, true, confirmed).await?
             }
-            Order::Amend { revision, expected } => self.update(revision, expected, false).await?,
+            Order::Amend { revision, expected } => self.update(revision, expected, false, confirmed).await?,
             Order::Rebalance(how) => self.rebalance(how).await?,
             Order::Pause => self.pause().await?,
             Order::Resume { resets } => {
                 refuse_resets(&resets)?;
                 self.resume().await?
             }
-            Order::Kill => {
-                self.end(Some(Wanted::Killed)).await.map(|()| said("killed, and its state is discarded"))?
-            }
+            Order::Kill => self
+                .end(Some(Wanted::Killed), confirmed)
+                .await
+                .map(|()| said("killed, and its state is discarded"))?,
             Order::Delete if self.host.pool.is_none() => {
                 self.forget().await.map(|()| said("deleted here"))?
             }
-            Order::Delete => self.end(None).await.map(|()| said("deleted"))?,
+            Order::Delete => self.end(None, confirmed).await.map(|()| said("deleted"))?,
             unasked => {
                 self.see_to(unasked).await;
                 said("")
@@ -115,10 +117,16 @@ impl Delegate {
     }
 
     /// Posts `new` with this server's plugins, if it can run and fits the state that there is.
-    async fn propose(&mut self, old: &Entry, new: Entry) -> Outcome<Vec<Problem>> {
+    async fn propose(&mut self, old: &Entry, new: Entry, confirmed: &Confirmed) -> Outcome<Vec<Problem>> {
         let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.afresh() });
         let planned = self.plan(&new, Lookup::Usual(Some(self.plugin_folder()))).await?;
         let (layout, parcel) = (self.layout(&planned.plan, &new)?, Parcel::of(planned.plugin_files).await?);
+        if old.has_state() {
+            let present = self.topology.plan();
+            let parts = parts_with_state(&present, &[], &parts_given_up(&present, &planned.plan));
+            confirmed
+                .check(&self.host, parts.into_iter().map(|it| Loss::of_part(&self.topology, it)).collect())?;
+        }
         let warnings =
             layout.warnings(&pool.fabric).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
         let warnings = planned.warnings.into_iter().chain(warnings).collect();
@@ -141,7 +149,12 @@ impl Delegate {
             }
             let (_, text) = self.host.store.text(self.item.id, self.item.revision)?;
             let revision = Revision { text, author: self.item.owner.clone(), note: "submitted".into() };
-            self.propose(&old, Entry::new(Some(self.item.wanted), self.item.revision, revision)).await
+            self.propose(
+                &old,
+                Entry::new(Some(self.item.wanted), self.item.revision, revision),
+                &Confirmed::default(),
+            )
+            .await
         };
         match begun.await {
             Ok(warnings) => Ok((self.outcome(), warnings)),
@@ -161,7 +174,13 @@ impl Delegate {
         .into()
     }
 
-    async fn update(&mut self, revision: Revision, expected: Option<u32>, revives: bool) -> Outcome<Said> {
+    async fn update(
+        &mut self,
+        revision: Revision,
+        expected: Option<u32>,
+        revives: bool,
+        confirmed: &Confirmed,
+    ) -> Outcome<Said> {
         let old = self.entry().await?;
         self.copy(&old, old.wanted.unwrap_or(Wanted::Killed))?;
         self.item.check_revision(expected)?;
@@ -172,7 +191,7 @@ impl Delegate {
         if revives && !old.has_state() {
             new.wanted = Some(Wanted::Running);
         }
-        let warnings = self.propose(&old, new).await?;
+        let warnings = self.propose(&old, new, confirmed).await?;
         Ok((self.outcome(), warnings))
     }
 
@@ -203,13 +222,16 @@ impl Delegate {
         match old.wanted {
             Some(Wanted::Running) => self.follow().await,
             Some(Wanted::Paused) => self.post(&old, &new).await?,
-            _ => _ = self.propose(&old, new).await?,
+            _ => _ = self.propose(&old, new, &Confirmed::default()).await?,
         }
         Ok(said(self.outcome()))
     }
 
-    async fn end(&mut self, wanted: Option<Wanted>) -> Outcome {
+    async fn end(&mut self, wanted: Option<Wanted>, confirmed: &Confirmed) -> Outcome {
         let (pool, old) = (self.pool()?, self.entry().await?);
+        // At the least, its topics hold its offsets.
+        let state = old.has_state().then(|| Loss::of_all_state(&self.topology, &[]));
+        confirmed.check(&self.host, Vec::from_iter(state))?;
         let new = if wanted.is_some() { old.ended() } else { old.deleted() };
         self.post(&old, &new).await?;
         pool.clear_away(&self.topology.whole_name(), old.topic_prefix(&self.item.name)).await.map_err(|it| {
@@ -231,7 +253,7 @@ impl Delegate {
         planned.check_spoiled(&self.topology.plan())?;
         if Parcel::of(planned.plugin_files).await?.list() != old.plugins {
             let old = self.live_entry().await?;
-            self.propose(&old, old.clone()).await?;
+            self.propose(&old, old.clone(), &Confirmed::default()).await?;
             tracing::info!("Its plugins have changed, and the pool's servers take them up");
         }
         Ok(())

@@ -1,0 +1,90 @@
+//! Keeps an owner's secrets from those who may edit a topology, a source or a destination.
+
+use std::sync::Arc;
+
+use contextor_topology::{Direction, HostedText, Privileges, Secrets};
+
+use super::{Host, Owner};
+use crate::refusal::{Outcome, Refusal, blocking, problems_of};
+use crate::store::{Item, Kind, Text, User, Wanted};
+use crate::wire;
+
+/// What somebody other than the owner may keep in the text of an item.
+pub struct EditorRights {
+    owner: Arc<Owner>,
+    item: Item,
+    privileges: Privileges,
+}
+
+fn hosted<'a>(item: &'a Item, text: &'a Text) -> HostedText<'a> {
+    let direction = match item.kind {
+        Kind::Topology => None,
+        Kind::Source => Some(Direction::Source),
+        Kind::Destination => Some(Direction::Destination),
+    };
+    HostedText { direction, name: &item.name, yaml: &text.yaml, vars: &text.vars }
+}
+
+/// A reject names the topic or the path that its message came by, and that may be a secret.
+pub fn hide_origins(stream: &str, mut tapped: wire::Tapped, secrets: &Secrets) -> wire::Tapped {
+    let rejects = tapped.rows.iter_mut().filter(|_| stream.ends_with(".rejects"));
+    for origin in rejects.filter_map(|row| row.get_mut("origin")) {
+        *origin = origin.as_str().map(|text| secrets.hide(text)).into();
+    }
+    tapped
+}
+
+impl EditorRights {
+    /// It may block.
+    pub(super) fn check(&self, host: &Host, text: &Text) -> Outcome {
+        let EditorRights { owner, item, privileges } = self;
+        let admitted = privileges.admit(hosted(item, text), &owner.hosting(&host.store)?);
+        admitted.map_err(|it| Refusal::of_problems(problems_of(&it, owner.workspace.root(), &item.name)))
+    }
+}
+
+impl Host {
+    /// None for the owner. Others may keep what the present revision has, and bring back what the owner's last had.
+    /// An earlier one may name an endpoint that the owner no longer trusts.
+    pub async fn editor_rights(self: &Arc<Self>, user: &User, item: &Item) -> Outcome<Option<EditorRights>> {
+        if user.id == item.owner_id {
+            return Ok(None);
+        }
+        let (host, item) = (self.clone(), item.clone());
+        blocking(move || {
+            let owners_last = host.store.revisions(item.id)?.into_iter().rfind(|it| it.author == item.owner);
+            let revisions = [item.revision].into_iter().chain(owners_last.map(|it| it.number));
+            let (owner, privileges) = (host.owner(&item.owner)?, host.privileges_of(&item, revisions)?);
+            Ok(Some(EditorRights { owner, item, privileges }))
+        })
+        .await
+    }
+
+    /// For every new revision of an item that exists.
+    pub async fn check_edit(self: &Arc<Self>, user: &User, item: &Item, text: &Text) -> Outcome {
+        let Some(rights) = self.editor_rights(user, item).await? else { return Ok(()) };
+        let (host, text) = (self.clone(), text.clone());
+        blocking(move || rights.check(&host, &text)).await
+    }
+
+    /// One that has not ended, and has the secret in its text or in a file that it includes. It may block.
+    pub fn user_of_secret(&self, owner: &User, secret: &str) -> Outcome<Option<Item>> {
+        let is_live =
+            |it: &Item| it.owner_id == owner.id && matches!(it.wanted, Wanted::Running | Wanted::Paused);
+        for item in self.store.items()?.into_iter().filter(is_live) {
+            if self.privileges_of(&item, [item.revision].into_iter())?.have_secret(secret) {
+                return Ok(Some(item));
+            }
+        }
+        Ok(None)
+    }
+
+    fn privileges_of(&self, item: &Item, revisions: impl Iterator<Item = u32>) -> Outcome<Privileges> {
+        let (hosting, mut privileges) =
+            (self.owner(&item.owner)?.hosting(&self.store)?, Privileges::default());
+        for number in revisions {
+            privileges.add(hosted(item, &self.store.text(item.id, number)?.1), &hosting);
+        }
+        Ok(privileges)
+    }
+}

@@ -1,0 +1,88 @@
+//! Nothing is erased, replaced or taken from under a topology without a confirmation that names it.
+//!
+//! Whatever is about to do that lists its [`Loss`]es and passes them to [`Confirmed::check`] first. What a request
+//! itself names for removal, such as a file that nothing uses, is no loss.
+
+mod files;
+mod rights;
+mod state;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::state::{backlogs_given_up, has_offset, parts_given_up, parts_with_state};
+use super::{Host, Topology};
+use crate::refusal::{Outcome, Refusal};
+use crate::store::{Kind, User};
+use crate::wire;
+
+pub struct Loss {
+    /// The first word of its name, such as `file` or `state`.
+    kind: &'static str,
+    /// The topology that causes it or suffers it.
+    topology: Option<Arc<Topology>>,
+    /// The last part of its name, such as a path or a node. None for all of its kind that the topology has.
+    subject: Option<String>,
+    /// What would happen, without the topology's name.
+    message: String,
+}
+
+/// The names of the losses that a request accepts. The default is for what the server does unasked, and accepts none.
+#[derive(Clone, Default)]
+pub struct Confirmed {
+    user: Option<User>,
+    names: BTreeSet<String>,
+}
+
+impl Confirmed {
+    pub fn by(user: User, names: BTreeSet<String>) -> Self {
+        Confirmed { user: Some(user), names }
+    }
+
+    /// If one is not confirmed, the refusal lists them all.
+    pub fn check(&self, host: &Host, losses: Vec<Loss>) -> Outcome {
+        let losses: Vec<_> = losses.into_iter().map(|loss| self.describe(host, loss)).collect();
+        if losses.iter().all(|loss| self.names.contains(&loss.name)) {
+            return Ok(());
+        }
+        let messages: Vec<&str> = losses.iter().map(|loss| &*loss.message).collect();
+        let mut refusal =
+            Refusal::conflict(format_args!("that needs a confirmation: {}", messages.join("; ")));
+        refusal.body.losses = losses;
+        Err(refusal.help(match self.user {
+            Some(_) => {
+                "Repeat the request with `confirm=NAME` in its query, for the name of each of `losses`."
+            }
+            None => "Update the topology, and confirm it there.",
+        }))
+    }
+
+    fn describe(&self, host: &Host, Loss { kind, topology, subject, message }: Loss) -> wire::Loss {
+        let topology = topology.map(|topology| self.name_of(host, &topology));
+        let name = [Some(kind), topology.as_deref(), subject.as_deref()].into_iter().flatten();
+        wire::Loss {
+            name: name.collect::<Vec<_>>().join(":"),
+            message: topology.iter().fold(message, |message, name| format!("topology `{name}`: {message}")),
+            topology,
+        }
+    }
+
+    /// One that the user may not see goes by its number.
+    fn name_of(&self, host: &Host, topology: &Topology) -> String {
+        let Topology { id, owner, name, .. } = topology;
+        match self.user.as_ref().filter(|user| user.id != owner.id) {
+            None => name.clone(),
+            Some(user) if host.store.item_for(user, Kind::Topology, &owner.name, name).is_ok() => {
+                topology.whole_name()
+            }
+            Some(_) => format!("{}/#{id}", owner.name),
+        }
+    }
+}
+
+impl Loss {
+    /// `subject` is a file, an endpoint, a source or a destination.
+    fn of_use(topology: Arc<Topology>, subject: String, message: String) -> Self {
+        Loss { kind: "use", topology: Some(topology), subject: Some(subject), message }
+    }
+}

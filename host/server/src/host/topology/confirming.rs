@@ -1,0 +1,76 @@
+//! What an order to a supervisor would lose, and so must have confirmed.
+
+use std::sync::Arc;
+
+use contextor_engine::{Error, State as Saved, StateOptions};
+use contextor_model::plan::{Part, Plan};
+
+use super::supervisor::Supervisor;
+use super::supply::files_of;
+use crate::host::loss::{Confirmed, Loss, backlogs_given_up, has_offset, parts_given_up, parts_with_state};
+use crate::refusal::{Outcome, blocking};
+
+impl Supervisor {
+    /// `resets` are those that have just been asked for. Each confirms the loss of its own part's state. Returns the
+    /// sinks that must be reset too, since they are to overwrite a file.
+    pub async fn confirm_change(
+        &self,
+        new: &Arc<Plan>,
+        resets: &[String],
+        confirmed: &Confirmed,
+    ) -> Outcome<Vec<String>> {
+        self.supply.check_files_are_free(new)?;
+        let (present, has_state) = (self.topology.plan(), self.state_folder().exists());
+        let was_reset = |part: &String| self.item.tuning.resets.contains(part);
+        let parts = self.state_given_up(new).await?.into_iter();
+        let parts = parts.filter(|part| !resets.contains(part) && !was_reset(part));
+        let mut losses: Vec<_> = parts.map(|part| Loss::of_part(&self.topology, part)).collect();
+
+        let (present_files, mut overwriting) = (files_of(&present), Vec::new());
+        // A continuous plan that has yet to run has no place in the files that it was to add to.
+        let has_places = self.running.is_some() || !present.is_continuous();
+        for (name, file) in new.sinks().filter_map(|(_, it)| Some((&it.name, it.sink.writes()?))) {
+            let is_same_file = has_state && present_files.contains(&file);
+            let is_reset = resets.contains(name) || was_reset(name) && !is_same_file;
+            if is_reset || !(new.is_continuous() || is_same_file && has_places) {
+                let of_file = self.host.losses_of_overwriting(&self.topology, name, &file);
+                if !of_file.is_empty() && !is_same_file && self.planned.is_some() {
+                    overwriting.push(name.clone());
+                }
+                losses.extend(of_file);
+            }
+        }
+        confirmed.check(&self.host, losses).map(|()| overwriting)
+    }
+
+    /// For a kill or a deletion.
+    pub async fn confirm_end(&self, confirmed: &Confirmed) -> Outcome {
+        let parts = self.state_given_up(&Arc::default()).await?;
+        let state = (!parts.is_empty()).then(|| Loss::of_all_state(&self.topology, &parts));
+        confirmed.check(&self.host, state.into_iter().chain(backlogs_given_up(&self.topology)).collect())
+    }
+
+    /// The parts whose state has no place in `new`. A run is judged by its plan, and all else by its checkpoint.
+    async fn state_given_up(&self, new: &Arc<Plan>) -> Outcome<Vec<String>> {
+        let (present, directory) = (self.topology.plan(), self.state_folder());
+        let given_up = parts_given_up(&present, new);
+        if self.running.is_some() {
+            return Ok(parts_with_state(&present, &self.topology.meters(), &given_up));
+        }
+        if !directory.exists() || self.planned.is_some() && given_up.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (spool_bytes, new) = (self.host.config.spool_bytes, new.clone());
+        let options = StateOptions { directory, resets: Vec::new(), spool_bytes, is_update: false };
+        blocking(move || {
+            // State that cannot be read is lost already, and must not stand in the way of a kill.
+            let Err(Error::Unfit(misfits)) = Saved::open(&new, &options) else { return Ok(Vec::new()) };
+            let is_worthless =
+                |part: &String| matches!(present.part(part), Some(Part::Source(it)) if !has_offset(it));
+            // The engine itself refuses the state of a part that stays, and names the reset.
+            let goes = |part: &String| matches!(new.part(part), None | Some(Part::Source(_)));
+            Ok(misfits.into_keys().filter(|part| goes(part) && !is_worthless(part)).collect())
+        })
+        .await
+    }
+}

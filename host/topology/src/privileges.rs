@@ -1,0 +1,242 @@
+//! What only the owner of a hosted text may put in it. Others who edit it may keep that, and add nothing to it.
+//!
+//! A secret is bound to all the settings of the connector in which it stands, since any of them may say where it is
+//! sent. An editor could also reach a secret through the owner's files, by reading a key or by writing what a
+//! topology includes. So the files that an editor newly names must be files of rows, or for an include, of YAML.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use contextor_model::Problem;
+
+use crate::document::{Finding, Findings, Span};
+use crate::filler::Filler;
+use crate::hosting::{ABOUT_ROWS, refuse_in_end};
+use crate::yaml::{self, Content, Entry, Node};
+use crate::{Direction, Draft, Hosting, Secrets, Variables};
+
+/// Each may have `.gz` after it. JSON is YAML too, and so could be included.
+const ROWS_WRITTEN: [&str; 5] = ["csv", "tsv", "jsonl", "ndjson", "parquet"];
+const ROWS_READ: [&str; 7] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "json", "txt"];
+const INCLUDED: [&str; 2] = ["yaml", "yml"];
+
+/// No message repeats these settings of a connector, as it may its topic or its path.
+const FOR_CONNECTING: [&str; 8] =
+    ["url", "brokers", "username", "password", "token", "sasl", "tls", "properties"];
+
+/// A topology, or the definition of a source or a destination.
+#[derive(Clone, Copy)]
+pub struct HostedText<'a> {
+    /// None for a topology.
+    pub direction: Option<Direction>,
+    pub name: &'a str,
+    pub yaml: &'a str,
+    pub vars: &'a BTreeMap<String, String>,
+}
+
+/// What some texts have of that.
+#[derive(Clone, Default)]
+pub struct Privileges(BTreeSet<String>);
+
+struct Privilege {
+    /// Equal for two that allow the same.
+    identity: String,
+    span: Option<Span>,
+    /// For an editor who adds it.
+    problem: Problem,
+}
+
+/// A text as it reads with stand-ins for the secrets, so that no message can tell anything about their values.
+struct Reading {
+    privileges: Vec<Privilege>,
+    findings: Findings,
+    secrets: Secrets,
+}
+
+/// Nobody can write it out, since it is new in each process and hidden in messages.
+fn stand_in(secret: &str) -> String {
+    static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    format!("secret-{:016x}", SALT.hash_one(secret))
+}
+
+impl Privileges {
+    /// Adds those of a text, as far as it can be read.
+    pub fn add(&mut self, text: HostedText, hosting: &Hosting) {
+        self.0.extend(
+            Reading::of(text, hosting).into_iter().flat_map(|it| it.privileges).map(|it| it.identity),
+        );
+    }
+
+    pub fn have_secret(&self, name: &str) -> bool {
+        let stand_in = stand_in(name);
+        self.0.iter().any(|identity| identity.contains(&stand_in))
+    }
+
+    /// Refuses a text that needs more than these. It must pass before it is read with the secrets' values.
+    pub fn admit(&self, text: HostedText, hosting: &Hosting) -> Result<(), Vec<Finding>> {
+        let Reading { privileges, mut findings, secrets } =
+            Reading::of(text, hosting).map_err(|it| vec![*it])?;
+        for Privilege { span, problem, .. } in
+            privileges.into_iter().filter(|it| !self.0.contains(&it.identity))
+        {
+            match span {
+                Some(span) => findings.add(&span, problem),
+                None => findings.add_for_file(problem),
+            }
+        }
+        if findings.errors() == 0 { Ok(()) } else { Err(findings.finish(&secrets)) }
+    }
+}
+
+impl Reading {
+    fn of(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
+        let secrets = hosting.secrets.keys().map(|name| (name.clone(), stand_in(name))).collect();
+        let hosting = Hosting { fence: hosting.fence.clone(), secrets };
+        match text.direction {
+            Some(direction) => Reading::of_definition(direction, text, &hosting),
+            None => Reading::of_topology(text, &hosting),
+        }
+    }
+
+    fn of_topology(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
+        let Draft { root, findings, composed, .. } = Draft::hosted(text.name, text.yaml, text.vars, hosting)?;
+        let mut privileges = Vec::new();
+        let parts = root.entries().iter().flat_map(|section| section.value.entries());
+        let inputs: String = parts.flat_map(|part| under(&part.value, "from")).map(spelling).collect();
+        // A variable can give a key a second time.
+        for section in root.entries() {
+            for Entry { key: name, value: part, .. } in section.value.entries() {
+                match &*section.key {
+                    "sources" => {
+                        let are_rejects_read =
+                            inputs.contains(&format!("{name}.rejects").escape_debug().to_string());
+                        add_of_end(Direction::Source, part, are_rejects_read, &mut privileges)
+                    }
+                    "sinks" => add_of_end(Direction::Destination, part, false, &mut privileges),
+                    "nodes" => {
+                        privileges.extend(under(part, "with").flat_map(|it| of_files(it, "read", &ROWS_READ)))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let included = composed.files.iter().map(|it| it.strip_prefix(hosting.fence.root()).unwrap_or(it));
+        privileges
+            .extend(included.filter_map(|it| of_file(&it.to_string_lossy(), None, "include", &INCLUDED)));
+        Ok(Reading { privileges, findings, secrets: composed.secrets })
+    }
+
+    fn of_definition(
+        direction: Direction,
+        text: HostedText,
+        hosting: &Hosting,
+    ) -> Result<Self, Box<Finding>> {
+        let (document, mut root) = hosting.document(text.name, text.yaml).and_then(yaml::parse)?;
+        let (mut findings, variables) = (Findings::new(document), Variables::hosted(hosting));
+        let mut filler = Filler::new(&root, &variables, &mut findings);
+        filler.fill(&mut root, 2);
+        let (secrets, mut privileges) =
+            (filler.secrets(&Node { span: 0..0, content: Content::Broken }), Vec::new());
+        refuse_in_end(&root, &mut findings);
+        add_of_end(direction, &root, false, &mut privileges);
+        Ok(Reading { privileges, findings, secrets })
+    }
+}
+
+fn under<'a>(node: &'a Node, key: &'a str) -> impl Iterator<Item = &'a Node> {
+    node.entries().iter().filter(move |entry| entry.key == key).map(|entry| &entry.value)
+}
+
+fn has_secret(node: &Node) -> bool {
+    match &node.content {
+        Content::Scalar(scalar) => scalar.has_secret,
+        Content::List(items) => items.iter().any(has_secret),
+        Content::Map(entries) => entries.iter().any(|entry| has_secret(&entry.value)),
+        Content::Broken => false,
+    }
+}
+
+/// The same for the same values, however they are laid out.
+fn spelling(node: &Node) -> String {
+    match &node.content {
+        Content::Scalar(scalar) => format!("{:?}", scalar.text),
+        Content::List(items) => format!("[{}]", items.iter().map(spelling).collect::<Vec<_>>().join(",")),
+        Content::Map(entries) => spelling_of_map(entries.iter().collect()),
+        Content::Broken => "?".into(),
+    }
+}
+
+fn spelling_of_map(mut entries: Vec<&Entry>) -> String {
+    entries.sort_by_key(|entry| entry.key.clone());
+    let entries: Vec<_> = entries.iter().map(|it| format!("{:?}:{}", it.key, spelling(&it.value))).collect();
+    format!("{{{}}}", entries.join(","))
+}
+
+/// `are_rejects_read` is for a source.
+fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileges: &mut Vec<Privilege>) {
+    under(end, "history").for_each(|history| add_of_end(direction, history, are_rejects_read, privileges));
+    privileges.extend(match direction {
+        Direction::Source => of_files(end, "read", &ROWS_READ),
+        Direction::Destination => of_files(end, "write", &ROWS_WRITTEN),
+    });
+
+    let is_of_connector = |it: &&Entry| {
+        !it.value.entries().is_empty() && it.key != "history" && !ABOUT_ROWS.contains(&&*it.key)
+    };
+    let settings: Vec<&Entry> = end.entries().iter().filter(is_of_connector).collect();
+    let Some(Entry { key, key_span, value }) = settings.iter().copied().find(|it| has_secret(&it.value))
+    else {
+        return;
+    };
+    let connector = format!("{direction:?} {}", spelling_of_map(settings));
+    let mut add = |action: String, cure: &str| {
+        let problem =
+            Problem::error(format!("only the owner may {action}, since `{key}` uses a secret of theirs"));
+        let (identity, span) = (format!("{connector} {action}"), Some(key_span.clone()));
+        privileges.push(Privilege {
+            identity,
+            span,
+            problem: problem.cure(format!("{cure}, or ask the owner.")),
+        });
+    };
+    add("add or change these settings".into(), &format!("Leave all under `{key}` as it was"));
+
+    // Whoever sends a message may put the secret in a header, and its topic may be one too.
+    let fields: String = under(end, "fields").map(spelling).collect();
+    for header in fields.split("$header[").skip(1).filter_map(|rest| rest.split(']').next()) {
+        add(format!("make a field of the header `{header}`"), "Leave that field out");
+    }
+    if value.entries().iter().any(|it| !FOR_CONNECTING.contains(&&*it.key) && has_secret(&it.value)) {
+        for level in fields.split("$topic").skip(1).filter_map(|rest| rest.split('"').next()) {
+            add(format!("make a field of `$topic{level}`"), "Leave that field out");
+        }
+        if are_rejects_read {
+            add("read this source's `.rejects`".into(), "Remove that input");
+        }
+    }
+}
+
+fn of_files(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Privilege> {
+    let of_one = |file: &Node| match &file.content {
+        Content::Scalar(path) if path.text != contextor_model::connector::STANDARD => {
+            of_file(&path.text, Some(file.span.clone()), verb, extensions)
+        }
+        _ => None,
+    };
+    under(settings, "file").flat_map(Node::items).filter_map(of_one).collect()
+}
+
+/// None if any editor may name it.
+fn of_file(path: &str, span: Option<Span>, verb: &str, extensions: &[&str]) -> Option<Privilege> {
+    let plain = path.to_lowercase();
+    let extension = Path::new(plain.strip_suffix(".gz").unwrap_or(&plain)).extension();
+    if extension.is_some_and(|extension| extensions.iter().any(|it| extension == *it)) {
+        return None;
+    }
+    let endings: Vec<String> = extensions.iter().map(|extension| format!(".{extension}")).collect();
+    let problem = Problem::error(format!("only the owner may {verb} `{path}`"))
+        .cure(format!("Name a file that ends in one of {}, or ask the owner.", endings.join(", ")));
+    Some(Privilege { identity: format!("{verb} {path}"), span, problem })
+}
