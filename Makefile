@@ -67,6 +67,7 @@ soak: toolchain
 	$(SERVICES) install
 	$(CARGO) build --release --locked --workspace --bins --tests
 	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes:: killing_the_server cluster::failures
+	$(CARGO) test --release --locked --workspace --test e2e -- --ignored stops_cleanly
 
 golden: build $(PYTHON_TOOLS_READY)
 	$(SERVICES) install

@@ -10,7 +10,7 @@ from failure import Failure
 # Each is a key and a version.
 LIST_OFFSETS, METADATA, CREATE_TOPICS = (2, 1), (3, 4), (19, 2)
 DELETE_TOPICS, DELETE_RECORDS, CREATE_PARTITIONS = (20, 1), (21, 0), (37, 0)
-CREATE_ACLS = (30, 1)
+CREATE_ACLS, DELETE_ACLS = (30, 1), (31, 1)
 TIMEOUT = struct.pack(">i", 30_000)
 
 RESOURCES = {"topic": 2, "group": 3, "transaction": 5}
@@ -83,10 +83,11 @@ def trim_topic(connection: socket.socket, name: str, offset: int) -> None:
     check(ask(connection, DELETE_RECORDS, array([topic]) + TIMEOUT), name, bytes_before_error=16)
 
 
-def allow(connection: socket.socket, user: str, operation: str, resource: str, prefix: str) -> None:
-    prefixed, allowed = b"\4", 3
-    rule = bytes([RESOURCES[resource]]) + string(prefix) + prefixed + string(f"User:{user}") + string("*")
-    reply = ask(connection, CREATE_ACLS, array([rule + bytes([OPERATIONS[operation], allowed])]))
+def permit(connection: socket.socket, request: tuple[int, int], user: str, *rule: str) -> None:
+    """Creates or deletes the rule that allows an operation on the resources with a prefix."""
+    (operation, resource, prefix), prefixed, allowed = rule, b"\4", 3
+    subject = bytes([RESOURCES[resource]]) + string(prefix) + prefixed + string(f"User:{user}") + string("*")
+    reply = ask(connection, request, array([subject + bytes([OPERATIONS[operation], allowed])]))
     _throttle, _count = reply.number(4), reply.number(4)
     if error := reply.number(2):
         raise Failure(f"Kafka refused the rule with error {error}: {reply.string()}")

@@ -112,9 +112,10 @@ broker.heartbeat.interval.ms=250
             case ["trim", name, offset] if offset.isdecimal():
                 with self.connect(self.port) as connection:
                     kafka_requests.trim_topic(connection, name, int(offset))
-            case ["allow", operation, resource, prefix]:
+            case [("allow" | "revoke") as verb, operation, resource, prefix]:
+                request = kafka_requests.CREATE_ACLS if verb == "allow" else kafka_requests.DELETE_ACLS
                 with self.connect(self.port) as connection:
-                    kafka_requests.allow(connection, USERNAME, operation, resource, prefix)
+                    kafka_requests.permit(connection, request, USERNAME, operation, resource, prefix)
             case ["delete", name]:
                 with self.connect(self.port) as connection:
                     kafka_requests.delete_topic(connection, name)

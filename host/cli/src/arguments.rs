@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use contextor_model::time::{DAY, MILLISECOND, parse_duration};
 
 use crate::client::{ClientCommand, HostedPluginCommand};
+use crate::dead_letters::DeadLetterArguments;
 use crate::graph::Language;
 use crate::lab::sweep::SweepArguments;
 use crate::lab::test::TestArguments;
@@ -46,6 +47,8 @@ pub enum Command {
     Sweep(SweepArguments),
     /// Answer a question about the past and the live stream, again and again.
     Query(QueryArguments),
+    /// Show the rows that a live run's sinks and plugins have set aside, or send them again.
+    DeadLetters(DeadLetterArguments),
     /// Print a Storm Flux file as a native topology.
     Import(TopologyArguments),
     /// List the installed plugins, or show one's parameters.
@@ -171,7 +174,7 @@ impl Default for SandboxArguments {
 }
 
 #[derive(Args)]
-#[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "resets", "stop_after", "move_state_every", "record", "replay"])))]
+#[command(mut_arg("brokers", |it| it.conflicts_with_all(["watch", "no_state", "resets", "stop_after", "move_state_every", "record", "replay"])))]
 pub struct RunArguments {
     #[command(flatten)]
     pub topology: TopologyArguments,
@@ -223,11 +226,15 @@ pub struct ClusterArguments {
 
 #[derive(Args)]
 pub struct StateArguments {
-    /// Keep checkpoints in this folder, and go on from them after a stop or a crash.
+    /// Keep checkpoints in this folder, and go on from them after a stop or a crash. [default: with a broker, a
+    /// listener, a poll or a followed file, a folder of its own under $XDG_STATE_HOME; otherwise none]
     #[arg(long = "state", value_name = "DIR")]
     pub directory: Option<PathBuf>,
+    /// Keep no state, though the input is live. Results are still added to their files.
+    #[arg(long, conflicts_with_all = ["directory", "resets"])]
+    pub no_state: bool,
     /// Discard the state of a node, a source or a sink. It applies once, even if the flag stays.
-    #[arg(long = "reset", value_name = "NODE", requires = "directory")]
+    #[arg(long = "reset", value_name = "NODE")]
     pub resets: Vec<String>,
     /// The time between checkpoints.
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_cluster::{Error, Fabric, Layout, Member, Partitions, Recall, Settings, Stage, Width};
-use contextor_engine::{Alone, Ending, Options, Pools};
+use contextor_engine::{Ending, Options, Pools, Surroundings};
 use contextor_model::Problem;
 use contextor_model::plan::{Plan, Route};
 use contextor_model::wording::excerpt;
@@ -78,7 +78,7 @@ fn describe_stage(layout: &Layout, stage: &Stage) -> String {
 
 pub async fn take_part(
     plan: Arc<Plan>,
-    fabric: Fabric,
+    (fabric, surroundings): (Fabric, Arc<dyn Surroundings>),
     options: Options,
     pools: &Pools,
     arguments: &RunArguments,
@@ -100,7 +100,7 @@ pub async fn take_part(
     let options = Options { parallelism: arguments.parallelism.unwrap_or(1), ..options };
     let partitions = arguments.cluster.partitions.map(|count| Partitions::Exactly(count as i32));
     let (cache, pools, patience) = (arguments.state.directory.clone(), pools.clone(), recall.clone());
-    let settings = Settings { options, partitions, seats: None, cache, surroundings: Arc::new(Alone) };
+    let settings = Settings { options, partitions, seats: None, cache, surroundings };
     let preparing =
         tokio::task::spawn_blocking(move || Member::prepare(layout, fabric, settings, pools, &patience));
     let member = preparing.await.map_err(|error| run::failed(error.into()))?.map_err(failed)?;

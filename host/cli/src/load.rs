@@ -50,7 +50,11 @@ pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
 
 /// Reads the topology and its variables, or reports why it cannot.
 pub fn draft(arguments: &TopologyArguments) -> Result<Draft, Failure> {
-    Draft::read(&arguments.file, &variables(arguments)?).map_err(|finding| findings::refuse(&[*finding]))
+    draft_with(arguments, &variables(arguments)?)
+}
+
+fn draft_with(arguments: &TopologyArguments, variables: &Variables) -> Result<Draft, Failure> {
+    Draft::read(&arguments.file, variables).map_err(|finding| findings::refuse(&[*finding]))
 }
 
 pub fn connectors() -> Vec<Arc<dyn Connector>> {
@@ -75,6 +79,8 @@ pub struct Loader {
     shelf: Shelf,
     connectors: Vec<Arc<dyn Connector>>,
     pub forgoes_pushdown: bool,
+    /// The sinks whose files are named by variables that the command gives.
+    pub redirected_sinks: Vec<String>,
     /// As of the last time that the topology could be read.
     listed: Vec<PathBuf>,
     included: Vec<PathBuf>,
@@ -107,6 +113,7 @@ impl Loader {
             shelf,
             connectors,
             forgoes_pushdown: false,
+            redirected_sinks: Vec::new(),
             listed: Vec::new(),
             included: Vec::new(),
             refused: Vec::new(),
@@ -120,8 +127,10 @@ impl Loader {
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         self.included.iter().for_each(|file| files.add(file));
-        let mut draft = draft(&self.arguments).ok();
-        if let Some(draft) = &mut draft {
+        let variables = variables(&self.arguments).ok();
+        let mut draft = variables.as_ref().and_then(|variables| draft_with(&self.arguments, variables).ok());
+        if let (Some(draft), Some(variables)) = (&mut draft, &variables) {
+            self.redirected_sinks = draft.sinks_with_files_from(variables);
             if self.forgoes_pushdown {
                 draft.forgo_pushdown();
             }
@@ -136,6 +145,12 @@ impl Loader {
         let is_refused =
             |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
         Loaded { plan, files, spoiled: self.digests.iter().filter(is_refused).cloned().collect() }
+    }
+
+    /// The files that the last plan was written in.
+    pub fn texts(&self) -> impl Iterator<Item = &PathBuf> {
+        let TopologyArguments { file, variable_files, flux, .. } = &self.arguments;
+        [file].into_iter().chain(&self.included).chain(variable_files).chain(&flux.filters)
     }
 
     /// The plugin in one file, which [`Self::plan`] then need not load again.

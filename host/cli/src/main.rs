@@ -5,6 +5,7 @@ mod arguments;
 mod check;
 mod client;
 mod cluster;
+mod dead_letters;
 mod findings;
 mod graph;
 mod import;
@@ -60,6 +61,7 @@ fn main() -> ExitCode {
         Command::Test(arguments) => lab::test::run(&arguments),
         Command::Sweep(arguments) => lab::sweep::run(&arguments),
         Command::Query(arguments) => query::query(&arguments),
+        Command::DeadLetters(arguments) => dead_letters::run(&arguments),
         Command::Import(arguments) => import::import(&arguments),
         Command::StormBolt(arguments) => storm_bolt::run(&arguments),
         Command::Plugins(arguments) => plugins::show(&arguments),

@@ -1,4 +1,4 @@
-//! Where plugins are looked for, and where their compiled code and a login are kept.
+//! Where plugins are looked for, and where their compiled code, a login and state are kept.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,11 @@ pub fn login() -> Option<PathBuf> {
 
 pub fn cache() -> Option<PathBuf> {
     folder_in("CONTEXTOR_CACHE").or_else(|| Some(user_folder("XDG_CACHE_HOME", ".cache")?.join("compiled")))
+}
+
+/// It holds a folder for each topology that keeps state without being told where.
+pub fn state() -> Option<PathBuf> {
+    user_folder("XDG_STATE_HOME", ".local/state")
 }
 
 /// The places that a topology adds: those in its `plugins` list, then the folder beside it.

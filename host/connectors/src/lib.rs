@@ -27,7 +27,7 @@ pub mod storm;
 pub use self::anonymous::{Anonymous, make_anonymous};
 pub use self::field::time::{read_time, read_time_in};
 pub use self::http::{Listener, Pace, ServerTls};
-pub use self::kafka::fabric;
+pub use self::kafka::{KafkaConnector, fabric};
 pub use self::reuse::{Known, Reusing};
 pub use self::settings::parse as parse_settings;
 
@@ -40,7 +40,7 @@ pub fn all() -> Vec<Arc<dyn Connector>> {
     vec![
         files(),
         Arc::new(mqtt::MqttConnector),
-        Arc::new(kafka::KafkaConnector),
+        Arc::new(KafkaConnector::default()),
         Arc::new(amqp::AmqpConnector),
         Arc::new(http::HttpConnector),
         Arc::new(sql::SqlConnector),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use contextor_model::connector::Opening;
 use contextor_model::plan::{Part, Plan, SinkPlan};
 
-use crate::checkpoint::{Checkpoint, Piece, Store};
+use crate::checkpoint::{Checkpoint, Piece, Store, renamed_nodes, signatures};
 use crate::error::{Error, Flow};
 use crate::meter::Meter;
 use crate::run::Options;
@@ -74,8 +74,11 @@ impl Draft {
         for (name, sink) in remains.sinks.iter_mut().filter(|(name, _)| !self.kept_sinks.contains(*name)) {
             pieces.push((name.clone(), Piece::Sink(sink.save().await?)));
         }
-        let is_wanted =
-            |name: &str| self.plan.part(name).is_some() && !self.crews.iter().any(|crew| crew.keeps(name));
+        let renamed = renamed_nodes(&signatures(old), &signatures(&self.plan));
+        let is_wanted = |name: &str| {
+            renamed.contains_key(name)
+                || self.plan.part(name).is_some() && !self.crews.iter().any(|crew| crew.keeps(name))
+        };
         for chain in stage::chains(old, self.options.parallelism) {
             let (router, mut residents) = (&remains.routers[&chain.head().name], None);
             for (name, units) in

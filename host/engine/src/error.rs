@@ -80,6 +80,18 @@ impl Error {
         matches!(self, Error::Unfit(_) | Error::UnknownReset(_) | Error::NeedsState(_))
     }
 
+    /// The parts whose saved state is in the way.
+    pub fn parts_to_reset(&self) -> Vec<String> {
+        use connector::Error::{Ahead, Changed};
+        match self {
+            Error::Unfit(misfits) => misfits.keys().cloned().collect(),
+            Error::Source { name, cause: Changed(_) } | Error::Sink { name, cause: Changed(_) | Ahead } => {
+                vec![name.clone()]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub fn cure(&self) -> Option<String> {
         use connector::Error::{Ahead, Changed};
         Some(match self {
@@ -92,7 +104,7 @@ impl Error {
             }
             Error::Sink { name, cause: Changed(_) | Ahead } => {
                 format!(
-                    "`--reset {name}` goes on as if the sink were new: a file is written anew, and rows may repeat."
+                    "`--reset {name}` goes on as if the sink were new: it begins a new file, and rows may repeat."
                 )
             }
             Error::Spool { source_name, cause } if cause.kind() == io::ErrorKind::InvalidData => {
@@ -106,10 +118,10 @@ impl Error {
 
     fn fixed_cure(&self) -> Option<&'static str> {
         match self {
-            Error::NeedsState(_) => Some("Add `--state DIR`."),
-            Error::OutOfReach { .. } => Some("With `--state`, they are kept for the next run."),
+            Error::NeedsState(_) => Some("Add `--state DIR`, in place of any `--no-state`."),
+            Error::OutOfReach { .. } => Some("A run that keeps state holds them for the next run."),
             Error::State { fault: StateFault::InUse, .. } => {
-                Some("Stop that run, or give this one a folder of its own.")
+                Some("Stop that run, or give this one a folder of its own with `--state DIR`.")
             }
             Error::State { fault: StateFault::OtherFormat(_), .. } => {
                 Some("Use the version that wrote it, or a later one.")

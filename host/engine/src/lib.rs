@@ -9,6 +9,7 @@ mod batch;
 mod buffer;
 mod cells;
 mod checkpoint;
+mod dead_letters;
 mod draft;
 mod edge;
 mod error;
@@ -36,8 +37,10 @@ mod window;
 mod wiring;
 
 pub use checkpoint::{
-    Change, Changelog, Entries, Signature, State, StateOptions, layout_of, signatures, sync_folder,
+    Change, Changelog, Entries, Signature, State, StateOptions, layout_of, renamed_nodes, signatures,
+    sync_folder,
 };
+pub use dead_letters::{DeadLetter, DeadLetters};
 pub use error::{Error, StateFault};
 pub use guard::step_aside;
 pub use meter::{Aside, Meter, Tally};

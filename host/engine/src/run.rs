@@ -10,7 +10,8 @@ use contextor_model::plan::{Plan, SourcePlan};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::checkpoint::{Checkpoint, State};
+use crate::checkpoint::{Adoption, Checkpoint, State};
+use crate::dead_letters::DeadLetters;
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
@@ -55,6 +56,11 @@ pub trait Surroundings: Send + Sync {
     }
 
     fn taps(&self) -> Option<&Taps> {
+        None
+    }
+
+    /// Where a live run keeps the rows that its parts set aside.
+    fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
         None
     }
 
@@ -158,17 +164,39 @@ impl Run {
         }
     }
 
-    async fn begin(&mut self, plan: Arc<Plan>, state: Option<State>) -> Flow {
-        let options = self.options;
-        let mut draft =
-            tasks::blocking(&self.pools.workers, move || Draft::prepare(plan, None, options)).await?;
-        let (store, mut checkpoint, adoption) = match state {
+    /// Fails where a start with this state would, for want of a fit, but starts nothing and discards nothing.
+    pub async fn try_state(
+        plan: Arc<Plan>,
+        options: Options,
+        pools: &Pools,
+        state: State,
+    ) -> Result<(), Error> {
+        match Run::prepare(plan, options, pools, Some(state)).await {
+            Err(Halt::Failed(error)) => Err(*error),
+            Ok(_) | Err(Halt::Unplugged) => Ok(()),
+        }
+    }
+
+    async fn prepare(
+        plan: Arc<Plan>,
+        options: Options,
+        pools: &Pools,
+        state: Option<State>,
+    ) -> Flow<(Draft, Checkpoint, Remains, Option<Adoption>)> {
+        let mut draft = tasks::blocking(&pools.workers, move || Draft::prepare(plan, None, options)).await?;
+        let (store, checkpoint, adoption) = match state {
             Some(State { store, checkpoint, adoption }) => (Some(store), checkpoint, Some(adoption)),
             None => (None, Checkpoint::empty(), None),
         };
         draft.resets = adoption.iter().flat_map(|it| it.resets.clone()).collect();
         let mut remains = Remains { store, ..Remains::default() };
         draft.take_up(&checkpoint, &mut remains).await?;
+        Ok((draft, checkpoint, remains, adoption))
+    }
+
+    async fn begin(&mut self, plan: Arc<Plan>, state: Option<State>) -> Flow {
+        let (draft, mut checkpoint, mut remains, adoption) =
+            Run::prepare(plan, self.options, &self.pools, state).await?;
         if let (Some(store), Some(adoption)) = (&mut remains.store, adoption) {
             adoption.apply(store, &mut checkpoint)?;
         }

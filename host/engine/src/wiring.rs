@@ -5,10 +5,11 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::Recovery;
+use contextor_model::connector::{Lookahead, Opening, Recovery};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 
 use crate::checkpoint::{Checkpoint, Coordinator, Recorder, SavedSink, Store, signatures};
+use crate::dead_letters::{Collector, DeadLetters, Resender};
 use crate::draft::Draft;
 use crate::edge::{Outlet, Outlets};
 use crate::error::{Error, Flow};
@@ -32,6 +33,9 @@ struct Wiring<'a> {
     coordinator: Coordinator,
     sources: Sources<'a>,
     taps: PlanTaps,
+    /// None unless the run is live.
+    dead_letters: Option<Arc<DeadLetters>>,
+    resender: Option<Resender>,
 }
 
 /// Past this point there is no way back to an earlier plan.
@@ -47,8 +51,22 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let interval = (coordinator.saves() || rewinds || follows).then_some(run.options.checkpoint_every);
     let sources = Sources::new(&plan, checkpoint, interval.is_some(), run.surroundings.playback());
     let taps = run.surroundings.taps().map(|taps| taps.of_plan(&plan)).unwrap_or_default();
+    let is_live = plan.sources().any(|(_, it)| it.source.is_live());
+    let dead_letters = run.surroundings.dead_letters().filter(|_| is_live).cloned();
+    let resender = dead_letters.as_ref().and_then(Resender::new);
     run.claims.clear();
-    let mut wiring = Wiring { run, plan: &plan, checkpoint, remains, outlets, coordinator, sources, taps };
+    let mut wiring = Wiring {
+        run,
+        plan: &plan,
+        checkpoint,
+        remains,
+        outlets,
+        coordinator,
+        sources,
+        taps,
+        dead_letters,
+        resender,
+    };
 
     // Every reader connects before any sender takes its outlets.
     let sinks: Vec<_> = plan
@@ -58,7 +76,7 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
                 place,
                 it,
                 wiring.connect(
-                    place,
+                    &[place],
                     Needs { rows_at_once: Some(it.sink.rows_per_write().max(1)), ..Needs::default() },
                 ),
             )
@@ -67,7 +85,9 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     let inlets: Vec<Inlet> = draft
         .crews
         .iter()
-        .map(|Crew { chain, .. }| wiring.connect(chain.nodes[0].0, chain.needs()))
+        .map(|Crew { chain, .. }| {
+            wiring.connect(&chain.nodes.iter().map(|(place, _)| *place).collect::<Vec<_>>(), chain.needs())
+        })
         .collect();
     for ((place, sink, inlet), line) in sinks.into_iter().zip(lines.drain(..)) {
         wiring.start_sink(place, sink, inlet, line, !draft.kept_sinks.contains(&sink.name));
@@ -114,14 +134,13 @@ async fn open_sinks(
             continue;
         }
         let (opening, since) = draft.opening(place, sink, checkpoint, remains.store.as_ref());
-        let link = opening.link.clone();
+        let (link, (lookahead, requests)) = (opening.link.clone(), Lookahead::channel());
+        let opening = Opening { lookahead, ..opening };
         let writer =
             sink.sink.open(opening).await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
-        let (schema, shown_key) = sink::layout_for(&*sink.sink, &plan.streams[sink.inputs[0]]);
         let line = sink::Line {
             writer: Some(writer),
-            schema,
-            shown_key,
+            layout: Arc::new(sink::Layout::new(&*sink.sink, &plan.streams[sink.inputs[0]])),
             link,
             stop: run.stopper().watch(),
             on_pipe_closed: remains.store.is_none().then(|| run.on_pipe_closed()),
@@ -129,22 +148,29 @@ async fn open_sinks(
             packer: sink.relay.as_ref().map(|relay| Packer::new(&plan.streams[sink.inputs[0]], relay)),
         };
         let new = SavedSink { since, number: since, bookmark: None, rows: None };
-        lines.push(HaltedSink { line, place: checkpoint.sink(&sink.name).cloned().unwrap_or(new) });
+        lines.push(HaltedSink { line, requests, place: checkpoint.sink(&sink.name).cloned().unwrap_or(new) });
     }
     run.count_open_sinks(lines.iter().filter(|sink| sink.line.writer.is_some()).count());
     Ok(lines)
 }
 
 impl Wiring<'_> {
-    fn connect(&mut self, place: usize, needs: Needs) -> Inlet {
-        let (reader, meter) = (&self.plan.parts[place], &self.run.meters[place]);
+    /// `places` are that of a sink, or those of a chain's nodes.
+    fn connect(&mut self, places: &[usize], needs: Needs) -> Inlet {
+        let (reader, meter) = (&self.plan.parts[places[0]], &self.run.meters[places[0]]);
         let mut inlet =
             Inlet::connect(self.plan, reader, needs, &mut self.outlets, meter, self.run.options.batch_rows);
         let saved = self.checkpoint.inlet(reader.name());
         if reader.inputs().len() > 1 || saved.is_some() {
             inlet.keep_with(self.coordinator.keeper(), reader.name(), saved);
         }
+        let parts = places.iter().map(|place| &self.plan.parts[*place]);
+        inlet.dead_letters = self.resender.as_mut().map(|resender| resender.connect(self.plan, parts));
         inlet
+    }
+
+    fn collector_for(&self, place: usize) -> Option<Arc<Collector>> {
+        Collector::of(self.dead_letters.as_ref()?, self.plan, &self.plan.parts[place])
     }
 
     fn take_outlets(&mut self, streams: &[StreamId]) -> Outlets {
@@ -174,15 +200,24 @@ impl Wiring<'_> {
         let results = sink::Results {
             fields: streams[sink.inputs[0]].fields().into(),
             meter: self.run.meters[place].clone(),
+            dead_letters: self.collector_for(place),
             keeps_key: sink.replies.is_some_and(|replies| !streams[replies].key.is_empty()),
         };
         let may_be_overtaken = self.coordinator.saves() && !sink.sink.is_secured_between_writes();
         let pacing = self.sources.pacing_for_sink(place).filter(|_| may_be_overtaken);
         let warm_up = WarmUp::of(self.plan, sink, results.meter.clone(), |it| self.sources.history_began(it));
+        // Only a destination whose every write is slow names a limit above that of a batch.
+        let limit = sink.sink.rows_per_write();
+        let gathers = if (self.run.options.batch_rows + 1..usize::MAX).contains(&limit) { limit } else { 0 };
         let driver = sink::Driver {
             name: sink.name.clone(),
-            backlog: sink::Backlog::new(inlet, warm_up, pacing, self.run.stopper().watch()),
+            backlog: sink::Backlog::new(
+                sink::Upcoming::new(inlet, warm_up, gathers),
+                pacing,
+                self.run.stopper().watch(),
+            ),
             line: own.line,
+            requests: own.requests,
             results,
             outlets: self.take_tapped_outlets(place),
             keeper: self.coordinator.keeper(),
@@ -197,6 +232,10 @@ impl Wiring<'_> {
     fn start_stage(&mut self, crew: Crew, inlet: Inlet) {
         let (chain, router, mut units) = crew.complete(&mut self.remains, &self.run.meters);
         units.iter_mut().flatten().for_each(|unit| unit.operator.taps = self.taps.clone());
+        for (index, (place, _)) in chain.nodes.iter().enumerate() {
+            let collector = self.collector_for(*place);
+            units.iter_mut().for_each(|task| task[index].operator.dead_letters = collector.clone());
+        }
         let made = chain.nodes.iter().flat_map(|(place, _)| self.plan.parts[*place].outputs());
         let leaving: Vec<StreamId> = made.filter(|stream| self.outlets[*stream].has_readers()).collect();
         let outlets = self.take_outlets(&leaving);
@@ -226,9 +265,17 @@ impl Wiring<'_> {
         }
         store.iter_mut().for_each(|store| store.heading.signatures = signatures(plan));
         let settlings = self.run.intakes.values().map(|intake| intake.settling.clone()).collect();
-        let recorder = Recorder { store, sources: settlings, stop: self.run.stopper().watch() };
+        let (dead_letters, stop) = (self.dead_letters, self.run.stopper().watch());
+        let recorder = Recorder { store, sources: settlings, dead_letters, stop };
+        let resending = self.resender.map(|resender| resender.run(self.coordinator.trigger()));
         let coordinating = self.coordinator.run(recorder, interval, self.run.meters());
-        self.run.tasks.spawn_on(coordinating, &self.run.pools.workers);
+        let both = async {
+            tokio::select! {
+                outcome = coordinating => outcome,
+                Some(never) = async { Some(resending?.await) } => match never {},
+            }
+        };
+        self.run.tasks.spawn_on(both, &self.run.pools.workers);
         // Old instances can be slow to take down.
         let rest = self.remains;
         self.run.pools.workers.spawn_blocking(move || drop(rest));

@@ -7,7 +7,7 @@ use contextor_model::Problem;
 
 use crate::document::Finding;
 use crate::yaml::{self, Content, Node, Scalar};
-use crate::{Hosting, dotenv, properties};
+use crate::{Draft, Hosting, dotenv, properties};
 
 /// Values that override a topology's `vars`. Later ones win.
 #[derive(Clone, Default)]
@@ -107,5 +107,21 @@ impl Variables {
         };
         self.given.extend(entries.into_iter().map(|entry| (entry.key, Given::File(entry.value))));
         Ok(())
+    }
+}
+
+impl Draft {
+    /// The sinks whose `file` is made of one of these variables.
+    pub fn sinks_with_files_from(&self, variables: &Variables) -> Vec<String> {
+        let is_given = |file: &Scalar| {
+            let mentions = file.template.iter().flat_map(|template| template.split("${").skip(1));
+            let mut names = mentions.filter_map(|rest| rest.split_once('}')).map(|(name, _)| name.trim());
+            file.from_command_line || names.any(|name| variables.given.contains_key(name))
+        };
+        let sinks = self.root.entries_under("sinks").iter().filter(|sink| {
+            let file = sink.value.entry("file").map(|file| &file.value.content);
+            matches!(file, Some(Content::Scalar(file)) if is_given(file))
+        });
+        sinks.map(|sink| sink.key.clone()).collect()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::harness::{Database, Folder, Outcome, Reading, System, WAYS_TO_RUN, column, post};
 use crate::kafka::Topic;
 
-const RECORD: &[&str] = &["--record", "tapes"];
+const RECORD: &[&str] = &["--record", "tapes", "--no-state"];
 
 fn replay(folder: &Folder, options: &[&str]) -> Outcome {
     folder.run(&[&["--replay", "tapes"], options].concat())
@@ -49,12 +49,13 @@ fn recorded() -> (Folder, String) {
 #[test]
 fn a_replay_gives_what_the_live_run_gave_however_it_is_run_and_at_any_speed() {
     let (folder, printed) = recorded();
-    let files = || ["merged.jsonl", "sums.jsonl", "bad.jsonl"].map(|name| folder.read(name));
-    let live = files();
+    let files =
+        |within: &str| ["merged", "sums", "bad"].map(|name| folder.read(&format!("{within}{name}.jsonl")));
+    let live = files("");
     assert_eq!([&printed, &live[0], &live[2]].map(|text| text.lines().count()), [12, 7, 3]);
     for options in WAYS_TO_RUN.into_iter().chain([&["--speed", "4"][..]]) {
         assert_eq!(
-            (replay(&folder, options).succeeded().stdout, files()),
+            (replay(&folder, &[options, &["--out", "again"]].concat()).succeeded().stdout, files("again/")),
             (printed.clone(), live.clone()),
             "{options:?}"
         );
@@ -64,6 +65,28 @@ fn a_replay_gives_what_the_live_run_gave_however_it_is_run_and_at_any_speed() {
     let began = Instant::now();
     assert_eq!(replay(&folder, &["--speed", "0.5"]).succeeded().stdout, printed);
     assert!(began.elapsed().as_millis() >= 2400);
+}
+
+#[test]
+fn a_replay_writes_only_where_it_is_told_to() {
+    let folder = Folder::with_topology(
+        "vars: { run: live }\n\
+         sources: { rows: { http: { listen: 0 }, fields: { n: int } } }\n\
+         sinks: { fixed: { from: rows, file: fixed.jsonl }, named: { from: rows, file: 'out/${run}.jsonl' } }",
+    );
+    let mut run = folder.start(&["--record", "tapes"]);
+    post(run.listening_port(), r#"{"n": 1}"#).unwrap();
+    run.stop().succeeded();
+    let live = ["fixed.jsonl", "out/live.jsonl"];
+    live.iter().for_each(|file| _ = folder.write(file, "precious"));
+    replay(&folder, &[]).succeeded().said("only counts the rows for `fixed`, `named`").said("`--out DIR`");
+    for options in [["--set", "run=live"], ["--out", "."], ["--set", "run=trial"], ["--out", "again"]] {
+        replay(&folder, &options).succeeded();
+    }
+    assert_eq!(live.map(|file| folder.read(file)), ["precious"; 2]);
+    for file in ["out/trial.jsonl", "again/fixed.jsonl", "again/out/live.jsonl"] {
+        assert_eq!(folder.json_lines(file), [json!({ "n": 1 })]);
+    }
 }
 
 #[test]

@@ -98,12 +98,18 @@ impl Folder {
         Outcome::of(self.apart(Command::new("bash")).args(["-o", "pipefail", "-c", line]).env("PATH", path))
     }
 
+    /// Another program, in the same surroundings as the binary.
+    pub fn program(&self, name: &str) -> Command {
+        self.apart(Command::new(name))
+    }
+
     fn apart(&self, mut command: Command) -> Command {
         command.current_dir(self.0.path()).stdin(Stdio::null());
         command.env("CONTEXTOR_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
         // The plugins of whoever runs the tests stay out of them.
         command.env("XDG_DATA_HOME", self.path("data-home")).env_remove("CONTEXTOR_PLUGINS");
-        // And so does their server.
+        // And so do their state and their server.
+        command.env("XDG_STATE_HOME", self.path("state-home"));
         command.env("XDG_CONFIG_HOME", self.path("config-home"));
         for name in ["CONTEXTOR_URL", "CONTEXTOR_TOKEN", "CONTEXTOR_CA", "CONTEXTOR_ADMIN_PASSWORD"] {
             command.env_remove(name);

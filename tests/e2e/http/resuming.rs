@@ -14,7 +14,7 @@ fn calling(server: &Server, rows: usize) -> Folder {
         "
 sources: {{ rows: {{ file: in.csv }} }}
 sinks:
-  hook: {{ from: rows, http: {{ url: '{}/{{n}}' }} }}
+  hook: {{ from: rows, http: {{ url: '{}/{{n}}', timeout: 3s }} }}
   answered: {{ from: hook.replies, file: answered.jsonl, delivery: exactly-once }}
   refused: {{ from: hook.errors, file: refused.jsonl }}
 ",

@@ -1,4 +1,4 @@
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -85,27 +85,89 @@ fn what_the_server_will_never_take_is_refused_without_the_secret() {
         },
         _ => answer("200 OK", ""),
     });
-    let http = format!("url: '{}/T0P-SECRET/{{id}}', attempts: 2, timeout: 2s", server.url);
+    let http = format!("url: '{}/T0P-SECRET/{{id}}', attempts: 2, timeout: 1s", server.url);
     let folder = calling(
         &http,
         "",
         "errors",
-        &["missing", "good", "moved", "broken", "denied", "rude", "slow", "good"],
+        &["missing", "good", "moved", "broken", "denied", "rude", "slow", "fine"],
     );
     let run = folder.run(&["--verbose"]).succeeded();
     let reasons = [
         "404 Not Found: Cannot POST ***missing",
         "redirects are not followed",
-        "after 2 attempts, the server answered 500 Internal Server Error: oops",
+        "attempts, the server answered 500 Internal Server Error: oops",
         "403",
-        "after 2 attempts, connection closed",
-        "after 2 attempts, no answer came within 2s",
+        "attempts, connection closed",
+        "attempts, no answer came within 1s",
     ];
     assert_reasons(&run.json_lines(), &reasons);
     let count = |end| server.paths().iter().filter(|path| path.ends_with(end)).count();
-    assert_eq!(["missing", "broken", "good"].map(count), [1, 2, 2]);
+    assert_eq!(["good", "fine"].map(count), [1, 1]);
     let checked = folder.check(&[]).succeeded().printed(&format!("POST to {}, as JSON", server.url));
     assert!(![run.stdout, run.stderr, checked.stdout].concat().contains("SECRET"));
+}
+
+#[test]
+fn an_answer_that_every_row_gets_is_an_outage() {
+    let ids: Vec<String> = (0..100).map(|id| id.to_string()).collect();
+    let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+    let cases = ["401", "403", "404", "500", "522"].into_iter().flat_map(|it| [(it, ""), (it, "/{id}")]);
+    let runs = Vec::from_iter(cases.map(|(status, path)| {
+        // After its first request, it is down until later rows have been tried in vain too.
+        let taken = Arc::new(Mutex::new(Vec::new()));
+        let (known, failures) = (taken.clone(), Mutex::new(Vec::new()));
+        let server = Server::start(move |request, before| {
+            let (id, mut failures) = (
+                serde_json::from_str::<Value>(&request.body).unwrap()["id"].take(),
+                failures.lock().unwrap(),
+            );
+            let has_lasted = failures.iter().any(|it| *it != "1") || status == "522" && failures.len() > 4;
+            if before > 0 && !(has_lasted && id == "1") && known.lock().unwrap().len() < 2 {
+                failures.push(id);
+                return answer(&format!("{status} No"), "");
+            }
+            known.lock().unwrap().push(id);
+            answer("200 OK", "")
+        });
+        let http = format!("url: '{}{path}', timeout: 1s, attempts: 2", server.url);
+        let folder = calling(&http, "", "errors", &ids);
+        (folder.start(&[]), folder, status, taken)
+    }));
+    for (run, _folder, status, taken) in runs {
+        let outcome = run.wait().succeeded().said(&format!("keeps trying: the server answered {status}"));
+        assert_eq!(outcome.stdout, "");
+        assert_eq!(*taken.lock().unwrap(), ids, "{status}");
+    }
+}
+
+#[test]
+fn a_row_that_breaks_the_server_is_told_by_a_later_one_that_does_not() {
+    let server = Server::start(|request, _| {
+        answer(if request.body.contains("bad") { "500 Oops" } else { "200 OK" }, "")
+    });
+    let http = format!("url: '{}', timeout: 500ms, attempts: 2", server.url);
+    for (ids, good) in
+        [(&["a", "bad", "bad", "b", "c", "bad"][..], json!(["a", "b", "c"])), (&["a", "bad"], json!(["a"]))]
+    {
+        assert_eq!(column(&calling(&http, "", "replies", ids).run(&[]).succeeded().json_lines(), "id"), good);
+    }
+    assert_eq!(server.requests().iter().filter(|request| !request.body.contains("bad")).count(), 4);
+}
+
+#[test]
+fn a_lookup_that_finds_nothing_waits_for_no_later_row() {
+    let server =
+        Server::start(|request, _| answer(if request.path() == "/known" { "200 OK" } else { "404 No" }, ""));
+    let folder = Folder::with_topology(&format!(
+        "sources: {{ in: {{ file: '-', format: json, fields: {{ id: text }} }} }}\n\
+         sinks: {{ hook: {{ from: in, http: {{ url: '{}/{{id}}', method: GET }} }}, out: {{ from: hook.errors, file: '-', format: json }} }}",
+        server.url
+    ));
+    let mut run = folder.start(&[]);
+    run.send("{\"id\": \"known\"}\n{\"id\": \"other\"}\n");
+    assert_eq!(run.row()["id"], "other");
+    assert!(!run.finish().succeeded().stderr.contains("cannot reach"));
 }
 
 #[test]

@@ -103,3 +103,24 @@ fn comes_through_a_broker_that_is_stopped_and_killed() {
         assert!(outcome.code.is_some(), "{}", outcome.stderr);
     }
 }
+
+#[test]
+#[ignore = "for `make soak`"]
+fn stops_cleanly_while_its_broker_is_gone() {
+    let kafka = Service::start("kafka", &[]);
+    let [from, to] = ["in", "out"].map(|name| Topic::on(&kafka, name, 1, &[]));
+    for round in 0..5 {
+        let folders = Vec::from_iter((0..40).map(|number| {
+            let folder = copier(&from, &to, "");
+            let group = format!("topic: in, group: g{round}-{number}");
+            folder.write("topology.yaml", folder.read("topology.yaml").replace("topic: 'in'", &group));
+            folder
+        }));
+        let mut runs = Vec::from_iter(folders.iter().map(|folder| folder.start(&[])));
+        runs.iter_mut().for_each(|run| drop(run.await_said("is reading")));
+        kafka.kill();
+        runs.iter().for_each(|run| run.signal("TERM"));
+        runs.into_iter().for_each(|run| drop(run.wait().succeeded()));
+        kafka.start_again();
+    }
+}

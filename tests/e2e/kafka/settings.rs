@@ -21,6 +21,17 @@ fn check_says_what_is_read_and_written() {
 }
 
 #[test]
+fn a_password_leaves_this_machine_unencrypted_only_if_the_user_says_so() {
+    let remote = "brokers: 'localhost, kafka.example', topic: a, username: me, password: pw";
+    check(remote, GOOD).exited_with(2).said("would travel to kafka.example unencrypted");
+    check(GOOD, remote).exited_with(2).said("`tls: false` allows it");
+    for more in ["tls: false", "tls: true", "mechanism: scram-sha-256"] {
+        check(&format!("{remote}, {more}"), GOOD).succeeded();
+    }
+    check(&remote.replace("kafka.example", "[::1]"), GOOD).succeeded();
+}
+
+#[test]
 fn settings_that_cannot_work_are_refused() {
     for (source, message) in [
         ("brokers: 'localhost:port', topic: a", "must be hosts with their ports"),

@@ -91,12 +91,12 @@ fn a_group_resumes_without_state() {
     let topic = Topic::new("grouped", 3);
     topic.publish_numbers(0..5);
     let folder = topic.printer("group: resuming, start: latest", "parallelism: 2");
-    let mut run = folder.start(&[]);
+    let mut run = folder.start(&["--no-state"]);
     run.await_said("is reading");
     stop_with_no_more_rows(run);
     for numbers in [5..50, 50..90] {
         topic.publish_numbers(numbers.clone());
-        let mut run = folder.start(&[]);
+        let mut run = folder.start(&["--no-state"]);
         expect_rows(&mut run, numbers);
         stop_with_no_more_rows(run);
     }
@@ -109,7 +109,9 @@ fn copies_in_a_group_share_the_partitions() {
     let mut first = folder.start(&[]);
     topic.publish_numbers(0..10);
     expect_rows(&mut first, 0..10);
-    let mut second = folder.start(&[]);
+    folder.run(&[]).exited_with(1).said("another run is using it");
+    let other_machine = topic.printer("group: sharing", "");
+    let mut second = other_machine.start(&[]);
     second.await_said("is reading");
     topic.publish(&["-p0"], "{\"n\":10}\n");
     topic.publish(&["-p1"], "{\"n\":11}\n");
@@ -118,6 +120,25 @@ fn copies_in_a_group_share_the_partitions() {
     topic.publish_numbers(12..30);
     expect_rows(&mut second, 12..30);
     stop_with_no_more_rows(second);
+}
+
+#[test]
+fn a_member_goes_on_from_its_checkpoint_after_a_crash() {
+    let topic = Topic::new("member-crash", 2);
+    let quick = "properties: { session.timeout.ms: 1500, heartbeat.interval.ms: 300 }";
+    let folder = topic.printer(&format!("group: crashing, {quick}"), "");
+    folder.write(
+        "topology.yaml",
+        folder.read("topology.yaml").replace("'-'", "out.jsonl, delivery: exactly-once"),
+    );
+    for end in [100, 200, 300] {
+        topic.publish_numbers(end - 100..end);
+        let run = folder.start(&[]);
+        let written = || std::fs::read_to_string(folder.path("out.jsonl")).unwrap_or_default();
+        crate::harness::wait_until("the new rows are written", || written().lines().count() >= end as usize);
+        run.kill();
+    }
+    assert_eq!(sorted(folder.json_lines("out.jsonl").iter().map(number)), sorted(0..300));
 }
 
 #[test]

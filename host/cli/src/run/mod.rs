@@ -4,18 +4,23 @@ pub mod metrics;
 mod recording;
 pub mod signals;
 mod state;
+pub mod state_folder;
 mod threads;
 mod watch;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use contextor_engine::{Aside, Ending, Error, Meter, Options, Run, State};
+use contextor_engine::{Aside, DeadLetters, Ending, Error, Meter, Options, Run};
+use contextor_model::connector::Error::PipeClosed;
+use contextor_model::connector::STANDARD;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 
-use self::recording::Deck;
 pub use self::recording::RecordingArguments;
+use self::recording::{Deck, Local};
 use self::signals::{Signals, stop_on_signal};
+use self::state::Keeping;
 pub use self::threads::{Threads, USUAL_BATCH_ROWS, USUAL_WINDOW_MEGABYTES, usual_options};
 use self::watch::Watch;
 use crate::arguments::RunArguments;
@@ -25,10 +30,11 @@ use crate::{Failure, cluster, summary};
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let deck = Deck::open(&arguments.recording)?;
-    let mut loader = deck.loader(&arguments.topology)?;
+    let mut loader = deck.loader(arguments)?;
     let mut loaded = loader.plan();
     let mut plan = loaded.plan.take().ok_or(Failure::WrongUse)?;
-    let surroundings = deck.surround(&mut plan)?;
+    let keeping = Keeping::decide(arguments, &loader, &plan)?;
+    let surroundings = deck.surround(&mut plan, &loader, keeping.dead_letters())?;
     let plan = Arc::new(plan);
     let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
     let usual = usual_options(threads, &arguments.topology.sandbox);
@@ -43,22 +49,19 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         ..usual
     };
     if let Some(fabric) = cluster::fabric(&arguments.cluster, &plan)? {
-        return Threads::start(threads)?
-            .run(async |pools| cluster::take_part(plan, fabric, options, pools, arguments).await);
-    }
-    let state =
-        if deck.is_replaying() { None } else { state::open(&plan, &arguments.state).map_err(failed)? };
-    if arguments.recording.is_recording() && state.as_ref().is_some_and(State::has_checkpoint) {
-        tracing::warn!(
-            "This run goes on from saved state. A replay will begin with none, so its results may differ"
-        );
+        let surroundings = Arc::new(Local::keeping(keeping.dead_letters().map(DeadLetters::never_resent)));
+        return Threads::start(threads)?.run(async |pools| {
+            cluster::take_part(plan, (fabric, surroundings), options, pools, arguments).await
+        });
     }
     let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {
         say_error(format_args!("cannot watch the files: {error}"), None);
         Failure::RunFailed
     })?;
     Threads::start(threads)?.run(async |pools| {
-        supervise(Run::start_in(surroundings, plan, options, pools, state), watch, arguments).await
+        let starting =
+            keeping.start(surroundings, (&plan, options, pools), arguments.recording.is_recording());
+        supervise(starting, watch, arguments, keeping.is_by_default()).await
     })
 }
 
@@ -68,15 +71,16 @@ pub fn failed(error: Error) -> Failure {
 }
 
 async fn supervise(
-    starting: impl Future<Output = Result<Run, Error>>,
+    starting: impl Future<Output = Result<Run, Failure>>,
     mut watch: Option<Watch>,
     arguments: &RunArguments,
+    keeps_state_by_default: bool,
 ) -> Result<(), Failure> {
     let (started, signals, shown) = (Instant::now(), Signals::listen(), metrics::Shown::default());
     if let Some(address) = arguments.metrics {
         shown.serve_at(address).await?;
     }
-    let mut run = starting.await.map_err(failed)?;
+    let mut run = starting.await?;
     tokio::spawn(stop_on_signal(signals, run.stopper()));
     loop {
         shown.show(run.plan(), run.meters());
@@ -91,7 +95,15 @@ async fn supervise(
         }
     }
     let (plan, meters) = (run.plan(), run.meters());
-    let ending = run.finish().await;
+    let only_prints =
+        plan.sinks().all(|(_, it)| it.sink.writes().is_some_and(|file| file == Path::new(STANDARD)));
+    let ending = match run.finish().await {
+        // As after `| head`. The next run prints the rows since the last checkpoint again.
+        Err(Error::Sink { cause: PipeClosed, .. }) if keeps_state_by_default && only_prints => {
+            Ok(Ending::PipesClosed)
+        }
+        ending => ending,
+    };
     if !matches!(ending, Ok(Ending::PipesClosed)) {
         say(summary::write(&plan, &meters, ending.as_ref().ok(), started.elapsed()));
     }

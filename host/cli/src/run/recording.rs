@@ -1,28 +1,39 @@
 //! `run --record` and `run --replay`.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use contextor_engine::{Alone, Recorder, Surroundings};
+use contextor_connectors::{KafkaConnector, Reusing};
+use contextor_engine::{DeadLetters, Recorder, Surroundings};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
-use contextor_model::connector::STANDARD;
-use contextor_model::plan::Plan;
+use contextor_model::connector::{
+    Connector, Planned, STANDARD, Sink, SinkContext, Source, SourceContext, Wrapper,
+};
+use contextor_model::plan::{Plan, SinkPlan};
 use contextor_model::wording::quoted_list;
+use serde_json::Value;
 
-use crate::arguments::TopologyArguments;
+use crate::arguments::RunArguments;
 use crate::load::{self, Loader};
 use crate::{Failure, findings};
+
+/// In a recording: a JSON list of the files that the recorded run wrote. No replay writes those.
+const OUTPUTS: &str = "outputs.json";
 
 #[derive(Args)]
 pub struct RecordingArguments {
     /// Keep what the live sources receive, with its arrival times, in this new folder.
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
-    /// Give the sources what was recorded in this folder. No connection is opened, and only files are written.
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["record", "directory", "watch"])]
+    /// Give the sources what was recorded in this folder. No connection is opened, and no sink's file is touched.
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["record", "directory", "resets", "watch"])]
     replay: Option<PathBuf>,
+    /// Write a replay's files into this folder.
+    #[arg(long, value_name = "DIR", requires = "replay")]
+    out: Option<PathBuf>,
     /// Replay so many times as fast as it happened. [default: flat out]
     #[arg(long, value_name = "FACTOR", requires = "replay", value_parser = speed)]
     speed: Option<f64>,
@@ -42,6 +53,28 @@ fn speed(text: &str) -> Result<f64, &'static str> {
     factor.filter(|factor| (1e-3..=1e9).contains(factor)).ok_or("expected a number from 0.001 up, such as 60")
 }
 
+/// What a run on this machine has around it.
+pub struct Local {
+    recorder: Option<Recorder>,
+    dead_letters: Option<Arc<DeadLetters>>,
+}
+
+impl Local {
+    pub fn keeping(dead_letters: Option<DeadLetters>) -> Self {
+        Local { recorder: None, dead_letters: dead_letters.map(Arc::new) }
+    }
+}
+
+impl Surroundings for Local {
+    fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
+        self.dead_letters.as_ref()
+    }
+
+    fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_ref()
+    }
+}
+
 pub struct Deck<'a> {
     arguments: &'a RecordingArguments,
     replay: Option<Arc<Replay>>,
@@ -52,39 +85,71 @@ impl<'a> Deck<'a> {
         Ok(Deck { arguments, replay: arguments.replay.as_deref().map(load::recording).transpose()? })
     }
 
-    pub fn is_replaying(&self) -> bool {
-        self.replay.is_some()
-    }
-
-    pub fn loader(&self, topology: &TopologyArguments) -> Result<Loader, Failure> {
-        let usual = load::connectors();
-        let connectors = self.replay.as_ref().map_or(usual.clone(), |replay| replay.connectors(&usual));
-        let mut loader = Loader::with_connectors(topology, connectors)?;
+    pub fn loader(&self, arguments: &RunArguments) -> Result<Loader, Failure> {
+        let mut connectors = load::connectors();
+        let mut replace = |new: Arc<dyn Connector>| {
+            connectors
+                .iter_mut()
+                .filter(|it| it.key() == new.key())
+                .for_each(|it| *it = Reusing::wrap(new.clone()));
+        };
+        if arguments.state.directory.is_none() && arguments.cluster.brokers.is_none() {
+            replace(Arc::new(KafkaConnector { always_joins: true }));
+        }
+        if let Some(folder) = &self.arguments.out {
+            let home = arguments.topology.file.parent().unwrap_or(Path::new("")).into();
+            replace(Arc::new(Relocating {
+                files: contextor_connectors::files(),
+                home,
+                folder: folder.clone(),
+            }));
+        }
+        if let Some(replay) = &self.replay {
+            connectors = replay.connectors(&connectors);
+        }
+        let mut loader = Loader::with_connectors(&arguments.topology, connectors)?;
         // Sums that suit one version's window would be of no use to the next.
-        loader.forgoes_pushdown = self.is_replaying() || self.arguments.is_recording();
+        loader.forgoes_pushdown = self.replay.is_some() || self.arguments.is_recording();
         Ok(loader)
     }
 
-    /// A replay changes the plan.
-    pub fn surround(&self, plan: &mut Plan) -> Result<Arc<dyn Surroundings>, Failure> {
-        match (&self.arguments.record, &self.replay) {
-            (Some(folder), _) => Ok(Arc::new(recorder(folder, plan).map_err(findings::refuse_for)?)),
-            (None, Some(replay)) => {
-                replay.warnings(plan).iter().for_each(|warning| tracing::warn!("{warning}"));
-                self.rehearse(plan).map_err(findings::refuse_for)?;
-                Ok(Arc::new(replay.playback().at_speed(self.arguments.speed)))
-            }
-            (None, None) => Ok(Arc::new(Alone)),
+    /// A replay changes the plan, and keeps no dead letters.
+    pub fn surround(
+        &self,
+        plan: &mut Plan,
+        loader: &Loader,
+        dead_letters: Option<DeadLetters>,
+    ) -> Result<Arc<dyn Surroundings>, Failure> {
+        if let Some(replay) = &self.replay {
+            replay.warnings(plan).iter().for_each(|warning| tracing::warn!("{warning}"));
+            self.rehearse(plan, &loader.redirected_sinks).map_err(findings::refuse_for)?;
+            return Ok(Arc::new(replay.playback().at_speed(self.arguments.speed)));
         }
+        let recorder = self.arguments.record.as_ref().map(|folder| recorder(folder, plan)).transpose();
+        Ok(Arc::new(Local {
+            recorder: recorder.map_err(findings::refuse_for)?,
+            ..Local::keeping(dead_letters)
+        }))
     }
 
-    fn rehearse(&self, plan: &mut Plan) -> Result<(), Problem> {
-        let RecordingArguments { speed, show, .. } = self.arguments;
-        let is_in_the_way = |file: PathBuf| show.is_some() && file == Path::new(STANDARD);
-        let muted = mute_sinks(plan, |sink| sink.sink.writes().is_none_or(is_in_the_way));
+    fn rehearse(&self, plan: &mut Plan, redirected: &[String]) -> Result<(), Problem> {
+        let RecordingArguments { speed, show, out, replay, .. } = self.arguments;
+        let recorded = replay.as_ref().and_then(|folder| fs::read(folder.join(OUTPUTS)).ok());
+        let recorded: Vec<PathBuf> =
+            recorded.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        let is_written = |sink: &SinkPlan| match sink.sink.writes() {
+            Some(file) if file == Path::new(STANDARD) => show.is_none(),
+            Some(file) => {
+                let is_told = out.is_some() && sink.connector == "file" || redirected.contains(&sink.name);
+                is_told && !recorded.contains(&resolved(&file))
+            }
+            None => false,
+        };
+        let muted = mute_sinks(plan, |sink| !is_written(sink));
         if let Some(first) = muted.first().filter(|_| show.is_none()) {
             let names = quoted_list(muted.iter().map(String::as_str));
-            tracing::info!("A replay only counts the rows for {names}; `--show {first}` prints them");
+            let files = if out.is_none() { ", and `--out DIR` writes the files there" } else { "" };
+            tracing::info!("A replay only counts the rows for {names}; `--show {first}` prints them{files}");
         }
         if speed.is_none() {
             unbuffer(plan);
@@ -98,8 +163,48 @@ fn recorder(folder: &Path, plan: &Plan) -> Result<Recorder, Problem> {
         let problem = Problem::error("there is nothing to record: every source can be read again");
         return Err(problem.cure("Leave out `--record`. A sweep reads files as they are."));
     }
-    Recorder::create(folder.into()).map_err(|error| {
+    let outputs: Vec<PathBuf> =
+        plan.sinks().filter_map(|(_, it)| Some(resolved(&it.sink.writes()?))).collect();
+    let list_outputs =
+        |recorder| fs::write(folder.join(OUTPUTS), serde_json::to_vec(&outputs)?).map(|()| recorder);
+    Recorder::create(folder.into()).and_then(list_outputs).map_err(|error| {
         Problem::error(format!("cannot record in {}: {error}", folder.display()))
             .cure("Give `--record` a new or an empty folder.")
     })
+}
+
+/// The same however the file is reached, as far as its folders exist.
+fn resolved(file: &Path) -> PathBuf {
+    let file = std::path::absolute(file).unwrap_or(file.into());
+    let through = |known: &Path| Some(known.canonicalize().ok()?.join(file.strip_prefix(known).ok()?));
+    file.ancestors().find_map(through).unwrap_or(file.clone())
+}
+
+/// The `file` connector, with its sinks' files moved into one folder.
+struct Relocating {
+    files: Arc<dyn Connector>,
+    /// The topology's folder.
+    home: PathBuf,
+    folder: PathBuf,
+}
+
+impl Wrapper for Relocating {
+    fn wrapped(&self) -> &dyn Connector {
+        &*self.files
+    }
+
+    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        self.files.plan_source(settings, context)
+    }
+
+    fn sink(&self, mut settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        if let Some(file) = settings["file"].as_str().filter(|file| *file != STANDARD).map(Path::new) {
+            let parts = file.strip_prefix(&self.home).unwrap_or(file).components();
+            let inner: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
+            settings["file"] = self.folder.join(inner).to_string_lossy().into();
+        }
+        // A replay's rows are old, and are wanted all the same.
+        settings.as_object_mut().and_then(|settings| settings.remove("keep"));
+        self.files.plan_sink(settings, context)
+    }
 }

@@ -1,6 +1,6 @@
 //! Stopping on request.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use contextor_engine::Stopper;
@@ -31,22 +31,38 @@ pub async fn requested(signals: io::Result<Signals>) {
     });
 }
 
-/// Ctrl-C, and a service manager's request to end.
+/// Ctrl-C, a service manager's request to end, and the loss of the terminal.
 #[cfg(unix)]
-pub struct Signals([tokio::signal::unix::Signal; 2]);
+pub struct Signals {
+    signals: [tokio::signal::unix::Signal; 3],
+    had_terminal: bool,
+}
 
 #[cfg(unix)]
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Signals([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        let signals = [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ];
+        Ok(Signals { signals, had_terminal: io::stderr().is_terminal() })
     }
 
+    /// SIGHUP also comes from tools that rotate logs. It then needs no answer, since file sinks look for themselves
+    /// whether their files have been moved.
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+        let [interrupt, terminate, hangup] = &mut self.signals;
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => return,
+                _ = terminate.recv() => return,
+                _ = hangup.recv() => {}
+            }
+            if !io::stderr().is_terminal() && std::mem::take(&mut self.had_terminal) {
+                return;
+            }
         }
     }
 }

@@ -1,51 +1,168 @@
-//! `--state`, and what it means to go without.
+//! Whether a run keeps state and where, and what happens when that state no longer fits the topology.
 
-use contextor_engine::{Error, State, StateOptions};
-use contextor_model::connector::Recovery;
-use contextor_model::plan::{Part, Plan};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use contextor_engine::{DeadLetters, Error, Options, Pools, Run, State, StateOptions, Surroundings};
+use contextor_model::plan::Plan;
 use contextor_model::wording::quoted_list;
 
-use crate::arguments::StateArguments;
+use super::failed;
+use super::state_folder::StateFolder;
+use crate::Failure;
+use crate::arguments::{RunArguments, StateArguments};
+use crate::load::Loader;
+use crate::terminal::{say, say_error};
 
-pub fn open(plan: &Plan, arguments: &StateArguments) -> Result<Option<State>, Error> {
-    let Some(directory) = arguments.directory.clone() else {
-        what_a_crash_would_lose(plan)
-            .inspect(|loss| tracing::warn!("Without `--state`, a crash would lose {loss}"));
-        return Ok(None);
-    };
-    let options = StateOptions {
-        directory,
-        resets: arguments.resets.clone(),
-        spool_bytes: (arguments.spool_size as u64) << 20,
-        is_update: false,
-    };
-    State::open(plan, &options).map(Some)
+const OTHERWISE: &str = "Name a folder with `--state DIR`, or go without state with `--no-state`.";
+
+pub struct Keeping<'a> {
+    arguments: &'a StateArguments,
+    /// None in a run without state.
+    directory: Option<PathBuf>,
+    /// The topology's own, whether or not the state goes there.
+    own: Option<StateFolder>,
 }
 
-/// None without a live source, as such a run can be repeated.
-fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
-    let (mut losses, mut remembering, mut listens) = (Vec::new(), Vec::new(), false);
-    for part in &plan.parts {
-        match part {
-            Part::Source(source) if source.source.is_live() => {
-                listens = true;
-                let name = &source.name;
-                losses.extend(match source.source.recovery() {
-                    Recovery::Spools => {
-                        Some(format!("the messages of `{name}` that are under way or sent meanwhile"))
-                    }
-                    Recovery::Rewinds if source.source.store().is_none() => {
-                        Some(format!("how far `{name}` has been read, unless a group keeps that"))
-                    }
-                    Recovery::Rewinds | Recovery::Rereads => Some(format!("how far `{name}` has been read")),
-                    Recovery::Never => None,
-                });
-            }
-            Part::Node(node) if node.keeps_state() => remembering.push(&*node.name),
-            _ => {}
+impl<'a> Keeping<'a> {
+    pub fn decide(arguments: &'a RunArguments, loader: &Loader, plan: &Plan) -> Result<Self, Failure> {
+        let state = &arguments.state;
+        let own =
+            state.directory.is_none().then(|| StateFolder::of(&arguments.topology, loader, plan)).flatten();
+        let mut keeping = Keeping { arguments: state, directory: state.directory.clone(), own };
+        if state.directory.is_none()
+            && !state.no_state
+            && arguments.cluster.brokers.is_none()
+            && plan.is_continuous()
+        {
+            let created = keeping.own.as_ref().map_or(Err("there is no home folder".into()), |own| {
+                own.create()
+                    .map(|()| own.path.clone())
+                    .map_err(|error| format!("{}: {error}", own.path.display()))
+            });
+            keeping.directory = Some(created.map_err(|reason| {
+                say_error(format_args!("cannot keep this run's state: {reason}"), Some(OTHERWISE));
+                Failure::RunFailed
+            })?);
         }
+        if keeping.directory.is_none() && !state.resets.is_empty() {
+            say_error("this run keeps no state, so there is nothing to reset", Some("Leave out `--reset`."));
+            return Err(Failure::WrongUse);
+        }
+        Ok(keeping)
     }
-    losses.extend((!remembering.is_empty()).then(|| format!("the state of {}", quoted_list(remembering))));
-    (listens && !losses.is_empty()).then(|| losses.join(", and "))
+
+    /// The command did not ask for state, and yet the run keeps it.
+    pub fn is_by_default(&self) -> bool {
+        self.directory.is_some() && self.arguments.directory.is_none()
+    }
+
+    pub fn dead_letters(&self) -> Option<DeadLetters> {
+        let folder = self.directory.as_deref().or(self.own.as_ref().map(|own| &*own.path))?;
+        let command =
+            command_line(["contextor".into(), "dead-letters".into(), folder.to_string_lossy().into()]);
+        Some(DeadLetters::in_folder(folder.join(DeadLetters::FOLDER)).shown_by(command))
+    }
+
+    /// `is_recorded`: for the warning that a replay will not have the state.
+    pub async fn start(
+        &self,
+        surroundings: Arc<dyn Surroundings>,
+        (plan, options, pools): (&Arc<Plan>, Options, &Pools),
+        is_recorded: bool,
+    ) -> Result<Run, Failure> {
+        let Some(directory) = &self.directory else {
+            return Run::start_in(surroundings, plan.clone(), options, pools, None).await.map_err(failed);
+        };
+        let start = async |resets: &[String]| {
+            let state = self.open(plan, directory, resets)?;
+            if is_recorded && state.has_checkpoint() {
+                tracing::warn!(
+                    "This run goes on from saved state. A replay will begin with none, so its results may differ"
+                );
+            }
+            Run::start_in(surroundings.clone(), plan.clone(), options, pools, Some(state)).await
+        };
+        let run = match start(&self.arguments.resets).await {
+            Ok(run) => run,
+            Err(error) => start(&self.agree_on_resets(error, directory, (plan, options, pools)).await?)
+                .await
+                .map_err(failed)?,
+        };
+        if let Some(Err(error)) = self.own.as_ref().map(StateFolder::claim) {
+            tracing::warn!("Cannot note in {} whose state it is: {error}", directory.display());
+        }
+        Ok(run)
+    }
+
+    fn open(&self, plan: &Plan, directory: &Path, resets: &[String]) -> Result<State, Error> {
+        let spool_bytes = (self.arguments.spool_size as u64) << 20;
+        State::open(
+            plan,
+            &StateOptions {
+                directory: directory.into(),
+                resets: resets.into(),
+                spool_bytes,
+                is_update: false,
+            },
+        )
+    }
+
+    /// Finds all the state that is in the way. Returns the parts to reset if the user, on a terminal, agrees.
+    async fn agree_on_resets(
+        &self,
+        first: Error,
+        directory: &Path,
+        (plan, options, pools): (&Arc<Plan>, Options, &Pools),
+    ) -> Result<Vec<String>, Failure> {
+        let (given, mut resets) = (self.arguments.resets.len(), self.arguments.resets.clone());
+        let (mut obstacles, mut next) = (Vec::new(), Err(first));
+        while let Err(error) = next {
+            let before = resets.len();
+            for part in error.parts_to_reset() {
+                if !resets.contains(&part) {
+                    resets.push(part);
+                }
+            }
+            if resets.len() == before {
+                return Err(failed(error));
+            }
+            obstacles.push(error);
+            next = async {
+                Run::try_state(plan.clone(), options, pools, self.open(plan, directory, &resets)?).await
+            }
+            .await;
+        }
+        obstacles.iter().for_each(|error| say_error(error, None));
+        let parts = quoted_list(resets[given..].iter().map(String::as_str));
+        if io::stdin().is_terminal()
+            && io::stderr().is_terminal()
+            && confirm(format!("Start {parts} afresh, and keep the rest of the state? [y/N] ")).await
+        {
+            return Ok(resets);
+        }
+        let flags = resets[given..].iter().flat_map(|part| ["--reset".into(), part.clone()]);
+        let command = command_line(std::env::args_os().map(|it| it.to_string_lossy().into()).chain(flags));
+        say(format_args!(
+            "  help: Undo the change, or start {parts} afresh and keep the rest of the state:\n    {command}"
+        ));
+        Err(if obstacles[0].is_wrong_use() { Failure::WrongUse } else { Failure::RunFailed })
+    }
+}
+
+/// Ctrl-C is a no.
+async fn confirm(question: String) -> bool {
+    eprint!("{question}");
+    let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
+    tokio::select! {
+        answer = reading => matches!(answer.ok().flatten().unwrap_or_default().trim(), "y" | "Y" | "yes"),
+        _ = tokio::signal::ctrl_c() => false,
+    }
+}
+
+/// As a shell takes it.
+fn command_line(words: impl IntoIterator<Item = String>) -> String {
+    let words: Vec<String> = words.into_iter().collect();
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }

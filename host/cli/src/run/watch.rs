@@ -85,7 +85,8 @@ impl Watch {
 fn cure(error: &Error) -> Option<String> {
     match error {
         Error::Unfit(_) => Some(
-            "Undo the change. Or, to start afresh, give a node a new name, or a sink another file.".into(),
+            "Undo the change. Or, to start afresh, give the node a new name as well, or the sink another file."
+                .into(),
         ),
         Error::Source { cause: connector::Error::Changed(_), .. } => {
             Some("Undo the change, or give the source a new name to read it again from its start.".into())

@@ -1,6 +1,7 @@
 //! The settings that sources and sinks share: where the brokers are, and how to get in.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use contextor_model::Problem;
 use contextor_model::connector::Address;
@@ -69,6 +70,9 @@ impl Cluster {
 
 impl ClusterSettings {
     pub fn plan(&self, role: Role) -> Result<Cluster, Vec<Problem>> {
+        // If librdkafka were the first to use OpenSSL, OpenSSL would free its globals when the process exits, under
+        // the threads of any client that is still trying to connect. This call asks it not to.
+        openssl::init();
         let mut config = ClientConfig::new();
         let security = self.secure(&mut config);
         let properties = properties::apply(role, &self.properties, &mut config);
@@ -105,6 +109,9 @@ impl ClusterSettings {
             config.extend(files.into_iter().filter_map(named));
         }
         let signs_in = self.sign_in(config)?;
+        if config.get("sasl.mechanisms") == Some("PLAIN") && self.access.leaves_tls_open() {
+            self.refuse_remote_brokers()?;
+        }
         let protocol = match (signs_in, tls.is_some()) {
             (false, false) => "plaintext",
             (false, true) => "ssl",
@@ -113,6 +120,20 @@ impl ClusterSettings {
         };
         config.set("security.protocol", protocol);
         Ok(())
+    }
+
+    fn refuse_remote_brokers(&self) -> Result<(), Problem> {
+        let brokers = self.brokers().unwrap_or_default();
+        let hosts = brokers.split(',').filter_map(|broker| broker.rsplit_once(':')).map(|(host, _)| host);
+        let is_loopback =
+            |host: &str| host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+        let Some(host) = hosts.map(|host| host.trim_matches(['[', ']'])).find(|host| !is_loopback(host))
+        else {
+            return Ok(());
+        };
+        Err(Problem::error(format!("the password would travel to {host} unencrypted"))
+            .cure("Add `tls: true`, or `mechanism: scram-sha-512`. On a network that you trust, `tls: false` allows it.")
+            .at(["password"]))
     }
 
     fn sign_in(&self, config: &mut ClientConfig) -> Result<bool, Problem> {

@@ -15,7 +15,11 @@ use serde_json::Value;
 
 use crate::settings::parse;
 
-pub struct KafkaConnector;
+#[derive(Default)]
+pub struct KafkaConnector {
+    /// A source with a `group` shares its partitions with the group's other members even in a run that keeps state.
+    pub always_joins: bool,
+}
 
 impl Connector for KafkaConnector {
     fn key(&self) -> &'static str {
@@ -31,7 +35,7 @@ impl Connector for KafkaConnector {
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
-        source::plan(parse(settings)?)
+        source::plan(parse(settings)?, self.always_joins)
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {

@@ -33,6 +33,11 @@ pub struct Tls {
 }
 
 impl Access {
+    /// The user has said neither to use TLS nor to go without.
+    pub fn leaves_tls_open(&self) -> bool {
+        self.tls.is_none()
+    }
+
     /// None for a plain connection. `implied`: the address asks for TLS.
     pub fn tls(&self, implied: bool) -> Result<Option<Tls>, Problem> {
         match &self.tls {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::keeper::{Keeper, Numbers, Pieces, Word};
+use super::keeper::{Keeper, Numbers, Pieces, Trigger, Word};
 use super::recorder::Recorder;
 use crate::error::{Flow, Halt};
 use crate::meter::Meter;
@@ -62,6 +62,11 @@ impl Coordinator {
 
     pub fn handover(&self) -> Option<&Arc<Handover>> {
         self.handover.as_ref()
+    }
+
+    /// None in a run without state.
+    pub fn trigger(&self) -> Option<Trigger> {
+        self.saves.then(|| Trigger { words: self.sender.clone(), numbers: self.numbers.subscribe() })
     }
 
     pub fn keeper(&mut self) -> Keeper {

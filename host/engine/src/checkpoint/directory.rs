@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::saved::Checkpoint;
 use super::version_1;
+use crate::dead_letters::DeadLetters;
 use crate::error::StateFault;
 
 const FORMAT: &str = "contextor state, format 2\n";
@@ -50,9 +51,10 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => (false, false),
             Err(error) => return Err(error.into()),
         };
-        // A first start that was cut short leaves no more than these.
-        let is_harmless =
-            |name: &String| ["lock", "lost+found", UNFINISHED, &file_name(0)].contains(&&**name);
+        // A first start that was cut short, or a run without state, leaves no more than these.
+        let is_harmless = |name: &String| {
+            ["lock", "lost+found", DeadLetters::FOLDER, UNFINISHED, &file_name(0)].contains(&&**name)
+        };
         if let Some(other) = names_in(path)?.into_iter().find(|name| !has_format && !is_harmless(name)) {
             return Err(StateFault::Foreign(other));
         }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use contextor_model::plan::Plan;
+
 use super::saved::{Checkpoint, Piece};
 use super::signature::Signature;
 
@@ -32,8 +34,8 @@ pub fn drop_what_was_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
     });
 }
 
-/// For each part that would lose something, says why.
-pub fn misfits(checkpoint: &Checkpoint, new: &Signatures) -> BTreeMap<String, String> {
+/// For each part that would lose something, says why. `new` are the signatures of the `plan`.
+pub fn misfits(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> BTreeMap<String, String> {
     let old = &checkpoint.heading.signatures;
     let misfit = |(name, piece): &(String, Piece)| {
         let reason = objection(piece, old.get(name)?, new.get(name))?;
@@ -43,7 +45,7 @@ pub fn misfits(checkpoint: &Checkpoint, new: &Signatures) -> BTreeMap<String, St
         let is_new = !old.is_empty() && old.get(name).is_none_or(|before| before.file.is_none());
         let has_content =
             |file: &&String| Path::new(file).metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-        let file = now.file.as_ref().filter(|_| is_new).filter(has_content)?;
+        let file = now.file.as_ref().filter(|_| is_new && !plan.is_continuous()).filter(has_content)?;
         Some((name.clone(), format!("it is new, and would overwrite {file}")))
     };
     checkpoint.pieces.iter().filter_map(misfit).chain(new.iter().filter_map(would_overwrite)).collect()

@@ -104,3 +104,20 @@ impl Drop for Keeper {
         }
     }
 }
+
+/// Asks for checkpoints, and has no part in them.
+pub struct Trigger {
+    pub(super) words: mpsc::UnboundedSender<Word>,
+    pub(super) numbers: watch::Receiver<Numbers>,
+}
+
+impl Trigger {
+    /// Resolves once a checkpoint that began after this call is on disk.
+    pub async fn checkpoint(&mut self) {
+        let asked = self.numbers.borrow().asked;
+        self.words.send(Word::Hurry).ok();
+        if self.numbers.wait_for(|numbers| numbers.complete > asked).await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

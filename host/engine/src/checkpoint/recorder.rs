@@ -1,5 +1,6 @@
 //! The steps that complete a checkpoint, in the one order that is safe. Everything here may block.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::Bookmark;
@@ -8,6 +9,7 @@ use tokio::sync::watch;
 
 use super::saved::{Checkpoint, Heading, Piece};
 use super::store::Store;
+use crate::dead_letters::DeadLetters;
 use crate::error::Error;
 use crate::event_time::sort;
 use crate::room::{self, NoRoom};
@@ -17,6 +19,7 @@ pub struct Recorder {
     /// None in a run without state.
     pub store: Option<Store>,
     pub sources: Vec<Settling>,
+    pub dead_letters: Option<Arc<DeadLetters>>,
     pub stop: watch::Receiver<bool>,
 }
 
@@ -36,6 +39,7 @@ impl Recorder {
             let synced = seat.as_ref().map_or(Ok(()), |seat| seat.spool.sync());
             synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
         }
+        self.dead_letters.iter().for_each(|letters| letters.sync());
         if let Some(store) = &mut self.store {
             let heading = Heading { number, taken_at: wall_clock(), ..store.heading.clone() };
             let (checkpoint, mut no_room) =

@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 /// The fields of a plugin that migrates its state from any others.
 const ANY_FIELDS: &str = "any";
 
+const PLUGIN: &str = "plugin";
+pub(super) const ORDER_OF_INPUTS: &str = "order of inputs";
+
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
     /// Each as a noun for the user, and a value.
@@ -66,6 +69,10 @@ impl Signature {
         Signature { aspects, inputs, rows, file: file_of(part) }
     }
 
+    pub(super) fn is_of_node(&self) -> bool {
+        self.aspects.first().is_some_and(|(noun, _)| noun == PLUGIN)
+    }
+
     /// Such as `its key was [id: text], and is now [room: text]`.
     pub fn difference_from(&self, old: &Signature) -> Option<String> {
         let ((noun, now), (old_noun, before)) = self
@@ -110,14 +117,14 @@ fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
         None => "a field".into(),
     };
     vec![
-        ("plugin", format!("`{}`", description.name)),
+        (PLUGIN, format!("`{}`", description.name)),
         ("key", list(&node.setup.key)),
         ("window", node.window.as_ref().map_or("none".into(), window)),
         (
             "choice of fields",
             if description.says(keyword::MIGRATES_FIELDS) { ANY_FIELDS.into() } else { read.collect() },
         ),
-        ("order of inputs", separate.collect::<Vec<_>>().join(", ")),
+        (ORDER_OF_INPUTS, separate.collect::<Vec<_>>().join(", ")),
         ("kind of state", format!("{scope}{timers}")),
         ("way to hold a window", format!("as {held}")),
         ("time", time),

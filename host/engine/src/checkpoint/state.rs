@@ -1,5 +1,6 @@
 //! Opens a state directory, or a changelog, for one plan.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use super::changelog::{Changelog, Entries, Journal};
 use super::directory::Directory;
 use super::saved::{Checkpoint, Heading};
 use super::store::{Medium, Store};
-use super::{fit, signature};
+use super::{Signature, fit, renames, signature};
 use crate::error::Error;
 use crate::event_time::sort;
 
@@ -63,8 +64,9 @@ impl State {
         };
         let mut state = State::of(Medium::Directory(directory), options.directory.clone(), found);
         (state.store.spool_bytes, state.adoption.news) = (options.spool_bytes, vec![news]);
+        let signatures = signature::signatures(plan);
+        state.follow_renamed_nodes(&signatures, &options.resets);
         if options.is_update {
-            let signatures = signature::signatures(plan);
             fit::follow_renamed_sinks(&mut state.checkpoint, &signatures);
             fit::drop_what_was_removed(&mut state.checkpoint, &signatures);
             state.checkpoint.heading.resets.clear();
@@ -83,7 +85,9 @@ impl State {
         let opened = Journal::open(changelog, entries);
         let (journal, found) = opened.map_err(|fault| Error::State { directory: place.into(), fault })?;
         let mut state = State::of(Medium::Journal(journal), place.into(), found);
-        fit::drop_what_was_removed(&mut state.checkpoint, &signature::signatures(plan));
+        let signatures = signature::signatures(plan);
+        state.follow_renamed_nodes(&signatures, &[]);
+        fit::drop_what_was_removed(&mut state.checkpoint, &signatures);
         state.fit_to(plan, &[])?;
         state.adoption.news.clear();
         Ok(state)
@@ -98,6 +102,13 @@ impl State {
         State { store, checkpoint, adoption: Adoption::default() }
     }
 
+    fn follow_renamed_nodes(&mut self, signatures: &BTreeMap<String, Signature>, resets: &[String]) {
+        for (before, now) in renames::follow_renamed_nodes(&mut self.checkpoint, signatures, resets) {
+            self.adoption.news.push(format!("`{now}` was called `{before}`, and keeps its state"));
+            self.adoption.is_changed = true;
+        }
+    }
+
     fn fit_to(&mut self, plan: &Plan, resets: &[String]) -> Result<(), Error> {
         self.forget_resets_but(resets)?;
         let (signatures, old) = (signature::signatures(plan), self.checkpoint.heading.clone());
@@ -106,7 +117,7 @@ impl State {
             return Err(Error::UnknownReset(unknown.clone()));
         }
         fit::follow_renamed_sinks(&mut self.checkpoint, &signatures);
-        let mut misfits = fit::misfits(&self.checkpoint, &signatures);
+        let mut misfits = fit::misfits(&self.checkpoint, plan, &signatures);
         for (name, before) in old.signatures.iter().filter(|(name, _)| self.store.spool_folder(name).exists())
         {
             let change =
@@ -130,7 +141,7 @@ impl State {
         }
         fit::drop_what_does_not_fit(&mut self.checkpoint, &signatures);
         self.checkpoint.pieces.retain(|(name, _)| !self.adoption.resets.contains(name));
-        self.adoption.is_changed =
+        self.adoption.is_changed |=
             !self.adoption.resets.is_empty() || old.resets != resets || old.signatures != signatures;
         self.store.heading = Heading { resets: resets.into(), signatures, ..old };
         self.find_places(plan)

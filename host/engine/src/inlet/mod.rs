@@ -10,15 +10,17 @@ use std::task::Poll;
 use contextor_model::Field;
 use contextor_model::edge::Grouping;
 use contextor_model::plan::{Part, Plan};
+use tokio::sync::mpsc;
 
 use self::broadcast::Broadcaster;
 use self::fitting::Fitting;
-use crate::batch::{Batch, Waiting};
+use crate::batch::{Batch, Hidden, Waiting};
 use crate::checkpoint::{Keeper, Piece, SavedInlet, layout_of};
+use crate::dead_letters::Resent;
 use crate::edge::{Message, Outlet, Receiver, Signal};
 use crate::error::{Flow, Halt};
 use crate::meter::{Aside, Meter};
-use crate::order::{Stamp, merge_streams, rows_through_stamp};
+use crate::order::{Stamp, merge_streams, restamped, rows_through_stamp};
 use crate::{buffer, example};
 
 /// What the reader needs of its inputs.
@@ -47,6 +49,7 @@ pub struct Inlet {
     meter: Arc<Meter>,
     /// With the reader's name. A single input has no rows that wait.
     keeper: Option<(Keeper, String)>,
+    pub dead_letters: Option<mpsc::Receiver<Resent>>,
 }
 
 struct Lane {
@@ -141,7 +144,16 @@ impl Inlet {
         // Rows that an earlier plan left waiting come back from what it saved.
         meter.dequeue(meter.rows_queued() as usize);
         let meter = meter.clone();
-        Inlet { lanes, broadcaster, unexpanded: None, through: Stamp::START, batch_rows, meter, keeper: None }
+        Inlet {
+            lanes,
+            broadcaster,
+            unexpanded: None,
+            through: Stamp::START,
+            batch_rows,
+            meter,
+            keeper: None,
+            dead_letters: None,
+        }
     }
 
     pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>) {
@@ -170,10 +182,19 @@ impl Inlet {
 
     /// Not to be called after the last signal.
     pub async fn next(&mut self) -> Flow<Message> {
+        Ok(self.next_in_chain().await?.0)
+    }
+
+    /// With the place in the reader's chain at which the rows enter. Only dead letters enter behind its head.
+    pub async fn next_in_chain(&mut self) -> Flow<(Message, usize)> {
         let mut message = loop {
             match self.unexpanded.take().map_or_else(|| self.release(), |rest| Ok(Some(rest)))? {
                 Some(message) => break message,
-                None => self.receive().await?,
+                None => {
+                    if let Some(resent) = self.receive().await? {
+                        return Ok(self.take_back(resent));
+                    }
+                }
             }
         };
         if let Some(broadcaster) = &mut self.broadcaster {
@@ -182,7 +203,15 @@ impl Inlet {
         if let Some(signal) = message.signal.filter(|signal| signal.is_cut()) {
             self.give_what_it_holds(signal)?;
         }
-        Ok(message)
+        Ok((message, 0))
+    }
+
+    /// They keep their times, and arrive now.
+    fn take_back(&self, Resent { rows, place, taken }: Resent) -> (Message, usize) {
+        taken.send(()).ok();
+        let rows = restamped(rows, self.through);
+        let rows = rows.clone().with(Hidden::Arrival, rows.hidden(Hidden::Now).cloned());
+        (Message { rows: Some(rows), through: self.through, signal: None }, place)
     }
 
     /// All that no input can still come before.
@@ -263,9 +292,13 @@ impl Inlet {
 
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
     /// All that are level count: their sender may have to get rid of one's rows to make the other's.
-    async fn receive(&mut self) -> Flow {
+    async fn receive(&mut self) -> Flow<Option<Resent>> {
         let aligning = self.lanes.iter().any(|lane| matches!(lane.state, State::AtBarrier | State::Stopped));
         poll_fn(|context| {
+            let letters = self.dead_letters.as_mut().filter(|_| self.through != Stamp::START);
+            if let Some(Poll::Ready(resent @ Some(_))) = letters.map(|letters| letters.poll_recv(context)) {
+                return Poll::Ready(Ok(resent));
+            }
             let is_wanted =
                 |lane: &&mut Lane| lane.state == State::Open && (aligning || lane.through <= self.through);
             for lane in self.lanes.iter_mut().filter(is_wanted) {
@@ -274,7 +307,9 @@ impl Inlet {
                     .take()
                     .map_or_else(|| lane.receiver.poll_recv(context), |held| Poll::Ready(Ok(held)));
                 if let Poll::Ready(message) = polled {
-                    return Poll::Ready(message.map(|message| lane.accept(message, self.batch_rows)));
+                    return Poll::Ready(
+                        message.map(|message| lane.accept(message, self.batch_rows)).map(|()| None),
+                    );
                 }
             }
             Poll::Pending

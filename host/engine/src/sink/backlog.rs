@@ -5,18 +5,19 @@
 //! sink's sources send nothing but barriers, so it does not grow with each one.
 
 use std::collections::VecDeque;
+use std::future::pending;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::upcoming::{Answering, Upcoming};
 use crate::batch::Batch;
 use crate::checkpoint::Keeper;
 use crate::edge::{Message, Signal};
 use crate::error::Flow;
-use crate::inlet::Inlet;
 use crate::order::Stamp;
-use crate::source::{Pacing, WarmUp};
+use crate::source::Pacing;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const MUCH_BYTES: usize = 1 << 20;
@@ -25,8 +26,7 @@ const MUCH_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 64 << 20;
 
 pub struct Backlog {
-    inlet: Inlet,
-    warm_up: WarmUp,
+    upcoming: Upcoming,
     /// Each with the bytes that it had when whole.
     rows: VecDeque<(Batch, usize)>,
     bytes: usize,
@@ -41,11 +41,10 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(inlet: Inlet, warm_up: WarmUp, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
+    pub fn new(upcoming: Upcoming, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
         let (rows, through) = (VecDeque::new(), Stamp::START);
         Backlog {
-            inlet,
-            warm_up,
+            upcoming,
             rows,
             bytes: 0,
             through,
@@ -72,14 +71,18 @@ impl Backlog {
 
     /// Safe to cancel.
     pub async fn take_in(&mut self) -> Flow {
-        let Message { rows, through, signal } = self.inlet.next().await?;
-        self.add(rows.map(|rows| self.warm_up.passing(rows)).transpose()?.flatten());
-        (self.through, self.signal) = (through, signal.filter(|signal| signal.is_cut()));
+        let Message { rows, through, signal } = self.upcoming.next().await?;
+        self.add(rows);
+        (self.through, self.signal) = (through, signal);
         Ok(())
     }
 
+    pub fn may_be_overtaken(&self) -> bool {
+        self.pacing.is_some()
+    }
+
     pub fn is_drained(&self) -> bool {
-        self.inlet.is_drained()
+        self.upcoming.is_drained()
     }
 
     pub fn first(&self, most_rows: usize) -> Option<Batch> {
@@ -108,24 +111,36 @@ impl Backlog {
         self.overtaking_at.take_if(|_| !*self.stop.borrow());
     }
 
-    /// Resolves when a signal is to pass the rows. Safe to cancel.
-    pub async fn overtaken(&mut self, keeper: &mut Keeper) -> Flow<Signal> {
+    async fn during<T>(
+        &mut self,
+        waiting: impl Future<Output = T>,
+        answering: &mut Answering<'_>,
+    ) -> Flow<T> {
+        self.upcoming.answer_during(waiting, &self.rows, answering).await
+    }
+
+    /// Resolves when a signal is to pass the rows, and until then shows the writer what it asks for. Safe to cancel.
+    pub async fn overtaken(&mut self, keeper: &mut Keeper, answering: &mut Answering<'_>) -> Flow<Signal> {
         if self.pacing.is_none() {
-            return std::future::pending().await;
+            return self.during(pending(), answering).await;
         }
-        tokio::select! {
-            asked = keeper.asked() => asked?,
-            _ = self.stop.wait_for(|stop| *stop) => {}
-        }
+        let mut stop = self.stop.clone();
+        let signalled = async {
+            tokio::select! {
+                asked = keeper.asked() => asked,
+                _ = stop.wait_for(|stop| *stop) => Ok(()),
+            }
+        };
+        self.during(signalled, answering).await??;
         let patience = if self.is_overtaken { Duration::ZERO } else { PATIENCE };
-        sleep_until(*self.overtaking_at.get_or_insert_with(|| Instant::now() + patience)).await;
+        let due = *self.overtaking_at.get_or_insert_with(|| Instant::now() + patience);
+        self.during(sleep_until(due), answering).await?;
         self.is_overtaken = true;
 
         while self.signal.is_none() {
             if self.bytes > MOST_BYTES {
-                return std::future::pending().await;
+                return self.during(pending(), answering).await;
             }
-
             self.take_in().await?;
         }
         self.pacing.iter().for_each(|pacing| pacing.hold_sources(self.bytes > MUCH_BYTES));

@@ -25,9 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Line {
     /// None once nobody reads the output, or after a failure to reach it.
     pub writer: Option<Box<dyn Writer>>,
-    pub schema: SchemaRef,
-    /// The fields of its key, if the sink takes hidden columns.
-    pub shown_key: Option<Vec<Field>>,
+    pub layout: Arc<Layout>,
     pub link: Link,
     pub stop: watch::Receiver<bool>,
     /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
@@ -38,12 +36,34 @@ pub struct Line {
 
 type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
 
-/// What a sink's writer gets, and [`Line::shown_key`].
-pub fn layout_for(sink: &dyn Sink, stream: &Stream) -> (SchemaRef, Option<Vec<Field>>) {
-    let key = sink.takes_hidden_columns().then(|| stream.key.clone());
-    let hidden =
-        key.iter().map(|key| [&[Field::new("", Kind::Time), Field::new("", Kind::Int)], &key[..]].concat());
-    (arrow_schema(&stream.fields().iter().cloned().chain(hidden.flatten()).collect::<Vec<_>>()), key)
+/// The columns that a sink's writer gets.
+pub struct Layout {
+    schema: SchemaRef,
+    /// The fields of its key, if the sink takes hidden columns.
+    shown_key: Option<Vec<Field>>,
+}
+
+impl Layout {
+    pub fn new(sink: &dyn Sink, stream: &Stream) -> Self {
+        let shown_key = sink.takes_hidden_columns().then(|| stream.key.clone());
+        let hidden = shown_key
+            .iter()
+            .map(|key| [&[Field::new("", Kind::Time), Field::new("", Kind::Int)], &key[..]].concat());
+        let fields: Vec<Field> = stream.fields().iter().cloned().chain(hidden.flatten()).collect();
+        Layout { schema: arrow_schema(&fields), shown_key }
+    }
+
+    pub fn table(&self, rows: &Batch) -> Flow<RecordBatch> {
+        let (mut columns, count) = (rows.columns.clone(), rows.len());
+        if let Some(key) = &self.shown_key {
+            let input = |row| rows.inputs().get(row).map_or(0, |input| i64::from(*input));
+            columns.push(Arc::new(TimestampNanosecondArray::from(rows.times().to_vec())));
+            columns.push(Arc::new(Int64Array::from_iter_values((0..count).map(input))));
+            columns.extend(key::decode(rows.keys(), count, key)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
 }
 
 fn positions_of(rows: Batch) -> Positions {
@@ -64,7 +84,7 @@ impl Line {
             return Ok(Some(Written::default()));
         }
         let positions = positions_of(rows.clone());
-        let rows = self.table(rows)?;
+        let rows = self.layout.table(rows)?;
         self.is_flushed = false;
         self.call(|writer| writer.write(rows, positions)).await
     }
@@ -94,7 +114,7 @@ impl Line {
     }
 
     pub async fn screen(&mut self, rows: &Batch) -> Flow<Vec<Refusal>> {
-        let rows = self.table(rows)?;
+        let rows = self.layout.table(rows)?;
         Ok(self
             .call(|writer| Box::pin(async move { committer_of(writer)?.screen(rows).await }))
             .await?
@@ -102,7 +122,7 @@ impl Line {
     }
 
     pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Flow<Vec<Refusal>> {
-        let rows = rows.iter().map(|rows| self.table(rows)).collect::<Flow<_>>()?;
+        let rows = rows.iter().map(|rows| self.layout.table(rows)).collect::<Flow<_>>()?;
         Ok(self
             .call(|writer| Box::pin(async move { committer_of(writer)?.commit(number, rows).await }))
             .await?
@@ -116,18 +136,6 @@ impl Line {
             _ = out_of_patience(self.stop.clone(), &self.link) => Ok(()),
         };
         self.settle(closed).map(drop)
-    }
-
-    fn table(&self, rows: &Batch) -> Flow<RecordBatch> {
-        let (mut columns, count) = (rows.columns.clone(), rows.len());
-        if let Some(key) = &self.shown_key {
-            let input = |row| rows.inputs().get(row).map_or(0, |input| i64::from(*input));
-            columns.push(Arc::new(TimestampNanosecondArray::from(rows.times().to_vec())));
-            columns.push(Arc::new(Int64Array::from_iter_values((0..count).map(input))));
-            columns.extend(key::decode(rows.keys(), count, key)?);
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 
     async fn call<T>(&mut self, call: impl FnOnce(&mut dyn Writer) -> Call<'_, T>) -> Flow<Option<T>> {

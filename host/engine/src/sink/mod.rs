@@ -7,6 +7,7 @@
 mod backlog;
 mod line;
 mod results;
+mod upcoming;
 
 use std::mem::take;
 use std::pin::pin;
@@ -14,8 +15,10 @@ use std::pin::pin;
 use contextor_model::connector::Refusal;
 
 pub use self::backlog::Backlog;
-pub use self::line::{Line, layout_for};
+pub use self::line::{Layout, Line};
 pub use self::results::Results;
+pub use self::upcoming::Upcoming;
+use self::upcoming::{Answering, Requests};
 use crate::batch::Batch;
 use crate::checkpoint::{Keeper, Piece, SavedSink};
 use crate::edge::{Outlets, Signal};
@@ -29,6 +32,7 @@ pub struct Driver {
     pub name: String,
     pub backlog: Backlog,
     pub line: Line,
+    pub requests: Requests,
     pub results: Results,
     /// `.errors`, and `.replies` if it has them.
     pub outlets: Outlets,
@@ -49,6 +53,7 @@ pub struct Staging {
 /// A sink between two plans. It holds no rows.
 pub struct HaltedSink {
     pub line: Line,
+    pub requests: Requests,
     pub place: SavedSink,
 }
 
@@ -68,7 +73,10 @@ impl Driver {
             outcome = self.write_all(resumes) => outcome,
         };
         if let (Ok(()), Some(handover)) = (&outcome, self.keeper.handover()) {
-            handover.remains().sinks.insert(self.name, HaltedSink { line: self.line, place: self.place });
+            handover.remains().sinks.insert(
+                self.name,
+                HaltedSink { line: self.line, requests: self.requests, place: self.place },
+            );
             return outcome;
         }
         // What was written is kept, however the run ends.
@@ -127,12 +135,14 @@ impl Driver {
     /// False if a stop has overtaken the rows.
     async fn write(&mut self, rows: &Batch) -> Flow<bool> {
         let written = {
-            let Driver { name, backlog, line, results, outlets, keeper, place, .. } = self;
+            let Driver { name, backlog, line, requests, results, outlets, keeper, place, .. } = self;
+            let layout = line.layout.clone();
+            let mut answering = Answering { requests, table: &|rows| layout.table(rows) };
             let mut writing = pin!(line.write(rows));
             loop {
                 let signal = tokio::select! {
                     biased;
-                    signal = backlog.overtaken(keeper) => signal?,
+                    signal = backlog.overtaken(keeper, &mut answering) => signal?,
                     written = &mut writing => break written?,
                 };
                 let saved = SavedSink { rows: backlog.all()?, ..place.clone() };
@@ -145,6 +155,10 @@ impl Driver {
                 }
             }
         };
+        // A barrier that overtakes the next write cannot ask the writer where it stands.
+        if self.backlog.may_be_overtaken() {
+            self.place.bookmark = self.line.secure().await?;
+        }
         if let Some(written) = written {
             self.results.delivered(rows.len(), &written.refusals);
             let replies = self.results.replies(rows, &written)?;

@@ -7,6 +7,7 @@ use contextor_model::Field;
 use contextor_model::connector::{Refusal, Written};
 
 use crate::batch::{Batch, Hidden};
+use crate::dead_letters::Collector;
 use crate::error::Flow;
 use crate::example;
 use crate::meter::{Aside, Meter};
@@ -16,6 +17,7 @@ pub struct Results {
     pub meter: Arc<Meter>,
     /// Its inputs have one key, which replies then keep.
     pub keeps_key: bool,
+    pub dead_letters: Option<Arc<Collector>>,
 }
 
 /// The rows that were not refused.
@@ -44,6 +46,10 @@ impl Results {
             || format!("{}\n{}", first.reason, example::row(&self.fields, &rows.columns, first.row));
         self.meter.set_aside(Aside::Failed, refusals.len(), None, example);
         let mut refused = rows.take(refusals.iter().map(|refusal| refusal.row as u32).collect())?;
+        if let Some(collector) = &self.dead_letters {
+            collector
+                .keep(refused.clone(), refusals.iter().map(|refusal| refusal.reason.clone()).collect())?;
+        }
         let reasons = StringArray::from_iter_values(refusals.iter().map(|refusal| &refusal.reason));
         refused.columns.push(Arc::new(reasons));
         Ok(Some(leaving(refused).with(Hidden::Key, None)))

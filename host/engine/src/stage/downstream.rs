@@ -62,6 +62,17 @@ impl Downstream {
     pub async fn feed(&mut self, outputs: Outputs) -> Flow {
         let mut waiting = Vec::new();
         self.distribute(outputs, &mut waiting)?;
+        self.work_off(waiting).await
+    }
+
+    /// For rows that only this follower is to get.
+    pub async fn feed_follower(&mut self, follower: usize, rows: Batch) -> Flow {
+        let mut waiting = Vec::new();
+        self.offer(follower, rows, &mut waiting)?;
+        self.work_off(waiting).await
+    }
+
+    async fn work_off(&mut self, mut waiting: Vec<(usize, Batch)>) -> Flow {
         while let Some((follower, rows)) = waiting.pop() {
             let (outputs, handled) =
                 self.followers[follower].operator.execute(&rows.first(self.batch_rows))?;
@@ -88,16 +99,8 @@ impl Downstream {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             for follower in 0..self.followers.len() {
-                let Unit { operator, reorderer, .. } = &mut self.followers[follower];
-                match reorderer {
-                    _ if operator.node.inputs[0] != stream => {}
-                    None => waiting.push((follower, batch.clone())),
-                    Some(reorderer) => {
-                        let (admitted, late) =
-                            reorderer.admit(operator, Some(batch.clone()), &[], i64::MIN)?;
-                        waiting.extend(admitted.map(|rows| (follower, rows)));
-                        self.distribute(late, waiting)?;
-                    }
+                if self.followers[follower].operator.node.inputs[0] == stream {
+                    self.offer(follower, batch.clone(), waiting)?;
                 }
             }
             if let Some(exit) = self.exit_of(stream) {
@@ -106,6 +109,16 @@ impl Downstream {
             }
         }
         Ok(())
+    }
+
+    fn offer(&mut self, follower: usize, rows: Batch, waiting: &mut Vec<(usize, Batch)>) -> Flow {
+        let Unit { operator, reorderer: Some(reorderer), .. } = &mut self.followers[follower] else {
+            waiting.push((follower, rows));
+            return Ok(());
+        };
+        let (admitted, late) = reorderer.admit(operator, Some(rows), &[], i64::MIN)?;
+        waiting.extend(admitted.map(|rows| (follower, rows)));
+        self.distribute(late, waiting)
     }
 
     pub fn has_much(&self) -> bool {

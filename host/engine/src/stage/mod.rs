@@ -80,7 +80,7 @@ impl Stage {
         let Some((pieces, outlets)) = gathering else {
             let mut task = tasks.remove(0);
             let alone = async move {
-                while task.handle(router.deal(inlet.next().await?)?.remove(0)).await? {}
+                while task.handle(router.deal_to(inlet.next_in_chain().await?)?.remove(0)).await? {}
                 task.leave(0);
                 leave(router);
                 Ok(())
@@ -101,9 +101,9 @@ impl Stage {
         }
         let routing = async move {
             loop {
-                let message = inlet.next().await?;
-                let signal = message.signal;
-                for (queue, work) in queues.iter().zip(router.deal(message)?) {
+                let message = inlet.next_in_chain().await?;
+                let signal = message.0.signal;
+                for (queue, work) in queues.iter().zip(router.deal_to(message)?) {
                     queue.send(work).await.map_err(|_| Halt::Unplugged)?;
                 }
                 if signal.is_some_and(Signal::is_last) {

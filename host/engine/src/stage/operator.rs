@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::nested::{self, END, START, Unnested};
 use crate::batch::{self, Batch, Hidden};
+use crate::dead_letters::Collector;
 use crate::error::{Error, Flow};
 use crate::example;
 use crate::guard::{Guard, Items, Request};
@@ -30,6 +31,7 @@ pub struct Operator {
     /// An output that nothing reads is only counted.
     pub read: Vec<StreamId>,
     pub taps: PlanTaps,
+    pub dead_letters: Option<Arc<Collector>>,
     takes_windows: bool,
     /// A window's results have the window's time, unless the plugin says that it keeps its rows'.
     sets_times: bool,
@@ -53,6 +55,7 @@ impl Operator {
             guard,
             read: Vec::new(),
             taps: PlanTaps::default(),
+            dead_letters: None,
             takes_windows,
             sets_times,
         })
@@ -165,6 +168,10 @@ impl Operator {
             return Err(Error::Item { node, plugin, reason: example() }.into());
         }
         self.meter.set_aside(Aside::Failed, failures.len(), None, example);
+        if let Some(collector) = &self.dead_letters {
+            let (failed, reasons) = failures.iter().map(|it| (it.item, it.message.clone())).unzip();
+            collector.keep(items.take(failed)?, reasons)?;
+        }
         if !self.is_read(errors.stream) {
             return Ok(Vec::new());
         }

@@ -40,12 +40,14 @@ pub struct Work {
     pub residents: Vec<Resident>,
     /// The rows that name no task, and why. They are given to the first.
     pub misdirected: Vec<(usize, String)>,
+    /// The place in the chain of the node that the rows are for.
+    pub entry: usize,
 }
 
 impl Work {
     pub fn idle(through: Stamp, signal: Option<Signal>, latest_time: i64) -> Self {
         let (opened, retired, residents, misdirected) = Default::default();
-        Work { rows: None, opened, retired, through, latest_time, signal, residents, misdirected }
+        Work { rows: None, opened, retired, through, latest_time, signal, residents, misdirected, entry: 0 }
     }
 }
 
@@ -117,8 +119,17 @@ impl Router {
         }
     }
 
-    /// One work for each task.
-    pub fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
+    /// One work for each task. The rows are for the node at this place in the chain.
+    pub fn deal_to(&mut self, (message, entry): (Message, usize)) -> Flow<Vec<Work>> {
+        // The head's groupings read the head's fields.
+        let dealer = self.dealer.take_if(|_| entry > 0);
+        let mut works = self.deal(message)?;
+        self.dealer = self.dealer.take().or(dealer);
+        works.iter_mut().for_each(|work| work.entry = entry);
+        Ok(works)
+    }
+
+    fn deal(&mut self, Message { rows, through, signal }: Message) -> Flow<Vec<Work>> {
         if let Some(rows) = rows.as_ref().filter(|_| self.head.timing.has_row_clock()) {
             // A row from the far future would fire every key's timers.
             let far_future = wall_clock() + LONGEST_STEP_INTO_FUTURE;

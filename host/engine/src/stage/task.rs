@@ -43,6 +43,9 @@ impl Task {
     /// Says whether more is to come.
     pub async fn handle(&mut self, mut work: Work) -> Flow<bool> {
         self.units().try_for_each(|unit| unit.open(&work.opened))?;
+        if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
+            self.downstream.feed_follower(work.entry - 1, rows).await?;
+        }
         let diverted = self.head.admit(&mut work)?;
         self.downstream.add_diverted(diverted);
         if work.signal == Some(Signal::End) {

@@ -7,6 +7,7 @@ use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan, SinkPlan, SourcePlan};
 use contextor_model::wording::quoted_list;
 
+use crate::checkpoint::{renamed_nodes, signatures};
 use crate::stage::is_unchanged;
 
 /// The names of parts.
@@ -15,6 +16,8 @@ pub struct Changes {
     pub added: Vec<String>,
     pub changed: Vec<String>,
     pub removed: Vec<String>,
+    /// Nodes, by their old and new names. They keep their state.
+    pub renamed: Vec<(String, String)>,
 }
 
 impl Changes {
@@ -25,15 +28,21 @@ impl Changes {
         };
         let differs =
             |part: &Part| old.part(part.name()).is_some_and(|before| !is_same((old, before), (new, part)));
+        let renamed = renamed_nodes(&signatures(old), &signatures(new));
         Changes {
-            added: names(new, &|part| old.part(part.name()).is_none()),
+            added: names(new, &|part| {
+                old.part(part.name()).is_none() && !renamed.values().any(|it| it == part.name())
+            }),
             changed: names(new, &differs),
-            removed: names(old, &|part| new.part(part.name()).is_none()),
+            removed: names(old, &|part| {
+                new.part(part.name()).is_none() && !renamed.contains_key(part.name())
+            }),
+            renamed: renamed.into_iter().collect(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.changed.is_empty() && self.removed.is_empty()
+        self.added.is_empty() && self.changed.is_empty() && self.removed.is_empty() && self.renamed.is_empty()
     }
 }
 
@@ -43,7 +52,8 @@ impl fmt::Display for Changes {
         let list = |(verb, names): (&str, &Vec<String>)| {
             (!names.is_empty()).then(|| format!("{verb} {}", quoted_list(names.iter().map(String::as_str))))
         };
-        f.write_str(&lists.into_iter().filter_map(list).collect::<Vec<_>>().join("; "))
+        let renamed = self.renamed.iter().map(|(before, now)| format!("renamed `{before}` to `{now}`"));
+        f.write_str(&lists.into_iter().filter_map(list).chain(renamed).collect::<Vec<_>>().join("; "))
     }
 }
 

@@ -16,7 +16,7 @@ use contextor_model::plan::{Part, Plan};
 
 pub use self::changes::{Changes, keeps_connection, keeps_writer};
 pub use self::handover::{Handover, Orders, Remains};
-use crate::checkpoint::{Checkpoint, fit, signatures};
+use crate::checkpoint::{Checkpoint, fit, follow_renamed_nodes, signatures};
 use crate::draft::Draft;
 use crate::error::{Error, Flow, Halt};
 use crate::event_time::sort;
@@ -122,9 +122,10 @@ impl Run {
         let (mut checkpoint, new) = (Checkpoint::empty(), signatures(&draft.plan));
         checkpoint.heading.signatures = signatures(&self.plan);
         checkpoint.pieces = draft.pieces_from(&self.plan, remains).await?;
+        follow_renamed_nodes(&mut checkpoint, &new, &[]);
         fit::follow_renamed_sinks(&mut checkpoint, &new);
         fit::drop_what_was_removed(&mut checkpoint, &new);
-        let misfits = fit::misfits(&checkpoint, &new);
+        let misfits = fit::misfits(&checkpoint, &draft.plan, &new);
         if !misfits.is_empty() {
             return Err(Error::Unfit(misfits).into());
         }

@@ -1,6 +1,7 @@
 //! Makes a request for each row, and gives the answers to the `.replies` stream.
 
 mod caller;
+mod delivery;
 mod headers;
 mod reply;
 mod secrets;
@@ -23,7 +24,8 @@ use reqwest::Method;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::caller::{Call, Caller, Outcome, Patience};
+use self::caller::Call;
+use self::delivery::{Delivery, Outcome};
 use self::headers::Headers;
 use self::reply::{Replies, ReplySettings};
 use self::secrets::Secrets;
@@ -60,7 +62,7 @@ struct CallSettings {
     /// How long one request may take. 30s unless given.
     #[schemars(extend("format" = "duration"))]
     timeout: Option<String>,
-    /// How often a row is sent that meets a server's error or the timeout. 6 unless given.
+    /// How often a row must meet a server's error or the timeout before it can be set aside. 6 unless given.
     #[schemars(range(min = 1))]
     attempts: Option<u32>,
     /// How many requests may be under way at once. 1 unless given, which keeps their order.
@@ -78,7 +80,8 @@ struct Webhook {
     headers: Headers,
     /// With the name of its format. None if requests have no body.
     body: Option<(Encoder, &'static str)>,
-    patience: Patience,
+    timeout: Duration,
+    attempts: u32,
     concurrency: usize,
     secrets: Secrets,
     replies: Replies,
@@ -105,7 +108,8 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
     })?;
     Ok(Arc::new(HttpSink(Arc::new(Webhook {
         secrets: Secrets::new(&target, &headers),
-        patience: http.patience().map_err(within)?,
+        timeout: http.timeout().map_err(within)?,
+        attempts: http.attempts.unwrap_or(USUAL_ATTEMPTS),
         concurrency: http.concurrency.unwrap_or(1),
         body: body.transpose()?,
         method,
@@ -125,12 +129,9 @@ impl CallSettings {
         })
     }
 
-    fn patience(&self) -> Result<Patience, Problem> {
+    fn timeout(&self) -> Result<Duration, Problem> {
         match self.timeout.as_deref().map_or(Ok(USUAL_TIMEOUT), parse_duration) {
-            Ok(timeout @ 1..) => Ok(Patience {
-                timeout: Duration::from_nanos(timeout.unsigned_abs()),
-                attempts: self.attempts.unwrap_or(USUAL_ATTEMPTS),
-            }),
+            Ok(timeout @ 1..) => Ok(Duration::from_nanos(timeout.unsigned_abs())),
             _ => Err(Problem::error("`timeout` must be longer than 0").cure("Try `30s`.").at(["timeout"])),
         }
     }
@@ -156,11 +157,9 @@ impl Sink for HttpSink {
 
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
-            let Webhook { target, patience, secrets, .. } = &*self.0;
             let had_succeeded = opening.bookmark.map_or(Ok(false), |bookmark| bookmark.read())?;
-            let caller =
-                Caller::new(&target.endpoint, *patience, secrets.clone(), opening.link, had_succeeded)?;
-            Ok(Box::new(HttpWriter { webhook: self.0.clone(), caller }) as Box<dyn Writer>)
+            let delivery = Delivery::new(self.0.clone(), opening.link, opening.lookahead, had_succeeded)?;
+            Ok(Box::new(HttpWriter { webhook: self.0.clone(), delivery }) as Box<dyn Writer>)
         })
     }
 }
@@ -184,25 +183,18 @@ impl Webhook {
 
 struct HttpWriter {
     webhook: Arc<Webhook>,
-    caller: Caller,
-}
-
-impl HttpWriter {
-    async fn deliver(&self, call: Result<Call, String>) -> Result<Outcome, Error> {
-        match call {
-            Ok(call) => self.caller.deliver(call).await,
-            Err(reason) => Ok(Outcome::Refused(reason)),
-        }
-    }
+    delivery: Delivery,
 }
 
 impl Writer for HttpWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
+            let (calls, count) = (self.webhook.calls(&rows).into_iter().enumerate(), rows.num_rows());
             let deliveries: Vec<_> =
-                self.webhook.calls(&rows).into_iter().map(|call| self.deliver(call)).collect();
+                calls.map(|(index, call)| self.delivery.deliver(call, index, count)).collect();
             let outcomes: Vec<_> =
                 stream::iter(deliveries).buffered(self.webhook.concurrency).try_collect().await?;
+            self.delivery.rows_before += count;
             let (mut answers, mut refusals) = (Vec::new(), Vec::new());
             for (row, outcome) in outcomes.into_iter().enumerate() {
                 match outcome {
@@ -225,7 +217,7 @@ impl Writer for HttpWriter {
     }
 
     fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        Box::pin(async { Ok(Some(Bookmark::of(self.caller.has_ever_succeeded()))) })
+        Box::pin(async { Ok(Some(Bookmark::of(self.delivery.has_ever_succeeded()))) })
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {

@@ -19,6 +19,8 @@ pub struct Progress {
     refusals: BTreeMap<usize, String>,
     /// Rows that wait until all before them are confirmed, and so begin a new batch.
     cuts: BTreeSet<usize>,
+    /// The first row for each topic that has not taken one yet.
+    first_rows: BTreeMap<String, usize>,
 }
 
 /// Why a try failed. The next has a new producer.
@@ -46,7 +48,12 @@ impl Setback {
 
 impl Progress {
     pub fn new(rows: &Rows) -> Self {
-        Progress { is_confirmed: vec![false; rows.count()], refusals: BTreeMap::new(), cuts: BTreeSet::new() }
+        Progress {
+            is_confirmed: vec![false; rows.count()],
+            refusals: BTreeMap::new(),
+            cuts: BTreeSet::new(),
+            first_rows: BTreeMap::new(),
+        }
     }
 
     pub fn refusals(self) -> Vec<Refusal> {
@@ -62,9 +69,7 @@ fn is_verdict(code: Code) -> bool {
             | Code::MessageBatchTooLarge
             | Code::InvalidRecord
             | Code::InvalidTimestamp
-            | Code::InvalidTopic
             | Code::PolicyViolation
-            | Code::TopicAuthorizationFailed
     )
 }
 
@@ -94,6 +99,9 @@ impl Worker {
         }
         under_way.into_iter().for_each(|row| progress.is_confirmed[row] = true);
         failures.iter().for_each(|(row, _)| progress.is_confirmed[*row] = false);
+        for (topic, _) in progress.first_rows.extract_if(.., |_, row| progress.is_confirmed[*row]) {
+            self.topics.took_row(topic);
+        }
         if !has_failed {
             return Ok(());
         }
@@ -140,47 +148,63 @@ impl Worker {
                 outcome = producer.send(number, &record);
             }
             match outcome {
-                Ok(()) => under_way.push(number),
+                Ok(()) => {
+                    under_way.push(number);
+                    if self.may_be_misnamed(&record.topic) {
+                        progress.first_rows.entry(record.topic.to_string()).or_insert(number);
+                    }
+                }
                 Err(Code::MessageSizeTooLarge | Code::QueueFull) => {
                     let reason = "the message is too large for `message.max.bytes` or the producer's queue";
                     progress.refusals.insert(number, reason.into());
                 }
                 Err(code) => {
-                    self.learn_of_topic(&record.topic, code);
-                    return Ok(Some(code));
+                    let is_barred = self.learn_of_topic(&record.topic, code);
+                    return Ok(Some(if is_barred { Code::Fail } else { code }));
                 }
             }
         }
         Ok(None)
     }
 
-    fn learn_of_topic(&mut self, topic: &str, code: Code) {
+    /// Whether rows name this topic, and it has never taken one.
+    fn may_be_misnamed(&self, topic: &str) -> bool {
+        self.job.recipe.only_topic.is_none() && !self.topics.has_taken_rows(topic)
+    }
+
+    /// True if the rows that name the topic are to be set aside.
+    fn learn_of_topic(&mut self, topic: &str, code: Code) -> bool {
         match code {
-            Code::TopicAuthorizationFailed | Code::InvalidTopic => self.topics.bar(topic, &in_words(code)),
+            Code::TopicAuthorizationFailed | Code::InvalidTopic if self.may_be_misnamed(topic) => {
+                self.topics.bar(topic, &in_words(code));
+                return true;
+            }
             Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition => {
                 self.topics.forget(topic)
             }
             _ => {}
         }
+        false
     }
 
     /// A verdict is on a whole batch, so only a record that had it alone is at fault. False if there was none.
     fn learn_from(&mut self, failures: &[(usize, Code)], rows: &Rows, progress: &mut Progress) -> bool {
         let (job, mut payload) = (self.job.clone(), Vec::new());
-        let mut suspects = Vec::new();
+        let (mut suspects, mut has_barred) = (Vec::new(), false);
         let mut failures = failures.iter().peekable();
         for (number, row) in rows.iter().enumerate() {
             let Some(&(_, code)) = failures.next_if(|(failed, _)| *failed == number) else { continue };
             let Ok(record) = job.recipe.record(row, &mut payload) else { continue };
-            self.learn_of_topic(&record.topic, code);
-            if is_verdict(code) {
+            let is_barred = self.learn_of_topic(&record.topic, code);
+            has_barred |= is_barred;
+            if is_verdict(code) && !is_barred {
                 suspects.push((number, code, record.topic.to_string(), record.size()));
             }
         }
         let is_about_size =
             |code: Code| matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge);
         match &suspects[..] {
-            [] => return false,
+            [] => return has_barred,
             [(row, code, topic, size)] => {
                 progress
                     .refusals

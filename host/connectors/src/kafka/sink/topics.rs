@@ -33,6 +33,8 @@ struct Topic {
 
 pub struct Topics {
     known: BTreeMap<String, Topic>,
+    /// Those that rows have named, and that have taken a row.
+    written: BTreeSet<String>,
     /// A broker measures a batch as it arrives, so the size of compressed records cannot be told.
     compresses: bool,
     runtime: Handle,
@@ -43,7 +45,12 @@ impl Topics {
         let is_codec = |(name, value): (&str, &str)| {
             (name.ends_with("compression.type") || name.ends_with("compression.codec")) && value != "none"
         };
-        Topics { known: BTreeMap::new(), compresses: config.config_map().into_iter().any(is_codec), runtime }
+        Topics {
+            known: BTreeMap::new(),
+            written: BTreeSet::new(),
+            compresses: config.config_map().into_iter().any(is_codec),
+            runtime,
+        }
     }
 
     pub fn forget_stale(&mut self) {
@@ -60,6 +67,18 @@ impl Topics {
         self.known.contains_key(name)
     }
 
+    /// If such a topic refuses all rows later, that is an outage, and not the fault of the rows that name it.
+    pub fn has_taken_rows(&self, name: &str) -> bool {
+        self.written.contains(name)
+    }
+
+    pub fn took_row(&mut self, name: String) {
+        if self.written.len() >= MOST_TOPICS {
+            self.written.pop_first();
+        }
+        self.written.insert(name);
+    }
+
     /// A topic that the topology names is waited for. One that a row names may never exist.
     pub fn learn(
         &mut self,
@@ -73,6 +92,7 @@ impl Topics {
         while !names.is_empty() {
             let is_last_try = began.elapsed() > if must_exist { TIME_TO_MENTION } else { TIME_TO_APPEAR };
             for name in std::mem::take(&mut names) {
+                let must_exist = must_exist || self.has_taken_rows(&name);
                 match producer.obstacle_to(&name, patience)? {
                     None => found.push(name),
                     Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable) if !is_last_try => {

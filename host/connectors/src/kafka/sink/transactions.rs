@@ -23,7 +23,7 @@ const MOST_FENCINGS: usize = 3;
 impl Worker {
     pub fn commit(&mut self, checkpoint: u64, rows: &Rows) -> Result<Vec<Refusal>, Error> {
         let mut ledger =
-            self.ledger.take().ok_or_else(|| Error::Refused("exactly-once needs `--state`".into()))?;
+            self.ledger.take().ok_or_else(|| Error::Refused("exactly-once needs state".into()))?;
         let outcome = self.commit_to(&mut ledger, checkpoint, rows);
         self.ledger = Some(ledger);
         outcome

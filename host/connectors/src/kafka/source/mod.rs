@@ -102,13 +102,14 @@ pub struct Job {
     /// Sorted.
     pub topics: Vec<String>,
     group: Option<String>,
+    always_joins: bool,
     start: Start,
     is_bounded: bool,
     readers: usize,
     decoder: Arc<MessageDecoder>,
 }
 
-pub fn plan(settings: Settings) -> Planned<dyn Source> {
+pub fn plan(settings: Settings, always_joins: bool) -> Planned<dyn Source> {
     let Settings { kafka, format, fields, parallelism } = settings;
     let mut problems = Vec::new();
     let cluster = kafka.cluster.plan(Role::Consumer).map_err(|all| problems.extend(all));
@@ -135,7 +136,8 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
         (Ok(cluster), Ok(start), Ok(decoder)) if problems.is_empty() => {
             let (group, is_bounded, readers) = (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
             let (share, decoder) = (Share::all(), Arc::new(decoder));
-            let job = Job { share, cluster, topics, group, start, is_bounded, readers, decoder };
+            let job =
+                Job { share, cluster, topics, group, always_joins, start, is_bounded, readers, decoder };
             Ok(Arc::new(KafkaSource(Arc::new(job))))
         }
         _ => Err(problems),
@@ -169,7 +171,17 @@ impl Job {
         let Settings { format, fields, .. } = parse(settings)?;
         let decoder = Arc::new(MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT)?);
         let (share, topics, start) = (Share::all(), vec![topic.into()], Start::Earliest);
-        Ok(Job { share, cluster, topics, group: None, start, is_bounded: false, readers: 1, decoder })
+        Ok(Job {
+            share,
+            cluster,
+            topics,
+            group: None,
+            always_joins: false,
+            start,
+            is_bounded: false,
+            readers: 1,
+            decoder,
+        })
     }
 
     pub fn reading(&self, share: Share) -> Arc<dyn Source> {

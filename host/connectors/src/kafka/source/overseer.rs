@@ -80,7 +80,8 @@ impl<'a> Overseer<'a> {
         let settled = self.shared.settled();
         let is_kept =
             || self.known.iter().all(|(topic, partition, _)| settled.get(topic, partition).is_some());
-        ready.load(SeqCst) == job.readers && (!keeps_state || job.start == Start::Earliest || is_kept())
+        ready.load(SeqCst) == job.readers
+            && (!keeps_state || self.shared.is_member() || job.start == Start::Earliest || is_kept())
     }
 
     fn queries(&self) -> Queries<'_, Complaints> {

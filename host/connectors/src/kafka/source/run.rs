@@ -46,9 +46,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// The group hands out the partitions. State and an end both need all of them in one process.
+    /// The group hands out the partitions. An end needs all of them in one process, and so does state that the user has asked for.
     pub fn is_member(&self) -> bool {
-        self.job.group.is_some() && !self.keeps_state && !self.job.is_bounded
+        self.job.group.is_some() && (self.job.always_joins || !self.keeps_state) && !self.job.is_bounded
     }
 
     pub fn config(&self) -> ClientConfig {
@@ -127,6 +127,10 @@ pub async fn run(job: Arc<Job>, feed: Feed) -> Result<(), Error> {
         events: sender,
     }));
     let shared = &running.0;
+    if shared.is_member() {
+        // The group's offsets may lag behind the checkpoint.
+        lock(&shared.sent).clone_from(&saved);
+    }
     shared.spawn("kafka-overseer", move |shared| overseer::oversee(shared, saved))?;
     let read = async {
         tokio::select! {
