@@ -1,5 +1,6 @@
 //! Plugins in Python. Each test builds one component, which is slow, so the SDK's own tests cover the rest.
 
+use std::collections::HashSet;
 use std::net::TcpListener;
 use std::process::Command;
 use std::time::{Duration, UNIX_EPOCH};
@@ -183,6 +184,13 @@ sinks:
     // No row of its own key comes to fire the timer.
     folder.write("orders.csv", "id,order,at\nb,count,20\nb,count,21\n");
     assert_eq!(replies(folder.run(&[])), json!(["silent after 2", "0", "0"]));
+
+    // Secure random bytes differ at every call and in every run, but an instance that is rebuilt gets its own again.
+    let drawn = [(); 2].map(|()| replies(obey(&["unique", "unique"], &[])));
+    let distinct: HashSet<_> = drawn.iter().flat_map(|run| run.as_array().unwrap()).collect();
+    assert_eq!(distinct.len(), 8, "{drawn:?}");
+    let sessions = replies(obey(&["session", "divide 0", "session"], &["--batch-rows", "1"]));
+    assert!(sessions[0].is_string() && sessions[0] == sessions[1], "{sessions}");
 
     let many = obey(&["repeat 40000", "count"], &[]).succeeded().json_lines();
     assert_eq!((many.len(), &many[40000]["reply"]), (40001, &json!("2")));

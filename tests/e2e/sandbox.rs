@@ -1,6 +1,7 @@
 //! Plugins from a folder, and what becomes of those that misbehave.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use serde_json::json;
 
@@ -124,7 +125,7 @@ fn compiled_plugins_are_cached_and_a_damaged_entry_is_replaced() {
     };
     run();
     let entry = fs::read_dir(folder.path("cache")).unwrap().next().unwrap().unwrap().path();
-    let identity = || std::os::unix::fs::MetadataExt::ino(&entry.metadata().unwrap());
+    let identity = || entry.metadata().unwrap().ino();
     let (good, first) = (fs::read(&entry).unwrap(), identity());
     run();
     assert_eq!(identity(), first);
@@ -134,6 +135,43 @@ fn compiled_plugins_are_cached_and_a_damaged_entry_is_replaced() {
     fs::write(&entry, damaged).unwrap();
     run();
     assert_eq!(fs::read(&entry).unwrap(), good);
+}
+
+#[test]
+fn a_cache_that_others_can_write_is_not_used() {
+    let folder = with_node("raw", "{}");
+    let warnings = || {
+        let outcome = Outcome::of(
+            folder.command(&["run", "topology.yaml"]).args(EXTRA).env("CONTEXTOR_CACHE", "cache"),
+        );
+        let said = outcome.succeeded().stderr;
+        said.lines().filter(|line| line.contains("cache")).map(String::from).collect::<Vec<_>>()
+    };
+    assert_eq!(warnings(), [""; 0]);
+    let cache = folder.path("cache");
+    let entry = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
+    let modes = || [&cache, &entry].map(|path| path.metadata().unwrap().mode() & 0o777);
+    assert_eq!(modes(), [0o700, 0o600]);
+
+    // An entry that is loaded is marked as used, and one that is compiled again is replaced.
+    let age = || fs::File::open(&entry).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let warns_once = |text: &str| assert!(matches!(&warnings()[..], [only] if only.contains(text)), "{text}");
+    age();
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o770)).unwrap();
+    warns_once("cache can be written by other users");
+    assert_eq!(entry.metadata().unwrap().mtime(), 0);
+
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o700)).unwrap();
+    fs::set_permissions(&entry, fs::Permissions::from_mode(0o606)).unwrap();
+    warns_once(".cwasm can be written by other users");
+    assert_eq!(modes(), [0o700, 0o600]);
+
+    // Only root can give a folder away.
+    age();
+    if std::os::unix::fs::chown(&cache, Some(65534), None).is_ok() {
+        warns_once("cache belongs to another user");
+        assert_eq!(entry.metadata().unwrap().mtime(), 0);
+    }
 }
 
 #[test]

@@ -34,9 +34,16 @@ pub trait Plugin: Send + Sync {
     fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault>;
 }
 
+/// What the secure random bytes of one call are made from.
+pub type RandomSeed = [u8; 32];
+
 pub trait Instance: Send {
     /// While calls are repeated for their effect on the state, nothing is logged.
     fn mute(&mut self, is_muted: bool);
+    /// None if the last call drew no random bytes.
+    fn last_random_seed(&self) -> Option<RandomSeed>;
+    /// The next call repeats an earlier one, and gets the same random bytes.
+    fn reuse_random_seed(&mut self, seed: RandomSeed);
 
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault>;
 

@@ -1,12 +1,16 @@
 //! Compiled components on disk. An entry is machine code, then its SHA-256; one that fails the check is
 //! compiled again.
+//!
+//! Whoever can write an entry can run code as this user. So the folder and the entry are checked through the very
+//! handles from which the code is then read.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::SystemTime;
 
+use cap_std::fs::{Dir, Metadata, OpenOptions};
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -14,62 +18,108 @@ use wasmtime::component::Component;
 /// Each build of a Python plugin adds about 36 MB.
 const MOST_BYTES: u64 = 1 << 30;
 
-pub struct Entry<'a> {
-    folder: &'a Path,
+pub struct Cache {
     path: PathBuf,
+    warning: Once,
 }
 
-impl<'a> Entry<'a> {
-    pub fn new(folder: &'a Path, engine: &Engine, wasm: &[u8]) -> Self {
-        let mut compiler = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut compiler);
-        let path = folder.join(format!("{:x}-{:016x}.cwasm", Sha256::digest(wasm), compiler.finish()));
-        Entry { folder, path }
+pub struct Entry<'a> {
+    cache: &'a Cache,
+    folder: Dir,
+    name: String,
+}
+
+impl Cache {
+    pub fn at(path: PathBuf) -> Self {
+        Cache { path, warning: Once::new() }
     }
 
+    /// None if the folder cannot be made, or cannot be trusted.
+    pub fn entry(&self, engine: &Engine, wasm: &[u8]) -> Option<Entry<'_>> {
+        let mut builder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.path).ok()?;
+        let folder = Dir::open_ambient_dir(&self.path, cap_std::ambient_authority()).ok()?;
+        let outcome = "so plugins are compiled at every start. Delete it, or set CONTEXTOR_CACHE to a folder of your own";
+        self.trusts(&self.path, &folder.dir_metadata().ok()?, outcome).then_some(())?;
+        let mut compiler = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut compiler);
+        let name = format!("{:x}-{:016x}.cwasm", Sha256::digest(wasm), compiler.finish());
+        Some(Entry { cache: self, folder, name })
+    }
+
+    fn trusts(&self, path: &Path, metadata: &Metadata, outcome: &str) -> bool {
+        let Some(flaw) = exposure(metadata) else { return true };
+        let path = path.display();
+        self.warning.call_once(|| {
+            tracing::warn!("the cache of compiled plugins is not used: {path} {flaw}, {outcome}")
+        });
+        false
+    }
+}
+
+/// Why someone other than this user and root may have written to it.
+fn exposure(metadata: &Metadata) -> Option<&'static str> {
+    cfg_select! {
+        unix => {
+            use cap_std::fs::MetadataExt;
+            if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) {
+                return Some("belongs to another user");
+            }
+            (metadata.mode() & 0o022 != 0).then_some("can be written by other users")
+        }
+        _ => None,
+    }
+}
+
+impl Entry<'_> {
     #[allow(unsafe_code)]
     pub fn load(&self, engine: &Engine) -> Option<Component> {
-        let bytes = fs::read(&self.path).ok()?;
+        let (mut file, mut bytes) = (self.folder.open(&self.name).ok()?, Vec::new());
+        let path = self.cache.path.join(&self.name);
+        self.cache.trusts(&path, &file.metadata().ok()?, "so that plugin is compiled again").then_some(())?;
+        file.read_to_end(&mut bytes).ok()?;
         let (code, checksum) = bytes.split_last_chunk::<32>()?;
         if Sha256::digest(code)[..] != checksum[..] {
             return None;
         }
         // Marks it as in use, for `trim`.
-        fs::File::open(&self.path).and_then(|file| file.set_modified(SystemTime::now())).ok();
-        // SAFETY: wasmtime runs these bytes unchecked. They are what `store` wrote, in the user's private
-        // folder, and they are whole.
+        file.into_std().set_modified(SystemTime::now()).ok();
+        // SAFETY: wasmtime runs these bytes unchecked. They are what `store` wrote, since only this user and root can
+        // write to the file and its folder, and they are whole.
         unsafe { Component::deserialize(engine, code) }.ok()
     }
 
     pub fn store(&self, component: &Component) -> wasmtime::Result<()> {
-        let mut folder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(self.folder)?;
         let code = component.serialize()?;
-        let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
-        file.write_all(&code)?;
-        file.write_all(&Sha256::digest(&code))?;
-        file.persist(&self.path)?;
+        // With an entry's extension, so that `trim` removes one that a crash has left.
+        let unfinished = format!("unfinished-{:016x}.cwasm", getrandom::u64().map_err(wasmtime::Error::msg)?);
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = self.folder.open_with(&unfinished, options.write(true).create_new(true))?;
+        file.write_all(&code)
+            .and_then(|()| file.write_all(&Sha256::digest(&code)))
+            .and_then(|()| self.folder.rename(&unfinished, &self.folder, &self.name))
+            .inspect_err(|_| _ = self.folder.remove_file(&unfinished))?;
         Ok(self.trim()?)
     }
 
     /// Removes the entries that have gone unused for longest. Another process may be doing the same.
     fn trim(&self) -> std::io::Result<()> {
-        let paths = fs::read_dir(self.folder)?.flatten().map(|entry| entry.path());
-        let mut entries: Vec<_> = paths
-            .filter(|path| path.extension().is_some_and(|extension| extension == "cwasm"))
-            .filter_map(|path| {
-                let metadata = fs::metadata(&path).ok()?;
-                Some((metadata.modified().ok()?, metadata.len(), path))
-            })
-            .collect();
+        let describe = |entry: cap_std::fs::DirEntry| {
+            let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(".cwasm"))?;
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), name))
+        };
+        let mut entries: Vec<_> = self.folder.entries()?.flatten().filter_map(describe).collect();
         entries.sort();
         let mut total = 0;
-        for (_, bytes, path) in entries.iter().rev() {
+        for (_, bytes, name) in entries.iter().rev() {
             total += bytes;
-            if total > MOST_BYTES && *path != self.path {
-                fs::remove_file(path).ok();
+            if total > MOST_BYTES && *name != self.name {
+                self.folder.remove_file(name).ok();
             }
         }
         Ok(())

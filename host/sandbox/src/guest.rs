@@ -1,4 +1,4 @@
-//! What the host keeps for one instance: its memory budget, its log and its file grants.
+//! What the host keeps for one instance: its memory budget, its log, its file grants and its random bytes.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use wasmtime::ResourceLimiter;
 
 use crate::Limits;
 use crate::contract::{host, wire};
+use crate::random::Random;
 
 const LOG_LINES_PER_SECOND: u32 = 100;
 const LONGEST_LOG_LINE: usize = 2000;
@@ -26,6 +27,7 @@ pub struct Guest {
     /// Its standard output and error during this call. After a panic, that is the message.
     printed: Vec<u8>,
     log_period: (Instant, u32),
+    pub random: Random,
     pub is_muted: bool,
     pub is_in_long_call: bool,
 }
@@ -40,6 +42,7 @@ impl Guest {
             share,
             printed: Vec::new(),
             log_period: (Instant::now(), 0),
+            random: Random::default(),
             is_muted: false,
             is_in_long_call: false,
         }

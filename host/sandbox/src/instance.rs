@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use contextor_model::allowance::Share;
 use contextor_model::plugin::{
-    Answer, Call, Fault, Finished, Instance, Layout, Output, Saved, States, Steps,
+    Answer, Call, Fault, Finished, Instance, Layout, Output, RandomSeed, Saved, States, Steps,
 };
 use contextor_model::wording::excerpt;
 use wasmtime::{Store, UpdateDeadline};
@@ -87,6 +87,7 @@ impl Cell {
     ) -> Result<T, Fault> {
         self.store.set_epoch_deadline(TICKS_PER_SHORT_CALL);
         self.store.data_mut().is_in_long_call = false;
+        self.store.data_mut().random.begin_call();
         let result = call(&self.exports, &mut self.store);
         let guest = self.store.data_mut();
         result.map_err(|error| guest.explain(&error)).inspect(|_| guest.log_what_was_printed())
@@ -128,6 +129,15 @@ impl Instance for Running {
     fn mute(&mut self, is_muted: bool) {
         self.cell.store.data_mut().is_muted = is_muted;
     }
+
+    fn last_random_seed(&self) -> Option<RandomSeed> {
+        self.cell.store.data().random.seed()
+    }
+
+    fn reuse_random_seed(&mut self, seed: RandomSeed) {
+        self.cell.store.data_mut().random.next_seed = Some(seed);
+    }
+
     fn execute(&mut self, call: &Call) -> Result<Answer, Fault> {
         let answer = self
             .cell

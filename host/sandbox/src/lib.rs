@@ -8,6 +8,7 @@ mod catalog;
 mod guest;
 mod instance;
 mod plugin;
+mod random;
 mod runtime;
 mod shape;
 mod shelf;

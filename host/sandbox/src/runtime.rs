@@ -7,7 +7,7 @@ use contextor_model::plugin::Fault;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
-use crate::cache;
+use crate::cache::Cache;
 
 /// How often a running plugin is asked whether its time is up.
 const TICK: Duration = Duration::from_millis(100);
@@ -36,12 +36,12 @@ impl Limits {
 pub struct Runtime {
     pub(crate) engine: Engine,
     pub(crate) limits: Limits,
-    cache: Option<PathBuf>,
+    cache: Option<Cache>,
     pub(crate) on_long_call: fn(),
 }
 
 impl Runtime {
-    /// Compiled plugins are kept in `cache`, which only this user may be able to write. `on_long_call` is
+    /// Compiled plugins are kept in `cache`, unless other users can write to it. `on_long_call` is
     /// called once, from inside, for a call that has run for a tenth of a second or two.
     pub fn new(limits: Limits, cache: Option<PathBuf>, on_long_call: fn()) -> Result<Arc<Self>, Fault> {
         let mut config = Config::new();
@@ -58,7 +58,7 @@ impl Runtime {
             }
         });
         ticker.map_err(|error| Fault::Failed(format!("cannot start a thread: {error}")))?;
-        Ok(Arc::new(Runtime { engine, limits, cache, on_long_call }))
+        Ok(Arc::new(Runtime { engine, limits, cache: cache.map(Cache::at), on_long_call }))
     }
 
     pub(crate) fn compile(&self, wasm: &[u8]) -> Result<Component, Fault> {
@@ -70,7 +70,7 @@ impl Runtime {
         if let Some(refusal) = refusal {
             return Err(Fault::Failed(refusal.into()));
         }
-        let entry = self.cache.as_deref().map(|folder| cache::Entry::new(folder, &self.engine, wasm));
+        let entry = self.cache.as_ref().and_then(|cache| cache.entry(&self.engine, wasm));
         if let Some(component) = entry.as_ref().and_then(|entry| entry.load(&self.engine)) {
             return Ok(component);
         }

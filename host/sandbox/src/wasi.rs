@@ -1,5 +1,5 @@
 //! As much of WASI as language runtimes need to start and to print, with nothing behind it: no files, no
-//! environment, no network, a clock that stands still and randomness that is not random. Any other import
+//! environment, no network, and a clock that stands still. Only the random bytes are real. Any other import
 //! links, and traps if it is called.
 
 use contextor_model::plugin::Fault;
@@ -13,8 +13,8 @@ use crate::guest::Guest;
 struct Handle;
 
 const MOST_RANDOM_BYTES: u64 = 1 << 16;
-/// Not zero, which some generators refuse as a seed.
-const NOT_RANDOM: u64 = 0x9e37_79b9_7f4a_7c15;
+/// Fixed, so that hash tables list their entries in the same order in every run.
+const HASH_SEED: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub fn link(linker: &mut Linker<Guest>, component: &Component) -> wasmtime::Result<()> {
     let engine = linker.engine().clone();
@@ -93,15 +93,25 @@ fn call(
         ("clocks/wall-clock", ..) => {
             Val::Record(vec![("seconds".into(), Val::U64(0)), ("nanoseconds".into(), Val::U32(1))])
         }
-        ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(NOT_RANDOM); 2]),
-        ("random/random" | "random/insecure", _, []) => Val::U64(NOT_RANDOM),
-        ("random/random" | "random/insecure", _, [Val::U64(length @ ..=MOST_RANDOM_BYTES)]) => Val::List(
-            (1..=*length).map(|index| Val::U8((index.wrapping_mul(NOT_RANDOM) >> 56) as u8)).collect(),
+        ("random/insecure-seed", ..) => Val::Tuple(vec![Val::U64(HASH_SEED); 2]),
+        ("random/random" | "random/insecure", _, []) => Val::U64(
+            random(store, interface, 8)?.into_iter().fold(0, |bits, byte| bits << 8 | u64::from(byte)),
         ),
+        ("random/random" | "random/insecure", _, [Val::U64(length @ ..=MOST_RANDOM_BYTES)]) => {
+            Val::List(random(store, interface, *length as usize)?.into_iter().map(Val::U8).collect())
+        }
+        ("random/random" | "random/insecure", ..) => {
+            return refuse("draw more than 64 KiB of random bytes at once");
+        }
         ("cli/exit", ..) => return refuse("end the process"),
         _ if interface.starts_with("sockets/") || interface.starts_with("http/") => {
             return refuse("use the network");
         }
         _ => return refuse(&format!("call `{function}` of wasi:{interface}")),
     })
+}
+
+fn random(mut store: StoreContextMut<Guest>, interface: &str, length: usize) -> Result<Vec<u8>, Fault> {
+    let random = &mut store.data_mut().random;
+    if interface == "random/random" { random.secure(length) } else { Ok(random.insecure(length)) }
 }

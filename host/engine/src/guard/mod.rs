@@ -140,6 +140,7 @@ impl Guard {
             }
         };
         if self.node.shape.scope != Scope::Stateless || matches!(sent, Request::Fold(..)) {
+            self.record.note_randomness(&*self.instance);
             self.record.note_call(sent, began.elapsed());
         }
         Ok(is_whole)

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use contextor_model::plugin::{Fault, Instance, States};
+use contextor_model::plugin::{Fault, Instance, RandomSeed, States};
 
 use super::request::Request;
 
@@ -19,6 +19,8 @@ const MOST_CALL_BYTES: usize = 2 << 20;
 const LONGEST_REPLAY: Duration = Duration::from_millis(500);
 
 enum Entry {
+    /// For the entry that follows.
+    Random(Box<RandomSeed>),
     Open(Vec<u32>, Vec<u64>),
     Call(Box<Request>),
     Partials(Vec<u32>, States),
@@ -70,6 +72,11 @@ fn count_of(numbers: &[u32]) -> u32 {
 }
 
 impl Record {
+    /// Before the call that the instance has just answered is noted.
+    pub fn note_randomness(&mut self, instance: &dyn Instance) {
+        self.entries.extend(instance.last_random_seed().map(|seed| Entry::Random(Box::new(seed))));
+    }
+
     pub fn note_open(&mut self, slots: &[u32], seeds: &[u64]) {
         self.slot_count = self.slot_count.max(count_of(slots));
         self.call_bytes += 12 * slots.len() + size_of::<Entry>();
@@ -122,6 +129,10 @@ impl Record {
         self.partials.import(|handles, partials| instance.import_partials(handles, partials))?;
         instance.mute(true);
         self.entries.iter().try_for_each(|entry| match entry {
+            Entry::Random(seed) => {
+                instance.reuse_random_seed(**seed);
+                Ok(())
+            }
             Entry::Open(slots, seeds) => instance.open(slots, seeds),
             Entry::Partials(handles, partials) => instance.import_partials(handles, partials),
             Entry::Call(request) => request.send(instance).map(drop),

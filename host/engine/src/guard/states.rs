@@ -12,6 +12,7 @@ pub type Partial = Result<Vec<u8>, String>;
 impl Guard {
     pub fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Flow {
         self.must(|instance| instance.open(slots, seeds))?;
+        self.record.note_randomness(&*self.instance);
         self.record.note_open(slots, seeds);
         if self.node.shape.timers {
             self.seeds.extend(slots.iter().copied().zip(seeds.iter().copied()));

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use contextor_model::plugin::{
-    Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, Saved, Setup, Shape, States,
-    Steps,
+    Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, RandomSeed, Saved, Setup, Shape,
+    States, Steps,
 };
 
 /// The first fault, and how many states were imported.
@@ -56,6 +56,14 @@ impl Plugin for Witness<Arc<dyn Plugin>> {
 impl Instance for Witness<Box<dyn Instance>> {
     fn mute(&mut self, is_muted: bool) {
         self.inner.mute(is_muted);
+    }
+
+    fn last_random_seed(&self) -> Option<RandomSeed> {
+        self.inner.last_random_seed()
+    }
+
+    fn reuse_random_seed(&mut self, seed: RandomSeed) {
+        self.inner.reuse_random_seed(seed);
     }
 
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
