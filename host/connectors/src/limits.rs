@@ -16,8 +16,25 @@ pub const JSON_DEPTH: usize = 128;
 pub const CELLS_PER_CHUNK: usize = 32_000_000;
 pub const COLUMN_BYTES_PER_CHUNK: usize = 512 * MIB;
 
+/// Text that is written once and counts for many rows, such as a field around an array or a message's topic. A record
+/// may repeat so many times its own size. Beyond that, the records of a chunk share the bytes.
+pub const REPEATS_PER_RECORD: usize = 16;
+pub const REPEATED_BYTES_PER_CHUNK: usize = 256 * MIB;
+
+/// So many fields are inferred only if at least one in so many of their cells has a value.
+pub const SPARSE_FIELDS: usize = 1000;
+pub const CELLS_PER_VALUE: usize = 100;
+
+/// Parquet is read in batches of about this size.
+pub const PARQUET_BATCH_BYTES: usize = 32 * MIB;
+
+/// A Parquet page may unpack to so many times its size. Beyond that, the pages that are open at once share the bytes.
+pub const PAGE_EXPANSION: usize = 16;
+pub const EXPANDED_PAGE_BYTES: usize = 256 * MIB;
+
 /// How much of the input planning may read to find out what its values are.
 pub const SURVEY_BYTES: usize = 64 * MIB;
+pub const SURVEY_CELLS: usize = 500_000_000;
 
 /// How much of a rejected record is kept.
 pub const REJECT_TEXT_BYTES: usize = 64 << 10;

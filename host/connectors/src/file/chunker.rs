@@ -7,6 +7,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, from_windows_1252, read_more, read_much};
+use crate::format::json::scan::is_whole_document;
 use crate::format::layout::{Cutter, Head};
 use crate::format::piece::{Piece, count_lines};
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
@@ -33,11 +34,23 @@ pub struct Position {
 }
 
 impl Position {
-    pub fn before_line(line: u64) -> Self {
-        Position { line, ..Position::default() }
+    /// In Parquet, a line stands for so many rows, and a column for one.
+    const ROWS_PER_LINE: u64 = 8192;
+
+    pub fn after_rows(rows: u64) -> Self {
+        Position { line: rows / Self::ROWS_PER_LINE, column: rows % Self::ROWS_PER_LINE, is_closed: false }
+    }
+
+    pub fn rows_before(self) -> u64 {
+        self.line.saturating_mul(Self::ROWS_PER_LINE).saturating_add(self.column)
+    }
+
+    pub fn begins_line(self) -> bool {
+        self.column == 0
     }
 }
 
+/// After a read has failed with `WouldBlock`, the same call may be made again.
 pub struct Chunker {
     text: Text,
     place: Arc<str>,
@@ -53,6 +66,8 @@ pub struct Chunker {
     /// Lines end with a carriage return alone.
     returns_only: bool,
     is_binary: bool,
+    /// While the rest of a line that is too long is still to come: how much of it has been dropped.
+    refused_bytes: Option<u64>,
 }
 
 impl Chunker {
@@ -68,6 +83,7 @@ impl Chunker {
             has_reported_end: false,
             returns_only: false,
             is_binary,
+            refused_bytes: None,
         };
         while !chunker.ended && !is_sample(&chunker.pending, sample) {
             chunker.read()?;
@@ -88,6 +104,10 @@ impl Chunker {
 
     pub fn is_exhausted(&self) -> bool {
         self.ended && self.pending.is_empty()
+    }
+
+    pub fn pending(&self) -> &[u8] {
+        &self.pending
     }
 
     pub fn skip(&mut self, length: usize) {
@@ -117,10 +137,17 @@ impl Chunker {
         Ok(())
     }
 
-    /// A piece is longer than `most_bytes` only if its first record is.
+    /// A piece is longer than `most_bytes` only if its first record is, and then by less than that record.
     pub fn next(&mut self, cutter: &mut dyn Cutter, most_bytes: usize) -> io::Result<Option<Piece>> {
+        if self.refused_bytes.is_some() {
+            return self.refuse_line().map(Some);
+        }
         loop {
-            let leading = self.pending.get(..most_bytes).map_or(0, |leading| cutter.cut(leading));
+            let leading = std::iter::successors(Some(most_bytes.max(1)), |length| length.checked_mul(2))
+                .map_while(|length| self.pending.get(..length))
+                .map(|leading| cutter.cut(leading))
+                .find(|cut| *cut > 0)
+                .unwrap_or(0);
             let whole = if leading > 0 { leading } else { cutter.cut(&self.pending) };
             let unfinished = cutter.unfinished().filter(|_| self.ended && !self.has_reported_end);
             if let (0, Some(reason)) = (whole, unfinished) {
@@ -131,11 +158,7 @@ impl Chunker {
             let cut =
                 if self.ended && leading == 0 && unfinished.is_none() { self.pending.len() } else { whole };
             if cut > 0 {
-                let (line, mut bytes) = (self.line, self.take(cut));
-                if self.text.is_unmarked {
-                    bytes = from_windows_1252(&bytes).unwrap_or(bytes);
-                }
-                return Ok(Some(Piece::of_file(bytes, self.place.clone(), line, None)));
+                return Ok(Some(self.piece(cut)));
             }
             match cutter.document_limit() {
                 _ if self.ended => return Ok(None),
@@ -148,9 +171,25 @@ impl Chunker {
                     return Err(io::Error::other(message));
                 }
                 None if self.pending.len() > RECORD_BYTES => return self.refuse_line().map(Some),
-                _ => self.read()?,
+                _ => match self.read() {
+                    // A JSON document need not wait for the end of its line.
+                    Err(error)
+                        if error.kind() == io::ErrorKind::WouldBlock && cutter.is_whole(&self.pending) =>
+                    {
+                        return Ok(Some(self.piece(self.pending.len())));
+                    }
+                    read => read?,
+                },
             }
         }
+    }
+
+    fn piece(&mut self, length: usize) -> Piece {
+        let (line, mut bytes) = (self.line, self.take(length));
+        if self.text.is_unmarked {
+            bytes = from_windows_1252(&bytes).unwrap_or(bytes);
+        }
+        Piece::of_file(bytes, self.place.clone(), line, None)
     }
 
     fn read(&mut self) -> io::Result<()> {
@@ -175,19 +214,20 @@ impl Chunker {
     }
 
     fn refuse_line(&mut self) -> io::Result<Piece> {
-        let reason = format!("the line is longer than the limit of {} MiB", RECORD_BYTES / MIB);
-        let piece = Piece::of_file(
-            self.pending[..REJECT_TEXT_BYTES].into(),
-            self.place.clone(),
-            self.line,
-            Some(reason),
-        );
-        while !self.ended && memchr(b'\n', &self.pending).is_none() {
-            self.skip(self.pending.len());
+        // Only the line's first bytes are kept.
+        let mut end = memchr(b'\n', &self.pending);
+        while !self.ended && end.is_none() {
+            *self.refused_bytes.get_or_insert(0) +=
+                self.pending.len().saturating_sub(REJECT_TEXT_BYTES) as u64;
+            self.pending.truncate(REJECT_TEXT_BYTES);
             self.read()?;
+            end = memchr(b'\n', &self.pending);
         }
-        self.skip(memchr(b'\n', &self.pending).map_or(self.pending.len(), |end| end + 1));
-        Ok(piece)
+        self.column += self.refused_bytes.take().unwrap_or(0);
+        let reason = format!("the line is longer than the limit of {} MiB", RECORD_BYTES / MIB);
+        let (line, mut text) = (self.line, self.take(end.map_or(self.pending.len(), |end| end + 1)));
+        text.truncate(REJECT_TEXT_BYTES);
+        Ok(Piece::of_file(text, self.place.clone(), line, Some(reason)))
     }
 
     fn settle_text(&mut self) {
@@ -223,7 +263,8 @@ fn is_sample(text: &[u8], sample: Sample) -> bool {
     let Some(first_end) = memchr(b'\n', text) else {
         // JSON and files from old Macs may have no line feed at all.
         return text.len() > RECORD_BYTES
-            || (text.len() >= CHUNK_BYTES && (text[0] == b'[' || text.contains(&b'\r')));
+            || (text.len() >= CHUNK_BYTES && (text[0] == b'[' || text.contains(&b'\r')))
+            || (sample != Sample::Full && is_whole_document(text));
     };
     if sample == Sample::Full {
         return text.len() > RECORD_BYTES || (text.len() >= CHUNK_BYTES && count_lines(text) >= ENOUGH_LINES);

@@ -1,7 +1,6 @@
 //! The `file` source and sink, which also serve standard input and output.
 
 mod chunker;
-mod follow;
 mod pipe;
 mod place;
 mod reader;

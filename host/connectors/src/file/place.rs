@@ -1,7 +1,8 @@
 //! What a `file` setting refers to.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
@@ -10,33 +11,92 @@ use glob::{MatchOptions, Pattern};
 const AS_A_SHELL_DOES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
 pub enum Place {
     /// Standard input or a named pipe: what is read from it is gone.
     Pipe(PathBuf),
     Files {
+        /// Those that were there at planning.
         paths: Vec<PathBuf>,
-        pattern: Option<Pattern>,
+        pattern: Option<Glob>,
         /// The part of the setting that has no wildcard, or the folder of the one file.
         folder: PathBuf,
+        index: Index,
     },
 }
 
+pub struct Glob {
+    as_written: String,
+    absolute: Pattern,
+}
+
+/// For quick answers about a place's files.
+#[derive(Default)]
+pub struct Index {
+    resolved_folder: OnceLock<PathBuf>,
+    files: OnceLock<(HashSet<PathBuf>, HashSet<(u64, u64)>)>,
+}
+
 impl Place {
+    /// It may have no file yet: see [`Self::absence`].
     pub fn find(setting: &str) -> Result<Self, Problem> {
         let path = PathBuf::from(setting);
+        let single = |path: PathBuf| {
+            let folder = path.parent().unwrap_or(&path).into();
+            Place::Files { paths: vec![path], pattern: None, folder, index: Index::default() }
+        };
         match path.metadata() {
             _ if setting == STANDARD => Ok(Place::Pipe(path)),
             Ok(found) if found.is_dir() => Err(Problem::error(format!("`{setting}` is a folder")).cure(
                 format!("Name a file in it, or a pattern such as `{}`.", path.join("*.csv").display()),
             )),
-            Ok(found) if found.is_file() => {
-                let folder = path.parent().unwrap_or(&path).into();
-                Ok(Place::Files { paths: vec![path], pattern: None, folder })
-            }
+            Ok(found) if found.is_file() => Ok(single(path)),
             Ok(_) => Ok(Place::Pipe(path)),
-            Err(_) if setting.contains(['*', '?', '[']) => matching(&path),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(missing(&path)),
+            Err(_) if setting.contains(WILDCARDS) => matching(&path),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(single(path)),
             Err(error) => Err(unreadable(&path, &error)),
+        }
+    }
+
+    /// The error for a place that has no file.
+    pub fn absence(&self, setting: &str) -> Option<Problem> {
+        match self {
+            Place::Files { paths, .. } if paths.is_empty() => {
+                Some(Problem::error(format!("no file matches `{setting}`")).cure(WHERE_PATHS_START))
+            }
+            Place::Files { paths, pattern: None, .. } if !paths[0].exists() => Some(missing(&paths[0])),
+            _ => None,
+        }
+    }
+
+    pub fn is_pattern(&self) -> bool {
+        matches!(self, Place::Files { pattern: Some(_), .. })
+    }
+
+    /// The paths that it has at this moment, each also as an absolute one.
+    pub fn paths_now(&self) -> Vec<(PathBuf, String)> {
+        let Place::Files { paths, pattern, folder, index } = self else { return Vec::new() };
+        let mut paths = match pattern {
+            None => paths.clone(),
+            Some(Glob { as_written, .. }) => {
+                glob::glob_with(as_written, AS_A_SHELL_DOES).into_iter().flatten().flatten().collect()
+            }
+        };
+        paths.sort_by_cached_key(|path| counting_order(path));
+        let root = index.resolved_folder.get_or_init(|| resolved(&folder.join(".")));
+        let with_absolute = |path: PathBuf| {
+            let absolute = root.join(path.strip_prefix(folder).unwrap_or(&path)).to_string_lossy().into();
+            (path, absolute)
+        };
+        paths.into_iter().map(with_absolute).collect()
+    }
+
+    /// Whether a file at this absolute path would be one of its files.
+    pub fn covers(&self, absolute: &str) -> bool {
+        match self {
+            Place::Files { pattern: Some(glob), .. } => glob.absolute.matches_with(absolute, AS_A_SHELL_DOES),
+            _ => self.paths_now().iter().any(|(_, path)| path == absolute),
         }
     }
 
@@ -52,12 +112,22 @@ impl Place {
     pub fn includes(&self, file: &Path) -> bool {
         match self {
             Place::Pipe(path) => path == file,
-            Place::Files { paths, pattern, .. } => {
+            Place::Files { paths, pattern, index, .. } => {
+                let identity_of = |path: &PathBuf| identity(&path.metadata().ok()?);
+                let (names, identities) = index.files.get_or_init(|| {
+                    (
+                        paths.iter().map(|it| resolved(it)).collect(),
+                        paths.iter().filter_map(identity_of).collect(),
+                    )
+                });
                 let file = resolved(file);
-                paths.iter().any(|path| resolved(path) == file || is_linked(path, &file))
+                // The inode of a file that was deleted may have been used again.
+                let is_link = |id| paths.iter().any(|path| identity_of(path) == Some(id));
+                names.contains(&file)
+                    || identity_of(&file).is_some_and(|id| identities.contains(&id) && is_link(id))
                     || pattern
                         .as_ref()
-                        .is_some_and(|pattern| pattern.matches_path_with(&file, AS_A_SHELL_DOES))
+                        .is_some_and(|it| it.absolute.matches_path_with(&file, AS_A_SHELL_DOES))
             }
         }
     }
@@ -65,7 +135,8 @@ impl Place {
 
 fn matching(path: &Path) -> Result<Place, Problem> {
     // Brackets in the name of a folder that exists are no pattern.
-    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
+    let is_fixed = |folder: &&Path| folder.is_dir() || !folder.to_string_lossy().contains(WILDCARDS);
+    let folder = path.ancestors().find(is_fixed).unwrap_or(Path::new(""));
     let under = |root: &Path| {
         let root = PathBuf::from(Pattern::escape(&root.to_string_lossy()));
         root.join(path.strip_prefix(folder).unwrap_or(path)).to_string_lossy().into_owned()
@@ -74,18 +145,16 @@ fn matching(path: &Path) -> Result<Place, Problem> {
         Problem::error(format!("`{}` is neither a file nor a pattern: {}", path.display(), error.msg))
             .cure("A pattern may use `*`, `?`, `[0-9]`, and `**` for any folders.")
     };
-    let pattern = Pattern::new(&under(&resolved(&folder.join(".")))).map_err(invalid)?;
+    let absolute = Pattern::new(&under(&resolved(&folder.join(".")))).map_err(invalid)?;
     let mut paths = Vec::new();
     for found in glob::glob_with(&under(folder), AS_A_SHELL_DOES).map_err(invalid)? {
         paths.extend(
             Some(found.map_err(|error| unreadable(error.path(), error.error()))?).filter(|it| it.is_file()),
         );
     }
-    if paths.is_empty() {
-        return Err(Problem::error(format!("no file matches `{}`", path.display())).cure(WHERE_PATHS_START));
-    }
     paths.sort_by_cached_key(|path| counting_order(path));
-    Ok(Place::Files { paths, pattern: Some(pattern), folder: folder.into() })
+    let pattern = Some(Glob { as_written: under(folder), absolute });
+    Ok(Place::Files { paths, pattern, folder: folder.into(), index: Index::default() })
 }
 
 /// Puts `day-2` before `day-10`.
@@ -130,10 +199,6 @@ fn resolved(path: &Path) -> PathBuf {
         resolved = resolved.canonicalize().unwrap_or(resolved);
     }
     resolved
-}
-
-fn is_linked(a: &Path, b: &Path) -> bool {
-    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if identity(&a).is_some_and(|a| Some(a) == identity(&b)))
 }
 
 /// What stays the same when a file is renamed, where the system tells.

@@ -82,9 +82,9 @@ impl Reader {
 
     /// Sparse JSON is far larger as a table than as text, so the more fields there are, the shorter the pieces.
     pub fn size_pieces_for(&mut self, fields: usize) {
-        if self.layout.is_typed() {
-            self.most_piece_bytes = CELLS_PER_CHUNK / fields.max(1) / 4;
-        }
+        let quarter = CELLS_PER_CHUNK / 4;
+        self.most_piece_bytes =
+            quarter.checked_div(self.layout.most_absent_cells(fields)).unwrap_or(usize::MAX);
     }
 
     /// For `$file`.
@@ -103,6 +103,18 @@ impl Reader {
 
     pub fn skip_to(&mut self, position: Position) -> io::Result<()> {
         self.chunker.skip_to(position)
+    }
+
+    /// Whether the records are the elements of one JSON array.
+    pub fn is_in_array(&self) -> bool {
+        self.layout.cutter().unfinished().is_some()
+    }
+
+    pub fn holds_part_of_a_record(&self) -> bool {
+        match self.chunker.pending().trim_ascii() {
+            b"]" => !self.is_in_array(),
+            rest => !rest.is_empty(),
+        }
     }
 
     pub fn is_exhausted(&self) -> bool {

@@ -10,6 +10,8 @@ use super::chunker::CHUNK_BYTES;
 
 pub type Stream = Box<dyn Read + Send>;
 
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
 type Buffered = Box<dyn BufRead + Send>;
 
 pub struct Text {
@@ -42,7 +44,7 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
 pub fn open(stream: Stream, declared: Option<&'static Encoding>) -> io::Result<Text> {
     let (mut stream, mut notes) = (buffered(stream), Vec::new());
     let mut start = first_bytes(&mut stream)?;
-    if start.starts_with(&[0x1f, 0x8b]) {
+    if start.starts_with(&GZIP_MAGIC) {
         notes.push("gzip".into());
         stream = buffered(MultiGzDecoder::new(rejoined(start, stream)));
         start = first_bytes(&mut stream)?;

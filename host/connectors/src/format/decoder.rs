@@ -11,10 +11,12 @@ use contextor_model::{Problem, arrow_schema};
 
 use super::grid::{Cell, Form, Grid};
 use super::layout::{Binding, Input, Layout};
-use super::piece::Piece;
+use super::piece::{Part, Piece};
 use crate::field::column::{self, Binary};
-use crate::field::{Raw, Rule, shown};
-use crate::limits::COLUMN_BYTES_PER_CHUNK;
+use crate::field::{Flaw, Raw, Rule, shown};
+use crate::limits::{COLUMN_BYTES_PER_CHUNK, REPEATED_BYTES_PER_CHUNK};
+
+const LABELS_REPEATED: Flaw = "its rows would repeat more than the limit of 256 MiB of its topic and headers; send fewer rows in a message";
 
 pub struct Decoder {
     binding: Binding,
@@ -49,12 +51,11 @@ impl Decoder {
     }
 
     pub fn split<'a>(&self, piece: &'a Piece) -> (Grid<'a>, Vec<Cells>) {
-        let mut grid = Grid::new(&piece.bytes, self.binding.splitter.width());
-        for parts in piece.parts.chunk_by(|one, next| one.refusal.is_none() && next.refusal.is_none()) {
-            match &parts[0].refusal {
-                Some(reason) => grid.fault(parts[0].span.clone(), reason),
-                None => self.binding.splitter.split_all(parts, &mut grid),
-            }
+        let mut grid = self.grid(piece, &BTreeMap::new());
+        let refused = self.repeating_too_much(piece, &mut grid);
+        if !refused.is_empty() {
+            drop(grid);
+            grid = self.grid(piece, &refused);
         }
         let gather = |inputs: &Vec<Input>| match inputs[..] {
             [Input::Cell(index)] => Cells::Column(index),
@@ -62,6 +63,45 @@ impl Decoder {
         };
         let cells = self.binding.inputs.iter().map(gather).collect();
         (grid, cells)
+    }
+
+    /// `refused` has the reasons not to read some parts, by where they start.
+    fn grid<'a>(&self, piece: &'a Piece, refused: &BTreeMap<usize, Flaw>) -> Grid<'a> {
+        let mut grid = Grid::new(&piece.bytes, self.binding.splitter.width());
+        let refusal =
+            |part: &'a Part| part.refusal.as_deref().or_else(|| refused.get(&part.span.start).copied());
+        let mut rest = &piece.parts[..];
+        while let Some(first) = rest.first() {
+            let length = rest.iter().take_while(|part| refusal(part).is_none()).count();
+            match refusal(first) {
+                Some(reason) => grid.fault(first.span.clone(), reason),
+                None => self.binding.splitter.split_all(&rest[..length], &mut grid),
+            }
+            rest = &rest[length.max(1)..];
+        }
+        grid
+    }
+
+    /// The messages whose topic and headers are too long for the number of their rows. A reject has the topic too.
+    fn repeating_too_much(&self, piece: &Piece, grid: &mut Grid) -> BTreeMap<usize, Flaw> {
+        let shared = |part: &Part| match part.first_line {
+            Some(_) => 0,
+            None => part.place.len() + part.labels.iter().map(|(_, value)| value.len()).sum::<usize>(),
+        };
+        let longest = piece.parts.iter().map(shared).max().unwrap_or(0);
+        if longest.saturating_mul(grid.rows() + grid.faults.len()) <= REPEATED_BYTES_PER_CHUNK {
+            return BTreeMap::new();
+        }
+        let refuse = |part: &Part| {
+            let before = |at: usize| {
+                grid.records.partition_point(|record| (record.start as usize) < at)
+                    + grid.faults.partition_point(|fault| fault.span.start < at)
+            };
+            let repeated = shared(part).saturating_mul(before(part.span.end) - before(part.span.start));
+            let allowed = grid.allow_repeating(repeated, shared(part) + part.span.len());
+            allowed.is_err().then_some((part.span.start, LABELS_REPEATED))
+        };
+        piece.parts.iter().filter_map(refuse).collect()
     }
 
     pub fn decode(&self, piece: Piece) -> Decoded {

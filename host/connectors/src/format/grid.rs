@@ -2,8 +2,14 @@
 
 use std::ops::Range;
 
-use crate::field::Raw;
-use crate::limits::{COLUMN_BYTES_PER_CHUNK, DOCUMENT_BYTES};
+use crate::field::{Flaw, Raw};
+use crate::limits::{
+    CELLS_PER_CHUNK, COLUMN_BYTES_PER_CHUNK, DOCUMENT_BYTES, REPEATED_BYTES_PER_CHUNK, REPEATS_PER_RECORD,
+};
+
+pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
+const TOO_MUCH_REPEATED: Flaw =
+    "its rows would repeat more than the limit of 256 MiB of text; leave out the long field that they share";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
@@ -67,13 +73,23 @@ pub struct Grid<'a> {
     pub scratch: Vec<u32>,
     /// Text that is not in the input as it stands, such as what was escaped. Its spans follow the input's.
     made: Vec<u8>,
+    repeated: usize,
 }
 
 impl<'a> Grid<'a> {
     pub fn new(input: &'a [u8], width: usize) -> Self {
         // Room for the usual sizes of a cell and a record, since growing means copying.
         let (cells, records) = (Vec::with_capacity(input.len() / 8), Vec::with_capacity(input.len() / 24));
-        Grid { input, width, cells, records, faults: Vec::new(), scratch: Vec::new(), made: Vec::new() }
+        Grid {
+            input,
+            width,
+            cells,
+            records,
+            faults: Vec::new(),
+            scratch: Vec::new(),
+            made: Vec::new(),
+            repeated: 0,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -97,6 +113,28 @@ impl<'a> Grid<'a> {
     pub fn fault(&mut self, span: Range<usize>, reason: impl Into<String>) {
         self.drop_open_row();
         self.faults.push(Fault { rows_before: self.rows(), span, reason: reason.into() });
+    }
+
+    #[inline]
+    pub fn check_room(&self, rows: usize) -> Result<(), Flaw> {
+        let cells = (self.rows() + rows).saturating_mul(self.width);
+        if cells > CELLS_PER_CHUNK { Err(TOO_MANY_VALUES) } else { Ok(()) }
+    }
+
+    /// For a record of `size` bytes whose rows together hold `bytes` of text that they share.
+    pub fn allow_repeating(&mut self, bytes: usize, size: usize) -> Result<(), Flaw> {
+        if bytes > size.saturating_mul(REPEATS_PER_RECORD) {
+            let total = Some(self.repeated.saturating_add(bytes));
+            self.repeated = total.filter(|it| *it <= REPEATED_BYTES_PER_CHUNK).ok_or(TOO_MUCH_REPEATED)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps only so many rows and faults.
+    pub fn truncate(&mut self, rows: usize, faults: usize) {
+        self.records.truncate(rows);
+        self.faults.truncate(faults);
+        self.drop_open_row();
     }
 
     pub fn make_cell(&mut self, form: Form, write: impl FnOnce(&mut Vec<u8>)) -> Cell {

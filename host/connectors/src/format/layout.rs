@@ -47,6 +47,16 @@ pub trait Layout: Send + Sync {
     /// The fields that these records offer.
     fn offers(&self, records: &[u8]) -> Vec<Offer>;
 
+    /// How many rows and how many values these records have, if a row may lack any of its fields.
+    fn density(&self, _records: &[u8]) -> Option<(usize, usize)> {
+        None
+    }
+
+    /// How many cells a row of so many fields may have that take no room in the input.
+    fn most_absent_cells(&self, _fields: usize) -> usize {
+        0
+    }
+
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>>;
 
     /// Whether it tells text from numbers by quotes.
@@ -85,6 +95,11 @@ impl Offer {
 pub trait Cutter: Send {
     /// How many bytes of `pending` are whole records. The caller removes those before it asks again.
     fn cut(&mut self, pending: &[u8]) -> usize;
+
+    /// Whether what is left after the cut is a record, though its line has not ended.
+    fn is_whole(&self, _rest: &[u8]) -> bool {
+        false
+    }
 
     /// Why the input may not end after what has been cut so far.
     fn unfinished(&self) -> Option<&'static str> {

@@ -5,13 +5,14 @@ use std::collections::{HashMap, HashSet};
 use contextor_model::wording::{grouped, plain_name, quoted_list};
 use contextor_model::{Kind, Problem, Severity};
 
-use super::decoder::Decoder;
+use super::decoder::{Cells, Decoder};
+use super::grid::Form;
 use super::layout::Layout;
 use super::piece::Piece;
 use crate::field::number::Decimal;
 use crate::field::survey::{Findings, Scope, Tally, conclude};
 use crate::field::{Rule, Rules, Selector};
-use crate::limits::COLUMNS;
+use crate::limits::{CELLS_PER_CHUNK, CELLS_PER_VALUE, COLUMNS, SPARSE_FIELDS};
 
 pub struct Survey<'a> {
     rules: &'a Rules,
@@ -26,6 +27,10 @@ pub struct Survey<'a> {
     suggests_comma: [bool; 2],
     warning: Option<Problem>,
     pub rows: usize,
+    /// How many it has looked at, the empty ones included.
+    pub cells: usize,
+    /// The rows and the values that were seen while there were very many fields.
+    density: (usize, usize),
     /// Why the first record that gave no row did not.
     first_fault: Option<String>,
 }
@@ -43,6 +48,8 @@ impl<'a> Survey<'a> {
             suggests_comma: [false; 2],
             warning: None,
             rows: 0,
+            cells: 0,
+            density: (0, 0),
             first_fault: None,
         }
     }
@@ -63,14 +70,41 @@ impl<'a> Survey<'a> {
             self.columns.push((rule, Tally::new(offer.kind)));
             self.unnamed.extend(offer.unnamed.then_some(offer.name));
         }
+        self.check_density(layout, piece)?;
         let decoder = Decoder::new(layout, self.columns.iter().map(|(rule, _)| rule.clone()).collect())?;
         let (grid, cells) = decoder.split(piece);
         self.rows += grid.rows();
         self.first_fault = self.first_fault.take().or(grid.faults.first().map(|fault| fault.reason.clone()));
-        for ((rule, tally), cells) in self.columns.iter_mut().zip(&cells) {
-            (0..grid.rows()).for_each(|row| tally.add(cells.get(&grid, row), rule));
+        self.cells += grid.cells.len();
+        // Row by row, as they lie in memory.
+        for (row, all) in grid.cells.chunks_exact(grid.width).enumerate() {
+            for ((rule, tally), cells) in self.columns.iter_mut().zip(&cells) {
+                if !matches!(cells, Cells::Column(index) if all[*index].form() == Form::Absent) {
+                    tally.add(cells.get(&grid, row), rule);
+                }
+            }
         }
         Ok(())
+    }
+
+    /// Keys that are data, such as devices' names, would make a table that is vast and nearly empty.
+    fn check_density(&mut self, layout: &dyn Layout, piece: &Piece) -> Result<(), Vec<Problem>> {
+        let fields = self.columns.len();
+        if fields <= SPARSE_FIELDS || self.rules.declared.is_some() {
+            return Ok(());
+        }
+        let Some((rows, values)) = layout.density(&piece.bytes) else { return Ok(()) };
+        self.density = (self.density.0 + rows, self.density.1 + values);
+        let cells = self.density.0.saturating_mul(fields);
+        if cells <= CELLS_PER_CHUNK || cells / CELLS_PER_VALUE <= self.density.1 {
+            return Ok(());
+        }
+        let message = format!(
+            "there are at least {} different keys, and a row has fewer than 1 in {CELLS_PER_VALUE} of them",
+            grouped(fields as u64)
+        );
+        let cure = "Name those to read under `fields`, or read each document whole: `fields: { document: { type: text, from: $ } }`.";
+        Err(vec![Problem::error(message).cure(cure)])
     }
 
     /// Whether more of the input could change the outcome.
@@ -94,8 +128,10 @@ impl<'a> Survey<'a> {
             findings.problems.push(problem.cure("Check its `format`, or name the fields under `fields`."));
         }
         if self.rows == 0 && self.rules.declared.is_none() && !self.columns.is_empty() {
-            let problem =
-                Problem::warning("the input has no rows to show its fields' types, so they are text");
+            let problem = Problem::warning(match &self.first_fault {
+                None => "the input has no rows to show its fields' types, so they are text".into(),
+                Some(why) => format!("the input gives no rows, and its first record is rejected: {why}"),
+            });
             findings.problems.push(problem.cure("Declare them under `fields`."));
         }
         if self.typed && self.rules.declared.is_some() && !self.offered.is_empty() {

@@ -64,6 +64,13 @@ impl Tally {
     }
 
     pub fn add(&mut self, cell: Raw, rule: &Rule) {
+        // No number or time is longer, and many rows may share one long text.
+        const LONGEST_PARSED: usize = 4096;
+        if cell.text.len() > LONGEST_PARSED {
+            self.values += 1;
+            self.unquoted += usize::from(!cell.quoted);
+            return self.add_word(cell.text, cell.quoted);
+        }
         let text = trim(cell.text);
         // A header that is repeated, as in files that were joined, says nothing of the type.
         if text.is_empty()
@@ -94,10 +101,14 @@ impl Tally {
                 TimeReader { order: order_of(&written).or(Some(DateOrder::DayFirst)), ..Default::default() };
             self.times += usize::from(any_order.read(text).is_ok());
         } else {
-            self.word.get_or_insert_with(|| shown(text));
-            self.truths += usize::from(is_truth(text));
-            self.objects += usize::from(!cell.quoted && text[0] == b'{');
+            self.add_word(text, cell.quoted);
         }
+    }
+
+    fn add_word(&mut self, text: &[u8], is_quoted: bool) {
+        self.word.get_or_insert_with(|| shown(text));
+        self.truths += usize::from(is_truth(text));
+        self.objects += usize::from(!is_quoted && text[0] == b'{');
     }
 
     fn add_whole(&mut self, whole: i64, text: &[u8]) {

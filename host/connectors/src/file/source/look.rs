@@ -1,7 +1,7 @@
 //! What planning finds out by looking into the input.
 
 use std::fs::File;
-use std::io::IsTerminal;
+use std::io::{ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use contextor_model::Problem;
@@ -13,7 +13,7 @@ use crate::file::place::{Place, input_name, unreadable};
 use crate::file::reader::{Reader, Reading};
 use crate::format::piece::Piece;
 use crate::format::survey::Survey;
-use crate::limits::{MIB, SURVEY_BYTES};
+use crate::limits::{MIB, SURVEY_BYTES, SURVEY_CELLS};
 
 #[derive(Default)]
 pub struct Look {
@@ -30,7 +30,7 @@ pub fn at(place: &Place, reading: &Reading, follow: bool, time: Option<&str>) ->
     let seen_all = match place {
         Place::Pipe(_) if is_declared => return Look::default(),
         Place::Pipe(path) => looker.pipe(path),
-        Place::Files { paths, .. } => looker.files(paths).map(|seen_all| seen_all && !follow),
+        Place::Files { paths, .. } => looker.files(paths, follow).map(|seen_all| seen_all && !follow),
     };
     let Looker { survey, mut notes, bytes, .. } = looker;
     match seen_all {
@@ -71,10 +71,13 @@ impl Looker<'_> {
         self.read(reader, path, |survey| is_whole || survey.rows == 0)
     }
 
-    fn files(&mut self, paths: &[PathBuf]) -> Result<bool, Vec<Problem>> {
+    fn files(&mut self, paths: &[PathBuf], follow: bool) -> Result<bool, Vec<Problem>> {
         let mut seen_all = true;
         for path in paths {
-            let opened = File::open(path).map_err(|error| unreadable(path, &error));
+            let opened = match File::open(path) {
+                Err(error) if follow && error.kind() == ErrorKind::NotFound => continue,
+                opened => opened.map_err(|error| unreadable(path, &error)),
+            };
             let reader = opened.and_then(|file| self.reading.open(Box::new(file), path, false));
             let outcome = reader
                 .map_err(|it| vec![it])
@@ -98,7 +101,10 @@ impl Looker<'_> {
         // A header offers fields, and may lack some, even with no record under it.
         self.survey.add(&*reader.layout, &Piece::of_file(Vec::new(), "".into(), 1, None))?;
         let mut is_first = true;
-        while self.bytes < SURVEY_BYTES && (std::mem::take(&mut is_first) || wants_more(&self.survey)) {
+        while self.bytes < SURVEY_BYTES
+            && self.survey.cells < SURVEY_CELLS
+            && (std::mem::take(&mut is_first) || wants_more(&self.survey))
+        {
             let Some(piece) = reader.next_piece().map_err(|error| vec![unreadable(path, &error)])? else {
                 break;
             };

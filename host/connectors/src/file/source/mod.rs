@@ -1,6 +1,7 @@
 //! The `file` source: its settings, and what the engine sees of it.
 
 mod excerpts;
+mod follow;
 mod look;
 mod parquet;
 mod progress;
@@ -39,7 +40,7 @@ pub struct Settings {
     fields: FieldSettings,
     /// Such as `utf-8` or `iso-8859-2`. Without it: UTF-8, UTF-16 or Windows-1252, as detected.
     encoding: Option<String>,
-    /// Keep reading as the file grows, and go on with the new file when it is rotated.
+    /// Keep reading as files grow, and take up new ones: after a rotation, or as they come to match the pattern.
     #[serde(default)]
     follow: bool,
 }
@@ -59,7 +60,8 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     let rules = Rules::new(&settings.fields, &mut problems);
     problems.extend(rules.refuse(|from| matches!(from, Selector::Topic(_)), "a file has no topic"));
     problems.extend(rules.refuse(|from| matches!(from, Selector::Label(_)), "only a message has that"));
-    let place = find(&settings).map(Arc::new).map_err(|problem| problems.push(problem));
+    let place = find(&settings, rules.declared.is_some(), &mut problems);
+    let place = place.map(Arc::new).map_err(|problem| problems.push(problem.at(["file"])));
     let reading = reading(&settings, rules).map_err(|found| problems.extend(found));
     let (Ok(place), Ok(reading)) = (place, reading) else { return Err(problems) };
     let declared = reading.rules.declared.clone();
@@ -106,10 +108,7 @@ fn prepare(
         }
         Place::Files { paths, .. } if !settings.follow => {
             let look = parquet::look(paths, &reading.rules, time);
-            let job = ParquetJob {
-                files: paths.iter().map(|path| (path.clone(), place.name_of(path))).collect(),
-                rules: look.rules.clone().unwrap_or_default(),
-            };
+            let job = ParquetJob { place: place.clone(), rules: look.rules.clone().unwrap_or_default() };
             Ok((look, Arc::new(job)))
         }
         _ => Err(Problem::error("Parquet has its index at its end, so it cannot be piped or followed")
@@ -122,28 +121,42 @@ fn is_parquet(settings: &Settings, place: &Place) -> bool {
     match (&settings.format, place) {
         (Some(format), _) => format.is_parquet(),
         (None, Place::Files { paths, .. }) => {
-            paths.iter().all(|path| extension(path) == ("parquet".into(), false))
+            let is_named_so = |path: &Path| extension(path) == ("parquet".into(), false);
+            if paths.is_empty() {
+                is_named_so(Path::new(&settings.file))
+            } else {
+                paths.iter().all(|it| is_named_so(it))
+            }
         }
         (None, Place::Pipe(_)) => false,
     }
 }
 
-fn find(settings: &Settings) -> Result<Place, Problem> {
-    match Place::find(&settings.file).map_err(|problem| problem.at(["file"]))? {
-        Place::Files { pattern: Some(_), .. } if settings.follow => {
-            Err(Problem::error("`follow` is for one file, not for a pattern")
-                .cure("Name the file that is being written; its rotations are followed.")
-                .at(["follow"]))
+/// A source that follows can wait for its first file, if it need not look at that to know its fields.
+fn find(settings: &Settings, has_fields: bool, warnings: &mut Vec<Problem>) -> Result<Place, Problem> {
+    let place = Place::find(&settings.file)?;
+    match place.absence(&settings.file) {
+        Some(absence) if settings.follow && has_fields => {
+            let message = format!("{} yet, so the source waits for it", absence.message);
+            warnings.push(Problem { severity: Severity::Warning, message, ..absence }.at(["file"]));
         }
-        place => Ok(place),
+        Some(absence) if settings.follow => {
+            let cure =
+                format!("{} To wait for it, name the `fields`.", absence.cure.as_deref().unwrap_or_default());
+            return Err(absence.cure(cure));
+        }
+        Some(absence) => return Err(absence),
+        None => {}
     }
+    Ok(place)
 }
 
 fn title(settings: &Settings, place: &Place) -> String {
     let name = input_name(Path::new(&settings.file));
     match place {
         Place::Files { paths, pattern: Some(_), .. } => {
-            format!("{name} ({})", counted(paths.len() as u64, "file"))
+            let followed = if settings.follow { ", followed" } else { "" };
+            format!("{name} ({}){followed}", counted(paths.len() as u64, "file"))
         }
         Place::Files { .. } if settings.follow => format!("{name}, followed"),
         _ => name,
@@ -160,7 +173,12 @@ impl Source for FileSource {
     }
 
     fn recovery(&self) -> Recovery {
-        if matches!(*self.place, Place::Pipe(_)) { Recovery::Never } else { Recovery::Rereads }
+        match *self.place {
+            Place::Pipe(_) => Recovery::Never,
+            // Files that grow at once interleave differently each time.
+            Place::Files { .. } if self.live && self.place.is_pattern() => Recovery::Rewinds,
+            Place::Files { .. } => Recovery::Rereads,
+        }
     }
 
     fn addresses(&self) -> Vec<Address> {
@@ -193,19 +211,15 @@ impl Source for FileSource {
     }
 
     fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
-        let (mut journal, mut first) = (run::journal_of(&self.place, Some(bookmark))?, None);
         let Place::Files { paths, .. } = &*self.place else { return Ok("what comes next".into()) };
+        if self.live {
+            return follow::place_of(&self.place, bookmark);
+        }
+        let (mut journal, mut first) = (run::journal_of(&self.place, Some(bookmark))?, None);
         for (number, path) in paths.iter().enumerate() {
             let place = match journal.start_of(number, path)? {
                 Start::Done => continue,
-                Start::Replaced if !self.live => return Err(replaced(path)),
-                Start::Replaced => {
-                    tracing::warn!(
-                        "{} was replaced; what was added to the old file since the checkpoint is not read",
-                        path.display()
-                    );
-                    "the start".into()
-                }
+                Start::Replaced => return Err(replaced(path)),
                 Start::Beginning => "the start".into(),
                 Start::At(_) if self.is_parquet => "the middle".into(),
                 Start::At(position) => format!("line {}", grouped(position.line)),
@@ -216,6 +230,6 @@ impl Source for FileSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(run::forward(self.job.clone(), self.place.clone(), feed))
+        Box::pin(run::forward(self.job.clone(), feed))
     }
 }

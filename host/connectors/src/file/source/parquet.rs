@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::Error;
+use contextor_model::connector::{Bookmark, Error};
 use contextor_model::wording::{plain_name, quoted_list};
 use contextor_model::{Kind, Problem};
 use indexmap::IndexMap;
 
 use super::look::{Look, naming};
-use super::progress::{Journal, Start, Sum, replaced};
-use super::run::{Job, Outlet, cannot_read, refusal};
+use super::progress::{Start, Sum, replaced};
+use super::run::{Job, Outlet, cannot_read, journal_of, refusal};
 use crate::field::{Rule, Rules, Selector};
 use crate::file::chunker::Position;
-use crate::file::place::unreadable;
+use crate::file::place::{Place, unreadable};
 use crate::format::parquet::ParquetFile;
 
 pub fn look(paths: &[PathBuf], rules: &Rules, time: Option<&str>) -> Look {
@@ -78,35 +78,32 @@ fn wider(a: Option<Kind>, b: Option<Kind>) -> Option<Kind> {
 }
 
 pub struct ParquetJob {
-    /// Each with its name for `$file`.
-    pub files: Vec<(PathBuf, Arc<str>)>,
+    pub place: Arc<Place>,
     pub rules: Vec<Rule>,
 }
 
 impl Job for ParquetJob {
-    /// A position's line is the number of a chunk.
-    fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
-        for (number, (path, name)) in self.files.iter().enumerate() {
+    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
+        let Place::Files { paths, .. } = &*self.place else { return Ok(()) };
+        let mut journal = journal_of(&self.place, bookmark)?;
+        for (number, path) in paths.iter().enumerate() {
             let first = match journal.start_of(number, path)? {
                 Start::Done => continue,
                 Start::Replaced => return Err(replaced(path)),
                 Start::Beginning => 0,
-                Start::At(position) => position.line,
+                Start::At(position) => position.rows_before(),
             };
             let failed = |cause| cannot_read(path, cause);
             journal.open(path);
             let (file, whole) =
                 (ParquetFile::open(path).map_err(failed)?, Sum::of_start(path, u64::MAX).map_err(failed)?);
             let inputs = file.bind(&self.rules).map_err(|problems| refusal(path, problems))?;
-            let mut chunks = file
-                .chunks(&self.rules, inputs, name.clone())
-                .map_err(failed)?
-                .zip(1..)
-                .skip(first as usize)
-                .peekable();
-            while let Some((chunk, next)) = chunks.next() {
-                let bookmark = journal.bookmark(whole, Position::before_line(next), chunks.peek().is_none());
-                if outlet.blocking_send(chunk.map_err(failed)?.up_to(bookmark)).is_err() {
+            let mut chunks =
+                file.chunks(&self.rules, inputs, self.place.name_of(path), first).map_err(failed)?.peekable();
+            while let Some(read) = chunks.next() {
+                let (chunk, rows) = read.map_err(failed)?;
+                let bookmark = journal.bookmark(whole, Position::after_rows(rows), chunks.peek().is_none());
+                if outlet.blocking_send(chunk.up_to(bookmark)).is_err() {
                     return Ok(());
                 }
             }

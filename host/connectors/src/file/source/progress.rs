@@ -1,7 +1,7 @@
 //! How far each file has been read, and whether it is still the same file.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,30 +11,37 @@ use contextor_model::connector::{Bookmark, Error};
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::follow::offset::progress_in;
 use super::run::cannot_read;
 use crate::file::chunker::Position;
 use crate::file::place::quoted;
 
 /// A bookmark is a list of these, in which a later one for a file outdates an earlier.
 #[derive(Clone, Serialize, Deserialize)]
-struct Progress {
-    path: String,
-    /// Its length and the time of its last change, when it was opened.
-    stamp: (u64, u128),
+pub struct Progress {
+    pub path: String,
+    /// When it was opened.
+    pub stamp: Stamp,
     /// How many bytes have been taken from it, and their XXH3-64.
-    taken: (u64, u64),
-    position: Position,
-    is_finished: bool,
+    pub taken: (u64, u64),
+    pub position: Position,
+    pub is_finished: bool,
 }
 
-fn lasting_name(path: &Path) -> String {
+/// A file's length, and the time of its last change in nanoseconds since 1970.
+pub type Stamp = (u64, u128);
+
+pub fn lasting_name(path: &Path) -> String {
     path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into()
 }
 
-fn stamp_of(path: &Path) -> (u64, u128) {
-    let Ok(found) = path.metadata() else { return (0, 0) };
-    let changed = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    (found.len(), changed.unwrap_or_default().as_nanos())
+pub fn stamp(file: &Metadata) -> Stamp {
+    let changed = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    (file.len(), changed.unwrap_or_default().as_nanos())
+}
+
+fn stamp_of(path: &Path) -> Stamp {
+    path.metadata().map_or((0, 0), |file| stamp(&file))
 }
 
 /// Counts and sums bytes before they are unpacked.
@@ -94,7 +101,7 @@ pub struct Journal {
 impl Journal {
     /// A source that names one file is taken to mean the same one, however it is named now.
     pub fn new(bookmark: Option<&Bookmark>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
-        let saved: Vec<Progress> = bookmark.map_or(Ok(Vec::new()), Bookmark::read)?;
+        let saved: Vec<Progress> = bookmark.map_or(Ok(Vec::new()), progress_in)?;
         let by_path: HashMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
         let stamps: HashSet<_> = paths.iter().map(|path| stamp_of(path)).collect();
         // Renaming a file changes neither its length nor its time.

@@ -9,12 +9,11 @@ use contextor_model::connector::{Bookmark, Chunk, Error, Feed};
 use contextor_model::{Problem, Severity};
 use tokio::sync::mpsc;
 
-use super::excerpts;
 use super::look::naming;
 use super::progress::{Journal, Start, Sum, Summed, replaced};
+use super::{excerpts, follow};
 use crate::field::Rule;
 use crate::file::chunker::Position;
-use crate::file::follow::Follower;
 use crate::file::pipe::Pipe;
 use crate::file::place::{Place, quoted};
 use crate::file::reader::{Reader, Reading};
@@ -28,7 +27,7 @@ pub type Outlet = mpsc::Sender<Chunk>;
 
 pub trait Job: Send + Sync {
     /// May block.
-    fn read(&self, outlet: &Outlet, journal: Journal) -> Result<(), Error>;
+    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error>;
 
     /// As [`contextor_model::connector::Source::excerpts`].
     fn excerpts(&self) -> Vec<Chunk> {
@@ -37,10 +36,10 @@ pub trait Job: Send + Sync {
 }
 
 /// The thread never holds the feed, so a read that blocks for ever cannot keep the run from ending.
-pub async fn forward(job: Arc<dyn Job>, place: Arc<Place>, feed: Feed) -> Result<(), Error> {
+pub async fn forward(job: Arc<dyn Job>, feed: Feed) -> Result<(), Error> {
     let (outlet, mut chunks) = mpsc::channel(1);
     let bookmark = feed.bookmark().cloned();
-    let read = move || job.read(&outlet, journal_of(&place, bookmark.as_ref())?);
+    let read = move || job.read(&outlet, bookmark.as_ref());
     let (report, outcome) = tokio::sync::oneshot::channel();
     std::thread::Builder::new()
         .name("file".into())
@@ -93,40 +92,45 @@ impl Job for TextJob {
         excerpts::of(paths).filter_map(read).flatten().collect()
     }
 
-    fn read(&self, outlet: &Outlet, mut journal: Journal) -> Result<(), Error> {
+    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
         let paths = match &*self.place {
             Place::Pipe(path) => {
                 let pipe = Pipe::at(path);
                 let is_whole = pipe.take_sample().map_err(|cause| cannot_read(path, cause))?;
                 return self.stream(Box::new(pipe.take()), path, !is_whole, None, outlet);
             }
+            Place::Files { .. } if self.follow => return follow::run(self, outlet, bookmark),
             Place::Files { paths, .. } => paths,
         };
-        let rounds = if self.follow { usize::MAX } else { paths.len() };
-        for (number, path) in paths.iter().enumerate().cycle().take(rounds) {
+        let mut journal = journal_of(&self.place, bookmark)?;
+        for (number, path) in paths.iter().enumerate() {
             if outlet.is_closed() {
                 break;
             }
             let start = match journal.start_of(number, path)? {
                 Start::Done => continue,
-                Start::Replaced if !self.follow => return Err(replaced(path)),
-                Start::Replaced | Start::Beginning => Position::default(),
+                Start::Replaced => return Err(replaced(path)),
+                Start::Beginning => Position::default(),
                 Start::At(position) => position,
             };
-            let watched = outlet.clone();
-            let stream = match self.follow {
-                true => Follower::open(path, move || watched.is_closed()).map(|it| Box::new(it) as Stream),
-                false => File::open(path).map(|it| Box::new(it) as Stream),
-            };
-            let stream = stream.map_err(|cause| cannot_read(path, cause))?;
+            let file = File::open(path).map_err(|cause| cannot_read(path, cause))?;
             journal.open(path);
-            self.stream(stream, path, self.follow, Some((&mut journal, start)), outlet)?;
+            self.stream(Box::new(file), path, false, Some((&mut journal, start)), outlet)?;
         }
         Ok(())
     }
 }
 
 impl TextJob {
+    pub fn open(&self, stream: Stream, path: &Path, arriving: bool) -> Result<Reader, Error> {
+        let reader = self.reading.open(stream, path, arriving).map_err(|it| refusal(path, vec![it]))?;
+        let mut reader = reader.named(self.place.name_of(path));
+        reader.size_pieces_for(
+            self.rules.as_ref().or(self.reading.rules.declared.as_ref()).map_or(1, Vec::len),
+        );
+        Ok(reader)
+    }
+
     fn stream(
         &self,
         stream: Stream,
@@ -136,12 +140,7 @@ impl TextJob {
         outlet: &Outlet,
     ) -> Result<(), Error> {
         let sum = Sum::default();
-        let summed = Box::new(Summed { stream, sum: sum.clone() });
-        let reader = self.reading.open(summed, path, arriving).map_err(|it| refusal(path, vec![it]))?;
-        let mut reader = reader.named(self.place.name_of(path));
-        reader.size_pieces_for(
-            self.rules.as_ref().or(self.reading.rules.declared.as_ref()).map_or(1, Vec::len),
-        );
+        let mut reader = self.open(Box::new(Summed { stream, sum: sum.clone() }), path, arriving)?;
         if let Some((_, start)) = &resumption {
             reader.skip_to(*start).map_err(|cause| cannot_read(path, cause))?;
         }
@@ -152,14 +151,12 @@ impl TextJob {
             let piece = piece.unwrap_or_else(|| Piece::of_file(Vec::new(), "".into(), 1, None));
             let decoder = match &decoder {
                 Some(decoder) => decoder,
-                None => {
-                    &*decoder.insert(Arc::new(self.decoder(&reader, &piece).map_err(|it| refusal(path, it))?))
-                }
+                None => &*decoder.insert(self.decoder(&reader, &piece).map_err(|it| refusal(path, it))?),
             };
             let taken = sum.get();
             let mut chunk = decoder.chunk(piece, taken.0 - std::mem::replace(&mut worked, taken.0));
             if let Some((journal, _)) = &mut resumption {
-                chunk = chunk.up_to(journal.bookmark(taken, reader.position(), is_last && !self.follow));
+                chunk = chunk.up_to(journal.bookmark(taken, reader.position(), is_last));
             }
             if outlet.blocking_send(chunk).is_err() || is_last {
                 return Ok(());
@@ -167,16 +164,16 @@ impl TextJob {
         }
     }
 
-    fn decoder(&self, reader: &Reader, first: &Piece) -> Result<Decoder, Vec<Problem>> {
+    pub fn decoder(&self, reader: &Reader, first: &Piece) -> Result<Arc<Decoder>, Vec<Problem>> {
         if let Some(rules) = &self.rules {
-            return Decoder::new(&*reader.layout, rules.clone());
+            return Decoder::new(&*reader.layout, rules.clone()).map(Arc::new);
         }
         let mut survey = Survey::new(&self.reading.rules, None);
         survey.add(&*reader.layout, first)?;
         let (rules, mut findings) = survey.finish(false);
         findings.problems.retain(|problem| problem.severity == Severity::Error);
         if findings.problems.is_empty() {
-            Decoder::new(&*reader.layout, rules)
+            Decoder::new(&*reader.layout, rules).map(Arc::new)
         } else {
             Err(findings.problems)
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::scan::{Scanner, quote_or_backslash};
+use super::scan::{Scanner, is_whole_document, quote_or_backslash};
 use crate::format::layout::{Cutter, Head, LineCutter, lines};
 use crate::limits::DOCUMENT_BYTES;
 
@@ -20,7 +20,10 @@ impl Framing {
     /// With `arrays_are_documents`, a file that is one array is one document.
     pub fn detect(head: Head, arrays_are_documents: bool) -> Self {
         const LINES_SAMPLED: usize = 50;
-        let text = head.whole_lines();
+        let text = match head.whole_lines() {
+            [] if is_whole_document(head.text) => head.text,
+            lines => lines,
+        };
         let is_filled = |line: &Range<usize>| !text[line.clone()].trim_ascii().is_empty();
         let is_comment =
             |line: &Range<usize>| matches!(&text[line.clone()], [b'#' | b'`', ..] | [b'/', b'/', ..]);
@@ -63,7 +66,7 @@ impl Framing {
 
     pub fn cutter(self) -> Box<dyn Cutter> {
         match self {
-            Framing::Lines => Box::new(LineCutter),
+            Framing::Lines => Box::new(JsonLines),
             _ => Box::new(Brackets { in_array: matches!(self, Framing::Array(_)), ..Brackets::default() }),
         }
     }
@@ -105,6 +108,18 @@ fn has_several_documents(input: &[u8], message: Range<usize>) -> bool {
 
 fn is_between(byte: u8) -> bool {
     byte.is_ascii_whitespace() || matches!(byte, b',' | b']')
+}
+
+struct JsonLines;
+
+impl Cutter for JsonLines {
+    fn cut(&mut self, pending: &[u8]) -> usize {
+        LineCutter.cut(pending)
+    }
+
+    fn is_whole(&self, rest: &[u8]) -> bool {
+        is_whole_document(rest)
+    }
 }
 
 /// Follows brackets and quotes and checks nothing else. It can stop at any byte and go on later.

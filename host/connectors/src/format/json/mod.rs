@@ -98,6 +98,14 @@ impl Layout for Json {
         offers::leaves(records, self.framing, self.each.as_ref()).into_iter().map(Offer::named).collect()
     }
 
+    fn density(&self, records: &[u8]) -> Option<(usize, usize)> {
+        Some(offers::density(records, self.framing, self.each.as_ref()))
+    }
+
+    fn most_absent_cells(&self, fields: usize) -> usize {
+        fields
+    }
+
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>> {
         let (mut document, mut element) = (Tree::default(), Tree::default());
         let (mut width, mut indexes, mut takers, mut named_taker) = (0, Vec::new(), Vec::new(), None);

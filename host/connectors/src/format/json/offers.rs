@@ -17,7 +17,17 @@ const LONGEST_NAME: usize = 1024;
 
 /// Every path to something that is not an object, in the order in which they first occur.
 pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<String> {
-    let mut walk = Walk { found: IndexSet::new(), name: String::new(), bare: false };
+    walk(input, framing, each).found
+}
+
+/// How many rows there are, and how many values in them.
+pub fn density(input: &[u8], framing: Framing, each: Option<&Path>) -> (usize, usize) {
+    let walk = walk(input, framing, each);
+    (walk.rows, walk.values)
+}
+
+fn walk(input: &[u8], framing: Framing, each: Option<&Path>) -> Walk {
+    let mut walk = Walk::default();
     framing.for_each(input, 0..input.len(), |span: Range<usize>| {
         let (known, mut scanner) = (walk.found.len(), Scanner::new(input, span));
         let steps = each.map(|path| &path.steps[..]);
@@ -34,19 +44,23 @@ pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<S
     if walk.bare && (walk.found.is_empty() || each.is_some()) {
         walk.found.insert(BARE_NAME.into());
     }
-    walk.found
+    walk
 }
 
+#[derive(Default)]
 struct Walk {
     found: IndexSet<String>,
     name: String,
     bare: bool,
+    rows: usize,
+    values: usize,
 }
 
 impl Walk {
     /// Under `each`, what surrounds the array is offered too.
     fn document(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
         self.name.clear();
+        self.rows += usize::from(each.is_none());
         if scanner.peek() == Some(b'{') { self.object(scanner, each) } else { self.descend(scanner, each) }
     }
 
@@ -94,6 +108,7 @@ impl Walk {
             if scanner.peek() == Some(b'{') {
                 return self.object(scanner, each);
             }
+            self.values += 1;
             if self.found.len() <= COLUMNS && !self.found.contains(&self.name) {
                 self.found.insert(self.name.clone());
             }

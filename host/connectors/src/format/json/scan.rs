@@ -191,6 +191,14 @@ impl<'a> Scanner<'a> {
     }
 }
 
+/// Whether the text is one object, or one array of objects.
+pub fn is_whole_document(text: &[u8]) -> bool {
+    let mut scanner = Scanner::new(text, 0..text.len());
+    let inner = text.trim_ascii();
+    inner.strip_suffix(b"]").unwrap_or(inner).trim_ascii_end().ends_with(b"}")
+        && scanner.skip().and_then(|()| scanner.finish()).is_ok()
+}
+
 const IN_WORD: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0_u8);
     while byte < 128 {

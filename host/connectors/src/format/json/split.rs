@@ -7,12 +7,11 @@ use super::path::Tree;
 use super::scan::Scanner;
 use super::shape::Shape;
 use crate::field::Flaw;
+pub use crate::format::grid::TOO_MANY_VALUES;
 use crate::format::grid::{Cell, Form, Grid};
 use crate::format::layout::Splitter;
 use crate::format::piece::Part;
 use crate::limits::CELLS_PER_CHUNK;
-
-pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
 
 pub struct JsonSplitter {
     pub framing: Framing,
@@ -53,7 +52,7 @@ impl JsonSplitter {
         for part in parts {
             self.framing.for_each(grid.input, part, |span| {
                 let first = grid.cells.len();
-                if let Some(shape) = shape.as_ref().filter(|_| first <= CELLS_PER_CHUNK) {
+                if let Some(shape) = shape.as_ref().filter(|_| first + self.width <= CELLS_PER_CHUNK) {
                     grid.cells.resize(first + self.width, Cell::default());
                     match shape.read(grid.input, span.clone(), &mut grid.cells[first..]) {
                         Some(()) => return grid.end_row(span),
@@ -83,6 +82,7 @@ impl JsonSplitter {
         if elements.is_empty() {
             return Err("it is an empty array");
         }
+        grid.check_room(elements.len())?;
         for element in elements {
             if let Err(flaw) = self.record(element.clone(), row, grid) {
                 grid.fault(element, flaw);
@@ -93,23 +93,28 @@ impl JsonSplitter {
 
     #[inline]
     fn record(&self, span: Range<usize>, row: &mut [Cell], grid: &mut Grid) -> Result<(), Flaw> {
+        grid.check_room(1)?;
         row.fill(Cell::default());
         pick(&self.document, self.bare, span.clone(), row, grid)?;
         match &self.each {
             None => push(row, span, grid),
-            Some(each) => each.rows(row, grid),
+            Some(each) => each.rows(row, span.len(), grid),
         }
     }
 }
 
 impl Each {
-    fn rows(&self, outer: &[Cell], grid: &mut Grid) -> Result<(), Flaw> {
+    /// `size` is that of the whole document.
+    fn rows(&self, outer: &[Cell], size: usize, grid: &mut Grid) -> Result<(), Flaw> {
         let array = outer[self.array];
         if array.form() != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
             return Err("it has no array at the path that `each` names");
         }
         let (first_cell, mut row) = (grid.cells.len(), outer.to_vec());
-        for (index, element) in elements(array.span(), grid)?.into_iter().enumerate() {
+        let (first_row, first_fault, elements) =
+            (grid.rows(), grid.faults.len(), elements(array.span(), grid)?);
+        grid.check_room(elements.len())?;
+        for (index, element) in elements.into_iter().enumerate() {
             row.fill(Cell::default());
             for cell in &self.indexes {
                 row[*cell] =
@@ -121,13 +126,18 @@ impl Each {
             }
         }
         // What no element has comes from the document around them.
-        for (column, inherited) in outer.iter().enumerate().filter(|(_, cell)| cell.form() != Form::Absent) {
+        let mut shared = 0;
+        for (column, inherited) in outer[..self.array].iter().enumerate() {
             let rows = &mut grid.cells[first_cell..];
-            if rows.chunks_exact(outer.len()).all(|row| row[column].form() == Form::Absent) {
+            if inherited.form() != Form::Absent
+                && rows.chunks_exact(outer.len()).all(|row| row[column].form() == Form::Absent)
+            {
                 rows.chunks_exact_mut(outer.len()).for_each(|row| row[column] = *inherited);
+                shared += inherited.span().len();
             }
         }
-        Ok(())
+        let repeated = shared.saturating_mul(grid.rows() - first_row);
+        grid.allow_repeating(repeated, size).inspect_err(|_| grid.truncate(first_row, first_fault))
     }
 }
 
@@ -158,9 +168,7 @@ fn pick(
 
 #[inline]
 pub fn push(row: &[Cell], span: Range<usize>, grid: &mut Grid) -> Result<(), Flaw> {
-    if grid.cells.len() > CELLS_PER_CHUNK {
-        return Err(TOO_MANY_VALUES);
-    }
+    grid.check_room(1)?;
     grid.cells.extend_from_slice(row);
     grid.end_row(span);
     Ok(())

@@ -1,6 +1,10 @@
 //! Parquet, which brings its own types and so needs no layout. It is read and written only as a file.
 
+mod batches;
+mod budget;
 mod convert;
+mod encodings;
+mod pages;
 mod read;
 mod write;
 

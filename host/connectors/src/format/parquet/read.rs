@@ -1,32 +1,30 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
-use arrow_schema::{DataType, Fields, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{DataType, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Origin, Reject};
+use contextor_model::wording::grouped;
 use contextor_model::{Kind, Problem, arrow_schema};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::schema::types::TypePtr;
 
+use super::batches::{Batches, guarded};
 use super::convert::{self, kind_of};
 use crate::field::Rule;
 use crate::field::print::Values;
 use crate::format::layout::Input;
 use crate::format::table::Names;
-
-const ROWS_PER_CHUNK: usize = 8192;
+use crate::limits::{COLUMNS, REJECT_TEXT_BYTES};
 
 pub struct ParquetFile {
-    builder: ParquetRecordBatchReaderBuilder<File>,
+    file: File,
+    metadata: ArrowReaderMetadata,
     path: Arc<Path>,
     leaves: Vec<Leaf>,
 }
@@ -45,13 +43,12 @@ impl ParquetFile {
         // Parquet's own types are enough, and spare the many ways in which Arrow can hold the same values.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let file = File::open(path)?;
-        let builder = guarded(|| {
-            let metadata = ArrowReaderMetadata::load(&file, options)?;
-            with_int96_in_microseconds(metadata)
-                .map(|it| ParquetRecordBatchReaderBuilder::new_with_metadata(file, it))
-        })?;
+        let metadata = guarded(|| with_int96_in_microseconds(ArrowReaderMetadata::load(&file, options)?))?;
         let mut leaves = Vec::new();
-        collect_leaves(builder.schema().fields(), None, &mut leaves);
+        collect_leaves(metadata.schema().fields(), None, &mut leaves);
+        if leaves.len() > COLUMNS {
+            return Err(io::Error::other(format!("it has more than {} columns", grouped(COLUMNS as u64))));
+        }
         let mut routes = HashSet::new();
         if let Some(second) = leaves.iter().find(|leaf| !routes.insert(&leaf.route)) {
             let name = second.route.join(".");
@@ -59,7 +56,7 @@ impl ParquetFile {
                 "it has two columns named `{name}`; write it with other names"
             )));
         }
-        Ok(ParquetFile { builder, path: path.into(), leaves })
+        Ok(ParquetFile { file, metadata, path: path.into(), leaves })
     }
 
     /// Each column's name, and its type if a field can hold it.
@@ -85,78 +82,70 @@ impl ParquetFile {
         if problems.is_empty() { Ok(inputs) } else { Err(problems) }
     }
 
-    /// `inputs` come from [`Self::bind`], and `name` is for `$file`. The chunks share the file's size as their work.
+    /// `inputs` come from [`Self::bind`], and `name` is for `$file`. Each chunk comes with the number of rows up to its
+    /// end. The chunks share the file's size as their work.
     pub fn chunks(
         self,
         rules: &[Rule],
         inputs: Vec<Vec<Input>>,
         name: Arc<str>,
-    ) -> io::Result<impl Iterator<Item = io::Result<Chunk>> + use<>> {
-        let root =
-            |input: &Input| if let Input::Cell(leaf) = input { Some(self.leaves[*leaf].root) } else { None };
-        let mask =
-            ProjectionMask::roots(self.builder.parquet_schema(), inputs.iter().flatten().filter_map(root));
+        first_row: u64,
+    ) -> io::Result<impl Iterator<Item = io::Result<(Chunk, u64)>> + use<>> {
+        let leaf =
+            |input: &Input| if let Input::Cell(leaf) = input { Some(&self.leaves[*leaf]) } else { None };
+        let read: Vec<&Leaf> = inputs.iter().flatten().filter_map(leaf).collect();
+        let routes: HashSet<&[String]> = read.iter().map(|leaf| &leaf.route[..]).collect();
+        let columns = self.metadata.parquet_schema().columns().iter().enumerate();
+        let columns =
+            columns.filter(|(_, it)| routes.contains(it.path().parts())).map(|(at, _)| at).collect();
+        let roots: BTreeSet<usize> = read.iter().map(|leaf| leaf.root).collect();
         let size = u128::from(self.path.metadata()?.len());
-        let total = self.builder.metadata().file_metadata().num_rows().max(1) as u128;
+        let total = self.metadata.metadata().file_metadata().num_rows().max(1) as u128;
         let work_before = move |row: u64| (size * u128::from(row).min(total) / total) as u64;
-        let mut batches =
-            guarded(|| self.builder.with_projection(mask).with_batch_size(ROWS_PER_CHUNK).build())?;
+        let mut batches = Batches::new(self.file, self.metadata, columns, first_row)?;
         let schema = arrow_schema(&rules.iter().map(Rule::field).collect::<Vec<_>>());
         let decoder = Arc::new(BatchDecoder {
             path: self.path,
             name,
             leaves: self.leaves,
+            roots: roots.into_iter().zip(0..).collect(),
             rules: rules.into(),
             inputs,
             schema,
         });
-        let mut next_row = 0;
+        let mut next_row = first_row;
         let mut chunk = move |batch: RecordBatch| {
             let (decoder, first) = (decoder.clone(), next_row);
             next_row += batch.num_rows() as u64;
             let work = work_before(next_row) - work_before(first);
-            Chunk::new(work, move || decoder.decode(batch, first))
+            (Chunk::new(work, move || decoder.decode(batch, first)), next_row)
         };
-        Ok(std::iter::from_fn(move || {
-            guarded(|| batches.next().transpose()).map(|batch| batch.map(&mut chunk)).transpose()
-        }))
+        Ok(std::iter::from_fn(move || batches.read().map(|batch| batch.map(&mut chunk)).transpose()))
     }
 }
 
 /// In nanoseconds, a legacy timestamp such as 9999-01-01 would wrap around to another date.
 fn with_int96_in_microseconds(metadata: ArrowReaderMetadata) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let is_int96 =
-        |column: &TypePtr| column.is_primitive() && column.get_physical_type() == PhysicalType::INT96;
-    let columns = metadata.parquet_schema().root_schema().get_fields();
-    if !columns.iter().any(is_int96) {
+    let schema = metadata.parquet_schema();
+    if !schema.columns().iter().any(|column| column.physical_type() == PhysicalType::INT96) {
         return Ok(metadata);
     }
-    let fields =
-        metadata.schema().fields().iter().zip(columns).map(|(field, column)| match field.data_type() {
-            DataType::Timestamp(_, zone) if is_int96(column) => field
-                .as_ref()
-                .clone()
-                .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
-            _ => field.as_ref().clone(),
-        });
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Fields>())));
+    let fields = in_microseconds(metadata.schema().fields(), schema.root_schema().get_fields());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
 }
 
-/// The library may panic on a damaged file.
-fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> io::Result<T> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) => {
-            Err(io::Error::other(match error.to_string().split_once("Disabled feature at compile time: ") {
-                Some((_, codec)) => {
-                    format!("{codec} compression is not read; write the file with Snappy or Zstandard")
-                }
-                None => error.to_string(),
-            }))
-        }
-        Err(_) => Err(io::Error::other("the Parquet file is damaged")),
-    }
+fn in_microseconds(fields: &Fields, columns: &[TypePtr]) -> Fields {
+    let convert = |(field, column): (&FieldRef, &TypePtr)| {
+        field.as_ref().clone().with_data_type(match field.data_type() {
+            DataType::Timestamp(_, zone) if column.get_physical_type() == PhysicalType::INT96 => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            DataType::Struct(members) => DataType::Struct(in_microseconds(members, column.get_fields())),
+            other => other.clone(),
+        })
+    };
+    fields.iter().zip(columns).map(convert).collect()
 }
 
 fn collect_leaves(fields: &Fields, parent: Option<&Leaf>, leaves: &mut Vec<Leaf>) {
@@ -176,6 +165,8 @@ struct BatchDecoder {
     path: Arc<Path>,
     name: Arc<str>,
     leaves: Vec<Leaf>,
+    /// Where each root that is read stands in a batch.
+    roots: HashMap<usize, usize>,
     rules: Vec<Rule>,
     inputs: Vec<Vec<Input>>,
     schema: SchemaRef,
@@ -218,8 +209,8 @@ impl BatchDecoder {
                 batch.num_rows(),
             ))));
         };
-        let (root, inner) = self.leaves[leaf].route.split_first()?;
-        inner.iter().try_fold(batch.column_by_name(root)?.clone(), |array, name| {
+        let Leaf { route, root, .. } = &self.leaves[leaf];
+        route[1..].iter().try_fold(batch.columns().get(self.roots[root])?.clone(), |array, name| {
             let member = array.as_struct_opt()?.column_by_name(name)?;
             let absent: BooleanArray = (0..array.len()).map(|row| array.is_null(row)).collect();
             arrow_select::nullif::nullif(member, &absent).ok()
@@ -234,6 +225,7 @@ impl BatchDecoder {
             text.push(b',');
         }
         text.pop();
+        text.truncate(REJECT_TEXT_BYTES);
         let text = String::from_utf8_lossy(&text).into();
         Origin { place: self.path.display().to_string(), line: Some(first + row as u64 + 1), text }
     }

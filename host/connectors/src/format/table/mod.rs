@@ -115,6 +115,10 @@ impl Layout for Table {
         Ok(Binding { splitter: Box::new(splitter), inputs })
     }
 
+    fn most_absent_cells(&self, _: usize) -> usize {
+        self.names.optional_columns()
+    }
+
     fn suggests_decimal_comma(&self) -> bool {
         self.dialect.suggests_decimal_comma()
     }
@@ -165,6 +169,10 @@ impl TableSplitter {
         } else if cells.len() < fewest || (filled >= Some(kept) && !open_ended) {
             let reason = format!("it has {}, not {kept}", counted(cells.len() as u64, "cell"));
             grid.fault(span, reason);
+        } else if cells.len() < kept
+            && let Err(flaw) = grid.check_room(1)
+        {
+            grid.fault(span, flaw);
         } else {
             grid.cells.resize((grid.rows() + 1) * kept, Default::default());
             grid.end_row(span);

@@ -41,6 +41,11 @@ impl Names {
         self.distinct.iter().zip(&self.written).map(offer).collect()
     }
 
+    /// Those without a name at the end of a header, which a record need not have.
+    pub fn optional_columns(&self) -> usize {
+        self.written.iter().rev().take_while(|name| self.has_header && name.is_empty()).count()
+    }
+
     pub fn bind(&self, rules: &[Rule]) -> Result<(Vec<Vec<Input>>, Widths), Vec<Problem>> {
         let (mut turn, mut needed) = (0, 0);
         let inputs = bind_inputs(rules, |rule, selector| {
@@ -59,7 +64,7 @@ impl Names {
         })?;
         let kept = self.written.len().max(needed).max(1);
         let fewest = match self.has_header {
-            true => self.written.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
+            true => self.written.len() - self.optional_columns(),
             false => kept,
         };
         let picks = rules.iter().flat_map(|rule| &rule.from).any(|from| matches!(from, Selector::Number(_)));

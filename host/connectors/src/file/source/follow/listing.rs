@@ -1,0 +1,140 @@
+//! The files that a followed source has at one moment.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::fingerprint::{Fingerprint, Likeness};
+use super::offset::{FileId, Offset, file_name};
+use super::stream::{is_gzip, unpacked};
+use super::tail::Tail;
+use crate::file::place::Place;
+use crate::file::source::progress::{Stamp, stamp};
+
+/// Files that agree for so long do not do so by chance.
+pub const TELLING_BYTES: u64 = 1024;
+
+#[derive(Clone)]
+pub struct Listed {
+    pub path: PathBuf,
+    /// As in an offset.
+    pub absolute: String,
+    pub id: Option<FileId>,
+    pub stamp: Stamp,
+}
+
+impl Listed {
+    fn new(path: PathBuf, absolute: String, file: &Metadata) -> Self {
+        Listed { path, absolute, id: FileId::of(file), stamp: stamp(file) }
+    }
+
+    /// Whether it stands where the offset's file stood, or is that very file.
+    pub fn succeeds(&self, offset: &Offset) -> bool {
+        self.id == offset.id || (self.absolute == offset.path && !offset.is_rotated)
+    }
+
+    /// Whether equal content would make it a copy. Two short files may well have the same rows.
+    pub fn may_be_copy_of(&self, offset: &Offset, was_seen: bool) -> bool {
+        let (name, other) = (file_name(&self.absolute), offset.file_name());
+        let has_moved = !was_seen && (name == other || self.stamp == offset.stamp);
+        self.absolute != offset.path
+            && offset.fingerprint.length > 0
+            && (offset.fingerprint.length >= TELLING_BYTES
+                || has_moved
+                || has_suffix(name, other)
+                || has_suffix(other, name))
+    }
+}
+
+/// As `log.1`, `log.gz` and `log~` have to `log`.
+fn has_suffix(name: &str, base: &str) -> bool {
+    name.strip_prefix(base).is_some_and(|suffix| suffix.starts_with(|first: char| !first.is_alphanumeric()))
+}
+
+pub struct Listing {
+    /// In the order of their names. A file with several names is there once.
+    pub files: Vec<Listed>,
+    /// The other files in some folders.
+    neighbours: HashMap<PathBuf, Vec<Listed>>,
+}
+
+impl Listing {
+    pub fn of(place: &Place) -> Self {
+        let mut ids = HashSet::new();
+        let list = |(path, absolute): (PathBuf, String)| {
+            let file = path.metadata().ok().filter(Metadata::is_file)?;
+            Some(Listed::new(path, absolute, &file)).filter(|listed| ids.insert(listed.id))
+        };
+        Listing {
+            files: place.paths_now().into_iter().filter_map(list).collect(),
+            neighbours: HashMap::new(),
+        }
+    }
+
+    /// Where the offset's file may have gone when it was rotated: it has been renamed in its folder, or copied
+    /// to its name with a suffix.
+    pub fn rotations_of(&mut self, offset: &Offset) -> Vec<Listed> {
+        let folder = Path::new(&offset.path).parent().unwrap_or(Path::new(""));
+        let neighbours = self.neighbours.entry(folder.into()).or_insert_with(|| {
+            let ids: HashSet<_> = self.files.iter().map(|listed| listed.id).collect();
+            let list = |entry: std::fs::DirEntry| {
+                let file = entry.metadata().ok().filter(Metadata::is_file)?;
+                Some(Listed::new(entry.path(), entry.path().to_string_lossy().into(), &file))
+            };
+            let all = folder.read_dir().into_iter().flatten().flatten().filter_map(list);
+            all.filter(|listed| !ids.contains(&listed.id)).collect()
+        });
+        let is_copy = |listed: &Listed| {
+            has_suffix(file_name(&listed.absolute), offset.file_name())
+                && listed.stamp.1 >= offset.stamp.1
+                && offset.position.line > 0
+        };
+        neighbours.iter().filter(|listed| listed.id == offset.id || is_copy(listed)).cloned().collect()
+    }
+}
+
+/// A file that is open to be compared with what has been read.
+pub struct Candidate {
+    file: File,
+    is_gzip: bool,
+    head: Fingerprint,
+}
+
+impl Candidate {
+    /// None if it has gone or been replaced since it was listed.
+    pub fn open(listed: &Listed, is_text: bool) -> io::Result<Option<Self>> {
+        let file = match File::open(&listed.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        if FileId::of(&file.metadata()?) != listed.id {
+            return Ok(None);
+        }
+        let is_gzip = is_text && is_gzip(&file)?;
+        let head = Fingerprint::of_head(unpacked(file.try_clone()?, is_gzip))?;
+        Ok(Some(Candidate { file, is_gzip, head }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.head.length == 0
+    }
+
+    /// Whether it is long enough, or so named, that it does not begin like the offset's file by chance.
+    pub fn is_telling(&self, listed: &Listed, offset: &Offset) -> bool {
+        self.head.length >= TELLING_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
+    }
+
+    pub fn compare(&self, known: &Fingerprint) -> io::Result<Likeness> {
+        if !self.head.agrees_with(known) {
+            return Ok(Likeness::Differs);
+        }
+        io::Seek::rewind(&mut &self.file)?;
+        // A bare hash is of the bytes on disk.
+        known.compare(unpacked(self.file.try_clone()?, self.is_gzip && !known.has_only_hash()))
+    }
+
+    pub fn into_tail(self, path: PathBuf) -> Tail {
+        Tail::new(self.file, self.is_gzip, path)
+    }
+}

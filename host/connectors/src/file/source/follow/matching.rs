@@ -1,0 +1,283 @@
+//! Which of the source's files holds which content.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::Error;
+
+use super::fingerprint::Likeness;
+use super::listing::{Candidate, Listed, Listing, TELLING_BYTES};
+use super::offset::{FileId, Offset};
+use super::{Followed, Follower, LISTING_SHARE};
+use crate::file::place::quoted;
+use crate::file::source::progress::Stamp;
+use crate::file::source::run::cannot_read;
+use crate::format::Format;
+
+/// A copy under another name is read as a file of its own if the original is still there so long after the copy
+/// last changed, or at the latest after the second of these.
+const COPY_SETTLES: Duration = Duration::from_secs(2);
+const COPY_AT_MOST: Duration = Duration::from_secs(60);
+
+/// So many offsets of files that have gone are kept in any case. The others are forgotten as new files come, and not
+/// before, since a folder may be out of reach for a while.
+const GONE_KEPT: usize = 16;
+
+/// A file that is waited for.
+pub struct Undecided {
+    stamp: Stamp,
+    changed: Instant,
+    since: Instant,
+    /// Comparing a large file takes long, so it is not done at every poll.
+    next_look: Instant,
+    has_warned: bool,
+}
+
+enum Verdict {
+    /// It holds the followed content of that number.
+    Known(usize),
+    New,
+    /// All its rows have been read from a longer original, which has gone.
+    Stale,
+    Undecided,
+}
+
+impl Follower<'_> {
+    /// Finds the files that can simply be read on, and returns the others.
+    pub(super) fn recognise(&mut self, listing: &Listing) -> Result<Vec<Listed>, Error> {
+        let mut unknown: HashMap<_, _> = listing.files.iter().map(|listed| (listed.id, listed)).collect();
+        for followed in self.followed.iter_mut().rev() {
+            let listed = unknown.get(&followed.offset.id).copied();
+            let was_listed = std::mem::take(&mut followed.is_listed);
+            if let Some(listed) = listed
+                && followed.is_intact(listed).map_err(|cause| cannot_read(&listed.path, cause))?
+            {
+                unknown.remove(&listed.id);
+                followed.list_as(listed);
+            } else if was_listed {
+                followed.changed = Instant::now();
+            }
+        }
+        self.undecided.retain(|id, _| unknown.contains_key(id));
+        Ok(listing.files.iter().filter(|listed| unknown.contains_key(&listed.id)).cloned().collect())
+    }
+
+    /// Reads the rest of a file that was rotated out of reach: while no run had it open, or by copying and emptying it.
+    pub(super) fn seek_rotated(&mut self, number: usize, listing: &mut Listing) -> Result<(), Error> {
+        let followed = &mut self.followed[number];
+        let is_in_reach = followed.tail.as_ref().is_some_and(|tail| tail.is_open() && !tail.is_rewritten());
+        if followed.is_listed || is_in_reach || std::mem::replace(&mut followed.was_sought, true) {
+            return Ok(());
+        }
+        let (offset, path) = (followed.offset.clone(), followed.path.clone());
+        if !self.job.place.covers(&offset.path) {
+            return Ok(());
+        }
+        for rotated in listing.rotations_of(&offset) {
+            if rotated.stamp == offset.stamp && offset.is_complete {
+                self.followed[number].was_found = true;
+                break;
+            }
+            // It is none of the source's files, so it need not be readable.
+            let Ok(Some(candidate)) = Candidate::open(&rotated, self.is_text()) else { continue };
+            if matches!(candidate.compare(&offset.fingerprint), Ok(Likeness::Continues)) {
+                let followed = &mut self.followed[number];
+                (followed.tail, followed.is_current, followed.was_found) =
+                    (Some(candidate.into_tail(path)), false, true);
+                self.read(number)?;
+                // Nobody but the logger is followed into another file.
+                if let Some(tail) = self.followed[number].tail.as_ref().filter(|_| rotated.id != offset.id) {
+                    tail.raw.lock().file = None;
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the files that were not recognised, first those that go on from an offset.
+    pub(super) fn take_up(&mut self, unknown: &[Listed], newest: u128) -> Result<(), Error> {
+        let mut new = Vec::new();
+        for listed in unknown {
+            let is_untouched = |it: &Followed| {
+                let Offset { id, stamp, is_complete, .. } = *it.offset;
+                id.is_none() && is_complete && stamp == listed.stamp && listed.succeeds(&it.offset)
+            };
+            if let Some(followed) = self.followed.iter_mut().find(|it| is_untouched(it)) {
+                followed.list_as(listed);
+                continue;
+            }
+            if self.undecided.get(&listed.id).is_some_and(|waiting| waiting.next_look > Instant::now()) {
+                continue;
+            }
+            let Some(candidate) = self.open(listed)? else { continue };
+            match self.judge(listed, &candidate).map_err(|cause| cannot_read(&listed.path, cause))? {
+                Verdict::Known(number) => self.start(number, listed, candidate, newest)?,
+                Verdict::New => new.push((listed, false)),
+                Verdict::Stale => new.push((listed, true)),
+                Verdict::Undecided => {}
+            }
+        }
+        for (listed, is_stale) in new {
+            let Some(candidate) = self.open(listed)? else { continue };
+            self.rotate(listed)?;
+            self.forget_some(unknown);
+            self.followed.push(Followed { is_stale, ..Followed::new(Offset::default()) });
+            self.start(self.followed.len() - 1, listed, candidate, newest)?;
+        }
+        Ok(())
+    }
+
+    fn is_text(&self) -> bool {
+        !matches!(self.job.reading.format, Some(Format::Bytes))
+    }
+
+    /// None if there is nothing to read yet. A writer goes on with the old file until the new one has content.
+    fn open(&mut self, listed: &Listed) -> Result<Option<Candidate>, Error> {
+        if listed.stamp.0 == 0 {
+            return Ok(None);
+        }
+        match Candidate::open(listed, self.is_text()) {
+            // Tools make a file first, and give it its owner and mode afterwards.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.wait_for(listed)
+                    .warn_once(&format!("cannot be read, and is tried again: {error}"), listed);
+                Ok(None)
+            }
+            opened => {
+                Ok(opened.map_err(|cause| cannot_read(&listed.path, cause))?.filter(|it| !it.is_empty()))
+            }
+        }
+    }
+
+    fn judge(&mut self, listed: &Listed, candidate: &Candidate) -> io::Result<Verdict> {
+        let is_own = |it: &Followed| !it.is_listed && listed.succeeds(&it.offset);
+        let all = || self.followed.iter().enumerate().rev();
+        let own = all().filter(|(_, it)| is_own(it));
+        let others = all().filter(|(_, it)| !is_own(it) && listed.may_be_copy_of(&it.offset, it.was_seen));
+        let (began, mut is_incomplete, mut is_copy, mut is_stale) = (Instant::now(), false, false, false);
+        for (number, followed) in own.chain(others) {
+            match candidate.compare(&followed.offset.fingerprint)? {
+                Likeness::Continues if !followed.is_listed => return Ok(Verdict::Known(number)),
+                Likeness::Shorter if is_own(followed) => is_incomplete = true,
+                Likeness::Continues | Likeness::Shorter => {
+                    is_copy = true;
+                    is_stale |= !followed.is_listed && candidate.is_telling(listed, &followed.offset);
+                }
+                Likeness::Differs => {}
+            }
+        }
+        let waiting = self.wait_for(listed);
+        let is_settled = waiting.changed.elapsed() > COPY_SETTLES || waiting.since.elapsed() > COPY_AT_MOST;
+        waiting.next_look = began + began.elapsed() * LISTING_SHARE;
+        if is_incomplete && listed.stamp.0 >= TELLING_BYTES {
+            waiting.warn_once("has become shorter, and is not read until it has grown again", listed);
+        }
+        Ok(match is_incomplete || is_copy && !is_settled {
+            true => Verdict::Undecided,
+            false if is_stale => Verdict::Stale,
+            false => Verdict::New,
+        })
+    }
+
+    fn wait_for(&mut self, listed: &Listed) -> &mut Undecided {
+        let (stamp, now) = (listed.stamp, Instant::now());
+        let first = Undecided { stamp, changed: now, since: now, next_look: now, has_warned: false };
+        let waiting = self.undecided.entry(listed.id).or_insert(first);
+        if waiting.stamp != stamp {
+            (waiting.stamp, waiting.changed) = (stamp, now);
+        }
+        waiting
+    }
+
+    fn start(&mut self, number: usize, listed: &Listed, file: Candidate, newest: u128) -> Result<(), Error> {
+        let followed = &mut self.followed[number];
+        followed.list_as(listed);
+        (followed.tail, followed.is_current) = (Some(file.into_tail(listed.path.clone())), false);
+        self.undecided.remove(&listed.id);
+        self.read(number)?;
+        if self.followed[number].is_stale {
+            self.finish(number)?;
+            self.followed[number].is_stale = false;
+        }
+        self.finish_if_abandoned(number, newest)?;
+        self.close_surplus();
+        Ok(())
+    }
+
+    /// Ends the content whose place a new file has taken.
+    fn rotate(&mut self, listed: &Listed) -> Result<(), Error> {
+        for number in 0..self.followed.len() {
+            let old = &mut self.followed[number];
+            if old.is_listed || !listed.succeeds(&old.offset) {
+                continue;
+            }
+            if !old.was_seen && !old.was_found && !old.offset.is_rotated {
+                tracing::warn!(
+                    "{} was replaced; what was added to the old file since the checkpoint is not read",
+                    listed.path.display()
+                );
+            }
+            let offset = Arc::make_mut(&mut old.offset);
+            offset.is_rotated = true;
+            offset.id.take_if(|id| Some(*id) == listed.id);
+            if !offset.is_complete {
+                self.finish(number)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Two for each new file, so that the offsets shrink again after many files were deleted.
+    fn forget_some(&mut self, unknown: &[Listed]) {
+        let is_closed = |it: &Followed| !it.is_listed && it.tail.is_none();
+        let is_gone =
+            |it: &Followed| is_closed(it) && !unknown.iter().any(|listed| listed.succeeds(&it.offset));
+        let mut surplus =
+            self.followed.iter().filter(|it| is_closed(it)).count().saturating_sub(GONE_KEPT).min(2);
+        self.followed.retain(|it| {
+            let is_forgotten = surplus > 0 && is_gone(it);
+            surplus -= usize::from(is_forgotten);
+            !is_forgotten
+        });
+    }
+}
+
+impl Undecided {
+    fn warn_once(&mut self, what: &str, listed: &Listed) {
+        if self.changed.elapsed() > COPY_SETTLES && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!("{} {what}", quoted(&listed.path));
+        }
+    }
+}
+
+impl Followed {
+    /// Whether its own file, which is listed, can be read on as it is.
+    fn is_intact(&mut self, listed: &Listed) -> io::Result<bool> {
+        let is_untouched = listed.stamp == self.offset.stamp;
+        let Some(tail) = &self.tail else { return Ok(is_untouched && self.offset.is_complete) };
+        let mut raw = tail.raw.lock();
+        // A tail that was found by a search may be of a copy.
+        if self.was_found {
+            return Ok(false);
+        }
+        if raw.file.is_none() && !is_untouched {
+            let is_same = |file: &File| file.metadata().is_ok_and(|it| FileId::of(&it) == listed.id);
+            raw.file = File::open(&listed.path).ok().filter(is_same);
+        }
+        raw.check()?;
+        Ok(!raw.is_rewritten && (is_untouched || raw.file.is_some()))
+    }
+
+    fn list_as(&mut self, listed: &Listed) {
+        (self.is_listed, self.was_seen, self.was_sought, self.was_found) = (true, true, false, false);
+        if self.offset.path != listed.absolute || self.offset.id != listed.id || self.offset.is_rotated {
+            let offset = Arc::make_mut(&mut self.offset);
+            (offset.path, offset.id, offset.is_rotated) = (listed.absolute.clone(), listed.id, false);
+        }
+        self.path.clone_from(&listed.path);
+    }
+}

@@ -1,0 +1,237 @@
+//! `follow`: polls a file or a pattern, and reads whatever content is new.
+//!
+//! An offset belongs to content, not to a name or an inode. A file whose last bytes are still in place is simply read
+//! on. Any other is compared with the fingerprints of what has been read: a copy takes over the offset, a copy that
+//! is not yet complete is waited for, and anything else is new.
+
+mod fingerprint;
+mod listing;
+mod matching;
+pub mod offset;
+mod stream;
+mod tail;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use contextor_model::connector::{Bookmark, Error};
+use contextor_model::wording::{counted, grouped};
+
+use self::listing::Listing;
+use self::matching::Undecided;
+use self::offset::{FileId, Offset, offsets_in};
+use self::tail::Tail;
+use super::progress::stamp;
+use super::run::{Outlet, TextJob, cannot_read};
+use crate::file::place::Place;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// Listing many files takes no more than this share of the time.
+const LISTING_SHARE: u32 = 20;
+
+/// The files that changed last are kept open, so that they can be read to their end after they are deleted.
+const OPEN_FILES: usize = 64;
+
+/// A closed file that changes after so long is read from its header again.
+const READER_KEPT: Duration = Duration::from_secs(600);
+
+/// How long a file that is no longer among the source's is still read after its last change.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// A writer that buffers may leave half a line for hours. After this, it has moved on to a newer file.
+const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+
+/// Content that is being followed, or has been.
+struct Followed {
+    offset: Arc<Offset>,
+    /// Where it was last seen.
+    path: PathBuf,
+    tail: Option<Tail>,
+    /// One of the source's files holds it now.
+    is_listed: bool,
+    /// One has in this run.
+    was_seen: bool,
+    /// Its folder has been searched since it was last listed.
+    was_sought: bool,
+    /// It was found by that search.
+    was_found: bool,
+    /// The tail has read all that the file has with the offset's stamp.
+    is_current: bool,
+    /// The rows that it has now were read from another file.
+    is_stale: bool,
+    changed: Instant,
+}
+
+impl Followed {
+    fn new(offset: Offset) -> Self {
+        Followed {
+            path: offset.path.clone().into(),
+            offset: Arc::new(offset),
+            tail: None,
+            is_listed: false,
+            was_seen: false,
+            was_sought: false,
+            was_found: false,
+            is_current: false,
+            is_stale: false,
+            changed: Instant::now(),
+        }
+    }
+
+    /// Since the file was written to.
+    fn age(&self) -> Duration {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        Duration::from_nanos(now.saturating_sub(self.offset.stamp.1).try_into().unwrap_or(u64::MAX))
+    }
+}
+
+struct Follower<'a> {
+    job: &'a TextJob,
+    outlet: &'a Outlet,
+    /// The oldest first.
+    followed: Vec<Followed>,
+    undecided: HashMap<Option<FileId>, Undecided>,
+}
+
+pub fn run(job: &TextJob, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
+    let followed = restored(&job.place, bookmark)?.into_iter().map(Followed::new).collect();
+    let mut follower = Follower { job, outlet, followed, undecided: HashMap::new() };
+    while !outlet.is_closed() {
+        let began = Instant::now();
+        let listing = Listing::of(&job.place);
+        let pause = POLL.max(began.elapsed() * LISTING_SHARE);
+        match follower.poll(listing) {
+            Err(Error::PipeClosed) => break,
+            polled => polled?,
+        }
+        std::thread::sleep(pause.saturating_sub(began.elapsed()));
+    }
+    Ok(())
+}
+
+/// A source that names one file is taken to mean the same one, however it is named now.
+fn restored(place: &Place, bookmark: Option<&Bookmark>) -> Result<Vec<Offset>, Error> {
+    let mut offsets = bookmark.map_or(Ok(Vec::new()), offsets_in)?;
+    if !place.is_pattern()
+        && let Some((_, path)) = place.paths_now().pop()
+        && !offsets.iter().any(|offset| offset.path == path && !offset.is_rotated)
+        && let Some(last) = offsets.iter_mut().rfind(|offset| !offset.is_rotated)
+    {
+        last.path = path;
+    }
+    Ok(offsets)
+}
+
+/// As [`contextor_model::connector::Source::place_of`].
+pub fn place_of(place: &Place, bookmark: &Bookmark) -> Result<String, Error> {
+    let mut offsets = restored(place, Some(bookmark))?;
+    offsets.retain(|offset| !offset.is_rotated);
+    Ok(match &offsets[..] {
+        [only] => format!("line {} of {}", grouped(only.position.line.max(1)), only.file_name()),
+        all => format!("where it was in each of {}", counted(all.len() as u64, "file")),
+    })
+}
+
+impl Follower<'_> {
+    /// Older content is read first, so the rest of yesterday's file comes before today's.
+    fn poll(&mut self, mut listing: Listing) -> Result<(), Error> {
+        let unknown = self.recognise(&listing)?;
+        let newest = listing.files.iter().map(|listed| listed.stamp.1).max().unwrap_or(0);
+        for number in 0..self.followed.len() {
+            self.read(number)?;
+            self.seek_rotated(number, &mut listing)?;
+        }
+        self.take_up(&unknown, newest)?;
+        for number in 0..self.followed.len() {
+            self.tidy(number, &listing, newest)?;
+        }
+        self.close_surplus();
+        Ok(())
+    }
+
+    /// Reads what has been added, if the file is open.
+    fn read(&mut self, number: usize) -> Result<(), Error> {
+        let followed = &mut self.followed[number];
+        let Some(tail) = &followed.tail else { return Ok(()) };
+        let mut raw = tail.raw.lock();
+        let Some(file) = raw.file.as_ref().filter(|_| !raw.is_rewritten) else { return Ok(()) };
+        let stamp = stamp(&file.metadata().map_err(|cause| cannot_read(&followed.path, cause))?);
+        if followed.is_current && stamp == followed.offset.stamp {
+            return Ok(());
+        }
+        raw.check().map_err(|cause| cannot_read(&followed.path, cause))?;
+        if raw.is_rewritten {
+            return Ok(());
+        }
+        raw.limit = stamp.0;
+        drop(raw);
+        let offset = Arc::make_mut(&mut followed.offset);
+        (offset.stamp, offset.is_complete) = (stamp, false);
+        (followed.is_current, followed.changed) = (true, Instant::now());
+        self.send_rows(number)
+    }
+
+    fn send_rows(&mut self, number: usize) -> Result<(), Error> {
+        loop {
+            let Followed { tail: Some(tail), offset, .. } = &mut self.followed[number] else { return Ok(()) };
+            let Some(chunk) = tail.next_chunk(self.job, Arc::make_mut(offset))? else { return Ok(()) };
+            if self.followed[number].is_stale {
+                continue;
+            }
+            let bookmark = offset::bookmark(self.followed.iter().map(|it| it.offset.clone()).collect());
+            self.outlet.blocking_send(chunk.up_to(bookmark)).map_err(|_| Error::PipeClosed)?;
+        }
+    }
+
+    /// For a file that nobody writes to any more. Its last line counts as a row, with or without an end.
+    fn finish(&mut self, number: usize) -> Result<(), Error> {
+        let followed = &mut self.followed[number];
+        if let Some(tail) = followed.tail.as_mut().filter(|_| !followed.offset.is_complete) {
+            tail.end();
+            self.send_rows(number)?;
+        }
+        self.followed[number].tail = None;
+        Ok(())
+    }
+
+    fn finish_if_abandoned(&mut self, number: usize, newest: u128) -> Result<(), Error> {
+        let followed = &self.followed[number];
+        let is_abandoned =
+            followed.is_listed && followed.offset.stamp.1 < newest && followed.age() > ABANDONED;
+        if is_abandoned { self.finish(number) } else { Ok(()) }
+    }
+
+    /// Lets go of a file that will not be written to again.
+    fn tidy(&mut self, number: usize, listing: &Listing, newest: u128) -> Result<(), Error> {
+        let followed = &self.followed[number];
+        if followed.tail.is_none() {
+            return Ok(());
+        }
+        // Until other content has its path, a copy of it may still appear there.
+        let is_given_up = || {
+            followed.offset.is_rotated
+                || self.job.place.is_pattern()
+                    && !listing.files.iter().any(|listed| listed.absolute == followed.offset.path)
+        };
+        if !followed.is_listed && followed.changed.elapsed() > LINGER && is_given_up() {
+            return self.finish(number);
+        }
+        self.finish_if_abandoned(number, newest)
+    }
+
+    fn close_surplus(&mut self) {
+        let is_open = |followed: &&mut Followed| followed.tail.as_ref().is_some_and(Tail::is_open);
+        let mut open: Vec<_> = self.followed.iter_mut().filter(is_open).collect();
+        open.sort_by_key(|followed| std::cmp::Reverse(followed.offset.stamp.1));
+        for tail in open.into_iter().skip(OPEN_FILES).filter_map(|followed| followed.tail.as_ref()) {
+            tail.raw.lock().file = None;
+        }
+        for followed in self.followed.iter_mut().filter(|it| it.tail.is_some() && it.offset.is_complete) {
+            let is_idle = followed.age() > READER_KEPT;
+            followed.tail.take_if(|tail| is_idle && !tail.is_open());
+        }
+    }
+}

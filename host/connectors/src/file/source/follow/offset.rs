@@ -1,0 +1,109 @@
+//! How far each followed file has been read. These types are part of the state's format.
+
+use std::fs::Metadata;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use contextor_model::connector::{Bookmark, Error};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::fingerprint::Fingerprint;
+use crate::file::chunker::Position;
+use crate::file::place::identity;
+use crate::file::source::progress::{Progress, Stamp, lasting_name};
+
+/// A source that does not follow saves a bare list of [`Progress`], as all did in release 1.0.
+const TAG: [u8; 8] = *b"CXFOLLW1";
+
+/// A file's device and inode, and the time of its creation, since inodes are used again.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileId((u64, u64), Option<u128>);
+
+impl FileId {
+    pub fn of(file: &Metadata) -> Option<Self> {
+        let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Some(FileId(identity(file)?, created.map(|age| age.as_nanos())))
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Offset {
+    /// Absolute. The last that it had among the source's files.
+    pub path: String,
+    pub id: Option<FileId>,
+    pub stamp: Stamp,
+    /// Of what has been read.
+    pub fingerprint: Fingerprint,
+    pub position: Position,
+    /// While it has that stamp, it has no more rows.
+    pub is_complete: bool,
+    /// Other content has taken its path.
+    pub is_rotated: bool,
+}
+
+impl Offset {
+    pub fn file_name(&self) -> &str {
+        file_name(&self.path)
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
+struct Offsets(Vec<Arc<Offset>>);
+
+impl Serialize for Offsets {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|offset| &**offset))
+    }
+}
+
+pub fn bookmark(offsets: Vec<Arc<Offset>>) -> Bookmark {
+    Bookmark::of((TAG, Offsets(offsets)))
+}
+
+/// From the bookmark of a source that followed, or of one that did not.
+pub fn offsets_in(bookmark: &Bookmark) -> Result<Vec<Offset>, Error> {
+    if is_tagged(bookmark)? {
+        return Ok(bookmark.read::<([u8; 8], Vec<Offset>)>()?.1);
+    }
+    let saved: Vec<Progress> = bookmark.read()?;
+    let latest: IndexMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
+    let offset = |progress: &&Progress| Offset {
+        path: progress.path.clone(),
+        stamp: progress.stamp,
+        fingerprint: Fingerprint::with_only_hash(progress.taken.0, progress.taken.1),
+        position: progress.position,
+        is_complete: progress.is_finished,
+        ..Offset::default()
+    };
+    Ok(latest.values().map(offset).collect())
+}
+
+/// The same for a source that does not follow.
+pub fn progress_in(bookmark: &Bookmark) -> Result<Vec<Progress>, Error> {
+    if !is_tagged(bookmark)? {
+        return bookmark.read();
+    }
+    let progress = |offset: Offset| Progress {
+        path: lasting_name(Path::new(&offset.path)),
+        stamp: offset.stamp,
+        taken: (offset.fingerprint.length, offset.fingerprint.hash),
+        position: offset.position,
+        is_finished: offset.is_complete,
+    };
+    Ok(offsets_in(bookmark)?.into_iter().filter(|offset| !offset.is_rotated).map(progress).collect())
+}
+
+fn is_tagged(bookmark: &Bookmark) -> Result<bool, Error> {
+    match bookmark.read::<[u8; 8]>() {
+        Ok(TAG) => Ok(true),
+        Ok(other) if other[..7] == TAG[..7] => {
+            Err(Error::Changed("its saved place is from a later release".into()))
+        }
+        _ => Ok(false),
+    }
+}

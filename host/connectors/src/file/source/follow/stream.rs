@@ -1,0 +1,152 @@
+//! The bytes of a file that is still being written. Where there are no more yet, a read fails with `WouldBlock`.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::fingerprint::Hasher;
+use crate::file::text::{GZIP_MAGIC, Stream};
+
+const REMEMBERED_BYTES: usize = 256;
+
+/// A reader that can be reached after it has been handed to another.
+pub struct Shared<T>(Arc<Mutex<T>>);
+
+impl<T> Shared<T> {
+    pub fn new(inner: T) -> Self {
+        Shared(Arc::new(Mutex::new(inner)))
+    }
+
+    pub fn share(&self) -> Self {
+        Shared(self.0.clone())
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Read> Read for Shared<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.lock().read(buffer)
+    }
+}
+
+/// It leaves the file at its start.
+pub fn is_gzip(mut file: &File) -> io::Result<bool> {
+    let mut start = Vec::new();
+    file.rewind()?;
+    file.take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    file.rewind()?;
+    Ok(start == GZIP_MAGIC)
+}
+
+pub fn unpacked(stream: impl Read + Send + 'static, is_gzip: bool) -> Stream {
+    if is_gzip { Box::new(MultiGzDecoder::new(BufReader::new(stream))) } else { Box::new(stream) }
+}
+
+/// The bytes as they are on disk.
+#[derive(Default)]
+pub struct Raw {
+    /// None while it is closed.
+    pub file: Option<File>,
+    /// Reading stops here, so that a file that keeps growing does not hold up the others.
+    pub limit: u64,
+    /// It was emptied or written anew. Nothing more is read from it.
+    pub is_rewritten: bool,
+    offset: u64,
+    /// The last bytes read.
+    last: Vec<u8>,
+}
+
+impl Raw {
+    pub fn of(file: File) -> Self {
+        Raw { file: Some(file), ..Raw::default() }
+    }
+
+    pub fn is_at_limit(&self) -> bool {
+        self.offset >= self.limit
+    }
+
+    /// Finds out whether it is rewritten, however much it has grown since.
+    pub fn check(&mut self) -> io::Result<()> {
+        let Some(file) = &mut self.file else { return Ok(()) };
+        let mut found = Vec::with_capacity(self.last.len());
+        file.seek(SeekFrom::Start(self.offset - self.last.len() as u64))?;
+        file.take(self.last.len() as u64).read_to_end(&mut found)?;
+        self.is_rewritten |= found != self.last;
+        Ok(())
+    }
+}
+
+impl Read for Raw {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(file) = self.file.as_mut().filter(|_| !self.is_rewritten && self.offset < self.limit) else {
+            return Err(ErrorKind::WouldBlock.into());
+        };
+        file.seek(SeekFrom::Start(self.offset))?;
+        let length = file.take(self.limit - self.offset).read(buffer)?;
+        // Checked afterwards, so that no byte of other content gets through.
+        self.check()?;
+        if length == 0 || self.is_rewritten {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        self.offset += length as u64;
+        self.last.extend_from_slice(&buffer[length.saturating_sub(REMEMBERED_BYTES)..length]);
+        self.last.drain(..self.last.len().saturating_sub(REMEMBERED_BYTES));
+        Ok(length)
+    }
+}
+
+/// The bytes after gzip has been undone.
+pub struct Content {
+    stream: Stream,
+    pub hasher: Hasher,
+    /// No more will come.
+    pub is_ending: bool,
+    /// The last read found nothing.
+    pub is_starved: bool,
+    /// What has been read, as long as that is too little to show the layout.
+    head: io::Cursor<Vec<u8>>,
+    keeps_head: bool,
+}
+
+impl Content {
+    pub fn of(stream: Stream) -> Self {
+        let (hasher, head) = Default::default();
+        Content { stream, hasher, is_ending: false, is_starved: false, head, keeps_head: true }
+    }
+
+    pub fn rewind(&mut self) {
+        self.head.set_position(0);
+    }
+
+    /// There will be no more rewinding.
+    pub fn release_head(&mut self) {
+        let read = self.head.position() as usize;
+        (self.head, self.keeps_head) = (io::Cursor::new(self.head.get_ref()[read..].into()), false);
+    }
+}
+
+impl Read for Content {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.is_starved = false;
+        if let length @ 1.. = self.head.read(buffer)? {
+            return Ok(length);
+        }
+        let length = match self.stream.read(buffer) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.is_starved = !self.is_ending;
+                return if self.is_ending { Ok(0) } else { Err(error) };
+            }
+            read => read?,
+        };
+        self.hasher.update(&buffer[..length]);
+        if self.keeps_head {
+            io::Write::write_all(&mut self.head, &buffer[..length])?;
+        }
+        Ok(length)
+    }
+}

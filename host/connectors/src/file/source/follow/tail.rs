@@ -1,0 +1,98 @@
+//! Reads one followed file, as far as it has been written.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contextor_model::connector::{Chunk, Error};
+
+use super::offset::Offset;
+use super::stream::{Content, Raw, Shared, unpacked};
+use crate::file::reader::Reader;
+use crate::file::source::run::{TextJob, cannot_read, refusal};
+use crate::format::decoder::Decoder;
+
+/// It starts at the file's beginning, for the header, and gives only the rows after the offset.
+pub struct Tail {
+    pub raw: Shared<Raw>,
+    /// For messages and `$file`.
+    path: PathBuf,
+    content: Shared<Content>,
+    reader: Option<Reader>,
+    decoder: Option<Arc<Decoder>>,
+    has_skipped: bool,
+    /// How many bytes have been counted as work.
+    worked: u64,
+}
+
+impl Tail {
+    pub fn new(file: File, is_gzip: bool, path: PathBuf) -> Self {
+        let raw = Shared::new(Raw::of(file));
+        let content = Shared::new(Content::of(unpacked(raw.share(), is_gzip)));
+        Tail { raw, path, content, reader: None, decoder: None, has_skipped: false, worked: 0 }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.raw.lock().file.is_some()
+    }
+
+    pub fn is_rewritten(&self) -> bool {
+        self.raw.lock().is_rewritten
+    }
+
+    /// A last line without an end now counts as a row.
+    pub fn end(&mut self) {
+        self.content.lock().is_ending = true;
+    }
+
+    /// None if there is no whole record for now. It moves the offset past the rows that it gives.
+    pub fn next_chunk(&mut self, job: &TextJob, offset: &mut Offset) -> Result<Option<Chunk>, Error> {
+        if self.reader.is_none() {
+            self.content.lock().rewind();
+            match job.open(Box::new(self.content.share()), &self.path, true) {
+                Err(_) if self.content.lock().is_starved => return Ok(None),
+                opened => self.reader = Some(opened?),
+            }
+            self.content.lock().release_head();
+        }
+        let Some(reader) = &mut self.reader else { return Ok(None) };
+        let failed = |cause| cannot_read(&self.path, cause);
+        if !self.has_skipped {
+            if unless_starved(reader.skip_to(offset.position)).map_err(failed)?.is_none() {
+                return Ok(None);
+            }
+            // It may have been written anew since it was compared.
+            if !self.content.lock().hasher.all().agrees_with(&offset.fingerprint) {
+                self.raw.lock().is_rewritten = true;
+                return Ok(None);
+            }
+            self.has_skipped = true;
+        }
+        let piece = unless_starved(reader.next_piece()).map_err(failed)?.flatten();
+        let content = self.content.lock();
+        offset.position = reader.position();
+        offset.is_complete =
+            piece.is_none() && self.raw.lock().is_at_limit() && !reader.holds_part_of_a_record();
+        offset.fingerprint = match (reader.is_in_array(), offset.position.begins_line()) {
+            (true, _) => content.hasher.open_array(),
+            (false, true) => content.hasher.whole_lines(),
+            (false, false) => content.hasher.all(),
+        };
+        let Some(piece) = piece else { return Ok(None) };
+        let decoder = match &self.decoder {
+            Some(decoder) => decoder,
+            None => &*self.decoder.insert(job.decoder(reader, &piece).map_err(|it| refusal(&self.path, it))?),
+        };
+        let work = offset.fingerprint.length.saturating_sub(self.worked);
+        self.worked += work;
+        Ok(Some(decoder.chunk(piece, work)))
+    }
+}
+
+fn unless_starved<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        read => read.map(Some),
+    }
+}
