@@ -1,7 +1,10 @@
 //! SQLite, PostgreSQL, InfluxDB and Cassandra, as sources and as sinks.
 
 mod access;
+mod cassandra;
+mod duplicates;
 mod influxdb;
+mod influxdb3;
 mod pushdown;
 mod sinks;
 mod sources;
@@ -66,6 +69,11 @@ fn await_connection(run: &mut Live) {
     if !run.said_so_far().contains("is writing to") {
         run.await_said("is writing to");
     }
+}
+
+/// Going on from the copy is like going on after a crash: all that was written since is written again.
+fn copy_state(folder: &Folder) {
+    folder.shell("cp -r state older").succeeded();
 }
 
 pub fn sorted_numbers(rows: &[Value]) -> Vec<i64> {

@@ -29,10 +29,13 @@ https-enabled = true
 https-certificate = "server.pem"
 https-private-key = "server.key"
 """
-        self.configure_process("plain", self.with_settings(f'bind-address = "{LOOPBACK}:{self.port}"'))
+        # The limits on series belong in the section on data, and all other settings in that on HTTP.
+        lines = self.with_settings(f'bind-address = "{LOOPBACK}:{self.port}"').splitlines(keepends=True)
+        limits = [line for line in lines if line.startswith(("max-series-", "max-values-"))]
+        self.configure_process("plain", "".join(line for line in lines if line not in limits), "".join(limits))
         self.configure_process("secure", secure)
 
-    def configure_process(self, name: str, http_section: str) -> None:
+    def configure_process(self, name: str, http_section: str, data_section: str = "") -> None:
         # The switch for reporting has another name in Debian's build.
         configuration = f"""\
 reporting-disabled = true
@@ -43,6 +46,7 @@ dir = "{name}/meta"
 [data]
 dir = "{name}/data"
 wal-dir = "{name}/wal"
+{data_section}
 [monitor]
 store-enabled = false
 [http]

@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::json;
 
-use super::{FIELDS, printing, readings, writing};
-use crate::harness::{Database, Service, System, column};
+use super::{FIELDS, await_connection, printing, readings, receiving, send, writing};
+use crate::harness::{Database, Reading, Service, System, column, now, wait_until};
 
 const ROW: &str = r#"{"name":"m","columns":["time","n"],"values":[[1,1]]"#;
 
@@ -99,4 +99,99 @@ fn a_point_of_another_type_is_refused_alone() {
             .succeeded();
     assert_eq!(column(&outcome.said("field type conflict").json_lines(), "n"), json!([4]));
     assert_eq!(database.numbers("readings"), [0, 1, 2, 3, 5, 6, 7, 8]);
+}
+
+#[test]
+fn a_type_that_conflicts_in_every_row_is_no_rows_fault() {
+    let database = Database::shared(System::Influx, "mistyped");
+    database.write("readings n=\"text\" 1704067200000000000\n");
+    let (sink, rows) =
+        (database.connector("readings", ""), Vec::from_iter(readings(1..9).iter().map(Reading::json)));
+    assert_eq!(
+        writing(FIELDS, &sink, &rows).run(&[]).exited_with(1).said("Convert or rename `n`").stdout,
+        ""
+    );
+
+    // After a row has got in, it is an outage.
+    let folder = receiving(FIELDS, &sink);
+    let mut run = folder.start(&[]);
+    let port = run.listening_port();
+    send(port, [json!({ "id": "a", "n": -1, "timestamp": "2020-01-01T00:00:00Z" })]);
+    wait_until("another shard has taken a row", || {
+        database.run("SELECT n FROM mistyped..readings WHERE time < '2021-01-01T00:00:00Z'") != json!([])
+    });
+    send(port, rows);
+    assert!(run.await_said("keeps trying").contains("field type conflict"));
+    database.run("DROP DATABASE mistyped");
+    database.run("CREATE DATABASE mistyped");
+    wait_until("all are in", || database.numbers("readings").len() == 8);
+    assert_eq!(run.stop().succeeded().stdout, "");
+}
+
+#[test]
+fn points_older_than_the_retention_policy_are_refused_and_a_missing_policy_fails_the_run() {
+    let database = Database::shared(System::Influx, "retained");
+    database.run("CREATE RETENTION POLICY day ON retained DURATION 1d REPLICATION 1 DEFAULT");
+    let mut rows = readings(0..500);
+    rows[250].at = now();
+    let (fields, rows) =
+        ("fields: { id: text, n: int, timestamp: time }", Vec::from_iter(rows.iter().map(Reading::json)));
+    let outcome = writing(fields, &database.connector("readings", "tags: [id]"), &rows).run(&[]).succeeded();
+    assert_eq!(outcome.said("beyond retention policy").json_lines().len(), 499);
+    assert_eq!(database.numbers("readings"), [250]);
+    writing(fields, &database.connector("readings", "retention_policy: week"), &rows)
+        .run(&[])
+        .exited_with(1)
+        .said("retention policy not found");
+}
+
+#[test]
+fn rows_wait_while_the_right_to_write_is_revoked() {
+    let service = Service::shared("influxdb");
+    let order = |statement: &str| service.ask(&format!("secure run {}", json!(statement)))["rows"].take();
+    for statement in [
+        "CREATE DATABASE revoked",
+        "CREATE USER writer WITH PASSWORD 'pw'",
+        "GRANT WRITE ON revoked TO writer",
+    ] {
+        order(statement);
+    }
+    let sink = format!(
+        "influxdb: {{ url: 'https://127.0.0.1:{}', database: revoked, measurement: m, username: writer, password: pw, tls: {{ ca: '{}' }} }}",
+        service.secure_port, service.ca
+    );
+    let folder = receiving(FIELDS, &sink);
+    let mut run = folder.start(&[]);
+    let port = run.listening_port();
+    await_connection(&mut run);
+    for (numbers, revocation, restoration) in [
+        (0..5, "REVOKE WRITE ON revoked FROM writer", "GRANT WRITE ON revoked TO writer"),
+        (5..9, "SET PASSWORD FOR writer = 'other'", "SET PASSWORD FOR writer = 'pw'"),
+    ] {
+        order(revocation);
+        send(port, readings(numbers).iter().map(Reading::json));
+        run.await_said("keeps trying");
+        order(restoration);
+        run.await_said("is writing to");
+    }
+    assert_eq!(run.stop().succeeded().stdout, "");
+    wait_until("all are in", || order("SELECT count(n) FROM revoked..m")[0][1] == 9);
+}
+
+#[test]
+fn rows_wait_while_a_server_has_too_many_series() {
+    let service = Service::start("influxdb", &["max-series-per-database = 20"]);
+    let database = Database::on(System::Influx, Some(&service), "full");
+    database.write(&(0..20).map(|id| format!("other,id={id} n=1i\n")).collect::<String>());
+    let folder = writing(
+        FIELDS,
+        &database.connector("readings", ""),
+        &Vec::from_iter(readings(0..9).iter().map(Reading::json)),
+    );
+    let mut run = folder.start(&[]);
+    assert!(run.await_said("keeps trying").contains("max-series-per-database"));
+    database.run("DROP DATABASE full");
+    database.run("CREATE DATABASE full");
+    assert_eq!(run.wait().succeeded().stdout, "");
+    assert_eq!(database.numbers("readings"), Vec::from_iter(0..9));
 }

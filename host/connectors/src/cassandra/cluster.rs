@@ -9,13 +9,15 @@ use contextor_model::{Field, Kind, Problem};
 use openssl::ssl::{SslConnector, SslFiletype, SslMethod};
 use openssl::x509::store::X509StoreBuilder;
 use schemars::JsonSchema;
-use scylla::client::execution_profile::ExecutionProfile;
+use scylla::client::execution_profile::{ExecutionProfile, ExecutionProfileBuilder};
 use scylla::client::session::{Session, TlsContext};
 use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, ExecutionError, PrepareError, RequestAttemptError};
+use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::serialize::row::SerializeRow;
 use serde::Deserialize;
 
+use super::datacenter::local_datacenter;
 use crate::net::{Access, Endpoint, Scheme, Tls, root_cause, tls_refusal};
 use crate::settings::{OneOrMany, name};
 use crate::store::{Setback, Subject, Tried, quoted};
@@ -31,17 +33,21 @@ pub struct TableSettings {
     keyspace: String,
     /// The table.
     table: String,
+    /// The data centre to read and write in. That of the first of `nodes` unless given.
+    datacenter: Option<String>,
     #[serde(flatten)]
     access: Access,
 }
 
 pub struct Location {
     nodes: Vec<Endpoint>,
+    datacenter: Option<String>,
     tls: Option<Tls>,
     keyspace: String,
     table: String,
 }
 
+#[derive(PartialEq)]
 pub struct Column {
     pub field: Field,
     /// As CQL spells it.
@@ -83,17 +89,31 @@ impl Location {
                 .at(["nodes"]));
         }
         let (keyspace, table) = (name("keyspace", settings.keyspace)?, name("table", settings.table)?);
-        Ok(Location { nodes, tls: settings.access.tls(false)?, keyspace, table })
+        Ok(Location {
+            nodes,
+            datacenter: settings.datacenter,
+            tls: settings.access.tls(false)?,
+            keyspace,
+            table,
+        })
     }
 
     pub async fn connect(&self) -> Tried<Session> {
-        let profile = ExecutionProfile::builder().request_timeout(Some(LONGEST_REQUEST)).build();
+        let session = self.session().await?;
+        let local = local_datacenter(&session, self.datacenter.as_deref(), &self.nodes).await?;
+        let policy = DefaultPolicy::builder().prefer_datacenter(local).permit_dc_failover(false).build();
+        let mut handle = session.get_default_execution_profile_handle().clone();
+        handle.map_to_another_profile(profile().load_balancing_policy(policy).build());
+        Ok(session)
+    }
+
+    async fn session(&self) -> Tried<Session> {
         let mut builder = SessionBuilder::new()
             .known_nodes(self.nodes.iter().map(|node| node.address().to_string()))
             .fetch_schema_metadata(false)
             .refresh_metadata_on_auto_schema_agreement(false)
             .disallow_shard_aware_port(true)
-            .default_execution_profile_handle(profile.into_handle());
+            .default_execution_profile_handle(profile().build().into_handle());
         if let Endpoint { username: Some(user), password, .. } = &self.nodes[0] {
             builder = builder.user(user, password.clone().unwrap_or_default());
         }
@@ -170,12 +190,16 @@ impl Subject for Location {
     }
 }
 
+fn profile() -> ExecutionProfileBuilder {
+    ExecutionProfile::builder().request_timeout(Some(LONGEST_REQUEST))
+}
+
 async fn names(session: &Session, statement: &str, values: impl SerializeRow) -> Tried<Vec<String>> {
     let result = session.query_unpaged(statement, values).await?.into_rows_result().map_err(unexpected)?;
     result.rows::<(String,)>().map_err(unexpected)?.map(|row| Ok(row.map_err(unexpected)?.0)).collect()
 }
 
-fn missing(noun: &str, name: &str, known: &[String]) -> Setback {
+pub fn missing(noun: &str, name: &str, known: &[String]) -> Setback {
     let known = || known.iter().map(String::as_str).filter(|name| !name.starts_with("system"));
     let hint = closest(name, known())
         .map_or_else(|| format!("There are: {}", quoted_list(known())), |it| format!("Did you mean `{it}`?"));

@@ -1,8 +1,10 @@
 //! The `cassandra` source and sink.
 
 mod cluster;
+mod datacenter;
 mod insert;
 mod select;
+mod table;
 
 use std::sync::Arc;
 
@@ -82,7 +84,7 @@ impl Connector for CassandraConnector {
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let Insertion { table, time } = parse::<SinkSettings>(settings)?.cassandra;
         let inserting =
-            Location::of(table).and_then(|it| insert::Inserting::new(it, time.as_deref(), context));
+            Location::of(table).and_then(|it| table::Inserting::new(it, time.as_deref(), context));
         store::plan_sink(KEY, inserting.map(|it| Arc::new(it) as _))
     }
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::rejection::Rejection;
 use super::reply::Reply;
 use crate::net::{Access, Endpoint, Scheme, root_cause, tls_refusal, web_client};
 use crate::settings::name;
@@ -26,6 +27,8 @@ const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 
 /// The first buckets of a large measurement take a while.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+const MOST_COMPLAINT_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct MeasurementSettings {
@@ -150,27 +153,34 @@ impl Api {
         })
     }
 
-    /// Says why the server will not have these lines. It may have taken some.
-    pub async fn write(&self, lines: Vec<u8>) -> Tried<Option<String>> {
-        let response = self.call((Method::POST, "write"), &[("precision", "ns")], Some(lines)).await?;
+    async fn post(&self, lines: Vec<u8>) -> Tried<Response> {
+        self.call((Method::POST, "write"), &[("precision", "ns")], Some(lines)).await
+    }
+
+    /// An empty write shows whether the database is there, and takes no right but that to write.
+    pub async fn probe(&self) -> Tried {
+        let response = self.post(Vec::new()).await?;
         match response.status().as_u16() {
-            200..300 => Ok(None),
-            400 | 413 | 422 => Ok(Some(complaint(response).await)),
-            500 => Err(Setback::Outage(complaint(response).await)),
-            _ => Err(setback(response).await),
+            // Later versions object to the emptiness, after they have checked the rest.
+            200..300 | 400 | 422 => Ok(()),
+            _ => Err(write_setback(response).await),
         }
     }
 
-    /// `parameters` is a JSON object.
-    pub async fn query(&self, statement: &str, parameters: &str) -> Tried<Reply> {
+    /// None if the server has taken all these lines.
+    pub async fn write(&self, lines: Vec<u8>) -> Tried<Option<Rejection>> {
+        let response = self.post(lines).await?;
+        match response.status().as_u16() {
+            200..300 => Ok(None),
+            400 | 422 => Rejection::of(&message(response).await).map(Some),
+            413 => Ok(Some(Rejection::plain(&message(response).await))),
+            _ => Err(write_setback(response).await),
+        }
+    }
+
+    pub async fn query(&self, statement: &str) -> Tried<Reply> {
         let size = PAGE_ROWS.to_string();
-        let options = [
-            ("q", statement),
-            ("params", parameters),
-            ("epoch", "ns"),
-            ("chunked", "true"),
-            ("chunk_size", &size),
-        ];
+        let options = [("q", statement), ("epoch", "ns"), ("chunked", "true"), ("chunk_size", &size)];
         let response = self.call((Method::GET, "query"), &options, None).await?;
         if response.status() != StatusCode::OK {
             return Err(setback(response).await);
@@ -179,17 +189,38 @@ impl Api {
     }
 }
 
-async fn complaint(mut response: Response) -> String {
-    let (status, body) = (response.status(), response.chunk().await.ok().flatten().unwrap_or_default());
+/// Version 3 may answer in plain text, and gives the cause apart, for one line or for several.
+async fn message(mut response: Response) -> String {
+    let mut body = Vec::new();
+    while body.len() < MOST_COMPLAINT_BYTES
+        && let Ok(Some(more)) = response.chunk().await
+    {
+        body.extend_from_slice(&more);
+    }
     let parsed: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let reason = parsed["error"].as_str().or(parsed["message"].as_str());
-    reason.map_or_else(|| format!("the server answered {status}"), |reason| excerpt(reason, 400))
+    let cause = parsed["data"].get(0).unwrap_or(&parsed["data"])["error_message"].as_str();
+    match (parsed["error"].as_str().or(parsed["message"].as_str()), cause, body.trim_ascii()) {
+        (Some(reason), Some(cause), _) => format!("{reason}: {cause}"),
+        (Some(reason), None, _) => reason.into(),
+        (None, _, [] | [b'<', ..]) => format!("the server answered {}", response.status()),
+        (None, _, text) => {
+            format!("the server answered {}: {}", response.status(), String::from_utf8_lossy(text))
+        }
+    }
 }
 
 async fn setback(response: Response) -> Setback {
-    match response.status().as_u16() {
-        408 | 429 | 502..=504 => Setback::Outage(complaint(response).await),
-        500 => Setback::Break(complaint(response).await),
-        _ => Setback::fatal(complaint(response).await),
+    let (status, reason) = (response.status().as_u16(), excerpt(&message(response).await, 400));
+    match status {
+        500 => Setback::Break(reason),
+        408 | 429 | 502.. => Setback::Outage(reason),
+        _ => Setback::fatal(reason),
+    }
+}
+
+async fn write_setback(response: Response) -> Setback {
+    match setback(response).await {
+        Setback::Break(reason) if reason.starts_with("retention policy not found") => Setback::fatal(reason),
+        other => other,
     }
 }

@@ -1,17 +1,27 @@
 //! Rows as InfluxDB's line protocol.
 
-use contextor_model::connector::{Position, SinkContext};
+use contextor_model::connector::SinkContext;
 use contextor_model::{Field, Problem};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::field::print::{Value, Values};
 use crate::store::{field_named, time_field};
 
-/// Names are escaped already.
+/// The names of the measurement, the tags and the fields are escaped already.
 pub struct Layout {
+    /// Of the rows' columns.
+    pub names: Vec<String>,
     measurement: Vec<u8>,
     tags: Vec<(usize, Vec<u8>)>,
     fields: Vec<(usize, Vec<u8>)>,
-    time: Option<(usize, String)>,
+    time: Option<usize>,
+}
+
+pub struct Point {
+    pub row: usize,
+    pub line: Vec<u8>,
+    /// The columns for which it has no tag or field.
+    pub nulls: Vec<usize>,
 }
 
 /// None if the protocol cannot hold it: it has no way to write a line's end, nor a backslash before what it escapes.
@@ -61,21 +71,40 @@ impl Layout {
         let measurement = escaped(measurement.as_bytes(), b", ")
             .filter(|name| !name.starts_with(b"#") && !name[0].is_ascii_control());
         Ok(Layout {
+            names: context.fields.iter().map(|field| field.name.clone()).collect(),
             measurement: measurement
                 .ok_or_else(|| Problem::error("InfluxDB cannot take that name").at(["measurement"]))?,
             tags: tags.into_iter().map(named).collect::<Result<_, _>>()?,
             fields,
-            time: time.map(|time| (time, context.fields[time].name.clone())),
+            time,
         })
     }
 
+    pub fn column_named(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|it| it == name)
+    }
+
+    /// The hash of a row's tags.
+    pub fn series(&self, columns: &[Values], row: usize) -> u64 {
+        let mut text = Vec::new();
+        for (tag, _) in &self.tags {
+            columns[*tag].get(row).inspect(|value| value.print(&mut text));
+            text.push(b'\n');
+        }
+        xxh3_64(&text)
+    }
+
+    /// None if rows have no time of their own.
+    pub fn time(&self, columns: &[Values], row: usize) -> Result<Option<i64>, String> {
+        let of_field = |field: usize| match columns[field].get(row) {
+            Some(Value::Time(time)) => Ok(time),
+            _ => Err(format!("`{}` is null, so the point has no time", self.names[field])),
+        };
+        self.time.map(of_field).transpose()
+    }
+
     /// Or why the row makes no point.
-    pub fn line(
-        &self,
-        columns: &[Values],
-        row: usize,
-        position: Option<&Position>,
-    ) -> Result<Vec<u8>, String> {
+    pub fn point(&self, columns: &[Values], row: usize, time: i64) -> Result<Point, String> {
         let (mut line, mut text) = (self.measurement.clone(), Vec::new());
         let shown = |name: &[u8]| format!("`{}` {UNWRITABLE}", String::from_utf8_lossy(name));
         for (tag, name) in &self.tags {
@@ -108,15 +137,9 @@ impl Layout {
         if separator == b' ' {
             return Err("all its fields are null, and a point needs one".into());
         }
-        let time = match (&self.time, position) {
-            (Some((field, name)), _) => match columns[*field].get(row) {
-                Some(Value::Time(time)) => time,
-                _ => return Err(format!("`{name}` is null, so the point has no time")),
-            },
-            // Rows that arrive together would overwrite each other.
-            (None, position) => position.map_or(0, |it| it.clock.saturating_add((it.row % 1_000_000) as i64)),
-        };
+        self.time(columns, row)?;
         line.extend(format!(" {time}\n").bytes());
-        Ok(line)
+        let nulls = (0..columns.len()).filter(|column| columns[*column].get(row).is_none()).collect();
+        Ok(Point { row, line, nulls })
     }
 }

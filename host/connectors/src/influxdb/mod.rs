@@ -2,8 +2,10 @@
 
 mod api;
 mod line;
+mod rejection;
 mod reply;
 mod select;
+mod slices;
 mod write;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use serde_json::Value;
 
 use self::api::{Measurement, MeasurementSettings};
 use self::line::Layout;
+use self::write::{Duplicates, Writing};
 use crate::field::FieldSettings;
 use crate::settings::parse;
 use crate::store::{self, ReadSettings};
@@ -59,6 +62,9 @@ struct Insertion {
     tags: Option<Vec<String>>,
     /// The field that gives a point its time. Unless given: the rows' own, a window's end, or their arrival.
     time: Option<String>,
+    /// For a row with the tags and the time of an earlier one. `keep`, the default, writes it a nanosecond later.
+    /// `replace` overwrites the earlier one.
+    duplicates: Option<Duplicates>,
 }
 
 impl Connector for InfluxConnector {
@@ -81,10 +87,10 @@ impl Connector for InfluxConnector {
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        let Insertion { measurement, tags, time } = parse::<SinkSettings>(settings)?.influxdb;
+        let Insertion { measurement, tags, time, duplicates } = parse::<SinkSettings>(settings)?.influxdb;
         let destination = Measurement::of(measurement).and_then(|measurement| {
-            let layout = Arc::new(Layout::new(&measurement.name, tags, time.as_deref(), context)?);
-            Ok(Arc::new(write::Writing { measurement, layout }) as _)
+            let layout = Layout::new(&measurement.name, tags, time.as_deref(), context)?;
+            Ok(Arc::new(Writing::new(measurement, layout, duplicates.unwrap_or_default())) as _)
         });
         store::plan_sink(KEY, destination)
     }

@@ -1,7 +1,8 @@
 //! Reads a server's answer as it comes.
 
 use contextor_model::wording::excerpt;
-use reqwest::Response;
+use reqwest::header::TRANSFER_ENCODING;
+use reqwest::{Response, Version};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,13 +10,42 @@ use crate::limits::{DOCUMENT_BYTES, MIB};
 use crate::net::root_cause;
 use crate::store::{Setback, Tried};
 
-/// The answer to one statement: a JSON document on each line.
+/// The answer to one statement: JSON documents, with or without a line's end between them.
 pub struct Reply {
     response: Response,
     pending: Vec<u8>,
-    searched: usize,
+    scan: Scan,
     /// The last document did not say that more follows.
     is_whole: bool,
+}
+
+/// How far the search for a document's end has come.
+#[derive(Default)]
+struct Scan {
+    length: usize,
+    depth: usize,
+    is_in_text: bool,
+    is_escaped: bool,
+}
+
+impl Scan {
+    /// Also stops at what can begin no document, which the parser then reports.
+    fn finds_end(&mut self, bytes: &[u8]) -> bool {
+        for byte in &bytes[self.length..] {
+            self.length += 1;
+            match (self.is_in_text, byte) {
+                (true, _) if self.is_escaped => self.is_escaped = false,
+                (true, b'\\') => self.is_escaped = true,
+                (true, _) => self.is_in_text = *byte != b'"',
+                (false, b'{') => self.depth += 1,
+                (false, _) if self.depth == 0 && !byte.is_ascii_whitespace() => return true,
+                (false, b'}') if self.depth == 1 => return true,
+                (false, b'}') => self.depth -= 1,
+                (false, _) => self.is_in_text = *byte == b'"',
+            }
+        }
+        false
+    }
 }
 
 #[derive(Deserialize)]
@@ -46,12 +76,20 @@ pub struct Series {
 
 impl Reply {
     pub fn new(response: Response) -> Self {
-        Reply { response, pending: Vec::new(), searched: 0, is_whole: false }
+        // From 3.7 on, an empty result is an empty body. From versions 1 and 2 that is a query that was aborted, and
+        // if only the connection's end marks a body's, it may have been cut off.
+        let headers = response.headers();
+        let version = headers.get("x-influxdb-version").and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let is_earlier = ["1.", "2."].iter().any(|it| version.trim_start_matches('v').starts_with(it));
+        let is_framed = response.content_length().is_some()
+            || headers.contains_key(TRANSFER_ENCODING)
+            || response.version() >= Version::HTTP_2;
+        Reply { response, pending: Vec::new(), scan: Scan::default(), is_whole: is_framed && !is_earlier }
     }
 
     /// None at the end of an answer that is whole.
     pub async fn next(&mut self) -> Tried<Option<Vec<Series>>> {
-        let Some(line) = self.line().await? else {
+        let Some(document) = self.document().await? else {
             return if self.is_whole {
                 Ok(None)
             } else {
@@ -59,7 +97,7 @@ impl Reply {
             };
         };
         let Document { results, error } =
-            serde_json::from_slice(&line).map_err(|error| match error.is_eof() {
+            serde_json::from_slice(&document).map_err(|error| match error.is_eof() {
                 true => Setback::Break("its answer was cut short".into()),
                 false => Setback::fatal(format!("its answer is not one of InfluxDB's: {error}")),
             })?;
@@ -85,17 +123,12 @@ impl Reply {
         Ok(all)
     }
 
-    async fn line(&mut self) -> Tried<Option<Vec<u8>>> {
+    async fn document(&mut self) -> Tried<Option<Vec<u8>>> {
         loop {
-            if let Some(end) = memchr::memchr(b'\n', &self.pending[self.searched..]) {
-                let line: Vec<u8> = self.pending.drain(..=std::mem::take(&mut self.searched) + end).collect();
-                if line.trim_ascii().is_empty() {
-                    continue;
-                }
-                return Ok(Some(line));
+            if self.scan.finds_end(&self.pending) {
+                return Ok(Some(self.pending.drain(..std::mem::take(&mut self.scan).length).collect()));
             }
-            self.searched = self.pending.len();
-            if self.searched > DOCUMENT_BYTES {
+            if self.pending.len() > DOCUMENT_BYTES {
                 return Err(Setback::fatal(format!(
                     "one page of its answer is larger than {} MiB",
                     DOCUMENT_BYTES / MIB
@@ -107,8 +140,10 @@ impl Reply {
             match self.response.chunk().await.map_err(broken)? {
                 Some(more) => self.pending.extend_from_slice(&more),
                 None => {
-                    self.searched = 0;
-                    return Ok(Some(std::mem::take(&mut self.pending)).filter(|rest| !rest.is_empty()));
+                    self.scan = Scan::default();
+                    return Ok(
+                        Some(std::mem::take(&mut self.pending)).filter(|rest| !rest.trim_ascii().is_empty())
+                    );
                 }
             }
         }

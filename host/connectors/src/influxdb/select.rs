@@ -3,21 +3,19 @@ use std::collections::HashMap;
 use contextor_model::connector::BoxFuture;
 use contextor_model::wording::{closest, quoted_list};
 use contextor_model::{Field, Kind};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::api::{Api, Measurement, quoted};
-use super::reply::{Reply, Series};
+use super::reply::Series;
+use super::slices::Slices;
 use crate::store::{
     Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Summary, Table, Tried, joined,
 };
 
 const TIME: &str = "time";
 
-/// The least time that InfluxDB takes is a little later than the least there is.
-const EARLIEST: i64 = i64::MIN / 2;
-
 async fn listed(api: &Api, statement: &str) -> Tried<Vec<Vec<Value>>> {
-    Ok(api.query(statement, "{}").await?.all().await?.into_iter().flat_map(|series| series.values).collect())
+    Ok(api.query(statement).await?.all().await?.into_iter().flat_map(|series| series.values).collect())
 }
 
 fn first_text(row: &[Value]) -> &str {
@@ -27,7 +25,7 @@ fn first_text(row: &[Value]) -> &str {
 /// A query for what is not there is answered like one for what is empty.
 async fn why_missing(api: &Api) -> Tried<Setback> {
     let measurement = &api.measurement;
-    api.query(&format!("SELECT * FROM {} LIMIT 1", measurement.clause()), "{}").await?.all().await?;
+    api.query(&format!("SELECT * FROM {} LIMIT 1", measurement.clause())).await?.all().await?;
     let others = listed(api, "SHOW MEASUREMENTS LIMIT 1000").await?;
     let names = || others.iter().map(|row| first_text(row));
     let hint = closest(&measurement.name, names())
@@ -105,24 +103,14 @@ impl Reading {
         quoted(&self.columns[column].name) + if self.is_field(column) { "::field" } else { "::tag" }
     }
 
-    async fn select(&self, chosen: &str, span: Option<&Span>, groups: &str) -> Tried<Reply> {
-        let (since, until) = span.map_or((None, None), |span| (span.since, span.until));
-        let bounds = json!({ "since": since.unwrap_or(EARLIEST).max(EARLIEST), "until": until.unwrap_or(i64::MAX - 1) });
-        let from = self.api.measurement.clause();
-        let statement =
-            format!("SELECT {chosen} FROM {from} WHERE time >= $since AND time < $until {groups}");
-        self.api.query(&statement, &bounds.to_string()).await
-    }
-
     async fn read_rows(&self, request: &Request, pages: Pages) -> Tried {
         let mut chosen: Vec<usize> = request.columns.iter().copied().filter(|column| *column > 0).collect();
         // Without a field there are no points.
         if !chosen.iter().any(|column| self.is_field(*column)) {
             chosen.extend(1..self.first_tag);
         }
-        let mut reply = self
-            .select(&joined(chosen.iter().map(|column| self.name(*column))), own_span(request), "")
-            .await?;
+        let names = joined(chosen.iter().map(|column| self.name(*column)));
+        let mut reply = Slices::new(&self.api, names, own_span(request), String::new());
         let place = |column: &usize| chosen.iter().position(|it| it == column).map_or(0, |at| at + 1);
         let places: Vec<(usize, Kind)> =
             request.columns.iter().map(|it| (place(it), self.columns[*it].kind)).collect();
@@ -159,10 +147,16 @@ impl Reading {
         for field in fields.iter().filter(|_| !key.is_empty()) {
             let (last, groups) =
                 (format!("last({})", self.name(*field)), format!("GROUP BY {}", joined(tags())));
-            for series in self.select(&last, span, &groups).await?.all().await? {
-                let time =
-                    series.values.first().and_then(|point| point.first()?.as_i64()).unwrap_or(i64::MAX);
-                newest.entry(self.key_of(&series, key)).and_modify(|it| *it = time.max(*it)).or_insert(time);
+            let mut reply = Slices::new(&self.api, last, span, groups);
+            while let Some(all) = reply.next().await? {
+                for series in all {
+                    let time =
+                        series.values.first().and_then(|point| point.first()?.as_i64()).unwrap_or(i64::MAX);
+                    newest
+                        .entry(self.key_of(&series, key))
+                        .and_modify(|it| *it = time.max(*it))
+                        .or_insert(time);
+                }
             }
         }
 
@@ -173,9 +167,8 @@ impl Reading {
         let others =
             fields.iter().filter(|it| !values.contains(it)).map(|it| format!("count({})", self.name(*it)));
         let groups = joined([format!("time({width}ns, {phase}ns)")].into_iter().chain(tags()));
-        let mut reply = self
-            .select(&joined(summaries.chain(others)), span, &format!("GROUP BY {groups} fill(none)"))
-            .await?;
+        let (chosen, groups) = (joined(summaries.chain(others)), format!("GROUP BY {groups} fill(none)"));
+        let mut reply = Slices::new(&self.api, chosen, span, groups).of_buckets(*width, *phase);
         let kinds = values.iter().flat_map(|it| [Kind::Int].into_iter().chain([self.columns[*it].kind; 3]));
         let kinds: Vec<Kind> = kinds.collect();
         while let Some(all) = reply.next().await? {

@@ -3,6 +3,8 @@
 //! Before its first connection, a store's refusal means that the settings are wrong, and fails the run. After it, the
 //! store has changed, which is an outage. So an inserter reports a row's own fault as a [`Refusal`], never as a setback.
 
+mod recent;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +15,12 @@ use contextor_model::connector::{
     Refusal, Sink, SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::plan::WINDOW_END;
+use contextor_model::time::wall_clock;
 use contextor_model::wording::quoted_list;
 use contextor_model::{Kind, Problem, position_of};
+use xxhash_rust::xxh3::xxh3_64;
 
+use self::recent::Recent;
 use super::reader::failure;
 use super::{PAGE_ROWS, Setback, Subject, Tried};
 use crate::net::Backoff;
@@ -31,18 +36,33 @@ pub trait Destination: Subject {
     fn has_transactions(&self) -> bool {
         false
     }
+
+    fn rows_per_write(&self) -> usize {
+        PAGE_ROWS
+    }
+
+    /// For a store without transactions, in which a row replaces another with the same id: each row's. It is asked
+    /// once for a load, however often that is inserted.
+    fn identify(&self, _load: &mut Load) -> Vec<i64> {
+        Vec::new()
+    }
 }
 
 pub trait Inserter: Send {
     fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>>;
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Load {
+    /// One batch, unless there is a mark.
     pub rows: Vec<RecordBatch>,
     /// One for each row, unless there is a mark.
     pub positions: Vec<Position>,
     pub mark: Option<Mark>,
+    /// The ids of earlier rows, while [`Destination::identify`] works.
+    pub recent: Recent,
+    /// What that gave.
+    pub ids: Vec<i64>,
 }
 
 /// It is stored in one transaction with the rows.
@@ -103,16 +123,20 @@ impl Sink for StoreSink {
     }
 
     fn rows_per_write(&self) -> usize {
-        PAGE_ROWS
+        self.0.rows_per_write()
     }
 
     fn open(
         &self,
-        Opening { link, identity, is_trial, .. }: Opening,
+        Opening { link, identity, is_trial, bookmark, .. }: Opening,
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        let seed =
+            identity.as_ref().map_or_else(|| wall_clock().cast_unsigned(), |it| xxh3_64(it.as_bytes()));
         let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
-        let mut writer = StoreWriter { destination, link, identity, inserter: None, has_connected: false };
         Box::pin(async move {
+            let recent = Recent::restore(bookmark.as_ref(), seed)?;
+            let mut writer =
+                StoreWriter { destination, link, identity, recent, inserter: None, has_connected: false };
             writer.link.connecting();
             if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
                 writer.note(setback)?;
@@ -126,6 +150,7 @@ struct StoreWriter {
     destination: Arc<dyn Destination>,
     link: Link,
     identity: String,
+    recent: Recent,
     inserter: Option<Box<dyn Inserter>>,
     has_connected: bool,
 }
@@ -177,7 +202,11 @@ impl StoreWriter {
 
 impl Writer for StoreWriter {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        let load = Load { rows: vec![rows], positions: positions.collect(), mark: None };
+        let mut load = Load { rows: vec![rows], positions: positions.collect(), ..Load::default() };
+        self.recent.follow(&load.positions);
+        std::mem::swap(&mut load.recent, &mut self.recent);
+        load.ids = self.destination.identify(&mut load);
+        std::mem::swap(&mut load.recent, &mut self.recent);
         Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
     }
 
@@ -190,7 +219,7 @@ impl Writer for StoreWriter {
     }
 
     fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        nothing_to_do()
+        Box::pin(std::future::ready(Ok(self.recent.bookmark())))
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {
@@ -213,7 +242,7 @@ impl Committer for StoreWriter {
         rows: Vec<RecordBatch>,
     ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         let mark = Mark { sink: self.identity.clone(), checkpoint: checkpoint.cast_signed() };
-        Box::pin(self.deliver(Load { rows, positions: Vec::new(), mark: Some(mark) }))
+        Box::pin(self.deliver(Load { rows, mark: Some(mark), ..Load::default() }))
     }
 }
 

@@ -1,0 +1,179 @@
+//! The table that a sink writes to. In Cassandra a row replaces one with the same primary key, so a table that is made
+//! here has an id in its key, which is the same if the row is written again.
+
+use std::sync::Arc;
+
+use contextor_model::connector::{Address, BoxFuture, SinkContext};
+use contextor_model::plan::WINDOW_END;
+use contextor_model::{Field, Kind, Problem, position_of};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::cluster::{Column, Location, Schema};
+use super::insert::{Adding, Insert, Origin};
+use crate::field::print::Values;
+use crate::store::{
+    Destination, Inserter, Load, Setback, Subject, Tried, find_column, joined, quoted, time_field,
+};
+
+/// The columns that stand for no field. Rows without a key are spread by their day.
+const ID: &str = "row_id";
+const DAY_NUMBER: &str = "row_day";
+
+pub struct Inserting {
+    location: Arc<Location>,
+    fields: Vec<Field>,
+    key: Vec<String>,
+    time: Option<usize>,
+    /// A field has the rows' event time or their window's end, so equal rows come close together.
+    is_dated: bool,
+}
+
+fn type_for(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Text => "text",
+        Kind::Int => "bigint",
+        Kind::Float => "double",
+        Kind::Bool => "boolean",
+        Kind::Time => "timestamp",
+        Kind::Bytes => "blob",
+    }
+}
+
+/// Of these columns' values in a row.
+fn digest<'a>(columns: impl Iterator<Item = &'a Values<'a>>, row: usize) -> u64 {
+    let mut text = Vec::new();
+    for column in columns {
+        let value = column.get(row).inspect(|value| value.print(&mut text));
+        text.push(if value.is_some() { 0xfe } else { 0xff });
+    }
+    xxh3_64(&text)
+}
+
+impl Inserting {
+    pub fn new(location: Location, time: Option<&str>, context: SinkContext) -> Result<Self, Problem> {
+        let time = time_field(time, context)?;
+        let key = context
+            .key
+            .iter()
+            .filter(|it| position_of(context.fields, &it.name) != time)
+            .map(|it| it.name.clone());
+        let is_dated = [context.time, Some(WINDOW_END)]
+            .into_iter()
+            .flatten()
+            .any(|it| position_of(context.fields, it).is_some());
+        Ok(Inserting {
+            location: location.into(),
+            fields: context.fields.into(),
+            key: key.collect(),
+            time,
+            is_dated,
+        })
+    }
+
+    fn creation(&self, table: &str) -> Tried<String> {
+        let (mut partition, mut added) =
+            (self.key.iter().map(|name| quoted(name)).collect::<Vec<_>>(), vec![ID]);
+        if partition.is_empty() && self.time.is_some() {
+            partition.push(DAY_NUMBER.into());
+            added.push(DAY_NUMBER);
+        }
+        if let Some(taken) = added.iter().find(|name| position_of(&self.fields, name).is_some()) {
+            return Err(Setback::fatal(format!(
+                "a table that it makes has a `{taken}` of its own; rename that field"
+            )));
+        }
+        let partition = (!partition.is_empty()).then(|| format!("({})", partition.join(", ")));
+        let key = partition
+            .into_iter()
+            .chain(self.time.map(|time| quoted(&self.fields[time].name)))
+            .chain([ID.into()]);
+        let own = self.fields.iter().map(|field| format!("{} {}", quoted(&field.name), type_for(field.kind)));
+        let columns = joined(own.chain(added.iter().map(|name| format!("{name} bigint"))));
+        Ok(format!("CREATE TABLE IF NOT EXISTS {table} ({columns}, PRIMARY KEY ({}))", joined(key)))
+    }
+
+    /// With each one's column.
+    fn origins<'a>(&self, columns: &'a [Column]) -> Result<Vec<(&'a Column, Origin)>, String> {
+        let offered: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
+        let mut origins = Vec::new();
+        for (position, field) in self.fields.iter().enumerate() {
+            let column = &columns[find_column(&offered, &field.name, &self.name())?];
+            let is_alike = column.of_type == type_for(field.kind);
+            origins.push((column, if is_alike { Origin::Field(position) } else { Origin::Json(position) }));
+        }
+        for column in
+            columns.iter().filter(|column| column.in_partition_key.or(column.in_clustering).is_some())
+        {
+            let name = &column.field.name;
+            match (&**name, &*column.of_type, self.time) {
+                _ if origins.iter().any(|(other, _)| other.field.name == *name) => {}
+                (ID, "bigint", _) => origins.push((column, Origin::Id)),
+                (DAY_NUMBER, "bigint", Some(time)) => origins.push((column, Origin::DayOf(time))),
+                _ => {
+                    return Err(format!(
+                        "`{name}` is part of the key of {}, but the rows have no such field",
+                        self.name()
+                    ));
+                }
+            }
+        }
+        Ok(origins)
+    }
+}
+
+impl Subject for Inserting {
+    fn name(&self) -> String {
+        self.location.name()
+    }
+
+    fn peer(&self) -> String {
+        self.location.peer()
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        self.location.addresses()
+    }
+}
+
+impl Destination for Inserting {
+    fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>> {
+        Box::pin(async move {
+            let session = self.location.connect().await?;
+            let (location, mut schema) = (self.location.clone(), self.location.schema(&session).await?);
+            if is_trial {
+                return Ok(Box::new(Adding { location, session, insert: None }) as _);
+            }
+            if schema.columns.is_empty() {
+                session.query_unpaged(self.creation(&schema.table)?, ()).await?;
+                schema = self.location.schema(&session).await?;
+            }
+            let Schema { table, columns } = &schema;
+            let (columns, origins): (Vec<_>, Vec<_>) =
+                self.origins(columns).map_err(Setback::fatal)?.into_iter().unzip();
+            let names = joined(columns.iter().map(|column| quoted(&column.field.name)));
+            let marks = origins
+                .iter()
+                .map(|origin| if let Origin::Json(_) = origin { "fromJson(?)" } else { "?" }.into());
+            let mut statement =
+                session.prepare(format!("INSERT INTO {table} ({names}) VALUES ({})", joined(marks))).await?;
+            statement.set_is_idempotent(true);
+            let insert = Some(Insert { statement, origins, columns: schema.columns });
+            Ok(Box::new(Adding { location, session, insert }) as _)
+        })
+    }
+
+    /// No id depends on when a row came, or on the order among keys: both change when Kafka is read again.
+    fn identify(&self, Load { rows, recent, .. }: &mut Load) -> Vec<i64> {
+        let columns = Values::of_batch(&rows[0]);
+        let key: Vec<usize> = self.key.iter().filter_map(|name| position_of(&self.fields, name)).collect();
+        let id = |row| {
+            let (series, values) =
+                (digest(key.iter().map(|it| &columns[*it]), row), digest(columns.iter(), row));
+            match self.is_dated {
+                true => recent.first_free(series, values.cast_signed()),
+                false => xxh3_64_with_seed(&recent.ordinal(series).to_le_bytes(), values).cast_signed(),
+            }
+        };
+        (0..rows[0].num_rows()).map(id).collect()
+    }
+}

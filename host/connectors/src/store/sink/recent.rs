@@ -1,0 +1,165 @@
+//! Keeps rows apart in a store where a row replaces another with the same id.
+//!
+//! A sink remembers the ids that it gave lately, and its bookmark holds them. So the rows that are written again after
+//! a crash get the ids that they had, and replace themselves.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::{Bookmark, Error, Position};
+use contextor_model::time::SECOND;
+use serde::{Deserialize, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const VERSION: u8 = 1;
+
+/// Entries are forgotten a page at a time. A full page never changes, so bookmarks share it.
+const PAGE_ENTRIES: usize = 1024;
+const MOST_PAGES: usize = 200;
+
+/// A bookmark is written every second, so it has only the pages of the last minute, and each series' newest entry.
+const SAVED_AGE: Duration = Duration::from_secs(60);
+const MOST_SAVED_PAGES: usize = 32;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Entry {
+    series: u64,
+    key: u64,
+    value: i64,
+}
+
+struct Page {
+    entries: Vec<Entry>,
+    filled_at: Instant,
+}
+
+/// A series is the hash of what the store groups rows by, such as a point's tags.
+#[derive(Clone, Default)]
+pub struct Recent {
+    log: Log,
+    /// By key: the newest value, and the number of its page.
+    values: HashMap<u64, (i64, usize)>,
+    forgotten_pages: usize,
+    /// The same for all runs with one state, and for no other run.
+    seed: u64,
+}
+
+#[derive(Clone, Default)]
+struct Log {
+    pages: VecDeque<Arc<Page>>,
+    open_page: Vec<Entry>,
+    /// Of all the entries that there have been.
+    count: u64,
+    /// The source and the number of the newest row that a source caused.
+    last_row: Option<(usize, u64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    version: u8,
+    count: u64,
+    last_row: Option<(usize, u64)>,
+    entries: Vec<Entry>,
+}
+
+impl Serialize for Log {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut entries: Vec<Entry> = self.open_page.iter().rev().copied().collect();
+        let mut seen: HashSet<u64> = entries.iter().map(|entry| entry.series).collect();
+        for (number, page) in self.pages.iter().rev().enumerate() {
+            let is_new = number == 0 || number < MOST_SAVED_PAGES && page.filled_at.elapsed() < SAVED_AGE;
+            entries.extend(page.entries.iter().rev().filter(|entry| seen.insert(entry.series) || is_new));
+        }
+        entries.reverse();
+        Saved { version: VERSION, count: self.count, last_row: self.last_row, entries }.serialize(serializer)
+    }
+}
+
+impl Recent {
+    pub(super) fn restore(bookmark: Option<&Bookmark>, seed: u64) -> Result<Self, Error> {
+        let mut recent = Recent { seed, ..Recent::default() };
+        let Some(bookmark) = bookmark else { return Ok(recent) };
+        if bookmark.read::<u8>()? != VERSION {
+            return Err(Error::Changed("its saved place is from a later release".into()));
+        }
+        let Saved { count, last_row, entries, .. } = bookmark.read()?;
+        entries.into_iter().for_each(|Entry { series, key, value }| recent.set(series, key, value));
+        (recent.log.count, recent.log.last_row) = (count, last_row);
+        Ok(recent)
+    }
+
+    /// It takes little time, since the entries are gone through only when a checkpoint is written.
+    pub(super) fn bookmark(&self) -> Option<Bookmark> {
+        (!self.values.is_empty()).then(|| Bookmark::of(self.log.clone()))
+    }
+
+    /// A source that was reset counts its rows anew. Those are meant to replace what they gave before.
+    pub(super) fn follow(&mut self, positions: &[Position]) {
+        let mut rows = positions.iter().map(|it| (it.source, it.row)).filter(|it| it.0 < u16::MAX.into());
+        if let (Some(last), Some(next)) = (self.log.last_row, rows.clone().next())
+            && (last.0 == next.0 && next.1 < last.1)
+        {
+            let log = Log { count: self.log.count + (MOST_PAGES * PAGE_ENTRIES) as u64, ..Log::default() };
+            *self = Recent { log, seed: self.seed, ..Recent::default() };
+        }
+        self.log.last_row = rows.next_back().or(self.log.last_row);
+    }
+
+    /// `wanted`, or the first number after it that this series has not been given.
+    pub fn first_free(&mut self, series: u64, wanted: i64) -> i64 {
+        let key = |id: i64| xxh3_64_with_seed(&id.to_le_bytes(), series);
+        // A taken id has the distance to the next one that is worth trying.
+        let (mut id, mut passed) = (wanted, Vec::new());
+        while let Some(distance) = self.get(key(id)) {
+            passed.push(id);
+            id = id.wrapping_add(distance);
+        }
+        self.set(series, key(id), 1);
+        for taken in passed.into_iter().rev() {
+            self.set(series, key(taken), id.wrapping_sub(taken) + 1);
+        }
+        id
+    }
+
+    /// `time`, or a nanosecond after the series' last one if that is up to a second later.
+    pub fn rising(&mut self, series: u64, time: i64) -> i64 {
+        let last = self.get(series).filter(|last| (0..SECOND).contains(&last.saturating_sub(time)));
+        let time = last.map_or(time, |last| last.saturating_add(1));
+        self.set(series, series, time);
+        time
+    }
+
+    /// Counts the series' rows. Another run, or a series that has been forgotten, counts from another number.
+    pub fn ordinal(&mut self, series: u64) -> i64 {
+        let generation = self.log.count / (MOST_PAGES * PAGE_ENTRIES) as u64;
+        let first = || xxh3_64_with_seed(&generation.to_le_bytes(), self.seed).cast_signed();
+        let ordinal = self.get(series).map_or_else(first, |last| last.wrapping_add(1));
+        self.set(series, series, ordinal);
+        ordinal
+    }
+
+    fn get(&self, key: u64) -> Option<i64> {
+        self.values.get(&key).map(|(value, _)| *value)
+    }
+
+    fn set(&mut self, series: u64, key: u64, value: i64) {
+        let Log { pages, open_page, count, .. } = &mut self.log;
+        self.values.insert(key, (value, self.forgotten_pages + pages.len()));
+        open_page.push(Entry { series, key, value });
+        *count += 1;
+        if open_page.len() == PAGE_ENTRIES {
+            pages.push_back(Arc::new(Page { entries: std::mem::take(open_page), filled_at: Instant::now() }));
+        }
+        if pages.len() > MOST_PAGES
+            && let Some(oldest) = pages.pop_front()
+        {
+            for Entry { key, .. } in &oldest.entries {
+                if self.values.get(key).is_some_and(|(_, page)| *page == self.forgotten_pages) {
+                    self.values.remove(key);
+                }
+            }
+            self.forgotten_pages += 1;
+        }
+    }
+}
