@@ -1,8 +1,14 @@
 //! The RabbitMQ source and sink, against a real broker, with amqp-tools at the other end.
 
+mod outages;
+mod redelivery;
+mod streams;
+
+use std::ffi::OsStr;
 use std::fs;
 use std::net::TcpListener;
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -14,7 +20,7 @@ use crate::harness::{Folder, Live, Outcome, Service, column};
 const PASSWORD: &str = ">a #b\"c\\d$e";
 
 /// For the tests that do not stop it.
-static BROKER: LazyLock<Service> = LazyLock::new(|| {
+pub static BROKER: LazyLock<Service> = LazyLock::new(|| {
     let user = |name, password| json!({ "name": name, "password": password, "tags": "" });
     let may =
         |user, vhost| json!({ "user": user, "vhost": vhost, "configure": ".*", "write": ".*", "read": ".*" });
@@ -22,13 +28,16 @@ static BROKER: LazyLock<Service> = LazyLock::new(|| {
     let bind = |queue, key| json!({ "source": "amq.topic", "vhost": "/", "destination": queue, "destination_type": "queue", "routing_key": key, "arguments": {} });
     let definitions = json!({
         "vhosts": [{ "name": "/" }, { "name": "plant" }],
-        "users": [user("guest", "guest"), user("ada", PASSWORD)],
-        "permissions": [may("guest", "/"), may("ada", "plant")],
+        "users": [user("guest", "guest"), user("ada", PASSWORD), user("eve", "eve")],
+        "permissions": [may("guest", "/"), may("ada", "plant"), may("eve", "/")],
         "topic_permissions": [{ "user": "guest", "vhost": "/", "exchange": "amq.topic", "write": "^(?!mixed.denied)", "read": ".*" }],
         "queues": [
             queue("short", json!({ "x-max-length": 3, "x-overflow": "reject-publish" })),
             queue("quorum", json!({ "x-queue-type": "quorum" })),
             queue("mixed", json!({})),
+            queue("again-quorum", json!({ "x-queue-type": "quorum" })),
+            queue("stream", json!({ "x-queue-type": "stream" })),
+            queue("replaced", json!({ "x-queue-type": "stream" })),
         ],
         "bindings": [bind("mixed", "mixed.good"), bind("mixed", "mixed.denied")],
     });
@@ -89,7 +98,7 @@ fn numbered(count: u64) -> String {
 }
 
 fn subscribed(folder: &Folder) -> Live {
-    let mut run = folder.start(&[]);
+    let mut run = folder.start(&["--no-state"]);
     run.await_said("is reading queue");
     run
 }
@@ -114,6 +123,25 @@ fn a_bound_queue_gives_rows_with_their_keys_and_headers() {
     assert_eq!(run.row()["id"], "b");
     run.stop().said("hall.a");
     assert_empty(&BROKER, "bound");
+}
+
+#[test]
+fn names_that_are_not_utf8_block_nothing() {
+    let amqp = format!("url: '{}', queue: latin, exchange: amq.topic, routing_key: 'latin.#'", url(&BROKER));
+    let fields = "key: { type: text, from: $topic }, unit: { type: text, from: '$header[unit]' }, n: int";
+    let folder = reading(&amqp, fields);
+    let mut run = subscribed(&folder);
+    let long = [&b"latin."[..], &[0xff; 100]].concat();
+    for (key, shown) in
+        [(&b"latin.K\xfcche"[..], "latin.K%FCche"), (&long, &format!("latin.{}", "?".repeat(100)))]
+    {
+        let arguments = [&b"-r"[..], key, b"-H", b"gr\xf6\xdfe: 1", b"-H", b"unit: C", b"-C", b"text/\xe4"];
+        let mut command = Command::new("amqp-publish");
+        command.args(["--url", &url(&BROKER), "-e", "amq.topic", "-b", "{\"n\": 1}"]);
+        Outcome::of(command.args(arguments.map(OsStr::from_bytes))).succeeded();
+        assert_eq!(run.row(), json!({ "key": shown, "unit": "C", "n": 1 }));
+    }
+    assert!(!run.stop().stderr.contains("cannot reach"));
 }
 
 #[test]

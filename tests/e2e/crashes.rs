@@ -1,6 +1,8 @@
 //! The rule of durability, against `kill -9` at seeded random moments and against brokers that restart.
 //! `CRASHES` sets how many there are.
 
+mod redelivery;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::io::Write;

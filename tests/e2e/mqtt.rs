@@ -2,7 +2,10 @@
 //! of their own.
 
 mod access;
+mod gaps;
 mod outages;
+mod redelivery;
+mod scripted;
 mod sessions;
 mod settings;
 mod sink;
@@ -16,6 +19,7 @@ use std::process::{Command, Stdio};
 use crate::harness::{Folder, Live, Outcome, Service};
 
 const VERSIONS: [&str; 2] = ["5", "3.1.1"];
+const NO_STATE: &[&str] = &["--no-state"];
 
 fn shared() -> &'static Service {
     Service::shared("mosquitto")

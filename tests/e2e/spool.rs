@@ -1,5 +1,7 @@
 //! What a source that cannot rewind has acknowledged is on disk, and what is not on disk is not acknowledged.
 
+mod contents;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;

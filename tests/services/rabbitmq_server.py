@@ -1,13 +1,18 @@
 """RabbitMQ, for AMQP 0-9-1."""
 
 import json
+from collections.abc import Sequence
 
+from failure import run_quietly
 from ports import LOOPBACK
-from server import PASSWORD, USERNAME, Server
+from server import PASSWORD, USERNAME, Answer, Server
 
 # The wrapper on PATH changes user.
 RABBITMQ_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+RABBITMQCTL = "/usr/lib/rabbitmq/bin/rabbitmqctl"
 FEW_IDLE_THREADS = "+S 2:2 +SDcpu 1:1 +SDio 4 +sbwt none +sbwtdcpu none +sbwtdio none"
+ON_LOOPBACK = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+NODE = "rabbit@localhost"
 METHOD_FRAME = b"\x01"
 
 
@@ -46,11 +51,11 @@ load_definitions = {self.folder}/definitions.json
         environment = {
             "HOME": str(self.folder),
             "ERL_EPMD_PORT": str(self.epmd_port),
-            "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "ERL_AFLAGS": ON_LOOPBACK,
             # Makes the script become the broker instead of forking it.
             "RABBITMQ_ALLOW_INPUT": "true",
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": f"-noinput {FEW_IDLE_THREADS}",
-            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_NODENAME": NODE,
             "RABBITMQ_DIST_PORT": str(self.distribution_port),
             "RABBITMQ_CONF_ENV_FILE": str(self.folder / "rabbitmq-env.conf"),
             "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
@@ -61,6 +66,17 @@ load_definitions = {self.folder}/definitions.json
             "RABBITMQ_LOGS": "-",
         }
         self.spawn(RABBITMQ_SERVER, environment=environment)
+
+    def obey(self, command: Sequence[str]) -> Answer:
+        """`ctl` passes its words to rabbitmqctl."""
+        match command:
+            case ["ctl", *words]:
+                environment = [f"HOME={self.folder}", f"ERL_EPMD_PORT={self.epmd_port}"]
+                flags = f"ERL_AFLAGS={ON_LOOPBACK} {FEW_IDLE_THREADS}"
+                run_quietly("env", *environment, flags, RABBITMQCTL, "--node", NODE, *words)
+                return None
+            case _:
+                return super().obey(command)
 
     def epmd_listens(self) -> bool:
         with self.connect(self.epmd_port):

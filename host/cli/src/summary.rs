@@ -45,6 +45,9 @@ pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
         if let Connection::Down(reason) = meter.link().state() {
             notes += &format!("{}: not connected: {reason}\n", part.name());
         }
+        for remark in meter.link().deliveries().remarks() {
+            notes += &format!("{}: {remark}\n", part.name());
+        }
         if let Some(connection) = meter.history() {
             let reason =
                 if let Connection::Down(reason) = connection { format!(": {reason}") } else { String::new() };

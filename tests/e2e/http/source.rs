@@ -117,7 +117,7 @@ fn a_stop_turns_away_a_request_that_is_under_way() {
 #[test]
 fn with_no_room_senders_are_turned_away_and_all_that_was_accepted_arrives() {
     let folder = listening("listen: 0", "fields: { n: int, text: text }");
-    let (run, url) = serve(&folder, &[]);
+    let (run, url) = serve(&folder, &["--no-state"]);
     // Nobody reads the output.
     let is_accepted = |n: &u64| {
         let (mut stream, body) = (connect(&url), json!({ "n": n, "text": "x".repeat(100_000) }).to_string());

@@ -42,7 +42,7 @@ fn the_connection_holds_while_a_sink_is_blocked() {
         let broker = Service::start("mosquitto", &["sys_interval 1"]);
         let folder =
             bulky_reader(&broker, &format!("topic: a, keep_alive: 5s, version: {version}, qos: {qos}"));
-        let mut run = subscribed(&folder, &[]);
+        let mut run = subscribed(&folder, NO_STATE);
         mosquitto_pub(broker.port, "-t a -q 1 -l", &bulky(0..2000));
         sleep(Duration::from_secs(20));
         let unsent = statistic(&broker, "bytes/received").saturating_sub(statistic(&broker, "bytes/sent"));
@@ -64,7 +64,7 @@ fn a_restart_with_messages_in_flight_loses_none() {
     let broker = Service::start("mosquitto", &[]);
     let start = |(version, qos)| {
         let folder = bulky_reader(&broker, &format!("topic: a, version: {version}, qos: {qos}"));
-        (subscribed(&folder, &[]), folder)
+        (subscribed(&folder, NO_STATE), folder)
     };
     let runs = [("5", 1), ("5", 2), ("3.1.1", 1), ("3.1.1", 2)].map(start);
     mosquitto_pub(broker.port, "-t a -q 2 -l", &bulky(0..1000));

@@ -26,7 +26,7 @@ fn replays_in_four_runs(name: &str, settings: &str, options: &[&str]) -> usize {
 fn restarts_do_not_repeat_a_retained_reading() {
     for version in VERSIONS {
         let settings = format!("version: {version}");
-        assert_eq!(replays_in_four_runs(&format!("skip-{version}"), &settings, &[]), 0);
+        assert_eq!(replays_in_four_runs(&format!("skip-{version}"), &settings, NO_STATE), 0);
         assert_eq!(replays_in_four_runs(&format!("skip-state-{version}"), &settings, WITH_STATE), 0);
     }
 }
@@ -90,7 +90,7 @@ fn a_run_without_state_leaves_no_session_behind() {
     let broker = Service::start("mosquitto", &["sys_interval 1"]);
     for version in VERSIONS {
         let folder = reader(&broker, &format!("topic: a, version: {version}"));
-        let run = subscribed(&folder, &[]);
+        let run = subscribed(&folder, NO_STATE);
         // The one who asks has a subscription too, which may be counted.
         let others = || statistic(&broker, "subscriptions/count");
         wait_until("the subscription is counted", || others() >= 1);

@@ -72,6 +72,61 @@ fn a_denied_row_is_refused_and_the_rest_flow() {
     }
 }
 
+#[test]
+fn a_revoked_right_is_an_outage_also_after_a_restart() {
+    let broker = Service::stopped("mosquitto", &["acl_file {folder}/acl"]);
+    let allow = |right| std::fs::write(broker.folder.join("acl"), format!("topic {right} +/#\n")).unwrap();
+    let change_to = |right| {
+        allow(right);
+        broker.restart();
+    };
+    allow("readwrite");
+    broker.start_again();
+    for (name, topic) in [("fixed", "fixed/a"), ("each", "each/{n}")] {
+        let inbox = Inbox::new(&broker, &format!("{name}/#"));
+        let folder = writer(&broker, "rows.jsonl", &format!("topic: '{topic}'"));
+        folder.write(
+            "topology.yaml",
+            folder
+                .read("topology.yaml")
+                .replace("format: json, fields", "follow: true, format: json, fields"),
+        );
+        let mut run = folder.write("rows.jsonl", numbered(0..1)).start(&["--state=state"]);
+        assert_eq!(inbox.take(1).len(), 1);
+        change_to("read");
+        let mut rows = std::fs::File::options().append(true).open(folder.path("rows.jsonl")).unwrap();
+        rows.write_all(numbered(1..100).as_bytes()).unwrap();
+        run.await_said("keeps trying: the broker denies");
+        assert_eq!(run.stop().succeeded().stdout, "");
+
+        let mut run = folder.start(&["--state=state"]);
+        run.await_said("keeps trying: the broker denies");
+        change_to("readwrite");
+        let mut live = Live::start(client("mosquitto_sub", broker.port, &inbox.options));
+        let mut missing: BTreeSet<i64> = (1..100).collect();
+        while !missing.is_empty() {
+            missing.remove(&live.line().parse().unwrap());
+        }
+        assert_eq!(run.stop().succeeded().stdout, "");
+    }
+}
+
+/// The rows behind it show that the broker takes others.
+#[test]
+fn a_denied_row_that_comes_alone_holds_up_no_later_one() {
+    let broker = Service::stopped("mosquitto", &["acl_file {folder}/acl"]);
+    std::fs::write(broker.folder.join("acl"), "topic readwrite open\n").unwrap();
+    broker.start_again();
+    let (inbox, folder) = (Inbox::new(&broker, "open"), writer(&broker, "-", "topic: '{id}'"));
+    let mut run = folder.start(&[]);
+    run.send("{\"id\": \"closed\", \"n\": 0}\n");
+    run.await_said("the broker denies `closed`");
+    (1..=3).for_each(|n| run.send(&format!("{{\"id\": \"open\", \"n\": {n}}}\n")));
+    assert_refused(&[run.row()], json!([0]), "not authorized");
+    run.finish().succeeded();
+    assert_eq!(inbox.numbers_until(3), [1, 2, 3]);
+}
+
 /// In version 5 the broker states one limit and answers to the other. In 3.1.1 it hangs up.
 #[test]
 fn an_oversized_row_is_refused_and_the_rest_flow() {

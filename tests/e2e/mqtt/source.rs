@@ -35,7 +35,7 @@ fn fields_come_from_the_topic_and_from_user_properties() {
 #[test]
 fn a_shared_subscription_divides_the_messages() {
     let folder = reader(shared(), "topic: '$share/group/divided/#'");
-    let mut runs = [subscribed(&folder, &[]), subscribed(&folder, &[])];
+    let mut runs = [subscribed(&folder, NO_STATE), subscribed(&folder, NO_STATE)];
     mosquitto_pub(shared().port, "-t divided/a -q 1 -l", &numbered(0..20));
     let numbers: BTreeSet<_> = runs.iter_mut().flat_map(|run| next_numbers(run, 10)).collect();
     assert_eq!(numbers, (0..20).collect());
@@ -97,7 +97,7 @@ fn two_copies_of_a_relay_keep_their_connections() {
     let relay = format!(
         "\n  relay: {{ from: readings, mqtt: {{ url: 'mqtt://127.0.0.1:{port}', topic: twin/out }} }}"
     );
-    for options in [[&[][..], &[]], [&["--state", "a"], &["--state", "b"]]] {
+    for options in [[NO_STATE; 2], [&["--state", "a"], &["--state", "b"]]] {
         let folder = Folder::with_topology(&(reading(port, "topic: twin/in") + &relay));
         let runs = options.map(|options| subscribed(&folder, options));
         let inbox = Inbox::new(shared(), "twin/out");

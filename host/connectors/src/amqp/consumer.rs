@@ -1,108 +1,218 @@
 //! Hands one subscription's deliveries to the engine, and acknowledges those that it has made safe.
 
+use std::future::pending;
+use std::mem::take;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use bytes::Bytes;
-use contextor_model::connector::{Feed, Message, Receipt};
+use contextor_model::connector::{Feed, Gap, Link, Receipt};
+use contextor_model::time::wall_clock;
+use contextor_model::wording::counted;
 use futures_util::StreamExt;
-use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;
-use lapin::types::{AMQPValue, DeliveryTag, FieldTable};
+use lapin::types::DeliveryTag;
 use lapin::{Channel, Consumer};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until, timeout};
 
+use super::incoming::Incoming;
+use super::memory::{Event, Memory, Position};
+use super::redelivery::Redeliveries;
 use super::session::{Events, Failure, Session};
+use crate::net::Logged;
 
 const MOST_PER_BATCH: usize = 1024;
 
 /// How long a subscription that is over waits for its last receipts.
 const LAST_RECEIPTS_TIME: Duration = Duration::from_millis(1500);
 
+/// How long flagged messages wait for the rest of those that they seem to repeat.
+const HOLDING_TIME: Duration = Duration::from_secs(5);
+
+pub struct Subscription {
+    pub session: Session,
+    pub channel: Channel,
+    pub consumer: Consumer,
+    pub is_stream: bool,
+    pub prefetch: u16,
+    pub heartbeat: Duration,
+}
+
 /// Goes on until the subscription fails, or gives None if the engine takes no more. Delivery tags belong to
 /// this channel and never leave here: what is not acknowledged by the end is delivered again.
 pub async fn consume(
-    session: &Session,
-    channel: &Channel,
-    consumer: Consumer,
+    subscription: &Subscription,
     mut events: Events,
+    memory: &mut Logged<Memory>,
     feed: &Feed,
 ) -> Option<Failure> {
     // The prefetch bounds it.
     let (handed_over, receipts) = mpsc::unbounded_channel();
-    let mut acknowledging = pin!(acknowledge(channel, receipts));
-    let failure = tokio::select! {
+    let (acknowledged, confirmed) = (AtomicU64::new(0), watch::Sender::new(0));
+    let mut acknowledging = pin!(acknowledge(subscription, receipts, &acknowledged, &confirmed));
+    let is_unverified = subscription.is_stream && matches!(memory.position, Some(Position::At { .. }));
+    let mut intake = Intake { subscription, memory, sorted: Redeliveries::default(), is_unverified };
+    let (failure, can_acknowledge) = tokio::select! {
         biased;
-        () = feed.stopped() => None,
-        failure = events.lost(session, feed.link()) => return Some(failure),
-        failure = hand_over(consumer, feed, &handed_over) => failure,
-        outcome = &mut acknowledging => return outcome.err().map(Failure::from),
+        () = feed.stopped() => (None, true),
+        failure = events.lost(&subscription.session, feed.link()) => (Some(failure), false),
+        failure = intake.hand_over(feed, &handed_over, confirmed.subscribe()) => (failure, true),
+        outcome = &mut acknowledging => (outcome.err().map(Failure::from), false),
     };
     drop(handed_over);
-    tokio::time::timeout(LAST_RECEIPTS_TIME, acknowledging).await.ok();
+    if can_acknowledge {
+        timeout(LAST_RECEIPTS_TIME, acknowledging).await.ok();
+    }
+    intake.confirm(*confirmed.borrow());
+    let unacknowledged = intake.count_after(acknowledged.load(Relaxed));
+    memory.record(Event::Ended { unacknowledged });
     failure
 }
 
-async fn hand_over(
-    consumer: Consumer,
-    feed: &Feed,
-    handed_over: &mpsc::UnboundedSender<(Receipt, DeliveryTag)>,
-) -> Option<Failure> {
-    let mut batches = consumer.ready_chunks(MOST_PER_BATCH);
-    while let Some(batch) = batches.next().await {
-        let deliveries: Vec<Delivery> = match batch.into_iter().collect() {
-            Ok(deliveries) => deliveries,
-            Err(error) => return Some(Failure::from(error)),
-        };
-        let last = deliveries.last()?.delivery_tag;
-        let receipt = feed.collect(deliveries.into_iter().map(message).collect()).await.ok()?;
-        handed_over.send((receipt, last)).ok()?;
-    }
-    Some(Failure::passing("it ended the subscription, as when the queue is deleted or its node fails"))
+struct Intake<'a> {
+    subscription: &'a Subscription,
+    memory: &'a mut Logged<Memory>,
+    sorted: Redeliveries,
+    /// A stream is asked for the last stored message again, which shows that it is still the same stream.
+    is_unverified: bool,
 }
 
-async fn acknowledge(
-    channel: &Channel,
-    mut receipts: mpsc::UnboundedReceiver<(Receipt, DeliveryTag)>,
-) -> lapin::Result<()> {
-    while let Some((receipt, last)) = receipts.recv().await {
-        if receipt.await.is_err() {
-            break;
+impl Intake<'_> {
+    /// It may be cancelled: a message is recorded as stored only in the step that hands it over.
+    async fn hand_over(
+        &mut self,
+        feed: &Feed,
+        handed_over: &mpsc::UnboundedSender<(Receipt, DeliveryTag)>,
+        mut confirmed: watch::Receiver<DeliveryTag>,
+    ) -> Option<Failure> {
+        let mut batches = self.subscription.consumer.clone().ready_chunks(MOST_PER_BATCH);
+        let (began, mut heard) = (Instant::now(), Instant::now());
+        loop {
+            let deadline = self.deadline(began, heard);
+            let silence = async {
+                if let Some(deadline) = deadline { sleep_until(deadline).await } else { pending().await }
+            };
+            let (batch, is_overdue) = tokio::select! {
+                biased;
+                batch = batches.next() => match batch.map(Result::<Vec<_>, _>::from_iter) {
+                    Some(Ok(batch)) => (batch, false),
+                    Some(Err(error)) => return Some(Failure::from(error)),
+                    None => break,
+                },
+                () = async {}, if self.memory.has_update() => (Vec::new(), false),
+                Ok(()) = confirmed.changed(), if !self.subscription.is_stream => (Vec::new(), false),
+                () = silence => (Vec::new(), true),
+            };
+            let (slot, tag_before) = (feed.reserve().await.ok()?, self.sorted.last_tag);
+            self.confirm(*confirmed.borrow_and_update());
+            if !batch.is_empty() {
+                heard = Instant::now();
+            }
+            let batch = batch.into_iter().map(Incoming::from);
+            if self.subscription.is_stream {
+                if self.is_unverified && is_overdue || !self.take_from_stream(batch, feed.link()) {
+                    self.memory.record(Event::Position(Some(Position::Since(0))));
+                    return Some(Failure::passing("the stream was replaced, and is read from its start"));
+                }
+            } else {
+                batch.for_each(|incoming| self.sorted.push(incoming, self.memory));
+                if is_overdue && self.sorted.is_holding() {
+                    self.sorted.release(self.memory);
+                } else if is_overdue {
+                    self.memory.record(Event::Settled);
+                }
+            }
+            feed.link().redelivered(take(&mut self.sorted.dropped));
+            if self.memory.has_update() || self.sorted.last_tag > tag_before {
+                let receipt = slot.collect(take(&mut self.sorted.kept), self.memory.take_update());
+                handed_over.send((receipt, self.sorted.last_tag)).ok()?;
+            }
         }
-        channel.basic_ack(last, BasicAckOptions { multiple: true }).await?;
+        Some(Failure::passing("it ended the subscription, as when the queue is deleted or its node fails"))
+    }
+
+    /// When to stop waiting for messages that should have come.
+    fn deadline(&self, began: Instant, heard: Instant) -> Option<Instant> {
+        if self.is_unverified {
+            Some(began + 2 * self.subscription.heartbeat)
+        } else if self.sorted.is_holding() {
+            Some(heard + HOLDING_TIME)
+        } else {
+            (!self.subscription.is_stream && !self.memory.lost.is_empty())
+                .then(|| began + self.settling_time())
+        }
+    }
+
+    /// A broker takes up to three heartbeats to notice a dead connection, and only then gives its messages back.
+    fn settling_time(&self) -> Duration {
+        4 * self.subscription.heartbeat
+    }
+
+    /// Says whether it is the stream that was read before.
+    fn take_from_stream(&mut self, batch: impl Iterator<Item = Incoming>, link: &Link) -> bool {
+        let (now, mut position) = (wall_clock(), None);
+        for Incoming { message, fingerprint, tag, offset, .. } in batch {
+            self.sorted.last_tag = tag;
+            if take(&mut self.is_unverified)
+                && let (Some(first), Some(Position::At { offset, message, time })) =
+                    (offset, self.memory.position)
+            {
+                match first.checked_sub(offset) {
+                    Some(0) if fingerprint == message => continue,
+                    None | Some(0) => return false,
+                    Some(1) => {}
+                    Some(step) => {
+                        let reason = format!("the stream no longer had {}", counted(step - 1, "message"));
+                        link.gap(Gap { began: time, ended: now, reason });
+                    }
+                }
+            }
+            position = offset.map(|offset| Position::At { offset, message: fingerprint, time: now });
+            self.sorted.kept.push(message);
+        }
+        if position.is_some() {
+            self.memory.record(Event::Position(position));
+        }
+        true
+    }
+
+    /// Tags count a channel's deliveries.
+    fn count_after(&self, tag: DeliveryTag) -> usize {
+        self.sorted.last_tag.saturating_sub(tag) as usize
+    }
+
+    fn confirm(&mut self, tag: DeliveryTag) {
+        let but = self.count_after(tag);
+        if but < self.memory.unconfirmed.len() {
+            self.memory.record(Event::Confirmed { but });
+        }
+    }
+}
+
+/// `acknowledged` gets a tag before its acknowledgement is sent, and `confirmed` once the broker has read that.
+async fn acknowledge(
+    Subscription { channel, prefetch, .. }: &Subscription,
+    mut receipts: mpsc::UnboundedReceiver<(Receipt, DeliveryTag)>,
+    acknowledged: &AtomicU64,
+    confirmed: &watch::Sender<DeliveryTag>,
+) -> lapin::Result<()> {
+    let mut group = Vec::new();
+    while receipts.recv_many(&mut group, usize::MAX).await > 0 {
+        for (receipt, last) in group.drain(..) {
+            if receipt.await.is_err() {
+                return Ok(());
+            }
+            if acknowledged.fetch_max(last, Relaxed) < last {
+                channel.basic_ack(last, BasicAckOptions { multiple: true }).await?;
+            }
+        }
+        let last = acknowledged.load(Relaxed);
+        if last > *confirmed.borrow() {
+            // AMQP does not answer an acknowledgement. This changes nothing, and is answered in its turn.
+            channel.basic_qos(*prefetch, Default::default()).await?;
+            confirmed.send_replace(last);
+        }
     }
     Ok(())
-}
-
-fn message(delivery: Delivery) -> Message {
-    let headers = delivery.properties.headers().iter().flat_map(FieldTable::inner);
-    Message {
-        headers: headers.filter_map(|(name, value)| Some((name.to_string(), text_of(value)?))).collect(),
-        topic: delivery.routing_key.into(),
-        payload: delivery.data.into(),
-        arrival: None,
-    }
-}
-
-/// None for a list or a table.
-fn text_of(value: &AMQPValue) -> Option<Bytes> {
-    let text = match value {
-        AMQPValue::LongString(text) => return Some(Bytes::copy_from_slice(text.as_bytes())),
-        AMQPValue::ByteArray(bytes) => return Some(Bytes::copy_from_slice(bytes.as_slice())),
-        AMQPValue::ShortString(text) => text.to_string(),
-        AMQPValue::Boolean(value) => value.to_string(),
-        AMQPValue::ShortShortInt(number) => number.to_string(),
-        AMQPValue::ShortShortUInt(number) => number.to_string(),
-        AMQPValue::ShortInt(number) => number.to_string(),
-        AMQPValue::ShortUInt(number) => number.to_string(),
-        AMQPValue::LongInt(number) => number.to_string(),
-        AMQPValue::LongUInt(number) => number.to_string(),
-        AMQPValue::LongLongInt(number) => number.to_string(),
-        AMQPValue::Float(number) => number.to_string(),
-        AMQPValue::Double(number) => number.to_string(),
-        AMQPValue::Timestamp(seconds) => seconds.to_string(),
-        AMQPValue::DecimalValue(decimal) => format!("{}e-{}", decimal.value, decimal.scale),
-        AMQPValue::FieldArray(_) | AMQPValue::FieldTable(_) | AMQPValue::Void => return None,
-    };
-    Some(text.into())
 }

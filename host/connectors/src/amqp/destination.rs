@@ -16,6 +16,8 @@ pub struct Destination {
     /// Nameless, if there is a queue.
     pub exchange: ShortString,
     pub properties: BasicProperties,
+    /// A message that no queue is bound for is always its row's fault.
+    pub refuses_unrouted: bool,
 }
 
 impl Destination {

@@ -3,11 +3,16 @@
 mod broker;
 mod consumer;
 mod destination;
+mod incoming;
+mod memory;
 mod publisher;
+mod redelivery;
 mod round;
 mod session;
 mod sink;
+mod socket;
 mod source;
+mod utf8;
 
 use contextor_model::connector::{
     Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,

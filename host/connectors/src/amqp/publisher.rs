@@ -1,19 +1,19 @@
-//! The task that keeps a sink connected, and sends each message until it is confirmed or refused.
+//! The task that keeps a sink connected, and sends each message until the broker has answered it.
 
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
-use contextor_model::connector::{Error, Link, Refusal};
+use contextor_model::connector::{Error, Link};
 use contextor_model::wording::excerpt;
 use lapin::Channel;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::destination::Destination;
-use super::round::{self, Fate, Outgoing};
+use super::round::{self, Fate};
 use super::session::{ACCESS_REFUSED, Failure, PRECONDITION_FAILED, Session, connect, reply_code};
-use crate::net::Backoff;
+use crate::net::{Answer, Answers, Backoff, Publication};
 
 const MOST_UNCONFIRMED: usize = 2048;
 
@@ -29,9 +29,11 @@ pub struct Publisher {
 }
 
 struct Job {
-    waiting: VecDeque<Outgoing>,
-    refusals: Vec<Refusal>,
-    done: oneshot::Sender<Vec<Refusal>>,
+    waiting: VecDeque<Publication>,
+    answers: Answers,
+    /// It then ends, and gives back what is waiting.
+    is_denied: bool,
+    done: oneshot::Sender<(Answers, VecDeque<Publication>)>,
 }
 
 impl Publisher {
@@ -42,9 +44,12 @@ impl Publisher {
         Publisher { jobs, task }
     }
 
-    pub async fn publish(&self, messages: Vec<Outgoing>) -> Result<Vec<Refusal>, Error> {
+    pub async fn publish(
+        &self,
+        waiting: VecDeque<Publication>,
+    ) -> Result<(Answers, VecDeque<Publication>), Error> {
         let (done, outcome) = oneshot::channel();
-        self.jobs.send(Job { waiting: messages.into(), refusals: Vec::new(), done }).await.ok();
+        self.jobs.send(Job { waiting, answers: Vec::new(), is_denied: false, done }).await.ok();
         outcome.await.map_err(|_| Error::Refused("its publisher has ended".into()))
     }
 
@@ -71,8 +76,8 @@ struct Pace {
 }
 
 impl Pace {
-    fn next_round(&self, waiting: &VecDeque<Outgoing>) -> usize {
-        let is_safe = |message: &&Outgoing| message.payload.len() <= self.largest_taken;
+    fn next_round(&self, waiting: &VecDeque<Publication>) -> usize {
+        let is_safe = |message: &&Publication| message.payload.len() <= self.largest_taken;
         waiting.iter().take(self.window).take_while(is_safe).count().max(1)
     }
 }
@@ -132,8 +137,8 @@ impl Task {
         backoff: &mut Backoff,
     ) -> Result<(), Failure> {
         loop {
-            if let Some(job) = self.job.take_if(|job| job.waiting.is_empty()) {
-                job.done.send(job.refusals).ok();
+            if let Some(job) = self.job.take_if(|job| job.waiting.is_empty() || job.is_denied) {
+                job.done.send((job.answers, job.waiting)).ok();
             }
             let Some(job) = &mut self.job else {
                 backoff.reset();
@@ -152,7 +157,7 @@ impl Task {
             match trouble {
                 None => {
                     backoff.reset();
-                    if !session.connection.status().blocked() {
+                    if !job.is_denied && !session.connection.status().blocked() {
                         destination.show_up(session, link);
                     }
                 }
@@ -160,7 +165,11 @@ impl Task {
                     link.down(&session.peer, "it declines messages, as when a queue is full");
                     backoff.wait().await;
                 }
-                Some(Trouble::Offended) => {
+                Some(Trouble::Offended(outage)) => {
+                    if let Some(reason) = outage {
+                        link.down(&session.peer, reason);
+                        backoff.wait().await;
+                    }
                     *channel = session.connection.create_channel().await?;
                     channel.confirm_select(Default::default()).await?;
                 }
@@ -172,8 +181,8 @@ impl Task {
 
 enum Trouble {
     Declined,
-    /// The broker closed the channel over one of the messages.
-    Offended,
+    /// The broker closed the channel over one of the messages. With a reason if it would take no other either.
+    Offended(Option<String>),
     Failed(Failure),
 }
 
@@ -182,38 +191,47 @@ impl Job {
     fn settle(&mut self, fates: Vec<Fate>, destination: &Destination, pace: &mut Pace) -> Option<Trouble> {
         let (count, mut again, mut trouble) = (fates.len(), Vec::new(), None);
         for (message, fate) in self.waiting.drain(..count).zip(fates) {
-            let mut refuse = |reason| self.refusals.push(Refusal { row: message.row, reason });
-            match fate {
-                Fate::Taken => pace.largest_taken = pace.largest_taken.max(message.payload.len()),
+            let answer = match fate {
+                Fate::Taken => {
+                    pace.largest_taken = pace.largest_taken.max(message.payload.len());
+                    Some(Answer::Accepted)
+                }
                 Fate::Returned if destination.queue.is_none() => {
-                    refuse(format!(
-                        "{destination} has no queue for `{}`",
-                        excerpt(message.key.as_str(), 255)
-                    ));
+                    let reason =
+                        format!("{destination} has no queue for `{}`", excerpt(&message.address, 255));
+                    Some(if destination.refuses_unrouted {
+                        Answer::Refused(reason)
+                    } else {
+                        Answer::Denied(reason)
+                    })
                 }
                 Fate::Returned => {
                     // Connecting again creates it again.
                     trouble = Some(Trouble::Failed(Failure::passing(format!("{destination} is gone"))));
-                    again.push(message);
+                    None
                 }
                 Fate::Declined => {
                     trouble.get_or_insert(Trouble::Declined);
-                    again.push(message);
+                    None
                 }
-                Fate::Unknown(Some(error)) if is_offence(&error) => {
-                    trouble = Some(Trouble::Offended);
-                    if count == 1 {
-                        refuse(format!("the broker will not have it: {}", Failure::from(error).reason));
-                    } else {
-                        again.push(message);
-                    }
+                Fate::Unknown(Some(error))
+                    if matches!(reply_code(&error), Some(ACCESS_REFUSED | PRECONDITION_FAILED)) =>
+                {
+                    let (outage, answer) = offence(error);
+                    trouble = Some(Trouble::Offended(outage));
+                    answer.filter(|_| count == 1)
                 }
                 Fate::Unknown(error) => {
                     if let (Some(error), None | Some(Trouble::Declined)) = (error, &trouble) {
                         trouble = Some(Trouble::Failed(error.into()));
                     }
-                    again.push(message);
+                    None
                 }
+            };
+            self.is_denied |= matches!(answer, Some(Answer::Denied(_)));
+            match answer {
+                Some(answer) => self.answers.push((message, answer)),
+                None => again.push(message),
             }
         }
         again.into_iter().rev().for_each(|message| self.waiting.push_front(message));
@@ -221,7 +239,12 @@ impl Job {
     }
 }
 
-/// The message is too large, or this user may not publish it.
-fn is_offence(error: &lapin::Error) -> bool {
-    matches!(reply_code(error), Some(ACCESS_REFUSED | PRECONDITION_FAILED))
+/// An outage if the user may not use the exchange; else the answer to a message that is too large or has a forbidden key.
+fn offence(error: lapin::Error) -> (Option<String>, Option<Answer>) {
+    let (code, reason) = (reply_code(&error), Failure::from(error).reason);
+    match code {
+        Some(ACCESS_REFUSED) if reason.contains("access to topic") => (None, Some(Answer::Denied(reason))),
+        Some(ACCESS_REFUSED) => (Some(reason), None),
+        _ => (None, Some(Answer::Refused(format!("the broker will not have it: {reason}")))),
+    }
 }

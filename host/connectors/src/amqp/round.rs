@@ -8,11 +8,7 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation};
 
-pub struct Outgoing {
-    pub row: usize,
-    pub key: ShortString,
-    pub payload: Vec<u8>,
-}
+use crate::net::Publication;
 
 pub enum Fate {
     Taken,
@@ -28,13 +24,14 @@ pub async fn publish(
     channel: &Channel,
     exchange: &ShortString,
     properties: &BasicProperties,
-    messages: &[Outgoing],
+    messages: &[Publication],
 ) -> Vec<Fate> {
     let mandatory = BasicPublishOptions { mandatory: true, immediate: false };
     let mut sendings = Vec::with_capacity(messages.len());
-    for Outgoing { key, payload, .. } in messages {
-        let sent =
-            channel.basic_publish(exchange.clone(), key.clone(), mandatory, payload, properties.clone());
+    for Publication { address, payload, .. } in messages {
+        // The sink has checked its length.
+        let key = ShortString::try_new(address.as_str()).unwrap_or_default();
+        let sent = channel.basic_publish(exchange.clone(), key, mandatory, payload, properties.clone());
         let mut sending = Box::pin(maybe_done(async { sent.await?.await }));
         // The first poll queues the message, and so fixes the order.
         sending.as_mut().now_or_never();
@@ -50,7 +47,7 @@ pub async fn publish(
 
 /// lapin attaches a returned message to whichever confirmation comes next, which may be another message's.
 /// So returns are matched by their content.
-fn fates(messages: &[Outgoing], confirmations: &[lapin::Result<Confirmation>]) -> Vec<Fate> {
+fn fates(messages: &[Publication], confirmations: &[lapin::Result<Confirmation>]) -> Vec<Fate> {
     let mut returned = HashMap::<_, usize>::new();
     for confirmation in confirmations {
         if let Ok(Confirmation::Ack(Some(message)) | Confirmation::Nack(Some(message))) = confirmation {
@@ -60,7 +57,7 @@ fn fates(messages: &[Outgoing], confirmations: &[lapin::Result<Confirmation>]) -
     let has_every_return = confirmations.iter().all(Result::is_ok);
     let mut fates = Vec::with_capacity(messages.len());
     for (message, confirmation) in messages.iter().zip(confirmations) {
-        let returns = returned.get_mut(&(message.key.as_str(), message.payload.as_slice()));
+        let returns = returned.get_mut(&(message.address.as_str(), &message.payload[..]));
         fates.push(match (confirmation, returns) {
             (Ok(Confirmation::Ack(_)), Some(returns @ 1..)) => {
                 *returns -= 1;

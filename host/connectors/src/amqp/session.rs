@@ -4,6 +4,8 @@ use std::io;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use async_rs::Tokio;
+use async_rs::util::RuntimeParts;
 use contextor_model::connector::{Error, Link};
 use contextor_model::wording::excerpt;
 use futures_util::StreamExt;
@@ -12,11 +14,12 @@ use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::tcp::{AMQPUriTcpExt, TLSConfig};
 use lapin::types::{FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{Channel, Connection, ConnectionProperties, ErrorKind, Event, ExchangeKind};
+use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, ErrorKind, Event, ExchangeKind};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
 use super::broker::{Broker, Node};
+use super::socket::{Socket, SocketReactor};
 use crate::net::{root_cause, tls_refusal};
 
 /// For connecting and declaring together.
@@ -89,19 +92,19 @@ async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<
     }
     uri.query.heartbeat = Some(heartbeat_seconds);
     let properties = ConnectionProperties::default().with_connection_name(format!("contextor {name}").into());
-    let runtime = {
-        let _inside = lasting_runtime()?.enter();
-        lapin::runtime::default_runtime()?
-    };
-    // lapin's own TLS would trust the system's authorities beside `ca`.
+    let tokio = Tokio::default().with_handle(lasting_runtime()?.handle().clone());
+    let plain = async_rs::Runtime::new(tokio.clone());
     Connection::connector(
         uri,
-        runtime,
-        async move |uri, runtime| {
-            let stream = uri.connect_with_config_async(TLSConfig::default(), &runtime).await?;
-            let Some(tls) = &tls else { return Ok(stream) };
-            let builder = tls.builder().map_err(|problem| io::Error::other(problem.message))?;
-            Ok(stream.into_native_tls(builder, &uri.authority.host).await?)
+        async_rs::Runtime::new(RuntimeParts::new(tokio.clone(), SocketReactor(tokio))),
+        async move |uri, _| {
+            let mut stream = uri.connect_with_config_async(TLSConfig::default(), &plain).await?;
+            // lapin's own TLS would trust the system's authorities beside `ca`.
+            if let Some(tls) = &tls {
+                let builder = tls.builder().map_err(|problem| io::Error::other(problem.message))?;
+                stream = stream.into_native_tls(builder, &uri.authority.host).await?;
+            }
+            Ok(AsyncTcpStream::Plain(Socket::new(stream)))
         },
         properties,
     )

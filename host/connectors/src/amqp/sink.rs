@@ -1,5 +1,6 @@
 //! Turns rows into messages, and hands them to the task that publishes.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -16,10 +17,9 @@ use serde::Deserialize;
 use super::broker::{BrokerSettings, name, short};
 use super::destination::Destination;
 use super::publisher::Publisher;
-use super::round::Outgoing;
 use crate::field::print::Values;
 use crate::format::{Encoder, SinkFormat};
-use crate::net::Pattern;
+use crate::net::{Answers, Denials, Pattern, Publication, Publish};
 
 const PERSISTENT: u8 = 2;
 
@@ -43,6 +43,19 @@ struct RouteSettings {
     exchange: Option<String>,
     /// For an exchange. It may hold fields, as in `alarms.{id}`. Empty unless given.
     routing_key: Option<String>,
+    /// For an exchange: what to do with a row that no queue is bound for. `wait` unless given.
+    #[serde(default)]
+    unrouted: Unrouted,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Unrouted {
+    /// Hold it as in an outage, unless its key has never had a queue and other keys have one.
+    #[default]
+    Wait,
+    /// Send it to `.errors` at once.
+    Errors,
 }
 
 #[derive(Clone)]
@@ -91,7 +104,8 @@ impl RouteSettings {
                 .cure("Write `queue: alarms`, or `exchange: amq.topic, routing_key: \"alarms.{id}\"`."));
             }
         };
-        Ok((Destination { broker: self.broker.check()?, queue, exchange, properties }, key))
+        let refuses_unrouted = self.unrouted == Unrouted::Errors;
+        Ok((Destination { broker: self.broker.check()?, queue, exchange, properties, refuses_unrouted }, key))
     }
 }
 
@@ -120,38 +134,53 @@ impl Sink for AmqpSink {
 
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
+            let denials = Denials::new(&opening, self.destination.broker.to_string(), usize::MAX);
             let publisher = Publisher::start(self.destination.clone(), opening.link);
-            Ok(Box::new(AmqpWriter { sink: self.clone(), publisher }) as Box<dyn Writer>)
+            Ok(Box::new(AmqpWriter { client: Client { sink: self.clone(), publisher }, denials })
+                as Box<dyn Writer>)
         })
     }
 }
 
-impl AmqpSink {
-    fn messages(&self, rows: &RecordBatch) -> (Vec<Outgoing>, Vec<Refusal>) {
-        let (columns, mut messages, mut refusals) = (Values::of_batch(rows), Vec::new(), Vec::new());
-        for (row, payload) in self.encoder.messages(rows).enumerate() {
-            let key = self.routing_key.address(&columns, row, |letter| matches!(letter, '.' | '*' | '#'));
+struct Client {
+    sink: AmqpSink,
+    publisher: Publisher,
+}
+
+impl Publish for Client {
+    fn messages(&self, rows: &RecordBatch) -> (VecDeque<Publication>, Vec<Refusal>) {
+        let (columns, mut messages, mut refusals) = (Values::of_batch(rows), VecDeque::new(), Vec::new());
+        for (row, payload) in self.sink.encoder.messages(rows).enumerate() {
+            let key =
+                self.sink.routing_key.address(&columns, row, |letter| matches!(letter, '.' | '*' | '#'));
             let too_long = |_| "its routing key is longer than the 255 bytes that AMQP allows".to_owned();
             match key.and_then(|key| ShortString::try_new(key).map_err(too_long)) {
-                Ok(key) => messages.push(Outgoing { row, key, payload }),
+                Ok(key) => {
+                    messages.push_back(Publication { row, address: key.into(), payload: payload.into() })
+                }
                 Err(reason) => refusals.push(Refusal { row, reason }),
             }
         }
         (messages, refusals)
     }
+
+    async fn publish(
+        &self,
+        messages: VecDeque<Publication>,
+    ) -> Result<(Answers, VecDeque<Publication>), Error> {
+        self.publisher.publish(messages).await
+    }
 }
 
 struct AmqpWriter {
-    sink: AmqpSink,
-    publisher: Publisher,
+    client: Client,
+    denials: Denials,
 }
 
 impl Writer for AmqpWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
-            let (messages, mut refusals) = self.sink.messages(&rows);
-            refusals.extend(self.publisher.publish(messages).await?);
-            refusals.sort_by_key(|refusal| refusal.row);
+            let refusals = self.denials.write(&self.client, &rows).await?;
             Ok(Written { refusals, ..Written::default() })
         })
     }
@@ -174,7 +203,7 @@ impl Writer for AmqpWriter {
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
         Box::pin(async move {
-            self.publisher.close().await;
+            self.client.publisher.close().await;
             Ok(())
         })
     }

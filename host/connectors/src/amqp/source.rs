@@ -1,26 +1,32 @@
 //! Subscribes to a queue, and again whenever the subscription is lost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use contextor_model::connector::{
     Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
 };
+use contextor_model::time::{SECOND, wall_clock};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::broker::{Broker, BrokerSettings, name, short};
-use super::consumer::consume;
-use super::session::{Failure, Session, connect, find_exchange};
+use super::consumer::{Subscription, consume};
+use super::incoming::STREAM_OFFSET;
+use super::memory::{Event, Memory, Position};
+use super::session::{Failure, PRECONDITION_FAILED, Session, connect, find_exchange, reply_code};
 use crate::field::FieldSettings;
 use crate::format::{MessageDecoder, SourceFormat, Transport};
-use crate::net::Backoff;
+use crate::net::{Backoff, Logged};
 use crate::settings::OneOrMany;
 
 const USUAL_PREFETCH: u16 = 1000;
+const LAST_UPDATE_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +53,19 @@ struct QueueSettings {
     /// How many messages may be on their way, unacknowledged. 1000 unless given.
     #[schemars(range(min = 1))]
     prefetch: Option<u16>,
+    /// Where to begin in a stream queue, unless an offset is saved. `earliest` unless given.
+    #[serde(default)]
+    start: Start,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Start {
+    /// The oldest message that the stream has.
+    #[default]
+    Earliest,
+    /// The next message to be published.
+    Latest,
 }
 
 struct AmqpSource {
@@ -61,6 +80,7 @@ struct Queue {
     /// An exchange, and the keys to bind with.
     binding: Option<(ShortString, Vec<ShortString>)>,
     prefetch: u16,
+    start: Start,
 }
 
 pub fn plan(settings: Settings) -> Planned<dyn Source> {
@@ -93,6 +113,7 @@ impl QueueSettings {
             name: name("queue", &self.queue)?,
             binding: exchange.map(|exchange| (exchange, keys)),
             prefetch: self.prefetch.unwrap_or(USUAL_PREFETCH),
+            start: self.start,
         })
     }
 }
@@ -137,46 +158,85 @@ impl Source for AmqpSource {
 
 impl Queue {
     async fn read(self, feed: Feed) -> Result<(), Error> {
+        let mut memory = Logged::<Memory>::restore(&feed);
+        memory.record(match memory.queue == self.name.as_str() {
+            true => Event::Ended { unacknowledged: 0 },
+            false => Event::Queue(self.name.to_string()),
+        });
+        self.stay_subscribed(&mut memory, &feed).await?;
+        let storing =
+            async { feed.reserve().await.ok()?.collect(Vec::new(), memory.take_update()).await.ok() };
+        timeout(LAST_UPDATE_TIME, storing).await.ok();
+        Ok(())
+    }
+
+    async fn stay_subscribed(&self, memory: &mut Logged<Memory>, feed: &Feed) -> Result<(), Error> {
         let (link, mut backoff, mut was_up) = (feed.link(), Backoff::default(), false);
         link.connecting();
         loop {
+            let (position, began) = (memory.position, wall_clock());
             let connected = tokio::select! {
-                connected = connect(&self.broker, link, |session| self.subscribe(session)) => connected,
+                connected = connect(&self.broker, link, |session| self.subscribe(session, position)) => connected,
                 () = feed.stopped() => return Ok(()),
             };
             match connected {
-                Ok(((session, channel, consumer), events)) => {
+                Ok((subscription, events)) => {
+                    let Subscription { session, channel, is_stream, .. } = &subscription;
+                    let since = (self.start == Start::Latest).then_some(Position::Since(began));
+                    memory.record(Event::Position(position.or(since).filter(|_| *is_stream)));
                     link.up(format_args!("is reading queue `{}` at {}", self.name, session.peer));
                     was_up = true;
                     backoff.reset();
-                    if let Some(failure) = consume(&session, &channel, consumer, events, &feed).await {
+                    if let Some(failure) = consume(&subscription, events, memory, feed).await {
                         link.down(&session.peer, failure.reason);
                     }
-                    session.close(&channel).await;
+                    session.close(channel).await;
                 }
                 Err(failure) if failure.is_lasting && !was_up => return Err(failure.into_error(&self.broker)),
                 Err(failure) => link.down(&self.broker, failure.reason),
             }
             tokio::select! {
-                () = backoff.wait() => {}
+                biased;
                 () = feed.stopped() => return Ok(()),
+                () = backoff.wait() => {}
             }
         }
     }
 
-    async fn subscribe(&self, session: Session) -> Result<(Session, Channel, Consumer), Failure> {
-        let channel = session.channel_with_queue(&self.name).await?;
-        let (queue, none) = (|| self.name.clone(), FieldTable::default);
+    async fn subscribe(&self, session: Session, position: Option<Position>) -> Result<Subscription, Failure> {
+        let mut channel = session.channel_with_queue(&self.name).await?;
         if let Some((exchange, keys)) = &self.binding {
             find_exchange(&channel, exchange).await?;
             for key in keys {
-                channel
-                    .queue_bind(queue(), exchange.clone(), key.clone(), Default::default(), none())
-                    .await?;
+                let (queue, none) = (self.name.clone(), FieldTable::default());
+                channel.queue_bind(queue, exchange.clone(), key.clone(), Default::default(), none).await?;
             }
         }
+        // AMQP cannot ask for a queue's type, but only a stream takes an offset.
+        let (consumer, is_stream) = match self.consumer(&channel, Some(self.offset(position))).await {
+            Err(error) if reply_code(&error) == Some(PRECONDITION_FAILED) => {
+                channel = session.connection.create_channel().await?;
+                (self.consumer(&channel, None).await?, false)
+            }
+            outcome => (outcome?, true),
+        };
+        let heartbeat = Duration::from_secs(self.broker.heartbeat_seconds.into());
+        Ok(Subscription { session, channel, consumer, is_stream, prefetch: self.prefetch, heartbeat })
+    }
+
+    fn offset(&self, position: Option<Position>) -> AMQPValue {
+        match (position, self.start) {
+            (Some(Position::At { offset, .. }), _) => AMQPValue::LongLongInt(offset.cast_signed()),
+            (Some(Position::Since(time @ 1..)), _) => AMQPValue::Timestamp((time / SECOND).cast_unsigned()),
+            (Some(Position::Since(_)), _) | (None, Start::Earliest) => AMQPValue::LongString("first".into()),
+            (None, Start::Latest) => AMQPValue::LongString("next".into()),
+        }
+    }
+
+    async fn consumer(&self, channel: &Channel, offset: Option<AMQPValue>) -> lapin::Result<Consumer> {
+        let mut arguments = FieldTable::default();
+        offset.into_iter().for_each(|offset| _ = arguments.insert(STREAM_OFFSET.into(), offset));
         channel.basic_qos(self.prefetch, Default::default()).await?;
-        let consumer = channel.basic_consume(queue(), "".into(), Default::default(), none()).await?;
-        Ok((session, channel, consumer))
+        channel.basic_consume(self.name.clone(), "".into(), Default::default(), arguments).await
     }
 }

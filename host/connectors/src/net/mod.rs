@@ -2,14 +2,20 @@
 
 mod access;
 mod backoff;
+mod denials;
 mod endpoint;
+mod fingerprint;
+mod logged;
 mod pattern;
 mod tls_refusal;
 mod web;
 
 pub use self::access::{Access, Tls};
 pub use self::backoff::Backoff;
+pub use self::denials::{Answer, Answers, Denials, Publication, Publish};
 pub use self::endpoint::{Endpoint, Scheme};
+pub use self::fingerprint::{Fingerprint, RecentMessages};
+pub use self::logged::{Logged, SessionState};
 pub use self::pattern::Pattern;
 pub use self::tls_refusal::tls_refusal;
 pub use self::web::web_client;

@@ -9,9 +9,9 @@ use arrow_array::RecordBatch;
 use contextor_connectors::format::SinkFormat;
 use contextor_engine::{Aside, Meter, Sighting};
 use contextor_model::Field;
-use contextor_model::connector::Connection;
+use contextor_model::connector::{Connection, Gap};
 use contextor_model::plan::{Part, Plan, Stream};
-use contextor_model::time::timestamp;
+use contextor_model::time::{SECOND, timestamp};
 use contextor_topology::Secrets;
 use serde_json::Value;
 
@@ -57,6 +57,7 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
             tallies.iter().filter(|(aside, _)| is_meant(aside)).map(|(_, tally)| tally.count).sum()
         };
         let is_live = matches!(part, Part::Source(source) if source.source.is_live());
+        let deliveries = meter.map(|meter| meter.link().deliveries()).unwrap_or_default();
         PartStatus {
             plan: part_plan(plan, part),
             rows_in: count(Meter::rows_in),
@@ -65,6 +66,14 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
             failed: sum(|aside| *aside == Aside::Failed),
             late: sum(|aside| *aside == Aside::Late),
             dropped: sum(|aside| matches!(aside, Aside::Dropped(_))),
+            redelivered: deliveries.redelivered,
+            gaps: deliveries.gaps,
+            gap_seconds: deliveries.gap_time as f64 / SECOND as f64,
+            last_gap: deliveries.last_gap.map(|Gap { began, ended, reason }| wire::Gap {
+                began: wire::moment(began),
+                ended: wire::moment(ended),
+                reason,
+            }),
             queued: count(Meter::rows_queued),
             lag_seconds: meter.filter(|_| is_live).map(|meter| meter.lag().as_secs_f64()),
             backlog_bytes: None,

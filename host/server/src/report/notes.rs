@@ -3,7 +3,7 @@
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::counted;
 
-use crate::wire::{Connection, ConnectionState, PartKind, PartStatus};
+use crate::wire::{Connection, ConnectionState, Gap, PartKind, PartStatus};
 
 /// Less is only the usual coming and going.
 const NOTABLE_LAG_SECONDS: f64 = 5.0;
@@ -15,7 +15,14 @@ pub fn notes_on(plan: &Plan, parts: &[PartStatus], has_counts: bool, is_running:
             .or_else(|| flow(part, status, is_running).filter(|_| has_counts))
             .or_else(|| lag(status))
     };
-    plan.parts.iter().zip(parts).filter_map(note).collect()
+    plan.parts.iter().zip(parts).filter_map(note).chain(parts.iter().filter_map(gap)).collect()
+}
+
+fn gap(status: &PartStatus) -> Option<String> {
+    let (Gap { began, ended, reason }, name) = (status.last_gap.as_ref()?, &status.plan.name);
+    let gaps =
+        if status.gaps > 1 { format!("{}, the last", counted(status.gaps, "gap")) } else { "a gap".into() };
+    Some(format!("`{name}` has {gaps} from {began} to {ended}, because {reason}"))
 }
 
 fn connection(status: &PartStatus) -> Option<String> {

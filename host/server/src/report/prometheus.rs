@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use crate::wire::{ConnectionState, PartStatus};
+use contextor_connectors::read_time;
+use contextor_model::time::SECOND;
+
+use crate::wire::{ConnectionState, PartKind, PartStatus};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type Reading = fn(&PartStatus) -> Option<f64>;
 
 /// A name that ends in `_total` is a counter's.
-const OF_PARTS: [(&str, &str, Reading); 11] = [
+const OF_PARTS: [(&str, &str, Reading); 14] = [
     ("rows_in_total", "Rows that a part has taken.", |part| Some(part.rows_in as f64)),
     ("rows_out_total", "Rows on a part's main output, or delivered by a sink.", |part| {
         Some(part.rows_out as f64)
@@ -21,6 +24,13 @@ const OF_PARTS: [(&str, &str, Reading); 11] = [
     ("rows_dropped_total", "Rows dropped by the buffers on a part's inputs.", |part| {
         Some(part.dropped as f64)
     }),
+    ("messages_redelivered_total", "Messages that a source dropped because it had them already.", |part| {
+        of_source(part, part.redelivered as f64)
+    }),
+    ("gaps_total", "How often a broker has not kept a source's messages.", |part| {
+        of_source(part, part.gaps as f64)
+    }),
+    ("gap_seconds_total", "How long those gaps were.", |part| of_source(part, part.gap_seconds)),
     ("rows_queued", "Rows that wait on a part's inputs.", |part| Some(part.queued as f64)),
     ("lag_seconds", "How long ago the rows arrived that a live source is passing on.", |part| {
         part.lag_seconds
@@ -33,6 +43,10 @@ const OF_PARTS: [(&str, &str, Reading); 11] = [
         part.connection.as_ref().map(|it| u8::from(it.state == ConnectionState::Up).into())
     }),
 ];
+
+fn of_source(part: &PartStatus, value: f64) -> Option<f64> {
+    (part.plan.kind == PartKind::Source).then_some(value)
+}
 
 /// By name, each with its help and its lines.
 #[derive(Default)]
@@ -59,6 +73,26 @@ impl Metrics {
             for (name, help, read) in OF_PARTS {
                 read(part).into_iter().for_each(|value| self.add(name, help, &labels, value));
             }
+            if let Some(gap) = &part.last_gap {
+                self.add_time(
+                    "last_gap_start_timestamp_seconds",
+                    "When a source's last gap began.",
+                    &labels,
+                    &gap.began,
+                );
+                self.add_time(
+                    "last_gap_end_timestamp_seconds",
+                    "When a source's last gap ended.",
+                    &labels,
+                    &gap.ended,
+                );
+            }
+        }
+    }
+
+    fn add_time(&mut self, name: &'static str, help: &'static str, labels: &[(&str, &str)], time: &str) {
+        if let Ok(time) = read_time(time) {
+            self.add(name, help, labels, time as f64 / SECOND as f64);
         }
     }
 }

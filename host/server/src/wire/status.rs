@@ -98,6 +98,15 @@ pub struct PartStatus {
     pub late: u64,
     /// By the buffers on its inputs.
     pub dropped: u64,
+    /// Messages that a broker delivered again, and that the source dropped because it had them.
+    #[serde(default)]
+    pub redelivered: u64,
+    /// How often a broker has not kept a source's messages, and for how long in all.
+    #[serde(default)]
+    pub gaps: u64,
+    #[serde(default)]
+    pub gap_seconds: f64,
+    pub last_gap: Option<Gap>,
     /// The rows that wait on its inputs.
     pub queued: u64,
     /// For a live source: how long ago the rows arrived that it is passing on.
@@ -126,6 +135,14 @@ pub enum ConnectionState {
     Up,
     Down,
     Refused,
+}
+
+/// A time whose messages the broker did not keep.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Gap {
+    pub began: String,
+    pub ended: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

@@ -41,7 +41,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn new(stream: Box<dyn Stream>, version: Version) -> Self {
         Connection {
-            out: Outgoing { version, unsent: BytesMut::new() },
+            out: Outgoing { version, unsent: BytesMut::new(), pings: 0 },
             terms: Terms::default(),
             stream,
             frames: Frames::default(),
@@ -95,8 +95,8 @@ impl Connection {
     }
 
     /// Reads on until the broker hangs up: closing with unread input resets the connection, and the broker
-    /// would then miss our last packets.
-    pub async fn close(mut self) {
+    /// would then miss our last packets. Says whether it did hang up, and so has read them.
+    pub async fn close(mut self) -> bool {
         self.out.disconnect();
         let closing = async {
             while !self.out.unsent.is_empty() && self.exchange(true).await.is_ok() {
@@ -105,7 +105,7 @@ impl Connection {
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
-        timeout(TIME_TO_CLOSE, closing).await.ok();
+        matches!(timeout(TIME_TO_CLOSE, closing).await, Ok(Ok(_))) && self.out.unsent.is_empty()
     }
 
     fn tick(&mut self, context: &mut Context<'_>) {

@@ -96,7 +96,7 @@ impl Dialer {
     fn advise(&self, mut loss: Loss) -> Loss {
         let endpoint = &self.broker.endpoint;
         loss.reason += match loss.cause {
-            Cause::Refused if loss.reason == "not authorized" => "; check `username` and `password`",
+            Cause::Denied if loss.reason == "not authorized" => "; check `username` and `password`",
             Cause::Version => "; check `version`",
             Cause::Unexplained if endpoint.tls.is_none() && !self.has_connected() => {
                 "; if this port is for TLS, write `mqtts://`"

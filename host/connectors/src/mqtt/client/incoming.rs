@@ -15,6 +15,8 @@ pub enum Packet {
     Ack(Ack, Result<(), Loss>),
     /// With the QoS that was granted.
     Subscribed(u16, Result<u8, Loss>),
+    /// PINGRESP. The broker has read all that was sent before the ping.
+    Pong,
     /// A sign of life, and no more.
     Other,
 }
@@ -23,6 +25,8 @@ pub enum Packet {
 #[derive(Clone, Copy, Default)]
 pub struct Terms {
     pub has_session: bool,
+    /// In seconds, if it is not what was asked for.
+    pub session_expiry: Option<u32>,
     pub keep_alive: Option<u16>,
     pub most_in_flight: Option<u16>,
     pub largest_packet: Option<u32>,
@@ -37,6 +41,8 @@ pub struct Delivery {
     /// It is a retained message, sent because of subscribing. One that is merely published with the retain
     /// flag arrives without it.
     pub is_replay: bool,
+    /// The DUP flag: the broker has tried to send it before.
+    pub is_resent: bool,
     pub subscription_ids: Vec<usize>,
     /// The memory that it holds.
     pub bytes: usize,
@@ -58,7 +64,8 @@ impl Packet {
             0x62 => ack(Ack::Released, body),
             0x70 => ack(Ack::Completed, body),
             0x90 => subscribed(body, version),
-            0xb0 | 0xd0 => Some(Packet::Other),
+            0xb0 => Some(Packet::Other),
+            0xd0 => Some(Packet::Pong),
             0xe0 => {
                 return Err(Loss::of_code(
                     body.first().copied().filter(|code| *code >= 0x80).unwrap_or(0x98),
@@ -75,6 +82,7 @@ fn terms(flags: u8, mut rest: Bytes, version: Version) -> Option<Terms> {
     let usual = Terms { has_session: flags & 1 == 1, has_subscription_ids: is_v5, ..Terms::default() };
     let stated = if is_v5 { ConnAckProperties::read(&mut rest).ok()? } else { None };
     Some(stated.map_or(usual, |stated| Terms {
+        session_expiry: stated.session_expiry_interval,
         keep_alive: stated.server_keep_alive.filter(|seconds| *seconds > 0),
         most_in_flight: stated.receive_max.filter(|count| *count > 0),
         largest_packet: stated.max_packet_size,
@@ -109,6 +117,7 @@ fn delivery(Frame { first_byte, mut body, is_cut }: Frame, version: Version) -> 
         message: Message { topic, headers, payload, arrival: None },
         ack,
         is_replay: first_byte & 1 == 1,
+        is_resent: first_byte & 8 != 0,
         subscription_ids: properties.subscription_identifiers,
     })
 }

@@ -15,6 +15,8 @@ pub enum Cause {
     Unexplained,
     /// The same request would meet the same answer.
     Refused,
+    /// Refused by a permission, which somebody may grant or take away.
+    Denied,
     /// Refused for its version of MQTT.
     Version,
 }
@@ -27,7 +29,7 @@ impl Cause {
 
 impl Loss {
     pub fn is_refusal(&self) -> bool {
-        matches!(self.cause, Cause::Refused | Cause::Version)
+        matches!(self.cause, Cause::Refused | Cause::Denied | Cause::Version)
     }
 
     pub fn malformed() -> Self {
@@ -62,15 +64,15 @@ impl Loss {
 
     /// The codes below 0x80 are those with which 3.1.1 refuses a connection.
     pub fn of_code(code: u8) -> Self {
-        use Cause::{Passing, Refused, Unexplained, Version};
+        use Cause::{Denied, Passing, Refused, Unexplained, Version};
         let (cause, reason) = match code {
             0x01 | 0x84 => (Version, "the broker does not speak this version of MQTT"),
             0x02 | 0x85 => (Refused, "the broker does not accept the client id"),
             0x03 | 0x88 | 0x89 => (Passing, "the broker is busy or unavailable"),
             0x04 | 0x86 => (Refused, "the username or password is wrong"),
-            0x05 | 0x87 => (Refused, "not authorized"),
+            0x05 | 0x87 => (Denied, "not authorized"),
             0x81 | 0x82 => (Unexplained, "the broker takes it for a breach of the protocol"),
-            0x83 => (Refused, "a rule of the broker's own forbids it"),
+            0x83 => (Denied, "a rule of the broker's own forbids it"),
             0x8a => (Refused, "the client is banned"),
             0x8b => (Passing, "the broker is shutting down"),
             0x8c => (Refused, "the broker wants another way of signing in"),

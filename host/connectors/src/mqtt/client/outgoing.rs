@@ -25,12 +25,21 @@ pub enum Ack {
     Completed(u16),
 }
 
+impl Ack {
+    pub fn packet_id(self) -> u16 {
+        let (Ack::Taken(id) | Ack::Received(id) | Ack::Released(id) | Ack::Completed(id)) = self;
+        id
+    }
+}
+
 /// When to send retained messages. A broker that speaks 3.1.1 always does.
 pub type Replay = v5::RetainForwardRule;
 
 pub struct Outgoing {
     pub version: Version,
     pub unsent: BytesMut,
+    /// How many have been added.
+    pub pings: u64,
 }
 
 impl Outgoing {
@@ -124,6 +133,7 @@ impl Outgoing {
     }
 
     pub fn ping(&mut self) {
+        self.pings += 1;
         v3::PingReq.write(&mut self.unsent).ok();
     }
 

@@ -3,12 +3,13 @@
 mod outbox;
 mod publisher;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Sink, SinkContext,
-    Writer, Written, nothing_to_do,
+    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
+    SinkContext, Writer, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use tokio::sync::{mpsc, oneshot};
@@ -20,10 +21,13 @@ use super::client::{Broker, Dialer, LONGEST_TEXT, is_forbidden};
 use super::settings::{SinkSettings, check_text, inside_mqtt};
 use crate::field::print::Values;
 use crate::format::{Encoder, SinkFormat};
-use crate::net::Pattern;
+use crate::net::{Answers, Denials, Pattern, Publication, Publish};
 
 /// They are encoded on the I/O runtime, which nothing may hold for long.
 const ROWS_PER_WRITE: usize = 2048;
+
+/// No broker's limit is likely to be lower.
+const SMALL_MESSAGE_BYTES: usize = 512;
 
 #[derive(Clone)]
 struct MqttSink {
@@ -91,43 +95,59 @@ impl Sink for MqttSink {
             let dialer = Dialer::new(self.broker.clone(), opening.identity.as_deref());
             let (jobs, queue) = mpsc::channel(1);
             let mut task = JoinSet::new();
+            let denials = Denials::new(&opening, self.broker.endpoint.to_string(), SMALL_MESSAGE_BYTES);
             task.spawn(publisher::run(dialer, self.retain, opening.link, queue));
-            Ok(Box::new(MqttWriter { sink: self.clone(), jobs, task }) as Box<dyn Writer>)
+            Ok(Box::new(MqttWriter { client: Client { sink: self.clone(), jobs }, denials, task })
+                as Box<dyn Writer>)
         })
     }
 }
 
 struct MqttWriter {
-    sink: MqttSink,
-    jobs: mpsc::Sender<Job>,
+    client: Client,
+    denials: Denials,
     /// Keeps the connection alive between writes, and ends when this is dropped.
     task: JoinSet<()>,
 }
 
-impl MqttWriter {
-    fn outbox(&self, rows: &RecordBatch) -> Outbox {
-        let MqttSink { broker, topic, retain, encoder, .. } = &self.sink;
-        let (mut outbox, columns) = (Outbox::new(broker.qos, *retain), Values::of_batch(rows));
-        for (row, payload) in encoder.messages(rows).enumerate() {
-            match topic.address(&columns, row, is_special) {
-                Ok(topic) if topic.len() <= LONGEST_TEXT => outbox.add(row, topic, payload.into()),
-                Ok(_) => {
-                    outbox.refuse(row, "its topic is longer than the 65,535 bytes that MQTT allows".into())
+struct Client {
+    sink: MqttSink,
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Publish for Client {
+    fn messages(&self, rows: &RecordBatch) -> (VecDeque<Publication>, Vec<Refusal>) {
+        let (columns, mut messages, mut refusals) = (Values::of_batch(rows), VecDeque::new(), Vec::new());
+        for (row, payload) in self.sink.encoder.messages(rows).enumerate() {
+            match self.sink.topic.address(&columns, row, is_special) {
+                Ok(address) if address.len() <= LONGEST_TEXT => {
+                    messages.push_back(Publication { row, address, payload: payload.into() })
                 }
-                Err(reason) => outbox.refuse(row, reason),
+                Ok(_) => {
+                    let reason = "its topic is longer than the 65,535 bytes that MQTT allows".into();
+                    refusals.push(Refusal { row, reason })
+                }
+                Err(reason) => refusals.push(Refusal { row, reason }),
             }
         }
-        outbox
+        (messages, refusals)
+    }
+
+    async fn publish(
+        &self,
+        messages: VecDeque<Publication>,
+    ) -> Result<(Answers, VecDeque<Publication>), Error> {
+        let (answer, answered) = oneshot::channel();
+        let outbox = Outbox::new(self.sink.broker.qos, self.sink.retain, messages);
+        self.jobs.send(Job { outbox, answer }).await.ok();
+        answered.await.map_err(|_| Error::Refused("its connection has ended".into()))
     }
 }
 
 impl Writer for MqttWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        let (answer, answered) = oneshot::channel();
-        let job = Job { outbox: self.outbox(&rows), answer };
         Box::pin(async move {
-            self.jobs.send(job).await.ok();
-            let refusals = answered.await.map_err(|_| Error::Refused("its connection has ended".into()))?;
+            let refusals = self.denials.write(&self.client, &rows).await?;
             Ok(Written { refusals, ..Written::default() })
         })
     }

@@ -1,36 +1,50 @@
 //! The task that owns a sink's connection. It keeps no session: whatever was not confirmed is sent again.
 
+use std::collections::VecDeque;
 use std::future::pending;
 
-use contextor_model::connector::{Link, Refusal};
+use contextor_model::connector::Link;
 use tokio::sync::{mpsc, oneshot};
 
 use super::outbox::Outbox;
 use crate::mqtt::client::{Cause, Connection, Dialer, Loss, Packet, Session};
-use crate::net::Backoff;
+use crate::net::{Answers, Backoff, Publication};
 
 pub struct Job {
     pub outbox: Outbox,
-    pub answer: oneshot::Sender<Vec<Refusal>>,
+    pub answer: oneshot::Sender<(Answers, VecDeque<Publication>)>,
 }
 
 struct Jobs {
     queue: mpsc::Receiver<Job>,
     current: Option<Job>,
+    /// The last job was denied, so a connection alone does not end the outage.
+    was_denied: bool,
 }
 
 /// Returns once the queue is closed.
 pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Receiver<Job>) {
-    let mut jobs = Jobs { queue, current: None };
+    let mut jobs = Jobs { queue, current: None, was_denied: false };
     let (mut backoff, mut has_been_up) = (Backoff::default(), false);
     link.connecting();
     while let Some(attempt) = jobs.meanwhile(dialer.connect(Session::None)).await {
+        let had_connection = attempt.is_ok();
         let loss = match attempt.and_then(|connection| if_fit(connection, dialer.broker.qos, retain)) {
             Ok(mut connection) => {
                 has_been_up = true;
-                link.up(format_args!("is connected to {}", dialer.describe(&connection)));
-                match publish(&mut jobs, &mut connection, &mut backoff).await {
-                    Ok(()) => return connection.close().await,
+                let show_up = {
+                    let broker = dialer.describe(&connection);
+                    let link = &link;
+                    move || link.up(format_args!("is connected to {broker}"))
+                };
+                if !jobs.was_denied {
+                    show_up();
+                }
+                match publish(&mut jobs, &mut connection, &mut backoff, show_up).await {
+                    Ok(()) => {
+                        connection.close().await;
+                        return;
+                    }
                     Err(loss) => loss,
                 }
             }
@@ -39,10 +53,12 @@ pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Rece
         if loss.is_refusal() && !has_been_up {
             return link.refuse(&dialer.refusal(&loss));
         }
-        // If the broker is really gone, the next attempt says so.
-        if jobs.current.as_mut().is_some_and(|job| job.outbox.recall(&loss)) {
+        // Some brokers hang up after denying a message. If the broker is really gone, the next attempt says so.
+        let follows_denial = had_connection && jobs.was_denied && loss.cause != Cause::Passing;
+        if jobs.current.as_mut().is_some_and(|job| job.outbox.recall(&loss)) || follows_denial {
             backoff.reset();
         } else {
+            jobs.was_denied = false;
             dialer.report(&loss, &link);
         }
         if jobs.meanwhile(backoff.wait()).await.is_none() {
@@ -63,7 +79,12 @@ fn if_fit(connection: Connection, qos: u8, retain: bool) -> Result<Connection, L
     }
 }
 
-async fn publish(jobs: &mut Jobs, connection: &mut Connection, backoff: &mut Backoff) -> Result<(), Loss> {
+async fn publish(
+    jobs: &mut Jobs,
+    connection: &mut Connection,
+    backoff: &mut Backoff,
+    show_up: impl Fn(),
+) -> Result<(), Loss> {
     loop {
         while let Some(packet) = connection.packet()? {
             if let (Packet::Ack(ack, outcome), Some(job)) = (packet, &mut jobs.current) {
@@ -74,9 +95,13 @@ async fn publish(jobs: &mut Jobs, connection: &mut Connection, backoff: &mut Bac
             job.outbox.send(connection);
         }
         if let Some(job) =
-            jobs.current.take_if(|job| job.outbox.is_empty() && connection.out.unsent.is_empty())
+            jobs.current.take_if(|job| job.outbox.is_done() && connection.out.unsent.is_empty())
         {
-            job.answer.send(job.outbox.into_refusals()).ok();
+            jobs.was_denied = job.outbox.is_denied();
+            if !jobs.was_denied {
+                show_up();
+            }
+            job.answer.send(job.outbox.into_answers()).ok();
             backoff.reset();
         }
         tokio::select! {

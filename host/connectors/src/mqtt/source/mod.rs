@@ -1,7 +1,9 @@
 //! The `mqtt` source.
 
+mod confirmations;
 mod filter;
 mod intake;
+mod session;
 mod subscriber;
 mod subscriptions;
 

@@ -1,0 +1,68 @@
+//! A source's session state, which the engine stores beside its messages as a snapshot and the events since.
+
+use contextor_model::connector::{Feed, SessionUpdate};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The state and its events are stored in Postcard's encoding, so a change to either needs a new [`Self::MAGIC`].
+pub trait SessionState: Default + Serialize + DeserializeOwned {
+    const MAGIC: &[u8; 8];
+    type Event: Serialize + DeserializeOwned;
+
+    fn apply(&mut self, event: &Self::Event);
+}
+
+pub struct Logged<S: SessionState> {
+    state: S,
+    unstored: Vec<S::Event>,
+    /// How many more bytes of deltas may follow the last snapshot.
+    room: usize,
+}
+
+impl<S: SessionState> Logged<S> {
+    /// The state is blank if the source has stored none, or was another connector then.
+    pub fn restore(feed: &Feed) -> Self {
+        let replay = |state: Option<S>, update: &SessionUpdate| match update {
+            SessionUpdate::Snapshot(bytes) => postcard::from_bytes(bytes.strip_prefix(S::MAGIC)?).ok(),
+            SessionUpdate::Delta(bytes) => {
+                let (mut state, events) = (state?, postcard::from_bytes::<Vec<S::Event>>(bytes).ok()?);
+                events.iter().for_each(|event| state.apply(event));
+                Some(state)
+            }
+        };
+        Logged {
+            state: feed.session().iter().fold(None, replay).unwrap_or_default(),
+            unstored: Vec::new(),
+            room: 0,
+        }
+    }
+
+    pub fn record(&mut self, event: S::Event) {
+        self.state.apply(&event);
+        self.unstored.push(event);
+    }
+
+    pub fn has_update(&self) -> bool {
+        !self.unstored.is_empty()
+    }
+
+    /// It must go to the engine together with every message that has been recorded as stored.
+    pub fn take_update(&mut self) -> Option<SessionUpdate> {
+        let events = Some(std::mem::take(&mut self.unstored)).filter(|events| !events.is_empty())?;
+        if let Some(delta) = postcard::to_stdvec(&events).ok().filter(|delta| delta.len() <= self.room) {
+            self.room -= delta.len();
+            return Some(SessionUpdate::Delta(delta.into()));
+        }
+        let snapshot = postcard::to_extend(&self.state, S::MAGIC.to_vec()).unwrap_or_default();
+        self.room = snapshot.len();
+        Some(SessionUpdate::Snapshot(snapshot.into()))
+    }
+}
+
+impl<S: SessionState> std::ops::Deref for Logged<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.state
+    }
+}
