@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod calls;
 mod confinement;
+mod dead_letters;
 mod durability;
 mod editing;
 mod editors;

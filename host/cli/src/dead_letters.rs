@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::Failure;
 use crate::arguments::TopologyArguments;
+use crate::client::HostedDeadLetters;
 use crate::load::Loader;
 use crate::run::state_folder::StateFolder;
 use crate::terminal::{print, say, say_error};
@@ -29,9 +30,15 @@ pub struct DeadLetterArguments {
     /// Remove them.
     #[arg(long, conflicts_with = "send")]
     clear: bool,
+    /// FILE is the name of a topology on the server: NAME, or OWNER/NAME.
+    #[arg(long)]
+    server: bool,
 }
 
 pub fn run(arguments: &DeadLetterArguments) -> Result<(), Failure> {
+    if arguments.server {
+        return on_server(arguments);
+    }
     let folder = state_folder(&arguments.topology)?;
     let (letters, part) =
         (DeadLetters::in_folder(folder.join(DeadLetters::FOLDER)), arguments.part.as_deref());
@@ -44,17 +51,34 @@ pub fn run(arguments: &DeadLetterArguments) -> Result<(), Failure> {
         let of_part = part.map(|part| format!(" of `{part}`")).unwrap_or_default();
         say(format_args!("There are no dead letters{of_part} in {}.", folder.display()));
     } else if arguments.send {
-        let count = letters.send_again(part).map_err(failed)?;
-        say(format_args!(
-            "{} will be sent again: now if the topology is running, or else at its next start.",
-            counted(count as u64, "row")
-        ));
+        say_sent(letters.send_again(part).map_err(failed)? as u64);
     } else if arguments.clear {
-        say(format_args!("Removed {}.", counted(letters.clear(part).map_err(failed)? as u64, "dead letter")));
+        say_cleared(letters.clear(part).map_err(failed)? as u64);
     } else {
         found.iter().try_for_each(|letter| print(&lines(letter)))?;
     }
     Ok(())
+}
+
+fn on_server(arguments: &DeadLetterArguments) -> Result<(), Failure> {
+    let letters =
+        HostedDeadLetters::of(&arguments.topology.file.to_string_lossy(), arguments.part.as_deref())?;
+    match arguments {
+        DeadLetterArguments { send: true, .. } => letters.send_again().map(say_sent),
+        DeadLetterArguments { clear: true, .. } => letters.clear().map(say_cleared),
+        _ => letters.print(),
+    }
+}
+
+fn say_sent(rows: u64) {
+    let rows = counted(rows, "row");
+    say(format_args!(
+        "{rows} will be sent again: now if the topology is running, or else at its next start."
+    ));
+}
+
+fn say_cleared(rows: u64) {
+    say(format_args!("Removed {}.", counted(rows, "dead letter")));
 }
 
 fn state_folder(topology: &TopologyArguments) -> Result<PathBuf, Failure> {

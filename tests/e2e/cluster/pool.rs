@@ -96,7 +96,7 @@ fn a_topology_and_its_plugin_reach_every_server_and_obey_any() {
             &between("mean", &from, "use: select, with: { keep: [id] }", &to).replace("work", "other"),
         )
         .exited_with(1)
-        .said("the state of `work` would be discarded");
+        .said("does not fit");
     other.contextor("pause ada/mean").succeeded();
     ada.await_state("mean", "paused");
     ada.contextor("resume mean").succeeded();

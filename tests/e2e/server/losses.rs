@@ -159,7 +159,6 @@ fn a_terminal_asks_and_then_sends_the_file_again() {
 }
 
 #[test]
-#[ignore]
 fn a_renamed_node_keeps_its_state_and_its_rebalance() {
     let server = Server::start(&[]);
     let admin = server.admin();

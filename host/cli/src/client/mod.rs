@@ -3,6 +3,7 @@
 mod accounts;
 mod api;
 mod confirm;
+mod dead_letters;
 mod files;
 mod login;
 mod named;
@@ -21,6 +22,7 @@ use contextor_topology::{Document, Finding};
 
 use self::api::Api;
 use self::confirm::Confirm;
+pub use self::dead_letters::HostedDeadLetters;
 pub use self::files::HostedPluginCommand;
 pub use self::query::{ask, explain};
 use crate::terminal::{print, say, say_error, table};

@@ -28,13 +28,14 @@ import { counted, formatCount, formatRate } from "../ui/format";
 import { wordsOf } from "../ui/notices";
 import { Page, useTitle } from "../ui/Page";
 import { ShareButton } from "../ui/ShareButton";
+import { DeadLetters } from "./DeadLetters";
 import { Overview, PartFigures } from "./Figures";
 import { LiveView } from "./LiveView";
 import { Errors, Logs, Revisions, setAside } from "./panes";
 import { type Order, useOrder } from "./useOrder";
 import { useRates } from "./useRates";
 
-const PANES = ["Rows and charts", "Rejects and errors", "Log", "Revisions"] as const;
+const PANES = ["Rows and charts", "Rejects and errors", "Dead letters", "Log", "Revisions"] as const;
 
 export function WatchPage({ item }: { item: ItemName }) {
   const {
@@ -217,6 +218,7 @@ function Watch({ status, refresh }: { status: Api["TopologyStatus"]; refresh(): 
             <p className="nothing">There is nothing to show until it runs.</p>
           ))}
         {pane === "Rejects and errors" && <Errors status={status} onStream={(name) => show(name, "Rows")} />}
+        {pane === "Dead letters" && <DeadLetters status={status} />}
         {pane === "Log" && <Logs kind="topologies" item={status} />}
         {pane === "Revisions" && <Revisions status={status} order={order} />}
       </section>

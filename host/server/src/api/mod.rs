@@ -3,6 +3,7 @@
 
 mod accounts;
 mod console;
+mod dead_letters;
 mod editing;
 mod files;
 mod guard;
@@ -63,6 +64,7 @@ fn routes() -> Vec<Route> {
         query::routes(),
         topologies::routes(),
         tap::routes(),
+        dead_letters::routes(),
         files::routes(),
         plugins::routes(),
         operations::routes(),

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
+use contextor_engine::DeadLetters;
 use contextor_model::allowance::Allowance;
 use contextor_sandbox::Shelf;
 use contextor_topology::{Fence, Hosting};
@@ -75,6 +76,11 @@ impl Owner {
 
     pub(super) fn folder_of(&self, item: &Item) -> PathBuf {
         self.folder.join(item.kind.plural()).join(item.id.to_string())
+    }
+
+    /// Apart from the topology's state, since they outlast a kill and the end of its input.
+    pub(super) fn dead_letter_folder_of(&self, item: &Item) -> PathBuf {
+        self.folder.join(DeadLetters::FOLDER).join(item.id.to_string())
     }
 
     pub fn disk_used(&self) -> u64 {

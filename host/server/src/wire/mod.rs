@@ -1,6 +1,7 @@
 //! What the API takes and gives. The comments are part of its OpenAPI document. Times are RFC 3339, in UTC.
 
 mod accounts;
+mod dead_letters;
 mod editing;
 mod items;
 mod query;
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::accounts::*;
+pub use self::dead_letters::*;
 pub use self::editing::*;
 pub use self::items::*;
 pub use self::query::*;

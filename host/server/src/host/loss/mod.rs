@@ -10,7 +10,9 @@ mod state;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::state::{backlogs_given_up, has_offset, parts_given_up, parts_with_state};
+pub use self::state::{
+    backlogs_given_up, dead_letters_given_up, has_offset, parts_given_up, parts_with_state,
+};
 use super::{Host, Topology};
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Kind, User};

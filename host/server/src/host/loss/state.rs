@@ -9,6 +9,7 @@ use contextor_model::wording::{counted, quoted_list};
 
 use super::Loss;
 use crate::host::Topology;
+use crate::refusal::{Outcome, blocking};
 
 /// The parts that are gone, and the sources that get another connector. The engine drops their state unasked.
 pub fn parts_given_up(old: &Plan, new: &Plan) -> Vec<String> {
@@ -49,6 +50,18 @@ pub fn backlogs_given_up(topology: &Arc<Topology>) -> Vec<Loss> {
         subject: Some(source),
     };
     topology.backlogs(|_| true).into_iter().map(loss).collect()
+}
+
+/// For a topology that is deleted.
+pub async fn dead_letters_given_up(topology: &Arc<Topology>) -> Outcome<Vec<Loss>> {
+    let letters = topology.dead_letters.clone();
+    // Those that cannot be read must not stand in the way.
+    let rows =
+        blocking(move || Ok(letters.list(None).iter().flatten().map(|it| it.reasons.len() as u64).sum()))
+            .await?;
+    let message = format!("{} would be erased", counted(rows, "dead letter"));
+    let loss = Loss { kind: "dead-letters", topology: Some(topology.clone()), subject: None, message };
+    Ok(Vec::from_iter((rows > 0).then_some(loss)))
 }
 
 impl Loss {

@@ -43,11 +43,10 @@ impl Supervisor {
         confirmed.check(&self.host, losses).map(|()| overwriting)
     }
 
-    /// For a kill or a deletion.
-    pub async fn confirm_end(&self, confirmed: &Confirmed) -> Outcome {
+    pub async fn losses_of_killing(&self) -> Outcome<Vec<Loss>> {
         let parts = self.state_given_up(&Arc::default()).await?;
         let state = (!parts.is_empty()).then(|| Loss::of_all_state(&self.topology, &parts));
-        confirmed.check(&self.host, state.into_iter().chain(backlogs_given_up(&self.topology)).collect())
+        Ok(state.into_iter().chain(backlogs_given_up(&self.topology)).collect())
     }
 
     /// The parts whose state has no place in `new`. A run is judged by its plan, and all else by its checkpoint.

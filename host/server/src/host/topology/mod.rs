@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use contextor_cluster::Member;
-use contextor_engine::{Hub, Meter, Subscription, Surroundings, Taps};
+use contextor_engine::{DeadLetters, Hub, Meter, Subscription, Surroundings, Taps};
 use contextor_model::connector::Address;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
@@ -41,6 +41,7 @@ pub struct Topology {
     pub is_pooled: bool,
     pub journal: Arc<Journal>,
     pub taps: Taps,
+    pub dead_letters: Arc<DeadLetters>,
     pub desk: Arc<Desk>,
     orders: mpsc::UnboundedSender<Orders>,
     view: Mutex<View>,
@@ -97,7 +98,21 @@ impl Topology {
         };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
         let (is_pooled, view, io) = (item.tuning.is_pooled, Mutex::new(view), &host.pools.io);
-        let topology = Arc::new(Topology { id, owner, name, is_pooled, journal, taps, desk, orders, view });
+        let letters = DeadLetters::in_folder(owner.dead_letter_folder_of(&item))
+            .shown_by(format!("contextor dead-letters --server {}/{name}", owner.name));
+        let dead_letters = Arc::new(if is_pooled { letters.never_resent() } else { letters });
+        let topology = Arc::new(Topology {
+            id,
+            owner,
+            name,
+            is_pooled,
+            journal,
+            taps,
+            dead_letters,
+            desk,
+            orders,
+            view,
+        });
         match is_pooled {
             true => {
                 io.spawn(Delegate::new(host.clone(), topology.clone(), item).run(waiting).instrument(span))
@@ -180,6 +195,10 @@ impl Topology {
         sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect()
     }
 
+    async fn discard_dead_letters(&self) -> Outcome {
+        discard(&self.owner, self.dead_letters.folder().into()).await
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         matches!(self.state(), State::Killed | State::Finished)
     }
@@ -224,6 +243,10 @@ impl Surroundings for Topology {
 
     fn taps(&self) -> Option<&Taps> {
         Some(&self.taps)
+    }
+
+    fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
+        Some(&self.dead_letters)
     }
 }
 

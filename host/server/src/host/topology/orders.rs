@@ -3,13 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use contextor_engine::Changes;
+use contextor_model::plan::Plan;
 use contextor_model::wording::excerpt;
 
 use super::supervisor::Supervisor;
-use crate::host::Confirmed;
+use crate::host::loss::{Confirmed, dead_letters_given_up};
 use crate::locked;
 use crate::refusal::{Outcome, Refusal};
-use crate::store::{Item, Override, Revision, Wanted};
+use crate::store::{Item, Override, Revision, Tuning, Wanted};
 use crate::wire::{self, State};
 
 pub enum Order {
@@ -61,6 +63,19 @@ pub fn add_overrides(to: &mut BTreeMap<String, Override>, tasks: BTreeMap<String
     Ok(())
 }
 
+/// A node's rebalance, and its reset that awaits a start, go with it to its new name. Says whether a rebalance did.
+fn follow_renames(tuning: &mut Tuning, old: &Plan, new: &Plan) -> bool {
+    let mut has_moved = false;
+    for (before, now) in Changes::between(old, new).renamed {
+        tuning.resets.iter_mut().filter(|part| **part == before).for_each(|part| part.clone_from(&now));
+        if let Some(tasks) = tuning.tasks.remove(&before) {
+            tuning.tasks.insert(now, tasks);
+            has_moved = true;
+        }
+    }
+    has_moved
+}
+
 pub fn not_running(item: &Item) -> Refusal {
     let what = if item.wanted == Wanted::Killed { "was killed" } else { "has finished" };
     Refusal::conflict(format_args!("`{}` {what}", item.name)).help("`contextor resume` starts it afresh.")
@@ -84,11 +99,13 @@ impl Supervisor {
             Order::Pause => self.pause().await?,
             Order::Resume { resets } => self.resume(resets, confirmed).await?,
             Order::Kill => {
-                self.confirm_end(confirmed).await?;
+                confirmed.check(&self.host, self.losses_of_killing().await?)?;
                 self.retire(Wanted::Killed).await.map(|()| "killed, and its state is discarded".into())?
             }
             Order::Delete => {
-                self.confirm_end(confirmed).await?;
+                let mut losses = self.losses_of_killing().await?;
+                losses.extend(dead_letters_given_up(&self.topology).await?);
+                confirmed.check(&self.host, losses)?;
                 self.delete().await.map(|()| "deleted".into())?
             }
             unasked => {
@@ -163,14 +180,17 @@ impl Supervisor {
         confirmed: &Confirmed,
     ) -> Outcome<String> {
         let text = revision.map_or_else(|| self.text(), |revision| Ok(revision.text.clone()))?;
-        let planned = self.plan(&text, &item).await?;
+        let mut planned = self.plan(&text, &item).await?;
+        if follow_renames(&mut item.tuning, &self.topology.plan(), &planned.plan) {
+            planned = self.plan(&text, &item).await?;
+        }
         item.tuning.tasks = planned.overrides.clone();
         let is_known = |name: &&String| planned.plan.part(name).or(self.topology.plan().part(name)).is_some();
         if let Some(unknown) = resets.iter().find(|name| !is_known(name)) {
             return Err(Refusal::invalid(format_args!("there is no `{}` to reset", excerpt(unknown, 80))));
         }
         let resets = &[resets, &self.confirm_change(&planned.plan, resets, confirmed).await?].concat();
-        let all: BTreeSet<&String> = self.item.tuning.resets.iter().chain(resets).collect();
+        let all: BTreeSet<&String> = item.tuning.resets.iter().chain(resets).collect();
         item.tuning.resets =
             all.into_iter().filter(|name| planned.plan.part(name).is_some()).cloned().collect();
         let is_stored =
@@ -245,6 +265,7 @@ impl Supervisor {
 
     async fn delete(&mut self) -> Outcome {
         self.retire(Wanted::Killed).await?;
+        self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
         locked(&self.host.topologies).remove(&self.item.id);
         Ok(())
@@ -266,8 +287,7 @@ impl Supervisor {
         let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
         planned.check_spoiled(&running)?;
         self.confirm_change(&planned.plan, &[], &Confirmed::default()).await?;
-        let differs =
-            self.running.is_some() && !contextor_engine::Changes::between(&running, &planned.plan).is_empty();
+        let differs = self.running.is_some() && !Changes::between(&running, &planned.plan).is_empty();
         self.take_up(planned, &[]).await.map(|outcome| differs.then_some(outcome))
     }
 

@@ -148,6 +148,7 @@ impl Delegate {
         self.halt().await;
         self.standing.show_rest(Wanted::Killed);
         discard(&self.topology.owner, self.folder.clone()).await?;
+        self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
         locked(&self.host.topologies).remove(&self.item.id);
         self.host.pool.iter().for_each(|pool| pool.reconsider(&self.topology.whole_name()));

@@ -3,7 +3,7 @@
 use contextor_model::wording::counted;
 
 use super::Delegate;
-use crate::host::loss::{Confirmed, Loss, parts_given_up, parts_with_state};
+use crate::host::loss::{Confirmed, Loss, dead_letters_given_up, parts_given_up, parts_with_state};
 use crate::host::plugins::Lookup;
 use crate::host::pool::{Entry, Parcel};
 use crate::host::topology::orders::{add_overrides, not_running};
@@ -49,6 +49,7 @@ impl Delegate {
                 .await
                 .map(|()| said("killed, and its state is discarded"))?,
             Order::Delete if self.host.pool.is_none() => {
+                confirmed.check(&self.host, dead_letters_given_up(&self.topology).await?)?;
                 self.forget().await.map(|()| said("deleted here"))?
             }
             Order::Delete => self.end(None, confirmed).await.map(|()| said("deleted"))?,
@@ -121,18 +122,18 @@ impl Delegate {
         let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.afresh() });
         let planned = self.plan(&new, Lookup::Usual(Some(self.plugin_folder()))).await?;
         let (layout, parcel) = (self.layout(&planned.plan, &new)?, Parcel::of(planned.plugin_files).await?);
-        if old.has_state() {
-            let present = self.topology.plan();
-            let parts = parts_with_state(&present, &[], &parts_given_up(&present, &planned.plan));
-            confirmed
-                .check(&self.host, parts.into_iter().map(|it| Loss::of_part(&self.topology, it)).collect())?;
-        }
         let warnings =
             layout.warnings(&pool.fabric).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
         let warnings = planned.warnings.into_iter().chain(warnings).collect();
         (new.tasks, new.plugins, new.origin) = (planned.overrides, parcel.list(), pool.id.clone());
         if new.has_state() {
             self.prepare(layout, &new).await?;
+        }
+        if old.has_state() {
+            let present = self.topology.plan();
+            let parts = parts_with_state(&present, &[], &parts_given_up(&present, &planned.plan));
+            confirmed
+                .check(&self.host, parts.into_iter().map(|it| Loss::of_part(&self.topology, it)).collect())?;
         }
         pool.send_plugins(&self.topology.whole_name(), parcel).await?;
         self.post(old, &new).await.map(|()| warnings)
@@ -231,7 +232,9 @@ impl Delegate {
         let (pool, old) = (self.pool()?, self.entry().await?);
         // At the least, its topics hold its offsets.
         let state = old.has_state().then(|| Loss::of_all_state(&self.topology, &[]));
-        confirmed.check(&self.host, Vec::from_iter(state))?;
+        let letters =
+            if wanted.is_none() { dead_letters_given_up(&self.topology).await? } else { Vec::new() };
+        confirmed.check(&self.host, state.into_iter().chain(letters).collect())?;
         let new = if wanted.is_some() { old.ended() } else { old.deleted() };
         self.post(&old, &new).await?;
         pool.clear_away(&self.topology.whole_name(), old.topic_prefix(&self.item.name)).await.map_err(|it| {
