@@ -6,7 +6,19 @@ import { expect, test } from "vitest";
 
 import { countSettings, countValues } from "../src/tune/grid";
 import { valuesAround } from "../src/tune/suggestions";
-import { ROOT, WATCHING, box, button, draft, startConsole, textFile, upload, yamlView } from "./harness";
+import {
+  ROOT,
+  WATCHING,
+  ask,
+  box,
+  button,
+  deploy,
+  draft,
+  startConsole,
+  textFile,
+  upload,
+  yamlView,
+} from "./harness";
 
 const { server, signIn } = startConsole();
 
@@ -97,6 +109,23 @@ test("the winner against labels is applied, keeps comments, and is undone at onc
   );
   await page.keyboard.press("Control+z");
   expect(await yamlView(page).inputValue()).toBe(PUMPS);
+});
+
+test("a value that the topology was submitted with is replaced by the one that is applied", async () => {
+  const page = await signIn();
+  writeFileSync(join(server.workspaceOf("admin"), "pumps.csv"), readings());
+  const headers = { "X-CSRF-Token": (await ask(page, "session")).csrf_token };
+  const data = { name: "submitted", yaml: PUMPS, vars: { noise: "5" } };
+  await page.request.post(`${server.url}/api/topologies`, { headers, data });
+  await page.goto(`${server.url}/#/edit/admin/submitted`);
+  await page.locator(".verdict[aria-busy=false]").waitFor();
+  await box(page, "drift").click();
+  await button(page, "Tune").click();
+  await values(page, "tolerance").fill("0.2");
+  await button(page, "Run").click();
+  await button(page, "Apply the best").click();
+  await deploy(page, "Update");
+  expect((await ask(page, "topologies/me/submitted/text")).vars).toEqual({ noise: "0.2" });
 });
 
 test("an invalid combination says why in its row, and the keyboard applies another than the best", async () => {

@@ -27,14 +27,14 @@ type Obstacle = { theirs: Api["Text"] } | { failure: Api["Failure"]; revision?: 
 
 export function Deploy({ draft, storageKey, stored, ref, onTakeTheirs, onProblems }: Props) {
   const [obstacle, setObstacle] = useState<Obstacle>();
-  const movesOnly = stored !== undefined && isSame(read(draft.yaml), read(stored.text.yaml));
+  const movesOnly = stored !== undefined && !draft.vars && isSame(read(draft.yaml), read(stored.text.yaml));
 
   const send = (revision: number | undefined, reset: string[]) => {
     if (!stored)
       return request<Api["Applied"]>("POST", "/api/topologies", { name: draft.name, yaml: draft.yaml });
     const change: Api["TopologyChange"] = {
       yaml: draft.yaml,
-      vars: stored.text.vars,
+      vars: { ...stored.text.vars, ...draft.vars },
       revision,
       reset,
       leave_stopped: movesOnly,

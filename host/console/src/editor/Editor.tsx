@@ -46,8 +46,6 @@ interface Props {
 }
 
 const PANES = ["YAML", "Problems", "Preview"] as const;
-const NO_VARS = {};
-
 /** While the text is not YAML, the picture stays as it last was. */
 function useLastReadable(yaml: string): [Value | undefined, boolean] {
   const [topology, [last, setLast]] = [useMemo(() => read(yaml), [yaml]), useState<Value>()];
@@ -61,7 +59,9 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
   const { draft, isChanged, update, edit, undo, redo, canUndo, canRedo } = useDraft(storageKey, saved);
   const [topology, isReadable] = useLastReadable(draft.yaml);
   const toolbox = useToolbox(user, stored?.item.owner ?? user.name, topology);
-  const asked = { yaml: draft.yaml, vars: stored?.text.vars ?? NO_VARS, topology: reference };
+  const submitted = stored?.text.vars;
+  const vars = useMemo(() => ({ ...submitted, ...draft.vars }), [submitted, draft.vars]);
+  const asked = { yaml: draft.yaml, vars, topology: reference };
   const check = useCheck(
     asked,
     JSON.stringify([
@@ -210,7 +210,7 @@ export function Editor({ user, saved, stored, storageKey }: Props) {
           {...{ draft, storageKey, stored }}
           ref={deploy}
           onProblems={() => setPane("Problems")}
-          onTakeTheirs={({ yaml, number }) => update((it) => ({ ...it, yaml, revision: number }))}
+          onTakeTheirs={({ yaml, number }) => update((it) => ({ name: it.name, yaml, revision: number }))}
         />
       </header>
 

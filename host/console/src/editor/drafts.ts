@@ -7,6 +7,8 @@ export interface Draft {
   yaml: string;
   /** The revision that it is a change of. A new topology has none. */
   revision?: number;
+  /** New values for some of the variables that the topology was submitted with. */
+  vars?: Record<string, string>;
 }
 
 const FORMAT = 1;

@@ -19,7 +19,7 @@ export function useDraft(key: string, saved: Draft) {
     draft: keptDraft(key) ?? saved,
     future: [],
   }));
-  const isChanged = draft.yaml !== saved.yaml || draft.name !== saved.name;
+  const isChanged = draft.yaml !== saved.yaml || draft.name !== saved.name || draft.vars !== undefined;
   useEffect(() => keepDraft(key, isChanged ? draft : undefined), [key, draft, isChanged]);
 
   const update = (change: (draft: Draft) => Draft, gesture?: string) =>
@@ -44,10 +44,13 @@ export function useDraft(key: string, saved: Draft) {
         ? it
         : { past: [...it.past, it.draft], draft: it.future[0]!, future: it.future.slice(1) },
     );
-  const edit: Edit = (change, gesture) =>
-    update((draft) => ({ ...draft, yaml: change(draft.yaml) }), gesture);
+  const edit: Edit = (change, gesture, vars) =>
+    update(
+      (draft) => ({ ...draft, yaml: change(draft.yaml), ...(vars && { vars: { ...draft.vars, ...vars } }) }),
+      gesture,
+    );
 
   return { draft, isChanged, update, edit, undo, redo, canUndo: past.length > 0, canRedo: future.length > 0 };
 }
 
-export type Edit = (change: (yaml: string) => string, gesture?: string) => void;
+export type Edit = (change: (yaml: string) => string, gesture?: string, vars?: Draft["vars"]) => void;

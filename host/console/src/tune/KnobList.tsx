@@ -1,6 +1,6 @@
 import { useState } from "react";
 
-import { Alert, Button } from "../ui/controls";
+import { Button } from "../ui/controls";
 import { counted } from "../ui/format";
 import { MOST_SETTINGS, countSettings } from "./grid";
 import type { Knob } from "./knobs";
@@ -74,19 +74,6 @@ export function KnobList({ knobs, picks, onChange }: Props) {
           <Size lists={varied.map((it) => picks[it.name]!.values)} />
         </strong>
       </div>
-      <Overrides knobs={varied} />
     </section>
   );
-}
-
-export function Overrides({ knobs }: { knobs: Knob[] }) {
-  return knobs
-    .filter((it) => it.isOverridden)
-    .map(({ variable }) => (
-      <Alert
-        key={variable}
-        kind="warning"
-        text={`The topology was submitted with a value for \`${variable}\`. That wins over a default applied here, until it is submitted without.`}
-      />
-    ));
 }

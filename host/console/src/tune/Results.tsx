@@ -2,7 +2,6 @@ import type { ComponentProps } from "react";
 
 import { Alert } from "../ui/controls";
 import { Prose, sentence } from "../ui/notices";
-import { Overrides } from "./KnobList";
 import { settingInWords } from "./knobs";
 import { SignalChart } from "./SignalChart";
 import { TrialTable } from "./TrialTable";
@@ -18,7 +17,6 @@ export function Results(props: ComponentProps<typeof TrialTable>) {
       {outcome.warnings.map((warning) => (
         <Alert key={warning} kind="warning" text={`${sentence(warning)}.`} />
       ))}
-      <Overrides knobs={knobs} />
       <TrialTable {...props} />
       {title && (
         <section>

@@ -8,7 +8,7 @@ import { Button } from "../ui/controls";
 import { notify } from "../ui/notices";
 import type { Criteria } from "./Judging";
 import type { Picks } from "./KnobList";
-import { type Knob, knobsOf, settingInWords, withValues } from "./knobs";
+import { type Knob, knobsOf, overridesIn, settingInWords, withValues } from "./knobs";
 import { streamsFrom } from "./streams";
 import { TuneDialog } from "./TuneDialog";
 
@@ -25,7 +25,7 @@ export function TuneButton({ part, parameters, parts, draft, check, toolbox, edi
   if (knobs.length === 0) return null;
 
   const apply = (varied: Knob[], values: Record<string, string>) => {
-    edit((text) => withValues(text, varied, values));
+    edit((text) => withValues(text, varied, values), undefined, overridesIn(varied, values));
     notify(`The draft now has ${settingInWords(varied, values)}.`);
   };
   const close = () => {

@@ -99,6 +99,15 @@ export function withValues(yaml: string, knobs: Knob[], values: Record<string, s
   }, yaml);
 }
 
+/** Those of `values` that take the place of what the topology was submitted with. Undefined if none does. */
+export function overridesIn(
+  knobs: Knob[],
+  values: Record<string, string>,
+): Record<string, string> | undefined {
+  const entries = knobs.filter((it) => it.isOverridden).map(({ variable }) => [variable, values[variable]!]);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
 export function settingInWords(knobs: Knob[], values: Record<string, string>): string {
   return knobs.map(({ name, variable }) => `${name} ${values[variable]}`).join(", ");
 }
