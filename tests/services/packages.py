@@ -13,7 +13,7 @@ from failure import Failure, run_quietly
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "contextor-services"
 START_POLICY = Path("/usr/sbin/policy-rc.d")
 CLUSTER_POLICY = Path("/etc/postgresql-common/createcluster.d/contextor.conf")
-DAEMONS = {"mosquitto", "rabbitmq-server", "epmd", "postgresql", "influxdb"}
+DAEMONS = {"mosquitto", "rabbitmq-server", "epmd", "postgresql", "pgbouncer", "influxdb"}
 
 
 def find_program(name: str) -> str | None:

@@ -21,6 +21,7 @@ TLS_REQUEST = struct.pack(">ii", 8, 80877103)
 
 ADMISSIONS = f"""\
 host all postgres {LOOPBACK}/32 trust
+hostssl certified all {LOOPBACK}/32 cert
 hostssl all all {LOOPBACK}/32 scram-sha-256
 """
 ACCOUNT = f"""\
@@ -49,7 +50,11 @@ class PostgreSql(Database):
     def missing_packages(cls) -> list[str]:
         return super().missing_packages() + ([] if newest_programs() else ["postgresql"])
 
+    def choose_database_port(self) -> int:
+        return self.port
+
     def configure(self) -> None:
+        self.database_port = self.choose_database_port()
         self.programs = newest_programs() or VERSIONS
         self.data = self.folder / "data"
         if os.geteuid() == 0:
@@ -60,18 +65,20 @@ class PostgreSql(Database):
             self.initialize()
         configuration = f"""\
 listen_addresses = '{LOOPBACK}'
-port = {self.port}
+port = {self.database_port}
 unix_socket_directories = ''
 ssl = on
 ssl_cert_file = 'server.pem'
 ssl_key_file = 'server.key'
+ssl_ca_file = 'ca.pem'
+max_prepared_transactions = 20
 fsync = off
 dynamic_shared_memory_type = mmap
 timezone = 'UTC'
 """
         self.hand_over("postgresql.conf", self.with_settings(configuration))
         self.hand_over("pg_hba.conf", ADMISSIONS)
-        for name in ("server.pem", "server.key"):
+        for name in ("server.pem", "server.key", "ca.pem"):
             self.hand_over(name, (self.folder / name).read_text())
 
     def initialize(self) -> None:
@@ -116,12 +123,13 @@ timezone = 'UTC'
     def run(self, statement: str) -> Rows:
         # No value holds these, so nothing needs unquoting.
         separator, null = uuid.uuid4().hex, uuid.uuid4().hex
+        url = self.url_pattern.format(address=f"{LOOPBACK}:{self.database_port}")
         done = subprocess.run(
             [
                 *(self.programs / "psql", "--no-psqlrc", "--no-password", "--quiet", "--set=ON_ERROR_STOP=1"),
                 *("--no-align", "--tuples-only", "--record-separator-zero"),
                 *(f"--field-separator={separator}", f"--pset=null={null}"),
-                f"{self.url}?sslmode=disable&gssencmode=disable&client_encoding=UTF8",
+                f"{url}?sslmode=disable&gssencmode=disable&client_encoding=UTF8",
             ],
             # The caller's PG variables could name another server.
             env={},

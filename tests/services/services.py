@@ -22,6 +22,7 @@ from kafka_server import Kafka
 from kafka_trio import KafkaTrio
 from mosquitto_server import Mosquitto
 from packages import one_installer_at_a_time
+from pgbouncer_server import PgBouncer
 from ports import Ports, is_free
 from postgresql_server import PostgreSql
 from rabbitmq_server import RabbitMq
@@ -33,6 +34,7 @@ SERVICES: dict[str, type[Server]] = {
     "kafka-trio": KafkaTrio,
     "rabbitmq": RabbitMq,
     "postgresql": PostgreSql,
+    "pgbouncer": PgBouncer,
     "influxdb": InfluxDb,
     "cassandra": Cassandra,
 }
@@ -168,7 +170,7 @@ def main() -> None:
         ) as server:
             obey_standard_input(server)
     elif given.command == "up":
-        up(given.names or [name for name in SERVICES if name != "kafka-trio"])
+        up(given.names or [name for name in SERVICES if name not in ("kafka-trio", "pgbouncer")])
     else:
         install(given.names or INSTALLABLE)
 

@@ -1,3 +1,5 @@
+mod polling;
+
 use super::{FIELDS, START, printing, readings, sorted_numbers};
 use crate::harness::{Database, Reading, Service, System, moment, now};
 

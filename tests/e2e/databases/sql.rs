@@ -1,5 +1,8 @@
 //! What only SQLite and PostgreSQL have: queries, cursors and transactions.
 
+mod connecting;
+mod outages;
+
 use serde_json::json;
 
 use super::{FIELDS, printing, readings, sorted_numbers, writing};
@@ -67,6 +70,13 @@ fn a_query_cannot_write() {
         ))
         .run(&[])
         .exited_with(1);
+        if system == System::Postgres {
+            let query =
+                "SELECT 1 AS n) AS t; COMMIT; DELETE FROM harmless.readings; SELECT * FROM (SELECT 1 AS n";
+            let source =
+                format!("sql: {{ url: '{}', query: '{query}' }}, fields: {{ n: int }}", database.address());
+            printing(&source).run(&[]).exited_with(1);
+        }
         assert_eq!(database.numbers("readings"), [0, 1]);
     }
 }
@@ -170,9 +180,12 @@ fn settings_that_cannot_work_are_refused_without_a_connection() {
             "must know which rows are new",
         ),
         (
-            "sql: { url: 'postgres://h/d?host=other', table: t }, fields: { n: int }",
-            "nothing after `?` but `sslmode`",
+            "sql: { url: 'postgres://h/d?sslmod=require', table: t }, fields: { n: int }",
+            "Did you mean `sslmode`?",
         ),
+        ("sql: { url: 'postgres://h/d?sslmode=on', table: t }, fields: { n: int }", "`verify-full`"),
+        ("sql: { url: 'postgres:///d?host=/run/postgresql', table: t }, fields: { n: int }", "Unix socket"),
+        ("sql: { url: 'postgres://a,b,c/d?port=1,2', table: t }, fields: { n: int }", "do not fit its hosts"),
         ("sql: { url: 'sqlite::memory:', table: t }", "names no file"),
         ("sql: { url: 'sqlite:none.db', table: t }", "there is no such file"),
         ("sql: { url: topology.yaml, table: t }", "not a database"),

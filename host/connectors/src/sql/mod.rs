@@ -37,7 +37,10 @@ struct SourceSettings {
 #[derive(Deserialize, JsonSchema)]
 struct Database {
     /// `sqlite:readings.db` for a file, or such as `postgres://localhost:5432/database`.
-    #[schemars(extend("x-file-scheme" = "sqlite"))]
+    #[schemars(extend(
+        "x-file-scheme" = "sqlite",
+        "x-file-parameters" = { "sslrootcert": ["system"], "sslcert": [], "sslkey": [] }
+    ))]
     url: String,
     #[serde(flatten)]
     access: Access,

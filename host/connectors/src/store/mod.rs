@@ -5,9 +5,12 @@ mod binding;
 mod buckets;
 mod cell;
 pub mod local;
+mod offset;
 mod place;
 mod reader;
+mod scan;
 mod sink;
+mod snapshot;
 mod sorter;
 mod source;
 
@@ -20,6 +23,7 @@ use tokio::sync::mpsc;
 pub use self::binding::find_column;
 pub use self::cell::{Cell, Row};
 pub use self::sink::{Destination, Inserter, Load, Mark, bisect, field_named, plan_sink, time_field};
+pub use self::snapshot::{Interval, Snapshot, Versions};
 pub use self::source::{ReadSettings, plan_source};
 use crate::field::time::TimeReader;
 
@@ -78,6 +82,21 @@ pub trait Session: Send {
 
     /// It may give rows from before the span that was asked for. It ends early if nobody takes its pages.
     fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried>;
+
+    /// The present one, if the store has any. Every later read finds the snapshot's rows.
+    fn snapshot(&mut self) -> BoxFuture<'_, Tried<Option<Snapshot>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// It can say when each row was written. Asked after a snapshot.
+    fn has_versions(&self) -> bool {
+        false
+    }
+
+    /// It finds the rows of an [`Interval`] without looking at the others.
+    fn has_index_of_versions(&self) -> bool {
+        false
+    }
 }
 
 pub type Pages = mpsc::Sender<Vec<Row>>;
@@ -88,15 +107,17 @@ pub struct Request {
     pub columns: Vec<usize>,
     pub order: Order,
     pub summary: Option<Summary>,
+    pub versions: Versions,
 }
 
 #[derive(Clone)]
 pub enum Order {
     Any,
-    /// Nulls come first. `from` is included.
+    /// Nulls come first. `from` is included, and `until` is not. Equal cells come together.
     Cursor {
         column: usize,
         from: Option<Cell>,
+        until: Option<Cell>,
     },
     Time(Span),
 }

@@ -1,47 +1,37 @@
 //! How far a store has been read, so that the next poll, connection or run gives each row once.
 
-use std::collections::HashMap;
-
 use contextor_model::connector::{Bookmark, Error};
 use contextor_model::time::timestamp;
 use contextor_model::wording::{counted, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::cell::digest;
+use super::offset::{Fingerprint, Offset, group_of};
 use super::{Cell, Row};
 
-/// Reading goes on at a value, not after it, since more rows may have that value by then. Those that were given
-/// are known by their digests.
+/// A new format is a new variant, at the end.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Place {
-    /// Rows without an order are read from the start again, and must begin as they did.
-    Counted {
-        rows: u64,
-        digest: u64,
-    },
+    Counted(Count),
+    /// As 1.0 saved it. `given` has the digests of the rows at `from`.
     Cursor {
         from: Option<Cell>,
         given: Vec<u64>,
     },
+    /// Among buckets; and with rows in `given`, as 1.0 saved it.
     Time {
         from: Option<i64>,
         given: Vec<(i64, u64)>,
         is_past_untimed: bool,
     },
+    Ordered(Offset),
 }
 
-/// What one read must leave out.
-#[derive(Default)]
-pub struct Repeats {
-    digests: HashMap<u64, u32>,
+/// Rows without an order are read from the start again, and must begin as they did.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Count {
     rows: u64,
     digest: u64,
-}
-
-impl Repeats {
-    fn take(&mut self, digest: u64) -> bool {
-        self.digests.get_mut(&digest).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
-    }
 }
 
 fn changed() -> Error {
@@ -52,8 +42,8 @@ fn changed() -> Error {
 
 impl Place {
     /// `subject` says what is read, and in which order.
-    pub fn bookmark(&self, subject: &str) -> Bookmark {
-        Bookmark::of((subject.to_owned(), self.clone()))
+    pub fn bookmark(self, subject: &str) -> Bookmark {
+        Bookmark::of((subject.to_owned(), self))
     }
 
     pub fn of(bookmark: &Bookmark, subject: &str) -> Result<Self, Error> {
@@ -64,70 +54,68 @@ impl Place {
     }
 
     pub fn describe(&self) -> String {
+        if let Place::Counted(count) = self {
+            return format!("after {}", counted(count.rows, "row"));
+        }
+        match self.clone().into_offset().newest {
+            Some(Cell::Time(time)) => timestamp(time).to_string(),
+            Some(cursor) => format!("the cursor `{}`", excerpt(&cursor.shown(), 80)),
+            None => "its start".into(),
+        }
+    }
+
+    /// For a store that is read in order.
+    pub fn into_offset(self) -> Offset {
         match self {
-            Place::Counted { rows, .. } => format!("after {}", counted(*rows, "row")),
-            Place::Cursor { from: Some(from), .. } => format!("the cursor `{}`", excerpt(&from.shown(), 80)),
-            Place::Time { from: Some(from), .. } => timestamp(*from).to_string(),
-            _ => "its start".into(),
+            Place::Ordered(offset) => offset,
+            Place::Counted(_) => Offset::default(),
+            Place::Cursor { from, given } => {
+                let group = group_of(from.as_ref().unwrap_or(&Cell::Null));
+                Offset::at(from, given.into_iter().map(|digest| Fingerprint::new(group, digest)))
+            }
+            Place::Time { from, given, is_past_untimed } => {
+                let print = |(time, digest)| Fingerprint::new(group_of(&Cell::Time(time)), digest);
+                let mut offset = Offset::at(from.map(Cell::Time), given.into_iter().map(print));
+                offset.skips_untimed = is_past_untimed;
+                offset
+            }
         }
     }
+}
 
-    pub fn repeats(&self) -> Repeats {
-        let given: Vec<u64> = match self {
-            Place::Counted { .. } => Vec::new(),
-            Place::Cursor { given, .. } => given.clone(),
-            Place::Time { given, .. } => given.iter().map(|(_, digest)| *digest).collect(),
-        };
-        let mut repeats = Repeats::default();
-        given.into_iter().for_each(|digest| *repeats.digests.entry(digest).or_default() += 1);
-        repeats
-    }
-
-    /// Whether the row is new. `order` is its cursor, or its time.
-    pub fn admit(&mut self, row: &Row, order: &Cell, repeats: &mut Repeats) -> Result<bool, Error> {
-        match (self, order) {
-            (Place::Counted { rows, digest: whole }, _) => {
-                (repeats.rows, repeats.digest) = (repeats.rows + 1, digest(row, repeats.digest));
-                if repeats.rows <= *rows {
-                    return if repeats.rows == *rows && repeats.digest != *whole {
-                        Err(changed())
-                    } else {
-                        Ok(false)
-                    };
-                }
-                (*rows, *whole) = (repeats.rows, repeats.digest);
-            }
-            _ if !repeats.digests.is_empty() && repeats.take(digest(row, 0)) => return Ok(false),
-            (Place::Cursor { from, given }, cursor) => {
-                if from.as_ref().unwrap_or(&Cell::Null) != cursor {
-                    (*from, *given) = (Some(cursor.clone()), Vec::new());
-                }
-                given.push(digest(row, 0));
-            }
-            (Place::Time { given, is_past_untimed, .. }, Cell::Time(time)) => {
-                *is_past_untimed = true;
-                given.push((*time, digest(row, 0)));
-            }
-            (Place::Time { is_past_untimed, .. }, _) => return Ok(!*is_past_untimed),
+impl Count {
+    /// Whether the row is new. `read` counts the rows of this read.
+    pub fn admit(&mut self, row: &Row, read: &mut Count) -> Result<bool, Error> {
+        *read = Count { rows: read.rows + 1, digest: digest(row, read.digest) };
+        if read.rows == self.rows && read.digest != self.digest {
+            return Err(changed());
         }
-        Ok(true)
-    }
-
-    /// No row before this is looked for again.
-    pub fn reach(&mut self, time: i64) {
-        if let Place::Time { from, given, .. } = self {
-            *from = Some(time).max(*from);
-            given.retain(|(time, _)| Some(*time) >= *from);
+        let is_new = read.rows > self.rows;
+        if is_new {
+            *self = *read;
         }
+        Ok(is_new)
     }
 
     /// After a read that came to its end.
-    pub fn finish(&mut self, repeats: &Repeats) -> Result<(), Error> {
-        match self {
-            Place::Counted { rows, .. } if repeats.rows < *rows => return Err(changed()),
-            Place::Time { is_past_untimed, .. } => *is_past_untimed = true,
-            _ => {}
+    pub fn finish(&self, read: &Count) -> Result<(), Error> {
+        if read.rows < self.rows { Err(changed()) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_places_that_the_first_release_saved_go_on() {
+        let read = |bytes: &[u8]| postcard::from_bytes::<Place>(bytes).unwrap();
+        assert_eq!(read(&[0, 5, 9]).describe(), "after 5 rows");
+        for (bytes, floor) in
+            [(&[1, 1, 1, 14, 1, 9][..], Cell::Int(7)), (&[2, 1, 14, 1, 14, 9, 1], Cell::Time(7))]
+        {
+            let (offset, group) = (read(bytes).into_offset(), group_of(&floor));
+            assert!(offset.floor == Some(floor) && offset.group(group) == [Fingerprint::new(group, 9)]);
         }
-        Ok(())
     }
 }

@@ -1,17 +1,20 @@
 //! Reads a store to its end, or polls it, and goes on from its place after every setback.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Buckets, Chunk, Error, Excerpt, Feed};
+use contextor_model::connector::{Buckets, Chunk, Connection, Error, Excerpt, Feed};
 use contextor_model::time::wall_clock;
 use tokio::sync::mpsc;
 
 use super::binding::{Binding, find_column, print};
 use super::buckets::Summing;
-use super::place::Place;
+use super::offset::Offset;
+use super::place::{Count, Place};
+use super::scan::{Horizon, Lookback, Ordering, Scan};
 use super::sorter::read_in_order;
 use super::source::Job;
-use super::{Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Tried};
+use super::{Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Tried, Versions};
 use crate::field::time::TimeReader;
 use crate::field::trim;
 use crate::net::Backoff;
@@ -21,22 +24,72 @@ const MOST_BREAKS: u32 = 3;
 
 pub struct Reader {
     job: Arc<Job>,
-    feed: Feed,
+    output: Output,
     since: Option<i64>,
-    subject: String,
     place: Place,
+    lookback: Lookback,
+}
+
+/// Where a reader's rows go.
+pub struct Output {
+    feed: Feed,
+    subject: String,
+    rows: u64,
+    waited: Duration,
     breaks: u32,
+}
+
+impl Output {
+    /// The source's.
+    pub fn name(&self) -> &str {
+        self.feed.link().name()
+    }
+
+    /// How many have been sent.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// For how long the engine has had no room for them.
+    pub fn waited(&self) -> Duration {
+        self.waited
+    }
+
+    pub fn has_succeeded(&mut self) {
+        self.breaks = 0;
+    }
+
+    pub async fn send_rows(&mut self, binding: &Arc<Binding>, rows: Vec<Row>, offset: &Offset) {
+        if !rows.is_empty() {
+            self.send(binding.chunk(rows), Place::Ordered(offset.clone())).await;
+        }
+    }
+
+    async fn send(&mut self, chunk: Chunk, place: Place) {
+        (self.breaks, self.rows) = (0, self.rows + chunk.work);
+        let began = Instant::now();
+        // A stop ends all of the reading, from outside.
+        if self.feed.send(chunk.up_to(place.bookmark(&self.subject))).await.is_err() {
+            std::future::pending().await
+        }
+        self.waited += began.elapsed();
+    }
 }
 
 /// Where a row has its time.
 #[derive(Clone)]
-struct Timing {
+pub struct Timing {
     cells: Vec<usize>,
     reader: TimeReader,
 }
 
 impl Timing {
-    fn of(&self, row: &Row) -> Option<i64> {
+    pub fn span(&self, binding: &Binding, since: Option<i64>, until: Option<i64>) -> Order {
+        let [cell] = self.cells[..] else { return Order::Any };
+        Order::Time(Span { column: binding.columns[cell], reader: self.reader.clone(), since, until })
+    }
+
+    pub fn of(&self, row: &Row) -> Option<i64> {
         if let (1, Cell::Time(time)) = (self.cells.len(), row.get(self.cells[0])?) {
             return Some(*time);
         }
@@ -55,18 +108,26 @@ pub fn failure(subject: &dyn Subject, setback: Setback) -> Error {
 }
 
 impl Reader {
-    pub async fn run(job: Arc<Job>, excerpt: Excerpt, feed: Feed) -> Result<(), Error> {
+    /// Without an `excerpt`, it is the source itself that is read.
+    pub async fn run(job: Arc<Job>, excerpt: Option<Excerpt>, feed: Feed) -> Result<(), Error> {
         let subject = job.subject();
-        let place = match (feed.bookmark(), &job.cursor) {
-            (Some(bookmark), _) => Place::of(bookmark, &subject)?,
-            (None, Some(_)) => Place::Cursor { from: None, given: Vec::new() },
-            (None, None) if job.is_timed() => {
-                Place::Time { from: None, given: Vec::new(), is_past_untimed: false }
-            }
-            (None, None) => Place::Counted { rows: 0, digest: 0 },
+        let place = match feed.bookmark() {
+            Some(bookmark) => Place::of(bookmark, &subject)?,
+            None if job.cursor.is_some() => Place::Ordered(Offset::default()),
+            None if job.is_timed() => Place::Time { from: None, given: Vec::new(), is_past_untimed: false },
+            None => Place::Counted(Count::default()),
         };
-        let since = job.since.max(excerpt.since);
-        let mut reader = Reader { job, feed: feed.clone(), since, subject, place, breaks: 0 };
+        let lookback = match excerpt {
+            _ if job.poll.is_some() || feed.identity().is_some() => Lookback::All,
+            Some(_) => Lookback::Recent,
+            None => Lookback::Nothing,
+        };
+        let excerpt = excerpt.unwrap_or_default();
+        let (since, output) = (
+            job.since.max(excerpt.since),
+            Output { feed: feed.clone(), subject, rows: 0, waited: Duration::ZERO, breaks: 0 },
+        );
+        let mut reader = Reader { job, output, since, place, lookback };
         tokio::select! {
             biased;
             () = feed.stopped() => Ok(()),
@@ -75,8 +136,11 @@ impl Reader {
     }
 
     async fn persist(&mut self, mut buckets: Option<Buckets>) -> Result<(), Error> {
-        let (job, link, mut backoff) = (self.job.clone(), self.feed.link().clone(), Backoff::default());
-        link.connecting();
+        let (job, link, mut backoff) =
+            (self.job.clone(), self.output.feed.link().clone(), Backoff::default());
+        if link.state() != Connection::Up {
+            link.connecting();
+        }
         loop {
             let outcome = match job.table.connect().await {
                 Ok(mut session) => {
@@ -88,11 +152,11 @@ impl Reader {
             match outcome {
                 Ok(()) => return Ok(()),
                 Err(Setback::Outage(reason)) => {
-                    self.breaks = 0;
+                    self.output.breaks = 0;
                     link.down(job.table.peer(), reason);
                 }
-                Err(Setback::Break(reason)) if self.breaks < MOST_BREAKS => {
-                    self.breaks += 1;
+                Err(Setback::Break(reason)) if self.output.breaks < MOST_BREAKS => {
+                    self.output.breaks += 1;
                     link.down(job.table.peer(), reason);
                 }
                 Err(lasting) => return Err(failure(&*job.table, lasting)),
@@ -115,81 +179,74 @@ impl Reader {
             Some((rule, cells)) => Some(Timing { cells: cells.clone(), reader: rule.time.clone() }),
             None => own_time.map(|cell| Timing { cells: vec![cell], reader: TimeReader::default() }),
         };
-        let has_read_rows = matches!(&self.place, Place::Time { given, .. } if !given.is_empty());
-        if let (Some(wanted), Some(timing), false) = (&*buckets, &timing, has_read_rows) {
+        let is_among_buckets = matches!(&self.place, Place::Time { given, .. } if given.is_empty());
+        if let (Some(wanted), Some(timing), true) = (&*buckets, &timing, is_among_buckets) {
             match self.read_buckets(session, &binding, timing, wanted).await {
                 Err(Setback::Fatal(reason)) => {
-                    tracing::info!("`{}` reads rows in place of buckets: {reason}", self.feed.link().name());
+                    tracing::info!("`{}` reads rows in place of buckets: {reason}", self.output.name());
                 }
                 other => other?,
             }
         }
         *buckets = None;
         let binding = Arc::new(binding);
-        loop {
-            self.read_rows(session, &binding, cursor, timing.as_ref()).await?;
-            self.breaks = 0;
-            let Some(poll) = self.job.poll else { return Ok(()) };
-            tokio::time::sleep(poll).await;
+        let Some(ordering) = &cursor.map(Ordering::Cursor).or(timing.map(Ordering::Time)) else {
+            return self.read_unordered(session, &binding).await;
+        };
+        let (since, mut offset) = (self.since(), self.place.clone().into_offset());
+        offset.floor = since.map(Cell::Time).or(offset.floor);
+        let (job, output, lookback) = (&*self.job, &mut self.output, self.lookback);
+        let outcome = Scan {
+            job,
+            session,
+            binding,
+            ordering,
+            offset: &mut offset,
+            output,
+            lookback,
+            turn: 0,
+            horizon: Horizon::default(),
         }
+        .run()
+        .await;
+        self.place = Place::Ordered(offset);
+        outcome
     }
 
     /// The earliest time that is still to be read.
     fn since(&self) -> Option<i64> {
-        if let Place::Time { from, .. } = &self.place { self.since.max(*from) } else { None }
+        match &self.place {
+            Place::Time { from, .. } => self.since.max(*from),
+            Place::Ordered(Offset { floor: Some(Cell::Time(floor)), .. }) => self.since.max(Some(*floor)),
+            _ => self.since.filter(|_| self.job.cursor.is_none()),
+        }
     }
 
-    fn span(&self, binding: &Binding, timing: &Timing, until: Option<i64>) -> Order {
-        let [cell] = timing.cells[..] else { return Order::Any };
-        Order::Time(Span {
-            column: binding.columns[cell],
-            reader: timing.reader.clone(),
-            since: self.since(),
-            until,
-        })
-    }
-
-    async fn read_rows(
-        &mut self,
-        session: &mut dyn Session,
-        binding: &Arc<Binding>,
-        cursor: Option<usize>,
-        timing: Option<&Timing>,
-    ) -> Tried {
-        let order = match (&self.place, cursor, timing) {
-            (Place::Cursor { from, .. }, Some(cell), _) => {
-                Order::Cursor { column: binding.columns[cell], from: from.clone() }
-            }
-            (_, _, Some(timing)) => self.span(binding, timing, None),
-            _ => Order::Any,
+    async fn read_unordered(&mut self, session: &mut dyn Session, binding: &Arc<Binding>) -> Tried {
+        let (Place::Counted(given), output) = (&mut self.place, &mut self.output) else {
+            return Err(Setback::Fatal(Error::Changed("it was reading in order".into())));
         };
-        let request = Request { columns: binding.columns.clone(), order, summary: None };
-        let ((sender, mut pages), since, mut repeats) =
-            (mpsc::channel(1), self.since(), self.place.repeats());
+        let columns = binding.columns.clone();
+        let request = Request { columns, order: Order::Any, summary: None, versions: Versions::Ignored };
+        let (sender, mut pages) = mpsc::channel::<Vec<Row>>(1);
         // Both run to their ends, so that whatever the place has passed is also sent.
-        let (read, taken) = tokio::join!(fetch(session, &request, timing, since, sender), async move {
+        let (read, taken) = tokio::join!(session.read(&request, sender), async move {
+            let mut read = Count::default();
             while let Some(page) = pages.recv().await {
-                let (mut new, mut newest) = (Vec::new(), None);
+                let mut new = Vec::new();
                 for row in page {
-                    let time = timing.and_then(|timing| timing.of(&row));
-                    let order = cursor.map_or(time.map_or(Cell::Null, Cell::Time), |cell| row[cell].clone());
-                    newest = newest.max(time);
-                    if (time.is_none() || time >= since) && self.place.admit(&row, &order, &mut repeats)? {
+                    if given.admit(&row, &mut read)? {
                         new.push(row);
                     }
                 }
-                // One row from the future must not hide all that come before it.
-                let limit = if self.job.poll.is_some() { wall_clock() } else { i64::MAX };
-                newest
-                    .inspect(|newest| self.place.reach(limit.min(*newest).saturating_sub(self.job.overlap)));
                 if !new.is_empty() {
-                    self.send(binding.chunk(new)).await;
+                    output.send(binding.chunk(new), Place::Counted(*given)).await;
                 }
             }
-            Ok((self, repeats))
+            Ok(given.finish(&read))
         });
-        let (reader, repeats) = taken.map_err(Setback::Fatal)?;
-        read.and_then(|()| reader.place.finish(&repeats).map_err(Setback::Fatal))
+        let finished = taken.map_err(Setback::Fatal)?;
+        read.and(finished.map_err(Setback::Fatal))
     }
 
     /// What it leaves, or fails at, is read as rows.
@@ -201,16 +258,18 @@ impl Reader {
         buckets: &Buckets,
     ) -> Tried {
         let (mut summing, summary) = Summing::new(buckets, binding, self.job.time.unwrap_or_default());
-        let order =
-            self.span(binding, timing, Some(buckets.start_of(wall_clock().saturating_sub(buckets.tail))));
-        let request = Request { columns: binding.columns.clone(), order, summary: Some(summary) };
+        let until = buckets.start_of(wall_clock().saturating_sub(buckets.tail));
+        let (columns, order) = (binding.columns.clone(), timing.span(binding, self.since(), Some(until)));
+        let request = Request { columns, order, summary: Some(summary), versions: Versions::Ignored };
         let ((sender, mut pages), timing) = (mpsc::channel(1), &Timing { cells: vec![0], ..timing.clone() });
         let (read, taken) = tokio::join!(fetch(session, &request, Some(timing), None, sender), async move {
             while let Some(page) = pages.recv().await {
                 let are_exact = page.into_iter().all(|bucket| summing.add(timing.of(&bucket), bucket));
                 if let Some((chunk, boundary)) = summing.release() {
-                    self.place.reach(boundary);
-                    self.send(chunk).await;
+                    if let Place::Time { from, .. } = &mut self.place {
+                        *from = Some(boundary).max(*from);
+                    }
+                    self.output.send(chunk, self.place.clone()).await;
                 }
                 if !are_exact {
                     return Err(Setback::fatal(
@@ -222,17 +281,10 @@ impl Reader {
         });
         taken.and(read)
     }
-
-    async fn send(&mut self, chunk: Chunk) {
-        self.breaks = 0;
-        // A stop ends all of the reading, from outside.
-        if self.feed.send(chunk.up_to(self.place.bookmark(&self.subject))).await.is_err() {
-            std::future::pending().await
-        }
-    }
 }
 
-async fn fetch(
+/// In order of time, if it has a `timing`.
+pub async fn fetch(
     session: &mut dyn Session,
     request: &Request,
     timing: Option<&Timing>,

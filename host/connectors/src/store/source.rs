@@ -28,7 +28,7 @@ pub struct ReadSettings {
     /// Keep looking for new rows, this often.
     #[schemars(extend("format" = "duration"))]
     poll: Option<String>,
-    /// With `poll`: how far out of order rows may be stored, by their time. 10s unless given.
+    /// With `poll`: how far behind the newest row each poll looks. Older rows take longer to be found. 10s unless given.
     #[schemars(extend("format" = "duration"))]
     overlap: Option<String>,
     /// Leave out the rows whose time is before this moment.
@@ -213,7 +213,7 @@ impl Source for StoreSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(Reader::run(self.job.clone(), Excerpt::default(), feed))
+        Box::pin(Reader::run(self.job.clone(), None, feed))
     }
 }
 
@@ -251,7 +251,7 @@ impl Store for StoreSource {
 
     fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let once_by_time = Job { cursor: None, poll: None, overlap: 0, ..Job::clone(&self.job) };
-        Box::pin(Reader::run(Arc::new(once_by_time), excerpt, feed))
+        Box::pin(Reader::run(Arc::new(once_by_time), Some(excerpt), feed))
     }
 }
 

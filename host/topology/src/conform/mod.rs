@@ -3,6 +3,7 @@
 
 mod scalar;
 mod schema;
+mod url;
 
 use std::path::PathBuf;
 
@@ -12,6 +13,7 @@ use serde_json::{Map, Value};
 
 pub use self::schema::{allows, describe_type};
 use self::schema::{alternatives, is_anything};
+use self::url::file_in_url;
 use crate::document::Span;
 use crate::fence::Home;
 use crate::yaml::{self, Content, Entry, Node, Scalar};
@@ -118,6 +120,11 @@ impl Reader<'_> {
                 }
                 Ok((Value::String(_), schema)) if let Some(file) = file_in_url(written, schema) => {
                     self.path(&file, &node.span)
+                }
+                Ok((Value::String(_), schema))
+                    if let Some(files) = schema["x-file-parameters"].as_object() =>
+                {
+                    url::with_files(written, files, |file| self.path(file, &node.span))
                 }
                 Ok((value, _)) => Some(value),
                 Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], place),
@@ -273,17 +280,6 @@ impl Reader<'_> {
         self.result.files.push((written.text.clone(), path));
         Some(value)
     }
-}
-
-/// A URL with the schema's `x-file-scheme`, or with none, names a file. It is handed on as that file's path.
-fn file_in_url(written: &Scalar, schema: &Value) -> Option<Scalar> {
-    let after_scheme =
-        written.text.strip_prefix(schema["x-file-scheme"].as_str()?).and_then(|it| it.strip_prefix(':'));
-    let path = match after_scheme {
-        Some(rest) => rest.strip_prefix("//").unwrap_or(rest),
-        None => Some(&*written.text).filter(|text| !text.contains("://"))?,
-    };
-    Some(Scalar { text: path.into(), ..written.clone() })
 }
 
 /// Where nothing but a list will do, one item may stand for a list of one.

@@ -2,10 +2,12 @@ use std::ops::Range;
 
 use contextor_model::connector::{Address, BoxFuture, Refusal};
 use contextor_model::{Field, Kind};
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Transaction};
 
-use super::{SETTINGS, Server, qualified};
+use super::columns::columns_of;
+use super::{SETTINGS, Server, bytea, qualified};
 use crate::field::print::{Value, Values};
 use crate::sql::{MARKS, Target};
 use crate::store::{
@@ -23,20 +25,24 @@ impl Subject for Inserting {
     }
 
     fn peer(&self) -> String {
-        self.server.peer()
+        self.server.peer.clone()
     }
 
     fn addresses(&self) -> Vec<Address> {
-        vec![self.server.0.address()]
+        self.server.addresses()
     }
 }
 
 /// It is looked for first, since even `IF NOT EXISTS` takes the right to create.
 async fn create(client: &Client, table: &str, columns: &str) -> Tried {
-    if client.query_one("SELECT to_regclass($1::text) IS NOT NULL", &[&table]).await?.try_get(0)? {
+    if client
+        .query_typed_one("SELECT to_regclass($1) IS NOT NULL", &[(&table, Type::TEXT)])
+        .await?
+        .try_get(0)?
+    {
         return Ok(());
     }
-    match client.execute(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns})"), &[]).await {
+    match client.execute_typed(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns})"), &[]).await {
         // Another sink was making it at the same moment.
         Err(error)
             if [SqlState::UNIQUE_VIOLATION, SqlState::DUPLICATE_TABLE, SqlState::DUPLICATE_OBJECT]
@@ -51,7 +57,7 @@ async fn create(client: &Client, table: &str, columns: &str) -> Tried {
 
 impl Inserting {
     /// Makes the table if need be, and returns the statement that adds rows from an array for each field.
-    async fn prepare(&self, client: &Client) -> Tried<String> {
+    async fn prepare(&self, client: &mut Client) -> Tried<String> {
         let (table, fields) = (qualified(&self.target.table), &self.target.fields);
         let declared = |field: &Field| {
             let kind = match field.kind {
@@ -65,21 +71,16 @@ impl Inserting {
             format!("{} {kind}", quoted(&field.name))
         };
         create(client, &table, &joined(fields.iter().map(declared))).await?;
-        let all = client.prepare(&format!("SELECT * FROM {table}")).await?;
-        let columns: Vec<Field> =
-            all.columns().iter().map(|column| Field::new(column.name(), Kind::Text)).collect();
-        let column = |field: &Field| {
-            find_column(&columns, &field.name, &self.name()).map(|found| &all.columns()[found])
-        };
+        let all = columns_of(client, &table).await?;
+        let columns: Vec<Field> = all.iter().map(|column| column.field.clone()).collect();
+        let column =
+            |field: &Field| find_column(&columns, &field.name, &self.name()).map(|found| &all[found]);
         let columns = fields.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(Setback::fatal)?;
         let numbered = |write: &dyn Fn(usize) -> String| joined((0..columns.len()).map(write));
-        let cast = |at: usize| {
-            format!("c{at}::{}.{}", quoted(columns[at].type_().schema()), quoted(columns[at].type_().name()))
-        };
         Ok(format!(
             "INSERT INTO {table} ({}) SELECT {} FROM unnest({}) AS t ({})",
-            numbered(&|at| quoted(columns[at].name())),
-            numbered(&cast),
+            numbered(&|at| quoted(&columns[at].field.name)),
+            numbered(&|at| format!("c{at}::{}", columns[at].cast)),
             numbered(&|at| format!("${}::text[]", at + 1)),
             numbered(&|at| format!("c{at}")),
         ))
@@ -89,8 +90,8 @@ impl Inserting {
 impl Destination for Inserting {
     fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>> {
         Box::pin(async move {
-            let client = self.server.connect().await?;
-            let statement = if is_trial { String::new() } else { self.prepare(&client).await? };
+            let mut client = self.server.connect(true).await?;
+            let statement = if is_trial { String::new() } else { self.prepare(&mut client).await? };
             Ok(Box::new(Adding { client, statement, has_marks: false }) as _)
         })
     }
@@ -109,9 +110,7 @@ struct Adding {
 fn text_of(value: Value) -> String {
     let mut text = Vec::new();
     match value {
-        Value::Bytes(bytes) => {
-            return bytes.iter().fold("\\x".into(), |text, byte| text + &format!("{byte:02x}"));
-        }
+        Value::Bytes(bytes) => return bytea(bytes),
         // The server would round, perhaps into the next second.
         Value::Time(time) => Value::Time(time - time.rem_euclid(1000)).print(&mut text),
         // As a column of integers takes it too.
@@ -128,10 +127,17 @@ async fn set_mark(transaction: &Transaction<'_>, mark: &Mark) -> Tried<bool> {
     let lock = format!(
         "INSERT INTO {MARKS} VALUES ($1, -1) ON CONFLICT (sink) DO UPDATE SET sink = $1 RETURNING checkpoint"
     );
-    let is_stored = mark.is_stored(transaction.query_one(&lock, &[&mark.sink]).await?.try_get(0)?)?;
+    let is_stored =
+        mark.is_stored(transaction.query_typed_one(&lock, &[(&mark.sink, Type::TEXT)]).await?.try_get(0)?)?;
     let update = format!("UPDATE {MARKS} SET checkpoint = $2 WHERE sink = $1");
-    transaction.execute(&update, &[&mark.sink, &mark.checkpoint]).await?;
+    transaction.execute_typed(&update, &[(&mark.sink, Type::TEXT), (&mark.checkpoint, Type::INT8)]).await?;
     Ok(is_stored)
+}
+
+/// Data, a constraint, a view's check, a size, a trigger's objection, and a policy for rows.
+fn is_of_row(fault: &DbError) -> bool {
+    ["22", "23", "44", "54", "P0"].iter().any(|class| fault.code().code().starts_with(class))
+        || fault.routine() == Some("ExecWithCheckOptions")
 }
 
 /// Says why the server will not have these rows.
@@ -141,12 +147,12 @@ async fn attempt(
     arrays: Vec<&[Option<String>]>,
 ) -> Tried<Option<String>> {
     transaction.batch_execute("SAVEPOINT attempt").await?;
-    let Err(error) = transaction.execute_raw(statement, arrays).await else {
+    let arrays: Vec<_> =
+        arrays.iter().map(|array| (array as &(dyn ToSql + Sync), Type::TEXT_ARRAY)).collect();
+    let Err(error) = transaction.execute_typed(statement, &arrays).await else {
         return Ok(transaction.batch_execute("RELEASE attempt").await.map(|()| None)?);
     };
-    // Data, a constraint, a view's check, a size, and a trigger's objection.
-    let is_of_row = |code: &str| ["22", "23", "44", "54", "P0"].contains(&&code[..2]);
-    let Some(fault) = error.as_db_error().filter(|fault| is_of_row(fault.code().code())) else {
+    let Some(fault) = error.as_db_error().filter(|fault| is_of_row(fault)) else {
         return Err(error.into());
     };
     transaction.batch_execute("ROLLBACK TO attempt; RELEASE attempt").await?;
@@ -160,7 +166,10 @@ impl Inserter for Adding {
                 create(&self.client, MARKS, "sink text PRIMARY KEY, checkpoint bigint NOT NULL").await?;
             }
             let (transaction, mut refusals) = (self.client.transaction().await?, Vec::new());
-            transaction.batch_execute(&format!("{SETTINGS}; SET CONSTRAINTS ALL IMMEDIATE")).await?;
+            // A server that has run out of transaction ids says so here, where no row can be blamed.
+            transaction
+                .batch_execute(&format!("{SETTINGS}; SET CONSTRAINTS ALL IMMEDIATE; SELECT txid_current()"))
+                .await?;
             if let Some(mark) = &load.mark
                 && set_mark(&transaction, mark).await?
             {

@@ -1,17 +1,29 @@
+use contextor_model::Field;
 use contextor_model::connector::{Address, BoxFuture};
-use contextor_model::time::timestamp;
-use contextor_model::{Field, Kind};
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Transaction};
 
+use super::columns::columns_of;
+use super::statement::{Bound, Shape};
 use super::{SETTINGS, Server, qualified};
 use crate::sql::Relation;
 use crate::store::{
-    Cell, Order, PAGE_ROWS, Pages, Request, Row, Session, Setback, Span, Subject, Summary, Table, Tried,
-    joined, quoted, rounded_up,
+    Cell, Order, PAGE_ROWS, Pages, Request, Row, Session, Setback, Snapshot, Subject, Table, Tried,
 };
 
-const MICROSECOND: i64 = 1000;
+/// The server's own snapshot lists no subtransactions, and on a standby nothing at all. So this asks after each id that
+/// may be open: those from $1 on, and those in $2, which were open then.
+const SNAPSHOT: &str = "
+    SELECT txid_snapshot_xmax(now), ARRAY(
+        SELECT id FROM (
+            SELECT generate_series(greatest(txid_snapshot_xmin(now), $1), txid_snapshot_xmax(now) - 1)
+            UNION ALL SELECT unnest($2)
+        ) AS ids (id)
+        WHERE CASE WHEN id < txid_snapshot_xmax(now) THEN txid_status(id) = 'in progress' END
+        UNION SELECT txid_snapshot_xip(now)
+        ORDER BY 1
+    ) FROM txid_current_snapshot() AS now";
 
 pub struct Selecting {
     pub server: Server,
@@ -24,33 +36,21 @@ impl Subject for Selecting {
     }
 
     fn peer(&self) -> String {
-        self.server.peer()
+        self.server.peer.clone()
     }
 
     fn addresses(&self) -> Vec<Address> {
-        vec![self.server.0.address()]
-    }
-}
-
-fn kind_of(of: &Type) -> Kind {
-    match *of {
-        Type::INT2 | Type::INT4 | Type::INT8 => Kind::Int,
-        Type::FLOAT4 | Type::FLOAT8 | Type::NUMERIC => Kind::Float,
-        Type::BOOL => Kind::Bool,
-        Type::TIMESTAMP | Type::TIMESTAMPTZ | Type::DATE => Kind::Time,
-        Type::BYTEA => Kind::Bytes,
-        _ => Kind::Text,
+        self.server.addresses()
     }
 }
 
 impl Table for Selecting {
     fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
         Box::pin(async {
-            let (client, from) = (self.server.connect().await?, self.relation.clause(qualified));
-            let all = client.prepare(&format!("SELECT * FROM {from}")).await?;
-            let columns = all.columns().iter().map(|it| Field::new(it.name(), kind_of(it.type_()))).collect();
-            let types = all.columns().iter().map(|column| column.type_().clone()).collect();
-            Ok(Box::new(Reading { client, shape: Shape { from, columns, types } }) as _)
+            let (mut client, from) = (self.server.connect(false).await?, self.relation.clause(qualified));
+            let columns = columns_of(&mut client, &from).await?;
+            let shape = Shape::new(from, columns);
+            Ok(Box::new(Reading { client, shape, has_versions: None, snapshot: Snapshot::default() }) as _)
         })
     }
 }
@@ -58,168 +58,21 @@ impl Table for Selecting {
 struct Reading {
     client: Client,
     shape: Shape,
+    /// None until it has been found out.
+    has_versions: Option<bool>,
+    /// The last one.
+    snapshot: Snapshot,
 }
 
-struct Shape {
-    from: String,
-    columns: Vec<Field>,
-    types: Vec<Type>,
-}
-
-/// The values of a statement's parameters.
-#[derive(Default)]
-struct Bound(Vec<String>);
-
-impl Bound {
-    fn add(&mut self, value: impl ToString, cast: &str) -> String {
-        self.0.push(value.to_string());
-        format!("${}::text::{cast}", self.0.len())
-    }
-
-    /// `unit` is None for a column of timestamps.
-    fn add_time(&mut self, time: i64, unit: Option<i64>, column: &Field) -> String {
-        match unit {
-            None => {
-                self.add(timestamp(rounded_up(time, MICROSECOND).saturating_mul(MICROSECOND)), "timestamptz")
-            }
-            Some(unit) if column.kind == Kind::Int => self.add(rounded_up(time, unit), "int8"),
-            Some(unit) => self.add(format!("{time}e-{}", unit.ilog10()), "numeric"),
+impl Reading {
+    /// A table has `xmin`, and a view or a query may select it.
+    async fn has_xmin(&mut self) -> Tried<bool> {
+        let transaction = self.client.build_transaction().read_only(true).start().await?;
+        let asking = format!("SELECT age(t.xmin) FROM {} LIMIT 0", self.shape.from);
+        match transaction.execute_typed(&asking, &[]).await.map_err(Setback::from) {
+            Err(Setback::Fatal(_)) => Ok(false),
+            other => other.map(|_| true),
         }
-    }
-}
-
-impl Shape {
-    fn name(&self, column: usize) -> String {
-        format!("t.{}", quoted(&self.columns[column].name))
-    }
-
-    fn chosen(&self, column: usize) -> String {
-        self.name(column) + if self.columns[column].kind == Kind::Bytes { "" } else { "::text" }
-    }
-
-    /// Whether the server would order and compare the column as its rule reads it.
-    fn knows_time(&self, Span { column, reader, .. }: &Span) -> bool {
-        match self.columns[*column].kind {
-            _ if reader.format.is_some() => false,
-            Kind::Time => reader.zone.is_none() || self.types[*column] == Type::TIMESTAMPTZ,
-            kind => matches!(kind, Kind::Int | Kind::Float),
-        }
-    }
-
-    /// Of a time that is a number. Unless the rule says, their size tells.
-    async fn unit(&self, span: &Span, transaction: &Transaction<'_>) -> Tried<Option<i64>> {
-        if self.columns[span.column].kind == Kind::Time || span.reader.unit.is_some() {
-            return Ok(span.reader.unit.filter(|_| self.columns[span.column].kind != Kind::Time));
-        }
-        let (name, from) = (self.name(span.column), &self.from);
-        // A count from before 1973 is that of a clock that was never set.
-        let extremes =
-            format!("SELECT min({name})::float8, max({name})::float8 FROM {from} WHERE {name} >= 100000000");
-        let extremes = transaction.query_one(&extremes, &[]).await?;
-        let [least, greatest] =
-            [0, 1].map(|at| extremes.try_get::<_, Option<f64>>(at).ok().flatten().unwrap_or(0.0) as i64);
-        if span.reader.unit_of(least) != span.reader.unit_of(greatest) {
-            return Err(Setback::fatal(format!(
-                "the times in `{}` are not all in one unit, as {least} and {greatest} show; mend the rows, or give the field a `unit`",
-                self.columns[span.column].name
-            )));
-        }
-        Ok(Some(span.reader.unit_of(greatest)))
-    }
-
-    async fn statement(
-        &self,
-        request: &Request,
-        bound: &mut Bound,
-        transaction: &Transaction<'_>,
-    ) -> Tried<String> {
-        let (all, from) = (joined(request.columns.iter().map(|column| self.chosen(*column))), &self.from);
-        let (column, conditions, unit) = match &request.order {
-            Order::Cursor { column, from } => {
-                let cast = format!(
-                    "{}.{}",
-                    quoted(self.types[*column].schema()),
-                    quoted(self.types[*column].name())
-                );
-                let from = from
-                    .iter()
-                    .map(|from| format!("{} >= {}", self.name(*column), bound.add(from.shown(), &cast)));
-                (*column, from.collect::<Vec<_>>(), None)
-            }
-            Order::Time(span) if self.knows_time(span) => {
-                let (unit, column) = (self.unit(span, transaction).await?, span.column);
-                let condition = |(relation, time): (&str, Option<i64>)| {
-                    Some(format!(
-                        "{} {relation} {}",
-                        self.name(column),
-                        bound.add_time(time?, unit, &self.columns[column])
-                    ))
-                };
-                (
-                    column,
-                    [(">=", span.since), ("<", span.until)].into_iter().filter_map(condition).collect(),
-                    unit,
-                )
-            }
-            _ if request.summary.is_some() => return Err(Setback::fatal("the server cannot read its times")),
-            _ => return Ok(format!("SELECT {all} FROM {from}")),
-        };
-        let order = self.name(column);
-        let Some(summary) = &request.summary else {
-            return Ok(match &conditions[..] {
-                [] => format!("SELECT {all} FROM {from} ORDER BY {order} NULLS FIRST"),
-                _ => format!("SELECT {all} FROM {from} WHERE {} ORDER BY {order}", conditions.join(" AND ")),
-            });
-        };
-        let Summary { width, phase, key, values } = summary;
-        let bucket = match unit {
-            None if width % MICROSECOND != 0 => {
-                return Err(Setback::fatal("its times are too coarse for them"));
-            }
-            None => {
-                let width = bound.add(format!("{} microseconds", width / MICROSECOND), "interval");
-                format!(
-                    "date_bin({width}, {order}::timestamptz, {})",
-                    bound.add_time(*phase, None, &self.columns[column])
-                )
-            }
-            // From so far back, cutting towards zero is rounding down.
-            Some(unit) => {
-                let origin = i128::from(*phase) + (i128::from(i64::MIN / width) - 2) * i128::from(*width);
-                format!(
-                    "div({order}::numeric * {unit} - {}, {})",
-                    bound.add(origin, "numeric"),
-                    bound.add(width, "numeric")
-                )
-            }
-        };
-        let keys = || key.iter().map(|column| self.chosen(*column));
-        let summaries = values.iter().map(|column| self.summary_of(*column)).collect::<Tried<Vec<_>>>()?;
-        let chosen = joined([format!("max({order})::text")].into_iter().chain(keys()).chain(summaries));
-        let (groups, conditions) = (joined([bucket].into_iter().chain(keys())), conditions.join(" AND "));
-        let untimed = if matches!(request.order, Order::Time(Span { since: None, .. })) {
-            format!(" OR {order} IS NULL")
-        } else {
-            String::new()
-        };
-        Ok(format!(
-            "SELECT {chosen} FROM {from} WHERE {conditions}{untimed} GROUP BY {groups} ORDER BY max({order}) NULLS FIRST"
-        ))
-    }
-
-    fn summary_of(&self, column: usize) -> Tried<String> {
-        let value = match self.columns[column].kind {
-            // By way of its digits, as a row's value comes.
-            _ if self.types[column] == Type::FLOAT4 => format!("{}::text::float8", self.name(column)),
-            Kind::Int | Kind::Float => self.name(column),
-            _ => {
-                return Err(Setback::fatal(format!(
-                    "`{}` is not a column of numbers",
-                    self.columns[column].name
-                )));
-            }
-        };
-        Ok(joined(["count", "sum", "min", "max"].map(|function| format!("{function}({value})::text"))))
     }
 }
 
@@ -228,6 +81,9 @@ fn row_of(row: &tokio_postgres::Row, numbers: usize) -> Tried<Row> {
     let cell = |column: usize| {
         if *row.columns()[column].type_() == Type::BYTEA {
             return Ok(row.try_get::<_, Option<Vec<u8>>>(column)?.map_or(Cell::Null, Cell::Bytes));
+        }
+        if *row.columns()[column].type_() == Type::INT8 {
+            return Ok(row.try_get::<_, Option<i64>>(column)?.map_or(Cell::Null, Cell::Int));
         }
         Ok(match row.try_get::<_, Option<&str>>(column)? {
             None => Cell::Null,
@@ -249,16 +105,41 @@ impl Session for Reading {
         matches!(&request.order, Order::Time(span) if self.shape.knows_time(span))
     }
 
+    fn snapshot(&mut self) -> BoxFuture<'_, Tried<Option<Snapshot>>> {
+        Box::pin(async {
+            if self.has_versions.is_none() {
+                self.has_versions = Some(self.has_xmin().await?);
+            }
+            let Snapshot { next, open } = &self.snapshot;
+            let now =
+                self.client.query_typed_one(SNAPSHOT, &[(next, Type::INT8), (open, Type::INT8_ARRAY)]).await;
+            let now = match now {
+                // Before version 10, or in another database that speaks the protocol.
+                Err(error) if error.code() == Some(&SqlState::UNDEFINED_FUNCTION) => return Ok(None),
+                other => other?,
+            };
+            self.snapshot = Snapshot { next: now.try_get(0)?, open: now.try_get(1)? };
+            Ok(Some(self.snapshot.clone()))
+        })
+    }
+
+    fn has_versions(&self) -> bool {
+        self.has_versions == Some(true)
+    }
+
     fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
         Box::pin(async move {
             let (transaction, mut bound) =
                 (self.client.build_transaction().read_only(true).start().await?, Bound::default());
             transaction.batch_execute(SETTINGS).await?;
             let statement = self.shape.statement(request, &mut bound, &transaction).await?;
-            let portal = transaction.bind_raw(&*statement, &bound.0).await?;
+            transaction
+                .execute_typed(&format!("DECLARE contextor NO SCROLL CURSOR FOR {statement}"), &bound.typed())
+                .await?;
+            let fetch = format!("FETCH {PAGE_ROWS} FROM contextor");
             let numbers = request.summary.as_ref().map_or(usize::MAX, |summary| 1 + summary.key.len());
             loop {
-                let rows = transaction.query_portal(&portal, PAGE_ROWS as i32).await?;
+                let rows = transaction.query_typed(&fetch, &[]).await?;
                 let page = rows.iter().map(|row| row_of(row, numbers)).collect::<Tried<_>>()?;
                 if pages.send(page).await.is_err() || rows.len() < PAGE_ROWS {
                     return Ok(transaction.rollback().await?);

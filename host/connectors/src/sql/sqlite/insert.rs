@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -6,6 +7,7 @@ use contextor_model::{Field, Kind};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior, params_from_iter};
 
+use super::Opened;
 use crate::field::print::{Value, Values};
 use crate::sql::{MARKS, Target};
 use crate::store::local::Local;
@@ -54,7 +56,7 @@ impl Destination for Inserting {
                 })?;
                 if is_trial { Ok(String::new()) } else { prepare(connection, &target, &name) }
             });
-            Ok(Box::new(Adding { statement: statement.await?, database }) as _)
+            Ok(Box::new(Adding { statement: statement.await?, file: Opened::at(&self.file), database }) as _)
         })
     }
 
@@ -96,6 +98,7 @@ fn prepare(connection: &Connection, Target { table, fields }: &Target, name: &st
 
 struct Adding {
     database: Local,
+    file: Opened,
     statement: String,
 }
 
@@ -126,15 +129,24 @@ fn set_mark(connection: &Connection, mark: &Mark) -> Tried<bool> {
     Ok(is_stored)
 }
 
-fn add(connection: &mut Connection, statement: &str, load: &Load) -> Tried<Vec<Refusal>> {
+/// False if a refused row has undone the transaction, as a table may ask. Rows in `refused` are left out.
+fn add(
+    connection: &mut Connection,
+    statement: &str,
+    load: &Load,
+    refused: &mut BTreeMap<usize, String>,
+) -> Tried<bool> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if load.mark.as_ref().map_or(Ok(false), |mark| set_mark(&transaction, mark))? {
-        return Ok(Vec::new());
+        return Ok(true);
     }
-    let (mut insert, mut refusals) = (transaction.prepare(statement)?, Vec::new());
+    let mut insert = transaction.prepare(statement)?;
     for (first, rows) in load.batches() {
         let columns = Values::of_batch(rows);
         for row in 0..rows.num_rows() {
+            if refused.contains_key(&(first + row)) {
+                continue;
+            }
             let Err(error) = insert.execute(params_from_iter(columns.iter().map(|it| bound(it.get(row)))))
             else {
                 continue;
@@ -143,21 +155,31 @@ fn add(connection: &mut Connection, statement: &str, load: &Load) -> Tried<Vec<R
                 error.sqlite_error_code(),
                 Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig)
             );
-            // A table may ask that a conflict undo the whole transaction.
-            if !is_of_row || transaction.is_autocommit() {
+            if !is_of_row {
                 return Err(error.into());
             }
-            refusals.push(Refusal { row: first + row, reason: error.to_string() });
+            refused.insert(first + row, error.to_string());
+            if transaction.is_autocommit() {
+                return Ok(false);
+            }
         }
     }
     drop(insert);
     transaction.commit()?;
-    Ok(refusals)
+    Ok(true)
 }
 
 impl Inserter for Adding {
     fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>> {
         let (statement, load) = (self.statement.clone(), load.clone());
-        Box::pin(self.database.with(move |connection| add(connection, &statement, &load)))
+        Box::pin(async move {
+            self.file.check()?;
+            let adding = self.database.with(move |connection| {
+                let mut refused = BTreeMap::new();
+                while !add(connection, &statement, &load, &mut refused)? {}
+                Ok(refused.into_iter().map(|(row, reason)| Refusal { row, reason }).collect())
+            });
+            adding.await
+        })
     }
 }

@@ -9,13 +9,18 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 
+use super::Opened;
 use crate::field::time::{TimeReader, is_date};
 use crate::field::trim;
 use crate::sql::Relation;
 use crate::store::local::{self, Local, STEPS, send_pages};
 use crate::store::{
-    Cell, Order, Pages, Request, Session, Setback, Span, Subject, Summary, Table, Tried, joined, quoted,
+    Cell, Order, Pages, Request, Session, Setback, Snapshot, Span, Subject, Summary, Table, Tried, Versions,
+    joined, quoted,
 };
+
+/// A row's version. SQLite has one writer at a time, and gives a new row a greater one than any that it has.
+const ROWID: &str = "t._rowid_";
 
 const SAMPLED_ROWS: usize = 1000;
 const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
@@ -48,10 +53,12 @@ impl Selecting {
 impl Table for Selecting {
     fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
         Box::pin(async {
+            let file = Opened::at(&self.file);
             let database = Local::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY).await?;
             let (from, relation) = (self.relation.clause(quoted), self.relation.clone());
-            let columns = database.with(move |connection| columns(connection, &relation)).await?;
-            Ok(Box::new(Reading { database, from, columns }) as _)
+            let shape = move |it: &mut Connection| Ok((columns(it, &relation)?, has_rowids(it, &relation)?));
+            let (columns, has_rowids) = database.with(shape).await?;
+            Ok(Box::new(Reading { database, file, from, columns, has_rowids }) as _)
         })
     }
 
@@ -64,6 +71,13 @@ impl Table for Selecting {
         };
         Some((&self.file, look()))
     }
+}
+
+fn has_rowids(connection: &Connection, relation: &Relation) -> Tried<bool> {
+    let Relation::Table(table) = relation else { return Ok(false) };
+    let tables =
+        "SELECT 1 FROM pragma_table_list WHERE name = ? COLLATE NOCASE AND type = 'table' AND NOT wr";
+    Ok(connection.prepare(tables)?.exists([table])?)
 }
 
 /// Each one's type is what its first values are, or else what it is declared as.
@@ -131,8 +145,10 @@ fn value(cell: &Cell) -> Value {
 
 struct Reading {
     database: Local,
+    file: Opened,
     from: String,
     columns: Vec<Field>,
+    has_rowids: bool,
 }
 
 impl Reading {
@@ -141,28 +157,53 @@ impl Reading {
         let name = |column: &usize| format!("t.{}", quoted(&self.columns[*column].name));
         let list =
             |columns: &[usize]| columns.iter().map(|column| format!("+{}", name(column))).collect::<Vec<_>>();
-        let (all, from) = (list(&request.columns).join(", "), &self.from);
-        let Order::Time(Span { column, since, until, .. }) = &request.order else {
-            return Ok(match (&request.order, &request.summary) {
-                (_, Some(_)) => return Err(Setback::fatal("its time has several columns")),
-                (Order::Cursor { column, from: start }, _) => {
-                    let condition =
-                        if start.is_some() { format!("WHERE {} >= ?", name(column)) } else { String::new() };
-                    (
-                        format!("SELECT {all} FROM {from} {condition} ORDER BY {}", name(column)),
-                        start.iter().map(value).collect(),
-                    )
-                }
-                _ => (format!("SELECT {all} FROM {from}"), Vec::new()),
-            });
+        let (from, mut bound) = (&self.from, Vec::new());
+        let (order, mut conditions) = match &request.order {
+            Order::Any if request.summary.is_some() => {
+                return Err(Setback::fatal("its time has several columns"));
+            }
+            Order::Any => {
+                return Ok((format!("SELECT {} FROM {from}", joined(list(&request.columns))), bound));
+            }
+            Order::Cursor { column, from, until } => {
+                let bounds = [(">=", from), ("<", until)].into_iter().filter_map(|(relation, cell)| {
+                    bound.push(value(cell.as_ref()?));
+                    Some(format!("{} {relation} ?", name(column)))
+                });
+                (name(column), bounds.collect())
+            }
+            Order::Time(Span { column, since, until, .. }) => {
+                let time = format!("contextor_time({})", name(column));
+                bound.extend(
+                    [since.unwrap_or(i64::MIN), until.map_or(i64::MAX, |it| it - 1)].map(Value::from),
+                );
+                let takes_untimed = matches!(request.versions, Versions::Ignored | Versions::Appended);
+                (time.clone(), vec![format!("coalesce({time} BETWEEN ?1 AND ?2, {takes_untimed})")])
+            }
         };
-        let time = format!("contextor_time({})", name(column));
-        let within = format!("{from} WHERE coalesce({time} BETWEEN ?1 AND ?2, true)");
-        let mut bound =
-            vec![since.unwrap_or(i64::MIN).into(), until.map_or(i64::MAX, |until| until - 1).into()];
+        let mut all = list(&request.columns);
+        match &request.versions {
+            Versions::Appended => all.push(ROWID.into()),
+            Versions::Within(interval) => conditions.push(interval.condition(ROWID)),
+            Versions::Ignored | Versions::Counted(_) => {}
+        }
+        let within = match &conditions[..] {
+            [] => from.clone(),
+            some => format!("{from} WHERE {}", some.join(" AND ")),
+        };
         let Some(Summary { width, phase, key, values }) = &request.summary else {
-            return Ok((format!("SELECT {all} FROM {within} ORDER BY {time}"), bound));
+            let order = match request.order {
+                // Values that compare as equal may differ, as 1 and 1.0 do, or texts without regard to case.
+                Order::Cursor { .. } => format!("{order}, typeof({order}), +{order} COLLATE BINARY"),
+                _ => order,
+            };
+            let statement = match &request.versions {
+                Versions::Counted(interval) => format!("SELECT {} FROM {within}", interval.counts(ROWID)),
+                _ => format!("SELECT {} FROM {within} ORDER BY {order}", joined(all)),
+            };
+            return Ok((statement, bound));
         };
+        let time = order;
         bound.extend([Value::from(*width), Value::from(*phase)]);
         let summaries =
             values.iter().map(name).map(|it| format!("count({it}), sum({it}), min({it}), max({it})"));
@@ -190,10 +231,34 @@ impl Session for Reading {
         true
     }
 
+    fn snapshot(&mut self) -> BoxFuture<'_, Tried<Option<Snapshot>>> {
+        Box::pin(async {
+            self.file.check()?;
+            if !self.has_rowids {
+                return Ok(None);
+            }
+            let greatest = format!("SELECT coalesce(max({ROWID}), 0) FROM {}", self.from);
+            let greatest: i64 =
+                self.database.with(move |it| Ok(it.query_row(&greatest, (), |row| row.get(0))?)).await?;
+            Ok(Some(Snapshot { next: greatest.saturating_add(1), open: Vec::new() }))
+        })
+    }
+
+    fn has_versions(&self) -> bool {
+        self.has_rowids
+    }
+
+    fn has_index_of_versions(&self) -> bool {
+        true
+    }
+
     /// The result is copied first. A reader that waited for the engine with the file locked would hold up its writers.
     fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
-        let (statement, order, sums_up) =
-            (self.statement(request), request.order.clone(), request.summary.is_some());
+        let (statement, order, sums_up) = (
+            self.file.check().and_then(|()| self.statement(request)),
+            request.order.clone(),
+            request.summary.is_some(),
+        );
         Box::pin(self.database.with(move |connection| {
             let (select, bound) = statement?;
             if let Order::Time(span) = order {

@@ -1,0 +1,58 @@
+//! The files that a URL names. They are paths like any other.
+
+use serde_json::{Map, Value};
+
+use crate::yaml::Scalar;
+
+/// A URL with the schema's `x-file-scheme`, or with none, names a file. It is handed on as that file's path.
+pub fn file_in_url(written: &Scalar, schema: &Value) -> Option<Scalar> {
+    let after_scheme =
+        written.text.strip_prefix(schema["x-file-scheme"].as_str()?).and_then(|it| it.strip_prefix(':'));
+    let path = match after_scheme {
+        Some(rest) => rest.strip_prefix("//").unwrap_or(rest),
+        None => Some(&*written.text).filter(|text| !text.contains("://"))?,
+    };
+    Some(Scalar { text: path.into(), ..written.clone() })
+}
+
+/// The URL with the path that `resolve` gives for each of its `files`. Those are the schema's `x-file-parameters`:
+/// the parameters that name a file, each with its values that do not.
+pub fn with_files(
+    written: &Scalar,
+    files: &Map<String, Value>,
+    mut resolve: impl FnMut(&Scalar) -> Option<Value>,
+) -> Option<Value> {
+    let Some((place, query)) = written.text.split_once('?') else {
+        return Some(written.text.as_str().into());
+    };
+    let parameter = |pair: &str| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let is_file = |words: &Vec<Value>| !value.is_empty() && words.iter().all(|word| word != value);
+        if !files.get(name).and_then(Value::as_array).is_some_and(is_file) {
+            return Some(pair.to_owned());
+        }
+        // A password elsewhere in the URL may be a secret.
+        let is_spelled_out =
+            written.template.as_ref().is_some_and(|it| it.split(['?', '&']).any(|it| it == pair));
+        let has_secret = written.has_secret && !is_spelled_out;
+        let path = resolve(&Scalar { text: decoded(value), has_secret, ..written.clone() })?;
+        Some(format!("{name}={}", path.as_str()?.replace('%', "%25").replace('&', "%26")))
+    };
+    let parameters: Vec<String> = query.split('&').map(parameter).collect::<Option<_>>()?;
+    Some(format!("{place}?{}", parameters.join("&")).into())
+}
+
+fn decoded(text: &str) -> String {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece
+            .split_at_checked(2)
+            .and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest)))
+        {
+            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            None => bytes.extend(format!("%{piece}").bytes()),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
