@@ -37,7 +37,9 @@ fn as_lines(readings: &[Reading]) -> String {
 
 #[test]
 fn live_rows_that_come_while_the_store_is_down_follow_its_rows_once_each() {
-    for (system, options) in [(System::Postgres, &[][..]), (System::Influx, &["--state", "state"])] {
+    for (system, options) in
+        [(System::Postgres, &["--no-state"][..]), (System::Influx, &["--state", "state"])]
+    {
         let service = Service::start(system.service().unwrap(), &[]);
         let database = Database::on(system, Some(&service), "seam");
         database.create("readings", &of_one_device(1..101));
@@ -73,7 +75,7 @@ fn windows_count_each_row_once_across_the_seam_with_buckets_or_without() {
         for functions in ["count, sum", "count, sum, std"] {
             let folder = listening(&database.connector("readings", ""), &counting(functions));
             assert_eq!(folder.check(&[]).stdout.contains("pushdown:"), !functions.contains("std"));
-            let mut run = folder.start(&[]);
+            let mut run = folder.start(&["--no-state"]);
             let port = run.listening_port();
             send(port, &all[500..]);
             run.await_said("goes on live");
@@ -84,6 +86,50 @@ fn windows_count_each_row_once_across_the_seam_with_buckets_or_without() {
                 (0..3600).sum::<i64>()
             );
         }
+    }
+}
+
+#[test]
+fn an_old_live_row_that_the_store_lacks_goes_on() {
+    let database = Database::shared(System::Sqlite, "");
+    let all = of_one_device(0..601);
+    let is_stored = |it: &&Reading| !(100..220).contains(&it.n) && it.n != 600;
+    database.create("readings", &all.iter().filter(is_stored).cloned().collect::<Vec<_>>());
+    let folder = listening(&database.connector("readings", ""), PRINTING);
+    let mut run = folder.start(&[]);
+    let port = run.listening_port();
+    send(port, &all[50..]);
+    assert_eq!(sorted_numbers(&take(&mut run, 601)), Vec::from_iter(0..601));
+    assert_eq!(run.stop().succeeded().stdout, "");
+
+    // The store has no bucket for the minute from row 120 on, and none of the minute before for the rows from 100 on.
+    let counting = "nodes: { sums: { from: in, window: { size: 1m, lateness: 1h, idle: 1h }, use: aggregate, with: { field: n, functions: [count] } } }\n\
+                    sinks: { out: { from: sums, file: '-', format: json } }";
+    let folder = listening(&database.connector("readings", ""), counting);
+    folder.check(&[]).printed("pushdown:");
+    let mut run = folder.start(&["--no-state"]);
+    let port = run.listening_port();
+    send(port, &[&all[50..180], &all[220..600]].concat());
+    run.await_said("goes on live");
+    let counts = column(&run.stop().succeeded().json_lines(), "n_count");
+    assert_eq!(counts, json!([60, 60, 60, 20, 60, 60, 60, 60, 60, 60]));
+}
+
+#[test]
+fn a_row_that_reaches_the_store_after_the_history_was_read_comes_once() {
+    for system in [System::Sqlite, System::Postgres, System::Influx] {
+        let (database, all) = (Database::shared(system, "straggling"), of_one_device(0..15));
+        database.create("readings", &all[1..10]);
+        let folder = listening(&database.connector("readings", ""), PRINTING);
+        let mut run = folder.start(&[]);
+        let port = run.listening_port();
+        send(port, &all[12..13]);
+        assert_eq!(column(&take(&mut run, 10), "n"), json!([1, 2, 3, 4, 5, 6, 7, 8, 9, 12]));
+        database.add("readings", &[&all[..1], &all[10..14]].concat());
+        assert_eq!(column(&take(&mut run, 4), "n"), json!([0, 10, 11, 13]), "{system:?}");
+        send(port, &all[13..]);
+        assert_eq!(run.row()["n"], 14);
+        assert_eq!(run.stop().succeeded().stdout, "");
     }
 }
 
@@ -167,7 +213,7 @@ fn a_topology_may_read_back_what_it_has_written() {
         ),
     );
     for n in 1..=3 {
-        let mut run = folder.start(&[]);
+        let mut run = folder.start(&["--no-state"]);
         let port = run.listening_port();
         send(port, &of_one_device(n..n + 1));
         assert_eq!(run.row()["count"], n);
@@ -179,7 +225,7 @@ fn a_topology_may_read_back_what_it_has_written() {
 fn a_history_at_fault_fails_the_run_before_a_message_is_taken() {
     let database = Database::shared(System::Postgres, "faulty");
     let outcome = listening(&database.connector("readings", ""), PRINTING)
-        .run(&[])
+        .run(&["--no-state"])
         .exited_with(1)
         .said("its history")
         .said("does not exist");
@@ -232,7 +278,7 @@ fn a_change_in_mid_history_lets_no_live_row_overtake_it() {
     let all = of_one_device(0..60_020);
     database.create("readings", &all[..60_000]);
     let folder = listening(&format!("{}, overlap: 1m", database.connector("readings", "")), PRINTING);
-    let mut run = folder.start(&["--watch"]);
+    let mut run = folder.start(&["--watch", "--no-state"]);
     let port = run.listening_port();
     send(port, &all[59_950..]);
     // The output is not being read, so the history stands still.

@@ -226,11 +226,13 @@ fn devices_with_other_clocks_are_counted_once_or_warned_of() {
         ago(MINUTE, "a", 2.0),
         ago(-200_000, "fast", 0.0),
         ago(-1_000_000, "fast", 0.0),
+        ago(30 * MINUTE, "a", 0.0),
     ];
     database.create("readings", &stored);
     let twin = Reading { id: "b", value: Some(10.0), ..stored[1].clone() };
     let live = [
         ago(55 * MINUTE, "stray", 1e6),
+        stored[0].clone(),
         ago(3 * MINUTE, "slow", 100.0),
         stored[1].clone(),
         twin,
@@ -238,12 +240,20 @@ fn devices_with_other_clocks_are_counted_once_or_warned_of() {
     ];
     folder.write("live.jsonl", live.map(|reading| format!("{}\n", reading.json())).concat());
     let from = origin(&database, "readings").0;
-    let query = format!(
-        "every 1m median and sum of value of the last hour from {from} and streaming file live.jsonl"
-    );
-    let outcome =
-        start(&folder, &query, &["--once"]).wait().succeeded().said("1 row came live from over 10 minutes");
-    assert_eq!(column(&outcome.json_lines(), "value_sum"), json!([1113.0]));
+    // The store sums up for the second, and so its oldest row is not known by itself.
+    for (functions, warns) in [("median and sum", false), ("sum", true)] {
+        let query = format!(
+            "every 1m {functions} of value of the last hour from {from} and streaming file live.jsonl"
+        );
+        let outcome = start(&folder, &query, &["--once"]).wait().succeeded();
+        assert_eq!(
+            outcome.stderr.contains("1 row came live from over 10 minutes"),
+            warns,
+            "{}",
+            outcome.stderr
+        );
+        assert_eq!(column(&outcome.json_lines(), "value_sum"), json!([1_001_113.0]));
+    }
 }
 
 #[test]

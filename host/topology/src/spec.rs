@@ -109,7 +109,7 @@ pub struct HistorySpec {
     /// Let it train the nodes, and keep what it causes from the sinks.
     #[serde(default)]
     pub warm_up: bool,
-    /// How far out of order the store gets a key's rows. One minute by default.
+    /// How long a row may take to reach the store. One minute by default.
     #[schemars(extend("format" = "duration"))]
     pub overlap: Option<String>,
 }

@@ -1,8 +1,10 @@
 //! A live source's history. The `prelude` puts its rows ahead of the live ones, the `seam` knows the live rows that
-//! repeat them, and `warm_up` keeps what they cause from the sinks.
+//! repeat them, `stragglers` finds those that are stored late, and `warm_up` keeps what they cause from the sinks.
 
 mod prelude;
 mod seam;
+mod stragglers;
+mod times;
 mod warm_up;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
@@ -30,14 +32,18 @@ impl Past {
     /// None for a source that has given rows before it had a history, which would count them again.
     pub fn of(source: &SourcePlan, saved: Option<&SavedSource>, run_started: i64) -> Option<Past> {
         source.history.as_ref()?;
-        match saved {
-            Some(SavedSource { past: Some(past), .. }) => Some(past.clone()),
-            Some(saved) if saved.count > 0 => None,
+        let mut past = match saved {
+            Some(SavedSource { past: Some(past), .. }) => past.clone(),
+            Some(saved) if saved.count > 0 => return None,
             _ => {
                 let began = saved.map_or(run_started, |saved| saved.clock.now.max(run_started));
-                Some(Past { began, bookmark: None, is_read: false, seam: Seam::default() })
+                Past { began, bookmark: None, is_read: false, seam: Seam::default() }
             }
+        };
+        if !past.is_read {
+            past.seam.expect(source.buckets());
         }
+        Some(past)
     }
 }
 
@@ -53,6 +59,10 @@ pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<
 
 /// The columns that a live row and its repeat have in common.
 pub fn compared<'a>(plan: &SourcePlan, rows: &'a Rows) -> Vec<&'a ArrayRef> {
+    supplied(plan, &rows.columns)
+}
+
+fn supplied<'a>(plan: &SourcePlan, columns: &'a [ArrayRef]) -> Vec<&'a ArrayRef> {
     let supplied = plan.history.iter().flat_map(|history| &history.columns);
-    supplied.zip(&rows.columns).filter_map(|(own, column)| own.map(|_| column)).collect()
+    supplied.zip(columns).filter_map(|(own, column)| own.map(|_| column)).collect()
 }

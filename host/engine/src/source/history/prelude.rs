@@ -7,13 +7,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{self, Connection, Excerpt, Feed, FeedParts, Input, Link, Recovery};
+use contextor_model::connector::{
+    self, Bookmark, Buckets, Chunk, Connection, Excerpt, Feed, FeedParts, Input, Link, Recovery,
+};
 use contextor_model::plan::{History, SourcePlan};
+use contextor_model::time::wall_clock;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::Past;
+use super::stragglers::Stragglers;
 use crate::error::{Error, Flow, Halt};
 use crate::event_time::sort::{self, Sort};
 use crate::meter::Meter;
@@ -24,6 +29,12 @@ const MOST_HELD_BYTES: usize = 64 << 20;
 
 /// A store that has not answered by then is as good as out of reach.
 const LONGEST_VERIFYING: Duration = Duration::from_secs(3);
+
+/// The first pause before the store is asked for stragglers. The pauses double until `overlap` has passed.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+/// After `overlap`, how long a store that is down is waited for.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 
 pub struct Prelude {
     pub plan: Arc<SourcePlan>,
@@ -95,6 +106,7 @@ impl Prelude {
         let holds = !self.is_kept && self.plan.source.recovery() == Recovery::Spools;
         let mut held =
             Held { live, words: VecDeque::new(), bytes_left: if holds { MOST_HELD_BYTES } else { 0 } };
+        let (mut connected, mut bookmark) = (0, self.past.bookmark.clone());
         let reading = async {
             let has_addresses = !self.plan.source.addresses().is_empty();
             let (mut states, mut stop) = (self.meter.link().watch(), self.stop.clone());
@@ -103,10 +115,13 @@ impl Prelude {
                 _ = states.wait_for(|state| *state == Connection::Up || !has_addresses) => {}
                 _ = stop.wait_for(|stop| *stop) => return Ok(false),
             }
+            connected = wall_clock();
+            let buckets = self.plan.buckets().and_then(|buckets| self.history.own(buckets));
+            let arrival = Arrival::of_run();
             // A swap waits for the history, as the rows that are held here must not overtake it.
             let mut stop = if holds { self.run_stop.clone() } else { stop };
             tokio::select! {
-                read = self.read(link, &driver) => read.map(|()| true),
+                read = self.read(link.clone(), &mut bookmark, buckets, &driver, |chunk| Heard::Past { chunk, arrival }) => read.map(|()| true),
                 _ = stop.wait_for(|stop| *stop) => Ok(false),
             }
         };
@@ -116,6 +131,10 @@ impl Prelude {
         };
         if is_whole {
             driver.send(Heard::Seam).await.map_err(|_| Halt::Unplugged)?;
+            if self.history.source.store().is_some() {
+                let asking = (link, bookmark, connected);
+                self.relay_with_stragglers(asking, &mut held, &driver).await?;
+            }
         }
         let leaves_rows = !is_whole && self.is_kept;
         while let Some(word) = held.next().await {
@@ -131,22 +150,89 @@ impl Prelude {
         Ok(())
     }
 
-    async fn read(&self, link: Link, driver: &mpsc::Sender<Heard>) -> Flow {
-        let (arrival, (inputs, mut chunks)) = (Arrival::of_run(), mpsc::channel(1));
+    /// Passes the live words on until the store has been asked for the last time, or the live source ends.
+    async fn relay_with_stragglers(
+        &self,
+        (link, mut bookmark, connected): (Link, Option<Bookmark>, i64),
+        held: &mut Held,
+        driver: &mpsc::Sender<Heard>,
+    ) -> Flow {
+        let (began, overlap) = (Instant::now(), Duration::from_nanos(self.history.overlap.unsigned_abs()));
+        let (sender, mut stored) = mpsc::channel(1);
+        let asking = async move {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                sleep_until(began + pause.min(overlap)).await;
+                let read = self.read(link.clone(), &mut bookmark, None, &sender, |chunk| chunk).await;
+                if let Err(Halt::Failed(error)) = &read {
+                    tracing::warn!("rows that reach the store late will be missed: {error}");
+                }
+                if read.is_err() || pause >= overlap {
+                    return;
+                }
+                pause = 2 * pause.max(began.elapsed());
+            }
+        };
+        let relaying = async {
+            let mut stragglers = Stragglers::new(self.plan.clone(), self.history.clone(), connected);
+            while !stragglers.is_full() {
+                let word = tokio::select! {
+                    chunk = stored.recv() => match chunk.map(|chunk| stragglers.among(chunk)).transpose()? {
+                        // They take their place on the clock where the live rows have got to.
+                        Some(Some(chunk)) => Heard::Past { chunk, arrival: Arrival::at(connected) },
+                        Some(None) => continue,
+                        None => break,
+                    },
+                    word = held.next() => match word {
+                        Some(word @ (Heard::Rows { .. } | Heard::Tick(_))) => stragglers.watch(word),
+                        last => {
+                            held.words.extend(last);
+                            break;
+                        }
+                    },
+                };
+                if driver.send(word).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        // Only the relaying ends it, so that no word is dropped on its way.
+        let asking = async {
+            tokio::time::timeout(overlap.saturating_add(LONGEST_OUTAGE), asking).await.ok();
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = relaying => outcome,
+            never = asking => never,
+        }
+    }
+
+    /// Sends what the history has after `bookmark`, and moves that on.
+    async fn read<T>(
+        &self,
+        link: Link,
+        bookmark: &mut Option<Bookmark>,
+        buckets: Option<Buckets>,
+        onward: &mpsc::Sender<T>,
+        wrap: impl Fn(Chunk) -> T,
+    ) -> Flow {
+        let (inputs, mut chunks) = mpsc::channel(1);
         // It is stopped by the end of this future, so one that returns has given everything.
-        let (never, bookmark) = (watch::Sender::new(false), self.past.bookmark.clone());
-        let feed = Feed::new(FeedParts { bookmark, ..FeedParts::afresh(inputs, never.subscribe(), link) });
+        let never = watch::Sender::new(false);
+        let feed = Feed::new(FeedParts {
+            bookmark: bookmark.clone(),
+            ..FeedParts::afresh(inputs, never.subscribe(), link)
+        });
         let History { source, .. } = &self.history;
         let reading = match source.store() {
-            Some(store) => {
-                let buckets = self.plan.buckets().and_then(|buckets| self.history.own(buckets));
-                store.read(Excerpt { since: self.history.since(self.past.began), buckets }, feed)
-            }
+            Some(store) => store.read(Excerpt { since: self.history.since(self.past.began), buckets }, feed),
             None => Box::pin(sort::read(source.clone(), feed, self.sort.clone())),
         };
         let reading = self.io.spawn(reading.in_current_span());
         while let Some(Input::Chunk(chunk)) = chunks.recv().await {
-            driver.send(Heard::Past { chunk, arrival }).await.map_err(|_| Halt::Unplugged)?;
+            bookmark.clone_from(&chunk.bookmark);
+            onward.send(wrap(chunk)).await.map_err(|_| Halt::Unplugged)?;
         }
         Ok(reading
             .await?
