@@ -1,12 +1,49 @@
 //! Files as people have them, through the planner and the engine. The connectors' own tests cover each form.
 
+mod formulas;
+mod outputs;
+mod parquet;
+mod rotation;
+
+use std::io::Write;
+
 use serde_json::json;
 
-use crate::harness::{Folder, column};
+use crate::harness::{Folder, column, wait_until};
 
 fn copying(source: &str, sink: &str) -> Folder {
     Folder::with_topology(&format!("sources:\n  in: {{ {source} }}\nsinks:\n  out: {{ from: in, {sink} }}\n"))
 }
+
+/// Follows `in.csv`, which has a number and a site in each row.
+fn following(sink: &str) -> Folder {
+    let folder = copying("file: in.csv, follow: true, fields: { n: int, site: text }", sink);
+    folder.write("in.csv", "n,site\n");
+    folder
+}
+
+fn append(folder: &Folder, name: &str, text: &str) {
+    std::fs::File::options()
+        .append(true)
+        .open(folder.path(name))
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
+}
+
+#[track_caller]
+fn await_text(folder: &Folder, name: &str, text: &str) {
+    let has_it = || std::fs::read_to_string(folder.path(name)).is_ok_and(|found| found.contains(text));
+    wait_until(&format!("{name} has {text:?}"), has_it);
+}
+
+/// Every file below that folder, hidden ones too, in order.
+fn files_in(folder: &Folder, name: &str) -> Vec<String> {
+    let found = folder.shell(&format!("cd {name} && find . -type f | cut -c3- | LC_ALL=C sort")).succeeded();
+    found.stdout.lines().map(String::from).collect()
+}
+
+const OFTEN: [&str; 4] = ["--state", "state", "--checkpoint-every", "20ms"];
 
 #[test]
 fn a_european_export_reads_clean_and_check_shows_why() {

@@ -125,15 +125,13 @@ fn an_output_is_added_to_only_if_it_is_the_one_that_was_left() {
 }
 
 #[test]
-fn gzip_output_stays_whole_and_parquet_is_refused() {
+fn gzip_output_stays_whole() {
     for delivery in ["at-least-once", "exactly-once"] {
         let folder =
             Folder::with_topology(&format!("{}delivery: {delivery}", copying("in.csv", "out.csv.gz")));
         folder.write("in.csv", csv(0..9)).in_legs(&["run", "topology.yaml"], &[3, 3]);
         assert_eq!(gzip(&folder, &["--decompress", "--stdout", "out.csv.gz"]), csv(0..9));
     }
-    let folder = Folder::with_topology(&copying("in.csv", "out.parquet"));
-    resume(folder.write("in.csv", csv(0..1))).exited_with(1).said("with `--state`, write CSV or JSON");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use contextor_connectors::format::is_formula;
 use contextor_topology::Secrets;
 use indicatif::{MultiProgress, ProgressBar};
 use serde_json::Value;
@@ -142,7 +143,11 @@ pub enum Format {
 }
 
 pub fn csv_line(cells: &[Value]) -> String {
-    cells.iter().map(as_csv).collect::<Vec<_>>().join(",") + "\n"
+    let cell = |value: &Value| match value {
+        Value::String(text) if is_formula(text.as_bytes()) => as_csv(&format!("'{text}").into()),
+        other => as_csv(other),
+    };
+    cells.iter().map(cell).collect::<Vec<_>>().join(",") + "\n"
 }
 
 fn as_csv(value: &Value) -> String {

@@ -2,9 +2,10 @@
 //! outside has been touched.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::Opening;
+use contextor_model::connector::{self, Opening};
 use contextor_model::plan::{Part, Plan, SinkPlan};
 
 use crate::checkpoint::{Checkpoint, Piece, Store, renamed_nodes, signatures};
@@ -23,6 +24,8 @@ pub struct Draft {
     pub kept_sinks: BTreeSet<String>,
     /// The parts that the user has asked to start afresh.
     pub resets: Vec<String>,
+    /// What the plan to be replaced writes, and so has locked.
+    own_files: Vec<PathBuf>,
     options: Options,
 }
 
@@ -62,7 +65,8 @@ impl Draft {
         let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
         let kept_sinks =
             plan.sinks().filter(|(_, sink)| is_kept(sink)).map(|(_, sink)| sink.name.clone()).collect();
-        Ok(Draft { plan, meters, crews, kept_sinks, resets: Vec::new(), options })
+        let own_files = old.sinks().filter_map(|(_, sink)| sink.sink.writes()).collect();
+        Ok(Draft { plan, meters, crews, kept_sinks, resets: Vec::new(), own_files, options })
     }
 
     /// What a checkpoint would hold of the plan that has halted, but for what goes on as it is.
@@ -105,13 +109,19 @@ impl Draft {
             }
             if !self.kept_sinks.contains(&sink.name) {
                 let (opening, _) = self.opening(place, sink, checkpoint, remains.store.as_ref());
-                sink.sink
-                    .probe(&opening)
+                self.probe(sink, opening)
                     .await
                     .map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
             }
         }
         Ok(())
+    }
+
+    async fn probe(&mut self, sink: &SinkPlan, opening: Opening) -> Result<(), connector::Error> {
+        if !self.own_files.iter().any(|file| sink.sink.may_write(file)) {
+            sink.sink.check_unused()?;
+        }
+        sink.sink.probe(&opening).await
     }
 
     /// And the checkpoint since which the sink has been the same.
@@ -124,12 +134,18 @@ impl Draft {
     ) -> (Opening, u64) {
         let saved = checkpoint.sink(&sink.name);
         let since = saved.map_or_else(|| store.map_or(0, Store::last_number), |saved| saved.since);
+        // What a continuous plan has written cannot be made again, so not even a reset erases it.
+        let may_overwrite = !self.plan.is_continuous();
+        let bookmark = match !may_overwrite && self.resets.contains(&sink.name) {
+            true => sink.sink.bookmark_after_reset(),
+            false => saved.and_then(|saved| saved.bookmark.clone()),
+        };
         let opening = Opening {
             link: self.meters[place].link().clone(),
             identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
             is_continued: store.is_some() || self.options.swaps,
-            may_overwrite: !self.plan.is_continuous() || self.resets.contains(&sink.name),
-            bookmark: saved.and_then(|saved| saved.bookmark.clone()),
+            may_overwrite,
+            bookmark,
             commits: sink.exactly_once,
             is_trial: false,
             lookahead: Default::default(),

@@ -77,7 +77,7 @@ impl Fence {
         }
         let is_there = |path: &&Path| self.root.join(path).symlink_metadata().is_ok();
         let existing = Path::new(".").join(plain.ancestors().find(is_there).unwrap_or(Path::new("")));
-        let is_pattern = plain.to_string_lossy().contains(['*', '?', '[']);
+        let is_pattern = plain.to_string_lossy().contains(['*', '?', '[', '%', '{']);
         let escapes = self.escapes(&existing) || is_pattern && self.has_escape_under(&existing);
         if escapes { Err(OUTSIDE) } else { Ok(plain) }
     }

@@ -8,6 +8,11 @@ pub(super) trait Encode: Send + Sync {
     /// What a file begins with.
     fn header(&self, _out: &mut Vec<u8>) {}
 
+    /// Whether rows may be added to a file that begins with these bytes.
+    fn fits(&self, _start: &[u8]) -> bool {
+        true
+    }
+
     /// One row, with no line end.
     fn row(&self, columns: &[Values], row: usize, out: &mut Vec<u8>);
 
@@ -17,25 +22,45 @@ pub(super) trait Encode: Send + Sync {
     }
 }
 
-pub struct Encoder(pub(super) Box<dyn Encode>);
+pub struct Encoder {
+    pub(super) encode: Box<dyn Encode>,
+    /// Every row begins with a brace.
+    pub(super) writes_objects: bool,
+}
 
 impl Encoder {
     pub fn header(&self, out: &mut Vec<u8>) {
-        self.0.header(out);
+        self.encode.header(out);
     }
 
     /// Appends the rows as a file holds them.
     pub fn lines(&self, rows: &RecordBatch, out: &mut Vec<u8>) {
-        let (columns, terminator) = (Values::of_batch(rows), self.0.terminator());
-        for row in 0..rows.num_rows() {
-            self.0.row(&columns, row, out);
+        self.lines_of(&Values::of_batch(rows), 0..rows.num_rows(), out);
+    }
+
+    pub(crate) fn lines_of(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
+        let terminator = self.encode.terminator();
+        for row in rows {
+            self.encode.row(columns, row, out);
             out.extend_from_slice(terminator);
+        }
+    }
+
+    pub(crate) fn ends_lines(&self) -> bool {
+        self.encode.terminator() == b"\n"
+    }
+
+    /// Whether rows may be added to a file that begins with these bytes.
+    pub(crate) fn fits(&self, start: &[u8]) -> bool {
+        match self.writes_objects {
+            true => matches!(start.trim_ascii_start(), [] | [b'{', ..]),
+            false => self.encode.fits(start),
         }
     }
 
     /// Appends one row's payload.
     pub(crate) fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
-        self.0.row(columns, row, out);
+        self.encode.row(columns, row, out);
     }
 
     /// One payload for each row.
@@ -43,7 +68,7 @@ impl Encoder {
         let columns = Values::of_batch(rows);
         (0..rows.num_rows()).map(move |row| {
             let mut payload = Vec::new();
-            self.0.row(&columns, row, &mut payload);
+            self.encode.row(&columns, row, &mut payload);
             payload
         })
     }

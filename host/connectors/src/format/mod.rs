@@ -19,6 +19,7 @@ mod template;
 mod text;
 mod writing;
 
+pub use csv::is_formula;
 pub use encoder::Encoder;
 pub use message::{Gathering, MessageDecoder, Transport};
 pub(crate) use reading::Format;

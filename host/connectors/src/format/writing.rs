@@ -1,5 +1,6 @@
 //! A sink's `format` setting, and the encoder that it gives.
 
+use arrow_schema::TimeUnit;
 use contextor_model::{Field, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -34,6 +35,23 @@ struct Long {
     csv: Option<CsvSetting>,
     /// Text with `{field}` in it. If it is JSON, values are escaped so that it stays JSON.
     template: Option<String>,
+    /// A Parquet file.
+    parquet: Option<ParquetSetting>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ParquetSetting {
+    /// What times are counted in. Nanoseconds unless given; Spark reads only `us` and `ms`.
+    unit: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Unit {
+    Ms,
+    Us,
+    Ns,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -53,22 +71,39 @@ impl SinkFormat {
 
     pub const PARQUET: Self = SinkFormat(Setting::Short(Name::Parquet));
 
-    pub(crate) fn is_parquet(&self) -> bool {
-        matches!(self.0, Setting::Short(Name::Parquet))
+    /// The unit of its times, if it is Parquet.
+    pub(crate) fn parquet_unit(&self) -> Option<TimeUnit> {
+        let unit = match &self.0 {
+            Setting::Short(Name::Parquet) => None,
+            Setting::Long(Long { parquet: Some(parquet), csv: None, template: None }) => parquet.unit,
+            _ => return None,
+        };
+        Some(match unit {
+            Some(Unit::Ms) => TimeUnit::Millisecond,
+            Some(Unit::Us) => TimeUnit::Microsecond,
+            Some(Unit::Ns) | None => TimeUnit::Nanosecond,
+        })
+    }
+
+    pub(crate) fn is_csv(&self) -> bool {
+        matches!(
+            self.0,
+            Setting::Short(Name::Csv) | Setting::Long(Long { csv: Some(_), template: None, parquet: None })
+        )
     }
 
     pub fn tab_separated() -> Self {
         let csv = CsvSetting { delimiter: Some("tab".into()), ..CsvSetting::default() };
-        SinkFormat(Setting::Long(Long { csv: Some(csv), template: None }))
+        SinkFormat(Setting::Long(Long { csv: Some(csv), template: None, parquet: None }))
     }
 
     pub fn describe(&self) -> &'static str {
         match &self.0 {
+            Setting::Short(Name::Parquet) | Setting::Long(Long { parquet: Some(_), .. }) => "Parquet",
             Setting::Short(Name::Csv) | Setting::Long(Long { template: None, .. }) => "CSV",
             Setting::Short(Name::Json) => "JSON",
             Setting::Short(Name::Text) => "text",
             Setting::Short(Name::Bytes) => "bytes",
-            Setting::Short(Name::Parquet) => "Parquet",
             Setting::Long(_) => "text from a template",
         }
     }
@@ -94,24 +129,27 @@ impl SinkFormat {
             Setting::Short(Name::Csv) => {
                 Box::new(CsvSetting::default().encoder(fields, spreadsheet).map_err(in_format)?)
             }
-            Setting::Long(Long { csv: Some(csv), template: None }) => {
+            Setting::Long(Long { csv: Some(csv), template: None, parquet: None }) => {
                 Box::new(csv.encoder(fields, spreadsheet).map_err(in_format)?)
             }
             _ if spreadsheet => return Err(vec![spreadsheet_needs_csv()]),
             Setting::Short(Name::Json) => Box::new(JsonEncoder::new(fields)),
             Setting::Short(Name::Text) => Box::new(TextEncoder),
             Setting::Short(Name::Bytes) => Box::new(BytesEncoder::new(fields).map_err(in_format)?),
-            Setting::Long(Long { csv: None, template: Some(text) }) => {
+            Setting::Long(Long { csv: None, template: Some(text), parquet: None }) => {
                 let locate = |problem: Problem| problem.at(["format", "template"]);
                 Box::new(
                     Template::parse(text, fields)
                         .map_err(|all| all.into_iter().map(locate).collect::<Vec<_>>())?,
                 )
             }
-            Setting::Short(Name::Parquet) => return Err(in_format(parquet_needs_file())),
+            Setting::Short(Name::Parquet)
+            | Setting::Long(Long { csv: None, template: None, parquet: Some(_) }) => {
+                return Err(in_format(parquet_needs_file()));
+            }
             Setting::Long(_) => return Err(in_format(not_one_format())),
         };
-        Ok(Encoder(encode))
+        Ok(Encoder { encode, writes_objects: matches!(self.0, Setting::Short(Name::Json)) })
     }
 }
 

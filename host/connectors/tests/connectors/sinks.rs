@@ -26,12 +26,12 @@ fn sample(name: &str, settings: Value) -> String {
 
 #[test]
 fn csv_is_quoted_where_it_must_be() {
-    let expected = "id,value,at\n\"a,\"\"b\"\"\n\",-1.5,2024-03-10T08:00:00.250Z\n=1+1,22.0,\n\"\",,\n";
+    let expected = "id,value,at\n\"a,\"\"b\"\"\n\",-1.5,2024-03-10T08:00:00.250Z\n'=1+1,22.0,\n\"\",,\n";
     assert_eq!(sample("new/folder/out.csv", json!({})), expected);
     let format = json!({ "csv": { "delimiter": ";", "decimal": ",", "header": false } });
     assert!(
         sample("out", json!({ "format": format }))
-            .ends_with("\";-1,5;2024-03-10T08:00:00.250Z\n=1+1;22,0;\n\"\";;\n")
+            .ends_with("\";-1,5;2024-03-10T08:00:00.250Z\n'=1+1;22,0;\n\"\";;\n")
     );
 }
 

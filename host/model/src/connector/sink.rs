@@ -1,4 +1,5 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
@@ -12,8 +13,34 @@ pub trait Sink: std::any::Any + Send + Sync {
     /// All that it may connect to. It has no default, since a server's limits rest on it.
     fn addresses(&self) -> Vec<Address>;
 
-    /// The file that it writes. `-` is standard output.
+    /// The file that it writes, or the pattern of its files' names. `-` is standard output.
     fn writes(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Whether this is one of its files, which need not exist yet, or its pattern. It may block on local files, as
+    /// may the other methods that look at them.
+    fn may_write(&self, file: &Path) -> bool {
+        self.writes().is_some_and(|own| own == file)
+    }
+
+    /// The files that it would add to, replace or delete.
+    fn existing_files(&self) -> Vec<PathBuf> {
+        self.writes().into_iter().filter(|file| file.is_file()).collect()
+    }
+
+    /// Some if it deletes its files once they are so old.
+    fn keeps_for(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Fails if a writer has its files open, in this process or another.
+    fn check_unused(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Some if, after a reset that may not overwrite, its writer must be told to move the earlier output aside.
+    fn bookmark_after_reset(&self) -> Option<Bookmark> {
         None
     }
 
@@ -58,8 +85,8 @@ pub struct Opening {
     pub identity: Option<String>,
     /// A later writer may go on from this one's bookmark, after a restart or a swap.
     pub is_continued: bool,
-    /// Without a bookmark, it may replace what the destination holds: the run can make that again, or the user has
-    /// asked for it. Otherwise it adds to it.
+    /// Without a bookmark, it may replace what the destination holds: the run can make that again.
+    /// Otherwise it adds to it.
     pub may_overwrite: bool,
     /// What [`Writer::secure`] gave for the checkpoint that the run goes on from.
     pub bookmark: Option<Bookmark>,

@@ -264,6 +264,26 @@ impl Sink for NamedSink {
         self.sink.writes()
     }
 
+    fn may_write(&self, file: &Path) -> bool {
+        self.sink.may_write(file)
+    }
+
+    fn existing_files(&self) -> Vec<PathBuf> {
+        self.sink.existing_files()
+    }
+
+    fn keeps_for(&self) -> Option<std::time::Duration> {
+        self.sink.keeps_for()
+    }
+
+    fn check_unused(&self) -> Result<(), Error> {
+        self.sink.check_unused()
+    }
+
+    fn bookmark_after_reset(&self) -> Option<Bookmark> {
+        self.sink.bookmark_after_reset()
+    }
+
     fn is_secured_between_writes(&self) -> bool {
         self.sink.is_secured_between_writes()
     }

@@ -25,21 +25,13 @@ pub struct Files {
     sources: Vec<(String, Arc<dyn Source>)>,
     /// Other files that must be left alone, and what each is.
     protected: Vec<(PathBuf, String)>,
-    written: Vec<(String, PathBuf, Span)>,
+    written: Vec<(String, Arc<dyn Sink>, PathBuf, Span)>,
 }
 
 impl Files {
     pub fn protect(&mut self, file: PathBuf, what: String) {
         self.protected.push((file, what));
     }
-}
-
-/// One spelling for a file that need not exist yet.
-fn identity(file: &Path) -> PathBuf {
-    file.canonicalize().unwrap_or_else(|_| match (file.parent(), file.file_name()) {
-        (Some(folder), Some(name)) if folder != Path::new("") => identity(folder).join(name),
-        _ => std::path::absolute(file).unwrap_or_else(|_| file.into()),
-    })
 }
 
 /// The `zone` that a source's settings give its field `time`: the field's own, or else that of all fields.
@@ -207,7 +199,8 @@ impl Planner<'_> {
             }
         };
         if let Some(file) = sink.writes().filter(|file| file != Path::new(STANDARD)) {
-            self.files.written.push((part.name().into(), file, part.entry.locate(&[connector.key()])));
+            let span = part.entry.locate(&[connector.key()]);
+            self.files.written.push((part.name().into(), sink.clone(), file, span));
         }
         let inputs = inputs?;
         self.warn_if_unused(part, &formatting);
@@ -272,24 +265,26 @@ impl Planner<'_> {
     }
 
     pub(super) fn check_files(&mut self) {
-        let Files { sources, mut protected, written } = std::mem::take(&mut self.files);
-        for (sink, file, span) in written {
-            let source = sources.iter().find(|(_, source)| source.reads(&file));
-            let other = || {
-                protected
-                    .iter()
-                    .find(|(other, _)| identity(other) == identity(&file))
-                    .map(|(_, what)| what.clone())
+        let Files { sources, protected, written } = std::mem::take(&mut self.files);
+        for (at, (name, sink, file, span)) in written.iter().enumerate() {
+            let input = || {
+                [file.clone()].into_iter().chain(sink.existing_files()).find_map(|file| {
+                    let (source, _) = sources.iter().find(|(_, source)| source.reads(&file))?;
+                    Some((file, format!("the input of source `{source}`")))
+                })
             };
-            if let Some(what) = source.map(|(name, _)| format!("the input of source `{name}`")).or_else(other)
-            {
-                let problem =
-                    Problem::error(format!("sink `{sink}` would overwrite {}, {what}", file.display()));
-                self.findings.add(&span, problem.cure("Write to another file."));
-            }
+            let other = || protected.iter().find(|(other, _)| sink.may_write(other)).cloned();
             // A device such as /dev/null takes any number of writers.
-            if file.is_file() || !file.exists() {
-                protected.push((file, format!("the output of sink `{sink}`")));
+            let output = || {
+                let (other, ..) = written[..at].iter().find(|(_, other, its_file, _)| {
+                    (file.is_file() || !file.exists()) && (other.may_write(file) || sink.may_write(its_file))
+                })?;
+                Some((file.clone(), format!("the output of sink `{other}`")))
+            };
+            if let Some((file, what)) = input().or_else(other).or_else(output) {
+                let problem =
+                    Problem::error(format!("sink `{name}` would overwrite {}, {what}", file.display()));
+                self.findings.add(span, problem.cure("Write to another file."));
             }
         }
     }

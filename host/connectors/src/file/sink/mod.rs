@@ -1,82 +1,47 @@
-//! The `file` sink. Encoding and writing happen on a thread of its own.
+//! The `file` sink. Encoding and writing happen on threads that may block.
 
-mod kept;
+mod bookmark;
+mod files;
+mod journal;
+mod layout;
+mod locked;
+mod numbered;
 mod output;
+mod parquet;
+mod pattern;
+mod pool;
+mod recovery;
+mod retention;
+mod settings;
+mod unfinished;
+mod writer;
 
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use arrow_array::RecordBatch;
-use contextor_model::Problem;
-use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, STANDARD,
-    Sink, SinkContext, Writer, Written, nothing_to_do,
-};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use contextor_model::connector::{Address, Bookmark, BoxFuture, Error, Opening, STANDARD, Sink, Writer};
 
-use self::kept::KeptFile;
-use self::output::{Encoding, Output};
-use super::place::extension;
-use crate::format::{Encoder, SinkFormat, spreadsheet_needs_csv};
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
-    /// The file to write, or `-` for standard output. A name that ends in `.gz` is compressed.
-    #[schemars(extend("format" = "path"))]
-    file: String,
-    /// How rows are written. Without it the extension tells, or else it is CSV.
-    format: Option<SinkFormat>,
-    /// Put an apostrophe before CSV text that begins with = + - or @, so that no spreadsheet runs it.
-    #[serde(default)]
-    spreadsheet: bool,
-}
+use self::bookmark::Saved;
+use self::files::Files;
+use self::layout::Layout;
+use self::output::Output;
+use self::pattern::{Pattern, resolved};
+pub use self::settings::{Settings, plan};
+use self::writer::{FileWriter, blocking};
 
 #[derive(Clone)]
 struct FileSink {
+    /// The setting, if it rotates; and else the file.
     path: PathBuf,
+    pattern: Arc<Pattern>,
+    layout: Layout,
     format_name: &'static str,
-    encoding: Encoding,
-}
-
-pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
-    let path = PathBuf::from(&settings.file);
-    let format = settings.format.unwrap_or_else(|| match extension(&path).0.as_str() {
-        "json" | "jsonl" | "ndjson" => SinkFormat::JSON,
-        "parquet" => SinkFormat::PARQUET,
-        "tsv" => SinkFormat::tab_separated(),
-        _ => SinkFormat::CSV,
-    });
-    let encoding = match (format.is_parquet(), settings.spreadsheet) {
-        (true, true) => Err(vec![spreadsheet_needs_csv()]),
-        (true, false) => Ok(Encoding::Parquet(context.fields.to_vec())),
-        (false, spreadsheet) => {
-            format.encoder(context.fields, spreadsheet).map(|it| Encoding::Lines(Arc::new(it)))
-        }
-    };
-    match (encoding, obstacle(&settings.file)) {
-        (Ok(encoding), None) => Ok(Arc::new(FileSink { path, format_name: format.describe(), encoding })),
-        (encoding, obstacle) => {
-            Err(obstacle.into_iter().chain(encoding.err().into_iter().flatten()).collect())
-        }
-    }
-}
-
-fn obstacle(file: &str) -> Option<Problem> {
-    let path = Path::new(file);
-    let message = if file != STANDARD
-        && (path.is_dir() || file.is_empty() || file.ends_with(std::path::is_separator))
-    {
-        format!("`{file}` is a folder")
-    } else {
-        format!(
-            "`{}` is a file, not a folder",
-            path.ancestors().skip(1).find(|folder| folder.is_file())?.display()
-        )
-    };
-    Some(Problem::error(message).cure("Name a file to write.").at(["file"]))
+    /// How many fields the rows have. Hidden columns follow them.
+    width: usize,
+    keep: Option<Duration>,
 }
 
 impl Sink for FileSink {
@@ -85,58 +50,121 @@ impl Sink for FileSink {
     }
 
     fn describe(&self) -> String {
-        format!("{}, as {}", self.name(), self.format_name)
+        let files = if self.pattern.rotates() { "the files " } else { "" };
+        format!("{files}{}, as {}", self.name(), self.format_name)
     }
 
     fn writes(&self) -> Option<PathBuf> {
         Some(self.path.clone())
     }
 
+    fn may_write(&self, file: &Path) -> bool {
+        let (own, file) = (resolved(&self.path), resolved(file));
+        let is_next_parquet = || {
+            let original = numbered::original(&file.to_string_lossy());
+            self.is_parquet() && original.is_some_and(|original| Path::new(&original) == own)
+        };
+        own == file || if self.pattern.rotates() { self.pattern.matches(&file) } else { is_next_parquet() }
+    }
+
+    fn existing_files(&self) -> Vec<PathBuf> {
+        if self.pattern.rotates() {
+            return self.pattern.existing().iter().map(|name| self.pattern.path_of(name)).collect();
+        }
+        let most = if self.is_parquet() { usize::MAX } else { 1 };
+        numbered::taken(&self.path).take(most).filter(|file| !output::is_stream(file)).collect()
+    }
+
+    fn keeps_for(&self) -> Option<Duration> {
+        self.keep
+    }
+
+    fn check_unused(&self) -> Result<(), Error> {
+        let locks = match self.pattern.rotates() {
+            true => vec![self.pattern.lock_file()],
+            false if self.is_stream() => Vec::new(),
+            false => vec![self.path.clone(), parquet::journal_of(&self.path)],
+        };
+        locks
+            .iter()
+            .try_for_each(|lock| locked::check_unused(lock))
+            .map_err(|cause| failure(self.name(), cause))
+    }
+
+    fn bookmark_after_reset(&self) -> Option<Bookmark> {
+        self.has_one_file_of_lines().then(|| Saved { is_reset: true, ..Saved::default() }.into_bookmark())
+    }
+
     fn can_commit(&self) -> bool {
-        matches!(self.encoding, Encoding::Lines(_)) && !output::is_stream(&self.path)
+        !self.is_stream()
+    }
+
+    fn takes_hidden_columns(&self) -> bool {
+        self.pattern.has_time()
     }
 
     fn probe(&self, opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
         let (sink, opening) = (self.clone(), opening.clone());
         Box::pin(blocking(move || {
-            sink.kept_encoder(&opening)?
-                .map(|it| kept::place_in(&sink.path, it, opening.bookmark.as_ref()))
-                .transpose()?;
-            output::probe(&sink.path).map_err(|cause| failure(&sink.name(), cause))
+            sink.check(&opening)?;
+            let file = if sink.pattern.rotates() { sink.pattern.lock_file() } else { sink.path.clone() };
+            output::probe(&file).map_err(|cause| failure(sink.name(), cause))
         }))
     }
 
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        let sink = self.clone();
+        let sink = Arc::new(self.clone());
         Box::pin(blocking(move || {
-            let output = match sink.kept_encoder(&opening)? {
-                None => output::create(&sink.path, sink.encoding.clone()),
-                Some(encoder) => {
-                    let place = kept::place_in(&sink.path, encoder, opening.bookmark.as_ref())?;
-                    KeptFile::open(&sink.path, encoder.clone(), place, opening.commits)
-                        .map(|it| Box::new(it) as _)
-                }
-            };
-            let output = Some(output.map_err(|cause| failure(&sink.name(), cause))?);
-            Ok(Box::new(FileWriter { name: sink.name(), output }) as Box<dyn Writer>)
+            sink.check(&opening)?;
+            if Saved::of(&opening)?.is_reset {
+                sink.set_aside().map_err(|cause| failure(sink.name(), cause))?;
+            }
+            // A run that can be repeated had better end, and a stream cannot take back half a write.
+            let retries = !opening.may_overwrite && !sink.is_stream();
+            let writer = FileWriter::new(sink.name(), sink.output(&opening)?, opening.link, retries)?;
+            Ok(Box::new(writer) as Box<dyn Writer>)
         }))
     }
 }
 
 impl FileSink {
-    /// Some if a later writer is to add to the file.
-    fn kept_encoder(&self, opening: &Opening) -> Result<Option<&Arc<Encoder>>, Error> {
-        match &self.encoding {
-            _ if !opening.is_continued || output::is_stream(&self.path) => Ok(None),
- Encoding::Lines(encoder) => Ok(Some(encoder)),
- Encoding::Parquet(_) if opening.identity.is_none() => match opening.bookmark.is_some() && self.path.exists() {
-   true => Err(Error::Changed("a Parquet file cannot be added to; name another".into())),
-   false => Ok(None),
- },
-            Encoding::Parquet(_) => Err(Error::Refused(
-                "a Parquet file is unreadable after a crash, and cannot be added to; with `--state`, write CSV or JSON".into(),
-            )),
+    fn is_stream(&self) -> bool {
+        !self.pattern.rotates() && output::is_stream(&self.path)
+    }
+
+    fn is_parquet(&self) -> bool {
+        matches!(self.layout, Layout::Parquet(_))
+    }
+
+    /// Any other sink finds a way round a file that is in its way.
+    fn has_one_file_of_lines(&self) -> bool {
+        !self.pattern.rotates() && !self.is_parquet() && !self.is_stream()
+    }
+
+    fn check(&self, opening: &Opening) -> Result<(), Error> {
+        match self.has_one_file_of_lines() && !opening.is_trial {
+            true => recovery::check(&self.path, &self.layout, opening),
+            false => Ok(()),
         }
+    }
+
+    fn set_aside(&self) -> io::Result<()> {
+        if self.path.metadata().is_ok_and(|found| found.len() > 0) {
+            locked::check_unused(&self.path)?;
+            let aside = numbered::set_aside(&self.path)?;
+            tracing::info!("{} is now {}, and a new one is begun", self.name(), aside.display());
+        }
+        Ok(())
+    }
+
+    fn output(self: &Arc<Self>, opening: &Opening) -> Result<Box<dyn Output>, Error> {
+        let is_written_once = opening.may_overwrite && !opening.is_continued && !self.pattern.rotates();
+        let output = match &self.layout {
+            layout if self.is_stream() => output::stream(&self.path, self.name(), layout),
+            Layout::Parquet(format) if is_written_once => output::whole_parquet(&self.path, format),
+            _ => return Ok(Box::new(Files::open(self.clone(), opening)?)),
+        };
+        output.map_err(|cause| failure(self.name(), cause))
     }
 
     fn name(&self) -> String {
@@ -148,74 +176,7 @@ impl FileSink {
     }
 }
 
-struct FileWriter {
-    name: String,
-    /// Away while a call is at work.
-    output: Option<Box<dyn Output>>,
-}
-
-impl FileWriter {
-    async fn with_output<T: Send + 'static>(
-        &mut self,
-        act: impl FnOnce(&mut dyn Output) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (lent, name) = (self.output.take(), self.name.clone());
-        let acted = || {
-            let mut output = lent.ok_or_else(|| io::Error::other("an earlier write failed"))?;
-            act(&mut *output).map(|result| (result, output))
-        };
-        let (result, output) = blocking(move || acted().map_err(|cause| failure(&name, cause))).await?;
-        self.output = Some(output);
-        Ok(result)
-    }
-}
-
-impl Writer for FileWriter {
-    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        Box::pin(self.with_output(move |output| output.write(&rows).map(|()| Written::default())))
-    }
-
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(self.with_output(|output| output.flush()))
-    }
-
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        Box::pin(self.with_output(|output| output.secure()))
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        Some(self)
-    }
-
-    fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async move { self.with_output(|output| output.finish()).await })
-    }
-}
-
-impl Committer for FileWriter {
-    fn screen(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        nothing_to_do()
-    }
-
-    fn commit(&mut self, _: u64, rows: Vec<RecordBatch>) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        Box::pin(async move {
-            let is_committed = self.with_output(move |output| output.commit(&rows)).await?;
-            is_committed.then(Vec::new).ok_or(Error::Ahead)
-        })
-    }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|cause| failure("a file", io::Error::other(cause)))?
-}
-
-fn failure(name: &str, cause: io::Error) -> Error {
+fn failure(name: impl Display, cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::BrokenPipe => Error::PipeClosed,
         _ => Error::Io { action: format!("write {name}"), cause },

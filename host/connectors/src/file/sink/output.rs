@@ -1,16 +1,19 @@
-//! An open file, in its format. Everything here may block.
+//! What a writer drives, and the outputs that are written once from start to end. Everything here may block.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_model::Field;
-use contextor_model::connector::{Bookmark, STANDARD};
+use contextor_model::connector::{Bookmark, Error, Refusal, STANDARD};
 use flate2::write::GzEncoder;
 
-use crate::file::place::extension;
+use super::layout::Layout;
+use super::locked::{self, LockedFile};
+use super::parquet::{self, ParquetFormat};
+use super::{failure, numbered};
 use crate::format::Encoder;
 use crate::format::parquet::ParquetWriter;
 
@@ -18,64 +21,77 @@ pub const BUFFER_BYTES: usize = 128 << 10;
 
 type Bytes = Box<dyn Write + Send>;
 
-#[derive(Clone)]
-pub enum Encoding {
-    Lines(Arc<Encoder>),
-    Parquet(Vec<Field>),
+pub trait Output: Send {
+    fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error>;
+    fn flush(&mut self) -> Result<(), Error>;
+    fn finish(&mut self) -> Result<(), Error>;
+
+    fn secure(&mut self) -> Result<Option<Bookmark>, Error> {
+        self.flush().map(|()| None)
+    }
+
+    fn screen(&mut self, _rows: &RecordBatch) -> Vec<Refusal> {
+        Vec::new()
+    }
+
+    fn commit(&mut self, _checkpoint: u64, _rows: &[RecordBatch]) -> Result<Vec<Refusal>, Error> {
+        Err(Error::Refused("a pipe or a device cannot be written exactly once".into()))
+    }
+
+    /// Some if it has work to do while no rows come.
+    fn tick_every(&self) -> Option<Duration> {
+        None
+    }
+
+    fn tick(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// Standard output, a named pipe or a device.
 pub fn is_stream(path: &Path) -> bool {
-    path == Path::new(STANDARD) || !path.is_file() && path.symlink_metadata().is_ok()
+    path == Path::new(STANDARD) || path.metadata().is_ok_and(|found| !found.is_file())
 }
 
 /// Whether the file can be written. At most its folder is left behind.
 pub fn probe(path: &Path) -> io::Result<()> {
-    // Opening a named pipe or a device would be noticed at its other end.
-    if is_stream(path) {
-        return Ok(());
-    }
     if path.is_file() {
         return File::options().write(true).open(path).map(drop);
     }
-    std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-    File::create_new(path)?;
-    std::fs::remove_file(path)
+    // Opening a named pipe or a device would be noticed at its other end.
+    if is_stream(path) || path.is_symlink() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(locked::folder_of(path))?;
+    // Another run may make the file itself at any moment, and must not have it removed.
+    let trial = path.with_file_name(format!(".contextor-{:016x}", fastrand::u64(..)));
+    File::create_new(&trial)?;
+    std::fs::remove_file(trial)
 }
 
-pub fn create(path: &Path, encoding: Encoding) -> io::Result<Box<dyn Output>> {
-    let bytes: Bytes = if path == Path::new(STANDARD) {
-        Box::new(io::stdout())
-    } else {
-        std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-        Box::new(File::create(path)?)
+pub fn stream(path: &Path, name: String, layout: &Layout) -> io::Result<Box<dyn Output>> {
+    let bytes: Bytes =
+        if path == Path::new(STANDARD) { Box::new(io::stdout()) } else { Box::new(File::create(path)?) };
+    let (encoder, target) = match layout {
+        Layout::Lines(encoder) => (encoder, Target::Plain(bytes)),
+        Layout::Gzip(encoder) => {
+            (encoder, Target::Gzip(Box::new(GzEncoder::new(bytes, flate2::Compression::fast()))))
+        }
+        Layout::Parquet(format) => {
+            return Ok(Box::new(WholeParquet { name, writer: format.writer(bytes)?, file: None }));
+        }
     };
-    let encoder = match encoding {
-        Encoding::Lines(encoder) => encoder,
-        Encoding::Parquet(fields) => return Ok(Box::new(ParquetWriter::new(bytes, &fields)?)),
-    };
-    let target = match extension(path) {
-        (_, true) => Target::Gzip(Box::new(GzEncoder::new(bytes, flate2::Compression::fast()))),
-        (_, false) => Target::Plain(bytes),
-    };
-    let mut buffer = Vec::new();
-    encoder.header(&mut buffer);
-    Ok(Box::new(Lines { encoder, buffer, target }))
+    Ok(Box::new(Lines { name, encoder: encoder.clone(), buffer: layout.header_line(), target }))
 }
 
-pub trait Output: Send {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()>;
-    fn flush(&mut self) -> io::Result<()>;
-    fn finish(&mut self) -> io::Result<()>;
-
-    fn secure(&mut self) -> io::Result<Option<Bookmark>> {
-        self.flush().map(|()| None)
-    }
-
-    /// False if the file has more than these rows would add.
-    fn commit(&mut self, _rows: &[RecordBatch]) -> io::Result<bool> {
-        Err(io::Error::other("only a plain file can be written exactly once"))
-    }
+/// For a run that can simply be repeated after a crash, and so needs no journal.
+pub fn whole_parquet(path: &Path, format: &ParquetFormat) -> io::Result<Box<dyn Output>> {
+    locked::check_unused(&parquet::journal_of(path))?;
+    let mut file = LockedFile::open(path)?;
+    file.truncate(0)?;
+    numbered::taken(path).skip(1).try_for_each(std::fs::remove_file)?;
+    let writer = format.writer(Box::new(file.file().try_clone()?) as Bytes)?;
+    Ok(Box::new(WholeParquet { name: path.display().to_string(), writer, file: Some((file, path.into())) }))
 }
 
 enum Target {
@@ -84,6 +100,7 @@ enum Target {
 }
 
 struct Lines {
+    name: String,
     encoder: Arc<Encoder>,
     /// Holds whole rows only, so that sinks which share standard output never tear each other's lines.
     buffer: Vec<u8>,
@@ -103,37 +120,57 @@ impl Lines {
 }
 
 impl Output for Lines {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
+    fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
         self.encoder.lines(rows, &mut self.buffer);
-        if self.buffer.len() >= BUFFER_BYTES { self.drain().map(drop) } else { Ok(()) }
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.drain().map(drop).map_err(|cause| failure(&self.name, cause))?;
+        }
+        Ok(Vec::new())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.drain()?.flush()
+    fn flush(&mut self) -> Result<(), Error> {
+        self.drain().and_then(|target| target.flush()).map_err(|cause| failure(&self.name, cause))
     }
 
-    fn finish(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> Result<(), Error> {
         self.flush()?;
-        if let Target::Gzip(gzip) = &mut self.target { gzip.try_finish() } else { Ok(()) }
+        let Target::Gzip(gzip) = &mut self.target else { return Ok(()) };
+        gzip.try_finish().map_err(|cause| failure(&self.name, cause))
     }
 }
 
-impl Output for ParquetWriter<Bytes> {
-    fn write(&mut self, rows: &RecordBatch) -> io::Result<()> {
-        ParquetWriter::write(self, rows)
+struct WholeParquet {
+    name: String,
+    writer: ParquetWriter<Bytes>,
+    /// None for a stream.
+    file: Option<(LockedFile, PathBuf)>,
+}
+
+impl WholeParquet {
+    fn restore_if_deleted(&self) -> io::Result<()> {
+        let Some((file, path)) = self.file.as_ref().filter(|(file, _)| file.is_deleted()) else {
+            return Ok(());
+        };
+        let (mut rows, copy) = (file.file(), LockedFile::open(&numbered::first_free(path))?);
+        rows.rewind()?;
+        io::copy(&mut rows, &mut copy.file()).map(drop)
+    }
+}
+
+impl Output for WholeParquet {
+    fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
+        self.writer.write(rows).map(|()| Vec::new()).map_err(|cause| failure(&self.name, cause))
     }
 
     /// Nobody can read the file before its index is written, so small row groups would buy nothing.
-    fn flush(&mut self) -> io::Result<()> {
+    fn flush(&mut self) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Only to show a later writer that the file has been begun.
-    fn secure(&mut self) -> io::Result<Option<Bookmark>> {
-        Ok(Some(Bookmark::of(())))
-    }
-
-    fn finish(&mut self) -> io::Result<()> {
-        ParquetWriter::finish(self)
+    fn finish(&mut self) -> Result<(), Error> {
+        self.writer
+            .finish()
+            .and_then(|()| self.restore_if_deleted())
+            .map_err(|cause| failure(&self.name, cause))
     }
 }

@@ -1,6 +1,7 @@
 //! Delimited text, with the quoting of RFC 4180.
 
 mod dialect;
+mod formula;
 mod marks;
 mod plain;
 mod write;
@@ -10,6 +11,8 @@ use std::sync::Arc;
 use contextor_model::Problem;
 
 use self::dialect::Delimited;
+use self::formula::Unescaping;
+pub use self::formula::is_formula;
 pub use self::write::CsvEncoder;
 use super::layout::Head;
 use super::table::{Sample, Table, TableSettings};
@@ -35,7 +38,8 @@ pub fn detect(
         [b's', b'e', b'p', b'=', hint, b'\r' | b'\n', ..] => (Some(*hint).filter(is_delimiter), Some(1)),
         _ => (None, None),
     };
-    let sample = |delimiter| Sample::new(text, Arc::new(Delimited(delimiter)), settings.skip.or(skip));
+    let sample =
+        |delimiter| Sample::new(text, Arc::new(Unescaping(Delimited(delimiter))), settings.skip.or(skip));
     if delimiter.is_none() && is_one_column_with_commas(text, settings, declared)? {
         return Table::detect(sample(NO_DELIMITER), settings, declared);
     }

@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use contextor_model::{Field, Kind};
 
+use super::is_formula;
 use crate::field::print::{Value, Values};
 use crate::format::encoder::Encode;
 
@@ -23,6 +24,17 @@ impl Encode for CsvEncoder {
             }
             out.push(b'\n');
         }
+    }
+
+    /// The file may have been written with other settings for formulas, or saved by a spreadsheet.
+    fn fits(&self, start: &[u8]) -> bool {
+        let plain = |text: &[u8]| -> Vec<u8> {
+            let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
+            text.iter().copied().filter(|byte| !matches!(byte, b'\'' | b'"' | b'\r')).chain([b'\n']).collect()
+        };
+        let mut header = Vec::new();
+        self.header(&mut header);
+        header.pop().is_none() || plain(start).starts_with(&plain(&header))
     }
 
     fn row(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
@@ -50,7 +62,7 @@ impl Encode for CsvEncoder {
 
 impl CsvEncoder {
     fn text(&self, text: &str, out: &mut Vec<u8>) {
-        let guarded = self.spreadsheet && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+        let guarded = self.spreadsheet && is_formula(text.as_bytes());
         let quoted = text.is_empty()
             || text.bytes().any(|byte| byte == self.delimiter || matches!(byte, b'"' | b'\n' | b'\r'))
             || text.trim_ascii().len() < text.len();

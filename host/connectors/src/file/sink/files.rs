@@ -1,0 +1,308 @@
+//! Rows to the files that they belong in. Everything here may block.
+//!
+//! A call that fails with [`Error::Io`] can be made again, and then writes no row twice.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::{Bookmark, Error, Opening, Refusal};
+use indexmap::IndexMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::bookmark::{End, Saved};
+use super::journal::Commit;
+use super::layout::Layout;
+use super::output::{BUFFER_BYTES, Output};
+use super::pool::Pool;
+use super::retention::Retention;
+use super::unfinished::Unfinished;
+use super::{FileSink, failure, locked, parquet};
+use crate::field::print::{Value, Values};
+
+/// With many files, a larger buffer saves opening each again and again.
+const ROTATING_BUFFER_BYTES: usize = 8 << 20;
+const MOST_FILES_WAITING: usize = 20_000;
+
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Files {
+    sink: Arc<FileSink>,
+    pool: Pool,
+    /// Encoded rows, by the names of their files.
+    waiting: IndexMap<String, Vec<u8>>,
+    waiting_bytes: usize,
+    /// None if it delivers at least once.
+    commits: Option<Commits>,
+    unfinished: Unfinished,
+    retention: Option<Retention>,
+    is_durable: bool,
+}
+
+struct Commits {
+    sink: u64,
+    /// The files that the next commit will add to.
+    staged: BTreeSet<String>,
+    /// From the bookmark: the files that the first commit may have reached before the restart.
+    unchecked: BTreeMap<String, End>,
+    /// The commit whose rows are waiting.
+    under_way: Option<Commit>,
+}
+
+impl Files {
+    pub fn open(sink: Arc<FileSink>, opening: &Opening) -> Result<Self, Error> {
+        let Saved { ends, replaced, .. } = Saved::of(opening)?;
+        let (has_state, only_end) = (opening.identity.is_some(), ends.get("").copied());
+        let mut files = Files {
+            pool: Pool::new(sink.clone(), has_state, replaced, opening.bookmark.is_some()),
+            waiting: IndexMap::new(),
+            waiting_bytes: 0,
+            commits: opening.commits.then(|| Commits {
+                sink: xxh3_64(opening.identity.as_deref().unwrap_or_default().as_bytes()),
+                staged: BTreeSet::new(),
+                unchecked: ends.into_iter().filter(|(name, _)| sink.pattern.is_name(name)).collect(),
+                under_way: None,
+            }),
+            unfinished: Unfinished::default(),
+            retention: sink.keep.map(Retention::new),
+            is_durable: has_state || !opening.may_overwrite,
+            sink,
+        };
+        files.pool.lock_pattern()?;
+        files.finish_what_a_crash_left()?;
+        if !files.sink.pattern.rotates() {
+            files.pool.open_only_file(only_end, opening.commits)?;
+        }
+        files.expire();
+        Ok(files)
+    }
+
+    fn finish_what_a_crash_left(&mut self) -> Result<(), Error> {
+        let FileSink { pattern, layout: Layout::Parquet(_), .. } = &*self.sink else { return Ok(()) };
+        if !pattern.rotates() {
+            locked::check_unused(&pattern.path_of("")).map_err(|cause| failure(self.sink.name(), cause))?;
+            return self.finish_parquet("", false);
+        }
+        let mut names: Vec<_> =
+            pattern.all_files().iter().filter_map(|it| parquet::file_for_journal(it)).collect();
+        names.retain(|name| pattern.is_name(name));
+        names.iter().try_for_each(|name| self.finish_parquet(name, false))
+    }
+
+    fn finish_parquet(&mut self, name: &str, even_if_empty: bool) -> Result<(), Error> {
+        let Layout::Parquet(format) = &self.sink.layout else { return Ok(()) };
+        let path = self.sink.pattern.path_of(name);
+        self.pool.close(name);
+        format
+            .finish(&path, even_if_empty, self.is_durable)
+            .map_err(|cause| failure(path.display(), cause))?;
+        self.unfinished.remove(name);
+        Ok(())
+    }
+
+    /// Whether rows are on their way to it.
+    fn is_busy(&self, name: &str) -> bool {
+        let is_staged = |it: &Commits| it.staged.contains(name) || it.unchecked.contains_key(name);
+        self.waiting.contains_key(name) || self.commits.as_ref().is_some_and(is_staged)
+    }
+
+    fn finish_due(&mut self) -> Result<(), Error> {
+        let mut due = self.unfinished.due(&self.sink.pattern);
+        due.retain(|name| !self.is_busy(name));
+        due.iter().try_for_each(|name| self.finish_parquet(name, false))
+    }
+
+    fn expire(&mut self) {
+        let Some(retention) = &mut self.retention else { return };
+        let mut expired = retention.expired(&self.sink.pattern);
+        expired.retain(|name| !self.is_busy(name));
+        for name in expired {
+            // For Parquet, the open file of that name is the journal of the next.
+            if !self.sink.is_parquet() {
+                self.pool.close(&name);
+            }
+            Retention::remove(&self.sink.pattern, &name);
+        }
+    }
+
+    /// The rows of each file, and those that can have none.
+    fn route(&self, rows: &RecordBatch) -> (IndexMap<String, Vec<usize>>, Vec<Refusal>) {
+        let (columns, mut refusals) = (Values::of_batch(rows), Vec::new());
+        let mut groups = self.sink.pattern.group(&columns, columns.get(self.sink.width), rows.num_rows());
+        groups.retain(|name, rows| {
+            let is_known = self.is_busy(name) || self.pool.is_open(name);
+            let Some(reason) = (!is_known).then(|| self.sink.pattern.obstacle(name)).flatten() else {
+                return true;
+            };
+            refusals.extend(rows.iter().map(|row| Refusal { row: *row, reason: reason.clone() }));
+            false
+        });
+        refusals.sort_by_key(|refusal| refusal.row);
+        (groups, refusals)
+    }
+
+    fn encode(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
+        let columns = Values::of_batch(rows);
+        let (fields, hidden) = columns.split_at(self.sink.width);
+        if !self.sink.pattern.rotates() {
+            self.add(String::new(), fields, 0..rows.num_rows());
+            return Vec::new();
+        }
+        let (groups, refusals) = self.route(rows);
+        for (name, rows) in groups {
+            if self.sink.is_parquet() {
+                let time = hidden.first().and_then(|times| times.get(rows[0]));
+                let time = if let Some(Value::Time(time)) = time { time } else { 0 };
+                self.unfinished.note(&name, time, &self.sink.pattern);
+            }
+            self.add(name, fields, rows.into_iter());
+        }
+        refusals
+    }
+
+    fn add(&mut self, name: String, columns: &[Values], rows: impl Iterator<Item = usize>) {
+        let buffer = self.waiting.entry(name).or_default();
+        let before = buffer.len();
+        self.sink.layout.encode(columns, rows, buffer);
+        self.waiting_bytes += buffer.len() - before;
+    }
+
+    fn drain(&mut self) -> Result<(), Error> {
+        if self.waiting_bytes > 0 {
+            self.pool.lock_pattern()?;
+        }
+        let commit = self.commits.as_ref().and_then(|commits| commits.under_way);
+        for (name, rows) in self.waiting.iter_mut().filter(|(_, rows)| !rows.is_empty()) {
+            let packed =
+                self.sink.layout.pack(rows, commit).map_err(|cause| failure(self.sink.name(), cause))?;
+            self.pool.append(name, &packed)?;
+            self.waiting_bytes -= rows.len();
+            rows.clear();
+        }
+        // The one file of a sink that does not rotate keeps its buffer.
+        self.waiting.retain(|name, _| name.is_empty());
+        Ok(())
+    }
+
+    /// The part of the first commit after a restart that may have been made before it.
+    fn repeat_commit(&mut self, commit: Commit) -> Result<(), Error> {
+        let Some(commits) = &mut self.commits else { return Ok(()) };
+        while let Some(entry) = commits.unchecked.first_entry() {
+            let (name, end) = (entry.key(), *entry.get());
+            let rows = self.waiting.get(name).map_or(&[][..], Vec::as_slice);
+            if !(self.sink.is_parquet()
+                && parquet::has_commit(&self.sink.pattern.path_of(name), commit, rows)?)
+            {
+                let packed = self.sink.layout.pack(rows, Some(commit));
+                self.pool.complete_commit(
+                    name,
+                    end,
+                    &packed.map_err(|cause| failure(self.sink.name(), cause))?,
+                )?;
+            }
+            self.waiting_bytes -= rows.len();
+            self.waiting.get_mut(name).into_iter().for_each(Vec::clear);
+            // This takes the lock again. If that fails, so does the next write.
+            if name.is_empty() {
+                self.pool.end_of(name).ok();
+            }
+            entry.remove();
+        }
+        Ok(())
+    }
+}
+
+impl Output for Files {
+    fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
+        let most_bytes = if self.sink.pattern.rotates() { ROTATING_BUFFER_BYTES } else { BUFFER_BYTES };
+        if self.waiting_bytes >= most_bytes || self.waiting.len() >= MOST_FILES_WAITING {
+            self.drain()?;
+        }
+        Ok(self.encode(rows))
+    }
+
+    /// A gzip member for every few rows would be larger than they are, so those wait for a tick.
+    fn flush(&mut self) -> Result<(), Error> {
+        if matches!(self.sink.layout, Layout::Gzip(_)) { Ok(()) } else { self.drain() }
+    }
+
+    fn secure(&mut self) -> Result<Option<Bookmark>, Error> {
+        self.drain()?;
+        let names: BTreeSet<String> = match &self.commits {
+            _ if !self.sink.pattern.rotates() => [String::new()].into(),
+            Some(commits) => commits.staged.iter().chain(self.pool.open_names()).cloned().collect(),
+            None => BTreeSet::new(),
+        };
+        let ends = names.into_iter().map(|name| self.pool.end_of(&name).map(|end| (name, end)));
+        let ends = ends.collect::<Result<_, _>>()?;
+        self.pool.sync()?;
+        let sum_of_header = xxh3_64(&self.sink.layout.header_line());
+        Ok(Some(
+            Saved { sum_of_header, ends, replaced: self.pool.replaced.clone(), is_reset: false }
+                .into_bookmark(),
+        ))
+    }
+
+    /// Notes the rows' files, so that the bookmark can say where each ends before the commit.
+    fn screen(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
+        if !self.sink.pattern.rotates() {
+            return Vec::new();
+        }
+        let (groups, refusals) = self.route(rows);
+        if let Some(commits) = &mut self.commits {
+            commits.staged.extend(groups.into_keys());
+        }
+        refusals
+    }
+
+    fn commit(&mut self, checkpoint: u64, rows: &[RecordBatch]) -> Result<Vec<Refusal>, Error> {
+        let Some(commits) = &mut self.commits else {
+            return Err(failure(self.sink.name(), io::Error::other("it was not opened for commits")));
+        };
+        let (commit, mut refusals) = (Commit { sink: commits.sink, checkpoint }, Vec::new());
+        if commits.under_way.replace(commit).is_none() {
+            let mut before = 0;
+            for rows in rows {
+                refusals
+                    .extend(self.encode(rows).into_iter().map(|it| Refusal { row: before + it.row, ..it }));
+                before += rows.num_rows();
+            }
+        }
+        self.repeat_commit(commit)?;
+        self.drain()?;
+        if let Some(commits) = &mut self.commits {
+            commits.under_way = None;
+            commits.staged.clear();
+        }
+        Ok(refusals)
+    }
+
+    fn tick_every(&self) -> Option<Duration> {
+        match self.sink.layout {
+            Layout::Gzip(_) if self.commits.is_none() => Some(TICK),
+            Layout::Parquet(_) if self.sink.pattern.rotates() => Some(TICK),
+            _ => self.retention.as_ref().map(Retention::interval),
+        }
+    }
+
+    fn tick(&mut self) -> Result<(), Error> {
+        self.expire();
+        if self.commits.is_none() {
+            self.drain()?;
+        }
+        self.finish_due()
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        // A commit that has failed is made by the next run.
+        if self.commits.is_none() {
+            self.drain()?;
+        }
+        if !self.sink.pattern.rotates() {
+            return self.finish_parquet("", !self.sink.pattern.path_of("").exists());
+        }
+        self.unfinished.names().iter().try_for_each(|name| self.finish_parquet(name, false))
+    }
+}

@@ -1,0 +1,120 @@
+//! How rows lie in a file that is added to, and how to tell where its last whole row ends.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use flate2::bufread::GzDecoder;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use super::journal::{self, Commit};
+use super::locked;
+use super::parquet::ParquetFormat;
+use crate::field::print::Values;
+use crate::format::Encoder;
+
+const SEARCH_BYTES: u64 = 64 << 10;
+
+#[derive(Clone)]
+pub enum Layout {
+    Lines(Arc<Encoder>),
+    /// Lines in a series of gzip members.
+    Gzip(Arc<Encoder>),
+    /// What is added to is a journal, from which the Parquet file is made.
+    Parquet(Arc<ParquetFormat>),
+}
+
+impl Layout {
+    /// Empty if the rows have no header.
+    pub fn header_line(&self) -> Vec<u8> {
+        let mut header = Vec::new();
+        if let Layout::Lines(encoder) | Layout::Gzip(encoder) = self {
+            encoder.header(&mut header);
+        }
+        header
+    }
+
+    /// What a file without rows holds.
+    pub fn header(&self) -> io::Result<Vec<u8>> {
+        match self {
+            Layout::Lines(_) => Ok(self.header_line()),
+            Layout::Gzip(_) => gzip_member(&self.header_line()),
+            Layout::Parquet(format) => journal::header(&format.fields),
+        }
+    }
+
+    pub fn encode(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
+        match self {
+            Layout::Lines(encoder) | Layout::Gzip(encoder) => encoder.lines_of(columns, rows, out),
+            Layout::Parquet(_) => journal::encode(columns, rows, out),
+        }
+    }
+
+    /// Encoded rows as they are appended. Equal rows give equal bytes, by which a repeated commit is known.
+    pub fn pack<'a>(&self, rows: &'a [u8], commit: Option<Commit>) -> io::Result<Cow<'a, [u8]>> {
+        match self {
+            _ if rows.is_empty() => Ok(rows.into()),
+            Layout::Lines(_) => Ok(rows.into()),
+            Layout::Gzip(_) => gzip_member(rows).map(Cow::Owned),
+            Layout::Parquet(_) => journal::record(commit, rows).map(Cow::Owned),
+        }
+    }
+
+    /// Whether the file begins as one with these rows does.
+    pub fn fits(&self, mut file: &File) -> io::Result<bool> {
+        let enough = 2 * self.header()?.len().max(self.header_line().len()) as u64 + 64;
+        match self {
+            Layout::Lines(encoder) => Ok(encoder.fits(&locked::read(file, 0..enough)?)),
+            Layout::Gzip(encoder) => {
+                let mut start = Vec::new();
+                file.rewind()?;
+                let is_sound = MultiGzDecoder::new(file).take(enough).read_to_end(&mut start).is_ok();
+                Ok((is_sound || !start.is_empty()) && encoder.fits(&start))
+            }
+            Layout::Parquet(_) => Ok(locked::read(file, 0..enough)?.starts_with(&self.header()?)),
+        }
+    }
+
+    /// Its length without what a crash has left unfinished. It is known to be whole up to `from`.
+    pub fn whole_length(&self, file: &File, from: u64) -> io::Result<u64> {
+        let length = file.metadata()?.len();
+        match self {
+            Layout::Lines(encoder) if encoder.ends_lines() => end_of_lines(file, from, length),
+            Layout::Lines(_) => Ok(if from > 0 { from } else { length }),
+            Layout::Gzip(_) => end_of_members(file, from),
+            Layout::Parquet(_) => journal::whole_length(file),
+        }
+    }
+}
+
+fn gzip_member(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut member = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    member.write_all(bytes)?;
+    member.finish()
+}
+
+fn end_of_lines(file: &File, from: u64, mut end: u64) -> io::Result<u64> {
+    while end > from {
+        let start = end.saturating_sub(SEARCH_BYTES).max(from);
+        if let Some(at) = memchr::memrchr(b'\n', &locked::read(file, start..end)?) {
+            return Ok(start + at as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(from)
+}
+
+fn end_of_members(file: &File, from: u64) -> io::Result<u64> {
+    let (mut reader, mut end) = (BufReader::new(file), from);
+    reader.seek(SeekFrom::Start(from))?;
+    while !reader.fill_buf()?.is_empty() {
+        match io::copy(&mut GzDecoder::new(&mut reader), &mut io::sink()) {
+            Ok(_) => end = reader.stream_position()?,
+            Err(error) if error.raw_os_error().is_some() => return Err(error),
+            Err(_) => break,
+        }
+    }
+    Ok(end)
+}

@@ -1,0 +1,211 @@
+//! A sink's `file` setting: which file each row goes to, and which files are the sink's.
+
+mod parse;
+mod value;
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use contextor_model::Kind;
+use contextor_model::time::{SECOND, timestamp};
+use indexmap::IndexMap;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use regex::Regex;
+
+use super::numbered;
+use crate::field::print::{Value, Values};
+
+/// A file is known by its name, which is its path below `folder`. A setting without times or fields has no steps,
+/// and its one file has the empty name.
+pub struct Pattern {
+    folder: PathBuf,
+    steps: Vec<Step>,
+    zone: TimeZone,
+}
+
+/// The name of one folder, or of the file.
+struct Step {
+    parts: Vec<Part>,
+    matcher: Regex,
+}
+
+enum Part {
+    Literal(String),
+    Time(&'static TimeCode),
+    Field(FieldPart),
+}
+
+struct TimeCode {
+    letter: char,
+    digits: usize,
+    regex: &'static str,
+    of: fn(DateTime) -> i16,
+}
+
+struct FieldPart {
+    column: usize,
+    kind: Kind,
+    /// What sets it apart from the next field in the same step, and so is escaped in its values.
+    separator: Option<char>,
+    most_bytes: usize,
+}
+
+impl Part {
+    fn is_field(&self) -> bool {
+        matches!(self, Part::Field(_))
+    }
+}
+
+impl TimeCode {
+    fn print(&self, time: DateTime, out: &mut String) {
+        write!(out, "{:0digits$}", (self.of)(time), digits = self.digits).ok();
+    }
+}
+
+impl Pattern {
+    pub fn rotates(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn has_time(&self) -> bool {
+        self.time_codes().next().is_some()
+    }
+
+    fn time_codes(&self) -> impl Iterator<Item = &TimeCode> {
+        let parts = self.steps.iter().flat_map(|step| &step.parts);
+        parts.filter_map(|part| if let Part::Time(code) = part { Some(*code) } else { None })
+    }
+
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        if name.is_empty() { self.folder.clone() } else { self.folder.join(name) }
+    }
+
+    /// The same for every spelling of one pattern.
+    pub fn lock_file(&self) -> PathBuf {
+        let steps: Vec<&str> = self.steps.iter().map(|step| step.matcher.as_str()).collect();
+        let sum = xxhash_rust::xxh3::xxh3_64(steps.join("/").as_bytes());
+        self.folder.join(format!(".contextor-{sum:016x}.lock"))
+    }
+
+    fn local(&self, time: i64) -> DateTime {
+        self.zone.to_datetime(timestamp(time))
+    }
+
+    /// Equal for times that share their files.
+    pub fn period_of(&self, time: i64) -> String {
+        let (local, mut period) = (self.local(time), String::new());
+        self.time_codes().for_each(|code| code.print(local, &mut period));
+        period
+    }
+
+    /// The rows of each file, by its name. `times` is None unless the pattern has a time.
+    pub fn group(
+        &self,
+        columns: &[Values],
+        times: Option<&Values>,
+        rows: usize,
+    ) -> IndexMap<String, Vec<usize>> {
+        let (mut groups, mut name) = (IndexMap::<String, Vec<usize>>::new(), String::new());
+        let (mut second, mut local) = (None, DateTime::ZERO);
+        for row in 0..rows {
+            if let Some(Value::Time(time)) = times.and_then(|times| times.get(row))
+                && second.replace(time.div_euclid(SECOND)) != second
+            {
+                local = self.local(time);
+            }
+            name.clear();
+            for step in &self.steps {
+                name.extend((!name.is_empty()).then_some('/'));
+                for part in &step.parts {
+                    match part {
+                        Part::Literal(text) => name.push_str(text),
+                        Part::Time(code) => code.print(local, &mut name),
+                        Part::Field(field) => field.print(columns[field.column].get(row), &mut name),
+                    }
+                }
+            }
+            match groups.get_mut(&name) {
+                Some(group) => group.push(row),
+                None => _ = groups.insert(name.clone(), vec![row]),
+            }
+        }
+        groups
+    }
+
+    /// Why the values that made this name cannot be written: they lead to a link, which could lead anywhere, or
+    /// to something of the wrong kind.
+    pub fn obstacle(&self, name: &str) -> Option<String> {
+        let mut path = self.folder.clone();
+        for (depth, (step, text)) in self.steps.iter().zip(name.split('/')).enumerate() {
+            path.push(text);
+            if step.parts.iter().any(Part::is_field) {
+                let (found, is_last) = (path.symlink_metadata().ok()?, depth + 1 == self.steps.len());
+                let fault = match is_last {
+                    _ if found.is_symlink() => "is a link",
+                    true if !found.is_file() => "is not a file",
+                    false if !found.is_dir() => "is not a folder",
+                    _ => continue,
+                };
+                return Some(format!("its fields lead to `{}`, which {fault}", path.display()));
+            }
+        }
+        None
+    }
+
+    /// Whether it could make that file, or a numbered one beside it.
+    pub fn matches(&self, file: &Path) -> bool {
+        let (folder, file) = (resolved(&self.folder), resolved(file));
+        match file.strip_prefix(folder).ok().and_then(Path::to_str) {
+            Some(name) => self.is_name(name) || numbered::original(name).is_some_and(|it| self.is_name(&it)),
+            None => false,
+        }
+    }
+
+    pub fn is_name(&self, name: &str) -> bool {
+        let texts = || name.split('/').filter(|text| !text.is_empty());
+        texts().count() == self.steps.len()
+            && self.steps.iter().zip(texts()).all(|(step, text)| step.matcher.is_match(text))
+    }
+
+    /// The names of the files that it has made, or could have, numbered ones included.
+    pub fn existing(&self) -> Vec<String> {
+        let mut names = self.all_files();
+        names.retain(|name| {
+            self.is_name(name) || numbered::original(name).is_some_and(|it| self.is_name(&it))
+        });
+        names
+    }
+
+    /// Every file in the folders where it puts files. No link is followed.
+    pub fn all_files(&self) -> Vec<String> {
+        let mut names = vec![String::new()];
+        for (depth, step) in self.steps.iter().enumerate() {
+            let is_last = depth + 1 == self.steps.len();
+            let inside = |folder: String| {
+                let entries = self.folder.join(".").join(&folder).read_dir().into_iter().flatten().flatten();
+                entries.filter_map(move |entry| {
+                    let (text, kind) = (entry.file_name().into_string().ok()?, entry.file_type().ok()?);
+                    match is_last {
+                        true => kind.is_file().then(|| format!("{folder}{text}")),
+                        false => (kind.is_dir() && step.matcher.is_match(&text))
+                            .then(|| format!("{folder}{text}/")),
+                    }
+                })
+            };
+            names = names.into_iter().flat_map(inside).collect();
+        }
+        names
+    }
+}
+
+/// One spelling for a path that need not exist yet.
+pub fn resolved(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let existing = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(existing).unwrap_or_else(|| path.clone()).components().collect()
+}
