@@ -211,6 +211,20 @@ fn a_pattern_that_matches_rotated_copies_reads_their_rows_once() {
 }
 
 #[test]
+fn a_file_is_known_by_its_own_name_after_an_editor_has_had_it_as_a_backup() {
+    let folder = following("log*");
+    let mut run = folder.write("log", csv(0..2)).start(&[]);
+    expect(&mut run, 0..2);
+    rename(&folder, "log", "log~");
+    append(&folder, "log~", &rows(2..3));
+    expect(&mut run, [2]);
+    fs::remove_file(folder.path("log~")).unwrap();
+    folder.write("log.1", csv(0..4));
+    expect(&mut run, [3]);
+    stop(run);
+}
+
+#[test]
 fn the_last_line_of_an_old_file_needs_no_end() {
     let folder = following("*.csv");
     folder.write("1.csv", "n,note\n1,x").write("2.csv", "n,note\n2,x\n3");
@@ -220,6 +234,16 @@ fn the_last_line_of_an_old_file_needs_no_end() {
     expect(&mut run, 1..3);
     append(&folder, "2.csv", "0,x\n");
     expect(&mut run, [30]);
+    stop(run);
+}
+
+#[test]
+fn a_lone_line_without_an_end_is_a_row_once_it_is_replaced() {
+    let folder = following("in/*.csv");
+    let mut run = folder.write("in/clock.csv", "n,note\n").write("in/value.csv", "17").start(&[]);
+    let_it_look(&folder, &mut run);
+    folder.write("in/value.csv", "8");
+    expect(&mut run, [17]);
     stop(run);
 }
 

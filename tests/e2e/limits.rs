@@ -36,6 +36,12 @@ fn with_long_outer_field(elements: usize) -> String {
     json!({ "note": "x".repeat(MB), "r": vec![json!({ "v": 1 }); elements] }).to_string()
 }
 
+fn post_with_long_header(folder: &Folder, port: u16, body: &Value) {
+    let header = format!("x-tag: {}", "x".repeat(8000));
+    let line = format!("curl -sS --noproxy '*' -H '{header}' -d @body http://127.0.0.1:{port}/");
+    folder.write("body", body.to_string()).shell(&line).succeeded();
+}
+
 #[test]
 fn a_document_whose_elements_would_repeat_a_long_field_is_rejected_whole() {
     let folder = reading("file: in.jsonl, format: { json: { each: r } }");
@@ -59,16 +65,33 @@ fn a_message_cannot_multiply_a_field_or_a_header() {
     post(port, &with_long_outer_field(100_000)).unwrap();
     assert_rejected(&run.row(), "leave out the long field");
 
-    folder.write("body", json!({ "r": vec![json!({}); 100_000] }).to_string());
-    let header = format!("x-tag: {}", "x".repeat(8000));
-    folder
-        .shell(&format!("curl -sS --noproxy '*' -H '{header}' -d @body http://127.0.0.1:{port}/"))
-        .succeeded();
+    post_with_long_header(&folder, port, &json!({ "r": vec![json!({}); 100_000] }));
     assert_rejected(&run.row(), "of its topic and headers");
     assert_peak_below(&run, 200);
     post(port, &with_long_outer_field(3)).unwrap();
     wait_until("an ordinary message is written", || folder.read("out.jsonl").matches('\n').count() == 3);
     run.stop().succeeded();
+}
+
+#[test]
+fn a_senml_pack_cannot_multiply_a_base_field() {
+    let pack = |first: Value| json!([vec![first], vec![json!({ "v": 1 }); 1000]].concat()).to_string();
+    let long = "1".repeat(MB);
+    let packs = ["bn", "bu", "bt", "vs"].map(|label| pack(json!({ label: long, "v": 1 })));
+    let folder = reading("file: in.senml");
+    let rejects = folder.write("in.senml", packs.join("\n")).run(&[]).succeeded().json_lines();
+    assert_eq!((rejects.len(), folder.json_lines("out.jsonl").len()), (3, 1001));
+    rejects.iter().for_each(|reject| assert_rejected(reject, "repeat more than the limit of 256 MiB"));
+}
+
+#[test]
+fn documents_with_their_own_times_cannot_multiply_a_header() {
+    let fields = "fields: { at: { type: time, from: $time }, tag: { type: text, from: '$header[x-tag]' } }";
+    let folder = reading(&format!("http: {{ listen: '127.0.0.1:0' }}, {fields}"));
+    let mut run = folder.start(&[]);
+    post_with_long_header(&folder, run.listening_port(), &json!(vec![json!({}); 100_000]));
+    assert_rejected(&run.row(), "of its topic and headers");
+    assert_peak_below(&run, 200);
 }
 
 #[test]

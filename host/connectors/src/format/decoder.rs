@@ -16,7 +16,7 @@ use crate::field::column::{self, Binary};
 use crate::field::{Flaw, Raw, Rule, shown};
 use crate::limits::{COLUMN_BYTES_PER_CHUNK, REPEATED_BYTES_PER_CHUNK};
 
-const LABELS_REPEATED: Flaw = "its rows would repeat more than the limit of 256 MiB of its topic and headers; send fewer rows in a message";
+pub const LABELS_REPEATED: Flaw = "its rows would repeat more than the limit of 256 MiB of its topic and headers; send fewer rows in a message";
 
 pub struct Decoder {
     binding: Binding,

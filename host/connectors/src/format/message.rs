@@ -6,13 +6,13 @@ use contextor_model::connector::{Chunk, Message};
 use contextor_model::time::timestamp;
 use contextor_model::{Field, Problem};
 
-use super::decoder::Decoder;
+use super::decoder::{Decoder, LABELS_REPEATED};
 use super::json::time::with_times;
 use super::piece::{Part, Piece};
 use super::{Format, SourceFormat};
 use crate::field::number::Decimal;
 use crate::field::{FieldSettings, Label, Rule, Rules, Selector};
-use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES, REPEATED_BYTES_PER_CHUNK, REPEATS_PER_RECORD};
 
 const MESSAGES_PER_CHUNK: usize = 8192;
 
@@ -40,6 +40,8 @@ pub struct Gathering<'a> {
     piece: Piece,
     /// Of the message that is being pushed.
     arrival: Option<i64>,
+    /// The bytes of topics and labels that count for each of many documents.
+    repeated: usize,
 }
 
 impl MessageDecoder {
@@ -108,7 +110,7 @@ impl MessageDecoder {
     }
 
     pub fn gather(&self) -> Gathering<'_> {
-        Gathering { decoder: self, piece: Piece::default(), arrival: None }
+        Gathering { decoder: self, piece: Piece::default(), arrival: None, repeated: 0 }
     }
 
     pub fn chunks(&self, messages: &[Message]) -> Vec<Chunk> {
@@ -169,7 +171,18 @@ impl Gathering<'_> {
         if !self.decoder.labels.contains(&Label::Time) || payload.len() > RECORD_BYTES {
             return self.push_whole(topic, payload, label);
         }
-        for (document, time) in with_times(payload) {
+        // Each document gets its own copy of the labels.
+        let documents = with_times(payload);
+        if documents.len() > REPEATS_PER_RECORD {
+            let labels = self.decoder.labels.iter().filter_map(&label).map(|it| it.len()).sum::<usize>();
+            let repeated =
+                self.repeated.saturating_add((topic.len() + labels).saturating_mul(documents.len()));
+            if repeated > REPEATED_BYTES_PER_CHUNK {
+                return self.reject(topic, payload, LABELS_REPEATED);
+            }
+            self.repeated = repeated;
+        }
+        for (document, time) in documents {
             match time {
                 Ok(time) => self.push_whole(topic, &document, |it| {
                     if *it == Label::Time { time.clone() } else { label(it) }

@@ -7,7 +7,6 @@ use super::path::Tree;
 use super::scan::Scanner;
 use super::shape::Shape;
 use crate::field::Flaw;
-pub use crate::format::grid::TOO_MANY_VALUES;
 use crate::format::grid::{Cell, Form, Grid};
 use crate::format::layout::Splitter;
 use crate::format::piece::Part;

@@ -99,7 +99,10 @@ impl SenmlSplitter {
         if Scanner::new(grid.input, span.clone()).peek() != Some(b'[') {
             return Err(NO_PACK);
         }
+        let size = span.len();
         let records = Some(elements(span, grid)?).filter(|records| !records.is_empty()).ok_or(NO_PACK)?;
+        grid.check_room(records.len())?;
+        grid.allow_repeating(record::repeated_bytes(&records, size, grid.input), size)?;
         let mut pack = Pack::new(&self.labels, now);
         for record in records {
             if let Err(flaw) = pack.add(record.clone(), grid) {

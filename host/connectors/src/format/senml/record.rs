@@ -8,11 +8,11 @@ use contextor_model::time::SECOND;
 use crate::field::Flaw;
 use crate::field::print::Value;
 use crate::field::time::TimeReader;
-use crate::format::grid::{Cell, Form, Grid};
+use crate::format::grid::{Cell, Form, Grid, TOO_MANY_VALUES};
 use crate::format::json::path::{Step, Tree};
 use crate::format::json::scan::Scanner;
-use crate::format::json::split::{TOO_MANY_VALUES, push};
-use crate::limits::COLUMN_BYTES_PER_CHUNK;
+use crate::format::json::split::push;
+use crate::limits::{COLUMN_BYTES_PER_CHUNK, REPEATS_PER_RECORD};
 
 /// Each field's name, its label in a record, and its type.
 pub const COLUMNS: [(&str, &str, Kind); 8] = [
@@ -39,6 +39,28 @@ pub fn labels() -> Tree {
         tree.insert(&[Step::Key(label.into())], cell);
     }
     tree
+}
+
+/// The bytes of base fields that apply to a pack's records, summed over the records. It is 0 for a pack of `size`
+/// bytes in which that cannot be much.
+pub fn repeated_bytes(records: &[Range<usize>], size: usize, input: &[u8]) -> usize {
+    let longest = records.iter().map(Range::len).max().unwrap_or(0);
+    if size.min(longest * BASES.len()).saturating_mul(records.len()) <= size * REPEATS_PER_RECORD {
+        return 0;
+    }
+    let mut lengths = [0; BASES.len()];
+    let applying = |record: &Range<usize>| {
+        let mut scanner = Scanner::new(input, record.clone());
+        if scanner.peek() == Some(b'{') {
+            // The whole pack is known to be well formed.
+            _ = scanner.members(|scanner, label| {
+                let (base, start) = (BASES.iter().position(|base| base.as_bytes() == label), scanner.at);
+                scanner.skip().map(|()| base.into_iter().for_each(|base| lengths[base] = scanner.at - start))
+            });
+        }
+        lengths.iter().sum::<usize>()
+    };
+    records.iter().map(applying).fold(0, usize::saturating_add)
 }
 
 pub struct Pack<'a> {

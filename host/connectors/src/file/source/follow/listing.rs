@@ -49,7 +49,10 @@ impl Listed {
 
 /// As `log.1`, `log.gz` and `log~` have to `log`.
 fn has_suffix(name: &str, base: &str) -> bool {
-    name.strip_prefix(base).is_some_and(|suffix| suffix.starts_with(|first: char| !first.is_alphanumeric()))
+    // An editor's backup has that name only for a moment.
+    name.strip_prefix(base.trim_end_matches('~'))
+        .is_some_and(|suffix| !suffix.starts_with(char::is_alphanumeric))
+        && name != base
 }
 
 pub struct Listing {
@@ -125,10 +128,11 @@ impl Candidate {
         self.head.length >= TELLING_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
     }
 
+    pub fn begins_like(&self, known: &Fingerprint) -> bool {
+        self.head.agrees_with(known)
+    }
+
     pub fn compare(&self, known: &Fingerprint) -> io::Result<Likeness> {
-        if !self.head.agrees_with(known) {
-            return Ok(Likeness::Differs);
-        }
         io::Seek::rewind(&mut &self.file)?;
         // A bare hash is of the bytes on disk.
         known.compare(unpacked(self.file.try_clone()?, self.is_gzip && !known.has_only_hash()))

@@ -1,5 +1,6 @@
 //! Which of the source's files holds which content.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
@@ -113,22 +114,35 @@ impl Follower<'_> {
             if self.undecided.get(&listed.id).is_some_and(|waiting| waiting.next_look > Instant::now()) {
                 continue;
             }
-            let Some(candidate) = self.open(listed)? else { continue };
-            match self.judge(listed, &candidate).map_err(|cause| cannot_read(&listed.path, cause))? {
-                Verdict::Known(number) => self.start(number, listed, candidate, newest)?,
-                Verdict::New => new.push((listed, false)),
-                Verdict::Stale => new.push((listed, true)),
-                Verdict::Undecided => {}
+            match self.examine(listed)? {
+                Some((Verdict::Known(number), candidate)) => self.start(number, listed, candidate, newest)?,
+                Some((Verdict::New | Verdict::Stale, _)) => new.push(listed),
+                _ => {}
             }
         }
-        for (listed, is_stale) in new {
-            let Some(candidate) = self.open(listed)? else { continue };
-            self.rotate(listed)?;
-            self.forget_some(unknown);
-            self.followed.push(Followed { is_stale, ..Followed::new(Offset::default()) });
-            self.start(self.followed.len() - 1, listed, candidate, newest)?;
+        for listed in new {
+            // Once more, since it may be a copy of the new file before it.
+            let Some((verdict, candidate)) = self.examine(listed)? else { continue };
+            let number = match verdict {
+                Verdict::Known(number) => number,
+                Verdict::Undecided => continue,
+                Verdict::New | Verdict::Stale => {
+                    self.rotate(listed)?;
+                    self.forget_some(unknown);
+                    let is_stale = matches!(verdict, Verdict::Stale);
+                    self.followed.push(Followed { is_stale, ..Followed::new(Offset::default()) });
+                    self.followed.len() - 1
+                }
+            };
+            self.start(number, listed, candidate, newest)?;
         }
         Ok(())
+    }
+
+    fn examine(&mut self, listed: &Listed) -> Result<Option<(Verdict, Candidate)>, Error> {
+        let Some(candidate) = self.open(listed)? else { return Ok(None) };
+        let verdict = self.judge(listed, &candidate).map_err(|cause| cannot_read(&listed.path, cause))?;
+        Ok(Some((verdict, candidate)))
     }
 
     fn is_text(&self) -> bool {
@@ -155,18 +169,27 @@ impl Follower<'_> {
 
     fn judge(&mut self, listed: &Listed, candidate: &Candidate) -> io::Result<Verdict> {
         let is_own = |it: &Followed| !it.is_listed && listed.succeeds(&it.offset);
-        let all = || self.followed.iter().enumerate().rev();
-        let own = all().filter(|(_, it)| is_own(it));
-        let others = all().filter(|(_, it)| !is_own(it) && listed.may_be_copy_of(&it.offset, it.was_seen));
-        let (began, mut is_incomplete, mut is_copy, mut is_stale) = (Instant::now(), false, false, false);
-        for (number, followed) in own.chain(others) {
+        let mut related: Vec<_> = (self.followed.iter().enumerate())
+            .filter(|(_, it)| candidate.begins_like(&it.offset.fingerprint))
+            .filter(|(_, it)| is_own(it) || listed.may_be_copy_of(&it.offset, it.was_seen))
+            .collect();
+        // Its own first. Then the longest, since content that was only a header is continued by every file.
+        related.sort_by_key(|(number, it)| Reverse((is_own(it), it.offset.fingerprint.length, *number)));
+        let (began, mut verdict, mut is_incomplete, mut is_copy) =
+            (Instant::now(), Verdict::New, false, false);
+        for (number, followed) in related {
             match candidate.compare(&followed.offset.fingerprint)? {
-                Likeness::Continues if !followed.is_listed => return Ok(Verdict::Known(number)),
-                Likeness::Shorter if is_own(followed) => is_incomplete = true,
-                Likeness::Continues | Likeness::Shorter => {
-                    is_copy = true;
-                    is_stale |= !followed.is_listed && candidate.is_telling(listed, &followed.offset);
+                Likeness::Continues if !followed.is_listed => {
+                    verdict = Verdict::Known(number);
+                    break;
                 }
+                Likeness::Shorter if is_own(followed) => is_incomplete = true,
+                Likeness::Shorter
+                    if !followed.is_listed && candidate.is_telling(listed, &followed.offset) =>
+                {
+                    (verdict, is_copy) = (Verdict::Stale, true);
+                }
+                Likeness::Continues | Likeness::Shorter => is_copy = true,
                 Likeness::Differs => {}
             }
         }
@@ -176,11 +199,7 @@ impl Follower<'_> {
         if is_incomplete && listed.stamp.0 >= TELLING_BYTES {
             waiting.warn_once("has become shorter, and is not read until it has grown again", listed);
         }
-        Ok(match is_incomplete || is_copy && !is_settled {
-            true => Verdict::Undecided,
-            false if is_stale => Verdict::Stale,
-            false => Verdict::New,
-        })
+        Ok(if is_incomplete || is_copy && !is_settled { Verdict::Undecided } else { verdict })
     }
 
     fn wait_for(&mut self, listed: &Listed) -> &mut Undecided {

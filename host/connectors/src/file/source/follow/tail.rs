@@ -51,7 +51,12 @@ impl Tail {
         if self.reader.is_none() {
             self.content.lock().rewind();
             match job.open(Box::new(self.content.share()), &self.path, true) {
-                Err(_) if self.content.lock().is_starved => return Ok(None),
+                Err(_) if self.content.lock().is_starved => {
+                    if offset.position.line == 0 {
+                        offset.fingerprint = self.content.lock().hasher.all();
+                    }
+                    return Ok(None);
+                }
                 opened => self.reader = Some(opened?),
             }
             self.content.lock().release_head();
