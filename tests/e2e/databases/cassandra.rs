@@ -3,7 +3,7 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::{FIELDS, copy_state, printing, readings, receiving, send, writing};
-use crate::harness::{Database, Folder, Reading, System, wait_until};
+use crate::harness::{Database, Folder, Reading, System, column, wait_until};
 use crate::kafka::Topic;
 
 #[test]
@@ -58,6 +58,28 @@ fn the_newest_row_replaces_the_whole_of_an_older_one() {
     .succeeded();
     assert_eq!(database.numbers("latest"), Vec::from_iter((0..300).map(|id| id * 10 + 9)));
     assert_eq!(database.run("SELECT count(value) FROM newest.latest"), json!([[0]]));
+}
+
+#[test]
+fn a_value_or_a_key_that_does_not_fit_is_its_rows_fault() {
+    let database = Database::shared(System::Cassandra, "unfit");
+    database.run("CREATE TABLE unfit.readings (id text PRIMARY KEY, n int, day date, tags set<text>)");
+    let rows = [
+        json!({ "id": "a", "n": "does not exist" }),
+        json!({ "id": "b", "n": "99999999999" }),
+        json!({ "id": "c", "n": "3", "day": "soon" }),
+        json!({ "id": "d", "n": "4", "tags": "none" }),
+        json!({ "id": "", "n": "5" }),
+        json!({ "id": "x".repeat(70_000), "n": "6" }),
+        json!({ "id": "e", "n": "7", "day": "2024-01-01" }),
+    ];
+    let fields = "fields: { id: text, n: text, day: text, tags: text }";
+    let outcome = writing(fields, &database.connector("readings", ""), &rows)
+        .run(&[])
+        .succeeded()
+        .said("Unable to make int");
+    assert_eq!(column(&outcome.json_lines(), "n"), column(&rows[..6], "n"));
+    assert_eq!(database.numbers("readings"), [7]);
 }
 
 #[test]

@@ -116,21 +116,21 @@ impl Adding {
         statement.set_timestamp(Some(timestamp));
         let reason = match self.session.execute_unpaged(&statement, values).await {
             Ok(_) => return Ok(None),
-            Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(
-                DbError::Invalid | DbError::FunctionFailure { .. },
-                reason,
-            ))) => reason,
+            Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(error, reason))) => match error
+            {
+                DbError::Invalid if OF_SERVER.iter().any(|words| reason.contains(words)) => {
+                    return Err(Setback::Outage(reason));
+                }
+                // The function is the one that converts a value.
+                DbError::Invalid | DbError::FunctionFailure { .. } => reason,
+                other => return Err(RequestAttemptError::DbError(other, reason).into()),
+            },
             Err(ExecutionError::BadQuery(
                 error @ (BadQuery::PartitionKeyExtraction | BadQuery::ValuesTooLongForKey(..)),
             )) => error.to_string(),
             Err(other) => return Err(other.into()),
         };
-        // A value that could not be converted is quoted, and may hold any words.
-        match OF_SERVER.iter().any(|words| reason.contains(words)) && !reason.to_lowercase().contains("json")
-        {
-            true => Err(Setback::Outage(reason)),
-            false => Ok(Some(Refusal { row, reason })),
-        }
+        Ok(Some(Refusal { row, reason }))
     }
 }
 
