@@ -32,7 +32,8 @@ https-private-key = "server.key"
         # The limits on series belong in the section on data, and all other settings in that on HTTP.
         lines = self.with_settings(f'bind-address = "{LOOPBACK}:{self.port}"').splitlines(keepends=True)
         limits = [line for line in lines if line.startswith(("max-series-", "max-values-"))]
-        self.configure_process("plain", "".join(line for line in lines if line not in limits), "".join(limits))
+        others = [line for line in lines if line not in limits]
+        self.configure_process("plain", "".join(others), "".join(limits))
         self.configure_process("secure", secure)
 
     def configure_process(self, name: str, http_section: str, data_section: str = "") -> None:
