@@ -37,6 +37,7 @@ pub static BROKER: LazyLock<Service> = LazyLock::new(|| {
             queue("mixed", json!({})),
             queue("again-quorum", json!({ "x-queue-type": "quorum" })),
             queue("stream", json!({ "x-queue-type": "stream" })),
+            queue("brief", json!({ "x-queue-type": "stream", "x-stream-max-segment-size-bytes": 1000, "x-max-length-bytes": 2000 })),
             queue("replaced", json!({ "x-queue-type": "stream" })),
         ],
         "bindings": [bind("mixed", "mixed.good"), bind("mixed", "mixed.denied")],

@@ -63,3 +63,22 @@ fn a_stream_that_was_made_anew_is_read_from_its_start() {
         expect(&mut run, 101..=105);
     }
 }
+
+#[test]
+fn what_retention_removed_unread_is_a_gap() {
+    let amqp = format!("url: '{}', queue: brief", url(&BROKER));
+    let (folder, append) =
+        (reading(&amqp, "n: int"), |count| writing(&amqp, &numbered(count)).run(&[]).succeeded());
+    append(1);
+    let mut run = folder.start(&["--state=state"]);
+    expect(&mut run, 1..=1);
+    run.stop().succeeded();
+    wait_until("the first messages are gone", || {
+        append(200);
+        // Retention may leave nothing of a large batch.
+        append(1);
+        let oldest = reading(&amqp, "offset: { type: int, from: '$header[x-stream-offset]' }");
+        subscribed(&oldest).row()["offset"].as_u64().unwrap() > 1
+    });
+    folder.start(&["--state=state"]).await_said("because the stream no longer had");
+}

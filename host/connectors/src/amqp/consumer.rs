@@ -112,8 +112,12 @@ impl Intake<'_> {
             let batch = batch.into_iter().map(Incoming::from);
             if self.subscription.is_stream {
                 if self.is_unverified && is_overdue || !self.take_from_stream(batch, feed.link()) {
-                    self.memory.record(Event::Position(Some(Position::Since(0))));
-                    return Some(Failure::passing("the stream was replaced, and is read from its start"));
+                    if let Some(Position::At { offset, time, .. }) = self.memory.position {
+                        self.memory.record(Event::Position(Some(Position::Missing { offset, time })));
+                    }
+                    return Some(Failure::passing(
+                        "the stream was replaced or emptied, and is read from its start",
+                    ));
                 }
             } else {
                 batch.for_each(|incoming| self.sorted.push(incoming, self.memory));
@@ -151,27 +155,29 @@ impl Intake<'_> {
 
     /// Says whether it is the stream that was read before.
     fn take_from_stream(&mut self, batch: impl Iterator<Item = Incoming>, link: &Link) -> bool {
-        let (now, mut position) = (wall_clock(), None);
+        let (now, mut position) = (wall_clock(), self.memory.position);
         for Incoming { message, fingerprint, tag, offset, .. } in batch {
             self.sorted.last_tag = tag;
-            if take(&mut self.is_unverified)
-                && let (Some(first), Some(Position::At { offset, message, time })) =
-                    (offset, self.memory.position)
-            {
-                match first.checked_sub(offset) {
-                    Some(0) if fingerprint == message => continue,
-                    None | Some(0) => return false,
-                    Some(1) => {}
-                    Some(step) => {
-                        let reason = format!("the stream no longer had {}", counted(step - 1, "message"));
-                        link.gap(Gap { began: time, ended: now, reason });
+            let is_first = take(&mut self.is_unverified);
+            match (offset, position) {
+                (Some(next), Some(Position::At { offset, message, .. })) if is_first && next <= offset => {
+                    if (next, fingerprint) != (offset, message) {
+                        return false;
                     }
+                    continue;
                 }
+                (Some(next), Some(Position::At { offset, time, .. })) if is_first => {
+                    report_gap(offset, next, time, link)
+                }
+                (Some(next), Some(Position::Missing { offset, time })) => {
+                    report_gap(offset, next, time, link)
+                }
+                _ => {}
             }
             position = offset.map(|offset| Position::At { offset, message: fingerprint, time: now });
             self.sorted.kept.push(message);
         }
-        if position.is_some() {
+        if !self.sorted.kept.is_empty() {
             self.memory.record(Event::Position(position));
         }
         true
@@ -187,6 +193,14 @@ impl Intake<'_> {
         if but < self.memory.unconfirmed.len() {
             self.memory.record(Event::Confirmed { but });
         }
+    }
+}
+
+/// If a stream has removed messages between the offset that was read at `began` and the `next` that it gives.
+fn report_gap(offset: u64, next: u64, began: i64, link: &Link) {
+    if let missed @ 1.. = next.saturating_sub(offset + 1) {
+        let reason = format!("the stream no longer had {}", counted(missed, "message"));
+        link.gap(Gap { began, ended: wall_clock(), reason });
     }
 }
 

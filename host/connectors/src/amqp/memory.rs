@@ -35,6 +35,8 @@ pub enum Position {
     Since(i64),
     /// The last message that is stored, and when it came.
     At { offset: u64, message: Fingerprint, time: i64 },
+    /// The stream no longer has that message, because it was made anew or emptied. It is wanted from its start.
+    Missing { offset: u64, time: i64 },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -227,8 +227,10 @@ impl Queue {
     fn offset(&self, position: Option<Position>) -> AMQPValue {
         match (position, self.start) {
             (Some(Position::At { offset, .. }), _) => AMQPValue::LongLongInt(offset.cast_signed()),
-            (Some(Position::Since(time @ 1..)), _) => AMQPValue::Timestamp((time / SECOND).cast_unsigned()),
-            (Some(Position::Since(_)), _) | (None, Start::Earliest) => AMQPValue::LongString("first".into()),
+            (Some(Position::Since(time)), _) => AMQPValue::Timestamp((time / SECOND).cast_unsigned()),
+            (Some(Position::Missing { .. }), _) | (None, Start::Earliest) => {
+                AMQPValue::LongString("first".into())
+            }
             (None, Start::Latest) => AMQPValue::LongString("next".into()),
         }
     }
