@@ -92,6 +92,29 @@ fn a_file_is_overwritten_replaced_or_taken_away_only_once_that_is_confirmed() {
 }
 
 #[test]
+fn the_files_of_a_sink_that_rotates_are_overwritten_or_expire_only_once_that_is_confirmed() {
+    let server = Server::start(&[]);
+    let (admin, folder) = (server.admin(), &server.folder);
+    admin.upload("in.jsonl", rows(0..3));
+    admin.submit("a", &COPYING.replace("out.jsonl", "'out/{id}.jsonl'")).succeeded();
+    admin.await_state("a", "finished");
+    asks(&admin, "resume a", &["file:a:out/{id}.jsonl"]);
+    admin.await_state("a", "finished");
+
+    // A live topology adds to them, and only `keep` takes any away.
+    let keeping = |age: &str| COUNTING.replace("out.jsonl", &format!("'out/{{id}}.jsonl', keep: {age}"));
+    folder.write("topology.yaml", keeping("30d"));
+    asks(&admin, "submit topology.yaml --name b", &["keep:b:30d:out/{id}.jsonl"]);
+    admin.submit("b", &keeping("60d")).succeeded();
+    asks(&admin, "rollback b", &["keep:b:30d:out/{id}.jsonl"]);
+    admin
+        .submit("c", &COPYING.replace("out.jsonl", "out/k1.jsonl"))
+        .exited_with(1)
+        .said("another topology, `b`");
+    asks(&admin, "files remove out/k1.jsonl", &["use:b:out/k1.jsonl"]);
+}
+
+#[test]
 fn state_messages_and_access_are_given_up_only_once_that_is_confirmed() {
     let server = Server::confined(&[]);
     let (admin, ada, bob) = (server.admin(), server.user("ada", "editor"), server.user("bob", "editor"));

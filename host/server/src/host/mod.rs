@@ -25,6 +25,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use contextor_engine::Pools;
+use contextor_model::connector::Sink;
 use contextor_sandbox::Shelf;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
@@ -46,6 +47,9 @@ use crate::{Config, locked, names};
 /// Topologies that start or plan again unasked, as all do after a reboot, take turns.
 const STARTS_AT_ONCE: usize = 4;
 
+/// The files and patterns that topologies write, each with the id of its topology and its sink.
+type Writers = HashMap<PathBuf, (i64, Arc<dyn Sink>)>;
+
 pub struct Host {
     pub config: Config,
     pub store: Arc<Store>,
@@ -59,8 +63,7 @@ pub struct Host {
     owners: Mutex<HashMap<i64, Arc<Owner>>>,
     topologies: Mutex<BTreeMap<i64, Arc<Topology>>>,
     named: Mutex<BTreeMap<i64, Arc<Named>>>,
-    /// The files that topologies write, and the id of the one that writes each.
-    written: Mutex<HashMap<PathBuf, i64>>,
+    written: Mutex<Writers>,
     starts: Semaphore,
     is_closing: AtomicBool,
 }
@@ -165,7 +168,7 @@ impl Host {
 
     /// The topology that writes this file, if any does.
     pub fn writer_of(&self, file: &std::path::Path) -> Option<Arc<Topology>> {
-        let id = *locked(&self.written).get(file)?;
+        let id = locked(&self.written).get(file)?.0;
         self.topology(id).ok()
     }
 

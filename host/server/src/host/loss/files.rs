@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use contextor_model::connector::Sink;
+use contextor_model::time::format_duration;
 use contextor_model::wording::{counted, quoted_list};
 
 use super::Loss;
@@ -14,6 +17,14 @@ use crate::wire;
 
 /// So many of a workspace's files are named.
 const MOST_NAMED: usize = 10;
+
+/// What a sink would do to the files that are there.
+#[derive(Clone, Copy)]
+pub enum Erasure {
+    Overwrites,
+    /// By its `keep`.
+    DeletesAfter(Duration),
+}
 
 /// None if it is not there, or holds nothing.
 fn size_of(file: &Path) -> Option<u64> {
@@ -41,34 +52,63 @@ impl Host {
         let path = self.shown_path(file);
         let message = format!("`{path}`, which holds {}, would be replaced", counted(bytes, "byte"));
         let own = Loss { kind: "file", topology: None, subject: Some(path), message };
-        [own].into_iter().chain(self.losses_of_users(owner, file, "replaced", None)).collect()
+        [own].into_iter().chain(self.losses_of_users(owner, file, "replaced")).collect()
     }
 
-    /// For a sink that begins its file anew.
-    pub fn losses_of_overwriting(&self, writer: &Arc<Topology>, sink: &str, file: &Path) -> Vec<Loss> {
-        let Some(bytes) = size_of(file) else { return Vec::new() };
-        let path = self.shown_path(file);
-        let message =
-            format!("sink `{sink}` would overwrite `{path}`, which holds {}", counted(bytes, "byte"));
-        let own = Loss { kind: "file", topology: Some(writer.clone()), subject: Some(path), message };
-        let of_users = self.losses_of_users(&writer.owner, file, "overwritten", Some(writer.id));
+    /// All the files of a sink that rotates are one loss, under their pattern.
+    pub fn losses_of_sink(
+        &self,
+        writer: &Arc<Topology>,
+        name: &str,
+        sink: &dyn Sink,
+        erasure: Erasure,
+    ) -> Vec<Loss> {
+        let sized = sink.existing_files().into_iter().filter_map(|file| Some((size_of(&file)?, file)));
+        let (sizes, files): (Vec<u64>, Vec<PathBuf>) = sized.unzip();
+        let Some(written) = sink.writes().filter(|_| !files.is_empty()) else { return Vec::new() };
+        let (path, bytes) = (self.shown_path(&written), counted(sizes.iter().sum(), "byte"));
+        let what = match &files[..] {
+            [only] => format!("`{}`, which holds {bytes}", self.shown_path(only)),
+            _ => format!("the {} of `{path}`, which hold {bytes}", counted(files.len() as u64, "file")),
+        };
+        let (kind, subject, message, fate) = match erasure {
+            Erasure::Overwrites => {
+                ("file", path, format!("sink `{name}` would overwrite {what}"), "overwritten")
+            }
+            Erasure::DeletesAfter(age) => {
+                let age = format_duration(age.as_nanos() as i64);
+                let message = format!("sink `{name}` would delete {what}, {age} after the last write");
+                ("keep", format!("{age}:{path}"), message, "deleted")
+            }
+        };
+        let own = Loss { kind, topology: Some(writer.clone()), subject: Some(subject), message };
+        let others = self.topologies().into_iter().filter(|it| it.id != writer.id && !it.has_ended());
+        let of_users = others.filter_map(|topology| {
+            let used = files.iter().find(|file| topology.uses_file(file))?;
+            let message = format!("it uses `{}`, which would be {fate}", self.shown_path(used));
+            Some(Loss::of_use(topology, self.shown_path(&written), message))
+        });
         [own].into_iter().chain(of_users).collect()
     }
 
     pub fn losses_of_removing(&self, owner: &Owner, file: &Path) -> Vec<Loss> {
-        if file.is_file() { self.losses_of_users(owner, file, "removed", None) } else { Vec::new() }
+        if file.is_file() { self.losses_of_users(owner, file, "removed") } else { Vec::new() }
     }
 
-    fn losses_of_users(&self, owner: &Owner, file: &Path, fate: &str, except: Option<i64>) -> Vec<Loss> {
+    fn losses_of_users(&self, owner: &Owner, file: &Path, fate: &str) -> Vec<Loss> {
         // A pool runs its own copy of a plugin, and follows the file that it was made from.
         let (digest, is_own) = (self.digest_of(owner, file), file.starts_with(owner.workspace.root()));
         let runs_copy = |it: &Topology| {
-            it.is_pooled && (!is_own || it.owner.id == owner.id) && digest.is_some_and(|d| it.has_plugin(d))
+            it.is_pooled
+                && (!is_own || it.owner.id == owner.id)
+                && digest.is_some_and(|digest| it.has_plugin(digest))
         };
-        let users = self.topologies().into_iter().filter(|it| Some(it.id) != except && !it.has_ended());
         let path = self.shown_path(file);
+        let users = self
+            .topologies()
+            .into_iter()
+            .filter(|it| !it.has_ended() && (it.uses_file(file) || runs_copy(it)));
         users
-            .filter(|it| it.uses_file(file) || runs_copy(it))
             .map(|it| Loss::of_use(it, path.clone(), format!("it uses `{path}`, which would be {fate}")))
             .collect()
     }

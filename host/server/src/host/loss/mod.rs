@@ -10,6 +10,7 @@ mod state;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use self::files::Erasure;
 pub use self::state::{
     backlogs_given_up, dead_letters_given_up, has_offset, parts_given_up, parts_with_state,
 };
@@ -43,8 +44,10 @@ impl Confirmed {
 
     /// If one is not confirmed, the refusal lists them all.
     pub fn check(&self, host: &Host, losses: Vec<Loss>) -> Outcome {
-        let losses: Vec<_> = losses.into_iter().map(|loss| self.describe(host, loss)).collect();
-        if losses.iter().all(|loss| self.names.contains(&loss.name)) {
+        let mut names = BTreeSet::new();
+        let described = losses.into_iter().map(|loss| self.describe(host, loss));
+        let losses: Vec<_> = described.filter(|loss| names.insert(loss.name.clone())).collect();
+        if names.is_subset(&self.names) {
             return Ok(());
         }
         let messages: Vec<&str> = losses.iter().map(|loss| &*loss.message).collect();

@@ -1,13 +1,16 @@
 //! What an order to a supervisor would lose, and so must have confirmed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use contextor_engine::{Error, State as Saved, StateOptions};
-use contextor_model::plan::{Part, Plan};
+use contextor_model::connector::Sink;
+use contextor_model::plan::{Part, Plan, SinkPlan};
 
 use super::supervisor::Supervisor;
-use super::supply::files_of;
-use crate::host::loss::{Confirmed, Loss, backlogs_given_up, has_offset, parts_given_up, parts_with_state};
+use crate::host::loss::{
+    Confirmed, Erasure, Loss, backlogs_given_up, has_offset, parts_given_up, parts_with_state,
+};
 use crate::refusal::{Outcome, blocking};
 
 impl Supervisor {
@@ -26,21 +29,32 @@ impl Supervisor {
         let parts = parts.filter(|part| !resets.contains(part) && !was_reset(part));
         let mut losses: Vec<_> = parts.map(|part| Loss::of_part(&self.topology, part)).collect();
 
-        let (present_files, mut overwriting) = (files_of(&present), Vec::new());
+        let mut overwriting = Vec::new();
         // A continuous plan that has yet to run has no place in the files that it was to add to.
         let has_places = self.running.is_some() || !present.is_continuous();
-        for (name, file) in new.sinks().filter_map(|(_, it)| Some((&it.name, it.sink.writes()?))) {
-            let is_same_file = has_state && present_files.contains(&file);
-            let is_reset = resets.contains(name) || was_reset(name) && !is_same_file;
-            if is_reset || !(new.is_continuous() || is_same_file && has_places) {
-                let of_file = self.host.losses_of_overwriting(&self.topology, name, &file);
-                if !of_file.is_empty() && !is_same_file && self.planned.is_some() {
+        for (_, SinkPlan { name, sink, .. }) in new.sinks().filter(|(_, it)| it.sink.writes().is_some()) {
+            let before = present.sinks().map(|(_, it)| &it.sink).find(|it| it.writes() == sink.writes());
+            let is_same_file = has_state && before.is_some();
+            let goes_on = is_same_file && has_places && !resets.contains(name);
+            if !new.is_continuous() && !goes_on {
+                let of_files = self.losses_of_sink(name, sink, Erasure::Overwrites).await?;
+                if !of_files.is_empty() && !is_same_file && self.planned.is_some() {
                     overwriting.push(name.clone());
                 }
-                losses.extend(of_file);
+                losses.extend(of_files);
+            }
+            let kept_for = before.and_then(|before| before.keeps_for()).unwrap_or(Duration::MAX);
+            if let Some(age) = sink.keeps_for().filter(|age| *age < kept_for) {
+                losses.extend(self.losses_of_sink(name, sink, Erasure::DeletesAfter(age)).await?);
             }
         }
         confirmed.check(&self.host, losses).map(|()| overwriting)
+    }
+
+    async fn losses_of_sink(&self, name: &str, sink: &Arc<dyn Sink>, erasure: Erasure) -> Outcome<Vec<Loss>> {
+        let (host, topology, name, sink) =
+            (self.host.clone(), self.topology.clone(), name.to_owned(), sink.clone());
+        blocking(move || Ok(host.losses_of_sink(&topology, &name, &*sink, erasure))).await
     }
 
     pub async fn losses_of_killing(&self) -> Outcome<Vec<Loss>> {

@@ -185,7 +185,10 @@ impl Topology {
         let reads = |source: &SourcePlan| {
             source.source.reads(file) || source.history.iter().any(|history| history.source.reads(file))
         };
-        self.plan().sources().any(|(_, source)| reads(source)) || self.view().files.contains(file)
+        let plan = self.plan();
+        plan.sources().any(|(_, source)| reads(source))
+            || plan.sinks().any(|(_, sink)| sink.sink.may_write(file))
+            || self.view().files.contains(file)
     }
 
     /// All that it may connect to or listen on.

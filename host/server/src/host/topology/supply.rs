@@ -1,13 +1,13 @@
 //! What a topology holds while it is not running too: hubs for its own sources, its places in named ones, the
 //! sources that it publishes, and the files that it writes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use contextor_engine::{Hub, Unread};
-use contextor_model::connector::Recovery;
+use contextor_model::connector::{Recovery, Sink};
 use contextor_model::plan::{Plan, SourcePlan};
 use openssl::sha::sha256;
 
@@ -16,7 +16,7 @@ use crate::accounts::hex;
 use crate::ends::{self, SOURCE};
 use crate::host::planning::Planned;
 use crate::host::station::Station;
-use crate::host::{Host, Named};
+use crate::host::{Host, Named, Writers};
 use crate::locked;
 use crate::refusal::{Outcome, Refusal, blocking};
 use crate::wire::State;
@@ -46,8 +46,8 @@ fn keys_of(plan: &Plan) -> BTreeSet<String> {
     collecting(plan).map(key_of).collect()
 }
 
-pub fn files_of(plan: &Plan) -> Vec<PathBuf> {
-    plan.sinks().filter_map(|(_, sink)| sink.sink.writes()).collect()
+fn files_of(plan: &Plan) -> BTreeMap<PathBuf, Arc<dyn Sink>> {
+    plan.sinks().filter_map(|(_, it)| Some((it.sink.writes()?, it.sink.clone()))).collect()
 }
 
 impl Topology {
@@ -140,7 +140,8 @@ impl Supply {
         let (plan, named) =
             planned.map_or((&nothing.0, &nothing.1), |planned| (&*planned.plan, &planned.named));
         let (kept, files) = (keys_of(plan), files_of(plan));
-        locked(&self.host.written).retain(|file, writer| *writer != self.topology.id || files.contains(file));
+        locked(&self.host.written)
+            .retain(|file, (writer, _)| *writer != self.topology.id || files.contains_key(file));
         self.topology.view().subscriptions.retain(|key, _| kept.contains(key));
 
         for (_, station) in self.stations.extract_if(.., |key, _| !kept.contains(key)).collect::<Vec<_>>() {
@@ -243,16 +244,19 @@ impl Supply {
 
     fn claim_files(&self, plan: &Plan) -> Outcome {
         let files = files_of(plan);
-        self.lock_writers(&files)?.extend(files.into_iter().map(|file| (file, self.topology.id)));
+        self.lock_writers(&files)?
+            .extend(files.into_iter().map(|(file, sink)| (file, (self.topology.id, sink))));
         Ok(())
     }
 
-    /// Refuses if another topology writes one of `files`.
-    fn lock_writers(&self, files: &[PathBuf]) -> Outcome<MutexGuard<'_, HashMap<PathBuf, i64>>> {
+    /// Refuses if another topology writes one of `files`, or a file that one of their patterns takes in.
+    fn lock_writers(&self, files: &BTreeMap<PathBuf, Arc<dyn Sink>>) -> Outcome<MutexGuard<'_, Writers>> {
         let written = locked(&self.host.written);
-        if let Some((file, other)) =
-            files.iter().find_map(|it| Some((it, *written.get(it).filter(|id| **id != self.topology.id)?)))
-        {
+        let overlap =
+            written.iter().filter(|(_, (id, _))| *id != self.topology.id).find(|(taken, (_, other))| {
+                files.iter().any(|(file, sink)| other.may_write(file) || sink.may_write(taken))
+            });
+        if let Some((file, other)) = overlap.map(|(file, (id, _))| (file.clone(), *id)) {
             drop(written);
             let other = self.host.topology(other)?;
             let whose = if other.owner.id == self.topology.owner.id {
