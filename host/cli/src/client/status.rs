@@ -117,6 +117,7 @@ pub fn of_named(status: &NamedStatus) -> String {
         let (bytes, most, messages) =
             (size(spool.bytes), size(spool.max_bytes), counted(spool.messages, "message"));
         lines.push(format!("spool: {bytes} of {most}; {messages} since the server started"));
+        lines.extend(spool.notes.iter().cloned());
         lines.extend(
             (spool.bytes >= spool.max_bytes)
                 .then(|| "It is full, and takes nothing until its slowest reader goes on".into()),

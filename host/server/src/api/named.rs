@@ -139,6 +139,7 @@ async fn status(
         messages: hub.messages_collected(),
         bytes: hub.bytes_on_disk(),
         max_bytes: app.host.config.spool_bytes,
+        notes: hub.link().deliveries().remarks(),
     });
     let show = |topology: &Topology| {
         let is_visible =

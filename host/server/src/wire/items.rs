@@ -187,6 +187,9 @@ pub struct Spool {
     pub messages: u64,
     pub bytes: u64,
     pub max_bytes: u64,
+    /// In words: gaps in its messages, and those that were delivered again.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
