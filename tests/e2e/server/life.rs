@@ -72,9 +72,9 @@ fn a_kill_discards_the_state_and_a_delete_everything_but_the_files() {
 
     admin.contextor("resume a").succeeded();
     send(server.port_of("rows"), 14..21);
-    let rows = admin.await_rows("out.jsonl", 7);
-    assert_eq!(numbers(&rows), Vec::from_iter(14..21));
-    assert_counted(&rows);
+    let rows = admin.await_rows("out.jsonl", 21);
+    assert_eq!(numbers(&rows), Vec::from_iter(0..21));
+    assert_counted(&rows[14..]);
     admin.confirming("delete a").succeeded();
     assert_eq!(admin.get("/api/topologies"), json!([]));
     assert_eq!(server.workspace_of("admin").with_file_name("topologies").read_dir().unwrap().count(), 0);

@@ -101,17 +101,18 @@ fn the_files_of_a_sink_that_rotates_are_overwritten_or_expire_only_once_that_is_
     asks(&admin, "resume a", &["file:a:out/{id}.jsonl"]);
     admin.await_state("a", "finished");
 
-    // A live topology adds to them, and only `keep` takes any away.
-    let keeping = |age: &str| COUNTING.replace("out.jsonl", &format!("'out/{{id}}.jsonl', keep: {age}"));
+    // A live topology adds to its files, and only `keep` takes any away.
+    admin.upload("log/2020.jsonl", rows(0..3));
+    let keeping = |age: &str| COUNTING.replace("out.jsonl", &format!("'log/%Y.jsonl', keep: {age}"));
     folder.write("topology.yaml", keeping("30d"));
-    asks(&admin, "submit topology.yaml --name b", &["keep:b:30d:out/{id}.jsonl"]);
+    asks(&admin, "submit topology.yaml --name b", &["keep:b:30d:log/%Y.jsonl"]);
     admin.submit("b", &keeping("60d")).succeeded();
-    asks(&admin, "rollback b", &["keep:b:30d:out/{id}.jsonl"]);
+    asks(&admin, "rollback b", &["keep:b:30d:log/%Y.jsonl"]);
     admin
-        .submit("c", &COPYING.replace("out.jsonl", "out/k1.jsonl"))
+        .submit("c", &COPYING.replace("out.jsonl", "log/2020.jsonl"))
         .exited_with(1)
         .said("another topology, `b`");
-    asks(&admin, "files remove out/k1.jsonl", &["use:b:out/k1.jsonl"]);
+    asks(&admin, "files remove log/2020.jsonl", &["use:b:log/2020.jsonl"]);
 }
 
 #[test]
