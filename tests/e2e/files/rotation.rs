@@ -156,6 +156,22 @@ fn kills_repeat_no_row_among_more_files_than_are_kept_open() {
 }
 
 #[test]
+fn a_swap_takes_over_the_files_of_the_sink_that_it_replaces() {
+    for out in ["out/north.csv", "out/{site}.csv"] {
+        let folder = following(&format!("file: '{out}'"));
+        let mut run = folder.write("in.csv", "n,site\n1,north\n").start(&["--watch"]);
+        await_text(&folder, "out/north.csv", "1,north");
+        let renamed = folder.read("topology.yaml").replace("out: {", "log: {").replace("'out/", "'./out/");
+        folder.write("topology.yaml", renamed);
+        run.await_said("`log`");
+        append(&folder, "in.csv", "2,north\n");
+        await_text(&folder, "out/north.csv", "2,north");
+        assert!(!run.stop().succeeded().stderr.contains("another run"));
+        assert_eq!(folder.read("out/north.csv"), "n,site\n1,north\n2,north\n");
+    }
+}
+
+#[test]
 fn many_files_are_written_with_few_open() {
     let folder = following("file: 'out/{n}.csv'");
     let run = folder.start(&["--no-state"]);

@@ -63,6 +63,10 @@ pub fn probe(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     std::fs::create_dir_all(locked::folder_of(path))?;
+    // Such as a name that is too long.
+    if let Some(error) = path.metadata().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+        return Err(error);
+    }
     // Another run may make the file itself at any moment, and must not have it removed.
     let trial = path.with_file_name(format!(".contextor-{:016x}", fastrand::u64(..)));
     File::create_new(&trial)?;
