@@ -1,26 +1,36 @@
 //! A source that cannot rewind, on a cluster: one host puts its messages into a topic, and they are read from there.
 //!
-//! A record is [`MAGIC`], and then its arrival and [`Entry`]s in Postcard's encoding.
+//! A record is [`MAGIC`], and then its arrival and [`Item`]s in Postcard's encoding. An update of the session follows
+//! the messages that it describes, so the next host never takes a message for stored that is not.
 
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use contextor_connectors::fabric::{Appender, MOST_MESSAGE_BYTES};
+use contextor_connectors::fabric::{Admin, Appender, MOST_MESSAGE_BYTES};
 use contextor_model::connector::{
     Address, AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
-    Recovery, Reject, Source,
+    Recovery, Reject, SessionLog, SessionUpdate, Source,
 };
 use contextor_model::time::wall_clock;
 use contextor_model::{Field, arrow_schema};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 const MAGIC: &[u8; 8] = b"CXFEED02";
-/// Such a record has no arrival.
+/// Such a record has no arrival, and [`Entry`]s in place of items.
 const VERSION_1: &[u8; 8] = b"CXFEED01";
 const WAITING_DELIVERIES: usize = 64;
 const RECORD_BYTES: usize = 256 << 10;
+/// How many of the last records are first searched for the session.
+const FIRST_SEARCH: i64 = 64;
+
+#[derive(Serialize, Deserialize)]
+enum Item {
+    Entry(Entry),
+    Session(SessionUpdate),
+}
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -50,9 +60,30 @@ pub struct Feeder {
 }
 
 impl Feeder {
+    /// What the source knew of its session on the host before this one. It blocks.
+    pub fn last_session(&self, admin: &mut Admin) -> Result<SessionLog, Error> {
+        let (partition, mut records) = ((&*self.topic, 0), FIRST_SEARCH);
+        let end = admin.end_of(partition)?;
+        loop {
+            let session = SessionLog::default();
+            admin.replay(partition, (end - records).max(0), |_, _, record| {
+                for item in items_in(record).unwrap_or_default() {
+                    if let Item::Session(update) = item {
+                        session.push(update);
+                    }
+                }
+            })?;
+            if records >= end || !matches!(session.updates().first(), Some(SessionUpdate::Delta(_))) {
+                return Ok(session);
+            }
+            records *= 8;
+        }
+    }
+
     /// The source's work, and the deliveries that it makes.
     pub fn listen(
         &self,
+        session: SessionLog,
         stop: watch::Receiver<bool>,
     ) -> (BoxFuture<'static, Result<(), Error>>, mpsc::Receiver<Input>) {
         let ((inputs, deliveries), link) = (mpsc::channel(WAITING_DELIVERIES), self.link.clone());
@@ -61,6 +92,7 @@ impl Feeder {
             self.source.run(Feed::new(FeedParts {
                 identity,
                 settled,
+                session,
                 ..FeedParts::afresh(inputs, stop, link)
             })),
             deliveries,
@@ -80,14 +112,15 @@ impl Feeder {
             let (mut tells, mut record) = (Vec::new(), head.clone());
             let mut send = |record: Vec<u8>| appender.send((&self.topic, 0), None, Some(&record));
             for input in waiting.drain(..) {
-                let Input::Messages(messages, _, tell) = input else { continue };
-                for mut message in messages {
-                    message.keep_headers(headers.as_deref());
+                let Input::Messages(mut messages, update, tell) = input else { continue };
+                messages.iter_mut().for_each(|message| message.keep_headers(headers.as_deref()));
+                for item in
+                    messages.into_iter().map(Entry::of).map(Item::Entry).chain(update.map(Item::Session))
+                {
                     if record.len() >= RECORD_BYTES {
                         send(std::mem::replace(&mut record, head.clone()))?;
                     }
-                    record = postcard::to_extend(&Entry::of(message), record)
-                        .map_err(|it| Error::Input(it.to_string()))?;
+                    record = postcard::to_extend(&item, record).map_err(|it| Error::Input(it.to_string()))?;
                 }
                 tells.push(tell);
             }
@@ -152,21 +185,28 @@ fn nothing(fields: &[Field]) -> Decoded {
     Decoded::of(RecordBatch::new_empty(arrow_schema(fields)))
 }
 
-fn entries_in(record: Option<&[u8]>) -> Option<Vec<Entry>> {
-    let (arrival, mut rest) = match record?.strip_prefix(VERSION_1) {
-        Some(rest) => (None, rest),
-        None => {
-            postcard::take_from_bytes(record?.strip_prefix(MAGIC)?).ok().map(|(at, rest)| (Some(at), rest))?
-        }
-    };
-    let mut entries = Vec::new();
-    while !rest.is_empty() {
-        let mut entry: Entry;
-        (entry, rest) = postcard::take_from_bytes(rest).ok()?;
-        entry.message.arrival = arrival;
-        entries.push(entry);
+fn items_in(record: Option<&[u8]>) -> Option<Vec<Item>> {
+    if let Some(body) = record?.strip_prefix(VERSION_1) {
+        return Some(all_in(body)?.into_iter().map(Item::Entry).collect());
     }
-    Some(entries)
+    let (arrival, body) = postcard::take_from_bytes(record?.strip_prefix(MAGIC)?).ok()?;
+    let mut items = all_in(body)?;
+    for item in &mut items {
+        if let Item::Entry(entry) = item {
+            entry.message.arrival = Some(arrival);
+        }
+    }
+    Some(items)
+}
+
+fn all_in<T: DeserializeOwned>(mut rest: &[u8]) -> Option<Vec<T>> {
+    let mut all = Vec::new();
+    while !rest.is_empty() {
+        let one;
+        (one, rest) = postcard::take_from_bytes(rest).ok()?;
+        all.push(one);
+    }
+    Some(all)
 }
 
 fn rows_in(records: &RecordBatch, source: &dyn Source) -> Decoded {
@@ -174,11 +214,12 @@ fn rows_in(records: &RecordBatch, source: &dyn Source) -> Decoded {
     let mut reject =
         |origin, reason: &str| all.rejects.push(Reject { rows_before: 0, origin, reason: reason.into() });
     for record in records.column(0).as_binary::<i32>() {
-        let Some(entries) = entries_in(record) else {
+        let Some(items) = items_in(record) else {
             reject(Origin::default(), "its topic in Kafka has a message that no host of the cluster wrote");
             continue;
         };
-        for Entry { message, is_too_large } in entries {
+        for item in items {
+            let Item::Entry(Entry { message, is_too_large }) = item else { continue };
             if is_too_large {
                 let text = String::from_utf8_lossy(&message.payload).into();
                 reject(

@@ -191,8 +191,9 @@ impl Task {
         let Some(plan) = layout.source_of(self.stage()) else { return Ok(()) };
         let identity = format!("contextor{:014x}", xxh3_64_with_seed(plan.name.as_bytes(), charter.id) >> 8);
         let feeder = Feeder { source: plan.source.clone(), link: self.link(), identity, topic: topic.into() };
+        let session = feeder.last_session(&mut fabric.admin(self.link(), over)?)?;
         let (stop, mut appender, over) = (watch::Sender::new(false), fabric.appender(over)?, over.clone());
-        let (mut listening, deliveries) = feeder.listen(stop.subscribe());
+        let (mut listening, deliveries) = feeder.listen(session, stop.subscribe());
         let listening = pools.io.spawn(async move {
             tokio::select! {
                 ended = &mut listening => return ended,

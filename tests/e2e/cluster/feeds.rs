@@ -9,7 +9,7 @@ use crate::harness::{Folder, Outcome, Service, wait_until};
 use crate::kafka::Topic;
 
 #[test]
-fn another_host_takes_over_mqtt_and_rabbitmq_and_nothing_goes_missing() {
+fn another_host_takes_over_mqtt_and_rabbitmq_and_each_message_counts_once() {
     let [kafka, mosquitto, rabbitmq] = ["kafka", "mosquitto", "rabbitmq"].map(Service::shared);
     let out = Topic::new("fed-out", 2);
     let folder = Folder::with_topology(&format!(
@@ -18,7 +18,7 @@ sources:
   mqtt: {{ mqtt: {{ url: 'mqtt://{}', topic: fed/in }}, fields: {{ n: int }} }}
   amqp: {{ amqp: {{ url: 'amqp://{}', queue: fed }}, fields: {{ n: int }} }}
 nodes:
-  seen: {{ from: [mqtt, amqp], key: n, use: dedupe, with: {{ fields: [n] }} }}
+  seen: {{ from: [mqtt, amqp], key: n, use: compute, with: {{ set: {{ m: n }} }} }}
 sinks:
   out: {{ from: seen, kafka: {{ {} }} }}",
         mosquitto.address,
@@ -38,7 +38,9 @@ sinks:
     };
 
     let mut first = host(&folder, kafka, &["--partitions=2"]);
-    (0..2).for_each(|_| _ = first.await_said_any(&["`mqtt` is subscribed", "`amqp` is reading"]));
+    (0..2).for_each(|_| _ = first.await_said_any(&["`mqtt` is subscribed", "`amqp` is reading queue"]));
+    let client_id =
+        first.said_so_far().split_once("client id ").unwrap().1.split_once(')').unwrap().0.to_owned();
     let second = at_work(host(&folder, kafka, &[]), "seen");
     publish(0);
     await_all(400);
@@ -49,4 +51,11 @@ sinks:
     publish(800);
     await_all(1200);
     second.stop().succeeded().said("Partition 0 of `mqtt` runs here");
+    assert_eq!(out.rows().len(), 1200);
+
+    // The session is in the feed, so a later host knows of it.
+    let forget =
+        ["-h", "127.0.0.1", "-p", &mosquitto.port.to_string(), "-t", "fed/none", "-n", "-i", &client_id];
+    Outcome::of(Command::new("mosquitto_pub").args(forget)).succeeded();
+    host(&folder, kafka, &[]).await_said("`mqtt` has a gap");
 }
