@@ -35,7 +35,8 @@ const LISTING_SHARE: u32 = 20;
 /// The files that changed last are kept open, so that they can be read to their end after they are deleted.
 const OPEN_FILES: usize = 64;
 
-/// A closed file that changes after so long is read from its header again.
+/// A closed file that is this small, or changes after so long, is read from its header again. That spares its buffers.
+const SMALL_BYTES: u64 = 256 << 10;
 const READER_KEPT: Duration = Duration::from_secs(600);
 
 /// How long a file that is no longer among the source's is still read after its last change.
@@ -230,8 +231,8 @@ impl Follower<'_> {
             tail.raw.lock().file = None;
         }
         for followed in self.followed.iter_mut().filter(|it| it.tail.is_some() && it.offset.is_complete) {
-            let is_idle = followed.age() > READER_KEPT;
-            followed.tail.take_if(|tail| is_idle && !tail.is_open());
+            let is_cheap = followed.offset.stamp.0 < SMALL_BYTES || followed.age() > READER_KEPT;
+            followed.tail.take_if(|tail| is_cheap && !tail.is_open());
         }
     }
 }
