@@ -93,9 +93,10 @@ sinks:
         folder.write("topology.yaml", topology.replace("refuses-all", "none"));
         run.await_said("Swapped");
         send_again(&folder);
+        // The plugin counted each row before it refused it.
         let mut rows = [run.row(), run.row(), run.row()];
         rows.sort_by_key(|row| row["id"].to_string());
-        assert_eq!([column(&rows, "id"), column(&rows, "seen")], [json!(["a", "a", "b"]), json!([1, 2, 1])]);
+        assert_eq!([column(&rows, "id"), column(&rows, "seen")], [json!(["a", "a", "b"]), json!([3, 4, 2])]);
         run.await_said("Sent 3 dead letters again");
         assert_eq!(run.stop().succeeded().stdout, "");
         assert_eq!(folder.json_lines("all.jsonl").len(), 3);

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Folder, Live, Outcome, Service, binary, column, post, wait_until};
 
@@ -200,6 +200,6 @@ fn a_reader_that_goes_away_ends_it_quietly() {
     );
     folder.write("in.csv", (0..100_000).fold("n\n".to_owned(), |csv, n| csv + &format!("{n}\n")));
     let outcome = folder.shell("contextor run topology.yaml | head -1").succeeded();
-    assert_eq!(outcome.json_lines(), Vec::<Value>::from([json!({ "n": 0 })]));
+    assert_eq!(outcome.json_lines(), [json!({ "n": 0.0 })]);
     assert!(!outcome.stderr.contains("error"), "{}", outcome.stderr);
 }

@@ -3,6 +3,7 @@
 //! One file may be run several times side by side, with variables that lead to other brokers and files. Each of those
 //! runs has a folder of its own, and keeps it when the file is edited.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -21,8 +22,8 @@ const LABEL: &str = "topology.json";
 struct Label {
     version: u32,
     topology: String,
-    /// Of what the sources read and the sinks write.
-    ends: u64,
+    /// Of what each source reads, and each sink writes.
+    ends: BTreeSet<u64>,
     /// Of the command's variables.
     variables: u64,
     /// Of all else that the description of those ends depends on, but for the environment.
@@ -46,8 +47,7 @@ fn absolute(file: &Path) -> String {
 impl Label {
     fn of(arguments: &TopologyArguments, loader: &Loader, plan: &Plan) -> Self {
         let sources = plan.sources().filter_map(|(_, it)| it.source.describe().into_iter().next());
-        let mut ends: Vec<String> = sources.chain(plan.sinks().map(|(_, it)| it.sink.describe())).collect();
-        ends.sort();
+        let ends = sources.chain(plan.sinks().map(|(_, it)| it.sink.describe()));
         let mut assignments = arguments.assignments.clone();
         assignments.sort();
         let files = arguments.variable_files.iter().chain(&arguments.flux.filters);
@@ -56,7 +56,7 @@ impl Label {
         Label {
             version: 1,
             topology: absolute(&arguments.file),
-            ends: hash(ends),
+            ends: ends.map(hash).collect(),
             variables: hash((assignments, files.map(|file| absolute(file)).collect::<Vec<_>>())),
             text: hash((texts, arguments.file.to_string_lossy(), env!("CARGO_PKG_VERSION"))),
         }
@@ -75,12 +75,22 @@ impl StateFolder {
         let mut known: Vec<_> = folders.filter_map(|entry| labelled(entry.path())).collect();
         known.sort_by(|(one, _), (other, _)| one.cmp(other));
         let unmoved = known.iter().find(|(_, it)| it.ends == label.ends);
-        let edited = || known.iter().find(|(_, it)| it.variables == label.variables && it.text != label.text);
+        let edited = || {
+            let older = || known.iter().filter(|(_, it)| it.text != label.text);
+            let has_gained_or_lost =
+                |it: &Label| it.ends.is_subset(&label.ends) || it.ends.is_superset(&label.ends);
+            older()
+                .find(|(_, it)| has_gained_or_lost(it))
+                .or_else(|| older().find(|(_, it)| it.variables == label.variables))
+        };
         let new = || {
             let stem = Path::new(&label.topology).file_stem().unwrap_or_default().to_string_lossy();
             let legible: String =
                 stem.chars().filter(|it| it.is_alphanumeric() || "-_".contains(*it)).take(40).collect();
-            home.join(format!("{legible}-{:08x}", hash((&label.topology, label.ends, label.variables)) >> 32))
+            home.join(format!(
+                "{legible}-{:08x}",
+                hash((&label.topology, &label.ends, label.variables)) >> 32
+            ))
         };
         let path = unmoved.or_else(edited).map_or_else(new, |(folder, _)| folder.clone());
         Some(StateFolder { path, label })
