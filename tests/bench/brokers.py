@@ -28,7 +28,7 @@ def topology(contextor: Path, name: str, keeps_state: bool = True, **variables: 
         "run",
         HERE / f"{name}.yaml",
         *settings,
-        *([f"--state={STATE}"] if keeps_state else []),
+        f"--state={STATE}" if keeps_state else "--no-state",
     ]
 
 

@@ -35,7 +35,7 @@ def longest_gap(process: subprocess.Popen[bytes], output: list[bytes], until: by
 
 def report(contextor: Path) -> None:
     topology, text, state = WORK / "swap.yaml", (HERE / "swap.yaml").read_text(), WORK / "state"
-    for what, options in {"a swap": [], "a swap with state": [f"--state={state}"]}.items():
+    for what, options in {"a swap": ["--no-state"], "a swap with state": [f"--state={state}"]}.items():
         shutil.rmtree(state, ignore_errors=True)
         topology.write_text(text)
         command = [str(contextor), "run", str(topology), "--watch", *options]

@@ -68,7 +68,8 @@ class Controller:
 def running(binary: Path, brokers: str, window: Window) -> Iterator[Controller]:
     with fresh_topics(brokers) as topics, tempfile.TemporaryFile("w+") as log:
         settings = [f"--set={name}={value}" for name, value in (asdict(topics) | asdict(window)).items()]
-        with subprocess.Popen([str(binary), "run", str(TOPOLOGY), *settings], stderr=log) as process:
+        command = [str(binary), "run", str(TOPOLOGY), "--no-state", *settings]
+        with subprocess.Popen(command, stderr=log) as process:
             try:
                 with closing(Controller(window, topics, process)) as controller:
                     yield controller
