@@ -5,6 +5,7 @@ mod buffers;
 mod built_ins;
 mod check;
 mod cluster;
+mod conformance;
 mod containment;
 mod counters;
 mod crashes;
