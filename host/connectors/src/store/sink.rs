@@ -128,15 +128,22 @@ impl Sink for StoreSink {
 
     fn open(
         &self,
-        Opening { link, identity, is_trial, bookmark, .. }: Opening,
+        Opening { link, identity, is_trial, bookmark, may_overwrite, .. }: Opening,
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let seed =
             identity.as_ref().map_or_else(|| wall_clock().cast_unsigned(), |it| xxh3_64(it.as_bytes()));
         let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
         Box::pin(async move {
             let recent = Recent::restore(bookmark.as_ref(), seed)?;
-            let mut writer =
-                StoreWriter { destination, link, identity, recent, inserter: None, has_connected: false };
+            let mut writer = StoreWriter {
+                destination,
+                link,
+                identity,
+                recent,
+                inserter: None,
+                has_connected: false,
+                is_hasty: may_overwrite,
+            };
             writer.link.connecting();
             if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
                 writer.note(setback)?;
@@ -153,6 +160,8 @@ struct StoreWriter {
     recent: Recent,
     inserter: Option<Box<dyn Inserter>>,
     has_connected: bool,
+    /// The run can be repeated, and has written nothing yet. So a refusal ends it, and nobody waits in vain.
+    is_hasty: bool,
 }
 
 impl StoreWriter {
@@ -178,7 +187,7 @@ impl StoreWriter {
         self.inserter = None;
         let reason = match setback {
             Setback::Outage(reason) | Setback::Break(reason) => reason,
-            Setback::Fatal(Error::Refused(reason)) if self.has_connected => reason,
+            Setback::Fatal(Error::Refused(reason)) if self.has_connected && !self.is_hasty => reason,
             fatal => return Err(failure(&*self.destination, fatal)),
         };
         self.link.down(self.destination.peer(), reason);
@@ -190,6 +199,7 @@ impl StoreWriter {
         loop {
             match async { self.connect(false).await?.insert(&load).await }.await {
                 Ok(refusals) => {
+                    self.is_hasty = false;
                     self.report_up();
                     return Ok(refusals);
                 }
