@@ -69,14 +69,14 @@ fn state_that_does_not_fit_is_refused_and_left_alone() {
         (
             "field=other",
             "`drift`: its choice of fields was [value: float], and is now [other: float]",
-            "`--reset drift`",
+            " --reset drift\n",
         ),
-        ("size=2h", "`hourly`: its window was 1h, tumbling, and is now 2h, tumbling", "`--reset hourly`"),
-        ("key=room", "`seen`: its key was [id: text]", "`--reset drift --reset hourly --reset seen`"),
+        ("size=2h", "`hourly`: its window was 1h, tumbling, and is now 2h, tumbling", " --reset hourly\n"),
+        ("key=room", "`seen`: its key was [id: text]", " --reset drift --reset hourly --reset seen\n"),
     ] {
         resume(&folder, &["--set", change]).exited_with(2).said(reason).said(cure);
     }
-    folder.write("topology.yaml", DRIFT.replace("seen", "counted"));
+    folder.write("topology.yaml", DRIFT.replace("seen", "counted").replace("use: count", "use: pass"));
     resume(&folder, &[]).exited_with(2).said("`seen`: it is no longer in the topology");
     resume(&folder, &["--reset", "sean"]).exited_with(2).said("there is no `sean` to reset");
 

@@ -79,7 +79,7 @@ impl Destination for Mqtt {
     }
 
     fn bad_row(&self) -> Option<(Value, String)> {
-        Some((json!("#"), "no topic has a wildcard".into()))
+        Some((Value::Null, "its topic lacks a level".into()))
     }
 }
 

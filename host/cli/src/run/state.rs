@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_engine::{DeadLetters, Error, Options, Pools, Run, State, StateOptions, Surroundings};
-use contextor_model::plan::Plan;
+use contextor_model::connector::Recovery;
+use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::quoted_list;
 
 use super::failed;
@@ -73,6 +74,9 @@ impl<'a> Keeping<'a> {
         is_recorded: bool,
     ) -> Result<Run, Failure> {
         let Some(directory) = &self.directory else {
+            if let Some(loss) = what_a_crash_would_lose(plan).filter(|_| surroundings.playback().is_none()) {
+                tracing::warn!("This run keeps no state, so a crash would lose {loss}");
+            }
             return Run::start_in(surroundings, plan.clone(), options, pools, None).await.map_err(failed);
         };
         let start = async |resets: &[String]| {
@@ -165,4 +169,31 @@ async fn confirm(question: String) -> bool {
 fn command_line(words: impl IntoIterator<Item = String>) -> String {
     let words: Vec<String> = words.into_iter().collect();
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
+}
+
+/// None without a live source, as such a run can be repeated.
+fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
+    let (mut losses, mut remembering, mut listens) = (Vec::new(), Vec::new(), false);
+    for part in &plan.parts {
+        match part {
+            Part::Source(source) if source.source.is_live() => {
+                listens = true;
+                let name = &source.name;
+                losses.extend(match source.source.recovery() {
+                    Recovery::Spools => {
+                        Some(format!("the messages of `{name}` that are under way or sent meanwhile"))
+                    }
+                    Recovery::Rewinds if source.source.store().is_none() => {
+                        Some(format!("how far `{name}` has been read, unless a group keeps that"))
+                    }
+                    Recovery::Rewinds | Recovery::Rereads => Some(format!("how far `{name}` has been read")),
+                    Recovery::Never => None,
+                });
+            }
+            Part::Node(node) if node.keeps_state() => remembering.push(&*node.name),
+            _ => {}
+        }
+    }
+    losses.extend((!remembering.is_empty()).then(|| format!("the state of {}", quoted_list(remembering))));
+    (listens && !losses.is_empty()).then(|| losses.join(", and "))
 }
