@@ -22,7 +22,7 @@ pub enum Place {
         pattern: Option<Glob>,
         /// The part of the setting that has no wildcard, or the folder of the one file.
         folder: PathBuf,
-        index: Index,
+        index: Box<Index>,
     },
 }
 
@@ -35,8 +35,11 @@ pub struct Glob {
 #[derive(Default)]
 pub struct Index {
     resolved_folder: OnceLock<PathBuf>,
-    files: OnceLock<(HashSet<PathBuf>, HashSet<(u64, u64)>)>,
+    files: OnceLock<(HashSet<PathBuf>, HashSet<Identity>)>,
 }
+
+/// A file's device and inode.
+type Identity = (u64, u64);
 
 impl Place {
     /// It may have no file yet: see [`Self::absence`].
@@ -44,7 +47,7 @@ impl Place {
         let path = PathBuf::from(setting);
         let single = |path: PathBuf| {
             let folder = path.parent().unwrap_or(&path).into();
-            Place::Files { paths: vec![path], pattern: None, folder, index: Index::default() }
+            Place::Files { paths: vec![path], pattern: None, folder, index: Box::default() }
         };
         match path.metadata() {
             _ if setting == STANDARD => Ok(Place::Pipe(path)),
@@ -154,7 +157,7 @@ fn matching(path: &Path) -> Result<Place, Problem> {
     }
     paths.sort_by_cached_key(|path| counting_order(path));
     let pattern = Some(Glob { as_written: under(folder), absolute });
-    Ok(Place::Files { paths, pattern, folder: folder.into(), index: Index::default() })
+    Ok(Place::Files { paths, pattern, folder: folder.into(), index: Box::default() })
 }
 
 /// Puts `day-2` before `day-10`.
