@@ -4,6 +4,7 @@
 mod binding;
 mod buckets;
 mod cell;
+mod checksum;
 pub mod local;
 mod offset;
 mod place;

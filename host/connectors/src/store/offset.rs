@@ -1,13 +1,14 @@
 //! Which rows of an ordered store have been given. Bookmarks hold these types as they are.
 //!
 //! Rows are not always stored in the order of their cursor or time, so one value cannot say that. The newest rows are
-//! known one by one, by their fingerprints. Older ones are only counted, in blocks.
+//! known one by one, by their fingerprints. Older ones are counted in blocks, which have checksums.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::cell::digest;
+use super::checksum::Ranges;
 use super::{Cell, Snapshot};
 
 /// A block may grow to so many rows, or to this share of all blocks' rows. So there are never many.
@@ -26,6 +27,8 @@ pub struct Offset {
     pub blocks: Vec<Block>,
     /// Too many rows had no time to remember them.
     pub skips_untimed: bool,
+    /// A digest of the names of the columns that were read.
+    columns: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +44,12 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     pub fn new(group: u64, digest: u64) -> Self {
-        Fingerprint { group, digest: digest as u32, is_gone: false }
+        Fingerprint { group, digest: (digest as u32).max(1), is_gone: false }
+    }
+
+    /// The row was read with other columns, so its digest is unknown.
+    pub fn is_outdated(&self) -> bool {
+        self.digest == 0
     }
 }
 
@@ -55,7 +63,9 @@ pub struct Block {
     pub from: Option<Cell>,
     pub until: Cell,
     pub snapshot: Snapshot,
+    /// As the store counts them.
     pub rows: u64,
+    pub ranges: Ranges,
     pub late: Option<LateRows>,
 }
 
@@ -65,6 +75,8 @@ pub struct LateRows {
     /// What the block will have afterwards.
     pub snapshot: Snapshot,
     pub rows: u64,
+    /// The positions of the ranges whose rows are as they were given, though some were written again. They ascend.
+    pub unchanged: Vec<usize>,
     pub from: Option<Cell>,
     /// The digests of those at `from`.
     pub given: Vec<u64>,
@@ -77,6 +89,8 @@ pub struct Edits {
     pub removed: Vec<Fingerprint>,
     /// Groups that now lie before the floor.
     pub dropped: Vec<u64>,
+    /// So many of the added rows may have been given before.
+    pub repeats: u64,
 }
 
 impl Offset {
@@ -85,6 +99,15 @@ impl Offset {
         let mut offset = Offset { floor: from.clone(), newest: from, ..Offset::default() };
         offset.apply(Edits { added: given.collect(), ..Edits::default() });
         offset
+    }
+
+    /// Before a read of the columns with these names.
+    pub fn use_columns(&mut self, names: &[Cell]) {
+        let columns = digest(names, 0);
+        if self.columns.replace(columns).is_some_and(|before| before != columns) {
+            self.recent.retain(|it| !it.is_gone);
+            self.recent.iter_mut().for_each(|it| it.digest = 0);
+        }
     }
 
     pub fn recent_rows(&self) -> usize {
@@ -96,7 +119,7 @@ impl Offset {
         &rest[..rest.iter().take_while(|it| it.group == group).count()]
     }
 
-    pub fn apply(&mut self, Edits { mut added, mut removed, mut dropped }: Edits) {
+    pub fn apply(&mut self, Edits { mut added, mut removed, mut dropped, .. }: Edits) {
         if !added.is_empty() {
             added.sort_unstable();
             self.recent.append(&mut added);
@@ -124,11 +147,12 @@ impl Offset {
         self.recent.sort();
     }
 
-    /// So many `rows` lie between the floor and `until`.
-    pub fn raise_floor(&mut self, until: Cell, rows: u64, snapshot: Option<&Snapshot>) {
+    /// The `ranges` lie between the floor and `until`.
+    pub fn raise_floor(&mut self, until: Cell, ranges: Ranges, snapshot: Option<&Snapshot>) {
         let from = self.floor.replace(until.clone());
         if let Some(snapshot) = snapshot {
-            self.blocks.push(Block { from, until, snapshot: snapshot.clone(), rows, late: None });
+            let (snapshot, rows) = (snapshot.clone(), ranges.rows());
+            self.blocks.push(Block { from, until, snapshot, rows, ranges, late: None });
             self.merge_blocks();
         }
     }
@@ -143,8 +167,12 @@ impl Offset {
                 && block.rows + later.rows <= most;
             if fits {
                 (block.until, block.rows) = (later.until.clone(), block.rows + later.rows);
+                block.ranges.extend(later.ranges.0.drain(..));
             }
             fits
         });
+        for block in self.blocks.iter_mut().filter(|block| block.late.is_none()) {
+            block.ranges.join_small();
+        }
     }
 }

@@ -195,6 +195,8 @@ impl Reader {
         };
         let (since, mut offset) = (self.since(), self.place.clone().into_offset());
         offset.floor = since.map(Cell::Time).or(offset.floor);
+        let name = |column: &usize| Cell::Text(session.columns()[*column].name.to_string());
+        offset.use_columns(&binding.columns.iter().map(name).collect::<Vec<_>>());
         let (job, output, lookback) = (&*self.job, &mut self.output, self.lookback);
         let outcome = Scan {
             job,

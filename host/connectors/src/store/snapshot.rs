@@ -14,6 +14,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub const EMPTY: Self = Snapshot { next: i64::MIN, open: Vec::new() };
+
     pub fn contains(&self, version: i64) -> bool {
         version < self.next && self.open.binary_search(&version).is_err()
     }

@@ -2,80 +2,70 @@
 
 use crate::store::Row;
 use crate::store::cell::digest;
+use crate::store::checksum::Checksum;
 use crate::store::offset::{Edits, Fingerprint, Offset};
 
-/// An unknown row is new, unless it takes the place of one that is missing: that is an update.
+/// A row is new unless an identical one has been given.
 pub struct Group {
     id: u64,
     /// Sorted, each with whether this read has come to it.
     given: Vec<(Fingerprint, bool)>,
-    /// How many of those were there at the last read, and have not come yet.
-    missing: usize,
-    /// Unknown rows, no more than are missing.
+    /// Rows that were given with other columns. Only their number says whether the group has grown.
+    outdated: Vec<Fingerprint>,
+    /// Unknown rows, no more than are outdated.
     held: Vec<(Fingerprint, Row)>,
-    may_be_updates: bool,
     /// The read gives every row of the group that was given before.
     is_whole: bool,
-    /// How many of its rows have been given, by this read or an earlier one.
-    pub rows: u64,
+    /// Of the rows that have come, and that this read or an earlier one has given.
+    pub checksum: Checksum,
 }
 
 impl Group {
     pub fn open(id: u64, offset: &Offset, is_whole: bool) -> Self {
-        let given: Vec<_> = offset.group(id).iter().map(|it| (*it, false)).collect();
-        let missing = given.iter().filter(|(it, _)| !it.is_gone).count();
-        Group { id, given, missing, held: Vec::new(), may_be_updates: is_whole, is_whole, rows: 0 }
+        let known = offset.group(id).iter().copied();
+        let given = known.clone().filter(|it| !it.is_outdated()).map(|it| (it, false)).collect();
+        let outdated = known.filter(|it| it.is_outdated() && !it.is_gone).collect();
+        Group { id, given, outdated, held: Vec::new(), is_whole, checksum: Checksum::default() }
     }
 
     /// Adds to `new` what has turned out to be new. A row that `must_wait` is left for a later read.
     pub fn take(&mut self, row: Row, must_wait: bool, new: &mut Vec<Row>, edits: &mut Edits) {
-        let print = Fingerprint::new(self.id, digest(&row, 0));
+        let digest = digest(&row, 0);
+        let print = Fingerprint::new(self.id, digest);
         let first =
             self.given.partition_point(|(it, has_come)| (it.digest, !has_come) < (print.digest, true));
         match self.given.get_mut(first).filter(|(it, _)| it.digest == print.digest) {
             Some((known, has_come)) => {
-                (*has_come, self.rows) = (true, self.rows + 1);
+                *has_come = true;
                 if known.is_gone {
                     edits.removed.push(*known);
                     edits.added.push(print);
-                } else {
-                    self.missing -= 1;
                 }
             }
-            None if must_wait => self.is_whole = false,
-            None if self.missing == 0 && self.held.is_empty() => return self.give(print, row, new, edits),
+            None if must_wait && self.outdated.is_empty() => return,
             None => self.held.push((print, row)),
         }
-        self.may_be_updates &= self.held.len() <= self.missing;
-        if !self.may_be_updates {
-            for (print, row) in std::mem::take(&mut self.held) {
-                self.give(print, row, new, edits);
+        self.checksum += Checksum::of(digest);
+        if self.held.len() > self.outdated.len() {
+            edits.repeats += self.outdated.len() as u64;
+            edits.removed.append(&mut self.outdated);
+            for (print, row) in self.held.drain(..) {
+                edits.added.push(print);
+                new.push(row);
             }
         }
     }
 
-    fn give(&mut self, print: Fingerprint, row: Row, new: &mut Vec<Row>, edits: &mut Edits) {
-        self.rows += 1;
-        edits.added.push(print);
-        new.push(row);
-    }
-
-    /// Once all its rows have come. Returns how many have been given.
-    pub fn close(self, edits: &mut Edits) -> u64 {
-        let missing = self.given.iter().filter(|(it, has_come)| !has_come && !it.is_gone).map(|(it, _)| *it);
-        let (mut updated, mut rows) =
-            (self.held.into_iter().map(|(print, _)| print).filter(|_| self.is_whole), self.rows);
-        for old in missing {
-            let successor = match updated.next() {
-                Some(update) => update,
-                None => Fingerprint { is_gone: self.is_whole, ..old },
-            };
-            rows += u64::from(!successor.is_gone);
-            if successor != old {
-                edits.removed.push(old);
-                edits.added.push(successor);
+    /// Once all its rows have come.
+    pub fn close(mut self, edits: &mut Edits) -> Checksum {
+        edits.removed.append(&mut self.outdated);
+        edits.added.extend(self.held.into_iter().map(|(print, _)| print));
+        for (known, has_come) in self.given {
+            if self.is_whole && !has_come && !known.is_gone {
+                edits.removed.push(known);
+                edits.added.push(Fingerprint { is_gone: true, ..known });
             }
         }
-        rows
+        self.checksum
     }
 }

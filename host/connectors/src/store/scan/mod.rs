@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_model::time::wall_clock;
+use contextor_model::wording::counted;
 use tokio::sync::mpsc;
 
 pub use self::horizon::Horizon;
@@ -84,6 +85,9 @@ impl Scan<'_> {
             let (began, given, waited) = (Instant::now(), self.output.rows(), self.output.waited());
             let (mut snapshot, read) = self.sweep().await?;
             self.output.has_succeeded();
+            if read == 0 && self.start_over() {
+                continue;
+            }
             let Some(poll) = self.job.poll else { return Ok(()) };
             // The time that new rows took was not wasted.
             let wasted = 1.0 - (self.output.rows() - given) as f64 / (read + 1) as f64;
@@ -104,6 +108,24 @@ impl Scan<'_> {
                 ends.drain(..ends.len().saturating_sub(POLLS_BACK));
             }
         }
+    }
+
+    /// After a sweep that found no row. Cursors may have begun again, and only blocks would find rows before the floor.
+    fn start_over(&mut self) -> bool {
+        let Offset { floor, newest, blocks, .. } = &mut *self.offset;
+        let has_blocks = blocks.first().is_some_and(|block| block.from.is_none());
+        // The loss of a single cursor is no sign of that.
+        if matches!(self.ordering, Ordering::Time(_)) || has_blocks || floor == newest {
+            return false;
+        }
+        let Some(floor) = floor.take() else { return false };
+        tracing::warn!(
+            "`{}` reads from the start, as all rows from the cursor `{}` on are gone: older rows that remain come again",
+            self.output.name(),
+            floor.shown()
+        );
+        (*newest, *blocks) = (None, Vec::new());
+        true
     }
 
     fn request(&self, from: Option<&Cell>, until: Option<&Cell>, versions: Versions) -> Request {
@@ -207,6 +229,13 @@ impl Scan<'_> {
         };
         // Both run to their ends, so that whatever the offset has passed is also sent.
         let (read, is_whole) = tokio::join!(fetch(&mut **session, request, timing, since, sender), taking);
+        if pass.repeats > 0 {
+            tracing::warn!(
+                "`{}` may have given {} again: its columns have changed, so it cannot tell them from new rows",
+                output.name(),
+                counted(pass.repeats, "row")
+            );
+        }
         read?;
         if is_whole {
             pass.finish(offset);

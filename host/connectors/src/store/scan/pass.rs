@@ -6,6 +6,7 @@ use std::mem::take;
 use super::group::Group;
 use super::horizon::MOST_HELD_ROWS;
 use super::{KEPT_ROWS, Ordering};
+use crate::store::checksum::{Checksum, Ranges};
 use crate::store::offset::{Edits, Offset, group_of};
 use crate::store::{Cell, Row, Snapshot};
 
@@ -30,15 +31,27 @@ pub struct Pass<'a> {
     since: Option<i64>,
     open: Option<(Cell, Group)>,
     untimed: Option<Group>,
-    /// The groups from the floor on, with their numbers of rows.
-    closed: VecDeque<(Cell, u64)>,
+    /// The groups from the floor on, with their checksums.
+    closed: VecDeque<(Cell, Checksum)>,
     closed_rows: u64,
+    /// So many of the new rows may have been given before, with other columns.
+    pub repeats: u64,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(ordering: &'a Ordering, since: Option<i64>, is_whole: bool, sweep: Option<Sweep>) -> Self {
         let closed = VecDeque::new();
-        Pass { ordering, sweep, is_whole, since, open: None, untimed: None, closed, closed_rows: 0 }
+        Pass {
+            ordering,
+            sweep,
+            is_whole,
+            since,
+            open: None,
+            untimed: None,
+            closed,
+            closed_rows: 0,
+            repeats: 0,
+        }
     }
 
     /// Returns the rows that are new.
@@ -76,12 +89,13 @@ impl<'a> Pass<'a> {
             *held += new.len() as u64;
         }
         self.raise_floor(offset, &mut edits);
+        self.repeats += edits.repeats;
         offset.apply(edits);
         new
     }
 
     fn has_too_many_untimed(&self) -> bool {
-        self.untimed.as_ref().is_some_and(|group| group.rows >= KEPT_ROWS)
+        self.untimed.as_ref().is_some_and(|group| group.checksum.rows >= KEPT_ROWS)
     }
 
     fn take_untimed(&mut self, row: Row, offset: &Offset, new: &mut Vec<Row>, edits: &mut Edits) {
@@ -95,10 +109,10 @@ impl<'a> Pass<'a> {
 
     fn close(&mut self, edits: &mut Edits) {
         let Some((order, group)) = self.open.take() else { return };
-        let rows = group.close(edits);
+        let checksum = group.close(edits);
         if self.sweep.is_some() {
-            self.closed_rows += rows;
-            self.closed.push_back((order, rows));
+            self.closed_rows += checksum.rows;
+            self.closed.push_back((order, checksum));
         }
     }
 
@@ -110,18 +124,21 @@ impl<'a> Pass<'a> {
             }
             _ => false,
         };
-        let (kept, mut counted) = (sweep.kept + sweep.held.unwrap_or(0).min(MOST_HELD_ROWS), 0);
-        while let Some((order, rows)) = self
+        let (kept, mut ranges) =
+            (sweep.kept + sweep.held.unwrap_or(0).min(MOST_HELD_ROWS), Ranges::default());
+        while let Some((order, checksum)) = self
             .closed
-            .pop_front_if(|(order, rows)| self.closed_rows - *rows >= kept && !is_in_overlap(order))
+            .pop_front_if(|(order, it)| self.closed_rows - it.rows >= kept && !is_in_overlap(order))
         {
-            self.closed_rows -= rows;
-            counted += if order == Cell::Null { 0 } else { rows };
+            self.closed_rows -= checksum.rows;
+            if sweep.snapshot.is_some() {
+                ranges.push(&order, if order == Cell::Null { Checksum::default() } else { checksum });
+            }
             edits.dropped.push(group_of(&order));
         }
         if !edits.dropped.is_empty() {
             let floor = self.closed.front().map_or(open, |(order, _)| order);
-            offset.raise_floor(floor.clone(), counted, sweep.snapshot.as_ref());
+            offset.raise_floor(floor.clone(), ranges, sweep.snapshot.as_ref());
             // The rows up to the floor may all have had to wait.
             if offset.newest.as_ref().is_some_and(|newest| edits.dropped.contains(&group_of(newest))) {
                 offset.newest = Some(floor.clone());
@@ -133,8 +150,11 @@ impl<'a> Pass<'a> {
     pub fn finish(mut self, offset: &mut Offset) {
         let mut edits = Edits::default();
         self.close(&mut edits);
-        offset.apply(edits);
         offset.skips_untimed |= self.has_too_many_untimed();
+        if let Some(untimed) = self.untimed.take() {
+            untimed.close(&mut edits);
+        }
+        offset.apply(edits);
         if self.sweep.is_some() {
             let orders = take(&mut self.closed).into_iter().map(|(order, _)| order).chain([Cell::Null]);
             let found: HashSet<u64> = orders.map(|order| group_of(&order)).collect();

@@ -1,0 +1,112 @@
+//! Checksums of rows that are too many to know one by one. Bookmarks hold these types as they are.
+
+use std::ops::{Add, AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+use super::Cell;
+use crate::field::time::TimeReader;
+
+/// Neighbours are joined up to so many rows, or to this share of their block's rows.
+const RANGE_ROWS: u64 = 100;
+const RANGE_SHARE: u64 = 100;
+
+/// The same for the same rows in any order.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checksum {
+    pub rows: u64,
+    #[serde(with = "postcard::fixint::le")]
+    sum: u64,
+}
+
+impl Checksum {
+    /// For one row.
+    pub fn of(digest: u64) -> Self {
+        Checksum { rows: 1, sum: digest }
+    }
+}
+
+impl Add for Checksum {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Checksum { rows: self.rows + other.rows, sum: self.sum.wrapping_add(other.sum) }
+    }
+}
+
+impl AddAssign for Checksum {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// The rows of a block from one cursor or time up to the next range's.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Range {
+    from: i64,
+    pub checksum: Checksum,
+}
+
+/// Never empty in a block, and ascending.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ranges(pub Vec<Range>);
+
+/// For cursors whose order only the store knows. A range that begins here is its block's only one.
+const UNRANKED: i64 = i64::MAX;
+
+/// A number that grows with a cursor or time.
+fn rank(order: &Cell) -> i64 {
+    let of_text = |text: &str| {
+        let number = text.parse().ok().or_else(|| Some(text.parse::<f64>().ok()? as i64));
+        number.or_else(|| TimeReader::default().read(text.as_bytes()).ok())
+    };
+    match order {
+        Cell::Null => i64::MIN,
+        Cell::Int(number) | Cell::Time(number) => *number,
+        Cell::Float(number) => *number as i64,
+        Cell::Text(text) => of_text(text).unwrap_or(UNRANKED),
+        Cell::Bool(_) | Cell::Bytes(_) => UNRANKED,
+    }
+}
+
+impl Ranges {
+    /// Which of them has the rows with this cursor or time.
+    pub fn position(&self, order: &Cell) -> usize {
+        let rank = rank(order);
+        self.0.partition_point(|range| range.from <= rank).saturating_sub(1)
+    }
+
+    /// Adds the rows with a later cursor or time.
+    pub fn push(&mut self, order: &Cell, checksum: Checksum) {
+        self.extend([Range { from: rank(order), checksum }]);
+    }
+
+    pub fn extend(&mut self, later: impl IntoIterator<Item = Range>) {
+        for range in later {
+            match self.0.last_mut() {
+                Some(last) if last.from == range.from => last.checksum += range.checksum,
+                Some(last) if last.from > range.from || range.from == UNRANKED => {
+                    let checksum = self.0.drain(..).fold(range.checksum, |sum, it| sum + it.checksum);
+                    self.0.push(Range { from: UNRANKED, checksum });
+                }
+                _ => self.0.push(range),
+            }
+        }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.0.iter().map(|range| range.checksum.rows).sum()
+    }
+
+    /// Keeps them few.
+    pub fn join_small(&mut self) {
+        let most = RANGE_ROWS.max(self.rows() / RANGE_SHARE);
+        self.0.dedup_by(|later, range| {
+            let fits = range.checksum.rows + later.checksum.rows <= most;
+            if fits {
+                range.checksum += later.checksum;
+            }
+            fits
+        });
+    }
+}
