@@ -65,6 +65,7 @@ fn no_path_leads_out_of_the_workspace() {
                 .said("flows/outer.yaml:1")
                 .said("workspace");
         }
+        ada.raw("DELETE /api/files/me/flows/outer.yaml", b"").done();
         for method in ["GET", "PUT", "DELETE"] {
             ada.raw(&format!("{method} /api/files/me/{}", path.replace('/', "%2F")), b"x")
                 .refused(422, "workspace");

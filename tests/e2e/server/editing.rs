@@ -46,6 +46,7 @@ fn a_preview_shows_every_stream_and_writes_no_sink() {
     assert_eq!(preview(&admin, json!({ "yaml": yaml }), "seen.rest").len(), 18);
     assert_eq!((admin.file("out.jsonl"), admin.get("/api/sources")), ("as it was".into(), json!([])));
 
+    admin.contextor("files remove out.jsonl").succeeded();
     admin.submit("a", COUNTING).succeeded();
     send(server.port_of("rows"), 0..3);
     let renamed = COUNTING.replace("rows", "renamed");
