@@ -36,7 +36,7 @@ pub use document::{Document, Finding, Span};
 pub use fence::Fence;
 pub use hosting::{Hosting, name_in};
 pub use planner::unknown_plugin;
-pub use privileges::{HostedText, Privileges};
+pub use privileges::{HostedText, Listener, Privileges};
 pub use schemas::{schema_for_editors, schemas_of_parts};
 pub use secrets::{Secrets, masked};
 pub use test_case::{TestCase, TestRows, TestValue};

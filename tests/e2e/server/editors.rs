@@ -1,5 +1,7 @@
 //! Whoever may edit a shared topology cannot get at its owner's secrets.
 
+use std::net::TcpListener;
+
 use serde_json::json;
 
 use crate::harness::{Server, Service, request};
@@ -118,4 +120,64 @@ fn an_editor_changes_all_but_where_a_secret_goes() {
         eve.define(kind, "ada/named", &definition.replace("int", "float").replace("json", "csv")).succeeded();
     }
     eve.define("destination", "ada/named", "file: more.yaml").exited_with(2).said(ONLY_THE_OWNER);
+}
+
+#[test]
+fn nobody_else_listens_in_place_of_a_source_that_has_a_secret() {
+    let server = Server::start(&[]);
+    let (ada, eve) = (server.user("ada", "editor"), server.user("eve", "editor"));
+    // The test holds the port, so the source keeps trying for it.
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = socket.local_addr().unwrap().port();
+    let source = |http: &str| format!("{{ http: {{ {http} }}, fields: {{ n: int }} }}");
+    let (hook, open) =
+        (source(&format!("listen: {port}, path: '/${{secret.HOOK}}'")), source(&format!("listen: {port}")));
+    let with =
+        |sources: &str| format!("sources: {{ {sources} }}\nsinks: {{ out: {{ from: rows, file: '-' }} }}\n");
+    let owners = with(&format!("rows: {hook}"));
+    ada.api("PUT /api/secrets/HOOK", json!({ "value": SECRET })).done();
+    ada.submit("a", &owners).succeeded();
+    ada.submit("b", &with(&format!("rows: {}", source("listen: 0")))).succeeded();
+    ada.define("source", "hook", &hook).succeeded();
+    for item in ["share a", "share b", "source share hook"] {
+        ada.contextor(&format!("{item} eve --edit")).succeeded();
+    }
+
+    let replaced = [
+        with(&format!("rows: {open}")),
+        with("rows: { simulate: { rate: 1 } }"),
+        // The name would bring the spool with it.
+        with(&format!("kept: {hook}, rows: {}", source("listen: 0"))),
+    ];
+    for yaml in replaced {
+        eve.submit("ada/a", &yaml).exited_with(2).said("only the owner may remove or rename source `rows`");
+        eve.api("POST /api/check", json!({ "yaml": yaml, "topology": "ada/a" })).refused(200, ONLY_THE_OWNER);
+    }
+    eve.define("source", "ada/hook", &open).exited_with(2).said(ONLY_THE_OWNER);
+    let change =
+        |yaml: &str, vars| eve.api("PUT /api/topologies/ada/a", json!({ "yaml": yaml, "vars": vars }));
+    let by_variable = format!("vars: {{ fields: none }}\n{}", owners.replace("{ n: int }", "'${fields}'"));
+    change(&by_variable, json!({ "fields": r#"{ p: { type: text, from: "\x24topic" } }"# }))
+        .refused(422, ONLY_THE_OWNER);
+
+    let only_ada = "only `ada` may listen on that port";
+    for listen in [format!("{port}"), format!("{port}.0"), format!("'localhost:{port}'")] {
+        let yaml = with(&format!("rows: {hook}, more: {}", source(&format!("listen: {listen}"))));
+        change(&yaml, json!({})).refused(422, only_ada);
+    }
+    let by_variable = format!(
+        "vars: {{ http: none }}\n{}",
+        with(&format!("rows: {hook}, more: {{ http: '${{http}}', fields: {{ n: int }} }}"))
+    );
+    change(&by_variable, json!({ "http": format!("{{ listen: {port} }}") })).refused(422, only_ada);
+    eve.submit("ada/a", &owners.replace("n: int", "n: float")).succeeded();
+
+    eve.confirming("kill ada/a").succeeded();
+    let listening = with(&format!("rows: {open}"));
+    eve.submit("ada/b", &listening).exited_with(2).said(only_ada);
+    eve.submit("own", &listening).exited_with(2).said(only_ada);
+    eve.define("source", "own", &open).exited_with(2).said(only_ada);
+    eve.api("POST /api/preview", json!({ "yaml": listening })).refused(422, only_ada);
+    eve.api("POST /api/sources/test", json!({ "yaml": open })).refused(422, only_ada);
+    ada.submit("a", &listening).succeeded();
 }

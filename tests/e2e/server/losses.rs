@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::{COUNTING, numbers, rows, send};
-use crate::harness::{Client, Server, column};
+use crate::harness::{Client, Server, column, wait_until};
 
 const COPYING: &str =
     "{ sources: { rows: { file: in.jsonl } }, sinks: { out: { from: rows, file: out.jsonl } } }";
@@ -113,6 +113,93 @@ fn the_files_of_a_sink_that_rotates_are_overwritten_or_expire_only_once_that_is_
         .exited_with(1)
         .said("another topology, `b`");
     asks(&admin, "files remove log/2020.jsonl", &["use:b:log/2020.jsonl"]);
+}
+
+#[test]
+fn a_live_sink_takes_a_file_that_another_topology_uses_only_once_that_is_confirmed() {
+    let server = Server::start(&[]);
+    let (admin, folder) = (server.admin(), &server.folder);
+    let writing = |file: &str| COUNTING.replace("out.jsonl", file);
+    admin.upload("names.csv", "id,name\nk0,first\n");
+    admin.upload("counts.csv", "id,n,count\nk0,0,1\n");
+    admin.upload("log.jsonl", rows(0..1));
+    let using = "
+sources:
+  posts: { http: { listen: 0 }, fields: { id: text } }
+  log: { file: log.jsonl, follow: true, fields: { id: text, n: int } }
+nodes:
+  named: { from: posts, use: lookup, with: { file: names.csv, on: id } }
+  counted: { from: named, use: lookup, with: { file: counts.csv, on: id } }
+sinks:
+  out: { from: counted, file: '-' }
+  copy: { from: log, file: live.jsonl }
+";
+    admin.submit("u", using).succeeded();
+
+    // A new topology has nothing to reset.
+    let refusal = admin.submit("x --confirm use:u:names.csv", &writing("names.csv")).exited_with(1);
+    assert!(!refusal.said("other columns").said("`contextor files remove`").stderr.contains("--reset"));
+    folder.write("topology.yaml", writing("counts.csv"));
+    asks(&admin, "submit topology.yaml --name x", &["use:u:counts.csv"]);
+    admin.submit("x", &format!("{} # again", writing("counts.csv"))).succeeded();
+    folder.write("topology.yaml", writing("names.csv"));
+    asks(&admin, "submit topology.yaml --name x --reset out", &["use:u:names.csv"]);
+    assert_eq!(admin.file("names~1.csv"), "id,name\nk0,first\n");
+
+    // A file that is followed may be added to, and is not renamed unasked.
+    admin.submit("x", &writing("log.jsonl")).succeeded();
+    asks(&admin, "resume x --reset out", &["use:u:log.jsonl"]);
+}
+
+#[test]
+fn a_sqlite_database_keeps_its_side_files_and_is_not_taken_from_its_sink() {
+    let server = Server::start(&[]);
+    let (admin, folder) = (server.admin(), &server.folder);
+    let table = |file: &str| format!("sql: {{ url: 'sqlite:./{file}', table: t }}");
+    admin.define("destination", "store", &table("named.db")).succeeded();
+    let writing = COUNTING.replace("file: out.jsonl", &table("own.db"));
+    admin.submit("w", &format!("{writing}  more: {{ from: seen, destination: store }}")).succeeded();
+    send(server.port_of("rows"), 0..3);
+    wait_until("the rows are written", || admin.part("w", "out")["rows_out"] == 3);
+    for database in ["own.db", "named.db"] {
+        for file in ["", "-wal", "-shm", "-journal"].map(|ending| format!("{database}{ending}")) {
+            for method in ["PUT", "DELETE"] {
+                let line = format!("{method} /api/files/me/{file}?confirm=use:w:{file}&confirm=file:{file}");
+                admin.raw(&line, b"").refused(409, "topology `w` writes that file");
+            }
+        }
+    }
+    admin
+        .submit("x", &COUNTING.replace("out.jsonl", "own.db, format: json"))
+        .exited_with(1)
+        .said("another topology, `w`");
+
+    let reading = format!(
+        "{{ sources: {{ t: {{ {} }} }}, sinks: {{ out: {{ from: t, file: '-' }} }} }}",
+        table("own.db")
+    );
+    admin.submit("r --paused", &reading).succeeded();
+    admin.confirming("delete w").succeeded();
+    folder.write("empty", "");
+    asks(&admin, "files put empty own.db-journal", &["use:r:own.db-journal"]);
+    asks(&admin, "files remove own.db-journal", &["use:r:own.db-journal"]);
+    asks(&admin, "files remove own.db", &["use:r:own.db"]);
+    admin.contextor("files remove named.db").succeeded();
+}
+
+#[test]
+fn a_demotion_stops_a_topology_only_once_that_is_confirmed() {
+    let server = Server::start(&[]);
+    let (admin, bob) = (server.admin(), server.user("bob", "admin"));
+    admin.define("source", "feed", "{ http: { listen: 0 }, fields: { id: text, n: int } }").succeeded();
+    let reading = "{ sources: { rows: { source: admin/feed } }, sinks: { out: { from: rows, file: '-' } } }";
+    bob.submit("a", reading).succeeded();
+    let role = || bob.get("/api/session")["user"]["role"].take();
+    admin.contextor("user set bob --role editor").exited_with(1).said("it uses source `feed`");
+    assert_eq!(role(), "admin");
+    asks(&admin, "user set bob --role editor", &["use:bob/a:feed"]);
+    assert_eq!(role(), "editor");
+    assert_ne!(bob.status("a")["state"], "running");
 }
 
 #[test]

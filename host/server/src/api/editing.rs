@@ -110,7 +110,10 @@ async fn preview(
     Json(draft): Json<wire::Draft>,
 ) -> Outcome<Json<wire::Preview>> {
     let (planner, running) = app.planner_for(&caller, &draft).await?;
-    app.host.preview(planner, &Text { yaml: draft.yaml, vars: draft.vars }, running).await.map(Json)
+    let text = Text { yaml: draft.yaml, vars: draft.vars };
+    let changed = running.as_ref().map(|topology| app.store.item(topology.id)).transpose()?;
+    app.host.check_ports(&caller.user, Kind::Topology, changed.as_ref(), &text).await?;
+    app.host.preview(planner, &text, running).await.map(Json)
 }
 
 async fn sweep(

@@ -113,7 +113,9 @@ async fn try_text(
     kind: Kind,
     Json(test): Json<wire::ConnectionTest>,
 ) -> Outcome<Json<wire::Sample>> {
-    sample::of_text(&app.host, &app.host.owner(&caller.user.name)?, kind, test.yaml, &test.sample_size)
+    let text = Text { yaml: test.yaml, ..Text::default() };
+    app.host.check_ports(&caller.user, kind, None, &text).await?;
+    sample::of_text(&app.host, &app.host.owner(&caller.user.name)?, kind, text.yaml, &test.sample_size)
         .await
         .map(Json)
 }

@@ -16,13 +16,21 @@ pub struct EditorRights {
     privileges: Privileges,
 }
 
-fn hosted<'a>(item: &'a Item, text: &'a Text) -> HostedText<'a> {
-    let direction = match item.kind {
+pub(super) fn hosted<'a>(kind: Kind, name: &'a str, text: &'a Text) -> HostedText<'a> {
+    let direction = match kind {
         Kind::Topology => None,
         Kind::Source => Some(Direction::Source),
         Kind::Destination => Some(Direction::Destination),
     };
-    HostedText { direction, name: &item.name, yaml: &text.yaml, vars: &text.vars }
+    HostedText { direction, name, yaml: &text.yaml, vars: &text.vars }
+}
+
+/// What a text is planned for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Revision,
+    /// A preview or a sweep, beside which the stored revision stays as it is.
+    Trial,
 }
 
 /// A reject names the topic or the path that its message came by, and that may be a secret.
@@ -36,9 +44,14 @@ pub fn hide_origins(stream: &str, mut tapped: wire::Tapped, secrets: &Secrets) -
 
 impl EditorRights {
     /// It may block.
-    pub(super) fn check(&self, host: &Host, text: &Text) -> Outcome {
+    pub(super) fn check(&self, host: &Host, text: &Text, purpose: Purpose) -> Outcome {
         let EditorRights { owner, item, privileges } = self;
-        let admitted = privileges.admit(hosted(item, text), &owner.hosting(&host.store)?);
+        let (text, hosting) = (hosted(item.kind, &item.name, text), owner.hosting(&host.store)?);
+        let mut admitted = privileges.admit(text, &hosting);
+        if admitted.is_ok() && purpose == Purpose::Revision {
+            let (_, present) = host.store.text(item.id, item.revision)?;
+            admitted = Privileges::keep_sources(hosted(item.kind, &item.name, &present), text, &hosting);
+        }
         admitted.map_err(|it| Refusal::of_problems(problems_of(&it, owner.workspace.root(), &item.name)))
     }
 }
@@ -62,9 +75,11 @@ impl Host {
 
     /// For every new revision of an item that exists.
     pub async fn check_edit(self: &Arc<Self>, user: &User, item: &Item, text: &Text) -> Outcome {
-        let Some(rights) = self.editor_rights(user, item).await? else { return Ok(()) };
-        let (host, text) = (self.clone(), text.clone());
-        blocking(move || rights.check(&host, &text)).await
+        if let Some(rights) = self.editor_rights(user, item).await? {
+            let (host, text) = (self.clone(), text.clone());
+            blocking(move || rights.check(&host, &text, Purpose::Revision)).await?;
+        }
+        self.check_ports(user, item.kind, Some(item), text).await
     }
 
     /// One that has not ended, and has the secret in its text or in a file that it includes. It may block.
@@ -83,7 +98,7 @@ impl Host {
         let (hosting, mut privileges) =
             (self.owner(&item.owner)?.hosting(&self.store)?, Privileges::default());
         for number in revisions {
-            privileges.add(hosted(item, &self.store.text(item.id, number)?.1), &hosting);
+            privileges.add(hosted(item.kind, &item.name, &self.store.text(item.id, number)?.1), &hosting);
         }
         Ok(privileges)
     }

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod asking;
+mod databases;
 mod definition;
 mod disk;
 mod editors;
@@ -11,6 +12,7 @@ mod owner;
 mod planning;
 mod plugins;
 mod pool;
+mod ports;
 mod preview;
 mod publishing;
 pub mod sample;
@@ -166,10 +168,11 @@ impl Host {
         locked(&self.named).get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
-    /// The topology that writes this file, if any does.
+    /// The topology that writes this file, if any does. Of several that write a database, it is the first.
     pub fn writer_of(&self, file: &std::path::Path) -> Option<Arc<Topology>> {
-        let id = locked(&self.written).get(file)?.0;
-        self.topology(id).ok()
+        let id = locked(&self.written).get(file).map(|(id, _)| *id);
+        let of_database = || self.topologies().into_iter().find(|it| it.databases().written.contains(file));
+        id.and_then(|id| self.topology(id).ok()).or_else(of_database)
     }
 
     fn add_item(
@@ -197,6 +200,7 @@ impl Host {
         is_local: bool,
         confirmed: Confirmed,
     ) -> Outcome<Done> {
+        self.check_ports(user, Kind::Topology, None, &first.text).await?;
         let tuning = Tuning { is_pooled: self.pool.is_some() && !is_local, ..Tuning::default() };
         let topology =
             self.admit_topology(self.add_item(Kind::Topology, user, name, (wanted, tuning), first)?)?;

@@ -68,6 +68,7 @@ impl Host {
         wanted: Wanted,
     ) -> Outcome<Arc<Named>> {
         names::check(&kind.to_string(), name)?;
+        self.check_ports(user, kind, None, &first.text).await?;
         let defined = self.define(&self.owner(&user.name)?, kind, name, &first.text.yaml).await?;
         let named =
             self.admit_named(&self.add_item(kind, user, name, (wanted, Default::default()), first)?)?;

@@ -12,7 +12,8 @@ use contextor_model::wording::excerpt;
 use contextor_topology::{Checked, Draft, Secrets, Toolbox};
 use serde_json::Value;
 
-use super::editors::EditorRights;
+use super::databases::Databases;
+use super::editors::{EditorRights, Purpose};
 use super::plugins::Lookup;
 use super::{Host, Named, Owner};
 use crate::ends::{self, Desk};
@@ -33,6 +34,7 @@ pub struct Planner {
     lookup: Lookup,
     /// Unless the texts are the owner's own, or stored already.
     editor: Option<Arc<EditorRights>>,
+    purpose: Purpose,
 }
 
 pub struct Planned {
@@ -49,6 +51,7 @@ pub struct Planned {
     pub plugin_files: Vec<PathBuf>,
     /// Those, what it includes, and the files that its nodes and connectors name.
     pub files: BTreeSet<PathBuf>,
+    pub databases: Databases,
 }
 
 impl Planned {
@@ -77,6 +80,7 @@ impl Planner {
             connectors,
             lookup: Lookup::Usual(None),
             editor: None,
+            purpose: Purpose::Revision,
         }
     }
 
@@ -92,6 +96,7 @@ impl Planner {
     pub(super) fn for_preview(self) -> Self {
         Planner {
             connectors: self.connectors.iter().cloned().map(contextor_connectors::Anonymous::wrap).collect(),
+            purpose: Purpose::Trial,
             ..self
         }
     }
@@ -137,7 +142,7 @@ impl Planner {
 
     fn draft_here(&self, text: &Text) -> Outcome<Draft> {
         let Planner { host, owner, name, editor, .. } = self;
-        editor.iter().try_for_each(|rights| rights.check(host, text))?;
+        editor.iter().try_for_each(|rights| rights.check(host, text, self.purpose))?;
         Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?)
             .map_err(|finding| Refusal::of_problems(problems_of(&[*finding], owner.workspace.root(), name)))
     }
@@ -173,6 +178,7 @@ impl Planner {
         let plugin_files: Vec<PathBuf> = used.map(|(file, _)| file).collect();
         files.extend(plugin_files.iter().cloned().chain(files_named_by(&plan, &named)));
         Ok(Planned {
+            databases: Databases::of(&plan, &named),
             plan: Arc::new(plan),
             warnings,
             secrets,

@@ -113,6 +113,7 @@ impl Host {
         let variations = vary.iter().map(|it| Variation::new(&it.name, &it.values)).collect::<Result<_, _>>();
         let grid = Grid::new(variations.map_err(Refusal::invalid)?, MOST_SETTINGS).map_err(refusal_for)?;
         let text = Text { yaml: draft.yaml, vars: draft.vars };
+        let planner = planner.for_preview();
         let first = planner.draft(&with_setting(&text, &grid.settings().next().unwrap_or_default())).await?;
         grid.names().try_for_each(|name| first.require_variable(name)).map_err(refusal_for)?;
 
@@ -121,8 +122,7 @@ impl Host {
         let labels = labels.map(|_| Labels { file: file.path().into(), entry: labels_for });
         let sweep = Sweep { grid, signals: SignalRule { stream: signals, field, quiet }, labels, rank };
         let (recent, secrets) = Default::default();
-        let workbench =
-            Shared(Arc::new(Hosted { planner: planner.for_preview(), text, running, recent, secrets }));
+        let workbench = Shared(Arc::new(Hosted { planner, text, running, recent, secrets }));
         let options = Options { swaps: false, ..self.config.options };
         let swept = tokio::time::timeout(LONGEST, sweep.run(&workbench, options, AT_ONCE, &self.pools)).await;
 

@@ -4,6 +4,8 @@
 //! sent. An editor could also reach a secret through the owner's files, by reading a key or by writing what a
 //! topology includes. So the files that an editor newly names must be files of rows, or for an include, of YAML.
 
+mod sources;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
@@ -11,6 +13,8 @@ use std::sync::LazyLock;
 
 use contextor_model::Problem;
 
+pub use self::sources::Listener;
+use self::sources::SourceConnector;
 use crate::document::{Finding, Findings, Span};
 use crate::filler::Filler;
 use crate::hosting::{ABOUT_ROWS, refuse_in_end};
@@ -51,6 +55,7 @@ struct Privilege {
 /// A text as it reads with stand-ins for the secrets, so that no message can tell anything about their values.
 struct Reading {
     privileges: Vec<Privilege>,
+    sources: Vec<SourceConnector>,
     findings: Findings,
     secrets: Secrets,
 }
@@ -76,10 +81,11 @@ impl Privileges {
 
     /// Refuses a text that needs more than these. It must pass before it is read with the secrets' values.
     pub fn admit(&self, text: HostedText, hosting: &Hosting) -> Result<(), Vec<Finding>> {
-        let Reading { privileges, mut findings, secrets } =
+        let Reading { privileges, mut findings, secrets, .. } =
             Reading::of(text, hosting).map_err(|it| vec![*it])?;
+        let mut known = self.0.clone();
         for Privilege { span, problem, .. } in
-            privileges.into_iter().filter(|it| !self.0.contains(&it.identity))
+            privileges.into_iter().filter(|it| known.insert(it.identity.clone()))
         {
             match span {
                 Some(span) => findings.add(&span, problem),
@@ -88,28 +94,51 @@ impl Privileges {
         }
         if findings.errors() == 0 { Ok(()) } else { Err(findings.finish(&secrets)) }
     }
+
+    /// Refuses a text in which a source of `present` that has a secret is gone, or has another connector.
+    pub fn keep_sources(
+        present: HostedText,
+        text: HostedText,
+        hosting: &Hosting,
+    ) -> Result<(), Vec<Finding>> {
+        let before = Reading::of(present, hosting).map(|it| it.sources).unwrap_or_default();
+        let Reading { sources, mut findings, secrets, .. } =
+            Reading::of(text, hosting).map_err(|it| vec![*it])?;
+        let objection =
+            before.iter().filter(|it| it.has_secret).find_map(|it| it.objection_to(&sources, &before));
+        let Some(problem) = objection else { return Ok(()) };
+        findings.add_for_file(problem);
+        Err(findings.finish(&secrets))
+    }
 }
 
 impl Reading {
     fn of(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
         let secrets = hosting.secrets.keys().map(|name| (name.clone(), stand_in(name))).collect();
-        let hosting = Hosting { fence: hosting.fence.clone(), secrets };
+        Reading::with_values(text, &Hosting { fence: hosting.fence.clone(), secrets })
+    }
+
+    fn with_values(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
         match text.direction {
-            Some(direction) => Reading::of_definition(direction, text, &hosting),
-            None => Reading::of_topology(text, &hosting),
+            Some(direction) => Reading::of_definition(direction, text, hosting),
+            None => Reading::of_topology(text, hosting),
         }
     }
 
     fn of_topology(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
         let Draft { root, findings, composed, .. } = Draft::hosted(text.name, text.yaml, text.vars, hosting)?;
-        let mut privileges = Vec::new();
-        let parts = root.entries().iter().flat_map(|section| section.value.entries());
+        let (mut privileges, mut sources) = (Vec::new(), Vec::new());
+        // Only a setting's schema tells whether a variable such as `{id}` is a text or a map, so both are judged.
+        let roots = [spelled_out(root.clone()), root];
+        let sections = || roots.iter().flat_map(Node::entries);
+        let parts = sections().flat_map(|section| section.value.entries());
         let inputs: String = parts.flat_map(|part| under(&part.value, "from")).map(spelling).collect();
         // A variable can give a key a second time.
-        for section in root.entries() {
+        for section in sections() {
             for Entry { key: name, value: part, .. } in section.value.entries() {
                 match &*section.key {
                     "sources" => {
+                        sources.push(SourceConnector::of(name, part));
                         let are_rejects_read =
                             inputs.contains(&format!("{name}.rejects").escape_debug().to_string());
                         add_of_end(Direction::Source, part, are_rejects_read, &mut privileges)
@@ -125,7 +154,7 @@ impl Reading {
         let included = composed.files.iter().map(|it| it.strip_prefix(hosting.fence.root()).unwrap_or(it));
         privileges
             .extend(included.filter_map(|it| of_file(&it.to_string_lossy(), None, "include", &INCLUDED)));
-        Ok(Reading { privileges, findings, secrets: composed.secrets })
+        Ok(Reading { privileges, sources, findings, secrets: composed.secrets })
     }
 
     fn of_definition(
@@ -141,8 +170,28 @@ impl Reading {
             (filler.secrets(&Node { span: 0..0, content: Content::Broken }), Vec::new());
         refuse_in_end(&root, &mut findings);
         add_of_end(direction, &root, false, &mut privileges);
-        Ok(Reading { privileges, findings, secrets })
+        let sources =
+            Vec::from_iter(matches!(direction, Direction::Source).then(|| SourceConnector::of("", &root)));
+        Ok(Reading { privileges, sources, findings, secrets })
     }
+}
+
+/// With the lists and maps that variables spell, as in `--set 'fields={ n: int }'`.
+fn spelled_out(mut node: Node) -> Node {
+    let spell_out = |inner: &mut Node| *inner = spelled_out(inner.clone());
+    match &mut node.content {
+        Content::Scalar(it)
+            if (it.may_be_inline || it.from_command_line)
+                && !it.has_secret
+                && it.text.starts_with(['[', '{']) =>
+        {
+            return yaml::parse_inline(&it.text, &node.span).unwrap_or(node);
+        }
+        Content::List(items) => items.iter_mut().for_each(spell_out),
+        Content::Map(entries) => entries.iter_mut().map(|entry| &mut entry.value).for_each(spell_out),
+        Content::Scalar(_) | Content::Broken => {}
+    }
+    node
 }
 
 fn under<'a>(node: &'a Node, key: &'a str) -> impl Iterator<Item = &'a Node> {
@@ -174,6 +223,14 @@ fn spelling_of_map(mut entries: Vec<&Entry>) -> String {
     format!("{{{}}}", entries.join(","))
 }
 
+/// Those of a source's or a sink's connector.
+fn settings_of(end: &Node) -> Vec<&Entry> {
+    let is_of_connector = |it: &&Entry| {
+        !it.value.entries().is_empty() && it.key != "history" && !ABOUT_ROWS.contains(&&*it.key)
+    };
+    end.entries().iter().filter(is_of_connector).collect()
+}
+
 /// `are_rejects_read` is for a source.
 fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileges: &mut Vec<Privilege>) {
     under(end, "history").for_each(|history| add_of_end(direction, history, are_rejects_read, privileges));
@@ -182,10 +239,7 @@ fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileg
         Direction::Destination => of_files(end, "write", &ROWS_WRITTEN),
     });
 
-    let is_of_connector = |it: &&Entry| {
-        !it.value.entries().is_empty() && it.key != "history" && !ABOUT_ROWS.contains(&&*it.key)
-    };
-    let settings: Vec<&Entry> = end.entries().iter().filter(is_of_connector).collect();
+    let settings = settings_of(end);
     let Some(Entry { key, key_span, value }) = settings.iter().copied().find(|it| has_secret(&it.value))
     else {
         return;

@@ -22,6 +22,9 @@ const MOST_NAMED: usize = 10;
 #[derive(Clone, Copy)]
 pub enum Erasure {
     Overwrites,
+    AddsTo,
+    /// After a reset, it renames its file and begins a new one.
+    MovesAside,
     /// By its `keep`.
     DeletesAfter(Duration),
 }
@@ -48,7 +51,11 @@ impl Host {
     /// For an upload. A file that gets the same content again, or more after it, loses nothing.
     pub fn losses_of_replacing(&self, owner: &Owner, file: &Path, content: impl Read) -> Vec<Loss> {
         let is_kept = || begins_with(content, file).unwrap_or(false);
-        let Some(bytes) = size_of(file).filter(|_| !is_kept()) else { return Vec::new() };
+        let Some(bytes) = size_of(file).filter(|_| !is_kept()) else {
+            // SQLite would take even a new one for part of the database.
+            let is_side_file = self.topologies().iter().any(|it| it.databases().has_side_file(file));
+            return if is_side_file { self.losses_of_users(owner, file, "replaced") } else { Vec::new() };
+        };
         let path = self.shown_path(file);
         let message = format!("`{path}`, which holds {}, would be replaced", counted(bytes, "byte"));
         let own = Loss { kind: "file", topology: None, subject: Some(path), message };
@@ -71,24 +78,31 @@ impl Host {
             [only] => format!("`{}`, which holds {bytes}", self.shown_path(only)),
             _ => format!("the {} of `{path}`, which hold {bytes}", counted(files.len() as u64, "file")),
         };
-        let (kind, subject, message, fate) = match erasure {
+        let loss = |kind, subject, message| {
+            Some(Loss { kind, topology: Some(writer.clone()), subject: Some(subject), message })
+        };
+        let (own, fate) = match erasure {
             Erasure::Overwrites => {
-                ("file", path, format!("sink `{name}` would overwrite {what}"), "overwritten")
+                (loss("file", path, format!("sink `{name}` would overwrite {what}")), "be overwritten".into())
             }
+            Erasure::AddsTo => (None, format!("get the rows of sink `{name}`")),
+            Erasure::MovesAside => (None, format!("be renamed, and begun anew by sink `{name}`")),
             Erasure::DeletesAfter(age) => {
                 let age = format_duration(age.as_nanos() as i64);
                 let message = format!("sink `{name}` would delete {what}, {age} after the last write");
-                ("keep", format!("{age}:{path}"), message, "deleted")
+                (loss("keep", format!("{age}:{path}"), message), "be deleted".into())
             }
         };
-        let own = Loss { kind, topology: Some(writer.clone()), subject: Some(subject), message };
         let others = self.topologies().into_iter().filter(|it| it.id != writer.id && !it.has_ended());
         let of_users = others.filter_map(|topology| {
-            let used = files.iter().find(|file| topology.uses_file(file))?;
-            let message = format!("it uses `{}`, which would be {fate}", self.shown_path(used));
+            let used = files.iter().find(|file| match erasure {
+                Erasure::AddsTo => topology.needs_unchanged(file),
+                _ => topology.uses_file(file),
+            })?;
+            let message = format!("it uses `{}`, which would {fate}", self.shown_path(used));
             Some(Loss::of_use(topology, self.shown_path(&written), message))
         });
-        [own].into_iter().chain(of_users).collect()
+        own.into_iter().chain(of_users).collect()
     }
 
     pub fn losses_of_removing(&self, owner: &Owner, file: &Path) -> Vec<Loss> {

@@ -43,6 +43,15 @@ impl Supervisor {
                 }
                 losses.extend(of_files);
             }
+            if new.is_continuous() {
+                let is_own = before.is_some() && (has_state || self.planned.is_some());
+                let is_reset = resets.contains(name) || !is_own && was_reset(name);
+                if is_reset && sink.bookmark_after_reset().is_some() {
+                    losses.extend(self.losses_of_sink(name, sink, Erasure::MovesAside).await?);
+                } else if !is_own {
+                    losses.extend(self.losses_of_sink(name, sink, Erasure::AddsTo).await?);
+                }
+            }
             let kept_for = before.and_then(|before| before.keeps_for()).unwrap_or(Duration::MAX);
             if let Some(age) = sink.keeps_for().filter(|age| *age < kept_for) {
                 losses.extend(self.losses_of_sink(name, sink, Erasure::DeletesAfter(age)).await?);

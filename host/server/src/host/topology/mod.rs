@@ -23,6 +23,7 @@ use tracing::Instrument;
 pub use self::orders::{Done, Order};
 use self::pooled::Delegate;
 use self::supervisor::Supervisor;
+use super::databases::Databases;
 use super::planning::has_plugin;
 use super::{Confirmed, Host, Named, Owner};
 use crate::ends::Desk;
@@ -65,6 +66,7 @@ struct View {
     uses: Vec<i64>,
     /// As [`super::planning::Planned::files`].
     files: BTreeSet<PathBuf>,
+    databases: Databases,
     /// By [`supply::key_of`] their sources.
     subscriptions: BTreeMap<String, Subscription>,
 }
@@ -94,6 +96,7 @@ impl Topology {
             member: None,
             uses,
             files: BTreeSet::new(),
+            databases: Databases::default(),
             subscriptions,
         };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
@@ -182,13 +185,28 @@ impl Topology {
     }
 
     pub(super) fn uses_file(&self, file: &Path) -> bool {
-        let reads = |source: &SourcePlan| {
-            source.source.reads(file) || source.history.iter().any(|history| history.source.reads(file))
-        };
-        let plan = self.plan();
-        plan.sources().any(|(_, source)| reads(source))
-            || plan.sinks().any(|(_, sink)| sink.sink.may_write(file))
+        self.has_source_for(file)
+            || self.plan().sinks().any(|(_, sink)| sink.sink.may_write(file))
             || self.view().files.contains(file)
+            || self.view().databases.contains(file)
+    }
+
+    /// It uses the file as something else than a stream of rows, to which more may be added.
+    pub(super) fn needs_unchanged(&self, file: &Path) -> bool {
+        let is_of_node = |part: &Part| matches!(part, Part::Node(node) if node.setup.files.iter().any(|(_, it)| it == file));
+        self.plan().parts.iter().any(is_of_node)
+            || self.view().databases.contains(file)
+            || self.uses_file(file) && !self.has_source_for(file)
+    }
+
+    fn has_source_for(&self, file: &Path) -> bool {
+        self.plan().sources().any(|(_, source)| {
+            source.source.reads(file) || source.history.iter().any(|history| history.source.reads(file))
+        })
+    }
+
+    pub(super) fn databases(&self) -> Databases {
+        self.view().databases.clone()
     }
 
     /// All that it may connect to or listen on.

@@ -150,7 +150,13 @@ impl Supervisor {
         if begun.is_err() {
             self.delete().await?;
         }
-        begun
+        // A new topology has nothing to reset. What stands in its way is a file that was there before.
+        begun.map_err(|refusal| match refusal.body.resets.is_empty() {
+            true => refusal,
+            false => refusal
+                .unless_reset(Vec::new())
+                .help("Give the sink another file, or remove that one first with `contextor files remove`."),
+        })
     }
 
     /// Does what is stored, for one that is not running.

@@ -2,7 +2,7 @@
 //! sources that it publishes, and the files that it writes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
@@ -94,6 +94,7 @@ impl Supply {
             self.topology.view().subscriptions.insert(key_of(source), subscription);
         }
         self.topology.view().files.extend(planned.files.iter().cloned());
+        self.topology.view().databases.extend(&planned.databases);
         self.topology.view().uses.extend(planned.named.values().map(|named| named.id));
         Ok(())
     }
@@ -154,6 +155,7 @@ impl Supply {
         }
         self.topology.view().uses = uses;
         self.topology.view().files = planned.map(|planned| planned.files.clone()).unwrap_or_default();
+        self.topology.view().databases = planned.map(|planned| planned.databases.clone()).unwrap_or_default();
 
         let places: Vec<_> =
             named.iter().map(|(part, named)| (named.id, self.topology.reader_for(part))).collect();
@@ -239,7 +241,25 @@ impl Supply {
     }
 
     pub fn check_files_are_free(&self, plan: &Plan) -> Outcome {
-        self.lock_writers(&files_of(plan)).map(drop)
+        let files = files_of(plan);
+        for other in self.host.topologies().iter().filter(|it| it.id != self.topology.id) {
+            let written = other.databases().written;
+            if let Some(file) = written.iter().find(|file| files.values().any(|sink| sink.may_write(file))) {
+                return Err(self.written_by(other, file));
+            }
+        }
+        self.lock_writers(&files).map(drop)
+    }
+
+    fn written_by(&self, other: &Topology, file: &Path) -> Refusal {
+        let whose = if other.owner.id == self.topology.owner.id {
+            format!("`{}`", other.name)
+        } else {
+            format!("one of {}'s", other.owner.name)
+        };
+        Refusal::conflict(format_args!("another topology, {whose}, writes {}", file.display())).help(
+            "A file has one writer. To join streams, `publish` them, and write the file from that source.",
+        )
     }
 
     fn claim_files(&self, plan: &Plan) -> Outcome {
@@ -258,14 +278,7 @@ impl Supply {
             });
         if let Some((file, other)) = overlap.map(|(file, (id, _))| (file.clone(), *id)) {
             drop(written);
-            let other = self.host.topology(other)?;
-            let whose = if other.owner.id == self.topology.owner.id {
-                format!("`{}`", other.name)
-            } else {
-                format!("one of {}'s", other.owner.name)
-            };
-            return Err(Refusal::conflict(format_args!("another topology, {whose}, writes {}", file.display()))
-                .help("A file has one writer. To join streams, `publish` them, and write the file from that source."));
+            return Err(self.written_by(&*self.host.topology(other)?, &file));
         }
         Ok(written)
     }

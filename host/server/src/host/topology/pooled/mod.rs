@@ -115,13 +115,13 @@ impl Delegate {
         }
         // It still uses what its plan names.
         if wanted == Wanted::Paused
-            && let Ok(Planned { plan, files, .. }) = self.plan_as_posted(&entry).await
+            && let Ok(Planned { plan, files, databases, .. }) = self.plan_as_posted(&entry).await
         {
             let mut view = self.topology.view();
             if !plan.parts.iter().map(Part::name).eq(view.plan.parts.iter().map(Part::name)) {
                 view.meters.clear();
             }
-            (view.plan, view.files) = (plan, files);
+            (view.plan, view.files, view.databases) = (plan, files, databases);
         }
         self.standing.forgive();
         self.standing.show_rest(wanted);
@@ -189,14 +189,15 @@ impl Delegate {
     }
 
     async fn start(&mut self, entry: Entry) -> Outcome {
-        let Planned { plan, files, .. } = self.plan_as_posted(&entry).await?;
+        let Planned { plan, files, databases, .. } = self.plan_as_posted(&entry).await?;
         let member = self.prepare(self.layout(&plan, &entry)?, &entry).await?;
         self.planner.check_spills(&plan, |place| member.copies_of(place))?;
         let memory = self.planner.reserve_for(&plan, |place| member.copies_of(place))?;
         let (working, span) = (member.clone(), tracing::Span::current());
         let work = tokio::task::spawn_blocking(move || span.in_scope(|| working.take_part()));
         let mut view = self.topology.view();
-        (view.plan, view.files, view.member, view.outdated) = (plan, files, Some(member.clone()), None);
+        (view.plan, view.files, view.databases) = (plan, files, databases);
+        (view.member, view.outdated) = (Some(member.clone()), None);
         drop(view);
         self.running = Some(Running { entry, member, work, since: Instant::now(), _memory: memory });
         self.standing.show(State::Running);

@@ -1,0 +1,53 @@
+//! Keeps the port of a listener that has a secret for its owner. Whoever listened there next would be sent the secret.
+
+use std::sync::Arc;
+
+use contextor_topology::Listener;
+
+use super::Host;
+use super::editors::hosted;
+use crate::refusal::{Outcome, Refusal, blocking};
+use crate::store::{Item, Kind, Text, User};
+
+impl Host {
+    /// Refuses a text in which `user` adds a listener on such a port of another user's, whether that is running or not.
+    /// `changed` is the item that the text is a change of. Without one, the text is the user's own.
+    pub async fn check_ports(
+        self: &Arc<Self>,
+        user: &User,
+        kind: Kind,
+        changed: Option<&Item>,
+        text: &Text,
+    ) -> Outcome {
+        let (host, user, changed, text) = (self.clone(), user.clone(), changed.cloned(), text.clone());
+        blocking(move || {
+            let (owner, name) = changed.as_ref().map_or((&user.name, "draft"), |it| (&it.owner, &it.name));
+            let mut added = host.listeners_in(owner, kind, name, &text)?;
+            if let Some(item) = changed.as_ref().filter(|_| !added.is_empty()) {
+                let present = host.listeners_of(item)?;
+                added.retain(|it| !present.contains(it));
+            }
+            if added.is_empty() {
+                return Ok(());
+            }
+            let is_taken = |other: &Listener| other.has_secret() && added.iter().any(|it| it.port == other.port);
+            for item in host.store.items()?.iter().filter(|it| it.owner_id != user.id) {
+                if host.listeners_of(item)?.iter().any(is_taken) {
+                    let owner = &item.owner;
+                    let error = format!("only `{owner}` may listen on that port, since a source of theirs with a secret has it");
+                    return Err(Refusal::invalid(error).help("Give `listen` another port."));
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn listeners_of(&self, item: &Item) -> Outcome<Vec<Listener>> {
+        self.listeners_in(&item.owner, item.kind, &item.name, &self.store.text(item.id, item.revision)?.1)
+    }
+
+    fn listeners_in(&self, owner: &str, kind: Kind, name: &str, text: &Text) -> Outcome<Vec<Listener>> {
+        Ok(Listener::all_in(hosted(kind, name, text), &self.owner(owner)?.hosting(&self.store)?))
+    }
+}

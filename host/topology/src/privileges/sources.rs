@@ -1,0 +1,75 @@
+//! Those who send to a source go on sending its secret, in a path or a header, and its spool holds what they have
+//! sent. So no other source may take its name, and with that its spool, or its port.
+
+use contextor_model::Problem;
+
+use super::{HostedText, Reading, has_secret, settings_of, spelling_of_map, under};
+use crate::Hosting;
+use crate::yaml::{Content, Node};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct SourceConnector {
+    /// Empty in the definition of a named source.
+    name: String,
+    settings: String,
+    pub has_secret: bool,
+    ports: Vec<u16>,
+}
+
+/// An `http` source on a fixed port. Two are equal if they have the same name and settings.
+#[derive(PartialEq)]
+pub struct Listener {
+    pub port: u16,
+    connector: SourceConnector,
+}
+
+impl SourceConnector {
+    pub fn of(name: &str, source: &Node) -> Self {
+        let settings = settings_of(source);
+        let listens = under(source, "http").flat_map(|http| under(http, "listen"));
+        SourceConnector {
+            name: name.into(),
+            has_secret: settings.iter().any(|it| has_secret(&it.value)),
+            settings: spelling_of_map(settings),
+            ports: listens.filter_map(port_of).collect(),
+        }
+    }
+
+    /// None if `others` have this one under its name, and nothing else there.
+    pub fn objection_to(&self, others: &[SourceConnector], own: &[SourceConnector]) -> Option<Problem> {
+        let namesakes: Vec<_> = others.iter().filter(|it| it.name == self.name).collect();
+        if namesakes.contains(&self) && namesakes.iter().all(|it| own.contains(it)) {
+            return None;
+        }
+        let action = match &*self.name {
+            "" => "change this source's connector".into(),
+            name => format!("remove or rename source `{name}`, or change its connector"),
+        };
+        let problem =
+            Problem::error(format!("only the owner may {action}, since it uses a secret of theirs"));
+        Some(problem.cure("Leave its name and its connector as they were, or ask the owner."))
+    }
+}
+
+/// In any spelling that a setting takes. None for port 0, which stands for any that is free.
+fn port_of(listen: &Node) -> Option<u16> {
+    let Content::Scalar(address) = &listen.content else { return None };
+    let number: f64 = address.text.rsplit(':').next()?.trim().replace('_', "").parse().ok()?;
+    (1.0..=f64::from(u16::MAX)).contains(&number).then_some(number as u16)
+}
+
+impl Listener {
+    /// As far as the text can be read. It is read with the secrets' values, since a port may be one.
+    pub fn all_in(text: HostedText, hosting: &Hosting) -> Vec<Self> {
+        let mut listeners = Vec::new();
+        for connector in Reading::with_values(text, hosting).into_iter().flat_map(|it| it.sources) {
+            listeners
+                .extend(connector.ports.iter().map(|&port| Listener { port, connector: connector.clone() }));
+        }
+        listeners
+    }
+
+    pub fn has_secret(&self) -> bool {
+        self.connector.has_secret
+    }
+}
