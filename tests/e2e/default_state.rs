@@ -117,6 +117,34 @@ fn the_folder_follows_edits_and_thresholds_but_other_ends_get_their_own() {
     assert_eq!(state_folders(&folder).len(), 2);
 }
 
+#[test]
+fn the_folder_goes_by_the_environment_in_addresses_and_by_nothing_that_is_found_there() {
+    let folder = Folder::with_topology(
+        "vars: { site: '${env.SITE}' }\n\
+         sources: { rows: { file: '${site}/*.csv', follow: true, fields: { n: int } } }\n\
+         sinks: { log: { from: rows, file: 'out-${site}.csv' } }",
+    );
+    let day = |site: &str, n: usize, topology: &str, output: &str| {
+        folder.write(&format!("{site}/{n}.csv"), format!("n\n{n}\n"));
+        let mut command = folder.command(&["run", topology]);
+        command.env("SITE", site);
+        let (run, output) = (Live::start(command), format!("{output}-{site}.csv"));
+        wait_until("the new file is read", || lines(&folder, &output).contains(&n.to_string()));
+        run.stop().succeeded();
+        lines(&folder, &output)[1..].to_vec()
+    };
+    day("a", 1, "topology.yaml", "out");
+    assert_eq!(day("a", 2, folder.path("topology.yaml").to_str().unwrap(), "out"), ["1", "2"]);
+    assert_eq!(day("b", 11, "topology.yaml", "out"), ["11"]);
+    edit(&folder, "out-", "new-");
+    assert_eq!(day("b", 12, "topology.yaml", "new"), ["12"]);
+    assert_eq!(day("a", 3, "topology.yaml", "new"), ["3"]);
+
+    edit(&folder, "${site}", "a");
+    edit(&folder, "${env.SITE}", "none");
+    folder.run(&[]).exited_with(1).said("it could be in").said("--state DIR");
+}
+
 /// The node's key changes, and so do the columns of the file.
 fn unfit() -> Folder {
     let folder = Folder::with_topology(ALARMS);

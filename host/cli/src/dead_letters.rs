@@ -86,9 +86,10 @@ fn state_folder(topology: &TopologyArguments) -> Result<PathBuf, Failure> {
         return Ok(topology.file.clone());
     }
     let mut loader = Loader::new(topology)?;
-    let plan = loader.plan().plan.ok_or(Failure::WrongUse)?;
-    StateFolder::of(topology, &loader, &plan).map(|folder| folder.path).ok_or_else(|| {
-        say_error("there is no home folder", Some("Name the folder that the run was given as `--state`."));
+    loader.plan().plan.ok_or(Failure::WrongUse)?;
+    StateFolder::of(topology, &loader).map(|folder| folder.path).map_err(|reason| {
+        let cure = "Name the state folder in place of the topology.";
+        say_error(format_args!("cannot find this topology's state: {reason}"), Some(cure));
         Failure::WrongUse
     })
 }

@@ -10,7 +10,7 @@ use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault, Plugin};
 use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf, Snapshot};
-use contextor_topology::{Checked, Draft, Toolbox, Variables};
+use contextor_topology::{Checked, Draft, FilledSetting, Toolbox, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
 
@@ -50,11 +50,7 @@ pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
 
 /// Reads the topology and its variables, or reports why it cannot.
 pub fn draft(arguments: &TopologyArguments) -> Result<Draft, Failure> {
-    draft_with(arguments, &variables(arguments)?)
-}
-
-fn draft_with(arguments: &TopologyArguments, variables: &Variables) -> Result<Draft, Failure> {
-    Draft::read(&arguments.file, variables).map_err(|finding| findings::refuse(&[*finding]))
+    Draft::read(&arguments.file, &variables(arguments)?).map_err(|finding| findings::refuse(&[*finding]))
 }
 
 pub fn connectors() -> Vec<Arc<dyn Connector>> {
@@ -79,8 +75,7 @@ pub struct Loader {
     shelf: Shelf,
     connectors: Vec<Arc<dyn Connector>>,
     pub forgoes_pushdown: bool,
-    /// The sinks whose files are named by variables that the command gives.
-    pub redirected_sinks: Vec<String>,
+    pub filled_settings: Vec<FilledSetting>,
     /// As of the last time that the topology could be read.
     listed: Vec<PathBuf>,
     included: Vec<PathBuf>,
@@ -113,7 +108,7 @@ impl Loader {
             shelf,
             connectors,
             forgoes_pushdown: false,
-            redirected_sinks: Vec::new(),
+            filled_settings: Vec::new(),
             listed: Vec::new(),
             included: Vec::new(),
             refused: Vec::new(),
@@ -127,10 +122,9 @@ impl Loader {
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         self.included.iter().for_each(|file| files.add(file));
-        let variables = variables(&self.arguments).ok();
-        let mut draft = variables.as_ref().and_then(|variables| draft_with(&self.arguments, variables).ok());
-        if let (Some(draft), Some(variables)) = (&mut draft, &variables) {
-            self.redirected_sinks = draft.sinks_with_files_from(variables);
+        let mut draft = draft(&self.arguments).ok();
+        if let Some(draft) = &mut draft {
+            self.filled_settings = draft.filled_settings();
             if self.forgoes_pushdown {
                 draft.forgo_pushdown();
             }
@@ -145,12 +139,6 @@ impl Loader {
         let is_refused =
             |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
         Loaded { plan, files, spoiled: self.digests.iter().filter(is_refused).cloned().collect() }
-    }
-
-    /// The files that the last plan was written in.
-    pub fn texts(&self) -> impl Iterator<Item = &PathBuf> {
-        let TopologyArguments { file, variable_files, flux, .. } = &self.arguments;
-        [file].into_iter().chain(&self.included).chain(variable_files).chain(&flux.filters)
     }
 
     /// The plugin in one file, which [`Self::plan`] then need not load again.

@@ -49,6 +49,19 @@ fn pieces(mut text: &str) -> Option<Vec<Piece<'_>>> {
     Some(pieces)
 }
 
+fn note_variable(value: &mut Node, name: &str, is_given: bool) {
+    match &mut value.content {
+        Content::Scalar(scalar) => {
+            _ = scalar.variables.insert(name.into(), is_given.then(|| scalar.text[..].into()))
+        }
+        Content::List(items) => items.iter_mut().for_each(|item| note_variable(item, name, is_given)),
+        Content::Map(entries) => {
+            entries.iter_mut().for_each(|entry| note_variable(&mut entry.value, name, is_given))
+        }
+        Content::Broken => {}
+    }
+}
+
 impl<'a> Filler<'a> {
     pub fn new(root: &Node, variables: &'a Variables, findings: &'a mut Findings) -> Self {
         let (defaults, parameters, used, chain, secrets) = Default::default();
@@ -166,6 +179,7 @@ impl<'a> Filler<'a> {
                         }
                         joined.text += &value.text;
                         joined.has_secret |= value.has_secret;
+                        joined.variables.extend(value.variables);
                     }
                     Some(Content::List(_) | Content::Map(_)) => {
                         let problem = Problem::error(format!(
@@ -248,6 +262,7 @@ impl<'a> Filler<'a> {
             self.fill(&mut value, depth);
             self.chain.pop();
         }
+        note_variable(&mut value, name, is_literal || self.variables.given.contains_key(name));
         Some(value)
     }
 

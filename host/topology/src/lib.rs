@@ -40,7 +40,7 @@ pub use privileges::{HostedText, Listener, Privileges};
 pub use schemas::{schema_for_editors, schemas_of_parts};
 pub use secrets::{Secrets, masked};
 pub use test_case::{TestCase, TestRows, TestValue};
-pub use variables::Variables;
+pub use variables::{FilledSetting, Variables};
 
 use crate::compose::Composed;
 use crate::document::Findings;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use contextor_model::Problem;
 
@@ -110,18 +111,46 @@ impl Variables {
     }
 }
 
+/// A setting of a source or a sink, at any depth, that variables went into.
+pub struct FilledSetting {
+    pub part: String,
+    pub is_of_sink: bool,
+    /// From the part's own settings down to this one.
+    pub keys: Vec<String>,
+    pub text: String,
+    /// Each has its value, unless that is the topology's own default.
+    pub variables: BTreeMap<String, Option<Arc<str>>>,
+}
+
 impl Draft {
-    /// The sinks whose `file` is made of one of these variables.
-    pub fn sinks_with_files_from(&self, variables: &Variables) -> Vec<String> {
-        let is_given = |file: &Scalar| {
-            let mentions = file.template.iter().flat_map(|template| template.split("${").skip(1));
-            let mut names = mentions.filter_map(|rest| rest.split_once('}')).map(|(name, _)| name.trim());
-            file.from_command_line || names.any(|name| variables.given.contains_key(name))
-        };
-        let sinks = self.root.entries_under("sinks").iter().filter(|sink| {
-            let file = sink.value.entry("file").map(|file| &file.value.content);
-            matches!(file, Some(Content::Scalar(file)) if is_given(file))
-        });
-        sinks.map(|sink| sink.key.clone()).collect()
+    pub fn filled_settings(&self) -> Vec<FilledSetting> {
+        let mut found = Vec::new();
+        for section in ["sources", "sinks"] {
+            for part in self.root.entries_under(section) {
+                let mut waiting = vec![(Vec::new(), &part.value)];
+                while let Some((keys, node)) = waiting.pop() {
+                    match &node.content {
+                        Content::Scalar(Scalar { text, variables, .. }) if !variables.is_empty() => {
+                            let (text, variables, is_of_sink) =
+                                (text.clone(), variables.clone(), section == "sinks");
+                            found.push(FilledSetting {
+                                part: part.key.clone(),
+                                is_of_sink,
+                                keys,
+                                text,
+                                variables,
+                            });
+                        }
+                        Content::List(items) => waiting.extend(items.iter().map(|item| (keys.clone(), item))),
+                        Content::Map(entries) => {
+                            let below = |key: &String| keys.iter().chain([key]).cloned().collect();
+                            waiting.extend(entries.iter().map(|entry| (below(&entry.key), &entry.value)));
+                        }
+                        Content::Scalar(_) | Content::Broken => {}
+                    }
+                }
+            }
+        }
+        found
     }
 }

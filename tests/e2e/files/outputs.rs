@@ -41,6 +41,17 @@ fn an_unfinished_end_is_neither_erased_nor_joined_to_the_next_row() {
     assert!(run_once(folder.write("out.csv", "n,site\n1,nor"), "2,south", "out.csv").contains("has no end"));
     assert_eq!(folder.read("out.csv"), "n,site\n1,nor\n2,south\n");
 
+    // As an editor may leave a file between two runs.
+    let folder = following("file: 'out/{site}.csv'");
+    let run = folder.write("in.csv", "n,site\n1,north\n").start(&OFTEN);
+    await_text(&folder, "out/north.csv", "1,north");
+    run.stop().succeeded();
+    append(folder.write("out/north.csv", "n,site\n1,north, checked"), "in.csv", "2,north\n");
+    let run = folder.start(&OFTEN);
+    await_text(&folder, "out/north.csv", "2,north");
+    run.stop().succeeded().said("has no end");
+    assert_eq!(folder.read("out/north.csv"), "n,site\n1,north, checked\n2,north\n");
+
     let folder = following("file: out.csv.gz");
     folder.shell("printf 'n,site\\n1,north\\n' | gzip | head -c -4 | tee cut > out.csv.gz").succeeded();
     assert!(run_once(&folder, "2,south", "out.csv.gz").contains("out~1.csv.gz"));

@@ -122,7 +122,8 @@ fn an_answer_that_every_row_gets_is_an_outage() {
                 serde_json::from_str::<Value>(&request.body).unwrap()["id"].take(),
                 failures.lock().unwrap(),
             );
-            let has_lasted = failures.iter().any(|it| *it != "1") || status == "522" && failures.len() > 4;
+            let has_lasted = failures.iter().any(|it| *it != "1")
+                || (status == "522" || (status, path) == ("401", "")) && failures.len() > 4;
             if before > 0 && !(has_lasted && id == "1") && known.lock().unwrap().len() < 2 {
                 failures.push(id);
                 return answer(&format!("{status} No"), "");
@@ -146,13 +147,37 @@ fn a_row_that_breaks_the_server_is_told_by_a_later_one_that_does_not() {
     let server = Server::start(|request, _| {
         answer(if request.body.contains("bad") { "500 Oops" } else { "200 OK" }, "")
     });
-    let http = format!("url: '{}', timeout: 500ms, attempts: 2", server.url);
-    for (ids, good) in
-        [(&["a", "bad", "bad", "b", "c", "bad"][..], json!(["a", "b", "c"])), (&["a", "bad"], json!(["a"]))]
-    {
-        assert_eq!(column(&calling(&http, "", "replies", ids).run(&[]).succeeded().json_lines(), "id"), good);
+    let http = format!("url: '{}', timeout: 1s, attempts: 1", server.url);
+    let ids = [&["a"][..], &["bad"; 40], &["b", "c", "bad"]].concat();
+    let replies = calling(&http, "", "replies", &ids).run(&[]).succeeded().json_lines();
+    assert_eq!(column(&replies, "id"), json!(["a", "b", "c"]));
+    assert_eq!(server.requests().iter().filter(|request| !request.body.contains("bad")).count(), 3);
+}
+
+#[test]
+fn where_no_row_can_tell_the_run_fails_unless_only_a_few_urls_are_missing() {
+    let server = Server::start(|request, _| match request.body.as_str() {
+        body if body.contains("good") => answer("200 OK", ""),
+        body if body.contains("expired") => answer("400 Bad Request", ""),
+        _ => answer("404 Not Found", ""),
+    });
+    let start = |path: &str, ids: &[&str]| {
+        let folder = calling(&format!("url: '{}{path}', timeout: 500ms", server.url), "", "errors", ids);
+        (folder.start(&[]), folder)
+    };
+    let expired = [&["good"][..], &["expired"; 150]].concat();
+    let runs = [
+        start("/{id}", &["good", "x", "y"]),
+        start("", &["good", "x"]),
+        start("/{id}", &["x"]),
+        start("", &expired),
+    ];
+    let [missing, unclear, mistyped, expired] = runs.map(|(run, _folder)| run.wait());
+    assert_eq!(column(&missing.succeeded().json_lines(), "id"), json!(["x", "y"]));
+    for outcome in [unclear, mistyped] {
+        assert_eq!(outcome.exited_with(1).said("cannot use").stdout, "");
     }
-    assert_eq!(server.requests().iter().filter(|request| !request.body.contains("bad")).count(), 4);
+    assert!(expired.exited_with(1).said("keeps trying: the server answered 400").json_lines().len() <= 100);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use contextor_model::connector::{
 };
 use contextor_model::plan::{Plan, SinkPlan};
 use contextor_model::wording::quoted_list;
+use contextor_topology::FilledSetting;
 use serde_json::Value;
 
 use crate::arguments::RunArguments;
@@ -122,7 +123,7 @@ impl<'a> Deck<'a> {
     ) -> Result<Arc<dyn Surroundings>, Failure> {
         if let Some(replay) = &self.replay {
             replay.warnings(plan).iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.rehearse(plan, &loader.redirected_sinks).map_err(findings::refuse_for)?;
+            self.rehearse(plan, &loader.filled_settings).map_err(findings::refuse_for)?;
             return Ok(Arc::new(replay.playback().at_speed(self.arguments.speed)));
         }
         let recorder = self.arguments.record.as_ref().map(|folder| recorder(folder, plan)).transpose();
@@ -132,15 +133,22 @@ impl<'a> Deck<'a> {
         }))
     }
 
-    fn rehearse(&self, plan: &mut Plan, redirected: &[String]) -> Result<(), Problem> {
+    fn rehearse(&self, plan: &mut Plan, filled: &[FilledSetting]) -> Result<(), Problem> {
         let RecordingArguments { speed, show, out, replay, .. } = self.arguments;
         let recorded = replay.as_ref().and_then(|folder| fs::read(folder.join(OUTPUTS)).ok());
         let recorded: Vec<PathBuf> =
             recorded.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        let is_redirected = |sink: &str| {
+            let mut files =
+                filled.iter().filter(|it| it.is_of_sink && it.part == sink && it.keys == ["file"]);
+            files.any(|file| {
+                file.variables.iter().any(|(name, value)| value.is_some() && !name.starts_with("env."))
+            })
+        };
         let is_written = |sink: &SinkPlan| match sink.sink.writes() {
             Some(file) if file == Path::new(STANDARD) => show.is_none(),
             Some(file) => {
-                let is_told = out.is_some() && sink.connector == "file" || redirected.contains(&sink.name);
+                let is_told = out.is_some() && sink.connector == "file" || is_redirected(&sink.name);
                 is_told && !recorded.contains(&resolved(&file))
             }
             None => false,

@@ -29,24 +29,24 @@ pub struct Keeping<'a> {
 impl<'a> Keeping<'a> {
     pub fn decide(arguments: &'a RunArguments, loader: &Loader, plan: &Plan) -> Result<Self, Failure> {
         let state = &arguments.state;
-        let own =
-            state.directory.is_none().then(|| StateFolder::of(&arguments.topology, loader, plan)).flatten();
-        let mut keeping = Keeping { arguments: state, directory: state.directory.clone(), own };
-        if state.directory.is_none()
+        let own = state.directory.is_none().then(|| StateFolder::of(&arguments.topology, loader));
+        let mut directory = state.directory.clone();
+        if let Some(own) = &own
             && !state.no_state
             && arguments.cluster.brokers.is_none()
             && plan.is_continuous()
         {
-            let created = keeping.own.as_ref().map_or(Err("there is no home folder".into()), |own| {
+            let create = |own: &StateFolder| {
                 own.create()
                     .map(|()| own.path.clone())
                     .map_err(|error| format!("{}: {error}", own.path.display()))
-            });
-            keeping.directory = Some(created.map_err(|reason| {
+            };
+            directory = Some(own.as_ref().map_err(String::clone).and_then(create).map_err(|reason| {
                 say_error(format_args!("cannot keep this run's state: {reason}"), Some(OTHERWISE));
                 Failure::RunFailed
             })?);
         }
+        let keeping = Keeping { arguments: state, directory, own: own.and_then(Result::ok) };
         if keeping.directory.is_none() && !state.resets.is_empty() {
             say_error("this run keeps no state, so there is nothing to reset", Some("Leave out `--reset`."));
             return Err(Failure::WrongUse);

@@ -1,13 +1,14 @@
 //! The folder that a topology's state goes to if the command names none.
 //!
-//! One file may be run several times side by side, with variables that lead to other brokers and files. Each of those
-//! runs has a folder of its own, and keeps it when the file is edited.
+//! It belongs to the topology's file, whatever is edited there. One file may also be run several times side by side,
+//! with variables that name other brokers, topics or files. Each of those runs has a folder of its own.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
-use contextor_model::plan::Plan;
+use contextor_topology::FilledSetting;
+use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -17,17 +18,36 @@ use crate::places;
 
 const LABEL: &str = "topology.json";
 
-/// Says whose folder it is. The numbers are hashes.
+/// The settings that say where rows come from or go to.
+const ADDRESSES: [&str; 19] = [
+    "brokers",
+    "bucket",
+    "client_id",
+    "database",
+    "exchange",
+    "file",
+    "group",
+    "keyspace",
+    "listen",
+    "measurement",
+    "nodes",
+    "org",
+    "path",
+    "query",
+    "queue",
+    "routing_key",
+    "table",
+    "topic",
+    "url",
+];
+
+/// Says whose folder it is.
 #[derive(Serialize, Deserialize)]
 struct Label {
     version: u32,
     topology: String,
-    /// Of what each source reads, and each sink writes.
-    ends: BTreeSet<u64>,
-    /// Of the command's variables.
-    variables: u64,
-    /// Of all else that the description of those ends depends on, but for the environment.
-    text: u64,
+    /// The variables in its addresses, each with a hash of its value. None stands for the topology's own default.
+    variables: BTreeMap<String, Option<u64>>,
 }
 
 pub struct StateFolder {
@@ -44,56 +64,72 @@ fn absolute(file: &Path) -> String {
     path.unwrap_or(file.into()).to_string_lossy().into()
 }
 
+/// Without the parts of a URL that may hold a credential, since a new one is still the same run.
+fn public_part(text: &str) -> String {
+    let Some(url) = Url::parse(text).ok().filter(Url::has_host) else { return text.into() };
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let path = if url.scheme().starts_with("http") { "" } else { url.path() };
+    format!("{}://{}{port}{path}", url.scheme(), url.host_str().unwrap_or_default())
+}
+
 impl Label {
-    fn of(arguments: &TopologyArguments, loader: &Loader, plan: &Plan) -> Self {
-        let sources = plan.sources().filter_map(|(_, it)| it.source.describe().into_iter().next());
-        let ends = sources.chain(plan.sinks().map(|(_, it)| it.sink.describe()));
-        let mut assignments = arguments.assignments.clone();
-        assignments.sort();
-        let files = arguments.variable_files.iter().chain(&arguments.flux.filters);
-        let texts: Vec<u64> =
-            loader.texts().map(|file| xxh3_64(&fs::read(file).unwrap_or_default())).collect();
-        Label {
-            version: 1,
-            topology: absolute(&arguments.file),
-            ends: ends.map(hash).collect(),
-            variables: hash((assignments, files.map(|file| absolute(file)).collect::<Vec<_>>())),
-            text: hash((texts, arguments.file.to_string_lossy(), env!("CARGO_PKG_VERSION"))),
+    fn of(arguments: &TopologyArguments, filled: &[FilledSetting]) -> Self {
+        let is_address = |it: &&FilledSetting| {
+            it.keys.last().is_some_and(|key| ADDRESSES.contains(&&**key))
+                && !it.keys.iter().any(|key| key == "fields")
+        };
+        let mut variables = BTreeMap::new();
+        for setting in filled.iter().filter(is_address) {
+            let address = public_part(&setting.text);
+            for (name, value) in &setting.variables {
+                let value = value.as_deref().map(public_part);
+                if value.as_ref().is_none_or(|value| address.contains(value)) {
+                    variables.insert(name.clone(), value.map(hash));
+                }
+            }
         }
+        let filters: Vec<String> = arguments.flux.filters.iter().map(|file| absolute(file)).collect();
+        variables.extend((!filters.is_empty()).then(|| ("--filter".into(), Some(hash(filters)))));
+        Label { version: 1, topology: absolute(&arguments.file), variables }
+    }
+
+    /// How many variables the two share. None if they belong to different runs.
+    fn likeness(&self, other: &Label) -> Option<usize> {
+        let shared =
+            || self.variables.iter().filter_map(|(name, own)| Some(own == other.variables.get(name)?));
+        (self.topology == other.topology && shared().all(|is_equal| is_equal)).then(|| shared().count())
     }
 }
 
 impl StateFolder {
-    /// It need not exist. None if the user has no home.
-    pub fn of(arguments: &TopologyArguments, loader: &Loader, plan: &Plan) -> Option<Self> {
-        let (home, label) = (places::state()?, Label::of(arguments, loader, plan));
-        let labelled = |folder: PathBuf| {
+    /// It need not exist. Fails, with the reason, if there is no telling which it is.
+    pub fn of(arguments: &TopologyArguments, loader: &Loader) -> Result<Self, String> {
+        let home = places::state().ok_or("there is no home folder")?;
+        let label = Label::of(arguments, &loader.filled_settings);
+        let rated = |folder: PathBuf| {
             let found: Label = serde_json::from_slice(&fs::read(folder.join(LABEL)).ok()?).ok()?;
-            (found.topology == label.topology).then_some((folder, found))
+            Some(((label.likeness(&found)?, found.variables == label.variables), folder))
         };
         let folders = home.read_dir().into_iter().flatten().flatten();
-        let mut known: Vec<_> = folders.filter_map(|entry| labelled(entry.path())).collect();
-        known.sort_by(|(one, _), (other, _)| one.cmp(other));
-        let unmoved = known.iter().find(|(_, it)| it.ends == label.ends);
-        let edited = || {
-            let older = || known.iter().filter(|(_, it)| it.text != label.text);
-            let has_gained_or_lost =
-                |it: &Label| it.ends.is_subset(&label.ends) || it.ends.is_superset(&label.ends);
-            older()
-                .find(|(_, it)| has_gained_or_lost(it))
-                .or_else(|| older().find(|(_, it)| it.variables == label.variables))
+        let mut known: Vec<_> = folders.filter_map(|entry| rated(entry.path())).collect();
+        known.sort();
+        let path = match &known[..] {
+            [.., (second, one), (best, other)] if second == best => {
+                return Err(format!("it could be in {} or in {}", one.display(), other.display()));
+            }
+            [.., (_, folder)] => folder.clone(),
+            [] => {
+                let stem = Path::new(&label.topology).file_stem().unwrap_or_default().to_string_lossy();
+                let legible: String =
+                    stem.chars().filter(|it| it.is_alphanumeric() || "-_".contains(*it)).take(40).collect();
+                // A folder whose label has changed since is another run's now.
+                let names = (0u32..)
+                    .map(|number| home.join(format!("{legible}-{:08x}", hash((&label, number)) >> 32)));
+                let mut free = names.filter(|folder| !folder.join(LABEL).exists());
+                free.next().unwrap_or_default()
+            }
         };
-        let new = || {
-            let stem = Path::new(&label.topology).file_stem().unwrap_or_default().to_string_lossy();
-            let legible: String =
-                stem.chars().filter(|it| it.is_alphanumeric() || "-_".contains(*it)).take(40).collect();
-            home.join(format!(
-                "{legible}-{:08x}",
-                hash((&label.topology, &label.ends, label.variables)) >> 32
-            ))
-        };
-        let path = unmoved.or_else(edited).map_or_else(new, |(folder, _)| folder.clone());
-        Some(StateFolder { path, label })
+        Ok(StateFolder { path, label })
     }
 
     /// Only its owner can look into it, since it holds the rows.

@@ -3,6 +3,7 @@
 
 mod reader;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -41,6 +42,8 @@ pub struct Scalar {
     pub template: Option<String>,
     /// It starts with something from the command line, so as a path it is relative to the working directory.
     pub from_command_line: bool,
+    /// The variables that went into it. Each has its value, unless that is the topology's own default.
+    pub variables: BTreeMap<String, Option<Arc<str>>>,
     /// It comes from where there is only text, so it may spell a list or a map.
     pub may_be_inline: bool,
     /// Some of it is from a server's store of secrets.

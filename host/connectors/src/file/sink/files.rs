@@ -56,7 +56,7 @@ impl Files {
         let Saved { ends, replaced, .. } = Saved::of(opening)?;
         let (has_state, only_end) = (opening.identity.is_some(), ends.get("").copied());
         let mut files = Files {
-            pool: Pool::new(sink.clone(), has_state, replaced, opening.bookmark.is_some()),
+            pool: Pool::new(sink.clone(), has_state, replaced),
             waiting: IndexMap::new(),
             waiting_bytes: 0,
             commits: opening.commits.then(|| Commits {

@@ -28,8 +28,6 @@ pub struct Pool {
     unsynced: Option<HashSet<PathBuf>>,
     /// As in the bookmark.
     pub replaced: Option<BTreeSet<u64>>,
-    /// Then an unfinished row is one that a crash has left, and is about to be written again.
-    is_resumed: bool,
     /// For a sink that rotates, since its files are not all open.
     lock: Option<LockedFile>,
 }
@@ -40,14 +38,9 @@ fn sync_failure(path: &Path, cause: io::Error) -> Error {
 }
 
 impl Pool {
-    pub fn new(
-        sink: Arc<FileSink>,
-        has_state: bool,
-        replaced: Option<BTreeSet<u64>>,
-        is_resumed: bool,
-    ) -> Self {
+    pub fn new(sink: Arc<FileSink>, has_state: bool, replaced: Option<BTreeSet<u64>>) -> Self {
         let (open, closed, unsynced) = (IndexMap::new(), HashMap::new(), has_state.then(HashSet::new));
-        Pool { sink, open, closed, unsynced, replaced, is_resumed, lock: None }
+        Pool { sink, open, closed, unsynced, replaced, lock: None }
     }
 
     /// The file that is added to.
@@ -164,7 +157,7 @@ impl Pool {
         if file.length() > 0 && self.closed.remove(&sum) != Some((file.inode(), file.length())) {
             let own_from = match end {
                 Some(end) if end.is_in(file.file())? => Some(end.length),
-                _ => (self.is_resumed && pattern.rotates()).then_some(0),
+                _ => None,
             };
             if let Some(fault) = mend(&mut file, &path, layout, own_from)? {
                 let aside = numbered::set_aside(&path)?;

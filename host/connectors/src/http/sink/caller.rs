@@ -83,7 +83,7 @@ impl Caller {
             408 | 425 | 429 | 502..=504 | 507 | 511 | 520..=530 => {
                 Setback::Outage(retry_after(&response).unwrap_or_default().min(LONGEST_RETRY_AFTER))
             }
-            400 | 409 | 412..=414 | 416 | 422 | 431 => Setback::Refusal,
+            409 | 412..=414 | 416 | 422 | 431 => Setback::Refusal,
             other => Setback::Unclear(Symptom::Status(other)),
         };
         let body = Answer::read(response).await.text().unwrap_or_default();

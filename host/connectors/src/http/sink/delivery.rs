@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use contextor_model::connector::{Connection, Error, Link, Lookahead};
+use contextor_model::connector::{Connection, Error, Link, Lookahead, Opening};
 use contextor_model::wording::counted;
 use reqwest::Method;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -20,10 +20,15 @@ use crate::net::Backoff;
 
 /// A shorter outage never changes the order of the requests.
 const LONGEST_WAIT_IN_ORDER: Duration = Duration::from_secs(10);
-/// In one round, if rows have URLs of their own. Otherwise one is tried, since it could overtake a row of its key.
-const MOST_PROBES: usize = 8;
-/// So many rows at the end of the input may all be bad ones, in a run that has met such rows before.
-const MOST_BAD_LAST_ROWS: usize = 16;
+/// Later rows are tried for one part in so many of a pause, and at least one is. Should the server recover just then, the
+/// row that it takes has overtaken others.
+const PAUSE_PER_PROBING: u32 = 50;
+/// So many rows at the end of the input may all have URLs that do not exist.
+const MOST_MISSING_LAST_ROWS: usize = 16;
+/// Some servers answer 400 to every request once a key has expired.
+const MOST_BAD_REQUESTS_IN_A_ROW: u32 = 100;
+/// How long a run waits, once its input has ended, for a server that has taken rows before.
+const TIMEOUTS_AT_THE_END: u32 = 10;
 
 pub enum Outcome {
     Answered(Answer),
@@ -35,6 +40,8 @@ pub struct Delivery {
     caller: Caller,
     link: Link,
     lookahead: Lookahead,
+    /// The run can be repeated, so it may as well fail as wait for a server that has never taken a row.
+    is_repeatable: bool,
     /// How many rows came in earlier writes. Rows are numbered on from there.
     pub rows_before: usize,
     evidence: Mutex<Evidence>,
@@ -48,6 +55,8 @@ struct Evidence {
     has_succeeded: bool,
     /// When the latest request that the server took was sent.
     last_success: Option<Instant>,
+    /// Answers of 400 since then.
+    bad_requests: u32,
     /// A request that can be made again without effect.
     last_get: Option<Call>,
     /// These have been some row's own fault.
@@ -81,23 +90,13 @@ impl Doubt {
 }
 
 impl Delivery {
-    pub fn new(
-        webhook: Arc<Webhook>,
-        link: Link,
-        lookahead: Lookahead,
-        has_succeeded: bool,
-    ) -> Result<Self, Error> {
+    pub fn new(webhook: Arc<Webhook>, opening: Opening) -> Result<Self, Error> {
+        let Opening { link, lookahead, bookmark, may_overwrite: is_repeatable, .. } = opening;
         let caller = Caller::new(&webhook.target.endpoint, webhook.timeout, webhook.secrets.clone())?;
-        let evidence = Mutex::new(Evidence { has_succeeded, ..Evidence::default() });
-        Ok(Delivery {
-            webhook,
-            caller,
-            link,
-            lookahead,
-            rows_before: 0,
-            evidence,
-            probing: Default::default(),
-        })
+        let has_succeeded = bookmark.map_or(Ok(false), |bookmark| bookmark.read())?;
+        let (evidence, probing) =
+            (Mutex::new(Evidence { has_succeeded, ..Evidence::default() }), Default::default());
+        Ok(Delivery { webhook, caller, link, lookahead, is_repeatable, rows_before: 0, evidence, probing })
     }
 
     fn evidence(&self) -> MutexGuard<'_, Evidence> {
@@ -135,12 +134,13 @@ impl Delivery {
             };
             let mut next_try = Instant::now() + backoff.next_pause();
             match setback {
-                _ if self.shuts_out_every_row(&setback) => {
-                    return Err(Error::Refused(format!("cannot use {}: {reason}", self.caller.origin)));
-                }
+                _ if self.shuts_out_every_row(&setback) => return Err(self.failure(&reason)),
                 Setback::Refusal => break Outcome::Refused(reason),
                 Setback::Outage(asked) => (doubt, next_try) = (None, next_try.max(Instant::now() + asked)),
                 Setback::Distrust => doubt = None,
+                Setback::Unclear(Symptom::Status(401)) if !self.webhook.has_fields_in_request() => {
+                    doubt = None
+                }
                 Setback::Unclear(symptom) => {
                     let doubt = doubt.get_or_insert_with(|| Doubt::since(Instant::now()));
                     doubt.failures += 1;
@@ -160,8 +160,11 @@ impl Delivery {
                         }
                         match self.probe(&call, doubt, symptom, rows, next_try).await {
                             Probe::Accepted => continue,
-                            Probe::Exhausted(others) if self.gives_up(doubt, symptom, others) => {
+                            Probe::Exhausted(others) if self.is_bad_last_row(doubt, symptom, others) => {
                                 break refused();
+                            }
+                            probe if self.has_waited_enough(doubt, &probe) => {
+                                return Err(self.failure(&reason));
                             }
                             Probe::Exhausted(_) | Probe::Undecided => {}
                         }
@@ -177,8 +180,16 @@ impl Delivery {
 
     async fn attempt(&self, call: &Call) -> Result<Answer, (Setback, String)> {
         let sent = Instant::now();
-        let answer = self.caller.attempt(call).await?;
+        let outcome = self.caller.attempt(call).await;
         let mut evidence = self.evidence();
+        let answer = outcome.map_err(|(setback, reason)| match setback {
+            Setback::Unclear(Symptom::Status(400)) if evidence.bad_requests < MOST_BAD_REQUESTS_IN_A_ROW => {
+                evidence.bad_requests += 1;
+                (Setback::Refusal, reason)
+            }
+            other => (other, reason),
+        })?;
+        evidence.bad_requests = 0;
         (evidence.has_succeeded, evidence.last_success) = (true, evidence.last_success.max(Some(sent)));
         evidence.last_get = (call.method == Method::GET).then(|| call.clone());
         Ok(answer)
@@ -194,12 +205,29 @@ impl Delivery {
         is_about_access && !self.has_ever_succeeded()
     }
 
-    /// No row will come that could show who is at fault.
-    fn gives_up(&self, doubt: &Doubt, symptom: Symptom, others: usize) -> bool {
-        match self.evidence().faults_of_rows.contains(&symptom) {
-            true => others < MOST_BAD_LAST_ROWS,
-            false => others == 0 && doubt.since.elapsed() >= self.webhook.timeout,
-        }
+    fn failure(&self, reason: &str) -> Error {
+        Error::Refused(format!("cannot use {}: {reason}", self.caller.origin))
+    }
+
+    /// For when the input has ended, so that no row will come that could show who is at fault.
+    fn is_bad_last_row(&self, doubt: &Doubt, symptom: Symptom, others: usize) -> bool {
+        let evidence = self.evidence();
+        let is_missing =
+            matches!(symptom, Symptom::Status(404 | 410)) && self.webhook.target.rest.has_fields();
+        let is_likely = match is_missing {
+            true => evidence.has_succeeded && others < MOST_MISSING_LAST_ROWS,
+            false => evidence.faults_of_rows.contains(&symptom) && others == 0,
+        };
+        is_likely && doubt.since.elapsed() >= self.webhook.timeout
+    }
+
+    fn has_waited_enough(&self, doubt: &Doubt, probe: &Probe) -> bool {
+        let timeouts = match (self.has_ever_succeeded(), probe) {
+            (false, _) if self.is_repeatable => 2,
+            (_, Probe::Exhausted(_)) => TIMEOUTS_AT_THE_END,
+            _ => return false,
+        };
+        doubt.since.elapsed() >= self.webhook.timeout.saturating_mul(timeouts)
     }
 
     /// Looks for a request that the server takes. It waits for later rows until the `deadline`.
@@ -229,8 +257,11 @@ impl Delivery {
             return Probe::Undecided;
         }
         let have_own_urls = self.webhook.target.rest.has_fields();
-        let mut probes = if have_own_urls { MOST_PROBES } else { 1 };
-        while probes > 0 {
+        // Where this answer has been a row's fault before, a run of such rows is more likely than an outage.
+        let pause = deadline.saturating_duration_since(Instant::now());
+        let until = if is_familiar { deadline } else { Instant::now() + pause / PAUSE_PER_PROBING };
+        let mut has_probed = false;
+        while !has_probed || Instant::now() < until {
             let index = rows + doubt.cursor;
             let later = match timeout_at(deadline, self.lookahead.row(index)).await {
                 Ok(Some(later)) => later,
@@ -250,7 +281,7 @@ impl Delivery {
             let is_next_for_url =
                 !have_own_urls || later.url != call.url && doubt.urls.insert(later.url.clone());
             if is_next_for_url {
-                probes -= 1;
+                has_probed = true;
                 if self.send_ahead(number, &later).await {
                     return Probe::Accepted;
                 }

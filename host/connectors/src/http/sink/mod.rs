@@ -157,14 +157,18 @@ impl Sink for HttpSink {
 
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
-            let had_succeeded = opening.bookmark.map_or(Ok(false), |bookmark| bookmark.read())?;
-            let delivery = Delivery::new(self.0.clone(), opening.link, opening.lookahead, had_succeeded)?;
+            let delivery = Delivery::new(self.0.clone(), opening)?;
             Ok(Box::new(HttpWriter { webhook: self.0.clone(), delivery }) as Box<dyn Writer>)
         })
     }
 }
 
 impl Webhook {
+    /// Whether rows have URLs or headers of their own.
+    fn has_fields_in_request(&self) -> bool {
+        self.target.rest.has_fields() || self.headers.given.iter().any(|(_, value)| value.has_fields())
+    }
+
     /// For each row, its request or why it has none.
     fn calls(&self, rows: &RecordBatch) -> Vec<Result<Call, String>> {
         let columns = Values::of_batch(rows);
