@@ -2,6 +2,7 @@
 
 pub mod metrics;
 mod recording;
+mod relocating;
 pub mod signals;
 mod state;
 pub mod state_folder;

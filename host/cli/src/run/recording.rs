@@ -1,7 +1,7 @@
 //! `run --record` and `run --replay`.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
@@ -9,14 +9,12 @@ use contextor_connectors::{KafkaConnector, Reusing};
 use contextor_engine::{DeadLetters, Recorder, Surroundings};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
-use contextor_model::connector::{
-    Connector, Planned, STANDARD, Sink, SinkContext, Source, SourceContext, Wrapper,
-};
+use contextor_model::connector::{Connector, STANDARD};
 use contextor_model::plan::{Plan, SinkPlan};
 use contextor_model::wording::quoted_list;
 use contextor_topology::FilledSetting;
-use serde_json::Value;
 
+use super::relocating::Relocating;
 use crate::arguments::RunArguments;
 use crate::load::{self, Loader};
 use crate::{Failure, findings};
@@ -186,33 +184,4 @@ fn resolved(file: &Path) -> PathBuf {
     let file = std::path::absolute(file).unwrap_or(file.into());
     let through = |known: &Path| Some(known.canonicalize().ok()?.join(file.strip_prefix(known).ok()?));
     file.ancestors().find_map(through).unwrap_or(file.clone())
-}
-
-/// The `file` connector, with its sinks' files moved into one folder.
-struct Relocating {
-    files: Arc<dyn Connector>,
-    /// The topology's folder.
-    home: PathBuf,
-    folder: PathBuf,
-}
-
-impl Wrapper for Relocating {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.files
-    }
-
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        self.files.plan_source(settings, context)
-    }
-
-    fn sink(&self, mut settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        if let Some(file) = settings["file"].as_str().filter(|file| *file != STANDARD).map(Path::new) {
-            let parts = file.strip_prefix(&self.home).unwrap_or(file).components();
-            let inner: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
-            settings["file"] = self.folder.join(inner).to_string_lossy().into();
-        }
-        // A replay's rows are old, and are wanted all the same.
-        settings.as_object_mut().and_then(|settings| settings.remove("keep"));
-        self.files.plan_sink(settings, context)
-    }
 }

@@ -39,7 +39,10 @@ impl Rejection {
         if message.contains(UNREADABLE) {
             return Ok(Rejection::plain(message));
         }
-        if has_any(FULL) || !has_any(OF_POINTS) {
+        if has_any(FULL) {
+            return Err(Setback::Outage(excerpt(message, 400)));
+        }
+        if !has_any(OF_POINTS) {
             return Err(Setback::fatal(excerpt(message, 400)));
         }
         let conflict = between(message, "input field \"", "\" on measurement").or(between(

@@ -1,7 +1,6 @@
 //! The settings that sources and sinks share: where the brokers are, and how to get in.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use contextor_model::Problem;
 use contextor_model::connector::Address;
@@ -12,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::properties::{self, Role};
-use crate::net::Access;
+use crate::net::{Access, is_loopback};
 use crate::settings::{OneOrMany, Spelling};
 
 const USUAL_PORT: u16 = 9092;
@@ -125,8 +124,6 @@ impl ClusterSettings {
     fn refuse_remote_brokers(&self) -> Result<(), Problem> {
         let brokers = self.brokers().unwrap_or_default();
         let hosts = brokers.split(',').filter_map(|broker| broker.rsplit_once(':')).map(|(host, _)| host);
-        let is_loopback =
-            |host: &str| host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
         let Some(host) = hosts.map(|host| host.trim_matches(['[', ']'])).find(|host| !is_loopback(host))
         else {
             return Ok(());

@@ -18,7 +18,7 @@ pub use self::fingerprint::{Fingerprint, RecentMessages};
 pub use self::logged::{Logged, SessionState};
 pub use self::pattern::Pattern;
 pub use self::tls_refusal::tls_refusal;
-pub use self::web::web_client;
+pub use self::web::{is_loopback, web_client};
 
 /// The innermost cause of an error, which is the one that says what happened.
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {

@@ -12,7 +12,9 @@ pub fn web_client(endpoint: &Endpoint) -> ClientBuilder {
     if let Some(tls) = &endpoint.tls {
         builder = builder.tls_backend_preconfigured(tls.clone());
     }
-    let is_here =
-        endpoint.host == "localhost" || endpoint.host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    if is_here { builder.no_proxy() } else { builder }
+    if is_loopback(&endpoint.host) { builder.no_proxy() } else { builder }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
