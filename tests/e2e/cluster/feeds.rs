@@ -59,3 +59,27 @@ sinks:
     Outcome::of(Command::new("mosquitto_pub").args(forget)).succeeded();
     host(&folder, kafka, &[]).await_said("`mqtt` has a gap");
 }
+
+#[test]
+fn a_record_that_release_1_0_left_in_a_feed_is_read() {
+    let [kafka, mosquitto] = ["kafka", "mosquitto"].map(Service::shared);
+    let out = Topic::new("old-feed-out", 1);
+    let folder = Folder::with_topology(&format!(
+        "name: old-feed
+sources:
+  mqtt:
+    mqtt: {{ url: 'mqtt://{}', topic: old-feed/+ }}
+    fields: {{ n: int, id: {{ type: text, from: $topic }} }}
+sinks:
+  out: {{ from: mqtt, kafka: {{ {} }} }}",
+        mosquitto.address,
+        out.address()
+    ));
+    let _host = at_work(host(&folder, kafka, &["--partitions=1"]), "mqtt");
+    // A topic, no headers, a payload, and that it is not too large.
+    let entry = |n| format!("\x03a/b\x00\x07{{\"n\":{n}}}\x00");
+    let feed = Topic::existing(kafka, "contextor.old-feed.mqtt.feed");
+    feed.publish(&[], &format!("CXFEED01{}{}\n", entry(1), entry(2)));
+    wait_until("both are read", || out.rows().len() == 2);
+    assert_eq!(out.rows(), [1, 2].map(|n| serde_json::json!({ "n": n, "id": "a/b" })));
+}
