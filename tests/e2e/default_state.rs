@@ -207,6 +207,25 @@ fn on_a_terminal_it_asks() {
 }
 
 #[test]
+fn closing_its_terminal_stops_a_run_cleanly() {
+    let script = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], [sys.argv[1], 'run', 'topology.yaml'])
+shown = b''
+while b'connected' not in shown:
+    shown += os.read(terminal, 4096)
+os.close(terminal)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+";
+    let folder = Folder::with_topology(ALARMS);
+    let mut command = folder.program("python3");
+    command.args(["-c", script]).arg(binary()).env("TERM", "xterm");
+    Live::start(command).wait().succeeded();
+}
+
+#[test]
 fn a_run_outlives_a_hangup_and_the_rotation_of_its_file() {
     let folder = Folder::with_topology(ALARMS);
     let mut run = folder.start(&[]);

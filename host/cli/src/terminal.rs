@@ -105,6 +105,8 @@ impl Write for AboveFoot {
         let text = without_secrets(&String::from_utf8_lossy(bytes));
         match DIVERSION.get() {
             Some(listener) => listener(&text),
+            // Drawing on a terminal that has been closed would panic.
+            None if !io::stderr().is_terminal() => _ = io::stderr().write_all(text.as_bytes()),
             None => _ = FOOT.suspend(|| io::stderr().write_all(text.as_bytes())),
         }
         Ok(bytes.len())
