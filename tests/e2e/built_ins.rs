@@ -10,7 +10,7 @@ fn reference() -> String {
 
 #[test]
 fn the_reference_in_the_docs_is_current() {
-    assert_golden(&repository().join("docs/plugins.md"), &reference());
+    assert_golden(&repository().join("docs/reference/plugins.md"), &reference());
 }
 
 fn readings(seed: u64) -> String {

@@ -11,7 +11,7 @@ use crate::harness::{Folder, assert_golden, repository};
 /// The page is its own expected output: each `console` block is written anew from what its commands print.
 #[test]
 fn the_tutorial_does_what_it_shows() {
-    let (file, folder) = (repository().join("docs/tutorial.md"), Folder::new());
+    let (file, folder) = (repository().join("docs/getting-started/tutorial.md"), Folder::new());
     let page = fs::read_to_string(&file).unwrap();
     let blocks = page.split("```").map(|block| {
         if let Some(yaml) = block.strip_prefix("yaml\n") {
@@ -36,7 +36,7 @@ fn the_tutorial_does_what_it_shows() {
 
 #[test]
 fn the_test_in_the_manual_passes() {
-    let page = fs::read_to_string(repository().join("docs/experiments.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/guides/experiments.md")).unwrap();
     let yaml = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     Folder::with_topology(yaml).contextor(&["test", "topology.yaml"]).succeeded().said("1 test passed");
 }

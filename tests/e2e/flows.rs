@@ -194,7 +194,7 @@ fn recursion_and_explosion_are_refused() {
 
 #[test]
 fn the_manuals_example_runs() {
-    let manual = fs::read_to_string(repository().join("docs/composing.md")).unwrap();
+    let manual = fs::read_to_string(repository().join("docs/guides/composing.md")).unwrap();
     let folder = Folder::with_topology(manual.split("```yaml").nth(2).unwrap().split("```").next().unwrap());
     folder.write("readings.csv", "id,value\na,50\na,150\n").run(&[]).succeeded();
     assert!(folder.read("alarms.csv").contains("a,150,100") && folder.read("normal.csv").contains("a,50,"));

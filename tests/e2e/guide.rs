@@ -8,11 +8,11 @@ use crate::harness::{Folder, assert_same_text, column, repository};
 
 #[test]
 fn each_block_of_rust_is_the_file_that_is_linked_before_it() {
-    let guide = fs::read_to_string(repository().join("docs/writing-plugins.md")).unwrap();
+    let guide = fs::read_to_string(repository().join("docs/guides/writing-plugins.md")).unwrap();
     let pieces: Vec<&str> = guide.split("```rust\n").collect();
     assert!(pieces.len() > 7);
     for pair in pieces.windows(2) {
-        let (_, link) = pair[0].rsplit_once("](../").unwrap();
+        let (_, link) = pair[0].rsplit_once("](../../").unwrap();
         let (file, block) = (link.split(')').next().unwrap(), pair[1].split("```\n").next().unwrap());
         assert_same_text(&fs::read_to_string(repository().join(file)).unwrap(), block, file);
     }
@@ -20,7 +20,7 @@ fn each_block_of_rust_is_the_file_that_is_linked_before_it() {
 
 /// Runs the guide's topology for a plugin, which must pass `plugin test` too.
 fn example(plugin: &str, inputs: &[(&str, &str)]) -> Folder {
-    let guide = fs::read_to_string(repository().join("docs/writing-plugins.md")).unwrap();
+    let guide = fs::read_to_string(repository().join("docs/guides/writing-plugins.md")).unwrap();
     let mut blocks = guide.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let topology = blocks.find(|block| block.contains(&format!("use: {plugin}"))).unwrap();
     let folder = Folder::new();

@@ -241,12 +241,12 @@ fn the_compile_cache_drops_what_has_gone_unused_for_longest() {
 /// Each block of Python in the guide is part of the file that was linked to last.
 #[test]
 fn the_guide_shows_the_tested_examples() {
-    let guide = fs::read_to_string(repository().join("docs/python.md")).unwrap();
+    let guide = fs::read_to_string(repository().join("docs/guides/python.md")).unwrap();
     let pieces: Vec<&str> = guide.split("```python\n").collect();
     assert!(pieces.len() > 4);
     for pair in pieces.windows(2) {
         let link =
-            pair[0].rsplit_once("](../").expect("a link before each block").1.split(')').next().unwrap();
+            pair[0].rsplit_once("](../../").expect("a link before each block").1.split(')').next().unwrap();
         let block = pair[1].split("```").next().unwrap();
         assert!(
             fs::read_to_string(repository().join(link)).unwrap().contains(block),

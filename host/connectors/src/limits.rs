@@ -1,4 +1,4 @@
-//! The sizes past which input is refused, so that none can use up the memory. docs/files.md states them.
+//! The sizes past which input is refused, so that none can use up the memory. docs/reference/files.md states them.
 
 pub const MIB: usize = 1 << 20;
 

@@ -36,10 +36,10 @@ use crate::weighted::{Earlier, Series, Weighting};
 /// | `changes` | How often the value differed from the one before. |
 ///
 /// The last four are for devices that report on change. They take each value to stand until the next, carry it into
-/// the windows that follow, and also [report windows that had no row](windows.md#values-that-stand).
+/// the windows that follow, and also [report windows that had no row](../guides/windows.md#values-that-stand).
 ///
 /// Nulls are left out. A window keeps no rows, and costs the same however long it is, unless it needs an exact
-/// median or percentile. A database that feeds it can [do part of the work](history.md#letting-the-store-sum-up)
+/// median or percentile. A database that feeds it can [do part of the work](../guides/history.md#letting-the-store-sum-up)
 /// for `count`, `sum`, `mean`, `min` and `max`.
 ///
 /// # Adds

@@ -8,7 +8,7 @@ use plugin_expression::Condition;
 ///
 /// A condition that is null changes nothing. A wait ends on time even if no further row comes: the change is
 /// then told with the last row that met the condition, and the time at which the wait ended. The language of
-/// conditions is described in docs/expressions.md.
+/// conditions is described in docs/reference/expressions.md.
 ///
 /// # Adds
 ///

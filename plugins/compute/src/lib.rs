@@ -4,7 +4,7 @@ use plugin_expression::Expression;
 /// Adds or replaces fields with the values of SQL expressions.
 ///
 /// A name in an expression means the input's field, even if that is being replaced. It may also be a new field
-/// from higher up in `set`. The language is described in docs/expressions.md.
+/// from higher up in `set`. The language is described in docs/reference/expressions.md.
 ///
 /// # Adds
 ///

@@ -1,4 +1,4 @@
-//! The expression language of `filter`, `compute` and `alarm`, described in docs/expressions.md.
+//! The expression language of `filter`, `compute` and `alarm`, described in docs/reference/expressions.md.
 //!
 //! The parser checks types as it goes, and leaves a flat list of steps that each work on whole columns.
 //! Evaluation cannot fail: whatever has no value is null.

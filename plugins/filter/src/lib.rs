@@ -4,7 +4,7 @@ use plugin_expression::Condition;
 /// Passes the rows for which a SQL condition is true.
 ///
 /// Where it is false or null, the row goes to the output `.rest`. The language is described in
-/// docs/expressions.md.
+/// docs/reference/expressions.md.
 ///
 /// # Example
 ///
