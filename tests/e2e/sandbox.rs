@@ -177,7 +177,9 @@ fn a_cache_that_others_can_write_is_not_used() {
 #[test]
 fn the_guides_plugin_is_the_one_that_is_built_and_it_runs() {
     let read = |file| fs::read_to_string(repository().join(file)).unwrap();
-    assert!(read("docs/guides/writing-plugins.md").contains(&read("tests/plugins/moving-average/src/lib.rs")));
+    assert!(
+        read("docs/guides/writing-plugins.md").contains(&read("tests/plugins/moving-average/src/lib.rs"))
+    );
     let folder = with_node("moving-average", "{ field: n, count: 2 }");
     folder.write("topology.yaml", folder.read("topology.yaml").replace(", key: n", ""));
     assert_eq!(
