@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_cluster::{Error, Fabric, Layout, Member, Partitions, Recall, Settings, Stage, Width};
-use contextor_engine::{Ending, Options, Pools, Surroundings};
+use contextor_engine::{Ending, RunContext, RunOptions, ThreadPools};
 use contextor_model::Problem;
-use contextor_model::plan::{Plan, Route};
+use contextor_model::plan::{Partitioning, Plan};
 use contextor_model::wording::excerpt;
 
 use crate::arguments::{ClusterArguments, RunArguments};
@@ -63,10 +63,10 @@ fn describe_stage(layout: &Layout, stage: &Stage) -> String {
     lines.extend(stage.feed.iter().map(|topic| format!("listens on one host, through topic {topic}")));
     lines.extend(stage.imports.iter().map(|crossing| {
         let stream = &layout.plan.streams[crossing.stream];
-        let key = if let Route::NewKey(key) = &crossing.route { key } else { &stream.key };
+        let key = if let Partitioning::NewKey(key) = &crossing.route { key } else { &stream.key };
         let key: Vec<&str> = key.iter().map(|field| &*field.name).collect();
         let route = match crossing.route {
-            Route::Everywhere => " in every task".into(),
+            Partitioning::Everywhere => " in every task".into(),
             _ if key.is_empty() || stage.width == Width::One => String::new(),
             _ => format!(" by {}", key.join(", ")),
         };
@@ -78,9 +78,9 @@ fn describe_stage(layout: &Layout, stage: &Stage) -> String {
 
 pub async fn take_part(
     plan: Arc<Plan>,
-    (fabric, surroundings): (Fabric, Arc<dyn Surroundings>),
-    options: Options,
-    pools: &Pools,
+    (fabric, surroundings): (Fabric, Arc<dyn RunContext>),
+    options: RunOptions,
+    pools: &ThreadPools,
     arguments: &RunArguments,
 ) -> Result<(), Failure> {
     let layout = Layout::of(plan.clone(), None).map_err(refused)?;
@@ -97,7 +97,7 @@ pub async fn take_part(
         stopping.call(Duration::ZERO);
     });
     // The partitions are what runs in parallel.
-    let options = Options { parallelism: arguments.parallelism.unwrap_or(1), ..options };
+    let options = RunOptions { parallelism: arguments.parallelism.unwrap_or(1), ..options };
     let partitions = arguments.cluster.partitions.map(|count| Partitions::Exactly(count as i32));
     let (cache, pools, patience) = (arguments.state.directory.clone(), pools.clone(), recall.clone());
     let settings = Settings { options, partitions, seats: None, cache, surroundings };

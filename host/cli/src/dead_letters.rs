@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use contextor_connectors::format::SinkFormat;
 use contextor_engine::{DeadLetter, DeadLetters};
+use contextor_formats::format::SinkFormat;
 use contextor_model::time::timestamp;
 use contextor_model::wording::counted;
 use serde_json::{Value, json};

@@ -1,11 +1,11 @@
 //! `contextor import`: a Flux file as a native topology.
 
 use contextor_model::plugin::Catalog;
-use contextor_topology::{Checked, Toolbox};
+use contextor_topology::{Checked, PlannerContext};
 
 use crate::arguments::TopologyArguments;
 use crate::terminal::{self, say_error, while_compiling};
-use crate::{Failure, findings, load, places};
+use crate::{Failure, diagnostics, load, places};
 
 /// Prints all that converts, and fails unless that is ready to run.
 pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
@@ -21,10 +21,11 @@ pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
     let mut shelf = load::shelf(&arguments.sandbox)?;
     let searched = places::in_order(&arguments.sandbox.folders, &places::of_topology(&arguments.file, &[]));
     let library = while_compiling(|| shelf.search(&searched));
-    let toolbox = Toolbox { connectors: &contextor_connectors::all(), plugins: &library, allowance: None };
-    let Checked { plan, findings, imported, .. } = while_compiling(|| draft.check(&toolbox));
+    let toolbox =
+        PlannerContext { connectors: &contextor_connectors::all(), plugins: &library, memory_budget: None };
+    let Checked { plan, diagnostics, imported, .. } = while_compiling(|| draft.check(&toolbox));
     library.refused().iter().for_each(load::warn_of);
-    findings::report(&findings);
+    diagnostics::report(&diagnostics);
     terminal::print(&imported.unwrap_or_default())?;
     plan.map(drop).ok_or(Failure::WrongUse)
 }

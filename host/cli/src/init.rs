@@ -6,7 +6,7 @@ use contextor_model::Problem;
 
 use crate::plugin::{for_a_shell, write_files};
 use crate::terminal::{print, say_error};
-use crate::{Failure, findings};
+use crate::{Failure, diagnostics};
 
 const FILES: [(&str, &str); 3] = [
     ("topology.yaml", include_str!("../templates/init/topology.yaml")),
@@ -24,7 +24,7 @@ pub fn init(folder: &Path) -> Result<(), Failure> {
         FILES.iter().map(|(name, _)| folder.join(name)).find(|it| it.symlink_metadata().is_ok())
     {
         let problem = Problem::error(format!("{} exists already", taken.display()));
-        return Err(findings::refuse_for(problem.cure("Name a new folder: `contextor init DIR`.")));
+        return Err(diagnostics::refuse_for(problem.cure("Name a new folder: `contextor init DIR`.")));
     }
     write_files(folder, &FILES.map(|(name, text)| (name.into(), text.into()))).map_err(|error| {
         say_error(format_args!("cannot write to {}: {error}", folder.display()), None);

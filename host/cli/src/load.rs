@@ -9,17 +9,17 @@ use contextor_lab::Replay;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault, Plugin};
-use contextor_sandbox::{BuiltIn, Limits, Runtime, Shelf, Snapshot};
-use contextor_topology::{Checked, Draft, FilledSetting, Toolbox, Variables};
+use contextor_sandbox::{BuiltIn, FileStamps, Limits, PluginLoader, Runtime};
+use contextor_topology::{Checked, FilledSetting, ParsedTopology, PlannerContext, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
 
 use crate::terminal::{keep_secret, say, say_error, while_compiling};
-use crate::{Failure, findings, places};
+use crate::{Failure, diagnostics, places};
 
 pub static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 
-pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
+pub fn shelf(arguments: &SandboxArguments) -> Result<PluginLoader, Failure> {
     for place in &arguments.folders {
         place.metadata().map_err(|error| {
             let message = format_args!("cannot read the plugin folder {}: {error}", place.display());
@@ -35,7 +35,7 @@ pub fn shelf(arguments: &SandboxArguments) -> Result<Shelf, Failure> {
         say_error(format_args!("the sandbox cannot start: {fault}"), None);
         Failure::RunFailed
     })?;
-    Ok(Shelf::new(runtime, BUILT_IN))
+    Ok(PluginLoader::new(runtime, BUILT_IN))
 }
 
 pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
@@ -43,14 +43,15 @@ pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
     variables.has_env_filter = arguments.flux.env_filter;
     let read = arguments.flux.filters.iter().try_for_each(|file| variables.read_filter(file));
     read.and_then(|()| arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)))
-        .map_err(|finding| findings::refuse(&[*finding]))?;
+        .map_err(|diagnostic| diagnostics::refuse(&[*diagnostic]))?;
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
     Ok(variables)
 }
 
 /// Reads the topology and its variables, or reports why it cannot.
-pub fn draft(arguments: &TopologyArguments) -> Result<Draft, Failure> {
-    Draft::read(&arguments.file, &variables(arguments)?).map_err(|finding| findings::refuse(&[*finding]))
+pub fn draft(arguments: &TopologyArguments) -> Result<ParsedTopology, Failure> {
+    ParsedTopology::read(&arguments.file, &variables(arguments)?)
+        .map_err(|diagnostic| diagnostics::refuse(&[*diagnostic]))
 }
 
 pub fn connectors() -> Vec<Arc<dyn Connector>> {
@@ -72,7 +73,7 @@ pub fn warn_of((file, fault): &(PathBuf, Fault)) {
 /// Plans one topology as often as asked, from its files as they then are.
 pub struct Loader {
     arguments: TopologyArguments,
-    shelf: Shelf,
+    shelf: PluginLoader,
     connectors: Vec<Arc<dyn Connector>>,
     pub forgoes_pushdown: bool,
     pub filled_settings: Vec<FilledSetting>,
@@ -88,7 +89,7 @@ pub struct Loaded {
     /// None if the user has been told of an error.
     pub plan: Option<Plan>,
     /// From before they were read.
-    pub files: Snapshot,
+    pub files: FileStamps,
     /// The files that cannot be loaded now, with the digest of each plugin that they have held.
     pub spoiled: Vec<(PathBuf, u64)>,
 }
@@ -118,7 +119,7 @@ impl Loader {
 
     /// Reports every finding on the way, and each refused file once.
     pub fn plan(&mut self) -> Loaded {
-        let mut files = Snapshot::default();
+        let mut files = FileStamps::default();
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         self.included.iter().for_each(|file| files.add(file));
@@ -146,15 +147,15 @@ impl Loader {
         while_compiling(|| self.shelf.load_and_keep(file))
     }
 
-    fn check(&mut self, draft: Draft, places: &[PathBuf]) -> Option<Plan> {
+    fn check(&mut self, draft: ParsedTopology, places: &[PathBuf]) -> Option<Plan> {
         let library = while_compiling(|| self.shelf.search(places));
-        let toolbox = Toolbox { connectors: &self.connectors, plugins: &library, allowance: None };
-        let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
+        let toolbox = PlannerContext { connectors: &self.connectors, plugins: &library, memory_budget: None };
+        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
         self.digests.extend(library.digests());
         let known = std::mem::replace(&mut self.refused, library.refused());
         self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of);
-        findings::report(&findings);
+        diagnostics::report(&diagnostics);
         plan
     }
 }

@@ -6,7 +6,7 @@ mod check;
 mod client;
 mod cluster;
 mod dead_letters;
-mod findings;
+mod diagnostics;
 mod graph;
 mod import;
 mod init;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use contextor_model::plugin::{Catalog, Description, Fault, Role};
 use contextor_model::wording::excerpt;
-use contextor_sandbox::{Installed, Library};
+use contextor_sandbox::{Installed, PluginCatalog};
 use contextor_topology::{describe_type, unknown_plugin};
 use serde_json::Value;
 
@@ -28,12 +28,12 @@ pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
     })
 }
 
-pub fn library(arguments: &SandboxArguments, places: &[PathBuf]) -> Result<Library, Failure> {
+pub fn library(arguments: &SandboxArguments, places: &[PathBuf]) -> Result<PluginCatalog, Failure> {
     let mut shelf = load::shelf(arguments)?;
     Ok(while_compiling(|| shelf.search(places)))
 }
 
-pub fn all_in(library: &Library) -> Result<Vec<Installed>, Failure> {
+pub fn all_in(library: &PluginCatalog) -> Result<Vec<Installed>, Failure> {
     while_compiling(|| library.installed()).map_err(unloadable)
 }
 
@@ -55,7 +55,7 @@ fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Fail
     Ok(places::of_topology(file, &draft.plugin_places()))
 }
 
-fn find(library: &Library, wanted: &str) -> Result<Installed, Failure> {
+fn find(library: &PluginCatalog, wanted: &str) -> Result<Installed, Failure> {
     let found = library.pick(wanted).ok_or_else(|| {
         let problem = unknown_plugin(library, wanted);
         say_error(problem.message, problem.cure.as_deref());
@@ -98,7 +98,7 @@ fn list(installed: &[Installed]) -> String {
 }
 
 /// What shadows what, which files were refused, and where it looked.
-fn notes(installed: &[Installed], library: &Library, places: &[PathBuf]) -> String {
+fn notes(installed: &[Installed], library: &PluginCatalog, places: &[PathBuf]) -> String {
     let winners = installed.iter().enumerate().filter(|(place, _)| !is_shadowed(installed, *place));
     let shadows = winners.filter_map(|(_, winner)| {
         let versions = library.versions(name_of(winner));
@@ -167,7 +167,7 @@ fn choices(schema: &Value) -> String {
     branches.chain(schema.get("items")).map(choices).collect()
 }
 
-fn page(found: &Installed, library: &Library) -> String {
+fn page(found: &Installed, library: &PluginCatalog) -> String {
     let plugin = found.plugin.description();
     let mut page =
         format!("{} {} ({})\n\n{}\n\n", plugin.name, plugin.version, families(plugin), plugin.summary);

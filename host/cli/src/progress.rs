@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Aside, Meter};
+use contextor_engine::{Meter, SetAside};
 use contextor_model::connector::{Connection, STANDARD};
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::{counted, excerpt, grouped};
@@ -28,7 +28,7 @@ struct Line {
 
 impl Progress {
     pub fn new(plan: &Plan, meters: &[Arc<Meter>]) -> Self {
-        let prints_rows = |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.writes().as_deref() == Some(Path::new(STANDARD)));
+        let prints_rows = |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.info().file.as_deref() == Some(Path::new(STANDARD)));
         // Rows that go to the same terminal are their own sign of progress, and would be drawn over.
         if !is_interactive() || std::io::stdout().is_terminal() && plan.parts.iter().any(prints_rows) {
             return Progress { lines: Vec::new() };
@@ -36,7 +36,7 @@ impl Progress {
         let width = plan.parts.iter().map(|part| part.name().chars().count()).max().unwrap_or(0).min(40);
         let line = |(part, meter): (&Part, &Arc<Meter>)| {
             let (verb, total) = match part {
-                Part::Source(source) => ("read", source.source.total_work()),
+                Part::Source(source) => ("read", source.source.info().total_work),
                 Part::Sink(_) => ("written", None),
                 Part::Node(_) => return None,
             };
@@ -70,7 +70,7 @@ impl Line {
         let rate = rows as f64 / self.bar.elapsed().max(REDRAW).as_secs_f64();
         let mut message =
             format!("{} {}, {}/s", counted(rows, "row"), self.verb, grouped(rate.round() as u64));
-        if let rejected @ 1.. = self.meter.count_of(Aside::Rejected) {
+        if let rejected @ 1.. = self.meter.count_of(SetAside::Rejected) {
             message += &format!(", {} rejected", grouped(rejected));
         }
         match self.meter.link().state() {

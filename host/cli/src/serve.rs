@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use contextor_connectors::ServerTls;
-use contextor_engine::Options;
+use contextor_engine::RunOptions;
 use contextor_server::wire::Amounts;
 use contextor_server::{Config, Embedded, LogFormat, Pattern};
 
@@ -116,7 +116,7 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         partitions: arguments.cluster.partitions.map(|count| count as i32),
         console: CONSOLE,
         examples: EXAMPLES,
-        options: Options {
+        options: RunOptions {
             batch_rows: BATCH_ROWS,
             parallelism: arguments.parallelism,
             window_memory: arguments.window_memory << 20,

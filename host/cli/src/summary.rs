@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Aside, Ending, Meter, Tally};
+use contextor_engine::{Ending, Meter, SetAside, SetAsideCount};
 use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::plugin::ROW_FAMILY;
@@ -67,65 +67,69 @@ pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
     table(&rows, &[1, 2]) + &notes
 }
 
-pub fn adjective(aside: Aside) -> &'static str {
+pub fn adjective(aside: SetAside) -> &'static str {
     match aside {
-        Aside::Rejected => "rejected",
-        Aside::Sorted => "sorted",
-        Aside::Unsorted => "too late to sort",
-        Aside::Future => "from the future",
-        Aside::Ahead => "dated too far ahead",
-        Aside::Repeated => "also in the history",
-        Aside::Presumed => "left to the history",
-        Aside::Untimed => "timed by arrival",
-        Aside::Lacking => "without a field",
-        Aside::Withheld => "withheld",
-        Aside::Failed => "failed",
-        Aside::Dropped(_) => "dropped",
-        Aside::Late => "late",
-        Aside::PartlyLate => "partly late",
-        Aside::Unwindowed => "in no window",
-        Aside::Restarted => "begun again",
-        Aside::Expired => "expired",
-        Aside::Evicted => "evicted",
+        SetAside::Rejected => "rejected",
+        SetAside::Sorted => "sorted",
+        SetAside::Unsorted => "too late to sort",
+        SetAside::Future => "from the future",
+        SetAside::Ahead => "dated too far ahead",
+        SetAside::Repeated => "also in the history",
+        SetAside::Presumed => "left to the history",
+        SetAside::Untimed => "timed by arrival",
+        SetAside::Lacking => "without a field",
+        SetAside::Withheld => "withheld",
+        SetAside::Failed => "failed",
+        SetAside::Dropped(_) => "dropped",
+        SetAside::Late => "late",
+        SetAside::PartlyLate => "partly late",
+        SetAside::Unwindowed => "in no window",
+        SetAside::Restarted => "begun again",
+        SetAside::Expired => "expired",
+        SetAside::Evicted => "evicted",
     }
 }
 
-fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
+fn note(plan: &Plan, part: &Part, aside: SetAside, tally: &SetAsideCount) -> String {
     let (rows, keys) = (counted(tally.count, "row"), counted(tally.count, "key"));
     let node = if let Part::Node(node) = part { Some(node) } else { None };
     let takes_windows = node.is_some_and(|node| node.plugin.description().input_family != ROW_FAMILY);
     let (what, output) = match aside {
-        Aside::Rejected => (format!("{rows} rejected"), Some("rejects")),
-        Aside::Sorted => (format!("{rows} sorted by time, since some were out of order"), None),
-        Aside::Unsorted => (format!("{rows} came too late to be sorted, after later ones had gone on"), None),
-        Aside::Future => (format!("{rows} dated in the future"), None),
-        Aside::Ahead => {
+        SetAside::Rejected => (format!("{rows} rejected"), Some("rejects")),
+        SetAside::Sorted => (format!("{rows} sorted by time, since some were out of order"), None),
+        SetAside::Unsorted => {
+            (format!("{rows} came too late to be sorted, after later ones had gone on"), None)
+        }
+        SetAside::Future => (format!("{rows} dated in the future"), None),
+        SetAside::Ahead => {
             (format!("{rows} dated far ahead of the key's next row, and held until the key got there"), None)
         }
-        Aside::Repeated => (format!("{rows} came live that the history had given already"), None),
-        Aside::Presumed => {
+        SetAside::Repeated => (format!("{rows} came live that the history had given already"), None),
+        SetAside::Presumed => {
             (format!("{rows} came live from before `overlap`, and were taken to be in the history"), None)
         }
-        Aside::Untimed => (format!("{rows} came without a time, and so may repeat the history"), None),
-        Aside::Lacking => (format!("{rows} came live without a field that none had had so far"), None),
-        Aside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
-        Aside::Failed if takes_windows && node.is_some_and(|node| node.retime.is_some()) => {
+        SetAside::Untimed => (format!("{rows} came without a time, and so may repeat the history"), None),
+        SetAside::Lacking => (format!("{rows} came live without a field that none had had so far"), None),
+        SetAside::Withheld => (format!("{rows} came of history, and were withheld by `warm_up`"), None),
+        SetAside::Failed if takes_windows && node.is_some_and(|node| node.retime.is_some()) => {
             (format!("{} of its rows or windows failed", grouped(tally.count)), Some("errors"))
         }
-        Aside::Failed if takes_windows => {
+        SetAside::Failed if takes_windows => {
             (format!("{} failed", counted(tally.count, "window")), Some("errors"))
         }
-        Aside::Failed => (format!("{rows} failed"), Some("errors")),
-        Aside::Dropped(input) => {
+        SetAside::Failed => (format!("{rows} failed"), Some("errors")),
+        SetAside::Dropped(input) => {
             let from = part.inputs().get(input).map_or("an input", |input| &plan.streams[*input].name);
             (format!("{rows} dropped by the buffer from `{from}`"), None)
         }
-        Aside::Late => (format!("{rows} late"), Some("late")),
-        Aside::PartlyLate => (format!("{rows} late for some windows, and counted in those still open"), None),
-        Aside::Unwindowed => (format!("{rows} outside every window"), None),
-        Aside::Restarted => (format!("{keys} begun again, because a timer failed"), None),
-        Aside::Expired => (format!("{keys} expired by `state_ttl`"), None),
-        Aside::Evicted => (format!("{keys} evicted by `max_keys`"), None),
+        SetAside::Late => (format!("{rows} late"), Some("late")),
+        SetAside::PartlyLate => {
+            (format!("{rows} late for some windows, and counted in those still open"), None)
+        }
+        SetAside::Unwindowed => (format!("{rows} outside every window"), None),
+        SetAside::Restarted => (format!("{keys} begun again, because a timer failed"), None),
+        SetAside::Expired => (format!("{keys} expired by `state_ttl`"), None),
+        SetAside::Evicted => (format!("{keys} evicted by `max_keys`"), None),
     };
     let mut note =
         format!("{}: {what}. The first:\n    {}\n", part.name(), tally.example.replace('\n', "\n    "));
@@ -134,17 +138,17 @@ fn note(plan: &Plan, part: &Part, aside: Aside, tally: &Tally) -> String {
         note += &format!("  `lateness: {needed}` would have kept them.\n");
     }
     note += match aside {
-        Aside::Sorted => "  `order: file` on the source keeps its own order.\n",
-        Aside::Unsorted => {
+        SetAside::Sorted => "  `order: file` on the source keeps its own order.\n",
+        SetAside::Unsorted => {
             "  They went on as on a live stream. `lateness: all` makes a window or a node wait for them.\n"
         }
-        Aside::Future => {
+        SetAside::Future => {
             "  They went on, and fired no timers. `max_ahead: 1h` on the source rejects such rows.\n"
         }
         _ => "",
     };
     let idle = node.and_then(|node| node.window.as_ref().filter(|window| window.carry.is_none())?.idle);
-    if let (Aside::Late | Aside::PartlyLate, Some(idle)) = (aside, idle) {
+    if let (SetAside::Late | SetAside::PartlyLate, Some(idle)) = (aside, idle) {
         note += &format!(
             "  A key's windows also close after a silence of {}; `idle` sets that.\n",
             format_duration(idle)

@@ -9,7 +9,7 @@ use contextor_connectors::fabric::{Admin, Fabric, Keeping, Partitioned, Recall};
 use contextor_engine::{Signature, layout_of, signatures};
 use contextor_model::Problem;
 use contextor_model::connector::Link;
-use contextor_model::plan::{Part, Route};
+use contextor_model::plan::{Part, Partitioning};
 use contextor_model::time::wall_clock;
 use contextor_model::wording::{counted, quoted_list};
 use serde::{Deserialize, Serialize};
@@ -153,8 +153,12 @@ impl Charter {
 
     fn provide_topics(&self, stage: &Stage, admin: &mut Admin) -> Result<(), Error> {
         let needed = self.partitions_of(stage);
-        let passing =
-            stage.imports.iter().map(|it| &it.topic).chain(&stage.feed).map(|topic| (topic, Keeping::Usual));
+        let passing = stage
+            .imports
+            .iter()
+            .map(|it| &it.topic)
+            .chain(&stage.feed)
+            .map(|topic| (topic, Keeping::SourceDefaults));
         for (topic, keeping) in passing.chain([(&stage.changelog, Keeping::LastOfEachKey)]) {
             let found = admin.provide(topic, needed, keeping)?;
             if found != needed {
@@ -171,13 +175,13 @@ impl Charter {
 }
 
 /// As charters store it.
-fn spelled(route: &Route) -> String {
+fn spelled(route: &Partitioning) -> String {
     match route {
-        Route::OwnKey => "to its key".into(),
-        Route::NewKey(key) => {
+        Partitioning::OwnKey => "to its key".into(),
+        Partitioning::NewKey(key) => {
             format!("to {}", key.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
         }
-        Route::Everywhere => "to all".into(),
+        Partitioning::Everywhere => "to all".into(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use contextor_connectors::fabric::{Fabric, Partitioned, Share, Transaction};
 use contextor_model::connector::Error;
 use contextor_model::edge::Edge;
-use contextor_model::plan::{Part, Plan, Relay, SinkPlan, SourcePlan, StreamId};
+use contextor_model::plan::{Exchange, Part, Plan, SinkPlan, SourcePlan, StreamId};
 use serde_json::Value;
 
 use crate::charter::Charter;
@@ -56,7 +56,7 @@ impl Excerpt<'_> {
                     (Some(topics), _) => topics.reader(self.share()),
                     (None, feed) => {
                         let topic = self.fabric.reader(feed.as_deref().unwrap_or_default(), self.share())?;
-                        Arc::new(Fed { original: plan.source.clone(), topic })
+                        Arc::new(Fed::new(plan.source.clone(), topic))
                     }
                 };
                 Part::Source(Arc::new(SourcePlan { source, ..SourcePlan::clone(plan) }))
@@ -84,7 +84,7 @@ impl Excerpt<'_> {
             drives_reports: self.layout.plan.sources().any(|(_, source)| source.drives_reports),
             history: None,
             pushdown: None,
-            is_relay: true,
+            is_exchange: true,
             output: crossing.stream,
             rejects,
         })
@@ -102,7 +102,7 @@ impl Excerpt<'_> {
             errors,
             replies: None,
             exactly_once: false,
-            relay: Some(Relay {
+            exchange: Some(Exchange {
                 route: crossing.route.clone(),
                 partitions: self.charter.partitions_of(reader) as usize,
             }),

@@ -9,8 +9,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_connectors::fabric::{Admin, Appender, MOST_MESSAGE_BYTES};
 use contextor_model::connector::{
-    Address, AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
-    Recovery, Reject, SessionLog, SessionUpdate, Source,
+    AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
+    Recovery, Reject, SessionLog, SessionUpdate, Source, SourceInfo,
 };
 use contextor_model::time::wall_clock;
 use contextor_model::{Field, arrow_schema};
@@ -105,7 +105,7 @@ impl Feeder {
         mut deliveries: mpsc::Receiver<Input>,
         appender: &mut Appender,
     ) -> Result<(), Error> {
-        let (mut waiting, headers) = (Vec::new(), self.source.headers());
+        let (mut waiting, headers) = (Vec::new(), self.source.info().headers.clone());
         while deliveries.blocking_recv_many(&mut waiting, WAITING_DELIVERIES) > 0 {
             let head = postcard::to_extend(&wall_clock(), MAGIC.to_vec())
                 .map_err(|it| Error::Input(it.to_string()))?;
@@ -136,29 +136,26 @@ impl Feeder {
 
 /// Reads the topic, and decodes as the original source does.
 pub struct Fed {
-    pub original: Arc<dyn Source>,
-    pub topic: Arc<dyn Source>,
+    info: SourceInfo,
+    original: Arc<dyn Source>,
+    topic: Arc<dyn Source>,
+}
+
+impl Fed {
+    pub fn new(original: Arc<dyn Source>, topic: Arc<dyn Source>) -> Self {
+        let (SourceInfo { fields, description, .. }, addresses) =
+            (original.info().clone(), topic.info().addresses.clone());
+        let info = SourceInfo {
+            is_live: true,
+            ..SourceInfo::new(fields, description, addresses, Recovery::Rewinds)
+        };
+        Fed { info, original, topic }
+    }
 }
 
 impl Source for Fed {
-    fn fields(&self) -> &[Field] {
-        self.original.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Rewinds
-    }
-
-    fn describe(&self) -> Vec<String> {
-        self.original.describe()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.topic.addresses()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
@@ -210,7 +207,7 @@ fn all_in<T: DeserializeOwned>(mut rest: &[u8]) -> Option<Vec<T>> {
 }
 
 fn rows_in(records: &RecordBatch, source: &dyn Source) -> Decoded {
-    let (mut messages, mut all) = (Vec::new(), nothing(source.fields()));
+    let (mut messages, mut all) = (Vec::new(), nothing(source.info().fields.as_slice()));
     let mut reject =
         |origin, reason: &str| all.rejects.push(Reject { rows_before: 0, origin, reason: reason.into() });
     for record in records.column(0).as_binary::<i32>() {
@@ -231,10 +228,10 @@ fn rows_in(records: &RecordBatch, source: &dyn Source) -> Decoded {
             }
         }
     }
-    source.chunks_of(&messages).into_iter().map(|chunk| (chunk.decode)()).fold(all, joined)
+    source.decode(&messages).into_iter().map(|chunk| (chunk.decode)()).fold(all, joined)
 }
 
-/// A bookmark can stand only after all the rows of its records, so those must be one chunk.
+/// An offset can stand only after all the rows of its records, so those must be one chunk.
 fn joined(mut first: Decoded, second: Decoded) -> Decoded {
     let count = first.rows.num_rows();
     first

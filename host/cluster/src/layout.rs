@@ -6,7 +6,7 @@ use std::sync::Arc;
 use contextor_connectors::fabric::{Fabric, PREFIX, Partitioned};
 use contextor_model::connector::Recovery;
 use contextor_model::edge::Grouping;
-use contextor_model::plan::{Part, Plan, Route, SourcePlan, StreamId};
+use contextor_model::plan::{Part, Partitioning, Plan, SourcePlan, StreamId};
 use contextor_model::plugin::Scope;
 use contextor_model::{Field, Problem};
 use xxhash_rust::xxh3::xxh3_64;
@@ -47,7 +47,7 @@ pub struct Crossing {
     pub stream: StreamId,
     /// The stage that makes it.
     pub from: usize,
-    pub route: Route,
+    pub route: Partitioning,
     pub topic: String,
 }
 
@@ -148,8 +148,8 @@ impl Layout {
         }
         let mut imports: Vec<Crossing> = Vec::new();
         for (number, (stream, home)) in part.inputs().iter().zip(inputs).enumerate() {
-            let route = new_key(part).map_or(Route::OwnKey, |key| Route::NewKey(key.into()));
-            let route = if broadcasts(number) { Route::Everywhere } else { route };
+            let route = new_key(part).map_or(Partitioning::OwnKey, |key| Partitioning::NewKey(key.into()));
+            let route = if broadcasts(number) { Partitioning::Everywhere } else { route };
             let topic =
                 self.topic(part.name(), &format!("from.{}", spelled(&self.plan.streams[*stream].name)));
             if imports.iter().all(|other| other.stream != *stream) {
@@ -188,7 +188,8 @@ fn new_key(part: &Part) -> Option<&[Field]> {
 }
 
 fn is_fed(source: &SourcePlan) -> bool {
-    source.source.recovery() == Recovery::Spools && source.source.addresses().iter().any(|it| !it.listens)
+    source.source.info().recovery == Recovery::Spools
+        && source.source.info().addresses.iter().any(|it| !it.listens)
 }
 
 fn objection(part: &Part) -> Option<Problem> {
@@ -202,8 +203,10 @@ fn objection(part: &Part) -> Option<Problem> {
         Part::Source(it) if Partitioned::of(&*it.source).is_none() => {
             ("source", format!("`{}` cannot be shared among hosts", it.connector), OTHER_SOURCES)
         }
-        Part::Source(it) if !it.source.is_live() => ("source", "it has an end".into(), "Leave out `until`."),
-        Part::Sink(it) if it.sink.writes().is_some() || it.sink.addresses().is_empty() => (
+        Part::Source(it) if !it.source.info().is_live => {
+            ("source", "it has an end".into(), "Leave out `until`.")
+        }
+        Part::Sink(it) if it.sink.info().file.is_some() || it.sink.info().addresses.is_empty() => (
             "sink",
             "it writes to this machine, where the other hosts cannot".into(),
             "Write to a broker, a database server or a webhook.",

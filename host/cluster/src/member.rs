@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use contextor_connectors::fabric::{Assignment, Fabric, Keeping, Recall};
-use contextor_engine::{Meter, Options, Pools, Surroundings};
+use contextor_engine::{Meter, RunContext, RunOptions, ThreadPools};
 use contextor_model::connector::{self, Link};
 
 use crate::charter::{Charter, Partitions};
@@ -24,13 +24,13 @@ const STACK_BYTES: usize = 4 << 20;
 
 pub struct Settings {
     /// For each task, except that all share the memory for windows.
-    pub options: Options,
+    pub options: RunOptions,
     pub partitions: Option<Partitions>,
     /// So many hosts work at most, and the others stand by. All must give the same.
     pub seats: Option<i32>,
     /// A folder for copies of the changelogs.
     pub cache: Option<PathBuf>,
-    pub surroundings: Arc<dyn Surroundings>,
+    pub surroundings: Arc<dyn RunContext>,
 }
 
 pub struct Shared {
@@ -38,7 +38,7 @@ pub struct Shared {
     pub charter: Charter,
     pub fabric: Fabric,
     pub settings: Settings,
-    pub pools: Pools,
+    pub pools: ThreadPools,
     pub counts: Counts,
     /// By stage and partition.
     pub tasks: Mutex<BTreeMap<(usize, i32), Arc<Progress>>>,
@@ -138,13 +138,13 @@ impl Member {
         layout: Layout,
         fabric: Fabric,
         mut settings: Settings,
-        pools: Pools,
+        pools: ThreadPools,
         patience: &Recall,
     ) -> Result<Self, Error> {
         let charter = Charter::agree(&layout, settings.partitions, &fabric, patience)?;
         if let Some(seats) = settings.seats {
             let mut admin = fabric.admin(Link::new(&layout.plan.name), patience)?;
-            admin.provide(&layout.seat_topic(seats), seats, Keeping::Usual)?;
+            admin.provide(&layout.seat_topic(seats), seats, Keeping::SourceDefaults)?;
         }
         let windowed = layout.stages.iter().filter(|stage| layout.has_window(stage));
         settings.options.window_memory /=

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_connectors::fabric::{Recall, Terms, Transaction};
-use contextor_engine::{Change, Changelog, Run, State, Stopper};
+use contextor_engine::{Change, Changelog, Run, State, StopHandle};
 use contextor_model::connector::{self, Link};
 use contextor_model::wording::counted;
 use tokio::sync::watch;
@@ -145,17 +145,18 @@ impl Task {
     }
 
     fn see_through(&self, mut run: Run) -> Result<(), Setback> {
-        let (counting, stopper, over) = (self.shared.counts.include(&run), run.stopper(), Recall::default());
+        let (counting, stop_handle, over) =
+            (self.shared.counts.include(&run), run.stop_handle(), Recall::default());
         let outcome = std::thread::scope(|scope| {
             let feeding =
-                self.stage().feed.as_ref().map(|topic| scope.spawn(|| self.feed(topic, &stopper, &over)));
+                self.stage().feed.as_ref().map(|topic| scope.spawn(|| self.feed(topic, &stop_handle, &over)));
             if self.shared.settings.cache.is_some() {
                 scope.spawn(|| self.keep_copy(&over));
             }
             let ending = self.shared.pools.io.block_on(async {
                 tokio::select! {
                     _ = run.wait() => {}
-                    () = self.recall.called() => stopper.stop(),
+                    () = self.recall.called() => stop_handle.stop(),
                 }
                 over.call(FAREWELL);
                 run.finish().await
@@ -180,9 +181,9 @@ impl Task {
     }
 
     /// The run stops when this does.
-    fn feed(&self, topic: &str, stopper: &Stopper, over: &Recall) -> Result<(), Setback> {
+    fn feed(&self, topic: &str, stop_handle: &StopHandle, over: &Recall) -> Result<(), Setback> {
         let outcome = self.feed_until(topic, over);
-        stopper.stop();
+        stop_handle.stop();
         outcome
     }
 

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Connector, Planned, Source, SourceContext, Wrapper};
+use contextor_model::connector::{
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext,
+};
 use serde_json::Value;
 
 /// Under its own name, a client would take over the real session, or move its group's offsets.
-pub fn make_anonymous(settings: &mut Value, connector: &str) {
-    if let Some(transport) = settings[connector].as_object_mut() {
-        transport.retain(|name, _| name != "client_id" && name != "group");
+pub fn make_anonymous(settings: &mut Value, connector: &ConnectorInfo) {
+    if let Some(transport) = settings[connector.key].as_object_mut() {
+        transport.retain(|name, _| !connector.session_settings.contains(&&**name));
     }
 }
 
@@ -20,13 +22,17 @@ impl Anonymous {
     }
 }
 
-impl Wrapper for Anonymous {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.0
+impl Connector for Anonymous {
+    fn info(&self) -> ConnectorInfo {
+        self.0.info()
     }
 
-    fn source(&self, mut settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        make_anonymous(&mut settings, self.key());
+    fn plan_source(&self, mut settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        make_anonymous(&mut settings, &self.info());
         self.0.plan_source(settings, context)
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.0.plan_sink(settings, context)
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext, Wrapper,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, SinkInput, Source, SourceContext,
 };
 use serde_json::Value;
 
@@ -41,17 +41,17 @@ impl Reusing {
     }
 }
 
-impl Wrapper for Reusing {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.connector
+impl Connector for Reusing {
+    fn info(&self) -> ConnectorInfo {
+        self.connector.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         let all = (settings.clone(), context.time.map(String::from));
         self.sources.get_or_plan(all, || self.connector.plan_source(settings, context))
     }
 
-    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let all = (settings.clone(), SinkInput::from(context));
         self.sinks.get_or_plan(all, || self.connector.plan_sink(settings, context))
     }

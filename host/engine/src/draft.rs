@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{self, Opening};
+use contextor_model::connector::{self, WriterContext};
 use contextor_model::plan::{Part, Plan, SinkPlan};
 
 use crate::checkpoint::{Checkpoint, Piece, Store, renamed_nodes, signatures};
 use crate::error::{Error, Flow};
 use crate::meter::Meter;
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::stage::{self, Crew};
 use crate::swap::{Remains, keeps_writer};
 
@@ -26,7 +26,7 @@ pub struct Draft {
     pub resets: Vec<String>,
     /// What the plan to be replaced writes, and so has locked.
     own_files: Vec<PathBuf>,
-    options: Options,
+    options: RunOptions,
 }
 
 impl Draft {
@@ -34,7 +34,7 @@ impl Draft {
     pub fn prepare(
         plan: Arc<Plan>,
         running: Option<(Arc<Plan>, Vec<Arc<Meter>>)>,
-        options: Options,
+        options: RunOptions,
     ) -> Flow<Self> {
         let (old, old_meters) = running.unwrap_or_default();
         let meter = |part: &Part| {
@@ -53,7 +53,7 @@ impl Draft {
             (stage::chains(&plan, options.parallelism), stage::chains(&old, options.parallelism));
         let sharers =
             chains.iter().filter(|chain| chain.keeps_rows()).map(|chain| chain.tasks).sum::<usize>();
-        let shared = Options { window_memory: options.window_memory / sharers.max(1), ..options };
+        let shared = RunOptions { window_memory: options.window_memory / sharers.max(1), ..options };
         let mut crews: Vec<Crew> = Vec::new();
         for chain in chains {
             let is_free = |donor: &&stage::Chain| {
@@ -65,7 +65,7 @@ impl Draft {
         let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
         let kept_sinks =
             plan.sinks().filter(|(_, sink)| is_kept(sink)).map(|(_, sink)| sink.name.clone()).collect();
-        let own_files = old.sinks().filter_map(|(_, sink)| sink.sink.writes()).collect();
+        let own_files = old.sinks().filter_map(|(_, sink)| sink.sink.info().file.clone()).collect();
         Ok(Draft { plan, meters, crews, kept_sinks, resets: Vec::new(), own_files, options })
     }
 
@@ -117,7 +117,7 @@ impl Draft {
         Ok(())
     }
 
-    async fn probe(&mut self, sink: &SinkPlan, opening: Opening) -> Result<(), connector::Error> {
+    async fn probe(&mut self, sink: &SinkPlan, opening: WriterContext) -> Result<(), connector::Error> {
         if !self.own_files.iter().any(|file| sink.sink.may_write(file)) {
             sink.sink.check_unused()?;
         }
@@ -131,21 +131,21 @@ impl Draft {
         sink: &SinkPlan,
         checkpoint: &Checkpoint,
         store: Option<&Store>,
-    ) -> (Opening, u64) {
+    ) -> (WriterContext, u64) {
         let saved = checkpoint.sink(&sink.name);
         let since = saved.map_or_else(|| store.map_or(0, Store::last_number), |saved| saved.since);
         // What a continuous plan has written cannot be made again, so not even a reset erases it.
         let may_overwrite = !self.plan.is_continuous();
-        let bookmark = match !may_overwrite && self.resets.contains(&sink.name) {
-            true => sink.sink.bookmark_after_reset(),
-            false => saved.and_then(|saved| saved.bookmark.clone()),
+        let offset = match !may_overwrite && self.resets.contains(&sink.name) {
+            true => sink.sink.info().offset_after_reset.clone(),
+            false => saved.and_then(|saved| saved.offset.clone()),
         };
-        let opening = Opening {
+        let opening = WriterContext {
             link: self.meters[place].link().clone(),
             identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
             is_continued: store.is_some() || self.options.swaps,
             may_overwrite,
-            bookmark,
+            offset,
             commits: sink.exactly_once,
             is_trial: false,
             lookahead: Default::default(),

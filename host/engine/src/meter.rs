@@ -15,7 +15,7 @@ const NO_TIME: i64 = i64::MIN;
 
 /// What may happen to rows and keys, apart from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Aside {
+pub enum SetAside {
     /// A source could not read the row.
     Rejected,
     /// A bounded source's rows were out of order, and this one was sorted with the others. It goes on.
@@ -55,7 +55,7 @@ pub enum Aside {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct SetAsideCount {
     pub count: u64,
     /// The first one, and why.
     pub example: String,
@@ -83,7 +83,7 @@ pub struct Meter {
     last_time: AtomicI64,
     task_rows: Mutex<Vec<u64>>,
     crash_budget: CrashBudget,
-    tallies: Mutex<BTreeMap<Aside, Tally>>,
+    tallies: Mutex<BTreeMap<SetAside, SetAsideCount>>,
 }
 
 impl Meter {
@@ -115,8 +115,9 @@ impl Meter {
             total.spent_in_plugin(meter.time_in_plugin());
             total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
             let mut tallies = total.tallies.lock().unwrap_or_else(PoisonError::into_inner);
-            for (aside, Tally { count, example, lateness_needed, latest }) in meter.tallies() {
-                let tally = tallies.entry(aside).or_insert(Tally { example, ..Tally::default() });
+            for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.tallies() {
+                let tally =
+                    tallies.entry(aside).or_insert(SetAsideCount { example, ..SetAsideCount::default() });
                 tally.count += count;
                 tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
                 tally.latest = tally.latest.take().max(latest);
@@ -246,11 +247,11 @@ impl Meter {
         self.work_done.load(Relaxed)
     }
 
-    pub fn tallies(&self) -> BTreeMap<Aside, Tally> {
+    pub fn tallies(&self) -> BTreeMap<SetAside, SetAsideCount> {
         self.tallies.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn count_of(&self, aside: Aside) -> u64 {
+    pub fn count_of(&self, aside: SetAside) -> u64 {
         self.tallies().get(&aside).map_or(0, |tally| tally.count)
     }
 
@@ -269,7 +270,7 @@ impl Meter {
 
     pub(crate) fn set_aside(
         &self,
-        aside: Aside,
+        aside: SetAside,
         count: usize,
         lateness_needed: Option<i64>,
         example: impl FnOnce() -> String,
@@ -277,7 +278,7 @@ impl Meter {
         if count > 0 {
             let mut tallies = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
             let (tally, is_error) =
-                (tallies.entry(aside).or_default(), matches!(aside, Aside::Rejected | Aside::Failed));
+                (tallies.entry(aside).or_default(), matches!(aside, SetAside::Rejected | SetAside::Failed));
             if tally.count == 0 || is_error {
                 let example = example();
                 tally.latest = is_error.then(|| (wall_clock(), example.clone()));

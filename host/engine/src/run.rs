@@ -23,7 +23,7 @@ use crate::tasks::Tasks;
 use crate::{tasks, wiring};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct RunOptions {
     /// The most rows in one call to a plugin.
     pub batch_rows: usize,
     /// For nodes that do not set their own.
@@ -43,13 +43,13 @@ pub struct Options {
 
 /// Threads that many runs may share. Plugins and decoding stay on `workers`, so they never hold up `io`.
 #[derive(Clone)]
-pub struct Pools {
+pub struct ThreadPools {
     pub io: Handle,
     pub workers: Handle,
 }
 
 /// What a run has around it: what a server keeps for a topology between its runs, or a recording.
-pub trait Surroundings: Send + Sync {
+pub trait RunContext: Send + Sync {
     /// If a hub runs this source's connector.
     fn subscription(&self, _source: &SourcePlan) -> Option<Subscription> {
         None
@@ -73,9 +73,9 @@ pub trait Surroundings: Send + Sync {
     }
 }
 
-pub struct Alone;
+pub struct DefaultContext;
 
-impl Surroundings for Alone {}
+impl RunContext for DefaultContext {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -87,9 +87,9 @@ pub enum Ending {
 
 /// Ends the sources early. What they have read still flows to the sinks.
 #[derive(Clone)]
-pub struct Stopper(watch::Sender<bool>);
+pub struct StopHandle(watch::Sender<bool>);
 
-impl Stopper {
+impl StopHandle {
     pub fn stop(&self) {
         self.0.send_replace(true);
     }
@@ -105,8 +105,8 @@ impl Stopper {
 
 pub struct Run {
     pub(crate) plan: Arc<Plan>,
-    pub(crate) options: Options,
-    pub(crate) pools: Pools,
+    pub(crate) options: RunOptions,
+    pub(crate) pools: ThreadPools,
     pub(crate) meters: Vec<Arc<Meter>>,
     /// Those of the plan.
     pub(crate) tasks: Tasks,
@@ -116,8 +116,8 @@ pub struct Run {
     pub(crate) intakes: BTreeMap<String, Intake>,
     pub(crate) listeners: Tasks,
     pub(crate) demand: Demand,
-    pub(crate) surroundings: Arc<dyn Surroundings>,
-    stopper: Stopper,
+    pub(crate) surroundings: Arc<dyn RunContext>,
+    stop_handle: StopHandle,
     open_sinks: Arc<AtomicUsize>,
     is_sound: bool,
     failure: Option<Error>,
@@ -127,18 +127,18 @@ impl Run {
     /// Plugins are prepared and given their state, and sinks are probed, before any output or state is touched.
     pub async fn start(
         plan: Arc<Plan>,
-        options: Options,
-        pools: &Pools,
+        options: RunOptions,
+        pools: &ThreadPools,
         state: Option<State>,
     ) -> Result<Run, Error> {
-        Run::start_in(Arc::new(Alone), plan, options, pools, state).await
+        Run::start_in(Arc::new(DefaultContext), plan, options, pools, state).await
     }
 
     pub async fn start_in(
-        surroundings: Arc<dyn Surroundings>,
+        surroundings: Arc<dyn RunContext>,
         plan: Arc<Plan>,
-        options: Options,
-        pools: &Pools,
+        options: RunOptions,
+        pools: &ThreadPools,
         state: Option<State>,
     ) -> Result<Run, Error> {
         let mut run = Run {
@@ -153,7 +153,7 @@ impl Run {
             listeners: Tasks::default(),
             demand: Demand::default(),
             surroundings,
-            stopper: Stopper(watch::Sender::new(false)),
+            stop_handle: StopHandle(watch::Sender::new(false)),
             open_sinks: Arc::default(),
             is_sound: true,
             failure: None,
@@ -167,8 +167,8 @@ impl Run {
     /// Fails where a start with this state would, for want of a fit, but starts nothing and discards nothing.
     pub async fn try_state(
         plan: Arc<Plan>,
-        options: Options,
-        pools: &Pools,
+        options: RunOptions,
+        pools: &ThreadPools,
         state: State,
     ) -> Result<(), Error> {
         match Run::prepare(plan, options, pools, Some(state)).await {
@@ -179,8 +179,8 @@ impl Run {
 
     async fn prepare(
         plan: Arc<Plan>,
-        options: Options,
-        pools: &Pools,
+        options: RunOptions,
+        pools: &ThreadPools,
         state: Option<State>,
     ) -> Flow<(Draft, Checkpoint, Remains, Option<Adoption>)> {
         let mut draft = tasks::blocking(&pools.workers, move || Draft::prepare(plan, None, options)).await?;
@@ -204,10 +204,10 @@ impl Run {
     }
 
     pub(crate) fn on_pipe_closed(&self) -> Box<dyn Fn() + Send> {
-        let (open_sinks, stopper) = (self.open_sinks.clone(), self.stopper());
+        let (open_sinks, stop_handle) = (self.open_sinks.clone(), self.stop_handle());
         Box::new(move || {
             if open_sinks.fetch_sub(1, Ordering::AcqRel) == 1 {
-                stopper.stop();
+                stop_handle.stop();
             }
         })
     }
@@ -225,8 +225,8 @@ impl Run {
         self.meters.clone()
     }
 
-    pub fn stopper(&self) -> Stopper {
-        self.stopper.clone()
+    pub fn stop_handle(&self) -> StopHandle {
+        self.stop_handle.clone()
     }
 
     /// Resolves when the plan's tasks have returned, and says whether all went well. Safe to cancel.
@@ -246,7 +246,7 @@ impl Run {
         self.is_sound &= outcome.is_ok();
         if let Err(Halt::Failed(error)) = outcome {
             self.failure.get_or_insert(*error);
-            self.stopper.stop();
+            self.stop_handle.stop();
         }
     }
 
@@ -262,7 +262,7 @@ impl Run {
         while let Some(outcome) = self.listeners.next_outcome().await {
             self.note(outcome);
         }
-        match (self.failure, self.open_sinks.load(Ordering::Acquire), self.stopper.is_stopping()) {
+        match (self.failure, self.open_sinks.load(Ordering::Acquire), self.stop_handle.is_stopping()) {
             (Some(failure), ..) => Err(failure),
             (None, 0, _) => Ok(Ending::PipesClosed),
             (None, _, true) => Ok(Ending::Stopped),

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{Lookahead, Opening, Recovery};
+use contextor_model::connector::{Lookahead, Recovery, WriterContext};
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 
 use crate::checkpoint::{Checkpoint, Coordinator, Recorder, SavedSink, Store, signatures};
@@ -13,8 +13,8 @@ use crate::dead_letters::{Collector, DeadLetters, Resender};
 use crate::draft::Draft;
 use crate::edge::{Outlet, Outlets};
 use crate::error::{Error, Flow};
+use crate::exchange::Packer;
 use crate::inlet::{Inlet, Needs};
-use crate::relay::Packer;
 use crate::run::Run;
 use crate::sink::{self, HaltedSink};
 use crate::source::{Fittings, Sources, WarmUp};
@@ -46,12 +46,12 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
     (run.plan, run.meters, run.handover) = (plan.clone(), draft.meters, run.options.swaps.then(Arc::default));
     let coordinator = Coordinator::new(remains.store.as_ref().map(Store::last_number), run.handover.clone());
     let outlets = plan.streams.iter().map(|_| Outlet::default()).collect();
-    let rewinds = plan.sources().any(|(_, it)| it.source.recovery() == Recovery::Rewinds);
+    let rewinds = plan.sources().any(|(_, it)| it.source.info().recovery == Recovery::Rewinds);
     let follows = plan.sources().any(|(_, it)| run.surroundings.subscription(it).is_some());
     let interval = (coordinator.saves() || rewinds || follows).then_some(run.options.checkpoint_every);
     let sources = Sources::new(&plan, checkpoint, interval.is_some(), run.surroundings.playback());
     let taps = run.surroundings.taps().map(|taps| taps.of_plan(&plan)).unwrap_or_default();
-    let is_live = plan.sources().any(|(_, it)| it.source.is_live());
+    let is_live = plan.sources().any(|(_, it)| it.source.info().is_live);
     let dead_letters = run.surroundings.dead_letters().filter(|_| is_live).cloned();
     let resender = dead_letters.as_ref().and_then(Resender::new);
     run.claims.clear();
@@ -77,7 +77,7 @@ pub async fn launch(run: &mut Run, mut draft: Draft, checkpoint: &Checkpoint, mu
                 it,
                 wiring.connect(
                     &[place],
-                    Needs { rows_at_once: Some(it.sink.rows_per_write().max(1)), ..Needs::default() },
+                    Needs { rows_at_once: Some(it.sink.info().rows_per_write.max(1)), ..Needs::default() },
                 ),
             )
         })
@@ -109,8 +109,9 @@ fn open_spools(
     }
     let sources =
         plan.sources().map(|(_, source)| source).filter(|source| !run.intakes.contains_key(&source.name));
-    let spooling = sources
-        .filter(|it| it.source.recovery() == Recovery::Spools && run.surroundings.subscription(it).is_none());
+    let spooling = sources.filter(|it| {
+        it.source.info().recovery == Recovery::Spools && run.surroundings.subscription(it).is_none()
+    });
     spooling
         .map(|it| Ok((it.name.clone(), store.open_spool(&it.name, checkpoint.source(&it.name))?)))
         .collect()
@@ -135,19 +136,22 @@ async fn open_sinks(
         }
         let (opening, since) = draft.opening(place, sink, checkpoint, remains.store.as_ref());
         let (link, (lookahead, requests)) = (opening.link.clone(), Lookahead::channel());
-        let opening = Opening { lookahead, ..opening };
+        let opening = WriterContext { lookahead, ..opening };
         let writer =
             sink.sink.open(opening).await.map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
         let line = sink::Line {
             writer: Some(writer),
             layout: Arc::new(sink::Layout::new(&*sink.sink, &plan.streams[sink.inputs[0]])),
             link,
-            stop: run.stopper().watch(),
+            stop: run.stop_handle().watch(),
             on_pipe_closed: remains.store.is_none().then(|| run.on_pipe_closed()),
             is_flushed: false,
-            packer: sink.relay.as_ref().map(|relay| Packer::new(&plan.streams[sink.inputs[0]], relay)),
+            packer: sink
+                .exchange
+                .as_ref()
+                .map(|exchange| Packer::new(&plan.streams[sink.inputs[0]], exchange)),
         };
-        let new = SavedSink { since, number: since, bookmark: None, rows: None };
+        let new = SavedSink { since, number: since, offset: None, rows: None };
         lines.push(HaltedSink { line, requests, place: checkpoint.sink(&sink.name).cloned().unwrap_or(new) });
     }
     run.count_open_sinks(lines.iter().filter(|sink| sink.line.writer.is_some()).count());
@@ -182,7 +186,7 @@ impl Wiring<'_> {
     fn take_tapped_outlets(&mut self, place: usize) -> Outlets {
         let streams = self.plan.parts[place].outputs();
         // A relay's rows were seen where they were made.
-        if !matches!(&self.plan.parts[place], Part::Source(source) if source.is_relay) {
+        if !matches!(&self.plan.parts[place], Part::Source(source) if source.is_exchange) {
             streams.iter().for_each(|stream| self.outlets[*stream].tap = self.taps.of(*stream).cloned());
         }
         self.take_outlets(&streams)
@@ -203,25 +207,25 @@ impl Wiring<'_> {
             dead_letters: self.collector_for(place),
             keeps_key: sink.replies.is_some_and(|replies| !streams[replies].key.is_empty()),
         };
-        let may_be_overtaken = self.coordinator.saves() && !sink.sink.is_secured_between_writes();
+        let may_be_overtaken = self.coordinator.saves() && !sink.sink.info().syncs_between_writes;
         let pacing = self.sources.pacing_for_sink(place).filter(|_| may_be_overtaken);
         let warm_up = WarmUp::of(self.plan, sink, results.meter.clone(), |it| self.sources.history_began(it));
         // Only a destination whose every write is slow names a limit above that of a batch.
-        let limit = sink.sink.rows_per_write();
+        let limit = sink.sink.info().rows_per_write;
         let gathers = if (self.run.options.batch_rows + 1..usize::MAX).contains(&limit) { limit } else { 0 };
         let driver = sink::Driver {
             name: sink.name.clone(),
             backlog: sink::Backlog::new(
                 sink::Upcoming::new(inlet, warm_up, gathers),
                 pacing,
-                self.run.stopper().watch(),
+                self.run.stop_handle().watch(),
             ),
             line: own.line,
             requests: own.requests,
             results,
             outlets: self.take_tapped_outlets(place),
             keeper: self.coordinator.keeper(),
-            rows_per_write: sink.sink.rows_per_write().max(1),
+            rows_per_write: sink.sink.info().rows_per_write.max(1),
             staging: sink.exactly_once.then(Default::default),
             place: own.place,
         };
@@ -265,7 +269,7 @@ impl Wiring<'_> {
         }
         store.iter_mut().for_each(|store| store.heading.signatures = signatures(plan));
         let settlings = self.run.intakes.values().map(|intake| intake.settling.clone()).collect();
-        let (dead_letters, stop) = (self.dead_letters, self.run.stopper().watch());
+        let (dead_letters, stop) = (self.dead_letters, self.run.stop_handle().watch());
         let recorder = Recorder { store, sources: settlings, dead_letters, stop };
         let resending = self.resender.map(|resender| resender.run(self.coordinator.trigger()));
         let coordinating = self.coordinator.run(recorder, interval, self.run.meters());

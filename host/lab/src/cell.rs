@@ -41,7 +41,7 @@ impl<'a> Cell<'a> {
             Kind::Int => Cell::Int(text.parse().ok()?),
             Kind::Float => Cell::Float(text.parse().ok()?),
             Kind::Bool => Cell::Bool(text.to_ascii_lowercase().parse().ok()?),
-            Kind::Time => Cell::Time(contextor_connectors::read_time(text).ok()?),
+            Kind::Time => Cell::Time(contextor_formats::field::time::read_time(text).ok()?),
         })
     }
 

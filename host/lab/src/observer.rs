@@ -8,8 +8,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampNanosecondType};
 use contextor_model::Field;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
-    nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
+    Written, nothing_to_do,
 };
 use contextor_model::plan::{Plan, StreamId};
 
@@ -93,19 +93,15 @@ struct Observing {
 }
 
 impl Sink for Observing {
-    fn describe(&self) -> String {
-        "an observer".into()
+    fn info(&self) -> &SinkInfo {
+        static INFO: std::sync::LazyLock<SinkInfo> = std::sync::LazyLock::new(|| SinkInfo {
+            takes_hidden_columns: true,
+            ..SinkInfo::new("an observer".into(), Vec::new())
+        });
+        &INFO
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn takes_hidden_columns(&self) -> bool {
-        true
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async { Ok(Box::new(self.clone()) as _) })
     }
 }
@@ -118,7 +114,7 @@ impl Writer for Observing {
         Box::pin(async { Ok(Written::default()) })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -126,7 +122,7 @@ impl Writer for Observing {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

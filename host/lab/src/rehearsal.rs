@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use contextor_engine::{Meter, Options, Pools, Run, Surroundings};
+use contextor_engine::{Meter, Run, RunContext, RunOptions, ThreadPools};
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, STANDARD, Sink,
-    SinkContext, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Position, Positions, STANDARD, Sink, SinkContext, SinkInfo,
+    Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::edge::{Edge, Overflow};
 use contextor_model::plan::{Part, Plan, SinkPlan, Stream, StreamId};
@@ -19,15 +19,13 @@ use serde_json::json;
 pub struct Mute;
 
 impl Sink for Mute {
-    fn describe(&self) -> String {
-        "whoever taps it".into()
+    fn info(&self) -> &SinkInfo {
+        static INFO: std::sync::LazyLock<SinkInfo> =
+            std::sync::LazyLock::new(|| SinkInfo::new("whoever taps it".into(), Vec::new()));
+        &INFO
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async { Ok(Box::new(Mute) as _) })
     }
 }
@@ -37,7 +35,7 @@ impl Writer for Mute {
         Box::pin(async { Ok(Written::default()) })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -45,7 +43,7 @@ impl Writer for Mute {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 
@@ -131,7 +129,7 @@ pub fn add_sink(plan: &mut Plan, name: String, inputs: Vec<StreamId>, sink: Arc<
         errors,
         replies: None,
         exactly_once: false,
-        relay: None,
+        exchange: None,
     })));
 }
 
@@ -169,11 +167,11 @@ pub struct Rehearsed {
 /// With no sink written but its observers.
 pub async fn rehearse(
     mut plan: Plan,
-    surroundings: Arc<dyn Surroundings>,
-    options: Options,
-    pools: &Pools,
+    surroundings: Arc<dyn RunContext>,
+    options: RunOptions,
+    pools: &ThreadPools,
 ) -> Result<Rehearsed, contextor_engine::Error> {
-    mute_sinks(&mut plan, |sink| !sink.sink.takes_hidden_columns());
+    mute_sinks(&mut plan, |sink| !sink.sink.info().takes_hidden_columns);
     unbuffer(&mut plan);
     let plan = Arc::new(plan);
     let run = Run::start_in(surroundings, plan.clone(), options, pools, None).await?;

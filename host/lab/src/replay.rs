@@ -32,7 +32,7 @@ impl Replay {
     /// Of what the plan's histories will lack.
     pub fn warnings(&self, plan: &Plan) -> Vec<String> {
         let lack = |(_, source): (_, &Arc<contextor_model::plan::SourcePlan>)| {
-            let (name, wanted) = (&source.name, source.history.as_ref()?.source.fields());
+            let (name, wanted) = (&source.name, source.history.as_ref()?.source.info().fields.as_slice());
             let Some(recorded) = &self.0.heading(name)?.history_fields else {
                 return Some(format!("`{name}` was recorded without a history, so it gives none"));
             };
@@ -46,7 +46,7 @@ impl Replay {
 
     fn unrecorded(&self, role: &Role) -> Planned<dyn Source> {
         let original = (!role.is_standard_input()).then(|| role.original()).transpose()?;
-        original.filter(|original| original.is_repeatable()).ok_or_else(|| {
+        original.filter(|original| original.info().is_repeatable()).ok_or_else(|| {
             let problem = Problem::error(format!("the recording has no source `{}`", role.name));
             vec![
                 problem
@@ -75,9 +75,10 @@ fn misfit(heading: &Heading, source: &dyn Source) -> Option<Problem> {
     if heading.has_messages {
         let problem =
             Problem::error(format!("`{name}` was recorded as messages, which this source does not read"));
-        return (!source.reads_messages()).then(|| problem.cure(format!("Give it `{connector}` again.")));
+        return (!source.info().reads_messages)
+            .then(|| problem.cure(format!("Give it `{connector}` again.")));
     }
-    let lacking = source.fields().iter().find(|field| !fields.contains(field))?;
+    let lacking = source.info().fields.iter().find(|field| !fields.contains(field))?;
     let recorded: Vec<String> = fields.iter().map(Field::to_string).collect();
     let cure = format!("Its rows were recorded with {}.", quoted_list(recorded.iter().map(String::as_str)));
     Some(

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Connector, Error, Feed, Message, Planned, Recovery, STANDARD, Source,
-    SourceContext, Usual, Wrapper,
+    BoxFuture, Chunk, Connector, ConnectorInfo, Error, Feed, Message, Planned, Recovery, STANDARD,
+    Sink, SinkContext, Source, SourceContext, SourceInfo,
 };
 use contextor_model::{Field, Kind};
 use serde_json::Value;
@@ -12,61 +12,37 @@ use serde_json::Value;
 const FILE: &str = "file";
 
 pub struct StandIn {
-    fields: Vec<Field>,
-    is_live: bool,
+    info: SourceInfo,
     /// If that could be planned.
     original: Option<Arc<dyn Source>>,
 }
 
 impl StandIn {
     pub fn of(original: Arc<dyn Source>) -> Self {
-        StandIn { fields: original.fields().into(), is_live: original.is_live(), original: Some(original) }
+        let SourceInfo { fields, is_live, is_endless, defaults, reads_messages, .. } =
+            original.info().clone();
+        let info =
+            SourceInfo { is_endless, defaults, reads_messages, ..StandIn::with_fields(fields, is_live).info };
+        StandIn { info, original: Some(original) }
     }
 
     pub(crate) fn with_fields(fields: Vec<Field>, is_live: bool) -> Self {
-        StandIn { fields, is_live, original: None }
+        let info = SourceInfo::new(fields, vec!["a stand-in".into()], Vec::new(), Recovery::Never);
+        StandIn { info: SourceInfo { is_live, ..info }, original: None }
     }
 
     pub(crate) fn with_liveness(self, is_live: bool) -> Self {
-        StandIn { is_live, ..self }
+        StandIn { info: SourceInfo { is_live, ..self.info }, ..self }
     }
 }
 
 impl Source for StandIn {
-    fn fields(&self) -> &[Field] {
-        &self.fields
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
-    fn is_live(&self) -> bool {
-        self.is_live
-    }
-
-    fn is_endless(&self) -> bool {
-        self.original.as_ref().is_some_and(|original| original.is_endless())
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Never
-    }
-
-    fn describe(&self) -> Vec<String> {
-        vec!["a stand-in".into()]
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn usual(&self) -> Usual {
-        self.original.as_ref().map(|original| original.usual()).unwrap_or_default()
-    }
-
-    fn reads_messages(&self) -> bool {
-        self.original.as_ref().is_some_and(|original| original.reads_messages())
-    }
-
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.original.as_ref().map(|original| original.chunks_of(messages)).unwrap_or_default()
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.original.as_ref().map(|original| original.decode(messages)).unwrap_or_default()
     }
 
     fn run(&self, _: Feed) -> BoxFuture<'static, Result<(), Error>> {
@@ -85,7 +61,7 @@ pub struct Role<'a> {
 impl Role<'_> {
     /// Of all connectors, only this one looks at its input while it is planned.
     pub fn is_file(&self) -> bool {
-        self.connector.key() == FILE
+        self.connector.info().key == FILE
     }
 
     pub fn is_standard_input(&self) -> bool {
@@ -129,17 +105,21 @@ struct Recast {
     casting: Arc<dyn Casting>,
 }
 
-impl Wrapper for Recast {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.connector
+impl Connector for Recast {
+    fn info(&self) -> ConnectorInfo {
+        self.connector.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         match context.name {
             Some(name) => {
                 self.casting.cast(Role { name, settings: &settings, context, connector: &*self.connector })
             }
             None => self.connector.plan_source(settings, context),
         }
+    }
+
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.connector.plan_sink(settings, context)
     }
 }

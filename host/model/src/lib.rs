@@ -1,9 +1,9 @@
 //! What the host's parts agree on. The planner makes a [`plan::Plan`]; the engine runs it through the
 //! [`connector`] and [`plugin`] traits, without knowing who implements them.
 
-pub mod allowance;
 pub mod connector;
 pub mod edge;
+pub mod memory_budget;
 pub mod plan;
 pub mod plugin;
 mod problem;

@@ -58,7 +58,9 @@ impl Plan {
     /// the first, and cannot make the first one's results again.
     pub fn is_continuous(&self) -> bool {
         self.sources().any(|(_, plan)| {
-            plan.source.is_live() && plan.source.recovery() != Recovery::Never && !plan.source.is_simulated()
+            plan.source.info().is_live
+                && plan.source.info().recovery != Recovery::Never
+                && !plan.source.info().is_simulated
         })
     }
 
@@ -168,9 +170,9 @@ pub struct SourcePlan {
     pub history: Option<History>,
     /// If its past, or the source itself, is a store: what that is to sum up, or else why it gives rows.
     pub pushdown: Option<Result<Buckets, String>>,
-    /// Its one field has the parcels of a sink with a [`Relay`], and its stream has the rows in them. With any
+    /// Its one field has the parcels of a sink with a [`Exchange`], and its stream has the rows in them. With any
     /// `time`, they keep their own.
-    pub is_relay: bool,
+    pub is_exchange: bool,
     pub output: StreamId,
     pub rejects: StreamId,
 }
@@ -182,7 +184,7 @@ impl SourcePlan {
 
     /// Those of its stream.
     pub fn fields(&self) -> Vec<Field> {
-        let (own, summed) = (self.source.fields(), self.buckets().map_or(&[][..], |it| &it.values));
+        let (own, summed) = (self.source.info().fields.as_slice(), self.buckets().map_or(&[][..], |it| &it.values));
         own.iter().cloned().chain(summed.iter().flat_map(|value| bucket_fields(&own[*value]))).collect()
     }
 
@@ -190,12 +192,12 @@ impl SourcePlan {
     pub fn describe_past(&self) -> Vec<String> {
         let history = self.history.iter().map(|history| {
             let reach = match history.reach {
-                Reach::All => "all".into(),
-                Reach::Last(length) => format!("the last {}", format_duration(length)),
-                Reach::Since(moment) => format!("all since {}", timestamp(moment)),
+                Lookback::All => "all".into(),
+                Lookback::Last(length) => format!("the last {}", format_duration(length)),
+                Lookback::Since(moment) => format!("all since {}", timestamp(moment)),
             };
             let purpose = if history.warm_up { ", to warm up" } else { "" };
-            format!("history: {reach} of {}{purpose}", history.source.describe().join("; "))
+            format!("history: {reach} of {}{purpose}", history.source.info().description.join("; "))
         });
         let pushdown = self.pushdown.iter().map(|pushdown| match pushdown {
             Ok(Buckets { width, .. }) => {
@@ -213,8 +215,8 @@ impl SourcePlan {
     pub fn addresses(&self) -> Vec<Address> {
         self.history
             .iter()
-            .flat_map(|history| history.source.addresses())
-            .chain(self.source.addresses())
+            .flat_map(|history| history.source.info().addresses.clone())
+            .chain(self.source.info().addresses.clone())
             .collect()
     }
 }
@@ -227,7 +229,7 @@ pub struct History {
     pub source: Arc<dyn Source>,
     /// For each of the live source's fields, its position among this one's.
     pub columns: Vec<Option<usize>>,
-    pub reach: Reach,
+    pub reach: Lookback,
     /// What its rows cause is kept from the sinks.
     pub warm_up: bool,
     /// For so long before each key's newest row, live rows are compared with it one by one.
@@ -236,7 +238,7 @@ pub struct History {
 
 /// How far back a history goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Lookback {
     All,
     Last(i64),
     Since(i64),
@@ -246,9 +248,9 @@ impl History {
     /// Its earliest time, if it was begun at `began`.
     pub fn since(&self, began: i64) -> Option<i64> {
         match self.reach {
-            Reach::All => None,
-            Reach::Last(length) => Some(began.saturating_sub(length)),
-            Reach::Since(moment) => Some(moment),
+            Lookback::All => None,
+            Lookback::Last(length) => Some(began.saturating_sub(length)),
+            Lookback::Since(moment) => Some(moment),
         }
     }
 
@@ -389,19 +391,19 @@ pub struct SinkPlan {
     /// The input's fields, then the sink's own.
     pub replies: Option<StreamId>,
     pub exactly_once: bool,
-    pub relay: Option<Relay>,
+    pub exchange: Option<Exchange>,
 }
 
 /// For a sink that hands a stream to other runs. Its writer gets parcels in place of rows: a column of
 /// partitions and one of bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Relay {
-    pub route: Route,
+pub struct Exchange {
+    pub route: Partitioning,
     pub partitions: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Route {
+pub enum Partitioning {
     /// By the key that travels with the rows.
     OwnKey,
     NewKey(Vec<Field>),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use crate::allowance::{Allowance, Exhausted};
+use crate::memory_budget::{Exhausted, MemoryBudget};
 use crate::{Field, Kind};
 
 pub const ROW_FAMILY: &str = "row";
@@ -136,7 +136,7 @@ pub struct Setup {
     /// The files that it may read: as a parameter spells each, and where it is.
     pub files: Vec<(String, PathBuf)>,
     /// What its instances' memory counts against, beside each one's own limit.
-    pub allowance: Option<Allowance>,
+    pub memory_budget: Option<MemoryBudget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use crate::wording::counted;
 
 #[derive(Clone, Debug)]
 pub struct Window {
-    pub cut: Cut,
+    pub cut: WindowAssigner,
     /// How far the key's clock must pass a window's end to close it. [`ALL_LATENESS`] leaves that to the end
     /// of input.
     pub lateness: i64,
@@ -30,25 +30,25 @@ pub struct Carry {
 pub const ALL_LATENESS: i64 = i64::MAX;
 
 #[derive(Clone, Debug)]
-pub enum Cut {
+pub enum WindowAssigner {
     /// A span of time that slides by time.
-    Time { size: i64, slide: i64, until: Option<i64>, ruler: Ruler },
+    Time { size: i64, slide: i64, until: Option<i64>, alignment: Alignment },
     /// A number of rows that slides by rows. Without a count, all rows so far.
     Count { count: Option<i64>, slide: i64 },
     /// The last span of time, after every so many rows.
     TimeByRows { size: i64, slide: i64 },
     /// The last so many rows, at regular times.
-    CountByTime { count: usize, slide: i64, ruler: Ruler },
+    CountByTime { count: usize, slide: i64, alignment: Alignment },
     /// Rows that follow each other by less than the gap.
-    Gap { gap: i64, closed_right: bool },
+    Session { gap: i64, closed_right: bool },
     /// Everything from a moment, or from the key's first row, at regular times.
-    Landmark { since: Option<i64>, until: Option<i64>, every: i64, ruler: Ruler },
+    Landmark { since: Option<i64>, until: Option<i64>, every: i64, alignment: Alignment },
 }
 
 /// Where windows' bounds fall.
 #[derive(Clone, Debug)]
-pub struct Ruler {
-    pub scale: Scale,
+pub struct Alignment {
+    pub scale: TimeScale,
     /// Moves every bound later.
     pub offset: i64,
     /// No window ends before this, and one ends at it.
@@ -59,7 +59,7 @@ pub struct Ruler {
 
 /// What sizes and slides are measured in.
 #[derive(Clone, Debug)]
-pub enum Scale {
+pub enum TimeScale {
     /// Nanoseconds.
     Elapsed,
     /// Nanoseconds on a zone's wall clock, so that a day may last 23 hours.
@@ -67,48 +67,62 @@ pub enum Scale {
     Months(TimeZone),
 }
 
-impl Ruler {
+impl Alignment {
     fn length(&self, length: i64) -> String {
-        if matches!(self.scale, Scale::Months(_)) { format!("{length}mo") } else { format_duration(length) }
+        if matches!(self.scale, TimeScale::Months(_)) {
+            format!("{length}mo")
+        } else {
+            format_duration(length)
+        }
     }
 }
 
-impl Cut {
+impl WindowAssigner {
     /// With all that decides where its bounds fall. Saved windows fit a cut only if this is equal.
     pub fn in_full(&self) -> String {
-        let (ruler, closed_right) = match self {
-            Cut::Time { ruler, .. } | Cut::CountByTime { ruler, .. } | Cut::Landmark { ruler, .. } => {
-                (Some(ruler), ruler.closed_right)
-            }
-            Cut::Gap { closed_right, .. } => (None, *closed_right),
-            Cut::Count { .. } | Cut::TimeByRows { .. } => (None, false),
+        let (alignment, closed_right) = match self {
+            WindowAssigner::Time { alignment, .. }
+            | WindowAssigner::CountByTime { alignment, .. }
+            | WindowAssigner::Landmark { alignment, .. } => (Some(alignment), alignment.closed_right),
+            WindowAssigner::Session { closed_right, .. } => (None, *closed_right),
+            WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. } => (None, false),
         };
         let mut parts = vec![self.to_string()];
-        if let Some(Scale::WallClock(zone) | Scale::Months(zone)) = ruler.map(|ruler| &ruler.scale) {
+        if let Some(TimeScale::WallClock(zone) | TimeScale::Months(zone)) =
+            alignment.map(|alignment| &alignment.scale)
+        {
             let offset = || zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string();
             parts.push(format!("in {}", zone.iana_name().map_or_else(offset, String::from)));
         }
         parts.extend(
-            ruler.filter(|it| it.offset != 0).map(|it| format!("offset {}", format_duration(it.offset))),
+            alignment.filter(|it| it.offset != 0).map(|it| format!("offset {}", format_duration(it.offset))),
         );
         parts.extend(closed_right.then(|| "closed right".into()));
         parts.join(", ")
     }
 }
 
-impl fmt::Display for Cut {
+impl fmt::Display for WindowAssigner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |rows: i64| counted(rows.unsigned_abs(), "row");
         let (span, step) = match self {
-            Cut::Time { size, slide, ruler, .. } => (ruler.length(*size), ruler.length(*slide)),
-            Cut::Count { count, slide } => (count.map_or("all rows so far".into(), rows), rows(*slide)),
-            Cut::TimeByRows { size, slide } => (format_duration(*size), rows(*slide)),
-            Cut::CountByTime { count, slide, ruler } => (rows(*count as i64), ruler.length(*slide)),
-            Cut::Gap { gap, .. } => (format!("ends after a gap of {}", format_duration(*gap)), String::new()),
-            Cut::Landmark { since, until, every, ruler } => {
+            WindowAssigner::Time { size, slide, alignment, .. } => {
+                (alignment.length(*size), alignment.length(*slide))
+            }
+            WindowAssigner::Count { count, slide } => {
+                (count.map_or("all rows so far".into(), rows), rows(*slide))
+            }
+            WindowAssigner::TimeByRows { size, slide } => (format_duration(*size), rows(*slide)),
+            WindowAssigner::CountByTime { count, slide, alignment } => {
+                (rows(*count as i64), alignment.length(*slide))
+            }
+            WindowAssigner::Session { gap, .. } => {
+                (format!("ends after a gap of {}", format_duration(*gap)), String::new())
+            }
+            WindowAssigner::Landmark { since, until, every, alignment } => {
                 let since = since.map_or("the start".into(), |since| timestamp(since).to_string());
                 let until = until.map(|until| format!(" until {}", timestamp(until))).unwrap_or_default();
-                (format!("since {since}{until}"), ruler.length(*every))
+                (format!("since {since}{until}"), alignment.length(*every))
             }
         };
         match step {
@@ -116,10 +130,10 @@ impl fmt::Display for Cut {
             _ if step == span => write!(f, "{span}, tumbling")?,
             _ => write!(f, "{span}, every {step}")?,
         }
-        if let Cut::Time { ruler, .. } | Cut::Landmark { ruler, .. } = self {
-            ruler.first.map_or(Ok(()), |first| write!(f, ", first at {}", timestamp(first)))?;
+        if let WindowAssigner::Time { alignment, .. } | WindowAssigner::Landmark { alignment, .. } = self {
+            alignment.first.map_or(Ok(()), |first| write!(f, ", first at {}", timestamp(first)))?;
         }
-        let Cut::Time { until: Some(until), .. } = self else { return Ok(()) };
+        let WindowAssigner::Time { until: Some(until), .. } = self else { return Ok(()) };
         write!(f, ", until {}", timestamp(*until))
     }
 }

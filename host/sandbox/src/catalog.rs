@@ -28,14 +28,14 @@ impl Installed {
     }
 }
 
-pub struct Library {
+pub struct PluginCatalog {
     /// By place, and within a place from the highest version down. The first that fits wins.
     pub(crate) from_files: Vec<Installed>,
     pub(crate) refused: Vec<(PathBuf, Fault)>,
     pub(crate) built_in: Arc<[Embedded]>,
 }
 
-impl Library {
+impl PluginCatalog {
     /// Every plugin, in the order of search, so that shadowed ones come later.
     pub fn installed(&self) -> Result<Vec<Installed>, Fault> {
         let built_in =
@@ -75,7 +75,7 @@ impl Library {
     }
 }
 
-impl Catalog for Library {
+impl Catalog for PluginCatalog {
     fn names(&self) -> Vec<String> {
         let names: BTreeSet<_> =
             self.names_in_files().chain(self.built_in.iter().map(|entry| entry.plugin.name)).collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cap_std::fs::Dir;
-use contextor_model::allowance::Share;
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plugin::Fault;
 use contextor_model::wording::excerpt;
 use wasmtime::ResourceLimiter;
@@ -23,7 +23,7 @@ pub struct Guest {
     files: Vec<(String, PathBuf)>,
     limits: Limits,
     bytes_used: usize,
-    share: Option<Share>,
+    share: Option<Reservation>,
     /// Its standard output and error during this call. After a panic, that is the message.
     printed: Vec<u8>,
     log_period: (Instant, u32),
@@ -33,7 +33,12 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(node: String, files: Vec<(String, PathBuf)>, limits: Limits, share: Option<Share>) -> Self {
+    pub fn new(
+        node: String,
+        files: Vec<(String, PathBuf)>,
+        limits: Limits,
+        share: Option<Reservation>,
+    ) -> Self {
         Guest {
             node,
             files,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use contextor_model::allowance::Share;
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plugin::{
     Answer, Call, Fault, Finished, Instance, Layout, Output, RandomSeed, Saved, States, Steps,
 };
@@ -41,7 +41,7 @@ impl Cell {
         linked: &Linked,
         node: String,
         files: Vec<(String, PathBuf)>,
-        share: Option<Share>,
+        share: Option<Reservation>,
     ) -> Result<Self, Fault> {
         let limits = linked.runtime.limits;
         let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits, share));

@@ -16,10 +16,10 @@ mod snapshot;
 mod version;
 mod wasi;
 
-pub use catalog::{Installed, Library};
+pub use catalog::{Installed, PluginCatalog};
 pub use runtime::{Limits, Runtime};
-pub use shelf::{BuiltIn, Shelf};
-pub use snapshot::Snapshot;
+pub use shelf::{BuiltIn, PluginLoader};
+pub use snapshot::FileStamps;
 
 // The bindings implement wasmtime's unsafe traits for the contract's types.
 #[allow(unsafe_code)]

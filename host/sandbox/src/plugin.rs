@@ -61,7 +61,7 @@ impl Sandboxed {
             &self.linked,
             setup.node.clone(),
             setup.files.clone(),
-            setup.allowance.as_ref().map(|it| it.share()),
+            setup.memory_budget.as_ref().map(|it| it.share()),
         )
     }
 }

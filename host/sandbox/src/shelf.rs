@@ -10,7 +10,7 @@ use contextor_model::plugin::{Fault, Plugin};
 use rayon::prelude::*;
 
 use crate::plugin::Sandboxed;
-use crate::{Installed, Library, Runtime, version};
+use crate::{Installed, PluginCatalog, Runtime, version};
 
 const LARGEST_FILE_MEGABYTES: u64 = 256;
 
@@ -67,26 +67,30 @@ impl Stamp {
     }
 }
 
-pub struct Shelf {
+pub struct PluginLoader {
     runtime: Arc<Runtime>,
     built_in: Arc<[Embedded]>,
     /// Those of the last search, refused ones too.
     files: HashMap<PathBuf, (Option<Stamp>, Loaded)>,
 }
 
-impl Shelf {
+impl PluginLoader {
     pub fn new(runtime: Arc<Runtime>, built_in: &[BuiltIn]) -> Self {
         let embedded = |plugin: &BuiltIn| Embedded {
             plugin: *plugin,
             runtime: runtime.clone(),
             loaded: OnceLock::new(),
         };
-        Shelf { built_in: built_in.iter().map(embedded).collect(), runtime, files: HashMap::new() }
+        PluginLoader { built_in: built_in.iter().map(embedded).collect(), runtime, files: HashMap::new() }
     }
 
     /// One with the same built-ins, which keeps its own files.
     pub fn fork(&self) -> Self {
-        Shelf { runtime: self.runtime.clone(), built_in: self.built_in.clone(), files: self.files.clone() }
+        PluginLoader {
+            runtime: self.runtime.clone(),
+            built_in: self.built_in.clone(),
+            files: self.files.clone(),
+        }
     }
 
     /// A component that is in no file yet.
@@ -101,7 +105,7 @@ impl Shelf {
     }
 
     /// Each place is a folder or a file, or else is skipped. A bad one is refused, and the others still load.
-    pub fn search(&mut self, places: &[PathBuf]) -> Library {
+    pub fn search(&mut self, places: &[PathBuf]) -> PluginCatalog {
         let (mut files, mut refused, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for (rank, place) in places.iter().enumerate() {
             match components_at(place) {
@@ -125,7 +129,7 @@ impl Shelf {
             (*rank, description.name.clone(), std::cmp::Reverse(version::precedence(&description.version)))
         });
         let from_files = ranked.into_iter().map(|(_, installed)| installed).collect();
-        Library { from_files, refused, built_in: self.built_in.clone() }
+        PluginCatalog { from_files, refused, built_in: self.built_in.clone() }
     }
 
     fn load_file(&self, file: &Path) -> (Option<Stamp>, Loaded) {

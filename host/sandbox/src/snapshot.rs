@@ -7,12 +7,12 @@ use std::time::SystemTime;
 /// Comparing these is cheap, and unlike the system's notices it works for folders that do not exist yet, for
 /// editors that replace a file, and on network drives.
 #[derive(Clone, Default, PartialEq)]
-pub struct Snapshot {
+pub struct FileStamps {
     places: Vec<PathBuf>,
     files: BTreeMap<PathBuf, (u64, Option<SystemTime>)>,
 }
 
-impl Snapshot {
+impl FileStamps {
     /// A folder stands for the plugins in it.
     pub fn add(&mut self, place: &Path) {
         self.places.push(place.into());
@@ -27,11 +27,11 @@ impl Snapshot {
 
     /// As if nothing were there.
     pub fn of_nothing_at(place: &Path) -> Self {
-        Snapshot { places: vec![place.into()], files: BTreeMap::new() }
+        FileStamps { places: vec![place.into()], files: BTreeMap::new() }
     }
 
-    pub fn again(&self) -> Snapshot {
-        let mut snapshot = Snapshot::default();
+    pub fn again(&self) -> FileStamps {
+        let mut snapshot = FileStamps::default();
         self.places.iter().for_each(|place| snapshot.add(place));
         snapshot
     }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use contextor_engine::Error;
 use contextor_model::Severity;
 use contextor_model::connector::Error::{Ahead, Changed};
-use contextor_topology::Finding;
+use contextor_topology::Diagnostic;
 
 use crate::wire;
 
@@ -129,9 +129,13 @@ impl From<tokio::task::JoinError> for Refusal {
 }
 
 /// `name` is what the text was read under, in `workspace`.
-pub fn problems_of(findings: &[Finding], workspace: &std::path::Path, name: &str) -> Vec<wire::Problem> {
+pub fn problems_of(
+    diagnostics: &[Diagnostic],
+    workspace: &std::path::Path,
+    name: &str,
+) -> Vec<wire::Problem> {
     let own = workspace.join(format!("{name}.yaml"));
-    let problem = |Finding { problem, document, span }: &Finding| wire::Problem {
+    let problem = |Diagnostic { problem, document, span }: &Diagnostic| wire::Problem {
         severity: if problem.severity == Severity::Error {
             wire::Severity::Error
         } else {
@@ -144,7 +148,7 @@ pub fn problems_of(findings: &[Finding], workspace: &std::path::Path, name: &str
         line: span.as_ref().map(|span| document.line_of(span.start)),
         span: span.as_ref().map(|span| [span.start, span.end]),
     };
-    findings.iter().take(MOST_PROBLEMS).map(problem).collect()
+    diagnostics.iter().take(MOST_PROBLEMS).map(problem).collect()
 }
 
 /// The planner's cures are worded for a topology in a folder.

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use axum::serve::ListenerExt;
 use contextor_cluster::Fabric;
 use contextor_connectors::{Listener, Pace, ServerTls};
-use contextor_engine::{Options, Pools};
-use contextor_sandbox::Shelf;
+use contextor_engine::{RunOptions, ThreadPools};
+use contextor_sandbox::PluginLoader;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
@@ -46,7 +46,7 @@ pub struct Config {
     pub upload_bytes: u64,
     pub spool_bytes: u64,
     pub threads: usize,
-    pub options: Options,
+    pub options: RunOptions,
     /// The brokers of its pool.
     pub cluster: Option<Fabric>,
     /// For the keys of a topology that is new to the pool.
@@ -60,7 +60,7 @@ pub struct Config {
 /// Returns once `stop` has resolved and every topology has its checkpoint. It is called on a runtime.
 pub fn serve<Stop: Future<Output = ()>>(
     mut config: Config,
-    shelf: Shelf,
+    shelf: PluginLoader,
     stop: impl FnOnce() -> Stop,
 ) -> Outcome {
     let unusable =
@@ -74,7 +74,7 @@ pub fn serve<Stop: Future<Output = ()>>(
 
     // The API has threads of its own, so that it answers however busy the topologies are.
     let (api, io, workers) = (runtime("api", 2)?, runtime("io", 2)?, runtime("worker", config.threads)?);
-    let pools = Pools { io: io.handle().clone(), workers: workers.handle().clone() };
+    let pools = ThreadPools { io: io.handle().clone(), workers: workers.handle().clone() };
     let outcome = api.block_on(async { run(config, store, shelf, pools, stop()).await });
     [api, io, workers].into_iter().for_each(Runtime::shutdown_background);
     outcome
@@ -123,8 +123,8 @@ fn claim(data: &Path) -> io::Result<File> {
 async fn run(
     config: Config,
     store: Arc<Store>,
-    shelf: Shelf,
-    pools: Pools,
+    shelf: PluginLoader,
+    pools: ThreadPools,
     stop: impl Future<Output = ()>,
 ) -> Outcome {
     let tls = config

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Connector, Usual};
+use contextor_model::connector::{Connector, SourceDefaults};
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
-use crate::document::{Document, Finding, Findings};
+use crate::document::{Diagnostic, Diagnostics, Document};
 use crate::fence::Home;
 use crate::filler::Filler;
 use crate::planner::{End, Settings, zone_of};
@@ -25,7 +25,7 @@ pub struct Definition {
     pub connector: Arc<dyn Connector>,
     pub settings: Value,
     /// For a source.
-    pub usual: Usual,
+    pub usual: SourceDefaults,
     /// For a destination, if it takes only these.
     pub fields: Option<Vec<Field>>,
     pub secrets: Secrets,
@@ -41,54 +41,55 @@ impl Definition {
         text: &str,
         hosting: &Hosting,
         connectors: &[Arc<dyn Connector>],
-    ) -> Result<Self, Vec<Finding>> {
+    ) -> Result<Self, Vec<Diagnostic>> {
         let (document, mut root) =
             hosting.document(name, text).and_then(yaml::parse).map_err(|it| vec![*it])?;
-        let (mut findings, variables) = (Findings::new(document.clone()), Variables::hosted(hosting));
-        let mut filler = Filler::new(&root, &variables, &mut findings);
+        let (mut diagnostics, variables) = (Diagnostics::new(document.clone()), Variables::hosted(hosting));
+        let mut filler = Filler::new(&root, &variables, &mut diagnostics);
         filler.fill(&mut root, 2);
         let mut secrets = filler.secrets(&Node { span: 0..0, content: yaml::Content::Broken });
         secrets.add_from_end(&root);
         hosting.hide_root(&mut secrets);
-        hosting::refuse_in_end(&root, &mut findings);
+        hosting::refuse_in_end(&root, &mut diagnostics);
 
         let entry = Entry { key: name.into(), key_span: root.span.start..root.span.start, value: root };
         for setting in
             ["history", "without_time", "order"].into_iter().filter_map(|key| entry.value.entry(key))
         {
             let problem = Problem::error(format!("`{}` is for each topology to say", setting.key));
-            findings.add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
+            diagnostics
+                .add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
         }
         let home = Home::of(&document.path, Some(&hosting.fence));
-        let mut end = End { entry: &entry, noun: "source", connectors, home, findings: &mut findings };
+        let mut end = End { entry: &entry, noun: "source", connectors, home, diagnostics: &mut diagnostics };
         let read = match direction {
-            Direction::Source => end.settings::<SourceSpec>(|it| it.source_schema()).map(|settings| {
+            Direction::Source => end.settings::<SourceSpec>(|it| it.info().source_schema()).map(|settings| {
                 let Settings { connector, own: SourceSpec { key, time, max_ahead, .. }, connector_settings } =
                     settings;
                 let zone = connector_settings.as_ref().and_then(|it| zone_of(it, time.as_deref()));
-                (connector, connector_settings, Usual { key, time, max_ahead, zone }, None)
+                (connector, connector_settings, SourceDefaults { key, time, max_ahead, zone }, None)
             }),
             Direction::Destination => {
                 end.noun = "destination";
-                end.settings::<DestinationSpec>(|it| it.sink_schema()).map(|settings| {
+                end.settings::<DestinationSpec>(|it| it.info().sink_schema()).map(|settings| {
                     let field = |(name, kind)| Field::new(name, kind);
                     let fields = settings.own.fields.map(|fields| fields.into_iter().map(field).collect());
-                    (settings.connector, settings.connector_settings, Usual::default(), fields)
+                    (settings.connector, settings.connector_settings, SourceDefaults::default(), fields)
                 })
             }
         };
         match read {
-            Some((connector, Some(settings), usual, fields)) if findings.errors() == 0 => {
+            Some((connector, Some(settings), usual, fields)) if diagnostics.errors() == 0 => {
                 Ok(Definition { connector, settings, usual, fields, secrets, document, entry })
             }
-            _ => Err(findings.finish(&secrets)),
+            _ => Err(diagnostics.finish(&secrets)),
         }
     }
 
     /// For problems whose paths start inside its settings.
-    pub fn locate(&self, problems: Vec<Problem>) -> Vec<Finding> {
-        let mut findings = Findings::new(self.document.clone());
-        problems.into_iter().for_each(|problem| findings.add(&self.entry.locate(&problem.path), problem));
-        findings.finish(&self.secrets)
+    pub fn locate(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
+        let mut diagnostics = Diagnostics::new(self.document.clone());
+        problems.into_iter().for_each(|problem| diagnostics.add(&self.entry.locate(&problem.path), problem));
+        diagnostics.finish(&self.secrets)
     }
 }

@@ -12,7 +12,7 @@ use crate::Secrets;
 
 const LARGEST_FILE_MEGABYTES: u64 = 4;
 
-/// Bytes of a document's text. Where there are several documents, [`Findings`] lays them end to end.
+/// Bytes of a document's text. Where there are several documents, [`Diagnostics`] lays them end to end.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -23,18 +23,18 @@ pub struct Document {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct Diagnostic {
     pub problem: Problem,
     pub document: Arc<Document>,
     /// None for the file as a whole.
     pub span: Option<Span>,
 }
 
-impl Finding {
+impl Diagnostic {
     /// Names a line without showing it, for a file in which any value may be a secret.
     pub fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
         let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
-        Box::new(Finding { problem, document, span: Some(line - 1..line - 1) })
+        Box::new(Diagnostic { problem, document, span: Some(line - 1..line - 1) })
     }
 
     pub(crate) fn without_text(self: Box<Self>) -> Box<Self> {
@@ -46,22 +46,22 @@ impl Finding {
 }
 
 impl Document {
-    pub fn read(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+    pub fn read(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
         Self::decode(path, &Self::bytes_of(path)?, false)
     }
 
     /// What is not UTF-8 is Latin-1.
-    pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Finding>> {
+    pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
         Self::decode(path, &Self::bytes_of(path)?, true)
     }
 
-    fn refusal(path: &Path, message: String) -> Box<Finding> {
+    fn refusal(path: &Path, message: String) -> Box<Diagnostic> {
         let document = Arc::new(Document { path: path.into(), text: String::new() });
-        Box::new(Finding { problem: Problem::error(message), document, span: None })
+        Box::new(Diagnostic { problem: Problem::error(message), document, span: None })
     }
 
     /// One more than the limit, if there are so many.
-    fn bytes_of(path: &Path) -> Result<Vec<u8>, Box<Finding>> {
+    fn bytes_of(path: &Path) -> Result<Vec<u8>, Box<Diagnostic>> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take((LARGEST_FILE_MEGABYTES << 20) + 1).read_to_end(&mut bytes))
@@ -69,7 +69,11 @@ impl Document {
         Ok(bytes)
     }
 
-    pub(crate) fn decode(path: &Path, bytes: &[u8], may_be_latin1: bool) -> Result<Arc<Self>, Box<Finding>> {
+    pub(crate) fn decode(
+        path: &Path,
+        bytes: &[u8],
+        may_be_latin1: bool,
+    ) -> Result<Arc<Self>, Box<Diagnostic>> {
         let document = |text: &str| {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
             Arc::new(Document { path: path.into(), text })
@@ -93,7 +97,7 @@ impl Document {
                 let document = document(&String::from_utf8_lossy(bytes));
                 let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);
                 let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
-                Err(Box::new(Finding { problem, document, span }))
+                Err(Box::new(Diagnostic { problem, document, span }))
             }
         }
     }
@@ -119,17 +123,17 @@ struct Region {
     user: Option<(String, Span)>,
 }
 
-pub struct Findings {
+pub struct Diagnostics {
     /// The topology's own comes first.
     regions: Vec<Region>,
     found: Vec<(Option<Span>, Problem)>,
 }
 
-impl Findings {
+impl Diagnostics {
     pub fn new(document: Arc<Document>) -> Self {
-        let mut findings = Findings { regions: Vec::new(), found: Vec::new() };
-        findings.admit(document);
-        findings
+        let mut diagnostics = Diagnostics { regions: Vec::new(), found: Vec::new() };
+        diagnostics.admit(document);
+        diagnostics
     }
 
     /// Returns how far the spans of `document` must be shifted.
@@ -179,19 +183,19 @@ impl Findings {
         self.found.iter().filter(|(_, problem)| problem.severity == Severity::Error).count()
     }
 
-    pub fn finish(mut self, secrets: &Secrets) -> Vec<Finding> {
+    pub fn finish(mut self, secrets: &Secrets) -> Vec<Diagnostic> {
         self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
         // An anchor's faults are found once for each alias.
         self.found.dedup();
         let found = std::mem::take(&mut self.found);
-        let finding = |(span, problem): (Option<Span>, Problem)| {
+        let diagnostic = |(span, problem): (Option<Span>, Problem)| {
             let Region { start, document, user, .. } = self.region_of(span.as_ref().unwrap_or(&(0..0)));
             let user = user.as_ref().map(|(title, span)| format!(" (in {title} at {})", self.place_of(span)));
             let message = secrets.hide(&(problem.message + &user.unwrap_or_default()));
             let cure = problem.cure.as_deref().map(|cure| secrets.hide(cure));
             let span = span.map(|span| span.start - start..span.end - start);
-            Finding { problem: Problem { message, cure, ..problem }, document: document.clone(), span }
+            Diagnostic { problem: Problem { message, cure, ..problem }, document: document.clone(), span }
         };
-        found.into_iter().map(finding).collect()
+        found.into_iter().map(diagnostic).collect()
     }
 }

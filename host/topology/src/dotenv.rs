@@ -4,13 +4,13 @@ use std::path::Path;
 
 use contextor_model::Problem;
 
-use crate::document::{Document, Finding};
+use crate::document::{Diagnostic, Document};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
 /// Names and values in the order of the file. In a value, `${` starts a variable and `$${` does not.
-pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Finding>> {
-    let document = Document::read(path).map_err(|finding| finding.without_text())?;
+pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Diagnostic>> {
+    let document = Document::read(path).map_err(|diagnostic| diagnostic.without_text())?;
     let (mut rest, mut assignments) = (document.text.trim_start(), Vec::new());
     while !rest.is_empty() {
         if rest.starts_with('#') {
@@ -18,7 +18,7 @@ pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Finding>> {
         } else {
             let start = document.text.len() - rest.len();
             let read = assignment(&mut rest);
-            assignments.push(read.map_err(|it| Finding::on_line(path, document.line_of(start), it))?);
+            assignments.push(read.map_err(|it| Diagnostic::on_line(path, document.line_of(start), it))?);
         }
         rest = rest.trim_start();
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use contextor_model::Problem;
 
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::hosting::stray_secret;
 use crate::secrets::Secrets;
 use crate::variables::{Given, Variables};
@@ -16,7 +16,7 @@ pub struct Filler<'a> {
     pub defaults: HashMap<String, Node>,
     /// Those of the flow being filled in. They hide variables. None is an optional one that was not given.
     pub parameters: HashMap<String, Option<Node>>,
-    pub findings: &'a mut Findings,
+    pub diagnostics: &'a mut Diagnostics,
     variables: &'a Variables,
     pub used: BTreeSet<String>,
     /// The variables being filled in, outermost first.
@@ -63,9 +63,9 @@ fn note_variable(value: &mut Node, name: &str, is_given: bool) {
 }
 
 impl<'a> Filler<'a> {
-    pub fn new(root: &Node, variables: &'a Variables, findings: &'a mut Findings) -> Self {
+    pub fn new(root: &Node, variables: &'a Variables, diagnostics: &'a mut Diagnostics) -> Self {
         let (defaults, parameters, used, chain, secrets) = Default::default();
-        Filler { defaults, parameters, findings, variables, used, chain, secrets, size: Some(root.size()) }
+        Filler { defaults, parameters, diagnostics, variables, used, chain, secrets, size: Some(root.size()) }
     }
 
     /// Counts what is added to the tree in other ways. None past the limit.
@@ -90,7 +90,11 @@ impl<'a> Filler<'a> {
                     "`--set {name}` has no effect: the topology does not use `${{{name}}}`"
                 ));
                 let known = self.used.iter().chain(self.defaults.keys()).filter(|known| *known != name);
-                self.findings.add_for_file(problem.suggest(name, known.map(String::as_str), "Leave it out."));
+                self.diagnostics.add_for_file(problem.suggest(
+                    name,
+                    known.map(String::as_str),
+                    "Leave it out.",
+                ));
             }
         }
     }
@@ -138,7 +142,7 @@ impl<'a> Filler<'a> {
                         && let Some(Content::Scalar(key)) = self.filled(&key, &entry.key_span, depth)
                     {
                         if key.has_secret {
-                            self.findings.add(&entry.key_span, stray_secret());
+                            self.diagnostics.add(&entry.key_span, stray_secret());
                         } else {
                             entry.key = key.text;
                         }
@@ -299,7 +303,7 @@ impl<'a> Filler<'a> {
     }
 
     fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
-        self.findings.add(span, problem);
+        self.diagnostics.add(span, problem);
         None
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use contextor_model::Problem;
 
-use crate::document::{Finding, Findings};
+use crate::document::{Diagnostic, Diagnostics};
 use crate::yaml::{self, Content, Node};
 use crate::{Document, Fence, Secrets};
 
@@ -22,7 +22,7 @@ pub struct Hosting {
 
 impl Hosting {
     /// A text that is in no file, though its paths start in the workspace.
-    pub(crate) fn document(&self, name: &str, text: &str) -> Result<Arc<Document>, Box<Finding>> {
+    pub(crate) fn document(&self, name: &str, text: &str) -> Result<Arc<Document>, Box<Diagnostic>> {
         let path: PathBuf = self.fence.root().join(format!("{name}.yaml"));
         Document::decode(&path, text.as_bytes(), false)
     }
@@ -43,38 +43,38 @@ pub fn name_in(document: &Arc<Document>) -> Option<String> {
 }
 
 /// Anywhere but in a connector's own settings, a secret could be turned into rows and read.
-pub fn refuse_stray_secrets(root: &Node, findings: &mut Findings) {
+pub fn refuse_stray_secrets(root: &Node, diagnostics: &mut Diagnostics) {
     for section in root.entries().iter().filter(|section| section.key != "vars") {
         match &*section.key {
             "sources" | "sinks" => {
-                section.value.entries().iter().for_each(|end| refuse_in_end(&end.value, findings))
+                section.value.entries().iter().for_each(|end| refuse_in_end(&end.value, diagnostics))
             }
-            _ => refuse_any(&section.value, findings),
+            _ => refuse_any(&section.value, diagnostics),
         }
     }
 }
 
-pub fn refuse_in_end(end: &Node, findings: &mut Findings) {
+pub fn refuse_in_end(end: &Node, diagnostics: &mut Diagnostics) {
     if end.entries().is_empty() {
-        return refuse_any(end, findings);
+        return refuse_any(end, diagnostics);
     }
     for setting in end.entries() {
         if ABOUT_ROWS.contains(&&*setting.key) || setting.value.entries().is_empty() {
-            refuse_any(&setting.value, findings);
+            refuse_any(&setting.value, diagnostics);
         } else if setting.key == "history" {
-            refuse_in_end(&setting.value, findings);
+            refuse_in_end(&setting.value, diagnostics);
         } else {
             let of_data = ["query", "table"].into_iter().filter_map(|key| setting.value.entry(key));
-            of_data.for_each(|inner| refuse_any(&inner.value, findings));
+            of_data.for_each(|inner| refuse_any(&inner.value, diagnostics));
         }
     }
 }
 
-fn refuse_any(node: &Node, findings: &mut Findings) {
+fn refuse_any(node: &Node, diagnostics: &mut Diagnostics) {
     match &node.content {
-        Content::Scalar(scalar) if scalar.has_secret => findings.add(&node.span, stray_secret()),
-        Content::List(items) => items.iter().for_each(|item| refuse_any(item, findings)),
-        Content::Map(entries) => entries.iter().for_each(|entry| refuse_any(&entry.value, findings)),
+        Content::Scalar(scalar) if scalar.has_secret => diagnostics.add(&node.span, stray_secret()),
+        Content::List(items) => items.iter().for_each(|item| refuse_any(item, diagnostics)),
+        Content::Map(entries) => entries.iter().for_each(|entry| refuse_any(&entry.value, diagnostics)),
         Content::Scalar(_) | Content::Broken => {}
     }
 }

@@ -23,8 +23,8 @@ mod yaml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::allowance::Allowance;
 use contextor_model::connector::Connector;
+use contextor_model::memory_budget::MemoryBudget;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::Catalog;
 use contextor_model::wording::quoted_list;
@@ -32,7 +32,7 @@ use contextor_model::{Problem, Severity};
 
 pub use conform::describe_type;
 pub use definition::{Definition, Direction};
-pub use document::{Document, Finding, Span};
+pub use document::{Diagnostic, Document, Span};
 pub use fence::Fence;
 pub use hosting::{Hosting, name_in};
 pub use planner::unknown_plugin;
@@ -43,15 +43,15 @@ pub use test_case::{TestCase, TestRows, TestValue};
 pub use variables::{FilledSetting, Variables};
 
 use crate::compose::Composed;
-use crate::document::Findings;
+use crate::document::Diagnostics;
 use crate::fence::Home;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
 /// What a topology may use.
-pub struct Toolbox<'a> {
+pub struct PlannerContext<'a> {
     pub connectors: &'a [Arc<dyn Connector>],
     pub plugins: &'a dyn Catalog,
-    pub allowance: Option<&'a Allowance>,
+    pub memory_budget: Option<&'a MemoryBudget>,
 }
 
 pub struct Checked {
@@ -60,47 +60,47 @@ pub struct Checked {
     /// Then this has the parts that could be planned. It is not to be run.
     pub fragment: Option<Plan>,
     /// In the order of the file.
-    pub findings: Vec<Finding>,
+    pub diagnostics: Vec<Diagnostic>,
     pub secrets: Secrets,
     /// A Flux file as a native topology, as far as it could be converted.
     pub imported: Option<String>,
 }
 
 /// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
-pub struct Draft {
+pub struct ParsedTopology {
     path: PathBuf,
     fence: Option<Arc<Fence>>,
     root: Node,
-    findings: Findings,
+    diagnostics: Diagnostics,
     composed: Composed,
     /// If it is a Flux file, `root` is made from this once the plugins are known.
     flux: Option<flux::Flux>,
     pushes_down: bool,
 }
 
-impl Draft {
-    pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Finding>> {
+impl ParsedTopology {
+    pub fn read(path: &Path, variables: &Variables) -> Result<Self, Box<Diagnostic>> {
         let document = Document::read(path)?;
         if let Some(root) = flux::parse(&document) {
-            let mut findings = Findings::new(document.clone());
-            let (flux, composed) = flux::Flux::read(document, root, variables, &mut findings)?;
+            let mut diagnostics = Diagnostics::new(document.clone());
+            let (flux, composed) = flux::Flux::read(document, root, variables, &mut diagnostics)?;
             let root = Node { span: 0..0, content: Content::Broken };
-            return Ok(Draft {
+            return Ok(ParsedTopology {
                 path: path.into(),
                 fence: None,
                 root,
-                findings,
+                diagnostics,
                 composed,
                 flux: Some(flux),
                 pushes_down: true,
             });
         }
-        Draft::native(document, variables)
+        ParsedTopology::native(document, variables)
     }
 
     /// From a text that is in no file. Its paths start in the working folder.
-    pub fn of_text(name: &str, text: &str, variables: &Variables) -> Result<Self, Box<Finding>> {
-        Draft::native(Document::decode(Path::new(name), text.as_bytes(), false)?, variables)
+    pub fn of_text(name: &str, text: &str, variables: &Variables) -> Result<Self, Box<Diagnostic>> {
+        ParsedTopology::native(Document::decode(Path::new(name), text.as_bytes(), false)?, variables)
     }
 
     /// From a text that a server keeps under `name`. `assignments` are as those of `--set`.
@@ -109,28 +109,28 @@ impl Draft {
         text: &str,
         assignments: impl IntoIterator<Item = (&'a String, &'a String)>,
         hosting: &Hosting,
-    ) -> Result<Self, Box<Finding>> {
+    ) -> Result<Self, Box<Diagnostic>> {
         let (document, mut variables) = (hosting.document(name, text)?, Variables::hosted(hosting));
         if flux::parse(&document).is_some() {
             let problem = Problem::error("a server runs only native topologies, and this is a Flux file");
             let problem = problem.cure("`contextor import FILE` converts it.");
-            return Err(Box::new(Finding { problem, document, span: None }));
+            return Err(Box::new(Diagnostic { problem, document, span: None }));
         }
         assignments.into_iter().for_each(|(name, value)| variables.set(name, value));
-        let mut draft = Draft::native(document, &variables)?;
+        let mut draft = ParsedTopology::native(document, &variables)?;
         hosting.hide_root(&mut draft.composed.secrets);
-        let errors = draft.findings.errors();
-        hosting::refuse_stray_secrets(&draft.root, &mut draft.findings);
+        let errors = draft.diagnostics.errors();
+        hosting::refuse_stray_secrets(&draft.root, &mut draft.diagnostics);
         // Not even a fragment is planned, since a secret could be among its fields' names.
-        draft.composed.is_whole &= draft.findings.errors() == errors;
-        Ok(Draft { fence: Some(hosting.fence.clone()), ..draft })
+        draft.composed.is_whole &= draft.diagnostics.errors() == errors;
+        Ok(ParsedTopology { fence: Some(hosting.fence.clone()), ..draft })
     }
 
-    fn native(document: Arc<Document>, variables: &Variables) -> Result<Self, Box<Finding>> {
+    fn native(document: Arc<Document>, variables: &Variables) -> Result<Self, Box<Diagnostic>> {
         let (document, mut root) = yaml::parse(document)?;
-        let (path, mut findings) = (document.path.clone(), Findings::new(document));
-        let composed = compose::compose(&mut root, &path, variables, &mut findings);
-        Ok(Draft { path, fence: None, root, findings, composed, flux: None, pushes_down: true })
+        let (path, mut diagnostics) = (document.path.clone(), Diagnostics::new(document));
+        let composed = compose::compose(&mut root, &path, variables, &mut diagnostics);
+        Ok(ParsedTopology { path, fence: None, root, diagnostics, composed, flux: None, pushes_down: true })
     }
 
     /// As it is written, which is empty if it is not. None if there is no such node.
@@ -173,20 +173,21 @@ impl Draft {
     }
 
     /// They can be read even if the rest is at fault, as it is without their variables.
-    pub fn tests(&self) -> Result<Vec<TestCase>, Vec<Finding>> {
+    pub fn tests(&self) -> Result<Vec<TestCase>, Vec<Diagnostic>> {
         if self.is_flux() {
             let problem =
                 Problem::error("a Flux file cannot have tests").cure("`contextor import FILE` converts it.");
-            return Err(vec![Finding {
+            return Err(vec![Diagnostic {
                 problem,
-                document: self.findings.own_document().clone(),
+                document: self.diagnostics.own_document().clone(),
                 span: None,
             }]);
         }
         let home = Home::of(&self.path, self.fence.as_deref());
         let section = self.root.entry("tests").filter(|section| !section.value.is_null());
-        section
-            .map_or(Ok(Vec::new()), |section| TestCase::all_in(section, self.findings.own_document(), home))
+        section.map_or(Ok(Vec::new()), |section| {
+            TestCase::all_in(section, self.diagnostics.own_document(), home)
+        })
     }
 
     /// An error, with a suggestion, unless something refers to this variable.
@@ -215,22 +216,22 @@ impl Draft {
     }
 
     /// Opens no connection and writes nothing.
-    pub fn check(self, toolbox: &Toolbox) -> Checked {
-        let Draft { path, fence, mut root, mut findings, composed, flux, pushes_down } = self;
+    pub fn check(self, toolbox: &PlannerContext) -> Checked {
+        let ParsedTopology { path, fence, mut root, mut diagnostics, composed, flux, pushes_down } = self;
         let Composed { is_whole, files, uses, mut secrets, .. } = composed;
         let imported = flux.map(|flux| {
-            let converted = flux.convert(&path, toolbox, &mut findings);
+            let converted = flux.convert(&path, toolbox, &mut diagnostics);
             root = converted.root;
             secrets.add_from_connectors(&root);
             converted.text
         });
         let home = Home::of(&path, fence.as_deref());
-        let plan = is_whole.then(|| planner::plan(&root, &path, home, &files, toolbox, &mut findings));
+        let plan = is_whole.then(|| planner::plan(&root, &path, home, &files, toolbox, &mut diagnostics));
         let mut plan = plan.map(|plan| Plan { flows: uses, ..plan });
         plan.iter_mut().filter(|_| pushes_down).for_each(planner::push_down);
-        let findings = findings.finish(&secrets);
-        let is_sound = findings.iter().all(|finding| finding.problem.severity == Severity::Warning);
+        let diagnostics = diagnostics.finish(&secrets);
+        let is_sound = diagnostics.iter().all(|diagnostic| diagnostic.problem.severity == Severity::Warning);
         let (plan, fragment) = if is_sound { (plan, None) } else { (None, plan) };
-        Checked { plan, fragment, findings, secrets, imported }
+        Checked { plan, fragment, diagnostics, secrets, imported }
     }
 }

@@ -5,12 +5,12 @@ use std::str::Chars;
 
 use contextor_model::Problem;
 
-use crate::document::{Document, Finding};
+use crate::document::{Diagnostic, Document};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 /// Names and values in the order of the file. Of two with one name, the later counts.
-pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Finding>> {
+pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Diagnostic>> {
     let document = Document::read_with_latin1(path)?;
     let mut lines = (1..).zip(document.text.split('\n').map(|line| line.trim_start_matches(BLANKS)));
     let mut properties = Vec::new();
@@ -27,7 +27,7 @@ pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Finding>> {
         let (name, value) = split(&joined);
         properties.push(unescaped(name).zip(unescaped(value)).ok_or_else(|| {
             let problem = Problem::error("a `\\u` here is not followed by a character's four hex digits");
-            Finding::on_line(path, number, problem.cure("For a backslash, as in a path, write `\\\\`."))
+            Diagnostic::on_line(path, number, problem.cure("For a backslash, as in a path, write `\\\\`."))
         })?);
     }
     Ok(properties)

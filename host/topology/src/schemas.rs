@@ -59,10 +59,10 @@ pub fn schema_for_editors<'a>(
     whole["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     whole["title"] = json!("A Contextor topology");
     whole["definitions"] = json!({
-        "source": with_connectors(&source, connectors, |it| it.source_schema()),
-        "history": with_connectors(&history, connectors, |it| it.source_schema()),
+        "source": with_connectors(&source, connectors, |it| it.info().source_schema()),
+        "history": with_connectors(&history, connectors, |it| it.info().source_schema()),
         "node": with_plugins(node, plugins),
-        "sink": with_connectors(&sink, connectors, |it| it.sink_schema()),
+        "sink": with_connectors(&sink, connectors, |it| it.info().sink_schema()),
     });
     whole
 }
@@ -74,7 +74,7 @@ fn with_connectors(
     schema_of: fn(&dyn Connector) -> Option<Value>,
 ) -> Value {
     let (mut end, mut cases, mut keys) = (own.clone(), Vec::new(), Vec::new());
-    for (key, schema) in connectors.iter().filter_map(|it| Some((it.key(), schema_of(&**it)?))) {
+    for (key, schema) in connectors.iter().filter_map(|it| Some((it.info().key, schema_of(&**it)?))) {
         let mut schema = lenient(&schema);
         keys.push(json!({ "required": [key] }));
         // One with no settings is for a server.

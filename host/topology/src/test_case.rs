@@ -7,7 +7,7 @@ use contextor_model::connector::settings_schema;
 use serde_json::Value;
 
 use crate::conform::{Paths, Subject, conform, untyped};
-use crate::document::{Document, Finding, Span};
+use crate::document::{Diagnostic, Document, Span};
 use crate::fence::Home;
 use crate::spec::TestSpec;
 use crate::variables::{Given, Variables};
@@ -48,7 +48,7 @@ impl TestCase {
         section: &Entry,
         document: &Arc<Document>,
         home: Home,
-    ) -> Result<Vec<Self>, Vec<Finding>> {
+    ) -> Result<Vec<Self>, Vec<Diagnostic>> {
         let (schema, subject) =
             (settings_schema::<Vec<TestSpec>>(), Subject { name: "`tests`", noun: "setting" });
         let conformed = conform(&section.value, &section.key_span, &schema, &subject, Paths::List(home));
@@ -71,8 +71,9 @@ impl TestCase {
             let cure = "Name a stream under `expect`, with `[]` if it should have no rows.";
             problems.push((case.span.clone(), Problem::error("this test expects nothing").cure(cure)));
         }
-        let finding = |(span, problem)| Finding { problem, document: document.clone(), span: Some(span) };
-        if problems.is_empty() { Ok(cases) } else { Err(problems.into_iter().map(finding).collect()) }
+        let diagnostic =
+            |(span, problem)| Diagnostic { problem, document: document.clone(), span: Some(span) };
+        if problems.is_empty() { Ok(cases) } else { Err(problems.into_iter().map(diagnostic).collect()) }
     }
 
     /// "boiler.yaml:31"
@@ -80,8 +81,8 @@ impl TestCase {
         format!("{}:{}", self.document.path.display(), self.document.line_of(self.span.start))
     }
 
-    pub fn finding(&self, span: &Span, problem: Problem) -> Finding {
-        Finding { problem, document: self.document.clone(), span: Some(span.clone()) }
+    pub fn diagnostic(&self, span: &Span, problem: Problem) -> Diagnostic {
+        Diagnostic { problem, document: self.document.clone(), span: Some(span.clone()) }
     }
 
     pub fn set_variables(&self, variables: &mut Variables) {

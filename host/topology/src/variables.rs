@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use contextor_model::Problem;
 
-use crate::document::Finding;
+use crate::document::Diagnostic;
 use crate::yaml::{self, Content, Node, Scalar};
-use crate::{Draft, Hosting, dotenv, properties};
+use crate::{Hosting, ParsedTopology, dotenv, properties};
 
 /// Values that override a topology's `vars`. Later ones win.
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ impl Variables {
     }
 
     /// Reads a .properties file, a .env file, or else a YAML map. No fault shows a value.
-    pub fn read_file(&mut self, path: &Path) -> Result<(), Box<Finding>> {
+    pub fn read_file(&mut self, path: &Path) -> Result<(), Box<Diagnostic>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let pairs = match name.rsplit('.').next().unwrap_or_default() {
             "properties" => return self.read_filter(path),
@@ -56,7 +56,7 @@ impl Variables {
     }
 
     /// Reads a .properties file, whatever it is called.
-    pub fn read_filter(&mut self, path: &Path) -> Result<(), Box<Finding>> {
+    pub fn read_filter(&mut self, path: &Path) -> Result<(), Box<Diagnostic>> {
         let literal = |(name, value): (String, String)| (name, value.replace("${", "$${"));
         self.add_texts(properties::read(path)?.into_iter().map(literal).collect());
         Ok(())
@@ -98,13 +98,13 @@ impl Variables {
             .map(|(name, _)| name.as_str())
     }
 
-    fn read_yaml(&mut self, path: &Path) -> Result<(), Box<Finding>> {
-        let (document, root) = yaml::read(path).map_err(|finding| finding.without_text())?;
+    fn read_yaml(&mut self, path: &Path) -> Result<(), Box<Diagnostic>> {
+        let (document, root) = yaml::read(path).map_err(|diagnostic| diagnostic.without_text())?;
         let Content::Map(entries) = root.content else {
             let cure = "Write one `name: value` on each line. For `name=value`, end the file's name in .env or .properties.";
             let problem = Problem::error("expected a map of variables").cure(cure);
             // No line is shown, as it may hold a secret.
-            return Err(Box::new(Finding { problem, document, span: None }));
+            return Err(Box::new(Diagnostic { problem, document, span: None }));
         };
         self.given.extend(entries.into_iter().map(|entry| (entry.key, Given::File(entry.value))));
         Ok(())
@@ -122,7 +122,7 @@ pub struct FilledSetting {
     pub variables: BTreeMap<String, Option<Arc<str>>>,
 }
 
-impl Draft {
+impl ParsedTopology {
     pub fn filled_settings(&self) -> Vec<FilledSetting> {
         let mut found = Vec::new();
         for section in ["sources", "sinks"] {

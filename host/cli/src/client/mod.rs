@@ -18,7 +18,7 @@ use clap::{Args, Subcommand};
 use contextor_model::wording::excerpt;
 use contextor_model::{Problem, Severity};
 use contextor_server::wire;
-use contextor_topology::{Document, Finding};
+use contextor_topology::{Diagnostic, Document};
 
 use self::api::Api;
 use self::confirm::Confirm;
@@ -26,7 +26,7 @@ pub use self::dead_letters::HostedDeadLetters;
 pub use self::files::HostedPluginCommand;
 pub use self::query::{ask, explain};
 use crate::terminal::{print, say, say_error, table};
-use crate::{Failure, findings};
+use crate::{Failure, diagnostics};
 
 type Done = Result<(), Failure>;
 
@@ -152,15 +152,15 @@ fn wrong_use<T>(message: impl std::fmt::Display, cure: Option<&str>) -> Result<T
 }
 
 fn read_text(file: &Path) -> Result<Arc<Document>, Failure> {
-    Document::read(file).map_err(|finding| {
-        findings::report(&[*finding]);
+    Document::read(file).map_err(|diagnostic| {
+        diagnostics::report(&[*diagnostic]);
         Failure::WrongUse
     })
 }
 
 /// On their lines of the text that was sent, if that is at hand.
 fn show_problems(problems: &[wire::Problem], sent: Option<&Arc<Document>>) {
-    let finding = |wire::Problem { severity, message, help, file, line, span }: &wire::Problem| {
+    let diagnostic = |wire::Problem { severity, message, help, file, line, span }: &wire::Problem| {
         let severity = if *severity == wire::Severity::Error { Severity::Error } else { Severity::Warning };
         let problem = Problem { severity, cure: help.as_deref().map(tame), ..Problem::error(tame(message)) };
         match sent.filter(|_| file.is_none()) {
@@ -168,13 +168,13 @@ fn show_problems(problems: &[wire::Problem], sent: Option<&Arc<Document>>) {
                 let span = span
                     .map(|[start, end]| start..end)
                     .filter(|span| document.text.get(span.clone()).is_some());
-                Finding { problem, document: document.clone(), span }
+                Diagnostic { problem, document: document.clone(), span }
             }
             None => {
                 let path = PathBuf::from(file.as_deref().map_or("the stored text".into(), tame));
                 match line.filter(|line| (1..1 << 22).contains(line)) {
-                    Some(line) => *Finding::on_line(&path, line, problem),
-                    None => Finding {
+                    Some(line) => *Diagnostic::on_line(&path, line, problem),
+                    None => Diagnostic {
                         problem,
                         document: Arc::new(Document { path, text: String::new() }),
                         span: None,
@@ -183,7 +183,7 @@ fn show_problems(problems: &[wire::Problem], sent: Option<&Arc<Document>>) {
             }
         }
     };
-    findings::report(&problems.iter().map(finding).collect::<Vec<_>>());
+    diagnostics::report(&problems.iter().map(diagnostic).collect::<Vec<_>>());
 }
 
 fn show_applied(applied: &wire::Applied, sent: Option<&Arc<Document>>) -> Done {

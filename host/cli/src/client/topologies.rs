@@ -16,7 +16,7 @@ use super::{
 };
 use crate::arguments::{assignment, interval};
 use crate::terminal::{print, say, say_error};
-use crate::{Failure, findings};
+use crate::{Failure, diagnostics};
 
 const KIND: &str = "topologies";
 
@@ -187,8 +187,8 @@ pub fn run(api: &Api, command: TopologyCommand) -> Done {
 
 fn submit(api: &Api, arguments: SubmitArguments) -> Done {
     let (document, mut variables) = (read_text(&arguments.file)?, Variables::default());
-    if let Err(finding) = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)) {
-        findings::report(&[*finding]);
+    if let Err(diagnostic) = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)) {
+        diagnostics::report(&[*diagnostic]);
         return Err(Failure::WrongUse);
     }
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));

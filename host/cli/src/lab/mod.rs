@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use contextor_model::connector::Connector;
 use contextor_model::plugin::Catalog;
-use contextor_sandbox::Library;
-use contextor_topology::{Checked, Draft, Finding, Toolbox, Variables};
+use contextor_sandbox::PluginCatalog;
+use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
 
 use crate::arguments::TopologyArguments;
 use crate::terminal::while_compiling;
@@ -20,7 +20,7 @@ use crate::{Failure, load, places};
 struct Subject {
     file: PathBuf,
     variables: Variables,
-    library: Library,
+    library: PluginCatalog,
 }
 
 impl Subject {
@@ -33,13 +33,13 @@ impl Subject {
         Ok(Subject { file: arguments.file.clone(), variables: load::variables(arguments)?, library })
     }
 
-    fn draft(&self, change: impl FnOnce(&mut Variables)) -> Result<Draft, Box<Finding>> {
+    fn draft(&self, change: impl FnOnce(&mut Variables)) -> Result<ParsedTopology, Box<Diagnostic>> {
         let mut variables = self.variables.clone();
         change(&mut variables);
-        Draft::read(&self.file, &variables)
+        ParsedTopology::read(&self.file, &variables)
     }
 
-    fn check(&self, draft: Draft, connectors: &[Arc<dyn Connector>]) -> Checked {
-        draft.check(&Toolbox { connectors, plugins: &self.library, allowance: None })
+    fn check(&self, draft: ParsedTopology, connectors: &[Arc<dyn Connector>]) -> Checked {
+        draft.check(&PlannerContext { connectors, plugins: &self.library, memory_budget: None })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use clap::Args;
 use contextor_connectors::Anonymous;
-use contextor_engine::{Alone, Surroundings};
+use contextor_engine::{Alone, RunContext};
 use contextor_lab::Replay;
 use contextor_lab::sweep::{
     Grid, Labels, Measure, Outcome, Refusal, Setting, Setup, SignalRule, Sweep, Variation, Workbench, html,
@@ -15,7 +15,7 @@ use contextor_model::connector::{BoxFuture, Connector};
 use contextor_model::plan::Plan;
 use contextor_model::wording::counted;
 use contextor_model::{Problem, Severity};
-use contextor_topology::{Checked, Draft, Finding};
+use contextor_topology::{Checked, Diagnostic, ParsedTopology};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::Handle;
 
@@ -23,7 +23,7 @@ use super::{Subject, table};
 use crate::arguments::{TopologyArguments, within};
 use crate::run::{Threads, usual_options};
 use crate::terminal::{FOOT, Format, is_interactive, keep_secret, print, say, say_error, without_secrets};
-use crate::{Failure, findings, load};
+use crate::{Failure, diagnostics, load};
 
 const MOST_SETTINGS: usize = 5000;
 
@@ -74,36 +74,36 @@ struct Planning {
     subject: Subject,
     connectors: Vec<Arc<dyn Connector>>,
     /// Those of the first setting that could be planned, or until then of the first at all.
-    findings: Mutex<Option<Vec<Finding>>>,
+    diagnostics: Mutex<Option<Vec<Diagnostic>>>,
     /// While it lives, a file is surveyed only once.
     first_plan: OnceLock<Plan>,
 }
 
 impl Planning {
-    fn draft(&self, setting: &Setting) -> Result<Draft, Box<Finding>> {
+    fn draft(&self, setting: &Setting) -> Result<ParsedTopology, Box<Diagnostic>> {
         self.subject.draft(|variables| setting.iter().for_each(|(name, value)| variables.set(name, value)))
     }
 
     fn plan(&self, setting: &Setting) -> Result<Plan, String> {
-        let mut draft = self.draft(setting).map_err(|finding| finding.problem.message)?;
+        let mut draft = self.draft(setting).map_err(|diagnostic| diagnostic.problem.message)?;
         draft.forgo_pushdown();
-        let Checked { plan, findings, secrets, .. } = self.subject.check(draft, &self.connectors);
-        let error = findings
+        let Checked { plan, diagnostics, secrets, .. } = self.subject.check(draft, &self.connectors);
+        let error = diagnostics
             .iter()
             .find(|it| it.problem.severity == Severity::Error)
             .map(|it| it.problem.message.clone());
-        let mut first = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut first = self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner);
         if first.is_none() || plan.is_some() && self.first_plan.get().is_none() {
             keep_secret(secrets);
-            *first = Some(findings);
+            *first = Some(diagnostics);
             plan.iter().for_each(|plan| _ = self.first_plan.set(plan.clone()));
         }
         plan.ok_or(error.unwrap_or_default())
     }
 
     fn report_findings(&self) {
-        findings::report(
-            self.findings.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or_default(),
+        diagnostics::report(
+            self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or_default(),
         );
     }
 }
@@ -124,7 +124,7 @@ impl Workbench for Here {
                 .spawn_blocking(move || planning.plan(&setting))
                 .await
                 .map_err(|it| it.to_string())??;
-            let surroundings: Arc<dyn Surroundings> = match &self.replay {
+            let surroundings: Arc<dyn RunContext> = match &self.replay {
                 Some(replay) => Arc::new(replay.playback()),
                 None => Arc::new(Alone),
             };
@@ -147,13 +147,17 @@ pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
     let usual: Vec<_> = load::connectors().into_iter().map(Anonymous::wrap).collect();
     let connectors = replay.as_ref().map_or(usual.clone(), |replay| replay.connectors(&usual));
     let subject = Subject::open(&arguments.topology)?;
-    let planning =
-        Arc::new(Planning { subject, connectors, findings: Mutex::default(), first_plan: OnceLock::new() });
+    let planning = Arc::new(Planning {
+        subject,
+        connectors,
+        diagnostics: Mutex::default(),
+        first_plan: OnceLock::new(),
+    });
     let first = planning
         .draft(&sweep.grid.settings().next().unwrap_or_default())
-        .map_err(|it| findings::refuse(&[*it]))?;
-    sweep.grid.names().try_for_each(|name| first.require_variable(name)).map_err(findings::refuse_for)?;
-    arguments.report.iter().try_for_each(|report| check_report(report)).map_err(findings::refuse_for)?;
+        .map_err(|it| diagnostics::refuse(&[*it]))?;
+    sweep.grid.names().try_for_each(|name| first.require_variable(name)).map_err(diagnostics::refuse_for)?;
+    arguments.report.iter().try_for_each(|report| check_report(report)).map_err(diagnostics::refuse_for)?;
 
     let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
     let options = usual_options(threads, &arguments.topology.sandbox);
@@ -179,7 +183,7 @@ pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
 impl SweepArguments {
     fn sweep(&self) -> Result<Sweep, Failure> {
         Ok(Sweep {
-            grid: Grid::new(self.variations.clone(), MOST_SETTINGS).map_err(findings::refuse_for)?,
+            grid: Grid::new(self.variations.clone(), MOST_SETTINGS).map_err(diagnostics::refuse_for)?,
             signals: SignalRule {
                 stream: self.signals.clone(),
                 field: self.field.clone(),
@@ -216,9 +220,9 @@ fn progress(settings: usize) -> ProgressBar {
 fn refused(refusal: Refusal) -> Failure {
     match refusal {
         Refusal::Unplanned(_) => {
-            findings::refuse_for(Problem::error("no setting can be run; above is why the first cannot"))
+            diagnostics::refuse_for(Problem::error("no setting can be run; above is why the first cannot"))
         }
-        Refusal::Wrong(problem) => findings::refuse_for(problem),
+        Refusal::Wrong(problem) => diagnostics::refuse_for(problem),
         Refusal::Failed(reason) => {
             say_error(reason, None);
             Failure::RunFailed

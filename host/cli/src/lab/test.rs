@@ -6,13 +6,13 @@ use clap::Args;
 use contextor_lab::test::{Mismatch, Prepared, Test};
 use contextor_model::wording::{counted, excerpt, quoted_list};
 use contextor_model::{Problem, Severity};
-use contextor_topology::{Checked, Finding};
+use contextor_topology::{Checked, Diagnostic};
 
 use super::Subject;
 use crate::arguments::TopologyArguments;
 use crate::run::{Threads, usual_options};
 use crate::terminal::{keep_secret, print, say, table, while_compiling, without_secrets};
-use crate::{Failure, findings, load};
+use crate::{Failure, diagnostics, load};
 
 const EXAMPLE: &str = "\
 A topology's tests read like this:
@@ -57,7 +57,7 @@ pub fn run(arguments: &TestArguments) -> Result<(), Failure> {
 }
 
 fn chosen(TestArguments { topology, only }: &TestArguments) -> Result<Vec<Test>, Failure> {
-    let cases = load::draft(topology)?.tests().map_err(|faults| findings::refuse(&faults))?;
+    let cases = load::draft(topology)?.tests().map_err(|faults| diagnostics::refuse(&faults))?;
     let (file, names) = (topology.file.display(), quoted_list(cases.iter().map(|case| &*case.name)));
     let problem = match only.as_ref().filter(|_| !cases.is_empty()) {
         Some(only) => {
@@ -69,12 +69,12 @@ fn chosen(TestArguments { topology, only }: &TestArguments) -> Result<Vec<Test>,
     let wanted = cases.into_iter().filter(|case| only.as_ref().is_none_or(|only| case.name.contains(only)));
     Some(wanted.map(Test::new).collect::<Vec<_>>())
         .filter(|tests| !tests.is_empty())
-        .ok_or_else(|| findings::refuse_for(problem))
+        .ok_or_else(|| diagnostics::refuse_for(problem))
 }
 
 /// No test runs while any is at fault. What several have in common is reported once.
 fn prepare_all(subject: &Subject, tests: &[Test]) -> Result<Vec<Prepared>, Failure> {
-    let (mut prepared, mut faults) = (Vec::new(), Vec::<Finding>::new());
+    let (mut prepared, mut faults) = (Vec::new(), Vec::<Diagnostic>::new());
     for test in tests {
         match while_compiling(|| prepare(subject, test)) {
             Ok(test) => prepared.push(test),
@@ -86,16 +86,16 @@ fn prepare_all(subject: &Subject, tests: &[Test]) -> Result<Vec<Prepared>, Failu
             }
         }
     }
-    if prepared.len() == tests.len() { Ok(prepared) } else { Err(findings::refuse(&faults)) }
+    if prepared.len() == tests.len() { Ok(prepared) } else { Err(diagnostics::refuse(&faults)) }
 }
 
-fn prepare(subject: &Subject, test: &Test) -> Result<Prepared, Vec<Finding>> {
+fn prepare(subject: &Subject, test: &Test) -> Result<Prepared, Vec<Diagnostic>> {
     let mut draft =
         subject.draft(|variables| test.case().set_variables(variables)).map_err(|it| vec![*it])?;
     let connectors = test.adapt(&mut draft, &load::connectors())?;
-    let Checked { plan, findings, secrets, .. } = subject.check(draft, &connectors);
+    let Checked { plan, diagnostics, secrets, .. } = subject.check(draft, &connectors);
     keep_secret(secrets);
-    test.prepare(plan.ok_or(findings)?)
+    test.prepare(plan.ok_or(diagnostics)?)
 }
 
 fn verdict(test: &Test, mismatches: &[Mismatch]) -> String {

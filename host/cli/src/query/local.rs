@@ -3,43 +3,49 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use contextor_engine::Pools;
+use contextor_engine::ThreadPools;
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::Plan;
 use contextor_model::{Problem, Severity};
-use contextor_sandbox::Shelf;
-use contextor_server::query::{Answering, Prepared, Surroundings, Unanswerable, prepare};
+use contextor_sandbox::PluginLoader;
+use contextor_server::query::{Answering, Prepared, QueryContext, Unanswerable, prepare};
 use contextor_server::wire::{Answer, Explanation, Question};
 use contextor_topology::query::{End, Origin};
-use contextor_topology::{Checked, Draft, Finding, Toolbox, Variables};
+use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
 use tokio::sync::mpsc;
 
 use crate::arguments::SandboxArguments;
 use crate::run::signals::{Signals, requested};
 use crate::run::{Threads, failed, usual_options};
 use crate::terminal::{keep_secret, say_error, while_compiling};
-use crate::{Failure, findings, load};
+use crate::{Failure, diagnostics, load};
 
 /// Only the built-in plugins are used, whatever else is installed.
-struct Here(Mutex<Shelf>);
+struct Here(Mutex<PluginLoader>);
 
 impl Here {
     fn plan_now(&self, yaml: &str, values: &BTreeMap<String, String>) -> Result<Plan, Problem> {
         let mut variables = Variables::default();
         values.iter().for_each(|(name, value)| variables.set(name, value));
-        let draft = Draft::of_text("query.yaml", yaml, &variables).map_err(|finding| finding.problem)?;
+        let draft = ParsedTopology::of_text("query.yaml", yaml, &variables)
+            .map_err(|diagnostic| diagnostic.problem)?;
         let library = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
-        let toolbox =
-            Toolbox { connectors: &contextor_connectors::all(), plugins: &library, allowance: None };
-        let Checked { plan, findings, secrets, .. } = while_compiling(|| draft.check(&toolbox));
+        let toolbox = PlannerContext {
+            connectors: &contextor_connectors::all(),
+            plugins: &library,
+            memory_budget: None,
+        };
+        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| draft.check(&toolbox));
         keep_secret(secrets);
-        let error =
-            findings.into_iter().map(|finding| finding.problem).find(|it| it.severity == Severity::Error);
+        let error = diagnostics
+            .into_iter()
+            .map(|diagnostic| diagnostic.problem)
+            .find(|it| it.severity == Severity::Error);
         plan.ok_or_else(|| error.unwrap_or_else(|| Problem::error("it cannot be planned")))
     }
 }
 
-impl Surroundings for Here {
+impl QueryContext for Here {
     fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
         if origin.system == "source" {
             return Err(Problem::error("only a server has named sources").cure("Add `--server`."));
@@ -60,7 +66,7 @@ async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepar
     let here = Here(Mutex::new(load::shelf(&SandboxArguments::default())?));
     prepare(question, &here, is_only_explained).await.map_err(|failure| match failure {
         Unanswerable::Wrong(fault) => {
-            findings::report(&[Finding {
+            diagnostics::report(&[Diagnostic {
                 problem: fault.problem,
                 document: super::document_of(question),
                 span: fault.span,
@@ -84,7 +90,7 @@ pub fn ask(
     mut take: impl FnMut(Answer) -> Result<bool, Failure>,
 ) -> Result<(), Failure> {
     let threads = Threads::usual_count();
-    Threads::start(threads)?.run(async |pools: &Pools| {
+    Threads::start(threads)?.run(async |pools: &ThreadPools| {
         let (prepared, options) =
             (prepared(question, false).await?, usual_options(threads, &SandboxArguments::default()));
         let (mut stop, (sender, mut answers)) = (Box::pin(requested(Signals::listen())), mpsc::channel(1));

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use contextor_engine::{Aside, DeadLetters, Ending, Error, Meter, Options, Run};
+use contextor_engine::{DeadLetters, Ending, Error, Meter, Run, RunOptions, SetAside};
 use contextor_model::connector::Error::PipeClosed;
 use contextor_model::connector::STANDARD;
 use contextor_model::plan::{Part, Plan, SourcePlan};
@@ -39,7 +39,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let plan = Arc::new(plan);
     let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
     let usual = usual_options(threads, &arguments.topology.sandbox);
-    let options = Options {
+    let options = RunOptions {
         batch_rows: arguments.batch_rows,
         parallelism: arguments.parallelism.unwrap_or(usual.parallelism),
         window_memory: arguments.window_memory << 20,
@@ -82,7 +82,7 @@ async fn supervise(
         shown.serve_at(address).await?;
     }
     let mut run = starting.await?;
-    tokio::spawn(stop_on_signal(signals, run.stopper()));
+    tokio::spawn(stop_on_signal(signals, run.stop_handle()));
     loop {
         shown.show(run.plan(), run.meters());
         let progress = Progress::new(&run.plan(), &run.meters());
@@ -91,13 +91,14 @@ async fn supervise(
             Some(change) = async { watch.as_mut()?.changes.recv().await } => change,
             never = progress.keep_drawing() => match never {},
         };
-        if let Some(watch) = watch.as_mut().filter(|_| !run.stopper().is_stopping()) {
+        if let Some(watch) = watch.as_mut().filter(|_| !run.stop_handle().is_stopping()) {
             watch.apply(change, &mut run).await;
         }
     }
     let (plan, meters) = (run.plan(), run.meters());
-    let only_prints =
-        plan.sinks().all(|(_, it)| it.sink.writes().is_some_and(|file| file == Path::new(STANDARD)));
+    let only_prints = plan
+        .sinks()
+        .all(|(_, it)| it.sink.info().file.clone().is_some_and(|file| file == Path::new(STANDARD)));
     let ending = match run.finish().await {
         // As after `| head`. The next run prints the rows since the last checkpoint again.
         Err(Error::Sink { cause: PipeClosed, .. }) if keeps_state_by_default && only_prints => {
@@ -115,10 +116,11 @@ async fn supervise(
 pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {
-        let (rejected, failed) = (meter.count_of(Aside::Rejected), meter.count_of(Aside::Failed));
+        let (rejected, failed) = (meter.count_of(SetAside::Rejected), meter.count_of(SetAside::Failed));
         // A sort passes its rejects on before its rows, so a run that was stopped may have seen only those.
-        let may_hold_rows =
-            |source: &SourcePlan| source.sorts && !source.source.is_live() && ending != Ending::InputEnded;
+        let may_hold_rows = |source: &SourcePlan| {
+            source.sorts && !source.source.info().is_live && ending != Ending::InputEnded
+        };
         if matches!(part, Part::Source(source) if !may_hold_rows(source))
             && rejected > 0
             && rejected == meter.rows_in()

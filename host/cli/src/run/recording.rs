@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use contextor_connectors::{KafkaConnector, Reusing};
-use contextor_engine::{DeadLetters, Recorder, Surroundings};
+use contextor_engine::{DeadLetters, Recorder, RunContext};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
 use contextor_model::connector::{Connector, STANDARD};
@@ -17,7 +17,7 @@ use contextor_topology::FilledSetting;
 use super::relocating::Relocating;
 use crate::arguments::RunArguments;
 use crate::load::{self, Loader};
-use crate::{Failure, findings};
+use crate::{Failure, diagnostics};
 
 /// In a recording: a JSON list of the files that the recorded run wrote. No replay writes those.
 const OUTPUTS: &str = "outputs.json";
@@ -64,7 +64,7 @@ impl Local {
     }
 }
 
-impl Surroundings for Local {
+impl RunContext for Local {
     fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
         self.dead_letters.as_ref()
     }
@@ -118,15 +118,15 @@ impl<'a> Deck<'a> {
         plan: &mut Plan,
         loader: &Loader,
         dead_letters: Option<DeadLetters>,
-    ) -> Result<Arc<dyn Surroundings>, Failure> {
+    ) -> Result<Arc<dyn RunContext>, Failure> {
         if let Some(replay) = &self.replay {
             replay.warnings(plan).iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.rehearse(plan, &loader.filled_settings).map_err(findings::refuse_for)?;
+            self.rehearse(plan, &loader.filled_settings).map_err(diagnostics::refuse_for)?;
             return Ok(Arc::new(replay.playback().at_speed(self.arguments.speed)));
         }
         let recorder = self.arguments.record.as_ref().map(|folder| recorder(folder, plan)).transpose();
         Ok(Arc::new(Local {
-            recorder: recorder.map_err(findings::refuse_for)?,
+            recorder: recorder.map_err(diagnostics::refuse_for)?,
             ..Local::keeping(dead_letters)
         }))
     }
@@ -143,7 +143,7 @@ impl<'a> Deck<'a> {
                 file.variables.iter().any(|(name, value)| value.is_some() && !name.starts_with("env."))
             })
         };
-        let is_written = |sink: &SinkPlan| match sink.sink.writes() {
+        let is_written = |sink: &SinkPlan| match sink.sink.info().file.clone() {
             Some(file) if file == Path::new(STANDARD) => show.is_none(),
             Some(file) => {
                 let is_told = out.is_some() && sink.connector == "file" || is_redirected(&sink.name);
@@ -165,12 +165,12 @@ impl<'a> Deck<'a> {
 }
 
 fn recorder(folder: &Path, plan: &Plan) -> Result<Recorder, Problem> {
-    if plan.sources().all(|(_, source)| source.source.is_repeatable()) {
+    if plan.sources().all(|(_, source)| source.source.info().is_repeatable()) {
         let problem = Problem::error("there is nothing to record: every source can be read again");
         return Err(problem.cure("Leave out `--record`. A sweep reads files as they are."));
     }
     let outputs: Vec<PathBuf> =
-        plan.sinks().filter_map(|(_, it)| Some(resolved(&it.sink.writes()?))).collect();
+        plan.sinks().filter_map(|(_, it)| Some(resolved(&it.sink.info().file.clone()?))).collect();
     let list_outputs =
         |recorder| fs::write(folder.join(OUTPUTS), serde_json::to_vec(&outputs)?).map(|()| recorder);
     Recorder::create(folder.into()).and_then(list_outputs).map_err(|error| {

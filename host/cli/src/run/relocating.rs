@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Connector, Planned, STANDARD, Sink, SinkContext, Source, SourceContext, Wrapper,
+    Connector, ConnectorInfo, Planned, STANDARD, Sink, SinkContext, Source, SourceContext,
 };
 use serde_json::Value;
 
@@ -16,16 +16,16 @@ pub struct Relocating {
     pub folder: PathBuf,
 }
 
-impl Wrapper for Relocating {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.files
+impl Connector for Relocating {
+    fn info(&self) -> ConnectorInfo {
+        self.files.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         self.files.plan_source(settings, context)
     }
 
-    fn sink(&self, mut settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn plan_sink(&self, mut settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         if let Some(file) = settings["file"].as_str().filter(|file| *file != STANDARD).map(Path::new) {
             let parts = file.strip_prefix(&self.home).unwrap_or(file).components();
             let inner: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();

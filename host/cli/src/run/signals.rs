@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use contextor_engine::Stopper;
+use contextor_engine::StopHandle;
 
 use crate::terminal::say;
 
@@ -12,10 +12,10 @@ const INTERRUPTED: i32 = 130;
 /// `timeout` and its like signal a process and then its group. Signals this close are one request.
 const ECHO: Duration = Duration::from_millis(250);
 
-pub async fn stop_on_signal(signals: io::Result<Signals>, stopper: Stopper) {
+pub async fn stop_on_signal(signals: io::Result<Signals>, stop_handle: StopHandle) {
     requested(signals).await;
     say("Stopping: what was read is being written. Press Ctrl-C again to quit at once.");
-    stopper.stop();
+    stop_handle.stop();
 }
 
 /// Resolves at the first signal. A later one ends the process.

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_engine::{DeadLetters, Error, Options, Pools, Run, State, StateOptions, Surroundings};
+use contextor_engine::{DeadLetters, Error, Run, RunContext, RunOptions, State, StateOptions, ThreadPools};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::quoted_list;
@@ -69,8 +69,8 @@ impl<'a> Keeping<'a> {
     /// `is_recorded`: for the warning that a replay will not have the state.
     pub async fn start(
         &self,
-        surroundings: Arc<dyn Surroundings>,
-        (plan, options, pools): (&Arc<Plan>, Options, &Pools),
+        surroundings: Arc<dyn RunContext>,
+        (plan, options, pools): (&Arc<Plan>, RunOptions, &ThreadPools),
         is_recorded: bool,
     ) -> Result<Run, Failure> {
         let Some(directory) = &self.directory else {
@@ -118,7 +118,7 @@ impl<'a> Keeping<'a> {
         &self,
         first: Error,
         directory: &Path,
-        (plan, options, pools): (&Arc<Plan>, Options, &Pools),
+        (plan, options, pools): (&Arc<Plan>, RunOptions, &ThreadPools),
     ) -> Result<Vec<String>, Failure> {
         let (given, mut resets) = (self.arguments.resets.len(), self.arguments.resets.clone());
         let (mut obstacles, mut next) = (Vec::new(), Err(first));
@@ -176,10 +176,10 @@ fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
     let (mut losses, mut remembering, mut listens) = (Vec::new(), Vec::new(), false);
     for part in &plan.parts {
         match part {
-            Part::Source(source) if source.source.is_live() => {
+            Part::Source(source) if source.source.info().is_live => {
                 listens = true;
                 let name = &source.name;
-                losses.extend(match source.source.recovery() {
+                losses.extend(match source.source.info().recovery {
                     Recovery::Spools => {
                         Some(format!("the messages of `{name}` that are under way or sent meanwhile"))
                     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use contextor_engine::{Options, Pools};
+use contextor_engine::{RunOptions, ThreadPools};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Failure;
@@ -42,10 +42,10 @@ impl Threads {
         })
     }
 
-    pub fn run<T>(self, work: impl AsyncFnOnce(&Pools) -> T) -> T {
+    pub fn run<T>(self, work: impl AsyncFnOnce(&ThreadPools) -> T) -> T {
         let Threads { io, workers } = self;
         let outcome =
-            io.block_on(work(&Pools { io: io.handle().clone(), workers: workers.handle().clone() }));
+            io.block_on(work(&ThreadPools { io: io.handle().clone(), workers: workers.handle().clone() }));
         // A thread may be stuck reading a pipe that nobody writes to.
         io.shutdown_background();
         workers.shutdown_background();
@@ -53,8 +53,8 @@ impl Threads {
     }
 }
 
-pub fn usual_options(threads: usize, sandbox: &SandboxArguments) -> Options {
-    Options {
+pub fn usual_options(threads: usize, sandbox: &SandboxArguments) -> RunOptions {
+    RunOptions {
         batch_rows: USUAL_BATCH_ROWS,
         parallelism: threads.min(MOST_TASKS_UNASKED),
         window_memory: USUAL_WINDOW_MEGABYTES << 20,

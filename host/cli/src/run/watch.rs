@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Changes, Error, NotSwapped, Run};
+use contextor_engine::{Changes, Error, Run, SwapError};
 use contextor_model::connector;
 
 use tokio::sync::mpsc;
@@ -65,8 +65,8 @@ impl Watch {
         } else {
             match run.swap(Arc::new(plan)).await {
                 Ok(pause) => tracing::info!("Swapped, in {:.1} ms: {changes}", pause.as_secs_f64() * 1e3),
-                Err(NotSwapped::Over) => return,
-                Err(NotSwapped::Refused(error)) => {
+                Err(SwapError::Over) => return,
+                Err(SwapError::Refused(error)) => {
                     say_error(&error, cure(&error).as_deref());
                     return self.refuse();
                 }

@@ -5,11 +5,11 @@ use std::io::BufRead;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_connectors::storm::{
-    Commands, DEFAULT_STREAM, Message, Messages, StreamName, Tuple, TupleDecoder,
-};
 use contextor_model::connector::Error;
 use contextor_model::wording::quoted_list;
+use contextor_storm::multilang::{
+    Commands, DEFAULT_STREAM, Message, Messages, StreamName, Tuple, TupleDecoder,
+};
 
 use super::ledger::SharedLedger;
 use super::output;

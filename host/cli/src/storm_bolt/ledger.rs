@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use contextor_connectors::storm::Commands;
 use contextor_model::connector::Position;
+use contextor_storm::multilang::Commands;
 
 /// Past either, no more is read until some are done.
 const MOST_TUPLES: usize = 16_384;

@@ -13,10 +13,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use contextor_connectors::storm::{Commands, Handshake, Messages};
-use contextor_engine::{Meter, Options, Pools, Run};
+use contextor_engine::{Meter, Run, RunOptions, ThreadPools};
 use contextor_model::connector::Error;
 use contextor_model::plan::Plan;
+use contextor_storm::multilang::{Commands, Handshake, Messages};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -57,7 +57,7 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
     // The sources end when the intake is dropped, and by then the outcome has been told.
     thread::spawn(move || tell.send(intake.read(messages)).ok());
 
-    let options = Options {
+    let options = RunOptions {
         batch_rows: BATCH_ROWS,
         window_memory: arguments.window_memory << 20,
         checkpoint_every: Duration::MAX,
@@ -78,12 +78,12 @@ fn answer(handshake: &Handshake) -> Result<(), Error> {
 async fn supervise(
     plan: Arc<Plan>,
     own_parts: usize,
-    options: Options,
-    pools: &Pools,
+    options: RunOptions,
+    pools: &ThreadPools,
 ) -> Result<(), Failure> {
     let (started, signals) = (Instant::now(), Signals::listen());
     let mut run = Run::start(plan.clone(), options, pools, None).await.map_err(failed)?;
-    tokio::spawn(stop_on_signal(signals, run.stopper()));
+    tokio::spawn(stop_on_signal(signals, run.stop_handle()));
     let (meters, mut reported) = (&run.meters()[..own_parts], 0);
     while timeout(SUMMARY_EVERY, run.wait()).await.is_err() {
         if std::mem::replace(&mut reported, set_aside(meters)) != reported {

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use contextor_connectors::storm::{Commands, Level};
 use contextor_model::connector::Error;
+use contextor_storm::multilang::{Commands, Level};
 
 /// Blocks while Storm does not read.
 pub fn send(commands: &Commands) -> Result<(), Error> {

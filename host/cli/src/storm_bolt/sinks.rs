@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use contextor_connectors::storm::Commands;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
-    nothing_to_do,
+    Address, BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
+    Written, nothing_to_do,
 };
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::excerpt;
+use contextor_storm::multilang::Commands;
 
 use super::ledger::SharedLedger;
 use super::{output, streams};
@@ -27,6 +27,7 @@ pub enum Role {
 }
 
 pub struct BoltSink {
+    info: SinkInfo,
     pub role: Role,
     pub ledger: SharedLedger,
 }
@@ -60,31 +61,30 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
             connector: "storm",
             transport: serde_json::Value::Null,
             name,
-            sink: Arc::new(BoltSink { role, ledger: ledger.clone() }),
+            sink: Arc::new(BoltSink::new(role, ledger)),
             inputs: vec![stream],
             edges: vec![Default::default()],
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,
-            relay: None,
+            exchange: None,
         })));
     }
 }
 
+impl BoltSink {
+    pub fn new(role: Role, ledger: &SharedLedger) -> Self {
+        let info = SinkInfo { rows_per_write: ROWS_PER_WRITE, ..SinkInfo::new("Storm".into(), Vec::new()) };
+        BoltSink { info, role, ledger: ledger.clone() }
+    }
+}
+
 impl Sink for BoltSink {
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn describe(&self) -> String {
-        "Storm".into()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        ROWS_PER_WRITE
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let (name, ledger) = (opening.link.name().to_owned(), self.ledger.clone());
         let stream = ledger.lock().stream_of(&name);
         let writer = BoltWriter { name, stream, role: self.role, ledger };
@@ -122,7 +122,7 @@ impl Writer for BoltWriter {
         })
     }
 
-    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(send(self.ledger.reach(&self.name, through)))
     }
 
@@ -130,7 +130,7 @@ impl Writer for BoltWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

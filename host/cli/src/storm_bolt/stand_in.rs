@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use contextor_connectors::storm::{Tuple, TupleDecoder, TupleFields};
 use contextor_model::connector::{
-    Address, BoxFuture, Connector, Error, Feed, Planned, Recovery, STANDARD, Sink, SinkContext, Source,
-    SourceContext, Wrapper,
+    Address, BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink,
+    SinkContext, Source, SourceContext, SourceInfo,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
+use contextor_storm::multilang::{Tuple, TupleDecoder, TupleFields};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -77,51 +77,40 @@ impl StandIn {
     }
 }
 
-impl Wrapper for StandIn {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.real
+impl Connector for StandIn {
+    fn info(&self) -> ConnectorInfo {
+        self.real.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         let fields = TupleFields::plan(settings.clone(), || self.undeclared_fields(settings, context))?;
         let (queue, waiting) = unbounded_channel();
-        let source: Arc<dyn Source> =
-            Arc::new(BoltSource { fields: fields.fields(), waiting: Mutex::new(Some(waiting)) });
+        let source: Arc<dyn Source> = Arc::new(BoltSource {
+            info: SourceInfo {
+                is_live: true,
+                ..SourceInfo::new(fields.fields(), vec!["Storm".into()], Vec::new(), Recovery::Never)
+            },
+            waiting: Mutex::new(Some(waiting)),
+        });
         let unnamed = Unnamed { source: source.clone(), fields, queue };
         self.all.planned.lock().unwrap_or_else(PoisonError::into_inner).push(unnamed);
         Ok(source)
     }
 
-    fn sink(&self, _settings: Value, _context: SinkContext<'_>) -> Planned<dyn Sink> {
-        Ok(Arc::new(BoltSink { role: Role::Emits, ledger: self.all.ledger.clone() }))
+    fn plan_sink(&self, _settings: Value, _context: SinkContext<'_>) -> Planned<dyn Sink> {
+        Ok(Arc::new(BoltSink::new(Role::Emits, &self.all.ledger)))
     }
 }
 
 struct BoltSource {
-    fields: Vec<Field>,
+    info: SourceInfo,
     /// Until it runs.
     waiting: Mutex<Option<UnboundedReceiver<Delivery>>>,
 }
 
 impl Source for BoltSource {
-    fn fields(&self) -> &[Field] {
-        &self.fields
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Never
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        vec!["Storm".into()]
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

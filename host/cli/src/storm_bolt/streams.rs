@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use contextor_connectors::storm::{DEFAULT_STREAM, Handshake};
 use contextor_model::plan::{Plan, SinkPlan};
 use contextor_model::wording::quoted_list;
+use contextor_storm::multilang::{DEFAULT_STREAM, Handshake};
 use serde_json::Value;
 
 use crate::Failure;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::net::{Access, Endpoint, Scheme, Tls};
-use crate::settings::OneOrMany;
+use contextor_formats::settings::OneOrMany;
 
 const SCHEMES: &[Scheme] =
     &[Scheme { name: "amqp", secure: false, port: 5672 }, Scheme { name: "amqps", secure: true, port: 5671 }];

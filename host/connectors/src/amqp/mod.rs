@@ -15,25 +15,22 @@ mod source;
 mod utf8;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 pub struct AmqpConnector;
 
 impl Connector for AmqpConnector {
-    fn key(&self) -> &'static str {
-        "amqp"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<source::Settings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<sink::Settings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<source::Settings>),
+            sink_schema: Some(settings_schema::<sink::Settings>),
+            address_settings: &["url", "exchange", "queue", "routing_key"],
+            ..ConnectorInfo::new("amqp")
+        }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
-    SinkContext, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext,
+    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
@@ -17,9 +17,9 @@ use serde::Deserialize;
 use super::broker::{BrokerSettings, name, short};
 use super::destination::Destination;
 use super::publisher::Publisher;
-use crate::field::print::Values;
-use crate::format::{Encoder, SinkFormat};
 use crate::net::{Answers, Denials, Pattern, Publication, Publish};
+use contextor_formats::field::print::Values;
+use contextor_formats::format::{Encoder, SinkFormat};
 
 const PERSISTENT: u8 = 2;
 
@@ -60,10 +60,10 @@ enum Unrouted {
 
 #[derive(Clone)]
 struct AmqpSink {
+    info: SinkInfo,
     destination: Destination,
     routing_key: Pattern,
     encoder: Arc<Encoder>,
-    description: String,
 }
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -77,7 +77,10 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
             let key = settings.amqp.routing_key.map(|key| format!(", by `{key}`")).unwrap_or_default();
             let description =
                 format!("{destination} at {}{key}, as {}", destination.broker, format.describe());
-            Ok(Arc::new(AmqpSink { destination, routing_key, encoder: Arc::new(encoder), description }))
+            {
+                let info = SinkInfo::new(description, destination.broker.addresses());
+                Ok(Arc::new(AmqpSink { info, destination, routing_key, encoder: Arc::new(encoder) }))
+            }
         }
         (route, encoder) => Err(route.err().into_iter().chain(encoder.err().unwrap_or_default()).collect()),
     }
@@ -124,15 +127,11 @@ fn routing_key(text: &str, fields: &[Field]) -> Result<Pattern, Problem> {
 }
 
 impl Sink for AmqpSink {
-    fn addresses(&self) -> Vec<Address> {
-        self.destination.broker.addresses()
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn describe(&self) -> String {
-        self.description.clone()
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
             let denials = Denials::new(&opening, self.destination.broker.to_string(), usize::MAX);
             let publisher = Publisher::start(self.destination.clone(), opening.link);
@@ -185,7 +184,7 @@ impl Writer for AmqpWriter {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -193,7 +192,7 @@ impl Writer for AmqpWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

@@ -15,7 +15,7 @@ use futures_util::{Stream, TryFutureExt};
 use lapin::AsyncTcpStream;
 
 use super::utf8::{HEADER_FRAME, METHOD_FRAME, mend_method, mend_properties};
-use crate::limits::MIB;
+use contextor_formats::limits::MIB;
 
 const BODY_FRAME: u8 = 3;
 const HEARTBEAT_FRAME: u8 = 8;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+    BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
 };
 use contextor_model::time::{SECOND, wall_clock};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use schemars::JsonSchema;
@@ -20,10 +20,10 @@ use super::consumer::{Subscription, consume};
 use super::incoming::STREAM_OFFSET;
 use super::memory::{Event, Memory, Position};
 use super::session::{Failure, PRECONDITION_FAILED, Session, connect, find_exchange, reply_code};
-use crate::field::FieldSettings;
-use crate::format::{MessageDecoder, SourceFormat, Transport};
 use crate::net::{Backoff, Logged};
-use crate::settings::OneOrMany;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::OneOrMany;
 
 const USUAL_PREFETCH: u16 = 1000;
 const LAST_UPDATE_TIME: Duration = Duration::from_millis(500);
@@ -69,6 +69,7 @@ enum Start {
 }
 
 struct AmqpSource {
+    info: SourceInfo,
     queue: Queue,
     decoder: MessageDecoder,
 }
@@ -87,7 +88,10 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
     let transport = Transport { separator: '.', is_log: false };
     let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
     match (settings.amqp.check().map_err(|problem| problem.at(["amqp"])), decoder) {
-        (Ok(queue), Ok(decoder)) => Ok(Arc::new(AmqpSource { queue, decoder })),
+        (Ok(queue), Ok(decoder)) => {
+            let info = decoder.source_info(queue.describe(), queue.broker.addresses());
+            Ok(Arc::new(AmqpSource { info, queue, decoder }))
+        }
         (queue, decoder) => Err(queue.err().into_iter().chain(decoder.err().unwrap_or_default()).collect()),
     }
 }
@@ -118,37 +122,23 @@ impl QueueSettings {
     }
 }
 
-impl Source for AmqpSource {
-    fn fields(&self) -> &[Field] {
-        self.decoder.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Spools
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.queue.broker.addresses()
-    }
-
+impl Queue {
     fn describe(&self) -> Vec<String> {
-        let Queue { broker, name, binding, .. } = &self.queue;
+        let Queue { broker, name, binding, .. } = self;
         let binding = binding.iter().map(|(exchange, keys)| {
             format!("bound to exchange `{exchange}` by {}", quoted_list(keys.iter().map(ShortString::as_str)))
         });
         [format!("queue `{name}` at {broker}")].into_iter().chain(binding).collect()
     }
+}
 
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.decoder.chunks(messages)
+impl Source for AmqpSource {
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
-    fn headers(&self) -> Option<Vec<String>> {
-        Some(self.decoder.headers())
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.decoder.chunks(messages)
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

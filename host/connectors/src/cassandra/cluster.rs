@@ -19,8 +19,8 @@ use serde::Deserialize;
 
 use super::datacenter::local_datacenter;
 use crate::net::{Access, Endpoint, Scheme, Tls, root_cause, tls_refusal};
-use crate::settings::{OneOrMany, name};
 use crate::store::{Setback, Subject, Tried, quoted};
+use contextor_formats::settings::{OneOrMany, name};
 
 const SCHEMES: &[Scheme] = &[Scheme { name: "cassandra", secure: false, port: 9042 }];
 const LONGEST_REQUEST: Duration = Duration::from_secs(60);

@@ -12,8 +12,8 @@ use scylla::statement::prepared::PreparedStatement;
 use scylla::value::{CqlTimestamp, CqlValue, MaybeUnset};
 
 use super::cluster::{Column, Location};
-use crate::field::print::{Value, Values};
 use crate::store::{Inserter, Load, Setback, Tried};
+use contextor_formats::field::print::{Value, Values};
 
 const ROWS_AT_ONCE: usize = 128;
 

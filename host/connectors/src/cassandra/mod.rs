@@ -9,16 +9,16 @@ mod table;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::cluster::{Location, TableSettings};
-use crate::field::FieldSettings;
-use crate::settings::parse;
 use crate::store::{self, ReadSettings};
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::parse;
 
 const KEY: &str = "cassandra";
 
@@ -59,16 +59,14 @@ struct Insertion {
 }
 
 impl Connector for CassandraConnector {
-    fn key(&self) -> &'static str {
-        KEY
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SourceSettings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SinkSettings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<SourceSettings>),
+            sink_schema: Some(settings_schema::<SinkSettings>),
+            address_settings: &["nodes", "keyspace", "table", "query"],
+            has_history: true,
+            ..ConnectorInfo::new(KEY)
+        }
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {

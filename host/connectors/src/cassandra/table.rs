@@ -10,10 +10,10 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cluster::{Column, Location, Schema};
 use super::insert::{Adding, Insert, Origin};
-use crate::field::print::Values;
 use crate::store::{
     Destination, Inserter, Load, Setback, Subject, Tried, find_column, joined, quoted, time_field,
 };
+use contextor_formats::field::print::Values;
 
 /// The columns that stand for no field. Rows without a key are spread by their day.
 const ID: &str = "row_id";

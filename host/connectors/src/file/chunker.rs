@@ -7,10 +7,10 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, from_windows_1252, read_more, read_much};
-use crate::format::json::scan::is_whole_document;
-use crate::format::layout::{Cutter, Head};
-use crate::format::piece::{Piece, count_lines};
-use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+use contextor_formats::format::json::scan::is_whole_document;
+use contextor_formats::format::layout::{Cutter, Head};
+use contextor_formats::format::piece::{Piece, count_lines};
+use contextor_formats::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 

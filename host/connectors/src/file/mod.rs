@@ -11,25 +11,23 @@ mod source;
 mod text;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 pub struct FileConnector;
 
 impl Connector for FileConnector {
-    fn key(&self) -> &'static str {
-        "file"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<source::Settings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<sink::Settings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<source::Settings>),
+            sink_schema: Some(settings_schema::<sink::Settings>),
+            address_settings: &["file"],
+            has_history: true,
+            ..ConnectorInfo::new("file")
+        }
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {

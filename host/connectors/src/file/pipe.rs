@@ -13,7 +13,7 @@ use contextor_model::connector::STANDARD;
 /// How long a writer has, after its first bytes, to give a fuller sample.
 const SAMPLE_PATIENCE: Duration = Duration::from_millis(100);
 
-const SAMPLE_BYTES: usize = 8 * crate::limits::MIB;
+const SAMPLE_BYTES: usize = 8 * contextor_formats::limits::MIB;
 
 /// One for each path in the whole process, so that what planning looked at is still there for the run.
 static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());

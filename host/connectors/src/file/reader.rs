@@ -10,11 +10,11 @@ use encoding_rs::Encoding;
 use super::chunker::{Chunker, Position, Sample};
 use super::place::{extension, input_name, quoted, unreadable};
 use super::text::{self, Stream, Text};
-use crate::field::Rules;
-use crate::format::Format;
-use crate::format::layout::{Cutter, Layout};
-use crate::format::piece::Piece;
-use crate::limits::{CELLS_PER_CHUNK, MIB, RECORD_BYTES};
+use contextor_formats::field::Rules;
+use contextor_formats::format::Format;
+use contextor_formats::format::layout::{Cutter, Layout};
+use contextor_formats::format::piece::Piece;
+use contextor_formats::limits::{CELLS_PER_CHUNK, MIB, RECORD_BYTES};
 
 /// The checked settings of a source that reads text.
 #[derive(Clone)]

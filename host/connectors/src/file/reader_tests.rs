@@ -10,9 +10,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{from_value, json};
 
 use super::reader::Reading;
-use crate::field::Rules;
-use crate::format::decoder::Decoder;
-use crate::format::{SinkFormat, SourceFormat};
+use contextor_formats::field::Rules;
+use contextor_formats::format::decoder::Decoder;
+use contextor_formats::format::{SinkFormat, SourceFormat};
 
 struct Trickle<I> {
     bytes: Cursor<Vec<u8>>,

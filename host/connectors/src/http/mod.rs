@@ -4,26 +4,23 @@ mod sink;
 mod source;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
 pub use self::source::{Listener, Pace, ServerTls};
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 pub struct HttpConnector;
 
 impl Connector for HttpConnector {
-    fn key(&self) -> &'static str {
-        "http"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<source::Settings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<sink::Settings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<source::Settings>),
+            sink_schema: Some(settings_schema::<sink::Settings>),
+            address_settings: &["url", "listen", "path"],
+            ..ConnectorInfo::new("http")
+        }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {

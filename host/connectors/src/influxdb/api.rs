@@ -17,8 +17,8 @@ use url::Url;
 use super::rejection::Rejection;
 use super::reply::Reply;
 use crate::net::{Access, Endpoint, Scheme, root_cause, tls_refusal, web_client};
-use crate::settings::name;
 use crate::store::{PAGE_ROWS, Setback, Subject, Tried};
+use contextor_formats::settings::name;
 
 const SCHEMES: &[Scheme] =
     &[Scheme { name: "http", secure: false, port: 8086 }, Scheme { name: "https", secure: true, port: 443 }];

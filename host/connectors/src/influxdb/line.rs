@@ -4,8 +4,8 @@ use contextor_model::connector::SinkContext;
 use contextor_model::{Field, Problem};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::field::print::{Value, Values};
 use crate::store::{field_named, time_field};
+use contextor_formats::field::print::{Value, Values};
 
 /// The names of the measurement, the tags and the fields are escaped already.
 pub struct Layout {

@@ -11,7 +11,7 @@ mod write;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,9 +20,9 @@ use serde_json::Value;
 use self::api::{Measurement, MeasurementSettings};
 use self::line::Layout;
 use self::write::{Duplicates, Writing};
-use crate::field::FieldSettings;
-use crate::settings::parse;
 use crate::store::{self, ReadSettings};
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::parse;
 
 const KEY: &str = "influxdb";
 
@@ -68,16 +68,14 @@ struct Insertion {
 }
 
 impl Connector for InfluxConnector {
-    fn key(&self) -> &'static str {
-        KEY
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SourceSettings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SinkSettings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<SourceSettings>),
+            sink_schema: Some(settings_schema::<SinkSettings>),
+            address_settings: &["url", "org", "bucket", "database", "measurement", "query"],
+            has_history: true,
+            ..ConnectorInfo::new(KEY)
+        }
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {

@@ -6,9 +6,9 @@ use reqwest::{Response, Version};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::limits::{DOCUMENT_BYTES, MIB};
 use crate::net::root_cause;
 use crate::store::{Setback, Tried};
+use contextor_formats::limits::{DOCUMENT_BYTES, MIB};
 
 /// The answer to one statement: JSON documents, with or without a line's end between them.
 pub struct Reply {

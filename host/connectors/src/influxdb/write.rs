@@ -13,8 +13,8 @@ use serde::Deserialize;
 use super::api::{Api, Measurement};
 use super::line::{Layout, Point};
 use super::rejection::Rejection;
-use crate::field::print::Values;
 use crate::store::{Destination, Inserter, Load, PAGE_ROWS, Setback, Subject, Tried};
+use contextor_formats::field::print::Values;
 
 /// Version 3 answers a write only after a second, when it flushes its log. So a write takes all the rows that have
 /// come meanwhile, and its requests go out together.

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::properties::{self, Role};
 use crate::net::{Access, is_loopback};
-use crate::settings::{OneOrMany, Spelling};
+use contextor_formats::settings::{OneOrMany, Spelling};
 
 const USUAL_PORT: u16 = 9092;
 const LONGEST_TOPIC: usize = 249;

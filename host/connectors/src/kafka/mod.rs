@@ -9,11 +9,11 @@ mod sink;
 mod source;
 
 use contextor_model::connector::{
-    Connector, Error, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Error, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 #[derive(Default)]
 pub struct KafkaConnector {
@@ -22,16 +22,14 @@ pub struct KafkaConnector {
 }
 
 impl Connector for KafkaConnector {
-    fn key(&self) -> &'static str {
-        "kafka"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<source::Settings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<sink::Settings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<source::Settings>),
+            sink_schema: Some(settings_schema::<sink::Settings>),
+            address_settings: &["brokers", "topic", "group"],
+            session_settings: &["group"],
+            ..ConnectorInfo::new("kafka")
+        }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {

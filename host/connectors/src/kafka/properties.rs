@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 use rdkafka::types::RDKafkaConfRes;
 
-use crate::settings::Spelling;
+use contextor_formats::settings::Spelling;
 
 #[derive(Clone, Copy)]
 pub enum Role {

@@ -6,26 +6,24 @@ mod sink;
 mod source;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
 use self::settings::{SinkSettings, SourceSettings};
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 pub struct MqttConnector;
 
 impl Connector for MqttConnector {
-    fn key(&self) -> &'static str {
-        "mqtt"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SourceSettings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SinkSettings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<SourceSettings>),
+            sink_schema: Some(settings_schema::<SinkSettings>),
+            address_settings: &["url", "topic", "client_id"],
+            session_settings: &["client_id"],
+            ..ConnectorInfo::new("mqtt")
+        }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::client::{Broker, LONGEST_TEXT, Version, is_forbidden};
-use crate::field::FieldSettings;
-use crate::format::{SinkFormat, SourceFormat};
 use crate::net::{Access, Endpoint, Scheme};
-use crate::settings::OneOrMany;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{SinkFormat, SourceFormat};
+use contextor_formats::settings::OneOrMany;
 
 /// The last two are how Java's clients spell the first two.
 const SCHEMES: &[Scheme] = &[

@@ -5,7 +5,7 @@ use native_tls::{Certificate, Identity, TlsConnector, TlsConnectorBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::settings::Setting;
+use contextor_formats::settings::Setting;
 
 /// The settings that every network connector has.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

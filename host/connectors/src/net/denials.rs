@@ -9,7 +9,7 @@ use std::pin::pin;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
-use contextor_model::connector::{Error, Link, Lookahead, Opening, Refusal};
+use contextor_model::connector::{Error, Link, Lookahead, Refusal, WriterContext};
 use tokio::time::sleep;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -85,7 +85,7 @@ struct Search {
 
 impl Denials {
     /// A broker that always says when a message is too large has `usize::MAX` for `safe_bytes`.
-    pub fn new(opening: &Opening, peer: String, safe_bytes: usize) -> Self {
+    pub fn new(opening: &WriterContext, peer: String, safe_bytes: usize) -> Self {
         let (link, lookahead) = (opening.link.clone(), opening.lookahead.clone());
         let (standings, sent_ahead) = Default::default();
         Denials { link, peer, lookahead, standings, accepted: 0, safe_bytes, sent_ahead }

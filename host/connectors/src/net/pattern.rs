@@ -2,8 +2,8 @@
 
 use contextor_model::{Field, Problem, position_of};
 
-use crate::field::print::Values;
-use crate::format::{placeholder, unknown_placeholder};
+use contextor_formats::field::print::Values;
+use contextor_formats::format::{placeholder, unknown_placeholder};
 
 /// Whether a character of a value must be written as `%XX`.
 pub type IsSpecial = fn(char) -> bool;

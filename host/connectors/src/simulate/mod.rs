@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Connector, Decoded, Error, Feed, Origin, Planned, Recovery, Sink,
-    SinkContext, Source, SourceContext, Stopped, settings_schema,
+    BoxFuture, Chunk, Connector, ConnectorInfo, Decoded, Error, Feed, Offset, Origin, Planned,
+    Recovery, Sink, SinkContext, Source, SourceContext, SourceInfo, Stopped, settings_schema,
 };
 use contextor_model::time::{format_duration, wall_clock};
 use contextor_model::wording::counted;
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -26,23 +26,28 @@ const MOST_ROWS_PER_CHUNK: u64 = 8192;
 pub struct SimulateConnector;
 
 impl Connector for SimulateConnector {
-    fn key(&self) -> &'static str {
-        "simulate"
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<Settings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        None
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo { source_schema: Some(settings_schema::<Settings>), ..ConnectorInfo::new("simulate") }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
-        let simulation = crate::settings::parse::<Settings>(settings)?.simulate;
+        let simulation = contextor_formats::settings::parse::<Settings>(settings)?.simulate;
         let pace = simulation.pace().map_err(|problem| vec![problem.at(["simulate"])])?;
         let columns = Columns::new(&simulation).map_err(|problem| vec![problem.at(["simulate"])])?;
-        Ok(Arc::new(Simulator { simulation, pace, columns: Arc::new(columns) }))
+        let is_live = matches!(pace, Pace::Rate(_));
+        let info = SourceInfo {
+            is_live,
+            is_simulated: true,
+            is_endless: simulation.rows.is_none() && !is_live,
+            total_work: simulation.rows,
+            ..SourceInfo::new(
+                columns.fields.clone(),
+                vec![describe(&simulation, &pace)],
+                Vec::new(),
+                Recovery::Rereads,
+            )
+        };
+        Ok(Arc::new(Simulator { info, simulation, pace, columns: Arc::new(columns) }))
     }
 
     fn plan_sink(&self, _: Value, _: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -52,58 +57,35 @@ impl Connector for SimulateConnector {
 
 #[derive(Clone)]
 struct Simulator {
+    info: SourceInfo,
     simulation: Simulation,
     pace: Pace,
     columns: Arc<Columns>,
 }
 
+fn describe(simulation: &Simulation, pace: &Pace) -> String {
+    let sensors = counted(simulation.sensors.into(), "simulated sensor");
+    let rows = simulation.rows.map_or("no end".into(), |rows| counted(rows, "row"));
+    let pace = match *pace {
+        Pace::Rate(rate) => format!("{rate} a second"),
+        Pace::FlatOut { every, .. } => format!("flat out, readings {} apart", format_duration(every)),
+    };
+    format!("{sensors}, {rows}, {pace}")
+}
+
 impl Source for Simulator {
-    fn fields(&self) -> &[Field] {
-        &self.columns.fields
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
-    fn is_live(&self) -> bool {
-        matches!(self.pace, Pace::Rate(_))
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        let sensors = counted(self.simulation.sensors.into(), "simulated sensor");
-        let rows = self.simulation.rows.map_or("no end".into(), |rows| counted(rows, "row"));
-        let pace = match self.pace {
-            Pace::Rate(rate) => format!("{rate} a second"),
-            Pace::FlatOut { every, .. } => format!("flat out, readings {} apart", format_duration(every)),
-        };
-        vec![format!("{sensors}, {rows}, {pace}")]
-    }
-
-    fn is_simulated(&self) -> bool {
-        true
-    }
-
-    fn is_endless(&self) -> bool {
-        self.simulation.rows.is_none() && !self.is_live()
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Rereads
-    }
-
-    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
-        Ok(format!("after {}", counted(bookmark.read()?, "row")))
-    }
-
-    fn total_work(&self) -> Option<u64> {
-        self.simulation.rows
+    fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
+        Ok(format!("after {}", counted(offset.read()?, "row")))
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let simulator = self.clone();
         Box::pin(async move {
-            let first = feed.bookmark().map_or(Ok(0), Bookmark::read)?;
+            let first = feed.offset().map_or(Ok(0), Offset::read)?;
             let (Ok(()) | Err(Stopped)) = simulator.deliver(first, &feed).await;
             Ok(())
         })
@@ -147,7 +129,7 @@ impl Simulator {
                 locate: Box::new(move |rows| rows.iter().map(origin).collect()),
                 ..Decoded::of(columns.batch(readings, numbers))
             };
-            feed.send(Chunk::new(rows.end - rows.start, decode).up_to(Bookmark::of(rows.end))).await?;
+            feed.send(Chunk::new(rows.end - rows.start, decode).up_to(Offset::of(rows.end))).await?;
             sent = rows.end;
         }
         Ok(())

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::field::time::TimeReader;
+use contextor_formats::field::time::TimeReader;
 
 /// 2024-01-01T00:00:00Z
 const DEFAULT_START: i64 = 1_704_067_200 * SECOND;

@@ -6,17 +6,17 @@ mod sqlite;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Connector, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use contextor_model::{Field, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::field::FieldSettings;
 use crate::net::Access;
-use crate::settings::{name, parse};
 use crate::store::{self, Destination, ReadSettings, Table};
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::{name, parse};
 
 const KEY: &str = "sql";
 
@@ -127,16 +127,14 @@ impl Database {
 }
 
 impl Connector for SqlConnector {
-    fn key(&self) -> &'static str {
-        KEY
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SourceSettings>())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        Some(settings_schema::<SinkSettings>())
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo {
+            source_schema: Some(settings_schema::<SourceSettings>),
+            sink_schema: Some(settings_schema::<SinkSettings>),
+            address_settings: &["url", "table", "query"],
+            has_history: true,
+            ..ConnectorInfo::new(KEY)
+        }
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {

@@ -9,9 +9,9 @@ use contextor_model::wording::{closest, excerpt, plain_name, quoted_list};
 use contextor_model::{Field, Kind, Problem, arrow_schema, only_time};
 
 use super::{Cell, Row};
-use crate::field::column::{self, Binary};
-use crate::field::{Label, Raw, Rule, Selector, shown};
-use crate::limits::REJECT_TEXT_BYTES;
+use contextor_formats::field::column::{self, Binary};
+use contextor_formats::field::{Label, Raw, Rule, Selector, shown};
+use contextor_formats::limits::REJECT_TEXT_BYTES;
 
 #[derive(Clone)]
 pub struct Binding {

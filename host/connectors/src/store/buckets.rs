@@ -8,8 +8,8 @@ use contextor_model::connector::{Buckets, Chunk, bucket_fields};
 
 use super::binding::Binding;
 use super::{Cell, Row, Summary};
-use crate::field::Rule;
-use crate::field::time::TimeReader;
+use contextor_formats::field::Rule;
+use contextor_formats::field::time::TimeReader;
 
 pub struct Summing<'a> {
     buckets: &'a Buckets,

@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::field::print::Value;
+use contextor_formats::field::print::Value;
 
-/// A value as a store has it. Bookmarks hold it as it is.
+/// A value as a store has it. Offsets hold it as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Cell {
     #[default]

@@ -1,11 +1,11 @@
-//! Checksums of rows that are too many to know one by one. Bookmarks hold these types as they are.
+//! Checksums of rows that are too many to know one by one. Offsets hold these types as they are.
 
 use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
 use super::Cell;
-use crate::field::time::TimeReader;
+use contextor_formats::field::time::TimeReader;
 
 /// Neighbours are joined up to so many rows, or to this share of their block's rows.
 const RANGE_ROWS: u64 = 100;

@@ -10,7 +10,7 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Setback, Tried};
-use crate::limits::RECORD_BYTES;
+use contextor_formats::limits::RECORD_BYTES;
 
 const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(1);
 

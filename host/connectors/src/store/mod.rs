@@ -26,7 +26,7 @@ pub use self::cell::{Cell, Row};
 pub use self::sink::{Destination, Inserter, Load, Mark, bisect, field_named, plan_sink, time_field};
 pub use self::snapshot::{Interval, Snapshot, Versions};
 pub use self::source::{ReadSettings, plan_source};
-use crate::field::time::TimeReader;
+use contextor_formats::field::time::TimeReader;
 
 pub const PAGE_ROWS: usize = 5000;
 

@@ -1,4 +1,4 @@
-//! Which rows of an ordered store have been given. Bookmarks hold these types as they are.
+//! Which rows of an ordered store have been given. Offsets hold these types as they are.
 //!
 //! Rows are not always stored in the order of their cursor or time, so one value cannot say that. The newest rows are
 //! known one by one, by their fingerprints. Older ones are counted in blocks, which have checksums.
@@ -16,7 +16,7 @@ const BLOCK_ROWS: u64 = 100_000;
 const BLOCK_SHARE: u64 = 50;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Offset {
+pub struct StoreOffset {
     /// The rows from this cursor or time on are in `recent`, if they were given.
     pub floor: Option<Cell>,
     /// The last cursor or time that was read.
@@ -93,10 +93,10 @@ pub struct Edits {
     pub repeats: u64,
 }
 
-impl Offset {
+impl StoreOffset {
     /// For one that goes on at `from`, and has given these rows from there on.
     pub fn at(from: Option<Cell>, given: impl Iterator<Item = Fingerprint>) -> Self {
-        let mut offset = Offset { floor: from.clone(), newest: from, ..Offset::default() };
+        let mut offset = StoreOffset { floor: from.clone(), newest: from, ..StoreOffset::default() };
         offset.apply(Edits { added: given.collect(), ..Edits::default() });
         offset
     }

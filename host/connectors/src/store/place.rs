@@ -1,12 +1,12 @@
 //! How far a store has been read, so that the next poll, connection or run gives each row once.
 
-use contextor_model::connector::{Bookmark, Error};
+use contextor_model::connector::{Error, Offset};
 use contextor_model::time::timestamp;
 use contextor_model::wording::{counted, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::cell::digest;
-use super::offset::{Fingerprint, Offset, group_of};
+use super::offset::{Fingerprint, StoreOffset, group_of};
 use super::{Cell, Row};
 
 /// A new format is a new variant, at the end.
@@ -24,7 +24,7 @@ pub enum Place {
         given: Vec<(i64, u64)>,
         is_past_untimed: bool,
     },
-    Ordered(Offset),
+    Ordered(StoreOffset),
 }
 
 /// Rows without an order are read from the start again, and must begin as they did.
@@ -42,12 +42,12 @@ fn changed() -> Error {
 
 impl Place {
     /// `subject` says what is read, and in which order.
-    pub fn bookmark(self, subject: &str) -> Bookmark {
-        Bookmark::of((subject.to_owned(), self))
+    pub fn offset(self, subject: &str) -> Offset {
+        Offset::of((subject.to_owned(), self))
     }
 
-    pub fn of(bookmark: &Bookmark, subject: &str) -> Result<Self, Error> {
-        match bookmark.read::<(String, Place)>()? {
+    pub fn of(offset: &Offset, subject: &str) -> Result<Self, Error> {
+        match offset.read::<(String, Place)>()? {
             (before, place) if before == subject => Ok(place),
             (before, _) => Err(Error::Changed(format!("it was reading {before}, not {subject}"))),
         }
@@ -65,17 +65,17 @@ impl Place {
     }
 
     /// For a store that is read in order.
-    pub fn into_offset(self) -> Offset {
+    pub fn into_offset(self) -> StoreOffset {
         match self {
             Place::Ordered(offset) => offset,
-            Place::Counted(_) => Offset::default(),
+            Place::Counted(_) => StoreOffset::default(),
             Place::Cursor { from, given } => {
                 let group = group_of(from.as_ref().unwrap_or(&Cell::Null));
-                Offset::at(from, given.into_iter().map(|digest| Fingerprint::new(group, digest)))
+                StoreOffset::at(from, given.into_iter().map(|digest| Fingerprint::new(group, digest)))
             }
             Place::Time { from, given, is_past_untimed } => {
                 let print = |(time, digest)| Fingerprint::new(group_of(&Cell::Time(time)), digest);
-                let mut offset = Offset::at(from.map(Cell::Time), given.into_iter().map(print));
+                let mut offset = StoreOffset::at(from.map(Cell::Time), given.into_iter().map(print));
                 offset.skips_untimed = is_past_untimed;
                 offset
             }

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Buckets, Chunk, Connection, Error, Excerpt, Feed};
+use contextor_model::connector::{Buckets, Chunk, Connection, Error, Feed, StoreQuery};
 use contextor_model::time::wall_clock;
 use tokio::sync::mpsc;
 
 use super::binding::{Binding, find_column, print};
 use super::buckets::Summing;
-use super::offset::Offset;
+use super::offset::StoreOffset;
 use super::place::{Count, Place};
 use super::scan::{Horizon, Lookback, Ordering, Scan};
 use super::sorter::read_in_order;
 use super::source::Job;
 use super::{Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Tried, Versions};
-use crate::field::time::TimeReader;
-use crate::field::trim;
 use crate::net::Backoff;
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::field::trim;
 
 /// So many answers in a row may break off with nothing new in them.
 const MOST_BREAKS: u32 = 3;
@@ -59,7 +59,7 @@ impl Output {
         self.breaks = 0;
     }
 
-    pub async fn send_rows(&mut self, binding: &Arc<Binding>, rows: Vec<Row>, offset: &Offset) {
+    pub async fn send_rows(&mut self, binding: &Arc<Binding>, rows: Vec<Row>, offset: &StoreOffset) {
         if !rows.is_empty() {
             self.send(binding.chunk(rows), Place::Ordered(offset.clone())).await;
         }
@@ -69,7 +69,7 @@ impl Output {
         (self.breaks, self.rows) = (0, self.rows + chunk.work);
         let began = Instant::now();
         // A stop ends all of the reading, from outside.
-        if self.feed.send(chunk.up_to(place.bookmark(&self.subject))).await.is_err() {
+        if self.feed.send(chunk.up_to(place.offset(&self.subject))).await.is_err() {
             std::future::pending().await
         }
         self.waited += began.elapsed();
@@ -109,11 +109,11 @@ pub fn failure(subject: &dyn Subject, setback: Setback) -> Error {
 
 impl Reader {
     /// Without an `excerpt`, it is the source itself that is read.
-    pub async fn run(job: Arc<Job>, excerpt: Option<Excerpt>, feed: Feed) -> Result<(), Error> {
+    pub async fn run(job: Arc<Job>, excerpt: Option<StoreQuery>, feed: Feed) -> Result<(), Error> {
         let subject = job.subject();
-        let place = match feed.bookmark() {
-            Some(bookmark) => Place::of(bookmark, &subject)?,
-            None if job.cursor.is_some() => Place::Ordered(Offset::default()),
+        let place = match feed.offset() {
+            Some(offset) => Place::of(offset, &subject)?,
+            None if job.cursor.is_some() => Place::Ordered(StoreOffset::default()),
             None if job.is_timed() => Place::Time { from: None, given: Vec::new(), is_past_untimed: false },
             None => Place::Counted(Count::default()),
         };
@@ -219,7 +219,9 @@ impl Reader {
     fn since(&self) -> Option<i64> {
         match &self.place {
             Place::Time { from, .. } => self.since.max(*from),
-            Place::Ordered(Offset { floor: Some(Cell::Time(floor)), .. }) => self.since.max(Some(*floor)),
+            Place::Ordered(StoreOffset { floor: Some(Cell::Time(floor)), .. }) => {
+                self.since.max(Some(*floor))
+            }
             _ => self.since.filter(|_| self.job.cursor.is_none()),
         }
     }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Connection, Error, Link, Opening, Planned, Position, Positions,
-    Refusal, Sink, SinkContext, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Connection, Error, Link, Offset, Planned, Position, Positions, Refusal,
+    Sink, SinkContext, SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::plan::WINDOW_END;
 use contextor_model::time::wall_clock;
@@ -104,37 +104,34 @@ pub async fn bisect<'a>(
 
 /// `key` is the connector's.
 pub fn plan_sink(key: &str, destination: Result<Arc<dyn Destination>, Problem>) -> Planned<dyn Sink> {
-    Ok(Arc::new(StoreSink(destination.map_err(|problem| vec![problem.at([key])])?)))
+    let destination = destination.map_err(|problem| vec![problem.at([key])])?;
+    let info = SinkInfo {
+        can_commit: destination.has_transactions(),
+        rows_per_write: destination.rows_per_write(),
+        ..SinkInfo::new(destination.describe(), destination.addresses())
+    };
+    Ok(Arc::new(StoreSink { info, destination }))
 }
 
-struct StoreSink(Arc<dyn Destination>);
+struct StoreSink {
+    info: SinkInfo,
+    destination: Arc<dyn Destination>,
+}
 
 impl Sink for StoreSink {
-    fn describe(&self) -> String {
-        self.0.describe()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.0.addresses()
-    }
-
-    fn can_commit(&self) -> bool {
-        self.0.has_transactions()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        self.0.rows_per_write()
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
     fn open(
         &self,
-        Opening { link, identity, is_trial, bookmark, may_overwrite, .. }: Opening,
+        WriterContext { link, identity, is_trial, offset, may_overwrite, .. }: WriterContext,
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let seed =
             identity.as_ref().map_or_else(|| wall_clock().cast_unsigned(), |it| xxh3_64(it.as_bytes()));
-        let (destination, identity) = (self.0.clone(), identity.unwrap_or_default());
+        let (destination, identity) = (self.destination.clone(), identity.unwrap_or_default());
         Box::pin(async move {
-            let recent = Recent::restore(bookmark.as_ref(), seed)?;
+            let recent = Recent::restore(offset.as_ref(), seed)?;
             let mut writer = StoreWriter {
                 destination,
                 link,
@@ -220,7 +217,7 @@ impl Writer for StoreWriter {
         Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -228,8 +225,8 @@ impl Writer for StoreWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        Box::pin(std::future::ready(Ok(self.recent.bookmark())))
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
+        Box::pin(std::future::ready(Ok(self.recent.offset())))
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {
@@ -242,7 +239,7 @@ impl Writer for StoreWriter {
 }
 
 impl Committer for StoreWriter {
-    fn screen(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+    fn validate(&mut self, _: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         nothing_to_do()
     }
 

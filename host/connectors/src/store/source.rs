@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Buckets, Error, Excerpt, Feed, Planned, Recovery, Source, SourceContext,
-    Store,
+    BoxFuture, Buckets, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo,
+    Store, StoreQuery,
 };
 use contextor_model::time::{MILLISECOND, SECOND, format_duration, parse_duration, timestamp};
 use contextor_model::wording::excerpt;
@@ -18,8 +18,8 @@ use super::binding::Binding;
 use super::place::Place;
 use super::reader::{Reader, failure};
 use super::{Setback, Table};
-use crate::field::time::TimeReader;
-use crate::field::{FieldSettings, Label, Rule, Rules, Selector};
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::field::{FieldSettings, Label, Rule, Rules, Selector};
 
 const USUAL_OVERLAP: i64 = 10 * SECOND;
 
@@ -48,8 +48,8 @@ pub struct Job {
 }
 
 struct StoreSource {
+    info: SourceInfo,
     job: Arc<Job>,
-    fields: Vec<Field>,
     file: Option<PathBuf>,
     warnings: Vec<Problem>,
 }
@@ -73,12 +73,7 @@ pub fn plan_source(
         let is_timed = context.time.is_some() || table.own_time().is_some();
         let job = Job { table: table.into(), rules, time, cursor, poll: None, overlap: 0, since: None };
         let job = settings.apply(job, is_timed).map_err(|problem| problem.at([key]))?;
-        Ok(StoreSource {
-            fields: job.rules.iter().map(Rule::field).collect(),
-            job: Arc::new(job),
-            file,
-            warnings,
-        })
+        Ok(StoreSource { info: source_info(&job), job: Arc::new(job), file, warnings })
     });
     match planned {
         Ok(source) if problems.is_empty() => Ok(Arc::new(source)),
@@ -167,32 +162,24 @@ impl ReadSettings {
     }
 }
 
+fn source_info(Job { table, rules, cursor, poll, since, .. }: &Job) -> SourceInfo {
+    let details = [
+        cursor.as_ref().map(|cursor| format!(", by `{cursor}`")),
+        since.map(|since| format!(", since {}", timestamp(since))),
+        poll.map(|poll| format!(", polled every {}", format_duration(poll.as_nanos() as i64))),
+    ];
+    let description = table.describe() + &details.into_iter().flatten().collect::<String>();
+    let fields = rules.iter().map(Rule::field).collect();
+    // Rows with equal cursors may come in another order, so it rewinds and does not reread.
+    SourceInfo {
+        is_live: poll.is_some(),
+        ..SourceInfo::new(fields, vec![description], table.addresses(), Recovery::Rewinds)
+    }
+}
+
 impl Source for StoreSource {
-    fn fields(&self) -> &[Field] {
-        &self.fields
-    }
-
-    fn is_live(&self) -> bool {
-        self.job.poll.is_some()
-    }
-
-    /// Rows with equal cursors may come in another order.
-    fn recovery(&self) -> Recovery {
-        Recovery::Rewinds
-    }
-
-    fn describe(&self) -> Vec<String> {
-        let Job { table, cursor, poll, since, .. } = &*self.job;
-        let details = [
-            cursor.as_ref().map(|cursor| format!(", by `{cursor}`")),
-            since.map(|since| format!(", since {}", timestamp(since))),
-            poll.map(|poll| format!(", polled every {}", format_duration(poll.as_nanos() as i64))),
-        ];
-        vec![table.describe() + &details.into_iter().flatten().collect::<String>()]
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.job.table.addresses()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -204,8 +191,8 @@ impl Source for StoreSource {
         self.file.as_deref().is_some_and(|own| whole(own) == whole(file))
     }
 
-    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
-        Ok(Place::of(bookmark, &self.job.subject())?.describe())
+    fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
+        Ok(Place::of(offset, &self.job.subject())?.describe())
     }
 
     fn store(&self) -> Option<&dyn Store> {
@@ -249,7 +236,7 @@ impl Store for StoreSource {
         Some(format!("`{}` has several columns, a `default` or `missing`", rules[*odd].name))
     }
 
-    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+    fn read(&self, excerpt: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let once_by_time = Job { cursor: None, poll: None, overlap: 0, ..Job::clone(&self.job) };
         Box::pin(Reader::run(Arc::new(once_by_time), Some(excerpt), feed))
     }
@@ -265,7 +252,7 @@ impl Job {
         self.time.is_some() || self.table.own_time().is_some()
     }
 
-    /// What a bookmark is a place in. The server may move, and a query may be refined.
+    /// What an offset is a place in. The server may move, and a query may be refined.
     pub fn subject(&self) -> String {
         match (&self.cursor, self.table.name()) {
             (Some(cursor), name) => format!("{name} by `{cursor}`"),

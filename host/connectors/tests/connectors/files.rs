@@ -77,7 +77,7 @@ fn a_followed_file_may_grow_be_rotated_and_be_emptied() {
     let folder = Folder::new();
     let path = folder.file("log.csv", "id,n\na,1\nb,");
     let source = plan(at(&path, json!({ "follow": true }))).unwrap();
-    assert!(source.is_live());
+    assert!(source.info().is_live);
     let mut running = Running::start(&*source);
     assert_eq!(running.take(1).lines(), ["a,1.0"]);
     append(&path, "2.5\n");
@@ -134,7 +134,9 @@ fn standard_input_is_bounded_only_if_it_has_event_time() {
 #[test]
 fn schemas_stand_alone_and_explain_every_setting() {
     let (file, simulate) = (connector(&json!({ "file": 0 })), connector(&json!({ "simulate": 0 })));
-    for schema in [file.source_schema(), file.sink_schema(), simulate.source_schema()].map(Option::unwrap) {
+    for schema in [file.info().source_schema(), file.info().sink_schema(), simulate.info().source_schema()]
+        .map(Option::unwrap)
+    {
         assert!(!schema.to_string().contains("$ref"));
         assert_eq!(schema["additionalProperties"], false, "{schema:#}");
         assert!(

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use contextor_connectors::format::SinkFormat;
+use contextor_formats::format::SinkFormat;
 use contextor_model::connector::{
-    Bookmark, Chunk, Connector, Error, Feed, FeedParts, Input, Link, Opening, Planned, Reject, Sink,
-    SinkContext, Source, SourceContext,
+    Chunk, Connector, Error, Feed, FeedParts, Input, Link, Offset, Planned, Reject, Sink, SinkContext,
+    Source, SourceContext, WriterContext,
 };
 use contextor_model::{Field, Problem, arrow_schema};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl Running {
         Running::resume(source, None)
     }
 
-    pub fn resume(source: &dyn Source, bookmark: Option<Bookmark>) -> Self {
+    pub fn resume(source: &dyn Source, offset: Option<Offset>) -> Self {
         let (runtime, (sender, inputs), (stop, stopped)) =
             (runtime(), mpsc::channel(2), watch::channel(false));
         let (link, settled) = (Link::new("source"), watch::channel(None).1);
@@ -57,7 +57,7 @@ impl Running {
             stop: stopped,
             link,
             identity,
-            bookmark,
+            offset,
             settled,
             is_recorded: false,
             session: Default::default(),
@@ -225,12 +225,12 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
     let sink = plan_sink(settings, fields).unwrap_or_else(|problems| panic!("{}", show(&problems)));
     runtime().block_on(async {
         let mut writer = sink
-            .open(Opening {
+            .open(WriterContext {
                 may_overwrite: true,
                 link: Link::new("sink"),
                 identity: None,
                 is_continued: false,
-                bookmark: None,
+                offset: None,
                 commits: false,
                 is_trial: false,
                 lookahead: Default::default(),

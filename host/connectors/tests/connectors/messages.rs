@@ -1,6 +1,6 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
-use contextor_connectors::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
 use contextor_model::connector::Message;
 use contextor_model::time::{SECOND, wall_clock};
 use serde_json::{Value, from_value, json};

@@ -45,7 +45,7 @@ fn spikes_and_drifts_stand_out() {
 #[test]
 fn without_rows_it_goes_on_until_stopped() {
     let source = plan(json!({ "simulate": {} })).unwrap();
-    assert_eq!((source.is_live(), source.total_work()), (false, None));
+    assert_eq!((source.info().is_live, source.info().total_work), (false, None));
     let mut running = Running::start(&*source);
     assert!(running.take(20_000).rows.num_rows() >= 20_000);
     running.stop().unwrap();

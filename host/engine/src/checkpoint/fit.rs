@@ -77,7 +77,7 @@ pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
             }
             Piece::Sink(sink) => {
                 sink.rows.take_if(|_| !fits);
-                sink.bookmark.take_if(|_| old.aspects != new.aspects);
+                sink.offset.take_if(|_| old.aspects != new.aspects);
             }
         }
         true
@@ -99,7 +99,7 @@ fn objection(piece: &Piece, old: &Signature, new: Option<&Signature>) -> Option<
 
 fn has_value(piece: &Piece) -> bool {
     match piece {
-        Piece::Source(source) => source.bookmark.is_some() || source.past.is_some() && source.count > 0,
+        Piece::Source(source) => source.offset.is_some() || source.past.is_some() && source.count > 0,
         Piece::Inlet(inlet) => inlet.rows().next().is_some(),
         Piece::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
         Piece::Sink(sink) => sink.rows.is_some(),

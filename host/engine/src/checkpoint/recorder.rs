@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::Offset;
 use contextor_model::time::wall_clock;
 use tokio::sync::watch;
 
@@ -27,7 +27,7 @@ pub struct Recorder {
 #[derive(Clone)]
 pub struct Settling {
     pub source: String,
-    pub settled: watch::Sender<Option<Bookmark>>,
+    pub settled: watch::Sender<Option<Offset>>,
     pub seat: Option<Seat>,
 }
 
@@ -54,9 +54,9 @@ impl Recorder {
         for (name, piece) in pieces {
             let Piece::Source(saved) = piece else { continue };
             let settling = self.sources.iter().find(|settling| settling.source == *name);
-            match (settling, &saved.bookmark) {
-                (Some(Settling { seat: Some(seat), .. }), Some(bookmark)) => seat.settle(bookmark),
-                (Some(settling), Some(bookmark)) if let Some(own) = sort::input_of(bookmark) => {
+            match (settling, &saved.offset) {
+                (Some(Settling { seat: Some(seat), .. }), Some(offset)) => seat.settle(offset),
+                (Some(settling), Some(offset)) if let Some(own) = sort::input_of(offset) => {
                     settling.settled.send_replace(Some(own));
                 }
                 _ => {}

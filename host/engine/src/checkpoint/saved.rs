@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use contextor_model::Field;
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::signature::Signature;
@@ -60,8 +60,8 @@ impl SavedInlet {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedSource {
     /// The source's own, or its spool's.
-    pub bookmark: Option<Bookmark>,
-    /// The clock, and the count of rows and rejects, at the bookmark.
+    pub offset: Option<Offset>,
+    /// The clock, and the count of rows and rejects, at the offset.
     pub clock: Arrival,
     pub count: u64,
     /// More than `count` if the cut went through a chunk.
@@ -73,14 +73,7 @@ pub struct SavedSource {
 
 impl SavedSource {
     pub fn unread(clock: Arrival) -> Self {
-        SavedSource {
-            bookmark: None,
-            clock,
-            count: 0,
-            sent: 0,
-            past: None,
-            repeated_hour: Default::default(),
-        }
+        SavedSource { offset: None, clock, count: 0, sent: 0, past: None, repeated_hour: Default::default() }
     }
 }
 
@@ -126,7 +119,7 @@ pub struct SavedSink {
     /// The last barrier that it passed.
     pub number: u64,
     /// From before the rows.
-    pub bookmark: Option<Bookmark>,
+    pub offset: Option<Offset>,
     /// Unwritten; or if it delivers exactly once, to be committed under `number` unless they have been.
     pub rows: Option<Batch>,
 }

@@ -44,7 +44,7 @@ pub fn layout_of(stream: &Stream) -> String {
 
 fn file_of(part: &Part) -> Option<String> {
     let Part::Sink(sink) = part else { return None };
-    let file = sink.sink.writes().filter(|file| file != Path::new(STANDARD))?;
+    let file = sink.sink.info().file.clone().filter(|file| file != Path::new(STANDARD))?;
     Some(std::path::absolute(file).ok()?.to_string_lossy().into())
 }
 
@@ -55,7 +55,7 @@ impl Signature {
             Part::Node(node) => aspects_of_node(node),
             // A file's own content shows whether it is the same, whatever it is called now.
             Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
-            Part::Sink(sink) => vec![("destination", sink.sink.describe())],
+            Part::Sink(sink) => vec![("destination", sink.sink.info().description.clone())],
         };
         let inputs = part.inputs().iter().map(|input| layout_of(&plan.streams[*input])).collect();
         let rows = if let Part::Sink(sink) = part {

@@ -159,13 +159,13 @@ impl State {
 
     /// Its state may not serve as it is, though the topology is the same.
     fn is_outdated(&self, plan: &Plan, name: &str) -> bool {
-        let bookmark = self.checkpoint.source(name).and_then(|saved| saved.bookmark.as_ref());
+        let offset = self.checkpoint.source(name).and_then(|saved| saved.offset.as_ref());
         match plan.part(name) {
             Some(Part::Node(node)) => {
                 self.checkpoint.keys(name).any(|it| it.signature != node.shape.state_signature)
             }
-            Some(Part::Source(it)) if it.source.recovery() != Recovery::Spools => {
-                bookmark.is_some_and(|bookmark| sort::place_of(it, bookmark).is_err())
+            Some(Part::Source(it)) if it.source.info().recovery != Recovery::Spools => {
+                offset.is_some_and(|offset| sort::describe_offset(it, offset).is_err())
             }
             _ => false,
         }
@@ -173,14 +173,14 @@ impl State {
 
     fn find_places(&mut self, plan: &Plan) -> Result<(), Error> {
         for (_, source) in plan.sources() {
-            let (name, recovery) = (&source.name, source.source.recovery());
+            let (name, recovery) = (&source.name, source.source.info().recovery);
             let saved = self.checkpoint.source(name);
-            match (recovery, saved.and_then(|saved| saved.bookmark.as_ref())) {
+            match (recovery, saved.and_then(|saved| saved.offset.as_ref())) {
                 (Recovery::Never, _) => self.adoption.news.push(format!(
                     "`{name}` cannot be read again, so a crash would lose its rows since the last checkpoint"
                 )),
-                (Recovery::Rereads | Recovery::Rewinds, Some(bookmark)) => {
-                    let place = sort::place_of(source, bookmark);
+                (Recovery::Rereads | Recovery::Rewinds, Some(offset)) => {
+                    let place = sort::describe_offset(source, offset);
                     let place = place.map_err(|cause| Error::Source { name: name.clone(), cause })?;
                     self.adoption.news.push(format!("`{name}` goes on from {place}"));
                 }

@@ -73,8 +73,7 @@ impl Store {
     }
 
     pub fn open_spool(&self, source: &str, saved: Option<&SavedSource>) -> Result<Seat, Error> {
-        let offset =
-            saved.and_then(|saved| saved.bookmark.as_ref()).map(|bookmark| bookmark.read()).transpose();
+        let offset = saved.and_then(|saved| saved.offset.as_ref()).map(|offset| offset.read()).transpose();
         let offset = offset.map_err(|cause| Error::Source { name: source.into(), cause })?;
         let (spool, unread) = Spool::open(self.spool_folder(source), offset, self.spool_bytes)
             .map_err(|cause| Error::Spool { source_name: source.into(), cause })?;

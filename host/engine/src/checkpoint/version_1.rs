@@ -1,6 +1,6 @@
 //! Reads the checkpoints of release 1.0.0. Here are only the types that have changed since.
 
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::Offset;
 use serde::Deserialize;
 
 use super::saved::{self, Checkpoint, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
@@ -18,7 +18,7 @@ pub enum Piece {
 
 #[derive(Deserialize)]
 pub struct Source {
-    bookmark: Option<Bookmark>,
+    offset: Option<Offset>,
     clock: Arrival,
     count: u64,
     sent: u64,
@@ -52,8 +52,8 @@ pub fn upgraded(Checkpoint { heading, pieces }: Checkpoint<(String, Piece)>) -> 
     Checkpoint { heading, pieces: pieces.into_iter().map(|(name, piece)| (name, upgraded(piece))).collect() }
 }
 
-pub fn source(Source { bookmark, clock, count, sent, past }: Source) -> SavedSource {
-    SavedSource { bookmark, count, sent, past, ..SavedSource::unread(clock) }
+pub fn source(Source { offset, clock, count, sent, past }: Source) -> SavedSource {
+    SavedSource { offset, count, sent, past, ..SavedSource::unread(clock) }
 }
 
 fn keys(Keys { now, signature, global, keys }: Keys) -> SavedKeys {

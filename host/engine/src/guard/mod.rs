@@ -27,7 +27,7 @@ pub use self::request::{Items, Request, Windows};
 use self::spoiled::Spoiled;
 pub use self::states::Partial;
 use crate::error::{Error, Flow};
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 
 /// A failed call is cut into so many parts. Each cut costs a new instance, and each part only a call.
 const PARTS: usize = 64;
@@ -244,7 +244,7 @@ impl Guard {
             // The timer is part of the key's state, and would fail for ever.
             Request::Wake(slots, _) => {
                 self.open(slots, &[self.seeds.get(&slots[0]).copied().unwrap_or_default()])?;
-                self.meter.set_aside(Aside::Restarted, 1, None, || reason);
+                self.meter.set_aside(SetAside::Restarted, 1, None, || reason);
                 joined.skip(Some(NO_TIMER));
                 return Ok(true);
             }

@@ -19,7 +19,7 @@ use crate::checkpoint::{Keeper, Piece, SavedInlet, layout_of};
 use crate::dead_letters::Resent;
 use crate::edge::{Message, Outlet, Receiver, Signal};
 use crate::error::{Flow, Halt};
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::order::{Stamp, merge_streams, restamped, rows_through_stamp};
 use crate::{buffer, example};
 
@@ -326,6 +326,6 @@ fn count_drops(meter: Arc<Meter>, input: usize, fields: Option<Vec<Field>>) -> b
         };
         let count = dropped.iter().map(Batch::len).sum();
         meter.dequeue(count);
-        meter.set_aside(Aside::Dropped(input), count, None, example);
+        meter.set_aside(SetAside::Dropped(input), count, None, example);
     })
 }

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::tape::Tape;
 use crate::error::{Error, Flow, Halt};
-use crate::run::Surroundings;
+use crate::run::RunContext;
 use crate::source::{Arrival, Content, Heard};
 
 /// How often a paced source says what time it is.
@@ -26,7 +26,7 @@ impl Script {
     pub(crate) fn of_messages(messages: Vec<(Arrival, Message)>) -> Self {
         let together = messages.chunk_by(|(one, _), (next, _)| one == next).map(|group| Heard::Rows {
             content: Content::Messages(group.iter().map(|(_, message)| message.clone()).collect()),
-            bookmark: None,
+            offset: None,
             arrival: group[0].0,
         });
         Script(together.collect())
@@ -36,7 +36,7 @@ impl Script {
     pub fn deliver(&mut self, time: i64, chunk: Chunk) {
         self.0.push_back(Heard::Rows {
             content: Content::Chunk(chunk),
-            bookmark: None,
+            offset: None,
             arrival: Arrival::at(time),
         });
     }
@@ -55,7 +55,7 @@ impl Script {
         let copy = |heard: &Heard| match heard {
             Heard::Rows { content: Content::Messages(messages), arrival, .. } => Some(Heard::Rows {
                 content: Content::Messages(messages.clone()),
-                bookmark: None,
+                offset: None,
                 arrival: *arrival,
             }),
             Heard::Tick(arrival) => Some(Heard::Tick(*arrival)),
@@ -81,7 +81,7 @@ pub struct Playback {
     began: OnceLock<Instant>,
 }
 
-impl Surroundings for Playback {
+impl RunContext for Playback {
     fn playback(&self) -> Option<&Playback> {
         Some(self)
     }
@@ -112,7 +112,7 @@ impl Playback {
                 Box::new(move || tape.next())
             }
         };
-        let pace = self.speed.filter(|_| plan.source.is_live()).map(|speed| Pace {
+        let pace = self.speed.filter(|_| plan.source.info().is_live).map(|speed| Pace {
             speed,
             began: *self.began.get_or_init(Instant::now),
             started: self.started.now,

@@ -14,7 +14,7 @@ use contextor_model::time::SECOND;
 use super::{EXTENSION, Entry, Heading, MAGIC, Table};
 use crate::error::Error;
 use crate::records;
-use crate::run::Surroundings;
+use crate::run::RunContext;
 use crate::source::Arrival;
 
 /// Results do not depend on ticks. They only say how far a run came that was killed.
@@ -26,7 +26,7 @@ pub struct Recorder {
     tapes: Mutex<BTreeMap<String, PathBuf>>,
 }
 
-impl Surroundings for Recorder {
+impl RunContext for Recorder {
     fn recorder(&self) -> Option<&Recorder> {
         Some(self)
     }
@@ -44,7 +44,7 @@ impl Recorder {
 
     /// None for a source that a replay can read itself.
     pub(crate) fn tape_for(&self, plan: &SourcePlan, started: Arrival) -> Result<Option<Taping>, Error> {
-        if plan.source.is_repeatable() {
+        if plan.source.info().is_repeatable() {
             return Ok(None);
         }
         let mut tapes = self.tapes.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,12 +60,13 @@ impl Recorder {
         let heading = Heading {
             source: plan.name.clone(),
             connector: plan.connector.into(),
-            is_live: plan.source.is_live(),
-            has_messages: plan.source.reads_messages(),
-            fields: plan.source.fields().into(),
-            history_fields: plan.history.as_ref().map(|history| history.source.fields().into()),
+            is_live: plan.source.info().is_live,
+            has_messages: plan.source.info().reads_messages,
+            fields: plan.source.info().fields.clone(),
+            history_fields: plan.history.as_ref().map(|history| history.source.info().fields.clone()),
         };
-        let mut taping = Taping { path, file, last_tick: i64::MIN, headers: plan.source.headers() };
+        let mut taping =
+            Taping { path, file, last_tick: i64::MIN, headers: plan.source.info().headers.clone() };
         taping.write(&Entry::Heading(started, heading)).map(|()| Some(taping))
     }
 }

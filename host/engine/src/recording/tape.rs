@@ -90,7 +90,7 @@ impl Tape {
                     return Ok(None);
                 }
             };
-            let rows = |content, arrival| Heard::Rows { content, bookmark: None, arrival };
+            let rows = |content, arrival| Heard::Rows { content, offset: None, arrival };
             return Ok(Some(match (entry, &self.plan.history) {
                 (Entry::Heading(_, heading), _) => {
                     self.heading = Some(heading);
@@ -99,12 +99,12 @@ impl Tape {
                 (Entry::Messages(arrival, messages), _) => rows(Content::Messages(messages.into()), arrival),
                 (Entry::Rows(arrival, table), _) => {
                     let recorded = self.heading.as_ref().map(|heading| &heading.fields[..]);
-                    rows(Content::Chunk(self.chunk(table, recorded, self.plan.source.fields())?), arrival)
+                    rows(Content::Chunk(self.chunk(table, recorded, self.plan.source.info().fields.as_slice())?), arrival)
                 }
                 (Entry::Past(arrival, table), Some(history)) => {
                     let recorded =
                         self.heading.as_ref().and_then(|heading| heading.history_fields.as_deref());
-                    Heard::Past { chunk: self.chunk(table, recorded, history.source.fields())?, arrival }
+                    Heard::Past { chunk: self.chunk(table, recorded, history.source.info().fields.as_slice())?, arrival }
                 }
                 (Entry::Past(..), None) => continue,
                 (Entry::Tick(arrival), _) => Heard::Tick(arrival),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow_array::{Int64Array, RecordBatch, RecordBatchOptions, TimestampNanosecondArray};
 use arrow_schema::SchemaRef;
 use contextor_model::connector::{
-    self, Bookmark, BoxFuture, Connection, Link, Positions, Refusal, Sink, Writer, Written, committer_of,
+    self, BoxFuture, Connection, Link, Offset, Positions, Refusal, Sink, Writer, Written, committer_of,
 };
 use contextor_model::plan::Stream;
 use contextor_model::{Field, Kind, arrow_schema};
@@ -15,9 +15,9 @@ use tokio::time::timeout;
 
 use crate::batch::Batch;
 use crate::error::{Error, Flow};
+use crate::exchange::Packer;
 use crate::key;
 use crate::order::{Stamp, stamp_of};
-use crate::relay::Packer;
 
 /// After a stop, how long a destination may stay out of reach.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -45,7 +45,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(sink: &dyn Sink, stream: &Stream) -> Self {
-        let shown_key = sink.takes_hidden_columns().then(|| stream.key.clone());
+        let shown_key = sink.info().takes_hidden_columns.then(|| stream.key.clone());
         let hidden = shown_key
             .iter()
             .map(|key| [&[Field::new("", Kind::Time), Field::new("", Kind::Int)], &key[..]].concat());
@@ -97,7 +97,7 @@ impl Line {
     }
 
     pub async fn reach(&mut self, through: Stamp) -> Flow {
-        self.call(|writer| writer.reach(through.position())).await.map(drop)
+        self.call(|writer| writer.advance(through.position())).await.map(drop)
     }
 
     pub async fn flush(&mut self) -> Flow {
@@ -107,16 +107,16 @@ impl Line {
         Ok(())
     }
 
-    pub async fn secure(&mut self) -> Flow<Option<Bookmark>> {
+    pub async fn secure(&mut self) -> Flow<Option<Offset>> {
         self.send_parcels().await?;
         self.flush().await?;
-        Ok(self.call(|writer| writer.secure()).await?.flatten())
+        Ok(self.call(|writer| writer.sync()).await?.flatten())
     }
 
     pub async fn screen(&mut self, rows: &Batch) -> Flow<Vec<Refusal>> {
         let rows = self.layout.table(rows)?;
         Ok(self
-            .call(|writer| Box::pin(async move { committer_of(writer)?.screen(rows).await }))
+            .call(|writer| Box::pin(async move { committer_of(writer)?.validate(rows).await }))
             .await?
             .unwrap_or_default())
     }

@@ -59,7 +59,7 @@ pub struct HaltedSink {
 
 impl HaltedSink {
     pub async fn save(&mut self) -> Flow<SavedSink> {
-        Ok(SavedSink { bookmark: self.line.secure().await?, ..self.place.clone() })
+        Ok(SavedSink { offset: self.line.secure().await?, ..self.place.clone() })
     }
 }
 
@@ -157,7 +157,7 @@ impl Driver {
         };
         // A barrier that overtakes the next write cannot ask the writer where it stands.
         if self.backlog.may_be_overtaken() {
-            self.place.bookmark = self.line.secure().await?;
+            self.place.offset = self.line.secure().await?;
         }
         if let Some(written) = written {
             self.results.delivered(rows.len(), &written.refusals);
@@ -184,7 +184,7 @@ impl Driver {
     async fn cut(&mut self, signal: Signal) -> Flow {
         let staged = Batch::concat(self.staging.as_mut().map(take).unwrap_or_default().rows)?;
         match self.keeper.saves() {
-            true => self.place.bookmark = self.line.secure().await?,
+            true => self.place.offset = self.line.secure().await?,
             false => self.line.flush().await?,
         }
         if signal == Signal::Barrier {

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Hidden};
 use crate::dead_letters::Collector;
 use crate::error::Flow;
 use crate::example;
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 
 pub struct Results {
     pub fields: Vec<Field>,
@@ -44,7 +44,7 @@ impl Results {
         let Some(first) = refusals.first() else { return Ok(None) };
         let example =
             || format!("{}\n{}", first.reason, example::row(&self.fields, &rows.columns, first.row));
-        self.meter.set_aside(Aside::Failed, refusals.len(), None, example);
+        self.meter.set_aside(SetAside::Failed, refusals.len(), None, example);
         let mut refused = rows.take(refusals.iter().map(|refusal| refusal.row as u32).collect())?;
         if let Some(collector) = &self.dead_letters {
             collector

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use contextor_model::connector::{Bookmark, Chunk, Decoded, Message, Recovery, Trace};
+use contextor_model::connector::{Chunk, Decoded, Message, Offset, Recovery, Trace};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -19,14 +19,14 @@ use crate::error::{Error, Flow, Halt};
 use crate::event_time::RepeatedHour;
 use crate::order::{Stamp, stamp_of};
 use crate::recording::Taping;
-use crate::run::{Options, Stopper};
+use crate::run::{RunOptions, StopHandle};
 
 /// What was heard, with its chunks on their way to being rows.
 pub enum Pending {
     Rows {
         task: JoinHandle<Vec<Decoded>>,
         work: u64,
-        bookmark: Option<Bookmark>,
+        offset: Option<Offset>,
         arrival: Arrival,
         trace: Option<Trace>,
         /// For a recording.
@@ -34,7 +34,7 @@ pub enum Pending {
     },
     Past {
         task: JoinHandle<Vec<Decoded>>,
-        bookmark: Option<Bookmark>,
+        offset: Option<Offset>,
         arrival: Arrival,
     },
     Seam,
@@ -51,8 +51,8 @@ pub struct Driver {
     pub keeper: Keeper,
     pub taping: Option<Taping>,
     pub pacing: Pacing,
-    pub stopper: Stopper,
-    pub options: Options,
+    pub stop_handle: StopHandle,
+    pub options: RunOptions,
     pub decoders: usize,
     /// What a checkpoint would say now, but for the history, which the stamper has.
     pub place: SavedSource,
@@ -84,7 +84,7 @@ impl Driver {
     /// Says whether there is nothing more to be heard.
     async fn drive(&mut self, heard: &mut mpsc::Receiver<Heard>) -> Flow<bool> {
         let (mut pending, mut stop, plan) =
-            (VecDeque::new(), self.stopper.watch(), self.stamper.plan.clone());
+            (VecDeque::new(), self.stop_handle.watch(), self.stamper.plan.clone());
         let unswapped = watch::Sender::new(None);
         let mut orders = self.keeper.handover().map_or(&unswapped, |handover| &handover.orders).subscribe();
         let stop_after = self.options.stop_after.map(|rows| self.place.sent.saturating_add(rows));
@@ -119,31 +119,31 @@ impl Driver {
             self.keeper.stir();
             let mut repeated = RepeatedHour::default();
             if let Pending::Rows { arrival, .. } = next {
-                let arrival = plan.source.is_live().then_some(arrival.as_time());
+                let arrival = plan.source.info().is_live.then_some(arrival.as_time());
                 decoded.iter_mut().try_for_each(|rows| {
                     self.place.repeated_hour.resolve(&mut repeated, rows, &plan, arrival)
                 })?;
             }
             self.record(&next, &decoded)?;
             match next {
-                Pending::Rows { work, bookmark, arrival, mut trace, .. } => {
+                Pending::Rows { work, offset, arrival, mut trace, .. } => {
                     for decoded in decoded {
                         let rows = self.stamper.stamp(decoded, arrival, trace.take())?;
                         if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
-                            self.stopper.stop();
+                            self.stop_handle.stop();
                             return self.cut(Signal::Stop, through).await.map(|()| true);
                         }
                     }
                     self.stamper.meter.worked(work);
                     (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
-                    self.place.bookmark = bookmark;
+                    self.place.offset = offset;
                     self.place.repeated_hour.extend(repeated);
                 }
-                Pending::Past { bookmark, arrival, .. } => {
+                Pending::Past { offset, arrival, .. } => {
                     for decoded in decoded {
-                        let rows = self.stamper.stamp_past(decoded, bookmark.clone(), arrival)?;
+                        let rows = self.stamper.stamp_past(decoded, offset.clone(), arrival)?;
                         if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
-                            self.stopper.stop();
+                            self.stop_handle.stop();
                             return self.cut(Signal::Stop, through).await.map(|()| true);
                         }
                     }
@@ -182,7 +182,7 @@ impl Driver {
     async fn finish(&mut self, arrival: Option<Arrival>) -> Flow {
         self.stamper.meter.has_caught_up();
         let is_retired = self.keeper.has_order(|orders| orders.retiring.contains(&self.stamper.plan.name));
-        if is_retired || self.keeper.saves() && self.stopper.is_stopping() {
+        if is_retired || self.keeper.saves() && self.stop_handle.is_stopping() {
             return self.cut(Signal::Stop, self.stamper.through()).await;
         }
         arrival.inspect(|arrival| self.stamper.clock.end(*arrival));
@@ -215,7 +215,8 @@ impl Driver {
             self.stamper.split_before(&mut rows, self.place.sent);
         }
         let SourcePlan { source, history, .. } = &*self.stamper.plan;
-        let can_cut = !self.keeper.saves() || source.recovery() == Recovery::Rereads && history.is_none();
+        let can_cut =
+            !self.keeper.saves() || source.info().recovery == Recovery::Rereads && history.is_none();
         let next_barrier = |sent: u64| self.options.barrier_every.map(|every| (sent / every + 1) * every);
         let next_cut =
             |sent| next_barrier(sent).into_iter().chain(stop_after).min().filter(|cut| *cut <= end);
@@ -238,7 +239,7 @@ impl Driver {
         }
         self.place.sent = self.place.sent.max(end);
         if stop_after.is_some_and(|most| end >= most) {
-            self.stopper.stop();
+            self.stop_handle.stop();
         }
         self.send(rows, self.stamper.through()).await.map(|()| None)
     }
@@ -248,33 +249,33 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) ->
     match heard {
         Some(Heard::Rows {
             content: Content::Chunk(Chunk { work, decode, trace, messages, .. }),
-            bookmark,
+            offset,
             arrival,
         }) => Pending::Rows {
             task: tokio::spawn(async move { vec![decode()] }),
             work,
-            bookmark,
+            offset,
             arrival,
             trace,
             messages,
         },
-        Some(Heard::Rows { content: Content::Messages(mut messages), bookmark, arrival }) => {
+        Some(Heard::Rows { content: Content::Messages(mut messages), offset, arrival }) => {
             messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
             let (source, work) = (plan.source.clone(), messages.len() as u64);
             let recorded = is_recorded.then(|| messages.clone());
             let decoding =
-                async move { source.chunks_of(&messages).into_iter().map(|it| (it.decode)()).collect() };
+                async move { source.decode(&messages).into_iter().map(|it| (it.decode)()).collect() };
             Pending::Rows {
                 task: tokio::spawn(decoding),
                 work,
-                bookmark,
+                offset,
                 arrival,
                 trace: None,
                 messages: recorded,
             }
         }
-        Some(Heard::Past { chunk: Chunk { decode, bookmark, .. }, arrival }) => {
-            Pending::Past { task: tokio::spawn(async move { vec![decode()] }), bookmark, arrival }
+        Some(Heard::Past { chunk: Chunk { decode, offset, .. }, arrival }) => {
+            Pending::Past { task: tokio::spawn(async move { vec![decode()] }), offset, arrival }
         }
         Some(Heard::Seam) => Pending::Seam,
         Some(Heard::Tick(arrival)) => Pending::Tick(arrival),

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Feed, FeedParts, Input, Link, Message, SessionLog};
+use contextor_model::connector::{Feed, FeedParts, Input, Link, Message, Offset, SessionLog};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
@@ -17,11 +17,11 @@ use super::listener::{Heard, Listener, Onward};
 use crate::error::{Error, Flow, Halt};
 use crate::meter::Meter;
 use crate::recording::Script;
-use crate::run::Pools;
+use crate::run::ThreadPools;
 use crate::spool::{Collector, Reader, Seat, Spool};
 
 /// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
-pub struct Hub {
+pub struct SharedSource {
     spool: Arc<Spool>,
     link: Link,
     demand: Demand,
@@ -36,7 +36,7 @@ pub struct Hub {
 /// A run's right to all that a hub has collected since the name first subscribed, or since it last had a reader.
 #[derive(Clone)]
 pub struct Subscription {
-    pub hub: Arc<Hub>,
+    pub hub: Arc<SharedSource>,
     pub reader: String,
     /// A run that starts with this gives up the backlog, once it is sure to start.
     pub skips_backlog: bool,
@@ -57,14 +57,14 @@ pub enum Unread {
     DropsOldest,
 }
 
-impl Hub {
+impl SharedSource {
     /// Nobody else may have `folder` open. It may block.
     pub fn open(
         name: &str,
         folder: PathBuf,
         most_bytes: u64,
         unread: Unread,
-        pools: &Pools,
+        pools: &ThreadPools,
     ) -> Result<Arc<Self>, Error> {
         let spool = Spool::open_shared(folder, most_bytes);
         let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
@@ -100,7 +100,7 @@ impl Hub {
         };
         // Not among the workers: what is collected should not wait for anybody's plugins.
         let listening = tokio::sync::Mutex::new(Some(pools.io.spawn(listening.in_current_span())));
-        Ok(Arc::new(Hub { spool, link, demand, inputs, session, headers, closing, listening }))
+        Ok(Arc::new(SharedSource { spool, link, demand, inputs, session, headers, closing, listening }))
     }
 
     /// For a connector that gives messages.
@@ -193,7 +193,7 @@ impl Hub {
 
 /// One run's way through a hub's spool.
 pub struct Follower {
-    hub: Arc<Hub>,
+    hub: Arc<SharedSource>,
     seat: Seat,
     reader: Reader,
     /// That of the run's source.
@@ -201,13 +201,13 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(subscription: Subscription, bookmark: Option<&Bookmark>, link: Link) -> Result<Self, Error> {
+    pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
         let Subscription { hub, reader, skips_backlog } = subscription;
         let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
         if skips_backlog {
             hub.skip_backlog(&reader).map_err(failed)?;
         }
-        let seat = hub.spool.seat(&reader, bookmark).map_err(failed)?;
+        let seat = hub.spool.seat(&reader, offset).map_err(failed)?;
         Ok(Follower { reader: Reader::new(&seat).map_err(failed)?, hub, seat, link })
     }
 
@@ -221,15 +221,15 @@ impl Follower {
         let (to_relay, heard) = mpsc::channel(1);
         let (read, ()) = tokio::join!(
             reader.run_beside_others(to_relay, stop),
-            relay(&hub, heard, driver, &demand, &link)
+            exchange(&hub, heard, driver, &demand, &link)
         );
         Ok(read.map_err(|cause| Error::Spool { source_name: link.name().into(), cause })?)
     }
 }
 
 /// Passes on what is read, and stands in for the run's demand at the hub.
-async fn relay(
-    hub: &Hub,
+async fn exchange(
+    hub: &SharedSource,
     mut heard: mpsc::Receiver<Heard>,
     driver: mpsc::Sender<Heard>,
     demand: &Demand,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{self, Bookmark, Excerpt, Feed, FeedParts, Recovery, SessionLog};
+use contextor_model::connector::{self, Feed, FeedParts, Offset, Recovery, SessionLog, StoreQuery};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Instrument;
@@ -36,12 +36,12 @@ pub struct Beginning {
     pub meter: Arc<Meter>,
     pub clock: ListeningClock,
     pub identity: Option<String>,
-    pub bookmark: Option<Bookmark>,
+    pub offset: Option<Offset>,
     pub seat: Option<Seat>,
     /// Its history is yet to be read, and no spool keeps the messages meanwhile.
     pub verifies_history: bool,
-    /// How many rows and rejects an earlier run has sent from past the bookmark.
-    pub sent_past_bookmark: u64,
+    /// How many rows and rejects an earlier run has sent from past the offset.
+    pub sent_past_offset: u64,
 }
 
 async fn read(
@@ -55,7 +55,7 @@ async fn read(
     }
     match plan.source.store().filter(|_| plan.history.is_none()).zip(plan.buckets()) {
         Some((store, buckets)) => {
-            store.read(Excerpt { since: None, buckets: Some(buckets.clone()) }, feed).await
+            store.read(StoreQuery { since: None, buckets: Some(buckets.clone()) }, feed).await
         }
         None => sort::read(plan.source.clone(), feed, sort).await,
     }
@@ -80,8 +80,9 @@ impl Intake {
             meter,
             io: run.pools.io.clone(),
             stop: self.stop.subscribe(),
-            run_stop: run.stopper().watch(),
-            is_kept: self.settling.seat.is_some() || saves && self.plan.source.recovery() != Recovery::Never,
+            run_stop: run.stop_handle().watch(),
+            is_kept: self.settling.seat.is_some()
+                || saves && self.plan.source.info().recovery != Recovery::Never,
         };
         let (to_driver, heard) = mpsc::channel(1);
         run.listeners.spawn_on(prelude.run(live, to_driver), &run.pools.workers);
@@ -93,7 +94,7 @@ impl Intake {
         plan: &Arc<SourcePlan>,
         beginning: Beginning,
     ) -> Result<(Self, mpsc::Receiver<Heard>), Error> {
-        let Beginning { meter, clock, identity, bookmark, seat, verifies_history, sent_past_bookmark } =
+        let Beginning { meter, clock, identity, offset, seat, verifies_history, sent_past_offset } =
             beginning;
         let link = meter.link().clone();
         let (workers, source_name) = (run.pools.workers.clone(), plan.name.clone());
@@ -104,12 +105,12 @@ impl Intake {
                 let failed = move |cause| Error::Spool { source_name: source_name.clone(), cause };
                 let collector = Collector::new(seat.spool.clone(), meter.clone(), &workers);
                 let reading =
-                    spool::Reader::new(seat).map_err(&failed)?.run(to_driver, run.stopper().watch());
+                    spool::Reader::new(seat).map_err(&failed)?.run(to_driver, run.stop_handle().watch());
                 run.listeners.spawn_on(async move { Ok(reading.await.map_err(failed)?) }, &workers);
                 Onward::Spool(collector)
             }
         };
-        let gives_messages = plan.source.recovery() == Recovery::Spools;
+        let gives_messages = plan.source.info().recovery == Recovery::Spools;
         let (sender, inputs) = mpsc::channel(if gives_messages { WAITING_MESSAGES } else { 1 });
         let (stop, settled) = (watch::Sender::new(false), watch::Sender::new(None));
         let parts = FeedParts {
@@ -117,17 +118,17 @@ impl Intake {
             stop: stop.subscribe(),
             link: link.clone(),
             identity,
-            bookmark,
+            offset,
             settled: settled.subscribe(),
             is_recorded: run.surroundings.recorder().is_some(),
             session: SessionLog::of(seat.as_ref().map(|seat| seat.spool.session()).unwrap_or_default()),
         };
-        let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(sent_past_bookmark));
+        let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(sent_past_offset));
         let reading = read(plan.clone(), Feed::new(parts), sort, verifies_history);
         let reading = run.pools.io.spawn(reading.in_current_span());
-        let headers = watch::Sender::new(plan.source.headers());
+        let headers = watch::Sender::new(plan.source.info().headers.clone());
         let listener = Listener {
-            is_live: plan.source.is_live(),
+            is_live: plan.source.info().is_live,
             clock,
             link,
             onward,
@@ -169,7 +170,7 @@ impl Intake {
         work: impl Future<Output = Flow> + Send + 'static,
     ) -> Self {
         let ((here, gone), mut run_stop, own_stop) =
-            (oneshot::channel(), run.stopper().watch(), stop.clone());
+            (oneshot::channel(), run.stop_handle().watch(), stop.clone());
         let until_gone = async move {
             let (mut work, _here) = (std::pin::pin!(work), here);
             tokio::select! {
@@ -184,7 +185,7 @@ impl Intake {
 
     /// After a swap, whose `fields` may read other headers over the same connection.
     pub fn keep_headers_for(&self, plan: &SourcePlan) {
-        self.headers.send_replace(plan.source.headers());
+        self.headers.send_replace(plan.source.info().headers.clone());
     }
 
     pub fn stop(&self) {

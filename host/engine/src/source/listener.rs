@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{self, Bookmark, Chunk, Connection, Input, Link, Message, SessionUpdate};
+use contextor_model::connector::{self, Chunk, Connection, Input, Link, Message, Offset, SessionUpdate};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -26,7 +26,7 @@ const GROUP_BYTES: usize = 1 << 20;
 pub enum Heard {
     Rows {
         content: Content,
-        bookmark: Option<Bookmark>,
+        offset: Option<Offset>,
         arrival: Arrival,
     },
     /// Of a history, all of which comes before the seam and any other word.
@@ -83,7 +83,7 @@ impl Listener {
         mut self,
         mut inputs: mpsc::Receiver<Input>,
         reading: Reading,
-        mut settled: watch::Receiver<Option<Bookmark>>,
+        mut settled: watch::Receiver<Option<Offset>>,
     ) -> Flow {
         let mut reading = Some(reading);
         let outcome = self.listen(&mut inputs, &mut reading).await;
@@ -161,8 +161,8 @@ impl Listener {
                 return self.collect(messages, update, tell, inputs, arrival).await;
             }
             (Some(Input::Chunk(mut chunk)), _) => {
-                let bookmark = chunk.bookmark.take();
-                self.tell_driver(Heard::Rows { content: Content::Chunk(chunk), bookmark, arrival }).await?
+                let offset = chunk.offset.take();
+                self.tell_driver(Heard::Rows { content: Content::Chunk(chunk), offset, arrival }).await?
             }
             (None, Onward::Driver(_)) => self.tell_driver(Heard::Tick(arrival)).await?,
             (None, Onward::Spool(collector)) => collector.tick(arrival),
@@ -203,7 +203,7 @@ impl Listener {
         }
         let word = match messages.is_empty() {
             true => Heard::Tick(arrival),
-            false => Heard::Rows { content: Content::Messages(messages), bookmark: None, arrival },
+            false => Heard::Rows { content: Content::Messages(messages), offset: None, arrival },
         };
         self.tell_driver(word).await?;
         tells.into_iter().for_each(|tell| _ = tell.send(()));

@@ -27,7 +27,7 @@ use self::driver::Driver;
 pub use self::driver::HaltedSource;
 pub use self::history::{Past, WarmUp};
 use self::hub::Follower;
-pub use self::hub::{Hub, Subscription, Unread};
+pub use self::hub::{SharedSource, Subscription, Unread};
 use self::intake::Beginning;
 pub use self::intake::Intake;
 pub use self::listener::{Content, Heard};
@@ -37,9 +37,9 @@ use self::stamper::Stamper;
 use crate::checkpoint::{Checkpoint, Keeper, SavedSource};
 use crate::edge::Outlets;
 use crate::error::Error;
+use crate::exchange;
 use crate::order::Stamp;
 use crate::recording::Playback;
-use crate::relay;
 use crate::run::Run;
 use crate::spool::Seat;
 
@@ -95,9 +95,9 @@ impl<'a> Sources<'a> {
 
     pub fn spawn(&self, run: &mut Run, source: &Arc<SourcePlan>, own: Fittings) -> Result<(), Error> {
         let Fittings { place, outlets, keeper, identity, saved, seat, halted } = own;
-        let (meter, is_live) = (run.meters[place].clone(), source.source.is_live());
+        let (meter, is_live) = (run.meters[place].clone(), source.source.info().is_live);
         let live =
-            |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.is_live());
+            |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.info().is_live);
         let merged = pacing::merged_with(self.plan, place);
         // Nothing says when the rows of a file are due at a merge with a live source, so that one keeps ticking.
         let ticking = (!is_live && merged.iter().any(live)).then(|| run.demand.deadline());
@@ -133,8 +133,8 @@ impl<'a> Sources<'a> {
                 Some(heard)
             }
             (None, None, Some(subscription)) => {
-                let bookmark = saved.as_ref().and_then(|saved| saved.bookmark.as_ref());
-                let follower = Follower::new(subscription, bookmark, meter.link().clone())?;
+                let offset = saved.as_ref().and_then(|saved| saved.offset.as_ref());
+                let follower = Follower::new(subscription, offset, meter.link().clone())?;
                 let (intake, heard) = Intake::follow(run, source, follower);
                 run.intakes.insert(source.name.clone(), intake);
                 Some(heard)
@@ -147,12 +147,9 @@ impl<'a> Sources<'a> {
                     clock: ListeningClock::new(self.started, last_arrival)
                         .awaiting_connection(source.drives_reports),
                     identity,
-                    bookmark: saved
-                        .as_ref()
-                        .filter(|_| seat.is_none())
-                        .and_then(|saved| saved.bookmark.clone()),
+                    offset: saved.as_ref().filter(|_| seat.is_none()).and_then(|saved| saved.offset.clone()),
                     verifies_history: has_unread_history && seat.is_none(),
-                    sent_past_bookmark: saved
+                    sent_past_offset: saved
                         .as_ref()
                         .map_or(0, |saved| saved.sent.saturating_sub(saved.count)),
                     seat,
@@ -176,7 +173,7 @@ impl<'a> Sources<'a> {
         let saved = SavedSource { past: None, ..saved.unwrap_or(unread) };
         let mut stamper = Stamper::new(source.clone(), meter, clock, place, saved.count, past);
         stamper.is_resumable = keeper.saves();
-        stamper.seal = source.is_relay.then(|| relay::seal_of(&self.plan.streams[source.output]));
+        stamper.seal = source.is_exchange.then(|| exchange::seal_of(&self.plan.streams[source.output]));
         let driver = Driver {
             stamper,
             outlets,
@@ -186,7 +183,7 @@ impl<'a> Sources<'a> {
                 Some(reached) => Pacing::new(reached.clone(), place, paced_by),
                 None => Pacing::new(watch::Sender::new(Vec::new()), place, Vec::new()),
             },
-            stopper: run.stopper(),
+            stop_handle: run.stop_handle(),
             options: run.options,
             decoders: run.pools.workers.metrics().num_workers() + 1,
             place: saved,

@@ -31,7 +31,7 @@ pub struct TimeRule {
 impl TimeRule {
     pub fn of(plan: &SourcePlan) -> Option<Self> {
         let position = plan.time?;
-        let name = plan.source.fields().get(position)?.name.clone();
+        let name = plan.source.info().fields.get(position)?.name.clone();
         Some(TimeRule { position, name, max_ahead: plan.max_ahead, may_be_empty: false })
     }
 }

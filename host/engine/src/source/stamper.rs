@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, StringArray};
 use contextor_model::Field;
-use contextor_model::connector::{self, Bookmark, Decoded, Origin, Reject, Trace};
+use contextor_model::connector::{self, Decoded, Offset, Origin, Reject, Trace};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::HOUR;
 use contextor_model::wording::excerpt;
@@ -15,9 +15,9 @@ use super::rows::{Rows, TimeRule};
 use crate::batch::{self, Batch, Hidden};
 use crate::error::{Error, Flow};
 use crate::key::Keys;
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::order::Stamp;
-use crate::{example, key, relay};
+use crate::{example, exchange, key};
 
 /// For so long on the stream's clock, live rows are compared with the history.
 const SEAM_LIFE: i64 = HOUR;
@@ -63,7 +63,7 @@ impl Stamper {
         Stamper {
             fields: plan.fields(),
             time_rule: TimeRule::of(&plan),
-            unseen: (0..plan.history.as_ref().map_or(0, |_| plan.source.fields().len())).collect(),
+            unseen: (0..plan.history.as_ref().map_or(0, |_| plan.source.info().fields.len())).collect(),
             plan,
             meter,
             clock,
@@ -102,7 +102,7 @@ impl Stamper {
         trace: Option<Trace>,
     ) -> Flow<[Option<Batch>; 2]> {
         if let Some(seal) = self.seal {
-            let batches = relay::open(&decoded.rows, seal).filter(|_| decoded.rejects.is_empty());
+            let batches = exchange::open(&decoded.rows, seal).filter(|_| decoded.rejects.is_empty());
             return self.stamp_relayed(batches, arrival);
         }
         let (mut rows, locate) = Rows::of(decoded);
@@ -117,7 +117,7 @@ impl Stamper {
         let before = self.clock.now();
         let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
         let (mut nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
-        let text_of = |row: usize| example::row(self.plan.source.fields(), &rows.columns, row);
+        let text_of = |row: usize| example::row(self.plan.source.info().fields.as_slice(), &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
             // In the state, such a time would make all that a later run reads of its key late.
             let rejects = passed_over
@@ -133,7 +133,7 @@ impl Stamper {
                 nows.into_iter().enumerate().filter(|(row, _)| passed_over.binary_search(row).is_err());
             nows = kept.map(|(_, now)| now).collect();
         } else {
-            self.meter.set_aside(Aside::Future, passed_over.len(), None, || text_of(passed_over[0]));
+            self.meter.set_aside(SetAside::Future, passed_over.len(), None, || text_of(passed_over[0]));
         }
         Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
     }
@@ -162,11 +162,11 @@ impl Stamper {
         Ok([Some(rows.with(Hidden::Sequence, batch::counters((first..self.sequence).collect()))), None])
     }
 
-    /// The same for a chunk of its history, which goes on from `bookmark`.
+    /// The same for a chunk of its history, which goes on from `offset`.
     pub fn stamp_past(
         &mut self,
         Decoded { rows, rejects, locate, .. }: Decoded,
-        bookmark: Option<Bookmark>,
+        offset: Option<Offset>,
         arrival: Arrival,
     ) -> Flow<[Option<Batch>; 2]> {
         let plan = self.plan.clone();
@@ -191,7 +191,7 @@ impl Stamper {
             let values = (!are_buckets).then(|| Values::of(&compared, row));
             past.seam.remember(Keys::of(keys.as_ref()).get(row), *time, values, overlap);
         }
-        past.bookmark = bookmark;
+        past.offset = offset;
         let before = self.clock.now();
         let (nows, arrived) = self.clock.replay(times, past.began, arrival);
         Ok(self.numbered(rows, Clocked { before, nows, arrived: Some(arrived) }, None))
@@ -200,7 +200,7 @@ impl Stamper {
     /// A history that gives nothing but rejects is not one that is empty.
     pub fn leave_history(&mut self) -> Flow {
         let Some(past) = &mut self.past else { return Ok(()) };
-        let rejected = self.meter.tallies().remove(&Aside::Rejected);
+        let rejected = self.meter.tallies().remove(&SetAside::Rejected);
         if let Some(tally) = rejected.filter(|_| past.seam.is_empty() && !self.has_read_past) {
             let reason = format!("every row of its history was rejected. The first: {}", tally.example);
             return Err(Error::Source {
@@ -209,7 +209,7 @@ impl Stamper {
             }
             .into());
         }
-        (past.is_read, past.bookmark) = (true, None);
+        (past.is_read, past.offset) = (true, None);
         self.clock.leave_history(past.began);
         self.meter.reads_history(None);
         self.meter.worked(0);
@@ -234,9 +234,9 @@ impl Stamper {
         });
         let (repeats, kinds): (Vec<usize>, Vec<Repeat>) = judged.unzip();
         self.meter.took(repeats.len());
-        for (kind, aside) in [(Repeat::Found, Aside::Repeated), (Repeat::Presumed, Aside::Presumed)] {
+        for (kind, aside) in [(Repeat::Found, SetAside::Repeated), (Repeat::Presumed, SetAside::Presumed)] {
             let own: Vec<_> = repeats.iter().zip(&kinds).filter(|(_, other)| **other == kind).collect();
-            let example = || example::row(self.plan.source.fields(), &rows.columns, *own[0].0);
+            let example = || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, *own[0].0);
             self.meter.set_aside(aside, own.len(), None, example);
         }
         rows.remove(&repeats)
@@ -245,19 +245,19 @@ impl Stamper {
     fn note_untimed(&self, rows: &Rows, time: usize) {
         let times = rows.times(time);
         let first = || times.iter().position(|time| time.is_none()).unwrap_or_default();
-        let example = || example::row(self.plan.source.fields(), &rows.columns, first());
+        let example = || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, first());
         let count = self.plan.history.as_ref().map_or(0, |_| times.null_count());
-        self.meter.set_aside(Aside::Untimed, count, None, example);
+        self.meter.set_aside(SetAside::Untimed, count, None, example);
     }
 
     /// The history's values would hide that the messages call a field otherwise.
     fn note_lacking(&mut self, rows: &Rows) {
         self.unseen.retain(|field| rows.columns[*field].null_count() == rows.count);
         if let Some(field) = self.unseen.first() {
-            let fields = self.plan.source.fields();
+            let fields = self.plan.source.info().fields.as_slice();
             let example =
                 || format!("no `{}` in {}", fields[*field].name, example::row(fields, &rows.columns, 0));
-            self.meter.set_aside(Aside::Lacking, rows.count, None, example);
+            self.meter.set_aside(SetAside::Lacking, rows.count, None, example);
         }
     }
 
@@ -288,7 +288,7 @@ impl Stamper {
             .has_reached(arrived, event_times.as_ref().and_then(|times| times.last().copied()).or(arrived));
         self.meter.took(count + rejects.len());
         self.meter.gave(0, count);
-        self.meter.set_aside(Aside::Rejected, rejects.len(), None, || describe(&rejects[0]));
+        self.meter.set_aside(SetAside::Rejected, rejects.len(), None, || describe(&rejects[0]));
         let nows = batch::times(nows);
         let arrivals = arrived.map_or_else(|| nows.clone(), |arrived| batch::times(vec![arrived; count]));
         let times = event_times.map_or_else(|| arrivals.clone(), batch::times);

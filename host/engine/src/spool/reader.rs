@@ -76,11 +76,9 @@ impl Reader {
             while let Some(Record { arrival, messages, .. }) = self.next_before(head.end)? {
                 // A record without messages goes on too, so that a checkpoint passes it and it can be trimmed.
                 is_silent = messages.is_empty() || head.clock != Some(arrival);
-                let (content, bookmark) = (
-                    Content::Messages(messages.into_owned()),
-                    Some(self.seat.bookmark(self.segment.offset())),
-                );
-                if heard.send(Heard::Rows { content, bookmark, arrival }).await.is_err() {
+                let (content, offset) =
+                    (Content::Messages(messages.into_owned()), Some(self.seat.offset(self.segment.offset())));
+                if heard.send(Heard::Rows { content, offset, arrival }).await.is_err() {
                     return Ok(());
                 }
             }

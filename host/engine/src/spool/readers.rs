@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::segment::Segment;
@@ -31,7 +31,7 @@ pub type Marks = BTreeMap<String, Mark>;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Mark {
-    /// Tells its bookmarks from those that an earlier reader of the name left, or one of another spool.
+    /// Tells its offsets from those that an earlier reader of the name left, or one of another spool.
     id: u64,
     /// The offset in the checkpoint before its newest, to which a restart may fall back.
     pub kept_from: u64,
@@ -75,11 +75,11 @@ impl Spool {
         Seat { spool: Arc::new(self), reader: READER.into(), id: 0, first_offset }
     }
 
-    pub fn seat(self: &Arc<Self>, reader: &str, bookmark: Option<&Bookmark>) -> io::Result<Seat> {
+    pub fn seat(self: &Arc<Self>, reader: &str, offset: Option<&Offset>) -> io::Result<Seat> {
         let mark = self.files().marks.get(reader).copied();
         let Mark { id, kept_from, .. } =
             mark.ok_or_else(|| io::Error::other("it is not among the readers"))?;
-        let own = bookmark.and_then(|it| it.read::<(u64, u64)>().ok()).filter(|(_, reader)| *reader == id);
+        let own = offset.and_then(|it| it.read::<(u64, u64)>().ok()).filter(|(_, reader)| *reader == id);
         let first_offset = own.map_or(kept_from, |(offset, _)| offset);
         Ok(Seat { spool: self.clone(), reader: reader.into(), id, first_offset })
     }
@@ -140,7 +140,7 @@ impl Spool {
         })
     }
 
-    /// Its bookmarks no longer count, and it begins at the present end.
+    /// Its offsets no longer count, and it begins at the present end.
     pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
         self.change_marks(|marks, end| marks.get_mut(reader).map(|mark| *mark = Mark::at(end)).is_some())
     }
@@ -198,13 +198,13 @@ impl Spool {
 }
 
 impl Seat {
-    pub(super) fn bookmark(&self, offset: u64) -> Bookmark {
-        Bookmark::of((offset, self.id))
+    pub(super) fn offset(&self, offset: u64) -> Offset {
+        Offset::of((offset, self.id))
     }
 
     /// A new checkpoint has this place. What the one before it has passed can go.
-    pub fn settle(&self, bookmark: &Bookmark) {
-        let Ok((offset, id)) = bookmark.read::<(u64, u64)>() else { return };
+    pub fn settle(&self, offset: &Offset) {
+        let Ok((offset, id)) = offset.read::<(u64, u64)>() else { return };
         if let Some(mark) = self.spool.files().marks.get_mut(&self.reader).filter(|mark| mark.id == id) {
             mark.kept_from = std::mem::replace(&mut mark.settled, offset).min(offset);
         }

@@ -69,20 +69,20 @@ fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
     spool.add_reader("first").unwrap();
     let first = spool.seat("first", None).unwrap();
     assert_eq!(unread(&first).len(), 50, "what nobody has read waits for the first reader");
-    first.settle(&first.bookmark(end));
+    first.settle(&first.offset(end));
     spool.remove_reader("first").unwrap();
     assert!(spool.bytes() < 1000);
 
     ["fast", "slow"].into_iter().for_each(|reader| spool.add_reader(reader).unwrap());
     let (end, fast) = (fill(&spool, 50..60), spool.seat("fast", None).unwrap());
-    (0..2).for_each(|_| fast.settle(&fast.bookmark(end)));
+    (0..2).for_each(|_| fast.settle(&fast.offset(end)));
 
     let spool = open();
-    let slow = spool.seat("slow", Some(&fast.bookmark(end))).unwrap();
+    let slow = spool.seat("slow", Some(&fast.offset(end))).unwrap();
     assert!(unread(&slow).into_iter().eq((50..60).map(|number| message(number, 200))), "another's bookmark");
-    let fast = spool.seat("fast", Some(&fast.bookmark(end))).unwrap();
+    let fast = spool.seat("fast", Some(&fast.offset(end))).unwrap();
     assert_eq!(unread(&fast), []);
-    (0..2).for_each(|_| fast.settle(&fast.bookmark(end)));
+    (0..2).for_each(|_| fast.settle(&fast.offset(end)));
     assert!(spool.bytes() > 2000);
     spool.remove_reader("slow").unwrap();
     assert!(spool.bytes() < 1000);
@@ -104,7 +104,7 @@ proptest! {
                 }
                 Step::Checkpoint(more) => {
                     checkpoints = [checkpoints[1], all.len().min(checkpoints[1] + more)];
-                    all[..checkpoints[1]].last().inspect(|(_, end)| seat.settle(&seat.bookmark(*end)));
+                    all[..checkpoints[1]].last().inspect(|(_, end)| seat.settle(&seat.offset(*end)));
                 }
                 Step::Crash { torn, blank, falls_back } => {
                     let unfinished = record(0, 100);

@@ -14,7 +14,7 @@ use crate::checkpoint::{Checkpoint, SavedKeys};
 use crate::error::Flow;
 use crate::key::Key;
 use crate::meter::Meter;
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::swap::Remains;
 
 pub struct Crew {
@@ -63,7 +63,7 @@ impl Crew {
         chain: Chain,
         donor: Option<&Chain>,
         meters: &[Arc<Meter>],
-        options: Options,
+        options: RunOptions,
     ) -> Flow<Crew> {
         let is_kept = |node: &NodePlan| {
             donor.and_then(|old| old.node(&node.name)).is_some_and(|old| is_unchanged(old, node))

@@ -18,7 +18,7 @@ use crate::error::{Error, Flow};
 use crate::example;
 use crate::guard::{Guard, Items, Request};
 use crate::key::{self, Key};
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::order::{Stamp, TIE_OF_CLOCK};
 use crate::tap::{PlanTaps, Tap};
 
@@ -135,7 +135,7 @@ impl Operator {
     /// Counts rows that are too late, and gives them to `.late` if that is read.
     pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
-        self.meter.set_aside(Aside::Late, rows.len(), lateness_needed, example);
+        self.meter.set_aside(SetAside::Late, rows.len(), lateness_needed, example);
         let late = self.node.late.filter(|late| self.is_read(*late));
         Vec::from_iter(late.map(|late| (late, rows.with(Hidden::Input, None).with(Hidden::Forwarded, None))))
     }
@@ -167,7 +167,7 @@ impl Operator {
             let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
             return Err(Error::Item { node, plugin, reason: example() }.into());
         }
-        self.meter.set_aside(Aside::Failed, failures.len(), None, example);
+        self.meter.set_aside(SetAside::Failed, failures.len(), None, example);
         if let Some(collector) = &self.dead_letters {
             let (failed, reasons) = failures.iter().map(|it| (it.item, it.message.clone())).unzip();
             collector.keep(items.take(failed)?, reasons)?;

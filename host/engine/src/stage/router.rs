@@ -20,7 +20,7 @@ use crate::edge::{Message, Signal};
 use crate::error::Flow;
 use crate::example;
 use crate::key::{Key, task_of};
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::order::{Stamp, TIE_OF_CLOCK, Tie, stamp_of};
 
 use crate::source::Deadline;
@@ -293,7 +293,7 @@ impl Router {
 
     fn make_room(&mut self, at: Stamp, tie: Tie, works: &mut [Work]) {
         while self.head.retention.max_keys.is_some_and(|most| self.table.len() >= most) {
-            self.retire_oldest(Aside::Evicted, at, tie, works);
+            self.retire_oldest(SetAside::Evicted, at, tie, works);
         }
     }
 
@@ -304,11 +304,11 @@ impl Router {
 
     fn expire_before(&mut self, clock: i64, works: &mut [Work]) {
         while let Some(due) = self.next_expiry().filter(|due| *due < clock) {
-            self.retire_oldest(Aside::Expired, Stamp::after(due), TIE_OF_CLOCK, works);
+            self.retire_oldest(SetAside::Expired, Stamp::after(due), TIE_OF_CLOCK, works);
         }
     }
 
-    fn retire_oldest(&mut self, why: Aside, at: Stamp, tie: Tie, works: &mut [Work]) {
+    fn retire_oldest(&mut self, why: SetAside, at: Stamp, tie: Tie, works: &mut [Work]) {
         let Some(index) = self.recency.as_mut().and_then(Recency::take_oldest) else { return };
         let Entry { task, slot, .. } = self.table.entry(index);
         works[task as usize].retired.push(Retired { slot, at, tie });

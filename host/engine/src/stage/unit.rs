@@ -17,7 +17,7 @@ use crate::error::{Error, Flow};
 use crate::event_time::Reorderer;
 use crate::key::Key;
 use crate::meter::Meter;
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::window::{Folders, Windower};
 
 pub struct Unit {
@@ -34,7 +34,7 @@ pub enum Pace {
 }
 
 impl Unit {
-    pub fn prepare(node: &Arc<NodePlan>, meter: Arc<Meter>, options: Options) -> Flow<Self> {
+    pub fn prepare(node: &Arc<NodePlan>, meter: Arc<Meter>, options: RunOptions) -> Flow<Self> {
         let pace = match &node.window {
             Some(window) => {
                 let tasks = node.parallelism.unwrap_or(options.parallelism);

@@ -59,7 +59,7 @@ impl fmt::Display for Changes {
 
 /// A source that is given messages as they came can read them differently without connecting again.
 pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
-    let is_same_transport = old.source.recovery() == Recovery::Spools
+    let is_same_transport = old.source.info().recovery == Recovery::Spools
         && (old.connector, &old.transport) == (new.connector, &new.transport);
     (Arc::ptr_eq(&old.source, &new.source) || is_same_transport)
         && has_same_past(old, new)
@@ -69,7 +69,7 @@ pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
 /// A bounded source's rows are sorted on their way from the connector.
 fn has_same_order(old: &SourcePlan, new: &SourcePlan) -> bool {
     let order = |it: &SourcePlan| it.sorts.then_some((it.time, it.max_ahead, it.fills_in_time));
-    old.source.is_live() || order(old) == order(new)
+    old.source.info().is_live || order(old) == order(new)
 }
 
 fn has_same_past(old: &SourcePlan, new: &SourcePlan) -> bool {

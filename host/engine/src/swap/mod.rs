@@ -24,32 +24,32 @@ use crate::run::Run;
 use crate::{tasks, wiring};
 
 #[derive(Debug)]
-pub enum NotSwapped {
+pub enum SwapError {
     /// The old plan runs on.
     Refused(Error),
     /// The run has failed or was stopped, and [`Run::finish`] says why.
     Over,
 }
 
-impl From<Halt> for NotSwapped {
+impl From<Halt> for SwapError {
     fn from(halt: Halt) -> Self {
-        if let Halt::Failed(error) = halt { NotSwapped::Refused(*error) } else { NotSwapped::Over }
+        if let Halt::Failed(error) = halt { SwapError::Refused(*error) } else { SwapError::Over }
     }
 }
 
 impl Run {
-    /// Says how long no task was running. It must not be cancelled, and needs [`crate::Options::swaps`].
-    pub async fn swap(&mut self, plan: Arc<Plan>) -> Result<Duration, NotSwapped> {
-        let (old, handover) = (self.plan.clone(), self.handover.clone().ok_or(NotSwapped::Over)?);
-        let orders = self.orders_for(&plan).map_err(NotSwapped::Refused)?;
+    /// Says how long no task was running. It must not be cancelled, and needs [`crate::RunOptions::swaps`].
+    pub async fn swap(&mut self, plan: Arc<Plan>) -> Result<Duration, SwapError> {
+        let (old, handover) = (self.plan.clone(), self.handover.clone().ok_or(SwapError::Over)?);
+        let orders = self.orders_for(&plan).map_err(SwapError::Refused)?;
         let mut draft = self.draft_of(plan).await?;
 
         let retiring = orders.retiring.clone();
         handover.orders.send_replace(Some(orders));
         retiring.iter().for_each(|source| self.intakes[source].stop());
         // After a stop, sinks may have left rows in the checkpoint, which only a start takes up.
-        if !self.wait().await || self.stopper().is_stopping() {
-            return Err(NotSwapped::Over);
+        if !self.wait().await || self.stop_handle().is_stopping() {
+            return Err(SwapError::Over);
         }
         let (halted, mut remains) = (Instant::now(), take(&mut *handover.remains()));
         for intake in retiring.iter().filter_map(|source| self.intakes.remove(source)).collect::<Vec<_>>() {
@@ -71,7 +71,7 @@ impl Run {
             (Ok(()), Some(refusal)) => Err(refusal.into()),
             (Err(halt), _) => {
                 self.note(Err(halt));
-                Err(NotSwapped::Over)
+                Err(SwapError::Over)
             }
         }
     }
@@ -86,7 +86,7 @@ impl Run {
         for (name, intake) in &self.intakes {
             match new.part(name) {
                 Some(Part::Source(source)) if keeps_connection(&intake.plan, source) => continue,
-                Some(Part::Source(source)) if source.source.recovery() == Recovery::Never => {
+                Some(Part::Source(source)) if source.source.info().recovery == Recovery::Never => {
                     let reason = "it reads a pipe, which cannot be begun again";
                     return Err(Error::Unfit([(name.clone(), reason.into())].into()));
                 }
@@ -111,7 +111,7 @@ impl Run {
             |file: PathBuf| !file.starts_with("/dev") && file.metadata().is_ok_and(|it| !it.is_file());
         let would_wait = |part: &&Part| match (self.plan.part(part.name()), part) {
             (Some(Part::Sink(old)), Part::Sink(sink)) if keeps_writer(old, sink) => false,
-            (_, Part::Sink(sink)) => sink.sink.writes().is_some_and(is_named_pipe),
+            (_, Part::Sink(sink)) => sink.sink.info().file.clone().is_some_and(is_named_pipe),
             _ => false,
         };
         new.parts.iter().find(would_wait).map(|part| part.name().into())
@@ -132,10 +132,10 @@ impl Run {
         fit::drop_what_does_not_fit(&mut checkpoint, &new);
         for part in draft.plan.parts.iter().filter(|part| !self.intakes.contains_key(part.name())) {
             if let (Part::Source(source), Some(saved)) = (part, checkpoint.source(part.name()))
-                && let Some(bookmark) =
-                    saved.bookmark.as_ref().filter(|_| source.source.recovery() != Recovery::Spools)
+                && let Some(offset) =
+                    saved.offset.as_ref().filter(|_| source.source.info().recovery != Recovery::Spools)
             {
-                sort::place_of(source, bookmark)
+                sort::describe_offset(source, offset)
                     .map_err(|cause| Error::Source { name: source.name.clone(), cause })?;
             }
         }

@@ -33,7 +33,7 @@ use crate::edge::Signal;
 use crate::error::Flow;
 use crate::key::{Key, SlotKeys};
 use crate::order::{Cause, Rank, Stamp, TIE_OF_CLOCK, tie_at_end};
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::stage::{Downstream, Operator, Retired, Work};
 
 /// A limit that every window ends before.
@@ -71,7 +71,7 @@ struct Turn<'a> {
 }
 
 impl Windower {
-    pub fn new(node: &NodePlan, window: &Window, folders: Option<Folders>, options: Options) -> Self {
+    pub fn new(node: &NodePlan, window: &Window, folders: Option<Folders>, options: RunOptions) -> Self {
         let cutter = Cutter::new(window, !node.setup.key.is_empty(), node.timing.ends);
         Windower {
             store: Store::new(node, cutter.sorts_by_time(), folders, options),

@@ -6,20 +6,20 @@ use std::mem::take;
 use crate::batch::Batch;
 use crate::error::Flow;
 use crate::example;
-use crate::meter::Aside;
+use crate::meter::SetAside;
 use crate::stage::{Operator, Outputs};
 
 /// For each kind, the rows and the `lateness` that would have kept them.
 #[derive(Default)]
-pub struct Strays(BTreeMap<Aside, (Vec<u32>, Option<i64>)>);
+pub struct Strays(BTreeMap<SetAside, (Vec<u32>, Option<i64>)>);
 
 impl Strays {
     #[cold]
     pub fn note(&mut self, row: usize, is_kept: bool, is_late: bool, lateness_needed: Option<i64>) {
         let aside = match (is_late, is_kept) {
-            (true, true) => Aside::PartlyLate,
-            (true, false) => Aside::Late,
-            (false, _) => Aside::Unwindowed,
+            (true, true) => SetAside::PartlyLate,
+            (true, false) => SetAside::Late,
+            (false, _) => SetAside::Unwindowed,
         };
         let (rows, needed) = self.0.entry(aside).or_default();
         rows.push(row as u32);
@@ -29,7 +29,7 @@ impl Strays {
     pub fn take(&mut self, operator: &Operator, batch: &Batch) -> Flow<Outputs> {
         let mut outputs = Vec::new();
         for (aside, (rows, needed)) in take(&mut self.0) {
-            if aside == Aside::Late {
+            if aside == SetAside::Late {
                 outputs.extend(operator.late(batch.take(rows)?, needed));
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use contextor_engine::{Options, Pools, Surroundings};
+use contextor_engine::{RunContext, RunOptions, ThreadPools};
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::{DAY, MINUTE, SECOND, timestamp};
 use contextor_model::wording::grouped;
@@ -115,7 +115,7 @@ pub struct Survey {
 }
 
 pub fn is_timed(plan: &Plan) -> bool {
-    plan.sources().all(|(_, source)| source.time.is_some() || source.source.is_live())
+    plan.sources().all(|(_, source)| source.time.is_some() || source.source.info().is_live)
 }
 
 impl Survey {
@@ -123,9 +123,9 @@ impl Survey {
     pub async fn of(
         mut plan: Plan,
         (key, wanted): (&[Field], HashSet<String>),
-        surroundings: Arc<dyn Surroundings>,
-        options: Options,
-        pools: &Pools,
+        surroundings: Arc<dyn RunContext>,
+        options: RunOptions,
+        pools: &ThreadPools,
     ) -> Result<Self, String> {
         let sources: Vec<_> = plan.sources().map(|(_, source)| source.clone()).collect();
         let drawn = sources
@@ -159,7 +159,7 @@ impl Survey {
             return Err("the sources gave no rows".into());
         }
         let drawn = drawn.map(|(number, field)| {
-            (sources[number].source.fields()[field].name.clone(), outlines[number].get().clone())
+            (sources[number].source.info().fields[field].name.clone(), outlines[number].get().clone())
         });
         let is_absent = |key: &String| outlines.iter().all(|outline| outline.get().absent.contains(key));
         Ok(Survey { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), drawn })
@@ -191,7 +191,7 @@ impl Survey {
 
 /// The first number that a node reads, or else the first that is no part of the key.
 fn reading_of(plan: &Plan, source: &SourcePlan) -> Option<usize> {
-    let fields = source.source.fields();
+    let fields = source.source.info().fields.as_slice();
     let numbers = || {
         (0..fields.len())
             .filter(|at| matches!(fields[*at].kind, Kind::Float | Kind::Int) && !source.key.contains(at))

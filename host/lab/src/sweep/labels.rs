@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_connectors::read_time_in;
+use contextor_formats::field::time::read_time_in;
 use contextor_model::connector::{Feed, Input, Link, Source, SourceContext};
 use contextor_model::plan::{Plan, Stream};
 use contextor_model::time::timestamp;
@@ -190,7 +190,7 @@ fn plan_file(settings: Value) -> Result<Arc<dyn Source>, Problem> {
 /// Whatever a `file` source reads. Columns that are called like the key's fields tie an incident to one key.
 async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Incident>, Problem> {
     let surveyed = plan_file(json!({ "file": file }))?;
-    let columns = surveyed.fields();
+    let columns = surveyed.info().fields.as_slice();
     let named = |name: &str| columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
     let times: Vec<&Field> =
         columns.iter().filter(|column| column.kind == Kind::Time || columns.len() == 2).collect();
@@ -209,7 +209,7 @@ async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Inc
 
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
     let reading = source.run(Feed::afresh(sender, stop.subscribe(), Link::new("labels")));
-    let kinds: Vec<Kind> = source.fields().iter().map(|field| field.kind).collect();
+    let kinds: Vec<Kind> = source.info().fields.iter().map(|field| field.kind).collect();
     let gathering = async move {
         let mut incidents = Vec::new();
         while let Some(Input::Chunk(chunk)) =

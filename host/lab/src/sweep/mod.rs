@@ -11,10 +11,10 @@ mod signals;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_engine::{Aside, Options, Pools, Surroundings};
+use contextor_engine::{RunContext, RunOptions, SetAside, ThreadPools};
 use contextor_model::Problem;
-use contextor_model::allowance::Share;
 use contextor_model::connector::{BoxFuture, Recovery, Source};
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan};
 use futures_util::{StreamExt, stream};
 
@@ -57,9 +57,9 @@ pub trait Workbench: Sync {
 
 pub struct Setup {
     pub plan: Plan,
-    pub surroundings: Arc<dyn Surroundings>,
+    pub surroundings: Arc<dyn RunContext>,
     /// Held while it runs.
-    pub memory: Option<Share>,
+    pub memory: Option<Reservation>,
 }
 
 pub enum Refusal {
@@ -80,8 +80,8 @@ impl From<Problem> for Refusal {
 struct Ground<'a> {
     sweep: &'a Sweep,
     workbench: &'a dyn Workbench,
-    options: Options,
-    pools: &'a Pools,
+    options: RunOptions,
+    pools: &'a ThreadPools,
     axis: Axis,
     /// What the labels were held against.
     data: Vec<serde_json::Value>,
@@ -93,11 +93,12 @@ impl Sweep {
     pub async fn run(
         &self,
         workbench: &dyn Workbench,
-        options: Options,
+        options: RunOptions,
         at_once: usize,
-        pools: &Pools,
+        pools: &ThreadPools,
     ) -> Result<Outcome, Refusal> {
-        let options = Options { parallelism: 1, window_memory: options.window_memory / at_once, ..options };
+        let options =
+            RunOptions { parallelism: 1, window_memory: options.window_memory / at_once, ..options };
         let measure = Measure::chosen(self.rank, self.labels.is_some())?;
         let Setup { mut plan, surroundings, memory } = self.first_setup(workbench).await?;
         let (name, signals) = (plan.name.clone(), Signals::find(&plan, &self.signals)?);
@@ -177,7 +178,9 @@ fn refuse_replies(plan: &Plan) -> Result<(), Problem> {
 fn refuse_endless(plan: &Plan) -> Result<(), Problem> {
     let is_readable = |source: &dyn Source| {
         (source as &dyn std::any::Any).is::<crate::StandIn>()
-            || !source.is_live() && !source.is_endless() && source.recovery() != Recovery::Never
+            || !source.info().is_live
+                && !source.info().is_endless
+                && source.info().recovery != Recovery::Never
     };
     let Some((_, source)) = plan.sources().find(|(_, source)| !is_readable(&*source.source)) else {
         return Ok(());
@@ -217,13 +220,13 @@ fn rows_set_aside(Rehearsed { plan, meters }: &Rehearsed) -> Result<u64, String>
             let is_total = tally.count >= meter.rows_in() && !matches!(part, Part::Sink(_));
             let reason = tally.example.lines().next().unwrap_or_default();
             match aside {
-                Aside::Rejected if is_total => {
+                SetAside::Rejected if is_total => {
                     return Err(format!("every row of `{}` was rejected: {reason}", part.name()));
                 }
-                Aside::Failed if is_total => {
+                SetAside::Failed if is_total => {
                     return Err(format!("`{}` failed on every row: {reason}", part.name()));
                 }
-                Aside::Rejected | Aside::Failed | Aside::Late => sum += tally.count,
+                SetAside::Rejected | SetAside::Failed | SetAside::Late => sum += tally.count,
                 _ => {}
             }
         }

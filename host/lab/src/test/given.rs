@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use arrow_array::{RecordBatch, TimestampNanosecondArray};
-use contextor_connectors::format::MessageDecoder;
 use contextor_engine::Script;
+use contextor_formats::format::MessageDecoder;
 use contextor_model::connector::{Chunk, Decoded, Message};
 use contextor_model::plan::{Plan, SourcePlan};
 use contextor_model::time::{SECOND, timestamp};
@@ -71,7 +71,7 @@ pub fn scripts(
     let until =
         case.until.as_ref().and_then(|written| Some((Moment::read(written, faults)?.on(start), written)));
     if let Some((until, written)) = until {
-        let problem = if plan.sources().all(|(_, source)| !source.source.is_live()) {
+        let problem = if plan.sources().all(|(_, source)| !source.source.info().is_live) {
             Some(
                 Problem::error("`until` is for a live source: a file's clock follows its rows")
                     .cure("Give it a later row."),
@@ -98,7 +98,7 @@ fn script(
     faults: &mut Faults,
 ) -> (Script, i64) {
     deliveries.iter_mut().for_each(|delivery| delivery.fill_in_times(start));
-    if source.sorts && !source.source.is_live() {
+    if source.sorts && !source.source.info().is_live {
         deliveries.sort_by_key(|delivery| delivery.event_times(source).min().unwrap_or(i64::MAX));
     }
     let (mut script, mut arrival) = (Script::default(), start);
@@ -125,7 +125,7 @@ fn script(
 impl Delivery {
     fn read(row: &[TestValue], source: &SourcePlan, decoder: &MessageDecoder, faults: &mut Faults) -> Self {
         let (at, values): (Vec<&TestValue>, Vec<_>) = row.iter().partition(|value| value.name == AT);
-        if let Some(at) = at.first().filter(|_| !source.source.is_live()) {
+        if let Some(at) = at.first().filter(|_| !source.source.info().is_live) {
             let problem = Problem::error(format!(
                 "`{AT}` is for a live source, and `{}` is read flat out",
                 source.name
@@ -135,7 +135,7 @@ impl Delivery {
         let at = at.first().and_then(|at| Some((Moment::read(at, faults)?, at.span.clone())));
         let mut relative = Vec::new();
         let chunks = match values.iter().any(|value| value.name == PAYLOAD) {
-            true => source.source.chunks_of(&[message(&values, source, faults)]),
+            true => source.source.decode(&[message(&values, source, faults)]),
             false => decoder.chunks(&[as_json(&values, source, &mut relative, faults)]),
         };
         Delivery { at, decoded: chunks.into_iter().map(|chunk| (chunk.decode)()).collect(), relative }
@@ -169,7 +169,7 @@ fn as_json(
     relative: &mut Vec<(usize, Moment)>,
     faults: &mut Faults,
 ) -> Message {
-    let (fields, mut object) = (source.source.fields(), Map::new());
+    let (fields, mut object) = (source.source.info().fields.as_slice(), Map::new());
     for value in values {
         let Some(position) = position_of(fields, &value.name) else {
             faults.push(unknown_field(
@@ -194,7 +194,7 @@ fn message(values: &[&TestValue], source: &SourcePlan, faults: &mut Faults) -> M
         let (name, text) = (&*value.name, value.text.clone().unwrap_or_default());
         let header = name.strip_prefix("$header[").and_then(|rest| rest.strip_suffix(']'));
         match (name, header.or(OF_LOGS.contains(&name).then_some(name))) {
-            (PAYLOAD, _) if !source.source.reads_messages() => {
+            (PAYLOAD, _) if !source.source.info().reads_messages => {
                 let problem = Problem::error(format!("`{}` does not read messages", source.name));
                 faults.push((value.name_span.clone(), problem.cure("Give it a value for each field.")));
             }

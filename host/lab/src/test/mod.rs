@@ -7,13 +7,13 @@ mod sources;
 
 use std::sync::Arc;
 
-use contextor_engine::{Aside, Options, Playback, Pools};
+use contextor_engine::{Playback, RunOptions, SetAside, ThreadPools};
 use contextor_model::Problem;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
 use contextor_model::time::parse_duration;
 use contextor_model::wording::counted;
-use contextor_topology::{Draft, Finding, Span, TestCase, TestValue};
+use contextor_topology::{Diagnostic, ParsedTopology, Span, TestCase, TestValue};
 
 use self::expected::{Collected, Expected};
 use self::sources::Sources;
@@ -56,9 +56,9 @@ impl Test {
     /// `draft` has the test's variables. Returns the connectors to check it with.
     pub fn adapt(
         &self,
-        draft: &mut Draft,
+        draft: &mut ParsedTopology,
         usual: &[Arc<dyn Connector>],
-    ) -> Result<Vec<Arc<dyn Connector>>, Vec<Finding>> {
+    ) -> Result<Vec<Arc<dyn Connector>>, Vec<Diagnostic>> {
         let unused = self
             .case
             .variables()
@@ -69,7 +69,7 @@ impl Test {
         Ok(recast(usual, &self.sources))
     }
 
-    pub fn prepare(&self, mut plan: Plan) -> Result<Prepared, Vec<Finding>> {
+    pub fn prepare(&self, mut plan: Plan) -> Result<Prepared, Vec<Diagnostic>> {
         let mut faults = Faults::new();
         let (start, scripts) = given::scripts(&self.case, &plan, &self.sources, &mut faults);
         let read = |rows| Expected::read(rows, &plan, start, self.case.tolerance, &mut faults);
@@ -86,17 +86,17 @@ impl Test {
         })
     }
 
-    fn refuse(&self, mut faults: Faults) -> Result<(), Vec<Finding>> {
+    fn refuse(&self, mut faults: Faults) -> Result<(), Vec<Diagnostic>> {
         faults.sort_by_key(|(span, _)| span.start);
-        let findings: Vec<_> =
-            faults.into_iter().map(|(span, problem)| self.case.finding(&span, problem)).collect();
-        if findings.is_empty() { Ok(()) } else { Err(findings) }
+        let diagnostics: Vec<_> =
+            faults.into_iter().map(|(span, problem)| self.case.diagnostic(&span, problem)).collect();
+        if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
     }
 }
 
 impl Prepared {
     /// None if it passes.
-    pub async fn run(self, options: Options, pools: &Pools) -> Vec<Mismatch> {
+    pub async fn run(self, options: RunOptions, pools: &ThreadPools) -> Vec<Mismatch> {
         let Prepared { plan, playback, expectations } = self;
         match rehearse(plan, Arc::new(playback), options, pools).await {
             Ok(rehearsed) => {
@@ -119,9 +119,9 @@ fn unexpected_losses<T>(
         for (aside, tally) in meter.tallies() {
             let rows = counted(tally.count, "row");
             let (what, output) = match aside {
-                Aside::Rejected => (format!("rejected {rows}"), "rejects"),
-                Aside::Failed => (format!("failed on {rows}"), "errors"),
-                Aside::Late => (format!("got {rows} too late"), "late"),
+                SetAside::Rejected => (format!("rejected {rows}"), "rejects"),
+                SetAside::Failed => (format!("failed on {rows}"), "errors"),
+                SetAside::Late => (format!("got {rows} too late"), "late"),
                 _ => continue,
             };
             let (name, stream) = (part.name(), format!("{}.{output}", part.name()));
@@ -154,8 +154,8 @@ impl Moment {
 
     fn read(value: &TestValue, faults: &mut Faults) -> Option<Self> {
         let text = value.text.as_deref().unwrap_or_default();
-        let moment =
-            Moment::relative(text).or_else(|| contextor_connectors::read_time(text).ok().map(Moment::At));
+        let moment = Moment::relative(text)
+            .or_else(|| contextor_formats::field::time::read_time(text).ok().map(Moment::At));
         // Here a small number is far more likely meant as a duration than as a time in 1970.
         let is_about_arrival = ["$at", "until"].contains(&&*value.name);
         let moment = moment.filter(|_| !(is_about_arrival && text.parse::<f64>().is_ok_and(|it| it < 1e8)));

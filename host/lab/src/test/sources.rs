@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use contextor_connectors::format::{MessageDecoder, Transport};
-use contextor_connectors::parse_settings;
+use contextor_formats::format::{MessageDecoder, Transport};
+use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{Planned, Source};
 use contextor_model::{Field, Kind, Problem};
 use contextor_topology::{TestCase, TestRows, TestValue};
@@ -39,7 +39,7 @@ impl Casting for Sources {
         let given = self.case.given.iter().find(|rows| rows.name == role.name);
         let stand_in = if role.is_file() && (given.is_some() || role.is_standard_input()) {
             let surveyed =
-                || Some((!role.is_standard_input()).then(|| role.original())?.ok()?.fields().into());
+                || Some((!role.is_standard_input()).then(|| role.original())?.ok()?.info().fields.clone());
             let fields = role
                 .declared_fields()
                 .or_else(surveyed)
@@ -52,13 +52,15 @@ impl Casting for Sources {
             StandIn::with_fields(fields, role.is_live_file())
         } else {
             match role.original()? {
-                original if given.is_none() && original.is_repeatable() && !original.is_endless() => {
+                original
+                    if given.is_none() && original.info().is_repeatable() && !original.info().is_endless =>
+                {
                     return Ok(original);
                 }
                 original => StandIn::of(original),
             }
         };
-        let decoder = Arc::new(decoder(stand_in.fields(), role.settings)?);
+        let decoder = Arc::new(decoder(stand_in.info().fields.as_slice(), role.settings)?);
         self.decoders.lock().unwrap_or_else(PoisonError::into_inner).insert(role.name.into(), decoder);
         Ok(Arc::new(stand_in))
     }

@@ -1,6 +1,6 @@
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Bookmark, Chunk, Link, Message, SessionLog, SessionUpdate};
+use super::{Chunk, Link, Message, Offset, SessionLog, SessionUpdate};
 
 /// A source's end of the bounded queue into the engine.
 #[derive(Clone)]
@@ -12,8 +12,8 @@ pub struct FeedParts {
     pub stop: watch::Receiver<bool>,
     pub link: Link,
     pub identity: Option<String>,
-    pub bookmark: Option<Bookmark>,
-    pub settled: watch::Receiver<Option<Bookmark>>,
+    pub offset: Option<Offset>,
+    pub settled: watch::Receiver<Option<Offset>>,
     pub is_recorded: bool,
     pub session: SessionLog,
 }
@@ -22,7 +22,7 @@ impl FeedParts {
     pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
         let settled = watch::Sender::new(None).subscribe();
         let session = SessionLog::default();
-        FeedParts { inputs, stop, link, identity: None, bookmark: None, settled, is_recorded: false, session }
+        FeedParts { inputs, stop, link, identity: None, offset: None, settled, is_recorded: false, session }
     }
 }
 
@@ -73,8 +73,8 @@ impl Feed {
     }
 
     /// For a source that is to go on from another place.
-    pub fn starting_at(self, bookmark: Option<Bookmark>) -> Self {
-        Feed(FeedParts { bookmark, ..self.0 })
+    pub fn starting_at(self, offset: Option<Offset>) -> Self {
+        Feed(FeedParts { offset, ..self.0 })
     }
 
     pub async fn forward(&self, input: Input) -> Result<(), Stopped> {
@@ -96,8 +96,8 @@ impl Feed {
     }
 
     /// Where to go on from.
-    pub fn bookmark(&self) -> Option<&Bookmark> {
-        self.0.bookmark.as_ref()
+    pub fn offset(&self) -> Option<&Offset> {
+        self.0.offset.as_ref()
     }
 
     pub async fn send(&self, chunk: Chunk) -> Result<(), Stopped> {
@@ -135,7 +135,7 @@ impl Feed {
 
     /// The next place before which nothing is needed again: its rows are in a checkpoint, or in a run without
     /// state, have passed every sink. None once the run is over.
-    pub async fn settled(&mut self) -> Option<Bookmark> {
+    pub async fn settled(&mut self) -> Option<Offset> {
         self.0.settled.changed().await.ok()?;
         self.0.settled.borrow_and_update().clone()
     }

@@ -2,11 +2,11 @@
 //! order, clocks, windows or checkpoints.
 
 mod address;
-mod bookmark;
 mod deliveries;
 mod feed;
 mod link;
 mod lookahead;
+mod offset;
 mod session;
 mod sink;
 mod source;
@@ -15,71 +15,76 @@ mod store;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 pub use self::address::Address;
-pub use self::bookmark::Bookmark;
 pub use self::deliveries::{Deliveries, Gap};
 pub use self::feed::{Feed, FeedParts, Input, Receipt, Slot, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::lookahead::{Lookahead, LookaheadRequest};
+pub use self::offset::Offset;
 pub use self::session::{SessionLog, SessionUpdate};
 pub use self::sink::{
-    Committer, Opening, Position, Positions, Refusal, Sink, Writer, Written, committer_of, nothing_to_do,
+    Committer, Position, Positions, Refusal, Sink, SinkInfo, Writer, WriterContext, Written, committer_of,
+    nothing_to_do,
 };
 pub use self::source::{
-    AmbiguousTime, Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, Trace, Usual,
+    AmbiguousTime, Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, SourceDefaults,
+    SourceInfo, Trace,
 };
-pub use self::store::{Buckets, Excerpt, Store, bucket_fields, is_bucket_field};
+pub use self::store::{Buckets, Store, StoreQuery, bucket_fields, is_bucket_field};
 use crate::{Field, Problem};
 
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// One kind of outside system. Planning may look at local files, but opens no connection and writes nothing.
+///
+/// To change how a connector plans, wrap it in another that returns the same [`ConnectorInfo`].
 pub trait Connector: Send + Sync {
-    /// The key that picks it in a source or a sink, such as `file`.
-    fn key(&self) -> &'static str;
+    fn info(&self) -> ConnectorInfo;
 
-    /// A JSON Schema, without `$ref`, of an object that holds [`Self::key`] and the settings that may stand
-    /// beside it. None if it cannot be a source.
-    fn source_schema(&self) -> Option<serde_json::Value>;
+    /// `settings` fit the source schema. A problem's path starts inside the settings.
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source>;
 
-    fn sink_schema(&self) -> Option<serde_json::Value>;
-
-    /// `settings` fit the schema. A problem's path starts inside them.
-    fn plan_source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source>;
-
-    fn plan_sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink>;
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink>;
 }
 
-/// A connector with the key and the settings of another, which plans them in its own way.
-pub trait Wrapper: Send + Sync {
-    fn wrapped(&self) -> &dyn Connector;
-
-    fn source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source>;
-
-    fn sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        self.wrapped().plan_sink(settings, context)
-    }
+/// The facts about a connector. Other crates ask these, and so need not know any connector by name.
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectorInfo {
+    /// The YAML key that selects the connector in a source or a sink, such as `file`.
+    pub key: &'static str,
+    /// Makes a JSON Schema, without `$ref`, of an object that holds `key` and the settings that may stand beside
+    /// it. None if the connector has no source.
+    pub source_schema: Option<fn() -> Value>,
+    pub sink_schema: Option<fn() -> Value>,
+    /// The settings that say where rows come from or go to. Runs that differ in these keep separate state.
+    pub address_settings: &'static [&'static str],
+    /// The settings under `key` that name a session at the broker, such as a consumer group. A preview leaves them
+    /// out, so that it takes no messages from the real reader.
+    pub session_settings: &'static [&'static str],
+    /// Whether the source can read the past, and so can be another source's `history`.
+    pub has_history: bool,
 }
 
-impl<W: Wrapper> Connector for W {
-    fn key(&self) -> &'static str {
-        self.wrapped().key()
+impl ConnectorInfo {
+    pub const fn new(key: &'static str) -> Self {
+        ConnectorInfo {
+            key,
+            source_schema: None,
+            sink_schema: None,
+            address_settings: &[],
+            session_settings: &[],
+            has_history: false,
+        }
     }
 
-    fn source_schema(&self) -> Option<serde_json::Value> {
-        self.wrapped().source_schema()
+    pub fn source_schema(&self) -> Option<Value> {
+        self.source_schema.map(|make| make())
     }
 
-    fn sink_schema(&self) -> Option<serde_json::Value> {
-        self.wrapped().sink_schema()
-    }
-
-    fn plan_source(&self, settings: serde_json::Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        self.source(settings, context)
-    }
-
-    fn plan_sink(&self, settings: serde_json::Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        self.sink(settings, context)
+    pub fn sink_schema(&self) -> Option<Value> {
+        self.sink_schema.map(|make| make())
     }
 }
 
@@ -149,7 +154,7 @@ pub enum Error {
     /// The other side will not have us, and trying again would not help.
     #[error("{0}")]
     Refused(String),
-    /// It cannot go on from its bookmark. Only a reset helps.
+    /// It cannot go on from its offset. Only a reset helps.
     #[error("{0}")]
     Changed(String),
     /// The destination holds the output of a later checkpoint than the one being committed.
@@ -157,8 +162,8 @@ pub enum Error {
     Ahead,
 }
 
-/// The schema of `T`, in the form that [`Connector::source_schema`] asks for.
-pub fn settings_schema<T: schemars::JsonSchema>() -> serde_json::Value {
+/// The schema of `T`, in the form that [`ConnectorInfo`] asks for.
+pub fn settings_schema<T: schemars::JsonSchema>() -> Value {
     let settings =
         schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().into()

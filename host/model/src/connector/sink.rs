@@ -3,93 +3,98 @@ use std::time::Duration;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
-use super::{Address, Bookmark, BoxFuture, Error, Link, Lookahead};
+use super::{Address, BoxFuture, Error, Link, Lookahead, Offset};
 use crate::Field;
 
+/// A planned sink. The methods that are about files may block on local files.
 pub trait Sink: std::any::Any + Send + Sync {
-    /// For `check`: where the rows go. No secret is in it. If it changes, this is another sink to the state.
-    fn describe(&self) -> String;
+    fn info(&self) -> &SinkInfo;
 
-    /// All that it may connect to. It has no default, since a server's limits rest on it.
-    fn addresses(&self) -> Vec<Address>;
-
-    /// The file that it writes, or the pattern of its files' names. `-` is standard output.
-    fn writes(&self) -> Option<PathBuf> {
-        None
-    }
-
-    /// Whether this is one of its files, which need not exist yet, or its pattern. It may block on local files, as
-    /// may the other methods that look at them.
-    fn may_write(&self, file: &Path) -> bool {
-        self.writes().is_some_and(|own| own == file)
-    }
-
-    /// The files that it would add to, replace or delete.
-    fn existing_files(&self) -> Vec<PathBuf> {
-        self.writes().into_iter().filter(|file| file.is_file()).collect()
-    }
-
-    /// Some if it deletes its files once they are so old.
-    fn keeps_for(&self) -> Option<Duration> {
-        None
-    }
-
-    /// Fails if a writer has its files open, in this process or another.
-    fn check_unused(&self) -> Result<(), Error> {
-        Ok(())
-    }
-
-    /// Some if, after a reset that may not overwrite, its writer must be told to move the earlier output aside.
-    fn bookmark_after_reset(&self) -> Option<Bookmark> {
-        None
-    }
-
-    /// No checkpoint may pass a write that is under way, as one may where a server is out of reach.
-    fn is_secured_between_writes(&self) -> bool {
-        self.writes().is_some()
-    }
-
-    /// Its writer has a [`Committer`], and so it can deliver exactly once.
-    fn can_commit(&self) -> bool {
-        false
-    }
-
-    /// What its `.replies` stream has after the fields of the row. Empty if it has no such stream.
-    fn reply_fields(&self) -> &[Field] {
-        &[]
-    }
-
-    /// Replies and refusals go on only when a write returns, so a slow destination takes few rows at a time.
-    fn rows_per_write(&self) -> usize {
-        usize::MAX
-    }
-
-    /// After the fields, its writer gets each row's time, the number of its input, and the fields of its key.
-    fn takes_hidden_columns(&self) -> bool {
-        false
-    }
+    /// Waits no more than a moment for a connection.
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>>;
 
     /// Fails where [`Self::open`] would, but changes nothing. No sink is opened until all have passed this.
-    fn probe(&self, _opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+    fn probe(&self, _context: &WriterContext) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
 
-    /// Waits no more than a moment for a connection.
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>>;
+    /// Whether `file`, which need not exist yet, is one of the sink's files or its pattern.
+    fn may_write(&self, _file: &Path) -> bool {
+        false
+    }
+
+    /// The files that the sink would append to, replace or delete.
+    fn existing_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Fails if a writer has the sink's files open, in this process or another.
+    fn check_unused(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// The facts about a planned sink.
+#[derive(Clone)]
+pub struct SinkInfo {
+    /// For `check`: where the rows go. It holds no secret. Checkpoints store this text, and a sink with another
+    /// description counts as another sink.
+    pub description: String,
+    /// Every address that the sink may connect to. A server's limits rest on this list.
+    pub addresses: Vec<Address>,
+    /// The file that the sink writes, or the pattern of its files' names. `-` is standard output.
+    pub file: Option<PathBuf>,
+    /// The age at which the sink deletes its files.
+    pub keeps_for: Option<Duration>,
+    /// The offset to open the writer with after a reset that may not overwrite. It makes the writer move the earlier
+    /// output aside.
+    pub offset_after_reset: Option<Offset>,
+    /// A checkpoint must wait for a write that is under way. Otherwise it may pass one, as when a server is down.
+    pub syncs_between_writes: bool,
+    /// The writer has a [`Committer`], and so can deliver exactly once.
+    pub can_commit: bool,
+    /// The fields that the `.replies` stream adds to those of the row. Empty if there is no such stream.
+    pub reply_fields: Vec<Field>,
+    /// The most rows in one write. Replies and refusals go on only when a write returns, so a slow destination takes
+    /// few rows at a time.
+    pub rows_per_write: usize,
+    /// After the fields, the writer gets each row's time, the index of its input, and the fields of its key.
+    pub takes_hidden_columns: bool,
+}
+
+impl SinkInfo {
+    pub fn new(description: String, addresses: Vec<Address>) -> Self {
+        SinkInfo {
+            description,
+            addresses,
+            file: None,
+            keeps_for: None,
+            offset_after_reset: None,
+            syncs_between_writes: false,
+            can_commit: false,
+            reply_fields: Vec::new(),
+            rows_per_write: usize::MAX,
+            takes_hidden_columns: false,
+        }
+    }
+
+    pub fn is_standard_output(&self) -> bool {
+        self.file.as_deref() == Some(Path::new(super::STANDARD))
+    }
 }
 
 #[derive(Clone)]
-pub struct Opening {
+pub struct WriterContext {
     pub link: Link,
     /// As [`super::Feed::identity`].
     pub identity: Option<String>,
-    /// A later writer may go on from this one's bookmark, after a restart or a swap.
+    /// A later writer may go on from this one's offset, after a restart or a swap.
     pub is_continued: bool,
-    /// Without a bookmark, it may replace what the destination holds: the run can make that again.
+    /// Without an offset, it may replace what the destination holds: the run can make that again.
     /// Otherwise it adds to it.
     pub may_overwrite: bool,
-    /// What [`Writer::secure`] gave for the checkpoint that the run goes on from.
-    pub bookmark: Option<Bookmark>,
+    /// What [`Writer::sync`] gave for the checkpoint that the run goes on from.
+    pub offset: Option<Offset>,
     /// Rows come only through [`Committer::commit`].
     pub commits: bool,
     /// It is opened only to see whether it connects, and must make nothing.
@@ -106,13 +111,13 @@ pub trait Writer: Send {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>>;
 
     /// Every row before this position has been written. Not for a writer that commits.
-    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>>;
+    fn advance(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Hands over whatever it buffers. Called whenever no more rows are waiting.
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Makes all that was written or committed outlast a power cut, and says where the output stands.
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>>;
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>>;
 
     /// None if it cannot deliver exactly once.
     fn committer(&mut self) -> Option<&mut dyn Committer>;
@@ -123,7 +128,7 @@ pub trait Writer: Send {
 /// The part of a [`Writer`] that delivers exactly once.
 pub trait Committer: Send {
     /// The rows that [`Self::commit`] would refuse, as far as that is known beforehand. In ascending order.
-    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>>;
+    fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>>;
 
     /// Delivers a checkpoint's rows, unless the destination has them already; or fails with [`Error::Ahead`].
     /// Numbers rise, with gaps. After a restart the first call repeats the checkpoint that the run goes on

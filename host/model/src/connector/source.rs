@@ -5,95 +5,105 @@ use arrow_array::RecordBatch;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Bookmark, BoxFuture, Error, Feed, Position, Store};
+use super::{Address, BoxFuture, Error, Feed, Offset, Position, Store};
 use crate::{Field, Problem};
 
+/// A planned source.
 pub trait Source: std::any::Any + Send + Sync {
-    fn fields(&self) -> &[Field];
+    fn info(&self) -> &SourceInfo;
 
-    /// Rows arrive in real time, and there may be no end. A bounded source is read flat out.
-    fn is_live(&self) -> bool;
+    /// Delivers all input to `feed`, in order. Runs on the I/O runtime, and so must not block.
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
 
-    fn recovery(&self) -> Recovery;
+    /// Turns messages that the source received, in this run or an earlier one, into chunks. Only for a source that
+    /// [reads messages](SourceInfo::reads_messages).
+    fn decode(&self, _messages: &[Message]) -> Vec<Chunk> {
+        Vec::new()
+    }
 
-    /// For `check`: where the rows come from, then whatever was detected, a line each. No secret is in it.
-    fn describe(&self) -> Vec<String>;
-
-    /// All that it may connect to or listen on. It has no default, since a server's limits rest on it.
-    fn addresses(&self) -> Vec<Address>;
-
-    fn usual(&self) -> Usual {
-        Usual::default()
+    /// Says where the source would resume, such as `line 12 of a.csv`, or why it cannot. May block on local files,
+    /// but opens no connection.
+    fn describe_offset(&self, _offset: &Offset) -> Result<String, Error> {
+        Ok("where it was".into())
     }
 
     fn warnings(&self) -> Vec<Problem> {
         Vec::new()
     }
 
-    /// Whether it would read this file, which need not exist yet. `-` is standard input.
+    /// Whether the source would read this file, which need not exist yet. `-` is standard input.
     fn reads(&self, _file: &Path) -> bool {
         false
     }
 
-    /// The sum of every [`Chunk::work`] to come, if that is known.
-    fn total_work(&self) -> Option<u64> {
-        None
+    /// A few rows from each of many places in a large input, in the input's order. They reveal disorder long before
+    /// a reader would come to it. May block on local files.
+    fn samples(&self) -> Vec<Chunk> {
+        Vec::new()
     }
 
-    /// Where it would go on, in words such as `line 12 of a.csv`, or why it cannot. It may block on local
-    /// files, but opens no connection.
-    fn place_of(&self, _bookmark: &Bookmark) -> Result<String, Error> {
-        Ok("where it was".into())
-    }
-
+    /// Some if the source is a database that can be asked for a range of time.
     fn store(&self) -> Option<&dyn Store> {
         None
     }
+}
 
-    /// It is read flat out, and yet never ends.
-    fn is_endless(&self) -> bool {
-        false
+/// The facts about a planned source.
+#[derive(Clone, Debug)]
+pub struct SourceInfo {
+    pub fields: Vec<Field>,
+    /// For `check`: where the rows come from, then whatever was detected, a line each. It holds no secret.
+    pub description: Vec<String>,
+    /// Every address that the source may connect to or listen on. A server's limits rest on this list.
+    pub addresses: Vec<Address>,
+    pub recovery: Recovery,
+    /// Rows arrive in real time, and there may be no end. Any other source is read as fast as possible.
+    pub is_live: bool,
+    /// The source is read as fast as possible, and yet never ends.
+    pub is_endless: bool,
+    /// The source generates its rows.
+    pub is_simulated: bool,
+    /// The source implements [`Source::decode`], so its raw messages can be spooled and recorded.
+    pub reads_messages: bool,
+    /// The message headers that decoding needs, or None for all. Others are never stored, as they may be credentials.
+    pub headers: Option<Vec<String>>,
+    /// The sum of every [`Chunk::work`], if that is known.
+    pub total_work: Option<u64>,
+    pub defaults: SourceDefaults,
+}
+
+impl SourceInfo {
+    /// Describes a bounded source.
+    pub fn new(
+        fields: Vec<Field>,
+        description: Vec<String>,
+        addresses: Vec<Address>,
+        recovery: Recovery,
+    ) -> Self {
+        SourceInfo {
+            fields,
+            description,
+            addresses,
+            recovery,
+            is_live: false,
+            is_endless: false,
+            is_simulated: false,
+            reads_messages: false,
+            headers: None,
+            total_work: None,
+            defaults: SourceDefaults::default(),
+        }
     }
 
-    /// It makes its rows up.
-    fn is_simulated(&self) -> bool {
-        false
+    /// Whether the source gives the same rows whenever it is run, without any network.
+    pub fn is_repeatable(&self) -> bool {
+        !self.is_live && self.recovery != Recovery::Never && self.addresses.is_empty()
     }
-
-    /// It gives the same rows whenever it is run, and needs no network for that.
-    fn is_repeatable(&self) -> bool {
-        !self.is_live() && self.recovery() != Recovery::Never && self.addresses().is_empty()
-    }
-
-    /// A few rows from each of many places all over a large input, in its order. They show disorder long before a
-    /// reader would come to it. It may block on local files.
-    fn excerpts(&self) -> Vec<Chunk> {
-        Vec::new()
-    }
-
-    /// It has [`Self::chunks_of`].
-    fn reads_messages(&self) -> bool {
-        self.recovery() == Recovery::Spools
-    }
-
-    /// For what it gave to [`Feed::collect`] or as [`Chunk::messages`], in this run or an earlier one.
-    fn chunks_of(&self, _messages: &[Message]) -> Vec<Chunk> {
-        Vec::new()
-    }
-
-    /// The headers that [`Self::chunks_of`] reads. No others are stored, since they may be credentials. None if it
-    /// needs them all.
-    fn headers(&self) -> Option<Vec<String>> {
-        None
-    }
-
-    /// Delivers everything, in order. Runs on the I/O runtime, and so must not block.
-    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
 }
 
 /// What holds for a source where the topology does not say.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Usual {
+pub struct SourceDefaults {
     pub key: Option<Vec<String>>,
     pub time: Option<String>,
     pub max_ahead: Option<String>,
@@ -104,9 +114,9 @@ pub struct Usual {
 /// How a source's input is had again after a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovery {
-    /// From a bookmark, in the same order.
+    /// From an offset, in the same order.
     Rereads,
-    /// From a bookmark, though partitions may interleave differently.
+    /// From an offset, though partitions may interleave differently.
     Rewinds,
     /// It gives its messages to [`Feed::collect`], and the engine keeps them.
     Spools,
@@ -146,8 +156,8 @@ pub struct Chunk {
     /// Its share of [`Source::total_work`], such as its bytes in the file.
     pub work: u64,
     pub decode: Box<dyn FnOnce() -> Decoded + Send>,
-    /// Where the input goes on after it. A source that has bookmarks gives every chunk one.
-    pub bookmark: Option<Bookmark>,
+    /// Where the input goes on after it. A source that has offsets gives every chunk one.
+    pub offset: Option<Offset>,
     pub trace: Option<Trace>,
     /// What it is made of, if the source reads messages and [`Feed::is_recorded`].
     pub messages: Option<Vec<Message>>,
@@ -158,11 +168,11 @@ pub type Trace = Box<dyn FnOnce(Range<Position>, Option<String>) + Send>;
 
 impl Chunk {
     pub fn new(work: u64, decode: impl FnOnce() -> Decoded + Send + 'static) -> Self {
-        Chunk { work, decode: Box::new(decode), bookmark: None, trace: None, messages: None }
+        Chunk { work, decode: Box::new(decode), offset: None, trace: None, messages: None }
     }
 
-    pub fn up_to(self, bookmark: Bookmark) -> Self {
-        Chunk { bookmark: Some(bookmark), ..self }
+    pub fn up_to(self, offset: Offset) -> Self {
+        Chunk { offset: Some(offset), ..self }
     }
 }
 

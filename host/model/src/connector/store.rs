@@ -17,11 +17,11 @@ pub trait Store: Send + Sync {
     fn objection_to(&self, buckets: &Buckets) -> Option<String>;
 
     /// As [`super::Source::run`], but in order of time, and only up to its present end.
-    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
+    fn read(&self, excerpt: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Excerpt {
+pub struct StoreQuery {
     pub since: Option<i64>,
     /// A store may give rows in place of any of them.
     pub buckets: Option<Buckets>,

@@ -61,11 +61,12 @@ async fn catalog(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<
     let all = |schema_of: fn(&dyn Connector) -> Option<Value>| {
         connectors
             .iter()
-            .filter_map(|it| Some(wire::ConnectorSchema { key: it.key().into(), schema: schema_of(&**it)? }))
+            .filter_map(|it| Some(wire::ConnectorSchema { key: it.info().key.into(), schema: schema_of(&**it)? }))
             .collect()
     };
     let [source, history, node, sink] = contextor_topology::schemas_of_parts();
-    let (source_connectors, sink_connectors) = (all(|it| it.source_schema()), all(|it| it.sink_schema()));
+    let (source_connectors, sink_connectors) =
+        (all(|it| it.info().source_schema()), all(|it| it.info().sink_schema()));
     Ok(Json(wire::Catalog { source_connectors, sink_connectors, source, history, node, sink }))
 }
 

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex};
 use arrow_array::RecordBatch;
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use contextor_connectors::field::FieldSettings;
-use contextor_connectors::format::MessageDecoder;
-use contextor_connectors::parse_settings;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::MessageDecoder;
+use contextor_formats::settings::parse as parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Committer, Error, Feed, Opening, Position, Positions, Recovery,
-    Reject, Sink, SinkInput, Source, Writer, Written, nothing_to_do, settings_schema,
+    BoxFuture, Chunk, Committer, Error, Feed, Offset, Position, Positions, Recovery, Reject, Sink,
+    SinkInfo, SinkInput, Source, SourceInfo, Writer, WriterContext, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use schemars::JsonSchema;
@@ -129,46 +129,41 @@ pub(super) fn source(desk: &Arc<Desk>) -> OneWay {
     let plan = move |settings, _| {
         let SourceSettings { call, fields } = parse_settings(settings)?;
         must_be_true(CALL, call)?;
-        Ok(Arc::new(Entrance { desk: desk.clone(), decoder: Arc::new(json_decoder(&fields)?) })
-            as Arc<dyn Source>)
+        let decoder = Arc::new(json_decoder(&fields)?);
+        // A caller who gets no reply calls again.
+        let info = SourceInfo {
+            is_live: true,
+            ..SourceInfo::new(
+                decoder.fields().into(),
+                vec!["the rows of `contextor call`".into()],
+                Vec::new(),
+                Recovery::Rewinds,
+            )
+        };
+        Ok(Arc::new(Entrance { info, desk: desk.clone(), decoder }) as Arc<dyn Source>)
     };
-    OneWay { key: CALL, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+    OneWay { key: CALL, schema: settings_schema::<SourceSettings>, way: Way::In(Box::new(plan)) }
 }
 
 pub(super) fn sink(desk: &Arc<Desk>) -> OneWay {
     let desk = desk.clone();
     let plan = move |settings, SinkInput { fields, .. }| {
         must_be_true(REPLY, parse_settings::<SinkSettings>(settings)?.reply)?;
-        Ok(Arc::new(Exit { desk: desk.clone(), fields }) as Arc<dyn Sink>)
+        let info = SinkInfo::new("the replies of `contextor call`".into(), Vec::new());
+        Ok(Arc::new(Exit { info, desk: desk.clone(), fields }) as Arc<dyn Sink>)
     };
-    OneWay { key: REPLY, schema: settings_schema::<SinkSettings>(), way: Way::Out(Box::new(plan)) }
+    OneWay { key: REPLY, schema: settings_schema::<SinkSettings>, way: Way::Out(Box::new(plan)) }
 }
 
 struct Entrance {
+    info: SourceInfo,
     desk: Arc<Desk>,
     decoder: Arc<MessageDecoder>,
 }
 
 impl Source for Entrance {
-    fn fields(&self) -> &[Field] {
-        self.decoder.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    /// A caller who gets no reply calls again.
-    fn recovery(&self) -> Recovery {
-        Recovery::Rewinds
-    }
-
-    fn describe(&self) -> Vec<String> {
-        vec!["the rows of `contextor call`".into()]
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
@@ -185,20 +180,17 @@ impl Source for Entrance {
 }
 
 struct Exit {
+    info: SinkInfo,
     desk: Arc<Desk>,
     fields: Vec<Field>,
 }
 
 impl Sink for Exit {
-    fn describe(&self) -> String {
-        "the replies of `contextor call`".into()
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let mut open = locked(&self.desk.0);
         open.exits_opened += 1;
         let number = open.exits_opened;
@@ -228,7 +220,7 @@ impl Writer for Replying {
         Box::pin(async { Ok(Written::default()) })
     }
 
-    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
         let Open { exits, calls, .. } = &mut *locked(&self.desk.0);
         exits.insert(self.number, Some(through));
         let reached = exits.values().min().copied().flatten();
@@ -251,7 +243,7 @@ impl Writer for Replying {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

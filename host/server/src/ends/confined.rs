@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, Connector, Planned, Sink, SinkContext, Source, SourceContext, Wrapper,
+    Address, Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext,
 };
 use serde_json::Value;
 
@@ -23,20 +23,20 @@ impl Confined {
         self.allowed
             .check(&addresses(&planned))
             .map(|()| planned)
-            .map_err(|problem| vec![problem.at([self.key()])])
+            .map_err(|problem| vec![problem.at([self.info().key])])
     }
 }
 
-impl Wrapper for Confined {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.connector
+impl Connector for Confined {
+    fn info(&self) -> ConnectorInfo {
+        self.connector.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        self.admit(self.connector.plan_source(settings, context)?, |source| source.addresses())
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+        self.admit(self.connector.plan_source(settings, context)?, |source| source.info().addresses.clone())
     }
 
-    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        self.admit(self.connector.plan_sink(settings, context)?, |sink| sink.addresses())
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+        self.admit(self.connector.plan_sink(settings, context)?, |sink| sink.info().addresses.clone())
     }
 }

@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Committer, Connection, Error, Feed, Link, Position, Positions, Refusal, Writer,
+    BoxFuture, Committer, Connection, Error, Feed, Link, Offset, Position, Positions, Refusal, Writer,
     Written, committer_of,
 };
 use tokio::sync::{mpsc, watch};
@@ -77,16 +77,16 @@ impl Writer for GatedWriter {
         })
     }
 
-    fn reach(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
-        self.writer.reach(through)
+    fn advance(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>> {
+        self.writer.advance(through)
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
         self.writer.flush()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        self.writer.secure()
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
+        self.writer.sync()
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {
@@ -99,8 +99,8 @@ impl Writer for GatedWriter {
 }
 
 impl Committer for GatedWriter {
-    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        Box::pin(async { committer_of(&mut *self.writer)?.screen(rows).await })
+    fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+        Box::pin(async { committer_of(&mut *self.writer)?.validate(rows).await })
     }
 
     fn commit(

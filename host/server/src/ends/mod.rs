@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use contextor_connectors::Reusing;
 use contextor_model::Problem;
-use contextor_model::connector::{Connector, Planned, Sink, SinkContext, SinkInput, Source, SourceContext};
+use contextor_model::connector::{
+    Connector, ConnectorInfo, Planned, Sink, SinkContext, SinkInput, Source, SourceContext,
+};
 use serde_json::Value;
 
 pub use self::call::{CALL, Desk, check_calls};
@@ -29,7 +31,7 @@ type Plans<Context, T> = Box<dyn Fn(Value, Context) -> Planned<T> + Send + Sync>
 /// A connector that is only a source or only a sink.
 struct OneWay {
     key: &'static str,
-    schema: Value,
+    schema: fn() -> Value,
     way: Way,
 }
 
@@ -40,16 +42,14 @@ enum Way {
 }
 
 impl Connector for OneWay {
-    fn key(&self) -> &'static str {
-        self.key
-    }
-
-    fn source_schema(&self) -> Option<Value> {
-        matches!(self.way, Way::In(_)).then(|| self.schema.clone())
-    }
-
-    fn sink_schema(&self) -> Option<Value> {
-        matches!(self.way, Way::Out(_)).then(|| self.schema.clone())
+    fn info(&self) -> ConnectorInfo {
+        let info = ConnectorInfo::new(self.key);
+        match self.way {
+            Way::In(_) => {
+                ConnectorInfo { source_schema: Some(self.schema), has_history: self.key == SOURCE, ..info }
+            }
+            Way::Out(_) => ConnectorInfo { sink_schema: Some(self.schema), ..info },
+        }
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
@@ -90,7 +90,8 @@ pub fn stand_ins() -> Vec<Arc<dyn Connector>> {
             true => Way::In(Box::new(move |_, _| Err(vec![problem.clone()]))),
             false => Way::Out(Box::new(move |_, _| Err(vec![problem.clone()]))),
         };
-        Arc::new(OneWay { key, schema: serde_json::json!({ "type": "object", "properties": {} }), way }) as _
+        Arc::new(OneWay { key, schema: || serde_json::json!({ "type": "object", "properties": {} }), way })
+            as _
     };
     let keys = [
         (SOURCE, true),

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_connectors::{Known, parse_settings};
+use contextor_connectors::Known;
+use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Buckets, Chunk, Error, Excerpt, Feed, Message, Opening, Recovery, Sink,
-    SinkInput, Source, SourceContext, Store, Usual, Writer, settings_schema,
+    BoxFuture, Buckets, Chunk, Error, Feed, Message, Offset, Sink, SinkInfo, SinkInput,
+    Source, SourceContext, SourceInfo, Store, StoreQuery, Writer, WriterContext,
+    settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -97,10 +99,11 @@ pub(super) fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
                 .connector
                 .plan_source(definition.settings.clone(), context)
                 .map_err(|it| about(&named, it))?;
-            Ok(Arc::new(NamedSource { named, source, usual }) as Arc<dyn Source>)
+            let info = SourceInfo { defaults: usual, is_simulated: false, ..source.info().clone() };
+            Ok(Arc::new(NamedSource { info, named, source }) as Arc<dyn Source>)
         })
     };
-    OneWay { key: SOURCE, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+    OneWay { key: SOURCE, schema: settings_schema::<SourceSettings>, way: Way::In(Box::new(plan)) }
 }
 
 pub(super) fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
@@ -119,11 +122,7 @@ pub(super) fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
             Ok(Arc::new(NamedSink { sink: planned.map_err(|it| about(&named, it))?, named }) as Arc<dyn Sink>)
         })
     };
-    OneWay {
-        key: DESTINATION,
-        schema: settings_schema::<DestinationSettings>(),
-        way: Way::Out(Box::new(plan)),
-    }
+    OneWay { key: DESTINATION, schema: settings_schema::<DestinationSettings>, way: Way::Out(Box::new(plan)) }
 }
 
 fn check_fields(declared: &[Field], given: &[Field]) -> Result<(), Problem> {
@@ -140,34 +139,15 @@ fn check_fields(declared: &[Field], given: &[Field]) -> Result<(), Problem> {
 }
 
 struct NamedSource {
+    info: SourceInfo,
     named: Arc<Named>,
     source: Arc<dyn Source>,
-    usual: Usual,
 }
 
+#[deny(clippy::missing_trait_methods)]
 impl Source for NamedSource {
-    fn fields(&self) -> &[Field] {
-        self.source.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        self.source.is_live()
-    }
-
-    fn recovery(&self) -> Recovery {
-        self.source.recovery()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        self.source.describe()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.source.addresses()
-    }
-
-    fn usual(&self) -> Usual {
-        self.usual.clone()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -180,36 +160,20 @@ impl Source for NamedSource {
         self.source.reads(file)
     }
 
-    fn total_work(&self) -> Option<u64> {
-        self.source.total_work()
-    }
-
-    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
-        self.source.place_of(bookmark)
+    fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
+        self.source.describe_offset(offset)
     }
 
     fn store(&self) -> Option<&dyn Store> {
         self.source.store().map(|_| self as _)
     }
 
-    fn excerpts(&self) -> Vec<Chunk> {
-        self.source.excerpts()
+    fn samples(&self) -> Vec<Chunk> {
+        self.source.samples()
     }
 
-    fn is_endless(&self) -> bool {
-        self.source.is_endless()
-    }
-
-    fn reads_messages(&self) -> bool {
-        self.source.reads_messages()
-    }
-
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.source.chunks_of(messages)
-    }
-
-    fn headers(&self) -> Option<Vec<String>> {
-        self.source.headers()
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.source.decode(messages)
     }
 
     /// Not for one that spools, which its station runs.
@@ -221,7 +185,7 @@ impl Source for NamedSource {
 /// It is asked only if its source is a store.
 impl Store for NamedSource {
     fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>> {
-        Box::pin(async { Ok(Some(self.source.fields().into())) })
+        Box::pin(async { Ok(Some(self.source.info().fields.clone())) })
     }
 
     fn verify(&self) -> BoxFuture<'_, Result<(), Error>> {
@@ -236,7 +200,7 @@ impl Store for NamedSource {
         self.source.store()?.objection_to(buckets)
     }
 
-    fn read(&self, excerpt: Excerpt, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+    fn read(&self, excerpt: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let read = |feed| match self.source.store() {
             Some(store) => store.read(excerpt, feed),
             None => self.source.run(feed),
@@ -252,16 +216,8 @@ struct NamedSink {
 
 #[deny(clippy::missing_trait_methods)]
 impl Sink for NamedSink {
-    fn describe(&self) -> String {
-        self.sink.describe()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.sink.addresses()
-    }
-
-    fn writes(&self) -> Option<PathBuf> {
-        self.sink.writes()
+    fn info(&self) -> &SinkInfo {
+        self.sink.info()
     }
 
     fn may_write(&self, file: &Path) -> bool {
@@ -272,43 +228,15 @@ impl Sink for NamedSink {
         self.sink.existing_files()
     }
 
-    fn keeps_for(&self) -> Option<std::time::Duration> {
-        self.sink.keeps_for()
-    }
-
     fn check_unused(&self) -> Result<(), Error> {
         self.sink.check_unused()
     }
 
-    fn bookmark_after_reset(&self) -> Option<Bookmark> {
-        self.sink.bookmark_after_reset()
-    }
-
-    fn is_secured_between_writes(&self) -> bool {
-        self.sink.is_secured_between_writes()
-    }
-
-    fn takes_hidden_columns(&self) -> bool {
-        self.sink.takes_hidden_columns()
-    }
-
-    fn can_commit(&self) -> bool {
-        self.sink.can_commit()
-    }
-
-    fn reply_fields(&self) -> &[Field] {
-        self.sink.reply_fields()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        self.sink.rows_per_write()
-    }
-
-    fn probe(&self, opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+    fn probe(&self, opening: &WriterContext) -> BoxFuture<'_, Result<(), Error>> {
         self.sink.probe(opening)
     }
 
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let gate = Gate::new(&self.named, &opening.link);
         Box::pin(async move { Ok(gate.before(self.sink.open(opening).await?)) })
     }

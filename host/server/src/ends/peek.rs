@@ -2,41 +2,36 @@
 
 use std::sync::Arc;
 
-use contextor_model::Field;
-use contextor_model::connector::{Address, BoxFuture, Error, Feed, Input, Message, Recovery, Source};
+use contextor_model::connector::{
+    BoxFuture, Error, Feed, Input, Message, Recovery, Source, SourceInfo,
+};
 use tokio::sync::mpsc;
 
 /// Stands for a source of messages. It acknowledges none.
 pub struct Peek {
-    pub source: Arc<dyn Source>,
+    info: SourceInfo,
+    source: Arc<dyn Source>,
     /// To be given instead of connecting.
-    pub recent: Option<Vec<Message>>,
+    recent: Option<Vec<Message>>,
+}
+
+impl Peek {
+    pub fn new(source: Arc<dyn Source>, recent: Option<Vec<Message>>) -> Self {
+        let SourceInfo { fields, description, addresses, .. } = source.info().clone();
+        let info =
+            SourceInfo { is_live: true, ..SourceInfo::new(fields, description, addresses, Recovery::Never) };
+        Peek { info, source, recent }
+    }
 }
 
 impl Source for Peek {
-    fn fields(&self) -> &[Field] {
-        self.source.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Never
-    }
-
-    fn describe(&self) -> Vec<String> {
-        self.source.describe()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.source.addresses()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let (source, (sender, mut inputs)) = (self.source.clone(), mpsc::channel(1));
-        let recent = self.recent.as_ref().map(|messages| source.chunks_of(messages));
+        let recent = self.recent.as_ref().map(|messages| source.decode(messages));
         let reading = recent.is_none().then(|| source.run(feed.diverted(sender)));
         let forwarding = async move {
             let (mut chunks, mut unanswered) = (recent.unwrap_or_default(), Vec::new());
@@ -47,7 +42,7 @@ impl Source for Peek {
                 let input = tokio::select! { input = inputs.recv() => input?, () = feed.stopped() => return None::<()> };
                 let Input::Messages(messages, _, tell) = input else { return None };
                 unanswered.push(tell);
-                chunks = source.chunks_of(&messages);
+                chunks = source.decode(&messages);
             }
         };
         Box::pin(async move { tokio::join!(async { Some(reading?.await) }, forwarding).0.unwrap_or(Ok(())) })

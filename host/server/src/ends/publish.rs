@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_connectors::field::FieldSettings;
-use contextor_connectors::format::{MessageDecoder, Transport};
-use contextor_connectors::parse_settings;
-use contextor_engine::Hub;
+use contextor_engine::SharedSource;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, Transport};
+use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Committer, Connection, Error, Feed, Link, Message, Opening,
-    Position, Positions, Recovery, Sink, SinkInput, Source, Writer, Written, nothing_to_do, settings_schema,
+    BoxFuture, Chunk, Committer, Connection, Error, Feed, Link, Message, Offset, Position,
+    Positions, Sink, SinkInfo, SinkInput, Source, SourceInfo, Writer, WriterContext, Written,
+    nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
@@ -89,9 +90,14 @@ pub(super) fn source() -> OneWay {
     let plan = |settings, _| {
         let SourceSettings { published, fields } = parse_settings(settings)?;
         must_be_true(PUBLISHED, published)?;
-        Ok(Arc::new(Published(json_decoder(&fields)?)) as Arc<dyn Source>)
+        let decoder = json_decoder(&fields)?;
+        let info = SourceInfo {
+            headers: None,
+            ..decoder.source_info(vec!["the rows that topologies publish".into()], Vec::new())
+        };
+        Ok(Arc::new(Published { info, decoder }) as Arc<dyn Source>)
     };
-    OneWay { key: PUBLISHED, schema: settings_schema::<SourceSettings>(), way: Way::In(Box::new(plan)) }
+    OneWay { key: PUBLISHED, schema: settings_schema::<SourceSettings>, way: Way::In(Box::new(plan)) }
 }
 
 pub(super) fn sink(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
@@ -101,36 +107,28 @@ pub(super) fn sink(host: &Arc<Host>, owner: &Arc<Owner>) -> OneWay {
         names::check("source", &name).map_err(|it| {
             vec![Problem { cure: it.body.help, ..Problem::error(it.body.error) }.at([PUBLISH])]
         })?;
-        Ok(Arc::new(Publisher { host: host.clone(), owner: owner.clone(), name, fields }) as Arc<dyn Sink>)
+        let info = SinkInfo {
+            rows_per_write: ROWS_PER_WRITE,
+            ..SinkInfo::new(format!("source `{name}`"), Vec::new())
+        };
+        Ok(Arc::new(Publisher { info, host: host.clone(), owner: owner.clone(), name, fields })
+            as Arc<dyn Sink>)
     };
-    OneWay { key: PUBLISH, schema: settings_schema::<SinkSettings>(), way: Way::Out(Box::new(plan)) }
+    OneWay { key: PUBLISH, schema: settings_schema::<SinkSettings>, way: Way::Out(Box::new(plan)) }
 }
 
-struct Published(MessageDecoder);
+struct Published {
+    info: SourceInfo,
+    decoder: MessageDecoder,
+}
 
 impl Source for Published {
-    fn fields(&self) -> &[Field] {
-        self.0.fields()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Spools
-    }
-
-    fn describe(&self) -> Vec<String> {
-        vec!["the rows that topologies publish".into()]
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.0.chunks(messages)
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
+        self.decoder.chunks(messages)
     }
 
     /// Publishers deliver to its hub themselves.
@@ -145,6 +143,7 @@ impl Source for Published {
 
 #[derive(Clone)]
 struct Publisher {
+    info: SinkInfo,
     host: Arc<Host>,
     owner: Arc<Owner>,
     name: String,
@@ -152,19 +151,11 @@ struct Publisher {
 }
 
 impl Sink for Publisher {
-    fn describe(&self) -> String {
-        format!("source `{}`", self.name)
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        ROWS_PER_WRITE
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async {
             Ok(Box::new(Publishing { sink: self.clone(), link: opening.link, named: None }) as _)
         })
@@ -180,8 +171,8 @@ struct Publishing {
 
 impl Publishing {
     /// Or why it takes nothing now.
-    fn hub(&mut self) -> Result<Arc<Hub>, String> {
-        let Publisher { host, owner, name, fields } = &self.sink;
+    fn hub(&mut self) -> Result<Arc<SharedSource>, String> {
+        let Publisher { host, owner, name, fields, .. } = &self.sink;
         let found = self.named.take().map_or_else(|| host.find_named(owner, Kind::Source, name), Ok);
         let named = self.named.insert(found.map_err(|refusal| refusal.body.error)?);
         let defined = named.defined().map_err(|refusal| refusal.body.error)?;
@@ -228,7 +219,7 @@ impl Writer for Publishing {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -236,7 +227,7 @@ impl Writer for Publishing {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use contextor_lab::Mute;
 use contextor_model::Problem;
 use contextor_model::connector::{
-    Connector, Planned, STANDARD, Sink, SinkContext, Source, SourceContext, Wrapper,
+    Connector, ConnectorInfo, Planned, STANDARD, Sink, SinkContext, Source, SourceContext,
 };
 use contextor_model::plan::Plan;
 use serde_json::Value;
@@ -39,16 +39,16 @@ pub fn screen_warnings(plan: &Plan) -> impl Iterator<Item = wire::Problem> {
 
 impl WithScreen {
     pub fn wrap(connector: Arc<dyn Connector>) -> Arc<dyn Connector> {
-        if connector.key() == FILE { Arc::new(WithScreen(connector)) } else { connector }
+        if connector.info().key == FILE { Arc::new(WithScreen(connector)) } else { connector }
     }
 }
 
-impl Wrapper for WithScreen {
-    fn wrapped(&self) -> &dyn Connector {
-        &*self.0
+impl Connector for WithScreen {
+    fn info(&self) -> ConnectorInfo {
+        self.0.info()
     }
 
-    fn source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
+    fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
         if is_standard(&settings[FILE]) {
             let problem = Problem::error("a hosted topology has no standard input");
             return Err(vec![
@@ -58,7 +58,7 @@ impl Wrapper for WithScreen {
         self.0.plan_source(settings, context)
     }
 
-    fn sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
+    fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let is_screen = is_standard(&settings[FILE]);
         self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Mute) } else { sink })
     }

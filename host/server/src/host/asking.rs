@@ -16,7 +16,7 @@ use tracing::Instrument;
 
 use super::planning::Planned;
 use super::{Host, Named, Owner, Planner};
-use crate::query::{Answering, Prepared, Surroundings, Unanswerable, prepare};
+use crate::query::{Answering, Prepared, QueryContext, Unanswerable, prepare};
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Kind, Text};
 use crate::{ends, locked, wire};
@@ -44,7 +44,7 @@ fn fits(origin: &Origin, settings: &Value) -> bool {
         && origin.names.iter().all(is_same)
 }
 
-impl Surroundings for Asking {
+impl QueryContext for Asking {
     fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
         if !End::is_remote(origin) || addresses.contains_key(origin.system) {
             return Ok(End::at(origin, addresses));
@@ -117,7 +117,7 @@ impl Surroundings for Asking {
 /// Its place in a named source's spool, which it gives up when it is dropped.
 struct Reader(Option<Subscription>);
 
-impl contextor_engine::Surroundings for Reader {
+impl contextor_engine::RunContext for Reader {
     fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
         self.0.clone()
     }
@@ -178,7 +178,7 @@ impl Asking {
             (plan.sources().flat_map(|(_, it)| it.addresses()).collect(), self.planner.reserve(plan)?);
         let collects = plan
             .sources()
-            .any(|(_, it)| it.connector == ends::SOURCE && it.source.recovery() == Recovery::Spools);
+            .any(|(_, it)| it.connector == ends::SOURCE && it.source.info().recovery == Recovery::Spools);
         let hub = match sources.first().filter(|_| collects) {
             Some(name) => Some(
                 host.find_named(&self.owner, Kind::Source, name)?

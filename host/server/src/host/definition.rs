@@ -29,7 +29,7 @@ pub struct Defined {
 
 impl Defined {
     pub fn is_published(&self) -> bool {
-        self.definition.connector.key() == PUBLISHED
+        self.definition.connector.info().key == PUBLISHED
     }
 }
 
@@ -66,8 +66,10 @@ impl Host {
     ) -> Outcome<Definition> {
         let direction = if kind == Kind::Source { Direction::Source } else { Direction::Destination };
         let (hosting, connectors) = (owner.hosting(&self.store)?, ends::for_definition(self));
-        let mut definition = Definition::read(direction, name, yaml, &hosting, &connectors)
-            .map_err(|findings| Refusal::of_problems(problems_of(&findings, owner.workspace.root(), name)))?;
+        let mut definition =
+            Definition::read(direction, name, yaml, &hosting, &connectors).map_err(|diagnostics| {
+                Refusal::of_problems(problems_of(&diagnostics, owner.workspace.root(), name))
+            })?;
         self.hide_data_folder(&mut definition.secrets);
         // Each topology keeps its own offsets, and members of a group would share the rows out.
         if definition.settings["kafka"].get("group").is_some() {
@@ -97,19 +99,19 @@ impl Host {
             let (source, description, fields, warnings) = if kind == Kind::Source {
                 let context = SourceContext::unnamed(definition.usual.time.as_deref());
                 let source = connector.plan_source(settings, context).map_err(refuse)?;
-                let absent = absent_fields(&definition, source.fields());
+                let absent = absent_fields(&definition, source.info().fields.as_slice());
                 absent.is_empty().then_some(()).ok_or_else(|| refuse(absent))?;
                 (
                     Some(source.clone()),
-                    source.describe().join("; "),
-                    source.fields().into(),
+                    source.info().description.join("; "),
+                    source.info().fields.clone(),
                     source.warnings(),
                 )
             } else {
                 let sink = connector
                     .plan_sink(settings, SinkContext::of(&fields_to_try(&definition)))
                     .map_err(refuse)?;
-                (None, sink.describe(), definition.fields.clone().unwrap_or_default(), Vec::new())
+                (None, sink.info().description.clone(), definition.fields.clone().unwrap_or_default(), Vec::new())
             };
             let warnings = problems_of(&definition.locate(warnings), owner.workspace.root(), &name);
             let (description, generation) =

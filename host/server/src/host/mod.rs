@@ -26,9 +26,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
-use contextor_engine::Pools;
+use contextor_engine::ThreadPools;
 use contextor_model::connector::Sink;
-use contextor_sandbox::Shelf;
+use contextor_sandbox::PluginLoader;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
@@ -56,11 +56,11 @@ pub struct Host {
     pub config: Config,
     pub store: Arc<Store>,
     pub allowed: Arc<Allowed>,
-    pools: Pools,
+    pools: ThreadPools,
     /// The servers that it shares topologies with.
     pool: Option<Arc<Pool>>,
     /// With the server's own plugins.
-    shelf: Mutex<Shelf>,
+    shelf: Mutex<PluginLoader>,
     /// These three go by their ids in the store.
     owners: Mutex<HashMap<i64, Arc<Owner>>>,
     topologies: Mutex<BTreeMap<i64, Arc<Topology>>>,
@@ -72,7 +72,12 @@ pub struct Host {
 
 impl Host {
     /// What was running is then on its way to running again.
-    pub async fn open(config: Config, store: Arc<Store>, shelf: Shelf, pools: Pools) -> Outcome<Arc<Self>> {
+    pub async fn open(
+        config: Config,
+        store: Arc<Store>,
+        shelf: PluginLoader,
+        pools: ThreadPools,
+    ) -> Outcome<Arc<Self>> {
         let (owners, topologies, named, written, is_closing) = Default::default();
         let (allowed, starts) =
             (Arc::new(Allowed::new(&config.allowed, &store)?), Semaphore::new(STARTS_AT_ONCE));

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use contextor_engine::{Hub, Unread};
+use contextor_engine::{SharedSource, Unread};
 use contextor_model::connector::{Connection, Recovery};
 use contextor_model::wording::quoted_list;
 use tokio::sync::watch;
@@ -81,7 +81,7 @@ impl Host {
 
 impl Named {
     pub fn defined(&self) -> Outcome<Arc<Defined>> {
-        let failure = |hub: &Hub| match hub.link().state() {
+        let failure = |hub: &SharedSource| match hub.link().state() {
             Connection::Down(reason) => Refusal::conflict(self.journal.secrets().hide(&reason)),
             _ => Refusal::conflict("its spool cannot be written"),
         };
@@ -93,7 +93,7 @@ impl Named {
         locked(&self.station).clone()
     }
 
-    pub fn hub(&self) -> Option<Arc<Hub>> {
+    pub fn hub(&self) -> Option<Arc<SharedSource>> {
         self.station().map(|station| station.hub.clone())
     }
 
@@ -117,11 +117,11 @@ impl Named {
         item.check_revision(expected)?;
         let defined = host.define(&self.owner, self.kind, &self.name, &revision.text.yaml).await?;
         let (collects, key) = (
-            defined.source.as_ref().is_some_and(|it| it.recovery() == Recovery::Spools),
-            defined.definition.connector.key(),
+            defined.source.as_ref().is_some_and(|it| it.info().recovery == Recovery::Spools),
+            defined.definition.connector.info().key,
         );
         let is_other_source =
-            self.kind == Kind::Source && self.defined().is_ok_and(|it| it.definition.connector.key() != key);
+            self.kind == Kind::Source && self.defined().is_ok_and(|it| it.definition.connector.info().key != key);
         if is_other_source || self.hub().is_some() && !collects {
             return Err(Refusal::conflict(
                 "a source cannot change its connector, since topologies have their places in it",
@@ -195,7 +195,7 @@ impl Named {
             let is_started = *self.is_started.borrow();
             match defined.as_deref() {
                 Ok(Defined { source: Some(source), definition, .. }) if is_started => {
-                    station.collect(source, &definition.settings[definition.connector.key()]).await
+                    station.collect(source, &definition.settings[definition.connector.info().key]).await
                 }
                 Ok(_) => station.stop(&format!("source `{}` is stopped", self.name)).await,
                 Err(failure) => station.stop(&failure.body.error).await,
@@ -206,7 +206,7 @@ impl Named {
 
     async fn open_station(&self, host: &Host, defined: &Defined) -> Outcome {
         self.journal.keep_secret(&defined.definition.secrets);
-        let collects = defined.source.as_ref().is_some_and(|it| it.recovery() == Recovery::Spools);
+        let collects = defined.source.as_ref().is_some_and(|it| it.info().recovery == Recovery::Spools);
         if collects && self.hub().is_none_or(|hub| hub.has_ended()) && !host.is_closing.load(Relaxed) {
             self.close().await;
             // A publisher has other things to do than wait for a reader.

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use contextor_engine::DeadLetters;
-use contextor_model::allowance::Allowance;
-use contextor_sandbox::Shelf;
+use contextor_model::memory_budget::MemoryBudget;
+use contextor_sandbox::PluginLoader;
 use contextor_topology::{Fence, Hosting};
 use tokio::sync::watch;
 
@@ -28,9 +28,9 @@ pub struct Owner {
     /// All that counts against their disk: the workspace, states and spools.
     pub(super) folder: PathBuf,
     pub workspace: Arc<Fence>,
-    pub memory: Allowance,
+    pub memory: MemoryBudget,
     /// With every plugin that each file has held.
-    pub(super) shelf: Mutex<(Shelf, BTreeSet<(PathBuf, u64)>)>,
+    pub(super) shelf: Mutex<(PluginLoader, BTreeSet<(PathBuf, u64)>)>,
     /// With the limit.
     disk: Mutex<(Usage, u64)>,
     pub(super) has_room_to_collect: watch::Sender<bool>,
@@ -39,14 +39,14 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub(super) fn open(user: &User, config: &Config, shelf: Shelf) -> Outcome<Self> {
+    pub(super) fn open(user: &User, config: &Config, shelf: PluginLoader) -> Outcome<Self> {
         let folder = config.data.join("users").join(format!("{}-{}", user.id, user.name));
         fs::create_dir_all(folder.join("workspace"))?;
         let owner = Owner {
             id: user.id,
             name: user.name.clone(),
             workspace: Arc::new(Fence::around(&folder.join("workspace"))?),
-            memory: Allowance::new(0),
+            memory: MemoryBudget::new(0),
             shelf: Mutex::new((shelf, BTreeSet::new())),
             disk: Mutex::default(),
             has_room_to_collect: watch::Sender::new(true),

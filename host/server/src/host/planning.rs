@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::allowance::Share;
 use contextor_model::connector::Connector;
 use contextor_model::edge::{Buffer, Overflow};
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan, Stream};
 use contextor_model::wording::excerpt;
-use contextor_topology::{Checked, Draft, Secrets, Toolbox};
+use contextor_topology::{Checked, ParsedTopology, PlannerContext, Secrets};
 use serde_json::Value;
 
 use super::databases::Databases;
@@ -78,7 +78,7 @@ impl Planner {
             owner: owner.clone(),
             name: name.into(),
             connectors,
-            lookup: Lookup::Usual(None),
+            lookup: Lookup::SourceDefaults(None),
             editor: None,
             purpose: Purpose::Revision,
         }
@@ -135,16 +135,17 @@ impl Planner {
         blocking(move || planner.plan_here(&text, BTreeMap::new(), Extent::Fragment)).await
     }
 
-    pub async fn draft(&self, text: &Text) -> Outcome<Draft> {
+    pub async fn draft(&self, text: &Text) -> Outcome<ParsedTopology> {
         let (planner, text) = (self.clone(), text.clone());
         blocking(move || planner.draft_here(&text)).await
     }
 
-    fn draft_here(&self, text: &Text) -> Outcome<Draft> {
+    fn draft_here(&self, text: &Text) -> Outcome<ParsedTopology> {
         let Planner { host, owner, name, editor, .. } = self;
         editor.iter().try_for_each(|rights| rights.check(host, text, self.purpose))?;
-        Draft::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?)
-            .map_err(|finding| Refusal::of_problems(problems_of(&[*finding], owner.workspace.root(), name)))
+        ParsedTopology::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?).map_err(
+            |diagnostic| Refusal::of_problems(problems_of(&[*diagnostic], owner.workspace.root(), name)),
+        )
     }
 
     fn plan_here(
@@ -154,17 +155,17 @@ impl Planner {
         extent: Extent,
     ) -> Outcome<Planned> {
         let Planner { host, owner, name, connectors, lookup, .. } = self;
-        let problems = |findings: &[_]| problems_of(findings, owner.workspace.root(), name);
+        let problems = |diagnostics: &[_]| problems_of(diagnostics, owner.workspace.root(), name);
         let mut draft = self.draft_here(text)?;
         let overrides = apply(overrides, &mut draft)?;
 
         let (library, spoiled) = host.library(owner, draft.plugin_places(), lookup.clone());
-        let toolbox = Toolbox { connectors, plugins: &library, allowance: Some(&owner.memory) };
+        let toolbox = PlannerContext { connectors, plugins: &library, memory_budget: Some(&owner.memory) };
         let mut files: BTreeSet<PathBuf> = draft.included_files().iter().cloned().collect();
-        let Checked { plan, fragment, findings, mut secrets, .. } = draft.check(&toolbox);
+        let Checked { plan, fragment, diagnostics, mut secrets, .. } = draft.check(&toolbox);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
         let plan =
-            Plan { name: name.clone(), ..plan.ok_or_else(|| Refusal::of_problems(problems(&findings)))? };
+            Plan { name: name.clone(), ..plan.ok_or_else(|| Refusal::of_problems(problems(&diagnostics)))? };
         if extent == Extent::Whole {
             ends::check_calls(&plan)?;
             self.check_spills(&plan, |_| 1)?;
@@ -173,7 +174,7 @@ impl Planner {
         let named = self.named_in(&plan)?;
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
         host.hide_data_folder(&mut secrets);
-        let warnings = problems(&findings);
+        let warnings = problems(&diagnostics);
         let used = library.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
         let plugin_files: Vec<PathBuf> = used.map(|(file, _)| file).collect();
         files.extend(plugin_files.iter().cloned().chain(files_named_by(&plan, &named)));
@@ -217,12 +218,12 @@ impl Planner {
     }
 
     /// The memory for the rows that its buffers and windows may hold. Plugins are charged as they grow.
-    pub fn reserve(&self, plan: &Plan) -> Outcome<Share> {
+    pub fn reserve(&self, plan: &Plan) -> Outcome<Reservation> {
         self.reserve_for(plan, |_| 1)
     }
 
     /// With so many copies of the part at each place.
-    pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome<Share> {
+    pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome<Reservation> {
         let buffered = over_buffers(plan, copies, |stream, buffer| {
             let fields: usize = stream.tables.iter().map(|table| table.fields.len()).sum();
             buffer.rows as u64 * (BUFFERED_BYTES.0 + BUFFERED_BYTES.1 * fields as u64)
@@ -288,7 +289,10 @@ pub(super) fn has_plugin(plan: &Plan, digest: u64) -> bool {
     plan.parts.iter().any(|it| matches!(it, Part::Node(node) if node.plugin.description().digest == digest))
 }
 
-fn apply(overrides: BTreeMap<String, Override>, draft: &mut Draft) -> Outcome<BTreeMap<String, Override>> {
+fn apply(
+    overrides: BTreeMap<String, Override>,
+    draft: &mut ParsedTopology,
+) -> Outcome<BTreeMap<String, Override>> {
     let mut applied = BTreeMap::new();
     for (node, Override { tasks, declared: before }) in overrides {
         let declared = draft.parallelism_of(&node);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::plugin::Catalog;
-use contextor_sandbox::{Installed, Library, Snapshot};
+use contextor_sandbox::{FileStamps, Installed, PluginCatalog};
 
 use super::{Host, Owner};
 use crate::refusal::{Outcome, Refusal};
@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub enum Lookup {
     /// Those that the topology lists, the owner's, the server's, and then any other.
-    Usual(Option<PathBuf>),
+    SourceDefaults(Option<PathBuf>),
     Only(PathBuf),
 }
 
@@ -48,11 +48,16 @@ impl Host {
     }
 
     /// With the digests of the plugins whose files cannot be loaded now. It may block.
-    pub(super) fn library(&self, owner: &Owner, listed: Vec<PathBuf>, lookup: Lookup) -> (Library, Vec<u64>) {
+    pub(super) fn library(
+        &self,
+        owner: &Owner,
+        listed: Vec<PathBuf>,
+        lookup: Lookup,
+    ) -> (PluginCatalog, Vec<u64>) {
         let (shelf, held) = &mut *locked(&owner.shelf);
         let library = shelf.search(&match lookup {
             Lookup::Only(folder) => vec![folder],
-            Lookup::Usual(last) => {
+            Lookup::SourceDefaults(last) => {
                 [listed, vec![owner.plugin_folder()], self.plugin_folders(), Vec::from_iter(last)].concat()
             }
         });
@@ -64,7 +69,7 @@ impl Host {
 
     /// It may block.
     pub fn plugins_of(&self, owner: &Owner) -> Outcome<wire::Plugins> {
-        let (library, _) = self.library(owner, Vec::new(), Lookup::Usual(None));
+        let (library, _) = self.library(owner, Vec::new(), Lookup::SourceDefaults(None));
         let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
             true => wire::Origin::Workspace,
             false => wire::Origin::Server,
@@ -113,13 +118,13 @@ impl Host {
 pub struct Watch(HashMap<Option<i64>, Looks>);
 
 struct Looks {
-    taken_up: Snapshot,
-    last: Snapshot,
+    taken_up: FileStamps,
+    last: FileStamps,
 }
 
 impl Looks {
     fn at(folders: &[PathBuf]) -> Self {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = FileStamps::default();
         folders.iter().for_each(|folder| snapshot.add(folder));
         Looks { taken_up: snapshot.clone(), last: snapshot }
     }
@@ -142,8 +147,8 @@ impl Watch {
             for owner in host.owners() {
                 // What is there at the first look may have come since the owner's first plan.
                 let first_look = || Looks {
-                    taken_up: Snapshot::of_nothing_at(&owner.plugin_folder()),
-                    last: Snapshot::default(),
+                    taken_up: FileStamps::of_nothing_at(&owner.plugin_folder()),
+                    last: FileStamps::default(),
                 };
                 self.0.entry(Some(owner.id)).or_insert_with(first_look);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Ending, Hub, Options, Run, Surroundings, Taps};
+use contextor_engine::{Ending, Run, RunContext, RunOptions, SharedSource, Taps};
 use contextor_lab::mute_sinks;
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan, SourcePlan};
@@ -27,7 +27,7 @@ const MOST_BYTES_SHOWN: usize = 16 << 20;
 
 struct Watched(Taps);
 
-impl Surroundings for Watched {
+impl RunContext for Watched {
     fn taps(&self) -> Option<&Taps> {
         Some(&self.0)
     }
@@ -40,7 +40,11 @@ impl Planned {
     }
 
     /// Where a source's messages are collected already. `running` is the topology that this is a change of.
-    pub(super) fn hub_for(&self, source: &SourcePlan, running: Option<&Topology>) -> Option<Arc<Hub>> {
+    pub(super) fn hub_for(
+        &self,
+        source: &SourcePlan,
+        running: Option<&Topology>,
+    ) -> Option<Arc<SharedSource>> {
         self.named.get(&source.name).map_or_else(|| running?.hub_for(source), |named| named.hub())
     }
 }
@@ -50,11 +54,11 @@ fn harmless(planned: &mut Planned, running: Option<&Topology>) -> Outcome<Plan> 
     mute_sinks(&mut plan, |_| true);
     for part in &mut plan.parts {
         if let Part::Source(source) = part
-            && source.source.recovery() == Recovery::Spools
+            && source.source.info().recovery == Recovery::Spools
         {
             let recent = planned.hub_for(source, running).map(|hub| hub.recent_messages(RECENT_MESSAGES));
             let recent = recent.transpose()?.or(planned.named.contains_key(&source.name).then(Vec::new));
-            Arc::make_mut(source).source = Arc::new(Peek { source: source.source.clone(), recent });
+            Arc::make_mut(source).source = Arc::new(Peek::new(source.source.clone(), recent));
         }
     }
     Ok(plan)
@@ -75,13 +79,13 @@ impl Host {
         let watchers: Vec<_> =
             plan.streams.iter().filter(|it| it.is_rows()).map(|it| (it, taps.watch(&it.name))).collect();
 
-        let options = Options { swaps: false, stop_after: Some(MOST_ROWS_READ), ..self.config.options };
+        let options = RunOptions { swaps: false, stop_after: Some(MOST_ROWS_READ), ..self.config.options };
         let started = Run::start_in(Arc::new(Watched(taps)), plan.clone(), options, &self.pools, None).await;
         let mut run = started.map_err(|error| Refusal::from(error).hiding(&secrets))?;
         let (meters, is_late) = (run.meters(), timeout(LONGEST, run.wait()).await.is_err());
         let parts_while_connected = report::parts(&plan, &meters, &secrets);
         if is_late {
-            run.stopper().stop();
+            run.stop_handle().stop();
         }
         let outcome = match run.finish().await {
             Err(error) => secrets.hide(&format!("It failed: {error}")),

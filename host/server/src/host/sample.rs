@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Chunk, Connection, Feed, Input, Link, Opening, Planned, Sink, SinkContext, Source, SourceContext,
+    Chunk, Connection, Feed, Input, Link, Planned, Sink, SinkContext, Source, SourceContext, WriterContext,
 };
 use contextor_model::wording::{counted, excerpt};
 use contextor_topology::Definition;
@@ -121,7 +121,7 @@ async fn listen(source: &Arc<dyn Source>, limits: Limits) -> Outcome<Catch> {
             Some(Input::Chunk(chunk)) => catch.add(vec![chunk]).await?,
             Some(Input::Messages(messages, _, tell)) => {
                 unanswered.push(tell);
-                catch.add(source.chunks_of(&messages)).await?
+                catch.add(source.decode(&messages)).await?
             }
             Some(Input::End) | None => break,
         }
@@ -170,7 +170,7 @@ async fn infer(
     match surveyed.await? {
         Ok(source) => {
             let limits = Limits { deadline: Instant::now() + FAREWELL, ..limits };
-            Ok(listen(&source, limits).await?.into_sample(source.fields(), limits.rows))
+            Ok(listen(&source, limits).await?.into_sample(source.info().fields.as_slice(), limits.rows))
         }
         Err(problems) => {
             let reason = problems.first().map_or("", |problem| &problem.message);
@@ -183,21 +183,21 @@ async fn infer(
 /// No row is written, and no file is opened.
 async fn knock(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: Limits) -> Result<(), String> {
     let link = Link::new(NAME);
-    let opening = Opening {
+    let opening = WriterContext {
         may_overwrite: false,
         link: link.clone(),
         identity: None,
         is_continued: false,
-        bookmark: None,
+        offset: None,
         commits: false,
         is_trial: true,
         lookahead: Default::default(),
     };
     sink.probe(&opening).await.map_err(|error| error.to_string())?;
-    if sink.writes().is_some() || sink.addresses().is_empty() && !sink.can_commit() {
+    if sink.info().file.is_some() || sink.info().addresses.is_empty() && !sink.info().can_commit {
         return Ok(());
     }
-    if let Some(address) = sink.addresses().first().filter(|_| !keeps_connection) {
+    if let Some(address) = sink.info().addresses.first().filter(|_| !keeps_connection) {
         let connected = timeout_at(limits.deadline, TcpStream::connect((&*address.host, address.port))).await;
         return connected
             .map_err(|_| "it does not answer")?
@@ -240,19 +240,19 @@ async fn survey(definition: &Definition, undeclared: &dyn Source, limits: Limits
     let Some(source) = source else {
         return Ok(Catch { failure: Some(failure), ..Catch::default() }.into_sample(&[], 0));
     };
-    Ok(listen(&source, limits).await?.into_sample(source.fields(), limits.rows))
+    Ok(listen(&source, limits).await?.into_sample(source.info().fields.as_slice(), limits.rows))
 }
 
 fn candidate(definition: &Definition, kind: Kind) -> Result<Candidate, Vec<contextor_model::Problem>> {
     let (connector, mut settings) = (&definition.connector, definition.settings.clone());
-    contextor_connectors::make_anonymous(&mut settings, connector.key());
+    contextor_connectors::make_anonymous(&mut settings, &connector.info());
     if kind == Kind::Destination {
         return connector
             .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))
             .map(Candidate::Sink);
     }
     match connector.plan_source(settings.clone(), SourceContext::unnamed(definition.usual.time.as_deref())) {
-        Err(_) if settings.get("fields").is_none() && connector.key() != "file" => {
+        Err(_) if settings.get("fields").is_none() && connector.info().key != "file" => {
             if let Ok(store) = with_fields(definition, &[Field::new("any", contextor_model::Kind::Text)])
                 && store.store().is_some()
             {
@@ -282,11 +282,11 @@ pub async fn of_text(
     })
     .await?;
     let mut sample = match candidate {
-        Candidate::Source(source) => listen(&source, limits).await?.into_sample(source.fields(), limits.rows),
+        Candidate::Source(source) => listen(&source, limits).await?.into_sample(source.info().fields.as_slice(), limits.rows),
         Candidate::Raw(raw) => infer(host, &definition, &raw, limits).await?,
         Candidate::Undeclared(store) => survey(&definition, &*store, limits).await?,
         Candidate::Sink(sink) => {
-            let knocked = knock(&sink, definition.connector.key() != "http", limits).await;
+            let knocked = knock(&sink, definition.connector.info().key != "http", limits).await;
             let (is_reached, outcome) =
                 (knocked.is_ok(), knocked.err().unwrap_or("It can be written to".into()));
             Sample {
@@ -323,6 +323,6 @@ pub async fn of_named(host: &Arc<Host>, named: &Named, sample_size: &SampleSize)
     }
     let failure = failure_of(hub.link()).map(|failure| named.journal.secrets().hide(&failure));
     let mut catch = Catch { failure, ..Catch::default() };
-    catch.add(source.chunks_of(&messages)).await?;
-    Ok(catch.into_sample(source.fields(), limits.rows))
+    catch.add(source.decode(&messages)).await?;
+    Ok(catch.into_sample(source.info().fields.as_slice(), limits.rows))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Hub, Unread};
+use contextor_engine::{SharedSource, Unread};
 use contextor_model::connector::{Address, Source};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
@@ -23,7 +23,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(30));
 
 pub struct Station {
-    pub hub: Arc<Hub>,
+    pub hub: Arc<SharedSource>,
 
     identity: String,
     owner: Arc<Owner>,
@@ -52,7 +52,7 @@ impl Station {
         let (name, owner, pools, most_bytes) =
             (name.to_owned(), owner.clone(), host.pools.clone(), host.config.spool_bytes);
         blocking(move || {
-            let hub = Hub::open(&name, folder.clone(), most_bytes, unread, &pools)?;
+            let hub = SharedSource::open(&name, folder.clone(), most_bytes, unread, &pools)?;
             Ok(Arc::new(Station {
                 hub,
                 identity: identity_in(&folder)?,
@@ -67,13 +67,13 @@ impl Station {
 
     /// A connector that is at work with the same `transport` stays connected.
     pub async fn collect(&self, source: &Arc<dyn Source>, transport: &Value) {
-        self.hub.keep_headers(source.headers());
+        self.hub.keep_headers(source.info().headers.clone());
         let mut shift = self.shift.lock().await;
         if shift.as_ref().is_some_and(|shift| shift.transport == *transport) {
             return;
         }
         end(shift.take()).await;
-        *locked(&self.addresses) = source.addresses();
+        *locked(&self.addresses) = source.info().addresses.clone();
         let stop = watch::Sender::new(false);
         let work = keep_collecting(
             self.hub.clone(),
@@ -128,7 +128,7 @@ fn identity_in(folder: &Path) -> Outcome<String> {
 }
 
 async fn keep_collecting(
-    hub: Arc<Hub>,
+    hub: Arc<SharedSource>,
     source: Arc<dyn Source>,
     identity: String,
     owner: Arc<Owner>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use contextor_engine::{Alone, Options, Playback, Script, Surroundings};
+use contextor_engine::{DefaultContext, Playback, RunContext, RunOptions, Script};
 use contextor_lab::StandIn;
 use contextor_lab::sweep::{self, Grid, Labels, Setting, Setup, SignalRule, Sweep, Variation, Workbench};
 use contextor_model::Problem;
@@ -49,10 +49,9 @@ impl Hosted {
         locked(&self.secrets).extend(&planned.secrets);
         let mut plan = planned.take_plan()?;
         let scripts = self.stand_in_for_live_sources(&mut plan, &planned)?;
-        let surroundings: Arc<dyn Surroundings> = match scripts.iter().filter_map(|(_, it)| it.start()).min()
-        {
+        let surroundings: Arc<dyn RunContext> = match scripts.iter().filter_map(|(_, it)| it.start()).min() {
             Some(start) => Arc::new(Playback::of_scripts(start, scripts)),
-            None => Arc::new(Alone),
+            None => Arc::new(DefaultContext),
         };
         Ok(Setup { memory: Some(self.planner.reserve(&plan)?), plan, surroundings })
     }
@@ -123,7 +122,7 @@ impl Host {
         let sweep = Sweep { grid, signals: SignalRule { stream: signals, field, quiet }, labels, rank };
         let (recent, secrets) = Default::default();
         let workbench = Shared(Arc::new(Hosted { planner, text, running, recent, secrets }));
-        let options = Options { swaps: false, ..self.config.options };
+        let options = RunOptions { swaps: false, ..self.config.options };
         let swept = tokio::time::timeout(LONGEST, sweep.run(&workbench, options, AT_ONCE, &self.pools)).await;
 
         let secrets = locked(&workbench.0.secrets);

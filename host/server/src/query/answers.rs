@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_engine::{Error, Options, Pools, Run};
+use contextor_engine::{Error, Run, RunOptions, ThreadPools};
 use contextor_model::connector::{
-    self, Address, Bookmark, BoxFuture, Committer, Opening, Position, Positions, Sink, Writer, Written,
-    nothing_to_do,
+    self, BoxFuture, Committer, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
+    Written, nothing_to_do,
 };
 use contextor_model::plan::Part;
 use tokio::sync::mpsc;
@@ -25,19 +25,15 @@ const ROWS_PER_ANSWER: usize = 1000;
 struct Outbox(mpsc::Sender<RecordBatch>);
 
 impl Sink for Outbox {
-    fn describe(&self) -> String {
-        "whoever asked".into()
+    fn info(&self) -> &SinkInfo {
+        static INFO: std::sync::LazyLock<SinkInfo> = std::sync::LazyLock::new(|| SinkInfo {
+            rows_per_write: ROWS_PER_ANSWER,
+            ..SinkInfo::new("whoever asked".into(), Vec::new())
+        });
+        &INFO
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        ROWS_PER_ANSWER
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, connector::Error>> {
+    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, connector::Error>> {
         Box::pin(async { Ok(Box::new(self.clone()) as _) })
     }
 }
@@ -49,7 +45,7 @@ impl Writer for Outbox {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), connector::Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), connector::Error>> {
         nothing_to_do()
     }
 
@@ -57,7 +53,7 @@ impl Writer for Outbox {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, connector::Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, connector::Error>> {
         nothing_to_do()
     }
 
@@ -80,9 +76,9 @@ pub struct Answering {
 impl Answering {
     pub async fn start(
         Prepared { mut plan, explanation, stop }: Prepared,
-        surroundings: Option<Arc<dyn contextor_engine::Surroundings>>,
-        options: Options,
-        pools: &Pools,
+        surroundings: Option<Arc<dyn contextor_engine::RunContext>>,
+        options: RunOptions,
+        pools: &ThreadPools,
     ) -> Result<Self, Error> {
         let (outbox, rows) = mpsc::channel(1);
         for part in &mut plan.parts {
@@ -90,7 +86,7 @@ impl Answering {
                 sink.sink = Arc::new(Outbox(outbox.clone()));
             }
         }
-        let (plan, options) = (Arc::new(plan), Options { swaps: false, ..options });
+        let (plan, options) = (Arc::new(plan), RunOptions { swaps: false, ..options });
         let run = match surroundings {
             Some(surroundings) => Run::start_in(surroundings, plan, options, pools, None).await?,
             None => Run::start(plan, options, pools, None).await?,
@@ -101,7 +97,7 @@ impl Answering {
     /// Until it ends, or until nobody takes its answers. Windows that are still open then give none.
     pub async fn send_to(self, answers: mpsc::Sender<Answer>) {
         let Answering { mut run, mut rows, explanation, mut watch } = self;
-        let (stopper, Explanation { fields, key, .. }) = (run.stopper(), explanation.clone());
+        let (stop_handle, Explanation { fields, key, .. }) = (run.stop_handle(), explanation.clone());
         let answers_of = |rows, watch: &mut Watch| {
             let rows: Vec<_> = json_texts(&fields, &rows).iter().map(|it| json_of(it)).collect();
             let doubt = watch.doubt_about(&rows, &key);
@@ -119,7 +115,7 @@ impl Answering {
                     _ = looks.tick() => watch.news(false),
                 };
                 if watch.has_all_rows() {
-                    stopper.stop();
+                    stop_handle.stop();
                 }
                 for answer in news {
                     answers.send(answer).await.ok()?;
@@ -129,7 +125,7 @@ impl Answering {
         sending.await;
         rows.close();
         let last = rows.try_recv().map(|rows| answers_of(rows, &mut watch)).unwrap_or_default();
-        stopper.stop();
+        stop_handle.stop();
         let failure = watch.failure(run.finish().await);
         let warnings = watch.news(true).into_iter().filter(|it| matches!(it, Answer::Warning { .. }));
         for answer in last.into_iter().chain(warnings).chain([Answer::End { failure }]) {

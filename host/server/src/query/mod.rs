@@ -17,7 +17,7 @@ pub use self::answers::Answering;
 use crate::wire;
 
 /// What differs between a server and the command line.
-pub trait Surroundings: Sync {
+pub trait QueryContext: Sync {
     fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem>;
 
     /// Has a live end begin at the moment `since`, if it can. Returns the moment from which on it has rows, if it
@@ -55,7 +55,7 @@ pub struct Prepared {
 /// It asks a store what it has, but takes nothing from a stream. With `is_only_explained`, a store may be at fault.
 pub async fn prepare(
     question: &wire::Question,
-    surroundings: &impl Surroundings,
+    surroundings: &impl QueryContext,
     is_only_explained: bool,
 ) -> Result<Prepared, Unanswerable> {
     let query = Query::parse(&question.query)?;
@@ -89,7 +89,7 @@ pub async fn prepare(
     let answers = plan.sinks().map(|(_, sink)| &plan.streams[sink.inputs[0]]).next();
     let reading = |part: &Part| match part {
         Part::Source(source) => {
-            source.source.describe().into_iter().take(1).chain(source.describe_past()).collect()
+            source.source.info().description.clone().into_iter().take(1).chain(source.describe_past()).collect()
         }
         _ => Vec::new(),
     };

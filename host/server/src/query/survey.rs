@@ -11,14 +11,14 @@ use contextor_model::time::{HOUR, wall_clock};
 use contextor_topology::query::{End, Fault, probe};
 use tokio::sync::{mpsc, watch};
 
-use super::{Surroundings, Unanswerable, only_source};
+use super::{QueryContext, Unanswerable, only_source};
 
 /// A store that is slower than this is left for the run to wait for, and the query's words give the types.
 const LONGEST_SURVEY: Duration = Duration::from_secs(3);
 
 async fn planned(
     end: &End,
-    surroundings: &impl Surroundings,
+    surroundings: &impl QueryContext,
 ) -> Result<std::sync::Arc<SourcePlan>, Unanswerable> {
     let planned = surroundings.plan(&probe(end), &end.variables).await;
     let source =
@@ -29,7 +29,7 @@ async fn planned(
 /// `time` is the user's choice of the time field.
 pub async fn survey(
     end: &mut End,
-    surroundings: &impl Surroundings,
+    surroundings: &impl QueryContext,
     time: Option<&str>,
     is_alone: bool,
 ) -> Result<(), Unanswerable> {
@@ -42,14 +42,14 @@ pub async fn survey(
     }
     let plan = planned(end, surroundings).await?;
     let source = &plan.source;
-    (end.is_live, end.is_store) = (source.is_live(), source.store().is_some());
-    end.time = plan.time.map(|time| source.fields()[time].name.clone());
+    (end.is_live, end.is_store) = (source.info().is_live, source.store().is_some());
+    end.time = plan.time.map(|time| source.info().fields[time].name.clone());
     end.columns = match source.store() {
         Some(store) => tokio::time::timeout(LONGEST_SURVEY, store.columns())
             .await
             .unwrap_or(Ok(None))
             .map_err(Unanswerable::Refused)?,
-        None => (end.is_named() || end.origin.system == "file").then(|| source.fields().into()),
+        None => (end.is_named() || end.origin.system == "file").then(|| source.info().fields.clone()),
     };
     if is_alone && !end.is_live && !end.is_store {
         end.time = end.time_column(time)?;

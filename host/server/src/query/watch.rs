@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use contextor_engine::{Aside, Ending, Error, Meter, Run};
+use contextor_engine::{Ending, Error, Meter, Run, SetAside};
 use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan, WINDOW_END, WINDOW_START};
 use contextor_model::time::wall_clock;
@@ -21,7 +21,7 @@ pub struct Watch {
     counted: (u64, i64),
     waiting: String,
     /// For each part and kind, the count when it was last told.
-    told: BTreeMap<(usize, Aside), u64>,
+    told: BTreeMap<(usize, SetAside), u64>,
     /// How many rows there had been at the last answer, until one has had a value.
     rows_without_value: Option<u64>,
 }
@@ -31,7 +31,7 @@ impl Watch {
         let (plan, (counted, waiting, told)) = (run.plan(), Default::default());
         let has_only_stream = plan
             .sources()
-            .all(|(_, it)| it.history.is_none() && it.source.is_live() && it.source.store().is_none());
+            .all(|(_, it)| it.history.is_none() && it.source.info().is_live && it.source.store().is_none());
         Watch {
             plan,
             meters: run.meters(),
@@ -67,7 +67,7 @@ impl Watch {
     fn placed(&self) -> u64 {
         let mut parts = self.plan.parts.iter().zip(&self.meters);
         let window = parts.find(|(part, _)| matches!(part, Part::Node(node) if node.window.is_some()));
-        window.map_or(0, |(_, meter)| meter.rows_in().saturating_sub(meter.count_of(Aside::Unwindowed)))
+        window.map_or(0, |(_, meter)| meter.rows_in().saturating_sub(meter.count_of(SetAside::Unwindowed)))
     }
 
     fn source(&self) -> &Meter {
@@ -93,17 +93,17 @@ impl Watch {
         for (place, meter) in self.meters.iter().enumerate() {
             for (aside, tally) in meter.tallies() {
                 let fate = match aside {
-                    Aside::Rejected => "could not be read",
-                    Aside::Failed => "could not be computed",
-                    Aside::Future => "had a time in the future, which no answer so far covers",
-                    Aside::Presumed => {
+                    SetAside::Rejected => "could not be read",
+                    SetAside::Failed => "could not be computed",
+                    SetAside::Future => "had a time in the future, which no answer so far covers",
+                    SetAside::Presumed => {
                         "came live from over 10 minutes before the store's newest, and were taken to be in it"
                     }
-                    Aside::Untimed => {
+                    SetAside::Untimed => {
                         "came without a time that is known as one, and count as of their arrival; `--time FIELD` names it"
                     }
-                    Aside::Lacking => "came live without a field that none had had so far",
-                    Aside::Late | Aside::PartlyLate => {
+                    SetAside::Lacking => "came live without a field that none had had so far",
+                    SetAside::Late | SetAside::PartlyLate => {
                         "came too late for an answer, which a longer `lateness` would prevent"
                     }
                     _ => continue,
@@ -126,7 +126,7 @@ impl Watch {
     /// For a live query that answers once: nothing more is on its way that would count.
     pub fn has_all_rows(&mut self) -> bool {
         let Some((due, silence)) = self.stop else { return false };
-        let repeats = self.source().count_of(Aside::Repeated) + self.source().count_of(Aside::Presumed);
+        let repeats = self.source().count_of(SetAside::Repeated) + self.source().count_of(SetAside::Presumed);
         let (counted, now) = (self.placed() + repeats, wall_clock());
         if counted > self.counted.0 || !self.waiting.is_empty() {
             self.counted = (counted.max(self.counted.0), now);
@@ -135,7 +135,7 @@ impl Watch {
     }
 
     pub fn failure(&self, ending: Result<Ending, Error>) -> Option<String> {
-        let rejected = self.source().count_of(Aside::Rejected);
+        let rejected = self.source().count_of(SetAside::Rejected);
         match ending {
             Err(Error::Source { cause, .. }) => Some(cause.to_string()),
             Err(error) => {

@@ -6,8 +6,8 @@ mod prometheus;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use contextor_connectors::format::SinkFormat;
-use contextor_engine::{Aside, Meter, Sighting};
+use contextor_engine::{Meter, SetAside, Sighting};
+use contextor_formats::format::SinkFormat;
 use contextor_model::Field;
 use contextor_model::connector::{Connection, Gap};
 use contextor_model::plan::{Part, Plan, Stream};
@@ -53,19 +53,19 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
         let meter = meters.get(place);
         let count = |read: fn(&Meter) -> u64| meter.map_or(0, |meter| read(meter));
         let tallies = meter.map(|meter| meter.tallies()).unwrap_or_default();
-        let sum = |is_meant: fn(&Aside) -> bool| {
+        let sum = |is_meant: fn(&SetAside) -> bool| {
             tallies.iter().filter(|(aside, _)| is_meant(aside)).map(|(_, tally)| tally.count).sum()
         };
-        let is_live = matches!(part, Part::Source(source) if source.source.is_live());
+        let is_live = matches!(part, Part::Source(source) if source.source.info().is_live);
         let deliveries = meter.map(|meter| meter.link().deliveries()).unwrap_or_default();
         PartStatus {
             plan: part_plan(plan, part),
             rows_in: count(Meter::rows_in),
             rows_out: count(|meter| meter.rows_out(0)),
-            rejected: sum(|aside| *aside == Aside::Rejected),
-            failed: sum(|aside| *aside == Aside::Failed),
-            late: sum(|aside| *aside == Aside::Late),
-            dropped: sum(|aside| matches!(aside, Aside::Dropped(_))),
+            rejected: sum(|aside| *aside == SetAside::Rejected),
+            failed: sum(|aside| *aside == SetAside::Failed),
+            late: sum(|aside| *aside == SetAside::Late),
+            dropped: sum(|aside| matches!(aside, SetAside::Dropped(_))),
             redelivered: deliveries.redelivered,
             gaps: deliveries.gaps,
             gap_seconds: deliveries.gap_time as f64 / SECOND as f64,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use contextor_connectors::read_time;
+use contextor_formats::field::time::read_time;
 use contextor_model::time::SECOND;
 
 use crate::wire::{ConnectionState, PartKind, PartStatus};

@@ -85,7 +85,7 @@ impl Composer<'_> {
 
     fn add_setting(&mut self, edge: &mut Node, setting: &Entry) {
         if let Some(other) = edge.entry(&setting.key) {
-            let place = self.filler.findings.place_of(&setting.key_span);
+            let place = self.filler.diagnostics.place_of(&setting.key_span);
             let problem = Problem::error(format!("this edge gets another `{}` at {place}", setting.key));
             let cure = "An edge into or out of a flow has one of each setting. Leave one out.";
             self.report(&other.key_span, problem.cure(cure));

@@ -150,7 +150,7 @@ impl Expander<'_, '_> {
         self.composer.filler.count(body.size(), &user.key_span)?;
         self.composer.filler.count(Size::of_text(&user.key), &user.key_span)?;
         let title = format!("`{}`, the use of flow `{}`", user.key, flow.name);
-        let distance = self.composer.filler.findings.admit_again(&body.span, title, &user.key_span);
+        let distance = self.composer.filler.diagnostics.admit_again(&body.span, title, &user.key_span);
         shift(&mut body, distance);
         self.composer.fill_flow(flow, &mut body, user);
         let mut inputs = self.composer.bind_inputs(flow, user)?;

@@ -45,7 +45,7 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
             if *first == entry.key_span {
                 merged.push(entry.clone());
             } else {
-                let place = composer.filler.findings.place_of(first);
+                let place = composer.filler.diagnostics.place_of(first);
                 let problem =
                     Problem::error(format!("there is a {noun} `{}` already, at {place}", entry.key));
                 composer
@@ -95,7 +95,7 @@ impl Includes {
             if below.contains(owner) {
                 self.adopt(composer, variable, identity);
             } else if self.chain.iter().all(|(outer, _)| outer != owner) {
-                let (name, place) = (&variable.key, composer.filler.findings.place_of(span));
+                let (name, place) = (&variable.key, composer.filler.diagnostics.place_of(span));
                 let problem =
                     Problem::error(format!("the variable `{name}` has a default already, at {place}"));
                 let cure = "Rename one, or settle it under `vars` in the file that includes both.";

@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 
 pub use self::spec::{FlowSpec, ParameterSpec};
 use crate::conform::{Paths, Subject, conform};
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::fence::Home;
 use crate::filler::Filler;
 use crate::yaml::{self, Content, Entry, Node, Scalar};
@@ -48,9 +48,14 @@ struct Composer<'a> {
     has_given_up: bool,
 }
 
-pub fn compose(root: &mut Node, path: &Path, variables: &Variables, findings: &mut Findings) -> Composed {
+pub fn compose(
+    root: &mut Node,
+    path: &Path,
+    variables: &Variables,
+    diagnostics: &mut Diagnostics,
+) -> Composed {
     let mut composer = Composer {
-        filler: Filler::new(root, variables, findings),
+        filler: Filler::new(root, variables, diagnostics),
         home: Home::of(path, variables.hosting.as_ref().map(|hosting| &*hosting.fence)),
         files: Vec::new(),
         bytes_read: 0,
@@ -68,7 +73,7 @@ pub fn compose(root: &mut Node, path: &Path, variables: &Variables, findings: &m
 
 impl Composer<'_> {
     fn report(&mut self, span: &Span, problem: Problem) {
-        self.filler.findings.add(span, problem);
+        self.filler.diagnostics.add(span, problem);
     }
 
     fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
@@ -122,14 +127,14 @@ impl Composer<'_> {
         }
         let (document, mut root) = match yaml::read(path) {
             Ok(read) => read,
-            Err(finding) => {
-                let Some(inside) = finding.span else {
-                    let message = format!("{}: {}", path.display(), finding.problem.message);
-                    return self.give_up(span, Problem { message, ..finding.problem });
+            Err(diagnostic) => {
+                let Some(inside) = diagnostic.span else {
+                    let message = format!("{}: {}", path.display(), diagnostic.problem.message);
+                    return self.give_up(span, Problem { message, ..diagnostic.problem });
                 };
-                self.bytes_read += finding.document.text.len();
-                let start = self.filler.findings.admit(finding.document);
-                return self.give_up(&(start + inside.start..start + inside.end), finding.problem);
+                self.bytes_read += diagnostic.document.text.len();
+                let start = self.filler.diagnostics.admit(diagnostic.document);
+                return self.give_up(&(start + inside.start..start + inside.end), diagnostic.problem);
             }
         };
         self.bytes_read += document.text.len();
@@ -138,7 +143,7 @@ impl Composer<'_> {
             return self.give_up(span, Problem::error(message));
         }
         self.filler.count(root.size(), span)?;
-        shift(&mut root, self.filler.findings.admit(document));
+        shift(&mut root, self.filler.diagnostics.admit(document));
         let folder = path.parent().map(Into::into);
         visit(&mut root, &mut |node| {
             if let Content::Scalar(scalar) = &mut node.content {

@@ -129,7 +129,7 @@ impl<'a> Converter<'a> {
                 let problem =
                     Problem::error(format!("`{}` declares field `{name}`, but it emits {listed}", bolt.id));
                 let otherwise = "Declare those, or leave the declaration out.";
-                self.findings.add(span, problem.suggest(name, inferred.iter().copied(), otherwise));
+                self.diagnostics.add(span, problem.suggest(name, inferred.iter().copied(), otherwise));
             }
         }
         let mut more =

@@ -81,7 +81,7 @@ impl<'a> Converter<'a> {
             None => "Add a stream that leads to it.".into(),
         };
         let problem = Problem::warning(format!("no row can reach `{id}` ({class}), so it is left out"));
-        self.findings.add(&bolt.id_span, problem.cure(cure));
+        self.diagnostics.add(&bolt.id_span, problem.cure(cure));
         self.native.omissions.push((format!("`{id}`, which no row can reach"), bolt.id_span.clone()));
     }
 

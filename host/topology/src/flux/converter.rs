@@ -12,7 +12,7 @@ use super::native::{Native, Part, plain, quoted};
 use super::object::{Call, Object, listed, text};
 use super::streams::Stream;
 use super::windows::unit;
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Node, Size};
 
 /// The streams that planning has shown so far, by their native names.
@@ -43,7 +43,7 @@ pub struct Converter<'a> {
     pub definition: &'a Definition,
     pub plugins: &'a dyn Catalog,
     pub inferred: &'a Inferred,
-    pub findings: &'a mut Findings,
+    pub diagnostics: &'a mut Diagnostics,
     pub native: Native,
     /// By the bolt that they lead to, the streams that can carry rows.
     pub incoming: HashMap<&'a str, Vec<&'a Stream>>,
@@ -60,7 +60,7 @@ impl<'a> Converter<'a> {
         definition: &'a Definition,
         plugins: &'a dyn Catalog,
         inferred: &'a Inferred,
-        findings: &'a mut Findings,
+        diagnostics: &'a mut Diagnostics,
     ) -> Native {
         let omissions =
             definition.foreign.iter().map(|(what, class, span)| (format!("{what} {class}"), span.clone()));
@@ -71,7 +71,7 @@ impl<'a> Converter<'a> {
             definition,
             plugins,
             inferred,
-            findings,
+            diagnostics,
             native,
             incoming,
             clocks: HashMap::new(),
@@ -104,7 +104,8 @@ impl<'a> Converter<'a> {
         if !self.is_read(vertex) {
             let problem =
                 Problem::warning(format!("nothing reads `{}`, so its rows are discarded", vertex.id));
-            self.findings.add(&vertex.id_span, problem.cure("To see them, add a stream to a `LogInfoBolt`."));
+            self.diagnostics
+                .add(&vertex.id_span, problem.cure("To see them, add a stream to a `LogInfoBolt`."));
             let mut sink = Part::new("sinks", self.extra_name(vertex, "discarded"), &vertex.id_span);
             sink.set("from", quoted(&vertex.id_span, self.definition.native_name(&vertex.id)));
             sink.set("file", plain(&vertex.id_span, "/dev/null"));
@@ -127,12 +128,12 @@ impl<'a> Converter<'a> {
     /// Reports that something cannot be converted, and marks the place in the result.
     pub fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
         self.gaps.push((problem.message.clone(), span.clone()));
-        self.findings.add(span, problem);
+        self.diagnostics.add(span, problem);
         None
     }
 
     pub fn warn(&mut self, span: &Span, message: String) {
-        self.findings.add(span, Problem::warning(message));
+        self.diagnostics.add(span, Problem::warning(message));
     }
 
     pub fn refuse_class<T>(&mut self, object: &Object, cure: &str) -> Option<T> {

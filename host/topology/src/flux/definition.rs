@@ -7,7 +7,7 @@ use contextor_model::wording::quoted_list;
 
 use super::object::{OBJECT_KEYS, Object, check_keys, items, listed, required, text};
 use super::streams::Stream;
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Node};
 
 /// A file with one of these is a Flux file.
@@ -40,55 +40,55 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn add(&mut self, root: &Node, overrides: bool, findings: &mut Findings) {
+    pub fn add(&mut self, root: &Node, overrides: bool, diagnostics: &mut Diagnostics) {
         if !matches!(root.content, Content::Map(_) | Content::Broken) {
-            findings.add(
+            diagnostics.add(
                 &root.span,
                 Problem::error("expected a Flux file, with `spouts`, `bolts` or `components`"),
             );
         }
         let keys = [&["name", "config", "workerHooks"], &TELLING_KEYS[..]].concat();
-        check_keys(root, "a Flux file", &keys, findings);
+        check_keys(root, "a Flux file", &keys, diagnostics);
         if let Some(name) = root.entry("name").filter(|_| overrides || self.name.is_none()) {
             self.name = Some(name.value.clone());
         }
-        warn_of_config(root, findings);
+        warn_of_config(root, diagnostics);
         for section in ["components", "mqttconfig", "kafkaconfig", "spouts", "bolts", "fusion-bolts"] {
             let mut ids = HashSet::new();
-            for item in items(root, section, findings) {
-                if self.passes_limit(item, findings) {
+            for item in items(root, section, diagnostics) {
+                if self.passes_limit(item, diagnostics) {
                     return;
                 }
-                let Some(object) = Object::read(item, section, findings) else { continue };
+                let Some(object) = Object::read(item, section, diagnostics) else { continue };
                 let is_first = ids.insert(object.id.clone());
-                self.add_object(object, is_first, overrides, findings);
+                self.add_object(object, is_first, overrides, diagnostics);
             }
         }
-        for item in items(root, "streams", findings) {
-            if self.passes_limit(item, findings) {
+        for item in items(root, "streams", diagnostics) {
+            if self.passes_limit(item, diagnostics) {
                 return;
             }
-            self.streams.extend(Stream::read(item, findings));
+            self.streams.extend(Stream::read(item, diagnostics));
         }
         let sources = root.entry("topologySource").map(|entry| ("the topology source", &entry.value));
-        let hooks = items(root, "workerHooks", findings).iter().map(|hook| ("the worker hook", hook));
+        let hooks = items(root, "workerHooks", diagnostics).iter().map(|hook| ("the worker hook", hook));
         for (what, node) in sources.into_iter().chain(hooks).take(MOST_OF_A_KIND) {
-            let class = required(node, what, "className", findings);
+            let class = required(node, what, "className", diagnostics);
             self.foreign.extend(class.map(|(class, span)| (what, class.into(), span.clone())));
         }
     }
 
-    fn passes_limit(&mut self, item: &Node, findings: &mut Findings) -> bool {
+    fn passes_limit(&mut self, item: &Node, diagnostics: &mut Diagnostics) -> bool {
         let most = self.components.len().max(self.vertices.len()).max(self.streams.len());
         if most >= MOST_OF_A_KIND && !std::mem::replace(&mut self.is_too_large, true) {
             let message =
                 format!("the file passes the limit of {MOST_OF_A_KIND} components, bolts or streams");
-            findings.add(&item.span, Problem::error(message));
+            diagnostics.add(&item.span, Problem::error(message));
         }
         self.is_too_large
     }
 
-    fn add_object(&mut self, object: Object, is_first: bool, overrides: bool, findings: &mut Findings) {
+    fn add_object(&mut self, object: Object, is_first: bool, overrides: bool, diagnostics: &mut Diagnostics) {
         let is_vertex = matches!(object.section, "spouts" | "bolts" | "fusion-bolts");
         let all = if is_vertex { &mut self.vertices } else { &mut self.components };
         let id = &object.id;
@@ -96,13 +96,13 @@ impl Definition {
             None => all.push(object),
             Some(other) if !is_first || (other.section == "spouts") != (object.section == "spouts") => {
                 let problem = Problem::error(format!("the id `{id}` stands here for the second time"));
-                findings.add(&object.id_span, problem.cure("Give each its own."));
+                diagnostics.add(&object.id_span, problem.cure("Give each its own."));
             }
             Some(other) if overrides => *other = object,
             Some(_) => {
                 let problem = Problem::warning(format!("`{id}` is defined already, so this one is left out"));
                 let cure = "To use this one, include its file with `override: true`.";
-                findings.add(&object.id_span, problem.cure(cure));
+                diagnostics.add(&object.id_span, problem.cure(cure));
             }
         }
     }
@@ -111,7 +111,7 @@ impl Definition {
         self.components.iter().find(|component| component.id == id)
     }
 
-    pub fn check(&mut self, findings: &mut Findings) {
+    pub fn check(&mut self, diagnostics: &mut Diagnostics) {
         if self.is_too_large {
             *self = Definition { is_too_large: true, ..Definition::default() };
             return;
@@ -122,17 +122,17 @@ impl Definition {
                 "the topology source" => "Describe its spouts, bolts and streams here, in its place.",
                 _ => "There are no workers to start and stop. Remove it.",
             };
-            findings.add(span, problem.cure(cure));
+            diagnostics.add(span, problem.cure(cure));
         }
         if self.foreign.is_empty() && self.vertices.iter().all(|vertex| vertex.section != "spouts") {
-            findings.add_for_file(Problem::error("a Flux topology needs at least one spout"));
+            diagnostics.add_for_file(Problem::error("a Flux topology needs at least one spout"));
         }
-        self.vertices.iter().for_each(|vertex| check_vertex(vertex, findings));
+        self.vertices.iter().for_each(|vertex| check_vertex(vertex, diagnostics));
         for component in self.components.iter().filter(|component| component.section == "components") {
-            check_keys(&component.node, "a component", &OBJECT_KEYS, findings);
+            check_keys(&component.node, "a component", &OBJECT_KEYS, diagnostics);
         }
-        self.check_references(findings);
-        self.streams.retain(|stream| stream.check_ends(&self.vertices, findings));
+        self.check_references(diagnostics);
+        self.streams.retain(|stream| stream.check_ends(&self.vertices, diagnostics));
         self.rename();
     }
 
@@ -154,7 +154,7 @@ impl Definition {
         self.renamed.get(id).map_or(id, String::as_str).into()
     }
 
-    fn check_references(&self, findings: &mut Findings) {
+    fn check_references(&self, diagnostics: &mut Diagnostics) {
         let mut references = Vec::new();
         let custom = self.streams.iter().filter_map(|stream| stream.custom.as_ref());
         for object in self.components.iter().chain(&self.vertices).chain(custom) {
@@ -166,12 +166,12 @@ impl Definition {
             if seen.insert(id) && seen.len() <= 2 * MOST_OF_A_KIND && self.component(id).is_none() {
                 let problem = Problem::error(format!("there is no component `{id}`"));
                 let known = self.components.iter().map(|component| component.id.as_str());
-                findings.add(&reference.span, problem.suggest(id, known, "Define it under `components`."));
+                diagnostics.add(&reference.span, problem.suggest(id, known, "Define it under `components`."));
             }
         }
         for unused in self.components.iter().filter(|component| !seen.contains(component.id.as_str())) {
             let problem = Problem::warning(format!("nothing refers to `{}`, so it is left out", unused.id));
-            findings.add(&unused.id_span, problem);
+            diagnostics.add(&unused.id_span, problem);
         }
     }
 }
@@ -187,22 +187,22 @@ fn collect_references<'a>(node: &'a Node, found: &mut Vec<&'a Node>) {
     }
 }
 
-fn check_vertex(vertex: &Object, findings: &mut Findings) {
+fn check_vertex(vertex: &Object, diagnostics: &mut Diagnostics) {
     let keys = [&OBJECT_KEYS[..], &["parallelism", "config"], &RESOURCE_KEYS].concat();
-    check_keys(&vertex.node, &format!("`{}`", vertex.id), &keys, findings);
-    warn_of_config(&vertex.node, findings);
+    check_keys(&vertex.node, &format!("`{}`", vertex.id), &keys, diagnostics);
+    warn_of_config(&vertex.node, diagnostics);
     let resources: Vec<_> = RESOURCE_KEYS.iter().filter_map(|key| vertex.node.entry(key)).collect();
     if let Some(first) = resources.first() {
         let keys = quoted_list(resources.iter().map(|entry| entry.key.as_str()));
-        findings
+        diagnostics
             .add(&first.key_span, Problem::warning(format!("Storm's scheduling has no effect here: {keys}")));
     }
 }
 
-fn warn_of_config(holder: &Node, findings: &mut Findings) {
+fn warn_of_config(holder: &Node, diagnostics: &mut Diagnostics) {
     if let Some(config) = holder.entry("config").filter(|config| !config.value.is_null()) {
         let keys = quoted_list(config.value.entries().iter().map(|entry| entry.key.as_str()));
-        findings
+        diagnostics
             .add(&config.key_span, Problem::warning(format!("Storm's `config` has no effect here: {keys}")));
     }
 }

@@ -8,7 +8,7 @@ use super::definition::Definition;
 use super::native::{Part, map, map_of, plain, put};
 use super::object::{Object, check_keys, items, text};
 use super::placeholders::Placeholders;
-use crate::document::Findings;
+use crate::document::Diagnostics;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
 /// Each setting with its native name.
@@ -26,7 +26,7 @@ const KAFKA: [(&str, &str); 3] = [("brokers", "brokers"), ("topic", "topic"), ("
 pub fn ask_for_brokers(
     definition: &mut Definition,
     placeholders: &mut Placeholders,
-    findings: &mut Findings,
+    diagnostics: &mut Diagnostics,
 ) {
     let configs = definition.components.iter_mut().filter(|component| component.section == "kafkaconfig");
     for config in configs.filter(|config| config.node.entry("brokers").is_none()) {
@@ -36,13 +36,13 @@ pub fn ask_for_brokers(
             .find(|it| placeholders.is_given(it));
         let mut brokers = plain(&span, format!("${{{}}}", name.as_deref().unwrap_or("brokers")));
         if name.is_some() {
-            placeholders.fill(&mut brokers, findings);
+            placeholders.fill(&mut brokers, diagnostics);
         } else {
             let problem = Problem::error(format!(
                 "`{}` names ZooKeeper, but Kafka is reached through its brokers",
                 config.id
             ));
-            findings.add(&span, problem.cure("Give them with `--set brokers=HOST:9092`."));
+            diagnostics.add(&span, problem.cure("Give them with `--set brokers=HOST:9092`."));
             let text = String::from("${brokers}");
             brokers.content =
                 Content::Scalar(Scalar { template: Some(text.clone()), text, ..Scalar::default() });
@@ -82,7 +82,7 @@ impl<'a> Converter<'a> {
         let keys =
             renamed.iter().map(|(key, _)| *key).chain(["id", "className", "regex", "fields", "classes"]);
         let keys: Vec<&str> = keys.chain(unused.iter().copied()).collect();
-        check_keys(&config.node, &format!("`{}`", config.id), &keys, self.findings);
+        check_keys(&config.node, &format!("`{}`", config.id), &keys, self.diagnostics);
         if let Some(root) = config.node.entry("zkRoot") {
             let message = "offsets in ZooKeeper are not read: Kafka keeps them, with `clientId` as the group";
             self.warn(&root.key_span, message.into());
@@ -98,8 +98,10 @@ impl<'a> Converter<'a> {
         };
         source.set("format", format);
 
-        let (names, classes) =
-            (items(&config.node, "fields", self.findings), items(&config.node, "classes", self.findings));
+        let (names, classes) = (
+            items(&config.node, "fields", self.diagnostics),
+            items(&config.node, "classes", self.diagnostics),
+        );
         if let Some(entry) = config.node.entry("classes").filter(|_| names.len() != classes.len()) {
             let problem = Problem::error(format!(
                 "there are {} `fields`, but {} `classes`",

@@ -8,7 +8,7 @@ use super::definition::Definition;
 use super::object::{check_keys, items, required, text};
 use super::placeholders::{self, Placeholders};
 use crate::compose::shift;
-use crate::document::{Document, Finding, Findings};
+use crate::document::{Diagnostic, Diagnostics, Document};
 use crate::yaml::Node;
 
 const MOST_INCLUDES: usize = 32;
@@ -18,30 +18,30 @@ pub fn read(
     path: &Path,
     mut root: Node,
     placeholders: &mut Placeholders,
-    findings: &mut Findings,
-) -> Result<(Definition, Vec<PathBuf>), Box<Finding>> {
+    diagnostics: &mut Diagnostics,
+) -> Result<(Definition, Vec<PathBuf>), Box<Diagnostic>> {
     let (folder, mut files) = (path.parent().unwrap_or(Path::new("")), Vec::new());
     let mut definition = Definition::default();
-    placeholders.fill(&mut root, findings);
-    definition.add(&root, false, findings);
-    for (number, include) in items(&root, "includes", findings).iter().enumerate() {
+    placeholders.fill(&mut root, diagnostics);
+    definition.add(&root, false, diagnostics);
+    for (number, include) in items(&root, "includes", diagnostics).iter().enumerate() {
         if number == MOST_INCLUDES {
             let message = format!("the file passes the limit of {MOST_INCLUDES} includes");
-            findings.add(&include.span, Problem::error(message));
+            diagnostics.add(&include.span, Problem::error(message));
             break;
         }
-        check_keys(include, "an include", &["file", "resource", "override"], findings);
-        let overrides = flag(include, "override", findings);
-        let Some(path) = find(folder, include, findings) else { continue };
+        check_keys(include, "an include", &["file", "resource", "override"], diagnostics);
+        let overrides = flag(include, "override", diagnostics);
+        let Some(path) = find(folder, include, diagnostics) else { continue };
         let document = Document::read(&path)?;
         let mut included = placeholders::parse(&document)?;
-        shift(&mut included, findings.admit(document));
+        shift(&mut included, diagnostics.admit(document));
         files.push(path);
-        placeholders.fill(&mut included, findings);
-        definition.add(&included, overrides, findings);
+        placeholders.fill(&mut included, diagnostics);
+        definition.add(&included, overrides, diagnostics);
         if let Some(nested) = included.entry("includes") {
             let problem = Problem::warning("as in Flux, an included file's own `includes` are not followed");
-            findings.add(&nested.key_span, problem.cure("List them in the first file."));
+            diagnostics.add(&nested.key_span, problem.cure("List them in the first file."));
         }
     }
     Ok((definition, files))
@@ -49,9 +49,9 @@ pub fn read(
 
 /// Flux reads a file from the working directory, and a resource from its jar, whose root is some folder
 /// above the including file.
-fn find(folder: &Path, include: &Node, findings: &mut Findings) -> Option<PathBuf> {
-    let (name, span) = required(include, "an include", "file", findings)?;
-    let (places, cure) = if flag(include, "resource", findings) {
+fn find(folder: &Path, include: &Node, diagnostics: &mut Diagnostics) -> Option<PathBuf> {
+    let (name, span) = required(include, "an include", "file", diagnostics)?;
+    let (places, cure) = if flag(include, "resource", diagnostics) {
         let name = Path::new(name.trim_start_matches('/'));
         let whole = std::path::absolute(folder.join(name.file_name().unwrap_or_default())).ok()?;
         let above = whole.ancestors().skip(2).map(|above| above.join(name));
@@ -63,18 +63,18 @@ fn find(folder: &Path, include: &Node, findings: &mut Findings) -> Option<PathBu
     };
     let found = places.into_iter().find(|place| place.is_file());
     if found.is_none() {
-        findings.add(span, Problem::error(format!("there is no file `{name}` to include")).cure(cure));
+        diagnostics.add(span, Problem::error(format!("there is no file `{name}` to include")).cure(cure));
     }
     found
 }
 
-fn flag(include: &Node, key: &str, findings: &mut Findings) -> bool {
+fn flag(include: &Node, key: &str, diagnostics: &mut Diagnostics) -> bool {
     let Some(entry) = include.entry(key) else { return false };
     match text(&entry.value).map(str::to_lowercase).as_deref() {
         Some("true" | "yes" | "on") => true,
         Some("false" | "no" | "off") => false,
         _ => {
-            findings.add(&entry.key_span, Problem::error(format!("`{key}` must be true or false")));
+            diagnostics.add(&entry.key_span, Problem::error(format!("`{key}` must be true or false")));
             false
         }
     }

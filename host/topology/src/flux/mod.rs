@@ -27,10 +27,10 @@ use self::definition::Definition;
 use self::native::Native;
 use self::placeholders::Placeholders;
 use crate::compose::Composed;
-use crate::document::{Document, Finding, Findings};
+use crate::document::{Diagnostic, Diagnostics, Document};
 use crate::fence::Home;
 use crate::yaml::Node;
-use crate::{Toolbox, Variables, planner};
+use crate::{PlannerContext, Variables, planner};
 
 /// Each round settles at least one more bolt along a chain, and most files need two.
 const MOST_ROUNDS: usize = 32;
@@ -60,28 +60,28 @@ impl Flux {
         document: Arc<Document>,
         root: Node,
         variables: &Variables,
-        findings: &mut Findings,
-    ) -> Result<(Self, Composed), Box<Finding>> {
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(Self, Composed), Box<Diagnostic>> {
         let mut placeholders = Placeholders::new(variables);
-        let (mut definition, files) = includes::read(&document.path, root, &mut placeholders, findings)?;
-        fusion::ask_for_brokers(&mut definition, &mut placeholders, findings);
-        definition.check(findings);
+        let (mut definition, files) = includes::read(&document.path, root, &mut placeholders, diagnostics)?;
+        fusion::ask_for_brokers(&mut definition, &mut placeholders, diagnostics);
+        definition.check(diagnostics);
         let variables = placeholders.used.keys().cloned().collect();
-        let (defaults, secrets) = placeholders.finish(findings);
+        let (defaults, secrets) = placeholders.finish(diagnostics);
         let composed = Composed { variables, is_whole: true, files, secrets, uses: Vec::new() };
         Ok((Flux { document, definition, defaults }, composed))
     }
 
     /// Storm's classes take fields by position, and a `streamId` may or may not be a plugin's named output. So
     /// the result is planned, and converted again with what that has shown, until it no longer changes.
-    pub fn convert(&self, path: &Path, toolbox: &Toolbox, findings: &mut Findings) -> Converted {
-        let convert = |inferred: &Inferred, findings: &mut Findings| {
-            Converter::convert(&self.definition, toolbox.plugins, inferred, findings)
+    pub fn convert(&self, path: &Path, toolbox: &PlannerContext, diagnostics: &mut Diagnostics) -> Converted {
+        let convert = |inferred: &Inferred, diagnostics: &mut Diagnostics| {
+            Converter::convert(&self.definition, toolbox.plugins, inferred, diagnostics)
         };
-        let print = |native: &Native, findings: &Findings| {
-            print::topology(native, &self.defaults, &self.document.path, findings)
+        let print = |native: &Native, diagnostics: &Diagnostics| {
+            print::topology(native, &self.defaults, &self.document.path, diagnostics)
         };
-        let unheard = || Findings::new(self.document.clone());
+        let unheard = || Diagnostics::new(self.document.clone());
         let (mut inferred, mut last) = (Inferred::default(), String::new());
         // One more shows whether the last has changed anything.
         for _ in 0..=MOST_ROUNDS {
@@ -89,8 +89,8 @@ impl Flux {
             let native = convert(&inferred, &mut unheard);
             let text = print(&native, &unheard);
             if text == last {
-                let native = convert(&inferred, findings);
-                return Converted { text: print(&native, findings), root: native.into_tree() };
+                let native = convert(&inferred, diagnostics);
+                return Converted { text: print(&native, diagnostics), root: native.into_tree() };
             }
             inferred.learn(planner::plan(
                 &native.into_tree(),
@@ -106,11 +106,11 @@ impl Flux {
             format!("the file passes the limit of {MOST_ROUNDS} rounds of working out its bolts' fields");
         let cure = "A bolt that takes fields by position, or reads a declared stream, may need a round more \
                     than the one before it. Shorten that chain, or name plugins and their outputs in it.";
-        findings.add_for_file(Problem::error(message.clone()).cure(cure));
+        diagnostics.add_for_file(Problem::error(message.clone()).cure(cure));
         // The rest is guesswork, whose faults are not the user's: the planner gets none of it.
         let mut native = convert(&inferred, &mut unheard());
         native.omissions.push((message, 0..0));
-        let text = print(&native, findings);
+        let text = print(&native, diagnostics);
         native.parts.clear();
         Converted { text, root: native.into_tree() }
     }

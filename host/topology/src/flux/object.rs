@@ -4,7 +4,7 @@ use contextor_model::Problem;
 use contextor_model::wording::{excerpt, plain_name, quoted_list};
 
 use super::native::map;
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Node, Size};
 
 pub const OBJECT_KEYS: [&str; 7] =
@@ -36,23 +36,23 @@ pub struct Call {
 }
 
 impl Object {
-    pub fn read(node: &Node, section: &'static str, findings: &mut Findings) -> Option<Self> {
+    pub fn read(node: &Node, section: &'static str, diagnostics: &mut Diagnostics) -> Option<Self> {
         let what = format!("an item of `{section}`");
         let (id, id_span) = match section {
             "customClass" => (section, &node.span),
-            _ => required(node, &what, "id", findings)?,
+            _ => required(node, &what, "id", diagnostics)?,
         };
         let (class, class_span) = match section {
             "mqttconfig" | "kafkaconfig" => (section, id_span),
-            _ => required(node, &format!("`{id}`"), "className", findings).unwrap_or(("", id_span)),
+            _ => required(node, &format!("`{id}`"), "className", diagnostics).unwrap_or(("", id_span)),
         };
-        let factory = optional(node, "factory", findings).map(|(name, _)| name.to_owned());
+        let factory = optional(node, "factory", diagnostics).map(|(name, _)| name.to_owned());
         let arguments =
-            [items(node, "constructorArgs", findings), items(node, "factoryArgs", findings)].concat();
+            [items(node, "constructorArgs", diagnostics), items(node, "factoryArgs", diagnostics)].concat();
         let mut calls = Vec::new();
-        for property in items(node, "properties", findings) {
-            check_keys(property, "a property", &["name", "value", "ref", "reflist"], findings);
-            let Some((name, span)) = required(property, "a property", "name", findings) else { continue };
+        for property in items(node, "properties", diagnostics) {
+            check_keys(property, "a property", &["name", "value", "ref", "reflist"], diagnostics);
+            let Some((name, span)) = required(property, "a property", "name", diagnostics) else { continue };
             let arguments = property.entries().iter().filter_map(|entry| match entry.key.as_str() {
                 "value" => Some(entry.value.clone()),
                 key @ ("ref" | "reflist") => Some(map(&entry.key_span, [(key, entry.value.clone())])),
@@ -61,12 +61,12 @@ impl Object {
             let arguments = arguments.collect();
             calls.push(Call { name: name.into(), span: span.clone(), setting: name.into(), arguments });
         }
-        for method in items(node, "configMethods", findings) {
-            check_keys(method, "a method", &["name", "args"], findings);
-            let Some((name, span)) = required(method, "a method", "name", findings) else { continue };
+        for method in items(node, "configMethods", diagnostics) {
+            check_keys(method, "a method", &["name", "args"], diagnostics);
+            let Some((name, span)) = required(method, "a method", "name", diagnostics) else { continue };
             let setting = ["set", "with"].iter().find_map(|verb| name.strip_prefix(verb));
             let setting = setting.filter(|rest| rest.starts_with(char::is_uppercase)).unwrap_or(name).into();
-            let arguments = items(method, "args", findings).to_vec();
+            let arguments = items(method, "args", diagnostics).to_vec();
             calls.push(Call { name: name.into(), span: span.clone(), setting, arguments });
         }
         Some(Object {
@@ -120,11 +120,11 @@ pub fn listed(node: &Node) -> &[Node] {
     }
 }
 
-pub fn items<'a>(node: &'a Node, key: &str, findings: &mut Findings) -> &'a [Node] {
+pub fn items<'a>(node: &'a Node, key: &str, diagnostics: &mut Diagnostics) -> &'a [Node] {
     let Some(entry) = node.entry(key) else { return &[] };
     if matches!(entry.value.content, Content::Map(_)) {
         let problem = Problem::error(format!("`{key}` must be a list"));
-        findings.add(&entry.key_span, problem.cure("Begin each of its items with `- `."));
+        diagnostics.add(&entry.key_span, problem.cure("Begin each of its items with `- `."));
         return &[];
     }
     listed(&entry.value)
@@ -134,23 +134,24 @@ pub fn required<'a>(
     node: &'a Node,
     what: &str,
     key: &str,
-    findings: &mut Findings,
+    diagnostics: &mut Diagnostics,
 ) -> Option<(&'a str, &'a Span)> {
     let entry = node.entry(key);
     let found =
         entry.and_then(|entry| Some((text(&entry.value).filter(|it| !it.is_empty())?, &entry.value.span)));
     if found.is_none() {
         let span = entry.or(node.entries().first()).map_or(&node.span, |entry| &entry.key_span);
-        findings.add(span, Problem::error(format!("{what} needs a text as its `{key}`")));
+        diagnostics.add(span, Problem::error(format!("{what} needs a text as its `{key}`")));
     }
     found
 }
 
 /// A list or a map must not pass for a setting that was left out.
-pub fn optional<'a>(node: &'a Node, key: &str, findings: &mut Findings) -> Option<(&'a str, &'a Span)> {
+pub fn optional<'a>(node: &'a Node, key: &str, diagnostics: &mut Diagnostics) -> Option<(&'a str, &'a Span)> {
     let entry = node.entry(key)?;
     if is_compound(&entry.value) {
-        findings.add(&entry.key_span, Problem::error(format!("`{key}` must be a text, not a list or a map")));
+        diagnostics
+            .add(&entry.key_span, Problem::error(format!("`{key}` must be a text, not a list or a map")));
     }
     Some((text(&entry.value)?, &entry.value.span))
 }
@@ -159,10 +160,10 @@ pub fn is_compound(node: &Node) -> bool {
     matches!(node.content, Content::List(_) | Content::Map(_))
 }
 
-pub fn check_keys(node: &Node, what: &str, known: &[&str], findings: &mut Findings) {
+pub fn check_keys(node: &Node, what: &str, known: &[&str], diagnostics: &mut Diagnostics) {
     for entry in node.entries().iter().filter(|entry| !known.contains(&entry.key.as_str())) {
         let problem = Problem::error(format!("{what} has no setting `{}`", excerpt(&entry.key, 80)));
         let otherwise = format!("It takes {}.", quoted_list(known.iter().copied()));
-        findings.add(&entry.key_span, problem.suggest(&entry.key, known.iter().copied(), otherwise));
+        diagnostics.add(&entry.key_span, problem.suggest(&entry.key, known.iter().copied(), otherwise));
     }
 }

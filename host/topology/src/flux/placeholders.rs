@@ -7,7 +7,7 @@ use std::sync::Arc;
 use contextor_model::Problem;
 
 use super::object::text;
-use crate::document::{Document, Finding, Findings, Span};
+use crate::document::{Diagnostic, Diagnostics, Document, Span};
 use crate::yaml::{self, Content, Node, Scalar, Size};
 use crate::{Secrets, Variables};
 
@@ -18,7 +18,7 @@ const DISGUISES: [(char, char); 4] = [('{', '\u{1}'), ('}', '\u{2}'), ('[', '\u{
 const SECRET_WORDS: [&str; 9] = ["pass", "pwd", "secret", "token", "key", "credential", "auth", "jaas", "@"];
 
 /// Flux fills placeholders in before it parses, so `[${name}]` needs no quotes there.
-pub fn parse(document: &Arc<Document>) -> Result<Node, Box<Finding>> {
+pub fn parse(document: &Arc<Document>) -> Result<Node, Box<Diagnostic>> {
     yaml::parse(document.clone()).map(|(_, root)| root).or_else(|fault| {
         let (mut text, mut rest) = (String::new(), document.text.as_str());
         while let Some((before, name, after)) = next_placeholder(rest) {
@@ -32,7 +32,7 @@ pub fn parse(document: &Arc<Document>) -> Result<Node, Box<Finding>> {
         }
         let disguised = Arc::new(Document { path: document.path.clone(), text: text + rest });
         let (_, mut root) = yaml::parse(disguised)
-            .map_err(|fault| Box::new(Finding { document: document.clone(), ..*fault }))?;
+            .map_err(|fault| Box::new(Diagnostic { document: document.clone(), ..*fault }))?;
         reveal(&mut root);
         Ok(root)
     })
@@ -100,28 +100,28 @@ impl<'a> Placeholders<'a> {
         self.variables.value(name).is_some()
     }
 
-    pub fn fill(&mut self, node: &mut Node, findings: &mut Findings) {
-        match self.count(node.size(), &node.span, findings) {
-            Some(()) => self.fill_in(node, Context::default(), findings),
+    pub fn fill(&mut self, node: &mut Node, diagnostics: &mut Diagnostics) {
+        match self.count(node.size(), &node.span, diagnostics) {
+            Some(()) => self.fill_in(node, Context::default(), diagnostics),
             None => node.content = Content::Broken,
         }
     }
 
-    pub fn finish(self, findings: &mut Findings) -> (Vec<(String, String)>, Secrets) {
+    pub fn finish(self, diagnostics: &mut Diagnostics) -> (Vec<(String, String)>, Secrets) {
         for name in self.variables.assigned().filter(|name| !self.used.contains_key(*name)) {
             let message = format!("`--set {name}` has no effect: the topology does not use `${{{name}}}`");
             let known = self.used.keys().map(String::as_str);
-            findings.add_for_file(Problem::warning(message).suggest(name, known, "Leave it out."));
+            diagnostics.add_for_file(Problem::warning(message).suggest(name, known, "Leave it out."));
         }
         (self.used.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(), self.secrets)
     }
 
-    fn count(&mut self, size: Size, span: &Span, findings: &mut Findings) -> Option<()> {
+    fn count(&mut self, size: Size, span: &Span, diagnostics: &mut Diagnostics) -> Option<()> {
         let grown = self.size.as_mut()?.grow(size, 0);
-        grown.map_err(|problem| findings.add(span, problem)).inspect_err(|()| self.size = None).ok()
+        grown.map_err(|problem| diagnostics.add(span, problem)).inspect_err(|()| self.size = None).ok()
     }
 
-    fn fill_in(&mut self, node: &mut Node, mut context: Context, findings: &mut Findings) {
+    fn fill_in(&mut self, node: &mut Node, mut context: Context, diagnostics: &mut Diagnostics) {
         // Flux names a setting beside its value: `{ name: password, value: X }`, or `args: [password, X]`.
         let label = match &node.content {
             Content::List(items) if items.len() > 1 => items.first(),
@@ -130,18 +130,20 @@ impl<'a> Placeholders<'a> {
         context.is_secret |= label.and_then(text).is_some_and(looks_secret);
         match &mut node.content {
             Content::Scalar(scalar) if next_placeholder(&scalar.text).is_some() => {
-                node.content = self.filled(scalar, &node.span, context, findings);
+                node.content = self.filled(scalar, &node.span, context, diagnostics);
             }
-            Content::List(items) => items.iter_mut().for_each(|item| self.fill_in(item, context, findings)),
+            Content::List(items) => {
+                items.iter_mut().for_each(|item| self.fill_in(item, context, diagnostics))
+            }
             Content::Map(entries) => {
                 for entry in entries {
                     let is_secret = context.is_secret || looks_secret(&entry.key);
                     let is_ignored = context.is_ignored || entry.key == "config";
                     let key = Scalar { text: entry.key.clone(), quoted: true, ..Scalar::default() };
-                    if let Content::Scalar(key) = self.filled(&key, &entry.key_span, context, findings) {
+                    if let Content::Scalar(key) = self.filled(&key, &entry.key_span, context, diagnostics) {
                         entry.key = key.text;
                     }
-                    self.fill_in(&mut entry.value, Context { is_secret, is_ignored }, findings);
+                    self.fill_in(&mut entry.value, Context { is_secret, is_ignored }, diagnostics);
                 }
             }
             Content::Scalar(_) | Content::Broken => {}
@@ -153,7 +155,7 @@ impl<'a> Placeholders<'a> {
         written: &Scalar,
         span: &Span,
         context: Context,
-        findings: &mut Findings,
+        diagnostics: &mut Diagnostics,
     ) -> Content {
         let (mut text, mut template, mut rest) = (String::new(), String::new(), written.text.as_str());
         let (mut is_whole, mut is_alone) = (true, false);
@@ -169,7 +171,7 @@ impl<'a> Placeholders<'a> {
                 }
             });
             match value {
-                Ok(value) if self.count(value.size(), span, findings).is_none() => return Content::Broken,
+                Ok(value) if self.count(value.size(), span, diagnostics).is_none() => return Content::Broken,
                 Ok(Node { content: Content::Scalar(value), .. }) => {
                     self.remember(&native, &value.text, context.is_secret);
                     text += &value.text;
@@ -186,7 +188,7 @@ impl<'a> Placeholders<'a> {
                         true => Problem { severity: contextor_model::Severity::Warning, ..problem },
                         false => problem,
                     };
-                    findings.add(span, problem);
+                    diagnostics.add(span, problem);
                 }
             }
         }

@@ -7,7 +7,7 @@ use contextor_model::wording::{excerpt, quoted_list};
 
 use super::native::{Native, SECTIONS};
 use super::placeholders::next_placeholder;
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Node};
 
 const WIDEST_LINE: usize = 100;
@@ -18,9 +18,14 @@ struct Printer {
     variables: BTreeSet<String>,
 }
 
-pub fn topology(native: &Native, defaults: &[(String, String)], path: &Path, findings: &Findings) -> String {
+pub fn topology(
+    native: &Native,
+    defaults: &[(String, String)],
+    path: &Path,
+    diagnostics: &Diagnostics,
+) -> String {
     let gap = |(what, span): &(String, Span)| {
-        comment(&format!("Not converted: {what} ({})", findings.place_of(span)))
+        comment(&format!("Not converted: {what} ({})", diagnostics.place_of(span)))
     };
     let mut printer = Printer::default();
     let name = native.name.as_ref().map(|name| format!("name: {}\n", printer.inline(name)));

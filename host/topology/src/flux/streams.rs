@@ -7,7 +7,7 @@ use super::converter::Converter;
 use super::native::{Part, list, map, plain, quoted};
 use super::object::{OBJECT_KEYS, Object, check_keys, items, optional, required, text};
 use super::placeholders::is_unfilled;
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Node};
 
 const GROUPINGS: [&str; 9] =
@@ -27,10 +27,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn read(node: &Node, findings: &mut Findings) -> Option<Self> {
-        check_keys(node, "a stream", &["name", "from", "to", "grouping"], findings);
+    pub fn read(node: &Node, diagnostics: &mut Diagnostics) -> Option<Self> {
+        check_keys(node, "a stream", &["name", "from", "to", "grouping"], diagnostics);
         let (from, to) =
-            (required(node, "a stream", "from", findings), required(node, "a stream", "to", findings));
+            (required(node, "a stream", "from", diagnostics), required(node, "a stream", "to", diagnostics));
         let ((from, from_span), (to, to_span)) = (from?, to?);
         let mut stream = Stream {
             from: from.into(),
@@ -44,20 +44,20 @@ impl Stream {
             custom: None,
         };
         match node.entry("grouping") {
-            Some(grouping) => stream.read_grouping(&grouping.value, findings),
+            Some(grouping) => stream.read_grouping(&grouping.value, diagnostics),
             None => {
                 let problem = Problem::error("a stream needs a `grouping`");
-                findings.add(to_span, problem.cure("For example, `grouping: { type: SHUFFLE }`."));
+                diagnostics.add(to_span, problem.cure("For example, `grouping: { type: SHUFFLE }`."));
             }
         }
         Some(stream)
     }
 
-    fn read_grouping(&mut self, node: &Node, findings: &mut Findings) {
-        check_keys(node, "a grouping", &["type", "args", "streamId", "customClass"], findings);
-        self.stream_id = optional(node, "streamId", findings).map(|(id, span)| (id.into(), span.clone()));
-        let Some((kind, span)) = required(node, "a grouping", "type", findings) else { return };
-        let (kind, fields) = (kind.to_uppercase().replace('-', "_"), items(node, "args", findings));
+    fn read_grouping(&mut self, node: &Node, diagnostics: &mut Diagnostics) {
+        check_keys(node, "a grouping", &["type", "args", "streamId", "customClass"], diagnostics);
+        self.stream_id = optional(node, "streamId", diagnostics).map(|(id, span)| (id.into(), span.clone()));
+        let Some((kind, span)) = required(node, "a grouping", "type", diagnostics) else { return };
+        let (kind, fields) = (kind.to_uppercase().replace('-', "_"), items(node, "args", diagnostics));
         let problem = match (kind.as_str(), node.entry("customClass")) {
             ("FIELDS" | "PARTIAL_KEY", _) if fields.is_empty() => {
                 Problem::error(format!("a {kind} grouping needs `args`"))
@@ -73,27 +73,27 @@ impl Stream {
                 if matches!(kind, "FIELDS" | "PARTIAL_KEY") {
                     self.fields = fields.to_vec();
                 } else if let Some(first) = fields.first() {
-                    findings.add(
+                    diagnostics.add(
                         &first.span,
                         Problem::warning(format!("`args` has no effect on a {kind} grouping")),
                     );
                 }
                 match custom {
                     Some(custom) if kind == "CUSTOM" => {
-                        check_keys(&custom.value, "`customClass`", &OBJECT_KEYS, findings);
-                        self.custom = Object::read(&custom.value, "customClass", findings);
+                        check_keys(&custom.value, "`customClass`", &OBJECT_KEYS, diagnostics);
+                        self.custom = Object::read(&custom.value, "customClass", diagnostics);
                     }
-                    Some(custom) => findings
+                    Some(custom) => diagnostics
                         .add(&custom.key_span, Problem::warning("`customClass` is for `type: CUSTOM`")),
                     None => {}
                 }
                 return;
             }
         };
-        findings.add(span, problem);
+        diagnostics.add(span, problem);
     }
 
-    pub fn check_ends(&self, vertices: &[Object], findings: &mut Findings) -> bool {
+    pub fn check_ends(&self, vertices: &[Object], diagnostics: &mut Diagnostics) -> bool {
         let mut exists = |id: &str, span: &Span, may_be_spout: bool| {
             let known = || {
                 vertices.iter().filter(|it| may_be_spout || it.section != "spouts").map(|it| it.id.as_str())
@@ -104,7 +104,7 @@ impl Stream {
                     "there is no {}bolt `{id}`",
                     if may_be_spout { "spout or " } else { "" }
                 ));
-                findings.add(
+                diagnostics.add(
                     span,
                     problem.suggest(id, known(), format!("The topology has {}.", quoted_list(known()))),
                 );

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::conform::{Paths, Subject, conform};
-use crate::document::Findings;
+use crate::document::Diagnostics;
 use crate::fence::Home;
 use crate::yaml::{Content, Entry};
 
@@ -20,7 +20,7 @@ pub struct End<'a> {
     pub noun: &'a str,
     pub connectors: &'a [Arc<dyn Connector>],
     pub home: Home<'a>,
-    pub findings: &'a mut Findings,
+    pub diagnostics: &'a mut Diagnostics,
 }
 
 pub struct Settings<T> {
@@ -49,12 +49,13 @@ impl End<'_> {
         let (Entry { key_span, value, .. }, subject) =
             (self.entry, Subject { name: &self.title(), noun: "setting" });
         let conformed = conform(value, key_span, &schema, &subject, Paths::Resolve(self.home));
-        conformed.problems.into_iter().for_each(|(span, problem)| self.findings.add(&span, problem));
+        conformed.problems.into_iter().for_each(|(span, problem)| self.diagnostics.add(&span, problem));
         let Value::Object(all) = conformed.value? else { return None };
         let (own, rest): (serde_json::Map<_, _>, _) =
             all.into_iter().partition(|(key, _)| own_properties.contains_key(key));
         let own = serde_json::from_value(own.into());
-        let own = own.map_err(|error| self.findings.add(key_span, Problem::error(error.to_string()))).ok()?;
+        let own =
+            own.map_err(|error| self.diagnostics.add(key_span, Problem::error(error.to_string()))).ok()?;
         let is_sound = conformed
             .faulty_keys
             .iter()
@@ -72,15 +73,15 @@ impl End<'_> {
             .iter()
             .filter_map(|connector| Some((connector.clone(), schema_of(&**connector)?)));
         let (mut named, others): (Vec<_>, Vec<_>) =
-            usable.partition(|(connector, _)| node.entry(connector.key()).is_some());
+            usable.partition(|(connector, _)| node.entry(connector.info().key).is_some());
         let problem = match &named[..] {
             [_] => return named.pop(),
             [] if matches!(node.content, Content::Broken) => return None,
             [] => {
                 // One with no settings is there only to say that it cannot be used.
                 let offered =
-                    || others.iter().filter(|(it, schema)| schema["properties"].get(it.key()).is_some());
-                let keys = || offered().map(|(connector, _)| connector.key());
+                    || others.iter().filter(|(it, schema)| schema["properties"].get(it.info().key).is_some());
+                let keys = || offered().map(|(connector, _)| connector.info().key);
                 let problem =
                     Problem::error(format!("{} needs one of {}", self.title(), quoted_list(keys())));
                 let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
@@ -90,16 +91,16 @@ impl End<'_> {
                 }
             }
             [(first, _), (second, _), ..] => {
-                Problem::error(format!("{} has both `{}` and `{}`", self.title(), first.key(), second.key()))
+                Problem::error(format!("{} has both `{}` and `{}`", self.title(), first.info().key, second.info().key))
                     .cure(if self.noun.contains('`') {
                         "Keep one.".into()
                     } else {
                         format!("Give each its own {}.", self.noun)
                     })
-                    .at([second.key()])
+                    .at([second.info().key])
             }
         };
-        self.findings.add(&self.entry.locate(&problem.path), problem);
+        self.diagnostics.add(&self.entry.locate(&problem.path), problem);
         None
     }
 }

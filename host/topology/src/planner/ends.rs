@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::{Recovery, STANDARD, Sink, SinkContext, Source, SourceContext, Usual};
+use contextor_model::connector::{
+    Recovery, STANDARD, Sink, SinkContext, Source, SourceContext, SourceDefaults,
+};
 use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, reject_fields};
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
@@ -54,9 +56,9 @@ pub fn rows_named(
 impl Planner<'_> {
     pub(super) fn source(&mut self, part: &Declared) -> Option<Outputs> {
         let Settings { connector, own, connector_settings } =
-            self.end(part).settings::<SourceSpec>(|c| c.source_schema())?;
+            self.end(part).settings::<SourceSpec>(|c| c.info().source_schema())?;
         let connector_settings = connector_settings?;
-        let transport = connector_settings[connector.key()].clone();
+        let transport = connector_settings[connector.info().key].clone();
         let own_zone = zone_of(&connector_settings, own.time.as_deref());
         let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
         let source = connector
@@ -64,7 +66,7 @@ impl Planner<'_> {
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
         source.warnings().into_iter().for_each(|warning| self.report(part, warning));
-        let Usual { key, time, max_ahead, zone } = source.usual();
+        let SourceDefaults { key, time, max_ahead, zone } = source.info().defaults.clone();
         let own = SourceSpec {
             key: own.key.or(key),
             time: own.time.or(time),
@@ -80,15 +82,15 @@ impl Planner<'_> {
             .find(|(_, other)| other.reads(standard_input) && source.reads(standard_input))
         {
             let problem = Problem::error(format!("source `{other}` reads standard input already"));
-            self.report(part, problem.cure("Several nodes may read one source.").at([connector.key()]));
+            self.report(part, problem.cure("Several nodes may read one source.").at([connector.info().key]));
         }
         self.files.sources.push((part.name().into(), source.clone()));
 
-        let (name, fields) = (part.name(), source.fields());
+        let (name, fields) = (part.name(), source.info().fields.as_slice());
         let table = TableSchema { name: name.into(), fields: fields.into(), time: own.time.clone() };
         let key = self.key_fields(part, &own.key.unwrap_or_default(), &table).unwrap_or_default();
         let time = own.time.as_deref().and_then(|time| self.time_field(part, time, &table));
-        let live = source.is_live();
+        let live = source.info().is_live;
         if own.max_ahead.is_some() && own.time.is_none() {
             let warning = Problem::warning("`max_ahead` has no effect: it is for a source with a `time`");
             self.report(part, warning.cure("Leave it out.").at(["max_ahead"]));
@@ -100,7 +102,7 @@ impl Planner<'_> {
             is_time_sound.then(|| self.history(part, Live { source: &*source, key: &key, time })).flatten();
         self.files.sources.extend(history.iter().map(|history| (part.name().into(), history.source.clone())));
 
-        let (ends, has_event_time) = (!live && !source.is_endless(), own.time.is_some());
+        let (ends, has_event_time) = (!live && !source.info().is_endless, own.time.is_some());
         let can_sort = has_event_time && (ends || history.is_some());
         if own.order.is_some() && !can_sort && is_time_sound {
             let warning = Problem::warning(
@@ -121,7 +123,7 @@ impl Planner<'_> {
             by_arrival: !has_event_time,
             has_event_time,
             is_retimed: false,
-            is_piped: ends && source.recovery() == Recovery::Never,
+            is_piped: ends && source.info().recovery == Recovery::Never,
             delay: 0,
             order,
         };
@@ -131,7 +133,7 @@ impl Planner<'_> {
             self.add_stream(rows_named(format!("{name}.rejects"), reject_fields(), None, Vec::new(), timing));
         self.plan.parts.push(Part::Source(Arc::new(SourcePlan {
             name: name.into(),
-            connector: connector.key(),
+            connector: connector.info().key,
             transport,
             source,
             key,
@@ -143,7 +145,7 @@ impl Planner<'_> {
             drives_reports: false,
             history,
             pushdown: None,
-            is_relay: false,
+            is_exchange: false,
             output,
             rejects,
         })));
@@ -167,7 +169,7 @@ impl Planner<'_> {
     pub(super) fn sink(&mut self, part: &Declared) -> Option<Outputs> {
         let inputs = self.inputs_of(part);
         let Settings { connector, own, connector_settings } =
-            self.end(part).settings::<SinkSpec>(|c| c.sink_schema())?;
+            self.end(part).settings::<SinkSpec>(|c| c.info().sink_schema())?;
         let mut formatting = self.formatting(part, own.formatter.as_ref())?;
         let (inputs, edges) = inputs.and_then(|_| self.edges_of(part, &own.from)).unzip();
         let edges = edges.into_iter().flatten().map(|written| written.edge).collect();
@@ -179,7 +181,7 @@ impl Planner<'_> {
         let fields =
             inputs.as_ref().map_or(&unknown[..], |inputs| self.plan.streams[inputs[0]].fields()).to_vec();
         let connector_settings = connector_settings?;
-        let transport = connector_settings[connector.key()].clone();
+        let transport = connector_settings[connector.info().key].clone();
         let first = inputs.as_ref().map(|inputs| &self.plan.streams[inputs[0]]);
         let key: Vec<Field> =
             first.iter().flat_map(|it| &it.key).filter(|it| fields.contains(it)).cloned().collect();
@@ -198,8 +200,8 @@ impl Planner<'_> {
                 return None;
             }
         };
-        if let Some(file) = sink.writes().filter(|file| file != Path::new(STANDARD)) {
-            let span = part.entry.locate(&[connector.key()]);
+        if let Some(file) = sink.info().file.clone().filter(|file| file != Path::new(STANDARD)) {
+            let span = part.entry.locate(&[connector.info().key]);
             self.files.written.push((part.name().into(), sink.clone(), file, span));
         }
         let inputs = inputs?;
@@ -213,9 +215,9 @@ impl Planner<'_> {
             Vec::new(),
             timing,
         ));
-        let replies = self.replies(part, &inputs, sink.reply_fields());
+        let replies = self.replies(part, &inputs, &sink.info().reply_fields);
         let exactly_once = self.delivers_exactly_once(part, own.delivery, &*sink);
-        let (name, connector) = (part.name().into(), connector.key());
+        let (name, connector) = (part.name().into(), connector.info().key);
         let plan = SinkPlan {
             name,
             connector,
@@ -226,7 +228,7 @@ impl Planner<'_> {
             errors,
             replies,
             exactly_once,
-            relay: None,
+            exchange: None,
         };
         self.plan.parts.push(Part::Sink(Box::new(plan)));
         let replies = replies.map(|replies| ("replies".into(), vec![replies]));
@@ -244,7 +246,7 @@ impl Planner<'_> {
 
     fn delivers_exactly_once(&mut self, part: &Declared, own: Option<Delivery>, sink: &dyn Sink) -> bool {
         let is_wanted = own.unwrap_or(self.delivery) == Delivery::ExactlyOnce;
-        if is_wanted && !sink.can_commit() {
+        if is_wanted && !sink.info().can_commit {
             let message = format!("{} cannot deliver exactly once, so a crash may repeat rows", part.title());
             let problem = if own.is_some() {
                 Problem::error(message).at(["delivery"])
@@ -256,12 +258,12 @@ impl Planner<'_> {
                 problem.cure("Give it `delivery: at-least-once`, or write to a file, to `sql` or to Kafka."),
             );
         }
-        is_wanted && sink.can_commit()
+        is_wanted && sink.info().can_commit
     }
 
     fn end<'a>(&'a mut self, part: &'a Declared) -> End<'a> {
         let (connectors, home) = (self.toolbox.connectors, self.home);
-        End { entry: part.entry, noun: part.section.noun(), connectors, home, findings: self.findings }
+        End { entry: part.entry, noun: part.section.noun(), connectors, home, diagnostics: self.diagnostics }
     }
 
     pub(super) fn check_files(&mut self) {
@@ -284,7 +286,7 @@ impl Planner<'_> {
             if let Some((file, what)) = input().or_else(other).or_else(output) {
                 let problem =
                     Problem::error(format!("sink `{name}` would overwrite {}, {what}", file.display()));
-                self.findings.add(span, problem.cure("Write to another file."));
+                self.diagnostics.add(span, problem.cure("Write to another file."));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use contextor_model::Problem;
 use contextor_model::wording::{closest, quoted_list};
 
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::yaml::{Content, Entry, Node, Scalar};
 
 pub const MOST_PARTS: usize = 1000;
@@ -62,8 +62,8 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn read(root: &'a Node, findings: &mut Findings) -> Self {
-        let mut parts = declarations(root, findings);
+    pub fn read(root: &'a Node, diagnostics: &mut Diagnostics) -> Self {
+        let mut parts = declarations(root, diagnostics);
         let mut places = HashMap::new();
         for (index, part) in parts.iter().enumerate() {
             places.entry(part.entry.key.as_str()).or_insert(index);
@@ -89,27 +89,27 @@ impl<'a> Graph<'a> {
                         part.name()
                     ));
                     let listed = format!("The topology has {}.", quoted_list(known.clone()));
-                    findings.add(span, problem.suggest(name, known, listed));
+                    diagnostics.add(span, problem.suggest(name, known, listed));
                 }
                 feeders.extend(found.as_ref().map(|reference| reference.part));
                 part.inputs.push(found);
             }
             meant.push(feeders);
         }
-        report_dead_ends(&parts, &meant, findings);
-        let order = sorted(&parts, findings);
+        report_dead_ends(&parts, &meant, diagnostics);
+        let order = sorted(&parts, diagnostics);
         Graph { parts, order }
     }
 }
 
-fn declarations<'a>(root: &'a Node, findings: &mut Findings) -> Vec<Declared<'a>> {
+fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declared<'a>> {
     let mut parts: Vec<Declared> = Vec::new();
     for (key, section) in [("sources", Section::Source), ("nodes", Section::Node), ("sinks", Section::Sink)] {
         let Some(group) = root.entry(key) else { continue };
         let is_empty = group.value.is_null()
             || matches!(&group.value.content, Content::Map(entries) if entries.is_empty());
         if is_empty && section != Section::Node {
-            findings.add(
+            diagnostics.add(
                 &group.key_span,
                 Problem::error(format!("a topology needs at least one {}", section.noun())),
             );
@@ -120,19 +120,19 @@ fn declarations<'a>(root: &'a Node, findings: &mut Findings) -> Vec<Declared<'a>
                 let problem = Problem::error(format!(
                     "the topology passes the limit of {MOST_PARTS} sources, nodes and sinks"
                 ));
-                findings.add(&entry.key_span, problem);
+                diagnostics.add(&entry.key_span, problem);
                 return Vec::new();
             }
             if name.is_empty() || name.contains(|character: char| character == '.' || character.is_control())
             {
                 let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
-                findings.add(
+                diagnostics.add(
                     &entry.key_span,
                     problem.cure("A dot picks a node's output; use `_` or `-` in names."),
                 );
             } else if let Some(first) = parts.iter().find(|part| part.name() == name) {
                 let problem = Problem::error(format!("there is a {} already", first.title()));
-                findings.add(
+                diagnostics.add(
                     &entry.key_span,
                     problem.cure("Sources, nodes and sinks share their names; rename one."),
                 );
@@ -164,7 +164,7 @@ fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
     items.iter().map(reference).collect()
 }
 
-fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], findings: &mut Findings) {
+fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], diagnostics: &mut Diagnostics) {
     let mut waiting: Vec<usize> =
         (0..parts.len()).filter(|part| parts[*part].section == Section::Sink).collect();
     let is_unreadable = |part: &usize| feeders[*part].is_empty();
@@ -184,14 +184,14 @@ fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], findings: &mut F
     }
     for part in (0..parts.len()).filter(|part| !useful.contains(part)).map(|part| &parts[part]) {
         let cure = format!("Add a sink or a node with `from: {}`, or remove it.", part.name());
-        findings.add(
+        diagnostics.add(
             &part.entry.key_span,
             Problem::error(format!("{} leads to no sink", part.title())).cure(cure),
         );
     }
 }
 
-fn sorted(parts: &[Declared], findings: &mut Findings) -> Vec<usize> {
+fn sorted(parts: &[Declared], diagnostics: &mut Diagnostics) -> Vec<usize> {
     let (mut order, mut placed) = (Vec::new(), vec![false; parts.len()]);
     let unplaced_input =
         |part: usize, placed: &[bool]| parts[part].inputs.iter().flatten().find(|input| !placed[input.part]);
@@ -205,7 +205,7 @@ fn sorted(parts: &[Declared], findings: &mut Findings) -> Vec<usize> {
                     path[start..].iter().rev().chain([&last]).map(|part| parts[*part].name()).collect();
                 let problem =
                     Problem::error(format!("rows would go round in a cycle: {}", names.join(" -> ")));
-                findings
+                diagnostics
                     .add(&input.span, problem.cure("Read from a source, or from a node further upstream."));
                 break;
             }

@@ -1,7 +1,7 @@
 //! A live source's `history`: another source, whose fields are fitted to the live one's.
 
 use contextor_model::connector::{Source, SourceContext};
-use contextor_model::plan::{History, Reach};
+use contextor_model::plan::{History, Lookback};
 use contextor_model::time::{MINUTE, parse_duration};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem, position_of};
@@ -28,8 +28,8 @@ impl Planner<'_> {
         let (entry, connectors, home) =
             (part.entry.value.entry(HISTORY)?, self.toolbox.connectors, self.home);
         let noun = format!("the history of source `{}`", part.name());
-        let mut end = End { entry, noun: &noun, connectors, home, findings: self.findings };
-        let settings = end.settings::<HistorySpec>(|connector| connector.source_schema())?;
+        let mut end = End { entry, noun: &noun, connectors, home, diagnostics: self.diagnostics };
+        let settings = end.settings::<HistorySpec>(|connector| connector.info().source_schema())?;
         let mut warnings = Vec::new();
         let planned = plan(settings, &live, &mut warnings);
         let problems = planned.as_ref().err().cloned().unwrap_or(warnings);
@@ -44,9 +44,9 @@ fn plan(
     warnings: &mut Vec<Problem>,
 ) -> Result<History, Vec<Problem>> {
     let Settings { connector, own, connector_settings } = settings;
-    let (mut settings, fields) = (connector_settings.ok_or_else(Vec::new)?, live.source.fields());
+    let (mut settings, fields) = (connector_settings.ok_or_else(Vec::new)?, live.source.info().fields.as_slice());
     let only = |problem| vec![problem];
-    if !live.source.is_live() {
+    if !live.source.info().is_live {
         let problem = Problem::error("`history` is for a live source, and this one ends");
         return Err(only(problem.cure("Make it a source of its own, and have a node read both.")));
     }
@@ -57,22 +57,22 @@ fn plan(
         )
     })?;
     let takes_fields =
-        connector.source_schema().is_some_and(|schema| schema["properties"].get("fields").is_some());
+        connector.info().source_schema().is_some_and(|schema| schema["properties"].get("fields").is_some());
     if takes_fields {
         settings["fields"] = declared(fields, &settings["fields"]).map_err(only)?;
     }
-    let transport = settings[connector.key()].clone();
+    let transport = settings[connector.info().key].clone();
     let context = SourceContext::unnamed(takes_fields.then_some(&*fields[time].name));
     let source = connector.plan_source(settings, context)?;
-    if source.is_live() && source.store().is_none() {
+    if source.info().is_live && source.store().is_none() {
         let problem = Problem::error("a history must come to an end, and this one goes on");
-        return Err(only(problem.cure("Name a file or a store, without `follow`.").at([connector.key()])));
+        return Err(only(problem.cure("Name a file or a store, without `follow`.").at([connector.info().key])));
     }
     warnings.extend(source.warnings());
     let columns = columns(&*source, live, time, warnings).map_err(only)?;
     let overlap = own.overlap.as_deref().and_then(|overlap| parse_duration(overlap).ok()).unwrap_or(MINUTE);
     let (reach, warm_up) = (reach(&own).map_err(only)?, own.warm_up);
-    Ok(History { connector: connector.key(), transport, source, columns, reach, warm_up, overlap })
+    Ok(History { connector: connector.info().key, transport, source, columns, reach, warm_up, overlap })
 }
 
 /// The live source's names and types, and whatever the history says about where it has them.
@@ -99,13 +99,13 @@ fn columns(
     time: usize,
     warnings: &mut Vec<Problem>,
 ) -> Result<Vec<Option<usize>>, Problem> {
-    let own_time = past.usual().time;
+    let own_time = past.info().defaults.clone().time;
     let column = |(position, field): (usize, &Field)| {
         let name = own_time.as_deref().filter(|_| position == time).unwrap_or(&field.name);
-        match position_of(past.fields(), name) {
-            Some(own) if past.fields()[own].kind == field.kind => Ok(Some(own)),
+        match position_of(past.info().fields.as_slice(), name) {
+            Some(own) if past.info().fields[own].kind == field.kind => Ok(Some(own)),
             Some(own) => {
-                let (theirs, ours) = (past.fields()[own].kind, field.kind);
+                let (theirs, ours) = (past.info().fields[own].kind, field.kind);
                 Err(Problem::error(format!("`{name}` is {theirs} in the history, and {ours} in the source"))
                     .cure("Give it one type in both."))
             }
@@ -120,16 +120,16 @@ fn columns(
             }
         }
     };
-    live.source.fields().iter().enumerate().map(column).collect()
+    live.source.info().fields.iter().enumerate().map(column).collect()
 }
 
-fn reach(spec: &HistorySpec) -> Result<Reach, Problem> {
+fn reach(spec: &HistorySpec) -> Result<Lookback, Problem> {
     match (&spec.last, &spec.since) {
-        (None, None) => Ok(Reach::All),
+        (None, None) => Ok(Lookback::All),
         (Some(last), None) => {
-            parse_duration(last).map(Reach::Last).map_err(|why| Problem::error(why).at(["last"]))
+            parse_duration(last).map(Lookback::Last).map_err(|why| Problem::error(why).at(["last"]))
         }
-        (None, Some(since)) => moment_in(&TimeZone::UTC, "since", since).map(Reach::Since),
+        (None, Some(since)) => moment_in(&TimeZone::UTC, "since", since).map(Lookback::Since),
         (Some(_), Some(_)) => {
             Err(Problem::error("a history has `last` or `since`, not both").cure("Keep one.").at(["since"]))
         }

@@ -60,7 +60,7 @@ impl Planner<'_> {
             part.name(),
             feeder.title()
         ));
-        self.findings
+        self.diagnostics
             .add(&input.span, problem.suggest(input.output, offered.filter(|name| !name.is_empty()), listed));
         None
     }

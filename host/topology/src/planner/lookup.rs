@@ -8,7 +8,7 @@ use contextor_model::plugin::Catalog;
 use contextor_model::wording::excerpt;
 
 use crate::conform::{Paths, Subject, conform};
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::fence::Home;
 use crate::spec::PluginPlace;
 use crate::yaml::{Content, Node};
@@ -30,12 +30,12 @@ pub fn listed_places(root: &Node, home: Home) -> Vec<(PathBuf, Span)> {
 }
 
 /// Going on without one could mean running another plugin of the same name.
-pub fn check_places(root: &Node, home: Home, findings: &mut Findings) {
+pub fn check_places(root: &Node, home: Home, diagnostics: &mut Diagnostics) {
     for (place, span) in listed_places(root, home) {
         if let Err(error) = place.metadata() {
             let problem = Problem::error(format!("cannot read plugins from {}: {error}", place.display()));
             let cure = "List folders and .wasm files, relative to the topology. `contextor plugin build` makes such a file.";
-            findings.add(&span, problem.cure(cure));
+            diagnostics.add(&span, problem.cure(cure));
         }
     }
 }

@@ -34,9 +34,9 @@ pub use self::graph::MOST_PARTS;
 use self::graph::{Declared, Graph, Section};
 pub use self::lookup::{listed_places, unknown_plugin};
 pub use self::pushdown::push_down;
-use crate::Toolbox;
+use crate::PlannerContext;
 use crate::conform::{Conformed, Paths, Subject, conform};
-use crate::document::{Findings, Span};
+use crate::document::{Diagnostics, Span};
 use crate::fence::Home;
 use crate::spec::{Delivery, TopologySpec};
 use crate::yaml::Node;
@@ -46,8 +46,8 @@ type Outputs = Vec<(String, Vec<StreamId>)>;
 
 struct Planner<'a> {
     graph: &'a Graph<'a>,
-    toolbox: &'a Toolbox<'a>,
-    findings: &'a mut Findings,
+    toolbox: &'a PlannerContext<'a>,
+    diagnostics: &'a mut Diagnostics,
     home: Home<'a>,
     /// The names under `flows`.
     flows: Vec<&'a str>,
@@ -66,14 +66,14 @@ pub fn plan(
     path: &Path,
     home: Home,
     included: &[PathBuf],
-    toolbox: &Toolbox,
-    findings: &mut Findings,
+    toolbox: &PlannerContext,
+    diagnostics: &mut Diagnostics,
 ) -> Plan {
-    let graph = Graph::read(root, findings);
+    let graph = Graph::read(root, diagnostics);
     let mut planner = Planner {
         graph: &graph,
         toolbox,
-        findings,
+        diagnostics,
         home,
         flows: root.entry("flows").iter().flat_map(|it| it.value.entries()).map(|it| &*it.key).collect(),
         plan: Plan::default(),
@@ -85,7 +85,7 @@ pub fn plan(
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
     included.iter().for_each(|file| planner.files.protect(file.clone(), "a part of the topology".into()));
-    lookup::check_places(root, home, planner.findings);
+    lookup::check_places(root, home, planner.diagnostics);
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
     let spec = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start));
@@ -104,8 +104,8 @@ pub fn plan(
     planner.check_files();
     let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
     mark_sources_that_feed(&mut planner.plan, is_punctual, |source| source.drives_reports = true);
-    if planner.outputs.len() < graph.parts.len() && planner.findings.errors() == 0 {
-        planner.findings.add_for_file(Problem::error("some part of the topology could not be planned"));
+    if planner.outputs.len() < graph.parts.len() && planner.diagnostics.errors() == 0 {
+        planner.diagnostics.add_for_file(Problem::error("some part of the topology could not be planned"));
     }
     planner.plan
 }
@@ -137,19 +137,19 @@ impl Planner<'_> {
         paths: Paths,
     ) -> Conformed {
         let mut conformed = conform(node, span, schema, subject, paths);
-        conformed.problems.drain(..).for_each(|(span, problem)| self.findings.add(&span, problem));
+        conformed.problems.drain(..).for_each(|(span, problem)| self.diagnostics.add(&span, problem));
         conformed
     }
 
     fn typed<T: DeserializeOwned>(&mut self, value: Value, span: &Span) -> Option<T> {
         serde_json::from_value(value)
-            .map_err(|error| self.findings.add(span, Problem::error(error.to_string())))
+            .map_err(|error| self.diagnostics.add(span, Problem::error(error.to_string())))
             .ok()
     }
 
     /// Places a problem whose path starts inside `part`.
     fn report(&mut self, part: &Declared, problem: Problem) {
-        self.findings.add(&part.entry.locate(&problem.path), problem);
+        self.diagnostics.add(&part.entry.locate(&problem.path), problem);
     }
 
     fn refuse<T>(&mut self, part: &Declared, problem: Problem) -> Option<T> {

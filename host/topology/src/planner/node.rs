@@ -222,9 +222,9 @@ impl Planner<'_> {
         };
         let reads_rows = first.is_rows();
         let Configured { plugin, parameters, files, .. } = configured.clone();
-        let allowance = self.toolbox.allowance.cloned();
+        let memory_budget = self.toolbox.memory_budget.cloned();
         let setup =
-            Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files, allowance };
+            Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files, memory_budget };
         let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&intake));
         shape.timers &= timing.live || !plugin.description().says(keyword::LIVE_TIMERS);
         if !reads_rows || shape.reads.len() == 1 {

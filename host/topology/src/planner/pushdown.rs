@@ -6,7 +6,7 @@ use contextor_model::connector::Buckets;
 use contextor_model::edge::Edge;
 use contextor_model::plan::{NodePlan, Part, Plan, SourcePlan, StreamId};
 use contextor_model::time::{HOUR, MINUTE, SECOND};
-use contextor_model::window::{Cut, Ruler, Scale};
+use contextor_model::window::{Alignment, TimeScale, WindowAssigner};
 use contextor_model::{Kind, position_of};
 
 /// Offered the fields of buckets, the plugin reads them all if they can stand in for rows.
@@ -40,12 +40,12 @@ pub fn push_down(plan: &mut Plan) {
 /// With the reader's place and its new plan; or why not.
 fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, NodePlan), String> {
     let (place, node) = only_reader(plan, source.output)?;
-    let (name, fields) = (&node.name, source.source.fields());
+    let (name, fields) = (&node.name, source.source.info().fields.as_slice());
     let needs_rows = || format!("`{name}` needs the rows themselves");
     let takes_buckets = node.plugin.description().parameters[TAKES_BUCKETS] == true;
     let window =
         node.window.as_ref().filter(|_| node.shape.mergeable && takes_buckets).ok_or_else(needs_rows)?;
-    if source.history.is_none() && source.source.is_live() {
+    if source.history.is_none() && source.source.info().is_live {
         return Err("it is polled".into());
     }
     if source.time.is_none() {
@@ -104,24 +104,28 @@ fn only_reader(plan: &Plan, stream: StreamId) -> Result<(usize, &NodePlan), Stri
 }
 
 /// The width and a start of buckets that no window's bound cuts.
-fn grid(cut: &Cut) -> Option<(i64, i64)> {
-    let (ruler, lengths, moments): (&Ruler, _, _) = match cut {
-        Cut::Time { size, slide, ruler, .. } => (ruler, [*size, *slide], [None, None]),
-        Cut::Landmark { since: since @ Some(_), until, every, ruler } => {
-            (ruler, [*every, 0], [*since, *until])
+fn grid(cut: &WindowAssigner) -> Option<(i64, i64)> {
+    let (alignment, lengths, moments): (&Alignment, _, _) = match cut {
+        WindowAssigner::Time { size, slide, alignment, .. } => (alignment, [*size, *slide], [None, None]),
+        WindowAssigner::Landmark { since: since @ Some(_), until, every, alignment } => {
+            (alignment, [*every, 0], [*since, *until])
         }
         _ => return None,
     };
-    let width = match ruler.scale {
-        Scale::Elapsed => common_divisor(lengths[0], lengths[1]),
-        Scale::WallClock(_) => lengths.into_iter().fold(ZONE_STEP, common_divisor),
-        Scale::Months(_) => ZONE_STEP,
+    let width = match alignment.scale {
+        TimeScale::Elapsed => common_divisor(lengths[0], lengths[1]),
+        TimeScale::WallClock(_) => lengths.into_iter().fold(ZONE_STEP, common_divisor),
+        TimeScale::Months(_) => ZONE_STEP,
     };
-    let width =
-        moments.into_iter().flatten().map(|it| it.saturating_sub(ruler.offset)).fold(width, common_divisor);
+    let width = moments
+        .into_iter()
+        .flatten()
+        .map(|it| it.saturating_sub(alignment.offset))
+        .fold(width, common_divisor);
     // The newest bucket is read as rows, so none should be long.
     let width = if width > HOUR { common_divisor(width, HOUR) } else { width };
-    (width >= SECOND).then(|| (width, (ruler.offset + i64::from(ruler.closed_right)).rem_euclid(width)))
+    (width >= SECOND)
+        .then(|| (width, (alignment.offset + i64::from(alignment.closed_right)).rem_euclid(width)))
 }
 
 fn common_divisor(a: i64, b: i64) -> i64 {

@@ -4,7 +4,7 @@ use contextor_model::plan::StreamId;
 use contextor_model::plugin::{Description, Output, ROW_FAMILY, Shape, keyword};
 use contextor_model::time::parse_duration;
 use contextor_model::timing::{Reordering, TimeOrder, Timing};
-use contextor_model::window::{ALL_LATENESS, Carry, Cut, Window};
+use contextor_model::window::{ALL_LATENESS, Carry, Window, WindowAssigner};
 use contextor_model::{Kind, Problem, position_of};
 
 use super::graph::Declared;
@@ -92,7 +92,7 @@ impl Planner<'_> {
         let find = |is_timed: bool| streams().find(|stream| stream.timing.has_event_time == is_timed);
         let (Some(timed), Some(untimed), None) = (find(true), find(false), &intake.time) else { return };
         let has_window =
-            intake.window.as_ref().is_some_and(|window| !matches!(window.cut, Cut::Count { .. }));
+            intake.window.as_ref().is_some_and(|window| !matches!(window.cut, WindowAssigner::Count { .. }));
         let (name, mixed) =
             (part.name(), format!("`{}` has a `time` and `{}` has none", timed.name, untimed.name));
         let problem = match (has_window, timed.timing.live, untimed.timing.live) {
@@ -202,12 +202,13 @@ pub fn usual_lateness(timing: Timing) -> i64 {
 }
 
 fn closes_by_its_rows_times(window: &Window) -> bool {
-    !window.punctual && window.lateness != ALL_LATENESS && !matches!(window.cut, Cut::Count { .. })
+    !window.punctual && window.lateness != ALL_LATENESS && !matches!(window.cut, WindowAssigner::Count { .. })
 }
 
 /// If the plugin is time-weighted, and such a window can carry its values on.
-pub fn carry(configured: &Configured, cut: &Cut) -> Option<Carry> {
-    applies(TIME_WEIGHTED, configured).filter(|_| matches!(cut, Cut::Time { .. } | Cut::Landmark { .. }))?;
+pub fn carry(configured: &Configured, cut: &WindowAssigner) -> Option<Carry> {
+    applies(TIME_WEIGHTED, configured)
+        .filter(|_| matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. }))?;
     let properties = configured.plugin.description().parameters["properties"].as_object();
     let max_gap = properties.into_iter().flatten().find(|(_, property)| property[MAX_GAP] == true).and_then(
         |(name, property)| {
@@ -228,8 +229,8 @@ pub fn of_output(
     timing.delay = window.map_or(timing.delay, |window| window_fit::delay(window, timing));
     timing.by_arrival &= !output.stands_alone && !output.windowed;
     let overlap = |window: &Window| {
-        !matches!(window.cut, Cut::Time { size, slide, .. } if size <= slide)
-            && !matches!(window.cut, Cut::Gap { .. })
+        !matches!(window.cut, WindowAssigner::Time { size, slide, .. } if size <= slide)
+            && !matches!(window.cut, WindowAssigner::Session { .. })
     };
     let keeps_times = description.input_family != ROW_FAMILY && description.says(keyword::KEEPS_TIMES);
     let holds_back = output.stands_alone || node.reordering.is_some_and(|it| it.lateness > 0);

@@ -2,7 +2,7 @@
 
 use contextor_model::Problem;
 use contextor_model::time::{HOUR, Period, parse_duration, parse_period};
-use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
+use contextor_model::window::{ALL_LATENESS, Alignment, TimeScale, Window, WindowAssigner};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -14,7 +14,7 @@ const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
     Window {
-        cut: Cut::Count { count: Some(1), slide: 1 },
+        cut: WindowAssigner::Count { count: Some(1), slide: 1 },
         lateness: 0,
         idle: None,
         punctual: false,
@@ -34,7 +34,7 @@ pub fn cut(spec: &WindowSpec) -> Result<Window, Problem> {
     let cut = match (&spec.size, spec.count, &spec.gap, &spec.since) {
         (Some(size), None, None, None) => by_time(spec, period("size", size)?)?,
         (None, Some(count), None, None) => by_count(spec, count)?,
-        (None, None, Some(gap), None) => Cut::Gap {
+        (None, None, Some(gap), None) => WindowAssigner::Session {
             gap: fixed("gap", period("gap", gap)?)?,
             closed_right: spec.closed == Some(Side::Right),
         },
@@ -66,10 +66,13 @@ pub fn lateness(spec: &Lateness) -> Result<i64, Problem> {
     }
 }
 
-fn refuse_misplaced(spec: &WindowSpec, cut: &Cut) -> Result<(), Problem> {
-    let has_ruler = matches!(cut, Cut::Time { .. } | Cut::CountByTime { .. } | Cut::Landmark { .. });
-    let has_clock = has_ruler || matches!(cut, Cut::Gap { .. });
-    let by_time = matches!(cut, Cut::Time { .. } | Cut::Landmark { .. });
+fn refuse_misplaced(spec: &WindowSpec, cut: &WindowAssigner) -> Result<(), Problem> {
+    let has_ruler = matches!(
+        cut,
+        WindowAssigner::Time { .. } | WindowAssigner::CountByTime { .. } | WindowAssigner::Landmark { .. }
+    );
+    let has_clock = has_ruler || matches!(cut, WindowAssigner::Session { .. });
+    let by_time = matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. });
     let misplaced = [
         ("first", spec.first.is_some() && !by_time, "with `size` or `since`, and a step in time"),
         (
@@ -106,17 +109,20 @@ fn refuse_misplaced(spec: &WindowSpec, cut: &Cut) -> Result<(), Problem> {
     }
 }
 
-fn by_time(spec: &WindowSpec, size: Period) -> Result<Cut, Problem> {
+fn by_time(spec: &WindowSpec, size: Period) -> Result<WindowAssigner, Problem> {
     let slide = match &spec.slide {
         None => size,
         Some(Step::Time(slide)) => period("slide", slide)?,
         Some(Step::Rows(rows)) => {
-            return Ok(Cut::TimeByRows { size: fixed("size", size)?, slide: rows_of("slide", *rows)? });
+            return Ok(WindowAssigner::TimeByRows {
+                size: fixed("size", size)?,
+                slide: rows_of("slide", *rows)?,
+            });
         }
     };
-    let (size, (slide, mut ruler)) = match (size, slide) {
+    let (size, (slide, mut alignment)) = match (size, slide) {
         (Period::Fixed(size), Period::Fixed(_)) | (Period::Months(size), Period::Months(_)) => {
-            (size, ruler(spec, slide)?)
+            (size, alignment(spec, slide)?)
         }
         _ => {
             let problem = Problem::error("`size` and `slide` must both be in months, or neither");
@@ -128,17 +134,22 @@ fn by_time(spec: &WindowSpec, size: Period) -> Result<Cut, Problem> {
             Problem::error(format!("each row would fall into more than {MOST_WINDOWS_PER_ROW} windows"));
         return Err(problem.cure("Make the `slide` longer.").at(["slide"]));
     }
-    let until = until(spec, &mut ruler, size, slide)?;
-    Ok(Cut::Time { size, slide, until, ruler })
+    let until = until(spec, &mut alignment, size, slide)?;
+    Ok(WindowAssigner::Time { size, slide, until, alignment })
 }
 
 /// Also moves the ruler so that a window ends at `first`.
-fn until(spec: &WindowSpec, ruler: &mut Ruler, size: i64, slide: i64) -> Result<Option<i64>, Problem> {
+fn until(
+    spec: &WindowSpec,
+    alignment: &mut Alignment,
+    size: i64,
+    slide: i64,
+) -> Result<Option<i64>, Problem> {
     let until = spec.until.as_ref().map(|until| moment(spec, "until", until)).transpose()?;
     let Some(first) = spec.first.as_ref().map(|first| moment(spec, "first", first)).transpose()? else {
         return Ok(until);
     };
-    if !matches!(ruler.scale, Scale::Elapsed) {
+    if !matches!(alignment.scale, TimeScale::Elapsed) {
         let problem =
             Problem::error("`first` goes with steps of a fixed length, not with months or a zone's days");
         return Err(problem.cure("Use `offset` to move these.").at(["first"]));
@@ -146,37 +157,39 @@ fn until(spec: &WindowSpec, ruler: &mut Ruler, size: i64, slide: i64) -> Result<
     if until.is_some_and(|until| until < first) {
         return Err(Problem::error("`until` cannot come before `first`").at(["until"]));
     }
-    let aligned = if ruler.closed_right { first } else { first.saturating_sub(size) };
-    (ruler.offset, ruler.first) = (aligned.rem_euclid(slide), Some(first));
+    let aligned = if alignment.closed_right { first } else { first.saturating_sub(size) };
+    (alignment.offset, alignment.first) = (aligned.rem_euclid(slide), Some(first));
     Ok(until)
 }
 
-fn by_count(spec: &WindowSpec, count: u32) -> Result<Cut, Problem> {
+fn by_count(spec: &WindowSpec, count: u32) -> Result<WindowAssigner, Problem> {
     Ok(match &spec.slide {
-        None => Cut::Count { count: Some(count.into()), slide: count.into() },
-        Some(Step::Rows(rows)) => Cut::Count { count: Some(count.into()), slide: rows_of("slide", *rows)? },
+        None => WindowAssigner::Count { count: Some(count.into()), slide: count.into() },
+        Some(Step::Rows(rows)) => {
+            WindowAssigner::Count { count: Some(count.into()), slide: rows_of("slide", *rows)? }
+        }
         Some(Step::Time(slide)) => {
-            let (slide, ruler) = ruler(spec, period("slide", slide)?)?;
-            Cut::CountByTime { count: count as usize, slide, ruler }
+            let (slide, alignment) = alignment(spec, period("slide", slide)?)?;
+            WindowAssigner::CountByTime { count: count as usize, slide, alignment }
         }
     })
 }
 
-fn landmark(spec: &WindowSpec, since: &str) -> Result<Cut, Problem> {
+fn landmark(spec: &WindowSpec, since: &str) -> Result<WindowAssigner, Problem> {
     let since = (since != "start").then(|| moment(spec, "since", since)).transpose()?;
     match &spec.every {
         Some(Step::Time(every)) => {
-            let (every, mut ruler) = ruler(spec, period("every", every)?)?;
-            let until = until(spec, &mut ruler, every, every)?;
-            for (key, moment) in [("until", until), ("first", ruler.first)] {
+            let (every, mut alignment) = alignment(spec, period("every", every)?)?;
+            let until = until(spec, &mut alignment, every, every)?;
+            for (key, moment) in [("until", until), ("first", alignment.first)] {
                 if since.zip(moment).is_some_and(|(since, moment)| moment <= since) {
                     return Err(Problem::error(format!("`{key}` must come after `since`")).at([key]));
                 }
             }
-            Ok(Cut::Landmark { since, until, every, ruler })
+            Ok(WindowAssigner::Landmark { since, until, every, alignment })
         }
         Some(Step::Rows(rows)) if since.is_none() && spec.until.is_none() => {
-            Ok(Cut::Count { count: None, slide: rows_of("every", *rows)? })
+            Ok(WindowAssigner::Count { count: None, slide: rows_of("every", *rows)? })
         }
         Some(Step::Rows(_)) => {
             Err(Problem::error("a window between moments is reported by time, not by rows")
@@ -229,23 +242,23 @@ fn zone(spec: &WindowSpec) -> Result<TimeZone, Problem> {
 }
 
 /// The step in the ruler's unit, and the ruler.
-fn ruler(spec: &WindowSpec, step: Period) -> Result<(i64, Ruler), Problem> {
+fn alignment(spec: &WindowSpec, step: Period) -> Result<(i64, Alignment), Problem> {
     let zone = zone(spec)?;
     let mut offset = spec
         .offset
         .as_ref()
         .map_or(Ok(0), |offset| parse_duration(offset).map_err(|why| Problem::error(why).at(["offset"])))?;
     let (step, scale) = match step {
-        Period::Months(months) => (months, Scale::Months(zone)),
-        Period::Fixed(step) if step > HOUR && spec.zone.is_some() => (step, Scale::WallClock(zone)),
+        Period::Months(months) => (months, TimeScale::Months(zone)),
+        Period::Fixed(step) if step > HOUR && spec.zone.is_some() => (step, TimeScale::WallClock(zone)),
         // Short windows keep their length when the clocks change, and take only their phase from the zone.
         Period::Fixed(step) => {
             const JANUARY_2025: Timestamp = Timestamp::constant(1_735_689_600, 0);
             offset = (offset % step) - i64::from(zone.to_offset(JANUARY_2025).seconds()) * 1_000_000_000;
-            (step, Scale::Elapsed)
+            (step, TimeScale::Elapsed)
         }
     };
-    Ok((step, Ruler { scale, offset, first: None, closed_right: spec.closed == Some(Side::Right) }))
+    Ok((step, Alignment { scale, offset, first: None, closed_right: spec.closed == Some(Side::Right) }))
 }
 
 fn moment(spec: &WindowSpec, key: &str, text: &str) -> Result<i64, Problem> {

@@ -3,7 +3,7 @@
 use contextor_model::Problem;
 use contextor_model::time::{DAY, HOUR, SECOND};
 use contextor_model::timing::{TimeOrder, Timing};
-use contextor_model::window::{ALL_LATENESS, Cut, Ruler, Scale, Window};
+use contextor_model::window::{ALL_LATENESS, Alignment, TimeScale, Window, WindowAssigner};
 
 use super::time_order::usual_lateness;
 use crate::spec::WindowSpec;
@@ -13,17 +13,17 @@ const LEAST_DEFAULT_IDLE: i64 = 2 * SECOND;
 
 /// How long a window may stay open after its last row. None if rows close it, not time.
 fn span(window: &Window) -> Option<i64> {
-    let longest = |length: i64, ruler: &Ruler| match ruler.scale {
-        Scale::Elapsed => length,
-        Scale::WallClock(_) => length.saturating_add(HOUR),
-        Scale::Months(_) => length.saturating_mul(31 * DAY),
+    let longest = |length: i64, alignment: &Alignment| match alignment.scale {
+        TimeScale::Elapsed => length,
+        TimeScale::WallClock(_) => length.saturating_add(HOUR),
+        TimeScale::Months(_) => length.saturating_mul(31 * DAY),
     };
     match &window.cut {
-        Cut::Time { size: length, ruler, .. }
-        | Cut::CountByTime { slide: length, ruler, .. }
-        | Cut::Landmark { every: length, ruler, .. } => Some(longest(*length, ruler)),
-        Cut::Gap { gap, .. } => Some(*gap),
-        Cut::Count { .. } | Cut::TimeByRows { .. } => None,
+        WindowAssigner::Time { size: length, alignment, .. }
+        | WindowAssigner::CountByTime { slide: length, alignment, .. }
+        | WindowAssigner::Landmark { every: length, alignment, .. } => Some(longest(*length, alignment)),
+        WindowAssigner::Session { gap, .. } => Some(*gap),
+        WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. } => None,
     }
 }
 
@@ -56,7 +56,7 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<
         warnings
             .push(warning.cure("Leave it out, or read the file with `follow: true`.").at(["window", "idle"]));
     }
-    if !timing.live && timing.by_arrival && !matches!(window.cut, Cut::Count { .. }) {
+    if !timing.live && timing.by_arrival && !matches!(window.cut, WindowAssigner::Count { .. }) {
         let warning = Problem::warning(
             "these rows have no event time, so they all arrive at once, when the run starts",
         );

@@ -15,11 +15,11 @@ use contextor_model::Problem;
 
 pub use self::sources::Listener;
 use self::sources::SourceConnector;
-use crate::document::{Finding, Findings, Span};
+use crate::document::{Diagnostic, Diagnostics, Span};
 use crate::filler::Filler;
 use crate::hosting::{ABOUT_ROWS, refuse_in_end};
 use crate::yaml::{self, Content, Entry, Node};
-use crate::{Direction, Draft, Hosting, Secrets, Variables};
+use crate::{Direction, Hosting, ParsedTopology, Secrets, Variables};
 
 /// Each may have `.gz` after it. JSON is YAML too, and so could be included.
 const ROWS_WRITTEN: [&str; 5] = ["csv", "tsv", "jsonl", "ndjson", "parquet"];
@@ -56,7 +56,7 @@ struct Privilege {
 struct Reading {
     privileges: Vec<Privilege>,
     sources: Vec<SourceConnector>,
-    findings: Findings,
+    diagnostics: Diagnostics,
     secrets: Secrets,
 }
 
@@ -80,19 +80,19 @@ impl Privileges {
     }
 
     /// Refuses a text that needs more than these. It must pass before it is read with the secrets' values.
-    pub fn admit(&self, text: HostedText, hosting: &Hosting) -> Result<(), Vec<Finding>> {
-        let Reading { privileges, mut findings, secrets, .. } =
+    pub fn admit(&self, text: HostedText, hosting: &Hosting) -> Result<(), Vec<Diagnostic>> {
+        let Reading { privileges, mut diagnostics, secrets, .. } =
             Reading::of(text, hosting).map_err(|it| vec![*it])?;
         let mut known = self.0.clone();
         for Privilege { span, problem, .. } in
             privileges.into_iter().filter(|it| known.insert(it.identity.clone()))
         {
             match span {
-                Some(span) => findings.add(&span, problem),
-                None => findings.add_for_file(problem),
+                Some(span) => diagnostics.add(&span, problem),
+                None => diagnostics.add_for_file(problem),
             }
         }
-        if findings.errors() == 0 { Ok(()) } else { Err(findings.finish(&secrets)) }
+        if diagnostics.errors() == 0 { Ok(()) } else { Err(diagnostics.finish(&secrets)) }
     }
 
     /// Refuses a text in which a source of `present` that has a secret is gone, or has another connector.
@@ -100,33 +100,34 @@ impl Privileges {
         present: HostedText,
         text: HostedText,
         hosting: &Hosting,
-    ) -> Result<(), Vec<Finding>> {
+    ) -> Result<(), Vec<Diagnostic>> {
         let before = Reading::of(present, hosting).map(|it| it.sources).unwrap_or_default();
-        let Reading { sources, mut findings, secrets, .. } =
+        let Reading { sources, mut diagnostics, secrets, .. } =
             Reading::of(text, hosting).map_err(|it| vec![*it])?;
         let objection =
             before.iter().filter(|it| it.has_secret).find_map(|it| it.objection_to(&sources, &before));
         let Some(problem) = objection else { return Ok(()) };
-        findings.add_for_file(problem);
-        Err(findings.finish(&secrets))
+        diagnostics.add_for_file(problem);
+        Err(diagnostics.finish(&secrets))
     }
 }
 
 impl Reading {
-    fn of(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
+    fn of(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
         let secrets = hosting.secrets.keys().map(|name| (name.clone(), stand_in(name))).collect();
         Reading::with_values(text, &Hosting { fence: hosting.fence.clone(), secrets })
     }
 
-    fn with_values(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
+    fn with_values(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
         match text.direction {
             Some(direction) => Reading::of_definition(direction, text, hosting),
             None => Reading::of_topology(text, hosting),
         }
     }
 
-    fn of_topology(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Finding>> {
-        let Draft { root, findings, composed, .. } = Draft::hosted(text.name, text.yaml, text.vars, hosting)?;
+    fn of_topology(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
+        let ParsedTopology { root, diagnostics, composed, .. } =
+            ParsedTopology::hosted(text.name, text.yaml, text.vars, hosting)?;
         let (mut privileges, mut sources) = (Vec::new(), Vec::new());
         // Only a setting's schema tells whether a variable such as `{id}` is a text or a map, so both are judged.
         let roots = [spelled_out(root.clone()), root];
@@ -154,25 +155,25 @@ impl Reading {
         let included = composed.files.iter().map(|it| it.strip_prefix(hosting.fence.root()).unwrap_or(it));
         privileges
             .extend(included.filter_map(|it| of_file(&it.to_string_lossy(), None, "include", &INCLUDED)));
-        Ok(Reading { privileges, sources, findings, secrets: composed.secrets })
+        Ok(Reading { privileges, sources, diagnostics, secrets: composed.secrets })
     }
 
     fn of_definition(
         direction: Direction,
         text: HostedText,
         hosting: &Hosting,
-    ) -> Result<Self, Box<Finding>> {
+    ) -> Result<Self, Box<Diagnostic>> {
         let (document, mut root) = hosting.document(text.name, text.yaml).and_then(yaml::parse)?;
-        let (mut findings, variables) = (Findings::new(document), Variables::hosted(hosting));
-        let mut filler = Filler::new(&root, &variables, &mut findings);
+        let (mut diagnostics, variables) = (Diagnostics::new(document), Variables::hosted(hosting));
+        let mut filler = Filler::new(&root, &variables, &mut diagnostics);
         filler.fill(&mut root, 2);
         let (secrets, mut privileges) =
             (filler.secrets(&Node { span: 0..0, content: Content::Broken }), Vec::new());
-        refuse_in_end(&root, &mut findings);
+        refuse_in_end(&root, &mut diagnostics);
         add_of_end(direction, &root, false, &mut privileges);
         let sources =
             Vec::from_iter(matches!(direction, Direction::Source).then(|| SourceConnector::of("", &root)));
-        Ok(Reading { privileges, sources, findings, secrets })
+        Ok(Reading { privileges, sources, diagnostics, secrets })
     }
 }
 

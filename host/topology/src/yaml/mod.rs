@@ -12,7 +12,7 @@ use contextor_model::connector::STANDARD;
 use contextor_model::wording::grouped;
 
 use self::reader::Reader;
-use crate::document::{Document, Finding, Span};
+use crate::document::{Diagnostic, Document, Span};
 
 const DEEPEST_NESTING: usize = 64;
 const MOST_VALUES: usize = 200_000;
@@ -172,14 +172,14 @@ impl Size {
     }
 }
 
-pub fn parse(document: Arc<Document>) -> Result<(Arc<Document>, Node), Box<Finding>> {
+pub fn parse(document: Arc<Document>) -> Result<(Arc<Document>, Node), Box<Diagnostic>> {
     match Reader::new(&document.text).document() {
         Ok(root) => Ok((document, root)),
-        Err(fault) => Err(Box::new(Finding { problem: fault.1, document, span: Some(fault.0) })),
+        Err(fault) => Err(Box::new(Diagnostic { problem: fault.1, document, span: Some(fault.0) })),
     }
 }
 
-pub fn read(path: &Path) -> Result<(Arc<Document>, Node), Box<Finding>> {
+pub fn read(path: &Path) -> Result<(Arc<Document>, Node), Box<Diagnostic>> {
     Document::read(path).and_then(parse)
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Meter, Options, Run};
+use contextor_engine::{Meter, Run, RunOptions};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
 use contextor_model::plugin::{Description, Fault};
@@ -143,7 +143,7 @@ impl Bench {
     }
 
     fn execute(&self, way: Way) -> Result<Vec<Arc<Meter>>, String> {
-        let options = Options {
+        let options = RunOptions {
             batch_rows: way.batch_rows,
             parallelism: 1,
             window_memory: 64 << 20,
@@ -182,7 +182,9 @@ fn keep_what_feeds(plan: &mut Plan, mut needed: HashSet<StreamId>) -> Result<(),
             Part::Sink(sink) => {
                 return Err(format!("it is fed by sink `{}`, and a test writes to no sink", sink.name));
             }
-            Part::Source(it) if it.source.is_live() || it.source.recovery() != Recovery::Rereads => {
+            Part::Source(it)
+                if it.source.info().is_live || it.source.info().recovery != Recovery::Rereads =>
+            {
                 return Err(format!(
                     "source `{}` cannot be read twice to its end; use a file of sample rows",
                     it.name

@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
 use arrow_array::{ArrayRef, RecordBatch};
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Sink, Writer, Written,
-    nothing_to_do,
+    Address, BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
+    Written, nothing_to_do,
 };
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::time::timestamp;
@@ -70,7 +70,7 @@ impl Tap {
             errors: plan.streams.len() - 1,
             replies: None,
             exactly_once: false,
-            relay: None,
+            exchange: None,
         })));
     }
 
@@ -83,15 +83,13 @@ impl Tap {
 }
 
 impl Sink for Tap {
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
+    fn info(&self) -> &SinkInfo {
+        static INFO: std::sync::LazyLock<SinkInfo> =
+            std::sync::LazyLock::new(|| SinkInfo::new("memory".into(), Vec::new()));
+        &INFO
     }
 
-    fn describe(&self) -> String {
-        "memory".into()
-    }
-
-    fn open(&self, _: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Writer>) })
     }
 }
@@ -106,7 +104,7 @@ impl Writer for Tap {
         Box::pin(async { Ok(Written::default()) })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -114,7 +112,7 @@ impl Writer for Tap {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

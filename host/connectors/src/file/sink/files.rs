@@ -8,19 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_model::connector::{Bookmark, Error, Opening, Refusal};
+use contextor_model::connector::{Error, Offset, Refusal, WriterContext};
 use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::bookmark::{End, Saved};
 use super::journal::Commit;
 use super::layout::Layout;
+use super::offset::{End, Saved};
 use super::output::{BUFFER_BYTES, Output};
 use super::pool::Pool;
 use super::retention::Retention;
 use super::unfinished::Unfinished;
 use super::{FileSink, failure, locked, parquet};
-use crate::field::print::{Value, Values};
+use contextor_formats::field::print::{Value, Values};
 
 /// With many files, a larger buffer saves opening each again and again.
 const ROTATING_BUFFER_BYTES: usize = 8 << 20;
@@ -45,14 +45,14 @@ struct Commits {
     sink: u64,
     /// The files that the next commit will add to.
     staged: BTreeSet<String>,
-    /// From the bookmark: the files that the first commit may have reached before the restart.
+    /// From the offset: the files that the first commit may have reached before the restart.
     unchecked: BTreeMap<String, End>,
     /// The commit whose rows are waiting.
     under_way: Option<Commit>,
 }
 
 impl Files {
-    pub fn open(sink: Arc<FileSink>, opening: &Opening) -> Result<Self, Error> {
+    pub fn open(sink: Arc<FileSink>, opening: &WriterContext) -> Result<Self, Error> {
         let Saved { ends, replaced, .. } = Saved::of(opening)?;
         let (has_state, only_end) = (opening.identity.is_some(), ends.get("").copied());
         let mut files = Files {
@@ -228,7 +228,7 @@ impl Output for Files {
         if matches!(self.sink.layout, Layout::Gzip(_)) { Ok(()) } else { self.drain() }
     }
 
-    fn secure(&mut self) -> Result<Option<Bookmark>, Error> {
+    fn secure(&mut self) -> Result<Option<Offset>, Error> {
         self.drain()?;
         let names: BTreeSet<String> = match &self.commits {
             _ if !self.sink.pattern.rotates() => [String::new()].into(),
@@ -241,11 +241,11 @@ impl Output for Files {
         let sum_of_header = xxh3_64(&self.sink.layout.header_line());
         Ok(Some(
             Saved { sum_of_header, ends, replaced: self.pool.replaced.clone(), is_reset: false }
-                .into_bookmark(),
+                .into_offset(),
         ))
     }
 
-    /// Notes the rows' files, so that the bookmark can say where each ends before the commit.
+    /// Notes the rows' files, so that the offset can say where each ends before the commit.
     fn screen(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
         if !self.sink.pattern.rotates() {
             return Vec::new();

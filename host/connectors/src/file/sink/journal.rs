@@ -16,7 +16,7 @@ use contextor_model::{Field, Kind, arrow_schema};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::field::print::{Value, Values};
+use contextor_formats::field::print::{Value, Values};
 
 const MAGIC: &[u8] = b"CXROWS01";
 

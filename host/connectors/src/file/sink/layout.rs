@@ -12,8 +12,8 @@ use flate2::write::GzEncoder;
 use super::journal::{self, Commit};
 use super::locked;
 use super::parquet::ParquetFormat;
-use crate::field::print::Values;
-use crate::format::Encoder;
+use contextor_formats::field::print::Values;
+use contextor_formats::format::Encoder;
 
 const SEARCH_BYTES: u64 = 64 << 10;
 

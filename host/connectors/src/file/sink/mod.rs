@@ -1,11 +1,11 @@
 //! The `file` sink. Encoding and writing happen on threads that may block.
 
-mod bookmark;
 mod files;
 mod journal;
 mod layout;
 mod locked;
 mod numbered;
+mod offset;
 mod output;
 mod parquet;
 mod pattern;
@@ -22,11 +22,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{Address, Bookmark, BoxFuture, Error, Opening, STANDARD, Sink, Writer};
+use contextor_model::connector::{
+    BoxFuture, Error, STANDARD, Sink, SinkInfo, Writer, WriterContext,
+};
 
-use self::bookmark::Saved;
 use self::files::Files;
 use self::layout::Layout;
+use self::offset::Saved;
 use self::output::Output;
 use self::pattern::{Pattern, resolved};
 pub use self::settings::{Settings, plan};
@@ -34,28 +36,19 @@ use self::writer::{FileWriter, blocking};
 
 #[derive(Clone)]
 struct FileSink {
+    info: SinkInfo,
     /// The setting, if it rotates; and else the file.
     path: PathBuf,
     pattern: Arc<Pattern>,
     layout: Layout,
-    format_name: &'static str,
     /// How many fields the rows have. Hidden columns follow them.
     width: usize,
     keep: Option<Duration>,
 }
 
 impl Sink for FileSink {
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn describe(&self) -> String {
-        let files = if self.pattern.rotates() { "the files " } else { "" };
-        format!("{files}{}, as {}", self.name(), self.format_name)
-    }
-
-    fn writes(&self) -> Option<PathBuf> {
-        Some(self.path.clone())
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
     fn may_write(&self, file: &Path) -> bool {
@@ -75,10 +68,6 @@ impl Sink for FileSink {
         numbered::taken(&self.path).take(most).filter(|file| !output::is_stream(file)).collect()
     }
 
-    fn keeps_for(&self) -> Option<Duration> {
-        self.keep
-    }
-
     fn check_unused(&self) -> Result<(), Error> {
         let locks = match self.pattern.rotates() {
             true => vec![self.pattern.lock_file()],
@@ -91,19 +80,7 @@ impl Sink for FileSink {
             .map_err(|cause| failure(self.name(), cause))
     }
 
-    fn bookmark_after_reset(&self) -> Option<Bookmark> {
-        self.has_one_file_of_lines().then(|| Saved { is_reset: true, ..Saved::default() }.into_bookmark())
-    }
-
-    fn can_commit(&self) -> bool {
-        !self.is_stream()
-    }
-
-    fn takes_hidden_columns(&self) -> bool {
-        self.pattern.has_time()
-    }
-
-    fn probe(&self, opening: &Opening) -> BoxFuture<'_, Result<(), Error>> {
+    fn probe(&self, opening: &WriterContext) -> BoxFuture<'_, Result<(), Error>> {
         let (sink, opening) = (self.clone(), opening.clone());
         Box::pin(blocking(move || {
             sink.check(&opening)?;
@@ -112,7 +89,7 @@ impl Sink for FileSink {
         }))
     }
 
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let sink = Arc::new(self.clone());
         Box::pin(blocking(move || {
             sink.check(&opening)?;
@@ -128,6 +105,22 @@ impl Sink for FileSink {
 }
 
 impl FileSink {
+    /// Fills in `info` from the other fields.
+    fn described(self, format_name: &str) -> Self {
+        let files = if self.pattern.rotates() { "the files " } else { "" };
+        let after_reset = || Saved { is_reset: true, ..Saved::default() }.into_offset();
+        let info = SinkInfo {
+            file: Some(self.path.clone()),
+            keeps_for: self.keep,
+            offset_after_reset: self.has_one_file_of_lines().then(after_reset),
+            syncs_between_writes: true,
+            can_commit: !self.is_stream(),
+            takes_hidden_columns: self.pattern.has_time(),
+            ..SinkInfo::new(format!("{files}{}, as {format_name}", self.name()), Vec::new())
+        };
+        FileSink { info, ..self }
+    }
+
     fn is_stream(&self) -> bool {
         !self.pattern.rotates() && output::is_stream(&self.path)
     }
@@ -141,7 +134,7 @@ impl FileSink {
         !self.pattern.rotates() && !self.is_parquet() && !self.is_stream()
     }
 
-    fn check(&self, opening: &Opening) -> Result<(), Error> {
+    fn check(&self, opening: &WriterContext) -> Result<(), Error> {
         match self.has_one_file_of_lines() && !opening.is_trial {
             true => recovery::check(&self.path, &self.layout, opening),
             false => Ok(()),
@@ -157,7 +150,7 @@ impl FileSink {
         Ok(())
     }
 
-    fn output(self: &Arc<Self>, opening: &Opening) -> Result<Box<dyn Output>, Error> {
+    fn output(self: &Arc<Self>, opening: &WriterContext) -> Result<Box<dyn Output>, Error> {
         let is_written_once = opening.may_overwrite && !opening.is_continued && !self.pattern.rotates();
         let output = match &self.layout {
             layout if self.is_stream() => output::stream(&self.path, self.name(), layout),

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use contextor_model::connector::{Bookmark, Error, Refusal, STANDARD};
+use contextor_model::connector::{Error, Offset, Refusal, STANDARD};
 use flate2::write::GzEncoder;
 
 use super::layout::Layout;
 use super::locked::{self, LockedFile};
 use super::parquet::{self, ParquetFormat};
 use super::{failure, numbered};
-use crate::format::Encoder;
-use crate::format::parquet::ParquetWriter;
+use contextor_formats::format::Encoder;
+use contextor_formats::format::parquet::ParquetWriter;
 
 pub const BUFFER_BYTES: usize = 128 << 10;
 
@@ -26,7 +26,7 @@ pub trait Output: Send {
     fn flush(&mut self) -> Result<(), Error>;
     fn finish(&mut self) -> Result<(), Error>;
 
-    fn secure(&mut self) -> Result<Option<Bookmark>, Error> {
+    fn secure(&mut self) -> Result<Option<Offset>, Error> {
         self.flush().map(|()| None)
     }
 

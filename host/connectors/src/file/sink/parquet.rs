@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::journal::{Commit, Reader};
 use super::locked::{self, LockedFile, folder_of};
 use super::numbered;
-use crate::format::parquet::ParquetWriter;
+use contextor_formats::format::parquet::ParquetWriter;
 
 const JOURNAL: &str = ".rows";
 const UNFINISHED: &str = ".tmp";

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use contextor_model::connector::Error;
 use indexmap::IndexMap;
 
-use super::bookmark::{End, sum_of_name};
 use super::layout::Layout;
 use super::locked::{self, LockedFile, folder_of};
+use super::offset::{End, sum_of_name};
 use super::recovery::{complete, mend};
 use super::{FileSink, failure, numbered, parquet};
 
@@ -26,7 +26,7 @@ pub struct Pool {
     closed: HashMap<u64, (Option<u64>, u64)>,
     /// Closed files, and folders with new names in them. None without state.
     unsynced: Option<HashSet<PathBuf>>,
-    /// As in the bookmark.
+    /// As in the offset.
     pub replaced: Option<BTreeSet<u64>>,
     /// For a sink that rotates, since its files are not all open.
     lock: Option<LockedFile>,

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use contextor_model::connector::{Error, Opening};
+use contextor_model::connector::{Error, WriterContext};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::bookmark::{End, Saved, sum_of_name};
 use super::layout::Layout;
 use super::locked::{self, LockedFile, folder_of};
+use super::offset::{End, Saved, sum_of_name};
 use crate::file::place::{identity, quoted};
 
 const OTHER_COLUMNS: &str = "has other columns than the rows have now";
@@ -20,7 +20,7 @@ fn refusal(path: &Path, fault: &str) -> String {
 }
 
 /// Whether a sink that does not rotate may write this file of lines. It changes nothing.
-pub fn check(path: &Path, layout: &Layout, opening: &Opening) -> Result<(), Error> {
+pub fn check(path: &Path, layout: &Layout, opening: &WriterContext) -> Result<(), Error> {
     let saved = Saved::of(opening)?;
     let is_replaced = saved.replaced.is_some_and(|replaced| !replaced.contains(&sum_of_name("")));
     if is_replaced || saved.is_reset || !path.metadata().is_ok_and(|found| found.len() > 0) {

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{Planned, STANDARD, Sink, SinkContext};
+use contextor_model::connector::{Planned, STANDARD, Sink, SinkContext, SinkInfo};
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::{Field, Problem};
 use jiff::tz::TimeZone;
@@ -13,9 +13,9 @@ use super::FileSink;
 use super::layout::Layout;
 use super::parquet::ParquetFormat;
 use super::pattern::Pattern;
-use crate::field::time;
 use crate::file::place::extension;
-use crate::format::{SinkFormat, spreadsheet_needs_csv};
+use contextor_formats::field::time;
+use contextor_formats::format::{SinkFormat, spreadsheet_needs_csv};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,14 +44,17 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
         _ => SinkFormat::CSV,
     });
     match (settings.names(context.fields), settings.layout(&format, context.fields)) {
-        (Ok((pattern, keep)), Ok(layout)) => Ok(Arc::new(FileSink {
-            path: if pattern.rotates() { path } else { pattern.path_of("") },
-            pattern: Arc::new(pattern),
-            layout,
-            format_name: format.describe(),
-            width: context.fields.len(),
-            keep,
-        })),
+        (Ok((pattern, keep)), Ok(layout)) => Ok(Arc::new(
+            FileSink {
+                path: if pattern.rotates() { path } else { pattern.path_of("") },
+                pattern: Arc::new(pattern),
+                layout,
+                info: SinkInfo::new(String::new(), Vec::new()),
+                width: context.fields.len(),
+                keep,
+            }
+            .described(format.describe()),
+        )),
         (names, layout) => Err(names.err().into_iter().chain(layout.err().into_iter().flatten()).collect()),
     }
 }

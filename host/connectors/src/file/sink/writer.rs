@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Committer, Connection, Error, Link, Position, Positions, Refusal, Writer, Written,
+    BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Writer, Written,
     nothing_to_do,
 };
 
@@ -96,7 +96,7 @@ impl Writer for FileWriter {
         Box::pin(self.with_output(move |it| Ok(Written { refusals: it.write(&rows)?, ..Written::default() })))
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -104,7 +104,7 @@ impl Writer for FileWriter {
         Box::pin(self.with_output(|output| output.flush()))
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         Box::pin(self.with_output(|output| output.secure()))
     }
 
@@ -119,7 +119,7 @@ impl Writer for FileWriter {
 }
 
 impl Committer for FileWriter {
-    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+    fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         Box::pin(self.with_output(move |output| Ok(output.screen(&rows))))
     }
 

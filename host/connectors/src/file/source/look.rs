@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
 
-use crate::field::Rule;
 use crate::file::pipe::Pipe;
 use crate::file::place::{Place, input_name, unreadable};
 use crate::file::reader::{Reader, Reading};
-use crate::format::piece::Piece;
-use crate::format::survey::Survey;
-use crate::limits::{MIB, SURVEY_BYTES, SURVEY_CELLS};
+use contextor_formats::field::Rule;
+use contextor_formats::format::piece::Piece;
+use contextor_formats::format::survey::Survey;
+use contextor_formats::limits::{MIB, SURVEY_BYTES, SURVEY_CELLS};
 
 #[derive(Default)]
 pub struct Look {

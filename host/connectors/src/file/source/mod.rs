@@ -11,10 +11,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Planned, Recovery, Source, SourceContext,
+    BoxFuture, Chunk, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo,
 };
 use contextor_model::wording::{counted, grouped};
-use contextor_model::{Field, Problem, Severity};
+use contextor_model::{Problem, Severity};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,8 +25,8 @@ use self::run::{Job, TextJob};
 use super::place::{Place, extension, input_name};
 use super::reader::Reading;
 use super::text;
-use crate::field::{FieldSettings, Rule, Rules, Selector};
-use crate::format::SourceFormat;
+use contextor_formats::field::{FieldSettings, Rule, Rules, Selector};
+use contextor_formats::format::SourceFormat;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -46,11 +46,9 @@ pub struct Settings {
 }
 
 struct FileSource {
+    info: SourceInfo,
     place: Arc<Place>,
-    fields: Vec<Field>,
-    live: bool,
     is_parquet: bool,
-    description: Vec<String>,
     warnings: Vec<Problem>,
     job: Arc<dyn Job>,
 }
@@ -74,11 +72,25 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     if problems.iter().any(|problem| problem.severity == Severity::Error) {
         return Err(problems);
     }
+    let is_live = settings.follow || (matches!(*place, Place::Pipe(_)) && context.time.is_none());
+    let (recovery, total_work) = match &*place {
+        Place::Pipe(_) => (Recovery::Never, None),
+        // Files that grow at once interleave differently each time.
+        Place::Files { .. } if is_live && place.is_pattern() => (Recovery::Rewinds, None),
+        Place::Files { .. } if is_live => (Recovery::Rereads, None),
+        Place::Files { paths, .. } => {
+            (Recovery::Rereads, paths.iter().map(|path| Some(path.metadata().ok()?.len())).sum())
+        }
+    };
+    let fields = look.rules.or(declared).iter().flatten().map(Rule::field).collect();
+    let description = [vec![title(&settings, &place)], look.notes].concat();
     Ok(Arc::new(FileSource {
-        fields: look.rules.or(declared).iter().flatten().map(Rule::field).collect(),
+        info: SourceInfo {
+            is_live,
+            total_work,
+            ..SourceInfo::new(fields, description, Vec::new(), recovery)
+        },
         is_parquet: is_parquet(&settings, &place),
-        live: settings.follow || (matches!(*place, Place::Pipe(_)) && context.time.is_none()),
-        description: [vec![title(&settings, &place)], look.notes].concat(),
         warnings: problems,
         place,
         job,
@@ -164,29 +176,8 @@ fn title(settings: &Settings, place: &Place) -> String {
 }
 
 impl Source for FileSource {
-    fn fields(&self) -> &[Field] {
-        &self.fields
-    }
-
-    fn is_live(&self) -> bool {
-        self.live
-    }
-
-    fn recovery(&self) -> Recovery {
-        match *self.place {
-            Place::Pipe(_) => Recovery::Never,
-            // Files that grow at once interleave differently each time.
-            Place::Files { .. } if self.live && self.place.is_pattern() => Recovery::Rewinds,
-            Place::Files { .. } => Recovery::Rereads,
-        }
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        self.description.clone()
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -197,25 +188,16 @@ impl Source for FileSource {
         self.place.includes(file)
     }
 
-    fn total_work(&self) -> Option<u64> {
-        match &*self.place {
-            Place::Files { paths, .. } if !self.live => {
-                paths.iter().map(|path| Some(path.metadata().ok()?.len())).sum()
-            }
-            _ => None,
-        }
+    fn samples(&self) -> Vec<Chunk> {
+        self.job.samples()
     }
 
-    fn excerpts(&self) -> Vec<Chunk> {
-        self.job.excerpts()
-    }
-
-    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
+    fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
         let Place::Files { paths, .. } = &*self.place else { return Ok("what comes next".into()) };
-        if self.live {
-            return follow::place_of(&self.place, bookmark);
+        if self.info.is_live {
+            return follow::describe_offset(&self.place, offset);
         }
-        let (mut journal, mut first) = (run::journal_of(&self.place, Some(bookmark))?, None);
+        let (mut journal, mut first) = (run::journal_of(&self.place, Some(offset))?, None);
         for (number, path) in paths.iter().enumerate() {
             let place = match journal.start_of(number, path)? {
                 Start::Done => continue,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Error};
+use contextor_model::connector::{Error, Offset};
 use contextor_model::wording::{plain_name, quoted_list};
 use contextor_model::{Kind, Problem};
 use indexmap::IndexMap;
@@ -11,10 +11,10 @@ use indexmap::IndexMap;
 use super::look::{Look, naming};
 use super::progress::{Start, Sum, replaced};
 use super::run::{Job, Outlet, cannot_read, journal_of, refusal};
-use crate::field::{Rule, Rules, Selector};
 use crate::file::chunker::Position;
 use crate::file::place::{Place, unreadable};
-use crate::format::parquet::ParquetFile;
+use contextor_formats::field::{Rule, Rules, Selector};
+use contextor_formats::format::parquet::ParquetFile;
 
 pub fn look(paths: &[PathBuf], rules: &Rules, time: Option<&str>) -> Look {
     let mut columns: IndexMap<String, Option<Kind>> = IndexMap::new();
@@ -83,9 +83,9 @@ pub struct ParquetJob {
 }
 
 impl Job for ParquetJob {
-    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
+    fn read(&self, outlet: &Outlet, offset: Option<&Offset>) -> Result<(), Error> {
         let Place::Files { paths, .. } = &*self.place else { return Ok(()) };
-        let mut journal = journal_of(&self.place, bookmark)?;
+        let mut journal = journal_of(&self.place, offset)?;
         for (number, path) in paths.iter().enumerate() {
             let first = match journal.start_of(number, path)? {
                 Start::Done => continue,
@@ -102,8 +102,8 @@ impl Job for ParquetJob {
                 file.chunks(&self.rules, inputs, self.place.name_of(path), first).map_err(failed)?.peekable();
             while let Some(read) = chunks.next() {
                 let (chunk, rows) = read.map_err(failed)?;
-                let bookmark = journal.bookmark(whole, Position::after_rows(rows), chunks.peek().is_none());
-                if outlet.blocking_send(chunk.up_to(bookmark)).is_err() {
+                let offset = journal.offset(whole, Position::after_rows(rows), chunks.peek().is_none());
+                if outlet.blocking_send(chunk.up_to(offset)).is_err() {
                     return Ok(());
                 }
             }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
-use contextor_model::connector::{Bookmark, Error};
+use contextor_model::connector::{Error, Offset};
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -16,7 +16,7 @@ use super::run::cannot_read;
 use crate::file::chunker::Position;
 use crate::file::place::quoted;
 
-/// A bookmark is a list of these, in which a later one for a file outdates an earlier.
+/// An offset is a list of these, in which a later one for a file outdates an earlier.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
     pub path: String,
@@ -93,15 +93,15 @@ pub fn replaced(path: &Path) -> Error {
 pub struct Journal {
     /// For each of the source's files, what an earlier run read of it.
     earlier: Vec<Option<Progress>>,
-    /// It only grows, so that bookmarks can share it.
+    /// It only grows, so that offsets can share it.
     past: Arc<Mutex<Vec<Progress>>>,
     current: Option<Progress>,
 }
 
 impl Journal {
     /// A source that names one file is taken to mean the same one, however it is named now.
-    pub fn new(bookmark: Option<&Bookmark>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
-        let saved: Vec<Progress> = bookmark.map_or(Ok(Vec::new()), progress_in)?;
+    pub fn new(offset: Option<&Offset>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
+        let saved: Vec<Progress> = offset.map_or(Ok(Vec::new()), progress_in)?;
         let by_path: HashMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
         let stamps: HashSet<_> = paths.iter().map(|path| stamp_of(path)).collect();
         // Renaming a file changes neither its length nor its time.
@@ -160,11 +160,11 @@ impl Journal {
     }
 
     /// For the file that was opened last.
-    pub fn bookmark(&mut self, taken: (u64, u64), position: Position, is_finished: bool) -> Bookmark {
+    pub fn offset(&mut self, taken: (u64, u64), position: Position, is_finished: bool) -> Offset {
         self.current =
             self.current.take().map(|current| Progress { taken, position, is_finished, ..current });
         let count = self.past.lock().unwrap_or_else(PoisonError::into_inner).len();
-        Bookmark::of(Entries { past: self.past.clone(), count, current: self.current.clone() })
+        Offset::of(Entries { past: self.past.clone(), count, current: self.current.clone() })
     }
 }
 

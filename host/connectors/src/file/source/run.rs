@@ -5,32 +5,32 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_model::connector::{Bookmark, Chunk, Error, Feed};
+use contextor_model::connector::{Chunk, Error, Feed, Offset};
 use contextor_model::{Problem, Severity};
 use tokio::sync::mpsc;
 
 use super::look::naming;
 use super::progress::{Journal, Start, Sum, Summed, replaced};
 use super::{excerpts, follow};
-use crate::field::Rule;
 use crate::file::chunker::Position;
 use crate::file::pipe::Pipe;
 use crate::file::place::{Place, quoted};
 use crate::file::reader::{Reader, Reading};
 use crate::file::text::Stream;
-use crate::format::decoder::Decoder;
-use crate::format::piece::Piece;
-use crate::format::survey::Survey;
+use contextor_formats::field::Rule;
+use contextor_formats::format::decoder::Decoder;
+use contextor_formats::format::piece::Piece;
+use contextor_formats::format::survey::Survey;
 
 /// Closed when the run is stopping.
 pub type Outlet = mpsc::Sender<Chunk>;
 
 pub trait Job: Send + Sync {
     /// May block.
-    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error>;
+    fn read(&self, outlet: &Outlet, offset: Option<&Offset>) -> Result<(), Error>;
 
     /// As [`contextor_model::connector::Source::excerpts`].
-    fn excerpts(&self) -> Vec<Chunk> {
+    fn samples(&self) -> Vec<Chunk> {
         Vec::new()
     }
 }
@@ -38,8 +38,8 @@ pub trait Job: Send + Sync {
 /// The thread never holds the feed, so a read that blocks for ever cannot keep the run from ending.
 pub async fn forward(job: Arc<dyn Job>, feed: Feed) -> Result<(), Error> {
     let (outlet, mut chunks) = mpsc::channel(1);
-    let bookmark = feed.bookmark().cloned();
-    let read = move || job.read(&outlet, bookmark.as_ref());
+    let offset = feed.offset().cloned();
+    let read = move || job.read(&outlet, offset.as_ref());
     let (report, outcome) = tokio::sync::oneshot::channel();
     std::thread::Builder::new()
         .name("file".into())
@@ -65,9 +65,9 @@ pub async fn forward(job: Arc<dyn Job>, feed: Feed) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn journal_of(place: &Place, bookmark: Option<&Bookmark>) -> Result<Journal, Error> {
+pub fn journal_of(place: &Place, offset: Option<&Offset>) -> Result<Journal, Error> {
     match place {
-        Place::Files { paths, pattern, .. } => Journal::new(bookmark, paths, pattern.is_some()),
+        Place::Files { paths, pattern, .. } => Journal::new(offset, paths, pattern.is_some()),
         Place::Pipe(_) => Journal::new(None, &[], false),
     }
 }
@@ -81,7 +81,7 @@ pub struct TextJob {
 }
 
 impl Job for TextJob {
-    fn excerpts(&self) -> Vec<Chunk> {
+    fn samples(&self) -> Vec<Chunk> {
         let Place::Files { paths, .. } = &*self.place else { return Vec::new() };
         let read = |(path, lines): (&Path, Vec<u8>)| {
             let reader = self.reading.open(Box::new(io::Cursor::new(lines)), path, false).ok()?;
@@ -92,17 +92,17 @@ impl Job for TextJob {
         excerpts::of(paths).filter_map(read).flatten().collect()
     }
 
-    fn read(&self, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
+    fn read(&self, outlet: &Outlet, offset: Option<&Offset>) -> Result<(), Error> {
         let paths = match &*self.place {
             Place::Pipe(path) => {
                 let pipe = Pipe::at(path);
                 let is_whole = pipe.take_sample().map_err(|cause| cannot_read(path, cause))?;
                 return self.stream(Box::new(pipe.take()), path, !is_whole, None, outlet);
             }
-            Place::Files { .. } if self.follow => return follow::run(self, outlet, bookmark),
+            Place::Files { .. } if self.follow => return follow::run(self, outlet, offset),
             Place::Files { paths, .. } => paths,
         };
-        let mut journal = journal_of(&self.place, bookmark)?;
+        let mut journal = journal_of(&self.place, offset)?;
         for (number, path) in paths.iter().enumerate() {
             if outlet.is_closed() {
                 break;
@@ -156,7 +156,7 @@ impl TextJob {
             let taken = sum.get();
             let mut chunk = decoder.chunk(piece, taken.0 - std::mem::replace(&mut worked, taken.0));
             if let Some((journal, _)) = &mut resumption {
-                chunk = chunk.up_to(journal.bookmark(taken, reader.position(), is_last));
+                chunk = chunk.up_to(journal.offset(taken, reader.position(), is_last));
             }
             if outlet.blocking_send(chunk).is_err() || is_last {
                 return Ok(());

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use contextor_model::connector::{Connection, Error, Link, Lookahead, Opening};
+use contextor_model::connector::{Connection, Error, Link, Lookahead, WriterContext};
 use contextor_model::wording::counted;
 use reqwest::Method;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -90,10 +90,10 @@ impl Doubt {
 }
 
 impl Delivery {
-    pub fn new(webhook: Arc<Webhook>, opening: Opening) -> Result<Self, Error> {
-        let Opening { link, lookahead, bookmark, may_overwrite: is_repeatable, .. } = opening;
+    pub fn new(webhook: Arc<Webhook>, opening: WriterContext) -> Result<Self, Error> {
+        let WriterContext { link, lookahead, offset, may_overwrite: is_repeatable, .. } = opening;
         let caller = Caller::new(&webhook.target.endpoint, webhook.timeout, webhook.secrets.clone())?;
-        let has_succeeded = bookmark.map_or(Ok(false), |bookmark| bookmark.read())?;
+        let has_succeeded = offset.map_or(Ok(false), |offset| offset.read())?;
         let (evidence, probing) =
             (Mutex::new(Evidence { has_succeeded, ..Evidence::default() }), Default::default());
         Ok(Delivery { webhook, caller, link, lookahead, is_repeatable, rows_before: 0, evidence, probing })

@@ -9,8 +9,8 @@ use reqwest::header::{
     AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING,
 };
 
-use crate::field::print::Values;
 use crate::net::{Endpoint, Pattern};
+use contextor_formats::field::print::Values;
 
 pub struct Headers {
     /// The user's, and the credentials.

@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
-    SinkContext, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext,
+    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use schemars::JsonSchema;
@@ -30,9 +30,9 @@ use self::headers::Headers;
 use self::reply::{Replies, ReplySettings};
 use self::secrets::Secrets;
 use self::target::Target;
-use crate::field::print::Values;
-use crate::format::{Encoder, SinkFormat};
 use crate::net::Access;
+use contextor_formats::field::print::Values;
+use contextor_formats::format::{Encoder, SinkFormat};
 
 const METHODS: [Method; 5] = [Method::POST, Method::PUT, Method::PATCH, Method::GET, Method::DELETE];
 const USUAL_TIMEOUT: i64 = 30 * SECOND;
@@ -72,7 +72,10 @@ struct CallSettings {
     reply: Option<ReplySettings>,
 }
 
-struct HttpSink(Arc<Webhook>);
+struct HttpSink {
+    info: SinkInfo,
+    webhook: Arc<Webhook>,
+}
 
 struct Webhook {
     method: Method,
@@ -106,7 +109,7 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
     let replies = Replies::new(http.reply.as_ref(), fields).map_err(|problems| {
         problems.into_iter().map(|problem| problem.at(["http", "reply"])).collect::<Vec<_>>()
     })?;
-    Ok(Arc::new(HttpSink(Arc::new(Webhook {
+    let webhook = Webhook {
         secrets: Secrets::new(&target, &headers),
         timeout: http.timeout().map_err(within)?,
         attempts: http.attempts.unwrap_or(USUAL_ATTEMPTS),
@@ -116,7 +119,15 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
         target,
         headers,
         replies,
-    }))))
+    };
+    let format = webhook.body.as_ref().map(|(_, format)| format!(", as {format}")).unwrap_or_default();
+    let endpoint = &webhook.target.endpoint;
+    let info = SinkInfo {
+        reply_fields: webhook.replies.fields().into(),
+        rows_per_write: webhook.concurrency,
+        ..SinkInfo::new(format!("{} to {endpoint}{format}", webhook.method), vec![endpoint.address()])
+    };
+    Ok(Arc::new(HttpSink { info, webhook: Arc::new(webhook) }))
 }
 
 impl CallSettings {
@@ -138,27 +149,14 @@ impl CallSettings {
 }
 
 impl Sink for HttpSink {
-    fn addresses(&self) -> Vec<Address> {
-        vec![self.0.target.endpoint.address()]
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn describe(&self) -> String {
-        let format = self.0.body.as_ref().map(|(_, format)| format!(", as {format}")).unwrap_or_default();
-        format!("{} to {}{format}", self.0.method, self.0.target.endpoint)
-    }
-
-    fn reply_fields(&self) -> &[Field] {
-        self.0.replies.fields()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        self.0.concurrency
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
-            let delivery = Delivery::new(self.0.clone(), opening)?;
-            Ok(Box::new(HttpWriter { webhook: self.0.clone(), delivery }) as Box<dyn Writer>)
+            let delivery = Delivery::new(self.webhook.clone(), opening)?;
+            Ok(Box::new(HttpWriter { webhook: self.webhook.clone(), delivery }) as Box<dyn Writer>)
         })
     }
 }
@@ -212,7 +210,7 @@ impl Writer for HttpWriter {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -220,8 +218,8 @@ impl Writer for HttpWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
-        Box::pin(async { Ok(Some(Bookmark::of(self.delivery.has_ever_succeeded()))) })
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
+        Box::pin(async { Ok(Some(Offset::of(self.delivery.has_ever_succeeded()))) })
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {

@@ -11,9 +11,9 @@ use reqwest::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::field::FieldSettings;
-use crate::format::{MessageDecoder, SourceFormat, Transport};
-use crate::limits::MIB;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::limits::MIB;
 
 const MOST_BYTES: usize = MIB;
 

@@ -3,8 +3,8 @@
 use contextor_model::{Field, Problem};
 use url::Url;
 
-use crate::field::print::Values;
 use crate::net::{Access, Endpoint, Pattern, Scheme};
+use contextor_formats::field::print::Values;
 
 const SCHEMES: &[Scheme] =
     &[Scheme { name: "http", secure: false, port: 80 }, Scheme { name: "https", secure: true, port: 443 }];

@@ -7,7 +7,7 @@ use contextor_model::connector::{Feed, Message};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::limits::MIB;
+use contextor_formats::limits::MIB;
 
 /// Of all the requests that are not safe yet.
 const MOST_BYTES: usize = 64 * MIB;

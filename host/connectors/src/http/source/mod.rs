@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use axum::Router;
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
 };
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::TcpListener;
@@ -24,9 +24,9 @@ pub use self::connection::Pace;
 use self::guard::{Credentials, Guard};
 pub use self::listener::{Listener, ServerTls};
 use self::request::Reception;
-use crate::field::FieldSettings;
-use crate::format::{MessageDecoder, SourceFormat, Transport};
-use crate::settings::Setting;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::Setting;
 
 /// How long a stop waits for the requests that are under way.
 const LAST_ANSWERS_TIME: Duration = Duration::from_secs(2);
@@ -56,6 +56,7 @@ struct ServerSettings {
 }
 
 struct HttpSource {
+    info: SourceInfo,
     server: Server,
     decoder: MessageDecoder,
 }
@@ -73,7 +74,18 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
     let transport = Transport { separator: '/', is_log: false };
     let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
     match (settings.http.check().map_err(|problem| problem.at(["http"])), decoder) {
-        (Ok(server), Ok(decoder)) => Ok(Arc::new(HttpSource { server, decoder })),
+        (Ok(server), Ok(decoder)) => {
+            let guard = server.guard.as_ref().map(|guard| format!(", with {} credentials", guard.scheme));
+            let description =
+                format!("requests to {}{}", server.url(server.address), guard.unwrap_or_default());
+            let address =
+                Address { host: server.address.ip().to_string(), port: server.address.port(), listens: true };
+            Ok(Arc::new(HttpSource {
+                info: decoder.source_info(vec![description], vec![address]),
+                server,
+                decoder,
+            }))
+        }
         (server, decoder) => Err(server.err().into_iter().chain(decoder.err().unwrap_or_default()).collect()),
     }
 }
@@ -112,26 +124,8 @@ impl ServerSettings {
 }
 
 impl Source for HttpSource {
-    fn fields(&self) -> &[Field] {
-        self.decoder.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Spools
-    }
-
-    fn describe(&self) -> Vec<String> {
-        let guard = self.server.guard.as_ref().map(|guard| format!(", with {} credentials", guard.scheme));
-        vec![format!("requests to {}{}", self.server.url(self.server.address), guard.unwrap_or_default())]
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        let address = self.server.address;
-        vec![Address { host: address.ip().to_string(), port: address.port(), listens: true }]
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -142,12 +136,8 @@ impl Source for HttpSource {
         vec![warning.cure("Add a `token`, or a `username` and a `password`.").at(["http", "listen"])]
     }
 
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
         self.decoder.chunks(messages)
-    }
-
-    fn headers(&self) -> Option<Vec<String>> {
-        Some(self.decoder.headers())
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

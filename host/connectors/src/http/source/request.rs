@@ -18,7 +18,7 @@ use percent_encoding::percent_decode_str;
 
 use super::guard::Guard;
 use super::intake::{Intake, Share};
-use crate::limits::{MIB, RECORD_BYTES};
+use contextor_formats::limits::{MIB, RECORD_BYTES};
 
 const BODY_TIME: Duration = Duration::from_secs(30);
 

@@ -18,7 +18,7 @@ const MOST_REPLICAS: usize = 3;
 #[derive(Clone, Copy)]
 pub enum Keeping {
     /// For as long as the brokers' own settings say.
-    Usual,
+    SourceDefaults,
     LastOfEachKey,
     Forever,
 }
@@ -148,7 +148,7 @@ fn administer<T>(
 /// For a topic that somebody else may have made. Without the right to see its settings, it is trusted.
 fn check_keeping(config: &ClientConfig, topic: &str, keeping: Keeping) -> Result<(), Trouble> {
     let (setting, needed) = match keeping {
-        Keeping::Usual => return Ok(()),
+        Keeping::SourceDefaults => return Ok(()),
         Keeping::LastOfEachKey => ("cleanup.policy", "compact"),
         Keeping::Forever => ("retention.ms", "-1"),
     };
@@ -174,7 +174,7 @@ fn create(
     let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas as i32));
     let new = new.set("max.message.bytes", &most_bytes).set("min.insync.replicas", &in_sync);
     let new = match keeping {
-        Keeping::Usual => new.set("cleanup.policy", "delete"),
+        Keeping::SourceDefaults => new.set("cleanup.policy", "delete"),
         // The newest segment is never compacted, and a restore reads all of it.
         Keeping::LastOfEachKey => new.set("cleanup.policy", "compact").set("segment.bytes", "33554432"),
         Keeping::Forever => {

@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Connection, Error, Link, Opening, Position, Positions, Refusal,
-    Sink, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Sink,
+    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use tokio::runtime::Handle;
 
@@ -27,6 +27,7 @@ enum Cargo {
 
 #[derive(Clone)]
 struct Joined {
+    info: SinkInfo,
     transaction: Arc<Transaction>,
     cargo: Cargo,
 }
@@ -35,32 +36,32 @@ impl Transaction {
     /// None unless its brokers [reach](super::Fabric::reaches) the sink.
     pub fn take_over(self: &Arc<Self>, sink: &dyn Sink) -> Option<Arc<dyn Sink>> {
         let job = Job::of(sink).filter(|_| self.fabric.reaches(sink))?;
-        Some(Arc::new(Joined { transaction: self.clone(), cargo: Cargo::Rows(job.clone()) }))
+        Some(self.sink(job.description.clone(), Cargo::Rows(job.clone())))
     }
 
     /// For a sink with a relay.
     pub fn relay_to(self: &Arc<Self>, topic: &str) -> Arc<dyn Sink> {
-        Arc::new(Joined { transaction: self.clone(), cargo: Cargo::Parcels(topic.into()) })
+        self.sink(format!("Kafka topic `{topic}`"), Cargo::Parcels(topic.into()))
+    }
+
+    fn sink(self: &Arc<Self>, description: String, cargo: Cargo) -> Arc<dyn Sink> {
+        let info = SinkInfo {
+            syncs_between_writes: true,
+            ..SinkInfo::new(description, self.fabric.producer.addresses())
+        };
+        Arc::new(Joined { info, transaction: self.clone(), cargo })
     }
 }
 
 impl Sink for Joined {
-    fn describe(&self) -> String {
-        match &self.cargo {
-            Cargo::Rows(job) => job.description.clone(),
-            Cargo::Parcels(topic) => format!("Kafka topic `{topic}`"),
-        }
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        self.transaction.fabric.producer.addresses()
-    }
-
-    fn is_secured_between_writes(&self) -> bool {
-        true
-    }
-
-    fn open(&self, Opening { link, .. }: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(
+        &self,
+        WriterContext { link, .. }: WriterContext,
+    ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async {
             let topics = Topics::new(&self.transaction.fabric.producer.config, Handle::current());
             let sender = Some(Sender { sink: self.clone(), topics, link });
@@ -90,7 +91,7 @@ impl Writer for JoinedWriter {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -98,7 +99,7 @@ impl Writer for JoinedWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         self.resumes_at = self.transaction.commits.borrow().saturating_add(1);
         Box::pin(async { Ok(None) })
     }

@@ -22,10 +22,10 @@ use super::cluster::{Cluster, ClusterSettings};
 use super::properties::Role;
 pub use super::source::Share;
 use super::{sink, source};
-use crate::settings::parse;
+use contextor_formats::settings::parse;
 
 /// Of one message in the topics that it creates.
-pub const MOST_MESSAGE_BYTES: usize = crate::limits::RECORD_BYTES;
+pub const MOST_MESSAGE_BYTES: usize = contextor_formats::limits::RECORD_BYTES;
 
 /// The settings of a source or a sink that say how to get in.
 const ACCESS: [&str; 4] = ["username", "password", "mechanism", "tls"];

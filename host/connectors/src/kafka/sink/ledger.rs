@@ -1,4 +1,4 @@
-//! Which checkpoints Kafka has, by its marker and by the sink's bookmark.
+//! Which checkpoints Kafka has, by its marker and by the sink's offset.
 
 use contextor_model::connector::Error;
 use contextor_model::time::{DAY, wall_clock};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Brokers keep a group's offsets for seven days unless told otherwise. We count on one.
 const MARKERS_LAST: i64 = DAY;
 
-/// The sink's bookmark. It is part of the state's format.
+/// The sink's offset. It is part of the state's format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Standing {
     /// The last checkpoint whose number Kafka is known to have had.
@@ -27,7 +27,7 @@ pub struct Marker {
 pub struct Ledger {
     pub name: String,
     pub standing: Standing,
-    /// An earlier run may have committed more than its bookmark says, and Kafka has not been asked yet.
+    /// An earlier run may have committed more than its offset says, and Kafka has not been asked yet.
     pub is_in_doubt: bool,
     pub author: String,
     /// Some once the present producer has shut out those before it.

@@ -12,7 +12,9 @@ mod writer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use contextor_model::connector::{Address, BoxFuture, Error, Opening, Planned, Sink, SinkContext, Writer};
+use contextor_model::connector::{
+    BoxFuture, Error, Planned, Sink, SinkContext, SinkInfo, Writer, WriterContext,
+};
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Problem, position_of};
 use schemars::JsonSchema;
@@ -21,9 +23,9 @@ use serde::Deserialize;
 use self::records::Recipe;
 use super::cluster::{Cluster, ClusterSettings, is_topic, no_topic};
 use super::properties::Role;
-use crate::format::SinkFormat;
 use crate::net::Pattern;
-use crate::settings::Spelling;
+use contextor_formats::format::SinkFormat;
+use contextor_formats::settings::Spelling;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -57,7 +59,7 @@ pub struct Job {
 impl Job {
     /// None unless it is a `kafka` sink.
     pub fn of(sink: &dyn Sink) -> Option<&Arc<Job>> {
-        Some(&(sink as &dyn std::any::Any).downcast_ref::<KafkaSink>()?.0)
+        Some(&(sink as &dyn std::any::Any).downcast_ref::<KafkaSink>()?.job)
     }
 }
 
@@ -81,7 +83,11 @@ pub fn plan(settings: Settings, SinkContext { fields, .. }: SinkContext<'_>) -> 
             let description =
                 format!("Kafka topic `{}` at {}, as {}", kafka.topic, cluster.brokers, format.describe());
             let recipe = Recipe::new(topic, key, headers, encoder);
-            Ok(Arc::new(KafkaSink(Arc::new(Job { cluster, recipe, description }))))
+            {
+                let info =
+                    SinkInfo { can_commit: true, ..SinkInfo::new(description.clone(), cluster.addresses()) };
+                Ok(Arc::new(KafkaSink { info, job: Arc::new(Job { cluster, recipe, description }) }))
+            }
         }
         _ => Err(problems),
     }
@@ -106,22 +112,17 @@ fn key(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
     Err(Problem::error(message).suggest(written, names, "Name a field, as in `key: \"{id}\"`."))
 }
 
-struct KafkaSink(Arc<Job>);
+struct KafkaSink {
+    info: SinkInfo,
+    job: Arc<Job>,
+}
 
 impl Sink for KafkaSink {
-    fn addresses(&self) -> Vec<Address> {
-        self.0.cluster.addresses()
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn describe(&self) -> String {
-        self.0.description.clone()
-    }
-
-    fn can_commit(&self) -> bool {
-        true
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async move { Ok(Box::new(writer::open(self.0.clone(), opening)?) as Box<dyn Writer>) })
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move { Ok(Box::new(writer::open(self.job.clone(), opening)?) as Box<dyn Writer>) })
     }
 }

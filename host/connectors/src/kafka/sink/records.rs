@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use arrow_array::RecordBatch;
 use contextor_model::wording::excerpt;
 
-use crate::field::print::Values;
-use crate::format::Encoder;
 use crate::kafka::cluster::{TOPIC_RULE, is_topic};
 use crate::net::Pattern;
+use contextor_formats::field::print::Values;
+use contextor_formats::format::Encoder;
 
 pub struct Recipe {
     topic: Pattern,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Bookmark, BoxFuture, Committer, Error, Opening, Position, Positions, Refusal, Writer, Written,
+    BoxFuture, Committer, Error, Offset, Position, Positions, Refusal, Writer, WriterContext, Written,
     nothing_to_do,
 };
 use contextor_model::time::wall_clock;
@@ -43,9 +43,9 @@ impl Drop for Abandon {
     }
 }
 
-pub fn open(job: Arc<Job>, opening: Opening) -> Result<KafkaWriter, Error> {
+pub fn open(job: Arc<Job>, opening: WriterContext) -> Result<KafkaWriter, Error> {
     let identity = opening.identity.filter(|_| opening.commits);
-    let saved = opening.bookmark.filter(|_| opening.commits).map(|it| it.read()).transpose()?;
+    let saved = opening.offset.filter(|_| opening.commits).map(|it| it.read()).transpose()?;
     let ledger = identity.map(|identity| Ledger::new(&identity, saved));
     let standing = ledger.as_ref().map(|ledger| ledger.standing);
     let is_abandoned = Arc::new(AtomicBool::new(false));
@@ -109,7 +109,7 @@ impl Writer for KafkaWriter {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -117,12 +117,12 @@ impl Writer for KafkaWriter {
         Box::pin(async move { self.go_on() })
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         Box::pin(async move {
             self.go_on()?;
-            // Until the first commit has looked, a doubt that came with the bookmark stays in it.
+            // Until the first commit has looked, a doubt that came with the offset stays in it.
             let now = (self.has_committed || !self.is_resumed).then(wall_clock);
-            Ok(self.standing.map(|it| Bookmark::of(Standing { as_of: now.unwrap_or(it.as_of), ..it })))
+            Ok(self.standing.map(|it| Offset::of(Standing { as_of: now.unwrap_or(it.as_of), ..it })))
         })
     }
 
@@ -142,7 +142,7 @@ impl Writer for KafkaWriter {
 }
 
 impl Committer for KafkaWriter {
-    fn screen(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
+    fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
         let batches = [rows];
         Box::pin(self.call(move |worker| {
             let rows = Rows::of(&batches);

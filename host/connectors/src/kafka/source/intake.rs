@@ -12,9 +12,9 @@ use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
-use crate::field::Label;
-use crate::format::{Gathering, MessageDecoder};
-use crate::limits::MIB;
+use contextor_formats::field::Label;
+use contextor_formats::format::{Gathering, MessageDecoder};
+use contextor_formats::limits::MIB;
 
 /// From 1973 on. A `time` field would take other counts for seconds or microseconds.
 const PLAIN_MILLISECONDS: Range<i64> = 100_000_000_000..100_000_000_000_000;
@@ -81,7 +81,7 @@ fn recorded(topic: &str, message: &BorrowedMessage) -> connector::Message {
 }
 
 /// Of what [`recorded`] has made.
-pub fn chunks_of(decoder: &MessageDecoder, messages: &[connector::Message]) -> Vec<Chunk> {
+pub fn decode(decoder: &MessageDecoder, messages: &[connector::Message]) -> Vec<Chunk> {
     decoder.chunks_by(messages, |gathering, message| {
         let header =
             |wanted: &str| Some(message.headers.iter().rfind(|(name, _)| name == wanted)?.1.to_vec());

@@ -19,11 +19,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+    BoxFuture, Chunk, Error, Feed, Message, Offset, Planned, Recovery, Source, SourceInfo,
 };
 use contextor_model::time::{MILLISECOND, timestamp};
 use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -31,10 +31,10 @@ use serde_json::json;
 use self::places::Places;
 use super::cluster::{Cluster, ClusterSettings, RESERVED, is_topic, no_topic};
 use super::properties::Role;
-use crate::field::FieldSettings;
-use crate::field::time::TimeReader;
-use crate::format::{MessageDecoder, SourceFormat, Transport};
-use crate::settings::{OneOrMany, parse};
+use contextor_formats::field::FieldSettings;
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::{OneOrMany, parse};
 
 const TRANSPORT: Transport = Transport { separator: '.', is_log: true };
 
@@ -138,7 +138,7 @@ pub fn plan(settings: Settings, always_joins: bool) -> Planned<dyn Source> {
             let (share, decoder) = (Share::all(), Arc::new(decoder));
             let job =
                 Job { share, cluster, topics, group, always_joins, start, is_bounded, readers, decoder };
-            Ok(Arc::new(KafkaSource(Arc::new(job))))
+            Ok(Arc::new(KafkaSource::new(job)))
         }
         _ => Err(problems),
     }
@@ -162,7 +162,7 @@ fn start(written: Option<&str>) -> Result<Start, Problem> {
 impl Job {
     /// None unless it is a `kafka` source.
     pub fn of(source: &dyn Source) -> Option<&Job> {
-        Some(&(source as &dyn Any).downcast_ref::<KafkaSource>()?.0)
+        Some(&(source as &dyn Any).downcast_ref::<KafkaSource>()?.job)
     }
 
     /// With each message whole, in one field.
@@ -185,7 +185,7 @@ impl Job {
     }
 
     pub fn reading(&self, share: Share) -> Arc<dyn Source> {
-        Arc::new(KafkaSource(Arc::new(Job { share, readers: 1, ..self.clone() })))
+        Arc::new(KafkaSource::new(Job { share, readers: 1, ..self.clone() }))
     }
 
     fn topic_names(&self) -> String {
@@ -196,8 +196,8 @@ impl Job {
     }
 
     /// Without the topics that are no longer read.
-    fn places_in(&self, bookmark: &Bookmark) -> Result<Places, Error> {
-        let mut places: Places = bookmark.read()?;
+    fn places_in(&self, offset: &Offset) -> Result<Places, Error> {
+        let mut places: Places = offset.read()?;
         let before = quoted_list(places.0.keys().map(String::as_str));
         places.0.retain(|topic, _| self.topics.contains(topic));
         if places.0.is_empty() {
@@ -207,27 +207,13 @@ impl Job {
     }
 }
 
-struct KafkaSource(Arc<Job>);
+struct KafkaSource {
+    info: SourceInfo,
+    job: Arc<Job>,
+}
 
-impl Source for KafkaSource {
-    fn fields(&self) -> &[Field] {
-        self.0.decoder.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        !self.0.is_bounded
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Rewinds
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.0.cluster.addresses()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        let job = &self.0;
+impl KafkaSource {
+    fn new(job: Job) -> Self {
         let mut line = format!("Kafka {} at {}, from ", job.topic_names(), job.cluster.brokers);
         if let Some(group) = &job.group {
             line += &format!("the offsets of group `{group}` or else ");
@@ -243,11 +229,27 @@ impl Source for KafkaSource {
         if job.readers > 1 {
             line += &format!(", with {} consumers", job.readers);
         }
-        vec![line]
+        let info = SourceInfo {
+            is_live: !job.is_bounded,
+            reads_messages: true,
+            ..SourceInfo::new(
+                job.decoder.fields().into(),
+                vec![line],
+                job.cluster.addresses(),
+                Recovery::Rewinds,
+            )
+        };
+        KafkaSource { info, job: Arc::new(job) }
+    }
+}
+
+impl Source for KafkaSource {
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
-    fn place_of(&self, bookmark: &Bookmark) -> Result<String, Error> {
-        let places = self.0.places_in(bookmark)?;
+    fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
+        let places = self.job.places_in(offset)?;
         let offsets: Vec<_> = places.iter().map(|(.., place)| grouped(place.next.unsigned_abs())).collect();
         let topics = quoted_list(places.0.keys().map(String::as_str));
         Ok(match &offsets[..] {
@@ -257,15 +259,11 @@ impl Source for KafkaSource {
         })
     }
 
-    fn reads_messages(&self) -> bool {
-        true
-    }
-
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
-        intake::chunks_of(&self.0.decoder, messages)
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
+        intake::decode(&self.job.decoder, messages)
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(run::run(self.0.clone(), feed))
+        Box::pin(run::run(self.job.clone(), feed))
     }
 }

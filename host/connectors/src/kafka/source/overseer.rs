@@ -26,7 +26,7 @@ struct Overseer<'a> {
     shared: &'a Arc<Shared>,
     consumer: BaseConsumer<Complaints>,
     contact: Contact,
-    /// The bookmark, and then every partition that has been found.
+    /// The offset, and then every partition that has been found.
     known: Places,
     /// Topics that were seen not to exist. Everything in them is new, whatever `start` says.
     awaited: BTreeSet<&'a str>,
@@ -159,7 +159,7 @@ impl<'a> Overseer<'a> {
         missing.map_or(Ok(partitions), |topic| Err(Trouble::with_topic(topic, Code::UnknownTopicOrPartition)))
     }
 
-    /// For all partitions of a topic that the bookmark does not have.
+    /// For all partitions of a topic that the offset does not have.
     fn first_offsets(&self, partitions: &[Partition]) -> Result<Vec<i64>, Trouble> {
         let (job, queries, topic) = (&self.shared.job, self.queries(), partitions[0].0);
         let committed = if job.group.is_some() { queries.committed(partitions)? } else { Vec::new() };

@@ -1,4 +1,4 @@
-//! The source's bookmark. These types are part of the state's format.
+//! The source's offset. These types are part of the state's format.
 
 use std::collections::BTreeMap;
 

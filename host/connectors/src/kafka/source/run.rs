@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use contextor_model::connector::{Bookmark, Chunk, Connection, Error, Feed, Link};
+use contextor_model::connector::{Chunk, Connection, Error, Feed, Link, Offset};
 use rdkafka::ClientConfig;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -66,7 +66,7 @@ impl Shared {
         lock(&self.settled).clone()
     }
 
-    /// One lock spans the bookmark and the queue, so that a bookmark covers exactly the chunks up to its own.
+    /// One lock spans the offset and the queue, so that an offset covers exactly the chunks up to its own.
     pub fn send<'a>(
         &self,
         chunk: Chunk,
@@ -75,7 +75,7 @@ impl Shared {
     ) {
         let mut sent = lock(&self.sent);
         moves.for_each(|((topic, partition), place)| sent.set(topic, partition, place));
-        self.events.send(Event::Chunk(chunk.up_to(Bookmark::of(sent.clone())), taken)).ok();
+        self.events.send(Event::Chunk(chunk.up_to(Offset::of(sent.clone())), taken)).ok();
     }
 
     pub fn reader_finished(&self) {
@@ -110,7 +110,7 @@ impl Drop for Running {
 }
 
 pub async fn run(job: Arc<Job>, feed: Feed) -> Result<(), Error> {
-    let saved = feed.bookmark().map(|bookmark| job.places_in(bookmark)).transpose()?.unwrap_or_default();
+    let saved = feed.offset().map(|offset| job.places_in(offset)).transpose()?.unwrap_or_default();
     let (sender, mut events) = unbounded_channel();
     let running = Running(Arc::new(Shared {
         job: job.clone(),
@@ -177,8 +177,8 @@ async fn forward(
 }
 
 async fn follow_settled(shared: &Shared, mut feed: Feed) -> Result<(), Error> {
-    while let Some(bookmark) = feed.settled().await {
-        *lock(&shared.settled) = Arc::new(bookmark.read()?);
+    while let Some(offset) = feed.settled().await {
+        *lock(&shared.settled) = Arc::new(offset.read()?);
     }
     Ok(())
 }

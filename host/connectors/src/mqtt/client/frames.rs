@@ -3,7 +3,7 @@
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::Loss;
-use crate::limits::{MIB, RECORD_BYTES};
+use contextor_formats::limits::{MIB, RECORD_BYTES};
 
 /// The largest payload, with room for its topic and properties.
 const LARGEST_BODY: usize = RECORD_BYTES + MIB;

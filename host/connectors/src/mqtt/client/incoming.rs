@@ -7,7 +7,7 @@ use rumqttc::v5::mqttbytes::v5::{ConnAckProperties, PublishProperties};
 
 use super::frames::{Frame, variable_length};
 use super::{Ack, Cause, Loss, Version};
-use crate::limits::RECORD_BYTES;
+use contextor_formats::limits::RECORD_BYTES;
 
 pub enum Packet {
     Accepted(Terms),

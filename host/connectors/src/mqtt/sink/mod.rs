@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    Address, Bookmark, BoxFuture, Committer, Error, Opening, Planned, Position, Positions, Refusal, Sink,
-    SinkContext, Writer, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext,
+    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use tokio::sync::{mpsc, oneshot};
@@ -19,9 +19,9 @@ use self::outbox::Outbox;
 use self::publisher::Job;
 use super::client::{Broker, Dialer, LONGEST_TEXT, is_forbidden};
 use super::settings::{SinkSettings, check_text, inside_mqtt};
-use crate::field::print::Values;
-use crate::format::{Encoder, SinkFormat};
 use crate::net::{Answers, Denials, Pattern, Publication, Publish};
+use contextor_formats::field::print::Values;
+use contextor_formats::format::{Encoder, SinkFormat};
 
 /// They are encoded on the I/O runtime, which nothing may hold for long.
 const ROWS_PER_WRITE: usize = 2048;
@@ -31,11 +31,11 @@ const SMALL_MESSAGE_BYTES: usize = 512;
 
 #[derive(Clone)]
 struct MqttSink {
+    info: SinkInfo,
     broker: Broker,
     topic: Pattern,
     retain: bool,
     encoder: Arc<Encoder>,
-    description: String,
 }
 
 pub fn plan(SinkSettings { mqtt, format }: SinkSettings, context: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -50,11 +50,14 @@ pub fn plan(SinkSettings { mqtt, format }: SinkSettings, context: SinkContext<'_
             let description =
                 format!("`{}` at {endpoint}, QoS {qos}{retained}, as {}", mqtt.topic, format.describe());
             Ok(Arc::new(MqttSink {
+                info: SinkInfo {
+                    rows_per_write: ROWS_PER_WRITE,
+                    ..SinkInfo::new(description, vec![broker.endpoint.address()])
+                },
                 broker,
                 topic,
                 retain: mqtt.retain,
                 encoder: encoder.into(),
-                description,
             }))
         }
         (.., encoder) => Err([inside_mqtt(problems), encoder.err().unwrap_or_default()].concat()),
@@ -78,19 +81,11 @@ fn is_special(letter: char) -> bool {
 }
 
 impl Sink for MqttSink {
-    fn addresses(&self) -> Vec<Address> {
-        vec![self.broker.endpoint.address()]
+    fn info(&self) -> &SinkInfo {
+        &self.info
     }
 
-    fn describe(&self) -> String {
-        self.description.clone()
-    }
-
-    fn rows_per_write(&self) -> usize {
-        ROWS_PER_WRITE
-    }
-
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
             let dialer = Dialer::new(self.broker.clone(), opening.identity.as_deref());
             let (jobs, queue) = mpsc::channel(1);
@@ -152,7 +147,7 @@ impl Writer for MqttWriter {
         })
     }
 
-    fn reach(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
+    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
         nothing_to_do()
     }
 
@@ -160,7 +155,7 @@ impl Writer for MqttWriter {
         nothing_to_do()
     }
 
-    fn secure(&mut self) -> BoxFuture<'_, Result<Option<Bookmark>, Error>> {
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         nothing_to_do()
     }
 

@@ -10,8 +10,8 @@ use contextor_model::connector::{BoxFuture, Feed, Message, Receipt, Slot, Stoppe
 use futures_util::FutureExt;
 
 use super::session::Memory;
-use crate::limits::MIB;
 use crate::mqtt::client::{Ack, Delivery};
+use contextor_formats::limits::MIB;
 
 /// Past this, the rest stays with the broker.
 const MOST_WAITING_BYTES: usize = MIB;

@@ -10,21 +10,22 @@ mod subscriptions;
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Recovery, Source,
+    BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
 };
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem};
+use contextor_model::Problem;
 
 use self::filter::Filter;
 use self::subscriptions::Subscriptions;
 use super::client::Broker;
 use super::settings::{Retained, SourceSettings, inside_mqtt};
-use crate::format::{MessageDecoder, Transport};
-use crate::settings::OneOrMany;
+use contextor_formats::format::{MessageDecoder, Transport};
+use contextor_formats::settings::OneOrMany;
 
 const MOST_FILTERS: usize = 1000;
 
 struct MqttSource {
+    info: SourceInfo,
     broker: Broker,
     filters: Vec<Filter>,
     retained: Retained,
@@ -38,7 +39,9 @@ pub fn plan(SourceSettings { mqtt, format, fields }: SourceSettings) -> Planned<
     let decoder = MessageDecoder::plan(format.as_ref(), &fields, Transport { separator: '/', is_log: false });
     match (broker, decoder) {
         (Some(broker), Ok(decoder)) if problems.is_empty() => {
-            Ok(Arc::new(MqttSource { broker, filters, retained: mqtt.retained, decoder }))
+            let info = decoder
+                .source_info(describe(&broker, &filters, mqtt.retained), vec![broker.endpoint.address()]);
+            Ok(Arc::new(MqttSource { info, broker, filters, retained: mqtt.retained, decoder }))
         }
         (_, decoder) => Err([inside_mqtt(problems), decoder.err().unwrap_or_default()].concat()),
     }
@@ -57,32 +60,19 @@ fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<Filter
     topic.as_slice().iter().enumerate().filter_map(parse).collect()
 }
 
+fn describe(Broker { endpoint, qos, .. }: &Broker, filters: &[Filter], retained: Retained) -> Vec<String> {
+    let filters = quoted_list(filters.iter().map(Filter::text));
+    let retained = match retained {
+        Retained::Skip => "skipped",
+        Retained::First => "read on first subscribing",
+        Retained::All => "read at every connection",
+    };
+    vec![format!("{filters} at {endpoint}, QoS {qos}"), format!("retained messages are {retained}")]
+}
+
 impl Source for MqttSource {
-    fn fields(&self) -> &[Field] {
-        self.decoder.fields()
-    }
-
-    fn is_live(&self) -> bool {
-        true
-    }
-
-    fn recovery(&self) -> Recovery {
-        Recovery::Spools
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        vec![self.broker.endpoint.address()]
-    }
-
-    fn describe(&self) -> Vec<String> {
-        let filters = quoted_list(self.filters.iter().map(Filter::text));
-        let retained = match self.retained {
-            Retained::Skip => "skipped",
-            Retained::First => "read on first subscribing",
-            Retained::All => "read at every connection",
-        };
-        let Broker { endpoint, qos, .. } = &self.broker;
-        vec![format!("{filters} at {endpoint}, QoS {qos}"), format!("retained messages are {retained}")]
+    fn info(&self) -> &SourceInfo {
+        &self.info
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -97,12 +87,8 @@ impl Source for MqttSource {
         self.filters.iter().enumerate().filter_map(overlap).collect()
     }
 
-    fn chunks_of(&self, messages: &[Message]) -> Vec<Chunk> {
+    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
         self.decoder.chunks(messages)
-    }
-
-    fn headers(&self) -> Option<Vec<String>> {
-        Some(self.decoder.headers())
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::confirmations::Confirmations;
 use super::intake::Intake;
 use super::subscriptions::Subscriptions;
-use crate::limits::MIB;
 use crate::mqtt::client::{Ack, Broker, Connection, Dialer, Loss, Packet, Session, Version};
 use crate::net::Backoff;
+use contextor_formats::limits::MIB;
 
 const TIME_FOR_RECEIPTS: Duration = Duration::from_secs(1);
 const TIME_FOR_LAST_UPDATE: Duration = Duration::from_millis(500);

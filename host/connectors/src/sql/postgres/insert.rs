@@ -8,11 +8,11 @@ use tokio_postgres::{Client, Transaction};
 
 use super::columns::columns_of;
 use super::{SETTINGS, Server, bytea, qualified};
-use crate::field::print::{Value, Values};
 use crate::sql::{MARKS, Target};
 use crate::store::{
     Destination, Inserter, Load, Mark, Setback, Subject, Tried, bisect, find_column, joined, quoted,
 };
+use contextor_formats::field::print::{Value, Values};
 
 pub struct Inserting {
     pub server: Server,

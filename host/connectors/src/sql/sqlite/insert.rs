@@ -8,12 +8,12 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior, params_from_iter};
 
 use super::Opened;
-use crate::field::print::{Value, Values};
 use crate::sql::{MARKS, Target};
 use crate::store::local::Local;
 use crate::store::{
     Cell, Destination, Inserter, Load, Mark, Setback, Subject, Tried, find_column, joined, quoted,
 };
+use contextor_formats::field::print::{Value, Values};
 
 pub struct Inserting {
     pub file: PathBuf,

@@ -10,14 +10,14 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 
 use super::Opened;
-use crate::field::time::{TimeReader, is_date};
-use crate::field::trim;
 use crate::sql::Relation;
 use crate::store::local::{self, Local, STEPS, send_pages};
 use crate::store::{
     Cell, Order, Pages, Request, Session, Setback, Snapshot, Span, Subject, Summary, Table, Tried, Versions,
     joined, quoted,
 };
+use contextor_formats::field::time::{TimeReader, is_date};
+use contextor_formats::field::trim;
 
 /// A row's version. SQLite has one writer at a time, and gives a new row a greater one than any that it has.
 const ROWID: &str = "t._rowid_";

@@ -3,7 +3,7 @@
 use crate::store::Row;
 use crate::store::cell::digest;
 use crate::store::checksum::Checksum;
-use crate::store::offset::{Edits, Fingerprint, Offset};
+use crate::store::offset::{Edits, Fingerprint, StoreOffset};
 
 /// A row is new unless an identical one has been given.
 pub struct Group {
@@ -21,7 +21,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn open(id: u64, offset: &Offset, is_whole: bool) -> Self {
+    pub fn open(id: u64, offset: &StoreOffset, is_whole: bool) -> Self {
         let known = offset.group(id).iter().copied();
         let given = known.clone().filter(|it| !it.is_outdated()).map(|it| (it, false)).collect();
         let outdated = known.filter(|it| it.is_outdated() && !it.is_gone).collect();

@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 pub use self::horizon::Horizon;
 use self::pass::{Pass, Sweep};
 use super::binding::Binding;
-use super::offset::Offset;
+use super::offset::StoreOffset;
 use super::reader::{Output, Timing, fetch};
 use super::source::Job;
 use super::{Cell, Interval, Order, Request, Row, Session, Setback, Snapshot, Tried, Versions};
@@ -70,7 +70,7 @@ pub struct Scan<'a> {
     pub session: &'a mut dyn Session,
     pub binding: Arc<Binding>,
     pub ordering: &'a Ordering,
-    pub offset: &'a mut Offset,
+    pub offset: &'a mut StoreOffset,
     pub output: &'a mut Output,
     pub lookback: Lookback,
     /// The block that was last checked in turn.
@@ -112,7 +112,7 @@ impl Scan<'_> {
 
     /// After a sweep that found no row. Cursors may have begun again, and only blocks would find rows before the floor.
     fn start_over(&mut self) -> bool {
-        let Offset { floor, newest, blocks, .. } = &mut *self.offset;
+        let StoreOffset { floor, newest, blocks, .. } = &mut *self.offset;
         let has_blocks = blocks.first().is_some_and(|block| block.from.is_none());
         // The loss of a single cursor is no sign of that.
         if matches!(self.ordering, Ordering::Time(_)) || has_blocks || floor == newest {

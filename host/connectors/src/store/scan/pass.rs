@@ -7,7 +7,7 @@ use super::group::Group;
 use super::horizon::MOST_HELD_ROWS;
 use super::{KEPT_ROWS, Ordering};
 use crate::store::checksum::{Checksum, Ranges};
-use crate::store::offset::{Edits, Offset, group_of};
+use crate::store::offset::{Edits, StoreOffset, group_of};
 use crate::store::{Cell, Row, Snapshot};
 
 /// What a read from the floor on knows, which alone may raise the floor.
@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Returns the rows that are new.
-    pub fn take(&mut self, page: Vec<Row>, offset: &mut Offset) -> Vec<Row> {
+    pub fn take(&mut self, page: Vec<Row>, offset: &mut StoreOffset) -> Vec<Row> {
         let (mut new, mut edits, mut newest) = (Vec::new(), Edits::default(), None);
         for mut row in page {
             // A block can count only the rows of its snapshot.
@@ -98,7 +98,7 @@ impl<'a> Pass<'a> {
         self.untimed.as_ref().is_some_and(|group| group.checksum.rows >= KEPT_ROWS)
     }
 
-    fn take_untimed(&mut self, row: Row, offset: &Offset, new: &mut Vec<Row>, edits: &mut Edits) {
+    fn take_untimed(&mut self, row: Row, offset: &StoreOffset, new: &mut Vec<Row>, edits: &mut Edits) {
         if self.has_too_many_untimed() {
             new.push(row);
         } else if self.sweep.is_some() && !offset.skips_untimed {
@@ -116,7 +116,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn raise_floor(&mut self, offset: &mut Offset, edits: &mut Edits) {
+    fn raise_floor(&mut self, offset: &mut StoreOffset, edits: &mut Edits) {
         let (Some(sweep), Some((open, _))) = (&self.sweep, &self.open) else { return };
         let is_in_overlap = |order: &Cell| match (order, open) {
             (Cell::Time(time), Cell::Time(open)) => {
@@ -147,7 +147,7 @@ impl<'a> Pass<'a> {
     }
 
     /// After a read that came to its end.
-    pub fn finish(mut self, offset: &mut Offset) {
+    pub fn finish(mut self, offset: &mut StoreOffset) {
         let mut edits = Edits::default();
         self.close(&mut edits);
         offset.skips_untimed |= self.has_too_many_untimed();

@@ -1,24 +1,24 @@
 //! Keeps rows apart in a store where a row replaces another with the same id.
 //!
-//! A sink remembers the ids that it gave lately, and its bookmark holds them. So the rows that are written again after
+//! A sink remembers the ids that it gave lately, and its offset holds them. So the rows that are written again after
 //! a crash get the ids that they had, and replace themselves.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Bookmark, Error, Position};
+use contextor_model::connector::{Error, Offset, Position};
 use contextor_model::time::SECOND;
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const VERSION: u8 = 1;
 
-/// Entries are forgotten a page at a time. A full page never changes, so bookmarks share it.
+/// Entries are forgotten a page at a time. A full page never changes, so offsets share it.
 const PAGE_ENTRIES: usize = 1024;
 const MOST_PAGES: usize = 200;
 
-/// A bookmark is written every second, so it has only the pages of the last minute, and each series' newest entry.
+/// An offset is written every second, so it has only the pages of the last minute, and each series' newest entry.
 const SAVED_AGE: Duration = Duration::from_secs(60);
 const MOST_SAVED_PAGES: usize = 32;
 
@@ -77,21 +77,21 @@ impl Serialize for Log {
 }
 
 impl Recent {
-    pub(super) fn restore(bookmark: Option<&Bookmark>, seed: u64) -> Result<Self, Error> {
+    pub(super) fn restore(offset: Option<&Offset>, seed: u64) -> Result<Self, Error> {
         let mut recent = Recent { seed, ..Recent::default() };
-        let Some(bookmark) = bookmark else { return Ok(recent) };
-        if bookmark.read::<u8>()? != VERSION {
+        let Some(offset) = offset else { return Ok(recent) };
+        if offset.read::<u8>()? != VERSION {
             return Err(Error::Changed("its saved place is from a later release".into()));
         }
-        let Saved { count, last_row, entries, .. } = bookmark.read()?;
+        let Saved { count, last_row, entries, .. } = offset.read()?;
         entries.into_iter().for_each(|Entry { series, key, value }| recent.set(series, key, value));
         (recent.log.count, recent.log.last_row) = (count, last_row);
         Ok(recent)
     }
 
     /// It takes little time, since the entries are gone through only when a checkpoint is written.
-    pub(super) fn bookmark(&self) -> Option<Bookmark> {
-        (!self.values.is_empty()).then(|| Bookmark::of(self.log.clone()))
+    pub(super) fn offset(&self) -> Option<Offset> {
+        (!self.values.is_empty()).then(|| Offset::of(self.log.clone()))
     }
 
     /// A source that was reset counts its rows anew. Those are meant to replace what they gave before.

@@ -21,7 +21,7 @@ use crate::cells::Encoder;
 use crate::error::Flow;
 use crate::example;
 use crate::key::{Key, SlotKeys};
-use crate::meter::Aside;
+use crate::meter::SetAside;
 use crate::order::{Cause, Stamp, merge_ranked, stamp_of, tie_of_release};
 use crate::stage::{Operator, Outputs, Retired};
 
@@ -259,7 +259,7 @@ impl Reorderer {
             let [outlier, next] = [outlier.time, next.time].map(contextor_model::time::timestamp);
             format!("a row of {outlier}, before one of {next} {key}")
         };
-        operator.meter.set_aside(Aside::Ahead, 1, None, example);
+        operator.meter.set_aside(SetAside::Ahead, 1, None, example);
     }
 
     fn schedule(&mut self, slot: u32) {

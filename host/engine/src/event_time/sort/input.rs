@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
-use contextor_model::connector::{Bookmark, Chunk, Decoded, Input, Message};
+use contextor_model::connector::{Chunk, Decoded, Input, Message, Offset};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -22,7 +22,7 @@ const ROWS_OF_A_FILE: usize = 10_000;
 pub struct Read {
     pub decoded: Decoded,
     pub work: u64,
-    pub bookmark: Option<Bookmark>,
+    pub offset: Option<Offset>,
     pub messages: Option<Vec<Message>>,
     pub bytes: usize,
     /// The times of its first and last rows, if it has any and they are in order.
@@ -30,7 +30,7 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn of(Chunk { work, decode, bookmark, messages, .. }: Chunk, rule: &TimeRule) -> Flow<Self> {
+    pub fn of(Chunk { work, decode, offset, messages, .. }: Chunk, rule: &TimeRule) -> Flow<Self> {
         let decoded = decode();
         let (schema, (mut rows, locate)) = (decoded.rows.schema(), Rows::of(decoded));
         rows.reject_bad_times(rule, Arrival::of_run(), locate)?;
@@ -51,7 +51,7 @@ impl Read {
         Ok(Read {
             decoded: Decoded { rejects, ambiguous, ..Decoded::of(rows) },
             work,
-            bookmark,
+            offset,
             messages,
             bytes,
             span,
@@ -68,8 +68,8 @@ impl Read {
     }
 
     pub fn into_chunk(self) -> Chunk {
-        let Read { decoded, work, bookmark, messages, .. } = self;
-        Chunk { bookmark, messages, ..Chunk::new(work, move || decoded) }
+        let Read { decoded, work, offset, messages, .. } = self;
+        Chunk { offset, messages, ..Chunk::new(work, move || decoded) }
     }
 }
 

@@ -14,17 +14,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
-use contextor_model::connector::{self, Bookmark, Chunk, Feed, Input, Recovery, Source};
+use contextor_model::connector::{self, Chunk, Feed, Input, Offset, Recovery, Source};
 use contextor_model::plan::SourcePlan;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use self::input::{Next, Read, Reader};
-use self::offset::Offset;
-pub use self::offset::{input_of, place_of};
+use self::offset::SortOffset;
+pub use self::offset::{describe_offset, input_of};
 use self::sorter::Sorter;
 use crate::error::{Error, Flow, Halt};
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::source::TimeRule;
 use crate::{example, tasks};
 
@@ -48,23 +48,23 @@ impl Sort {
         let sort = Sort {
             rule,
             key: plan.key.clone(),
-            fields: plan.source.fields().into(),
+            fields: plan.source.info().fields.clone(),
             meter,
             workers,
             sent_already: 0,
         };
         let is_in_order = plan.source.store().is_some_and(|store| store.is_in_time_order());
-        (plan.sorts && !plan.source.is_live() && !is_in_order).then_some(sort)
+        (plan.sorts && !plan.source.info().is_live && !is_in_order).then_some(sort)
     }
 
     pub fn of_history(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
         let (history, rule) = (plan.history.as_ref().filter(|_| plan.sorts)?, TimeRule::of(plan)?);
         let rule = TimeRule { position: history.columns[rule.position]?, ..rule };
         let key = plan.key.iter().filter_map(|position| history.columns[*position]).collect();
-        Some(Sort { rule, key, fields: history.source.fields().into(), meter, workers, sent_already: 0 })
+        Some(Sort { rule, key, fields: history.source.info().fields.clone(), meter, workers, sent_already: 0 })
     }
 
-    /// For a run that was cut within a chunk, so many rows and rejects past its bookmark.
+    /// For a run that was cut within a chunk, so many rows and rejects past its offset.
     pub fn after(self, sent_already: u64) -> Self {
         Sort { sent_already, ..self }
     }
@@ -73,8 +73,8 @@ impl Sort {
 /// As [`Source::run`].
 pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Result<(), connector::Error> {
     let Some(sort) = sort else { return source.run(feed).await };
-    let (resumed, start) = (feed.bookmark().and_then(Offset::of), feed.bookmark().and_then(input_of));
-    let ((sender, inputs), is_resumable) = (mpsc::channel(1), source.recovery() != Recovery::Never);
+    let (resumed, start) = (feed.offset().and_then(SortOffset::of), feed.offset().and_then(input_of));
+    let ((sender, inputs), is_resumable) = (mpsc::channel(1), source.info().recovery != Recovery::Never);
     let (running, has_failed) =
         (source.run(feed.diverted(sender.clone()).starting_at(start.clone())), AtomicBool::new(false));
     let reading = async {
@@ -85,7 +85,7 @@ pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Re
         read
     };
     let reader = Reader::new(inputs, sort.rule.clone(), sort.workers.clone(), !is_resumable);
-    let output = Output { feed, sort: Arc::new(sort), is_resumable, bookmark: start, latest: i64::MIN };
+    let output = Output { feed, sort: Arc::new(sort), is_resumable, offset: start, latest: i64::MIN };
     let (read, sorted) = tokio::join!(reading, output.pass_on_all(reader, source, resumed, &has_failed));
     match sorted {
         Ok(()) | Err(Halt::Unplugged) => read,
@@ -102,7 +102,7 @@ struct Output {
     /// What is held back at a stop can be read again. A pipe's rows cannot, and go on.
     is_resumable: bool,
     /// The connector's, after the last chunk that went on as it was.
-    bookmark: Option<Bookmark>,
+    offset: Option<Offset>,
     /// Of the rows that have gone on.
     latest: i64,
 }
@@ -112,7 +112,7 @@ impl Output {
         mut self,
         mut reader: Reader,
         source: Arc<dyn Source>,
-        resumed: Option<Offset>,
+        resumed: Option<SortOffset>,
         has_failed: &AtomicBool,
     ) -> Flow {
         let rest = match resumed {
@@ -149,7 +149,7 @@ impl Output {
         &mut self,
         reader: &mut Reader,
         source: Arc<dyn Source>,
-    ) -> Flow<Option<(Offset, VecDeque<Read>)>> {
+    ) -> Flow<Option<(SortOffset, VecDeque<Read>)>> {
         let (mut held, mut bytes, mut unprobed) = (VecDeque::new(), 0, Some(source));
         let (mut last, mut sent_already) = (Some(i64::MIN), self.sort.sent_already);
         while let Next::Chunk(read) = reader.next().await? {
@@ -163,7 +163,7 @@ impl Output {
             held.push_back(*read);
             let probe = unprobed.take_if(|_| last.is_some() && bytes > LOOKAHEAD_BYTES);
             if last.is_none() || self.has_disorder_further_on(probe).await? {
-                return Ok(Some((Offset { input: self.bookmark.clone(), ..Offset::default() }, held)));
+                return Ok(Some((SortOffset { input: self.offset.clone(), ..SortOffset::default() }, held)));
             }
             while let Some(oldest) = held.pop_front_if(|oldest| bytes - oldest.bytes > LOOKAHEAD_BYTES) {
                 bytes -= oldest.bytes;
@@ -180,7 +180,7 @@ impl Output {
         let Some(source) = source else { return Ok(false) };
         let rule = self.sort.rule.clone();
         let look = move || {
-            let mut excerpts = source.excerpts().into_iter().filter_map(|chunk| Read::of(chunk, &rule).ok());
+            let mut excerpts = source.samples().into_iter().filter_map(|chunk| Read::of(chunk, &rule).ok());
             Ok(excerpts.try_fold(i64::MIN, |last, read| read.continuing(last)).is_none())
         };
         tasks::blocking(&self.sort.workers, look).await
@@ -191,7 +191,7 @@ impl Output {
             Some(last) => self.latest = last,
             None => self.note_unsorted(&read.decoded.rows),
         }
-        self.bookmark = read.bookmark.clone();
+        self.offset = read.offset.clone();
         self.send(read.into_chunk()).await
     }
 
@@ -205,7 +205,7 @@ impl Output {
             self.latest = self.latest.max(time);
         }
         let example = || example::row(&self.sort.fields, rows.columns(), first.unwrap_or_default());
-        self.sort.meter.set_aside(Aside::Unsorted, count, None, example);
+        self.sort.meter.set_aside(SetAside::Unsorted, count, None, example);
     }
 
     fn go_on(&self) -> Flow {
@@ -214,7 +214,7 @@ impl Output {
 
     async fn send(&self, mut chunk: Chunk) -> Flow {
         self.go_on()?;
-        chunk.bookmark.take_if(|_| !self.is_resumable);
+        chunk.offset.take_if(|_| !self.is_resumable);
         self.feed.forward(Input::Chunk(chunk)).await.map_err(|_| Halt::Unplugged)
     }
 }

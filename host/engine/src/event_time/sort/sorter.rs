@@ -6,16 +6,16 @@ use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::ArrowError;
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
-use contextor_model::connector::{self, Bookmark, Chunk, Decoded, Reject};
+use contextor_model::connector::{self, Chunk, Decoded, Offset, Reject};
 use contextor_model::time::timestamp;
 
 use super::input::Read;
-use super::offset::Offset;
+use super::offset::SortOffset;
 use super::runs::{Runs, times};
 use super::{LOOKAHEAD_BYTES, Output, Sort};
 use crate::error::{Error, Flow, Halt};
 use crate::event_time::repeated_hour;
-use crate::meter::Aside;
+use crate::meter::SetAside;
 use crate::{example, tasks};
 
 pub struct Sorter {
@@ -26,10 +26,10 @@ pub struct Sorter {
     shifts: Vec<i64>,
     steps: Steps,
     /// What an earlier run has sent, and what this one has come to.
-    resumed: Offset,
-    offset: Offset,
+    resumed: SortOffset,
+    offset: SortOffset,
     /// The connector's, after all that has been taken.
-    end: Option<Bookmark>,
+    end: Option<Offset>,
     /// Half of the input's work is reported as its rows go on.
     unreported: u64,
     rows: u64,
@@ -61,14 +61,14 @@ impl Steps {
 }
 
 impl Sorter {
-    pub fn new(sort: Arc<Sort>, resumed: Offset) -> Self {
+    pub fn new(sort: Arc<Sort>, resumed: SortOffset) -> Self {
         Sorter {
             runs: Runs::new(sort.rule.position, LOOKAHEAD_BYTES),
             sort,
             ambiguous: Vec::new(),
             shifts: Vec::new(),
             steps: Steps::new(),
-            offset: Offset { input: resumed.input.clone(), ..Offset::default() },
+            offset: SortOffset { input: resumed.input.clone(), ..SortOffset::default() },
             end: resumed.input.clone(),
             resumed,
             unreported: 0,
@@ -78,8 +78,8 @@ impl Sorter {
 
     /// Its rejects go on at once.
     pub async fn take(mut self, read: Read, output: &mut Output) -> Flow<Self> {
-        let Read { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, bookmark, .. } = read;
-        (self.end, self.rows) = (bookmark, self.rows + rows.num_rows() as u64);
+        let Read { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, offset, .. } = read;
+        (self.end, self.rows) = (offset, self.rows + rows.num_rows() as u64);
         self.unreported += work - work / 2;
         let nothing = rows.slice(0, 0);
         if output.is_resumable {
@@ -123,7 +123,7 @@ impl Sorter {
         }
         if let Some(example) = self.steps.first_fall.take() {
             sort.meter.set_aside(
-                Aside::Sorted,
+                SetAside::Sorted,
                 self.rows.saturating_sub(self.resumed.rows) as usize,
                 None,
                 || example,
@@ -151,7 +151,7 @@ impl Sorter {
             return Err(self.changed());
         }
         let nothing = Decoded::of(RecordBatch::new_empty(contextor_model::arrow_schema(&sort.fields)));
-        output.send(Chunk { bookmark: self.end, ..Chunk::new(self.unreported, move || nothing) }).await
+        output.send(Chunk { offset: self.end, ..Chunk::new(self.unreported, move || nothing) }).await
     }
 
     /// Without those that an earlier run has sent.
@@ -174,8 +174,9 @@ impl Sorter {
 
     fn chunk(&self, decoded: Decoded, work: u64) -> Chunk {
         let furthest = if self.offset.rows < self.resumed.rows { &self.resumed } else { &self.offset };
-        let offset = Offset { rejects: self.offset.rejects.max(self.resumed.rejects), ..furthest.clone() };
-        Chunk::new(work, move || decoded).up_to(offset.bookmark())
+        let offset =
+            SortOffset { rejects: self.offset.rejects.max(self.resumed.rejects), ..furthest.clone() };
+        Chunk::new(work, move || decoded).up_to(offset.offset())
     }
 }
 

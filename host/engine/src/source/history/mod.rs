@@ -8,7 +8,7 @@ mod times;
 mod warm_up;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use contextor_model::connector::Bookmark;
+use contextor_model::connector::Offset;
 use contextor_model::plan::{History, SourcePlan};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ use crate::checkpoint::SavedSource;
 pub struct Past {
     /// On the stream's clock, its rows come before this, and live rows do not.
     pub began: i64,
-    pub bookmark: Option<Bookmark>,
+    pub offset: Option<Offset>,
     pub is_read: bool,
     pub seam: Seam,
 }
@@ -37,7 +37,7 @@ impl Past {
             Some(saved) if saved.count > 0 => return None,
             _ => {
                 let began = saved.map_or(run_started, |saved| saved.clock.now.max(run_started));
-                Past { began, bookmark: None, is_read: false, seam: Seam::default() }
+                Past { began, offset: None, is_read: false, seam: Seam::default() }
             }
         };
         if !past.is_read {
@@ -53,8 +53,8 @@ pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<
         Some(position) => rows.column(*position).clone(),
         None => new_null_array(&field.kind.data_type(), rows.num_rows()),
     };
-    let buckets = &rows.columns()[history.source.fields().len()..];
-    history.columns.iter().zip(plan.source.fields()).map(column).chain(buckets.iter().cloned()).collect()
+    let buckets = &rows.columns()[history.source.info().fields.len()..];
+    history.columns.iter().zip(plan.source.info().fields.as_slice()).map(column).chain(buckets.iter().cloned()).collect()
 }
 
 /// The columns that a live row and its repeat have in common.

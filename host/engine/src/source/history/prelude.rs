@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    self, Bookmark, Buckets, Chunk, Connection, Excerpt, Feed, FeedParts, Input, Link, Recovery,
+    self, Buckets, Chunk, Connection, Feed, FeedParts, Input, Link, Offset, Recovery, StoreQuery,
 };
 use contextor_model::plan::{History, SourcePlan};
 use contextor_model::time::wall_clock;
@@ -99,16 +99,16 @@ impl Prelude {
     pub fn run(self, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> impl Future<Output = Flow> {
         let link = Link::new(&format!("{}.history", self.plan.name));
         self.meter.reads_history(Some(link.clone()));
-        self.relay(link, live, driver)
+        self.exchange(link, live, driver)
     }
 
-    async fn relay(self, link: Link, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> Flow {
-        let holds = !self.is_kept && self.plan.source.recovery() == Recovery::Spools;
+    async fn exchange(self, link: Link, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> Flow {
+        let holds = !self.is_kept && self.plan.source.info().recovery == Recovery::Spools;
         let mut held =
             Held { live, words: VecDeque::new(), bytes_left: if holds { MOST_HELD_BYTES } else { 0 } };
-        let (mut connected, mut bookmark) = (0, self.past.bookmark.clone());
+        let (mut connected, mut offset) = (0, self.past.offset.clone());
         let reading = async {
-            let has_addresses = !self.plan.source.addresses().is_empty();
+            let has_addresses = !self.plan.source.info().addresses.is_empty();
             let (mut states, mut stop) = (self.meter.link().watch(), self.stop.clone());
             tokio::select! {
                 biased;
@@ -121,7 +121,7 @@ impl Prelude {
             // A swap waits for the history, as the rows that are held here must not overtake it.
             let mut stop = if holds { self.run_stop.clone() } else { stop };
             tokio::select! {
-                read = self.read(link.clone(), &mut bookmark, buckets, &driver, |chunk| Heard::Past { chunk, arrival }) => read.map(|()| true),
+                read = self.read(link.clone(), &mut offset, buckets, &driver, |chunk| Heard::Past { chunk, arrival }) => read.map(|()| true),
                 _ = stop.wait_for(|stop| *stop) => Ok(false),
             }
         };
@@ -132,7 +132,7 @@ impl Prelude {
         if is_whole {
             driver.send(Heard::Seam).await.map_err(|_| Halt::Unplugged)?;
             if self.history.source.store().is_some() {
-                let asking = (link, bookmark, connected);
+                let asking = (link, offset, connected);
                 self.relay_with_stragglers(asking, &mut held, &driver).await?;
             }
         }
@@ -153,7 +153,7 @@ impl Prelude {
     /// Passes the live words on until the store has been asked for the last time, or the live source ends.
     async fn relay_with_stragglers(
         &self,
-        (link, mut bookmark, connected): (Link, Option<Bookmark>, i64),
+        (link, mut offset, connected): (Link, Option<Offset>, i64),
         held: &mut Held,
         driver: &mpsc::Sender<Heard>,
     ) -> Flow {
@@ -163,7 +163,7 @@ impl Prelude {
             let mut pause = FIRST_PAUSE;
             loop {
                 sleep_until(began + pause.min(overlap)).await;
-                let read = self.read(link.clone(), &mut bookmark, None, &sender, |chunk| chunk).await;
+                let read = self.read(link.clone(), &mut offset, None, &sender, |chunk| chunk).await;
                 if let Err(Halt::Failed(error)) = &read {
                     tracing::warn!("rows that reach the store late will be missed: {error}");
                 }
@@ -208,11 +208,11 @@ impl Prelude {
         }
     }
 
-    /// Sends what the history has after `bookmark`, and moves that on.
+    /// Sends what the history has after `offset`, and moves that on.
     async fn read<T>(
         &self,
         link: Link,
-        bookmark: &mut Option<Bookmark>,
+        offset: &mut Option<Offset>,
         buckets: Option<Buckets>,
         onward: &mpsc::Sender<T>,
         wrap: impl Fn(Chunk) -> T,
@@ -221,17 +221,19 @@ impl Prelude {
         // It is stopped by the end of this future, so one that returns has given everything.
         let never = watch::Sender::new(false);
         let feed = Feed::new(FeedParts {
-            bookmark: bookmark.clone(),
+            offset: offset.clone(),
             ..FeedParts::afresh(inputs, never.subscribe(), link)
         });
         let History { source, .. } = &self.history;
         let reading = match source.store() {
-            Some(store) => store.read(Excerpt { since: self.history.since(self.past.began), buckets }, feed),
+            Some(store) => {
+                store.read(StoreQuery { since: self.history.since(self.past.began), buckets }, feed)
+            }
             None => Box::pin(sort::read(source.clone(), feed, self.sort.clone())),
         };
         let reading = self.io.spawn(reading.in_current_span());
         while let Some(Input::Chunk(chunk)) = chunks.recv().await {
-            bookmark.clone_from(&chunk.bookmark);
+            offset.clone_from(&chunk.offset);
             onward.send(wrap(chunk)).await.map_err(|_| Halt::Unplugged)?;
         }
         Ok(reading

@@ -61,11 +61,11 @@ impl Stragglers {
 
     /// For every word of the live source, before the driver gets it.
     pub fn watch(&mut self, word: Heard) -> Heard {
-        let Heard::Rows { content, bookmark, arrival } = word else { return word };
+        let Heard::Rows { content, offset, arrival } = word else { return word };
         let content = match content {
             Content::Messages(mut messages) => {
                 messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
-                for chunk in self.plan.source.chunks_of(&messages) {
+                for chunk in self.plan.source.decode(&messages) {
                     self.note(&(chunk.decode)());
                 }
                 Content::Messages(messages)
@@ -76,7 +76,7 @@ impl Stragglers {
                 Content::Chunk(Chunk { decode: Box::new(|| decoded), ..chunk })
             }
         };
-        Heard::Rows { content, bookmark, arrival }
+        Heard::Rows { content, offset, arrival }
     }
 
     /// As at the seam, values count only where key and time may not tell rows apart.

@@ -9,7 +9,7 @@ use contextor_model::plan::{Part, Plan, SinkPlan};
 use crate::batch::Batch;
 use crate::error::Flow;
 use crate::example;
-use crate::meter::{Aside, Meter};
+use crate::meter::{Meter, SetAside};
 use crate::order::{Stamp, stamp_of};
 
 pub struct WarmUp {
@@ -52,7 +52,7 @@ impl WarmUp {
         };
         let (old, new): (Vec<u32>, Vec<u32>) = (0..rows.len() as u32).partition(is_old);
         let example = || example::row(&self.fields, &rows.columns, old[0] as usize);
-        self.meter.set_aside(Aside::Withheld, old.len(), None, example);
+        self.meter.set_aside(SetAside::Withheld, old.len(), None, example);
         (!new.is_empty()).then(|| rows.take(new)).transpose()
     }
 }

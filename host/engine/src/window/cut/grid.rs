@@ -1,7 +1,7 @@
 //! Numbered windows at regular times, by the clock or by the calendar.
 
 use contextor_model::time::{saturate, timestamp};
-use contextor_model::window::{Ruler, Scale};
+use contextor_model::window::{Alignment, TimeScale};
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Span};
@@ -12,17 +12,17 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 pub struct Grid {
     size: i128,
     slide: i128,
-    ruler: Ruler,
+    alignment: Alignment,
 }
 
 impl Grid {
-    pub fn new(size: i64, slide: i64, ruler: &Ruler) -> Self {
-        Grid { size: size.into(), slide: slide.into(), ruler: ruler.clone() }
+    pub fn new(size: i64, slide: i64, alignment: &Alignment) -> Self {
+        Grid { size: size.into(), slide: slide.into(), alignment: alignment.clone() }
     }
 
     /// How much later than `[start, end)` a window's instants lie.
     pub fn shift(&self) -> i64 {
-        self.ruler.closed_right.into()
+        self.alignment.closed_right.into()
     }
 
     pub fn start(&self, window: i64) -> i64 {
@@ -44,7 +44,7 @@ impl Grid {
 
     /// No earlier window is reported.
     pub fn first(&self) -> i64 {
-        self.ruler.first.map_or(i64::MIN, |end| self.first_reaching(end.saturating_add(self.shift() - 1)))
+        self.alignment.first.map_or(i64::MIN, |end| self.first_reaching(end.saturating_add(self.shift() - 1)))
     }
 
     /// The last window that ends by then.
@@ -65,7 +65,7 @@ impl Grid {
     }
 
     fn start_on_ruler(&self, window: i128) -> i128 {
-        window * self.slide - if self.ruler.closed_right { self.size } else { 0 }
+        window * self.slide - if self.alignment.closed_right { self.size } else { 0 }
     }
 
     /// The last window whose point `mark` along it is not after `time`.
@@ -73,7 +73,7 @@ impl Grid {
         let time = i128::from(time) - i128::from(self.shift());
         let mut window = (self.reading_at(time) - self.start_on_ruler(0) - mark).div_euclid(self.slide);
         // When clocks go back, a reading comes twice, and the estimate may be a window short.
-        while !matches!(self.ruler.scale, Scale::Elapsed)
+        while !matches!(self.alignment.scale, TimeScale::Elapsed)
             && self.moment_at(self.start_on_ruler(window + 1) + mark) <= time
         {
             window += 1;
@@ -82,15 +82,15 @@ impl Grid {
     }
 
     fn reading_at(&self, time: i128) -> i128 {
-        let offset = i128::from(self.ruler.offset);
+        let offset = i128::from(self.alignment.offset);
         let wall = |zone: &TimeZone| {
             time + zone.to_offset(timestamp(saturate(time))).duration_since(jiff::tz::Offset::UTC).as_nanos()
                 - offset
         };
-        match &self.ruler.scale {
-            Scale::Elapsed => time - offset,
-            Scale::WallClock(zone) => wall(zone),
-            Scale::Months(zone) => {
+        match &self.alignment.scale {
+            TimeScale::Elapsed => time - offset,
+            TimeScale::WallClock(zone) => wall(zone),
+            TimeScale::Months(zone) => {
                 let date = civil(wall(zone));
                 (i128::from(date.year()) - 1970) * 12 + i128::from(date.month()) - 1
             }
@@ -98,11 +98,11 @@ impl Grid {
     }
 
     fn moment_at(&self, reading: i128) -> i128 {
-        let offset = i128::from(self.ruler.offset);
-        match &self.ruler.scale {
-            Scale::Elapsed => reading + offset,
-            Scale::WallClock(zone) => first_moment(zone, reading + offset),
-            Scale::Months(zone) => {
+        let offset = i128::from(self.alignment.offset);
+        match &self.alignment.scale {
+            TimeScale::Elapsed => reading + offset,
+            TimeScale::WallClock(zone) => first_moment(zone, reading + offset),
+            TimeScale::Months(zone) => {
                 // Far beyond every time, on either side.
                 let month = EPOCH.saturating_add(Span::new().months(reading.clamp(-60_000, 60_000) as i64));
                 first_moment(zone, month.duration_since(EPOCH).as_nanos() + offset)

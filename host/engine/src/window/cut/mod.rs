@@ -7,7 +7,7 @@ mod grid;
 use std::ops::Range;
 
 use contextor_model::timing::LONGEST_GAP;
-use contextor_model::window::{ALL_LATENESS, Cut, Window};
+use contextor_model::window::{ALL_LATENESS, Window, WindowAssigner};
 use serde::{Deserialize, Serialize};
 
 use self::by_rows::{Count, TimeByRows};
@@ -136,30 +136,37 @@ impl Cutter {
         input_ends: bool,
     ) -> Self {
         let kind: Box<dyn Kind> = match *cut {
-            Cut::Time { size, slide, until, ref ruler } => {
-                Box::new(Time::new(Grid::new(size, slide, ruler), until))
+            WindowAssigner::Time { size, slide, until, ref alignment } => {
+                Box::new(Time::new(Grid::new(size, slide, alignment), until))
             }
-            Cut::Count { count, slide } => Box::new(Count { count, slide }),
-            Cut::TimeByRows { size, slide } => Box::new(TimeByRows { size, slide }),
-            Cut::CountByTime { count, slide, ref ruler } => {
-                Box::new(CountByTime { count, grid: Grid::new(slide, slide, ruler) })
+            WindowAssigner::Count { count, slide } => Box::new(Count { count, slide }),
+            WindowAssigner::TimeByRows { size, slide } => Box::new(TimeByRows { size, slide }),
+            WindowAssigner::CountByTime { count, slide, ref alignment } => {
+                Box::new(CountByTime { count, grid: Grid::new(slide, slide, alignment) })
             }
-            Cut::Gap { gap, closed_right } => Box::new(Gap { gap, shift: closed_right.into() }),
-            Cut::Landmark { since, until, every, ref ruler } => {
-                Box::new(Landmark { since, until, grid: Grid::new(every, every, ruler) })
+            WindowAssigner::Session { gap, closed_right } => {
+                Box::new(Gap { gap, shift: closed_right.into() })
+            }
+            WindowAssigner::Landmark { since, until, every, ref alignment } => {
+                Box::new(Landmark { since, until, grid: Grid::new(every, every, alignment) })
             }
         };
-        let is_closed_by_time = !matches!(cut, Cut::Count { .. } | Cut::TimeByRows { .. });
+        let is_closed_by_time =
+            !matches!(cut, WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. });
         let first_step = punctual.then(|| kind.next_step(&OpenWindows::default(), true)).flatten();
         Cutter {
             kind,
-            sorts_by_time: !matches!(cut, Cut::Count { .. }),
+            sorts_by_time: !matches!(cut, WindowAssigner::Count { .. }),
             is_closed_by_time,
             first_step: first_step.map(|(_, last_instant)| last_instant),
             reports_empty: !has_key,
             finishes_steps: input_ends
                 && *lateness == ALL_LATENESS
-                && matches!(cut, Cut::Time { until: Some(_), .. } | Cut::Landmark { until: Some(_), .. }),
+                && matches!(
+                    cut,
+                    WindowAssigner::Time { until: Some(_), .. }
+                        | WindowAssigner::Landmark { until: Some(_), .. }
+                ),
             max_gap: carry.map(|carry| carry.max_gap.unwrap_or(LONGEST_GAP)),
         }
     }

@@ -15,7 +15,7 @@ use crate::batch::Batch;
 use crate::error::Flow;
 use crate::guard::{Guard, Partial};
 use crate::key::Key;
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::stage::Operator;
 
 /// A row of the batch being placed.
@@ -57,7 +57,7 @@ impl Handles {
 }
 
 impl Store {
-    pub fn new(node: &NodePlan, sorts_by_time: bool, folders: Option<Folders>, options: Options) -> Self {
+    pub fn new(node: &NodePlan, sorts_by_time: bool, folders: Option<Folders>, options: RunOptions) -> Self {
         match node.shape.mergeable {
             true => Store::Partials(Box::new(Partials::new(folders))),
             false => Store::Rows(Box::new(Rows::new(node, sorts_by_time, options))),

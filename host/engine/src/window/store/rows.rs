@@ -15,7 +15,7 @@ use crate::batch::Batch;
 use crate::cells::{Decoder, Encoder, split_off};
 use crate::error::{Error, Flow};
 use crate::guard::{Items, Request};
-use crate::run::Options;
+use crate::run::RunOptions;
 use crate::spill::{Extent, Spill};
 use crate::stage::{Operator, START, bound};
 use crate::window::closed::KNOWN_END;
@@ -76,7 +76,7 @@ struct StagedTable {
 pub struct Rows {
     node: String,
     sorts_by_time: bool,
-    options: Options,
+    options: RunOptions,
     handles: Handles,
     panes: Vec<Pane>,
     /// For each table, for the batch being placed.
@@ -91,7 +91,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(node: &NodePlan, sorts_by_time: bool, options: Options) -> Self {
+    pub fn new(node: &NodePlan, sorts_by_time: bool, options: RunOptions) -> Self {
         let tables = node.shape.reads.iter().zip(&node.setup.inputs).map(|(reads, input)| StagedTable {
             times: Vec::new(),
             columns: reads.iter().map(|read| Decoder::new(input.fields[*read].kind)).collect(),

@@ -72,7 +72,7 @@ impl Host {
     ) -> Vec<Loss> {
         let sized = sink.existing_files().into_iter().filter_map(|file| Some((size_of(&file)?, file)));
         let (sizes, files): (Vec<u64>, Vec<PathBuf>) = sized.unzip();
-        let Some(written) = sink.writes().filter(|_| !files.is_empty()) else { return Vec::new() };
+        let Some(written) = sink.info().file.clone().filter(|_| !files.is_empty()) else { return Vec::new() };
         let (path, bytes) = (self.shown_path(&written), counted(sizes.iter().sum(), "byte"));
         let what = match &files[..] {
             [only] => format!("`{}`, which holds {bytes}", self.shown_path(only)),
@@ -129,7 +129,7 @@ impl Host {
 
     fn digest_of(&self, owner: &Owner, file: &Path) -> Option<u64> {
         file.extension().filter(|extension| *extension == "wasm")?;
-        let (library, _) = self.library(owner, Vec::new(), Lookup::Usual(None));
+        let (library, _) = self.library(owner, Vec::new(), Lookup::SourceDefaults(None));
         library.digests().find(|(other, _)| other == file).map(|(_, digest)| digest)
     }
 

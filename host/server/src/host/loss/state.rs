@@ -21,7 +21,7 @@ pub fn parts_given_up(old: &Plan, new: &Plan) -> Vec<String> {
 
 /// What a spool holds is a backlog, and counts by itself.
 pub fn has_offset(SourcePlan { source, .. }: &SourcePlan) -> bool {
-    matches!(source.recovery(), Recovery::Rereads | Recovery::Rewinds) && !source.is_simulated()
+    matches!(source.info().recovery, Recovery::Rereads | Recovery::Rewinds) && !source.info().is_simulated
 }
 
 /// Those of `parts` that may have something in a checkpoint.

@@ -32,8 +32,11 @@ impl Supervisor {
         let mut overwriting = Vec::new();
         // A continuous plan that has yet to run has no place in the files that it was to add to.
         let has_places = self.running.is_some() || !present.is_continuous();
-        for (_, SinkPlan { name, sink, .. }) in new.sinks().filter(|(_, it)| it.sink.writes().is_some()) {
-            let before = present.sinks().map(|(_, it)| &it.sink).find(|it| it.writes() == sink.writes());
+        for (_, SinkPlan { name, sink, .. }) in new.sinks().filter(|(_, it)| it.sink.info().file.is_some()) {
+            let before = present
+                .sinks()
+                .map(|(_, it)| &it.sink)
+                .find(|it| it.info().file.clone() == sink.info().file.clone());
             let is_same_file = has_state && before.is_some();
             let goes_on = is_same_file && has_places && !resets.contains(name);
             if !new.is_continuous() && !goes_on {
@@ -46,14 +49,14 @@ impl Supervisor {
             if new.is_continuous() {
                 let is_own = before.is_some() && (has_state || self.planned.is_some());
                 let is_reset = resets.contains(name) || !is_own && was_reset(name);
-                if is_reset && sink.bookmark_after_reset().is_some() {
+                if is_reset && sink.info().offset_after_reset.is_some() {
                     losses.extend(self.losses_of_sink(name, sink, Erasure::MovesAside).await?);
                 } else if !is_own {
                     losses.extend(self.losses_of_sink(name, sink, Erasure::AddsTo).await?);
                 }
             }
-            let kept_for = before.and_then(|before| before.keeps_for()).unwrap_or(Duration::MAX);
-            if let Some(age) = sink.keeps_for().filter(|age| *age < kept_for) {
+            let kept_for = before.and_then(|before| before.info().keeps_for).unwrap_or(Duration::MAX);
+            if let Some(age) = sink.info().keeps_for.filter(|age| *age < kept_for) {
                 losses.extend(self.losses_of_sink(name, sink, Erasure::DeletesAfter(age)).await?);
             }
         }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use contextor_cluster::Member;
-use contextor_engine::{DeadLetters, Hub, Meter, Subscription, Surroundings, Taps};
+use contextor_engine::{DeadLetters, Meter, RunContext, SharedSource, Subscription, Taps};
 use contextor_model::connector::Address;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
@@ -213,7 +213,7 @@ impl Topology {
     pub(super) fn addresses(&self) -> Vec<Address> {
         let plan = self.plan();
         let sources = plan.sources().flat_map(|(_, source)| source.addresses());
-        sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.addresses())).collect()
+        sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.info().addresses.clone())).collect()
     }
 
     async fn discard_dead_letters(&self) -> Outcome {
@@ -228,13 +228,13 @@ impl Topology {
         format!("{}/{source}", self.id)
     }
 
-    fn readers_in(&self, hub: &Hub) -> Vec<String> {
+    fn readers_in(&self, hub: &SharedSource) -> Vec<String> {
         let prefix = self.reader_for("");
         hub.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
     }
 
     /// The one that collects for such a source now, under whatever name.
-    pub(super) fn hub_for(&self, source: &SourcePlan) -> Option<Arc<Hub>> {
+    pub(super) fn hub_for(&self, source: &SourcePlan) -> Option<Arc<SharedSource>> {
         self.plan().parts.iter().find_map(|running| match running {
             Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.hub),
             _ => None,
@@ -257,7 +257,7 @@ impl Topology {
     }
 }
 
-impl Surroundings for Topology {
+impl RunContext for Topology {
     fn subscription(&self, source: &SourcePlan) -> Option<Subscription> {
         self.view().subscriptions.get(&supply::key_of(source)).cloned()
     }

@@ -1,6 +1,6 @@
 //! A topology as the API shows it.
 
-use contextor_engine::Hub;
+use contextor_engine::SharedSource;
 use contextor_model::plan::{Part, SourcePlan};
 use contextor_model::time::{SECOND, wall_clock};
 
@@ -23,7 +23,7 @@ impl Topology {
     }
 
     /// None if it does not read that hub.
-    pub fn backlog_in(&self, hub: &Hub) -> Option<u64> {
+    pub fn backlog_in(&self, hub: &SharedSource) -> Option<u64> {
         self.readers_in(hub).iter().filter_map(|reader| hub.backlog_of(reader)).max()
     }
 

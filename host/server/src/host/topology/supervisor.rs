@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Changes, Ending, Error, NotSwapped, Run, State as Saved, StateOptions};
-use contextor_model::allowance::Share;
+use contextor_engine::{Changes, Ending, Error, Run, State as Saved, StateOptions, SwapError};
 use contextor_model::connector::Connection;
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::Plan;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -42,7 +42,7 @@ pub struct Supervisor {
 pub struct Running {
     run: Run,
     since: Instant,
-    _memory: Share,
+    _memory: Reservation,
 }
 
 /// For the engine's steps that restore state on the spot. Other tasks move to another thread meanwhile.
@@ -51,7 +51,7 @@ fn aside<T>(work: impl Future<Output = T>) -> T {
 }
 
 fn writes_files(plan: &Plan) -> bool {
-    plan.sinks().any(|(_, sink)| sink.sink.writes().is_some())
+    plan.sinks().any(|(_, sink)| sink.sink.info().file.is_some())
 }
 
 impl Supervisor {
@@ -206,21 +206,21 @@ impl Supervisor {
         if running.sinks().any(|(place, _)| matches!(meters[place].link().state(), Connection::Down(_))) {
             return Ok(None);
         }
-        let (share, stopper) = (self.planner.reserve(plan)?, run.stopper());
+        let (share, stop_handle) = (self.planner.reserve(plan)?, run.stop_handle());
         let giving_up = tokio::spawn(async move {
             sleep(PATIENCE_FOR_SWAP).await;
-            stopper.stop();
+            stop_handle.stop();
         });
         let swapped = aside(run.swap(plan.clone()));
         giving_up.abort();
         match swapped {
-            Ok(_) | Err(NotSwapped::Refused(_)) if run.stopper().is_stopping() => Ok(None),
+            Ok(_) | Err(SwapError::Refused(_)) if run.stop_handle().is_stopping() => Ok(None),
             Ok(pause) => {
                 *memory = share;
                 Ok(Some(pause))
             }
-            Err(NotSwapped::Refused(error)) => Err(error.into()),
-            Err(NotSwapped::Over) => Ok(None),
+            Err(SwapError::Refused(error)) => Err(error.into()),
+            Err(SwapError::Over) => Ok(None),
         }
     }
 
@@ -257,7 +257,7 @@ impl Supervisor {
 
     /// With a last checkpoint if it can. If not, the next start goes on from the one before.
     pub async fn halt(&mut self) {
-        self.running.iter().for_each(|running| running.run.stopper().stop());
+        self.running.iter().for_each(|running| running.run.stop_handle().stop());
         if let Some(Err(error)) = self.finish().await {
             tracing::warn!("Stopped without a last checkpoint: {error}");
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use contextor_engine::{Hub, Unread};
+use contextor_engine::{SharedSource, Unread};
 use contextor_model::connector::{Recovery, Sink};
 use contextor_model::plan::{Plan, SourcePlan};
 use openssl::sha::sha256;
@@ -39,7 +39,9 @@ pub struct Supply {
 }
 
 fn collecting(plan: &Plan) -> impl Iterator<Item = &SourcePlan> {
-    plan.sources().map(|(_, source)| &**source).filter(|source| source.source.recovery() == Recovery::Spools)
+    plan.sources()
+        .map(|(_, source)| &**source)
+        .filter(|source| source.source.info().recovery == Recovery::Spools)
 }
 
 fn keys_of(plan: &Plan) -> BTreeSet<String> {
@@ -47,7 +49,7 @@ fn keys_of(plan: &Plan) -> BTreeSet<String> {
 }
 
 fn files_of(plan: &Plan) -> BTreeMap<PathBuf, Arc<dyn Sink>> {
-    plan.sinks().filter_map(|(_, it)| Some((it.sink.writes()?, it.sink.clone()))).collect()
+    plan.sinks().filter_map(|(_, it)| Some((it.sink.info().file.clone()?, it.sink.clone()))).collect()
 }
 
 impl Topology {
@@ -214,7 +216,7 @@ impl Supply {
         self.folder.join(hex(&sha256(key.as_bytes())[..8]))
     }
 
-    async fn hub_for(&mut self, planned: &Planned, source: &SourcePlan) -> Outcome<Arc<Hub>> {
+    async fn hub_for(&mut self, planned: &Planned, source: &SourcePlan) -> Outcome<Arc<SharedSource>> {
         if let Some(named) = planned.named.get(&source.name) {
             named.defined()?;
             return named

@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::numbered;
-use crate::field::print::{Value, Values};
+use contextor_formats::field::print::{Value, Values};
 
 /// A file is known by its name, which is its path below `folder`. A setting without times or fields has no steps,
 /// and its one file has the empty name.

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::value::FEWEST_BYTES;
 use super::{FieldPart, Part, Pattern, Step, TimeCode};
-use crate::format::placeholder;
+use contextor_formats::format::placeholder;
 
 /// File systems take 255. The rest is left for a number, and for the endings of hidden files.
 const NAME_BYTES: usize = 230;

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use contextor_model::Kind;
 
 use super::FieldPart;
-use crate::field::print::Value;
+use contextor_formats::field::print::Value;
 
 /// A value that is too long ends with `@` and so many bytes of its SHA-256, in hexadecimal.
 const HASH_BYTES: usize = 16;

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::{Fingerprint, Likeness};
-use super::offset::{FileId, Offset, file_name};
+use super::offset::{FileId, FollowOffset, file_name};
 use super::stream::{is_gzip, unpacked};
 use super::tail::Tail;
 use crate::file::place::Place;
@@ -30,12 +30,12 @@ impl Listed {
     }
 
     /// Whether it stands where the offset's file stood, or is that very file.
-    pub fn succeeds(&self, offset: &Offset) -> bool {
+    pub fn succeeds(&self, offset: &FollowOffset) -> bool {
         self.id == offset.id || (self.absolute == offset.path && !offset.is_rotated)
     }
 
     /// Whether equal content would make it a copy. Two short files may well have the same rows.
-    pub fn may_be_copy_of(&self, offset: &Offset, was_seen: bool) -> bool {
+    pub fn may_be_copy_of(&self, offset: &FollowOffset, was_seen: bool) -> bool {
         let (name, other) = (file_name(&self.absolute), offset.file_name());
         let has_moved = !was_seen && (name == other || self.stamp == offset.stamp);
         self.absolute != offset.path
@@ -77,7 +77,7 @@ impl Listing {
 
     /// Where the offset's file may have gone when it was rotated: it has been renamed in its folder, or copied
     /// to its name with a suffix.
-    pub fn rotations_of(&mut self, offset: &Offset) -> Vec<Listed> {
+    pub fn rotations_of(&mut self, offset: &FollowOffset) -> Vec<Listed> {
         let folder = Path::new(&offset.path).parent().unwrap_or(Path::new(""));
         let neighbours = self.neighbours.entry(folder.into()).or_insert_with(|| {
             let ids: HashSet<_> = self.files.iter().map(|listed| listed.id).collect();
@@ -124,7 +124,7 @@ impl Candidate {
     }
 
     /// Whether it is long enough, or so named, that it does not begin like the offset's file by chance.
-    pub fn is_telling(&self, listed: &Listed, offset: &Offset) -> bool {
+    pub fn is_telling(&self, listed: &Listed, offset: &FollowOffset) -> bool {
         self.head.length >= TELLING_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
     }
 

@@ -11,12 +11,12 @@ use contextor_model::connector::Error;
 
 use super::fingerprint::Likeness;
 use super::listing::{Candidate, Listed, Listing, TELLING_BYTES};
-use super::offset::{FileId, Offset};
+use super::offset::{FileId, FollowOffset};
 use super::{Followed, Follower, LISTING_SHARE};
 use crate::file::place::quoted;
 use crate::file::source::progress::Stamp;
 use crate::file::source::run::cannot_read;
-use crate::format::Format;
+use contextor_formats::format::Format;
 
 /// A copy under another name is read as a file of its own if the original is still there so long after the copy
 /// last changed, or at the latest after the second of these.
@@ -104,7 +104,7 @@ impl Follower<'_> {
         let mut new = Vec::new();
         for listed in unknown {
             let is_untouched = |it: &Followed| {
-                let Offset { id, stamp, is_complete, .. } = *it.offset;
+                let FollowOffset { id, stamp, is_complete, .. } = *it.offset;
                 id.is_none() && is_complete && stamp == listed.stamp && listed.succeeds(&it.offset)
             };
             if let Some(followed) = self.followed.iter_mut().find(|it| is_untouched(it)) {
@@ -130,7 +130,7 @@ impl Follower<'_> {
                     self.rotate(listed)?;
                     self.forget_some(unknown);
                     let is_stale = matches!(verdict, Verdict::Stale);
-                    self.followed.push(Followed { is_stale, ..Followed::new(Offset::default()) });
+                    self.followed.push(Followed { is_stale, ..Followed::new(FollowOffset::default()) });
                     self.followed.len() - 1
                 }
             };

@@ -16,12 +16,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use contextor_model::connector::{Bookmark, Error};
+use contextor_model::connector::{Error, Offset};
 use contextor_model::wording::{counted, grouped};
 
 use self::listing::Listing;
 use self::matching::Undecided;
-use self::offset::{FileId, Offset, offsets_in};
+use self::offset::{FileId, FollowOffset, offsets_in};
 use self::tail::Tail;
 use super::progress::stamp;
 use super::run::{Outlet, TextJob, cannot_read};
@@ -47,7 +47,7 @@ const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 /// Content that is being followed, or has been.
 struct Followed {
-    offset: Arc<Offset>,
+    offset: Arc<FollowOffset>,
     /// Where it was last seen.
     path: PathBuf,
     tail: Option<Tail>,
@@ -67,7 +67,7 @@ struct Followed {
 }
 
 impl Followed {
-    fn new(offset: Offset) -> Self {
+    fn new(offset: FollowOffset) -> Self {
         Followed {
             path: offset.path.clone().into(),
             offset: Arc::new(offset),
@@ -97,8 +97,8 @@ struct Follower<'a> {
     undecided: HashMap<Option<FileId>, Undecided>,
 }
 
-pub fn run(job: &TextJob, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Result<(), Error> {
-    let followed = restored(&job.place, bookmark)?.into_iter().map(Followed::new).collect();
+pub fn run(job: &TextJob, outlet: &Outlet, offset: Option<&Offset>) -> Result<(), Error> {
+    let followed = restored(&job.place, offset)?.into_iter().map(Followed::new).collect();
     let mut follower = Follower { job, outlet, followed, undecided: HashMap::new() };
     while !outlet.is_closed() {
         let began = Instant::now();
@@ -114,8 +114,8 @@ pub fn run(job: &TextJob, outlet: &Outlet, bookmark: Option<&Bookmark>) -> Resul
 }
 
 /// A source that names one file is taken to mean the same one, however it is named now.
-fn restored(place: &Place, bookmark: Option<&Bookmark>) -> Result<Vec<Offset>, Error> {
-    let mut offsets = bookmark.map_or(Ok(Vec::new()), offsets_in)?;
+fn restored(place: &Place, offset: Option<&Offset>) -> Result<Vec<FollowOffset>, Error> {
+    let mut offsets = offset.map_or(Ok(Vec::new()), offsets_in)?;
     if !place.is_pattern()
         && let Some((_, path)) = place.paths_now().pop()
         && !offsets.iter().any(|offset| offset.path == path && !offset.is_rotated)
@@ -126,9 +126,9 @@ fn restored(place: &Place, bookmark: Option<&Bookmark>) -> Result<Vec<Offset>, E
     Ok(offsets)
 }
 
-/// As [`contextor_model::connector::Source::place_of`].
-pub fn place_of(place: &Place, bookmark: &Bookmark) -> Result<String, Error> {
-    let mut offsets = restored(place, Some(bookmark))?;
+/// As [`contextor_model::connector::Source::describe_offset`].
+pub fn describe_offset(place: &Place, offset: &Offset) -> Result<String, Error> {
+    let mut offsets = restored(place, Some(offset))?;
     offsets.retain(|offset| !offset.is_rotated);
     Ok(match &offsets[..] {
         [only] => format!("line {} of {}", grouped(only.position.line.max(1)), only.file_name()),
@@ -182,8 +182,8 @@ impl Follower<'_> {
             if self.followed[number].is_stale {
                 continue;
             }
-            let bookmark = offset::bookmark(self.followed.iter().map(|it| it.offset.clone()).collect());
-            self.outlet.blocking_send(chunk.up_to(bookmark)).map_err(|_| Error::PipeClosed)?;
+            let offset = offset::offset(self.followed.iter().map(|it| it.offset.clone()).collect());
+            self.outlet.blocking_send(chunk.up_to(offset)).map_err(|_| Error::PipeClosed)?;
         }
     }
 

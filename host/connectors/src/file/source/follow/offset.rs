@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use contextor_model::connector::{Bookmark, Error};
+use contextor_model::connector::{Error, Offset};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -29,7 +29,7 @@ impl FileId {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Offset {
+pub struct FollowOffset {
     /// Absolute. The last that it had among the source's files.
     pub path: String,
     pub id: Option<FileId>,
@@ -43,7 +43,7 @@ pub struct Offset {
     pub is_rotated: bool,
 }
 
-impl Offset {
+impl FollowOffset {
     pub fn file_name(&self) -> &str {
         file_name(&self.path)
     }
@@ -53,7 +53,7 @@ pub fn file_name(path: &str) -> &str {
     Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
 }
 
-struct Offsets(Vec<Arc<Offset>>);
+struct Offsets(Vec<Arc<FollowOffset>>);
 
 impl Serialize for Offsets {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -61,45 +61,45 @@ impl Serialize for Offsets {
     }
 }
 
-pub fn bookmark(offsets: Vec<Arc<Offset>>) -> Bookmark {
-    Bookmark::of((TAG, Offsets(offsets)))
+pub fn offset(offsets: Vec<Arc<FollowOffset>>) -> Offset {
+    Offset::of((TAG, Offsets(offsets)))
 }
 
-/// From the bookmark of a source that followed, or of one that did not.
-pub fn offsets_in(bookmark: &Bookmark) -> Result<Vec<Offset>, Error> {
-    if is_tagged(bookmark)? {
-        return Ok(bookmark.read::<([u8; 8], Vec<Offset>)>()?.1);
+/// From the offset of a source that followed, or of one that did not.
+pub fn offsets_in(offset: &Offset) -> Result<Vec<FollowOffset>, Error> {
+    if is_tagged(offset)? {
+        return Ok(offset.read::<([u8; 8], Vec<FollowOffset>)>()?.1);
     }
-    let saved: Vec<Progress> = bookmark.read()?;
+    let saved: Vec<Progress> = offset.read()?;
     let latest: IndexMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
-    let offset = |progress: &&Progress| Offset {
+    let offset = |progress: &&Progress| FollowOffset {
         path: progress.path.clone(),
         stamp: progress.stamp,
         fingerprint: Fingerprint::with_only_hash(progress.taken.0, progress.taken.1),
         position: progress.position,
         is_complete: progress.is_finished,
-        ..Offset::default()
+        ..FollowOffset::default()
     };
     Ok(latest.values().map(offset).collect())
 }
 
 /// The same for a source that does not follow.
-pub fn progress_in(bookmark: &Bookmark) -> Result<Vec<Progress>, Error> {
-    if !is_tagged(bookmark)? {
-        return bookmark.read();
+pub fn progress_in(offset: &Offset) -> Result<Vec<Progress>, Error> {
+    if !is_tagged(offset)? {
+        return offset.read();
     }
-    let progress = |offset: Offset| Progress {
+    let progress = |offset: FollowOffset| Progress {
         path: lasting_name(Path::new(&offset.path)),
         stamp: offset.stamp,
         taken: (offset.fingerprint.length, offset.fingerprint.hash),
         position: offset.position,
         is_finished: offset.is_complete,
     };
-    Ok(offsets_in(bookmark)?.into_iter().filter(|offset| !offset.is_rotated).map(progress).collect())
+    Ok(offsets_in(offset)?.into_iter().filter(|offset| !offset.is_rotated).map(progress).collect())
 }
 
-fn is_tagged(bookmark: &Bookmark) -> Result<bool, Error> {
-    match bookmark.read::<[u8; 8]>() {
+fn is_tagged(offset: &Offset) -> Result<bool, Error> {
+    match offset.read::<[u8; 8]>() {
         Ok(TAG) => Ok(true),
         Ok(other) if other[..7] == TAG[..7] => {
             Err(Error::Changed("its saved place is from a later release".into()))

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use contextor_model::connector::{Chunk, Error};
 
-use super::offset::Offset;
+use super::offset::FollowOffset;
 use super::stream::{Content, Raw, Shared, unpacked};
 use crate::file::reader::Reader;
 use crate::file::source::run::{TextJob, cannot_read, refusal};
-use crate::format::decoder::Decoder;
+use contextor_formats::format::decoder::Decoder;
 
 /// It starts at the file's beginning, for the header, and gives only the rows after the offset.
 pub struct Tail {
@@ -47,7 +47,7 @@ impl Tail {
     }
 
     /// None if there is no whole record for now. It moves the offset past the rows that it gives.
-    pub fn next_chunk(&mut self, job: &TextJob, offset: &mut Offset) -> Result<Option<Chunk>, Error> {
+    pub fn next_chunk(&mut self, job: &TextJob, offset: &mut FollowOffset) -> Result<Option<Chunk>, Error> {
         if self.reader.is_none() {
             self.content.lock().rewind();
             match job.open(Box::new(self.content.share()), &self.path, true) {

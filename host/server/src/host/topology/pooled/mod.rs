@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_cluster::{Error, Layout, Member, Partitions, Settings};
-use contextor_engine::{Changes, Options};
+use contextor_engine::{Changes, RunOptions};
 use contextor_model::Problem;
-use contextor_model::allowance::Share;
+use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan};
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinHandle};
@@ -41,7 +41,7 @@ struct Running {
     member: Member,
     work: JoinHandle<Result<(), Error>>,
     since: Instant,
-    _memory: Share,
+    _memory: Reservation,
 }
 
 fn unshareable(problem: &Problem) -> Refusal {
@@ -178,7 +178,7 @@ impl Delegate {
     async fn prepare(&self, layout: Layout, entry: &Entry) -> Outcome<Member> {
         let Host { config, pools, .. } = &*self.host;
         let settings = Settings {
-            options: Options { swaps: false, ..config.options },
+            options: RunOptions { swaps: false, ..config.options },
             partitions: config.partitions.map(Partitions::IfNew),
             seats: entry.servers.map(i32::from),
             cache: Some(self.folder.join("cache")),

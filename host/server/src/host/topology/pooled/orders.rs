@@ -120,7 +120,7 @@ impl Delegate {
     /// Posts `new` with this server's plugins, if it can run and fits the state that there is.
     async fn propose(&mut self, old: &Entry, new: Entry, confirmed: &Confirmed) -> Outcome<Vec<Problem>> {
         let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.afresh() });
-        let planned = self.plan(&new, Lookup::Usual(Some(self.plugin_folder()))).await?;
+        let planned = self.plan(&new, Lookup::SourceDefaults(Some(self.plugin_folder()))).await?;
         let (layout, parcel) = (self.layout(&planned.plan, &new)?, Parcel::of(planned.plugin_files).await?);
         let warnings =
             layout.warnings(&pool.fabric).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
@@ -252,7 +252,7 @@ impl Delegate {
         let Some(old) = posted.filter(|entry| entry.origin == pool.id && entry.has_state()) else {
             return Ok(());
         };
-        let planned = self.plan(&old, Lookup::Usual(Some(self.plugin_folder()))).await?;
+        let planned = self.plan(&old, Lookup::SourceDefaults(Some(self.plugin_folder()))).await?;
         planned.check_spoiled(&self.topology.plan())?;
         if Parcel::of(planned.plugin_files).await?.list() != old.plugins {
             let old = self.live_entry().await?;

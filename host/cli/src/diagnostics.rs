@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use contextor_model::wording::counted;
 use contextor_model::{Problem, Severity};
-use contextor_topology::Finding;
+use contextor_topology::Diagnostic;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 use crate::Failure;
@@ -14,8 +14,8 @@ const MOST_SHOWN: usize = 100;
 /// Longer lines, as in a generated file, are only named.
 const LONGEST_LINE_SHOWN: usize = 400;
 
-pub fn refuse(findings: &[Finding]) -> Failure {
-    report(findings);
+pub fn refuse(diagnostics: &[Diagnostic]) -> Failure {
+    report(diagnostics);
     Failure::WrongUse
 }
 
@@ -25,31 +25,32 @@ pub fn refuse_for(problem: Problem) -> Failure {
     Failure::WrongUse
 }
 
-pub fn report(findings: &[Finding]) {
+pub fn report(diagnostics: &[Diagnostic]) {
     let theme = if has_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
-    for finding in findings.iter().take(MOST_SHOWN) {
+    for diagnostic in diagnostics.iter().take(MOST_SHOWN) {
         let mut text = String::new();
-        handler.render_report(&mut text, &*diagnostic(finding)).ok();
+        handler.render_report(&mut text, &*diagnostic(diagnostic)).ok();
         say(text.trim_start_matches('\n'));
     }
-    let errors = findings.iter().filter(|finding| finding.problem.severity == Severity::Error).count();
+    let errors =
+        diagnostics.iter().filter(|diagnostic| diagnostic.problem.severity == Severity::Error).count();
     if errors > 1 {
-        let shown = if findings.len() > MOST_SHOWN {
+        let shown = if diagnostics.len() > MOST_SHOWN {
             format!("; the first {MOST_SHOWN} are shown")
         } else {
             String::new()
         };
-        let files: HashSet<_> = findings.iter().map(|finding| &finding.document.path).collect();
+        let files: HashSet<_> = diagnostics.iter().map(|diagnostic| &diagnostic.document.path).collect();
         let place = match files.len() {
-            1 => findings[0].document.path.display().to_string(),
+            1 => diagnostics[0].document.path.display().to_string(),
             several => counted(several as u64, "file"),
         };
         say(format_args!("{} in {place}{shown}", counted(errors as u64, "problem")));
     }
 }
 
-fn diagnostic(Finding { problem, document, span }: &Finding) -> Report {
+fn diagnostic(Diagnostic { problem, document, span }: &Diagnostic) -> Report {
     let (file, line) = (document.path.display(), span.as_ref().map(|span| document.line_of(span.start)));
     let place = line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}"));
     let (label, severity) = match problem.severity {

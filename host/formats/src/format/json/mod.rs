@@ -3,7 +3,7 @@
 pub(super) mod frame;
 mod offers;
 pub(super) mod path;
-pub(crate) mod scan;
+pub mod scan;
 mod shape;
 pub(super) mod split;
 pub(super) mod time;

@@ -11,9 +11,9 @@ use contextor_model::wording::grouped;
 use serde::Deserialize;
 
 use super::DEFAULT_STREAM;
-use crate::field::{Flaw, shown};
-use crate::format::json::scan::Scanner;
-use crate::limits::{MIB, RECORD_BYTES};
+use contextor_formats::field::{Flaw, shown};
+use contextor_formats::format::json::scan::Scanner;
+use contextor_formats::limits::{MIB, RECORD_BYTES};
 
 /// More than a record may have, so that a tuple which is somewhat too large is only rejected.
 const MESSAGE_BYTES: usize = 4 * RECORD_BYTES;

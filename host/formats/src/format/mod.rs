@@ -3,17 +3,17 @@
 
 mod bytes;
 mod csv;
-pub(crate) mod decoder;
+pub mod decoder;
 mod encoder;
 mod grid;
-pub(crate) mod json;
-pub(crate) mod layout;
+pub mod json;
+pub mod layout;
 mod message;
-pub(crate) mod parquet;
-pub(crate) mod piece;
+pub mod parquet;
+pub mod piece;
 mod reading;
 mod senml;
-pub(crate) mod survey;
+pub mod survey;
 mod table;
 mod template;
 mod text;
@@ -22,11 +22,11 @@ mod writing;
 pub use csv::is_formula;
 pub use encoder::Encoder;
 pub use message::{Gathering, MessageDecoder, Transport};
-pub(crate) use reading::Format;
+pub use reading::Format;
 pub use reading::SourceFormat;
-pub(crate) use template::{placeholder, unknown_placeholder};
+pub use template::{placeholder, unknown_placeholder};
 pub use writing::SinkFormat;
-pub(crate) use writing::spreadsheet_needs_csv;
+pub use writing::spreadsheet_needs_csv;
 
 use contextor_model::Problem;
 use schemars::JsonSchema;

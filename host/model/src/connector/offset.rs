@@ -8,13 +8,13 @@ use super::Error;
 /// A place in a source's input or a sink's output, in the connector's own terms.
 ///
 /// Checkpoints keep it in Postcard's encoding, so the type behind it is part of the state's format. Few
-/// bookmarks are ever kept, and only those are encoded.
+/// offsets are ever kept, and only those are encoded.
 #[derive(Clone)]
-pub struct Bookmark(Arc<dyn Fn() -> Vec<u8> + Send + Sync>);
+pub struct Offset(Arc<dyn Fn() -> Vec<u8> + Send + Sync>);
 
-impl Bookmark {
+impl Offset {
     pub fn of(place: impl Serialize + Send + Sync + 'static) -> Self {
-        Bookmark(Arc::new(move || postcard::to_stdvec(&place).unwrap_or_default()))
+        Offset(Arc::new(move || postcard::to_stdvec(&place).unwrap_or_default()))
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -23,15 +23,15 @@ impl Bookmark {
     }
 }
 
-impl Serialize for Bookmark {
+impl Serialize for Offset {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&self.0())
     }
 }
 
-impl<'de> Deserialize<'de> for Bookmark {
+impl<'de> Deserialize<'de> for Offset {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = bytes::Bytes::deserialize(deserializer)?;
-        Ok(Bookmark(Arc::new(move || bytes.to_vec())))
+        Ok(Offset(Arc::new(move || bytes.to_vec())))
     }
 }

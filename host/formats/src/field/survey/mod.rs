@@ -27,14 +27,14 @@ pub struct Scope<'a> {
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub struct Diagnostics {
     pub notes: Vec<String>,
     pub problems: Vec<Problem>,
 }
 
 /// Completes each rule from its tally.
-pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
-    let mut findings = Findings::default();
+pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Diagnostics {
+    let mut findings = Diagnostics::default();
     let proofs = |mark: usize| columns.iter().map(|(rule, tally)| tally.proofs(rule)[mark]).sum();
     let everywhere = [proofs(POINT), proofs(COMMA)];
     for (rule, tally) in columns.iter_mut() {
@@ -59,7 +59,7 @@ pub fn conclude(columns: &mut [(Rule, Tally)], scope: &Scope) -> Findings {
     findings
 }
 
-impl Findings {
+impl Diagnostics {
     fn explain_text(&mut self, rule: &Rule, tally: &Tally) {
         let Some(word) = tally.stray_word() else { return };
         let doubt =

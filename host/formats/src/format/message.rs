@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Chunk, Message};
+use contextor_model::connector::{Address, Chunk, Message, Recovery, SourceInfo};
 use contextor_model::time::timestamp;
 use contextor_model::{Field, Problem};
 
@@ -45,6 +45,16 @@ pub struct Gathering<'a> {
 }
 
 impl MessageDecoder {
+    /// Describes a live source whose messages this decodes, and which the engine must spool.
+    pub fn source_info(&self, description: Vec<String>, addresses: Vec<Address>) -> SourceInfo {
+        SourceInfo {
+            is_live: true,
+            reads_messages: true,
+            headers: Some(self.headers()),
+            ..SourceInfo::new(self.fields().into(), description, addresses, Recovery::Spools)
+        }
+    }
+
     /// The format is JSON unless given.
     pub fn plan(
         format: Option<&SourceFormat>,
@@ -123,11 +133,7 @@ impl MessageDecoder {
         })
     }
 
-    pub(crate) fn chunks_by(
-        &self,
-        messages: &[Message],
-        push: impl Fn(&mut Gathering, &Message),
-    ) -> Vec<Chunk> {
+    pub fn chunks_by(&self, messages: &[Message], push: impl Fn(&mut Gathering, &Message)) -> Vec<Chunk> {
         let mut messages = messages.iter().peekable();
         let mut chunks = Vec::new();
         while messages.peek().is_some() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Debug)]
-pub struct Allowance(Arc<Bytes>);
+pub struct MemoryBudget(Arc<Bytes>);
 
 #[derive(Debug)]
 struct Bytes {
@@ -14,20 +14,20 @@ struct Bytes {
 
 /// Part of an allowance, which it gets back when this is dropped.
 #[derive(Debug)]
-pub struct Share {
-    allowance: Allowance,
+pub struct Reservation {
+    memory_budget: MemoryBudget,
     bytes: u64,
 }
 
-impl PartialEq for Allowance {
+impl PartialEq for MemoryBudget {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Allowance {
+impl MemoryBudget {
     pub fn new(most_bytes: u64) -> Self {
-        Allowance(Arc::new(Bytes { used: AtomicU64::new(0), most: AtomicU64::new(most_bytes) }))
+        MemoryBudget(Arc::new(Bytes { used: AtomicU64::new(0), most: AtomicU64::new(most_bytes) }))
     }
 
     /// Nothing that is in use is taken back.
@@ -39,14 +39,14 @@ impl Allowance {
         self.0.used.load(Relaxed)
     }
 
-    pub fn share(&self) -> Share {
-        Share { allowance: self.clone(), bytes: 0 }
+    pub fn share(&self) -> Reservation {
+        Reservation { memory_budget: self.clone(), bytes: 0 }
     }
 }
 
-impl Share {
+impl Reservation {
     pub fn grow(&mut self, bytes: u64) -> Result<(), Exhausted> {
-        let Bytes { used, most } = &*self.allowance.0;
+        let Bytes { used, most } = &*self.memory_budget.0;
         let most = most.load(Relaxed);
         used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|sum| *sum <= most))
             .map_err(|_| Exhausted { megabytes: most >> 20 })?;
@@ -55,9 +55,9 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.allowance.0.used.fetch_sub(self.bytes, Relaxed);
+        self.memory_budget.0.used.fetch_sub(self.bytes, Relaxed);
     }
 }
 

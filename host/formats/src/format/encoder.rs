@@ -38,7 +38,7 @@ impl Encoder {
         self.lines_of(&Values::of_batch(rows), 0..rows.num_rows(), out);
     }
 
-    pub(crate) fn lines_of(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
+    pub fn lines_of(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
         let terminator = self.encode.terminator();
         for row in rows {
             self.encode.row(columns, row, out);
@@ -46,12 +46,12 @@ impl Encoder {
         }
     }
 
-    pub(crate) fn ends_lines(&self) -> bool {
+    pub fn ends_lines(&self) -> bool {
         self.encode.terminator() == b"\n"
     }
 
     /// Whether rows may be added to a file that begins with these bytes.
-    pub(crate) fn fits(&self, start: &[u8]) -> bool {
+    pub fn fits(&self, start: &[u8]) -> bool {
         match self.writes_objects {
             true => matches!(start.trim_ascii_start(), [] | [b'{', ..]),
             false => self.encode.fits(start),
@@ -59,7 +59,7 @@ impl Encoder {
     }
 
     /// Appends one row's payload.
-    pub(crate) fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
+    pub fn message(&self, columns: &[Values], row: usize, out: &mut Vec<u8>) {
         self.encode.row(columns, row, out);
     }
 

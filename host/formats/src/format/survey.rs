@@ -10,7 +10,7 @@ use super::grid::Form;
 use super::layout::Layout;
 use super::piece::Piece;
 use crate::field::number::Decimal;
-use crate::field::survey::{Findings, Scope, Tally, conclude};
+use crate::field::survey::{Diagnostics, Scope, Tally, conclude};
 use crate::field::{Rule, Rules, Selector};
 use crate::limits::{CELLS_PER_CHUNK, CELLS_PER_VALUE, COLUMNS, SPARSE_FIELDS};
 
@@ -114,7 +114,7 @@ impl<'a> Survey<'a> {
     }
 
     /// `complete` says that the survey has seen all that will ever be read.
-    pub fn finish(mut self, complete: bool) -> (Vec<Rule>, Findings) {
+    pub fn finish(mut self, complete: bool) -> (Vec<Rule>, Diagnostics) {
         self.columns.retain(|(rule, tally)| !(tally.is_empty() && self.unnamed.contains(&rule.name)));
         // A key that was null at first and an object later is read through its members.
         self.columns.retain(|(rule, tally)| !(rule.inferred && self.typed && tally.has_only_objects()));

@@ -8,12 +8,12 @@ use contextor_model::{Field, Problem};
 use serde_json::Value;
 
 use super::{StreamName, Tuple};
-use crate::field::{FieldSettings, Rule, Rules, Selector};
-use crate::format::decoder::Decoder;
-use crate::format::json::Json;
-use crate::format::piece::{Part, Piece};
-use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
-use crate::settings::parse;
+use contextor_formats::field::{FieldSettings, Rule, Rules, Selector};
+use contextor_formats::format::decoder::Decoder;
+use contextor_formats::format::json::Json;
+use contextor_formats::format::piece::{Part, Piece};
+use contextor_formats::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+use contextor_formats::settings::parse;
 
 /// What a source asks of a tuple, whichever connector it names.
 pub struct TupleFields(Vec<Rule>);

@@ -176,7 +176,7 @@ fn named_zone(name: &[u8]) -> Result<TimeZone, Flaw> {
     str::from_utf8(name).ok().and_then(|name| TimeZone::get(name).ok()).ok_or("names an unknown time zone")
 }
 
-pub(crate) fn zone(name: &str) -> Result<TimeZone, Problem> {
+pub fn zone(name: &str) -> Result<TimeZone, Problem> {
     let found = match name.starts_with(['+', '-']) {
         true => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name),
         false => TimeZone::get(name),

@@ -2,8 +2,8 @@
 
 use arrow_array::RecordBatch;
 
-use crate::field::print::Values;
-use crate::format::json::{escape, write_value};
+use contextor_formats::field::print::Values;
+use contextor_formats::format::json::{escape, write_value};
 
 #[derive(Clone, Copy)]
 pub enum Level {

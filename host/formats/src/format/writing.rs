@@ -72,7 +72,7 @@ impl SinkFormat {
     pub const PARQUET: Self = SinkFormat(Setting::Short(Name::Parquet));
 
     /// The unit of its times, if it is Parquet.
-    pub(crate) fn parquet_unit(&self) -> Option<TimeUnit> {
+    pub fn parquet_unit(&self) -> Option<TimeUnit> {
         let unit = match &self.0 {
             Setting::Short(Name::Parquet) => None,
             Setting::Long(Long { parquet: Some(parquet), csv: None, template: None }) => parquet.unit,
@@ -85,7 +85,7 @@ impl SinkFormat {
         })
     }
 
-    pub(crate) fn is_csv(&self) -> bool {
+    pub fn is_csv(&self) -> bool {
         matches!(
             self.0,
             Setting::Short(Name::Csv) | Setting::Long(Long { csv: Some(_), template: None, parquet: None })
@@ -153,7 +153,7 @@ impl SinkFormat {
     }
 }
 
-pub(crate) fn spreadsheet_needs_csv() -> Problem {
+pub fn spreadsheet_needs_csv() -> Problem {
     Problem::error("`spreadsheet` is for CSV").cure("Remove it, or write CSV.").at(["spreadsheet"])
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 
-use contextor_model::connector::{Bookmark, Error, Opening};
+use contextor_model::connector::{Error, Offset, WriterContext};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -37,29 +37,29 @@ pub struct End {
 }
 
 impl Saved {
-    pub fn of(opening: &Opening) -> Result<Self, Error> {
-        let mut saved = match &opening.bookmark {
+    pub fn of(opening: &WriterContext) -> Result<Self, Error> {
+        let mut saved = match &opening.offset {
             None => Saved { replaced: Some(BTreeSet::new()), ..Saved::default() },
-            Some(bookmark) => Saved::read(bookmark)?,
+            Some(offset) => Saved::read(offset)?,
         };
         saved.replaced.take_if(|_| !opening.may_overwrite);
         Ok(saved)
     }
 
-    fn read(bookmark: &Bookmark) -> Result<Self, Error> {
-        if bookmark.read::<u64>()? != VERSIONED {
-            let (length, sum_of_header, sum_of_last_bytes) = bookmark.read()?;
+    fn read(offset: &Offset) -> Result<Self, Error> {
+        if offset.read::<u64>()? != VERSIONED {
+            let (length, sum_of_header, sum_of_last_bytes) = offset.read()?;
             let end = End { length, sum_of_last_bytes, inode: None };
             return Ok(Saved { sum_of_header, ends: [(String::new(), end)].into(), ..Saved::default() });
         }
-        match bookmark.read::<(u64, u8)>()? {
-            (_, VERSION) => bookmark.read::<(u64, u8, Saved)>().map(|(.., saved)| saved),
+        match offset.read::<(u64, u8)>()? {
+            (_, VERSION) => offset.read::<(u64, u8, Saved)>().map(|(.., saved)| saved),
             _ => Err(Error::Refused("its state was written by a later version".into())),
         }
     }
 
-    pub fn into_bookmark(self) -> Bookmark {
-        Bookmark::of((VERSIONED, VERSION, self))
+    pub fn into_offset(self) -> Offset {
+        Offset::of((VERSIONED, VERSION, self))
     }
 }
 

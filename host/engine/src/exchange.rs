@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, Int32Array, RecordBatch};
-use contextor_model::plan::{Relay, Route, Stream};
+use contextor_model::plan::{Exchange, Partitioning, Stream};
 use contextor_model::position_of;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -28,7 +28,7 @@ const LEFT_BEHIND: [Hidden; 6] =
 
 pub struct Packer {
     seal: u64,
-    relay: Relay,
+    exchange: Exchange,
     /// Of the fields of a new key.
     positions: Vec<usize>,
     gathered: Vec<Batch>,
@@ -40,10 +40,16 @@ pub fn seal_of(stream: &Stream) -> u64 {
 }
 
 impl Packer {
-    pub fn new(stream: &Stream, relay: &Relay) -> Self {
-        let key = if let Route::NewKey(key) = &relay.route { &key[..] } else { &[] };
+    pub fn new(stream: &Stream, exchange: &Exchange) -> Self {
+        let key = if let Partitioning::NewKey(key) = &exchange.route { &key[..] } else { &[] };
         let positions = key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
-        Packer { seal: seal_of(stream), relay: relay.clone(), positions, gathered: Vec::new(), bytes: 0 }
+        Packer {
+            seal: seal_of(stream),
+            exchange: exchange.clone(),
+            positions,
+            gathered: Vec::new(),
+            bytes: 0,
+        }
     }
 
     /// Says whether it has enough.
@@ -71,11 +77,11 @@ impl Packer {
     }
 
     fn shares(&self, rows: &Batch) -> Flow<Vec<(usize, Batch)>> {
-        let partitions = self.relay.partitions;
-        let keys = match self.relay.route {
-            Route::Everywhere => return Ok((0..partitions).map(|it| (it, rows.clone())).collect()),
-            Route::OwnKey => rows.hidden(Hidden::Key).cloned(),
-            Route::NewKey(_) => key::encode(&rows.columns, &self.positions),
+        let partitions = self.exchange.partitions;
+        let keys = match self.exchange.route {
+            Partitioning::Everywhere => return Ok((0..partitions).map(|it| (it, rows.clone())).collect()),
+            Partitioning::OwnKey => rows.hidden(Hidden::Key).cloned(),
+            Partitioning::NewKey(_) => key::encode(&rows.columns, &self.positions),
         };
         let (keys, mut shares) = (Keys::of(keys.as_ref()), vec![Vec::new(); partitions]);
         (0..rows.len()).for_each(|row| shares[key::partition_of(keys.get(row), partitions)].push(row as u32));

@@ -1,15 +1,15 @@
 //! How the text of a cell becomes a typed value and back, whatever format it travels in.
 
 mod calendar;
-pub(crate) mod column;
-pub(crate) mod number;
-pub(crate) mod print;
+pub mod column;
+pub mod number;
+pub mod print;
 mod rule;
 mod settings;
-pub(crate) mod survey;
-pub(crate) mod time;
+pub mod survey;
+pub mod time;
 
-pub(crate) use rule::{Label, Rule, Rules, Selector};
+pub use rule::{Label, Rule, Rules, Selector};
 pub use settings::FieldSettings;
 
 /// Why a value cannot be read. It follows the value in a sentence: "`abc` is not a number".
@@ -17,7 +17,7 @@ pub type Flaw = &'static str;
 
 /// One value as a format found it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Raw<'a> {
+pub struct Raw<'a> {
     pub text: &'a [u8],
     /// Quoted text is taken as it is; other text is trimmed, and is null if nothing remains.
     pub quoted: bool,
@@ -32,7 +32,7 @@ impl<'a> Raw<'a> {
 }
 
 /// The ways in which loggers and spreadsheets say that there is no number, time or truth value.
-pub(crate) fn means_nothing(text: &[u8]) -> bool {
+pub fn means_nothing(text: &[u8]) -> bool {
     const MARKERS: [&str; 17] = [
         "",
         "-",
@@ -56,7 +56,7 @@ pub(crate) fn means_nothing(text: &[u8]) -> bool {
 }
 
 /// Without the spaces around it, those that do not break included.
-pub(crate) fn trim(text: &[u8]) -> &[u8] {
+pub fn trim(text: &[u8]) -> &[u8] {
     match text.trim_ascii() {
         text @ ([0x80..=0xff, ..] | [.., 0x80..=0xff]) => {
             str::from_utf8(text).map_or(text, |text| text.trim().as_bytes())
@@ -65,6 +65,6 @@ pub(crate) fn trim(text: &[u8]) -> &[u8] {
     }
 }
 
-pub(crate) fn shown(text: &[u8]) -> String {
+pub fn shown(text: &[u8]) -> String {
     contextor_model::wording::excerpt(&String::from_utf8_lossy(&text[..text.len().min(256)]), 60)
 }

@@ -81,7 +81,7 @@ struct TextSetting {
 
 /// A format with its settings checked.
 #[derive(Clone)]
-pub(crate) enum Format {
+pub enum Format {
     Csv(Option<u8>, TableSettings),
     Json(Option<Path>),
     Senml,
@@ -91,11 +91,11 @@ pub(crate) enum Format {
 }
 
 impl SourceFormat {
-    pub(crate) fn is_parquet(&self) -> bool {
+    pub fn is_parquet(&self) -> bool {
         matches!(self.0, Setting::Short(Name::Parquet))
     }
 
-    pub(crate) fn check(&self) -> Result<Format, Problem> {
+    pub fn check(&self) -> Result<Format, Problem> {
         let checked = match &self.0 {
             Setting::Short(Name::Csv) => Ok(Format::csv()),
             Setting::Short(Name::Json) => Ok(Format::Json(None)),

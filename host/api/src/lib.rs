@@ -1,0 +1,1 @@
+//! The types of the server's HTTP API.

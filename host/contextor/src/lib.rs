@@ -1,0 +1,1 @@
+//! Contextor as a library.

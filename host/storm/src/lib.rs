@@ -1,0 +1,3 @@
+//! Apache Storm: Flux files and the multi-language protocol.
+
+pub mod multilang;
