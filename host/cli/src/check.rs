@@ -1,5 +1,7 @@
 //! `contextor check`: the plan, with the fields on every edge.
 
+use crate::graph::Language;
+use clap::Args;
 use std::sync::Arc;
 
 use contextor_model::Field;
@@ -8,8 +10,21 @@ use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
 use contextor_model::plugin::Description;
 use contextor_model::wording::excerpt;
 
-use crate::arguments::CheckArguments;
-use crate::{Failure, cluster, graph, load, terminal};
+use crate::arguments::TopologyArguments;
+use crate::failure::Failure;
+use crate::{cluster, graph, load, terminal};
+
+#[derive(Args)]
+pub struct CheckArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Print only the graph, for Mermaid or for Graphviz.
+    #[arg(long, value_enum, value_name = "LANGUAGE", num_args = 0..=1, require_equals = true, default_missing_value = "mermaid")]
+    pub graph: Option<Language>,
+    /// Also show the stages and topics that it would have on a cluster. No broker is contacted.
+    #[arg(long, value_name = "BROKERS", num_args = 0..=1, default_missing_value = "")]
+    pub cluster: Option<String>,
+}
 
 pub fn check(arguments: &CheckArguments) -> Result<(), Failure> {
     let plan = Arc::new(load::plan(&arguments.topology)?);
@@ -35,7 +50,7 @@ fn describe(plan: &Plan, part: &Part) -> String {
     let from = from.join(", ");
     let mut lines = match part {
         Part::Source(source) => {
-            let mut lines = source.source.describe();
+            let mut lines = source.source.info().description.clone();
             let place = if lines.is_empty() { String::new() } else { lines.remove(0) };
             lines.insert(0, format!("source {}: {place}", source.name));
             lines.extend(source.describe_past());
@@ -44,7 +59,7 @@ fn describe(plan: &Plan, part: &Part) -> String {
         Part::Node(node) => describe_node(node, &from),
         Part::Sink(sink) => {
             let delivery = if sink.exactly_once { ", exactly once" } else { "" };
-            vec![format!("sink {}: {}{delivery}, from {from}", sink.name, sink.sink.describe())]
+            vec![format!("sink {}: {}{delivery}, from {from}", sink.name, sink.sink.info().description.clone())]
         }
     };
     let is_read = |stream: &StreamId| plan.parts.iter().any(|part| part.inputs().contains(stream));

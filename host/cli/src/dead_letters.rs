@@ -9,11 +9,11 @@ use contextor_model::time::timestamp;
 use contextor_model::wording::counted;
 use serde_json::{Value, json};
 
-use crate::Failure;
 use crate::arguments::TopologyArguments;
 use crate::client::HostedDeadLetters;
+use crate::failure::Failure;
 use crate::load::Loader;
-use crate::run::state_folder::StateFolder;
+use crate::state_folder::StateFolder;
 use crate::terminal::{print, say, say_error};
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! Shows problems on their lines of the user's file.
 
+use contextor::RunError;
 use std::collections::HashSet;
 
 use contextor_model::wording::counted;
@@ -7,7 +8,7 @@ use contextor_model::{Problem, Severity};
 use contextor_topology::Diagnostic;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::{has_colour, say, say_error};
 
 const MOST_SHOWN: usize = 100;
@@ -19,10 +20,15 @@ pub fn refuse(diagnostics: &[Diagnostic]) -> Failure {
     Failure::WrongUse
 }
 
-/// For one that has no place in a file.
+/// Reports a problem that has no place in a file.
 pub fn refuse_for(problem: Problem) -> Failure {
     say_error(&problem.message, problem.cure.as_deref());
     Failure::WrongUse
+}
+
+pub fn run_failed(error: RunError) -> Failure {
+    say_error(&error, error.cure().as_deref());
+    if error.is_wrong_use() { Failure::WrongUse } else { Failure::RunFailed }
 }
 
 pub fn report(diagnostics: &[Diagnostic]) {
@@ -30,7 +36,7 @@ pub fn report(diagnostics: &[Diagnostic]) {
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
     for diagnostic in diagnostics.iter().take(MOST_SHOWN) {
         let mut text = String::new();
-        handler.render_report(&mut text, &*diagnostic(diagnostic)).ok();
+        handler.render_report(&mut text, &*as_report(diagnostic)).ok();
         say(text.trim_start_matches('\n'));
     }
     let errors =
@@ -50,15 +56,15 @@ pub fn report(diagnostics: &[Diagnostic]) {
     }
 }
 
-fn diagnostic(Diagnostic { problem, document, span }: &Diagnostic) -> Report {
+fn as_report(Diagnostic { problem, document, span }: &Diagnostic) -> Report {
     let (file, line) = (document.path.display(), span.as_ref().map(|span| document.line_of(span.start)));
     let place = line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}"));
-    let (label, severity) = match problem.severity {
-        Severity::Error => ("error", miette::Severity::Error),
-        Severity::Warning => ("warning", miette::Severity::Warning),
+    let severity = match problem.severity {
+        Severity::Error => miette::Severity::Error,
+        Severity::Warning => miette::Severity::Warning,
     };
-    let mut diagnostic =
-        MietteDiagnostic::new(format!("{label}: {place}: {}", problem.message)).with_severity(severity);
+    let mut diagnostic = MietteDiagnostic::new(format!("{}: {place}: {}", problem.severity, problem.message))
+        .with_severity(severity);
     diagnostic.help = problem.cure.clone();
     let is_readable = |line: usize| {
         document

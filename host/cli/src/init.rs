@@ -4,9 +4,10 @@ use std::path::Path;
 
 use contextor_model::Problem;
 
-use crate::plugin::{for_a_shell, write_files};
+use crate::diagnostics;
+use crate::failure::Failure;
+use crate::templates::{for_a_shell, write_files};
 use crate::terminal::{print, say_error};
-use crate::{Failure, diagnostics};
 
 const FILES: [(&str, &str); 3] = [
     ("topology.yaml", include_str!("../templates/init/topology.yaml")),

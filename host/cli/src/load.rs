@@ -1,41 +1,52 @@
-//! Finds the plugins, and checks a topology against them.
+//! Sets the library up from the command's options, and reports whatever is wrong with a topology.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_connectors::Reusing;
+use contextor::{Environment, Error, Workers, read_topology};
+use contextor_engine::ThreadPools;
 use contextor_lab::Replay;
-use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
-use contextor_model::plugin::{Catalog, Fault, Plugin};
-use contextor_sandbox::{BuiltIn, FileStamps, Limits, PluginLoader, Runtime};
+use contextor_model::plugin::{Catalog, Fault};
+use contextor_sandbox::{FileStamps, PluginCatalog};
 use contextor_topology::{Checked, FilledSetting, ParsedTopology, PlannerContext, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
+use crate::diagnostics;
+use crate::failure::Failure;
+use crate::terminal::{failed, keep_secret, say, while_compiling, wrong_use};
 
-use crate::terminal::{keep_secret, say, say_error, while_compiling};
-use crate::{Failure, diagnostics, places};
+/// The library's defaults, with the plugin folders and the limits of the command.
+pub fn environment(arguments: &SandboxArguments) -> Result<Environment, Failure> {
+    let mut environment = Environment::with_limits(arguments.limits()).map_err(library_failed)?;
+    arguments.folders.iter().try_for_each(|path| environment.add_plugins(path)).map_err(library_failed)?;
+    Ok(environment)
+}
 
-pub static BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+/// As [`environment`], with the connectors that only a server has. Those say so if a topology uses them.
+pub fn local_environment(arguments: &SandboxArguments) -> Result<Environment, Failure> {
+    let mut environment = environment(arguments)?;
+    contextor_server::stand_ins().into_iter().for_each(|connector| environment.add_connector(connector));
+    Ok(environment)
+}
 
-pub fn shelf(arguments: &SandboxArguments) -> Result<PluginLoader, Failure> {
-    for place in &arguments.folders {
-        place.metadata().map_err(|error| {
-            let message = format_args!("cannot read the plugin folder {}: {error}", place.display());
-            say_error(message, Some("`--plugins` takes a .wasm file, or a folder of them."));
-            Failure::WrongUse
-        })?;
+/// Runs `work` to its end, with so many worker threads.
+pub fn block_on<T>(
+    threads: usize,
+    work: impl AsyncFnOnce(&ThreadPools) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    Workers::start(threads).and_then(|workers| workers.block_on(work)).map_err(library_failed)?
+}
+
+pub fn library_failed(error: Error) -> Failure {
+    match error {
+        Error::PluginFolder { .. } => {
+            wrong_use(error, Some("`--plugins` takes a .wasm file, or a folder of them."))
+        }
+        Error::Threads { .. } => failed(error, Some("Lower `--threads`.")),
+        _ => failed(error, None),
     }
-    let limits = Limits {
-        memory_megabytes: arguments.plugin_memory,
-        seconds_per_call: arguments.plugin_timeout as u64,
-    };
-    let runtime = Runtime::new(limits, places::cache(), contextor_engine::step_aside).map_err(|fault| {
-        say_error(format_args!("the sandbox cannot start: {fault}"), None);
-        Failure::RunFailed
-    })?;
-    Ok(PluginLoader::new(runtime, BUILT_IN))
 }
 
 pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
@@ -49,118 +60,110 @@ pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
 }
 
 /// Reads the topology and its variables, or reports why it cannot.
-pub fn draft(arguments: &TopologyArguments) -> Result<ParsedTopology, Failure> {
-    ParsedTopology::read(&arguments.file, &variables(arguments)?)
+pub fn parse(arguments: &TopologyArguments) -> Result<ParsedTopology, Failure> {
+    read_topology(&arguments.file, &variables(arguments)?)
         .map_err(|diagnostic| diagnostics::refuse(&[*diagnostic]))
 }
 
-pub fn connectors() -> Vec<Arc<dyn Connector>> {
-    contextor_connectors::all().into_iter().map(Reusing::wrap).chain(contextor_server::stand_ins()).collect()
+/// Finds and compiles the plugins that `topology` could use.
+pub fn plugins(environment: &mut Environment, topology: Option<&ParsedTopology>) -> PluginCatalog {
+    let search_path = environment.plugin_search_path(topology);
+    while_compiling(|| environment.plugin_loader().search(&search_path))
 }
 
 pub fn recording(folder: &Path) -> Result<Arc<Replay>, Failure> {
     Replay::open(folder).map_err(|error| {
         let cure = "`contextor run FILE --record DIR` makes one.";
-        say_error(format_args!("cannot read the recording {}: {error}", folder.display()), Some(cure));
-        Failure::WrongUse
+        wrong_use(format_args!("cannot read the recording {}: {error}", folder.display()), Some(cure))
     })
 }
 
-pub fn warn_of((file, fault): &(PathBuf, Fault)) {
+pub fn warn_of_refused((file, fault): &(PathBuf, Fault)) {
     say(format_args!("warning: {} is left out: {fault}", file.display()));
 }
 
 /// Plans one topology as often as asked, from its files as they then are.
 pub struct Loader {
     arguments: TopologyArguments,
-    shelf: PluginLoader,
-    connectors: Vec<Arc<dyn Connector>>,
+    pub environment: Environment,
     pub forgoes_pushdown: bool,
+    /// These three are from the last time that the topology could be read.
     pub filled_settings: Vec<FilledSetting>,
-    /// As of the last time that the topology could be read.
-    listed: Vec<PathBuf>,
+    search_path: Vec<PathBuf>,
     included: Vec<PathBuf>,
     refused: Vec<(PathBuf, Fault)>,
-    /// Every plugin that a file has held.
+    /// The digest of every plugin that each file has held.
     digests: BTreeSet<(PathBuf, u64)>,
 }
 
 pub struct Loaded {
     /// None if the user has been told of an error.
     pub plan: Option<Plan>,
-    /// From before they were read.
+    /// How the files behind the plan looked before they were read.
     pub files: FileStamps,
     /// The files that cannot be loaded now, with the digest of each plugin that they have held.
-    pub spoiled: Vec<(PathBuf, u64)>,
+    pub broken_plugins: Vec<(PathBuf, u64)>,
 }
 
 impl Loader {
     pub fn new(arguments: &TopologyArguments) -> Result<Self, Failure> {
-        Loader::with_connectors(arguments, connectors())
+        Ok(Loader::in_environment(arguments, local_environment(&arguments.sandbox)?))
     }
 
-    pub fn with_connectors(
-        arguments: &TopologyArguments,
-        connectors: Vec<Arc<dyn Connector>>,
-    ) -> Result<Self, Failure> {
-        let shelf = shelf(&arguments.sandbox)?;
-        Ok(Loader {
+    pub fn in_environment(arguments: &TopologyArguments, environment: Environment) -> Self {
+        Loader {
             arguments: arguments.clone(),
-            shelf,
-            connectors,
+            environment,
             forgoes_pushdown: false,
             filled_settings: Vec::new(),
-            listed: Vec::new(),
+            search_path: Vec::new(),
             included: Vec::new(),
             refused: Vec::new(),
             digests: BTreeSet::new(),
-        })
+        }
     }
 
-    /// Reports every finding on the way, and each refused file once.
+    /// Reports every diagnostic on the way, and each refused plugin file once.
     pub fn plan(&mut self) -> Loaded {
         let mut files = FileStamps::default();
         self.arguments.flux.filters.iter().for_each(|file| files.add(file));
         self.arguments.variable_files.iter().chain([&self.arguments.file]).for_each(|file| files.add(file));
         self.included.iter().for_each(|file| files.add(file));
-        let mut draft = draft(&self.arguments).ok();
-        if let Some(draft) = &mut draft {
-            self.filled_settings = draft.filled_settings();
+        let mut parsed = parse(&self.arguments).ok();
+        if let Some(parsed) = &mut parsed {
+            self.filled_settings = parsed.filled_settings();
             if self.forgoes_pushdown {
-                draft.forgo_pushdown();
+                parsed.forgo_pushdown();
             }
-            self.listed = draft.plugin_places();
-            let known = std::mem::replace(&mut self.included, draft.included_files().into());
+            self.search_path = self.environment.plugin_search_path(Some(parsed));
+            let known = std::mem::replace(&mut self.included, parsed.included_files().into());
             self.included.iter().filter(|file| !known.contains(file)).for_each(|file| files.add(file));
         }
-        let from_topology = places::of_topology(&self.arguments.file, &self.listed);
-        let searched = places::in_order(&self.arguments.sandbox.folders, &from_topology);
-        searched.iter().for_each(|place| files.add(place));
-        let plan = draft.and_then(|draft| self.check(draft, &searched));
+        self.search_path.iter().for_each(|path| files.add(path));
+        let plan = parsed.and_then(|parsed| self.check(parsed));
         let is_refused =
             |(file, _): &&(PathBuf, u64)| self.refused.iter().any(|(refused, _)| refused == file);
-        Loaded { plan, files, spoiled: self.digests.iter().filter(is_refused).cloned().collect() }
+        Loaded { plan, files, broken_plugins: self.digests.iter().filter(is_refused).cloned().collect() }
     }
 
-    /// The plugin in one file, which [`Self::plan`] then need not load again.
-    pub fn plugin_in(&mut self, file: &Path) -> Result<Arc<dyn Plugin>, Fault> {
-        while_compiling(|| self.shelf.load_and_keep(file))
-    }
-
-    fn check(&mut self, draft: ParsedTopology, places: &[PathBuf]) -> Option<Plan> {
-        let library = while_compiling(|| self.shelf.search(places));
-        let toolbox = PlannerContext { connectors: &self.connectors, plugins: &library, memory_budget: None };
-        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| draft.check(&toolbox));
+    fn check(&mut self, parsed: ParsedTopology) -> Option<Plan> {
+        let plugins = plugins(&mut self.environment, Some(&parsed));
+        let context = PlannerContext {
+            connectors: self.environment.connectors(),
+            plugins: &plugins,
+            memory_budget: None,
+        };
+        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
         keep_secret(secrets);
-        self.digests.extend(library.digests());
-        let known = std::mem::replace(&mut self.refused, library.refused());
-        self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of);
+        self.digests.extend(plugins.digests());
+        let known = std::mem::replace(&mut self.refused, plugins.refused());
+        self.refused.iter().filter(|refusal| !known.contains(refusal)).for_each(warn_of_refused);
         diagnostics::report(&diagnostics);
         plan
     }
 }
 
-/// Reports every finding on the way.
+/// Reports every diagnostic on the way.
 pub fn plan(arguments: &TopologyArguments) -> Result<Plan, Failure> {
     Loader::new(arguments)?.plan().plan.ok_or(Failure::WrongUse)
 }

@@ -1,5 +1,6 @@
 //! `contextor plugins`: all of it comes from each plugin's `describe`.
 
+use clap::Args;
 use std::path::PathBuf;
 
 use contextor_model::plugin::{Catalog, Description, Fault, Role};
@@ -8,33 +9,59 @@ use contextor_sandbox::{Installed, PluginCatalog};
 use contextor_topology::{describe_type, unknown_plugin};
 use serde_json::Value;
 
-use crate::arguments::{PluginsArguments, SandboxArguments, TopologyArguments};
+use crate::arguments::{SandboxArguments, TopologyArguments, assignment};
+use crate::failure::Failure;
+use crate::load;
 use crate::terminal::{print, say_error, table, while_compiling};
-use crate::{Failure, load, places};
+
+#[derive(Args)]
+pub struct PluginsArguments {
+    /// The plugin to show, as NAME or NAME@VERSION.
+    pub name: Option<String>,
+    /// Also look where this topology would.
+    #[arg(long, value_name = "FILE")]
+    pub topology: Option<PathBuf>,
+    /// Give a variable of that topology a value.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment, requires = "topology")]
+    pub assignments: Vec<(String, String)>,
+    /// Read its variables from a YAML, .properties or .env file.
+    #[arg(long = "vars", value_name = "FILE", requires = "topology")]
+    pub variable_files: Vec<PathBuf>,
+    /// Print the whole reference, or the one plugin's page, as Markdown.
+    #[arg(long)]
+    pub markdown: bool,
+    #[command(flatten)]
+    pub sandbox: SandboxArguments,
+}
 
 pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
-    let places = places::in_order(&arguments.sandbox.folders, &places_of_topology(arguments)?);
-    let library = library(&arguments.sandbox, &places)?;
+    let topology = arguments.topology.as_ref().map(|file| {
+        load::parse(&TopologyArguments {
+            file: file.clone(),
+            assignments: arguments.assignments.clone(),
+            variable_files: arguments.variable_files.clone(),
+            flux: Default::default(),
+            sandbox: arguments.sandbox.clone(),
+        })
+    });
+    let (topology, mut environment) = (topology.transpose()?, load::environment(&arguments.sandbox)?);
+    let search_path = environment.plugin_search_path(topology.as_ref());
+    let plugins = load::plugins(&mut environment, topology.as_ref());
     if arguments.name.is_some() || arguments.markdown {
-        library.refused().iter().for_each(load::warn_of);
+        plugins.refused().iter().for_each(load::warn_of_refused);
     }
     print(&match (&arguments.name, arguments.markdown) {
         (None, false) => {
-            all_in(&library).map(|installed| list(&installed) + &notes(&installed, &library, &places))?
+            all_in(&plugins).map(|installed| list(&installed) + &notes(&installed, &plugins, &search_path))?
         }
-        (None, true) => reference(&all_in(&library)?),
-        (Some(name), false) => page(&find(&library, name)?, &library),
-        (Some(name), true) => markdown_page(find(&library, name)?.plugin.description()),
+        (None, true) => reference(&all_in(&plugins)?),
+        (Some(name), false) => page(&find(&plugins, name)?, &plugins),
+        (Some(name), true) => markdown_page(find(&plugins, name)?.plugin.description()),
     })
 }
 
-pub fn library(arguments: &SandboxArguments, places: &[PathBuf]) -> Result<PluginCatalog, Failure> {
-    let mut shelf = load::shelf(arguments)?;
-    Ok(while_compiling(|| shelf.search(places)))
-}
-
-pub fn all_in(library: &PluginCatalog) -> Result<Vec<Installed>, Failure> {
-    while_compiling(|| library.installed()).map_err(unloadable)
+pub fn all_in(plugins: &PluginCatalog) -> Result<Vec<Installed>, Failure> {
+    while_compiling(|| plugins.installed()).map_err(unloadable)
 }
 
 fn unloadable(fault: Fault) -> Failure {
@@ -42,22 +69,9 @@ fn unloadable(fault: Fault) -> Failure {
     Failure::RunFailed
 }
 
-fn places_of_topology(arguments: &PluginsArguments) -> Result<Vec<PathBuf>, Failure> {
-    let Some(file) = &arguments.topology else { return Ok(Vec::new()) };
-    let topology = TopologyArguments {
-        file: file.clone(),
-        assignments: arguments.assignments.clone(),
-        variable_files: arguments.variable_files.clone(),
-        flux: Default::default(),
-        sandbox: arguments.sandbox.clone(),
-    };
-    let draft = load::draft(&topology)?;
-    Ok(places::of_topology(file, &draft.plugin_places()))
-}
-
-fn find(library: &PluginCatalog, wanted: &str) -> Result<Installed, Failure> {
-    let found = library.pick(wanted).ok_or_else(|| {
-        let problem = unknown_plugin(library, wanted);
+fn find(plugins: &PluginCatalog, wanted: &str) -> Result<Installed, Failure> {
+    let found = plugins.pick(wanted).ok_or_else(|| {
+        let problem = unknown_plugin(plugins, wanted);
         say_error(problem.message, problem.cure.as_deref());
         Failure::WrongUse
     });
@@ -77,15 +91,15 @@ fn name_of(installed: &Installed) -> &str {
     &installed.plugin.description().name
 }
 
-fn is_shadowed(installed: &[Installed], place: usize) -> bool {
-    installed[..place].iter().any(|earlier| name_of(earlier) == name_of(&installed[place]))
+fn is_shadowed(installed: &[Installed], index: usize) -> bool {
+    installed[..index].iter().any(|earlier| name_of(earlier) == name_of(&installed[index]))
 }
 
 fn list(installed: &[Installed]) -> String {
     let mut rows = vec![["NAME", "VERSION", "FROM", "FAMILIES", "SUMMARY"].map(String::from).to_vec()];
-    for (place, one) in installed.iter().enumerate() {
+    for (index, one) in installed.iter().enumerate() {
         let plugin = one.plugin.description();
-        let origin = one.origin() + if is_shadowed(installed, place) { " (shadowed)" } else { "" };
+        let origin = one.origin() + if is_shadowed(installed, index) { " (shadowed)" } else { "" };
         rows.push(vec![
             plugin.name.clone(),
             plugin.version.clone(),
@@ -98,17 +112,17 @@ fn list(installed: &[Installed]) -> String {
 }
 
 /// What shadows what, which files were refused, and where it looked.
-fn notes(installed: &[Installed], library: &PluginCatalog, places: &[PathBuf]) -> String {
-    let winners = installed.iter().enumerate().filter(|(place, _)| !is_shadowed(installed, *place));
+fn notes(installed: &[Installed], plugins: &PluginCatalog, search_path: &[PathBuf]) -> String {
+    let winners = installed.iter().enumerate().filter(|(index, _)| !is_shadowed(installed, *index));
     let shadows = winners.filter_map(|(_, winner)| {
-        let versions = library.versions(name_of(winner));
+        let versions = plugins.versions(name_of(winner));
         let (first, others) = versions.split_first().filter(|(_, others)| !others.is_empty())?;
         Some(format!("{} {first} shadows {}", name_of(winner), others.join(", ")))
     });
-    let refused = library.refused().into_iter().map(|(file, fault)| format!("{}: {fault}", file.display()));
-    let searched = places
+    let refused = plugins.refused().into_iter().map(|(file, fault)| format!("{}: {fault}", file.display()));
+    let searched = search_path
         .iter()
-        .map(|place| format!("{}{}", place.display(), if place.exists() { "" } else { " (not there)" }));
+        .map(|path| format!("{}{}", path.display(), if path.exists() { "" } else { " (not there)" }));
     let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
         true => String::new(),
         false => format!("\n{title}\n  {}\n", lines.join("\n  ")),
@@ -167,11 +181,11 @@ fn choices(schema: &Value) -> String {
     branches.chain(schema.get("items")).map(choices).collect()
 }
 
-fn page(found: &Installed, library: &PluginCatalog) -> String {
+fn page(found: &Installed, plugins: &PluginCatalog) -> String {
     let plugin = found.plugin.description();
     let mut page =
         format!("{} {} ({})\n\n{}\n\n", plugin.name, plugin.version, families(plugin), plugin.summary);
-    let versions = library.versions(&plugin.name);
+    let versions = plugins.versions(&plugin.name);
     if found.file.is_some() || versions.len() > 1 {
         page += &format!("Installed: {}\n\n", versions.join(", "));
     }

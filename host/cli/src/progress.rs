@@ -2,12 +2,11 @@
 
 use std::convert::Infallible;
 use std::io::IsTerminal;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{Meter, SetAside};
-use contextor_model::connector::{Connection, STANDARD};
+use contextor_model::connector::Connection;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::{counted, excerpt, grouped};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -28,7 +27,8 @@ struct Line {
 
 impl Progress {
     pub fn new(plan: &Plan, meters: &[Arc<Meter>]) -> Self {
-        let prints_rows = |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.info().file.as_deref() == Some(Path::new(STANDARD)));
+        let prints_rows =
+            |part: &Part| matches!(part, Part::Sink(sink) if sink.sink.info().is_standard_output());
         // Rows that go to the same terminal are their own sign of progress, and would be drawn over.
         if !is_interactive() || std::io::stdout().is_terminal() && plan.parts.iter().any(prints_rows) {
             return Progress { lines: Vec::new() };

@@ -1,5 +1,6 @@
 //! `contextor serve`.
 
+use contextor::defaults;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,14 +11,11 @@ use contextor_engine::RunOptions;
 use contextor_server::wire::Amounts;
 use contextor_server::{Config, Embedded, LogFormat, Pattern};
 
-use crate::arguments::{ClusterArguments, SandboxArguments, address, interval, within};
-use crate::run::signals::{Signals, requested};
+use crate::arguments::{ClusterArguments, DEFAULT_ADDRESS, SandboxArguments, address, interval, within};
+use crate::failure::Failure;
+use crate::signals::{Signals, requested};
 use crate::terminal::say_error;
-use crate::{Failure, cluster, load};
-
-pub const USUAL_ADDRESS: &str = "127.0.0.1:7700";
-
-const BATCH_ROWS: usize = 8192;
+use crate::{cluster, load};
 
 static CONSOLE: Result<Embedded, &str> = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 static EXAMPLES: Embedded = include!(concat!(env!("OUT_DIR"), "/examples.rs"));
@@ -31,7 +29,7 @@ pub struct ServeArguments {
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// A port of this machine, or an address with a port. Port 0 picks one.
-    #[arg(long, value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, value_parser = address)]
     listen: SocketAddr,
     /// Serve HTTPS with this PEM file: the certificate, and then its chain.
     #[arg(long, value_name = "FILE", requires = "tls_key")]
@@ -58,7 +56,7 @@ pub struct ServeArguments {
     #[arg(long, value_name = "MB", default_value_t = 1024, value_parser = within(1, 1 << 30))]
     upload_size: usize,
     /// The most that one source's spool may take on disk. A full spool holds its source back.
-    #[arg(long, value_name = "MB", default_value_t = 1024, value_parser = within(1, 1 << 30))]
+    #[arg(long, value_name = "MB", default_value_t = defaults::SPOOL_MEGABYTES, value_parser = within(1, 1 << 30))]
     spool_size: usize,
     /// The time between checkpoints.
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
@@ -95,6 +93,7 @@ impl From<Format> for LogFormat {
 
 pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
     let files = arguments.tls_certificate.clone().zip(arguments.tls_key.clone());
+    let mut environment = load::environment(&arguments.sandbox)?;
     let config = Config {
         data: arguments.data.clone(),
         listen: arguments.listen,
@@ -111,23 +110,20 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         },
         upload_bytes: (arguments.upload_size as u64) << 20,
         spool_bytes: (arguments.spool_size as u64) << 20,
-        threads: arguments.threads.unwrap_or_else(crate::run::Threads::usual_count),
+        threads: arguments.threads.unwrap_or_else(defaults::threads),
         cluster: cluster::fabric(&arguments.cluster, &Default::default())?,
         partitions: arguments.cluster.partitions.map(|count| count as i32),
         console: CONSOLE,
         examples: EXAMPLES,
         options: RunOptions {
-            batch_rows: BATCH_ROWS,
             parallelism: arguments.parallelism,
             window_memory: arguments.window_memory << 20,
-            plugin_memory: arguments.sandbox.plugin_memory << 20,
             checkpoint_every: arguments.checkpoint_every,
             swaps: true,
-            stop_after: None,
-            barrier_every: None,
+            ..environment.options
         },
     };
-    contextor_server::serve(config, load::shelf(&arguments.sandbox)?, || requested(Signals::listen()))
+    contextor_server::serve(config, environment.plugin_loader().clone(), || requested(Signals::listen()))
         .map_err(|refusal| {
             say_error(&refusal.body.error, refusal.body.help.as_deref());
             Failure::of_status(refusal.status.as_u16())

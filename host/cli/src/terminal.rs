@@ -16,7 +16,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// Whatever is drawn at the foot of the terminal. Other output goes above it.
 pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -88,6 +88,18 @@ pub fn say(text: impl Display) {
 pub fn say_error(message: impl Display, cure: Option<&str>) {
     say(format_args!("error: {message}"));
     cure.inspect(|cure| say(format_args!("  help: {cure}")));
+}
+
+/// Reports an error that is not the user's fault.
+pub fn failed(message: impl Display, cure: Option<&str>) -> Failure {
+    say_error(message, cure);
+    Failure::RunFailed
+}
+
+/// Reports an error in the command or the topology.
+pub fn wrong_use(message: impl Display, cure: Option<&str>) -> Failure {
+    say_error(message, cure);
+    Failure::WrongUse
 }
 
 pub fn start_logging(verbose: bool) {

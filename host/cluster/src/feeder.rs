@@ -9,8 +9,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_connectors::fabric::{Admin, Appender, MOST_MESSAGE_BYTES};
 use contextor_model::connector::{
-    AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin,
-    Recovery, Reject, SessionLog, SessionUpdate, Source, SourceInfo,
+    AmbiguousTime, BoxFuture, Chunk, Decoded, Error, Feed, FeedParts, Input, Link, Message, Origin, Recovery,
+    Reject, SessionLog, SessionUpdate, Source, SourceInfo,
 };
 use contextor_model::time::wall_clock;
 use contextor_model::{Field, arrow_schema};

@@ -11,6 +11,6 @@ mod stand_in;
 pub mod sweep;
 pub mod test;
 
-pub use self::rehearsal::{Mute, mute_sinks, show_stream, unbuffer};
+pub use self::rehearsal::{discarding_sink, mute_sinks, show_stream, unbuffer};
 pub use self::replay::Replay;
 pub use self::stand_in::StandIn;

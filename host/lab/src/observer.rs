@@ -6,15 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampNanosecondType};
+use contextor::MemorySink;
 use contextor_model::Field;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
-    Written, nothing_to_do,
+    Position
 };
 use contextor_model::plan::{Plan, StreamId};
 
 use crate::cell::Cell;
-use crate::rehearsal::add_sink;
 
 /// Between the values of a key of several fields.
 pub const KEY_SEPARATOR: &str = ", ";
@@ -78,59 +77,14 @@ impl<T> Observed<T> {
 pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T) -> Observed<T> {
     let (first, observer) = (&plan.streams[streams[0]], Arc::new(Mutex::new(observer)));
     let has_one_key = streams.iter().all(|stream| plan.streams[*stream].key == first.key);
-    let (fields, key) =
-        (first.fields().into(), if has_one_key { first.key[..].into() } else { Arc::default() });
-    let sink = Observing { observer: observer.clone(), fields, key };
-    add_sink(plan, format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));
-    Observed(observer)
-}
-
-#[derive(Clone)]
-struct Observing {
-    observer: Arc<Mutex<dyn Observer>>,
-    fields: Arc<[Field]>,
-    key: Arc<[Field]>,
-}
-
-impl Sink for Observing {
-    fn info(&self) -> &SinkInfo {
-        static INFO: std::sync::LazyLock<SinkInfo> = std::sync::LazyLock::new(|| SinkInfo {
-            takes_hidden_columns: true,
-            ..SinkInfo::new("an observer".into(), Vec::new())
-        });
-        &INFO
-    }
-
-    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async { Ok(Box::new(self.clone()) as _) })
-    }
-}
-
-impl Writer for Observing {
-    fn write(&mut self, table: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
+    let (fields, key) = (first.fields().to_vec(), if has_one_key { first.key.clone() } else { Vec::new() });
+    let observed = Observed(observer.clone());
+    let mut sink = MemorySink::for_each("an observer", move |table, positions| {
         let positions: Vec<Position> = positions.collect();
-        let seen = Seen { table: &table, fields: &self.fields, key: &self.key, positions: &positions };
-        self.observer.lock().unwrap_or_else(PoisonError::into_inner).see(&seen);
-        Box::pin(async { Ok(Written::default()) })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
-    }
+        let seen = Seen { table: &table, fields: &fields, key: &key, positions: &positions };
+        observer.lock().unwrap_or_else(PoisonError::into_inner).see(&seen);
+    });
+    sink.info.takes_hidden_columns = true;
+    plan.add_sink(format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));
+    observed
 }

@@ -1,59 +1,21 @@
 //! Changes to a plan, so that it can be run without effect and watched.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use contextor::MemorySink;
 use contextor_engine::{Meter, Run, RunContext, RunOptions, ThreadPools};
 use contextor_model::Problem;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, STANDARD, Sink, SinkContext, SinkInfo,
-    Writer, WriterContext, Written, nothing_to_do,
+    STANDARD, Sink, SinkContext,
 };
-use contextor_model::edge::{Edge, Overflow};
-use contextor_model::plan::{Part, Plan, SinkPlan, Stream, StreamId};
+use contextor_model::edge::Overflow;
+use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::quoted_list;
 use serde_json::json;
 
 /// A sink that takes every row, and does nothing with it.
-pub struct Mute;
-
-impl Sink for Mute {
-    fn info(&self) -> &SinkInfo {
-        static INFO: std::sync::LazyLock<SinkInfo> =
-            std::sync::LazyLock::new(|| SinkInfo::new("whoever taps it".into(), Vec::new()));
-        &INFO
-    }
-
-    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async { Ok(Box::new(Mute) as _) })
-    }
-}
-
-impl Writer for Mute {
-    fn write(&mut self, _: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        Box::pin(async { Ok(Written::default()) })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
-    }
+pub fn discarding_sink() -> Arc<dyn Sink> {
+    Arc::new(MemorySink::for_each("whoever taps it", |_, _| {}))
 }
 
 /// Returns the names of those that were meant. No sink waits for a checkpoint afterwards.
@@ -63,7 +25,7 @@ pub fn mute_sinks(plan: &mut Plan, is_meant: impl Fn(&SinkPlan) -> bool) -> Vec<
         let Part::Sink(sink) = part else { continue };
         sink.exactly_once = false;
         if is_meant(sink) {
-            sink.sink = Arc::new(Mute);
+            sink.sink = discarding_sink();
             muted.push(sink.name.clone());
         }
     }
@@ -116,23 +78,6 @@ pub fn streams_named(plan: &Plan, name: &str) -> Result<Vec<StreamId>, Problem> 
     }
 }
 
-pub fn add_sink(plan: &mut Plan, name: String, inputs: Vec<StreamId>, sink: Arc<dyn Sink>) {
-    let errors = plan.streams.len();
-    plan.streams.push(Stream { name: format!("{name}.errors"), ..plan.streams[inputs[0]].clone() });
-    plan.parts.push(Part::Sink(Box::new(SinkPlan {
-        name,
-        connector: "",
-        transport: serde_json::Value::Null,
-        sink,
-        edges: vec![Edge::default(); inputs.len()],
-        inputs,
-        errors,
-        replies: None,
-        exactly_once: false,
-        exchange: None,
-    })));
-}
-
 /// Has it written to standard output, as JSON.
 pub fn show_stream(plan: &mut Plan, name: &str) -> Result<(), Problem> {
     let inputs = streams_named(plan, name)?;
@@ -141,21 +86,8 @@ pub fn show_stream(plan: &mut Plan, name: &str) -> Result<(), Problem> {
         contextor_connectors::files().plan_sink(json!({ "file": STANDARD, "format": "json" }), context);
     let sink =
         sink.map_err(|problems| problems.into_iter().next().unwrap_or(Problem::error("it cannot be shown")))?;
-    add_sink(plan, format!("--show {name}"), inputs, sink);
+    plan.add_sink(format!("--show {name}"), inputs, sink);
     Ok(())
-}
-
-/// Leaves only the parts that these streams depend on.
-pub fn prune(plan: &mut Plan, streams: &[StreamId]) {
-    let mut needed: HashSet<StreamId> = streams.iter().copied().collect();
-    let mut kept = Vec::new();
-    for part in std::mem::take(&mut plan.parts).into_iter().rev() {
-        if part.outputs().iter().any(|output| needed.contains(output)) {
-            needed.extend(part.inputs());
-            kept.push(part);
-        }
-    }
-    plan.parts.extend(kept.into_iter().rev());
 }
 
 /// A plan that has run to its end.

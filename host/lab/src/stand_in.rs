@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use contextor_model::connector::{
-    BoxFuture, Chunk, Connector, ConnectorInfo, Error, Feed, Message, Planned, Recovery, STANDARD,
-    Sink, SinkContext, Source, SourceContext, SourceInfo,
+    BoxFuture, Chunk, Connector, ConnectorInfo, Error, Feed, Message, Planned, Recovery, STANDARD, Sink,
+    SinkContext, Source, SourceContext, SourceInfo,
 };
 use contextor_model::{Field, Kind};
 use serde_json::Value;

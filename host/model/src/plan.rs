@@ -1,5 +1,6 @@
 //! A checked topology: all that the engine needs, and nothing that it must check again.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -62,6 +63,36 @@ impl Plan {
                 && plan.source.info().recovery != Recovery::Never
                 && !plan.source.info().is_simulated
         })
+    }
+
+    /// Adds a sink that refuses no row and has no settings of its own. The inputs must have the same fields.
+    pub fn add_sink(&mut self, name: String, inputs: Vec<StreamId>, sink: Arc<dyn Sink>) {
+        let errors = self.streams.len();
+        self.streams.push(Stream { name: format!("{name}.errors"), ..self.streams[inputs[0]].clone() });
+        self.parts.push(Part::Sink(Box::new(SinkPlan {
+            name,
+            connector: "",
+            transport: serde_json::Value::Null,
+            sink,
+            edges: vec![Edge::default(); inputs.len()],
+            inputs,
+            errors,
+            replies: None,
+            exactly_once: false,
+            exchange: None,
+        })));
+    }
+
+    /// Removes every part that these streams do not depend on.
+    pub fn prune(&mut self, streams: &[StreamId]) {
+        let mut needed: HashSet<StreamId> = streams.iter().copied().collect();
+        self.parts.reverse();
+        self.parts.retain(|part| {
+            let is_needed = part.outputs().iter().any(|output| needed.contains(output));
+            needed.extend(part.inputs().iter().filter(|_| is_needed));
+            is_needed
+        });
+        self.parts.reverse();
     }
 
     /// With their places among the parts.
@@ -184,7 +215,8 @@ impl SourcePlan {
 
     /// Those of its stream.
     pub fn fields(&self) -> Vec<Field> {
-        let (own, summed) = (self.source.info().fields.as_slice(), self.buckets().map_or(&[][..], |it| &it.values));
+        let (own, summed) =
+            (self.source.info().fields.as_slice(), self.buckets().map_or(&[][..], |it| &it.values));
         own.iter().cloned().chain(summed.iter().flat_map(|value| bucket_fields(&own[*value]))).collect()
     }
 

@@ -5,6 +5,15 @@ pub enum Severity {
     Warning,
 }
 
+impl std::fmt::Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        })
+    }
+}
+
 /// Something wrong with a topology, in its author's terms.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {

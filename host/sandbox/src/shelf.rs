@@ -67,9 +67,12 @@ impl Stamp {
     }
 }
 
+#[derive(Clone)]
 pub struct PluginLoader {
     runtime: Arc<Runtime>,
     built_in: Arc<[Embedded]>,
+    /// The plugins that a program has given as bytes, the latest first.
+    added: Vec<Installed>,
     /// Those of the last search, refused ones too.
     files: HashMap<PathBuf, (Option<Stamp>, Loaded)>,
 }
@@ -81,16 +84,18 @@ impl PluginLoader {
             runtime: runtime.clone(),
             loaded: OnceLock::new(),
         };
-        PluginLoader { built_in: built_in.iter().map(embedded).collect(), runtime, files: HashMap::new() }
+        PluginLoader {
+            built_in: built_in.iter().map(embedded).collect(),
+            runtime,
+            added: Vec::new(),
+            files: HashMap::new(),
+        }
     }
 
-    /// One with the same built-ins, which keeps its own files.
-    pub fn fork(&self) -> Self {
-        PluginLoader {
-            runtime: self.runtime.clone(),
-            built_in: self.built_in.clone(),
-            files: self.files.clone(),
-        }
+    /// Every later search finds this component first.
+    pub fn add(&mut self, wasm: &[u8]) -> Result<(), Fault> {
+        self.added.insert(0, Installed { plugin: self.load(wasm)?, file: None });
+        Ok(())
     }
 
     /// A component that is in no file yet.
@@ -128,7 +133,7 @@ impl PluginLoader {
             let description = installed.plugin.description();
             (*rank, description.name.clone(), std::cmp::Reverse(version::precedence(&description.version)))
         });
-        let from_files = ranked.into_iter().map(|(_, installed)| installed).collect();
+        let from_files = self.added.iter().cloned().chain(ranked.into_iter().map(|(_, it)| it)).collect();
         PluginCatalog { from_files, refused, built_in: self.built_in.clone() }
     }
 

@@ -45,6 +45,16 @@ impl Diagnostic {
     }
 }
 
+/// As a compiler prints it: `file:line: error: message`, and the cure on a second line.
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Diagnostic { problem, document, span } = self;
+        let line = span.as_ref().map(|span| format!(":{}", document.line_of(span.start))).unwrap_or_default();
+        write!(f, "{}{line}: {}: {}", document.path.display(), problem.severity, problem.message)?;
+        problem.cure.iter().try_for_each(|cure| write!(f, "\n  help: {cure}"))
+    }
+}
+
 impl Document {
     pub fn read(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
         Self::decode(path, &Self::bytes_of(path)?, false)

@@ -200,6 +200,10 @@ impl ParsedTopology {
         Err(Problem::error(format!("the topology uses no variable `{name}`")).suggest(name, used(), known))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn is_flux(&self) -> bool {
         self.flux.is_some()
     }

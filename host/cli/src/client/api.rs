@@ -19,8 +19,8 @@ use tokio::runtime::Runtime;
 use super::confirm::{self, Confirm};
 use super::login::Saved;
 use super::{show_problems, tame, wrong_use};
-use crate::Failure;
-use crate::serve::USUAL_ADDRESS;
+use crate::arguments::DEFAULT_ADDRESS;
+use crate::failure::Failure;
 use crate::terminal::say_error;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -51,9 +51,10 @@ pub fn parse_url(text: &str) -> Result<Url, Failure> {
     let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") }).ok();
     match url.filter(|url| ["http", "https"].contains(&url.scheme())) {
         Some(url) => Ok(url),
-        None => {
-            wrong_use("that is no address of a server", Some(&format!("Write it as http://{USUAL_ADDRESS}.")))
-        }
+        None => wrong_use(
+            "that is no address of a server",
+            Some(&format!("Write it as http://{DEFAULT_ADDRESS}.")),
+        ),
     }
 }
 
@@ -72,7 +73,7 @@ impl Api {
     pub fn connect() -> Result<Self, Failure> {
         let saved = Saved::read();
         let url = variable("CONTEXTOR_URL").or(saved.as_ref().map(|saved| saved.url.clone()));
-        let url = parse_url(url.as_deref().unwrap_or(USUAL_ADDRESS))?;
+        let url = parse_url(url.as_deref().unwrap_or(DEFAULT_ADDRESS))?;
         let (token, ca) = saved
             .filter(|saved| saved.url == url.as_str())
             .map(|it| (Some(it.token), it.ca))

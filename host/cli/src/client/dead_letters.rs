@@ -6,7 +6,7 @@ use contextor_server::wire::RowCount;
 use reqwest::Method;
 
 use super::{Api, Done, Name};
-use crate::Failure;
+use crate::failure::Failure;
 
 /// Those of one hosted topology, or of one part of it.
 pub struct HostedDeadLetters {

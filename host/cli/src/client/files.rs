@@ -9,7 +9,7 @@ use contextor_server::wire;
 use reqwest::Method;
 
 use super::{Api, Confirm, Done, listing, size, tame, when, word, wrong_use};
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::{print, say, say_error};
 
 #[derive(Args)]

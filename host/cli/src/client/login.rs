@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::api::{Api, parse_url, variable};
 use super::{Done, read_hidden, wrong_use};
-use crate::serve::USUAL_ADDRESS;
+use crate::arguments::DEFAULT_ADDRESS;
+use crate::failure::Failure;
 use crate::terminal::say;
-use crate::{Failure, places};
 
 const FORMAT: u32 = 1;
 
@@ -43,14 +43,21 @@ pub struct Saved {
 
 impl Saved {
     pub fn read() -> Option<Self> {
-        serde_json::from_slice(&fs::read(places::login()?).ok()?)
-            .ok()
-            .filter(|saved: &Saved| saved.format == FORMAT)
+        serde_json::from_slice(
+            &fs::read(contextor::folders::config().map(|folder| folder.join("login.json"))?).ok()?,
+        )
+        .ok()
+        .filter(|saved: &Saved| saved.format == FORMAT)
     }
 
     /// For its owner's eyes only.
     fn write(&self) -> io::Result<()> {
-        let (file, mut options) = (places::login().ok_or(io::ErrorKind::NotFound)?, fs::File::options());
+        let (file, mut options) = (
+            contextor::folders::config()
+                .map(|folder| folder.join("login.json"))
+                .ok_or(io::ErrorKind::NotFound)?,
+            fs::File::options(),
+        );
         file.parent().map(fs::create_dir_all).transpose()?;
         fs::remove_file(&file).ok();
         #[cfg(unix)]
@@ -70,7 +77,7 @@ pub fn login(arguments: &LoginArguments) -> Done {
     let last = Saved::read();
     let url =
         arguments.url.clone().or(variable("CONTEXTOR_URL")).or(last.as_ref().map(|last| last.url.clone()));
-    let url = url.as_deref().unwrap_or(USUAL_ADDRESS);
+    let url = url.as_deref().unwrap_or(DEFAULT_ADDRESS);
     let (url, code) =
         url.split_once("/setup#").map_or((url, None), |(url, code)| (url, Some(code.to_owned())));
     let url = parse_url(url)?;
@@ -111,7 +118,9 @@ pub fn login(arguments: &LoginArguments) -> Done {
 }
 
 pub fn logout() -> Done {
-    let (Some(saved), Some(file)) = (Saved::read(), places::login()) else {
+    let (Some(saved), Some(file)) =
+        (Saved::read(), contextor::folders::config().map(|folder| folder.join("login.json")))
+    else {
         return wrong_use("nobody is signed in", None);
     };
     if !Api::new(parse_url(&saved.url)?, Some(saved.token), saved.ca)?.revoke_quietly() {

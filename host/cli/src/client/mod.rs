@@ -25,8 +25,9 @@ use self::confirm::Confirm;
 pub use self::dead_letters::HostedDeadLetters;
 pub use self::files::HostedPluginCommand;
 pub use self::query::{ask, explain};
+use crate::diagnostics;
+use crate::failure::Failure;
 use crate::terminal::{print, say, say_error, table};
-use crate::{Failure, diagnostics};
 
 type Done = Result<(), Failure>;
 

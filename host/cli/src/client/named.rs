@@ -12,8 +12,8 @@ use super::{
     Api, AsJson, Confirm, Done, Ending, Name, listing, read_text, show_applied, status, tame, when, word,
     wrong_use,
 };
-use crate::Failure;
 use crate::arguments::interval;
+use crate::failure::Failure;
 use crate::terminal::{print, say, say_error};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(300);

@@ -8,7 +8,7 @@ use reqwest::Method;
 
 use super::Done;
 use super::api::Api;
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::say_error;
 
 pub fn explain(question: &Question, text: &Arc<Document>) -> Result<Explanation, Failure> {

@@ -15,8 +15,9 @@ use super::{
     Api, AsJson, Confirm, Done, Ending, Name, read_text, show_applied, show_problems, status, tame, wrong_use,
 };
 use crate::arguments::{assignment, interval};
+use crate::diagnostics;
+use crate::failure::Failure;
 use crate::terminal::{print, say, say_error};
-use crate::{Failure, diagnostics};
 
 const KIND: &str = "topologies";
 
@@ -205,8 +206,8 @@ fn submit(api: &Api, arguments: SubmitArguments) -> Done {
     );
 
     if arguments.dry_run {
-        let draft = wire::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
-        let checked: wire::Checked = api.send(Method::POST, &["check"], &draft).about(&document).answer()?;
+        let parsed = wire::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
+        let checked: wire::Checked = api.send(Method::POST, &["check"], &parsed).about(&document).answer()?;
         show_problems(&checked.problems, Some(&document));
         if checked.problems.iter().any(|problem| problem.is_error()) {
             return Err(Failure::WrongUse);

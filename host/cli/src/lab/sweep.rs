@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use clap::Args;
 use contextor_connectors::Anonymous;
-use contextor_engine::{Alone, RunContext};
+use contextor_engine::{DefaultContext, RunContext};
 use contextor_lab::Replay;
 use contextor_lab::sweep::{
     Grid, Labels, Measure, Outcome, Refusal, Setting, Setup, SignalRule, Sweep, Variation, Workbench, html,
@@ -19,11 +19,14 @@ use contextor_topology::{Checked, Diagnostic, ParsedTopology};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::Handle;
 
-use super::{Subject, table};
+use super::planner::Planner;
+use super::table;
 use crate::arguments::{TopologyArguments, within};
-use crate::run::{Threads, usual_options};
+use crate::failure::Failure;
+use crate::load::block_on;
 use crate::terminal::{FOOT, Format, is_interactive, keep_secret, print, say, say_error, without_secrets};
-use crate::{Failure, diagnostics, load};
+use crate::{diagnostics, load};
+use contextor::defaults;
 
 const MOST_SETTINGS: usize = 5000;
 
@@ -71,7 +74,7 @@ fn measure(name: &str) -> Result<Measure, serde_json::Error> {
 }
 
 struct Planning {
-    subject: Subject,
+    planner: Planner,
     connectors: Vec<Arc<dyn Connector>>,
     /// Those of the first setting that could be planned, or until then of the first at all.
     diagnostics: Mutex<Option<Vec<Diagnostic>>>,
@@ -80,14 +83,14 @@ struct Planning {
 }
 
 impl Planning {
-    fn draft(&self, setting: &Setting) -> Result<ParsedTopology, Box<Diagnostic>> {
-        self.subject.draft(|variables| setting.iter().for_each(|(name, value)| variables.set(name, value)))
+    fn parse(&self, setting: &Setting) -> Result<ParsedTopology, Box<Diagnostic>> {
+        self.planner.parse(|variables| setting.iter().for_each(|(name, value)| variables.set(name, value)))
     }
 
     fn plan(&self, setting: &Setting) -> Result<Plan, String> {
-        let mut draft = self.draft(setting).map_err(|diagnostic| diagnostic.problem.message)?;
-        draft.forgo_pushdown();
-        let Checked { plan, diagnostics, secrets, .. } = self.subject.check(draft, &self.connectors);
+        let mut parsed = self.parse(setting).map_err(|diagnostic| diagnostic.problem.message)?;
+        parsed.forgo_pushdown();
+        let Checked { plan, diagnostics, secrets, .. } = self.planner.check(parsed, &self.connectors);
         let error = diagnostics
             .iter()
             .find(|it| it.problem.severity == Severity::Error)
@@ -101,21 +104,21 @@ impl Planning {
         plan.ok_or(error.unwrap_or_default())
     }
 
-    fn report_findings(&self) {
+    fn report_diagnostics(&self) {
         diagnostics::report(
             self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or_default(),
         );
     }
 }
 
-struct Here {
+struct LocalWorkbench {
     planning: Arc<Planning>,
     replay: Option<Arc<Replay>>,
     workers: Handle,
     bar: ProgressBar,
 }
 
-impl Workbench for Here {
+impl Workbench for LocalWorkbench {
     fn set_up<'a>(&'a self, setting: &'a Setting) -> BoxFuture<'a, Result<Setup, String>> {
         let (planning, setting) = (self.planning.clone(), setting.clone());
         Box::pin(async move {
@@ -126,7 +129,7 @@ impl Workbench for Here {
                 .map_err(|it| it.to_string())??;
             let surroundings: Arc<dyn RunContext> = match &self.replay {
                 Some(replay) => Arc::new(replay.playback()),
-                None => Arc::new(Alone),
+                None => Arc::new(DefaultContext),
             };
             Ok(Setup { plan, surroundings, memory: None })
         })
@@ -144,30 +147,35 @@ impl Workbench for Here {
 pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
     let (started, sweep) = (Instant::now(), arguments.sweep()?);
     let replay = arguments.replay.as_deref().map(load::recording).transpose()?;
-    let usual: Vec<_> = load::connectors().into_iter().map(Anonymous::wrap).collect();
-    let connectors = replay.as_ref().map_or(usual.clone(), |replay| replay.connectors(&usual));
-    let subject = Subject::open(&arguments.topology)?;
+    let planner = Planner::open(&arguments.topology)?;
+    let anonymous: Vec<_> = planner.connectors.iter().cloned().map(Anonymous::wrap).collect();
+    let connectors = replay.as_ref().map_or(anonymous.clone(), |replay| replay.connectors(&anonymous));
     let planning = Arc::new(Planning {
-        subject,
+        planner,
         connectors,
         diagnostics: Mutex::default(),
         first_plan: OnceLock::new(),
     });
     let first = planning
-        .draft(&sweep.grid.settings().next().unwrap_or_default())
+        .parse(&sweep.grid.settings().next().unwrap_or_default())
         .map_err(|it| diagnostics::refuse(&[*it]))?;
     sweep.grid.names().try_for_each(|name| first.require_variable(name)).map_err(diagnostics::refuse_for)?;
     arguments.report.iter().try_for_each(|report| check_report(report)).map_err(diagnostics::refuse_for)?;
 
-    let threads = arguments.threads.unwrap_or_else(Threads::usual_count);
-    let options = usual_options(threads, &arguments.topology.sandbox);
-    let outcome = Threads::start(threads)?.run(async |pools| {
+    let threads = arguments.threads.unwrap_or_else(defaults::threads);
+    let options = defaults::run_options(threads, arguments.topology.sandbox.limits());
+    let outcome = block_on(threads, async |pools| {
         let (planning, replay, bar) = (planning.clone(), replay.clone(), progress(sweep.grid.size()));
-        sweep
-            .run(&Here { planning, replay, workers: pools.workers.clone(), bar }, options, threads, pools)
-            .await
-    });
-    planning.report_findings();
+        Ok(sweep
+            .run(
+                &LocalWorkbench { planning, replay, workers: pools.workers.clone(), bar },
+                options,
+                threads,
+                pools,
+            )
+            .await)
+    })?;
+    planning.report_diagnostics();
     let mut outcome = outcome.map_err(refused)?;
     outcome.warnings.extend(
         replay.iter().zip(planning.first_plan.get()).flat_map(|(replay, plan)| replay.warnings(plan)),

@@ -8,11 +8,13 @@ use contextor_model::wording::{counted, excerpt, quoted_list};
 use contextor_model::{Problem, Severity};
 use contextor_topology::{Checked, Diagnostic};
 
-use super::Subject;
+use super::planner::Planner;
 use crate::arguments::TopologyArguments;
-use crate::run::{Threads, usual_options};
+use crate::failure::Failure;
+use crate::load::block_on;
 use crate::terminal::{keep_secret, print, say, table, while_compiling, without_secrets};
-use crate::{Failure, diagnostics, load};
+use crate::{diagnostics, load};
+use contextor::defaults;
 
 const EXAMPLE: &str = "\
 A topology's tests read like this:
@@ -36,11 +38,11 @@ pub struct TestArguments {
 
 pub fn run(arguments: &TestArguments) -> Result<(), Failure> {
     let (started, tests) = (Instant::now(), chosen(arguments)?);
-    let subject = Subject::open(&arguments.topology)?;
-    let prepared = prepare_all(&subject, &tests)?;
-    let (threads, mut failed) = (Threads::usual_count(), 0);
-    let options = usual_options(threads, &arguments.topology.sandbox);
-    Threads::start(threads)?.run(async |pools| {
+    let planner = Planner::open(&arguments.topology)?;
+    let prepared = prepare_all(&planner, &tests)?;
+    let (threads, mut failed) = (defaults::threads(), 0);
+    let options = defaults::run_options(threads, arguments.topology.sandbox.limits());
+    block_on(threads, async |pools| {
         for (test, prepared) in tests.iter().zip(prepared) {
             let mismatches = prepared.run(options, pools).await;
             failed += usize::from(!mismatches.is_empty());
@@ -57,7 +59,7 @@ pub fn run(arguments: &TestArguments) -> Result<(), Failure> {
 }
 
 fn chosen(TestArguments { topology, only }: &TestArguments) -> Result<Vec<Test>, Failure> {
-    let cases = load::draft(topology)?.tests().map_err(|faults| diagnostics::refuse(&faults))?;
+    let cases = load::parse(topology)?.tests().map_err(|faults| diagnostics::refuse(&faults))?;
     let (file, names) = (topology.file.display(), quoted_list(cases.iter().map(|case| &*case.name)));
     let problem = match only.as_ref().filter(|_| !cases.is_empty()) {
         Some(only) => {
@@ -73,10 +75,10 @@ fn chosen(TestArguments { topology, only }: &TestArguments) -> Result<Vec<Test>,
 }
 
 /// No test runs while any is at fault. What several have in common is reported once.
-fn prepare_all(subject: &Subject, tests: &[Test]) -> Result<Vec<Prepared>, Failure> {
+fn prepare_all(planner: &Planner, tests: &[Test]) -> Result<Vec<Prepared>, Failure> {
     let (mut prepared, mut faults) = (Vec::new(), Vec::<Diagnostic>::new());
     for test in tests {
-        match while_compiling(|| prepare(subject, test)) {
+        match while_compiling(|| prepare(planner, test)) {
             Ok(test) => prepared.push(test),
             Err(mut found) => {
                 found.retain(|new| {
@@ -89,11 +91,11 @@ fn prepare_all(subject: &Subject, tests: &[Test]) -> Result<Vec<Prepared>, Failu
     if prepared.len() == tests.len() { Ok(prepared) } else { Err(diagnostics::refuse(&faults)) }
 }
 
-fn prepare(subject: &Subject, test: &Test) -> Result<Prepared, Vec<Diagnostic>> {
-    let mut draft =
-        subject.draft(|variables| test.case().set_variables(variables)).map_err(|it| vec![*it])?;
-    let connectors = test.adapt(&mut draft, &load::connectors())?;
-    let Checked { plan, diagnostics, secrets, .. } = subject.check(draft, &connectors);
+fn prepare(planner: &Planner, test: &Test) -> Result<Prepared, Vec<Diagnostic>> {
+    let mut parsed =
+        planner.parse(|variables| test.case().set_variables(variables)).map_err(|it| vec![*it])?;
+    let connectors = test.adapt(&mut parsed, &planner.connectors)?;
+    let Checked { plan, diagnostics, secrets, .. } = planner.check(parsed, &connectors);
     keep_secret(secrets);
     test.prepare(plan.ok_or(diagnostics)?)
 }

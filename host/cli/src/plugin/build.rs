@@ -3,35 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
-use clap::ValueEnum;
-use contextor_model::wording::quoted_list;
 
-use super::{Lang, Language, failed, wrong_use};
-use crate::arguments::ProjectArguments;
+use super::project::{ProjectArguments, language_of, not_a_project};
+use crate::failure::Failure;
+use crate::load;
+use crate::terminal::failed;
 use crate::terminal::{say, while_compiling};
-use crate::{Failure, load};
-
-fn languages() -> impl Iterator<Item = &'static dyn Language> {
-    Lang::value_variants().iter().map(|lang| lang.language())
-}
-
-pub fn language_of(project: &Path) -> Option<&'static dyn Language> {
-    languages().find(|language| project.join(language.manifest()).is_file())
-}
-
-pub fn not_a_project(folder: &Path) -> Failure {
-    let manifests = quoted_list(languages().map(Language::manifest));
-    let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
-    let message = format_args!("{} is not a plugin's project: it has none of {manifests}", folder.display());
-    wrong_use(message, "Name the project's folder, or make one with `contextor plugin new NAME`.")
-}
 
 /// Returns the file that it made, which has the name that the plugin gives itself.
 pub fn build(arguments: &ProjectArguments) -> Result<PathBuf, Failure> {
     let project = &arguments.folder;
     let wasm = language_of(project).ok_or_else(|| not_a_project(project))?.build(project)?;
-    let shelf = load::shelf(&arguments.sandbox)?;
-    let plugin = while_compiling(|| shelf.load(&wasm)).map_err(|fault| {
+    let mut environment = load::environment(&arguments.sandbox)?;
+    let plugin = while_compiling(|| environment.plugin_loader().load(&wasm)).map_err(|fault| {
         let cure = "A plugin's code must export it, as the code from `contextor plugin new` does.";
         failed(format_args!("the component was built, but cannot be loaded: {fault}"), Some(cure))
     })?;

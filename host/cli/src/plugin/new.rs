@@ -1,14 +1,16 @@
 //! `contextor plugin new`.
 
 use std::path::Path;
-use std::{fs, io};
+use std::fs;
 
 use contextor_model::wording::excerpt;
 
-use super::{File, Language, Scaffold, failed, fill, wrong_use};
-use crate::Failure;
-use crate::load::BUILT_IN;
+use super::language::{Language, Scaffold};
+use crate::failure::Failure;
+use crate::templates::{fill, for_a_shell, write_files};
+use crate::terminal::{failed, wrong_use};
 use crate::terminal::{print, say};
+use contextor::defaults::BUILT_IN;
 
 const LONGEST_NAME: usize = 64;
 
@@ -21,7 +23,7 @@ pub fn new(folder: &Path, language: &dyn Language) -> Result<(), Failure> {
     };
     if !is_free {
         let message = format_args!("{} exists already, and is not an empty folder", folder.display());
-        return Err(wrong_use(message, "Pick another name, or move it away."));
+        return Err(wrong_use(message, Some("Pick another name, or move it away.")));
     }
 
     let Scaffold { mut files, source, native_test, about_sdk } = language.scaffold(&name);
@@ -33,7 +35,7 @@ pub fn new(folder: &Path, language: &dyn Language) -> Result<(), Failure> {
         ("README.md", include_str!("../../templates/README.md.in")),
     ];
     files.extend(common.map(|(path, template)| (path.into(), fill(template, &holes))));
-    write(folder, &files)
+    write_files(folder, &files)
         .map_err(|error| failed(format_args!("cannot write to {}: {error}", folder.display()), None))?;
 
     if BUILT_IN.iter().any(|plugin| plugin.name == name) {
@@ -63,20 +65,5 @@ fn checked_name(folder: &Path) -> Result<String, Failure> {
             "Use up to {LONGEST_NAME} lower-case letters and digits, a letter first, with `-` between words: `moving-average`."
         ),
     };
-    Err(wrong_use(format_args!("`{}` cannot be a plugin's name", excerpt(&name, 80)), &cure))
-}
-
-pub fn write(folder: &Path, files: &[File]) -> io::Result<()> {
-    files.iter().try_for_each(|(path, text)| {
-        let path = folder.join(path);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, text)
-    })
-}
-
-pub fn for_a_shell(word: &str) -> String {
-    match word.chars().all(|character| character.is_alphanumeric() || "-_./".contains(character)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
+    Err(wrong_use(format_args!("`{}` cannot be a plugin's name", excerpt(&name, 80)), Some(&cure)))
 }

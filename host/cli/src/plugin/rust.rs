@@ -6,8 +6,10 @@ use std::{env, fs, io};
 
 use serde_json::Value;
 
-use super::{Language, Scaffold, failed, fill};
-use crate::Failure;
+use super::language::{Language, Scaffold};
+use crate::failure::Failure;
+use crate::templates::fill;
+use crate::terminal::failed;
 
 const TARGET: &str = "wasm32-wasip2";
 static SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rust_sdk.rs"));

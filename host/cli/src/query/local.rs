@@ -14,28 +14,27 @@ use contextor_topology::query::{End, Origin};
 use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
 use tokio::sync::mpsc;
 
-use crate::arguments::SandboxArguments;
-use crate::run::signals::{Signals, requested};
-use crate::run::{Threads, failed, usual_options};
+use crate::diagnostics::run_failed;
+use crate::failure::Failure;
+use crate::load::block_on;
+use crate::signals::{Signals, requested};
 use crate::terminal::{keep_secret, say_error, while_compiling};
-use crate::{Failure, diagnostics, load};
+use crate::{diagnostics, load};
+use contextor::defaults;
 
 /// Only the built-in plugins are used, whatever else is installed.
-struct Here(Mutex<PluginLoader>);
+struct LocalContext(Mutex<PluginLoader>);
 
-impl Here {
+impl LocalContext {
     fn plan_now(&self, yaml: &str, values: &BTreeMap<String, String>) -> Result<Plan, Problem> {
         let mut variables = Variables::default();
         values.iter().for_each(|(name, value)| variables.set(name, value));
-        let draft = ParsedTopology::of_text("query.yaml", yaml, &variables)
+        let parsed = ParsedTopology::of_text("query.yaml", yaml, &variables)
             .map_err(|diagnostic| diagnostic.problem)?;
-        let library = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
-        let toolbox = PlannerContext {
-            connectors: &contextor_connectors::all(),
-            plugins: &library,
-            memory_budget: None,
-        };
-        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| draft.check(&toolbox));
+        let plugins = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
+        let context =
+            PlannerContext { connectors: &defaults::connectors(), plugins: &plugins, memory_budget: None };
+        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
         keep_secret(secrets);
         let error = diagnostics
             .into_iter()
@@ -45,7 +44,7 @@ impl Here {
     }
 }
 
-impl QueryContext for Here {
+impl QueryContext for LocalContext {
     fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
         if origin.system == "source" {
             return Err(Problem::error("only a server has named sources").cure("Add `--server`."));
@@ -63,12 +62,13 @@ impl QueryContext for Here {
 }
 
 async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepared, Failure> {
-    let here = Here(Mutex::new(load::shelf(&SandboxArguments::default())?));
+    let here =
+        LocalContext(Mutex::new(defaults::plugin_loader(defaults::LIMITS).map_err(load::library_failed)?));
     prepare(question, &here, is_only_explained).await.map_err(|failure| match failure {
         Unanswerable::Wrong(fault) => {
             diagnostics::report(&[Diagnostic {
                 problem: fault.problem,
-                document: super::document_of(question),
+                document: super::print::document_of(question),
                 span: fault.span,
             }]);
             Failure::WrongUse
@@ -81,7 +81,7 @@ async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepar
 }
 
 pub fn explain(question: &Question) -> Result<Explanation, Failure> {
-    Threads::start(1)?.run(async |_| Ok(prepared(question, true).await?.explanation))
+    block_on(1, async |_| Ok(prepared(question, true).await?.explanation))
 }
 
 /// `take` says whether it wants more.
@@ -89,12 +89,12 @@ pub fn ask(
     question: &Question,
     mut take: impl FnMut(Answer) -> Result<bool, Failure>,
 ) -> Result<(), Failure> {
-    let threads = Threads::usual_count();
-    Threads::start(threads)?.run(async |pools: &ThreadPools| {
+    let threads = defaults::threads();
+    block_on(threads, async |pools: &ThreadPools| {
         let (prepared, options) =
-            (prepared(question, false).await?, usual_options(threads, &SandboxArguments::default()));
+            (prepared(question, false).await?, defaults::run_options(threads, defaults::LIMITS));
         let (mut stop, (sender, mut answers)) = (Box::pin(requested(Signals::listen())), mpsc::channel(1));
-        let answering = Answering::start(prepared, None, options, pools).await.map_err(failed)?;
+        let answering = Answering::start(prepared, None, options, pools).await.map_err(run_failed)?;
         let taking = async move {
             loop {
                 let answer = tokio::select! { answer = answers.recv() => answer, () = &mut stop => None };

@@ -4,16 +4,14 @@ mod local;
 mod print;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
 use contextor_server::wire::{self, Answer, Question};
-use contextor_topology::Document;
 
-use self::print::Printer;
+use self::print::{Printer, document_of};
+use crate::failure::Failure;
 use crate::terminal::Format;
-use crate::{Failure, client, terminal};
+use crate::{client, terminal};
 
 const EXAMPLE: &str = "\
 A query reads like this:
@@ -99,11 +97,6 @@ impl QueryArguments {
             addresses,
         }
     }
-}
-
-/// For showing a fault in its place.
-fn document_of(question: &Question) -> Arc<Document> {
-    Arc::new(Document { path: PathBuf::from("query"), text: question.query.clone() })
 }
 
 fn explain(wire::Explanation { yaml, reading, notes, .. }: &wire::Explanation) -> Result<(), Failure> {

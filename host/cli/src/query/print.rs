@@ -1,6 +1,10 @@
 //! Prints a query's answers as they come.
 
+use contextor_server::wire::Question;
+use contextor_topology::Document;
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Kind};
@@ -8,7 +12,7 @@ use contextor_server::wire::Answer;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::{FOOT, Format, csv_line, is_interactive, say, say_error};
 
 const WIDEST_CELL: usize = 200;
@@ -108,4 +112,9 @@ fn as_cell(value: &Value) -> String {
         }
         other => other.to_string(),
     }
+}
+
+/// The query as a document, in which a diagnostic can show its place.
+pub fn document_of(question: &Question) -> Arc<Document> {
+    Arc::new(Document { path: PathBuf::from("query"), text: question.query.clone() })
 }

@@ -9,14 +9,14 @@ use contextor_server::report::{self, Metrics};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::say_error;
 
 /// What is shown, which changes with each swap.
 #[derive(Default)]
-pub struct Shown(watch::Sender<(Arc<Plan>, Vec<Arc<Meter>>)>);
+pub struct MetricsEndpoint(watch::Sender<(Arc<Plan>, Vec<Arc<Meter>>)>);
 
-impl Shown {
+impl MetricsEndpoint {
     pub async fn serve_at(&self, address: SocketAddr) -> Result<(), Failure> {
         let bound = TcpListener::bind(address).await.and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) = bound.map_err(|error| {
@@ -27,9 +27,9 @@ impl Shown {
             Failure::RunFailed
         })?;
         tracing::info!("Metrics are at http://{address}/metrics");
-        let shown = self.0.subscribe();
+        let endpoint = self.0.subscribe();
         tokio::spawn(contextor_server::serve_metrics(socket, move || {
-            let ((plan, meters), mut metrics) = (shown.borrow().clone(), Metrics::default());
+            let ((plan, meters), mut metrics) = (endpoint.borrow().clone(), Metrics::default());
             metrics
                 .add_parts(&[("topology", &plan.name)], &report::parts(&plan, &meters, &Default::default()));
             metrics

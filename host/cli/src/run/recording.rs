@@ -4,67 +4,37 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::Args;
 use contextor_connectors::{KafkaConnector, Reusing};
 use contextor_engine::{DeadLetters, Recorder, RunContext};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
-use contextor_model::connector::{Connector, STANDARD};
+use contextor_model::connector::STANDARD;
 use contextor_model::plan::{Plan, SinkPlan};
 use contextor_model::wording::quoted_list;
 use contextor_topology::FilledSetting;
 
-use super::relocating::Relocating;
-use crate::arguments::RunArguments;
+use super::arguments::{RecordingArguments, RunArguments};
+use super::redirect::RedirectedFiles;
+use crate::diagnostics;
+use crate::failure::Failure;
 use crate::load::{self, Loader};
-use crate::{Failure, diagnostics};
 
 /// In a recording: a JSON list of the files that the recorded run wrote. No replay writes those.
 const OUTPUTS: &str = "outputs.json";
 
-#[derive(Args)]
-pub struct RecordingArguments {
-    /// Keep what the live sources receive, with its arrival times, in this new folder.
-    #[arg(long, value_name = "DIR")]
-    record: Option<PathBuf>,
-    /// Give the sources what was recorded in this folder. No connection is opened, and no sink's file is touched.
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["record", "directory", "resets", "watch"])]
-    replay: Option<PathBuf>,
-    /// Write a replay's files into this folder.
-    #[arg(long, value_name = "DIR", requires = "replay")]
-    out: Option<PathBuf>,
-    /// Replay so many times as fast as it happened. [default: flat out]
-    #[arg(long, value_name = "FACTOR", requires = "replay", value_parser = speed)]
-    speed: Option<f64>,
-    /// Print this stream of a replay, or what this sink would get, as JSON.
-    #[arg(long, value_name = "STREAM", requires = "replay")]
-    show: Option<String>,
-}
-
-impl RecordingArguments {
-    pub fn is_recording(&self) -> bool {
-        self.record.is_some()
-    }
-}
-
-fn speed(text: &str) -> Result<f64, &'static str> {
-    let factor = text.strip_suffix('x').unwrap_or(text).parse().ok();
-    factor.filter(|factor| (1e-3..=1e9).contains(factor)).ok_or("expected a number from 0.001 up, such as 60")
-}
-
 /// What a run on this machine has around it.
-pub struct Local {
+pub struct LocalContext {
     recorder: Option<Recorder>,
     dead_letters: Option<Arc<DeadLetters>>,
 }
 
-impl Local {
-    pub fn keeping(dead_letters: Option<DeadLetters>) -> Self {
-        Local { recorder: None, dead_letters: dead_letters.map(Arc::new) }
+impl LocalContext {
+    pub fn new(dead_letters: Option<DeadLetters>) -> Self {
+        LocalContext { recorder: None, dead_letters: dead_letters.map(Arc::new) }
     }
 }
 
-impl RunContext for Local {
+impl RunContext for LocalContext {
     fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
         self.dead_letters.as_ref()
     }
@@ -74,46 +44,41 @@ impl RunContext for Local {
     }
 }
 
-pub struct Deck<'a> {
+pub struct RecordingMode<'a> {
     arguments: &'a RecordingArguments,
     replay: Option<Arc<Replay>>,
 }
 
-impl<'a> Deck<'a> {
+impl<'a> RecordingMode<'a> {
     pub fn open(arguments: &'a RecordingArguments) -> Result<Self, Failure> {
-        Ok(Deck { arguments, replay: arguments.replay.as_deref().map(load::recording).transpose()? })
+        Ok(RecordingMode { arguments, replay: arguments.replay.as_deref().map(load::recording).transpose()? })
     }
 
     pub fn loader(&self, arguments: &RunArguments) -> Result<Loader, Failure> {
-        let mut connectors = load::connectors();
-        let mut replace = |new: Arc<dyn Connector>| {
-            connectors
-                .iter_mut()
-                .filter(|it| it.key() == new.key())
-                .for_each(|it| *it = Reusing::wrap(new.clone()));
-        };
+        let mut loader = Loader::new(&arguments.topology)?;
+        let environment = &mut loader.environment;
         if arguments.state.directory.is_none() && arguments.cluster.brokers.is_none() {
-            replace(Arc::new(KafkaConnector { always_joins: true }));
+            environment.add_connector(Reusing::wrap(Arc::new(KafkaConnector { always_joins: true })));
         }
         if let Some(folder) = &self.arguments.out {
             let home = arguments.topology.file.parent().unwrap_or(Path::new("")).into();
-            replace(Arc::new(Relocating {
-                files: contextor_connectors::files(),
-                home,
-                folder: folder.clone(),
-            }));
+            let files =
+                RedirectedFiles { files: contextor_connectors::files(), home, folder: folder.clone() };
+            environment.add_connector(Reusing::wrap(Arc::new(files)));
         }
         if let Some(replay) = &self.replay {
-            connectors = replay.connectors(&connectors);
+            replay
+                .connectors(environment.connectors())
+                .into_iter()
+                .for_each(|it| environment.add_connector(it));
         }
-        let mut loader = Loader::with_connectors(&arguments.topology, connectors)?;
         // Sums that suit one version's window would be of no use to the next.
         loader.forgoes_pushdown = self.replay.is_some() || self.arguments.is_recording();
         Ok(loader)
     }
 
     /// A replay changes the plan, and keeps no dead letters.
-    pub fn surround(
+    pub fn run_context(
         &self,
         plan: &mut Plan,
         loader: &Loader,
@@ -121,17 +86,17 @@ impl<'a> Deck<'a> {
     ) -> Result<Arc<dyn RunContext>, Failure> {
         if let Some(replay) = &self.replay {
             replay.warnings(plan).iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.rehearse(plan, &loader.filled_settings).map_err(diagnostics::refuse_for)?;
+            self.prepare_replay(plan, &loader.filled_settings).map_err(diagnostics::refuse_for)?;
             return Ok(Arc::new(replay.playback().at_speed(self.arguments.speed)));
         }
         let recorder = self.arguments.record.as_ref().map(|folder| recorder(folder, plan)).transpose();
-        Ok(Arc::new(Local {
+        Ok(Arc::new(LocalContext {
             recorder: recorder.map_err(diagnostics::refuse_for)?,
-            ..Local::keeping(dead_letters)
+            ..LocalContext::new(dead_letters)
         }))
     }
 
-    fn rehearse(&self, plan: &mut Plan, filled: &[FilledSetting]) -> Result<(), Problem> {
+    fn prepare_replay(&self, plan: &mut Plan, filled: &[FilledSetting]) -> Result<(), Problem> {
         let RecordingArguments { speed, show, out, replay, .. } = self.arguments;
         let recorded = replay.as_ref().and_then(|folder| fs::read(folder.join(OUTPUTS)).ok());
         let recorded: Vec<PathBuf> =

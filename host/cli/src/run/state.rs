@@ -9,16 +9,16 @@ use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::quoted_list;
 
-use super::failed;
-use super::state_folder::StateFolder;
-use crate::Failure;
-use crate::arguments::{RunArguments, StateArguments};
+use super::arguments::{RunArguments, StateArguments};
+use crate::diagnostics::run_failed;
+use crate::failure::Failure;
 use crate::load::Loader;
+use crate::state_folder::StateFolder;
 use crate::terminal::{say, say_error};
 
 const OTHERWISE: &str = "Name a folder with `--state DIR`, or go without state with `--no-state`.";
 
-pub struct Keeping<'a> {
+pub struct StateLocation<'a> {
     arguments: &'a StateArguments,
     /// None in a run without state.
     directory: Option<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Keeping<'a> {
     own: Option<StateFolder>,
 }
 
-impl<'a> Keeping<'a> {
+impl<'a> StateLocation<'a> {
     pub fn decide(arguments: &'a RunArguments, loader: &Loader, plan: &Plan) -> Result<Self, Failure> {
         let state = &arguments.state;
         let own = state.directory.is_none().then(|| StateFolder::of(&arguments.topology, loader));
@@ -46,7 +46,7 @@ impl<'a> Keeping<'a> {
                 Failure::RunFailed
             })?);
         }
-        let keeping = Keeping { arguments: state, directory, own: own.and_then(Result::ok) };
+        let keeping = StateLocation { arguments: state, directory, own: own.and_then(Result::ok) };
         if keeping.directory.is_none() && !state.resets.is_empty() {
             say_error("this run keeps no state, so there is nothing to reset", Some("Leave out `--reset`."));
             return Err(Failure::WrongUse);
@@ -69,15 +69,15 @@ impl<'a> Keeping<'a> {
     /// `is_recorded`: for the warning that a replay will not have the state.
     pub async fn start(
         &self,
-        surroundings: Arc<dyn RunContext>,
+        context: Arc<dyn RunContext>,
         (plan, options, pools): (&Arc<Plan>, RunOptions, &ThreadPools),
         is_recorded: bool,
     ) -> Result<Run, Failure> {
         let Some(directory) = &self.directory else {
-            if let Some(loss) = what_a_crash_would_lose(plan).filter(|_| surroundings.playback().is_none()) {
+            if let Some(loss) = what_a_crash_would_lose(plan).filter(|_| context.playback().is_none()) {
                 tracing::warn!("This run keeps no state, so a crash would lose {loss}");
             }
-            return Run::start_in(surroundings, plan.clone(), options, pools, None).await.map_err(failed);
+            return Run::start_in(context, plan.clone(), options, pools, None).await.map_err(run_failed);
         };
         let start = async |resets: &[String]| {
             let state = self.open(plan, directory, resets)?;
@@ -86,13 +86,13 @@ impl<'a> Keeping<'a> {
                     "This run goes on from saved state. A replay will begin with none, so its results may differ"
                 );
             }
-            Run::start_in(surroundings.clone(), plan.clone(), options, pools, Some(state)).await
+            Run::start_in(context.clone(), plan.clone(), options, pools, Some(state)).await
         };
         let run = match start(&self.arguments.resets).await {
             Ok(run) => run,
             Err(error) => start(&self.agree_on_resets(error, directory, (plan, options, pools)).await?)
                 .await
-                .map_err(failed)?,
+                .map_err(run_failed)?,
         };
         if let Some(Err(error)) = self.own.as_ref().map(StateFolder::claim) {
             tracing::warn!("Cannot note in {} whose state it is: {error}", directory.display());
@@ -130,7 +130,7 @@ impl<'a> Keeping<'a> {
                 }
             }
             if resets.len() == before {
-                return Err(failed(error));
+                return Err(run_failed(error));
             }
             obstacles.push(error);
             next = async {

@@ -15,7 +15,7 @@ use crate::load::{Loaded, Loader};
 use crate::terminal::say_error;
 
 /// A change is taken up once the files have looked the same twice in a row.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 const RUNS_ON: &str = "The change was refused, and the old version runs on";
 
@@ -30,9 +30,9 @@ impl Watch {
     pub fn start(mut loader: Loader, first: &Loaded) -> io::Result<Self> {
         let ((sender, changes), mut planned) = (mpsc::channel(1), first.files.clone());
         let mut seen = planned.clone();
-        let look = move || {
+        let poll = move || {
             while !sender.is_closed() {
-                std::thread::sleep(LOOK_EVERY);
+                std::thread::sleep(POLL_INTERVAL);
                 let before = std::mem::replace(&mut seen, planned.again());
                 if seen != planned && seen == before {
                     let loaded = loader.plan();
@@ -41,7 +41,7 @@ impl Watch {
                 }
             }
         };
-        std::thread::Builder::new().name("watch".into()).stack_size(8 << 20).spawn(look)?;
+        std::thread::Builder::new().name("watch".into()).stack_size(8 << 20).spawn(poll)?;
         Ok(Watch { changes, has_refused: false })
     }
 
@@ -49,7 +49,7 @@ impl Watch {
         let (running, Some(plan)) = (run.plan(), loaded.plan) else { return self.refuse() };
         // Else a plugin that is half copied would give way to the one that it shadows.
         if let Some((file, _)) =
-            loaded.spoiled.iter().find(|(_, digest)| running.loses_plugin(&plan, *digest))
+            loaded.broken_plugins.iter().find(|(_, digest)| running.loses_plugin(&plan, *digest))
         {
             say_error(
                 format_args!("{} held a plugin that is running, and cannot be loaded now", file.display()),

@@ -7,6 +7,8 @@ mod sinks;
 mod stand_in;
 mod streams;
 
+use clap::Args;
+use contextor::Workers;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::sync::Arc;
@@ -23,29 +25,44 @@ use tokio::time::timeout;
 use self::intake::Intake;
 use self::ledger::SharedLedger;
 use self::stand_in::StandIns;
-use crate::arguments::BoltArguments;
-use crate::load::Loader;
-use crate::run::signals::{Signals, stop_on_signal};
-use crate::run::{Threads, failed, usual_options};
+use crate::arguments::{TopologyArguments, within};
+use crate::diagnostics::run_failed;
+use crate::failure::Failure;
+use crate::load::{self, Loader, library_failed};
+use crate::signals::{Signals, stop_on_signal};
+use crate::summary;
 use crate::terminal::{divert, say, say_error};
-use crate::{Failure, summary};
+use contextor::defaults;
 
-const BATCH_ROWS: usize = 8192;
 /// A bolt seldom ends, so the summary also comes this often, if more has been set aside.
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
 
 const HOW_TO_START: &str =
     "Storm starts this command from a ShellBolt. To try the topology, use `contextor run`.";
 
+#[derive(Args)]
+pub struct BoltArguments {
+    #[command(flatten)]
+    pub topology: TopologyArguments,
+    /// Worker threads for this one of Storm's tasks.
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(1, 1024))]
+    pub threads: usize,
+    /// The memory for open windows' rows, past which they go to disk.
+    #[arg(long, value_name = "MB", default_value_t = defaults::WINDOW_MEGABYTES, value_parser = within(0, 1 << 20))]
+    pub window_memory: usize,
+}
+
 pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
     // Until the handshake is answered, Storm reports whatever is on standard error as the cause of an exit.
     let stand_ins = StandIns::default();
-    let loaded = Loader::with_connectors(&arguments.topology, stand_ins.connectors())?.plan();
+    let mut environment = load::environment(&arguments.topology.sandbox)?;
+    stand_ins.connectors().into_iter().for_each(|connector| environment.add_connector(connector));
+    let loaded = Loader::in_environment(&arguments.topology, environment).plan();
     let mut plan = loaded.plan.ok_or(Failure::WrongUse)?;
     let mut messages = Messages::new(BufReader::new(io::stdin()));
     let handshake = messages.handshake().map_err(|error| broken(&error, Some(HOW_TO_START)))?;
     streams::check_declared(&plan, &handshake)?;
-    let threads = Threads::start(arguments.threads)?;
+    let threads = Workers::start(arguments.threads).map_err(library_failed)?;
     answer(&handshake).map_err(|error| broken(&error, None))?;
     divert(output::log);
 
@@ -58,12 +75,13 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
     thread::spawn(move || tell.send(intake.read(messages)).ok());
 
     let options = RunOptions {
-        batch_rows: BATCH_ROWS,
         window_memory: arguments.window_memory << 20,
         checkpoint_every: Duration::MAX,
-        ..usual_options(arguments.threads, &arguments.topology.sandbox)
+        ..defaults::run_options(arguments.threads, arguments.topology.sandbox.limits())
     };
-    let outcome = threads.run(async |pools| supervise(Arc::new(plan), own_parts, options, pools).await);
+    let outcome = threads
+        .block_on(async |pools| supervise(Arc::new(plan), own_parts, options, pools).await)
+        .map_err(library_failed)?;
     conclude(outcome, reading, &ledger)
 }
 
@@ -82,7 +100,7 @@ async fn supervise(
     pools: &ThreadPools,
 ) -> Result<(), Failure> {
     let (started, signals) = (Instant::now(), Signals::listen());
-    let mut run = Run::start(plan.clone(), options, pools, None).await.map_err(failed)?;
+    let mut run = Run::start(plan.clone(), options, pools, None).await.map_err(run_failed)?;
     tokio::spawn(stop_on_signal(signals, run.stop_handle()));
     let (meters, mut reported) = (&run.meters()[..own_parts], 0);
     while timeout(SUMMARY_EVERY, run.wait()).await.is_err() {
@@ -92,7 +110,7 @@ async fn supervise(
     }
     let ending = run.finish().await;
     say(summary::write(&plan, meters, ending.as_ref().ok(), started.elapsed()));
-    ending.map(drop).map_err(failed)
+    ending.map(drop).map_err(run_failed)
 }
 
 fn set_aside(meters: &[Arc<Meter>]) -> u64 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::connector::{
-    Address, BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
+    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
     Written, nothing_to_do,
 };
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};

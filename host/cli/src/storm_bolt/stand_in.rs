@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use contextor_model::connector::{
-    Address, BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink,
+    BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink,
     SinkContext, Source, SourceContext, SourceInfo,
 };
 use contextor_model::plan::Plan;
@@ -73,7 +73,7 @@ impl StandIn {
             let problem = Problem::error("Storm does not say what types a tuple's values have");
             return Err(vec![problem.cure("Declare them, as in `fields: { id: text, value: float }`.")]);
         }
-        Ok(self.real.plan_source(settings, context)?.fields().into())
+        Ok(self.real.plan_source(settings, context)?.info().fields.clone())
     }
 }
 

@@ -7,7 +7,7 @@ use contextor_model::wording::quoted_list;
 use contextor_storm::multilang::{DEFAULT_STREAM, Handshake};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::terminal::say_error;
 
 pub fn name_of<'a>(plan: &Plan, sink: &'a SinkPlan) -> &'a str {

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{
-    BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
-};
+use contextor_model::Problem;
+use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
 use contextor_model::time::{SECOND, wall_clock};
 use contextor_model::wording::quoted_list;
-use contextor_model::Problem;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use schemars::JsonSchema;

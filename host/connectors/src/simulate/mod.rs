@@ -7,13 +7,13 @@ mod settings;
 use std::sync::Arc;
 use std::time::Duration;
 
+use contextor_model::Problem;
 use contextor_model::connector::{
-    BoxFuture, Chunk, Connector, ConnectorInfo, Decoded, Error, Feed, Offset, Origin, Planned,
-    Recovery, Sink, SinkContext, Source, SourceContext, SourceInfo, Stopped, settings_schema,
+    BoxFuture, Chunk, Connector, ConnectorInfo, Decoded, Error, Feed, Offset, Origin, Planned, Recovery,
+    Sink, SinkContext, Source, SourceContext, SourceInfo, Stopped, settings_schema,
 };
 use contextor_model::time::{format_duration, wall_clock};
 use contextor_model::wording::counted;
-use contextor_model::Problem;
 use serde_json::Value;
 use tokio::time::Instant;
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Committer, Connection, Error, Link, Offset, Planned, Position, Positions, Refusal,
-    Sink, SinkContext, SinkInfo, Writer, WriterContext, Written, nothing_to_do,
+    BoxFuture, Committer, Connection, Error, Link, Offset, Planned, Position, Positions, Refusal, Sink,
+    SinkContext, SinkInfo, Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::plan::WINDOW_END;
 use contextor_model::time::wall_clock;

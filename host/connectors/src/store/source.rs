@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{
-    BoxFuture, Buckets, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo,
-    Store, StoreQuery,
+    BoxFuture, Buckets, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo, Store,
+    StoreQuery,
 };
 use contextor_model::time::{MILLISECOND, SECOND, format_duration, parse_duration, timestamp};
 use contextor_model::wording::excerpt;

@@ -99,12 +99,22 @@ impl Tape {
                 (Entry::Messages(arrival, messages), _) => rows(Content::Messages(messages.into()), arrival),
                 (Entry::Rows(arrival, table), _) => {
                     let recorded = self.heading.as_ref().map(|heading| &heading.fields[..]);
-                    rows(Content::Chunk(self.chunk(table, recorded, self.plan.source.info().fields.as_slice())?), arrival)
+                    rows(
+                        Content::Chunk(self.chunk(
+                            table,
+                            recorded,
+                            self.plan.source.info().fields.as_slice(),
+                        )?),
+                        arrival,
+                    )
                 }
                 (Entry::Past(arrival, table), Some(history)) => {
                     let recorded =
                         self.heading.as_ref().and_then(|heading| heading.history_fields.as_deref());
-                    Heard::Past { chunk: self.chunk(table, recorded, history.source.info().fields.as_slice())?, arrival }
+                    Heard::Past {
+                        chunk: self.chunk(table, recorded, history.source.info().fields.as_slice())?,
+                        arrival,
+                    }
                 }
                 (Entry::Past(..), None) => continue,
                 (Entry::Tick(arrival), _) => Heard::Tick(arrival),

@@ -117,7 +117,8 @@ impl Stamper {
         let before = self.clock.now();
         let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
         let (mut nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
-        let text_of = |row: usize| example::row(self.plan.source.info().fields.as_slice(), &rows.columns, row);
+        let text_of =
+            |row: usize| example::row(self.plan.source.info().fields.as_slice(), &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
             // In the state, such a time would make all that a later run reads of its key late.
             let rejects = passed_over
@@ -236,7 +237,8 @@ impl Stamper {
         self.meter.took(repeats.len());
         for (kind, aside) in [(Repeat::Found, SetAside::Repeated), (Repeat::Presumed, SetAside::Presumed)] {
             let own: Vec<_> = repeats.iter().zip(&kinds).filter(|(_, other)| **other == kind).collect();
-            let example = || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, *own[0].0);
+            let example =
+                || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, *own[0].0);
             self.meter.set_aside(aside, own.len(), None, example);
         }
         rows.remove(&repeats)

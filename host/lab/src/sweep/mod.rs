@@ -27,7 +27,7 @@ use self::score::Scorer;
 pub use self::signals::SignalRule;
 use self::signals::Signals;
 use crate::observer::observe;
-use crate::rehearsal::{Rehearsed, prune, rehearse};
+use crate::rehearsal::{Rehearsed, rehearse};
 
 pub struct Sweep {
     pub grid: Grid,
@@ -102,7 +102,7 @@ impl Sweep {
         let measure = Measure::chosen(self.rank, self.labels.is_some())?;
         let Setup { mut plan, surroundings, memory } = self.first_setup(workbench).await?;
         let (name, signals) = (plan.name.clone(), Signals::find(&plan, &self.signals)?);
-        prune(&mut plan, &signals.streams);
+        plan.prune(&signals.streams);
         refuse_replies(&plan)?;
         refuse_endless(&plan).map_err(|problem| problem.cure(workbench.cure_for_endless()))?;
         let labels = match &self.labels {
@@ -199,7 +199,7 @@ impl Ground<'_> {
     async fn measure(&self, setting: &Setting) -> Result<Trial, String> {
         let Setup { mut plan, surroundings, memory: _held } = self.workbench.set_up(setting).await?;
         let signals = Signals::find(&plan, &self.sweep.signals).map_err(|problem| problem.message)?;
-        prune(&mut plan, &signals.streams);
+        plan.prune(&signals.streams);
         refuse_replies(&plan).and_then(|()| refuse_endless(&plan)).map_err(|problem| problem.message)?;
         if self.incidents.is_some() && data_of(&plan) != self.data {
             return Err("it reads other data than the first setting, which the labels are for".into());

@@ -61,7 +61,9 @@ async fn catalog(State(app): Shared, caller: Extension<Caller>) -> Outcome<Json<
     let all = |schema_of: fn(&dyn Connector) -> Option<Value>| {
         connectors
             .iter()
-            .filter_map(|it| Some(wire::ConnectorSchema { key: it.info().key.into(), schema: schema_of(&**it)? }))
+            .filter_map(|it| {
+                Some(wire::ConnectorSchema { key: it.info().key.into(), schema: schema_of(&**it)? })
+            })
             .collect()
     };
     let [source, history, node, sink] = contextor_topology::schemas_of_parts();

@@ -15,8 +15,8 @@ use contextor_formats::format::MessageDecoder;
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    BoxFuture, Chunk, Committer, Error, Feed, Offset, Position, Positions, Recovery, Reject, Sink,
-    SinkInfo, SinkInput, Source, SourceInfo, Writer, WriterContext, Written, nothing_to_do, settings_schema,
+    BoxFuture, Chunk, Committer, Error, Feed, Offset, Position, Positions, Recovery, Reject, Sink, SinkInfo,
+    SinkInput, Source, SourceInfo, Writer, WriterContext, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use schemars::JsonSchema;

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use contextor_connectors::Known;
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
-    BoxFuture, Buckets, Chunk, Error, Feed, Message, Offset, Sink, SinkInfo, SinkInput,
-    Source, SourceContext, SourceInfo, Store, StoreQuery, Writer, WriterContext,
-    settings_schema,
+    BoxFuture, Buckets, Chunk, Error, Feed, Message, Offset, Sink, SinkInfo, SinkInput, Source,
+    SourceContext, SourceInfo, Store, StoreQuery, Writer, WriterContext, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};

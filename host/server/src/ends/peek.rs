@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_model::connector::{
-    BoxFuture, Error, Feed, Input, Message, Recovery, Source, SourceInfo,
-};
+use contextor_model::connector::{BoxFuture, Error, Feed, Input, Message, Recovery, Source, SourceInfo};
 use tokio::sync::mpsc;
 
 /// Stands for a source of messages. It acknowledges none.

@@ -9,9 +9,8 @@ use contextor_formats::field::FieldSettings;
 use contextor_formats::format::{MessageDecoder, Transport};
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
-    BoxFuture, Chunk, Committer, Connection, Error, Feed, Link, Message, Offset, Position,
-    Positions, Sink, SinkInfo, SinkInput, Source, SourceInfo, Writer, WriterContext, Written,
-    nothing_to_do, settings_schema,
+    BoxFuture, Chunk, Committer, Connection, Error, Feed, Link, Message, Offset, Position, Positions, Sink,
+    SinkInfo, SinkInput, Source, SourceInfo, Writer, WriterContext, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_lab::Mute;
+use contextor_lab::discarding_sink;
 use contextor_model::Problem;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, STANDARD, Sink, SinkContext, Source, SourceContext,
@@ -60,6 +60,6 @@ impl Connector for WithScreen {
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
         let is_screen = is_standard(&settings[FILE]);
-        self.0.plan_sink(settings, context).map(|sink| if is_screen { Arc::new(Mute) } else { sink })
+        self.0.plan_sink(settings, context).map(|sink| if is_screen { discarding_sink() } else { sink })
     }
 }

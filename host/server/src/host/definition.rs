@@ -111,7 +111,12 @@ impl Host {
                 let sink = connector
                     .plan_sink(settings, SinkContext::of(&fields_to_try(&definition)))
                     .map_err(refuse)?;
-                (None, sink.info().description.clone(), definition.fields.clone().unwrap_or_default(), Vec::new())
+                (
+                    None,
+                    sink.info().description.clone(),
+                    definition.fields.clone().unwrap_or_default(),
+                    Vec::new(),
+                )
             };
             let warnings = problems_of(&definition.locate(warnings), owner.workspace.root(), &name);
             let (description, generation) =

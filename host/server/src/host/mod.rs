@@ -136,7 +136,7 @@ impl Host {
         if let Some(owner) = locked(&self.owners).get(&user.id) {
             return Ok(owner.clone());
         }
-        let owner = Owner::open(&user, &self.config, locked(&self.shelf).fork())?;
+        let owner = Owner::open(&user, &self.config, locked(&self.shelf).clone())?;
         Ok(locked(&self.owners).entry(user.id).or_insert_with(|| Arc::new(owner)).clone())
     }
 

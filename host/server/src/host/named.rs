@@ -120,8 +120,8 @@ impl Named {
             defined.source.as_ref().is_some_and(|it| it.info().recovery == Recovery::Spools),
             defined.definition.connector.info().key,
         );
-        let is_other_source =
-            self.kind == Kind::Source && self.defined().is_ok_and(|it| it.definition.connector.info().key != key);
+        let is_other_source = self.kind == Kind::Source
+            && self.defined().is_ok_and(|it| it.definition.connector.info().key != key);
         if is_other_source || self.hub().is_some() && !collects {
             return Err(Refusal::conflict(
                 "a source cannot change its connector, since topologies have their places in it",

@@ -41,7 +41,7 @@ impl Host {
 
     /// It may block.
     pub(super) fn load_plugins(&self) {
-        let mut shelf = locked(&self.shelf).fork();
+        let mut shelf = locked(&self.shelf).clone();
         let refused = shelf.search(&self.plugin_folders()).refused();
         refused.iter().for_each(|(file, fault)| tracing::warn!("{} is left out: {fault}", file.display()));
         *locked(&self.shelf) = shelf;
@@ -103,7 +103,7 @@ impl Host {
 
     /// The name under which it is to be kept, if it is a plugin. It may block.
     pub fn file_name_for(&self, wasm: &[u8]) -> Outcome<String> {
-        let shelf = locked(&self.shelf).fork();
+        let shelf = locked(&self.shelf).clone();
         let plugin =
             shelf.load(wasm).map_err(|fault| Refusal::invalid(format_args!("this is no plugin: {fault}")))?;
         let stem = format!("{}-{}", plugin.description().name, plugin.description().version);

@@ -282,7 +282,9 @@ pub async fn of_text(
     })
     .await?;
     let mut sample = match candidate {
-        Candidate::Source(source) => listen(&source, limits).await?.into_sample(source.info().fields.as_slice(), limits.rows),
+        Candidate::Source(source) => {
+            listen(&source, limits).await?.into_sample(source.info().fields.as_slice(), limits.rows)
+        }
         Candidate::Raw(raw) => infer(host, &definition, &raw, limits).await?,
         Candidate::Undeclared(store) => survey(&definition, &*store, limits).await?,
         Candidate::Sink(sink) => {

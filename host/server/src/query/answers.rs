@@ -6,8 +6,8 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 use contextor_engine::{Error, Run, RunOptions, ThreadPools};
 use contextor_model::connector::{
-    self, BoxFuture, Committer, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
-    Written, nothing_to_do,
+    self, BoxFuture, Committer, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext, Written,
+    nothing_to_do,
 };
 use contextor_model::plan::Part;
 use tokio::sync::mpsc;

@@ -88,9 +88,15 @@ pub async fn prepare(
 
     let answers = plan.sinks().map(|(_, sink)| &plan.streams[sink.inputs[0]]).next();
     let reading = |part: &Part| match part {
-        Part::Source(source) => {
-            source.source.info().description.clone().into_iter().take(1).chain(source.describe_past()).collect()
-        }
+        Part::Source(source) => source
+            .source
+            .info()
+            .description
+            .clone()
+            .into_iter()
+            .take(1)
+            .chain(source.describe_past())
+            .collect(),
         _ => Vec::new(),
     };
     let explanation = wire::Explanation {

@@ -90,15 +90,18 @@ impl End<'_> {
                     None => problem.cure("For example, `file: readings.csv`."),
                 }
             }
-            [(first, _), (second, _), ..] => {
-                Problem::error(format!("{} has both `{}` and `{}`", self.title(), first.info().key, second.info().key))
-                    .cure(if self.noun.contains('`') {
-                        "Keep one.".into()
-                    } else {
-                        format!("Give each its own {}.", self.noun)
-                    })
-                    .at([second.info().key])
-            }
+            [(first, _), (second, _), ..] => Problem::error(format!(
+                "{} has both `{}` and `{}`",
+                self.title(),
+                first.info().key,
+                second.info().key
+            ))
+            .cure(if self.noun.contains('`') {
+                "Keep one.".into()
+            } else {
+                format!("Give each its own {}.", self.noun)
+            })
+            .at([second.info().key]),
         };
         self.diagnostics.add(&self.entry.locate(&problem.path), problem);
         None

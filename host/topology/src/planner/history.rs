@@ -44,7 +44,8 @@ fn plan(
     warnings: &mut Vec<Problem>,
 ) -> Result<History, Vec<Problem>> {
     let Settings { connector, own, connector_settings } = settings;
-    let (mut settings, fields) = (connector_settings.ok_or_else(Vec::new)?, live.source.info().fields.as_slice());
+    let (mut settings, fields) =
+        (connector_settings.ok_or_else(Vec::new)?, live.source.info().fields.as_slice());
     let only = |problem| vec![problem];
     if !live.source.info().is_live {
         let problem = Problem::error("`history` is for a live source, and this one ends");
@@ -66,7 +67,9 @@ fn plan(
     let source = connector.plan_source(settings, context)?;
     if source.info().is_live && source.store().is_none() {
         let problem = Problem::error("a history must come to an end, and this one goes on");
-        return Err(only(problem.cure("Name a file or a store, without `follow`.").at([connector.info().key])));
+        return Err(only(
+            problem.cure("Name a file or a store, without `follow`.").at([connector.info().key]),
+        ));
     }
     warnings.extend(source.warnings());
     let columns = columns(&*source, live, time, warnings).map_err(only)?;

@@ -7,9 +7,11 @@ use std::process::{Command, Output, Stdio};
 use std::{env, io};
 
 use self::last_build::LastBuild;
-use super::{File, Language, Scaffold, failed, fill, new, wrong_use};
-use crate::Failure;
+use super::language::{Language, Scaffold};
+use crate::failure::Failure;
+use crate::templates::{File, fill, write_files};
 use crate::terminal::say;
+use crate::terminal::{failed, wrong_use};
 
 const TOOL: &str = "componentize-py";
 const PINNED_TOOL: &str = "componentize-py==0.25.1";
@@ -46,11 +48,11 @@ impl Language for Python {
         if !project.join(SOURCE).is_file() {
             let cure =
                 "A plugin's code goes there, as in a project from `contextor plugin new NAME --lang python`.";
-            return Err(wrong_use(format_args!("{} is missing", project.join(SOURCE).display()), cure));
+            return Err(wrong_use(format_args!("{} is missing", project.join(SOURCE).display()), Some(cure)));
         }
         let project = path::absolute(project).map_err(unwritable)?;
         if !project.join("contextor").exists() {
-            new::write(&project, &sdk().collect::<Vec<_>>()).map_err(unwritable)?;
+            write_files(&project, &sdk().collect::<Vec<_>>()).map_err(unwritable)?;
         }
         let own_environment = Some(project.join(".venv")).filter(|venv| venv.join("pyvenv.cfg").is_file());
         let environment = own_environment.or_else(|| path::absolute(env::var_os("VIRTUAL_ENV")?).ok());

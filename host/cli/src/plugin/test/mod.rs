@@ -1,8 +1,8 @@
 //! `contextor plugin test`: runs a project's topology several ways, and compares what the plugin emits.
 
-mod bench;
-mod tap;
-mod witness;
+mod collector;
+mod harness;
+mod spy;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use contextor_model::plugin::Fault;
 use contextor_model::wording::{counted, quoted_list};
 
-use self::bench::{Bench, Broken, Record, Way};
-use super::build::{build, language_of, not_a_project};
-use super::{failed, wrong_use};
-use crate::Failure;
-use crate::arguments::{ProjectArguments, TopologyArguments};
+use self::harness::{Harness, RunFailure, RunMode, RunResult};
+use super::build::build;
+use super::project::{ProjectArguments, language_of, not_a_project};
+use crate::arguments::TopologyArguments;
+use crate::failure::Failure;
 use crate::load::Loader;
+use crate::terminal::{failed, while_compiling, wrong_use};
 use crate::terminal::{print, without_secrets};
 
 const RUNS: &str = "the plugin runs on the sample";
@@ -23,11 +24,11 @@ const FIELDS: &str = "declared fields match the output";
 const BATCHES: &str = "batch size changes nothing";
 const STATE: &str = "state survives export and import";
 
-const WHOLE: Way = Way { batch_rows: 8192, move_every: None };
-const ROW_BY_ROW: Way = Way { batch_rows: 1, move_every: None };
-const IN_SEVENS: Way = Way { batch_rows: 7, move_every: None };
+const WHOLE: RunMode = RunMode { batch_rows: 8192, move_every: None };
+const ROW_BY_ROW: RunMode = RunMode { batch_rows: 1, move_every: None };
+const IN_SEVENS: RunMode = RunMode { batch_rows: 7, move_every: None };
 /// Each move makes a new instance, so a long sample is not interrupted at every row.
-const MOST_MOVES: u64 = 200;
+const MAX_MOVES: u64 = 200;
 
 /// What was seen, or what is wrong.
 type Verdict = Result<String, String>;
@@ -40,7 +41,7 @@ pub fn test(arguments: &ProjectArguments) -> Result<(), Failure> {
     let file = arguments.folder.join("topology.yaml");
     if !file.exists() {
         let cure = "Write one that gives the plugin some sample rows.";
-        return Err(wrong_use(format_args!("there is no {}", file.display()), cure));
+        return Err(wrong_use(format_args!("there is no {}", file.display()), Some(cure)));
     }
     let mut sandbox = arguments.sandbox.clone();
     sandbox.folders.insert(0, component.clone());
@@ -51,13 +52,12 @@ pub fn test(arguments: &ProjectArguments) -> Result<(), Failure> {
         flux: Default::default(),
         sandbox,
     })?;
-    let plugin = loader
-        .plugin_in(&component)
+    let plugin = while_compiling(|| loader.environment.plugin_loader().load_and_keep(&component))
         .map_err(|fault| failed(format_args!("{} cannot be loaded: {fault}", component.display()), None))?;
     let plan = loader.plan().plan.ok_or(Failure::RunFailed)?;
 
-    let verdicts = match Bench::new(plan, plugin.description(), arguments.sandbox.plugin_memory << 20) {
-        Ok(bench) => verdicts(&bench),
+    let verdicts = match Harness::new(plan, plugin.description(), arguments.sandbox.limits()) {
+        Ok(harness) => verdicts(&harness),
         Err(reason) => vec![(RUNS, Err(reason))],
     };
     let line = |check: &str| match verdicts.iter().find(|(judged, _)| *judged == check) {
@@ -79,40 +79,42 @@ fn only_component_in(folder: &Path) -> Option<PathBuf> {
     components.next().filter(|_| components.next().is_none())
 }
 
-fn verdicts(bench: &Bench) -> Vec<(&'static str, Verdict)> {
-    let whole = match bench.run(WHOLE) {
-        Ok(record) => record,
-        Err(broken @ Broken::Plugin(Fault::Malformed(_))) => return vec![(FIELDS, Err(broken.to_string()))],
-        Err(broken) => return vec![(RUNS, Err(broken.to_string()))],
+fn verdicts(harness: &Harness) -> Vec<(&'static str, Verdict)> {
+    let whole = match harness.run(WHOLE) {
+        Ok(result) => result,
+        Err(failure @ RunFailure::Plugin(Fault::Malformed(_))) => {
+            return vec![(FIELDS, Err(failure.to_string()))];
+        }
+        Err(failure) => return vec![(RUNS, Err(failure.to_string()))],
     };
     let runs = has_run(&whole);
     if runs.is_err() {
         return vec![(RUNS, runs)];
     }
-    let row_by_row = bench.run(ROW_BY_ROW);
+    let row_by_row = harness.run(ROW_BY_ROW);
     let batches = agree(&whole, &row_by_row, ROW_BY_ROW)
-        .and_then(|()| agree(&whole, &bench.run(IN_SEVENS), IN_SEVENS))
+        .and_then(|()| agree(&whole, &harness.run(IN_SEVENS), IN_SEVENS))
         .map(|()| format!("batches of 1, 7 and {} rows agree", WHOLE.batch_rows))
-        .map_err(|wrong| wrong + bench.clock_hint());
+        .map_err(|wrong| wrong + harness.clock_hint());
     let mut verdicts = vec![(RUNS, runs), (FIELDS, Ok(fields_seen(&whole))), (BATCHES, batches)];
     // A move cuts batches too, so it is compared with a run that has the same ones.
-    verdicts.extend(row_by_row.ok().map(|unmoved| (STATE, state_survives(bench, &unmoved))));
+    verdicts.extend(row_by_row.ok().map(|unmoved| (STATE, state_survives(harness, &unmoved))));
     verdicts
 }
 
-fn has_run(record: &Record) -> Verdict {
-    if let Some(node) = &record.idle_node {
-        return Err(format!("node `{node}` was given no rows{}", record.asides));
+fn has_run(result: &RunResult) -> Verdict {
+    if let Some(node) = &result.idle_node {
+        return Err(format!("node `{node}` was given no rows{}", result.set_aside));
     }
-    if record.rows_out == 0 {
-        return Err(format!("it emitted nothing, so there is nothing to check{}", record.asides));
+    if result.rows_out == 0 {
+        return Err(format!("it emitted nothing, so there is nothing to check{}", result.set_aside));
     }
-    Ok(format!("{} in, {} out{}", counted(record.rows_in, "row"), record.rows_out, record.asides))
+    Ok(format!("{} in, {} out{}", counted(result.rows_in, "row"), result.rows_out, result.set_aside))
 }
 
 /// The sandbox has held every answer to the plan.
-fn fields_seen(record: &Record) -> String {
-    let outputs = || record.outputs.iter().filter(|output| !output.is_errors);
+fn fields_seen(result: &RunResult) -> String {
+    let outputs = || result.outputs.iter().filter(|output| !output.is_errors);
     let fields = counted(outputs().map(|output| output.fields.len() as u64).sum(), "field");
     let never_set: Vec<&str> = outputs().flat_map(|output| output.never_set()).collect();
     match never_set.is_empty() {
@@ -121,11 +123,11 @@ fn fields_seen(record: &Record) -> String {
     }
 }
 
-fn state_survives(bench: &Bench, unmoved: &Record) -> Verdict {
-    let way = Way { move_every: Some(unmoved.longest_source.div_ceil(MOST_MOVES).max(1)), ..ROW_BY_ROW };
-    let moved = bench.run(way);
+fn state_survives(harness: &Harness, unmoved: &RunResult) -> Verdict {
+    let mode = RunMode { move_every: Some(unmoved.longest_source.div_ceil(MAX_MOVES).max(1)), ..ROW_BY_ROW };
+    let moved = harness.run(mode);
     let cure = "\nWhatever a plugin remembers must be in its state, and be saved with it.";
-    agree(unmoved, &moved, way).map_err(|wrong| wrong + if moved.is_ok() { cure } else { "" })?;
+    agree(unmoved, &moved, mode).map_err(|wrong| wrong + if moved.is_ok() { cure } else { "" })?;
     Ok(match moved.map_or(0, |moved| moved.states_moved) {
         0 => "it has none, and new instances give the same rows".into(),
         states => format!("{} moved to new instances", counted(states, "state")),
@@ -133,19 +135,19 @@ fn state_survives(bench: &Bench, unmoved: &Record) -> Verdict {
 }
 
 /// Fails with the first row that differs.
-fn agree(expected: &Record, actual: &Result<Record, Broken>, way: Way) -> Result<(), String> {
-    let actual = actual.as_ref().map_err(|broken| format!("{way}, {broken}"))?;
+fn agree(expected: &RunResult, actual: &Result<RunResult, RunFailure>, mode: RunMode) -> Result<(), String> {
+    let actual = actual.as_ref().map_err(|failure| format!("{mode}, {failure}"))?;
     for (one, other) in expected.outputs.iter().zip(&actual.outputs) {
         let rows = one.rows.len().max(other.rows.len());
         if let Some(row) = (0..rows).find(|row| one.rows.get(*row) != other.rows.get(*row)) {
-            let ways = [expected.way, way].map(|way| format!("{way}:"));
-            let width = ways[0].len().max(ways[1].len());
+            let modes = [expected.mode, mode].map(|mode| format!("{mode}:"));
+            let width = modes[0].len().max(modes[1].len());
             let (stream, first, second) = (&one.stream, one.show(row), other.show(row));
             return Err(format!(
                 "row {} of `{stream}` differs\n{:width$} {first}\n{:width$} {second}",
                 row + 1,
-                ways[0],
-                ways[1]
+                modes[0],
+                modes[1]
             ));
         }
     }

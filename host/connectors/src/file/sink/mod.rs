@@ -22,9 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_model::connector::{
-    BoxFuture, Error, STANDARD, Sink, SinkInfo, Writer, WriterContext,
-};
+use contextor_model::connector::{BoxFuture, Error, STANDARD, Sink, SinkInfo, Writer, WriterContext};
 
 use self::files::Files;
 use self::layout::Layout;

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use contextor_model::Problem;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext,
-    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext, SinkInfo,
+    Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::wording::quoted_list;
-use contextor_model::Problem;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use schemars::JsonSchema;

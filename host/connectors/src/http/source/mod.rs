@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use contextor_model::Problem;
 use contextor_model::connector::{
     Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
 };
-use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::TcpListener;

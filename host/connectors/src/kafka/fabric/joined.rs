@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use contextor_model::connector::{
-    BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Sink,
-    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
+    BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Sink, SinkInfo,
+    Writer, WriterContext, Written, nothing_to_do,
 };
 use tokio::runtime::Handle;
 

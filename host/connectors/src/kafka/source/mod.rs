@@ -18,12 +18,12 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use contextor_model::Problem;
 use contextor_model::connector::{
     BoxFuture, Chunk, Error, Feed, Message, Offset, Planned, Recovery, Source, SourceInfo,
 };
 use contextor_model::time::{MILLISECOND, timestamp};
 use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
-use contextor_model::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext,
-    SinkInfo, Writer, WriterContext, Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext, SinkInfo,
+    Writer, WriterContext, Written, nothing_to_do,
 };
 use contextor_model::{Field, Problem};
 use tokio::sync::{mpsc, oneshot};

@@ -9,11 +9,9 @@ mod subscriptions;
 
 use std::sync::Arc;
 
-use contextor_model::connector::{
-    BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
-};
-use contextor_model::wording::quoted_list;
 use contextor_model::Problem;
+use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
+use contextor_model::wording::quoted_list;
 
 use self::filter::Filter;
 use self::subscriptions::Subscriptions;

@@ -61,7 +61,14 @@ impl Sort {
         let (history, rule) = (plan.history.as_ref().filter(|_| plan.sorts)?, TimeRule::of(plan)?);
         let rule = TimeRule { position: history.columns[rule.position]?, ..rule };
         let key = plan.key.iter().filter_map(|position| history.columns[*position]).collect();
-        Some(Sort { rule, key, fields: history.source.info().fields.clone(), meter, workers, sent_already: 0 })
+        Some(Sort {
+            rule,
+            key,
+            fields: history.source.info().fields.clone(),
+            meter,
+            workers,
+            sent_already: 0,
+        })
     }
 
     /// For a run that was cut within a chunk, so many rows and rejects past its offset.

@@ -54,7 +54,13 @@ pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<
         None => new_null_array(&field.kind.data_type(), rows.num_rows()),
     };
     let buckets = &rows.columns()[history.source.info().fields.len()..];
-    history.columns.iter().zip(plan.source.info().fields.as_slice()).map(column).chain(buckets.iter().cloned()).collect()
+    history
+        .columns
+        .iter()
+        .zip(plan.source.info().fields.as_slice())
+        .map(column)
+        .chain(buckets.iter().cloned())
+        .collect()
 }
 
 /// The columns that a live row and its repeat have in common.

@@ -2,7 +2,7 @@
 
 mod batches;
 mod budget;
-mod convert;
+pub mod convert;
 mod encodings;
 mod pages;
 mod read;

@@ -9,14 +9,14 @@ use contextor_model::connector::{
 use serde_json::Value;
 
 /// The `file` connector, with its sinks' files moved into one folder.
-pub struct Relocating {
+pub struct RedirectedFiles {
     pub files: Arc<dyn Connector>,
     /// The topology's folder.
     pub home: PathBuf,
     pub folder: PathBuf,
 }
 
-impl Connector for Relocating {
+impl Connector for RedirectedFiles {
     fn info(&self) -> ConnectorInfo {
         self.files.info()
     }

@@ -1,15 +1,12 @@
-//! A sink that keeps a stream's rows in memory, as text to compare.
+//! Keeps a stream's rows in memory, as text to compare.
 
+use contextor::MemorySink;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
-use arrow_array::{ArrayRef, RecordBatch};
-use contextor_model::connector::{
-    Address, BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
-    Written, nothing_to_do,
-};
-use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
+use arrow_array::ArrayRef;
+use contextor_model::plan::{Plan, StreamId};
 use contextor_model::time::timestamp;
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Kind};
@@ -42,86 +39,37 @@ impl Output {
     }
 }
 
-#[derive(Clone)]
-pub struct Tap {
+pub struct Collector {
     stream: StreamId,
     output: Arc<Mutex<Output>>,
 }
 
-impl Tap {
+impl Collector {
     pub fn new(plan: &Plan, stream: StreamId, is_errors: bool) -> Self {
         let (name, fields) = (plan.streams[stream].name.clone(), plan.streams[stream].fields().into());
-        Tap {
+        Collector {
             stream,
             output: Arc::new(Mutex::new(Output { stream: name, is_errors, fields, rows: Vec::new() })),
         }
     }
 
     pub fn attach(&self, plan: &mut Plan) {
-        // It refuses no row, so any stream will do for its errors.
-        plan.streams.push(plan.streams[self.stream].clone());
-        plan.parts.push(Part::Sink(Box::new(SinkPlan {
-            connector: "tap",
-            transport: serde_json::Value::Null,
-            name: format!("{}/tap", plan.streams[self.stream].name),
-            sink: Arc::new(self.clone()),
-            inputs: vec![self.stream],
-            edges: vec![Default::default()],
-            errors: plan.streams.len() - 1,
-            replies: None,
-            exactly_once: false,
-            exchange: None,
-        })));
+        let output = self.output.clone();
+        let sink = MemorySink::for_each("memory", move |rows, _| {
+            let output = &mut *output.lock().unwrap_or_else(PoisonError::into_inner);
+            for row in 0..rows.num_rows() {
+                let cells = output.fields.iter().zip(rows.columns());
+                output.rows.push(cells.map(|(field, column)| text_of(field.kind, column, row)).collect());
+            }
+        });
+        plan.add_sink(format!("{}/tap", plan.streams[self.stream].name), vec![self.stream], Arc::new(sink));
     }
 
-    /// The rows since it was last asked.
+    /// Returns the rows since the last call.
     pub fn take(&self) -> Output {
         let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
         let rows = std::mem::take(&mut output.rows);
         Output { rows, ..output.clone() }
-    }
-}
-
-impl Sink for Tap {
-    fn info(&self) -> &SinkInfo {
-        static INFO: std::sync::LazyLock<SinkInfo> =
-            std::sync::LazyLock::new(|| SinkInfo::new("memory".into(), Vec::new()));
-        &INFO
-    }
-
-    fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Writer>) })
-    }
-}
-
-impl Writer for Tap {
-    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        let output = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
-        for row in 0..rows.num_rows() {
-            let cells = output.fields.iter().zip(rows.columns());
-            output.rows.push(cells.map(|(field, column)| text_of(field.kind, column, row)).collect());
-        }
-        Box::pin(async { Ok(Written::default()) })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
     }
 }
 

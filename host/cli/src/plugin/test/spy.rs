@@ -9,9 +9,9 @@ use contextor_model::plugin::{
 
 /// The first fault, and how many states were imported.
 #[derive(Default)]
-pub struct Testimony(Mutex<(Option<Fault>, u64)>);
+pub struct SpyLog(Mutex<(Option<Fault>, u64)>);
 
-impl Testimony {
+impl SpyLog {
     fn lock(&self) -> MutexGuard<'_, (Option<Fault>, u64)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -20,40 +20,40 @@ impl Testimony {
         std::mem::take(&mut self.lock())
     }
 
-    fn hear<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
+    fn record<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
         result.inspect_err(|fault| {
             self.lock().0.get_or_insert_with(|| fault.clone());
         })
     }
 }
 
-pub struct Witness<T> {
+pub struct Spy<T> {
     inner: T,
-    testimony: Arc<Testimony>,
+    log: Arc<SpyLog>,
 }
 
-impl<T> Witness<T> {
-    pub fn new(inner: T, testimony: &Arc<Testimony>) -> Self {
-        Witness { inner, testimony: testimony.clone() }
+impl<T> Spy<T> {
+    pub fn new(inner: T, log: &Arc<SpyLog>) -> Self {
+        Spy { inner, log: log.clone() }
     }
 }
 
-impl Plugin for Witness<Arc<dyn Plugin>> {
+impl Plugin for Spy<Arc<dyn Plugin>> {
     fn description(&self) -> &Description {
         self.inner.description()
     }
 
     fn transform_fields(&self, setup: &Setup) -> Result<Result<Shape, Vec<Objection>>, Fault> {
-        self.testimony.hear(self.inner.transform_fields(setup))
+        self.log.record(self.inner.transform_fields(setup))
     }
 
     fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault> {
-        let instance = self.testimony.hear(self.inner.prepare(setup, shape))?;
-        Ok(Box::new(Witness::new(instance, &self.testimony)))
+        let instance = self.log.record(self.inner.prepare(setup, shape))?;
+        Ok(Box::new(Spy::new(instance, &self.log)))
     }
 }
 
-impl Instance for Witness<Box<dyn Instance>> {
+impl Instance for Spy<Box<dyn Instance>> {
     fn mute(&mut self, is_muted: bool) {
         self.inner.mute(is_muted);
     }
@@ -67,41 +67,41 @@ impl Instance for Witness<Box<dyn Instance>> {
     }
 
     fn execute(&mut self, call: &Call<'_>) -> Result<Answer, Fault> {
-        self.testimony.hear(self.inner.execute(call))
+        self.log.record(self.inner.execute(call))
     }
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault> {
-        self.testimony.hear(self.inner.open(slots, seeds))
+        self.log.record(self.inner.open(slots, seeds))
     }
 
     fn export_slots(&mut self, slots: &[u32]) -> Result<States, Fault> {
-        self.testimony.hear(self.inner.export_slots(slots))
+        self.log.record(self.inner.export_slots(slots))
     }
 
     fn import_slots(&mut self, slots: &[u32], states: &States) -> Result<(), Fault> {
-        self.testimony.lock().1 += slots.len() as u64;
-        self.testimony.hear(self.inner.import_slots(slots, states))
+        self.log.lock().1 += slots.len() as u64;
+        self.log.record(self.inner.import_slots(slots, states))
     }
 
     fn execute_timed(&mut self, call: &Call<'_>, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault> {
-        self.testimony.hear(self.inner.execute_timed(call, clocks, arrivals))
+        self.log.record(self.inner.execute_timed(call, clocks, arrivals))
     }
 
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault> {
-        self.testimony.hear(self.inner.wake(slots, clocks))
+        self.log.record(self.inner.wake(slots, clocks))
     }
 
     fn fold(&mut self, rows: &Call<'_>, steps: &Steps, windows: &Finished<'_>) -> Result<Answer, Fault> {
-        self.testimony.hear(self.inner.fold(rows, steps, windows))
+        self.log.record(self.inner.fold(rows, steps, windows))
     }
 
     fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault> {
-        self.testimony.hear(self.inner.export_partials(handles))
+        self.log.record(self.inner.export_partials(handles))
     }
 
     fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault> {
-        self.testimony.lock().1 += handles.len() as u64;
-        self.testimony.hear(self.inner.import_partials(handles, partials))
+        self.log.lock().1 += handles.len() as u64;
+        self.log.record(self.inner.import_partials(handles, partials))
     }
 
     fn migrate(
@@ -110,6 +110,6 @@ impl Instance for Witness<Box<dyn Instance>> {
         what: Saved,
         states: &States,
     ) -> Result<Result<States, String>, Fault> {
-        self.testimony.hear(self.inner.migrate(signature, what, states))
+        self.log.record(self.inner.migrate(signature, what, states))
     }
 }

@@ -14,32 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::arguments::TopologyArguments;
 use crate::load::Loader;
-use crate::places;
 
 const LABEL: &str = "topology.json";
-
-/// The settings that say where rows come from or go to.
-const ADDRESSES: [&str; 19] = [
-    "brokers",
-    "bucket",
-    "client_id",
-    "database",
-    "exchange",
-    "file",
-    "group",
-    "keyspace",
-    "listen",
-    "measurement",
-    "nodes",
-    "org",
-    "path",
-    "query",
-    "queue",
-    "routing_key",
-    "table",
-    "topic",
-    "url",
-];
 
 /// Says whose folder it is.
 #[derive(Serialize, Deserialize)]
@@ -73,13 +49,15 @@ fn public_part(text: &str) -> String {
 }
 
 impl Label {
-    fn of(arguments: &TopologyArguments, filled: &[FilledSetting]) -> Self {
+    fn of(arguments: &TopologyArguments, loader: &Loader) -> Self {
+        let connectors = loader.environment.connectors().iter();
+        let address_settings: Vec<_> = connectors.flat_map(|it| it.info().address_settings).collect();
         let is_address = |it: &&FilledSetting| {
-            it.keys.last().is_some_and(|key| ADDRESSES.contains(&&**key))
+            it.keys.last().is_some_and(|key| address_settings.contains(&&&**key))
                 && !it.keys.iter().any(|key| key == "fields")
         };
         let mut variables = BTreeMap::new();
-        for setting in filled.iter().filter(is_address) {
+        for setting in loader.filled_settings.iter().filter(is_address) {
             let address = public_part(&setting.text);
             for (name, value) in &setting.variables {
                 let value = value.as_deref().map(public_part);
@@ -104,8 +82,8 @@ impl Label {
 impl StateFolder {
     /// It need not exist. Fails, with the reason, if there is no telling which it is.
     pub fn of(arguments: &TopologyArguments, loader: &Loader) -> Result<Self, String> {
-        let home = places::state().ok_or("there is no home folder")?;
-        let label = Label::of(arguments, &loader.filled_settings);
+        let home = contextor::folders::state().ok_or("there is no home folder")?;
+        let label = Label::of(arguments, loader);
         let rated = |folder: PathBuf| {
             let found: Label = serde_json::from_slice(&fs::read(folder.join(LABEL)).ok()?).ok()?;
             Some(((label.likeness(&found)?, found.variables == label.variables), folder))

@@ -1,0 +1,24 @@
+//! A topology before and after it is checked.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use contextor_model::plan::Plan;
+use contextor_model::plugin::Fault;
+use contextor_topology::{Diagnostic, ParsedTopology, Variables};
+
+/// A topology that has been checked, and is ready to run.
+#[derive(Clone)]
+pub struct Topology {
+    /// Its parts, and the fields of every stream.
+    pub plan: Arc<Plan>,
+    /// Where it may not do what its author means.
+    pub warnings: Vec<Diagnostic>,
+    /// The files in the plugin folders that could not be loaded, and why.
+    pub refused_plugins: Vec<(PathBuf, Fault)>,
+}
+
+/// Parses a native topology or a Flux file, and fills in its includes and variables. Nothing is checked yet.
+pub fn read_topology(path: &Path, variables: &Variables) -> Result<ParsedTopology, Box<Diagnostic>> {
+    ParsedTopology::read(path, variables)
+}
