@@ -8,7 +8,6 @@ use std::{env, fs};
 
 const TARGET: &str = "wasm32-wasip2";
 
-
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
     for input in ["plugins", "sdk/rust", "wit", "Cargo.toml", "Cargo.lock"] {

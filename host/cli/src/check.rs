@@ -59,7 +59,11 @@ fn describe(plan: &Plan, part: &Part) -> String {
         Part::Node(node) => describe_node(node, &from),
         Part::Sink(sink) => {
             let delivery = if sink.exactly_once { ", exactly once" } else { "" };
-            vec![format!("sink {}: {}{delivery}, from {from}", sink.name, sink.sink.info().description.clone())]
+            vec![format!(
+                "sink {}: {}{delivery}, from {from}",
+                sink.name,
+                sink.sink.info().description.clone()
+            )]
         }
     };
     let is_read = |stream: &StreamId| plan.parts.iter().any(|part| part.inputs().contains(stream));

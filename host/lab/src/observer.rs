@@ -8,9 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampNanosecondType};
 use contextor::MemorySink;
 use contextor_model::Field;
-use contextor_model::connector::{
-    Position
-};
+use contextor_model::connector::Position;
 use contextor_model::plan::{Plan, StreamId};
 
 use crate::cell::Cell;

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use contextor::MemorySink;
 use contextor_engine::{Meter, Run, RunContext, RunOptions, ThreadPools};
 use contextor_model::Problem;
-use contextor_model::connector::{
-    STANDARD, Sink, SinkContext,
-};
+use contextor_model::connector::{STANDARD, Sink, SinkContext};
 use contextor_model::edge::Overflow;
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::quoted_list;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
-
 use super::project::{ProjectArguments, language_of, not_a_project};
 use crate::failure::Failure;
 use crate::load;

@@ -1,7 +1,7 @@
 //! `contextor plugin new`.
 
-use std::path::Path;
 use std::fs;
+use std::path::Path;
 
 use contextor_model::wording::excerpt;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext,
-    Written, nothing_to_do,
+    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext, Written,
+    nothing_to_do,
 };
 use contextor_model::plan::{Part, Plan, SinkPlan, StreamId};
 use contextor_model::wording::excerpt;

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use contextor_model::connector::{
-    BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink,
-    SinkContext, Source, SourceContext, SourceInfo,
+    BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink, SinkContext, Source,
+    SourceContext, SourceInfo,
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};

@@ -3,9 +3,9 @@
 use contextor::MemorySink;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
-use arrow_array::ArrayRef;
 use contextor_model::plan::{Plan, StreamId};
 use contextor_model::time::timestamp;
 use contextor_model::wording::excerpt;
