@@ -11,7 +11,8 @@ mod cassandra;
 mod file;
 mod http;
 mod influxdb;
-mod kafka;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod mqtt;
 mod net;
 mod reuse;
@@ -21,7 +22,9 @@ mod store;
 
 pub use self::anonymous::{Anonymous, make_anonymous};
 pub use self::http::{Listener, Pace, ServerTls};
-pub use self::kafka::{KafkaConnector, fabric};
+#[cfg(feature = "kafka")]
+pub use self::kafka::*; // BRIDGE
+pub use self::net::Backoff;
 pub use self::reuse::{Known, Reusing};
 
 pub fn files() -> Arc<dyn Connector> {
@@ -33,7 +36,8 @@ pub fn all() -> Vec<Arc<dyn Connector>> {
     vec![
         files(),
         Arc::new(mqtt::MqttConnector),
-        Arc::new(KafkaConnector::default()),
+        #[cfg(feature = "kafka")]
+        Arc::new(kafka::KafkaConnector::default()),
         Arc::new(amqp::AmqpConnector),
         Arc::new(http::HttpConnector),
         Arc::new(sql::SqlConnector),
