@@ -73,6 +73,7 @@ impl Plan {
             name,
             connector: "",
             transport: serde_json::Value::Null,
+            settings: serde_json::Value::Null,
             sink,
             edges: vec![Edge::default(); inputs.len()],
             inputs,
@@ -184,6 +185,8 @@ pub struct SourcePlan {
     pub connector: &'static str,
     /// The settings under that key.
     pub transport: serde_json::Value,
+    /// All the settings that the connector planned the source from: `transport`, and those beside it.
+    pub settings: serde_json::Value,
     pub source: Arc<dyn Source>,
     /// Positions of fields.
     pub key: Vec<usize>,
@@ -415,6 +418,7 @@ pub struct SinkPlan {
     /// As a source's.
     pub connector: &'static str,
     pub transport: serde_json::Value,
+    pub settings: serde_json::Value,
     pub sink: Arc<dyn Sink>,
     pub inputs: Vec<StreamId>,
     pub edges: Vec<Edge>,

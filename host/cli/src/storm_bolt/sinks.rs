@@ -60,6 +60,7 @@ pub fn attach(plan: &mut Plan, ledger: &SharedLedger) {
         plan.parts.push(Part::Sink(Box::new(SinkPlan {
             connector: "storm",
             transport: serde_json::Value::Null,
+            settings: serde_json::Value::Null,
             name,
             sink: Arc::new(BoltSink::new(role, ledger)),
             inputs: vec![stream],

@@ -62,7 +62,7 @@ impl Planner<'_> {
         let own_zone = zone_of(&connector_settings, own.time.as_deref());
         let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
         let source = connector
-            .plan_source(connector_settings, context)
+            .plan_source(connector_settings.clone(), context)
             .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
             .ok()?;
         source.warnings().into_iter().for_each(|warning| self.report(part, warning));
@@ -135,6 +135,7 @@ impl Planner<'_> {
             name: name.into(),
             connector: connector.info().key,
             transport,
+            settings: connector_settings,
             source,
             key,
             time,
@@ -190,7 +191,7 @@ impl Planner<'_> {
             key: &key,
             time: first.and_then(|it| it.tables[0].time.as_deref()),
         };
-        let sink = match connector.plan_sink(connector_settings, context) {
+        let sink = match connector.plan_sink(connector_settings.clone(), context) {
             Ok(sink) => sink,
             Err(problems) => {
                 problems
@@ -222,6 +223,7 @@ impl Planner<'_> {
             name,
             connector,
             transport,
+            settings: connector_settings,
             sink,
             inputs,
             edges,
