@@ -23,7 +23,7 @@ def module_of(file: Path, source: Path) -> Module:
 def paths_in(file: Path) -> Iterator[Module]:
     """Each path that starts with `crate`, `super` or `self`, outside comments and a trailing test module."""
     code = re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
-    for head, group in re.findall(r"\b((?:crate|super|self)(?:::\w+)*)(?:::\{([^;]*)\};)?", code):
+    for head, group in re.findall(r"\b((?:crate|super|self)(?=::)(?:::\w+)*)(?:::\{([^;]*)\};)?", code):
         for member in group.split(","):
             yield tuple(head.split("::") + re.findall(r"\w+", member.split(" as ")[0]))
 
