@@ -1,7 +1,10 @@
-# Everything native is built under the release profile, tests too, so that wasmtime compiles once.
+# Everything native is built under the release profile and in one build folder, so that each dependency compiles once.
+export CARGO_BUILD_BUILD_DIR ?= $(CURDIR)/target
 
 CARGO ?= cargo
 CONTEXTOR := target/release/contextor
+# The workspace's own crates get overflow checks and debug assertions, and the binary goes to target/test.
+TEST_FLAGS := --config .cargo/test.toml --release --locked
 PLUGIN_TARGET := wasm32-wasip2
 PYTHON_TOOLS := target/python-tools
 COMPONENTIZE_PY := 0.25.1
@@ -11,7 +14,7 @@ CONSOLE_TOOLS_READY := host/console/node_modules/.package-lock.json
 SERVICES := python3 tests/services/services.py
 BUILD_PACKAGES := gcc g++ make pkg-config libssl-dev zlib1g-dev
 
-.PHONY: build demo dist services test lint bench traffic soak golden freeze toolchain
+.PHONY: build demo dist services test unit lint bench traffic soak golden freeze toolchain
 
 build: toolchain
 	$(CARGO) build --release --locked
@@ -26,7 +29,7 @@ dist: build $(PYTHON_TOOLS_READY)
 	$(PYTHON_TOOLS)/bin/pip wheel --quiet --no-index --no-deps --no-build-isolation --wheel-dir target/dist sdk/python
 
 freeze: build
-	$(CARGO) test --release --locked --workspace --test e2e -- --ignored releases::freeze
+	CONTEXTOR_BIN=$(CURDIR)/$(CONTEXTOR) $(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- --ignored releases::freeze
 
 services:
 	$(SERVICES) up $(ONLY)
@@ -35,27 +38,36 @@ services:
 test: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 	PYTHONPATH=sdk/python/src:sdk/python/examples python3 -B -m unittest discover --start-directory sdk/python/tests
 	$(SERVICES) install
-	$(CARGO) build --release --locked --workspace --bins --tests
-	$(CARGO) test --release --locked --workspace --no-fail-fast
-	$(NPM) test
+	$(CARGO) build $(TEST_FLAGS) --workspace --bins --tests
+	$(CARGO) test $(TEST_FLAGS) --workspace --no-fail-fast
+	CONTEXTOR_BIN=$(CURDIR)/target/test/release/contextor $(NPM) test
+
+# One crate's own tests, as in `make unit ONLY=engine`. Naming the binary's package too gives the dependencies the
+# features that they are already built with.
+unit: toolchain
+	$(CARGO) test $(TEST_FLAGS) --package contextor-cli \
+		--package "$$($(CARGO) pkgid --manifest-path host/$(or $(ONLY),engine)/Cargo.toml)" --tests
 
 lint: toolchain $(PYTHON_TOOLS_READY) $(CONSOLE_TOOLS_READY)
 	$(NPM) run lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
+	RUSTDOCFLAGS="--deny warnings" $(CARGO) doc --release --locked --package contextor-cli --package contextor --lib --no-deps
+	python3 tests/structure/layers.py
+	python3 tests/structure/dependencies.py
 	$(PYTHON_TOOLS)/bin/ruff check .
 	$(PYTHON_TOOLS)/bin/ruff format --check .
-	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services
+	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench tests/services tests/structure
 	$(PYTHON_TOOLS)/bin/mypy --strict topologies/traffic/driver
 	rm -rf target/python-bindings
 	$(PYTHON_TOOLS)/bin/componentize-py --quiet --wit-path wit --world plugin bindings target/python-bindings
 	MYPYPATH=target/python-bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent \
 		sdk/python/src sdk/python/examples sdk/python/tests tests/fixtures/python
 
-# The peers are built as they are for the tests, so that no dependency compiles twice.
+# The peers are examples.
 bench: toolchain
 	$(SERVICES) install mosquitto kafka influxdb
-	$(CARGO) build --release --locked --workspace --bins --tests --examples
+	$(CARGO) build --release --locked --workspace --bins --examples
 	python3 tests/bench/bench.py $(CONTEXTOR) $(ONLY)
 
 # Only Debian's own Python has SUMO's module. Bytecode under topologies/ would make Cargo build again.
@@ -65,13 +77,15 @@ traffic: build
 
 soak: toolchain
 	$(SERVICES) install
-	$(CARGO) build --release --locked --workspace --bins --tests
-	CRASHES=100 $(CARGO) test --release --locked --workspace --test e2e -- crashes:: killing_the_server cluster::failures
-	$(CARGO) test --release --locked --workspace --test e2e -- --ignored stops_cleanly
+	$(CARGO) build $(TEST_FLAGS) --workspace --bins --tests
+	CRASHES=100 $(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- crashes:: killing_the_server cluster::failures
+	$(CARGO) test $(TEST_FLAGS) --workspace --test e2e -- --ignored stops_cleanly
+	tests/structure/embedding.sh
 
-golden: build $(PYTHON_TOOLS_READY)
+golden: toolchain $(PYTHON_TOOLS_READY)
 	$(SERVICES) install
-	UPDATE_GOLDEN=1 $(CARGO) test --release --locked --package contextor-tests
+	$(CARGO) build $(TEST_FLAGS) --workspace --bins --tests
+	UPDATE_GOLDEN=1 $(CARGO) test $(TEST_FLAGS) --workspace --tests
 
 toolchain:
 	@command -v $(CARGO) >/dev/null || { echo "Rust 1.95 or later is needed: see https://rustup.rs" >&2; exit 1; }

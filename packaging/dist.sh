@@ -25,7 +25,7 @@ lay_out() {
     CONTEXTOR_PLUGINS='' XDG_DATA_HOME=$work/none "$binary" schema >"$share/contextor/topology.schema.json"
     cp -r "$root/README.md" "$root/CHANGELOG.md" "$root/docs" "$share/doc/contextor"
     cp "$root/LICENSE" "$share/doc/contextor/copyright"
-    (cd "$root" && cargo tree --locked --package contextor --edges normal --prefix none --format '{p}: {l}') |
+    (cd "$root" && cargo tree --locked --package contextor-cli --edges normal --prefix none --format '{p}: {l}') |
         grep -v '^contextor' | sed 's/ (\*)$//' | sort -u >"$share/doc/contextor/third-party-crates"
     install -D -m 644 "$root/packaging/contextor.service" "$1/lib/systemd/system/contextor.service"
 }

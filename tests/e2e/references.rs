@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use crate::harness::{Folder, public_data, repository};
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn cusum_and_shewhart_signal_where_the_reference_does() {
-    let Some(input) = public_data("nab/machine_temperature_system_failure.csv") else { return };
+    let input = public_data("nab/machine_temperature_system_failure.csv");
     let folder = Folder::with_topology(
         r#"
 sources:
@@ -23,7 +24,7 @@ sinks:
     let rows = folder.run(&["--set", &format!("input={input}")]).succeeded().json_lines();
     for detector in ["cusum", "shewhart"] {
         let reference =
-            fs::read_to_string(public_data(&format!("expected/{detector}_machine.json")).unwrap()).unwrap();
+            fs::read_to_string(public_data(&format!("expected/{detector}_machine.json"))).unwrap();
         let reference: Value = serde_json::from_str(&reference).unwrap();
         let signals = rows.iter().enumerate().filter(|(_, row)| row[detector] != 0);
         assert_eq!(json!(rows.len()), reference["rows"]);
@@ -43,8 +44,9 @@ fn is_near(a: &str, b: &str) -> bool {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn daily_windows_equal_the_reference() {
-    let Some(input) = public_data("nab/ambient_temperature_system_failure.csv") else { return };
+    let input = public_data("nab/ambient_temperature_system_failure.csv");
     let folder = Folder::with_topology(
         r#"
 sources:
@@ -55,7 +57,7 @@ sinks:
   out: { from: daily, file: "-", format: csv }
 "#,
     );
-    let reference = fs::read_to_string(public_data("expected/windows_ambient_1d.csv").unwrap()).unwrap();
+    let reference = fs::read_to_string(public_data("expected/windows_ambient_1d.csv")).unwrap();
     // With the median the windows keep rows, and without it partial results.
     for (functions, columns) in [
         ("count,min,max,mean,median,std", &[0, 1, 2, 3, 4, 5, 6, 7][..]),
@@ -77,9 +79,10 @@ sinks:
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn the_traffic_example_merges_real_files_by_the_hour() {
-    let Some(occupancy) = public_data("nab/occupancy_6005.csv") else { return };
-    let speed = public_data("nab/speed_6005.csv").unwrap();
+    let occupancy = public_data("nab/occupancy_6005.csv");
+    let speed = public_data("nab/speed_6005.csv");
     let example = repository().join("topologies/traffic-by-hour.yaml");
     let (first, second) = (format!("occupancy={occupancy}"), format!("speed={speed}"));
     let output = Folder::new()

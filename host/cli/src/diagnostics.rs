@@ -11,9 +11,9 @@ use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnost
 use crate::failure::Failure;
 use crate::terminal::{has_colour, say, say_error};
 
-const MOST_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 /// Longer lines, as in a generated file, are only named.
-const LONGEST_LINE_SHOWN: usize = 400;
+const MAX_LINE_SHOWN: usize = 400;
 
 pub fn refuse(diagnostics: &[Diagnostic]) -> Failure {
     report(diagnostics);
@@ -34,7 +34,7 @@ pub fn run_failed(error: RunError) -> Failure {
 pub fn report(diagnostics: &[Diagnostic]) {
     let theme = if has_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
-    for diagnostic in diagnostics.iter().take(MOST_SHOWN) {
+    for diagnostic in diagnostics.iter().take(MAX_SHOWN) {
         let mut text = String::new();
         handler.render_report(&mut text, &*as_report(diagnostic)).ok();
         say(text.trim_start_matches('\n'));
@@ -42,8 +42,8 @@ pub fn report(diagnostics: &[Diagnostic]) {
     let errors =
         diagnostics.iter().filter(|diagnostic| diagnostic.problem.severity == Severity::Error).count();
     if errors > 1 {
-        let shown = if diagnostics.len() > MOST_SHOWN {
-            format!("; the first {MOST_SHOWN} are shown")
+        let shown = if diagnostics.len() > MAX_SHOWN {
+            format!("; the first {MAX_SHOWN} are shown")
         } else {
             String::new()
         };
@@ -67,12 +67,7 @@ fn as_report(Diagnostic { problem, document, span }: &Diagnostic) -> Report {
         .with_severity(severity);
     diagnostic.help = problem.cure.clone();
     let is_readable = |line: usize| {
-        document
-            .text
-            .lines()
-            .skip(line.saturating_sub(2))
-            .take(3)
-            .all(|line| line.len() <= LONGEST_LINE_SHOWN)
+        document.text.lines().skip(line.saturating_sub(2)).take(3).all(|line| line.len() <= MAX_LINE_SHOWN)
     };
     match span.clone().filter(|_| line.is_some_and(is_readable) && !document.text.trim().is_empty()) {
         Some(span) => {

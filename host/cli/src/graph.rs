@@ -6,7 +6,7 @@ use contextor_model::wording::excerpt;
 
 use crate::terminal::without_secrets;
 
-const LONGEST_LINE: usize = 200;
+const MAX_LINE: usize = 200;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Language {
@@ -112,9 +112,9 @@ impl Drawing<'_> {
         }
     }
 
-    /// In quotes. Secrets go first, as they could not be recognised once escaped.
+    /// Returns a quoted label. Secrets are masked first, as they could not be recognised once escaped.
     fn label(&self, lines: &[String]) -> String {
-        let lines = lines.iter().map(|line| excerpt(&without_secrets(line), LONGEST_LINE));
+        let lines = lines.iter().map(|line| excerpt(&without_secrets(line), MAX_LINE));
         let (escaped, line_break): (fn(String) -> String, _) = match self.language {
             Language::Mermaid => (for_mermaid, "<br>"),
             Language::Dot => (for_dot, "\\n"),
@@ -123,7 +123,7 @@ impl Drawing<'_> {
     }
 }
 
-/// Mermaid reads HTML, Markdown and its own directives even in quotes, so only what none of them minds is kept.
+/// Mermaid reads HTML, Markdown and its own directives even in quotes, so every character that could be one of those is escaped.
 fn for_mermaid(text: String) -> String {
     let letters: Vec<char> = text.chars().collect();
     let is_in_word = |at: usize| {

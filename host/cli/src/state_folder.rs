@@ -17,7 +17,7 @@ use crate::load::Loader;
 
 const LABEL: &str = "topology.json";
 
-/// Says whose folder it is.
+/// The file `topology.json`, which says which topology and variables a folder belongs to.
 #[derive(Serialize, Deserialize)]
 struct Label {
     version: u32,
@@ -40,7 +40,7 @@ fn absolute(file: &Path) -> String {
     path.unwrap_or(file.into()).to_string_lossy().into()
 }
 
-/// Without the parts of a URL that may hold a credential, since a new one is still the same run.
+/// Drops the parts of a URL that may hold a credential, since a run with a new password is still the same run.
 fn public_part(text: &str) -> String {
     let Some(url) = Url::parse(text).ok().filter(Url::has_host) else { return text.into() };
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -80,7 +80,7 @@ impl Label {
 }
 
 impl StateFolder {
-    /// It need not exist. Fails, with the reason, if there is no telling which it is.
+    /// Finds the folder, which need not exist. Fails, with the reason, if two folders fit equally well.
     pub fn of(arguments: &TopologyArguments, loader: &Loader) -> Result<Self, String> {
         let home = contextor::folders::state().ok_or("there is no home folder")?;
         let label = Label::of(arguments, loader);
@@ -110,7 +110,7 @@ impl StateFolder {
         Ok(StateFolder { path, label })
     }
 
-    /// Only its owner can look into it, since it holds the rows.
+    /// Makes the folder readable by its owner alone, since it holds rows.
     pub fn create(&self) -> io::Result<()> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -118,7 +118,7 @@ impl StateFolder {
         builder.recursive(true).create(&self.path)
     }
 
-    /// Once a run has accepted the state in it.
+    /// Writes the label. Called once a run has accepted the folder's state.
     pub fn claim(&self) -> io::Result<()> {
         let unfinished = self.path.join(format!("{LABEL}.new"));
         let mut file = fs::File::create(&unfinished)?;

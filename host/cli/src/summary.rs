@@ -12,7 +12,7 @@ use contextor_model::wording::{counted, grouped};
 
 use crate::terminal::table;
 
-/// `ending` is None after a failure.
+/// Returns the summary. `ending` is None after a failure.
 pub fn write(plan: &Plan, meters: &[Arc<Meter>], ending: Option<&Ending>, elapsed: Duration) -> String {
     let outcome = match ending {
         Some(Ending::InputEnded) => "finished in",
@@ -165,7 +165,7 @@ fn note(plan: &Plan, part: &Part, aside: SetAside, tally: &SetAsideCount) -> Str
     note
 }
 
-/// To a figure that somebody would type, at most a few per cent above.
+/// Rounds up to a figure that somebody would type, at most a few per cent above.
 fn rounded_up(duration: i64) -> i64 {
     let unit = [DAY, HOUR, MINUTE, SECOND].into_iter().find(|unit| duration >= 30 * unit);
     let unit = unit.unwrap_or(if duration >= SECOND { SECOND } else { MILLISECOND });

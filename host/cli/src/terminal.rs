@@ -1,4 +1,4 @@
-//! Writing for people. A closed pipe is never an error here.
+//! Output for people. A closed pipe is never an error here.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -18,10 +18,10 @@ use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 
-/// Whatever is drawn at the foot of the terminal. Other output goes above it.
+/// The progress bars at the foot of the terminal. Other output goes above them.
 pub static FOOT: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// All that goes to standard error is cleared of these, whoever wrote it.
+/// These secrets are masked in everything that goes to standard error.
 static SECRETS: RwLock<Vec<Secrets>> = RwLock::new(Vec::new());
 
 static DIVERSION: OnceLock<fn(&str)> = OnceLock::new();
@@ -48,7 +48,7 @@ pub fn has_colour() -> bool {
     is_interactive() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// To standard output.
+/// Writes to standard output.
 pub fn print(text: &str) -> Result<(), Failure> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -80,9 +80,9 @@ pub fn while_compiling<T>(work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// A line to standard error.
+/// Writes a line to standard error.
 pub fn say(text: impl Display) {
-    AboveFoot.write_all(format!("{text}\n").as_bytes()).ok();
+    Stderr.write_all(format!("{text}\n").as_bytes()).ok();
 }
 
 pub fn say_error(message: impl Display, cure: Option<&str>) {
@@ -106,13 +106,13 @@ pub fn start_logging(verbose: bool) {
     let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::INFO };
     // Client libraries log what they send, credentials included.
     let own = Targets::new().with_target("contextor", level);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(|| AboveFoot);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).without_time().with_writer(|| Stderr);
     tracing_subscriber::registry().with(lines).with(own).init();
 }
 
-struct AboveFoot;
+struct Stderr;
 
-impl Write for AboveFoot {
+impl Write for Stderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = without_secrets(&String::from_utf8_lossy(bytes));
         match DIVERSION.get() {
@@ -129,7 +129,7 @@ impl Write for AboveFoot {
     }
 }
 
-/// Lines up cells in columns; those in `right` by their ends.
+/// Lines cells up in columns. The columns in `right` are aligned to the right.
 pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
     const WIDEST: usize = 60;
     let width =

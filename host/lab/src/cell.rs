@@ -34,7 +34,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// None if `text` spells no such value.
+    /// Returns None if `text` is no value of this type.
     pub fn parse(text: &str, kind: Kind) -> Option<Cell<'static>> {
         Some(match kind {
             Kind::Text | Kind::Bytes => Cell::Text(text.to_owned().into()),

@@ -1,16 +1,17 @@
 //! Runs of a plan that touch nothing outside: a topology's own tests, replays, and sweeps of its variables.
 //!
-//! Sources get a `stand_in` while the topology is planned, and the engine plays a script or a tape to them. The
-//! plan is then changed for a `rehearsal`, in which an `observer` takes the rows of any stream.
+//! While the topology is planned, `mock` sources replace the real ones, and the engine plays a script or a recording
+//! in their place. `dry_run` then silences the sinks, and an `observer` receives the rows of any stream.
 
 mod cell;
+mod dry_run;
+mod mock;
 mod observer;
-mod rehearsal;
 mod replay;
-mod stand_in;
 pub mod sweep;
 pub mod test;
 
-pub use self::rehearsal::{discarding_sink, mute_sinks, show_stream, unbuffer};
-pub use self::replay::Replay;
-pub use self::stand_in::StandIn;
+pub use self::dry_run::{discarding_sink, mute_sinks, show_stream, unbuffer};
+pub use self::mock::MockSource;
+pub use self::mock::MockSource as StandIn;
+pub use self::replay::Replay; // BRIDGE

@@ -13,21 +13,21 @@ use contextor_model::plan::{Plan, StreamId};
 
 use crate::cell::Cell;
 
-/// Between the values of a key of several fields.
+/// Stands between the values of a key of several fields.
 pub const KEY_SEPARATOR: &str = ", ";
 
 pub trait Observer: Send + 'static {
-    fn see(&mut self, rows: &Seen);
+    fn observe_rows(&mut self, rows: &ObservedRows);
 }
 
-pub struct Seen<'a> {
+pub struct ObservedRows<'a> {
     table: &'a RecordBatch,
     fields: &'a [Field],
     key: &'a [Field],
     positions: &'a [Position],
 }
 
-impl Seen<'_> {
+impl ObservedRows<'_> {
     pub fn len(&self) -> usize {
         self.table.num_rows()
     }
@@ -40,17 +40,17 @@ impl Seen<'_> {
         self.table.column(self.fields.len()).as_primitive::<TimestampNanosecondType>().values()
     }
 
-    /// Which of the observed streams each is from.
+    /// For each row, the index of the observed stream that it is from.
     pub fn inputs(&self) -> &[i64] {
         self.table.column(self.fields.len() + 1).as_primitive::<Int64Type>().values()
     }
 
-    /// Of the source's row that caused it, from 0.
+    /// The number, from 0, of the source row that caused this row.
     pub fn row_number(&self, row: usize) -> i64 {
         self.positions[row].row.cast_signed()
     }
 
-    /// In place of what `text` had.
+    /// Replaces `text` with the row's key.
     pub fn spell_key(&self, row: usize, text: &mut String) {
         text.clear();
         for (number, (field, column)) in
@@ -62,7 +62,7 @@ impl Seen<'_> {
     }
 }
 
-/// The observer, for when the run is over.
+/// A handle on the observer, to read its results when the run is over.
 pub struct Observed<T>(Arc<Mutex<T>>);
 
 impl<T> Observed<T> {
@@ -71,7 +71,7 @@ impl<T> Observed<T> {
     }
 }
 
-/// The streams have the same fields.
+/// Adds a sink that gives the rows of these streams to `observer`. The streams must have the same fields.
 pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T) -> Observed<T> {
     let (first, observer) = (&plan.streams[streams[0]], Arc::new(Mutex::new(observer)));
     let has_one_key = streams.iter().all(|stream| plan.streams[*stream].key == first.key);
@@ -79,8 +79,8 @@ pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T
     let observed = Observed(observer.clone());
     let mut sink = MemorySink::for_each("an observer", move |table, positions| {
         let positions: Vec<Position> = positions.collect();
-        let seen = Seen { table: &table, fields: &fields, key: &key, positions: &positions };
-        observer.lock().unwrap_or_else(PoisonError::into_inner).see(&seen);
+        let seen = ObservedRows { table: &table, fields: &fields, key: &key, positions: &positions };
+        observer.lock().unwrap_or_else(PoisonError::into_inner).observe_rows(&seen);
     });
     sink.info.takes_hidden_columns = true;
     plan.add_sink(format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));

@@ -10,7 +10,7 @@ use contextor_model::plan::Plan;
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
 
-use crate::stand_in::{Casting, Role, StandIn, recast};
+use crate::mock::{MockSource, SourceFactory, SourceRequest, with_mock_sources};
 
 pub struct Replay(Recording);
 
@@ -19,17 +19,17 @@ impl Replay {
         Recording::open(folder).map(|recording| Arc::new(Replay(recording)))
     }
 
-    /// With these, a source is either played from the recording, or is a file that can be read again.
-    pub fn connectors(self: &Arc<Self>, usual: &[Arc<dyn Connector>]) -> Vec<Arc<dyn Connector>> {
-        recast(usual, self)
+    /// Wraps the connectors, so that a source is either played from the recording, or is a file that can be read again.
+    pub fn connectors(self: &Arc<Self>, real: &[Arc<dyn Connector>]) -> Vec<Arc<dyn Connector>> {
+        with_mock_sources(real, self)
     }
 
-    /// For one run.
+    /// A playback of the recording from its start, for one run.
     pub fn playback(&self) -> Playback {
         self.0.playback()
     }
 
-    /// Of what the plan's histories will lack.
+    /// Warns of each history, or field of one, that the plan wants and the recording lacks.
     pub fn warnings(&self, plan: &Plan) -> Vec<String> {
         let lack = |(_, source): (_, &Arc<contextor_model::plan::SourcePlan>)| {
             let (name, wanted) = (&source.name, source.history.as_ref()?.source.info().fields.as_slice());
@@ -44,10 +44,10 @@ impl Replay {
         plan.sources().filter_map(lack).collect()
     }
 
-    fn unrecorded(&self, role: &Role) -> Planned<dyn Source> {
-        let original = (!role.is_standard_input()).then(|| role.original()).transpose()?;
+    fn unrecorded(&self, request: &SourceRequest) -> Planned<dyn Source> {
+        let original = (!request.is_standard_input()).then(|| request.original()).transpose()?;
         original.filter(|original| original.info().is_repeatable()).ok_or_else(|| {
-            let problem = Problem::error(format!("the recording has no source `{}`", role.name));
+            let problem = Problem::error(format!("the recording has no source `{}`", request.name));
             vec![
                 problem
                     .cure(format!("It has {}. Sources are matched by name.", quoted_list(self.0.sources()))),
@@ -56,16 +56,18 @@ impl Replay {
     }
 }
 
-impl Casting for Replay {
-    fn cast(&self, role: Role) -> Planned<dyn Source> {
-        let Some(heading) = self.0.heading(role.name) else { return self.unrecorded(&role) };
-        let stand_in = match role.is_file() {
-            true => StandIn::with_fields(role.declared_fields().unwrap_or(heading.fields.clone()), false),
-            false => StandIn::of(role.original()?),
+impl SourceFactory for Replay {
+    fn source_for(&self, request: SourceRequest) -> Planned<dyn Source> {
+        let Some(heading) = self.0.heading(request.name) else { return self.unrecorded(&request) };
+        let mock = match request.is_file() {
+            true => {
+                MockSource::with_fields(request.declared_fields().unwrap_or(heading.fields.clone()), false)
+            }
+            false => MockSource::of(request.original()?),
         };
-        match misfit(heading, &stand_in) {
+        match misfit(heading, &mock) {
             Some(problem) => Err(vec![problem]),
-            None => Ok(Arc::new(stand_in.with_liveness(heading.is_live))),
+            None => Ok(Arc::new(mock.with_liveness(heading.is_live))),
         }
     }
 }

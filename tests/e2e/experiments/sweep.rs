@@ -206,8 +206,9 @@ fn the_report_needs_nothing_else_and_keeps_text_as_text() {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn each_of_a_hundred_rows_on_the_machine_agrees_with_a_run_of_its_own() {
-    let Some(nab) = public_data("nab") else { return };
+    let nab = public_data("nab");
     let folder = Folder::with_topology(&format!(
         "sources: {{ in: {{ file: '{nab}/machine_temperature_system_failure.csv', time: timestamp }} }}
 nodes:

@@ -78,8 +78,9 @@ fn files_under(path: &Path) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn every_public_flux_file_gets_its_verdict() {
-    let Some(data) = public_data("") else { return };
+    let data = public_data("");
     let mut unjudged: BTreeSet<String> = ["storm-flux", "fusion-flux"]
         .iter()
         .flat_map(|folder| files_under(&Path::new(&data).join(folder)))
@@ -134,8 +135,9 @@ fn judge(name: &str, verdict: &Verdict, arguments: &[&str]) {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn the_fusion_file_converts_once_it_has_brokers() {
-    let Some(file) = public_data("fusion-flux/pressure.yaml") else { return };
+    let file = public_data("fusion-flux/pressure.yaml");
     judge(
         "pressure.yaml",
         &Converts("offsets in ZooKeeper are not read"),

@@ -36,21 +36,12 @@ pub fn python_tool(name: &str) -> PathBuf {
     tool
 }
 
-/// A file of the public data sets, which are other people's and not in the repository. Without them the test
-/// says so and returns.
-pub fn public_data(path: &str) -> Option<String> {
-    let folder = repository().join("../shared/data");
-    if !folder.is_dir() {
-        // Past the test runner's capture.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("{test} was not run: {} is not there\n", folder.display()).as_bytes(),
-        )
-        .unwrap();
-        return None;
-    }
-    Some(folder.join(path).canonicalize().unwrap().display().to_string())
+/// A file of the public data sets, which are other people's and not in the repository. A test that calls this is
+/// marked `#[cfg_attr(no_shared_data, ignore)]`.
+pub fn public_data(path: &str) -> String {
+    let file = repository().join("../shared/data").join(path);
+    let found = file.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    found.display().to_string()
 }
 
 pub struct Folder(TempDir);

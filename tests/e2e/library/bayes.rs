@@ -43,25 +43,28 @@ fn assert_posteriors(expected: &Value, network: &str, spelled: impl Fn(&str) -> 
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn posteriors_equal_pyagrums() {
     for name in ["bayes_asia", "bayes_alarm", "bayes_family_out"] {
-        let Some(expected) = reference(name) else { return };
+        let expected = reference(name);
         assert_posteriors(&expected, expected["network"].as_str().unwrap(), str::to_owned);
     }
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn the_same_network_in_xmlbif_gives_the_same() {
-    let Some(expected) = reference("bayes_family_out") else { return };
+    let expected = reference("bayes_family_out");
     assert_posteriors(&expected, "javabayes/dog-problem.xml", |name| name.replace('_', "-"));
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn the_other_published_networks_load_whole() {
     for (network, count) in
         [("bnlearn/cancer.bif", 5), ("bnlearn/child.bif", 20), ("bnlearn/insurance.bif", 27)]
     {
-        let Some(file) = public_data(network) else { return };
+        let file = public_data(network);
         let text = std::fs::read_to_string(file).unwrap();
         let declared = text.lines().filter_map(|line| line.strip_prefix("variable ")?.split(' ').next());
         let variables: Vec<String> = declared.map(String::from).collect();

@@ -13,9 +13,10 @@ fn run_on_values(table: &Value, plugin: &str, parameters: Value) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn cusum_gives_the_nist_and_montgomery_tables() {
     for name in ["nist_cusum", "montgomery_cusum"] {
-        let Some(table) = reference(name) else { return };
+        let table = reference(name);
         let parameters = json!({
             "field": "x", "target": table["target"], "tolerance": table["k"], "threshold": table["h"],
             "reset": false, "sums": true,
@@ -32,8 +33,9 @@ fn cusum_gives_the_nist_and_montgomery_tables() {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn ewma_gives_the_nist_table_and_its_limits() {
-    let Some(mut table) = reference("nist_ewma") else { return };
+    let mut table = reference("nist_ewma");
     let parameters =
         json!({ "field": "x", "lambda": table["lambda"], "target": table["ewma0"], "sigma": table["s"] });
     let rows = run_on_values(&table, "ewma", parameters.clone());
@@ -48,8 +50,9 @@ fn ewma_gives_the_nist_table_and_its_limits() {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn kalman_gives_filterpys_series() {
-    let Some(expected) = reference("kalman_ambient") else { return };
+    let expected = reference("kalman_ambient");
     let file = json!(public_data(expected["input"].as_str().unwrap()));
     let folder = one_node(&format!("file: {file}"), "use: kalman, with: { field: value, q: 0.01, r: 1 }");
     let estimates = numbers(&column(&folder.run(&[]).succeeded().json_lines(), "kalman"));
@@ -59,8 +62,9 @@ fn kalman_gives_filterpys_series() {
 }
 
 #[test]
+#[cfg_attr(no_shared_data, ignore = "needs ../shared/data")]
 fn a_learning_cusum_signals_a_handful_of_times_on_each_library_mote() {
-    let Some(file) = public_data("ulb-library/R1.txt") else { return };
+    let file = public_data("ulb-library/R1.txt");
     let source = format!(
         "file: {}, format: {{ csv: {{ delimiter: ' ', decimal: ',', header: false }} }}, key: mote, \
          fields: {{ mote: {{ type: int, from: 1 }}, temperature: {{ type: float, from: 6 }} }}",

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use crate::harness::{Folder, public_data};
 
-fn reference(name: &str) -> Option<Value> {
-    let text = std::fs::read_to_string(public_data(&format!("expected/{name}.json"))?).unwrap();
-    Some(serde_json::from_str(&text).unwrap())
+fn reference(name: &str) -> Value {
+    let text = std::fs::read_to_string(public_data(&format!("expected/{name}.json"))).unwrap();
+    serde_json::from_str(&text).unwrap()
 }
 
 /// The source and the node are the insides of YAML maps. JSON is YAML too, so parameters may come from `json!`.

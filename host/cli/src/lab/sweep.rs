@@ -28,7 +28,7 @@ use crate::terminal::{FOOT, Format, is_interactive, keep_secret, print, say, say
 use crate::{diagnostics, load};
 use contextor::defaults;
 
-const MOST_SETTINGS: usize = 5000;
+const MAX_SETTINGS: usize = 5000;
 
 #[derive(Args)]
 pub struct SweepArguments {
@@ -191,7 +191,7 @@ pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
 impl SweepArguments {
     fn sweep(&self) -> Result<Sweep, Failure> {
         Ok(Sweep {
-            grid: Grid::new(self.variations.clone(), MOST_SETTINGS).map_err(diagnostics::refuse_for)?,
+            grid: Grid::new(self.variations.clone(), MAX_SETTINGS).map_err(diagnostics::refuse_for)?,
             signals: SignalRule {
                 stream: self.signals.clone(),
                 field: self.field.clone(),

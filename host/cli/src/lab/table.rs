@@ -18,7 +18,7 @@ pub fn write(outcome: &Outcome, format: Format) -> String {
         measures.iter().map(|name| all[name].clone()).collect::<Vec<Value>>()
     };
     match format {
-        Format::Table => for_the_eye(outcome),
+        Format::Table => as_table(outcome),
         Format::Json => {
             let object = |trial: &Trial| {
                 let mut object = json!({ "rank": trial.rank, "vars": trial.vars });
@@ -46,7 +46,7 @@ pub fn write(outcome: &Outcome, format: Format) -> String {
 }
 
 /// An error runs across the columns that its row has no figures for.
-fn for_the_eye(outcome: &Outcome) -> String {
+fn as_table(outcome: &Outcome) -> String {
     let rows: Vec<Vec<String>> =
         outcome.table().iter().map(|row| row.iter().map(|it| excerpt(it, 200)).collect()).collect();
     let text = table(&rows, &Vec::from_iter(0..rows[0].len()));

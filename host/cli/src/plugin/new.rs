@@ -12,7 +12,7 @@ use crate::terminal::{failed, wrong_use};
 use crate::terminal::{print, say};
 use contextor::defaults::BUILT_IN;
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 
 /// The folder's name is the plugin's.
 pub fn new(folder: &Path, language: &dyn Language) -> Result<(), Failure> {
@@ -56,13 +56,13 @@ fn checked_name(folder: &Path) -> Result<String, Failure> {
     let cure = match &*name {
         "null" => "In a topology it would mean no name at all.".into(),
         _ if name.starts_with(|first: char| first.is_ascii_lowercase())
-            && name.len() <= LONGEST_NAME
+            && name.len() <= MAX_NAME
             && name.split(['-', '_']).all(is_word) =>
         {
             return Ok(name.into());
         }
         _ => format!(
-            "Use up to {LONGEST_NAME} lower-case letters and digits, a letter first, with `-` between words: `moving-average`."
+            "Use up to {MAX_NAME} lower-case letters and digits, a letter first, with `-` between words: `moving-average`."
         ),
     };
     Err(wrong_use(format_args!("`{}` cannot be a plugin's name", excerpt(&name, 80)), Some(&cure)))

@@ -74,7 +74,7 @@ fn type_name(name: &str) -> String {
     if !name.contains(['-', '_']) || taken.contains(&&*words) { format!("My{words}") } else { words }
 }
 
-/// If `rustc` cannot say, cargo will.
+/// Fails if the WebAssembly target is not installed. If `rustc` cannot tell, cargo reports it later.
 fn check_target(project: &Path) -> Result<(), Failure> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     let answer = rustc.args(["--print", "target-libdir", "--target", TARGET]).current_dir(project).output();
@@ -104,7 +104,7 @@ fn cargo_build(project: &Path) -> Command {
     cargo
 }
 
-/// The project's own comes after those of its dependencies.
+/// Finds the last component in cargo's messages: the project's own comes after those of its dependencies.
 fn component_in(messages: &str) -> Option<PathBuf> {
     messages.lines().rev().find_map(|line| {
         let message: Value = serde_json::from_str(line).ok()?;

@@ -22,7 +22,7 @@ use crate::load::{self, Loader};
 /// In a recording: a JSON list of the files that the recorded run wrote. No replay writes those.
 const OUTPUTS: &str = "outputs.json";
 
-/// What a run on this machine has around it.
+/// The recorder and the dead letters of a run on this machine.
 pub struct LocalContext {
     recorder: Option<Recorder>,
     dead_letters: Option<Arc<DeadLetters>>,
@@ -72,7 +72,7 @@ impl<'a> RecordingMode<'a> {
                 .into_iter()
                 .for_each(|it| environment.add_connector(it));
         }
-        // Sums that suit one version's window would be of no use to the next.
+        // A recording needs raw rows: sums for one version's window would be of no use to the next.
         loader.forgoes_pushdown = self.replay.is_some() || self.arguments.is_recording();
         Ok(loader)
     }
@@ -144,7 +144,7 @@ fn recorder(folder: &Path, plan: &Plan) -> Result<Recorder, Problem> {
     })
 }
 
-/// The same however the file is reached, as far as its folders exist.
+/// The canonical path of a file that may not exist yet.
 fn resolved(file: &Path) -> PathBuf {
     let file = std::path::absolute(file).unwrap_or(file.into());
     let through = |known: &Path| Some(known.canonicalize().ok()?.join(file.strip_prefix(known).ok()?));

@@ -22,7 +22,7 @@ pub struct StateLocation<'a> {
     arguments: &'a StateArguments,
     /// None in a run without state.
     directory: Option<PathBuf>,
-    /// The topology's own, whether or not the state goes there.
+    /// The topology's default folder, whether or not the state goes there.
     own: Option<StateFolder>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> StateLocation<'a> {
         Ok(keeping)
     }
 
-    /// The command did not ask for state, and yet the run keeps it.
+    /// Whether the run keeps state although the command did not ask for it.
     pub fn is_by_default(&self) -> bool {
         self.directory.is_some() && self.arguments.directory.is_none()
     }
@@ -155,7 +155,7 @@ impl<'a> StateLocation<'a> {
     }
 }
 
-/// Ctrl-C is a no.
+/// Asks a yes-or-no question. Ctrl-C means no.
 async fn confirm(question: String) -> bool {
     eprint!("{question}");
     let reading = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
@@ -165,13 +165,13 @@ async fn confirm(question: String) -> bool {
     }
 }
 
-/// As a shell takes it.
+/// Quotes the words for a shell.
 fn command_line(words: impl IntoIterator<Item = String>) -> String {
     let words: Vec<String> = words.into_iter().collect();
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }
 
-/// None without a live source, as such a run can be repeated.
+/// Returns None without a live source, as such a run can be repeated.
 fn what_a_crash_would_lose(plan: &Plan) -> Option<String> {
     let (mut losses, mut remembering, mut listens) = (Vec::new(), Vec::new(), false);
     for part in &plan.parts {

@@ -8,7 +8,7 @@ use contextor_model::plan::{Part, Plan, SourcePlan};
 use crate::failure::Failure;
 use crate::terminal::say_error;
 
-/// A run that came to its end may still have failed at its purpose.
+/// Fails if a source had every row rejected or a plugin crashed on every row, or under `--strict` if any row was lost.
 pub fn judge(plan: &Plan, meters: &[Arc<Meter>], ending: Ending, strict: bool) -> Result<(), Failure> {
     let mut verdict = Ok(());
     for (part, meter) in plan.parts.iter().zip(meters) {

@@ -47,7 +47,7 @@ impl Watch {
 
     pub async fn apply(&mut self, loaded: Loaded, run: &mut Run) {
         let (running, Some(plan)) = (run.plan(), loaded.plan) else { return self.refuse() };
-        // Else a plugin that is half copied would give way to the one that it shadows.
+        // Otherwise a plugin that is half copied would give way to the one that it shadows.
         if let Some((file, _)) =
             loaded.broken_plugins.iter().find(|(_, digest)| running.loses_plugin(&plan, *digest))
         {
@@ -81,7 +81,7 @@ impl Watch {
     }
 }
 
-/// No flag can be given to a run that has begun.
+/// Cures without flags, since a run that has begun cannot be given one.
 fn cure(error: &Error) -> Option<String> {
     match error {
         Error::Unfit(_) => Some(

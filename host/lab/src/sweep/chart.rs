@@ -12,17 +12,17 @@ use contextor_model::{Field, Kind};
 use super::labels::Incidents;
 use super::outcome::{Chart, Series};
 use super::rows_set_aside;
-use crate::observer::{Observer, Seen, observe};
-use crate::rehearsal::rehearse;
+use crate::dry_run::dry_run;
+use crate::observer::{ObservedRows, Observer, observe};
 
 const STEPS: u16 = 800;
 const TICKS: i64 = 5;
 
 /// Before the axis is known, readings are gathered in so many buckets at most.
-const MOST_BUCKETS: usize = 8192;
+const MAX_BUCKETS: usize = 8192;
 
 /// Further keys share one series.
-const MOST_SERIES: usize = 6;
+const MAX_SERIES: usize = 6;
 const OTHER_KEYS: &str = "the other keys";
 
 /// Times, or row numbers where rows have none.
@@ -34,7 +34,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub fn place_of(&self, rows: &Seen, row: usize) -> i64 {
+    pub fn position_of_row(&self, rows: &ObservedRows, row: usize) -> i64 {
         if self.is_timed { rows.times()[row] } else { rows.row_number(row) }
     }
 
@@ -57,48 +57,48 @@ impl Axis {
     }
 }
 
-type Buckets<Place> = BTreeMap<Place, (f64, f64)>;
+type Buckets<Position> = BTreeMap<Position, (f64, f64)>;
 
-fn widen<Place: Ord>(buckets: &mut Buckets<Place>, place: Place, (least, most): (f64, f64)) {
+fn widen<Position: Ord>(buckets: &mut Buckets<Position>, place: Position, (least, most): (f64, f64)) {
     buckets.entry(place).and_modify(|it| *it = (it.0.min(least), it.1.max(most))).or_insert((least, most));
 }
 
-/// Of one source.
+/// The range and the readings of one source.
 #[derive(Clone)]
-struct Outline {
+struct SourceProfile {
     axis: Axis,
     field: Option<usize>,
-    /// A bucket is the places that agree but for so many bits.
+    /// Positions on the axis that differ only in this many low bits share a bucket.
     shift: u32,
     series: Vec<(String, Buckets<i64>)>,
     /// The keys that are looked for, and have not come yet.
     absent: HashSet<String>,
 }
 
-impl Observer for Outline {
-    fn see(&mut self, rows: &Seen) {
+impl Observer for SourceProfile {
+    fn observe_rows(&mut self, rows: &ObservedRows) {
         let mut key = String::new();
         for row in 0..rows.len() {
-            let place = self.axis.place_of(rows, row);
+            let place = self.axis.position_of_row(rows, row);
             (self.axis.first, self.axis.last) = (self.axis.first.min(place), self.axis.last.max(place));
             rows.spell_key(row, &mut key);
             self.absent.remove(&key);
             let Some(value) = self.field.and_then(|field| rows.cell(field, row).number()) else { continue };
-            let known = self.series.iter().take(MOST_SERIES).position(|(name, _)| *name == key);
-            let at = known.unwrap_or(self.series.len().min(MOST_SERIES));
+            let known = self.series.iter().take(MAX_SERIES).position(|(name, _)| *name == key);
+            let at = known.unwrap_or(self.series.len().min(MAX_SERIES));
             if at == self.series.len() {
                 self.series
-                    .push((if at < MOST_SERIES { key.clone() } else { OTHER_KEYS.into() }, Buckets::new()));
+                    .push((if at < MAX_SERIES { key.clone() } else { OTHER_KEYS.into() }, Buckets::new()));
             }
             widen(&mut self.series[at].1, place >> self.shift, (value, value));
-            while self.series[at].1.len() > MOST_BUCKETS {
+            while self.series[at].1.len() > MAX_BUCKETS {
                 self.coarsen();
             }
         }
     }
 }
 
-impl Outline {
+impl SourceProfile {
     fn coarsen(&mut self) {
         self.shift += 1;
         for (_, buckets) in &mut self.series {
@@ -107,19 +107,19 @@ impl Outline {
     }
 }
 
-pub struct Survey {
+pub struct DataProfile {
     pub axis: Axis,
     pub absent_keys: HashSet<String>,
     /// The field that is drawn.
-    drawn: Option<(String, Outline)>,
+    drawn: Option<(String, SourceProfile)>,
 }
 
 pub fn is_timed(plan: &Plan) -> bool {
     plan.sources().all(|(_, source)| source.time.is_some() || source.source.info().is_live)
 }
 
-impl Survey {
-    /// It looks for the `wanted` values of `key`, if the sources have that key.
+impl DataProfile {
+    /// Reads the sources once. Also looks for the `wanted` values of `key`, if the sources have that key.
     pub async fn of(
         mut plan: Plan,
         (key, wanted): (&[Field], HashSet<String>),
@@ -136,17 +136,17 @@ impl Survey {
         let has_key = sources.iter().all(|source| plan.streams[source.output].key == key);
         let wanted = if has_key { wanted } else { HashSet::new() };
         plan.parts.retain(|part| matches!(part, Part::Source(_)));
-        let outline = |(number, source): (usize, &Arc<SourcePlan>)| {
+        let profile = |(number, source): (usize, &Arc<SourcePlan>)| {
             let field = drawn.filter(|(chosen, _)| *chosen == number).map(|(_, field)| field);
             observe(
                 &mut plan,
                 vec![source.output],
-                Outline { axis: unseen, field, shift: 0, series: Vec::new(), absent: wanted.clone() },
+                SourceProfile { axis: unseen, field, shift: 0, series: Vec::new(), absent: wanted.clone() },
             )
         };
-        let outlines: Vec<_> = sources.iter().enumerate().map(outline).collect();
+        let profiles: Vec<_> = sources.iter().enumerate().map(profile).collect();
         rows_set_aside(
-            &rehearse(plan, surroundings, options, pools).await.map_err(|error| error.to_string())?,
+            &dry_run(plan, surroundings, options, pools).await.map_err(|error| error.to_string())?,
         )?;
 
         let wider = |all: Axis, own: Axis| Axis {
@@ -154,20 +154,20 @@ impl Survey {
             last: all.last.max(own.last),
             ..all
         };
-        let axis = outlines.iter().map(|outline| outline.get().axis).fold(unseen, wider);
+        let axis = profiles.iter().map(|profile| profile.get().axis).fold(unseen, wider);
         if axis.first > axis.last {
             return Err("the sources gave no rows".into());
         }
         let drawn = drawn.map(|(number, field)| {
-            (sources[number].source.info().fields[field].name.clone(), outlines[number].get().clone())
+            (sources[number].source.info().fields[field].name.clone(), profiles[number].get().clone())
         });
-        let is_absent = |key: &String| outlines.iter().all(|outline| outline.get().absent.contains(key));
-        Ok(Survey { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), drawn })
+        let is_absent = |key: &String| profiles.iter().all(|profile| profile.get().absent.contains(key));
+        Ok(DataProfile { axis, absent_keys: wanted.into_iter().filter(is_absent).collect(), drawn })
     }
 
     pub fn chart(&self, incidents: Option<&Incidents>) -> Chart {
         let series =
-            self.drawn.iter().flat_map(|(_, outline)| outline.series.iter().map(|it| (it, outline.shift)));
+            self.drawn.iter().flat_map(|(_, profile)| profile.series.iter().map(|it| (it, profile.shift)));
         let series = series.map(|((key, buckets), shift)| {
             let mut steps = Buckets::new();
             buckets
@@ -189,7 +189,7 @@ impl Survey {
     }
 }
 
-/// The first number that a node reads, or else the first that is no part of the key.
+/// Picks the field to draw: the first number that a node reads, or else the first that is no part of the key.
 fn reading_of(plan: &Plan, source: &SourcePlan) -> Option<usize> {
     let fields = source.source.info().fields.as_slice();
     let numbers = || {

@@ -6,7 +6,7 @@ use contextor_model::Problem;
 use contextor_model::wording::grouped;
 
 /// Past this, a range is refused before its values are made.
-const LONGEST_RANGE: i128 = 100_000;
+const MAX_RANGE: i128 = 100_000;
 
 /// A value for each variable.
 pub type Setting = Vec<(String, String)>;
@@ -27,8 +27,8 @@ impl Variation {
                 Some(numbers) => values.extend(numbers?),
                 None => values.push(item.into()),
             }
-            if values.len() as i128 > LONGEST_RANGE {
-                return Err(format!("`{name}` has more than {} values", grouped(LONGEST_RANGE as u64)));
+            if values.len() as i128 > MAX_RANGE {
+                return Err(format!("`{name}` has more than {} values", grouped(MAX_RANGE as u64)));
             }
         }
         let mut seen = std::collections::HashSet::new();
@@ -64,7 +64,7 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(separates).map(str::trim)
 }
 
-/// Its digits as a whole number, and how many of them are decimals.
+/// Returns a decimal's digits as a whole number, and how many of them follow the point.
 fn decimal(text: &str) -> Option<(i128, u32)> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits: i64 = format!("{whole}{fraction}").parse().ok()?;
@@ -72,7 +72,7 @@ fn decimal(text: &str) -> Option<(i128, u32)> {
         .then_some((digits.into(), fraction.len() as u32))
 }
 
-/// None if it is no range. It counts in decimals, so that 0.1..0.3:0.1 ends at 0.3.
+/// Expands a range, or returns None if `item` is none. Counts in decimals, so that 0.1..0.3:0.1 ends at 0.3.
 fn range(item: &str) -> Option<Result<Vec<String>, String>> {
     let (from, rest) = item.split_once("..")?;
     let (to, step) = rest.split_once(':').unwrap_or((rest, "1"));
@@ -90,8 +90,8 @@ fn range(item: &str) -> Option<Result<Vec<String>, String>> {
     if step <= 0 || to < from {
         return Some(Err(format!("`{item}` must rise, by a step above 0")));
     }
-    if (to - from) / step >= LONGEST_RANGE {
-        return Some(Err(format!("`{item}` has more than {} values", grouped(LONGEST_RANGE as u64))));
+    if (to - from) / step >= MAX_RANGE {
+        return Some(Err(format!("`{item}` has more than {} values", grouped(MAX_RANGE as u64))));
     }
     let spell = |count: i128| {
         let (number, scale) = (from + count * step, 10_u128.pow(decimals));

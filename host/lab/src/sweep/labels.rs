@@ -14,14 +14,14 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::Labels;
-use super::chart::{Survey, is_timed};
+use super::chart::{DataProfile, is_timed};
 use crate::cell::Cell;
 use crate::observer::KEY_SEPARATOR;
 
-const MOST_INCIDENTS: usize = 10_000;
-const MOST_MEGABYTES: u64 = 4;
+const MAX_INCIDENTS: usize = 10_000;
+const MAX_MEGABYTES: u64 = 4;
 
-/// Both its ends belong to it.
+/// A span of time, which includes both its ends.
 pub struct Incident {
     pub start: i64,
     pub end: i64,
@@ -30,23 +30,24 @@ pub struct Incident {
 }
 
 pub struct Incidents {
-    /// By their starts.
+    /// Sorted by start.
     all: Vec<Incident>,
-    /// For each, the latest end up to it.
+    /// For each incident, the latest end among it and those before it.
     reach: Vec<i64>,
 }
 
 impl Incidents {
     pub fn within(
         mut all: Vec<Incident>,
-        survey: &Survey,
+        profile: &DataProfile,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Problem> {
-        let (data, mut absent) = (survey.axis, Vec::from_iter(survey.absent_keys.iter().map(String::as_str)));
+        let (data, mut absent) =
+            (profile.axis, Vec::from_iter(profile.absent_keys.iter().map(String::as_str)));
         if !absent.is_empty() {
             absent.sort_unstable();
             let keys = excerpt(&quoted_list(absent), 400);
-            all.retain(|incident| incident.key.as_ref().is_none_or(|key| !survey.absent_keys.contains(key)));
+            all.retain(|incident| incident.key.as_ref().is_none_or(|key| !profile.absent_keys.contains(key)));
             if all.is_empty() {
                 return Err(Problem::error(format!(
                     "the labels are for keys that the data does not have: {keys}"
@@ -83,7 +84,7 @@ impl Incidents {
         &self.all
     }
 
-    /// The places of those that a key is in at a time.
+    /// Returns the indices of the incidents that cover this key at this time.
     pub fn around(&self, key: &str, time: i64) -> impl Iterator<Item = usize> {
         let begun = self.all.partition_point(|incident| incident.start <= time);
         let candidates = (0..begun).rev().take_while(move |at| self.reach[*at] >= time);
@@ -104,8 +105,8 @@ pub async fn read(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<
     let problem = match incidents.iter().find(|incident| incident.end < incident.start) {
         Some(it) => format!("one ends at {}, before its start at {}", timestamp(it.end), timestamp(it.start)),
         None if incidents.is_empty() => "there are none".into(),
-        None if incidents.len() > MOST_INCIDENTS => {
-            format!("they pass the limit of {}", grouped(MOST_INCIDENTS as u64))
+        None if incidents.len() > MAX_INCIDENTS => {
+            format!("they pass the limit of {}", grouped(MAX_INCIDENTS as u64))
         }
         None => return Ok(incidents),
     };
@@ -115,10 +116,10 @@ pub async fn read(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<
 async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<Vec<Incident>, Problem> {
     let (mut bytes, zone) = (Vec::new(), zone_of(plan));
     let read = std::fs::File::open(&labels.file)
-        .and_then(|file| file.take((MOST_MEGABYTES << 20) + 1).read_to_end(&mut bytes));
+        .and_then(|file| file.take((MAX_MEGABYTES << 20) + 1).read_to_end(&mut bytes));
     read.map_err(|error| Problem::error(format!("cannot read {}: {error}", labels.file.display())))?;
-    if bytes.len() as u64 > MOST_MEGABYTES << 20 {
-        return Err(Problem::error(format!("the file passes the limit of {MOST_MEGABYTES} MB")));
+    if bytes.len() as u64 > MAX_MEGABYTES << 20 {
+        return Err(Problem::error(format!("the file passes the limit of {MAX_MEGABYTES} MB")));
     }
     match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
         Ok(Value::Object(lists)) if lists.values().all(Value::is_array) => {
@@ -136,12 +137,12 @@ async fn incidents_in(labels: &Labels, plan: &Plan, signals: &Stream) -> Result<
     }
 }
 
-/// That of the first source which has one. Labels are written by the same clock as the data.
+/// The time zone of the first source that has one. Labels are written by the same clock as the data.
 fn zone_of(plan: &Plan) -> Option<&str> {
     plan.sources().find_map(|(_, source)| source.zone.as_deref())
 }
 
-/// The one that is named, or else is called like the data's file.
+/// Picks the list that the user names, or else the list that is named after the data's file.
 fn list_for<'a>(lists: &'a Map<String, Value>, labels: &Labels, plan: &Plan) -> Result<&'a [Value], Problem> {
     let files = plan.sources().filter_map(|(_, source)| source.transport.as_str());
     let wanted: Vec<&str> = labels.entry.as_deref().map_or_else(|| files.collect(), |entry| vec![entry]);
@@ -187,7 +188,7 @@ fn plan_file(settings: Value) -> Result<Arc<dyn Source>, Problem> {
     planned.map_err(|problems| Problem::error(first(problems)).cure("Write times as `2024-03-01 08:00`."))
 }
 
-/// Whatever a `file` source reads. Columns that are called like the key's fields tie an incident to one key.
+/// Reads incidents from any table that a `file` source reads. Columns that are named after the key's fields tie an incident to one key.
 async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Incident>, Problem> {
     let surveyed = plan_file(json!({ "file": file }))?;
     let columns = surveyed.info().fields.as_slice();
@@ -212,8 +213,7 @@ async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Inc
     let kinds: Vec<Kind> = source.info().fields.iter().map(|field| field.kind).collect();
     let gathering = async move {
         let mut incidents = Vec::new();
-        while let Some(Input::Chunk(chunk)) =
-            inputs.recv().await.filter(|_| incidents.len() <= MOST_INCIDENTS)
+        while let Some(Input::Chunk(chunk)) = inputs.recv().await.filter(|_| incidents.len() <= MAX_INCIDENTS)
         {
             let decoded = (chunk.decode)();
             if let Some(reject) = decoded.rejects.first() {

@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use contextor_engine::{RunContext, RunOptions, SetAside, ThreadPools};
 use contextor_model::Problem;
-use contextor_model::connector::{BoxFuture, Recovery, Source};
+use contextor_model::connector::{BoxFuture, Recovery, SourceInfo};
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan};
 use futures_util::{StreamExt, stream};
 
-use self::chart::{Axis, Survey};
+use self::chart::{Axis, DataProfile};
 pub use self::grid::{Grid, Setting, Variation};
 use self::labels::Incidents;
 pub use self::outcome::{Chart, Detection, Measure, Outcome, Series, Trial};
@@ -26,8 +26,8 @@ pub use self::report::html;
 use self::score::Scorer;
 pub use self::signals::SignalRule;
 use self::signals::Signals;
+use crate::dry_run::{DryRun, dry_run};
 use crate::observer::observe;
-use crate::rehearsal::{Rehearsed, rehearse};
 
 pub struct Sweep {
     pub grid: Grid,
@@ -45,25 +45,25 @@ pub struct Labels {
 
 /// Where a sweep gets its plans.
 pub trait Workbench: Sync {
-    /// The error is for that setting's row.
+    /// Plans the topology with this setting's values. An error is shown in the setting's row.
     fn set_up<'a>(&'a self, setting: &'a Setting) -> BoxFuture<'a, Result<Setup, String>>;
 
-    /// What to do about a source that cannot give its rows twice.
+    /// The advice for a source that cannot give its rows twice.
     fn cure_for_endless(&self) -> &'static str;
 
-    /// After each setting.
+    /// Called after each trial, to show progress.
     fn has_tried(&self) {}
 }
 
 pub struct Setup {
     pub plan: Plan,
     pub surroundings: Arc<dyn RunContext>,
-    /// Held while it runs.
+    /// The trial's share of its owner's memory, held while it runs.
     pub memory: Option<Reservation>,
 }
 
 pub enum Refusal {
-    /// No setting can be planned. This is why the first cannot.
+    /// No setting can be planned. Holds the first setting's error.
     Unplanned(String),
     Wrong(Problem),
     /// The data cannot be read.
@@ -77,19 +77,19 @@ impl From<Problem> for Refusal {
 }
 
 /// What all the trials share.
-struct Ground<'a> {
+struct TrialRunner<'a> {
     sweep: &'a Sweep,
     workbench: &'a dyn Workbench,
     options: RunOptions,
     pools: &'a ThreadPools,
     axis: Axis,
-    /// What the labels were held against.
+    /// The settings of the first trial's sources. The labels hold only for that data.
     data: Vec<serde_json::Value>,
     incidents: Option<Arc<Incidents>>,
 }
 
 impl Sweep {
-    /// So many settings run `at_once`.
+    /// Tries every setting, `at_once` of them at a time, and ranks them.
     pub async fn run(
         &self,
         workbench: &dyn Workbench,
@@ -111,18 +111,19 @@ impl Sweep {
         };
         let (data, key) = (data_of(&plan), plan.streams[signals.streams[0]].key.clone());
         let labelled = labels.iter().flatten().filter_map(|incident| incident.key.clone()).collect();
-        let survey = Survey::of(plan, (&key, labelled), surroundings, options, pools)
+        let profile = DataProfile::of(plan, (&key, labelled), surroundings, options, pools)
             .await
             .map_err(Refusal::Failed)?;
         drop(memory);
 
         let mut warnings = Vec::new();
         let incidents =
-            labels.map(|all| Incidents::within(all, &survey, &mut warnings).map(Arc::new)).transpose()?;
-        let chart = survey.chart(incidents.as_deref());
-        let ground = Ground { sweep: self, workbench, options, pools, axis: survey.axis, data, incidents };
+            labels.map(|all| Incidents::within(all, &profile, &mut warnings).map(Arc::new)).transpose()?;
+        let chart = profile.chart(incidents.as_deref());
+        let runner =
+            TrialRunner { sweep: self, workbench, options, pools, axis: profile.axis, data, incidents };
         let trials: Vec<_> =
-            self.grid.settings().enumerate().map(|(number, setting)| ground.trial(number, setting)).collect();
+            self.grid.settings().enumerate().map(|(number, setting)| runner.trial(number, setting)).collect();
         let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(at_once).collect().await;
         trials.sort_by_key(|(number, _)| *number);
         let trials = measure.rank(trials.into_iter().map(|(_, trial)| trial).collect());
@@ -132,7 +133,7 @@ impl Sweep {
         {
             warnings.push(format!("every setting gives `{}` the same signals", self.signals.stream));
         }
-        let incidents = ground.incidents.map(|incidents| incidents.all().len());
+        let incidents = runner.incidents.map(|incidents| incidents.all().len());
         let variables = self.grid.names().map(String::from).collect();
         Ok(Outcome {
             topology: name,
@@ -162,7 +163,7 @@ fn data_of(plan: &Plan) -> Vec<serde_json::Value> {
     plan.sources().map(|(_, source)| source.transport.clone()).collect()
 }
 
-/// A pruned plan has a sink only if the signals depend on what that gives back.
+/// A pruned plan has a sink only if the signals depend on that sink's replies or errors.
 fn refuse_replies(plan: &Plan) -> Result<(), Problem> {
     let Some((_, sink)) = plan.sinks().next() else { return Ok(()) };
     let problem = Problem::error(format!(
@@ -174,21 +175,18 @@ fn refuse_replies(plan: &Plan) -> Result<(), Problem> {
     )))
 }
 
-/// One whose rows are played to it is a stand-in.
+/// Every trial must get the same rows.
 fn refuse_endless(plan: &Plan) -> Result<(), Problem> {
-    let is_readable = |source: &dyn Source| {
-        (source as &dyn std::any::Any).is::<crate::StandIn>()
-            || !source.info().is_live
-                && !source.info().is_endless
-                && source.info().recovery != Recovery::Never
+    let is_readable = |info: &SourceInfo| {
+        info.is_mock || !info.is_live && !info.is_endless && info.recovery != Recovery::Never
     };
-    let Some((_, source)) = plan.sources().find(|(_, source)| !is_readable(&*source.source)) else {
+    let Some((_, source)) = plan.sources().find(|(_, source)| !is_readable(source.source.info())) else {
         return Ok(());
     };
     Err(Problem::error(format!("source `{}` cannot give the same rows to every setting", source.name)))
 }
 
-impl Ground<'_> {
+impl TrialRunner<'_> {
     async fn trial(&self, number: usize, setting: Setting) -> (usize, Trial) {
         let tried = self.measure(&setting).await;
         self.workbench.has_tried();
@@ -206,14 +204,14 @@ impl Ground<'_> {
         }
         let streams = signals.streams.clone();
         let scorer = observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), self.axis));
-        let rehearsed = rehearse(plan, surroundings, self.options, self.pools).await;
-        let set_aside = rows_set_aside(&rehearsed.map_err(|error| error.to_string())?)?;
+        let finished = dry_run(plan, surroundings, self.options, self.pools).await;
+        let set_aside = rows_set_aside(&finished.map_err(|error| error.to_string())?)?;
         Ok(Trial { set_aside, ..scorer.get().trial() })
     }
 }
 
-/// An error if a part has lost them all.
-fn rows_set_aside(Rehearsed { plan, meters }: &Rehearsed) -> Result<u64, String> {
+/// Counts the rows that were rejected, failed or came late. Fails if a part has lost all its rows.
+fn rows_set_aside(DryRun { plan, meters }: &DryRun) -> Result<u64, String> {
     let mut sum = 0;
     for (part, meter) in plan.parts.iter().zip(meters) {
         for (aside, tally) in meter.tallies() {

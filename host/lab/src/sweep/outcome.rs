@@ -118,7 +118,7 @@ impl Measure {
         }
     }
 
-    /// Equals keep their order.
+    /// Sorts the trials, the best first. Equal trials keep their order.
     pub(super) fn rank(self, mut trials: Vec<Trial>) -> Vec<Trial> {
         trials.sort_by(|one, other| {
             self.costs(one).partial_cmp(&self.costs(other)).unwrap_or(std::cmp::Ordering::Equal)
@@ -128,7 +128,7 @@ impl Measure {
         trials
     }
 
-    /// Less is better, and the first decides.
+    /// A sort key, in which less is better.
     fn costs(self, trial: &Trial) -> (bool, bool, [f64; 5]) {
         let cost = |measure| {
             let of = |read: fn(Detection) -> Option<f64>| trial.detection.and_then(read);
@@ -149,7 +149,7 @@ impl Measure {
 }
 
 impl Outcome {
-    /// For the eye: a heading, and a row for each setting. One that could not be run has only its variables.
+    /// A table for people: a heading, and a row for each setting. A setting that could not be run has only its variables.
     pub fn table(&self) -> Vec<Vec<String>> {
         let has_set_aside = self.trials.iter().any(|trial| trial.set_aside > 0);
         let labelled = ["score", "caught", "false alarms", "delay", "settling"]

@@ -4,9 +4,9 @@ use contextor_model::wording::counted;
 
 use super::outcome::{Chart, Outcome, Trial};
 
-const MOST_CHARTED: usize = 500;
+const MAX_CHARTED: usize = 500;
 
-/// Of a chart, in its own units. The signals' strip lies below the data.
+/// The height of a chart's data, in SVG units. The signals' strip lies below the data.
 const DATA_HEIGHT: f64 = 100.0;
 const HEIGHT: u16 = 120;
 
@@ -25,8 +25,8 @@ pub fn html(outcome: &Outcome) -> String {
     let frame = frame(chart);
     let section =
         |(trial, cells): (&Trial, &Vec<String>)| section(outcome, trial, table[0].iter().zip(cells), &frame);
-    let sections: String = tried().take(MOST_CHARTED).map(section).collect();
-    let rest = match tried().count().saturating_sub(MOST_CHARTED) {
+    let sections: String = tried().take(MAX_CHARTED).map(section).collect();
+    let rest = match tried().count().saturating_sub(MAX_CHARTED) {
         0 => String::new(),
         rest => format!(
             "<p class=\"faint\">Only the table has the other {}.</p>",
@@ -72,7 +72,7 @@ fn with_code(text: &str) -> String {
 
 fn row(trial: &Trial, cells: &[String], width: usize) -> String {
     let mut texts: Vec<String> = cells.iter().map(|cell| escaped(cell)).collect();
-    if let Some(rank) = trial.rank.filter(|rank| *rank <= MOST_CHARTED) {
+    if let Some(rank) = trial.rank.filter(|rank| *rank <= MAX_CHARTED) {
         texts[0] = format!("<a href=\"#rank-{rank}\">{rank}</a>");
     }
     let error = trial
@@ -101,7 +101,7 @@ fn extent(chart: &Chart) -> Option<(f64, f64)> {
     ranges.reduce(|all, own| (all.0.min(own.0), all.1.max(own.1)))
 }
 
-/// What every chart shows.
+/// Draws the readings and the incidents, which every chart shows.
 fn data(chart: &Chart) -> String {
     let (least, most) = extent(chart).unwrap_or_default();
     // Halved, so that no difference overflows.

@@ -1,4 +1,4 @@
-//! Counts one setting's signals, and holds them against the incidents.
+//! Counts one setting's signals, and compares them with the incidents.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use super::chart::Axis;
 use super::labels::Incidents;
 use super::outcome::{Detection, Trial};
 use super::signals::{Signals, State};
-use crate::observer::{Observer, Seen};
+use crate::observer::{ObservedRows, Observer};
 
 pub struct Scorer {
     rule: Signals,
     incidents: Option<Arc<Incidents>>,
     axis: Axis,
-    /// Of the keys that are not quiet.
+    /// The state of each key that is not quiet.
     states: HashMap<String, State<'static>>,
     signals: u64,
     changes: u64,
@@ -32,7 +32,7 @@ struct Response {
 }
 
 impl Observer for Scorer {
-    fn see(&mut self, rows: &Seen) {
+    fn observe_rows(&mut self, rows: &ObservedRows) {
         let (mut key, times) = (String::new(), rows.times());
         for (row, time) in times.iter().enumerate() {
             let Some(state) = self.rule.state_of(rows, row) else { continue };
@@ -48,7 +48,7 @@ impl Observer for Scorer {
                 (true, true) => _ = self.states.insert(key.clone(), state.into_owned()),
                 (true, false) => {}
             }
-            self.marks.extend(is_signal.then(|| self.axis.step_of(self.axis.place_of(rows, row))));
+            self.marks.extend(is_signal.then(|| self.axis.step_of(self.axis.position_of_row(rows, row))));
             self.note(&key, *time, is_signal, is_change);
         }
     }

@@ -5,12 +5,12 @@ use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Kind, Problem, position_of};
 
 use crate::cell::Cell;
-use crate::observer::Seen;
-use crate::rehearsal::streams_named;
+use crate::dry_run::streams_named;
+use crate::observer::ObservedRows;
 
-/// As the user says it.
+/// Which rows are signals, as the user states it.
 pub struct SignalRule {
-    /// Or a sink.
+    /// The name of a stream or a sink.
     pub stream: String,
     /// By default, the first int, bool or text that the node adds.
     pub field: Option<String>,
@@ -19,12 +19,12 @@ pub struct SignalRule {
 }
 
 pub struct Signals {
-    /// Those to observe. After the first `signalling`, their rows are quiet.
+    /// The streams to observe. Rows of the first `signalling` streams may be signals, and all others are quiet.
     pub streams: Vec<StreamId>,
     signalling: usize,
-    /// Its position, and its quiet values.
+    /// The index of the field that tells a signal, and that field's quiet values.
     field: Option<(usize, Vec<Cell<'static>>)>,
-    /// In words.
+    /// The rule as a sentence for the user.
     pub rule: String,
 }
 
@@ -39,7 +39,7 @@ impl Signals {
     pub fn find(plan: &Plan, rule: &SignalRule) -> Result<Self, Problem> {
         let (name, mut streams) = (&rule.stream, streams_named(plan, &rule.stream)?);
         let (stream, signalling) = (&plan.streams[streams[0]], streams.len());
-        let (fields, maker) = (stream.fields(), maker_of(plan, streams[0]).filter(|_| signalling == 1));
+        let (fields, producer) = (stream.fields(), producer_of(plan, streams[0]).filter(|_| signalling == 1));
         let position = match &rule.field {
             Some(field) => Some(position_of(fields, field).ok_or_else(|| {
                 let names = || fields.iter().map(|field| &*field.name);
@@ -47,8 +47,10 @@ impl Signals {
                 problem.suggest(field, names(), format!("It has {}.", quoted_list(names())))
             })?),
             None => {
-                let verdict = |id: &StreamId| verdict_of(maker_of(plan, *id)?, fields, &stream.key);
-                verdict(&streams[0]).filter(|first| streams.iter().all(|id| verdict(id) == Some(*first)))
+                let signal_field =
+                    |id: &StreamId| signal_field_of(producer_of(plan, *id)?, fields, &stream.key);
+                signal_field(&streams[0])
+                    .filter(|first| streams.iter().all(|id| signal_field(id) == Some(*first)))
             }
         };
         if let Some(position) = position {
@@ -65,7 +67,7 @@ impl Signals {
             let problem = Problem::error(format!("`{name}` adds no field that could have a quiet value"));
             return Err(problem.cure("Name the field too."));
         }
-        let siblings = maker.iter().flat_map(|node| &node.outputs).map(|output| output.stream);
+        let siblings = producer.iter().flat_map(|node| &node.outputs).map(|output| output.stream);
         let is_alike = |other: &StreamId| {
             let it = &plan.streams[*other];
             *other != streams[0] && it.is_rows() && it.fields() == fields && it.key == stream.key
@@ -75,8 +77,8 @@ impl Signals {
         Ok(Signals { streams, signalling, field: None, rule: format!("Every row of `{name}` is a signal.") })
     }
 
-    /// None for a null, which says nothing.
-    pub fn state_of<'a>(&self, rows: &'a Seen, row: usize) -> Option<State<'a>> {
+    /// Returns None for a null, which leaves the state as it was.
+    pub fn state_of<'a>(&self, rows: &'a ObservedRows, row: usize) -> Option<State<'a>> {
         match &self.field {
             Some((position, quiet)) => match rows.cell(*position, row) {
                 Cell::Null => None,
@@ -98,15 +100,16 @@ impl State<'_> {
     }
 }
 
-fn maker_of(plan: &Plan, stream: StreamId) -> Option<&NodePlan> {
+fn producer_of(plan: &Plan, stream: StreamId) -> Option<&NodePlan> {
     plan.parts.iter().find_map(|part| match part {
         Part::Node(node) if node.outputs.iter().any(|output| output.stream == stream) => Some(&**node),
         _ => None,
     })
 }
 
-/// A plugin that holds rows back computes all their fields anew, so the names decide.
-fn verdict_of(node: &NodePlan, fields: &[Field], key: &[Field]) -> Option<usize> {
+/// Finds the first int, bool or text field that the node adds. Fields are compared by name, since a plugin that holds
+/// rows back computes every field anew.
+fn signal_field_of(node: &NodePlan, fields: &[Field], key: &[Field]) -> Option<usize> {
     let is_added = |field: &Field| node.row_fields().chain(key).all(|input| input.name != field.name);
     fields
         .iter()
@@ -115,12 +118,12 @@ fn verdict_of(node: &NodePlan, fields: &[Field], key: &[Field]) -> Option<usize>
 
 fn quiet_values(written: &[String], field: &Field) -> Result<Vec<Cell<'static>>, Problem> {
     if written.is_empty() {
-        let usual = match field.kind {
+        let default = match field.kind {
             Kind::Text | Kind::Bytes => "cleared",
             Kind::Bool => "false",
             Kind::Int | Kind::Float | Kind::Time => "0",
         };
-        return Ok(Vec::from_iter(Cell::parse(usual, field.kind)));
+        return Ok(Vec::from_iter(Cell::parse(default, field.kind)));
     }
     let unfit =
         |text| Problem::error(format!("`{}` is {}, so it cannot be `{text}`", field.name, field.kind));

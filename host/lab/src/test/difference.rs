@@ -1,13 +1,13 @@
-//! Lines up two lists. Agreement is no equality here, since a row may leave fields open and floats may be near.
+//! A diff of expected and actual rows. Rows can agree without being equal, since a row may leave fields open and floats may be near.
 
 /// Past this many pairs, the middle of the lists is not searched for rows that agree.
-const MOST_PAIRS: usize = 4_000_000;
+const MAX_PAIRS: usize = 4_000_000;
 const LINES_AROUND: usize = 2;
-const MOST_LINES: usize = 40;
+const MAX_LINES: usize = 40;
 
 #[derive(Clone, Copy)]
 pub enum Line {
-    /// By its place among the actual rows.
+    /// Holds the index of the actual row.
     Both(usize),
     Expected(usize),
     Actual(usize),
@@ -20,7 +20,7 @@ pub fn align(expected: usize, actual: usize, agree: impl Fn(usize, usize) -> boo
     let (rows, columns) = (expected - head - tail, actual - head - tail);
     let mut lines: Vec<Line> = (0..head).map(Line::Both).collect();
     let (mut row, mut column) = (0, 0);
-    if rows.saturating_mul(columns) <= MOST_PAIRS {
+    if rows.saturating_mul(columns) <= MAX_PAIRS {
         // The most rows that agree from each pair on.
         let mut longest = vec![vec![0_u32; columns + 1]; rows + 1];
         for (row, column) in
@@ -54,7 +54,7 @@ pub fn align(expected: usize, actual: usize, agree: impl Fn(usize, usize) -> boo
     lines
 }
 
-/// None stands for lines that are left out.
+/// Keeps the lines near a difference. None stands for lines that are left out.
 pub fn around_changes(lines: &[Line]) -> Vec<Option<Line>> {
     let is_near_change = |at: usize| {
         let mut near = lines.iter().take(at + LINES_AROUND + 1).skip(at.saturating_sub(LINES_AROUND));
@@ -62,7 +62,7 @@ pub fn around_changes(lines: &[Line]) -> Vec<Option<Line>> {
     };
     let mut shown = Vec::new();
     for (at, line) in lines.iter().enumerate() {
-        if shown.len() < MOST_LINES && is_near_change(at) {
+        if shown.len() < MAX_LINES && is_near_change(at) {
             shown.push(Some(*line));
         } else if !matches!(shown.last(), Some(None)) {
             shown.push(None);

@@ -16,10 +16,10 @@ use contextor_topology::{Span, TestCase, TestValue};
 use serde_json::{Map, Value};
 
 use super::sources::{Sources, alias_of};
-use super::{Faults, Moment, unknown_field};
+use super::{Moment, Problems, unknown_field};
 
 /// The start of the year 2000, for a test in which no time is given.
-const USUAL_START: i64 = 946_684_800 * SECOND;
+const DEFAULT_START: i64 = 946_684_800 * SECOND;
 
 const AT: &str = "$at";
 const PAYLOAD: &str = "$payload";
@@ -27,24 +27,24 @@ const TOPIC: &str = "$topic";
 const OF_LOGS: [&str; 4] = ["$key", "$partition", "$offset", "$timestamp"];
 
 /// One row or message.
-struct Delivery {
+struct GivenRow {
     at: Option<(Moment, Span)>,
     decoded: Vec<Decoded>,
-    /// The fields whose times are known only with the start.
+    /// The time fields that are given as durations from the test's start.
     relative: Vec<(usize, Moment)>,
 }
 
-/// With the start. Every source that has a stand-in gets one.
+/// Returns the test's start time, and a script for each mock source.
 pub fn scripts(
     case: &TestCase,
     plan: &Plan,
     sources: &Sources,
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) -> (i64, Vec<(String, Script)>) {
     let names = || plan.sources().map(|(_, source)| &*source.name);
     for rows in case.given.iter().filter(|rows| names().all(|name| name != rows.name)) {
         let problem = Problem::error(format!("the topology has no source `{}`", rows.name));
-        faults.push((
+        problems.push((
             rows.span.clone(),
             problem.suggest(&rows.name, names(), format!("It has {}.", quoted_list(names()))),
         ));
@@ -55,21 +55,21 @@ pub fn scripts(
         let rows = case.given.iter().filter(|rows| rows.name == source.name).flat_map(|rows| &rows.rows);
         played.push((
             source,
-            rows.map(|row| Delivery::read(row, source, &decoder, faults)).collect::<Vec<_>>(),
+            rows.map(|row| GivenRow::read(row, source, &decoder, problems)).collect::<Vec<_>>(),
         ));
     }
     let earliest =
         played.iter().flat_map(|(source, all)| all.iter().filter_map(|it| it.first_moment(source))).min();
-    let start = case.start.as_ref().and_then(|start| Moment::read(start, faults));
-    let start = start.map_or(earliest.unwrap_or(USUAL_START), |start| start.on(USUAL_START));
+    let start = case.start.as_ref().and_then(|start| Moment::read(start, problems));
+    let start = start.map_or(earliest.unwrap_or(DEFAULT_START), |start| start.on(DEFAULT_START));
 
     let mut timed: Vec<_> = played
         .into_iter()
-        .map(|(source, all)| (source.name.clone(), script(source, all, start, faults)))
+        .map(|(source, all)| (source.name.clone(), script(source, all, start, problems)))
         .collect();
     let last = timed.iter().map(|(_, (_, last))| *last).max().unwrap_or(start);
     let until =
-        case.until.as_ref().and_then(|written| Some((Moment::read(written, faults)?.on(start), written)));
+        case.until.as_ref().and_then(|written| Some((Moment::read(written, problems)?.on(start), written)));
     if let Some((until, written)) = until {
         let problem = if plan.sources().all(|(_, source)| !source.source.info().is_live) {
             Some(
@@ -84,61 +84,66 @@ pub fn scripts(
                 ))
             })
         };
-        faults.extend(problem.map(|problem| (written.span.clone(), problem)));
+        problems.extend(problem.map(|problem| (written.span.clone(), problem)));
     }
     timed.iter_mut().for_each(|(_, (script, _))| script.wait_until(until.map_or(last, |(until, _)| until)));
     (start, timed.into_iter().map(|(name, (script, _))| (name, script)).collect())
 }
 
-/// With its last arrival.
+/// Returns the script, and the arrival time of its last row.
 fn script(
     source: &SourcePlan,
-    mut deliveries: Vec<Delivery>,
+    mut rows: Vec<GivenRow>,
     start: i64,
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) -> (Script, i64) {
-    deliveries.iter_mut().for_each(|delivery| delivery.fill_in_times(start));
+    rows.iter_mut().for_each(|given| given.fill_in_times(start));
     if source.sorts && !source.source.info().is_live {
-        deliveries.sort_by_key(|delivery| delivery.event_times(source).min().unwrap_or(i64::MAX));
+        rows.sort_by_key(|given| given.event_times(source).min().unwrap_or(i64::MAX));
     }
     let (mut script, mut arrival) = (Script::default(), start);
-    for delivery in deliveries {
-        match &delivery.at {
+    for given in rows {
+        match &given.at {
             Some((at, span)) if at.on(start) < arrival => {
                 let problem = Problem::error(format!(
                     "this row would arrive before {}, which has passed",
                     timestamp(arrival)
                 ));
-                faults.push((
+                problems.push((
                     span.clone(),
                     problem.cure("List a source's rows in the order of their arrival."),
                 ));
             }
             Some((at, _)) => arrival = at.on(start),
-            None => arrival = delivery.event_times(source).fold(arrival, i64::max),
+            None => arrival = given.event_times(source).fold(arrival, i64::max),
         }
-        delivery.decoded.into_iter().for_each(|rows| script.deliver(arrival, Chunk::new(0, move || rows)));
+        given.decoded.into_iter().for_each(|rows| script.deliver(arrival, Chunk::new(0, move || rows)));
     }
     (script, arrival)
 }
 
-impl Delivery {
-    fn read(row: &[TestValue], source: &SourcePlan, decoder: &MessageDecoder, faults: &mut Faults) -> Self {
+impl GivenRow {
+    fn read(
+        row: &[TestValue],
+        source: &SourcePlan,
+        decoder: &MessageDecoder,
+        problems: &mut Problems,
+    ) -> Self {
         let (at, values): (Vec<&TestValue>, Vec<_>) = row.iter().partition(|value| value.name == AT);
         if let Some(at) = at.first().filter(|_| !source.source.info().is_live) {
             let problem = Problem::error(format!(
                 "`{AT}` is for a live source, and `{}` is read flat out",
                 source.name
             ));
-            faults.push((at.name_span.clone(), problem.cure("Give its rows a time of their own.")));
+            problems.push((at.name_span.clone(), problem.cure("Give its rows a time of their own.")));
         }
-        let at = at.first().and_then(|at| Some((Moment::read(at, faults)?, at.span.clone())));
+        let at = at.first().and_then(|at| Some((Moment::read(at, problems)?, at.span.clone())));
         let mut relative = Vec::new();
         let chunks = match values.iter().any(|value| value.name == PAYLOAD) {
-            true => source.source.decode(&[message(&values, source, faults)]),
-            false => decoder.chunks(&[as_json(&values, source, &mut relative, faults)]),
+            true => source.source.decode(&[message(&values, source, problems)]),
+            false => decoder.chunks(&[as_json(&values, source, &mut relative, problems)]),
         };
-        Delivery { at, decoded: chunks.into_iter().map(|chunk| (chunk.decode)()).collect(), relative }
+        GivenRow { at, decoded: chunks.into_iter().map(|chunk| (chunk.decode)()).collect(), relative }
     }
 
     fn event_times(&self, source: &SourcePlan) -> impl Iterator<Item = i64> {
@@ -167,12 +172,12 @@ fn as_json(
     values: &[&TestValue],
     source: &SourcePlan,
     relative: &mut Vec<(usize, Moment)>,
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) -> Message {
-    let (fields, mut object) = (source.source.info().fields.as_slice(), Map::new());
+    let (fields, mut object) = (&source.source.info().fields, Map::new());
     for value in values {
         let Some(position) = position_of(fields, &value.name) else {
-            faults.push(unknown_field(
+            problems.push(unknown_field(
                 value,
                 &source.name,
                 fields.iter().map(|it| &*it.name).chain([AT, PAYLOAD]),
@@ -188,7 +193,7 @@ fn as_json(
     Message { payload: Value::Object(object).to_string().into(), ..Message::default() }
 }
 
-fn message(values: &[&TestValue], source: &SourcePlan, faults: &mut Faults) -> Message {
+fn message(values: &[&TestValue], source: &SourcePlan, problems: &mut Problems) -> Message {
     let mut message = Message::default();
     for value in values {
         let (name, text) = (&*value.name, value.text.clone().unwrap_or_default());
@@ -196,7 +201,7 @@ fn message(values: &[&TestValue], source: &SourcePlan, faults: &mut Faults) -> M
         match (name, header.or(OF_LOGS.contains(&name).then_some(name))) {
             (PAYLOAD, _) if !source.source.info().reads_messages => {
                 let problem = Problem::error(format!("`{}` does not read messages", source.name));
-                faults.push((value.name_span.clone(), problem.cure("Give it a value for each field.")));
+                problems.push((value.name_span.clone(), problem.cure("Give it a value for each field.")));
             }
             (PAYLOAD, _) => message.payload = text.into(),
             (TOPIC, _) => message.topic = text,
@@ -205,7 +210,7 @@ fn message(values: &[&TestValue], source: &SourcePlan, faults: &mut Faults) -> M
                 let known = || [AT, TOPIC, "$header[NAME]"].into_iter().chain(OF_LOGS);
                 let problem = Problem::error(format!("`{name}` cannot stand beside `{PAYLOAD}`"));
                 let listed = format!("A message may also have {}.", quoted_list(known()));
-                faults.push((value.name_span.clone(), problem.suggest(name, known(), listed)));
+                problems.push((value.name_span.clone(), problem.suggest(name, known(), listed)));
             }
         }
     }

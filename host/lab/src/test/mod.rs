@@ -17,12 +17,12 @@ use contextor_topology::{Diagnostic, ParsedTopology, Span, TestCase, TestValue};
 
 use self::expected::{Collected, Expected};
 use self::sources::Sources;
+use crate::dry_run::{DryRun, dry_run};
+use crate::mock::with_mock_sources;
 use crate::observer::{Observed, observe};
-use crate::rehearsal::{Rehearsed, rehearse};
-use crate::stand_in::recast;
 
 /// What is wrong with a test itself.
-type Faults = Vec<(Span, Problem)>;
+type Problems = Vec<(Span, Problem)>;
 
 pub struct Test {
     case: Arc<TestCase>,
@@ -53,28 +53,28 @@ impl Test {
         &self.case
     }
 
-    /// `draft` has the test's variables. Returns the connectors to check it with.
+    /// `parsed` must have the test's variables. Returns the connectors to check it with.
     pub fn adapt(
         &self,
-        draft: &mut ParsedTopology,
-        usual: &[Arc<dyn Connector>],
+        parsed: &mut ParsedTopology,
+        real: &[Arc<dyn Connector>],
     ) -> Result<Vec<Arc<dyn Connector>>, Vec<Diagnostic>> {
         let unused = self
             .case
             .variables()
-            .filter_map(|(name, span)| Some((span.clone(), draft.require_variable(name).err()?)));
+            .filter_map(|(name, span)| Some((span.clone(), parsed.require_variable(name).err()?)));
         self.refuse(unused.collect())?;
-        draft.forgo_histories();
-        draft.forgo_pushdown();
-        Ok(recast(usual, &self.sources))
+        parsed.forgo_histories();
+        parsed.forgo_pushdown();
+        Ok(with_mock_sources(real, &self.sources))
     }
 
     pub fn prepare(&self, mut plan: Plan) -> Result<Prepared, Vec<Diagnostic>> {
-        let mut faults = Faults::new();
-        let (start, scripts) = given::scripts(&self.case, &plan, &self.sources, &mut faults);
-        let read = |rows| Expected::read(rows, &plan, start, self.case.tolerance, &mut faults);
+        let mut problems = Problems::new();
+        let (start, scripts) = given::scripts(&self.case, &plan, &self.sources, &mut problems);
+        let read = |rows| Expected::read(rows, &plan, start, self.case.tolerance, &mut problems);
         let expectations: Vec<Expected> = self.case.expect.iter().filter_map(read).collect();
-        self.refuse(faults)?;
+        self.refuse(problems)?;
         let observed = expectations.into_iter().map(|expected| {
             let collected = observe(&mut plan, expected.streams.clone(), expected.collector());
             (expected, collected)
@@ -86,34 +86,31 @@ impl Test {
         })
     }
 
-    fn refuse(&self, mut faults: Faults) -> Result<(), Vec<Diagnostic>> {
-        faults.sort_by_key(|(span, _)| span.start);
+    fn refuse(&self, mut problems: Problems) -> Result<(), Vec<Diagnostic>> {
+        problems.sort_by_key(|(span, _)| span.start);
         let diagnostics: Vec<_> =
-            faults.into_iter().map(|(span, problem)| self.case.diagnostic(&span, problem)).collect();
+            problems.into_iter().map(|(span, problem)| self.case.diagnostic(&span, problem)).collect();
         if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
     }
 }
 
 impl Prepared {
-    /// None if it passes.
+    /// Returns no mismatch if the test passes.
     pub async fn run(self, options: RunOptions, pools: &ThreadPools) -> Vec<Mismatch> {
         let Prepared { plan, playback, expectations } = self;
-        match rehearse(plan, Arc::new(playback), options, pools).await {
-            Ok(rehearsed) => {
+        match dry_run(plan, Arc::new(playback), options, pools).await {
+            Ok(finished) => {
                 let compared =
-                    expectations.iter().filter_map(|(expected, came)| expected.compare(&came.get()));
-                unexpected_losses(&rehearsed, &expectations).into_iter().chain(compared).collect()
+                    expectations.iter().filter_map(|(expected, actual)| expected.compare(&actual.get()));
+                unexpected_losses(&finished, &expectations).into_iter().chain(compared).collect()
             }
             Err(error) => vec![Mismatch { message: format!("the run failed: {error}"), table: Vec::new() }],
         }
     }
 }
 
-/// Else a test that expects no alarm would pass on rows that were never read.
-fn unexpected_losses<T>(
-    Rehearsed { plan, meters }: &Rehearsed,
-    expectations: &[(Expected, T)],
-) -> Vec<Mismatch> {
+/// Reports rows that were set aside unexpectedly. Otherwise a test that expects no alarm would pass on unread rows.
+fn unexpected_losses<T>(DryRun { plan, meters }: &DryRun, expectations: &[(Expected, T)]) -> Vec<Mismatch> {
     let mut losses = Vec::new();
     for (part, meter) in plan.parts.iter().zip(meters) {
         for (aside, tally) in meter.tallies() {
@@ -152,7 +149,7 @@ impl Moment {
         parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic)).map(Moment::AfterStart)
     }
 
-    fn read(value: &TestValue, faults: &mut Faults) -> Option<Self> {
+    fn read(value: &TestValue, problems: &mut Problems) -> Option<Self> {
         let text = value.text.as_deref().unwrap_or_default();
         let moment = Moment::relative(text)
             .or_else(|| contextor_formats::field::time::read_time(text).ok().map(Moment::At));
@@ -164,7 +161,7 @@ impl Moment {
                 "`{}` must be a time, or a duration from the test's start",
                 value.name
             ));
-            faults
+            problems
                 .push((value.span.clone(), problem.cure("Write it as `2024-01-01T08:00:00Z`, or as `90s`.")));
         }
         moment

@@ -1,4 +1,4 @@
-//! What stands for each source in a test, and how the rows that it is given are read.
+//! Chooses the mock sources of a test, and the decoders for the rows that the test gives them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,11 +10,11 @@ use contextor_model::{Field, Kind, Problem};
 use contextor_topology::{TestCase, TestRows, TestValue};
 use serde_json::{Map, Value, json};
 
-use crate::stand_in::{Casting, Role, StandIn};
+use crate::mock::{MockSource, SourceFactory, SourceRequest};
 
 pub struct Sources {
     case: Arc<TestCase>,
-    /// By the names of those that have a stand-in.
+    /// The decoder of each mock source, by its name.
     decoders: Mutex<HashMap<String, Arc<MessageDecoder>>>,
 }
 
@@ -28,41 +28,42 @@ impl Sources {
         Sources { case, decoders: Mutex::default() }
     }
 
-    /// None for a source that reads its own file.
+    /// Returns None for a source that reads its real file.
     pub fn decoder_of(&self, name: &str) -> Option<Arc<MessageDecoder>> {
         self.decoders.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
 }
 
-impl Casting for Sources {
-    fn cast(&self, role: Role) -> Planned<dyn Source> {
-        let given = self.case.given.iter().find(|rows| rows.name == role.name);
-        let stand_in = if role.is_file() && (given.is_some() || role.is_standard_input()) {
-            let surveyed =
-                || Some((!role.is_standard_input()).then(|| role.original())?.ok()?.info().fields.clone());
-            let fields = role
+impl SourceFactory for Sources {
+    fn source_for(&self, request: SourceRequest) -> Planned<dyn Source> {
+        let given = self.case.given.iter().find(|rows| rows.name == request.name);
+        let mock = if request.is_file() && (given.is_some() || request.is_standard_input()) {
+            let surveyed = || {
+                Some((!request.is_standard_input()).then(|| request.original())?.ok()?.info().fields.clone())
+            };
+            let fields = request
                 .declared_fields()
                 .or_else(surveyed)
-                .unwrap_or_else(|| inferred(given, role.context.time));
+                .unwrap_or_else(|| inferred(given, request.context.time));
             if fields.is_empty() {
                 let problem =
-                    Problem::error(format!("the fields of `{}` cannot be known in a test", role.name));
+                    Problem::error(format!("the fields of `{}` cannot be known in a test", request.name));
                 return Err(vec![problem.cure("Declare its `fields`, or give it a row.")]);
             }
-            StandIn::with_fields(fields, role.is_live_file())
+            MockSource::with_fields(fields, request.is_live_file())
         } else {
-            match role.original()? {
+            match request.original()? {
                 original
                     if given.is_none() && original.info().is_repeatable() && !original.info().is_endless =>
                 {
                     return Ok(original);
                 }
-                original => StandIn::of(original),
+                original => MockSource::of(original),
             }
         };
-        let decoder = Arc::new(decoder(stand_in.info().fields.as_slice(), role.settings)?);
-        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).insert(role.name.into(), decoder);
-        Ok(Arc::new(stand_in))
+        let decoder = Arc::new(decoder(&mock.info().fields, request.settings)?);
+        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).insert(request.name.into(), decoder);
+        Ok(Arc::new(mock))
     }
 }
 

@@ -63,6 +63,8 @@ pub struct SourceInfo {
     pub is_endless: bool,
     /// The source generates its rows.
     pub is_simulated: bool,
+    /// The source reads nothing itself: the run plays a recording or a test's rows in its place.
+    pub is_mock: bool,
     /// The source implements [`Source::decode`], so its raw messages can be spooled and recorded.
     pub reads_messages: bool,
     /// The message headers that decoding needs, or None for all. Others are never stored, as they may be credentials.
@@ -88,6 +90,7 @@ impl SourceInfo {
             is_live: false,
             is_endless: false,
             is_simulated: false,
+            is_mock: false,
             reads_messages: false,
             headers: None,
             total_work: None,

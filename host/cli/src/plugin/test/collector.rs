@@ -11,7 +11,7 @@ use contextor_model::time::timestamp;
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Kind};
 
-const LONGEST_VALUE_SHOWN: usize = 200;
+const MAX_VALUE_SHOWN: usize = 200;
 
 type Row = Vec<Option<String>>;
 
@@ -26,7 +26,7 @@ pub struct Output {
 impl Output {
     pub fn show(&self, row: usize) -> String {
         let cell = |(field, value): (&Field, &Option<String>)| {
-            excerpt(&format!("{}={}", field.name, value.as_deref().unwrap_or("null")), LONGEST_VALUE_SHOWN)
+            excerpt(&format!("{}={}", field.name, value.as_deref().unwrap_or("null")), MAX_VALUE_SHOWN)
         };
         let cells = |row: &Row| self.fields.iter().zip(row).map(cell).collect::<Vec<_>>().join(", ");
         self.rows.get(row).map_or("(no such row)".into(), cells)

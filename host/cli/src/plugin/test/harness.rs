@@ -45,7 +45,7 @@ impl fmt::Display for RunFailure {
     }
 }
 
-/// What came of one run.
+/// The outputs and the counts of one run.
 pub struct RunResult {
     pub mode: RunMode,
     pub outputs: Vec<Output>,
@@ -162,7 +162,7 @@ impl Harness {
     }
 }
 
-/// The stream itself if it is rows. Only rows can be collected, so windows are seen through what is made of them.
+/// Only rows can be collected. For a stream of windows, returns the nearest streams of rows that are made from it.
 fn nearest_rows(plan: &Plan, stream: StreamId) -> Vec<StreamId> {
     if plan.streams[stream].is_rows() {
         return vec![stream];

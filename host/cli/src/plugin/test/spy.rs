@@ -1,4 +1,4 @@
-//! Stands between the engine and the plugin, so that a test hears of a fault even if the engine survives it.
+//! Wraps the plugin, so that a test learns of a fault even if the engine survives it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

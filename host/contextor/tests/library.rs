@@ -1,0 +1,200 @@
+//! The library as a program uses it.
+
+use std::sync::Arc;
+
+use contextor::arrow_array::cast::AsArray;
+use contextor::arrow_array::types::{Float64Type, Int64Type};
+use contextor::arrow_array::{
+    ArrayRef, Float32Array, Float64Array, Int8Array, ListArray, RecordBatch, StringArray,
+    TimestampSecondArray,
+};
+use contextor::{BatchReceiver, Ending, Environment, Error, RunError, SetAside, defaults};
+
+/// Readings of the key `a`, as pairs of a second and a value.
+fn readings(rows: &[(i64, f64)]) -> RecordBatch {
+    RecordBatch::try_from_iter([
+        ("id", Arc::new(StringArray::from(vec!["a"; rows.len()])) as ArrayRef),
+        ("time", Arc::new(TimestampSecondArray::from_iter_values(rows.iter().map(|row| row.0)))),
+        ("value", Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.1)))),
+    ])
+    .unwrap()
+}
+
+/// One node between the source `in` and the sink `out`.
+fn through(node: &str) -> String {
+    format!(
+        "sources:\n  in: {{ memory: in, key: id, time: time }}\nnodes:\n  node: {{ from: in, {node} }}\n\
+         sinks:\n  out: {{ from: node, memory: out }}\n"
+    )
+}
+
+fn cusum(threshold: u32) -> String {
+    through(&format!(
+        "use: cusum, with: {{ field: value, target: 50, tolerance: 1, threshold: {threshold} }}"
+    ))
+}
+
+fn floats(batches: &[RecordBatch], column: &str) -> Vec<f64> {
+    batches.iter().flat_map(|batch| batch[column].as_primitive::<Float64Type>().values().to_vec()).collect()
+}
+
+fn signals(batches: &[RecordBatch]) -> Vec<i64> {
+    batches.iter().flat_map(|batch| batch["cusum"].as_primitive::<Int64Type>().values().to_vec()).collect()
+}
+
+/// Has the bounded source `in` and the sink `out`.
+fn environment_with(batches: &[RecordBatch]) -> (Environment, BatchReceiver) {
+    let mut environment = Environment::new().unwrap();
+    environment.add_batches("in", &batches[0].schema(), batches.to_vec()).unwrap();
+    let output = environment.add_sink("out");
+    (environment, output)
+}
+
+#[tokio::test]
+async fn bounded_batches_are_sorted_and_pass_through_cusum() {
+    let batches = [readings(&[(3, 55.0), (4, 56.0)]), readings(&[]), readings(&[(1, 50.0), (2, 54.0)])];
+    let (mut environment, output) = environment_with(&batches);
+    let topology = environment.load_yaml(&cusum(8)).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+
+    let output = output.collect().await;
+    assert_eq!(floats(&output, "value"), [50.0, 54.0, 55.0, 56.0]);
+    assert_eq!(signals(&output), [0, 0, 0, 1]);
+    let summary = job.finish().await.unwrap();
+    assert_eq!((summary.ending, summary.meters["node"].rows_in()), (Ending::InputEnded, 4));
+}
+
+#[tokio::test]
+async fn more_rows_than_the_queues_hold_all_arrive_in_order() {
+    let rows: Vec<(i64, f64)> = (0..300_000).map(|second| (second, second as f64)).collect();
+    let (mut environment, output) = environment_with(&[readings(&rows)]);
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+
+    assert!(floats(&output.collect().await, "value").into_iter().eq(rows.iter().map(|row| row.1)));
+    job.finish().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_swap_keeps_the_state_and_a_refused_one_changes_nothing() {
+    let mut environment = Environment::new().unwrap();
+    let input = environment.add_stream("in", &readings(&[]).schema()).unwrap();
+    let mut output = environment.add_sink("out");
+    let topology = environment.load_yaml(&cusum(100)).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+    input.send(readings(&[(1, 57.0)])).await.unwrap();
+    assert_eq!(signals(&[output.recv().await.unwrap()]), [0]);
+
+    let unfit = environment.load_yaml(&through("use: delta, with: { field: value }")).unwrap();
+    assert!(matches!(job.swap(&unfit).await, Err(Error::SwapRefused(RunError::Unfit(_)))));
+    job.swap(&environment.load_yaml(&cusum(8)).unwrap()).await.unwrap();
+    // Alone, this reading would not reach the new threshold.
+    input.send(readings(&[(2, 57.0)])).await.unwrap();
+    drop(input);
+
+    assert_eq!(signals(&output.collect().await), [1]);
+    assert!(matches!(job.swap(&topology).await, Err(Error::Ended)));
+    assert_eq!(job.finish().await.unwrap().ending, Ending::InputEnded);
+}
+
+#[tokio::test]
+async fn a_stop_delivers_what_was_sent_and_refuses_more() {
+    let mut environment = Environment::new().unwrap();
+    let input = environment.add_stream("in", &readings(&[]).schema()).unwrap();
+    let output = environment.add_sink("out");
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+    for second in 0..10 {
+        input.send(readings(&[(second, 1.0)])).await.unwrap();
+    }
+    job.stop();
+
+    assert_eq!(floats(&output.collect().await, "value").len(), 10);
+    assert_eq!(job.finish().await.unwrap().ending, Ending::Stopped);
+    assert!(matches!(input.send(readings(&[(10, 1.0)])).await, Err(Error::Ended)));
+}
+
+#[tokio::test]
+async fn a_job_with_state_resumes_where_the_last_one_stopped() {
+    let state = tempfile::tempdir().unwrap();
+    let (mut environment, _) = environment_with(&[readings(&[(1, 54.0), (2, 55.0), (3, 56.0)])]);
+    let mut outputs = Vec::new();
+    for stop_after in [Some(2), None] {
+        let output = environment.add_sink("out");
+        environment.options.stop_after = stop_after;
+        let topology = environment.load_yaml(&cusum(8)).unwrap();
+        let job = environment.start_with_state(&topology, state.path()).await.unwrap();
+        outputs.push(signals(&output.collect().await));
+        job.finish().await.unwrap();
+    }
+    assert_eq!(outputs, [vec![0, 0], vec![1]]);
+}
+
+#[tokio::test]
+async fn narrow_columns_are_widened_and_a_row_without_a_time_is_counted() {
+    let batch = RecordBatch::try_from_iter([
+        ("id", Arc::new(Int8Array::from(vec![1, 1])) as ArrayRef),
+        ("time", Arc::new(TimestampSecondArray::from(vec![Some(1), None]).with_timezone("+02:00"))),
+        ("value", Arc::new(Float32Array::from(vec![21.3, 0.0]))),
+    ]);
+    let (mut environment, output) = environment_with(&[batch.unwrap()]);
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+
+    assert_eq!(floats(&output.collect().await, "value"), [21.3]);
+    assert_eq!(job.finish().await.unwrap().meters["in"].count_of(SetAside::Rejected), 1);
+}
+
+#[tokio::test]
+async fn a_job_stops_when_nobody_reads_its_sinks() {
+    let mut environment = Environment::new().unwrap();
+    drop(environment.add_sink("out"));
+    let yaml = "sources: { in: { simulate: { sensors: 1 } } }\nsinks: { out: { from: in, memory: out } }";
+    let topology = environment.load_yaml(yaml).unwrap();
+    let job = environment.start(&topology).await.unwrap();
+    assert_eq!(job.finish().await.unwrap().ending, Ending::PipesClosed);
+}
+
+#[test]
+fn a_wrong_topology_is_an_error_with_its_line_and_its_cure() {
+    let (mut environment, _) = environment_with(&[readings(&[])]);
+    let Err(error) = environment.load_yaml(&cusum(8).replace("memory: out", "memory: oot")) else { panic!() };
+    assert!(matches!(&error, Error::Topology(diagnostics) if diagnostics.len() == 1));
+    assert_eq!(
+        error.to_string(),
+        "topology.yaml:6: error: the program has added no sink `oot`\n  help: Did you mean `out`?"
+    );
+}
+
+#[test]
+fn a_column_that_does_not_fit_is_named() {
+    let add = |schema: &RecordBatch, batch: RecordBatch| {
+        Environment::new().unwrap().add_batches("in", &schema.schema(), [batch]).unwrap_err().to_string()
+    };
+    let only = |name, column: ArrayRef| RecordBatch::try_from_iter([(name, column)]).unwrap();
+    let lists = only("list", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>([Some([Some(1)])])));
+    let numbers = only("id", Arc::new(Int8Array::from(vec![1])));
+
+    assert!(add(&lists, lists.clone()).starts_with("column `list`: no field can hold the type List"));
+    assert_eq!(add(&readings(&[]), lists), "column `id`: the batch lacks it");
+    assert_eq!(add(&readings(&[]), numbers), "column `id`: it is Int8 in the batch, and text in the source");
+    assert!(
+        add(&readings(&[]), readings(&[(i64::MAX, 0.0)])).starts_with("column `time`: the value in row 0 is")
+    );
+}
+
+#[test]
+fn plugins_come_from_bytes_and_from_folders() {
+    let (mut environment, _) = environment_with(&[readings(&[])]);
+    assert!(matches!(environment.add_plugin(b"text"), Err(Error::Plugin(_))));
+    assert!(matches!(environment.add_plugins("no/such/folder"), Err(Error::PluginFolder { .. })));
+
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("broken.wasm"), "text").unwrap();
+    environment.add_plugins(folder.path()).unwrap();
+    environment.add_plugin(defaults::BUILT_IN.iter().find(|it| it.name == "pass").unwrap().wasm).unwrap();
+    let topology = environment.load_yaml(&through("use: pass")).unwrap();
+    assert_eq!(topology.refused_plugins[0].0, folder.path().join("broken.wasm"));
+    let plugins = environment.plugin_loader().search(&[]);
+    assert_eq!(contextor::model::plugin::Catalog::versions(&plugins, "pass").len(), 2);
+}
