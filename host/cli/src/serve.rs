@@ -1,15 +1,15 @@
 //! `contextor serve`.
 
-use contextor::defaults;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use contextor::defaults;
+use contextor_api::Amounts;
 use contextor_connectors::ServerTls;
 use contextor_engine::RunOptions;
-use contextor_server::wire::Amounts;
-use contextor_server::{Config, Embedded, LogFormat, Pattern};
+use contextor_server::{Config, Embedded, EndpointPattern, LogFormat};
 
 use crate::arguments::{ClusterArguments, DEFAULT_ADDRESS, SandboxArguments, address, interval, within};
 use crate::failure::Failure;
@@ -39,7 +39,7 @@ pub struct ServeArguments {
     tls_key: Option<String>,
     /// Let topologies connect to HOST:PORT, where either may be `*`, or listen with `listen:ADDRESS:PORT`.
     #[arg(long = "allow", value_name = "ENDPOINT")]
-    allowed: Vec<Pattern>,
+    allowed: Vec<EndpointPattern>,
     /// How the log on standard error is written.
     #[arg(long, value_enum, default_value = "text")]
     pub log_format: Format,
@@ -124,8 +124,8 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         },
     };
     contextor_server::serve(config, environment.plugin_loader().clone(), || requested(Signals::listen()))
-        .map_err(|refusal| {
-            say_error(&refusal.body.error, refusal.body.help.as_deref());
-            Failure::of_status(refusal.status.as_u16())
+        .map_err(|error| {
+            say_error(&error.body.error, error.body.help.as_deref());
+            Failure::of_status(error.status.as_u16())
         })
 }

@@ -1,32 +1,33 @@
 //! A server that a team shares: accounts, stored topologies, named sources and destinations, and the HTTP API.
 //!
-//! `api` checks who may do what, `store` keeps what must outlast the process, and `host` runs it. `ends` are the
-//! connectors that only a hosted topology has.
+//! The layers, from the top: `serve` starts the process. `http` has the routes, and checks who may use them. `host`
+//! runs the topologies and the named sources. `connectors` adapts the usual connectors to a server, and adds its own.
+//! `store` is the database. The API's types are in `contextor-api`.
 
 mod accounts;
-mod api;
-mod ends;
+mod allowlist;
+mod config;
+mod connectors;
+mod error;
 mod host;
-mod journal;
+mod http;
+mod logging;
 mod names;
-pub mod query;
-mod refusal;
 pub mod report;
 mod serve;
 mod store;
-pub mod wire;
+mod util;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub use self::allowlist::EndpointPattern;
+pub use self::config::{Config, Embedded};
+pub use self::connectors::placeholder_connectors;
+pub use self::error::ApiError;
+pub use self::http::serve_metrics;
+pub use self::logging::{LogFormat, start_logging};
+pub use self::serve::serve;
 
-pub use self::api::serve_metrics;
-pub use self::ends::stand_ins;
-pub use self::host::Pattern;
-pub use self::journal::{LogFormat, start_logging};
-pub use self::names::ME;
-pub use self::refusal::Refusal;
-pub use self::serve::{Config, Embedded, serve};
+pub use self::placeholder_connectors as stand_ins; // BRIDGE
 
-/// No change under any of the server's locks can be left half made, so a panic elsewhere spoils nothing.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use self::{connectors as ends, error as refusal, util::locked}; // BRIDGE
+
+use contextor_api as wire; // BRIDGE

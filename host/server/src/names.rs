@@ -1,30 +1,30 @@
 //! What things may be called. Names go into paths, URLs and logs as they are.
 
+use contextor_api::ME;
 use contextor_model::wording::excerpt;
 
-use crate::refusal::{Outcome, Refusal};
+use crate::error::{ApiError, Result};
 
-/// In a route, it stands for the caller.
-pub const ME: &str = "me";
+const MAX_LENGTH: usize = 64;
 
-const LONGEST: usize = 64;
-
-pub fn check(noun: &str, name: &str) -> Outcome {
+pub fn check(noun: &str, name: &str) -> Result {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
-    if name.len() <= LONGEST && name.chars().all(is_plain) && name.starts_with(|it: char| !"-.".contains(it))
+    if name.len() <= MAX_LENGTH
+        && name.chars().all(is_plain)
+        && name.starts_with(|it: char| !"-.".contains(it))
     {
         return Ok(());
     }
-    Err(Refusal::invalid(format_args!("`{}` cannot be the name of a {noun}", excerpt(name, 80)))
-        .help(format_args!("Use up to {LONGEST} of the letters a to z, digits, `_`, `-` and `.`, and begin with neither of the last two.")))
+    Err(ApiError::invalid(format_args!("`{}` cannot be the name of a {noun}", excerpt(name, 80)))
+        .help(format_args!("Use up to {MAX_LENGTH} of the letters a to z, digits, `_`, `-` and `.`, and begin with neither of the last two.")))
 }
 
 /// Lower case only, so that no two look alike, and each has a folder of its own on any file system.
-pub fn check_user(name: &str) -> Outcome {
+pub fn check_user(name: &str) -> Result {
     check("user", name)?;
     match name {
-        ME => Err(Refusal::invalid("`me` always stands for whoever says it")),
-        _ if name.contains(char::is_uppercase) => Err(Refusal::invalid("a user's name is in lower case")),
+        ME => Err(ApiError::invalid("`me` always stands for whoever says it")),
+        _ if name.contains(char::is_uppercase) => Err(ApiError::invalid("a user's name is in lower case")),
         _ => Ok(()),
     }
 }

@@ -3,24 +3,24 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
-use contextor_cluster::Fabric;
+use contextor::Workers;
 use contextor_connectors::{Listener, Pace, ServerTls};
-use contextor_engine::{RunOptions, ThreadPools};
+use contextor_engine::ThreadPools;
 use contextor_sandbox::PluginLoader;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::accounts::Accounts;
-use crate::api::{self, App};
-use crate::host::{Host, Pattern};
-use crate::refusal::{Outcome, Refusal};
+use crate::config::Config;
+use crate::error::{ApiError, Result};
+use crate::host::Host;
+use crate::http::{self, App};
 use crate::store::Store;
-use crate::wire::Amounts;
 
 const DATABASE: &str = "contextor.db";
 
@@ -28,68 +28,43 @@ const DATABASE: &str = "contextor.db";
 const STACK_BYTES: usize = 8 << 20;
 
 /// A process that was just killed may hold the lock a moment longer.
-const PATIENCE_FOR_LOCK: Duration = Duration::from_secs(2);
-
-/// Files in the binary, by their paths.
-pub type Embedded = &'static [(&'static str, &'static [u8])];
-
-pub struct Config {
-    pub data: PathBuf,
-    pub listen: SocketAddr,
-    pub tls: Option<ServerTls>,
-    pub admin_password: Option<String>,
-    pub allowed: Vec<Pattern>,
-    /// Searched after the one in the data folder.
-    pub plugin_folders: Vec<PathBuf>,
-    /// For users who have none of their own.
-    pub limits: Amounts,
-    pub upload_bytes: u64,
-    pub spool_bytes: u64,
-    pub threads: usize,
-    pub options: RunOptions,
-    /// The brokers of its pool.
-    pub cluster: Option<Fabric>,
-    /// For the keys of a topology that is new to the pool.
-    pub partitions: Option<i32>,
-    /// Or why the binary has none.
-    pub console: Result<Embedded, &'static str>,
-    /// What `topologies/` has.
-    pub examples: Embedded,
-}
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns once `stop` has resolved and every topology has its checkpoint. It is called on a runtime.
 pub fn serve<Stop: Future<Output = ()>>(
     mut config: Config,
-    shelf: PluginLoader,
+    loader: PluginLoader,
     stop: impl FnOnce() -> Stop,
-) -> Outcome {
+) -> Result {
     let unusable =
-        |error| Refusal::conflict(format_args!("cannot keep data in {}: {error}", config.data.display()));
-    let (_lock, data) =
-        claim(&config.data).and_then(|lock| Ok((lock, config.data.canonicalize()?))).map_err(unusable)?;
+        |error| ApiError::conflict(format_args!("cannot keep data in {}: {error}", config.data.display()));
+    let (_lock, data) = lock_data_folder(&config.data)
+        .and_then(|lock| Ok((lock, config.data.canonicalize()?)))
+        .map_err(unusable)?;
     config.data = data;
     // Each topology has a few files and connections open.
     rlimit::increase_nofile_limit(1 << 20).ok();
     let store = Arc::new(Store::open(&config.data.join(DATABASE))?);
 
     // The API has threads of its own, so that it answers however busy the topologies are.
-    let (api, io, workers) = (runtime("api", 2)?, runtime("io", 2)?, runtime("worker", config.threads)?);
-    let pools = ThreadPools { io: io.handle().clone(), workers: workers.handle().clone() };
-    let outcome = api.block_on(async { run(config, store, shelf, pools, stop()).await });
-    [api, io, workers].into_iter().for_each(Runtime::shutdown_background);
+    let (api, io) = (runtime("api")?, runtime("io")?);
+    let workers = Workers::start(config.threads).map_err(ApiError::broken)?;
+    let pools = workers.pools(io.handle().clone());
+    let outcome = api.block_on(async { run(config, store, loader, pools, stop()).await });
+    [api, io].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
-fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
+fn runtime(name: &str) -> io::Result<Runtime> {
     Builder::new_multi_thread()
-        .worker_threads(threads)
+        .worker_threads(2)
         .thread_name(name)
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()
 }
 
-fn claim(data: &Path) -> io::Result<File> {
+fn lock_data_folder(data: &Path) -> io::Result<File> {
     fs::create_dir_all(data)?;
     if !data.join(DATABASE).exists() {
         let is_harmless =
@@ -111,8 +86,8 @@ fn claim(data: &Path) -> io::Result<File> {
     loop {
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) if began.elapsed() < PATIENCE_FOR_LOCK => {
-                std::thread::sleep(PATIENCE_FOR_LOCK / 40)
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                std::thread::sleep(LOCK_TIMEOUT / 40)
             }
             Err(TryLockError::WouldBlock) => return Err(io::Error::other("another server is using it")),
             Err(TryLockError::Error(error)) => return Err(error),
@@ -123,18 +98,18 @@ fn claim(data: &Path) -> io::Result<File> {
 async fn run(
     config: Config,
     store: Arc<Store>,
-    shelf: PluginLoader,
+    loader: PluginLoader,
     pools: ThreadPools,
     stop: impl Future<Output = ()>,
-) -> Outcome {
+) -> Result {
     let tls = config
         .tls
         .as_ref()
         .map(ServerTls::acceptor)
         .transpose()
-        .map_err(|problem| Refusal::invalid(problem.message))?;
+        .map_err(|problem| ApiError::invalid(problem.message))?;
     let socket = TcpListener::bind(config.listen).await.map_err(|error| {
-        Refusal::conflict(format_args!("cannot listen on {}: {error}", config.listen))
+        ApiError::conflict(format_args!("cannot listen on {}: {error}", config.listen))
             .help("Give another with `--listen`.")
     })?;
     let (address, is_secure) = (socket.local_addr()?, tls.is_some());
@@ -142,11 +117,11 @@ async fn run(
 
     let accounts = Accounts::new(store.clone());
     let code = accounts.ensure_admin(config.admin_password.clone()).await?;
-    let host = Host::open(Config { listen: address, ..config }, store.clone(), shelf, pools).await?;
-    let router = api::router(App::new(host.clone(), store, accounts, is_secure));
+    let host = Host::open(Config { listen: address, ..config }, store.clone(), loader, pools).await?;
+    let router = http::router(App::new(host.clone(), store, accounts, is_secure));
 
     if let Err(reason) = host.config.console {
-        tracing::warn!("{}", api::without_console(reason));
+        tracing::warn!("{}", http::without_console(reason));
     }
     if !is_secure && !address.ip().is_loopback() {
         tracing::warn!("Passwords and tokens cross the network unencrypted; see `--tls-certificate`");

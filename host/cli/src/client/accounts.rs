@@ -2,11 +2,15 @@
 
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use contextor_server::wire::{self, Role};
+use contextor_api::{self as api, Role};
 use reqwest::Method;
 
-use super::{Api, Confirm, Done, listing, read_hidden, when, word, wrong_use};
-use crate::terminal::{print, say};
+use super::confirm::Confirm;
+use super::http::ApiClient;
+use super::input::read_hidden;
+use super::output::{listing, short_time, variant_name};
+use crate::failure::Failure;
+use crate::terminal::{print, say, wrong_use};
 
 #[derive(Subcommand)]
 pub enum SecretCommand {
@@ -95,99 +99,105 @@ pub enum EndpointCommand {
     },
 }
 
-fn role_of(word: &str) -> Option<Role> {
-    serde_json::from_value(word.into()).ok()
+fn role_of(name: &str) -> Option<Role> {
+    serde_json::from_value(name.into()).ok()
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {
     PossibleValuesParser::new(["viewer", "editor", "admin"])
-        .map(|word| role_of(&word).unwrap_or(Role::Viewer))
+        .map(|name| role_of(&name).unwrap_or(Role::Viewer))
 }
 
-pub fn secrets(api: &Api, command: SecretCommand) -> Done {
+pub fn secrets(api: &ApiClient, command: SecretCommand) -> Result<(), Failure> {
     match command {
         SecretCommand::List => {
-            let all: Vec<wire::Secret> = api.get(&["secrets"])?;
-            print(&listing(["NAME", "CHANGED"], &[], all.into_iter().map(|it| [it.name, when(&it.changed)])))
+            let all: Vec<api::Secret> = api.get(&["secrets"])?;
+            print(&listing(
+                ["NAME", "CHANGED"],
+                &[],
+                all.into_iter().map(|it| [it.name, short_time(&it.changed)]),
+            ))
         }
         SecretCommand::Set { name } => api
-            .send(Method::PUT, &["secrets", &name], &wire::SecretValue { value: read_hidden("Value")? })
+            .send(Method::PUT, &["secrets", &name], &api::SecretValue { value: read_hidden("Value")? })
             .done(),
         SecretCommand::Remove { name } => api.delete(&["secrets", &name]),
     }
 }
 
-pub fn tokens(api: &Api, command: TokenCommand) -> Done {
+pub fn tokens(api: &ApiClient, command: TokenCommand) -> Result<(), Failure> {
     match command {
         TokenCommand::List => {
-            let all: Vec<wire::Token> = api.get(&["tokens"])?;
-            let rows = all.into_iter().map(|it| [it.id.to_string(), it.user, when(&it.created), it.label]);
+            let all: Vec<api::Token> = api.get(&["tokens"])?;
+            let rows =
+                all.into_iter().map(|it| [it.id.to_string(), it.user, short_time(&it.created), it.label]);
             print(&listing(["ID", "USER", "CREATED", "LABEL"], &[0], rows))
         }
         TokenCommand::Create { label } => {
-            let made: wire::Token =
-                api.send(Method::POST, &["tokens"], &wire::NewToken { label }).answer()?;
+            let made: api::Token = api.send(Method::POST, &["tokens"], &api::NewToken { label }).answer()?;
             print(&format!("{}\n", made.token.unwrap_or_default()))
         }
         TokenCommand::Revoke { id } => api.delete(&["tokens", &id.to_string()]),
     }
 }
 
-fn show_users(users: Vec<wire::User>) -> Done {
-    let rows = users.into_iter().map(|wire::User { name, role, limits, usage, .. }| {
-        let of = |read: fn(&wire::Amounts) -> u32| format!("{} of {}", read(&usage), read(&limits));
-        [name, word(role), of(|it| it.topologies), of(|it| it.memory_mb), of(|it| it.disk_mb)]
+fn show_users(users: Vec<api::User>) -> Result<(), Failure> {
+    let rows = users.into_iter().map(|api::User { name, role, limits, usage, .. }| {
+        let of = |read: fn(&api::Amounts) -> u32| format!("{} of {}", read(&usage), read(&limits));
+        [name, variant_name(role), of(|it| it.topologies), of(|it| it.memory_mb), of(|it| it.disk_mb)]
     });
     print(&listing(["NAME", "ROLE", "TOPOLOGIES", "MEMORY MB", "DISK MB"], &[2, 3, 4], rows))
 }
 
-fn change_password(api: &Api) -> Done {
+fn change_password(api: &ApiClient) -> Result<(), Failure> {
     let first = read_hidden("Old password")?;
     let (old_password, new_password) = match first.split_once('\n') {
         Some((old, new)) => (old.trim_end_matches('\r').into(), new.into()),
         None => (first, read_hidden("New password")?),
     };
-    api.send(Method::PUT, &["password"], &wire::PasswordChange { old_password, new_password }).done()?;
+    api.send(Method::PUT, &["password"], &api::PasswordChange { old_password, new_password }).done()?;
     say("Your password is changed. Your tokens are still good.");
     Ok(())
 }
 
-pub fn users(api: &Api, command: UserCommand) -> Done {
+pub fn users(api: &ApiClient, command: UserCommand) -> Result<(), Failure> {
     match command {
-        UserCommand::Me => show_users(vec![api.get::<wire::Session>(&["session"])?.user]),
+        UserCommand::Me => show_users(vec![api.get::<api::Session>(&["session"])?.user]),
         UserCommand::Password => change_password(api),
         UserCommand::List => show_users(api.get(&["users"])?),
         UserCommand::Add { name, role } => api
-            .send(Method::POST, &["users"], &wire::NewUser { name, password: read_hidden("Password")?, role })
+            .send(Method::POST, &["users"], &api::NewUser { name, password: read_hidden("Password")?, role })
             .done(),
         UserCommand::Set {
             role: None, password: false, topologies: None, memory: None, disk: None, ..
-        } => wrong_use("nothing is to be changed", Some("`contextor user set --help` lists what can be.")),
+        } => {
+            Err(wrong_use("nothing is to be changed", Some("`contextor user set --help` lists what can be.")))
+        }
         UserCommand::Set { name, role, password, topologies, memory, disk, confirm } => {
             let password = password.then(|| read_hidden("New password")).transpose()?;
-            let change = wire::UserChange { role, password, topologies, memory_mb: memory, disk_mb: disk };
+            let change = api::UserChange { role, password, topologies, memory_mb: memory, disk_mb: disk };
             show_users(vec![
                 api.send(Method::PATCH, &["users", &name], &change).confirming(&confirm).answer()?,
             ])
         }
         UserCommand::Remove { name, confirm } => api.delete_confirming(&["users", &name], &confirm),
         UserCommand::SignUp { role } => {
-            api.send(Method::PUT, &["sign-up"], &wire::SignUp { role: role_of(&role) }).done()
+            api.send(Method::PUT, &["sign-up"], &api::SignUp { role: role_of(&role) }).done()
         }
     }
 }
 
-pub fn endpoints(api: &Api, command: EndpointCommand) -> Done {
+pub fn endpoints(api: &ApiClient, command: EndpointCommand) -> Result<(), Failure> {
     match command {
         EndpointCommand::List => {
-            let all: Vec<wire::AllowedEndpoint> = api.get(&["endpoints"])?;
+            let all: Vec<api::AllowedEndpoint> = api.get(&["endpoints"])?;
             let rows = all
                 .into_iter()
                 .map(|it| [it.pattern, if it.is_fixed { "serve --allow" } else { "an admin" }.into()]);
             print(&listing(["ENDPOINT", "FROM"], &[], rows))
         }
         EndpointCommand::Allow { pattern } => {
-            api.send(Method::POST, &["endpoints"], &wire::Endpoint { pattern }).done()
+            api.send(Method::POST, &["endpoints"], &api::Endpoint { pattern }).done()
         }
         EndpointCommand::Remove { pattern, confirm } => {
             api.request(Method::DELETE, &["endpoints"], &[("pattern", pattern)]).confirming(&confirm).done()

@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 
 use clap::Args;
-use contextor_server::wire::Loss;
+use contextor_api::Loss;
 
-use super::tame;
+use super::output::sanitize;
 use crate::terminal::{say, say_error};
 
 #[derive(Args, Default)]
@@ -17,10 +17,10 @@ pub struct Confirm {
 
 /// Whether the user accepts them. Without a terminal, it prints the command that does.
 pub fn ask(losses: &[Loss], confirmed: &[String]) -> bool {
-    let list: String = losses.iter().map(|loss| format!("\n    {}", tame(&loss.message))).collect();
+    let list: String = losses.iter().map(|loss| format!("\n    {}", sanitize(&loss.message))).collect();
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
         let cure = format!("To go on: {}", command_that_confirms(losses, confirmed));
-        say_error(format_args!("that needs a confirmation:{list}"), Some(&tame(&cure)));
+        say_error(format_args!("that needs a confirmation:{list}"), Some(&sanitize(&cure)));
         return false;
     }
     say(format_args!("That needs a confirmation:{list}"));
@@ -40,10 +40,10 @@ fn command_that_confirms(losses: &[Loss], confirmed: &[String]) -> String {
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     let missing = losses.iter().filter(|loss| !confirmed.contains(&loss.name));
     words.splice(end..end, missing.flat_map(|loss| ["--confirm".into(), loss.name.clone()]));
-    words.iter().map(|word| for_a_shell(word)).collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ")
 }
 
-fn for_a_shell(word: &str) -> String {
+fn shell_quote(word: &str) -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_./:=,@%+".contains(letter);
     if !word.is_empty() && word.chars().all(is_plain) {
         word.into()

@@ -2,26 +2,27 @@
 
 use std::io::Write;
 
-use contextor_server::wire::RowCount;
+use contextor_api::RowCount;
 use reqwest::Method;
 
-use super::{Api, Done, Name};
+use super::arguments::ItemName;
+use super::http::ApiClient;
 use crate::failure::Failure;
 
 /// Those of one hosted topology, or of one part of it.
 pub struct HostedDeadLetters {
-    api: Api,
-    name: Name,
+    api: ApiClient,
+    name: ItemName,
     query: Vec<(&'static str, String)>,
 }
 
 impl HostedDeadLetters {
     pub fn of(topology: &str, part: Option<&str>) -> Result<Self, Failure> {
-        let (name, query) = (Name { name: topology.into() }, part.map(|part| ("part", part.into())));
-        Ok(HostedDeadLetters { api: Api::connect()?, name, query: Vec::from_iter(query) })
+        let (name, query) = (ItemName { name: topology.into() }, part.map(|part| ("part", part.into())));
+        Ok(HostedDeadLetters { api: ApiClient::connect()?, name, query: Vec::from_iter(query) })
     }
 
-    fn request(&self, method: Method, rest: &[&str]) -> super::api::Request<'_> {
+    fn request(&self, method: Method, rest: &[&str]) -> super::http::Request<'_> {
         self.api.request(
             method,
             &self.name.path("topologies", &[&["dead-letters"], rest].concat()),
@@ -29,7 +30,7 @@ impl HostedDeadLetters {
         )
     }
 
-    pub fn print(&self) -> Done {
+    pub fn print(&self) -> Result<(), Failure> {
         let mut has_any = false;
         self.request(Method::GET, &["rows"]).stream(|lines| {
             has_any |= !lines.is_empty();

@@ -5,19 +5,21 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use contextor_server::wire;
+use contextor_api as api;
 use reqwest::Method;
 
-use super::{Api, Confirm, Done, listing, size, tame, when, word, wrong_use};
+use super::confirm::Confirm;
+use super::http::ApiClient;
+use super::output::{listing, sanitize, short_time, size, variant_name};
 use crate::failure::Failure;
-use crate::terminal::{print, say, say_error};
+use crate::terminal::{failed, print, say, wrong_use};
 
 #[derive(Args)]
 pub struct FilesArguments {
     #[command(subcommand)]
     command: Option<FilesCommand>,
     /// Another user's workspace, for an admin.
-    #[arg(long, global = true, value_name = "USER", default_value = contextor_server::ME)]
+    #[arg(long, global = true, value_name = "USER", default_value = api::ME)]
     owner: String,
 }
 
@@ -53,7 +55,7 @@ pub enum HostedPluginCommand {
     Upload {
         file: PathBuf,
         #[command(flatten)]
-        scope: Scope,
+        scope: PluginScope,
     },
     /// List the plugins that your topologies on the server may use.
     Hosted,
@@ -62,12 +64,12 @@ pub enum HostedPluginCommand {
         /// As `contextor plugin hosted` lists it.
         file: String,
         #[command(flatten)]
-        scope: Scope,
+        scope: PluginScope,
     },
 }
 
 #[derive(Args)]
-pub struct Scope {
+pub struct PluginScope {
     /// For every user, which takes an admin.
     #[arg(long)]
     for_all: bool,
@@ -78,24 +80,24 @@ pub struct Scope {
 fn open(file: &Path) -> Result<File, Failure> {
     let opened = File::open(file)
         .and_then(|it| if file.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { Ok(it) });
-    opened.or_else(|error| wrong_use(format_args!("cannot read {}: {error}", file.display()), None))
+    opened.map_err(|error| wrong_use(format_args!("cannot read {}: {error}", file.display()), None))
 }
 
-fn show_stored(file: &wire::File) -> Done {
-    say(tame(&format!("Stored {} ({})", file.path, size(file.bytes))));
+fn show_stored(file: &api::File) -> Result<(), Failure> {
+    say(sanitize(&format!("Stored {} ({})", file.path, size(file.bytes))));
     Ok(())
 }
 
-pub fn run(api: &Api, FilesArguments { command, owner }: FilesArguments) -> Done {
+pub fn run(api: &ApiClient, FilesArguments { command, owner }: FilesArguments) -> Result<(), Failure> {
     // The path is one step, with its slashes escaped, so the server sees it as it was typed.
     let request = |method, path: &str| api.request(method, &["files", &owner, path], &[]);
     match command.unwrap_or(FilesCommand::List) {
         FilesCommand::List => {
-            let files: Vec<wire::File> = api.get(&["files", &owner])?;
+            let files: Vec<api::File> = api.get(&["files", &owner])?;
             print(&listing(
                 ["PATH", "SIZE", "CHANGED"],
                 &[1],
-                files.into_iter().map(|it| [it.path, size(it.bytes), when(&it.changed)]),
+                files.into_iter().map(|it| [it.path, size(it.bytes), short_time(&it.changed)]),
             ))
         }
         FilesCommand::Put { file, path, confirm } => {
@@ -113,24 +115,18 @@ pub fn run(api: &Api, FilesArguments { command, owner }: FilesArguments) -> Done
 }
 
 /// The file is not touched unless the server has something for it.
-fn download(request: super::api::Request, file: Option<&Path>) -> Done {
+fn download(request: super::http::Request, file: Option<&Path>) -> Result<(), Failure> {
     let mut target: Option<Box<dyn Write>> = file.is_none().then(|| Box::new(std::io::stdout()) as _);
-    let mut write = |piece: &[u8]| {
+    let mut write = |chunk: &[u8]| {
         let mut write = || match &mut target {
-            Some(target) => target.write_all(piece),
-            None => target.insert(Box::new(File::create(file.unwrap_or(Path::new("")))?)).write_all(piece),
+            Some(target) => target.write_all(chunk),
+            None => target.insert(Box::new(File::create(file.unwrap_or(Path::new("")))?)).write_all(chunk),
         };
         match write() {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                say_error(
-                    format_args!(
-                        "cannot write {}: {error}",
-                        file.unwrap_or(Path::new("the output")).display()
-                    ),
-                    None,
-                );
-                Err(Failure::RunFailed)
-            }
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(failed(
+                format_args!("cannot write {}: {error}", file.unwrap_or(Path::new("the output")).display()),
+                None,
+            )),
             written => Ok(written.is_ok()),
         }
     };
@@ -138,8 +134,8 @@ fn download(request: super::api::Request, file: Option<&Path>) -> Done {
     write(&[]).map(drop)
 }
 
-pub fn plugins(api: &Api, command: &HostedPluginCommand) -> Done {
-    let request = |method, path: &[&str], scope: &Scope| {
+pub fn plugins(api: &ApiClient, command: &HostedPluginCommand) -> Result<(), Failure> {
+    let request = |method, path: &[&str], scope: &PluginScope| {
         api.request(method, path, &[("for_all", scope.for_all.to_string())]).confirming(&scope.confirm)
     };
     match command {
@@ -150,13 +146,18 @@ pub fn plugins(api: &Api, command: &HostedPluginCommand) -> Done {
             request(Method::DELETE, &["plugins", file], scope).done()
         }
         HostedPluginCommand::Hosted => {
-            let wire::Plugins { plugins, refused } = api.get(&["plugins"])?;
+            let api::Plugins { plugins, refused } = api.get(&["plugins"])?;
             refused.iter().for_each(|it| {
-                say(tame(&format!("warning: {} ({}) is left out: {}", it.file, word(it.origin), it.reason)))
+                say(sanitize(&format!(
+                    "warning: {} ({}) is left out: {}",
+                    it.file,
+                    variant_name(it.origin),
+                    it.reason
+                )))
             });
-            let rows = plugins
-                .into_iter()
-                .map(|it| [it.name, it.version, word(it.origin), it.file.unwrap_or_default(), it.summary]);
+            let rows = plugins.into_iter().map(|it| {
+                [it.name, it.version, variant_name(it.origin), it.file.unwrap_or_default(), it.summary]
+            });
             print(&listing(["NAME", "VERSION", "FROM", "FILE", "SUMMARY"], &[], rows))
         }
     }

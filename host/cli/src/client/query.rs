@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use contextor_server::wire::{Answer, Explanation, Question};
+use contextor_api::{Answer, Explanation, Question};
 use contextor_topology::Document;
 use reqwest::Method;
 
-use super::Done;
-use super::api::Api;
+use super::http::ApiClient;
+
 use crate::failure::Failure;
-use crate::terminal::say_error;
+use crate::terminal::failed;
 
 pub fn explain(question: &Question, text: &Arc<Document>) -> Result<Explanation, Failure> {
-    Api::connect()?.send(Method::POST, &["query", "explain"], question).about(text).answer()
+    ApiClient::connect()?.send(Method::POST, &["query", "explain"], question).about(text).answer()
 }
 
 /// `take` says whether it wants more.
@@ -20,16 +20,15 @@ pub fn ask(
     question: &Question,
     text: &Arc<Document>,
     mut take: impl FnMut(Answer) -> Result<bool, Failure>,
-) -> Done {
+) -> Result<(), Failure> {
     let mut wants_more = true;
-    Api::connect()?.send(Method::POST, &["query"], question).about(text).events(|data| {
+    ApiClient::connect()?.send(Method::POST, &["query"], question).about(text).events(|data| {
         // A later server may have more kinds.
         wants_more = serde_json::from_slice(data).map_or(Ok(true), &mut take)?;
         Ok(wants_more)
     })?;
     if wants_more {
-        say_error("the server has ended the query", None);
-        return Err(Failure::RunFailed);
+        return Err(failed("the server has ended the query", None));
     }
     Ok(())
 }

@@ -1,15 +1,15 @@
 //! A status, for people.
 
-use contextor_model::Field;
-use contextor_model::wording::{counted, grouped};
-use contextor_server::wire::{
+use contextor_api::{
     Connection, Incident, NamedStatus, PartPlan, PartStatus, Partition, Summary, TopologyStatus,
 };
+use contextor_model::Field;
+use contextor_model::wording::{counted, grouped};
 
-use super::{listing, size, tame, when, word};
+use super::output::{listing, sanitize, short_time, size, variant_name};
 
 fn title(Summary { owner, name, state, revision, .. }: &Summary) -> String {
-    format!("{owner}/{name}, revision {revision}: {}", word(state))
+    format!("{owner}/{name}, revision {revision}: {}", variant_name(state))
 }
 
 pub fn fields(fields: &[Field]) -> String {
@@ -34,25 +34,25 @@ fn row(part: &PartStatus) -> [String; 12] {
         part.lag_seconds.map(seconds).unwrap_or_default(),
         part.backlog_bytes.map(size).unwrap_or_default(),
         part.plugin_seconds.map(seconds).unwrap_or_default(),
-        part.connection.as_ref().map(|it| word(it.state)).unwrap_or_default(),
+        part.connection.as_ref().map(|it| variant_name(it.state)).unwrap_or_default(),
     ]
 }
 
 fn partition_row(it: &Partition) -> [String; 5] {
     let restored = it.restored.map(|share| format!(" {:.0}%", share * 100.0)).unwrap_or_default();
     let (server, lag) = (it.server.clone().unwrap_or("-".into()), it.lag.map(grouped).unwrap_or_default());
-    [it.stage.clone(), it.partition.to_string(), server, word(it.state) + &restored, lag]
+    [it.stage.clone(), it.partition.to_string(), server, variant_name(it.state) + &restored, lag]
 }
 
 fn incident(what: &str, Incident { at, reason, payload }: &Incident) -> String {
     let lines = reason.lines().chain(payload.as_deref()).map(|line| format!("    {line}\n"));
-    format!("\n{what}, at {}:\n{}", when(at), lines.collect::<String>())
+    format!("\n{what}, at {}:\n{}", short_time(at), lines.collect::<String>())
 }
 
 pub fn of_topology(status: &TopologyStatus) -> String {
-    let mut text = format!("{} since {}\n", title(&status.summary), when(&status.since));
+    let mut text = format!("{} since {}\n", title(&status.summary), short_time(&status.since));
     if !status.parts.is_empty() {
-        let heads = [
+        let headings = [
             "",
             "in",
             "out",
@@ -66,11 +66,11 @@ pub fn of_topology(status: &TopologyStatus) -> String {
             "in plugin",
             "connection",
         ];
-        text += &format!("\n{}", listing(heads, &Vec::from_iter(1..=10), status.parts.iter().map(row)));
+        text += &format!("\n{}", listing(headings, &Vec::from_iter(1..=10), status.parts.iter().map(row)));
     }
     if let Some(pool) = status.pool.as_ref().filter(|pool| !pool.partitions.is_empty()) {
-        let heads = ["stage", "partition", "server", "state", "lag"];
-        text += &format!("\n{}", listing(heads, &[1, 4], pool.partitions.iter().map(partition_row)));
+        let headings = ["stage", "partition", "server", "state", "lag"];
+        text += &format!("\n{}", listing(headings, &[1, 4], pool.partitions.iter().map(partition_row)));
     }
     if !status.notes.is_empty() {
         text += &format!("\n{}\n", status.notes.join("\n"));
@@ -84,7 +84,7 @@ pub fn of_topology(status: &TopologyStatus) -> String {
     let errors = status.parts.iter().filter_map(|it| {
         Some(incident(&format!("The last error of `{}`", it.plan.name), it.last_error.as_ref()?))
     });
-    tame(&(text + &errors.collect::<String>()))
+    sanitize(&(text + &errors.collect::<String>()))
 }
 
 pub fn of_plan(parts: &[PartPlan]) -> String {
@@ -97,7 +97,7 @@ pub fn of_plan(parts: &[PartPlan]) -> String {
             .filter(|stream| parts.iter().any(|reader| reader.from.contains(&stream.name)));
         let streams: String =
             read.map(|stream| format!("  -> {}: {}\n", stream.name, fields(&stream.fields))).collect();
-        format!("{} {}: {}{from}\n{streams}\n", word(part.kind), part.name, part.uses)
+        format!("{} {}: {}{from}\n{streams}\n", variant_name(part.kind), part.name, part.uses)
     };
     parts.iter().map(describe).collect()
 }
@@ -110,7 +110,7 @@ pub fn of_named(status: &NamedStatus) -> String {
         lines.extend(spool.connection.iter().map(|Connection { state, reason }| {
             format!(
                 "connection: {}{}",
-                word(state),
+                variant_name(state),
                 reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
             )
         }));
@@ -128,5 +128,5 @@ pub fn of_named(status: &NamedStatus) -> String {
             it.backlog_bytes.map(|bytes| format!(", with a backlog of {}", size(bytes))).unwrap_or_default();
         format!("used by {}/{}{backlog}", it.owner, it.topology.as_deref().unwrap_or("…"))
     }));
-    tame(&(lines.join("\n") + "\n"))
+    sanitize(&(lines.join("\n") + "\n"))
 }

@@ -5,19 +5,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use contextor_api as api;
 use contextor_model::wording::grouped;
-use contextor_server::wire::{self, Applied};
 use contextor_topology::{Variables, name_in};
 use reqwest::Method;
+use serde_json::json;
 
-use super::named::{LogArguments, ShareArguments, list, logs, share, show_revisions};
-use super::{
-    Api, AsJson, Confirm, Done, Ending, Name, read_text, show_applied, show_problems, status, tame, wrong_use,
-};
+use super::arguments::{AsJson, ConfirmedItem, ItemName};
+use super::confirm::Confirm;
+use super::http::ApiClient;
+use super::input::read_text;
+use super::items::{LogArguments, ShareArguments, list, logs, share, show_revisions};
+use super::output::{sanitize, show_applied, show_problems};
+use super::status;
 use crate::arguments::{assignment, interval};
 use crate::diagnostics;
 use crate::failure::Failure;
-use crate::terminal::{print, say, say_error};
+use crate::terminal::{failed, print, say, wrong_use};
 
 const KIND: &str = "topologies";
 
@@ -30,7 +34,7 @@ pub enum TopologyCommand {
     /// Show what each part of a topology has done, and what keeps rows from coming out.
     Status {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         #[command(flatten)]
         output: AsJson,
     },
@@ -39,7 +43,7 @@ pub enum TopologyCommand {
     /// Print a stream's latest rows and then its new ones, as JSON lines. It never slows the stream.
     Tap {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         /// As `from` spells it, such as `alarms` or `readings.rejects`.
         stream: String,
         /// Stop after so many rows.
@@ -49,7 +53,7 @@ pub enum TopologyCommand {
     /// Send a row through a running topology, and print what it causes as JSON lines.
     Call {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         /// An object, or an array of them; or `-` for standard input.
         json: String,
         /// How long to wait for the reply, up to 50s.
@@ -57,18 +61,18 @@ pub enum TopologyCommand {
         timeout: Duration,
     },
     /// Stop a topology at a checkpoint. Its sources go on collecting.
-    Pause(Name),
+    Pause(ItemName),
     /// Let a paused topology go on, or start a killed or a finished one afresh.
     Resume {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         #[command(flatten)]
         resets: Resets,
     },
     /// Change how many tasks some nodes have, or how many servers of a pool take part. All state is kept.
     Rebalance {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         /// A node, and its number of tasks.
         #[arg(short = 'e', long = "parallelism", value_name = "NODE=N", required_unless_present = "servers", value_parser = tasks)]
         tasks: Vec<(String, usize)>,
@@ -79,13 +83,13 @@ pub enum TopologyCommand {
     /// List a topology's revisions, or print one.
     Revisions {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         revision: Option<u32>,
     },
     /// Make an earlier revision of a topology the newest.
     Rollback {
         #[command(flatten)]
-        name: Name,
+        name: ItemName,
         /// [default: the one before the present]
         revision: Option<u32>,
         #[command(flatten)]
@@ -94,9 +98,9 @@ pub enum TopologyCommand {
     /// Let another user see or edit a topology, or list those who may.
     Share(ShareArguments),
     /// Stop a topology, and discard its state and its spools. Its text and its files stay.
-    Kill(Ending),
+    Kill(ConfirmedItem),
     /// Kill a topology, and forget it.
-    Delete(Ending),
+    Delete(ConfirmedItem),
 }
 
 #[derive(Args)]
@@ -140,12 +144,10 @@ fn tasks(text: &str) -> Result<(String, usize), &'static str> {
         .ok_or("expected NODE=N")
 }
 
-pub fn run(api: &Api, command: TopologyCommand) -> Done {
-    let order = |name: &Name, action, body: serde_json::Value, confirm: &Confirm| {
-        show_applied(
-            &api.send(Method::POST, &name.path(KIND, &[action]), &body).confirming(confirm).answer()?,
-            None,
-        )
+pub fn run(api: &ApiClient, command: TopologyCommand) -> Result<(), Failure> {
+    let post_action = |name: &ItemName, action, body: serde_json::Value, confirm: &Confirm| {
+        let request = api.send(Method::POST, &name.path(KIND, &[action]), &body);
+        show_applied(&request.confirming(confirm).answer()?, None)
     };
     match command {
         TopologyCommand::Submit(arguments) => submit(api, arguments),
@@ -156,127 +158,111 @@ pub fn run(api: &Api, command: TopologyCommand) -> Done {
         TopologyCommand::Logs(arguments) => logs(api, KIND, &arguments),
         TopologyCommand::Tap { name, stream, rows } => tap(api, &name, stream, rows.unwrap_or(usize::MAX)),
         TopologyCommand::Call { name, json, timeout } => call(api, &name, json, timeout),
-        TopologyCommand::Pause(name) => order(&name, "pause", serde_json::json!({}), &Confirm::default()),
-        TopologyCommand::Kill(Ending { name, confirm }) => {
-            order(&name, "kill", serde_json::json!({}), &confirm)
+        TopologyCommand::Pause(name) => post_action(&name, "pause", json!({}), &Confirm::default()),
+        TopologyCommand::Kill(ConfirmedItem { name, confirm }) => {
+            post_action(&name, "kill", json!({}), &confirm)
         }
-        TopologyCommand::Resume { name, resets } => order(
-            &name,
-            "resume",
-            serde_json::json!(wire::Resumption { reset: resets.parts }),
-            &resets.confirm,
-        ),
-        TopologyCommand::Rebalance { name, tasks, servers } => order(
+        TopologyCommand::Resume { name, resets } => {
+            post_action(&name, "resume", json!(api::Resumption { reset: resets.parts }), &resets.confirm)
+        }
+        TopologyCommand::Rebalance { name, tasks, servers } => post_action(
             &name,
             "rebalance",
-            serde_json::json!(wire::Rebalance { parallelism: tasks.into_iter().collect(), servers }),
+            json!(api::Rebalance { parallelism: tasks.into_iter().collect(), servers }),
             &Confirm::default(),
         ),
-        TopologyCommand::Rollback { name, revision, resets } => order(
+        TopologyCommand::Rollback { name, revision, resets } => post_action(
             &name,
             "rollback",
-            serde_json::json!(wire::Rollback { revision, reset: resets.parts }),
+            json!(api::Rollback { revision, reset: resets.parts }),
             &resets.confirm,
         ),
         TopologyCommand::Revisions { name, revision } => show_revisions(api, KIND, &name, revision),
         TopologyCommand::Share(arguments) => share(api, KIND, &arguments),
-        TopologyCommand::Delete(Ending { name, confirm }) => {
+        TopologyCommand::Delete(ConfirmedItem { name, confirm }) => {
             api.delete_confirming(&name.path(KIND, &[]), &confirm)
         }
     }
 }
 
-fn submit(api: &Api, arguments: SubmitArguments) -> Done {
+fn submit(api: &ApiClient, arguments: SubmitArguments) -> Result<(), Failure> {
     let (document, mut variables) = (read_text(&arguments.file)?, Variables::default());
     if let Err(diagnostic) = arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)) {
         diagnostics::report(&[*diagnostic]);
         return Err(Failure::WrongUse);
     }
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
-    let vars = variables.texts().or_else(|name| {
+    let vars = variables.texts().map_err(|name| {
         wrong_use(
             format_args!("the variable `{name}` is a list or a map"),
             Some("Give it as text, as in `--set 'topics=[a, b]'`."),
         )
     })?;
     let stem = || arguments.file.file_stem().unwrap_or_default().to_string_lossy().into();
-    let (name, yaml) = (
-        Name { name: arguments.name.or_else(|| name_in(&document)).unwrap_or_else(stem) },
-        document.text.clone(),
-    );
+    let name = ItemName { name: arguments.name.or_else(|| name_in(&document)).unwrap_or_else(stem) };
+    let yaml = document.text.clone();
 
     if arguments.dry_run {
-        let parsed = wire::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
-        let checked: wire::Checked = api.send(Method::POST, &["check"], &parsed).about(&document).answer()?;
+        let draft = api::Draft { yaml, vars, topology: name.name.contains('/').then(|| name.name.clone()) };
+        let checked: api::Checked = api.send(Method::POST, &["check"], &draft).about(&document).answer()?;
         show_problems(&checked.problems, Some(&document));
         if checked.problems.iter().any(|problem| problem.is_error()) {
             return Err(Failure::WrongUse);
         }
-        return print(&tame(&format!(
+        return print(&sanitize(&format!(
             "{}`{}` is ready to run.\n",
             status::of_plan(&checked.parts),
             name.name
         )));
     }
+    let (Resets { parts: reset, confirm }, paused, local) =
+        (arguments.resets, arguments.paused, arguments.local);
     let path = name.path(KIND, &[]);
     let request = match name.name.contains('/') || api.exists(&path)? {
-        true if arguments.paused => {
-            return wrong_use(
+        true if paused => {
+            return Err(wrong_use(
                 format_args!("`{}` is there already", name.name),
                 Some("Use `contextor pause`, and then submit it."),
-            );
+            ));
         }
-        true => api.send(
-            Method::PUT,
-            &path,
-            &wire::TopologyChange {
-                yaml,
-                vars,
-                revision: None,
-                reset: arguments.resets.parts,
-                leave_stopped: false,
-            },
-        ),
-        false => api.send(
-            Method::POST,
-            &[KIND],
-            &wire::NewTopology {
-                name: name.name.clone(),
-                yaml,
-                vars,
-                paused: arguments.paused,
-                local: arguments.local,
-            },
-        ),
+        true => {
+            let change = api::TopologyChange { yaml, vars, revision: None, reset, leave_stopped: false };
+            api.send(Method::PUT, &path, &change)
+        }
+        false => {
+            let new = api::NewTopology { name: name.name.clone(), yaml, vars, paused, local };
+            api.send(Method::POST, &[KIND], &new)
+        }
     };
-    show_applied(
-        &request.about(&document).confirming(&arguments.resets.confirm).answer::<Applied>()?,
-        Some(&document),
-    )
+    show_applied(&request.about(&document).confirming(&confirm).answer()?, Some(&document))
 }
 
-fn call(api: &Api, name: &Name, json: String, timeout: Duration) -> Done {
+fn call(api: &ApiClient, name: &ItemName, json: String, timeout: Duration) -> Result<(), Failure> {
     let json = match &*json {
         "-" => std::io::read_to_string(std::io::stdin())
-            .or_else(|error| wrong_use(format_args!("cannot read standard input: {error}"), None))?,
+            .map_err(|error| wrong_use(format_args!("cannot read standard input: {error}"), None))?,
         _ => json,
     };
     let query = [("timeout", timeout.as_secs_f64().to_string())];
-    let reply: wire::Reply =
+    let reply: api::Reply =
         api.request(Method::POST, &name.path(KIND, &["call"]), &query).json(json).answer()?;
     if let Some(error) = reply.last_error {
-        say_error(tame(&format!("no row came out, and one failed meanwhile: {}", error.reason)), None);
-        return Err(Failure::RunFailed);
+        return Err(failed(
+            sanitize(&format!("no row came out, and one failed meanwhile: {}", error.reason)),
+            None,
+        ));
     }
     print(&reply.rows.iter().map(|row| format!("{row}\n")).collect::<String>())
 }
 
-fn tap(api: &Api, name: &Name, stream: String, mut wanted: usize) -> Done {
+fn tap(api: &ApiClient, name: &ItemName, stream: String, mut wanted: usize) -> Result<(), Failure> {
     let query = [("stream", stream), ("rows", "1000".into())];
     api.request(Method::GET, &name.path(KIND, &["tap"]), &query).events(|data| {
-        let Ok(wire::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
-            say_error(tame(&serde_json::from_slice::<wire::Failure>(data).unwrap_or_default().error), None);
-            return Err(Failure::RunFailed);
+        let Ok(api::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
+            return Err(failed(
+                sanitize(&serde_json::from_slice::<api::Failure>(data).unwrap_or_default().error),
+                None,
+            ));
         };
         if skipped > 0 {
             say(format_args!("({} not shown)", grouped(skipped)));

@@ -1,15 +1,16 @@
 //! Runs a query in this process.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use contextor_engine::ThreadPools;
+use contextor::defaults;
+use contextor_api::{Answer, Explanation, Question};
+use contextor_engine::{DefaultContext, ThreadPools};
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::Plan;
 use contextor_model::{Problem, Severity};
+use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
 use contextor_sandbox::PluginLoader;
-use contextor_server::query::{Answering, Prepared, QueryContext, Unanswerable, prepare};
-use contextor_server::wire::{Answer, Explanation, Question};
 use contextor_topology::query::{End, Origin};
 use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
 use tokio::sync::mpsc;
@@ -18,9 +19,8 @@ use crate::diagnostics::run_failed;
 use crate::failure::Failure;
 use crate::load::block_on;
 use crate::signals::{Signals, requested};
-use crate::terminal::{keep_secret, say_error, while_compiling};
+use crate::terminal::{failed, keep_secret, while_compiling};
 use crate::{diagnostics, load};
-use contextor::defaults;
 
 /// Only the built-in plugins are used, whatever else is installed.
 struct LocalContext(Mutex<PluginLoader>);
@@ -45,7 +45,7 @@ impl LocalContext {
 }
 
 impl QueryContext for LocalContext {
-    fn end_for(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
         if origin.system == "source" {
             return Err(Problem::error("only a server has named sources").cure("Add `--server`."));
         }
@@ -61,11 +61,11 @@ impl QueryContext for LocalContext {
     }
 }
 
-async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepared, Failure> {
-    let here =
+async fn prepared(question: &Question, explain_only: bool) -> Result<PreparedQuery, Failure> {
+    let context =
         LocalContext(Mutex::new(defaults::plugin_loader(defaults::LIMITS).map_err(load::library_failed)?));
-    prepare(question, &here, is_only_explained).await.map_err(|failure| match failure {
-        Unanswerable::Wrong(fault) => {
+    prepare(question, &context, explain_only).await.map_err(|failure| match failure {
+        PrepareError::Invalid(fault) => {
             diagnostics::report(&[Diagnostic {
                 problem: fault.problem,
                 document: super::print::document_of(question),
@@ -73,10 +73,7 @@ async fn prepared(question: &Question, is_only_explained: bool) -> Result<Prepar
             }]);
             Failure::WrongUse
         }
-        Unanswerable::Refused(error) => {
-            say_error(error, None);
-            Failure::RunFailed
-        }
+        PrepareError::Refused(error) => failed(error, None),
     })
 }
 
@@ -94,7 +91,8 @@ pub fn ask(
         let (prepared, options) =
             (prepared(question, false).await?, defaults::run_options(threads, defaults::LIMITS));
         let (mut stop, (sender, mut answers)) = (Box::pin(requested(Signals::listen())), mpsc::channel(1));
-        let answering = Answering::start(prepared, None, options, pools).await.map_err(run_failed)?;
+        let run =
+            QueryRun::start(prepared, Arc::new(DefaultContext), options, pools).await.map_err(run_failed)?;
         let taking = async move {
             loop {
                 let answer = tokio::select! { answer = answers.recv() => answer, () = &mut stop => None };
@@ -103,6 +101,6 @@ pub fn ask(
                 }
             }
         };
-        tokio::join!(answering.send_to(sender), taking).1
+        tokio::join!(run.send_to(sender), taking).1
     })
 }

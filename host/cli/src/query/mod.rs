@@ -6,7 +6,7 @@ mod print;
 use std::collections::BTreeMap;
 
 use clap::Args;
-use contextor_server::wire::{self, Answer, Question};
+use contextor_api::{self as api, Answer, Question};
 
 use self::print::{Printer, document_of};
 use crate::failure::Failure;
@@ -99,7 +99,7 @@ impl QueryArguments {
     }
 }
 
-fn explain(wire::Explanation { yaml, reading, notes, .. }: &wire::Explanation) -> Result<(), Failure> {
+fn explain(api::Explanation { yaml, reading, notes, .. }: &api::Explanation) -> Result<(), Failure> {
     let remark = |line: &String| {
         format!("# {}\n", terminal::without_secrets(&contextor_model::wording::excerpt(line, usize::MAX)))
     };

@@ -1,21 +1,20 @@
 //! Prints a query's answers as they come.
 
-use contextor_server::wire::Question;
-use contextor_topology::Document;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use contextor_api::{Answer, Question};
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Kind};
-use contextor_server::wire::Answer;
+use contextor_topology::Document;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::Value;
 
 use crate::failure::Failure;
-use crate::terminal::{FOOT, Format, csv_line, is_interactive, say, say_error};
+use crate::terminal::{FOOT, Format, csv_line, failed, is_interactive, say};
 
-const WIDEST_CELL: usize = 200;
+const MAX_CELL_WIDTH: usize = 200;
 
 pub struct Printer {
     format: Format,
@@ -44,8 +43,7 @@ impl Printer {
             Answer::Waiting { reason } => self.spin(excerpt(&reason, 100)),
             Answer::Warning { message } => say(format_args!("warning: {}", excerpt(&message, 1000))),
             Answer::End { failure: Some(failure) } => {
-                say_error(excerpt(&failure, 2000), None);
-                return Err(Failure::RunFailed);
+                return Err(failed(excerpt(&failure, 2000), None));
             }
             Answer::End { failure: None } => {
                 self.write(&[]);
@@ -82,8 +80,8 @@ impl Printer {
     fn as_table(&mut self, lines: &[Vec<Value>]) -> String {
         let lines: Vec<Vec<String>> = lines.iter().map(|cells| cells.iter().map(as_cell).collect()).collect();
         self.widths.resize(self.fields.len(), 0);
-        for (width, cell) in lines.iter().flat_map(|cells| cells.iter().enumerate()) {
-            self.widths[width] = self.widths[width].max(cell.chars().count());
+        for (column, cell) in lines.iter().flat_map(|cells| cells.iter().enumerate()) {
+            self.widths[column] = self.widths[column].max(cell.chars().count());
         }
         let padded = |((cell, width), field): ((&String, &usize), &Field)| match field.kind {
             Kind::Int | Kind::Float => format!("{cell:>width$}"),
@@ -100,7 +98,7 @@ impl Printer {
 fn as_cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => excerpt(text, WIDEST_CELL),
+        Value::String(text) => excerpt(text, MAX_CELL_WIDTH),
         Value::Number(number) if number.is_f64() => {
             let number = number.as_f64().unwrap_or_default();
             let rounded = if (1e6..1e15).contains(&number.abs()) {

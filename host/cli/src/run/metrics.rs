@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::failure::Failure;
-use crate::terminal::say_error;
+use crate::terminal::failed;
 
 /// What is shown, which changes with each swap.
 #[derive(Default)]
@@ -20,11 +20,10 @@ impl MetricsEndpoint {
     pub async fn serve_at(&self, address: SocketAddr) -> Result<(), Failure> {
         let bound = TcpListener::bind(address).await.and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) = bound.map_err(|error| {
-            say_error(
+            failed(
                 format_args!("cannot listen on {address}: {error}"),
                 Some("Give `--metrics` another port."),
-            );
-            Failure::RunFailed
+            )
         })?;
         tracing::info!("Metrics are at http://{address}/metrics");
         let endpoint = self.0.subscribe();

@@ -9,9 +9,6 @@ import { changing, changingConnector } from "./changes";
 import { blankOf } from "./items";
 import type { Edit } from "./useDraft";
 
-/** The connectors that have a past. */
-const STORES = ["file", "sql", "influxdb", "cassandra", "source"];
-
 /** A history comes to an end, and has a `since` and an `overlap` of its own. */
 const NOT_FOR_THE_PAST = ["follow", "poll", "overlap", "since"];
 
@@ -30,7 +27,7 @@ interface Props {
 
 export function HistorySettings({ part, catalog, edit }: Props) {
   const [path, history] = [[...part.path!, "history"], settingsAt(part.settings.history)];
-  const stores = connectorsFor(catalog, "source").filter(({ key }) => STORES.includes(key));
+  const stores = connectorsFor(catalog, "source").filter((it) => it.has_history);
   const store = stores.find(({ key }) => key in history);
   const common = joined([catalog?.history]);
 

@@ -11,19 +11,21 @@ use contextor_model::time::{DAY, wall_clock};
 use contextor_model::wording::excerpt;
 use openssl::sha::sha256;
 
-pub use self::passwords::Hasher;
+pub use self::passwords::PasswordHashing;
 use self::throttle::Throttle;
-use crate::refusal::{Outcome, Refusal};
+use crate::error::{ApiError, Result};
+use crate::names;
 use crate::store::{Credential, Store, User};
-use crate::wire::{self, Role};
-use crate::{locked, names};
+use crate::util::locked;
+pub use crate::util::{hex, random_hex}; // BRIDGE
+use contextor_api::{self as api, Role};
 
 pub const SESSION_DAYS: i64 = 14;
-const MOST_TOKENS: usize = 100;
+const MAX_TOKENS: usize = 100;
 
 pub struct Accounts {
     store: Arc<Store>,
-    pub hasher: Hasher,
+    pub hasher: PasswordHashing,
     throttle: Throttle,
     /// The hash of the code in the set-up link, until it is used.
     set_up: Mutex<Option<[u8; 32]>>,
@@ -32,16 +34,6 @@ pub struct Accounts {
 /// With 256 bits of chance in a token, a fast hash is enough.
 fn hash_of(token: &str) -> [u8; 32] {
     sha256(token.as_bytes())
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn random_hex<const BYTES: usize>() -> Outcome<String> {
-    let mut bytes = [0; BYTES];
-    openssl::rand::rand_bytes(&mut bytes).map_err(Refusal::broken)?;
-    Ok(hex(&bytes))
 }
 
 /// Only a page of the server's own can learn it, and it says nothing of the session.
@@ -55,11 +47,16 @@ pub fn is_csrf_token(offered: &str, session: &str) -> bool {
 
 impl Accounts {
     pub fn new(store: Arc<Store>) -> Self {
-        Accounts { store, hasher: Hasher::default(), throttle: Throttle::default(), set_up: Mutex::default() }
+        Accounts {
+            store,
+            hasher: PasswordHashing::default(),
+            throttle: Throttle::default(),
+            set_up: Mutex::default(),
+        }
     }
 
     /// Returns the code for a set-up link, if there is still no user.
-    pub async fn ensure_admin(&self, password: Option<String>) -> Outcome<Option<String>> {
+    pub async fn ensure_admin(&self, password: Option<String>) -> Result<Option<String>> {
         if !self.store.users()?.is_empty() {
             return Ok(None);
         }
@@ -73,23 +70,23 @@ impl Accounts {
         Ok(Some(code))
     }
 
-    pub async fn set_up(&self, wire::SetUp { code, name, password }: wire::SetUp) -> Outcome<User> {
+    pub async fn set_up(&self, api::SetUp { code, name, password }: api::SetUp) -> Result<User> {
         let taken = locked(&self.set_up).take_if(|hash| *hash == hash_of(&code));
-        taken.ok_or_else(|| Refusal::forbidden("this set-up link is wrong, or has been used"))?;
+        taken.ok_or_else(|| ApiError::forbidden("this set-up link is wrong, or has been used"))?;
         self.add_user(&name, Role::Admin, password).await.inspect_err(|_| *locked(&self.set_up) = taken)
     }
 
-    pub async fn add_user(&self, name: &str, role: Role, password: String) -> Outcome<User> {
+    pub async fn add_user(&self, name: &str, role: Role, password: String) -> Result<User> {
         names::check_user(name)?;
         self.store.add_user(name, role, &self.hasher.hash(password).await?)
     }
 
-    pub async fn sign_up(&self, client: IpAddr, role: Role, credentials: wire::Credentials) -> Outcome<User> {
+    pub async fn sign_up(&self, client: IpAddr, role: Role, credentials: api::Credentials) -> Result<User> {
         self.throttle.admit_sign_up(client)?;
         self.add_user(&credentials.name, role, credentials.password).await
     }
 
-    pub async fn verify(&self, client: IpAddr, name: &str, password: String) -> Outcome<User> {
+    pub async fn verify(&self, client: IpAddr, name: &str, password: String) -> Result<User> {
         let shown = excerpt(name, 64);
         self.throttle.admit_login(client, &shown)?;
         let user = self.store.user(name)?;
@@ -97,30 +94,30 @@ impl Accounts {
             self.hasher.verify(password, user.as_ref().map(|user| user.password_hash.clone())).await?;
         let Some(user) = user.filter(|_| is_right) else {
             tracing::warn!("A login as `{shown}` from {client} failed");
-            return Err(Refusal::new(StatusCode::UNAUTHORIZED, "the name or the password is wrong"));
+            return Err(ApiError::new(StatusCode::UNAUTHORIZED, "the name or the password is wrong"));
         };
-        self.throttle.forgive_login(client, &shown);
+        self.throttle.record_success(client, &shown);
         Ok(user)
     }
 
-    pub fn start_session(&self, user: &User) -> Outcome<String> {
+    pub fn start_session(&self, user: &User) -> Result<String> {
         let session = random_hex::<32>()?;
         self.store.add_token(user.id, &hash_of(&session), "", Some(wall_clock() + SESSION_DAYS * DAY))?;
         Ok(session)
     }
 
-    pub fn make_token(&self, user: &User, label: &str) -> Outcome<wire::Token> {
-        if self.store.tokens(Some(user.id))?.len() >= MOST_TOKENS {
-            let error = format!("a user may have {MOST_TOKENS} tokens");
-            return Err(Refusal::conflict(error).help("Revoke one, with `contextor token revoke`."));
+    pub fn make_token(&self, user: &User, label: &str) -> Result<api::Token> {
+        if self.store.tokens(Some(user.id))?.len() >= MAX_TOKENS {
+            let error = format!("a user may have {MAX_TOKENS} tokens");
+            return Err(ApiError::conflict(error).help("Revoke one, with `contextor token revoke`."));
         }
         let (token, label) = (format!("cxt_{}", random_hex::<32>()?), excerpt(label, 100));
         let id = self.store.add_token(user.id, &hash_of(&token), &label, None)?;
-        let (user, created) = (user.name.clone(), wire::moment(wall_clock()));
-        Ok(wire::Token { id, user, label, created, token: Some(token) })
+        let (user, created) = (user.name.clone(), api::format_time(wall_clock()));
+        Ok(api::Token { id, user, label, created, token: Some(token) })
     }
 
-    pub fn bearer_of(&self, token: &str) -> Outcome<Option<(User, Credential)>> {
-        self.store.bearer_of(&hash_of(token))
+    pub fn authenticate(&self, token: &str) -> Result<Option<(User, Credential)>> {
+        self.store.authenticate(&hash_of(token))
     }
 }

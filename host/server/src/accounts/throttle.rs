@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use contextor_model::wording::counted;
 
-use crate::locked;
-use crate::refusal::{Outcome, Refusal};
+use crate::error::{ApiError, Result};
+use crate::util::locked;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
-const MEMORY: Duration = Duration::from_secs(900);
-const MOST_REMEMBERED: usize = 100_000;
+const MAX_WAIT: Duration = Duration::from_secs(300);
+const FORGET_AFTER: Duration = Duration::from_secs(900);
+const MAX_REMEMBERED: usize = 100_000;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Subject {
@@ -44,15 +44,15 @@ pub struct Throttle(Mutex<HashMap<Subject, (u32, Instant)>>);
 
 impl Throttle {
     /// It counts as failed until it is forgiven, so that tries side by side gain nothing.
-    pub fn admit_login(&self, client: IpAddr, name: &str) -> Outcome {
+    pub fn admit_login(&self, client: IpAddr, name: &str) -> Result {
         self.admit(&Subject::of_login(client, name), Instant::now())
     }
 
-    pub fn admit_sign_up(&self, client: IpAddr) -> Outcome {
+    pub fn admit_sign_up(&self, client: IpAddr) -> Result {
         self.admit(&[Subject::SignUp(client)], Instant::now())
     }
 
-    pub fn forgive_login(&self, client: IpAddr, name: &str) {
+    pub fn record_success(&self, client: IpAddr, name: &str) {
         let ([own, others @ ..], mut tries) = (Subject::of_login(client, name), locked(&self.0));
         tries.remove(&own);
         others
@@ -60,23 +60,20 @@ impl Throttle {
             .for_each(|it| _ = tries.entry(it).and_modify(|(count, _)| *count = count.saturating_sub(1)));
     }
 
-    fn admit(&self, subjects: &[Subject], now: Instant) -> Outcome {
+    fn admit(&self, subjects: &[Subject], now: Instant) -> Result {
         let mut tries = locked(&self.0);
-        tries.retain(|_, (_, last)| now - *last < MEMORY);
+        tries.retain(|_, (_, last)| now - *last < FORGET_AFTER);
         let wait_of = |subject: &Subject| {
             let (count, last) = tries.get(subject)?;
             let doublings = count.checked_sub(subject.free_tries())?.min(16);
-            LONGEST_WAIT.min(Duration::from_secs(2 << doublings)).checked_sub(now - *last)
+            MAX_WAIT.min(Duration::from_secs(2 << doublings)).checked_sub(now - *last)
         };
-        let wait = subjects
-            .iter()
-            .filter_map(wait_of)
-            .max()
-            .or((tries.len() > MOST_REMEMBERED).then_some(LONGEST_WAIT));
+        let wait =
+            subjects.iter().filter_map(wait_of).max().or((tries.len() > MAX_REMEMBERED).then_some(MAX_WAIT));
         if let Some(wait) = wait {
             let help = format!("Wait for {}.", counted(wait.as_secs() + 1, "second"));
             return Err(
-                Refusal::new(StatusCode::TOO_MANY_REQUESTS, "there have been too many tries").help(help)
+                ApiError::new(StatusCode::TOO_MANY_REQUESTS, "there have been too many tries").help(help)
             );
         }
         for subject in subjects {

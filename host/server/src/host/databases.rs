@@ -7,7 +7,7 @@ use std::sync::Arc;
 use contextor_model::plan::Plan;
 use serde_json::Value;
 
-use super::Named;
+use super::NamedItem;
 
 const SQL: &str = "sql";
 
@@ -22,8 +22,8 @@ pub struct Databases {
 }
 
 impl Databases {
-    /// `named` is as in [`super::planning::Planned`].
-    pub fn of(plan: &Plan, named: &BTreeMap<String, Arc<Named>>) -> Self {
+    /// `named` is as in [`super::planning::PlannedTopology`].
+    pub fn of(plan: &Plan, named: &BTreeMap<String, Arc<NamedItem>>) -> Self {
         let files = |part: &str, connector: &str, transport: &Value| match named.get(part) {
             Some(named) => {
                 named.defined().map(|it| files_of(&it.definition.settings[SQL])).unwrap_or_default()

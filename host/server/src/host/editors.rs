@@ -5,9 +5,9 @@ use std::sync::Arc;
 use contextor_topology::{Direction, HostedText, Privileges, Secrets};
 
 use super::{Host, Owner};
-use crate::refusal::{Outcome, Refusal, blocking, problems_of};
-use crate::store::{Item, Kind, Text, User, Wanted};
-use crate::wire;
+use crate::error::{ApiError, Result, blocking, problems_of};
+use crate::store::{DesiredState, Item, ItemKind, ItemText, User};
+use contextor_api as api;
 
 /// What somebody other than the owner may keep in the text of an item.
 pub struct EditorRights {
@@ -16,11 +16,11 @@ pub struct EditorRights {
     privileges: Privileges,
 }
 
-pub(super) fn hosted<'a>(kind: Kind, name: &'a str, text: &'a Text) -> HostedText<'a> {
+pub(super) fn hosted<'a>(kind: ItemKind, name: &'a str, text: &'a ItemText) -> HostedText<'a> {
     let direction = match kind {
-        Kind::Topology => None,
-        Kind::Source => Some(Direction::Source),
-        Kind::Destination => Some(Direction::Destination),
+        ItemKind::Topology => None,
+        ItemKind::Source => Some(Direction::Source),
+        ItemKind::Destination => Some(Direction::Destination),
     };
     HostedText { direction, name, yaml: &text.yaml, vars: &text.vars }
 }
@@ -34,7 +34,7 @@ pub(super) enum Purpose {
 }
 
 /// A reject names the topic or the path that its message came by, and that may be a secret.
-pub fn hide_origins(stream: &str, mut tapped: wire::Tapped, secrets: &Secrets) -> wire::Tapped {
+pub fn redact_origins(stream: &str, mut tapped: api::Tapped, secrets: &Secrets) -> api::Tapped {
     let rejects = tapped.rows.iter_mut().filter(|_| stream.ends_with(".rejects"));
     for origin in rejects.filter_map(|row| row.get_mut("origin")) {
         *origin = origin.as_str().map(|text| secrets.hide(text)).into();
@@ -44,7 +44,7 @@ pub fn hide_origins(stream: &str, mut tapped: wire::Tapped, secrets: &Secrets) -
 
 impl EditorRights {
     /// It may block.
-    pub(super) fn check(&self, host: &Host, text: &Text, purpose: Purpose) -> Outcome {
+    pub(super) fn check(&self, host: &Host, text: &ItemText, purpose: Purpose) -> Result {
         let EditorRights { owner, item, privileges } = self;
         let (text, hosting) = (hosted(item.kind, &item.name, text), owner.hosting(&host.store)?);
         let mut admitted = privileges.admit(text, &hosting);
@@ -52,14 +52,14 @@ impl EditorRights {
             let (_, present) = host.store.text(item.id, item.revision)?;
             admitted = Privileges::keep_sources(hosted(item.kind, &item.name, &present), text, &hosting);
         }
-        admitted.map_err(|it| Refusal::of_problems(problems_of(&it, owner.workspace.root(), &item.name)))
+        admitted.map_err(|it| ApiError::from_problems(problems_of(&it, owner.workspace.root(), &item.name)))
     }
 }
 
 impl Host {
     /// None for the owner. Others may keep what the present revision has, and bring back what the owner's last had.
     /// An earlier one may name an endpoint that the owner no longer trusts.
-    pub async fn editor_rights(self: &Arc<Self>, user: &User, item: &Item) -> Outcome<Option<EditorRights>> {
+    pub async fn editor_rights(self: &Arc<Self>, user: &User, item: &Item) -> Result<Option<EditorRights>> {
         if user.id == item.owner_id {
             return Ok(None);
         }
@@ -74,7 +74,7 @@ impl Host {
     }
 
     /// For every new revision of an item that exists.
-    pub async fn check_edit(self: &Arc<Self>, user: &User, item: &Item, text: &Text) -> Outcome {
+    pub async fn check_edit(self: &Arc<Self>, user: &User, item: &Item, text: &ItemText) -> Result {
         if let Some(rights) = self.editor_rights(user, item).await? {
             let (host, text) = (self.clone(), text.clone());
             blocking(move || rights.check(&host, &text, Purpose::Revision)).await?;
@@ -83,9 +83,10 @@ impl Host {
     }
 
     /// One that has not ended, and has the secret in its text or in a file that it includes. It may block.
-    pub fn user_of_secret(&self, owner: &User, secret: &str) -> Outcome<Option<Item>> {
-        let is_live =
-            |it: &Item| it.owner_id == owner.id && matches!(it.wanted, Wanted::Running | Wanted::Paused);
+    pub fn user_of_secret(&self, owner: &User, secret: &str) -> Result<Option<Item>> {
+        let is_live = |it: &Item| {
+            it.owner_id == owner.id && matches!(it.wanted, DesiredState::Running | DesiredState::Paused)
+        };
         for item in self.store.items()?.into_iter().filter(is_live) {
             if self.privileges_of(&item, [item.revision].into_iter())?.have_secret(secret) {
                 return Ok(Some(item));
@@ -94,7 +95,7 @@ impl Host {
         Ok(None)
     }
 
-    fn privileges_of(&self, item: &Item, revisions: impl Iterator<Item = u32>) -> Outcome<Privileges> {
+    fn privileges_of(&self, item: &Item, revisions: impl Iterator<Item = u32>) -> Result<Privileges> {
         let (hosting, mut privileges) =
             (self.owner(&item.owner)?.hosting(&self.store)?, Privileges::default());
         for number in revisions {

@@ -1,12 +1,10 @@
 //! All that runs: topologies under their supervisors, and named sources and destinations.
 
-mod allowed;
-mod asking;
+mod confirmation;
 mod databases;
-mod definition;
 mod disk;
 mod editors;
-mod loss;
+
 mod named;
 mod owner;
 mod planning;
@@ -14,9 +12,8 @@ mod plugins;
 mod pool;
 mod ports;
 mod preview;
-mod publishing;
-pub mod sample;
-mod station;
+mod query;
+mod shared_source;
 mod sweep;
 mod topology;
 
@@ -32,40 +29,42 @@ use contextor_sandbox::PluginLoader;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
-pub use self::allowed::{Allowed, Pattern};
-pub use self::asking::{Asking, Running};
-pub use self::definition::Defined;
-pub use self::editors::hide_origins;
-pub use self::loss::{Confirmed, Loss};
-pub use self::named::Named;
-pub use self::owner::{Owner, UNFINISHED};
-pub use self::planning::Planner;
+pub use self::query::{HostedQuery, RunningQuery};
+
+pub use self::confirmation::{ConfirmedLosses, PendingLoss};
+pub use self::editors::redact_origins;
+pub use self::named::{NamedItem, PlannedDefinition, connection_test};
+pub use self::owner::{Owner, UPLOAD_PREFIX};
+pub use self::planning::HostedPlanner;
 use self::pool::Pool;
-pub use self::topology::{Done, Order, Topology};
-use crate::refusal::{Outcome, Refusal, blocking};
-use crate::store::{Item, Kind, Revision, Store, Tuning, User, Wanted};
-use crate::{Config, locked, names};
+pub use self::topology::{Command, CommandResult, Topology};
+use crate::allowlist::Allowlist;
+use crate::config::Config;
+use crate::error::{ApiError, Result, blocking};
+use crate::names;
+use crate::store::{DesiredState, Item, ItemKind, Revision, Store, Tuning, User};
+use crate::util::locked;
 
 /// Topologies that start or plan again unasked, as all do after a reboot, take turns.
-const STARTS_AT_ONCE: usize = 4;
+const CONCURRENT_STARTS: usize = 4;
 
 /// The files and patterns that topologies write, each with the id of its topology and its sink.
-type Writers = HashMap<PathBuf, (i64, Arc<dyn Sink>)>;
+type FileWriters = HashMap<PathBuf, (i64, Arc<dyn Sink>)>;
 
 pub struct Host {
     pub config: Config,
     pub store: Arc<Store>,
-    pub allowed: Arc<Allowed>,
+    pub allowed: Arc<Allowlist>,
     pools: ThreadPools,
     /// The servers that it shares topologies with.
     pool: Option<Arc<Pool>>,
     /// With the server's own plugins.
-    shelf: Mutex<PluginLoader>,
+    loader: Mutex<PluginLoader>,
     /// These three go by their ids in the store.
     owners: Mutex<HashMap<i64, Arc<Owner>>>,
     topologies: Mutex<BTreeMap<i64, Arc<Topology>>>,
-    named: Mutex<BTreeMap<i64, Arc<Named>>>,
-    written: Mutex<Writers>,
+    named: Mutex<BTreeMap<i64, Arc<NamedItem>>>,
+    written: Mutex<FileWriters>,
     starts: Semaphore,
     is_closing: AtomicBool,
 }
@@ -75,20 +74,20 @@ impl Host {
     pub async fn open(
         config: Config,
         store: Arc<Store>,
-        shelf: PluginLoader,
+        loader: PluginLoader,
         pools: ThreadPools,
-    ) -> Outcome<Arc<Self>> {
+    ) -> Result<Arc<Self>> {
         let (owners, topologies, named, written, is_closing) = Default::default();
         let (allowed, starts) =
-            (Arc::new(Allowed::new(&config.allowed, &store)?), Semaphore::new(STARTS_AT_ONCE));
-        let (shelf, pool) = (Mutex::new(shelf), Pool::join(&config, &store).await?);
+            (Arc::new(Allowlist::new(&config.allowed, &store)?), Semaphore::new(CONCURRENT_STARTS));
+        let (loader, pool) = (Mutex::new(loader), Pool::join(&config, &store).await?);
         let host = Arc::new(Host {
             config,
             store,
             allowed,
             pools,
             pool,
-            shelf,
+            loader,
             owners,
             topologies,
             named,
@@ -96,7 +95,7 @@ impl Host {
             starts,
             is_closing,
         });
-        let (loading, watch) = (host.clone(), plugins::Watch::begin(&host)?);
+        let (loading, watch) = (host.clone(), plugins::PluginWatcher::begin(&host)?);
         blocking(move || {
             loading.load_plugins();
             Ok(())
@@ -104,12 +103,12 @@ impl Host {
         .await?;
 
         let (topologies, named): (Vec<_>, _) =
-            host.store.items()?.into_iter().partition(|it| it.kind == Kind::Topology);
+            host.store.items()?.into_iter().partition(|it| it.kind == ItemKind::Topology);
         for item in named {
-            host.admit_named(&item)?.refresh(&host).await;
+            host.register_named(&item)?.refresh(&host).await;
         }
         for item in topologies {
-            host.admit_topology(item)?.tell(Order::Recover);
+            host.admit_topology(item)?.tell(Command::Recover);
         }
         host.follow_pool()?;
         host.pools.io.spawn(watch.run(host.clone()));
@@ -126,27 +125,30 @@ impl Host {
     pub async fn close(&self) {
         self.is_closing.store(true, Relaxed);
         let (topologies, named) = (self.topologies(), self.all_named());
-        join_all(topologies.iter().map(|topology| topology.ask(Order::Close, Confirmed::default()))).await;
+        join_all(
+            topologies.iter().map(|topology| topology.request(Command::Close, ConfirmedLosses::default())),
+        )
+        .await;
         join_all(named.iter().map(|named| named.close())).await;
         join_all(self.pool.iter().map(|pool| pool.leave())).await;
     }
 
-    pub fn owner(&self, name: &str) -> Outcome<Arc<Owner>> {
+    pub fn owner(&self, name: &str) -> Result<Arc<Owner>> {
         let user = self.user(name)?;
         if let Some(owner) = locked(&self.owners).get(&user.id) {
             return Ok(owner.clone());
         }
-        let owner = Owner::open(&user, &self.config, locked(&self.shelf).clone())?;
+        let owner = Owner::open(&user, &self.config, locked(&self.loader).clone())?;
         Ok(locked(&self.owners).entry(user.id).or_insert_with(|| Arc::new(owner)).clone())
     }
 
-    pub fn user(&self, name: &str) -> Outcome<User> {
+    pub fn user(&self, name: &str) -> Result<User> {
         let missing = || format!("there is no user `{}`", contextor_model::wording::excerpt(name, 80));
-        self.store.user(name)?.ok_or_else(|| Refusal::missing(missing()))
+        self.store.user(name)?.ok_or_else(|| ApiError::not_found(missing()))
     }
 
     /// With their workspace.
-    pub fn remove_user(&self, user: &User) -> Outcome {
+    pub fn remove_user(&self, user: &User) -> Result {
         let owner = self.owner(&user.name)?;
         self.store.remove_user(user.id)?;
         locked(&self.owners).remove(&user.id);
@@ -161,15 +163,15 @@ impl Host {
         locked(&self.topologies).values().cloned().collect()
     }
 
-    pub fn topology(&self, id: i64) -> Outcome<Arc<Topology>> {
+    pub fn topology(&self, id: i64) -> Result<Arc<Topology>> {
         locked(&self.topologies).get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
-    fn all_named(&self) -> Vec<Arc<Named>> {
+    fn all_named(&self) -> Vec<Arc<NamedItem>> {
         locked(&self.named).values().cloned().collect()
     }
 
-    pub fn named(&self, id: i64) -> Outcome<Arc<Named>> {
+    pub fn named(&self, id: i64) -> Result<Arc<NamedItem>> {
         locked(&self.named).get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
@@ -182,12 +184,12 @@ impl Host {
 
     fn add_item(
         &self,
-        kind: Kind,
+        kind: ItemKind,
         user: &User,
         name: &str,
-        start: (Wanted, Tuning),
+        start: (DesiredState, Tuning),
         first: &Revision,
-    ) -> Outcome<Item> {
+    ) -> Result<Item> {
         if self.is_closing.load(Relaxed) {
             return Err(stopping());
         }
@@ -201,50 +203,55 @@ impl Host {
         user: &User,
         name: &str,
         first: &Revision,
-        wanted: Wanted,
+        wanted: DesiredState,
         is_local: bool,
-        confirmed: Confirmed,
-    ) -> Outcome<Done> {
-        self.check_ports(user, Kind::Topology, None, &first.text).await?;
+        confirmed: ConfirmedLosses,
+    ) -> Result<CommandResult> {
+        self.check_ports(user, ItemKind::Topology, None, &first.text).await?;
         let tuning = Tuning { is_pooled: self.pool.is_some() && !is_local, ..Tuning::default() };
         let topology =
-            self.admit_topology(self.add_item(Kind::Topology, user, name, (wanted, tuning), first)?)?;
-        topology.ask(Order::Begin, confirmed).await
+            self.admit_topology(self.add_item(ItemKind::Topology, user, name, (wanted, tuning), first)?)?;
+        topology.request(Command::Begin, confirmed).await
     }
 
-    fn admit_topology(self: &Arc<Self>, item: Item) -> Outcome<Arc<Topology>> {
+    fn admit_topology(self: &Arc<Self>, item: Item) -> Result<Arc<Topology>> {
         let topology = Topology::supervise(self, self.owner(&item.owner)?, item);
         locked(&self.topologies).insert(topology.id, topology.clone());
         Ok(topology)
     }
 
     /// For a change to something that their plans rest on.
-    pub fn plan_again(&self, is_touched: impl Fn(&Topology) -> bool) {
+    pub fn plan_again(&self, is_affected: impl Fn(&Topology) -> bool) {
         self.topologies()
             .iter()
-            .filter(|it| is_touched(it))
-            .for_each(|topology| topology.tell(Order::PlanAgain));
+            .filter(|it| is_affected(it))
+            .for_each(|topology| topology.tell(Command::PlanAgain));
     }
 
     /// After a right was withdrawn. Returns once whatever rested on it has stopped.
-    pub async fn enforce(self: &Arc<Self>, is_touched: impl Fn(&Topology) -> bool) {
-        let touched: Vec<_> = self.topologies().into_iter().filter(|topology| is_touched(topology)).collect();
-        join_all(touched.iter().map(|topology| topology.ask(Order::Enforce, Confirmed::default()))).await;
+    pub async fn enforce(self: &Arc<Self>, is_affected: impl Fn(&Topology) -> bool) {
+        let affected: Vec<_> =
+            self.topologies().into_iter().filter(|topology| is_affected(topology)).collect();
+        join_all(
+            affected.iter().map(|topology| topology.request(Command::Enforce, ConfirmedLosses::default())),
+        )
+        .await;
     }
 
     /// After a change to what their definitions rest on.
-    pub async fn refresh_named(self: &Arc<Self>, is_touched: impl Fn(&Named) -> bool) {
-        for named in self.all_named().into_iter().filter(|named| is_touched(named)) {
+    pub async fn refresh_named(self: &Arc<Self>, is_affected: impl Fn(&NamedItem) -> bool) {
+        for named in self.all_named().into_iter().filter(|named| is_affected(named)) {
             named.refresh(self).await;
             self.plan_again(|topology| topology.uses(&named));
         }
     }
 }
 
-fn being_made_or_deleted() -> Refusal {
-    Refusal::conflict("it is being made or deleted just now")
+fn being_made_or_deleted() -> ApiError {
+    ApiError::conflict("it is being made or deleted just now")
 }
 
-fn stopping() -> Refusal {
-    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
+fn stopping() -> ApiError {
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
 }
+use self::{Command as Order, confirmation as loss}; // BRIDGE

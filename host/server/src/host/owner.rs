@@ -13,14 +13,15 @@ use contextor_sandbox::PluginLoader;
 use contextor_topology::{Fence, Hosting};
 use tokio::sync::watch;
 
-use super::disk::{Usage, usage_of};
-use crate::refusal::{Outcome, Refusal};
+use super::disk::{DiskUsage, usage_of};
+use crate::config::Config;
+use crate::error::{ApiError, Result};
 use crate::store::{Item, Store, User};
-use crate::wire::Amounts;
-use crate::{Config, locked};
+use crate::util::locked;
+use contextor_api::Amounts;
 
 /// The name of a file that is being uploaded begins so.
-pub const UNFINISHED: &str = ".upload-";
+pub const UPLOAD_PREFIX: &str = ".upload-";
 
 pub struct Owner {
     pub id: i64,
@@ -30,16 +31,16 @@ pub struct Owner {
     pub workspace: Arc<Fence>,
     pub memory: MemoryBudget,
     /// With every plugin that each file has held.
-    pub(super) shelf: Mutex<(PluginLoader, BTreeSet<(PathBuf, u64)>)>,
+    pub(super) loader: Mutex<(PluginLoader, BTreeSet<(PathBuf, u64)>)>,
     /// With the limit.
-    disk: Mutex<(Usage, u64)>,
+    disk: Mutex<(DiskUsage, u64)>,
     pub(super) has_room_to_collect: watch::Sender<bool>,
     /// Spools do not count for this, since it takes a running topology to empty one.
     pub(super) has_room_to_write: watch::Sender<bool>,
 }
 
 impl Owner {
-    pub(super) fn open(user: &User, config: &Config, shelf: PluginLoader) -> Outcome<Self> {
+    pub(super) fn open(user: &User, config: &Config, loader: PluginLoader) -> Result<Self> {
         let folder = config.data.join("users").join(format!("{}-{}", user.id, user.name));
         fs::create_dir_all(folder.join("workspace"))?;
         let owner = Owner {
@@ -47,7 +48,7 @@ impl Owner {
             name: user.name.clone(),
             workspace: Arc::new(Fence::around(&folder.join("workspace"))?),
             memory: MemoryBudget::new(0),
-            shelf: Mutex::new((shelf, BTreeSet::new())),
+            loader: Mutex::new((loader, BTreeSet::new())),
             disk: Mutex::default(),
             has_room_to_collect: watch::Sender::new(true),
             has_room_to_write: watch::Sender::new(true),
@@ -55,7 +56,7 @@ impl Owner {
         };
         let files = owner.workspace.root().read_dir()?.flatten();
         for left_by_a_crash in
-            files.filter(|it| it.file_name().as_encoded_bytes().starts_with(UNFINISHED.as_bytes()))
+            files.filter(|it| it.file_name().as_encoded_bytes().starts_with(UPLOAD_PREFIX.as_bytes()))
         {
             fs::remove_file(left_by_a_crash.path()).ok();
         }
@@ -67,10 +68,10 @@ impl Owner {
     pub fn set_limits(&self, limits: Amounts) {
         self.memory.resize(u64::from(limits.memory_mb) << 20);
         locked(&self.disk).1 = u64::from(limits.disk_mb) << 20;
-        self.judge_room();
+        self.update_room();
     }
 
-    pub(super) fn hosting(&self, store: &Store) -> Outcome<Hosting> {
+    pub(super) fn hosting(&self, store: &Store) -> Result<Hosting> {
         Ok(Hosting { fence: self.workspace.clone(), secrets: store.secret_values(self.id)? })
     }
 
@@ -88,12 +89,12 @@ impl Owner {
     }
 
     pub fn disk_left(&self) -> u64 {
-        let (used, most) = *locked(&self.disk);
-        most.saturating_sub(used.bytes)
+        let (used, limit) = *locked(&self.disk);
+        limit.saturating_sub(used.bytes)
     }
 
     /// For what is being written now, and so may have escaped the last count.
-    pub fn charge_disk(&self, bytes: u64) -> Outcome {
+    pub fn charge_disk(&self, bytes: u64) -> Result {
         if bytes > self.disk_left() {
             return Err(self.no_room());
         }
@@ -105,22 +106,22 @@ impl Owner {
     pub fn measure_disk(&self) {
         let used = usage_of(&self.folder, self.workspace.root());
         locked(&self.disk).0 = used;
-        self.judge_room();
+        self.update_room();
     }
 
-    fn judge_room(&self) {
-        let (used, most) = &*locked(&self.disk);
+    fn update_room(&self) {
+        let (used, limit) = &*locked(&self.disk);
         for (room, bytes) in
             [(&self.has_room_to_collect, used.bytes), (&self.has_room_to_write, used.bytes - used.in_spools)]
         {
-            room.send_if_modified(|had_room| std::mem::replace(had_room, bytes < *most) != (bytes < *most));
+            room.send_if_modified(|had_room| std::mem::replace(had_room, bytes < *limit) != (bytes < *limit));
         }
     }
 
-    pub(super) fn no_room(&self) -> Refusal {
+    pub(super) fn no_room(&self) -> ApiError {
         let error =
             format!("`{}` has no room left in their {} MB of disk", self.name, locked(&self.disk).1 >> 20);
-        Refusal::new(StatusCode::INSUFFICIENT_STORAGE, error)
+        ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error)
             .help("Remove files, kill a topology, or ask an admin for more.")
     }
 }

@@ -14,39 +14,40 @@ use serde_json::Value;
 
 use super::databases::Databases;
 use super::editors::{EditorRights, Purpose};
-use super::plugins::Lookup;
-use super::{Host, Named, Owner};
-use crate::ends::{self, Desk};
-use crate::refusal::{Outcome, Refusal, blocking, problems_of};
-use crate::store::{Kind, Override, Text};
-use crate::{report, wire};
+use super::plugins::PluginSearch;
+use super::{Host, NamedItem, Owner};
+use crate::connectors::{self, CallRegistry};
+use crate::error::{ApiError, Result, blocking, problems_of};
+use crate::report;
+use crate::store::{ItemKind, ItemText, ParallelismOverride};
+use contextor_api as api;
 
 /// What a row in a buffer is taken to cost, for itself and for each field.
 const BUFFERED_BYTES: (u64, u64) = (48, 16);
 
 /// It gives the same source or sink again while one is in use, so a swap can tell which are untouched.
 #[derive(Clone)]
-pub struct Planner {
+pub struct HostedPlanner {
     host: Arc<Host>,
     owner: Arc<Owner>,
     name: String,
     connectors: Arc<[Arc<dyn Connector>]>,
-    lookup: Lookup,
+    search: PluginSearch,
     /// Unless the texts are the owner's own, or stored already.
     editor: Option<Arc<EditorRights>>,
     purpose: Purpose,
 }
 
-pub struct Planned {
+pub struct PlannedTopology {
     pub plan: Arc<Plan>,
-    pub warnings: Vec<wire::Problem>,
+    pub warnings: Vec<api::Problem>,
     pub secrets: Secrets,
     /// Those that still apply.
-    pub overrides: BTreeMap<String, Override>,
+    pub overrides: BTreeMap<String, ParallelismOverride>,
     /// By the name of the part that uses each.
-    pub named: BTreeMap<String, Arc<Named>>,
+    pub named: BTreeMap<String, Arc<NamedItem>>,
     /// The digests of plugins whose files cannot be loaded now.
-    spoiled: Vec<u64>,
+    unloadable: Vec<u64>,
     /// Of its plugins that are not built in.
     pub plugin_files: Vec<PathBuf>,
     /// Those, what it includes, and the files that its nodes and connectors name.
@@ -54,11 +55,11 @@ pub struct Planned {
     pub databases: Databases,
 }
 
-impl Planned {
+impl PlannedTopology {
     /// Else a plugin that is half copied would give way to the one that it shadows.
-    pub fn check_spoiled(&self, running: &Plan) -> Outcome {
-        if self.spoiled.iter().any(|digest| running.loses_plugin(&self.plan, *digest)) {
-            return Err(Refusal::conflict("the file of one of its plugins cannot be loaded now"));
+    pub fn check_spoiled(&self, running: &Plan) -> Result {
+        if self.unloadable.iter().any(|digest| running.loses_plugin(&self.plan, *digest)) {
+            return Err(ApiError::conflict("the file of one of its plugins cannot be loaded now"));
         }
         Ok(())
     }
@@ -70,31 +71,31 @@ enum Extent {
     Fragment,
 }
 
-impl Planner {
-    pub fn new(host: &Arc<Host>, owner: &Arc<Owner>, name: &str, desk: &Arc<Desk>) -> Self {
-        let connectors = ends::for_topology(host, owner, desk).into();
-        Planner {
+impl HostedPlanner {
+    pub fn new(host: &Arc<Host>, owner: &Arc<Owner>, name: &str, calls: &Arc<CallRegistry>) -> Self {
+        let connectors = host.connectors_for(owner, calls).into();
+        HostedPlanner {
             host: host.clone(),
             owner: owner.clone(),
             name: name.into(),
             connectors,
-            lookup: Lookup::SourceDefaults(None),
+            search: PluginSearch::SourceDefaults(None),
             editor: None,
             purpose: Purpose::Revision,
         }
     }
 
     pub fn for_editor(self, rights: Option<EditorRights>) -> Self {
-        Planner { editor: rights.map(Arc::new), ..self }
+        HostedPlanner { editor: rights.map(Arc::new), ..self }
     }
 
-    pub(super) fn looking(&self, lookup: Lookup) -> Self {
-        Planner { lookup, ..self.clone() }
+    pub(super) fn looking(&self, search: PluginSearch) -> Self {
+        HostedPlanner { search, ..self.clone() }
     }
 
     /// Its sources take nothing from those that run.
     pub(super) fn for_preview(self) -> Self {
-        Planner {
+        HostedPlanner {
             connectors: self.connectors.iter().cloned().map(contextor_connectors::Anonymous::wrap).collect(),
             purpose: Purpose::Trial,
             ..self
@@ -102,72 +103,78 @@ impl Planner {
     }
 
     /// Every problem, and as many parts as can be planned.
-    pub async fn check(&self, text: &Text) -> Outcome<wire::Checked> {
+    pub async fn check(&self, text: &ItemText) -> Result<api::Checked> {
         let parts = |plan: &Plan| plan.parts.iter().map(|part| report::part_plan(plan, part)).collect();
-        let Refusal { status, body } = match self.plan(text, &BTreeMap::new()).await {
+        let ApiError { status, body } = match self.plan(text, &BTreeMap::new()).await {
             Ok(planned) => {
-                return Ok(wire::Checked { parts: parts(&planned.plan), problems: planned.warnings });
+                return Ok(api::Checked { parts: parts(&planned.plan), problems: planned.warnings });
             }
-            Err(refusal) => refusal,
+            Err(error) => error,
         };
         let problems = match *body {
-            _ if status.is_server_error() => return Err(Refusal { status, body }),
-            wire::Failure { error, help, problems, .. } if problems.is_empty() => {
-                vec![wire::Problem::of_whole(wire::Severity::Error, error, help)]
+            _ if status.is_server_error() => return Err(ApiError { status, body }),
+            api::Failure { error, help, problems, .. } if problems.is_empty() => {
+                vec![api::Problem::of_whole(api::Severity::Error, error, help)]
             }
-            wire::Failure { problems, .. } => problems,
+            api::Failure { problems, .. } => problems,
         };
-        Ok(wire::Checked {
+        Ok(api::Checked {
             parts: self.plan_fragment(text).await.map(|it| parts(&it.plan)).unwrap_or_default(),
             problems,
         })
     }
 
     /// Opens no connection and writes nothing.
-    pub async fn plan(&self, text: &Text, overrides: &BTreeMap<String, Override>) -> Outcome<Planned> {
+    pub async fn plan(
+        &self,
+        text: &ItemText,
+        overrides: &BTreeMap<String, ParallelismOverride>,
+    ) -> Result<PlannedTopology> {
         let (planner, text, overrides) = (self.clone(), text.clone(), overrides.clone());
-        blocking(move || planner.plan_here(&text, overrides, Extent::Whole)).await
+        blocking(move || planner.plan_blocking(&text, overrides, Extent::Whole)).await
     }
 
     /// As much as can be planned, for its sources to collect. It is not to be run.
-    pub async fn plan_fragment(&self, text: &Text) -> Outcome<Planned> {
+    pub async fn plan_fragment(&self, text: &ItemText) -> Result<PlannedTopology> {
         let (planner, text) = (self.clone(), text.clone());
-        blocking(move || planner.plan_here(&text, BTreeMap::new(), Extent::Fragment)).await
+        blocking(move || planner.plan_blocking(&text, BTreeMap::new(), Extent::Fragment)).await
     }
 
-    pub async fn draft(&self, text: &Text) -> Outcome<ParsedTopology> {
+    pub async fn parse(&self, text: &ItemText) -> Result<ParsedTopology> {
         let (planner, text) = (self.clone(), text.clone());
-        blocking(move || planner.draft_here(&text)).await
+        blocking(move || planner.parse_blocking(&text)).await
     }
 
-    fn draft_here(&self, text: &Text) -> Outcome<ParsedTopology> {
-        let Planner { host, owner, name, editor, .. } = self;
+    fn parse_blocking(&self, text: &ItemText) -> Result<ParsedTopology> {
+        let HostedPlanner { host, owner, name, editor, .. } = self;
         editor.iter().try_for_each(|rights| rights.check(host, text, self.purpose))?;
         ParsedTopology::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?).map_err(
-            |diagnostic| Refusal::of_problems(problems_of(&[*diagnostic], owner.workspace.root(), name)),
+            |diagnostic| ApiError::from_problems(problems_of(&[*diagnostic], owner.workspace.root(), name)),
         )
     }
 
-    fn plan_here(
+    fn plan_blocking(
         &self,
-        text: &Text,
-        overrides: BTreeMap<String, Override>,
+        text: &ItemText,
+        overrides: BTreeMap<String, ParallelismOverride>,
         extent: Extent,
-    ) -> Outcome<Planned> {
-        let Planner { host, owner, name, connectors, lookup, .. } = self;
+    ) -> Result<PlannedTopology> {
+        let HostedPlanner { host, owner, name, connectors, search, .. } = self;
         let problems = |diagnostics: &[_]| problems_of(diagnostics, owner.workspace.root(), name);
-        let mut draft = self.draft_here(text)?;
-        let overrides = apply(overrides, &mut draft)?;
+        let mut parsed = self.parse_blocking(text)?;
+        let overrides = apply_overrides(overrides, &mut parsed)?;
 
-        let (library, spoiled) = host.library(owner, draft.plugin_places(), lookup.clone());
-        let toolbox = PlannerContext { connectors, plugins: &library, memory_budget: Some(&owner.memory) };
-        let mut files: BTreeSet<PathBuf> = draft.included_files().iter().cloned().collect();
-        let Checked { plan, fragment, diagnostics, mut secrets, .. } = draft.check(&toolbox);
+        let (catalog, unloadable) = host.catalog(owner, parsed.plugin_places(), search.clone());
+        let context = PlannerContext { connectors, plugins: &catalog, memory_budget: Some(&owner.memory) };
+        let mut files: BTreeSet<PathBuf> = parsed.included_files().iter().cloned().collect();
+        let Checked { plan, fragment, diagnostics, mut secrets, .. } = parsed.check(&context);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
-        let plan =
-            Plan { name: name.clone(), ..plan.ok_or_else(|| Refusal::of_problems(problems(&diagnostics)))? };
+        let plan = Plan {
+            name: name.clone(),
+            ..plan.ok_or_else(|| ApiError::from_problems(problems(&diagnostics)))?
+        };
         if extent == Extent::Whole {
-            ends::check_calls(&plan)?;
+            connectors::check_calls(&plan)?;
             self.check_spills(&plan, |_| 1)?;
         }
 
@@ -175,33 +182,33 @@ impl Planner {
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
         host.hide_data_folder(&mut secrets);
         let warnings = problems(&diagnostics);
-        let used = library.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
+        let used = catalog.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
         let plugin_files: Vec<PathBuf> = used.map(|(file, _)| file).collect();
         files.extend(plugin_files.iter().cloned().chain(files_named_by(&plan, &named)));
-        Ok(Planned {
+        Ok(PlannedTopology {
             databases: Databases::of(&plan, &named),
             plan: Arc::new(plan),
             warnings,
             secrets,
             overrides,
             named,
-            spoiled,
+            unloadable,
             plugin_files,
             files,
         })
     }
 
-    fn named_in(&self, plan: &Plan) -> Outcome<BTreeMap<String, Arc<Named>>> {
-        let find = |(part, kind, reference): (String, Kind, &str)| {
+    fn named_in(&self, plan: &Plan) -> Result<BTreeMap<String, Arc<NamedItem>>> {
+        let find = |(part, kind, reference): (String, ItemKind, &str)| {
             Ok((part, self.host.find_named(&self.owner, kind, reference)?))
         };
-        ends::references(plan).map(find).collect()
+        connectors::references(plan).map(find).collect()
     }
 
     /// A spill's files have no names, so no count of the disk finds them.
-    pub fn check_spills(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome {
+    pub fn check_spills(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Result {
         let bytes =
-            over_buffers(
+            sum_over_buffers(
                 plan,
                 copies,
                 |_, it| if it.overflow == Overflow::Spill { it.spill_bytes } else { 0 },
@@ -212,19 +219,19 @@ impl Planner {
                 "its buffers may spill {needed} MB, and `{}` has {left} MB of disk left",
                 self.owner.name
             );
-            return Err(Refusal::invalid(error).help("Give them a lower `limit`."));
+            return Err(ApiError::invalid(error).help("Give them a lower `limit`."));
         }
         Ok(())
     }
 
     /// The memory for the rows that its buffers and windows may hold. Plugins are charged as they grow.
-    pub fn reserve(&self, plan: &Plan) -> Outcome<Reservation> {
+    pub fn reserve(&self, plan: &Plan) -> Result<Reservation> {
         self.reserve_for(plan, |_| 1)
     }
 
     /// With so many copies of the part at each place.
-    pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Outcome<Reservation> {
-        let buffered = over_buffers(plan, copies, |stream, buffer| {
+    pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Result<Reservation> {
+        let buffered = sum_over_buffers(plan, copies, |stream, buffer| {
             let fields: usize = stream.tables.iter().map(|table| table.fields.len()).sum();
             buffer.rows as u64 * (BUFFERED_BYTES.0 + BUFFERED_BYTES.1 * fields as u64)
         });
@@ -234,14 +241,14 @@ impl Planner {
             if plan.parts.iter().any(keeps_rows) { self.host.config.options.window_memory as u64 } else { 0 };
         let mut share = self.owner.memory.share();
         share.grow(buffered.saturating_add(windowed)).map_err(|exhausted| {
-            Refusal::conflict(exhausted)
+            ApiError::conflict(exhausted)
                 .help("Make its buffers smaller, pause another topology, or ask an admin for more.")
         })?;
         Ok(share)
     }
 }
 
-fn files_named_by(plan: &Plan, named: &BTreeMap<String, Arc<Named>>) -> Vec<PathBuf> {
+fn files_named_by(plan: &Plan, named: &BTreeMap<String, Arc<NamedItem>>) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for part in &plan.parts {
         match part {
@@ -268,12 +275,16 @@ fn add_paths(settings: &Value, files: &mut Vec<PathBuf>) {
     }
 }
 
-fn over_buffers(plan: &Plan, copies: impl Fn(usize) -> u64, bytes: impl Fn(&Stream, Buffer) -> u64) -> u64 {
+fn sum_over_buffers(
+    plan: &Plan,
+    copies: impl Fn(usize) -> u64,
+    bytes: impl Fn(&Stream, Buffer) -> u64,
+) -> u64 {
     let mut sum = 0u64;
-    for (place, part) in plan.parts.iter().enumerate() {
+    for (index, part) in plan.parts.iter().enumerate() {
         for (input, edge) in part.inputs().iter().zip(part.edges()) {
             let each = edge.buffer.map_or(0, |buffer| bytes(&plan.streams[*input], buffer));
-            sum = sum.saturating_add(each.saturating_mul(copies(place)));
+            sum = sum.saturating_add(each.saturating_mul(copies(index)));
         }
     }
     sum
@@ -289,22 +300,23 @@ pub(super) fn has_plugin(plan: &Plan, digest: u64) -> bool {
     plan.parts.iter().any(|it| matches!(it, Part::Node(node) if node.plugin.description().digest == digest))
 }
 
-fn apply(
-    overrides: BTreeMap<String, Override>,
-    draft: &mut ParsedTopology,
-) -> Outcome<BTreeMap<String, Override>> {
+fn apply_overrides(
+    overrides: BTreeMap<String, ParallelismOverride>,
+    parsed: &mut ParsedTopology,
+) -> Result<BTreeMap<String, ParallelismOverride>> {
     let mut applied = BTreeMap::new();
-    for (node, Override { tasks, declared: before }) in overrides {
-        let declared = draft.parallelism_of(&node);
+    for (node, ParallelismOverride { tasks, declared: before }) in overrides {
+        let declared = parsed.parallelism_of(&node);
         if before.is_none() && declared.is_none() {
-            return Err(Refusal::invalid(format_args!("there is no node `{}`", excerpt(&node, 80))).help(
+            return Err(ApiError::invalid(format_args!("there is no node `{}`", excerpt(&node, 80))).help(
                 "`contextor status` lists them. Sources, sinks and inserted nodes cannot be rebalanced.",
             ));
         }
         if before.is_none() || before == declared {
-            draft.set_parallelism(&node, tasks);
-            applied.insert(node, Override { tasks, declared });
+            parsed.set_parallelism(&node, tasks);
+            applied.insert(node, ParallelismOverride { tasks, declared });
         }
     }
     Ok(applied)
 }
+pub use self::{HostedPlanner as Planner, PlannedTopology as Planned}; // BRIDGE

@@ -9,15 +9,16 @@ use contextor_model::plugin::Catalog;
 use contextor_sandbox::{FileStamps, Installed, PluginCatalog};
 
 use super::{Host, Owner};
-use crate::refusal::{Outcome, Refusal};
-use crate::{locked, wire};
+use crate::error::{ApiError, Result};
+use crate::util::locked;
+use contextor_api as api;
 
 /// A change is taken up once the files have looked the same twice in a row.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The folders that come before the built-ins.
 #[derive(Clone)]
-pub enum Lookup {
+pub enum PluginSearch {
     /// Those that the topology lists, the owner's, the server's, and then any other.
     SourceDefaults(Option<PathBuf>),
     Only(PathBuf),
@@ -41,44 +42,44 @@ impl Host {
 
     /// It may block.
     pub(super) fn load_plugins(&self) {
-        let mut shelf = locked(&self.shelf).clone();
-        let refused = shelf.search(&self.plugin_folders()).refused();
+        let mut loader = locked(&self.loader).clone();
+        let refused = loader.search(&self.plugin_folders()).refused();
         refused.iter().for_each(|(file, fault)| tracing::warn!("{} is left out: {fault}", file.display()));
-        *locked(&self.shelf) = shelf;
+        *locked(&self.loader) = loader;
     }
 
     /// With the digests of the plugins whose files cannot be loaded now. It may block.
-    pub(super) fn library(
+    pub(super) fn catalog(
         &self,
         owner: &Owner,
         listed: Vec<PathBuf>,
-        lookup: Lookup,
+        search: PluginSearch,
     ) -> (PluginCatalog, Vec<u64>) {
-        let (shelf, held) = &mut *locked(&owner.shelf);
-        let library = shelf.search(&match lookup {
-            Lookup::Only(folder) => vec![folder],
-            Lookup::SourceDefaults(last) => {
+        let (loader, seen) = &mut *locked(&owner.loader);
+        let catalog = loader.search(&match search {
+            PluginSearch::Only(folder) => vec![folder],
+            PluginSearch::SourceDefaults(last) => {
                 [listed, vec![owner.plugin_folder()], self.plugin_folders(), Vec::from_iter(last)].concat()
             }
         });
-        held.extend(library.digests());
-        let refused = library.refused();
-        let spoiled = held.iter().filter(|(file, _)| refused.iter().any(|(other, _)| other == file));
-        (library, spoiled.map(|(_, digest)| *digest).collect())
+        seen.extend(catalog.digests());
+        let refused = catalog.refused();
+        let unloadable = seen.iter().filter(|(file, _)| refused.iter().any(|(other, _)| other == file));
+        (catalog, unloadable.map(|(_, digest)| *digest).collect())
     }
 
     /// It may block.
-    pub fn plugins_of(&self, owner: &Owner) -> Outcome<wire::Plugins> {
-        let (library, _) = self.library(owner, Vec::new(), Lookup::SourceDefaults(None));
+    pub fn plugins_of(&self, owner: &Owner) -> Result<api::Plugins> {
+        let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::SourceDefaults(None));
         let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
-            true => wire::Origin::Workspace,
-            false => wire::Origin::Server,
+            true => api::Origin::Workspace,
+            false => api::Origin::Server,
         };
         let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let plugin = |Installed { plugin, file }: Installed| {
             let (it, found) =
                 (plugin.description().clone(), file.as_ref().and_then(|file| file.metadata().ok()));
-            wire::Plugin {
+            api::Plugin {
                 name: it.name,
                 version: it.version,
                 summary: it.summary,
@@ -86,26 +87,27 @@ impl Host {
                 parameters: it.parameters,
                 input_family: it.input_family,
                 output_family: it.output_family,
-                origin: file.as_deref().map_or(wire::Origin::BuiltIn, origin),
+                origin: file.as_deref().map_or(api::Origin::BuiltIn, origin),
                 file: file.as_deref().map(name),
-                created: found.as_ref().and_then(|found| found.created().ok()).map(wire::moment_of),
-                changed: found.and_then(|found| found.modified().ok()).map(wire::moment_of),
+                created: found.as_ref().and_then(|found| found.created().ok()).map(api::format_system_time),
+                changed: found.and_then(|found| found.modified().ok()).map(api::format_system_time),
             }
         };
-        let refused = library.refused().into_iter().map(|(file, fault)| wire::RefusedPlugin {
+        let refused = catalog.refused().into_iter().map(|(file, fault)| api::RefusedPlugin {
             origin: origin(&file),
             file: name(&file),
             reason: fault.to_string(),
         });
-        let plugins = library.installed().map_err(Refusal::broken)?.into_iter().map(plugin).collect();
-        Ok(wire::Plugins { plugins, refused: refused.collect() })
+        let plugins = catalog.installed().map_err(ApiError::broken)?.into_iter().map(plugin).collect();
+        Ok(api::Plugins { plugins, refused: refused.collect() })
     }
 
     /// The name under which it is to be kept, if it is a plugin. It may block.
-    pub fn file_name_for(&self, wasm: &[u8]) -> Outcome<String> {
-        let shelf = locked(&self.shelf).clone();
-        let plugin =
-            shelf.load(wasm).map_err(|fault| Refusal::invalid(format_args!("this is no plugin: {fault}")))?;
+    pub fn file_name_for(&self, wasm: &[u8]) -> Result<String> {
+        let loader = locked(&self.loader).clone();
+        let plugin = loader
+            .load(wasm)
+            .map_err(|fault| ApiError::invalid(format_args!("this is no plugin: {fault}")))?;
         let stem = format!("{}-{}", plugin.description().name, plugin.description().version);
         Ok(stem
             .trim_start_matches('.')
@@ -115,45 +117,48 @@ impl Host {
 }
 
 /// Of the server's folders, which are under None, and of each owner's.
-pub struct Watch(HashMap<Option<i64>, Looks>);
+pub struct PluginWatcher(HashMap<Option<i64>, FolderStamps>);
 
-struct Looks {
-    taken_up: FileStamps,
+struct FolderStamps {
+    applied: FileStamps,
     last: FileStamps,
 }
 
-impl Looks {
+impl FolderStamps {
     fn at(folders: &[PathBuf]) -> Self {
         let mut snapshot = FileStamps::default();
         folders.iter().for_each(|folder| snapshot.add(folder));
-        Looks { taken_up: snapshot.clone(), last: snapshot }
+        FolderStamps { applied: snapshot.clone(), last: snapshot }
     }
 
-    fn has_settled_anew(&mut self) -> bool {
-        let before = std::mem::replace(&mut self.last, self.taken_up.again());
-        self.last == before && std::mem::replace(&mut self.taken_up, before) != self.last
+    fn has_settled_change(&mut self) -> bool {
+        let before = std::mem::replace(&mut self.last, self.applied.again());
+        self.last == before && std::mem::replace(&mut self.applied, before) != self.last
     }
 }
 
-impl Watch {
-    pub fn begin(host: &Host) -> Outcome<Self> {
+impl PluginWatcher {
+    pub fn begin(host: &Host) -> Result<Self> {
         std::fs::create_dir_all(host.plugin_folder())?;
-        Ok(Watch([(None, Looks::at(&host.plugin_folders()))].into()))
+        Ok(PluginWatcher([(None, FolderStamps::at(&host.plugin_folders()))].into()))
     }
 
     pub async fn run(mut self, host: Arc<Host>) {
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             for owner in host.owners() {
                 // What is there at the first look may have come since the owner's first plan.
-                let first_look = || Looks {
-                    taken_up: FileStamps::of_nothing_at(&owner.plugin_folder()),
+                let first_poll = || FolderStamps {
+                    applied: FileStamps::of_nothing_at(&owner.plugin_folder()),
                     last: FileStamps::default(),
                 };
-                self.0.entry(Some(owner.id)).or_insert_with(first_look);
+                self.0.entry(Some(owner.id)).or_insert_with(first_poll);
             }
-            let changed: Vec<_> =
-                self.0.iter_mut().filter_map(|(whose, it)| it.has_settled_anew().then_some(*whose)).collect();
+            let changed: Vec<_> = self
+                .0
+                .iter_mut()
+                .filter_map(|(owner, it)| it.has_settled_change().then_some(*owner))
+                .collect();
             if changed.contains(&None) {
                 let loading = host.clone();
                 tokio::task::spawn_blocking(move || loading.load_plugins()).await.ok();
@@ -166,3 +171,4 @@ impl Watch {
         }
     }
 }
+pub use PluginSearch as Lookup; // BRIDGE

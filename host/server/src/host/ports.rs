@@ -6,8 +6,8 @@ use contextor_topology::Listener;
 
 use super::Host;
 use super::editors::hosted;
-use crate::refusal::{Outcome, Refusal, blocking};
-use crate::store::{Item, Kind, Text, User};
+use crate::error::{ApiError, Result, blocking};
+use crate::store::{Item, ItemKind, ItemText, User};
 
 impl Host {
     /// Refuses a text in which `user` adds a listener on such a port of another user's, whether that is running or not.
@@ -15,10 +15,10 @@ impl Host {
     pub async fn check_ports(
         self: &Arc<Self>,
         user: &User,
-        kind: Kind,
+        kind: ItemKind,
         changed: Option<&Item>,
-        text: &Text,
-    ) -> Outcome {
+        text: &ItemText,
+    ) -> Result {
         let (host, user, changed, text) = (self.clone(), user.clone(), changed.cloned(), text.clone());
         blocking(move || {
             let (owner, name) = changed.as_ref().map_or((&user.name, "draft"), |it| (&it.owner, &it.name));
@@ -35,7 +35,7 @@ impl Host {
                 if host.listeners_of(item)?.iter().any(is_taken) {
                     let owner = &item.owner;
                     let error = format!("only `{owner}` may listen on that port, since a source of theirs with a secret has it");
-                    return Err(Refusal::invalid(error).help("Give `listen` another port."));
+                    return Err(ApiError::invalid(error).help("Give `listen` another port."));
                 }
             }
             Ok(())
@@ -43,11 +43,17 @@ impl Host {
         .await
     }
 
-    fn listeners_of(&self, item: &Item) -> Outcome<Vec<Listener>> {
+    fn listeners_of(&self, item: &Item) -> Result<Vec<Listener>> {
         self.listeners_in(&item.owner, item.kind, &item.name, &self.store.text(item.id, item.revision)?.1)
     }
 
-    fn listeners_in(&self, owner: &str, kind: Kind, name: &str, text: &Text) -> Outcome<Vec<Listener>> {
+    fn listeners_in(
+        &self,
+        owner: &str,
+        kind: ItemKind,
+        name: &str,
+        text: &ItemText,
+    ) -> Result<Vec<Listener>> {
         Ok(Listener::all_in(hosted(kind, name, text), &self.owner(owner)?.hosting(&self.store)?))
     }
 }

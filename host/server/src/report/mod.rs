@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use self::notes::notes_on;
 pub use self::prometheus::{CONTENT_TYPE, Metrics};
-use crate::wire::{self, ConnectionState, PartKind, PartPlan, PartStatus};
+use contextor_api::{self as api, ConnectionState, PartKind, PartPlan, PartStatus};
 
 pub fn part_plan(plan: &Plan, part: &Part) -> PartPlan {
     let (kind, uses, node) = match part {
@@ -36,9 +36,9 @@ pub fn part_plan(plan: &Plan, part: &Part) -> PartPlan {
     }
 }
 
-fn stream(stream: &Stream) -> wire::Stream {
+fn stream(stream: &Stream) -> api::Stream {
     let table = stream.tables.first().filter(|_| stream.is_rows());
-    wire::Stream {
+    api::Stream {
         name: stream.name.clone(),
         family: stream.family.clone(),
         fields: table.map(|table| table.fields.clone()).unwrap_or_default(),
@@ -49,8 +49,8 @@ fn stream(stream: &Stream) -> wire::Stream {
 
 /// There are no `meters` for a plan that has not run.
 pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartStatus> {
-    let status = |(place, part): (usize, &Part)| {
-        let meter = meters.get(place);
+    let status = |(index, part): (usize, &Part)| {
+        let meter = meters.get(index);
         let count = |read: fn(&Meter) -> u64| meter.map_or(0, |meter| read(meter));
         let tallies = meter.map(|meter| meter.tallies()).unwrap_or_default();
         let sum = |is_meant: fn(&SetAside) -> bool| {
@@ -69,9 +69,9 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
             redelivered: deliveries.redelivered,
             gaps: deliveries.gaps,
             gap_seconds: deliveries.gap_time as f64 / SECOND as f64,
-            last_gap: deliveries.last_gap.map(|Gap { began, ended, reason }| wire::Gap {
-                began: wire::moment(began),
-                ended: wire::moment(ended),
+            last_gap: deliveries.last_gap.map(|Gap { began, ended, reason }| api::Gap {
+                began: api::format_time(began),
+                ended: api::format_time(ended),
                 reason,
             }),
             queued: count(Meter::rows_queued),
@@ -92,17 +92,17 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
 }
 
 /// And when that was.
-pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, wire::Incident)> {
+pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, api::Incident)> {
     let (at, example) = meter.tallies().into_values().filter_map(|tally| tally.latest).max()?;
     let example = secrets.hide(&example);
     let (reason, payload) =
         example.rsplit_once('\n').map_or((&*example, None), |(reason, it)| (reason, Some(it.into())));
-    Some((at, wire::Incident { at: wire::moment(at), reason: reason.into(), payload }))
+    Some((at, api::Incident { at: api::format_time(at), reason: reason.into(), payload }))
 }
 
-const READING: wire::Connection = wire::Connection { state: ConnectionState::Up, reason: None };
+const READING: api::Connection = api::Connection { state: ConnectionState::Up, reason: None };
 
-pub fn connection(state: Connection, secrets: &Secrets) -> Option<wire::Connection> {
+pub fn connection(state: Connection, secrets: &Secrets) -> Option<api::Connection> {
     let (state, reason) = match state {
         Connection::Unneeded => return None,
         Connection::Connecting => (ConnectionState::Connecting, None),
@@ -110,7 +110,7 @@ pub fn connection(state: Connection, secrets: &Secrets) -> Option<wire::Connecti
         Connection::Down(reason) => (ConnectionState::Down, Some(reason)),
         Connection::Refused(reason) => (ConnectionState::Refused, Some(reason)),
     };
-    Some(wire::Connection { state, reason: reason.map(|reason| secrets.hide(&reason)) })
+    Some(api::Connection { state, reason: reason.map(|reason| secrets.hide(&reason)) })
 }
 
 /// Each as a JSON sink would write it.
@@ -120,12 +120,12 @@ pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
 }
 
 /// From the newest row back, for as many as fit.
-pub fn tapped(Sighting { skipped, pieces }: Sighting, most_bytes: usize) -> wire::Tapped {
-    let (mut tapped, mut bytes) = (wire::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
+pub fn tapped(Sighting { skipped, pieces }: Sighting, max_bytes: usize) -> api::Tapped {
+    let (mut tapped, mut bytes) = (api::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
     for piece in pieces.iter().rev() {
         for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {
             bytes += text.len();
-            if bytes > most_bytes {
+            if bytes > max_bytes {
                 tapped.skipped += 1;
             } else {
                 tapped.rows.push(json_of(text));

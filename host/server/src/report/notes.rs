@@ -3,7 +3,7 @@
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::counted;
 
-use crate::wire::{Connection, ConnectionState, Gap, PartKind, PartStatus};
+use contextor_api::{Connection, ConnectionState, Gap, PartKind, PartStatus};
 
 /// Less is only the usual coming and going.
 const NOTABLE_LAG_SECONDS: f64 = 5.0;

@@ -6,14 +6,14 @@ use std::fmt::{self, Display};
 use contextor_formats::field::time::read_time;
 use contextor_model::time::SECOND;
 
-use crate::wire::{ConnectionState, PartKind, PartStatus};
+use contextor_api::{ConnectionState, PartKind, PartStatus};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-type Reading = fn(&PartStatus) -> Option<f64>;
+type ReadMetric = fn(&PartStatus) -> Option<f64>;
 
 /// A name that ends in `_total` is a counter's.
-const OF_PARTS: [(&str, &str, Reading); 14] = [
+const PART_METRICS: [(&str, &str, ReadMetric); 14] = [
     ("rows_in_total", "Rows that a part has taken.", |part| Some(part.rows_in as f64)),
     ("rows_out_total", "Rows on a part's main output, or delivered by a sink.", |part| {
         Some(part.rows_out as f64)
@@ -70,7 +70,7 @@ impl Metrics {
     pub fn add_parts(&mut self, labels: &[(&str, &str)], parts: &[PartStatus]) {
         for part in parts {
             let labels = [labels, &[("part", &part.plan.name)]].concat();
-            for (name, help, read) in OF_PARTS {
+            for (name, help, read) in PART_METRICS {
                 read(part).into_iter().for_each(|value| self.add(name, help, &labels, value));
             }
             if let Some(gap) = &part.last_gap {

@@ -8,15 +8,15 @@ use contextor_model::wording::excerpt;
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Store, User, Word, word};
-use crate::refusal::{Outcome, Refusal};
-use crate::wire::{self, Access, Role};
+use super::{Json, Store, User, Variant, variant};
+use crate::error::{ApiError, Result};
+use contextor_api::{self as api, Access, Role};
 
 const REVISIONS_KEPT: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum ItemKind {
     Topology,
     Source,
     Destination,
@@ -25,7 +25,7 @@ pub enum Kind {
 /// What it should be doing, also after a restart of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Wanted {
+pub enum DesiredState {
     Running,
     Paused,
     Finished,
@@ -35,11 +35,11 @@ pub enum Wanted {
 #[derive(Clone)]
 pub struct Item {
     pub id: i64,
-    pub kind: Kind,
+    pub kind: ItemKind,
     pub owner_id: i64,
     pub owner: String,
     pub name: String,
-    pub wanted: Wanted,
+    pub wanted: DesiredState,
     pub tuning: Tuning,
     pub revision: u32,
     pub created: i64,
@@ -48,7 +48,7 @@ pub struct Item {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
-    pub tasks: BTreeMap<String, Override>,
+    pub tasks: BTreeMap<String, ParallelismOverride>,
     pub resets: Vec<String>,
     /// The pool says what it is and does, and the store has only a copy.
     pub is_pooled: bool,
@@ -58,46 +58,46 @@ pub struct Tuning {
 
 /// A node's parallelism from a rebalance. It lapses when a revision gives the node another.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Override {
+pub struct ParallelismOverride {
     pub tasks: usize,
     /// What the node's own setting was. None until the planner has said.
     pub declared: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Text {
+pub struct ItemText {
     pub yaml: String,
     pub vars: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
-    pub text: Text,
+    pub text: ItemText,
     pub author: String,
     pub note: String,
 }
 
-impl Kind {
+impl ItemKind {
     pub fn plural(self) -> &'static str {
         match self {
-            Kind::Topology => "topologies",
-            Kind::Source => "sources",
-            Kind::Destination => "destinations",
+            ItemKind::Topology => "topologies",
+            ItemKind::Source => "sources",
+            ItemKind::Destination => "destinations",
         }
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ItemKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 
 impl Item {
-    pub fn check_revision(&self, expected: Option<u32>) -> Outcome {
+    pub fn check_revision(&self, expected: Option<u32>) -> Result {
         match expected.filter(|expected| *expected != self.revision) {
             None => Ok(()),
-            Some(expected) => Err(Refusal::conflict(format_args!(
+            Some(expected) => Err(ApiError::conflict(format_args!(
                 "`{}` is at revision {} now, and this is a change of revision {expected}",
                 self.name, self.revision
             ))
@@ -115,11 +115,11 @@ const ITEMS: &str = "SELECT items.*, users.name AS owner_name, number, revisions
 fn item(row: &Row) -> rusqlite::Result<Item> {
     Ok(Item {
         id: row.get("id")?,
-        kind: word(row, "kind")?,
+        kind: variant(row, "kind")?,
         owner_id: row.get("owner")?,
         owner: row.get("owner_name")?,
         name: row.get("name")?,
-        wanted: word(row, "wanted")?,
+        wanted: variant(row, "wanted")?,
         tuning: row.get::<_, Json<_>>("tuning")?.0,
         revision: row.get("number")?,
         created: row.get("created")?,
@@ -129,15 +129,16 @@ fn item(row: &Row) -> rusqlite::Result<Item> {
 
 /// The one place that says who may do what with an item.
 fn seen_by(user: &User, row: &Row) -> rusqlite::Result<Option<(Item, Access)>> {
-    let (item, shared) = (item(row)?, row.get::<_, Option<Word<Access>>>("access")?.map(|access| access.0));
+    let (item, shared) =
+        (item(row)?, row.get::<_, Option<Variant<Access>>>("access")?.map(|access| access.0));
     let granted =
         if user.role == Role::Admin || item.owner_id == user.id { Some(Access::Own) } else { shared };
     Ok(granted.map(|access| (item, if user.role == Role::Viewer { Access::View } else { access })))
 }
 
-fn revision(row: &Row) -> rusqlite::Result<wire::Revision> {
+fn revision(row: &Row) -> rusqlite::Result<api::Revision> {
     let (number, author, note) = (row.get("number")?, row.get("author")?, row.get("note")?);
-    Ok(wire::Revision { number, author, note, created: wire::moment(row.get("created")?) })
+    Ok(api::Revision { number, author, note, created: api::format_time(row.get("created")?) })
 }
 
 fn insert_revision(
@@ -152,58 +153,63 @@ fn insert_revision(
 }
 
 impl Store {
-    pub fn items(&self) -> Outcome<Vec<Item>> {
+    pub fn items(&self) -> Result<Vec<Item>> {
         self.all(&format!("{ITEMS} ORDER BY items.id"), [0], item)
     }
 
-    pub fn item(&self, id: i64) -> Outcome<Item> {
+    pub fn item(&self, id: i64) -> Result<Item> {
         let found = self.one(&format!("{ITEMS} WHERE items.id = ?2"), [0, id], item)?;
-        found.ok_or_else(|| Refusal::missing("it has just been deleted"))
+        found.ok_or_else(|| ApiError::not_found("it has just been deleted"))
     }
 
-    pub fn items_for(&self, user: &User, kind: Kind) -> Outcome<Vec<(Item, Access)>> {
+    pub fn items_for(&self, user: &User, kind: ItemKind) -> Result<Vec<(Item, Access)>> {
         let sql = format!("{ITEMS} WHERE kind = ?2 ORDER BY users.name, items.name");
-        Ok(self.all(&sql, (user.id, Word(kind)), |row| seen_by(user, row))?.into_iter().flatten().collect())
+        Ok(self
+            .all(&sql, (user.id, Variant(kind)), |row| seen_by(user, row))?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// What the user may not see is as good as not there.
-    pub fn item_for(&self, user: &User, kind: Kind, owner: &str, name: &str) -> Outcome<(Item, Access)> {
+    pub fn item_for(&self, user: &User, kind: ItemKind, owner: &str, name: &str) -> Result<(Item, Access)> {
         let sql = format!("{ITEMS} WHERE kind = ?2 AND users.name = ?3 AND items.name = ?4");
-        let found = self.one(&sql, (user.id, Word(kind), owner, name), |row| seen_by(user, row))?;
+        let found = self.one(&sql, (user.id, Variant(kind), owner, name), |row| seen_by(user, row))?;
         found.flatten().ok_or_else(|| {
             let whole = if owner == user.name { name.into() } else { format!("{owner}/{name}") };
-            Refusal::missing(format_args!("there is no {kind} `{}`", excerpt(&whole, 140)))
+            ApiError::not_found(format_args!("there is no {kind} `{}`", excerpt(&whole, 140)))
         })
     }
 
-    pub fn count_items(&self, owner: i64, kind: Kind) -> Outcome<u32> {
+    pub fn count_items(&self, owner: i64, kind: ItemKind) -> Result<u32> {
         let sql = "SELECT count(*) FROM items WHERE owner = ? AND kind = ?";
-        Ok(self.one(sql, (owner, Word(kind)), |row| row.get(0))?.unwrap_or_default())
+        Ok(self.one(sql, (owner, Variant(kind)), |row| row.get(0))?.unwrap_or_default())
     }
 
     pub fn add_item(
         &self,
-        kind: Kind,
+        kind: ItemKind,
         owner: i64,
         name: &str,
-        most: u32,
-        (wanted, tuning): (Wanted, Tuning),
+        limit: u32,
+        (wanted, tuning): (DesiredState, Tuning),
         first: &Revision,
-    ) -> Outcome<Item> {
+    ) -> Result<Item> {
         let mut connection = self.connection();
         let transaction = connection.transaction()?;
         let sql = "SELECT count(*), coalesce(max(name = ?), FALSE) FROM items WHERE owner = ? AND kind = ?";
         let (count, exists): (u32, bool) =
-            transaction.query_row(sql, (name, owner, Word(kind)), |row| row.try_into())?;
+            transaction.query_row(sql, (name, owner, Variant(kind)), |row| row.try_into())?;
         if exists {
-            return Err(Refusal::conflict(format_args!("there is a {kind} `{name}` already")));
+            return Err(ApiError::conflict(format_args!("there is a {kind} `{name}` already")));
         }
-        if count >= most {
-            let error = format!("that would pass the user's limit on {}, which is {most}", kind.plural());
-            return Err(Refusal::conflict(error).help("Delete one, or ask an admin for more."));
+        if count >= limit {
+            let error = format!("that would pass the user's limit on {}, which is {limit}", kind.plural());
+            return Err(ApiError::conflict(error).help("Delete one, or ask an admin for more."));
         }
         let sql = "INSERT INTO items (kind, owner, name, wanted, tuning, created) VALUES (?, ?, ?, ?, ?, ?)";
-        transaction.execute(sql, (Word(kind), owner, name, Word(wanted), Json(tuning), wall_clock()))?;
+        transaction
+            .execute(sql, (Variant(kind), owner, name, Variant(wanted), Json(tuning), wall_clock()))?;
         let id = transaction.last_insert_rowid();
         insert_revision(&transaction, id, 1, first)?;
         transaction.commit()?;
@@ -212,31 +218,31 @@ impl Store {
     }
 
     /// Sets what is wanted and the tuning, together with any revision that comes after the item's own.
-    pub fn save_item(&self, item: &Item, revision: Option<&Revision>) -> Outcome<Item> {
+    pub fn save_item(&self, item: &Item, revision: Option<&Revision>) -> Result<Item> {
         let mut connection = self.connection();
         let transaction = connection.transaction()?;
         let sql = "UPDATE items SET wanted = ?, tuning = ? WHERE id = ?";
-        transaction.execute(sql, (Word(item.wanted), Json(&item.tuning), item.id))?;
+        transaction.execute(sql, (Variant(item.wanted), Json(&item.tuning), item.id))?;
         // So saving an item as it was before takes a change back.
         transaction
             .execute("DELETE FROM revisions WHERE item = ? AND number > ?", (item.id, item.revision))?;
         if let Some(revision) = revision {
             let number = item.revision.saturating_add(1);
             insert_revision(&transaction, item.id, number, revision)?;
-            let last_spent = number.saturating_sub(REVISIONS_KEPT);
+            let last_expired = number.saturating_sub(REVISIONS_KEPT);
             transaction
-                .execute("DELETE FROM revisions WHERE item = ? AND number <= ?", (item.id, last_spent))?;
+                .execute("DELETE FROM revisions WHERE item = ? AND number <= ?", (item.id, last_expired))?;
         }
         transaction.commit()?;
         drop(connection);
         self.item(item.id)
     }
 
-    pub fn remove_item(&self, id: i64) -> Outcome {
+    pub fn remove_item(&self, id: i64) -> Result {
         self.change("DELETE FROM items WHERE id = ?", [id]).map(drop)
     }
 
-    pub fn revisions(&self, item: i64) -> Outcome<Vec<wire::Revision>> {
+    pub fn revisions(&self, item: i64) -> Result<Vec<api::Revision>> {
         self.all(
             "SELECT number, author, note, created FROM revisions WHERE item = ? ORDER BY number",
             [item],
@@ -244,25 +250,30 @@ impl Store {
         )
     }
 
-    pub fn text(&self, item: i64, number: u32) -> Outcome<(wire::Revision, Text)> {
+    pub fn text(&self, item: i64, number: u32) -> Result<(api::Revision, ItemText)> {
         let found =
             self.one("SELECT * FROM revisions WHERE item = ? AND number = ?", (item, number), |row| {
-                Ok((revision(row)?, Text { yaml: row.get("text")?, vars: row.get::<_, Json<_>>("vars")?.0 }))
+                Ok((
+                    revision(row)?,
+                    ItemText { yaml: row.get("text")?, vars: row.get::<_, Json<_>>("vars")?.0 },
+                ))
             })?;
-        found.ok_or_else(|| Refusal::missing(format_args!("there is no revision {number}")))
+        found.ok_or_else(|| ApiError::not_found(format_args!("there is no revision {number}")))
     }
 
-    pub fn shares(&self, item: i64) -> Outcome<Vec<wire::Share>> {
+    pub fn shares(&self, item: i64) -> Result<Vec<api::Share>> {
         let sql =
             "SELECT name, access FROM shares JOIN users ON users.id = user WHERE item = ? ORDER BY name";
-        self.all(sql, [item], |row| Ok(wire::Share { user: row.get("name")?, access: word(row, "access")? }))
+        self.all(sql, [item], |row| {
+            Ok(api::Share { user: row.get("name")?, access: variant(row, "access")? })
+        })
     }
 
-    pub fn share(&self, item: i64, user: i64, access: Access) -> Outcome {
-        self.change("INSERT OR REPLACE INTO shares VALUES (?, ?, ?)", (item, user, Word(access))).map(drop)
+    pub fn share(&self, item: i64, user: i64, access: Access) -> Result {
+        self.change("INSERT OR REPLACE INTO shares VALUES (?, ?, ?)", (item, user, Variant(access))).map(drop)
     }
 
-    pub fn unshare(&self, item: i64, user: i64) -> Outcome<bool> {
+    pub fn unshare(&self, item: i64, user: i64) -> Result<bool> {
         self.change("DELETE FROM shares WHERE item = ? AND user = ?", (item, user))
     }
 }

@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::accounts::{Credential, User};
-pub use self::items::{Item, Kind, Override, Revision, Text, Tuning, Wanted};
-use crate::locked;
-use crate::refusal::{Outcome, Refusal};
+pub use self::items::{DesiredState, Item, ItemKind, ItemText, ParallelismOverride, Revision, Tuning};
+use crate::error::{ApiError, Result};
+use crate::util::locked;
 
 /// "CXTR", and the version of the data folder as a whole. Both are in the file's header.
 const APPLICATION_ID: u32 = 0x4358_5452;
@@ -23,8 +23,8 @@ const FORMAT: u32 = 1;
 pub struct Store(Mutex<Connection>);
 
 impl Store {
-    pub fn open(file: &Path) -> Outcome<Self> {
-        let unusable = |error| Refusal::conflict(format_args!("cannot open {}: {error}", file.display()));
+    pub fn open(file: &Path) -> Result<Self> {
+        let unusable = |error| ApiError::conflict(format_args!("cannot open {}: {error}", file.display()));
         let mut connection = Connection::open(file).map_err(unusable)?;
         let header =
             |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map_err(unusable);
@@ -36,10 +36,10 @@ impl Store {
                     "{} is in format {other}, and this version reads format {FORMAT}",
                     file.display()
                 );
-                return Err(Refusal::conflict(error).help("Use the version that wrote it, or a later one."));
+                return Err(ApiError::conflict(error).help("Use the version that wrote it, or a later one."));
             }
             _ => {
-                return Err(Refusal::conflict(format_args!(
+                return Err(ApiError::conflict(format_args!(
                     "{} is another program's database",
                     file.display()
                 )));
@@ -63,7 +63,7 @@ impl Store {
     }
 
     /// Says whether it changed a row.
-    fn change(&self, sql: &str, parameters: impl Params) -> Outcome<bool> {
+    fn change(&self, sql: &str, parameters: impl Params) -> Result<bool> {
         Ok(self.connection().prepare(sql)?.execute(parameters)? > 0)
     }
 
@@ -72,7 +72,7 @@ impl Store {
         sql: &str,
         parameters: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> Outcome<Option<T>> {
+    ) -> Result<Option<T>> {
         Ok(self.connection().prepare(sql)?.query_row(parameters, read).optional()?)
     }
 
@@ -81,17 +81,17 @@ impl Store {
         sql: &str,
         parameters: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Outcome<Vec<T>> {
+    ) -> Result<Vec<T>> {
         Ok(self.connection().prepare(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
     }
 
-    pub fn setting<T: DeserializeOwned + Default>(&self, name: &str) -> Outcome<T> {
+    pub fn setting<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let value =
             self.one("SELECT value FROM settings WHERE name = ?", [name], |row| row.get::<_, Json<T>>(0))?;
         Ok(value.map(|value| value.0).unwrap_or_default())
     }
 
-    pub fn set(&self, name: &str, value: &impl Serialize) -> Outcome {
+    pub fn set(&self, name: &str, value: &impl Serialize) -> Result {
         self.change("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, Json(value))).map(drop)
     }
 }
@@ -100,15 +100,15 @@ impl Store {
 struct Json<T>(T);
 
 /// A variant that is stored as its name.
-struct Word<T>(T);
+struct Variant<T>(T);
 
-fn unwritable(error: serde_json::Error) -> rusqlite::Error {
+fn conversion_error(error: serde_json::Error) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(error.into())
 }
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        serde_json::to_string(&self.0).map(Into::into).map_err(unwritable)
+        serde_json::to_string(&self.0).map(Into::into).map_err(conversion_error)
     }
 }
 
@@ -118,18 +118,21 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
     }
 }
 
-impl<T: Serialize> ToSql for Word<T> {
+impl<T: Serialize> ToSql for Variant<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(serde_json::to_string(&self.0).map_err(unwritable)?.trim_matches('"').to_owned().into())
+        Ok(serde_json::to_string(&self.0).map_err(conversion_error)?.trim_matches('"').to_owned().into())
     }
 }
 
-impl<T: DeserializeOwned> FromSql for Word<T> {
+impl<T: DeserializeOwned> FromSql for Variant<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_value(value.as_str()?.into()).map(Word).map_err(FromSqlError::other)
+        serde_json::from_value(value.as_str()?.into()).map(Variant).map_err(FromSqlError::other)
     }
 }
 
-fn word<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
-    row.get::<_, Word<T>>(column).map(|word| word.0)
+fn variant<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    row.get::<_, Variant<T>>(column).map(|variant| variant.0)
 }
+pub use self::{DesiredState as Wanted, ItemKind as Kind, ItemText as Text}; // BRIDGE
+
+pub use ParallelismOverride as Override; // BRIDGE

@@ -1,12 +1,12 @@
 //! One stored topology. Its supervisor is a task that takes orders one at a time, and all others see it from here.
 
-mod confirming;
-mod orders;
+mod commands;
+mod losses;
 mod pooled;
-mod standing;
+mod resources;
+mod state_tracker;
 mod status;
 mod supervisor;
-mod supply;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -20,35 +20,36 @@ use contextor_model::time::wall_clock;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
-pub use self::orders::{Done, Order};
+pub use self::commands::{Command, CommandResult};
 use self::pooled::Delegate;
 use self::supervisor::Supervisor;
+
 use super::databases::Databases;
 use super::planning::has_plugin;
-use super::{Confirmed, Host, Named, Owner};
-use crate::ends::Desk;
-use crate::journal::Journal;
-use crate::locked;
-use crate::refusal::{Outcome, Refusal, blocking};
+use super::{ConfirmedLosses, Host, NamedItem, Owner};
+use crate::connectors::CallRegistry;
+use crate::error::{ApiError, Result, blocking};
+use crate::logging::ItemLog;
 use crate::store::Item;
-use crate::wire::{Incident, State};
+use crate::util::locked;
+use contextor_api::{Incident, State};
 
-type Orders = (Order, Confirmed, Option<oneshot::Sender<Outcome<Done>>>);
+type CommandRequest = (Command, ConfirmedLosses, Option<oneshot::Sender<Result<CommandResult>>>);
 
 pub struct Topology {
     pub id: i64,
     pub owner: Arc<Owner>,
     pub name: String,
     pub is_pooled: bool,
-    pub journal: Arc<Journal>,
+    pub journal: Arc<ItemLog>,
     pub taps: Taps,
     pub dead_letters: Arc<DeadLetters>,
-    pub desk: Arc<Desk>,
-    orders: mpsc::UnboundedSender<Orders>,
-    view: Mutex<View>,
+    pub desk: Arc<CallRegistry>,
+    commands: mpsc::UnboundedSender<CommandRequest>,
+    view: Mutex<TopologyView>,
 }
 
-struct View {
+struct TopologyView {
     state: State,
     since: i64,
     failures: u32,
@@ -64,14 +65,14 @@ struct View {
     member: Option<Member>,
     /// The ids of named sources and destinations.
     uses: Vec<i64>,
-    /// As [`super::planning::Planned::files`].
+    /// As [`super::planning::PlannedTopology::files`].
     files: BTreeSet<PathBuf>,
     databases: Databases,
-    /// By [`supply::key_of`] their sources.
+    /// By [`resources::key_of`] their sources.
     subscriptions: BTreeMap<String, Subscription>,
 }
 
-impl View {
+impl TopologyView {
     fn meters(&self) -> Vec<Arc<Meter>> {
         self.member.as_ref().map_or_else(|| self.meters.clone(), Member::meters)
     }
@@ -79,25 +80,22 @@ impl View {
 
 impl Topology {
     pub(super) fn supervise(host: &Arc<Host>, owner: Arc<Owner>, item: Item) -> Arc<Self> {
-        let ((orders, waiting), (journal, span)) = (mpsc::unbounded_channel(), Journal::of(&item));
-        let (failures, last_failure, next_try, outdated, plan, meters, uses, subscriptions) =
-            Default::default();
-        let (state, since, is_recovering) = (State::Starting, wall_clock(), false);
-        let view = View {
-            state,
-            since,
-            failures,
-            last_failure,
-            next_try,
-            is_recovering,
-            outdated,
-            plan,
-            meters,
+        let ((commands, waiting), (journal, span)) = (mpsc::unbounded_channel(), ItemLog::of(&item));
+        let view = TopologyView {
+            state: State::Starting,
+            since: wall_clock(),
+            failures: 0,
+            last_failure: None,
+            next_try: None,
+            is_recovering: false,
+            outdated: None,
+            plan: Arc::default(),
+            meters: Vec::new(),
             member: None,
-            uses,
+            uses: Vec::new(),
             files: BTreeSet::new(),
             databases: Databases::default(),
-            subscriptions,
+            subscriptions: BTreeMap::new(),
         };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
         let (is_pooled, view, io) = (item.tuning.is_pooled, Mutex::new(view), &host.pools.io);
@@ -113,7 +111,7 @@ impl Topology {
             taps,
             dead_letters,
             desk,
-            orders,
+            commands,
             view,
         });
         match is_pooled {
@@ -127,20 +125,22 @@ impl Topology {
         topology
     }
 
-    fn view(&self) -> MutexGuard<'_, View> {
+    fn view(&self) -> MutexGuard<'_, TopologyView> {
         locked(&self.view)
     }
 
     /// The order is carried out even if nobody waits for that any more.
-    pub async fn ask(&self, order: Order, confirmed: Confirmed) -> Outcome<Done> {
-        let (tell, told) = oneshot::channel();
-        self.orders.send((order, confirmed, Some(tell))).ok();
-        told.await.map_err(|_| Refusal::conflict("it has just been deleted, or the server is stopping"))?
+    pub async fn request(&self, command: Command, confirmed: ConfirmedLosses) -> Result<CommandResult> {
+        let (reply, response) = oneshot::channel();
+        self.commands.send((command, confirmed, Some(reply))).ok();
+        response
+            .await
+            .map_err(|_| ApiError::conflict("it has just been deleted, or the server is stopping"))?
     }
 
-    pub(super) fn tell(&self, order: Order) {
-        self.view().is_recovering |= matches!(order, Order::Recover);
-        self.orders.send((order, Confirmed::default(), None)).ok();
+    pub(super) fn tell(&self, command: Command) {
+        self.view().is_recovering |= matches!(command, Command::Recover);
+        self.commands.send((command, ConfirmedLosses::default(), None)).ok();
     }
 
     pub fn state(&self) -> State {
@@ -169,19 +169,19 @@ impl Topology {
     fn answer(
         &self,
         host: &Host,
-        outcome: Outcome<Done>,
-        tell: Option<oneshot::Sender<Outcome<Done>>>,
+        outcome: Result<CommandResult>,
+        reply: Option<oneshot::Sender<Result<CommandResult>>>,
     ) -> bool {
-        if let Some(tell) = tell {
-            tell.send(outcome.map_err(|refusal| refusal.hiding(&self.journal.secrets()))).ok();
+        if let Some(reply) = reply {
+            reply.send(outcome.map_err(|error| error.redact(&self.journal.secrets()))).ok();
         }
         host.topology(self.id).is_ok()
     }
 
     /// Its place in a spool counts even while it has no plan.
-    pub fn uses(&self, named: &Named) -> bool {
+    pub fn uses(&self, named: &NamedItem) -> bool {
         self.view().uses.contains(&named.id)
-            || named.hub().is_some_and(|hub| !self.readers_in(&hub).is_empty())
+            || named.shared_source().is_some_and(|shared| !self.readers_in(&shared).is_empty())
     }
 
     pub(super) fn uses_file(&self, file: &Path) -> bool {
@@ -216,7 +216,7 @@ impl Topology {
         sources.chain(plan.sinks().flat_map(|(_, sink)| sink.sink.info().addresses.clone())).collect()
     }
 
-    async fn discard_dead_letters(&self) -> Outcome {
+    async fn discard_dead_letters(&self) -> Result {
         discard(&self.owner, self.dead_letters.folder().into()).await
     }
 
@@ -228,13 +228,13 @@ impl Topology {
         format!("{}/{source}", self.id)
     }
 
-    fn readers_in(&self, hub: &SharedSource) -> Vec<String> {
+    fn readers_in(&self, shared: &SharedSource) -> Vec<String> {
         let prefix = self.reader_for("");
-        hub.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
+        shared.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
     }
 
     /// The one that collects for such a source now, under whatever name.
-    pub(super) fn hub_for(&self, source: &SourcePlan) -> Option<Arc<SharedSource>> {
+    pub(super) fn shared_source_for(&self, source: &SourcePlan) -> Option<Arc<SharedSource>> {
         self.plan().parts.iter().find_map(|running| match running {
             Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.hub),
             _ => None,
@@ -259,7 +259,7 @@ impl Topology {
 
 impl RunContext for Topology {
     fn subscription(&self, source: &SourcePlan) -> Option<Subscription> {
-        self.view().subscriptions.get(&supply::key_of(source)).cloned()
+        self.view().subscriptions.get(&resources::key_of(source)).cloned()
     }
 
     fn taps(&self) -> Option<&Taps> {
@@ -271,7 +271,7 @@ impl RunContext for Topology {
     }
 }
 
-pub(super) async fn discard(owner: &Arc<Owner>, folder: PathBuf) -> Outcome {
+pub(super) async fn discard(owner: &Arc<Owner>, folder: PathBuf) -> Result {
     let owner = owner.clone();
     blocking(move || {
         if folder.exists() {
@@ -284,3 +284,6 @@ pub(super) async fn discard(owner: &Arc<Owner>, folder: PathBuf) -> Outcome {
     })
     .await
 }
+use self::{Command as Order, CommandRequest as Orders, CommandResult as Done}; // BRIDGE
+
+use self::{commands as orders, state_tracker as standing}; // BRIDGE

@@ -4,9 +4,9 @@ use contextor_engine::SharedSource;
 use contextor_model::plan::{Part, SourcePlan};
 use contextor_model::time::{SECOND, wall_clock};
 
-use super::{Topology, supply};
+use super::{Topology, resources};
 use crate::report;
-use crate::wire::{self, PartStatus, State};
+use contextor_api::{self as api, PartStatus, State};
 
 impl Topology {
     /// Why it is failing, if it is.
@@ -23,8 +23,8 @@ impl Topology {
     }
 
     /// None if it does not read that hub.
-    pub fn backlog_in(&self, hub: &SharedSource) -> Option<u64> {
-        self.readers_in(hub).iter().filter_map(|reader| hub.backlog_of(reader)).max()
+    pub fn backlog_in(&self, shared: &SharedSource) -> Option<u64> {
+        self.readers_in(shared).iter().filter_map(|reader| shared.backlog_of(reader)).max()
     }
 
     pub fn parts(&self) -> Vec<PartStatus> {
@@ -35,7 +35,7 @@ impl Topology {
                 (status.connection, status.lag_seconds) = (None, None);
             }
             if let Part::Source(source) = part
-                && let Some(subscription) = view.subscriptions.get(&supply::key_of(source))
+                && let Some(subscription) = view.subscriptions.get(&resources::key_of(source))
             {
                 status.connection = report::connection(subscription.hub.link().state(), &secrets);
                 status.backlog_bytes = subscription.hub.backlog_of(&subscription.reader);
@@ -44,7 +44,7 @@ impl Topology {
         parts
     }
 
-    pub fn status(&self, summary: wire::Summary) -> wire::TopologyStatus {
+    pub fn status(&self, summary: api::Summary) -> api::TopologyStatus {
         let (plan, parts) = (self.plan(), self.parts());
         let view = self.view();
         let state = match view.state {
@@ -68,7 +68,7 @@ impl Topology {
                 .map(|why| format!("It cannot follow a change, and may fail at its next start: {why}")),
         );
         let is_full = |source: &SourcePlan| {
-            view.subscriptions.get(&supply::key_of(source)).is_some_and(|it| it.hub.is_full())
+            view.subscriptions.get(&resources::key_of(source)).is_some_and(|it| it.hub.is_full())
         };
         notes.extend(plan.sources().filter(|(_, source)| is_full(source)).map(|(_, source)| {
             format!("The spool of `{}` is full, so it takes nothing, and closes no window, until its slowest reader goes on", source.name)
@@ -78,7 +78,7 @@ impl Topology {
             && !self.is_pooled;
         notes.extend(report::notes_on(&plan, &parts, has_counts, view.state == State::Running));
         let (since, failures, last_failure) =
-            (wire::moment(view.since), view.failures, view.last_failure.clone());
-        wire::TopologyStatus { summary, since, failures, last_failure, notes, parts, pool: None }
+            (api::format_time(view.since), view.failures, view.last_failure.clone());
+        api::TopologyStatus { summary, since, failures, last_failure, notes, parts, pool: None }
     }
 }

@@ -1,0 +1,38 @@
+//! What a query needs from the program that runs it, and how preparing one can fail.
+
+use std::collections::BTreeMap;
+
+use contextor_model::connector::BoxFuture;
+use contextor_model::plan::Plan;
+use contextor_model::{Problem, connector};
+use contextor_topology::query::{End, Fault, Origin};
+
+/// What differs between a server and the command line.
+pub trait QueryContext: Sync {
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem>;
+
+    /// Has a live end begin at the moment `since`, if it can. Returns the moment from which on it has rows, if it
+    /// is known to have none from before.
+    fn rewind<'a>(&'a self, _endpoint: &'a End, _since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// The error is its first.
+    fn plan<'a>(
+        &'a self,
+        yaml: &'a str,
+        variables: &'a BTreeMap<String, String>,
+    ) -> BoxFuture<'a, Result<Plan, Problem>>;
+}
+
+pub enum PrepareError {
+    Invalid(Box<Fault>),
+    /// A store has said no.
+    Refused(connector::Error),
+}
+
+impl From<Box<Fault>> for PrepareError {
+    fn from(fault: Box<Fault>) -> Self {
+        PrepareError::Invalid(fault)
+    }
+}

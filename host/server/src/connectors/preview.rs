@@ -1,0 +1,48 @@
+//! Looking at a source without taking anything from whoever really reads it.
+
+use std::sync::Arc;
+
+use contextor_model::connector::{BoxFuture, Error, Feed, Input, Message, Recovery, Source, SourceInfo};
+use tokio::sync::mpsc;
+
+/// Stands for a source of messages. It acknowledges none.
+pub struct PreviewSource {
+    info: SourceInfo,
+    source: Arc<dyn Source>,
+    /// To be given instead of connecting.
+    recent: Option<Vec<Message>>,
+}
+
+impl PreviewSource {
+    pub fn new(source: Arc<dyn Source>, recent: Option<Vec<Message>>) -> Self {
+        let SourceInfo { fields, description, addresses, .. } = source.info().clone();
+        let info =
+            SourceInfo { is_live: true, ..SourceInfo::new(fields, description, addresses, Recovery::Never) };
+        PreviewSource { info, source, recent }
+    }
+}
+
+impl Source for PreviewSource {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let (source, (sender, mut inputs)) = (self.source.clone(), mpsc::channel(1));
+        let recent = self.recent.as_ref().map(|messages| source.decode(messages));
+        let reading = recent.is_none().then(|| source.run(feed.diverted(sender)));
+        let forwarding = async move {
+            let (mut chunks, mut unacknowledged) = (recent.unwrap_or_default(), Vec::new());
+            loop {
+                for chunk in chunks {
+                    feed.send(chunk).await.ok()?;
+                }
+                let input = tokio::select! { input = inputs.recv() => input?, () = feed.stopped() => return None::<()> };
+                let Input::Messages(messages, _, ack) = input else { return None };
+                unacknowledged.push(ack);
+                chunks = source.decode(&messages);
+            }
+        };
+        Box::pin(async move { tokio::join!(async { Some(reading?.await) }, forwarding).0.unwrap_or(Ok(())) })
+    }
+}

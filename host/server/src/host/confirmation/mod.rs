@@ -1,0 +1,98 @@
+//! Nothing is erased, replaced or taken from under a topology without a confirmation that names it.
+//!
+//! Whatever is about to do that lists its [`PendingLoss`]es and passes them to [`ConfirmedLosses::check`] first. What a request
+//! itself names for removal, such as a file that nothing uses, is no loss.
+
+mod files;
+mod rights;
+mod state;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::files::FileEffect;
+pub use self::state::{
+    backlogs_given_up, dead_letters_given_up, has_offset, parts_given_up, parts_with_state,
+};
+use super::{Host, Topology};
+use crate::error::{ApiError, Result};
+use crate::store::{ItemKind, User};
+use contextor_api as api;
+
+pub struct PendingLoss {
+    /// The first word of its name, such as `file` or `state`.
+    kind: &'static str,
+    /// The topology that causes it or suffers it.
+    topology: Option<Arc<Topology>>,
+    /// The last part of its name, such as a path or a node. None for all of its kind that the topology has.
+    subject: Option<String>,
+    /// What would happen, without the topology's name.
+    message: String,
+}
+
+/// The names of the losses that a request accepts. The default is for what the server does unasked, and accepts none.
+#[derive(Clone, Default)]
+pub struct ConfirmedLosses {
+    user: Option<User>,
+    names: BTreeSet<String>,
+}
+
+impl ConfirmedLosses {
+    pub fn by(user: User, names: BTreeSet<String>) -> Self {
+        ConfirmedLosses { user: Some(user), names }
+    }
+
+    /// If one is not confirmed, the refusal lists them all.
+    pub fn check(&self, host: &Host, losses: Vec<PendingLoss>) -> Result {
+        let mut names = BTreeSet::new();
+        let described = losses.into_iter().map(|loss| self.describe(host, loss));
+        let losses: Vec<_> = described.filter(|loss| names.insert(loss.name.clone())).collect();
+        if names.is_subset(&self.names) {
+            return Ok(());
+        }
+        let messages: Vec<&str> = losses.iter().map(|loss| &*loss.message).collect();
+        let mut error =
+            ApiError::conflict(format_args!("that needs a confirmation: {}", messages.join("; ")));
+        error.body.losses = losses;
+        Err(error.help(match self.user {
+            Some(_) => {
+                "Repeat the request with `confirm=NAME` in its query, for the name of each of `losses`."
+            }
+            None => "Update the topology, and confirm it there.",
+        }))
+    }
+
+    fn describe(
+        &self,
+        host: &Host,
+        PendingLoss { kind, topology, subject, message }: PendingLoss,
+    ) -> api::Loss {
+        let topology = topology.map(|topology| self.name_of(host, &topology));
+        let name = [Some(kind), topology.as_deref(), subject.as_deref()].into_iter().flatten();
+        api::Loss {
+            name: name.collect::<Vec<_>>().join(":"),
+            message: topology.iter().fold(message, |message, name| format!("topology `{name}`: {message}")),
+            topology,
+        }
+    }
+
+    /// One that the user may not see goes by its number.
+    fn name_of(&self, host: &Host, topology: &Topology) -> String {
+        let Topology { id, owner, name, .. } = topology;
+        match self.user.as_ref().filter(|user| user.id != owner.id) {
+            None => name.clone(),
+            Some(user) if host.store.item_for(user, ItemKind::Topology, &owner.name, name).is_ok() => {
+                topology.whole_name()
+            }
+            Some(_) => format!("{}/#{id}", owner.name),
+        }
+    }
+}
+
+impl PendingLoss {
+    /// `subject` is a file, an endpoint, a source or a destination.
+    fn of_use(topology: Arc<Topology>, subject: String, message: String) -> Self {
+        PendingLoss { kind: "use", topology: Some(topology), subject: Some(subject), message }
+    }
+}
+pub use self::{ConfirmedLosses as Confirmed, PendingLoss as Loss}; // BRIDGE

@@ -1,0 +1,335 @@
+//! Tries a connection. Nothing that is seen is acknowledged, so a broker keeps it for the real reader.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use contextor_model::Field;
+use contextor_model::connector::{
+    Chunk, Connection, Feed, Input, Link, Planned, Sink, SinkContext, Source, SourceContext, WriterContext,
+};
+use contextor_model::wording::{counted, excerpt};
+use contextor_topology::Definition;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::definition::fields_to_try;
+use crate::error::{ApiError, Result, blocking};
+use crate::host::{Host, NamedItem, Owner};
+use crate::report::{json_of, json_texts};
+use crate::store::ItemKind;
+use contextor_api::{Sample, SampleSize};
+
+const NAME: &str = "test";
+const MAX_ROWS: usize = 1000;
+const MAX_SECONDS: f64 = 50.0;
+const MAX_REJECTS: usize = 5;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+struct SampleLimits {
+    rows: usize,
+    deadline: Instant,
+}
+
+impl SampleLimits {
+    fn of(sample_size: &SampleSize) -> Result<Self> {
+        match (sample_size.rows.unwrap_or(5), sample_size.seconds.unwrap_or(10.0)) {
+            (rows @ 1..=MAX_ROWS, seconds @ 0.0..=MAX_SECONDS) => {
+                Ok(SampleLimits { rows, deadline: Instant::now() + Duration::from_secs_f64(seconds) })
+            }
+            _ => Err(ApiError::invalid(format_args!(
+                "a test takes 1 to {MAX_ROWS} rows, and up to {MAX_SECONDS} seconds"
+            ))),
+        }
+    }
+}
+
+/// What a source gave.
+#[derive(Default)]
+struct Received {
+    batches: Vec<RecordBatch>,
+    rejects: Vec<String>,
+    /// Why it was not reached.
+    failure: Option<String>,
+}
+
+impl Received {
+    fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    async fn add(&mut self, chunks: Vec<Chunk>) -> Result {
+        for decoded in
+            blocking(move || Ok(chunks.into_iter().map(|chunk| (chunk.decode)()).collect::<Vec<_>>())).await?
+        {
+            let rejects = decoded
+                .rejects
+                .iter()
+                .map(|it| format!("{}: {}", excerpt(&it.reason, 400), excerpt(&it.origin.text, 160)));
+            self.rejects.extend(rejects.take(MAX_REJECTS.saturating_sub(self.rejects.len())));
+            self.batches.push(decoded.rows);
+        }
+        Ok(())
+    }
+
+    fn into_sample(self, fields: &[Field], max_rows: usize) -> Sample {
+        let leading = self.batches.iter().map(|rows| rows.slice(0, rows.num_rows().min(max_rows)));
+        let rows: Vec<Value> = leading
+            .flat_map(|rows| json_texts(fields, &rows))
+            .take(max_rows)
+            .map(|it| json_of(&it))
+            .collect();
+        let outcome = match (&self.failure, rows.len(), self.rejects.len()) {
+            (Some(failure), ..) => failure.clone(),
+            (None, 0, 0) => "It was reached, but nothing came in time".into(),
+            (None, 0, _) => "It was reached, but nothing that came could be read".into(),
+            (None, count, _) => format!("It gave {}", counted(count as u64, "row")),
+        };
+        Sample {
+            is_reached: self.failure.is_none(),
+            outcome,
+            fields: fields.into(),
+            rows,
+            rejects: self.rejects,
+        }
+    }
+}
+
+fn failure_of(link: &Link) -> Option<String> {
+    match link.state() {
+        Connection::Up | Connection::Unneeded => None,
+        Connection::Connecting => Some("it does not answer".into()),
+        Connection::Down(reason) | Connection::Refused(reason) => Some(reason),
+    }
+}
+
+async fn read_sample(source: &Arc<dyn Source>, limits: SampleLimits) -> Result<Received> {
+    let ((sender, mut inputs), stop, link) = (mpsc::channel(1), watch::Sender::new(false), Link::new(NAME));
+    let feed = Feed::afresh(sender, stop.subscribe(), link.clone());
+    let (mut running, mut connection) = (tokio::spawn(source.run(feed)), link.watch());
+    let (mut received, mut unacknowledged) = (Received::default(), Vec::new());
+    while received.rows() < limits.rows && received.rejects.len() < MAX_REJECTS {
+        let input = tokio::select! {
+            input = timeout_at(limits.deadline, inputs.recv()) => input.ok().flatten(),
+            _ = connection.wait_for(|state| matches!(state, Connection::Down(_))) => None,
+        };
+        match input {
+            Some(Input::Chunk(chunk)) => received.add(vec![chunk]).await?,
+            Some(Input::Messages(messages, _, ack)) => {
+                unacknowledged.push(ack);
+                received.add(source.decode(&messages)).await?
+            }
+            Some(Input::End) | None => break,
+        }
+    }
+    received.failure = failure_of(&link);
+    stop.send_replace(true);
+    drop((inputs, unacknowledged));
+    if let Ok(Ok(Err(error))) = timeout(SHUTDOWN_TIMEOUT, &mut running).await {
+        received.failure = Some(error.to_string());
+    }
+    running.abort();
+    Ok(received)
+}
+
+/// A source of messages that declares no fields is read as bytes, and those are then surveyed as a file is.
+async fn infer_fields(
+    host: &Host,
+    definition: &Definition,
+    raw: &Arc<dyn Source>,
+    limits: SampleLimits,
+) -> Result<Sample> {
+    let received = read_sample(raw, limits).await?;
+    let payloads = received
+        .batches
+        .iter()
+        .filter_map(|rows| rows.columns().first()?.as_binary_opt::<i32>())
+        .flatten()
+        .flatten();
+    let lines: Vec<u8> =
+        payloads.flat_map(|payload| payload.trim_ascii_end().iter().chain(b"\n")).copied().collect();
+    if lines.is_empty() {
+        return Ok(received.into_sample(&[], 0));
+    }
+    let file = tempfile::NamedTempFile::new_in(&host.config.data)?;
+    std::fs::write(&file, &lines)?;
+    let mut settings = definition.settings.clone();
+    settings
+        .as_object_mut()
+        .into_iter()
+        .for_each(|all| all.retain(|key, _| ["format", "missing", "zone"].contains(&&**key)));
+    settings["file"] = json!(file.path());
+    settings["format"] = settings.get("format").cloned().unwrap_or(json!("json"));
+    let inferred = blocking(move || {
+        Ok(contextor_connectors::files().plan_source(settings, SourceContext::unnamed(None)))
+    });
+    match inferred.await? {
+        Ok(source) => {
+            let limits = SampleLimits { deadline: Instant::now() + SHUTDOWN_TIMEOUT, ..limits };
+            Ok(read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows))
+        }
+        Err(problems) => {
+            let reason = problems.first().map_or("", |problem| &problem.message);
+            let rejects = vec![format!("{reason}: {}", excerpt(&String::from_utf8_lossy(&lines), 160))];
+            Ok(Received { rejects, ..Received::default() }.into_sample(&[], 0))
+        }
+    }
+}
+
+/// No row is written, and no file is opened.
+async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleLimits) -> Result<(), String> {
+    let link = Link::new(NAME);
+    let context = WriterContext {
+        may_overwrite: false,
+        link: link.clone(),
+        identity: None,
+        is_continued: false,
+        offset: None,
+        commits: false,
+        is_trial: true,
+        lookahead: Default::default(),
+    };
+    sink.probe(&context).await.map_err(|error| error.to_string())?;
+    if sink.info().file.is_some() || sink.info().addresses.is_empty() && !sink.info().can_commit {
+        return Ok(());
+    }
+    if let Some(address) = sink.info().addresses.first().filter(|_| !keeps_connection) {
+        let connected = timeout_at(limits.deadline, TcpStream::connect((&*address.host, address.port))).await;
+        return connected
+            .map_err(|_| "it does not answer")?
+            .map(drop)
+            .map_err(|error| format!("{address}: {error}"));
+    }
+    let (writer, mut connection) =
+        (sink.open(context).await.map_err(|error| error.to_string())?, link.watch());
+    let has_answered = |state: &Connection| !matches!(state, Connection::Connecting | Connection::Unneeded);
+    let failure = match timeout_at(limits.deadline, connection.wait_for(has_answered)).await.is_ok() {
+        true => failure_of(&link),
+        false => Some("it does not answer".into()),
+    };
+    timeout(SHUTDOWN_TIMEOUT, writer.close()).await.ok();
+    failure.map_or(Ok(()), Err)
+}
+
+enum TestTarget {
+    Source(Arc<dyn Source>),
+    /// Its only field is the payload.
+    Raw(Arc<dyn Source>),
+    /// It can say which fields it has.
+    Undeclared(Arc<dyn Source>),
+    Sink(Arc<dyn Sink>),
+}
+
+fn with_fields(definition: &Definition, fields: &[Field]) -> Planned<dyn Source> {
+    let mut settings = definition.settings.clone();
+    settings["fields"] = fields.iter().map(|field| (field.name.clone(), json!(field.kind))).collect();
+    definition.connector.plan_source(settings, SourceContext::unnamed(definition.usual.time.as_deref()))
+}
+
+async fn sample_store(
+    definition: &Definition,
+    undeclared: &dyn Source,
+    limits: SampleLimits,
+) -> Result<Sample> {
+    let columns = async { undeclared.store()?.columns().await.transpose() };
+    let (source, failure) = match timeout_at(limits.deadline, columns).await.ok().flatten() {
+        Some(Ok(columns)) => (with_fields(definition, &columns).ok(), "its columns cannot be read".into()),
+        Some(Err(error)) => (None, error.to_string()),
+        None => (None, "it does not answer".into()),
+    };
+    let Some(source) = source else {
+        return Ok(Received { failure: Some(failure), ..Received::default() }.into_sample(&[], 0));
+    };
+    Ok(read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows))
+}
+
+fn test_target(definition: &Definition, kind: ItemKind) -> Result<TestTarget, Vec<contextor_model::Problem>> {
+    let (connector, mut settings) = (&definition.connector, definition.settings.clone());
+    contextor_connectors::make_anonymous(&mut settings, &connector.info());
+    if kind == ItemKind::Destination {
+        return connector
+            .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))
+            .map(TestTarget::Sink);
+    }
+    match connector.plan_source(settings.clone(), SourceContext::unnamed(definition.usual.time.as_deref())) {
+        Err(_) if settings.get("fields").is_none() && connector.info().key != "file" => {
+            if let Ok(store) = with_fields(definition, &[Field::new("any", contextor_model::Kind::Text)])
+                && store.store().is_some()
+            {
+                return Ok(TestTarget::Undeclared(store));
+            }
+            settings["format"] = json!("bytes");
+            connector.plan_source(settings, SourceContext::unnamed(None)).map(TestTarget::Raw)
+        }
+        planned => planned.map(TestTarget::Source),
+    }
+}
+
+pub async fn test_text(
+    host: &Arc<Host>,
+    owner: &Arc<Owner>,
+    kind: ItemKind,
+    yaml: String,
+    sample_size: &SampleSize,
+) -> Result<Sample> {
+    let (limits, planning, owner) = (SampleLimits::of(sample_size)?, host.clone(), owner.clone());
+    let (test_target, definition) = blocking(move || {
+        let definition = planning.read_definition(&owner, kind, NAME, &yaml)?;
+        Ok((
+            test_target(&definition, kind).map_err(|problems| owner.refuse(&definition, NAME, problems))?,
+            definition,
+        ))
+    })
+    .await?;
+    let mut sample = match test_target {
+        TestTarget::Source(source) => {
+            read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows)
+        }
+        TestTarget::Raw(raw) => infer_fields(host, &definition, &raw, limits).await?,
+        TestTarget::Undeclared(store) => sample_store(&definition, &*store, limits).await?,
+        TestTarget::Sink(sink) => {
+            let tested = test_sink(&sink, definition.connector.info().key != "http", limits).await;
+            let (is_reached, outcome) =
+                (tested.is_ok(), tested.err().unwrap_or("It can be written to".into()));
+            Sample {
+                is_reached,
+                outcome,
+                fields: definition.fields.clone().unwrap_or_default(),
+                ..Sample::default()
+            }
+        }
+    };
+    sample.outcome = definition.secrets.hide(&sample.outcome);
+    Ok(sample)
+}
+
+/// One that is collecting shows the latest of what it has. A second connection could take its port or its messages.
+pub async fn test_named(host: &Arc<Host>, named: &NamedItem, sample_size: &SampleSize) -> Result<Sample> {
+    let (limits, is_started) = (SampleLimits::of(sample_size)?, *named.is_started.borrow());
+    let source = named.defined()?.source.clone();
+    let Some((shared, source)) = named.shared_source().zip(source).filter(|_| is_started) else {
+        let (_, text) = host.store.text(named.id, host.store.item(named.id)?.revision)?;
+        return test_text(host, &named.owner, named.kind, text.yaml, sample_size).await;
+    };
+    let is_waiting =
+        || shared.messages_collected() == 0 && !matches!(shared.link().state(), Connection::Down(_));
+    let recent = || {
+        let shared = shared.clone();
+        blocking(move || Ok(shared.recent_messages(limits.rows)?))
+    };
+    let mut messages = recent().await?;
+    if messages.is_empty() {
+        while is_waiting() && Instant::now() < limits.deadline {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        messages = recent().await?;
+    }
+    let failure = failure_of(shared.link()).map(|failure| named.journal.secrets().hide(&failure));
+    let mut received = Received { failure, ..Received::default() };
+    received.add(source.decode(&messages)).await?;
+    Ok(received.into_sample(&source.info().fields, limits.rows))
+}

@@ -1,0 +1,223 @@
+//! A query on a server. It runs as its user for as long as somebody takes its answers, and leaves nothing behind.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use contextor_engine::Subscription;
+use contextor_model::Problem;
+use contextor_model::connector::{Address, BoxFuture, Recovery};
+use contextor_model::plan::{Plan, SourcePlan};
+use contextor_model::time::wall_clock;
+use contextor_topology::Secrets;
+use contextor_topology::query::{End, Origin};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use super::planning::PlannedTopology;
+use super::{Host, HostedPlanner, NamedItem, Owner};
+use crate::connectors;
+use crate::error::{ApiError, Result};
+use crate::store::{ItemKind, ItemText};
+use crate::util::locked;
+use contextor_api as api;
+use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
+
+pub struct HostedQuery {
+    host: Arc<Host>,
+    owner: Arc<Owner>,
+    planner: HostedPlanner,
+    secrets: Mutex<Secrets>,
+    /// Once the query has been given a place in the past of a spool.
+    rewound: Mutex<Option<SpoolReader>>,
+}
+
+/// Whether a definition's settings name the same table, queue or topic.
+fn fits(origin: &Origin, settings: &Value) -> bool {
+    let own = &settings[origin.connector];
+    let url = own["url"].as_str().unwrap_or_default().split('?').next().unwrap_or_default();
+    let is_same = |(key, name): &(&str, String)| match &own[key] {
+        Value::Array(names) => matches!(&names[..], [only] if only == name),
+        Value::Null => *key == "database" && url.ends_with(&format!("/{name}")),
+        other => other == name,
+    };
+    own.is_object()
+        && (origin.system != "postgres" || url.contains("://"))
+        && origin.names.iter().all(is_same)
+}
+
+impl QueryContext for HostedQuery {
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
+        if !End::is_remote(origin) || addresses.contains_key(origin.system) {
+            return Ok(End::at(origin, addresses));
+        }
+        let reference = |named: &NamedItem| match named.owner.id == self.owner.id {
+            true => named.name.clone(),
+            false => format!("{}/{}", named.owner.name, named.name),
+        };
+        let is_fit = |named: &Arc<NamedItem>| {
+            named.kind == ItemKind::Source
+                && named.defined().is_ok_and(|it| fits(origin, &it.definition.settings))
+                && self.host.find_named(&self.owner, ItemKind::Source, &reference(named)).is_ok()
+        };
+        let best = self
+            .host
+            .all_named()
+            .into_iter()
+            .filter(is_fit)
+            .min_by_key(|it| (it.owner.id != self.owner.id, it.id));
+        best.map(|named| End::named(origin, &reference(&named))).ok_or_else(|| {
+            Problem::error("none of the sources that you can use reads that").cure(format!(
+                "Add one with `{}`, or give the address of {}.",
+                origin.connector, origin.system
+            ))
+        })
+    }
+
+    fn rewind<'a>(&'a self, end: &'a End, since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+        Box::pin(async move {
+            let named =
+                end.reference().and_then(|it| self.host.find_named(&self.owner, ItemKind::Source, it).ok());
+            let Some(named) = named else { return Ok(None) };
+            let Some(shared) = named.shared_source() else {
+                let skips_past =
+                    named.defined().is_ok_and(|it| it.definition.settings["kafka"]["start"] == "latest");
+                return Ok(skips_past.then(wall_clock));
+            };
+            let visit = shared.visit();
+            *locked(&self.rewound) = Some(SpoolReader(Some(visit.clone())));
+            let rewound = tokio::task::spawn_blocking(move || visit.rewind(since)).await;
+            let first = rewound.map_err(std::io::Error::other).flatten();
+            let first =
+                first.map_err(|error| Problem::error(format!("its spool cannot be read: {error}")))?;
+            Ok(Some(first.unwrap_or_else(wall_clock)))
+        })
+    }
+
+    fn plan<'a>(
+        &'a self,
+        yaml: &'a str,
+        variables: &'a BTreeMap<String, String>,
+    ) -> BoxFuture<'a, Result<Plan, Problem>> {
+        Box::pin(async {
+            let text = ItemText { yaml: yaml.into(), vars: variables.clone() };
+            let PlannedTopology { plan, secrets, .. } =
+                self.planner.plan(&text, &BTreeMap::new()).await.map_err(|error| {
+                    let api::Failure { error, help, problems, .. } = *error.body;
+                    let (message, cure) = problems
+                        .into_iter()
+                        .find(|it| it.is_error())
+                        .map_or((error, help), |it| (it.message, it.help));
+                    Problem { cure, ..Problem::error(message) }
+                })?;
+            locked(&self.secrets).extend(&secrets);
+            Arc::into_inner(plan).ok_or_else(|| Problem::error("its plan is in use"))
+        })
+    }
+}
+
+/// Its place in a named source's spool, which it gives up when it is dropped.
+struct SpoolReader(Option<Subscription>);
+
+impl contextor_engine::RunContext for SpoolReader {
+    fn subscription(&self, _: &SourcePlan) -> Option<Subscription> {
+        self.0.clone()
+    }
+}
+
+impl Drop for SpoolReader {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|it| _ = it.hub.unsubscribe(&it.reader));
+    }
+}
+
+/// What a query that is running must still be allowed.
+pub struct RunningQuery {
+    pub answers: mpsc::Receiver<api::Answer>,
+    query: HostedQuery,
+    sources: Vec<String>,
+    addresses: Vec<Address>,
+}
+
+impl HostedQuery {
+    pub fn new(host: &Arc<Host>, owner: Arc<Owner>) -> Self {
+        let planner = HostedPlanner::new(host, &owner, "query", &Default::default()).for_preview();
+        HostedQuery {
+            host: host.clone(),
+            owner,
+            planner,
+            secrets: Mutex::default(),
+            rewound: Mutex::default(),
+        }
+    }
+
+    async fn prepared(&self, question: &api::Question, explain_only: bool) -> Result<PreparedQuery> {
+        let prepared = prepare(question, self, explain_only).await;
+        let secrets = locked(&self.secrets).clone();
+        let mut prepared = prepared.map_err(|failure| match failure {
+            PrepareError::Refused(error) => ApiError::conflict(error).redact(&secrets),
+            PrepareError::Invalid(fault) => {
+                let span = fault.span.map(|span| [span.start, span.end]);
+                let line = span.map(|[start, _]| question.query[..start].matches('\n').count() + 1);
+                let Problem { message, cure, .. } = fault.problem;
+                let problem = api::Problem::of_whole(api::Severity::Error, message, cure);
+                ApiError::from_problems(vec![api::Problem { span, line, ..problem }])
+            }
+        })?;
+        prepared.explanation.reading.iter_mut().for_each(|line| *line = secrets.hide(line));
+        Ok(prepared)
+    }
+
+    pub async fn explain(&self, question: &api::Question) -> Result<api::Explanation> {
+        Ok(self.prepared(question, true).await?.explanation)
+    }
+
+    pub async fn start(self, question: &api::Question) -> Result<RunningQuery> {
+        let prepared = self.prepared(question, false).await?;
+        let (plan, host) = (&prepared.plan, self.host.clone());
+        let sources: Vec<String> =
+            connectors::references(plan).map(|(.., reference)| reference.into()).collect();
+        let (addresses, memory) =
+            (plan.sources().flat_map(|(_, it)| it.addresses()).collect(), self.planner.reserve(plan)?);
+        let collects = plan.sources().any(|(_, it)| {
+            it.connector == connectors::SOURCE && it.source.info().recovery == Recovery::Spools
+        });
+        let shared = match sources.first().filter(|_| collects) {
+            Some(name) => Some(
+                host.find_named(&self.owner, ItemKind::Source, name)?
+                    .shared_source()
+                    .ok_or_else(|| ApiError::conflict("its source has no spool"))?,
+            ),
+            None => None,
+        };
+        let reader =
+            locked(&self.rewound).take().unwrap_or_else(|| SpoolReader(shared.map(|shared| shared.visit())));
+        let run = QueryRun::start(prepared, Arc::new(reader), host.config.options, &host.pools).await;
+        let run = run.map_err(|error| ApiError::from(error).redact(&locked(&self.secrets)))?;
+        let (sender, answers) = mpsc::channel(1);
+        let work = async move {
+            run.send_to(sender).await;
+            drop(memory);
+        };
+        host.pools.workers.spawn(work.in_current_span());
+        Ok(RunningQuery { answers, query: self, sources, addresses })
+    }
+}
+
+impl RunningQuery {
+    pub fn check(&self) -> Result {
+        let HostedQuery { host, owner, .. } = &self.query;
+        host.allowed.check(&self.addresses).map_err(|problem| ApiError::forbidden(problem.message))?;
+        self.sources.iter().try_for_each(|name| host.find_named(owner, ItemKind::Source, name).map(drop))
+    }
+
+    pub fn redact(&self, answer: api::Answer) -> api::Answer {
+        let hide = |text: String| locked(&self.query.secrets).hide(&text);
+        match answer {
+            api::Answer::Waiting { reason } => api::Answer::Waiting { reason: hide(reason) },
+            api::Answer::Warning { message } => api::Answer::Warning { message: hide(message) },
+            api::Answer::End { failure } => api::Answer::End { failure: failure.map(hide) },
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The state that a topology shows, and when one that has failed is tried again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::ExponentialBackoff;
+use contextor_model::time::wall_clock;
+use tokio::time::{Instant, sleep_until};
+
+use super::Topology;
+use crate::error::ApiError;
+use crate::store::DesiredState;
+use crate::util::backoff;
+use contextor_api::{self as api, State};
+
+const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+
+/// A run that has lasted so long begins with the shortest pause again.
+const STABLE_RUN: Duration = Duration::from_secs(60);
+
+pub struct StateTracker {
+    topology: Arc<Topology>,
+    next_try: Option<Instant>,
+    delays: ExponentialBackoff,
+}
+
+impl StateTracker {
+    pub fn of(topology: &Arc<Topology>) -> Self {
+        StateTracker {
+            topology: topology.clone(),
+            next_try: None,
+            delays: backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY),
+        }
+    }
+
+    pub fn show(&mut self, state: State) {
+        let mut view = self.topology.view();
+        if std::mem::replace(&mut view.state, state) != state {
+            view.since = wall_clock();
+        }
+        if state != State::Failing {
+            (self.next_try, view.next_try) = (None, None);
+        }
+    }
+
+    /// For one that is not to run just now.
+    pub fn show_rest(&mut self, wanted: DesiredState) {
+        self.show(match wanted {
+            DesiredState::Paused => State::Paused,
+            DesiredState::Finished => State::Finished,
+            DesiredState::Killed => State::Killed,
+            DesiredState::Running => State::Failing,
+        });
+    }
+
+    /// It is tried again after a pause. One that is paused stays so, and only its sources are tried again.
+    pub fn fail(&mut self, wanted: DesiredState, error: &ApiError) {
+        let reason = self.topology.journal.secrets().hide(&error.to_string());
+        let delay = self.next_delay();
+        tracing::error!("Failed, and is tried again in {} s: {reason}", delay.as_secs());
+        self.show_rest(wanted);
+        self.retry_after(delay);
+        let mut view = self.topology.view();
+        view.last_failure = Some(api::Incident { at: api::format_time(wall_clock()), reason, payload: None });
+        (view.failures, view.outdated) = (view.failures + 1, None);
+    }
+
+    /// It runs on, though it could not follow a change to something that it uses.
+    pub fn show_outdated(&self, error: &ApiError) {
+        let reason = self.topology.journal.secrets().hide(&error.to_string());
+        tracing::warn!("What it uses has changed, but it goes on as it was: {reason}");
+        self.topology.view().outdated = Some(reason);
+    }
+
+    pub fn try_again_later(&mut self) {
+        let delay = self.next_delay();
+        self.retry_after(delay);
+    }
+
+    fn next_delay(&mut self) -> Duration {
+        self.delays.next().unwrap_or(MAX_RETRY_DELAY)
+    }
+
+    fn retry_after(&mut self, delay: Duration) {
+        self.next_try = Some(Instant::now() + delay);
+        self.topology.view().next_try = Some(wall_clock() + delay.as_nanos() as i64);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.next_try.is_some()
+    }
+
+    pub async fn next_try(&self) {
+        match self.next_try {
+            Some(moment) => sleep_until(moment).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn note_run(&mut self, since: Instant) {
+        if since.elapsed() > STABLE_RUN {
+            self.forgive();
+        }
+    }
+
+    pub fn forgive(&mut self) {
+        self.delays = backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY);
+    }
+}
+pub use StateTracker as Standing; // BRIDGE

@@ -1,0 +1,150 @@
+//! Who is asking, and whether they may. No handler runs, and no body is read, before this has passed.
+
+use std::sync::Arc;
+
+use axum::RequestExt;
+use axum::extract::{Query, RawPathParams, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use tracing::Instrument;
+
+use super::App;
+use super::route::Permission;
+use crate::accounts::is_csrf_token;
+use crate::error::{ApiError, Result};
+use crate::host::ConfirmedLosses;
+use crate::store::{Credential, Item, ItemText, Revision, User};
+use contextor_api::ME;
+use contextor_api::{Access, Role};
+
+pub const COOKIE: &str = "contextor_session";
+/// In the query, once for each loss that the caller accepts.
+pub const CONFIRM: &str = "confirm";
+pub const CSRF_HEADER: &str = "x-csrf-token";
+
+#[derive(Clone)]
+pub struct Caller {
+    pub user: User,
+    pub credential: Credential,
+    /// The token or the cookie.
+    pub token: String,
+}
+
+/// The item in the path, and the caller's access to it.
+#[derive(Clone)]
+pub struct Target {
+    pub item: Item,
+    pub access: Access,
+}
+
+impl Caller {
+    pub fn revision(&self, text: ItemText, note: String) -> Revision {
+        Revision { text, author: self.user.name.clone(), note }
+    }
+
+    /// The user that a path names.
+    pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
+        if name == ME { &self.user.name } else { name }
+    }
+
+    pub fn check_role(&self, role: Role) -> Result {
+        match role {
+            _ if self.user.role >= role => Ok(()),
+            Role::Admin => Err(ApiError::forbidden("only an admin may do that")),
+            _ => {
+                Err(ApiError::forbidden("a viewer may not do that").help("An admin can make you an editor."))
+            }
+        }
+    }
+}
+
+pub async fn admit(
+    State((app, permission, changes_nothing)): State<(Arc<App>, Permission, bool)>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let is_safe = request.method().is_safe();
+    if matches!(permission, Permission::Public) {
+        // Another site's page can send a form, but not this.
+        let is_json = text_of(request.headers(), header::CONTENT_TYPE.as_str())
+            .is_some_and(|it| it.starts_with("application/json"));
+        if !is_safe && !is_json {
+            return Err(ApiError::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "this route takes `Content-Type: application/json`",
+            ));
+        }
+    } else {
+        let caller = identify(&app, request.headers(), is_safe)?;
+        let parameters = request
+            .extract_parts::<RawPathParams>()
+            .await
+            .map_err(|error| ApiError::new(error.status(), error.body_text()))?;
+        let parameter =
+            |wanted: &str| parameters.iter().find(|(name, _)| *name == wanted).map_or("", |(_, value)| value);
+        let owner = caller.resolve(parameter("owner"));
+        match permission {
+            Permission::Public => {}
+            Permission::Role(role) => caller.check_role(role)?,
+            Permission::Access(kind, needed) => {
+                let (item, access) = app.store.item_for(&caller.user, kind, owner, parameter("name"))?;
+                check_access(&item, access, needed)?;
+                request.extensions_mut().insert(Target { item, access });
+            }
+            Permission::Workspace => {
+                caller.check_role(if owner == caller.user.name { Role::Editor } else { Role::Admin })?;
+                request.extensions_mut().insert(app.host.owner(owner)?);
+            }
+        }
+        let query = Query::<Vec<(String, String)>>::try_from_uri(request.uri()).map(|query| query.0);
+        let names = query.into_iter().flatten().filter(|(key, _)| key == CONFIRM).map(|(_, name)| name);
+        request.extensions_mut().insert(ConfirmedLosses::by(caller.user.clone(), names.collect()));
+        request.extensions_mut().insert(caller);
+    }
+    if is_safe || changes_nothing {
+        return Ok(next.run(request).await);
+    }
+    // A change is carried through even if the client hangs up.
+    Ok(tokio::spawn(next.run(request).in_current_span()).await?)
+}
+
+pub fn check_access(item: &Item, access: Access, needed: Access) -> Result {
+    match access {
+        _ if access >= needed => Ok(()),
+        Access::View => Err(ApiError::forbidden(format_args!("you may only view `{}`", item.name))),
+        _ => Err(ApiError::forbidden(format_args!("only the owner of `{}` may do that", item.name))),
+    }
+}
+
+fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn identify(app: &App, headers: &HeaderMap, is_safe: bool) -> Result<Caller> {
+    let bearer = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|value| {
+        value
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim())
+    });
+    let cookies =
+        headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
+    let cookie = cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).next();
+    let unknown = |error| {
+        ApiError::new(StatusCode::UNAUTHORIZED, error).help("Use `contextor login`, or set CONTEXTOR_TOKEN.")
+    };
+    let token = bearer.or(cookie).ok_or_else(|| unknown("nobody is signed in"))?;
+    let (user, credential) = app
+        .accounts
+        .authenticate(token)?
+        .ok_or_else(|| unknown("this token or session is wrong, revoked or over"))?;
+    if bearer.is_none()
+        && !is_safe
+        && !text_of(headers, CSRF_HEADER).is_some_and(|offered| is_csrf_token(offered, token))
+    {
+        return Err(ApiError::forbidden("a change with a cookie needs the header `X-CSRF-Token`")
+            .help("GET /api/session gives it."));
+    }
+    Ok(Caller { user, credential, token: token.into() })
+}

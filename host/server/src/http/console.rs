@@ -1,0 +1,65 @@
+//! The web console's own files.
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+
+use super::extract::Path;
+use super::route::{Permission, Route};
+use super::{App, AppState};
+use crate::error::{ApiError, Result};
+
+/// Nothing from elsewhere, and nothing inline, so no name or value could run even if it became markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::new("GET /", Permission::Public, "The web console", page).gives_bytes("text/html"),
+        Route::new("GET /setup", Permission::Public, "The same, behind the set-up link", page)
+            .gives_bytes("text/html"),
+        Route::new("GET /assets/{file}", Permission::Public, "Its script, styles and icon", asset)
+            .gives_bytes("*/*")
+            .internal(),
+    ]
+}
+
+pub fn without_console(reason: &str) -> String {
+    format!(
+        "There is no web console, since {reason}. Install Node.js 20.19 or later with npm, and build again"
+    )
+}
+
+impl App {
+    fn console_file(&self, path: &str) -> Result<&'static [u8]> {
+        let files = self
+            .host
+            .config
+            .console
+            .map_err(|reason| ApiError::new(StatusCode::NOT_IMPLEMENTED, without_console(reason)))?;
+        files
+            .iter()
+            .find(|(name, _)| *name == path)
+            .map(|(_, content)| *content)
+            .ok_or_else(|| ApiError::not_found("there is no such file"))
+    }
+}
+
+async fn page(State(app): AppState) -> Result<impl IntoResponse> {
+    let headers =
+        [(header::CONTENT_TYPE, "text/html; charset=utf-8"), (header::CONTENT_SECURITY_POLICY, POLICY)];
+    Ok((headers, app.console_file("index.html")?))
+}
+
+async fn asset(State(app): AppState, Path(file): Path<String>) -> Result<impl IntoResponse> {
+    let media_type = match file.rsplit('.').next() {
+        Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
+        _ => "application/octet-stream",
+    };
+    // Its name has a hash of its content.
+    let headers =
+        [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "public, max-age=31536000, immutable")];
+    Ok((headers, app.console_file(&format!("assets/{file}"))?))
+}

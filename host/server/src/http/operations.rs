@@ -1,0 +1,115 @@
+//! For whoever runs the server: health, metrics and the API's own description.
+
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Extension, Router};
+use contextor_connectors::{Listener, Pace};
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use super::auth::Caller;
+use super::extract::Json;
+use super::route::{Permission, Route};
+use super::{AppState, openapi};
+use crate::error::{ApiError, Result, blocking};
+use crate::report::{CONTENT_TYPE, Metrics};
+use crate::store::ItemKind;
+use contextor_api::{self as api, Role};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::new("GET /healthz", Permission::Public, "Whether the server answers", async || health())
+            .gives::<api::Health>(),
+        Route::new(
+            "GET /readyz",
+            Permission::Public,
+            "Whether it has taken up its topologies, and is not stopping",
+            ready,
+        )
+        .gives::<api::Health>(),
+        Route::new(
+            "GET /metrics",
+            Permission::Role(Role::Viewer),
+            "Prometheus metrics of what the caller may see",
+            metrics,
+        )
+        .gives_bytes("text/plain"),
+        Route::new("GET /api/openapi.json", Permission::Public, "This document", document).gives::<Value>(),
+    ]
+}
+
+fn health() -> Json<api::Health> {
+    Json(api::Health { version: env!("CARGO_PKG_VERSION").into() })
+}
+
+async fn ready(State(app): AppState) -> Result<Json<api::Health>> {
+    app.host
+        .is_ready()
+        .then(health)
+        .ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is starting or stopping"))
+}
+
+async fn document() -> Json<&'static Value> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| openapi::document(&super::routes()));
+    Json(&DOCUMENT)
+}
+
+fn exposition(metrics: &Metrics) -> impl IntoResponse + use<> {
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], metrics.to_string())
+}
+
+async fn metrics(State(app): AppState, caller: Extension<Caller>) -> Result<impl IntoResponse> {
+    blocking(move || {
+        let mut metrics = Metrics::default();
+        for (item, _) in app.store.items_for(&caller.user, ItemKind::Topology)? {
+            let Ok(topology) = app.host.topology(item.id) else { continue };
+            let (labels, is_running) = (
+                [("owner", &*item.owner), ("topology", &item.name)],
+                topology.state() == api::State::Running,
+            );
+            metrics.add("topology_running", "1 if a topology is running.", &labels, u8::from(is_running));
+            metrics.add(
+                "topology_failures_total",
+                "How often a topology has failed.",
+                &labels,
+                topology.failures(),
+            );
+            metrics.add_parts(&labels, &topology.parts());
+        }
+        for (item, _) in app.store.items_for(&caller.user, ItemKind::Source)? {
+            let Some(shared) = app.host.named(item.id).ok().and_then(|named| named.shared_source()) else {
+                continue;
+            };
+            let labels = [("owner", &*item.owner), ("source", &item.name)];
+            metrics.add(
+                "source_messages_total",
+                "Messages that a named source has collected.",
+                &labels,
+                shared.messages_collected(),
+            );
+            metrics.add(
+                "source_spool_bytes",
+                "The size of a named source's spool.",
+                &labels,
+                shared.bytes_on_disk(),
+            );
+        }
+        Ok(exposition(&metrics))
+    })
+    .await
+}
+
+/// For a run that has no server. It answers anybody at `/metrics`.
+pub async fn serve_metrics(
+    socket: TcpListener,
+    metrics: impl Fn() -> Metrics + Send + Sync + 'static,
+) -> io::Result<()> {
+    let metrics = Arc::new(metrics);
+    let router = Router::new().route("/metrics", get(async move || exposition(&metrics())));
+    axum::serve(Listener::new(socket, None, Pace::Turns), router).await
+}

@@ -1,0 +1,76 @@
+//! Queries, answered as server-sent events.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, Sse};
+use tokio::time::timeout;
+
+use super::auth::Caller;
+use super::extract::Json;
+use super::route::{Permission, Route};
+use super::streams::{IDLE_CHECK_INTERVAL, OpenStream};
+use super::{App, AppState};
+use crate::error::{ApiError, Result};
+use crate::host::{HostedQuery, RunningQuery};
+use contextor_api::{self as api, Answer, Role};
+
+pub fn routes() -> Vec<Route> {
+    let editor = Permission::Role(Role::Editor);
+    vec![
+        Route::new("POST /api/query", editor, "Run a query for as long as its events are read", run_query)
+            .takes::<api::Question>()
+            .gives_events::<Answer>(),
+        Route::new("POST /api/query/explain", editor, "The topology that a query stands for", explain)
+            .takes::<api::Question>()
+            .gives::<api::Explanation>(),
+    ]
+}
+
+fn hosted_query(app: &Arc<App>, caller: &Caller) -> Result<HostedQuery> {
+    Ok(HostedQuery::new(&app.host, app.host.owner(&caller.user.name)?))
+}
+
+async fn explain(
+    State(app): AppState,
+    caller: Extension<Caller>,
+    Json(question): Json<api::Question>,
+) -> Result<Json<api::Explanation>> {
+    hosted_query(&app, &caller)?.explain(&question).await.map(Json)
+}
+
+async fn run_query(
+    State(app): AppState,
+    Extension(caller): Extension<Caller>,
+    Json(question): Json<api::Question>,
+) -> Result<impl IntoResponse> {
+    let stream = OpenStream::admit(&app, caller.clone())?;
+    let running = hosted_query(&app, &caller)?.start(&question).await?;
+    Ok(Sse::new(futures_util::stream::unfold(Some((stream, running)), async |both| {
+        let (stream, mut running) = both?;
+        let answer = next(&stream, &mut running)
+            .await
+            .unwrap_or_else(|it| Some(Answer::End { failure: Some(it.body.error) }));
+        let event = match &answer {
+            Some(answer) => Event::default().data(serde_json::json!(answer).to_string()),
+            None => Event::default().comment(""),
+        };
+        Some((
+            Ok::<_, Infallible>(event),
+            (!matches!(answer, Some(Answer::End { .. }))).then_some((stream, running)),
+        ))
+    })))
+}
+
+/// None after a while without one.
+async fn next(stream: &OpenStream, running: &mut RunningQuery) -> Result<Option<Answer>> {
+    let answer = timeout(IDLE_CHECK_INTERVAL, running.answers.recv()).await.ok();
+    if stream.user()?.role == Role::Viewer {
+        return Err(ApiError::forbidden("a viewer cannot run a query"));
+    }
+    running.check()?;
+    Ok(answer.map(|answer| running.redact(answer.unwrap_or(Answer::End { failure: None }))))
+}

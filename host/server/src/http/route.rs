@@ -1,0 +1,129 @@
+//! One operation of the API.
+
+use std::sync::Arc;
+
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+
+use super::App;
+use crate::store::ItemKind;
+use contextor_api::{Access, Role};
+
+/// Who may use a route.
+#[derive(Clone, Copy)]
+pub enum Permission {
+    Public,
+    Role(Role),
+    /// To the item that `{owner}` and `{name}` name.
+    Access(ItemKind, Access),
+    /// To be the editor that `{owner}` names, or an admin.
+    Workspace,
+}
+
+pub type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
+
+#[derive(Clone, Copy)]
+pub enum Content {
+    Nothing,
+    Json(SchemaOf),
+    /// By its media type.
+    Other(&'static str),
+    /// Server-sent events, with this in their data.
+    Events(SchemaOf),
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: String,
+    pub permission: Permission,
+    /// Though its method says so. It is then called off if the client hangs up.
+    pub changes_nothing: bool,
+    /// Only the console uses it, so it may change in any release.
+    pub is_internal: bool,
+    /// It may refuse with `losses`, and takes `confirm`.
+    pub takes_confirmation: bool,
+    pub summary: String,
+    pub handler: MethodRouter<Arc<App>>,
+    pub query: Option<SchemaOf>,
+    pub takes: Content,
+    pub gives: Content,
+}
+
+impl Route {
+    /// `line` is a method and a path, as in `GET /healthz`.
+    pub fn new<T: 'static>(
+        line: &str,
+        permission: Permission,
+        summary: &str,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        let (method, path) = line.split_once(' ').unwrap_or_default();
+        let method: Method = method.parse().unwrap_or_default();
+        let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
+        let (path, summary) = (path.into(), summary.into());
+        Route {
+            method,
+            path,
+            permission,
+            changes_nothing: false,
+            is_internal: false,
+            takes_confirmation: false,
+            summary,
+            handler,
+            query: None,
+            takes: Content::Nothing,
+            gives: Content::Nothing,
+        }
+    }
+
+    /// `line` has the rest of the path after the item's own, as in `POST /pause`.
+    pub fn of_item<T: 'static>(
+        kind: ItemKind,
+        line: &str,
+        access: Access,
+        summary: &str,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let line = format!("{method} /api/{}/{{owner}}/{{name}}{rest}", kind.plural());
+        Route::new(&line, Permission::Access(kind, access), summary, handler)
+    }
+
+    pub fn changing_nothing(self) -> Self {
+        Route { changes_nothing: true, ..self }
+    }
+
+    pub fn confirming(self) -> Self {
+        Route { takes_confirmation: true, ..self }
+    }
+
+    pub fn internal(self) -> Self {
+        Route { is_internal: true, ..self }
+    }
+
+    pub fn query<T: JsonSchema>(self) -> Self {
+        Route { query: Some(T::json_schema), ..self }
+    }
+
+    pub fn takes<T: JsonSchema>(self) -> Self {
+        Route { takes: Content::Json(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    pub fn gives<T: JsonSchema>(self) -> Self {
+        Route { gives: Content::Json(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    pub fn takes_bytes(self, media_type: &'static str) -> Self {
+        Route { takes: Content::Other(media_type), ..self }
+    }
+
+    pub fn gives_bytes(self, media_type: &'static str) -> Self {
+        Route { gives: Content::Other(media_type), ..self }
+    }
+
+    pub fn gives_events<T: JsonSchema>(self) -> Self {
+        Route { gives: Content::Events(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+}

@@ -1,0 +1,52 @@
+//! Answers that stay open: taps, queries and sweeps.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+
+use super::App;
+use super::auth::Caller;
+use crate::error::{ApiError, Result};
+use crate::store::User;
+use crate::util::locked;
+
+const MAX_PER_USER: usize = 32;
+
+/// So often a quiet one finds out whether its client and its right are still there.
+pub const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// For each user.
+#[derive(Default)]
+pub struct OpenCounts(Mutex<HashMap<i64, usize>>);
+
+pub struct OpenStream {
+    pub app: Arc<App>,
+    caller: Caller,
+}
+
+impl OpenStream {
+    pub fn admit(app: &Arc<App>, caller: Caller) -> Result<Self> {
+        let mut counts = locked(&app.streams.0);
+        let count = counts.entry(caller.user.id).or_default();
+        if *count >= MAX_PER_USER {
+            let error = format_args!("a user may have {MAX_PER_USER} taps, queries and sweeps open");
+            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, error));
+        }
+        *count += 1;
+        Ok(OpenStream { app: app.clone(), caller })
+    }
+
+    /// As that user is now.
+    pub fn user(&self) -> Result<User> {
+        let bearer = self.app.accounts.authenticate(&self.caller.token)?;
+        Ok(bearer.ok_or_else(|| ApiError::forbidden("the token or session is over"))?.0)
+    }
+}
+
+impl Drop for OpenStream {
+    fn drop(&mut self) {
+        locked(&self.app.streams.0).entry(self.caller.user.id).and_modify(|count| *count -= 1);
+    }
+}
