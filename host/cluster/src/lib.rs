@@ -1,46 +1,44 @@
-//! Shares one plan's work among hosts. Kafka does all that is distributed.
+//! Runs one plan on several hosts. As in Kafka Streams, the hosts coordinate only through Kafka.
 //!
-//! `layout` cuts the plan into stages. Each partition of a stage is a `task`: an ordinary run of the engine, whose
-//! checkpoints go to a changelog in one transaction with its output. A group for each stage says which `member` has
-//! which. The `charter` keeps hosts with another topology out. Servers tell each other of their topologies on a
-//! `board`, and leave the plugins in a `depot`.
+//! A [`StageGraph`] cuts the plan into stages at its exchanges. Each stage has a consumer group, which assigns the
+//! stage's partitions to the [`ClusterHost`]s. A partition is an ordinary run of the engine, whose checkpoint is
+//! committed to a changelog topic in one transaction with its output. The job manifest keeps out any host that has an
+//! incompatible topology.
+//!
+//! The servers of a pool also share their topologies through a [`MetadataTopic`], and their plugins through a
+//! [`PluginStore`].
 
-mod board;
-mod charter;
-mod counts;
-mod crew;
-mod depot;
-mod excerpt;
-mod feeder;
-mod layout;
-mod member;
+mod assignment;
+mod cancellation;
+mod changelog;
+mod context;
+mod coordination;
+mod error;
+mod feed;
+#[cfg(test)]
+mod fixtures;
+mod host;
+mod manifest;
+mod metadata;
+mod meters;
+mod mutex;
+mod partition_plan;
+mod plugin_store;
 mod progress;
-mod restore;
-mod task;
+mod runner;
+mod stages;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub use contextor_connectors::kafka::client::RESERVED_PREFIX;
 
-pub use contextor_connectors::fabric::{Fabric, PREFIX, Recall};
-use contextor_model::{Problem, connector};
-
-pub use self::board::{Board, Visit};
-pub use self::charter::Partitions;
-pub use self::depot::Depot;
-pub use self::layout::{Crossing, Layout, Stage, Width};
-pub use self::member::{Member, Settings};
-pub use self::progress::{Phase, TaskReport};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The topology or the command does not fit the cluster, and nothing has run.
-    #[error("{}", .0.message)]
-    Unfit(Problem),
-    #[error(transparent)]
-    Kafka(#[from] connector::Error),
-    #[error(transparent)]
-    Run(#[from] contextor_engine::Error),
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use self::cancellation::CancellationToken;
+pub use self::context::HostSettings;
+pub use self::coordination::KafkaCoordination;
+pub use self::coordination::KafkaCoordination as Fabric; // BRIDGE
+pub use self::error::Error;
+pub use self::host::ClusterHost;
+pub use self::host::ClusterHost as Member; // BRIDGE
+pub use self::manifest::KeyedPartitions;
+pub use self::metadata::{MetadataClient, MetadataTopic};
+pub use self::plugin_store::PluginStore;
+pub use self::progress::{PartitionPhase, PartitionReport};
+pub use self::stages::{ExchangeEdge, PartitionCount, Stage, StageGraph};

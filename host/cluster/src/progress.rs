@@ -1,18 +1,18 @@
-//! How far a task is, for those who ask.
+//! The phase and the lag of a partition, for status reports.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use crate::locked;
+use crate::mutex::lock;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Phase {
+pub enum PartitionPhase {
     #[default]
     Starting,
-    /// In offsets of its changelog.
+    /// Both numbers count offsets of the changelog.
     Restoring {
         read: u64,
         of: u64,
@@ -20,40 +20,41 @@ pub enum Phase {
     Running,
 }
 
+/// Servers exchange these as JSON, so the fields' names must not change.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskReport {
+pub struct PartitionReport {
     pub stage: String,
     pub partition: i32,
-    pub phase: Phase,
-    /// The offsets of its topics that it has yet to read.
+    pub phase: PartitionPhase,
+    /// How many offsets of its input topics the partition has yet to read.
     pub lag: u64,
 }
 
 #[derive(Default)]
-pub struct Progress {
-    phase: Mutex<Phase>,
+pub struct PartitionProgress {
+    phase: Mutex<PartitionPhase>,
     lags: Mutex<Vec<Arc<AtomicU64>>>,
 }
 
-impl Progress {
-    pub fn begin_anew(&self) {
-        self.enter(Phase::Starting);
-        locked(&self.lags).clear();
+impl PartitionProgress {
+    pub fn reset(&self) {
+        self.set_phase(PartitionPhase::Starting);
+        lock(&self.lags).clear();
     }
 
-    pub fn enter(&self, phase: Phase) {
-        *locked(&self.phase) = phase;
+    pub fn set_phase(&self, phase: PartitionPhase) {
+        *lock(&self.phase) = phase;
     }
 
-    /// For one of its sources.
+    /// Returns a counter in which one of the partition's sources publishes its lag.
     pub fn add_lag(&self) -> Arc<AtomicU64> {
         let lag = Arc::<AtomicU64>::default();
-        locked(&self.lags).push(lag.clone());
+        lock(&self.lags).push(lag.clone());
         lag
     }
 
-    pub fn report(&self, stage: &str, partition: i32) -> TaskReport {
-        let lag = locked(&self.lags).iter().map(|lag| lag.load(Relaxed)).sum();
-        TaskReport { stage: stage.into(), partition, phase: *locked(&self.phase), lag }
+    pub fn report(&self, stage: &str, partition: i32) -> PartitionReport {
+        let lag = lock(&self.lags).iter().map(|lag| lag.load(Relaxed)).sum();
+        PartitionReport { stage: stage.into(), partition, phase: *lock(&self.phase), lag }
     }
 }

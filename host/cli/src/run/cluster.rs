@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_cluster::{Error, Fabric, Layout, Member, Partitions, Recall, Settings};
+use contextor_cluster::{
+    CancellationToken, ClusterHost, Error, HostSettings, KafkaCoordination, KeyedPartitions, StageGraph,
+};
 use contextor_engine::{Ending, RunContext, RunOptions, ThreadPools};
 use contextor_model::plan::Plan;
 
@@ -17,50 +19,52 @@ use crate::signals::{self, Signals};
 use crate::summary;
 use crate::terminal::{say, say_error};
 
-const METRICS_EVERY: Duration = Duration::from_secs(1);
+const METRICS_INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn take_part(
+pub use run as take_part; // BRIDGE
+
+pub async fn run(
     plan: Arc<Plan>,
-    (fabric, surroundings): (Fabric, Arc<dyn RunContext>),
+    (kafka, context): (KafkaCoordination, Arc<dyn RunContext>),
     options: RunOptions,
     pools: &ThreadPools,
     arguments: &RunArguments,
 ) -> Result<(), Failure> {
-    let layout = Layout::of(plan.clone(), None).map_err(refused)?;
-    layout.warnings(&fabric).for_each(|warning| tracing::warn!("{warning}"));
-    let (started, signals, shown, recall) =
-        (Instant::now(), Signals::listen(), MetricsEndpoint::default(), Recall::default());
+    let graph = StageGraph::new(plan.clone(), None).map_err(refused)?;
+    graph.warnings(&kafka).for_each(|warning| tracing::warn!("{warning}"));
+    let (started, signals, metrics, token) =
+        (Instant::now(), Signals::listen(), MetricsEndpoint::default(), CancellationToken::default());
     if let Some(address) = arguments.metrics {
-        shown.serve_at(address).await?;
+        metrics.serve_at(address).await?;
     }
-    let stopping = recall.clone();
+    let stopping = token.clone();
     tokio::spawn(async move {
         signals::requested(signals).await;
         say("Stopping: this host commits its work and hands it over. Press Ctrl-C again to quit at once.");
-        stopping.call(Duration::ZERO);
+        stopping.cancel(Duration::ZERO);
     });
-    // The partitions are what runs in parallel.
+    // The partitions already run in parallel, so each needs only one task by default.
     let options = RunOptions { parallelism: arguments.parallelism.unwrap_or(1), ..options };
-    let partitions = arguments.cluster.partitions.map(|count| Partitions::Exactly(count as i32));
-    let (cache, pools, patience) = (arguments.state.directory.clone(), pools.clone(), recall.clone());
-    let settings = Settings { options, partitions, seats: None, cache, surroundings };
+    let partitions = arguments.cluster.partitions.map(|count| KeyedPartitions::Exactly(count as i32));
+    let (cache, pools, give_up) = (arguments.state.directory.clone(), pools.clone(), token.clone());
+    let settings = HostSettings { options, partitions, max_hosts: None, cache, context };
     let preparing =
-        tokio::task::spawn_blocking(move || Member::prepare(layout, fabric, settings, pools, &patience));
-    let member = preparing.await.map_err(|error| run_failed(error.into()))?.map_err(failed)?;
+        tokio::task::spawn_blocking(move || ClusterHost::prepare(graph, kafka, settings, pools, &give_up));
+    let host = preparing.await.map_err(|error| run_failed(error.into()))?.map_err(failed)?;
 
-    let (working, leaving) = (member.clone(), member.clone());
+    let (working, leaving) = (host.clone(), host.clone());
     tokio::spawn(async move {
-        recall.called().await;
+        token.cancelled().await;
         leaving.leave();
     });
-    let mut working = tokio::task::spawn_blocking(move || working.take_part());
+    let mut working = tokio::task::spawn_blocking(move || working.run());
     let outcome = loop {
-        shown.show(plan.clone(), member.meters());
-        if let Ok(outcome) = tokio::time::timeout(METRICS_EVERY, &mut working).await {
+        metrics.show(plan.clone(), host.meters());
+        if let Ok(outcome) = tokio::time::timeout(METRICS_INTERVAL, &mut working).await {
             break outcome.map_err(|error| run_failed(error.into()))?;
         }
     };
-    let (meters, ending) = (member.meters(), outcome.is_ok().then_some(Ending::Stopped));
+    let (meters, ending) = (host.meters(), outcome.is_ok().then_some(Ending::Stopped));
     say(summary::write(&plan, &meters, ending.as_ref(), started.elapsed()));
     outcome.map_err(failed)?;
     judge(&plan, &meters, Ending::Stopped, arguments.strict)
@@ -68,9 +72,9 @@ pub async fn take_part(
 
 fn failed(error: Error) -> Failure {
     match error {
-        Error::Unfit(problem) => refused(vec![problem]),
+        Error::Incompatible(problem) => refused(vec![problem]),
         Error::Run(error) => {
-            // Its cure may be a reset, which a cluster does not have.
+            // The cure may suggest `--reset`, which a cluster does not have.
             say_error(&error, error.cure().filter(|cure| !cure.contains("--reset")).as_deref());
             Failure::RunFailed
         }

@@ -1,23 +1,32 @@
-//! The `kafka` source and sink. librdkafka's calls block, and so does dropping a client, so every client
-//! lives on a thread of its own.
+//! The `kafka` source and sink, and the [`client`] that they share with `contextor-cluster`.
+//!
+//! librdkafka's calls block, and so does dropping a client, so every client lives on a thread of its own.
+//!
+//! A cluster reads a source's partitions one by one, and writes a sink's rows in its own transactions. It gets the
+//! checked settings for that from [`KafkaSourceConfig::plan`] and [`KafkaSinkConfig::plan`].
 
-mod cluster;
-mod contact;
-pub mod fabric;
-mod properties;
+pub mod client;
 mod sink;
 mod source;
+
+use std::sync::Arc;
 
 use contextor_model::connector::{
     Connector, ConnectorInfo, Error, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
-use contextor_formats::settings::parse;
+pub use self::sink::{KafkaSinkConfig, RecordEncoder, Rows, TopicCache};
+pub use self::source::{KafkaSourceConfig, PartitionSubset};
+
+/// The connector's key in a topology.
+pub const KEY: &str = "kafka";
 
 #[derive(Default)]
 pub struct KafkaConnector {
-    /// A source with a `group` shares its partitions with the group's other members even in a run that keeps state.
+    /// Whether a source with a `group` joins that consumer group, and reads only the partitions assigned to it, even
+    /// in a run that keeps state. Otherwise such a run reads every partition, since its state must cover them all,
+    /// and only commits offsets to the group. Set this when the run keeps state by default, without being asked to.
     pub always_joins: bool,
 }
 
@@ -28,20 +37,22 @@ impl Connector for KafkaConnector {
             sink_schema: Some(settings_schema::<sink::Settings>),
             address_settings: &["brokers", "topic", "group"],
             session_settings: &["group"],
-            ..ConnectorInfo::new("kafka")
+            ..ConnectorInfo::new(KEY)
         }
     }
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
-        source::plan(parse(settings)?, self.always_joins)
+        let mut config = KafkaSourceConfig::plan(settings)?;
+        config.joins_group_with_state = self.always_joins;
+        Ok(Arc::new(source::KafkaSource::new(config)))
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        sink::plan(parse(settings)?, context)
+        Ok(Arc::new(sink::KafkaSink::new(KafkaSinkConfig::plan(settings, context.fields)?)))
     }
 }
 
-/// Nobody joins the thread, so that a call which hangs on a broker cannot hold up a stop.
+/// Starts a thread that is never joined, so that a call which hangs on a broker cannot delay a stop.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let span = tracing::Span::current();
     let spawned = std::thread::Builder::new().name(name.into()).spawn(move || span.in_scope(work));

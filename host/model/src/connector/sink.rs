@@ -7,7 +7,7 @@ use super::{Address, BoxFuture, Error, Link, Lookahead, Offset};
 use crate::Field;
 
 /// A planned sink. The methods that are about files may block on local files.
-pub trait Sink: std::any::Any + Send + Sync {
+pub trait Sink: Send + Sync {
     fn info(&self) -> &SinkInfo;
 
     /// Waits no more than a moment for a connection.

@@ -1,57 +1,56 @@
-//! Brings rows to the brokers, in order, until each is confirmed or refused.
+//! Sends rows to the brokers, in order, until each is confirmed or refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use contextor_model::connector::Refusal;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::producer::Producer;
 use super::records::Rows;
-use super::worker::Worker;
-use crate::kafka::contact::{Trouble, in_words};
+use super::worker::SinkWorker;
+use crate::kafka::client::{ClientError, Producer, describe_code};
 
-/// Into how many parts a refused batch is cut, to find the record at fault.
-const PARTS: usize = 16;
+/// Into how many smaller batches a rejected batch is split, to find the record at fault.
+const SPLIT_FACTOR: usize = 16;
 
-/// What the tries so far have shown, by the row's number.
-pub struct Progress {
+/// The outcome of the attempts so far, by row number.
+pub struct DeliveryState {
     pub is_confirmed: Vec<bool>,
     refusals: BTreeMap<usize, String>,
     /// Rows that wait until all before them are confirmed, and so begin a new batch.
-    cuts: BTreeSet<usize>,
-    /// The first row for each topic that has not taken one yet.
+    split_points: BTreeSet<usize>,
+    /// For each topic that has never been written to, the first row sent there.
     first_rows: BTreeMap<String, usize>,
 }
 
-/// Why a try failed. The next has a new producer.
-pub enum Setback {
-    /// A broker refused some records, and the next try will come further.
-    Verdict,
+/// Why an attempt failed. The next attempt uses a new producer.
+pub enum AttemptError {
+    /// A broker rejected some records. The next attempt gets further, so it needs no pause.
+    RecordsRejected,
     Fenced,
-    Trouble(Trouble),
+    Client(ClientError),
 }
 
-impl<T: Into<Trouble>> From<T> for Setback {
-    fn from(trouble: T) -> Self {
-        Setback::Trouble(trouble.into())
+impl<T: Into<ClientError>> From<T> for AttemptError {
+    fn from(error: T) -> Self {
+        AttemptError::Client(error.into())
     }
 }
 
-impl Setback {
+impl AttemptError {
     pub fn of(code: Code) -> Self {
         match code {
-            Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => Setback::Fenced,
-            _ => Trouble::of(code).into(),
+            Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => AttemptError::Fenced,
+            _ => ClientError::of(code).into(),
         }
     }
 }
 
-impl Progress {
+impl DeliveryState {
     pub fn new(rows: &Rows) -> Self {
-        Progress {
+        DeliveryState {
             is_confirmed: vec![false; rows.count()],
             refusals: BTreeMap::new(),
-            cuts: BTreeSet::new(),
+            split_points: BTreeSet::new(),
             first_rows: BTreeMap::new(),
         }
     }
@@ -61,8 +60,8 @@ impl Progress {
     }
 }
 
-/// The broker would say the same of that record at any time.
-fn is_verdict(code: Code) -> bool {
+/// Whether a broker would always give this error for the same record.
+fn is_permanent_rejection(code: Code) -> bool {
     matches!(
         code,
         Code::MessageSizeTooLarge
@@ -73,11 +72,11 @@ fn is_verdict(code: Code) -> bool {
     )
 }
 
-impl Worker {
-    pub fn screen(&self, rows: &Rows) -> Vec<Refusal> {
+impl SinkWorker {
+    pub fn validate(&self, rows: &Rows) -> Vec<Refusal> {
         let mut payload = Vec::new();
         let refusal = |(number, row)| {
-            let outcome = self.job.recipe.record(row, &mut payload).and_then(|it| self.topics.admit(&it));
+            let outcome = self.topics.checked_record(&self.config.encoder, row, &mut payload);
             outcome.err().map(|reason| Refusal { row: number, reason })
         };
         rows.iter().enumerate().filter_map(refusal).collect()
@@ -88,57 +87,55 @@ impl Worker {
         &mut self,
         producer: &mut Producer,
         rows: &Rows,
-        progress: &mut Progress,
-    ) -> Result<(), Setback> {
-        let mut under_way = Vec::new();
-        let stumbled = self.enqueue(producer, rows, progress, &mut under_way)?;
+        delivery: &mut DeliveryState,
+    ) -> Result<(), AttemptError> {
+        let mut in_flight = Vec::new();
+        let enqueue_error = self.enqueue(producer, rows, delivery, &mut in_flight)?;
         let mut failures = Vec::new();
-        let has_failed = stumbled.is_some() || !self.await_confirmations(producer)?;
+        let has_failed = enqueue_error.is_some() || !self.await_confirmations(producer)?;
         if has_failed {
-            failures = producer.wind_up().ok_or(Trouble::Silence)?;
+            failures = producer.purge_and_take_failures().ok_or(ClientError::Timeout)?;
         }
-        under_way.into_iter().for_each(|row| progress.is_confirmed[row] = true);
-        failures.iter().for_each(|(row, _)| progress.is_confirmed[*row] = false);
-        for (topic, _) in progress.first_rows.extract_if(.., |_, row| progress.is_confirmed[*row]) {
-            self.topics.took_row(topic);
+        in_flight.into_iter().for_each(|row| delivery.is_confirmed[row] = true);
+        failures.iter().for_each(|(row, _)| delivery.is_confirmed[*row] = false);
+        for (topic, _) in delivery.first_rows.extract_if(.., |_, row| delivery.is_confirmed[*row]) {
+            self.topics.note_written(topic);
         }
         if !has_failed {
             return Ok(());
         }
         failures.sort_by_key(|(row, _)| *row);
-        if self.learn_from(&failures, rows, progress) {
-            return Err(Setback::Verdict);
+        if self.isolate_rejected(&failures, rows, delivery) {
+            return Err(AttemptError::RecordsRejected);
         }
         let codes = failures.iter().map(|(_, code)| *code).filter(|code| *code != Code::PurgeQueue);
-        let cause = producer.fatal_error().into_iter().chain(codes).chain(stumbled).next();
-        Err(Setback::of(cause.unwrap_or(Code::Fail)))
+        let cause = producer.fatal_error().into_iter().chain(codes).chain(enqueue_error).next();
+        Err(AttemptError::of(cause.unwrap_or(Code::Fail)))
     }
 
-    /// Gives the reason if it did not come to the end.
+    /// Queues the rows that are neither confirmed nor refused. Returns the error code if it had to stop early.
     fn enqueue(
         &mut self,
         producer: &mut Producer,
         rows: &Rows,
-        progress: &mut Progress,
-        under_way: &mut Vec<usize>,
-    ) -> Result<Option<Code>, Trouble> {
-        let (job, mut payload) = (self.job.clone(), Vec::new());
+        delivery: &mut DeliveryState,
+        in_flight: &mut Vec<usize>,
+    ) -> Result<Option<Code>, ClientError> {
+        let (config, mut payload) = (self.config.clone(), Vec::new());
         for (number, row) in rows.iter().enumerate() {
-            if progress.cuts.contains(&number) && !self.await_confirmations(producer)? {
+            if delivery.split_points.contains(&number) && !self.await_confirmations(producer)? {
                 return Ok(Some(Code::Fail));
             }
-            if progress.is_confirmed[number] || progress.refusals.contains_key(&number) {
+            if delivery.is_confirmed[number] || delivery.refusals.contains_key(&number) {
                 continue;
             }
-            let record =
-                match job.recipe.record(row, &mut payload).and_then(|it| self.topics.admit(&it).map(|()| it))
-                {
-                    Ok(record) => record,
-                    Err(reason) => {
-                        progress.refusals.insert(number, reason);
-                        continue;
-                    }
-                };
+            let record = match self.topics.checked_record(&config.encoder, row, &mut payload) {
+                Ok(record) => record,
+                Err(reason) => {
+                    delivery.refusals.insert(number, reason);
+                    continue;
+                }
+            };
             let mut outcome = producer.send(number, &record);
             if outcome == Err(Code::QueueFull) {
                 if !self.await_confirmations(producer)? {
@@ -149,34 +146,34 @@ impl Worker {
             }
             match outcome {
                 Ok(()) => {
-                    under_way.push(number);
+                    in_flight.push(number);
                     if self.may_be_misnamed(&record.topic) {
-                        progress.first_rows.entry(record.topic.to_string()).or_insert(number);
+                        delivery.first_rows.entry(record.topic.to_string()).or_insert(number);
                     }
                 }
                 Err(Code::MessageSizeTooLarge | Code::QueueFull) => {
                     let reason = "the message is too large for `message.max.bytes` or the producer's queue";
-                    progress.refusals.insert(number, reason.into());
+                    delivery.refusals.insert(number, reason.into());
                 }
                 Err(code) => {
-                    let is_barred = self.learn_of_topic(&record.topic, code);
-                    return Ok(Some(if is_barred { Code::Fail } else { code }));
+                    let is_blocked = self.note_topic_error(&record.topic, code);
+                    return Ok(Some(if is_blocked { Code::Fail } else { code }));
                 }
             }
         }
         Ok(None)
     }
 
-    /// Whether rows name this topic, and it has never taken one.
+    /// Whether the topic's name comes from a row, and nothing has ever been written to the topic.
     fn may_be_misnamed(&self, topic: &str) -> bool {
-        self.job.recipe.only_topic.is_none() && !self.topics.has_taken_rows(topic)
+        self.config.encoder.fixed_topic.is_none() && !self.topics.was_written(topic)
     }
 
-    /// True if the rows that name the topic are to be set aside.
-    fn learn_of_topic(&mut self, topic: &str, code: Code) -> bool {
+    /// Updates the topic cache after an error. Returns true if the topic's rows are to be refused.
+    fn note_topic_error(&mut self, topic: &str, code: Code) -> bool {
         match code {
             Code::TopicAuthorizationFailed | Code::InvalidTopic if self.may_be_misnamed(topic) => {
-                self.topics.bar(topic, &in_words(code));
+                self.topics.block(topic, &describe_code(code));
                 return true;
             }
             Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition => {
@@ -187,34 +184,43 @@ impl Worker {
         false
     }
 
-    /// A verdict is on a whole batch, so only a record that had it alone is at fault. False if there was none.
-    fn learn_from(&mut self, failures: &[(usize, Code)], rows: &Rows, progress: &mut Progress) -> bool {
-        let (job, mut payload) = (self.job.clone(), Vec::new());
-        let (mut suspects, mut has_barred) = (Vec::new(), false);
+    /// Narrows down which record a broker has rejected. A broker rejects whole batches, so a record is at fault only if
+    /// it failed alone. Returns false if no failure was a rejection.
+    fn isolate_rejected(
+        &mut self,
+        failures: &[(usize, Code)],
+        rows: &Rows,
+        delivery: &mut DeliveryState,
+    ) -> bool {
+        let (config, mut payload) = (self.config.clone(), Vec::new());
+        let (mut suspects, mut has_blocked) = (Vec::new(), false);
         let mut failures = failures.iter().peekable();
         for (number, row) in rows.iter().enumerate() {
             let Some(&(_, code)) = failures.next_if(|(failed, _)| *failed == number) else { continue };
-            let Ok(record) = job.recipe.record(row, &mut payload) else { continue };
-            let is_barred = self.learn_of_topic(&record.topic, code);
-            has_barred |= is_barred;
-            if is_verdict(code) && !is_barred {
+            let Ok(record) = config.encoder.record(row, &mut payload) else { continue };
+            let is_blocked = self.note_topic_error(&record.topic, code);
+            has_blocked |= is_blocked;
+            if is_permanent_rejection(code) && !is_blocked {
                 suspects.push((number, code, record.topic.to_string(), record.size()));
             }
         }
         let is_about_size =
             |code: Code| matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge);
         match &suspects[..] {
-            [] => return has_barred,
+            [] => return has_blocked,
             [(row, code, topic, size)] => {
-                progress
-                    .refusals
-                    .insert(*row, format!("Kafka refused the message: {}", in_words(*code).to_lowercase()));
+                delivery.refusals.insert(
+                    *row,
+                    format!("Kafka refused the message: {}", describe_code(*code).to_lowercase()),
+                );
                 if is_about_size(*code) {
                     self.topics.lower_limit(topic, *size);
                 }
             }
             many => {
-                progress.cuts.extend(many.iter().step_by(many.len().div_ceil(PARTS)).map(|(row, ..)| *row));
+                delivery
+                    .split_points
+                    .extend(many.iter().step_by(many.len().div_ceil(SPLIT_FACTOR)).map(|(row, ..)| *row));
                 if many.iter().any(|(_, code, ..)| is_about_size(*code)) {
                     self.halve_batches();
                 }

@@ -1,10 +1,12 @@
-//! The `kafka` sink: its settings, and what the engine sees of it. The work is done on a thread of its own.
+//! The `kafka` sink: its settings, and its implementation of [`Sink`].
+//!
+//! The `writer` passes the engine's calls to a thread that runs the `worker`. The worker sends rows by way of
+//! `delivery`, and for exactly-once delivery wraps that in `transactions`.
 
 mod delivery;
-mod ledger;
-pub mod producer;
-pub mod records;
-pub mod topics;
+mod marker;
+mod records;
+mod topics;
 mod transactions;
 mod worker;
 mod writer;
@@ -12,20 +14,19 @@ mod writer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use contextor_model::connector::{
-    BoxFuture, Error, Planned, Sink, SinkContext, SinkInfo, Writer, WriterContext,
-};
+use contextor_formats::format::SinkFormat;
+use contextor_formats::settings::{Spelling, parse};
+use contextor_model::connector::{BoxFuture, Error, Sink, SinkInfo, Writer, WriterContext};
 use contextor_model::wording::excerpt;
 use contextor_model::{Field, Problem, position_of};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
-use self::records::Recipe;
-use super::cluster::{Cluster, ClusterSettings, is_topic, no_topic};
-use super::properties::Role;
+pub use self::records::{RecordEncoder, Rows};
+pub use self::topics::TopicCache;
+use super::client::{BrokerConfig, BrokerSettings, ClientRole, invalid_topic, is_valid_topic};
 use crate::net::Pattern;
-use contextor_formats::format::SinkFormat;
-use contextor_formats::settings::Spelling;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,7 +41,7 @@ pub struct Settings {
 #[schemars(deny_unknown_fields)]
 struct Destination {
     #[serde(flatten)]
-    cluster: ClusterSettings,
+    brokers: BrokerSettings,
     /// It may have fields in it, as in "alarms.{site}".
     topic: String,
     /// Such as "{id}". Rows with one key go to one partition, and so stay in order.
@@ -50,52 +51,49 @@ struct Destination {
     headers: BTreeMap<String, Spelling>,
 }
 
-pub struct Job {
-    pub cluster: Cluster,
-    pub recipe: Recipe,
+/// The checked settings of a `kafka` sink.
+pub struct KafkaSinkConfig {
+    pub brokers: BrokerConfig,
+    pub encoder: RecordEncoder,
     pub description: String,
 }
 
-impl Job {
-    /// None unless it is a `kafka` sink.
-    pub fn of(sink: &dyn Sink) -> Option<&Arc<Job>> {
-        Some(&(sink as &dyn std::any::Any).downcast_ref::<KafkaSink>()?.job)
-    }
-}
-
-pub fn plan(settings: Settings, SinkContext { fields, .. }: SinkContext<'_>) -> Planned<dyn Sink> {
-    let (kafka, format) = (settings.kafka, settings.format.unwrap_or(SinkFormat::JSON));
-    let mut problems = Vec::new();
-    let cluster = kafka.cluster.plan(Role::Producer).map_err(|all| problems.extend(all));
-    let topic = topic(&kafka.topic, fields).map_err(|problem| problems.push(problem));
-    let key = kafka.key.as_deref().map(|written| key(written, fields)).transpose();
-    let key = key.map_err(|problem| problems.push(problem.at(["key"])));
-    let mut headers = Vec::new();
-    for (name, Spelling(value)) in kafka.headers {
-        match Pattern::parse(&value, fields) {
-            Ok(value) => headers.push((name, value)),
-            Err(problem) => problems.push(problem.at(["headers", &name])),
-        }
-    }
-    let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
-    match (cluster, topic, key, format.encoder(fields, false).map_err(|all| problems.extend(all))) {
-        (Ok(cluster), Ok(topic), Ok(key), Ok(encoder)) if problems.is_empty() => {
-            let description =
-                format!("Kafka topic `{}` at {}, as {}", kafka.topic, cluster.brokers, format.describe());
-            let recipe = Recipe::new(topic, key, headers, encoder);
-            {
-                let info =
-                    SinkInfo { can_commit: true, ..SinkInfo::new(description.clone(), cluster.addresses()) };
-                Ok(Arc::new(KafkaSink { info, job: Arc::new(Job { cluster, recipe, description }) }))
+impl KafkaSinkConfig {
+    /// Checks the settings that the connector plans a sink from, for rows with these fields. Opens no connection.
+    pub fn plan(settings: Value, fields: &[Field]) -> Result<Self, Vec<Problem>> {
+        let settings: Settings = parse(settings)?;
+        let (kafka, format) = (settings.kafka, settings.format.unwrap_or(SinkFormat::JSON));
+        let mut problems = Vec::new();
+        let brokers = kafka.brokers.plan(ClientRole::Producer).map_err(|all| problems.extend(all));
+        let topic = topic(&kafka.topic, fields).map_err(|problem| problems.push(problem));
+        let key = kafka.key.as_deref().map(|written| key(written, fields)).transpose();
+        let key = key.map_err(|problem| problems.push(problem.at(["key"])));
+        let mut headers = Vec::new();
+        for (name, Spelling(value)) in kafka.headers {
+            match Pattern::parse(&value, fields) {
+                Ok(value) => headers.push((name, value)),
+                Err(problem) => problems.push(problem.at(["headers", &name])),
             }
         }
-        _ => Err(problems),
+        let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
+        match (brokers, topic, key, format.encoder(fields, false).map_err(|all| problems.extend(all))) {
+            (Ok(brokers), Ok(topic), Ok(key), Ok(encoder)) if problems.is_empty() => {
+                let description =
+                    format!("Kafka topic `{}` at {}, as {}", kafka.topic, brokers.servers, format.describe());
+                Ok(KafkaSinkConfig {
+                    brokers,
+                    encoder: RecordEncoder::new(topic, key, headers, encoder),
+                    description,
+                })
+            }
+            _ => Err(problems),
+        }
     }
 }
 
 fn topic(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
     let pattern = Pattern::parse(written, fields).map_err(|problem| problem.at(["topic"]))?;
-    if is_topic(&pattern.sample("x")) { Ok(pattern) } else { Err(no_topic(written)) }
+    if is_valid_topic(&pattern.sample("x")) { Ok(pattern) } else { Err(invalid_topic(written)) }
 }
 
 fn key(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
@@ -112,9 +110,16 @@ fn key(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
     Err(Problem::error(message).suggest(written, names, "Name a field, as in `key: \"{id}\"`."))
 }
 
-struct KafkaSink {
+pub struct KafkaSink {
     info: SinkInfo,
-    job: Arc<Job>,
+    config: Arc<KafkaSinkConfig>,
+}
+
+impl KafkaSink {
+    pub fn new(config: KafkaSinkConfig) -> Self {
+        let info = SinkInfo::new(config.description.clone(), config.brokers.addresses());
+        KafkaSink { info: SinkInfo { can_commit: true, ..info }, config: Arc::new(config) }
+    }
 }
 
 impl Sink for KafkaSink {
@@ -122,7 +127,7 @@ impl Sink for KafkaSink {
         &self.info
     }
 
-    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async move { Ok(Box::new(writer::open(self.job.clone(), opening)?) as Box<dyn Writer>) })
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+        Box::pin(async move { Ok(Box::new(writer::open(self.config.clone(), context)?) as Box<dyn Writer>) })
     }
 }

@@ -1,32 +1,23 @@
-//! Rows to Kafka's records.
+//! Encodes rows as Kafka records.
 
 use std::borrow::Cow;
 
 use arrow_array::RecordBatch;
-use contextor_model::wording::excerpt;
-
-use crate::kafka::cluster::{TOPIC_RULE, is_topic};
-use crate::net::Pattern;
 use contextor_formats::field::print::Values;
 use contextor_formats::format::Encoder;
+use contextor_model::wording::excerpt;
 
-pub struct Recipe {
+use crate::kafka::client::{Record, TOPIC_RULE, is_valid_topic};
+use crate::net::Pattern;
+
+/// Makes a record's topic, key, headers and payload from a row.
+pub struct RecordEncoder {
     topic: Pattern,
-    /// The topic, if no field is in it.
-    pub only_topic: Option<String>,
+    /// The topic, if its name does not depend on the row.
+    pub(super) fixed_topic: Option<String>,
     key: Option<Pattern>,
     headers: Vec<(String, Pattern)>,
-    encoder: Encoder,
-}
-
-pub struct Record<'a> {
-    pub topic: Cow<'a, str>,
-    pub key: Option<Vec<u8>>,
-    pub headers: Vec<(&'a str, Vec<u8>)>,
-    /// None is a tombstone.
-    pub payload: Option<&'a [u8]>,
-    /// None leaves it to the key.
-    pub partition: Option<i32>,
+    format: Encoder,
 }
 
 /// The rows of several batches.
@@ -40,7 +31,7 @@ impl<'a> Rows<'a> {
         Rows(batches.iter().map(|batch| (Values::of_batch(batch), batch.num_rows())).collect())
     }
 
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.0.iter().map(|(_, count)| count).sum()
     }
 
@@ -49,18 +40,24 @@ impl<'a> Rows<'a> {
     }
 }
 
-impl Recipe {
-    pub fn new(
+impl RecordEncoder {
+    pub(super) fn new(
         topic: Pattern,
         key: Option<Pattern>,
         headers: Vec<(String, Pattern)>,
-        encoder: Encoder,
+        format: Encoder,
     ) -> Self {
-        Recipe { only_topic: (!topic.has_fields()).then(|| topic.sample("")), topic, key, headers, encoder }
+        RecordEncoder {
+            fixed_topic: (!topic.has_fields()).then(|| topic.sample("")),
+            topic,
+            key,
+            headers,
+            format,
+        }
     }
 
-    /// Whether some row might go there.
-    pub fn could_name(&self, topic: &str) -> bool {
+    /// Whether some row could be sent to `topic`.
+    pub(super) fn could_name(&self, topic: &str) -> bool {
         let sample = self.topic.sample("*");
         let (first, last) = (sample.split('*').next(), sample.rsplit('*').next());
         !topic.starts_with("__")
@@ -68,33 +65,24 @@ impl Recipe {
             && topic.ends_with(last.unwrap_or_default())
     }
 
-    pub fn topic(&self, Row(columns, row): Row) -> Result<Cow<'_, str>, String> {
-        if let Some(topic) = &self.only_topic {
+    pub(super) fn topic(&self, Row(columns, row): Row) -> Result<Cow<'_, str>, String> {
+        if let Some(topic) = &self.fixed_topic {
             return Ok(topic.into());
         }
         match self.topic.address(columns, row, |_| false)? {
             topic if topic.starts_with("__") => Err("topics that begin with `__` are Kafka's own".into()),
-            topic if is_topic(&topic) => Ok(topic.into()),
+            topic if is_valid_topic(&topic) => Ok(topic.into()),
             other => Err(format!("`{}` cannot be a topic: {TOPIC_RULE}", excerpt(&other, 80))),
         }
     }
 
-    /// `payload` is only a buffer.
-    pub fn record<'a>(&'a self, row: Row, payload: &'a mut Vec<u8>) -> Result<Record<'a>, String> {
+    /// Encodes a row, or returns the reason to refuse it. `payload` is a buffer to reuse.
+    pub(super) fn record<'a>(&'a self, row: Row, payload: &'a mut Vec<u8>) -> Result<Record<'a>, String> {
         let (topic, Row(columns, row)) = (self.topic(row)?, row);
         payload.clear();
-        self.encoder.message(columns, row, payload);
+        self.format.message(columns, row, payload);
         let key = self.key.as_ref().map(|key| key.text(columns, row)).filter(|key| !key.is_empty());
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.text(columns, row)));
         Ok(Record { topic, key, headers: headers.collect(), payload: Some(payload), partition: None })
-    }
-}
-
-impl Record<'_> {
-    /// The least that a broker will count for it, in a batch of its own and uncompressed.
-    pub fn size(&self) -> usize {
-        const FRAMING: usize = 68;
-        let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len() + 2).sum();
-        FRAMING + self.key.as_ref().map_or(0, Vec::len) + headers + self.payload.map_or(0, <[u8]>::len)
     }
 }

@@ -1,5 +1,5 @@
-//! What is known of the topics, so that a record which a broker would refuse need not be sent. A broker
-//! refuses the whole batch around it, and with that a transaction.
+//! A cache of the topics' settings, used to refuse a record before a broker does. A broker would refuse the whole batch
+//! around the record, and so abort a transaction.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,41 +11,41 @@ use rdkafka::admin::{AdminClient, AdminOptions, OwnedResourceSpecifier, Resource
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::runtime::Handle;
 
-use super::producer::Producer;
-use super::records::Record;
-use crate::kafka::contact::{Complaints, MOST_PATIENCE, Trouble, in_words};
+use super::records::{RecordEncoder, Row, Rows};
+use crate::kafka::client::{ClientError, ErrorListener, MAX_TIMEOUT, Producer, Record, describe_code};
 
-const MOST_TOPICS: usize = 10_000;
-/// Somebody may since have created the topic, or raised its limit.
-const REFUSALS_HOLD_FOR: Duration = Duration::from_secs(60);
-/// A broker that creates topics on demand says for a while that they do not exist.
-const TIME_TO_APPEAR: Duration = Duration::from_secs(10);
-const TIME_TO_MENTION: Duration = Duration::from_secs(2);
+const MAX_TOPICS: usize = 10_000;
+/// How long a cached setting may refuse records. The topic may since have been created, or its limit raised.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(60);
+/// How long to wait for a topic that a row names. A broker that creates topics on demand first reports them as missing.
+const CREATION_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait for the sink's fixed topic before reporting that it is missing.
+const MISSING_TOPIC_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-struct Topic {
-    /// Why it takes nothing.
-    barred: Option<String>,
-    most_bytes: Option<usize>,
+struct TopicInfo {
+    /// Why no record can be written to the topic.
+    blocked_because: Option<String>,
+    max_bytes: Option<usize>,
     is_compacted: bool,
     first_refusal: Cell<Option<Instant>>,
 }
 
-pub struct Topics {
-    known: BTreeMap<String, Topic>,
-    /// Those that rows have named, and that have taken a row.
+pub struct TopicCache {
+    known: BTreeMap<String, TopicInfo>,
+    /// The topics, named by rows, to which a row has been written.
     written: BTreeSet<String>,
-    /// A broker measures a batch as it arrives, so the size of compressed records cannot be told.
+    /// A broker measures a batch after compression, so a compressed record's size cannot be checked beforehand.
     compresses: bool,
     runtime: Handle,
 }
 
-impl Topics {
+impl TopicCache {
     pub fn new(config: &ClientConfig, runtime: Handle) -> Self {
         let is_codec = |(name, value): (&str, &str)| {
             (name.ends_with("compression.type") || name.ends_with("compression.codec")) && value != "none"
         };
-        Topics {
+        TopicCache {
             known: BTreeMap::new(),
             written: BTreeSet::new(),
             compresses: config.config_map().into_iter().any(is_codec),
@@ -53,58 +53,66 @@ impl Topics {
         }
     }
 
-    pub fn forget_stale(&mut self) {
-        let is_crowded = self.known.len() > MOST_TOPICS;
-        let is_stale = |at: Instant| at.elapsed() > REFUSALS_HOLD_FOR;
+    pub fn evict_stale(&mut self) {
+        let is_crowded = self.known.len() > MAX_TOPICS;
+        let is_stale = |at: Instant| at.elapsed() > REFUSAL_LIFETIME;
         self.known.retain(|_, topic| !is_crowded && !topic.first_refusal.get().is_some_and(is_stale));
     }
 
-    pub fn forget(&mut self, name: &str) {
+    pub(super) fn forget(&mut self, name: &str) {
         self.known.remove(name);
     }
 
-    pub fn knows(&self, name: &str) -> bool {
-        self.known.contains_key(name)
+    /// The topics of these rows that are not in the cache. A fixed topic counts even without rows.
+    pub fn unknown(&self, encoder: &RecordEncoder, rows: &Rows) -> BTreeSet<String> {
+        let is_unknown = |topic: &str| !self.known.contains_key(topic);
+        if let Some(topic) = &encoder.fixed_topic {
+            return is_unknown(topic).then(|| topic.clone()).into_iter().collect();
+        }
+        let named = rows.iter().filter_map(|row| encoder.topic(row).ok());
+        named.filter(|topic| is_unknown(topic)).map(String::from).collect()
     }
 
-    /// If such a topic refuses all rows later, that is an outage, and not the fault of the rows that name it.
-    pub fn has_taken_rows(&self, name: &str) -> bool {
+    /// If a topic that was written to refuses all rows later, that is an outage, and not the fault of the rows.
+    pub(super) fn was_written(&self, name: &str) -> bool {
         self.written.contains(name)
     }
 
-    pub fn took_row(&mut self, name: String) {
-        if self.written.len() >= MOST_TOPICS {
+    pub(super) fn note_written(&mut self, name: String) {
+        if self.written.len() >= MAX_TOPICS {
             self.written.pop_first();
         }
         self.written.insert(name);
     }
 
-    /// A topic that the topology names is waited for. One that a row names may never exist.
-    pub fn learn(
+    /// Fetches the settings of these topics. A missing topic is an error to retry if the topology names it. If a row
+    /// names it, the name may be wrong, so the topic is blocked.
+    pub fn look_up(
         &mut self,
         mut names: BTreeSet<String>,
-        must_exist: bool,
+        encoder: &RecordEncoder,
         producer: &Producer,
         config: &ClientConfig,
-        patience: Duration,
-    ) -> Result<(), Trouble> {
-        let (began, mut found) = (Instant::now(), Vec::new());
+        timeout: Duration,
+    ) -> Result<(), ClientError> {
+        let (began, mut found, must_exist) = (Instant::now(), Vec::new(), encoder.fixed_topic.is_some());
         while !names.is_empty() {
-            let is_last_try = began.elapsed() > if must_exist { TIME_TO_MENTION } else { TIME_TO_APPEAR };
+            let is_last_try =
+                began.elapsed() > if must_exist { MISSING_TOPIC_TIMEOUT } else { CREATION_TIMEOUT };
             for name in std::mem::take(&mut names) {
-                let must_exist = must_exist || self.has_taken_rows(&name);
-                match producer.obstacle_to(&name, patience)? {
+                let must_exist = must_exist || self.was_written(&name);
+                match producer.topic_error(&name, timeout)? {
                     None => found.push(name),
                     Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable) if !is_last_try => {
                         names.insert(name);
                     }
                     Some(Code::UnknownTopicOrPartition) if !must_exist => {
-                        self.bar(&name, "it does not exist")
+                        self.block(&name, "it does not exist")
                     }
                     Some(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) if !must_exist => {
-                        self.bar(&name, &in_words(code));
+                        self.block(&name, &describe_code(code));
                     }
-                    Some(code) => return Err(Trouble::with_topic(&name, code)),
+                    Some(code) => return Err(ClientError::for_topic(&name, code)),
                 }
             }
             if !names.is_empty() {
@@ -114,58 +122,65 @@ impl Topics {
         self.read_settings(found, config)
     }
 
-    /// We may lack the right to see them. The brokers' refusals then tell.
-    fn read_settings(&mut self, names: Vec<String>, config: &ClientConfig) -> Result<(), Trouble> {
+    /// Without the right to describe a topic, its limits are learned from the brokers' refusals instead.
+    fn read_settings(&mut self, names: Vec<String>, config: &ClientConfig) -> Result<(), ClientError> {
         if names.is_empty() {
             return Ok(());
         }
-        let admin: AdminClient<_> = config.create_with_context(Complaints::default())?;
+        let admin: AdminClient<_> = config.create_with_context(ErrorListener::default())?;
         let wanted: Vec<_> = names.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
-        let options = AdminOptions::new().request_timeout(Some(MOST_PATIENCE));
+        let options = AdminOptions::new().request_timeout(Some(MAX_TIMEOUT));
         let answers = self.runtime.block_on(admin.describe_configs(&wanted, &options)).unwrap_or_default();
         for name in &names {
             let specifier = OwnedResourceSpecifier::Topic(name.clone());
             let answer = answers.iter().flatten().find(|answer| answer.specifier == specifier);
             let setting = |key| answer?.get(key)?.value.as_deref();
-            let topic = Topic {
-                most_bytes: setting("max.message.bytes").and_then(|bytes| bytes.parse().ok()),
+            let topic = TopicInfo {
+                max_bytes: setting("max.message.bytes").and_then(|bytes| bytes.parse().ok()),
                 is_compacted: setting("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
-                ..Topic::default()
+                ..TopicInfo::default()
             };
             self.known.insert(name.clone(), topic);
         }
         Ok(())
     }
 
-    pub fn bar(&mut self, name: &str, reason: &str) {
-        self.known.entry(name.into()).or_default().barred = Some(reason.into());
+    pub(super) fn block(&mut self, name: &str, reason: &str) {
+        self.known.entry(name.into()).or_default().blocked_because = Some(reason.into());
     }
 
-    /// After a broker found a record of this size too large.
-    pub fn lower_limit(&mut self, name: &str, size: usize) {
+    /// Records that a broker has refused a record of `size` bytes as too large.
+    pub(super) fn lower_limit(&mut self, name: &str, size: usize) {
         let topic = self.known.entry(name.into()).or_default();
-        topic.most_bytes = Some(topic.most_bytes.unwrap_or(usize::MAX).min(size - 1));
+        topic.max_bytes = Some(topic.max_bytes.unwrap_or(usize::MAX).min(size - 1));
     }
 
-    /// A topic's limit is also that of a batch.
-    pub fn least_limit(&self) -> usize {
-        self.known.values().filter_map(|topic| topic.most_bytes).min().unwrap_or(usize::MAX)
+    /// The smallest size limit of any topic. Brokers apply that limit to whole batches too.
+    pub(super) fn min_size_limit(&self) -> usize {
+        self.known.values().filter_map(|topic| topic.max_bytes).min().unwrap_or(usize::MAX)
     }
 
-    pub fn admit(&self, record: &Record) -> Result<(), String> {
+    /// Encodes a row, or returns the reason why the row or its record must be refused. `payload` is a buffer to reuse.
+    pub fn checked_record<'a>(
+        &self,
+        encoder: &'a RecordEncoder,
+        row: Row,
+        payload: &'a mut Vec<u8>,
+    ) -> Result<Record<'a>, String> {
+        let record = encoder.record(row, payload)?;
         let name = &*record.topic;
-        let Some(topic) = self.known.get(name) else { return Ok(()) };
-        let reason = match (&topic.barred, topic.most_bytes) {
+        let Some(topic) = self.known.get(name) else { return Ok(record) };
+        let reason = match (&topic.blocked_because, topic.max_bytes) {
             (Some(reason), _) => format!("cannot write to topic `{name}`: {reason}"),
-            (_, Some(most)) if record.size() > most && !self.compresses => format!(
+            (_, Some(max)) if record.size() > max && !self.compresses => format!(
                 "the message is too large: it has {} bytes, and topic `{name}` takes at most {}",
                 grouped(record.size() as u64),
-                grouped(most as u64)
+                grouped(max as u64)
             ),
             _ if topic.is_compacted && record.key.is_none() => {
                 format!("topic `{name}` is compacted, and takes no message without a key")
             }
-            _ => return Ok(()),
+            _ => return Ok(record),
         };
         topic.first_refusal.set(topic.first_refusal.get().or_else(|| Some(Instant::now())));
         Err(reason)

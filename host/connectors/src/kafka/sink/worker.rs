@@ -1,6 +1,6 @@
-//! The sink's thread: it keeps a producer and the link in order, and tries again for as long as it takes.
+//! The state of the sink's thread. It manages the producer, reports the state of the connection, and retries without
+//! limit.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -9,27 +9,26 @@ use contextor_model::connector::{Connection, Error, Link, Refusal};
 use rdkafka::producer::Producer as _;
 use tokio::runtime::Handle;
 
-use super::Job;
-use super::delivery::{Progress, Setback};
-use super::ledger::Ledger;
-use super::producer::Producer;
+use super::KafkaSinkConfig;
+use super::delivery::{AttemptError, DeliveryState};
+use super::marker::MarkerTracker;
 use super::records::Rows;
-use super::topics::Topics;
-use crate::kafka::contact::{Contact, Trouble};
+use super::topics::TopicCache;
+use crate::kafka::client::{ClientError, ConnectionMonitor, Producer};
 use crate::net::Backoff;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// After which brokers that answer, but confirm nothing, count as down.
-const LONGEST_DELAY: Duration = Duration::from_secs(10);
-const LEAST_BATCH_BYTES: usize = 512;
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// After this delay, brokers that answer but confirm no record count as down.
+const MAX_CONFIRMATION_DELAY: Duration = Duration::from_secs(10);
+const MIN_BATCH_BYTES: usize = 512;
 
-pub struct Worker {
-    pub job: Arc<Job>,
-    pub contact: Contact,
-    pub topics: Topics,
-    pub ledger: Option<Ledger>,
-    /// The present producer has shut out those before it, and the marker has been read since.
-    pub is_established: bool,
+pub struct SinkWorker {
+    pub config: Arc<KafkaSinkConfig>,
+    pub monitor: ConnectionMonitor,
+    pub topics: TopicCache,
+    pub tracker: Option<MarkerTracker>,
+    /// The current producer has fenced the earlier ones, and has then read the commit marker.
+    pub is_initialized: bool,
     transactional_id: Option<String>,
     producer: Option<Producer>,
     batch_bytes: usize,
@@ -37,36 +36,41 @@ pub struct Worker {
     is_abandoned: Arc<AtomicBool>,
 }
 
-impl Worker {
-    pub fn new(job: Arc<Job>, link: Link, ledger: Option<Ledger>, is_abandoned: Arc<AtomicBool>) -> Self {
-        Worker {
-            contact: Contact::new(link, &job.cluster.brokers),
-            topics: Topics::new(&job.cluster.config, Handle::current()),
-            transactional_id: ledger.as_ref().map(|ledger| ledger.name.clone()),
-            ledger,
-            is_established: false,
+impl SinkWorker {
+    pub fn new(
+        config: Arc<KafkaSinkConfig>,
+        link: Link,
+        tracker: Option<MarkerTracker>,
+        is_abandoned: Arc<AtomicBool>,
+    ) -> Self {
+        SinkWorker {
+            monitor: ConnectionMonitor::new(link, &config.brokers.servers),
+            topics: TopicCache::new(&config.brokers.client, Handle::current()),
+            transactional_id: tracker.as_ref().map(|tracker| tracker.name.clone()),
+            tracker,
+            is_initialized: false,
             producer: None,
-            batch_bytes: job
-                .cluster
-                .config
+            batch_bytes: config
+                .brokers
+                .client
                 .get("batch.size")
                 .and_then(|it| it.parse().ok())
                 .unwrap_or(1_000_000),
             has_delivered: false,
             is_abandoned,
-            job,
+            config,
         }
     }
 
     pub fn write(&mut self, rows: &Rows) -> Result<Vec<Refusal>, Error> {
-        let mut progress = Progress::new(rows);
-        self.persist(rows, |worker, producer| worker.send(producer, rows, &mut progress))?;
-        Ok(progress.refusals())
+        let mut delivery = DeliveryState::new(rows);
+        self.retry_until_delivered(rows, |worker, producer| worker.send(producer, rows, &mut delivery))?;
+        Ok(delivery.refusals())
     }
 
-    /// Makes one try at a connection, if there is none while no rows come.
+    /// Tries once to connect, if the connection is down while no rows arrive.
     pub fn idle(&mut self) -> Result<(), Error> {
-        if self.contact.link.state() == Connection::Up && !self.contact.has_complaint() {
+        if self.monitor.link.state() == Connection::Up && !self.monitor.has_error() {
             return Ok(());
         }
         let outcome = self.prepare(&Rows::of(&[])).and_then(|producer| {
@@ -74,121 +78,119 @@ impl Worker {
             self.producer = Some(producer);
             outcome
         });
-        outcome.map(|()| self.up()).or_else(|trouble| self.contact.suffer(trouble))
+        outcome.map(|()| self.up()).or_else(|error| self.monitor.report(error))
     }
 
-    /// Tries with a producer that suits the rows' topics, and after each setback with a new one.
-    pub fn persist(
+    /// Calls `attempt` with a producer that suits the rows' topics, and after each failure with a new producer.
+    pub fn retry_until_delivered(
         &mut self,
         rows: &Rows,
-        attempt: impl FnMut(&mut Self, &mut Producer) -> Result<(), Setback>,
+        attempt: impl FnMut(&mut Self, &mut Producer) -> Result<(), AttemptError>,
     ) -> Result<(), Error> {
-        self.keep_trying(rows, attempt)?;
+        self.retry(rows, attempt)?;
         self.has_delivered |= rows.count() > 0;
-        if self.contact.link.state() != Connection::Up {
+        if self.monitor.link.state() != Connection::Up {
             self.up();
         }
         Ok(())
     }
 
     pub fn look_up_topics(&mut self, rows: &Rows) -> Result<(), Error> {
-        self.keep_trying(rows, |_, _| Ok(()))
+        self.retry(rows, |_, _| Ok(()))
     }
 
-    fn keep_trying(
+    fn retry(
         &mut self,
         rows: &Rows,
-        mut attempt: impl FnMut(&mut Self, &mut Producer) -> Result<(), Setback>,
+        mut attempt: impl FnMut(&mut Self, &mut Producer) -> Result<(), AttemptError>,
     ) -> Result<(), Error> {
         let mut backoff = Backoff::default();
-        self.topics.forget_stale();
+        self.topics.evict_stale();
         loop {
-            let outcome = self.prepare(rows).map_err(Setback::Trouble).and_then(|mut producer| {
+            let outcome = self.prepare(rows).map_err(AttemptError::Client).and_then(|mut producer| {
                 attempt(self, &mut producer)?;
                 self.producer = Some(producer);
                 Ok(())
             });
             match outcome {
                 Ok(()) => return Ok(()),
-                Err(Setback::Verdict) => continue,
-                Err(Setback::Fenced) => {}
-                Err(Setback::Trouble(Trouble::Denied(reason))) if !self.has_delivered => {
-                    return Err(self.contact.refused(reason));
+                Err(AttemptError::RecordsRejected) => continue,
+                Err(AttemptError::Fenced) => {}
+                Err(AttemptError::Client(ClientError::Denied(reason))) if !self.has_delivered => {
+                    return Err(self.monitor.refused(reason));
                 }
-                Err(Setback::Trouble(trouble)) => self.contact.suffer(trouble)?,
+                Err(AttemptError::Client(error)) => self.monitor.report(error)?,
             }
-            self.go_on()?;
-            std::thread::sleep(backoff.next_pause().min(LOOK_EVERY * 2));
+            self.check_abandoned()?;
+            std::thread::sleep(backoff.next_pause().min(CHECK_INTERVAL * 2));
         }
     }
 
-    fn go_on(&self) -> Result<(), Error> {
+    fn check_abandoned(&self) -> Result<(), Error> {
         if self.is_abandoned.load(SeqCst) { Err(Error::PipeClosed) } else { Ok(()) }
     }
 
     fn up(&mut self) {
-        self.contact.up("is connected to");
+        self.monitor.up("is connected to");
     }
 
-    fn prepare(&mut self, rows: &Rows) -> Result<Producer, Trouble> {
-        let (job, producer) = (self.job.clone(), self.take_producer()?);
-        let is_new = |topic: &str| !self.topics.knows(topic);
-        let new: BTreeSet<String> = match &job.recipe.only_topic {
-            Some(topic) => is_new(topic).then(|| topic.clone()).into_iter().collect(),
-            None => {
-                let named = rows.iter().filter_map(|row| job.recipe.topic(row).ok());
-                named.filter(|topic| is_new(topic)).map(String::from).collect()
-            }
-        };
+    fn prepare(&mut self, rows: &Rows) -> Result<Producer, ClientError> {
+        let (config, producer) = (self.config.clone(), self.take_producer()?);
+        let new = self.topics.unknown(&config.encoder, rows);
         if new.is_empty() {
             return Ok(producer);
         }
-        let must_exist = job.recipe.only_topic.is_some();
-        let outcome =
-            self.topics.learn(new, must_exist, &producer, &job.cluster.config, self.contact.patience);
+
+        let outcome = self.topics.look_up(
+            new,
+            &config.encoder,
+            &producer,
+            &config.brokers.client,
+            self.monitor.timeout,
+        );
         self.producer = Some(producer);
         outcome?;
         self.take_producer()
     }
 
-    fn take_producer(&mut self) -> Result<Producer, Trouble> {
-        let limit = self.topics.least_limit().max(1);
+    fn take_producer(&mut self) -> Result<Producer, ClientError> {
+        let limit = self.topics.min_size_limit().max(1);
         if limit < self.batch_bytes {
             (self.batch_bytes, self.producer) = (limit, None);
         }
         if let Some(producer) = self.producer.take() {
             return Ok(producer);
         }
-        let mut config = self.job.cluster.config.clone();
+        let mut config = self.config.brokers.client.clone();
         config.set("batch.size", self.batch_bytes.to_string());
         match &self.transactional_id {
             Some(name) => config.set("transactional.id", name),
             None => config.set("message.timeout.ms", "0"),
         };
-        self.is_established = false;
-        Ok(Producer::new(&config, self.contact.complaints.clone())?)
+        self.is_initialized = false;
+        Ok(Producer::new(&config, self.monitor.listener.clone())?)
     }
 
-    /// For a topic whose limit we may not read.
+    /// Shrinks the batches, for a topic whose size limit the sink has no right to read.
     pub fn halve_batches(&mut self) {
-        self.batch_bytes = (self.batch_bytes / 2).max(LEAST_BATCH_BYTES).min(self.batch_bytes);
+        self.batch_bytes = (self.batch_bytes / 2).max(MIN_BATCH_BYTES).min(self.batch_bytes);
     }
 
-    fn probe(&self, producer: &Producer) -> Result<(), Trouble> {
-        let topic = self.job.recipe.only_topic.as_deref();
-        producer.client.client().fetch_metadata(topic, self.contact.patience)?;
+    fn probe(&self, producer: &Producer) -> Result<(), ClientError> {
+        let topic = self.config.encoder.fixed_topic.as_deref();
+        producer.client.client().fetch_metadata(topic, self.monitor.timeout)?;
         Ok(())
     }
 
-    /// False as soon as a record has failed.
-    pub fn await_confirmations(&mut self, producer: &Producer) -> Result<bool, Trouble> {
+    /// Waits until all records are confirmed. Returns false as soon as one has failed.
+    pub fn await_confirmations(&mut self, producer: &Producer) -> Result<bool, ClientError> {
         let (mut reported, mut since) = (producer.reported(), Instant::now());
-        while !producer.await_reports(LOOK_EVERY) {
+        while !producer.await_reports(CHECK_INTERVAL) {
             if producer.has_failures() || producer.fatal_error().is_some() {
                 return Ok(false);
             }
             if producer.reported() == reported {
-                self.look_into_delay(producer, since)?;
+                self.report_delay(producer, since)?;
             } else {
                 (reported, since) = (producer.reported(), Instant::now());
                 self.up();
@@ -197,16 +199,16 @@ impl Worker {
         Ok(!producer.has_failures())
     }
 
-    /// Tells the user what is holding things up, if anything is amiss.
-    pub fn look_into_delay(&mut self, producer: &Producer, since: Instant) -> Result<(), Trouble> {
-        self.go_on().map_err(Trouble::Final)?;
-        let trouble = match self.probe(producer) {
-            Err(trouble) => trouble,
-            Ok(()) if since.elapsed() > LONGEST_DELAY => {
-                Trouble::Passing("it confirms nothing; a partition may lack its leader or replicas".into())
-            }
+    /// Reports the connection as down if the brokers do not answer, or have confirmed nothing for too long `since`.
+    pub fn report_delay(&mut self, producer: &Producer, since: Instant) -> Result<(), ClientError> {
+        self.check_abandoned().map_err(ClientError::Fatal)?;
+        let error = match self.probe(producer) {
+            Err(error) => error,
+            Ok(()) if since.elapsed() > MAX_CONFIRMATION_DELAY => ClientError::Retriable(
+                "it confirms nothing; a partition may lack its leader or replicas".into(),
+            ),
             Ok(()) => return Ok(()),
         };
-        self.contact.suffer(trouble).map_err(Trouble::Final)
+        self.monitor.report(error).map_err(ClientError::Fatal)
     }
 }

@@ -1,4 +1,4 @@
-//! Hands the engine's calls to the sink's thread.
+//! The sink's [`Writer`], which passes the engine's calls to the sink's thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -13,62 +13,62 @@ use contextor_model::connector::{
 use contextor_model::time::wall_clock;
 use tokio::sync::oneshot;
 
-use super::Job;
-use super::ledger::{Ledger, Standing};
+use super::KafkaSinkConfig;
+use super::marker::{MarkerTracker, SinkOffset};
 use super::records::Rows;
-use super::worker::Worker;
+use super::worker::SinkWorker;
 use crate::kafka::spawn;
 
 const IDLE_AFTER: Duration = Duration::from_millis(200);
-const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Task = Box<dyn FnOnce(&mut Worker) + Send>;
+type Request = Box<dyn FnOnce(&mut SinkWorker) + Send>;
 
 pub struct KafkaWriter {
-    tasks: mpsc::Sender<Task>,
-    /// How the thread ended. It ends by itself only if the brokers will not have it.
-    ending: Option<oneshot::Receiver<Result<(), Error>>>,
-    /// Some if it commits.
-    standing: Option<Standing>,
+    requests: mpsc::Sender<Request>,
+    /// The thread's result. The thread ends by itself only if the brokers refuse the connection.
+    exit: Option<oneshot::Receiver<Result<(), Error>>>,
+    /// Present under exactly-once delivery.
+    offset: Option<SinkOffset>,
     is_resumed: bool,
     has_committed: bool,
-    _abandon: Abandon,
+    _abandon: AbandonOnDrop,
 }
 
-struct Abandon(Arc<AtomicBool>);
+struct AbandonOnDrop(Arc<AtomicBool>);
 
-impl Drop for Abandon {
+impl Drop for AbandonOnDrop {
     fn drop(&mut self) {
         self.0.store(true, SeqCst);
     }
 }
 
-pub fn open(job: Arc<Job>, opening: WriterContext) -> Result<KafkaWriter, Error> {
-    let identity = opening.identity.filter(|_| opening.commits);
-    let saved = opening.offset.filter(|_| opening.commits).map(|it| it.read()).transpose()?;
-    let ledger = identity.map(|identity| Ledger::new(&identity, saved));
-    let standing = ledger.as_ref().map(|ledger| ledger.standing);
+pub fn open(config: Arc<KafkaSinkConfig>, context: WriterContext) -> Result<KafkaWriter, Error> {
+    let identity = context.identity.filter(|_| context.commits);
+    let saved = context.offset.filter(|_| context.commits).map(|it| it.read()).transpose()?;
+    let tracker = identity.map(|identity| MarkerTracker::new(&identity, saved));
+    let offset = tracker.as_ref().map(|tracker| tracker.offset);
     let is_abandoned = Arc::new(AtomicBool::new(false));
-    let worker = Worker::new(job, opening.link, ledger, is_abandoned.clone());
-    let ((tasks, queue), (tell, ending)) = (mpsc::channel(), oneshot::channel());
-    spawn("kafka-writer", move || _ = tell.send(serve(worker, queue)))?;
+    let worker = SinkWorker::new(config, context.link, tracker, is_abandoned.clone());
+    let ((requests, queue), (reply, exit)) = (mpsc::channel(), oneshot::channel());
+    spawn("kafka-writer", move || _ = reply.send(serve(worker, queue)))?;
     Ok(KafkaWriter {
-        tasks,
-        ending: Some(ending),
-        standing,
+        requests,
+        exit: Some(exit),
+        offset,
         is_resumed: saved.is_some(),
         has_committed: false,
-        _abandon: Abandon(is_abandoned),
+        _abandon: AbandonOnDrop(is_abandoned),
     })
 }
 
-fn serve(mut worker: Worker, tasks: mpsc::Receiver<Task>) -> Result<(), Error> {
-    let link = worker.contact.link.clone();
+fn serve(mut worker: SinkWorker, requests: mpsc::Receiver<Request>) -> Result<(), Error> {
+    let link = worker.monitor.link.clone();
     let refuse = |error: &Error| link.refuse(error);
     worker.idle().inspect_err(refuse)?;
     loop {
-        match tasks.recv_timeout(IDLE_AFTER) {
-            Ok(task) => task(&mut worker),
+        match requests.recv_timeout(IDLE_AFTER) {
+            Ok(request) => request(&mut worker),
             Err(RecvTimeoutError::Timeout) => worker.idle().inspect_err(refuse)?,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
@@ -78,15 +78,15 @@ fn serve(mut worker: Worker, tasks: mpsc::Receiver<Task>) -> Result<(), Error> {
 impl KafkaWriter {
     async fn call<T: Send + 'static>(
         &mut self,
-        work: impl FnOnce(&mut Worker) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&mut SinkWorker) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (tell, answer) = oneshot::channel();
-        self.tasks.send(Box::new(move |worker| _ = tell.send(work(worker)))).ok();
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(Box::new(move |worker| _ = reply.send(work(worker)))).ok();
         if let Ok(outcome) = answer.await {
             return outcome;
         }
-        if let Some(ending) = self.ending.take() {
-            ending.await.unwrap_or(Ok(()))?;
+        if let Some(exit) = self.exit.take() {
+            exit.await.unwrap_or(Ok(()))?;
         }
         Err(Error::Io {
             action: "write to Kafka".into(),
@@ -95,9 +95,9 @@ impl KafkaWriter {
     }
 
     /// Fails if the brokers have refused the connection meanwhile.
-    fn go_on(&mut self) -> Result<(), Error> {
-        let outcome = self.ending.as_mut().and_then(|ending| ending.try_recv().ok());
-        outcome.inspect(|_| self.ending = None).unwrap_or(Ok(()))
+    fn check_thread(&mut self) -> Result<(), Error> {
+        let outcome = self.exit.as_mut().and_then(|exit| exit.try_recv().ok());
+        outcome.inspect(|_| self.exit = None).unwrap_or(Ok(()))
     }
 }
 
@@ -114,15 +114,15 @@ impl Writer for KafkaWriter {
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async move { self.go_on() })
+        Box::pin(async move { self.check_thread() })
     }
 
     fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
         Box::pin(async move {
-            self.go_on()?;
-            // Until the first commit has looked, a doubt that came with the offset stays in it.
+            self.check_thread()?;
+            // Keep a restored `as_of` until the first commit has read the marker from Kafka.
             let now = (self.has_committed || !self.is_resumed).then(wall_clock);
-            Ok(self.standing.map(|it| Offset::of(Standing { as_of: now.unwrap_or(it.as_of), ..it })))
+            Ok(self.offset.map(|it| Offset::of(SinkOffset { as_of: now.unwrap_or(it.as_of), ..it })))
         })
     }
 
@@ -132,11 +132,11 @@ impl Writer for KafkaWriter {
 
     /// Every row has been confirmed, so nothing is lost by not waiting for the thread.
     fn close(mut self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        let ending = self.ending.take();
+        let exit = self.exit.take();
         drop(self);
         Box::pin(async move {
-            let Some(ending) = ending else { return Ok(()) };
-            tokio::time::timeout(TIME_TO_LEAVE, ending).await.ok().and_then(Result::ok).unwrap_or(Ok(()))
+            let Some(exit) = exit else { return Ok(()) };
+            tokio::time::timeout(SHUTDOWN_TIMEOUT, exit).await.ok().and_then(Result::ok).unwrap_or(Ok(()))
         })
     }
 }
@@ -146,7 +146,7 @@ impl Committer for KafkaWriter {
         let batches = [rows];
         Box::pin(self.call(move |worker| {
             let rows = Rows::of(&batches);
-            worker.look_up_topics(&rows).map(|()| worker.screen(&rows))
+            worker.look_up_topics(&rows).map(|()| worker.validate(&rows))
         }))
     }
 
@@ -159,12 +159,12 @@ impl Committer for KafkaWriter {
             if self.has_committed && rows.iter().all(|batch| batch.num_rows() == 0) {
                 return Ok(Vec::new());
             }
-            let commit = move |worker: &mut Worker| {
+            let commit = move |worker: &mut SinkWorker| {
                 let refusals = worker.commit(checkpoint, &Rows::of(&rows))?;
-                Ok((refusals, worker.ledger.as_ref().map(|ledger| ledger.standing)))
+                Ok((refusals, worker.tracker.as_ref().map(|tracker| tracker.offset)))
             };
-            let (refusals, standing) = self.call(commit).await?;
-            (self.standing, self.has_committed) = (standing, true);
+            let (refusals, offset) = self.call(commit).await?;
+            (self.offset, self.has_committed) = (offset, true);
             Ok(refusals)
         })
     }

@@ -1,4 +1,4 @@
-//! Tells the consumer group how far its topics have been dealt with.
+//! Commits offsets to the source's consumer group.
 
 use std::time::{Duration, Instant};
 
@@ -6,27 +6,26 @@ use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 
-use super::queries::{Partition, list_of};
-use crate::kafka::contact::in_words;
+use crate::kafka::client::{TopicPartition, describe_code, partition_list};
 
-const LEAST_GAP: Duration = Duration::from_millis(200);
-/// Nobody waits to see whether a commit arrives, so it is repeated.
+const MIN_INTERVAL: Duration = Duration::from_millis(200);
+/// An asynchronous commit may be lost unnoticed, so even unchanged offsets are committed again.
 const REPEAT_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Commits {
+pub struct OffsetCommitter {
     last: Option<(Instant, Vec<i64>)>,
 }
 
-impl Commits {
-    pub fn in_passing<C: ConsumerContext>(
+impl OffsetCommitter {
+    pub fn commit_if_due<C: ConsumerContext>(
         &mut self,
         consumer: &BaseConsumer<C>,
-        offsets: &[(Partition, i64)],
+        offsets: &[(TopicPartition, i64)],
     ) {
         let numbers: Vec<_> = offsets.iter().map(|(_, offset)| *offset).collect();
         let is_due = |(at, last): &(Instant, Vec<i64>)| {
-            at.elapsed() >= if *last == numbers { REPEAT_AFTER } else { LEAST_GAP }
+            at.elapsed() >= if *last == numbers { REPEAT_AFTER } else { MIN_INTERVAL }
         };
         if self.last.as_ref().is_none_or(is_due) {
             commit(consumer, offsets, CommitMode::Async).ok();
@@ -37,24 +36,26 @@ impl Commits {
 
 pub fn commit<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
-    offsets: &[(Partition, i64)],
+    offsets: &[(TopicPartition, i64)],
     mode: CommitMode,
 ) -> KafkaResult<()> {
     if offsets.is_empty() {
         return Ok(());
     }
-    consumer
-        .commit(&list_of(offsets.iter().map(|(partition, next)| (*partition, Offset::Offset(*next)))), mode)
+    consumer.commit(
+        &partition_list(offsets.iter().map(|(partition, next)| (*partition, Offset::Offset(*next)))),
+        mode,
+    )
 }
 
-/// For the last commit of some partitions, which nothing will repeat.
+/// Makes the last commit for some partitions. No later commit will repeat it, so a failure is logged.
 pub fn commit_or_warn<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
-    offsets: &[(Partition, i64)],
+    offsets: &[(TopicPartition, i64)],
     source: &str,
 ) {
     if let Err(error) = commit(consumer, offsets, CommitMode::Sync) {
-        let reason = error.rdkafka_error_code().map_or_else(|| error.to_string(), in_words);
+        let reason = error.rdkafka_error_code().map_or_else(|| error.to_string(), describe_code);
         tracing::warn!("`{source}` could not commit its last offsets to its group: {reason}");
     }
 }

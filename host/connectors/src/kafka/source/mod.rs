@@ -1,40 +1,38 @@
-//! The `kafka` source: its settings, and what the engine sees of it.
+//! The `kafka` source: its settings, and its implementation of [`Source`].
 //!
-//! One overseer finds the partitions, says where each starts and watches the brokers. Each reader consumes a
-//! share of the partitions. `run` hands their chunks to the engine.
+//! At run time one `discovery` thread finds the partitions and their start offsets, and watches the connection. Each
+//! `reader` thread consumes some of the partitions. `run` forwards the readers' chunks to the engine.
 
+mod assignment;
+mod chunks;
 mod commits;
-mod faults;
-mod intake;
-mod member;
-mod overseer;
-mod places;
-pub mod queries;
+mod discovery;
+mod group;
+mod offset;
 mod reader;
 mod run;
-mod seats;
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use contextor_formats::field::FieldSettings;
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::{OneOrMany, parse};
 use contextor_model::Problem;
 use contextor_model::connector::{
-    BoxFuture, Chunk, Error, Feed, Message, Offset, Planned, Recovery, Source, SourceInfo,
+    BoxFuture, Chunk, Error, Feed, Message, Offset, Recovery, Source, SourceInfo,
 };
 use contextor_model::time::{MILLISECOND, timestamp};
 use contextor_model::wording::{counted, excerpt, grouped, quoted_list};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::places::Places;
-use super::cluster::{Cluster, ClusterSettings, RESERVED, is_topic, no_topic};
-use super::properties::Role;
-use contextor_formats::field::FieldSettings;
-use contextor_formats::field::time::TimeReader;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
-use contextor_formats::settings::{OneOrMany, parse};
+use self::offset::SourceOffset;
+use super::client::{
+    BrokerConfig, BrokerSettings, ClientRole, RESERVED_PREFIX, invalid_topic, is_valid_topic,
+};
 
 const TRANSPORT: Transport = Transport { separator: '.', is_log: true };
 
@@ -56,7 +54,7 @@ pub struct Settings {
 #[schemars(deny_unknown_fields)]
 struct Subscription {
     #[serde(flatten)]
-    cluster: ClusterSettings,
+    brokers: BrokerSettings,
     /// A topic, or a list of them.
     topic: OneOrMany<String>,
     /// The consumer group that keeps the offsets. Without `--state`, its members share the partitions.
@@ -80,68 +78,28 @@ enum Start {
     Milliseconds(i64),
 }
 
-/// The partitions whose numbers leave `index` when divided by `of`.
+/// The partitions whose number modulo `count` is `index`.
 #[derive(Clone)]
-pub struct Share {
+pub struct PartitionSubset {
     pub index: i32,
-    pub of: i32,
-    /// The source keeps here how many of their offsets it has yet to read.
+    pub count: i32,
+    /// Where the source publishes how many offsets of these partitions it has yet to read.
     pub lag: Arc<AtomicU64>,
 }
 
-impl Share {
-    fn all() -> Share {
-        Share { index: 0, of: 1, lag: Arc::default() }
-    }
-}
-
+/// The checked settings of a `kafka` source.
 #[derive(Clone)]
-pub struct Job {
-    share: Share,
-    pub cluster: Cluster,
+pub struct KafkaSourceConfig {
+    subset: PartitionSubset,
+    pub brokers: BrokerConfig,
     /// Sorted.
     pub topics: Vec<String>,
     group: Option<String>,
-    always_joins: bool,
+    pub(super) joins_group_with_state: bool,
     start: Start,
     is_bounded: bool,
     readers: usize,
     decoder: Arc<MessageDecoder>,
-}
-
-pub fn plan(settings: Settings, always_joins: bool) -> Planned<dyn Source> {
-    let Settings { kafka, format, fields, parallelism } = settings;
-    let mut problems = Vec::new();
-    let cluster = kafka.cluster.plan(Role::Consumer).map_err(|all| problems.extend(all));
-    let start = start(kafka.start.as_deref()).map_err(|problem| problems.push(problem));
-    let mut topics = kafka.topic.as_slice().to_vec();
-    topics.sort();
-    topics.dedup();
-    problems.extend(topics.iter().filter(|topic| !is_topic(topic)).map(|topic| no_topic(topic)));
-    if topics.is_empty() {
-        problems.push(Problem::error("`topic` is an empty list").cure("Name a topic.").at(["topic"]));
-    }
-    let is_name = |name: &str| (1..=255).contains(&name.len()) && !name.contains(char::is_control);
-    if kafka.group.as_deref().is_some_and(|group| !is_name(group)) {
-        let problem = Problem::error("`group` must be a name of 1 to 255 characters");
-        problems.push(problem.cure("Name a group, or leave it out.").at(["group"]));
-    }
-    if kafka.group.as_deref().is_some_and(|group| group.starts_with(RESERVED)) {
-        let problem = Problem::error(format!("groups that begin with `{RESERVED}` belong to clusters"));
-        problems.push(problem.cure("Choose another name.").at(["group"]));
-    }
-    let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
-    let decoder = MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT);
-    match (cluster, start, decoder.map_err(|all| problems.extend(all))) {
-        (Ok(cluster), Ok(start), Ok(decoder)) if problems.is_empty() => {
-            let (group, is_bounded, readers) = (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
-            let (share, decoder) = (Share::all(), Arc::new(decoder));
-            let job =
-                Job { share, cluster, topics, group, always_joins, start, is_bounded, readers, decoder };
-            Ok(Arc::new(KafkaSource::new(job)))
-        }
-        _ => Err(problems),
-    }
 }
 
 fn start(written: Option<&str>) -> Result<Start, Problem> {
@@ -159,87 +117,130 @@ fn start(written: Option<&str>) -> Result<Start, Problem> {
     }
 }
 
-impl Job {
-    /// None unless it is a `kafka` source.
-    pub fn of(source: &dyn Source) -> Option<&Job> {
-        Some(&(source as &dyn Any).downcast_ref::<KafkaSource>()?.job)
+impl KafkaSourceConfig {
+    /// Checks the settings that the connector plans a source from. Opens no connection.
+    pub fn plan(settings: Value) -> Result<Self, Vec<Problem>> {
+        let Settings { kafka, format, fields, parallelism } = parse(settings)?;
+        let mut problems = Vec::new();
+        let brokers = kafka.brokers.plan(ClientRole::Consumer).map_err(|all| problems.extend(all));
+        let start = start(kafka.start.as_deref()).map_err(|problem| problems.push(problem));
+        let mut topics = kafka.topic.as_slice().to_vec();
+        topics.sort();
+        topics.dedup();
+        problems
+            .extend(topics.iter().filter(|topic| !is_valid_topic(topic)).map(|topic| invalid_topic(topic)));
+        if topics.is_empty() {
+            problems.push(Problem::error("`topic` is an empty list").cure("Name a topic.").at(["topic"]));
+        }
+        let is_name = |name: &str| (1..=255).contains(&name.len()) && !name.contains(char::is_control);
+        if kafka.group.as_deref().is_some_and(|group| !is_name(group)) {
+            let problem = Problem::error("`group` must be a name of 1 to 255 characters");
+            problems.push(problem.cure("Name a group, or leave it out.").at(["group"]));
+        }
+        if kafka.group.as_deref().is_some_and(|group| group.starts_with(RESERVED_PREFIX)) {
+            let problem =
+                Problem::error(format!("groups that begin with `{RESERVED_PREFIX}` belong to clusters"));
+            problems.push(problem.cure("Choose another name.").at(["group"]));
+        }
+        let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
+        let decoder = MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT);
+        match (brokers, start, decoder.map_err(|all| problems.extend(all))) {
+            (Ok(brokers), Ok(start), Ok(decoder)) if problems.is_empty() => {
+                let (group, is_bounded, readers) =
+                    (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
+                Ok(KafkaSourceConfig {
+                    group,
+                    start,
+                    is_bounded,
+                    readers,
+                    ..Self::new(brokers, topics, decoder)
+                })
+            }
+            _ => Err(problems),
+        }
     }
 
-    /// With each message whole, in one field.
-    pub fn for_bytes(cluster: Cluster, topic: &str) -> Result<Job, Vec<Problem>> {
+    /// Reads `topic` from its beginning. Each message becomes a row with one field of bytes.
+    pub fn for_bytes(brokers: BrokerConfig, topic: &str) -> Result<Self, Vec<Problem>> {
         let settings = json!({ "kafka": { "brokers": "", "topic": topic }, "format": "bytes" });
         let Settings { format, fields, .. } = parse(settings)?;
-        let decoder = Arc::new(MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT)?);
-        let (share, topics, start) = (Share::all(), vec![topic.into()], Start::Earliest);
-        Ok(Job {
-            share,
-            cluster,
-            topics,
-            group: None,
-            always_joins: false,
-            start,
-            is_bounded: false,
-            readers: 1,
-            decoder,
-        })
+        Ok(Self::new(brokers, vec![topic.into()], MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT)?))
     }
 
-    pub fn reading(&self, share: Share) -> Arc<dyn Source> {
-        Arc::new(KafkaSource::new(Job { share, readers: 1, ..self.clone() }))
+    fn new(brokers: BrokerConfig, topics: Vec<String>, decoder: MessageDecoder) -> Self {
+        KafkaSourceConfig {
+            subset: PartitionSubset { index: 0, count: 1, lag: Arc::default() },
+            brokers,
+            topics,
+            group: None,
+            joins_group_with_state: false,
+            start: Start::Earliest,
+            is_bounded: false,
+            readers: 1,
+            decoder: Arc::new(decoder),
+        }
+    }
+
+    /// A source that reads only these partitions, with one consumer.
+    pub fn source_for(&self, subset: PartitionSubset) -> Arc<dyn Source> {
+        Arc::new(KafkaSource::new(KafkaSourceConfig { subset, readers: 1, ..self.clone() }))
     }
 
     fn topic_names(&self) -> String {
         let plural = if self.topics.len() == 1 { "" } else { "s" };
-        let share =
-            if self.share.of > 1 { format!("partition {} of ", self.share.index) } else { String::new() };
-        format!("{share}topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
+        let subset = if self.subset.count > 1 {
+            format!("partition {} of ", self.subset.index)
+        } else {
+            String::new()
+        };
+        format!("{subset}topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
     }
 
-    /// Without the topics that are no longer read.
-    fn places_in(&self, offset: &Offset) -> Result<Places, Error> {
-        let mut places: Places = offset.read()?;
-        let before = quoted_list(places.0.keys().map(String::as_str));
-        places.0.retain(|topic, _| self.topics.contains(topic));
-        if places.0.is_empty() {
+    /// Decodes a saved offset, and drops the topics that the source no longer reads.
+    fn read_offset(&self, offset: &Offset) -> Result<SourceOffset, Error> {
+        let mut cursors: SourceOffset = offset.read()?;
+        let before = quoted_list(cursors.0.keys().map(String::as_str));
+        cursors.0.retain(|topic, _| self.topics.contains(topic));
+        if cursors.0.is_empty() {
             return Err(Error::Changed(format!("it was reading {before}, not {}", self.topic_names())));
         }
-        Ok(places)
+        Ok(cursors)
     }
 }
 
-struct KafkaSource {
+pub struct KafkaSource {
     info: SourceInfo,
-    job: Arc<Job>,
+    config: Arc<KafkaSourceConfig>,
 }
 
 impl KafkaSource {
-    fn new(job: Job) -> Self {
-        let mut line = format!("Kafka {} at {}, from ", job.topic_names(), job.cluster.brokers);
-        if let Some(group) = &job.group {
+    pub fn new(config: KafkaSourceConfig) -> Self {
+        let mut line = format!("Kafka {} at {}, from ", config.topic_names(), config.brokers.servers);
+        if let Some(group) = &config.group {
             line += &format!("the offsets of group `{group}` or else ");
         }
-        line += &match job.start {
+        line += &match config.start {
             Start::Earliest => "the earliest message".into(),
             Start::Latest => "the next message to come".into(),
             Start::Milliseconds(time) => timestamp(time * MILLISECOND).to_string(),
         };
-        if job.is_bounded {
+        if config.is_bounded {
             line += " to the present end";
         }
-        if job.readers > 1 {
-            line += &format!(", with {} consumers", job.readers);
+        if config.readers > 1 {
+            line += &format!(", with {} consumers", config.readers);
         }
         let info = SourceInfo {
-            is_live: !job.is_bounded,
+            is_live: !config.is_bounded,
             reads_messages: true,
             ..SourceInfo::new(
-                job.decoder.fields().into(),
+                config.decoder.fields().into(),
                 vec![line],
-                job.cluster.addresses(),
+                config.brokers.addresses(),
                 Recovery::Rewinds,
             )
         };
-        KafkaSource { info, job: Arc::new(job) }
+        KafkaSource { info, config: Arc::new(config) }
     }
 }
 
@@ -249,9 +250,10 @@ impl Source for KafkaSource {
     }
 
     fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
-        let places = self.job.places_in(offset)?;
-        let offsets: Vec<_> = places.iter().map(|(.., place)| grouped(place.next.unsigned_abs())).collect();
-        let topics = quoted_list(places.0.keys().map(String::as_str));
+        let cursors = self.config.read_offset(offset)?;
+        let offsets: Vec<_> =
+            cursors.iter().map(|(.., cursor)| grouped(cursor.next.unsigned_abs())).collect();
+        let topics = quoted_list(cursors.0.keys().map(String::as_str));
         Ok(match &offsets[..] {
             [only] => format!("offset {only} of {topics}"),
             few if few.len() <= 8 => format!("offsets {} of {topics}", few.join(", ")),
@@ -260,10 +262,10 @@ impl Source for KafkaSource {
     }
 
     fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
-        intake::decode(&self.job.decoder, messages)
+        chunks::decode(&self.config.decoder, messages)
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(run::run(self.job.clone(), feed))
+        Box::pin(run::run(self.config.clone(), feed))
     }
 }

@@ -1,4 +1,4 @@
-//! One consumer, which turns its share of the partitions into chunks.
+//! A thread with one consumer, which reads its partitions into chunks.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
@@ -6,228 +6,285 @@ use std::time::{Duration, Instant};
 
 use contextor_model::connector::Error;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::commits::Commits;
-use super::intake::Intake;
-use super::member::{self, Change, Membership};
-use super::queries::{Queries, list_of};
-use super::run::{Shared, TICK};
-use super::seats::{Seat, Seats};
-use crate::kafka::contact::{MOST_PATIENCE, Trouble, lock, unusable};
+use super::assignment::{AssignedPartition, Assignment};
+use super::chunks::ChunkBuilder;
+use super::commits::OffsetCommitter;
+use super::group::{self, Rebalance, RebalanceListener};
+use super::run::{POLL_INTERVAL, SourceState};
+use crate::kafka::client::{
+    BrokerQueries, ClientError, MAX_TIMEOUT, creation_failed, describe_code, lock, partition_list,
+};
 use crate::net::Backoff;
 
-const CHUNKS_UNDER_WAY: usize = 2;
-/// After so long without room, a member stops fetching, so that it can go on polling and stay in its group.
-const LONGEST_UNPOLLED: Duration = Duration::from_secs(1);
+const MAX_CHUNKS_IN_FLIGHT: usize = 2;
+/// After this long without a permit, a group member stops fetching, so that it can keep polling and stay in its group.
+const MAX_POLL_GAP: Duration = Duration::from_secs(1);
 
-pub struct Reader<'a> {
-    pub shared: &'a Shared,
+struct PartitionReader<'a> {
+    shared: &'a SourceState,
     index: usize,
-    pub consumer: &'a BaseConsumer<Membership>,
-    pub seats: Seats,
-    /// Partitions from the group whose offsets are not known yet.
-    granted: Option<Vec<(String, i32)>>,
-    /// The era in which the fetching began. None while nothing is fetched.
+    consumer: &'a BaseConsumer<RebalanceListener>,
+    assignment: Assignment,
+    /// Partitions that the group has assigned, and whose start offsets are not known yet.
+    newly_assigned: Option<Vec<(String, i32)>>,
+    /// The generation in which fetching began. None while nothing is being fetched.
     fetching: Option<usize>,
     is_ready: bool,
-    pub has_read: bool,
+    has_read: bool,
     backoff: Backoff,
     retry_at: Instant,
-    /// Has a token for each chunk that may still be sent.
-    room: (mpsc::Sender<()>, mpsc::Receiver<()>),
+    /// Holds a permit for each chunk that may be sent before the engine takes one.
+    permits: (mpsc::Sender<()>, mpsc::Receiver<()>),
 }
 
-pub fn read(shared: &Shared, index: usize) -> Result<(), Error> {
-    let mut config = shared.config();
-    config.set("enable.partition.eof", shared.job.is_bounded.to_string());
+pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
+    let mut config = shared.client_config();
+    config.set("enable.partition.eof", shared.config.is_bounded.to_string());
     if let Some(instance) = config.get("group.instance.id").map(|name| format!("{name}-{index}")) {
         config.set("group.instance.id", instance);
     }
-    let consumer: BaseConsumer<_> = config.create_with_context(Membership::default()).map_err(unusable)?;
-    if shared.is_member() {
-        let topics: Vec<_> = shared.job.topics.iter().map(String::as_str).collect();
+    let consumer: BaseConsumer<_> =
+        config.create_with_context(RebalanceListener::default()).map_err(creation_failed)?;
+    if shared.joins_group() {
+        let topics: Vec<_> = shared.config.topics.iter().map(String::as_str).collect();
         consumer.subscribe(&topics).map_err(|error| Error::Refused(error.to_string()))?;
     }
-    let mut reader = Reader {
+    let mut reader = PartitionReader {
         shared,
         index,
         consumer: &consumer,
-        seats: Seats::default(),
-        granted: None,
+        assignment: Assignment::default(),
+        newly_assigned: None,
         fetching: None,
         is_ready: false,
         has_read: false,
         backoff: Backoff::default(),
         retry_at: Instant::now(),
-        room: mpsc::channel(),
+        permits: mpsc::channel(),
     };
-    (0..CHUNKS_UNDER_WAY).for_each(|_| reader.give_room());
+    (0..MAX_CHUNKS_IN_FLIGHT).for_each(|_| reader.release_permit());
     let outcome = reader.run();
     consumer.context().is_leaving.store(true, SeqCst);
-    if shared.is_member() && outcome.is_ok() {
-        member::hand_over(shared, &consumer, &reader.seats.all);
+    if shared.joins_group() && outcome.is_ok() {
+        group::release_partitions(shared, &consumer, &reader.assignment.all);
     }
     consumer.unassign().ok();
     outcome
 }
 
-impl Reader<'_> {
+impl PartitionReader<'_> {
     fn run(&mut self) -> Result<(), Error> {
-        let (shared, mut commits) = (self.shared, Commits::default());
-        let (mut polled, mut tended) = (Instant::now(), Instant::now());
-        while !shared.over.load(SeqCst) {
-            self.follow_group();
-            let is_stopping = shared.stopping.load(SeqCst);
-            if is_stopping && !shared.is_member() {
+        let (shared, mut committer) = (self.shared, OffsetCommitter::default());
+        let (mut polled, mut last_commit) = (Instant::now(), Instant::now());
+        while !shared.has_ended.load(SeqCst) {
+            self.handle_rebalance();
+            let is_stopping = shared.is_stopping.load(SeqCst);
+            if is_stopping && !shared.joins_group() {
                 break;
             }
-            if !is_stopping && self.room.1.recv_timeout(TICK).is_ok() {
-                if self.fetching != Some(shared.era.load(SeqCst)) {
+            if !is_stopping && self.permits.1.recv_timeout(POLL_INTERVAL).is_ok() {
+                if self.fetching != Some(shared.generation.load(SeqCst)) {
                     self.stop_fetching();
                     self.try_to_fetch()?;
                 }
-                let unfinished = self.seats.unfinished();
-                self.pass_on_chunk()?;
+                let unfinished = self.assignment.unfinished();
+                self.read_chunk()?;
                 polled = Instant::now();
-                if shared.job.is_bounded && self.fetching.is_some() && self.have_ended(unfinished) {
+                if shared.config.is_bounded && self.fetching.is_some() && self.pause_finished(unfinished) {
                     shared.reader_finished();
                     break;
                 }
-            } else if shared.is_member() && (is_stopping || polled.elapsed() > LONGEST_UNPOLLED) {
+            } else if shared.joins_group() && (is_stopping || polled.elapsed() > MAX_POLL_GAP) {
                 self.stop_fetching();
-                self.consumer.poll(TICK);
+                self.consumer.poll(POLL_INTERVAL);
             }
-            if shared.is_member() && tended.elapsed() >= TICK && !self.has_group_news() {
-                commits.in_passing(self.consumer, &member::safe_offsets(shared, &self.seats.all));
-                tended = Instant::now();
+            if shared.joins_group() && last_commit.elapsed() >= POLL_INTERVAL && !self.has_pending_rebalance()
+            {
+                committer
+                    .commit_if_due(self.consumer, &group::committable_offsets(shared, &self.assignment.all));
+                last_commit = Instant::now();
             }
         }
         Ok(())
     }
 
-    fn has_group_news(&self) -> bool {
-        lock(&self.consumer.context().change).is_some()
+    fn has_pending_rebalance(&self) -> bool {
+        lock(&self.consumer.context().rebalance).is_some()
     }
 
-    fn follow_group(&mut self) {
-        let Some(change) = lock(&self.consumer.context().change).take() else { return };
-        let seats = std::mem::take(&mut self.seats);
-        (self.fetching, self.granted, self.retry_at) = (None, None, Instant::now());
-        match change {
-            Change::Granted(partitions) => self.granted = Some(partitions),
-            Change::Revoked => {
-                member::hand_over(self.shared, self.consumer, &seats.all);
+    fn handle_rebalance(&mut self) {
+        let Some(rebalance) = lock(&self.consumer.context().rebalance).take() else { return };
+        let assignment = std::mem::take(&mut self.assignment);
+        (self.fetching, self.newly_assigned, self.retry_at) = (None, None, Instant::now());
+        match rebalance {
+            Rebalance::Assigned(partitions) => self.newly_assigned = Some(partitions),
+            Rebalance::Revoked => {
+                group::release_partitions(self.shared, self.consumer, &assignment.all);
                 self.consumer.unassign().ok();
             }
         }
     }
 
-    pub fn stop_fetching(&mut self) {
+    fn stop_fetching(&mut self) {
         if self.fetching.take().is_some() {
             self.consumer.assign(&TopicPartitionList::new()).ok();
         }
     }
 
-    /// The overseer meets the same passing troubles, and reports them.
+    /// Retriable errors are not reported here, since partition discovery meets and reports the same ones.
     fn try_to_fetch(&mut self) -> Result<(), Error> {
-        let awaits_group = self.shared.is_member() && self.granted.is_none() && self.seats.all.is_empty();
+        let awaits_group =
+            self.shared.joins_group() && self.newly_assigned.is_none() && self.assignment.all.is_empty();
         if awaits_group || Instant::now() < self.retry_at {
             return Ok(());
         }
         let outcome = self.fetch();
-        self.retry_at = Instant::now() + self.backoff.next_pause().min(LONGEST_UNPOLLED);
-        outcome.or_else(|trouble| self.suffer(trouble))
+        self.retry_at = Instant::now() + self.backoff.next_pause().min(MAX_POLL_GAP);
+        outcome.or_else(|error| self.handle_client_error(error))
     }
 
-    fn fetch(&mut self) -> Result<(), Trouble> {
-        let (shared, queries) = (self.shared, Queries { consumer: self.consumer, patience: MOST_PATIENCE });
-        let era = shared.era.load(SeqCst);
-        if let Some(granted) = &self.granted {
-            self.seats.all = member::take_over(shared, &queries, granted)?;
-            self.granted = None;
-        } else if !shared.is_member() {
-            self.take_share();
+    fn fetch(&mut self) -> Result<(), ClientError> {
+        let (shared, queries) =
+            (self.shared, BrokerQueries { consumer: self.consumer, timeout: MAX_TIMEOUT });
+        let generation = shared.generation.load(SeqCst);
+        if let Some(newly_assigned) = &self.newly_assigned {
+            self.assignment.all = group::resume_partitions(shared, &queries, newly_assigned)?;
+            self.newly_assigned = None;
+        } else if !shared.joins_group() {
+            self.assign_own_partitions();
         }
-        self.consumer.assign(&self.seats.verify(&queries, shared.link.name())?)?;
-        self.fetching = Some(era);
+        self.consumer.assign(&self.assignment.verify(&queries, shared.link.name())?)?;
+        self.fetching = Some(generation);
         self.backoff.reset();
         if !std::mem::replace(&mut self.is_ready, true) {
-            shared.ready.fetch_add(1, SeqCst);
+            shared.ready_readers.fetch_add(1, SeqCst);
         }
         Ok(())
     }
 
-    /// A partition keeps its reader when others are added.
-    fn take_share(&mut self) {
-        let job = &self.shared.job;
-        for (topic, number, place) in lock(&self.shared.starts).iter() {
-            let turn = job.topics.partition_point(|other| other.as_str() < topic) + number as usize;
-            if turn % job.readers == self.index && self.seats.find((topic, number)).is_none() {
-                self.seats.all.push(Seat::new((topic, number), place, None));
+    /// Divides the partitions among the readers without a group. A partition keeps its reader when others are added.
+    fn assign_own_partitions(&mut self) {
+        let config = &self.shared.config;
+        for (topic, number, cursor) in lock(&self.shared.starts).iter() {
+            let turn = config.topics.partition_point(|other| other.as_str() < topic) + number as usize;
+            if turn % config.readers == self.index && self.assignment.find((topic, number)).is_none() {
+                self.assignment.all.push(AssignedPartition::new((topic, number), cursor, None));
             }
         }
     }
 
-    /// Waits a moment for one message, and then takes only what is there already.
-    fn pass_on_chunk(&mut self) -> Result<(), Error> {
-        let (consumer, mut wait) = (self.consumer, TICK);
-        let mut intake = Intake::new(&self.shared.job.decoder, self.shared.is_recorded);
+    /// Waits briefly for one message, adds those that are already buffered, and sends the chunk.
+    fn read_chunk(&mut self) -> Result<(), Error> {
+        let (consumer, mut wait) = (self.consumer, POLL_INTERVAL);
+        let mut chunk = ChunkBuilder::new(&self.shared.config.decoder, self.shared.is_recorded);
         while let Some(polled) = consumer.poll(wait) {
             let message = match polled {
                 Ok(message) => message,
                 Err(error) => {
-                    self.consider(error)?;
+                    self.handle_poll_error(error)?;
                     break;
                 }
             };
             let topic = message.topic();
-            let Some(seat) = self.seats.find((topic, message.partition())) else { break };
-            if seat.pass(&message)? {
-                intake.push(topic, &message);
+            let Some(assigned) = self.assignment.find((topic, message.partition())) else { break };
+            if assigned.advance_past(&message)? {
+                chunk.push(topic, &message);
             }
-            if intake.is_full() || seat.place.is_finished() {
+            if chunk.is_full() || assigned.cursor.is_finished() {
                 break;
             }
             wait = Duration::ZERO;
         }
-        if self.seats.have_moved() {
+        if self.assignment.have_moved() {
             self.has_read = true;
-        } else if self.fetching.is_some() && !self.has_group_news() {
-            self.pass_markers();
+        } else if self.fetching.is_some() && !self.has_pending_rebalance() {
+            self.skip_transaction_markers();
         }
-        if !self.seats.have_moved() {
-            self.give_room();
+        if !self.assignment.have_moved() {
+            self.release_permit();
             return Ok(());
         }
-        let moves = self.seats.all.iter().map(|seat| (seat.partition(), seat.place));
-        self.shared.send(intake.finish(), moves, Some(self.room.0.clone()));
-        self.seats.all.iter_mut().for_each(|seat| seat.sent = seat.place);
+        let updates = self.assignment.all.iter().map(|assigned| (assigned.partition(), assigned.cursor));
+        self.shared.send(chunk.finish(), updates, Some(self.permits.0.clone()));
+        self.assignment.all.iter_mut().for_each(|assigned| assigned.sent = assigned.cursor);
         Ok(())
     }
 
-    fn give_room(&self) {
-        self.room.0.send(()).ok();
+    fn release_permit(&self) {
+        self.permits.0.send(()).ok();
     }
 
-    /// The ends of transactions have offsets, but never come as messages.
-    fn pass_markers(&mut self) {
+    /// Transaction markers have offsets, but are never delivered as messages.
+    fn skip_transaction_markers(&mut self) {
         let Ok(positions) = self.consumer.position() else { return };
         for position in positions.elements() {
-            let seat = self.seats.find((position.topic(), position.partition()));
-            if let (Some(seat), Offset::Offset(next)) = (seat, position.offset()) {
-                seat.place.advance(next);
+            let assigned = self.assignment.find((position.topic(), position.partition()));
+            if let (Some(assigned), Offset::Offset(next)) = (assigned, position.offset()) {
+                assigned.cursor.advance(next);
             }
         }
     }
 
-    /// Stops fetching what has ended since there were `unfinished`.
-    fn have_ended(&self, unfinished: usize) -> bool {
-        if self.seats.unfinished() < unfinished {
-            let ended = self.seats.all.iter().filter(|seat| seat.place.is_finished());
-            let ended = list_of(ended.map(|seat| (seat.partition(), Offset::Invalid)));
+    /// Pauses the partitions that have reached their end, if fewer than `unfinished` are left. Returns whether all
+    /// have.
+    fn pause_finished(&self, unfinished: usize) -> bool {
+        if self.assignment.unfinished() < unfinished {
+            let ended = self.assignment.all.iter().filter(|assigned| assigned.cursor.is_finished());
+            let ended = partition_list(ended.map(|assigned| (assigned.partition(), Offset::Invalid)));
             self.consumer.pause(&ended).ok();
         }
-        self.seats.unfinished() == 0
+        self.assignment.unfinished() == 0
+    }
+
+    fn handle_client_error(&self, error: ClientError) -> Result<(), Error> {
+        match error {
+            ClientError::Fatal(error) => return Err(error),
+            ClientError::Denied(reason) if !self.has_read => {
+                return Err(Error::Refused(format!(
+                    "cannot read {}: {reason}",
+                    self.shared.config.topic_names()
+                )));
+            }
+            ClientError::Denied(reason) => {
+                tracing::warn!("`{}` is refused, and keeps trying: {reason}", self.shared.link.name());
+            }
+            ClientError::Retriable(reason) => tracing::debug!("`{}`: {reason}", self.shared.link.name()),
+            ClientError::Timeout => {}
+        }
+        Ok(())
+    }
+
+    fn handle_poll_error(&mut self, error: KafkaError) -> Result<(), Error> {
+        let code = match error {
+            KafkaError::PartitionEOF(number) => {
+                self.assignment.reach_end(number);
+                return Ok(());
+            }
+            KafkaError::MessageConsumption(code) => code,
+            fatal => {
+                let reason = self.consumer.client().fatal_error().map_or(fatal.to_string(), |it| it.1);
+                return Err(Error::Refused(format!("Kafka has shut its consumer out: {reason}")));
+            }
+        };
+        match code {
+            Code::AutoOffsetReset
+            | Code::LogTruncation
+            | Code::UnknownTopicOrPartition
+            | Code::UnknownPartition
+            | Code::UnknownTopic => self.stop_fetching(),
+            // librdkafka would silently skip the batch.
+            Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage => {
+                return Err(Error::Input(format!(
+                    "Kafka sent messages that cannot be read: {}",
+                    describe_code(code)
+                )));
+            }
+            Code::GroupAuthorizationFailed if !self.shared.joins_group() => {}
+            _ => self.handle_client_error(ClientError::of(code))?,
+        }
+        Ok(())
     }
 }

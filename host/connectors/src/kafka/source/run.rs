@@ -1,4 +1,4 @@
-//! Between the source's threads and the engine.
+//! Starts the source's threads, holds the state that they share, and forwards their chunks to the engine.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
@@ -8,84 +8,91 @@ use contextor_model::connector::{Chunk, Connection, Error, Feed, Link, Offset};
 use rdkafka::ClientConfig;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::places::{Place, Places};
-use super::queries::Partition;
-use super::{Job, overseer};
-use crate::kafka::contact::lock;
+use super::offset::{PartitionCursor, SourceOffset};
+use super::{KafkaSourceConfig, discovery};
+use crate::kafka::client::{TopicPartition, lock};
 use crate::kafka::spawn;
 
-/// How long a thread goes without looking at what the others have done.
-pub const TICK: Duration = Duration::from_millis(50);
-const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
+/// The longest that a thread waits before it looks at the shared state again.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Event {
-    /// With whom to tell once the engine has taken it. Readers wait for that, which bounds this queue.
+    /// A chunk, and where to return the reader's permit once the engine has taken the chunk. The permits bound this
+    /// queue.
     Chunk(Chunk, Option<mpsc::Sender<()>>),
     ReaderFinished,
     Failed(Error),
 }
 
-pub struct Shared {
-    pub job: Arc<Job>,
+pub struct SourceState {
+    pub config: Arc<KafkaSourceConfig>,
     pub link: Link,
     pub keeps_state: bool,
     pub is_recorded: bool,
-    /// What the chunks so far cover.
-    sent: Mutex<Places>,
-    settled: Mutex<Arc<Places>>,
-    /// Where the partitions start that nothing has been sent of.
-    pub starts: Mutex<Places>,
-    /// Rises when the readers must look at their partitions anew.
-    pub era: AtomicUsize,
+    /// The offset after all chunks that have been sent.
+    sent: Mutex<SourceOffset>,
+    /// The last offset that the engine has reported as settled, and so is safe to commit.
+    settled: Mutex<Arc<SourceOffset>>,
+    /// Where each partition starts if none of its messages has been sent yet.
+    pub starts: Mutex<SourceOffset>,
+    /// Incremented when the readers must verify their partitions and assign them again.
+    pub generation: AtomicUsize,
     /// How many readers know where their first partitions start.
-    pub ready: AtomicUsize,
-    pub stopping: AtomicBool,
-    /// Nothing more will settle.
-    pub over: AtomicBool,
+    pub ready_readers: AtomicUsize,
+    /// No more messages are to be read.
+    pub is_stopping: AtomicBool,
+    /// No more offsets will settle, so the threads commit and exit.
+    pub has_ended: AtomicBool,
     events: UnboundedSender<Event>,
 }
 
-impl Shared {
-    /// The group hands out the partitions. An end needs all of them in one process, and so does state that the user has asked for.
-    pub fn is_member(&self) -> bool {
-        self.job.group.is_some() && (self.job.always_joins || !self.keeps_state) && !self.job.is_bounded
+impl SourceState {
+    /// Whether the consumer group assigns the partitions. A bounded source needs all partitions in one process, and so
+    /// does state that the user has asked for.
+    pub fn joins_group(&self) -> bool {
+        self.config.group.is_some()
+            && (self.config.joins_group_with_state || !self.keeps_state)
+            && !self.config.is_bounded
     }
 
-    pub fn config(&self) -> ClientConfig {
-        let mut config = self.job.cluster.config.clone();
-        // librdkafka assigns nothing without a group's name, though it then never uses it.
-        config.set("group.id", self.job.group.as_deref().unwrap_or("contextor"));
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = self.config.brokers.client.clone();
+        // librdkafka requires a group id even for manual assignment, where it never uses the group.
+        config.set("group.id", self.config.group.as_deref().unwrap_or("contextor"));
         config
     }
 
-    pub fn sent(&self, topic: &str, partition: i32) -> Option<Place> {
+    pub fn sent(&self, topic: &str, partition: i32) -> Option<PartitionCursor> {
         lock(&self.sent).get(topic, partition)
     }
 
-    pub fn settled(&self) -> Arc<Places> {
+    pub fn settled(&self) -> Arc<SourceOffset> {
         lock(&self.settled).clone()
     }
 
-    /// One lock spans the offset and the queue, so that an offset covers exactly the chunks up to its own.
+    /// Queues a chunk with the cursors that it has moved. One lock covers the offset and the queue, so that each
+    /// chunk's offset covers exactly the chunks up to that one.
     pub fn send<'a>(
         &self,
         chunk: Chunk,
-        moves: impl Iterator<Item = (Partition<'a>, Place)>,
-        taken: Option<mpsc::Sender<()>>,
+        updates: impl Iterator<Item = (TopicPartition<'a>, PartitionCursor)>,
+        permit: Option<mpsc::Sender<()>>,
     ) {
         let mut sent = lock(&self.sent);
-        moves.for_each(|((topic, partition), place)| sent.set(topic, partition, place));
-        self.events.send(Event::Chunk(chunk.up_to(Offset::of(sent.clone())), taken)).ok();
+        updates.for_each(|((topic, partition), cursor)| sent.set(topic, partition, cursor));
+        self.events.send(Event::Chunk(chunk.up_to(Offset::of(sent.clone())), permit)).ok();
     }
 
     pub fn reader_finished(&self) {
         self.events.send(Event::ReaderFinished).ok();
     }
 
+    /// Runs `work` on a thread. An error or a panic there fails the source.
     pub fn spawn(
         self: &Arc<Self>,
         name: &str,
-        work: impl FnOnce(&Arc<Shared>) -> Result<(), Error> + Send + 'static,
+        work: impl FnOnce(&Arc<SourceState>) -> Result<(), Error> + Send + 'static,
     ) -> Result<(), Error> {
         let shared = self.clone();
         spawn(name, move || {
@@ -100,54 +107,54 @@ impl Shared {
 }
 
 /// Ends the threads however the run ends.
-struct Running(Arc<Shared>);
+struct StopOnDrop(Arc<SourceState>);
 
-impl Drop for Running {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.stopping.store(true, SeqCst);
-        self.0.over.store(true, SeqCst);
+        self.0.is_stopping.store(true, SeqCst);
+        self.0.has_ended.store(true, SeqCst);
     }
 }
 
-pub async fn run(job: Arc<Job>, feed: Feed) -> Result<(), Error> {
-    let saved = feed.offset().map(|offset| job.places_in(offset)).transpose()?.unwrap_or_default();
+pub async fn run(config: Arc<KafkaSourceConfig>, feed: Feed) -> Result<(), Error> {
+    let saved = feed.offset().map(|offset| config.read_offset(offset)).transpose()?.unwrap_or_default();
     let (sender, mut events) = unbounded_channel();
-    let running = Running(Arc::new(Shared {
-        job: job.clone(),
+    let running = StopOnDrop(Arc::new(SourceState {
+        config: config.clone(),
         link: feed.link().clone(),
         keeps_state: feed.identity().is_some(),
         is_recorded: feed.is_recorded(),
         sent: Mutex::default(),
         settled: Mutex::new(Arc::new(saved.clone())),
         starts: Mutex::default(),
-        era: AtomicUsize::new(0),
-        ready: AtomicUsize::new(0),
-        stopping: AtomicBool::new(false),
-        over: AtomicBool::new(false),
+        generation: AtomicUsize::new(0),
+        ready_readers: AtomicUsize::new(0),
+        is_stopping: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
         events: sender,
     }));
     let shared = &running.0;
-    if shared.is_member() {
+    if shared.joins_group() {
         // The group's offsets may lag behind the checkpoint.
         lock(&shared.sent).clone_from(&saved);
     }
-    shared.spawn("kafka-overseer", move |shared| overseer::oversee(shared, saved))?;
+    shared.spawn("kafka-discovery", move |shared| discovery::run(shared, saved))?;
     let read = async {
         tokio::select! {
-            outcome = forward(&mut events, &feed, job.readers) => outcome?,
+            outcome = forward(&mut events, &feed, config.readers) => outcome?,
             () = feed.stopped() => {}
         }
-        shared.stopping.store(true, SeqCst);
+        shared.is_stopping.store(true, SeqCst);
         feed.end().await;
         Ok(())
     };
     let outcome = tokio::try_join!(read, follow_settled(shared, feed.clone()));
-    let has_begun = shared.ready.load(SeqCst) > 0;
+    let has_started = shared.ready_readers.load(SeqCst) > 0;
     drop(running);
-    let patience = if feed.link().state() == Connection::Up { TIME_TO_LEAVE } else { TICK * 4 };
+    let timeout = if feed.link().state() == Connection::Up { SHUTDOWN_TIMEOUT } else { POLL_INTERVAL * 4 };
     // The queue closes when the last thread has ended.
-    let left = tokio::time::timeout(patience, async { while events.recv().await.is_some() {} }).await;
-    if let (Ok(_), Err(_), Some(group), true) = (&outcome, left, &job.group, has_begun) {
+    let left = tokio::time::timeout(timeout, async { while events.recv().await.is_some() {} }).await;
+    if let (Ok(_), Err(_), Some(group), true) = (&outcome, left, &config.group, has_started) {
         tracing::warn!("`{}` has no word that group `{group}` has its last offsets", feed.link().name());
     }
     outcome.map(drop)
@@ -160,12 +167,12 @@ async fn forward(
 ) -> Result<(), Error> {
     while readers > 0 {
         match events.recv().await {
-            Some(Event::Chunk(chunk, taken)) => {
+            Some(Event::Chunk(chunk, permit)) => {
                 if feed.send(chunk).await.is_err() {
                     break;
                 }
-                if let Some(taken) = taken {
-                    taken.send(()).ok();
+                if let Some(permit) = permit {
+                    permit.send(()).ok();
                 }
             }
             Some(Event::ReaderFinished) => readers -= 1,
@@ -176,7 +183,7 @@ async fn forward(
     Ok(())
 }
 
-async fn follow_settled(shared: &Shared, mut feed: Feed) -> Result<(), Error> {
+async fn follow_settled(shared: &SourceState, mut feed: Feed) -> Result<(), Error> {
     while let Some(offset) = feed.settled().await {
         *lock(&shared.settled) = Arc::new(offset.read()?);
     }

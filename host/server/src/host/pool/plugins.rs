@@ -1,4 +1,4 @@
-//! A shared topology's plugins, on their way from one server to a folder on each.
+//! Copies a pooled topology's plugins through the plugin store, from one server to a folder on each.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,18 +8,18 @@ use std::sync::Arc;
 
 use openssl::sha::sha256;
 
-use super::{Entry, Pool, with_patience};
+use super::{Pool, TopologyRecord, with_timeout};
 use crate::accounts::hex;
 use crate::refusal::{Outcome, Refusal, blocking};
 
-/// Files by their SHA-256.
+/// The contents of plugin files, by their SHA-256.
 #[derive(Default)]
-pub struct Parcel(BTreeMap<String, Vec<u8>>);
+pub struct PluginBundle(BTreeMap<String, Vec<u8>>);
 
-impl Parcel {
+impl PluginBundle {
     pub async fn of(files: Vec<PathBuf>) -> Outcome<Self> {
         let read = |file: PathBuf| fs::read(file).map(|content| (hex(&sha256(&content)), content));
-        blocking(move || Ok(Parcel(files.into_iter().map(read).collect::<Result<_, _>>()?))).await
+        blocking(move || Ok(PluginBundle(files.into_iter().map(read).collect::<Result<_, _>>()?))).await
     }
 
     pub fn list(&self) -> BTreeMap<String, usize> {
@@ -28,30 +28,40 @@ impl Parcel {
 }
 
 impl Pool {
-    pub async fn send_plugins(self: &Arc<Self>, topology: &str, parcel: Parcel) -> Outcome {
-        for (digest, content) in parcel.0 {
+    pub async fn upload_plugins(self: &Arc<Self>, topology: &str, bundle: PluginBundle) -> Outcome {
+        for (digest, content) in bundle.0 {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
-            with_patience(move |recall| Ok(pool.depot.store(&name, &content, recall)?)).await?;
+            with_timeout(move |token| Ok(pool.plugin_store.store(&name, &content, token)?)).await?;
         }
         Ok(())
     }
 
-    /// Those that the new entry does without.
-    pub async fn remove_plugins(self: &Arc<Self>, topology: &str, old: &Entry, new: &Entry) -> Outcome {
+    /// Removes the plugins that `old` has and `new` does not.
+    pub async fn remove_plugins(
+        self: &Arc<Self>,
+        topology: &str,
+        old: &TopologyRecord,
+        new: &TopologyRecord,
+    ) -> Outcome {
         for (digest, &size) in old.plugins.iter().filter(|(digest, _)| !new.plugins.contains_key(*digest)) {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
-            with_patience(move |recall| Ok(pool.depot.remove(&name, size, recall)?)).await?;
+            with_timeout(move |token| Ok(pool.plugin_store.remove(&name, size, token)?)).await?;
         }
         Ok(())
     }
 
-    /// Leaves in `folder` the entry's plugins, and nothing else.
-    pub async fn receive_plugins(self: &Arc<Self>, topology: &str, entry: &Entry, folder: &Path) -> Outcome {
+    /// Makes `folder` hold the record's plugins, and nothing else.
+    pub async fn download_plugins(
+        self: &Arc<Self>,
+        topology: &str,
+        record: &TopologyRecord,
+        folder: &Path,
+    ) -> Outcome {
         fs::create_dir_all(folder)?;
-        let files: Vec<PathBuf> = entry.plugins.keys().map(|it| folder.join(format!("{it}.wasm"))).collect();
-        for (digest, file) in entry.plugins.keys().zip(&files).filter(|(_, file)| !file.exists()) {
+        let files: Vec<PathBuf> = record.plugins.keys().map(|it| folder.join(format!("{it}.wasm"))).collect();
+        for (digest, file) in record.plugins.keys().zip(&files).filter(|(_, file)| !file.exists()) {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
-            let content = with_patience(move |recall| Ok(pool.depot.fetch(&name, recall)?)).await?;
+            let content = with_timeout(move |token| Ok(pool.plugin_store.fetch(&name, token)?)).await?;
             if hex(&sha256(&content)) != *digest {
                 return Err(Refusal::conflict("the pool has lost one of its plugins")
                     .help("Submit it again, to a server that has them."));

@@ -1,9 +1,9 @@
-//! What each server tells the others of its part in a topology, and the status that comes of that.
+//! The servers' reports of their partitions and failures, and the topology status that is built from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use contextor_cluster::{Phase, TaskReport};
+use contextor_cluster::{PartitionPhase, PartitionReport};
 use contextor_model::time::{SECOND, wall_clock};
 use contextor_model::wording::counted;
 use serde::{Deserialize, Serialize};
@@ -14,19 +14,20 @@ use crate::locked;
 use crate::wire::{self, Partition, PartitionState, State};
 
 const FORMAT: u32 = 1;
-const REPORT_EVERY: Duration = Duration::from_secs(2);
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
-/// One that has not changed is posted again after this, and counts for four times as long.
-const FRESH: i64 = 30 * SECOND;
+/// An unchanged report is published again after this long. A report expires after four times as long.
+const REPOST_AFTER: i64 = 30 * SECOND;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct ServerReport {
     format: u32,
     at: i64,
     pub id: String,
     server: String,
     failure: Option<String>,
-    pub tasks: Vec<TaskReport>,
+    #[serde(rename = "tasks")]
+    pub partitions: Vec<PartitionReport>,
 }
 
 fn prefix(topology: &str) -> String {
@@ -35,74 +36,82 @@ fn prefix(topology: &str) -> String {
 
 #[derive(Default)]
 pub struct Reporter {
-    posted: BTreeMap<String, Report>,
+    published: BTreeMap<String, ServerReport>,
     last_round: Option<Instant>,
 }
 
 impl Reporter {
-    pub fn news(&mut self, host: &Host, pool: &Pool) -> Vec<(String, Option<Vec<u8>>)> {
-        if self.last_round.is_some_and(|last| last.elapsed() < REPORT_EVERY) {
+    /// The entries to publish: changed reports, and tombstones for those that no longer apply.
+    pub fn updates(&mut self, host: &Host, pool: &Pool) -> Vec<(String, Option<Vec<u8>>)> {
+        if self.last_round.is_some_and(|last| last.elapsed() < REPORT_INTERVAL) {
             return Vec::new();
         }
         self.last_round = Some(Instant::now());
         let present = pool.own_reports(host);
-        let gone = self.posted.extract_if(.., |key, _| !present.contains_key(key));
-        let mut news: Vec<_> = gone.map(|(key, _)| (key, None)).collect();
+        let gone = self.published.extract_if(.., |key, _| !present.contains_key(key));
+        let mut updates: Vec<_> = gone.map(|(key, _)| (key, None)).collect();
         for (key, report) in present {
-            let says_it =
-                |old: &Report| report.at - old.at < FRESH && *old == Report { at: old.at, ..report.clone() };
-            if !self.posted.get(&key).is_some_and(says_it) {
-                news.push((key.clone(), serde_json::to_vec(&report).ok()));
-                self.posted.insert(key, report);
+            let is_current = |old: &ServerReport| {
+                report.at - old.at < REPOST_AFTER && *old == ServerReport { at: old.at, ..report.clone() }
+            };
+            if !self.published.get(&key).is_some_and(is_current) {
+                updates.push((key.clone(), serde_json::to_vec(&report).ok()));
+                self.published.insert(key, report);
             }
         }
-        news
+        updates
     }
 
-    pub fn farewell(&mut self) -> Vec<(String, Option<Vec<u8>>)> {
-        std::mem::take(&mut self.posted).into_keys().map(|key| (key, None)).collect()
+    pub fn tombstones(&mut self) -> Vec<(String, Option<Vec<u8>>)> {
+        std::mem::take(&mut self.published).into_keys().map(|key| (key, None)).collect()
     }
 }
 
 impl Pool {
-    fn own_report(&self, failure: Option<String>, tasks: Vec<TaskReport>) -> Report {
-        Report {
+    fn own_report(&self, failure: Option<String>, partitions: Vec<PartitionReport>) -> ServerReport {
+        ServerReport {
             format: FORMAT,
             at: wall_clock(),
             id: self.id.clone(),
             server: self.name.clone(),
             failure,
-            tasks,
+            partitions,
         }
     }
 
-    fn own_reports(&self, host: &Host) -> BTreeMap<String, Report> {
+    fn own_reports(&self, host: &Host) -> BTreeMap<String, ServerReport> {
         let pooled = host.topologies().into_iter().filter(|topology| topology.is_pooled);
-        let own = pooled
-            .map(|it| (it.whole_name(), it.failure(), it.member().map(|it| it.tasks()).unwrap_or_default()));
-        let unadmitted =
-            locked(&self.unadmitted).clone().into_iter().map(|(name, why)| (name, Some(why), Vec::new()));
-        let told = own.chain(unadmitted).filter(|(_, failure, tasks)| failure.is_some() || !tasks.is_empty());
-        told.map(|(name, failure, tasks)| (prefix(&name) + &self.id, self.own_report(failure, tasks)))
-            .collect()
+        let own = pooled.map(|it| {
+            (it.whole_name(), it.failure(), it.member().map(|it| it.partition_reports()).unwrap_or_default())
+        });
+        let rejected =
+            locked(&self.rejected).clone().into_iter().map(|(name, why)| (name, Some(why), Vec::new()));
+        let told = own
+            .chain(rejected)
+            .filter(|(_, failure, partitions)| failure.is_some() || !partitions.is_empty());
+        told.map(|(name, failure, partitions)| {
+            (prefix(&name) + &self.id, self.own_report(failure, partitions))
+        })
+        .collect()
     }
 
-    /// The newest last.
-    pub(super) fn reports(&self, topology: &str) -> Vec<Report> {
-        let all = self.board.under(&prefix(topology));
-        let all = all.iter().filter_map(|bytes| serde_json::from_slice::<Report>(bytes).ok());
-        all.filter(|it| it.format == FORMAT && wall_clock().saturating_sub(it.at) < 4 * FRESH).collect()
+    /// Every server's unexpired report on the topology, the newest last.
+    pub(super) fn reports(&self, topology: &str) -> Vec<ServerReport> {
+        let all = self.metadata.values_with_prefix(&prefix(topology));
+        let all = all.iter().filter_map(|bytes| serde_json::from_slice::<ServerReport>(bytes).ok());
+        all.filter(|it| it.format == FORMAT && wall_clock().saturating_sub(it.at) < 4 * REPOST_AFTER)
+            .collect()
     }
 }
 
-fn partition_of(stage: &str, partition: i32, held: Option<(&str, &TaskReport)>) -> Partition {
-    let (state, restored, lag) = match held.map(|(_, task)| (task.phase, task.lag)) {
+fn partition_of(stage: &str, partition: i32, held: Option<(&str, &PartitionReport)>) -> Partition {
+    let (state, restored, lag) = match held.map(|(_, report)| (report.phase, report.lag)) {
         None => (PartitionState::Unassigned, None, None),
-        Some((Phase::Starting, _)) => (PartitionState::Starting, None, None),
-        Some((Phase::Restoring { read, of }, _)) => {
+        Some((PartitionPhase::Starting, _)) => (PartitionState::Starting, None, None),
+        Some((PartitionPhase::Restoring { read, of }, _)) => {
             (PartitionState::Restoring, Some(read as f64 / of.max(1) as f64), None)
         }
-        Some((Phase::Running, lag)) => (PartitionState::Running, None, Some(lag)),
+        Some((PartitionPhase::Running, lag)) => (PartitionState::Running, None, Some(lag)),
     };
     Partition {
         stage: stage.into(),
@@ -119,12 +128,14 @@ impl Host {
         let Some(pool) = self.pool.as_ref().filter(|_| topology.is_pooled) else { return };
         let (name, member) = (topology.whole_name(), topology.member());
         let mut reports: Vec<_> = pool.reports(&name).into_iter().filter(|it| it.id != pool.id).collect();
-        reports.push(pool.own_report(None, member.iter().flat_map(|member| member.tasks()).collect()));
+        reports.push(
+            pool.own_report(None, member.iter().flat_map(|member| member.partition_reports()).collect()),
+        );
 
-        let held: BTreeMap<(&str, i32), (&str, &TaskReport)> = reports
+        let held: BTreeMap<(&str, i32), (&str, &PartitionReport)> = reports
             .iter()
             .flat_map(|report| {
-                report.tasks.iter().map(|it| ((&*it.stage, it.partition), (&*report.server, it)))
+                report.partitions.iter().map(|it| ((&*it.stage, it.partition), (&*report.server, it)))
             })
             .collect();
         let all: Vec<(&str, i32)> = match &member {
@@ -149,7 +160,7 @@ impl Host {
                 pool.name
             ));
         }
-        let servers = pool.entry(&name).ok().flatten().and_then(|entry| entry.servers);
+        let servers = pool.record(&name).ok().flatten().and_then(|record| record.servers);
         status.pool = Some(wire::PoolStatus { servers, partitions });
     }
 }

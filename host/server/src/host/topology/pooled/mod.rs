@@ -1,11 +1,11 @@
-//! The supervisor of a topology that a pool shares. It does what the board says, and `orders` change that.
+//! The supervisor of a pooled topology. It makes this server match the topology's record in the metadata topic.
 
 mod orders;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_cluster::{Error, Layout, Member, Partitions, Settings};
+use contextor_cluster::{ClusterHost, Error, HostSettings, KeyedPartitions, StageGraph};
 use contextor_engine::{Changes, RunOptions};
 use contextor_model::Problem;
 use contextor_model::memory_budget::Reservation;
@@ -19,16 +19,18 @@ use super::{Order, Orders, Topology, discard};
 use crate::host::Host;
 use crate::host::planning::{Planned, Planner};
 use crate::host::plugins::Lookup;
-use crate::host::pool::{Entry, Pool, with_patience};
+use crate::host::pool::{Pool, TopologyRecord, with_timeout};
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Item, Wanted};
 use crate::wire::State;
 use crate::{ends, locked};
 
-pub struct Delegate {
+pub use PooledSupervisor as Delegate; // BRIDGE
+
+pub struct PooledSupervisor {
     host: Arc<Host>,
     topology: Arc<Topology>,
-    /// This server's copy of the entry.
+    /// This server's copy of the record.
     item: Item,
     planner: Planner,
     folder: PathBuf,
@@ -37,23 +39,23 @@ pub struct Delegate {
 }
 
 struct Running {
-    entry: Entry,
-    member: Member,
+    record: TopologyRecord,
+    member: ClusterHost,
     work: JoinHandle<Result<(), Error>>,
     since: Instant,
     _memory: Reservation,
 }
 
-fn unshareable(problem: &Problem) -> Refusal {
+fn cannot_run_on_pool(problem: &Problem) -> Refusal {
     let cure = problem.cure.as_ref().map(|cure| format!("{cure} ")).unwrap_or_default();
     Refusal::invalid(&problem.message).help(format_args!("{cure}`submit --local` runs it on one server."))
 }
 
-impl Delegate {
+impl PooledSupervisor {
     pub fn new(host: Arc<Host>, topology: Arc<Topology>, item: Item) -> Self {
         let planner = Planner::new(&host, &topology.owner, &topology.name, &topology.desk);
         let (folder, standing) = (topology.owner.folder_of(&item), Standing::of(&topology));
-        Delegate { host, topology, item, planner, folder, standing, running: None }
+        PooledSupervisor { host, topology, item, planner, folder, standing, running: None }
     }
 
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Orders>) {
@@ -62,12 +64,12 @@ impl Delegate {
                 biased;
                 Some((order, confirmed, tell)) = orders.recv() => {
                     let is_close = matches!(order, Order::Close);
-                    let outcome = Box::pin(self.obey(order, &confirmed)).await;
+                    let outcome = Box::pin(self.handle(order, &confirmed)).await;
                     if !self.topology.answer(&self.host, outcome, tell) || is_close {
                         return;
                     }
                 }
-                Some(end) = async { Some((&mut self.running.as_mut()?.work).await) } => self.note_end(end),
+                Some(end) = async { Some((&mut self.running.as_mut()?.work).await) } => self.on_run_ended(end),
                 () = self.standing.next_try() => self.topology.tell(Order::Follow),
             }
         }
@@ -85,37 +87,37 @@ impl Delegate {
         self.folder.join("plugins")
     }
 
-    async fn follow(&mut self) {
-        if let Err(refusal) = self.do_as_posted().await {
-            self.halt().await;
+    async fn reconcile(&mut self) {
+        if let Err(refusal) = self.apply_record().await {
+            self.stop().await;
             self.standing.fail(self.item.wanted, &refusal);
         }
     }
 
-    async fn do_as_posted(&mut self) -> Outcome {
+    async fn apply_record(&mut self) -> Outcome {
         let (pool, name) = (self.pool()?, self.topology.whole_name());
-        let entry = pool.entry(&name)?.ok_or_else(|| {
-            Refusal::conflict(format_args!("the pool at {} does not know it", pool.fabric.brokers()))
+        let record = pool.record(&name)?.ok_or_else(|| {
+            Refusal::conflict(format_args!("the pool at {} does not know it", pool.kafka.brokers()))
                 .help("Submit it again, or delete it.")
         })?;
-        if self.running.as_ref().is_some_and(|running| running.entry == entry) {
+        if self.running.as_ref().is_some_and(|running| running.record == record) {
             return Ok(());
         }
-        self.halt().await;
-        let Some(wanted) = entry.wanted.filter(|_| self.is_copy_of(&entry)) else {
-            return self.forget().await;
+        self.stop().await;
+        let Some(wanted) = record.wanted.filter(|_| self.is_same_topology(&record)) else {
+            return self.remove_locally().await;
         };
-        self.copy(&entry, wanted)?;
-        if !entry.has_state() {
+        self.store_locally(&record, wanted)?;
+        if !record.has_state() {
             discard(&self.topology.owner, self.folder.join("cache")).await?;
         }
-        pool.receive_plugins(&name, &entry, &self.plugin_folder()).await?;
+        pool.download_plugins(&name, &record, &self.plugin_folder()).await?;
         if wanted == Wanted::Running {
-            return self.start(entry).await;
+            return self.start(record).await;
         }
-        // It still uses what its plan names.
+        // A paused topology still counts as using the files and databases that its plan names.
         if wanted == Wanted::Paused
-            && let Ok(Planned { plan, files, databases, .. }) = self.plan_as_posted(&entry).await
+            && let Ok(Planned { plan, files, databases, .. }) = self.plan_record(&record).await
         {
             let mut view = self.topology.view();
             if !plan.parts.iter().map(Part::name).eq(view.plan.parts.iter().map(Part::name)) {
@@ -128,111 +130,113 @@ impl Delegate {
         Ok(())
     }
 
-    fn is_copy_of(&self, entry: &Entry) -> bool {
-        self.item.tuning.birth.is_none_or(|birth| birth == entry.birth)
+    fn is_same_topology(&self, record: &TopologyRecord) -> bool {
+        self.item.tuning.birth.is_none_or(|birth| birth == record.creation_id)
     }
 
-    /// Revisions that this server has missed stay missing.
-    fn copy(&mut self, entry: &Entry, wanted: Wanted) -> Outcome {
+    /// Copies the record to this server's database. Revisions that this server has missed stay missing.
+    fn store_locally(&mut self, record: &TopologyRecord, wanted: Wanted) -> Outcome {
         let (_, text) = self.host.store.text(self.item.id, self.item.revision)?;
-        let is_new = entry.number != self.item.revision || entry.revision.text != text;
-        let mut item = Item { wanted, revision: entry.number - u32::from(is_new), ..self.item.clone() };
-        (item.tuning.tasks, item.tuning.birth) = (entry.tasks.clone(), Some(entry.birth));
+        let is_new = record.number != self.item.revision || record.revision.text != text;
+        let mut item = Item { wanted, revision: record.number - u32::from(is_new), ..self.item.clone() };
+        (item.tuning.tasks, item.tuning.birth) = (record.tasks.clone(), Some(record.creation_id));
         if is_new || (wanted, &item.tuning) != (self.item.wanted, &self.item.tuning) {
-            self.item = self.host.store.save_item(&item, is_new.then_some(&entry.revision))?;
+            self.item = self.host.store.save_item(&item, is_new.then_some(&record.revision))?;
         }
         Ok(())
     }
 
-    async fn forget(&mut self) -> Outcome {
-        self.halt().await;
+    async fn remove_locally(&mut self) -> Outcome {
+        self.stop().await;
         self.standing.show_rest(Wanted::Killed);
         discard(&self.topology.owner, self.folder.clone()).await?;
         self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
         locked(&self.host.topologies).remove(&self.item.id);
-        self.host.pool.iter().for_each(|pool| pool.reconsider(&self.topology.whole_name()));
+        self.host.pool.iter().for_each(|pool| pool.check_again(&self.topology.whole_name()));
         Ok(())
     }
 
-    async fn plan(&self, entry: &Entry, lookup: Lookup) -> Outcome<Planned> {
-        let planned = self.planner.looking(lookup).plan(&entry.revision.text, &entry.tasks).await?;
+    async fn plan(&self, record: &TopologyRecord, lookup: Lookup) -> Outcome<Planned> {
+        let planned = self.planner.looking(lookup).plan(&record.revision.text, &record.tasks).await?;
         self.topology.journal.keep_secret(&planned.secrets);
         if let Some((part, kind, name)) = ends::references(&planned.plan).next() {
             let problem =
                 Problem::error(format!("`{part}` cannot run on a pool: {kind} `{name}` is one server's"));
-            return Err(unshareable(&problem.cure("Write its settings into the topology.")));
+            return Err(cannot_run_on_pool(&problem.cure("Write its settings into the topology.")));
         }
         Ok(planned)
     }
 
-    /// With the plugins that every server has for it.
-    async fn plan_as_posted(&self, entry: &Entry) -> Outcome<Planned> {
-        self.plan(entry, Lookup::Only(self.plugin_folder())).await
+    /// Plans with the pool's plugins for this topology, which are the same on every server.
+    async fn plan_record(&self, record: &TopologyRecord) -> Outcome<Planned> {
+        self.plan(record, Lookup::Only(self.plugin_folder())).await
     }
 
-    fn layout(&self, plan: &Arc<Plan>, entry: &Entry) -> Outcome<Layout> {
-        Layout::of(plan.clone(), Some(entry.life)).map_err(|problems| unshareable(&problems[0]))
+    fn graph(&self, plan: &Arc<Plan>, record: &TopologyRecord) -> Outcome<StageGraph> {
+        StageGraph::new(plan.clone(), Some(record.state_id))
+            .map_err(|problems| cannot_run_on_pool(&problems[0]))
     }
 
-    async fn prepare(&self, layout: Layout, entry: &Entry) -> Outcome<Member> {
+    async fn prepare(&self, graph: StageGraph, record: &TopologyRecord) -> Outcome<ClusterHost> {
         let Host { config, pools, .. } = &*self.host;
-        let settings = Settings {
+        let settings = HostSettings {
             options: RunOptions { swaps: false, ..config.options },
-            partitions: config.partitions.map(Partitions::IfNew),
-            seats: entry.servers.map(i32::from),
+            partitions: config.partitions.map(KeyedPartitions::IfNew),
+            max_hosts: record.servers.map(i32::from),
             cache: Some(self.folder.join("cache")),
-            surroundings: self.topology.clone(),
+            context: self.topology.clone(),
         };
-        let (fabric, pools) = (self.pool()?.fabric.clone(), pools.clone());
-        with_patience(move |recall| Member::prepare(layout, fabric, settings, pools, recall)).await
+        let (kafka, pools) = (self.pool()?.kafka.clone(), pools.clone());
+        with_timeout(move |token| ClusterHost::prepare(graph, kafka, settings, pools, token)).await
     }
 
-    async fn start(&mut self, entry: Entry) -> Outcome {
-        let Planned { plan, files, databases, .. } = self.plan_as_posted(&entry).await?;
-        let member = self.prepare(self.layout(&plan, &entry)?, &entry).await?;
-        self.planner.check_spills(&plan, |place| member.copies_of(place))?;
-        let memory = self.planner.reserve_for(&plan, |place| member.copies_of(place))?;
+    async fn start(&mut self, record: TopologyRecord) -> Outcome {
+        let Planned { plan, files, databases, .. } = self.plan_record(&record).await?;
+        let member = self.prepare(self.graph(&plan, &record)?, &record).await?;
+        self.planner.check_spills(&plan, |index| member.partitions_with_part(index))?;
+        let memory = self.planner.reserve_for(&plan, |index| member.partitions_with_part(index))?;
         let (working, span) = (member.clone(), tracing::Span::current());
-        let work = tokio::task::spawn_blocking(move || span.in_scope(|| working.take_part()));
+        let work = tokio::task::spawn_blocking(move || span.in_scope(|| working.run()));
         let mut view = self.topology.view();
         (view.plan, view.files, view.databases) = (plan, files, databases);
         (view.member, view.outdated) = (Some(member.clone()), None);
         drop(view);
-        self.running = Some(Running { entry, member, work, since: Instant::now(), _memory: memory });
+        self.running = Some(Running { record, member, work, since: Instant::now(), _memory: memory });
         self.standing.show(State::Running);
         Ok(())
     }
 
-    /// If something that only this server knows, such as a secret, has changed the plan.
+    /// Restarts if the plan has changed through something that only this server knows, such as a secret.
     async fn restart_if_changed(&mut self) -> Outcome {
         let Some(running) = &self.running else { return Ok(()) };
-        let planned = self.plan_as_posted(&running.entry).await?;
+        let planned = self.plan_record(&running.record).await?;
         self.topology.view().outdated = None;
         if !Changes::between(&self.topology.plan(), &planned.plan).is_empty() {
-            self.halt().await;
-            self.follow().await;
+            self.stop().await;
+            self.reconcile().await;
         }
         Ok(())
     }
 
-    fn wind_up(&mut self, end: Result<Result<(), Error>, JoinError>) -> Outcome {
+    fn finish_run(&mut self, end: Result<Result<(), Error>, JoinError>) -> Outcome {
         self.running.take().inspect(|running| self.standing.note_run(running.since));
         let mut view = self.topology.view();
         (view.meters, view.member) = (view.meters(), None);
         Ok(end??)
     }
 
-    fn note_end(&mut self, end: Result<Result<(), Error>, JoinError>) {
-        let refusal = self.wind_up(end).err().unwrap_or_else(|| Refusal::conflict("it has left its groups"));
+    fn on_run_ended(&mut self, end: Result<Result<(), Error>, JoinError>) {
+        let refusal =
+            self.finish_run(end).err().unwrap_or_else(|| Refusal::conflict("it has left its groups"));
         self.standing.fail(self.item.wanted, &refusal);
     }
 
-    async fn halt(&mut self) {
+    async fn stop(&mut self) {
         let Some(Running { member, work, .. }) = &mut self.running else { return };
         member.leave();
         let end = work.await;
-        if let Err(refusal) = self.wind_up(end) {
+        if let Err(refusal) = self.finish_run(end) {
             tracing::warn!("Stopped without a last commit: {refusal}");
         }
     }

@@ -1,23 +1,24 @@
-//! An order for a shared topology is checked here and posted. This server then follows it as the others do.
+//! Commands for a pooled topology. The server that receives a command checks it and publishes a new record. It then
+//! applies that record as every other server does.
 
 use contextor_model::wording::counted;
 
-use super::Delegate;
+use super::PooledSupervisor;
 use crate::host::loss::{Confirmed, Loss, dead_letters_given_up, parts_given_up, parts_with_state};
 use crate::host::plugins::Lookup;
-use crate::host::pool::{Entry, Parcel};
+use crate::host::pool::{PluginBundle, TopologyRecord};
 use crate::host::topology::orders::{add_overrides, not_running};
 use crate::host::topology::{Done, Order};
 use crate::refusal::{Outcome, Refusal};
 use crate::store::{Revision, Wanted};
 use crate::wire::{self, Problem};
 
-const MOST_SERVERS: u16 = 1024;
+const MAX_SERVERS: u16 = 1024;
 
-/// What an order came to, and any warnings.
-type Said = (String, Vec<Problem>);
+/// A description of a command's outcome, and any warnings.
+type Reply = (String, Vec<Problem>);
 
-fn said(outcome: impl Into<String>) -> Said {
+fn reply(outcome: impl Into<String>) -> Reply {
     (outcome.into(), Vec::new())
 }
 
@@ -29,8 +30,8 @@ fn refuse_resets(resets: &[String]) -> Outcome {
         .help("`contextor kill` discards all its state."))
 }
 
-impl Delegate {
-    pub(super) async fn obey(&mut self, order: Order, confirmed: &Confirmed) -> Outcome<Done> {
+impl PooledSupervisor {
+    pub(super) async fn handle(&mut self, order: Order, confirmed: &Confirmed) -> Outcome<Done> {
         let (outcome, warnings) = match order {
             Order::Begin => self.begin().await?,
             Order::Update { revision, expected, resets } => {
@@ -47,15 +48,15 @@ impl Delegate {
             Order::Kill => self
                 .end(Some(Wanted::Killed), confirmed)
                 .await
-                .map(|()| said("killed, and its state is discarded"))?,
+                .map(|()| reply("killed, and its state is discarded"))?,
             Order::Delete if self.host.pool.is_none() => {
                 confirmed.check(&self.host, dead_letters_given_up(&self.topology).await?)?;
-                self.forget().await.map(|()| said("deleted here"))?
+                self.remove_locally().await.map(|()| reply("deleted here"))?
             }
-            Order::Delete => self.end(None, confirmed).await.map(|()| said("deleted"))?,
-            unasked => {
-                self.see_to(unasked).await;
-                said("")
+            Order::Delete => self.end(None, confirmed).await.map(|()| reply("deleted"))?,
+            internal => {
+                self.handle_internal(internal).await;
+                reply("")
             }
         };
         if !outcome.is_empty() {
@@ -64,70 +65,82 @@ impl Delegate {
         Ok(Done { item: self.item.clone(), outcome, warnings })
     }
 
-    async fn see_to(&mut self, order: Order) {
+    async fn handle_internal(&mut self, order: Order) {
         match order {
-            Order::Close => self.halt().await,
+            Order::Close => self.stop().await,
             Order::PlanAgain if self.running.is_some() => {
-                let outcome = self.pass_on_plugins().await.and(self.restart_if_changed().await);
+                let outcome = self.republish_plugins().await.and(self.restart_if_changed().await);
                 outcome.unwrap_or_else(|refusal| self.standing.show_outdated(&refusal));
             }
             Order::Enforce if self.running.is_some() => {
                 if let Err(refusal) = self.restart_if_changed().await {
-                    self.halt().await;
+                    self.stop().await;
                     self.standing.fail(self.item.wanted, &refusal);
                 }
             }
             Order::PlanAgain => {
-                self.pass_on_plugins().await.ok();
-                self.follow().await;
+                self.republish_plugins().await.ok();
+                self.reconcile().await;
             }
-            _ => self.follow().await,
+            _ => self.reconcile().await,
         }
         self.topology.view().is_recovering = false;
     }
 
-    /// The newest. For a topology that the pool does not know, one that is made of this server's copy.
-    async fn entry(&self) -> Outcome<Entry> {
+    /// The latest record. If the pool does not know the topology, makes a record from this server's copy.
+    async fn record(&self) -> Outcome<TopologyRecord> {
         let pool = self.pool()?;
         pool.refresh().await?;
-        let own = || -> Outcome<Entry> {
+        let own = || -> Outcome<TopologyRecord> {
             let (wire::Revision { author, note, .. }, text) =
                 self.host.store.text(self.item.id, self.item.revision)?;
-            let new = Entry::new(Some(Wanted::Killed), self.item.revision, Revision { text, author, note });
-            Ok(Entry { birth: self.item.tuning.birth.unwrap_or(new.birth), ..new })
+            let new = TopologyRecord::new(
+                Some(Wanted::Killed),
+                self.item.revision,
+                Revision { text, author, note },
+            );
+            Ok(TopologyRecord { creation_id: self.item.tuning.birth.unwrap_or(new.creation_id), ..new })
         };
-        match pool.entry(&self.topology.whole_name())?.filter(|entry| entry.wanted.is_some()) {
-            Some(entry) if !self.is_copy_of(&entry) => Err(Refusal::conflict("it has just been deleted")),
-            posted => posted.map_or_else(own, Ok),
+        match pool.record(&self.topology.whole_name())?.filter(|record| record.wanted.is_some()) {
+            Some(record) if !self.is_same_topology(&record) => {
+                Err(Refusal::conflict("it has just been deleted"))
+            }
+            published => published.map_or_else(own, Ok),
         }
     }
 
-    async fn live_entry(&self) -> Outcome<Entry> {
-        Some(self.entry().await?).filter(Entry::has_state).ok_or_else(|| not_running(&self.item))
+    async fn live_record(&self) -> Outcome<TopologyRecord> {
+        Some(self.record().await?).filter(TopologyRecord::has_state).ok_or_else(|| not_running(&self.item))
     }
 
-    async fn post(&mut self, old: &Entry, new: &Entry) -> Outcome {
+    async fn publish(&mut self, old: &TopologyRecord, new: &TopologyRecord) -> Outcome {
         let (pool, name) = (self.pool()?, self.topology.whole_name());
-        pool.post(&name, new).await?;
+        pool.publish(&name, new).await?;
         self.standing.forgive();
-        self.follow().await;
+        self.reconcile().await;
         if let Err(refusal) = pool.remove_plugins(&name, old, new).await {
             tracing::warn!("Plugins that it no longer uses stay in Kafka: {refusal}");
         }
         Ok(())
     }
 
-    /// Posts `new` with this server's plugins, if it can run and fits the state that there is.
-    async fn propose(&mut self, old: &Entry, new: Entry, confirmed: &Confirmed) -> Outcome<Vec<Problem>> {
-        let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.afresh() });
+    /// Publishes `new` with this server's plugins, if it can run and is compatible with the existing state.
+    async fn check_and_publish(
+        &mut self,
+        old: &TopologyRecord,
+        new: TopologyRecord,
+        confirmed: &Confirmed,
+    ) -> Outcome<Vec<Problem>> {
+        let (pool, mut new) = (self.pool()?, if old.has_state() { new } else { new.with_new_state_id() });
         let planned = self.plan(&new, Lookup::SourceDefaults(Some(self.plugin_folder()))).await?;
-        let (layout, parcel) = (self.layout(&planned.plan, &new)?, Parcel::of(planned.plugin_files).await?);
+        let (graph, bundle) =
+            (self.graph(&planned.plan, &new)?, PluginBundle::of(planned.plugin_files).await?);
         let warnings =
-            layout.warnings(&pool.fabric).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
+            graph.warnings(&pool.kafka).map(|it| Problem::of_whole(wire::Severity::Warning, it, None));
         let warnings = planned.warnings.into_iter().chain(warnings).collect();
-        (new.tasks, new.plugins, new.origin) = (planned.overrides, parcel.list(), pool.id.clone());
+        (new.tasks, new.plugins, new.origin) = (planned.overrides, bundle.list(), pool.id.clone());
         if new.has_state() {
-            self.prepare(layout, &new).await?;
+            self.prepare(graph, &new).await?;
         }
         if old.has_state() {
             let present = self.topology.plan();
@@ -135,13 +148,13 @@ impl Delegate {
             confirmed
                 .check(&self.host, parts.into_iter().map(|it| Loss::of_part(&self.topology, it)).collect())?;
         }
-        pool.send_plugins(&self.topology.whole_name(), parcel).await?;
-        self.post(old, &new).await.map(|()| warnings)
+        pool.upload_plugins(&self.topology.whole_name(), bundle).await?;
+        self.publish(old, &new).await.map(|()| warnings)
     }
 
-    async fn begin(&mut self) -> Outcome<Said> {
+    async fn begin(&mut self) -> Outcome<Reply> {
         let begun = async {
-            let old = self.entry().await?;
+            let old = self.record().await?;
             if old.has_state() {
                 return Err(Refusal::conflict(format_args!(
                     "the pool has a topology `{}` already",
@@ -150,9 +163,9 @@ impl Delegate {
             }
             let (_, text) = self.host.store.text(self.item.id, self.item.revision)?;
             let revision = Revision { text, author: self.item.owner.clone(), note: "submitted".into() };
-            self.propose(
+            self.check_and_publish(
                 &old,
-                Entry::new(Some(self.item.wanted), self.item.revision, revision),
+                TopologyRecord::new(Some(self.item.wanted), self.item.revision, revision),
                 &Confirmed::default(),
             )
             .await
@@ -160,7 +173,7 @@ impl Delegate {
         match begun.await {
             Ok(warnings) => Ok((self.outcome(), warnings)),
             Err(refusal) => {
-                self.forget().await?;
+                self.remove_locally().await?;
                 Err(refusal)
             }
         }
@@ -181,9 +194,9 @@ impl Delegate {
         expected: Option<u32>,
         revives: bool,
         confirmed: &Confirmed,
-    ) -> Outcome<Said> {
-        let old = self.entry().await?;
-        self.copy(&old, old.wanted.unwrap_or(Wanted::Killed))?;
+    ) -> Outcome<Reply> {
+        let old = self.record().await?;
+        self.store_locally(&old, old.wanted.unwrap_or(Wanted::Killed))?;
         self.item.check_revision(expected)?;
         let mut new = old.clone();
         if revision.text != old.revision.text {
@@ -192,71 +205,75 @@ impl Delegate {
         if revives && !old.has_state() {
             new.wanted = Some(Wanted::Running);
         }
-        let warnings = self.propose(&old, new, confirmed).await?;
+        let warnings = self.check_and_publish(&old, new, confirmed).await?;
         Ok((self.outcome(), warnings))
     }
 
-    async fn rebalance(&mut self, how: wire::Rebalance) -> Outcome<Said> {
-        if how.servers > Some(MOST_SERVERS) {
-            return Err(Refusal::invalid(format_args!("at most {MOST_SERVERS} servers can take part")));
+    async fn rebalance(&mut self, how: wire::Rebalance) -> Outcome<Reply> {
+        if how.servers > Some(MAX_SERVERS) {
+            return Err(Refusal::invalid(format_args!("at most {MAX_SERVERS} servers can take part")));
         }
-        let old = self.live_entry().await?;
+        let old = self.live_record().await?;
         let mut new = old.clone();
         new.servers = how.servers.or(old.servers).filter(|servers| *servers > 0);
         if !how.parallelism.is_empty() {
             add_overrides(&mut new.tasks, how.parallelism)?;
-            new.tasks = self.plan_as_posted(&new).await?.overrides;
+            new.tasks = self.plan_record(&new).await?.overrides;
         }
-        self.post(&old, &new).await?;
-        let most = |servers: u16| format!("it runs on at most {}", counted(servers.into(), "server"));
-        Ok(said(new.servers.map_or("it runs on all servers".into(), most)))
+        self.publish(&old, &new).await?;
+        let at_most = |servers: u16| format!("it runs on at most {}", counted(servers.into(), "server"));
+        Ok(reply(new.servers.map_or("it runs on all servers".into(), at_most)))
     }
 
-    async fn pause(&mut self) -> Outcome<Said> {
-        let old = self.live_entry().await?;
-        self.post(&old, &Entry { wanted: Some(Wanted::Paused), ..old.clone() }).await.map(|()| said("paused"))
+    async fn pause(&mut self) -> Outcome<Reply> {
+        let old = self.live_record().await?;
+        self.publish(&old, &TopologyRecord { wanted: Some(Wanted::Paused), ..old.clone() })
+            .await
+            .map(|()| reply("paused"))
     }
 
-    async fn resume(&mut self) -> Outcome<Said> {
-        let old = self.entry().await?;
-        let new = Entry { wanted: Some(Wanted::Running), ..old.clone() };
+    async fn resume(&mut self) -> Outcome<Reply> {
+        let old = self.record().await?;
+        let new = TopologyRecord { wanted: Some(Wanted::Running), ..old.clone() };
         match old.wanted {
-            Some(Wanted::Running) => self.follow().await,
-            Some(Wanted::Paused) => self.post(&old, &new).await?,
-            _ => _ = self.propose(&old, new, &Confirmed::default()).await?,
+            Some(Wanted::Running) => self.reconcile().await,
+            Some(Wanted::Paused) => self.publish(&old, &new).await?,
+            _ => _ = self.check_and_publish(&old, new, &Confirmed::default()).await?,
         }
-        Ok(said(self.outcome()))
+        Ok(reply(self.outcome()))
     }
 
     async fn end(&mut self, wanted: Option<Wanted>, confirmed: &Confirmed) -> Outcome {
-        let (pool, old) = (self.pool()?, self.entry().await?);
-        // At the least, its topics hold its offsets.
+        let (pool, old) = (self.pool()?, self.record().await?);
+        // Even a topology without stateful nodes has its offsets to lose.
         let state = old.has_state().then(|| Loss::of_all_state(&self.topology, &[]));
         let letters =
             if wanted.is_none() { dead_letters_given_up(&self.topology).await? } else { Vec::new() };
         confirmed.check(&self.host, state.into_iter().chain(letters).collect())?;
         let new = if wanted.is_some() { old.ended() } else { old.deleted() };
-        self.post(&old, &new).await?;
-        pool.clear_away(&self.topology.whole_name(), old.topic_prefix(&self.item.name)).await.map_err(|it| {
-            it.help(format_args!(
-                "It has ended, but the topics `{}*` are left.",
-                old.topic_prefix(&self.item.name)
-            ))
-        })
+        self.publish(&old, &new).await?;
+        pool.delete_topics(&self.topology.whole_name(), old.topic_prefix(&self.item.name)).await.map_err(
+            |it| {
+                it.help(format_args!(
+                    "It has ended, but the topics `{}*` are left.",
+                    old.topic_prefix(&self.item.name)
+                ))
+            },
+        )
     }
 
-    /// If its plugins come from this server, and have changed here.
-    async fn pass_on_plugins(&mut self) -> Outcome {
+    /// Publishes the plugins again if they come from this server, and have changed here.
+    async fn republish_plugins(&mut self) -> Outcome {
         let pool = self.pool()?;
-        let posted = pool.entry(&self.topology.whole_name())?;
-        let Some(old) = posted.filter(|entry| entry.origin == pool.id && entry.has_state()) else {
+        let published = pool.record(&self.topology.whole_name())?;
+        let Some(old) = published.filter(|record| record.origin == pool.id && record.has_state()) else {
             return Ok(());
         };
         let planned = self.plan(&old, Lookup::SourceDefaults(Some(self.plugin_folder()))).await?;
         planned.check_spoiled(&self.topology.plan())?;
-        if Parcel::of(planned.plugin_files).await?.list() != old.plugins {
-            let old = self.live_entry().await?;
-            self.propose(&old, old.clone(), &Confirmed::default()).await?;
+        if PluginBundle::of(planned.plugin_files).await?.list() != old.plugins {
+            let old = self.live_record().await?;
+            self.check_and_publish(&old, old.clone(), &Confirmed::default()).await?;
             tracing::info!("Its plugins have changed, and the pool's servers take them up");
         }
         Ok(())

@@ -1,0 +1,23 @@
+//! A thin layer over librdkafka: checked connection settings, errors sorted by what to do about them, queries for
+//! offsets, and a producer that counts its delivery reports. Every call may block.
+
+mod brokers;
+mod error;
+mod monitor;
+mod producer;
+mod properties;
+mod queries;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use self::brokers::{BrokerConfig, RESERVED_PREFIX};
+pub(super) use self::brokers::{BrokerSettings, TOPIC_RULE, invalid_topic, is_valid_topic};
+pub use self::error::{ClientError, creation_failed, describe_code};
+pub use self::monitor::{ConnectionMonitor, ErrorListener, MAX_TIMEOUT};
+pub use self::producer::{Producer, Record};
+pub use self::properties::ClientRole;
+pub use self::queries::{BrokerQueries, TopicPartition, partition_list};
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
