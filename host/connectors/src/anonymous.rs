@@ -1,4 +1,4 @@
-//! For looking at a source without taking anything from whoever really reads it.
+//! Plans sources without their session settings, so that a preview takes no messages from the real reader.
 
 use std::sync::Arc;
 
@@ -7,28 +7,30 @@ use contextor_model::connector::{
 };
 use serde_json::Value;
 
-/// Under its own name, a client would take over the real session, or move its group's offsets.
-pub fn make_anonymous(settings: &mut Value, connector: &ConnectorInfo) {
+/// Removes the settings that name a session at the broker. With them, a client would take over the real session,
+/// or move its consumer group's offsets.
+pub fn remove_session_settings(settings: &mut Value, connector: &ConnectorInfo) {
     if let Some(transport) = settings[connector.key].as_object_mut() {
         transport.retain(|name, _| !connector.session_settings.contains(&&**name));
     }
 }
 
-pub struct Anonymous(Arc<dyn Connector>);
+/// Wraps a connector, and plans its sources without their session settings.
+pub struct AnonymousConnector(Arc<dyn Connector>);
 
-impl Anonymous {
+impl AnonymousConnector {
     pub fn wrap(connector: Arc<dyn Connector>) -> Arc<dyn Connector> {
-        Arc::new(Anonymous(connector))
+        Arc::new(AnonymousConnector(connector))
     }
 }
 
-impl Connector for Anonymous {
+impl Connector for AnonymousConnector {
     fn info(&self) -> ConnectorInfo {
         self.0.info()
     }
 
     fn plan_source(&self, mut settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        make_anonymous(&mut settings, &self.info());
+        remove_session_settings(&mut settings, &self.info());
         self.0.plan_source(settings, context)
     }
 

@@ -1,4 +1,4 @@
-//! Checks every length, offset and index in a plugin's answer, and makes Arrow columns of it.
+//! Checks every length, offset and index in a plugin's answer, and converts the answer to Arrow columns.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, NO_TIME, O
 use contextor_model::wording::excerpt;
 
 use crate::contract::{timers, wire};
-use crate::shape::{LONGEST_MESSAGE, require};
+use crate::shape::{MAX_MESSAGE_LENGTH, require};
 
-/// Where nothing may be postponed.
+/// Fails if the answer postpones items, for calls in which nothing may be postponed.
 pub fn whole(answer: Answer, items: usize) -> Result<Answer, String> {
     require(answer.finished() == items, "only rows can be postponed").map(|()| answer)
 }
@@ -37,7 +37,7 @@ pub fn checked(answer: wire::Answer, outputs: &[Output], items: usize) -> Result
         "its failures are out of order or out of range",
     )?;
     let failure =
-        |wire::Failure { item, message }| Failure { item, message: excerpt(&message, LONGEST_MESSAGE) };
+        |wire::Failure { item, message }| Failure { item, message: excerpt(&message, MAX_MESSAGE_LENGTH) };
     let emitted = answer
         .outputs
         .into_iter()
@@ -101,7 +101,7 @@ fn checked_output(emitted: wire::Emitted, output: &Output, items: usize) -> Resu
                 "its windows' ends are out of order or too few",
             )?;
             let rows = ends.last().map_or(0, |end| *end as usize);
-            // Else a table without columns could claim any number of rows for nothing.
+            // Otherwise a table without columns could claim any number of rows at no cost.
             require(rows == table.times.len(), "each row in a window needs a time")?;
             checked_table(table, declared, rows, ends)
         }
@@ -122,7 +122,8 @@ fn checked_table(
     let computed = || declared.fields.iter().filter(|field| field.carried.is_none());
     require(table.columns.len() == computed().count(), "it has another number of columns than it declared")?;
     let columns = table.columns.into_iter().zip(computed()).map(|(column, field)| {
-        checked_column(column, field.kind, rows).map_err(|breach| format!("field `{}`: {breach}", field.name))
+        checked_column(column, field.kind, rows)
+            .map_err(|violation| format!("field `{}`: {violation}", field.name))
     });
     Ok(EmittedTable { times: table.times, columns: columns.collect::<Result<_, _>>()?, ends })
 }

@@ -1,7 +1,7 @@
-//! Compiled components on disk. An entry is machine code, then its SHA-256; one that fails the check is
-//! compiled again.
+//! Caches compiled components on disk. An entry is machine code followed by its SHA-256. A component whose entry fails
+//! the check is compiled again.
 //!
-//! Whoever can write an entry can run code as this user. So the folder and the entry are checked through the very
+//! Whoever can write an entry can run code as this user. So the folder and the entry are checked through the same
 //! handles from which the code is then read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,26 +16,26 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 /// Each build of a Python plugin adds about 36 MB.
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
-pub struct Cache {
+pub struct ComponentCache {
     path: PathBuf,
     warning: Once,
 }
 
-pub struct Entry<'a> {
-    cache: &'a Cache,
+pub struct CacheEntry<'a> {
+    cache: &'a ComponentCache,
     folder: Dir,
     name: String,
 }
 
-impl Cache {
+impl ComponentCache {
     pub fn at(path: PathBuf) -> Self {
-        Cache { path, warning: Once::new() }
+        ComponentCache { path, warning: Once::new() }
     }
 
-    /// None if the folder cannot be made, or cannot be trusted.
-    pub fn entry(&self, engine: &Engine, wasm: &[u8]) -> Option<Entry<'_>> {
+    /// Returns None if the folder cannot be created, or cannot be trusted.
+    pub fn entry(&self, engine: &Engine, wasm: &[u8]) -> Option<CacheEntry<'_>> {
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -46,7 +46,7 @@ impl Cache {
         let mut compiler = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compiler);
         let name = format!("{:x}-{:016x}.cwasm", Sha256::digest(wasm), compiler.finish());
-        Some(Entry { cache: self, folder, name })
+        Some(CacheEntry { cache: self, folder, name })
     }
 
     fn trusts(&self, path: &Path, metadata: &Metadata, outcome: &str) -> bool {
@@ -59,7 +59,7 @@ impl Cache {
     }
 }
 
-/// Why someone other than this user and root may have written to it.
+/// Returns the reason why someone other than this user and root may have written to the file or folder.
 fn exposure(metadata: &Metadata) -> Option<&'static str> {
     cfg_select! {
         unix => {
@@ -73,7 +73,7 @@ fn exposure(metadata: &Metadata) -> Option<&'static str> {
     }
 }
 
-impl Entry<'_> {
+impl CacheEntry<'_> {
     #[allow(unsafe_code)]
     pub fn load(&self, engine: &Engine) -> Option<Component> {
         let (mut file, mut bytes) = (self.folder.open(&self.name).ok()?, Vec::new());
@@ -84,7 +84,7 @@ impl Entry<'_> {
         if Sha256::digest(code)[..] != checksum[..] {
             return None;
         }
-        // Marks it as in use, for `trim`.
+        // Marks the entry as recently used, for `trim`.
         file.into_std().set_modified(SystemTime::now()).ok();
         // SAFETY: wasmtime runs these bytes unchecked. They are what `store` wrote, since only this user and root can
         // write to the file and its folder, and they are whole.
@@ -93,7 +93,7 @@ impl Entry<'_> {
 
     pub fn store(&self, component: &Component) -> wasmtime::Result<()> {
         let code = component.serialize()?;
-        // With an entry's extension, so that `trim` removes one that a crash has left.
+        // The name has an entry's extension, so that `trim` removes a file that a crash has left behind.
         let unfinished = format!("unfinished-{:016x}.cwasm", getrandom::u64().map_err(wasmtime::Error::msg)?);
         let mut options = OpenOptions::new();
         #[cfg(unix)]
@@ -106,7 +106,7 @@ impl Entry<'_> {
         Ok(self.trim()?)
     }
 
-    /// Removes the entries that have gone unused for longest. Another process may be doing the same.
+    /// Removes the least recently used entries above the size limit. Another process may be doing the same.
     fn trim(&self) -> std::io::Result<()> {
         let describe = |entry: cap_std::fs::DirEntry| {
             let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(".cwasm"))?;
@@ -118,7 +118,7 @@ impl Entry<'_> {
         let mut total = 0;
         for (_, bytes, name) in entries.iter().rev() {
             total += bytes;
-            if total > MOST_BYTES && *name != self.name {
+            if total > MAX_BYTES && *name != self.name {
                 self.folder.remove_file(name).ok();
             }
         }

@@ -35,12 +35,13 @@ fn wire_fields(fields: &[Field]) -> Vec<wire::Field<'_>> {
 }
 
 pub fn with_batch<T>(batch: &Call, call: impl FnOnce(wire::Batch) -> T) -> T {
-    let staged: Vec<Vec<Staged>> = batch
+    let staged: Vec<Vec<StagedColumn>> = batch
         .tables
         .iter()
-        .map(|table| table.columns.iter().map(|column| Staged::new(column)).collect())
+        .map(|table| table.columns.iter().map(|column| StagedColumn::new(column)).collect())
         .collect();
-    let columns: Vec<Vec<_>> = staged.iter().map(|table| table.iter().map(Staged::lend).collect()).collect();
+    let columns: Vec<Vec<_>> =
+        staged.iter().map(|table| table.iter().map(StagedColumn::lend).collect()).collect();
     let tables = batch.tables.iter().zip(&columns);
     let tables: Vec<_> =
         tables.map(|(table, columns)| wire::TableParam { times: table.times, columns }).collect();
@@ -56,8 +57,8 @@ pub fn with_batch<T>(batch: &Call, call: impl FnOnce(wire::Batch) -> T) -> T {
     call(wire::Batch { slots: batch.slots, tables: &tables, layout })
 }
 
-/// A column, with those parts redone that Arrow lays out in another way than the contract.
-struct Staged<'a> {
+/// A column, with those parts converted that Arrow lays out differently from the contract.
+struct StagedColumn<'a> {
     values: StagedValues<'a>,
     validity: Buffer,
 }
@@ -69,7 +70,7 @@ enum StagedValues<'a> {
     Bool(Vec<u8>),
 }
 
-impl<'a> Staged<'a> {
+impl<'a> StagedColumn<'a> {
     fn new(column: &'a ArrayRef) -> Self {
         let values = if let Some(numbers) = column.as_primitive_opt::<Float64Type>() {
             StagedValues::Lent(wire::ValuesParam::Float(numbers.values()))
@@ -87,7 +88,7 @@ impl<'a> Staged<'a> {
             StagedValues::Bytes(offsets, bytes)
         };
         let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
-        Staged { values, validity: nulls.map(|nulls| nulls.inner().sliced()).unwrap_or_default() }
+        StagedColumn { values, validity: nulls.map(|nulls| nulls.inner().sliced()).unwrap_or_default() }
     }
 
     fn lend(&self) -> wire::ColumnParam<'_> {
@@ -105,7 +106,8 @@ impl<'a> Staged<'a> {
     }
 }
 
-/// A slice of an array shares its bytes with rows that the plugin must not see.
+/// Returns the offsets from zero and only their bytes, since a sliced array shares bytes with rows that the plugin must
+/// not see.
 fn spans<T: ByteArrayType<Offset = i32>>(array: &GenericByteArray<T>) -> (ScalarBuffer<u32>, &[u8]) {
     let offsets = array.offsets();
     let (first, last) = (offsets[0], offsets[array.len()]);

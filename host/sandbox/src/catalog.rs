@@ -1,4 +1,4 @@
-//! What one search found: the plugins in files, and behind them the built-in ones.
+//! The result of one search: the plugins in files, and after them the built-in plugins.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,50 +7,51 @@ use std::sync::Arc;
 use contextor_model::plugin::{Catalog, Fault, Plugin, Role};
 use rayon::prelude::*;
 
-use crate::shelf::{Embedded, Loaded};
+use crate::built_in::LazyBuiltIn;
+use crate::plugin::LoadResult;
 use crate::version;
 
 #[derive(Clone)]
-pub struct Installed {
+pub struct InstalledPlugin {
     pub plugin: Arc<dyn Plugin>,
     /// None for a built-in.
     pub file: Option<PathBuf>,
 }
 
-impl Installed {
+impl InstalledPlugin {
     pub fn origin(&self) -> String {
         self.file.as_ref().map_or("built-in".into(), |file| file.display().to_string())
     }
 
-    /// Such as `1.2.0 (plugins/smooth.wasm)`.
+    /// Returns a text such as `1.2.0 (plugins/smooth.wasm)`.
     pub fn version_and_origin(&self) -> String {
         format!("{} ({})", self.plugin.description().version, self.origin())
     }
 }
 
 pub struct PluginCatalog {
-    /// By place, and within a place from the highest version down. The first that fits wins.
-    pub(crate) from_files: Vec<Installed>,
+    /// In the order of the search path, and within one folder from the highest version down. The first match wins.
+    pub(crate) from_files: Vec<InstalledPlugin>,
     pub(crate) refused: Vec<(PathBuf, Fault)>,
-    pub(crate) built_in: Arc<[Embedded]>,
+    pub(crate) built_in: Arc<[LazyBuiltIn]>,
 }
 
 impl PluginCatalog {
-    /// Every plugin, in the order of search, so that shadowed ones come later.
-    pub fn installed(&self) -> Result<Vec<Installed>, Fault> {
+    /// Returns every plugin in the order of search, so that shadowed plugins come later.
+    pub fn installed(&self) -> Result<Vec<InstalledPlugin>, Fault> {
         let built_in =
-            self.built_in.par_iter().map(|entry| Ok(Installed { plugin: entry.load()?, file: None }));
+            self.built_in.par_iter().map(|entry| Ok(InstalledPlugin { plugin: entry.load()?, file: None }));
         let built_in: Vec<_> = built_in.collect::<Result<_, Fault>>()?;
         Ok(self.from_files.iter().cloned().chain(built_in).collect())
     }
 
-    /// Each file that holds a plugin, and that plugin's digest.
+    /// Returns each file that holds a plugin, with that plugin's digest.
     pub fn digests(&self) -> impl Iterator<Item = (PathBuf, u64)> {
         self.from_files.iter().filter_map(|it| Some((it.file.clone()?, it.plugin.description().digest)))
     }
 
-    /// The plugin that `NAME` or `NAME@VERSION` picks.
-    pub fn pick(&self, wanted: &str) -> Option<Result<Installed, Fault>> {
+    /// Returns the plugin that `NAME` or `NAME@VERSION` selects.
+    pub fn pick(&self, wanted: &str) -> Option<Result<InstalledPlugin, Fault>> {
         let Some((name, version)) = wanted.split_once('@') else { return self.named(wanted).next() };
         self.named(name).find(|found| {
             found
@@ -59,15 +60,15 @@ impl PluginCatalog {
         })
     }
 
-    /// In the order of search. A built-in is compiled only when its turn comes.
-    fn named(&self, name: &str) -> impl Iterator<Item = Result<Installed, Fault>> {
+    /// Returns the plugins of this name in the order of search. A built-in is compiled only when the iterator reaches it.
+    fn named(&self, name: &str) -> impl Iterator<Item = Result<InstalledPlugin, Fault>> {
         let from_files =
             self.from_files.iter().filter(move |installed| installed.plugin.description().name == name);
         let built_in = self.built_in.iter().filter(move |entry| entry.plugin.name == name);
         from_files
             .cloned()
             .map(Ok)
-            .chain(built_in.map(|entry| Ok(Installed { plugin: entry.load()?, file: None })))
+            .chain(built_in.map(|entry| Ok(InstalledPlugin { plugin: entry.load()?, file: None })))
     }
 
     fn names_in_files(&self) -> impl Iterator<Item = &str> {
@@ -82,7 +83,7 @@ impl Catalog for PluginCatalog {
         names.into_iter().map(String::from).collect()
     }
 
-    fn find(&self, wanted: &str) -> Option<Loaded> {
+    fn find(&self, wanted: &str) -> Option<LoadResult> {
         Some(self.pick(wanted)?.map(|installed| installed.plugin))
     }
 

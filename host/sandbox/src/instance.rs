@@ -1,4 +1,4 @@
-//! One instance in a store of its own, since a trap spoils the whole store.
+//! One instance of a plugin. Each has a wasmtime store of its own, since a trap makes the whole store unusable.
 
 use std::path::PathBuf;
 
@@ -11,8 +11,8 @@ use wasmtime::{Store, UpdateDeadline};
 
 use crate::call::with_batch;
 use crate::contract::{algorithm, migration, partials, state, timers, wire};
-use crate::guest::Guest;
-use crate::plugin::Linked;
+use crate::host_state::HostState;
+use crate::linked::LinkedComponent;
 use crate::{answer, shape};
 
 const TICKS_PER_SHORT_CALL: u64 = 2;
@@ -31,20 +31,21 @@ fn exported<T>(interface: &Option<T>) -> wasmtime::Result<&T> {
         .ok_or_else(|| Fault::Malformed("it lacks an interface that its plan needs".into()).into())
 }
 
-pub struct Cell {
-    store: Store<Guest>,
+/// An instantiated component, whose calls run under the time and memory limits.
+pub struct GuestInstance {
+    store: Store<HostState>,
     exports: Exports,
 }
 
-impl Cell {
+impl GuestInstance {
     pub fn new(
-        linked: &Linked,
+        linked: &LinkedComponent,
         node: String,
         files: Vec<(String, PathBuf)>,
-        share: Option<Reservation>,
+        reservation: Option<Reservation>,
     ) -> Result<Self, Fault> {
         let limits = linked.runtime.limits;
-        let mut store = Store::new(&linked.runtime.engine, Guest::new(node, files, limits, share));
+        let mut store = Store::new(&linked.runtime.engine, HostState::new(node, files, limits, reservation));
         store.limiter(|guest| guest);
         let on_long_call = linked.runtime.on_long_call;
         store.epoch_deadline_callback(move |mut store| {
@@ -55,7 +56,7 @@ impl Cell {
             Ok(UpdateDeadline::Continue(limits.ticks_per_call() - TICKS_PER_SHORT_CALL))
         });
         store.set_epoch_deadline(TICKS_PER_SHORT_CALL);
-        // An answer may list the same memory many times over.
+        // Limits what is copied out of the plugin, since an answer may refer to the same memory many times.
         store.set_hostcall_fuel(limits.memory_bytes());
         let mut load = || {
             let instance = linked.component.instantiate(&mut store)?;
@@ -76,14 +77,14 @@ impl Cell {
             })
         };
         match load() {
-            Ok(exports) => Ok(Cell { store, exports }),
+            Ok(exports) => Ok(GuestInstance { store, exports }),
             Err(error) => Err(store.data_mut().explain(&error)),
         }
     }
 
     pub fn call<T>(
         &mut self,
-        call: impl FnOnce(&Exports, &mut Store<Guest>) -> wasmtime::Result<T>,
+        call: impl FnOnce(&Exports, &mut Store<HostState>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.store.set_epoch_deadline(TICKS_PER_SHORT_CALL);
         self.store.data_mut().is_in_long_call = false;
@@ -94,19 +95,20 @@ impl Cell {
     }
 }
 
-pub struct Running {
-    cell: Cell,
+/// A prepared instance, whose answers are checked against the outputs that it declared.
+pub struct SandboxedInstance {
+    guest: GuestInstance,
     outputs: Vec<Output>,
 }
 
-impl Running {
-    pub fn new(cell: Cell, outputs: Vec<Output>) -> Self {
-        Running { cell, outputs }
+impl SandboxedInstance {
+    pub fn new(guest: GuestInstance, outputs: Vec<Output>) -> Self {
+        SandboxedInstance { guest, outputs }
     }
 }
 
 fn one_each(wire::SpansResult { offsets, bytes }: wire::SpansResult, asked: usize) -> Result<States, Fault> {
-    let malformed = |breach: &str| Fault::Malformed(breach.into());
+    let malformed = |violation: &str| Fault::Malformed(violation.into());
     let states = States::new(offsets, bytes)
         .ok_or_else(|| malformed("its states' offsets are out of order or range"))?;
     if states.iter().len() == asked {
@@ -117,7 +119,7 @@ fn one_each(wire::SpansResult { offsets, bytes }: wire::SpansResult, asked: usiz
 }
 
 fn imported(result: Result<(), String>) -> Result<(), Fault> {
-    result.map_err(|message| Fault::Failed(excerpt(&message, shape::LONGEST_MESSAGE)))
+    result.map_err(|message| Fault::Failed(excerpt(&message, shape::MAX_MESSAGE_LENGTH)))
 }
 
 fn lent(states: &States) -> wire::SpansParam<'_> {
@@ -125,22 +127,22 @@ fn lent(states: &States) -> wire::SpansParam<'_> {
     wire::SpansParam { offsets, bytes }
 }
 
-impl Instance for Running {
+impl Instance for SandboxedInstance {
     fn mute(&mut self, is_muted: bool) {
-        self.cell.store.data_mut().is_muted = is_muted;
+        self.guest.store.data_mut().is_muted = is_muted;
     }
 
     fn last_random_seed(&self) -> Option<RandomSeed> {
-        self.cell.store.data().random.seed()
+        self.guest.store.data().random.seed()
     }
 
     fn reuse_random_seed(&mut self, seed: RandomSeed) {
-        self.cell.store.data_mut().random.next_seed = Some(seed);
+        self.guest.store.data_mut().random.next_seed = Some(seed);
     }
 
     fn execute(&mut self, call: &Call) -> Result<Answer, Fault> {
         let answer = self
-            .cell
+            .guest
             .call(|exports, store| with_batch(call, |batch| exports.algorithm.call_execute(store, batch)))?;
         let checked = answer::checked(answer, &self.outputs, call.slots.len());
         match call.layout {
@@ -151,26 +153,26 @@ impl Instance for Running {
     }
 
     fn open(&mut self, slots: &[u32], seeds: &[u64]) -> Result<(), Fault> {
-        self.cell.call(|exports, store| exported(&exports.state)?.call_open(store, slots, seeds))
+        self.guest.call(|exports, store| exported(&exports.state)?.call_open(store, slots, seeds))
     }
 
     fn export_slots(&mut self, slots: &[u32]) -> Result<States, Fault> {
         one_each(
-            self.cell.call(|exports, store| exported(&exports.state)?.call_export_slots(store, slots))?,
+            self.guest.call(|exports, store| exported(&exports.state)?.call_export_slots(store, slots))?,
             slots.len(),
         )
     }
 
     fn import_slots(&mut self, slots: &[u32], states: &States) -> Result<(), Fault> {
         imported(
-            self.cell.call(|exports, store| {
+            self.guest.call(|exports, store| {
                 exported(&exports.state)?.call_import_slots(store, slots, lent(states))
             })?,
         )
     }
 
     fn execute_timed(&mut self, call: &Call, clocks: &[i64], arrivals: &[i64]) -> Result<Answer, Fault> {
-        let answer = self.cell.call(|exports, store| {
+        let answer = self.guest.call(|exports, store| {
             with_batch(call, |batch| {
                 exported(&exports.timers)?.call_execute_timed(store, batch, clocks, arrivals)
             })
@@ -180,7 +182,7 @@ impl Instance for Running {
 
     fn wake(&mut self, slots: &[u32], clocks: &[i64]) -> Result<Answer, Fault> {
         let answer =
-            self.cell.call(|exports, store| exported(&exports.timers)?.call_wake(store, slots, clocks))?;
+            self.guest.call(|exports, store| exported(&exports.timers)?.call_wake(store, slots, clocks))?;
         answer::checked_wake(answer, &self.outputs, slots.len()).map_err(Fault::Malformed)
     }
 
@@ -192,7 +194,7 @@ impl Instance for Running {
         };
         let finished =
             partials::FinishedWindows { slots: windows.slots, starts: windows.starts, ends: windows.ends };
-        let answer = self.cell.call(|exports, store| {
+        let answer = self.guest.call(|exports, store| {
             with_batch(rows, |rows| exported(&exports.partials)?.call_fold(store, rows, steps, finished))
         })?;
         answer::checked(answer, &self.outputs, windows.slots.len())
@@ -202,13 +204,13 @@ impl Instance for Running {
 
     fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault> {
         let partials = self
-            .cell
+            .guest
             .call(|exports, store| exported(&exports.partials)?.call_export_partials(store, handles))?;
         one_each(partials, handles.len())
     }
 
     fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault> {
-        imported(self.cell.call(|exports, store| {
+        imported(self.guest.call(|exports, store| {
             exported(&exports.partials)?.call_import_partials(store, handles, lent(partials))
         })?)
     }
@@ -223,13 +225,13 @@ impl Instance for Running {
             Saved::Slots => migration::Saved::Slots,
             Saved::Partials => migration::Saved::Partials,
         };
-        let answer = self.cell.call(|exports, store| match &exports.migration {
+        let answer = self.guest.call(|exports, store| match &exports.migration {
             Some(migration) => migration.call_migrate(store, signature, what, lent(states)),
             None => Ok(Err("the plugin has no migration".into())),
         })?;
         match answer {
             Ok(migrated) => one_each(migrated, states.iter().len()).map(Ok),
-            Err(reason) => Ok(Err(excerpt(&reason, shape::LONGEST_MESSAGE))),
+            Err(reason) => Ok(Err(excerpt(&reason, shape::MAX_MESSAGE_LENGTH))),
         }
     }
 }

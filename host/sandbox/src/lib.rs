@@ -2,34 +2,27 @@
 //! that a plugin returns.
 
 mod answer;
+mod built_in;
 mod cache;
 mod call;
 mod catalog;
-mod guest;
+mod contract;
+mod file_stamps;
+mod host_state;
 mod instance;
+mod linked;
+mod loader;
 mod plugin;
 mod random;
 mod runtime;
 mod shape;
-mod shelf;
-mod snapshot;
 mod version;
 mod wasi;
 
-pub use catalog::{Installed, PluginCatalog};
+pub use built_in::BuiltIn;
+pub use catalog::{InstalledPlugin, PluginCatalog};
+pub use file_stamps::FileStamps;
+pub use loader::PluginLoader;
 pub use runtime::{Limits, Runtime};
-pub use shelf::{BuiltIn, PluginLoader};
-pub use snapshot::FileStamps;
 
-// The bindings implement wasmtime's unsafe traits for the contract's types.
-#[allow(unsafe_code)]
-mod contract {
-    wasmtime::component::bindgen!({
-        path: "../../wit",
-        world: "plugin",
-        ownership: Borrowing { duplicate_if_necessary: true },
-    });
-
-    pub use contextor::plugin::{host, types as wire};
-    pub use exports::contextor::plugin::{algorithm, migration, partials, state, timers};
-}
+pub use InstalledPlugin as Installed; // BRIDGE

@@ -1,63 +1,37 @@
-//! One compiled component, from which instances are made.
+//! One compiled component, which describes itself, checks a node's setup, and makes instances.
 
 use std::sync::Arc;
 
 use contextor_model::plugin::{Description, Fault, Instance, Objection, Plugin, Role, Scope, Setup, Shape};
 use contextor_model::wording::excerpt;
-use wasmtime::component::{HasSelf, InstancePre, Linker};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::contract::{self, algorithm, migration, partials, state, timers};
-use crate::guest::Guest;
-use crate::instance::{Cell, Running};
-use crate::{Runtime, call, shape, wasi};
+use crate::contract::algorithm;
+use crate::instance::{GuestInstance, SandboxedInstance};
+use crate::linked::LinkedComponent;
+use crate::runtime::Runtime;
+use crate::{call, shape};
 
-pub struct Sandboxed {
-    linked: Linked,
+pub type LoadResult = Result<Arc<dyn Plugin>, Fault>;
+
+struct SandboxedPlugin {
+    linked: LinkedComponent,
     description: Description,
 }
 
-/// A component with its imports resolved, and where its exports are.
-pub struct Linked {
-    pub runtime: Arc<Runtime>,
-    pub component: InstancePre<Guest>,
-    pub algorithm: algorithm::GuestIndices,
-    pub state: Option<state::GuestIndices>,
-    pub timers: Option<timers::GuestIndices>,
-    pub partials: Option<partials::GuestIndices>,
-    pub migration: Option<migration::GuestIndices>,
+/// Compiles and links a component, and asks it to describe itself.
+pub fn load(runtime: &Arc<Runtime>, wasm: &[u8]) -> LoadResult {
+    let linked = LinkedComponent::new(runtime, &runtime.compile(wasm)?)
+        .map_err(|error| Fault::Failed(format!("it is not a Contextor plugin: {error:#}")))?;
+    let described = GuestInstance::new(&linked, "describe".into(), Vec::new(), None)?
+        .call(|exports, store| exports.algorithm.call_describe(store))
+        .map_err(|fault| Fault::Failed(format!("`describe` failed: {fault}")))?;
+    Ok(Arc::new(SandboxedPlugin { description: checked_description(described, xxh3_64(wasm))?, linked }))
 }
 
-impl Linked {
-    fn new(runtime: &Arc<Runtime>, component: &wasmtime::component::Component) -> wasmtime::Result<Self> {
-        let mut linker = Linker::new(&runtime.engine);
-        contract::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        wasi::link(&mut linker, component)?;
-        let component = linker.instantiate_pre(component)?;
-        Ok(Linked {
-            runtime: runtime.clone(),
-            algorithm: algorithm::GuestIndices::new(&component)?,
-            state: state::GuestIndices::new(&component).ok(),
-            timers: timers::GuestIndices::new(&component).ok(),
-            partials: partials::GuestIndices::new(&component).ok(),
-            migration: migration::GuestIndices::new(&component).ok(),
-            component,
-        })
-    }
-}
-
-impl Sandboxed {
-    pub fn load(runtime: &Arc<Runtime>, wasm: &[u8]) -> Result<Self, Fault> {
-        let linked = Linked::new(runtime, &runtime.compile(wasm)?)
-            .map_err(|error| Fault::Failed(format!("it is not a Contextor plugin: {error:#}")))?;
-        let described = Cell::new(&linked, "describe".into(), Vec::new(), None)?
-            .call(|exports, store| exports.algorithm.call_describe(store))
-            .map_err(|fault| Fault::Failed(format!("`describe` failed: {fault}")))?;
-        Ok(Sandboxed { description: checked_description(described, xxh3_64(wasm))?, linked })
-    }
-
-    fn instantiate(&self, setup: &Setup) -> Result<Cell, Fault> {
-        Cell::new(
+impl SandboxedPlugin {
+    fn instantiate(&self, setup: &Setup) -> Result<GuestInstance, Fault> {
+        GuestInstance::new(
             &self.linked,
             setup.node.clone(),
             setup.files.clone(),
@@ -66,7 +40,7 @@ impl Sandboxed {
     }
 }
 
-impl Plugin for Sandboxed {
+impl Plugin for SandboxedPlugin {
     fn description(&self) -> &Description {
         &self.description
     }
@@ -93,12 +67,13 @@ impl Plugin for Sandboxed {
     }
 
     fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault> {
-        let mut cell = self.instantiate(setup)?;
-        cell.call(|exports, store| {
-            call::with_setup(setup, |setup| exports.algorithm.call_prepare(store, setup))
-        })?
-        .map_err(|message| Fault::Failed(excerpt(&message, shape::LONGEST_MESSAGE)))?;
-        Ok(Box::new(Running::new(cell, shape.outputs.clone())))
+        let mut guest = self.instantiate(setup)?;
+        guest
+            .call(|exports, store| {
+                call::with_setup(setup, |setup| exports.algorithm.call_prepare(store, setup))
+            })?
+            .map_err(|message| Fault::Failed(excerpt(&message, shape::MAX_MESSAGE_LENGTH)))?;
+        Ok(Box::new(SandboxedInstance::new(guest, shape.outputs.clone())))
     }
 }
 

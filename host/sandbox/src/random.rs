@@ -1,5 +1,5 @@
-//! What `wasi:random` gives. Keys and tokens are made of the secure bytes, so those must be unpredictable. The
-//! insecure ones are the same sequence in every instance.
+//! The bytes that `wasi:random` returns. Plugins make keys and tokens from the secure bytes, so those must be
+//! unpredictable. The insecure bytes are the same sequence in every instance.
 
 use contextor_model::plugin::{Fault, RandomSeed};
 use sha2::{Digest, Sha256};
@@ -27,15 +27,15 @@ impl Generator {
 
 /// Each call to a plugin has its own seed, so that the call can be repeated with the same bytes.
 #[derive(Default)]
-pub struct Random {
-    /// None until this call has drawn some.
+pub struct RandomSource {
+    /// None until the current call has drawn secure bytes.
     secure: Option<Generator>,
     insecure: Generator,
-    /// For the next call, in place of one from the operating system.
+    /// The seed for the next call, in place of a seed from the operating system.
     pub next_seed: Option<RandomSeed>,
 }
 
-impl Random {
+impl RandomSource {
     pub fn begin_call(&mut self) {
         self.secure = self.next_seed.take().map(|seed| Generator { seed, counter: 0 });
     }

@@ -1,3 +1,5 @@
+//! The wasmtime engine that all plugins share, with its limits and its cache.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -7,11 +9,11 @@ use contextor_model::plugin::Fault;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine, ProfilingStrategy};
 
-use crate::cache::Cache;
+use crate::cache::ComponentCache;
 
-/// How often a running plugin is asked whether its time is up.
+/// How often a running plugin is checked for a timeout.
 const TICK: Duration = Duration::from_millis(100);
-/// A component that holds an interpreter is larger, and takes seconds.
+/// A component above this size, such as one that holds an interpreter, takes seconds to compile.
 const SLOW_TO_COMPILE_BYTES: usize = 4_000_000;
 
 /// What each instance of a plugin may use.
@@ -27,7 +29,7 @@ impl Limits {
     }
 
     pub(crate) fn ticks_per_call(self) -> u64 {
-        // One more, as the call may begin just before a tick.
+        // One more tick, as the call may begin just before a tick.
         self.seconds_per_call.min(u32::MAX.into()) * (1000 / TICK.as_millis() as u64) + 1
     }
 }
@@ -36,13 +38,13 @@ impl Limits {
 pub struct Runtime {
     pub(crate) engine: Engine,
     pub(crate) limits: Limits,
-    cache: Option<Cache>,
+    cache: Option<ComponentCache>,
     pub(crate) on_long_call: fn(),
 }
 
 impl Runtime {
-    /// Compiled plugins are kept in `cache`, unless other users can write to it. `on_long_call` is
-    /// called once, from inside, for a call that has run for a tenth of a second or two.
+    /// Compiled plugins are kept in the folder `cache`, unless other users can write to it. Once a call has run for
+    /// 0.1 to 0.2 seconds, `on_long_call` is called on the call's own thread, once.
     pub fn new(limits: Limits, cache: Option<PathBuf>, on_long_call: fn()) -> Result<Arc<Self>, Fault> {
         let mut config = Config::new();
         config.epoch_interruption(true).concurrency_support(false).relaxed_simd_deterministic(true);
@@ -58,7 +60,7 @@ impl Runtime {
             }
         });
         ticker.map_err(|error| Fault::Failed(format!("cannot start a thread: {error}")))?;
-        Ok(Arc::new(Runtime { engine, limits, cache: cache.map(Cache::at), on_long_call }))
+        Ok(Arc::new(Runtime { engine, limits, cache: cache.map(ComponentCache::at), on_long_call }))
     }
 
     pub(crate) fn compile(&self, wasm: &[u8]) -> Result<Component, Fault> {

@@ -1,4 +1,4 @@
-//! Checks what `transform-fields` answers.
+//! Checks the plan that a plugin's `transform-fields` returns.
 
 use std::collections::HashSet;
 
@@ -10,16 +10,16 @@ use contextor_model::wording::excerpt;
 
 use crate::contract::{algorithm, wire};
 
-pub const LONGEST_MESSAGE: usize = 2000;
-const MOST_PROBLEMS: usize = 100;
+pub const MAX_MESSAGE_LENGTH: usize = 2000;
+const MAX_PROBLEMS: usize = 100;
 
 pub fn is_identifier(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-pub fn require(holds: bool, breach: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(breach.into()) }
+pub fn require(holds: bool, violation: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(violation.into()) }
 }
 
 fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> bool {
@@ -35,12 +35,12 @@ pub fn objections(problems: Vec<algorithm::Problem>) -> Result<Vec<Objection>, S
         message: problem
             .message
             .lines()
-            .map(|line| excerpt(line, LONGEST_MESSAGE))
+            .map(|line| excerpt(line, MAX_MESSAGE_LENGTH))
             .take(20)
             .collect::<Vec<_>>()
             .join("\n"),
     };
-    Ok(problems.into_iter().take(MOST_PROBLEMS).map(objection).collect())
+    Ok(problems.into_iter().take(MAX_PROBLEMS).map(objection).collect())
 }
 
 pub fn checked(plan: algorithm::Plan, description: &Description, setup: &Setup) -> Result<Shape, String> {

@@ -1,6 +1,9 @@
-//! Versions, as in semantic versioning, though any text will do.
+//! Matches and orders plugins' versions. The order is that of semantic versioning, but any text is a version.
+//!
+//! The `semver` crate does not fit: it parses only versions with exactly three numbers, while a plugin may report
+//! `1.2`, `2024.01.15` or free text, and all of these must be ordered among each other.
 
-/// `1.2` takes `1.2` and `1.2.7`, but not `1.20`.
+/// Whether the version begins with the `wanted` components: `1.2` matches `1.2` and `1.2.7`, but not `1.20`.
 pub fn matches(version: &str, wanted: &str) -> bool {
     version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '+']))
 }
@@ -11,7 +14,7 @@ enum Component {
     Word(String),
 }
 
-/// `1.10` is above `1.9`, and `2.0.0` above `2.0.0-beta`.
+/// Returns a key to sort by, in which `1.10` is above `1.9`, and `2.0.0` is above `2.0.0-beta`.
 pub fn precedence(version: &str) -> impl Ord + use<> {
     let components = |text: &str| -> Vec<Component> {
         let component =

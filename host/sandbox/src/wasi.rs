@@ -1,22 +1,21 @@
-//! As much of WASI as language runtimes need to start and to print, with nothing behind it: no files, no
-//! environment, no network, and a clock that stands still. Only the random bytes are real. Any other import
-//! links, and traps if it is called.
+//! As much of WASI as language runtimes need to start and to print. There are no files, no environment and no network,
+//! and the clock stands still. Only the random bytes are real. Any other WASI import links, but traps if it is called.
 
 use contextor_model::plugin::Fault;
 use wasmtime::StoreContextMut;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker, Resource, ResourceType, Val};
 
-use crate::guest::Guest;
+use crate::host_state::HostState;
 
-/// Every stream and pollable. They have no state, so one type serves for all.
+/// Stands for every stream and pollable. They have no state, so one type serves for all.
 struct Handle;
 
-const MOST_RANDOM_BYTES: u64 = 1 << 16;
+const MAX_RANDOM_BYTES: u64 = 1 << 16;
 /// Fixed, so that hash tables list their entries in the same order in every run.
 const HASH_SEED: u64 = 0x9e37_79b9_7f4a_7c15;
 
-pub fn link(linker: &mut Linker<Guest>, component: &Component) -> wasmtime::Result<()> {
+pub fn link(linker: &mut Linker<HostState>, component: &Component) -> wasmtime::Result<()> {
     let engine = linker.engine().clone();
     for (name, import) in component.component_type().imports(&engine) {
         let (Some(interface), ComponentItem::ComponentInstance(items)) =
@@ -35,8 +34,8 @@ pub fn link(linker: &mut Linker<Guest>, component: &Component) -> wasmtime::Resu
                     let names = (interface.to_owned(), function.to_owned());
                     instance.func_new(function, move |store, _, arguments, results| {
                         let result = call(store, &names.0, &names.1, arguments)?;
-                        if let Some(place) = results.first_mut() {
-                            *place = result;
+                        if let Some(slot) = results.first_mut() {
+                            *slot = result;
                         }
                         Ok(())
                     })?;
@@ -49,7 +48,7 @@ pub fn link(linker: &mut Linker<Guest>, component: &Component) -> wasmtime::Resu
 }
 
 fn call(
-    mut store: StoreContextMut<Guest>,
+    mut store: StoreContextMut<HostState>,
     interface: &str,
     function: &str,
     arguments: &[Val],
@@ -97,7 +96,7 @@ fn call(
         ("random/random" | "random/insecure", _, []) => Val::U64(
             random(store, interface, 8)?.into_iter().fold(0, |bits, byte| bits << 8 | u64::from(byte)),
         ),
-        ("random/random" | "random/insecure", _, [Val::U64(length @ ..=MOST_RANDOM_BYTES)]) => {
+        ("random/random" | "random/insecure", _, [Val::U64(length @ ..=MAX_RANDOM_BYTES)]) => {
             Val::List(random(store, interface, *length as usize)?.into_iter().map(Val::U8).collect())
         }
         ("random/random" | "random/insecure", ..) => {
@@ -111,7 +110,7 @@ fn call(
     })
 }
 
-fn random(mut store: StoreContextMut<Guest>, interface: &str, length: usize) -> Result<Vec<u8>, Fault> {
+fn random(mut store: StoreContextMut<HostState>, interface: &str, length: usize) -> Result<Vec<u8>, Fault> {
     let random = &mut store.data_mut().random;
     if interface == "random/random" { random.secure(length) } else { Ok(random.insecure(length)) }
 }

@@ -1,4 +1,4 @@
-//! Hands one subscription's deliveries to the engine, and acknowledges those that it has made safe.
+//! Hands one subscription's deliveries to the engine, and acknowledges those that the engine has made durable.
 
 use std::future::pending;
 use std::mem::take;
@@ -16,22 +16,22 @@ use lapin::{Channel, Consumer};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::incoming::Incoming;
-use super::memory::{Event, Memory, Position};
-use super::redelivery::Redeliveries;
-use super::session::{Events, Failure, Session};
-use crate::net::Logged;
+use super::delivery::AmqpDelivery;
+use super::redelivery::RedeliveryFilter;
+use super::session::{AmqpError, AmqpSession, ConnectionEvents};
+use super::state::{QueueEvent, QueueState, StreamOffset};
+use crate::messaging::LoggedState;
 
-const MOST_PER_BATCH: usize = 1024;
+const MAX_PER_BATCH: usize = 1024;
 
-/// How long a subscription that is over waits for its last receipts.
-const LAST_RECEIPTS_TIME: Duration = Duration::from_millis(1500);
+/// How long an ended subscription waits for its last receipts.
+const RECEIPTS_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// How long flagged messages wait for the rest of those that they seem to repeat.
+/// How long messages with the redelivered flag wait for the rest of the sequence that they seem to repeat.
 const HOLDING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Subscription {
-    pub session: Session,
+    pub session: AmqpSession,
     pub channel: Channel,
     pub consumer: Consumer,
     pub is_stream: bool,
@@ -39,57 +39,59 @@ pub struct Subscription {
     pub heartbeat: Duration,
 }
 
-/// Goes on until the subscription fails, or gives None if the engine takes no more. Delivery tags belong to
-/// this channel and never leave here: what is not acknowledged by the end is delivered again.
+/// Runs until the subscription fails, or returns None if the engine takes no more messages. Delivery tags belong to
+/// one channel and never leave this function: the broker redelivers whatever is unacknowledged at the end.
 pub async fn consume(
     subscription: &Subscription,
-    mut events: Events,
-    memory: &mut Logged<Memory>,
+    mut events: ConnectionEvents,
+    state: &mut LoggedState<QueueState>,
     feed: &Feed,
-) -> Option<Failure> {
-    // The prefetch bounds it.
-    let (handed_over, receipts) = mpsc::unbounded_channel();
+) -> Option<AmqpError> {
+    // The prefetch count bounds this channel.
+    let (submitted, receipts) = mpsc::unbounded_channel();
     let (acknowledged, confirmed) = (AtomicU64::new(0), watch::Sender::new(0));
     let mut acknowledging = pin!(acknowledge(subscription, receipts, &acknowledged, &confirmed));
-    let is_unverified = subscription.is_stream && matches!(memory.position, Some(Position::At { .. }));
-    let mut intake = Intake { subscription, memory, sorted: Redeliveries::default(), is_unverified };
+    let is_unverified =
+        subscription.is_stream && matches!(state.stream_offset, Some(StreamOffset::At { .. }));
+    let mut handler =
+        DeliveryHandler { subscription, state, filter: RedeliveryFilter::default(), is_unverified };
     let (failure, can_acknowledge) = tokio::select! {
         biased;
         () = feed.stopped() => (None, true),
         failure = events.lost(&subscription.session, feed.link()) => (Some(failure), false),
-        failure = intake.hand_over(feed, &handed_over, confirmed.subscribe()) => (failure, true),
-        outcome = &mut acknowledging => (outcome.err().map(Failure::from), false),
+        failure = handler.submit(feed, &submitted, confirmed.subscribe()) => (failure, true),
+        outcome = &mut acknowledging => (outcome.err().map(AmqpError::from), false),
     };
-    drop(handed_over);
+    drop(submitted);
     if can_acknowledge {
-        timeout(LAST_RECEIPTS_TIME, acknowledging).await.ok();
+        timeout(RECEIPTS_TIMEOUT, acknowledging).await.ok();
     }
-    intake.confirm(*confirmed.borrow());
-    let unacknowledged = intake.count_after(acknowledged.load(Relaxed));
-    memory.record(Event::Ended { unacknowledged });
+    handler.confirm(*confirmed.borrow());
+    let unacknowledged = handler.count_after(acknowledged.load(Relaxed));
+    state.record(QueueEvent::Ended { unacknowledged });
     failure
 }
 
-struct Intake<'a> {
+struct DeliveryHandler<'a> {
     subscription: &'a Subscription,
-    memory: &'a mut Logged<Memory>,
-    sorted: Redeliveries,
-    /// A stream is asked for the last stored message again, which shows that it is still the same stream.
+    state: &'a mut LoggedState<QueueState>,
+    filter: RedeliveryFilter,
+    /// A stream is asked for the last stored message again, to show that it is still the same stream. True until then.
     is_unverified: bool,
 }
 
-impl Intake<'_> {
-    /// It may be cancelled: a message is recorded as stored only in the step that hands it over.
-    async fn hand_over(
+impl DeliveryHandler<'_> {
+    /// Safe to cancel: a message is recorded as stored in the same step that hands it to the engine.
+    async fn submit(
         &mut self,
         feed: &Feed,
-        handed_over: &mpsc::UnboundedSender<(Receipt, DeliveryTag)>,
+        submitted: &mpsc::UnboundedSender<(Receipt, DeliveryTag)>,
         mut confirmed: watch::Receiver<DeliveryTag>,
-    ) -> Option<Failure> {
-        let mut batches = self.subscription.consumer.clone().ready_chunks(MOST_PER_BATCH);
-        let (began, mut heard) = (Instant::now(), Instant::now());
+    ) -> Option<AmqpError> {
+        let mut batches = self.subscription.consumer.clone().ready_chunks(MAX_PER_BATCH);
+        let (began, mut last_delivery) = (Instant::now(), Instant::now());
         loop {
-            let deadline = self.deadline(began, heard);
+            let deadline = self.deadline(began, last_delivery);
             let silence = async {
                 if let Some(deadline) = deadline { sleep_until(deadline).await } else { pending().await }
             };
@@ -97,106 +99,111 @@ impl Intake<'_> {
                 biased;
                 batch = batches.next() => match batch.map(Result::<Vec<_>, _>::from_iter) {
                     Some(Ok(batch)) => (batch, false),
-                    Some(Err(error)) => return Some(Failure::from(error)),
+                    Some(Err(error)) => return Some(AmqpError::from(error)),
                     None => break,
                 },
-                () = async {}, if self.memory.has_update() => (Vec::new(), false),
+                () = async {}, if self.state.has_update() => (Vec::new(), false),
                 Ok(()) = confirmed.changed(), if !self.subscription.is_stream => (Vec::new(), false),
                 () = silence => (Vec::new(), true),
             };
-            let (slot, tag_before) = (feed.reserve().await.ok()?, self.sorted.last_tag);
+            let (slot, tag_before) = (feed.reserve().await.ok()?, self.filter.last_tag);
             self.confirm(*confirmed.borrow_and_update());
             if !batch.is_empty() {
-                heard = Instant::now();
+                last_delivery = Instant::now();
             }
-            let batch = batch.into_iter().map(Incoming::from);
+            let batch = batch.into_iter().map(AmqpDelivery::from);
             if self.subscription.is_stream {
                 if self.is_unverified && is_overdue || !self.take_from_stream(batch, feed.link()) {
-                    if let Some(Position::At { offset, time, .. }) = self.memory.position {
-                        self.memory.record(Event::Position(Some(Position::Missing { offset, time })));
+                    if let Some(StreamOffset::At { offset, time, .. }) = self.state.stream_offset {
+                        self.state
+                            .record(QueueEvent::StreamOffset(Some(StreamOffset::Missing { offset, time })));
                     }
-                    return Some(Failure::passing(
+                    return Some(AmqpError::transient(
                         "the stream was replaced or emptied, and is read from its start",
                     ));
                 }
             } else {
-                batch.for_each(|incoming| self.sorted.push(incoming, self.memory));
-                if is_overdue && self.sorted.is_holding() {
-                    self.sorted.release(self.memory);
+                batch.for_each(|delivery| self.filter.push(delivery, self.state));
+                if is_overdue && self.filter.is_holding() {
+                    self.filter.release(self.state);
                 } else if is_overdue {
-                    self.memory.record(Event::Settled);
+                    self.state.record(QueueEvent::Settled);
                 }
             }
-            feed.link().redelivered(take(&mut self.sorted.dropped));
-            if self.memory.has_update() || self.sorted.last_tag > tag_before {
-                let receipt = slot.collect(take(&mut self.sorted.kept), self.memory.take_update());
-                handed_over.send((receipt, self.sorted.last_tag)).ok()?;
+            feed.link().redelivered(take(&mut self.filter.dropped));
+            if self.state.has_update() || self.filter.last_tag > tag_before {
+                let receipt = slot.collect(take(&mut self.filter.kept), self.state.take_update());
+                submitted.send((receipt, self.filter.last_tag)).ok()?;
             }
         }
-        Some(Failure::passing("it ended the subscription, as when the queue is deleted or its node fails"))
+        Some(AmqpError::transient(
+            "it ended the subscription, as when the queue is deleted or its node fails",
+        ))
     }
 
-    /// When to stop waiting for messages that should have come.
-    fn deadline(&self, began: Instant, heard: Instant) -> Option<Instant> {
+    /// Returns when to stop waiting for messages that should have come.
+    fn deadline(&self, began: Instant, last_delivery: Instant) -> Option<Instant> {
         if self.is_unverified {
             Some(began + 2 * self.subscription.heartbeat)
-        } else if self.sorted.is_holding() {
-            Some(heard + HOLDING_TIME)
+        } else if self.filter.is_holding() {
+            Some(last_delivery + HOLDING_TIME)
         } else {
-            (!self.subscription.is_stream && !self.memory.lost.is_empty())
+            (!self.subscription.is_stream && !self.state.ended.is_empty())
                 .then(|| began + self.settling_time())
         }
     }
 
-    /// A broker takes up to three heartbeats to notice a dead connection, and only then gives its messages back.
+    /// A broker takes up to three heartbeats to notice a dead connection, and only then requeues its messages.
     fn settling_time(&self) -> Duration {
         4 * self.subscription.heartbeat
     }
 
-    /// Says whether it is the stream that was read before.
-    fn take_from_stream(&mut self, batch: impl Iterator<Item = Incoming>, link: &Link) -> bool {
-        let (now, mut position) = (wall_clock(), self.memory.position);
-        for Incoming { message, fingerprint, tag, offset, .. } in batch {
-            self.sorted.last_tag = tag;
+    /// Returns false if this is not the stream that was read before.
+    fn take_from_stream(&mut self, batch: impl Iterator<Item = AmqpDelivery>, link: &Link) -> bool {
+        let (now, mut stream_offset) = (wall_clock(), self.state.stream_offset);
+        for AmqpDelivery { message, fingerprint, tag, offset, .. } in batch {
+            self.filter.last_tag = tag;
             let is_first = take(&mut self.is_unverified);
-            match (offset, position) {
-                (Some(next), Some(Position::At { offset, message, .. })) if is_first && next <= offset => {
+            match (offset, stream_offset) {
+                (Some(next), Some(StreamOffset::At { offset, message, .. }))
+                    if is_first && next <= offset =>
+                {
                     if (next, fingerprint) != (offset, message) {
                         return false;
                     }
                     continue;
                 }
-                (Some(next), Some(Position::At { offset, time, .. })) if is_first => {
+                (Some(next), Some(StreamOffset::At { offset, time, .. })) if is_first => {
                     report_gap(offset, next, time, link)
                 }
-                (Some(next), Some(Position::Missing { offset, time })) => {
+                (Some(next), Some(StreamOffset::Missing { offset, time })) => {
                     report_gap(offset, next, time, link)
                 }
                 _ => {}
             }
-            position = offset.map(|offset| Position::At { offset, message: fingerprint, time: now });
-            self.sorted.kept.push(message);
+            stream_offset = offset.map(|offset| StreamOffset::At { offset, message: fingerprint, time: now });
+            self.filter.kept.push(message);
         }
-        if !self.sorted.kept.is_empty() {
-            self.memory.record(Event::Position(position));
+        if !self.filter.kept.is_empty() {
+            self.state.record(QueueEvent::StreamOffset(stream_offset));
         }
         true
     }
 
-    /// Tags count a channel's deliveries.
+    /// Returns how many deliveries came after `tag`. Tags number a channel's deliveries consecutively.
     fn count_after(&self, tag: DeliveryTag) -> usize {
-        self.sorted.last_tag.saturating_sub(tag) as usize
+        self.filter.last_tag.saturating_sub(tag) as usize
     }
 
     fn confirm(&mut self, tag: DeliveryTag) {
         let but = self.count_after(tag);
-        if but < self.memory.unconfirmed.len() {
-            self.memory.record(Event::Confirmed { but });
+        if but < self.state.unconfirmed.len() {
+            self.state.record(QueueEvent::Confirmed { but });
         }
     }
 }
 
-/// If a stream has removed messages between the offset that was read at `began` and the `next` that it gives.
+/// Reports a gap if the stream has removed messages between `offset`, which was read at `began`, and `next`.
 fn report_gap(offset: u64, next: u64, began: i64, link: &Link) {
     if let missed @ 1.. = next.saturating_sub(offset + 1) {
         let reason = format!("the stream no longer had {}", counted(missed, "message"));
@@ -204,7 +211,7 @@ fn report_gap(offset: u64, next: u64, began: i64, link: &Link) {
     }
 }
 
-/// `acknowledged` gets a tag before its acknowledgement is sent, and `confirmed` once the broker has read that.
+/// Sets `acknowledged` to a tag before its acknowledgement is sent, and `confirmed` once the broker has read it.
 async fn acknowledge(
     Subscription { channel, prefetch, .. }: &Subscription,
     mut receipts: mpsc::UnboundedReceiver<(Receipt, DeliveryTag)>,
@@ -223,7 +230,7 @@ async fn acknowledge(
         }
         let last = acknowledged.load(Relaxed);
         if last > *confirmed.borrow() {
-            // AMQP does not answer an acknowledgement. This changes nothing, and is answered in its turn.
+            // AMQP does not answer an acknowledgement. This call changes nothing, but its answer shows that the broker has read on.
             channel.basic_qos(*prefetch, Default::default()).await?;
             confirmed.send_replace(last);
         }

@@ -6,22 +6,22 @@ use contextor_model::connector::Link;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel};
 
-use super::broker::Broker;
-use super::session::{Failure, Session, find_exchange};
+use super::session::{AmqpError, AmqpSession, find_exchange};
+use super::settings::AmqpBroker;
 
 #[derive(Clone)]
-pub struct Destination {
-    pub broker: Broker,
+pub struct AmqpDestination {
+    pub broker: AmqpBroker,
     pub queue: Option<ShortString>,
-    /// Nameless, if there is a queue.
+    /// The default exchange, whose name is empty, if there is a `queue`.
     pub exchange: ShortString,
     pub properties: BasicProperties,
     /// A message that no queue is bound for is always its row's fault.
     pub refuses_unrouted: bool,
 }
 
-impl Destination {
-    pub async fn prepare(&self, session: Session) -> Result<(Session, Channel), Failure> {
+impl AmqpDestination {
+    pub async fn prepare(&self, session: AmqpSession) -> Result<(AmqpSession, Channel), AmqpError> {
         let channel = match &self.queue {
             Some(queue) => session.channel_with_queue(queue).await?,
             None => {
@@ -33,12 +33,12 @@ impl Destination {
         Ok((session, channel))
     }
 
-    pub fn show_up(&self, session: &Session, link: &Link) {
+    pub fn report_up(&self, session: &AmqpSession, link: &Link) {
         link.up(format_args!("is publishing to {self} at {}", session.peer));
     }
 }
 
-impl fmt::Display for Destination {
+impl fmt::Display for AmqpDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.queue {
             Some(queue) => write!(f, "queue `{queue}`"),

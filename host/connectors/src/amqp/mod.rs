@@ -1,25 +1,24 @@
 //! The `amqp` source and sink, for RabbitMQ.
 
-mod broker;
+mod confirms;
 mod consumer;
+mod delivery;
 mod destination;
-mod incoming;
-mod memory;
 mod publisher;
 mod redelivery;
-mod round;
 mod session;
+mod settings;
 mod sink;
 mod socket;
 mod source;
+mod state;
 mod utf8;
 
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
-
-use contextor_formats::settings::parse;
 
 pub struct AmqpConnector;
 

@@ -1,89 +1,54 @@
-//! The task that keeps a sink connected, and sends each message until the broker has answered it.
+//! The async task that keeps a sink connected, and sends each message until the broker has answered it.
 
 use std::collections::VecDeque;
 use std::pin::pin;
-use std::time::Duration;
 
-use contextor_model::connector::{Error, Link};
+use contextor_model::connector::Link;
 use contextor_model::wording::excerpt;
 use lapin::Channel;
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
+use tokio::sync::mpsc;
 
-use super::destination::Destination;
-use super::round::{self, Fate};
-use super::session::{ACCESS_REFUSED, Failure, PRECONDITION_FAILED, Session, connect, reply_code};
-use crate::net::{Answer, Answers, Backoff, Publication};
+use super::confirms::{self, Confirm};
+use super::destination::AmqpDestination;
+use super::session::{ACCESS_REFUSED, AmqpError, AmqpSession, PRECONDITION_FAILED, connect, reply_code};
+use crate::messaging::{OutgoingMessage, PublishOutcome, PublishRequest};
+use crate::net::Backoff;
 
-const MOST_UNCONFIRMED: usize = 2048;
+const MAX_UNCONFIRMED: usize = 2048;
 
 /// No broker's limit is likely to be lower.
 const SMALL_MESSAGE_BYTES: usize = 1024;
 
-const CLOSING_TIME: Duration = Duration::from_secs(1);
-
-/// Dropping it ends the task.
-pub struct Publisher {
-    jobs: mpsc::Sender<Job>,
-    task: JoinSet<()>,
+/// Returns once the queue is closed.
+pub async fn run(destination: AmqpDestination, link: Link, requests: mpsc::Receiver<PublishRequest>) {
+    let sizer = BatchSizer { window: MAX_UNCONFIRMED, max_accepted_bytes: SMALL_MESSAGE_BYTES };
+    PublisherTask { requests, request: None, sizer }.run(&destination, &link).await
 }
 
-struct Job {
-    waiting: VecDeque<Publication>,
-    answers: Answers,
-    /// It then ends, and gives back what is waiting.
-    is_denied: bool,
-    done: oneshot::Sender<(Answers, VecDeque<Publication>)>,
+struct PublisherTask {
+    requests: mpsc::Receiver<PublishRequest>,
+    /// The current request, which outlives connections.
+    request: Option<PublishRequest>,
+    sizer: BatchSizer,
 }
 
-impl Publisher {
-    pub fn start(destination: Destination, link: Link) -> Self {
-        let ((jobs, queue), mut task) = (mpsc::channel(1), JoinSet::new());
-        let pace = Pace { window: MOST_UNCONFIRMED, largest_taken: SMALL_MESSAGE_BYTES };
-        task.spawn(async move { Task { jobs: queue, job: None, pace }.run(&destination, &link).await });
-        Publisher { jobs, task }
-    }
-
-    pub async fn publish(
-        &self,
-        waiting: VecDeque<Publication>,
-    ) -> Result<(Answers, VecDeque<Publication>), Error> {
-        let (done, outcome) = oneshot::channel();
-        self.jobs.send(Job { waiting, answers: Vec::new(), is_denied: false, done }).await.ok();
-        outcome.await.map_err(|_| Error::Refused("its publisher has ended".into()))
-    }
-
-    pub async fn close(self) {
-        let Publisher { jobs, mut task } = self;
-        drop(jobs);
-        tokio::time::timeout(CLOSING_TIME, task.join_next()).await.ok();
-    }
-}
-
-struct Task {
-    jobs: mpsc::Receiver<Job>,
-    /// It outlasts connections.
-    job: Option<Job>,
-    pace: Pace,
-}
-
-/// How many messages go together. One that the broker will not have closes the channel, and the others that
-/// are unconfirmed must then be sent again; so a suspect goes alone.
-struct Pace {
-    /// One after any trouble, and doubled by each round without.
+/// Decides how many messages are sent together. A message that the broker refuses closes the channel, and all other
+/// unconfirmed messages must then be sent again. So a message that may be refused is sent alone.
+struct BatchSizer {
+    /// Drops to 1 after any failure, and doubles with each batch that succeeds.
     window: usize,
-    largest_taken: usize,
+    max_accepted_bytes: usize,
 }
 
-impl Pace {
-    fn next_round(&self, waiting: &VecDeque<Publication>) -> usize {
-        let is_safe = |message: &&Publication| message.payload.len() <= self.largest_taken;
+impl BatchSizer {
+    fn next_batch(&self, waiting: &VecDeque<OutgoingMessage>) -> usize {
+        let is_safe = |message: &&OutgoingMessage| message.payload.len() <= self.max_accepted_bytes;
         waiting.iter().take(self.window).take_while(is_safe).count().max(1)
     }
 }
 
-impl Task {
-    async fn run(mut self, destination: &Destination, link: &Link) {
+impl PublisherTask {
+    async fn run(mut self, destination: &AmqpDestination, link: &Link) {
         let (broker, mut backoff, mut was_up) = (&destination.broker, Backoff::default(), false);
         link.connecting();
         while let Some(connected) =
@@ -92,7 +57,7 @@ impl Task {
             match connected {
                 Ok(((session, mut channel), mut events)) => {
                     was_up = true;
-                    destination.show_up(&session, link);
+                    destination.report_up(&session, link);
                     let outcome = tokio::select! {
                         biased;
                         outcome = self.serve(destination, &session, &mut channel, link, &mut backoff) => outcome,
@@ -106,7 +71,7 @@ impl Task {
                         return;
                     }
                 }
-                Err(failure) if failure.is_lasting && !was_up => {
+                Err(failure) if failure.is_permanent && !was_up => {
                     return link.refuse(&failure.into_error(broker));
                 }
                 Err(failure) => link.down(broker, failure.reason),
@@ -115,57 +80,58 @@ impl Task {
         }
     }
 
-    /// Takes a job that comes meanwhile.
+    /// Awaits `work`, and takes a request that comes meanwhile. Returns None once the queue is closed.
     async fn unless_closed<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
         loop {
             tokio::select! {
                 biased;
-                job = self.jobs.recv(), if self.job.is_none() => self.job = Some(job?),
+                request = self.requests.recv(), if self.request.is_none() => self.request = Some(request?),
                 outcome = &mut work => return Some(outcome),
             }
         }
     }
 
-    /// Until the writer is closed, or the session is of no more use.
+    /// Publishes until the writer is closed, or the session fails.
     async fn serve(
         &mut self,
-        destination: &Destination,
-        session: &Session,
+        destination: &AmqpDestination,
+        session: &AmqpSession,
         channel: &mut Channel,
         link: &Link,
         backoff: &mut Backoff,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), AmqpError> {
         loop {
-            if let Some(job) = self.job.take_if(|job| job.waiting.is_empty() || job.is_denied) {
-                job.done.send((job.answers, job.waiting)).ok();
+            if let Some(request) = self.request.take_if(|request| request.is_done()) {
+                request.finish();
             }
-            let Some(job) = &mut self.job else {
+            let Some(request) = &mut self.request else {
                 backoff.reset();
-                self.job = self.jobs.recv().await;
-                if self.job.is_none() {
+                self.request = self.requests.recv().await;
+                if self.request.is_none() {
                     return Ok(());
                 }
                 continue;
             };
-            let count = self.pace.next_round(&job.waiting);
-            let messages = &job.waiting.make_contiguous()[..count];
-            let fates =
-                round::publish(channel, &destination.exchange, &destination.properties, messages).await;
-            let trouble = job.settle(fates, destination, &mut self.pace);
-            self.pace.window = if trouble.is_some() { 1 } else { MOST_UNCONFIRMED.min(self.pace.window * 2) };
-            match trouble {
+            let count = self.sizer.next_batch(&request.unsent);
+            let messages = &request.unsent.make_contiguous()[..count];
+            let confirms =
+                confirms::publish(channel, &destination.exchange, &destination.properties, messages).await;
+            let failure = settle(request, confirms, destination, &mut self.sizer);
+            self.sizer.window =
+                if failure.is_some() { 1 } else { MAX_UNCONFIRMED.min(self.sizer.window * 2) };
+            match failure {
                 None => {
                     backoff.reset();
-                    if !job.is_denied && !session.connection.status().blocked() {
-                        destination.show_up(session, link);
+                    if !request.is_denied() && !session.connection.status().blocked() {
+                        destination.report_up(session, link);
                     }
                 }
-                Some(Trouble::Declined) => {
+                Some(BatchFailure::Nacked) => {
                     link.down(&session.peer, "it declines messages, as when a queue is full");
                     backoff.wait().await;
                 }
-                Some(Trouble::Offended(outage)) => {
+                Some(BatchFailure::ChannelClosed(outage)) => {
                     if let Some(reason) = outage {
                         link.down(&session.peer, reason);
                         backoff.wait().await;
@@ -173,78 +139,83 @@ impl Task {
                     *channel = session.connection.create_channel().await?;
                     channel.confirm_select(Default::default()).await?;
                 }
-                Some(Trouble::Failed(failure)) => return Err(failure),
+                Some(BatchFailure::Failed(failure)) => return Err(failure),
             }
         }
     }
 }
 
-enum Trouble {
-    Declined,
-    /// The broker closed the channel over one of the messages. With a reason if it would take no other either.
-    Offended(Option<String>),
-    Failed(Failure),
+enum BatchFailure {
+    Nacked,
+    /// The broker closed the channel because of a message. Holds the reason if the broker would refuse any message.
+    ChannelClosed(Option<String>),
+    Failed(AmqpError),
 }
 
-impl Job {
-    /// `fates` are those of the first messages. The ones to send again stay in front.
-    fn settle(&mut self, fates: Vec<Fate>, destination: &Destination, pace: &mut Pace) -> Option<Trouble> {
-        let (count, mut again, mut trouble) = (fates.len(), Vec::new(), None);
-        for (message, fate) in self.waiting.drain(..count).zip(fates) {
-            let answer = match fate {
-                Fate::Taken => {
-                    pace.largest_taken = pace.largest_taken.max(message.payload.len());
-                    Some(Answer::Accepted)
-                }
-                Fate::Returned if destination.queue.is_none() => {
-                    let reason =
-                        format!("{destination} has no queue for `{}`", excerpt(&message.address, 255));
-                    Some(if destination.refuses_unrouted {
-                        Answer::Refused(reason)
-                    } else {
-                        Answer::Denied(reason)
-                    })
-                }
-                Fate::Returned => {
-                    // Connecting again creates it again.
-                    trouble = Some(Trouble::Failed(Failure::passing(format!("{destination} is gone"))));
-                    None
-                }
-                Fate::Declined => {
-                    trouble.get_or_insert(Trouble::Declined);
-                    None
-                }
-                Fate::Unknown(Some(error))
-                    if matches!(reply_code(&error), Some(ACCESS_REFUSED | PRECONDITION_FAILED)) =>
-                {
-                    let (outage, answer) = offence(error);
-                    trouble = Some(Trouble::Offended(outage));
-                    answer.filter(|_| count == 1)
-                }
-                Fate::Unknown(error) => {
-                    if let (Some(error), None | Some(Trouble::Declined)) = (error, &trouble) {
-                        trouble = Some(Trouble::Failed(error.into()));
-                    }
-                    None
-                }
-            };
-            self.is_denied |= matches!(answer, Some(Answer::Denied(_)));
-            match answer {
-                Some(answer) => self.answers.push((message, answer)),
-                None => again.push(message),
+/// Records the outcomes of the request's first messages. Those that must be sent again stay at the front.
+fn settle(
+    request: &mut PublishRequest,
+    confirms: Vec<Confirm>,
+    destination: &AmqpDestination,
+    sizer: &mut BatchSizer,
+) -> Option<BatchFailure> {
+    let (count, mut again, mut failure) = (confirms.len(), Vec::new(), None);
+    for confirm in confirms {
+        let Some(message) = request.unsent.pop_front() else { break };
+        let outcome = match confirm {
+            Confirm::Acked => {
+                sizer.max_accepted_bytes = sizer.max_accepted_bytes.max(message.payload.len());
+                Some(PublishOutcome::Accepted)
             }
+            Confirm::Returned if destination.queue.is_none() => {
+                let reason = format!("{destination} has no queue for `{}`", excerpt(&message.address, 255));
+                Some(if destination.refuses_unrouted {
+                    PublishOutcome::Refused(reason)
+                } else {
+                    PublishOutcome::Denied(reason)
+                })
+            }
+            Confirm::Returned => {
+                // Reconnecting recreates the queue.
+                failure = Some(BatchFailure::Failed(AmqpError::transient(format!("{destination} is gone"))));
+                None
+            }
+            Confirm::Nacked => {
+                failure.get_or_insert(BatchFailure::Nacked);
+                None
+            }
+            Confirm::Unknown(Some(error))
+                if matches!(reply_code(&error), Some(ACCESS_REFUSED | PRECONDITION_FAILED)) =>
+            {
+                let (outage, outcome) = classify_channel_error(error);
+                failure = Some(BatchFailure::ChannelClosed(outage));
+                outcome.filter(|_| count == 1)
+            }
+            Confirm::Unknown(error) => {
+                if let (Some(error), None | Some(BatchFailure::Nacked)) = (error, &failure) {
+                    failure = Some(BatchFailure::Failed(error.into()));
+                }
+                None
+            }
+        };
+        match outcome {
+            Some(outcome) => request.record(message, outcome),
+            None => again.push(message),
         }
-        again.into_iter().rev().for_each(|message| self.waiting.push_front(message));
-        trouble
     }
+    again.into_iter().rev().for_each(|message| request.unsent.push_front(message));
+    failure
 }
 
-/// An outage if the user may not use the exchange; else the answer to a message that is too large or has a forbidden key.
-fn offence(error: lapin::Error) -> (Option<String>, Option<Answer>) {
-    let (code, reason) = (reply_code(&error), Failure::from(error).reason);
+/// Returns the reason for an outage if the user may not use the exchange. Otherwise returns the outcome for a message
+/// that is too large or has a forbidden routing key.
+fn classify_channel_error(error: lapin::Error) -> (Option<String>, Option<PublishOutcome>) {
+    let (code, reason) = (reply_code(&error), AmqpError::from(error).reason);
     match code {
-        Some(ACCESS_REFUSED) if reason.contains("access to topic") => (None, Some(Answer::Denied(reason))),
+        Some(ACCESS_REFUSED) if reason.contains("access to topic") => {
+            (None, Some(PublishOutcome::Denied(reason)))
+        }
         Some(ACCESS_REFUSED) => (Some(reason), None),
-        _ => (None, Some(Answer::Refused(format!("the broker will not have it: {reason}")))),
+        _ => (None, Some(PublishOutcome::Refused(format!("the broker will not have it: {reason}")))),
     }
 }

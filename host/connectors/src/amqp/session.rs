@@ -1,4 +1,4 @@
-//! One connection to one node. lapin serves it on a thread of its own, so heartbeats go on while we wait.
+//! One connection to one node. lapin serves it on a thread of its own, so heartbeats continue under back-pressure.
 
 use std::io;
 use std::sync::OnceLock;
@@ -18,67 +18,67 @@ use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, ErrorKind
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
-use super::broker::{Broker, Node};
-use super::socket::{Socket, SocketReactor};
+use super::settings::{AmqpBroker, BrokerNode};
+use super::socket::{RepairingSocket, SocketReactor};
 use crate::net::{root_cause, tls_refusal};
 
-/// For connecting and declaring together.
-const SETUP_TIME: Duration = Duration::from_secs(15);
-const FAREWELL_TIME: Duration = Duration::from_millis(500);
+/// The timeout for connecting and declaring together.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(15);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 
-const GOODBYE: u16 = 200;
+const REPLY_SUCCESS: u16 = 200;
 pub const ACCESS_REFUSED: u16 = 403;
 const NOT_FOUND: u16 = 404;
 pub const PRECONDITION_FAILED: u16 = 406;
 const NOT_ALLOWED: u16 = 530;
 
-pub struct Session {
+pub struct AmqpSession {
     pub connection: Connection,
-    /// The node, as it is shown.
+    /// The node's name in messages to the user.
     pub peer: String,
 }
 
-/// What the broker says about a connection.
-pub struct Events(BoxStream<'static, Event>);
+/// The broker's notices about a connection.
+pub struct ConnectionEvents(BoxStream<'static, Event>);
 
-pub struct Failure {
+pub struct AmqpError {
     pub reason: String,
-    /// Trying again will not help, unless somebody changes the broker.
-    pub is_lasting: bool,
+    /// Another attempt will not help, unless somebody changes the broker.
+    pub is_permanent: bool,
 }
 
 /// Connects to the first node on which `prepare` succeeds.
 pub async fn connect<T, F>(
-    broker: &Broker,
+    broker: &AmqpBroker,
     link: &Link,
-    prepare: impl Fn(Session) -> F,
-) -> Result<(T, Events), Failure>
+    prepare: impl Fn(AmqpSession) -> F,
+) -> Result<(T, ConnectionEvents), AmqpError>
 where
-    F: Future<Output = Result<T, Failure>>,
+    F: Future<Output = Result<T, AmqpError>>,
 {
-    let (mut reasons, mut is_lasting) = (Vec::new(), false);
+    let (mut reasons, mut is_permanent) = (Vec::new(), false);
     for node in &broker.nodes {
         let attempt = async {
-            let connection = dial(node, broker.heartbeat_seconds, link.name()).await?;
-            let events = Events(connection.events_listener().boxed());
-            Ok((prepare(Session { connection, peer: node.to_string() }).await?, events))
+            let connection = open_connection(node, broker.heartbeat_seconds, link.name()).await?;
+            let events = ConnectionEvents(connection.events_listener().boxed());
+            Ok((prepare(AmqpSession { connection, peer: node.to_string() }).await?, events))
         };
-        match timeout(SETUP_TIME, attempt)
+        match timeout(SETUP_TIMEOUT, attempt)
             .await
-            .unwrap_or_else(|_| Err(Failure::passing("it does not answer")))
+            .unwrap_or_else(|_| Err(AmqpError::transient("it does not answer")))
         {
             Ok(ready) => return Ok(ready),
             Err(failure) => {
-                is_lasting |= failure.is_lasting;
+                is_permanent |= failure.is_permanent;
                 reasons.push(failure.reason);
             }
         }
     }
     reasons.dedup();
-    Err(Failure { reason: reasons.join("; "), is_lasting })
+    Err(AmqpError { reason: reasons.join("; "), is_permanent })
 }
 
-async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<Connection> {
+async fn open_connection(node: &BrokerNode, heartbeat_seconds: u16, name: &str) -> lapin::Result<Connection> {
     let (endpoint, tls) = (&node.endpoint, node.tls.clone());
     let mut uri = AMQPUri::default();
     uri.authority.host.clone_from(&endpoint.host);
@@ -92,7 +92,7 @@ async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<
     }
     uri.query.heartbeat = Some(heartbeat_seconds);
     let properties = ConnectionProperties::default().with_connection_name(format!("contextor {name}").into());
-    let tokio = Tokio::default().with_handle(lasting_runtime()?.handle().clone());
+    let tokio = Tokio::default().with_handle(static_runtime()?.handle().clone());
     let plain = async_rs::Runtime::new(tokio.clone());
     Connection::connector(
         uri,
@@ -104,7 +104,7 @@ async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<
                 let builder = tls.builder().map_err(|problem| io::Error::other(problem.message))?;
                 stream = stream.into_native_tls(builder, &uri.authority.host).await?;
             }
-            Ok(AsyncTcpStream::Plain(Socket::new(stream)))
+            Ok(AsyncTcpStream::Plain(RepairingSocket::new(stream)))
         },
         properties,
     )
@@ -112,16 +112,16 @@ async fn dial(node: &Node, heartbeat_seconds: u16, name: &str) -> lapin::Result<
 }
 
 /// lapin's threads outlive a run by a moment, and panic if the runtime with their timers is gone by then.
-fn lasting_runtime() -> io::Result<&'static Runtime> {
+fn static_runtime() -> io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
     let build = || Builder::new_multi_thread().worker_threads(1).thread_name("amqp").enable_all().build();
     RUNTIME.get_or_init(build).as_ref().map_err(|error| error.kind().into())
 }
 
-impl Session {
-    /// A channel on which the queue is known to exist. Declaring somebody else's queue outright would fail
-    /// unless every attribute matched.
-    pub async fn channel_with_queue(&self, queue: &ShortString) -> Result<Channel, Failure> {
+impl AmqpSession {
+    /// Returns a channel on which the queue is known to exist. The first declaration is passive, since declaring an
+    /// existing queue fails unless every attribute matches.
+    pub async fn channel_with_queue(&self, queue: &ShortString) -> Result<Channel, AmqpError> {
         let channel = self.connection.create_channel().await?;
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         match channel.queue_declare(queue.clone(), passive, FieldTable::default()).await {
@@ -135,27 +135,29 @@ impl Session {
         Ok(channel)
     }
 
-    /// The channel goes first, since only then is the broker sure to have read all that was sent on it.
+    /// Closes the channel first, since only then is the broker sure to have read all that was sent on it.
     pub async fn close(&self, channel: &Channel) {
-        let farewell = async {
-            channel.close(GOODBYE, "done".into()).await.ok();
-            self.connection.close(GOODBYE, "done".into()).await.ok();
+        let closing = async {
+            channel.close(REPLY_SUCCESS, "done".into()).await.ok();
+            self.connection.close(REPLY_SUCCESS, "done".into()).await.ok();
         };
-        timeout(FAREWELL_TIME, farewell).await.ok();
+        timeout(CLOSE_TIMEOUT, closing).await.ok();
     }
 }
 
-/// An exchange is never created, since its type would be a guess.
-pub async fn find_exchange(channel: &Channel, exchange: &ShortString) -> Result<(), Failure> {
+/// Fails if the exchange is missing. An exchange is never created, since its type would be a guess.
+pub async fn find_exchange(channel: &Channel, exchange: &ShortString) -> Result<(), AmqpError> {
     let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
     let found =
         channel.exchange_declare(exchange.clone(), ExchangeKind::Direct, passive, FieldTable::default());
-    found.await.map_err(|error| Failure { is_lasting: reply_code(&error) == Some(NOT_FOUND), ..error.into() })
+    found
+        .await
+        .map_err(|error| AmqpError { is_permanent: reply_code(&error) == Some(NOT_FOUND), ..error.into() })
 }
 
-impl Events {
-    /// Resolves when the connection is lost. Until then, the link shows whether the broker takes messages.
-    pub async fn lost(&mut self, session: &Session, link: &Link) -> Failure {
+impl ConnectionEvents {
+    /// Resolves when the connection is lost. Until then, it shows on the link whether the broker blocks publishers.
+    pub async fn lost(&mut self, session: &AmqpSession, link: &Link) -> AmqpError {
         while let Some(event) = self.0.next().await {
             match event {
                 Event::ConnectionBlocked(why) => {
@@ -169,7 +171,7 @@ impl Events {
                 _ => {}
             }
         }
-        Failure::passing(LOST)
+        AmqpError::transient(LOST)
     }
 }
 
@@ -179,37 +181,37 @@ pub fn reply_code(error: &lapin::Error) -> Option<u16> {
 
 const LOST: &str = "the connection was lost";
 
-impl Failure {
-    pub fn passing(reason: impl Into<String>) -> Self {
-        Failure { reason: reason.into(), is_lasting: false }
+impl AmqpError {
+    pub fn transient(reason: impl Into<String>) -> Self {
+        AmqpError { reason: reason.into(), is_permanent: false }
     }
 
-    pub fn into_error(self, broker: &Broker) -> Error {
+    pub fn into_error(self, broker: &AmqpBroker) -> Error {
         Error::Refused(format!("cannot use {broker}: {}", self.reason))
     }
 }
 
-impl From<lapin::Error> for Failure {
+impl From<lapin::Error> for AmqpError {
     fn from(error: lapin::Error) -> Self {
         match error.kind() {
             ErrorKind::ProtocolError(refusal) => {
                 let said = excerpt(refusal.get_message().as_str(), 255);
                 let is_login = said.contains("Login was refused");
-                Failure {
+                AmqpError {
                     reason: if is_login { "the username or the password is wrong".into() } else { said },
-                    is_lasting: matches!(refusal.get_id(), ACCESS_REFUSED | NOT_ALLOWED),
+                    is_permanent: matches!(refusal.get_id(), ACCESS_REFUSED | NOT_ALLOWED),
                 }
             }
             ErrorKind::IOError(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {
-                Failure::passing(LOST)
+                AmqpError::transient(LOST)
             }
             ErrorKind::InvalidChannel(_)
             | ErrorKind::InvalidChannelState(..)
-            | ErrorKind::InvalidConnectionState(_) => Failure::passing(LOST),
-            ErrorKind::ParsingError(_) => Failure::passing("what it sent cannot be read as AMQP 0-9-1"),
+            | ErrorKind::InvalidConnectionState(_) => AmqpError::transient(LOST),
+            ErrorKind::ParsingError(_) => AmqpError::transient("what it sent cannot be read as AMQP 0-9-1"),
             _ => match tls_refusal(&error) {
-                Some(reason) => Failure { reason, is_lasting: true },
-                None => Failure::passing(root_cause(&error)),
+                Some(reason) => AmqpError { reason, is_permanent: true },
+                None => AmqpError::transient(root_cause(&error)),
             },
         }
     }

@@ -1,12 +1,10 @@
-//! Turns rows into messages, and hands them to the task that publishes.
+//! The `amqp` sink: its settings, and the writer that hands messages to the publishing task.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use contextor_formats::format::SinkFormat;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext, SinkInfo,
-    Writer, WriterContext, Written, nothing_to_do,
+    BoxFuture, Error, Planned, Sink, SinkContext, SinkInfo, Writer, WriterContext,
 };
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
@@ -14,14 +12,22 @@ use lapin::types::ShortString;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::broker::{BrokerSettings, name, short};
-use super::destination::Destination;
-use super::publisher::Publisher;
-use crate::net::{Answers, Denials, Pattern, Publication, Publish};
-use contextor_formats::field::print::Values;
-use contextor_formats::format::{Encoder, SinkFormat};
+use super::destination::AmqpDestination;
+use super::publisher;
+use super::settings::{BrokerSettings, name, short};
+use crate::messaging::{BrokerWriter, MessageEncoder, Protocol, Publisher};
+use crate::net::FieldTemplate;
 
 const PERSISTENT: u8 = 2;
+
+const PROTOCOL: Protocol = Protocol {
+    is_special: |letter| matches!(letter, '.' | '*' | '#'),
+    max_address_bytes: 255,
+    address_too_long: "its routing key is longer than the 255 bytes that AMQP allows",
+    task_ended: "its publisher has ended",
+    // RabbitMQ always says so when a message is too large.
+    safe_payload_bytes: usize::MAX,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,12 +64,10 @@ enum Unrouted {
     Errors,
 }
 
-#[derive(Clone)]
 struct AmqpSink {
     info: SinkInfo,
-    destination: Destination,
-    routing_key: Pattern,
-    encoder: Arc<Encoder>,
+    destination: AmqpDestination,
+    encoder: Arc<MessageEncoder>,
 }
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -77,10 +81,10 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
             let key = settings.amqp.routing_key.map(|key| format!(", by `{key}`")).unwrap_or_default();
             let description =
                 format!("{destination} at {}{key}, as {}", destination.broker, format.describe());
-            {
-                let info = SinkInfo::new(description, destination.broker.addresses());
-                Ok(Arc::new(AmqpSink { info, destination, routing_key, encoder: Arc::new(encoder) }))
-            }
+            let info = SinkInfo::new(description, destination.broker.addresses());
+            let encoder =
+                Arc::new(MessageEncoder { protocol: PROTOCOL, address: routing_key, payload: encoder });
+            Ok(Arc::new(AmqpSink { info, destination, encoder }))
         }
         (route, encoder) => Err(route.err().into_iter().chain(encoder.err().unwrap_or_default()).collect()),
     }
@@ -91,7 +95,7 @@ impl RouteSettings {
         &self,
         fields: &[Field],
         properties: BasicProperties,
-    ) -> Result<(Destination, Pattern), Problem> {
+    ) -> Result<(AmqpDestination, FieldTemplate), Problem> {
         let (queue, exchange, key) = match (&self.queue, &self.exchange, &self.routing_key) {
             (Some(queue), None, None) => {
                 (Some(name("queue", queue)?), ShortString::default(), queue_as_key(queue, fields)?)
@@ -108,21 +112,24 @@ impl RouteSettings {
             }
         };
         let refuses_unrouted = self.unrouted == Unrouted::Errors;
-        Ok((Destination { broker: self.broker.check()?, queue, exchange, properties, refuses_unrouted }, key))
+        Ok((
+            AmqpDestination { broker: self.broker.check()?, queue, exchange, properties, refuses_unrouted },
+            key,
+        ))
     }
 }
 
-/// The nameless exchange takes a queue's name as the routing key.
-fn queue_as_key(queue: &str, fields: &[Field]) -> Result<Pattern, Problem> {
-    Pattern::parse(queue, fields).ok().filter(|key| !key.has_fields()).ok_or_else(|| {
+/// The default exchange takes a queue's name as the routing key.
+fn queue_as_key(queue: &str, fields: &[Field]) -> Result<FieldTemplate, Problem> {
+    FieldTemplate::parse(queue, fields).ok().filter(|key| !key.has_fields()).ok_or_else(|| {
         Problem::error("`queue` cannot hold a field")
             .cure("Publish to an `exchange`, with the field in `routing_key`.")
             .at(["queue"])
     })
 }
 
-fn routing_key(text: &str, fields: &[Field]) -> Result<Pattern, Problem> {
-    let key = Pattern::parse(text, fields)?;
+fn routing_key(text: &str, fields: &[Field]) -> Result<FieldTemplate, Problem> {
+    let key = FieldTemplate::parse(text, fields)?;
     short("`routing_key`", &key.sample("x")).map(|_| key)
 }
 
@@ -131,79 +138,13 @@ impl Sink for AmqpSink {
         &self.info
     }
 
-    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
-            let denials = Denials::new(&opening, self.destination.broker.to_string(), usize::MAX);
-            let publisher = Publisher::start(self.destination.clone(), opening.link);
-            Ok(Box::new(AmqpWriter { client: Client { sink: self.clone(), publisher }, denials })
-                as Box<dyn Writer>)
-        })
-    }
-}
-
-struct Client {
-    sink: AmqpSink,
-    publisher: Publisher,
-}
-
-impl Publish for Client {
-    fn messages(&self, rows: &RecordBatch) -> (VecDeque<Publication>, Vec<Refusal>) {
-        let (columns, mut messages, mut refusals) = (Values::of_batch(rows), VecDeque::new(), Vec::new());
-        for (row, payload) in self.sink.encoder.messages(rows).enumerate() {
-            let key =
-                self.sink.routing_key.address(&columns, row, |letter| matches!(letter, '.' | '*' | '#'));
-            let too_long = |_| "its routing key is longer than the 255 bytes that AMQP allows".to_owned();
-            match key.and_then(|key| ShortString::try_new(key).map_err(too_long)) {
-                Ok(key) => {
-                    messages.push_back(Publication { row, address: key.into(), payload: payload.into() })
-                }
-                Err(reason) => refusals.push(Refusal { row, reason }),
-            }
-        }
-        (messages, refusals)
-    }
-
-    async fn publish(
-        &self,
-        messages: VecDeque<Publication>,
-    ) -> Result<(Answers, VecDeque<Publication>), Error> {
-        self.publisher.publish(messages).await
-    }
-}
-
-struct AmqpWriter {
-    client: Client,
-    denials: Denials,
-}
-
-impl Writer for AmqpWriter {
-    fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        Box::pin(async move {
-            let refusals = self.denials.write(&self.client, &rows).await?;
-            Ok(Written { refusals, ..Written::default() })
-        })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async move {
-            self.client.publisher.close().await;
-            Ok(())
+            let (destination, link) = (self.destination.clone(), context.link.clone());
+            let publisher = Publisher::spawn(self.encoder.clone(), |requests| {
+                publisher::run(destination, link, requests)
+            });
+            Ok(Box::new(BrokerWriter::new(publisher, self.destination.broker.to_string(), &context)) as _)
         })
     }
 }

@@ -1,8 +1,11 @@
-//! Subscribes to a queue, and again whenever the subscription is lost.
+//! The `amqp` source: subscribes to a queue, and subscribes again whenever the subscription is lost.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
 use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
 use contextor_model::time::{SECOND, wall_clock};
@@ -13,18 +16,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::broker::{Broker, BrokerSettings, name, short};
 use super::consumer::{Subscription, consume};
-use super::incoming::STREAM_OFFSET;
-use super::memory::{Event, Memory, Position};
-use super::session::{Failure, PRECONDITION_FAILED, Session, connect, find_exchange, reply_code};
-use crate::net::{Backoff, Logged};
-use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
-use contextor_formats::settings::OneOrMany;
+use super::delivery::STREAM_OFFSET;
+use super::session::{AmqpError, AmqpSession, PRECONDITION_FAILED, connect, find_exchange, reply_code};
+use super::settings::{AmqpBroker, BrokerSettings, name, short};
+use super::state::{QueueEvent, QueueState, StreamOffset};
+use crate::messaging::LoggedState;
+use crate::net::Backoff;
 
-const USUAL_PREFETCH: u16 = 1000;
-const LAST_UPDATE_TIME: Duration = Duration::from_millis(500);
+const DEFAULT_PREFETCH: u16 = 1000;
+const LAST_UPDATE_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,13 +69,13 @@ enum Start {
 
 struct AmqpSource {
     info: SourceInfo,
-    queue: Queue,
+    queue: QueueReader,
     decoder: MessageDecoder,
 }
 
 #[derive(Clone)]
-struct Queue {
-    broker: Broker,
+struct QueueReader {
+    broker: AmqpBroker,
     name: ShortString,
     /// An exchange, and the keys to bind with.
     binding: Option<(ShortString, Vec<ShortString>)>,
@@ -95,7 +96,7 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
 }
 
 impl QueueSettings {
-    fn check(&self) -> Result<Queue, Problem> {
+    fn check(&self) -> Result<QueueReader, Problem> {
         let everything = ["#".to_owned()];
         let keys = self.routing_key.as_ref().map_or(&everything[..], OneOrMany::as_slice);
         let keys: Result<Vec<_>, _> = keys.iter().map(|key| short("`routing_key`", key)).collect();
@@ -110,19 +111,19 @@ impl QueueSettings {
                 .at(["routing_key"]));
         }
         let exchange = self.exchange.as_ref().map(|exchange| name("exchange", exchange)).transpose()?;
-        Ok(Queue {
+        Ok(QueueReader {
             broker: self.broker.check()?,
             name: name("queue", &self.queue)?,
             binding: exchange.map(|exchange| (exchange, keys)),
-            prefetch: self.prefetch.unwrap_or(USUAL_PREFETCH),
+            prefetch: self.prefetch.unwrap_or(DEFAULT_PREFETCH),
             start: self.start,
         })
     }
 }
 
-impl Queue {
+impl QueueReader {
     fn describe(&self) -> Vec<String> {
-        let Queue { broker, name, binding, .. } = self;
+        let QueueReader { broker, name, binding, .. } = self;
         let binding = binding.iter().map(|(exchange, keys)| {
             format!("bound to exchange `{exchange}` by {}", quoted_list(keys.iter().map(ShortString::as_str)))
         });
@@ -144,43 +145,45 @@ impl Source for AmqpSource {
     }
 }
 
-impl Queue {
+impl QueueReader {
     async fn read(self, feed: Feed) -> Result<(), Error> {
-        let mut memory = Logged::<Memory>::restore(&feed);
-        memory.record(match memory.queue == self.name.as_str() {
-            true => Event::Ended { unacknowledged: 0 },
-            false => Event::Queue(self.name.to_string()),
+        let mut state = LoggedState::<QueueState>::restore(&feed);
+        state.record(match state.queue == self.name.as_str() {
+            true => QueueEvent::Ended { unacknowledged: 0 },
+            false => QueueEvent::Queue(self.name.to_string()),
         });
-        self.stay_subscribed(&mut memory, &feed).await?;
+        self.stay_subscribed(&mut state, &feed).await?;
         let storing =
-            async { feed.reserve().await.ok()?.collect(Vec::new(), memory.take_update()).await.ok() };
-        timeout(LAST_UPDATE_TIME, storing).await.ok();
+            async { feed.reserve().await.ok()?.collect(Vec::new(), state.take_update()).await.ok() };
+        timeout(LAST_UPDATE_TIMEOUT, storing).await.ok();
         Ok(())
     }
 
-    async fn stay_subscribed(&self, memory: &mut Logged<Memory>, feed: &Feed) -> Result<(), Error> {
+    async fn stay_subscribed(&self, state: &mut LoggedState<QueueState>, feed: &Feed) -> Result<(), Error> {
         let (link, mut backoff, mut was_up) = (feed.link(), Backoff::default(), false);
         link.connecting();
         loop {
-            let (position, began) = (memory.position, wall_clock());
+            let (stream_offset, began) = (state.stream_offset, wall_clock());
             let connected = tokio::select! {
-                connected = connect(&self.broker, link, |session| self.subscribe(session, position)) => connected,
+                connected = connect(&self.broker, link, |session| self.subscribe(session, stream_offset)) => connected,
                 () = feed.stopped() => return Ok(()),
             };
             match connected {
                 Ok((subscription, events)) => {
                     let Subscription { session, channel, is_stream, .. } = &subscription;
-                    let since = (self.start == Start::Latest).then_some(Position::Since(began));
-                    memory.record(Event::Position(position.or(since).filter(|_| *is_stream)));
+                    let since = (self.start == Start::Latest).then_some(StreamOffset::Since(began));
+                    state.record(QueueEvent::StreamOffset(stream_offset.or(since).filter(|_| *is_stream)));
                     link.up(format_args!("is reading queue `{}` at {}", self.name, session.peer));
                     was_up = true;
                     backoff.reset();
-                    if let Some(failure) = consume(&subscription, events, memory, feed).await {
+                    if let Some(failure) = consume(&subscription, events, state, feed).await {
                         link.down(&session.peer, failure.reason);
                     }
                     session.close(channel).await;
                 }
-                Err(failure) if failure.is_lasting && !was_up => return Err(failure.into_error(&self.broker)),
+                Err(failure) if failure.is_permanent && !was_up => {
+                    return Err(failure.into_error(&self.broker));
+                }
                 Err(failure) => link.down(&self.broker, failure.reason),
             }
             tokio::select! {
@@ -191,7 +194,11 @@ impl Queue {
         }
     }
 
-    async fn subscribe(&self, session: Session, position: Option<Position>) -> Result<Subscription, Failure> {
+    async fn subscribe(
+        &self,
+        session: AmqpSession,
+        stream_offset: Option<StreamOffset>,
+    ) -> Result<Subscription, AmqpError> {
         let mut channel = session.channel_with_queue(&self.name).await?;
         if let Some((exchange, keys)) = &self.binding {
             find_exchange(&channel, exchange).await?;
@@ -201,7 +208,7 @@ impl Queue {
             }
         }
         // AMQP cannot ask for a queue's type, but only a stream takes an offset.
-        let (consumer, is_stream) = match self.consumer(&channel, Some(self.offset(position))).await {
+        let (consumer, is_stream) = match self.consumer(&channel, Some(self.offset(stream_offset))).await {
             Err(error) if reply_code(&error) == Some(PRECONDITION_FAILED) => {
                 channel = session.connection.create_channel().await?;
                 (self.consumer(&channel, None).await?, false)
@@ -212,11 +219,11 @@ impl Queue {
         Ok(Subscription { session, channel, consumer, is_stream, prefetch: self.prefetch, heartbeat })
     }
 
-    fn offset(&self, position: Option<Position>) -> AMQPValue {
-        match (position, self.start) {
-            (Some(Position::At { offset, .. }), _) => AMQPValue::LongLongInt(offset.cast_signed()),
-            (Some(Position::Since(time)), _) => AMQPValue::Timestamp((time / SECOND).cast_unsigned()),
-            (Some(Position::Missing { .. }), _) | (None, Start::Earliest) => {
+    fn offset(&self, stream_offset: Option<StreamOffset>) -> AMQPValue {
+        match (stream_offset, self.start) {
+            (Some(StreamOffset::At { offset, .. }), _) => AMQPValue::LongLongInt(offset.cast_signed()),
+            (Some(StreamOffset::Since(time)), _) => AMQPValue::Timestamp((time / SECOND).cast_unsigned()),
+            (Some(StreamOffset::Missing { .. }), _) | (None, Start::Earliest) => {
                 AMQPValue::LongString("first".into())
             }
             (None, Start::Latest) => AMQPValue::LongString("next".into()),

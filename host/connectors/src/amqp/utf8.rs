@@ -1,31 +1,31 @@
-//! Mends the names in a delivery that are not UTF-8. RabbitMQ passes them on as they were published, and lapin would
-//! end the connection over them each time that the message came.
+//! Repairs the names in a delivery that are not UTF-8. RabbitMQ passes them on as they were published, and lapin would
+//! close the connection each time such a message is delivered.
 
 use percent_encoding::percent_encode_byte;
 
 pub const METHOD_FRAME: u8 = 1;
 pub const HEADER_FRAME: u8 = 2;
 
-/// Its class and its method.
+/// The class id and method id of `basic.deliver`.
 const BASIC_DELIVER: [u8; 4] = [0, 60, 0, 60];
-const LONGEST_SHORT_STRING: usize = 255;
-const DEEPEST_TABLE: usize = 64;
+const MAX_SHORT_STRING_BYTES: usize = 255;
+const MAX_TABLE_DEPTH: usize = 64;
 
 /// The types of a message's properties, in the order of their flags: a short string, a table, a byte or a timestamp.
 const PROPERTIES: &[u8; 14] = b"ssFBBssssTssss";
 
-/// Of a method frame. A stray byte in a routing key becomes `%XX`, so that keys which differ still do; or `?`, if the
-/// key would be too long. Gives the new payload, unless it could be mended in place.
-pub fn mend_method(payload: &mut [u8]) -> Option<Vec<u8>> {
+/// Repairs a method frame. An invalid byte in a routing key becomes `%XX`, so that different keys stay different, or
+/// `?` if the key would become too long. Returns the new payload, or None if no copy was needed.
+pub fn repair_method(payload: &mut [u8]) -> Option<Vec<u8>> {
     let length = payload.len();
-    let mut fields = Fields(payload);
+    let mut fields = FieldCursor(payload);
     if *fields.take(4)? != BASIC_DELIVER {
         return None;
     }
     // The consumer's tag; the delivery's tag and its flag; the exchange.
-    fields.mend_short_string()?;
+    fields.repair_short_string()?;
     fields.take(9)?;
-    fields.mend_short_string()?;
+    fields.repair_short_string()?;
     let start = length - fields.0.len();
     let key = fields.short_string().filter(|key| str::from_utf8(key).is_err())?;
     let mut escaped = String::new();
@@ -33,36 +33,36 @@ pub fn mend_method(payload: &mut [u8]) -> Option<Vec<u8>> {
         escaped += chunk.valid();
         escaped.extend(chunk.invalid().iter().copied().map(percent_encode_byte));
     }
-    if escaped.len() > LONGEST_SHORT_STRING {
-        mend(key);
+    if escaped.len() > MAX_SHORT_STRING_BYTES {
+        repair(key);
         return None;
     }
     Some([&payload[..start], &[escaped.len() as u8], escaped.as_bytes()].concat())
 }
 
-/// Of a content header frame. A stray byte in a property or in a header's name becomes `?`.
-pub fn mend_properties(payload: &mut [u8]) -> Option<()> {
-    let mut fields = Fields(payload);
+/// Repairs a content header frame in place. An invalid byte in a property or in a header's name becomes `?`.
+pub fn repair_properties(payload: &mut [u8]) -> Option<()> {
+    let mut fields = FieldCursor(payload);
     // The class, the weight and the size of the body.
     fields.take(12)?;
     let flags = fields.number(2)?;
-    for (_, kind) in PROPERTIES.iter().enumerate().filter(|(place, _)| flags & (0x8000 >> place) != 0) {
-        if *kind == b's' { fields.mend_short_string()? } else { fields.mend_value(*kind, 0)? }
+    for (_, kind) in PROPERTIES.iter().enumerate().filter(|(index, _)| flags & (0x8000 >> index) != 0) {
+        if *kind == b's' { fields.repair_short_string()? } else { fields.repair_value(*kind, 0)? }
     }
     Some(())
 }
 
-fn mend(mut text: &mut [u8]) {
+fn repair(mut text: &mut [u8]) {
     while let Err(error) = str::from_utf8(text) {
         text = &mut text[error.valid_up_to()..];
         text[0] = b'?';
     }
 }
 
-/// What is left of a payload. None means that it is malformed, which is left for lapin to report.
-struct Fields<'a>(&'a mut [u8]);
+/// The unread rest of a payload. Its methods return None for a malformed payload, which is left for lapin to report.
+struct FieldCursor<'a>(&'a mut [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldCursor<'a> {
     fn take(&mut self, length: usize) -> Option<&'a mut [u8]> {
         self.0.split_off_mut(..length)
     }
@@ -79,12 +79,12 @@ impl<'a> Fields<'a> {
         self.number(4).and_then(|length| self.take(length))
     }
 
-    fn mend_short_string(&mut self) -> Option<()> {
-        self.short_string().map(mend)
+    fn repair_short_string(&mut self) -> Option<()> {
+        self.short_string().map(repair)
     }
 
-    /// `kind` is the letter that RabbitMQ gives its type.
-    fn mend_value(&mut self, kind: u8, depth: usize) -> Option<()> {
+    /// `kind` is RabbitMQ's letter for the value's type.
+    fn repair_value(&mut self, kind: u8, depth: usize) -> Option<()> {
         match kind {
             b'V' => {}
             b't' | b'b' | b'B' => _ = self.take(1)?,
@@ -93,14 +93,14 @@ impl<'a> Fields<'a> {
             b'D' => _ = self.take(5)?,
             b'l' | b'L' | b'd' | b'T' => _ = self.take(8)?,
             b'S' | b'x' => _ = self.long_string()?,
-            b'F' | b'A' if depth < DEEPEST_TABLE => {
-                let mut members = Fields(self.long_string()?);
+            b'F' | b'A' if depth < MAX_TABLE_DEPTH => {
+                let mut members = FieldCursor(self.long_string()?);
                 while !members.0.is_empty() {
                     if kind == b'F' {
-                        members.mend_short_string()?;
+                        members.repair_short_string()?;
                     }
                     let member = members.take(1)?[0];
-                    members.mend_value(member, depth + 1)?;
+                    members.repair_value(member, depth + 1)?;
                 }
             }
             _ => return None,

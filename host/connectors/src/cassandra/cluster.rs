@@ -1,9 +1,9 @@
-//! Connects to Cassandra, finds a table's columns, and says what its errors mean.
+//! Connects to Cassandra, finds a table's columns, and classifies the driver's errors.
 
 use std::error::Error;
 use std::time::Duration;
 
-use contextor_model::connector::Address;
+use contextor_formats::settings::{OneOrMany, name};
 use contextor_model::wording::{closest, excerpt, quoted_list};
 use contextor_model::{Field, Kind, Problem};
 use openssl::ssl::{SslConnector, SslFiletype, SslMethod};
@@ -18,12 +18,11 @@ use scylla::serialize::row::SerializeRow;
 use serde::Deserialize;
 
 use super::datacenter::local_datacenter;
-use crate::net::{Access, Endpoint, Scheme, Tls, root_cause, tls_refusal};
-use crate::store::{Setback, Subject, Tried, quoted};
-use contextor_formats::settings::{OneOrMany, name};
+use crate::net::{AccessSettings, Endpoint, Scheme, TlsFiles, root_cause, tls_refusal};
+use crate::store::{StoreError, StoreResult, TableInfo, quoted};
 
 const SCHEMES: &[Scheme] = &[Scheme { name: "cassandra", secure: false, port: 9042 }];
-const LONGEST_REQUEST: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct TableSettings {
@@ -36,35 +35,35 @@ pub struct TableSettings {
     /// The data centre to read and write in. That of the first of `nodes` unless given.
     datacenter: Option<String>,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
 }
 
-pub struct Location {
+pub struct CassandraTable {
     nodes: Vec<Endpoint>,
     datacenter: Option<String>,
-    tls: Option<Tls>,
+    tls: Option<TlsFiles>,
     keyspace: String,
     table: String,
 }
 
 #[derive(PartialEq)]
-pub struct Column {
+pub struct CassandraColumn {
     pub field: Field,
-    /// As CQL spells it.
+    /// The type as CQL spells it.
     pub of_type: String,
-    /// Among the partition key's columns, or among the clustering ones.
+    /// The column's index in the partition key, or among the clustering columns.
     pub in_partition_key: Option<i32>,
     pub in_clustering: Option<i32>,
 }
 
-pub struct Schema {
-    /// With its keyspace, and quoted.
+pub struct TableSchema {
+    /// The table's quoted name, with its keyspace.
     pub table: String,
-    /// None if there is no such table.
-    pub columns: Vec<Column>,
+    /// Empty if there is no such table.
+    pub columns: Vec<CassandraColumn>,
 }
 
-impl Location {
+impl CassandraTable {
     pub fn of(settings: TableSettings) -> Result<Self, Problem> {
         let node = |node: &str| {
             Endpoint::new(node.trim(), SCHEMES, &settings.access).map_err(|problem| {
@@ -89,7 +88,7 @@ impl Location {
                 .at(["nodes"]));
         }
         let (keyspace, table) = (name("keyspace", settings.keyspace)?, name("table", settings.table)?);
-        Ok(Location {
+        Ok(CassandraTable {
             nodes,
             datacenter: settings.datacenter,
             tls: settings.access.tls(false)?,
@@ -98,7 +97,15 @@ impl Location {
         })
     }
 
-    pub async fn connect(&self) -> Tried<Session> {
+    pub fn table_info(&self) -> TableInfo {
+        TableInfo {
+            name: format!("table `{}` of `{}`", self.table, self.keyspace),
+            peer: self.nodes.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(" or "),
+            addresses: self.nodes.iter().map(Endpoint::address).collect(),
+        }
+    }
+
+    pub async fn connect(&self) -> StoreResult<Session> {
         let session = self.session().await?;
         let local = local_datacenter(&session, self.datacenter.as_deref(), &self.nodes).await?;
         let policy = DefaultPolicy::builder().prefer_datacenter(local).permit_dc_failover(false).build();
@@ -107,7 +114,7 @@ impl Location {
         Ok(session)
     }
 
-    async fn session(&self) -> Tried<Session> {
+    async fn session(&self) -> StoreResult<Session> {
         let mut builder = SessionBuilder::new()
             .known_nodes(self.nodes.iter().map(|node| node.address().to_string()))
             .fetch_schema_metadata(false)
@@ -122,21 +129,21 @@ impl Location {
             .as_ref()
             .map(context)
             .transpose()
-            .map_err(|error| Setback::fatal(format!("`tls`: {error}")))?;
+            .map_err(|error| StoreError::fatal(format!("`tls`: {error}")))?;
         // The driver gives the causes only as text.
         builder.tls_context(tls).build().await.map_err(|error| {
             match (tls_refusal(&error), innermost(&error)) {
-                (Some(reason), _) => Setback::fatal(reason),
+                (Some(reason), _) => StoreError::fatal(reason),
                 (None, reason) if error.to_string().to_lowercase().contains("authenticat") => {
-                    Setback::fatal(reason)
+                    StoreError::fatal(reason)
                 }
-                (None, reason) => Setback::Outage(reason),
+                (None, reason) => StoreError::Outage(reason),
             }
         })
     }
 
-    /// A name that is not there as it is spelled is taken as CQL would take it without quotes.
-    pub async fn schema(&self, session: &Session) -> Tried<Schema> {
+    /// A name that does not exist as it is spelled is looked up in lower case, as CQL does for a name without quotes.
+    pub async fn schema(&self, session: &Session) -> StoreResult<TableSchema> {
         let spelled = |name: &str, known: &[String]| {
             known
                 .iter()
@@ -153,57 +160,43 @@ impl Location {
         let all = "SELECT column_name, type, kind, position FROM system_schema.columns WHERE keyspace_name = ? AND table_name = ?";
         let result =
             session.query_unpaged(all, (&keyspace, &table)).await?.into_rows_result().map_err(unexpected)?;
-        let column = |(name, of_type, role, position): (String, String, String, i32)| Column {
+        let column = |(name, of_type, role, position): (String, String, String, i32)| CassandraColumn {
             field: Field::new(name, kind_of(&of_type)),
             in_partition_key: (role == "partition_key").then_some(position),
             in_clustering: (role == "clustering").then_some(position),
             of_type,
         };
         let columns = result.rows().map_err(unexpected)?.map(|row| row.map(column)).collect::<Result<_, _>>();
-        Ok(Schema {
+        Ok(TableSchema {
             table: format!("{}.{}", quoted(&keyspace), quoted(&table)),
             columns: columns.map_err(unexpected)?,
         })
     }
 
-    async fn tables(&self, session: &Session, keyspace: &str) -> Tried<Vec<String>> {
+    async fn tables(&self, session: &Session, keyspace: &str) -> StoreResult<Vec<String>> {
         names(session, "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ?", (keyspace,))
             .await
     }
 
-    pub async fn missing_table(&self, session: &Session) -> Setback {
+    pub async fn missing_table(&self, session: &Session) -> StoreError {
         missing("table", &self.table, &self.tables(session, &self.keyspace).await.unwrap_or_default())
     }
 }
 
-impl Subject for Location {
-    fn name(&self) -> String {
-        format!("table `{}` of `{}`", self.table, self.keyspace)
-    }
-
-    fn peer(&self) -> String {
-        self.nodes.iter().map(Endpoint::to_string).collect::<Vec<_>>().join(" or ")
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.nodes.iter().map(Endpoint::address).collect()
-    }
-}
-
 fn profile() -> ExecutionProfileBuilder {
-    ExecutionProfile::builder().request_timeout(Some(LONGEST_REQUEST))
+    ExecutionProfile::builder().request_timeout(Some(REQUEST_TIMEOUT))
 }
 
-async fn names(session: &Session, statement: &str, values: impl SerializeRow) -> Tried<Vec<String>> {
+async fn names(session: &Session, statement: &str, values: impl SerializeRow) -> StoreResult<Vec<String>> {
     let result = session.query_unpaged(statement, values).await?.into_rows_result().map_err(unexpected)?;
     result.rows::<(String,)>().map_err(unexpected)?.map(|row| Ok(row.map_err(unexpected)?.0)).collect()
 }
 
-pub fn missing(noun: &str, name: &str, known: &[String]) -> Setback {
+pub fn missing(noun: &str, name: &str, known: &[String]) -> StoreError {
     let known = || known.iter().map(String::as_str).filter(|name| !name.starts_with("system"));
     let hint = closest(name, known())
         .map_or_else(|| format!("There are: {}", quoted_list(known())), |it| format!("Did you mean `{it}`?"));
-    Setback::fatal(format!("there is no {noun} `{name}`. {hint}"))
+    StoreError::fatal(format!("there is no {noun} `{name}`. {hint}"))
 }
 
 fn kind_of(of_type: &str) -> Kind {
@@ -217,7 +210,7 @@ fn kind_of(of_type: &str) -> Kind {
     }
 }
 
-fn context(tls: &Tls) -> Result<TlsContext, openssl::error::ErrorStack> {
+fn context(tls: &TlsFiles) -> Result<TlsContext, openssl::error::ErrorStack> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
     if let Some(authorities) = &tls.ca {
         builder.set_cert_store(X509StoreBuilder::new()?.build());
@@ -230,51 +223,51 @@ fn context(tls: &Tls) -> Result<TlsContext, openssl::error::ErrorStack> {
     Ok(builder.into())
 }
 
-pub fn unexpected(error: impl Error) -> Setback {
-    Setback::fatal(format!("its answer cannot be read: {error}"))
+pub fn unexpected(error: impl Error) -> StoreError {
+    StoreError::fatal(format!("its answer cannot be read: {error}"))
 }
 
-/// The driver's messages nest several deep.
+/// Returns the innermost message, since the driver's messages nest several deep.
 fn innermost(error: &dyn Error) -> String {
     let text = root_cause(error);
     let after = |mark: &str| text.rsplit_once(mark).map(|(_, rest)| rest);
     excerpt(after("Error message: ").or(after("error: ")).unwrap_or(&text), 400)
 }
 
-impl From<RequestAttemptError> for Setback {
+impl From<RequestAttemptError> for StoreError {
     fn from(error: RequestAttemptError) -> Self {
         use DbError::*;
         match error {
             RequestAttemptError::DbError(
                 SyntaxError | Invalid | Unauthorized | ConfigError | AuthenticationError,
                 reason,
-            ) => Setback::fatal(excerpt(&reason, 400)),
+            ) => StoreError::fatal(excerpt(&reason, 400)),
             RequestAttemptError::DbError(Unavailable { .. } | Overloaded | IsBootstrapping, reason) => {
-                Setback::Outage(reason)
+                StoreError::Outage(reason)
             }
-            RequestAttemptError::DbError(_, reason) => Setback::Break(excerpt(&reason, 400)),
-            RequestAttemptError::SerializationError(error) => Setback::fatal(error.to_string()),
-            other => Setback::Outage(innermost(&other)),
+            RequestAttemptError::DbError(_, reason) => StoreError::Interrupted(excerpt(&reason, 400)),
+            RequestAttemptError::SerializationError(error) => StoreError::fatal(error.to_string()),
+            other => StoreError::Outage(innermost(&other)),
         }
     }
 }
 
-impl From<PrepareError> for Setback {
+impl From<PrepareError> for StoreError {
     fn from(error: PrepareError) -> Self {
         match error {
             PrepareError::AllAttemptsFailed { first_attempt } => first_attempt.into(),
-            other => Setback::Outage(innermost(&other)),
+            other => StoreError::Outage(innermost(&other)),
         }
     }
 }
 
-impl From<ExecutionError> for Setback {
+impl From<ExecutionError> for StoreError {
     fn from(error: ExecutionError) -> Self {
         match error {
             ExecutionError::LastAttemptError(error) => error.into(),
             ExecutionError::PrepareError(error) => error.into(),
-            ExecutionError::BadQuery(error) => Setback::fatal(error.to_string()),
-            other => Setback::Outage(innermost(&other)),
+            ExecutionError::BadQuery(error) => StoreError::fatal(error.to_string()),
+            other => StoreError::Outage(innermost(&other)),
         }
     }
 }

@@ -9,9 +9,13 @@ use tokio::net::lookup_host;
 
 use super::cluster::missing;
 use crate::net::Endpoint;
-use crate::store::{Setback, Tried};
+use crate::store::{StoreError, StoreResult};
 
-pub async fn local_datacenter(session: &Session, named: Option<&str>, nodes: &[Endpoint]) -> Tried<String> {
+pub async fn local_datacenter(
+    session: &Session,
+    named: Option<&str>,
+    nodes: &[Endpoint],
+) -> StoreResult<String> {
     let cluster = session.get_cluster_state();
     let members =
         || cluster.get_nodes_info().iter().filter_map(|it| Some((it.address.ip(), it.datacenter.clone()?)));
@@ -29,7 +33,7 @@ pub async fn local_datacenter(session: &Session, named: Option<&str>, nodes: &[E
             }
         }
     }
-    Err(Setback::fatal(format!(
+    Err(StoreError::fatal(format!(
         "it knows none of `nodes` by that address, so set `datacenter` to one of {}",
         quoted_list(all.iter().map(String::as_str))
     )))

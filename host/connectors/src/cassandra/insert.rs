@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use contextor_formats::field::print::{Value, Values};
 use contextor_model::connector::{BoxFuture, Error, Refusal};
 use contextor_model::time::{DAY, MILLISECOND, wall_clock};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,15 +12,14 @@ use scylla::errors::{BadQuery, DbError, ExecutionError, RequestAttemptError};
 use scylla::statement::prepared::PreparedStatement;
 use scylla::value::{CqlTimestamp, CqlValue, MaybeUnset};
 
-use super::cluster::{Column, Location};
-use crate::store::{Inserter, Load, Setback, Tried};
-use contextor_formats::field::print::{Value, Values};
+use super::cluster::{CassandraColumn, CassandraTable};
+use crate::store::{InsertBatch, InsertSession, StoreError, StoreResult};
 
 const ROWS_AT_ONCE: usize = 128;
 
 /// An "invalid request" with these words would be the answer to any row: the disk is full, the consistency level is
 /// forbidden, or the table has gone.
-const OF_SERVER: &[&str] = &[
+const SERVER_ERRORS: &[&str] = &[
     "disk usage exceeds",
     "write_consistency_levels",
     "write consistency levels",
@@ -29,29 +29,29 @@ const OF_SERVER: &[&str] = &[
 
 /// Where a column's value comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum ValueSource {
     Field(usize),
-    /// For a column of another type, which the server converts to.
+    /// The field as JSON, which the server converts to the column's type.
     Json(usize),
     Id,
     DayOf(usize),
 }
 
-pub struct Insert {
+pub struct PreparedInsert {
     pub statement: PreparedStatement,
-    pub origins: Vec<Origin>,
-    /// The table's, when the statement was made.
-    pub columns: Vec<Column>,
+    pub sources: Vec<ValueSource>,
+    /// The table's columns when the statement was prepared.
+    pub columns: Vec<CassandraColumn>,
 }
 
-pub struct Adding {
-    pub location: Arc<Location>,
+pub struct CassandraInsertSession {
+    pub location: Arc<CassandraTable>,
     pub session: Session,
     /// None in a trial.
-    pub insert: Option<Insert>,
+    pub insert: Option<PreparedInsert>,
 }
 
-type Bound = MaybeUnset<Option<CqlValue>>;
+type BoundValue = MaybeUnset<Option<CqlValue>>;
 
 fn json_of(value: Value) -> String {
     let mut text = Vec::new();
@@ -64,28 +64,29 @@ fn json_of(value: Value) -> String {
     serde_json::Value::from(String::from_utf8_lossy(&text)).to_string()
 }
 
-/// The first of so many write timestamps, in microseconds. Of two rows with one primary key, Cassandra keeps the one
-/// with the greater timestamp, in whatever order they reach it.
+/// Reserves `count` write timestamps, in microseconds, and returns the first. Of two rows with the same primary key,
+/// Cassandra keeps the row with the greater timestamp, in whatever order they arrive.
 fn reserve_timestamps(count: usize) -> i64 {
     static NEXT: AtomicI64 = AtomicI64::new(0);
     NEXT.fetch_max(wall_clock() / 1000, Relaxed);
     NEXT.fetch_add(count as i64, Relaxed)
 }
 
-impl Insert {
-    fn values(&self, columns: &[Values], row: usize, id: i64) -> Vec<Bound> {
-        // A null is stored as a tombstone, which slows reads. A row with an id replaces only itself, and needs none.
-        let null = if self.origins.contains(&Origin::Id) { MaybeUnset::Unset } else { MaybeUnset::Set(None) };
-        let bound = |origin: &Origin| {
-            let value = match *origin {
-                Origin::Json(field) => {
+impl PreparedInsert {
+    fn values(&self, columns: &[Values], row: usize, id: i64) -> Vec<BoundValue> {
+        // A null is stored as a tombstone, which slows reads. A row with an id replaces only itself, and so needs no tombstone.
+        let null =
+            if self.sources.contains(&ValueSource::Id) { MaybeUnset::Unset } else { MaybeUnset::Set(None) };
+        let bound = |source: &ValueSource| {
+            let value = match *source {
+                ValueSource::Json(field) => {
                     return MaybeUnset::Set(
                         columns[field].get(row).map(|value| CqlValue::Text(json_of(value))),
                     );
                 }
-                Origin::Field(field) => columns[field].get(row),
-                Origin::Id => Some(Value::Int(id)),
-                Origin::DayOf(field) => match columns[field].get(row) {
+                ValueSource::Field(field) => columns[field].get(row),
+                ValueSource::Id => Some(Value::Int(id)),
+                ValueSource::DayOf(field) => match columns[field].get(row) {
                     Some(Value::Time(time)) => Some(Value::Int(time.div_euclid(DAY))),
                     _ => None,
                 },
@@ -100,28 +101,28 @@ impl Insert {
                 Some(Value::Bytes(bytes)) => CqlValue::Blob(bytes.into()),
             }))
         };
-        self.origins.iter().map(bound).collect()
+        self.sources.iter().map(bound).collect()
     }
 }
 
-impl Adding {
+impl CassandraInsertSession {
     async fn add(
         &self,
-        insert: &Insert,
+        insert: &PreparedInsert,
         row: usize,
-        values: Vec<Bound>,
+        values: Vec<BoundValue>,
         timestamp: i64,
-    ) -> Tried<Option<Refusal>> {
+    ) -> StoreResult<Option<Refusal>> {
         let mut statement = insert.statement.clone();
         statement.set_timestamp(Some(timestamp));
         let reason = match self.session.execute_unpaged(&statement, values).await {
             Ok(_) => return Ok(None),
             Err(ExecutionError::LastAttemptError(RequestAttemptError::DbError(error, reason))) => match error
             {
-                DbError::Invalid if OF_SERVER.iter().any(|words| reason.contains(words)) => {
-                    return Err(Setback::Outage(reason));
+                DbError::Invalid if SERVER_ERRORS.iter().any(|words| reason.contains(words)) => {
+                    return Err(StoreError::Outage(reason));
                 }
-                // The function is the one that converts a value.
+                // The only function that can fail is `fromJson`, which converts a value.
                 DbError::Invalid | DbError::FunctionFailure { .. } => reason,
                 other => return Err(RequestAttemptError::DbError(other, reason).into()),
             },
@@ -134,14 +135,14 @@ impl Adding {
     }
 }
 
-impl Inserter for Adding {
-    fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>> {
+impl InsertSession for CassandraInsertSession {
+    fn insert<'a>(&'a mut self, batch: &'a InsertBatch) -> BoxFuture<'a, StoreResult<Vec<Refusal>>> {
         Box::pin(async move {
-            let insert = self.insert.as_ref().ok_or(Setback::Fatal(Error::PipeClosed))?;
-            let (columns, first) = (Values::of_batch(&load.rows[0]), reserve_timestamps(load.ids.len()));
+            let insert = self.insert.as_ref().ok_or(StoreError::Fatal(Error::PipeClosed))?;
+            let (columns, first) = (Values::of_batch(&batch.rows[0]), reserve_timestamps(batch.ids.len()));
             let add =
-                |row| self.add(insert, row, insert.values(&columns, row, load.ids[row]), first + row as i64);
-            let inserts: Vec<_> = (0..load.ids.len()).map(add).collect();
+                |row| self.add(insert, row, insert.values(&columns, row, batch.ids[row]), first + row as i64);
+            let inserts: Vec<_> = (0..batch.ids.len()).map(add).collect();
             let outcomes: Vec<Option<Refusal>> =
                 stream::iter(inserts).buffered(ROWS_AT_ONCE).try_collect().await?;
             let refusals: Vec<Refusal> = outcomes.into_iter().flatten().collect();
@@ -149,7 +150,7 @@ impl Inserter for Adding {
             if let Some(Refusal { reason, .. }) = refusals.first()
                 && self.location.schema(&self.session).await?.columns != insert.columns
             {
-                return Err(Setback::Outage(format!("its table has changed: {reason}")));
+                return Err(StoreError::Outage(format!("its table has changed: {reason}")));
             }
             Ok(refusals)
         })

@@ -8,6 +8,8 @@ mod table;
 
 use std::sync::Arc;
 
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
@@ -15,10 +17,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::cluster::{Location, TableSettings};
+use self::cluster::{CassandraTable, TableSettings};
 use crate::store::{self, ReadSettings};
-use contextor_formats::field::FieldSettings;
-use contextor_formats::settings::parse;
 
 const KEY: &str = "cassandra";
 
@@ -28,14 +28,14 @@ pub struct CassandraConnector;
 #[schemars(deny_unknown_fields)]
 struct SourceSettings {
     /// A table in Cassandra.
-    cassandra: Selection,
+    cassandra: SelectSettings,
     #[serde(flatten)]
     fields: FieldSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Selection {
+struct SelectSettings {
     #[serde(flatten)]
     table: TableSettings,
     #[serde(flatten)]
@@ -46,12 +46,12 @@ struct Selection {
 #[serde(deny_unknown_fields)]
 struct SinkSettings {
     /// A table in Cassandra. If it is missing, it is made.
-    cassandra: Insertion,
+    cassandra: InsertSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Insertion {
+struct InsertSettings {
     #[serde(flatten)]
     table: TableSettings,
     /// For a table that is made: the field that orders it. Unless given, the rows' own time or a window's end.
@@ -70,9 +70,9 @@ impl Connector for CassandraConnector {
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        let SourceSettings { cassandra: Selection { table, reading }, fields } = parse(settings)?;
+        let SourceSettings { cassandra: SelectSettings { table, reading }, fields } = parse(settings)?;
         store::plan_source(
-            (KEY, Location::of(table).map(|it| Box::new(it) as _)),
+            (KEY, CassandraTable::of(table).map(|it| Box::new(it) as _)),
             (reading, None),
             &fields,
             context,
@@ -80,9 +80,9 @@ impl Connector for CassandraConnector {
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        let Insertion { table, time } = parse::<SinkSettings>(settings)?.cassandra;
-        let inserting =
-            Location::of(table).and_then(|it| table::Inserting::new(it, time.as_deref(), context));
-        store::plan_sink(KEY, inserting.map(|it| Arc::new(it) as _))
+        let InsertSettings { table, time } = parse::<SinkSettings>(settings)?.cassandra;
+        let table = CassandraTable::of(table)
+            .and_then(|it| table::CassandraSinkTable::new(it, time.as_deref(), context));
+        store::plan_sink(KEY, table.map(|it| Arc::new(it) as _))
     }
 }

@@ -1,5 +1,5 @@
-//! Reads Cassandra, which has an order only within a partition. Where that order is the time, each partition is asked
-//! for its span; else the whole table is filtered.
+//! Reads Cassandra, which orders rows only within a partition. If that order is the time, each partition is asked for
+//! the range of time. Otherwise the whole table is filtered.
 
 use std::ops::ControlFlow;
 
@@ -11,44 +11,48 @@ use scylla::response::PagingState;
 use scylla::statement::prepared::PreparedStatement;
 use scylla::value::{CqlTimestamp, CqlValue};
 
-use super::cluster::{Column, Location, Schema, unexpected};
+use super::cluster::{CassandraColumn, CassandraTable, TableSchema, unexpected};
 use crate::store::{
-    Cell, Order, PAGE_ROWS, Pages, Request, Session, Setback, Span, Summary, Table, Tried, joined, quoted,
-    rounded_up,
+    BucketQuery, Cell, PAGE_ROWS, PageSender, ReadOrder, ReadRequest, ReadSession, SourceTable, StoreError,
+    StoreResult, TableInfo, TimeRange, joined, quoted, rounded_up,
 };
 
 const PARTITIONS_AT_ONCE: usize = 8;
 
-impl Table for Location {
-    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+impl SourceTable for CassandraTable {
+    fn info(&self) -> TableInfo {
+        self.table_info()
+    }
+
+    fn connect(&self) -> BoxFuture<'_, StoreResult<Box<dyn ReadSession>>> {
         Box::pin(async {
-            let session = Location::connect(self).await?;
-            let Schema { table, columns } = self.schema(&session).await?;
+            let session = CassandraTable::connect(self).await?;
+            let TableSchema { table, columns } = self.schema(&session).await?;
             if columns.is_empty() {
                 return Err(self.missing_table(&session).await);
             }
             let mut fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
-            // Such an id is often a table's only time.
+            // A `timeuuid` is often a table's only time.
             if fields.iter().all(|field| field.kind != Kind::Time) {
                 let ids = fields.iter_mut().zip(&columns).filter(|(_, column)| column.of_type == "timeuuid");
                 ids.for_each(|(field, _)| field.kind = Kind::Time);
             }
-            Ok(Box::new(Reading { session, table, columns, fields }) as _)
+            Ok(Box::new(CassandraReadSession { session, table, columns, fields }) as _)
         })
     }
 }
 
-struct Reading {
+struct CassandraReadSession {
     session: scylla::client::session::Session,
     table: String,
-    columns: Vec<Column>,
+    columns: Vec<CassandraColumn>,
     fields: Vec<Field>,
 }
 
 type Values = Vec<Option<CqlValue>>;
 
-/// What to select, and whether that is JSON.
-type Choice = (String, bool);
+/// An expression to select, and whether it yields JSON.
+type SelectItem = (String, bool);
 
 fn cell(value: Option<CqlValue>, is_json: bool) -> Cell {
     match value {
@@ -71,13 +75,13 @@ fn moment(time: i64) -> Option<CqlValue> {
     Some(CqlValue::Timestamp(CqlTimestamp(rounded_up(time, MILLISECOND))))
 }
 
-impl Reading {
+impl CassandraReadSession {
     fn name(&self, column: usize) -> String {
         quoted(&self.columns[column].field.name)
     }
 
-    fn choice(&self, column: usize, request: &Request) -> Choice {
-        let is_time = matches!(&request.order, Order::Time(span) if span.column == column);
+    fn select_item(&self, column: usize, request: &ReadRequest) -> SelectItem {
+        let is_time = matches!(&request.order, ReadOrder::Time(range) if range.column == column);
         match &*self.columns[column].of_type {
             "text" | "ascii" | "int" | "bigint" | "double" | "boolean" | "blob" | "timestamp" => {
                 (self.name(column), false)
@@ -94,23 +98,24 @@ impl Reading {
         key
     }
 
-    /// With what to group by.
+    /// Returns the aggregates to select, and the GROUP BY clause.
     fn summaries(
         &self,
-        summary: &Summary,
-        span: Option<&Span>,
-        request: &Request,
-    ) -> Tried<(Vec<Choice>, String)> {
-        let (Summary { width, phase, key, values }, partition_key) = (summary, self.partition_key());
-        let time = span.map(|span| span.column).filter(|time| self.columns[*time].in_clustering == Some(0));
-        // The sum of a `float` is not that of its digits.
+        summary: &BucketQuery,
+        range: Option<&TimeRange>,
+        request: &ReadRequest,
+    ) -> StoreResult<(Vec<SelectItem>, String)> {
+        let (BucketQuery { width, phase, key, values }, partition_key) = (summary, self.partition_key());
+        let time =
+            range.map(|range| range.column).filter(|time| self.columns[*time].in_clustering == Some(0));
+        // Summing a `float` column gives another result than summing the digits that its rows are read as.
         let is_summable =
             |column: &usize| ["int", "bigint", "double"].contains(&&*self.columns[*column].of_type);
         let is_possible = key.iter().all(|it| partition_key.contains(it))
             && values.iter().all(is_summable)
             && width % MILLISECOND == 0;
         let time = self.name(time.filter(|_| is_possible).ok_or_else(|| {
-            Setback::fatal("Cassandra sums up only ints and doubles, by the partition key and a first clustering `timestamp`")
+            StoreError::fatal("Cassandra sums up only ints and doubles, by the partition key and a first clustering `timestamp`")
         })?);
         let summaries = values.iter().flat_map(|column| {
             let wide = if self.columns[*column].field.kind == Kind::Int { "bigint" } else { "double" };
@@ -122,33 +127,33 @@ impl Reading {
                 format!("max({value})"),
             ]
         });
-        let keys = key.iter().map(|column| self.choice(*column, request));
-        let choices =
+        let keys = key.iter().map(|column| self.select_item(*column, request));
+        let items =
             [(format!("max({time})"), false)].into_iter().chain(keys).chain(summaries.map(|it| (it, false)));
-        // It makes no bucket before its origin, so that lies before every time.
+        // Cassandra makes no bucket before the origin, so the origin must lie before every time.
         let (width, phase) = (width / MILLISECOND, rounded_up(*phase, MILLISECOND));
         let bucket =
             format!("floor({time}, {width}ms, {})", phase + (i64::MIN / MILLISECOND / width - 2) * width);
         Ok((
-            choices.collect(),
+            items.collect(),
             format!("GROUP BY {}", joined(partition_key.iter().map(|it| self.name(*it)).chain([bucket]))),
         ))
     }
 
-    async fn prepare(&self, statement: String) -> Tried<PreparedStatement> {
+    async fn prepare(&self, statement: String) -> StoreResult<PreparedStatement> {
         let mut prepared = self.session.prepare(statement).await?;
         prepared.set_page_size(PAGE_ROWS as i32);
         prepared.set_is_idempotent(true);
         Ok(prepared)
     }
 
-    /// One page, and where the next begins.
+    /// Returns one page, and where the next page begins.
     async fn page(
         &self,
         statement: &PreparedStatement,
         values: &Values,
         at: PagingState,
-    ) -> Tried<(Vec<Values>, Option<PagingState>)> {
+    ) -> StoreResult<(Vec<Values>, Option<PagingState>)> {
         let (result, next) = self.session.execute_single_page(statement, values, at).await?;
         let result = result.into_rows_result().map_err(unexpected)?;
         let rows =
@@ -162,48 +167,50 @@ impl Reading {
         &self,
         statement: &PreparedStatement,
         values: Values,
-        choices: &[Choice],
-        pages: &Pages,
-    ) -> Tried {
+        items: &[SelectItem],
+        pages: &PageSender,
+    ) -> StoreResult {
         let mut next = Some(PagingState::start());
         while let Some(at) = next.take().filter(|_| !pages.is_closed()) {
             let rows;
             (rows, next) = self.page(statement, &values, at).await?;
             let row = |row: Values| {
-                row.into_iter().zip(choices).map(|(value, (_, is_json))| cell(value, *is_json)).collect()
+                row.into_iter().zip(items).map(|(value, (_, is_json))| cell(value, *is_json)).collect()
             };
             pages.send(rows.into_iter().map(row).collect()).await.ok();
         }
         Ok(())
     }
 
-    async fn read_all(&self, request: &Request, pages: Pages) -> Tried {
-        let span = if let Order::Time(span) = &request.order { Some(span) } else { None };
-        let span = span.filter(|span| self.columns[span.column].of_type == "timestamp");
-        let (choices, groups) = match &request.summary {
-            Some(summary) => self.summaries(summary, span, request)?,
-            None => {
-                (request.columns.iter().map(|column| self.choice(*column, request)).collect(), String::new())
-            }
+    async fn read_all(&self, request: &ReadRequest, pages: PageSender) -> StoreResult {
+        let range = if let ReadOrder::Time(range) = &request.order { Some(range) } else { None };
+        let range = range.filter(|range| self.columns[range.column].of_type == "timestamp");
+        let (items, groups) = match &request.summary {
+            Some(summary) => self.summaries(summary, range, request)?,
+            None => (
+                request.columns.iter().map(|column| self.select_item(*column, request)).collect(),
+                String::new(),
+            ),
         };
         let select = format!(
             "SELECT {} FROM {}",
-            joined(choices.iter().map(|(choice, _)| choice.clone())),
+            joined(items.iter().map(|(select_item, _)| select_item.clone())),
             self.table
         );
-        let bounds =
-            span.iter().flat_map(|span| [(span.column, ">=", span.since), (span.column, "<", span.until)]);
+        let bounds = range
+            .iter()
+            .flat_map(|range| [(range.column, ">=", range.since), (range.column, "<", range.until)]);
         let bounds = bounds.filter_map(|(column, relation, time)| {
             Some((format!("{} {relation} ?", self.name(column)), moment(time?)))
         });
         let (conditions, times): (Vec<String>, Values) = bounds.unzip();
         if conditions.is_empty() {
-            return self.send_all(&self.prepare(select).await?, times, &choices, &pages).await;
+            return self.send_all(&self.prepare(select).await?, times, &items, &pages).await;
         }
-        if span.is_some_and(|span| self.columns[span.column].in_clustering != Some(0)) {
+        if range.is_some_and(|range| self.columns[range.column].in_clustering != Some(0)) {
             let filtered =
                 self.prepare(format!("{select} WHERE {} ALLOW FILTERING", conditions.join(" AND "))).await?;
-            return self.send_all(&filtered, times, &choices, &pages).await;
+            return self.send_all(&filtered, times, &items, &pages).await;
         }
         let key: Vec<String> = self.partition_key().into_iter().map(|column| self.name(column)).collect();
         let conditions: Vec<String> =
@@ -217,7 +224,7 @@ impl Reading {
             (keys, next) = self.page(&partitions, &Vec::new(), at).await?;
             let reads: Vec<_> = keys
                 .into_iter()
-                .map(|key| self.send_all(&one, [key, times.clone()].concat(), &choices, &pages))
+                .map(|key| self.send_all(&one, [key, times.clone()].concat(), &items, &pages))
                 .collect();
             stream::iter(reads).buffer_unordered(PARTITIONS_AT_ONCE).try_collect::<()>().await?;
         }
@@ -225,16 +232,16 @@ impl Reading {
     }
 }
 
-impl Session for Reading {
+impl ReadSession for CassandraReadSession {
     fn columns(&self) -> &[Field] {
         &self.fields
     }
 
-    fn is_ordered(&self, _: &Request) -> bool {
+    fn is_ordered(&self, _: &ReadRequest) -> bool {
         false
     }
 
-    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
+    fn read<'a>(&'a mut self, request: &'a ReadRequest, pages: PageSender) -> BoxFuture<'a, StoreResult> {
         Box::pin(self.read_all(request, pages))
     }
 }

@@ -1,30 +1,31 @@
-//! The table that a sink writes to. In Cassandra a row replaces one with the same primary key, so a table that is made
-//! here has an id in its key, which is the same if the row is written again.
+//! The table that a sink writes to. In Cassandra a row replaces another with the same primary key. So a table that the
+//! sink creates has an id in its key, and a row that is written again gets the same id.
 
 use std::sync::Arc;
 
-use contextor_model::connector::{Address, BoxFuture, SinkContext};
+use contextor_formats::field::print::Values;
+use contextor_model::connector::{BoxFuture, SinkContext};
 use contextor_model::plan::WINDOW_END;
 use contextor_model::{Field, Kind, Problem, position_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::cluster::{Column, Location, Schema};
-use super::insert::{Adding, Insert, Origin};
+use super::cluster::{CassandraColumn, CassandraTable, TableSchema};
+use super::insert::{CassandraInsertSession, PreparedInsert, ValueSource};
 use crate::store::{
-    Destination, Inserter, Load, Setback, Subject, Tried, find_column, joined, quoted, time_field,
+    InsertBatch, InsertSession, RecentIds, SinkTable, StoreError, StoreResult, TableInfo, find_column,
+    joined, quoted, time_field,
 };
-use contextor_formats::field::print::Values;
 
-/// The columns that stand for no field. Rows without a key are spread by their day.
+/// The columns that the sink adds. Rows without a key are partitioned by their day.
 const ID: &str = "row_id";
 const DAY_NUMBER: &str = "row_day";
 
-pub struct Inserting {
-    location: Arc<Location>,
+pub struct CassandraSinkTable {
+    location: Arc<CassandraTable>,
     fields: Vec<Field>,
     key: Vec<String>,
     time: Option<usize>,
-    /// A field has the rows' event time or their window's end, so equal rows come close together.
+    /// Whether a field holds the event time or the window's end, so that identical rows arrive close together.
     is_dated: bool,
 }
 
@@ -39,7 +40,7 @@ fn type_for(kind: Kind) -> &'static str {
     }
 }
 
-/// Of these columns' values in a row.
+/// Returns the hash of these columns' values in one row.
 fn digest<'a>(columns: impl Iterator<Item = &'a Values<'a>>, row: usize) -> u64 {
     let mut text = Vec::new();
     for column in columns {
@@ -49,8 +50,8 @@ fn digest<'a>(columns: impl Iterator<Item = &'a Values<'a>>, row: usize) -> u64 
     xxh3_64(&text)
 }
 
-impl Inserting {
-    pub fn new(location: Location, time: Option<&str>, context: SinkContext) -> Result<Self, Problem> {
+impl CassandraSinkTable {
+    pub fn new(location: CassandraTable, time: Option<&str>, context: SinkContext) -> Result<Self, Problem> {
         let time = time_field(time, context)?;
         let key = context
             .key
@@ -61,7 +62,7 @@ impl Inserting {
             .into_iter()
             .flatten()
             .any(|it| position_of(context.fields, it).is_some());
-        Ok(Inserting {
+        Ok(CassandraSinkTable {
             location: location.into(),
             fields: context.fields.into(),
             key: key.collect(),
@@ -70,7 +71,7 @@ impl Inserting {
         })
     }
 
-    fn creation(&self, table: &str) -> Tried<String> {
+    fn creation(&self, table: &str) -> StoreResult<String> {
         let (mut partition, mut added) =
             (self.key.iter().map(|name| quoted(name)).collect::<Vec<_>>(), vec![ID]);
         if partition.is_empty() && self.time.is_some() {
@@ -78,7 +79,7 @@ impl Inserting {
             added.push(DAY_NUMBER);
         }
         if let Some(taken) = added.iter().find(|name| position_of(&self.fields, name).is_some()) {
-            return Err(Setback::fatal(format!(
+            return Err(StoreError::fatal(format!(
                 "a table that it makes has a `{taken}` of its own; rename that field"
             )));
         }
@@ -92,78 +93,73 @@ impl Inserting {
         Ok(format!("CREATE TABLE IF NOT EXISTS {table} ({columns}, PRIMARY KEY ({}))", joined(key)))
     }
 
-    /// With each one's column.
-    fn origins<'a>(&self, columns: &'a [Column]) -> Result<Vec<(&'a Column, Origin)>, String> {
+    /// Returns each column to insert into, with the source of its value.
+    fn sources<'a>(
+        &self,
+        columns: &'a [CassandraColumn],
+    ) -> Result<Vec<(&'a CassandraColumn, ValueSource)>, String> {
         let offered: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
-        let mut origins = Vec::new();
+        let (table, mut sources) = (self.info().name, Vec::new());
         for (position, field) in self.fields.iter().enumerate() {
-            let column = &columns[find_column(&offered, &field.name, &self.name())?];
+            let column = &columns[find_column(&offered, &field.name, &table)?];
             let is_alike = column.of_type == type_for(field.kind);
-            origins.push((column, if is_alike { Origin::Field(position) } else { Origin::Json(position) }));
+            sources.push((
+                column,
+                if is_alike { ValueSource::Field(position) } else { ValueSource::Json(position) },
+            ));
         }
         for column in
             columns.iter().filter(|column| column.in_partition_key.or(column.in_clustering).is_some())
         {
             let name = &column.field.name;
             match (&**name, &*column.of_type, self.time) {
-                _ if origins.iter().any(|(other, _)| other.field.name == *name) => {}
-                (ID, "bigint", _) => origins.push((column, Origin::Id)),
-                (DAY_NUMBER, "bigint", Some(time)) => origins.push((column, Origin::DayOf(time))),
+                _ if sources.iter().any(|(other, _)| other.field.name == *name) => {}
+                (ID, "bigint", _) => sources.push((column, ValueSource::Id)),
+                (DAY_NUMBER, "bigint", Some(time)) => sources.push((column, ValueSource::DayOf(time))),
                 _ => {
                     return Err(format!(
-                        "`{name}` is part of the key of {}, but the rows have no such field",
-                        self.name()
+                        "`{name}` is part of the key of {table}, but the rows have no such field"
                     ));
                 }
             }
         }
-        Ok(origins)
+        Ok(sources)
     }
 }
 
-impl Subject for Inserting {
-    fn name(&self) -> String {
-        self.location.name()
+impl SinkTable for CassandraSinkTable {
+    fn info(&self) -> TableInfo {
+        self.location.table_info()
     }
 
-    fn peer(&self) -> String {
-        self.location.peer()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.location.addresses()
-    }
-}
-
-impl Destination for Inserting {
-    fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>> {
+    fn connect(&self, is_trial: bool) -> BoxFuture<'_, StoreResult<Box<dyn InsertSession>>> {
         Box::pin(async move {
             let session = self.location.connect().await?;
             let (location, mut schema) = (self.location.clone(), self.location.schema(&session).await?);
             if is_trial {
-                return Ok(Box::new(Adding { location, session, insert: None }) as _);
+                return Ok(Box::new(CassandraInsertSession { location, session, insert: None }) as _);
             }
             if schema.columns.is_empty() {
                 session.query_unpaged(self.creation(&schema.table)?, ()).await?;
                 schema = self.location.schema(&session).await?;
             }
-            let Schema { table, columns } = &schema;
-            let (columns, origins): (Vec<_>, Vec<_>) =
-                self.origins(columns).map_err(Setback::fatal)?.into_iter().unzip();
+            let TableSchema { table, columns } = &schema;
+            let (columns, sources): (Vec<_>, Vec<_>) =
+                self.sources(columns).map_err(StoreError::fatal)?.into_iter().unzip();
             let names = joined(columns.iter().map(|column| quoted(&column.field.name)));
-            let marks = origins
+            let marks = sources
                 .iter()
-                .map(|origin| if let Origin::Json(_) = origin { "fromJson(?)" } else { "?" }.into());
+                .map(|source| if let ValueSource::Json(_) = source { "fromJson(?)" } else { "?" }.into());
             let mut statement =
                 session.prepare(format!("INSERT INTO {table} ({names}) VALUES ({})", joined(marks))).await?;
             statement.set_is_idempotent(true);
-            let insert = Some(Insert { statement, origins, columns: schema.columns });
-            Ok(Box::new(Adding { location, session, insert }) as _)
+            let insert = Some(PreparedInsert { statement, sources, columns: schema.columns });
+            Ok(Box::new(CassandraInsertSession { location, session, insert }) as _)
         })
     }
 
-    /// No id depends on when a row came, or on the order among keys: both change when Kafka is read again.
-    fn identify(&self, Load { rows, recent, .. }: &mut Load) -> Vec<i64> {
+    /// No id depends on when a row arrived, or on the order among keys, since both change when Kafka is read again.
+    fn identify(&self, InsertBatch { rows, .. }: &InsertBatch, recent: &mut RecentIds) -> Vec<i64> {
         let columns = Values::of_batch(&rows[0]);
         let key: Vec<usize> = self.key.iter().filter_map(|name| position_of(&self.fields, name)).collect();
         let id = |row| {

@@ -3,13 +3,13 @@
 mod sink;
 mod source;
 
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
-pub use self::source::{Listener, Pace, ServerTls};
-use contextor_formats::settings::parse;
+pub use self::source::{HttpListener, ServerTls, TimeoutPolicy};
 
 pub struct HttpConnector;
 

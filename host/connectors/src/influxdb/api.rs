@@ -1,11 +1,11 @@
-//! Requests to InfluxDB, and what their answers mean.
+//! Sends requests to InfluxDB, and classifies its error responses.
 
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use contextor_formats::settings::name;
 use contextor_model::Problem;
-use contextor_model::connector::Address;
 use contextor_model::wording::excerpt;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, Method, Request, Response, StatusCode};
@@ -14,21 +14,20 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::rejection::Rejection;
-use super::reply::Reply;
-use crate::net::{Access, Endpoint, Scheme, root_cause, tls_refusal, web_client};
-use crate::store::{PAGE_ROWS, Setback, Subject, Tried};
-use contextor_formats::settings::name;
+use super::rejection::WriteRejection;
+use super::response::QueryResponse;
+use crate::net::{AccessSettings, Endpoint, Scheme, http_client, root_cause, tls_refusal};
+use crate::store::{PAGE_ROWS, StoreError, StoreResult};
 
 const SCHEMES: &[Scheme] =
     &[Scheme { name: "http", secure: false, port: 8086 }, Scheme { name: "https", secure: true, port: 443 }];
 
-const LONGEST_CONNECT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The first buckets of a large measurement take a while.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+const READ_TIMEOUT: Duration = Duration::from_secs(600);
 
-const MOST_COMPLAINT_BYTES: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct MeasurementSettings {
@@ -43,12 +42,12 @@ pub struct MeasurementSettings {
     /// In place of `username` and `password`. Best given as `${env.NAME}`.
     token: Option<String>,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
 }
 
 #[derive(Clone)]
 pub struct Measurement {
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     authorization: Option<HeaderValue>,
     pub database: String,
     retention_policy: Option<String>,
@@ -58,7 +57,7 @@ pub struct Measurement {
 impl Measurement {
     pub fn of(settings: MeasurementSettings) -> Result<Self, Problem> {
         let mut endpoint = Endpoint::new(&settings.url, SCHEMES, &settings.access)?;
-        // A URL forgets a port that is its scheme's own.
+        // Parsing drops a port that is the scheme's standard port, and the default here is 8086.
         if settings.url.split('/').nth(2).is_some_and(|host| host.ends_with(":80")) {
             endpoint.port = 80;
         }
@@ -88,16 +87,16 @@ impl Measurement {
         })
     }
 
-    pub fn api(&self) -> Tried<Api> {
+    pub fn api(&self) -> StoreResult<InfluxClient> {
         let client =
-            web_client(&self.endpoint).connect_timeout(LONGEST_CONNECT).read_timeout(LONGEST_SILENCE).build();
-        Ok(Api {
-            client: client.map_err(|error| Setback::fatal(root_cause(&error)))?,
+            http_client(&self.endpoint).connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build();
+        Ok(InfluxClient {
+            client: client.map_err(|error| StoreError::fatal(root_cause(&error)))?,
             measurement: self.clone(),
         })
     }
 
-    /// What follows FROM.
+    /// Returns what follows FROM.
     pub fn clause(&self) -> String {
         self.retention_policy
             .iter()
@@ -108,39 +107,26 @@ impl Measurement {
     }
 }
 
-impl Subject for Measurement {
-    fn name(&self) -> String {
-        format!("measurement `{}` of `{}`", self.name, self.database)
-    }
-
-    fn peer(&self) -> String {
-        self.endpoint.to_string()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        vec![self.endpoint.address()]
-    }
-}
-
-/// As InfluxQL has it.
+/// Quotes a name for InfluxQL.
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-pub struct Api {
+pub struct InfluxClient {
     client: Client,
     pub measurement: Measurement,
 }
 
-impl Api {
+impl InfluxClient {
     async fn call(
         &self,
         (method, route): (Method, &str),
         options: &[(&str, &str)],
         body: Option<Vec<u8>>,
-    ) -> Tried<Response> {
+    ) -> StoreResult<Response> {
         let Measurement { endpoint, authorization, database, retention_policy, .. } = &self.measurement;
-        let mut url = Url::parse(&endpoint.to_string()).map_err(|error| Setback::fatal(error.to_string()))?;
+        let mut url =
+            Url::parse(&endpoint.to_string()).map_err(|error| StoreError::fatal(error.to_string()))?;
         url.set_path(&format!("{}/{route}", endpoint.path.trim_end_matches('/')));
         let policy = retention_policy.iter().map(|policy| ("rp", policy));
         url.query_pairs_mut().append_pair("db", database).extend_pairs(policy).extend_pairs(options);
@@ -148,51 +134,52 @@ impl Api {
         request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
         *request.body_mut() = body.map(Into::into);
         self.client.execute(request).await.map_err(|error| match tls_refusal(&error) {
-            Some(reason) => Setback::fatal(reason),
-            None => Setback::Outage(root_cause(&error.without_url())),
+            Some(reason) => StoreError::fatal(reason),
+            None => StoreError::Outage(root_cause(&error.without_url())),
         })
     }
 
-    async fn post(&self, lines: Vec<u8>) -> Tried<Response> {
+    async fn post(&self, lines: Vec<u8>) -> StoreResult<Response> {
         self.call((Method::POST, "write"), &[("precision", "ns")], Some(lines)).await
     }
 
-    /// An empty write shows whether the database is there, and takes no right but that to write.
-    pub async fn probe(&self) -> Tried {
+    /// Checks that the database exists, by an empty write, which needs no right but that to write.
+    pub async fn probe(&self) -> StoreResult {
         let response = self.post(Vec::new()).await?;
         match response.status().as_u16() {
-            // Later versions object to the emptiness, after they have checked the rest.
+            // Later versions reject the empty body, but only after they have checked everything else.
             200..300 | 400 | 422 => Ok(()),
-            _ => Err(write_setback(response).await),
+            _ => Err(write_error(response).await),
         }
     }
 
-    /// None if the server has taken all these lines.
-    pub async fn write(&self, lines: Vec<u8>) -> Tried<Option<Rejection>> {
+    /// Returns None if the server has accepted all the lines.
+    pub async fn write(&self, lines: Vec<u8>) -> StoreResult<Option<WriteRejection>> {
         let response = self.post(lines).await?;
         match response.status().as_u16() {
             200..300 => Ok(None),
-            400 | 422 => Rejection::of(&message(response).await).map(Some),
-            413 => Ok(Some(Rejection::plain(&message(response).await))),
-            _ => Err(write_setback(response).await),
+            400 | 422 => WriteRejection::of(&message(response).await).map(Some),
+            413 => Ok(Some(WriteRejection::plain(&message(response).await))),
+            _ => Err(write_error(response).await),
         }
     }
 
-    pub async fn query(&self, statement: &str) -> Tried<Reply> {
+    pub async fn query(&self, statement: &str) -> StoreResult<QueryResponse> {
         let size = PAGE_ROWS.to_string();
         let options = [("q", statement), ("epoch", "ns"), ("chunked", "true"), ("chunk_size", &size)];
         let response = self.call((Method::GET, "query"), &options, None).await?;
         if response.status() != StatusCode::OK {
-            return Err(setback(response).await);
+            return Err(classify(response).await);
         }
-        Ok(Reply::new(response))
+        Ok(QueryResponse::new(response))
     }
 }
 
-/// Version 3 may answer in plain text, and gives the cause apart, for one line or for several.
+/// Returns the error text of a response. Version 3 may answer in plain text, and gives the cause separately, for one
+/// line or for several.
 async fn message(mut response: Response) -> String {
     let mut body = Vec::new();
-    while body.len() < MOST_COMPLAINT_BYTES
+    while body.len() < MAX_ERROR_BYTES
         && let Ok(Some(more)) = response.chunk().await
     {
         body.extend_from_slice(&more);
@@ -209,18 +196,20 @@ async fn message(mut response: Response) -> String {
     }
 }
 
-async fn setback(response: Response) -> Setback {
+async fn classify(response: Response) -> StoreError {
     let (status, reason) = (response.status().as_u16(), excerpt(&message(response).await, 400));
     match status {
-        500 => Setback::Break(reason),
-        408 | 429 | 502.. => Setback::Outage(reason),
-        _ => Setback::fatal(reason),
+        500 => StoreError::Interrupted(reason),
+        408 | 429 | 502.. => StoreError::Outage(reason),
+        _ => StoreError::fatal(reason),
     }
 }
 
-async fn write_setback(response: Response) -> Setback {
-    match setback(response).await {
-        Setback::Break(reason) if reason.starts_with("retention policy not found") => Setback::fatal(reason),
+async fn write_error(response: Response) -> StoreError {
+    match classify(response).await {
+        StoreError::Interrupted(reason) if reason.starts_with("retention policy not found") => {
+            StoreError::fatal(reason)
+        }
         other => other,
     }
 }

@@ -1,15 +1,15 @@
-//! Rows as InfluxDB's line protocol.
+//! Encodes rows in InfluxDB's line protocol.
 
+use contextor_formats::field::print::{Value, Values};
 use contextor_model::connector::SinkContext;
 use contextor_model::{Field, Problem};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::{field_named, time_field};
-use contextor_formats::field::print::{Value, Values};
 
 /// The names of the measurement, the tags and the fields are escaped already.
-pub struct Layout {
-    /// Of the rows' columns.
+pub struct LineEncoder {
+    /// The names of the rows' fields, unescaped.
     pub names: Vec<String>,
     measurement: Vec<u8>,
     tags: Vec<(usize, Vec<u8>)>,
@@ -20,11 +20,11 @@ pub struct Layout {
 pub struct Point {
     pub row: usize,
     pub line: Vec<u8>,
-    /// The columns for which it has no tag or field.
+    /// The columns for which the point has no tag or field.
     pub nulls: Vec<usize>,
 }
 
-/// None if the protocol cannot hold it: it has no way to write a line's end, nor a backslash before what it escapes.
+/// Returns None if the protocol cannot express the text: a line break, or a backslash before a character that it escapes.
 fn escaped(text: &[u8], special: &[u8]) -> Option<Vec<u8>> {
     let mut escaped = Vec::with_capacity(text.len());
     for (at, byte) in text.iter().enumerate() {
@@ -39,7 +39,7 @@ fn escaped(text: &[u8], special: &[u8]) -> Option<Vec<u8>> {
 
 const UNWRITABLE: &str = "holds a line's end or a backslash, which InfluxDB cannot take";
 
-impl Layout {
+impl LineEncoder {
     pub fn new(
         measurement: &str,
         tags: Option<Vec<String>>,
@@ -70,7 +70,7 @@ impl Layout {
         }
         let measurement = escaped(measurement.as_bytes(), b", ")
             .filter(|name| !name.starts_with(b"#") && !name[0].is_ascii_control());
-        Ok(Layout {
+        Ok(LineEncoder {
             names: context.fields.iter().map(|field| field.name.clone()).collect(),
             measurement: measurement
                 .ok_or_else(|| Problem::error("InfluxDB cannot take that name").at(["measurement"]))?,
@@ -94,7 +94,7 @@ impl Layout {
         xxh3_64(&text)
     }
 
-    /// None if rows have no time of their own.
+    /// Returns None if the rows have no time field.
     pub fn time(&self, columns: &[Values], row: usize) -> Result<Option<i64>, String> {
         let of_field = |field: usize| match columns[field].get(row) {
             Some(Value::Time(time)) => Ok(time),
@@ -103,7 +103,7 @@ impl Layout {
         self.time.map(of_field).transpose()
     }
 
-    /// Or why the row makes no point.
+    /// Returns the row's point, or the reason why the row makes none.
     pub fn point(&self, columns: &[Values], row: usize, time: i64) -> Result<Point, String> {
         let (mut line, mut text) = (self.measurement.clone(), Vec::new());
         let shown = |name: &[u8]| format!("`{}` {UNWRITABLE}", String::from_utf8_lossy(name));

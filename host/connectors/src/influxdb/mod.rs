@@ -1,15 +1,17 @@
-//! The `influxdb` source and sink, by the 1.x API that later versions keep.
+//! The `influxdb` source and sink. They use the 1.x API, which later versions still offer.
 
 mod api;
 mod line;
 mod rejection;
-mod reply;
+mod response;
 mod select;
-mod slices;
+mod sliced_query;
 mod write;
 
 use std::sync::Arc;
 
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
@@ -18,11 +20,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::api::{Measurement, MeasurementSettings};
-use self::line::Layout;
-use self::write::{Duplicates, Writing};
+use self::line::LineEncoder;
+use self::write::{Duplicates, InfluxSinkTable};
 use crate::store::{self, ReadSettings};
-use contextor_formats::field::FieldSettings;
-use contextor_formats::settings::parse;
 
 const KEY: &str = "influxdb";
 
@@ -32,14 +32,14 @@ pub struct InfluxConnector;
 #[schemars(deny_unknown_fields)]
 struct SourceSettings {
     /// A measurement in InfluxDB.
-    influxdb: Selection,
+    influxdb: SelectSettings,
     #[serde(flatten)]
     fields: FieldSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Selection {
+struct SelectSettings {
     #[serde(flatten)]
     measurement: MeasurementSettings,
     #[serde(flatten)]
@@ -50,12 +50,12 @@ struct Selection {
 #[serde(deny_unknown_fields)]
 struct SinkSettings {
     /// A measurement in InfluxDB.
-    influxdb: Insertion,
+    influxdb: InsertSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Insertion {
+struct InsertSettings {
     #[serde(flatten)]
     measurement: MeasurementSettings,
     /// The fields to write as tags. The rows' key unless given.
@@ -79,16 +79,17 @@ impl Connector for InfluxConnector {
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        let SourceSettings { influxdb: Selection { measurement, reading }, fields } = parse(settings)?;
+        let SourceSettings { influxdb: SelectSettings { measurement, reading }, fields } = parse(settings)?;
         let table = Measurement::of(measurement).map(|measurement| Box::new(measurement) as _);
         store::plan_source((KEY, table), (reading, None), &fields, context)
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        let Insertion { measurement, tags, time, duplicates } = parse::<SinkSettings>(settings)?.influxdb;
+        let InsertSettings { measurement, tags, time, duplicates } =
+            parse::<SinkSettings>(settings)?.influxdb;
         let destination = Measurement::of(measurement).and_then(|measurement| {
-            let layout = Layout::new(&measurement.name, tags, time.as_deref(), context)?;
-            Ok(Arc::new(Writing::new(measurement, layout, duplicates.unwrap_or_default())) as _)
+            let encoder = LineEncoder::new(&measurement.name, tags, time.as_deref(), context)?;
+            Ok(Arc::new(InfluxSinkTable::new(measurement, encoder, duplicates.unwrap_or_default())) as _)
         });
         store::plan_sink(KEY, destination)
     }

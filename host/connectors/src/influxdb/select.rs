@@ -1,3 +1,5 @@
+//! Reads a measurement's points, or buckets of them, with InfluxQL.
+
 use std::collections::HashMap;
 
 use contextor_model::connector::BoxFuture;
@@ -5,16 +7,17 @@ use contextor_model::wording::{closest, quoted_list};
 use contextor_model::{Field, Kind};
 use serde_json::Value;
 
-use super::api::{Api, Measurement, quoted};
-use super::reply::Series;
-use super::slices::Slices;
+use super::api::{InfluxClient, Measurement, quoted};
+use super::response::Series;
+use super::sliced_query::SlicedQuery;
 use crate::store::{
-    Cell, Order, Pages, Request, Row, Session, Setback, Span, Subject, Summary, Table, Tried, joined,
+    BucketQuery, Cell, PageSender, ReadOrder, ReadRequest, ReadSession, Row, SourceTable, StoreError,
+    StoreResult, TableInfo, TimeRange, joined,
 };
 
 const TIME: &str = "time";
 
-async fn listed(api: &Api, statement: &str) -> Tried<Vec<Vec<Value>>> {
+async fn listed(api: &InfluxClient, statement: &str) -> StoreResult<Vec<Vec<Value>>> {
     Ok(api.query(statement).await?.all().await?.into_iter().flat_map(|series| series.values).collect())
 }
 
@@ -22,19 +25,27 @@ fn first_text(row: &[Value]) -> &str {
     row.first().and_then(Value::as_str).unwrap_or_default()
 }
 
-/// A query for what is not there is answered like one for what is empty.
-async fn why_missing(api: &Api) -> Tried<Setback> {
+/// Explains a measurement without fields. InfluxDB answers a query for a missing measurement as for an empty one.
+async fn why_missing(api: &InfluxClient) -> StoreResult<StoreError> {
     let measurement = &api.measurement;
     api.query(&format!("SELECT * FROM {} LIMIT 1", measurement.clause())).await?.all().await?;
     let others = listed(api, "SHOW MEASUREMENTS LIMIT 1000").await?;
     let names = || others.iter().map(|row| first_text(row));
     let hint = closest(&measurement.name, names())
         .map_or_else(|| format!("It has {}", quoted_list(names())), |it| format!("Did you mean `{it}`?"));
-    Ok(Setback::fatal(format!("there is no {}. {hint}", measurement.name())))
+    Ok(StoreError::fatal(format!("there is no {}. {hint}", measurement.info().name)))
 }
 
-impl Table for Measurement {
-    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+impl SourceTable for Measurement {
+    fn info(&self) -> TableInfo {
+        TableInfo {
+            name: format!("measurement `{}` of `{}`", self.name, self.database),
+            peer: self.endpoint.to_string(),
+            addresses: vec![self.endpoint.address()],
+        }
+    }
+
+    fn connect(&self) -> BoxFuture<'_, StoreResult<Box<dyn ReadSession>>> {
         Box::pin(async {
             let (api, from) = (self.api()?, self.clause());
             let mut columns = vec![Field::new(TIME, Kind::Time)];
@@ -45,7 +56,7 @@ impl Table for Measurement {
                     Some("boolean") => Kind::Bool,
                     _ => Kind::Text,
                 };
-                // Shards may disagree on a type. The first that is listed is the one that a query gives.
+                // Shards may disagree on a field's type. A query returns the type that is listed first.
                 if columns.iter().all(|column| column.name != first_text(&field)) {
                     columns.push(Field::new(first_text(&field), kind));
                 }
@@ -56,7 +67,7 @@ impl Table for Measurement {
             }
             let tags = listed(&api, &format!("SHOW TAG KEYS FROM {from}")).await?;
             columns.extend(tags.iter().map(|tag| Field::new(first_text(tag), Kind::Text)));
-            Ok(Box::new(Reading { api, columns, first_tag }) as _)
+            Ok(Box::new(InfluxReadSession { api, columns, first_tag }) as _)
         })
     }
 
@@ -65,8 +76,8 @@ impl Table for Measurement {
     }
 }
 
-struct Reading {
-    api: Api,
+struct InfluxReadSession {
+    api: InfluxClient,
     /// The time, the fields, and the tags.
     columns: Vec<Field>,
     first_tag: usize,
@@ -85,16 +96,16 @@ fn cell(value: Value, kind: Kind) -> Cell {
     }
 }
 
-/// Takes it out of the point.
-fn cell_at(point: &mut [Value], at: usize, kind: Kind) -> Tried<Cell> {
-    Ok(cell(point.get_mut(at).ok_or_else(|| Setback::fatal("its answer lacks a column"))?.take(), kind))
+/// Moves the value out of the point.
+fn cell_at(point: &mut [Value], at: usize, kind: Kind) -> StoreResult<Cell> {
+    Ok(cell(point.get_mut(at).ok_or_else(|| StoreError::fatal("its answer lacks a column"))?.take(), kind))
 }
 
-fn own_span(request: &Request) -> Option<&Span> {
-    if let Order::Time(span @ Span { column: 0, .. }) = &request.order { Some(span) } else { None }
+fn own_time_range(request: &ReadRequest) -> Option<&TimeRange> {
+    if let ReadOrder::Time(range @ TimeRange { column: 0, .. }) = &request.order { Some(range) } else { None }
 }
 
-impl Reading {
+impl InfluxReadSession {
     fn is_field(&self, column: usize) -> bool {
         (1..self.first_tag).contains(&column)
     }
@@ -103,22 +114,23 @@ impl Reading {
         quoted(&self.columns[column].name) + if self.is_field(column) { "::field" } else { "::tag" }
     }
 
-    async fn read_rows(&self, request: &Request, pages: Pages) -> Tried {
+    async fn read_rows(&self, request: &ReadRequest, pages: PageSender) -> StoreResult {
         let mut chosen: Vec<usize> = request.columns.iter().copied().filter(|column| *column > 0).collect();
-        // Without a field there are no points.
+        // A query that selects no field returns no points.
         if !chosen.iter().any(|column| self.is_field(*column)) {
             chosen.extend(1..self.first_tag);
         }
         let names = joined(chosen.iter().map(|column| self.name(*column)));
-        let mut reply = Slices::new(&self.api, names, own_span(request), String::new());
-        let place = |column: &usize| chosen.iter().position(|it| it == column).map_or(0, |at| at + 1);
-        let places: Vec<(usize, Kind)> =
-            request.columns.iter().map(|it| (place(it), self.columns[*it].kind)).collect();
+        let mut reply = SlicedQuery::new(&self.api, names, own_time_range(request), String::new());
+        let index_of = |column: &usize| chosen.iter().position(|it| it == column).map_or(0, |at| at + 1);
+        let indexes: Vec<(usize, Kind)> =
+            request.columns.iter().map(|it| (index_of(it), self.columns[*it].kind)).collect();
         while let Some(series) = reply.next().await? {
             let row = |mut point: Vec<Value>| {
-                places.iter().map(|(at, kind)| cell_at(&mut point, *at, *kind)).collect()
+                indexes.iter().map(|(at, kind)| cell_at(&mut point, *at, *kind)).collect()
             };
-            let page = series.into_iter().flat_map(|series| series.values).map(row).collect::<Tried<_>>()?;
+            let page =
+                series.into_iter().flat_map(|series| series.values).map(row).collect::<StoreResult<_>>()?;
             if pages.send(page).await.is_err() {
                 break;
             }
@@ -131,14 +143,19 @@ impl Reading {
         key.iter().map(|column| tag(column).unwrap_or_default().to_owned()).collect()
     }
 
-    async fn read_buckets(&self, request: &Request, summary: &Summary, pages: Pages) -> Tried {
-        let (Summary { width, phase, key, values }, span) = (summary, own_span(request));
+    async fn read_buckets(
+        &self,
+        request: &ReadRequest,
+        summary: &BucketQuery,
+        pages: PageSender,
+    ) -> StoreResult {
+        let (BucketQuery { width, phase, key, values }, range) = (summary, own_time_range(request));
         let is_number = |column: &usize| matches!(self.columns[*column].kind, Kind::Int | Kind::Float);
-        if span.is_none()
+        if range.is_none()
             || key.iter().any(|column| *column < self.first_tag)
             || !values.iter().all(is_number)
         {
-            return Err(Setback::fatal("InfluxDB sums up only numbers, by its own time and by tags"));
+            return Err(StoreError::fatal("InfluxDB sums up only numbers, by its own time and by tags"));
         }
         let tags = || key.iter().map(|column| quoted(&self.columns[*column].name));
         let fields: Vec<usize> =
@@ -147,7 +164,7 @@ impl Reading {
         for field in fields.iter().filter(|_| !key.is_empty()) {
             let (last, groups) =
                 (format!("last({})", self.name(*field)), format!("GROUP BY {}", joined(tags())));
-            let mut reply = Slices::new(&self.api, last, span, groups);
+            let mut reply = SlicedQuery::new(&self.api, last, range, groups);
             while let Some(all) = reply.next().await? {
                 for series in all {
                     let time =
@@ -168,7 +185,7 @@ impl Reading {
             fields.iter().filter(|it| !values.contains(it)).map(|it| format!("count({})", self.name(*it)));
         let groups = joined([format!("time({width}ns, {phase}ns)")].into_iter().chain(tags()));
         let (chosen, groups) = (joined(summaries.chain(others)), format!("GROUP BY {groups} fill(none)"));
-        let mut reply = Slices::new(&self.api, chosen, span, groups).of_buckets(*width, *phase);
+        let mut reply = SlicedQuery::new(&self.api, chosen, range, groups).of_buckets(*width, *phase);
         let kinds = values.iter().flat_map(|it| [Kind::Int].into_iter().chain([self.columns[*it].kind; 3]));
         let kinds: Vec<Kind> = kinds.collect();
         while let Some(all) = reply.next().await? {
@@ -200,16 +217,17 @@ impl Reading {
     }
 }
 
-impl Session for Reading {
+impl ReadSession for InfluxReadSession {
     fn columns(&self) -> &[Field] {
         &self.columns
     }
 
-    fn is_ordered(&self, request: &Request) -> bool {
-        own_span(request).is_some() && request.summary.as_ref().is_none_or(|summary| summary.key.is_empty())
+    fn is_ordered(&self, request: &ReadRequest) -> bool {
+        own_time_range(request).is_some()
+            && request.summary.as_ref().is_none_or(|summary| summary.key.is_empty())
     }
 
-    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
+    fn read<'a>(&'a mut self, request: &'a ReadRequest, pages: PageSender) -> BoxFuture<'a, StoreResult> {
         match &request.summary {
             Some(summary) => Box::pin(self.read_buckets(request, summary, pages)),
             None => Box::pin(self.read_rows(request, pages)),

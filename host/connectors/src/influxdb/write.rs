@@ -1,20 +1,23 @@
-//! Writes points. Each has its own time, so one that is written again only replaces itself.
+//! Writes points. Each point has its own time, so a point that is written again only replaces itself.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use contextor_model::connector::{Address, BoxFuture, Error, Refusal};
+use contextor_formats::field::print::Values;
+use contextor_model::connector::{BoxFuture, Error, Refusal};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::api::{Api, Measurement};
-use super::line::{Layout, Point};
-use super::rejection::Rejection;
-use crate::store::{Destination, Inserter, Load, PAGE_ROWS, Setback, Subject, Tried};
-use contextor_formats::field::print::Values;
+use super::api::{InfluxClient, Measurement};
+use super::line::{LineEncoder, Point};
+use super::rejection::WriteRejection;
+use crate::store::{
+    InsertBatch, InsertSession, PAGE_ROWS, RecentIds, SinkTable, SourceTable, StoreError, StoreResult,
+    TableInfo,
+};
 
 /// Version 3 answers a write only after a second, when it flushes its log. So a write takes all the rows that have
 /// come meanwhile, and its requests go out together.
@@ -29,58 +32,54 @@ pub enum Duplicates {
     Replace,
 }
 
-/// It outlasts connections.
+/// Clones share what has been learned, so that it outlives connections.
 #[derive(Clone)]
-pub struct Writing {
+pub struct InfluxSinkTable {
     measurement: Measurement,
-    layout: Arc<Layout>,
+    encoder: Arc<LineEncoder>,
     duplicates: Duplicates,
-    /// For each column: some point has been without it.
+    /// For each column, whether some point has had no value for it.
     is_optional: Arc<[AtomicBool]>,
     has_written: Arc<AtomicBool>,
 }
 
-impl Writing {
-    pub fn new(measurement: Measurement, layout: Layout, duplicates: Duplicates) -> Self {
-        let is_optional = layout.names.iter().map(|_| AtomicBool::new(false)).collect();
-        Writing { measurement, layout: layout.into(), duplicates, is_optional, has_written: Arc::default() }
+impl InfluxSinkTable {
+    pub fn new(measurement: Measurement, encoder: LineEncoder, duplicates: Duplicates) -> Self {
+        let is_optional = encoder.names.iter().map(|_| AtomicBool::new(false)).collect();
+        InfluxSinkTable {
+            measurement,
+            encoder: encoder.into(),
+            duplicates,
+            is_optional,
+            has_written: Arc::default(),
+        }
     }
 
-    /// A field that every row has, and that the measurement has with another type, is not the fault of any row.
-    fn mismatch(&self, rejection: &Rejection) -> Option<Setback> {
+    /// Returns an error if a field that every row has conflicts with its type in the measurement. No row is at fault then.
+    fn mismatch(&self, rejection: &WriteRejection) -> Option<StoreError> {
         let name = rejection.conflict.as_deref()?;
-        if self.layout.column_named(name).is_some_and(|column| self.is_optional[column].load(Relaxed)) {
+        if self.encoder.column_named(name).is_some_and(|column| self.is_optional[column].load(Relaxed)) {
             return None;
         }
         let reason =
             format!("{}. Convert or rename `{name}`, or write to another measurement", rejection.reason);
         Some(match self.has_written.load(Relaxed) {
-            true => Setback::Outage(reason),
-            false => Setback::Fatal(Error::Input(format!("{}: {reason}", self.peer()))),
+            true => StoreError::Outage(reason),
+            false => StoreError::Fatal(Error::Input(format!("{}: {reason}", self.info().peer))),
         })
     }
 }
 
-impl Subject for Writing {
-    fn name(&self) -> String {
-        self.measurement.name()
+impl SinkTable for InfluxSinkTable {
+    fn info(&self) -> TableInfo {
+        self.measurement.info()
     }
 
-    fn peer(&self) -> String {
-        self.measurement.peer()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.measurement.addresses()
-    }
-}
-
-impl Destination for Writing {
-    fn connect(&self, _: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>> {
+    fn connect(&self, _: bool) -> BoxFuture<'_, StoreResult<Box<dyn InsertSession>>> {
         Box::pin(async {
             let api = self.measurement.api()?;
             api.probe().await?;
-            Ok(Box::new(Points { api, writing: self.clone() }) as _)
+            Ok(Box::new(InfluxInsertSession { api, table: self.clone() }) as _)
         })
     }
 
@@ -89,14 +88,18 @@ impl Destination for Writing {
     }
 
     /// A point's id is its time.
-    fn identify(&self, Load { rows, positions, recent, .. }: &mut Load) -> Vec<i64> {
+    fn identify(
+        &self,
+        InsertBatch { rows, positions, .. }: &InsertBatch,
+        recent: &mut RecentIds,
+    ) -> Vec<i64> {
         let columns = Values::of_batch(&rows[0]);
         let times = (0..rows[0].num_rows()).map(|row| {
-            let series = self.layout.series(&columns, row);
-            match (self.layout.time(&columns, row), self.duplicates) {
+            let series = self.encoder.series(&columns, row);
+            match (self.encoder.time(&columns, row), self.duplicates) {
                 (Ok(Some(time)), Duplicates::Keep) => recent.first_free(series, time),
                 (Ok(Some(time)), Duplicates::Replace) => time,
-                // Its arrival. Rows that arrive together go by their numbers.
+                // The time of arrival. Rows that arrive together are told apart by their numbers.
                 (Ok(None), _) => {
                     let arrival =
                         positions.get(row).map(|it| it.clock.saturating_add((it.row % 1_000_000) as i64));
@@ -109,14 +112,18 @@ impl Destination for Writing {
     }
 }
 
-struct Points {
-    api: Api,
-    writing: Writing,
+struct InfluxInsertSession {
+    api: InfluxClient,
+    table: InfluxSinkTable,
 }
 
-impl Points {
-    /// Gives the points that are at fault, and finds them by sending smaller and smaller parts of a rejected request.
-    async fn send<'a>(&self, points: &'a [Point], at_once: usize) -> Tried<Vec<(Vec<&'a Point>, Rejection)>> {
+impl InfluxInsertSession {
+    /// Returns the points that are at fault. It finds them by sending ever smaller parts of a rejected request.
+    async fn send<'a>(
+        &self,
+        points: &'a [Point],
+        at_once: usize,
+    ) -> StoreResult<Vec<(Vec<&'a Point>, WriteRejection)>> {
         let mut waiting: Vec<Vec<&Point>> = points.chunks(PAGE_ROWS).rev().map(Vec::from_iter).collect();
         let (mut requests, mut rejected) = (FuturesUnordered::new(), Vec::new());
         loop {
@@ -135,13 +142,12 @@ impl Points {
         }
     }
 
-    /// None if all are at fault.
-    fn split<'a>(&self, points: &[&'a Point], rejection: &Rejection) -> Option<[Vec<&'a Point>; 2]> {
+    /// Splits rejected points in two, or returns None if all of them are at fault.
+    fn split<'a>(&self, points: &[&'a Point], rejection: &WriteRejection) -> Option<[Vec<&'a Point>; 2]> {
         if points.len() == 1 || rejection.dropped == Some(points.len()) {
             return None;
         }
-        if let Some(column) = rejection.conflict.as_ref().and_then(|it| self.writing.layout.column_named(it))
-        {
+        if let Some(column) = rejection.conflict.as_ref().and_then(|it| self.table.encoder.column_named(it)) {
             let (without, with): (Vec<&Point>, _) = points.iter().partition(|it| it.nulls.contains(&column));
             match (without.is_empty(), with.is_empty()) {
                 (false, false) => return Some([with, without]),
@@ -155,31 +161,31 @@ impl Points {
     }
 }
 
-impl Inserter for Points {
-    fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>> {
-        let (writing, columns) = (&self.writing, Values::of_batch(&load.rows[0]));
+impl InsertSession for InfluxInsertSession {
+    fn insert<'a>(&'a mut self, batch: &'a InsertBatch) -> BoxFuture<'a, StoreResult<Vec<Refusal>>> {
+        let (table, columns) = (&self.table, Values::of_batch(&batch.rows[0]));
         let (mut points, mut refusals) = (Vec::new(), Vec::new());
-        for (row, time) in load.ids.iter().enumerate() {
-            match writing.layout.point(&columns, row, *time) {
+        for (row, time) in batch.ids.iter().enumerate() {
+            match table.encoder.point(&columns, row, *time) {
                 Ok(point) => points.push(point),
                 Err(reason) => refusals.push(Refusal { row, reason }),
             }
         }
-        points.iter().flat_map(|it| &it.nulls).for_each(|it| writing.is_optional[*it].store(true, Relaxed));
+        points.iter().flat_map(|it| &it.nulls).for_each(|it| table.is_optional[*it].store(true, Relaxed));
         // The later of two points must reach the server later, if it is to replace the other.
         let mut seen = HashSet::new();
-        let is_ordered = writing.duplicates == Duplicates::Replace
+        let is_ordered = table.duplicates == Duplicates::Replace
             && !points
                 .iter()
-                .all(|it| seen.insert((writing.layout.series(&columns, it.row), load.ids[it.row])));
+                .all(|it| seen.insert((table.encoder.series(&columns, it.row), batch.ids[it.row])));
         Box::pin(async move {
             let rejected = self.send(&points, if is_ordered { 1 } else { REQUESTS_AT_ONCE }).await?;
             if rejected.iter().map(|(points, _)| points.len()).sum::<usize>() < points.len() {
-                self.writing.has_written.store(true, Relaxed);
-            } else if let Some(setback) = rejected.iter().find_map(|(_, why)| self.writing.mismatch(why)) {
-                return Err(setback);
+                self.table.has_written.store(true, Relaxed);
+            } else if let Some(error) = rejected.iter().find_map(|(_, why)| self.table.mismatch(why)) {
+                return Err(error);
             }
-            for (points, Rejection { reason, .. }) in rejected {
+            for (points, WriteRejection { reason, .. }) in rejected {
                 refusals
                     .extend(points.iter().map(|point| Refusal { row: point.row, reason: reason.clone() }));
             }

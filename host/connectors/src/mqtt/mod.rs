@@ -5,13 +5,13 @@ mod settings;
 mod sink;
 mod source;
 
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
 
 use self::settings::{SinkSettings, SourceSettings};
-use contextor_formats::settings::parse;
 
 pub struct MqttConnector;
 

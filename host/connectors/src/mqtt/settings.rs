@@ -1,13 +1,15 @@
+//! The settings of the `mqtt` source and sink, and their checks.
+
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{SinkFormat, SourceFormat};
+use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
 use contextor_model::time::{HOUR, SECOND, parse_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::client::{Broker, LONGEST_TEXT, Version, is_forbidden};
-use crate::net::{Access, Endpoint, Scheme};
-use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{SinkFormat, SourceFormat};
-use contextor_formats::settings::OneOrMany;
+use super::client::{MAX_TEXT_BYTES, MqttBroker, Version, is_forbidden};
+use crate::net::{AccessSettings, Endpoint, Scheme};
 
 /// The last two are how Java's clients spell the first two.
 const SCHEMES: &[Scheme] = &[
@@ -88,16 +90,16 @@ pub struct BrokerSettings {
     /// The name to connect under, which no other client may have. One is made up unless given.
     client_id: Option<String>,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
 }
 
 impl BrokerSettings {
-    pub fn check(self, problems: &mut Vec<Problem>) -> Option<Broker> {
+    pub fn check(self, problems: &mut Vec<Problem>) -> Option<MqttBroker> {
         let endpoint = self.endpoint().map_err(|problem| problems.push(problem));
         let keep_alive = self.keep_alive().map_err(|problem| problems.push(problem.at(["keep_alive"])));
         let flaw = self.client_id.as_ref().and_then(|id| check_text("`client_id`", id).err());
         problems.extend(flaw.map(|problem| problem.at(["client_id"])));
-        Some(Broker {
+        Some(MqttBroker {
             endpoint: endpoint.ok()?,
             qos: self.qos.unwrap_or(1),
             version: self.version,
@@ -121,7 +123,7 @@ impl BrokerSettings {
             }
             (None, None) => {}
         }
-        if endpoint.password.as_ref().is_some_and(|password| password.len() > LONGEST_TEXT) {
+        if endpoint.password.as_ref().is_some_and(|password| password.len() > MAX_TEXT_BYTES) {
             return Err(too_long("`password`").at(["password"]));
         }
         Ok(endpoint)
@@ -139,11 +141,11 @@ impl BrokerSettings {
     }
 }
 
-/// A broker drops a client that sends it such a text.
+/// Refuses a text that MQTT forbids, since a broker would disconnect the client that sends it.
 pub fn check_text(what: &str, text: &str) -> Result<(), Problem> {
     if text.is_empty() {
         Err(Problem::error(format!("{what} is empty")).cure("Give it a value."))
-    } else if text.len() > LONGEST_TEXT {
+    } else if text.len() > MAX_TEXT_BYTES {
         Err(too_long(what))
     } else if let Some(letter) = text.chars().find(|letter| is_forbidden(*letter)) {
         Err(Problem::error(format!("{what} has the character {letter:?}, which MQTT forbids"))

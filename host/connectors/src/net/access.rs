@@ -1,26 +1,25 @@
 //! Credentials and TLS. These types have no `Debug`, so that no secret is printed by accident.
 
+use contextor_formats::settings::Setting;
 use contextor_model::Problem;
 use native_tls::{Certificate, Identity, TlsConnector, TlsConnectorBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use contextor_formats::settings::Setting;
-
 /// The settings that every network connector has.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-pub struct Access {
+pub struct AccessSettings {
     /// The name to sign in with.
     pub username: Option<String>,
     /// Best given as `${env.NAME}`.
     pub password: Option<String>,
     /// `true` to trust the system's authorities, or the files to use.
-    tls: Option<Setting<bool, Tls>>,
+    tls: Option<Setting<bool, TlsFiles>>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Tls {
+pub struct TlsFiles {
     /// A PEM file with the authorities to trust, in place of the system's.
     #[schemars(extend("format" = "path"))]
     pub ca: Option<String>,
@@ -32,14 +31,14 @@ pub struct Tls {
     pub key: Option<String>,
 }
 
-impl Access {
-    /// The user has said neither to use TLS nor to go without.
+impl AccessSettings {
+    /// Whether the user has left out `tls`, and so has neither asked for TLS nor declined it.
     pub fn leaves_tls_open(&self) -> bool {
         self.tls.is_none()
     }
 
-    /// None for a plain connection. `implied`: the address asks for TLS.
-    pub fn tls(&self, implied: bool) -> Result<Option<Tls>, Problem> {
+    /// Returns None for a plain connection. `implied` is true if the URL's scheme asks for TLS.
+    pub fn tls(&self, implied: bool) -> Result<Option<TlsFiles>, Problem> {
         match &self.tls {
             Some(Setting::Long(tls)) => Ok(Some(tls.clone())),
             Some(Setting::Short(false)) if implied => {
@@ -47,14 +46,14 @@ impl Access {
                     .cure("Remove `tls`, or change the address.")
                     .at(["tls"]))
             }
-            Some(Setting::Short(wanted)) => Ok(wanted.then(Tls::default)),
-            None => Ok(implied.then(Tls::default)),
+            Some(Setting::Short(wanted)) => Ok(wanted.then(TlsFiles::default)),
+            None => Ok(implied.then(TlsFiles::default)),
         }
     }
 }
 
-impl Tls {
-    /// Reads the files, and so also serves to check them.
+impl TlsFiles {
+    /// Reads the files, so planning also calls this to check them.
     pub fn connector(&self) -> Result<TlsConnector, Problem> {
         self.builder()?.build().map_err(|error| unusable("tls", error).at(["tls"]))
     }

@@ -1,26 +1,24 @@
-//! What the connectors that use the network share.
+//! What the network connectors share: URLs, credentials, TLS, templates and the pauses between attempts.
 
 mod access;
 mod backoff;
-mod denials;
 mod endpoint;
-mod fingerprint;
-mod logged;
-mod pattern;
+#[cfg(feature = "http-client")]
+mod http_client;
+mod template;
 mod tls_refusal;
-mod web;
 
-pub use self::access::{Access, Tls};
+pub use self::access::{AccessSettings, TlsFiles};
 pub use self::backoff::Backoff;
-pub use self::denials::{Answer, Answers, Denials, Publication, Publish};
-pub use self::endpoint::{Endpoint, Scheme};
-pub use self::fingerprint::{Fingerprint, RecentMessages};
-pub use self::logged::{Logged, SessionState};
-pub use self::pattern::Pattern;
+pub use self::endpoint::{Endpoint, Scheme, is_loopback, percent_decoded};
+#[cfg(feature = "http-client")]
+pub use self::http_client::http_client;
+pub use self::template::FieldTemplate;
 pub use self::tls_refusal::tls_refusal;
-pub use self::web::{is_loopback, web_client};
 
-/// The innermost cause of an error, which is the one that says what happened.
+pub use {AccessSettings as Access, FieldTemplate as Pattern}; // BRIDGE
+
+/// Returns the innermost cause of an error, which usually says best what happened.
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(cause) = error.source() {
         error = cause;

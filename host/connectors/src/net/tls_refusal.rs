@@ -1,6 +1,8 @@
+//! Explains the TLS failures that another attempt will not cure.
+
 use std::error::Error;
 
-/// What OpenSSL says when one side will not have the other, and what that means.
+/// OpenSSL's words when one side rejects the other, each with its explanation.
 const REFUSALS: [(&str, &str); 7] = [
     ("certificate verify failed", "its certificate is not trusted"),
     ("wrong version number", "it does not speak TLS on this port"),
@@ -11,7 +13,7 @@ const REFUSALS: [(&str, &str); 7] = [
     ("alert protocol version", "it speaks another version of TLS"),
 ];
 
-/// In plain words, if TLS failed in a way that trying again will not cure.
+/// Returns the explanation if the error is such a failure.
 pub fn tls_refusal(error: &(dyn Error + 'static)) -> Option<String> {
     let mut causes = std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string);
     causes.find_map(|text| {

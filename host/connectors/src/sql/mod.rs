@@ -5,6 +5,8 @@ mod sqlite;
 
 use std::sync::Arc;
 
+use contextor_formats::field::FieldSettings;
+use contextor_formats::settings::{name, parse};
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
@@ -13,15 +15,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::net::Access;
-use crate::store::{self, Destination, ReadSettings, Table};
-use contextor_formats::field::FieldSettings;
-use contextor_formats::settings::{name, parse};
+use crate::net::AccessSettings;
+use crate::store::{self, ReadSettings, SinkTable, SourceTable};
 
 const KEY: &str = "sql";
 
-/// For each sink that delivers exactly once, the last checkpoint whose rows are in the database.
-const MARKS: &str = "contextor_checkpoints";
+/// The table of commit markers. For each exactly-once sink, it holds the last checkpoint whose rows are stored.
+const MARKER_TABLE: &str = "contextor_checkpoints";
 
 pub struct SqlConnector;
 
@@ -29,13 +29,13 @@ pub struct SqlConnector;
 #[schemars(deny_unknown_fields)]
 struct SourceSettings {
     /// A table or a query in SQLite or PostgreSQL.
-    sql: Selection,
+    sql: SelectSettings,
     #[serde(flatten)]
     fields: FieldSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Database {
+struct DatabaseSettings {
     /// `sqlite:readings.db` for a file, or such as `postgres://localhost:5432/database`.
     #[schemars(extend(
         "x-file-scheme" = "sqlite",
@@ -43,14 +43,14 @@ struct Database {
     ))]
     url: String,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Selection {
+struct SelectSettings {
     #[serde(flatten)]
-    database: Database,
+    database: DatabaseSettings,
     /// The table or view to read.
     table: Option<String>,
     /// In place of `table`: one SELECT.
@@ -65,14 +65,14 @@ struct Selection {
 #[serde(deny_unknown_fields)]
 struct SinkSettings {
     /// A table in SQLite or PostgreSQL.
-    sql: Insertion,
+    sql: InsertSettings,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct Insertion {
+struct InsertSettings {
     #[serde(flatten)]
-    database: Database,
+    database: DatabaseSettings,
     /// The table to add rows to. If it is missing, it is made.
     table: String,
 }
@@ -91,7 +91,7 @@ impl Relation {
         }
     }
 
-    /// What follows FROM. The line's end closes a comment that the query may end in.
+    /// Returns what follows FROM. The line break ends a comment that the query may end with.
     fn clause(&self, quote: impl Fn(&str) -> String) -> String {
         match self {
             Relation::Table(table) => format!("{} AS t", quote(table)),
@@ -100,28 +100,35 @@ impl Relation {
     }
 }
 
-/// What a sink writes.
-struct Target {
+/// The table that a sink writes to, and the fields of its rows.
+struct TargetTable {
     table: String,
     fields: Vec<Field>,
 }
 
-impl Database {
+impl DatabaseSettings {
     fn is_file(&self) -> bool {
         !self.url.contains("://")
     }
 
-    fn table(&self, relation: Relation) -> Result<Box<dyn Table>, Problem> {
+    fn table(&self, relation: Relation) -> Result<Box<dyn SourceTable>, Problem> {
         Ok(match self.is_file() {
-            true => Box::new(sqlite::Selecting { file: sqlite::file_of(self)?, relation }),
-            false => Box::new(postgres::Selecting { server: postgres::Server::of(self)?, relation }),
+            true => Box::new(sqlite::SqliteSourceTable { file: sqlite::file_of(self)?, relation }),
+            false => Box::new(postgres::PostgresSourceTable {
+                server: postgres::PostgresServer::of(self)?,
+                relation,
+            }),
         })
     }
 
-    fn destination(&self, target: Target) -> Result<Arc<dyn Destination>, Problem> {
+    fn destination(&self, target: TargetTable) -> Result<Arc<dyn SinkTable>, Problem> {
         Ok(match self.is_file() {
-            true => Arc::new(sqlite::Inserting { file: sqlite::file_of(self)?, target: Arc::new(target) }),
-            false => Arc::new(postgres::Inserting { server: postgres::Server::of(self)?, target }),
+            true => {
+                Arc::new(sqlite::SqliteSinkTable { file: sqlite::file_of(self)?, target: Arc::new(target) })
+            }
+            false => {
+                Arc::new(postgres::PostgresSinkTable { server: postgres::PostgresServer::of(self)?, target })
+            }
         })
     }
 }
@@ -138,7 +145,7 @@ impl Connector for SqlConnector {
     }
 
     fn plan_source(&self, settings: Value, context: SourceContext<'_>) -> Planned<dyn Source> {
-        let SourceSettings { sql: Selection { database, table, query, cursor, reading }, fields } =
+        let SourceSettings { sql: SelectSettings { database, table, query, cursor, reading }, fields } =
             parse(settings)?;
         let relation = match (table, query) {
             (Some(table), None) => name("table", table).map(Relation::Table),
@@ -159,8 +166,8 @@ impl Connector for SqlConnector {
     }
 
     fn plan_sink(&self, settings: Value, context: SinkContext<'_>) -> Planned<dyn Sink> {
-        let Insertion { database, table } = parse::<SinkSettings>(settings)?.sql;
-        let target = name("table", table).map(|table| Target { table, fields: context.fields.into() });
+        let InsertSettings { database, table } = parse::<SinkSettings>(settings)?.sql;
+        let target = name("table", table).map(|table| TargetTable { table, fields: context.fields.into() });
         store::plan_sink(KEY, target.and_then(|target| database.destination(target)))
     }
 }

@@ -1,33 +1,36 @@
-//! Finds each field's columns, and reads pages of cells as fields.
+//! Finds the columns of each field, and decodes pages of cells into record batches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
+use contextor_formats::field::column::{self, Binary};
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::field::{Label, Raw, Rule, Selector, shown, trim};
+use contextor_formats::limits::REJECT_TEXT_BYTES;
 use contextor_model::connector::{AmbiguousTime, Chunk, Decoded, Origin, Reject};
 use contextor_model::wording::{closest, excerpt, plain_name, quoted_list};
 use contextor_model::{Field, Kind, Problem, arrow_schema, only_time};
 
-use super::{Cell, Row};
-use contextor_formats::field::column::{self, Binary};
-use contextor_formats::field::{Label, Raw, Rule, Selector, shown};
-use contextor_formats::limits::REJECT_TEXT_BYTES;
+use super::{Cell, ReadOrder, Row, TimeRange};
 
+/// Maps a source's fields to a table's columns.
 #[derive(Clone)]
-pub struct Binding {
-    /// Positions among the store's columns. A row has a cell for each.
+pub struct ColumnBinding {
+    /// The indexes of the table's columns that are read. A row has one cell for each.
     pub columns: Vec<usize>,
-    /// Each with the positions in a row of the cells to join.
+    /// Each field's rule, with the indexes of the cells that are joined to make its text.
     pub rules: Vec<(Rule, Vec<usize>)>,
-    /// For rejects.
+    /// The table's name, as the origin of rejects.
     place: String,
 }
 
-/// By its name, or else as the only one that differs just in case and punctuation. `owner` is for the error.
+/// Finds a column by its name, or else the only column whose name differs just in case and punctuation. `owner` names
+/// the table in the error.
 pub fn find_column(columns: &[Field], name: &str, owner: &str) -> Result<usize, String> {
     let names = || columns.iter().map(|column| column.name.as_str());
     let mut alike = names().enumerate().filter(|(_, other)| plain_name(other) == plain_name(name));
-    let only_alike = alike.next().filter(|_| alike.next().is_none()).map(|(position, _)| position);
+    let only_alike = alike.next().filter(|_| alike.next().is_none()).map(|(index, _)| index);
     names().position(|other| other == name).or(only_alike).ok_or_else(|| {
         let meant =
             closest(name, names()).map(|meant| format!(". Did you mean `{meant}`?")).unwrap_or_default();
@@ -45,18 +48,19 @@ fn time_column(columns: &[Field], owner: &str) -> Result<usize, String> {
     }
 }
 
-impl Binding {
-    /// `time` is the position of the event time's rule, which may stand for the store's only time.
+impl ColumnBinding {
+    /// `time` is the index of the event time's rule. If no column has its name, it takes the table's only time column.
     pub fn new(rules: &[Rule], time: Option<usize>, offered: &[Field], owner: &str) -> Result<Self, Problem> {
-        let mut binding = Binding { columns: Vec::new(), rules: Vec::new(), place: owner.replace('`', "") };
-        for (position, rule) in rules.iter().enumerate() {
+        let mut binding =
+            ColumnBinding { columns: Vec::new(), rules: Vec::new(), place: owner.replace('`', "") };
+        for (index, rule) in rules.iter().enumerate() {
             let find = |selector: &Selector| match selector {
                 Selector::Number(number) if *number < offered.len() => Ok(*number),
                 Selector::Number(number) => Err(format!("{owner} has no column {number}; they count from 0")),
                 Selector::Name(name) => find_column(offered, name, owner).or_else(|unknown| {
                     let typed: Vec<_> =
                         (0..offered.len()).filter(|it| offered[*it].kind == Kind::Time).collect();
-                    let is_unplaced = time == Some(position) && rule.from.is_empty();
+                    let is_unplaced = time == Some(index) && rule.from.is_empty();
                     typed.first().copied().filter(|_| is_unplaced && typed.len() == 1).ok_or(unknown)
                 }),
                 Selector::Label(Label::Time) => time_column(offered, owner),
@@ -70,7 +74,7 @@ impl Binding {
         Ok(binding)
     }
 
-    /// Where a row has this column. It is read from now on.
+    /// Returns the index of this column's cell in a row, and adds the column to those that are read.
     pub fn cell_of(&mut self, column: usize) -> usize {
         self.columns.iter().position(|other| *other == column).unwrap_or_else(|| {
             self.columns.push(column);
@@ -131,8 +135,36 @@ impl Binding {
     }
 }
 
-/// Appends these cells with a space between them. False if any is null.
-pub fn print(row: &Row, cells: &[usize], text: &mut Vec<u8>) -> bool {
+/// The cells that hold a row's time, and how to parse them.
+#[derive(Clone)]
+pub struct TimeCells {
+    pub cells: Vec<usize>,
+    pub reader: TimeReader,
+}
+
+impl TimeCells {
+    /// Returns the order that asks for a range of time. A store cannot order by a time that has several columns.
+    pub fn range(&self, binding: &ColumnBinding, since: Option<i64>, until: Option<i64>) -> ReadOrder {
+        let [cell] = self.cells[..] else { return ReadOrder::Any };
+        ReadOrder::Time(TimeRange {
+            column: binding.columns[cell],
+            reader: self.reader.clone(),
+            since,
+            until,
+        })
+    }
+
+    pub fn of(&self, row: &Row) -> Option<i64> {
+        if let (1, Cell::Time(time)) = (self.cells.len(), row.get(self.cells[0])?) {
+            return Some(*time);
+        }
+        let mut text = Vec::new();
+        print(row, &self.cells, &mut text).then(|| self.reader.read(trim(&text)).ok())?
+    }
+}
+
+/// Appends these cells with a space between them. Returns false if any of them is null.
+fn print(row: &Row, cells: &[usize], text: &mut Vec<u8>) -> bool {
     cells.iter().enumerate().all(|(number, cell)| {
         text.extend((number > 0).then_some(b' '));
         row[*cell].print(text)

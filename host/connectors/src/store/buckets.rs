@@ -1,33 +1,33 @@
-//! Checks the buckets that a store has summed up, and holds back the newest, which are read as rows.
+//! Checks the buckets that a store has aggregated, and holds back the newest, which are read as rows instead.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use contextor_formats::field::Rule;
+use contextor_formats::field::time::TimeReader;
 use contextor_model::Kind;
 use contextor_model::connector::{Buckets, Chunk, bucket_fields};
 
-use super::binding::Binding;
-use super::{Cell, Row, Summary};
-use contextor_formats::field::Rule;
-use contextor_formats::field::time::TimeReader;
+use super::binding::ColumnBinding;
+use super::{BucketQuery, Cell, Row};
 
-pub struct Summing<'a> {
+pub struct BucketBuffer<'a> {
     buckets: &'a Buckets,
-    /// Reads rows that have a null, the key, the summaries and the time, in that order.
-    binding: Arc<Binding>,
+    /// Decodes rows that hold a null, the key, the aggregates and the time, in that order.
+    binding: Arc<ColumnBinding>,
     kinds: Vec<Kind>,
     held: VecDeque<(i64, Row)>,
 }
 
-impl<'a> Summing<'a> {
-    /// With what to ask for. `time` is the position of the event time's rule.
-    pub fn new(buckets: &'a Buckets, rows: &Binding, time: usize) -> (Self, Summary) {
+impl<'a> BucketBuffer<'a> {
+    /// Also returns the query to send to the store. `time` is the index of the event time's rule.
+    pub fn new(buckets: &'a Buckets, rows: &ColumnBinding, time: usize) -> (Self, BucketQuery) {
         let Buckets { width, phase, key, values, .. } = buckets;
         let mut binding = rows.clone();
         let time_cell = 1 + key.len() + 4 * values.len();
-        for (position, (rule, cells)) in binding.rules.iter_mut().enumerate() {
-            *cells = vec![key.iter().position(|it| *it == position).map_or(0, |at| 1 + at)];
-            if position == time {
+        for (index, (rule, cells)) in binding.rules.iter_mut().enumerate() {
+            *cells = vec![key.iter().position(|it| *it == index).map_or(0, |at| 1 + at)];
+            if index == time {
                 (rule.time, *cells) = (TimeReader::default(), vec![time_cell]);
             }
         }
@@ -37,12 +37,13 @@ impl<'a> Summing<'a> {
             .extend(summaries.zip(1 + key.len()..).map(|(field, cell)| (Rule::plain(field), vec![cell])));
 
         let columns = |fields: &[usize]| fields.iter().map(|it| rows.columns[rows.rules[*it].1[0]]).collect();
-        let summary = Summary { width: *width, phase: *phase, key: columns(key), values: columns(values) };
+        let summary =
+            BucketQuery { width: *width, phase: *phase, key: columns(key), values: columns(values) };
         let kinds = values.iter().map(|value| rows.rules[*value].0.kind).collect();
-        (Summing { buckets, binding: Arc::new(binding), kinds, held: VecDeque::new() }, summary)
+        (BucketBuffer { buckets, binding: Arc::new(binding), kinds, held: VecDeque::new() }, summary)
     }
 
-    /// False if the bucket may not equal its rows, as where they hold a text or a NaN, or their sum overflows.
+    /// Returns false if the bucket may misrepresent its rows, as when they hold a text or a NaN, or their sum overflows.
     pub fn add(&mut self, time: Option<i64>, mut bucket: Row) -> bool {
         let summaries = bucket.get(1 + self.buckets.key.len()..).unwrap_or_default();
         let is_exact =
@@ -54,7 +55,7 @@ impl<'a> Summing<'a> {
         true
     }
 
-    /// The buckets that are old enough, and the time up to which they go.
+    /// Returns the buckets that are old enough, and the time at which they end.
     pub fn release(&mut self) -> Option<(Chunk, i64)> {
         let boundary = self.buckets.start_of(self.held.back()?.0.saturating_sub(self.buckets.tail));
         let count = self.held.partition_point(|(time, _)| *time < boundary);

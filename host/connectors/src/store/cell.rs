@@ -1,9 +1,10 @@
+//! One value of a database row.
+
+use contextor_formats::field::print::Value;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use contextor_formats::field::print::Value;
-
-/// A value as a store has it. Offsets hold it as it is.
+/// A value as the store returns it. Offsets store this type, so its layout is fixed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Cell {
     #[default]
@@ -19,7 +20,7 @@ pub enum Cell {
 pub type Row = Vec<Cell>;
 
 impl Cell {
-    /// None for null, and for a float that is not finite.
+    /// Returns None for null, and for a float that is not finite.
     pub fn value(&self) -> Option<Value<'_>> {
         Some(match self {
             Cell::Null => return None,
@@ -32,7 +33,7 @@ impl Cell {
         })
     }
 
-    /// Appends its text, as a field's rule reads it. False if it has none.
+    /// Appends the text that a field's rule parses. Returns false if the cell has no value.
     pub fn print(&self, out: &mut Vec<u8>) -> bool {
         match self.value() {
             None => return false,

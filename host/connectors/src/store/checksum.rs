@@ -1,17 +1,17 @@
-//! Checksums of rows that are too many to know one by one. Offsets hold these types as they are.
+//! Checksums of rows that are too many to fingerprint one by one. Offsets store these types, so their layout is fixed.
 
 use std::ops::{Add, AddAssign};
 
+use contextor_formats::field::time::TimeReader;
 use serde::{Deserialize, Serialize};
 
 use super::Cell;
-use contextor_formats::field::time::TimeReader;
 
-/// Neighbours are joined up to so many rows, or to this share of their block's rows.
+/// Neighbouring ranges are merged up to this many rows, or up to 1/`RANGE_SHARE` of their block's rows.
 const RANGE_ROWS: u64 = 100;
 const RANGE_SHARE: u64 = 100;
 
-/// The same for the same rows in any order.
+/// A count and a hash of some rows, which do not depend on the rows' order.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checksum {
     pub rows: u64,
@@ -20,7 +20,7 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    /// For one row.
+    /// Returns the checksum of one row.
     pub fn of(digest: u64) -> Self {
         Checksum { rows: 1, sum: digest }
     }
@@ -40,21 +40,21 @@ impl AddAssign for Checksum {
     }
 }
 
-/// The rows of a block from one cursor or time up to the next range's.
+/// The rows of a block, from one cursor or time up to the start of the next range.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Range {
+pub struct ChecksumRange {
     from: i64,
     pub checksum: Checksum,
 }
 
-/// Never empty in a block, and ascending.
+/// The ranges of a block, in ascending order. A block always has at least one.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Ranges(pub Vec<Range>);
+pub struct ChecksumRanges(pub Vec<ChecksumRange>);
 
-/// For cursors whose order only the store knows. A range that begins here is its block's only one.
+/// The rank of a cursor whose order only the store knows. A range with this rank is its block's only range.
 const UNRANKED: i64 = i64::MAX;
 
-/// A number that grows with a cursor or time.
+/// Maps a cursor or time to a number with the same order.
 fn rank(order: &Cell) -> i64 {
     let of_text = |text: &str| {
         let number = text.parse().ok().or_else(|| Some(text.parse::<f64>().ok()? as i64));
@@ -69,8 +69,8 @@ fn rank(order: &Cell) -> i64 {
     }
 }
 
-impl Ranges {
-    /// Which of them has the rows with this cursor or time.
+impl ChecksumRanges {
+    /// Returns the index of the range that holds the rows with this cursor or time.
     pub fn position(&self, order: &Cell) -> usize {
         let rank = rank(order);
         self.0.partition_point(|range| range.from <= rank).saturating_sub(1)
@@ -78,16 +78,16 @@ impl Ranges {
 
     /// Adds the rows with a later cursor or time.
     pub fn push(&mut self, order: &Cell, checksum: Checksum) {
-        self.extend([Range { from: rank(order), checksum }]);
+        self.extend([ChecksumRange { from: rank(order), checksum }]);
     }
 
-    pub fn extend(&mut self, later: impl IntoIterator<Item = Range>) {
+    pub fn extend(&mut self, later: impl IntoIterator<Item = ChecksumRange>) {
         for range in later {
             match self.0.last_mut() {
                 Some(last) if last.from == range.from => last.checksum += range.checksum,
                 Some(last) if last.from > range.from || range.from == UNRANKED => {
                     let checksum = self.0.drain(..).fold(range.checksum, |sum, it| sum + it.checksum);
-                    self.0.push(Range { from: UNRANKED, checksum });
+                    self.0.push(ChecksumRange { from: UNRANKED, checksum });
                 }
                 _ => self.0.push(range),
             }
@@ -98,11 +98,11 @@ impl Ranges {
         self.0.iter().map(|range| range.checksum.rows).sum()
     }
 
-    /// Keeps them few.
-    pub fn join_small(&mut self) {
-        let most = RANGE_ROWS.max(self.rows() / RANGE_SHARE);
+    /// Merges small neighbours, to keep the offset small.
+    pub fn merge_small(&mut self) {
+        let limit = RANGE_ROWS.max(self.rows() / RANGE_SHARE);
         self.0.dedup_by(|later, range| {
-            let fits = range.checksum.rows + later.checksum.rows <= most;
+            let fits = range.checksum.rows + later.checksum.rows <= limit;
             if fits {
                 range.checksum += later.checksum;
             }

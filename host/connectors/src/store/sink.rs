@@ -1,7 +1,7 @@
-//! A store as a sink. It connects when it must, and inserts the same rows again until they are in.
+//! A store as a sink. It connects when needed, and retries the same rows until they are stored.
 //!
-//! Before its first connection, a store's refusal means that the settings are wrong, and fails the run. After it, the
-//! store has changed, which is an outage. So an inserter reports a row's own fault as a [`Refusal`], never as a setback.
+//! Before the first connection, a fatal error means that the settings are wrong, and fails the run. Later it means that
+//! the store has changed, which is an outage. So a session reports a row's own fault as a [`Refusal`], never as an error.
 
 mod recent;
 
@@ -20,19 +20,21 @@ use contextor_model::wording::quoted_list;
 use contextor_model::{Kind, Problem, position_of};
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::recent::Recent;
-use super::reader::failure;
-use super::{PAGE_ROWS, Setback, Subject, Tried};
+pub use self::recent::RecentIds;
+use super::{PAGE_ROWS, StoreError, StoreResult, TableInfo};
 use crate::net::Backoff;
 
-/// At the start it waits so long for its table, which a history may be about to read.
-const LONGEST_OPENING: Duration = Duration::from_secs(2);
+/// How long opening waits for the table to be created, since a backfill may be about to read that table.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub trait Destination: Subject {
-    /// Unless it is a trial, a table that is missing is made.
-    fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>>;
+/// What a database connector implements in order to be written to.
+pub trait SinkTable: Send + Sync {
+    fn info(&self) -> TableInfo;
 
-    /// Its inserter heeds a load's mark.
+    /// Creates the table if it is missing, unless this is a trial.
+    fn connect(&self, is_trial: bool) -> BoxFuture<'_, StoreResult<Box<dyn InsertSession>>>;
+
+    /// Whether sessions store a batch's commit marker in one transaction with its rows.
     fn has_transactions(&self) -> bool {
         false
     }
@@ -41,56 +43,60 @@ pub trait Destination: Subject {
         PAGE_ROWS
     }
 
-    /// For a store without transactions, in which a row replaces another with the same id: each row's. It is asked
-    /// once for a load, however often that is inserted.
-    fn identify(&self, _load: &mut Load) -> Vec<i64> {
+    /// Returns each row's id, for a store without transactions in which a row replaces another with the same id. It
+    /// is called once for a batch, however often the batch is retried.
+    fn identify(&self, _batch: &InsertBatch, _recent: &mut RecentIds) -> Vec<i64> {
         Vec::new()
     }
 }
 
-pub trait Inserter: Send {
-    fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>>;
+pub trait InsertSession: Send {
+    fn insert<'a>(&'a mut self, batch: &'a InsertBatch) -> BoxFuture<'a, StoreResult<Vec<Refusal>>>;
 }
 
 #[derive(Clone, Default)]
-pub struct Load {
-    /// One batch, unless there is a mark.
+pub struct InsertBatch {
+    /// One record batch, unless there is a marker.
     pub rows: Vec<RecordBatch>,
-    /// One for each row, unless there is a mark.
+    /// One for each row, unless there is a marker.
     pub positions: Vec<Position>,
-    pub mark: Option<Mark>,
-    /// The ids of earlier rows, while [`Destination::identify`] works.
-    pub recent: Recent,
-    /// What that gave.
+    pub marker: Option<CommitMarker>,
+    /// The result of [`SinkTable::identify`].
     pub ids: Vec<i64>,
 }
 
-/// It is stored in one transaction with the rows.
+/// Says that a sink's rows are stored up to a checkpoint. It is stored in one transaction with those rows.
 #[derive(Clone)]
-pub struct Mark {
+pub struct CommitMarker {
     pub sink: String,
     pub checkpoint: i64,
 }
 
-impl Mark {
-    /// Given the sink's mark in the store, which is locked until the transaction ends.
-    pub fn is_stored(&self, found: i64) -> Tried<bool> {
-        if found > self.checkpoint { Err(Setback::Fatal(Error::Ahead)) } else { Ok(found == self.checkpoint) }
+impl CommitMarker {
+    /// Whether this checkpoint's rows are stored already. `found` is the sink's stored marker, which must be locked
+    /// until the transaction ends.
+    pub fn is_stored(&self, found: i64) -> StoreResult<bool> {
+        if found > self.checkpoint {
+            Err(StoreError::Fatal(Error::Ahead))
+        } else {
+            Ok(found == self.checkpoint)
+        }
     }
 }
 
-impl Load {
-    /// Each batch, with the number of its first row.
+impl InsertBatch {
+    /// Returns each record batch, with the index of its first row.
     pub fn batches(&self) -> impl Iterator<Item = (usize, &RecordBatch)> {
         self.rows.iter().scan(0, |next, rows| Some((std::mem::replace(next, *next + rows.num_rows()), rows)))
     }
 }
 
-/// For a store that refuses rows only together. `attempt` says why it refused some.
+/// Finds the bad rows by halving, for a store that refuses a whole statement. `attempt` inserts a range of rows, and
+/// returns the reason if the store refused them.
 pub async fn bisect<'a>(
     rows: Range<usize>,
-    attempt: impl Fn(Range<usize>) -> BoxFuture<'a, Tried<Option<String>>>,
-) -> Tried<Vec<Refusal>> {
+    attempt: impl Fn(Range<usize>) -> BoxFuture<'a, StoreResult<Option<String>>>,
+) -> StoreResult<Vec<Refusal>> {
     let (mut waiting, mut refusals) = (vec![rows], Vec::new());
     while let Some(rows) = waiting.pop().filter(|rows| !rows.is_empty()) {
         match (attempt(rows.clone()).await?, rows.start.midpoint(rows.end)) {
@@ -102,20 +108,21 @@ pub async fn bisect<'a>(
     Ok(refusals)
 }
 
-/// `key` is the connector's.
-pub fn plan_sink(key: &str, destination: Result<Arc<dyn Destination>, Problem>) -> Planned<dyn Sink> {
-    let destination = destination.map_err(|problem| vec![problem.at([key])])?;
+/// `key` is the connector's YAML key.
+pub fn plan_sink(key: &str, table: Result<Arc<dyn SinkTable>, Problem>) -> Planned<dyn Sink> {
+    let table = table.map_err(|problem| vec![problem.at([key])])?;
+    let facts = table.info();
     let info = SinkInfo {
-        can_commit: destination.has_transactions(),
-        rows_per_write: destination.rows_per_write(),
-        ..SinkInfo::new(destination.describe(), destination.addresses())
+        can_commit: table.has_transactions(),
+        rows_per_write: table.rows_per_write(),
+        ..SinkInfo::new(facts.describe(), facts.addresses)
     };
-    Ok(Arc::new(StoreSink { info, destination }))
+    Ok(Arc::new(StoreSink { info, table }))
 }
 
 struct StoreSink {
     info: SinkInfo,
-    destination: Arc<dyn Destination>,
+    table: Arc<dyn SinkTable>,
 }
 
 impl Sink for StoreSink {
@@ -129,21 +136,21 @@ impl Sink for StoreSink {
     ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let seed =
             identity.as_ref().map_or_else(|| wall_clock().cast_unsigned(), |it| xxh3_64(it.as_bytes()));
-        let (destination, identity) = (self.destination.clone(), identity.unwrap_or_default());
+        let (table, identity) = (self.table.clone(), identity.unwrap_or_default());
         Box::pin(async move {
-            let recent = Recent::restore(offset.as_ref(), seed)?;
+            let recent = RecentIds::restore(offset.as_ref(), seed)?;
             let mut writer = StoreWriter {
-                destination,
+                table,
                 link,
                 identity,
                 recent,
-                inserter: None,
+                session: None,
                 has_connected: false,
-                is_hasty: may_overwrite,
+                fails_fast: may_overwrite,
             };
             writer.link.connecting();
-            if let Ok(Err(setback)) = tokio::time::timeout(LONGEST_OPENING, writer.connect(is_trial)).await {
-                writer.note(setback)?;
+            if let Ok(Err(error)) = tokio::time::timeout(OPEN_TIMEOUT, writer.connect(is_trial)).await {
+                writer.report_error(error)?;
             }
             Ok(Box::new(writer) as _)
         })
@@ -151,56 +158,57 @@ impl Sink for StoreSink {
 }
 
 struct StoreWriter {
-    destination: Arc<dyn Destination>,
+    table: Arc<dyn SinkTable>,
     link: Link,
     identity: String,
-    recent: Recent,
-    inserter: Option<Box<dyn Inserter>>,
+    recent: RecentIds,
+    session: Option<Box<dyn InsertSession>>,
     has_connected: bool,
-    /// The run can be repeated, and has written nothing yet. So a refusal ends it, and nobody waits in vain.
-    is_hasty: bool,
+    /// The run can be repeated, and has written nothing yet. So a fatal error ends the run and is not retried.
+    fails_fast: bool,
 }
 
 impl StoreWriter {
-    async fn connect(&mut self, is_trial: bool) -> Tried<&mut Box<dyn Inserter>> {
-        let inserter = match self.inserter.take() {
-            Some(inserter) => inserter,
-            None => self.destination.connect(is_trial).await?,
+    async fn connect(&mut self, is_trial: bool) -> StoreResult<&mut Box<dyn InsertSession>> {
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => self.table.connect(is_trial).await?,
         };
-        // A store that has failed may take connections and still refuse rows, so only a write ends an outage.
+        // A failed store may accept connections and still refuse rows, so only a successful write ends an outage.
         if !std::mem::replace(&mut self.has_connected, true) {
             self.report_up();
         }
-        Ok(self.inserter.insert(inserter))
+        Ok(self.session.insert(session))
     }
 
     fn report_up(&self) {
         if self.link.state() != Connection::Up {
-            self.link.up(format_args!("is writing to {}", self.destination.describe()));
+            self.link.up(format_args!("is writing to {}", self.table.info().describe()));
         }
     }
 
-    fn note(&mut self, setback: Setback) -> Result<(), Error> {
-        self.inserter = None;
-        let reason = match setback {
-            Setback::Outage(reason) | Setback::Break(reason) => reason,
-            Setback::Fatal(Error::Refused(reason)) if self.has_connected && !self.is_hasty => reason,
-            fatal => return Err(failure(&*self.destination, fatal)),
+    fn report_error(&mut self, error: StoreError) -> Result<(), Error> {
+        self.session = None;
+        let peer = self.table.info().peer;
+        let reason = match error {
+            StoreError::Outage(reason) | StoreError::Interrupted(reason) => reason,
+            StoreError::Fatal(Error::Refused(reason)) if self.has_connected && !self.fails_fast => reason,
+            fatal => return Err(fatal.into_error(&peer)),
         };
-        self.link.down(self.destination.peer(), reason);
+        self.link.down(peer, reason);
         Ok(())
     }
 
-    async fn deliver(&mut self, load: Load) -> Result<Vec<Refusal>, Error> {
+    async fn deliver(&mut self, batch: InsertBatch) -> Result<Vec<Refusal>, Error> {
         let mut backoff = Backoff::default();
         loop {
-            match async { self.connect(false).await?.insert(&load).await }.await {
+            match async { self.connect(false).await?.insert(&batch).await }.await {
                 Ok(refusals) => {
-                    self.is_hasty = false;
+                    self.fails_fast = false;
                     self.report_up();
                     return Ok(refusals);
                 }
-                Err(setback) => self.note(setback)?,
+                Err(error) => self.report_error(error)?,
             }
             backoff.wait().await;
         }
@@ -209,12 +217,11 @@ impl StoreWriter {
 
 impl Writer for StoreWriter {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        let mut load = Load { rows: vec![rows], positions: positions.collect(), ..Load::default() };
-        self.recent.follow(&load.positions);
-        std::mem::swap(&mut load.recent, &mut self.recent);
-        load.ids = self.destination.identify(&mut load);
-        std::mem::swap(&mut load.recent, &mut self.recent);
-        Box::pin(async { Ok(Written { refusals: self.deliver(load).await?, replies: Vec::new() }) })
+        let mut batch =
+            InsertBatch { rows: vec![rows], positions: positions.collect(), ..InsertBatch::default() };
+        self.recent.follow(&batch.positions);
+        batch.ids = self.table.identify(&batch, &mut self.recent);
+        Box::pin(async { Ok(Written { refusals: self.deliver(batch).await?, replies: Vec::new() }) })
     }
 
     fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
@@ -248,12 +255,12 @@ impl Committer for StoreWriter {
         checkpoint: u64,
         rows: Vec<RecordBatch>,
     ) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        let mark = Mark { sink: self.identity.clone(), checkpoint: checkpoint.cast_signed() };
-        Box::pin(self.deliver(Load { rows, mark: Some(mark), ..Load::default() }))
+        let marker = CommitMarker { sink: self.identity.clone(), checkpoint: checkpoint.cast_signed() };
+        Box::pin(self.deliver(InsertBatch { rows, marker: Some(marker), ..InsertBatch::default() }))
     }
 }
 
-/// `setting` is where the name stands.
+/// Returns the index of the field. `setting` is the setting that names it, for the error.
 pub fn field_named(setting: &str, name: &str, context: SinkContext) -> Result<usize, Problem> {
     let names = || context.fields.iter().map(|field| field.name.as_str());
     position_of(context.fields, name).ok_or_else(|| {
@@ -262,14 +269,14 @@ pub fn field_named(setting: &str, name: &str, context: SinkContext) -> Result<us
     })
 }
 
-/// The field that a store is to take for a row's time, if there is one.
+/// Returns the index of the field that a store takes as a row's time, if there is one.
 pub fn time_field(named: Option<&str>, context: SinkContext) -> Result<Option<usize>, Problem> {
-    let is_time = |position: &usize| context.fields[*position].kind == Kind::Time;
+    let is_time = |index: &usize| context.fields[*index].kind == Kind::Time;
     let Some(name) = named else {
-        let usual = [context.time, Some(WINDOW_END)]
+        let default = [context.time, Some(WINDOW_END)]
             .into_iter()
             .filter_map(|name| position_of(context.fields, name?));
-        return Ok(usual.chain(0..context.fields.len()).find(is_time));
+        return Ok(default.chain(0..context.fields.len()).find(is_time));
     };
     let problem = || Problem::error(format!("`{name}` is not a field of type time")).at(["time"]);
     Some(field_named("time", name, context)?).filter(is_time).map(Some).ok_or_else(problem)

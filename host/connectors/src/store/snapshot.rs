@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::joined;
 
-/// A set of row versions: transaction ids in PostgreSQL, and rowids in SQLite. No row with one of them can still appear.
+/// A set of row versions: transaction ids in PostgreSQL, and rowids in SQLite. No new row can get one of these versions.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// It has the versions before this one,
+    /// The set holds the versions before this one, except those in `open`.
     pub next: i64,
-    /// except these, which were not committed yet. They ascend.
+    /// The versions that were not committed yet, in ascending order.
     pub open: Vec<i64>,
 }
 
@@ -20,7 +20,7 @@ impl Snapshot {
         version < self.next && self.open.binary_search(&version).is_err()
     }
 
-    /// The same in SQL.
+    /// Returns [`Self::contains`] as a SQL condition.
     fn condition(&self, version: &str) -> String {
         let before = format!("{version} < {}", self.next);
         match &self.open[..] {
@@ -32,13 +32,13 @@ impl Snapshot {
 
 /// The time from one snapshot to a later one.
 #[derive(Clone)]
-pub struct Interval {
+pub struct VersionInterval {
     pub from: Snapshot,
     pub to: Snapshot,
 }
 
-impl Interval {
-    /// In SQL, and such that an index on the versions can serve: the row was written within it.
+impl VersionInterval {
+    /// Returns the SQL condition that a row was written in this interval, in a form that can use an index of versions.
     pub fn condition(&self, version: &str) -> String {
         let least = self.from.open.first().unwrap_or(&self.from.next);
         format!(
@@ -48,7 +48,7 @@ impl Interval {
         )
     }
 
-    /// In SQL: the counts that [`Versions::Counted`] asks for.
+    /// Returns the SQL for the counts that [`VersionQuery::Counted`] asks for.
     pub fn counts(&self, version: &str) -> String {
         format!(
             "count(*), count(*) FILTER (WHERE {}), count(*) FILTER (WHERE {})",
@@ -60,13 +60,13 @@ impl Interval {
 
 /// What a request wants of the rows' versions. Only a session that has versions is asked for any.
 #[derive(Clone)]
-pub enum Versions {
+pub enum VersionQuery {
     Ignored,
     /// Each row has its version as one more cell.
     Appended,
     /// Only the rows that were written in this interval, and that have a cursor or a time.
-    Within(Interval),
+    Within(VersionInterval),
     /// One row of three ints: how many rows have a cursor or a time, how many of those were written by the
     /// interval's end, and how many within it.
-    Counted(Interval),
+    Counted(VersionInterval),
 }

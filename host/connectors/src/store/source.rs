@@ -1,9 +1,11 @@
-//! A store as a source: the settings that all have, and what the engine sees.
+//! A store as a source: the settings that all database sources have, and their planning.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use contextor_formats::field::time::TimeReader;
+use contextor_formats::field::{FieldSettings, Label, Rule, Rules, Selector};
 use contextor_model::connector::{
     BoxFuture, Buckets, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo, Store,
     StoreQuery,
@@ -14,14 +16,13 @@ use contextor_model::{Field, Kind, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::binding::Binding;
-use super::place::Place;
-use super::reader::{Reader, failure};
-use super::{Setback, Table};
-use contextor_formats::field::time::TimeReader;
-use contextor_formats::field::{FieldSettings, Label, Rule, Rules, Selector};
+use super::binding::ColumnBinding;
+use super::plan::ReadPlan;
+use super::reader::StoreReader;
+use super::saved_offset::SavedOffset;
+use super::{SourceTable, StoreError};
 
-const USUAL_OVERLAP: i64 = 10 * SECOND;
+const DEFAULT_OVERLAP: i64 = 10 * SECOND;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadSettings {
@@ -35,28 +36,16 @@ pub struct ReadSettings {
     since: Option<String>,
 }
 
-#[derive(Clone)]
-pub struct Job {
-    pub table: Arc<dyn Table>,
-    pub rules: Vec<Rule>,
-    /// The position of the event time's rule.
-    pub time: Option<usize>,
-    pub cursor: Option<String>,
-    pub poll: Option<Duration>,
-    pub overlap: i64,
-    pub since: Option<i64>,
-}
-
 struct StoreSource {
     info: SourceInfo,
-    job: Arc<Job>,
+    plan: Arc<ReadPlan>,
     file: Option<PathBuf>,
     warnings: Vec<Problem>,
 }
 
-/// `key` is the connector's, under which `settings` and `cursor` stand.
+/// `key` is the connector's YAML key, under which `settings` and `cursor` are written.
 pub fn plan_source(
-    (key, table): (&str, Result<Box<dyn Table>, Problem>),
+    (key, table): (&str, Result<Box<dyn SourceTable>, Problem>),
     (settings, cursor): (ReadSettings, Option<String>),
     fields: &FieldSettings,
     context: SourceContext<'_>,
@@ -71,9 +60,9 @@ pub fn plan_source(
         let (rules, file, warnings) = rules_for(&*table, rules, context, key)?;
         let time = rules.iter().position(|rule| Some(&*rule.name) == context.time && rule.kind == Kind::Time);
         let is_timed = context.time.is_some() || table.own_time().is_some();
-        let job = Job { table: table.into(), rules, time, cursor, poll: None, overlap: 0, since: None };
-        let job = settings.apply(job, is_timed).map_err(|problem| problem.at([key]))?;
-        Ok(StoreSource { info: source_info(&job), job: Arc::new(job), file, warnings })
+        let plan = ReadPlan { table: table.into(), rules, time, cursor, poll: None, overlap: 0, since: None };
+        let plan = settings.apply(plan, is_timed).map_err(|problem| problem.at([key]))?;
+        Ok(StoreSource { info: source_info(&plan), plan: Arc::new(plan), file, warnings })
     });
     match planned {
         Ok(source) if problems.is_empty() => Ok(Arc::new(source)),
@@ -81,24 +70,25 @@ pub fn plan_source(
     }
 }
 
-/// With the store's file, and warnings.
-type Ruled = (Vec<Rule>, Option<PathBuf>, Vec<Problem>);
+/// The fields' rules, the store's file, and warnings.
+type PlannedRules = (Vec<Rule>, Option<PathBuf>, Vec<Problem>);
 
 fn rules_for(
-    table: &dyn Table,
+    table: &dyn SourceTable,
     rules: Rules,
     context: SourceContext<'_>,
     key: &str,
-) -> Result<Ruled, Problem> {
-    let (file, columns) = table.look().map(|(file, columns)| (file.to_owned(), columns)).unzip();
-    let columns = columns.map(|columns| columns.map_err(|setback| failure(table, setback).to_string()));
+) -> Result<PlannedRules, Problem> {
+    let (file, columns) = table.inspect().map(|(file, columns)| (file.to_owned(), columns)).unzip();
+    let info = table.info();
+    let columns = columns.map(|columns| columns.map_err(|error| error.into_error(&info.peer).to_string()));
     let (rules, warning) = match (rules.declared.clone(), columns) {
         (Some(declared), None) => (declared, None),
-        // One of the topology's own sinks may be about to make it.
+        // One of the topology's own sinks may be about to create the table.
         (Some(declared), Some(Err(reason))) => (declared, Some(Problem::warning(reason).at([key]))),
         (Some(declared), Some(Ok(columns))) => {
             let time = declared.iter().position(|rule| Some(&*rule.name) == context.time);
-            Binding::new(&declared, time, &columns, &table.name())?;
+            ColumnBinding::new(&declared, time, &columns, &info.name)?;
             (declared, None)
         }
         (None, Some(columns)) => {
@@ -124,12 +114,12 @@ fn rules_for(
 }
 
 impl ReadSettings {
-    fn apply(self, job: Job, is_timed: bool) -> Result<Job, Problem> {
+    fn apply(self, plan: ReadPlan, is_timed: bool) -> Result<ReadPlan, Problem> {
         let length = |text: &Option<String>| text.as_deref().and_then(|text| parse_duration(text).ok());
-        let goes_by_time = is_timed && job.cursor.is_none();
+        let goes_by_time = is_timed && plan.cursor.is_none();
         let refuse =
             |setting: &str, message: &str, cure: &str| Err(Problem::error(message).cure(cure).at([setting]));
-        if self.poll.is_some() && !is_timed && job.cursor.is_none() {
+        if self.poll.is_some() && !is_timed && plan.cursor.is_none() {
             let cure =
                 "Give the source a `time`, or for `sql` name a column that only grows as its `cursor`.";
             return refuse("poll", "to poll, it must know which rows are new", cure);
@@ -153,27 +143,28 @@ impl ReadSettings {
                 problem.cure("Write it as `2026-01-31T08:00:00Z`.").at(["since"])
             })
         };
-        Ok(Job {
+        Ok(ReadPlan {
             poll: length(&self.poll).map(|poll| Duration::from_nanos(poll.cast_unsigned())),
-            overlap: self.poll.as_ref().map_or(0, |_| length(&self.overlap).unwrap_or(USUAL_OVERLAP)),
+            overlap: self.poll.as_ref().map_or(0, |_| length(&self.overlap).unwrap_or(DEFAULT_OVERLAP)),
             since: self.since.as_ref().map(moment).transpose()?,
-            ..job
+            ..plan
         })
     }
 }
 
-fn source_info(Job { table, rules, cursor, poll, since, .. }: &Job) -> SourceInfo {
+fn source_info(ReadPlan { table, rules, cursor, poll, since, .. }: &ReadPlan) -> SourceInfo {
     let details = [
         cursor.as_ref().map(|cursor| format!(", by `{cursor}`")),
         since.map(|since| format!(", since {}", timestamp(since))),
         poll.map(|poll| format!(", polled every {}", format_duration(poll.as_nanos() as i64))),
     ];
+    let table = table.info();
     let description = table.describe() + &details.into_iter().flatten().collect::<String>();
     let fields = rules.iter().map(Rule::field).collect();
     // Rows with equal cursors may come in another order, so it rewinds and does not reread.
     SourceInfo {
         is_live: poll.is_some(),
-        ..SourceInfo::new(fields, vec![description], table.addresses(), Recovery::Rewinds)
+        ..SourceInfo::new(fields, vec![description], table.addresses, Recovery::Rewinds)
     }
 }
 
@@ -192,7 +183,7 @@ impl Source for StoreSource {
     }
 
     fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
-        Ok(Place::of(offset, &self.job.subject())?.describe())
+        Ok(SavedOffset::of(offset, &self.plan.subject())?.describe())
     }
 
     fn store(&self) -> Option<&dyn Store> {
@@ -200,31 +191,31 @@ impl Source for StoreSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(Reader::run(self.job.clone(), None, feed))
+        Box::pin(StoreReader::run(self.plan.clone(), None, feed))
     }
 }
 
 impl Store for StoreSource {
     fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>> {
         Box::pin(async {
-            match self.job.table.connect().await {
+            match self.plan.table.connect().await {
                 Ok(session) => Ok(Some(session.columns().into())),
-                Err(Setback::Outage(_) | Setback::Break(_)) => Ok(None),
-                Err(fatal) => Err(failure(&*self.job.table, fatal)),
+                Err(StoreError::Outage(_) | StoreError::Interrupted(_)) => Ok(None),
+                Err(fatal) => Err(fatal.into_error(&self.plan.table.info().peer)),
             }
         })
     }
 
     fn verify(&self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async { self.columns().await?.map_or(Ok(()), |columns| self.job.bind(&columns).map(drop)) })
+        Box::pin(async { self.columns().await?.map_or(Ok(()), |columns| self.plan.bind(&columns).map(drop)) })
     }
 
     fn is_in_time_order(&self) -> bool {
-        self.job.time.is_some() && self.job.cursor.is_none()
+        self.plan.time.is_some() && self.plan.cursor.is_none()
     }
 
     fn objection_to(&self, buckets: &Buckets) -> Option<String> {
-        let Job { rules, time, cursor, .. } = &*self.job;
+        let ReadPlan { rules, time, cursor, .. } = &*self.plan;
         if cursor.is_some() {
             return Some("it is read by a `cursor`".into());
         }
@@ -236,28 +227,8 @@ impl Store for StoreSource {
         Some(format!("`{}` has several columns, a `default` or `missing`", rules[*odd].name))
     }
 
-    fn read(&self, excerpt: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        let once_by_time = Job { cursor: None, poll: None, overlap: 0, ..Job::clone(&self.job) };
-        Box::pin(Reader::run(Arc::new(once_by_time), Some(excerpt), feed))
-    }
-}
-
-impl Job {
-    pub fn bind(&self, columns: &[Field]) -> Result<Binding, Error> {
-        Binding::new(&self.rules, self.time, columns, &self.table.name())
-            .map_err(|it| Error::Refused(it.message))
-    }
-
-    pub fn is_timed(&self) -> bool {
-        self.time.is_some() || self.table.own_time().is_some()
-    }
-
-    /// What an offset is a place in. The server may move, and a query may be refined.
-    pub fn subject(&self) -> String {
-        match (&self.cursor, self.table.name()) {
-            (Some(cursor), name) => format!("{name} by `{cursor}`"),
-            (None, name) if self.is_timed() => format!("{name} by time"),
-            (None, name) => name,
-        }
+    fn read(&self, query: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
+        let once_by_time = ReadPlan { cursor: None, poll: None, overlap: 0, ..ReadPlan::clone(&self.plan) };
+        Box::pin(StoreReader::run(Arc::new(once_by_time), Some(query), feed))
     }
 }

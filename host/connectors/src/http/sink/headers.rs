@@ -1,24 +1,24 @@
-//! The headers of each row's request. No problem and no reason quotes a value.
+//! The headers of each row's request. No message quotes a header's value, as it may be a secret.
 
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use contextor_formats::field::print::Values;
 use contextor_model::{Field, Problem};
 use reqwest::header::{
     AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING,
 };
 
-use crate::net::{Endpoint, Pattern};
-use contextor_formats::field::print::Values;
+use crate::net::{Endpoint, FieldTemplate};
 
-pub struct Headers {
-    /// The user's, and the credentials.
-    pub given: Vec<(HeaderName, Pattern)>,
+pub struct HeaderTemplates {
+    /// The headers that the user gave, and the one with the credentials.
+    pub given: Vec<(HeaderName, FieldTemplate)>,
     media_type: Option<&'static str>,
 }
 
-impl Headers {
+impl HeaderTemplates {
     pub fn new(
         settings: &BTreeMap<String, String>,
         endpoint: &Endpoint,
@@ -44,7 +44,7 @@ impl Headers {
                 &[],
             )?);
         }
-        Ok(Headers { given, media_type })
+        Ok(HeaderTemplates { given, media_type })
     }
 
     pub fn of_row(&self, columns: &[Values], row: usize) -> Result<HeaderMap, String> {
@@ -64,14 +64,14 @@ impl Headers {
     }
 }
 
-fn header(name: &str, value: &str, fields: &[Field]) -> Result<(HeaderName, Pattern), Problem> {
+fn header(name: &str, value: &str, fields: &[Field]) -> Result<(HeaderName, FieldTemplate), Problem> {
     let name = HeaderName::try_from(name).map_err(|_| {
         Problem::error("this is no name for a header").cure("Use letters, digits and `-`, as in `X-Api-Key`.")
     })?;
     if [CONTENT_LENGTH, TRANSFER_ENCODING].contains(&name) {
         return Err(Problem::error(format!("`{name}` follows from the body")).cure("Leave it out."));
     }
-    let value = Pattern::parse(value.trim(), fields)?;
+    let value = FieldTemplate::parse(value.trim(), fields)?;
     if name == HOST && value.has_fields() {
         return Err(Problem::error("a field cannot choose the host").cure("Put it in another header."));
     }

@@ -1,17 +1,19 @@
 //! Makes a request for each row, and gives the answers to the `.replies` stream.
 
-mod caller;
+mod client;
 mod delivery;
 mod headers;
 mod reply;
 mod secrets;
-mod target;
+mod url_template;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use contextor_formats::field::print::Values;
+use contextor_formats::format::{Encoder, SinkFormat};
 use contextor_model::Problem;
 use contextor_model::connector::{
     BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext, SinkInfo,
@@ -24,32 +26,30 @@ use reqwest::Method;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::caller::Call;
-use self::delivery::{Delivery, Outcome};
-use self::headers::Headers;
-use self::reply::{Replies, ReplySettings};
-use self::secrets::Secrets;
-use self::target::Target;
-use crate::net::Access;
-use contextor_formats::field::print::Values;
-use contextor_formats::format::{Encoder, SinkFormat};
+use self::client::HttpRequest;
+use self::delivery::{RowDelivery, RowOutcome};
+use self::headers::HeaderTemplates;
+use self::reply::{ReplyDecoder, ReplySettings};
+use self::secrets::Redactor;
+use self::url_template::UrlTemplate;
+use crate::net::AccessSettings;
 
 const METHODS: [Method; 5] = [Method::POST, Method::PUT, Method::PATCH, Method::GET, Method::DELETE];
-const USUAL_TIMEOUT: i64 = 30 * SECOND;
-const USUAL_ATTEMPTS: u32 = 6;
+const DEFAULT_TIMEOUT: i64 = 30 * SECOND;
+const DEFAULT_ATTEMPTS: u32 = 6;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// A server to call, with a request for each row. Its answers come out on `.replies`.
-    http: CallSettings,
+    http: RequestSettings,
     /// How a row is written as the body. JSON unless given.
     format: Option<SinkFormat>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-struct CallSettings {
+struct RequestSettings {
     /// Its path and query may hold fields, as in `https://example.com/alarms/{id}`.
     url: String,
     /// POST unless given; or PUT or PATCH; or GET or DELETE, which send no body.
@@ -58,7 +58,7 @@ struct CallSettings {
     #[serde(default)]
     headers: BTreeMap<String, String>,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
     /// How long one request may take. 30s unless given.
     #[schemars(extend("format" = "duration"))]
     timeout: Option<String>,
@@ -77,17 +77,18 @@ struct HttpSink {
     webhook: Arc<Webhook>,
 }
 
+/// The checked settings of a sink.
 struct Webhook {
     method: Method,
-    target: Target,
-    headers: Headers,
-    /// With the name of its format. None if requests have no body.
+    target: UrlTemplate,
+    headers: HeaderTemplates,
+    /// The body's encoder, and the name of its format. None if requests have no body.
     body: Option<(Encoder, &'static str)>,
     timeout: Duration,
     attempts: u32,
     concurrency: usize,
-    secrets: Secrets,
-    replies: Replies,
+    secrets: Redactor,
+    replies: ReplyDecoder,
 }
 
 pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -102,17 +103,18 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
             return Err(vec![problem.cure("Remove it, and put fields in the `url`.").at(["format"])]);
         }
     };
-    let target = Target::new(&http.url, &http.access, fields).map_err(within)?;
+    let target = UrlTemplate::new(&http.url, &http.access, fields).map_err(within)?;
     let media_type = format.as_ref().map(|format| format.media_type(fields));
-    let headers = Headers::new(&http.headers, &target.endpoint, media_type, fields).map_err(within)?;
+    let headers =
+        HeaderTemplates::new(&http.headers, &target.endpoint, media_type, fields).map_err(within)?;
     let body = format.map(|format| format.encoder(fields, false).map(|encoder| (encoder, format.describe())));
-    let replies = Replies::new(http.reply.as_ref(), fields).map_err(|problems| {
+    let replies = ReplyDecoder::new(http.reply.as_ref(), fields).map_err(|problems| {
         problems.into_iter().map(|problem| problem.at(["http", "reply"])).collect::<Vec<_>>()
     })?;
     let webhook = Webhook {
-        secrets: Secrets::new(&target, &headers),
+        secrets: Redactor::new(&target, &headers),
         timeout: http.timeout().map_err(within)?,
-        attempts: http.attempts.unwrap_or(USUAL_ATTEMPTS),
+        attempts: http.attempts.unwrap_or(DEFAULT_ATTEMPTS),
         concurrency: http.concurrency.unwrap_or(1),
         body: body.transpose()?,
         method,
@@ -130,7 +132,7 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
     Ok(Arc::new(HttpSink { info, webhook: Arc::new(webhook) }))
 }
 
-impl CallSettings {
+impl RequestSettings {
     fn method(&self) -> Result<Method, Problem> {
         let name = self.method.as_deref().unwrap_or("POST");
         METHODS.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
@@ -141,7 +143,7 @@ impl CallSettings {
     }
 
     fn timeout(&self) -> Result<Duration, Problem> {
-        match self.timeout.as_deref().map_or(Ok(USUAL_TIMEOUT), parse_duration) {
+        match self.timeout.as_deref().map_or(Ok(DEFAULT_TIMEOUT), parse_duration) {
             Ok(timeout @ 1..) => Ok(Duration::from_nanos(timeout.unsigned_abs())),
             _ => Err(Problem::error("`timeout` must be longer than 0").cure("Try `30s`.").at(["timeout"])),
         }
@@ -153,9 +155,9 @@ impl Sink for HttpSink {
         &self.info
     }
 
-    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async move {
-            let delivery = Delivery::new(self.webhook.clone(), opening)?;
+            let delivery = RowDelivery::new(self.webhook.clone(), context)?;
             Ok(Box::new(HttpWriter { webhook: self.webhook.clone(), delivery }) as Box<dyn Writer>)
         })
     }
@@ -167,44 +169,44 @@ impl Webhook {
         self.target.rest.has_fields() || self.headers.given.iter().any(|(_, value)| value.has_fields())
     }
 
-    /// For each row, its request or why it has none.
-    fn calls(&self, rows: &RecordBatch) -> Vec<Result<Call, String>> {
+    /// Returns each row's request, or the reason why the row has none.
+    fn requests(&self, rows: &RecordBatch) -> Vec<Result<HttpRequest, String>> {
         let columns = Values::of_batch(rows);
         let mut bodies = self.body.iter().flat_map(|(encoder, _)| encoder.messages(rows));
-        let call = |row| {
-            Ok(Call {
+        let request = |row| {
+            Ok(HttpRequest {
                 body: bodies.next().map(Into::into),
                 method: self.method.clone(),
                 url: self.target.url(&columns, row)?,
                 headers: self.headers.of_row(&columns, row)?,
             })
         };
-        (0..rows.num_rows()).map(call).collect()
+        (0..rows.num_rows()).map(request).collect()
     }
 }
 
 struct HttpWriter {
     webhook: Arc<Webhook>,
-    delivery: Delivery,
+    delivery: RowDelivery,
 }
 
 impl Writer for HttpWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
-            let (calls, count) = (self.webhook.calls(&rows).into_iter().enumerate(), rows.num_rows());
+            let (requests, count) = (self.webhook.requests(&rows).into_iter().enumerate(), rows.num_rows());
             let deliveries: Vec<_> =
-                calls.map(|(index, call)| self.delivery.deliver(call, index, count)).collect();
+                requests.map(|(index, request)| self.delivery.deliver(request, index, count)).collect();
             let outcomes: Vec<_> =
                 stream::iter(deliveries).buffered(self.webhook.concurrency).try_collect().await?;
             self.delivery.rows_before += count;
-            let (mut answers, mut refusals) = (Vec::new(), Vec::new());
+            let (mut responses, mut refusals) = (Vec::new(), Vec::new());
             for (row, outcome) in outcomes.into_iter().enumerate() {
                 match outcome {
-                    Outcome::Answered(answer) => answers.push(answer),
-                    Outcome::Refused(reason) => refusals.push(Refusal { row, reason }),
+                    RowOutcome::Accepted(response) => responses.push(response),
+                    RowOutcome::Refused(reason) => refusals.push(Refusal { row, reason }),
                 }
             }
-            let replies = self.webhook.replies.columns(answers).await;
+            let replies = self.webhook.replies.columns(responses).await;
             let replies = replies.map_err(|cause| Error::Io { action: "read the replies".into(), cause })?;
             Ok(Written { refusals, replies })
         })

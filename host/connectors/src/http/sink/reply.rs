@@ -1,21 +1,20 @@
-//! Answers, as the columns of the `.replies` stream.
+//! Turns responses into the columns of the `.replies` stream.
 
 use std::io;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, new_empty_array, new_null_array};
 use bytes::Bytes;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::limits::MIB;
 use contextor_model::connector::Message;
 use contextor_model::{Field, Kind, Problem, position_of};
 use reqwest::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
-use contextor_formats::limits::MIB;
-
-const MOST_BYTES: usize = MIB;
+const MAX_BYTES: usize = MIB;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,32 +25,32 @@ pub struct ReplySettings {
     fields: FieldSettings,
 }
 
-pub struct Answer {
+pub struct HttpResponse {
     status: u16,
     message: Message,
-    body: Extent,
+    body: BodyState,
 }
 
 #[derive(PartialEq, Eq)]
-enum Extent {
-    Whole,
-    Capped,
-    BrokenOff,
+enum BodyState {
+    Complete,
+    Truncated,
+    Interrupted,
 }
 
-impl Answer {
-    /// It cannot fail, since the status has already said what became of the row.
+impl HttpResponse {
+    /// Reads the body. This cannot fail, since the status has already decided the row's outcome.
     pub async fn read(mut response: Response) -> Self {
         let mut payload = Vec::new();
         let body = loop {
             match response.chunk().await {
-                Ok(Some(piece)) => payload.extend_from_slice(&piece),
-                Ok(None) => break Extent::Whole,
-                Err(_) => break Extent::BrokenOff,
+                Ok(Some(chunk)) => payload.extend_from_slice(&chunk),
+                Ok(None) => break BodyState::Complete,
+                Err(_) => break BodyState::Interrupted,
             }
-            if payload.len() > MOST_BYTES {
-                payload.truncate(MOST_BYTES);
-                break Extent::Capped;
+            if payload.len() > MAX_BYTES {
+                payload.truncate(MAX_BYTES);
+                break BodyState::Truncated;
             }
         };
         let headers = response.headers().iter();
@@ -63,20 +62,21 @@ impl Answer {
             payload: payload.into(),
             arrival: None,
         };
-        Answer { status: response.status().as_u16(), message, body }
+        HttpResponse { status: response.status().as_u16(), message, body }
     }
 
     pub fn text(&self) -> Option<String> {
-        (self.body != Extent::BrokenOff).then(|| String::from_utf8_lossy(&self.message.payload).into_owned())
+        (self.body != BodyState::Interrupted)
+            .then(|| String::from_utf8_lossy(&self.message.payload).into_owned())
     }
 }
 
-pub enum Replies {
+pub enum ReplyDecoder {
     Plain([Field; 2]),
     Typed(Arc<MessageDecoder>),
 }
 
-impl Replies {
+impl ReplyDecoder {
     pub fn new(settings: Option<&ReplySettings>, row: &[Field]) -> Result<Self, Vec<Problem>> {
         let Some(ReplySettings { format, fields }) = settings else {
             let field = |name: &str, kind| {
@@ -86,7 +86,7 @@ impl Replies {
                 }
                 Field::new(name, kind)
             };
-            return Ok(Replies::Plain([field("status", Kind::Int), field("reply", Kind::Text)]));
+            return Ok(ReplyDecoder::Plain([field("status", Kind::Int), field("reply", Kind::Text)]));
         };
         let decoder =
             MessageDecoder::plan(format.as_ref(), fields, Transport { separator: '/', is_log: false })?;
@@ -97,37 +97,39 @@ impl Replies {
                 .at(["fields", name])
         };
         let problems: Vec<Problem> = taken.map(clash).collect();
-        if problems.is_empty() { Ok(Replies::Typed(Arc::new(decoder))) } else { Err(problems) }
+        if problems.is_empty() { Ok(ReplyDecoder::Typed(Arc::new(decoder))) } else { Err(problems) }
     }
 
     pub fn fields(&self) -> &[Field] {
         match self {
-            Replies::Plain(fields) => fields,
-            Replies::Typed(decoder) => decoder.fields(),
+            ReplyDecoder::Plain(fields) => fields,
+            ReplyDecoder::Typed(decoder) => decoder.fields(),
         }
     }
 
-    pub async fn columns(&self, answers: Vec<Answer>) -> io::Result<Vec<ArrayRef>> {
+    pub async fn columns(&self, responses: Vec<HttpResponse>) -> io::Result<Vec<ArrayRef>> {
         match self {
-            Replies::Plain(_) => Ok(vec![
-                Arc::new(answers.iter().map(|answer| i64::from(answer.status)).collect::<Int64Array>()),
-                Arc::new(answers.iter().map(Answer::text).collect::<StringArray>()),
+            ReplyDecoder::Plain(_) => Ok(vec![
+                Arc::new(responses.iter().map(|response| i64::from(response.status)).collect::<Int64Array>()),
+                Arc::new(responses.iter().map(HttpResponse::text).collect::<StringArray>()),
             ]),
-            Replies::Typed(decoder) => {
+            ReplyDecoder::Typed(decoder) => {
                 let decoder = decoder.clone();
-                tokio::task::spawn_blocking(move || decode(&decoder, &answers)).await?
+                tokio::task::spawn_blocking(move || decode(&decoder, &responses)).await?
             }
         }
     }
 }
 
-/// Each answer gives exactly one row: its first, or nulls.
-fn decode(decoder: &MessageDecoder, answers: &[Answer]) -> io::Result<Vec<ArrayRef>> {
-    let rows_of = |answer: &Answer| {
-        let chunk = decoder.chunks(std::slice::from_ref(&answer.message)).pop()?;
-        (answer.body == Extent::Whole).then(|| (chunk.decode)().rows).filter(|rows| rows.num_rows() > 0)
+/// Each response gives exactly one row: the first that it holds, or nulls.
+fn decode(decoder: &MessageDecoder, responses: &[HttpResponse]) -> io::Result<Vec<ArrayRef>> {
+    let rows_of = |response: &HttpResponse| {
+        let chunk = decoder.chunks(std::slice::from_ref(&response.message)).pop()?;
+        (response.body == BodyState::Complete)
+            .then(|| (chunk.decode)().rows)
+            .filter(|rows| rows.num_rows() > 0)
     };
-    let decoded: Vec<Option<RecordBatch>> = answers.iter().map(rows_of).collect();
+    let decoded: Vec<Option<RecordBatch>> = responses.iter().map(rows_of).collect();
     let column = |(index, field): (usize, &Field)| {
         let (none, null) =
             (new_empty_array(&field.kind.data_type()), new_null_array(&field.kind.data_type(), 1));

@@ -1,37 +1,35 @@
-//! A server's complaint often quotes the request, and with it whatever secret that holds.
+//! Hides secrets in a server's error text, which often quotes the request.
 
 use std::cmp::Reverse;
 
-use percent_encoding::percent_decode_str;
+use super::headers::HeaderTemplates;
+use super::url_template::UrlTemplate;
+use crate::net::percent_decoded;
 
-use super::headers::Headers;
-use super::target::Target;
+/// Shorter words of a path or a header are more likely to be ordinary words of the error text than secrets.
+const MIN_WORD_LENGTH: usize = 8;
 
-/// Shorter words of a path or a header are more likely to be part of the complaint than secret.
-const SHORTEST_WORD: usize = 8;
-
-/// The longest first.
+/// Holds the secrets, the longest first.
 #[derive(Clone)]
-pub struct Secrets(Vec<String>);
+pub struct Redactor(Vec<String>);
 
-impl Secrets {
-    pub fn new(target: &Target, headers: &Headers) -> Self {
+impl Redactor {
+    pub fn new(target: &UrlTemplate, headers: &HeaderTemplates) -> Self {
         let rest = target.rest.sample("\n");
         let values: Vec<String> = headers.given.iter().map(|(_, value)| value.sample("\n")).collect();
         let stretches = rest.split(['\n', '?']).filter(|stretch| stretch.len() > 3);
         let url_words = rest.split(['\n', '/', '?', '&', '=']);
         let words = url_words.chain(values.iter().flat_map(|value| value.split_whitespace()));
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut secrets: Vec<String> = stretches
-            .chain(words.filter(|word| word.len() >= SHORTEST_WORD))
-            .flat_map(|secret| [secret.to_owned(), decoded(secret)])
+            .chain(words.filter(|word| word.len() >= MIN_WORD_LENGTH))
+            .flat_map(|secret| [secret.to_owned(), percent_decoded(secret)])
             .chain(target.endpoint.password.clone().filter(|password| !password.is_empty()))
             .collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Secrets(secrets)
+        Redactor(secrets)
     }
 
-    pub fn hide(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 }

@@ -1,4 +1,4 @@
-//! A client's connection, which ends when the client is too slow.
+//! A client's connection, which times out when the client is too slow.
 
 use std::io;
 use std::pin::Pin;
@@ -9,63 +9,67 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 
-/// For the handshake, and again for the first request to begin.
-pub const GREETING_TIME: Duration = Duration::from_secs(10);
-/// From a request's first byte to its answer, and from there to the next request.
-const TURN_TIME: Duration = Duration::from_secs(60);
+/// The timeout for the TLS handshake, and again for the first request to begin.
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The timeout from a request's first byte to its response, and from there to the next request.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const LINGER_TIME: Duration = Duration::from_secs(1);
 
-/// Under [`Pace::Flows`], so many bytes earn a request another turn.
-const BYTES_PER_TURN: usize = 64 << 10;
+/// Under [`TimeoutPolicy::Sliding`], reading this many bytes restarts the timeout.
+const PROGRESS_BYTES: usize = 64 << 10;
 
-/// How long a request and its answer may take.
+/// How long a request and its response may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
-    /// One turn each.
-    Turns,
-    /// Any time while they make headway, as an upload or a stream of events does.
-    Flows,
+pub enum TimeoutPolicy {
+    /// Each has one timeout, however much it transfers.
+    Fixed,
+    /// The timeout restarts while they make progress, as an upload or a stream of events does.
+    Sliding,
 }
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + 'static {}
+#[allow(non_upper_case_globals)] // BRIDGE
+#[rustfmt::skip] // BRIDGE
+impl TimeoutPolicy { pub const Turns: Self = Self::Fixed; pub const Flows: Self = Self::Sliding; } // BRIDGE
 
-impl<S: AsyncRead + AsyncWrite + Send + 'static> Stream for S {}
+pub trait ByteStream: AsyncRead + AsyncWrite + Send + 'static {}
 
-pub struct Connection {
-    stream: Pin<Box<dyn Stream>>,
+impl<S: AsyncRead + AsyncWrite + Send + 'static> ByteStream for S {}
+
+pub struct ClientConnection {
+    stream: Pin<Box<dyn ByteStream>>,
     phase: Phase,
-    pace: Pace,
-    /// Since the deadline last moved.
+    policy: TimeoutPolicy,
+    /// The bytes read since the deadline last moved.
     bytes_read: usize,
-    /// A trickle of bytes from the client does not move it.
+    /// A trickle of bytes from the client does not move the deadline.
     deadline: Pin<Box<Sleep>>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Idle,
-    Asking,
+    Receiving,
     Closing,
 }
 
-impl Connection {
-    pub fn new(stream: impl Stream, place: OwnedSemaphorePermit, pace: Pace) -> Self {
-        let deadline = Box::pin(sleep(GREETING_TIME));
-        Connection {
+impl ClientConnection {
+    pub fn new(stream: impl ByteStream, permit: OwnedSemaphorePermit, policy: TimeoutPolicy) -> Self {
+        let deadline = Box::pin(sleep(HANDSHAKE_TIMEOUT));
+        ClientConnection {
             stream: Box::pin(stream),
             phase: Phase::Idle,
-            pace,
+            policy,
             bytes_read: 0,
             deadline,
-            _place: place,
+            _permit: permit,
         }
     }
 
     fn enter(&mut self, phase: Phase, time: Duration) {
-        let makes_headway =
-            self.pace == Pace::Flows && (phase == Phase::Idle || self.bytes_read >= BYTES_PER_TURN);
-        if std::mem::replace(&mut self.phase, phase) != phase || makes_headway {
+        let makes_progress = self.policy == TimeoutPolicy::Sliding
+            && (phase == Phase::Idle || self.bytes_read >= PROGRESS_BYTES);
+        if std::mem::replace(&mut self.phase, phase) != phase || makes_progress {
             self.bytes_read = 0;
             self.deadline.as_mut().reset(Instant::now() + time);
         }
@@ -79,7 +83,7 @@ impl Connection {
     }
 }
 
-impl AsyncRead for Connection {
+impl AsyncRead for ClientConnection {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -89,12 +93,12 @@ impl AsyncRead for Connection {
         let before = buffer.filled().len();
         ready!(self.stream.as_mut().poll_read(context, buffer))?;
         self.bytes_read += buffer.filled().len() - before;
-        self.enter(Phase::Asking, TURN_TIME);
+        self.enter(Phase::Receiving, REQUEST_TIMEOUT);
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Connection {
+impl AsyncWrite for ClientConnection {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -102,7 +106,7 @@ impl AsyncWrite for Connection {
     ) -> Poll<io::Result<usize>> {
         self.in_time(context)?;
         let written = ready!(self.stream.as_mut().poll_write(context, bytes))?;
-        self.enter(Phase::Idle, TURN_TIME);
+        self.enter(Phase::Idle, REQUEST_TIMEOUT);
         Poll::Ready(Ok(written))
     }
 
@@ -111,20 +115,20 @@ impl AsyncWrite for Connection {
         self.stream.as_mut().poll_flush(context)
     }
 
-    /// Closing on unread input resets the connection, and a client that was denied while still sending would
-    /// not get to read why. So its input is thrown away for a moment.
+    /// Discards input for a moment before closing. Closing with unread input resets the connection, and a client
+    /// that was rejected while still sending would never read the reason.
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.phase != Phase::Closing {
             self.in_time(context)?;
             ready!(self.stream.as_mut().poll_shutdown(context))?;
             self.enter(Phase::Closing, LINGER_TIME);
         }
-        let mut waste = [0; 16 << 10];
+        let mut discarded = [0; 16 << 10];
         loop {
             self.in_time(context)?;
-            let mut waste = ReadBuf::new(&mut waste);
-            ready!(self.stream.as_mut().poll_read(context, &mut waste))?;
-            if waste.filled().is_empty() {
+            let mut discarded = ReadBuf::new(&mut discarded);
+            ready!(self.stream.as_mut().poll_read(context, &mut discarded))?;
+            if discarded.filled().is_empty() {
                 return Poll::Ready(Ok(()));
             }
         }

@@ -1,4 +1,4 @@
-//! Accepts a bounded number of connections, and shakes hands with many at once.
+//! Accepts a bounded number of connections, and runs their TLS handshakes concurrently.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,13 +15,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio_native_tls::TlsAcceptor;
 
-use super::connection::{Connection, GREETING_TIME, Pace};
-use crate::net::Tls;
+use super::connection::{ClientConnection, HANDSHAKE_TIMEOUT, TimeoutPolicy};
+use crate::net::TlsFiles;
 
 /// Well under the usual limit of 1,024 open files. Further clients wait to be accepted.
-const MOST_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: usize = 512;
 
-/// After a failure to accept, as when no more files can be opened.
+/// The pause after a failure to accept, as when no more files can be opened.
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +38,7 @@ pub struct ServerTls {
 impl ServerTls {
     pub fn acceptor(&self) -> Result<TlsAcceptor, Problem> {
         let files =
-            Tls { ca: None, certificate: Some(self.certificate.clone()), key: Some(self.key.clone()) };
+            TlsFiles { ca: None, certificate: Some(self.certificate.clone()), key: Some(self.key.clone()) };
         let identity = files.identity()?.filter(|_| self.is_pair() == Some(true)).ok_or_else(|| {
             Problem::error("`key` is not the key of `certificate`")
                 .cure("Put the server's own certificate first in its file, and give that one's key.")
@@ -50,7 +50,7 @@ impl ServerTls {
         Ok(acceptor.into())
     }
 
-    /// An acceptor takes any key, and then fails every handshake.
+    /// Whether the key belongs to the certificate. An acceptor would take any key, and then fail every handshake.
     fn is_pair(&self) -> Option<bool> {
         let certificate = X509::from_pem(&std::fs::read(&self.certificate).ok()?).ok()?;
         let key = PKey::private_key_from_pem_passphrase(&std::fs::read(&self.key).ok()?, b"").ok()?;
@@ -58,48 +58,49 @@ impl ServerTls {
     }
 }
 
-pub struct Listener {
+/// A listener for axum, with optional TLS, a limit on connections, and timeouts for slow clients.
+pub struct HttpListener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
-    pace: Pace,
-    places: Arc<Semaphore>,
-    handshakes: JoinSet<Option<(Connection, SocketAddr)>>,
+    policy: TimeoutPolicy,
+    permits: Arc<Semaphore>,
+    handshakes: JoinSet<Option<(ClientConnection, SocketAddr)>>,
 }
 
-impl Listener {
-    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, pace: Pace) -> Self {
-        Listener {
-            pace,
+impl HttpListener {
+    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, policy: TimeoutPolicy) -> Self {
+        HttpListener {
+            policy,
             socket,
             tls,
-            places: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             handshakes: JoinSet::new(),
         }
     }
 }
 
-impl axum::serve::Listener for Listener {
-    type Io = Connection;
+impl axum::serve::Listener for HttpListener {
+    type Io = ClientConnection;
     type Addr = SocketAddr;
 
-    async fn accept(&mut self) -> (Connection, SocketAddr) {
+    async fn accept(&mut self) -> (ClientConnection, SocketAddr) {
         loop {
             tokio::select! {
-                Some(shaken) = self.handshakes.join_next() => {
-                    if let Ok(Some(ready)) = shaken {
+                Some(handshake) = self.handshakes.join_next() => {
+                    if let Ok(Some(ready)) = handshake {
                         return ready;
                     }
                 }
-                arrival = next_client(&self.socket, &self.places) => {
-                    let Ok((stream, client, place)) = arrival else {
+                arrival = next_client(&self.socket, &self.permits) => {
+                    let Ok((stream, client, permit)) = arrival else {
                         tokio::time::sleep(PAUSE).await;
                         continue;
                     };
-                    let pace = self.pace;
-                    let Some(tls) = self.tls.clone() else { return (Connection::new(stream, place, pace), client) };
+                    let policy = self.policy;
+                    let Some(tls) = self.tls.clone() else { return (ClientConnection::new(stream, permit, policy), client) };
                     self.handshakes.spawn(async move {
-                        let stream = tokio::time::timeout(GREETING_TIME, tls.accept(stream)).await.ok()?.ok()?;
-                        Some((Connection::new(stream, place, pace), client))
+                        let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?;
+                        Some((ClientConnection::new(stream, permit, policy), client))
                     });
                 }
             }
@@ -113,10 +114,10 @@ impl axum::serve::Listener for Listener {
 
 async fn next_client(
     socket: &TcpListener,
-    places: &Arc<Semaphore>,
+    permits: &Arc<Semaphore>,
 ) -> io::Result<(TcpStream, SocketAddr, OwnedSemaphorePermit)> {
-    let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
+    let permit = permits.clone().acquire_owned().await.map_err(io::Error::other)?;
     let (stream, client) = socket.accept().await?;
     stream.set_nodelay(true).ok();
-    Ok((stream, client, place))
+    Ok((stream, client, permit))
 }

@@ -1,8 +1,8 @@
-//! Takes the body of each request as a message, and answers once that is safe.
+//! Takes the body of each request as a message, and responds once the message is durable.
 
+mod auth;
+mod batcher;
 mod connection;
-mod guard;
-mod intake;
 mod listener;
 mod request;
 
@@ -11,6 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use contextor_formats::field::FieldSettings;
+use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::settings::Setting;
 use contextor_model::Problem;
 use contextor_model::connector::{
     Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
@@ -20,16 +23,13 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_native_tls::TlsAcceptor;
 
-pub use self::connection::Pace;
-use self::guard::{Credentials, Guard};
-pub use self::listener::{Listener, ServerTls};
-use self::request::Reception;
-use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
-use contextor_formats::settings::Setting;
+use self::auth::{Authenticator, Credentials};
+pub use self::connection::TimeoutPolicy;
+pub use self::listener::{HttpListener, ServerTls};
+use self::request::RequestHandler;
 
 /// How long a stop waits for the requests that are under way.
-const LAST_ANSWERS_TIME: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -57,16 +57,16 @@ struct ServerSettings {
 
 struct HttpSource {
     info: SourceInfo,
-    server: Server,
+    server: HttpServer,
     decoder: MessageDecoder,
 }
 
 #[derive(Clone)]
-struct Server {
+struct HttpServer {
     address: SocketAddr,
     /// With no `/` at either end.
     prefix: String,
-    guard: Option<Guard>,
+    authenticator: Option<Authenticator>,
     tls: Option<TlsAcceptor>,
 }
 
@@ -75,9 +75,12 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
     let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
     match (settings.http.check().map_err(|problem| problem.at(["http"])), decoder) {
         (Ok(server), Ok(decoder)) => {
-            let guard = server.guard.as_ref().map(|guard| format!(", with {} credentials", guard.scheme));
+            let authenticator = server
+                .authenticator
+                .as_ref()
+                .map(|authenticator| format!(", with {} credentials", authenticator.scheme));
             let description =
-                format!("requests to {}{}", server.url(server.address), guard.unwrap_or_default());
+                format!("requests to {}{}", server.url(server.address), authenticator.unwrap_or_default());
             let address =
                 Address { host: server.address.ip().to_string(), port: server.address.port(), listens: true };
             Ok(Arc::new(HttpSource {
@@ -91,7 +94,7 @@ pub fn plan(settings: Settings) -> Planned<dyn Source> {
 }
 
 impl ServerSettings {
-    fn check(&self) -> Result<Server, Problem> {
+    fn check(&self) -> Result<HttpServer, Problem> {
         let path = self.path.as_deref().unwrap_or_default();
         if path.contains(['?', '#', '*', '{']) {
             return Err(Problem::error("`path` is the plain start of a path, with no query or wildcard")
@@ -103,10 +106,10 @@ impl ServerSettings {
                 .cure("Write `8080` for this machine only, or `0.0.0.0:8080` for any.")
                 .at(["listen"])
         })?;
-        Ok(Server {
+        Ok(HttpServer {
             address,
             prefix: request::topic_of(path.trim_matches('/')),
-            guard: self.credentials.guard()?,
+            authenticator: self.credentials.authenticator()?,
             tls: self.tls.as_ref().map(ServerTls::acceptor).transpose()?,
         })
     }
@@ -129,7 +132,7 @@ impl Source for HttpSource {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        if self.server.guard.is_some() || self.server.address.ip().is_loopback() {
+        if self.server.authenticator.is_some() || self.server.address.ip().is_loopback() {
             return Vec::new();
         }
         let warning = Problem::warning("anybody who can reach this machine can send rows");
@@ -145,8 +148,8 @@ impl Source for HttpSource {
     }
 }
 
-impl Server {
-    /// Without the path, which may be a secret.
+impl HttpServer {
+    /// Leaves out the path, which may be a secret.
     fn url(&self, address: SocketAddr) -> String {
         format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
     }
@@ -157,19 +160,24 @@ impl Server {
         let address = socket.local_addr().map_err(cannot_listen)?;
         feed.link().up(format_args!("is listening on {}", self.url(address)));
 
-        let (intake, handing_over) = intake::open(feed.clone());
-        let reception = Reception { prefix: self.prefix, guard: self.guard, intake, feed: feed.clone() };
-        let router = Router::new().fallback(request::answer).with_state(Arc::new(reception));
+        let (batcher, submitting) = batcher::open(feed.clone());
+        let handler = RequestHandler {
+            prefix: self.prefix,
+            authenticator: self.authenticator,
+            batcher,
+            feed: feed.clone(),
+        };
+        let router = Router::new().fallback(request::respond).with_state(Arc::new(handler));
         let stop = feed.clone();
-        let serving = axum::serve(Listener::new(socket, self.tls, Pace::Turns), router)
+        let serving = axum::serve(HttpListener::new(socket, self.tls, TimeoutPolicy::Fixed), router)
             .with_graceful_shutdown(async move { stop.stopped().await });
-        let last_call = async {
-            handing_over.await;
-            tokio::time::sleep(LAST_ANSWERS_TIME).await;
+        let shutdown = async {
+            submitting.await;
+            tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
         };
         tokio::select! {
             served = serving.into_future() => served.map_err(cannot_listen),
-            () = last_call => Ok(()),
+            () = shutdown => Ok(()),
         }
     }
 }

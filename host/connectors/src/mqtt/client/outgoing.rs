@@ -1,52 +1,55 @@
-//! What a client sends. Each call only adds to the bytes that wait to be written.
+//! Encodes the packets that a client sends. Each call only appends to the bytes that wait to be written.
 //!
-//! rumqttc refuses no packet but for its size, and only a message can be too large.
+//! rumqttc fails only on a packet that is too large, and only a PUBLISH can be. So the other results are ignored.
 
 use bytes::{Bytes, BytesMut};
 use rumqttc::mqttbytes::{self as codec3, v4 as v3};
 use rumqttc::v5::mqttbytes::{self as codec5, v5};
 
-use super::{Session, Version};
+use super::{SessionLifetime, Version};
 use crate::net::Endpoint;
 
-/// How many messages a broker may send ahead of our acknowledgements, which each wait for the disk.
+/// How many unacknowledged messages a broker may send. Each acknowledgement waits for the disk.
 const RECEIVE_MAXIMUM: u16 = 4096;
 
 /// A step in a message's delivery, with its packet id.
 #[derive(Clone, Copy)]
 pub enum Ack {
-    /// PUBACK, the only step of QoS 1.
-    Taken(u16),
-    /// PUBREC
-    Received(u16),
-    /// PUBREL
-    Released(u16),
-    /// PUBCOMP
-    Completed(u16),
+    /// The only step of QoS 1. The other three belong to QoS 2.
+    PubAck(u16),
+    PubRec(u16),
+    PubRel(u16),
+    PubComp(u16),
 }
 
 impl Ack {
     pub fn packet_id(self) -> u16 {
-        let (Ack::Taken(id) | Ack::Received(id) | Ack::Released(id) | Ack::Completed(id)) = self;
+        let (Ack::PubAck(id) | Ack::PubRec(id) | Ack::PubRel(id) | Ack::PubComp(id)) = self;
         id
     }
 }
 
-/// When to send retained messages. A broker that speaks 3.1.1 always does.
-pub type Replay = v5::RetainForwardRule;
+/// When the broker sends retained messages. A broker that speaks 3.1.1 always sends them.
+pub type RetainHandling = v5::RetainForwardRule;
 
-pub struct Outgoing {
+pub struct PacketWriter {
     pub version: Version,
     pub unsent: BytesMut,
-    /// How many have been added.
+    /// How many pings have been appended.
     pub pings: u64,
 }
 
-impl Outgoing {
-    pub fn connect(&mut self, endpoint: &Endpoint, client_id: &str, keep_alive: u16, session: Session) {
+impl PacketWriter {
+    pub fn connect(
+        &mut self,
+        endpoint: &Endpoint,
+        client_id: &str,
+        keep_alive: u16,
+        session: SessionLifetime,
+    ) {
         let password = endpoint.password.as_deref().unwrap_or_default();
         let username = endpoint.username.as_deref();
-        let (client_id, clean) = (client_id.to_owned(), session == Session::None);
+        let (client_id, clean) = (client_id.to_owned(), session == SessionLifetime::None);
         match self.version {
             Version::V5 => {
                 let mut properties = v5::ConnectProperties::new();
@@ -66,10 +69,18 @@ impl Outgoing {
         }
     }
 
-    pub fn subscribe(&mut self, pkid: u16, filter: &str, qos: u8, replay: Replay, id: Option<usize>) {
+    pub fn subscribe(
+        &mut self,
+        pkid: u16,
+        filter: &str,
+        qos: u8,
+        retain_handling: RetainHandling,
+        id: Option<usize>,
+    ) {
         match self.version {
             Version::V5 => {
-                let filter = v5::Filter { retain_forward_rule: replay, ..v5::Filter::new(filter, qos5(qos)) };
+                let filter =
+                    v5::Filter { retain_forward_rule: retain_handling, ..v5::Filter::new(filter, qos5(qos)) };
                 let properties = Some(v5::SubscribeProperties { id, user_properties: Vec::new() });
                 v5::Subscribe { pkid, filters: vec![filter], properties }.write(&mut self.unsent).ok();
             }
@@ -90,7 +101,7 @@ impl Outgoing {
         };
     }
 
-    /// False, with nothing added, if the packet would be larger than `most_bytes` or than MQTT allows.
+    /// Returns false, and appends nothing, if the packet would be larger than `max_bytes` or than MQTT allows.
     pub fn publish(
         &mut self,
         pkid: u16,
@@ -98,7 +109,7 @@ impl Outgoing {
         payload: Bytes,
         qos: u8,
         retain: bool,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> bool {
         let start = self.unsent.len();
         let is_written = match self.version {
@@ -113,7 +124,7 @@ impl Outgoing {
                 packet.write(&mut self.unsent).is_ok()
             }
         };
-        let fits = is_written && self.unsent.len() - start <= most_bytes;
+        let fits = is_written && self.unsent.len() - start <= max_bytes;
         if !fits {
             self.unsent.truncate(start);
         }
@@ -124,10 +135,10 @@ impl Outgoing {
 
     pub fn ack(&mut self, ack: Ack) {
         match ack {
-            Ack::Taken(id) => v3::PubAck::new(id).write(&mut self.unsent),
-            Ack::Received(id) => v3::PubRec::new(id).write(&mut self.unsent),
-            Ack::Released(id) => v3::PubRel::new(id).write(&mut self.unsent),
-            Ack::Completed(id) => v3::PubComp::new(id).write(&mut self.unsent),
+            Ack::PubAck(id) => v3::PubAck::new(id).write(&mut self.unsent),
+            Ack::PubRec(id) => v3::PubRec::new(id).write(&mut self.unsent),
+            Ack::PubRel(id) => v3::PubRel::new(id).write(&mut self.unsent),
+            Ack::PubComp(id) => v3::PubComp::new(id).write(&mut self.unsent),
         }
         .ok();
     }

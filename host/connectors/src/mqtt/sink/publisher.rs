@@ -1,132 +1,132 @@
-//! The task that owns a sink's connection. It keeps no session: whatever was not confirmed is sent again.
+//! The async task that owns a sink's connection. It keeps no session: every unconfirmed message is sent again.
 
-use std::collections::VecDeque;
 use std::future::pending;
 
 use contextor_model::connector::Link;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::outbox::Outbox;
-use crate::mqtt::client::{Cause, Connection, Dialer, Loss, Packet, Session};
-use crate::net::{Answers, Backoff, Publication};
+use crate::messaging::PublishRequest;
+use crate::mqtt::client::{MqttClient, MqttConnection, MqttError, MqttErrorKind, Packet, SessionLifetime};
+use crate::net::Backoff;
 
-pub struct Job {
-    pub outbox: Outbox,
-    pub answer: oneshot::Sender<(Answers, VecDeque<Publication>)>,
-}
-
-struct Jobs {
-    queue: mpsc::Receiver<Job>,
-    current: Option<Job>,
-    /// The last job was denied, so a connection alone does not end the outage.
+struct PublisherTask {
+    qos: u8,
+    retain: bool,
+    queue: mpsc::Receiver<PublishRequest>,
+    current: Option<Outbox>,
+    /// The last request ended in a denial, so a new connection alone does not end the outage.
     was_denied: bool,
 }
 
 /// Returns once the queue is closed.
-pub async fn run(mut dialer: Dialer, retain: bool, link: Link, queue: mpsc::Receiver<Job>) {
-    let mut jobs = Jobs { queue, current: None, was_denied: false };
+pub async fn run(mut client: MqttClient, retain: bool, link: Link, queue: mpsc::Receiver<PublishRequest>) {
+    let mut task = PublisherTask { qos: client.broker.qos, retain, queue, current: None, was_denied: false };
     let (mut backoff, mut has_been_up) = (Backoff::default(), false);
     link.connecting();
-    while let Some(attempt) = jobs.meanwhile(dialer.connect(Session::None)).await {
+    while let Some(attempt) = task.unless_closed(client.connect(SessionLifetime::None)).await {
         let had_connection = attempt.is_ok();
-        let loss = match attempt.and_then(|connection| if_fit(connection, dialer.broker.qos, retain)) {
+        let error = match attempt.and_then(|connection| task.check_broker(connection)) {
             Ok(mut connection) => {
                 has_been_up = true;
-                let show_up = {
-                    let broker = dialer.describe(&connection);
+                let report_up = {
+                    let broker = client.describe(&connection);
                     let link = &link;
                     move || link.up(format_args!("is connected to {broker}"))
                 };
-                if !jobs.was_denied {
-                    show_up();
+                if !task.was_denied {
+                    report_up();
                 }
-                match publish(&mut jobs, &mut connection, &mut backoff, show_up).await {
+                match task.publish(&mut connection, &mut backoff, report_up).await {
                     Ok(()) => {
                         connection.close().await;
                         return;
                     }
-                    Err(loss) => loss,
+                    Err(error) => error,
                 }
             }
-            Err(loss) => loss,
+            Err(error) => error,
         };
-        if loss.is_refusal() && !has_been_up {
-            return link.refuse(&dialer.refusal(&loss));
+        if error.is_refusal() && !has_been_up {
+            return link.refuse(&client.refusal(&error));
         }
-        // Some brokers hang up after denying a message. If the broker is really gone, the next attempt says so.
-        let follows_denial = had_connection && jobs.was_denied && loss.cause != Cause::Passing;
-        if jobs.current.as_mut().is_some_and(|job| job.outbox.recall(&loss)) || follows_denial {
+        // Some brokers disconnect after denying a message. If the broker is really gone, the next attempt shows that.
+        let follows_denial = had_connection && task.was_denied && error.kind != MqttErrorKind::Transient;
+        if task.current.as_mut().is_some_and(|outbox| outbox.requeue(&error)) || follows_denial {
             backoff.reset();
         } else {
-            jobs.was_denied = false;
-            dialer.report(&loss, &link);
+            task.was_denied = false;
+            client.report(&error, &link);
         }
-        if jobs.meanwhile(backoff.wait()).await.is_none() {
+        if task.unless_closed(backoff.wait()).await.is_none() {
             return;
         }
     }
 }
 
-fn if_fit(connection: Connection, qos: u8, retain: bool) -> Result<Connection, Loss> {
-    match connection.terms.highest_qos {
-        Some(highest) if highest < qos => {
-            Err(Cause::Refused.because(format!("the broker offers no more than `qos: {highest}`")))
-        }
-        _ if retain && connection.terms.refuses_retain => {
-            Err(Cause::Refused.because("the broker does not retain messages; remove `retain`"))
-        }
-        _ => Ok(connection),
-    }
-}
-
-async fn publish(
-    jobs: &mut Jobs,
-    connection: &mut Connection,
-    backoff: &mut Backoff,
-    show_up: impl Fn(),
-) -> Result<(), Loss> {
-    loop {
-        while let Some(packet) = connection.packet()? {
-            if let (Packet::Ack(ack, outcome), Some(job)) = (packet, &mut jobs.current) {
-                job.outbox.take(ack, outcome, connection)?;
+impl PublisherTask {
+    /// Fails if the broker does not offer what the sink needs.
+    fn check_broker(&self, connection: MqttConnection) -> Result<MqttConnection, MqttError> {
+        match connection.conn_ack.max_qos {
+            Some(highest) if highest < self.qos => {
+                Err(MqttErrorKind::Refused
+                    .because(format!("the broker offers no more than `qos: {highest}`")))
             }
-        }
-        if let Some(job) = &mut jobs.current {
-            job.outbox.send(connection);
-        }
-        if let Some(job) =
-            jobs.current.take_if(|job| job.outbox.is_done() && connection.out.unsent.is_empty())
-        {
-            jobs.was_denied = job.outbox.is_denied();
-            if !jobs.was_denied {
-                show_up();
+            _ if self.retain && connection.conn_ack.refuses_retain => {
+                Err(MqttErrorKind::Refused.because("the broker does not retain messages; remove `retain`"))
             }
-            job.answer.send(job.outbox.into_answers()).ok();
-            backoff.reset();
-        }
-        tokio::select! {
-            // A connection that was closed must show before anything is written to it.
-            biased;
-            outcome = connection.exchange(true) => outcome?,
-            is_open = jobs.await_next() => if !is_open {
-                return Ok(());
-            },
+            _ => Ok(connection),
         }
     }
-}
 
-impl Jobs {
-    /// False once the queue is closed. It does not return while there is a job.
+    async fn publish(
+        &mut self,
+        connection: &mut MqttConnection,
+
+        backoff: &mut Backoff,
+        report_up: impl Fn(),
+    ) -> Result<(), MqttError> {
+        loop {
+            while let Some(packet) = connection.packet()? {
+                if let (Packet::Ack(ack, outcome), Some(outbox)) = (packet, &mut self.current) {
+                    outbox.handle_ack(ack, outcome, connection)?;
+                }
+            }
+            if let Some(outbox) = &mut self.current {
+                outbox.send(connection, self.qos, self.retain);
+            }
+            if let Some(outbox) =
+                self.current.take_if(|outbox| outbox.is_done() && connection.out.unsent.is_empty())
+            {
+                self.was_denied = outbox.request.is_denied();
+                if !self.was_denied {
+                    report_up();
+                }
+                outbox.request.finish();
+                backoff.reset();
+            }
+            tokio::select! {
+                // A closed connection must be noticed before anything is written to it.
+                biased;
+                outcome = connection.transfer(true) => outcome?,
+                is_open = self.await_next() => if !is_open {
+                    return Ok(());
+                },
+            }
+        }
+    }
+
+    /// Takes the next request, or returns false once the queue is closed. Never returns while there is a current request.
     async fn await_next(&mut self) -> bool {
         if self.current.is_some() {
             return pending().await;
         }
-        self.current = self.queue.recv().await;
+        self.current = self.queue.recv().await.map(Outbox::new);
         self.current.is_some()
     }
 
-    /// None once the queue is closed.
-    async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    /// Awaits `work`, and takes a request that comes meanwhile. Returns None once the queue is closed.
+    async fn unless_closed<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             outcome = work => Some(outcome),
             () = async { while self.await_next().await {} } => None,

@@ -5,19 +5,19 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::mqtt::settings::check_text;
 
-/// The filters that fit a topic double with each of its levels.
-const MOST_LEVELS_TO_SEARCH: usize = 12;
+/// The number of filters that match a topic doubles with each of the topic's levels.
+const MAX_LEVELS_TO_SEARCH: usize = 12;
 
 #[derive(Clone)]
-pub struct Filter {
+pub struct TopicFilter {
     text: String,
     /// Where the part after any `$share/group/` begins.
     start: usize,
-    /// Its subscription identifier, which is the same in every run.
+    /// The subscription identifier. It is a hash of the text, and so the same in every run.
     pub id: usize,
 }
 
-impl Filter {
+impl TopicFilter {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         check_text("the topic", text)?;
         let pattern = match text.strip_prefix("$share/").map(|rest| rest.split_once('/')) {
@@ -41,28 +41,28 @@ impl Filter {
             return Err(Problem::error(format!("in `{text}`, `#` is not the last level"))
                 .cure("`+` stands for one level, and `#` for all the rest."));
         }
-        Ok(Filter { text: text.into(), start: text.len() - pattern.len(), id: id_of(text) })
+        Ok(TopicFilter { text: text.into(), start: text.len() - pattern.len(), id: id_of(text) })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// `$share/group/`, or nothing.
+    /// Returns the prefix of a shared subscription, such as `$share/group/`, or an empty text.
     pub fn sharing(&self) -> &str {
         &self.text[..self.start]
     }
 
-    pub fn fits(&self, topic: &str) -> bool {
+    pub fn matches(&self, topic: &str) -> bool {
         overlap(&self.text[self.start..], topic)
     }
 
-    pub fn overlaps(&self, other: &Filter) -> bool {
-        self.fits(&other.text[other.start..])
+    pub fn overlaps(&self, other: &TopicFilter) -> bool {
+        self.matches(&other.text[other.start..])
     }
 }
 
-/// Whether some topic fits both. A topic is a filter that fits only itself.
+/// Whether some topic matches both filters. A topic counts as a filter that matches only itself.
 fn overlap(one: &str, other: &str) -> bool {
     let hides = |one: &str, other: &str| one.starts_with('$') && other.starts_with(['+', '#']);
     if hides(one, other) || hides(other, one) {
@@ -78,12 +78,12 @@ fn overlap(one: &str, other: &str) -> bool {
     }
 }
 
-/// From 1, and within the 28 bits that MQTT allows.
+/// Returns an identifier from 1 up to the 28 bits that MQTT allows.
 fn id_of(filter: &str) -> usize {
     (xxh3_64(filter.as_bytes()) % ((1 << 28) - 1)) as usize + 1
 }
 
-/// The filter that begins with `start`, fits `topic` from there on, and has this identifier.
+/// Finds the filter with this identifier that begins with `start`, and whose remaining levels match `topic`.
 pub fn find_by_id(start: &str, topic: &str, id: usize) -> Option<String> {
     fn search(start: &str, levels: &[&str], id: usize) -> Option<String> {
         let with_id = |filter: &str| (id_of(filter) == id).then(|| filter.to_owned());
@@ -95,5 +95,5 @@ pub fn find_by_id(start: &str, topic: &str, id: usize) -> Option<String> {
         })
     }
     let levels: Vec<_> = topic.split('/').collect();
-    (levels.len() <= MOST_LEVELS_TO_SEARCH).then(|| search(start, &levels, id))?
+    (levels.len() <= MAX_LEVELS_TO_SEARCH).then(|| search(start, &levels, id))?
 }

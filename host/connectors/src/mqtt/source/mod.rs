@@ -1,31 +1,31 @@
 //! The `mqtt` source.
 
+mod buffer;
 mod confirmations;
 mod filter;
-mod intake;
 mod session;
 mod subscriber;
 mod subscriptions;
 
 use std::sync::Arc;
 
+use contextor_formats::format::{MessageDecoder, Transport};
+use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
 use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
 use contextor_model::wording::quoted_list;
 
-use self::filter::Filter;
+use self::filter::TopicFilter;
 use self::subscriptions::Subscriptions;
-use super::client::Broker;
+use super::client::MqttBroker;
 use super::settings::{Retained, SourceSettings, inside_mqtt};
-use contextor_formats::format::{MessageDecoder, Transport};
-use contextor_formats::settings::OneOrMany;
 
-const MOST_FILTERS: usize = 1000;
+const MAX_FILTERS: usize = 1000;
 
 struct MqttSource {
     info: SourceInfo,
-    broker: Broker,
-    filters: Vec<Filter>,
+    broker: MqttBroker,
+    filters: Vec<TopicFilter>,
     retained: Retained,
     decoder: MessageDecoder,
 }
@@ -45,21 +45,25 @@ pub fn plan(SourceSettings { mqtt, format, fields }: SourceSettings) -> Planned<
     }
 }
 
-fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<Filter> {
-    if !(1..=MOST_FILTERS).contains(&topic.as_slice().len()) {
-        let problem = Problem::error(format!("`topic` must list from 1 to {MOST_FILTERS} filters"));
+fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<TopicFilter> {
+    if !(1..=MAX_FILTERS).contains(&topic.as_slice().len()) {
+        let problem = Problem::error(format!("`topic` must list from 1 to {MAX_FILTERS} filters"));
         problems.push(problem.cure("One such as `plant/#` covers many topics.").at(["topic"]));
     }
     let is_list = matches!(topic, OneOrMany::Many(_));
     let parse = |(index, text): (usize, &String)| {
         let locate = |problem: Problem| problem.at(is_list.then_some(index)).at(["topic"]);
-        Filter::parse(text).map_err(|problem| problems.push(locate(problem))).ok()
+        TopicFilter::parse(text).map_err(|problem| problems.push(locate(problem))).ok()
     };
     topic.as_slice().iter().enumerate().filter_map(parse).collect()
 }
 
-fn describe(Broker { endpoint, qos, .. }: &Broker, filters: &[Filter], retained: Retained) -> Vec<String> {
-    let filters = quoted_list(filters.iter().map(Filter::text));
+fn describe(
+    MqttBroker { endpoint, qos, .. }: &MqttBroker,
+    filters: &[TopicFilter],
+    retained: Retained,
+) -> Vec<String> {
+    let filters = quoted_list(filters.iter().map(TopicFilter::text));
     let retained = match retained {
         Retained::Skip => "skipped",
         Retained::First => "read on first subscribing",
@@ -74,7 +78,7 @@ impl Source for MqttSource {
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        let overlap = |(index, later): (usize, &Filter)| {
+        let overlap = |(index, later): (usize, &TopicFilter)| {
             let earlier = self.filters[..index].iter().find(|earlier| earlier.overlaps(later))?;
             let (earlier, later) = (earlier.text(), later.text());
             let problem = Problem::warning(format!(

@@ -2,9 +2,9 @@
 //! and when the broker was last heard from.
 //!
 //! A broker sends an unacknowledged message again with the DUP flag and the same packet id. The flag alone proves
-//! nothing, since the first try may never have been stored. The id alone proves nothing either, since it is used again
-//! once it is acknowledged. So a message is dropped only if it has the flag, and its id and content are those of a
-//! stored message whose acknowledgement the broker is not known to have read.
+//! nothing, since the first delivery may never have been stored. The id alone proves nothing either, since ids are
+//! reused once they are acknowledged. So a message is dropped only if it has the flag, and its id and content are those
+//! of a stored message whose acknowledgement the broker is not known to have read.
 
 use std::collections::VecDeque;
 
@@ -12,31 +12,32 @@ use contextor_model::connector::{Feed, Gap, Link, SessionUpdate};
 use contextor_model::time::{MINUTE, SECOND, format_duration, wall_clock};
 use serde::{Deserialize, Serialize};
 
-use crate::mqtt::client::{Ack, Delivery};
-use crate::net::{Fingerprint, Logged, RecentMessages, SessionState};
+use crate::messaging::{LoggedState, MessageFingerprint, RecentMessages, SessionState};
+use crate::mqtt::client::{Ack, MqttDelivery};
 
-/// Four times what a broker is allowed to send ahead in version 5.
-const MOST_UNCONFIRMED: usize = 16_384;
+/// Four times the receive maximum that the client states in version 5.
+const MAX_UNCONFIRMED: usize = 16_384;
 
-/// How old the stored time of the last contact may be, while messages come and while none do.
-const CONTACT_AGE: (i64, i64) = (SECOND, MINUTE);
+/// How stale the stored time of the last contact may become, while messages arrive and while none do.
+const CONTACT_AGE_WHEN_BUSY: i64 = SECOND;
+const CONTACT_AGE_WHEN_IDLE: i64 = MINUTE;
 
 /// Stored messages are numbered in the order of their arrival.
 #[derive(Default, Serialize, Deserialize)]
-struct State {
-    /// The stored messages from the number `confirmed` on.
-    unconfirmed: VecDeque<Fingerprint>,
+struct MqttSessionState {
+    /// The stored messages, starting at the sequence number `confirmed`.
+    unconfirmed: VecDeque<MessageFingerprint>,
     confirmed: u64,
     recent: RecentMessages,
-    /// None until it has first subscribed.
+    /// None until the source has subscribed for the first time.
     last_contact: Option<i64>,
-    /// The broker has forgotten the subscription, and has not yet confirmed a new one.
+    /// Some while the broker has forgotten the subscription and has not yet confirmed a new one.
     gap_began: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Event {
-    Stored(Fingerprint),
+enum SessionEvent {
+    Stored(MessageFingerprint),
     /// The messages before this number will not come again.
     Confirmed(u64),
     Contact(i64),
@@ -44,7 +45,7 @@ enum Event {
     Subscribed(i64),
 }
 
-impl State {
+impl MqttSessionState {
     fn next_number(&self) -> u64 {
         self.confirmed + self.unconfirmed.len() as u64
     }
@@ -56,37 +57,37 @@ impl State {
     }
 }
 
-impl SessionState for State {
+impl SessionState for MqttSessionState {
     const MAGIC: &[u8; 8] = b"CXMQTT01";
-    type Event = Event;
+    type Event = SessionEvent;
 
-    fn apply(&mut self, event: &Event) {
+    fn apply(&mut self, event: &SessionEvent) {
         match *event {
-            Event::Stored(message) => {
+            SessionEvent::Stored(message) => {
                 self.unconfirmed.push_back(message);
                 self.recent.push(message);
-                self.confirm(self.next_number().saturating_sub(MOST_UNCONFIRMED as u64));
+                self.confirm(self.next_number().saturating_sub(MAX_UNCONFIRMED as u64));
             }
-            Event::Confirmed(before) => self.confirm(before),
-            Event::Contact(time) => self.last_contact = Some(time),
-            Event::Forgotten => {
+            SessionEvent::Confirmed(before) => self.confirm(before),
+            SessionEvent::Contact(time) => self.last_contact = Some(time),
+            SessionEvent::Forgotten => {
                 self.confirm(u64::MAX);
                 self.gap_began = self.gap_began.or(self.last_contact);
             }
-            Event::Subscribed(time) => (self.last_contact, self.gap_began) = (Some(time), None),
+            SessionEvent::Subscribed(time) => (self.last_contact, self.gap_began) = (Some(time), None),
         }
     }
 }
 
-pub struct Memory {
-    state: Logged<State>,
-    /// When the present connection last brought a packet.
-    heard: Option<i64>,
+pub struct SessionTracker {
+    state: LoggedState<MqttSessionState>,
+    /// When the current connection last received a packet.
+    last_packet: Option<i64>,
 }
 
-impl Memory {
+impl SessionTracker {
     pub fn restore(feed: &Feed) -> Self {
-        Memory { state: Logged::restore(feed), heard: None }
+        SessionTracker { state: LoggedState::restore(feed), last_packet: None }
     }
 
     pub fn has_update(&self) -> bool {
@@ -97,31 +98,32 @@ impl Memory {
         self.state.take_update()
     }
 
-    /// Gives the message's number, and whether it is new. The caller must store a new one.
-    pub fn admit(&mut self, delivery: &Delivery, ack: Ack) -> (u64, bool) {
-        let message = Fingerprint::of(&delivery.message, &[&ack.packet_id().to_le_bytes()]);
-        let State { unconfirmed, confirmed, recent, .. } = &*self.state;
-        let stored = delivery.is_resent.then(|| unconfirmed.iter().position(|it| *it == message)).flatten();
-        // A broker that soon uses an id again can give it to an equal reading. To keep that is the lesser evil.
-        if let Some(place) = stored.filter(|_| !recent.has_twice(&[message])) {
-            return (confirmed + place as u64, false);
+    /// Returns the message's sequence number, and whether the message is new. The caller must store a new message.
+    pub fn admit(&mut self, delivery: &MqttDelivery, ack: Ack) -> (u64, bool) {
+        let message = MessageFingerprint::of(&delivery.message, &[&ack.packet_id().to_le_bytes()]);
+        let MqttSessionState { unconfirmed, confirmed, recent, .. } = &*self.state;
+        let stored =
+            delivery.is_duplicate.then(|| unconfirmed.iter().position(|it| *it == message)).flatten();
+        // A broker that reuses ids quickly may give the same id to an identical reading. A duplicate is better than a loss.
+        if let Some(index) = stored.filter(|_| !recent.contains_twice(&[message])) {
+            return (confirmed + index as u64, false);
         }
         let number = self.state.next_number();
-        self.state.record(Event::Stored(message));
+        self.state.record(SessionEvent::Stored(message));
         (number, true)
     }
 
-    /// The broker has read the acknowledgement of this message. It gets them in order.
+    /// Records that the broker has read the acknowledgement of this message, and so of all earlier ones.
     pub fn confirm(&mut self, number: u64) {
-        self.state.record(Event::Confirmed(number + 1));
+        self.state.record(SessionEvent::Confirmed(number + 1));
     }
 
     pub fn connected(&mut self, has_session: bool) {
         if !has_session {
-            self.state.record(Event::Forgotten);
+            self.state.record(SessionEvent::Forgotten);
         }
-        // Messages are dropped only behind an update, whose fsync covers all that an earlier run left unsynced.
-        self.state.record(Event::Confirmed(0));
+        // Forces an update before any message is dropped. Its fsync covers all that an earlier run left unsynced.
+        self.state.record(SessionEvent::Confirmed(0));
     }
 
     /// `expiry` is how long the broker keeps a session, in seconds, if it has any such limit.
@@ -137,22 +139,24 @@ impl Memory {
             };
             link.gap(Gap { began, ended, reason });
         }
-        self.state.record(Event::Subscribed(ended));
+        self.state.record(SessionEvent::Subscribed(ended));
     }
 
-    pub fn heard(&mut self, has_messages: bool) {
-        let (now, age) = (wall_clock(), if has_messages { CONTACT_AGE.0 } else { CONTACT_AGE.1 });
-        self.heard = Some(now);
+    pub fn note_packet(&mut self, has_messages: bool) {
+        let (now, age) =
+            (wall_clock(), if has_messages { CONTACT_AGE_WHEN_BUSY } else { CONTACT_AGE_WHEN_IDLE });
+        self.last_packet = Some(now);
         if self.state.last_contact.is_some_and(|last| now - last > age) {
-            self.state.record(Event::Contact(now));
+            self.state.record(SessionEvent::Contact(now));
         }
     }
 
-    /// `was_broken`: else the connection was sound until now.
+    /// Unless it `was_broken`, the connection is known to have worked until now.
     pub fn disconnected(&mut self, was_broken: bool) {
-        let heard = self.heard.take().map(|heard| if was_broken { heard } else { wall_clock() });
-        if let Some(time) = heard.filter(|_| self.state.last_contact.is_some()) {
-            self.state.record(Event::Contact(time));
+        let last_packet =
+            self.last_packet.take().map(|last_packet| if was_broken { last_packet } else { wall_clock() });
+        if let Some(time) = last_packet.filter(|_| self.state.last_contact.is_some()) {
+            self.state.record(SessionEvent::Contact(time));
         }
     }
 }

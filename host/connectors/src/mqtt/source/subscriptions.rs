@@ -1,67 +1,73 @@
-//! Makes the subscriptions, and tells their messages from whatever else a session brings.
+//! Subscribes to the filters, and tells their messages from those of subscriptions that an earlier run left behind.
 
 use std::collections::BTreeSet;
 
 use contextor_model::connector::Link;
 
-use super::filter::{Filter, find_by_id};
-use crate::mqtt::client::{Connection, Delivery, Loss, Replay, Version};
+use super::filter::{TopicFilter, find_by_id};
+use crate::mqtt::client::{MqttConnection, MqttDelivery, MqttError, RetainHandling, Version};
 use crate::mqtt::settings::Retained;
 
-const MOST_LEFTOVERS: usize = 1000;
+const MAX_LEFTOVERS: usize = 1000;
 
 pub struct Subscriptions {
-    filters: Vec<Filter>,
+    filters: Vec<TopicFilter>,
     qos: u8,
     retained: Retained,
-    /// The session is from an earlier run, whose filters may have been others. None before connecting.
+    /// Whether the session comes from an earlier run, which may have had other filters. None before connecting.
     is_inherited: Option<bool>,
-    takes_replays: bool,
+    takes_retained: bool,
     unconfirmed: usize,
     /// The identifiers of the earlier run's subscriptions that this connection has dealt with.
     leftovers: BTreeSet<usize>,
 }
 
 impl Subscriptions {
-    pub fn new(filters: Vec<Filter>, qos: u8, retained: Retained) -> Self {
+    pub fn new(filters: Vec<TopicFilter>, qos: u8, retained: Retained) -> Self {
         let leftovers = BTreeSet::new();
         Subscriptions {
             filters,
             qos,
             retained,
             is_inherited: None,
-            takes_replays: false,
+            takes_retained: false,
             unconfirmed: 0,
             leftovers,
         }
     }
 
-    /// Even in a session that the broker kept, which it may have restored from an old copy.
-    pub fn request(&mut self, connection: &mut Connection) {
-        let terms = connection.terms;
-        self.is_inherited = Some(terms.has_session && self.is_inherited != Some(false));
-        let (replay, takes_replays) = match self.retained {
-            Retained::Skip => (Replay::Never, false),
-            Retained::First => {
-                (Replay::OnNewSubscribe, connection.out.version == Version::V5 || !terms.has_session)
-            }
-            Retained::All => (Replay::OnEverySubscribe, true),
+    /// Subscribes even if the broker has kept the session, since it may have restored the session from an old copy.
+    pub fn request(&mut self, connection: &mut MqttConnection) {
+        let conn_ack = connection.conn_ack;
+        self.is_inherited = Some(conn_ack.has_session && self.is_inherited != Some(false));
+        let (retain_handling, takes_retained) = match self.retained {
+            Retained::Skip => (RetainHandling::Never, false),
+            Retained::First => (
+                RetainHandling::OnNewSubscribe,
+                connection.out.version == Version::V5 || !conn_ack.has_session,
+            ),
+            Retained::All => (RetainHandling::OnEverySubscribe, true),
         };
         for (packet_id, filter) in (1..).zip(&self.filters) {
-            let id = terms.has_subscription_ids.then_some(filter.id);
-            connection.out.subscribe(packet_id, filter.text(), self.qos, replay.clone(), id);
+            let id = conn_ack.has_subscription_ids.then_some(filter.id);
+            connection.out.subscribe(packet_id, filter.text(), self.qos, retain_handling.clone(), id);
         }
-        self.takes_replays = takes_replays;
+        self.takes_retained = takes_retained;
         self.unconfirmed = self.filters.len();
         self.leftovers.clear();
     }
 
-    /// Whether that was the last one.
-    pub fn confirm(&mut self, packet_id: u16, outcome: Result<u8, Loss>, link: &Link) -> Result<bool, Loss> {
+    /// Handles a SUBACK. Returns whether all subscriptions are now confirmed.
+    pub fn confirm(
+        &mut self,
+        packet_id: u16,
+        outcome: Result<u8, MqttError>,
+        link: &Link,
+    ) -> Result<bool, MqttError> {
         let filter =
-            self.filters.get(usize::from(packet_id).wrapping_sub(1)).ok_or_else(Loss::malformed)?.text();
-        let granted = outcome.map_err(|Loss { cause, reason }| {
-            cause.because(format!("the subscription to `{filter}` was refused: {reason}"))
+            self.filters.get(usize::from(packet_id).wrapping_sub(1)).ok_or_else(MqttError::malformed)?.text();
+        let granted = outcome.map_err(|MqttError { kind, reason }| {
+            kind.because(format!("the subscription to `{filter}` was refused: {reason}"))
         })?;
         if granted == 0 && self.qos > 0 {
             tracing::warn!("`{}` gets only QoS 0 for `{filter}`, so messages can be lost", link.name());
@@ -70,27 +76,27 @@ impl Subscriptions {
         Ok(self.unconfirmed == 0)
     }
 
-    /// A session of our own making is trusted, since some brokers rewrite topics.
-    pub fn want(&self, delivery: &Delivery) -> bool {
-        let is_ours = |filter: &Filter| {
-            delivery.subscription_ids.contains(&filter.id) || filter.fits(&delivery.message.topic)
+    /// Whether to keep the message. Topics are not checked in a session that this run made, as some brokers rewrite them.
+    pub fn want(&self, delivery: &MqttDelivery) -> bool {
+        let is_ours = |filter: &TopicFilter| {
+            delivery.subscription_ids.contains(&filter.id) || filter.matches(&delivery.message.topic)
         };
-        (self.takes_replays || !delivery.is_replay)
+        (self.takes_retained || !delivery.is_retained)
             && (self.is_inherited == Some(false) || self.filters.iter().any(is_ours))
     }
 
-    /// Ends any subscription of an earlier run that brought this message. Where it overlaps one of ours, it
-    /// would double every message. MQTT cannot list subscriptions, but an identifier is its filter's hash.
-    pub fn end_leftovers(&mut self, delivery: &Delivery, connection: &mut Connection) {
+    /// Ends any subscription of an earlier run that brought this message. If it overlapped a current filter, it would
+    /// double every message. MQTT cannot list subscriptions, but the filter can be found from its identifier.
+    pub fn end_leftovers(&mut self, delivery: &MqttDelivery, connection: &mut MqttConnection) {
         if self.is_inherited == Some(false) {
             return;
         }
         for &id in &delivery.subscription_ids {
             let is_ours = self.filters.iter().any(|filter| filter.id == id);
-            if is_ours || self.leftovers.len() == MOST_LEFTOVERS || !self.leftovers.insert(id) {
+            if is_ours || self.leftovers.len() == MAX_LEFTOVERS || !self.leftovers.insert(id) {
                 continue;
             }
-            let starts: BTreeSet<_> = self.filters.iter().map(Filter::sharing).chain([""]).collect();
+            let starts: BTreeSet<_> = self.filters.iter().map(TopicFilter::sharing).chain([""]).collect();
             if let Some(filter) =
                 starts.iter().find_map(|start| find_by_id(start, &delivery.message.topic, id))
             {

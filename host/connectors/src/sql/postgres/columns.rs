@@ -4,13 +4,13 @@ use contextor_model::{Field, Kind};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use crate::store::{Tried, joined, quoted};
+use crate::store::{StoreResult, joined, quoted};
 
-pub struct Column {
+pub struct PostgresColumn {
     pub field: Field,
-    /// None unless it is built in.
+    /// None unless the type is built in.
     pub of_type: Option<Type>,
-    /// Its type as a statement names it. That of a domain is the domain's base.
+    /// The type's name for a cast. For a domain, it is the name of the base type.
     pub cast: String,
 }
 
@@ -26,10 +26,10 @@ fn kind_of(of: &Type) -> Kind {
 }
 
 /// `from` is what follows FROM.
-pub async fn columns_of(client: &mut Client, from: &str) -> Tried<Vec<Column>> {
+pub async fn columns_of(client: &mut Client, from: &str) -> StoreResult<Vec<PostgresColumn>> {
     let transaction = client.build_transaction().read_only(true).start().await?;
     let empty = format!("SELECT * FROM {from} LIMIT 0");
-    // This refuses a text with several statements, which the next would run.
+    // The extended protocol refuses a text with several statements, which the simple query below would run.
     transaction.execute_typed(&empty, &[]).await?;
     let names = transaction.simple_query(&empty).await?.into_iter().find_map(|message| match message {
         SimpleQueryMessage::RowDescription(columns) => {
@@ -56,7 +56,11 @@ pub async fn columns_of(client: &mut Client, from: &str) -> Tried<Vec<Column>> {
     let column = |(name, row): (&String, tokio_postgres::Row)| {
         let of_type = Type::from_oid(row.try_get(0)?);
         let cast = format!("{}.{}", quoted(row.try_get(1)?), quoted(row.try_get(2)?));
-        Ok(Column { field: Field::new(name, of_type.as_ref().map_or(Kind::Text, kind_of)), of_type, cast })
+        Ok(PostgresColumn {
+            field: Field::new(name, of_type.as_ref().map_or(Kind::Text, kind_of)),
+            of_type,
+            cast,
+        })
     };
     names.iter().zip(types).map(column).collect()
 }

@@ -1,7 +1,8 @@
-//! PostgreSQL. Values cross as text, which every type has, and the server converts them.
+//! PostgreSQL. Values are sent and received as text, which every type has, and the server converts them.
 //!
-//! A pooler may give each transaction another session. So nothing here outlasts a transaction: no setting, and no
-//! named statement. The driver makes one for each `prepare`, `query` and `execute`, and to look up a type in a result.
+//! A connection pooler may give each transaction another session. So no setting and no named statement may outlast a
+//! transaction. The driver names a statement for each `prepare`, `query` and `execute`, and to look up an unknown type
+//! in a result, so this module uses the `_typed` calls.
 
 mod columns;
 mod insert;
@@ -14,11 +15,11 @@ use std::error::Error;
 
 use tokio_postgres::error::SqlState;
 
-pub(super) use self::insert::Inserting;
-pub(super) use self::select::Selecting;
-pub(super) use self::server::Server;
+pub(super) use self::insert::PostgresSinkTable;
+pub(super) use self::select::PostgresSourceTable;
+pub(super) use self::server::PostgresServer;
 use crate::net::{root_cause, tls_refusal};
-use crate::store::{Setback, quoted};
+use crate::store::{StoreError, quoted};
 
 const SETTINGS: &str = "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3; \
                         SET LOCAL synchronize_seqscans = off; SET LOCAL cursor_tuple_fraction = 1";
@@ -36,7 +37,7 @@ const POOLER_REFUSALS: [&str; 9] = [
     "unsupported startup parameter",
 ];
 
-/// A dot parts a schema from its table.
+/// Quotes a table's name, in which the first dot separates the schema from the table.
 fn qualified(table: &str) -> String {
     table.splitn(2, '.').map(quoted).collect::<Vec<_>>().join(".")
 }
@@ -45,30 +46,30 @@ fn bytea(bytes: &[u8]) -> String {
     bytes.iter().fold("\\x".into(), |text, byte| text + &format!("{byte:02x}"))
 }
 
-impl From<tokio_postgres::Error> for Setback {
+impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         let Some(fault) = error.as_db_error() else {
             let is_lost = error.is_closed()
                 || error.source().is_some_and(|it| it.is::<std::io::Error>() || it.is::<native_tls::Error>());
             return match tls_refusal(&error) {
-                None if is_lost => Setback::Outage(root_cause(&error)),
-                refusal => Setback::fatal(refusal.unwrap_or_else(|| root_cause(&error))),
+                None if is_lost => StoreError::Outage(root_cause(&error)),
+                refusal => StoreError::fatal(refusal.unwrap_or_else(|| root_cause(&error))),
             };
         };
         let reason = fault.message().to_owned();
         match *fault.code() {
-            SqlState::QUERY_CANCELED => Setback::Break(reason),
+            SqlState::QUERY_CANCELED => StoreError::Interrupted(reason),
             SqlState::PROTOCOL_VIOLATION if POOLER_REFUSALS.iter().any(|words| reason.contains(words)) => {
-                Setback::fatal(reason)
+                StoreError::fatal(reason)
             }
             SqlState::LOCK_NOT_AVAILABLE | SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => {
-                Setback::Outage(reason)
+                StoreError::Outage(reason)
             }
             // The connection, a conflict with another transaction, resources, and a shutdown.
             _ if ["08", "40", "53", "57"].iter().any(|class| fault.code().code().starts_with(class)) => {
-                Setback::Outage(reason)
+                StoreError::Outage(reason)
             }
-            _ => Setback::fatal(reason),
+            _ => StoreError::fatal(reason),
         }
     }
 }

@@ -1,19 +1,22 @@
+//! Reads PostgreSQL through a server-side cursor.
+
 use contextor_model::Field;
-use contextor_model::connector::{Address, BoxFuture};
+use contextor_model::connector::BoxFuture;
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::columns::columns_of;
-use super::statement::{Bound, Shape};
-use super::{SETTINGS, Server, qualified};
+use super::statement::{BoundParameters, SelectBuilder};
+use super::{PostgresServer, SETTINGS, qualified};
 use crate::sql::Relation;
 use crate::store::{
-    Cell, Order, PAGE_ROWS, Pages, Request, Row, Session, Setback, Snapshot, Subject, Table, Tried,
+    Cell, PAGE_ROWS, PageSender, ReadOrder, ReadRequest, ReadSession, Row, Snapshot, SourceTable, StoreError,
+    StoreResult, TableInfo,
 };
 
-/// The server's own snapshot lists no subtransactions, and on a standby nothing at all. So this asks after each id that
-/// may be open: those from $1 on, and those in $2, which were open then.
+/// The server's own snapshot lists no subtransactions, and on a standby lists nothing at all. So this checks the status
+/// of each id that may be open: those from $1 on, and those in $2, which were open at the last snapshot.
 const SNAPSHOT: &str = "
     SELECT txid_snapshot_xmax(now), ARRAY(
         SELECT id FROM (
@@ -25,59 +28,54 @@ const SNAPSHOT: &str = "
         ORDER BY 1
     ) FROM txid_current_snapshot() AS now";
 
-pub struct Selecting {
-    pub server: Server,
+pub struct PostgresSourceTable {
+    pub server: PostgresServer,
     pub(in crate::sql) relation: Relation,
 }
 
-impl Subject for Selecting {
-    fn name(&self) -> String {
-        self.relation.name()
+impl SourceTable for PostgresSourceTable {
+    fn info(&self) -> TableInfo {
+        self.server.table_info(self.relation.name())
     }
 
-    fn peer(&self) -> String {
-        self.server.peer.clone()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        self.server.addresses()
-    }
-}
-
-impl Table for Selecting {
-    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+    fn connect(&self) -> BoxFuture<'_, StoreResult<Box<dyn ReadSession>>> {
         Box::pin(async {
             let (mut client, from) = (self.server.connect(false).await?, self.relation.clause(qualified));
             let columns = columns_of(&mut client, &from).await?;
-            let shape = Shape::new(from, columns);
-            Ok(Box::new(Reading { client, shape, has_versions: None, snapshot: Snapshot::default() }) as _)
+            let select = SelectBuilder::new(from, columns);
+            Ok(Box::new(PostgresReadSession {
+                client,
+                select,
+                has_versions: None,
+                snapshot: Snapshot::default(),
+            }) as _)
         })
     }
 }
 
-struct Reading {
+struct PostgresReadSession {
     client: Client,
-    shape: Shape,
-    /// None until it has been found out.
+    select: SelectBuilder,
+    /// None until the first snapshot.
     has_versions: Option<bool>,
-    /// The last one.
+    /// The last snapshot that was taken.
     snapshot: Snapshot,
 }
 
-impl Reading {
+impl PostgresReadSession {
     /// A table has `xmin`, and a view or a query may select it.
-    async fn has_xmin(&mut self) -> Tried<bool> {
+    async fn has_xmin(&mut self) -> StoreResult<bool> {
         let transaction = self.client.build_transaction().read_only(true).start().await?;
-        let asking = format!("SELECT age(t.xmin) FROM {} LIMIT 0", self.shape.from);
-        match transaction.execute_typed(&asking, &[]).await.map_err(Setback::from) {
-            Err(Setback::Fatal(_)) => Ok(false),
+        let asking = format!("SELECT age(t.xmin) FROM {} LIMIT 0", self.select.from);
+        match transaction.execute_typed(&asking, &[]).await.map_err(StoreError::from) {
+            Err(StoreError::Fatal(_)) => Ok(false),
             other => other.map(|_| true),
         }
     }
 }
 
-/// Cells from `numbers` on are those of summaries.
-fn row_of(row: &tokio_postgres::Row, numbers: usize) -> Tried<Row> {
+/// The cells from the index `numbers` on hold aggregates, and are parsed as numbers.
+fn row_of(row: &tokio_postgres::Row, numbers: usize) -> StoreResult<Row> {
     let cell = |column: usize| {
         if *row.columns()[column].type_() == Type::BYTEA {
             return Ok(row.try_get::<_, Option<Vec<u8>>>(column)?.map_or(Cell::Null, Cell::Bytes));
@@ -96,16 +94,16 @@ fn row_of(row: &tokio_postgres::Row, numbers: usize) -> Tried<Row> {
     (0..row.len()).map(cell).collect()
 }
 
-impl Session for Reading {
+impl ReadSession for PostgresReadSession {
     fn columns(&self) -> &[Field] {
-        &self.shape.columns
+        &self.select.columns
     }
 
-    fn is_ordered(&self, request: &Request) -> bool {
-        matches!(&request.order, Order::Time(span) if self.shape.knows_time(span))
+    fn is_ordered(&self, request: &ReadRequest) -> bool {
+        matches!(&request.order, ReadOrder::Time(range) if self.select.knows_time(range))
     }
 
-    fn snapshot(&mut self) -> BoxFuture<'_, Tried<Option<Snapshot>>> {
+    fn snapshot(&mut self) -> BoxFuture<'_, StoreResult<Option<Snapshot>>> {
         Box::pin(async {
             if self.has_versions.is_none() {
                 self.has_versions = Some(self.has_xmin().await?);
@@ -127,12 +125,12 @@ impl Session for Reading {
         self.has_versions == Some(true)
     }
 
-    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
+    fn read<'a>(&'a mut self, request: &'a ReadRequest, pages: PageSender) -> BoxFuture<'a, StoreResult> {
         Box::pin(async move {
             let (transaction, mut bound) =
-                (self.client.build_transaction().read_only(true).start().await?, Bound::default());
+                (self.client.build_transaction().read_only(true).start().await?, BoundParameters::default());
             transaction.batch_execute(SETTINGS).await?;
-            let statement = self.shape.statement(request, &mut bound, &transaction).await?;
+            let statement = self.select.statement(request, &mut bound, &transaction).await?;
             transaction
                 .execute_typed(&format!("DECLARE contextor NO SCROLL CURSOR FOR {statement}"), &bound.typed())
                 .await?;
@@ -140,7 +138,7 @@ impl Session for Reading {
             let numbers = request.summary.as_ref().map_or(usize::MAX, |summary| 1 + summary.key.len());
             loop {
                 let rows = transaction.query_typed(&fetch, &[]).await?;
-                let page = rows.iter().map(|row| row_of(row, numbers)).collect::<Tried<_>>()?;
+                let page = rows.iter().map(|row| row_of(row, numbers)).collect::<StoreResult<_>>()?;
                 if pages.send(page).await.is_err() || rows.len() < PAGE_ROWS {
                     return Ok(transaction.rollback().await?);
                 }

@@ -12,17 +12,17 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config};
 
-use crate::store::{Setback, Tried};
+use crate::store::{StoreError, StoreResult, TableInfo};
 
-pub struct Server {
-    /// No secret is in it.
+pub struct PostgresServer {
+    /// The URL without any secret.
     pub(super) peer: String,
     pub(super) hosts: Vec<Host>,
     pub(super) is_shuffled: bool,
     pub(super) role: Role,
-    /// For each host.
+    /// The timeout for connecting to each host.
     pub(super) timeout: Duration,
-    /// Without a host.
+    /// The configuration for every host, without the host itself.
     pub(super) config: Config,
     pub(super) encryption: Encryption,
     pub(super) tls: TlsConnector,
@@ -30,7 +30,7 @@ pub struct Server {
 
 pub(super) struct Host {
     pub name: String,
-    /// If it is given, the name serves only to check the certificate.
+    /// If an address is given, the name serves only to check the certificate.
     pub ip: Option<IpAddr>,
     pub port: u16,
 }
@@ -65,7 +65,7 @@ pub(super) enum Role {
 }
 
 impl Role {
-    async fn check(self, client: &Client) -> Tried {
+    async fn check(self, client: &Client) -> StoreResult {
         if self == Role::Any {
             return Ok(());
         }
@@ -78,37 +78,37 @@ impl Role {
             (Role::Standby | Role::PreferStandby, _, false) => "it is not a standby",
             _ => return Ok(()),
         };
-        Err(Setback::Outage(objection.into()))
+        Err(StoreError::Outage(objection.into()))
     }
 }
 
-/// The server's rules admit no such connection, though they may admit one with TLS or without it.
+/// Whether the server's rules refuse this connection. They may admit the same one with TLS, or without it.
 fn is_not_admitted(error: &tokio_postgres::Error) -> bool {
     error.as_db_error().is_some_and(|fault| {
         *fault.code() == SqlState::INVALID_AUTHORIZATION_SPECIFICATION || fault.message() == "SSL required"
     })
 }
 
-impl Server {
-    pub fn addresses(&self) -> Vec<Address> {
-        self.hosts.iter().map(Host::address).collect()
+impl PostgresServer {
+    pub(super) fn table_info(&self, name: String) -> TableInfo {
+        TableInfo { name, peer: self.peer.clone(), addresses: self.hosts.iter().map(Host::address).collect() }
     }
 
-    /// If it `writes`, only a host that takes writes will do, whatever the URL says.
-    pub(super) async fn connect(&self, writes: bool) -> Tried<Client> {
+    /// With `writes`, only a host that accepts writes is used, whatever the URL says.
+    pub(super) async fn connect(&self, writes: bool) -> StoreResult<Client> {
         let mut hosts: Vec<&Host> = self.hosts.iter().collect();
         if self.is_shuffled {
             fastrand::Rng::with_seed(wall_clock().cast_unsigned()).shuffle(&mut hosts);
         }
         match self.connect_to_any(&hosts, if writes { Role::ReadWrite } else { self.role }).await {
-            Err(Setback::Outage(_)) if self.role == Role::PreferStandby && !writes => {
+            Err(StoreError::Outage(_)) if self.role == Role::PreferStandby && !writes => {
                 self.connect_to_any(&hosts, Role::Any).await
             }
             outcome => outcome,
         }
     }
 
-    async fn connect_to_any(&self, hosts: &[&Host], role: Role) -> Tried<Client> {
+    async fn connect_to_any(&self, hosts: &[&Host], role: Role) -> StoreResult<Client> {
         let mut reasons = Vec::new();
         for host in hosts {
             let connecting = async {
@@ -116,16 +116,17 @@ impl Server {
                 role.check(&client).await.map(|()| client)
             };
             let reason = match tokio::time::timeout(self.timeout, connecting).await {
-                Ok(Err(Setback::Outage(reason) | Setback::Break(reason))) => reason,
+                Ok(Err(StoreError::Outage(reason) | StoreError::Interrupted(reason))) => reason,
                 Ok(outcome) => return outcome,
                 Err(_) => "it does not answer".into(),
             };
             reasons.push(if hosts.len() == 1 { reason } else { format!("{}: {reason}", host.address()) });
         }
-        Err(Setback::Outage(reasons.join("; ")))
+        Err(StoreError::Outage(reasons.join("; ")))
     }
 
-    /// Unlike libpq, it does not send a password that was wrong, or one for a host that is not trusted, again without TLS.
+    /// Tries with and without TLS. Unlike libpq, it does not retry without TLS after a wrong password or an untrusted
+    /// certificate.
     async fn negotiate(&self, host: &Host) -> Result<Client, tokio_postgres::Error> {
         let (first, second) = match self.encryption {
             Encryption::Never => return self.open(host, SslMode::Disable).await,

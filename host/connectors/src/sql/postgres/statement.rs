@@ -1,4 +1,4 @@
-//! Turns a request into a SELECT.
+//! Turns a read request into a SELECT.
 
 use contextor_model::time::timestamp;
 use contextor_model::{Field, Kind};
@@ -6,28 +6,29 @@ use tokio_postgres::Transaction;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::bytea;
-use super::columns::Column;
+use super::columns::PostgresColumn;
 use crate::store::{
-    Cell, Order, Request, Setback, Span, Summary, Tried, Versions, joined, quoted, rounded_up,
+    BucketQuery, Cell, ReadOrder, ReadRequest, StoreError, StoreResult, TimeRange, VersionQuery, joined,
+    quoted, rounded_up,
 };
 
 const MICROSECOND: i64 = 1000;
 
-/// The transaction that wrote a row. `xmin` wraps around at 32 bits, so this takes the latest id with those bits.
+/// The id of the transaction that wrote a row. `xmin` wraps around at 32 bits, so this takes the latest id with those bits.
 const VERSION: &str = "((SELECT txid_snapshot_xmax(txid_current_snapshot())) \
                        - (((SELECT txid_snapshot_xmax(txid_current_snapshot())) - t.xmin::text::int8) & 4294967295))";
 
-pub struct Shape {
+pub struct SelectBuilder {
     pub from: String,
     pub columns: Vec<Field>,
-    types: Vec<Column>,
+    types: Vec<PostgresColumn>,
 }
 
 /// The values of a statement's parameters.
 #[derive(Default)]
-pub struct Bound(Vec<String>);
+pub struct BoundParameters(Vec<String>);
 
-impl Bound {
+impl BoundParameters {
     pub fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
         self.0.iter().map(|value| (value as _, Type::TEXT)).collect()
     }
@@ -49,9 +50,9 @@ impl Bound {
     }
 }
 
-impl Shape {
-    pub fn new(from: String, types: Vec<Column>) -> Self {
-        Shape { from, columns: types.iter().map(|column| column.field.clone()).collect(), types }
+impl SelectBuilder {
+    pub fn new(from: String, types: Vec<PostgresColumn>) -> Self {
+        SelectBuilder { from, columns: types.iter().map(|column| column.field.clone()).collect(), types }
     }
 
     fn name(&self, column: usize) -> String {
@@ -62,8 +63,8 @@ impl Shape {
         self.name(column) + if self.columns[column].kind == Kind::Bytes { "" } else { "::text" }
     }
 
-    /// Whether the server would order and compare the column as its rule reads it.
-    pub fn knows_time(&self, Span { column, reader, .. }: &Span) -> bool {
+    /// Whether the server orders and compares the column in the same way as the field's rule parses it.
+    pub fn knows_time(&self, TimeRange { column, reader, .. }: &TimeRange) -> bool {
         match self.columns[*column].kind {
             _ if reader.format.is_some() => false,
             Kind::Time => reader.zone.is_none() || self.types[*column].of_type == Some(Type::TIMESTAMPTZ),
@@ -71,36 +72,36 @@ impl Shape {
         }
     }
 
-    /// Of a time that is a number. Unless the rule says, their size tells.
-    async fn unit(&self, span: &Span, transaction: &Transaction<'_>) -> Tried<Option<i64>> {
-        if self.columns[span.column].kind == Kind::Time || span.reader.unit.is_some() {
-            return Ok(span.reader.unit.filter(|_| self.columns[span.column].kind != Kind::Time));
+    /// Returns the unit of a time that is stored as a number. Unless the rule gives it, the size of the numbers decides.
+    async fn unit(&self, range: &TimeRange, transaction: &Transaction<'_>) -> StoreResult<Option<i64>> {
+        if self.columns[range.column].kind == Kind::Time || range.reader.unit.is_some() {
+            return Ok(range.reader.unit.filter(|_| self.columns[range.column].kind != Kind::Time));
         }
-        let (name, from) = (self.name(span.column), &self.from);
-        // A count from before 1973 is that of a clock that was never set.
+        let (name, from) = (self.name(range.column), &self.from);
+        // A time before 1973 comes from a clock that was never set.
         let extremes =
             format!("SELECT min({name})::float8, max({name})::float8 FROM {from} WHERE {name} >= 100000000");
         let extremes = transaction.query_typed_one(&extremes, &[]).await?;
         let [least, greatest] =
             [0, 1].map(|at| extremes.try_get::<_, Option<f64>>(at).ok().flatten().unwrap_or(0.0) as i64);
-        if span.reader.unit_of(least) != span.reader.unit_of(greatest) {
-            return Err(Setback::fatal(format!(
+        if range.reader.unit_of(least) != range.reader.unit_of(greatest) {
+            return Err(StoreError::fatal(format!(
                 "the times in `{}` are not all in one unit, as {least} and {greatest} show; mend the rows, or give the field a `unit`",
-                self.columns[span.column].name
+                self.columns[range.column].name
             )));
         }
-        Ok(Some(span.reader.unit_of(greatest)))
+        Ok(Some(range.reader.unit_of(greatest)))
     }
 
     pub async fn statement(
         &self,
-        request: &Request,
-        bound: &mut Bound,
+        request: &ReadRequest,
+        bound: &mut BoundParameters,
         transaction: &Transaction<'_>,
-    ) -> Tried<String> {
+    ) -> StoreResult<String> {
         let (all, from) = (joined(request.columns.iter().map(|column| self.chosen(*column))), &self.from);
         let (column, conditions, unit) = match &request.order {
-            Order::Cursor { column, from, until } => {
+            ReadOrder::Cursor { column, from, until } => {
                 let conditions = [(">=", from), ("<", until)].into_iter().filter_map(|(relation, cell)| {
                     let value = match cell.as_ref()? {
                         Cell::Bytes(bytes) => bytea(bytes),
@@ -114,8 +115,8 @@ impl Shape {
                 });
                 (*column, conditions.collect::<Vec<_>>(), None)
             }
-            Order::Time(span) if self.knows_time(span) => {
-                let (unit, column) = (self.unit(span, transaction).await?, span.column);
+            ReadOrder::Time(range) if self.knows_time(range) => {
+                let (unit, column) = (self.unit(range, transaction).await?, range.column);
                 let condition = |(relation, time): (&str, Option<i64>)| {
                     Some(format!(
                         "{} {relation} {}",
@@ -125,21 +126,23 @@ impl Shape {
                 };
                 (
                     column,
-                    [(">=", span.since), ("<", span.until)].into_iter().filter_map(condition).collect(),
+                    [(">=", range.since), ("<", range.until)].into_iter().filter_map(condition).collect(),
                     unit,
                 )
             }
-            _ if request.summary.is_some() => return Err(Setback::fatal("the server cannot read its times")),
+            _ if request.summary.is_some() => {
+                return Err(StoreError::fatal("the server cannot read its times"));
+            }
             _ => return Ok(format!("SELECT {all} FROM {from}")),
         };
         let order = self.name(column);
         let Some(summary) = &request.summary else {
             return Ok(self.select_rows(request, &all, column, conditions));
         };
-        let Summary { width, phase, key, values } = summary;
+        let BucketQuery { width, phase, key, values } = summary;
         let bucket = match unit {
             None if width % MICROSECOND != 0 => {
-                return Err(Setback::fatal("its times are too coarse for them"));
+                return Err(StoreError::fatal("its times are too coarse for them"));
             }
             None => {
                 let width = bound.add(format!("{} microseconds", width / MICROSECOND), "interval");
@@ -148,7 +151,7 @@ impl Shape {
                     bound.add_time(*phase, None, &self.columns[column])
                 )
             }
-            // From so far back, cutting towards zero is rounding down.
+            // The origin lies before every time, so that truncating towards zero rounds down.
             Some(unit) => {
                 let origin = i128::from(*phase) + (i128::from(i64::MIN / width) - 2) * i128::from(*width);
                 format!(
@@ -159,10 +162,11 @@ impl Shape {
             }
         };
         let keys = || key.iter().map(|column| self.chosen(*column));
-        let summaries = values.iter().map(|column| self.summary_of(*column)).collect::<Tried<Vec<_>>>()?;
+        let summaries =
+            values.iter().map(|column| self.summary_of(*column)).collect::<StoreResult<Vec<_>>>()?;
         let chosen = joined([format!("max({order})::text")].into_iter().chain(keys()).chain(summaries));
         let (groups, conditions) = (joined([bucket].into_iter().chain(keys())), conditions.join(" AND "));
-        let untimed = if matches!(request.order, Order::Time(Span { since: None, .. })) {
+        let untimed = if matches!(request.order, ReadOrder::Time(TimeRange { since: None, .. })) {
             format!(" OR {order} IS NULL")
         } else {
             String::new()
@@ -174,7 +178,7 @@ impl Shape {
 
     fn select_rows(
         &self,
-        request: &Request,
+        request: &ReadRequest,
         all: &str,
         column: usize,
         mut conditions: Vec<String>,
@@ -183,12 +187,12 @@ impl Shape {
         let nulls = if conditions.is_empty() { " NULLS FIRST" } else { "" };
         let order = match (&request.order, self.columns[column].kind) {
             // Values that compare as equal may differ, as 1.0 and 1.00 do.
-            (Order::Cursor { .. }, Kind::Float | Kind::Text) => {
+            (ReadOrder::Cursor { .. }, Kind::Float | Kind::Text) => {
                 format!("{}{nulls}, {} COLLATE \"C\"", self.name(column), self.chosen(column))
             }
             _ => self.name(column) + nulls,
         };
-        if let Versions::Within(interval) = &request.versions {
+        if let VersionQuery::Within(interval) = &request.versions {
             conditions.push(interval.condition(VERSION));
         }
         let from = match &conditions[..] {
@@ -196,10 +200,12 @@ impl Shape {
             some => format!("{} WHERE {}", self.from, some.join(" AND ")),
         };
         match &request.versions {
-            Versions::Ignored | Versions::Within(_) => format!("SELECT {all} FROM {from} ORDER BY {order}"),
-            Versions::Appended => format!("SELECT {all}, {VERSION} FROM {from} ORDER BY {order}"),
-            // The OFFSET has each version worked out once.
-            Versions::Counted(interval) => {
+            VersionQuery::Ignored | VersionQuery::Within(_) => {
+                format!("SELECT {all} FROM {from} ORDER BY {order}")
+            }
+            VersionQuery::Appended => format!("SELECT {all}, {VERSION} FROM {from} ORDER BY {order}"),
+            // The OFFSET makes the server compute each version only once.
+            VersionQuery::Counted(interval) => {
                 format!(
                     "SELECT {} FROM (SELECT {VERSION} AS version FROM {from} OFFSET 0) AS v",
                     interval.counts("version")
@@ -208,15 +214,15 @@ impl Shape {
         }
     }
 
-    fn summary_of(&self, column: usize) -> Tried<String> {
+    fn summary_of(&self, column: usize) -> StoreResult<String> {
         let value = match self.columns[column].kind {
-            // By way of its digits, as a row's value comes.
+            // Converted through its text, as a single row's value is.
             _ if self.types[column].of_type == Some(Type::FLOAT4) => {
                 format!("{}::text::float8", self.name(column))
             }
             Kind::Int | Kind::Float => self.name(column),
             _ => {
-                return Err(Setback::fatal(format!(
+                return Err(StoreError::fatal(format!(
                     "`{}` is not a column of numbers",
                     self.columns[column].name
                 )));

@@ -8,20 +8,19 @@ use contextor_model::Problem;
 use contextor_model::connector::Address;
 use contextor_model::wording::{closest, quoted_list};
 use native_tls::TlsConnector;
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslNegotiation};
 
-use super::server::{Encryption, Host, Role, Server};
-use crate::net::{Access, Endpoint, Scheme, Tls};
-use crate::sql::Database;
+use super::server::{Encryption, Host, PostgresServer, Role};
+use crate::net::{AccessSettings, Endpoint, Scheme, TlsFiles, percent_decoded};
+use crate::sql::DatabaseSettings;
 
 const SCHEMES: &[Scheme] = &[
     Scheme { name: "postgres", secure: false, port: 5432 },
     Scheme { name: "postgresql", secure: false, port: 5432 },
 ];
 
-/// Those that name a file must also be in the schema of `url`, or a server would not hold them to its workspace.
+/// A parameter that names a file must also be in the schema of `url`, or a server would not confine it to its workspace.
 const PARAMETERS: [&str; 26] = [
     "application_name",
     "channel_binding",
@@ -69,7 +68,7 @@ fn wrong(message: impl Into<String>, cure: impl Into<String>) -> Problem {
     Problem::error(message.into()).cure(cure.into()).at(["url"])
 }
 
-/// What follows the `?`.
+/// The parameters after the `?`.
 struct Parameters(BTreeMap<&'static str, String>);
 
 impl Parameters {
@@ -81,7 +80,7 @@ impl Parameters {
                 let all = || format!("It takes `{}`.", PARAMETERS.join("`, `"));
                 wrong("`url` has an unknown parameter after its `?`", meant.unwrap_or_else(all))
             })?;
-            Ok((known, percent_decode_str(value).decode_utf8_lossy().into_owned()))
+            Ok((known, percent_decoded(value)))
         };
         query
             .split('&')
@@ -131,7 +130,7 @@ impl Parameters {
         })
     }
 
-    /// All but the place, the account and TLS.
+    /// Returns the configuration without the hosts, the credentials and TLS.
     fn config(&self) -> Result<Config, Problem> {
         let mut config = Config::new();
         let name = self.text("application_name").or(self.text("fallback_application_name"));
@@ -140,7 +139,7 @@ impl Parameters {
             config.options(options);
         }
         let keepalive =
-            |name, usual| Ok::<_, Problem>(self.number(name)?.filter(|it| *it > 0).unwrap_or(usual));
+            |name, default| Ok::<_, Problem>(self.number(name)?.filter(|it| *it > 0).unwrap_or(default));
         let seconds = |name| keepalive(name, KEEPALIVE_SECONDS).map(|it| Duration::from_secs(it.into()));
         config
             .keepalives(self.number("keepalives")? != Some(0))
@@ -165,8 +164,11 @@ impl Parameters {
     }
 }
 
-/// The setting `tls` has its meaning from the other connectors: TLS is required, and the certificate is checked.
-fn encryption(parameters: &Parameters, access: &Access) -> Result<(Encryption, TlsConnector), Problem> {
+/// The setting `tls` means what it does for the other connectors: TLS is required, and the certificate is checked.
+fn encryption(
+    parameters: &Parameters,
+    access: &AccessSettings,
+) -> Result<(Encryption, TlsConnector), Problem> {
     let asked = parameters.ssl_mode()?;
     let (setting, is_forbidden) = (access.tls(false)?, access.tls(true).is_err());
     access.tls(asked >= SslMode::Require)?;
@@ -175,16 +177,16 @@ fn encryption(parameters: &Parameters, access: &Access) -> Result<(Encryption, T
         None if is_forbidden => SslMode::Disable,
         _ => asked,
     };
-    let (file, Tls { ca, certificate, key }) =
+    let (file, TlsFiles { ca, certificate, key }) =
         (|name| parameters.text(name).map(String::from), setting.unwrap_or_default());
-    let files = Tls {
+    let files = TlsFiles {
         ca: ca.or(file("sslrootcert").filter(|file| file != "system")),
         certificate: certificate.or(file("sslcert")),
         key: key.or(file("sslkey")),
     };
     let mut builder = files.builder()?;
     let is_checked = mode >= SslMode::VerifyCa || files.ca.is_some();
-    // Anybody can have a certificate from one of the system's authorities, so with those the name must fit.
+    // Anybody can get a certificate from one of the system's authorities, so with those the name must match.
     let is_name_checked = mode == SslMode::VerifyFull || is_checked && files.ca.is_none();
     builder.danger_accept_invalid_certs(!is_checked).danger_accept_invalid_hostnames(!is_name_checked);
     if parameters.text("sslnegotiation") == Some("direct") {
@@ -201,7 +203,7 @@ fn encryption(parameters: &Parameters, access: &Access) -> Result<(Encryption, T
     Ok((encryption, connector?))
 }
 
-/// `written` are those before the path. The parameters go before them.
+/// `written` are the hosts before the URL's path. The parameters `host` and `port` take precedence over them.
 fn hosts(written: Vec<Address>, parameters: &Parameters) -> Result<Vec<Host>, Problem> {
     let (names, ips) = (parameters.list("host"), parameters.list("hostaddr"));
     let names: Vec<String> = match (&names[..], &written[..]) {
@@ -236,17 +238,18 @@ fn hosts(written: Vec<Address>, parameters: &Parameters) -> Result<Vec<Host>, Pr
         .collect())
 }
 
-impl Server {
-    pub(in crate::sql) fn of(Database { url, access }: &Database) -> Result<Self, Problem> {
+impl PostgresServer {
+    pub(in crate::sql) fn of(DatabaseSettings { url, access }: &DatabaseSettings) -> Result<Self, Problem> {
         let (url, query) = url.split_once('?').unwrap_or((url, ""));
         let (scheme, rest) = url.split_once("://").unwrap_or((SCHEMES[0].name, url));
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let (account, places) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-        let at = |place: &str| {
-            Endpoint::new(&format!("{scheme}://{account}{place}{path}"), SCHEMES, &Access::default())
+        let (account, hosts_text) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let at = |host: &str| {
+            Endpoint::new(&format!("{scheme}://{account}{host}{path}"), SCHEMES, &AccessSettings::default())
         };
         let Endpoint { path, username, password, .. } = at("localhost")?;
-        let written = places.split(',').filter(|_| !places.is_empty()).map(|place| Ok(at(place)?.address()));
+        let written =
+            hosts_text.split(',').filter(|_| !hosts_text.is_empty()).map(|host| Ok(at(host)?.address()));
         let (written, parameters) = (written.collect::<Result<_, Problem>>()?, Parameters::of(query)?);
 
         let (mut config, database) = (parameters.config()?, parameters.text("dbname").unwrap_or(&path));
@@ -269,12 +272,12 @@ impl Server {
             ("prefer-standby", Role::PreferStandby),
         ];
         let (hosts, (encryption, tls)) = (hosts(written, &parameters)?, encryption(&parameters, access)?);
-        // The state knows a sink by this text.
+        // Checkpoints identify a sink by this text, so it must not change.
         let scheme =
             if access.tls(false)?.is_some() { scheme.to_lowercase() } else { SCHEMES[0].name.into() };
-        let places: Vec<String> = hosts.iter().map(|host| host.address().to_string()).collect();
-        Ok(Server {
-            peer: format!("{scheme}://{}/{database}", places.join(",")),
+        let addresses: Vec<String> = hosts.iter().map(|host| host.address().to_string()).collect();
+        Ok(PostgresServer {
+            peer: format!("{scheme}://{}/{database}", addresses.join(",")),
             hosts,
             is_shuffled: parameters.choice("load_balance_hosts", &[("disable", false), ("random", true)])?
                 == Some(true),

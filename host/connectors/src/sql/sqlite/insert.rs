@@ -1,54 +1,51 @@
+//! Inserts rows into SQLite, in one transaction for each write.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use contextor_model::connector::{Address, BoxFuture, Refusal};
+use contextor_formats::field::print::{Value, Values};
+use contextor_model::connector::{BoxFuture, Refusal};
 use contextor_model::{Field, Kind};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior, params_from_iter};
 
-use super::Opened;
-use crate::sql::{MARKS, Target};
-use crate::store::local::Local;
+use super::FileIdentity;
+use crate::sql::{MARKER_TABLE, TargetTable};
+use crate::store::sqlite::SqliteConnection;
 use crate::store::{
-    Cell, Destination, Inserter, Load, Mark, Setback, Subject, Tried, find_column, joined, quoted,
+    Cell, CommitMarker, InsertBatch, InsertSession, SinkTable, StoreError, StoreResult, TableInfo,
+    find_column, joined, quoted,
 };
-use contextor_formats::field::print::{Value, Values};
 
-pub struct Inserting {
+pub struct SqliteSinkTable {
     pub file: PathBuf,
-    pub(in crate::sql) target: Arc<Target>,
+    pub(in crate::sql) target: Arc<TargetTable>,
 }
 
-impl Subject for Inserting {
-    fn name(&self) -> String {
-        format!("table `{}`", self.target.table)
-    }
-
-    /// The same from any working folder, since the state knows a sink by it.
-    fn peer(&self) -> String {
+impl SinkTable for SqliteSinkTable {
+    fn info(&self) -> TableInfo {
+        // The path must be the same from any working folder, since checkpoints identify a sink by it.
         let folder = self.file.parent().and_then(|folder| folder.join(".").canonicalize().ok());
         let whole = folder.zip(self.file.file_name()).map(|(folder, name)| folder.join(name));
-        whole.as_ref().unwrap_or(&self.file).display().to_string()
+        let peer = whole.as_ref().unwrap_or(&self.file).display().to_string();
+        TableInfo { name: format!("table `{}`", self.target.table), peer, addresses: Vec::new() }
     }
 
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
-    }
-}
-
-impl Destination for Inserting {
-    fn connect(&self, is_trial: bool) -> BoxFuture<'_, Tried<Box<dyn Inserter>>> {
+    fn connect(&self, is_trial: bool) -> BoxFuture<'_, StoreResult<Box<dyn InsertSession>>> {
         Box::pin(async move {
-            let (is_new, target, name) = (!self.file.exists(), self.target.clone(), self.name());
+            let (is_new, target, name) = (!self.file.exists(), self.target.clone(), self.info().name);
             let file = if is_trial && is_new { PathBuf::new() } else { self.file.clone() };
             if self.file.parent().is_some_and(|folder| !folder.join(".").is_dir()) {
-                return Err(Setback::fatal("there is no such folder"));
+                return Err(StoreError::fatal("there is no such folder"));
             }
-            let database =
-                Local::open(&file, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE).await?;
+            let database = SqliteConnection::open(
+                &file,
+                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+            )
+            .await?;
             let statement = database.with(move |connection| {
-                // So that those who read it do not hold up the run.
+                // With a write-ahead log, readers of a new database do not block the run.
                 connection.execute_batch(if is_new {
                     "PRAGMA journal_mode = WAL"
                 } else {
@@ -56,7 +53,11 @@ impl Destination for Inserting {
                 })?;
                 if is_trial { Ok(String::new()) } else { prepare(connection, &target, &name) }
             });
-            Ok(Box::new(Adding { statement: statement.await?, file: Opened::at(&self.file), database }) as _)
+            Ok(Box::new(SqliteInsertSession {
+                statement: statement.await?,
+                file: FileIdentity::at(&self.file),
+                database,
+            }) as _)
         })
     }
 
@@ -65,8 +66,12 @@ impl Destination for Inserting {
     }
 }
 
-/// Makes the table if need be, and returns the statement that adds a row.
-fn prepare(connection: &Connection, Target { table, fields }: &Target, name: &str) -> Tried<String> {
+/// Creates the table if it is missing, and returns the statement that inserts a row.
+fn prepare(
+    connection: &Connection,
+    TargetTable { table, fields }: &TargetTable,
+    name: &str,
+) -> StoreResult<String> {
     let declared = |field: &Field| {
         let kind = match field.kind {
             Kind::Text => "TEXT",
@@ -88,7 +93,7 @@ fn prepare(connection: &Connection, Target { table, fields }: &Target, name: &st
         select.column_names().into_iter().map(|name| Field::new(name, Kind::Text)).collect();
     let column =
         |field: &Field| find_column(&columns, &field.name, name).map(|found| quoted(&columns[found].name));
-    let names = fields.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(Setback::fatal)?;
+    let names = fields.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(StoreError::fatal)?;
     Ok(format!(
         "INSERT INTO {table} ({}) VALUES ({})",
         names.join(", "),
@@ -96,9 +101,9 @@ fn prepare(connection: &Connection, Target { table, fields }: &Target, name: &st
     ))
 }
 
-struct Adding {
-    database: Local,
-    file: Opened,
+struct SqliteInsertSession {
+    database: SqliteConnection,
+    file: FileIdentity,
     statement: String,
 }
 
@@ -114,34 +119,39 @@ fn bound(value: Option<Value<'_>>) -> ToSqlOutput<'_> {
     }
 }
 
-/// Says whether the mark was there already.
-fn set_mark(connection: &Connection, mark: &Mark) -> Tried<bool> {
+/// Stores the marker, and returns whether it was there already.
+fn store_marker(connection: &Connection, marker: &CommitMarker) -> StoreResult<bool> {
     connection.execute(
-        &format!("CREATE TABLE IF NOT EXISTS {MARKS} (sink TEXT PRIMARY KEY, checkpoint INTEGER NOT NULL)"),
+        &format!(
+            "CREATE TABLE IF NOT EXISTS {MARKER_TABLE} (sink TEXT PRIMARY KEY, checkpoint INTEGER NOT NULL)"
+        ),
         (),
     )?;
-    let found =
-        connection.query_row(&format!("SELECT checkpoint FROM {MARKS} WHERE sink = ?"), [&mark.sink], |it| {
-            it.get(0)
-        });
-    let is_stored = mark.is_stored(found.optional()?.unwrap_or(-1))?;
-    connection.execute(&format!("REPLACE INTO {MARKS} VALUES (?, ?)"), (&mark.sink, mark.checkpoint))?;
+    let found = connection.query_row(
+        &format!("SELECT checkpoint FROM {MARKER_TABLE} WHERE sink = ?"),
+        [&marker.sink],
+        |it| it.get(0),
+    );
+    let is_stored = marker.is_stored(found.optional()?.unwrap_or(-1))?;
+    connection
+        .execute(&format!("REPLACE INTO {MARKER_TABLE} VALUES (?, ?)"), (&marker.sink, marker.checkpoint))?;
     Ok(is_stored)
 }
 
-/// False if a refused row has undone the transaction, as a table may ask. Rows in `refused` are left out.
+/// Inserts the rows that are not in `refused`. Returns false if a refused row has rolled the transaction back, as a
+/// table's conflict clause may ask.
 fn add(
     connection: &mut Connection,
     statement: &str,
-    load: &Load,
+    batch: &InsertBatch,
     refused: &mut BTreeMap<usize, String>,
-) -> Tried<bool> {
+) -> StoreResult<bool> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if load.mark.as_ref().map_or(Ok(false), |mark| set_mark(&transaction, mark))? {
+    if batch.marker.as_ref().map_or(Ok(false), |marker| store_marker(&transaction, marker))? {
         return Ok(true);
     }
     let mut insert = transaction.prepare(statement)?;
-    for (first, rows) in load.batches() {
+    for (first, rows) in batch.batches() {
         let columns = Values::of_batch(rows);
         for row in 0..rows.num_rows() {
             if refused.contains_key(&(first + row)) {
@@ -151,11 +161,11 @@ fn add(
             else {
                 continue;
             };
-            let is_of_row = matches!(
+            let is_row_error = matches!(
                 error.sqlite_error_code(),
                 Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig)
             );
-            if !is_of_row {
+            if !is_row_error {
                 return Err(error.into());
             }
             refused.insert(first + row, error.to_string());
@@ -169,14 +179,14 @@ fn add(
     Ok(true)
 }
 
-impl Inserter for Adding {
-    fn insert<'a>(&'a mut self, load: &'a Load) -> BoxFuture<'a, Tried<Vec<Refusal>>> {
-        let (statement, load) = (self.statement.clone(), load.clone());
+impl InsertSession for SqliteInsertSession {
+    fn insert<'a>(&'a mut self, batch: &'a InsertBatch) -> BoxFuture<'a, StoreResult<Vec<Refusal>>> {
+        let (statement, batch) = (self.statement.clone(), batch.clone());
         Box::pin(async move {
             self.file.check()?;
             let adding = self.database.with(move |connection| {
                 let mut refused = BTreeMap::new();
-                while !add(connection, &statement, &load, &mut refused)? {}
+                while !add(connection, &statement, &batch, &mut refused)? {}
                 Ok(refused.into_iter().map(|(row, reason)| Refusal { row, reason }).collect())
             });
             adding.await

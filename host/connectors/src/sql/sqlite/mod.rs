@@ -1,3 +1,5 @@
+//! SQLite, as a local file.
+
 mod insert;
 mod select;
 
@@ -6,29 +8,29 @@ use std::path::{Path, PathBuf};
 
 use contextor_model::Problem;
 
-pub(super) use self::insert::Inserting;
-pub(super) use self::select::Selecting;
-use super::Database;
-use crate::store::{Setback, Tried};
+pub(super) use self::insert::SqliteSinkTable;
+pub(super) use self::select::SqliteSourceTable;
+use super::DatabaseSettings;
+use crate::store::{StoreError, StoreResult};
 
-/// A file as it was when it was opened. A connection keeps to that one, even if it is deleted or replaced.
-struct Opened {
+/// Identifies the file that was opened. A connection keeps using that file, even if it is deleted or replaced.
+struct FileIdentity {
     path: PathBuf,
     inode: Option<(u64, u64)>,
 }
 
-impl Opened {
+impl FileIdentity {
     fn at(path: &Path) -> Self {
-        Opened { path: path.into(), inode: path.metadata().ok().map(|it| (it.dev(), it.ino())) }
+        FileIdentity { path: path.into(), inode: path.metadata().ok().map(|it| (it.dev(), it.ino())) }
     }
 
-    fn check(&self) -> Tried {
-        let is_same = Opened::at(&self.path).inode == self.inode;
-        if is_same { Ok(()) } else { Err(Setback::Outage("the file was deleted or replaced".into())) }
+    fn check(&self) -> StoreResult {
+        let is_same = FileIdentity::at(&self.path).inode == self.inode;
+        if is_same { Ok(()) } else { Err(StoreError::Outage("the file was deleted or replaced".into())) }
     }
 }
 
-pub(super) fn file_of(Database { url, access }: &Database) -> Result<PathBuf, Problem> {
+pub(super) fn file_of(DatabaseSettings { url, access }: &DatabaseSettings) -> Result<PathBuf, Problem> {
     if url.is_empty() || url.ends_with(":memory:") {
         return Err(Problem::error("`url` names no file")
             .cure("Write it as `sqlite:readings.db`.")

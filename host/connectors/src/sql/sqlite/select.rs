@@ -3,85 +3,76 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use contextor_model::connector::{Address, BoxFuture};
+use contextor_formats::field::time::{TimeReader, is_date};
+use contextor_formats::field::trim;
+use contextor_model::connector::BoxFuture;
 use contextor_model::{Field, Kind};
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 
-use super::Opened;
+use super::FileIdentity;
 use crate::sql::Relation;
-use crate::store::local::{self, Local, STEPS, send_pages};
+use crate::store::sqlite::{self, PROGRESS_INTERVAL, SqliteConnection, send_pages};
 use crate::store::{
-    Cell, Order, Pages, Request, Session, Setback, Snapshot, Span, Subject, Summary, Table, Tried, Versions,
-    joined, quoted,
+    BucketQuery, Cell, PageSender, ReadOrder, ReadRequest, ReadSession, Snapshot, SourceTable, StoreError,
+    StoreResult, TableInfo, TimeRange, VersionQuery, joined, quoted,
 };
-use contextor_formats::field::time::{TimeReader, is_date};
-use contextor_formats::field::trim;
 
-/// A row's version. SQLite has one writer at a time, and gives a new row a greater one than any that it has.
+/// A row's version. SQLite has one writer at a time, and gives a new row a greater rowid than any existing row.
 const ROWID: &str = "t._rowid_";
 
 const SAMPLED_ROWS: usize = 1000;
-const LONGEST_SAMPLING: Duration = Duration::from_secs(2);
+const SAMPLING_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Selecting {
+pub struct SqliteSourceTable {
     pub file: PathBuf,
     pub(in crate::sql) relation: Relation,
 }
 
-impl Subject for Selecting {
-    fn name(&self) -> String {
-        self.relation.name()
-    }
-
-    fn peer(&self) -> String {
-        self.file.display().to_string()
-    }
-
-    fn addresses(&self) -> Vec<Address> {
-        Vec::new()
+impl SqliteSourceTable {
+    fn find(&self) -> StoreResult<&Path> {
+        if self.file.is_file() { Ok(&self.file) } else { Err(StoreError::fatal("there is no such file")) }
     }
 }
 
-impl Selecting {
-    fn find(&self) -> Tried<&Path> {
-        if self.file.is_file() { Ok(&self.file) } else { Err(Setback::fatal("there is no such file")) }
+impl SourceTable for SqliteSourceTable {
+    fn info(&self) -> TableInfo {
+        TableInfo { name: self.relation.name(), peer: self.file.display().to_string(), addresses: Vec::new() }
     }
-}
 
-impl Table for Selecting {
-    fn connect(&self) -> BoxFuture<'_, Tried<Box<dyn Session>>> {
+    fn connect(&self) -> BoxFuture<'_, StoreResult<Box<dyn ReadSession>>> {
         Box::pin(async {
-            let file = Opened::at(&self.file);
-            let database = Local::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY).await?;
+            let file = FileIdentity::at(&self.file);
+            let database = SqliteConnection::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY).await?;
             let (from, relation) = (self.relation.clause(quoted), self.relation.clone());
             let shape = move |it: &mut Connection| Ok((columns(it, &relation)?, has_rowids(it, &relation)?));
             let (columns, has_rowids) = database.with(shape).await?;
-            Ok(Box::new(Reading { database, file, from, columns, has_rowids }) as _)
+            Ok(Box::new(SqliteReadSession { database, file, from, columns, has_rowids }) as _)
         })
     }
 
-    fn look(&self) -> Option<(&Path, Tried<Vec<Field>>)> {
-        let look = || {
+    fn inspect(&self) -> Option<(&Path, StoreResult<Vec<Field>>)> {
+        let inspect = || {
             let (connection, began) =
-                (local::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY)?, Instant::now());
-            connection.progress_handler(STEPS, Some(move || began.elapsed() > LONGEST_SAMPLING))?;
+                (sqlite::open(self.find()?, OpenFlags::SQLITE_OPEN_READ_ONLY)?, Instant::now());
+            connection
+                .progress_handler(PROGRESS_INTERVAL, Some(move || began.elapsed() > SAMPLING_TIMEOUT))?;
             columns(&connection, &self.relation)
         };
-        Some((&self.file, look()))
+        Some((&self.file, inspect()))
     }
 }
 
-fn has_rowids(connection: &Connection, relation: &Relation) -> Tried<bool> {
+fn has_rowids(connection: &Connection, relation: &Relation) -> StoreResult<bool> {
     let Relation::Table(table) = relation else { return Ok(false) };
     let tables =
         "SELECT 1 FROM pragma_table_list WHERE name = ? COLLATE NOCASE AND type = 'table' AND NOT wr";
     Ok(connection.prepare(tables)?.exists([table])?)
 }
 
-/// Each one's type is what its first values are, or else what it is declared as.
-fn columns(connection: &Connection, relation: &Relation) -> Tried<Vec<Field>> {
+/// Infers each column's type from its declaration and its first values.
+fn columns(connection: &Connection, relation: &Relation) -> StoreResult<Vec<Field>> {
     let mut select =
         connection.prepare(&format!("SELECT * FROM {} LIMIT {SAMPLED_ROWS}", relation.clause(quoted)))?;
     let declared =
@@ -143,62 +134,63 @@ fn value(cell: &Cell) -> Value {
     }
 }
 
-struct Reading {
-    database: Local,
-    file: Opened,
+struct SqliteReadSession {
+    database: SqliteConnection,
+    file: FileIdentity,
     from: String,
     columns: Vec<Field>,
     has_rowids: bool,
 }
 
-impl Reading {
-    /// A `+` takes away a column's affinity, so that its copy holds the same values.
-    fn statement(&self, request: &Request) -> Tried<(String, Vec<Value>)> {
+impl SqliteReadSession {
+    /// A unary `+` removes a column's affinity, so that the temporary copy holds the same values.
+    fn statement(&self, request: &ReadRequest) -> StoreResult<(String, Vec<Value>)> {
         let name = |column: &usize| format!("t.{}", quoted(&self.columns[*column].name));
         let list =
             |columns: &[usize]| columns.iter().map(|column| format!("+{}", name(column))).collect::<Vec<_>>();
         let (from, mut bound) = (&self.from, Vec::new());
         let (order, mut conditions) = match &request.order {
-            Order::Any if request.summary.is_some() => {
-                return Err(Setback::fatal("its time has several columns"));
+            ReadOrder::Any if request.summary.is_some() => {
+                return Err(StoreError::fatal("its time has several columns"));
             }
-            Order::Any => {
+            ReadOrder::Any => {
                 return Ok((format!("SELECT {} FROM {from}", joined(list(&request.columns))), bound));
             }
-            Order::Cursor { column, from, until } => {
+            ReadOrder::Cursor { column, from, until } => {
                 let bounds = [(">=", from), ("<", until)].into_iter().filter_map(|(relation, cell)| {
                     bound.push(value(cell.as_ref()?));
                     Some(format!("{} {relation} ?", name(column)))
                 });
                 (name(column), bounds.collect())
             }
-            Order::Time(Span { column, since, until, .. }) => {
+            ReadOrder::Time(TimeRange { column, since, until, .. }) => {
                 let time = format!("contextor_time({})", name(column));
                 bound.extend(
                     [since.unwrap_or(i64::MIN), until.map_or(i64::MAX, |it| it - 1)].map(Value::from),
                 );
-                let takes_untimed = matches!(request.versions, Versions::Ignored | Versions::Appended);
+                let takes_untimed =
+                    matches!(request.versions, VersionQuery::Ignored | VersionQuery::Appended);
                 (time.clone(), vec![format!("coalesce({time} BETWEEN ?1 AND ?2, {takes_untimed})")])
             }
         };
         let mut all = list(&request.columns);
         match &request.versions {
-            Versions::Appended => all.push(ROWID.into()),
-            Versions::Within(interval) => conditions.push(interval.condition(ROWID)),
-            Versions::Ignored | Versions::Counted(_) => {}
+            VersionQuery::Appended => all.push(ROWID.into()),
+            VersionQuery::Within(interval) => conditions.push(interval.condition(ROWID)),
+            VersionQuery::Ignored | VersionQuery::Counted(_) => {}
         }
         let within = match &conditions[..] {
             [] => from.clone(),
             some => format!("{from} WHERE {}", some.join(" AND ")),
         };
-        let Some(Summary { width, phase, key, values }) = &request.summary else {
+        let Some(BucketQuery { width, phase, key, values }) = &request.summary else {
             let order = match request.order {
                 // Values that compare as equal may differ, as 1 and 1.0 do, or texts without regard to case.
-                Order::Cursor { .. } => format!("{order}, typeof({order}), +{order} COLLATE BINARY"),
+                ReadOrder::Cursor { .. } => format!("{order}, typeof({order}), +{order} COLLATE BINARY"),
                 _ => order,
             };
             let statement = match &request.versions {
-                Versions::Counted(interval) => format!("SELECT {} FROM {within}", interval.counts(ROWID)),
+                VersionQuery::Counted(interval) => format!("SELECT {} FROM {within}", interval.counts(ROWID)),
                 _ => format!("SELECT {} FROM {within} ORDER BY {order}", joined(all)),
             };
             return Ok((statement, bound));
@@ -215,23 +207,24 @@ impl Reading {
     }
 }
 
-fn teach_times(connection: &Connection, reader: TimeReader) -> rusqlite::Result<()> {
+/// Registers the SQL function that parses a time as the field's rule does.
+fn register_time_function(connection: &Connection, reader: TimeReader) -> rusqlite::Result<()> {
     connection.create_scalar_function("contextor_time", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
         let mut text = Vec::new();
         Ok(cell(call.get_raw(0)).print(&mut text).then(|| reader.read(trim(&text)).ok()).flatten())
     })
 }
 
-impl Session for Reading {
+impl ReadSession for SqliteReadSession {
     fn columns(&self) -> &[Field] {
         &self.columns
     }
 
-    fn is_ordered(&self, _: &Request) -> bool {
+    fn is_ordered(&self, _: &ReadRequest) -> bool {
         true
     }
 
-    fn snapshot(&mut self) -> BoxFuture<'_, Tried<Option<Snapshot>>> {
+    fn snapshot(&mut self) -> BoxFuture<'_, StoreResult<Option<Snapshot>>> {
         Box::pin(async {
             self.file.check()?;
             if !self.has_rowids {
@@ -252,17 +245,17 @@ impl Session for Reading {
         true
     }
 
-    /// The result is copied first. A reader that waited for the engine with the file locked would hold up its writers.
-    fn read<'a>(&'a mut self, request: &'a Request, pages: Pages) -> BoxFuture<'a, Tried> {
-        let (statement, order, sums_up) = (
+    /// Copies the result first. A reader that waited for the engine with the file locked would block the file's writers.
+    fn read<'a>(&'a mut self, request: &'a ReadRequest, pages: PageSender) -> BoxFuture<'a, StoreResult> {
+        let (statement, order, has_buckets) = (
             self.file.check().and_then(|()| self.statement(request)),
             request.order.clone(),
             request.summary.is_some(),
         );
         Box::pin(self.database.with(move |connection| {
             let (select, bound) = statement?;
-            if let Order::Time(span) = order {
-                teach_times(connection, span.reader)?;
+            if let ReadOrder::Time(range) = order {
+                register_time_function(connection, range.reader)?;
             }
             connection.execute("DROP TABLE IF EXISTS temp.contextor_copy", ())?;
             connection
@@ -271,7 +264,7 @@ impl Session for Reading {
             let width = copy.column_count();
             send_pages(copy.query(())?, &pages, |row| {
                 let typed = |column| match (cell(row.get_ref(column)?), column) {
-                    (Cell::Int(time), 0) if sums_up => Ok(Cell::Time(time)),
+                    (Cell::Int(time), 0) if has_buckets => Ok(Cell::Time(time)),
                     (cell, _) => Ok(cell),
                 };
                 (0..width).map(typed).collect()

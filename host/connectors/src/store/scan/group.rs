@@ -1,69 +1,70 @@
-//! Tells new rows from those that were given, among the rows with one cursor or time.
+//! Tells new rows from those that were already emitted, among the rows that share one cursor or time.
 
 use crate::store::Row;
 use crate::store::cell::digest;
 use crate::store::checksum::Checksum;
-use crate::store::offset::{Edits, Fingerprint, StoreOffset};
+use crate::store::scan_offset::{FingerprintEdits, RowFingerprint, ScanOffset};
 
-/// A row is new unless an identical one has been given.
-pub struct Group {
+/// The rows that share one cursor or time. A row is new unless an identical row has been emitted.
+pub struct OrderGroup {
     id: u64,
-    /// Sorted, each with whether this read has come to it.
-    given: Vec<(Fingerprint, bool)>,
-    /// Rows that were given with other columns. Only their number says whether the group has grown.
-    outdated: Vec<Fingerprint>,
-    /// Unknown rows, no more than are outdated.
-    held: Vec<(Fingerprint, Row)>,
-    /// The read gives every row of the group that was given before.
-    is_whole: bool,
-    /// Of the rows that have come, and that this read or an earlier one has given.
+    /// The emitted rows, sorted, each with whether the current read has found it.
+    emitted: Vec<(RowFingerprint, bool)>,
+    /// Rows that were emitted with other columns. Only their number shows whether the group has grown.
+    outdated: Vec<RowFingerprint>,
+    /// Unknown rows, held back while they do not outnumber the outdated ones.
+    held: Vec<(RowFingerprint, Row)>,
+    /// Whether the read returns every row of the group, and not only the recently written rows.
+    is_complete: bool,
+    /// The checksum of the rows that this read has found, and that it or an earlier read has emitted.
     pub checksum: Checksum,
 }
 
-impl Group {
-    pub fn open(id: u64, offset: &StoreOffset, is_whole: bool) -> Self {
+impl OrderGroup {
+    pub fn open(id: u64, offset: &ScanOffset, is_complete: bool) -> Self {
         let known = offset.group(id).iter().copied();
-        let given = known.clone().filter(|it| !it.is_outdated()).map(|it| (it, false)).collect();
+        let emitted = known.clone().filter(|it| !it.is_outdated()).map(|it| (it, false)).collect();
         let outdated = known.filter(|it| it.is_outdated() && !it.is_gone).collect();
-        Group { id, given, outdated, held: Vec::new(), is_whole, checksum: Checksum::default() }
+        OrderGroup { id, emitted, outdated, held: Vec::new(), is_complete, checksum: Checksum::default() }
     }
 
-    /// Adds to `new` what has turned out to be new. A row that `must_wait` is left for a later read.
-    pub fn take(&mut self, row: Row, must_wait: bool, new: &mut Vec<Row>, edits: &mut Edits) {
+    /// Adds to `new` the rows that have turned out to be new. A row that `must_wait` is left for a later read.
+    pub fn take(&mut self, row: Row, must_wait: bool, new: &mut Vec<Row>, edits: &mut FingerprintEdits) {
         let digest = digest(&row, 0);
-        let print = Fingerprint::new(self.id, digest);
-        let first =
-            self.given.partition_point(|(it, has_come)| (it.digest, !has_come) < (print.digest, true));
-        match self.given.get_mut(first).filter(|(it, _)| it.digest == print.digest) {
-            Some((known, has_come)) => {
-                *has_come = true;
+        let fingerprint = RowFingerprint::new(self.id, digest);
+        let first = self
+            .emitted
+            .partition_point(|(it, is_found)| (it.digest, !is_found) < (fingerprint.digest, true));
+        match self.emitted.get_mut(first).filter(|(it, _)| it.digest == fingerprint.digest) {
+            Some((known, is_found)) => {
+                *is_found = true;
                 if known.is_gone {
                     edits.removed.push(*known);
-                    edits.added.push(print);
+                    edits.added.push(fingerprint);
                 }
             }
             None if must_wait && self.outdated.is_empty() => return,
-            None => self.held.push((print, row)),
+            None => self.held.push((fingerprint, row)),
         }
         self.checksum += Checksum::of(digest);
         if self.held.len() > self.outdated.len() {
             edits.repeats += self.outdated.len() as u64;
             edits.removed.append(&mut self.outdated);
-            for (print, row) in self.held.drain(..) {
-                edits.added.push(print);
+            for (fingerprint, row) in self.held.drain(..) {
+                edits.added.push(fingerprint);
                 new.push(row);
             }
         }
     }
 
-    /// Once all its rows have come.
-    pub fn close(mut self, edits: &mut Edits) -> Checksum {
+    /// Call once all rows of the group have been read.
+    pub fn close(mut self, edits: &mut FingerprintEdits) -> Checksum {
         edits.removed.append(&mut self.outdated);
-        edits.added.extend(self.held.into_iter().map(|(print, _)| print));
-        for (known, has_come) in self.given {
-            if self.is_whole && !has_come && !known.is_gone {
+        edits.added.extend(self.held.into_iter().map(|(fingerprint, _)| fingerprint));
+        for (known, is_found) in self.emitted {
+            if self.is_complete && !is_found && !known.is_gone {
                 edits.removed.push(known);
-                edits.added.push(Fingerprint { is_gone: true, ..known });
+                edits.added.push(RowFingerprint { is_gone: true, ..known });
             }
         }
         self.checksum

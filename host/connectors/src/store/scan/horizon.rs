@@ -1,33 +1,33 @@
-//! Keeps the floor before the rows of a transaction that is still open, where rows have no versions to find them by.
+//! Holds the floor back while a transaction is open, for a table whose rows have no versions by which to find them later.
 
 use std::collections::VecDeque;
 
 use crate::store::Snapshot;
 
-/// At most so many rows are kept for that.
-pub const MOST_HELD_ROWS: u64 = 500_000;
+/// The most rows by which the floor is held back.
+pub const MAX_HELD_ROWS: u64 = 500_000;
 
-/// The least number of rows between two marks.
+/// The minimum number of rows between two entries.
 const STEP: u64 = 1000;
 
-/// Marks of earlier sweeps: the next transaction's id at the start, and how many rows had been given by the end.
+/// Entries for earlier rescans: the next transaction id at the start, and how many rows had been emitted by the end.
 #[derive(Default)]
-pub struct Horizon(VecDeque<(i64, u64)>);
+pub struct TransactionHorizon(VecDeque<(i64, u64)>);
 
-impl Horizon {
-    pub fn mark(&mut self, snapshot: &Snapshot, given: u64) {
-        if self.0.back().is_none_or(|(_, before)| given >= before + STEP) {
-            self.0.push_back((snapshot.next, given));
+impl TransactionHorizon {
+    pub fn record(&mut self, snapshot: &Snapshot, emitted: u64) {
+        if self.0.back().is_none_or(|(_, before)| emitted >= before + STEP) {
+            self.0.push_back((snapshot.next, emitted));
         }
         while self.0.len() > 1
-            && self.0.pop_front_if(|(_, before)| given > *before + MOST_HELD_ROWS).is_some()
+            && self.0.pop_front_if(|(_, before)| emitted > *before + MAX_HELD_ROWS).is_some()
         {}
     }
 
-    /// At most how many rows were given since the oldest open transaction began. None if none is open.
-    pub fn rows_since_open(&self, now: &Snapshot, given: u64) -> Option<u64> {
+    /// Returns an upper bound on the rows emitted since the oldest open transaction began, or None if none is open.
+    pub fn rows_since_open(&self, now: &Snapshot, emitted: u64) -> Option<u64> {
         let oldest = now.open.first()?;
         let before = self.0.iter().rfind(|(next, _)| next <= oldest);
-        Some(before.map_or(MOST_HELD_ROWS, |(_, before)| given - before))
+        Some(before.map_or(MAX_HELD_ROWS, |(_, before)| emitted - before))
     }
 }

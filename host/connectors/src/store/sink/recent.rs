@@ -1,7 +1,7 @@
-//! Keeps rows apart in a store where a row replaces another with the same id.
+//! Gives distinct ids to rows, for a store in which a row replaces another with the same id.
 //!
-//! A sink remembers the ids that it gave lately, and its offset holds them. So the rows that are written again after
-//! a crash get the ids that they had, and replace themselves.
+//! A sink remembers the ids that it gave recently, and saves them in its offset. So the rows that are written again
+//! after a crash get the same ids, and replace themselves.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -16,11 +16,11 @@ const VERSION: u8 = 1;
 
 /// Entries are forgotten a page at a time. A full page never changes, so offsets share it.
 const PAGE_ENTRIES: usize = 1024;
-const MOST_PAGES: usize = 200;
+const MAX_PAGES: usize = 200;
 
-/// An offset is written every second, so it has only the pages of the last minute, and each series' newest entry.
+/// An offset is written every second, so it holds only the pages of the last minute, and each series' newest entry.
 const SAVED_AGE: Duration = Duration::from_secs(60);
-const MOST_SAVED_PAGES: usize = 32;
+const MAX_SAVED_PAGES: usize = 32;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Entry {
@@ -34,14 +34,14 @@ struct Page {
     filled_at: Instant,
 }
 
-/// A series is the hash of what the store groups rows by, such as a point's tags.
+/// The ids that a sink gave recently. A series is the hash of what the store groups rows by, such as a point's tags.
 #[derive(Clone, Default)]
-pub struct Recent {
+pub struct RecentIds {
     log: Log,
     /// By key: the newest value, and the number of its page.
     values: HashMap<u64, (i64, usize)>,
     forgotten_pages: usize,
-    /// The same for all runs with one state, and for no other run.
+    /// The same for all runs that share a state, and different for any other run.
     seed: u64,
 }
 
@@ -49,9 +49,9 @@ pub struct Recent {
 struct Log {
     pages: VecDeque<Arc<Page>>,
     open_page: Vec<Entry>,
-    /// Of all the entries that there have been.
+    /// The number of entries ever added.
     count: u64,
-    /// The source and the number of the newest row that a source caused.
+    /// The source index and row number of the newest row that came from a source.
     last_row: Option<(usize, u64)>,
 }
 
@@ -68,7 +68,7 @@ impl Serialize for Log {
         let mut entries: Vec<Entry> = self.open_page.iter().rev().copied().collect();
         let mut seen: HashSet<u64> = entries.iter().map(|entry| entry.series).collect();
         for (number, page) in self.pages.iter().rev().enumerate() {
-            let is_new = number == 0 || number < MOST_SAVED_PAGES && page.filled_at.elapsed() < SAVED_AGE;
+            let is_new = number == 0 || number < MAX_SAVED_PAGES && page.filled_at.elapsed() < SAVED_AGE;
             entries.extend(page.entries.iter().rev().filter(|entry| seen.insert(entry.series) || is_new));
         }
         entries.reverse();
@@ -76,9 +76,9 @@ impl Serialize for Log {
     }
 }
 
-impl Recent {
+impl RecentIds {
     pub(super) fn restore(offset: Option<&Offset>, seed: u64) -> Result<Self, Error> {
-        let mut recent = Recent { seed, ..Recent::default() };
+        let mut recent = RecentIds { seed, ..RecentIds::default() };
         let Some(offset) = offset else { return Ok(recent) };
         if offset.read::<u8>()? != VERSION {
             return Err(Error::Changed("its saved place is from a later release".into()));
@@ -89,27 +89,27 @@ impl Recent {
         Ok(recent)
     }
 
-    /// It takes little time, since the entries are gone through only when a checkpoint is written.
+    /// Cheap, since the entries are serialized only when a checkpoint is written.
     pub(super) fn offset(&self) -> Option<Offset> {
         (!self.values.is_empty()).then(|| Offset::of(self.log.clone()))
     }
 
-    /// A source that was reset counts its rows anew. Those are meant to replace what they gave before.
+    /// Forgets all ids if a source was reset and numbers its rows anew. Its rows are meant to replace the earlier ones.
     pub(super) fn follow(&mut self, positions: &[Position]) {
         let mut rows = positions.iter().map(|it| (it.source, it.row)).filter(|it| it.0 < u16::MAX.into());
         if let (Some(last), Some(next)) = (self.log.last_row, rows.clone().next())
             && (last.0 == next.0 && next.1 < last.1)
         {
-            let log = Log { count: self.log.count + (MOST_PAGES * PAGE_ENTRIES) as u64, ..Log::default() };
-            *self = Recent { log, seed: self.seed, ..Recent::default() };
+            let log = Log { count: self.log.count + (MAX_PAGES * PAGE_ENTRIES) as u64, ..Log::default() };
+            *self = RecentIds { log, seed: self.seed, ..RecentIds::default() };
         }
         self.log.last_row = rows.next_back().or(self.log.last_row);
     }
 
-    /// `wanted`, or the first number after it that this series has not been given.
+    /// Returns `wanted`, or the first id after it that this series has not been given.
     pub fn first_free(&mut self, series: u64, wanted: i64) -> i64 {
         let key = |id: i64| xxh3_64_with_seed(&id.to_le_bytes(), series);
-        // A taken id has the distance to the next one that is worth trying.
+        // The value of a taken id is the distance to the next id that is worth trying.
         let (mut id, mut passed) = (wanted, Vec::new());
         while let Some(distance) = self.get(key(id)) {
             passed.push(id);
@@ -122,7 +122,7 @@ impl Recent {
         id
     }
 
-    /// `time`, or a nanosecond after the series' last one if that is up to a second later.
+    /// Returns `time`. If the series' last time is equal or up to a second later, returns a nanosecond after that.
     pub fn rising(&mut self, series: u64, time: i64) -> i64 {
         let last = self.get(series).filter(|last| (0..SECOND).contains(&last.saturating_sub(time)));
         let time = last.map_or(time, |last| last.saturating_add(1));
@@ -130,9 +130,9 @@ impl Recent {
         time
     }
 
-    /// Counts the series' rows. Another run, or a series that has been forgotten, counts from another number.
+    /// Numbers the series' rows. Another run, or a series that has been forgotten, starts from another number.
     pub fn ordinal(&mut self, series: u64) -> i64 {
-        let generation = self.log.count / (MOST_PAGES * PAGE_ENTRIES) as u64;
+        let generation = self.log.count / (MAX_PAGES * PAGE_ENTRIES) as u64;
         let first = || xxh3_64_with_seed(&generation.to_le_bytes(), self.seed).cast_signed();
         let ordinal = self.get(series).map_or_else(first, |last| last.wrapping_add(1));
         self.set(series, series, ordinal);
@@ -151,7 +151,7 @@ impl Recent {
         if open_page.len() == PAGE_ENTRIES {
             pages.push_back(Arc::new(Page { entries: std::mem::take(open_page), filled_at: Instant::now() }));
         }
-        if pages.len() > MOST_PAGES
+        if pages.len() > MAX_PAGES
             && let Some(oldest) = pages.pop_front()
         {
             for Entry { key, .. } in &oldest.entries {

@@ -1,48 +1,48 @@
-//! Reads a span of time with as many queries as it takes. InfluxDB 3 Core refuses one that would open more than some
-//! 400 files, which is about three days; a span that it refuses is halved.
+//! Reads a range of time with as many queries as it takes. InfluxDB 3 Core refuses a query that would open more than
+//! some 400 files, which is about three days. A refused range is halved.
 
 use std::ops::Range;
 
 use contextor_model::connector::Error;
 use contextor_model::time::SECOND;
 
-use super::api::Api;
-use super::reply::{Reply, Series};
-use crate::store::{Setback, Span, Tried};
+use super::api::InfluxClient;
+use super::response::{QueryResponse, Series};
+use crate::store::{StoreError, StoreResult, TimeRange};
 
-/// The least time that InfluxDB takes is a little later than the least there is.
+/// InfluxDB's earliest time is a little later than `i64::MIN`.
 const EARLIEST: i64 = i64::MIN / 2;
 
-pub struct Slices<'a> {
-    api: &'a Api,
+pub struct SlicedQuery<'a> {
+    api: &'a InfluxClient,
     chosen: String,
     groups: String,
-    /// The width and the phase of the times at which a span may be cut.
+    /// The width and the phase of the times at which a range may be split.
     grid: (i64, i64),
-    /// The earliest is last.
+    /// The ranges that are still to be read, the earliest last.
     waiting: Vec<Range<i64>>,
-    reply: Option<Reply>,
+    reply: Option<QueryResponse>,
 }
 
-fn is_over_file_limit(setback: &Setback) -> bool {
-    matches!(setback, Setback::Break(reason) | Setback::Fatal(Error::Refused(reason)) if reason.contains("file limit"))
+fn is_over_file_limit(error: &StoreError) -> bool {
+    matches!(error, StoreError::Interrupted(reason) | StoreError::Fatal(Error::Refused(reason)) if reason.contains("file limit"))
 }
 
-impl<'a> Slices<'a> {
+impl<'a> SlicedQuery<'a> {
     /// Selects what is `chosen`, and ends each statement with `groups`.
-    pub fn new(api: &'a Api, chosen: String, span: Option<&Span>, groups: String) -> Self {
-        let (since, until) = span.map_or((None, None), |span| (span.since, span.until));
+    pub fn new(api: &'a InfluxClient, chosen: String, range: Option<&TimeRange>, groups: String) -> Self {
+        let (since, until) = range.map_or((None, None), |range| (range.since, range.until));
         let whole = since.unwrap_or(EARLIEST).max(EARLIEST)..until.unwrap_or(i64::MAX - 1);
-        Slices { api, chosen, groups, grid: (SECOND, 0), waiting: vec![whole], reply: None }
+        SlicedQuery { api, chosen, groups, grid: (SECOND, 0), waiting: vec![whole], reply: None }
     }
 
-    /// No such bucket is cut in two.
+    /// Splits ranges only at the boundaries of these buckets.
     pub fn of_buckets(self, width: i64, phase: i64) -> Self {
-        Slices { grid: (width, phase), ..self }
+        SlicedQuery { grid: (width, phase), ..self }
     }
 
-    /// None after the last slice.
-    pub async fn next(&mut self) -> Tried<Option<Vec<Series>>> {
+    /// Returns None after the last slice.
+    pub async fn next(&mut self) -> StoreResult<Option<Vec<Series>>> {
         loop {
             if let Some(reply) = &mut self.reply
                 && let Some(series) = reply.next().await?
@@ -53,7 +53,7 @@ impl<'a> Slices<'a> {
             let Some(slice) = self.waiting.pop() else { return Ok(None) };
             match (self.begin(&slice).await, self.middle(&slice)) {
                 (Ok(None), _) => {}
-                (Err(setback), Some(middle)) if is_over_file_limit(&setback) => {
+                (Err(error), Some(middle)) if is_over_file_limit(&error) => {
                     self.waiting.extend([middle..slice.end, slice.start..middle]);
                 }
                 (first, _) => return first,
@@ -61,8 +61,8 @@ impl<'a> Slices<'a> {
         }
     }
 
-    /// The limit is checked while a query is planned, so its error comes before any row.
-    async fn begin(&mut self, Range { start, end }: &Range<i64>) -> Tried<Option<Vec<Series>>> {
+    /// The server checks the file limit while it plans a query, so that error comes before any row.
+    async fn begin(&mut self, Range { start, end }: &Range<i64>) -> StoreResult<Option<Vec<Series>>> {
         let (chosen, from, groups) = (&self.chosen, self.api.measurement.clause(), &self.groups);
         let statement =
             format!("SELECT {chosen} FROM {from} WHERE time >= {start} AND time < {end} {groups}");

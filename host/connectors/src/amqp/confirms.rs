@@ -1,4 +1,4 @@
-//! Publishes some messages together, and finds out what became of each.
+//! Publishes a batch of messages, and collects the broker's confirm for each.
 
 use std::collections::HashMap;
 
@@ -8,15 +8,15 @@ use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation};
 
-use crate::net::Publication;
+use crate::messaging::OutgoingMessage;
 
-pub enum Fate {
-    Taken,
-    /// No queue is bound for it.
+pub enum Confirm {
+    Acked,
+    /// No queue is bound for the message's routing key.
     Returned,
     /// A queue is full, or failed.
-    Declined,
-    /// The channel closed first, and why if that is known.
+    Nacked,
+    /// The channel closed before the confirm came. Holds the cause, if that is known.
     Unknown(Option<lapin::Error>),
 }
 
@@ -24,12 +24,12 @@ pub async fn publish(
     channel: &Channel,
     exchange: &ShortString,
     properties: &BasicProperties,
-    messages: &[Publication],
-) -> Vec<Fate> {
+    messages: &[OutgoingMessage],
+) -> Vec<Confirm> {
     let mandatory = BasicPublishOptions { mandatory: true, immediate: false };
     let mut sendings = Vec::with_capacity(messages.len());
-    for Publication { address, payload, .. } in messages {
-        // The sink has checked its length.
+    for OutgoingMessage { address, payload, .. } in messages {
+        // The encoder has checked the key's length.
         let key = ShortString::try_new(address.as_str()).unwrap_or_default();
         let sent = channel.basic_publish(exchange.clone(), key, mandatory, payload, properties.clone());
         let mut sending = Box::pin(maybe_done(async { sent.await?.await }));
@@ -42,12 +42,12 @@ pub async fn publish(
         sending.as_mut().await;
         confirmations.extend(sending.as_mut().take_output());
     }
-    fates(messages, &confirmations)
+    confirms(messages, &confirmations)
 }
 
 /// lapin attaches a returned message to whichever confirmation comes next, which may be another message's.
 /// So returns are matched by their content.
-fn fates(messages: &[Publication], confirmations: &[lapin::Result<Confirmation>]) -> Vec<Fate> {
+fn confirms(messages: &[OutgoingMessage], confirmations: &[lapin::Result<Confirmation>]) -> Vec<Confirm> {
     let mut returned = HashMap::<_, usize>::new();
     for confirmation in confirmations {
         if let Ok(Confirmation::Ack(Some(message)) | Confirmation::Nack(Some(message))) = confirmation {
@@ -55,19 +55,19 @@ fn fates(messages: &[Publication], confirmations: &[lapin::Result<Confirmation>]
         }
     }
     let has_every_return = confirmations.iter().all(Result::is_ok);
-    let mut fates = Vec::with_capacity(messages.len());
+    let mut confirms = Vec::with_capacity(messages.len());
     for (message, confirmation) in messages.iter().zip(confirmations) {
         let returns = returned.get_mut(&(message.address.as_str(), &message.payload[..]));
-        fates.push(match (confirmation, returns) {
+        confirms.push(match (confirmation, returns) {
             (Ok(Confirmation::Ack(_)), Some(returns @ 1..)) => {
                 *returns -= 1;
-                Fate::Returned
+                Confirm::Returned
             }
-            (Ok(Confirmation::Ack(Some(_))), _) if !has_every_return => Fate::Unknown(None),
-            (Ok(Confirmation::Ack(_)), _) => Fate::Taken,
-            (Ok(Confirmation::Nack(_) | Confirmation::NotRequested), _) => Fate::Declined,
-            (Err(error), _) => Fate::Unknown(Some(error.clone())),
+            (Ok(Confirmation::Ack(Some(_))), _) if !has_every_return => Confirm::Unknown(None),
+            (Ok(Confirmation::Ack(_)), _) => Confirm::Acked,
+            (Ok(Confirmation::Nack(_) | Confirmation::NotRequested), _) => Confirm::Nacked,
+            (Err(error), _) => Confirm::Unknown(Some(error.clone())),
         });
     }
-    fates
+    confirms
 }

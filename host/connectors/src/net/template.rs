@@ -1,48 +1,49 @@
-//! A topic, routing key or URL with `{field}` in it. No value can change its structure.
-
-use contextor_model::{Field, Problem, position_of};
+//! A topic, routing key, URL or header with `{field}` placeholders. Escaping keeps values from changing its structure.
 
 use contextor_formats::field::print::Values;
 use contextor_formats::format::{placeholder, unknown_placeholder};
-
-/// Whether a character of a value must be written as `%XX`.
-pub type IsSpecial = fn(char) -> bool;
+use contextor_model::{Field, Problem, position_of};
 
 #[derive(Clone)]
-pub struct Pattern {
-    /// Each field, with the text before it.
+pub struct FieldTemplate {
+    /// For each placeholder: the text before it, and its field's index and name.
     fields: Vec<(String, usize, String)>,
     end: String,
 }
 
-impl Pattern {
+impl FieldTemplate {
     pub fn parse(text: &str, fields: &[Field]) -> Result<Self, Problem> {
-        let (mut pattern, mut rest) = (Pattern { fields: Vec::new(), end: String::new() }, text);
+        let (mut template, mut rest) = (FieldTemplate { fields: Vec::new(), end: String::new() }, text);
         while let Some(next) = rest.chars().next() {
             if let Some((name, after)) = placeholder(rest, fields) {
                 let column = position_of(fields, name).ok_or_else(|| unknown_placeholder(name, fields))?;
-                pattern.fields.push((std::mem::take(&mut pattern.end), column, name.into()));
+                template.fields.push((std::mem::take(&mut template.end), column, name.into()));
                 rest = after;
             } else {
-                pattern.end.push(next);
+                template.end.push(next);
                 rest = &rest[next.len_utf8()..];
             }
         }
-        Ok(pattern)
+        Ok(template)
     }
 
     pub fn has_fields(&self) -> bool {
         !self.fields.is_empty()
     }
 
-    /// The text with `value` for every field, to check the rest of it by.
+    /// Fills every placeholder with `value`, so that the fixed text can be checked.
     pub fn sample(&self, value: &str) -> String {
         self.fields.iter().map(|(before, ..)| format!("{before}{value}")).collect::<String>() + &self.end
     }
 
-    /// In values, control characters, `%` and those that are `special` are written as `%XX`. A row in which
-    /// one of the fields is empty has no address, and the error says so.
-    pub fn address(&self, columns: &[Values], row: usize, special: IsSpecial) -> Result<String, String> {
+    /// Fills the placeholders from a row. In values, control characters, `%` and those that are `special` are written
+    /// as `%XX`. Fails if one of the fields is empty.
+    pub fn address(
+        &self,
+        columns: &[Values],
+        row: usize,
+        special: fn(char) -> bool,
+    ) -> Result<String, String> {
         let (mut address, mut value) = (String::new(), Vec::new());
         for (before, column, name) in &self.fields {
             value.clear();
@@ -64,7 +65,7 @@ impl Pattern {
         Ok(address + &self.end)
     }
 
-    /// With values as they are, for a key or a header, where nothing has structure. Null gives nothing.
+    /// Fills the placeholders without escaping, for a key or a header. A null gives no text.
     pub fn text(&self, columns: &[Values], row: usize) -> Vec<u8> {
         let mut text = Vec::new();
         for (before, column, _) in &self.fields {

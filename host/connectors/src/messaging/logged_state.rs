@@ -12,15 +12,16 @@ pub trait SessionState: Default + Serialize + DeserializeOwned {
     fn apply(&mut self, event: &Self::Event);
 }
 
-pub struct Logged<S: SessionState> {
+/// A session state, and the events that have been applied to it but not yet handed to the engine.
+pub struct LoggedState<S: SessionState> {
     state: S,
     unstored: Vec<S::Event>,
-    /// How many more bytes of deltas may follow the last snapshot.
-    room: usize,
+    /// How many more bytes of deltas may be stored. Once they outweigh the last snapshot, a new snapshot replaces them.
+    delta_budget: usize,
 }
 
-impl<S: SessionState> Logged<S> {
-    /// The state is blank if the source has stored none, or was another connector then.
+impl<S: SessionState> LoggedState<S> {
+    /// Returns the default state if the source has stored none, or if another connector stored it.
     pub fn restore(feed: &Feed) -> Self {
         let replay = |state: Option<S>, update: &SessionUpdate| match update {
             SessionUpdate::Snapshot(bytes) => postcard::from_bytes(bytes.strip_prefix(S::MAGIC)?).ok(),
@@ -30,10 +31,10 @@ impl<S: SessionState> Logged<S> {
                 Some(state)
             }
         };
-        Logged {
+        LoggedState {
             state: feed.session().iter().fold(None, replay).unwrap_or_default(),
             unstored: Vec::new(),
-            room: 0,
+            delta_budget: 0,
         }
     }
 
@@ -46,20 +47,22 @@ impl<S: SessionState> Logged<S> {
         !self.unstored.is_empty()
     }
 
-    /// It must go to the engine together with every message that has been recorded as stored.
+    /// The caller must hand the update to the engine together with every message that it records as stored.
     pub fn take_update(&mut self) -> Option<SessionUpdate> {
         let events = Some(std::mem::take(&mut self.unstored)).filter(|events| !events.is_empty())?;
-        if let Some(delta) = postcard::to_stdvec(&events).ok().filter(|delta| delta.len() <= self.room) {
-            self.room -= delta.len();
+        if let Some(delta) =
+            postcard::to_stdvec(&events).ok().filter(|delta| delta.len() <= self.delta_budget)
+        {
+            self.delta_budget -= delta.len();
             return Some(SessionUpdate::Delta(delta.into()));
         }
         let snapshot = postcard::to_extend(&self.state, S::MAGIC.to_vec()).unwrap_or_default();
-        self.room = snapshot.len();
+        self.delta_budget = snapshot.len();
         Some(SessionUpdate::Snapshot(snapshot.into()))
     }
 }
 
-impl<S: SessionState> std::ops::Deref for Logged<S> {
+impl<S: SessionState> std::ops::Deref for LoggedState<S> {
     type Target = S;
 
     fn deref(&self) -> &S {

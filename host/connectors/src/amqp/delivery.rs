@@ -1,11 +1,11 @@
-//! A delivery, as a message and what else a source needs to know of it.
+//! Converts lapin's delivery to a message, with its fingerprint, tag and stream offset.
 
 use bytes::Bytes;
 use contextor_model::connector::Message;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, DeliveryTag, FieldTable, ShortString};
 
-use crate::net::Fingerprint;
+use crate::messaging::MessageFingerprint;
 
 /// An argument of a subscription, and a header of what a stream delivers.
 pub const STREAM_OFFSET: &str = "x-stream-offset";
@@ -13,15 +13,15 @@ pub const STREAM_OFFSET: &str = "x-stream-offset";
 /// A quorum queue changes these each time that it delivers a message.
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
-pub struct Incoming {
+pub struct AmqpDelivery {
     pub message: Message,
-    pub fingerprint: Fingerprint,
+    pub fingerprint: MessageFingerprint,
     pub tag: DeliveryTag,
     pub is_redelivered: bool,
     pub offset: Option<u64>,
 }
 
-impl From<Delivery> for Incoming {
+impl From<Delivery> for AmqpDelivery {
     fn from(Delivery { delivery_tag, routing_key, redelivered, properties, data, .. }: Delivery) -> Self {
         let table = properties.headers().as_ref();
         let headers = table.into_iter().flat_map(FieldTable::inner);
@@ -32,15 +32,15 @@ impl From<Delivery> for Incoming {
         let [id, correlation] = [properties.message_id(), properties.correlation_id()]
             .map(|text| text.as_ref().map_or("", ShortString::as_str).as_bytes());
         let timestamp = properties.timestamp().unwrap_or_default().to_le_bytes();
-        let fingerprint = Fingerprint::of(&message, &[id, correlation, &timestamp]);
+        let fingerprint = MessageFingerprint::of(&message, &[id, correlation, &timestamp]);
         message.headers.extend(counters);
         let offset =
             table.and_then(|table| table.inner().get(STREAM_OFFSET)?.as_long_long_int()?.try_into().ok());
-        Incoming { message, fingerprint, tag: delivery_tag, is_redelivered: redelivered, offset }
+        AmqpDelivery { message, fingerprint, tag: delivery_tag, is_redelivered: redelivered, offset }
     }
 }
 
-/// None for a list or a table.
+/// Returns None for a list, a table or no value.
 fn text_of(value: &AMQPValue) -> Option<Bytes> {
     let text = match value {
         AMQPValue::LongString(text) => return Some(Bytes::copy_from_slice(text.as_bytes())),

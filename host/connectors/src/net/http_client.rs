@@ -1,11 +1,11 @@
-use std::net::IpAddr;
+//! The HTTP client of the `http` sink and of InfluxDB.
 
 use reqwest::{Client, ClientBuilder, redirect};
 
-use super::Endpoint;
+use super::endpoint::{Endpoint, is_loopback};
 
-/// It follows no redirect, which could lead to a server that is not allowed.
-pub fn web_client(endpoint: &Endpoint) -> ClientBuilder {
+/// The client follows no redirect, since a redirect could lead to a server that is not allowed.
+pub fn http_client(endpoint: &Endpoint) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(concat!("contextor/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none());
@@ -13,8 +13,4 @@ pub fn web_client(endpoint: &Endpoint) -> ClientBuilder {
         builder = builder.tls_backend_preconfigured(tls.clone());
     }
     if is_loopback(&endpoint.host) { builder.no_proxy() } else { builder }
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }

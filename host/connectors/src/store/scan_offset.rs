@@ -1,53 +1,54 @@
-//! Which rows of an ordered store have been given. Offsets hold these types as they are.
+//! Which rows of an ordered store have been emitted. Checkpoints store these types, so their layout is fixed.
 //!
-//! Rows are not always stored in the order of their cursor or time, so one value cannot say that. The newest rows are
-//! known one by one, by their fingerprints. Older ones are counted in blocks, which have checksums.
+//! Rows are not always stored in the order of their cursor or time, so a single value is not enough. The **floor**
+//! divides the rows in two. Those from the floor on are known one by one, by their fingerprints. Older rows are counted
+//! in **blocks**, which have checksums.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::cell::digest;
-use super::checksum::Ranges;
+use super::checksum::ChecksumRanges;
 use super::{Cell, Snapshot};
 
-/// A block may grow to so many rows, or to this share of all blocks' rows. So there are never many.
+/// A block may grow to this many rows, or to 1/`BLOCK_SHARE` of the rows of all blocks. So there are never many blocks.
 const BLOCK_ROWS: u64 = 100_000;
 const BLOCK_SHARE: u64 = 50;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct StoreOffset {
-    /// The rows from this cursor or time on are in `recent`, if they were given.
+pub struct ScanOffset {
+    /// Every emitted row from this cursor or time on has a fingerprint in `recent`.
     pub floor: Option<Cell>,
     /// The last cursor or time that was read.
     pub newest: Option<Cell>,
     /// Sorted.
-    recent: Vec<Fingerprint>,
-    /// Before the floor, oldest first. Only a store whose rows have versions has any.
+    recent: Vec<RowFingerprint>,
+    /// The blocks before the floor, oldest first. Only a store whose rows have versions has any.
     pub blocks: Vec<Block>,
-    /// Too many rows had no time to remember them.
+    /// Too many rows had no time to remember them all, so later reads skip such rows.
     pub skips_untimed: bool,
     /// A digest of the names of the columns that were read.
     columns: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Fingerprint {
-    /// The same for all rows with one cursor or time.
+pub struct RowFingerprint {
+    /// The hash of the row's cursor or time.
     #[serde(with = "postcard::fixint::le")]
     pub group: u64,
     #[serde(with = "postcard::fixint::le")]
     pub digest: u32,
-    /// A read has not found the row. It may come back, as on a replica that lags.
+    /// The last read did not find the row. The row may reappear, as on a replica that lags.
     pub is_gone: bool,
 }
 
-impl Fingerprint {
+impl RowFingerprint {
     pub fn new(group: u64, digest: u64) -> Self {
-        Fingerprint { group, digest: (digest as u32).max(1), is_gone: false }
+        RowFingerprint { group, digest: (digest as u32).max(1), is_gone: false }
     }
 
-    /// The row was read with other columns, so its digest is unknown.
+    /// Whether the row was read with other columns, so that its digest is unknown.
     pub fn is_outdated(&self) -> bool {
         self.digest == 0
     }
@@ -57,51 +58,51 @@ pub fn group_of(order: &Cell) -> u64 {
     digest(std::slice::from_ref(order), 0)
 }
 
-/// A range of cursors or times, in which all the rows of a snapshot have been given.
+/// A range of cursors or times in which every row of `snapshot` has been emitted.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Block {
     pub from: Option<Cell>,
     pub until: Cell,
     pub snapshot: Snapshot,
-    /// As the store counts them.
+    /// The number of rows, as the store counts them.
     pub rows: u64,
-    pub ranges: Ranges,
+    pub ranges: ChecksumRanges,
     pub late: Option<LateRows>,
 }
 
-/// How far a block's late rows have been given.
+/// The progress of emitting a block's late rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LateRows {
-    /// What the block will have afterwards.
+    /// The snapshot and the row count that the block gets once its late rows are emitted.
     pub snapshot: Snapshot,
     pub rows: u64,
-    /// The positions of the ranges whose rows are as they were given, though some were written again. They ascend.
+    /// The indexes, ascending, of the ranges whose rows are as they were emitted, though some were written again.
     pub unchanged: Vec<usize>,
     pub from: Option<Cell>,
-    /// The digests of those at `from`.
-    pub given: Vec<u64>,
+    /// The digests of the emitted rows whose cursor or time is `from`.
+    pub emitted: Vec<u64>,
 }
 
 /// Changes to an offset's fingerprints, which are made a page at a time.
 #[derive(Default)]
-pub struct Edits {
-    pub added: Vec<Fingerprint>,
-    pub removed: Vec<Fingerprint>,
-    /// Groups that now lie before the floor.
+pub struct FingerprintEdits {
+    pub added: Vec<RowFingerprint>,
+    pub removed: Vec<RowFingerprint>,
+    /// The groups that the floor has passed.
     pub dropped: Vec<u64>,
-    /// So many of the added rows may have been given before.
+    /// How many of the added rows may have been emitted before.
     pub repeats: u64,
 }
 
-impl StoreOffset {
-    /// For one that goes on at `from`, and has given these rows from there on.
-    pub fn at(from: Option<Cell>, given: impl Iterator<Item = Fingerprint>) -> Self {
-        let mut offset = StoreOffset { floor: from.clone(), newest: from, ..StoreOffset::default() };
-        offset.apply(Edits { added: given.collect(), ..Edits::default() });
+impl ScanOffset {
+    /// Returns an offset that resumes at `from`, with these rows from there on already emitted.
+    pub fn at(from: Option<Cell>, emitted: impl Iterator<Item = RowFingerprint>) -> Self {
+        let mut offset = ScanOffset { floor: from.clone(), newest: from, ..ScanOffset::default() };
+        offset.apply(FingerprintEdits { added: emitted.collect(), ..FingerprintEdits::default() });
         offset
     }
 
-    /// Before a read of the columns with these names.
+    /// Call before reading the columns with these names. Other columns than before make all digests outdated.
     pub fn use_columns(&mut self, names: &[Cell]) {
         let columns = digest(names, 0);
         if self.columns.replace(columns).is_some_and(|before| before != columns) {
@@ -114,12 +115,12 @@ impl StoreOffset {
         self.recent.len()
     }
 
-    pub fn group(&self, group: u64) -> &[Fingerprint] {
+    pub fn group(&self, group: u64) -> &[RowFingerprint] {
         let rest = &self.recent[self.recent.partition_point(|it| it.group < group)..];
         &rest[..rest.iter().take_while(|it| it.group == group).count()]
     }
 
-    pub fn apply(&mut self, Edits { mut added, mut removed, mut dropped, .. }: Edits) {
+    pub fn apply(&mut self, FingerprintEdits { mut added, mut removed, mut dropped, .. }: FingerprintEdits) {
         if !added.is_empty() {
             added.sort_unstable();
             self.recent.append(&mut added);
@@ -138,17 +139,18 @@ impl StoreOffset {
         }
     }
 
-    /// After a read of all from the floor on, which found these groups. It remembers up to `most` rows that are gone.
-    pub fn note_gone(&mut self, found: &HashSet<u64>, most: usize) {
+    /// Call after reading everything from the floor on. Marks the rows outside the `found` groups as gone, and forgets
+    /// all such rows if there are more than `limit`.
+    pub fn note_gone(&mut self, found: &HashSet<u64>, limit: usize) {
         self.recent.iter_mut().for_each(|it| it.is_gone |= !found.contains(&it.group));
-        if self.recent.iter().filter(|it| it.is_gone).count() > most {
+        if self.recent.iter().filter(|it| it.is_gone).count() > limit {
             self.recent.retain(|it| !it.is_gone);
         }
         self.recent.sort();
     }
 
     /// The `ranges` lie between the floor and `until`.
-    pub fn raise_floor(&mut self, until: Cell, ranges: Ranges, snapshot: Option<&Snapshot>) {
+    pub fn raise_floor(&mut self, until: Cell, ranges: ChecksumRanges, snapshot: Option<&Snapshot>) {
         let from = self.floor.replace(until.clone());
         if let Some(snapshot) = snapshot {
             let (snapshot, rows) = (snapshot.clone(), ranges.rows());
@@ -158,13 +160,13 @@ impl StoreOffset {
     }
 
     pub fn merge_blocks(&mut self) {
-        let most = BLOCK_ROWS.max(self.blocks.iter().map(|block| block.rows).sum::<u64>() / BLOCK_SHARE);
+        let limit = BLOCK_ROWS.max(self.blocks.iter().map(|block| block.rows).sum::<u64>() / BLOCK_SHARE);
         self.blocks.dedup_by(|later, block| {
             let fits = later.from.as_ref() == Some(&block.until)
                 && later.snapshot == block.snapshot
                 && later.late.is_none()
                 && block.late.is_none()
-                && block.rows + later.rows <= most;
+                && block.rows + later.rows <= limit;
             if fits {
                 (block.until, block.rows) = (later.until.clone(), block.rows + later.rows);
                 block.ranges.extend(later.ranges.0.drain(..));
@@ -172,7 +174,7 @@ impl StoreOffset {
             fits
         });
         for block in self.blocks.iter_mut().filter(|block| block.late.is_none()) {
-            block.ranges.join_small();
+            block.ranges.merge_small();
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Who may send.
+//! Checks the credentials of senders.
 
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
@@ -20,14 +20,14 @@ pub struct Credentials {
 }
 
 #[derive(Clone)]
-pub struct Guard {
+pub struct Authenticator {
     pub scheme: &'static str,
-    /// Digests have one length, so the time that comparing takes tells nothing.
+    /// The secret's digest. All digests have the same length, so the time that a comparison takes reveals nothing.
     digest: [u8; 32],
 }
 
 impl Credentials {
-    pub fn guard(&self) -> Result<Option<Guard>, Problem> {
+    pub fn authenticator(&self) -> Result<Option<Authenticator>, Problem> {
         let empty = |setting: &str| {
             Problem::error(format!("`{setting}` is empty")).cure("Give one, or leave it out.").at([setting])
         };
@@ -47,11 +47,11 @@ impl Credentials {
                     .cure("Give one of the two kinds."));
                 }
             };
-        Ok(Some(Guard { scheme, digest: sha256(secret.as_bytes()) }))
+        Ok(Some(Authenticator { scheme, digest: sha256(secret.as_bytes()) }))
     }
 }
 
-impl Guard {
+impl Authenticator {
     pub fn admits(&self, headers: &HeaderMap) -> bool {
         let given =
             headers.get(AUTHORIZATION).and_then(|it| it.as_bytes().split_at_checked(self.scheme.len()));

@@ -10,44 +10,44 @@ use contextor_model::plugin::Fault;
 use contextor_model::wording::excerpt;
 use wasmtime::ResourceLimiter;
 
-use crate::Limits;
 use crate::contract::{host, wire};
-use crate::random::Random;
+use crate::random::RandomSource;
+use crate::runtime::Limits;
 
 const LOG_LINES_PER_SECOND: u32 = 100;
-const LONGEST_LOG_LINE: usize = 2000;
-const MOST_PRINTED_BYTES: usize = 8192;
+const MAX_LOG_LINE_LENGTH: usize = 2000;
+const MAX_PRINTED_BYTES: usize = 8192;
 
-pub struct Guest {
+pub struct HostState {
     node: String,
     files: Vec<(String, PathBuf)>,
     limits: Limits,
     bytes_used: usize,
-    share: Option<Reservation>,
-    /// Its standard output and error during this call. After a panic, that is the message.
+    reservation: Option<Reservation>,
+    /// The plugin's standard output and error during this call. After a panic, they hold the panic's message.
     printed: Vec<u8>,
     log_period: (Instant, u32),
-    pub random: Random,
+    pub random: RandomSource,
     pub is_muted: bool,
     pub is_in_long_call: bool,
 }
 
-impl Guest {
+impl HostState {
     pub fn new(
         node: String,
         files: Vec<(String, PathBuf)>,
         limits: Limits,
-        share: Option<Reservation>,
+        reservation: Option<Reservation>,
     ) -> Self {
-        Guest {
+        HostState {
             node,
             files,
             limits,
             bytes_used: 0,
-            share,
+            reservation,
             printed: Vec::new(),
             log_period: (Instant::now(), 0),
-            random: Random::default(),
+            random: RandomSource::default(),
             is_muted: false,
             is_in_long_call: false,
         }
@@ -56,7 +56,7 @@ impl Guest {
     /// Keeps the end, where a panic's message would be.
     pub fn print(&mut self, bytes: impl Iterator<Item = u8>) {
         self.printed.extend(bytes);
-        self.printed.drain(..self.printed.len().saturating_sub(MOST_PRINTED_BYTES));
+        self.printed.drain(..self.printed.len().saturating_sub(MAX_PRINTED_BYTES));
     }
 
     pub fn log_what_was_printed(&mut self) {
@@ -65,10 +65,14 @@ impl Guest {
         }
     }
 
+    /// Turns a trap into a fault, with the plugin's own panic message or exception if it printed one.
     pub fn explain(&mut self, error: &wasmtime::Error) -> Fault {
         let printed = String::from_utf8_lossy(&self.printed);
         if let Some((_, exception)) = printed.rsplit_once("\nuncaught exception: ") {
-            return Fault::Failed(excerpt(&format!("it raised {}", exception.trim_end()), LONGEST_LOG_LINE));
+            return Fault::Failed(excerpt(
+                &format!("it raised {}", exception.trim_end()),
+                MAX_LOG_LINE_LENGTH,
+            ));
         }
         let panic = printed.rfind("panicked at ").map(|start| {
             let lines = printed[start..].lines().filter(|line| !line.starts_with("note: run with"));
@@ -76,8 +80,8 @@ impl Guest {
         });
         match (error.downcast_ref::<Fault>(), panic) {
             (Some(fault), _) => fault.clone(),
-            (_, Some(panic)) => Fault::Failed(excerpt(&panic, LONGEST_LOG_LINE)),
-            _ => Fault::Failed(excerpt(format!("{error:#} {printed}").trim(), LONGEST_LOG_LINE)),
+            (_, Some(panic)) => Fault::Failed(excerpt(&panic, MAX_LOG_LINE_LENGTH)),
+            _ => Fault::Failed(excerpt(format!("{error:#} {printed}").trim(), MAX_LOG_LINE_LENGTH)),
         }
     }
 
@@ -87,14 +91,14 @@ impl Guest {
         if self.bytes_used > self.limits.memory_bytes() {
             return Err(Fault::OutOfMemory { megabytes: self.limits.memory_megabytes }.into());
         }
-        if let Some(share) = &mut self.share {
-            share.grow(more_bytes as u64).map_err(Fault::from)?;
+        if let Some(reservation) = &mut self.reservation {
+            reservation.grow(more_bytes as u64).map_err(Fault::from)?;
         }
         Ok(true)
     }
 
     fn read_granted(&self, path: &Path) -> std::io::Result<Vec<u8>> {
-        // The user named this very file, so a link may lead to it. The plugin's spelling goes no further.
+        // The user named this file, so links to it are followed. The path that the plugin passed is never opened.
         let path = path.canonicalize()?;
         let folder = Dir::open_ambient_dir(path.parent().unwrap_or(&path), cap_std::ambient_authority())?;
         let name = path.file_name().unwrap_or_default();
@@ -111,7 +115,7 @@ impl Guest {
     }
 }
 
-impl ResourceLimiter for Guest {
+impl ResourceLimiter for HostState {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current))
     }
@@ -128,15 +132,15 @@ impl ResourceLimiter for Guest {
         200
     }
 
-    /// Each reserves 4 GiB of address space.
+    /// Each memory reserves 4 GiB of address space.
     fn memories(&self) -> usize {
         4
     }
 }
 
-impl wire::Host for Guest {}
+impl wire::Host for HostState {}
 
-impl host::Host for Guest {
+impl host::Host for HostState {
     fn log(&mut self, level: host::Level, message: String) {
         if self.is_muted {
             return;
@@ -155,7 +159,7 @@ impl host::Host for Guest {
             }
             return;
         }
-        let message = excerpt(&message, LONGEST_LOG_LINE);
+        let message = excerpt(&message, MAX_LOG_LINE_LENGTH);
         match level {
             host::Level::Debug => tracing::debug!("{node}: {message}"),
             host::Level::Info => tracing::info!("{node}: {message}"),
