@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use contextor_model::plan::Plan;
 use contextor_model::plugin::Fault;
-use contextor_topology::{Diagnostic, ParsedTopology, Variables};
+use contextor_storm::flux;
+use contextor_topology::{Diagnostic, Document, ParsedTopology, Variables};
 
 /// A topology that has been checked, and is ready to run.
 #[derive(Clone)]
@@ -20,5 +21,6 @@ pub struct Topology {
 
 /// Parses a native topology or a Flux file, and fills in its includes and variables. Nothing is checked yet.
 pub fn read_topology(path: &Path, variables: &Variables) -> Result<ParsedTopology, Box<Diagnostic>> {
-    ParsedTopology::read(path, variables)
+    let document = Document::read(path)?;
+    flux::read(&document, variables)?.map_or_else(|| ParsedTopology::parse(document, variables), Ok)
 }

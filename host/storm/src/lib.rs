@@ -1,3 +1,5 @@
-//! Apache Storm: Flux files and the multi-language protocol.
+//! Compatibility with Apache Storm: reading its Flux files, and running a topology as one of its bolts.
 
-pub mod multilang;
+pub mod bolt;
+pub mod flux;
+mod multilang;

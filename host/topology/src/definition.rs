@@ -6,13 +6,16 @@ use contextor_model::connector::{Connector, SourceDefaults};
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
-use crate::document::{Diagnostic, Diagnostics, Document};
-use crate::fence::Home;
-use crate::filler::Filler;
-use crate::planner::{End, Settings, zone_of};
+use crate::diagnostics::Diagnostics;
+use crate::document::{Diagnostic, Document};
+use crate::hosting::{self, OwnerContext};
+use crate::interpolation::Interpolator;
+use crate::planner::{EndpointReader, EndpointSettings, zone_of};
+use crate::secrets::Secrets;
 use crate::spec::{DestinationSpec, SourceSpec};
+use crate::variables::Variables;
+use crate::workspace::PathResolver;
 use crate::yaml::{self, Entry, Node};
-use crate::{Hosting, Secrets, Variables, hosting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -21,7 +24,7 @@ pub enum Direction {
 }
 
 /// Its settings fit their schema. Whether they make sense is for the connector to say.
-pub struct Definition {
+pub struct EndpointDefinition {
     pub connector: Arc<dyn Connector>,
     pub settings: Value,
     /// For a source.
@@ -33,24 +36,19 @@ pub struct Definition {
     entry: Entry,
 }
 
-impl Definition {
+impl EndpointDefinition {
     /// `text` is what would stand under a source's or a sink's name in a topology.
     pub fn read(
         direction: Direction,
         name: &str,
         text: &str,
-        hosting: &Hosting,
+        owner: &OwnerContext,
         connectors: &[Arc<dyn Connector>],
     ) -> Result<Self, Vec<Diagnostic>> {
-        let (document, mut root) =
-            hosting.document(name, text).and_then(yaml::parse).map_err(|it| vec![*it])?;
-        let (mut diagnostics, variables) = (Diagnostics::new(document.clone()), Variables::hosted(hosting));
-        let mut filler = Filler::new(&root, &variables, &mut diagnostics);
-        filler.fill(&mut root, 2);
-        let mut secrets = filler.secrets(&Node { span: 0..0, content: yaml::Content::Broken });
-        secrets.add_from_end(&root);
-        hosting.hide_root(&mut secrets);
-        hosting::refuse_in_end(&root, &mut diagnostics);
+        let (root, mut diagnostics, mut secrets) = parse(name, text, owner).map_err(|it| vec![*it])?;
+        secrets.add_from_endpoint(&root);
+        owner.hide_root(&mut secrets);
+        let document = diagnostics.own_document().clone();
 
         let entry = Entry { key: name.into(), key_span: root.span.start..root.span.start, value: root };
         for setting in
@@ -60,18 +58,29 @@ impl Definition {
             diagnostics
                 .add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
         }
-        let home = Home::of(&document.path, Some(&hosting.fence));
-        let mut end = End { entry: &entry, noun: "source", connectors, home, diagnostics: &mut diagnostics };
+        let resolver = PathResolver::of(&document.path, Some(&owner.fence));
+        let mut reader = EndpointReader {
+            entry: &entry,
+            noun: "source",
+            connectors,
+            resolver,
+            diagnostics: &mut diagnostics,
+        };
         let read = match direction {
-            Direction::Source => end.settings::<SourceSpec>(|it| it.info().source_schema()).map(|settings| {
-                let Settings { connector, own: SourceSpec { key, time, max_ahead, .. }, connector_settings } =
-                    settings;
-                let zone = connector_settings.as_ref().and_then(|it| zone_of(it, time.as_deref()));
-                (connector, connector_settings, SourceDefaults { key, time, max_ahead, zone }, None)
-            }),
+            Direction::Source => {
+                reader.settings::<SourceSpec>(|it| it.info().source_schema()).map(|settings| {
+                    let EndpointSettings {
+                        connector,
+                        own: SourceSpec { key, time, max_ahead, .. },
+                        connector_settings,
+                    } = settings;
+                    let zone = connector_settings.as_ref().and_then(|it| zone_of(it, time.as_deref()));
+                    (connector, connector_settings, SourceDefaults { key, time, max_ahead, zone }, None)
+                })
+            }
             Direction::Destination => {
-                end.noun = "destination";
-                end.settings::<DestinationSpec>(|it| it.info().sink_schema()).map(|settings| {
+                reader.noun = "destination";
+                reader.settings::<DestinationSpec>(|it| it.info().sink_schema()).map(|settings| {
                     let field = |(name, kind)| Field::new(name, kind);
                     let fields = settings.own.fields.map(|fields| fields.into_iter().map(field).collect());
                     (settings.connector, settings.connector_settings, SourceDefaults::default(), fields)
@@ -80,7 +89,7 @@ impl Definition {
         };
         match read {
             Some((connector, Some(settings), usual, fields)) if diagnostics.errors() == 0 => {
-                Ok(Definition { connector, settings, usual, fields, secrets, document, entry })
+                Ok(EndpointDefinition { connector, settings, usual, fields, secrets, document, entry })
             }
             _ => Err(diagnostics.finish(&secrets)),
         }
@@ -92,4 +101,21 @@ impl Definition {
         problems.into_iter().for_each(|problem| diagnostics.add(&self.entry.locate(&problem.path), problem));
         diagnostics.finish(&self.secrets)
     }
+}
+
+/// Returns a definition's tree with its secrets filled in, the problems so far, and the secrets that it uses.
+pub fn parse(
+    name: &str,
+    text: &str,
+    owner: &OwnerContext,
+) -> Result<(Node, Diagnostics, Secrets), Box<Diagnostic>> {
+    let document = owner.document(name, text)?;
+    let mut root = yaml::parse(&document)?;
+    let (mut diagnostics, variables) = (Diagnostics::new(document), Variables::hosted(owner));
+    let mut interpolator = Interpolator::new(&root, &variables, &mut diagnostics);
+    // In a topology, these settings would be two levels down.
+    interpolator.fill(&mut root, 2);
+    let secrets = interpolator.secrets;
+    hosting::refuse_in_endpoint(&root, &mut diagnostics);
+    Ok((root, diagnostics, secrets))
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::{Problem, Severity};
+use contextor_model::Problem;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::Secrets;
+use crate::masking::masked;
 
-const LARGEST_FILE_MEGABYTES: u64 = 4;
+const MAX_MEGABYTES: usize = 4;
 
-/// Bytes of a document's text. Where there are several documents, [`Diagnostics`] lays them end to end.
+/// A range of bytes in a document's text. Where a topology has several documents, their ranges lie end to end.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -31,6 +32,10 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    pub fn for_file(document: Arc<Document>, problem: Problem) -> Box<Self> {
+        Box::new(Diagnostic { problem, document, span: None })
+    }
+
     /// Names a line without showing it, for a file in which any value may be a secret.
     pub fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
         let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
@@ -56,156 +61,61 @@ impl std::fmt::Display for Diagnostic {
 }
 
 impl Document {
+    /// Reads a file in UTF-8, or in the encoding that its byte order mark names.
     pub fn read(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
-        Self::decode(path, &Self::bytes_of(path)?, false)
-    }
-
-    /// What is not UTF-8 is Latin-1.
-    pub(crate) fn read_with_latin1(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
-        Self::decode(path, &Self::bytes_of(path)?, true)
-    }
-
-    fn refusal(path: &Path, message: String) -> Box<Diagnostic> {
-        let document = Arc::new(Document { path: path.into(), text: String::new() });
-        Box::new(Diagnostic { problem: Problem::error(message), document, span: None })
-    }
-
-    /// One more than the limit, if there are so many.
-    fn bytes_of(path: &Path) -> Result<Vec<u8>, Box<Diagnostic>> {
-        let mut bytes = Vec::new();
+        let unreadable = |error| Self::unreadable(path, format!("cannot read the file: {error}"));
+        let (mut bytes, mut text) = (Vec::new(), String::new());
         File::open(path)
-            .and_then(|file| file.take((LARGEST_FILE_MEGABYTES << 20) + 1).read_to_end(&mut bytes))
-            .map_err(|error| Self::refusal(path, format!("cannot read the file: {error}")))?;
-        Ok(bytes)
+            .and_then(|file| file.take((MAX_MEGABYTES << 20) as u64 + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        Self::check_size(path, bytes.len())?;
+        DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding_rs::UTF_8))
+            .bom_override(true)
+            .build(&bytes[..])
+            .read_to_string(&mut text)
+            .map_err(unreadable)?;
+        let document = Self::normalized(path, &text);
+        // The decoder writes U+FFFD for what it cannot decode. Only valid UTF-8 may hold that character itself.
+        let damaged =
+            document.text.find(char::REPLACEMENT_CHARACTER).filter(|_| str::from_utf8(&bytes).is_err());
+        let Some(start) = damaged else { return Ok(document) };
+        let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
+        let span = Some(start..start + char::REPLACEMENT_CHARACTER.len_utf8());
+        Err(Box::new(Diagnostic { problem, document, span }))
     }
 
-    pub(crate) fn decode(
-        path: &Path,
-        bytes: &[u8],
-        may_be_latin1: bool,
-    ) -> Result<Arc<Self>, Box<Diagnostic>> {
-        let document = |text: &str| {
-            let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-            Arc::new(Document { path: path.into(), text })
-        };
-        let refusal = |message: String| Self::refusal(path, message);
-        if bytes.len() as u64 > LARGEST_FILE_MEGABYTES << 20 {
-            return Err(refusal(format!("the file is larger than the limit of {LARGEST_FILE_MEGABYTES} MB")));
+    /// Makes a document of a text that is in no file. Messages call it `path`.
+    pub(crate) fn of_text(path: &Path, text: &str) -> Result<Arc<Self>, Box<Diagnostic>> {
+        Self::check_size(path, text.len()).map(|()| Self::normalized(path, text))
+    }
+
+    fn normalized(path: &Path, text: &str) -> Arc<Self> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Arc::new(Document { path: path.into(), text })
+    }
+
+    fn check_size(path: &Path, bytes: usize) -> Result<(), Box<Diagnostic>> {
+        if bytes > MAX_MEGABYTES << 20 {
+            return Err(Self::unreadable(
+                path,
+                format!("the file is larger than the limit of {MAX_MEGABYTES} MB"),
+            ));
         }
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16(&units)
-                .map(|text| document(&text))
-                .map_err(|_| refusal("the file is not valid UTF-16".into()))
-        };
-        match (bytes, str::from_utf8(bytes)) {
-            ([0xff, 0xfe, ..], _) => utf16(u16::from_le_bytes),
-            ([0xfe, 0xff, ..], _) => utf16(u16::from_be_bytes),
-            (_, Ok(text)) => Ok(document(text)),
-            _ if may_be_latin1 => Ok(document(&bytes.iter().copied().map(char::from).collect::<String>())),
-            (_, Err(_)) => {
-                let document = document(&String::from_utf8_lossy(bytes));
-                let span = document.text.find(char::REPLACEMENT_CHARACTER).map(|start| start..start + 3);
-                let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
-                Err(Box::new(Diagnostic { problem, document, span }))
-            }
-        }
+        Ok(())
+    }
+
+    fn unreadable(path: &Path, message: String) -> Box<Diagnostic> {
+        Diagnostic::for_file(Self::normalized(path, ""), Problem::error(message))
     }
 
     /// To be shown in place of [`Self::text`].
     pub fn text_without_secrets(&self) -> String {
-        crate::secrets::masked(&self.text)
+        masked(&self.text)
     }
 
     /// From 1.
     pub fn line_of(&self, offset: usize) -> usize {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
-    }
-}
-
-/// The spans of one document. Each use of a flow has its own, so that a span tells which use it is in.
-#[derive(Clone)]
-struct Region {
-    start: usize,
-    document: Arc<Document>,
-    line_breaks: Arc<[usize]>,
-    /// What the use is called, and where it stands.
-    user: Option<(String, Span)>,
-}
-
-pub struct Diagnostics {
-    /// The topology's own comes first.
-    regions: Vec<Region>,
-    found: Vec<(Option<Span>, Problem)>,
-}
-
-impl Diagnostics {
-    pub fn new(document: Arc<Document>) -> Self {
-        let mut diagnostics = Diagnostics { regions: Vec::new(), found: Vec::new() };
-        diagnostics.admit(document);
-        diagnostics
-    }
-
-    /// Returns how far the spans of `document` must be shifted.
-    pub fn admit(&mut self, document: Arc<Document>) -> usize {
-        let (start, line_breaks) =
-            (self.end(), document.text.match_indices('\n').map(|(at, _)| at).collect());
-        self.regions.push(Region { start, document, line_breaks, user: None });
-        start
-    }
-
-    /// Returns how far to shift the spans of a copy of the flow at `flow`, for one use of it.
-    pub fn admit_again(&mut self, flow: &Span, title: String, user: &Span) -> usize {
-        let (original, start) = (self.region_of(flow).clone(), self.end());
-        let distance = start - original.start;
-        self.regions.push(Region { start, user: Some((title, user.clone())), ..original });
-        distance
-    }
-
-    pub fn own_document(&self) -> &Arc<Document> {
-        &self.regions[0].document
-    }
-
-    fn end(&self) -> usize {
-        self.regions.last().map_or(0, |last| last.start + last.document.text.len() + 1)
-    }
-
-    fn region_of(&self, span: &Span) -> &Region {
-        &self.regions[self.regions.partition_point(|region| region.start <= span.start) - 1]
-    }
-
-    /// "common.yaml:12"
-    pub fn place_of(&self, span: &Span) -> String {
-        let Region { start, document, line_breaks, .. } = self.region_of(span);
-        let line = line_breaks.partition_point(|at| start + at < span.start) + 1;
-        format!("{}:{line}", document.path.display())
-    }
-
-    pub fn add(&mut self, span: &Span, problem: Problem) {
-        self.found.push((Some(span.clone()), problem));
-    }
-
-    pub fn add_for_file(&mut self, problem: Problem) {
-        self.found.push((None, problem));
-    }
-
-    pub fn errors(&self) -> usize {
-        self.found.iter().filter(|(_, problem)| problem.severity == Severity::Error).count()
-    }
-
-    pub fn finish(mut self, secrets: &Secrets) -> Vec<Diagnostic> {
-        self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
-        // An anchor's faults are found once for each alias.
-        self.found.dedup();
-        let found = std::mem::take(&mut self.found);
-        let diagnostic = |(span, problem): (Option<Span>, Problem)| {
-            let Region { start, document, user, .. } = self.region_of(span.as_ref().unwrap_or(&(0..0)));
-            let user = user.as_ref().map(|(title, span)| format!(" (in {title} at {})", self.place_of(span)));
-            let message = secrets.hide(&(problem.message + &user.unwrap_or_default()));
-            let cure = problem.cure.as_deref().map(|cure| secrets.hide(cure));
-            let span = span.map(|span| span.start - start..span.end - start);
-            Diagnostic { problem: Problem { message, cure, ..problem }, document: document.clone(), span }
-        };
-        found.into_iter().map(diagnostic).collect()
     }
 }

@@ -1,30 +1,31 @@
 //! What a server gives the topologies of one user, in place of its own files and environment.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use contextor_model::Problem;
 
-use crate::document::{Diagnostic, Diagnostics};
+use crate::diagnostics::Diagnostics;
+use crate::document::{Diagnostic, Document};
+use crate::secrets::Secrets;
+use crate::workspace::Workspace;
 use crate::yaml::{self, Content, Node};
-use crate::{Document, Fence, Secrets};
 
 /// The settings of a source or a sink that say what its rows are, and not how it connects.
-pub const ABOUT_ROWS: [&str; 6] = ["fields", "format", "formatter", "from", "missing", "simulate"];
+pub const ROW_SETTINGS: [&str; 6] = ["fields", "format", "formatter", "from", "missing", "simulate"];
 
 #[derive(Clone)]
-pub struct Hosting {
-    pub fence: Arc<Fence>,
+pub struct OwnerContext {
+    pub fence: Arc<Workspace>,
     /// For `${secret.NAME}`.
     pub secrets: BTreeMap<String, String>,
 }
 
-impl Hosting {
+impl OwnerContext {
     /// A text that is in no file, though its paths start in the workspace.
     pub(crate) fn document(&self, name: &str, text: &str) -> Result<Arc<Document>, Box<Diagnostic>> {
-        let path: PathBuf = self.fence.root().join(format!("{name}.yaml"));
-        Document::decode(&path, text.as_bytes(), false)
+        Document::of_text(&self.fence.root().join(format!("{name}.yaml")), text)
     }
 
     /// Where the workspace lies is the server's own business.
@@ -35,7 +36,7 @@ impl Hosting {
 
 /// The `name` at the top of a topology, if it can be had without reading more.
 pub fn name_in(document: &Arc<Document>) -> Option<String> {
-    let (_, root) = yaml::parse(document.clone()).ok()?;
+    let root = yaml::parse(document).ok()?;
     match &root.entry("name")?.value.content {
         Content::Scalar(name) if !name.text.contains("${") => Some(name.text.clone()),
         _ => None,
@@ -46,23 +47,25 @@ pub fn name_in(document: &Arc<Document>) -> Option<String> {
 pub fn refuse_stray_secrets(root: &Node, diagnostics: &mut Diagnostics) {
     for section in root.entries().iter().filter(|section| section.key != "vars") {
         match &*section.key {
-            "sources" | "sinks" => {
-                section.value.entries().iter().for_each(|end| refuse_in_end(&end.value, diagnostics))
-            }
+            "sources" | "sinks" => section
+                .value
+                .entries()
+                .iter()
+                .for_each(|endpoint| refuse_in_endpoint(&endpoint.value, diagnostics)),
             _ => refuse_any(&section.value, diagnostics),
         }
     }
 }
 
-pub fn refuse_in_end(end: &Node, diagnostics: &mut Diagnostics) {
-    if end.entries().is_empty() {
-        return refuse_any(end, diagnostics);
+pub fn refuse_in_endpoint(endpoint: &Node, diagnostics: &mut Diagnostics) {
+    if endpoint.entries().is_empty() {
+        return refuse_any(endpoint, diagnostics);
     }
-    for setting in end.entries() {
-        if ABOUT_ROWS.contains(&&*setting.key) || setting.value.entries().is_empty() {
+    for setting in endpoint.entries() {
+        if ROW_SETTINGS.contains(&&*setting.key) || setting.value.entries().is_empty() {
             refuse_any(&setting.value, diagnostics);
         } else if setting.key == "history" {
-            refuse_in_end(&setting.value, diagnostics);
+            refuse_in_endpoint(&setting.value, diagnostics);
         } else {
             let of_data = ["query", "table"].into_iter().filter_map(|key| setting.value.entry(key));
             of_data.for_each(|inner| refuse_any(&inner.value, diagnostics));
@@ -71,12 +74,8 @@ pub fn refuse_in_end(end: &Node, diagnostics: &mut Diagnostics) {
 }
 
 fn refuse_any(node: &Node, diagnostics: &mut Diagnostics) {
-    match &node.content {
-        Content::Scalar(scalar) if scalar.has_secret => diagnostics.add(&node.span, stray_secret()),
-        Content::List(items) => items.iter().for_each(|item| refuse_any(item, diagnostics)),
-        Content::Map(entries) => entries.iter().for_each(|entry| refuse_any(&entry.value, diagnostics)),
-        Content::Scalar(_) | Content::Broken => {}
-    }
+    let secrets = node.descendants().filter(|node| node.scalar().is_some_and(|scalar| scalar.has_secret));
+    secrets.for_each(|secret| diagnostics.add(&secret.span, stray_secret()));
 }
 
 pub fn stray_secret() -> Problem {

@@ -6,11 +6,11 @@ use contextor_model::Problem;
 use contextor_model::connector::settings_schema;
 use serde_json::Value;
 
-use crate::conform::{Paths, Subject, conform, untyped};
+use crate::conform::{PathMode, Subject, conform, untyped};
 use crate::document::{Diagnostic, Document, Span};
-use crate::fence::Home;
 use crate::spec::TestSpec;
 use crate::variables::{Given, Variables};
+use crate::workspace::PathResolver;
 use crate::yaml::{Content, Entry, Node};
 
 pub struct TestCase {
@@ -47,11 +47,12 @@ impl TestCase {
     pub(crate) fn all_in(
         section: &Entry,
         document: &Arc<Document>,
-        home: Home,
+        resolver: PathResolver,
     ) -> Result<Vec<Self>, Vec<Diagnostic>> {
         let (schema, subject) =
             (settings_schema::<Vec<TestSpec>>(), Subject { name: "`tests`", noun: "setting" });
-        let conformed = conform(&section.value, &section.key_span, &schema, &subject, Paths::List(home));
+        let conformed =
+            conform(&section.value, &section.key_span, &schema, &subject, PathMode::List(resolver));
         let mut problems = conformed.problems;
         let specs: Vec<TestSpec> =
             conformed.value.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
@@ -77,7 +78,7 @@ impl TestCase {
     }
 
     /// "boiler.yaml:31"
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         format!("{}:{}", self.document.path.display(), self.document.line_of(self.span.start))
     }
 

@@ -22,7 +22,7 @@ pub struct TupleFields(Vec<Rule>);
 pub struct TupleDecoder {
     decoder: Arc<Decoder>,
     place: Arc<str>,
-    least_values: usize,
+    min_values: usize,
     /// The fields that the stream does not have, and which have no default.
     pub absent: Vec<String>,
     /// Why none of its tuples can be read.
@@ -51,16 +51,14 @@ impl TupleFields {
 
     /// `names` are those of the stream's values, if Storm has told them.
     pub fn decoder(&self, from: &StreamName, names: Option<&[String]>) -> Result<TupleDecoder, Vec<Problem>> {
-        let (mut rules, mut absent, mut least_values, mut is_any_found) = (Vec::new(), Vec::new(), 0, false);
+        let (mut rules, mut absent, mut min_values, mut is_any_found) = (Vec::new(), Vec::new(), 0, false);
         for (turn, rule) in self.0.iter().enumerate() {
             let found = find(rule, turn, names);
             is_any_found |= found.is_some();
             if rule.default.is_none() {
                 absent.extend(found.is_none().then(|| rule.name.clone()));
-                least_values = found
-                    .iter()
-                    .flatten()
-                    .fold(least_values, |least, (at, _)| least.max(at.saturating_add(1)));
+                min_values =
+                    found.iter().flatten().fold(min_values, |min, (at, _)| min.max(at.saturating_add(1)));
             }
             let path = |(position, inside): (usize, &str)| Selector::Name(format!("[{position}]{inside}"));
             let from = found
@@ -73,7 +71,7 @@ impl TupleFields {
             format!("the source reads {wanted}, but the stream has {offered}; `from: NAME` or `from: 0` on a field picks its value")
         });
         let decoder = Arc::new(Decoder::new(&Json::of_messages(None), rules)?);
-        Ok(TupleDecoder { decoder, place: from.to_string().into(), least_values, absent, refusal })
+        Ok(TupleDecoder { decoder, place: from.to_string().into(), min_values, absent, refusal })
     }
 }
 
@@ -124,11 +122,11 @@ impl TupleDecoder {
     fn refusal_of(&self, tuple: &Tuple) -> Option<String> {
         if tuple.bytes() > RECORD_BYTES {
             Some(format!("it is larger than the limit of {} MiB", RECORD_BYTES / MIB))
-        } else if tuple.values < self.least_values {
+        } else if tuple.values < self.min_values {
             Some(format!(
                 "it has {}, and the fields need {}",
                 counted(tuple.values as u64, "value"),
-                self.least_values
+                self.min_values
             ))
         } else {
             self.refusal.clone()

@@ -2,8 +2,8 @@
 
 use contextor_model::Problem;
 
-use super::{Composer, scalar};
-use crate::planner::ROWS_AHEAD;
+use super::Composer;
+use crate::planner::INPUT_BUFFER_ROWS;
 use crate::yaml::{Content, Entry, Node, Scalar, parse_inline};
 
 fn name_of(edge: &Node) -> &Node {
@@ -12,7 +12,7 @@ fn name_of(edge: &Node) -> &Node {
 
 /// The part and the output, which is empty for the main one. None if the edge is malformed.
 pub fn target(edge: &Node) -> Option<(&str, &str)> {
-    let text = &scalar(name_of(edge))?.text;
+    let text = &name_of(edge).scalar()?.text;
     Some(text.split_once('.').unwrap_or((text, "")))
 }
 
@@ -31,18 +31,14 @@ pub fn edges_of(part: &Node) -> Vec<&Node> {
 
 /// In place of an edge whose problem is reported.
 pub fn broken(edge: &Node) -> Vec<Node> {
-    vec![Node { span: edge.span.clone(), content: Content::Broken }]
+    vec![Node::broken(&edge.span)]
 }
 
 fn change_name(edge: &mut Node, change: impl FnOnce(&mut Scalar)) {
-    match &mut edge.content {
-        Content::Scalar(name) => change(name),
-        Content::Map(entries) => {
-            if let Some(long) = entries.iter_mut().find(|entry| entry.key == "node") {
-                change_name(&mut long.value, change);
-            }
-        }
-        Content::List(_) | Content::Broken => {}
+    if let Content::Scalar(name) = &mut edge.content {
+        change(name);
+    } else if let Some(long) = edge.entry_mut("node") {
+        change_name(&mut long.value, change);
     }
 }
 
@@ -57,27 +53,27 @@ pub fn prefixed(edge: &Node, prefix: &str) -> Node {
 
 impl Composer<'_> {
     /// `edge` names a flow's input or output, behind which are `feeders`. They take on its settings.
-    pub(super) fn through(&mut self, edge: &Node, feeders: &[Node]) -> Vec<Node> {
-        let alias = scalar(name_of(edge)).map(|name| name.alias.as_ref().unwrap_or(&name.text));
-        let join = |feeder: &Node| {
-            self.filler.count(feeder.size(), &edge.span)?;
-            self.filler.count(edge.size(), &edge.span)?;
-            let mut joined = feeder.clone();
-            if feeders.len() == 1 {
+    pub(super) fn join_edges(&mut self, edge: &Node, producers: &[Node]) -> Vec<Node> {
+        let alias = name_of(edge).scalar().map(|name| name.alias.as_ref().unwrap_or(&name.text));
+        let join = |producer: &Node| {
+            self.interpolator.count(producer.size(), &edge.span)?;
+            self.interpolator.count(edge.size(), &edge.span)?;
+            let mut joined = producer.clone();
+            if producers.len() == 1 {
                 change_name(&mut joined, |name| name.alias = alias.cloned());
             }
-            for setting in edge.entries().iter().filter(|it| it.key != "node" && target(feeder).is_some()) {
+            for setting in edge.entries().iter().filter(|it| it.key != "node" && target(producer).is_some()) {
                 self.add_setting(&mut joined, setting);
             }
             Some(joined)
         };
-        feeders.iter().map(join).collect::<Option<_>>().unwrap_or_else(|| broken(edge))
+        producers.iter().map(join).collect::<Option<_>>().unwrap_or_else(|| broken(edge))
     }
 
     /// Gives the edge the buffer that it would have if its own node's `.input` were read.
-    pub(super) fn let_run_ahead(&mut self, edge: &mut Node) {
+    pub(super) fn add_input_buffer(&mut self, edge: &mut Node) {
         if edge.entry("buffer").is_none()
-            && let Some(value) = parse_inline(&format!("{{ size: {ROWS_AHEAD} }}"), &edge.span)
+            && let Some(value) = parse_inline(&format!("{{ size: {INPUT_BUFFER_ROWS} }}"), &edge.span)
         {
             self.add_setting(edge, &Entry { key: "buffer".into(), key_span: value.span.clone(), value });
         }
@@ -85,8 +81,8 @@ impl Composer<'_> {
 
     fn add_setting(&mut self, edge: &mut Node, setting: &Entry) {
         if let Some(other) = edge.entry(&setting.key) {
-            let place = self.filler.diagnostics.place_of(&setting.key_span);
-            let problem = Problem::error(format!("this edge gets another `{}` at {place}", setting.key));
+            let location = self.interpolator.diagnostics.location_of(&setting.key_span);
+            let problem = Problem::error(format!("this edge gets another `{}` at {location}", setting.key));
             let cure = "An edge into or out of a flow has one of each setting. Leave one out.";
             self.report(&other.key_span, problem.cure(cure));
         } else if let Content::Map(entries) = &mut edge.content {

@@ -10,16 +10,16 @@ use contextor_model::wording::quoted_list;
 
 use super::edge::{broken, edges_of, is_by_name, prefixed, target};
 use super::flow::{Flow, Ports};
-use super::link::{Flat, Use};
-use super::{Composer, DEEPEST_NESTING, add_plugin_places, replace_section, scalar, shift, slot};
+use super::link::{ExpandedParts, FlowInstance};
+use super::{Composer, MAX_DEPTH, add_plugin_paths, replace_section, slot};
 use crate::document::Span;
-use crate::planner::MOST_PARTS;
+use crate::planner::MAX_PARTS;
 use crate::yaml::{Content, Entry, Node, Size};
 
 /// What a using node hands to those of the flow's nodes that do not set it.
-const HANDED_DOWN: [&str; 6] = ["key", "time", "parallelism", "on_error", "state_ttl", "max_keys"];
+const INHERITED: [&str; 6] = ["key", "time", "parallelism", "on_error", "state_ttl", "max_keys"];
 /// Those of them that go only to the nodes that read an input.
-const FOR_ENTRANCES: [&str; 2] = ["key", "time"];
+const FOR_ENTRY_NODES: [&str; 2] = ["key", "time"];
 
 struct Expander<'a, 'c> {
     composer: &'a mut Composer<'c>,
@@ -28,8 +28,8 @@ struct Expander<'a, 'c> {
     in_files: HashMap<PathBuf, Option<Rc<Flow>>>,
     /// The flows being expanded, outermost first.
     chain: Vec<Rc<Flow>>,
-    flat: Flat,
-    plugin_places: Vec<Node>,
+    expanded: ExpandedParts,
+    plugin_paths: Vec<Node>,
 }
 
 /// What names mean inside one use.
@@ -45,48 +45,49 @@ pub fn expand(composer: &mut Composer, root: &mut Node) -> Vec<FlowUse> {
         (key.clone(), composer.flow(key.clone(), value.clone(), key_span).map(Rc::new))
     };
     let named = root.entries_under("flows").iter().map(define).collect();
-    let (in_files, chain, flat, plugin_places) = Default::default();
-    let mut expander = Expander { composer, named, in_files, chain, flat, plugin_places };
+    let (in_files, chain, expanded, plugin_paths) = Default::default();
+    let mut expander = Expander { composer, named, in_files, chain, expanded, plugin_paths };
     root.entries_under("nodes").iter().for_each(|node| expander.node(node.clone(), None));
-    if let Some(span) = expander.flat.uses.last().map(|last| last.span.clone()) {
+    if let Some(span) = expander.expanded.uses.last().map(|last| last.span.clone()) {
         expander.check_room(root.entries_under("sources").len() + root.entries_under("sinks").len(), &span);
     }
-    let Expander { mut flat, plugin_places, .. } = expander;
-    if flat.uses.is_empty() || !composer.goes_on() {
+    let Expander { mut expanded, plugin_paths, .. } = expander;
+    if expanded.uses.is_empty() || !composer.can_continue() {
         return Vec::new();
     }
-    flat.sinks.splice(..0, root.entries_under("sinks").iter().cloned());
-    flat.link(composer, root.entries_under("sources"));
-    replace_section(root, "nodes", flat.nodes);
-    replace_section(root, "sinks", flat.sinks);
-    add_plugin_places(root, &plugin_places);
-    flat.uses
+    expanded.sinks.splice(..0, root.entries_under("sinks").iter().cloned());
+    expanded.link(composer, root.entries_under("sources"));
+    replace_section(root, "nodes", expanded.nodes);
+    replace_section(root, "sinks", expanded.sinks);
+    add_plugin_paths(root, &plugin_paths);
+    expanded
+        .uses
         .into_iter()
-        .zip(flat.outputs)
+        .zip(expanded.outputs)
         .map(|(used, outputs)| FlowUse { name: used.name, flow: used.flow, outputs })
         .collect()
 }
 
 impl Expander<'_, '_> {
     fn node(&mut self, mut node: Entry, scope: Option<&Scope>) {
-        if !self.composer.goes_on() {
+        if !self.composer.can_continue() {
             return;
         }
         let Some(flow) = self.flow_of(&node) else {
-            self.place(&mut node, scope);
-            return self.flat.nodes.push(node);
+            self.qualify(&mut node, scope);
+            return self.expanded.nodes.push(node);
         };
         node.key.insert_str(0, scope.map_or("", |scope| &scope.prefix));
-        let (place, name, span) = (self.flat.uses.len(), node.key.clone(), node.key_span.clone());
+        let (index, name, span) = (self.expanded.uses.len(), node.key.clone(), node.key_span.clone());
         let flow_name = flow.as_ref().map(|flow| flow.name.clone()).unwrap_or_default();
-        self.flat.uses.push(Use { name, flow: flow_name, span, outputs: None });
-        self.flat.uses[place].outputs = flow.and_then(|flow| self.instantiate(&flow, &node, scope));
+        self.expanded.uses.push(FlowInstance { name, flow: flow_name, span, outputs: None });
+        self.expanded.uses[index].outputs = flow.and_then(|flow| self.instantiate(&flow, &node, scope));
     }
 
     /// None if the node uses a plugin.
     fn flow_of(&mut self, node: &Entry) -> Option<Option<Rc<Flow>>> {
         let used = &node.value.entry("use")?.value;
-        let written = scalar(used)?;
+        let written = used.scalar()?;
         if ![".yaml", ".yml"].iter().any(|extension| written.text.to_lowercase().ends_with(extension)) {
             return self.named.get(&written.text).cloned();
         }
@@ -101,10 +102,10 @@ impl Expander<'_, '_> {
     }
 
     /// Gives a flow's node or sink the names that it has, and that it reads, in the whole topology.
-    fn place(&mut self, part: &mut Entry, scope: Option<&Scope>) {
+    fn qualify(&mut self, part: &mut Entry, scope: Option<&Scope>) {
         let Some(scope) = scope else { return };
         part.key.insert_str(0, &scope.prefix);
-        self.composer.filler.count(Size::of_text(&part.key), &part.key_span);
+        self.composer.interpolator.count(Size::of_text(&part.key), &part.key_span);
         if part.value.entry("from").is_some_and(|from| !from.value.is_null())
             && let Some(from) = slot(&mut part.value, "from", &part.key_span)
         {
@@ -118,11 +119,13 @@ impl Expander<'_, '_> {
             let is_inside =
                 |part: &&str| name.strip_prefix(part).is_some_and(|it| it.is_empty() || it.starts_with('/'));
             let problem = match scope.inputs.iter().find(|(input, _)| input == name) {
-                Some((_, feeders)) if output.is_empty() => return self.composer.through(edge, feeders),
+                Some((_, producers)) if output.is_empty() => {
+                    return self.composer.join_edges(edge, producers);
+                }
                 Some(_) => Problem::error(format!("the input `{name}` has no output `{output}`"))
                     .cure("Give the flow another input for that stream."),
                 None if scope.parts.iter().any(is_inside) => {
-                    let counted = self.composer.filler.count(Size::of_text(&scope.prefix), &edge.span);
+                    let counted = self.composer.interpolator.count(Size::of_text(&scope.prefix), &edge.span);
                     return counted.map_or_else(|| broken(edge), |()| vec![prefixed(edge, &scope.prefix)]);
                 }
                 None => {
@@ -147,11 +150,11 @@ impl Expander<'_, '_> {
     fn instantiate(&mut self, flow: &Rc<Flow>, user: &Entry, outer: Option<&Scope>) -> Option<Ports> {
         self.check_use(flow, user)?;
         let mut body = flow.body.clone();
-        self.composer.filler.count(body.size(), &user.key_span)?;
-        self.composer.filler.count(Size::of_text(&user.key), &user.key_span)?;
+        self.composer.interpolator.count(body.size(), &user.key_span)?;
+        self.composer.interpolator.count(Size::of_text(&user.key), &user.key_span)?;
         let title = format!("`{}`, the use of flow `{}`", user.key, flow.name);
-        let distance = self.composer.filler.diagnostics.admit_again(&body.span, title, &user.key_span);
-        shift(&mut body, distance);
+        let distance = self.composer.interpolator.diagnostics.add_flow_use(&body.span, title, &user.key_span);
+        body.shift(distance);
         self.composer.fill_flow(flow, &mut body, user);
         let mut inputs = self.composer.bind_inputs(flow, user)?;
         if let Some(outer) = outer {
@@ -166,26 +169,26 @@ impl Expander<'_, '_> {
         let parts = nodes.iter().chain(sinks).map(|part| part.key.as_str()).collect();
         let scope = Scope { flow, prefix: format!("{}/", user.key), inputs: &inputs, parts };
         self.chain.push(flow.clone());
-        let entrances = entrances(flow, nodes);
+        let entry_nodes = entry_nodes(flow, nodes);
         for mut node in nodes.iter().cloned() {
-            self.hand_down(user, entrances.contains(node.key.as_str()), &mut node.value);
+            self.inherit(user, entry_nodes.contains(node.key.as_str()), &mut node.value);
             self.node(node, Some(&scope));
         }
         self.chain.pop();
         for mut sink in sinks.iter().cloned() {
-            self.place(&mut sink, Some(&scope));
-            self.flat.sinks.push(sink);
+            self.qualify(&mut sink, Some(&scope));
+            self.expanded.sinks.push(sink);
         }
-        self.plugin_places.extend(body.entry("plugins").into_iter().flat_map(|it| it.value.items()).cloned());
+        self.plugin_paths.extend(body.entry("plugins").into_iter().flat_map(|it| it.value.items()).cloned());
         let mut outputs = self.outputs(&body, &scope)?;
         outputs.push(("input".into(), inputs.iter().flat_map(|(_, edges)| edges).cloned().collect()));
         Some(outputs)
     }
 
     fn check_room(&mut self, more: usize, span: &Span) -> Option<()> {
-        if self.composer.goes_on() && self.flat.len() + more > MOST_PARTS {
+        if self.composer.can_continue() && self.expanded.len() + more > MAX_PARTS {
             let message =
-                format!("with its flows expanded, the topology passes the limit of {MOST_PARTS} parts");
+                format!("with its flows expanded, the topology passes the limit of {MAX_PARTS} parts");
             return self.composer.give_up(span, Problem::error(message));
         }
         Some(())
@@ -200,11 +203,11 @@ impl Expander<'_, '_> {
                 .composer
                 .give_up(&span, problem.cure("If a plugin is meant, give the flow another name."));
         }
-        if self.chain.len() == DEEPEST_NESTING {
-            let message = format!("flows are nested deeper than the limit of {DEEPEST_NESTING}");
+        if self.chain.len() == MAX_DEPTH {
+            let message = format!("flows are nested deeper than the limit of {MAX_DEPTH}");
             return self.composer.give_up(&span, Problem::error(message));
         }
-        let known = || ["from", "use", "with"].into_iter().chain(HANDED_DOWN);
+        let known = || ["from", "use", "with"].into_iter().chain(INHERITED);
         for Entry { key, key_span, .. } in
             user.value.entries().iter().filter(|it| known().all(|key| key != it.key))
         {
@@ -220,11 +223,11 @@ impl Expander<'_, '_> {
         Some(())
     }
 
-    fn hand_down(&mut self, user: &Entry, is_entrance: bool, node: &mut Node) {
-        for setting in HANDED_DOWN.iter().filter_map(|key| user.value.entry(key)) {
-            if (is_entrance || !FOR_ENTRANCES.contains(&&*setting.key))
+    fn inherit(&mut self, user: &Entry, is_entry_node: bool, node: &mut Node) {
+        for setting in INHERITED.iter().filter_map(|key| user.value.entry(key)) {
+            if (is_entry_node || !FOR_ENTRY_NODES.contains(&&*setting.key))
                 && node.entry(&setting.key).is_none()
-                && self.composer.filler.count(setting.value.size(), &setting.key_span).is_some()
+                && self.composer.interpolator.count(setting.value.size(), &setting.key_span).is_some()
                 && let Content::Map(entries) = &mut node.content
             {
                 entries.push(setting.clone());
@@ -240,8 +243,7 @@ impl Expander<'_, '_> {
         let mut outputs = Vec::new();
         for Entry { key, key_span, value } in declared {
             let edges = value.items();
-            let is_malformed =
-                |edge: &Node| target(edge).is_none() && !matches!(edge.content, Content::Broken);
+            let is_malformed = |edge: &Node| target(edge).is_none() && !edge.is_broken();
             if key == "input" || edges.is_empty() || edges.iter().any(is_malformed) {
                 let cure = "An output names one or more streams, as `from` does, and is not called `input`.";
                 return self
@@ -255,7 +257,7 @@ impl Expander<'_, '_> {
 }
 
 /// The nodes that read one of the flow's inputs, be it through another's `.input`.
-fn entrances<'a>(flow: &Flow, nodes: &'a [Entry]) -> HashSet<&'a str> {
+fn entry_nodes<'a>(flow: &Flow, nodes: &'a [Entry]) -> HashSet<&'a str> {
     let (mut waiting, mut followers) = (Vec::new(), HashMap::<&str, Vec<&str>>::new());
     for node in nodes {
         for (name, output) in edges_of(&node.value).into_iter().filter_map(target) {

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use contextor_model::Problem;
 use contextor_model::wording::{closest, counted, excerpt, quoted_list};
 
+use super::Composer;
 use super::edge::is_by_name;
 use super::spec::{FlowSpec, ParameterSpec};
-use super::{Composer, scalar};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node};
 
-const MOST_PARAMETERS: usize = 100;
-const MOST_INPUTS: usize = 100;
+const MAX_PARAMETERS: usize = 100;
+const MAX_INPUTS: usize = 100;
 
 /// Edges, under the name of an input or an output.
 pub type Ports = Vec<(String, Vec<Node>)>;
@@ -27,28 +27,28 @@ pub struct Flow {
 impl Composer<'_> {
     /// Checks its form. What its parts say can only be checked in a use.
     pub(super) fn flow(&mut self, name: String, body: Node, span: &Span) -> Option<Flow> {
-        let mut is_sound = self.conforms::<FlowSpec>(&body, span, &format!("flow `{name}`"));
+        let mut is_valid = self.conforms::<FlowSpec>(&body, span, &format!("flow `{name}`"));
         for Entry { key, key_span, value } in body.entries_under("parameters") {
-            is_sound &= value.entries().is_empty()
+            is_valid &= value.entries().is_empty()
                 || self.conforms::<ParameterSpec>(value, key_span, &format!("parameter `{key}`"));
         }
-        is_sound.then_some(())?;
+        is_valid.then_some(())?;
         let has_outputs = body.entry("outputs").is_some_and(|outputs| !outputs.value.is_null());
         if !has_outputs && body.entries_under("sinks").is_empty() {
             let problem = Problem::error(format!("flow `{name}` needs `outputs`, or a sink"));
             return self.refuse(span, problem.cure("Name the node that gives its result: `outputs: NODE`."));
         }
-        for (key, most) in [("parameters", MOST_PARAMETERS), ("inputs", MOST_INPUTS)] {
+        for (key, max) in [("parameters", MAX_PARAMETERS), ("inputs", MAX_INPUTS)] {
             if let Some(list) =
-                body.entry(key).filter(|it| it.value.entries().len().max(it.value.items().len()) > most)
+                body.entry(key).filter(|it| it.value.entries().len().max(it.value.items().len()) > max)
             {
                 return self
-                    .refuse(&list.key_span, Problem::error(format!("a flow has at most {most} {key}")));
+                    .refuse(&list.key_span, Problem::error(format!("a flow has at most {max} {key}")));
             }
         }
         let mut inputs: Vec<String> = Vec::new();
         for item in body.entry("inputs").map_or(&[][..], |inputs| inputs.value.items()) {
-            let input = scalar(item).map_or("", |name| &name.text);
+            let input = item.scalar().map_or("", |name| &name.text);
             if ["", "node"].contains(&input) || input.contains('.') || inputs.iter().any(|it| it == input) {
                 let problem = Problem::error(format!("`{input}` cannot be the name of this input"));
                 return self
@@ -73,7 +73,7 @@ impl Composer<'_> {
                 true => declaration.entry("default").map(|default| &default.value),
                 false => Some(declaration).filter(|default| !default.is_null()),
             };
-            let required = declaration.entry("required").and_then(|required| scalar(&required.value));
+            let required = declaration.entry("required").and_then(|required| required.value.scalar());
             let is_required = required.map_or(default.is_none(), |required| {
                 ["true", "yes", "on"].contains(&required.text.to_lowercase().as_str())
             });
@@ -83,22 +83,22 @@ impl Composer<'_> {
                     if !explained.contains(&key.as_str()) {
                         self.report_missing(flow, user, key, declaration);
                     }
-                    Some(Node { span: key_span.clone(), content: Content::Broken })
+                    Some(Node::broken(key_span))
                 }
                 None => default.filter(|default| !default.is_null()).cloned().map(|mut default| {
-                    self.filler.fill(&mut default, 1);
+                    self.interpolator.fill(&mut default, 1);
                     default
                 }),
             };
-            self.filler.parameters.insert(key.clone(), value);
+            self.interpolator.parameters.insert(key.clone(), value);
         }
         if let Content::Map(entries) = &mut body.content {
             let is_filled = |key: &str| ["nodes", "sinks", "outputs", "plugins"].contains(&key);
             for entry in entries.iter_mut().filter(|entry| is_filled(&entry.key)) {
-                self.filler.fill(&mut entry.value, 1);
+                self.interpolator.fill(&mut entry.value, 1);
             }
         }
-        self.filler.parameters.clear();
+        self.interpolator.parameters.clear();
     }
 
     /// Returns the parameters whose absence a reported problem explains.
@@ -125,12 +125,12 @@ impl Composer<'_> {
     }
 
     fn report_missing(&mut self, flow: &Flow, user: &Entry, name: &str, declaration: &Node) {
-        let purpose = declaration.entry("description").and_then(|purpose| scalar(&purpose.value));
+        let purpose = declaration.entry("description").and_then(|purpose| purpose.value.scalar());
         let purpose = purpose.map(|purpose| excerpt(&purpose.text.replace('\n', " "), 300));
         let cure = format!("Add it under `with`. {}", purpose.unwrap_or_default());
-        let place = if user.value.entry("with").is_some() { "with" } else { "use" };
+        let location = if user.value.entry("with").is_some() { "with" } else { "use" };
         let problem = Problem::error(format!("flow `{}` needs the parameter `{name}`", flow.name));
-        self.report(&user.locate(&[place]), problem.cure(cure.trim_end()));
+        self.report(&user.locate(&[location]), problem.cure(cure.trim_end()));
     }
 
     /// The edges that `user` gives to each of the flow's inputs.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use contextor_model::Problem;
 
 use super::spec::IncludedSpec;
-use super::{Composer, DEEPEST_NESTING, add_plugin_places, replace_section, scalar};
+use super::{Composer, MAX_DEPTH, add_plugin_paths, replace_section};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node};
 
@@ -26,7 +26,7 @@ struct Includes {
 pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
     let mut includes = Includes::default();
     includes.gather(composer, root, path, &path.canonicalize().unwrap_or_else(|_| path.into()));
-    if !composer.goes_on() {
+    if !composer.can_continue() {
         composer.has_given_up = true;
         return;
     }
@@ -45,9 +45,9 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
             if *first == entry.key_span {
                 merged.push(entry.clone());
             } else {
-                let place = composer.filler.diagnostics.place_of(first);
+                let location = composer.interpolator.diagnostics.location_of(first);
                 let problem =
-                    Problem::error(format!("there is a {noun} `{}` already, at {place}", entry.key));
+                    Problem::error(format!("there is a {noun} `{}` already, at {location}", entry.key));
                 composer
                     .report(&entry.key_span, problem.cure("Included files share their names; rename one."));
             }
@@ -55,7 +55,7 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
         replace_section(root, key, merged);
     }
     for list in included.iter().filter_map(|file| file.entry("plugins")) {
-        add_plugin_places(root, list.value.items());
+        add_plugin_paths(root, list.value.items());
     }
 }
 
@@ -64,7 +64,7 @@ fn fill(composer: &mut Composer, root: &mut Node) {
     if let Content::Map(entries) = &mut root.content {
         entries.retain(|entry| entry.key != "include");
         for entry in entries.iter_mut().filter(|entry| !["vars", "flows", "tests"].contains(&&*entry.key)) {
-            composer.filler.fill(&mut entry.value, 1);
+            composer.interpolator.fill(&mut entry.value, 1);
         }
     }
 }
@@ -81,7 +81,7 @@ impl Includes {
         self.chain.push((identity.into(), path.into()));
         let mut below = HashSet::new();
         if let Some(Entry { key_span, mut value, .. }) = root.entry("include").cloned() {
-            composer.filler.fill(&mut value, 1);
+            composer.interpolator.fill(&mut value, 1);
             composer.has_given_up |=
                 !composer.conforms::<Option<Vec<String>>>(&value, &key_span, "`include`");
             for item in value.items() {
@@ -95,9 +95,9 @@ impl Includes {
             if below.contains(owner) {
                 self.adopt(composer, variable, identity);
             } else if self.chain.iter().all(|(outer, _)| outer != owner) {
-                let (name, place) = (&variable.key, composer.filler.diagnostics.place_of(span));
+                let (name, location) = (&variable.key, composer.interpolator.diagnostics.location_of(span));
                 let problem =
-                    Problem::error(format!("the variable `{name}` has a default already, at {place}"));
+                    Problem::error(format!("the variable `{name}` has a default already, at {location}"));
                 let cure = "Rename one, or settle it under `vars` in the file that includes both.";
                 composer.report(&variable.key_span, problem.cure(cure));
             }
@@ -108,13 +108,13 @@ impl Includes {
 
     fn adopt(&mut self, composer: &mut Composer, variable: &Entry, owner: &Path) {
         self.owners.insert(variable.key.clone(), (owner.into(), variable.key_span.clone()));
-        composer.filler.defaults.insert(variable.key.clone(), variable.value.clone());
+        composer.interpolator.defaults.insert(variable.key.clone(), variable.value.clone());
     }
 
     /// A file that is named again counts once.
     fn include(&mut self, composer: &mut Composer, item: &Node) -> Option<PathBuf> {
         // A variable may stand for no file.
-        let written = scalar(item).filter(|written| !written.text.is_empty())?;
+        let written = item.scalar().filter(|written| !written.text.is_empty())?;
         let (path, identity) = composer.find(written, &item.span)?;
         if let Some(start) = self.chain.iter().position(|(outer, _)| *outer == identity) {
             let names = self.chain[start..].iter().map(|(_, path)| path).chain([&path]);
@@ -123,8 +123,8 @@ impl Includes {
             return composer.give_up(&item.span, problem.cure("Move what they share to a file of its own."));
         }
         if !self.below.contains_key(&identity) {
-            if self.chain.len() > DEEPEST_NESTING {
-                let message = format!("includes are nested deeper than the limit of {DEEPEST_NESTING}");
+            if self.chain.len() > MAX_DEPTH {
+                let message = format!("includes are nested deeper than the limit of {MAX_DEPTH}");
                 return composer.give_up(&item.span, Problem::error(message));
             }
             self.below.insert(identity.clone(), HashSet::new());

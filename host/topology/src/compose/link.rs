@@ -11,7 +11,7 @@ use super::{Composer, slot};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
-pub struct Use {
+pub struct FlowInstance {
     pub name: String,
     pub flow: String,
     pub span: Span,
@@ -21,17 +21,17 @@ pub struct Use {
 
 /// The parts, with every flow expanded.
 #[derive(Default)]
-pub struct Flat {
+pub struct ExpandedParts {
     pub nodes: Vec<Entry>,
     pub sinks: Vec<Entry>,
-    pub uses: Vec<Use>,
+    pub uses: Vec<FlowInstance>,
     /// For each use, once they are linked: see [`FlowUse::outputs`](contextor_model::plan::FlowUse::outputs).
     pub outputs: Vec<Vec<(String, Vec<String>)>>,
 }
 
 struct Linker<'a, 'c> {
     composer: &'a mut Composer<'c>,
-    uses: &'a [Use],
+    uses: &'a [FlowInstance],
     parts: Vec<String>,
     /// The uses' outputs being followed.
     trail: Vec<(usize, String)>,
@@ -40,7 +40,7 @@ struct Linker<'a, 'c> {
     passed_on: HashSet<usize>,
 }
 
-impl Flat {
+impl ExpandedParts {
     pub fn len(&self) -> usize {
         self.nodes.len() + self.sinks.len() + self.uses.len()
     }
@@ -58,7 +58,7 @@ impl Flat {
                 from.content = Content::List(linker.follow_all(from.items()));
             }
         }
-        self.nodes.iter_mut().chain(&mut self.sinks).for_each(|part| linker.buffer_entrances(part));
+        self.nodes.iter_mut().chain(&mut self.sinks).for_each(|part| linker.buffer_entry_edges(part));
         let mut offered = Vec::new();
         for used in &self.uses {
             let mut outputs = Vec::new();
@@ -78,16 +78,16 @@ impl Flat {
         {
             // Who would have read what is unknown, so the graph is told not to look for dead ends.
             let faulty = self.uses.iter().filter(|used| used.outputs.is_none());
-            return self.nodes.extend(faulty.map(|Use { name, span, .. }| Entry {
+            return self.nodes.extend(faulty.map(|FlowInstance { name, span, .. }| Entry {
                 key: name.clone(),
                 key_span: span.clone(),
-                value: Node { span: span.clone(), content: Content::Broken },
+                value: Node::broken(span),
             }));
         }
-        for (place, used) in self.uses.iter().enumerate() {
+        for (index, used) in self.uses.iter().enumerate() {
             let is_needed =
                 needed.iter().chain(self.sinks.iter().map(|sink| &sink.key)).any(|part| used.holds(part));
-            if !is_needed && !linker.read.contains(&place) {
+            if !is_needed && !linker.read.contains(&index) {
                 let cure = format!("Add a sink or a node with `from: {}`, or remove it.", used.name);
                 let problem = Problem::error(format!("node `{}` leads to no sink", used.name));
                 linker.composer.report(&used.span, problem.cure(cure));
@@ -103,7 +103,7 @@ impl Flat {
     }
 }
 
-impl Use {
+impl FlowInstance {
     fn holds(&self, part: &str) -> bool {
         part.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
     }
@@ -127,12 +127,12 @@ fn upstream<'a>(nodes: &'a [Entry], edges: impl IntoIterator<Item = &'a Node>) -
 
 impl Linker<'_, '_> {
     fn check_names(&mut self) {
-        for (place, Use { name, span, .. }) in self.uses.iter().enumerate() {
+        for (index, FlowInstance { name, span, .. }) in self.uses.iter().enumerate() {
             if name.is_empty() || name.contains(|letter: char| letter == '.' || letter.is_control()) {
                 let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
                 let cure = "A dot picks a node's output; use `_` or `-` in names.";
                 self.composer.give_up::<()>(span, problem.cure(cure));
-            } else if self.parts.contains(name) || self.uses[..place].iter().any(|other| other.name == *name)
+            } else if self.parts.contains(name) || self.uses[..index].iter().any(|other| other.name == *name)
             {
                 let problem = Problem::error(format!("another part has the name `{name}`"));
                 let cure = "Sources, nodes and sinks share their names; rename one.";
@@ -142,8 +142,8 @@ impl Linker<'_, '_> {
     }
 
     /// A use's `.input` must not wait for the parts inside it.
-    fn buffer_entrances(&mut self, part: &mut Entry) {
-        let passed_on = self.passed_on.iter().map(|place| &self.uses[*place]);
+    fn buffer_entry_edges(&mut self, part: &mut Entry) {
+        let passed_on = self.passed_on.iter().map(|index| &self.uses[*index]);
         if let Some(used) = passed_on.filter(|used| used.holds(&part.key)).max_by_key(|used| used.name.len())
             && part.value.entry("from").is_some()
             && let Some(Node { content: Content::List(edges), .. }) =
@@ -152,7 +152,7 @@ impl Linker<'_, '_> {
             for edge in
                 edges.iter_mut().filter(|edge| target(edge).is_some_and(|(name, _)| !used.holds(name)))
             {
-                self.composer.let_run_ahead(edge);
+                self.composer.add_input_buffer(edge);
             }
         }
     }
@@ -162,22 +162,22 @@ impl Linker<'_, '_> {
     }
 
     fn follow(&mut self, edge: &Node) -> Option<Vec<Node>> {
-        self.composer.goes_on().then_some(())?;
+        self.composer.can_continue().then_some(())?;
         let Some((name, output)) = target(edge) else { return Some(vec![edge.clone()]) };
-        let Some(place) = self.uses.iter().position(|used| used.name == name) else {
+        let Some(index) = self.uses.iter().position(|used| used.name == name) else {
             return self.check_part(name, &edge.span).map(|()| vec![edge.clone()]);
         };
-        self.read.insert(place);
-        self.passed_on.extend((output == "input").then_some(place));
-        let step = (place, output.to_owned());
+        self.read.insert(index);
+        self.passed_on.extend((output == "input").then_some(index));
+        let step = (index, output.to_owned());
         if self.trail.contains(&step) {
             let problem = Problem::error(format!("rows would go round in a cycle through `{name}`"));
             return self.composer.give_up(&edge.span, problem.cure("Read from a node further upstream."));
         }
-        let feeders = self.output(&self.uses[place], output, &edge.span)?;
-        let feeders = self.composer.through(edge, &feeders);
+        let producers = self.output(&self.uses[index], output, &edge.span)?;
+        let producers = self.composer.join_edges(edge, &producers);
         self.trail.push(step);
-        let followed = self.follow_all(&feeders);
+        let followed = self.follow_all(&producers);
         self.trail.pop();
         Some(followed)
     }
@@ -200,8 +200,8 @@ impl Linker<'_, '_> {
         }
     }
 
-    fn output(&mut self, used: &Use, output: &str, span: &Span) -> Option<Vec<Node>> {
-        let (Use { name, flow, .. }, outputs) = (used, used.outputs.as_ref()?);
+    fn output(&mut self, used: &FlowInstance, output: &str, span: &Span) -> Option<Vec<Node>> {
+        let (FlowInstance { name, flow, .. }, outputs) = (used, used.outputs.as_ref()?);
         let wanted = if output == "main" { "" } else { output };
         if let Some((_, edges)) = outputs.iter().find(|(offered, _)| offered == wanted) {
             return Some(edges.clone());

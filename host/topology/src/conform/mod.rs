@@ -15,7 +15,7 @@ pub use self::schema::{allows, describe_type};
 use self::schema::{alternatives, is_anything};
 use self::url::file_in_url;
 use crate::document::Span;
-use crate::fence::Home;
+use crate::workspace::PathResolver;
 use crate::yaml::{self, Content, Entry, Node, Scalar};
 
 /// What is being read, for messages.
@@ -27,11 +27,11 @@ pub struct Subject<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Paths<'a> {
+pub enum PathMode<'a> {
     /// Each path is replaced by where it leads.
-    Resolve(Home<'a>),
+    Resolve(PathResolver<'a>),
     /// Paths stay as they are spelled.
-    List(Home<'a>),
+    List(PathResolver<'a>),
 }
 
 #[derive(Default)]
@@ -41,18 +41,27 @@ pub struct Conformed {
     /// Nothing is at fault, not even a variable.
     pub whole: bool,
     /// The outermost keys under which something is.
-    pub faulty_keys: Vec<String>,
+    pub invalid_keys: Vec<String>,
     pub problems: Vec<(Span, Problem)>,
     /// As each path is spelled, and where it leads.
     pub files: Vec<(String, PathBuf)>,
 }
 
 /// `span` is where to point if something is missing.
-pub fn conform(node: &Node, span: &Span, schema: &Value, subject: &Subject, paths: Paths) -> Conformed {
-    let mut reader =
-        Reader { paths, noun: subject.noun, result: Conformed { whole: true, ..Conformed::default() } };
-    let value = reader.value(node, schema, &Place { name: subject.name, span });
-    Conformed { value, ..reader.result }
+pub fn conform(
+    node: &Node,
+    span: &Span,
+    schema: &Value,
+    subject: &Subject,
+    path_mode: PathMode,
+) -> Conformed {
+    let mut conformer = Conformer {
+        path_mode,
+        noun: subject.noun,
+        result: Conformed { whole: true, ..Conformed::default() },
+    };
+    let value = conformer.value(node, schema, &Setting { name: subject.name, span });
+    Conformed { value, ..conformer.result }
 }
 
 /// With the types that its values look like.
@@ -67,41 +76,32 @@ pub fn untyped(node: &Node) -> Value {
     }
 }
 
-fn is_broken(node: &Node) -> bool {
-    match &node.content {
-        Content::Scalar(_) => false,
-        Content::List(items) => items.iter().any(is_broken),
-        Content::Map(entries) => entries.iter().any(|entry| is_broken(&entry.value)),
-        Content::Broken => true,
-    }
-}
-
-struct Place<'a> {
+struct Setting<'a> {
     name: &'a str,
     span: &'a Span,
 }
 
-struct Reader<'a> {
-    paths: Paths<'a>,
+struct Conformer<'a> {
+    path_mode: PathMode<'a>,
     noun: &'a str,
     result: Conformed,
 }
 
-impl Reader<'_> {
+impl Conformer<'_> {
     fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
         self.result.whole = false;
         self.result.problems.push((span.clone(), problem));
         None
     }
 
-    fn value(&mut self, node: &Node, schema: &Value, place: &Place) -> Option<Value> {
+    fn value(&mut self, node: &Node, schema: &Value, setting: &Setting) -> Option<Value> {
         let choices = alternatives(schema);
-        if matches!(node.content, Content::Broken) {
+        if node.is_broken() {
             self.result.whole = false;
             return None;
         }
         if choices.iter().any(|choice| is_anything(choice)) {
-            self.result.whole &= !is_broken(node);
+            self.result.whole &= !node.descendants().any(Node::is_broken);
             return Some(untyped(node));
         }
         let of_type =
@@ -109,10 +109,10 @@ impl Reader<'_> {
         let (objects, arrays) = (of_type("object"), of_type("array"));
         match &node.content {
             Content::Map(entries) if !objects.is_empty() => {
-                self.best_of(&objects, |reader, schema| reader.object(entries, schema, place))
+                self.best_of(&objects, |conformer, schema| conformer.object(entries, schema, setting))
             }
             Content::List(items) if !arrays.is_empty() => {
-                self.best_of(&arrays, |reader, schema| reader.array(items, schema, place))
+                self.best_of(&arrays, |conformer, schema| conformer.array(items, schema, setting))
             }
             Content::Scalar(written) => match scalar::typed(written, node.is_null(), &choices) {
                 Ok((value, schema)) if schema["format"] == "path" && value.is_string() => {
@@ -127,16 +127,16 @@ impl Reader<'_> {
                     url::with_files(written, files, |file| self.path(file, &node.span))
                 }
                 Ok((value, _)) => Some(value),
-                Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], place),
-                Err(reason) => self.not_a_scalar(node, written, reason, schema, place),
+                Err(_) if node.is_null() && !objects.is_empty() => self.object(&[], objects[0], setting),
+                Err(reason) => self.not_a_scalar(node, written, reason, schema, setting),
             },
             Content::Map(_) => match only_list(&choices) {
                 Some(list) if alternatives(&list["items"]).iter().any(|item| allows(item, "object")) => {
-                    self.array(std::slice::from_ref(node), list, place)
+                    self.array(std::slice::from_ref(node), list, setting)
                 }
-                _ => self.mismatch(node, schema, place),
+                _ => self.mismatch(node, schema, setting),
             },
-            _ => self.mismatch(node, schema, place),
+            _ => self.mismatch(node, schema, setting),
         }
     }
 
@@ -146,7 +146,7 @@ impl Reader<'_> {
         written: &Scalar,
         reason: Option<String>,
         schema: &Value,
-        place: &Place,
+        setting: &Setting,
     ) -> Option<Value> {
         let choices = alternatives(schema);
         let takes = |name: &str| choices.iter().any(|choice| allows(choice, name));
@@ -155,26 +155,30 @@ impl Reader<'_> {
                 || written.text.starts_with('{') && takes("object"))
             && let Some(inline) = yaml::parse_inline(&written.text, &node.span)
         {
-            return self.value(&inline, schema, place);
+            return self.value(&inline, schema, setting);
         }
         if let Some(list) = only_list(&choices)
             && !node.is_null()
         {
-            return self.array(std::slice::from_ref(node), list, place);
+            return self.array(std::slice::from_ref(node), list, setting);
         }
         match reason {
             Some(reason) => {
-                let problem = Problem::error(format!("{} {reason}, not {}", place.name, shown(node)));
+                let problem = Problem::error(format!("{} {reason}, not {}", setting.name, shown(node)));
                 self.refuse(&node.span, problem.cure(advice("Change it.", schema)))
             }
-            None => self.mismatch(node, schema, place),
+            None => self.mismatch(node, schema, setting),
         }
     }
 
-    fn mismatch(&mut self, node: &Node, schema: &Value, place: &Place) -> Option<Value> {
-        let mut problem =
-            Problem::error(format!("{} must be {}, not {}", place.name, describe_type(schema), shown(node)))
-                .cure(advice(&format!("Write it as {}.", describe_type(schema)), schema));
+    fn mismatch(&mut self, node: &Node, schema: &Value, setting: &Setting) -> Option<Value> {
+        let mut problem = Problem::error(format!(
+            "{} must be {}, not {}",
+            setting.name,
+            describe_type(schema),
+            shown(node)
+        ))
+        .cure(advice(&format!("Write it as {}.", describe_type(schema)), schema));
         let words: Vec<_> = alternatives(schema).into_iter().flat_map(schema::words).collect();
         match &node.content {
             Content::Scalar(scalar) if !node.is_null() => {
@@ -186,7 +190,7 @@ impl Reader<'_> {
                 problem.cure = meant.or(with_point).or(problem.cure);
                 self.refuse(&node.span, problem)
             }
-            _ => self.refuse(place.span, problem),
+            _ => self.refuse(setting.span, problem),
         }
     }
 
@@ -200,8 +204,9 @@ impl Reader<'_> {
             return read(self, only);
         }
         let attempts = schemas.iter().map(|schema| {
-            let mut reader = Reader { result: Conformed { whole: true, ..Conformed::default() }, ..*self };
-            (read(&mut reader, schema), reader.result)
+            let mut conformer =
+                Conformer { result: Conformed { whole: true, ..Conformed::default() }, ..*self };
+            (read(&mut conformer, schema), conformer.result)
         });
         let (value, best) =
             attempts.min_by_key(|(value, result)| (result.problems.len(), value.is_none()))?;
@@ -211,32 +216,32 @@ impl Reader<'_> {
         value
     }
 
-    fn object(&mut self, entries: &[Entry], schema: &Value, place: &Place) -> Option<Value> {
+    fn object(&mut self, entries: &[Entry], schema: &Value, setting: &Setting) -> Option<Value> {
         let no_properties = Map::new();
         let properties = schema["properties"].as_object().unwrap_or(&no_properties);
         let unused = || {
             properties.keys().map(String::as_str).filter(|key| entries.iter().all(|entry| entry.key != *key))
         };
-        let (mut object, mut misspelled, mut faulty_keys) = (Map::new(), Vec::new(), Vec::new());
+        let (mut object, mut misspelled, mut invalid_keys) = (Map::new(), Vec::new(), Vec::new());
         for Entry { key, key_span, value } in entries {
             let was_whole = std::mem::replace(&mut self.result.whole, true);
             let inner = properties.get(key).unwrap_or(&schema["additionalProperties"]);
             if *inner == Value::Bool(false) {
                 let problem =
-                    Problem::error(format!("{} has no {} `{}`", place.name, self.noun, excerpt(key, 80)));
+                    Problem::error(format!("{} has no {} `{}`", setting.name, self.noun, excerpt(key, 80)));
                 let known = format!("It takes {}.", quoted_list(properties.keys().map(String::as_str)));
                 misspelled.extend(closest(key, unused()));
                 self.refuse::<()>(key_span, problem.suggest(key, unused(), known));
             } else if let Some(value) =
-                self.value(value, inner, &Place { name: &format!("`{key}`"), span: key_span })
+                self.value(value, inner, &Setting { name: &format!("`{key}`"), span: key_span })
             {
                 object.insert(key.clone(), value);
             }
-            faulty_keys.extend((!self.result.whole).then(|| key.clone()));
+            invalid_keys.extend((!self.result.whole).then(|| key.clone()));
             self.result.whole &= was_whole;
         }
         // The outermost map is the last to get here.
-        self.result.faulty_keys = faulty_keys;
+        self.result.invalid_keys = invalid_keys;
         let mut complete = true;
         for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             complete &= object.contains_key(key);
@@ -244,38 +249,39 @@ impl Reader<'_> {
                 let inner = properties.get(key).unwrap_or(&Value::Null);
                 let cure = advice(&format!("Add it as {}.", describe_type(inner)), inner);
                 self.refuse::<()>(
-                    place.span,
-                    Problem::error(format!("{} needs `{key}`", place.name)).cure(cure),
+                    setting.span,
+                    Problem::error(format!("{} needs `{key}`", setting.name)).cure(cure),
                 );
             }
         }
         complete.then_some(object.into())
     }
 
-    fn array(&mut self, items: &[Node], schema: &Value, place: &Place) -> Option<Value> {
-        let name = format!("each of {}", place.name);
-        let read = |item: &Node| self.value(item, &schema["items"], &Place { name: &name, span: &item.span });
+    fn array(&mut self, items: &[Node], schema: &Value, setting: &Setting) -> Option<Value> {
+        let name = format!("each of {}", setting.name);
+        let read =
+            |item: &Node| self.value(item, &schema["items"], &Setting { name: &name, span: &item.span });
         let values: Vec<Option<Value>> = items.iter().map(read).collect();
-        let (least, most) = (schema["minItems"].as_u64(), schema["maxItems"].as_u64());
-        let breach = match (least, most, items.len() as u64) {
-            (Some(least), _, length) if length < least => {
-                format!("needs at least {}", counted(least, "item"))
+        let (min, max) = (schema["minItems"].as_u64(), schema["maxItems"].as_u64());
+        let breach = match (min, max, items.len() as u64) {
+            (Some(min), _, length) if length < min => {
+                format!("needs at least {}", counted(min, "item"))
             }
-            (_, Some(most), length) if length > most => format!("takes at most {}", counted(most, "item")),
+            (_, Some(max), length) if length > max => format!("takes at most {}", counted(max, "item")),
             _ => return values.into_iter().collect(),
         };
-        self.refuse(place.span, Problem::error(format!("{} {breach}", place.name)))
+        self.refuse(setting.span, Problem::error(format!("{} {breach}", setting.name)))
     }
 
     fn path(&mut self, written: &Scalar, span: &Span) -> Option<Value> {
-        let (Paths::Resolve(home) | Paths::List(home)) = self.paths;
-        if written.has_secret && home.fence.is_some() {
+        let (PathMode::Resolve(resolver) | PathMode::List(resolver)) = self.path_mode;
+        if written.has_secret && resolver.workspace.is_some() {
             return self.refuse(span, Problem::error("a secret cannot be part of a path"));
         }
-        let path = home.resolve(written).map_or_else(|problem| self.refuse(span, problem), Some)?;
-        let value = match self.paths {
-            Paths::Resolve(_) => path.to_string_lossy().into(),
-            Paths::List(_) => written.text.as_str().into(),
+        let path = resolver.resolve(written).map_or_else(|problem| self.refuse(span, problem), Some)?;
+        let value = match self.path_mode {
+            PathMode::Resolve(_) => path.to_string_lossy().into(),
+            PathMode::List(_) => written.text.as_str().into(),
         };
         self.result.files.push((written.text.clone(), path));
         Some(value)

@@ -97,7 +97,7 @@ fn number(text: &str, schema: &Value) -> Option<Number> {
 
 fn broken_bound(number: &Number, schema: &Value) -> Option<String> {
     let value = number.as_f64()?;
-    let most_of_type = match schema["format"].as_str() {
+    let max_of_type = match schema["format"].as_str() {
         Some("uint32") => u32::MAX.into(),
         Some("int32") => i32::MAX.into(),
         Some("int64") => i64::MAX.into(),
@@ -108,7 +108,7 @@ fn broken_bound(number: &Number, schema: &Value) -> Option<String> {
         (&schema["exclusiveMinimum"], "above", f64::gt),
         (&schema["maximum"], "at most", f64::le),
         (&schema["exclusiveMaximum"], "below", f64::lt),
-        (&most_of_type, "at most", f64::le),
+        (&max_of_type, "at most", f64::le),
     ];
     let broken = bounds
         .into_iter()

@@ -1,5 +1,6 @@
 //! The files that a URL names. They are paths like any other.
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use crate::yaml::Scalar;
@@ -22,7 +23,7 @@ pub fn with_files(
     files: &Map<String, Value>,
     mut resolve: impl FnMut(&Scalar) -> Option<Value>,
 ) -> Option<Value> {
-    let Some((place, query)) = written.text.split_once('?') else {
+    let Some((base, query)) = written.text.split_once('?') else {
         return Some(written.text.as_str().into());
     };
     let parameter = |pair: &str| {
@@ -35,24 +36,10 @@ pub fn with_files(
         let is_spelled_out =
             written.template.as_ref().is_some_and(|it| it.split(['?', '&']).any(|it| it == pair));
         let has_secret = written.has_secret && !is_spelled_out;
-        let path = resolve(&Scalar { text: decoded(value), has_secret, ..written.clone() })?;
+        let text = percent_decode_str(value).decode_utf8_lossy().into();
+        let path = resolve(&Scalar { text, has_secret, ..written.clone() })?;
         Some(format!("{name}={}", path.as_str()?.replace('%', "%25").replace('&', "%26")))
     };
     let parameters: Vec<String> = query.split('&').map(parameter).collect::<Option<_>>()?;
-    Some(format!("{place}?{}", parameters.join("&")).into())
-}
-
-fn decoded(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece
-            .split_at_checked(2)
-            .and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest)))
-        {
-            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
-            None => bytes.extend(format!("%{piece}").bytes()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into()
+    Some(format!("{base}?{}", parameters.join("&")).into())
 }

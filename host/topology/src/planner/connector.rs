@@ -9,28 +9,28 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::conform::{Paths, Subject, conform};
-use crate::document::Diagnostics;
-use crate::fence::Home;
-use crate::yaml::{Content, Entry};
+use crate::conform::{PathMode, Subject, conform};
+use crate::diagnostics::Diagnostics;
+use crate::workspace::PathResolver;
+use crate::yaml::Entry;
 
-pub struct End<'a> {
+pub struct EndpointReader<'a> {
     pub entry: &'a Entry,
     /// Such as "source"; or all of its title, if its key is no name.
     pub noun: &'a str,
     pub connectors: &'a [Arc<dyn Connector>],
-    pub home: Home<'a>,
+    pub resolver: PathResolver<'a>,
     pub diagnostics: &'a mut Diagnostics,
 }
 
-pub struct Settings<T> {
+pub struct EndpointSettings<T> {
     pub connector: Arc<dyn Connector>,
     pub own: T,
     /// None if any is at fault: a connector would only misread the rest.
     pub connector_settings: Option<Value>,
 }
 
-impl End<'_> {
+impl EndpointReader<'_> {
     fn title(&self) -> String {
         if self.noun.contains('`') { self.noun.into() } else { format!("{} `{}`", self.noun, self.entry.key) }
     }
@@ -38,7 +38,7 @@ impl End<'_> {
     pub fn settings<T: DeserializeOwned + JsonSchema>(
         &mut self,
         schema_of: impl Fn(&dyn Connector) -> Option<Value>,
-    ) -> Option<Settings<T>> {
+    ) -> Option<EndpointSettings<T>> {
         let (connector, mut schema) = self.connector(schema_of)?;
         let own_schema = settings_schema::<T>();
         let own_properties = own_schema["properties"].as_object()?;
@@ -48,7 +48,7 @@ impl End<'_> {
 
         let (Entry { key_span, value, .. }, subject) =
             (self.entry, Subject { name: &self.title(), noun: "setting" });
-        let conformed = conform(value, key_span, &schema, &subject, Paths::Resolve(self.home));
+        let conformed = conform(value, key_span, &schema, &subject, PathMode::Resolve(self.resolver));
         conformed.problems.into_iter().for_each(|(span, problem)| self.diagnostics.add(&span, problem));
         let Value::Object(all) = conformed.value? else { return None };
         let (own, rest): (serde_json::Map<_, _>, _) =
@@ -56,11 +56,11 @@ impl End<'_> {
         let own = serde_json::from_value(own.into());
         let own =
             own.map_err(|error| self.diagnostics.add(key_span, Problem::error(error.to_string()))).ok()?;
-        let is_sound = conformed
-            .faulty_keys
+        let is_valid = conformed
+            .invalid_keys
             .iter()
             .all(|key| own_properties.contains_key(key) || schema["properties"].get(key).is_none());
-        Some(Settings { connector, own, connector_settings: is_sound.then_some(Value::Object(rest)) })
+        Some(EndpointSettings { connector, own, connector_settings: is_valid.then_some(Value::Object(rest)) })
     }
 
     fn connector(
@@ -76,7 +76,7 @@ impl End<'_> {
             usable.partition(|(connector, _)| node.entry(connector.info().key).is_some());
         let problem = match &named[..] {
             [_] => return named.pop(),
-            [] if matches!(node.content, Content::Broken) => return None,
+            [] if node.is_broken() => return None,
             [] => {
                 // One with no settings is there only to say that it cannot be used.
                 let offered =

@@ -6,19 +6,19 @@ use contextor_model::plugin::ROW_FAMILY;
 use contextor_model::{Field, Kind, Problem, position_of};
 
 use super::Planner;
-use super::graph::{Declared, Section};
+use super::graph::{DeclaredPart, Section};
 use super::inputs::unknown_field;
-use super::node::Intake;
+use super::node::NodeSettings;
 use crate::spec::{BufferSpec, GroupingName, GroupingSpec, InputSpec, PluginSpec};
 use crate::yaml::Content;
 
-const USUAL_SPILL_MEGABYTES: u64 = 1024;
+const DEFAULT_SPILL_MEGABYTES: u64 = 1024;
 
 /// How far a node's `.input` may run ahead of the node, unless its edge has a buffer.
-pub const ROWS_AHEAD: usize = 1 << 16;
+pub const INPUT_BUFFER_ROWS: usize = 1 << 16;
 
 /// Where an edge's settings stand, inside its part.
-pub fn path_of(part: &Declared, index: usize, setting: &str) -> Vec<String> {
+pub fn path_of(part: &DeclaredPart, index: usize, setting: &str) -> Vec<String> {
     let is_list =
         part.entry.value.entry("from").is_some_and(|from| matches!(from.value.content, Content::List(_)));
     ["from".into()].into_iter().chain(is_list.then(|| index.to_string())).chain([setting.into()]).collect()
@@ -26,7 +26,7 @@ pub fn path_of(part: &Declared, index: usize, setting: &str) -> Vec<String> {
 
 /// An edge, and which item of `from` it comes from.
 #[derive(Clone, Default)]
-pub struct Written {
+pub struct DeclaredEdge {
     pub edge: Edge,
     pub index: usize,
 }
@@ -35,9 +35,9 @@ impl Planner<'_> {
     /// For each of the part's inputs, the stream to read and the edge. A custom grouping's plugin is inserted.
     pub(super) fn edges_of(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         specs: &[InputSpec],
-    ) -> Option<(Vec<StreamId>, Vec<Written>)> {
+    ) -> Option<(Vec<StreamId>, Vec<DeclaredEdge>)> {
         let mut edges = Vec::new();
         for (index, reference) in part.inputs.iter().enumerate() {
             for stream in self.resolve(part, reference.as_ref()?)? {
@@ -49,11 +49,11 @@ impl Planner<'_> {
 
     fn edge(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         index: usize,
         mut stream: StreamId,
         spec: Option<&InputSpec>,
-    ) -> Option<(StreamId, Written)> {
+    ) -> Option<(StreamId, DeclaredEdge)> {
         let (grouping, buffer) = match spec {
             Some(InputSpec::Long { grouping, buffer, .. }) => (grouping.as_ref(), buffer.as_ref()),
             _ => (None, None),
@@ -90,31 +90,31 @@ impl Planner<'_> {
         let buffer = match buffer {
             Some(spec) => Some(self.buffer(part, spec, &path_of(part, index, "buffer"))),
             None => self.is_passed_on(part).then_some(Buffer {
-                rows: ROWS_AHEAD,
+                rows: INPUT_BUFFER_ROWS,
                 overflow: Overflow::Block,
                 spill_bytes: 0,
             }),
         };
         // A sink has one task.
         let grouping = grouping.filter(|_| part.section == Section::Node);
-        Some((stream, Written { edge: Edge { grouping, buffer }, index }))
+        Some((stream, DeclaredEdge { edge: Edge { grouping, buffer }, index }))
     }
 
-    fn buffer(&mut self, part: &Declared, spec: &BufferSpec, path: &[String]) -> Buffer {
+    fn buffer(&mut self, part: &DeclaredPart, spec: &BufferSpec, path: &[String]) -> Buffer {
         let overflow = spec.overflow.unwrap_or_default();
         if spec.limit.is_some() && overflow != Overflow::Spill {
             let warning = Problem::warning("`limit` has no effect: it is for `overflow: spill`");
             self.report(part, warning.cure("Leave it out.").at(["limit"]).at(path));
         }
-        Buffer { rows: spec.size, overflow, spill_bytes: spec.limit.unwrap_or(USUAL_SPILL_MEGABYTES) << 20 }
+        Buffer { rows: spec.size, overflow, spill_bytes: spec.limit.unwrap_or(DEFAULT_SPILL_MEGABYTES) << 20 }
     }
 
-    fn is_passed_on(&self, part: &Declared) -> bool {
+    fn is_passed_on(&self, part: &DeclaredPart) -> bool {
         let mut references = self.graph.parts.iter().flat_map(|other| other.inputs.iter().flatten());
         references.any(|it| it.output == "input" && self.graph.parts[it.part].name() == part.name())
     }
 
-    fn check_task_field(&self, part: &Declared, stream: StreamId, name: &str) -> Result<(), Problem> {
+    fn check_task_field(&self, part: &DeclaredPart, stream: StreamId, name: &str) -> Result<(), Problem> {
         let stream = &self.plan.streams[stream];
         let kind = position_of(stream.fields(), name).map(|at| stream.fields()[at].kind);
         match kind {
@@ -140,7 +140,7 @@ impl Planner<'_> {
     /// Returns the plugin's output, and the field in which it names the task.
     fn insert_custom(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         stream: StreamId,
         spec: &PluginSpec,
         path: &[String],
@@ -154,8 +154,9 @@ impl Planner<'_> {
         if !before.is_rows() || [&description.input_family, &description.output_family] != [ROW_FAMILY; 2] {
             return self.refuse(part, unfit);
         }
-        let intake = Intake { inputs: vec![stream], key: before.key.clone(), ..Intake::default() };
-        let output = self.insert(part, &configured, intake)?[0].1[0];
+        let settings =
+            NodeSettings { inputs: vec![stream], key: before.key.clone(), ..NodeSettings::default() };
+        let output = self.insert(part, &configured, settings)?[0].1[0];
         self.plan.streams[output].tables[0].name = self.alias_of(part, stream).unwrap_or(before.name.clone());
         let is_added = |field: &&Field| field.kind == Kind::Int && !before.fields().contains(field);
         let added: Vec<&Field> = self.plan.streams[output].fields().iter().filter(is_added).collect();

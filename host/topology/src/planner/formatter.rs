@@ -5,29 +5,33 @@ use contextor_model::plan::StreamId;
 use contextor_model::plugin::{Description, ROW_FAMILY, Role, WINDOW_FAMILY};
 use contextor_model::wording::quoted_list;
 
-use super::graph::Declared;
-use super::node::{Configured, Intake};
+use super::graph::DeclaredPart;
+use super::node::{ConfiguredPlugin, NodeSettings};
 use super::{Outputs, Planner};
 use crate::spec::PluginSpec;
 
 const PATH: [&str; 1] = ["formatter"];
 
 /// The formatter that a part names, if any.
-pub struct Formatting {
-    named: Option<Configured>,
+pub struct FormatterChoice {
+    named: Option<ConfiguredPlugin>,
     used: bool,
 }
 
 impl Planner<'_> {
-    pub(super) fn formatting(&mut self, part: &Declared, spec: Option<&PluginSpec>) -> Option<Formatting> {
+    pub(super) fn formatting(
+        &mut self,
+        part: &DeclaredPart,
+        spec: Option<&PluginSpec>,
+    ) -> Option<FormatterChoice> {
         let named = match spec {
             Some(spec) => Some(self.configure(part, spec.plugin(), &PATH.map(String::from))?),
             None => None,
         };
-        Some(Formatting { named, used: false })
+        Some(FormatterChoice { named, used: false })
     }
 
-    pub(super) fn warn_if_unused(&mut self, part: &Declared, formatting: &Formatting) {
+    pub(super) fn warn_if_unused(&mut self, part: &DeclaredPart, formatting: &FormatterChoice) {
         if formatting.named.is_some() && !formatting.used {
             let warning = Problem::warning(format!(
                 "`{}` needs no formatter: its inputs have the right family",
@@ -40,10 +44,10 @@ impl Planner<'_> {
     /// The inputs as streams of the family `to`.
     pub(super) fn converted(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         inputs: &[StreamId],
         to: &str,
-        formatting: &mut Formatting,
+        formatting: &mut FormatterChoice,
     ) -> Option<Vec<StreamId>> {
         let convert = |input: &StreamId| {
             let stream = self.plan.streams[*input].clone();
@@ -52,8 +56,8 @@ impl Planner<'_> {
             }
             let formatter =
                 self.formatter_for(part, &format!("`{}`", stream.name), &stream.family, to, formatting)?;
-            let intake = Intake { inputs: vec![*input], key: stream.key, ..Intake::default() };
-            let output = self.insert(part, &formatter, intake)?[0].1[0];
+            let settings = NodeSettings { inputs: vec![*input], key: stream.key, ..NodeSettings::default() };
+            let output = self.insert(part, &formatter, settings)?[0].1[0];
             // A plugin that names fields after its inputs should see the name that the user wrote.
             let name = self.alias_of(part, *input).unwrap_or(stream.name);
             if let [only] = &mut self.plan.streams[output].tables[..] {
@@ -66,25 +70,25 @@ impl Planner<'_> {
 
     pub(super) fn insert(
         &mut self,
-        part: &Declared,
-        formatter: &Configured,
-        intake: Intake,
+        part: &DeclaredPart,
+        formatter: &ConfiguredPlugin,
+        settings: NodeSettings,
     ) -> Option<Outputs> {
         let plain = format!("{}/{}", part.name(), formatter.plugin.description().name);
         let mut names = [plain.clone()].into_iter().chain((2..).map(|number| format!("{plain}{number}")));
         let name = names.find(|name| self.plan.parts.iter().all(|part| part.name() != name))?;
-        self.add_node(part, &name, formatter, intake)
+        self.add_node(part, &name, formatter, settings)
     }
 
     /// `origin` names where the family `from` comes from.
     pub(super) fn formatter_for(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         origin: &str,
         from: &str,
         to: &str,
-        formatting: &mut Formatting,
-    ) -> Option<Configured> {
+        formatting: &mut FormatterChoice,
+    ) -> Option<ConfiguredPlugin> {
         let converts =
             |description: &Description| description.input_family == from && description.output_family == to;
         let need = format!("{} needs the `{to}` family, but {origin} gives `{from}`", part.title());
@@ -101,7 +105,7 @@ impl Planner<'_> {
                 problem.cure("Name another formatter, or leave the choice to the planner.").at(PATH),
             );
         }
-        let mut candidates = self.toolbox.plugins.formatters();
+        let mut candidates = self.context.plugins.formatters();
         candidates.retain(|plugin| converts(plugin.description()));
         let defaults: Vec<_> =
             candidates.iter().filter(|plugin| plugin.description().role == Role::DefaultFormatter).collect();

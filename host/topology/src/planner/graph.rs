@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use contextor_model::Problem;
 use contextor_model::wording::{closest, quoted_list};
 
-use crate::document::{Diagnostics, Span};
+use crate::diagnostics::Diagnostics;
+use crate::document::Span;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
-pub const MOST_PARTS: usize = 1000;
+pub const MAX_PARTS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
@@ -28,14 +29,14 @@ impl Section {
 }
 
 /// A source, node or sink as the file has it.
-pub struct Declared<'a> {
+pub struct DeclaredPart<'a> {
     pub section: Section,
     pub entry: &'a Entry,
     /// None stands for a reference that leads nowhere.
     pub inputs: Vec<Option<Reference<'a>>>,
 }
 
-impl Declared<'_> {
+impl DeclaredPart<'_> {
     pub fn name(&self) -> &str {
         &self.entry.key
     }
@@ -56,7 +57,7 @@ pub struct Reference<'a> {
 }
 
 pub struct Graph<'a> {
-    pub parts: Vec<Declared<'a>>,
+    pub parts: Vec<DeclaredPart<'a>>,
     /// Every part after those that it reads; then those that a cycle feeds.
     pub order: Vec<usize>,
 }
@@ -64,26 +65,30 @@ pub struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub fn read(root: &'a Node, diagnostics: &mut Diagnostics) -> Self {
         let mut parts = declarations(root, diagnostics);
-        let mut places = HashMap::new();
+        let mut indices = HashMap::new();
         for (index, part) in parts.iter().enumerate() {
-            places.entry(part.entry.key.as_str()).or_insert(index);
+            indices.entry(part.entry.key.as_str()).or_insert(index);
         }
         // A slip in one name should not also be reported as a dead end.
         let mut meant: Vec<Vec<usize>> = Vec::new();
         for part in &mut parts {
-            let mut feeders = Vec::new();
+            let mut producers = Vec::new();
             for (written, span) in references(part) {
                 let text = written.map(|written| written.text.as_str());
                 let alias = written.and_then(|written| written.alias.as_deref());
                 let (name, output) =
                     text.unwrap_or_default().split_once('.').unwrap_or((text.unwrap_or_default(), ""));
-                let found =
-                    places.get(name).map(|part| Reference { part: *part, output, alias, span: span.clone() });
+                let found = indices.get(name).map(|part| Reference {
+                    part: *part,
+                    output,
+                    alias,
+                    span: span.clone(),
+                });
                 if text.is_some() && found.is_none() {
                     let mut known: Vec<&str> =
-                        places.keys().copied().filter(|known| *known != part.name()).collect();
-                    known.sort_by_key(|known| places[known]);
-                    feeders.extend(closest(name, known.clone()).map(|near| places[near]));
+                        indices.keys().copied().filter(|known| *known != part.name()).collect();
+                    known.sort_by_key(|known| indices[known]);
+                    producers.extend(closest(name, known.clone()).map(|near| indices[near]));
                     let problem = Problem::error(format!(
                         "`{}` reads `{name}`, but nothing has that name",
                         part.name()
@@ -91,10 +96,10 @@ impl<'a> Graph<'a> {
                     let listed = format!("The topology has {}.", quoted_list(known.clone()));
                     diagnostics.add(span, problem.suggest(name, known, listed));
                 }
-                feeders.extend(found.as_ref().map(|reference| reference.part));
+                producers.extend(found.as_ref().map(|reference| reference.part));
                 part.inputs.push(found);
             }
-            meant.push(feeders);
+            meant.push(producers);
         }
         report_dead_ends(&parts, &meant, diagnostics);
         let order = sorted(&parts, diagnostics);
@@ -102,8 +107,8 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declared<'a>> {
-    let mut parts: Vec<Declared> = Vec::new();
+fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<DeclaredPart<'a>> {
+    let mut parts: Vec<DeclaredPart> = Vec::new();
     for (key, section) in [("sources", Section::Source), ("nodes", Section::Node), ("sinks", Section::Sink)] {
         let Some(group) = root.entry(key) else { continue };
         let is_empty = group.value.is_null()
@@ -116,9 +121,9 @@ fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declar
         }
         for entry in group.value.entries() {
             let name = &entry.key;
-            if parts.len() == MOST_PARTS {
+            if parts.len() == MAX_PARTS {
                 let problem = Problem::error(format!(
-                    "the topology passes the limit of {MOST_PARTS} sources, nodes and sinks"
+                    "the topology passes the limit of {MAX_PARTS} sources, nodes and sinks"
                 ));
                 diagnostics.add(&entry.key_span, problem);
                 return Vec::new();
@@ -137,14 +142,14 @@ fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declar
                     problem.cure("Sources, nodes and sinks share their names; rename one."),
                 );
             }
-            parts.push(Declared { section, entry, inputs: Vec::new() });
+            parts.push(DeclaredPart { section, entry, inputs: Vec::new() });
         }
     }
     parts
 }
 
 /// What `from` names. What is wrong with its form is reported along with the part's other settings.
-fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
+fn references<'a>(part: &DeclaredPart<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
     let from = match (part.section, part.entry.value.entry("from")) {
         (Section::Source, _) => return Vec::new(),
         (_, None) => return vec![(None, &part.entry.key_span)],
@@ -156,31 +161,28 @@ fn references<'a>(part: &Declared<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
     };
     let reference = |item: &'a Node| {
         let name = item.entry("node").map_or(item, |long| &long.value);
-        match &name.content {
-            Content::Scalar(scalar) if !name.is_null() => (Some(scalar), &name.span),
-            _ => (None, &name.span),
-        }
+        (name.scalar(), &name.span)
     };
     items.iter().map(reference).collect()
 }
 
-fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], diagnostics: &mut Diagnostics) {
+fn report_dead_ends(parts: &[DeclaredPart], producers: &[Vec<usize>], diagnostics: &mut Diagnostics) {
     let mut waiting: Vec<usize> =
         (0..parts.len()).filter(|part| parts[*part].section == Section::Sink).collect();
-    let is_unreadable = |part: &usize| feeders[*part].is_empty();
+    let is_unreadable = |part: &usize| producers[*part].is_empty();
     // What stands in place of a reported fault might have read anything.
-    let is_broken = |node: &Node| matches!(node.content, Content::Broken);
+
     let hides_a_reader =
-        |part: &Declared| match part.entry.value.entry("from").map(|from| &from.value.content) {
-            Some(Content::List(items)) => items.iter().any(is_broken),
-            _ => is_broken(&part.entry.value),
+        |part: &DeclaredPart| match part.entry.value.entry("from").map(|from| &from.value.content) {
+            Some(Content::List(items)) => items.iter().any(Node::is_broken),
+            _ => part.entry.value.is_broken(),
         };
     if waiting.iter().all(is_unreadable) || parts.iter().any(hides_a_reader) {
         return;
     }
     let mut useful: BTreeSet<usize> = waiting.iter().copied().collect();
     while let Some(part) = waiting.pop() {
-        waiting.extend(feeders[part].iter().filter(|feeder| useful.insert(**feeder)));
+        waiting.extend(producers[part].iter().filter(|producer| useful.insert(**producer)));
     }
     for part in (0..parts.len()).filter(|part| !useful.contains(part)).map(|part| &parts[part]) {
         let cure = format!("Add a sink or a node with `from: {}`, or remove it.", part.name());
@@ -191,7 +193,7 @@ fn report_dead_ends(parts: &[Declared], feeders: &[Vec<usize>], diagnostics: &mu
     }
 }
 
-fn sorted(parts: &[Declared], diagnostics: &mut Diagnostics) -> Vec<usize> {
+fn sorted(parts: &[DeclaredPart], diagnostics: &mut Diagnostics) -> Vec<usize> {
     let (mut order, mut placed) = (Vec::new(), vec![false; parts.len()]);
     let unplaced_input =
         |part: usize, placed: &[bool]| parts[part].inputs.iter().flatten().find(|input| !placed[input.part]);

@@ -8,15 +8,15 @@ use contextor_model::{Field, Problem, position_of};
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::graph::Declared;
+use super::graph::DeclaredPart;
 use super::window::moment_in;
-use super::{End, Planner, Settings};
+use super::{EndpointReader, EndpointSettings, Planner};
 use crate::spec::HistorySpec;
 
 const HISTORY: &str = "history";
 
 /// What the history must fit.
-pub struct Live<'a> {
+pub struct LiveSource<'a> {
     pub source: &'a dyn Source,
     pub key: &'a [usize],
     pub time: Option<usize>,
@@ -24,12 +24,13 @@ pub struct Live<'a> {
 
 impl Planner<'_> {
     /// None if it has none, or if that is at fault.
-    pub(super) fn history(&mut self, part: &Declared, live: Live) -> Option<History> {
-        let (entry, connectors, home) =
-            (part.entry.value.entry(HISTORY)?, self.toolbox.connectors, self.home);
+    pub(super) fn history(&mut self, part: &DeclaredPart, live: LiveSource) -> Option<History> {
+        let (entry, connectors, resolver) =
+            (part.entry.value.entry(HISTORY)?, self.context.connectors, self.resolver);
         let noun = format!("the history of source `{}`", part.name());
-        let mut end = End { entry, noun: &noun, connectors, home, diagnostics: self.diagnostics };
-        let settings = end.settings::<HistorySpec>(|connector| connector.info().source_schema())?;
+        let mut reader =
+            EndpointReader { entry, noun: &noun, connectors, resolver, diagnostics: self.diagnostics };
+        let settings = reader.settings::<HistorySpec>(|connector| connector.info().source_schema())?;
         let mut warnings = Vec::new();
         let planned = plan(settings, &live, &mut warnings);
         let problems = planned.as_ref().err().cloned().unwrap_or(warnings);
@@ -39,13 +40,12 @@ impl Planner<'_> {
 }
 
 fn plan(
-    settings: Settings<HistorySpec>,
-    live: &Live,
+    settings: EndpointSettings<HistorySpec>,
+    live: &LiveSource,
     warnings: &mut Vec<Problem>,
 ) -> Result<History, Vec<Problem>> {
-    let Settings { connector, own, connector_settings } = settings;
-    let (mut settings, fields) =
-        (connector_settings.ok_or_else(Vec::new)?, live.source.info().fields.as_slice());
+    let EndpointSettings { connector, own, connector_settings } = settings;
+    let (mut settings, fields) = (connector_settings.ok_or_else(Vec::new)?, &live.source.info().fields);
     let only = |problem| vec![problem];
     if !live.source.info().is_live {
         let problem = Problem::error("`history` is for a live source, and this one ends");
@@ -98,14 +98,14 @@ fn declared(fields: &[Field], own: &Value) -> Result<Value, Problem> {
 
 fn columns(
     past: &dyn Source,
-    live: &Live,
+    live: &LiveSource,
     time: usize,
     warnings: &mut Vec<Problem>,
 ) -> Result<Vec<Option<usize>>, Problem> {
-    let own_time = past.info().defaults.clone().time;
+    let own_time = &past.info().defaults.time;
     let column = |(position, field): (usize, &Field)| {
         let name = own_time.as_deref().filter(|_| position == time).unwrap_or(&field.name);
-        match position_of(past.info().fields.as_slice(), name) {
+        match position_of(&past.info().fields, name) {
             Some(own) if past.info().fields[own].kind == field.kind => Ok(Some(own)),
             Some(own) => {
                 let (theirs, ours) = (past.info().fields[own].kind, field.kind);

@@ -6,7 +6,7 @@ use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem, position_of};
 
 use super::Planner;
-use super::graph::{Declared, Reference};
+use super::graph::{DeclaredPart, Reference};
 
 /// "`drift` reads field `valeu`, but `readings` has `id`, `value`."
 pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
@@ -32,7 +32,7 @@ fn key_text(key: &[Field]) -> String {
 }
 
 impl Planner<'_> {
-    pub(super) fn inputs_of(&mut self, part: &Declared) -> Option<Vec<StreamId>> {
+    pub(super) fn inputs_of(&mut self, part: &DeclaredPart) -> Option<Vec<StreamId>> {
         let resolved: Vec<_> = part.inputs.iter().map(|input| self.resolve(part, input.as_ref()?)).collect();
         let streams: Vec<StreamId> = resolved.into_iter().collect::<Option<Vec<_>>>()?.concat();
         match (0..streams.len()).find(|index| streams[..*index].contains(&streams[*index])) {
@@ -45,20 +45,20 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn resolve(&mut self, part: &Declared, input: &Reference) -> Option<Vec<StreamId>> {
+    pub(super) fn resolve(&mut self, part: &DeclaredPart, input: &Reference) -> Option<Vec<StreamId>> {
         let outputs = self.outputs.get(&input.part)?;
         if let Some((_, streams)) = outputs.iter().find(|(name, _)| name == input.output) {
             return Some(streams.clone());
         }
-        let feeder = &self.graph.parts[input.part];
-        let spelled = |output: &str| [feeder.name(), output].join(if output.is_empty() { "" } else { "." });
+        let producer = &self.graph.parts[input.part];
+        let spelled = |output: &str| [producer.name(), output].join(if output.is_empty() { "" } else { "." });
         let (wanted, offered) = (spelled(input.output), outputs.iter().map(|(name, _)| name.as_str()));
         let listed: Vec<String> = offered.clone().map(spelled).collect();
         let listed = format!("It has {}.", quoted_list(listed.iter().map(String::as_str)));
         let problem = Problem::error(format!(
             "`{}` reads `{wanted}`, but {} has no such output",
             part.name(),
-            feeder.title()
+            producer.title()
         ));
         self.diagnostics
             .add(&input.span, problem.suggest(input.output, offered.filter(|name| !name.is_empty()), listed));
@@ -66,7 +66,7 @@ impl Planner<'_> {
     }
 
     /// A plugin that names fields after its inputs should see the names that the user wrote.
-    pub(super) fn alias_of(&self, part: &Declared, stream: StreamId) -> Option<String> {
+    pub(super) fn alias_of(&self, part: &DeclaredPart, stream: StreamId) -> Option<String> {
         let leads_to_it = |input: &&Reference| {
             let mut outputs = self.outputs.get(&input.part).into_iter().flatten();
             input.output != "input"
@@ -80,7 +80,7 @@ impl Planner<'_> {
     }
 
     /// Inputs that become one stream need the same fields, in any order.
-    pub(super) fn check_same_fields(&mut self, part: &Declared, inputs: &[StreamId]) -> Option<()> {
+    pub(super) fn check_same_fields(&mut self, part: &DeclaredPart, inputs: &[StreamId]) -> Option<()> {
         let streams = self.streams(inputs);
         let first = &streams[0];
         for other in &streams[1..] {
@@ -113,7 +113,7 @@ impl Planner<'_> {
     /// The key that all inputs have, or the one that the node picks from their fields.
     pub(super) fn key_of(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         inputs: &[StreamId],
         picked: Option<&[String]>,
     ) -> Option<Vec<Field>> {
@@ -155,7 +155,7 @@ impl Planner<'_> {
     /// The positions of the fields that `key` names.
     pub(super) fn key_fields(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         names: &[String],
         table: &TableSchema,
     ) -> Option<Vec<usize>> {

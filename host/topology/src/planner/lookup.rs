@@ -7,33 +7,35 @@ use contextor_model::connector::settings_schema;
 use contextor_model::plugin::Catalog;
 use contextor_model::wording::excerpt;
 
-use crate::conform::{Paths, Subject, conform};
-use crate::document::{Diagnostics, Span};
-use crate::fence::Home;
+use crate::conform::{PathMode, Subject, conform};
+use crate::diagnostics::Diagnostics;
+use crate::document::Span;
 use crate::spec::PluginPlace;
+use crate::workspace::PathResolver;
 use crate::yaml::{Content, Node};
 
 /// Where each sound item of the topology's `plugins` list leads, and where it is written.
-pub fn listed_places(root: &Node, home: Home) -> Vec<(PathBuf, Span)> {
+pub fn listed_paths(root: &Node, resolver: PathResolver) -> Vec<(PathBuf, Span)> {
     let items = match root.entry("plugins").map(|entry| &entry.value) {
         Some(Node { content: Content::List(items), .. }) => items.iter().collect(),
         single => Vec::from_iter(single),
     };
     let (schema, subject) =
         (settings_schema::<PluginPlace>(), Subject { name: "`plugins`", noun: "setting" });
-    let place = |item: &Node| {
-        let (_, place) = conform(item, &item.span, &schema, &subject, Paths::Resolve(home)).files.pop()?;
+    let path = |item: &Node| {
+        let (_, path) =
+            conform(item, &item.span, &schema, &subject, PathMode::Resolve(resolver)).files.pop()?;
         // An unset variable may stand for no place.
-        (!place.as_os_str().is_empty()).then(|| (place, item.span.clone()))
+        (!path.as_os_str().is_empty()).then(|| (path, item.span.clone()))
     };
-    items.into_iter().filter_map(place).collect()
+    items.into_iter().filter_map(path).collect()
 }
 
 /// Going on without one could mean running another plugin of the same name.
-pub fn check_places(root: &Node, home: Home, diagnostics: &mut Diagnostics) {
-    for (place, span) in listed_places(root, home) {
-        if let Err(error) = place.metadata() {
-            let problem = Problem::error(format!("cannot read plugins from {}: {error}", place.display()));
+pub fn check_paths(root: &Node, resolver: PathResolver, diagnostics: &mut Diagnostics) {
+    for (path, span) in listed_paths(root, resolver) {
+        if let Err(error) = path.metadata() {
+            let problem = Problem::error(format!("cannot read plugins from {}: {error}", path.display()));
             let cure = "List folders and .wasm files, relative to the topology. `contextor plugin build` makes such a file.";
             diagnostics.add(&span, problem.cure(cure));
         }

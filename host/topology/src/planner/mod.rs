@@ -3,16 +3,16 @@
 
 mod connector;
 mod edges;
-mod ends;
+mod endpoints;
 mod formatter;
 mod graph;
 mod history;
 mod inputs;
 mod lookup;
-mod meaning;
 mod node;
 mod outputs;
 mod pushdown;
+mod semantics;
 mod time_order;
 mod window;
 mod window_fit;
@@ -21,34 +21,44 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_model::connector::settings_schema;
-use contextor_model::plan::{NodePlan, Part, Plan, SourcePlan, Stream, StreamId};
+use contextor_model::connector::{Connector, settings_schema};
+use contextor_model::memory_budget::MemoryBudget;
+use contextor_model::plan::{NodePlan, Part, Plan, Stream, StreamId};
+use contextor_model::plugin::Catalog;
 use contextor_model::{Problem, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::connector::{End, Settings};
-pub use self::edges::ROWS_AHEAD;
-pub(crate) use self::ends::zone_of;
-pub use self::graph::MOST_PARTS;
-use self::graph::{Declared, Graph, Section};
-pub use self::lookup::{listed_places, unknown_plugin};
+pub use self::connector::{EndpointReader, EndpointSettings};
+pub use self::edges::INPUT_BUFFER_ROWS;
+pub use self::endpoints::zone_of;
+pub use self::graph::MAX_PARTS;
+use self::graph::{DeclaredPart, Graph, Section};
+pub use self::lookup::{listed_paths, unknown_plugin};
 pub use self::pushdown::push_down;
-use crate::PlannerContext;
-use crate::conform::{Conformed, Paths, Subject, conform};
-use crate::document::{Diagnostics, Span};
-use crate::fence::Home;
+
+use crate::conform::{Conformed, PathMode, Subject, conform};
+use crate::diagnostics::Diagnostics;
+use crate::document::Span;
 use crate::spec::{Delivery, TopologySpec};
+use crate::workspace::PathResolver;
 use crate::yaml::Node;
+
+/// What a topology may use.
+pub struct PlannerContext<'a> {
+    pub connectors: &'a [Arc<dyn Connector>],
+    pub plugins: &'a dyn Catalog,
+    pub memory_budget: Option<&'a MemoryBudget>,
+}
 
 /// A part's outputs by name. `.input` may stand for several streams.
 type Outputs = Vec<(String, Vec<StreamId>)>;
 
 struct Planner<'a> {
     graph: &'a Graph<'a>,
-    toolbox: &'a PlannerContext<'a>,
+    context: &'a PlannerContext<'a>,
     diagnostics: &'a mut Diagnostics,
-    home: Home<'a>,
+    resolver: PathResolver<'a>,
     /// The names under `flows`.
     flows: Vec<&'a str>,
     plan: Plan,
@@ -56,36 +66,36 @@ struct Planner<'a> {
     /// Streams in which one key holds the rows of several devices.
     rekeyed: HashSet<StreamId>,
     /// Streams that lack rows by chance, and why.
-    thinned: HashMap<StreamId, String>,
-    files: ends::Files,
+    incomplete: HashMap<StreamId, String>,
+    files: endpoints::FileUsage,
     delivery: Delivery,
 }
 
 pub fn plan(
     root: &Node,
     path: &Path,
-    home: Home,
+    resolver: PathResolver,
     included: &[PathBuf],
-    toolbox: &PlannerContext,
+    context: &PlannerContext,
     diagnostics: &mut Diagnostics,
 ) -> Plan {
     let graph = Graph::read(root, diagnostics);
     let mut planner = Planner {
         graph: &graph,
-        toolbox,
+        context,
         diagnostics,
-        home,
-        flows: root.entry("flows").iter().flat_map(|it| it.value.entries()).map(|it| &*it.key).collect(),
+        resolver,
+        flows: root.entries_under("flows").iter().map(|it| &*it.key).collect(),
         plan: Plan::default(),
         outputs: HashMap::new(),
         rekeyed: HashSet::new(),
-        thinned: HashMap::new(),
-        files: ends::Files::default(),
+        incomplete: HashMap::new(),
+        files: endpoints::FileUsage::default(),
         delivery: Delivery::default(),
     };
     planner.files.protect(PathBuf::from(path), "the topology file".into());
     included.iter().for_each(|file| planner.files.protect(file.clone(), "a part of the topology".into()));
-    lookup::check_places(root, home, planner.diagnostics);
+    lookup::check_paths(root, resolver, planner.diagnostics);
     let start = root.span.start..root.span.start;
     let spec = planner.read(root, &start, &settings_schema::<TopologySpec>(), "the topology").value;
     let spec = spec.and_then(|spec| planner.typed::<TopologySpec>(spec, &start));
@@ -102,21 +112,21 @@ pub fn plan(
         planner.outputs.extend(outputs.map(|outputs| (*index, outputs)));
     }
     planner.check_files();
-    let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
-    mark_sources_that_feed(&mut planner.plan, is_punctual, |source| source.drives_reports = true);
+    mark_sources_of_punctual_windows(&mut planner.plan);
     if planner.outputs.len() < graph.parts.len() && planner.diagnostics.errors() == 0 {
         planner.diagnostics.add_for_file(Problem::error("some part of the topology could not be planned"));
     }
     planner.plan
 }
 
-fn mark_sources_that_feed(plan: &mut Plan, is_meant: fn(&NodePlan) -> bool, mark: fn(&mut SourcePlan)) {
+fn mark_sources_of_punctual_windows(plan: &mut Plan) {
+    let is_punctual = |node: &NodePlan| node.window.as_ref().is_some_and(|window| window.punctual);
     let mut driving: HashSet<StreamId> = HashSet::new();
     for part in plan.parts.iter_mut().rev() {
         let drives = part.outputs().iter().any(|output| driving.contains(output));
         match part {
-            Part::Source(source) if drives => mark(Arc::make_mut(source)),
-            Part::Node(node) if drives || is_meant(node) => driving.extend(&node.inputs),
+            Part::Source(source) if drives => Arc::make_mut(source).drives_reports = true,
+            Part::Node(node) if drives || is_punctual(node) => driving.extend(&node.inputs),
             _ => {}
         }
     }
@@ -125,7 +135,13 @@ fn mark_sources_that_feed(plan: &mut Plan, is_meant: fn(&NodePlan) -> bool, mark
 impl Planner<'_> {
     /// Reads the topology's own settings or a connector's.
     fn read(&mut self, node: &Node, span: &Span, schema: &Value, name: &str) -> Conformed {
-        self.conformed(node, span, schema, &Subject { name, noun: "setting" }, Paths::Resolve(self.home))
+        self.conformed(
+            node,
+            span,
+            schema,
+            &Subject { name, noun: "setting" },
+            PathMode::Resolve(self.resolver),
+        )
     }
 
     fn conformed(
@@ -134,7 +150,7 @@ impl Planner<'_> {
         span: &Span,
         schema: &Value,
         subject: &Subject,
-        paths: Paths,
+        paths: PathMode,
     ) -> Conformed {
         let mut conformed = conform(node, span, schema, subject, paths);
         conformed.problems.drain(..).for_each(|(span, problem)| self.diagnostics.add(&span, problem));
@@ -148,11 +164,11 @@ impl Planner<'_> {
     }
 
     /// Places a problem whose path starts inside `part`.
-    fn report(&mut self, part: &Declared, problem: Problem) {
+    fn report(&mut self, part: &DeclaredPart, problem: Problem) {
         self.diagnostics.add(&part.entry.locate(&problem.path), problem);
     }
 
-    fn refuse<T>(&mut self, part: &Declared, problem: Problem) -> Option<T> {
+    fn refuse<T>(&mut self, part: &DeclaredPart, problem: Problem) -> Option<T> {
         debug_assert_eq!(problem.severity, Severity::Error);
         self.report(part, problem);
         None

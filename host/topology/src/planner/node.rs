@@ -16,18 +16,18 @@ use contextor_model::wording::closest;
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
-use super::edges::Written;
-use super::graph::Declared;
+use super::edges::DeclaredEdge;
+use super::graph::DeclaredPart;
 use super::inputs::unknown_field;
 use super::lookup::unknown_plugin;
 use super::{Outputs, Planner, time_order, window, window_fit};
-use crate::conform::{Paths, Subject};
+use crate::conform::{PathMode, Subject};
 use crate::spec::NodeSpec;
 use crate::yaml::{Content, Node};
 
 /// A plugin with its parameters.
 #[derive(Clone)]
-pub struct Configured {
+pub struct ConfiguredPlugin {
     pub plugin: Arc<dyn Plugin>,
     pub parameters: Value,
     files: Vec<(String, PathBuf)>,
@@ -39,10 +39,10 @@ pub struct Configured {
 
 /// How rows reach a plugin.
 #[derive(Clone, Default)]
-pub struct Intake {
+pub struct NodeSettings {
     pub inputs: Vec<StreamId>,
     /// One for each input, or none if all are plain.
-    pub edges: Vec<Written>,
+    pub edges: Vec<DeclaredEdge>,
     pub key: Vec<Field>,
     pub rekeys: bool,
     /// The field that becomes the event time.
@@ -55,7 +55,7 @@ pub struct Intake {
 }
 
 impl Planner<'_> {
-    pub(super) fn node(&mut self, part: &Declared) -> Option<Outputs> {
+    pub(super) fn node(&mut self, part: &DeclaredPart) -> Option<Outputs> {
         let declared = self.inputs_of(part);
         let conformed =
             self.read(&part.entry.value, &part.entry.key_span, &settings_schema::<NodeSpec>(), &part.title());
@@ -63,9 +63,9 @@ impl Planner<'_> {
         let configured = self.configure(part, &spec.plugin, &[]);
         let formatting = self.formatting(part, spec.formatter.as_ref());
         let window = match &spec.window {
-            _ if conformed.faulty_keys.iter().any(|key| key == "window") => None,
+            _ if conformed.invalid_keys.iter().any(|key| key == "window") => None,
             Some(spec) => {
-                window::cut(spec).map_err(|problem| self.report(part, problem.at(["window"]))).ok().map(Some)
+                window::plan(spec).map_err(|problem| self.report(part, problem.at(["window"]))).ok().map(Some)
             }
             None => Some(None),
         };
@@ -82,7 +82,7 @@ impl Planner<'_> {
         let (streams, edges) = self.edges_of(part, &spec.from)?;
         let inputs = self.converted(part, &streams, wanted, &mut formatting)?;
         // What goes to every key need not have one.
-        let is_own = |(_, written): &(&StreamId, &Written)| written.edge.grouping != Some(Grouping::All);
+        let is_own = |(_, written): &(&StreamId, &DeclaredEdge)| written.edge.grouping != Some(Grouping::All);
         let keyed: Vec<StreamId> =
             inputs.iter().zip(&edges).filter(is_own).map(|(input, _)| *input).collect();
         let keyed = if keyed.is_empty() { &inputs } else { &keyed };
@@ -93,7 +93,7 @@ impl Planner<'_> {
             max_keys: spec.max_keys,
         };
         spec.time.as_deref().map_or(Some(()), |time| self.check_new_time(part, &inputs, time))?;
-        let mut intake = Intake {
+        let mut settings = NodeSettings {
             inputs,
             edges,
             key,
@@ -105,34 +105,34 @@ impl Planner<'_> {
             retention,
             on_error: spec.on_error.unwrap_or_default(),
         };
-        let circumstances = window_fit::Circumstances {
-            timing: self.timing_within(&intake),
-            shares_clock: self.shares_clock(&intake.inputs, &intake.key),
+        let context = window_fit::WindowContext {
+            timing: self.timing_within(&settings),
+            shares_watermark: self.shares_watermark(&settings.inputs, &settings.key),
             state_ttl: retention.state_ttl,
         };
-        if let (Some(window), Some(written)) = (&mut intake.window, &spec.window) {
-            window_fit::fit(window, written, circumstances)
+        if let (Some(window), Some(written)) = (&mut settings.window, &spec.window) {
+            window_fit::fit(window, written, context)
                 .into_iter()
                 .for_each(|warning| self.report(part, warning));
         }
 
         let mut late = Vec::new();
-        if intake.window.is_some() && family != WINDOW_FAMILY {
+        if settings.window.is_some() && family != WINDOW_FAMILY {
             let formatter =
                 self.formatter_for(part, "its window", WINDOW_FAMILY, &family, &mut formatting)?;
-            let formatted = self.insert(part, &formatter, intake.clone())?;
+            let formatted = self.insert(part, &formatter, settings.clone())?;
             late.extend(formatted.iter().filter(|(name, _)| name == "late").cloned());
-            intake = Intake {
+            settings = NodeSettings {
                 inputs: formatted[0].1.clone(),
                 edges: Vec::new(),
                 rekeys: false,
                 time: None,
                 window: None,
-                ..intake
+                ..settings
             };
         }
         self.warn_if_unused(part, &formatting);
-        let mut outputs = self.add_node(part, part.name(), &configured, intake)?;
+        let mut outputs = self.add_node(part, part.name(), &configured, settings)?;
         // The window's come before any that the plugin has of its own.
         outputs.retain(|(name, _)| late.iter().all(|(other, _)| other != name));
         outputs.extend(late);
@@ -141,7 +141,7 @@ impl Planner<'_> {
     }
 
     /// Whether the rows of several devices meet under one key.
-    pub(super) fn shares_clock(&self, inputs: &[StreamId], key: &[Field]) -> bool {
+    pub(super) fn shares_watermark(&self, inputs: &[StreamId], key: &[Field]) -> bool {
         inputs.iter().any(|input| {
             self.rekeyed.contains(input)
                 || self.plan.streams[*input].key.iter().any(|field| !key.contains(field))
@@ -149,8 +149,13 @@ impl Planner<'_> {
     }
 
     /// Finds a plugin by name, and reads the `with` that stands at `path`.
-    pub(super) fn configure(&mut self, part: &Declared, name: &str, path: &[String]) -> Option<Configured> {
-        let plugin = match self.toolbox.plugins.find(name) {
+    pub(super) fn configure(
+        &mut self,
+        part: &DeclaredPart,
+        name: &str,
+        path: &[String],
+    ) -> Option<ConfiguredPlugin> {
+        let plugin = match self.context.plugins.find(name) {
             Some(Ok(plugin)) => plugin,
             Some(Err(fault)) => {
                 return self.refuse(
@@ -159,7 +164,7 @@ impl Planner<'_> {
                 );
             }
             None => {
-                let mut problem = unknown_plugin(self.toolbox.plugins, name);
+                let mut problem = unknown_plugin(self.context.plugins, name);
                 if let Some(flow) = closest(name, self.flows.iter().copied()).filter(|_| path.is_empty()) {
                     problem = problem.cure(format!("Did you mean the flow `{flow}`?"));
                 }
@@ -171,10 +176,10 @@ impl Planner<'_> {
 
     pub(super) fn with_parameters(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         plugin: Arc<dyn Plugin>,
         path: &[String],
-    ) -> Option<Configured> {
+    ) -> Option<ConfiguredPlugin> {
         let inside = |node: &'_ Node, step: &String| match &node.content {
             Content::List(items) => items.get(step.parse::<usize>().ok()?).cloned(),
             _ => node.entry(step).map(|entry| entry.value.clone()),
@@ -190,11 +195,11 @@ impl Planner<'_> {
         let subject = Subject { name: &format!("`{}`", description.name), noun: "parameter" };
         let node = with.map_or(&none, |with| &with.value);
         let conformed =
-            self.conformed(node, &span, &description.parameters, &subject, Paths::List(self.home));
+            self.conformed(node, &span, &description.parameters, &subject, PathMode::List(self.resolver));
         for (_, file) in &conformed.files {
             self.files.protect(file.clone(), format!("which `{}` reads", part.name()));
         }
-        Some(Configured {
+        Some(ConfiguredPlugin {
             plugin,
             parameters: conformed.value?,
             files: conformed.files,
@@ -205,44 +210,51 @@ impl Planner<'_> {
 
     pub(super) fn add_node(
         &mut self,
-        part: &Declared,
+        part: &DeclaredPart,
         name: &str,
-        configured: &Configured,
-        mut intake: Intake,
+        configured: &ConfiguredPlugin,
+        mut settings: NodeSettings,
     ) -> Option<Outputs> {
-        let first = &self.plan.streams[intake.inputs[0]];
+        let first = &self.plan.streams[settings.inputs[0]];
         let table_of = |input: &StreamId| {
             let table = self.plan.streams[*input].tables[0].clone();
-            let time = intake.time.clone().or(table.time);
+            let time = settings.time.clone().or(table.time);
             TableSchema { name: self.alias_of(part, *input).unwrap_or(table.name), time, ..table }
         };
         let inputs: Vec<TableSchema> = match first.is_rows() {
-            true => intake.inputs.iter().map(table_of).collect(),
+            true => settings.inputs.iter().map(table_of).collect(),
             false => first.tables.clone(),
         };
         let reads_rows = first.is_rows();
-        let Configured { plugin, parameters, files, .. } = configured.clone();
-        let memory_budget = self.toolbox.memory_budget.cloned();
+        let ConfiguredPlugin { plugin, parameters, files, .. } = configured.clone();
+        let memory_budget = self.context.memory_budget.cloned();
         let setup =
-            Setup { node: name.into(), parameters, inputs, key: intake.key.clone(), files, memory_budget };
-        let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&intake));
+            Setup { node: name.into(), parameters, inputs, key: settings.key.clone(), files, memory_budget };
+        let (mut shape, timing) = (self.shape_of(part, configured, &setup)?, self.timing_within(&settings));
         shape.timers &= timing.live || !plugin.description().says(keyword::LIVE_TIMERS);
         if !reads_rows || shape.reads.len() == 1 {
-            self.check_same_fields(part, &intake.inputs)?;
+            self.check_same_fields(part, &settings.inputs)?;
         }
 
-        for warning in clock_warnings(name, &shape, intake.retention, timing) {
+        for warning in clock_warnings(name, &shape, settings.retention, timing) {
             self.report(part, warning);
         }
-        self.check_same_clock(part, &intake, &shape);
-        let node_timing = self.node_timing(part, configured, &shape, &mut intake);
+        self.check_same_clock(part, &settings, &shape);
+        let node_timing = self.node_timing(part, configured, &shape, &mut settings);
 
-        intake.edges.resize_with(intake.inputs.len(), Written::default);
-        self.check_dealing(part, configured, &setup, &shape, &mut intake, node_timing.reordering.is_some());
-        let thinning = self.check_thinning(part, configured, &setup, &intake);
-        let shares_clock = self.shares_clock(&intake.inputs, &intake.key);
+        settings.edges.resize_with(settings.inputs.len(), DeclaredEdge::default);
+        self.check_groupings(
+            part,
+            configured,
+            &setup,
+            &shape,
+            &mut settings,
+            node_timing.reordering.is_some(),
+        );
+        let missing_rows = self.check_missing_rows(part, configured, &setup, &settings);
+        let shares_watermark = self.shares_watermark(&settings.inputs, &settings.key);
         let (outputs, errors, late) =
-            self.output_streams(name, &*plugin, &setup, &shape, &intake, &node_timing);
+            self.output_streams(name, &*plugin, &setup, &shape, &settings, &node_timing);
         let mut named: Outputs = shape
             .outputs
             .iter()
@@ -251,12 +263,14 @@ impl Planner<'_> {
             .collect();
         named.push(("errors".into(), vec![errors.stream]));
         named.extend(late.map(|late| ("late".into(), vec![late])));
-        self.rekeyed.extend(named.iter().flat_map(|(_, streams)| streams).filter(|_| shares_clock));
+        self.rekeyed.extend(named.iter().flat_map(|(_, streams)| streams).filter(|_| shares_watermark));
 
-        self.thinned.extend(outputs.iter().filter_map(|output| Some((output.stream, thinning.clone()?))));
+        self.incomplete
+            .extend(outputs.iter().filter_map(|output| Some((output.stream, missing_rows.clone()?))));
 
-        let Intake { inputs, edges, key, rekeys, time, window, parallelism, retention, on_error, .. } =
-            intake;
+        let NodeSettings {
+            inputs, edges, key, rekeys, time, window, parallelism, retention, on_error, ..
+        } = settings;
         self.plan.parts.push(Part::Node(Arc::new(NodePlan {
             name: name.into(),
             inserted: name != part.name(),
@@ -280,7 +294,12 @@ impl Planner<'_> {
         Some(named)
     }
 
-    fn shape_of(&mut self, part: &Declared, configured: &Configured, setup: &Setup) -> Option<Shape> {
+    fn shape_of(
+        &mut self,
+        part: &DeclaredPart,
+        configured: &ConfiguredPlugin,
+        setup: &Setup,
+    ) -> Option<Shape> {
         let plugin = &configured.plugin.description().name;
         let objections = match configured.plugin.transform_fields(setup) {
             Ok(Ok(shape)) => return Some(shape),

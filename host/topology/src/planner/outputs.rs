@@ -8,8 +8,8 @@ use contextor_model::timing::Timing;
 use contextor_model::{Field, Kind, position_of};
 
 use super::Planner;
-use super::ends::rows_named;
-use super::node::Intake;
+use super::endpoints::rows_named;
+use super::node::NodeSettings;
 use super::time_order::{self, NodeTiming};
 
 /// `error`, or with underscores in front if that is taken.
@@ -54,7 +54,7 @@ impl Planner<'_> {
         plugin: &dyn Plugin,
         setup: &Setup,
         shape: &Shape,
-        intake: &Intake,
+        settings: &NodeSettings,
         node_timing: &NodeTiming,
     ) -> (Vec<OutputPlan>, OutputPlan, Option<StreamId>) {
         let description = plugin.description();
@@ -64,8 +64,9 @@ impl Planner<'_> {
             from_windows,
             keeps_times: !from_windows || description.says(keyword::KEEPS_TIMES),
         };
-        let timing_of =
-            |output: &Output| time_order::of_output(output, description, intake.window.as_ref(), node_timing);
+        let timing_of = |output: &Output| {
+            time_order::of_output(output, description, settings.window.as_ref(), node_timing)
+        };
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 
         let outputs = shape.outputs.iter().map(|output| {

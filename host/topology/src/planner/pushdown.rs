@@ -16,8 +16,8 @@ const TAKES_BUCKETS: &str = "x-takes-buckets";
 const ZONE_STEP: i64 = 15 * MINUTE;
 
 pub fn push_down(plan: &mut Plan) {
-    for place in 0..plan.parts.len() {
-        let Part::Source(source) = &plan.parts[place] else { continue };
+    for index in 0..plan.parts.len() {
+        let Part::Source(source) = &plan.parts[index] else { continue };
         let mut source = SourcePlan::clone(source);
         let past = source.history.as_ref().map_or(&source.source, |history| &history.source);
         if past.store().is_none() {
@@ -33,14 +33,14 @@ pub fn push_down(plan: &mut Plan) {
             }
             Err(reason) => source.pushdown = Some(Err(reason)),
         }
-        plan.parts[place] = Part::Source(Arc::new(source));
+        plan.parts[index] = Part::Source(Arc::new(source));
     }
 }
 
 /// With the reader's place and its new plan; or why not.
 fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, NodePlan), String> {
-    let (place, node) = only_reader(plan, source.output)?;
-    let (name, fields) = (&node.name, source.source.info().fields.as_slice());
+    let (index, node) = only_reader(plan, source.output)?;
+    let (name, fields) = (&node.name, &source.source.info().fields);
     let needs_rows = || format!("`{name}` needs the rows themselves");
     let takes_buckets = node.plugin.description().parameters[TAKES_BUCKETS] == true;
     let window =
@@ -83,13 +83,13 @@ fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, Nod
         None => (&source.source, buckets.clone()),
     };
     past.store().and_then(|store| store.objection_to(&own)).map_or(Ok(()), Err)?;
-    Ok((buckets, place, NodePlan { setup, shape, ..node.clone() }))
+    Ok((buckets, index, NodePlan { setup, shape, ..node.clone() }))
 }
 
 fn only_reader(plan: &Plan, stream: StreamId) -> Result<(usize, &NodePlan), String> {
     let readers =
         |stream| plan.parts.iter().enumerate().filter(move |(_, part)| part.inputs().contains(&stream));
-    let [(place, reader)] = readers(stream).collect::<Vec<_>>()[..] else {
+    let [(index, reader)] = readers(stream).collect::<Vec<_>>()[..] else {
         return Err("no single node reads them".into());
     };
     let name = reader.name();
@@ -99,7 +99,7 @@ fn only_reader(plan: &Plan, stream: StreamId) -> Result<(usize, &NodePlan), Stri
     }
     match node.late.and_then(|late| readers(late).next()) {
         Some(_) => Err(format!("`{name}.late` is read")),
-        None => Ok((place, node)),
+        None => Ok((index, node)),
     }
 }
 

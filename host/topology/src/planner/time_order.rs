@@ -7,10 +7,10 @@ use contextor_model::timing::{Reordering, TimeOrder, Timing};
 use contextor_model::window::{ALL_LATENESS, Carry, Window, WindowAssigner};
 use contextor_model::{Kind, Problem, position_of};
 
-use super::graph::Declared;
+use super::graph::DeclaredPart;
 use super::inputs::unknown_field;
-use super::meaning::{NEEDS_ORDER, TIME_WEIGHTED, applies};
-use super::node::{Configured, Intake};
+use super::node::{ConfiguredPlugin, NodeSettings};
+use super::semantics::{NEEDS_ORDER, TIME_WEIGHTED, applies};
 use super::{Planner, window_fit};
 
 /// On the duration that says how long a time-weighted plugin's values stand.
@@ -39,14 +39,14 @@ impl Planner<'_> {
     }
 
     /// Of a node's rows, once they have its key and its time.
-    pub(super) fn timing_within(&self, intake: &Intake) -> Timing {
-        let mut timing = self.timing_of(&intake.inputs);
+    pub(super) fn timing_within(&self, settings: &NodeSettings) -> Timing {
+        let mut timing = self.timing_of(&settings.inputs);
         let loses_key_fields =
-            |input: &StreamId| self.plan.streams[*input].key.iter().any(|it| !intake.key.contains(it));
+            |input: &StreamId| self.plan.streams[*input].key.iter().any(|it| !settings.key.contains(it));
         // Other windows keep a clock for each input.
         let unites =
-            intake.inputs.len() > 1 && intake.window.as_ref().is_none_or(|window| window.carry.is_some());
-        if intake.time.is_some() {
+            settings.inputs.len() > 1 && settings.window.as_ref().is_none_or(|window| window.carry.is_some());
+        if settings.time.is_some() {
             timing = Timing {
                 by_arrival: false,
                 has_event_time: true,
@@ -54,7 +54,8 @@ impl Planner<'_> {
                 order: TimeOrder::Mixed,
                 ..timing
             };
-        } else if timing.order == TimeOrder::PerKey && (unites || intake.inputs.iter().any(loses_key_fields))
+        } else if timing.order == TimeOrder::PerKey
+            && (unites || settings.inputs.iter().any(loses_key_fields))
         {
             timing.order = TimeOrder::Mixed;
         }
@@ -62,7 +63,12 @@ impl Planner<'_> {
     }
 
     /// Every input must have the field, as a time.
-    pub(super) fn check_new_time(&mut self, part: &Declared, inputs: &[StreamId], name: &str) -> Option<()> {
+    pub(super) fn check_new_time(
+        &mut self,
+        part: &DeclaredPart,
+        inputs: &[StreamId],
+        name: &str,
+    ) -> Option<()> {
         let problem = inputs.iter().map(|input| &self.plan.streams[*input]).find_map(|stream| {
             let table = &stream.tables[0];
             match position_of(&table.fields, name).map(|position| table.fields[position].kind) {
@@ -87,12 +93,14 @@ impl Planner<'_> {
     }
 
     /// Rows that go by their arrival cannot be lined up with rows that go by a field, unless all are live.
-    pub(super) fn check_same_clock(&mut self, part: &Declared, intake: &Intake, shape: &Shape) {
-        let streams = || intake.inputs.iter().map(|input| &self.plan.streams[*input]);
+    pub(super) fn check_same_clock(&mut self, part: &DeclaredPart, settings: &NodeSettings, shape: &Shape) {
+        let streams = || settings.inputs.iter().map(|input| &self.plan.streams[*input]);
         let find = |is_timed: bool| streams().find(|stream| stream.timing.has_event_time == is_timed);
-        let (Some(timed), Some(untimed), None) = (find(true), find(false), &intake.time) else { return };
-        let has_window =
-            intake.window.as_ref().is_some_and(|window| !matches!(window.cut, WindowAssigner::Count { .. }));
+        let (Some(timed), Some(untimed), None) = (find(true), find(false), &settings.time) else { return };
+        let has_window = settings
+            .window
+            .as_ref()
+            .is_some_and(|window| !matches!(window.cut, WindowAssigner::Count { .. }));
         let (name, mixed) =
             (part.name(), format!("`{}` has a `time` and `{}` has none", timed.name, untimed.name));
         let problem = match (has_window, timed.timing.live, untimed.timing.live) {
@@ -114,14 +122,14 @@ impl Planner<'_> {
     /// It may move the window's `lateness` to the reordering.
     pub(super) fn node_timing(
         &mut self,
-        part: &Declared,
-        configured: &Configured,
+        part: &DeclaredPart,
+        configured: &ConfiguredPlugin,
         shape: &Shape,
-        intake: &mut Intake,
+        settings: &mut NodeSettings,
     ) -> NodeTiming {
-        let (description, mut timing) = (configured.plugin.description(), self.timing_within(intake));
-        let takes_rows = intake.window.is_none() && description.input_family == ROW_FAMILY;
-        if intake.lateness.is_some() && !takes_rows {
+        let (description, mut timing) = (configured.plugin.description(), self.timing_within(settings));
+        let takes_rows = settings.window.is_none() && description.input_family == ROW_FAMILY;
+        if settings.lateness.is_some() && !takes_rows {
             let problem = Problem::error(format!(
                 "`{}` takes windows, so `lateness` belongs to the window",
                 part.name()
@@ -130,16 +138,16 @@ impl Planner<'_> {
                 part,
                 problem.cure("Move it into the `window` that cuts these rows.").at(["lateness"]),
             );
-        } else if intake.lateness.is_some() && timing.by_arrival {
+        } else if settings.lateness.is_some() && timing.by_arrival {
             let warning = Problem::warning("`lateness` has no effect: these rows go by their arrival");
             self.report(part, warning.cure("Name the source's time field with `time`.").at(["lateness"]));
-        } else if intake.lateness == Some(ALL_LATENESS) && !timing.ends {
+        } else if settings.lateness == Some(ALL_LATENESS) && !timing.ends {
             let warning = Problem::warning(
                 "`lateness: all` holds every row until the stream ends, and this one does not",
             );
             self.report(part, warning.cure("Give it a duration, such as `5m`.").at(["lateness"]));
         }
-        let carries = intake.window.as_ref().is_some_and(|window| window.carry.is_some());
+        let carries = settings.window.as_ref().is_some_and(|window| window.carry.is_some());
         if let Some(function) = applies(TIME_WEIGHTED, configured).filter(|_| !carries) {
             let problem = Problem::error(format!(
                 "{function} is weighted by time, and needs a window of its own with regular bounds"
@@ -147,26 +155,26 @@ impl Planner<'_> {
             let cure = "Give this node a `window` with a `size` or `since`, and any `slide` or `every` as a duration.";
             self.report(part, problem.cure(cure).at(["window"]));
         }
-        let needs_order = intake.lateness.is_some()
+        let needs_order = settings.lateness.is_some()
             || applies(NEEDS_ORDER, configured).is_some()
             || shape.timers && timing.has_row_clock();
         let is_strict = carries || takes_rows && needs_order;
-        let has_late_rows = is_strict || intake.window.is_some();
+        let has_late_rows = is_strict || settings.window.is_some();
         let is_as_arrived = timing.order == TimeOrder::AsArrived;
         let may_have_outliers = is_as_arrived || timing.is_piped && timing.order == TimeOrder::Sorted;
-        let reordering = match &mut intake.window {
+        let reordering = match &mut settings.window {
             _ if timing.by_arrival => None,
             window if is_strict => {
                 let lateness = match window {
                     Some(window) if window.punctual && timing.order == TimeOrder::Sorted => 0,
                     Some(window) if window.punctual => window.lateness,
                     Some(window) => std::mem::take(&mut window.lateness),
-                    None => intake.lateness.unwrap_or(usual_lateness(timing)),
+                    None => settings.lateness.unwrap_or(default_lateness(timing)),
                 };
                 Some(Reordering {
                     lateness,
                     is_strict,
-                    holds_outliers: may_have_outliers || intake.inputs.len() > 1 && !timing.has_row_clock(),
+                    holds_outliers: may_have_outliers || settings.inputs.len() > 1 && !timing.has_row_clock(),
                     allows_for_batches: timing.live
                         && (carries || shape.timers && description.says(keyword::LIVE_TIMERS)),
                 })
@@ -179,10 +187,10 @@ impl Planner<'_> {
         if takes_rows
             && reordering.is_some()
             && is_as_arrived
-            && intake.lateness.is_none()
-            && self.shares_clock(&intake.inputs, &intake.key)
+            && settings.lateness.is_none()
+            && self.shares_watermark(&settings.inputs, &settings.key)
         {
-            self.report(part, window_fit::shared_clock().at(["from"]));
+            self.report(part, window_fit::shared_watermark().at(["from"]));
         }
         if let Some(Reordering { lateness, .. }) = reordering {
             timing.is_retimed |= lateness == ALL_LATENESS;
@@ -197,7 +205,7 @@ fn with_order(timing: Timing, order: TimeOrder) -> Timing {
     Timing { order: if timing.ends { order } else { order.min(TimeOrder::AsArrived) }, ..timing }
 }
 
-pub fn usual_lateness(timing: Timing) -> i64 {
+pub fn default_lateness(timing: Timing) -> i64 {
     if timing.order == TimeOrder::Mixed { ALL_LATENESS } else { 0 }
 }
 
@@ -206,7 +214,7 @@ fn closes_by_its_rows_times(window: &Window) -> bool {
 }
 
 /// If the plugin is time-weighted, and such a window can carry its values on.
-pub fn carry(configured: &Configured, cut: &WindowAssigner) -> Option<Carry> {
+pub fn carry(configured: &ConfiguredPlugin, cut: &WindowAssigner) -> Option<Carry> {
     applies(TIME_WEIGHTED, configured)
         .filter(|_| matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. }))?;
     let properties = configured.plugin.description().parameters["properties"].as_object();

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::spec::{Lateness, Side, Step, WindowSpec};
 
 /// More than this, and one row would give rise to results without end.
-const MOST_WINDOWS_PER_ROW: i64 = 100_000_000;
+const MAX_WINDOWS_PER_ROW: i64 = 100_000_000;
 
 /// Stands in for a window that is at fault.
 pub fn placeholder() -> Window {
@@ -23,7 +23,7 @@ pub fn placeholder() -> Window {
 }
 
 /// A problem's path starts inside `window`.
-pub fn cut(spec: &WindowSpec) -> Result<Window, Problem> {
+pub fn plan(spec: &WindowSpec) -> Result<Window, Problem> {
     let kinds = [
         ("size", spec.size.is_some()),
         ("count", spec.count.is_some()),
@@ -67,11 +67,11 @@ pub fn lateness(spec: &Lateness) -> Result<i64, Problem> {
 }
 
 fn refuse_misplaced(spec: &WindowSpec, cut: &WindowAssigner) -> Result<(), Problem> {
-    let has_ruler = matches!(
+    let is_aligned = matches!(
         cut,
         WindowAssigner::Time { .. } | WindowAssigner::CountByTime { .. } | WindowAssigner::Landmark { .. }
     );
-    let has_clock = has_ruler || matches!(cut, WindowAssigner::Session { .. });
+    let has_clock = is_aligned || matches!(cut, WindowAssigner::Session { .. });
     let by_time = matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. });
     let misplaced = [
         ("first", spec.first.is_some() && !by_time, "with `size` or `since`, and a step in time"),
@@ -88,8 +88,8 @@ fn refuse_misplaced(spec: &WindowSpec, cut: &WindowAssigner) -> Result<(), Probl
         ),
         ("every", spec.every.is_some() && spec.since.is_none(), "with `since`; other windows have a `slide`"),
         ("until", spec.until.is_some() && !by_time, "with `size` or `since`, and a step in time"),
-        ("zone", spec.zone.is_some() && !has_ruler, "with windows that end at regular times"),
-        ("offset", spec.offset.is_some() && !has_ruler, "with windows that end at regular times"),
+        ("zone", spec.zone.is_some() && !is_aligned, "with windows that end at regular times"),
+        ("offset", spec.offset.is_some() && !is_aligned, "with windows that end at regular times"),
         (
             "closed",
             spec.closed.is_some() && !has_clock,
@@ -102,8 +102,8 @@ fn refuse_misplaced(spec: &WindowSpec, cut: &WindowAssigner) -> Result<(), Probl
         ),
     ];
     match misplaced.into_iter().find(|(_, is_misplaced, _)| *is_misplaced) {
-        Some((key, _, place)) => {
-            Err(Problem::error(format!("`{key}` goes {place}")).cure("Leave it out.").at([key]))
+        Some((key, _, condition)) => {
+            Err(Problem::error(format!("`{key}` goes {condition}")).cure("Leave it out.").at([key]))
         }
         None => Ok(()),
     }
@@ -129,9 +129,9 @@ fn by_time(spec: &WindowSpec, size: Period) -> Result<WindowAssigner, Problem> {
             return Err(problem.cure("Give both in days, such as `size: 30d`.").at(["slide"]));
         }
     };
-    if size / slide > MOST_WINDOWS_PER_ROW {
+    if size / slide > MAX_WINDOWS_PER_ROW {
         let problem =
-            Problem::error(format!("each row would fall into more than {MOST_WINDOWS_PER_ROW} windows"));
+            Problem::error(format!("each row would fall into more than {MAX_WINDOWS_PER_ROW} windows"));
         return Err(problem.cure("Make the `slide` longer.").at(["slide"]));
     }
     let until = until(spec, &mut alignment, size, slide)?;

@@ -5,15 +5,15 @@ use contextor_model::time::{DAY, HOUR, SECOND};
 use contextor_model::timing::{TimeOrder, Timing};
 use contextor_model::window::{ALL_LATENESS, Alignment, TimeScale, Window, WindowAssigner};
 
-use super::time_order::usual_lateness;
+use super::time_order::default_lateness;
 use crate::spec::WindowSpec;
 
 /// Networks and devices send in bursts, however short the window is.
-const LEAST_DEFAULT_IDLE: i64 = 2 * SECOND;
+const MIN_DEFAULT_IDLE: i64 = 2 * SECOND;
 
 /// How long a window may stay open after its last row. None if rows close it, not time.
 fn span(window: &Window) -> Option<i64> {
-    let longest = |length: i64, alignment: &Alignment| match alignment.scale {
+    let max_length = |length: i64, alignment: &Alignment| match alignment.scale {
         TimeScale::Elapsed => length,
         TimeScale::WallClock(_) => length.saturating_add(HOUR),
         TimeScale::Months(_) => length.saturating_mul(31 * DAY),
@@ -21,7 +21,7 @@ fn span(window: &Window) -> Option<i64> {
     match &window.cut {
         WindowAssigner::Time { size: length, alignment, .. }
         | WindowAssigner::CountByTime { slide: length, alignment, .. }
-        | WindowAssigner::Landmark { every: length, alignment, .. } => Some(longest(*length, alignment)),
+        | WindowAssigner::Landmark { every: length, alignment, .. } => Some(max_length(*length, alignment)),
         WindowAssigner::Session { gap, .. } => Some(*gap),
         WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. } => None,
     }
@@ -33,22 +33,22 @@ pub fn delay(window: &Window, input: Timing) -> i64 {
     waiting.max(window.idle.unwrap_or(0))
 }
 
-pub fn shared_clock() -> Problem {
+pub fn shared_watermark() -> Problem {
     Problem::warning(
         "after a change of key, several devices share one clock, and a fast one makes the others' rows late",
     )
     .cure("Set `lateness` to how far their clocks may differ; `0s` if they agree.")
 }
 
-pub struct Circumstances {
+pub struct WindowContext {
     pub timing: Timing,
-    pub shares_clock: bool,
+    pub shares_watermark: bool,
     pub state_ttl: Option<i64>,
 }
 
 /// Fits a window to the stream that it cuts. Returns warnings, whose paths start at the node.
-pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<Problem> {
-    let Circumstances { timing, shares_clock, state_ttl } = given;
+pub fn fit(window: &mut Window, spec: &WindowSpec, given: WindowContext) -> Vec<Problem> {
+    let WindowContext { timing, shares_watermark, state_ttl } = given;
     let mut warnings = Vec::new();
     if !timing.live && window.idle.take().is_some() {
         let warning =
@@ -64,21 +64,25 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: Circumstances) -> Vec<
     }
     let Some(span) = span(window) else { return warnings };
     if spec.lateness.is_none() {
-        window.lateness = usual_lateness(timing);
+        window.lateness = default_lateness(timing);
     }
     if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
         // By then a device that keeps good time is past all its windows.
-        let usual = if window.punctual {
+        let default = if window.punctual {
             window.lateness.saturating_add(timing.delay)
         } else if window.carry.is_some() {
             timing.delay
         } else {
             delay(window, timing)
         };
-        window.idle = window.idle.or(Some(usual.max(LEAST_DEFAULT_IDLE)));
+        window.idle = window.idle.or(Some(default.max(MIN_DEFAULT_IDLE)));
     }
-    if shares_clock && timing.order == TimeOrder::AsArrived && !timing.by_arrival && spec.lateness.is_none() {
-        warnings.push(shared_clock().at(["window"]));
+    if shares_watermark
+        && timing.order == TimeOrder::AsArrived
+        && !timing.by_arrival
+        && spec.lateness.is_none()
+    {
+        warnings.push(shared_watermark().at(["window"]));
     }
     if state_ttl.is_some_and(|ttl| ttl < span) {
         let warning = Problem::warning(

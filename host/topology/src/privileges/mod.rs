@@ -13,13 +13,15 @@ use std::sync::LazyLock;
 
 use contextor_model::Problem;
 
-pub use self::sources::Listener;
+pub use self::sources::HttpListener;
 use self::sources::SourceConnector;
-use crate::document::{Diagnostic, Diagnostics, Span};
-use crate::filler::Filler;
-use crate::hosting::{ABOUT_ROWS, refuse_in_end};
+use crate::definition::{self, Direction};
+use crate::diagnostics::Diagnostics;
+use crate::document::{Diagnostic, Span};
+use crate::hosting::{OwnerContext, ROW_SETTINGS};
+use crate::parsed::ParsedTopology;
+use crate::secrets::Secrets;
 use crate::yaml::{self, Content, Entry, Node};
-use crate::{Direction, Hosting, ParsedTopology, Secrets, Variables};
 
 /// Each may have `.gz` after it. JSON is YAML too, and so could be included.
 const ROWS_WRITTEN: [&str; 5] = ["csv", "tsv", "jsonl", "ndjson", "parquet"];
@@ -27,7 +29,7 @@ const ROWS_READ: [&str; 7] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "json"
 const INCLUDED: [&str; 2] = ["yaml", "yml"];
 
 /// No message repeats these settings of a connector, as it may its topic or its path.
-const FOR_CONNECTING: [&str; 8] =
+const CONNECTION_SETTINGS: [&str; 8] =
     ["url", "brokers", "username", "password", "token", "sasl", "tls", "properties"];
 
 /// A topology, or the definition of a source or a destination.
@@ -53,7 +55,7 @@ struct Privilege {
 }
 
 /// A text as it reads with stand-ins for the secrets, so that no message can tell anything about their values.
-struct Reading {
+struct Inspection {
     privileges: Vec<Privilege>,
     sources: Vec<SourceConnector>,
     diagnostics: Diagnostics,
@@ -61,28 +63,28 @@ struct Reading {
 }
 
 /// Nobody can write it out, since it is new in each process and hidden in messages.
-fn stand_in(secret: &str) -> String {
+fn placeholder(secret: &str) -> String {
     static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("secret-{:016x}", SALT.hash_one(secret))
 }
 
 impl Privileges {
     /// Adds those of a text, as far as it can be read.
-    pub fn add(&mut self, text: HostedText, hosting: &Hosting) {
+    pub fn add(&mut self, text: HostedText, owner: &OwnerContext) {
         self.0.extend(
-            Reading::of(text, hosting).into_iter().flat_map(|it| it.privileges).map(|it| it.identity),
+            Inspection::of(text, owner).into_iter().flat_map(|it| it.privileges).map(|it| it.identity),
         );
     }
 
     pub fn have_secret(&self, name: &str) -> bool {
-        let stand_in = stand_in(name);
-        self.0.iter().any(|identity| identity.contains(&stand_in))
+        let placeholder = placeholder(name);
+        self.0.iter().any(|identity| identity.contains(&placeholder))
     }
 
     /// Refuses a text that needs more than these. It must pass before it is read with the secrets' values.
-    pub fn admit(&self, text: HostedText, hosting: &Hosting) -> Result<(), Vec<Diagnostic>> {
-        let Reading { privileges, mut diagnostics, secrets, .. } =
-            Reading::of(text, hosting).map_err(|it| vec![*it])?;
+    pub fn admit(&self, text: HostedText, owner: &OwnerContext) -> Result<(), Vec<Diagnostic>> {
+        let Inspection { privileges, mut diagnostics, secrets, .. } =
+            Inspection::of(text, owner).map_err(|it| vec![*it])?;
         let mut known = self.0.clone();
         for Privilege { span, problem, .. } in
             privileges.into_iter().filter(|it| known.insert(it.identity.clone()))
@@ -99,11 +101,11 @@ impl Privileges {
     pub fn keep_sources(
         present: HostedText,
         text: HostedText,
-        hosting: &Hosting,
+        owner: &OwnerContext,
     ) -> Result<(), Vec<Diagnostic>> {
-        let before = Reading::of(present, hosting).map(|it| it.sources).unwrap_or_default();
-        let Reading { sources, mut diagnostics, secrets, .. } =
-            Reading::of(text, hosting).map_err(|it| vec![*it])?;
+        let before = Inspection::of(present, owner).map(|it| it.sources).unwrap_or_default();
+        let Inspection { sources, mut diagnostics, secrets, .. } =
+            Inspection::of(text, owner).map_err(|it| vec![*it])?;
         let objection =
             before.iter().filter(|it| it.has_secret).find_map(|it| it.objection_to(&sources, &before));
         let Some(problem) = objection else { return Ok(()) };
@@ -112,28 +114,28 @@ impl Privileges {
     }
 }
 
-impl Reading {
-    fn of(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
-        let secrets = hosting.secrets.keys().map(|name| (name.clone(), stand_in(name))).collect();
-        Reading::with_values(text, &Hosting { fence: hosting.fence.clone(), secrets })
+impl Inspection {
+    fn of(text: HostedText, owner: &OwnerContext) -> Result<Self, Box<Diagnostic>> {
+        let secrets = owner.secrets.keys().map(|name| (name.clone(), placeholder(name))).collect();
+        Inspection::with_values(text, &OwnerContext { fence: owner.fence.clone(), secrets })
     }
 
-    fn with_values(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
+    fn with_values(text: HostedText, owner: &OwnerContext) -> Result<Self, Box<Diagnostic>> {
         match text.direction {
-            Some(direction) => Reading::of_definition(direction, text, hosting),
-            None => Reading::of_topology(text, hosting),
+            Some(direction) => Inspection::of_definition(direction, text, owner),
+            None => Inspection::of_topology(text, owner),
         }
     }
 
-    fn of_topology(text: HostedText, hosting: &Hosting) -> Result<Self, Box<Diagnostic>> {
-        let ParsedTopology { root, diagnostics, composed, .. } =
-            ParsedTopology::hosted(text.name, text.yaml, text.vars, hosting)?;
+    fn of_topology(text: HostedText, owner: &OwnerContext) -> Result<Self, Box<Diagnostic>> {
+        let ParsedTopology { root, diagnostics, composition, .. } =
+            ParsedTopology::hosted(text.name, text.yaml, text.vars, owner)?;
         let (mut privileges, mut sources) = (Vec::new(), Vec::new());
         // Only a setting's schema tells whether a variable such as `{id}` is a text or a map, so both are judged.
-        let roots = [spelled_out(root.clone()), root];
+        let roots = [with_inline_values(root.clone()), root];
         let sections = || roots.iter().flat_map(Node::entries);
         let parts = sections().flat_map(|section| section.value.entries());
-        let inputs: String = parts.flat_map(|part| under(&part.value, "from")).map(spelling).collect();
+        let inputs: String = parts.flat_map(|part| under(&part.value, "from")).map(canonical).collect();
         // A variable can give a key a second time.
         for section in sections() {
             for Entry { key: name, value: part, .. } in section.value.entries() {
@@ -142,44 +144,39 @@ impl Reading {
                         sources.push(SourceConnector::of(name, part));
                         let are_rejects_read =
                             inputs.contains(&format!("{name}.rejects").escape_debug().to_string());
-                        add_of_end(Direction::Source, part, are_rejects_read, &mut privileges)
+                        add_endpoint_privileges(Direction::Source, part, are_rejects_read, &mut privileges)
                     }
-                    "sinks" => add_of_end(Direction::Destination, part, false, &mut privileges),
-                    "nodes" => {
-                        privileges.extend(under(part, "with").flat_map(|it| of_files(it, "read", &ROWS_READ)))
-                    }
+                    "sinks" => add_endpoint_privileges(Direction::Destination, part, false, &mut privileges),
+                    "nodes" => privileges
+                        .extend(under(part, "with").flat_map(|it| file_privileges(it, "read", &ROWS_READ))),
                     _ => {}
                 }
             }
         }
-        let included = composed.files.iter().map(|it| it.strip_prefix(hosting.fence.root()).unwrap_or(it));
-        privileges
-            .extend(included.filter_map(|it| of_file(&it.to_string_lossy(), None, "include", &INCLUDED)));
-        Ok(Reading { privileges, sources, diagnostics, secrets: composed.secrets })
+        let included = composition.files.iter().map(|it| it.strip_prefix(owner.fence.root()).unwrap_or(it));
+        privileges.extend(
+            included.filter_map(|it| file_privilege(&it.to_string_lossy(), None, "include", &INCLUDED)),
+        );
+        Ok(Inspection { privileges, sources, diagnostics, secrets: composition.secrets })
     }
 
     fn of_definition(
         direction: Direction,
         text: HostedText,
-        hosting: &Hosting,
+        owner: &OwnerContext,
     ) -> Result<Self, Box<Diagnostic>> {
-        let (document, mut root) = hosting.document(text.name, text.yaml).and_then(yaml::parse)?;
-        let (mut diagnostics, variables) = (Diagnostics::new(document), Variables::hosted(hosting));
-        let mut filler = Filler::new(&root, &variables, &mut diagnostics);
-        filler.fill(&mut root, 2);
-        let (secrets, mut privileges) =
-            (filler.secrets(&Node { span: 0..0, content: Content::Broken }), Vec::new());
-        refuse_in_end(&root, &mut diagnostics);
-        add_of_end(direction, &root, false, &mut privileges);
+        let (root, diagnostics, secrets) = definition::parse(text.name, text.yaml, owner)?;
+        let mut privileges = Vec::new();
+        add_endpoint_privileges(direction, &root, false, &mut privileges);
         let sources =
             Vec::from_iter(matches!(direction, Direction::Source).then(|| SourceConnector::of("", &root)));
-        Ok(Reading { privileges, sources, diagnostics, secrets })
+        Ok(Inspection { privileges, sources, diagnostics, secrets })
     }
 }
 
 /// With the lists and maps that variables spell, as in `--set 'fields={ n: int }'`.
-fn spelled_out(mut node: Node) -> Node {
-    let spell_out = |inner: &mut Node| *inner = spelled_out(inner.clone());
+fn with_inline_values(mut node: Node) -> Node {
+    let parse = |inner: &mut Node| *inner = with_inline_values(inner.clone());
     match &mut node.content {
         Content::Scalar(it)
             if (it.may_be_inline || it.from_command_line)
@@ -188,8 +185,8 @@ fn spelled_out(mut node: Node) -> Node {
         {
             return yaml::parse_inline(&it.text, &node.span).unwrap_or(node);
         }
-        Content::List(items) => items.iter_mut().for_each(spell_out),
-        Content::Map(entries) => entries.iter_mut().map(|entry| &mut entry.value).for_each(spell_out),
+        Content::List(items) => items.iter_mut().for_each(parse),
+        Content::Map(entries) => entries.iter_mut().map(|entry| &mut entry.value).for_each(parse),
         Content::Scalar(_) | Content::Broken => {}
     }
     node
@@ -199,53 +196,50 @@ fn under<'a>(node: &'a Node, key: &'a str) -> impl Iterator<Item = &'a Node> {
     node.entries().iter().filter(move |entry| entry.key == key).map(|entry| &entry.value)
 }
 
-fn has_secret(node: &Node) -> bool {
-    match &node.content {
-        Content::Scalar(scalar) => scalar.has_secret,
-        Content::List(items) => items.iter().any(has_secret),
-        Content::Map(entries) => entries.iter().any(|entry| has_secret(&entry.value)),
-        Content::Broken => false,
-    }
-}
-
 /// The same for the same values, however they are laid out.
-fn spelling(node: &Node) -> String {
+fn canonical(node: &Node) -> String {
     match &node.content {
         Content::Scalar(scalar) => format!("{:?}", scalar.text),
-        Content::List(items) => format!("[{}]", items.iter().map(spelling).collect::<Vec<_>>().join(",")),
-        Content::Map(entries) => spelling_of_map(entries.iter().collect()),
+        Content::List(items) => format!("[{}]", items.iter().map(canonical).collect::<Vec<_>>().join(",")),
+        Content::Map(entries) => canonical_map(entries.iter().collect()),
         Content::Broken => "?".into(),
     }
 }
 
-fn spelling_of_map(mut entries: Vec<&Entry>) -> String {
+fn canonical_map(mut entries: Vec<&Entry>) -> String {
     entries.sort_by_key(|entry| entry.key.clone());
-    let entries: Vec<_> = entries.iter().map(|it| format!("{:?}:{}", it.key, spelling(&it.value))).collect();
+    let entries: Vec<_> = entries.iter().map(|it| format!("{:?}:{}", it.key, canonical(&it.value))).collect();
     format!("{{{}}}", entries.join(","))
 }
 
 /// Those of a source's or a sink's connector.
-fn settings_of(end: &Node) -> Vec<&Entry> {
+fn settings_of(endpoint: &Node) -> Vec<&Entry> {
     let is_of_connector = |it: &&Entry| {
-        !it.value.entries().is_empty() && it.key != "history" && !ABOUT_ROWS.contains(&&*it.key)
+        !it.value.entries().is_empty() && it.key != "history" && !ROW_SETTINGS.contains(&&*it.key)
     };
-    end.entries().iter().filter(is_of_connector).collect()
+    endpoint.entries().iter().filter(is_of_connector).collect()
 }
 
 /// `are_rejects_read` is for a source.
-fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileges: &mut Vec<Privilege>) {
-    under(end, "history").for_each(|history| add_of_end(direction, history, are_rejects_read, privileges));
+fn add_endpoint_privileges(
+    direction: Direction,
+    endpoint: &Node,
+    are_rejects_read: bool,
+    privileges: &mut Vec<Privilege>,
+) {
+    under(endpoint, "history")
+        .for_each(|history| add_endpoint_privileges(direction, history, are_rejects_read, privileges));
     privileges.extend(match direction {
-        Direction::Source => of_files(end, "read", &ROWS_READ),
-        Direction::Destination => of_files(end, "write", &ROWS_WRITTEN),
+        Direction::Source => file_privileges(endpoint, "read", &ROWS_READ),
+        Direction::Destination => file_privileges(endpoint, "write", &ROWS_WRITTEN),
     });
 
-    let settings = settings_of(end);
-    let Some(Entry { key, key_span, value }) = settings.iter().copied().find(|it| has_secret(&it.value))
+    let settings = settings_of(endpoint);
+    let Some(Entry { key, key_span, value }) = settings.iter().copied().find(|it| it.value.has_secret())
     else {
         return;
     };
-    let connector = format!("{direction:?} {}", spelling_of_map(settings));
+    let connector = format!("{direction:?} {}", canonical_map(settings));
     let mut add = |action: String, cure: &str| {
         let problem =
             Problem::error(format!("only the owner may {action}, since `{key}` uses a secret of theirs"));
@@ -259,11 +253,11 @@ fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileg
     add("add or change these settings".into(), &format!("Leave all under `{key}` as it was"));
 
     // Whoever sends a message may put the secret in a header, and its topic may be one too.
-    let fields: String = under(end, "fields").map(spelling).collect();
+    let fields: String = under(endpoint, "fields").map(canonical).collect();
     for header in fields.split("$header[").skip(1).filter_map(|rest| rest.split(']').next()) {
         add(format!("make a field of the header `{header}`"), "Leave that field out");
     }
-    if value.entries().iter().any(|it| !FOR_CONNECTING.contains(&&*it.key) && has_secret(&it.value)) {
+    if value.entries().iter().any(|it| !CONNECTION_SETTINGS.contains(&&*it.key) && it.value.has_secret()) {
         for level in fields.split("$topic").skip(1).filter_map(|rest| rest.split('"').next()) {
             add(format!("make a field of `$topic{level}`"), "Leave that field out");
         }
@@ -273,10 +267,10 @@ fn add_of_end(direction: Direction, end: &Node, are_rejects_read: bool, privileg
     }
 }
 
-fn of_files(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Privilege> {
+fn file_privileges(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Privilege> {
     let of_one = |file: &Node| match &file.content {
         Content::Scalar(path) if path.text != contextor_model::connector::STANDARD => {
-            of_file(&path.text, Some(file.span.clone()), verb, extensions)
+            file_privilege(&path.text, Some(file.span.clone()), verb, extensions)
         }
         _ => None,
     };
@@ -284,7 +278,7 @@ fn of_files(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Privilege> 
 }
 
 /// None if any editor may name it.
-fn of_file(path: &str, span: Option<Span>, verb: &str, extensions: &[&str]) -> Option<Privilege> {
+fn file_privilege(path: &str, span: Option<Span>, verb: &str, extensions: &[&str]) -> Option<Privilege> {
     let plain = path.to_lowercase();
     let extension = Path::new(plain.strip_suffix(".gz").unwrap_or(&plain)).extension();
     if extension.is_some_and(|extension| extensions.iter().any(|it| extension == *it)) {

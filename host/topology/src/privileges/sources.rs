@@ -3,8 +3,8 @@
 
 use contextor_model::Problem;
 
-use super::{HostedText, Reading, has_secret, settings_of, spelling_of_map, under};
-use crate::Hosting;
+use super::{HostedText, Inspection, canonical_map, settings_of, under};
+use crate::hosting::OwnerContext;
 use crate::yaml::{Content, Node};
 
 #[derive(Clone, PartialEq)]
@@ -18,7 +18,7 @@ pub(super) struct SourceConnector {
 
 /// An `http` source on a fixed port. Two are equal if they have the same name and settings.
 #[derive(PartialEq)]
-pub struct Listener {
+pub struct HttpListener {
     pub port: u16,
     connector: SourceConnector,
 }
@@ -29,8 +29,8 @@ impl SourceConnector {
         let listens = under(source, "http").flat_map(|http| under(http, "listen"));
         SourceConnector {
             name: name.into(),
-            has_secret: settings.iter().any(|it| has_secret(&it.value)),
-            settings: spelling_of_map(settings),
+            has_secret: settings.iter().any(|it| it.value.has_secret()),
+            settings: canonical_map(settings),
             ports: listens.filter_map(port_of).collect(),
         }
     }
@@ -58,13 +58,14 @@ fn port_of(listen: &Node) -> Option<u16> {
     (1.0..=f64::from(u16::MAX)).contains(&number).then_some(number as u16)
 }
 
-impl Listener {
+impl HttpListener {
     /// As far as the text can be read. It is read with the secrets' values, since a port may be one.
-    pub fn all_in(text: HostedText, hosting: &Hosting) -> Vec<Self> {
+    pub fn all_in(text: HostedText, owner: &OwnerContext) -> Vec<Self> {
         let mut listeners = Vec::new();
-        for connector in Reading::with_values(text, hosting).into_iter().flat_map(|it| it.sources) {
-            listeners
-                .extend(connector.ports.iter().map(|&port| Listener { port, connector: connector.clone() }));
+        for connector in Inspection::with_values(text, owner).into_iter().flat_map(|it| it.sources) {
+            listeners.extend(
+                connector.ports.iter().map(|&port| HttpListener { port, connector: connector.clone() }),
+            );
         }
         listeners
     }

@@ -6,20 +6,19 @@ use contextor_model::time::{DAY, MINUTE, SECOND, format_duration, timestamp};
 use contextor_model::{Field, Kind, Problem};
 use serde_json::{Map, Value, json};
 
-use super::print::block;
-use super::{Comparison, End, Extent, Fault, Name, Parsed, Query};
+use super::{Comparison, Endpoint, Extent, Name, Query, QueryError, QueryResult, print};
 
 /// How far a store may lag behind the stream that feeds it.
 const STORE_LAG: i64 = MINUTE;
 
 /// Without `BY`, devices share a key at the seam, and so it must span the difference of their clocks.
-const SEAM_OVERLAP: i64 = 10 * MINUTE;
+const CUTOVER_OVERLAP: i64 = 10 * MINUTE;
 
 const TIME_WEIGHTED: [&str; 4] = ["time_mean", "integral", "time_in", "changes"];
 
-pub struct Situation {
-    pub past: Option<End>,
-    pub live: Option<End>,
+pub struct CompileContext {
+    pub past: Option<Endpoint>,
+    pub live: Option<Endpoint>,
     pub now: i64,
     pub once: bool,
     /// The user's choice of the time field.
@@ -27,7 +26,7 @@ pub struct Situation {
     pub lateness: Option<i64>,
 }
 
-pub struct Compiled {
+pub struct CompiledQuery {
     pub yaml: String,
     pub variables: BTreeMap<String, String>,
     /// For a live query that answers once: from when on it may be stopped, after a silence of how long.
@@ -84,14 +83,14 @@ impl Query {
         self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every)
     }
 
-    pub fn compile(&self, situation: &Situation) -> Parsed<Compiled> {
-        let ends = || situation.past.iter().chain(&situation.live);
-        ends().try_for_each(|end| end.check_has(self.names()))?;
-        if let (Some(past), None, Some(time)) = (&situation.past, &situation.live, &situation.time) {
+    pub fn compile(&self, context: &CompileContext) -> QueryResult<CompiledQuery> {
+        let endpoints = || context.past.iter().chain(&context.live);
+        endpoints().try_for_each(|endpoint| endpoint.check_has(self.names()))?;
+        if let (Some(past), None, Some(time)) = (&context.past, &context.live, &context.time) {
             past.check_has([Name { text: time.clone(), kind: None, span: past.origin.span.clone() }].iter())?;
         }
-        let (moments, mut notes) = self.moments(situation);
-        let columns = ends().find_map(|end| end.columns.as_deref()).unwrap_or_default();
+        let (moments, mut notes) = self.moments(context);
+        let columns = endpoints().find_map(|endpoint| endpoint.columns.as_deref()).unwrap_or_default();
         let fields = self.fields(columns);
         let mut nodes = Map::new();
         let mut add = |name: &str, mut node: Value| {
@@ -102,7 +101,7 @@ impl Query {
         self.condition
             .iter()
             .for_each(|it| add("wanted", json!({ "use": "filter", "with": { "where": it.text } })));
-        let once = situation.once || !moments.is_live && !moments.is_replay;
+        let once = context.once || !moments.is_live && !moments.is_replay;
         let (summary, results, choice) = self.summary(self.window(moments, once), &fields);
         add("summary", summary);
         choice.into_iter().for_each(|node| add("chosen", node));
@@ -121,9 +120,9 @@ impl Query {
                 add("present", json!({ "use": "filter", "with": { "where": recent } }));
             }
         }
-        if let Some(live) = situation.live.as_ref().filter(|_| situation.past.is_none()) {
+        if let Some(live) = context.live.as_ref().filter(|_| context.past.is_none()) {
             let is_forgetful = !live.is_named() && live.origin.system == "mqtt";
-            let kept_since = live.kept_since.or(is_forgetful.then_some(situation.now));
+            let kept_since = live.kept_since.or(is_forgetful.then_some(context.now));
             if let Some(kept_since) =
                 kept_since.filter(|it| *it > moments.since).map(|it| timestamp(next_second(it)))
             {
@@ -137,11 +136,12 @@ impl Query {
         let last = nodes.keys().next_back().cloned();
         let topology = json!({
             "name": "query",
-            "sources": { "readings": self.source(situation, moments, &fields)? },
+            "sources": { "readings": self.source(context, moments, &fields)? },
             "nodes": nodes,
             "sinks": { "answers": { "from": last, "file": "-", "format": "csv" } },
         });
-        let variables: BTreeMap<String, String> = ends().flat_map(|end| end.variables.clone()).collect();
+        let variables: BTreeMap<String, String> =
+            endpoints().flat_map(|endpoint| endpoint.variables.clone()).collect();
         let stop = (once && moments.is_live)
             .then_some((moments.anchor.saturating_add(moments.lateness), moments.lateness));
         let mut remarks = vec![
@@ -153,23 +153,24 @@ impl Query {
         ];
         remarks.extend(variables.keys().map(|name| format!("To run it, add `--set {name}=...`.")));
         remarks.extend(stop.map(|_| "It gives its one answer when it is stopped.".into()));
-        let yaml =
-            remarks.iter().map(|remark| format!("# {remark}\n")).collect::<String>() + &block(&topology, 0);
-        Ok(Compiled { yaml, variables, stop, notes })
+        let yaml = remarks.iter().map(|remark| format!("# {remark}\n")).collect::<String>()
+            + &print::yaml(&topology);
+        Ok(CompiledQuery { yaml, variables, stop, notes })
     }
 
     fn moments(
         &self,
-        Situation { past, live, now, once, lateness, .. }: &Situation,
+        CompileContext { past, live, now, once, lateness, .. }: &CompileContext,
     ) -> (Moments, Vec<String>) {
         let reach = self.reach();
         let (alone, mut notes) = (past.as_ref().filter(|_| live.is_none()), Vec::new());
-        let is_replay = alone.is_some_and(|end| !end.is_store);
-        let is_unpolled = alone.is_some_and(|end| end.is_named() && end.is_store && !end.is_live);
+        let is_replay = alone.is_some_and(|endpoint| !endpoint.is_store);
+        let is_unpolled =
+            alone.is_some_and(|endpoint| endpoint.is_named() && endpoint.is_store && !endpoint.is_live);
         notes.extend(
             (is_unpolled && !once).then(|| "Its source has no `poll`, so there is only one answer.".into()),
         );
-        let (mut anchor, times) = (next_second(*now), alone.and_then(|end| end.times));
+        let (mut anchor, times) = (next_second(*now), alone.and_then(|endpoint| endpoint.times));
         if let Some((_, newest)) = times.filter(|(_, newest)| *newest < anchor - reach) {
             anchor = next_second(newest);
             notes.push(format!(
@@ -184,24 +185,25 @@ impl Query {
             let from = if matches!(self.extent, Extent::Starting(_)) { oldest.max(since) } else { oldest };
             first = anchor - (anchor - 1).saturating_sub(from).max(0) / self.every * self.every;
         }
-        let is_live =
-            live.is_some() || alone.is_some_and(|end| end.is_live) || !(*once || is_replay || is_unpolled);
+        let is_live = live.is_some()
+            || alone.is_some_and(|endpoint| endpoint.is_live)
+            || !(*once || is_replay || is_unpolled);
         let lateness = lateness.unwrap_or(if live.is_some() { SECOND } else { 2 * SECOND });
         (Moments { anchor, first, since, lateness, is_live, is_replay }, notes)
     }
 
     fn source(
         &self,
-        Situation { past, live, time: named, .. }: &Situation,
+        CompileContext { past, live, time: named, .. }: &CompileContext,
         moments: Moments,
         fields: &[Field],
-    ) -> Parsed<Value> {
+    ) -> QueryResult<Value> {
         let time = ["time", "event_time"]
             .into_iter()
             .find(|name| fields.iter().all(|it| it.name != *name))
             .unwrap_or("_time");
-        let timed = |end: &End| -> Parsed<Value> {
-            let column = end.time_column(named.as_deref())?;
+        let timed = |endpoint: &Endpoint| -> QueryResult<Value> {
+            let column = endpoint.time_column(named.as_deref())?;
             Ok(json!({ "type": "time", "from": column.as_deref().unwrap_or("$time") }))
         };
         let Some(main) = live.as_ref().or(past.as_ref()) else { return Ok(Value::Null) };
@@ -244,7 +246,7 @@ impl Query {
             if !past.is_named() {
                 history["fields"] = json!({ time: timed(past)? });
             }
-            (history["since"], history["overlap"]) = (moment(since), length(SEAM_OVERLAP));
+            (history["since"], history["overlap"]) = (moment(since), length(CUTOVER_OVERLAP));
             source["history"] = history;
         }
         Ok(source)
@@ -302,10 +304,13 @@ impl Query {
         (json!({ "key": key, "window": window, "use": "aggregate", "with": with }), results, choice)
     }
 
-    fn baselines(&self, Comparison { season, over }: Comparison, results: &[Field]) -> Parsed<Vec<Value>> {
-        let least = (self.every + SECOND - 1) / SECOND;
-        let step =
-            (least..).map(|seconds| seconds * SECOND).find(|step| season % step == 0).unwrap_or(season);
+    fn baselines(
+        &self,
+        Comparison { season, over }: Comparison,
+        results: &[Field],
+    ) -> QueryResult<Vec<Value>> {
+        let min = (self.every + SECOND - 1) / SECOND;
+        let step = (min..).map(|seconds| seconds * SECOND).find(|step| season % step == 0).unwrap_or(season);
         let numbers: Vec<&Field> =
             results.iter().filter(|it| matches!(it.kind, Kind::Int | Kind::Float)).collect();
         let baseline = |result: &&Field| {
@@ -316,7 +321,7 @@ impl Query {
             json!({ "use": "baseline", "with": with })
         };
         let problem = || {
-            Box::new(Fault {
+            Box::new(QueryError {
                 problem: Problem::error("only numbers can be compared with other days"),
                 span: None,
             })

@@ -2,8 +2,8 @@
 
 use contextor_model::Kind;
 
-use super::words::{Words, quotation, unquoted};
-use super::{Name, Parsed, Span};
+use super::lexer::{Lexer, quotation, unquoted};
+use super::{Name, QueryResult, Span};
 
 /// Words of the expression language that are no fields.
 const RESERVED: &str =
@@ -27,7 +27,7 @@ fn is_of_word(letter: char) -> bool {
 }
 
 impl Condition {
-    pub fn parse(words: &mut Words) -> Parsed<Self> {
+    pub fn parse(words: &mut Lexer) -> QueryResult<Self> {
         let (text, mut tokens, mut depth) = (words.text, Vec::<Span>::new(), 0);
         let follows =
             |tokens: &[Span], word| tokens.last().is_some_and(|last| is_among(word, &text[last.clone()]));

@@ -3,7 +3,7 @@
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Kind, Problem, only_time};
 
-use super::{End, Fault, Name, Parsed, Query};
+use super::{Endpoint, Name, Query, QueryError, QueryResult};
 
 fn column_named<'a>(columns: &'a [Field], name: &str) -> Option<&'a Field> {
     let alike = || columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
@@ -51,9 +51,9 @@ impl Query {
     }
 }
 
-impl End {
+impl Endpoint {
     /// The column that holds its time, if it is known what it has. `named` is the user's choice.
-    pub fn time_column(&self, named: Option<&str>) -> Parsed<Option<String>> {
+    pub fn time_column(&self, named: Option<&str>) -> QueryResult<Option<String>> {
         let Some(columns) = &self.columns else {
             return Ok(named.filter(|_| self.origin.connector != "influxdb").map(String::from));
         };
@@ -69,14 +69,14 @@ impl End {
             }
             (None, Err(several)) => format!("it has several times: {}", quoted_list(several)),
         };
-        Err(Fault::at(
+        Err(QueryError::at(
             &self.origin.span,
             Problem::error(problem).cure("Name the right one with `--time FIELD`."),
         ))
     }
 
     /// Before anything is taken from a queue.
-    pub(super) fn check_has<'a>(&self, names: impl Iterator<Item = &'a Name>) -> Parsed<()> {
+    pub(super) fn check_has<'a>(&self, names: impl Iterator<Item = &'a Name>) -> QueryResult<()> {
         let Some(columns) = &self.columns else { return Ok(()) };
         let plain = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
         let known = || columns.iter().map(|column| &*column.name);
@@ -85,9 +85,9 @@ impl End {
         else {
             return Ok(());
         };
-        let place = self.origin.names.last().map_or("", |(_, name)| name);
-        let problem = Problem::error(format!("`{place}` has no field `{}`", name.text));
-        Err(Fault::at(
+        let origin = self.origin.names.last().map_or("", |(_, name)| name);
+        let problem = Problem::error(format!("`{origin}` has no field `{}`", name.text));
+        Err(QueryError::at(
             &name.span,
             problem.suggest(&name.text, known(), format!("It has {}.", quoted_list(known()))),
         ))

@@ -1,8 +1,8 @@
 //! What to compute: `the mean and max value of a and b, and the sum of c`.
 
+use super::lexer::{Lexer, Word};
 use super::parse::CLAUSES;
-use super::words::{Word, Words};
-use super::{Name, Parsed};
+use super::{Name, QueryResult};
 
 /// Those of `aggregate`, and other words for them.
 const FUNCTIONS: [&str; 17] = [
@@ -46,7 +46,7 @@ fn function_in(word: &Word) -> Option<String> {
     synonym.or((is_percentile || FUNCTIONS.contains(&&*name)).then_some(name))
 }
 
-impl Words<'_> {
+impl Lexer<'_> {
     fn skip_within_clause(&mut self, fillers: &[&str]) {
         while !self.is_at_clause() && self.accept(fillers) {}
     }
@@ -75,7 +75,7 @@ impl Words<'_> {
     }
 }
 
-pub fn parse(words: &mut Words) -> Parsed<Vec<(String, Option<Name>)>> {
+pub fn parse(words: &mut Lexer) -> QueryResult<Vec<(String, Option<Name>)>> {
     let mut measures: Vec<(String, Option<Name>)> = Vec::new();
     words.skip_within_clause(&["the", "standard"]);
     loop {
@@ -108,7 +108,7 @@ pub fn parse(words: &mut Words) -> Parsed<Vec<(String, Option<Name>)>> {
     }
 }
 
-fn functions(words: &mut Words) -> Parsed<Vec<String>> {
+fn functions(words: &mut Lexer) -> QueryResult<Vec<String>> {
     let mut functions = Vec::new();
     loop {
         let function = words.peek().as_ref().and_then(function_in);
@@ -122,7 +122,7 @@ fn functions(words: &mut Words) -> Parsed<Vec<String>> {
     }
 }
 
-fn fields(words: &mut Words) -> Parsed<Vec<Name>> {
+fn fields(words: &mut Lexer) -> QueryResult<Vec<Name>> {
     let mut fields = Vec::new();
     words.skip_within_clause(&["of", "the", "(", "*", "rows", ")"]);
     while !words.is_at_clause() && !words.sees(&SEPARATORS) {

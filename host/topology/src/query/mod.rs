@@ -2,38 +2,38 @@
 
 mod compile;
 mod condition;
-mod end;
+mod endpoint;
 mod fields;
+mod lexer;
 mod measures;
 mod origins;
 mod parse;
 mod print;
-mod words;
 
 use std::ops::Range;
 
 use contextor_model::{Kind, Problem};
 
-pub use self::compile::{Compiled, Situation};
-pub use self::end::End;
+pub use self::compile::{CompileContext, CompiledQuery};
+pub use self::endpoint::Endpoint;
 pub use self::print::probe;
 
 /// Bytes of the query's text.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
-pub struct Fault {
+pub struct QueryError {
     pub problem: Problem,
     pub span: Option<Span>,
 }
 
-impl Fault {
+impl QueryError {
     pub fn at(span: &Span, problem: Problem) -> Box<Self> {
-        Box::new(Fault { problem, span: Some(span.clone()) })
+        Box::new(QueryError { problem, span: Some(span.clone()) })
     }
 }
 
-pub type Parsed<T> = Result<T, Box<Fault>>;
+pub type QueryResult<T> = Result<T, Box<QueryError>>;
 
 #[derive(Debug)]
 pub struct Query {
@@ -84,7 +84,7 @@ pub struct Origin {
 
 impl Query {
     /// For a problem of its topology: it points at the word that the message quotes.
-    pub fn locate(&self, problem: Problem) -> Box<Fault> {
+    pub fn locate(&self, problem: Problem) -> Box<QueryError> {
         let mut quoted = problem.message.split('`').skip(1).step_by(2);
         let origins = || self.past.iter().chain(&self.live);
         let span = quoted.find_map(|word| {
@@ -92,7 +92,7 @@ impl Query {
             field.or(origins().find(|it| it.names.iter().any(|(_, name)| name == word)).map(|it| &it.span))
         });
         let condition = self.condition.as_ref().filter(|_| problem.message.contains("(filter)"));
-        Box::new(Fault { span: span.or(condition.map(|it| &it.span)).cloned(), problem })
+        Box::new(QueryError { span: span.or(condition.map(|it| &it.span)).cloned(), problem })
     }
 
     fn names(&self) -> impl Iterator<Item = &Name> {
@@ -103,3 +103,9 @@ impl Query {
             .chain(self.condition.iter().flat_map(|it| &it.fields).map(|(name, _)| name))
     }
 }
+
+pub use CompileContext as Situation; // BRIDGE
+pub use CompiledQuery as Compiled; // BRIDGE
+pub use Endpoint as End; // BRIDGE
+pub use QueryError as Fault; // BRIDGE
+pub use QueryResult as Parsed; // BRIDGE

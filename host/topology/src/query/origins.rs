@@ -2,9 +2,9 @@
 
 use contextor_model::Problem;
 
+use super::lexer::Lexer;
 use super::parse::CLAUSES;
-use super::words::Words;
-use super::{Fault, Origin, Parsed};
+use super::{Origin, QueryError, QueryResult};
 
 struct System {
     /// The first is its name.
@@ -39,7 +39,7 @@ const SYSTEMS: [System; 9] = [
 ];
 
 /// The past, and the live stream.
-pub fn parse(words: &mut Words) -> Parsed<(Option<Origin>, Option<Origin>)> {
+pub fn parse(words: &mut Lexer) -> QueryResult<(Option<Origin>, Option<Origin>)> {
     let (mut past, mut live) = (None, None);
     loop {
         words.skip(&["the"]);
@@ -47,9 +47,9 @@ pub fn parse(words: &mut Words) -> Parsed<(Option<Origin>, Option<Origin>)> {
         let (origin, is_stream) = origin(words)?;
         // A store is polled by itself if it stands alone.
         let is_live = is_stream || is_streaming && ["file", "source"].contains(&origin.connector);
-        let (span, place) = (origin.span.clone(), if is_live { &mut live } else { &mut past });
-        if place.replace(origin).is_some() {
-            return Err(Fault::at(
+        let (span, slot) = (origin.span.clone(), if is_live { &mut live } else { &mut past });
+        if slot.replace(origin).is_some() {
+            return Err(QueryError::at(
                 &span,
                 Problem::error("a query has one store or file, and one live stream"),
             ));
@@ -61,7 +61,7 @@ pub fn parse(words: &mut Words) -> Parsed<(Option<Origin>, Option<Origin>)> {
     }
 }
 
-fn origin(words: &mut Words) -> Parsed<(Origin, bool)> {
+fn origin(words: &mut Lexer) -> QueryResult<(Origin, bool)> {
     let start = words.peek().map_or(0, |word| word.span.start);
     let Some(system) = SYSTEMS.iter().find(|system| words.accept(system.words)) else {
         let known: Vec<&str> = SYSTEMS.iter().map(|system| system.words[0]).collect();

@@ -4,23 +4,23 @@ use contextor_model::Problem;
 use contextor_model::time::DAY;
 
 use super::condition::Condition;
-use super::words::Words;
-use super::{Comparison, Extent, Fault, Name, Parsed, Query, measures, origins};
+use super::lexer::Lexer;
+use super::{Comparison, Extent, Name, Query, QueryError, QueryResult, measures, origins};
 
-const LONGEST_QUERY: usize = 10_000;
+const MAX_QUERY_BYTES: usize = 10_000;
 
 /// Words that begin a clause.
 pub const CLAUSES: [&str; 9] =
     ["every", "compute", "starting", "since", "where", "by", "group", "compared", "from"];
 const BEFORE_LAST: [&str; 6] = ["of", "over", "in", "for", "during", "the"];
 
-impl Words<'_> {
+impl Lexer<'_> {
     /// Passes `of the last`, if a length of time follows. Else `last` is the function.
     fn accept_last(&mut self) -> bool {
         let mut ahead = *self;
         let is_announced = ahead.sees(&BEFORE_LAST[..5]);
         ahead.skip(&BEFORE_LAST);
-        let is_number = |words: &Words| {
+        let is_number = |words: &Lexer| {
             words.peek().is_some_and(|it| it.text.starts_with(|it: char| it.is_ascii_digit()))
         };
         let is_last = ahead.accept(&["last", "past"])
@@ -34,22 +34,22 @@ impl Words<'_> {
 }
 
 /// Keeps a clause's value, unless the query has one already.
-fn once<T>(place: &mut Option<T>, value: T, (noun, start): (&str, Words)) -> Parsed<()> {
+fn once<T>(slot: &mut Option<T>, value: T, (noun, start): (&str, Lexer)) -> QueryResult<()> {
     let span = start.peek().map(|word| word.span).unwrap_or_default();
-    match place.replace(value) {
-        Some(_) => Err(Fault::at(&span, Problem::error(format!("the query has {noun} already")))),
+    match slot.replace(value) {
+        Some(_) => Err(QueryError::at(&span, Problem::error(format!("the query has {noun} already")))),
         None => Ok(()),
     }
 }
 
 impl Query {
-    pub fn parse(text: &str) -> Parsed<Query> {
-        if text.len() > LONGEST_QUERY {
+    pub fn parse(text: &str) -> QueryResult<Query> {
+        if text.len() > MAX_QUERY_BYTES {
             let problem =
-                Problem::error(format!("the query is longer than the limit of {LONGEST_QUERY} bytes"));
-            return Err(Box::new(Fault { problem, span: None }));
+                Problem::error(format!("the query is longer than the limit of {MAX_QUERY_BYTES} bytes"));
+            return Err(Box::new(QueryError { problem, span: None }));
         }
-        let mut words = Words { text, at: 0 };
+        let mut words = Lexer { text, at: 0 };
         let (mut every, mut extent, mut wanted, mut condition) = (None, None, None, None);
         let (mut by, mut comparison, mut from) = (None, None, None);
         while words.peek().is_some() {
@@ -90,14 +90,14 @@ impl Query {
         let extent = extent.unwrap_or(Extent::Last(every));
         if let Some((comparison, start)) = &comparison {
             check_comparison(comparison, every, extent)
-                .map_err(|it| Fault::at(&start.peek().map_or(0..0, |it| it.span), it))?;
+                .map_err(|it| QueryError::at(&start.peek().map_or(0..0, |it| it.span), it))?;
         }
         let (by, comparison) = (by.unwrap_or_default(), comparison.map(|(comparison, _)| comparison));
         Ok(Query { text: text.into(), every, extent, measures, condition, by, comparison, past, live })
     }
 }
 
-fn fields(words: &mut Words) -> Parsed<Vec<Name>> {
+fn fields(words: &mut Lexer) -> QueryResult<Vec<Name>> {
     let mut names = Vec::<Name>::new();
     loop {
         words.skip(&["the", "each"]);
@@ -111,7 +111,7 @@ fn fields(words: &mut Words) -> Parsed<Vec<Name>> {
 }
 
 /// Weeks are compared with weeks.
-fn compared(words: &mut Words) -> Parsed<Comparison> {
+fn compared(words: &mut Lexer) -> QueryResult<Comparison> {
     words.skip(&[&["with", "to", "same", "time"], &BEFORE_LAST[..]].concat());
     if !words.accept(&["last", "past"]) {
         return Err(

@@ -1,6 +1,8 @@
 //! YAML as a tree that remembers where everything stood and how it was spelled. Scalars get their types
 //! later, from what is expected in their place, so that `0710` can stay an id.
 
+pub mod placeholders;
+pub mod print;
 mod reader;
 
 use std::collections::BTreeMap;
@@ -14,9 +16,9 @@ use contextor_model::wording::grouped;
 use self::reader::Reader;
 use crate::document::{Diagnostic, Document, Span};
 
-const DEEPEST_NESTING: usize = 64;
-const MOST_VALUES: usize = 200_000;
-const MOST_TEXT_MEGABYTES: usize = 16;
+const MAX_DEPTH: usize = 64;
+const MAX_VALUES: usize = 200_000;
+const MAX_TEXT_MEGABYTES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -74,6 +76,73 @@ pub struct Entry {
 }
 
 impl Node {
+    pub fn broken(span: &Span) -> Self {
+        Node { span: span.clone(), content: Content::Broken }
+    }
+
+    pub fn is_broken(&self) -> bool {
+        matches!(self.content, Content::Broken)
+    }
+
+    /// None for a list, a map or null.
+    pub fn scalar(&self) -> Option<&Scalar> {
+        match &self.content {
+            Content::Scalar(scalar) if !self.is_null() => Some(scalar),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.scalar().map(|scalar| scalar.text.as_str())
+    }
+
+    pub fn has_secret(&self) -> bool {
+        self.descendants().any(|node| node.scalar().is_some_and(|scalar| scalar.has_secret))
+    }
+
+    /// Returns this node and every node below it, in the order of the file.
+    pub fn descendants(&self) -> impl Iterator<Item = &Node> {
+        let mut waiting = vec![self];
+        std::iter::from_fn(move || {
+            let node = waiting.pop()?;
+            match &node.content {
+                Content::List(items) => waiting.extend(items.iter().rev()),
+                _ => waiting.extend(node.entries().iter().rev().map(|entry| &entry.value)),
+            }
+            Some(node)
+        })
+    }
+
+    /// Calls `change` on this node, and then on every node below it.
+    pub fn visit_mut(&mut self, change: &mut impl FnMut(&mut Node)) {
+        change(self);
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(|item| item.visit_mut(change)),
+            _ => self.entries_mut().iter_mut().for_each(|entry| entry.value.visit_mut(change)),
+        }
+    }
+
+    /// Moves every span later, into the range that the node's document has among a topology's documents.
+    pub fn shift(&mut self, distance: usize) {
+        self.change_spans(|span| *span = span.start + distance..span.end + distance);
+    }
+
+    /// Gives every node the same span. The errors of a value from elsewhere can only be shown where it is used.
+    pub fn move_to(&mut self, target: &Span) {
+        self.change_spans(|span| span.clone_from(target));
+    }
+
+    fn change_spans(&mut self, change: impl Fn(&mut Span)) {
+        self.visit_mut(&mut |node| {
+            change(&mut node.span);
+            node.entries_mut().iter_mut().for_each(|entry| change(&mut entry.key_span));
+        });
+    }
+
+    pub fn entries_mut(&mut self) -> &mut [Entry] {
+        if let Content::Map(entries) = &mut self.content { entries } else { &mut [] }
+    }
+
     pub fn entries(&self) -> &[Entry] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }
@@ -96,8 +165,7 @@ impl Node {
     }
 
     pub fn entry_mut(&mut self, key: &str) -> Option<&mut Entry> {
-        let Content::Map(entries) = &mut self.content else { return None };
-        entries.iter_mut().find(|entry| entry.key == key)
+        self.entries_mut().iter_mut().find(|entry| entry.key == key)
     }
 
     pub fn is_null(&self) -> bool {
@@ -157,48 +225,35 @@ impl Size {
     /// Counts `more`, which stands `depth` levels down.
     pub fn grow(&mut self, more: Size, depth: usize) -> Result<(), Problem> {
         (self.values, self.bytes) = (self.values + more.values, self.bytes + more.bytes);
-        if self.values > MOST_VALUES || self.bytes > MOST_TEXT_MEGABYTES << 20 {
+        if self.values > MAX_VALUES || self.bytes > MAX_TEXT_MEGABYTES << 20 {
             return Err(Problem::error(format!(
-                "with its aliases, variables and flows expanded, the file passes the limit of {} values or {MOST_TEXT_MEGABYTES} MB",
-                grouped(MOST_VALUES as u64)
+                "with its aliases, variables and flows expanded, the file passes the limit of {} values or {MAX_TEXT_MEGABYTES} MB",
+                grouped(MAX_VALUES as u64)
             )));
         }
-        if depth + more.depth > DEEPEST_NESTING {
+        if depth + more.depth > MAX_DEPTH {
             return Err(Problem::error(format!(
-                "this is nested deeper than the limit of {DEEPEST_NESTING} levels"
+                "this is nested deeper than the limit of {MAX_DEPTH} levels"
             )));
         }
         Ok(())
     }
 }
 
-pub fn parse(document: Arc<Document>) -> Result<(Arc<Document>, Node), Box<Diagnostic>> {
-    match Reader::new(&document.text).document() {
-        Ok(root) => Ok((document, root)),
-        Err(fault) => Err(Box::new(Diagnostic { problem: fault.1, document, span: Some(fault.0) })),
-    }
+pub fn parse(document: &Arc<Document>) -> Result<Node, Box<Diagnostic>> {
+    Reader::new(&document.text).document().map_err(|error| {
+        Box::new(Diagnostic { problem: error.1, document: document.clone(), span: Some(error.0) })
+    })
 }
 
-pub fn read(path: &Path) -> Result<(Arc<Document>, Node), Box<Diagnostic>> {
-    Document::read(path).and_then(parse)
+pub(crate) fn read(path: &Path) -> Result<(Arc<Document>, Node), Box<Diagnostic>> {
+    let document = Document::read(path)?;
+    parse(&document).map(|root| (document, root))
 }
 
 /// A list or a map that was given as text, placed at `span`.
 pub fn parse_inline(text: &str, span: &Span) -> Option<Node> {
     let mut node = Reader::new(text).document().ok()?;
-    move_to(&mut node, span);
+    node.move_to(span);
     Some(node)
-}
-
-/// For a value from elsewhere, whose faults can only be shown where it is used.
-pub fn move_to(node: &mut Node, span: &Span) {
-    node.span = span.clone();
-    match &mut node.content {
-        Content::List(items) => items.iter_mut().for_each(|item| move_to(item, span)),
-        Content::Map(entries) => entries.iter_mut().for_each(|entry| {
-            entry.key_span = span.clone();
-            move_to(&mut entry.value, span);
-        }),
-        Content::Scalar(_) | Content::Broken => {}
-    }
 }

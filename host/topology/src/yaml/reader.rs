@@ -12,7 +12,7 @@ const NO_BREAK_SPACE: char = '\u{a0}';
 
 type Read<T> = Result<T, Box<(Span, Problem)>>;
 
-fn fault<T>(span: Span, problem: Problem) -> Read<T> {
+fn fail<T>(span: Span, problem: Problem) -> Read<T> {
     Err(Box::new((span, problem)))
 }
 
@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
                     let node = self.node(event, span, 0)?;
                     if !node.is_null() && root.replace(node.clone()).is_some() {
                         let problem = Problem::error("a second YAML document starts here");
-                        return fault(
+                        return fail(
                             node.span,
                             problem.cure("Remove the `---`, or give it a file of its own."),
                         );
@@ -85,12 +85,12 @@ impl<'a> Reader<'a> {
             Event::MappingStart(anchor, _) => (Content::Map(self.entries(depth + 1)?), anchor),
             Event::Alias(anchor) => {
                 let Some(node) = self.anchors.get(&anchor).cloned() else {
-                    return fault(span, Problem::error("this alias stands inside the value that it names"));
+                    return fail(span, Problem::error("this alias stands inside the value that it names"));
                 };
                 self.count(node.size(), depth, &span)?;
                 return Ok(node);
             }
-            _ => return fault(span, Problem::error("a value is missing here")),
+            _ => return fail(span, Problem::error("a value is missing here")),
         };
         let node = Node { span, content };
         if anchor != 0 {
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
     }
 
     fn count(&mut self, size: Size, depth: usize, span: &Span) -> Read<()> {
-        self.size.grow(size, depth).or_else(|problem| fault(span.clone(), problem))
+        self.size.grow(size, depth).or_else(|problem| fail(span.clone(), problem))
     }
 
     fn items(&mut self, depth: usize) -> Read<Vec<Node>> {
@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
         while let (Some(Node { span: key_span, content: key }), Some(value)) = (items.next(), items.next()) {
             let Content::Scalar(Scalar { text: key, quoted, .. }) = key else {
                 let problem = Problem::error("a key must be a name");
-                return fault(
+                return fail(
                     key_span,
                     problem.cure("If this is text that starts with `{` or `[`, put it in quotes."),
                 );
@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
                 let maps = if let Content::List(maps) = value.content { maps } else { vec![value] };
                 for map in maps {
                     let Content::Map(more) = map.content else {
-                        return fault(key_span, Problem::error("`<<` merges maps, such as `<<: *defaults`"));
+                        return fail(key_span, Problem::error("`<<` merges maps, such as `<<: *defaults`"));
                     };
                     merged.extend(more);
                 }
@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
                 entries.push(Entry { key, key_span, value });
             } else {
                 let problem = Problem::error(format!("`{key}` stands here for the second time"));
-                return fault(key_span, problem.cure("Remove one, or give it another name."));
+                return fail(key_span, problem.cure("Remove one, or give it another name."));
             }
         }
         // Merged entries come first, as the order of `fields` matters.
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         if indentation.contains('\t') {
             let problem =
                 Problem::error("this line is indented with a tab").cure("YAML allows only spaces there.");
-            return fault(line_start..line_start + indentation.len(), problem);
+            return fail(line_start..line_start + indentation.len(), problem);
         }
         // The parser may stumble only on the line after it.
         let line_before =
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
         if let Some(found) = self.text[line_before..line_start + line.len()].find(NO_BREAK_SPACE) {
             let problem = Problem::error("this is a no-break space, as text copied from a web page may have");
             let start = line_before + found;
-            return fault(
+            return fail(
                 start..start + NO_BREAK_SPACE.len_utf8(),
                 problem.cure("Type a plain space in its place."),
             );
@@ -174,10 +174,10 @@ impl<'a> Reader<'a> {
                 "inside `{{ }}` or `[ ]`, YAML cannot read `{written}` without quotes"
             ))
             .cure(format!("Write \"{written}\". It still takes the type that is expected there."));
-            return fault(line_start + variable.start..line_start + variable.end, problem);
+            return fail(line_start + variable.start..line_start + variable.end, problem);
         }
         let cure = "Check the indentation, and put quotes around text that holds `:`, `#`, `{`, `[` or `,`.";
-        fault(offset..offset, Problem::error(format!("this is not valid YAML: {}", error.info())).cure(cure))
+        fail(offset..offset, Problem::error(format!("this is not valid YAML: {}", error.info())).cure(cure))
     }
 }
 

@@ -1,0 +1,61 @@
+//! The streams that the sinks stand for, which Storm must have been told beforehand.
+
+use std::collections::BTreeSet;
+
+use contextor_model::Problem;
+use contextor_model::plan::{Plan, SinkPlan};
+use contextor_model::wording::quoted_list;
+use serde_json::Value;
+
+use crate::multilang::{DEFAULT_STREAM, Handshake};
+
+pub fn name_of<'a>(plan: &Plan, sink: &'a SinkPlan) -> &'a str {
+    if plan.sinks().nth(1).is_some() { &sink.name } else { DEFAULT_STREAM }
+}
+
+fn fields_of<'a>(plan: &'a Plan, sink: &SinkPlan) -> Vec<&'a str> {
+    plan.streams[sink.inputs[0]].fields().iter().map(|field| field.name.as_str()).collect()
+}
+
+/// In Java, whose strings are written as JSON's are.
+fn declaration(plan: &Plan, sink: &SinkPlan) -> String {
+    let fields: Vec<_> =
+        fields_of(plan, sink).into_iter().map(|name| Value::from(name).to_string()).collect();
+    format!(
+        "declarer.declareStream({}, new Fields({}));",
+        Value::from(name_of(plan, sink)),
+        fields.join(", ")
+    )
+}
+
+pub fn announce(plan: &Plan) {
+    for (_, sink) in plan.sinks() {
+        tracing::info!("sink `{}` emits to Storm: {}", sink.name, declaration(plan, sink));
+    }
+}
+
+/// Other names are the user's choice. The same names in other places would mix the values up unnoticed.
+pub fn check_declared(plan: &Plan, handshake: &Handshake) -> Vec<Problem> {
+    let Some(outputs) = &handshake.outputs else { return Vec::new() };
+    let mut problems = Vec::new();
+    for (_, sink) in plan.sinks() {
+        let (stream, fields) = (name_of(plan, sink), fields_of(plan, sink));
+        let known: BTreeSet<&str> = fields.iter().copied().collect();
+        let fits =
+            |(declared, field): (&String, &&str)| declared == field || !known.contains(declared.as_str());
+        let fault = match outputs.get(stream) {
+            Some(declared) if declared.len() == fields.len() && declared.iter().zip(&fields).all(fits) => {
+                continue;
+            }
+            Some(declared) => {
+                format!("the bolt declares {}", quoted_list(declared.iter().map(String::as_str)))
+            }
+            None => "the bolt declares no such stream".into(),
+        };
+        let (name, fields) = (&sink.name, quoted_list(fields));
+        let problem =
+            Problem::error(format!("sink `{name}` emits {fields} to stream `{stream}`, but {fault}"));
+        problems.push(problem.cure(format!("In `declareOutputFields`, write: {}", declaration(plan, sink))));
+    }
+    problems
+}
