@@ -22,7 +22,7 @@ fn each_format_is_read_by_its_own_rules() {
         ("a.properties", b"v:1\r\nv\\ w 2\rv\\:x=3", "1"),
         ("a.properties", b"v=1\nv \t one, \\\n    #two\\\\\nw=3", "one, #two\\"),
         ("a.properties", b"\\u0076=\\u00e9\\ud83d\\ude00\\t\\q${w}\\", "é😀\tq${w}"),
-        ("a.properties", b"v=caf\xe9", "café"),
+        ("a.properties", "v=café".as_bytes(), "café"),
         ("A.PROPERTIES", "\u{feff}v=café".as_bytes(), "café"),
         ("a.properties", b"v", ""),
         (".env", b"# v=1\n\nexport v = a#b=c # d\r\n", "a#b=c"),
@@ -49,6 +49,17 @@ fn a_fault_names_its_line_and_shows_no_value() {
         ("a.yaml", "a: hunter2\nv: hunter2: x\n", "a.yaml:2: this is not valid YAML"),
     ] {
         let outcome = folder.write(name, content).check(&["--vars", name]).exited_with(2).said(said);
+        assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_file_that_is_not_utf8_is_refused_with_its_line() {
+    let folder = labelled("${v}");
+    for name in ["a.properties", "a.env", "a.yaml"] {
+        let outcome = folder.write(name, b"# first\nv=hunter2\xe9").check(&["--vars", name]).exited_with(2);
+        let outcome =
+            outcome.said(&format!("{name}:2: this character is not UTF-8")).said("Save the file as UTF-8.");
         assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
     }
 }

@@ -1,0 +1,6 @@
+sources:
+  readings: { file: in.csv, key: id, time: time }
+nodes:
+  drift: { from: readings, use: cusum, with: { field: id } }
+sinks:
+  out: { from: drift, file: out.csv }

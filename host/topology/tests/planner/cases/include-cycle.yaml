@@ -1,0 +1,5 @@
+include: included/back.yaml
+sources:
+  readings: { file: in.csv, key: id, time: time }
+sinks:
+  out: { from: readings, file: out.csv }

@@ -1,0 +1,2 @@
+sources:
+  readings: { file: other.csv }

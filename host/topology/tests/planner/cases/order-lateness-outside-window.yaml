@@ -1,0 +1,6 @@
+sources:
+  readings: { file: in.csv, key: id, time: time }
+nodes:
+  hourly: { from: readings, use: mean, window: { size: 1h }, lateness: 5m }
+sinks:
+  out: { from: hourly, file: out.csv }

@@ -1,0 +1,4 @@
+sources:
+  readings: { mqqt: { topic: t } }
+sinks:
+  out: { from: readings, file: out.csv }

@@ -1,0 +1,4 @@
+sources:
+  readings: { mqtt: { topci: t } }
+sinks:
+  out: { from: readings, file: out.csv }

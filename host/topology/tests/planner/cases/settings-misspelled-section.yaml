@@ -1,0 +1,4 @@
+source:
+  readings: { file: in.csv }
+sinks:
+  out: { from: readings, file: out.csv }

@@ -1,0 +1,5 @@
+vars: { a: "${b}", b: "${a}" }
+sources:
+  readings: { file: "${a}" }
+sinks:
+  out: { from: readings, file: out.csv }

@@ -1,0 +1,5 @@
+vars: { input: in.csv }
+sources:
+  readings: { file: "${inptu}" }
+sinks:
+  out: { from: readings, file: out.csv }

@@ -1,0 +1,3 @@
+sources:
+  readings: { file: a.csv }
+  readings: { file: b.csv }

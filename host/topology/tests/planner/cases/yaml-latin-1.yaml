@@ -1,0 +1,2 @@
+name: boiler
+description: Größe

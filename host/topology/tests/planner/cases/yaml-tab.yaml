@@ -1,0 +1,3 @@
+sources:
+  readings:
+	file: in.csv
