@@ -22,7 +22,7 @@ use crate::signals::{Signals, stop_on_signal};
 use crate::summary;
 use crate::terminal::{divert, say, say_error};
 
-/// A bolt seldom ends, so the summary also comes this often, if more has been set aside.
+/// A bolt seldom ends, so its summary is also logged at this interval, if more rows have been set aside.
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
 
 const HOW_TO_START: &str =
@@ -80,7 +80,7 @@ pub fn run(arguments: &BoltArguments) -> Result<(), Failure> {
     outcome.and(read)
 }
 
-/// The summary has only the first `own_parts`, which are the user's.
+/// Runs the plan to its end. The summary covers only the first `own_parts` parts, which are the user's.
 async fn supervise(
     plan: Arc<Plan>,
     own_parts: usize,
@@ -110,7 +110,7 @@ fn broken(error: &Error, cure: Option<&str>) -> Failure {
     Failure::RunFailed
 }
 
-/// Takes the place of standard error, which Storm may leave unread until its pipe is full.
+/// Sends a log line to Storm instead of standard error, which Storm may leave unread until its pipe is full.
 fn log(line: &str) {
     let (commands, text) = (Commands::default(), line.trim_end());
     let (label, rest) = text.trim_start().split_once(' ').unwrap_or_default();

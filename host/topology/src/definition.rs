@@ -1,4 +1,4 @@
-//! A source or a destination that is defined by itself, for topologies to name.
+//! Reads a source or a destination that a server stores by itself, and that topologies refer to by name.
 
 use std::sync::Arc;
 
@@ -23,13 +23,13 @@ pub enum Direction {
     Destination,
 }
 
-/// Its settings fit their schema. Whether they make sense is for the connector to say.
+/// A named source or destination whose settings fit their schema. The connector has not checked them yet.
 pub struct EndpointDefinition {
     pub connector: Arc<dyn Connector>,
     pub settings: Value,
-    /// For a source.
+    /// For a source: the key and the time that hold unless a topology sets its own.
     pub usual: SourceDefaults,
-    /// For a destination, if it takes only these.
+    /// For a destination: the fields that rows must have, if it declares any.
     pub fields: Option<Vec<Field>>,
     pub secrets: Secrets,
     document: Arc<Document>,
@@ -95,7 +95,7 @@ impl EndpointDefinition {
         }
     }
 
-    /// For problems whose paths start inside its settings.
+    /// Finds the lines of problems whose paths start inside the definition's settings.
     pub fn locate(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
         let mut diagnostics = Diagnostics::new(self.document.clone());
         problems.into_iter().for_each(|problem| diagnostics.add(&self.entry.locate(&problem.path), problem));

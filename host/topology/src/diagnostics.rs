@@ -7,18 +7,20 @@ use contextor_model::{Problem, Severity};
 use crate::document::{Diagnostic, Document, Span};
 use crate::secrets::Secrets;
 
-/// The spans of one document. Each use of a flow has its own, so that a span tells which use it is in.
+/// The range of spans that belongs to one document. Each use of a flow has its own region, so that a span also tells
+/// which use it is in.
 #[derive(Clone)]
 struct Region {
     start: usize,
     document: Arc<Document>,
     line_breaks: Arc<[usize]>,
-    /// What the use is called, and where it stands.
+    /// For a use of a flow: its title in messages, and the span of the node that uses the flow.
     user: Option<(String, Span)>,
 }
 
+/// The problems found so far. Every document gets its own range of spans, so a span alone gives the file and the line.
 pub struct Diagnostics {
-    /// The topology's own comes first.
+    /// The region of the topology's own file comes first.
     regions: Vec<Region>,
     found: Vec<(Option<Span>, Problem)>,
 }
@@ -58,7 +60,7 @@ impl Diagnostics {
         &self.regions[self.regions.partition_point(|region| region.start <= span.start) - 1]
     }
 
-    /// "common.yaml:12"
+    /// Returns the file and the line, such as `common.yaml:12`.
     pub fn location_of(&self, span: &Span) -> String {
         let Region { start, document, line_breaks, .. } = self.region_of(span);
         let line = line_breaks.partition_point(|at| start + at < span.start) + 1;
@@ -79,7 +81,7 @@ impl Diagnostics {
 
     pub fn finish(mut self, secrets: &Secrets) -> Vec<Diagnostic> {
         self.found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
-        // An anchor's faults are found once for each alias.
+        // An error in an anchored value is found once for each alias.
         self.found.dedup();
         let found = std::mem::take(&mut self.found);
         let diagnostic = |(span, problem): (Option<Span>, Problem)| {

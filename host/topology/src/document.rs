@@ -1,4 +1,4 @@
-//! A file's text, and problems placed in it.
+//! A file's text, and diagnostics that point into it.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::Problem;
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::masking::masked;
@@ -23,11 +24,12 @@ pub struct Document {
     pub text: String,
 }
 
+/// A problem, and where it is in a file.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub problem: Problem,
     pub document: Arc<Document>,
-    /// None for the file as a whole.
+    /// None if the problem concerns the file as a whole.
     pub span: Option<Span>,
 }
 
@@ -36,7 +38,7 @@ impl Diagnostic {
         Box::new(Diagnostic { problem, document, span: None })
     }
 
-    /// Names a line without showing it, for a file in which any value may be a secret.
+    /// Points at a line without showing it, for a file in which any value may be a secret.
     pub fn on_line(path: &Path, line: usize, problem: Problem) -> Box<Self> {
         let document = Arc::new(Document { path: path.into(), text: "\n".repeat(line) });
         Box::new(Diagnostic { problem, document, span: Some(line - 1..line - 1) })
@@ -50,7 +52,7 @@ impl Diagnostic {
     }
 }
 
-/// As a compiler prints it: `file:line: error: message`, and the cure on a second line.
+/// Prints `file:line: error: message` as a compiler does, and the cure on a second line.
 impl std::fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Diagnostic { problem, document, span } = self;
@@ -70,7 +72,7 @@ impl Document {
             .map_err(unreadable)?;
         Self::check_size(path, bytes.len())?;
         DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
+            .encoding(Some(UTF_8))
             .bom_override(true)
             .build(&bytes[..])
             .read_to_string(&mut text)
@@ -80,7 +82,9 @@ impl Document {
         let damaged =
             document.text.find(char::REPLACEMENT_CHARACTER).filter(|_| str::from_utf8(&bytes).is_err());
         let Some(start) = damaged else { return Ok(document) };
-        let problem = Problem::error("this character is not UTF-8").cure("Save the file as UTF-8.");
+        let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding).name();
+        let problem =
+            Problem::error(format!("this character is not {encoding}")).cure("Save the file as UTF-8.");
         let span = Some(start..start + char::REPLACEMENT_CHARACTER.len_utf8());
         Err(Box::new(Diagnostic { problem, document, span }))
     }
@@ -109,12 +113,12 @@ impl Document {
         Diagnostic::for_file(Self::normalized(path, ""), Problem::error(message))
     }
 
-    /// To be shown in place of [`Self::text`].
+    /// Returns the text with its secrets masked, for showing to a user.
     pub fn text_without_secrets(&self) -> String {
         masked(&self.text)
     }
 
-    /// From 1.
+    /// Lines are numbered from 1.
     pub fn line_of(&self, offset: usize) -> usize {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }

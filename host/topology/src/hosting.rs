@@ -1,4 +1,5 @@
-//! What a server gives the topologies of one user, in place of its own files and environment.
+//! What a server gives one user's topologies instead of its own files and environment, and where their secrets may be
+//! used.
 
 use std::collections::BTreeMap;
 
@@ -15,26 +16,27 @@ use crate::yaml::{self, Content, Node};
 /// The settings of a source or a sink that say what its rows are, and not how it connects.
 pub const ROW_SETTINGS: [&str; 6] = ["fields", "format", "formatter", "from", "missing", "simulate"];
 
+/// The workspace and the secrets of a hosted topology's owner.
 #[derive(Clone)]
 pub struct OwnerContext {
     pub fence: Arc<Workspace>,
-    /// For `${secret.NAME}`.
+    /// The values for `${secret.NAME}`.
     pub secrets: BTreeMap<String, String>,
 }
 
 impl OwnerContext {
-    /// A text that is in no file, though its paths start in the workspace.
+    /// Makes a document of a stored text. Relative paths in the text start in the workspace.
     pub(crate) fn document(&self, name: &str, text: &str) -> Result<Arc<Document>, Box<Diagnostic>> {
         Document::of_text(&self.fence.root().join(format!("{name}.yaml")), text)
     }
 
-    /// Where the workspace lies is the server's own business.
+    /// Keeps the workspace's location on the server out of messages.
     pub(crate) fn hide_root(&self, secrets: &mut Secrets) {
         secrets.add(&format!("{}{}", self.fence.root().display(), std::path::MAIN_SEPARATOR), String::new());
     }
 }
 
-/// The `name` at the top of a topology, if it can be had without reading more.
+/// Returns a topology's `name`, unless that has a variable in it.
 pub fn name_in(document: &Arc<Document>) -> Option<String> {
     let root = yaml::parse(document).ok()?;
     match &root.entry("name")?.value.content {
@@ -43,7 +45,7 @@ pub fn name_in(document: &Arc<Document>) -> Option<String> {
     }
 }
 
-/// Anywhere but in a connector's own settings, a secret could be turned into rows and read.
+/// Refuses secrets outside a connector's own settings. Anywhere else, a secret could be turned into rows and read.
 pub fn refuse_stray_secrets(root: &Node, diagnostics: &mut Diagnostics) {
     for section in root.entries().iter().filter(|section| section.key != "vars") {
         match &*section.key {

@@ -15,7 +15,8 @@ const MAX_CHAIN: usize = 32;
 
 pub struct Interpolator<'a> {
     pub defaults: HashMap<String, Node>,
-    /// Those of the flow being filled in. They hide variables. None is an optional one that was not given.
+    /// The parameters of the flow that is being filled in, which hide variables of the same names. None stands for an
+    /// optional parameter that was not given.
     pub parameters: HashMap<String, Option<Node>>,
     pub diagnostics: &'a mut Diagnostics,
     variables: &'a Variables,
@@ -23,7 +24,7 @@ pub struct Interpolator<'a> {
     /// The variables being filled in, outermost first.
     chain: Vec<String>,
     pub secrets: Secrets,
-    /// None once the limit is passed.
+    /// The size of the tree so far. None once the limit is passed.
     size: Option<Size>,
 }
 
@@ -32,7 +33,7 @@ enum Segment<'a> {
     Variable(&'a str),
 }
 
-/// None if a `${` is never closed. `$${` is a literal `${`.
+/// Splits a text at its variables. `$${` is a literal `${`. None if a `${` is never closed.
 fn segments(mut text: &str) -> Option<Vec<Segment<'_>>> {
     let mut segments = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
@@ -73,7 +74,7 @@ impl<'a> Interpolator<'a> {
         }
     }
 
-    /// Counts what is added to the tree in other ways. None past the limit.
+    /// Counts what includes and flows add to the tree. Returns None past the limit.
     pub fn count(&mut self, size: Size, span: &Span) -> Option<()> {
         self.grow(size, span, 0)
     }
@@ -95,12 +96,12 @@ impl<'a> Interpolator<'a> {
         }
     }
 
-    /// A variable's own value cannot see a flow's parameters.
+    /// Looks up a flow's parameter. Parameters are not visible inside a variable's own value.
     fn parameter(&self, name: &str) -> Option<&Option<Node>> {
         self.parameters.get(name).filter(|_| self.chain.is_empty())
     }
 
-    /// The parameter that `node` consists of.
+    /// Returns the parameter if `node` is exactly `${parameter}`.
     fn sole_parameter(&self, node: &Node) -> Option<&Option<Node>> {
         let Content::Scalar(scalar) = &node.content else { return None };
         self.parameter(scalar.text.strip_prefix("${")?.strip_suffix('}')?.trim())
@@ -111,7 +112,7 @@ impl<'a> Interpolator<'a> {
     }
 
     pub fn fill(&mut self, node: &mut Node, depth: usize) {
-        // It keeps its place, so that a wrong value is reported where it is given.
+        // A parameter's value keeps its span, so that a wrong value is reported where it is given.
         if let Some(Some(value)) = self.sole_parameter(node).filter(|_| !self.is_full()).cloned() {
             let counted = self.grow(value.size(), &node.span, depth);
             *node = if counted.is_some() { value } else { Node { content: Content::Broken, ..value } };
@@ -259,7 +260,8 @@ impl<'a> Interpolator<'a> {
         Some(value)
     }
 
-    /// None unless a server's store answers for this name.
+    /// Looks up a hosted topology's `${secret.NAME}`, and refuses its `${env.NAME}`. None for any other name, or if
+    /// the topology is not hosted.
     fn secret(&self, name: &str) -> Option<Result<String, Problem>> {
         let stored = &self.variables.owner.as_ref()?.secrets;
         if let Some(variable) = name.strip_prefix("env.") {

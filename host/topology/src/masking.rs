@@ -36,7 +36,7 @@ fn values_of_secret_settings(line: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// As Java's settings have them: in a JAAS line, or after the name in a list of arguments or a property.
+/// Finds passwords in Java's settings: in a JAAS line, or after the name in a list of arguments or a property.
 fn passwords_after_names(line: &str) -> impl Iterator<Item = Range<usize>> {
     line.match_indices("password").filter_map(move |(at, name)| {
         let rest = line[at + name.len()..].trim_start_matches(['"', '\'']);
@@ -60,8 +60,8 @@ fn paths_of_web_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
         })
 }
 
-/// A file's text with asterisks for the secrets that are written in it, and all else where it was. It goes by
-/// the look of each line, so that it serves a file that cannot be parsed too.
+/// Replaces the secrets in a file's text with asterisks, and keeps every byte offset. The text need not be valid
+/// YAML.
 pub fn masked(text: &str) -> String {
     let mask = |line: &str| {
         let mut masked = line.to_owned();

@@ -24,18 +24,19 @@ const IMPORT_CURE: &str = "`contextor import FILE` converts it.";
 
 /// The outcome of [`ParsedTopology::check`].
 pub struct CheckedTopology {
-    /// None if any finding is an error.
+    /// None if any diagnostic is an error.
     pub plan: Option<Plan>,
-    /// Then this has the parts that could be planned. It is not to be run.
+    /// If there is no `plan`: the parts that could be planned. A fragment must not be run.
     pub fragment: Option<Plan>,
     /// In the order of the file.
     pub diagnostics: Vec<Diagnostic>,
     pub secrets: Secrets,
-    /// A Flux file as a native topology, as far as it could be converted.
+    /// For a file in another language: the text of the native topology, as far as the file could be translated.
     pub imported: Option<String>,
 }
 
-/// A topology that is parsed, and has its includes, variables and flows filled in. It says where its plugins are.
+/// A parsed topology with its includes, variables and flows filled in. The caller loads the plugins at
+/// [`Self::plugin_paths`], and then calls [`Self::check`].
 pub struct ParsedTopology {
     workspace: Option<Arc<Workspace>>,
     pub(crate) root: Node,
@@ -72,12 +73,12 @@ impl ParsedTopology {
         ParsedTopology { workspace: None, root, diagnostics, composition, translator, pushes_down: true }
     }
 
-    /// From a text that is in no file. Its paths start in the working folder.
+    /// Parses a text that is in no file. Its relative paths start in the working folder.
     pub fn of_text(name: &str, text: &str, variables: &Variables) -> Result<Self, Box<Diagnostic>> {
         ParsedTopology::parse(Document::of_text(Path::new(name), text)?, variables)
     }
 
-    /// From a text that a server keeps under `name`. `assignments` are as those of `--set`.
+    /// Parses a text that a server stores under `name`. `assignments` work like `--set`.
     pub fn hosted<'a>(
         name: &str,
         text: &str,
@@ -94,12 +95,13 @@ impl ParsedTopology {
         owner.hide_root(&mut parsed.composition.secrets);
         let errors = parsed.diagnostics.errors();
         hosting::refuse_stray_secrets(&parsed.root, &mut parsed.diagnostics);
-        // Not even a fragment is planned, since a secret could be among its fields' names.
+        // After a stray secret not even a fragment is planned, since the secret could become a field's name.
         parsed.composition.is_complete &= parsed.diagnostics.errors() == errors;
         Ok(ParsedTopology { workspace: Some(owner.fence.clone()), ..parsed })
     }
 
-    /// As it is written, which is empty if it is not. None if there is no such node.
+    /// Returns a node's `parallelism` as it is written, or an empty text if it has none. None if there is no such
+    /// node.
     pub fn parallelism_of(&self, node: &str) -> Option<String> {
         let node = &self.root.entry("nodes")?.value.entry(node)?.value;
         match node.entry("parallelism").map(|entry| &entry.value.content) {
@@ -108,7 +110,7 @@ impl ParsedTopology {
         }
     }
 
-    /// Its faults are reported at the node's name.
+    /// Overrides a node's `parallelism`. Errors in the value are reported at the node's name.
     pub fn set_parallelism(&mut self, node: &str, tasks: usize) {
         let Some(node) = self.root.entry_mut("nodes").and_then(|nodes| nodes.value.entry_mut(node)) else {
             return;
@@ -121,11 +123,12 @@ impl ParsedTopology {
         }
     }
 
-    /// Stores then give every row, and never sum them up for a node.
+    /// Makes stores deliver every row, and never aggregate rows for a node.
     pub fn disable_pushdown(&mut self) {
         self.pushes_down = false;
     }
 
+    /// Makes every source start without its `history`.
     pub fn remove_histories(&mut self) {
         let Some(sources) = self.root.entry_mut("sources") else { return };
         for source in sources.value.entries_mut() {
@@ -135,7 +138,8 @@ impl ParsedTopology {
         }
     }
 
-    /// They can be read even if the rest is at fault, as it is without their variables.
+    /// Returns the topology's `tests`. They can be read even if the rest has errors, as it may have without the
+    /// tests' variables.
     pub fn tests(&self) -> Result<Vec<TestCase>, Vec<Diagnostic>> {
         let document = self.diagnostics.own_document();
         if let Some(translator) = &self.translator {
@@ -146,7 +150,7 @@ impl ParsedTopology {
         section.map_or(Ok(Vec::new()), |section| TestCase::all_in(section, document, self.resolver()))
     }
 
-    /// An error, with a suggestion, unless something refers to this variable.
+    /// Fails, with a suggestion, unless the topology refers to this variable.
     pub fn require_variable(&self, name: &str) -> Result<(), Problem> {
         let used = || self.composition.variables.iter().map(String::as_str);
         if !self.composition.is_complete || used().any(|used| used == name) {
@@ -169,17 +173,17 @@ impl ParsedTopology {
         self.translator.is_some()
     }
 
-    /// The other files that it is made of, or would be if they could be read.
+    /// Returns the other files that the topology is made of, even those that could not be read.
     pub fn included_files(&self) -> &[PathBuf] {
         &self.composition.files
     }
 
-    /// Where its `plugins` list leads. What is wrong with the list is left for [`Self::check`] to say.
+    /// Returns the resolved paths in the `plugins` list. [`Self::check`] reports what is wrong with the list.
     pub fn plugin_paths(&self) -> Vec<PathBuf> {
         planner::listed_paths(&self.root, self.resolver()).into_iter().map(|(path, _)| path).collect()
     }
 
-    /// Opens no connection and writes nothing.
+    /// Plans the topology. Opens no connection and writes nothing.
     pub fn check(self, context: &PlannerContext) -> CheckedTopology {
         let path = self.path().to_owned();
         let ParsedTopology { workspace, mut root, mut diagnostics, composition, translator, pushes_down } =
@@ -201,14 +205,14 @@ impl ParsedTopology {
     }
 }
 
-/// A setting of a source or a sink, at any depth, that variables went into.
+/// A setting of a source or a sink, at any depth, whose value has variables in it.
 pub struct FilledSetting {
     pub part: String,
     pub is_of_sink: bool,
-    /// From the part's own settings down to this one.
+    /// The path of keys from the part down to this setting.
     pub keys: Vec<String>,
     pub text: String,
-    /// Each has its value, unless that is the topology's own default.
+    /// Each variable with its value, or with None if the value is the topology's own default.
     pub variables: BTreeMap<String, Option<Arc<str>>>,
 }
 

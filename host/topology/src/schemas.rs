@@ -10,7 +10,7 @@ use crate::compose::{FlowSpec, ParameterSpec};
 use crate::conform::allows;
 use crate::spec;
 
-/// The settings that every source, every history, every node and every sink has.
+/// Returns the schemas of the settings that every source, history, node and sink has, in that order.
 pub fn schemas_of_parts() -> [Value; 4] {
     [
         settings_schema::<spec::SourceSpec>(),
@@ -20,7 +20,8 @@ pub fn schemas_of_parts() -> [Value; 4] {
     ]
 }
 
-/// A whole file, one that is included, or a flow's. It knows less than `check`, and errs towards accepting.
+/// Returns one schema for topologies, included files and flows' files. It knows less than `check`, and errs towards
+/// accepting.
 pub fn schema_for_editors<'a>(
     connectors: &[Arc<dyn Connector>],
     plugins: impl Iterator<Item = &'a Description>,
@@ -54,7 +55,7 @@ pub fn schema_for_editors<'a>(
         }
     }
     each(&mut whole, "flows", flow);
-    // An included file may give them.
+    // An included file may supply the required sections.
     whole["required"] = json!([]);
     whole["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     whole["title"] = json!("A Contextor topology");
@@ -77,7 +78,7 @@ fn with_connectors(
     for (key, schema) in connectors.iter().filter_map(|it| Some((it.info().key, schema_of(&**it)?))) {
         let mut schema = lenient(&schema);
         keys.push(json!({ "required": [key] }));
-        // One with no settings is for a server.
+        // A connector without settings works only on a server.
         if let Some(settings) = schema["properties"].get(key) {
             end["properties"][key] =
                 json!({ "description": settings["description"].as_str().unwrap_or(key) });
@@ -98,10 +99,10 @@ fn with_plugins<'a>(mut node: Value, plugins: impl Iterator<Item = &'a Descripti
         cases.push(json!({ "if": is_used, "then": { "properties": { "with": or_a_variable(parameters) } } }));
         names.push(json!({ "const": name, "description": summary }));
     }
-    // A flow, or a plugin that is not installed here.
+    // `use` may also name a flow, or a plugin that is not installed here.
     names.push(json!({ "type": "string" }));
     node["properties"]["use"]["anyOf"] = names.into();
-    // A flow's inputs may go by their names.
+    // `from` may also be a map by the names of a flow's inputs.
     let from = node["properties"]["from"].take();
     let by_name = json!({ "type": "object", "not": { "required": ["node"] } });
     node["properties"]["from"] = json!({ "description": from["description"], "anyOf": [from, by_name] });
@@ -120,7 +121,8 @@ fn or_a_variable(schema: &Value) -> Value {
     Value::Object(shown.chain([("anyOf".into(), choices.into())]).collect())
 }
 
-/// YAML is typed by its place: `topic: 7` is text. Formats go, as an editor would take `duration` for ISO 8601's.
+/// Loosens a schema to what the planner accepts, which types a value by its setting: `topic: 7` is text. Formats are
+/// removed, as an editor would take `duration` to mean ISO 8601.
 fn lenient(schema: &Value) -> Value {
     let Some(keywords) = schema.as_object() else { return schema.clone() };
     let convert = |(keyword, value): (&String, &Value)| {

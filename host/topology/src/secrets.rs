@@ -22,7 +22,7 @@ impl Secrets {
         }
     }
 
-    /// Those in connectors' settings, however they got there.
+    /// Adds the secrets in connectors' settings, whether they are written out or come from variables.
     pub(crate) fn add_from_connectors(&mut self, root: &Node) {
         let parts = ["sources", "sinks"].into_iter().flat_map(|section| root.entries_under(section));
         parts.for_each(|part| self.add_from_endpoint(&part.value));

@@ -1,4 +1,4 @@
-//! A topology's `tests`, as they are written. What their values mean depends on the plan.
+//! Reads a topology's `tests`. Their values stay untyped, because their types depend on the plan.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub struct TestCase {
     span: Span,
 }
 
-/// Those under one name.
+/// The rows under one name in `given` or `expect`.
 pub struct TestRows {
     pub name: String,
     pub span: Span,
@@ -37,13 +37,13 @@ pub struct TestValue {
     pub name_span: Span,
     /// None for null. A list or a map is spelled as JSON.
     pub text: Option<String>,
-    /// What it looks like.
+    /// The value with the type that it looks like.
     pub guess: Value,
     pub span: Span,
 }
 
 impl TestCase {
-    /// `section` is in `document` itself.
+    /// `section` must be in `document` itself, and not in an included file.
     pub(crate) fn all_in(
         section: &Entry,
         document: &Arc<Document>,
@@ -77,7 +77,7 @@ impl TestCase {
         if problems.is_empty() { Ok(cases) } else { Err(problems.into_iter().map(diagnostic).collect()) }
     }
 
-    /// "boiler.yaml:31"
+    /// Returns the file and the line, such as `boiler.yaml:31`.
     pub fn location(&self) -> String {
         format!("{}:{}", self.document.path.display(), self.document.line_of(self.span.start))
     }
@@ -92,7 +92,7 @@ impl TestCase {
             .extend(self.variables.iter().map(|it| (it.key.clone(), Given::File(it.value.clone()))));
     }
 
-    /// Their names, and where those stand.
+    /// Returns the names of the test's variables, with their spans.
     pub fn variables(&self) -> impl Iterator<Item = (&str, &Span)> {
         self.variables.iter().map(|entry| (&*entry.key, &entry.key_span))
     }

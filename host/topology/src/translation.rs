@@ -1,6 +1,6 @@
 //! The extension point for topologies in other input languages.
 //!
-//! A language's own crate parses the file with [`yaml`](crate::yaml), and hands a [`Translator`] to
+//! A language's own crate parses the file with [`crate::yaml`], and hands a [`Translator`] to
 //! [`ParsedTopology::translated`](crate::ParsedTopology::translated). Once the plugins are known, the translator
 //! makes the tree of a native topology. Every node of that tree keeps its span in the original file, so the planner
 //! checks it like any other topology and points at the user's own lines.

@@ -1,4 +1,4 @@
-//! Where a topology's paths lead. Every one of them comes through [`PathResolver::resolve`], so this is all that keeps a
+//! Resolves a topology's paths. Every path goes through [`PathResolver::resolve`], so this module alone keeps a
 //! hosted topology inside its owner's workspace.
 
 use std::io::{self, ErrorKind};
@@ -10,14 +10,14 @@ use contextor_model::wording::excerpt;
 
 use crate::yaml::Scalar;
 
-/// A folder that no path may leave.
+/// The folder of one user's files on a server. No path of a hosted topology may leave it.
 #[derive(Debug)]
 pub struct Workspace {
     root: PathBuf,
     folder: Dir,
 }
 
-/// Where a topology's paths start.
+/// The folder in which a topology's relative paths start, and the workspace that confines them.
 #[derive(Clone, Copy)]
 pub struct PathResolver<'a> {
     pub folder: &'a Path,
@@ -29,7 +29,7 @@ impl<'a> PathResolver<'a> {
         PathResolver { folder: topology.parent().unwrap_or(Path::new("")), workspace }
     }
 
-    /// Behind a workspace, `-` is a name like any other.
+    /// In a workspace, `-` is a file's name like any other.
     pub fn resolve(&self, written: &Scalar) -> Result<PathBuf, Problem> {
         let path = written.path_from(self.folder);
         let Some(workspace) = self.workspace.filter(|_| !written.text.is_empty()) else { return Ok(path) };
@@ -62,7 +62,8 @@ impl Workspace {
         &self.folder
     }
 
-    /// The plain spelling of a path or a pattern inside, which need not exist. The reason follows the path.
+    /// Returns the normalised relative form of a path or a pattern, which need not exist. The error is a reason that
+    /// a message puts after the path.
     pub fn confine(&self, path: &Path) -> Result<PathBuf, &'static str> {
         const OUTSIDE: &str = "leads out of the workspace";
         let mut plain = PathBuf::new();
@@ -85,7 +86,7 @@ impl Workspace {
         if escapes { Err(OUTSIDE) } else { Ok(plain) }
     }
 
-    /// A link that leads nowhere counts too, since writing through it would make its target.
+    /// A dangling link escapes too, since writing through it would create its target.
     fn escapes(&self, existing: &Path) -> bool {
         self.folder.canonicalize(existing).is_err()
     }

@@ -1,8 +1,9 @@
-//! The tuples in hand, and when each may be acknowledged.
+//! Tracks the pending tuples, and decides when each may be acknowledged.
 //!
-//! A source's nth tuple is its nth row or reject, and what that causes has its position. A tuple is done once
-//! every sink that its source leads to has passed that position. A sink sends its emits before it says how far
-//! it has come, and anchors only to tuples that it has not passed. So no ack overtakes an emit that names it.
+//! A source's nth tuple becomes its nth row or reject, and every result of that row has the row's position. A tuple
+//! is done once the frontier of every sink downstream of its source has passed that position. A sink sends its emits
+//! before it advances its frontier, and anchors only to tuples that it has not passed. So no ack overtakes an emit
+//! that is anchored to the same tuple.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,10 +13,10 @@ use contextor_model::connector::Position;
 
 use crate::multilang::Commands;
 
-/// Past either, no more is read until some are done.
+/// At either limit, no more tuples are read until some are acknowledged.
 const MAX_TUPLES: usize = 16_384;
 const MAX_BYTES: usize = 32 << 20;
-/// For an emit that no single tuple caused.
+/// The limit on anchors for an emit that no single tuple caused.
 const MAX_ANCHORS: usize = 16;
 
 const START: Position = Position { clock: i64::MIN, source: 0, row: 0 };
@@ -28,14 +29,14 @@ impl SharedAckTracker {
         self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// False if it is still full after so long.
+    /// Returns false if the tracker is still full after `timeout`.
     pub fn wait_for_room(&self, timeout: Duration) -> bool {
         let is_full = |tracker: &mut AckTracker| tracker.tuples >= MAX_TUPLES || tracker.bytes >= MAX_BYTES;
         let waited = self.0.1.wait_timeout_while(self.lock(), timeout, is_full);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
-    /// The acks that are due now that this sink has come so far.
+    /// Moves a sink's frontier, and returns the acks that have become due.
     pub fn advance(&self, sink: &str, frontier: Position) -> Commands {
         let acks = self.lock().advance(sink, frontier);
         self.0.1.notify_one();
@@ -45,7 +46,7 @@ impl SharedAckTracker {
 
 #[derive(Default)]
 pub struct AckTracker {
-    /// By their places among the plan's parts.
+    /// By the source's index among the plan's parts.
     sources: BTreeMap<usize, PendingTuples>,
     sinks: BTreeMap<String, SinkProgress>,
     tuples: usize,
@@ -55,19 +56,19 @@ pub struct AckTracker {
 #[derive(Default)]
 struct PendingTuples {
     tuples: VecDeque<PendingTuple>,
-    /// How many came before those.
+    /// How many tuples came before the pending ones.
     acked: u64,
 }
 
 struct PendingTuple {
     id: String,
     bytes: usize,
-    /// None until the engine has stamped it.
+    /// None until the engine has given the tuple's row a position.
     position: Option<Position>,
 }
 
 struct SinkProgress {
-    /// None for a sink that only watches a source.
+    /// The Storm stream that the sink emits to. None for a sink that only watches a source.
     stream: Option<String>,
     sources: Vec<usize>,
     frontier: Position,
@@ -95,7 +96,7 @@ impl AckTracker {
         self.sources.entry(source).or_default().tuples.push_back(PendingTuple { id, bytes, position: None });
     }
 
-    /// For a source's own row or reject.
+    /// Records the position of a source's own row or reject.
     pub fn set_position(&mut self, position: Position) {
         let pending = self.sources.get_mut(&position.source);
         if let Some(tuple) = pending
@@ -105,7 +106,8 @@ impl AckTracker {
         }
     }
 
-    /// The tuple that caused a row. Where the clock did, the latest before it that the sink has not passed.
+    /// Returns the id of the tuple that caused a row. If the stream clock caused the row, returns the latest tuples
+    /// before it that the sink has not passed.
     pub fn anchors(&self, sink: &str, row: Position) -> Vec<&str> {
         if let Some(pending) = self.sources.get(&row.source) {
             let cause = pending.index_of(row.row).and_then(|at| pending.tuples.get(at));
@@ -139,7 +141,7 @@ impl AckTracker {
         acks
     }
 
-    /// Fails all that are in hand.
+    /// Returns a `fail` for every pending tuple, and forgets them all.
     pub fn fail_all(&mut self) -> Commands {
         self.sinks.clear();
         let tuple = std::mem::take(&mut self.sources).into_values().flat_map(|pending| pending.tuples);

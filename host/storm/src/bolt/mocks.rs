@@ -1,4 +1,4 @@
-//! Stands in for every connector, so that a topology is a bolt as it is written. None of them is opened.
+//! Mocks of the connectors, so that any topology runs as a bolt without changes. No real connector is opened.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -20,16 +20,16 @@ const TUPLES_PER_CHUNK: usize = 1024;
 
 type Delivery = (Arc<TupleDecoder>, Tuple);
 
-/// The way to one source. The ledger bounds its queue, and dropping it ends the source.
+/// Carries tuples to one source. The ack tracker bounds the queue, and dropping the queue ends the source.
 pub struct SourceQueue {
     pub name: String,
-    /// Among the plan's parts.
+    /// The source's index among the plan's parts.
     pub index: usize,
     pub fields: TupleFields,
     pub queue: UnboundedSender<Delivery>,
 }
 
-/// A source that the plan has not named yet.
+/// A mock source whose name and index are not known until planning is over.
 pub struct PlannedSource {
     source: Arc<dyn Source>,
     fields: TupleFields,
@@ -49,7 +49,7 @@ pub struct MockConnector {
 }
 
 impl MockConnector {
-    /// Those that `run` would find, if that takes no look at a pipe.
+    /// Returns the fields that `contextor run` would infer, unless that would mean reading from a pipe.
     fn undeclared_fields(
         &self,
         settings: Value,
@@ -90,7 +90,7 @@ impl Connector for MockConnector {
 
 struct BoltSource {
     info: SourceInfo,
-    /// Until it runs.
+    /// None once the source runs.
     waiting: Mutex<Option<UnboundedReceiver<Delivery>>>,
 }
 

@@ -1,4 +1,4 @@
-//! The only writer of standard output.
+//! Writes commands to standard output. Nothing else in a bolt may write there.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub fn send(commands: &Commands) -> Result<(), Error> {
     written.map_err(|cause| Error::Io { action: "write to Storm".into(), cause })
 }
 
-/// Keeps the lock for good, so that the exit cuts no other thread's message short.
+/// Locks standard output for good, so that exiting cannot cut another thread's message short.
 pub fn close() {
     std::mem::forget(io::stdout().lock());
 }

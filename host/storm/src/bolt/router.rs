@@ -1,4 +1,5 @@
-//! Reads Storm's messages on a thread of its own, so that heartbeats do not wait for the topology.
+//! Routes Storm's tuples to the sources. The router has its own thread, so that heartbeats do not wait for the
+//! topology.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -17,7 +18,7 @@ use crate::multilang::{Commands, DEFAULT_STREAM, Message, Messages, StreamName, 
 const SYNC_EVERY: Duration = Duration::from_millis(500);
 const MAX_CACHED_ROUTES: usize = 1024;
 
-/// The number of an entrance. None if no source takes the stream.
+/// An index into the router's sources, and the decoder for the stream. None if no source takes the stream.
 type Route = Option<(usize, Arc<TupleDecoder>)>;
 
 pub struct TupleRouter {
@@ -36,7 +37,7 @@ impl TupleRouter {
         TupleRouter { sources, names, routes: BTreeMap::new(), tracker }
     }
 
-    /// To the end of the input.
+    /// Handles Storm's messages until the input ends.
     pub fn read(&mut self, mut messages: Messages<impl BufRead>) -> Result<(), Error> {
         self.route_subscriptions()?;
         while let Some(message) = messages.read()? {
@@ -53,7 +54,7 @@ impl TupleRouter {
         Ok(())
     }
 
-    /// So that what does not fit is logged at the start.
+    /// Routes the subscribed streams before any tuple comes, so that mismatches are logged at the start.
     fn route_subscriptions(&mut self) -> Result<(), Error> {
         let mut unfed: Vec<usize> = (0..self.sources.len()).filter(|_| !self.names.is_empty()).collect();
         for from in self.names.keys().cloned().collect::<Vec<_>>() {
@@ -75,7 +76,7 @@ impl TupleRouter {
         };
         let SourceQueue { index, queue, .. } = &self.sources[source];
         self.tracker.lock().add_tuple(*index, id, tuple.bytes());
-        // If the source has stopped, the tuple stays in hand, and is failed at the end.
+        // If the source has stopped, the tuple stays pending, and is failed at the end.
         queue.send((decoder, tuple)).ok();
         Ok(())
     }
@@ -123,7 +124,7 @@ impl TupleRouter {
         Ok(Some((source, Arc::new(decoder))))
     }
 
-    /// A stream's own name says more than its component's, and that more than `default`.
+    /// Finds the source for a stream: by the stream's name first, then by the component's, and by `default` last.
     fn source_for(&self, StreamName { component, stream }: &StreamName) -> Option<usize> {
         let named = |name: &str| self.sources.iter().position(|source| source.name == name);
         match self.sources.len() {

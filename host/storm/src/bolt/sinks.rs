@@ -1,4 +1,4 @@
-//! The sinks that emit, and those that watch each source to learn its tuples' positions.
+//! The sinks that emit to Storm, and the watchers: sinks that read each source to learn its tuples' positions.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub struct BoltSink {
     tracker: SharedAckTracker,
 }
 
-/// Enters the plan's sinks in the ledger, and adds the watchers after all its parts.
+/// Registers the plan's sinks with the ack tracker, and appends the watchers to the plan's parts.
 pub fn attach(plan: &mut Plan, tracker: &SharedAckTracker) {
     let mut fed_by = HashMap::<StreamId, BTreeSet<usize>>::new();
     for (index, part) in plan.parts.iter().enumerate() {
@@ -52,7 +52,7 @@ pub fn attach(plan: &mut Plan, tracker: &SharedAckTracker) {
         [(index, source.output, SinkRole::WatchesRows), (index, source.rejects, SinkRole::WatchesRejects)]
     });
     for (source, stream, role) in watched.collect::<Vec<_>>() {
-        // No name of the user's has a dot.
+        // The name is unique, because users' names cannot have a dot.
         let name = format!("{}.watcher", plan.streams[stream].name);
         tracker.lock().add_sink(&name, None, vec![source]);
         plan.add_sink(name, vec![stream], Arc::new(BoltSink::new(role, tracker)));
@@ -81,7 +81,7 @@ impl Sink for BoltSink {
 
 struct BoltWriter {
     name: String,
-    /// None for a watcher.
+    /// The Storm stream to emit to. None for a watcher.
     stream: Option<String>,
     role: SinkRole,
     tracker: SharedAckTracker,

@@ -1,4 +1,4 @@
-//! The streams that the sinks stand for, which Storm must have been told beforehand.
+//! The Storm streams that the sinks emit to, which the bolt's Java class must declare.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ fn fields_of<'a>(plan: &'a Plan, sink: &SinkPlan) -> Vec<&'a str> {
     plan.streams[sink.inputs[0]].fields().iter().map(|field| field.name.as_str()).collect()
 }
 
-/// In Java, whose strings are written as JSON's are.
+/// Returns the Java statement that declares a sink's stream. Java's string literals are written like JSON's.
 fn declaration(plan: &Plan, sink: &SinkPlan) -> String {
     let fields: Vec<_> =
         fields_of(plan, sink).into_iter().map(|name| Value::from(name).to_string()).collect();
@@ -34,7 +34,8 @@ pub fn announce(plan: &Plan) {
     }
 }
 
-/// Other names are the user's choice. The same names in other places would mix the values up unnoticed.
+/// Returns a problem for each sink whose stream is not declared as it is emitted. The bolt may give the fields other
+/// names, but not the same names in another order, which would mix up the values unnoticed.
 pub fn check_declared(plan: &Plan, handshake: &Handshake) -> Vec<Problem> {
     let Some(outputs) = &handshake.outputs else { return Vec::new() };
     let mut problems = Vec::new();
@@ -43,7 +44,7 @@ pub fn check_declared(plan: &Plan, handshake: &Handshake) -> Vec<Problem> {
         let known: BTreeSet<&str> = fields.iter().copied().collect();
         let fits =
             |(declared, field): (&String, &&str)| declared == field || !known.contains(declared.as_str());
-        let fault = match outputs.get(stream) {
+        let mismatch = match outputs.get(stream) {
             Some(declared) if declared.len() == fields.len() && declared.iter().zip(&fields).all(fits) => {
                 continue;
             }
@@ -54,7 +55,7 @@ pub fn check_declared(plan: &Plan, handshake: &Handshake) -> Vec<Problem> {
         };
         let (name, fields) = (&sink.name, quoted_list(fields));
         let problem =
-            Problem::error(format!("sink `{name}` emits {fields} to stream `{stream}`, but {fault}"));
+            Problem::error(format!("sink `{name}` emits {fields} to stream `{stream}`, but {mismatch}"));
         problems.push(problem.cure(format!("In `declareOutputFields`, write: {}", declaration(plan, sink))));
     }
     problems

@@ -1,4 +1,4 @@
-//! Classes that name a plugin, by themselves or inside a generic bolt.
+//! Converts Java classes that name a plugin, either as a bolt or as the algorithm of a generic bolt.
 
 use contextor_model::Problem;
 use contextor_model::plugin::WINDOW_FAMILY;
@@ -10,10 +10,10 @@ use super::native::{NativePart, list, map_of, quoted};
 use super::object::{Call, JavaObject};
 use super::streams::FluxStream;
 
-/// What Java's names have at their ends, and plugins' do not.
+/// Suffixes that Java's class names have, and plugins' names do not.
 const ENDINGS: [&str; 7] = ["bolt", "windowed", "algorithm", "alg", "detector", "function", "grouping"];
 
-/// The class's last part, and then the same with one ending less each time.
+/// Returns the class's short name, and then that name with one more suffix removed each time.
 fn stems(object: &JavaObject) -> impl Iterator<Item = String> {
     let shorter =
         |name: &String| ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).map(String::from);
@@ -30,7 +30,7 @@ impl<'a> Converter<'a> {
         stems(object).find_map(|stem| names.iter().find(|name| plain_name(name) == stem).cloned())
     }
 
-    /// None if there is no such plugin.
+    /// Adds the node for a bolt whose class names a plugin. None if there is no such plugin.
     pub fn plugin_bolt(&mut self, bolt: &'a JavaObject, streams: &[&'a FluxStream]) -> Option<()> {
         let is_generic = is_generic(bolt);
         let algorithm = if is_generic { self.algorithm_of(bolt)? } else { bolt };
@@ -84,7 +84,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// Properties and setters, under the names that the plugin has for them: `minSigma` is `min_sigma`.
+    /// Makes a node's `with` of properties and setters, under the plugin's own names: `minSigma` becomes `min_sigma`.
     pub fn parameters(&mut self, plugin: &str, object: &JavaObject, calls: &[&'a Call]) -> Option<Node> {
         let plugin = self.plugins.find(plugin).and_then(Result::ok);
         let known =
@@ -114,7 +114,8 @@ impl<'a> Converter<'a> {
         (!entries.is_empty()).then(|| map_of(&object.class_span, entries))
     }
 
-    /// `declareStreamWithFields` has a stream's id, and then its fields.
+    /// Compares a `declareStreamWithFields` with the fields that the bolt emits. Its arguments are a stream's id, and
+    /// then the fields.
     fn check_declaration(&mut self, bolt: &JavaObject, call: &'a Call) -> Option<()> {
         let Some((id, fields)) = call.arguments.split_first().and_then(|(id, rest)| Some((id.text()?, rest)))
         else {

@@ -1,4 +1,4 @@
-//! Bolts, which become nodes and sinks.
+//! Converts bolts to nodes and sinks.
 
 use contextor_model::Problem;
 use contextor_topology::yaml::Node;
@@ -11,7 +11,7 @@ use super::streams::FluxStream;
 
 const LOGGERS: [&str; 3] = ["LogInfoBolt", "TestPrintBolt", "PrinterBolt"];
 
-/// It emits nothing.
+/// Whether the bolt's class emits nothing.
 pub fn is_sink(bolt: &JavaObject) -> bool {
     LOGGERS.contains(&bolt.storm_class()) || bolt.storm_class() == "KafkaBolt"
 }
@@ -19,7 +19,7 @@ pub fn is_sink(bolt: &JavaObject) -> bool {
 #[derive(Clone, Copy, PartialEq)]
 enum NodeClass {
     RunningCount,
-    /// It leaves the adding to HBase.
+    /// Emits a count of 1 for each word, and leaves the adding to HBase.
     CountOfOne,
     Splitter,
     Shell,
@@ -85,7 +85,7 @@ impl<'a> Converter<'a> {
         self.native.omissions.push((format!("`{id}`, which no row can reach"), bolt.id_span.clone()));
     }
 
-    /// One for each stream, as a bolt's inputs need not have the same fields.
+    /// Adds the sink for one of a bolt's streams. Each stream gets its own sink, as their fields may differ.
     fn sink(&mut self, bolt: &'a JavaObject, stream: &'a FluxStream, is_alone: bool) {
         let name = if is_alone {
             self.definition.native_name(&bolt.id)
@@ -105,7 +105,7 @@ impl<'a> Converter<'a> {
         self.add(sink);
     }
 
-    /// None if its class has no counterpart.
+    /// Adds the node for a bolt. None if the bolt's class has no counterpart.
     fn node(&mut self, bolt: &'a JavaObject, streams: &[&'a FluxStream]) -> Option<()> {
         let Some(class) = node_class(bolt) else { return self.plugin_bolt(bolt, streams) };
         let span = &bolt.class_span;
@@ -142,7 +142,7 @@ impl<'a> Converter<'a> {
             self.add(node);
             return Some(());
         }
-        // These classes read their input's first field, and emit it under their own name for it.
+        // These classes read their input's first field, and emit it under a fixed name.
         let outputs = [(word.text().unwrap_or_default(), name), (count, "count")];
         let outputs = &outputs[..if plugin == "split" { 1 } else { 2 }];
         let keep = list(span, outputs.iter().map(|(old, _)| quoted(span, *old)));
@@ -153,7 +153,7 @@ impl<'a> Converter<'a> {
         Some(())
     }
 
-    /// It emits the number of rows in each window. In Storm, one task has one window for all keys.
+    /// `TestWindowBolt` emits the number of rows in each window. In Storm, one task has one window for all keys.
     fn window_size_bolt(&mut self, bolt: &'a JavaObject, streams: &[&'a FluxStream]) -> Option<()> {
         let (span, mut node) = (
             &bolt.class_span,

@@ -15,7 +15,7 @@ use super::object::{Call, JavaObject, listed};
 use super::streams::FluxStream;
 use super::windows::unit;
 
-/// The streams that planning has shown so far, by their native names.
+/// The streams that trial plans have shown so far, by their native names.
 #[derive(Default)]
 pub struct InferredStreams(HashMap<String, plan::Stream>);
 
@@ -28,7 +28,7 @@ impl InferredStreams {
         self.0.get(name)
     }
 
-    /// Those of a part beside its main one.
+    /// Returns the names of a part's outputs, without its main output.
     pub fn outputs(&self, part: &str) -> BTreeSet<&str> {
         self.0.keys().filter_map(|name| name.strip_prefix(part)?.strip_prefix('.')).collect()
     }
@@ -45,13 +45,13 @@ pub struct Converter<'a> {
     pub inferred: &'a InferredStreams,
     pub diagnostics: &'a mut Diagnostics,
     pub native: NativeTopology,
-    /// By the bolt that they lead to, the streams that can carry rows.
+    /// The streams that can carry rows, by the id of the bolt that reads them.
     pub incoming: HashMap<&'a str, Vec<&'a FluxStream>>,
-    /// For each source that feeds a window: the field with its time, or None for the arrival.
+    /// For each source that feeds a window: its time field, or None if the window goes by arrival.
     pub time_fields: HashMap<String, Option<String>>,
-    /// Those of the part that is being made.
+    /// What could not be converted in the part that is being made.
     gaps: Vec<(String, Span)>,
-    /// Of the components, once for each use. None once the limit is passed.
+    /// The total size of the components, counted once for each use. None once the limit is passed.
     size: Option<Size>,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Converter<'a> {
         self.native.parts.push(part);
     }
 
-    /// For a bolt that gets no part.
+    /// Moves the gaps to the head of the file, for a bolt that gets no part.
     pub fn omit(&mut self) {
         self.native.omissions.append(&mut self.gaps);
     }
@@ -102,7 +102,8 @@ impl<'a> Converter<'a> {
         self.definition.streams.iter().any(|stream| stream.from == vertex.id)
     }
 
-    /// Storm lets rows go nowhere, and a native topology must say so.
+    /// Adds a sink to /dev/null if nothing reads the vertex. Storm allows unread rows, and a native topology does
+    /// not.
     pub fn discard_if_unread(&mut self, vertex: &JavaObject) {
         if !self.is_read(vertex) {
             let problem =
@@ -116,7 +117,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// For a part that Flux does not have.
+    /// Returns an unused name for a part that the Flux file does not have.
     pub fn extra_name(&self, vertex: &JavaObject, ending: &str) -> String {
         let mut name = format!("{}-{ending}", vertex.id).replace('.', "_");
         while self.definition.vertices.iter().any(|other| other.id == name)
@@ -128,7 +129,7 @@ impl<'a> Converter<'a> {
         name
     }
 
-    /// Reports that something cannot be converted, and marks the place in the result.
+    /// Reports that something cannot be converted, and records it as a gap of the current part.
     pub fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
         self.gaps.push((problem.message.clone(), span.clone()));
         self.diagnostics.add(span, problem);
@@ -155,7 +156,7 @@ impl<'a> Converter<'a> {
         self.refuse::<()>(&call.span, Problem::error(message).cure(cure));
     }
 
-    /// For a class that is known to take nothing.
+    /// Refuses every argument and call, for a class that is known to take none.
     pub fn refuse_settings(&mut self, object: &JavaObject) {
         self.refuse_arguments(object);
         object.calls.iter().for_each(|call| self.refuse_call(object, call));
@@ -170,7 +171,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// A factory is Java code, which may make anything.
+    /// Refuses all but a few known factories. A factory is Java code, and so could make anything.
     pub fn refuse_factory(&mut self, object: &JavaObject) {
         let Some((factory, entry)) = object.factory.as_deref().zip(object.node.entry("factory")) else {
             return;
@@ -189,13 +190,13 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// What `{ ref: ID }` stands for.
+    /// Returns the component that `{ ref: ID }` refers to.
     pub fn component(&mut self, reference: &Node) -> Option<&'a JavaObject> {
         let Some(id) = reference.entry("ref").and_then(|entry| entry.value.text()) else {
             return self.refuse(&reference.span, Problem::error("expected a component here, as `ref: ID`"));
         };
         let (Some(component), Some(size)) = (self.definition.component(id), &mut self.size) else {
-            // Both have been reported.
+            // An unknown id and a passed limit have both been reported already.
             self.gaps.push((format!("the component `{id}`"), reference.span.clone()));
             return None;
         };
@@ -207,7 +208,7 @@ impl<'a> Converter<'a> {
         Some(component)
     }
 
-    /// Names that are given one by one, as a list, or as a `Fields` component.
+    /// Returns names that are given one by one, as a list, or as a `Fields` component.
     pub fn names(&mut self, arguments: &'a [Node]) -> Option<Vec<&'a Node>> {
         let mut names = Vec::new();
         for argument in arguments {
@@ -228,7 +229,7 @@ impl<'a> Converter<'a> {
     }
 }
 
-/// Only what a spout feeds ever gets a row.
+/// Returns the streams that a spout's rows can reach, by the id of the bolt that reads them.
 fn incoming(definition: &FluxDefinition) -> HashMap<&str, Vec<&FluxStream>> {
     let sinks: HashSet<&str> =
         definition.vertices.iter().filter(|it| is_sink(it)).map(|it| it.id.as_str()).collect();

@@ -1,4 +1,4 @@
-//! What a Flux file and its includes define, and what is wrong with that whatever the classes are.
+//! What a Flux file and its includes define, and the checks that do not depend on any Java class.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,9 +21,9 @@ pub struct FluxDefinition {
     /// Spouts and bolts.
     pub vertices: Vec<JavaObject>,
     pub streams: Vec<FluxStream>,
-    /// Java code that is neither: what it is, its class, and where that is named.
+    /// Topology sources and worker hooks: which of the two each is, its class, and the class's span.
     pub foreign: Vec<(&'static str, String, Span)>,
-    /// The native names of the spouts and bolts whose ids cannot stay.
+    /// The native names of the spouts and bolts whose ids are not valid as native names.
     pub renamed: HashMap<String, String>,
     is_too_large: bool,
 }
@@ -130,7 +130,7 @@ impl FluxDefinition {
         self.rename();
     }
 
-    /// A dot would pick an output.
+    /// Replaces the dots in ids, because in a native topology a dot selects an output.
     fn rename(&mut self) {
         let mut taken: HashSet<String> = self.vertices.iter().map(|vertex| vertex.id.clone()).collect();
         for vertex in self.vertices.iter().filter(|vertex| vertex.id.contains('.')) {

@@ -1,4 +1,4 @@
-//! The `mqttconfig` and `kafkaconfig` sections: a broker, and how to split and type its messages.
+//! Converts the `mqttconfig` and `kafkaconfig` sections, which give a broker and how to split and type its messages.
 
 use contextor_model::Problem;
 use contextor_model::wording::plain_name;
@@ -65,7 +65,8 @@ fn native_type(class: &str) -> Option<&'static str> {
 }
 
 impl<'a> Converter<'a> {
-    /// The reference of a spout that is named for a kind of broker to a section of that kind.
+    /// Returns the spout's reference to an `mqttconfig` or a `kafkaconfig`, if its class is named for that kind of
+    /// broker.
     pub fn broker_config(&self, spout: &'a JavaObject) -> Option<&'a Node> {
         let [reference] = &spout.arguments[..] else { return None };
         let config = self.definition.component(reference.entry("ref")?.value.text()?)?;

@@ -1,4 +1,4 @@
-//! A Flux file together with those that it includes.
+//! Reads a Flux file together with the files that it includes.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use super::placeholders::Placeholders;
 
 const MAX_INCLUDES: usize = 32;
 
-/// With the files that are included.
+/// Returns the merged definition, and the paths of the included files.
 pub fn read(
     path: &Path,
     mut root: Node,
@@ -46,8 +46,8 @@ pub fn read(
     Ok((definition, files))
 }
 
-/// Flux reads a file from the working directory, and a resource from its jar, whose root is some folder
-/// above the including file.
+/// Finds an included file. Flux reads a file from the working directory, and a resource from its jar, whose root is
+/// some folder above the including file.
 fn find(folder: &Path, include: &Node, diagnostics: &mut Diagnostics) -> Option<PathBuf> {
     let (name, span) = required(include, "an include", "file", diagnostics)?;
     let (candidates, cure) = if flag(include, "resource", diagnostics) {

@@ -1,4 +1,4 @@
-//! Storm's Kafka spout and bolt.
+//! Converts Storm's Kafka spout and bolt.
 
 use contextor_model::Problem;
 
@@ -8,7 +8,7 @@ use super::native::{NativePart, list, map, plain, put, quoted};
 use super::object::{Call, JavaObject};
 use super::streams::FluxStream;
 
-/// How Storm tracks tuples, which checkpoints replace.
+/// The settings for Storm's tracking of tuples. Checkpoints replace that tracking.
 const TRACKING: [&str; 9] = [
     "offsetcommitperiodms",
     "maxuncommittedoffsets",

@@ -1,4 +1,4 @@
-//! The properties of Kafka's Java client, as the settings of the `kafka` connector.
+//! Converts the properties of Kafka's Java client to the settings of the `kafka` connector.
 
 use contextor_model::Problem;
 use contextor_topology::yaml::{Content, Entry, Node, Scalar};
@@ -7,7 +7,7 @@ use super::converter::Converter;
 use super::native::{map_of, plain, put};
 use super::object::{Call, JavaObject, is_compound};
 
-/// Java's client has them, and here they are fixed or mean nothing.
+/// Properties of the Java client that are fixed or meaningless in the `kafka` connector.
 const JAVA_PROPERTIES: [&str; 7] = [
     "acks",
     "retries",
@@ -18,7 +18,7 @@ const JAVA_PROPERTIES: [&str; 7] = [
     "max.block.ms",
 ];
 
-/// What goes under `kafka`.
+/// The settings that go under `kafka`.
 #[derive(Default)]
 pub struct KafkaSettings {
     pub settings: Vec<Entry>,
@@ -35,7 +35,8 @@ impl KafkaSettings {
 }
 
 impl Converter<'_> {
-    /// From a name and a value, a map, or a component such as `java.util.Properties`.
+    /// Adds properties that are given as a name and a value, as a map, or as a component such as
+    /// `java.util.Properties`.
     pub fn add_properties(&mut self, client: &mut KafkaSettings, object: &JavaObject, call: &Call) {
         let [reference] = &call.arguments[..] else { return self.add_pairs(client, object, call) };
         if reference.entry("ref").is_none() {
@@ -115,7 +116,8 @@ impl Converter<'_> {
     }
 }
 
-/// One value of a JAAS line. If the whole line comes from a variable, the value becomes a variable of its own.
+/// Returns one value of a JAAS line. If the whole line comes from a variable, the value becomes a variable of its
+/// own.
 fn login(jaas: &Node, name: &str) -> Option<Node> {
     let Content::Scalar(scalar) = &jaas.content else { return None };
     let value_in = |line: &str| {

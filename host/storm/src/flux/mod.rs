@@ -1,5 +1,4 @@
-//! Storm's Flux files. One becomes the tree of a native topology in which every value keeps its place in the
-//! Flux file, so that the planner checks it like any other and points at the user's own lines.
+//! Translates Storm's Flux files to native topologies, by way of [`contextor_topology::translation`].
 
 mod algorithm;
 mod bolts;
@@ -28,13 +27,13 @@ use self::definition::FluxDefinition;
 use self::native::NativeTopology;
 use self::placeholders::Placeholders;
 
-/// Each round settles at least one more bolt along a chain, and most files need two.
+/// Each round settles at least one more bolt along a chain. Most files need two rounds.
 const MAX_ROUNDS: usize = 32;
 
 struct FluxTranslator {
     document: Arc<Document>,
     definition: FluxDefinition,
-    /// The variables whose values may be printed.
+    /// The variables whose values may be printed, with those values.
     defaults: Vec<(String, String)>,
 }
 
@@ -61,8 +60,8 @@ impl Translator for FluxTranslator {
         "Flux"
     }
 
-    /// Storm's classes take fields by position, and a `streamId` may or may not be a plugin's named output. So
-    /// the result is planned, and converted again with what that has shown, until it no longer changes.
+    /// Storm's classes take fields by position, and a `streamId` may or may not be a plugin's named output. So the
+    /// result is planned, and converted again with the fields that the plan shows, until it no longer changes.
     fn translate(&self, context: &PlannerContext, diagnostics: &mut Diagnostics) -> Translation {
         let convert = |inferred: &InferredStreams, diagnostics: &mut Diagnostics| {
             Converter::convert(&self.definition, context.plugins, inferred, diagnostics)
@@ -72,7 +71,7 @@ impl Translator for FluxTranslator {
         };
         let ignored = || Diagnostics::new(self.document.clone());
         let (mut inferred, mut last) = (InferredStreams::default(), String::new());
-        // One more shows whether the last has changed anything.
+        // One extra round shows whether the last round has changed anything.
         for _ in 0..=MAX_ROUNDS {
             let mut ignored = ignored();
             let native = convert(&inferred, &mut ignored);
@@ -89,7 +88,7 @@ impl Translator for FluxTranslator {
         let cure = "A bolt that takes fields by position, or reads a declared stream, may need a round more \
                     than the one before it. Shorten that chain, or name plugins and their outputs in it.";
         diagnostics.add_for_file(Problem::error(message.clone()).cure(cure));
-        // The rest is guesswork, whose faults are not the user's: the planner gets none of it.
+        // The result is a guess, and its errors would not be the user's. So it is printed, but not planned.
         let mut native = convert(&inferred, &mut ignored());
         native.omissions.push((message, 0..0));
         let text = print(&native, diagnostics);

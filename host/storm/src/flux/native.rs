@@ -1,4 +1,4 @@
-//! The native topology that is being made, and pieces of YAML to make it of.
+//! The native topology under construction, and functions that make its YAML nodes.
 
 use contextor_topology::Span;
 use contextor_topology::yaml::{Content, Entry, Node, Scalar};
@@ -11,7 +11,7 @@ pub const SECTIONS: [&str; 3] = ["sources", "nodes", "sinks"];
 pub struct NativeTopology {
     pub name: Option<Node>,
     pub parts: Vec<NativePart>,
-    /// What has no counterpart and no place among the parts, with where it stands.
+    /// What could not be converted and belongs to no part, with its span in the Flux file.
     pub omissions: Vec<(String, Span)>,
 }
 
@@ -20,7 +20,7 @@ pub struct NativePart {
     pub name: String,
     pub span: Span,
     pub settings: Vec<Entry>,
-    /// What the user must still supply, which has been reported.
+    /// What could not be converted, and the user must still supply. Each gap has been reported.
     pub gaps: Vec<(String, Span)>,
 }
 
@@ -39,7 +39,8 @@ impl NativePart {
 }
 
 impl NativeTopology {
-    /// Whatever has been reported is broken in it, so that the planner says no more about that.
+    /// Returns the tree for the planner. What has been reported is marked as broken, so that it is not reported
+    /// again.
     pub fn into_tree(self) -> Node {
         let has_gaps = self.parts.iter().any(|part| !part.gaps.is_empty()) || !self.omissions.is_empty();
         let mut sections = SECTIONS.map(|section| (section, Vec::new()));
@@ -68,7 +69,7 @@ impl NativeTopology {
     }
 }
 
-/// A later value replaces an earlier one, as a second call of a setter would.
+/// Sets an entry. A later value replaces an earlier one, as a second call of a setter would.
 pub fn put(entries: &mut Vec<Entry>, key: &str, value: Node) {
     match entries.iter_mut().find(|entry| entry.key == key) {
         Some(entry) => (entry.key_span, entry.value) = (value.span.clone(), value),
@@ -76,7 +77,7 @@ pub fn put(entries: &mut Vec<Entry>, key: &str, value: Node) {
     }
 }
 
-/// A number, a truth value or a word of ours.
+/// An unquoted scalar: a number, a truth value or a keyword.
 pub fn plain(span: &Span, text: impl ToString) -> Node {
     Node {
         span: span.clone(),
@@ -84,7 +85,7 @@ pub fn plain(span: &Span, text: impl ToString) -> Node {
     }
 }
 
-/// Text, whatever it looks like.
+/// A scalar that stays text, even if it looks like a number.
 pub fn quoted(span: &Span, text: impl Into<String>) -> Node {
     let scalar = Scalar { text: text.into(), quoted: true, ..Scalar::default() };
     Node { span: span.clone(), content: Content::Scalar(scalar) }

@@ -1,4 +1,4 @@
-//! A Java object as Flux describes it: a class, what it is made from, and what is then set on it.
+//! A Java object as Flux describes it: its class, its constructor's arguments, and the calls that configure it.
 
 use contextor_model::Problem;
 use contextor_model::wording::{excerpt, plain_name, quoted_list};
@@ -18,9 +18,9 @@ pub struct JavaObject {
     pub class: String,
     pub class_span: Span,
     pub factory: Option<String>,
-    /// Those of its constructor or its factory.
+    /// The arguments of the constructor or the factory.
     pub arguments: Vec<Node>,
-    /// Its properties, and then its methods.
+    /// The properties, and then the methods.
     pub calls: Vec<Call>,
     pub node: Node,
     pub size: Size,
@@ -30,7 +30,7 @@ pub struct JavaObject {
 pub struct Call {
     pub name: String,
     pub span: Span,
-    /// What it sets: `lag` for the property `lag` and for the methods `setLag` and `withLag`.
+    /// What the call sets: `lag` for the property `lag`, and for the methods `setLag` and `withLag`.
     pub setting: String,
     pub arguments: Vec<Node>,
 }
@@ -83,12 +83,13 @@ impl JavaObject {
         })
     }
 
-    /// The last part of its class's name.
+    /// The class's name without its package or outer class.
     pub fn short_class(&self) -> &str {
         self.class.rsplit(['.', '$']).next().unwrap_or_default()
     }
 
-    /// The same, or nothing if the class is not Storm's own: another's may do anything under that name.
+    /// The short name of one of Storm's own classes. Empty for any other class, which could do anything under the
+    /// same name.
     pub fn storm_class(&self) -> &str {
         let is_storms =
             ["org.apache.storm.", "backtype.storm.", "storm."].iter().any(|it| self.class.starts_with(it));
@@ -97,13 +98,13 @@ impl JavaObject {
 }
 
 impl Call {
-    /// For matching: `timestampfield`.
+    /// The setting in lower case and without punctuation, for matching: `timestampfield`.
     pub fn word(&self) -> String {
         plain_name(&self.setting)
     }
 }
 
-/// A single value stands for a list of one.
+/// Returns a list's items. A single value counts as a list of one.
 pub fn listed(node: &Node) -> &[Node] {
     if node.is_broken() { &[] } else { node.items() }
 }
@@ -134,7 +135,8 @@ pub fn required<'a>(
     found
 }
 
-/// A list or a map must not pass for a setting that was left out.
+/// Returns an optional text and its span. A list or a map is reported, so that it does not pass for a missing
+/// setting.
 pub fn optional<'a>(node: &'a Node, key: &str, diagnostics: &mut Diagnostics) -> Option<(&'a str, &'a Span)> {
     let entry = node.entry(key)?;
     if is_compound(&entry.value) {

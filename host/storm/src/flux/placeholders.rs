@@ -1,5 +1,7 @@
-//! Flux's `${name}`, `${name[0]}` and `${ENV-NAME}`. A filled scalar keeps a native template, which is printed
-//! in place of its value. One that could not be filled has its template for its text.
+//! Fills in Flux's `${name}`, `${name[0]}` and `${ENV-NAME}`.
+//!
+//! A filled scalar keeps a template in the native syntax, which is printed in place of its value. If a scalar could
+//! not be filled, its text is that template.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,7 @@ use contextor_topology::yaml::placeholders::next_placeholder;
 use contextor_topology::yaml::{self, Content, Node, Scalar, Size};
 use contextor_topology::{Diagnostics, Secrets, Span, Variables};
 
-/// Where one of these is part of a variable's name, its setting's or its value, the value is never printed.
+/// A value is never printed if one of these words is in it, in its variable's name, or in its setting's name.
 const SECRET_WORDS: [&str; 9] = ["pass", "pwd", "secret", "token", "key", "credential", "auth", "jaas", "@"];
 
 pub fn is_unfilled(scalar: &Scalar) -> bool {
@@ -21,14 +23,14 @@ pub struct Placeholders<'a> {
     /// Every variable that is used, with its value if that may be printed.
     pub used: BTreeMap<String, Option<String>>,
     secrets: Secrets,
-    /// Of all files together. None once the limit is passed.
+    /// The size of all files together. None once the limit is passed.
     size: Option<Size>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct PlaceholderContext {
     is_secret: bool,
-    /// It stands in a `config`, which has no effect.
+    /// The value is inside a `config`, which has no effect.
     is_ignored: bool,
 }
 
@@ -184,7 +186,7 @@ impl<'a> Placeholders<'a> {
         }
     }
 
-    /// A list or a map is taken apart in converting, so each secret in it becomes a variable of its own.
+    /// Makes each secret in a list or a map a variable of its own, because converting takes lists and maps apart.
     fn name_secrets(&mut self, node: &mut Node, name: &str, is_secret: bool) {
         match &mut node.content {
             Content::Scalar(scalar) => {

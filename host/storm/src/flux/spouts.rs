@@ -1,4 +1,4 @@
-//! Spouts, which become sources.
+//! Converts spouts to sources.
 
 use contextor_model::Problem;
 use contextor_topology::yaml::Node;
@@ -7,7 +7,7 @@ use super::converter::Converter;
 use super::native::{NativePart, list, map, plain, quoted};
 use super::object::{JavaObject, is_compound, listed};
 
-/// What Storm's test spouts draw from, ten times a second.
+/// The values that Storm's test spouts draw from, ten times a second.
 const WORDS: [&str; 5] = ["nathan", "mike", "jackson", "golda", "bertels"];
 const SENTENCES: [&str; 5] = [
     "the cow jumped over the moon",
@@ -61,7 +61,8 @@ impl<'a> Converter<'a> {
         Some(())
     }
 
-    /// No command is ever run, but the scripts of Storm's word count have stand-ins. Gives the one output field.
+    /// Recognises a script of Storm's word count example, and returns its one output field. No command is ever run:
+    /// `substitute` does the script's work.
     pub fn stock_script(&mut self, shell: &'a JavaObject, script: &str, substitute: &str) -> Option<&'a str> {
         if let Some(other) = shell.arguments.iter().flat_map(listed).find(|it| is_compound(it)) {
             return self.refuse(&other.span, Problem::error("expected a text here"));
@@ -76,7 +77,7 @@ impl<'a> Converter<'a> {
         let field = match (&command[..], &fields[..]) {
             ([_, file], [field]) if file.rsplit_once('.').is_some_and(|(stem, _)| stem == script) => *field,
             _ => {
-                // Its arguments may hold anything.
+                // The command's arguments may hold secrets.
                 let program = command.iter().take(2).copied().collect::<Vec<_>>().join(" ");
                 let problem = Problem::error(format!(
                     "`{id}` is the shell command `{program}`, which has no counterpart"

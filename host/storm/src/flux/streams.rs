@@ -1,4 +1,4 @@
-//! Streams and their groupings, which become a part's `from` and `key`.
+//! Converts streams and their groupings to a part's `from` and `key`.
 
 use contextor_model::Problem;
 use contextor_model::wording::quoted_list;
@@ -19,7 +19,7 @@ pub struct FluxStream {
     pub to: String,
     to_span: Span,
     stream_id: Option<(String, Span)>,
-    /// As a native topology spells it.
+    /// The grouping's native name.
     grouping: String,
     grouping_span: Span,
     fields: Vec<Node>,
@@ -116,7 +116,7 @@ impl FluxStream {
 }
 
 impl<'a> Converter<'a> {
-    /// The native name of what a stream carries.
+    /// Returns the name of the native stream that a Flux stream carries.
     pub fn carried(&self, stream: &FluxStream) -> Node {
         match &stream.stream_id {
             Some((id, span)) => quoted(span, self.output_named(&stream.from, id)),
@@ -124,7 +124,8 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// A stream that a bolt declares is its plugin's output of that name, or else the main one.
+    /// Returns the native name for a `streamId`. A stream that a bolt declares is its plugin's output of that name,
+    /// or else the main output.
     pub fn output_named(&self, vertex: &str, stream_id: &str) -> String {
         let (main, named) = (
             self.definition.native_name(vertex),
@@ -148,7 +149,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// The main output stands for one id only: in Storm, two carry different rows.
+    /// Refuses a second `streamId` for the main output, because in Storm two ids carry different rows.
     fn check_stream_id(&mut self, stream: &FluxStream) -> Option<()> {
         let (id, span) = stream.stream_id.as_ref().filter(|(id, _)| id != "default")?;
         let main = self.definition.native_name(&stream.from);
@@ -165,7 +166,7 @@ impl<'a> Converter<'a> {
         self.refuse(span, problem.cure(format!("Its outputs are {outputs}. Use those as `streamId`.")))
     }
 
-    /// For a grouping that gives no key, so that the planner never sees its fields.
+    /// Checks the fields of a grouping that does not become a key, and which the planner therefore never sees.
     pub fn check_fields(&mut self, stream: &'a FluxStream) {
         let Some((names, known)) = self.names(&stream.fields).zip(self.input_fields(stream)) else { return };
         for name in names {
@@ -182,7 +183,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// A sink has one task, so all groupings come to the same.
+    /// Sets a sink's `from`. A sink has one task, so all groupings have the same effect.
     pub fn connect_sink(&mut self, sink: &mut NativePart, streams: &[&'a FluxStream]) {
         for stream in streams {
             self.check_stream_id(stream);
@@ -203,7 +204,8 @@ impl<'a> Converter<'a> {
         );
     }
 
-    /// `own_key` is for a class that keeps its state by some fields, however its input is grouped.
+    /// Sets a node's `from`, `key` and `parallelism`. `own_key` is for a class that keeps its state by certain
+    /// fields, however its input is grouped.
     pub fn connect_node(
         &mut self,
         node: &mut NativePart,
@@ -239,7 +241,7 @@ impl<'a> Converter<'a> {
         }
         node.set("from", list(&streams[0].from_span, edges));
 
-        // Storm's tuples carry no key, so only this bolt's own groupings give it one.
+        // Storm's tuples carry no key, so only this bolt's own groupings give the node a key.
         let may_be_keyed = |stream: &&FluxStream| {
             let inferred = self.carried(stream).text().and_then(|name| self.inferred.stream(name));
             inferred.is_none_or(|inferred| !inferred.key.is_empty())
@@ -253,7 +255,7 @@ impl<'a> Converter<'a> {
         node.set("parallelism", parallelism.unwrap_or_else(|| plain(&bolt.id_span, 1)));
     }
 
-    /// With the fields that it groups by.
+    /// Returns the native grouping, and the fields that it groups by.
     fn grouping(&mut self, stream: &'a FluxStream) -> Option<(Node, Vec<&'a Node>)> {
         let Some(custom) = &stream.custom else {
             return Some((plain(&stream.grouping_span, &stream.grouping), self.names(&stream.fields)?));

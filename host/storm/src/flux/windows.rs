@@ -1,4 +1,4 @@
-//! The methods of Storm's windowed bolts.
+//! Converts the methods of Storm's windowed bolts to a node's `window`.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,7 @@ enum WindowLength {
     Time(Node),
 }
 
-/// From a `TimeUnit`, or the name of a factory of Storm's or Java's `Duration`.
+/// Returns the length of a `TimeUnit`, or of the unit that a factory of Storm's or Java's `Duration` is named for.
 pub fn unit(name: &str) -> Option<i64> {
     match name.to_lowercase().trim_start_matches("of") {
         "" | "millis" | "milliseconds" => Some(MILLISECOND),
@@ -134,7 +134,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// Storm names the time on the bolt, and a native topology on the sources that feed it.
+    /// Sets `time` on the sources upstream of a windowed bolt. Storm names the time field on the bolt instead.
     fn choose_time(&mut self, bolt: &'a JavaObject, field: Option<&Node>) {
         let (mut waiting, mut upstream) = (vec![bolt.id.as_str()], HashSet::new());
         while let Some(id) = waiting.pop() {
@@ -160,7 +160,8 @@ impl<'a> Converter<'a> {
                 );
                 self.refuse::<()>(&field.span, problem.cure(cure));
             }
-            // What was inferred rests on the sources' time, so that stays, or the rounds would never settle.
+            // Inferred fields depend on the sources' time. If only they show the error, the time is still set, or the
+            // rounds would never settle.
             if declaring.is_some() {
                 return;
             }
@@ -193,7 +194,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// Whether its parameters, or its algorithm's, have the field among the names that they give.
+    /// Whether the parameters of the bolt or of its algorithm name `field` as one that it sets.
     fn says_it_sets(&self, bolt: &JavaObject, field: &str) -> bool {
         let set =
             bolt.calls.iter().filter(|call| call.word() == "algorithm").flat_map(|call| &call.arguments);
@@ -218,7 +219,7 @@ impl<'a> Converter<'a> {
         calls.any(|call| call.arguments.iter().any(|value| gives(call, value)))
     }
 
-    /// Whether it emits the field though an input lacks it.
+    /// Whether the bolt emits `field` although one of its inputs lacks it.
     fn adds(&self, bolt: &JavaObject, field: &str) -> bool {
         let emitted = self.inferred.fields(&self.definition.native_name(&bolt.id));
         let mut inputs = self.incoming.get(bolt.id.as_str()).into_iter().flatten();

@@ -1,4 +1,4 @@
-//! What a bolt says to Storm.
+//! Encodes the commands that a bolt sends to Storm.
 
 use arrow_array::RecordBatch;
 
@@ -12,7 +12,7 @@ pub enum Level {
     Warn = 3,
 }
 
-/// Whole messages, to be written in one go.
+/// Whole messages, to be sent in one write.
 #[derive(Default)]
 pub struct Commands(Vec<u8>);
 
@@ -51,7 +51,7 @@ impl Commands {
         self
     }
 
-    /// `anchors` gives the ids for each row.
+    /// `anchors` returns the ids of the tuples that a row is anchored to.
     pub fn emit<'a>(
         mut self,
         stream: &str,

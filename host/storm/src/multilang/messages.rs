@@ -1,4 +1,4 @@
-//! What Storm says to a bolt.
+//! Reads the messages that Storm sends to a bolt.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,14 +15,14 @@ use contextor_formats::field::{Flaw, shown};
 use contextor_formats::format::json::scan::Scanner;
 use contextor_formats::limits::{MIB, RECORD_BYTES};
 
-/// More than a record may have, so that a tuple which is somewhat too large is only rejected.
+/// Above the limit for a record, so that a somewhat oversized tuple is rejected and does not end the bolt.
 const MESSAGE_BYTES: usize = 4 * RECORD_BYTES;
 
 pub struct Handshake {
     pub pid_folder: PathBuf,
     /// The field names of each stream that the bolt subscribes to. Storm before 0.10 gives none.
     pub inputs: BTreeMap<StreamName, Vec<String>>,
-    /// The same for the streams that it has declared.
+    /// The field names of each stream that the bolt has declared.
     pub outputs: Option<Streams>,
 }
 
@@ -50,7 +50,7 @@ pub struct StreamName {
 }
 
 impl StreamName {
-    /// Ticks and metrics. Storm keeps these names from users.
+    /// Whether the stream carries ticks or metrics. Storm reserves these names.
     pub fn is_system(&self) -> bool {
         self.component.starts_with("__") || self.stream.starts_with("__")
     }
@@ -64,7 +64,7 @@ impl fmt::Display for StreamName {
 
 pub enum Message {
     Heartbeat,
-    /// Where an emit went.
+    /// The tasks that an emit went to.
     TaskIds,
     Tuple {
         id: String,
@@ -87,7 +87,7 @@ impl Tuple {
 
 pub struct Messages<R> {
     input: R,
-    /// The last one, and its number from 1.
+    /// The last message read. Messages are numbered from 1.
     text: Vec<u8>,
     number: u64,
 }
@@ -140,7 +140,7 @@ impl<R: BufRead> Messages<R> {
     }
 
     fn invalid(&self, reason: impl fmt::Display) -> Error {
-        // A handshake has the cluster's configuration, with its passwords.
+        // The first message is not shown: a handshake has the cluster's configuration, with its passwords.
         let text =
             if self.number > 1 { format!(": `{}`", shown(self.text.trim_ascii())) } else { String::new() };
         Error::Input(format!(
@@ -150,7 +150,7 @@ impl<R: BufRead> Messages<R> {
     }
 }
 
-/// Not by a strict parser, since Storm writes a float that is no number as a bare `NaN`.
+/// A strict JSON parser would not do, since Storm writes a float that is no number as a bare `NaN`.
 fn parse(text: &[u8]) -> Result<Message, Flaw> {
     let mut scanner = Scanner::new(text, 0..text.len());
     match scanner.peek() {

@@ -15,22 +15,22 @@ use contextor_formats::format::piece::{Part, Piece};
 use contextor_formats::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 use contextor_formats::settings::parse;
 
-/// What a source asks of a tuple, whichever connector it names.
+/// The fields that a source takes from a tuple, whichever connector the source names.
 pub struct TupleFields(Vec<Rule>);
 
-/// For the tuples of one stream.
+/// Decodes the tuples of one stream.
 pub struct TupleDecoder {
     decoder: Arc<Decoder>,
     place: Arc<str>,
     min_values: usize,
     /// The fields that the stream does not have, and which have no default.
     pub absent: Vec<String>,
-    /// Why none of its tuples can be read.
+    /// Set if none of the stream's tuples can be read, to the reason.
     pub refusal: Option<String>,
 }
 
 impl TupleFields {
-    /// `undeclared` gives the fields if the settings do not.
+    /// `undeclared` returns the fields if the settings do not declare them.
     pub fn plan(
         settings: Value,
         undeclared: impl FnOnce() -> Result<Vec<Field>, Vec<Problem>>,
@@ -49,7 +49,7 @@ impl TupleFields {
         self.0.iter().map(Rule::field).collect()
     }
 
-    /// `names` are those of the stream's values, if Storm has told them.
+    /// `names` are the stream's field names, if Storm has sent them.
     pub fn decoder(&self, from: &StreamName, names: Option<&[String]>) -> Result<TupleDecoder, Vec<Problem>> {
         let (mut rules, mut absent, mut min_values, mut is_any_found) = (Vec::new(), Vec::new(), 0, false);
         for (turn, rule) in self.0.iter().enumerate() {
@@ -75,7 +75,7 @@ impl TupleFields {
     }
 }
 
-/// For each piece of the field: the position of a value, and a JSON path inside that.
+/// Returns, for each piece of the field, the index of a tuple's value and a JSON path inside that value.
 fn find<'a>(rule: &'a Rule, turn: usize, names: Option<&[String]>) -> Option<Vec<(usize, &'a str)>> {
     let by_name = |path: &'a str| {
         let (head, inside) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
@@ -93,7 +93,7 @@ fn find<'a>(rule: &'a Rule, turn: usize, names: Option<&[String]>) -> Option<Vec
     })
 }
 
-/// As with a file's header, `Water Temp` meets `water_temp` unless that is in doubt.
+/// As in a file's header, `Water Temp` matches `water_temp`, unless several names would match.
 fn position(names: &[String], wanted: &str) -> Option<usize> {
     names.iter().position(|name| name == wanted).or_else(|| {
         let plain = plain_name(wanted);

@@ -1,4 +1,4 @@
-//! An item of `from`: a stream's name, or a map with `node` and the edge's settings.
+//! Helpers for an edge, which is an item of `from`: a stream's name, or a map with `node` and the edge's settings.
 
 use contextor_model::Problem;
 
@@ -10,18 +10,19 @@ fn name_of(edge: &Node) -> &Node {
     edge.entry("node").map_or(edge, |long| &long.value)
 }
 
-/// The part and the output, which is empty for the main one. None if the edge is malformed.
+/// Returns the part and the output that an edge reads. The main output's name is empty. None if the edge is
+/// malformed.
 pub fn target(edge: &Node) -> Option<(&str, &str)> {
     let text = &name_of(edge).scalar()?.text;
     Some(text.split_once('.').unwrap_or((text, "")))
 }
 
-/// `from: { left: a, right: b }`, as against one edge in the long form.
+/// Whether `from` names a flow's inputs, as in `{ left: a, right: b }`, and is not one edge in the long form.
 pub fn is_by_name(from: &Node) -> bool {
     matches!(from.content, Content::Map(_)) && from.entry("node").is_none()
 }
 
-/// All that a part reads.
+/// Returns all the edges in a part's `from`.
 pub fn edges_of(part: &Node) -> Vec<&Node> {
     match part.entry("from").map(|from| &from.value) {
         Some(from) if is_by_name(from) => from.entries().iter().flat_map(|it| it.value.items()).collect(),
@@ -29,7 +30,7 @@ pub fn edges_of(part: &Node) -> Vec<&Node> {
     }
 }
 
-/// In place of an edge whose problem is reported.
+/// Returns the replacement for an edge whose problem has been reported.
 pub fn broken(edge: &Node) -> Vec<Node> {
     vec![Node::broken(&edge.span)]
 }
@@ -52,7 +53,8 @@ pub fn prefixed(edge: &Node, prefix: &str) -> Node {
 }
 
 impl Composer<'_> {
-    /// `edge` names a flow's input or output, behind which are `feeders`. They take on its settings.
+    /// `edge` reads a flow's input or output, and `producers` are the edges behind that. Returns the producers, each
+    /// with the settings of `edge` added.
     pub(super) fn join_edges(&mut self, edge: &Node, producers: &[Node]) -> Vec<Node> {
         let alias = name_of(edge).scalar().map(|name| name.alias.as_ref().unwrap_or(&name.text));
         let join = |producer: &Node| {
@@ -70,7 +72,7 @@ impl Composer<'_> {
         producers.iter().map(join).collect::<Option<_>>().unwrap_or_else(|| broken(edge))
     }
 
-    /// Gives the edge the buffer that it would have if its own node's `.input` were read.
+    /// Gives the edge the buffer that it would get if the `.input` of the node that reads it were read.
     pub(super) fn add_input_buffer(&mut self, edge: &mut Node) {
         if edge.entry("buffer").is_none()
             && let Some(value) = parse_inline(&format!("{{ size: {INPUT_BUFFER_ROWS} }}"), &edge.span)

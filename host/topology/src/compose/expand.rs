@@ -16,14 +16,14 @@ use crate::document::Span;
 use crate::planner::MAX_PARTS;
 use crate::yaml::{Content, Entry, Node, Size};
 
-/// What a using node hands to those of the flow's nodes that do not set it.
+/// The settings that a flow's nodes inherit from the node that uses the flow, unless they have their own.
 const INHERITED: [&str; 6] = ["key", "time", "parallelism", "on_error", "state_ttl", "max_keys"];
-/// Those of them that go only to the nodes that read an input.
+/// The inherited settings that go only to entry nodes, which read one of the flow's inputs.
 const FOR_ENTRY_NODES: [&str; 2] = ["key", "time"];
 
 struct Expander<'a, 'c> {
     composer: &'a mut Composer<'c>,
-    /// None stands for a flow whose fault is reported.
+    /// None stands for a flow whose error has been reported.
     named: HashMap<String, Option<Rc<Flow>>>,
     in_files: HashMap<PathBuf, Option<Rc<Flow>>>,
     /// The flows being expanded, outermost first.
@@ -32,7 +32,7 @@ struct Expander<'a, 'c> {
     plugin_paths: Vec<Node>,
 }
 
-/// What names mean inside one use.
+/// What names mean inside one use of a flow.
 struct Scope<'a> {
     flow: &'a Flow,
     prefix: String,
@@ -84,7 +84,7 @@ impl Expander<'_, '_> {
         self.expanded.uses[index].outputs = flow.and_then(|flow| self.instantiate(&flow, &node, scope));
     }
 
-    /// None if the node uses a plugin.
+    /// Returns None if the node uses a plugin, and `Some(None)` if it uses a flow that has an error.
     fn flow_of(&mut self, node: &Entry) -> Option<Option<Rc<Flow>>> {
         let used = &node.value.entry("use")?.value;
         let written = used.scalar()?;
@@ -101,7 +101,7 @@ impl Expander<'_, '_> {
         }))
     }
 
-    /// Gives a flow's node or sink the names that it has, and that it reads, in the whole topology.
+    /// Rewrites the name and the `from` of a flow's node or sink to the names that hold in the whole topology.
     fn qualify(&mut self, part: &mut Entry, scope: Option<&Scope>) {
         let Some(scope) = scope else { return };
         part.key.insert_str(0, &scope.prefix);
@@ -256,7 +256,7 @@ impl Expander<'_, '_> {
     }
 }
 
-/// The nodes that read one of the flow's inputs, be it through another's `.input`.
+/// Returns the nodes that read one of the flow's inputs, directly or through another node's `.input`.
 fn entry_nodes<'a>(flow: &Flow, nodes: &'a [Entry]) -> HashSet<&'a str> {
     let (mut waiting, mut followers) = (Vec::new(), HashMap::<&str, Vec<&str>>::new());
     for node in nodes {

@@ -1,4 +1,4 @@
-//! A flow's definition, and how one use gives it parameters and inputs.
+//! A flow's definition, and the binding of its parameters and inputs in one use.
 
 use std::collections::HashMap;
 
@@ -18,14 +18,14 @@ const MAX_INPUTS: usize = 100;
 pub type Ports = Vec<(String, Vec<Node>)>;
 
 pub struct Flow {
-    /// Its key under `flows`, or its file's name.
+    /// The flow's key under `flows`, or its file's name.
     pub name: String,
     pub body: Node,
     pub inputs: Vec<String>,
 }
 
 impl Composer<'_> {
-    /// Checks its form. What its parts say can only be checked in a use.
+    /// Checks the form of a flow's definition. The settings of its parts can only be checked where the flow is used.
     pub(super) fn flow(&mut self, name: String, body: Node, span: &Span) -> Option<Flow> {
         let mut is_valid = self.conforms::<FlowSpec>(&body, span, &format!("flow `{name}`"));
         for Entry { key, key_span, value } in body.entries_under("parameters") {
@@ -101,7 +101,7 @@ impl Composer<'_> {
         self.interpolator.parameters.clear();
     }
 
-    /// Returns the parameters whose absence a reported problem explains.
+    /// Reports unknown parameters. Returns the parameters whose absence those reports already explain.
     fn check_parameter_names<'f>(&mut self, flow: &'f Flow, user: &Entry) -> Vec<&'f str> {
         let names: Vec<&str> = flow.body.entries_under("parameters").iter().map(|it| &*it.key).collect();
         let Some(with) = user.value.entry("with").filter(|with| !with.value.is_null()) else {
@@ -133,7 +133,7 @@ impl Composer<'_> {
         self.report(&user.locate(&[location]), problem.cure(cure.trim_end()));
     }
 
-    /// The edges that `user` gives to each of the flow's inputs.
+    /// Returns the edges that `user` gives to each of the flow's inputs.
     pub(super) fn bind_inputs(&mut self, flow: &Flow, user: &Entry) -> Option<Ports> {
         let names = || flow.inputs.iter().map(String::as_str);
         let example: Vec<String> = names().map(|name| format!("{name}: STREAM")).collect();

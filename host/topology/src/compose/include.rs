@@ -1,4 +1,4 @@
-//! `include`: brings other files' variables, parts, flows and plugin places into the topology.
+//! Merges the variables, parts, flows and plugin paths of the files under `include` into the topology.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,16 +10,16 @@ use super::{Composer, MAX_DEPTH, add_plugin_paths, replace_section};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node};
 
-/// A file is known by its canonical path.
+/// Files are identified by their canonical paths.
 #[derive(Default)]
 struct Includes {
-    /// The files being read, outermost first, each also as it is spelled.
+    /// The files being read, outermost first: each one's canonical path, and its path as written.
     chain: Vec<(PathBuf, PathBuf)>,
-    /// For each file that has been read, all that it includes, however deep.
+    /// For each file that has been read, all the files that it includes, directly or not.
     below: HashMap<PathBuf, HashSet<PathBuf>>,
-    /// Where each variable's default comes from.
+    /// The file and the span of each variable's default.
     owners: HashMap<String, (PathBuf, Span)>,
-    /// Each after those that it includes.
+    /// The included files' trees. Each comes after the files that it includes.
     roots: Vec<Node>,
 }
 
@@ -59,7 +59,7 @@ pub fn merge(composer: &mut Composer, root: &mut Node, path: &Path) {
     }
 }
 
-/// Variables' defaults and flows are filled in where they are used, and tests not at all.
+/// Fills in a file's variables. Defaults and flows are filled in where they are used, and tests not at all.
 fn fill(composer: &mut Composer, root: &mut Node) {
     if let Content::Map(entries) = &mut root.content {
         entries.retain(|entry| entry.key != "include");
@@ -72,7 +72,7 @@ fn fill(composer: &mut Composer, root: &mut Node) {
 impl Includes {
     fn gather(&mut self, composer: &mut Composer, root: &Node, path: &Path, identity: &Path) {
         let variables = root.entries_under("vars");
-        // They may be needed for the names of the files below.
+        // The names of included files may use these variables.
         for variable in variables {
             if !self.owners.contains_key(&variable.key) {
                 self.adopt(composer, variable, identity);
@@ -111,9 +111,9 @@ impl Includes {
         composer.interpolator.defaults.insert(variable.key.clone(), variable.value.clone());
     }
 
-    /// A file that is named again counts once.
+    /// Reads an included file, unless it has been read already, and returns its canonical path.
     fn include(&mut self, composer: &mut Composer, item: &Node) -> Option<PathBuf> {
-        // A variable may stand for no file.
+        // An empty name, as from a variable, includes nothing.
         let written = item.scalar().filter(|written| !written.text.is_empty())?;
         let (path, identity) = composer.find(written, &item.span)?;
         if let Some(start) = self.chain.iter().position(|(outer, _)| *outer == identity) {

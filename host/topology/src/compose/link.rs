@@ -1,4 +1,5 @@
-//! Leads each edge that reads a flow's output to the node behind it, and drops what only unread outputs need.
+//! Connects each edge that reads a flow's output to the node behind that output, and drops the nodes that only unread
+//! outputs need.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,11 +12,12 @@ use super::{Composer, slot};
 use crate::document::Span;
 use crate::yaml::{Content, Entry, Node, Scalar};
 
+/// A node that uses a flow.
 pub struct FlowInstance {
     pub name: String,
     pub flow: String,
     pub span: Span,
-    /// The main one's name is empty. None if the use has a fault.
+    /// The main output's name is empty. None if this use of the flow has an error.
     pub outputs: Option<Ports>,
 }
 
@@ -33,10 +35,10 @@ struct Linker<'a, 'c> {
     composer: &'a mut Composer<'c>,
     uses: &'a [FlowInstance],
     parts: Vec<String>,
-    /// The uses' outputs being followed.
+    /// The outputs that are being followed, each with the index of its use, to detect cycles.
     trail: Vec<(usize, String)>,
     read: HashSet<usize>,
-    /// The uses whose `.input` is read.
+    /// The indices of the uses whose `.input` is read.
     passed_on: HashSet<usize>,
 }
 
@@ -76,9 +78,10 @@ impl ExpandedParts {
         if self.nodes.iter().chain(&self.sinks).any(is_broken)
             || self.uses.iter().any(|it| it.outputs.is_none())
         {
-            // Who would have read what is unknown, so the graph is told not to look for dead ends.
-            let faulty = self.uses.iter().filter(|used| used.outputs.is_none());
-            return self.nodes.extend(faulty.map(|FlowInstance { name, span, .. }| Entry {
+            // It is unknown what these uses would have read. A broken node keeps the planner from reporting dead
+            // ends.
+            let invalid = self.uses.iter().filter(|used| used.outputs.is_none());
+            return self.nodes.extend(invalid.map(|FlowInstance { name, span, .. }| Entry {
                 key: name.clone(),
                 key_span: span.clone(),
                 value: Node::broken(span),
@@ -96,7 +99,7 @@ impl ExpandedParts {
         let is_spare = |name: &String| {
             optional.contains(name) && !needed.contains(name) && self.uses.iter().any(|used| used.holds(name))
         };
-        // A dead end is reported as one, so what it reads must stay.
+        // The planner will report a dead end, so the nodes that it reads must stay.
         let kept = self.nodes.iter().filter(|node| !is_spare(&node.key));
         let read = upstream(&self.nodes, kept.flat_map(|node| edges_of(&node.value)));
         self.nodes.retain(|node| !is_spare(&node.key) || read.contains(&node.key));
@@ -113,7 +116,7 @@ fn spelled(name: &str, output: &str) -> String {
     [name, output].join(if output.is_empty() { "" } else { "." })
 }
 
-/// The names of all that these edges draw on.
+/// Returns the names of all the parts upstream of these edges.
 fn upstream<'a>(nodes: &'a [Entry], edges: impl IntoIterator<Item = &'a Node>) -> HashSet<String> {
     let nodes: HashMap<&str, &Node> = nodes.iter().map(|node| (node.key.as_str(), &node.value)).collect();
     let (mut waiting, mut found) = (Vec::from_iter(edges), HashSet::new());
@@ -141,7 +144,7 @@ impl Linker<'_, '_> {
         }
     }
 
-    /// A use's `.input` must not wait for the parts inside it.
+    /// Buffers the edges into a flow whose `.input` is read, so that `.input` does not wait for the flow's parts.
     fn buffer_entry_edges(&mut self, part: &mut Entry) {
         let passed_on = self.passed_on.iter().map(|index| &self.uses[*index]);
         if let Some(used) = passed_on.filter(|used| used.holds(&part.key)).max_by_key(|used| used.name.len())
@@ -182,7 +185,7 @@ impl Linker<'_, '_> {
         Some(followed)
     }
 
-    /// The graph reports other unknown names, but it does not know those of uses.
+    /// Reports a misspelled name of a flow's use. The planner reports other unknown names, but never sees these.
     fn check_part(&mut self, name: &str, span: &Span) -> Option<()> {
         if self.parts.iter().any(|part| part == name) {
             return Some(());

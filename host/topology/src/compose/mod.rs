@@ -1,5 +1,5 @@
-//! Makes one plain tree of a topology: its includes merged, its variables filled in, its sub-flows expanded.
-//! The planner knows nothing of them.
+//! Makes one plain tree of a topology: merges its includes, fills in its variables and expands its flows. The planner
+//! knows nothing of any of these.
 
 mod edge;
 mod expand;
@@ -30,14 +30,14 @@ const MAX_FILES: usize = 100;
 const MAX_MEGABYTES: usize = 16;
 const MAX_DEPTH: usize = 16;
 
-#[derive(Default)]
+/// What reading a topology has found, beside its tree.
 pub struct Composition {
     /// False if so much is missing that planning would only report the consequences.
     pub is_complete: bool,
-    /// Included files and flows' files, also those that could not be read.
+    /// The included files and the flows' files, even if they could not be read.
     pub files: Vec<PathBuf>,
     pub uses: Vec<FlowUse>,
-    /// Those that anything refers to.
+    /// The variables that the topology refers to.
     pub variables: BTreeSet<String>,
     pub secrets: Secrets,
 }
@@ -93,15 +93,15 @@ impl Composer<'_> {
         !self.has_given_up && !self.interpolator.is_full()
     }
 
-    /// Reports what keeps `node` from being a `T`.
+    /// Checks `node` against the schema of `T`, and reports the problems.
     fn conforms<T: JsonSchema>(&mut self, node: &Node, span: &Span, name: &str) -> bool {
         let subject = Subject { name, noun: "setting" };
         let conformed = conform(node, span, &settings_schema::<T>(), &subject, PathMode::List(self.resolver));
         conformed.problems.into_iter().for_each(|(span, problem)| self.report(&span, problem));
-        conformed.whole
+        conformed.is_valid
     }
 
-    /// Where a file's name leads, and the one spelling by which to know that file again.
+    /// Returns the resolved path of a file, and its canonical path.
     fn find(&mut self, written: &Scalar, span: &Span) -> Option<(PathBuf, PathBuf)> {
         let path: PathBuf = match self.resolver.resolve(written) {
             Ok(path) => path.components().collect(),
@@ -157,7 +157,7 @@ impl Composer<'_> {
     }
 }
 
-/// The value under `key`, which is added if need be. None if `node` is no map.
+/// Returns the value under `key`, and adds the key if it is missing. None if `node` is no map.
 fn slot<'a>(node: &'a mut Node, key: &str, span: &Span) -> Option<&'a mut Node> {
     let Content::Map(entries) = &mut node.content else { return None };
     let index = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
@@ -168,7 +168,7 @@ fn slot<'a>(node: &'a mut Node, key: &str, span: &Span) -> Option<&'a mut Node> 
     Some(&mut entries[index].value)
 }
 
-/// A section that is not a map stays as it is, for the planner to report.
+/// Sets a section's entries. A section that is not a map stays as it is, for the planner to report.
 fn replace_section(root: &mut Node, key: &str, entries: Vec<Entry>) {
     let span = entries.first().map(|first| first.key_span.clone());
     if let Some(span) = span.or(root.entry(key).map(|entry| entry.key_span.clone()))

@@ -1,5 +1,5 @@
-//! Holds YAML to a JSON Schema, and types it by that schema. The topology's own settings, every connector's
-//! and every plugin's go through here, and so get the same messages.
+//! Validates YAML against a JSON Schema, and gives each value the type that the schema expects. The topology's own
+//! settings, every connector's and every plugin's go through here, and so get the same messages.
 
 mod scalar;
 mod schema;
@@ -28,26 +28,26 @@ pub struct Subject<'a> {
 
 #[derive(Clone, Copy)]
 pub enum PathMode<'a> {
-    /// Each path is replaced by where it leads.
+    /// Each path is replaced by the resolved path.
     Resolve(PathResolver<'a>),
-    /// Paths stay as they are spelled.
+    /// Paths stay as they are written, and are only listed in [`Conformed::files`].
     List(PathResolver<'a>),
 }
 
 #[derive(Default)]
 pub struct Conformed {
-    /// Without the optional settings that are at fault. None if a required one is.
+    /// The value without its invalid optional settings. None if a required setting is invalid.
     pub value: Option<Value>,
-    /// Nothing is at fault, not even a variable.
-    pub whole: bool,
-    /// The outermost keys under which something is.
+    /// True if there is no error, not even a variable that could not be filled in.
+    pub is_valid: bool,
+    /// The top-level keys under which there is an error.
     pub invalid_keys: Vec<String>,
     pub problems: Vec<(Span, Problem)>,
-    /// As each path is spelled, and where it leads.
+    /// Each path as it is written, and resolved.
     pub files: Vec<(String, PathBuf)>,
 }
 
-/// `span` is where to point if something is missing.
+/// A missing setting is reported at `span`.
 pub fn conform(
     node: &Node,
     span: &Span,
@@ -58,13 +58,13 @@ pub fn conform(
     let mut conformer = Conformer {
         path_mode,
         noun: subject.noun,
-        result: Conformed { whole: true, ..Conformed::default() },
+        result: Conformed { is_valid: true, ..Conformed::default() },
     };
     let value = conformer.value(node, schema, &Setting { name: subject.name, span });
     Conformed { value, ..conformer.result }
 }
 
-/// With the types that its values look like.
+/// Converts a node that has no schema. Each scalar gets the type that it looks like.
 pub fn untyped(node: &Node) -> Value {
     match &node.content {
         Content::Scalar(written) if !node.is_null() => scalar::guessed(written),
@@ -89,7 +89,7 @@ struct Conformer<'a> {
 
 impl Conformer<'_> {
     fn refuse<T>(&mut self, span: &Span, problem: Problem) -> Option<T> {
-        self.result.whole = false;
+        self.result.is_valid = false;
         self.result.problems.push((span.clone(), problem));
         None
     }
@@ -97,11 +97,11 @@ impl Conformer<'_> {
     fn value(&mut self, node: &Node, schema: &Value, setting: &Setting) -> Option<Value> {
         let choices = alternatives(schema);
         if node.is_broken() {
-            self.result.whole = false;
+            self.result.is_valid = false;
             return None;
         }
         if choices.iter().any(|choice| is_anything(choice)) {
-            self.result.whole &= !node.descendants().any(Node::is_broken);
+            self.result.is_valid &= !node.descendants().any(Node::is_broken);
             return Some(untyped(node));
         }
         let of_type =
@@ -194,7 +194,7 @@ impl Conformer<'_> {
         }
     }
 
-    /// Takes the schema that fits, or else reports against the one that comes nearest.
+    /// Takes the schema that fits, or else reports the problems against the nearest schema.
     fn best_of(
         &mut self,
         schemas: &[&Value],
@@ -205,12 +205,12 @@ impl Conformer<'_> {
         }
         let attempts = schemas.iter().map(|schema| {
             let mut conformer =
-                Conformer { result: Conformed { whole: true, ..Conformed::default() }, ..*self };
+                Conformer { result: Conformed { is_valid: true, ..Conformed::default() }, ..*self };
             (read(&mut conformer, schema), conformer.result)
         });
         let (value, best) =
             attempts.min_by_key(|(value, result)| (result.problems.len(), value.is_none()))?;
-        self.result.whole &= best.whole;
+        self.result.is_valid &= best.is_valid;
         self.result.problems.extend(best.problems);
         self.result.files.extend(best.files);
         value
@@ -224,7 +224,7 @@ impl Conformer<'_> {
         };
         let (mut object, mut misspelled, mut invalid_keys) = (Map::new(), Vec::new(), Vec::new());
         for Entry { key, key_span, value } in entries {
-            let was_whole = std::mem::replace(&mut self.result.whole, true);
+            let was_valid = std::mem::replace(&mut self.result.is_valid, true);
             let inner = properties.get(key).unwrap_or(&schema["additionalProperties"]);
             if *inner == Value::Bool(false) {
                 let problem =
@@ -237,10 +237,10 @@ impl Conformer<'_> {
             {
                 object.insert(key.clone(), value);
             }
-            invalid_keys.extend((!self.result.whole).then(|| key.clone()));
-            self.result.whole &= was_whole;
+            invalid_keys.extend((!self.result.is_valid).then(|| key.clone()));
+            self.result.is_valid &= was_valid;
         }
-        // The outermost map is the last to get here.
+        // The outermost map gets here last, so its keys are the ones that stay.
         self.result.invalid_keys = invalid_keys;
         let mut complete = true;
         for key in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
@@ -288,7 +288,7 @@ impl Conformer<'_> {
     }
 }
 
-/// Where nothing but a list will do, one item may stand for a list of one.
+/// Returns the list's schema if nothing but a list is allowed. One item may then stand for a list of one.
 fn only_list<'a>(choices: &[&'a Value]) -> Option<&'a Value> {
     match choices.iter().filter(|choice| !schema::is_null(choice)).collect::<Vec<_>>()[..] {
         [list] if allows(list, "array") => Some(*list),
@@ -296,7 +296,7 @@ fn only_list<'a>(choices: &[&'a Value]) -> Option<&'a Value> {
     }
 }
 
-/// What to do, and then what the setting is for.
+/// Returns a cure: the action, followed by the setting's description.
 fn advice(action: &str, schema: &Value) -> String {
     match schema["description"].as_str() {
         Some(purpose) => format!("{action} {}", excerpt(&purpose.replace('\n', " "), 300)),

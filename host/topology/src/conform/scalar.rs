@@ -1,4 +1,4 @@
-//! Gives a scalar the type that is expected in its place.
+//! Gives a scalar the type that its schema expects.
 
 use contextor_model::time::{parse_duration, parse_period};
 use serde_json::{Number, Value};
@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 use super::schema::{allows, constants};
 use crate::yaml::Scalar;
 
-/// The value and the choice that took it. The error is the bound that it breaks, if its type was right.
+/// Returns the value, and the choice that it fits. If only a bound is broken, the error describes that bound.
 pub fn typed<'a>(
     scalar: &Scalar,
     is_null: bool,
@@ -34,7 +34,7 @@ pub fn typed<'a>(
     let open = || choices.iter().copied().filter(|choice| constants(choice).is_none());
     let as_text = open().find(|choice| allows(choice, "string") && has_format(text, choice));
     let mut breach = None;
-    // Where text would do too, only what plainly is a number or a truth value counts as one.
+    // Where text is allowed too, a scalar must plainly be a number or a truth value to count as one.
     if as_text.is_none() || !guess.is_string() {
         for choice in open() {
             if let Some(truth) = truth(text).filter(|_| allows(choice, "boolean")) {
@@ -54,7 +54,7 @@ pub fn typed<'a>(
     }
 }
 
-/// Where any type would do. Whatever would lose its spelling as a number stays text.
+/// Types a scalar where any type is allowed. A scalar that would lose its spelling as a number stays text.
 pub fn guessed(scalar: &Scalar) -> Value {
     let text = scalar.text.as_str();
     match serde_json::from_str(text) {

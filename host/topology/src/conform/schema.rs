@@ -1,9 +1,9 @@
-//! Questions about a JSON Schema. A plugin supplies its own, so it may be anything.
+//! Inspects JSON Schemas. A plugin supplies its own schema, so no shape can be taken for granted.
 
 use contextor_model::wording::quoted_list;
 use serde_json::Value;
 
-/// The schema itself, or the branches of its `anyOf` or `oneOf`.
+/// Returns the branches of the schema's `anyOf` or `oneOf`, or else the schema itself.
 pub fn alternatives(schema: &Value) -> Vec<&Value> {
     match schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
         Some(branches) => branches.iter().flat_map(alternatives).collect(),
@@ -24,7 +24,7 @@ pub fn is_anything(schema: &Value) -> bool {
     ["type", "enum", "const"].iter().all(|keyword| schema.get(keyword).is_none())
 }
 
-/// The only values that it allows, if it lists them.
+/// Returns the allowed values, if the schema lists them.
 pub fn constants(schema: &Value) -> Option<&[Value]> {
     schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice))
 }
@@ -33,7 +33,7 @@ pub fn words(schema: &Value) -> impl Iterator<Item = &str> {
     constants(schema).into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// What a schema expects, as a user would say it: "a number", "a list of fields".
+/// Says what a schema expects, in a user's words: "a number", "a list of fields".
 pub fn describe_type(schema: &Value) -> String {
     describe(schema, false)
 }

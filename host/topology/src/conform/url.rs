@@ -1,11 +1,11 @@
-//! The files that a URL names. They are paths like any other.
+//! Finds the files that a URL names, so that they are resolved like any other path.
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use crate::yaml::Scalar;
 
-/// A URL with the schema's `x-file-scheme`, or with none, names a file. It is handed on as that file's path.
+/// Returns the path in a URL that has the schema's `x-file-scheme`, or no scheme. The connector gets only that path.
 pub fn file_in_url(written: &Scalar, schema: &Value) -> Option<Scalar> {
     let after_scheme =
         written.text.strip_prefix(schema["x-file-scheme"].as_str()?).and_then(|it| it.strip_prefix(':'));
@@ -16,8 +16,8 @@ pub fn file_in_url(written: &Scalar, schema: &Value) -> Option<Scalar> {
     Some(Scalar { text: path.into(), ..written.clone() })
 }
 
-/// The URL with the path that `resolve` gives for each of its `files`. Those are the schema's `x-file-parameters`:
-/// the parameters that name a file, each with its values that do not.
+/// Returns the URL with the paths in its parameters resolved. `files` is the schema's `x-file-parameters`: the
+/// parameters that name a file, each with the special values that are no file.
 pub fn with_files(
     written: &Scalar,
     files: &Map<String, Value>,
@@ -32,7 +32,7 @@ pub fn with_files(
         if !files.get(name).and_then(Value::as_array).is_some_and(is_file) {
             return Some(pair.to_owned());
         }
-        // A password elsewhere in the URL may be a secret.
+        // A secret elsewhere in the URL, such as a password, does not make this path a secret.
         let is_spelled_out =
             written.template.as_ref().is_some_and(|it| it.split(['?', '&']).any(|it| it == pair));
         let has_secret = written.has_secret && !is_spelled_out;

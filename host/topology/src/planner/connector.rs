@@ -1,4 +1,4 @@
-//! Picks a source's or a sink's connector, and parts that one's settings from the topology's own.
+//! Finds the connector of a source or a sink, and separates the connector's settings from the planner's own.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::yaml::Entry;
 
 pub struct EndpointReader<'a> {
     pub entry: &'a Entry,
-    /// Such as "source"; or all of its title, if its key is no name.
+    /// What messages call the endpoint, such as "source". If the entry's key is no name, this is the whole title.
     pub noun: &'a str,
     pub connectors: &'a [Arc<dyn Connector>],
     pub resolver: PathResolver<'a>,
@@ -26,7 +26,7 @@ pub struct EndpointReader<'a> {
 pub struct EndpointSettings<T> {
     pub connector: Arc<dyn Connector>,
     pub own: T,
-    /// None if any is at fault: a connector would only misread the rest.
+    /// None if any of them is invalid, since the connector would only misread the rest.
     pub connector_settings: Option<Value>,
 }
 
@@ -78,14 +78,15 @@ impl EndpointReader<'_> {
             [_] => return named.pop(),
             [] if node.is_broken() => return None,
             [] => {
-                // One with no settings is there only to say that it cannot be used.
+                // A connector without settings exists only to say that it cannot be used, so it is not offered.
                 let offered =
                     || others.iter().filter(|(it, schema)| schema["properties"].get(it.info().key).is_some());
                 let keys = || offered().map(|(connector, _)| connector.info().key);
                 let problem =
                     Problem::error(format!("{} needs one of {}", self.title(), quoted_list(keys())));
-                let slip = node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
-                match slip.into_iter().find_map(|entry| Some((&entry.key, closest(&entry.key, keys())?))) {
+                let mut entries =
+                    node.entries().iter().filter(|entry| entry.key != "fields" && entry.key != "time");
+                match entries.find_map(|entry| Some((&entry.key, closest(&entry.key, keys())?))) {
                     Some((written, meant)) => problem.cure(format!("Did you mean `{meant}`?")).at([written]),
                     None => problem.cure("For example, `file: readings.csv`."),
                 }

@@ -1,4 +1,4 @@
-//! What `from` says of each edge beside its stream: a grouping and a buffer.
+//! Plans the settings of each edge in `from`: its grouping and its buffer.
 
 use contextor_model::edge::{Buffer, Edge, Grouping, Overflow};
 use contextor_model::plan::StreamId;
@@ -14,17 +14,17 @@ use crate::yaml::Content;
 
 const DEFAULT_SPILL_MEGABYTES: u64 = 1024;
 
-/// How far a node's `.input` may run ahead of the node, unless its edge has a buffer.
+/// How many rows a node's `.input` may run ahead of the node, unless the node's edge has its own buffer.
 pub const INPUT_BUFFER_ROWS: usize = 1 << 16;
 
-/// Where an edge's settings stand, inside its part.
+/// Returns the path of an edge's setting, starting inside the part.
 pub fn path_of(part: &DeclaredPart, index: usize, setting: &str) -> Vec<String> {
     let is_list =
         part.entry.value.entry("from").is_some_and(|from| matches!(from.value.content, Content::List(_)));
     ["from".into()].into_iter().chain(is_list.then(|| index.to_string())).chain([setting.into()]).collect()
 }
 
-/// An edge, and which item of `from` it comes from.
+/// An edge, and its index in `from`.
 #[derive(Clone, Default)]
 pub struct DeclaredEdge {
     pub edge: Edge,
@@ -32,7 +32,7 @@ pub struct DeclaredEdge {
 }
 
 impl Planner<'_> {
-    /// For each of the part's inputs, the stream to read and the edge. A custom grouping's plugin is inserted.
+    /// Returns the stream and the edge for each of the part's inputs. Inserts the plugin of a custom grouping.
     pub(super) fn edges_of(
         &mut self,
         part: &DeclaredPart,
@@ -95,7 +95,7 @@ impl Planner<'_> {
                 spill_bytes: 0,
             }),
         };
-        // A sink has one task.
+        // A sink has one task, so its grouping does not matter.
         let grouping = grouping.filter(|_| part.section == Section::Node);
         Some((stream, DeclaredEdge { edge: Edge { grouping, buffer }, index }))
     }
@@ -137,7 +137,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Returns the plugin's output, and the field in which it names the task.
+    /// Inserts a custom grouping's plugin. Returns its output, and the field that holds the task's number.
     fn insert_custom(
         &mut self,
         part: &DeclaredPart,

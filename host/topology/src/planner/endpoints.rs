@@ -1,4 +1,4 @@
-//! Sources and sinks.
+//! Plans sources and sinks.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use super::{EndpointReader, EndpointSettings, Outputs, Planner};
 use crate::document::Span;
 use crate::spec::{Delivery, Order, SinkSpec, SourceSpec, Untimed};
 
-/// What is read and written, so that no sink overwrites an input or another's output.
+/// The files that the topology reads and writes, so that no sink overwrites an input or another sink's output.
 #[derive(Default)]
 pub struct FileUsage {
     sources: Vec<(String, Arc<dyn Source>)>,
-    /// Other files that must be left alone, and what each is.
+    /// Other files that must not be written, each with its description for messages.
     protected: Vec<(PathBuf, String)>,
     written: Vec<(String, Arc<dyn Sink>, PathBuf, Span)>,
 }
@@ -35,7 +35,7 @@ impl FileUsage {
     }
 }
 
-/// The `zone` that a source's settings give its field `time`: the field's own, or else that of all fields.
+/// Returns the time zone of a source's time field: the field's own `zone`, or else the source's.
 pub fn zone_of(settings: &serde_json::Value, time: Option<&str>) -> Option<String> {
     let of_field = time.and_then(|time| settings["fields"][time]["zone"].as_str());
     of_field.or(settings["zone"].as_str()).map(String::from)

@@ -41,7 +41,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The inputs as streams of the family `to`.
+    /// Returns the inputs as streams of the family `to`, with formatters inserted where they are needed.
     pub(super) fn converted(
         &mut self,
         part: &DeclaredPart,
@@ -80,7 +80,7 @@ impl Planner<'_> {
         self.add_node(part, &name, formatter, settings)
     }
 
-    /// `origin` names where the family `from` comes from.
+    /// Picks the formatter between two families. `origin` is what messages call the producer of `from`.
     pub(super) fn formatter_for(
         &mut self,
         part: &DeclaredPart,

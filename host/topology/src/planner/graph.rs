@@ -1,4 +1,4 @@
-//! Who reads whom: names, cycles, dead ends, and an order in which to plan.
+//! Builds the graph of parts: checks names, cycles and dead ends, and finds an order in which to plan.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -28,11 +28,11 @@ impl Section {
     }
 }
 
-/// A source, node or sink as the file has it.
+/// A source, node or sink as it is written in the file.
 pub struct DeclaredPart<'a> {
     pub section: Section,
     pub entry: &'a Entry,
-    /// None stands for a reference that leads nowhere.
+    /// None stands for a reference to no known part.
     pub inputs: Vec<Option<Reference<'a>>>,
 }
 
@@ -51,14 +51,14 @@ pub struct Reference<'a> {
     pub part: usize,
     /// Empty for the main output.
     pub output: &'a str,
-    /// What its reader calls it, if a flow lies between them or around them.
+    /// The name that the user wrote for the stream, if expanding a flow has changed it.
     pub alias: Option<&'a str>,
     pub span: Span,
 }
 
 pub struct Graph<'a> {
     pub parts: Vec<DeclaredPart<'a>>,
-    /// Every part after those that it reads; then those that a cycle feeds.
+    /// Indices into `parts`, in topological order as far as cycles allow.
     pub order: Vec<usize>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Graph<'a> {
         for (index, part) in parts.iter().enumerate() {
             indices.entry(part.entry.key.as_str()).or_insert(index);
         }
-        // A slip in one name should not also be reported as a dead end.
+        // A misspelled name should not also be reported as a dead end.
         let mut meant: Vec<Vec<usize>> = Vec::new();
         for part in &mut parts {
             let mut producers = Vec::new();
@@ -148,7 +148,7 @@ fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declar
     parts
 }
 
-/// What `from` names. What is wrong with its form is reported along with the part's other settings.
+/// Returns the names in a part's `from`. A malformed `from` is reported with the part's other settings.
 fn references<'a>(part: &DeclaredPart<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)> {
     let from = match (part.section, part.entry.value.entry("from")) {
         (Section::Source, _) => return Vec::new(),
@@ -169,15 +169,14 @@ fn references<'a>(part: &DeclaredPart<'a>) -> Vec<(Option<&'a Scalar>, &'a Span)
 fn report_dead_ends(parts: &[DeclaredPart], producers: &[Vec<usize>], diagnostics: &mut Diagnostics) {
     let mut waiting: Vec<usize> =
         (0..parts.len()).filter(|part| parts[*part].section == Section::Sink).collect();
-    let is_unreadable = |part: &usize| producers[*part].is_empty();
-    // What stands in place of a reported fault might have read anything.
-
+    let has_no_input = |part: &usize| producers[*part].is_empty();
+    // A broken value, whose error has been reported, might have read any part.
     let hides_a_reader =
         |part: &DeclaredPart| match part.entry.value.entry("from").map(|from| &from.value.content) {
             Some(Content::List(items)) => items.iter().any(Node::is_broken),
             _ => part.entry.value.is_broken(),
         };
-    if waiting.iter().all(is_unreadable) || parts.iter().any(hides_a_reader) {
+    if waiting.iter().all(has_no_input) || parts.iter().any(hides_a_reader) {
         return;
     }
     let mut useful: BTreeSet<usize> = waiting.iter().copied().collect();
@@ -198,7 +197,7 @@ fn sorted(parts: &[DeclaredPart], diagnostics: &mut Diagnostics) -> Vec<usize> {
     let unplaced_input =
         |part: usize, placed: &[bool]| parts[part].inputs.iter().flatten().find(|input| !placed[input.part]);
     while let Some(first) = placed.iter().position(|placed| !placed) {
-        // Walk upstream to a part that is ready, or until the walk meets itself.
+        // Walk upstream to a part whose inputs are all placed, or until the walk meets itself.
         let mut path = vec![first];
         let mut last = first;
         while let Some(input) = unplaced_input(last, &placed) {

@@ -1,4 +1,4 @@
-//! A live source's `history`: another source, whose fields are fitted to the live one's.
+//! Plans a live source's `history`: a second source, whose fields must match the live source's.
 
 use contextor_model::connector::{Source, SourceContext};
 use contextor_model::plan::{History, Lookback};
@@ -15,7 +15,7 @@ use crate::spec::HistorySpec;
 
 const HISTORY: &str = "history";
 
-/// What the history must fit.
+/// The source that the history must match.
 pub struct LiveSource<'a> {
     pub source: &'a dyn Source,
     pub key: &'a [usize],
@@ -23,7 +23,7 @@ pub struct LiveSource<'a> {
 }
 
 impl Planner<'_> {
-    /// None if it has none, or if that is at fault.
+    /// None if the source has no history, or if the history has an error.
     pub(super) fn history(&mut self, part: &DeclaredPart, live: LiveSource) -> Option<History> {
         let (entry, connectors, resolver) =
             (part.entry.value.entry(HISTORY)?, self.context.connectors, self.resolver);
@@ -78,7 +78,7 @@ fn plan(
     Ok(History { connector: connector.info().key, transport, source, columns, reach, warm_up, overlap })
 }
 
-/// The live source's names and types, and whatever the history says about where it has them.
+/// Returns the history's `fields`: the live source's names and types, unless the history declares a field itself.
 fn declared(fields: &[Field], own: &Value) -> Result<Value, Problem> {
     let names = || fields.iter().map(|field| field.name.as_str());
     if let Some(unknown) =

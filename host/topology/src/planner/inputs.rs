@@ -1,4 +1,4 @@
-//! A part's inputs: which streams they are, and whether their fields and keys go together.
+//! Resolves a part's inputs to streams, and checks that their fields and keys agree.
 
 use contextor_model::plan::{Stream, StreamId};
 use contextor_model::plugin::TableSchema;
@@ -8,7 +8,7 @@ use contextor_model::{Field, Problem, position_of};
 use super::Planner;
 use super::graph::{DeclaredPart, Reference};
 
-/// "`drift` reads field `valeu`, but `readings` has `id`, `value`."
+/// Makes an error such as "`drift` reads field `valeu`, but `readings` has `id`, `value`".
 pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
     let names = |table: &TableSchema| quoted_list(table.fields.iter().map(|field| field.name.as_str()));
     let lacking = || tables.iter().filter(|table| position_of(&table.fields, name).is_none());
@@ -65,7 +65,8 @@ impl Planner<'_> {
         None
     }
 
-    /// A plugin that names fields after its inputs should see the names that the user wrote.
+    /// Returns the name that the user wrote for an input, if expanding a flow has changed it. A plugin that names
+    /// fields after its inputs should see that name.
     pub(super) fn alias_of(&self, part: &DeclaredPart, stream: StreamId) -> Option<String> {
         let leads_to_it = |input: &&Reference| {
             let mut outputs = self.outputs.get(&input.part).into_iter().flatten();
@@ -110,7 +111,7 @@ impl Planner<'_> {
         Some(())
     }
 
-    /// The key that all inputs have, or the one that the node picks from their fields.
+    /// Returns the node's key: the fields that it has `picked`, or else the key that all its inputs share.
     pub(super) fn key_of(
         &mut self,
         part: &DeclaredPart,
@@ -152,7 +153,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The positions of the fields that `key` names.
+    /// Returns the indices of the fields that `key` names.
     pub(super) fn key_fields(
         &mut self,
         part: &DeclaredPart,

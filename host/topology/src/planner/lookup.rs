@@ -1,4 +1,4 @@
-//! Says why a plugin, or a place to find one, is not there.
+//! Explains why a plugin, or a path in the `plugins` list, cannot be found.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::spec::PluginPlace;
 use crate::workspace::PathResolver;
 use crate::yaml::{Content, Node};
 
-/// Where each sound item of the topology's `plugins` list leads, and where it is written.
+/// Returns the resolved path and the span of each valid item in the topology's `plugins` list.
 pub fn listed_paths(root: &Node, resolver: PathResolver) -> Vec<(PathBuf, Span)> {
     let items = match root.entry("plugins").map(|entry| &entry.value) {
         Some(Node { content: Content::List(items), .. }) => items.iter().collect(),
@@ -25,13 +25,13 @@ pub fn listed_paths(root: &Node, resolver: PathResolver) -> Vec<(PathBuf, Span)>
     let path = |item: &Node| {
         let (_, path) =
             conform(item, &item.span, &schema, &subject, PathMode::Resolve(resolver)).files.pop()?;
-        // An unset variable may stand for no place.
+        // An empty path, as from a variable, is skipped.
         (!path.as_os_str().is_empty()).then(|| (path, item.span.clone()))
     };
     items.into_iter().filter_map(path).collect()
 }
 
-/// Going on without one could mean running another plugin of the same name.
+/// Reports the paths that cannot be read. Skipping one could mean running another plugin of the same name.
 pub fn check_paths(root: &Node, resolver: PathResolver, diagnostics: &mut Diagnostics) {
     for (path, span) in listed_paths(root, resolver) {
         if let Err(error) = path.metadata() {

@@ -1,5 +1,5 @@
-//! Walks the graph from its sources, asking each connector and plugin what comes out of it. A part with a
-//! fault has no outputs, and what reads it is checked as far as it can be without them.
+//! Walks the graph from its sources, and asks each connector and plugin for the fields of its outputs. A part with an
+//! error has no outputs, and its readers are checked as far as they can be without them.
 
 mod connector;
 mod edges;
@@ -44,7 +44,7 @@ use crate::spec::{Delivery, TopologySpec};
 use crate::workspace::PathResolver;
 use crate::yaml::Node;
 
-/// What a topology may use.
+/// The connectors and plugins that a topology may use.
 pub struct PlannerContext<'a> {
     pub connectors: &'a [Arc<dyn Connector>],
     pub plugins: &'a dyn Catalog,
@@ -65,7 +65,7 @@ struct Planner<'a> {
     outputs: HashMap<usize, Outputs>,
     /// Streams in which one key holds the rows of several devices.
     rekeyed: HashSet<StreamId>,
-    /// Streams that lack rows by chance, and why.
+    /// Streams that lack rows because of sampling or a dropping buffer, each with the reason.
     incomplete: HashMap<StreamId, String>,
     files: endpoints::FileUsage,
     delivery: Delivery,
@@ -163,7 +163,7 @@ impl Planner<'_> {
             .ok()
     }
 
-    /// Places a problem whose path starts inside `part`.
+    /// Reports a problem whose path starts inside `part`.
     fn report(&mut self, part: &DeclaredPart, problem: Problem) {
         self.diagnostics.add(&part.entry.locate(&problem.path), problem);
     }

@@ -1,4 +1,4 @@
-//! Nodes: finds the plugin, reads its parameters, and asks it what comes out.
+//! Plans a node: finds its plugin, reads the parameters, and asks the plugin for its outputs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,17 +31,17 @@ pub struct ConfiguredPlugin {
     pub plugin: Arc<dyn Plugin>,
     pub parameters: Value,
     files: Vec<(String, PathBuf)>,
-    /// No parameter was left out for being at fault.
-    whole: bool,
-    /// Where its `use` and `with` stand, inside the part.
+    /// False if a parameter was left out for being invalid.
+    is_valid: bool,
+    /// The path to the plugin's `use` and `with`, starting inside the part.
     path: Vec<String>,
 }
 
-/// How rows reach a plugin.
+/// A node's inputs, and the settings that the host applies around its plugin.
 #[derive(Clone, Default)]
 pub struct NodeSettings {
     pub inputs: Vec<StreamId>,
-    /// One for each input, or none if all are plain.
+    /// One for each input. May be empty if no edge has settings.
     pub edges: Vec<DeclaredEdge>,
     pub key: Vec<Field>,
     pub rekeys: bool,
@@ -70,7 +70,7 @@ impl Planner<'_> {
             None => Some(None),
         };
         let (declared, configured, mut formatting) = (declared?, configured?, formatting?);
-        // With its window at fault, a node can still be asked about its fields.
+        // Even if the window is invalid, the plugin can still check its fields.
         let window = window.unwrap_or_else(|| Some(window::placeholder()));
         let window =
             window.map(|window| Window { carry: time_order::carry(&configured, &window.cut), ..window });
@@ -81,7 +81,7 @@ impl Planner<'_> {
         let wanted = if window.is_some() { ROW_FAMILY } else { &family };
         let (streams, edges) = self.edges_of(part, &spec.from)?;
         let inputs = self.converted(part, &streams, wanted, &mut formatting)?;
-        // What goes to every key need not have one.
+        // An input that is broadcast with `all` need not have the node's key.
         let is_own = |(_, written): &(&StreamId, &DeclaredEdge)| written.edge.grouping != Some(Grouping::All);
         let keyed: Vec<StreamId> =
             inputs.iter().zip(&edges).filter(is_own).map(|(input, _)| *input).collect();
@@ -133,14 +133,14 @@ impl Planner<'_> {
         }
         self.warn_if_unused(part, &formatting);
         let mut outputs = self.add_node(part, part.name(), &configured, settings)?;
-        // The window's come before any that the plugin has of its own.
+        // The window's `.late` replaces any `.late` of the plugin's own node.
         outputs.retain(|(name, _)| late.iter().all(|(other, _)| other != name));
         outputs.extend(late);
         outputs.push(("input".into(), declared));
         Some(outputs)
     }
 
-    /// Whether the rows of several devices meet under one key.
+    /// Whether the rows of several devices meet under one key, and so share a watermark.
     pub(super) fn shares_watermark(&self, inputs: &[StreamId], key: &[Field]) -> bool {
         inputs.iter().any(|input| {
             self.rekeyed.contains(input)
@@ -148,7 +148,7 @@ impl Planner<'_> {
         })
     }
 
-    /// Finds a plugin by name, and reads the `with` that stands at `path`.
+    /// Finds a plugin by name, and reads the `with` at `path`.
     pub(super) fn configure(
         &mut self,
         part: &DeclaredPart,
@@ -203,7 +203,7 @@ impl Planner<'_> {
             plugin,
             parameters: conformed.value?,
             files: conformed.files,
-            whole: conformed.whole,
+            is_valid: conformed.is_valid,
             path: path.into(),
         })
     }
@@ -319,8 +319,8 @@ impl Planner<'_> {
                     &field,
                     &setup.inputs.iter().collect::<Vec<_>>(),
                 ),
-                // It may only be missing the parameter that was left out.
-                None if !configured.whole => continue,
+                // The objection may only be about the invalid parameter that was left out.
+                None if !configured.is_valid => continue,
                 None => Problem::error(format!("`{}` ({plugin}): {message}", setup.node))
                     .cure(format!("`contextor plugins {plugin}` shows its parameters, with an example.")),
             };
@@ -332,7 +332,7 @@ impl Planner<'_> {
     }
 }
 
-/// Where timers or expiry would not do what the user expects of them.
+/// Returns warnings where timers or `state_ttl` would not do what the user expects.
 fn clock_warnings(name: &str, shape: &Shape, retention: Retention, timing: Timing) -> Vec<Problem> {
     let mut warnings = Vec::new();
     if (shape.timers || retention.state_ttl.is_some()) && timing.by_arrival && !timing.live {

@@ -1,4 +1,4 @@
-//! The streams that leave a node: the plugin's fields, and what the host adds to them.
+//! Plans the streams that leave a node: the plugin's fields, and the fields that the host adds.
 
 use contextor_model::plan::{OutputPlan, Provenance, Stream, StreamId, WINDOW_END, WINDOW_START};
 use contextor_model::plugin::{
@@ -12,7 +12,7 @@ use super::endpoints::rows_named;
 use super::node::NodeSettings;
 use super::time_order::{self, NodeTiming};
 
-/// `error`, or with underscores in front if that is taken.
+/// Returns the field `error`, with underscores in front if that name is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
     let mut name = String::from("error");
     while position_of(beside, &name).is_some() {
@@ -21,7 +21,8 @@ pub fn reason_field(beside: &[Field]) -> Field {
     Field::new(name, Kind::Text)
 }
 
-/// Every input's fields side by side, as the engine holds the rows of inputs that a plugin separates.
+/// Returns every input's fields side by side, which is how the engine holds rows if the plugin reads its inputs
+/// separately.
 fn side_by_side(setup: &Setup, shape: &Shape) -> Vec<Field> {
     let prefixed = |input: &TableSchema| {
         let prefix = input.name.replace('.', "_");
@@ -42,12 +43,12 @@ struct Layout<'a> {
     setup: &'a Setup,
     /// The plugin is given windows.
     from_windows: bool,
-    /// Its rows have the times that they came with.
+    /// The output rows keep the times of the input rows.
     keeps_times: bool,
 }
 
 impl Planner<'_> {
-    /// The plugin's outputs, `.errors`, and `.late` if rows can be late.
+    /// Adds and returns the plugin's outputs, `.errors`, and `.late` if rows can be late.
     pub(super) fn output_streams(
         &mut self,
         node: &str,
@@ -96,7 +97,7 @@ impl Planner<'_> {
     }
 }
 
-/// The row that failed, or else the window's key and bounds, and then why.
+/// Describes `.errors`: the row that failed, or else the window's key and bounds, and then the reason.
 fn errors_output(row: &[Field], setup: &Setup) -> Output {
     let reason = reason_field(&[row, &setup.key].concat());
     let carried = row.iter().enumerate().map(|(position, field)| (field.clone(), Some(position)));

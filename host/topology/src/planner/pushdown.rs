@@ -1,4 +1,4 @@
-//! Lets a store sum up its rows for the one node that reads them, where that gives the same windows.
+//! Pushes an aggregation down into a store, if one node reads the store's rows and its results stay the same.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use contextor_model::time::{HOUR, MINUTE, SECOND};
 use contextor_model::window::{Alignment, TimeScale, WindowAssigner};
 use contextor_model::{Kind, position_of};
 
-/// Offered the fields of buckets, the plugin reads them all if they can stand in for rows.
+/// A plugin with this keyword is offered the fields of buckets. It reads them all if buckets can replace its rows.
 const TAKES_BUCKETS: &str = "x-takes-buckets";
 
-/// Every zone's clock is a multiple of this from UTC.
+/// Every time zone's offset from UTC is a multiple of this.
 const ZONE_STEP: i64 = 15 * MINUTE;
 
 pub fn push_down(plan: &mut Plan) {
@@ -37,7 +37,8 @@ pub fn push_down(plan: &mut Plan) {
     }
 }
 
-/// With the reader's place and its new plan; or why not.
+/// Returns the buckets, the index of the node that reads them and that node's new plan, or the reason against
+/// pushdown.
 fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, NodePlan), String> {
     let (index, node) = only_reader(plan, source.output)?;
     let (name, fields) = (&node.name, &source.source.info().fields);
@@ -103,7 +104,7 @@ fn only_reader(plan: &Plan, stream: StreamId) -> Result<(usize, &NodePlan), Stri
     }
 }
 
-/// The width and a start of buckets that no window's bound cuts.
+/// Returns the width and the phase of buckets that never straddle a window's bound.
 fn grid(cut: &WindowAssigner) -> Option<(i64, i64)> {
     let (alignment, lengths, moments): (&Alignment, _, _) = match cut {
         WindowAssigner::Time { size, slide, alignment, .. } => (alignment, [*size, *slide], [None, None]),
@@ -122,7 +123,7 @@ fn grid(cut: &WindowAssigner) -> Option<(i64, i64)> {
         .flatten()
         .map(|it| it.saturating_sub(alignment.offset))
         .fold(width, common_divisor);
-    // The newest bucket is read as rows, so none should be long.
+    // The newest bucket is read as single rows, so buckets should be short.
     let width = if width > HOUR { common_divisor(width, HOUR) } else { width };
     (width >= SECOND)
         .then(|| (width, (alignment.offset + i64::from(alignment.closed_right)).rem_euclid(width)))

@@ -1,6 +1,6 @@
-//! Whether a node, dealt and fed as it is, would mean what its author thinks.
+//! Checks that a node's groupings, parallelism and inputs give the results that its author expects.
 //!
-//! What the host cannot see of an algorithm, its parameter schema says: see [`applies`].
+//! Keywords in a plugin's parameter schema tell the host what it cannot see of the algorithm: see [`applies`].
 
 use contextor_model::Problem;
 use contextor_model::edge::Grouping;
@@ -13,17 +13,18 @@ use super::edges::{DeclaredEdge, path_of};
 use super::graph::DeclaredPart;
 use super::node::{ConfiguredPlugin, NodeSettings};
 
-/// It passes on only some of its rows, chosen without regard to their values.
+/// The plugin passes on only some of its rows, chosen without regard to their values.
 const SAMPLES: &str = "x-samples";
-/// Its results mislead if rows are missing.
+/// The plugin's results mislead if rows are missing.
 const NEEDS_EVERY_ROW: &str = "x-needs-every-row";
-/// It needs each key's rows in order of time; or for windows, its partial results merged in the order of their rows.
+/// The plugin needs each key's rows in order of time. For windows, partial results must be merged in that order.
 pub const NEEDS_ORDER: &str = "x-needs-order";
-/// It takes each value to stand until the next, and so carries a key's last value into the windows that follow.
+/// The plugin takes each value to hold until the next, and so carries a key's last value into the following windows.
 pub const TIME_WEIGHTED: &str = "x-time-weighted";
 
-/// A keyword holds for the plugin if the schema has it as `true`, or a parameter that is given has; or for some
-/// values of a parameter if that lists them. Returns the plugin or the value, for a message.
+/// Finds out whether a keyword holds for a plugin with its parameters. It holds if it is `true` at the top of the
+/// schema or on a parameter that is given, or if it lists the value of the parameter that it is on. Returns the
+/// plugin or the value, as a message would name it.
 pub fn applies(keyword: &str, configured: &ConfiguredPlugin) -> Option<String> {
     let description = configured.plugin.description();
     if description.parameters[keyword] == true {
@@ -123,8 +124,8 @@ impl NodeFacts<'_> {
 }
 
 impl Planner<'_> {
-    /// Refuses what would split a key's state, and gives a mergeable window without a key the shuffle that its
-    /// `parallelism` takes.
+    /// Refuses groupings that would split a key's state. Gives a mergeable window without a key the shuffle that its
+    /// `parallelism` needs.
     pub(super) fn check_groupings(
         &mut self,
         part: &DeclaredPart,
@@ -162,7 +163,8 @@ impl Planner<'_> {
         self.report(part, Problem::error(message).cure(cure).at(["parallelism"]));
     }
 
-    /// Warns if the node needs rows that will not reach it. Returns why its own outputs lack rows, if they do.
+    /// Warns if the node needs every row, and some will not reach it. Returns why the node's own outputs lack rows,
+    /// if they do.
     pub(super) fn check_missing_rows(
         &mut self,
         part: &DeclaredPart,

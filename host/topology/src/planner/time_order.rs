@@ -1,4 +1,4 @@
-//! Works out in what order a node gets its rows, and what it must do about that.
+//! Works out in what order a node gets its rows, and whether it needs a reorder buffer.
 
 use contextor_model::plan::StreamId;
 use contextor_model::plugin::{Description, Output, ROW_FAMILY, Shape, keyword};
@@ -13,10 +13,10 @@ use super::node::{ConfiguredPlugin, NodeSettings};
 use super::semantics::{NEEDS_ORDER, TIME_WEIGHTED, applies};
 use super::{Planner, window_fit};
 
-/// On the duration that says how long a time-weighted plugin's values stand.
+/// The keyword on the parameter that limits how long a time-weighted plugin's values hold.
 const MAX_GAP: &str = "x-max-gap";
 
-/// How a node keeps time.
+/// The order of a node's rows, and how the node deals with disorder.
 pub struct NodeTiming {
     pub timing: Timing,
     pub reordering: Option<Reordering>,
@@ -38,12 +38,12 @@ impl Planner<'_> {
         }
     }
 
-    /// Of a node's rows, once they have its key and its time.
+    /// Returns the timing of a node's rows after its own `key` and `time` are applied.
     pub(super) fn timing_within(&self, settings: &NodeSettings) -> Timing {
         let mut timing = self.timing_of(&settings.inputs);
         let loses_key_fields =
             |input: &StreamId| self.plan.streams[*input].key.iter().any(|it| !settings.key.contains(it));
-        // Other windows keep a clock for each input.
+        // Windows that carry no values keep a watermark for each input.
         let unites =
             settings.inputs.len() > 1 && settings.window.as_ref().is_none_or(|window| window.carry.is_some());
         if settings.time.is_some() {
@@ -62,7 +62,7 @@ impl Planner<'_> {
         with_order(timing, timing.order)
     }
 
-    /// Every input must have the field, as a time.
+    /// Checks a node's `time`: every input must have that field, with the type `time`.
     pub(super) fn check_new_time(
         &mut self,
         part: &DeclaredPart,
@@ -92,7 +92,7 @@ impl Planner<'_> {
         problem.map_or(Some(()), |problem| self.refuse(part, problem.at(["time"])))
     }
 
-    /// Rows that go by their arrival cannot be lined up with rows that go by a field, unless all are live.
+    /// Rows in processing time cannot be lined up with rows in event time, unless all are live.
     pub(super) fn check_same_clock(&mut self, part: &DeclaredPart, settings: &NodeSettings, shape: &Shape) {
         let streams = || settings.inputs.iter().map(|input| &self.plan.streams[*input]);
         let find = |is_timed: bool| streams().find(|stream| stream.timing.has_event_time == is_timed);
@@ -119,7 +119,7 @@ impl Planner<'_> {
         self.report(part, problem.cure(cure).at(["from"]));
     }
 
-    /// It may move the window's `lateness` to the reordering.
+    /// Decides on the node's reorder buffer. May move the window's `lateness` to that buffer.
     pub(super) fn node_timing(
         &mut self,
         part: &DeclaredPart,
@@ -200,7 +200,7 @@ impl Planner<'_> {
     }
 }
 
-/// On a stream that does not end, a node cannot wait for all rows.
+/// Sets the order. On a stream that does not end, a node cannot wait for all rows, and takes them as they arrive.
 fn with_order(timing: Timing, order: TimeOrder) -> Timing {
     Timing { order: if timing.ends { order } else { order.min(TimeOrder::AsArrived) }, ..timing }
 }
@@ -213,7 +213,7 @@ fn closes_by_its_rows_times(window: &Window) -> bool {
     !window.punctual && window.lateness != ALL_LATENESS && !matches!(window.cut, WindowAssigner::Count { .. })
 }
 
-/// If the plugin is time-weighted, and such a window can carry its values on.
+/// Returns how windows carry a key's last value, if the plugin is time-weighted and the windows have regular bounds.
 pub fn carry(configured: &ConfiguredPlugin, cut: &WindowAssigner) -> Option<Carry> {
     applies(TIME_WEIGHTED, configured)
         .filter(|_| matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. }))?;
@@ -226,7 +226,7 @@ pub fn carry(configured: &ConfiguredPlugin, cut: &WindowAssigner) -> Option<Carr
     Some(Carry { max_gap })
 }
 
-/// Of one of a node's outputs.
+/// Returns the timing of one of a node's outputs.
 pub fn of_output(
     output: &Output,
     description: &Description,
@@ -252,7 +252,7 @@ pub fn of_output(
     with_order(timing, order)
 }
 
-/// Of a node's `.late`.
+/// Returns the timing of a node's `.late`.
 pub fn of_late_rows(node: &NodeTiming) -> Timing {
     with_order(node.timing, TimeOrder::Mixed)
 }

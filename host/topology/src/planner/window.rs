@@ -1,4 +1,4 @@
-//! From a node's `window` to the cut that the engine makes.
+//! Turns a node's `window` into a window assigner.
 
 use contextor_model::Problem;
 use contextor_model::time::{HOUR, Period, parse_duration, parse_period};
@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 
 use crate::spec::{Lateness, Side, Step, WindowSpec};
 
-/// More than this, and one row would give rise to results without end.
+/// Above this limit, one row would cause practically endless results.
 const MAX_WINDOWS_PER_ROW: i64 = 100_000_000;
 
-/// Stands in for a window that is at fault.
+/// Replaces an invalid window, so that the rest of the node can still be checked.
 pub fn placeholder() -> Window {
     Window {
         cut: WindowAssigner::Count { count: Some(1), slide: 1 },
@@ -22,7 +22,7 @@ pub fn placeholder() -> Window {
     }
 }
 
-/// A problem's path starts inside `window`.
+/// The path of a returned problem starts inside `window`.
 pub fn plan(spec: &WindowSpec) -> Result<Window, Problem> {
     let kinds = [
         ("size", spec.size.is_some()),
@@ -138,7 +138,7 @@ fn by_time(spec: &WindowSpec, size: Period) -> Result<WindowAssigner, Problem> {
     Ok(WindowAssigner::Time { size, slide, until, alignment })
 }
 
-/// Also moves the ruler so that a window ends at `first`.
+/// Returns `until`, and moves the alignment so that a window ends at `first`.
 fn until(
     spec: &WindowSpec,
     alignment: &mut Alignment,
@@ -241,7 +241,7 @@ fn zone(spec: &WindowSpec) -> Result<TimeZone, Problem> {
     })
 }
 
-/// The step in the ruler's unit, and the ruler.
+/// Returns the step, in the unit of the alignment's scale, and the alignment.
 fn alignment(spec: &WindowSpec, step: Period) -> Result<(i64, Alignment), Problem> {
     let zone = zone(spec)?;
     let mut offset = spec

@@ -1,4 +1,4 @@
-//! Fits a window's clock to the streams that it reads.
+//! Chooses a window's default `lateness` and `idle` from the streams that it reads.
 
 use contextor_model::Problem;
 use contextor_model::time::{DAY, HOUR, SECOND};
@@ -11,7 +11,7 @@ use crate::spec::WindowSpec;
 /// Networks and devices send in bursts, however short the window is.
 const MIN_DEFAULT_IDLE: i64 = 2 * SECOND;
 
-/// How long a window may stay open after its last row. None if rows close it, not time.
+/// Returns how long a window may stay open after its last row. None if a number of rows closes it, and not time.
 fn span(window: &Window) -> Option<i64> {
     let max_length = |length: i64, alignment: &Alignment| match alignment.scale {
         TimeScale::Elapsed => length,
@@ -27,7 +27,7 @@ fn span(window: &Window) -> Option<i64> {
     }
 }
 
-/// How long a healthy key may be silent behind this window.
+/// Returns how long a healthy key may be silent downstream of this window.
 pub fn delay(window: &Window, input: Timing) -> i64 {
     let waiting = span(window).unwrap_or(0).saturating_add(window.lateness).saturating_add(input.delay);
     waiting.max(window.idle.unwrap_or(0))
@@ -46,7 +46,7 @@ pub struct WindowContext {
     pub state_ttl: Option<i64>,
 }
 
-/// Fits a window to the stream that it cuts. Returns warnings, whose paths start at the node.
+/// Fills in a window's defaults. Returns warnings, whose paths start at the node.
 pub fn fit(window: &mut Window, spec: &WindowSpec, given: WindowContext) -> Vec<Problem> {
     let WindowContext { timing, shares_watermark, state_ttl } = given;
     let mut warnings = Vec::new();
@@ -67,7 +67,7 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: WindowContext) -> Vec<
         window.lateness = default_lateness(timing);
     }
     if timing.live && !timing.by_arrival && window.lateness != ALL_LATENESS {
-        // By then a device that keeps good time is past all its windows.
+        // After this silence, a device with a correct clock is past all its open windows.
         let default = if window.punctual {
             window.lateness.saturating_add(timing.delay)
         } else if window.carry.is_some() {

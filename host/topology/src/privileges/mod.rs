@@ -1,8 +1,8 @@
-//! What only the owner of a hosted text may put in it. Others who edit it may keep that, and add nothing to it.
+//! Privileges: what only the owner of a hosted text may put in it. Other editors may keep them, but add none.
 //!
-//! A secret is bound to all the settings of the connector in which it stands, since any of them may say where it is
-//! sent. An editor could also reach a secret through the owner's files, by reading a key or by writing what a
-//! topology includes. So the files that an editor newly names must be files of rows, or for an include, of YAML.
+//! A secret is bound to all the settings of its connector, since any of them may say where the secret is sent. An
+//! editor could also reach a secret through the owner's files, by reading a key or by writing a file that a topology
+//! includes. So the files that an editor newly names must be files of rows, or YAML files for an include.
 
 mod sources;
 
@@ -23,12 +23,13 @@ use crate::parsed::ParsedTopology;
 use crate::secrets::Secrets;
 use crate::yaml::{self, Content, Entry, Node};
 
-/// Each may have `.gz` after it. JSON is YAML too, and so could be included.
+/// The extensions that any editor may name, each also with `.gz`. JSON may not be written, because it is YAML too and
+/// so could be included.
 const ROWS_WRITTEN: [&str; 5] = ["csv", "tsv", "jsonl", "ndjson", "parquet"];
 const ROWS_READ: [&str; 7] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "json", "txt"];
 const INCLUDED: [&str; 2] = ["yaml", "yml"];
 
-/// No message repeats these settings of a connector, as it may its topic or its path.
+/// The settings of a connector that never appear in a received message, unlike its topic or its path.
 const CONNECTION_SETTINGS: [&str; 8] =
     ["url", "brokers", "username", "password", "token", "sasl", "tls", "properties"];
 
@@ -42,19 +43,20 @@ pub struct HostedText<'a> {
     pub vars: &'a BTreeMap<String, String>,
 }
 
-/// What some texts have of that.
+/// The privileges that some texts already use.
 #[derive(Clone, Default)]
 pub struct Privileges(BTreeSet<String>);
 
 struct Privilege {
-    /// Equal for two that allow the same.
+    /// Equal for two privileges that allow the same.
     identity: String,
     span: Option<Span>,
-    /// For an editor who adds it.
+    /// The error for an editor who adds this privilege.
     problem: Problem,
 }
 
-/// A text as it reads with stand-ins for the secrets, so that no message can tell anything about their values.
+/// What a text contains. It is usually read with placeholders for the secrets, so that no message can tell anything
+/// about their values.
 struct Inspection {
     privileges: Vec<Privilege>,
     sources: Vec<SourceConnector>,
@@ -62,14 +64,15 @@ struct Inspection {
     secrets: Secrets,
 }
 
-/// Nobody can write it out, since it is new in each process and hidden in messages.
+/// Returns the text that replaces a secret. Nobody can write it out, since it is new in each process and hidden in
+/// messages.
 fn placeholder(secret: &str) -> String {
     static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("secret-{:016x}", SALT.hash_one(secret))
 }
 
 impl Privileges {
-    /// Adds those of a text, as far as it can be read.
+    /// Adds the privileges of a text, as far as the text can be read.
     pub fn add(&mut self, text: HostedText, owner: &OwnerContext) {
         self.0.extend(
             Inspection::of(text, owner).into_iter().flat_map(|it| it.privileges).map(|it| it.identity),
@@ -81,7 +84,8 @@ impl Privileges {
         self.0.iter().any(|identity| identity.contains(&placeholder))
     }
 
-    /// Refuses a text that needs more than these. It must pass before it is read with the secrets' values.
+    /// Refuses a text that needs more privileges than these. A text must pass before it is read with the secrets'
+    /// values.
     pub fn admit(&self, text: HostedText, owner: &OwnerContext) -> Result<(), Vec<Diagnostic>> {
         let Inspection { privileges, mut diagnostics, secrets, .. } =
             Inspection::of(text, owner).map_err(|it| vec![*it])?;
@@ -97,7 +101,7 @@ impl Privileges {
         if diagnostics.errors() == 0 { Ok(()) } else { Err(diagnostics.finish(&secrets)) }
     }
 
-    /// Refuses a text in which a source of `present` that has a secret is gone, or has another connector.
+    /// Refuses a text that removes a source of `present` that has a secret, or changes that source's connector.
     pub fn keep_sources(
         present: HostedText,
         text: HostedText,
@@ -131,12 +135,13 @@ impl Inspection {
         let ParsedTopology { root, diagnostics, composition, .. } =
             ParsedTopology::hosted(text.name, text.yaml, text.vars, owner)?;
         let (mut privileges, mut sources) = (Vec::new(), Vec::new());
-        // Only a setting's schema tells whether a variable such as `{id}` is a text or a map, so both are judged.
+        // Only a setting's schema tells whether a value such as `{id}` is a text or a map, so both readings are
+        // checked.
         let roots = [with_inline_values(root.clone()), root];
         let sections = || roots.iter().flat_map(Node::entries);
         let parts = sections().flat_map(|section| section.value.entries());
         let inputs: String = parts.flat_map(|part| under(&part.value, "from")).map(canonical).collect();
-        // A variable can give a key a second time.
+        // With variables in keys, a key can occur twice, so every entry is visited.
         for section in sections() {
             for Entry { key: name, value: part, .. } in section.value.entries() {
                 match &*section.key {
@@ -174,7 +179,7 @@ impl Inspection {
     }
 }
 
-/// With the lists and maps that variables spell, as in `--set 'fields={ n: int }'`.
+/// Parses the lists and maps that variables give as text, as in `--set 'fields={ n: int }'`.
 fn with_inline_values(mut node: Node) -> Node {
     let parse = |inner: &mut Node| *inner = with_inline_values(inner.clone());
     match &mut node.content {
@@ -196,7 +201,7 @@ fn under<'a>(node: &'a Node, key: &'a str) -> impl Iterator<Item = &'a Node> {
     node.entries().iter().filter(move |entry| entry.key == key).map(|entry| &entry.value)
 }
 
-/// The same for the same values, however they are laid out.
+/// Returns a text that is equal for equal values, however they are laid out.
 fn canonical(node: &Node) -> String {
     match &node.content {
         Content::Scalar(scalar) => format!("{:?}", scalar.text),
@@ -212,7 +217,7 @@ fn canonical_map(mut entries: Vec<&Entry>) -> String {
     format!("{{{}}}", entries.join(","))
 }
 
-/// Those of a source's or a sink's connector.
+/// Returns the entries that configure the connector of a source or a sink.
 fn settings_of(endpoint: &Node) -> Vec<&Entry> {
     let is_of_connector = |it: &&Entry| {
         !it.value.entries().is_empty() && it.key != "history" && !ROW_SETTINGS.contains(&&*it.key)
@@ -220,7 +225,7 @@ fn settings_of(endpoint: &Node) -> Vec<&Entry> {
     endpoint.entries().iter().filter(is_of_connector).collect()
 }
 
-/// `are_rejects_read` is for a source.
+/// `are_rejects_read` matters only for a source.
 fn add_endpoint_privileges(
     direction: Direction,
     endpoint: &Node,
@@ -252,7 +257,7 @@ fn add_endpoint_privileges(
     };
     add("add or change these settings".into(), &format!("Leave all under `{key}` as it was"));
 
-    // Whoever sends a message may put the secret in a header, and its topic may be one too.
+    // The sender of a message may put the secret in a header, and the topic may be a secret too.
     let fields: String = under(endpoint, "fields").map(canonical).collect();
     for header in fields.split("$header[").skip(1).filter_map(|rest| rest.split(']').next()) {
         add(format!("make a field of the header `{header}`"), "Leave that field out");
@@ -277,7 +282,7 @@ fn file_privileges(settings: &Node, verb: &str, extensions: &[&str]) -> Vec<Priv
     under(settings, "file").flat_map(Node::items).filter_map(of_one).collect()
 }
 
-/// None if any editor may name it.
+/// Returns the privilege that naming this file takes. None if any editor may name it.
 fn file_privilege(path: &str, span: Option<Span>, verb: &str, extensions: &[&str]) -> Option<Privilege> {
     let plain = path.to_lowercase();
     let extension = Path::new(plain.strip_suffix(".gz").unwrap_or(&plain)).extension();

@@ -1,5 +1,7 @@
-//! Those who send to a source go on sending its secret, in a path or a header, and its spool holds what they have
-//! sent. So no other source may take its name, and with that its spool, or its port.
+//! Protects the sources that have a secret.
+//!
+//! Devices go on sending a source's secret, in a path or a header, and its spool holds what they have sent. So no
+//! other source may take over its port, or its name, which would give access to the spool.
 
 use contextor_model::Problem;
 
@@ -35,7 +37,7 @@ impl SourceConnector {
         }
     }
 
-    /// None if `others` have this one under its name, and nothing else there.
+    /// Returns None if `others` have this source under its name, and no new source under that name.
     pub fn objection_to(&self, others: &[SourceConnector], own: &[SourceConnector]) -> Option<Problem> {
         let namesakes: Vec<_> = others.iter().filter(|it| it.name == self.name).collect();
         if namesakes.contains(&self) && namesakes.iter().all(|it| own.contains(it)) {
@@ -51,7 +53,7 @@ impl SourceConnector {
     }
 }
 
-/// In any spelling that a setting takes. None for port 0, which stands for any that is free.
+/// Parses the port of `listen`, in any spelling that the setting takes. None for port 0, which means any free port.
 fn port_of(listen: &Node) -> Option<u16> {
     let Content::Scalar(address) = &listen.content else { return None };
     let number: f64 = address.text.rsplit(':').next()?.trim().replace('_', "").parse().ok()?;
@@ -59,7 +61,8 @@ fn port_of(listen: &Node) -> Option<u16> {
 }
 
 impl HttpListener {
-    /// As far as the text can be read. It is read with the secrets' values, since a port may be one.
+    /// Returns the listeners in a text, as far as it can be read. The secrets' values are used, since a port may be a
+    /// secret.
     pub fn all_in(text: HostedText, owner: &OwnerContext) -> Vec<Self> {
         let mut listeners = Vec::new();
         for connector in Inspection::with_values(text, owner).into_iter().flat_map(|it| it.sources) {

@@ -1,4 +1,4 @@
-//! From a query, and what is known of its ends, to a topology.
+//! Compiles a query to a topology, given what is known of its endpoints.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::{Comparison, Endpoint, Extent, Name, Query, QueryError, QueryResult, 
 /// How far a store may lag behind the stream that feeds it.
 const STORE_LAG: i64 = MINUTE;
 
-/// Without `BY`, devices share a key at the seam, and so it must span the difference of their clocks.
+/// Without `BY`, devices share one key at the cutover, so the overlap must cover the difference of their clocks.
 const CUTOVER_OVERLAP: i64 = 10 * MINUTE;
 
 const TIME_WEIGHTED: [&str; 4] = ["time_mean", "integral", "time_in", "changes"];
@@ -29,16 +29,16 @@ pub struct CompileContext {
 pub struct CompiledQuery {
     pub yaml: String,
     pub variables: BTreeMap<String, String>,
-    /// For a live query that answers once: from when on it may be stopped, after a silence of how long.
+    /// For a live query that answers once: the time from which it may be stopped, and the silence to wait for.
     pub stop: Option<(i64, i64)>,
-    /// What the user may not expect.
+    /// Remarks on behaviour that the user may not expect.
     pub notes: Vec<String>,
 }
 
 /// The moments that a topology is built around.
 #[derive(Clone, Copy)]
 struct Moments {
-    /// The end of the first answer's window, or of a file's last.
+    /// The end of the first answer's window. For a file, the end of the last window.
     anchor: i64,
     /// The end of the first window that is computed.
     first: i64,
@@ -62,12 +62,12 @@ fn next_second(time: i64) -> i64 {
 }
 
 impl Query {
-    /// The time of the earliest row that counts, for a query of a stream that is asked at `now`.
+    /// Returns the time of the earliest row that counts, for a query of a stream that is asked at `now`.
     pub fn earliest(&self, now: i64) -> i64 {
         now.saturating_sub(self.compared_back()).saturating_sub(self.reach()).saturating_sub(self.lead_in())
     }
 
-    /// How much is read before the first window, to find the values that stand at its start.
+    /// Returns how far to read before the first window, to find the values that hold at its start.
     fn lead_in(&self) -> i64 {
         let is_time_weighted = self.measures.iter().any(|(function, _)| TIME_WEIGHTED.contains(&&**function));
         if is_time_weighted { self.reach().max(DAY) } else { 0 }
@@ -78,7 +78,7 @@ impl Query {
         reach
     }
 
-    /// How long before the first answer its comparison needs results: a whole number of periods.
+    /// Returns how long before the first answer the comparison needs results, as a whole number of periods.
     fn compared_back(&self) -> i64 {
         self.comparison.map_or(0, |it| (it.over + self.every - 1) / self.every * self.every)
     }
@@ -225,7 +225,7 @@ impl Query {
             _ => own["since"] = moment(since),
         }
         if main.is_named() {
-            // Without a history, its rows may go by their arrival.
+            // Without a history, the source's rows may go by their arrival.
             let column = main.time_column(named.as_deref());
             time = if past.is_some() { column? } else { column.ok().flatten() }.unwrap_or_default();
         } else {
@@ -270,7 +270,7 @@ impl Query {
         window
     }
 
-    /// With the results that were asked for, and a node that picks those if it has more.
+    /// Returns the `aggregate` node, the results that were asked for, and a `select` node if `aggregate` gives more.
     fn summary(&self, window: Value, fields: &[Field]) -> (Value, Vec<Field>, Option<Value>) {
         let (mut functions, mut measured, mut results) = (Vec::new(), Vec::new(), Vec::new());
         for (function, field) in &self.measures {

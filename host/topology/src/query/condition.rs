@@ -1,4 +1,4 @@
-//! `WHERE`. Its expression is for the `filter` plugin to read; here only its end and its fields are found.
+//! Parses `WHERE`. The `filter` plugin reads the expression, so this module finds only its end and its fields.
 
 use contextor_model::Kind;
 
@@ -14,7 +14,7 @@ const TYPES: &str = "timestamp timestamptz time date interval bytes";
 pub struct Condition {
     pub text: String,
     pub span: Span,
-    /// Each with the type that its neighbours suggest.
+    /// The fields in the expression, each with the type that its neighbours suggest.
     pub fields: Vec<(Name, Kind)>,
 }
 
@@ -77,7 +77,7 @@ impl Condition {
     }
 }
 
-/// By the nearest literal. A field that stands alone is a truth value.
+/// Guesses a field's type from the nearest literal. A field that stands alone is a truth value.
 fn kind_among<'a>(neighbours: impl Iterator<Item = &'a str>) -> Kind {
     let mut kind = Kind::Bool;
     for token in neighbours.filter(|token| !is_among("not ( )", token)) {

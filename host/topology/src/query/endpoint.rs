@@ -1,4 +1,4 @@
-//! Where a query's origin is to be found.
+//! Gives a query's origin the address and the settings of a source.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::Origin;
 use super::print::variable;
 
-/// Where each system is unless the user says, and the setting that takes it.
+/// For each system: the setting that takes its address, and the default address.
 const ADDRESSES: [(&str, &str, &str); 6] = [
     ("influxdb", "url", "http://localhost:8086"),
     ("cassandra", "nodes", "localhost:9042"),
@@ -18,12 +18,12 @@ const ADDRESSES: [(&str, &str, &str); 6] = [
     ("kafka", "brokers", "localhost:9092"),
 ];
 
-/// An origin with its address, and what is known of it.
+/// An origin with its address, and what is known of its rows.
 pub struct Endpoint {
     pub origin: Origin,
-    /// As under a source's name.
+    /// The settings as they would stand under a source's name.
     pub(super) settings: Value,
-    /// What is secret stays out of the text.
+    /// Secret values, which the topology's text has only as variables.
     pub variables: BTreeMap<String, String>,
     pub columns: Option<Vec<Field>>,
     pub time: Option<String>,
@@ -31,12 +31,12 @@ pub struct Endpoint {
     pub is_store: bool,
     /// For a file: the earliest and the latest time in it.
     pub times: Option<(i64, i64)>,
-    /// For a stream that stands alone: the moment from which on it has kept its rows.
+    /// For a stream without a history: the time since which it has kept its rows.
     pub kept_since: Option<i64>,
 }
 
 impl Endpoint {
-    /// `addresses` go by the systems' names, and `influxdb_token`.
+    /// The keys of `addresses` are the systems' names, and `influxdb_token`.
     pub fn at(origin: &Origin, addresses: &BTreeMap<String, String>) -> Self {
         let mut names: Map<String, Value> =
             origin.names.iter().map(|(key, name)| ((*key).into(), json!(name))).collect();
@@ -84,12 +84,12 @@ impl Endpoint {
         self.reference().is_some()
     }
 
-    /// The name of the server's source that it is.
+    /// Returns the name of the server's source, if the endpoint is one.
     pub fn reference(&self) -> Option<&str> {
         self.settings.get("source")?.as_str()
     }
 
-    /// Whether it has an address, which a server does not guess.
+    /// Whether the origin has a network address. A server does not guess such addresses.
     pub fn is_remote(origin: &Origin) -> bool {
         ADDRESSES.iter().any(|(system, ..)| *system == origin.system)
     }

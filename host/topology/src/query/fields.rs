@@ -1,4 +1,5 @@
-//! The fields that a query reads, and their types. A store says what it has; for a stream, the query's words must tell.
+//! Finds the fields that a query reads, and their types. A store reports its columns. For a stream, the types are
+//! guessed from the query.
 
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Kind, Problem, only_time};
@@ -52,7 +53,7 @@ impl Query {
 }
 
 impl Endpoint {
-    /// The column that holds its time, if it is known what it has. `named` is the user's choice.
+    /// Returns the column that holds the time, as far as the columns are known. `named` is the user's choice.
     pub fn time_column(&self, named: Option<&str>) -> QueryResult<Option<String>> {
         let Some(columns) = &self.columns else {
             return Ok(named.filter(|_| self.origin.connector != "influxdb").map(String::from));
@@ -75,7 +76,7 @@ impl Endpoint {
         ))
     }
 
-    /// Before anything is taken from a queue.
+    /// Checks that the endpoint has these fields, before any message is taken from a queue.
     pub(super) fn check_has<'a>(&self, names: impl Iterator<Item = &'a Name>) -> QueryResult<()> {
         let Some(columns) = &self.columns else { return Ok(()) };
         let plain = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");

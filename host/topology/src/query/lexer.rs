@@ -1,4 +1,4 @@
-//! Cuts a query into words, and reads the small things that every clause has.
+//! Splits a query into words, and reads the names and durations in its clauses.
 
 use contextor_model::time::parse_duration;
 use contextor_model::wording::{closest, excerpt};
@@ -12,7 +12,7 @@ const QUOTES: [char; 2] = ['"', '\''];
 pub struct Word {
     pub text: String,
     pub span: Span,
-    /// Then it is no keyword.
+    /// A quoted word is never a keyword.
     pub is_quoted: bool,
 }
 
@@ -30,14 +30,14 @@ impl Word {
     }
 }
 
-/// A place in the text. Copying it is how to look ahead.
+/// A cursor in the query's text. To look ahead, copy it.
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     pub text: &'a str,
     pub at: usize,
 }
 
-/// The length of the quotation that `text` begins with, in which a doubled quote stands for one.
+/// Returns the length of the quotation at the start of `text`. Inside it, a doubled quote stands for one quote.
 pub fn quotation(text: &str) -> Option<usize> {
     let quote = text.chars().next().filter(|first| QUOTES.contains(first))?;
     let mut length = 0;
@@ -82,7 +82,7 @@ impl Lexer<'_> {
         while self.accept(fillers) {}
     }
 
-    /// A fault at the next word. `keywords` are those that it may be a slip for.
+    /// Makes an error at the next word. If the word is close to one of `keywords`, that keyword is suggested.
     pub fn expected(&self, what: &str, keywords: &[&str]) -> Box<QueryError> {
         let Some(word) = self.peek() else {
             let end = self.text.trim_end().len();
@@ -103,7 +103,7 @@ impl Lexer<'_> {
         QueryError::at(&word.span, problem)
     }
 
-    /// Any word but punctuation and `keywords`.
+    /// Takes the next word, unless it is punctuation or one of `keywords`.
     pub fn value(&mut self, what: &str, keywords: &[&str]) -> QueryResult<Word> {
         let is_value = |word: &Word| {
             !word.is(&[",", "(", ")", ";"])
@@ -114,7 +114,7 @@ impl Lexer<'_> {
         self.peek().filter(is_value).and_then(|_| self.take()).ok_or_else(|| self.expected(what, &[]))
     }
 
-    /// Such as `20 seconds`, `1h30m`, `1 hour 30 minutes`, or just `minute`.
+    /// Takes a duration such as `20 seconds`, `1h30m`, `1 hour 30 minutes`, or just `minute`.
     pub fn duration(&mut self) -> QueryResult<i64> {
         const UNITS: [&str; 6] = ["milliseconds", "seconds", "minutes", "hours", "days", "weeks"];
         let (start, mut sum) = (self.peek().map_or(0, |word| word.span.start), None::<i64>);

@@ -1,10 +1,10 @@
-//! What to compute: `the mean and max value of a and b, and the sum of c`.
+//! Parses what to compute, such as `the mean and max value of a and b, and the sum of c`.
 
 use super::lexer::{Lexer, Word};
 use super::parse::CLAUSES;
 use super::{Name, QueryResult};
 
-/// Those of `aggregate`, and other words for them.
+/// The functions of `aggregate`.
 const FUNCTIONS: [&str; 17] = [
     "count",
     "sum",
@@ -51,21 +51,21 @@ impl Lexer<'_> {
         while !self.is_at_clause() && self.accept(fillers) {}
     }
 
-    /// What follows a separator, if one comes and the clause goes on.
+    /// Returns a cursor after the next separator, if a separator comes next and the clause goes on.
     fn after_separator(&self) -> Option<Self> {
         let mut ahead = *self;
         ahead.accept(&SEPARATORS).then(|| ahead.skip_within_clause(&["and", "the", "standard"]))?;
         Some(ahead).filter(|ahead| !ahead.is_at_clause())
     }
 
-    /// A misspelled one is known by the `of` after it.
+    /// Whether a function comes next. A misspelled function is recognised by the `of` after it.
     fn sees_function(&self) -> bool {
         let mut ahead = *self;
         ahead.take().as_ref().and_then(function_in).is_some()
             || !ahead.is_at_clause() && ahead.sees(&["of", "value", "("])
     }
 
-    /// `value` is a filler, as in `mean value of x`, unless it is all the field there is.
+    /// Skips the `value` in `mean value of x`, unless `value` is the field's name.
     fn skip_filler_value(&mut self) {
         let mut ahead = *self;
         let is_followed = ahead.accept(&VALUE) && !ahead.is_at_clause() && !ahead.sees(&[")"]);

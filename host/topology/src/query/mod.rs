@@ -1,4 +1,4 @@
-//! The query language: one sentence in, an ordinary topology out.
+//! The query language, which compiles one sentence to an ordinary topology.
 
 mod compile;
 mod condition;
@@ -18,7 +18,7 @@ pub use self::compile::{CompileContext, CompiledQuery};
 pub use self::endpoint::Endpoint;
 pub use self::print::probe;
 
-/// Bytes of the query's text.
+/// A range of bytes in the query's text.
 pub type Span = Range<usize>;
 
 #[derive(Debug)]
@@ -53,14 +53,14 @@ pub struct Query {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Extent {
     Last(i64),
-    /// So long before the first answer.
+    /// Every window starts this long before the first answer.
     Starting(i64),
 }
 
 #[derive(Clone, Debug)]
 struct Name {
     text: String,
-    /// As in `status:text`.
+    /// The declared type, as in `status:text`.
     kind: Option<Kind>,
     span: Span,
 }
@@ -71,19 +71,20 @@ struct Comparison {
     over: i64,
 }
 
-/// Where rows are, but for the address.
+/// Where a query's rows come from, without the address.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    /// As the query calls it, such as `rabbitmq`.
+    /// The query's word for the system, such as `rabbitmq`.
     pub system: &'static str,
     pub connector: &'static str,
-    /// Some of the connector's settings. One with an empty name is the connector's whole value, as a file's path is.
+    /// The connector's settings that the query gives. A setting with an empty name is the connector's whole value,
+    /// such as a file's path.
     pub names: Vec<(&'static str, String)>,
     pub span: Span,
 }
 
 impl Query {
-    /// For a problem of its topology: it points at the word that the message quotes.
+    /// Turns a problem of the compiled topology into an error at the word of the query that the message quotes.
     pub fn locate(&self, problem: Problem) -> Box<QueryError> {
         let mut quoted = problem.message.split('`').skip(1).step_by(2);
         let origins = || self.past.iter().chain(&self.live);

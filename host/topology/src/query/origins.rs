@@ -1,4 +1,4 @@
-//! What follows `FROM`.
+//! Parses the origins after `FROM`.
 
 use contextor_model::Problem;
 
@@ -7,7 +7,7 @@ use super::parse::CLAUSES;
 use super::{Origin, QueryError, QueryResult};
 
 struct System {
-    /// The first is its name.
+    /// The words for the system. The first word is its name.
     words: &'static [&'static str],
     connector: &'static str,
     is_stream: bool,
@@ -38,14 +38,14 @@ const SYSTEMS: [System; 9] = [
     System { is_stream: true, ..store(&["kafka"], "kafka", &[("topic", &["topic"])]) },
 ];
 
-/// The past, and the live stream.
+/// Returns the origin of past rows, and the origin of live rows.
 pub fn parse(words: &mut Lexer) -> QueryResult<(Option<Origin>, Option<Origin>)> {
     let (mut past, mut live) = (None, None);
     loop {
         words.skip(&["the"]);
         let is_streaming = words.accept(&["streaming"]);
         let (origin, is_stream) = origin(words)?;
-        // A store is polled by itself if it stands alone.
+        // `streaming` does not make a store the live origin: a store that stands alone is polled anyway.
         let is_live = is_stream || is_streaming && ["file", "source"].contains(&origin.connector);
         let (span, slot) = (origin.span.clone(), if is_live { &mut live } else { &mut past });
         if slot.replace(origin).is_some() {
@@ -87,10 +87,10 @@ fn origin(words: &mut Lexer) -> QueryResult<(Origin, bool)> {
         };
         let before = *words;
         let name = words.value(&what, &keywords)?.text;
-        // Such as `databse neubot`.
-        let is_slip = contextor_model::wording::closest(&name, announcing.iter().copied()).is_some();
+        // A misspelled keyword, as in `databse neubot`, must not pass for the name.
+        let is_misspelled = contextor_model::wording::closest(&name, announcing.iter().copied()).is_some();
         if !is_announced
-            && is_slip
+            && is_misspelled
             && !words.is_at_clause()
             && !words.sees(&[&later[..], &["and", ",", "streaming"]].concat())
         {

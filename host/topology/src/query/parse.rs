@@ -1,4 +1,4 @@
-//! A query's clauses, which may come in any order.
+//! Parses a query's clauses, which may come in any order.
 
 use contextor_model::Problem;
 use contextor_model::time::DAY;
@@ -15,7 +15,7 @@ pub const CLAUSES: [&str; 9] =
 const BEFORE_LAST: [&str; 6] = ["of", "over", "in", "for", "during", "the"];
 
 impl Lexer<'_> {
-    /// Passes `of the last`, if a length of time follows. Else `last` is the function.
+    /// Skips `of the last` if a duration follows. Otherwise `last` is the function of that name.
     fn accept_last(&mut self) -> bool {
         let mut ahead = *self;
         let is_announced = ahead.sees(&BEFORE_LAST[..5]);
@@ -33,7 +33,7 @@ impl Lexer<'_> {
     }
 }
 
-/// Keeps a clause's value, unless the query has one already.
+/// Stores a clause's value, and fails if the query has that clause already.
 fn once<T>(slot: &mut Option<T>, value: T, (noun, start): (&str, Lexer)) -> QueryResult<()> {
     let span = start.peek().map(|word| word.span).unwrap_or_default();
     match slot.replace(value) {
@@ -110,7 +110,7 @@ fn fields(words: &mut Lexer) -> QueryResult<Vec<Name>> {
     }
 }
 
-/// Weeks are compared with weeks.
+/// Parses `COMPARED WITH`. A span in weeks is compared week by week, and any other span day by day.
 fn compared(words: &mut Lexer) -> QueryResult<Comparison> {
     words.skip(&[&["with", "to", "same", "time"], &BEFORE_LAST[..]].concat());
     if !words.accept(&["last", "past"]) {

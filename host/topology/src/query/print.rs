@@ -1,10 +1,10 @@
-//! Writes a topology as YAML, in which every name stays text.
+//! Prints a compiled topology as YAML, in which every name from the query stays text.
 
 use serde_json::{Value, json};
 
 use crate::yaml::print;
 
-/// It is a map whose one key is empty, as no name is.
+/// Returns a value that is printed as `${name}`. It is a map with an empty key, which no name in a query can be.
 pub fn variable(name: &str) -> Value {
     json!({ "": name })
 }
@@ -27,7 +27,7 @@ fn escaped(value: &Value) -> Value {
     }
 }
 
-/// A topology with only this end, to find out what that has.
+/// Returns a topology that only reads this endpoint. Planning it shows the endpoint's fields.
 pub fn probe(endpoint: &super::Endpoint) -> String {
     let mut source = endpoint.settings.clone();
     if !["file", "source", "sqlite"].contains(&endpoint.origin.system) && source.get("source").is_none() {

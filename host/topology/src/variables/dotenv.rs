@@ -1,4 +1,7 @@
-//! .env files: `NAME=value` on each line, as a shell or Docker Compose would read it.
+//! Reads .env files: `NAME=value` on each line, as a shell or Docker Compose would read it.
+//!
+//! The `dotenvy` crate does not fit: it always expands `$NAME` from the process's environment, and its errors quote
+//! the value and have no line number.
 
 use std::path::Path;
 
@@ -8,7 +11,7 @@ use crate::document::{Diagnostic, Document};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-/// Names and values in the order of the file. In a value, `${` starts a variable and `$${` does not.
+/// Returns the names and values in the order of the file. In a value, `${` starts a variable and `$${` does not.
 pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Diagnostic>> {
     let document = Document::read(path).map_err(|diagnostic| diagnostic.without_text())?;
     let (mut rest, mut assignments) = (document.text.trim_start(), Vec::new());
@@ -63,7 +66,7 @@ fn assignment(rest: &mut &str) -> Result<(String, String), Problem> {
     Ok((name.into(), value))
 }
 
-/// The value, and what follows its closing quote.
+/// Returns the value, and the text after its closing quote.
 fn double_quoted(text: &str) -> Option<(String, &str)> {
     let (mut value, mut letters) = (String::new(), text.chars());
     loop {

@@ -1,4 +1,4 @@
-//! Values from the command line, and from the files that it names.
+//! Variables from the command line, and from the files that it names.
 
 mod dotenv;
 mod properties;
@@ -12,21 +12,21 @@ use crate::document::Diagnostic;
 use crate::hosting::OwnerContext;
 use crate::yaml::{self, Content, Node, Scalar};
 
-/// Values that override a topology's `vars`. Later ones win.
+/// Values that override a topology's `vars`. A later value replaces an earlier one.
 #[derive(Clone, Default)]
 pub struct Variables {
     pub(crate) given: BTreeMap<String, Given>,
-    /// The names that .env files give, which also stand in for the environment's.
+    /// The names from .env files. They also answer for `${env.NAME}` where the environment does not.
     pub(crate) environment: HashSet<String>,
-    /// A Flux file may read the environment.
+    /// Whether a file in another language may read the environment. A native topology always may.
     pub has_env_filter: bool,
-    /// Then there is no environment.
+    /// Set for a hosted topology, which has its owner's secrets and no environment.
     pub(crate) owner: Option<OwnerContext>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Given {
-    /// Taken as it is.
+    /// A literal value: variables in it are not filled in.
     CommandLine(String),
     File(Node),
 }
@@ -40,7 +40,7 @@ impl Variables {
         self.given.insert(name.into(), Given::CommandLine(value.into()));
     }
 
-    /// Reads a .properties file, a .env file, or else a YAML map. No fault shows a value.
+    /// Reads a .properties file, a .env file, or else a YAML map. No error shows a value.
     pub fn read_file(&mut self, path: &Path) -> Result<(), Box<Diagnostic>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         match name.rsplit('.').next().unwrap_or_default() {
@@ -71,7 +71,7 @@ impl Variables {
         }
     }
 
-    /// As Flux takes it, with no variables filled in.
+    /// Returns a variable's value without filling in the variables inside it.
     pub fn value(&self, name: &str) -> Option<Node> {
         let text = match self.given.get(name)? {
             Given::CommandLine(text) => text.clone(),
@@ -82,7 +82,7 @@ impl Variables {
         Some(Node { span: 0..0, content: Content::Scalar(scalar) })
     }
 
-    /// As `--set` would give them; or the name of one that is a list or a map.
+    /// Returns all values as `--set` would give them. The error is the name of a variable that is a list or a map.
     pub fn texts(&self) -> Result<BTreeMap<String, String>, &str> {
         let text = |name: &str| match self.value(name)?.content {
             Content::Scalar(scalar) => Some((name.into(), scalar.text)),
@@ -91,7 +91,7 @@ impl Variables {
         self.given.keys().map(|name| text(name).ok_or(name.as_str())).collect()
     }
 
-    /// The names from `--set`.
+    /// Returns the names from `--set`.
     pub fn assigned(&self) -> impl Iterator<Item = &str> {
         self.given
             .iter()

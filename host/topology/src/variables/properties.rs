@@ -1,4 +1,7 @@
-//! Java's .properties files, by the rules of `java.util.Properties.load`.
+//! Reads Java's .properties files, by the rules of `java.util.Properties.load`.
+//!
+//! The `java-properties` crate does not fit: it refuses a character that is written as two `\u` escapes and a comment
+//! such as `# C:\users`, and it drops a last line that ends in a backslash.
 
 use std::path::Path;
 use std::str::Chars;
@@ -9,7 +12,7 @@ use crate::document::{Diagnostic, Document};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
-/// Names and values in the order of the file. Of two with one name, the later counts.
+/// Returns the names and values in the order of the file. A name may occur twice.
 pub fn read(path: &Path) -> Result<Vec<(String, String)>, Box<Diagnostic>> {
     let document = Document::read(path).map_err(|diagnostic| diagnostic.without_text())?;
     let mut lines = (1..).zip(document.text.split('\n').map(|line| line.trim_start_matches(BLANKS)));

@@ -1,5 +1,5 @@
-//! YAML as a tree that remembers where everything stood and how it was spelled. Scalars get their types
-//! later, from what is expected in their place, so that `0710` can stay an id.
+//! YAML as a tree that keeps every value's span and spelling, which serde's readers do not. Scalars get their types
+//! later, from a schema, so that `0710` can stay an id.
 
 pub mod placeholders;
 pub mod print;
@@ -31,33 +31,33 @@ pub enum Content {
     Scalar(Scalar),
     List(Vec<Node>),
     Map(Vec<Entry>),
-    /// Its problem is reported already.
+    /// A value whose error has been reported already.
     Broken,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Scalar {
     pub text: String,
-    /// Written as text: in quotes, or made of several pieces.
+    /// The scalar is written as text: in quotes, or made of several pieces.
     pub quoted: bool,
-    /// As it was written, if variables have been filled in since.
+    /// The text as it was written, if variables have been filled in since.
     pub template: Option<String>,
-    /// It starts with something from the command line, so as a path it is relative to the working directory.
+    /// The text starts with a value from the command line, so as a path it is relative to the working directory.
     pub from_command_line: bool,
-    /// The variables that went into it. Each has its value, unless that is the topology's own default.
+    /// The variables in the text, each with its value, or with None if the value is the topology's own default.
     pub variables: BTreeMap<String, Option<Arc<str>>>,
-    /// It comes from where there is only text, so it may spell a list or a map.
+    /// The text comes from a file that has only texts, such as .env, so it may spell a list or a map.
     pub may_be_inline: bool,
-    /// Some of it is from a server's store of secrets.
+    /// Part of the text is from a server's store of secrets.
     pub has_secret: bool,
-    /// That of the file in which it starts, unless that is the topology itself.
+    /// The folder of the file in which the text starts. None for the topology's own file.
     pub folder: Option<Arc<Path>>,
-    /// For a stream's name that the expansion of a flow has changed: what its reader calls it.
+    /// For a stream's name that expanding a flow has changed: the name that the user wrote.
     pub alias: Option<String>,
 }
 
 impl Scalar {
-    /// Where it leads as a path. `folder` is the topology's.
+    /// Resolves the text as a path. `folder` is the topology's folder.
     pub fn path_from(&self, folder: &Path) -> PathBuf {
         let stays = self.from_command_line || self.text == STANDARD || self.text.is_empty();
         if stays {
@@ -155,7 +155,7 @@ impl Node {
         self.entry(key).map_or(&[], |entry| entry.value.entries())
     }
 
-    /// One item may stand for a list of one.
+    /// Returns a list's items. A single value counts as a list of one, and null as an empty list.
     pub fn items(&self) -> &[Node] {
         match &self.content {
             Content::List(items) => items,
@@ -192,7 +192,7 @@ impl Node {
 }
 
 impl Entry {
-    /// What to point at for the setting at `path` below this entry, or for the nearest one above it.
+    /// Returns the span of the setting at `path` below this entry, or of the nearest setting above it that exists.
     pub fn locate<S: AsRef<str>>(&self, path: &[S]) -> Span {
         let (mut span, mut node) = (&self.key_span, &self.value);
         for step in path.iter().map(AsRef::as_ref) {
@@ -222,7 +222,7 @@ impl Size {
         Size { bytes: text.len(), ..Size::default() }
     }
 
-    /// Counts `more`, which stands `depth` levels down.
+    /// Adds `more`, which stands `depth` levels down, and fails past the limits.
     pub fn grow(&mut self, more: Size, depth: usize) -> Result<(), Problem> {
         (self.values, self.bytes) = (self.values + more.values, self.bytes + more.bytes);
         if self.values > MAX_VALUES || self.bytes > MAX_TEXT_MEGABYTES << 20 {
@@ -251,7 +251,7 @@ pub(crate) fn read(path: &Path) -> Result<(Arc<Document>, Node), Box<Diagnostic>
     parse(&document).map(|root| (document, root))
 }
 
-/// A list or a map that was given as text, placed at `span`.
+/// Parses a list or a map that was given as text. All its nodes get `span`.
 pub fn parse_inline(text: &str, span: &Span) -> Option<Node> {
     let mut node = Reader::new(text).document().ok()?;
     node.move_to(span);

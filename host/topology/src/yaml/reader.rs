@@ -1,4 +1,4 @@
-//! From the parser's events to the tree, with aliases and merge keys expanded.
+//! Builds the tree from the parser's events, and expands aliases and merge keys.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,7 +19,7 @@ fn fail<T>(span: Span, problem: Problem) -> Read<T> {
 pub struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
-    /// The parser counts characters.
+    /// The byte offset of each character, since the parser counts characters.
     byte_offsets: Vec<u32>,
     anchors: HashMap<usize, Node>,
     size: Size,
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
         Ok(merged)
     }
 
-    /// Names the usual slips, for which the parser's own words are no help.
+    /// Explains the common mistakes, for which the parser's own message is no help.
     fn explain<T>(&self, error: &ScanError) -> Read<T> {
         let offset = self.offset(error.marker());
         let line_start = self.text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
@@ -157,7 +157,7 @@ impl<'a> Reader<'a> {
                 Problem::error("this line is indented with a tab").cure("YAML allows only spaces there.");
             return fail(line_start..line_start + indentation.len(), problem);
         }
-        // The parser may stumble only on the line after it.
+        // The parser may fail only on the line after a no-break space.
         let line_before =
             self.text[..line_start.saturating_sub(1)].rfind('\n').map_or(0, |newline| newline + 1);
         if let Some(found) = self.text[line_before..line_start + line.len()].find(NO_BREAK_SPACE) {
@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The `${...}` on which the parser stumbled at `column`.
+/// Returns the span of the `${...}` in which the parser failed at `column`.
 fn unquoted_variable(line: &str, column: usize) -> Option<Span> {
     line.match_indices("${").find_map(|(start, _)| {
         let end = start + line[start..].find('}')? + 1;
