@@ -11,10 +11,10 @@ use contextor_model::plan::{Exchange, Partitioning, Stream};
 use contextor_model::position_of;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::batch::{Batch, Hidden};
 use crate::checkpoint::layout_of;
+use crate::data::batch::{Batch, Hidden};
+use crate::data::key::{self, Keys};
 use crate::error::Flow;
-use crate::key::{self, Keys};
 
 const MAGIC: &[u8; 8] = b"CXRELAY1";
 

@@ -1,51 +1,61 @@
 //! Runs a plan. It names no connector and no plugin.
 //!
-//! The hard rules each have one home: `order` says in which order rows meet, `event_time` how they are put in order of
-//! time, `source::clock` what time it is on a stream, `window::clock` what time it is for a key, `checkpoint` what
-//! outlasts a crash, and `guard` what a broken plugin costs.
+//! The modules are layers. Each imports only those that are listed before it:
+//!
+//! - `error`: why a run or a task fails.
+//! - `data`: batches, keys, and the order of rows.
+//! - `runtime`: options, stop signals, metrics, taps and timer queues, which all tasks share.
+//! - `storage`: the files of spools, recordings, dead letters and spilled rows.
+//! - `channel`: the queues between tasks, which carry rows, frontiers and barriers.
+//! - `operator`: calls one node's plugin, and contains its faults.
+//! - `window`: assigns rows to windows, and closes them by per-key watermarks.
+//! - `event_time`: sorts and reorders rows by event time, and cuts over from a backfill to live rows.
+//! - `checkpoint`: coordinates barriers, and stores the snapshots of all the layers.
+//! - `input_gate`: merges a part's inputs, and aligns their barriers.
+//! - `exchange`: serializes batches for other runs of a cluster.
+//! - `chain`, `source` and `sink`: the three kinds of task. They do not know each other.
+//! - `run`: deploys a plan's tasks, and stops or swaps them.
+//!
+//! Each hard rule has one home:
+//!
+//! | Rule | Home |
+//! |---|---|
+//! | Equal input gives equal output | `data::order` |
+//! | Rows are in order of event time, or late | `event_time` |
+//! | What time it is on a stream | `source::clock` |
+//! | When a key's windows close | `window::watermark` |
+//! | Which live rows a backfill has given already | `event_time::cutover` |
+//! | What outlasts a crash | `checkpoint` |
+//! | What a broken plugin costs | `operator::containment` |
+//! | No row leaves the flow uncounted | `runtime::meter` |
 
-mod agenda;
-mod batch;
-mod buffer;
-mod cells;
+mod chain;
+mod channel;
 mod checkpoint;
-mod dead_letters;
-mod draft;
-mod edge;
+mod data;
 mod error;
 mod event_time;
-mod example;
 mod exchange;
-mod guard;
-mod inlet;
-mod key;
-mod meter;
-mod order;
-mod recording;
-mod records;
-mod room;
+mod input_gate;
+mod operator;
 mod run;
+mod runtime;
 mod sink;
 mod source;
-mod spill;
-mod spool;
-mod stage;
-mod swap;
-mod tap;
-mod tasks;
+mod storage;
 mod window;
-mod wiring;
 
 pub use checkpoint::{
     Change, Changelog, Entries, Signature, State, StateOptions, layout_of, renamed_nodes, signatures,
-    sync_folder,
 };
-pub use dead_letters::{DeadLetter, DeadLetters};
 pub use error::{Error, StateFault};
-pub use guard::step_aside;
-pub use meter::{Meter, SetAside, SetAsideCount};
-pub use recording::{Heading, Playback, Recorder, Recording, Script};
-pub use run::{DefaultContext, Ending, Run, RunContext, RunOptions, StopHandle, ThreadPools};
+pub use run::{Changes, DefaultContext, Ending, Run, RunContext, SwapError};
+pub use runtime::meter::{Meter, SetAside, SetAsideCount};
+pub use runtime::options::{RunOptions, ThreadPools};
+pub use runtime::stop::StopHandle;
+pub use runtime::tap::{Piece, Sighting, Taps, Watcher};
+pub use runtime::tasks::step_aside;
 pub use source::{SharedSource, Subscription, Unread};
-pub use swap::{Changes, SwapError};
-pub use tap::{Piece, Sighting, Taps, Watcher};
+pub use storage::dead_letters::{DeadLetter, DeadLetters};
+pub use storage::disk::sync_folder;
+pub use storage::recording::{Heading, Playback, Recorder, Recording, Script};

@@ -13,10 +13,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::saved::{Checkpoint, Heading, Piece, SavedKey, SavedKeys, Touch};
+use super::snapshot::{Checkpoint, Heading, Piece, SavedKey, SavedKeys};
 use super::version_1;
+use crate::data::key::Key;
 use crate::error::StateFault;
-use crate::key::Key;
+use crate::operator::Touch;
 
 const NAME_FORMAT: u8 = 1;
 const VALUE_FORMAT: u8 = 2;

@@ -2,18 +2,20 @@
 
 use std::mem::take;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::keeper::{Keeper, Numbers, Pieces, Trigger, Word};
-use super::recorder::Recorder;
+use super::committer::Recorder;
+use super::handle::{Keeper, Numbers, Pieces, Trigger, Word};
+use super::store::Store;
 use crate::error::{Flow, Halt};
-use crate::meter::Meter;
-use crate::swap::Handover;
-use crate::tasks::blocking;
+use crate::runtime::meter::Meter;
+use crate::runtime::stop::SwapSignal;
+use crate::runtime::tasks::blocking;
 
 /// A large state is saved less often, so that writing it takes at most one part in so many of the time.
 const TIME_PER_WRITE: u32 = 10;
@@ -43,25 +45,21 @@ pub struct Coordinator {
     is_at_rest: Arc<AtomicBool>,
     saves: bool,
     given: Vec<Given>,
-    handover: Option<Arc<Handover>>,
+    swap: Option<SwapSignal>,
 }
 
 impl Coordinator {
     /// Its checkpoints come after `number`, which is None in a run without state.
-    pub fn new(number: Option<u64>, handover: Option<Arc<Handover>>) -> Self {
+    pub fn new(number: Option<u64>, swap: Option<SwapSignal>) -> Self {
         let (sender, words) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
         let numbers = watch::Sender::new(Numbers { asked: before, complete: before });
         let (is_at_rest, given) = Default::default();
-        Coordinator { sender, words, numbers, is_at_rest, saves: number.is_some(), given, handover }
+        Coordinator { sender, words, numbers, is_at_rest, saves: number.is_some(), given, swap }
     }
 
     pub fn saves(&self) -> bool {
         self.saves
-    }
-
-    pub fn handover(&self) -> Option<&Arc<Handover>> {
-        self.handover.as_ref()
     }
 
     /// None in a run without state.
@@ -79,7 +77,7 @@ impl Coordinator {
             is_at_rest: self.is_at_rest.clone(),
             saves: self.saves,
             is_done: false,
-            handover: self.handover.clone(),
+            swap: self.swap.clone(),
         }
     }
 
@@ -89,14 +87,14 @@ impl Coordinator {
         mut recorder: Recorder,
         interval: Option<Duration>,
         meters: Vec<Arc<Meter>>,
-    ) -> Flow {
+    ) -> Flow<(Option<Store>, Pieces)> {
         let activity = || meters.iter().map(|meter| meter.activity()).sum::<u64>();
         // A spool is trimmed to the checkpoint before the newest, so rest comes only after two that are equal.
         let mut activity_at_barriers = [u64::MAX; 2];
         let next_due = || Instant::now() + interval.unwrap_or_default();
         // After a swap, a crash should soon find a checkpoint of the new plan.
         let (mut due, mut is_hurried, mut is_under_way) =
-            (next_due(), self.saves && self.handover.is_some(), false);
+            (next_due(), self.saves && self.swap.is_some(), false);
         loop {
             let is_over = self.given.iter().all(|given| given.last.is_some() && given.at_barrier.is_none());
             if !is_under_way && (is_over || is_hurried || interval.is_some() && due <= Instant::now()) {
@@ -113,8 +111,8 @@ impl Coordinator {
                 let (began, effort);
                 (began, (recorder, effort)) = (Instant::now(), self.complete(recorder).await?);
                 if is_over {
-                    self.handover.inspect(|handover| handover.remains().store = recorder.store);
-                    return Ok(());
+                    let last = self.given.into_iter().filter_map(|given| given.last).flatten();
+                    return Ok((recorder.store, last.collect()));
                 }
                 (due, is_under_way) = (due.max(began + effort * TIME_PER_WRITE), false);
                 continue;

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::saved::Checkpoint;
+use super::snapshot::Checkpoint;
 use super::version_1;
-use crate::dead_letters::DeadLetters;
 use crate::error::StateFault;
+use crate::storage::dead_letters::DeadLetters;
+use crate::storage::disk::write_atomically;
 
 const FORMAT: &str = "contextor state, format 2\n";
 const MAGIC: &[u8; 8] = b"CXCHKPT2";
@@ -116,17 +117,8 @@ impl Directory {
     }
 
     fn replace(&self, name: &str, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-        let unfinished = self.path.join(UNFINISHED);
-        let mut file = File::create(&unfinished)?;
-        fill(&mut file).and_then(|()| file.sync_data()).inspect_err(|_| _ = fs::remove_file(&unfinished))?;
-        fs::rename(unfinished, self.path.join(name))?;
-        sync_folder(&self.path)
+        write_atomically(&self.path.join(name), UNFINISHED, fill).map(drop)
     }
-}
-
-/// Makes the names in a folder outlast a power cut, on systems where that takes a step of its own.
-pub fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn file_name(number: u64) -> String {

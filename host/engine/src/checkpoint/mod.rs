@@ -5,27 +5,24 @@
 //! is told that a row is done with, and no staged row is delivered, before all the pieces are on disk.
 
 mod changelog;
+mod committer;
+pub mod compatibility;
 mod coordinator;
 mod directory;
-pub mod fit;
-mod keeper;
-mod recorder;
+mod handle;
 mod renames;
-mod saved;
 mod signature;
+mod snapshot;
 mod state;
 mod store;
 mod version_1;
 
 pub use self::changelog::{Change, Changelog, Entries};
+pub use self::committer::{Recorder, Settling};
 pub use self::coordinator::Coordinator;
-pub use self::directory::sync_folder;
-pub use self::keeper::Keeper;
-pub use self::keeper::Trigger;
-pub use self::recorder::{Recorder, Settling};
+pub use self::handle::Keeper;
 pub use self::renames::{follow_renamed_nodes, renamed_nodes};
-pub use self::saved::{Checkpoint, Piece, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
 pub use self::signature::{Signature, layout_of, signatures};
-pub use self::state::Adoption;
-pub use self::state::{State, StateOptions};
+pub use self::snapshot::{Checkpoint, Past, Piece, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource};
+pub use self::state::{Adoption, State, StateOptions};
 pub use self::store::Store;

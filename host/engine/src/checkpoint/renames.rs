@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::saved::{Checkpoint, Piece};
 use super::signature::{ORDER_OF_INPUTS, Signature};
+use super::snapshot::{Checkpoint, Piece};
 
 type Signatures = BTreeMap<String, Signature>;
 

@@ -11,9 +11,9 @@ use contextor_model::wording::counted;
 
 use super::changelog::{Changelog, Entries, Journal};
 use super::directory::Directory;
-use super::saved::{Checkpoint, Heading};
+use super::snapshot::{Checkpoint, Heading};
 use super::store::{Medium, Store};
-use super::{Signature, fit, renames, signature};
+use super::{Signature, compatibility, renames, signature};
 use crate::error::Error;
 use crate::event_time::sort;
 
@@ -67,8 +67,8 @@ impl State {
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &options.resets);
         if options.is_update {
-            fit::follow_renamed_sinks(&mut state.checkpoint, &signatures);
-            fit::drop_what_was_removed(&mut state.checkpoint, &signatures);
+            compatibility::follow_renamed_sinks(&mut state.checkpoint, &signatures);
+            compatibility::drop_what_was_removed(&mut state.checkpoint, &signatures);
             state.checkpoint.heading.resets.clear();
         }
         state.fit_to(plan, &options.resets)?;
@@ -87,7 +87,7 @@ impl State {
         let mut state = State::of(Medium::Journal(journal), place.into(), found);
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &[]);
-        fit::drop_what_was_removed(&mut state.checkpoint, &signatures);
+        compatibility::drop_what_was_removed(&mut state.checkpoint, &signatures);
         state.fit_to(plan, &[])?;
         state.adoption.news.clear();
         Ok(state)
@@ -116,8 +116,8 @@ impl State {
         if let Some(unknown) = resets.iter().find(|name| !is_known(name) && !old.resets.contains(name)) {
             return Err(Error::UnknownReset(unknown.clone()));
         }
-        fit::follow_renamed_sinks(&mut self.checkpoint, &signatures);
-        let mut misfits = fit::misfits(&self.checkpoint, plan, &signatures);
+        compatibility::follow_renamed_sinks(&mut self.checkpoint, &signatures);
+        let mut misfits = compatibility::misfits(&self.checkpoint, plan, &signatures);
         for (name, before) in old.signatures.iter().filter(|(name, _)| self.store.spool_folder(name).exists())
         {
             let change =
@@ -129,7 +129,7 @@ impl State {
                 tracing::info!(
                     "`--reset {name}` was applied at an earlier start, and is ignored until a start without it"
                 );
-            } else if fit::only_rows_misfit(&self.checkpoint, &signatures, name) {
+            } else if compatibility::only_rows_misfit(&self.checkpoint, &signatures, name) {
                 self.adoption.news.push(format!("`{name}` drops the rows that it held"));
             } else {
                 self.adoption.news.push(format!("`{name}` is reset"));
@@ -139,7 +139,7 @@ impl State {
         if !misfits.is_empty() {
             return Err(Error::Unfit(misfits));
         }
-        fit::drop_what_does_not_fit(&mut self.checkpoint, &signatures);
+        compatibility::drop_what_does_not_fit(&mut self.checkpoint, &signatures);
         self.checkpoint.pieces.retain(|(name, _)| !self.adoption.resets.contains(name));
         self.adoption.is_changed |=
             !self.adoption.resets.is_empty() || old.resets != resets || old.signatures != signatures;

@@ -11,9 +11,9 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::changelog::Journal;
 use super::directory::Directory;
-use super::saved::{Checkpoint, Heading, Piece, SavedSource};
+use super::snapshot::{Checkpoint, Heading, Piece, SavedSource};
 use crate::error::{Error, StateFault};
-use crate::spool::{Seat, Spool};
+use crate::storage::spool::{Seat, Spool};
 
 pub enum Medium {
     Directory(Directory),

@@ -3,9 +3,11 @@
 use contextor_model::connector::Offset;
 use serde::Deserialize;
 
-use super::saved::{self, Checkpoint, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource, Touch};
-use crate::key::Key;
-use crate::source::{Arrival, Past};
+use super::Past;
+use super::snapshot::{self, Checkpoint, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource};
+use crate::data::arrival::Arrival;
+use crate::data::key::Key;
+use crate::operator::Touch;
 use crate::window::{SavedPanes, SavedWindows};
 
 #[derive(Deserialize)]
@@ -44,10 +46,10 @@ struct OneKey {
 
 pub fn upgraded(Checkpoint { heading, pieces }: Checkpoint<(String, Piece)>) -> Checkpoint {
     let upgraded = |piece| match piece {
-        Piece::Source(old) => saved::Piece::Source(source(old)),
-        Piece::Inlet(inlet) => saved::Piece::Inlet(inlet),
-        Piece::Keys(old) => saved::Piece::Keys(keys(old)),
-        Piece::Sink(sink) => saved::Piece::Sink(sink),
+        Piece::Source(old) => snapshot::Piece::Source(source(old)),
+        Piece::Inlet(inlet) => snapshot::Piece::Inlet(inlet),
+        Piece::Keys(old) => snapshot::Piece::Keys(keys(old)),
+        Piece::Sink(sink) => snapshot::Piece::Sink(sink),
     };
     Checkpoint { heading, pieces: pieces.into_iter().map(|(name, piece)| (name, upgraded(piece))).collect() }
 }

@@ -4,9 +4,12 @@
 //! `sort` puts a bounded source's rows in order as they are read. `reorder` stands in front of a node, for the streams
 //! that cannot be sorted. `repeated_hour` tells the two meanings of a local time apart, for both.
 
+pub mod cutover;
+mod decoded_rows;
 mod reorder;
 mod repeated_hour;
 pub mod sort;
 
+pub use self::decoded_rows::{Rows, TimeRule};
 pub use self::reorder::{KeyOrder, Reorderer};
 pub use self::repeated_hour::RepeatedHour;

@@ -13,8 +13,8 @@ use contextor_model::plan::SourcePlan;
 use contextor_model::time::{DAY, MINUTE};
 use serde::{Deserialize, Serialize};
 
+use crate::data::key::{self, Key, Keys};
 use crate::error::Flow;
-use crate::key::{self, Key, Keys};
 
 /// A live row that is dated this close to its arrival was sent as it was taken.
 const PROMPT: i64 = 5 * MINUTE;

@@ -11,13 +11,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::upcoming::{Answering, Upcoming};
-use crate::batch::Batch;
+use super::read_ahead::{Answering, Upcoming};
+use crate::channel::{Message, Signal};
 use crate::checkpoint::Keeper;
-use crate::edge::{Message, Signal};
+use crate::data::batch::Batch;
+use crate::data::order::Stamp;
 use crate::error::Flow;
-use crate::order::Stamp;
-use crate::source::Pacing;
+use crate::runtime::alignment::Pacing;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const MUCH_BYTES: usize = 1 << 20;

@@ -5,9 +5,10 @@
 //! other barrier meanwhile, so only the newest checkpoint can have rows that are not committed.
 
 mod backlog;
-mod line;
+mod read_ahead;
 mod results;
-mod upcoming;
+mod warm_up;
+mod writer;
 
 use std::mem::take;
 use std::pin::pin;
@@ -15,15 +16,16 @@ use std::pin::pin;
 use contextor_model::connector::Refusal;
 
 pub use self::backlog::Backlog;
-pub use self::line::{Layout, Line};
+pub use self::read_ahead::Upcoming;
+use self::read_ahead::{Answering, Requests};
 pub use self::results::Results;
-pub use self::upcoming::Upcoming;
-use self::upcoming::{Answering, Requests};
-use crate::batch::Batch;
+pub use self::warm_up::WarmUp;
+pub use self::writer::{Layout, Line};
+use crate::channel::{Outlets, Signal};
 use crate::checkpoint::{Keeper, Piece, SavedSink};
-use crate::edge::{Outlets, Signal};
+use crate::data::batch::Batch;
+use crate::data::order::{Stamp, restamped, stamp_of};
 use crate::error::{Error, Flow};
-use crate::order::{Stamp, restamped, stamp_of};
 
 /// With more than this staged, the checkpoint comes early, and the sink waits for it.
 const MOST_STAGED_BYTES: usize = 16 << 20;
@@ -65,22 +67,18 @@ impl HaltedSink {
 
 impl Driver {
     /// `resumes`: the writer is new, and [`Self::place`] is from a checkpoint.
-    pub async fn run(mut self, resumes: bool) -> Flow {
+    pub async fn run(mut self, resumes: bool) -> Flow<Option<HaltedSink>> {
         let link = self.line.link.clone();
         let outcome = tokio::select! {
             biased;
             cause = link.refusal() => Err(Error::Sink { name: link.name().into(), cause }.into()),
             outcome = self.write_all(resumes) => outcome,
         };
-        if let (Ok(()), Some(handover)) = (&outcome, self.keeper.handover()) {
-            handover.remains().sinks.insert(
-                self.name,
-                HaltedSink { line: self.line, requests: self.requests, place: self.place },
-            );
-            return outcome;
+        if outcome.is_ok() && self.keeper.may_swap() {
+            return Ok(Some(HaltedSink { line: self.line, requests: self.requests, place: self.place }));
         }
         // What was written is kept, however the run ends.
-        outcome.and(self.line.close().await)
+        outcome.and(self.line.close().await).map(|()| None)
     }
 
     async fn write_all(&mut self, resumes: bool) -> Flow {

@@ -6,11 +6,11 @@ use arrow_array::StringArray;
 use contextor_model::Field;
 use contextor_model::connector::{Refusal, Written};
 
-use crate::batch::{Batch, Hidden};
-use crate::dead_letters::Collector;
+use crate::data::batch::{Batch, Hidden};
+use crate::data::example;
 use crate::error::Flow;
-use crate::example;
-use crate::meter::{Meter, SetAside};
+use crate::runtime::meter::{Meter, SetAside};
+use crate::storage::dead_letters::Collector;
 
 pub struct Results {
     pub fields: Vec<Field>,

@@ -7,11 +7,11 @@
 
 use std::time::{Duration, Instant};
 
-use contextor_model::time::{DAY, format_duration, timestamp, wall_clock};
+use contextor_model::time::wall_clock;
 use contextor_model::timing::{LONGEST_GAP, LONGEST_STEP_INTO_FUTURE};
-use serde::{Deserialize, Serialize};
 
-use super::standstill;
+use super::suspension;
+use crate::data::arrival::Arrival;
 
 /// How often a quiet live source says what time it is, while that may matter.
 const TICK: Duration = Duration::from_millis(50);
@@ -31,14 +31,6 @@ const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 /// A tick would have ended so long a wait, so the process itself stood still.
 const PAUSE: Duration = Duration::from_millis(200);
-
-/// When a chunk came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Arrival {
-    /// On the stream's clock.
-    pub now: i64,
-    pub wall: i64,
-}
 
 /// Stamps what a source delivers, once.
 pub struct ListeningClock {
@@ -108,14 +100,14 @@ impl ListeningClock {
         let left = Duration::from_nanos(deadline.saturating_sub(wall_clock()).max(0).cast_unsigned());
         let dozes = self.is_at_rest && left > TICK;
         let length = if dozes { left.min(LONGEST_DOZE) } else { TICK };
-        Wait { length, since: Instant::now(), is_connected, standstill: dozes.then(standstill::so_far) }
+        Wait { length, since: Instant::now(), is_connected, standstill: dozes.then(suspension::so_far) }
     }
 
     /// `was_quiet`: nothing ended the wait early. `is_merged`: other live sources wait for this clock.
     pub fn has_waited(&mut self, wait: Wait, was_quiet: bool, is_merged: bool) {
         let (waited, is_connected) = (wait.since.elapsed(), wait.is_connected);
         let stood_still = match wait.standstill {
-            Some(before) => standstill::so_far() - before,
+            Some(before) => suspension::so_far() - before,
             None if waited > PAUSE => waited,
             None => Duration::ZERO,
         };
@@ -231,45 +223,4 @@ impl Clock {
         self.last.now = now;
         (nows, passed_over)
     }
-}
-
-impl Arrival {
-    pub const EARLIEST: Arrival = Arrival { now: i64::MIN, wall: i64::MIN };
-
-    /// For all the sources of one run.
-    pub fn of_run() -> Self {
-        Arrival::at(wall_clock())
-    }
-
-    /// With no backlog before it.
-    pub fn at(time: i64) -> Self {
-        Arrival { now: time, wall: time }
-    }
-
-    pub fn later(self, other: Arrival) -> Self {
-        Arrival { now: self.now.max(other.now), wall: self.wall.max(other.wall) }
-    }
-
-    /// For a row that has no time of its own.
-    pub fn as_time(self) -> i64 {
-        self.wall
-    }
-
-    /// The latest event time that a row may have. One from the far future would close all its key's windows.
-    pub fn latest_allowed(self, max_ahead: Option<i64>) -> i64 {
-        max_ahead.map_or(i64::MAX, |ahead| self.wall.saturating_add(ahead))
-    }
-
-    /// Past what a wrong time zone could explain.
-    fn far_future(self) -> i64 {
-        self.wall.saturating_add(DAY)
-    }
-}
-
-pub fn too_far_ahead(time: i64, max_ahead: i64) -> String {
-    format!(
-        "bad time: {} is more than `max_ahead`, {}, past its arrival",
-        timestamp(time),
-        format_duration(max_ahead)
-    )
 }

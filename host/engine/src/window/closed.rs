@@ -2,11 +2,11 @@
 
 use std::mem::take;
 
-use super::cut::Bounds;
-use crate::batch::{self, Batch, Hidden};
-use crate::key::{self, SlotKeys};
-use crate::order::Cause;
-use crate::stage::bounds_column;
+use super::assigner::Bounds;
+use crate::data::batch::{self, Batch, Hidden};
+use crate::data::key::{self, SlotKeys};
+use crate::data::order::Cause;
+use crate::operator::bounds_column;
 
 /// The column, after the bounds, of each window's end as the plugin is told it. See [`Bounds::known_end`].
 pub const KNOWN_END: usize = 2;

@@ -3,13 +3,13 @@
 //! `cut` says which pane a row goes into and which window closes next, `clock` says when, `panes` keeps a
 //! key's panes, and `store` keeps what is in them.
 
-mod clock;
+mod assigner;
 mod closed;
-mod cut;
+mod missed;
 mod panes;
-mod saved;
+mod snapshot;
 mod store;
-mod strays;
+mod watermark;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -19,22 +19,22 @@ use contextor_model::plan::NodePlan;
 use contextor_model::window::Window;
 use serde::{Deserialize, Serialize};
 
-use self::clock::{KeyClock, Timekeeper};
+use self::assigner::{Bounds, Cutter, OpenWindows, Placement};
 use self::closed::Closed;
-use self::cut::{Bounds, Cutter, OpenWindows, Placement};
+use self::missed::Strays;
 use self::panes::Panes;
-pub use self::saved::{SavedPanes, SavedWindows};
+pub use self::snapshot::{SavedPanes, SavedWindows};
 pub use self::store::Folders;
 use self::store::Store;
-use self::strays::Strays;
-use crate::agenda::Agenda;
-use crate::batch::Batch;
-use crate::edge::Signal;
+use self::watermark::{KeyClock, Timekeeper};
+use crate::channel::Signal;
+use crate::data::batch::Batch;
+use crate::data::key::{Key, SlotKeys};
+use crate::data::order::{Cause, Rank, Stamp, TIE_OF_CLOCK, tie_at_end};
 use crate::error::Flow;
-use crate::key::{Key, SlotKeys};
-use crate::order::{Cause, Rank, Stamp, TIE_OF_CLOCK, tie_at_end};
-use crate::run::RunOptions;
-use crate::stage::{Downstream, Operator, Retired, Work};
+use crate::operator::{Collect, Operator, Retired, Work};
+use crate::runtime::options::RunOptions;
+use crate::runtime::timer_queue::Agenda;
 
 /// A limit that every window ends before.
 const CLOSE_ALL: i64 = i64::MAX;
@@ -60,9 +60,9 @@ pub struct Windower {
 }
 
 /// One work's surroundings.
-struct Turn<'a> {
+struct Turn<'a, O> {
     operator: &'a mut Operator,
-    downstream: &'a mut Downstream,
+    downstream: &'a mut O,
     rows: Option<Batch>,
     /// The rows that have been placed since the last call.
     placed: std::ops::Range<usize>,
@@ -95,7 +95,7 @@ impl Windower {
         &mut self,
         operator: &mut Operator,
         work: &mut Work,
-        downstream: &mut Downstream,
+        downstream: &mut impl Collect,
     ) -> Flow {
         let opened: Vec<u32> = work.opened.iter().map(|(slot, _)| *slot).collect();
         self.open(&operator.node, take(&mut work.opened), 0)?;
@@ -186,7 +186,12 @@ impl Windower {
     }
 
     /// Reports the windows that end before a row, while the value before it is still the last.
-    async fn carry_up_to(&mut self, columns: &RowColumns<'_>, row: usize, turn: &mut Turn<'_>) -> Flow {
+    async fn carry_up_to(
+        &mut self,
+        columns: &RowColumns<'_>,
+        row: usize,
+        turn: &mut Turn<'_, impl Collect>,
+    ) -> Flow {
         let (slot, time, cause) = (columns.slots[row], columns.times[row], columns.cause(row));
         let limit = self.observe(columns, row);
         if self.timekeeper.is_break(self.keyed[slot as usize].windows.latest, time) {
@@ -234,7 +239,7 @@ impl Windower {
         }
     }
 
-    async fn wake_before(&mut self, now: i64, turn: &mut Turn<'_>) -> Flow {
+    async fn wake_before(&mut self, now: i64, turn: &mut Turn<'_, impl Collect>) -> Flow {
         while let Some((due, mut slots)) = self.agenda.take_before(now) {
             slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
             for slot in slots {
@@ -250,13 +255,13 @@ impl Windower {
         Ok(())
     }
 
-    async fn evict(&mut self, Retired { slot, at, tie }: Retired, turn: &mut Turn<'_>) -> Flow {
+    async fn evict(&mut self, Retired { slot, at, tie }: Retired, turn: &mut Turn<'_, impl Collect>) -> Flow {
         self.wake_before(at.now, turn).await?;
         self.forget(slot, Cause::without_row(at, tie), turn).await
     }
 
     /// Its open windows are emitted, not lost.
-    async fn forget(&mut self, slot: u32, cause: Cause, turn: &mut Turn<'_>) -> Flow {
+    async fn forget(&mut self, slot: u32, cause: Cause, turn: &mut Turn<'_, impl Collect>) -> Flow {
         self.end_of_input_for(slot, turn.row_clock.unwrap_or(cause.stamp.now));
         self.close_before(slot, CLOSE_ALL, cause, turn).await?;
         take(&mut self.keyed[slot as usize]).windows.discard(&mut self.store);
@@ -268,7 +273,7 @@ impl Windower {
         &mut self,
         inputs: std::ops::Range<usize>,
         stamp: Stamp,
-        turn: &mut Turn<'_>,
+        turn: &mut Turn<'_, impl Collect>,
     ) -> Flow {
         self.timekeeper.end(inputs);
         let mut slots: Vec<u32> = (0..self.keyed.len() as u32).collect();
@@ -295,14 +300,26 @@ impl Windower {
         Ok(())
     }
 
-    async fn close_before(&mut self, slot: u32, limit: i64, cause: Cause, turn: &mut Turn<'_>) -> Flow {
+    async fn close_before(
+        &mut self,
+        slot: u32,
+        limit: i64,
+        cause: Cause,
+        turn: &mut Turn<'_, impl Collect>,
+    ) -> Flow {
         while self.has_due(slot, limit) {
             self.close_next(slot, limit, cause, turn).await?;
         }
         Ok(())
     }
 
-    async fn close_next(&mut self, slot: u32, limit: i64, cause: Cause, turn: &mut Turn<'_>) -> Flow {
+    async fn close_next(
+        &mut self,
+        slot: u32,
+        limit: i64,
+        cause: Cause,
+        turn: &mut Turn<'_, impl Collect>,
+    ) -> Flow {
         let bounds = self.cutter.close(&mut self.keyed[slot as usize].windows, &mut self.store)?;
         let complete_before = if limit == CLOSE_ALL { i64::MIN } else { limit };
         let forwarded =
@@ -316,7 +333,7 @@ impl Windower {
         Ok(())
     }
 
-    async fn call(&mut self, turn: &mut Turn<'_>) -> Flow {
+    async fn call(&mut self, turn: &mut Turn<'_, impl Collect>) -> Flow {
         let placed = turn.rows.as_ref().map(|rows| rows.slice(turn.placed.start, turn.placed.len()));
         turn.placed.start = turn.placed.end;
         let windows = self.closed.take(&self.keys);

@@ -6,12 +6,12 @@ use contextor_model::Field;
 use contextor_model::plan::NodePlan;
 use serde::{Deserialize, Serialize};
 
-use crate::agenda::NEVER;
-use crate::batch::{self, Batch, Hidden};
-use crate::cells::{self, Decoder, Encoder};
+use crate::data::batch::{self, Batch, Hidden};
+use crate::data::cells::{self, Decoder, Encoder};
+use crate::data::key::{self, Key};
+use crate::data::order::Cause;
 use crate::error::Flow;
-use crate::key::{self, Key};
-use crate::order::Cause;
+use crate::runtime::timer_queue::NEVER;
 
 /// A row's time, and its number among its key's held rows.
 pub type Place = (i64, u64);

@@ -15,15 +15,15 @@ use serde::{Deserialize, Serialize};
 
 use self::held::{Held, HeldRow, Place, Released, batch_of};
 use self::watermark::{RowTimes, Watermark};
-use crate::agenda::Agenda;
-use crate::batch::{self, Batch, Hidden};
-use crate::cells::Encoder;
+use crate::data::batch::{self, Batch, Hidden};
+use crate::data::cells::Encoder;
+use crate::data::example;
+use crate::data::key::{Key, SlotKeys};
+use crate::data::order::{Cause, Stamp, merge_ranked, stamp_of, tie_of_release};
 use crate::error::Flow;
-use crate::example;
-use crate::key::{Key, SlotKeys};
-use crate::meter::SetAside;
-use crate::order::{Cause, Stamp, merge_ranked, stamp_of, tie_of_release};
-use crate::stage::{Operator, Outputs, Retired};
+use crate::operator::{Operator, Outputs, Retired};
+use crate::runtime::meter::SetAside;
+use crate::runtime::timer_queue::Agenda;
 
 /// It goes into checkpoints as it is.
 #[derive(Clone, Serialize, Deserialize)]

@@ -11,8 +11,9 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::runs::{size_of, times};
+use crate::data::arrival::Arrival;
 use crate::error::Flow;
-use crate::source::{Arrival, Rows, TimeRule};
+use crate::event_time::{Rows, TimeRule};
 
 /// A pipe that keeps its reader waiting for so long, and gives fewer rows than this meanwhile, is not a file on its way.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -10,7 +10,8 @@ mod sorter;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::RecordBatch;
 use contextor_model::Field;
@@ -23,10 +24,11 @@ use self::input::{Next, Read, Reader};
 use self::offset::SortOffset;
 pub use self::offset::{describe_offset, input_of};
 use self::sorter::Sorter;
+use super::TimeRule;
+use crate::data::example;
 use crate::error::{Error, Flow, Halt};
-use crate::meter::{Meter, SetAside};
-use crate::source::TimeRule;
-use crate::{example, tasks};
+use crate::runtime::meter::{Meter, SetAside};
+use crate::runtime::tasks;
 
 /// Of decoded rows. A sort keeps as many in memory. Results depend on it, so it is no option.
 const LOOKAHEAD_BYTES: usize = 32 << 20;

@@ -12,7 +12,7 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
 use arrow_select::interleave::interleave_record_batch;
 
-use crate::spill::{Extent, Spill};
+use crate::storage::spill::{Extent, Spill};
 
 /// A merge holds one block of each run.
 const BLOCK_BYTES: usize = 128 << 10;

@@ -13,10 +13,11 @@ use super::input::Read;
 use super::offset::SortOffset;
 use super::runs::{Runs, times};
 use super::{LOOKAHEAD_BYTES, Output, Sort};
+use crate::data::example;
 use crate::error::{Error, Flow, Halt};
 use crate::event_time::repeated_hour;
-use crate::meter::SetAside;
-use crate::{example, tasks};
+use crate::runtime::meter::SetAside;
+use crate::runtime::tasks;
 
 pub struct Sorter {
     sort: Arc<Sort>,

@@ -1,6 +1,6 @@
 //! What the panes hold: partial results inside the plugin if it can merge them, and else the rows.
 
-mod folders;
+mod local;
 mod partials;
 mod rows;
 
@@ -8,15 +8,15 @@ use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Answer;
 use serde::{Deserialize, Serialize};
 
-pub use self::folders::Folders;
+pub use self::local::Folders;
 pub use self::partials::Partials;
 use self::rows::{Rows, SavedPane};
-use crate::batch::Batch;
+use crate::data::batch::Batch;
+use crate::data::key::Key;
 use crate::error::Flow;
-use crate::guard::{Guard, Partial};
-use crate::key::Key;
-use crate::run::RunOptions;
-use crate::stage::Operator;
+use crate::operator::Operator;
+use crate::operator::containment::{Guard, Partial};
+use crate::runtime::options::RunOptions;
 
 /// A row of the batch being placed.
 #[derive(Clone, Copy)]

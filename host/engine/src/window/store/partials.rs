@@ -6,10 +6,10 @@ use arrow_array::new_empty_array;
 use contextor_model::plugin::{Answer, Operation, Steps};
 
 use super::{Folders, Handles};
-use crate::batch::{self, Batch};
+use crate::data::batch::{self, Batch};
 use crate::error::Flow;
-use crate::guard::{Items, Request, Windows};
-use crate::stage::{Operator, START, bound};
+use crate::operator::containment::{Items, Request, Windows};
+use crate::operator::{Operator, START, bound};
 use crate::window::closed::KNOWN_END;
 
 pub struct Partials {

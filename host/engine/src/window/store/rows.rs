@@ -11,13 +11,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
 use super::{Handles, Row};
-use crate::batch::Batch;
-use crate::cells::{Decoder, Encoder, split_off};
+use crate::data::batch::Batch;
+use crate::data::cells::{Decoder, Encoder, split_off};
 use crate::error::{Error, Flow};
-use crate::guard::{Items, Request};
-use crate::run::RunOptions;
-use crate::spill::{Extent, Spill};
-use crate::stage::{Operator, START, bound};
+use crate::operator::containment::{Items, Request};
+use crate::operator::{Operator, START, bound};
+use crate::runtime::options::RunOptions;
+use crate::storage::spill::{Extent, Spill};
 use crate::window::closed::KNOWN_END;
 
 const BYTES_PER_CALL: usize = 2 << 20;

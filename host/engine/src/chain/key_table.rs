@@ -1,0 +1,184 @@
+//! Finds a key's task and slot, which every row needs.
+//!
+//! Most keys are short. Those are kept as two words, so that they are hashed and compared in a few instructions
+//! and need no memory of their own.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::data::key::Key;
+
+const LONGEST_SHORT: usize = 15;
+
+/// A short key's bytes, zeros, and in the last byte its length. Or a long key's hash, and [`LONG`].
+type Words = [u64; 2];
+const LONG: u64 = u64::MAX;
+
+static MASKS: [u128; LONGEST_SHORT + 1] = {
+    let (mut masks, mut length) = ([0; LONGEST_SHORT + 1], 0);
+    while length <= LONGEST_SHORT {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    words: Words,
+    pub task: u32,
+    pub slot: u32,
+}
+
+/// Entries go by small, dense numbers.
+#[derive(Default)]
+pub struct KeyTable {
+    hasher: RandomState,
+    numbers: HashTable<u32>,
+    entries: Vec<Entry>,
+    /// By the numbers of entries, up to the last that has a long key.
+    long_keys: Vec<Box<[u8]>>,
+    free: Vec<u32>,
+}
+
+#[inline(always)]
+fn hash(hasher: &RandomState, [low, high]: Words) -> u64 {
+    hasher.hash_one(u128::from(high) << 64 | u128::from(low))
+}
+
+impl KeyTable {
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
+    /// No number is as high as this.
+    pub fn end(&self) -> u32 {
+        self.entries.len() as u32
+    }
+
+    /// The key is the first `length` of `bytes`.
+    #[inline(always)]
+    fn words(&self, length: usize, bytes: &[u8]) -> Words {
+        let (Some(mask), Some(leading)) = (MASKS.get(length), bytes.first_chunk()) else {
+            return self.unusual_words(&bytes[..length]);
+        };
+        let packed = u128::from_le_bytes(*leading) & mask;
+        [packed as u64, (packed >> 64) as u64 | (length as u64) << 56]
+    }
+
+    #[inline(never)]
+    fn unusual_words(&self, key: &[u8]) -> Words {
+        if key.len() > LONGEST_SHORT {
+            return [self.hasher.hash_one(key), LONG];
+        }
+        let mut padded = [0; LONGEST_SHORT + 1];
+        padded[..key.len()].copy_from_slice(key);
+        self.words(key.len(), &padded)
+    }
+
+    /// As [`crate::key::Keys::get_with_rest`] gives it.
+    #[inline(always)]
+    pub fn find(&self, (length, bytes): (usize, &[u8])) -> Option<u32> {
+        let [low, high] = self.words(length, bytes);
+        if high == LONG {
+            return self.find_long([low, high], &bytes[..length]);
+        }
+        // Word by word. As arrays they would be stored and then loaded as one vector, which stalls.
+        let is_it = move |number: &u32| {
+            let other = &self.entries[*number as usize].words;
+            other[0] == low && other[1] == high
+        };
+        self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
+    }
+
+    /// The tasks and slots of nearly all the short keys that it has. It goes in steps,
+    /// as the loads within a step do not depend on each other.
+    #[inline(always)]
+    pub fn places_of<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
+        let words: Vec<Words> = keys.map(|(length, bytes)| self.words(length, bytes)).collect();
+        let likeliest = |words: &Words| self.numbers.find(hash(&self.hasher, *words), |_| true);
+        let likeliest: Vec<Option<&u32>> = words.iter().map(likeliest).collect();
+        let numbers: Vec<u32> = likeliest.into_iter().map(|number| *number.unwrap_or(&u32::MAX)).collect();
+        let place = |([low, high], number): (Words, u32)| {
+            let Entry { words, task, slot } = self.entries.get(number as usize)?;
+            (words[0] == low && words[1] == high && high != LONG).then_some((*task, *slot))
+        };
+        words.into_iter().zip(numbers).map(place).collect()
+    }
+
+    #[inline(never)]
+    fn find_long(&self, words: Words, key: &[u8]) -> Option<u32> {
+        let is_it =
+            |number: &u32| self.entry(*number).words == words && *self.long_keys[*number as usize] == *key;
+        self.numbers.find(hash(&self.hasher, words), is_it).copied()
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, number: u32) -> Entry {
+        self.entries[number as usize]
+    }
+
+    pub fn key(&self, number: u32) -> Key {
+        match self.entry(number).words {
+            [_, LONG] => Key::from_slice(&self.long_keys[number as usize]),
+            [low, high] => {
+                let packed = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
+                Key::from_slice(&packed[..packed[LONGEST_SHORT].into()])
+            }
+        }
+    }
+
+    /// For a key that it does not have.
+    pub fn insert(&mut self, key: &[u8], task: u32, slot: u32) -> u32 {
+        let (words, number) = (self.unusual_words(key), self.free.pop().unwrap_or(self.end()));
+        match self.entries.get_mut(number as usize) {
+            Some(place) => *place = Entry { words, task, slot },
+            None => self.entries.push(Entry { words, task, slot }),
+        }
+        if words[1] == LONG {
+            self.long_keys.resize(self.long_keys.len().max(number as usize + 1), Box::default());
+            self.long_keys[number as usize] = key.into();
+        }
+        let KeyTable { hasher, numbers, entries, .. } = self;
+        numbers.insert_unique(hash(hasher, words), number, |it| hash(hasher, entries[*it as usize].words));
+        number
+    }
+
+    pub fn remove(&mut self, number: u32) {
+        let hash = hash(&self.hasher, self.entry(number).words);
+        if let Ok(found) = self.numbers.find_entry(hash, |other| *other == number) {
+            found.remove();
+            self.long_keys.get_mut(number as usize).map(std::mem::take);
+            self.free.push(number);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_differ_by_their_length_and_not_by_what_follows_them() {
+        let (mut table, zeros) = (KeyTable::default(), [0; 40]);
+        let numbers: Vec<u32> =
+            (0..20).map(|length| table.insert(&zeros[..length], 0, length as u32)).collect();
+        for (length, number) in numbers.iter().enumerate() {
+            let followed = [&zeros[..length], &[7; 20]].concat();
+            assert_eq!(
+                [table.find((length, &followed)), table.find((length, &zeros[..length]))],
+                [Some(*number); 2]
+            );
+            assert_eq!(*table.key(*number), zeros[..length]);
+        }
+        let places = table.places_of((0..40).map(|length| (length, &zeros[..])));
+        assert!(places.iter().flatten().count() > 10);
+        assert!(
+            (0..).zip(places).all(|(length, place)| place.is_none_or(|it| it == (0, length) && length < 20))
+        );
+        table.remove(numbers[17]);
+        assert_eq!((table.find((17, &zeros)), table.insert(b"new", 0, 0)), (None, numbers[17]));
+    }
+}

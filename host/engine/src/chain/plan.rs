@@ -1,0 +1,105 @@
+//! Which nodes run together, with no queue between them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use contextor_model::edge::{Edge, Grouping};
+use contextor_model::plan::{NodePlan, Part, Plan, Retention};
+use contextor_model::plugin::Scope;
+use contextor_model::timing::Reordering;
+
+use crate::data::key::KEY_GROUPS;
+use crate::input_gate::Needs;
+
+/// A tree of nodes with one partitioning, each after the one that it reads.
+pub struct Chain {
+    /// With their places among the plan's parts.
+    pub nodes: Vec<(usize, Arc<NodePlan>)>,
+    pub tasks: usize,
+}
+
+/// It may take rows out before its plugin sees them.
+pub fn admits_rows(node: &NodePlan) -> bool {
+    node.retime.is_some() || node.reordering.is_some()
+}
+
+/// All its rows must meet in one task.
+fn is_indivisible(node: &NodePlan) -> bool {
+    let is_global = node.groupings().any(|grouping| *grouping == Grouping::Global);
+    node.shape.scope == Scope::Global
+        || node.combines()
+        || node.has_keyed_state() && (node.setup.key.is_empty() || is_global)
+}
+
+impl Chain {
+    pub fn head(&self) -> &Arc<NodePlan> {
+        &self.nodes[0].1
+    }
+
+    pub fn needs(&self) -> Needs<'_> {
+        let head = self.head();
+        Needs {
+            rekey: head.rekey.as_deref(),
+            retime: head.retime.as_deref(),
+            side_by_side: head.separates_inputs(),
+            forwarded_clocks: head.window.is_some(),
+            has_keyed_state: head.shape.scope == Scope::Keyed && !head.setup.key.is_empty(),
+            rows_at_once: None,
+        }
+    }
+
+    pub fn needs_slots(&self) -> bool {
+        self.nodes.iter().any(|(_, node)| node.has_keyed_state())
+    }
+
+    /// Its groupings pick the tasks, and not its keys.
+    pub fn has_dealer(&self) -> bool {
+        !self.head().keeps_state() && self.head().groupings().next().is_some()
+    }
+
+    pub fn keeps_rows(&self) -> bool {
+        self.head().window.is_some() && !self.head().shape.mergeable
+    }
+
+    fn can_take(&self, node: &NodePlan) -> bool {
+        // Only a head sees the clock and hears of expiry, so that only it makes rows that no row caused.
+        let needs_to_lead = node.window.is_some()
+            || node.shape.timers
+            || node.retention != Retention::default()
+            || node.reordering.is_some_and(Reordering::holds_rows);
+        let head = self.head();
+        let would_lose_state = node.has_keyed_state() && head.retention != Retention::default();
+        let would_split_keys = node.has_keyed_state() && self.has_dealer();
+        // What the head does not admit is put among its other rows only on the way out of the stage.
+        let reads_diverted =
+            admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
+        let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };
+        node.edges == [Edge::default()]
+            && !would_split_keys
+            && node.rekey.is_none()
+            && node.retime.is_none()
+            && !reads_diverted
+            && !needs_to_lead
+            && !would_lose_state
+            && tasks == self.tasks
+    }
+}
+
+pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<Chain> {
+    let mut chains: Vec<Chain> = Vec::new();
+    let mut made_in = HashMap::new();
+    for (place, part) in plan.parts.iter().enumerate() {
+        let Part::Node(node) = part else { continue };
+        let joined =
+            made_in.get(&node.inputs[0]).copied().filter(|chain: &usize| chains[*chain].can_take(node));
+        let chain = joined.unwrap_or_else(|| {
+            let tasks =
+                if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(default_parallelism) };
+            chains.push(Chain { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
+            chains.len() - 1
+        });
+        chains[chain].nodes.push((place, node.clone()));
+        made_in.extend(part.outputs().into_iter().map(|stream| (stream, chain)));
+    }
+    chains
+}

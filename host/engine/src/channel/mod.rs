@@ -1,0 +1,151 @@
+//! What passes between tasks: rows, and in the same queue, everything that must keep its place among them.
+
+pub mod buffer;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::sync::mpsc;
+
+use crate::data::batch::Batch;
+use crate::data::order::{Stamp, rows_through_stamp, stamp_of};
+use crate::error::{Flow, Halt};
+use crate::runtime::meter::Meter;
+use crate::runtime::tap::Tap;
+
+/// In messages. A full queue makes its sender yield.
+pub const QUEUE_LENGTH: usize = 4;
+
+#[derive(Clone)]
+pub struct Message {
+    pub rows: Option<Batch>,
+    /// No later row has a lower stamp. This is how time passes where no rows do.
+    pub through: Stamp,
+    /// Takes effect after the rows.
+    pub signal: Option<Signal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// A cut through the whole topology: it reaches a task once it has come on all its inputs.
+    Barrier,
+    /// A barrier after which nothing comes in this run. Unlike the end, it closes no window.
+    Stop,
+    /// One of several inputs has ended. Only an inlet makes it, for its own stage.
+    InputEnded(usize),
+    End,
+}
+
+impl Signal {
+    pub fn is_last(self) -> bool {
+        matches!(self, Signal::Stop | Signal::End)
+    }
+
+    /// What a task holds at it goes into a checkpoint.
+    pub fn is_cut(self) -> bool {
+        !matches!(self, Signal::InputEnded(_))
+    }
+}
+
+enum Sender {
+    Plain(mpsc::Sender<Message>),
+    Buffered(buffer::Sender),
+}
+
+pub enum Receiver {
+    Plain(mpsc::Receiver<Message>),
+    Buffered(buffer::Receiver),
+}
+
+impl Receiver {
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Flow<Message>> {
+        match self {
+            Receiver::Plain(queue) => queue.poll_recv(context).map(|message| message.ok_or(Halt::Unplugged)),
+            Receiver::Buffered(buffer) => buffer.poll_recv(context),
+        }
+    }
+
+    /// A buffer has given all that it should at once.
+    pub fn take_more(&mut self) -> Option<Message> {
+        if let Receiver::Plain(queue) = self { queue.try_recv().ok() } else { None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Receiver::Plain(queue) => queue.is_empty(),
+            Receiver::Buffered(buffer) => buffer.is_empty(),
+        }
+    }
+}
+
+/// Sends one stream to all its readers.
+#[derive(Default)]
+pub struct Outlet {
+    /// Each with the meter of the part that reads.
+    readers: Vec<(Sender, Arc<Meter>)>,
+    pub tap: Option<Tap>,
+}
+
+impl Outlet {
+    pub fn connect(&mut self, meter: Arc<Meter>) -> Receiver {
+        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
+        self.readers.push((Sender::Plain(sender), meter));
+        Receiver::Plain(receiver)
+    }
+
+    pub fn connect_through(
+        &mut self,
+        (sender, receiver): (buffer::Sender, buffer::Receiver),
+        meter: Arc<Meter>,
+    ) -> Receiver {
+        self.readers.push((Sender::Buffered(sender), meter));
+        Receiver::Buffered(receiver)
+    }
+
+    pub fn has_readers(&self) -> bool {
+        !self.readers.is_empty()
+    }
+
+    async fn send(&self, message: Message) -> Flow {
+        self.tap.iter().zip(&message.rows).for_each(|(tap, rows)| tap.offer(rows));
+        for (reader, meter) in &self.readers {
+            message.rows.iter().for_each(|rows| meter.enqueue(rows.len()));
+            match reader {
+                Sender::Plain(queue) => queue.send(message.clone()).await.map_err(|_| Halt::Unplugged)?,
+                Sender::Buffered(buffer) => buffer.send(message.clone()).await?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// All the streams that leave one task.
+pub struct Outlets {
+    pub outlets: Vec<Outlet>,
+    pub batch_rows: usize,
+}
+
+impl Outlets {
+    /// `rows` has an entry for each outlet.
+    ///
+    /// The streams advance together, a batch of each at a time and each with word of how far it has come. A
+    /// reader that merges two of them would otherwise wait on one while the other's queue is full.
+    pub async fn send(&self, mut rows: Vec<Option<Batch>>, through: Stamp, signal: Option<Signal>) -> Flow {
+        loop {
+            let long = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
+            let Some(cut) = long.map(|batch| stamp_of(batch, self.batch_rows)).min() else { break };
+            for (outlet, rest) in self.outlets.iter().zip(&mut rows) {
+                let piece = rest.take().and_then(|batch| {
+                    let leading = rows_through_stamp(&batch, 0, (cut, 0)).min(self.batch_rows);
+                    *rest = batch.after(leading);
+                    (leading > 0).then(|| batch.first(leading))
+                });
+                outlet.send(Message { rows: piece, through: through.min(cut), signal: None }).await?;
+            }
+        }
+        for (outlet, rows) in self.outlets.iter().zip(rows) {
+            outlet.send(Message { rows, through, signal }).await?;
+        }
+        Ok(())
+    }
+}

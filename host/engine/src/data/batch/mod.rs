@@ -1,0 +1,242 @@
+//! Rows as Arrow columns, with what travels beside them unseen.
+
+mod saved;
+mod take;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int64Type, UInt32Type, UInt64Type};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+    UInt64Array,
+};
+use arrow_buffer::ScalarBuffer;
+use arrow_schema::{ArrowError, SchemaRef};
+
+use super::key::Keys;
+use crate::error::Flow;
+
+/// Checkpoints know them by their order.
+#[derive(Clone, Copy)]
+pub enum Hidden {
+    Time,
+    /// The two halves of the stamp.
+    Now,
+    Sequence,
+    /// What silence is measured from. It differs from `Now` only behind a backlog; see `source::clock`.
+    Arrival,
+    /// Absent on a stream without a key.
+    Key,
+    /// On a window's results: the key has no later result before this time.
+    Forwarded,
+    /// Between a node's inlet and its plugin: which of several inputs the row came from.
+    Input,
+    /// Inside a stage.
+    Slot,
+    Tie,
+}
+
+/// Never empty once it travels. In a stream of windows, each row is a window; see `chain::nested`.
+#[derive(Clone)]
+pub struct Batch {
+    pub columns: Vec<ArrayRef>,
+    hidden: [Option<ArrayRef>; 9],
+}
+
+pub fn times(values: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
+    Arc::new(Int64Array::new(values.into(), None))
+}
+
+pub fn counters(values: Vec<u64>) -> ArrayRef {
+    Arc::new(UInt64Array::from(values))
+}
+
+pub fn indices(values: Vec<u32>) -> ArrayRef {
+    Arc::new(UInt32Array::from(values))
+}
+
+/// Gives the row count apart, as a batch may have no columns.
+pub fn record_batch(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
+}
+
+impl Batch {
+    pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, nows: ArrayRef, sequences: ArrayRef) -> Self {
+        Batch {
+            columns,
+            hidden: [
+                Some(times),
+                Some(nows.clone()),
+                Some(sequences),
+                Some(nows),
+                None,
+                None,
+                None,
+                None,
+                None,
+            ],
+        }
+    }
+
+    pub fn with(mut self, hidden: Hidden, column: impl Into<Option<ArrayRef>>) -> Self {
+        self.hidden[hidden as usize] = column.into();
+        self
+    }
+
+    /// Other columns for the same rows.
+    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
+        Batch { columns, hidden: self.hidden.clone() }
+    }
+
+    pub fn hidden(&self, hidden: Hidden) -> Option<&ArrayRef> {
+        self.hidden[hidden as usize].as_ref()
+    }
+
+    /// Empty if the column is absent.
+    fn values<T: ArrowPrimitiveType>(&self, hidden: Hidden) -> &[T::Native] {
+        self.hidden(hidden).map_or(&[], |column| column.as_primitive::<T>().values())
+    }
+
+    pub fn len(&self) -> usize {
+        self.times().len()
+    }
+
+    /// About what its rows take.
+    pub fn bytes(&self) -> usize {
+        let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default() + 100;
+        self.columns.iter().chain(self.hidden.iter().flatten()).map(size).sum()
+    }
+
+    /// Of one row's text and bytes, its key's included.
+    pub fn text_bytes(&self, row: usize) -> usize {
+        let length = |column: &ArrayRef| {
+            let offsets = column.as_string_opt::<i32>().map(|it| it.value_offsets());
+            let offsets = offsets.or_else(|| column.as_binary_opt::<i32>().map(|it| it.value_offsets()))?;
+            Some((offsets.get(row + 1)? - offsets[row]) as usize)
+        };
+        self.columns.iter().chain(self.hidden(Hidden::Key)).filter_map(length).sum()
+    }
+
+    pub fn times(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Time)
+    }
+
+    pub fn nows(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Now)
+    }
+
+    pub fn arrivals(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Arrival)
+    }
+
+    pub fn sequences(&self) -> &[u64] {
+        self.values::<UInt64Type>(Hidden::Sequence)
+    }
+
+    pub fn keys(&self) -> Keys<'_> {
+        Keys::of(self.hidden(Hidden::Key))
+    }
+
+    pub fn forwarded(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::Forwarded)
+    }
+
+    pub fn inputs(&self) -> &[u32] {
+        self.values::<UInt32Type>(Hidden::Input)
+    }
+
+    pub fn slots(&self) -> &[u32] {
+        self.values::<UInt32Type>(Hidden::Slot)
+    }
+
+    pub fn ties(&self) -> &[u64] {
+        self.values::<UInt64Type>(Hidden::Tie)
+    }
+
+    pub fn slice(&self, first: usize, rows: usize) -> Batch {
+        let slice = |column: &ArrayRef| column.slice(first, rows);
+        Batch {
+            columns: self.columns.iter().map(slice).collect(),
+            hidden: self.hidden.each_ref().map(|column| column.as_ref().map(slice)),
+        }
+    }
+
+    /// All but the first so many rows, if there are more.
+    pub fn after(&self, rows: usize) -> Option<Batch> {
+        (rows < self.len()).then(|| self.slice(rows, self.len() - rows))
+    }
+
+    /// At most so many rows.
+    pub fn first(&self, rows: usize) -> Batch {
+        if rows < self.len() { self.slice(0, rows) } else { self.clone() }
+    }
+
+    /// In pieces of at most so many rows.
+    pub fn pieces(&self, most_rows: usize) -> impl Iterator<Item = Batch> {
+        (0..self.len())
+            .step_by(most_rows)
+            .map(move |first| self.slice(first, most_rows.min(self.len() - first)))
+    }
+
+    pub fn take(&self, rows: Vec<u32>) -> Flow<Batch> {
+        let mut taker = take::Taker::new(rows);
+        let mut take = |column: &ArrayRef| taker.take(column);
+        let columns = self.columns.iter().map(&mut take).collect::<Flow<_>>()?;
+        let mut taken = Batch { columns, hidden: Default::default() };
+        for (place, column) in taken.hidden.iter_mut().zip(&self.hidden) {
+            *place = column.as_ref().map(&mut take).transpose()?;
+        }
+        Ok(taken)
+    }
+
+    /// Keeps the hidden columns that all have.
+    pub fn concat(mut batches: Vec<Batch>) -> Flow<Option<Batch>> {
+        if batches.len() < 2 {
+            return Ok(batches.pop());
+        }
+        let concat = |columns: Vec<&dyn Array>| arrow_select::concat::concat(&columns);
+        let columns = (0..batches[0].columns.len())
+            .map(|at| concat(batches.iter().map(|batch| &*batch.columns[at]).collect()));
+        let mut joined = Batch { columns: columns.collect::<Result<_, _>>()?, hidden: Default::default() };
+        for (at, place) in joined.hidden.iter_mut().enumerate() {
+            let columns: Option<Vec<_>> = batches.iter().map(|batch| batch.hidden[at].as_deref()).collect();
+            *place = columns.map(concat).transpose()?;
+        }
+        Ok(Some(joined))
+    }
+}
+
+/// Batches that wait for their turn in a merge.
+#[derive(Default)]
+pub struct Waiting(VecDeque<Batch>);
+
+impl Waiting {
+    pub fn extend(&mut self, batches: impl IntoIterator<Item = Batch>) {
+        self.0.extend(batches);
+    }
+
+    pub fn all(&self) -> Flow<Option<Batch>> {
+        Batch::concat(self.0.iter().cloned().collect())
+    }
+
+    /// Moves rows from the front to `released`, as many of each batch as `leading` says.
+    pub fn release(&mut self, leading: impl Fn(&Batch) -> usize, released: &mut Vec<Batch>) {
+        while let Some(batch) = self.0.front_mut() {
+            match leading(batch) {
+                0 => return,
+                rows if rows == batch.len() => released.extend(self.0.pop_front()),
+                rows => {
+                    released.push(batch.slice(0, rows));
+                    *batch = batch.slice(rows, batch.len() - rows);
+                    return;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! `grouping: all` into a node that keeps state. That state is a key's, not a task's, so such a row goes to every
+//! key; and a key that comes later first gets the last such row of each input. The result then does not depend on
+//! how many tasks there are.
+
+use std::collections::BTreeSet;
+
+use crate::channel::Message;
+use crate::data::batch::{Batch, Hidden};
+use crate::data::key::{self, Key};
+use crate::data::order::stamp_of;
+use crate::error::Flow;
+
+pub struct Broadcaster {
+    /// Which inputs are broadcast.
+    pub inputs: Vec<bool>,
+    pub keys: BTreeSet<Key>,
+    /// The last row of each broadcast input that has had one.
+    pub last: Vec<Batch>,
+}
+
+impl Broadcaster {
+    /// The leading rows, expanded to about `most_rows` or by one broadcast. What is left over goes to `rest`.
+    pub fn expand_some(
+        &mut self,
+        Message { rows, through, signal }: Message,
+        most_rows: usize,
+        rest: &mut Option<Message>,
+    ) -> Flow<Message> {
+        let Some(rows) = rows else { return Ok(Message { rows, through, signal }) };
+        let (inputs, mut made) = (rows.inputs(), 0);
+        let fits = |row: &usize| {
+            // Each row before it may have brought a new key.
+            let copies = if self.inputs[inputs[*row] as usize] { self.keys.len() + row } else { 1 };
+            made += copies;
+            made - copies < most_rows
+        };
+        let taken = (0..rows.len()).take_while(fits).count();
+        let leading = self.expand(rows.first(taken))?;
+        Ok(match rows.after(taken) {
+            None => Message { rows: leading, through, signal },
+            Some(later) => {
+                let before_later = stamp_of(&later, 0);
+                *rest = Some(Message { rows: Some(later), through, signal });
+                Message { rows: leading, through: before_later, signal: None }
+            }
+        })
+    }
+
+    fn expand(&mut self, rows: Batch) -> Flow<Option<Batch>> {
+        let (keys, inputs, earlier) = (rows.keys(), rows.inputs(), self.last.len());
+        if (0..rows.len()).all(|row| !self.inputs[inputs[row] as usize] && self.keys.contains(keys.get(row)))
+        {
+            return Ok(Some(rows));
+        }
+        let Some(all) = Batch::concat([&self.last[..], std::slice::from_ref(&rows)].concat())? else {
+            return Ok(None);
+        };
+        // For each row to come: the one in `all` that it copies, the one whose place it takes, and its key.
+        let mut made: Vec<(u32, u32, Key)> = Vec::new();
+        let mut last: Vec<u32> = (0..earlier as u32).collect();
+        for row in earlier as u32..all.len() as u32 {
+            let (input, key) = (all.inputs()[row as usize], Key::from_slice(all.keys().get(row as usize)));
+            if self.inputs[input as usize] {
+                last.retain(|other| all.inputs()[*other as usize] != input);
+                last.push(row);
+                last.sort_by_key(|row| all.inputs()[*row as usize]);
+                made.extend(self.keys.iter().map(|key| (row, row, key.clone())));
+                continue;
+            }
+            if self.keys.insert(key.clone()) {
+                made.extend(last.iter().map(|shared| (*shared, row, key.clone())));
+            }
+            made.push((row, row, key));
+        }
+        self.last = last.into_iter().map(|row| all.take(vec![row])).collect::<Flow<_>>()?;
+        if made.is_empty() {
+            return Ok(None);
+        }
+        let copies = all.take(made.iter().map(|(copied, ..)| *copied).collect())?;
+        let places = all.take(made.iter().map(|(_, place, _)| *place).collect())?;
+        let placed = [Hidden::Now, Hidden::Sequence, Hidden::Arrival]
+            .into_iter()
+            .fold(copies, |copies, hidden| copies.with(hidden, places.hidden(hidden).cloned()));
+        Ok(Some(placed.with(Hidden::Key, key::column_of(made.iter().map(|(.., key)| &key[..])))))
+    }
+}

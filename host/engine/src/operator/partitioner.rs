@@ -1,0 +1,100 @@
+//! Groupings: which task gets a row, where no key's state decides that.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use contextor_model::edge::Grouping;
+use contextor_model::plan::NodePlan;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::data::batch::Batch;
+use crate::data::key::task_of;
+
+enum Rule {
+    InTurn,
+    ByKey,
+    LessLoaded,
+    All,
+    First,
+    /// By the int in this column.
+    Named {
+        column: usize,
+        wraps: bool,
+    },
+}
+
+pub enum Target {
+    One(usize),
+    All,
+    /// And why.
+    Nowhere(String),
+}
+
+pub struct Dealer {
+    /// For each input.
+    rules: Vec<Rule>,
+    /// How many rows each task has had.
+    loads: Vec<u64>,
+    turn: usize,
+}
+
+impl Dealer {
+    pub fn new(node: &NodePlan, tasks: usize) -> Self {
+        let rule = |input: usize| {
+            let table = if node.separates_inputs() { input } else { 0 };
+            let named = |name: &str, wraps| {
+                let before: usize = node.setup.inputs[..table].iter().map(|it| it.fields.len()).sum();
+                let position = contextor_model::position_of(&node.setup.inputs[table].fields, name);
+                position.map_or(Rule::First, |position| Rule::Named { column: before + position, wraps })
+            };
+            match &node.edges[input].grouping {
+                None | Some(Grouping::Shuffle) => Rule::InTurn,
+                Some(Grouping::Fields) => Rule::ByKey,
+                Some(Grouping::PartialKey) => Rule::LessLoaded,
+                Some(Grouping::All) => Rule::All,
+                Some(Grouping::Global) => Rule::First,
+                Some(Grouping::Direct(name)) => named(name, false),
+                Some(Grouping::Custom(name)) => named(name, true),
+            }
+        };
+        Dealer { rules: (0..node.inputs.len()).map(rule).collect(), loads: vec![0; tasks], turn: 0 }
+    }
+
+    pub fn deal(&mut self, rows: &Batch) -> Vec<Target> {
+        let (tasks, keys, inputs) = (self.loads.len(), rows.keys(), rows.inputs());
+        let target = |row: usize| {
+            let task = match self.rules[inputs.get(row).map_or(0, |input| *input as usize)] {
+                Rule::InTurn => {
+                    let next = (self.turn + 1) % tasks;
+                    std::mem::replace(&mut self.turn, next)
+                }
+                Rule::ByKey => task_of(keys.get(row), tasks),
+                Rule::LessLoaded => {
+                    let first = task_of(keys.get(row), tasks);
+                    let step = 1 + xxh3_64_with_seed(keys.get(row), 1) as usize % (tasks - 1).max(1);
+                    std::cmp::min_by_key(first, (first + step) % tasks, |task| self.loads[*task])
+                }
+                Rule::All => return Target::All,
+                Rule::First => 0,
+                Rule::Named { column, wraps } => {
+                    let numbers = rows.columns[column].as_primitive::<Int64Type>();
+                    match numbers.is_valid(row).then(|| numbers.value(row)) {
+                        Some(number) if wraps || (0..tasks as i64).contains(&number) => {
+                            number.rem_euclid(tasks as i64) as usize
+                        }
+                        Some(number) => {
+                            return Target::Nowhere(format!(
+                                "it is for task {number}, but the tasks are 0 to {}",
+                                tasks - 1
+                            ));
+                        }
+                        None => return Target::Nowhere("it names no task".into()),
+                    }
+                }
+            };
+            self.loads[task] += 1;
+            Target::One(task)
+        };
+        (0..rows.len()).map(target).collect()
+    }
+}

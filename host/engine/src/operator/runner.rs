@@ -1,0 +1,278 @@
+//! One instance of a node's plugin: makes its calls, and completes its answers into batches.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringArray};
+use contextor_model::plan::{NodePlan, OnError, OutputPlan, Provenance, StreamId};
+use contextor_model::plugin::{
+    Answer, Call, CallTable, Emitted, EmittedTable, Failure, Layout, NO_TIME, ROW_FAMILY, Scope, keyword,
+};
+use contextor_model::time::timestamp;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::START;
+use super::containment::{Guard, Items, Request};
+use super::nested::{self, END, Unnested};
+use crate::data::batch::{self, Batch, Hidden};
+use crate::data::example;
+use crate::data::key::{self, Key};
+use crate::data::order::{Stamp, TIE_OF_CLOCK};
+use crate::error::{Error, Flow};
+use crate::runtime::meter::{Meter, SetAside};
+use crate::runtime::tap::{PlanTaps, Tap};
+use crate::storage::dead_letters::Collector;
+
+pub type Outputs = Vec<(StreamId, Batch)>;
+
+pub struct Operator {
+    pub node: Arc<NodePlan>,
+    pub meter: Arc<Meter>,
+    pub guard: Guard,
+    /// An output that nothing reads is only counted.
+    pub read: Vec<StreamId>,
+    pub taps: PlanTaps,
+    pub dead_letters: Option<Arc<Collector>>,
+    takes_windows: bool,
+    /// A window's results have the window's time, unless the plugin says that it keeps its rows'.
+    sets_times: bool,
+}
+
+pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Vec<i64> {
+    own.iter().zip(inherited).map(|(own, inherited)| if *own == NO_TIME { inherited } else { *own }).collect()
+}
+
+impl Operator {
+    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Flow<Self> {
+        let mut guard = Guard::prepare(node.clone(), meter.clone())?;
+        if node.shape.scope == Scope::Global {
+            guard.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
+        }
+        let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
+        let sets_times = !takes_windows || node.plugin.description().says(keyword::KEEPS_TIMES);
+        Ok(Operator {
+            node,
+            meter,
+            guard,
+            read: Vec::new(),
+            taps: PlanTaps::default(),
+            dead_letters: None,
+            takes_windows,
+            sets_times,
+        })
+    }
+
+    pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
+        self.guard.rebind(node.clone(), meter.clone());
+        (self.node, self.meter) = (node, meter);
+    }
+
+    /// `items` are those that the answer will refer to.
+    pub fn ask(&mut self, request: Request, items: &Batch) -> Flow<Answer> {
+        self.guard.ask(request, &|item| items.text_bytes(item))
+    }
+
+    pub fn open(&mut self, opened: &[(u32, Key)]) -> Flow {
+        if opened.is_empty() || self.node.shape.scope != Scope::Keyed {
+            return Ok(());
+        }
+        let node_seed = xxh3_64(self.node.name.as_bytes());
+        let (slots, seeds): (Vec<u32>, Vec<u64>) =
+            opened.iter().map(|(slot, key)| (*slot, xxh3_64_with_seed(key, node_seed))).unzip();
+        self.guard.open(&slots, &seeds)
+    }
+
+    pub fn is_read(&self, stream: StreamId) -> bool {
+        self.read.contains(&stream) || self.taps.of(stream).is_some_and(Tap::is_wanted)
+    }
+
+    /// What the plugin is told of these items' keys.
+    pub fn slots_of<'a>(&self, items: &'a Batch) -> Cow<'a, [u32]> {
+        if self.node.shape.scope == Scope::Keyed { items.slots().into() } else { vec![0; items.len()].into() }
+    }
+
+    /// For a batch of rows.
+    pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
+        let tables = self.node.columns_read().map(|reads| CallTable {
+            times: rows.times(),
+            columns: reads.map(|position| &rows.columns[position]).collect(),
+        });
+        let layout = if self.node.separates_inputs() { Layout::Mixed(rows.inputs()) } else { Layout::Rows };
+        Call { slots, tables: tables.collect(), layout }
+    }
+
+    /// For rows, or for windows that come whole from upstream. Also returns how many the plugin has finished.
+    pub fn execute(&mut self, items: &Batch) -> Flow<(Outputs, usize)> {
+        let slots = self.slots_of(items);
+        let windows = self.takes_windows.then(|| Unnested::new(items));
+        let call = match &windows {
+            Some(windows) => Call {
+                slots: &slots,
+                tables: windows.tables(&self.node.shape.reads),
+                layout: windows.layout(),
+            },
+            None => self.call_for(items, &slots),
+        };
+        let answer = self.ask(Request::Execute(Items::of(&call)), items)?;
+        let finished = answer.finished();
+        self.meter.took(finished);
+        Ok((self.complete(&items.first(answer.handled), answer)?, finished))
+    }
+
+    /// For rows that are not to reach the plugin.
+    pub fn refuse(&self, rows: &Batch, message: &str) -> Flow<Outputs> {
+        self.meter.took(rows.len());
+        let failures: Vec<_> =
+            (0..rows.len() as u32).map(|item| Failure { item, message: message.into() }).collect();
+        let example = || example::row(self.node.row_fields(), &rows.columns, 0);
+        if self.takes_windows {
+            // Its `.errors` are those of windows, so each row stands for a window of one instant.
+            let instants = rows.with_columns(vec![nested::bounds_column(rows.times().to_vec()); 2]);
+            return self.fail(&instants, &failures, example);
+        }
+        self.fail(rows, &failures, example)
+    }
+
+    /// Counts rows that are too late, and gives them to `.late` if that is read.
+    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
+        let example = || example::row(self.node.row_fields(), &rows.columns, 0);
+        self.meter.set_aside(SetAside::Late, rows.len(), lateness_needed, example);
+        let late = self.node.late.filter(|late| self.is_read(*late));
+        Vec::from_iter(late.map(|late| (late, rows.with(Hidden::Input, None).with(Hidden::Forwarded, None))))
+    }
+
+    pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
+        let mut outputs = Vec::new();
+        for (number, emitted) in answer.outputs.into_iter().enumerate() {
+            let (planned, declared) = (&self.node.outputs[number], &self.node.shape.outputs[number]);
+            let count = emitted.causes.as_ref().map_or(items.len(), Vec::len);
+            self.meter.gave(number, count);
+            if count > 0 && self.is_read(planned.stream) {
+                let keeps_time = if self.takes_windows { !self.sets_times } else { !declared.stands_alone };
+                outputs.push((
+                    planned.stream,
+                    self.batch_of(items, emitted, planned, declared.windowed, keeps_time)?,
+                ));
+            }
+        }
+        if let Some(first) = answer.failures.first() {
+            outputs.extend(self.fail(items, &answer.failures, || self.describe(items, first.item as usize))?);
+        }
+        Ok(outputs)
+    }
+
+    /// There is at least one failure, and `first_item` describes its item.
+    fn fail(&self, items: &Batch, failures: &[Failure], first_item: impl Fn() -> String) -> Flow<Outputs> {
+        let (errors, example) = (&self.node.errors, || format!("{}\n{}", failures[0].message, first_item()));
+        if self.node.on_error == OnError::Fail {
+            let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
+            return Err(Error::Item { node, plugin, reason: example() }.into());
+        }
+        self.meter.set_aside(SetAside::Failed, failures.len(), None, example);
+        if let Some(collector) = &self.dead_letters {
+            let (failed, reasons) = failures.iter().map(|it| (it.item, it.message.clone())).unzip();
+            collector.keep(items.take(failed)?, reasons)?;
+        }
+        if !self.is_read(errors.stream) {
+            return Ok(Vec::new());
+        }
+        let reasons = StringArray::from_iter_values(failures.iter().map(|failure| &failure.message));
+        let table = EmittedTable { times: Vec::new(), columns: vec![Arc::new(reasons)], ends: Vec::new() };
+        let causes = Some(failures.iter().map(|failure| failure.item).collect());
+        let emitted = Emitted { causes, fired: Vec::new(), tables: vec![table] };
+        Ok(vec![(errors.stream, self.batch_of(items, emitted, errors, false, false)?)])
+    }
+
+    fn describe(&self, items: &Batch, item: usize) -> String {
+        if !self.takes_windows {
+            return example::row(self.node.row_fields(), &items.columns, item);
+        }
+        let key = example::key(&self.node.setup.key, items.keys().get(item));
+        format!("the window from {} {key}", timestamp(nested::bound(items, START)[item]))
+    }
+
+    fn batch_of(
+        &self,
+        items: &Batch,
+        emitted: Emitted,
+        planned: &OutputPlan,
+        windowed: bool,
+        keeps_time: bool,
+    ) -> Flow<Batch> {
+        let Emitted { causes, fired, mut tables } = emitted;
+        let mut caused = self.carried_from(items, causes, planned, windowed)?;
+        // A window's promise about later times holds only while rows keep their times.
+        if !keeps_time || self.node.inputs.len() > 1 && self.node.window.is_none() {
+            caused = caused.with(Hidden::Forwarded, None);
+        }
+        if !fired.is_empty() {
+            caused = restamped(caused, &fired);
+        }
+        if windowed {
+            let instants = || vec![nested::bounds_column(caused.times().to_vec()); 2];
+            let bounds = if self.takes_windows { caused.columns.clone() } else { instants() };
+            let nested = tables.into_iter().map(|table| nested::nest(table, caused.times()));
+            return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Flow<_>>()?));
+        }
+        let table = tables.swap_remove(0);
+        if !table.times.is_empty() && self.sets_times {
+            let times = own_or_inherited(&table.times, caused.times().iter().copied());
+            caused = caused.with(Hidden::Time, batch::times(times));
+        }
+        let has_key = planned.columns.iter().any(|column| matches!(column, Provenance::Key(_)));
+        let keys = if has_key {
+            key::decode(caused.keys(), caused.len(), &self.node.setup.key)?
+        } else {
+            Vec::new()
+        };
+        let mut carried = caused.columns.iter();
+        let columns = planned.columns.iter().filter_map(|column| match column {
+            Provenance::Computed(at) => table.columns.get(*at),
+            Provenance::Key(at) => keys.get(*at),
+            Provenance::Carried(_) | Provenance::WindowStart | Provenance::WindowEnd => carried.next(),
+        });
+        Ok(caused.with_columns(columns.cloned().collect()))
+    }
+
+    /// The causing items, with only those columns that the output carries, in its order.
+    fn carried_from(
+        &self,
+        items: &Batch,
+        causes: Option<Vec<u32>>,
+        planned: &OutputPlan,
+        windowed: bool,
+    ) -> Flow<Batch> {
+        let bounds = if windowed && self.takes_windows {
+            &[Provenance::WindowStart, Provenance::WindowEnd][..]
+        } else {
+            &[]
+        };
+        let positions = planned.columns.iter().chain(bounds).filter_map(|column| match column {
+            Provenance::Carried(position) => Some(*position),
+            Provenance::WindowStart => Some(START),
+            Provenance::WindowEnd => Some(END),
+            Provenance::Computed(_) | Provenance::Key(_) => None,
+        });
+        let columns: Vec<ArrayRef> = positions.map(|position| items.columns[position].clone()).collect();
+        let carried = items.with_columns(columns).with(Hidden::Input, None);
+        match causes {
+            Some(causes) => carried.take(causes),
+            None => Ok(carried),
+        }
+    }
+}
+
+/// Moves the rows that a timer caused to the moment at which it was due.
+fn restamped(rows: Batch, fired: &[i64]) -> Batch {
+    let [mut times, mut nows, mut arrivals] =
+        [rows.times(), rows.nows(), rows.arrivals()].map(<[i64]>::to_vec);
+    let (mut sequences, mut ties) = (rows.sequences().to_vec(), rows.ties().to_vec());
+    for (row, due) in fired.iter().enumerate().filter(|(_, due)| **due != NO_TIME) {
+        let stamp = Stamp::after(*due);
+        (times[row], arrivals[row]) = (*due, *due);
+        (nows[row], sequences[row], ties[row]) = (stamp.now, stamp.sequence, TIE_OF_CLOCK);
+    }
+    let rows = rows.with(Hidden::Time, batch::times(times)).with(Hidden::Arrival, batch::times(arrivals));
+    let rows = rows.with(Hidden::Now, batch::times(nows));
+    rows.with(Hidden::Sequence, batch::counters(sequences)).with(Hidden::Tie, batch::counters(ties))
+}

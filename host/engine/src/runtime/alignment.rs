@@ -1,0 +1,81 @@
+//! Keeps a source from running ahead of those that it is merged with.
+//!
+//! A merge holds such a source back by itself, but must read up to each barrier. Without pacing, every
+//! checkpoint would add to the rows that wait there. A sink that barriers overtake paces its sources too.
+
+use std::collections::{BTreeSet, HashMap};
+
+use contextor_model::plan::{Part, Plan};
+use tokio::sync::watch;
+
+use crate::data::order::Stamp;
+
+const FINISHED: Stamp = Stamp { now: i64::MAX, sequence: u64::MAX };
+
+/// The other sources whose rows meet this one's somewhere, and the sinks that may hold it back. All go by their places among the plan's parts.
+pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
+    let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
+    // The streams whose readers it waits for.
+    let mut held_back = BTreeSet::new();
+    for (place, part) in plan.parts.iter().enumerate() {
+        let mut sources: BTreeSet<usize> =
+            part.inputs().iter().flat_map(|input| &fed_by[input]).copied().collect();
+        sources.extend(matches!(part, Part::Source(_)).then_some(place));
+        let mut edges = part.inputs().iter().zip(part.edges());
+        if place == source || edges.any(|(input, edge)| held_back.contains(input) && !edge.is_loose()) {
+            met.extend(matches!(part, Part::Sink(_)).then_some(place));
+            held_back.extend(part.outputs());
+        }
+        if sources.contains(&source) {
+            met.extend(sources.iter().filter(|other| **other != source));
+        }
+        fed_by.extend(part.outputs().into_iter().map(|output| (output, sources.clone())));
+    }
+    met
+}
+
+/// For each of the plan's parts, how far it has come.
+pub fn at_start(plan: &Plan) -> watch::Sender<Vec<Stamp>> {
+    let reached = |part: &Part| if matches!(part, Part::Source(_)) { Stamp::START } else { FINISHED };
+    watch::Sender::new(plan.parts.iter().map(reached).collect())
+}
+
+pub struct Pacing {
+    reached: watch::Sender<Vec<Stamp>>,
+    watching: watch::Receiver<Vec<Stamp>>,
+    own: usize,
+    others: Vec<usize>,
+}
+
+impl Pacing {
+    pub fn new(reached: watch::Sender<Vec<Stamp>>, own: usize, others: Vec<usize>) -> Self {
+        Pacing { watching: reached.subscribe(), reached, own, others }
+    }
+
+    pub fn has_reached(&self, stamp: Stamp) {
+        if !self.others.is_empty() {
+            self.reached.send_modify(|reached| reached[self.own] = stamp);
+        }
+    }
+
+    /// For a sink.
+    pub fn hold_sources(&self, holds: bool) {
+        self.reached.send_modify(|reached| reached[self.own] = if holds { Stamp::START } else { FINISHED });
+    }
+
+    pub fn is_ahead(&mut self) -> bool {
+        let reached = self.watching.borrow_and_update();
+        self.others.iter().any(|other| reached[*other] < reached[self.own])
+    }
+
+    /// Resolves when [`Self::is_ahead`] may have changed.
+    pub async fn moved(&mut self) {
+        self.watching.changed().await.ok();
+    }
+}
+
+impl Drop for Pacing {
+    fn drop(&mut self) {
+        self.has_reached(FINISHED);
+    }
+}

@@ -1,0 +1,295 @@
+//! Counts for each source, node and sink. No row leaves the main flow without being counted here.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::time::Duration;
+
+use contextor_model::connector::{Connection, Deliveries, Link};
+use contextor_model::plan::Part;
+use contextor_model::time::wall_clock;
+
+use super::crash_budget::CrashBudget;
+use super::locked;
+
+const NO_TIME: i64 = i64::MIN;
+
+/// What may happen to rows and keys, apart from going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SetAside {
+    /// A source could not read the row.
+    Rejected,
+    /// A bounded source's rows were out of order, and this one was sorted with the others. It goes on.
+    Sorted,
+    /// It is older than rows that had gone on before the disorder showed. It goes on.
+    Unsorted,
+    /// A file's row is dated far in the future. It goes on, and leaves the stream's clock where it is.
+    Future,
+    /// A live row that the source's history had too.
+    Repeated,
+    /// A live row from before the overlap, where the history is taken to be complete.
+    Presumed,
+    /// A live row without a time, which so cannot be compared with the history. It goes on.
+    Untimed,
+    /// A live row beside a history, without a field that no live row has had so far. It goes on.
+    Lacking,
+    /// A history that is only for warming up caused it, so a sink did not write it.
+    Withheld,
+    /// A plugin or a sink could not handle the row or the window.
+    Failed,
+    /// By the buffer on the input of this number.
+    Dropped(usize),
+    /// It is dated far ahead of the rows of its key that came after it, and waits for its turn.
+    Ahead,
+    /// All the row's windows had closed, or a plugin that needs rows in order has had a later one.
+    Late,
+    /// Some had. It counts in the others.
+    PartlyLate,
+    /// It lies between windows, or outside `since` and `until`.
+    Unwindowed,
+    /// Keys whose timer made the plugin break down. They begin again.
+    Restarted,
+    /// Keys, by `state_ttl`.
+    Expired,
+    /// Keys, by `max_keys`.
+    Evicted,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SetAsideCount {
+    pub count: u64,
+    /// The first one, and why.
+    pub example: String,
+    /// For late rows: the `lateness` that would have kept them, where any would.
+    pub lateness_needed: Option<i64>,
+    /// For rows that were rejected or failed: the latest example, and when that was.
+    pub latest: Option<(i64, String)>,
+}
+
+#[derive(Debug)]
+pub struct Meter {
+    link: Link,
+    /// That of a source's history, until all of that has gone on.
+    history: Mutex<Option<Link>>,
+    rows_in: AtomicU64,
+    /// On the main output, then on each named one.
+    rows_out: Vec<AtomicU64>,
+    work_done: AtomicU64,
+    chunks: AtomicU64,
+    held: AtomicU64,
+    queued: AtomicI64,
+    plugin_nanoseconds: AtomicU64,
+    /// Of the rows that a live source has in hand, and of its last row.
+    arrival: AtomicI64,
+    last_time: AtomicI64,
+    task_rows: Mutex<Vec<u64>>,
+    crash_budget: CrashBudget,
+    tallies: Mutex<BTreeMap<SetAside, SetAsideCount>>,
+}
+
+impl Meter {
+    pub(crate) fn new(name: &str, outputs: usize) -> Self {
+        Meter {
+            link: Link::new(name),
+            history: Mutex::default(),
+            rows_in: AtomicU64::new(0),
+            rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(),
+            work_done: AtomicU64::new(0),
+            chunks: AtomicU64::new(0),
+            held: AtomicU64::new(0),
+            queued: AtomicI64::new(0),
+            plugin_nanoseconds: AtomicU64::new(0),
+            arrival: AtomicI64::new(NO_TIME),
+            last_time: AtomicI64::new(NO_TIME),
+            task_rows: Mutex::default(),
+            crash_budget: CrashBudget::default(),
+            tallies: Mutex::default(),
+        }
+    }
+
+    /// The counts of several runs of one part, with the worst of the connections of those that are `running`.
+    pub fn sum(part: &Part, ended: &[&Meter], running: &[&Meter]) -> Self {
+        let total = Meter::new(part.name(), if let Part::Node(node) = part { node.outputs.len() } else { 1 });
+        for meter in ended.iter().chain(running) {
+            total.took(meter.rows_in() as usize);
+            (0..total.outputs()).for_each(|output| total.gave(output, meter.rows_out(output) as usize));
+            total.spent_in_plugin(meter.time_in_plugin());
+            total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
+            let mut tallies = locked(&total.tallies);
+            for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.tallies() {
+                let tally =
+                    tallies.entry(aside).or_insert(SetAsideCount { example, ..SetAsideCount::default() });
+                tally.count += count;
+                tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
+                tally.latest = tally.latest.take().max(latest);
+            }
+        }
+        let mut deliveries = Deliveries::default();
+        ended.iter().chain(running).for_each(|meter| deliveries.add(meter.link.deliveries()));
+        total.link.set_deliveries(deliveries);
+        running.iter().for_each(|meter| total.enqueue(meter.rows_queued() as usize));
+        let arrivals = running.iter().map(|meter| meter.arrival.load(Relaxed));
+        total.has_reached(arrivals.filter(|arrival| *arrival != NO_TIME).min(), None);
+        let states = running.iter().map(|meter| meter.link.state());
+        states.max_by_key(|state| *state != Connection::Up).map(|worst| total.link.change_to(worst));
+        total
+    }
+
+    /// The rows that were on their way when the run stopped, and that the next run takes up.
+    pub fn rows_held(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
+    pub(crate) fn holds(&self, rows: usize) {
+        self.held.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// The rows that wait on its inputs.
+    pub fn rows_queued(&self) -> u64 {
+        self.queued.load(Relaxed).max(0).cast_unsigned()
+    }
+
+    /// Else it may get on with rows that it has, though no source stirs.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.rows_queued() == 0 && !matches!(self.link.state(), Connection::Down(_))
+    }
+
+    pub(crate) fn enqueue(&self, rows: usize) {
+        self.queued.fetch_add(rows as i64, Relaxed);
+    }
+
+    pub(crate) fn dequeue(&self, rows: usize) {
+        self.queued.fetch_sub(rows as i64, Relaxed);
+    }
+
+    /// Summed over its tasks.
+    pub fn time_in_plugin(&self) -> Duration {
+        Duration::from_nanos(self.plugin_nanoseconds.load(Relaxed))
+    }
+
+    pub(crate) fn spent_in_plugin(&self, time: Duration) {
+        self.plugin_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    /// How long ago the rows arrived that a live source is passing on.
+    pub fn lag(&self) -> Duration {
+        let arrival = Some(self.arrival.load(Relaxed)).filter(|arrival| *arrival != NO_TIME);
+        Duration::from_nanos(arrival.map_or(0, |arrival| wall_clock() - arrival).max(0).cast_unsigned())
+    }
+
+    /// Of a source's last row.
+    pub fn last_time(&self) -> Option<i64> {
+        Some(self.last_time.load(Relaxed)).filter(|time| *time != NO_TIME)
+    }
+
+    pub(crate) fn has_reached(&self, arrival: Option<i64>, time: Option<i64>) {
+        self.arrival.store(arrival.unwrap_or(NO_TIME), Relaxed);
+        time.inspect(|time| self.last_time.store(*time, Relaxed));
+    }
+
+    pub(crate) fn has_caught_up(&self) {
+        self.has_reached(None, None);
+    }
+
+    /// How many rows each task has had, for a node that names a grouping.
+    pub fn task_rows(&self) -> Vec<u64> {
+        locked(&self.task_rows).clone()
+    }
+
+    pub(crate) fn dealt(&self, shares: impl ExactSizeIterator<Item = usize>) {
+        let mut counts = locked(&self.task_rows);
+        // A swap may leave fewer tasks.
+        let tasks = counts.len().max(shares.len());
+        counts.resize(tasks, 0);
+        counts.iter_mut().zip(shares).for_each(|(count, share)| *count += share as u64);
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.rows_out.len()
+    }
+
+    /// How often a node's plugin has broken down on an item.
+    pub fn crashes(&self) -> u64 {
+        self.crash_budget.crashes()
+    }
+
+    pub(crate) fn crash_budget(&self) -> &CrashBudget {
+        &self.crash_budget
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// While a source is reading its history: the connection to that.
+    pub fn history(&self) -> Option<Connection> {
+        locked(&self.history).as_ref().map(Link::state)
+    }
+
+    pub(crate) fn reads_history(&self, link: Option<Link>) {
+        *locked(&self.history) = link;
+    }
+
+    /// A number that changes whenever anything has happened.
+    pub(crate) fn activity(&self) -> u64 {
+        self.rows_out.iter().chain([&self.rows_in, &self.chunks]).map(|count| count.load(Relaxed)).sum()
+    }
+
+    pub fn rows_in(&self) -> u64 {
+        self.rows_in.load(Relaxed)
+    }
+
+    pub fn rows_out(&self, output: usize) -> u64 {
+        self.rows_out[output].load(Relaxed)
+    }
+
+    /// Of a source's total work.
+    pub fn work_done(&self) -> u64 {
+        self.work_done.load(Relaxed)
+    }
+
+    pub fn tallies(&self) -> BTreeMap<SetAside, SetAsideCount> {
+        locked(&self.tallies).clone()
+    }
+
+    pub fn count_of(&self, aside: SetAside) -> u64 {
+        self.tallies().get(&aside).map_or(0, |tally| tally.count)
+    }
+
+    pub(crate) fn took(&self, rows: usize) {
+        self.rows_in.fetch_add(rows as u64, Relaxed);
+    }
+
+    pub(crate) fn gave(&self, output: usize, rows: usize) {
+        self.rows_out[output].fetch_add(rows as u64, Relaxed);
+    }
+
+    pub(crate) fn worked(&self, work: u64) {
+        self.work_done.fetch_add(work, Relaxed);
+        self.chunks.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn set_aside(
+        &self,
+        aside: SetAside,
+        count: usize,
+        lateness_needed: Option<i64>,
+        example: impl FnOnce() -> String,
+    ) {
+        if count > 0 {
+            let mut tallies = locked(&self.tallies);
+            let (tally, is_error) =
+                (tallies.entry(aside).or_default(), matches!(aside, SetAside::Rejected | SetAside::Failed));
+            if tally.count == 0 || is_error {
+                let example = example();
+                tally.latest = is_error.then(|| (wall_clock(), example.clone()));
+                if tally.count == 0 {
+                    tally.example = example;
+                }
+            }
+            tally.count += count as u64;
+            tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
+        }
+    }
+}

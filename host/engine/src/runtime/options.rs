@@ -1,0 +1,31 @@
+//! The settings of a run, and the threads that it runs on.
+
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RunOptions {
+    /// The most rows in one call to a plugin.
+    pub batch_rows: usize,
+    /// For nodes that do not set their own.
+    pub parallelism: usize,
+    /// The bytes of rows that open windows may hold between them, before rows go to disk.
+    pub window_memory: usize,
+    /// The bytes that the sandbox grants each plugin.
+    pub plugin_memory: usize,
+    pub checkpoint_every: Duration,
+    /// The plan may be replaced while it runs.
+    pub swaps: bool,
+    /// Send a barrier whenever a source has given so many rows, and move every plugin's state at it.
+    pub barrier_every: Option<u64>,
+    /// Stop when a source has given so many rows.
+    pub stop_after: Option<u64>,
+}
+
+/// Threads that many runs may share. Plugins and decoding stay on `workers`, so they never hold up `io`.
+#[derive(Clone)]
+pub struct ThreadPools {
+    pub io: Handle,
+    pub workers: Handle,
+}

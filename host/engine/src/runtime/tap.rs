@@ -1,0 +1,161 @@
+//! The latest rows of each stream, for whoever wants a look. The stream never waits for them: what they are too
+//! slow for, they miss.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatch;
+use contextor_model::plan::{Plan, StreamId};
+use contextor_model::{Field, arrow_schema};
+use tokio::sync::watch;
+
+use super::locked;
+use crate::data::batch::{Batch, record_batch};
+
+const MOST_BATCHES: usize = 32;
+
+/// The newest batch is kept even if it is larger.
+const MOST_ROWS: usize = 4096;
+const MOST_BYTES: usize = 1 << 20;
+
+/// By the names of streams. They outlast swaps and restarts.
+#[derive(Clone, Default)]
+pub struct Taps(Arc<Mutex<HashMap<String, Arc<Ring>>>>);
+
+#[derive(Default)]
+struct Ring {
+    kept: Mutex<Kept>,
+    offered: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Kept {
+    batches: VecDeque<Entry>,
+    /// How many rows have been offered.
+    end: u64,
+}
+
+#[derive(Clone)]
+struct Entry {
+    fields: Arc<[Field]>,
+    rows: Batch,
+    /// The number of the row after its last.
+    end: u64,
+    bytes: usize,
+}
+
+/// The end that one stream of one plan offers its rows to.
+#[derive(Clone)]
+pub struct Tap {
+    ring: Arc<Ring>,
+    fields: Arc<[Field]>,
+    /// Its rows are few, and of most interest after the fact.
+    is_aside: bool,
+}
+
+/// For each of a plan's streams of rows. Empty in a run that nobody can look into.
+#[derive(Clone, Default)]
+pub struct PlanTaps(Arc<[Option<Tap>]>);
+
+pub struct Watcher {
+    ring: Arc<Ring>,
+    offered: watch::Receiver<()>,
+    /// None before its first look.
+    seen: Option<u64>,
+}
+
+/// The newest rows since the last look.
+pub struct Sighting {
+    /// The rows before these that the watcher does not get.
+    pub skipped: u64,
+    pub pieces: Vec<Piece>,
+}
+
+pub struct Piece {
+    pub fields: Arc<[Field]>,
+    pub rows: RecordBatch,
+    pub times: Vec<i64>,
+}
+
+impl Taps {
+    pub(crate) fn of_plan(&self, plan: &Plan) -> PlanTaps {
+        let mut rings = locked(&self.0);
+        rings.retain(|name, _| plan.streams.iter().any(|stream| stream.name == *name));
+        let taps = plan.streams.iter().map(|stream| {
+            stream.is_rows().then(|| Tap {
+                ring: rings.entry(stream.name.clone()).or_default().clone(),
+                fields: stream.fields().into(),
+                is_aside: stream.name.ends_with(".errors") || stream.name.ends_with(".late"),
+            })
+        });
+        PlanTaps(taps.collect())
+    }
+
+    pub fn watch(&self, stream: &str) -> Watcher {
+        let ring = locked(&self.0).entry(stream.into()).or_default().clone();
+        Watcher { offered: ring.offered.subscribe(), ring, seen: None }
+    }
+}
+
+impl PlanTaps {
+    pub fn of(&self, stream: StreamId) -> Option<&Tap> {
+        self.0.get(stream)?.as_ref()
+    }
+}
+
+impl Tap {
+    /// Whether rows that nothing reads are worth making.
+    pub fn is_wanted(&self) -> bool {
+        self.is_aside || self.ring.offered.receiver_count() > 0
+    }
+
+    pub fn offer(&self, rows: &Batch) {
+        let mut kept = locked(&self.ring.kept);
+        kept.end += rows.len() as u64;
+        let end = kept.end;
+        let batches = &mut kept.batches;
+        batches.push_back(Entry {
+            fields: self.fields.clone(),
+            rows: rows.clone(),
+            end,
+            bytes: rows.bytes(),
+        });
+        let sum =
+            |batches: &VecDeque<Entry>, size: fn(&Entry) -> usize| batches.iter().map(size).sum::<usize>();
+        while batches.len() > 1
+            && (batches.len() > MOST_BATCHES
+                || sum(batches, |it| it.rows.len()) - batches[0].rows.len() >= MOST_ROWS
+                || sum(batches, |it| it.bytes) > MOST_BYTES)
+        {
+            batches.pop_front();
+        }
+        drop(kept);
+        self.ring.offered.send_replace(());
+    }
+}
+
+impl Watcher {
+    /// Resolves when there are rows since the last look. Safe to cancel.
+    pub async fn offered(&mut self) {
+        self.offered.changed().await.ok();
+    }
+
+    /// The first look gives what has been kept from before.
+    pub fn look(&mut self, most_rows: usize) -> Sighting {
+        self.offered.mark_unchanged();
+        let kept = locked(&self.ring.kept);
+        let (end, batches) = (kept.end, kept.batches.clone());
+        drop(kept);
+        let seen = self.seen.replace(end);
+        let first = seen.unwrap_or(0).max(end.saturating_sub(most_rows as u64));
+        let piece = |Entry { fields, rows, end, .. }: Entry| {
+            let count = rows.len().min((end - first) as usize);
+            let rows = rows.slice(rows.len() - count, count);
+            let table = record_batch(arrow_schema(&fields), rows.columns.clone(), count);
+            Some(Piece { fields, rows: table.ok()?, times: rows.times().into() })
+        };
+        let pieces: Vec<Piece> = batches.into_iter().filter(|it| it.end > first).filter_map(piece).collect();
+        let given: usize = pieces.iter().map(|piece| piece.times.len()).sum();
+        Sighting { skipped: seen.map_or(0, |seen| end - seen - given as u64), pieces }
+    }
+}

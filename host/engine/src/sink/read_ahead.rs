@@ -1,0 +1,135 @@
+//! A sink's input, read further ahead when its writer asks to see later rows, or would take more at once.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+
+use arrow_array::RecordBatch;
+use contextor_model::connector::LookaheadRequest;
+use tokio::sync::mpsc;
+
+use super::warm_up::WarmUp;
+use crate::channel::{Message, Signal};
+use crate::data::batch::Batch;
+use crate::error::Flow;
+use crate::input_gate::Inlet;
+
+const MOST_BYTES: usize = 16 << 20;
+
+pub type Requests = mpsc::UnboundedReceiver<LookaheadRequest>;
+
+pub struct Upcoming {
+    inlet: Inlet,
+    warm_up: WarmUp,
+    /// Read ahead, each with its bytes.
+    messages: VecDeque<(Message, usize)>,
+    bytes: usize,
+    rows: usize,
+    /// So many rows are gathered during a write, to make one batch for the next.
+    gathers: usize,
+    last_signal: Option<Signal>,
+    request: Option<LookaheadRequest>,
+}
+
+/// What it takes to answer a writer.
+pub struct Answering<'a> {
+    pub requests: &'a mut Requests,
+    pub table: &'a (dyn Fn(&Batch) -> Flow<RecordBatch> + Sync),
+}
+
+impl Upcoming {
+    pub fn new(inlet: Inlet, warm_up: WarmUp, gathers: usize) -> Self {
+        Upcoming {
+            inlet,
+            warm_up,
+            messages: VecDeque::new(),
+            bytes: 0,
+            rows: 0,
+            gathers,
+            last_signal: None,
+            request: None,
+        }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.messages.is_empty() && self.inlet.is_drained()
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Flow<Message> {
+        let Some(mut message) = self.pop() else { return self.read().await };
+        let mut count = rows_in(&message);
+        let mut batches = Vec::from_iter(message.rows.take());
+        while message.signal.is_none()
+            && count < self.gathers
+            && let Some(next) = self.pop()
+        {
+            count += rows_in(&next);
+            message = next;
+            batches.extend(message.rows.take());
+        }
+        Ok(Message { rows: Batch::concat(batches)?, ..message })
+    }
+
+    fn pop(&mut self) -> Option<Message> {
+        let (message, bytes) = self.messages.pop_front()?;
+        self.bytes -= bytes;
+        self.rows -= rows_in(&message);
+        Some(message)
+    }
+
+    async fn read(&mut self) -> Flow<Message> {
+        let Message { rows, through, signal } = self.inlet.next().await?;
+        self.last_signal = signal.filter(|signal| signal.is_last());
+        let rows = rows.map(|rows| self.warm_up.passing(rows)).transpose()?.flatten();
+        Ok(Message { rows, through, signal: signal.filter(|signal| signal.is_cut()) })
+    }
+
+    /// Answers the writer until `waiting` resolves. `taken` are the rows that come before these. Safe to cancel.
+    pub async fn answer_during<T>(
+        &mut self,
+        waiting: impl Future<Output = T>,
+        taken: &VecDeque<(Batch, usize)>,
+        answering: &mut Answering<'_>,
+    ) -> Flow<T> {
+        let mut waiting = pin!(waiting);
+        loop {
+            self.answer(taken, answering)?;
+            let wants_more = self.request.is_some() || self.rows < self.gathers;
+            let reads_on = wants_more && self.last_signal.is_none() && self.bytes < MOST_BYTES;
+            tokio::select! {
+                biased;
+                outcome = &mut waiting => return Ok(outcome),
+                Some(request) = answering.requests.recv() => self.request = Some(request),
+                message = self.read(), if reads_on => {
+                    let message = message?;
+                    let bytes = size_of::<Message>() + message.rows.as_ref().map_or(0, Batch::bytes);
+                    self.bytes += bytes;
+                    self.rows += rows_in(&message);
+                    self.messages.push_back((message, bytes));
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, taken: &VecDeque<(Batch, usize)>, answering: &Answering) -> Flow {
+        let Some(request) = self.request.take().filter(|it| !it.answer.is_closed()) else { return Ok(()) };
+        let read_ahead = self.messages.iter().filter_map(|(message, _)| message.rows.as_ref());
+        let mut row = request.row;
+        for rows in taken.iter().map(|(rows, _)| rows).chain(read_ahead) {
+            if row < rows.len() {
+                request.answer.send(Some((answering.table)(&rows.slice(row, 1))?)).ok();
+                return Ok(());
+            }
+            row -= rows.len();
+        }
+        match self.last_signal {
+            Some(Signal::End) => _ = request.answer.send(None),
+            _ => self.request = Some(request),
+        }
+        Ok(())
+    }
+}
+
+fn rows_in(message: &Message) -> usize {
+    message.rows.as_ref().map_or(0, Batch::len)
+}

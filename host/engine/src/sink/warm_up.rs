@@ -1,0 +1,58 @@
+//! Keeps from a sink what a history with `warm_up` has caused. Those rows are known by their stamps.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use contextor_model::Field;
+use contextor_model::plan::{Part, Plan, SinkPlan};
+
+use crate::data::batch::Batch;
+use crate::data::example;
+use crate::data::order::{Stamp, stamp_of};
+use crate::error::Flow;
+use crate::runtime::meter::{Meter, SetAside};
+
+pub struct WarmUp {
+    /// Each source's place among the plan's parts, and when its history was begun.
+    histories: Vec<(usize, i64)>,
+    fields: Vec<Field>,
+    meter: Arc<Meter>,
+}
+
+impl WarmUp {
+    /// `began` says it for a source's place.
+    pub fn of(plan: &Plan, sink: &SinkPlan, meter: Arc<Meter>, began: impl Fn(usize) -> Option<i64>) -> Self {
+        let warming =
+            plan.sources().filter(|(_, source)| source.history.as_ref().is_some_and(|it| it.warm_up));
+        let feeding = warming.filter(|(_, source)| {
+            // Rejects, errors and late rows are no alarms, and are still written.
+            let mut results = HashSet::from([source.output]);
+            for part in &plan.parts {
+                if let Part::Node(node) = part
+                    && node.inputs.iter().any(|input| results.contains(input))
+                {
+                    results.extend(node.outputs.iter().map(|output| output.stream));
+                }
+            }
+            sink.inputs.iter().any(|input| results.contains(input))
+        });
+        let histories = feeding.filter_map(|(place, _)| Some((place, began(place)?))).collect();
+        WarmUp { histories, fields: plan.streams[sink.inputs[0]].fields().into(), meter }
+    }
+
+    pub fn passing(&self, rows: Batch) -> Flow<Option<Batch>> {
+        if self.histories.iter().all(|(_, began)| rows.nows()[0] >= *began) {
+            return Ok(Some(rows));
+        }
+        let is_old = |row: &u32| {
+            let stamp = stamp_of(&rows, *row as usize);
+            let is_by_clock = stamp == Stamp::after(stamp.now);
+            let mut begun_later = self.histories.iter().filter(|(_, began)| stamp.now < *began);
+            begun_later.any(|(source, _)| is_by_clock || stamp.position().source == *source)
+        };
+        let (old, new): (Vec<u32>, Vec<u32>) = (0..rows.len() as u32).partition(is_old);
+        let example = || example::row(&self.fields, &rows.columns, old[0] as usize);
+        self.meter.set_aside(SetAside::Withheld, old.len(), None, example);
+        (!new.is_empty()).then(|| rows.take(new)).transpose()
+    }
+}

@@ -1,0 +1,107 @@
+//! Rows that were published before the live source was connected, and reach the store only after the history was read.
+//!
+//! The store is asked again for a while. Of its new rows, those from before the connection go on, unless they have
+//! come live. The seam sees to one that comes live afterwards.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampNanosecondType;
+use arrow_array::{ArrayRef, BooleanArray};
+use contextor_model::connector::{Chunk, Decoded};
+use contextor_model::plan::{History, SourcePlan};
+
+use super::{as_live, supplied};
+use crate::data::key::{self, Key, Keys};
+use crate::data::source_event::{Content, Heard};
+use crate::error::Flow;
+use crate::event_time::cutover::{Values, coarse};
+
+/// A source that gives more old rows than this has a backlog, and so has missed none.
+const MOST_LIVE_ROWS: usize = 200_000;
+
+pub struct Stragglers {
+    plan: Arc<SourcePlan>,
+    history: History,
+    connected: i64,
+    /// The live rows from before then, by key and time.
+    live: HashMap<(Key, i64), Vec<Values>>,
+    live_rows: usize,
+}
+
+impl Stragglers {
+    pub fn new(plan: Arc<SourcePlan>, history: History, connected: i64) -> Self {
+        Stragglers { plan, history, connected: coarse(connected), live: HashMap::new(), live_rows: 0 }
+    }
+
+    /// It can no longer tell which rows have come live.
+    pub fn is_full(&self) -> bool {
+        self.live_rows > MOST_LIVE_ROWS
+    }
+
+    /// Those from before the connection, with their numbers. `columns` are the live source's.
+    fn early(&self, columns: &[ArrayRef]) -> Vec<(usize, (Key, i64), Values)> {
+        let Some(time) = self.plan.time else { return Vec::new() };
+        let (keys, compared) = (key::encode(columns, &self.plan.key), supplied(&self.plan, columns));
+        let times = columns[time].as_primitive::<TimestampNanosecondType>().iter().enumerate();
+        let early = times.filter_map(|(row, time)| {
+            let time = time.map(coarse).filter(|time| *time < self.connected)?;
+            Some((row, (Key::from_slice(Keys::of(keys.as_ref()).get(row)), time), Values::of(&compared, row)))
+        });
+        early.collect()
+    }
+
+    fn note(&mut self, decoded: &Decoded) {
+        for (_, place, values) in self.early(decoded.rows.columns()) {
+            self.live.entry(place).or_default().push(values);
+            self.live_rows += 1;
+        }
+    }
+
+    /// For every word of the live source, before the driver gets it.
+    pub fn watch(&mut self, word: Heard) -> Heard {
+        let Heard::Rows { content, offset, arrival } = word else { return word };
+        let content = match content {
+            Content::Messages(mut messages) => {
+                messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
+                for chunk in self.plan.source.decode(&messages) {
+                    self.note(&(chunk.decode)());
+                }
+                Content::Messages(messages)
+            }
+            Content::Chunk(chunk) => {
+                let decoded = (chunk.decode)();
+                self.note(&decoded);
+                Content::Chunk(Chunk { decode: Box::new(|| decoded), ..chunk })
+            }
+        };
+        Heard::Rows { content, offset, arrival }
+    }
+
+    /// As at the seam, values count only where key and time may not tell rows apart.
+    fn has_come_live(&mut self, place: &(Key, i64), stored: &Values) -> bool {
+        let Some(alike) = self.live.get_mut(place) else { return false };
+        let is_only = alike.len() == 1 && !place.0.is_empty();
+        let equal = alike.iter().position(|live| is_only || live == stored);
+        let found = equal.or_else(|| alike.iter().position(|live| stored.may_come_of(live)));
+        found.map(|found| alike.swap_remove(found)).is_some()
+    }
+
+    /// Those among the store's new rows. A row that cannot be read has no time, and is left to the live source.
+    pub fn among(&mut self, chunk: Chunk) -> Flow<Option<Chunk>> {
+        let Decoded { rows, locate, .. } = (chunk.decode)();
+        let mut early = self.early(&as_live(&self.plan, &self.history, &rows));
+        early.retain(|(_, place, values)| !self.has_come_live(place, values));
+        let kept: Vec<usize> = early.into_iter().map(|(row, ..)| row).collect();
+        if kept.is_empty() {
+            return Ok(None);
+        }
+        let stays: BooleanArray =
+            (0..rows.num_rows()).map(|row| Some(kept.binary_search(&row).is_ok())).collect();
+        let rows = arrow_select::filter::filter_record_batch(&rows, &stays)?;
+        let locate =
+            Box::new(move |rows: &[usize]| locate(&rows.iter().map(|row| kept[*row]).collect::<Vec<_>>()));
+        Ok(Some(Chunk::new(0, move || Decoded { locate, ..Decoded::of(rows) })))
+    }
+}

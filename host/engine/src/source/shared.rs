@@ -1,0 +1,272 @@
+//! A source that collects by itself, for any number of runs. Each follows its spool at its own pace, and finds
+//! there what came while it was not running.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use contextor_model::connector::{Feed, FeedParts, Input, Link, Message, Offset, SessionLog};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+use super::clock::ListeningClock;
+use super::ingest_task::{Listener, Onward};
+use super::ingestion::WAITING_MESSAGES;
+use crate::data::arrival::Arrival;
+use crate::data::source_event::Heard;
+use crate::error::{Error, Flow, Halt};
+use crate::runtime::meter::Meter;
+use crate::runtime::options::ThreadPools;
+use crate::runtime::tick_demand::Demand;
+use crate::storage::recording::Script;
+use crate::storage::spool::{Collector, Reader, Seat, Spool};
+
+/// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
+pub struct SharedSource {
+    spool: Arc<Spool>,
+    link: Link,
+    demand: Demand,
+    inputs: mpsc::Sender<Input>,
+    /// It is ahead of the spool by what waits in `inputs`, so a new connector knows of that too.
+    session: SessionLog,
+    headers: watch::Sender<Option<Vec<String>>>,
+    closing: watch::Sender<bool>,
+    listening: tokio::sync::Mutex<Option<JoinHandle<Flow>>>,
+}
+
+/// A run's right to all that a hub has collected since the name first subscribed, or since it last had a reader.
+#[derive(Clone)]
+pub struct Subscription {
+    pub hub: Arc<SharedSource>,
+    pub reader: String,
+    /// A run that starts with this gives up the backlog, once it is sure to start.
+    pub skips_backlog: bool,
+}
+
+impl Subscription {
+    /// For a visit: it begins at the moment `since`, or as near as the spool reaches back. Returns when the first
+    /// message that it will see arrived. It may block.
+    pub fn rewind(&self, since: i64) -> io::Result<Option<i64>> {
+        self.hub.spool.rewind_visitor(&self.reader, since)
+    }
+}
+
+/// What a full spool does while it has no reader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    HoldsBack,
+    DropsOldest,
+}
+
+impl SharedSource {
+    /// Nobody else may have `folder` open. It may block.
+    pub fn open(
+        name: &str,
+        folder: PathBuf,
+        most_bytes: u64,
+        unread: Unread,
+        pools: &ThreadPools,
+    ) -> Result<Arc<Self>, Error> {
+        let spool = Spool::open_shared(folder, most_bytes);
+        let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
+        let (meter, demand, closing) =
+            (Arc::new(Meter::new(name, 1)), Demand::default(), watch::Sender::new(false));
+        let (link, (inputs, waiting)) = (meter.link().clone(), mpsc::channel(WAITING_MESSAGES));
+        link.connecting();
+        let mut collector = Collector::new(spool.clone(), meter, &pools.io);
+        collector.sheds_unread = unread == Unread::DropsOldest;
+        let (session, headers) = (SessionLog::of(spool.session()), watch::Sender::default());
+        let listener = Listener {
+            is_live: true,
+            clock: ListeningClock::new(Arrival::of_run(), spool.last_arrival),
+            link: link.clone(),
+            onward: Onward::Spool(collector),
+            stop: closing.subscribe(),
+            demand: demand.clone(),
+            headers: headers.subscribe(),
+        };
+        let mut closed = closing.subscribe();
+        let until_closed = pools.io.spawn(async move {
+            closed.wait_for(|closed| *closed).await.ok();
+            Ok(())
+        });
+        let listening = listener.run(waiting, until_closed, watch::Sender::new(None).subscribe());
+        let reporting = link.clone();
+        let listening = async move {
+            let outcome = listening.await;
+            if let Err(Halt::Failed(error)) = &outcome {
+                reporting.down("its spool", error);
+            }
+            outcome
+        };
+        // Not among the workers: what is collected should not wait for anybody's plugins.
+        let listening = tokio::sync::Mutex::new(Some(pools.io.spawn(listening.in_current_span())));
+        Ok(Arc::new(SharedSource { spool, link, demand, inputs, session, headers, closing, listening }))
+    }
+
+    /// For a connector that gives messages.
+    pub fn feed(&self, identity: Option<String>, stop: watch::Receiver<bool>) -> Feed {
+        let parts = FeedParts::afresh(self.inputs.clone(), stop, self.link.clone());
+        Feed::new(FeedParts { identity, session: self.session.clone(), ..parts })
+    }
+
+    /// From now on it stores only these, which are as a source gives them.
+    pub fn keep_headers(&self, names: Option<Vec<String>>) {
+        self.headers.send_replace(names);
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// Its spool could not be written, or it was closed. It takes nothing more.
+    pub fn has_ended(&self) -> bool {
+        self.inputs.is_closed()
+    }
+
+    /// From now on, nothing is trimmed before `reader` has had it. Saying so again changes nothing. It may block.
+    pub fn subscribe(self: &Arc<Self>, reader: &str) -> io::Result<Subscription> {
+        self.spool.add_reader(reader)?;
+        Ok(Subscription { hub: self.clone(), reader: reader.into(), skips_backlog: false })
+    }
+
+    /// For a run that only looks: what waits for a first reader is still there afterwards.
+    pub fn visit(self: &Arc<Self>) -> Subscription {
+        Subscription { hub: self.clone(), reader: self.spool.add_visitor(), skips_backlog: false }
+    }
+
+    /// It may block.
+    pub fn unsubscribe(&self, reader: &str) -> io::Result<()> {
+        self.spool.remove_reader(reader)
+    }
+
+    /// For a reader that no run is using. It may block.
+    pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
+        self.spool.skip_backlog(reader)
+    }
+
+    /// It may block.
+    pub fn compact(&self) {
+        self.spool.compact();
+    }
+
+    /// It then takes nothing, and its clock stands still.
+    pub fn is_full(&self) -> bool {
+        self.spool.is_full()
+    }
+
+    pub fn readers(&self) -> Vec<String> {
+        self.spool.readers()
+    }
+
+    /// The bytes that no checkpoint of that reader has passed yet.
+    pub fn backlog_of(&self, reader: &str) -> Option<u64> {
+        self.spool.backlog_of(reader)
+    }
+
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.spool.bytes()
+    }
+
+    pub fn messages_collected(&self) -> u64 {
+        self.spool.messages_added()
+    }
+
+    /// The last that are still in the spool, oldest first. It may block.
+    pub fn recent_messages(&self, most: usize) -> io::Result<Vec<Message>> {
+        Ok(self.spool.recent(most)?.into_iter().map(|(_, message)| message).collect())
+    }
+
+    /// The same, to be played as they came.
+    pub fn recent_script(&self, most: usize) -> io::Result<Script> {
+        Ok(Script::of_messages(self.spool.recent(most)?))
+    }
+
+    /// Returns once all that it has taken is in its spool.
+    pub async fn close(&self) {
+        self.closing.send_replace(true);
+        if let Some(listening) = self.listening.lock().await.take() {
+            listening.await.ok();
+        }
+        self.spool.save_readers().ok();
+    }
+}
+
+/// One run's way through a hub's spool.
+pub struct Follower {
+    hub: Arc<SharedSource>,
+    seat: Seat,
+    reader: Reader,
+    /// That of the run's source.
+    link: Link,
+}
+
+impl Follower {
+    pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
+        let Subscription { hub, reader, skips_backlog } = subscription;
+        let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
+        if skips_backlog {
+            hub.skip_backlog(&reader).map_err(failed)?;
+        }
+        let seat = hub.spool.seat(&reader, offset).map_err(failed)?;
+        Ok(Follower { reader: Reader::new(&seat).map_err(failed)?, hub, seat, link })
+    }
+
+    pub fn seat(&self) -> &Seat {
+        &self.seat
+    }
+
+    /// `demand` is the run's.
+    pub async fn run(self, driver: mpsc::Sender<Heard>, demand: Demand, stop: watch::Receiver<bool>) -> Flow {
+        let Follower { hub, reader, link, .. } = self;
+        let (to_relay, heard) = mpsc::channel(1);
+        let (read, ()) = tokio::join!(
+            reader.run_beside_others(to_relay, stop),
+            exchange(&hub, heard, driver, &demand, &link)
+        );
+        Ok(read.map_err(|cause| Error::Spool { source_name: link.name().into(), cause })?)
+    }
+}
+
+/// Passes on what is read, and stands in for the run's demand at the hub.
+async fn exchange(
+    hub: &SharedSource,
+    mut heard: mpsc::Receiver<Heard>,
+    driver: mpsc::Sender<Heard>,
+    demand: &Demand,
+    link: &Link,
+) {
+    let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), hub.link.watch());
+    let (mut deadline, mut merge) = (hub.demand.deadline(), None);
+    let mut deliveries = hub.link.watch_deliveries();
+    hub.demand.nudge();
+    loop {
+        link.set_deliveries(deliveries.borrow_and_update().clone());
+        deadline.set(*earliest.borrow_and_update());
+        link.change_to(connection.borrow_and_update().clone());
+        if merge.is_some() != demand.is_merged() {
+            merge = demand.is_merged().then(|| hub.demand.merge());
+        }
+        tokio::select! {
+            word = heard.recv() => {
+                let Some(word) = word else { return };
+                let causes_rows = match &word {
+                    Heard::Tick(arrival) => peers.fires_at(arrival.now),
+                    _ => true,
+                };
+                if driver.send(word).await.is_err() {
+                    return;
+                }
+                if causes_rows {
+                    peers.nudge();
+                }
+            }
+            () = peers.nudged() => if demand.is_merged() { hub.demand.nudge() },
+            _ = earliest.changed() => {}
+            _ = connection.changed() => {}
+            _ = deliveries.changed() => {}
+            () = driver.closed() => return,
+        }
+    }
+}

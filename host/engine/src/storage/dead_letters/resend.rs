@@ -1,0 +1,129 @@
+//! Takes dead letters back into the part that set them aside, when the user asks for that.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use contextor_model::plan::{Part, Plan};
+use contextor_model::wording::counted;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{DeadLetters, Layout, Record};
+use crate::data::batch::Batch;
+
+/// Only while there are dead letters.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+/// Rows on their way to an inlet.
+pub struct Resent {
+    pub rows: Batch,
+    /// The part's place in the chain of nodes behind that inlet.
+    pub place: usize,
+    pub taken: oneshot::Sender<()>,
+}
+
+struct Route {
+    layout: Layout,
+    place: usize,
+    inlet: mpsc::Sender<Resent>,
+}
+
+pub struct Resender {
+    letters: Arc<DeadLetters>,
+    routes: BTreeMap<String, Route>,
+}
+
+impl Resender {
+    pub fn new(letters: &Arc<DeadLetters>) -> Option<Self> {
+        letters.is_resent.then(|| Resender { letters: letters.clone(), routes: BTreeMap::new() })
+    }
+
+    /// For the inlet of a sink, or of a chain of nodes.
+    pub fn connect<'a>(
+        &mut self,
+        plan: &Plan,
+        parts: impl Iterator<Item = &'a Part>,
+    ) -> mpsc::Receiver<Resent> {
+        let (inlet, receiver) = mpsc::channel(1);
+        for (place, part) in parts.enumerate() {
+            let route = Layout::of(plan, part).map(|layout| Route { layout, place, inlet: inlet.clone() });
+            self.routes.extend(route.map(|route| (part.name().into(), route)));
+        }
+        receiver
+    }
+
+    /// `checkpoint` resolves once a new checkpoint is durable. It is None in a run without state.
+    pub async fn run<F: Future>(self, checkpoint: Option<impl Fn() -> F>) -> Infallible {
+        loop {
+            if self.letters.has_requests() {
+                if let Err(error) = self.send(checkpoint.as_ref()).await {
+                    tracing::warn!("Cannot send the dead letters again: {error}");
+                    return std::future::pending().await;
+                }
+            } else if self.letters.is_empty() {
+                self.letters.added.notified().await;
+            } else {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        }
+    }
+
+    async fn send<F: Future>(&self, checkpoint: Option<impl Fn() -> F>) -> io::Result<()> {
+        let (mut sent, mut misfits) = (0, Vec::new());
+        for record in self.blocking(DeadLetters::take_requests).await? {
+            let route = self.routes.get(&record.part);
+            let Some((route, rows)) = route.and_then(|route| Some((route, fitted(&record, &route.layout)?)))
+            else {
+                misfits.push(record);
+                continue;
+            };
+            sent += rows.len();
+            let (taken, has_been_taken) = oneshot::channel();
+            route.inlet.send(Resent { rows, place: route.place, taken }).await.ok();
+            if has_been_taken.await.is_err() {
+                // The plan is ending, and the next one begins again.
+                return std::future::pending().await;
+            }
+        }
+        if let Some(checkpoint) = checkpoint {
+            checkpoint().await;
+        }
+        if let Some(first) = misfits.first() {
+            let count = counted(misfits.iter().map(|record| record.rows.len() as u64).sum(), "dead letter");
+            tracing::warn!(
+                "{count} cannot be sent again: `{}` is gone, or takes other fields now",
+                first.part
+            );
+        }
+        let finish = move |letters: &DeadLetters| {
+            misfits.iter().try_for_each(|record| letters.add(record).map(drop))?;
+            letters.have_been_sent()
+        };
+        self.blocking(finish).await?;
+        if sent > 0 {
+            tracing::info!("Sent {} again", counted(sent as u64, "dead letter"));
+        }
+        Ok(())
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&DeadLetters) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let letters = self.letters.clone();
+        tokio::task::spawn_blocking(move || work(&letters)).await?
+    }
+}
+
+/// The rows as the part takes them now, if they have all that it needs.
+fn fitted(Record { layout: old, rows, .. }: &Record, new: &Layout) -> Option<Batch> {
+    if old == new {
+        return Some(rows.clone());
+    }
+    let is_alike = (old.inputs, new.inputs) == (1, 1) && old.key == new.key && !new.is_of_windows;
+    let column = |field| Some(rows.columns[old.fields.iter().position(|it| it == field)?].clone());
+    let columns = new.fields.iter().map(column).collect::<Option<_>>()?;
+    is_alike.then(|| rows.with_columns(columns))
+}

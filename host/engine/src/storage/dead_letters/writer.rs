@@ -1,0 +1,90 @@
+//! Logs and keeps the rows that one part sets aside.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use contextor_model::plan::{Part, Plan};
+use contextor_model::time::wall_clock;
+use contextor_model::wording::{counted, excerpt};
+
+use super::{DeadLetters, Layout, Record};
+use crate::data::batch::{Batch, Hidden};
+use crate::data::{example, key};
+use crate::error::Flow;
+use crate::runtime::locked;
+
+const BETWEEN_LINES: Duration = Duration::from_secs(10);
+const LONGEST_REASON: usize = 400;
+
+pub struct Collector {
+    letters: Arc<DeadLetters>,
+    part: String,
+    layout: Layout,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    last_line: Option<Instant>,
+    /// Rows that no line has counted yet.
+    unreported: usize,
+}
+
+impl Collector {
+    /// None if something reads the part's `.errors`.
+    pub fn of(letters: &Arc<DeadLetters>, plan: &Plan, part: &Part) -> Option<Arc<Self>> {
+        let errors = match part {
+            Part::Source(_) => return None,
+            Part::Node(node) => node.errors.stream,
+            Part::Sink(sink) => sink.errors,
+        };
+        let is_read = plan.parts.iter().any(|reader| reader.inputs().contains(&errors));
+        let layout = Layout::of(plan, part).filter(|_| !is_read)?;
+        Some(Arc::new(Collector {
+            letters: letters.clone(),
+            part: part.name().into(),
+            layout,
+            log: Mutex::default(),
+        }))
+    }
+
+    /// `items` are as they entered the part, and each has a reason. A fault of the disk is logged, and ends no run.
+    pub fn keep(&self, items: Batch, reasons: Vec<String>) -> Flow {
+        let mut rows = items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::Forwarded, None);
+        if self.layout.is_of_windows {
+            let key = key::decode(rows.keys(), rows.len(), &self.layout.key)?;
+            rows.columns = key.into_iter().chain(rows.columns.into_iter().take(2)).collect();
+        }
+        let record =
+            Record { part: self.part.clone(), at: wall_clock(), layout: self.layout.clone(), rows, reasons };
+        let outcome = self.letters.add(&record);
+        if let Ok(dropped @ 1..) = outcome {
+            tracing::warn!(
+                "The dead letters are full, and the oldest {} made room",
+                counted(dropped as u64, "row")
+            );
+        }
+        self.report(&record, outcome.err());
+        Ok(())
+    }
+
+    fn report(&self, Record { part, layout, rows, reasons, .. }: &Record, failure: Option<std::io::Error>) {
+        let mut log = locked(&self.log);
+        log.unreported += rows.len();
+        if log.last_line.is_some_and(|last| last.elapsed() < BETWEEN_LINES) {
+            return;
+        }
+        let count = counted(log.unreported as u64, if layout.is_of_windows { "window" } else { "row" });
+        *log = Log { last_line: Some(Instant::now()), unreported: 0 };
+        let fate = match (failure, &self.letters.command) {
+            (Some(error), _) => {
+                format!("It cannot keep them in {}: {error}", self.letters.folder().display())
+            }
+            (None, Some(command)) => format!("`{command}` shows them"),
+            (None, None) => "They are kept as dead letters".into(),
+        };
+        let (reason, row) =
+            (excerpt(&reasons[0], LONGEST_REASON), example::row(&layout.fields, &rows.columns, 0));
+        tracing::warn!("`{part}` set {count} aside: {reason} ({row}). {fate}");
+    }
+}

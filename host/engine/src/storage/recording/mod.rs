@@ -1,0 +1,45 @@
+//! What sources have received, with its arrivals, to be played again to any plan.
+//!
+//! A recording is a folder with a tape for each source. A tape is a file of [`Entry`] records, the first of which
+//! is a heading. Messages are kept as they came; of any other input, the rows are.
+
+mod playback;
+mod reader;
+mod recorder;
+mod table;
+
+use std::borrow::Cow;
+
+use contextor_model::Field;
+use contextor_model::connector::Message;
+use serde::{Deserialize, Serialize};
+
+pub use self::playback::{Playback, Player, Script};
+pub use self::reader::Recording;
+pub use self::recorder::{Recorder, Taping};
+use self::table::Table;
+use crate::data::arrival::Arrival;
+
+const MAGIC: &[u8; 8] = b"CXTAPE01";
+const EXTENSION: &str = "tape";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub source: String,
+    /// Its key.
+    pub connector: String,
+    pub is_live: bool,
+    pub has_messages: bool,
+    pub fields: Vec<Field>,
+    pub history_fields: Option<Vec<Field>>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Entry<'a> {
+    /// With the start of the plan. Another one follows each swap.
+    Heading(Arrival, Heading),
+    Messages(Arrival, Cow<'a, [Message]>),
+    Rows(Arrival, Table),
+    Past(Arrival, Table),
+    Tick(Arrival),
+}

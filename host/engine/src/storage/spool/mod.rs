@@ -1,0 +1,269 @@
+//! Keeps the messages of a source that cannot rewind, from their arrival until checkpoints have passed them.
+//!
+//! A place in a spool is an offset, counted through all the files that it has ever had.
+
+mod cursor;
+mod reader;
+mod segment;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use contextor_model::connector::{Message, SessionLog, SessionUpdate};
+use tokio::sync::{Notify, watch};
+
+use self::cursor::Marks;
+pub use self::cursor::Seat;
+pub use self::reader::Reader;
+use self::segment::{MAGIC, Record, Segment};
+pub use self::writer::Collector;
+use super::disk::sync_folder;
+use super::records::Found;
+use crate::data::arrival::Arrival;
+use crate::runtime::locked;
+
+const MOST_SEGMENT_BYTES: u64 = 16 << 20;
+
+pub struct Spool {
+    folder: PathBuf,
+    most_bytes: u64,
+
+    /// Of the last message that was there when it was opened.
+    pub last_arrival: Option<Arrival>,
+    files: Mutex<Files>,
+    head: watch::Sender<Head>,
+    trimmed: Notify,
+    /// Held while the list of readers is written.
+    saving: Mutex<()>,
+}
+
+/// How far a spool may be read.
+#[derive(Clone, Copy)]
+struct Head {
+    end: u64,
+    /// No record after `end` has an earlier one.
+    clock: Option<Arrival>,
+    has_ended: bool,
+    /// Its collector has failed, and has said why.
+    is_abandoned: bool,
+    /// Since it was opened.
+    messages: u64,
+}
+
+struct Files {
+    /// Never empty.
+    starts: VecDeque<u64>,
+    newest: Arc<File>,
+    end: u64,
+    /// No message lies past this offset.
+    messages_end: u64,
+    /// Where the newest file ended when it was made.
+    empty_end: u64,
+    /// As of `end`.
+    session: SessionLog,
+    marks: Marks,
+    /// The disk is full, so even a short file is to be trimmed.
+    is_starved: bool,
+}
+
+impl Files {
+    fn begin_file(&mut self, folder: &Path) -> io::Result<()> {
+        let session = Cow::from(self.session.updates());
+        let first_record = match session.is_empty() {
+            true => Vec::new(),
+            false => Record { arrival: Arrival::EARLIEST, messages: Cow::default(), session }.encode()?,
+        };
+        self.newest.sync_data()?;
+        self.newest = Arc::new(segment::create(folder, self.end, &first_record)?);
+        self.starts.push_back(self.end);
+        self.end += (MAGIC.len() + first_record.len()) as u64;
+        self.empty_end = self.end;
+        Ok(())
+    }
+}
+
+fn missing_from(folder: &Path) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("files are missing from {}", folder.display()))
+}
+
+impl Spool {
+    /// Checks all from `offset` on, and says how many messages that is.
+    pub fn open(folder: PathBuf, offset: Option<u64>, most_bytes: u64) -> io::Result<(Self, u64)> {
+        fs::create_dir_all(&folder)?;
+        folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
+        let mut starts = segment::starts_in(&folder)?;
+        if starts.is_empty() && offset.is_none() {
+            segment::create(&folder, 0, &[])?;
+            starts.push(0);
+        }
+        let first_offset = offset.unwrap_or(0);
+        let Some(first) = starts.iter().rposition(|start| *start <= first_offset) else {
+            return Err(missing_from(&folder));
+        };
+        let (mut end, mut unread, mut last_arrival) = (first_offset, 0, None);
+        let mut messages_end = first_offset;
+        for (index, start) in starts.iter().enumerate().skip(first) {
+            let mut segment = Segment::open(&folder, *start, end)?;
+            while let Found::Record(record) = segment.next()? {
+                if !record.messages.is_empty() {
+                    unread += record.messages.len() as u64;
+                    (last_arrival, messages_end) = (Some(record.arrival), segment.offset());
+                }
+            }
+            end = segment.offset();
+            if starts.get(index + 1).is_some_and(|next| *next != end) {
+                return Err(segment.records.damage());
+            }
+        }
+        let newest_start = starts[starts.len() - 1];
+        let newest = File::options().write(true).open(segment::path_of(&folder, newest_start))?;
+        if let torn @ 1.. = newest.metadata()?.len().saturating_sub(end - newest_start) {
+            tracing::warn!(
+                "{} ends in {torn} bytes of an unfinished write, which are dropped",
+                folder.display()
+            );
+            newest.set_len(end - newest_start)?;
+        }
+        let (session, mut segment) = (SessionLog::default(), Segment::open(&folder, newest_start, 0)?);
+        while let Found::Record(record) = segment.next()? {
+            record.session.iter().for_each(|update| session.push(update.clone()));
+        }
+        let mut files = Files {
+            starts: starts.into(),
+            newest: Arc::new(newest),
+            end,
+            messages_end,
+            empty_end: newest_start + MAGIC.len() as u64,
+            session,
+            marks: Marks::new(),
+            is_starved: false,
+        };
+        if segment.is_version_1 && end == files.empty_end {
+            files.newest = Arc::new(segment::create(&folder, newest_start, &[])?);
+        } else if segment.is_version_1 {
+            files.begin_file(&folder)?;
+        }
+        let files = Mutex::new(files);
+        let head =
+            watch::Sender::new(Head { end, clock: None, has_ended: false, is_abandoned: false, messages: 0 });
+        let (trimmed, saving) = Default::default();
+        Ok((Spool { folder, most_bytes, last_arrival, files, head, trimmed, saving }, unread))
+    }
+
+    /// Checks only its last two files, as it may be long. Each reader checks the rest as it goes.
+    pub fn open_shared(folder: PathBuf, most_bytes: u64) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        let starts = segment::starts_in(&folder)?;
+        let mut marks = cursor::load(&folder)?;
+        let offset = starts.get(starts.len().saturating_sub(2)).copied();
+        let (spool, _) = Spool::open(folder, offset, most_bytes)?;
+        let first = spool.files().starts[0];
+        marks.values_mut().for_each(|mark| mark.kept_from = mark.kept_from.max(first));
+        spool.files().marks = marks;
+        Ok(spool)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let files = self.files();
+        files.end - files.starts[0]
+    }
+
+    /// What its source knew of its session when the last record was added.
+    pub fn session(&self) -> Vec<SessionUpdate> {
+        self.files().session.updates()
+    }
+
+    pub fn messages_added(&self) -> u64 {
+        self.head.borrow().messages
+    }
+
+    /// From its newest file, each with its arrival. It may block.
+    pub fn recent(&self, most: usize) -> io::Result<Vec<(Arrival, Message)>> {
+        let (start, mut recent) = (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
+        let mut segment = Segment::open(&self.folder, start, 0)?;
+        while let Ok(Found::Record(record)) = segment.next() {
+            let arrived =
+                |message| (record.arrival, Message { arrival: Some(record.arrival.as_time()), ..message });
+            recent.extend(record.messages.into_owned().into_iter().map(arrived));
+            recent.drain(..recent.len().saturating_sub(most));
+        }
+        Ok(recent.into())
+    }
+
+    fn files(&self) -> MutexGuard<'_, Files> {
+        locked(&self.files)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes() >= self.most_bytes
+    }
+
+    /// Begins a new file if the newest is long enough, so that the old one can be trimmed.
+    fn roll_over(&self) -> io::Result<()> {
+        if self.roll_over_past((self.most_bytes / 8).min(MOST_SEGMENT_BYTES))? {
+            self.trim();
+        }
+        Ok(())
+    }
+
+    fn roll_over_past(&self, length: u64) -> io::Result<bool> {
+        let mut files = self.files();
+        let is_long = files.end - files.empty_end > length;
+        if is_long {
+            files.begin_file(&self.folder)?;
+        }
+        Ok(is_long)
+    }
+
+    /// `bytes` are the record's encoding. Returns the offset after it. If it fails, nothing was added.
+    fn append(&self, record: &Record, bytes: &[u8]) -> io::Result<u64> {
+        let mut files = self.files();
+        let (mut file, length) = (&*files.newest, files.end - files.starts[files.starts.len() - 1]);
+        file.seek(SeekFrom::Start(length))?;
+        file.write_all(bytes).or_else(|error| file.set_len(length).and(Err(error)))?;
+        files.end += bytes.len() as u64;
+        if !record.messages.is_empty() {
+            files.messages_end = files.end;
+        }
+        record.session.iter().for_each(|update| files.session.push(update.clone()));
+        Ok(files.end)
+    }
+
+    /// Puts all that was appended on disk. It blocks.
+    pub fn sync(&self) -> io::Result<()> {
+        let newest = self.files().newest.clone();
+        newest.sync_data()
+    }
+
+    /// Gives back all the room that it can, even that of a short file.
+    pub fn compact(&self) {
+        self.files().is_starved = true;
+        self.trim();
+    }
+
+    /// Removes the files that every reader has passed.
+    fn trim(&self) {
+        // A checkpoint may have given up the directory's reserve, which leaves room for this.
+        if self.files().is_starved && self.roll_over_past(0).is_ok() {
+            self.files().is_starved = false;
+        }
+        let mut files = self.files();
+        let passed = files.marks.values().map(|mark| mark.kept_from).min().unwrap_or(0);
+        let spent = files.starts.iter().skip(1).take_while(|next| **next <= passed).count();
+        let spent: Vec<u64> = files.starts.drain(..spent).collect();
+        drop(files);
+        for start in spent {
+            let path = segment::path_of(&self.folder, start);
+            // The reader may still have it open, at its end.
+            File::create(&path).and_then(|_| fs::remove_file(path)).ok();
+        }
+        self.trimmed.notify_one();
+    }
+}

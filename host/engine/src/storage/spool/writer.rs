@@ -1,0 +1,121 @@
+//! The writing end of a spool. A receipt resolves only after an fsync, and one fsync serves all that wait.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use contextor_model::connector::{Message, SessionUpdate};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::Spool;
+use super::segment::Record;
+use crate::data::arrival::Arrival;
+use crate::runtime::meter::Meter;
+use crate::storage::disk::{self, NoRoom};
+
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+
+pub struct Collector {
+    spool: Arc<Spool>,
+    meter: Arc<Meter>,
+
+    to_sync: mpsc::UnboundedSender<Vec<oneshot::Sender<()>>>,
+    syncing: JoinHandle<io::Result<()>>,
+    warned: Option<Instant>,
+    /// With no reader, a full spool drops its oldest messages rather than hold back its source.
+    pub sheds_unread: bool,
+}
+
+impl Collector {
+    pub fn new(spool: Arc<Spool>, meter: Arc<Meter>, threads: &tokio::runtime::Handle) -> Self {
+        let (to_sync, waiting) = mpsc::unbounded_channel();
+
+        let syncing = threads.spawn(sync(spool.clone(), waiting));
+        Collector { spool, meter, to_sync, syncing, warned: None, sheds_unread: false }
+    }
+
+    /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
+    pub async fn add(
+        &mut self,
+        messages: &[Message],
+        session: &[SessionUpdate],
+        tell: Vec<oneshot::Sender<()>>,
+        arrival: Arrival,
+        stop: &mut watch::Receiver<bool>,
+    ) -> io::Result<bool> {
+        let record = Record { arrival, messages: Cow::Borrowed(messages), session: Cow::Borrowed(session) };
+        let bytes = record.encode()?;
+        let (mut no_room, spool) = (NoRoom::default(), self.spool.clone());
+        let end = loop {
+            let appended = spool
+                .roll_over()
+                .and_then(|()| (!spool.is_full()).then(|| spool.append(&record, &bytes)).transpose());
+            match appended {
+                Ok(Some(end)) => break end,
+                Ok(None) if self.sheds_unread && spool.shed_unread() => continue,
+                Ok(None) => self.warn_of_cap(),
+                Err(error)
+                    if no_room.explains(&error, &format!("the spool of `{}`", self.meter.link().name())) =>
+                {
+                    spool.files().is_starved = true
+                }
+                Err(error) => return Err(error),
+            }
+            // Only checkpoints make room, and none is taken while nothing seems to happen.
+            self.meter.worked(0);
+            tokio::select! {
+                () = spool.trimmed.notified() => {}
+                () = tokio::time::sleep(disk::RETRY) => {}
+                _ = stop.wait_for(|stop| *stop) => return Ok(false),
+            }
+        };
+        spool.head.send_modify(|head| {
+            (head.end, head.clock) = (end, Some(arrival));
+            head.messages += messages.len() as u64;
+        });
+        match self.to_sync.send(tell) {
+            Ok(()) => Ok(true),
+            Err(_) => (&mut self.syncing).await?.map(|()| false),
+        }
+    }
+
+    pub fn tick(&self, clock: Arrival) {
+        self.spool.head.send_modify(|head| head.clock = Some(clock));
+    }
+
+    pub fn end(&self) {
+        self.spool.head.send_modify(|head| head.has_ended = true);
+    }
+
+    fn warn_of_cap(&mut self) {
+        if self.warned.is_none_or(|warned| warned.elapsed() > BETWEEN_WARNINGS) {
+            self.warned = Some(Instant::now());
+            tracing::warn!(
+                "The spool of `{}` is full, so the source is held back; see `--spool-size`",
+                self.meter.link().name()
+            );
+        }
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.spool.head.send_modify(|head| head.is_abandoned = !head.has_ended);
+    }
+}
+
+/// A failed fsync is final, since the system may have dropped what it could not write.
+async fn sync(
+    spool: Arc<Spool>,
+    mut waiting: mpsc::UnboundedReceiver<Vec<oneshot::Sender<()>>>,
+) -> io::Result<()> {
+    let mut group = Vec::new();
+    while waiting.recv_many(&mut group, usize::MAX).await > 0 {
+        let spool = spool.clone();
+        tokio::task::spawn_blocking(move || spool.sync()).await??;
+        group.drain(..).flatten().for_each(|tell| _ = tell.send(()));
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Rows that miss some or all of their windows: counted, and the late ones routed.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use crate::data::batch::Batch;
+use crate::data::example;
+use crate::error::Flow;
+use crate::operator::{Operator, Outputs};
+use crate::runtime::meter::SetAside;
+
+/// For each kind, the rows and the `lateness` that would have kept them.
+#[derive(Default)]
+pub struct Strays(BTreeMap<SetAside, (Vec<u32>, Option<i64>)>);
+
+impl Strays {
+    #[cold]
+    pub fn note(&mut self, row: usize, is_kept: bool, is_late: bool, lateness_needed: Option<i64>) {
+        let aside = match (is_late, is_kept) {
+            (true, true) => SetAside::PartlyLate,
+            (true, false) => SetAside::Late,
+            (false, _) => SetAside::Unwindowed,
+        };
+        let (rows, needed) = self.0.entry(aside).or_default();
+        rows.push(row as u32);
+        *needed = lateness_needed.max(*needed);
+    }
+
+    pub fn take(&mut self, operator: &Operator, batch: &Batch) -> Flow<Outputs> {
+        let mut outputs = Vec::new();
+        for (aside, (rows, needed)) in take(&mut self.0) {
+            if aside == SetAside::Late {
+                outputs.extend(operator.late(batch.take(rows)?, needed));
+                continue;
+            }
+            let example = || example::row(operator.node.row_fields(), &batch.columns, rows[0] as usize);
+            operator.meter.set_aside(aside, rows.len(), needed, example);
+        }
+        Ok(outputs)
+    }
+}
