@@ -65,8 +65,8 @@ pub enum StateFault {
     Io(#[from] io::Error),
 }
 
-fn list_of(misfits: &BTreeMap<String, String>) -> String {
-    misfits.iter().map(|(name, reason)| format!("\n    `{name}`: {reason}")).collect()
+fn list_of(reasons: &BTreeMap<String, String>) -> String {
+    reasons.iter().map(|(name, reason)| format!("\n    `{name}`: {reason}")).collect()
 }
 
 impl Error {
@@ -84,7 +84,7 @@ impl Error {
     pub fn parts_to_reset(&self) -> Vec<String> {
         use connector::Error::{Ahead, Changed};
         match self {
-            Error::Unfit(misfits) => misfits.keys().cloned().collect(),
+            Error::Unfit(reasons) => reasons.keys().cloned().collect(),
             Error::Source { name, cause: Changed(_) } | Error::Sink { name, cause: Changed(_) | Ahead } => {
                 vec![name.clone()]
             }
@@ -95,8 +95,8 @@ impl Error {
     pub fn cure(&self) -> Option<String> {
         use connector::Error::{Ahead, Changed};
         Some(match self {
-            Error::Unfit(misfits) => {
-                let flags: Vec<String> = misfits.keys().map(|name| format!("--reset {name}")).collect();
+            Error::Unfit(reasons) => {
+                let flags: Vec<String> = reasons.keys().map(|name| format!("--reset {name}")).collect();
                 format!("Undo the change, or discard that state with `{}`.", flags.join(" "))
             }
             Error::Source { name, cause: Changed(_) } => {
@@ -157,16 +157,16 @@ impl Error {
 
 /// Why a task returns before the end of its input.
 #[derive(Debug)]
-pub(crate) enum Halt {
+pub(crate) enum TaskError {
     Failed(Box<Error>),
     /// A neighbour is gone, and has said why.
-    Unplugged,
+    Disconnected,
 }
 
-impl<E: Into<Error>> From<E> for Halt {
+impl<E: Into<Error>> From<E> for TaskError {
     fn from(error: E) -> Self {
-        Halt::Failed(Box::new(error.into()))
+        TaskError::Failed(Box::new(error.into()))
     }
 }
 
-pub(crate) type Flow<T = ()> = Result<T, Halt>;
+pub(crate) type Result<T = (), E = TaskError> = std::result::Result<T, E>;

@@ -14,39 +14,40 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::checkpoint::layout_of;
 use crate::data::batch::{Batch, Hidden};
 use crate::data::key::{self, Keys};
-use crate::error::Flow;
+use crate::error::Result;
 
 const MAGIC: &[u8; 8] = b"CXRELAY1";
 
 /// Nobody can read a parcel before the next checkpoint, so rows are gathered until then, up to this.
 const GATHERED_BYTES: usize = 2 << 20;
-const PARCEL_BYTES: usize = 512 << 10;
+const MAX_SERIALIZED_BYTES: usize = 512 << 10;
 
 /// The reader makes these anew.
 const LEFT_BEHIND: [Hidden; 6] =
-    [Hidden::Now, Hidden::Sequence, Hidden::Arrival, Hidden::Input, Hidden::Slot, Hidden::Tie];
+    [Hidden::StreamTime, Hidden::Sequence, Hidden::Arrival, Hidden::Input, Hidden::Slot, Hidden::Tie];
 
-pub struct Packer {
-    seal: u64,
+pub struct ExchangeSerializer {
+    layout_hash: u64,
     exchange: Exchange,
     /// Of the fields of a new key.
-    positions: Vec<usize>,
+    column_indices: Vec<usize>,
     gathered: Vec<Batch>,
     bytes: usize,
 }
 
-pub fn seal_of(stream: &Stream) -> u64 {
+pub fn layout_hash(stream: &Stream) -> u64 {
     xxh3_64(layout_of(stream).as_bytes())
 }
 
-impl Packer {
+impl ExchangeSerializer {
     pub fn new(stream: &Stream, exchange: &Exchange) -> Self {
         let key = if let Partitioning::NewKey(key) = &exchange.route { &key[..] } else { &[] };
-        let positions = key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
-        Packer {
-            seal: seal_of(stream),
+        let column_indices =
+            key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
+        ExchangeSerializer {
+            layout_hash: layout_hash(stream),
             exchange: exchange.clone(),
-            positions,
+            column_indices,
             gathered: Vec::new(),
             bytes: 0,
         }
@@ -61,27 +62,27 @@ impl Packer {
     }
 
     /// Partitions and parcels.
-    pub fn take(&mut self) -> Flow<Option<RecordBatch>> {
+    pub fn take(&mut self) -> Result<Option<RecordBatch>> {
         self.bytes = 0;
         let Some(rows) = Batch::concat(std::mem::take(&mut self.gathered))? else { return Ok(None) };
-        let (mut partitions, mut parcels) = (Vec::new(), Vec::new());
+        let (mut partitions, mut serialized) = (Vec::new(), Vec::new());
         for (partition, share) in self.shares(&rows)? {
-            self.wrap(&share, &mut parcels)?;
-            partitions.resize(parcels.len(), partition as i32);
+            self.serialize(&share, &mut serialized)?;
+            partitions.resize(serialized.len(), partition as i32);
         }
         let columns: [(_, ArrayRef); 2] = [
             ("partition", Arc::new(Int32Array::from(partitions))),
-            ("parcel", Arc::new(BinaryArray::from_iter_values(parcels))),
+            ("parcel", Arc::new(BinaryArray::from_iter_values(serialized))),
         ];
         Ok(Some(RecordBatch::try_from_iter(columns)?))
     }
 
-    fn shares(&self, rows: &Batch) -> Flow<Vec<(usize, Batch)>> {
+    fn shares(&self, rows: &Batch) -> Result<Vec<(usize, Batch)>> {
         let partitions = self.exchange.partitions;
         let keys = match self.exchange.route {
             Partitioning::Everywhere => return Ok((0..partitions).map(|it| (it, rows.clone())).collect()),
             Partitioning::OwnKey => rows.hidden(Hidden::Key).cloned(),
-            Partitioning::NewKey(_) => key::encode(&rows.columns, &self.positions),
+            Partitioning::NewKey(_) => key::encode(&rows.columns, &self.column_indices),
         };
         let (keys, mut shares) = (Keys::of(keys.as_ref()), vec![Vec::new(); partitions]);
         (0..rows.len()).for_each(|row| shares[key::partition_of(keys.get(row), partitions)].push(row as u32));
@@ -89,21 +90,23 @@ impl Packer {
         shares.map(|(partition, share)| Ok((partition, rows.take(share)?))).collect()
     }
 
-    fn wrap(&self, rows: &Batch, parcels: &mut Vec<Vec<u8>>) -> Flow {
-        if rows.len() > 1 && rows.bytes() > PARCEL_BYTES {
-            return rows.pieces(rows.len().div_ceil(2)).try_for_each(|half| self.wrap(&half, parcels));
+    fn serialize(&self, rows: &Batch, serialized: &mut Vec<Vec<u8>>) -> Result {
+        if rows.len() > 1 && rows.bytes() > MAX_SERIALIZED_BYTES {
+            return rows.split(rows.len().div_ceil(2)).try_for_each(|half| self.serialize(&half, serialized));
         }
         let body = rows.encode()?;
-        parcels.push([MAGIC, &xxh3_64_with_seed(&body, self.seal).to_le_bytes(), &body[..]].concat());
+        serialized
+            .push([MAGIC, &xxh3_64_with_seed(&body, self.layout_hash).to_le_bytes(), &body[..]].concat());
         Ok(())
     }
 }
 
 /// None unless each is a whole parcel of the stream with this seal.
-pub fn open(parcels: &RecordBatch, seal: u64) -> Option<Vec<Batch>> {
-    let open = |parcel: Option<&[u8]>| {
-        let (checksum, body) = parcel?.strip_prefix(MAGIC)?.split_first_chunk()?;
-        (u64::from_le_bytes(*checksum) == xxh3_64_with_seed(body, seal)).then(|| Batch::decode(body))?
+pub fn deserialize(serialized: &RecordBatch, layout_hash: u64) -> Option<Vec<Batch>> {
+    let open_one = |message: Option<&[u8]>| {
+        let (checksum, body) = message?.strip_prefix(MAGIC)?.split_first_chunk()?;
+        (u64::from_le_bytes(*checksum) == xxh3_64_with_seed(body, layout_hash))
+            .then(|| Batch::decode(body))?
     };
-    parcels.columns().first()?.as_binary_opt::<i32>()?.iter().map(open).collect()
+    serialized.columns().first()?.as_binary_opt::<i32>()?.iter().map(open_one).collect()
 }

@@ -46,16 +46,27 @@ mod storage;
 mod window;
 
 pub use checkpoint::{
-    Change, Changelog, Entries, Signature, State, StateOptions, layout_of, renamed_nodes, signatures,
+    Changelog, ChangelogEntries, ChangelogUpdate, RestoredState, Signature, StateOptions, layout_of,
+    renamed_nodes, signatures,
 };
 pub use error::{Error, StateFault};
-pub use run::{Changes, DefaultContext, Ending, Run, RunContext, SwapError};
+pub use run::{DefaultContext, Ending, PlanDiff, Run, RunContext, SwapError};
 pub use runtime::meter::{Meter, SetAside, SetAsideCount};
 pub use runtime::options::{RunOptions, ThreadPools};
 pub use runtime::stop::StopHandle;
-pub use runtime::tap::{Piece, Sighting, Taps, Watcher};
-pub use runtime::tasks::step_aside;
-pub use source::{SharedSource, Subscription, Unread};
+pub use runtime::tap::{TapBatch, TapReader, TapSample, Taps};
+pub use runtime::tasks::yield_worker_thread;
+pub use source::{SharedSource, Subscription, WhenFull};
 pub use storage::dead_letters::{DeadLetter, DeadLetters};
 pub use storage::disk::sync_folder;
-pub use storage::recording::{Heading, Playback, Recorder, Recording, Script};
+pub use storage::recording::{Playback, Recorder, Recording, RecordingHeader, Script};
+
+pub use ChangelogEntries as Entries; // BRIDGE
+pub use ChangelogUpdate as Change; // BRIDGE
+pub use PlanDiff as Changes; // BRIDGE
+pub use RecordingHeader as Heading;
+pub use RestoredState as State; // BRIDGE
+pub use TapReader as Watcher; // BRIDGE
+pub use TapSample as Sighting; // BRIDGE
+pub use WhenFull as Unread; // BRIDGE
+pub use yield_worker_thread as step_aside; // BRIDGE // BRIDGE

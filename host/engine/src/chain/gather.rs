@@ -2,14 +2,14 @@
 
 use tokio::sync::mpsc;
 
-use crate::channel::{Outlets, Signal};
-use crate::data::batch::{Batch, Hidden, Waiting};
+use crate::channel::{OutputGates, Signal};
+use crate::data::batch::{Batch, BatchQueue, Hidden};
 use crate::data::key::Key;
-use crate::data::order::{Rank, Stamp, merge_ranked, rows_through_rank};
-use crate::error::{Flow, Halt};
+use crate::data::order::{Rank, StreamPosition, merge_ranked, rows_up_to_rank};
+use crate::error::{Result, TaskError};
 
 /// Some of a task's results for one work.
-pub struct Piece {
+pub struct TaskOutput {
     /// For each stream that leaves the stage.
     pub rows: Vec<Vec<Batch>>,
     pub progress: Progress,
@@ -20,7 +20,7 @@ pub enum Progress {
     /// More is to come, none of it before this.
     Reached(Rank<Key>),
     Done {
-        through: Stamp,
+        frontier: StreamPosition,
         signal: Option<Signal>,
     },
 }
@@ -30,35 +30,37 @@ pub fn leaving(batch: Batch) -> Batch {
     batch.with(Hidden::Slot, None).with(Hidden::Tie, None)
 }
 
-struct Lane {
-    pieces: mpsc::Receiver<Piece>,
-    waiting: Vec<Waiting>,
+struct TaskChannel {
+    task_outputs: mpsc::Receiver<TaskOutput>,
+    waiting: Vec<BatchQueue>,
 }
 
-impl Lane {
-    async fn receive(&mut self) -> Flow<Progress> {
-        let piece = self.pieces.recv().await.ok_or(Halt::Unplugged)?;
-        self.waiting.iter_mut().zip(piece.rows).for_each(|(waiting, batches)| waiting.extend(batches));
-        Ok(piece.progress)
+impl TaskChannel {
+    async fn receive(&mut self) -> Result<Progress> {
+        let task_output = self.task_outputs.recv().await.ok_or(TaskError::Disconnected)?;
+        self.waiting.iter_mut().zip(task_output.rows).for_each(|(waiting, batches)| waiting.extend(batches));
+        Ok(task_output.progress)
     }
 }
 
-pub async fn run(tasks: Vec<mpsc::Receiver<Piece>>, outlets: Outlets) -> Flow {
-    let lane =
-        |pieces| Lane { pieces, waiting: outlets.outlets.iter().map(|_| Waiting::default()).collect() };
-    let mut lanes: Vec<Lane> = tasks.into_iter().map(lane).collect();
+pub async fn run(tasks: Vec<mpsc::Receiver<TaskOutput>>, output_gates: OutputGates) -> Result {
+    let channel = |task_outputs| TaskChannel {
+        task_outputs,
+        waiting: output_gates.output_gates.iter().map(|_| BatchQueue::default()).collect(),
+    };
+    let mut channels: Vec<TaskChannel> = tasks.into_iter().map(channel).collect();
     loop {
         let mut progress = Vec::new();
-        for lane in &mut lanes {
-            progress.push(lane.receive().await?);
+        for channel in &mut channels {
+            progress.push(channel.receive().await?);
         }
-        while let Some((limit, hindmost)) = hindmost(&progress) {
-            let rows = release(&mut lanes, |batch| rows_through_rank(batch, limit.borrowed()))?;
-            outlets.send(rows, limit.stamp, None).await?;
-            progress[hindmost] = lanes[hindmost].receive().await?;
+        while let Some((limit, slowest)) = slowest(&progress) {
+            let rows = release(&mut channels, |batch| rows_up_to_rank(batch, limit.borrowed()))?;
+            output_gates.send(rows, limit.position, None).await?;
+            progress[slowest] = channels[slowest].receive().await?;
         }
-        if let Progress::Done { through, signal } = progress[0] {
-            outlets.send(release(&mut lanes, Batch::len)?, through, signal).await?;
+        if let Progress::Done { frontier, signal } = progress[0] {
+            output_gates.send(release(&mut channels, Batch::len)?, frontier, signal).await?;
             if signal.is_some_and(Signal::is_last) {
                 return Ok(());
             }
@@ -66,7 +68,7 @@ pub async fn run(tasks: Vec<mpsc::Receiver<Piece>>, outlets: Outlets) -> Flow {
     }
 }
 
-fn hindmost(progress: &[Progress]) -> Option<(Rank<Key>, usize)> {
+fn slowest(progress: &[Progress]) -> Option<(Rank<Key>, usize)> {
     let unfinished = progress.iter().enumerate().filter_map(|(task, progress)| match progress {
         Progress::Reached(rank) => Some((rank, task)),
         Progress::Done { .. } => None,
@@ -74,11 +76,11 @@ fn hindmost(progress: &[Progress]) -> Option<(Rank<Key>, usize)> {
     unfinished.min().map(|(rank, task)| (rank.clone(), task))
 }
 
-fn release(lanes: &mut [Lane], leading: impl Fn(&Batch) -> usize) -> Flow<Vec<Option<Batch>>> {
-    let streams = lanes[0].waiting.len();
+fn release(channels: &mut [TaskChannel], leading: impl Fn(&Batch) -> usize) -> Result<Vec<Option<Batch>>> {
+    let streams = channels[0].waiting.len();
     let stream = |stream: usize| {
         let mut released = Vec::new();
-        lanes.iter_mut().for_each(|lane| lane.waiting[stream].release(&leading, &mut released));
+        channels.iter_mut().for_each(|channel| channel.waiting[stream].release(&leading, &mut released));
         Ok(merge_ranked(released)?.map(leaving))
     };
     (0..streams).map(stream).collect()

@@ -10,15 +10,15 @@ use hashbrown::HashTable;
 
 use crate::data::key::Key;
 
-const LONGEST_SHORT: usize = 15;
+const MAX_SHORT: usize = 15;
 
 /// A short key's bytes, zeros, and in the last byte its length. Or a long key's hash, and [`LONG`].
 type Words = [u64; 2];
 const LONG: u64 = u64::MAX;
 
-static MASKS: [u128; LONGEST_SHORT + 1] = {
-    let (mut masks, mut length) = ([0; LONGEST_SHORT + 1], 0);
-    while length <= LONGEST_SHORT {
+static MASKS: [u128; MAX_SHORT + 1] = {
+    let (mut masks, mut length) = ([0; MAX_SHORT + 1], 0);
+    while length <= MAX_SHORT {
         masks[length] = (1 << (8 * length)) - 1;
         length += 1;
     }
@@ -70,10 +70,10 @@ impl KeyTable {
 
     #[inline(never)]
     fn unusual_words(&self, key: &[u8]) -> Words {
-        if key.len() > LONGEST_SHORT {
+        if key.len() > MAX_SHORT {
             return [self.hasher.hash_one(key), LONG];
         }
-        let mut padded = [0; LONGEST_SHORT + 1];
+        let mut padded = [0; MAX_SHORT + 1];
         padded[..key.len()].copy_from_slice(key);
         self.words(key.len(), &padded)
     }
@@ -96,16 +96,16 @@ impl KeyTable {
     /// The tasks and slots of nearly all the short keys that it has. It goes in steps,
     /// as the loads within a step do not depend on each other.
     #[inline(always)]
-    pub fn places_of<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
+    pub fn find_all<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
         let words: Vec<Words> = keys.map(|(length, bytes)| self.words(length, bytes)).collect();
         let likeliest = |words: &Words| self.numbers.find(hash(&self.hasher, *words), |_| true);
         let likeliest: Vec<Option<&u32>> = words.iter().map(likeliest).collect();
         let numbers: Vec<u32> = likeliest.into_iter().map(|number| *number.unwrap_or(&u32::MAX)).collect();
-        let place = |([low, high], number): (Words, u32)| {
+        let location = |([low, high], number): (Words, u32)| {
             let Entry { words, task, slot } = self.entries.get(number as usize)?;
             (words[0] == low && words[1] == high && high != LONG).then_some((*task, *slot))
         };
-        words.into_iter().zip(numbers).map(place).collect()
+        words.into_iter().zip(numbers).map(location).collect()
     }
 
     #[inline(never)]
@@ -125,7 +125,7 @@ impl KeyTable {
             [_, LONG] => Key::from_slice(&self.long_keys[number as usize]),
             [low, high] => {
                 let packed = (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
-                Key::from_slice(&packed[..packed[LONGEST_SHORT].into()])
+                Key::from_slice(&packed[..packed[MAX_SHORT].into()])
             }
         }
     }
@@ -134,7 +134,7 @@ impl KeyTable {
     pub fn insert(&mut self, key: &[u8], task: u32, slot: u32) -> u32 {
         let (words, number) = (self.unusual_words(key), self.free.pop().unwrap_or(self.end()));
         match self.entries.get_mut(number as usize) {
-            Some(place) => *place = Entry { words, task, slot },
+            Some(location) => *location = Entry { words, task, slot },
             None => self.entries.push(Entry { words, task, slot }),
         }
         if words[1] == LONG {
@@ -173,10 +173,12 @@ mod tests {
             );
             assert_eq!(*table.key(*number), zeros[..length]);
         }
-        let places = table.places_of((0..40).map(|length| (length, &zeros[..])));
-        assert!(places.iter().flatten().count() > 10);
+        let locations = table.find_all((0..40).map(|length| (length, &zeros[..])));
+        assert!(locations.iter().flatten().count() > 10);
         assert!(
-            (0..).zip(places).all(|(length, place)| place.is_none_or(|it| it == (0, length) && length < 20))
+            (0..)
+                .zip(locations)
+                .all(|(length, location)| location.is_none_or(|it| it == (0, length) && length < 20))
         );
         table.remove(numbers[17]);
         assert_eq!((table.find((17, &zeros)), table.insert(b"new", 0, 0)), (None, numbers[17]));

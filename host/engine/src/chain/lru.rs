@@ -10,19 +10,19 @@ struct Link {
     touched: Option<i64>,
 }
 
-pub struct Recency {
+pub struct LruList {
     links: Vec<Link>,
     oldest: u32,
     newest: u32,
 }
 
-impl Default for Recency {
+impl Default for LruList {
     fn default() -> Self {
-        Recency { links: Vec::new(), oldest: NONE, newest: NONE }
+        LruList { links: Vec::new(), oldest: NONE, newest: NONE }
     }
 }
 
-impl Recency {
+impl LruList {
     /// A time before the newest counts as the newest, so that the list stays in order of time.
     pub fn touch(&mut self, index: u32, time: i64) {
         let touched = self.links.get(self.newest as usize).and_then(|newest| newest.touched).max(Some(time));

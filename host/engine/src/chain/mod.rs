@@ -18,96 +18,100 @@ use contextor_model::plan::StreamId;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use self::operator::Unit;
-use self::output::Exit;
-pub use self::plan::{Chain, chains};
-pub use self::prepared::{Crew, is_unchanged};
-use self::router::Router;
-use self::task::Task;
-use crate::channel::{Outlets, QUEUE_LENGTH, Signal};
-use crate::checkpoint::Coordinator;
-use crate::error::Halt;
-use crate::input_gate::Inlet;
+use self::operator::Operator;
+use self::output::ChainExit;
+pub use self::plan::{ChainPlan, chains};
+pub use self::prepared::{PreparedChain, is_unchanged};
+use self::router::KeyRouter;
+use self::task::ChainTask;
+use crate::channel::{OutputGates, QUEUE_LENGTH, Signal};
+use crate::checkpoint::CheckpointCoordinator;
+use crate::error::TaskError;
+use crate::input_gate::InputGate;
 use crate::runtime::options::RunOptions;
-use crate::runtime::tasks::Tasks;
-use crate::runtime::tick_demand::Demand;
+use crate::runtime::tasks::TaskSet;
+use crate::runtime::tick_demand::TickDemand;
 
 /// What one async task of an operator chain leaves behind when it has passed its last signal.
 pub enum StoppedTask {
-    Router(Box<Router>),
+    KeyRouter(Box<KeyRouter>),
     /// The index of the task, and its operators.
-    Operators(usize, Vec<Unit>),
+    Operators(usize, Vec<Operator>),
 }
 
 /// The routers and operators of a plan that has stopped for a swap.
 #[derive(Default)]
 pub struct StoppedChains {
     /// By the name of the chain's head.
-    pub routers: BTreeMap<String, Router>,
+    pub routers: BTreeMap<String, KeyRouter>,
     /// By the name of the node, and then by the index of the task.
-    pub units: BTreeMap<String, BTreeMap<usize, Unit>>,
+    pub operators: BTreeMap<String, BTreeMap<usize, Operator>>,
 }
 
 impl StoppedChains {
     pub fn add(&mut self, stopped: StoppedTask) {
         match stopped {
-            StoppedTask::Router(router) => _ = self.routers.insert(router.head_name().into(), *router),
-            StoppedTask::Operators(index, units) => {
-                for unit in units {
-                    self.units.entry(unit.operator.node.name.clone()).or_default().insert(index, unit);
+            StoppedTask::KeyRouter(router) => _ = self.routers.insert(router.head_name().into(), *router),
+            StoppedTask::Operators(index, operators) => {
+                for operator in operators {
+                    self.operators
+                        .entry(operator.runner.node.name.clone())
+                        .or_default()
+                        .insert(index, operator);
                 }
             }
         }
     }
 }
 
-pub struct Stage {
-    inlet: Inlet,
-    router: Router,
-    tasks: Vec<Task>,
+pub struct OperatorChain {
+    input_gate: InputGate,
+    router: KeyRouter,
+    tasks: Vec<ChainTask>,
     /// None if the only task has them.
-    gathering: Option<(Vec<mpsc::Receiver<gather::Piece>>, Outlets)>,
+    gathering: Option<(Vec<mpsc::Receiver<gather::TaskOutput>>, OutputGates)>,
 }
 
-impl Stage {
+impl OperatorChain {
     /// `units` are each task's, and `outlets` those of the streams in `leaving`.
     pub fn new(
-        inlet: Inlet,
-        mut router: Router,
-        units: Vec<Vec<Unit>>,
-        (leaving, outlets): (&[StreamId], Outlets),
-        coordinator: &mut Coordinator,
+        input_gate: InputGate,
+        mut router: KeyRouter,
+        operators: Vec<Vec<Operator>>,
+        (leaving, output_gates): (&[StreamId], OutputGates),
+        coordinator: &mut CheckpointCoordinator,
         options: RunOptions,
-        demand: &Demand,
-    ) -> Stage {
-        let (exits, gathering) = if units.len() == 1 {
-            (vec![Exit::Direct(outlets)], None)
+        demand: &TickDemand,
+    ) -> OperatorChain {
+        let (exits, gathering) = if operators.len() == 1 {
+            (vec![ChainExit::Direct(output_gates)], None)
         } else {
-            let channels = units.iter().map(|_| mpsc::channel(QUEUE_LENGTH));
-            let (exits, pieces) =
-                channels.map(|(sender, receiver)| (Exit::Gathered(sender), receiver)).unzip();
-            (exits, Some((pieces, outlets)))
+            let channels = operators.iter().map(|_| mpsc::channel(QUEUE_LENGTH));
+            let (exits, task_outputs) =
+                channels.map(|(sender, receiver)| (ChainExit::Gathered(sender), receiver)).unzip();
+            (exits, Some((task_outputs, output_gates)))
         };
-        let task =
-            |(units, exit)| Task::new(units, leaving, exit, options, demand.deadline(), coordinator.keeper());
-        let tasks = units.into_iter().zip(exits).map(task).collect();
-        (router.lists_residents, router.deadline) = (coordinator.saves(), Some(demand.deadline()));
-        Stage { inlet, router, tasks, gathering }
+        let task = |(operators, exit)| {
+            ChainTask::new(operators, leaving, exit, options, demand.deadline(), coordinator.handle())
+        };
+        let tasks = operators.into_iter().zip(exits).map(task).collect();
+        (router.lists_active_keys, router.deadline) = (coordinator.is_stateful(), Some(demand.deadline()));
+        OperatorChain { input_gate, router, tasks, gathering }
     }
 
     pub fn spawn(
         self,
-        running: &mut Tasks,
+        running: &mut TaskSet,
         workers: &Handle,
         on_stop: impl Fn(StoppedTask) + Clone + Send + 'static,
     ) {
-        let Stage { mut inlet, mut router, mut tasks, gathering } = self;
-        let Some((pieces, outlets)) = gathering else {
+        let OperatorChain { mut input_gate, mut router, mut tasks, gathering } = self;
+        let Some((task_outputs, output_gates)) = gathering else {
             let mut task = tasks.remove(0);
             let alone = async move {
-                while task.handle(router.deal_to(inlet.next_in_chain().await?)?.remove(0)).await? {}
-                on_stop(StoppedTask::Operators(0, task.into_units()));
-                on_stop(StoppedTask::Router(Box::new(router)));
+                while task.process(router.route(input_gate.next_with_entry().await?)?.remove(0)).await? {}
+                on_stop(StoppedTask::Operators(0, task.into_operators()));
+                on_stop(StoppedTask::KeyRouter(Box::new(router)));
                 Ok(())
             };
             running.spawn_on(alone, workers);
@@ -115,30 +119,30 @@ impl Stage {
         };
         let mut queues = Vec::new();
         for (index, mut task) in tasks.into_iter().enumerate() {
-            let (queue, mut works) = mpsc::channel(QUEUE_LENGTH);
+            let (queue, mut work_items) = mpsc::channel(QUEUE_LENGTH);
             queues.push(queue);
             let on_stop = on_stop.clone();
             let working = async move {
-                while task.handle(works.recv().await.ok_or(Halt::Unplugged)?).await? {}
-                on_stop(StoppedTask::Operators(index, task.into_units()));
+                while task.process(work_items.recv().await.ok_or(TaskError::Disconnected)?).await? {}
+                on_stop(StoppedTask::Operators(index, task.into_operators()));
                 Ok(())
             };
             running.spawn_on(working, workers);
         }
         let routing = async move {
             loop {
-                let message = inlet.next_in_chain().await?;
+                let message = input_gate.next_with_entry().await?;
                 let signal = message.0.signal;
-                for (queue, work) in queues.iter().zip(router.deal_to(message)?) {
-                    queue.send(work).await.map_err(|_| Halt::Unplugged)?;
+                for (queue, work) in queues.iter().zip(router.route(message)?) {
+                    queue.send(work).await.map_err(|_| TaskError::Disconnected)?;
                 }
                 if signal.is_some_and(Signal::is_last) {
-                    on_stop(StoppedTask::Router(Box::new(router)));
+                    on_stop(StoppedTask::KeyRouter(Box::new(router)));
                     return Ok(());
                 }
             }
         };
         running.spawn_on(routing, workers);
-        running.spawn_on(gather::run(pieces, outlets), workers);
+        running.spawn_on(gather::run(task_outputs, output_gates), workers);
     }
 }

@@ -5,52 +5,52 @@ use std::mem::take;
 use contextor_model::plan::StreamId;
 use tokio::sync::mpsc;
 
-use super::gather::{self, Piece, Progress};
-use super::operator::Unit;
-use crate::channel::Outlets;
-use crate::data::batch::{Batch, Waiting};
+use super::gather::{self, Progress, TaskOutput};
+use super::operator::Operator;
+use crate::channel::OutputGates;
+use crate::data::batch::{Batch, BatchQueue};
 use crate::data::key::Key;
-use crate::data::order::{Rank, first_rank, last_rank, merge_ranked, rows_through_rank};
-use crate::error::{Flow, Halt};
-use crate::operator::{Collect, Outputs};
+use crate::data::order::{Rank, first_rank, last_rank, merge_ranked, rows_up_to_rank};
+use crate::error::{Result, TaskError};
+use crate::operator::{Output, OutputBatches};
 use crate::runtime::tap::PlanTaps;
 
 /// More rows than this are sent on without waiting for the end of the work that gives them.
-const MOST_COLLECTED: usize = 1 << 16;
+const MAX_COLLECTED: usize = 1 << 16;
 
-pub enum Exit {
-    Direct(Outlets),
-    Gathered(mpsc::Sender<Piece>),
+pub enum ChainExit {
+    Direct(OutputGates),
+    Gathered(mpsc::Sender<TaskOutput>),
 }
 
-pub struct Downstream {
-    pub followers: Vec<Unit>,
+pub struct ChainOutput {
+    pub followers: Vec<Operator>,
     leaving: Vec<StreamId>,
     /// For each of those.
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
     /// For each of those, the rows that the head has not admitted. They are known before its results are.
-    diverted: Vec<Waiting>,
-    exit: Exit,
+    diverted: Vec<BatchQueue>,
+    exit: ChainExit,
     taps: PlanTaps,
     pub batch_rows: usize,
 }
 
-impl Downstream {
+impl ChainOutput {
     pub fn new(
-        followers: Vec<Unit>,
+        followers: Vec<Operator>,
         leaving: &[StreamId],
-        exit: Exit,
+        exit: ChainExit,
         taps: PlanTaps,
         batch_rows: usize,
     ) -> Self {
         let collected = leaving.iter().map(|_| Vec::new()).collect();
-        Downstream {
+        ChainOutput {
             followers,
             leaving: leaving.into(),
             collected,
             collected_rows: 0,
-            diverted: leaving.iter().map(|_| Waiting::default()).collect(),
+            diverted: leaving.iter().map(|_| BatchQueue::default()).collect(),
             exit,
             taps,
             batch_rows,
@@ -58,25 +58,25 @@ impl Downstream {
     }
 
     /// For rows that only this follower is to get.
-    pub async fn feed_follower(&mut self, follower: usize, rows: Batch) -> Flow {
+    pub async fn process_in_follower(&mut self, follower: usize, rows: Batch) -> Result {
         let mut waiting = Vec::new();
         self.offer(follower, rows, &mut waiting)?;
-        self.work_off(waiting).await
+        self.process_pending(waiting).await
     }
 
-    async fn work_off(&mut self, mut waiting: Vec<(usize, Batch)>) -> Flow {
+    async fn process_pending(&mut self, mut waiting: Vec<(usize, Batch)>) -> Result {
         while let Some((follower, rows)) = waiting.pop() {
             let (outputs, handled) =
-                self.followers[follower].operator.execute(&rows.first(self.batch_rows))?;
+                self.followers[follower].runner.process_batch(&rows.first(self.batch_rows))?;
             waiting.extend(rows.after(handled).map(|rest| (follower, rest)));
             self.distribute(outputs, &mut waiting)?;
-            self.relieve(waiting.iter().map(|(_, rows)| rows)).await?;
+            self.flush_if_full(waiting.iter().map(|(_, rows)| rows)).await?;
         }
         Ok(())
     }
 
     /// For the head's `.late` and `.errors`, which no follower reads.
-    pub fn add_diverted(&mut self, outputs: Outputs) {
+    pub fn add_diverted(&mut self, outputs: OutputBatches) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             self.exit_of(stream).inspect(|exit| self.diverted[*exit].extend([batch]));
@@ -87,11 +87,11 @@ impl Downstream {
         self.leaving.iter().position(|leaving| *leaving == stream)
     }
 
-    fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) -> Flow {
+    fn distribute(&mut self, outputs: OutputBatches, waiting: &mut Vec<(usize, Batch)>) -> Result {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             for follower in 0..self.followers.len() {
-                if self.followers[follower].operator.node.inputs[0] == stream {
+                if self.followers[follower].runner.node.inputs[0] == stream {
                     self.offer(follower, batch.clone(), waiting)?;
                 }
             }
@@ -103,34 +103,35 @@ impl Downstream {
         Ok(())
     }
 
-    fn offer(&mut self, follower: usize, rows: Batch, waiting: &mut Vec<(usize, Batch)>) -> Flow {
-        let Unit { operator, reorderer: Some(reorderer), .. } = &mut self.followers[follower] else {
+    fn offer(&mut self, follower: usize, rows: Batch, waiting: &mut Vec<(usize, Batch)>) -> Result {
+        let Operator { runner, reorder_buffer: Some(reorder_buffer), .. } = &mut self.followers[follower]
+        else {
             waiting.push((follower, rows));
             return Ok(());
         };
-        let (admitted, late) = reorderer.admit(operator, Some(rows), &[], i64::MIN)?;
+        let (admitted, late) = reorder_buffer.admit(runner, Some(rows), &[], i64::MIN)?;
         waiting.extend(admitted.map(|rows| (follower, rows)));
         self.distribute(late, waiting)
     }
 
-    pub fn has_much(&self) -> bool {
-        self.collected_rows > MOST_COLLECTED
+    pub fn is_full(&self) -> bool {
+        self.collected_rows > MAX_COLLECTED
     }
 
     /// Hands over if much has collected. All later rows come of those that are `waiting`, or rank after them.
-    pub async fn relieve(&mut self, waiting: impl Iterator<Item = &Batch>) -> Flow {
-        match waiting.filter(|_| self.has_much()).map(first_rank).min() {
-            Some(earliest) => self.hand_over(earliest.owned()).await,
+    pub async fn flush_if_full(&mut self, waiting: impl Iterator<Item = &Batch>) -> Result {
+        match waiting.filter(|_| self.is_full()).map(first_rank).min() {
+            Some(earliest) => self.flush_before(earliest.owned()).await,
             None => Ok(()),
         }
     }
 
-    pub async fn pass_on(&mut self, progress: Progress) -> Flow {
+    pub async fn flush(&mut self, progress: Progress) -> Result {
         self.collected_rows = 0;
         for (collected, diverted) in self.collected.iter_mut().zip(&mut self.diverted) {
             let mut due = Vec::new();
             let leading = |rows: &Batch| match &progress {
-                Progress::Reached(rank) => rows_through_rank(
+                Progress::Reached(rank) => rows_up_to_rank(
                     rows,
                     collected.last().map(last_rank).into_iter().fold(rank.borrowed(), Ord::max),
                 ),
@@ -144,31 +145,32 @@ impl Downstream {
         }
         let rows = self.collected.iter_mut().map(take);
         match &self.exit {
-            Exit::Gathered(pieces) => {
-                pieces.send(Piece { rows: rows.collect(), progress }).await.map_err(|_| Halt::Unplugged)
-            }
-            Exit::Direct(outlets) => {
+            ChainExit::Gathered(task_outputs) => task_outputs
+                .send(TaskOutput { rows: rows.collect(), progress })
+                .await
+                .map_err(|_| TaskError::Disconnected),
+            ChainExit::Direct(output_gates) => {
                 let rows = rows
                     .map(|batches| Ok(Batch::concat(batches)?.map(gather::leaving)))
-                    .collect::<Flow<_>>()?;
+                    .collect::<Result<_>>()?;
                 match progress {
-                    Progress::Reached(rank) => outlets.send(rows, rank.stamp, None).await,
-                    Progress::Done { through, signal } => outlets.send(rows, through, signal).await,
+                    Progress::Reached(rank) => output_gates.send(rows, rank.position, None).await,
+                    Progress::Done { frontier, signal } => output_gates.send(rows, frontier, signal).await,
                 }
             }
         }
     }
 }
 
-impl Collect for Downstream {
+impl Output for ChainOutput {
     /// Runs the head's results through the chain, depth first, so that few rows wait at any time.
-    async fn feed(&mut self, outputs: Outputs) -> Flow {
+    async fn collect(&mut self, outputs: OutputBatches) -> Result {
         let mut waiting = Vec::new();
         self.distribute(outputs, &mut waiting)?;
-        self.work_off(waiting).await
+        self.process_pending(waiting).await
     }
 
-    async fn hand_over(&mut self, rank: Rank<Key>) -> Flow {
-        self.pass_on(Progress::Reached(rank)).await
+    async fn flush_before(&mut self, rank: Rank<Key>) -> Result {
+        self.flush(Progress::Reached(rank)).await
     }
 }

@@ -9,10 +9,10 @@ use contextor_model::plugin::Scope;
 use contextor_model::timing::Reordering;
 
 use crate::data::key::KEY_GROUPS;
-use crate::input_gate::Needs;
+use crate::input_gate::InputRequirements;
 
 /// A tree of nodes with one partitioning, each after the one that it reads.
-pub struct Chain {
+pub struct ChainPlan {
     /// With their places among the plan's parts.
     pub nodes: Vec<(usize, Arc<NodePlan>)>,
     pub tasks: usize,
@@ -31,18 +31,18 @@ fn is_indivisible(node: &NodePlan) -> bool {
         || node.has_keyed_state() && (node.setup.key.is_empty() || is_global)
 }
 
-impl Chain {
+impl ChainPlan {
     pub fn head(&self) -> &Arc<NodePlan> {
         &self.nodes[0].1
     }
 
-    pub fn needs(&self) -> Needs<'_> {
+    pub fn requirements(&self) -> InputRequirements<'_> {
         let head = self.head();
-        Needs {
+        InputRequirements {
             rekey: head.rekey.as_deref(),
             retime: head.retime.as_deref(),
             side_by_side: head.separates_inputs(),
-            forwarded_clocks: head.window.is_some(),
+            tracks_watermarks: head.window.is_some(),
             has_keyed_state: head.shape.scope == Scope::Keyed && !head.setup.key.is_empty(),
             rows_at_once: None,
         }
@@ -53,7 +53,7 @@ impl Chain {
     }
 
     /// Its groupings pick the tasks, and not its keys.
-    pub fn has_dealer(&self) -> bool {
+    pub fn has_partitioner(&self) -> bool {
         !self.head().keeps_state() && self.head().groupings().next().is_some()
     }
 
@@ -69,7 +69,7 @@ impl Chain {
             || node.reordering.is_some_and(Reordering::holds_rows);
         let head = self.head();
         let would_lose_state = node.has_keyed_state() && head.retention != Retention::default();
-        let would_split_keys = node.has_keyed_state() && self.has_dealer();
+        let would_split_keys = node.has_keyed_state() && self.has_partitioner();
         // What the head does not admit is put among its other rows only on the way out of the stage.
         let reads_diverted =
             admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
@@ -85,20 +85,20 @@ impl Chain {
     }
 }
 
-pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<Chain> {
-    let mut chains: Vec<Chain> = Vec::new();
+pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<ChainPlan> {
+    let mut chains: Vec<ChainPlan> = Vec::new();
     let mut made_in = HashMap::new();
-    for (place, part) in plan.parts.iter().enumerate() {
+    for (part_index, part) in plan.parts.iter().enumerate() {
         let Part::Node(node) = part else { continue };
         let joined =
             made_in.get(&node.inputs[0]).copied().filter(|chain: &usize| chains[*chain].can_take(node));
         let chain = joined.unwrap_or_else(|| {
             let tasks =
                 if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(default_parallelism) };
-            chains.push(Chain { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
+            chains.push(ChainPlan { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
             chains.len() - 1
         });
-        chains[chain].nodes.push((place, node.clone()));
+        chains[chain].nodes.push((part_index, node.clone()));
         made_in.extend(part.outputs().into_iter().map(|stream| (stream, chain)));
     }
     chains

@@ -7,22 +7,22 @@ use std::sync::Arc;
 use contextor_model::plan::{NodePlan, Retention};
 use contextor_model::timing::Timing;
 
-use super::operator::Unit;
-use super::router::Router;
-use super::{Chain, StoppedChains};
-use crate::checkpoint::{Checkpoint, SavedKeys};
+use super::operator::Operator;
+use super::router::KeyRouter;
+use super::{ChainPlan, StoppedChains};
+use crate::checkpoint::{Checkpoint, OperatorSnapshot};
 use crate::data::key::Key;
-use crate::error::Flow;
+use crate::error::Result;
 use crate::runtime::meter::Meter;
 use crate::runtime::options::RunOptions;
 
-pub struct Crew {
-    pub chain: Chain,
-    router: Router,
+pub struct PreparedChain {
+    pub chain: ChainPlan,
+    router: KeyRouter,
     /// For each node, a unit for each task. Empty for a node that keeps those it has.
-    units: Vec<Vec<Unit>>,
+    operators: Vec<Vec<Operator>>,
     /// The head of the running chain whose keys it takes over.
-    pub donor: Option<String>,
+    pub predecessor: Option<String>,
 }
 
 /// Whether a running instance of `old` would serve as one of `new`.
@@ -40,41 +40,41 @@ pub fn is_unchanged(old: &NodePlan, new: &NodePlan) -> bool {
         && time(old) == time(new)
 }
 
-impl Chain {
+impl ChainPlan {
     pub fn node(&self, name: &str) -> Option<&NodePlan> {
         self.nodes.iter().map(|(_, node)| &**node).find(|node| node.name == name)
     }
 
     /// The running chain that has all that this one inherits, dealt in the same way.
-    pub fn donor_among<'a>(&self, running: &'a [Chain]) -> Option<&'a Chain> {
+    pub fn predecessor_among<'a>(&self, running: &'a [ChainPlan]) -> Option<&'a ChainPlan> {
         let mut related =
             running.iter().filter(|old| self.nodes.iter().any(|(_, node)| old.node(&node.name).is_some()));
-        let dealing = |chain: &Chain| {
+        let routing = |chain: &ChainPlan| {
             let head = chain.head();
             (chain.tasks, chain.needs_slots(), head.setup.key.clone(), head.retention == Retention::default())
         };
-        related.next().filter(|only| related.next().is_none() && dealing(only) == dealing(self))
+        related.next().filter(|only| related.next().is_none() && routing(only) == routing(self))
     }
 }
 
-impl Crew {
+impl PreparedChain {
     pub fn prepare(
-        chain: Chain,
-        donor: Option<&Chain>,
+        chain: ChainPlan,
+        predecessor: Option<&ChainPlan>,
         meters: &[Arc<Meter>],
         options: RunOptions,
-    ) -> Flow<Crew> {
+    ) -> Result<PreparedChain> {
         let is_kept = |node: &NodePlan| {
-            donor.and_then(|old| old.node(&node.name)).is_some_and(|old| is_unchanged(old, node))
+            predecessor.and_then(|old| old.node(&node.name)).is_some_and(|old| is_unchanged(old, node))
         };
-        let units = |(place, node): &(usize, Arc<NodePlan>)| {
+        let operators = |(part_index, node): &(usize, Arc<NodePlan>)| {
             let tasks = if is_kept(node) { 0 } else { chain.tasks };
-            (0..tasks).map(|_| Unit::prepare(node, meters[*place].clone(), options)).collect()
+            (0..tasks).map(|_| Operator::prepare(node, meters[*part_index].clone(), options)).collect()
         };
-        Ok(Crew {
-            units: chain.nodes.iter().map(units).collect::<Flow<_>>()?,
-            router: Router::new(&chain, meters[chain.nodes[0].0].clone()),
-            donor: donor.map(|old| old.head().name.clone()),
+        Ok(PreparedChain {
+            operators: chain.nodes.iter().map(operators).collect::<Result<_>>()?,
+            router: KeyRouter::new(&chain, meters[chain.nodes[0].0].clone()),
+            predecessor: predecessor.map(|old| old.head().name.clone()),
             chain,
         })
     }
@@ -83,39 +83,41 @@ impl Crew {
         self.chain
             .nodes
             .iter()
-            .zip(&self.units)
-            .any(|((_, node), units)| node.name == name && units.is_empty())
+            .zip(&self.operators)
+            .any(|((_, node), operators)| node.name == name && operators.is_empty())
     }
 
     /// Gives the new units their state.
-    pub fn restore(&mut self, checkpoint: &Checkpoint, routers: &BTreeMap<String, Router>) -> Flow {
+    pub fn restore(&mut self, checkpoint: &Checkpoint, routers: &BTreeMap<String, KeyRouter>) -> Result {
         let shares = |(_, node): &(usize, Arc<NodePlan>)| checkpoint.keys(&node.name).collect();
-        let shares: Vec<Vec<&SavedKeys>> = self.chain.nodes.iter().map(shares).collect();
-        let router = match self.donor.as_ref().and_then(|donor| routers.get(donor)) {
-            Some(_) if self.units.iter().all(Vec::is_empty) => return Ok(()),
+        let shares: Vec<Vec<&OperatorSnapshot>> = self.chain.nodes.iter().map(shares).collect();
+        let router = match self.predecessor.as_ref().and_then(|predecessor| routers.get(predecessor)) {
+            Some(_) if self.operators.iter().all(Vec::is_empty) => return Ok(()),
             Some(router) => router,
             None => {
                 let all =
                     shares.iter().flatten().flat_map(|share| share.keys.iter().map(|key| (key, share.now)));
                 let mut keys: Vec<_> = all.collect();
                 // A key that had no place in the order counts as heard at the checkpoint.
-                keys.sort_by_key(|(saved, _)| saved.touch.map_or(u32::MAX, |touch| touch.rank));
+                keys.sort_by_key(|(saved, _)| saved.last_seen.map_or(u32::MAX, |last_seen| last_seen.rank));
                 self.router.latest_time =
                     shares[0].iter().map(|share| share.latest_time).fold(i64::MIN, i64::max);
-                self.router.readmit(
+                self.router.restore_keys(
                     keys.iter()
-                        .map(|(saved, now)| (&saved.key[..], saved.touch.map_or(*now, |it| it.arrival))),
+                        .map(|(saved, now)| (&saved.key[..], saved.last_seen.map_or(*now, |it| it.arrival))),
                 );
                 &self.router
             }
         };
-        for (task, residents) in router.residents().iter().enumerate() {
-            let live: HashMap<&[u8], u32> = residents.iter().map(|it| (&it.key[..], it.slot)).collect();
+        for (task, active_keys) in router.active_keys().iter().enumerate() {
+            let live: HashMap<&[u8], u32> = active_keys.iter().map(|it| (&it.key[..], it.slot)).collect();
             let vacant = router.vacant_slots(task).iter().map(|slot| (*slot, Key::new()));
             let opened: Vec<(u32, Key)> =
-                residents.iter().map(|it| (it.slot, it.key.clone())).chain(vacant).collect();
-            for (units, shares) in self.units.iter_mut().zip(&shares) {
-                units.get_mut(task).map_or(Ok(()), |unit| unit.restore(&opened, &live, shares))?;
+                active_keys.iter().map(|it| (it.slot, it.key.clone())).chain(vacant).collect();
+            for (operators, shares) in self.operators.iter_mut().zip(&shares) {
+                operators
+                    .get_mut(task)
+                    .map_or(Ok(()), |operator| operator.restore(&opened, &live, shares))?;
             }
         }
         Ok(())
@@ -126,18 +128,18 @@ impl Crew {
         self,
         stopped: &mut StoppedChains,
         meters: &[Arc<Meter>],
-    ) -> (Chain, Router, Vec<Vec<Unit>>) {
-        let Crew { chain, mut router, units, donor } = self;
-        if let Some(old) = donor.and_then(|donor| stopped.routers.remove(&donor)) {
+    ) -> (ChainPlan, KeyRouter, Vec<Vec<Operator>>) {
+        let PreparedChain { chain, mut router, operators, predecessor } = self;
+        if let Some(old) = predecessor.and_then(|predecessor| stopped.routers.remove(&predecessor)) {
             router.take_keys_of(old);
         }
-        let mut tasks: Vec<Vec<Unit>> = (0..chain.tasks).map(|_| Vec::new()).collect();
-        for ((place, node), mut units) in chain.nodes.iter().zip(units) {
-            if units.is_empty() {
-                units.extend(stopped.units.remove(&node.name).unwrap_or_default().into_values());
-                units.iter_mut().for_each(|unit| unit.rebind(node, &meters[*place]));
+        let mut tasks: Vec<Vec<Operator>> = (0..chain.tasks).map(|_| Vec::new()).collect();
+        for ((part_index, node), mut operators) in chain.nodes.iter().zip(operators) {
+            if operators.is_empty() {
+                operators.extend(stopped.operators.remove(&node.name).unwrap_or_default().into_values());
+                operators.iter_mut().for_each(|operator| operator.rebind(node, &meters[*part_index]));
             }
-            tasks.iter_mut().zip(units).for_each(|(task, unit)| task.push(unit));
+            tasks.iter_mut().zip(operators).for_each(|(task, operator)| task.push(operator));
         }
         (chain, router, tasks)
     }

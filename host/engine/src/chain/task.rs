@@ -5,120 +5,123 @@ use std::mem::take;
 use contextor_model::plan::StreamId;
 
 use super::gather::Progress;
-use super::operator::{Pace, Unit};
-use super::output::{Downstream, Exit};
+use super::operator::{Operator, OperatorKind};
+use super::output::{ChainExit, ChainOutput};
 use crate::channel::Signal;
-use crate::checkpoint::{Keeper, Piece};
+use crate::checkpoint::{CheckpointHandle, Snapshot};
 use crate::data::order::first_rank;
-use crate::error::Flow;
-use crate::operator::{Collect, Work};
+use crate::error::Result;
+use crate::operator::{Output, WorkItem};
 use crate::runtime::options::RunOptions;
 use crate::runtime::tick_demand::Deadline;
 
-pub struct Task {
-    head: Unit,
-    downstream: Downstream,
-    keeper: Keeper,
+pub struct ChainTask {
+    head: Operator,
+    output: ChainOutput,
+    checkpoints: CheckpointHandle,
     deadline: Deadline,
     /// At each barrier, plugins get new instances.
-    moves_state: bool,
+    renews_instances: bool,
 }
 
-impl Task {
+impl ChainTask {
     pub fn new(
-        mut units: Vec<Unit>,
+        mut operators: Vec<Operator>,
         leaving: &[StreamId],
-        exit: Exit,
+        exit: ChainExit,
         options: RunOptions,
         deadline: Deadline,
-        keeper: Keeper,
-    ) -> Task {
-        let chained = units[1..].iter().map(|unit| unit.operator.node.inputs[0]);
+        checkpoints: CheckpointHandle,
+    ) -> ChainTask {
+        let chained = operators[1..].iter().map(|operator| operator.runner.node.inputs[0]);
         let read: Vec<StreamId> = chained.chain(leaving.iter().copied()).collect();
-        units.iter_mut().for_each(|unit| unit.operator.read = read.clone());
-        let head = units.remove(0);
-        let taps = head.operator.taps.clone();
-        let downstream = Downstream::new(units, leaving, exit, taps, options.batch_rows);
-        Task { head, downstream, keeper, deadline, moves_state: options.barrier_every.is_some() }
+        operators.iter_mut().for_each(|operator| operator.runner.read = read.clone());
+        let head = operators.remove(0);
+        let taps = head.runner.taps.clone();
+        let output = ChainOutput::new(operators, leaving, exit, taps, options.batch_rows);
+        ChainTask { head, output, checkpoints, deadline, renews_instances: options.barrier_every.is_some() }
     }
 
-    fn units(&mut self) -> impl Iterator<Item = &mut Unit> {
-        [&mut self.head].into_iter().chain(&mut self.downstream.followers)
+    fn operators(&mut self) -> impl Iterator<Item = &mut Operator> {
+        [&mut self.head].into_iter().chain(&mut self.output.followers)
     }
 
-    pub fn into_units(self) -> Vec<Unit> {
-        [self.head].into_iter().chain(self.downstream.followers).collect()
+    pub fn into_operators(self) -> Vec<Operator> {
+        [self.head].into_iter().chain(self.output.followers).collect()
     }
 
     /// Says whether more is to come.
-    pub async fn handle(&mut self, mut work: Work) -> Flow<bool> {
-        self.units().try_for_each(|unit| unit.open(&work.opened))?;
+    pub async fn process(&mut self, mut work: WorkItem) -> Result<bool> {
+        self.operators().try_for_each(|operator| operator.open(&work.opened))?;
         if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
-            self.downstream.feed_follower(work.entry - 1, rows).await?;
+            self.output.process_in_follower(work.entry - 1, rows).await?;
         }
         let diverted = self.head.admit(&mut work)?;
-        self.downstream.add_diverted(diverted);
+        self.output.add_diverted(diverted);
         if work.signal == Some(Signal::End) {
             self.release_held_rows(&mut work).await?;
         }
-        self.run_head(&mut work).await?;
+        self.process_batch(&mut work).await?;
         self.deadline.set(self.head.next_due());
-        let signal = work.signal.filter(|signal| signal.is_cut());
-        self.downstream.pass_on(Progress::Done { through: work.through, signal }).await?;
+        let signal = work.signal.filter(|signal| signal.triggers_snapshot());
+        self.output.flush(Progress::Done { frontier: work.frontier, signal }).await?;
         let Some(signal) = signal else { return Ok(true) };
         self.on_barrier(signal, &work).map(|()| !signal.is_last())
     }
 
     /// Snapshots every operator, after the results of `work` have been sent on.
-    fn on_barrier(&mut self, signal: Signal, work: &Work) -> Flow {
-        if self.moves_state && signal == Signal::Barrier {
-            self.units().try_for_each(|unit| unit.operator.guard.renew())?;
+    fn on_barrier(&mut self, signal: Signal, work: &WorkItem) -> Result {
+        if self.renews_instances && signal == Signal::Barrier {
+            self.operators().try_for_each(|operator| operator.runner.instance.renew())?;
         }
-        let save = |unit: &mut Unit| {
-            let saved = unit.save(&work.residents, work.through.now, work.latest_time)?;
-            Ok((unit.operator.node.name.clone(), Piece::Keys(saved)))
+        let snapshot = |operator: &mut Operator| {
+            let saved = operator.snapshot(&work.active_keys, work.frontier.now, work.latest_time)?;
+            Ok((operator.runner.node.name.clone(), Snapshot::Keys(saved)))
         };
-        let pieces =
-            if self.keeper.saves() { self.units().map(save).collect::<Flow<_>>()? } else { Vec::new() };
-        self.keeper.give(signal, pieces);
+        let snapshots = if self.checkpoints.is_stateful() {
+            self.operators().map(snapshot).collect::<Result<_>>()?
+        } else {
+            Vec::new()
+        };
+        self.checkpoints.acknowledge(signal, snapshots);
         Ok(())
     }
 
     /// They come after the last rows of the input, and before its end.
-    async fn release_held_rows(&mut self, work: &mut Work) -> Flow {
-        let Some(reorderer) = &mut self.head.reorderer else { return Ok(()) };
-        let mut held = reorderer.drain(work.through);
-        let (rows, opened, retired) = (work.rows.take(), take(&mut work.opened), take(&mut work.retired));
-        let idle = || Work::idle(work.through, None, work.latest_time);
-        self.run_head(&mut Work { rows, opened, retired, ..idle() }).await?;
-        while let Some(rows) = held.next_batch(&self.head.operator.node, self.downstream.batch_rows)? {
-            self.downstream.hand_over(first_rank(&rows).owned()).await?;
-            self.run_head(&mut Work { rows: Some(rows), ..idle() }).await?;
+    async fn release_held_rows(&mut self, work: &mut WorkItem) -> Result {
+        let Some(reorder_buffer) = &mut self.head.reorder_buffer else { return Ok(()) };
+        let mut held = reorder_buffer.drain(work.frontier);
+        let (rows, opened, removed) = (work.rows.take(), take(&mut work.opened), take(&mut work.removed));
+        let idle = || WorkItem::idle(work.frontier, None, work.latest_time);
+        self.process_batch(&mut WorkItem { rows, opened, removed, ..idle() }).await?;
+        while let Some(rows) = held.next_batch(&self.head.runner.node, self.output.batch_rows)? {
+            self.output.flush_before(first_rank(&rows).owned()).await?;
+            self.process_batch(&mut WorkItem { rows: Some(rows), ..idle() }).await?;
         }
         Ok(())
     }
 
-    async fn run_head(&mut self, work: &mut Work) -> Flow {
-        let Task { head: Unit { operator: head, pace, .. }, downstream, .. } = self;
-        match pace {
-            Pace::Rows => {
+    async fn process_batch(&mut self, work: &mut WorkItem) -> Result {
+        let ChainTask { head: Operator { runner: head, kind, .. }, output, .. } = self;
+        match kind {
+            OperatorKind::Rows => {
                 let (mut misdirected, mut done) = (take(&mut work.misdirected).into_iter().peekable(), 0);
                 while let Some(rows) = work.rows.take() {
                     let (outputs, handled) = match misdirected.next_if(|(row, _)| *row == done) {
-                        Some((_, reason)) => (head.refuse(&rows.first(1), &reason)?, 1),
+                        Some((_, reason)) => (head.reject(&rows.first(1), &reason)?, 1),
                         None => {
-                            let sound = misdirected.peek().map_or(usize::MAX, |(row, _)| row - done);
-                            head.execute(&rows.first(downstream.batch_rows.min(sound)))?
+                            let valid = misdirected.peek().map_or(usize::MAX, |(row, _)| row - done);
+                            head.process_batch(&rows.first(output.batch_rows.min(valid)))?
                         }
                     };
                     (work.rows, done) = (rows.after(handled), done + handled);
-                    downstream.feed(outputs).await?;
-                    downstream.relieve(work.rows.iter()).await?;
+                    output.collect(outputs).await?;
+                    output.flush_if_full(work.rows.iter()).await?;
                 }
                 Ok(())
             }
-            Pace::Timers(timers) => timers.handle(head, work, downstream).await,
-            Pace::Windows(windower) => windower.handle(head, work, downstream).await,
+            OperatorKind::TimerOperator(timers) => timers.process_batch(head, work, output).await,
+            OperatorKind::Windows(window_operator) => window_operator.process_batch(head, work, output).await,
         }
     }
 }

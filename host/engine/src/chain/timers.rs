@@ -9,43 +9,43 @@ use contextor_model::plan::StreamId;
 use contextor_model::plugin::{Answer, NO_TIME, NO_TIMER};
 use contextor_model::time::{MILLISECOND, SECOND};
 
-use super::output::Downstream;
+use super::output::ChainOutput;
 use crate::channel::Signal;
 use crate::data::batch::{self, Batch, Hidden};
 use crate::data::key::{self, Key, SlotKeys};
-use crate::data::order::{Rank, Stamp, TIE_OF_CLOCK, first_rank, merge_ranked};
-use crate::error::Flow;
-use crate::operator::containment::{Items, Request};
-use crate::operator::{Collect, Operator, Outputs, Work, own_or_inherited};
-use crate::runtime::timer_queue::Agenda;
+use crate::data::order::{Rank, StreamPosition, TIE_OF_CLOCK, first_rank, merge_ranked};
+use crate::error::Result;
+use crate::operator::containment::{Items, PluginRequest};
+use crate::operator::{Output, OutputBatches, PluginRunner, WorkItem, own_or_inherited};
+use crate::runtime::timer_queue::TimerQueue;
 
 /// About so many results are sorted at a time.
 const ROWS_PER_STEP: usize = 1 << 15;
 
-pub struct Timers {
+pub struct TimerOperator {
     keys: SlotKeys,
     /// For each slot.
     due: Vec<i64>,
-    pub agenda: Agenda,
+    pub timer_queue: TimerQueue,
     /// All that was due before this has fired.
     clock: i64,
     /// How far the clock moves at a time. When it jumps, as after a restart, not all results need fit in memory.
     step: i64,
 }
 
-impl Default for Timers {
+impl Default for TimerOperator {
     fn default() -> Self {
-        Timers {
+        TimerOperator {
             keys: SlotKeys::default(),
             due: Vec::new(),
-            agenda: Agenda::default(),
+            timer_queue: TimerQueue::default(),
             clock: i64::MIN,
             step: SECOND,
         }
     }
 }
 
-impl Timers {
+impl TimerOperator {
     pub fn due(&self, slot: u32) -> Option<i64> {
         Some(self.due[slot as usize]).filter(|due| *due != NO_TIMER)
     }
@@ -62,66 +62,72 @@ impl Timers {
 
     fn set(&mut self, slot: u32, due: i64) {
         self.due[slot as usize] = due;
-        self.agenda.wake_by(slot, due);
+        self.timer_queue.register(slot, due);
     }
 
-    pub async fn handle(
+    pub async fn process_batch(
         &mut self,
-        operator: &mut Operator,
-        work: &mut Work,
-        downstream: &mut Downstream,
-    ) -> Flow {
+        runner: &mut PluginRunner,
+        work: &mut WorkItem,
+        output: &mut ChainOutput,
+    ) -> Result {
         self.open(std::mem::take(&mut work.opened));
-        if operator.node.timing.has_row_clock() {
-            self.follow_rows(operator, work, downstream).await?;
+        if runner.node.timing.has_row_clock() {
+            self.follow_rows(runner, work, output).await?;
         } else {
-            self.follow_stream(operator, work, downstream).await?;
+            self.follow_stream(runner, work, output).await?;
         }
-        work.retired.iter().for_each(|retired| self.due[retired.slot as usize] = NO_TIMER);
+        work.removed.iter().for_each(|removed| self.due[removed.slot as usize] = NO_TIMER);
         Ok(())
     }
 
     async fn follow_stream(
         &mut self,
-        operator: &mut Operator,
-        work: &mut Work,
-        downstream: &mut Downstream,
-    ) -> Flow {
+        runner: &mut PluginRunner,
+        work: &mut WorkItem,
+        output: &mut ChainOutput,
+    ) -> Result {
         // At the end, what is due at the last instant fires too. What is due later never does.
-        let last_clock = work.through.now.saturating_add((work.signal == Some(Signal::End)).into());
+        let last_clock = work.frontier.now.saturating_add((work.signal == Some(Signal::End)).into());
         // A forgotten key sees no clock past its retirement.
-        let retired =
-            work.retired.iter().map(|it| (it.slot, it.at.now.saturating_add(it.has_expired().into())));
-        let retired: HashMap<u32, i64> = retired.collect();
-        let next_row = |work: &Work| work.rows.as_ref().map_or(last_clock, |rows| rows.nows()[0]);
+        let removed =
+            work.removed.iter().map(|it| (it.slot, it.at.now.saturating_add(it.has_expired().into())));
+        let removed: HashMap<u32, i64> = removed.collect();
+        let next_row = |work: &WorkItem| work.rows.as_ref().map_or(last_clock, |rows| rows.stream_times()[0]);
         loop {
             let horizon =
-                self.agenda.next_due().min(next_row(work)).max(self.clock).saturating_add(self.step);
-            let ready =
-                work.rows.as_ref().map_or(0, |rows| rows.nows().partition_point(|now| *now <= horizon));
-            let mut outputs = self.execute(operator, work, ready.min(downstream.batch_rows))?;
+                self.timer_queue.next_due().min(next_row(work)).max(self.clock).saturating_add(self.step);
+            let ready = work
+                .rows
+                .as_ref()
+                .map_or(0, |rows| rows.stream_times().partition_point(|now| *now <= horizon));
+            let mut outputs = self.execute(runner, work, ready.min(output.batch_rows))?;
             let clock = next_row(work).min(horizon);
-            for woken in self.due_before(clock, &retired).chunks(downstream.batch_rows) {
+            for woken in self.due_before(clock, &removed).chunks(output.batch_rows) {
                 let items = self.items(woken.iter().copied());
-                outputs.extend(self.wake(operator, &items, items.nows())?);
+                outputs.extend(self.wake(runner, &items, items.stream_times())?);
             }
-            self.clock = self.clock.max(clock.min(work.through.now));
+            self.clock = self.clock.max(clock.min(work.frontier.now));
             self.adapt_step(&outputs, clock == horizon);
-            downstream.feed(sorted(outputs)?).await?;
-            match work.rows.as_ref().map(first_rank).filter(|next| next.stamp.now <= clock) {
+            output.collect(sorted(outputs)?).await?;
+            match work.rows.as_ref().map(first_rank).filter(|next| next.position.now <= clock) {
                 None if work.rows.is_none() && clock == last_clock => return Ok(()),
-                _ if !downstream.has_much() => {}
-                Some(next) => downstream.hand_over(next.owned()).await?,
+                _ if !output.is_full() => {}
+                Some(next) => output.flush_before(next.owned()).await?,
                 None => {
-                    downstream
-                        .hand_over(Rank { stamp: Stamp { now: clock, sequence: 0 }, tie: 0, key: Key::new() })
+                    output
+                        .flush_before(Rank {
+                            position: StreamPosition { now: clock, sequence: 0 },
+                            tie: 0,
+                            key: Key::new(),
+                        })
                         .await?
                 }
             }
         }
     }
 
-    fn adapt_step(&mut self, outputs: &Outputs, was_the_limit: bool) {
+    fn adapt_step(&mut self, outputs: &OutputBatches, was_the_limit: bool) {
         let rows: usize = outputs.iter().map(|(_, rows)| rows.len()).sum();
         if rows > 2 * ROWS_PER_STEP {
             self.step = MILLISECOND.max(self.step / 2);
@@ -133,60 +139,65 @@ impl Timers {
     /// Each key's rows are its clock. Only the end of the input wakes a key that has had its last.
     async fn follow_rows(
         &mut self,
-        operator: &mut Operator,
-        work: &mut Work,
-        downstream: &mut Downstream,
-    ) -> Flow {
+        runner: &mut PluginRunner,
+        work: &mut WorkItem,
+        output: &mut ChainOutput,
+    ) -> Result {
         while let Some(rows) = &work.rows {
-            let outputs = self.execute(operator, work, rows.len().min(downstream.batch_rows))?;
-            downstream.feed(outputs).await?;
-            downstream.relieve(work.rows.iter()).await?;
+            let outputs = self.execute(runner, work, rows.len().min(output.batch_rows))?;
+            output.collect(outputs).await?;
+            output.flush_if_full(work.rows.iter()).await?;
         }
         if work.signal == Some(Signal::End) {
             let (clock, mut outputs) = (work.latest_time.saturating_add(1), Vec::new());
-            let retired = work.retired.iter().map(|retired| (retired.slot, i64::MIN)).collect();
-            for woken in self.due_before(clock, &retired).chunks(downstream.batch_rows) {
-                let items = self.items(woken.iter().map(|(slot, _)| (*slot, work.through.now)));
-                outputs.extend(self.wake(operator, &items, &vec![clock; woken.len()])?);
+            let removed = work.removed.iter().map(|removed| (removed.slot, i64::MIN)).collect();
+            for woken in self.due_before(clock, &removed).chunks(output.batch_rows) {
+                let items = self.items(woken.iter().map(|(slot, _)| (*slot, work.frontier.now)));
+                outputs.extend(self.wake(runner, &items, &vec![clock; woken.len()])?);
             }
-            downstream.feed(sorted(outputs)?).await?;
+            output.collect(sorted(outputs)?).await?;
         }
         Ok(())
     }
 
     /// One call, for up to `count` of the work's rows.
-    fn execute(&mut self, operator: &mut Operator, work: &mut Work, count: usize) -> Flow<Outputs> {
+    fn execute(
+        &mut self,
+        runner: &mut PluginRunner,
+        work: &mut WorkItem,
+        count: usize,
+    ) -> Result<OutputBatches> {
         let Some(rest) = work.rows.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
         let rows = rest.first(count);
-        let (clocks, arrivals) = match operator.node.timing.has_row_clock() {
+        let (clocks, arrivals) = match runner.node.timing.has_row_clock() {
             true => (rows.times(), rows.times()),
-            false => (rows.nows(), rows.arrivals()),
+            false => (rows.stream_times(), rows.arrivals()),
         };
-        let items = Items::of(&operator.call_for(&rows, rows.slots()));
-        let answer = operator.ask(Request::Timed(items, clocks.into(), arrivals.into()), &rows)?;
-        operator.meter.took(answer.finished());
+        let items = Items::of(&runner.call_for(&rows, rows.slots()));
+        let answer = runner.call(PluginRequest::Timed(items, clocks.into(), arrivals.into()), &rows)?;
+        runner.meter.add_rows_in(answer.finished());
         work.rows = rest.after(answer.finished());
-        self.accept(operator, &rows.first(answer.handled), answer)
+        self.accept(runner, &rows.first(answer.handled), answer)
     }
 
-    fn wake(&mut self, operator: &mut Operator, items: &Batch, clocks: &[i64]) -> Flow<Outputs> {
-        let answer = operator.ask(Request::Wake(items.slots().into(), clocks.into()), items)?;
-        self.accept(operator, items, answer)
+    fn wake(&mut self, runner: &mut PluginRunner, items: &Batch, clocks: &[i64]) -> Result<OutputBatches> {
+        let answer = runner.call(PluginRequest::Wake(items.slots().into(), clocks.into()), items)?;
+        self.accept(runner, items, answer)
     }
 
     /// Each slot to wake, with the clock that it is to see. `retired` has the last clock of some.
-    fn due_before(&mut self, clock: i64, retired: &HashMap<u32, i64>) -> Vec<(u32, i64)> {
+    fn due_before(&mut self, clock: i64, removed: &HashMap<u32, i64>) -> Vec<(u32, i64)> {
         let mut candidates = Vec::new();
-        while let Some((_, slots)) = self.agenda.take_before(clock) {
+        while let Some((_, slots)) = self.timer_queue.pop_before(clock) {
             candidates.extend(slots);
         }
         let mut woken = Vec::new();
         for slot in candidates {
-            let (due, last) = (self.due[slot as usize], retired.get(&slot).copied().unwrap_or(i64::MAX));
+            let (due, last) = (self.due[slot as usize], removed.get(&slot).copied().unwrap_or(i64::MAX));
             if due < clock.min(last) {
                 woken.push((slot, clock.min(last)));
             } else if due < last {
-                self.agenda.wake_by(slot, due);
+                self.timer_queue.register(slot, due);
             }
         }
         woken
@@ -197,16 +208,16 @@ impl Timers {
         let count = woken.len();
         let (slots, clocks): (Vec<u32>, Vec<i64>) = woken.unzip();
         let (clocks, every) = (batch::times(clocks), |value| batch::counters(vec![value; count]));
-        Batch::new(Vec::new(), clocks.clone(), clocks, every(Stamp::after(0).sequence))
+        Batch::new(Vec::new(), clocks.clone(), clocks, every(StreamPosition::after(0).sequence))
             .with(Hidden::Key, key::column_of(slots.iter().map(|slot| self.keys.get(*slot))))
             .with(Hidden::Slot, batch::indices(slots))
             .with(Hidden::Tie, every(TIE_OF_CLOCK))
     }
 
-    fn accept(&mut self, operator: &Operator, items: &Batch, mut answer: Answer) -> Flow<Outputs> {
+    fn accept(&mut self, runner: &PluginRunner, items: &Batch, mut answer: Answer) -> Result<OutputBatches> {
         items.slots().iter().zip(&answer.pending).for_each(|(slot, due)| self.set(*slot, *due));
         for emitted in &mut answer.outputs {
-            if operator.node.timing.has_row_clock() {
+            if runner.node.timing.has_row_clock() {
                 // A timer's rows take its time, and stay with the item that fired it.
                 let fired = std::mem::take(&mut emitted.fired);
                 for table in
@@ -219,15 +230,15 @@ impl Timers {
             // Whatever a plugin claims, its rows cannot leave the span of time that this call covers.
             for (row, due) in emitted.fired.iter_mut().enumerate().filter(|(_, due)| **due != NO_TIME) {
                 let cause = emitted.causes.as_ref().map_or(row, |causes| causes[row] as usize);
-                *due = (*due).min(items.nows()[cause].saturating_sub(1)).max(self.clock);
+                *due = (*due).min(items.stream_times()[cause].saturating_sub(1)).max(self.clock);
             }
         }
-        operator.complete(items, answer)
+        runner.complete(items, answer)
     }
 }
 
 /// One batch for each stream.
-fn sorted(outputs: Outputs) -> Flow<Outputs> {
+fn sorted(outputs: OutputBatches) -> Result<OutputBatches> {
     let mut streams: BTreeMap<StreamId, Vec<Batch>> = BTreeMap::new();
     outputs.into_iter().for_each(|(stream, batch)| streams.entry(stream).or_default().push(batch));
     let merged =

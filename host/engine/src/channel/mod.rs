@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 use tokio::sync::mpsc;
 
 use crate::data::batch::Batch;
-use crate::data::order::{Stamp, rows_through_stamp, stamp_of};
-use crate::error::{Flow, Halt};
+use crate::data::order::{StreamPosition, position_at, rows_up_to_position};
+use crate::error::{Result, TaskError};
 use crate::runtime::meter::Meter;
 use crate::runtime::tap::Tap;
 
@@ -20,7 +20,7 @@ pub const QUEUE_LENGTH: usize = 4;
 pub struct Message {
     pub rows: Option<Batch>,
     /// No later row has a lower stamp. This is how time passes where no rows do.
-    pub through: Stamp,
+    pub frontier: StreamPosition,
     /// Takes effect after the rows.
     pub signal: Option<Signal>,
 }
@@ -42,7 +42,7 @@ impl Signal {
     }
 
     /// What a task holds at it goes into a checkpoint.
-    pub fn is_cut(self) -> bool {
+    pub fn triggers_snapshot(self) -> bool {
         !matches!(self, Signal::InputEnded(_))
     }
 }
@@ -58,9 +58,11 @@ pub enum Receiver {
 }
 
 impl Receiver {
-    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Flow<Message>> {
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Message>> {
         match self {
-            Receiver::Plain(queue) => queue.poll_recv(context).map(|message| message.ok_or(Halt::Unplugged)),
+            Receiver::Plain(queue) => {
+                queue.poll_recv(context).map(|message| message.ok_or(TaskError::Disconnected))
+            }
             Receiver::Buffered(buffer) => buffer.poll_recv(context),
         }
     }
@@ -80,20 +82,20 @@ impl Receiver {
 
 /// Sends one stream to all its readers.
 #[derive(Default)]
-pub struct Outlet {
+pub struct OutputGate {
     /// Each with the meter of the part that reads.
     readers: Vec<(Sender, Arc<Meter>)>,
     pub tap: Option<Tap>,
 }
 
-impl Outlet {
+impl OutputGate {
     pub fn connect(&mut self, meter: Arc<Meter>) -> Receiver {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
         self.readers.push((Sender::Plain(sender), meter));
         Receiver::Plain(receiver)
     }
 
-    pub fn connect_through(
+    pub fn connect_buffered(
         &mut self,
         (sender, receiver): (buffer::Sender, buffer::Receiver),
         meter: Arc<Meter>,
@@ -106,12 +108,14 @@ impl Outlet {
         !self.readers.is_empty()
     }
 
-    async fn send(&self, message: Message) -> Flow {
+    async fn send(&self, message: Message) -> Result {
         self.tap.iter().zip(&message.rows).for_each(|(tap, rows)| tap.offer(rows));
         for (reader, meter) in &self.readers {
             message.rows.iter().for_each(|rows| meter.enqueue(rows.len()));
             match reader {
-                Sender::Plain(queue) => queue.send(message.clone()).await.map_err(|_| Halt::Unplugged)?,
+                Sender::Plain(queue) => {
+                    queue.send(message.clone()).await.map_err(|_| TaskError::Disconnected)?
+                }
                 Sender::Buffered(buffer) => buffer.send(message.clone()).await?,
             }
         }
@@ -120,31 +124,38 @@ impl Outlet {
 }
 
 /// All the streams that leave one task.
-pub struct Outlets {
-    pub outlets: Vec<Outlet>,
+pub struct OutputGates {
+    pub output_gates: Vec<OutputGate>,
     pub batch_rows: usize,
 }
 
-impl Outlets {
+impl OutputGates {
     /// `rows` has an entry for each outlet.
     ///
     /// The streams advance together, a batch of each at a time and each with word of how far it has come. A
     /// reader that merges two of them would otherwise wait on one while the other's queue is full.
-    pub async fn send(&self, mut rows: Vec<Option<Batch>>, through: Stamp, signal: Option<Signal>) -> Flow {
+    pub async fn send(
+        &self,
+        mut rows: Vec<Option<Batch>>,
+        frontier: StreamPosition,
+        signal: Option<Signal>,
+    ) -> Result {
         loop {
             let long = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
-            let Some(cut) = long.map(|batch| stamp_of(batch, self.batch_rows)).min() else { break };
-            for (outlet, rest) in self.outlets.iter().zip(&mut rows) {
-                let piece = rest.take().and_then(|batch| {
-                    let leading = rows_through_stamp(&batch, 0, (cut, 0)).min(self.batch_rows);
+            let Some(split_at) = long.map(|batch| position_at(batch, self.batch_rows)).min() else { break };
+            for (output_gate, rest) in self.output_gates.iter().zip(&mut rows) {
+                let leading_rows = rest.take().and_then(|batch| {
+                    let leading = rows_up_to_position(&batch, 0, (split_at, 0)).min(self.batch_rows);
                     *rest = batch.after(leading);
                     (leading > 0).then(|| batch.first(leading))
                 });
-                outlet.send(Message { rows: piece, through: through.min(cut), signal: None }).await?;
+                output_gate
+                    .send(Message { rows: leading_rows, frontier: frontier.min(split_at), signal: None })
+                    .await?;
             }
         }
-        for (outlet, rows) in self.outlets.iter().zip(rows) {
-            outlet.send(Message { rows, through, signal }).await?;
+        for (output_gate, rows) in self.output_gates.iter().zip(rows) {
+            output_gate.send(Message { rows, frontier, signal }).await?;
         }
         Ok(())
     }

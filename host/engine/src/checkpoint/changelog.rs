@@ -13,38 +13,38 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::snapshot::{Checkpoint, Heading, Piece, SavedKey, SavedKeys};
+use super::snapshot::{Checkpoint, CheckpointHeader, KeySnapshot, OperatorSnapshot, Snapshot};
 use super::version_1;
 use crate::data::key::Key;
 use crate::error::StateFault;
-use crate::operator::Touch;
+use crate::operator::LastSeen;
 
 const NAME_FORMAT: u8 = 1;
 const VALUE_FORMAT: u8 = 2;
 const SLICE_BYTES: usize = 512 << 10;
 
-pub type Entries = HashMap<Vec<u8>, Vec<u8>>;
+pub type ChangelogEntries = HashMap<Vec<u8>, Vec<u8>>;
 
 /// An entry's name, and its value unless it is gone.
-pub type Change = (Vec<u8>, Option<Vec<u8>>);
+pub type ChangelogUpdate = (Vec<u8>, Option<Vec<u8>>);
 
 pub trait Changelog: Send + Sync {
     /// Keeps all or none, together with what the sinks have secured in it. It may block.
-    fn commit(&mut self, changes: Vec<Change>) -> io::Result<()>;
+    fn commit(&mut self, changes: Vec<ChangelogUpdate>) -> io::Result<()>;
 }
 
 #[derive(Serialize, Deserialize)]
 enum Name<'a> {
-    Heading,
+    CheckpointHeader,
     Source(&'a str),
-    Inlet(&'a str),
+    InputGate(&'a str),
     Sink(&'a str),
     /// What a node holds apart from its keys.
     Node(&'a str),
     Key(&'a str, &'a [u8]),
 }
 
-pub struct Journal {
+pub struct ChangelogBackend {
     changelog: Box<dyn Changelog>,
     /// For each entry, a digest of its value, and the last checkpoint that had it.
     kept: HashMap<Vec<u8>, (u128, u64)>,
@@ -78,7 +78,7 @@ fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Result<T, Stat
 struct Comparison<'a> {
     kept: &'a mut HashMap<Vec<u8>, (u128, u64)>,
     number: u64,
-    changes: Vec<Change>,
+    changes: Vec<ChangelogUpdate>,
     name: Vec<u8>,
     value: Vec<u8>,
 }
@@ -100,32 +100,35 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    fn put_piece(&mut self, part: &str, piece: &Piece) -> io::Result<()> {
-        let share = match piece {
-            Piece::Source(source) => return self.put(Name::Source(part), source),
-            Piece::Inlet(inlet) => return self.put(Name::Inlet(part), inlet),
-            Piece::Sink(sink) => return self.put(Name::Sink(part), sink),
-            Piece::Keys(share) => share,
+    fn put_snapshot(&mut self, part: &str, snapshot: &Snapshot) -> io::Result<()> {
+        let share = match snapshot {
+            Snapshot::Source(source) => return self.put(Name::Source(part), source),
+            Snapshot::InputGate(input_gate) => return self.put(Name::InputGate(part), input_gate),
+            Snapshot::Sink(sink) => return self.put(Name::Sink(part), sink),
+            Snapshot::Keys(share) => share,
         };
-        let SavedKeys { now, signature, global, latest_time, held_fields, .. } = share;
+        let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = share;
         self.put(Name::Node(part), &(now, signature, global, latest_time, held_fields))?;
         // Without its rank, which any other key's row would change.
-        share.keys.iter().try_for_each(|SavedKey { key, touch, plugin, timer, windows, order }| {
-            self.put(Name::Key(part, key), &(touch.map(|touch| touch.arrival), plugin, timer, windows, order))
+        share.keys.iter().try_for_each(|KeySnapshot { key, last_seen, plugin, timer, windows, order }| {
+            self.put(
+                Name::Key(part, key),
+                &(last_seen.map(|last_seen| last_seen.arrival), plugin, timer, windows, order),
+            )
         })
     }
 }
 
-impl Journal {
+impl ChangelogBackend {
     /// With the checkpoint that the entries make, unless there are none.
     pub fn open(
         changelog: Box<dyn Changelog>,
-        entries: Entries,
+        entries: ChangelogEntries,
     ) -> Result<(Self, Option<Checkpoint>), StateFault> {
         let found = (!entries.is_empty()).then(|| assemble(&entries)).transpose()?;
-        let next_number = found.as_ref().map_or(0, |found| found.heading.number + 1);
+        let next_number = found.as_ref().map_or(0, |found| found.header.number + 1);
         let kept = entries.into_iter().map(|(name, value)| (name, (xxh3_128(&value), u64::MAX))).collect();
-        Ok((Journal { changelog, kept, next_number }, found))
+        Ok((ChangelogBackend { changelog, kept, next_number }, found))
     }
 
     pub fn next_number(&self) -> u64 {
@@ -135,14 +138,14 @@ impl Journal {
     /// Returns how long it worked, as against waited.
     pub fn store<'a>(
         &mut self,
-        heading: &Heading,
-        pieces: impl Iterator<Item = &'a (String, Piece)>,
+        header: &CheckpointHeader,
+        snapshots: impl Iterator<Item = &'a (String, Snapshot)>,
     ) -> io::Result<Duration> {
-        let (began, number, (changes, name, value)) = (Instant::now(), heading.number, Default::default());
+        let (began, number, (changes, name, value)) = (Instant::now(), header.number, Default::default());
         let mut comparison = Comparison { kept: &mut self.kept, number, changes, name, value };
-        comparison.put(Name::Heading, heading)?;
-        for (part, piece) in pieces {
-            comparison.put_piece(part, piece)?;
+        comparison.put(Name::CheckpointHeader, header)?;
+        for (part, snapshot) in snapshots {
+            comparison.put_snapshot(part, snapshot)?;
         }
         let mut changes = comparison.changes;
         changes.extend(self.kept.extract_if(|_, (_, seen)| *seen != number).map(|(name, _)| (name, None)));
@@ -153,7 +156,7 @@ impl Journal {
     }
 }
 
-fn whole<'a>(entries: &Entries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
+fn whole<'a>(entries: &ChangelogEntries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
     let (mut value, mut entry) = (Cow::from(first), Vec::new());
     for number in (1u32..).take_while(|_| first.len() == SLICE_BYTES) {
         let Some(slice) =
@@ -166,19 +169,21 @@ fn whole<'a>(entries: &Entries, name: &Name, first: &'a [u8]) -> Cow<'a, [u8]> {
     value
 }
 
-fn assemble(entries: &Entries) -> Result<Checkpoint, StateFault> {
-    let (mut heading, mut pieces, mut nodes) = (None, Vec::new(), Vec::new());
-    let mut keys: BTreeMap<&str, Vec<SavedKey>> = BTreeMap::new();
+fn assemble(entries: &ChangelogEntries) -> Result<Checkpoint, StateFault> {
+    let (mut header, mut snapshots, mut nodes) = (None, Vec::new(), Vec::new());
+    let mut keys: BTreeMap<&str, Vec<KeySnapshot>> = BTreeMap::new();
     for (name, slice) in entries {
         let (name, 0u32) = decode::<(Name, u32)>(NAME_FORMAT, name)? else { continue };
         let value = &whole(entries, &name, slice);
         match name {
-            Name::Heading => heading = Some(decode_value(value, identity)?),
+            Name::CheckpointHeader => header = Some(decode_value(value, identity)?),
             Name::Source(part) => {
-                pieces.push((part.into(), Piece::Source(decode_value(value, version_1::source)?)))
+                snapshots.push((part.into(), Snapshot::Source(decode_value(value, version_1::source)?)))
             }
-            Name::Inlet(part) => pieces.push((part.into(), Piece::Inlet(decode_value(value, identity)?))),
-            Name::Sink(part) => pieces.push((part.into(), Piece::Sink(decode_value(value, identity)?))),
+            Name::InputGate(part) => {
+                snapshots.push((part.into(), Snapshot::InputGate(decode_value(value, identity)?)))
+            }
+            Name::Sink(part) => snapshots.push((part.into(), Snapshot::Sink(decode_value(value, identity)?))),
             Name::Node(part) => {
                 let upgrade = |(now, signature, global)| (now, signature, global, i64::MIN, Vec::new());
                 nodes.push((part, decode_value(value, upgrade)?))
@@ -189,10 +194,10 @@ fn assemble(entries: &Entries) -> Result<Checkpoint, StateFault> {
                 };
                 let (arrival, plugin, timer, windows, order): (Option<i64>, _, _, _, _) =
                     decode_value(value, upgrade)?;
-                let touch = arrival.map(|arrival| Touch { rank: 0, arrival });
-                keys.entry(part).or_default().push(SavedKey {
+                let last_seen = arrival.map(|arrival| LastSeen { rank: 0, arrival });
+                keys.entry(part).or_default().push(KeySnapshot {
                     key: Key::from_slice(key),
-                    touch,
+                    last_seen,
                     plugin,
                     timer,
                     windows,
@@ -203,13 +208,14 @@ fn assemble(entries: &Entries) -> Result<Checkpoint, StateFault> {
     }
     for (part, (now, signature, global, latest_time, held_fields)) in nodes {
         let mut keys = keys.remove(part).unwrap_or_default();
-        let mut touches: Vec<&mut Touch> = keys.iter_mut().filter_map(|key| key.touch.as_mut()).collect();
-        touches.sort_unstable_by_key(|touch| touch.arrival);
-        touches.into_iter().zip(0..).for_each(|(touch, rank)| touch.rank = rank);
-        pieces.push((
+        let mut by_arrival: Vec<&mut LastSeen> =
+            keys.iter_mut().filter_map(|key| key.last_seen.as_mut()).collect();
+        by_arrival.sort_unstable_by_key(|last_seen| last_seen.arrival);
+        by_arrival.into_iter().zip(0..).for_each(|(last_seen, rank)| last_seen.rank = rank);
+        snapshots.push((
             part.into(),
-            Piece::Keys(SavedKeys { now, signature, global, latest_time, held_fields, keys }),
+            Snapshot::Keys(OperatorSnapshot { now, signature, global, latest_time, held_fields, keys }),
         ));
     }
-    Ok(Checkpoint { heading: heading.filter(|_| keys.is_empty()).ok_or(StateFault::Damaged)?, pieces })
+    Ok(Checkpoint { header: header.filter(|_| keys.is_empty()).ok_or(StateFault::Damaged)?, snapshots })
 }

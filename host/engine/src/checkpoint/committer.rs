@@ -7,62 +7,62 @@ use contextor_model::connector::Offset;
 use contextor_model::time::wall_clock;
 use tokio::sync::watch;
 
-use super::snapshot::{Checkpoint, Heading, Piece};
-use super::store::Store;
+use super::snapshot::{Checkpoint, CheckpointHeader, Snapshot};
+use super::store::CheckpointStore;
 use crate::error::Error;
 use crate::event_time::sort;
 use crate::storage::dead_letters::DeadLetters;
-use crate::storage::disk::{self, NoRoom};
-use crate::storage::spool::Seat;
+use crate::storage::disk::{self, DiskFull};
+use crate::storage::spool::SpoolCursor;
 
-pub struct Recorder {
+pub struct CheckpointCommitter {
     /// None in a run without state.
-    pub store: Option<Store>,
-    pub sources: Vec<Settling>,
+    pub store: Option<CheckpointStore>,
+    pub sources: Vec<OffsetCommitter>,
     pub dead_letters: Option<Arc<DeadLetters>>,
     pub stop: watch::Receiver<bool>,
 }
 
 /// Whom to tell how much of a source's input is done with.
 #[derive(Clone)]
-pub struct Settling {
+pub struct OffsetCommitter {
     pub source: String,
-    pub settled: watch::Sender<Option<Offset>>,
-    pub seat: Option<Seat>,
+    pub committed: watch::Sender<Option<Offset>>,
+    pub cursor: Option<SpoolCursor>,
 }
 
-impl Recorder {
+impl CheckpointCommitter {
     /// Returns the time that the checkpoint cost this machine.
-    pub fn record(&mut self, number: u64, pieces: Vec<&(String, Piece)>) -> Result<Duration, Error> {
+    pub fn commit(&mut self, number: u64, snapshots: Vec<&(String, Snapshot)>) -> Result<Duration, Error> {
         let mut effort = Duration::ZERO;
-        for Settling { source, seat, .. } in &self.sources {
-            let synced = seat.as_ref().map_or(Ok(()), |seat| seat.spool.sync());
+        for OffsetCommitter { source, cursor, .. } in &self.sources {
+            let synced = cursor.as_ref().map_or(Ok(()), |cursor| cursor.spool.sync());
             synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
         }
         self.dead_letters.iter().for_each(|letters| letters.sync());
         if let Some(store) = &mut self.store {
-            let heading = Heading { number, taken_at: wall_clock(), ..store.heading.clone() };
-            let (checkpoint, mut no_room) =
-                (Checkpoint { heading, pieces: pieces.clone() }, NoRoom::default());
-            while let Err(error) = store.keep(&checkpoint).map(|spent| effort = spent) {
-                if *self.stop.borrow() || !no_room.explains(&error, "a checkpoint") {
+            let header = CheckpointHeader { number, taken_at: wall_clock(), ..store.header.clone() };
+            let (checkpoint, mut disk_full) =
+                (Checkpoint { header, snapshots: snapshots.clone() }, DiskFull::default());
+            while let Err(error) = store.save(&checkpoint).map(|spent| effort = spent) {
+                if *self.stop.borrow() || !disk_full.is_retryable(&error, "a checkpoint") {
                     return Err(store.failure(error));
                 }
-                std::thread::sleep(disk::RETRY);
+                std::thread::sleep(disk::RETRY_INTERVAL);
             }
         }
-        for (name, piece) in pieces {
-            let Piece::Source(saved) = piece else { continue };
-            let settling = self.sources.iter().find(|settling| settling.source == *name);
-            match (settling, &saved.offset) {
-                (Some(Settling { seat: Some(seat), .. }), Some(offset)) => seat.settle(offset),
-                (Some(settling), Some(offset)) if let Some(own) = sort::input_of(offset) => {
-                    settling.settled.send_replace(Some(own));
+        for (name, snapshot) in snapshots {
+            let Snapshot::Source(saved) = snapshot else { continue };
+            let committer = self.sources.iter().find(|committer| committer.source == *name);
+            match (committer, &saved.offset) {
+                (Some(OffsetCommitter { cursor: Some(cursor), .. }), Some(offset)) => cursor.commit(offset),
+                (Some(committer), Some(offset)) if let Some(own) = sort::input_of(offset) => {
+                    committer.committed.send_replace(Some(own));
                 }
                 _ => {}
             }
         }
-        self.store.iter().for_each(Store::refill_reserve);
+        self.store.iter().for_each(CheckpointStore::refill_reserve);
         Ok(effort)
     }
 }

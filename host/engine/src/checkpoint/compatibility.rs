@@ -6,40 +6,40 @@ use std::path::Path;
 use contextor_model::plan::Plan;
 
 use super::signature::Signature;
-use super::snapshot::{Checkpoint, Piece};
+use super::snapshot::{Checkpoint, Snapshot};
 
 type Signatures = BTreeMap<String, Signature>;
 
 /// A sink that has only been renamed must not begin its file anew.
 pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
-    let old = &mut checkpoint.heading.signatures;
-    for (name, _) in checkpoint.pieces.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
+    let old = &mut checkpoint.header.signatures;
+    for (name, _) in checkpoint.snapshots.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
         let Some(before) = old.get(name).filter(|before| before.file.is_some()).cloned() else { continue };
-        let is_heir = |(name, now): &(&String, &Signature)| {
+        let is_successor = |(name, now): &(&String, &Signature)| {
             now.file == before.file && old.get(*name).is_none_or(|it| *it == before)
         };
-        if let Some((heir, _)) = new.iter().find(is_heir) {
-            old.insert(heir.clone(), before);
-            *name = heir.clone();
+        if let Some((successor, _)) = new.iter().find(is_successor) {
+            old.insert(successor.clone(), before);
+            *name = successor.clone();
         }
     }
 }
 
 /// Whoever removes a part, or gives a source another connector, means to be rid of what it had.
-pub fn drop_what_was_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
-    let old = &checkpoint.heading.signatures;
-    checkpoint.pieces.retain(|(name, piece)| {
+pub fn drop_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
+    let old = &checkpoint.header.signatures;
+    checkpoint.snapshots.retain(|(name, snapshot)| {
         let is_same = |now: &Signature| old.get(name).is_some_and(|before| before.aspects == now.aspects);
-        new.get(name).is_some_and(|now| !matches!(piece, Piece::Source(_)) || is_same(now))
+        new.get(name).is_some_and(|now| !matches!(snapshot, Snapshot::Source(_)) || is_same(now))
     });
 }
 
 /// For each part that would lose something, says why. `new` are the signatures of the `plan`.
-pub fn misfits(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> BTreeMap<String, String> {
-    let old = &checkpoint.heading.signatures;
-    let misfit = |(name, piece): &(String, Piece)| {
-        let reason = objection(piece, old.get(name)?, new.get(name))?;
-        has_value(piece).then(|| (name.clone(), reason))
+pub fn incompatible(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> BTreeMap<String, String> {
+    let old = &checkpoint.header.signatures;
+    let incompatibility = |(name, snapshot): &(String, Snapshot)| {
+        let reason = conflict(snapshot, old.get(name)?, new.get(name))?;
+        has_value(snapshot).then(|| (name.clone(), reason))
     };
     let would_overwrite = |(name, now): (&String, &Signature)| {
         let is_new = !old.is_empty() && old.get(name).is_none_or(|before| before.file.is_none());
@@ -48,34 +48,40 @@ pub fn misfits(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> BTreeM
         let file = now.file.as_ref().filter(|_| is_new && !plan.is_continuous()).filter(has_content)?;
         Some((name.clone(), format!("it is new, and would overwrite {file}")))
     };
-    checkpoint.pieces.iter().filter_map(misfit).chain(new.iter().filter_map(would_overwrite)).collect()
+    checkpoint
+        .snapshots
+        .iter()
+        .filter_map(incompatibility)
+        .chain(new.iter().filter_map(would_overwrite))
+        .collect()
 }
 
 /// Whether all that the part would lose is rows that were on their way.
-pub fn only_rows_misfit(checkpoint: &Checkpoint, new: &Signatures, part: &str) -> bool {
-    let (Some(old), Some(new)) = (checkpoint.heading.signatures.get(part), new.get(part)) else {
+pub fn loses_only_rows(checkpoint: &Checkpoint, new: &Signatures, part: &str) -> bool {
+    let (Some(old), Some(new)) = (checkpoint.header.signatures.get(part), new.get(part)) else {
         return false;
     };
-    let own = checkpoint.pieces.iter().filter(|(name, _)| name == part).map(|(_, piece)| piece);
+    let own = checkpoint.snapshots.iter().filter(|(name, _)| name == part).map(|(_, snapshot)| snapshot);
     let lost: Vec<_> =
-        own.filter(|piece| has_value(piece) && objection(piece, old, Some(new)).is_some()).collect();
-    !lost.is_empty() && lost.iter().all(|piece| matches!(piece, Piece::Inlet(_) | Piece::Sink(_)))
+        own.filter(|snapshot| has_value(snapshot) && conflict(snapshot, old, Some(new)).is_some()).collect();
+    !lost.is_empty()
+        && lost.iter().all(|snapshot| matches!(snapshot, Snapshot::InputGate(_) | Snapshot::Sink(_)))
 }
 
-pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
-    let old = &checkpoint.heading.signatures;
-    checkpoint.pieces.retain_mut(|(name, piece)| {
+pub fn drop_incompatible(checkpoint: &mut Checkpoint, new: &Signatures) {
+    let old = &checkpoint.header.signatures;
+    checkpoint.snapshots.retain_mut(|(name, snapshot)| {
         let (Some(old), Some(new)) = (old.get(name), new.get(name)) else { return false };
-        let fits = objection(piece, old, Some(new)).is_none();
-        match piece {
-            Piece::Source(_) | Piece::Keys(_) => return fits,
-            Piece::Inlet(inlet) => {
-                [&mut inlet.waiting, &mut inlet.last_broadcasts]
+        let fits = conflict(snapshot, old, Some(new)).is_none();
+        match snapshot {
+            Snapshot::Source(_) | Snapshot::Keys(_) => return fits,
+            Snapshot::InputGate(input_gate) => {
+                [&mut input_gate.waiting, &mut input_gate.last_broadcasts]
                     .into_iter()
                     .for_each(|rows| rows.retain(|(input, _)| new.inputs.contains(input)));
-                inlet.keys.retain(|_| old.aspects == new.aspects);
+                input_gate.keys.retain(|_| old.aspects == new.aspects);
             }
-            Piece::Sink(sink) => {
+            Snapshot::Sink(sink) => {
                 sink.rows.take_if(|_| !fits);
                 sink.offset.take_if(|_| old.aspects != new.aspects);
             }
@@ -84,24 +90,26 @@ pub fn drop_what_does_not_fit(checkpoint: &mut Checkpoint, new: &Signatures) {
     });
 }
 
-fn objection(piece: &Piece, old: &Signature, new: Option<&Signature>) -> Option<String> {
+fn conflict(snapshot: &Snapshot, old: &Signature, new: Option<&Signature>) -> Option<String> {
     let Some(new) = new else { return Some("it is no longer in the topology".into()) };
     let holds_rows = |reason: &str| Some(format!("it holds rows that were on their way, and {reason}"));
-    match piece {
-        Piece::Source(_) | Piece::Keys(_) => new.difference_from(old),
-        Piece::Inlet(inlet) if inlet.rows().any(|(input, _)| !new.inputs.contains(input)) => {
+    match snapshot {
+        Snapshot::Source(_) | Snapshot::Keys(_) => new.difference_from(old),
+        Snapshot::InputGate(input_gate)
+            if input_gate.rows().any(|(input, _)| !new.inputs.contains(input)) =>
+        {
             holds_rows("their input is gone or has other fields")
         }
-        Piece::Sink(_) if old.rows != new.rows => holds_rows("its fields, key or delivery have changed"),
-        Piece::Inlet(_) | Piece::Sink(_) => None,
+        Snapshot::Sink(_) if old.rows != new.rows => holds_rows("its fields, key or delivery have changed"),
+        Snapshot::InputGate(_) | Snapshot::Sink(_) => None,
     }
 }
 
-fn has_value(piece: &Piece) -> bool {
-    match piece {
-        Piece::Source(source) => source.offset.is_some() || source.past.is_some() && source.count > 0,
-        Piece::Inlet(inlet) => inlet.rows().next().is_some(),
-        Piece::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
-        Piece::Sink(sink) => sink.rows.is_some(),
+fn has_value(snapshot: &Snapshot) -> bool {
+    match snapshot {
+        Snapshot::Source(source) => source.offset.is_some() || source.backfill.is_some() && source.count > 0,
+        Snapshot::InputGate(input_gate) => input_gate.rows().next().is_some(),
+        Snapshot::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
+        Snapshot::Sink(sink) => sink.rows.is_some(),
     }
 }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::committer::Recorder;
-use super::handle::{Keeper, Numbers, Pieces, Trigger, Word};
-use super::store::Store;
-use crate::error::{Flow, Halt};
+use super::committer::CheckpointCommitter;
+use super::handle::{CheckpointHandle, CheckpointProgress, CheckpointTrigger, CoordinatorMessage, Snapshots};
+use super::store::CheckpointStore;
+use crate::error::{Result, TaskError};
 use crate::runtime::meter::Meter;
 use crate::runtime::stop::SwapSignal;
 use crate::runtime::tasks::blocking;
@@ -21,61 +21,70 @@ use crate::runtime::tasks::blocking;
 const TIME_PER_WRITE: u32 = 10;
 
 /// While nothing happens, it looks only once in so many intervals.
-const INTERVALS_PER_REST: u32 = 30;
+const IDLE_INTERVALS: u32 = 30;
 
 /// What one keeper has given.
 #[derive(Default)]
-struct Given {
+struct Acknowledgements {
     /// For the barrier under way.
-    at_barrier: Option<Pieces>,
+    at_barrier: Option<Snapshots>,
     /// For every barrier that it did not live to see.
-    last: Option<Pieces>,
+    last: Option<Snapshots>,
 }
 
-impl Given {
-    fn pieces(&self) -> Option<&Pieces> {
+impl Acknowledgements {
+    fn current(&self) -> Option<&Snapshots> {
         self.at_barrier.as_ref().or(self.last.as_ref())
     }
 }
 
-pub struct Coordinator {
-    sender: mpsc::UnboundedSender<Word>,
-    words: mpsc::UnboundedReceiver<Word>,
-    numbers: watch::Sender<Numbers>,
-    is_at_rest: Arc<AtomicBool>,
-    saves: bool,
-    given: Vec<Given>,
+pub struct CheckpointCoordinator {
+    sender: mpsc::UnboundedSender<CoordinatorMessage>,
+    messages: mpsc::UnboundedReceiver<CoordinatorMessage>,
+    progress: watch::Sender<CheckpointProgress>,
+    is_idle: Arc<AtomicBool>,
+    is_stateful: bool,
+    acks: Vec<Acknowledgements>,
     swap: Option<SwapSignal>,
 }
 
-impl Coordinator {
+impl CheckpointCoordinator {
     /// Its checkpoints come after `number`, which is None in a run without state.
     pub fn new(number: Option<u64>, swap: Option<SwapSignal>) -> Self {
-        let (sender, words) = mpsc::unbounded_channel();
+        let (sender, messages) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
-        let numbers = watch::Sender::new(Numbers { asked: before, complete: before });
-        let (is_at_rest, given) = Default::default();
-        Coordinator { sender, words, numbers, is_at_rest, saves: number.is_some(), given, swap }
+        let progress = watch::Sender::new(CheckpointProgress { triggered: before, complete: before });
+        let (is_idle, acks) = Default::default();
+        CheckpointCoordinator {
+            sender,
+            messages,
+            progress,
+            is_idle,
+            is_stateful: number.is_some(),
+            acks,
+            swap,
+        }
     }
 
-    pub fn saves(&self) -> bool {
-        self.saves
+    pub fn is_stateful(&self) -> bool {
+        self.is_stateful
     }
 
     /// None in a run without state.
-    pub fn trigger(&self) -> Option<Trigger> {
-        self.saves.then(|| Trigger { words: self.sender.clone(), numbers: self.numbers.subscribe() })
+    pub fn trigger(&self) -> Option<CheckpointTrigger> {
+        self.is_stateful
+            .then(|| CheckpointTrigger { messages: self.sender.clone(), progress: self.progress.subscribe() })
     }
 
-    pub fn keeper(&mut self) -> Keeper {
-        self.given.push(Given::default());
-        Keeper {
-            id: self.given.len() - 1,
-            words: self.sender.clone(),
-            numbers: self.numbers.subscribe(),
-            passed: self.numbers.borrow().asked,
-            is_at_rest: self.is_at_rest.clone(),
-            saves: self.saves,
+    pub fn handle(&mut self) -> CheckpointHandle {
+        self.acks.push(Acknowledgements::default());
+        CheckpointHandle {
+            id: self.acks.len() - 1,
+            messages: self.sender.clone(),
+            progress: self.progress.subscribe(),
+            passed: self.progress.borrow().triggered,
+            is_idle: self.is_idle.clone(),
+            is_stateful: self.is_stateful,
             is_done: false,
             swap: self.swap.clone(),
         }
@@ -84,66 +93,70 @@ impl Coordinator {
     /// With no `interval`, a barrier comes only when a keeper is in a hurry.
     pub async fn run(
         mut self,
-        mut recorder: Recorder,
+        mut committer: CheckpointCommitter,
         interval: Option<Duration>,
         meters: Vec<Arc<Meter>>,
-    ) -> Flow<(Option<Store>, Pieces)> {
+    ) -> Result<(Option<CheckpointStore>, Snapshots)> {
         let activity = || meters.iter().map(|meter| meter.activity()).sum::<u64>();
         // A spool is trimmed to the checkpoint before the newest, so rest comes only after two that are equal.
         let mut activity_at_barriers = [u64::MAX; 2];
         let next_due = || Instant::now() + interval.unwrap_or_default();
         // After a swap, a crash should soon find a checkpoint of the new plan.
-        let (mut due, mut is_hurried, mut is_under_way) =
-            (next_due(), self.saves && self.swap.is_some(), false);
+        let (mut due, mut is_requested, mut is_under_way) =
+            (next_due(), self.is_stateful && self.swap.is_some(), false);
         loop {
-            let is_over = self.given.iter().all(|given| given.last.is_some() && given.at_barrier.is_none());
-            if !is_under_way && (is_over || is_hurried || interval.is_some() && due <= Instant::now()) {
+            let is_over = self.acks.iter().all(|acks| acks.last.is_some() && acks.at_barrier.is_none());
+            if !is_under_way && (is_over || is_requested || interval.is_some() && due <= Instant::now()) {
                 due = next_due();
-                if take(&mut is_hurried) || is_over || activity_at_barriers[0] != activity() {
+                if take(&mut is_requested) || is_over || activity_at_barriers[0] != activity() {
                     (activity_at_barriers, is_under_way) = ([activity_at_barriers[1], activity()], true);
-                    self.numbers.send_modify(|numbers| numbers.asked += 1);
-                } else if self.is_at_rest.swap(true, Relaxed) && meters.iter().all(|meter| meter.is_at_rest())
-                {
-                    due = Instant::now() + interval.unwrap_or_default() * INTERVALS_PER_REST;
+                    self.progress.send_modify(|progress| progress.triggered += 1);
+                } else if self.is_idle.swap(true, Relaxed) && meters.iter().all(|meter| meter.is_idle()) {
+                    due = Instant::now() + interval.unwrap_or_default() * IDLE_INTERVALS;
                 }
             }
-            if is_under_way && self.given.iter().all(|given| given.pieces().is_some()) {
+            if is_under_way && self.acks.iter().all(|acks| acks.current().is_some()) {
                 let (began, effort);
-                (began, (recorder, effort)) = (Instant::now(), self.complete(recorder).await?);
+                (began, (committer, effort)) = (Instant::now(), self.complete(committer).await?);
                 if is_over {
-                    let last = self.given.into_iter().filter_map(|given| given.last).flatten();
-                    return Ok((recorder.store, last.collect()));
+                    let last = self.acks.into_iter().filter_map(|acks| acks.last).flatten();
+                    return Ok((committer.store, last.collect()));
                 }
                 (due, is_under_way) = (due.max(began + effort * TIME_PER_WRITE), false);
                 continue;
             }
-            let word = tokio::select! {
-                word = self.words.recv() => word,
+            let message = tokio::select! {
+                message = self.messages.recv() => message,
                 () = sleep_until(due), if interval.is_some() && !is_under_way => continue,
             };
-            match word {
-                Some(Word::Pieces { keeper, pieces, is_last: true }) => {
-                    self.given[keeper].last = Some(pieces)
+            match message {
+                Some(CoordinatorMessage::Acknowledge { handle_id, snapshots, is_last: true }) => {
+                    self.acks[handle_id].last = Some(snapshots)
                 }
-                Some(Word::Pieces { keeper, pieces, .. }) => self.given[keeper].at_barrier = Some(pieces),
-                Some(Word::Hurry) => is_hurried = true,
-                Some(Word::Stir) => due = due.min(next_due()),
-                Some(Word::Lost) | None => return Err(Halt::Unplugged),
+                Some(CoordinatorMessage::Acknowledge { handle_id, snapshots, .. }) => {
+                    self.acks[handle_id].at_barrier = Some(snapshots)
+                }
+                Some(CoordinatorMessage::TriggerNow) => is_requested = true,
+                Some(CoordinatorMessage::Activity) => due = due.min(next_due()),
+                Some(CoordinatorMessage::TaskFailed) | None => return Err(TaskError::Disconnected),
             }
         }
     }
 
-    async fn complete(&mut self, mut recorder: Recorder) -> Flow<(Recorder, Duration)> {
-        let (number, mut given) = (self.numbers.borrow().asked, take(&mut self.given));
-        let recording = move || -> Flow<_> {
-            let effort =
-                recorder.record(number, given.iter().filter_map(Given::pieces).flatten().collect())?;
-            given.iter_mut().for_each(|given| given.at_barrier = None);
-            Ok(((recorder, effort), given))
+    async fn complete(
+        &mut self,
+        mut committer: CheckpointCommitter,
+    ) -> Result<(CheckpointCommitter, Duration)> {
+        let (number, mut acks) = (self.progress.borrow().triggered, take(&mut self.acks));
+        let committing = move || -> Result<_> {
+            let effort = committer
+                .commit(number, acks.iter().filter_map(Acknowledgements::current).flatten().collect())?;
+            acks.iter_mut().for_each(|acks| acks.at_barrier = None);
+            Ok(((committer, effort), acks))
         };
-        let recorded;
-        (recorded, self.given) = blocking(&tokio::runtime::Handle::current(), recording).await?;
-        self.numbers.send_modify(|numbers| numbers.complete = number);
-        Ok(recorded)
+        let committed;
+        (committed, self.acks) = blocking(&tokio::runtime::Handle::current(), committing).await?;
+        self.progress.send_modify(|progress| progress.complete = number);
+        Ok(committed)
     }
 }

@@ -28,9 +28,9 @@ const UNFINISHED: &str = "unfinished";
 const RESERVE_BYTES: usize = 1 << 20;
 
 /// A process that was just killed may hold the lock a moment longer.
-const PATIENCE_FOR_LOCK: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Directory {
+pub struct StateDirectory {
     path: PathBuf,
     _lock: File,
     has_format: bool,
@@ -39,10 +39,10 @@ pub struct Directory {
     /// The numbers of the checkpoints that are there, ascending.
     present: Vec<u64>,
     /// The newest that is known to be whole.
-    sound: Option<u64>,
+    newest_valid: Option<u64>,
 }
 
-impl Directory {
+impl StateDirectory {
     pub fn open(path: &Path) -> Result<Self, StateFault> {
         fs::create_dir_all(path)?;
         let (has_format, is_outdated) = match fs::read(path.join("format")) {
@@ -63,7 +63,14 @@ impl Directory {
         let number = |name: String| name.strip_prefix(PREFIX)?.parse().ok();
         let mut present: Vec<u64> = names_in(path)?.into_iter().filter_map(number).collect();
         present.sort_unstable();
-        Ok(Directory { path: path.into(), _lock: lock, has_format, is_outdated, present, sound: None })
+        Ok(StateDirectory {
+            path: path.into(),
+            _lock: lock,
+            has_format,
+            is_outdated,
+            present,
+            newest_valid: None,
+        })
     }
 
     pub fn next_number(&self) -> u64 {
@@ -78,7 +85,7 @@ impl Directory {
         for number in self.present.iter().rev() {
             let file = self.path.join(file_name(*number));
             if let Some(checkpoint) = decode(&fs::read(&file)?) {
-                self.sound = Some(*number);
+                self.newest_valid = Some(*number);
                 return Ok(Some(checkpoint));
             }
             tracing::warn!("{} is damaged", file.display());
@@ -88,7 +95,7 @@ impl Directory {
 
     /// Keeps the one before it, and no other.
     pub fn store(&mut self, checkpoint: &Checkpoint<impl Serialize>) -> io::Result<()> {
-        let number = checkpoint.heading.number;
+        let number = checkpoint.header.number;
         let write_format = || self.replace("format", |file| file.write_all(FORMAT.as_bytes()));
         let write = || {
             self.is_outdated.then(write_format).transpose()?;
@@ -100,7 +107,7 @@ impl Directory {
             write_format()?;
         }
         (self.has_format, self.is_outdated) = (true, false);
-        let before = self.sound.replace(number);
+        let before = self.newest_valid.replace(number);
         for old in std::mem::replace(&mut self.present, before.into_iter().chain([number]).collect()) {
             if Some(old) != before && old != number {
                 fs::remove_file(self.path.join(file_name(old))).ok();
@@ -135,21 +142,21 @@ fn lock(path: &Path) -> Result<File, StateFault> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error.into()),
-            Err(TryLockError::WouldBlock) if began.elapsed() > PATIENCE_FOR_LOCK => {
+            Err(TryLockError::WouldBlock) if began.elapsed() > LOCK_TIMEOUT => {
                 return Err(StateFault::InUse);
             }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(PATIENCE_FOR_LOCK / 20),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_TIMEOUT / 20),
         }
     }
 }
 
 fn encode(checkpoint: &impl Serialize, file: &mut File) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, Summing { file, sum: Xxh3::new(), failure: None });
+    let mut out = BufWriter::with_capacity(1 << 16, ChecksumWriter { file, sum: Xxh3::new(), failure: None });
     out.write_all(MAGIC)?;
     if let Err(error) = postcard::to_io(checkpoint, &mut out) {
         return Err(out.get_mut().failure.take().unwrap_or_else(|| io::Error::other(error)));
     }
-    let Summing { file, sum, .. } = out.into_inner()?;
+    let ChecksumWriter { file, sum, .. } = out.into_inner()?;
     file.write_all(&sum.digest().to_le_bytes())
 }
 
@@ -162,14 +169,14 @@ fn decode(bytes: &[u8]) -> Option<Checkpoint> {
     }
 }
 
-struct Summing<'a> {
+struct ChecksumWriter<'a> {
     file: &'a mut File,
     sum: Xxh3,
     /// Postcard does not pass it on.
     failure: Option<io::Error>,
 }
 
-impl Write for Summing<'_> {
+impl Write for ChecksumWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes).inspect(|length| self.sum.update(&bytes[..*length]));
         written.inspect_err(|error| self.failure = Some(io::Error::new(error.kind(), error.to_string())))

@@ -6,48 +6,48 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::{mpsc, watch};
 
-use super::snapshot::Piece;
+use super::snapshot::Snapshot;
 use crate::channel::Signal;
-use crate::error::{Flow, Halt};
-use crate::runtime::stop::{Orders, SwapSignal};
+use crate::error::{Result, TaskError};
+use crate::runtime::stop::{SwapRequest, SwapSignal};
 
-pub type Pieces = Vec<(String, Piece)>;
+pub type Snapshots = Vec<(String, Snapshot)>;
 
-pub enum Word {
+pub enum CoordinatorMessage {
     /// For the barrier under way, or if it is the keeper's last, for all to come.
-    Pieces { keeper: usize, pieces: Pieces, is_last: bool },
+    Acknowledge { handle_id: usize, snapshots: Snapshots, is_last: bool },
     /// The next barrier should come at once.
-    Hurry,
+    TriggerNow,
     /// A source has something, after a rest.
-    Stir,
+    Activity,
     /// A task has failed, so no checkpoint can be completed any more.
-    Lost,
+    TaskFailed,
 }
 
 /// The numbers of the latest barrier, and of the latest checkpoint that is complete.
 #[derive(Clone, Copy)]
-pub struct Numbers {
-    pub asked: u64,
+pub struct CheckpointProgress {
+    pub triggered: u64,
     pub complete: u64,
 }
 
-pub struct Keeper {
+pub struct CheckpointHandle {
     pub(super) id: usize,
-    pub(super) words: mpsc::UnboundedSender<Word>,
-    pub(super) numbers: watch::Receiver<Numbers>,
+    pub(super) messages: mpsc::UnboundedSender<CoordinatorMessage>,
+    pub(super) progress: watch::Receiver<CheckpointProgress>,
     /// The number of the last barrier that it has passed.
     pub(super) passed: u64,
-    pub(super) is_at_rest: Arc<AtomicBool>,
-    pub(super) saves: bool,
+    pub(super) is_idle: Arc<AtomicBool>,
+    pub(super) is_stateful: bool,
     pub(super) is_done: bool,
     /// None unless the plan may be swapped.
     pub(super) swap: Option<SwapSignal>,
 }
 
-impl Keeper {
+impl CheckpointHandle {
     /// Without state, barriers only tell sources what has been delivered, and tasks need give nothing.
-    pub fn saves(&self) -> bool {
-        self.saves
+    pub fn is_stateful(&self) -> bool {
+        self.is_stateful
     }
 
     pub fn may_swap(&self) -> bool {
@@ -60,71 +60,77 @@ impl Keeper {
     }
 
     /// Whether a swap has been requested, and `test` holds for the request.
-    pub fn has_order(&self, test: impl Fn(&Orders) -> bool) -> bool {
+    pub fn swap_request_holds(&self, test: impl Fn(&SwapRequest) -> bool) -> bool {
         self.swap.as_ref().is_some_and(|swap| swap.borrow().as_ref().is_some_and(test))
     }
 
-    pub fn is_asked(&self) -> bool {
-        self.numbers.borrow().asked > self.passed
+    pub fn is_barrier_pending(&self) -> bool {
+        self.progress.borrow().triggered > self.passed
     }
 
     /// Of the barrier under way.
     pub fn number(&self) -> u64 {
-        self.numbers.borrow().asked
+        self.progress.borrow().triggered
     }
 
     /// Resolves while there is a barrier that it has not passed.
-    pub async fn asked(&mut self) -> Flow {
+    pub async fn barrier_pending(&mut self) -> Result {
         let passed = self.passed;
-        self.numbers.wait_for(|numbers| numbers.asked > passed).await.map(drop).map_err(|_| Halt::Unplugged)
+        self.progress
+            .wait_for(|progress| progress.triggered > passed)
+            .await
+            .map(drop)
+            .map_err(|_| TaskError::Disconnected)
     }
 
     /// Resolves once the checkpoint of the barrier that it passed last is on disk.
-    pub async fn completed(&mut self) -> Flow {
+    pub async fn completed(&mut self) -> Result {
         let passed = self.passed;
-        let complete = self.numbers.wait_for(|numbers| numbers.complete >= passed);
-        complete.await.map(drop).map_err(|_| Halt::Unplugged)
+        let complete = self.progress.wait_for(|progress| progress.complete >= passed);
+        complete.await.map(drop).map_err(|_| TaskError::Disconnected)
     }
 
     /// To be called by a source for whatever it passes on, so that the next checkpoint is not late.
-    pub fn stir(&self) {
-        if self.is_at_rest.swap(false, Relaxed) {
-            self.words.send(Word::Stir).ok();
+    pub fn notify_activity(&self) {
+        if self.is_idle.swap(false, Relaxed) {
+            self.messages.send(CoordinatorMessage::Activity).ok();
         }
     }
 
-    pub fn hurry(&self) {
-        self.words.send(Word::Hurry).ok();
+    pub fn request_barrier(&self) {
+        self.messages.send(CoordinatorMessage::TriggerNow).ok();
     }
 
-    /// To be called for each signal that [`Signal::is_cut`], with all that is held after the rows before it.
-    pub fn give(&mut self, signal: Signal, pieces: Pieces) {
+    /// To be called for each signal that [`Signal::triggers_snapshot`], with all that is held after the rows before it.
+    pub fn acknowledge(&mut self, signal: Signal, snapshots: Snapshots) {
         (self.passed, self.is_done) = (self.number(), signal.is_last());
-        self.words.send(Word::Pieces { keeper: self.id, pieces, is_last: self.is_done }).ok();
+        self.messages
+            .send(CoordinatorMessage::Acknowledge { handle_id: self.id, snapshots, is_last: self.is_done })
+            .ok();
     }
 }
 
-impl Drop for Keeper {
+impl Drop for CheckpointHandle {
     fn drop(&mut self) {
         if !self.is_done {
-            self.words.send(Word::Lost).ok();
+            self.messages.send(CoordinatorMessage::TaskFailed).ok();
         }
     }
 }
 
 /// Asks for checkpoints, and has no part in them.
 #[derive(Clone)]
-pub struct Trigger {
-    pub(super) words: mpsc::UnboundedSender<Word>,
-    pub(super) numbers: watch::Receiver<Numbers>,
+pub struct CheckpointTrigger {
+    pub(super) messages: mpsc::UnboundedSender<CoordinatorMessage>,
+    pub(super) progress: watch::Receiver<CheckpointProgress>,
 }
 
-impl Trigger {
+impl CheckpointTrigger {
     /// Resolves once a checkpoint that began after this call is on disk.
     pub async fn checkpoint(mut self) {
-        let asked = self.numbers.borrow().asked;
-        self.words.send(Word::Hurry).ok();
-        if self.numbers.wait_for(|numbers| numbers.complete > asked).await.is_err() {
+        let triggered = self.progress.borrow().triggered;
+        self.messages.send(CoordinatorMessage::TriggerNow).ok();
+        if self.progress.wait_for(|progress| progress.complete > triggered).await.is_err() {
             std::future::pending().await
         }
     }

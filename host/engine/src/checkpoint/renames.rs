@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::signature::{ORDER_OF_INPUTS, Signature};
-use super::snapshot::{Checkpoint, Piece};
+use super::snapshot::{Checkpoint, Snapshot};
 
 type Signatures = BTreeMap<String, Signature>;
 
@@ -25,17 +25,17 @@ pub fn follow_renamed_nodes(
     new: &Signatures,
     resets: &[String],
 ) -> Vec<(String, String)> {
-    let Checkpoint { heading, pieces } = checkpoint;
-    let mut renames = Vec::from_iter(renamed_nodes(&heading.signatures, new));
+    let Checkpoint { header, snapshots } = checkpoint;
+    let mut renames = Vec::from_iter(renamed_nodes(&header.signatures, new));
     renames.retain(|(before, _)| !resets.contains(before));
     for (before, now) in &renames {
-        rename(&mut heading.signatures, before, now);
-        for (name, piece) in pieces.iter_mut() {
+        rename(&mut header.signatures, before, now);
+        for (name, snapshot) in snapshots.iter_mut() {
             if name == before {
                 name.clone_from(now);
             }
-            if let Piece::Inlet(inlet) = piece {
-                let layouts = inlet.waiting.iter_mut().chain(&mut inlet.last_broadcasts);
+            if let Snapshot::InputGate(input_gate) = snapshot {
+                let layouts = input_gate.waiting.iter_mut().chain(&mut input_gate.last_broadcasts);
                 layouts.for_each(|(layout, _)| rename_stream(layout, before, now));
             }
         }
@@ -53,10 +53,10 @@ fn only_pair(old: &Signatures, new: &Signatures) -> Option<(String, String)> {
         streams(before).eq(streams(now)) && now.difference_from(before).is_none()
     };
     gone.iter().find_map(|(name, before)| {
-        let heirs: Vec<_> = added.iter().filter(|(_, now)| is_alike(before, now)).collect();
-        let [(heir, now)] = heirs[..] else { return None };
+        let successors: Vec<_> = added.iter().filter(|(_, now)| is_alike(before, now)).collect();
+        let [(successor, now)] = successors[..] else { return None };
         (gone.iter().filter(|(_, other)| is_alike(other, now)).count() == 1)
-            .then(|| (name.clone(), heir.clone()))
+            .then(|| (name.clone(), successor.clone()))
     })
 }
 

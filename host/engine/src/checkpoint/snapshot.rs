@@ -11,20 +11,20 @@ use super::signature::Signature;
 use crate::data::arrival::Arrival;
 use crate::data::batch::Batch;
 use crate::data::key::Key;
-use crate::event_time::cutover::Seam;
-use crate::event_time::{KeyOrder, RepeatedHour};
-use crate::operator::Touch;
-use crate::window::SavedWindows;
+use crate::event_time::cutover::Cutover;
+use crate::event_time::{ReorderState, RepeatedHour};
+use crate::operator::LastSeen;
+use crate::window::WindowsSnapshot;
 
 /// Pieces go by the names of sources, nodes and sinks, so they fit any chaining and any parallelism.
 #[derive(Serialize, Deserialize)]
-pub struct Checkpoint<Named = (String, Piece)> {
-    pub heading: Heading,
-    pub pieces: Vec<Named>,
+pub struct Checkpoint<Named = (String, Snapshot)> {
+    pub header: CheckpointHeader,
+    pub snapshots: Vec<Named>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Heading {
+pub struct CheckpointHeader {
     /// Tells this state from all others, to brokers.
     pub id: u64,
     pub number: u64,
@@ -35,17 +35,17 @@ pub struct Heading {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Piece {
-    Source(SavedSource),
-    Inlet(SavedInlet),
+pub enum Snapshot {
+    Source(SourceSnapshot),
+    InputGate(InputGateSnapshot),
     /// One task's share of a node.
-    Keys(SavedKeys),
-    Sink(SavedSink),
+    Keys(OperatorSnapshot),
+    Sink(SinkSnapshot),
 }
 
 /// Rows go by the layout of their input.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct SavedInlet {
+pub struct InputGateSnapshot {
     /// Their turn in the merge has not come.
     pub waiting: Vec<(String, Batch)>,
     /// For inputs that go to every key, and the keys so far.
@@ -53,14 +53,14 @@ pub struct SavedInlet {
     pub keys: Vec<Key>,
 }
 
-impl SavedInlet {
+impl InputGateSnapshot {
     pub fn rows(&self) -> impl Iterator<Item = &(String, Batch)> {
         self.waiting.iter().chain(&self.last_broadcasts)
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SavedSource {
+pub struct SourceSnapshot {
     /// The source's own, or its spool's.
     pub offset: Option<Offset>,
     /// The clock, and the count of rows and rejects, at the offset.
@@ -69,28 +69,35 @@ pub struct SavedSource {
     /// More than `count` if the cut went through a chunk.
     pub sent: u64,
     /// If it has a history.
-    pub past: Option<Past>,
+    pub backfill: Option<BackfillState>,
     pub repeated_hour: RepeatedHour,
 }
 
 /// How far a history has come. It goes into checkpoints as it is.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Past {
+pub struct BackfillState {
     /// On the stream's clock, its rows come before this, and live rows do not.
     pub began: i64,
     pub offset: Option<Offset>,
     pub is_read: bool,
-    pub seam: Seam,
+    pub cutover: Cutover,
 }
 
-impl SavedSource {
+impl SourceSnapshot {
     pub fn unread(clock: Arrival) -> Self {
-        SavedSource { offset: None, clock, count: 0, sent: 0, past: None, repeated_hour: Default::default() }
+        SourceSnapshot {
+            offset: None,
+            clock,
+            count: 0,
+            sent: 0,
+            backfill: None,
+            repeated_hour: Default::default(),
+        }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct SavedKeys {
+pub struct OperatorSnapshot {
     /// The stream's clock.
     pub now: i64,
     /// What the plugin called its kind of state.
@@ -101,23 +108,23 @@ pub struct SavedKeys {
     pub latest_time: i64,
     /// Those of the rows that the node holds to put them in order.
     pub held_fields: Vec<Field>,
-    pub keys: Vec<SavedKey>,
+    pub keys: Vec<KeySnapshot>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct SavedKey {
+pub struct KeySnapshot {
     pub key: Key,
     /// If the node forgets keys.
-    pub touch: Option<Touch>,
+    pub last_seen: Option<LastSeen>,
     /// If the plugin has a state for each key.
     pub plugin: Option<Vec<u8>>,
     pub timer: Option<i64>,
-    pub windows: Option<Box<SavedWindows>>,
-    pub order: Option<Box<KeyOrder>>,
+    pub windows: Option<Box<WindowsSnapshot>>,
+    pub order: Option<Box<ReorderState>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SavedSink {
+pub struct SinkSnapshot {
     /// The checkpoint after which it was new or reset. A destination's mark from before that is another's.
     pub since: u64,
     /// The last barrier that it passed.
@@ -129,27 +136,31 @@ pub struct SavedSink {
 }
 
 impl Checkpoint {
-    fn pieces_of<'a>(&'a self, part: &str) -> impl Iterator<Item = &'a Piece> {
-        self.pieces.iter().filter(move |(name, _)| name == part).map(|(_, piece)| piece)
+    fn snapshots_of<'a>(&'a self, part: &str) -> impl Iterator<Item = &'a Snapshot> {
+        self.snapshots.iter().filter(move |(name, _)| name == part).map(|(_, snapshot)| snapshot)
     }
 
-    pub fn source(&self, name: &str) -> Option<&SavedSource> {
-        self.pieces_of(name).find_map(|piece| if let Piece::Source(it) = piece { Some(it) } else { None })
+    pub fn source(&self, name: &str) -> Option<&SourceSnapshot> {
+        self.snapshots_of(name)
+            .find_map(|snapshot| if let Snapshot::Source(it) = snapshot { Some(it) } else { None })
     }
 
-    pub fn inlet(&self, name: &str) -> Option<&SavedInlet> {
-        self.pieces_of(name).find_map(|piece| if let Piece::Inlet(it) = piece { Some(it) } else { None })
+    pub fn input_gate(&self, name: &str) -> Option<&InputGateSnapshot> {
+        self.snapshots_of(name)
+            .find_map(|snapshot| if let Snapshot::InputGate(it) = snapshot { Some(it) } else { None })
     }
 
-    pub fn keys<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a SavedKeys> {
-        self.pieces_of(name).filter_map(|piece| if let Piece::Keys(it) = piece { Some(it) } else { None })
+    pub fn keys<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a OperatorSnapshot> {
+        self.snapshots_of(name)
+            .filter_map(|snapshot| if let Snapshot::Keys(it) = snapshot { Some(it) } else { None })
     }
 
-    pub fn sink(&self, name: &str) -> Option<&SavedSink> {
-        self.pieces_of(name).find_map(|piece| if let Piece::Sink(it) = piece { Some(it) } else { None })
+    pub fn sink(&self, name: &str) -> Option<&SinkSnapshot> {
+        self.snapshots_of(name)
+            .find_map(|snapshot| if let Snapshot::Sink(it) = snapshot { Some(it) } else { None })
     }
 
     pub fn empty() -> Self {
-        Checkpoint { heading: Heading::default(), pieces: Vec::new() }
+        Checkpoint { header: CheckpointHeader::default(), snapshots: Vec::new() }
     }
 }

@@ -9,10 +9,10 @@ use contextor_model::plan::{Part, Plan};
 use contextor_model::time::{SECOND, timestamp, wall_clock};
 use contextor_model::wording::counted;
 
-use super::changelog::{Changelog, Entries, Journal};
-use super::directory::Directory;
-use super::snapshot::{Checkpoint, Heading};
-use super::store::{Medium, Store};
+use super::changelog::{Changelog, ChangelogBackend, ChangelogEntries};
+use super::directory::StateDirectory;
+use super::snapshot::{Checkpoint, CheckpointHeader};
+use super::store::{Backend, CheckpointStore};
 use super::{Signature, compatibility, renames, signature};
 use crate::error::Error;
 use crate::event_time::sort;
@@ -28,23 +28,23 @@ pub struct StateOptions {
 }
 
 /// A locked state directory, and the checkpoint to go on from, fitted to the plan.
-pub struct State {
-    pub(crate) store: Store,
+pub struct RestoredState {
+    pub(crate) store: CheckpointStore,
     pub(crate) checkpoint: Checkpoint,
-    pub(crate) adoption: Adoption,
+    pub(crate) pending: PendingChanges,
 }
 
 /// What is left to do once it is sure that the run can start.
 #[derive(Default)]
-pub struct Adoption {
+pub struct PendingChanges {
     /// The checkpoint differs from what is on disk.
     is_changed: bool,
     pub resets: Vec<String>,
     /// What to tell the user.
-    news: Vec<String>,
+    log_lines: Vec<String>,
 }
 
-impl State {
+impl RestoredState {
     pub fn has_checkpoint(&self) -> bool {
         self.store.last_number() > 0
     }
@@ -52,107 +52,115 @@ impl State {
     /// Discards nothing yet. It may block.
     pub fn open(plan: &Plan, options: &StateOptions) -> Result<Self, Error> {
         let failed = |fault| Error::State { directory: options.directory.clone(), fault };
-        let mut directory = Directory::open(&options.directory).map_err(failed)?;
+        let mut directory = StateDirectory::open(&options.directory).map_err(failed)?;
         let found = directory.load().map_err(failed)?;
-        let place = options.directory.display();
-        let news = match found.as_ref().map(|found| &found.heading) {
-            None => format!("Starting afresh, and keeping state in {place}"),
-            Some(Heading { number, taken_at, .. }) => {
+        let location = options.directory.display();
+        let log_lines = match found.as_ref().map(|found| &found.header) {
+            None => format!("Starting afresh, and keeping state in {location}"),
+            Some(CheckpointHeader { number, taken_at, .. }) => {
                 let taken_at = timestamp(taken_at / SECOND * SECOND);
-                format!("Resuming from checkpoint {number} in {place}, taken at {taken_at}")
+                format!("Resuming from checkpoint {number} in {location}, taken at {taken_at}")
             }
         };
-        let mut state = State::of(Medium::Directory(directory), options.directory.clone(), found);
-        (state.store.spool_bytes, state.adoption.news) = (options.spool_bytes, vec![news]);
+        let mut state = RestoredState::of(Backend::Directory(directory), options.directory.clone(), found);
+        (state.store.spool_bytes, state.pending.log_lines) = (options.spool_bytes, vec![log_lines]);
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &options.resets);
         if options.is_update {
             compatibility::follow_renamed_sinks(&mut state.checkpoint, &signatures);
-            compatibility::drop_what_was_removed(&mut state.checkpoint, &signatures);
-            state.checkpoint.heading.resets.clear();
+            compatibility::drop_removed(&mut state.checkpoint, &signatures);
+            state.checkpoint.header.resets.clear();
         }
-        state.fit_to(plan, &options.resets)?;
+        state.adapt_to(plan, &options.resets)?;
         Ok(state)
     }
 
     /// For a plan with no spool. `entries` are what the changelog holds, and `place` is what to call that.
     pub fn of_changelog(
         plan: &Plan,
-        place: &str,
+        location: &str,
         changelog: Box<dyn Changelog>,
-        entries: Entries,
+        entries: ChangelogEntries,
     ) -> Result<Self, Error> {
-        let opened = Journal::open(changelog, entries);
-        let (journal, found) = opened.map_err(|fault| Error::State { directory: place.into(), fault })?;
-        let mut state = State::of(Medium::Journal(journal), place.into(), found);
+        let opened = ChangelogBackend::open(changelog, entries);
+        let (changelog_backend, found) =
+            opened.map_err(|fault| Error::State { directory: location.into(), fault })?;
+        let mut state = RestoredState::of(Backend::Changelog(changelog_backend), location.into(), found);
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &[]);
-        compatibility::drop_what_was_removed(&mut state.checkpoint, &signatures);
-        state.fit_to(plan, &[])?;
-        state.adoption.news.clear();
+        compatibility::drop_removed(&mut state.checkpoint, &signatures);
+        state.adapt_to(plan, &[])?;
+        state.pending.log_lines.clear();
         Ok(state)
     }
 
-    fn of(medium: Medium, place: PathBuf, found: Option<Checkpoint>) -> Self {
+    fn of(backend: Backend, location: PathBuf, found: Option<Checkpoint>) -> Self {
         let checkpoint = found.unwrap_or_else(|| {
-            let heading = Heading { id: RandomState::new().hash_one(wall_clock()), ..Heading::default() };
-            Checkpoint { heading, pieces: Vec::new() }
+            let header = CheckpointHeader {
+                id: RandomState::new().hash_one(wall_clock()),
+                ..CheckpointHeader::default()
+            };
+            Checkpoint { header, snapshots: Vec::new() }
         });
-        let store = Store { medium, place, heading: Heading::default(), spool_bytes: 0 };
-        State { store, checkpoint, adoption: Adoption::default() }
+        let store =
+            CheckpointStore { backend, location, header: CheckpointHeader::default(), spool_bytes: 0 };
+        RestoredState { store, checkpoint, pending: PendingChanges::default() }
     }
 
     fn follow_renamed_nodes(&mut self, signatures: &BTreeMap<String, Signature>, resets: &[String]) {
         for (before, now) in renames::follow_renamed_nodes(&mut self.checkpoint, signatures, resets) {
-            self.adoption.news.push(format!("`{now}` was called `{before}`, and keeps its state"));
-            self.adoption.is_changed = true;
+            self.pending.log_lines.push(format!("`{now}` was called `{before}`, and keeps its state"));
+            self.pending.is_changed = true;
         }
     }
 
-    fn fit_to(&mut self, plan: &Plan, resets: &[String]) -> Result<(), Error> {
+    fn adapt_to(&mut self, plan: &Plan, resets: &[String]) -> Result<(), Error> {
         self.forget_resets_but(resets)?;
-        let (signatures, old) = (signature::signatures(plan), self.checkpoint.heading.clone());
+        let (signatures, old) = (signature::signatures(plan), self.checkpoint.header.clone());
         let is_known = |name: &String| signatures.contains_key(name) || old.signatures.contains_key(name);
         if let Some(unknown) = resets.iter().find(|name| !is_known(name) && !old.resets.contains(name)) {
             return Err(Error::UnknownReset(unknown.clone()));
         }
         compatibility::follow_renamed_sinks(&mut self.checkpoint, &signatures);
-        let mut misfits = compatibility::misfits(&self.checkpoint, plan, &signatures);
+        let mut incompatible = compatibility::incompatible(&self.checkpoint, plan, &signatures);
         for (name, before) in old.signatures.iter().filter(|(name, _)| self.store.spool_folder(name).exists())
         {
             let change =
                 signatures.get(name).map_or(Some("it is gone".into()), |it| it.difference_from(before));
-            change.map(|change| misfits.entry(name.clone()).or_insert(change));
+            change.map(|change| incompatible.entry(name.clone()).or_insert(change));
         }
         for name in resets {
-            if misfits.remove(name).is_none() && old.resets.contains(name) && !self.is_outdated(plan, name) {
+            if incompatible.remove(name).is_none()
+                && old.resets.contains(name)
+                && !self.is_outdated(plan, name)
+            {
                 tracing::info!(
                     "`--reset {name}` was applied at an earlier start, and is ignored until a start without it"
                 );
-            } else if compatibility::only_rows_misfit(&self.checkpoint, &signatures, name) {
-                self.adoption.news.push(format!("`{name}` drops the rows that it held"));
+            } else if compatibility::loses_only_rows(&self.checkpoint, &signatures, name) {
+                self.pending.log_lines.push(format!("`{name}` drops the rows that it held"));
             } else {
-                self.adoption.news.push(format!("`{name}` is reset"));
-                self.adoption.resets.push(name.clone());
+                self.pending.log_lines.push(format!("`{name}` is reset"));
+                self.pending.resets.push(name.clone());
             }
         }
-        if !misfits.is_empty() {
-            return Err(Error::Unfit(misfits));
+        if !incompatible.is_empty() {
+            return Err(Error::Unfit(incompatible));
         }
-        compatibility::drop_what_does_not_fit(&mut self.checkpoint, &signatures);
-        self.checkpoint.pieces.retain(|(name, _)| !self.adoption.resets.contains(name));
-        self.adoption.is_changed |=
-            !self.adoption.resets.is_empty() || old.resets != resets || old.signatures != signatures;
-        self.store.heading = Heading { resets: resets.into(), signatures, ..old };
-        self.find_places(plan)
+        compatibility::drop_incompatible(&mut self.checkpoint, &signatures);
+        self.checkpoint.snapshots.retain(|(name, _)| !self.pending.resets.contains(name));
+        self.pending.is_changed |=
+            !self.pending.resets.is_empty() || old.resets != resets || old.signatures != signatures;
+        self.store.header = CheckpointHeader { resets: resets.into(), signatures, ..old };
+        self.describe_offsets(plan)
     }
 
     /// At once, so that a start without the flag counts even if it is refused.
     fn forget_resets_but(&mut self, resets: &[String]) -> Result<(), Error> {
-        let heading = &mut self.checkpoint.heading;
-        if heading.resets.extract_if(.., |name| !resets.contains(name)).count() > 0 {
-            heading.number = self.store.next_number();
-            self.store.keep(&self.checkpoint).map_err(|error| self.store.failure(error))?;
+        let header = &mut self.checkpoint.header;
+        if header.resets.extract_if(.., |name| !resets.contains(name)).count() > 0 {
+            header.number = self.store.next_number();
+            self.store.save(&self.checkpoint).map_err(|error| self.store.failure(error))?;
         }
         Ok(())
     }
@@ -171,20 +179,20 @@ impl State {
         }
     }
 
-    fn find_places(&mut self, plan: &Plan) -> Result<(), Error> {
+    fn describe_offsets(&mut self, plan: &Plan) -> Result<(), Error> {
         for (_, source) in plan.sources() {
             let (name, recovery) = (&source.name, source.source.info().recovery);
             let saved = self.checkpoint.source(name);
             match (recovery, saved.and_then(|saved| saved.offset.as_ref())) {
-                (Recovery::Never, _) => self.adoption.news.push(format!(
+                (Recovery::Never, _) => self.pending.log_lines.push(format!(
                     "`{name}` cannot be read again, so a crash would lose its rows since the last checkpoint"
                 )),
                 (Recovery::Rereads | Recovery::Rewinds, Some(offset)) => {
-                    let place = sort::describe_offset(source, offset);
-                    let place = place.map_err(|cause| Error::Source { name: name.clone(), cause })?;
-                    self.adoption.news.push(format!("`{name}` goes on from {place}"));
+                    let location = sort::describe_offset(source, offset);
+                    let location = location.map_err(|cause| Error::Source { name: name.clone(), cause })?;
+                    self.pending.log_lines.push(format!("`{name}` goes on from {location}"));
                 }
-                (Recovery::Rereads, None) => self.adoption.news.extend(
+                (Recovery::Rereads, None) => self.pending.log_lines.extend(
                     saved
                         .filter(|saved| saved.sent > 0)
                         .map(|saved| format!("`{name}` goes on from after {}", counted(saved.sent, "row"))),
@@ -196,18 +204,21 @@ impl State {
     }
 }
 
-impl Adoption {
+impl PendingChanges {
     /// Makes resets and changes final.
-    pub fn apply(self, store: &mut Store, checkpoint: &mut Checkpoint) -> Result<(), Error> {
+    pub fn apply(self, store: &mut CheckpointStore, checkpoint: &mut Checkpoint) -> Result<(), Error> {
         // First, for if this is cut short the old checkpoint refuses to go on without the reset.
         self.resets.iter().try_for_each(|name| store.discard_spool(name))?;
         if self.is_changed {
-            checkpoint.heading =
-                Heading { number: store.next_number(), taken_at: wall_clock(), ..store.heading.clone() };
-            store.keep(checkpoint).map_err(|error| store.failure(error))?;
+            checkpoint.header = CheckpointHeader {
+                number: store.next_number(),
+                taken_at: wall_clock(),
+                ..store.header.clone()
+            };
+            store.save(checkpoint).map_err(|error| store.failure(error))?;
         }
         store.refill_reserve();
-        self.news.iter().for_each(|line| tracing::info!("{line}"));
+        self.log_lines.iter().for_each(|line| tracing::info!("{line}"));
         Ok(())
     }
 }

@@ -3,19 +3,21 @@
 use contextor_model::connector::Offset;
 use serde::Deserialize;
 
-use super::Past;
-use super::snapshot::{self, Checkpoint, SavedInlet, SavedKey, SavedKeys, SavedSink, SavedSource};
+use super::BackfillState;
+use super::snapshot::{
+    self, Checkpoint, InputGateSnapshot, KeySnapshot, OperatorSnapshot, SinkSnapshot, SourceSnapshot,
+};
 use crate::data::arrival::Arrival;
 use crate::data::key::Key;
-use crate::operator::Touch;
-use crate::window::{SavedPanes, SavedWindows};
+use crate::operator::LastSeen;
+use crate::window::{PanesSnapshot, WindowsSnapshot};
 
 #[derive(Deserialize)]
-pub enum Piece {
+pub enum Snapshot {
     Source(Source),
-    Inlet(SavedInlet),
+    InputGate(InputGateSnapshot),
     Keys(Keys),
-    Sink(SavedSink),
+    Sink(SinkSnapshot),
 }
 
 #[derive(Deserialize)]
@@ -24,7 +26,7 @@ pub struct Source {
     clock: Arrival,
     count: u64,
     sent: u64,
-    past: Option<Past>,
+    backfill: Option<BackfillState>,
 }
 
 #[derive(Deserialize)]
@@ -38,39 +40,42 @@ pub struct Keys {
 #[derive(Deserialize)]
 struct OneKey {
     key: Key,
-    touch: Option<Touch>,
+    last_seen: Option<LastSeen>,
     plugin: Option<Vec<u8>>,
     timer: Option<i64>,
-    windows: Option<SavedPanes>,
+    windows: Option<PanesSnapshot>,
 }
 
-pub fn upgraded(Checkpoint { heading, pieces }: Checkpoint<(String, Piece)>) -> Checkpoint {
-    let upgraded = |piece| match piece {
-        Piece::Source(old) => snapshot::Piece::Source(source(old)),
-        Piece::Inlet(inlet) => snapshot::Piece::Inlet(inlet),
-        Piece::Keys(old) => snapshot::Piece::Keys(keys(old)),
-        Piece::Sink(sink) => snapshot::Piece::Sink(sink),
+pub fn upgraded(Checkpoint { header, snapshots }: Checkpoint<(String, Snapshot)>) -> Checkpoint {
+    let upgraded = |snapshot| match snapshot {
+        Snapshot::Source(old) => snapshot::Snapshot::Source(source(old)),
+        Snapshot::InputGate(input_gate) => snapshot::Snapshot::InputGate(input_gate),
+        Snapshot::Keys(old) => snapshot::Snapshot::Keys(keys(old)),
+        Snapshot::Sink(sink) => snapshot::Snapshot::Sink(sink),
     };
-    Checkpoint { heading, pieces: pieces.into_iter().map(|(name, piece)| (name, upgraded(piece))).collect() }
+    Checkpoint {
+        header,
+        snapshots: snapshots.into_iter().map(|(name, snapshot)| (name, upgraded(snapshot))).collect(),
+    }
 }
 
-pub fn source(Source { offset, clock, count, sent, past }: Source) -> SavedSource {
-    SavedSource { offset, count, sent, past, ..SavedSource::unread(clock) }
+pub fn source(Source { offset, clock, count, sent, backfill }: Source) -> SourceSnapshot {
+    SourceSnapshot { offset, count, sent, backfill, ..SourceSnapshot::unread(clock) }
 }
 
-fn keys(Keys { now, signature, global, keys }: Keys) -> SavedKeys {
-    let upgraded = |OneKey { key, touch, plugin, timer, windows: old }| SavedKey {
+fn keys(Keys { now, signature, global, keys }: Keys) -> OperatorSnapshot {
+    let upgraded = |OneKey { key, last_seen, plugin, timer, windows: old }| KeySnapshot {
         key,
-        touch,
+        last_seen,
         plugin,
         timer,
         windows: windows(old),
         order: None,
     };
     let keys = keys.into_iter().map(upgraded).collect();
-    SavedKeys { now, signature, global, latest_time: i64::MIN, held_fields: Vec::new(), keys }
+    OperatorSnapshot { now, signature, global, latest_time: i64::MIN, held_fields: Vec::new(), keys }
 }
 
-pub fn windows(panes: Option<SavedPanes>) -> Option<Box<SavedWindows>> {
-    panes.map(|panes| Box::new(SavedWindows { panes, lag: 0 }))
+pub fn windows(panes: Option<PanesSnapshot>) -> Option<Box<WindowsSnapshot>> {
+    panes.map(|panes| Box::new(WindowsSnapshot { panes, lag: 0 }))
 }

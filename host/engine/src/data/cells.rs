@@ -12,7 +12,7 @@ use arrow_array::{Array, ArrayRef, BinaryArray, Float64Array, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use contextor_model::Kind;
 
-use crate::error::Flow;
+use crate::error::Result;
 
 const SIGN: i64 = i64::MIN;
 pub const NULL: &[u8] = &[0];
@@ -120,7 +120,7 @@ impl Decoder {
     }
 
     /// Leaves it empty.
-    pub fn finish(&mut self) -> Flow<ArrayRef> {
+    pub fn finish(&mut self) -> Result<ArrayRef> {
         Ok(match (&mut self.builder, self.kind) {
             (Builder::Words(words), Kind::Time) => {
                 Arc::new(words.finish().reinterpret_cast::<TimestampNanosecondType>())

@@ -9,14 +9,14 @@ use contextor_model::{Field, Kind};
 
 use super::key::{self, Keys};
 
-const LONGEST: usize = 160;
+const MAX_CHARS: usize = 160;
 
 /// "id=a, value=21.5", without the nulls.
 pub fn row<'a>(fields: impl IntoIterator<Item = &'a Field>, columns: &[ArrayRef], row: usize) -> String {
     let present = fields.into_iter().zip(columns).filter(|(_, column)| column.is_valid(row));
     let cells = present.map(|(field, column)| {
         let value = match field.kind {
-            Kind::Text => excerpt(column.as_string::<i32>().value(row), LONGEST),
+            Kind::Text => excerpt(column.as_string::<i32>().value(row), MAX_CHARS),
             Kind::Int => column.as_primitive::<Int64Type>().value(row).to_string(),
             Kind::Float => column.as_primitive::<Float64Type>().value(row).to_string(),
             Kind::Bool => column.as_boolean().value(row).to_string(),
@@ -25,7 +25,7 @@ pub fn row<'a>(fields: impl IntoIterator<Item = &'a Field>, columns: &[ArrayRef]
         };
         format!("{}={value}", field.name)
     });
-    excerpt(&cells.collect::<Vec<_>>().join(", "), LONGEST)
+    excerpt(&cells.collect::<Vec<_>>().join(", "), MAX_CHARS)
 }
 
 pub fn key(fields: &[Field], bytes: &[u8]) -> String {

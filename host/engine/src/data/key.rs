@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cells::{Decoder, Encoder};
-use crate::error::Flow;
+use crate::error::Result;
 
 pub const KEY_GROUPS: usize = 128;
 const NULL_TEXT: &[u8] = &[0xff];
@@ -90,14 +90,14 @@ pub fn column_of<'a>(keys: impl Iterator<Item = &'a [u8]>) -> ArrayRef {
 }
 
 /// The keys that these columns make. None if there are no columns.
-pub fn encode(columns: &[ArrayRef], positions: &[usize]) -> Option<ArrayRef> {
-    let first = &columns[*positions.first()?];
-    match (positions.len(), first.as_string_opt::<i32>()) {
+pub fn encode(columns: &[ArrayRef], column_indices: &[usize]) -> Option<ArrayRef> {
+    let first = &columns[*column_indices.first()?];
+    match (column_indices.len(), first.as_string_opt::<i32>()) {
         (1, Some(texts)) if texts.null_count() == 0 => Some(Arc::new(BinaryArray::from(texts.clone()))),
         (1, Some(texts)) => Some(column_of(texts.iter().map(|text| text.map_or(NULL_TEXT, str::as_bytes)))),
         _ => {
             let encoders: Vec<_> =
-                positions.iter().map(|position| Encoder::new(&columns[*position])).collect();
+                column_indices.iter().map(|column_index| Encoder::new(&columns[*column_index])).collect();
             let (mut keys, mut key) = (BinaryBuilder::with_capacity(first.len(), 0), Vec::new());
             for row in 0..first.len() {
                 key.clear();
@@ -110,7 +110,7 @@ pub fn encode(columns: &[ArrayRef], positions: &[usize]) -> Option<ArrayRef> {
 }
 
 /// One column for each of the key's fields.
-pub fn decode(keys: Keys, rows: usize, fields: &[Field]) -> Flow<Vec<ArrayRef>> {
+pub fn decode(keys: Keys, rows: usize, fields: &[Field]) -> Result<Vec<ArrayRef>> {
     let keys = (0..rows).map(|row| keys.get(row));
     if let [Field { kind: Kind::Text, .. }] = fields {
         return Ok(vec![Arc::new(keys.map(|key| str::from_utf8(key).ok()).collect::<StringArray>())]);

@@ -1,6 +1,6 @@
 //! The ordering rule: equal input gives equal output, at any batch size and parallelism.
 //!
-//! A source gives each row a [`Stamp`], and whatever a row causes inherits it. Every stream is sorted by
+//! A source gives each row a [`StreamPosition`], and whatever a row causes inherits it. Every stream is sorted by
 //! stamp. Where streams meet, they are merged by stamp and then by their place in `from`. Where a stage's
 //! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
 //! Only `event_time` may reorder rows, and it stamps them anew.
@@ -9,13 +9,13 @@ use contextor_model::connector::Position;
 
 use super::batch::{self, Batch, Hidden};
 use super::key;
-use crate::error::Flow;
+use crate::error::Result;
 
 const ROW_BITS: u32 = 48;
 
 /// A position in a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
+pub struct StreamPosition {
     /// The stream's clock: the arrival on a live source, else the latest event time so far. Sorting by it
     /// interleaves files by their next row's time.
     pub now: i64,
@@ -23,23 +23,23 @@ pub struct Stamp {
     pub sequence: u64,
 }
 
-impl Stamp {
-    pub const START: Stamp = Stamp { now: i64::MIN, sequence: 0 };
+impl StreamPosition {
+    pub const START: StreamPosition = StreamPosition { now: i64::MIN, sequence: 0 };
 
     pub fn first_sequence(source: usize) -> u64 {
         (source as u64) << ROW_BITS
     }
 
     /// As a sink's writer sees it.
-    pub fn position(self) -> Position {
+    pub fn unpack(self) -> Position {
         let (source, row) = ((self.sequence >> ROW_BITS) as usize, self.sequence % (1 << ROW_BITS));
         Position { clock: self.now, source, row }
     }
 
     /// After every source row of that instant: the place of what no row causes, such as a timer's output. It
     /// does not depend on which message happened to move the clock.
-    pub fn after(now: i64) -> Stamp {
-        Stamp { now, sequence: u64::MAX }
+    pub fn after(now: i64) -> StreamPosition {
+        StreamPosition { now, sequence: u64::MAX }
     }
 }
 
@@ -63,56 +63,56 @@ pub fn tie_at_end(time: i64) -> Tie {
 /// What makes a task emit something that is no row's own result, and so where that belongs.
 #[derive(Clone, Copy)]
 pub struct Cause {
-    pub stamp: Stamp,
+    pub position: StreamPosition,
     pub tie: Tie,
     pub arrival: i64,
 }
 
 impl Cause {
-    pub fn without_row(stamp: Stamp, tie: Tie) -> Self {
-        Cause { stamp, tie, arrival: stamp.now }
+    pub fn without_row(position: StreamPosition, tie: Tie) -> Self {
+        Cause { position, tie, arrival: position.now }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank<Key> {
-    pub stamp: Stamp,
+    pub position: StreamPosition,
     pub tie: Tie,
     pub key: Key,
 }
 
 impl<Key: AsRef<[u8]>> Rank<Key> {
     pub fn owned(&self) -> Rank<key::Key> {
-        Rank { stamp: self.stamp, tie: self.tie, key: self.key.as_ref().into() }
+        Rank { position: self.position, tie: self.tie, key: self.key.as_ref().into() }
     }
 
     pub fn borrowed(&self) -> Rank<&[u8]> {
-        Rank { stamp: self.stamp, tie: self.tie, key: self.key.as_ref() }
+        Rank { position: self.position, tie: self.tie, key: self.key.as_ref() }
     }
 }
 
-fn stamps<'a>(batch: &'a Batch) -> impl Fn(usize) -> Stamp + 'a {
-    let (nows, sequences) = (batch.nows(), batch.sequences());
-    |row| Stamp { now: nows[row], sequence: sequences[row] }
+fn positions<'a>(batch: &'a Batch) -> impl Fn(usize) -> StreamPosition + 'a {
+    let (stream_times, sequences) = (batch.stream_times(), batch.sequences());
+    |row| StreamPosition { now: stream_times[row], sequence: sequences[row] }
 }
 
 fn ranks<'a>(batch: &'a Batch) -> impl Fn(usize) -> Rank<&'a [u8]> {
-    let (stamp, ties, keys) = (stamps(batch), batch.ties(), batch.keys());
-    move |row| Rank { stamp: stamp(row), tie: ties[row], key: keys.get(row) }
+    let (position, ties, keys) = (positions(batch), batch.ties(), batch.keys());
+    move |row| Rank { position: position(row), tie: ties[row], key: keys.get(row) }
 }
 
 /// Joins the batches of several streams, given in the order of `from`.
-pub fn merge_streams(batches: Vec<Batch>) -> Flow<Option<Batch>> {
-    Batch::concat(batches)?.map(|all| sorted(&all, stamps(&all))).transpose()
+pub fn merge_streams(batches: Vec<Batch>) -> Result<Option<Batch>> {
+    Batch::concat(batches)?.map(|all| sorted(&all, positions(&all))).transpose()
 }
 
 /// Joins what a stage's tasks, or one task's calls, have made.
-pub fn merge_ranked(batches: Vec<Batch>) -> Flow<Option<Batch>> {
+pub fn merge_ranked(batches: Vec<Batch>) -> Result<Option<Batch>> {
     Batch::concat(batches)?.map(|all| sorted(&all, ranks(&all))).transpose()
 }
 
 /// The sort is stable, and takes linear time on a few sorted runs.
-fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Flow<Batch> {
+fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Result<Batch> {
     if (0..batch.len()).map(&key).is_sorted() {
         return Ok(batch.clone());
     }
@@ -122,12 +122,12 @@ fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Flow<Batch> {
 }
 
 /// How many rows of input number `input` come no later than `limit`, a stamp on another input.
-pub fn rows_through_stamp(batch: &Batch, input: usize, limit: (Stamp, usize)) -> usize {
-    let stamp = stamps(batch);
-    leading(batch.len(), |row| (stamp(row), input) <= limit)
+pub fn rows_up_to_position(batch: &Batch, input: usize, limit: (StreamPosition, usize)) -> usize {
+    let position = positions(batch);
+    leading(batch.len(), |row| (position(row), input) <= limit)
 }
 
-pub fn rows_through_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
+pub fn rows_up_to_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
     let rank = ranks(batch);
     leading(batch.len(), |row| rank(row) <= limit)
 }
@@ -135,7 +135,7 @@ pub fn rows_through_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
 /// Rows have ties only where tasks' results are merged, and elsewhere only the stamp matters.
 pub fn first_rank(batch: &Batch) -> Rank<&[u8]> {
     Rank {
-        stamp: stamp_of(batch, 0),
+        position: position_at(batch, 0),
         tie: batch.ties().first().copied().unwrap_or_default(),
         key: batch.keys().get(0),
     }
@@ -145,21 +145,22 @@ pub fn last_rank(batch: &Batch) -> Rank<&[u8]> {
     ranks(batch)(batch.len() - 1)
 }
 
-pub fn stamp_of(batch: &Batch, row: usize) -> Stamp {
-    stamps(batch)(row)
+pub fn position_at(batch: &Batch, row: usize) -> StreamPosition {
+    positions(batch)(row)
 }
 
 /// For rows that come too late for their own stamps.
-pub fn restamped(rows: Batch, stamp: Stamp) -> Batch {
-    let (nows, sequences) = (vec![stamp.now; rows.len()], vec![stamp.sequence; rows.len()]);
-    rows.with(Hidden::Now, batch::times(nows)).with(Hidden::Sequence, batch::counters(sequences))
+pub fn repositioned(rows: Batch, position: StreamPosition) -> Batch {
+    let (stream_times, sequences) = (vec![position.now; rows.len()], vec![position.sequence; rows.len()]);
+    rows.with(Hidden::StreamTime, batch::times(stream_times))
+        .with(Hidden::Sequence, batch::counters(sequences))
 }
 
-fn leading(rows: usize, holds: impl Fn(usize) -> bool) -> usize {
+fn leading(rows: usize, test: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, rows);
     while low < high {
         let middle = low.midpoint(high);
-        if holds(middle) { low = middle + 1 } else { high = middle }
+        if test(middle) { low = middle + 1 } else { high = middle }
     }
     low
 }

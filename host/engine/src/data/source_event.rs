@@ -5,36 +5,36 @@ use contextor_model::connector::{Chunk, Message, Offset};
 use super::arrival::Arrival;
 
 /// From a listener, or from a spool, to the source's driver.
-pub enum Heard {
+pub enum SourceEvent {
     Rows {
-        content: Content,
+        payload: Payload,
         offset: Option<Offset>,
         arrival: Arrival,
     },
     /// Of a history, all of which comes before the seam and any other word.
-    Past {
+    Backfill {
         chunk: Chunk,
         arrival: Arrival,
     },
-    Seam,
+    Cutover,
     Tick(Arrival),
     /// With the time, if all that came before it has been heard.
     End(Option<Arrival>),
 }
 
-impl Heard {
+impl SourceEvent {
     pub fn arrival(&self) -> Option<Arrival> {
         match self {
-            Heard::Rows { arrival, .. } | Heard::Past { arrival, .. } | Heard::Tick(arrival) => {
-                Some(*arrival)
-            }
-            Heard::End(arrival) => *arrival,
-            Heard::Seam => None,
+            SourceEvent::Rows { arrival, .. }
+            | SourceEvent::Backfill { arrival, .. }
+            | SourceEvent::Tick(arrival) => Some(*arrival),
+            SourceEvent::End(arrival) => *arrival,
+            SourceEvent::Cutover => None,
         }
     }
 }
 
-pub enum Content {
+pub enum Payload {
     Chunk(Chunk),
     /// They are read by the plan that runs when their turn comes.
     Messages(Vec<Message>),

@@ -11,9 +11,9 @@ use contextor_model::plan::SourcePlan;
 use contextor_model::time::{format_duration, timestamp};
 
 use crate::data::arrival::Arrival;
-use crate::error::Flow;
+use crate::error::Result;
 
-pub struct Rows {
+pub struct DecodedRows {
     pub columns: Vec<ArrayRef>,
     pub count: usize,
     pub rejects: Vec<Reject>,
@@ -23,7 +23,7 @@ pub struct Rows {
 /// Which event times a source takes.
 #[derive(Clone)]
 pub struct TimeRule {
-    pub position: usize,
+    pub column_index: usize,
     pub name: String,
     pub max_ahead: Option<i64>,
     pub may_be_empty: bool,
@@ -31,19 +31,19 @@ pub struct TimeRule {
 
 impl TimeRule {
     pub fn of(plan: &SourcePlan) -> Option<Self> {
-        let position = plan.time?;
-        let name = plan.source.info().fields.get(position)?.name.clone();
-        Some(TimeRule { position, name, max_ahead: plan.max_ahead, may_be_empty: false })
+        let column_index = plan.time?;
+        let name = plan.source.info().fields.get(column_index)?.name.clone();
+        Some(TimeRule { column_index, name, max_ahead: plan.max_ahead, may_be_empty: false })
     }
 }
 
-impl Rows {
+impl DecodedRows {
     pub fn of(Decoded { rows, rejects, locate, ambiguous }: Decoded) -> (Self, Locate) {
-        (Rows { columns: rows.columns().into(), count: rows.num_rows(), rejects, ambiguous }, locate)
+        (DecodedRows { columns: rows.columns().into(), count: rows.num_rows(), rejects, ambiguous }, locate)
     }
 
-    pub fn times(&self, position: usize) -> &TimestampNanosecondArray {
-        self.columns[position].as_primitive::<TimestampNanosecondType>()
+    pub fn times(&self, column_index: usize) -> &TimestampNanosecondArray {
+        self.columns[column_index].as_primitive::<TimestampNanosecondType>()
     }
 
     /// With nulls for the fields of buckets, where it has rows instead.
@@ -53,7 +53,7 @@ impl Rows {
     }
 
     /// `gone` ascends.
-    pub fn remove(&mut self, gone: &[usize]) -> Flow {
+    pub fn remove(&mut self, gone: &[usize]) -> Result {
         if gone.is_empty() {
             return Ok(());
         }
@@ -71,16 +71,16 @@ impl Rows {
         Ok(())
     }
 
-    pub fn fill_in_times(&mut self, position: usize, arrival: Arrival) {
-        if self.times(position).null_count() > 0 {
-            let filled = self.times(position).iter().map(|time| time.unwrap_or(arrival.as_time()));
-            self.columns[position] = Arc::new(TimestampNanosecondArray::from_iter_values(filled));
+    pub fn fill_in_times(&mut self, column_index: usize, arrival: Arrival) {
+        if self.times(column_index).null_count() > 0 {
+            let filled = self.times(column_index).iter().map(|time| time.unwrap_or(arrival.as_time()));
+            self.columns[column_index] = Arc::new(TimestampNanosecondArray::from_iter_values(filled));
         }
     }
 
     /// Before any row has been removed.
-    pub fn reject_bad_times(&mut self, rule: &TimeRule, arrival: Arrival, locate: Locate) -> Flow {
-        let (times, latest) = (self.times(rule.position).clone(), arrival.latest_allowed(rule.max_ahead));
+    pub fn reject_bad_times(&mut self, rule: &TimeRule, arrival: Arrival, locate: Locate) -> Result {
+        let (times, latest) = (self.times(rule.column_index).clone(), arrival.latest_allowed(rule.max_ahead));
         if times.null_count() == 0
             && (latest == i64::MAX || times.values().iter().all(|time| *time <= latest))
         {
@@ -100,7 +100,7 @@ impl Rows {
     }
 
     /// Puts `rejects` in the place of the rows `bad`, which ascend.
-    pub fn reject(&mut self, bad: &[usize], rejects: Vec<Reject>) -> Flow {
+    pub fn reject(&mut self, bad: &[usize], rejects: Vec<Reject>) -> Result {
         self.rejects.extend(rejects);
         self.rejects.sort_by_key(|reject| reject.rows_before);
         self.remove(bad)

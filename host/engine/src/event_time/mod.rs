@@ -10,6 +10,6 @@ mod reorder;
 mod repeated_hour;
 pub mod sort;
 
-pub use self::decoded_rows::{Rows, TimeRule};
-pub use self::reorder::{KeyOrder, Reorderer};
+pub use self::decoded_rows::{DecodedRows, TimeRule};
+pub use self::reorder::{ReorderBuffer, ReorderState};
 pub use self::repeated_hour::RepeatedHour;

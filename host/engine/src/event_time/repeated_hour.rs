@@ -14,7 +14,7 @@ use contextor_model::time::{DAY, MINUTE};
 use serde::{Deserialize, Serialize};
 
 use crate::data::key::{self, Key, Keys};
-use crate::error::Flow;
+use crate::error::Result;
 
 /// A live row that is dated this close to its arrival was sent as it was taken.
 const PROMPT: i64 = 5 * MINUTE;
@@ -45,7 +45,7 @@ impl RepeatedHour {
         decoded: &mut Decoded,
         plan: &SourcePlan,
         arrival: Option<i64>,
-    ) -> Flow {
+    ) -> Result {
         let Some(field) = plan.time.filter(|_| !decoded.ambiguous.is_empty()) else { return Ok(()) };
         let (keys, times) = (key::encode(decoded.rows.columns(), &plan.key), times_of(&decoded.rows, field));
         let mut is_later = |AmbiguousTime { row, shift, .. }: &AmbiguousTime| {
@@ -83,7 +83,7 @@ pub fn resolve_all(
     key: &[usize],
     shifts: &[i64],
     is_newest_first: bool,
-) -> Flow<RecordBatch> {
+) -> Result<RecordBatch> {
     let (keys, times) = (key::encode(rows.columns(), key), times_of(rows, field));
     // By the first time that was seen of each year's repeated hour, and by key.
     let mut hours: BTreeMap<i64, BTreeMap<&[u8], Vec<usize>>> = BTreeMap::new();
@@ -132,7 +132,7 @@ fn times_of(rows: &RecordBatch, field: usize) -> &[i64] {
     rows.column(field).as_primitive::<TimestampNanosecondType>().values()
 }
 
-fn moved_later(rows: &RecordBatch, field: usize, later: &[AmbiguousTime]) -> Flow<RecordBatch> {
+fn moved_later(rows: &RecordBatch, field: usize, later: &[AmbiguousTime]) -> Result<RecordBatch> {
     let (mut times, mut columns) = (times_of(rows, field).to_vec(), rows.columns().to_vec());
     later.iter().for_each(|it| times[it.row] = times[it.row].saturating_add(it.shift));
     columns[field] = Arc::new(TimestampNanosecondArray::new(times.into(), columns[field].nulls().cloned()));

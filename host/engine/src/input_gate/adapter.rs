@@ -5,61 +5,67 @@ use contextor_model::plan::{Plan, StreamId};
 use contextor_model::plugin::NO_TIME;
 use contextor_model::{Field, Kind, position_of};
 
-use super::Needs;
+use super::InputRequirements;
 use crate::data::batch::{self, Batch, Hidden};
 use crate::data::key;
 
 /// Brings one input's batches into the reader's layout.
-pub struct Fitting {
+pub struct InputAdapter {
     /// For each of the reader's columns, this input's, or else the type of the nulls. None: as they are.
     columns: Option<Vec<Result<usize, Kind>>>,
     rekey: Option<Vec<usize>>,
     retime: Option<usize>,
-    number: Option<u32>,
-    forwarded_clocks: bool,
+    input_index: Option<u32>,
+    tracks_watermarks: bool,
     is_broadcast: bool,
 }
 
-impl Fitting {
-    pub fn new(plan: &Plan, inputs: &[StreamId], number: usize, needs: Needs, is_broadcast: bool) -> Self {
-        let stream = &plan.streams[inputs[number]];
+impl InputAdapter {
+    pub fn new(
+        plan: &Plan,
+        inputs: &[StreamId],
+        input_index: usize,
+        requirements: InputRequirements,
+        is_broadcast: bool,
+    ) -> Self {
+        let stream = &plan.streams[inputs[input_index]];
         let find = |field: &Field| position_of(stream.fields(), &field.name).ok_or(field.kind);
-        let columns = if needs.side_by_side {
+        let columns = if requirements.side_by_side {
             let all = inputs
                 .iter()
                 .enumerate()
                 .flat_map(|(input, id)| plan.streams[*id].fields().iter().map(move |field| (input, field)));
             Some(
-                all.map(|(input, field)| if input == number { find(field) } else { Err(field.kind) })
+                all.map(|(input, field)| if input == input_index { find(field) } else { Err(field.kind) })
                     .collect(),
             )
         } else {
-            (number > 0 && stream.is_rows())
+            (input_index > 0 && stream.is_rows())
                 .then(|| plan.streams[inputs[0]].fields().iter().map(find).collect())
         };
-        Fitting {
+        InputAdapter {
             columns,
-            rekey: needs.rekey.map(|key| key.iter().flat_map(find).collect()),
-            retime: needs.retime.and_then(|name| position_of(stream.fields(), name)),
-            number: (inputs.len() > 1).then_some(number as u32),
-            forwarded_clocks: needs.forwarded_clocks,
+            rekey: requirements.rekey.map(|key| key.iter().flat_map(find).collect()),
+            retime: requirements.retime.and_then(|name| position_of(stream.fields(), name)),
+            input_index: (inputs.len() > 1).then_some(input_index as u32),
+            tracks_watermarks: requirements.tracks_watermarks,
             is_broadcast,
         }
     }
 
-    pub fn fit(&self, mut batch: Batch) -> Batch {
+    pub fn adapt(&self, mut batch: Batch) -> Batch {
         let rows = batch.len();
         if self.is_broadcast {
             batch = batch.with(Hidden::Key, key::column_of(std::iter::repeat_n(&[][..], rows)));
-        } else if let Some(positions) = &self.rekey {
-            let keys = key::encode(&batch.columns, positions);
-            batch = batch.with(Hidden::Key, keys).with(Hidden::Forwarded, None);
+        } else if let Some(column_indices) = &self.rekey {
+            let keys = key::encode(&batch.columns, column_indices);
+            batch = batch.with(Hidden::Key, keys).with(Hidden::UpstreamWatermark, None);
         }
-        if let Some(position) = self.retime {
+        if let Some(column_index) = self.retime {
             // The stage sets aside the rows that have none.
-            let times = batch.columns[position].as_primitive::<TimestampNanosecondType>();
+            let times = batch.columns[column_index].as_primitive::<TimestampNanosecondType>();
             let times = batch::times(times.iter().map(|time| time.unwrap_or(NO_TIME)).collect::<Vec<_>>());
-            batch = batch.with(Hidden::Time, times).with(Hidden::Forwarded, None);
+            batch = batch.with(Hidden::Time, times).with(Hidden::UpstreamWatermark, None);
         }
         if let Some(columns) = &self.columns {
             let column = |from: &Result<usize, Kind>| {
@@ -70,11 +76,16 @@ impl Fitting {
             };
             batch.columns = columns.iter().map(column).collect();
         }
-        let Some(number) = self.number else { return batch };
+        let Some(input_index) = self.input_index else { return batch };
         // One input's promise about a key does not bind the others.
-        let forwarded = self.forwarded_clocks.then(|| {
-            batch.hidden(Hidden::Forwarded).cloned().unwrap_or_else(|| batch::times(vec![i64::MIN; rows]))
+        let upstream_watermark = self.tracks_watermarks.then(|| {
+            batch
+                .hidden(Hidden::UpstreamWatermark)
+                .cloned()
+                .unwrap_or_else(|| batch::times(vec![i64::MIN; rows]))
         });
-        batch.with(Hidden::Input, batch::indices(vec![number; rows])).with(Hidden::Forwarded, forwarded)
+        batch
+            .with(Hidden::Input, batch::indices(vec![input_index; rows]))
+            .with(Hidden::UpstreamWatermark, upstream_watermark)
     }
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use crate::channel::Message;
 use crate::data::batch::{Batch, Hidden};
 use crate::data::key::{self, Key};
-use crate::data::order::stamp_of;
-use crate::error::Flow;
+use crate::data::order::position_at;
+use crate::error::Result;
 
 pub struct Broadcaster {
     /// Which inputs are broadcast.
@@ -22,31 +22,31 @@ impl Broadcaster {
     /// The leading rows, expanded to about `most_rows` or by one broadcast. What is left over goes to `rest`.
     pub fn expand_some(
         &mut self,
-        Message { rows, through, signal }: Message,
-        most_rows: usize,
+        Message { rows, frontier, signal }: Message,
+        max_rows: usize,
         rest: &mut Option<Message>,
-    ) -> Flow<Message> {
-        let Some(rows) = rows else { return Ok(Message { rows, through, signal }) };
+    ) -> Result<Message> {
+        let Some(rows) = rows else { return Ok(Message { rows, frontier, signal }) };
         let (inputs, mut made) = (rows.inputs(), 0);
         let fits = |row: &usize| {
             // Each row before it may have brought a new key.
             let copies = if self.inputs[inputs[*row] as usize] { self.keys.len() + row } else { 1 };
             made += copies;
-            made - copies < most_rows
+            made - copies < max_rows
         };
         let taken = (0..rows.len()).take_while(fits).count();
         let leading = self.expand(rows.first(taken))?;
         Ok(match rows.after(taken) {
-            None => Message { rows: leading, through, signal },
+            None => Message { rows: leading, frontier, signal },
             Some(later) => {
-                let before_later = stamp_of(&later, 0);
-                *rest = Some(Message { rows: Some(later), through, signal });
-                Message { rows: leading, through: before_later, signal: None }
+                let before_later = position_at(&later, 0);
+                *rest = Some(Message { rows: Some(later), frontier, signal });
+                Message { rows: leading, frontier: before_later, signal: None }
             }
         })
     }
 
-    fn expand(&mut self, rows: Batch) -> Flow<Option<Batch>> {
+    fn expand(&mut self, rows: Batch) -> Result<Option<Batch>> {
         let (keys, inputs, earlier) = (rows.keys(), rows.inputs(), self.last.len());
         if (0..rows.len()).all(|row| !self.inputs[inputs[row] as usize] && self.keys.contains(keys.get(row)))
         {
@@ -72,15 +72,15 @@ impl Broadcaster {
             }
             made.push((row, row, key));
         }
-        self.last = last.into_iter().map(|row| all.take(vec![row])).collect::<Flow<_>>()?;
+        self.last = last.into_iter().map(|row| all.take(vec![row])).collect::<Result<_>>()?;
         if made.is_empty() {
             return Ok(None);
         }
         let copies = all.take(made.iter().map(|(copied, ..)| *copied).collect())?;
-        let places = all.take(made.iter().map(|(_, place, _)| *place).collect())?;
-        let placed = [Hidden::Now, Hidden::Sequence, Hidden::Arrival]
+        let replaced = all.take(made.iter().map(|(_, replaced_row, _)| *replaced_row).collect())?;
+        let placed = [Hidden::StreamTime, Hidden::Sequence, Hidden::Arrival]
             .into_iter()
-            .fold(copies, |copies, hidden| copies.with(hidden, places.hidden(hidden).cloned()));
+            .fold(copies, |copies, hidden| copies.with(hidden, replaced.hidden(hidden).cloned()));
         Ok(Some(placed.with(Hidden::Key, key::column_of(made.iter().map(|(.., key)| &key[..])))))
     }
 }

@@ -12,61 +12,61 @@ use contextor_model::edge::Grouping;
 use contextor_model::plan::{Part, Plan};
 use tokio::sync::mpsc;
 
-use self::adapter::Fitting;
+use self::adapter::InputAdapter;
 use self::broadcast::Broadcaster;
-use crate::channel::{Message, Outlet, Receiver, Signal, buffer};
-use crate::checkpoint::{Keeper, Piece, SavedInlet, layout_of};
-use crate::data::batch::{Batch, Hidden, Waiting};
+use crate::channel::{Message, OutputGate, Receiver, Signal, buffer};
+use crate::checkpoint::{CheckpointHandle, InputGateSnapshot, Snapshot, layout_of};
+use crate::data::batch::{Batch, BatchQueue, Hidden};
 use crate::data::example;
-use crate::data::order::{Stamp, merge_streams, restamped, rows_through_stamp};
-use crate::error::{Flow, Halt};
+use crate::data::order::{StreamPosition, merge_streams, repositioned, rows_up_to_position};
+use crate::error::{Result, TaskError};
 use crate::runtime::meter::{Meter, SetAside};
-use crate::storage::dead_letters::Resent;
+use crate::storage::dead_letters::ResentRows;
 
 /// What the reader needs of its inputs.
 #[derive(Clone, Copy, Default)]
-pub struct Needs<'a> {
+pub struct InputRequirements<'a> {
     pub rekey: Option<&'a [Field]>,
     /// The field that becomes the event time.
     pub retime: Option<&'a str>,
     /// Each input's columns in a place of their own, null in the other inputs' rows.
     pub side_by_side: bool,
     /// It keeps a clock for each input.
-    pub forwarded_clocks: bool,
+    pub tracks_watermarks: bool,
     pub has_keyed_state: bool,
     /// The most that it works on at a time, if that is less than a batch.
     pub rows_at_once: Option<usize>,
 }
 
-pub struct Inlet {
-    lanes: Vec<Lane>,
+pub struct InputGate {
+    channels: Vec<InputChannel>,
     broadcaster: Option<Broadcaster>,
     /// Released, but with more copies to make than one batch should hold.
     unexpanded: Option<Message>,
-    through: Stamp,
+    frontier: StreamPosition,
     batch_rows: usize,
     /// The reader's.
     meter: Arc<Meter>,
     /// With the reader's name. A single input has no rows that wait.
-    keeper: Option<(Keeper, String)>,
-    pub dead_letters: Option<mpsc::Receiver<Resent>>,
+    checkpoints: Option<(CheckpointHandle, String)>,
+    pub dead_letters: Option<mpsc::Receiver<ResentRows>>,
 }
 
-struct Lane {
+struct InputChannel {
     receiver: Receiver,
     /// Taken from the queue, but too large to join the last batch.
     held: Option<Message>,
-    fitting: Fitting,
+    adapter: InputAdapter,
     layout: String,
     /// As they came.
-    waiting: Waiting,
+    waiting: BatchQueue,
     last_broadcast: Option<Batch>,
-    through: Stamp,
-    state: State,
+    frontier: StreamPosition,
+    state: ChannelState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum ChannelState {
     Open,
     AtBarrier,
     Stopped,
@@ -75,18 +75,18 @@ enum State {
     Ended,
 }
 
-impl Lane {
+impl InputChannel {
     /// Takes in a message, and while its rows are few, whatever else is waiting.
     fn accept(&mut self, mut message: Message, batch_rows: usize) {
         let mut rows = 0;
         loop {
             rows += message.rows.as_ref().map_or(0, Batch::len);
             self.waiting.extend(message.rows);
-            self.through = message.through;
+            self.frontier = message.frontier;
             match message.signal {
-                Some(Signal::Barrier) => return self.state = State::AtBarrier,
-                Some(Signal::Stop) => return self.state = State::Stopped,
-                Some(Signal::End) => return self.state = State::Ending,
+                Some(Signal::Barrier) => return self.state = ChannelState::AtBarrier,
+                Some(Signal::Stop) => return self.state = ChannelState::Stopped,
+                Some(Signal::End) => return self.state = ChannelState::Ending,
                 _ if rows >= batch_rows / 4 => return,
                 _ => {}
             }
@@ -98,44 +98,44 @@ impl Lane {
     }
 }
 
-impl Inlet {
+impl InputGate {
     pub fn connect(
         plan: &Plan,
         reader: &Part,
-        needs: Needs,
-        outlets: &mut [Outlet],
+        requirements: InputRequirements,
+        output_gates: &mut [OutputGate],
         meter: &Arc<Meter>,
         batch_rows: usize,
     ) -> Self {
         let (inputs, edges) = (reader.inputs(), reader.edges());
         let mut broadcast: Vec<bool> =
             edges.iter().map(|edge| edge.grouping == Some(Grouping::All)).collect();
-        if !needs.has_keyed_state || !broadcast.contains(&false) {
+        if !requirements.has_keyed_state || !broadcast.contains(&false) {
             broadcast.fill(false);
         }
-        let lane = |number: usize| {
-            let (stream, outlet) = (&plan.streams[inputs[number]], &mut outlets[inputs[number]]);
-            let receiver = match edges[number].buffer {
-                None => outlet.connect(meter.clone()),
+        let channel = |index: usize| {
+            let (stream, output_gate) = (&plan.streams[inputs[index]], &mut output_gates[inputs[index]]);
+            let receiver = match edges[index].buffer {
+                None => output_gate.connect(meter.clone()),
                 Some(settings) => {
                     let on_drop =
-                        count_drops(meter.clone(), number, stream.is_rows().then(|| stream.fields().into()));
-                    let most_rows = needs.rows_at_once.unwrap_or(usize::MAX).min(batch_rows);
-                    outlet.connect_through(buffer::channel(settings, most_rows, on_drop), meter.clone())
+                        count_drops(meter.clone(), index, stream.is_rows().then(|| stream.fields().into()));
+                    let max_rows = requirements.rows_at_once.unwrap_or(usize::MAX).min(batch_rows);
+                    output_gate.connect_buffered(buffer::channel(settings, max_rows, on_drop), meter.clone())
                 }
             };
-            Lane {
+            InputChannel {
                 receiver,
                 held: None,
-                fitting: Fitting::new(plan, inputs, number, needs, broadcast[number]),
+                adapter: InputAdapter::new(plan, inputs, index, requirements, broadcast[index]),
                 layout: layout_of(stream),
-                waiting: Waiting::default(),
+                waiting: BatchQueue::default(),
                 last_broadcast: None,
-                through: Stamp::START,
-                state: State::Open,
+                frontier: StreamPosition::START,
+                state: ChannelState::Open,
             }
         };
-        let lanes = (0..inputs.len()).map(lane).collect();
+        let channels = (0..inputs.len()).map(channel).collect();
         let broadcaster = broadcast.contains(&true).then(|| Broadcaster {
             inputs: broadcast,
             keys: Default::default(),
@@ -144,31 +144,36 @@ impl Inlet {
         // Rows that an earlier plan left waiting come back from what it saved.
         meter.dequeue(meter.rows_queued() as usize);
         let meter = meter.clone();
-        Inlet {
-            lanes,
+        InputGate {
+            channels,
             broadcaster,
             unexpanded: None,
-            through: Stamp::START,
+            frontier: StreamPosition::START,
             batch_rows,
             meter,
-            keeper: None,
+            checkpoints: None,
             dead_letters: None,
         }
     }
 
-    pub fn keep_with(&mut self, keeper: Keeper, reader: &str, saved: Option<&SavedInlet>) {
-        self.keeper = Some((keeper, reader.into()));
-        let Some(SavedInlet { waiting, last_broadcasts, keys }) = saved else { return };
-        for (number, lane) in self.lanes.iter_mut().enumerate() {
+    pub fn restore(
+        &mut self,
+        checkpoints: CheckpointHandle,
+        reader: &str,
+        saved: Option<&InputGateSnapshot>,
+    ) {
+        self.checkpoints = Some((checkpoints, reader.into()));
+        let Some(InputGateSnapshot { waiting, last_broadcasts, keys }) = saved else { return };
+        for (index, channel) in self.channels.iter_mut().enumerate() {
             let own = |saved: &[(String, Batch)]| {
-                saved.iter().find(|(layout, _)| *layout == lane.layout).map(|(_, rows)| rows.clone())
+                saved.iter().find(|(layout, _)| *layout == channel.layout).map(|(_, rows)| rows.clone())
             };
             let (waiting, last) = (own(waiting), own(last_broadcasts));
             waiting.iter().for_each(|rows| self.meter.enqueue(rows.len()));
-            lane.waiting.extend(waiting);
-            if let Some(broadcaster) = self.broadcaster.as_mut().filter(|it| it.inputs[number]) {
-                broadcaster.last.extend(last.clone().map(|row| lane.fitting.fit(row)));
-                lane.last_broadcast = last;
+            channel.waiting.extend(waiting);
+            if let Some(broadcaster) = self.broadcaster.as_mut().filter(|it| it.inputs[index]) {
+                broadcaster.last.extend(last.clone().map(|row| channel.adapter.adapt(row)));
+                channel.last_broadcast = last;
             }
         }
         self.broadcaster.iter_mut().for_each(|broadcaster| broadcaster.keys.extend(keys.iter().cloned()));
@@ -177,22 +182,22 @@ impl Inlet {
     /// Nothing more is waiting just now.
     pub fn is_drained(&self) -> bool {
         self.unexpanded.is_none()
-            && self.lanes.iter().all(|lane| lane.receiver.is_empty() && lane.held.is_none())
+            && self.channels.iter().all(|channel| channel.receiver.is_empty() && channel.held.is_none())
     }
 
     /// Not to be called after the last signal.
-    pub async fn next(&mut self) -> Flow<Message> {
-        Ok(self.next_in_chain().await?.0)
+    pub async fn next(&mut self) -> Result<Message> {
+        Ok(self.next_with_entry().await?.0)
     }
 
     /// With the place in the reader's chain at which the rows enter. Only dead letters enter behind its head.
-    pub async fn next_in_chain(&mut self) -> Flow<(Message, usize)> {
+    pub async fn next_with_entry(&mut self) -> Result<(Message, usize)> {
         let mut message = loop {
             match self.unexpanded.take().map_or_else(|| self.release(), |rest| Ok(Some(rest)))? {
                 Some(message) => break message,
                 None => {
                     if let Some(resent) = self.receive().await? {
-                        return Ok(self.take_back(resent));
+                        return Ok(self.admit_resent(resent));
                     }
                 }
             }
@@ -200,115 +205,126 @@ impl Inlet {
         if let Some(broadcaster) = &mut self.broadcaster {
             message = broadcaster.expand_some(message, self.batch_rows, &mut self.unexpanded)?;
         }
-        if let Some(signal) = message.signal.filter(|signal| signal.is_cut()) {
-            self.give_what_it_holds(signal)?;
+        if let Some(signal) = message.signal.filter(|signal| signal.triggers_snapshot()) {
+            self.on_barrier(signal)?;
         }
         Ok((message, 0))
     }
 
     /// They keep their times, and arrive now.
-    fn take_back(&self, Resent { rows, place, taken }: Resent) -> (Message, usize) {
+    fn admit_resent(&self, ResentRows { rows, chain_index, taken }: ResentRows) -> (Message, usize) {
         taken.send(()).ok();
-        let rows = restamped(rows, self.through);
-        let rows = rows.clone().with(Hidden::Arrival, rows.hidden(Hidden::Now).cloned());
-        (Message { rows: Some(rows), through: self.through, signal: None }, place)
+        let rows = repositioned(rows, self.frontier);
+        let rows = rows.clone().with(Hidden::Arrival, rows.hidden(Hidden::StreamTime).cloned());
+        (Message { rows: Some(rows), frontier: self.frontier, signal: None }, chain_index)
     }
 
     /// All that no input can still come before.
-    fn release(&mut self) -> Flow<Option<Message>> {
-        let unended = self.lanes.iter().enumerate().filter(|(_, lane)| lane.state != State::Ended);
-        let reached = unended.map(|(number, lane)| (lane.through, number));
-        let (through, hindmost) = reached.clone().min().ok_or(Halt::Unplugged)?;
-        let limit = reached.max().filter(|_| self.must_flush(hindmost)).unwrap_or((through, hindmost));
-        let through = limit.0;
+    fn release(&mut self) -> Result<Option<Message>> {
+        let unended =
+            self.channels.iter().enumerate().filter(|(_, channel)| channel.state != ChannelState::Ended);
+        let reached = unended.map(|(index, channel)| (channel.frontier, index));
+        let (frontier, slowest) = reached.clone().min().ok_or(TaskError::Disconnected)?;
+        let limit = reached.max().filter(|_| self.must_flush(slowest)).unwrap_or((frontier, slowest));
+        let frontier = limit.0;
         let mut released = Vec::new();
-        for (number, lane) in self.lanes.iter_mut().enumerate() {
+        for (index, channel) in self.channels.iter_mut().enumerate() {
             let mut own = Vec::new();
-            lane.waiting.release(|batch| rows_through_stamp(batch, number, limit), &mut own);
+            channel.waiting.release(|batch| rows_up_to_position(batch, index, limit), &mut own);
             if let Some(rows) =
-                own.last().filter(|_| self.broadcaster.as_ref().is_some_and(|it| it.inputs[number]))
+                own.last().filter(|_| self.broadcaster.as_ref().is_some_and(|it| it.inputs[index]))
             {
-                lane.last_broadcast = rows.after(rows.len() - 1);
+                channel.last_broadcast = rows.after(rows.len() - 1);
             }
-            released.extend(own.into_iter().map(|batch| lane.fitting.fit(batch)));
+            released.extend(own.into_iter().map(|batch| channel.adapter.adapt(batch)));
         }
         self.meter.dequeue(released.iter().map(Batch::len).sum());
-        let count = |lanes: &[Lane], state| lanes.iter().filter(|lane| lane.state == state).count();
-        let signal = if self.lanes[hindmost].state == State::Ending {
-            self.lanes[hindmost].state = State::Ended;
-            Some(if count(&self.lanes, State::Ended) == self.lanes.len() {
+        let count = |channels: &[InputChannel], state| {
+            channels.iter().filter(|channel| channel.state == state).count()
+        };
+        let signal = if self.channels[slowest].state == ChannelState::Ending {
+            self.channels[slowest].state = ChannelState::Ended;
+            Some(if count(&self.channels, ChannelState::Ended) == self.channels.len() {
                 Signal::End
             } else {
-                Signal::InputEnded(hindmost)
+                Signal::InputEnded(slowest)
             })
-        } else if count(&self.lanes, State::Open) + count(&self.lanes, State::AtBarrier) == 0 {
+        } else if count(&self.channels, ChannelState::Open) + count(&self.channels, ChannelState::AtBarrier)
+            == 0
+        {
             Some(Signal::Stop)
-        } else if count(&self.lanes, State::Open) == 0 {
-            self.lanes
+        } else if count(&self.channels, ChannelState::Open) == 0 {
+            self.channels
                 .iter_mut()
-                .filter(|lane| lane.state == State::AtBarrier)
-                .for_each(|lane| lane.state = State::Open);
+                .filter(|channel| channel.state == ChannelState::AtBarrier)
+                .for_each(|channel| channel.state = ChannelState::Open);
             Some(Signal::Barrier)
         } else {
             None
         };
-        if released.is_empty() && signal.is_none() && through == self.through {
+        if released.is_empty() && signal.is_none() && frontier == self.frontier {
             return Ok(None);
         }
-        self.through = through;
-        let rows = if self.lanes.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
-        Ok(Some(Message { rows, through, signal }))
+        self.frontier = frontier;
+        let rows = if self.channels.len() == 1 { Batch::concat(released)? } else { merge_streams(released)? };
+        Ok(Some(Message { rows, frontier, signal }))
     }
 
-    fn give_what_it_holds(&mut self, signal: Signal) -> Flow {
-        let Some((keeper, reader)) = &mut self.keeper else { return Ok(()) };
-        let mut saved = SavedInlet::default();
-        if keeper.saves() || keeper.may_swap() && signal.is_last() {
-            for lane in &self.lanes {
-                saved.waiting.extend(lane.waiting.all()?.map(|rows| (lane.layout.clone(), rows)));
+    fn on_barrier(&mut self, signal: Signal) -> Result {
+        let Some((checkpoints, reader)) = &mut self.checkpoints else { return Ok(()) };
+        let mut saved = InputGateSnapshot::default();
+        if checkpoints.is_stateful() || checkpoints.may_swap() && signal.is_last() {
+            for channel in &self.channels {
+                saved.waiting.extend(channel.waiting.all()?.map(|rows| (channel.layout.clone(), rows)));
                 saved
                     .last_broadcasts
-                    .extend(lane.last_broadcast.clone().map(|row| (lane.layout.clone(), row)));
+                    .extend(channel.last_broadcast.clone().map(|row| (channel.layout.clone(), row)));
             }
             saved.keys.extend(self.broadcaster.iter().flat_map(|broadcaster| &broadcaster.keys).cloned());
         }
-        if signal.is_last() && !keeper.has_order(|_| true) {
-            self.meter.holds(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
+        if signal.is_last() && !checkpoints.swap_request_holds(|_| true) {
+            self.meter.add_rows_held(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
         }
 
-        keeper.give(signal, vec![(reader.clone(), Piece::Inlet(saved))]);
+        checkpoints.acknowledge(signal, vec![(reader.clone(), Snapshot::InputGate(saved))]);
         Ok(())
     }
 
     /// The stop has come, and the next plan could not take the rows that wait.
-    fn must_flush(&self, hindmost: usize) -> bool {
-        self.lanes[hindmost].state == State::Stopped
-            && self.lanes.iter().all(|lane| !matches!(lane.state, State::Open | State::AtBarrier))
+    fn must_flush(&self, slowest: usize) -> bool {
+        self.channels[slowest].state == ChannelState::Stopped
             && self
-                .keeper
-                .as_ref()
-                .is_some_and(|(keeper, reader)| keeper.has_order(|it| it.flushing.contains(reader)))
+                .channels
+                .iter()
+                .all(|channel| !matches!(channel.state, ChannelState::Open | ChannelState::AtBarrier))
+            && self.checkpoints.as_ref().is_some_and(|(checkpoints, reader)| {
+                checkpoints.swap_request_holds(|it| it.flushing.contains(reader))
+            })
     }
 
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
     /// All that are level count: their sender may have to get rid of one's rows to make the other's.
-    async fn receive(&mut self) -> Flow<Option<Resent>> {
-        let aligning = self.lanes.iter().any(|lane| matches!(lane.state, State::AtBarrier | State::Stopped));
+    async fn receive(&mut self) -> Result<Option<ResentRows>> {
+        let aligning = self
+            .channels
+            .iter()
+            .any(|channel| matches!(channel.state, ChannelState::AtBarrier | ChannelState::Stopped));
         poll_fn(|context| {
-            let letters = self.dead_letters.as_mut().filter(|_| self.through != Stamp::START);
+            let letters = self.dead_letters.as_mut().filter(|_| self.frontier != StreamPosition::START);
             if let Some(Poll::Ready(resent @ Some(_))) = letters.map(|letters| letters.poll_recv(context)) {
                 return Poll::Ready(Ok(resent));
             }
-            let is_wanted =
-                |lane: &&mut Lane| lane.state == State::Open && (aligning || lane.through <= self.through);
-            for lane in self.lanes.iter_mut().filter(is_wanted) {
-                let polled = lane
+            let is_wanted = |channel: &&mut InputChannel| {
+                channel.state == ChannelState::Open && (aligning || channel.frontier <= self.frontier)
+            };
+            for channel in self.channels.iter_mut().filter(is_wanted) {
+                let polled = channel
                     .held
                     .take()
-                    .map_or_else(|| lane.receiver.poll_recv(context), |held| Poll::Ready(Ok(held)));
+                    .map_or_else(|| channel.receiver.poll_recv(context), |held| Poll::Ready(Ok(held)));
                 if let Poll::Ready(message) = polled {
                     return Poll::Ready(
-                        message.map(|message| lane.accept(message, self.batch_rows)).map(|()| None),
+                        message.map(|message| channel.accept(message, self.batch_rows)).map(|()| None),
                     );
                 }
             }

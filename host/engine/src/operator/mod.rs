@@ -7,19 +7,19 @@ mod runner;
 mod work_item;
 
 pub use self::nested::{START, bound, bounds_column};
-pub use self::partitioner::{Dealer, Target};
-pub use self::runner::{Operator, Outputs, own_or_inherited};
-pub use self::work_item::{Resident, Retired, Touch, Work};
+pub use self::partitioner::{Partitioner, Target};
+pub use self::runner::{OutputBatches, PluginRunner, own_or_inherited};
+pub use self::work_item::{ActiveKey, LastSeen, RemovedKey, WorkItem};
 use crate::data::key::Key;
 use crate::data::order::Rank;
-use crate::error::Flow;
+use crate::error::Result;
 
 /// Takes an operator's results, as Flink's `Output` does.
-pub trait Collect: Send {
+pub trait Output: Send {
     /// No later result of the operator may rank before these.
-    fn feed(&mut self, outputs: Outputs) -> impl Future<Output = Flow> + Send;
+    fn collect(&mut self, outputs: OutputBatches) -> impl Future<Output = Result> + Send;
 
     /// Sends on what has been collected, in the middle of a work item that gives many rows. No later result may rank
     /// before `rank`.
-    fn hand_over(&mut self, rank: Rank<Key>) -> impl Future<Output = Flow> + Send;
+    fn flush_before(&mut self, rank: Rank<Key>) -> impl Future<Output = Result> + Send;
 }

@@ -12,7 +12,7 @@ use contextor_model::plugin::{CallTable, EmittedTable, Layout};
 
 use super::own_or_inherited;
 use crate::data::batch::{self, Batch};
-use crate::error::Flow;
+use crate::error::Result;
 
 pub const START: usize = 0;
 pub const END: usize = 1;
@@ -23,7 +23,7 @@ pub fn bounds_column(times: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
 }
 
 /// The column for one table. A row without a time of its own takes its window's.
-pub fn nest(table: EmittedTable, window_times: &[i64]) -> Flow<ArrayRef> {
+pub fn nest(table: EmittedTable, window_times: &[i64]) -> Result<ArrayRef> {
     let offsets =
         OffsetBuffer::new([0].into_iter().chain(table.ends.iter().map(|end| end.cast_signed())).collect());
     let inherited =

@@ -11,7 +11,7 @@ use crate::data::batch::Batch;
 use crate::data::key::task_of;
 
 enum Rule {
-    InTurn,
+    RoundRobin,
     ByKey,
     LessLoaded,
     All,
@@ -27,10 +27,10 @@ pub enum Target {
     One(usize),
     All,
     /// And why.
-    Nowhere(String),
+    Invalid(String),
 }
 
-pub struct Dealer {
+pub struct Partitioner {
     /// For each input.
     rules: Vec<Rule>,
     /// How many rows each task has had.
@@ -38,17 +38,18 @@ pub struct Dealer {
     turn: usize,
 }
 
-impl Dealer {
+impl Partitioner {
     pub fn new(node: &NodePlan, tasks: usize) -> Self {
         let rule = |input: usize| {
             let table = if node.separates_inputs() { input } else { 0 };
             let named = |name: &str, wraps| {
                 let before: usize = node.setup.inputs[..table].iter().map(|it| it.fields.len()).sum();
-                let position = contextor_model::position_of(&node.setup.inputs[table].fields, name);
-                position.map_or(Rule::First, |position| Rule::Named { column: before + position, wraps })
+                let column_index = contextor_model::position_of(&node.setup.inputs[table].fields, name);
+                column_index
+                    .map_or(Rule::First, |column_index| Rule::Named { column: before + column_index, wraps })
             };
             match &node.edges[input].grouping {
-                None | Some(Grouping::Shuffle) => Rule::InTurn,
+                None | Some(Grouping::Shuffle) => Rule::RoundRobin,
                 Some(Grouping::Fields) => Rule::ByKey,
                 Some(Grouping::PartialKey) => Rule::LessLoaded,
                 Some(Grouping::All) => Rule::All,
@@ -57,14 +58,14 @@ impl Dealer {
                 Some(Grouping::Custom(name)) => named(name, true),
             }
         };
-        Dealer { rules: (0..node.inputs.len()).map(rule).collect(), loads: vec![0; tasks], turn: 0 }
+        Partitioner { rules: (0..node.inputs.len()).map(rule).collect(), loads: vec![0; tasks], turn: 0 }
     }
 
-    pub fn deal(&mut self, rows: &Batch) -> Vec<Target> {
+    pub fn partition(&mut self, rows: &Batch) -> Vec<Target> {
         let (tasks, keys, inputs) = (self.loads.len(), rows.keys(), rows.inputs());
         let target = |row: usize| {
             let task = match self.rules[inputs.get(row).map_or(0, |input| *input as usize)] {
-                Rule::InTurn => {
+                Rule::RoundRobin => {
                     let next = (self.turn + 1) % tasks;
                     std::mem::replace(&mut self.turn, next)
                 }
@@ -83,12 +84,12 @@ impl Dealer {
                             number.rem_euclid(tasks as i64) as usize
                         }
                         Some(number) => {
-                            return Target::Nowhere(format!(
+                            return Target::Invalid(format!(
                                 "it is for task {number}, but the tasks are 0 to {}",
                                 tasks - 1
                             ));
                         }
-                        None => return Target::Nowhere("it names no task".into()),
+                        None => return Target::Invalid("it names no task".into()),
                     }
                 }
             };

@@ -12,27 +12,27 @@ use contextor_model::time::timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::START;
-use super::containment::{Guard, Items, Request};
+use super::containment::{Items, PluginRequest, RecoverableInstance};
 use super::nested::{self, END, Unnested};
 use crate::data::batch::{self, Batch, Hidden};
 use crate::data::example;
 use crate::data::key::{self, Key};
-use crate::data::order::{Stamp, TIE_OF_CLOCK};
-use crate::error::{Error, Flow};
+use crate::data::order::{StreamPosition, TIE_OF_CLOCK};
+use crate::error::{Error, Result};
 use crate::runtime::meter::{Meter, SetAside};
 use crate::runtime::tap::{PlanTaps, Tap};
-use crate::storage::dead_letters::Collector;
+use crate::storage::dead_letters::DeadLetterWriter;
 
-pub type Outputs = Vec<(StreamId, Batch)>;
+pub type OutputBatches = Vec<(StreamId, Batch)>;
 
-pub struct Operator {
+pub struct PluginRunner {
     pub node: Arc<NodePlan>,
     pub meter: Arc<Meter>,
-    pub guard: Guard,
+    pub instance: RecoverableInstance,
     /// An output that nothing reads is only counted.
     pub read: Vec<StreamId>,
     pub taps: PlanTaps,
-    pub dead_letters: Option<Arc<Collector>>,
+    pub dead_letters: Option<Arc<DeadLetterWriter>>,
     takes_windows: bool,
     /// A window's results have the window's time, unless the plugin says that it keeps its rows'.
     sets_times: bool,
@@ -42,18 +42,18 @@ pub fn own_or_inherited(own: &[i64], inherited: impl Iterator<Item = i64>) -> Ve
     own.iter().zip(inherited).map(|(own, inherited)| if *own == NO_TIME { inherited } else { *own }).collect()
 }
 
-impl Operator {
-    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Flow<Self> {
-        let mut guard = Guard::prepare(node.clone(), meter.clone())?;
+impl PluginRunner {
+    pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Result<Self> {
+        let mut instance = RecoverableInstance::prepare(node.clone(), meter.clone())?;
         if node.shape.scope == Scope::Global {
-            guard.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
+            instance.open(&[0], &[xxh3_64(node.name.as_bytes())])?;
         }
         let takes_windows = node.plugin.description().input_family != ROW_FAMILY;
         let sets_times = !takes_windows || node.plugin.description().says(keyword::KEEPS_TIMES);
-        Ok(Operator {
+        Ok(PluginRunner {
             node,
             meter,
-            guard,
+            instance,
             read: Vec::new(),
             taps: PlanTaps::default(),
             dead_letters: None,
@@ -63,23 +63,23 @@ impl Operator {
     }
 
     pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
-        self.guard.rebind(node.clone(), meter.clone());
+        self.instance.rebind(node.clone(), meter.clone());
         (self.node, self.meter) = (node, meter);
     }
 
     /// `items` are those that the answer will refer to.
-    pub fn ask(&mut self, request: Request, items: &Batch) -> Flow<Answer> {
-        self.guard.ask(request, &|item| items.text_bytes(item))
+    pub fn call(&mut self, request: PluginRequest, items: &Batch) -> Result<Answer> {
+        self.instance.call(request, &|item| items.text_bytes(item))
     }
 
-    pub fn open(&mut self, opened: &[(u32, Key)]) -> Flow {
+    pub fn open(&mut self, opened: &[(u32, Key)]) -> Result {
         if opened.is_empty() || self.node.shape.scope != Scope::Keyed {
             return Ok(());
         }
         let node_seed = xxh3_64(self.node.name.as_bytes());
         let (slots, seeds): (Vec<u32>, Vec<u64>) =
             opened.iter().map(|(slot, key)| (*slot, xxh3_64_with_seed(key, node_seed))).unzip();
-        self.guard.open(&slots, &seeds)
+        self.instance.open(&slots, &seeds)
     }
 
     pub fn is_read(&self, stream: StreamId) -> bool {
@@ -95,14 +95,14 @@ impl Operator {
     pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
         let tables = self.node.columns_read().map(|reads| CallTable {
             times: rows.times(),
-            columns: reads.map(|position| &rows.columns[position]).collect(),
+            columns: reads.map(|column_index| &rows.columns[column_index]).collect(),
         });
         let layout = if self.node.separates_inputs() { Layout::Mixed(rows.inputs()) } else { Layout::Rows };
         Call { slots, tables: tables.collect(), layout }
     }
 
     /// For rows, or for windows that come whole from upstream. Also returns how many the plugin has finished.
-    pub fn execute(&mut self, items: &Batch) -> Flow<(Outputs, usize)> {
+    pub fn process_batch(&mut self, items: &Batch) -> Result<(OutputBatches, usize)> {
         let slots = self.slots_of(items);
         let windows = self.takes_windows.then(|| Unnested::new(items));
         let call = match &windows {
@@ -113,15 +113,15 @@ impl Operator {
             },
             None => self.call_for(items, &slots),
         };
-        let answer = self.ask(Request::Execute(Items::of(&call)), items)?;
+        let answer = self.call(PluginRequest::Execute(Items::of(&call)), items)?;
         let finished = answer.finished();
-        self.meter.took(finished);
+        self.meter.add_rows_in(finished);
         Ok((self.complete(&items.first(answer.handled), answer)?, finished))
     }
 
     /// For rows that are not to reach the plugin.
-    pub fn refuse(&self, rows: &Batch, message: &str) -> Flow<Outputs> {
-        self.meter.took(rows.len());
+    pub fn reject(&self, rows: &Batch, message: &str) -> Result<OutputBatches> {
+        self.meter.add_rows_in(rows.len());
         let failures: Vec<_> =
             (0..rows.len() as u32).map(|item| Failure { item, message: message.into() }).collect();
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
@@ -134,19 +134,21 @@ impl Operator {
     }
 
     /// Counts rows that are too late, and gives them to `.late` if that is read.
-    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
+    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> OutputBatches {
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
         self.meter.set_aside(SetAside::Late, rows.len(), lateness_needed, example);
         let late = self.node.late.filter(|late| self.is_read(*late));
-        Vec::from_iter(late.map(|late| (late, rows.with(Hidden::Input, None).with(Hidden::Forwarded, None))))
+        Vec::from_iter(
+            late.map(|late| (late, rows.with(Hidden::Input, None).with(Hidden::UpstreamWatermark, None))),
+        )
     }
 
-    pub fn complete(&self, items: &Batch, answer: Answer) -> Flow<Outputs> {
+    pub fn complete(&self, items: &Batch, answer: Answer) -> Result<OutputBatches> {
         let mut outputs = Vec::new();
         for (number, emitted) in answer.outputs.into_iter().enumerate() {
             let (planned, declared) = (&self.node.outputs[number], &self.node.shape.outputs[number]);
             let count = emitted.causes.as_ref().map_or(items.len(), Vec::len);
-            self.meter.gave(number, count);
+            self.meter.add_rows_out(number, count);
             if count > 0 && self.is_read(planned.stream) {
                 let keeps_time = if self.takes_windows { !self.sets_times } else { !declared.stands_alone };
                 outputs.push((
@@ -162,16 +164,21 @@ impl Operator {
     }
 
     /// There is at least one failure, and `first_item` describes its item.
-    fn fail(&self, items: &Batch, failures: &[Failure], first_item: impl Fn() -> String) -> Flow<Outputs> {
+    fn fail(
+        &self,
+        items: &Batch,
+        failures: &[Failure],
+        first_item: impl Fn() -> String,
+    ) -> Result<OutputBatches> {
         let (errors, example) = (&self.node.errors, || format!("{}\n{}", failures[0].message, first_item()));
         if self.node.on_error == OnError::Fail {
             let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
             return Err(Error::Item { node, plugin, reason: example() }.into());
         }
         self.meter.set_aside(SetAside::Failed, failures.len(), None, example);
-        if let Some(collector) = &self.dead_letters {
+        if let Some(dead_letters) = &self.dead_letters {
             let (failed, reasons) = failures.iter().map(|it| (it.item, it.message.clone())).unzip();
-            collector.keep(items.take(failed)?, reasons)?;
+            dead_letters.keep(items.take(failed)?, reasons)?;
         }
         if !self.is_read(errors.stream) {
             return Ok(Vec::new());
@@ -198,21 +205,21 @@ impl Operator {
         planned: &OutputPlan,
         windowed: bool,
         keeps_time: bool,
-    ) -> Flow<Batch> {
+    ) -> Result<Batch> {
         let Emitted { causes, fired, mut tables } = emitted;
         let mut caused = self.carried_from(items, causes, planned, windowed)?;
         // A window's promise about later times holds only while rows keep their times.
         if !keeps_time || self.node.inputs.len() > 1 && self.node.window.is_none() {
-            caused = caused.with(Hidden::Forwarded, None);
+            caused = caused.with(Hidden::UpstreamWatermark, None);
         }
         if !fired.is_empty() {
-            caused = restamped(caused, &fired);
+            caused = repositioned(caused, &fired);
         }
         if windowed {
             let instants = || vec![nested::bounds_column(caused.times().to_vec()); 2];
             let bounds = if self.takes_windows { caused.columns.clone() } else { instants() };
             let nested = tables.into_iter().map(|table| nested::nest(table, caused.times()));
-            return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Flow<_>>()?));
+            return Ok(caused.with_columns(bounds.into_iter().map(Ok).chain(nested).collect::<Result<_>>()?));
         }
         let table = tables.swap_remove(0);
         if !table.times.is_empty() && self.sets_times {
@@ -241,19 +248,20 @@ impl Operator {
         causes: Option<Vec<u32>>,
         planned: &OutputPlan,
         windowed: bool,
-    ) -> Flow<Batch> {
+    ) -> Result<Batch> {
         let bounds = if windowed && self.takes_windows {
             &[Provenance::WindowStart, Provenance::WindowEnd][..]
         } else {
             &[]
         };
-        let positions = planned.columns.iter().chain(bounds).filter_map(|column| match column {
-            Provenance::Carried(position) => Some(*position),
+        let column_indices = planned.columns.iter().chain(bounds).filter_map(|column| match column {
+            Provenance::Carried(column_index) => Some(*column_index),
             Provenance::WindowStart => Some(START),
             Provenance::WindowEnd => Some(END),
             Provenance::Computed(_) | Provenance::Key(_) => None,
         });
-        let columns: Vec<ArrayRef> = positions.map(|position| items.columns[position].clone()).collect();
+        let columns: Vec<ArrayRef> =
+            column_indices.map(|column_index| items.columns[column_index].clone()).collect();
         let carried = items.with_columns(columns).with(Hidden::Input, None);
         match causes {
             Some(causes) => carried.take(causes),
@@ -263,16 +271,16 @@ impl Operator {
 }
 
 /// Moves the rows that a timer caused to the moment at which it was due.
-fn restamped(rows: Batch, fired: &[i64]) -> Batch {
-    let [mut times, mut nows, mut arrivals] =
-        [rows.times(), rows.nows(), rows.arrivals()].map(<[i64]>::to_vec);
+fn repositioned(rows: Batch, fired: &[i64]) -> Batch {
+    let [mut times, mut stream_times, mut arrivals] =
+        [rows.times(), rows.stream_times(), rows.arrivals()].map(<[i64]>::to_vec);
     let (mut sequences, mut ties) = (rows.sequences().to_vec(), rows.ties().to_vec());
     for (row, due) in fired.iter().enumerate().filter(|(_, due)| **due != NO_TIME) {
-        let stamp = Stamp::after(*due);
+        let position = StreamPosition::after(*due);
         (times[row], arrivals[row]) = (*due, *due);
-        (nows[row], sequences[row], ties[row]) = (stamp.now, stamp.sequence, TIE_OF_CLOCK);
+        (stream_times[row], sequences[row], ties[row]) = (position.now, position.sequence, TIE_OF_CLOCK);
     }
     let rows = rows.with(Hidden::Time, batch::times(times)).with(Hidden::Arrival, batch::times(arrivals));
-    let rows = rows.with(Hidden::Now, batch::times(nows));
+    let rows = rows.with(Hidden::StreamTime, batch::times(stream_times));
     rows.with(Hidden::Sequence, batch::counters(sequences)).with(Hidden::Tie, batch::counters(ties))
 }

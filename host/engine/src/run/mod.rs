@@ -14,16 +14,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use contextor_model::plan::Plan;
 
 pub use self::context::{DefaultContext, RunContext};
-pub use self::plan_diff::Changes;
-use self::prepared::Draft;
-use self::retained::{Handover, Remains};
+pub use self::plan_diff::PlanDiff;
+use self::prepared::PreparedPlan;
+use self::retained::{RetainedState, SwapContext};
 pub use self::swap::SwapError;
-use crate::checkpoint::{Adoption, Checkpoint, State};
-use crate::error::{Error, Flow, Halt};
+use crate::checkpoint::{Checkpoint, PendingChanges, RestoredState};
+use crate::error::{Error, Result, TaskError};
 use crate::runtime::meter::Meter;
 use crate::runtime::options::{RunOptions, ThreadPools};
 use crate::runtime::stop::StopHandle;
-use crate::runtime::tasks::{self, Tasks};
+use crate::runtime::tasks::{self, TaskSet};
 use crate::source::Ingestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +40,11 @@ pub struct Run {
     pools: ThreadPools,
     meters: Vec<Arc<Meter>>,
     /// Those of the plan.
-    tasks: Tasks,
+    tasks: TaskSet,
 
-    handover: Option<Arc<Handover>>,
+    swap_context: Option<Arc<SwapContext>>,
     ingestion: Ingestion,
-    surroundings: Arc<dyn RunContext>,
+    context: Arc<dyn RunContext>,
     stop_handle: StopHandle,
     open_sinks: Arc<AtomicUsize>,
     is_sound: bool,
@@ -57,17 +57,17 @@ impl Run {
         plan: Arc<Plan>,
         options: RunOptions,
         pools: &ThreadPools,
-        state: Option<State>,
+        state: Option<RestoredState>,
     ) -> Result<Run, Error> {
         Run::start_in(Arc::new(DefaultContext), plan, options, pools, state).await
     }
 
     pub async fn start_in(
-        surroundings: Arc<dyn RunContext>,
+        context: Arc<dyn RunContext>,
         plan: Arc<Plan>,
         options: RunOptions,
         pools: &ThreadPools,
-        state: Option<State>,
+        state: Option<RestoredState>,
     ) -> Result<Run, Error> {
         let stop_handle = StopHandle::default();
         let mut run = Run {
@@ -75,19 +75,19 @@ impl Run {
             options,
             pools: pools.clone(),
             meters: Vec::new(),
-            tasks: Tasks::default(),
+            tasks: TaskSet::default(),
 
-            handover: None,
+            swap_context: None,
             ingestion: Ingestion::new(pools.clone(), stop_handle.clone()),
-            surroundings,
+            context,
             stop_handle,
             open_sinks: Arc::default(),
             is_sound: true,
             failure: None,
         };
         match run.begin(plan, state).await {
-            Err(Halt::Failed(error)) => Err(*error),
-            Ok(()) | Err(Halt::Unplugged) => Ok(run),
+            Err(TaskError::Failed(error)) => Err(*error),
+            Ok(()) | Err(TaskError::Disconnected) => Ok(run),
         }
     }
 
@@ -96,11 +96,11 @@ impl Run {
         plan: Arc<Plan>,
         options: RunOptions,
         pools: &ThreadPools,
-        state: State,
+        state: RestoredState,
     ) -> Result<(), Error> {
         match Run::prepare(plan, options, pools, Some(state)).await {
-            Err(Halt::Failed(error)) => Err(*error),
-            Ok(_) | Err(Halt::Unplugged) => Ok(()),
+            Err(TaskError::Failed(error)) => Err(*error),
+            Ok(_) | Err(TaskError::Disconnected) => Ok(()),
         }
     }
 
@@ -108,26 +108,27 @@ impl Run {
         plan: Arc<Plan>,
         options: RunOptions,
         pools: &ThreadPools,
-        state: Option<State>,
-    ) -> Flow<(Draft, Checkpoint, Remains, Option<Adoption>)> {
-        let mut draft = tasks::blocking(&pools.workers, move || Draft::prepare(plan, None, options)).await?;
-        let (store, checkpoint, adoption) = match state {
-            Some(State { store, checkpoint, adoption }) => (Some(store), checkpoint, Some(adoption)),
+        state: Option<RestoredState>,
+    ) -> Result<(PreparedPlan, Checkpoint, RetainedState, Option<PendingChanges>)> {
+        let mut prepared =
+            tasks::blocking(&pools.workers, move || PreparedPlan::prepare(plan, None, options)).await?;
+        let (store, checkpoint, pending) = match state {
+            Some(RestoredState { store, checkpoint, pending }) => (Some(store), checkpoint, Some(pending)),
             None => (None, Checkpoint::empty(), None),
         };
-        draft.resets = adoption.iter().flat_map(|it| it.resets.clone()).collect();
-        let mut remains = Remains { store, ..Remains::default() };
-        draft.take_up(&checkpoint, &mut remains).await?;
-        Ok((draft, checkpoint, remains, adoption))
+        prepared.resets = pending.iter().flat_map(|it| it.resets.clone()).collect();
+        let mut retained = RetainedState { store, ..RetainedState::default() };
+        prepared.restore(&checkpoint, &mut retained).await?;
+        Ok((prepared, checkpoint, retained, pending))
     }
 
-    async fn begin(&mut self, plan: Arc<Plan>, state: Option<State>) -> Flow {
-        let (draft, mut checkpoint, mut remains, adoption) =
+    async fn begin(&mut self, plan: Arc<Plan>, state: Option<RestoredState>) -> Result {
+        let (prepared, mut checkpoint, mut retained, pending) =
             Run::prepare(plan, self.options, &self.pools, state).await?;
-        if let (Some(store), Some(adoption)) = (&mut remains.store, adoption) {
-            adoption.apply(store, &mut checkpoint)?;
+        if let (Some(store), Some(pending)) = (&mut retained.store, pending) {
+            pending.apply(store, &mut checkpoint)?;
         }
-        deploy::launch(self, draft, &checkpoint, remains).await
+        deploy::launch(self, prepared, &checkpoint, retained).await
     }
 
     fn on_pipe_closed(&self) -> Box<dyn Fn() + Send> {
@@ -156,8 +157,8 @@ impl Run {
     pub async fn wait(&mut self) -> bool {
         while !self.tasks.is_empty() {
             let outcome = tokio::select! {
-                Some(outcome) = self.tasks.next_outcome() => outcome,
-                Some(outcome) = self.ingestion.tasks.next_outcome() => outcome,
+                Some(outcome) = self.tasks.join_next() => outcome,
+                Some(outcome) = self.ingestion.tasks.join_next() => outcome,
             };
             self.note(outcome);
         }
@@ -165,9 +166,9 @@ impl Run {
     }
 
     /// The first failure stops the sources, and is the one reported.
-    fn note(&mut self, outcome: Flow) {
+    fn note(&mut self, outcome: Result) {
         self.is_sound &= outcome.is_ok();
-        if let Err(Halt::Failed(error)) = outcome {
+        if let Err(TaskError::Failed(error)) = outcome {
             self.failure.get_or_insert(*error);
             self.stop_handle.stop();
         }
@@ -175,14 +176,17 @@ impl Run {
 
     pub async fn finish(mut self) -> Result<Ending, Error> {
         self.wait().await;
-        let sinks =
-            self.handover.take().map(|handover| take(&mut *handover.remains()).sinks).unwrap_or_default();
+        let sinks = self
+            .swap_context
+            .take()
+            .map(|swap_context| take(&mut *swap_context.retained()).sinks)
+            .unwrap_or_default();
         for mut sink in sinks.into_values() {
-            let closed = sink.line.close().await;
+            let closed = sink.writer.close().await;
             self.note(closed);
         }
-        self.ingestion.intakes.clear();
-        while let Some(outcome) = self.ingestion.tasks.next_outcome().await {
+        self.ingestion.sources.clear();
+        while let Some(outcome) = self.ingestion.tasks.join_next().await {
             self.note(outcome);
         }
         match (self.failure, self.open_sinks.load(Ordering::Acquire), self.stop_handle.is_stopping()) {

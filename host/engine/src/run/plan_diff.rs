@@ -12,7 +12,7 @@ use crate::checkpoint::{renamed_nodes, signatures};
 
 /// The names of parts.
 #[derive(Debug, Default)]
-pub struct Changes {
+pub struct PlanDiff {
     pub added: Vec<String>,
     pub changed: Vec<String>,
     pub removed: Vec<String>,
@@ -20,7 +20,7 @@ pub struct Changes {
     pub renamed: Vec<(String, String)>,
 }
 
-impl Changes {
+impl PlanDiff {
     /// Sources and sinks count as unchanged only if the planner was given the same ones again.
     pub fn between(old: &Plan, new: &Plan) -> Self {
         let names = |plan: &Plan, holds: &dyn Fn(&Part) -> bool| {
@@ -29,7 +29,7 @@ impl Changes {
         let differs =
             |part: &Part| old.part(part.name()).is_some_and(|before| !is_same((old, before), (new, part)));
         let renamed = renamed_nodes(&signatures(old), &signatures(new));
-        Changes {
+        PlanDiff {
             added: names(new, &|part| {
                 old.part(part.name()).is_none() && !renamed.values().any(|it| it == part.name())
             }),
@@ -46,7 +46,7 @@ impl Changes {
     }
 }
 
-impl fmt::Display for Changes {
+impl fmt::Display for PlanDiff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lists = [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)];
         let list = |(verb, names): (&str, &Vec<String>)| {
@@ -62,7 +62,7 @@ pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
     let is_same_transport = old.source.info().recovery == Recovery::Spools
         && (old.connector, &old.transport) == (new.connector, &new.transport);
     (Arc::ptr_eq(&old.source, &new.source) || is_same_transport)
-        && has_same_past(old, new)
+        && has_same_history(old, new)
         && has_same_order(old, new)
 }
 
@@ -72,7 +72,7 @@ fn has_same_order(old: &SourcePlan, new: &SourcePlan) -> bool {
     old.source.info().is_live || order(old) == order(new)
 }
 
-fn has_same_past(old: &SourcePlan, new: &SourcePlan) -> bool {
+fn has_same_history(old: &SourcePlan, new: &SourcePlan) -> bool {
     old.history == new.history && old.buckets() == new.buckets()
 }
 
@@ -90,7 +90,7 @@ fn is_same((old_plan, old): (&Plan, &Part), (new_plan, new): (&Plan, &Part)) -> 
                 Arc::ptr_eq(&old.source, &new.source)
                     && (&old.key, old.time, old.max_ahead) == (&new.key, new.time, new.max_ahead)
                     && (old.fills_in_time, old.sorts) == (new.fills_in_time, new.sorts)
-                    && has_same_past(old, new)
+                    && has_same_history(old, new)
             }
             (Part::Node(old), Part::Node(new)) => {
                 is_unchanged(old, new) && (old.parallelism, old.retention) == (new.parallelism, new.retention)

@@ -4,43 +4,46 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use crate::chain::StoppedChains;
-use crate::checkpoint::{Piece, SavedInlet, Store};
+use crate::checkpoint::{CheckpointStore, InputGateSnapshot, Snapshot};
 use crate::runtime::locked;
 use crate::runtime::stop::SwapSignal;
-use crate::sink::HaltedSink;
-use crate::source::HaltedSource;
+use crate::sink::StoppedSink;
+use crate::source::StoppedSource;
 
 /// A run that may be swapped has one for each plan.
 #[derive(Default)]
-pub struct Handover {
-    pub orders: SwapSignal,
-    remains: Mutex<Remains>,
+pub struct SwapContext {
+    pub request: SwapSignal,
+    retained: Mutex<RetainedState>,
 }
 
 /// All by the names of parts.
 #[derive(Default)]
-pub struct Remains {
-    pub sources: BTreeMap<String, HaltedSource>,
-    pub inlets: BTreeMap<String, SavedInlet>,
+pub struct RetainedState {
+    pub sources: BTreeMap<String, StoppedSource>,
+    pub input_gates: BTreeMap<String, InputGateSnapshot>,
     pub chains: StoppedChains,
-    pub sinks: BTreeMap<String, HaltedSink>,
-    pub store: Option<Store>,
+    pub sinks: BTreeMap<String, StoppedSink>,
+    pub store: Option<CheckpointStore>,
 }
 
-impl Remains {
+impl RetainedState {
     /// Takes the coordinator's store, and what the input gates held at the last signal.
-    pub fn add_last_checkpoint(&mut self, (store, pieces): (Option<Store>, Vec<(String, Piece)>)) {
+    pub fn add_last_checkpoint(
+        &mut self,
+        (store, snapshots): (Option<CheckpointStore>, Vec<(String, Snapshot)>),
+    ) {
         self.store = store;
-        for (name, piece) in pieces {
-            if let Piece::Inlet(inlet) = piece {
-                self.inlets.insert(name, inlet);
+        for (name, piece) in snapshots {
+            if let Snapshot::InputGate(input_gate) = piece {
+                self.input_gates.insert(name, input_gate);
             }
         }
     }
 }
 
-impl Handover {
-    pub fn remains(&self) -> MutexGuard<'_, Remains> {
-        locked(&self.remains)
+impl SwapContext {
+    pub fn retained(&self) -> MutexGuard<'_, RetainedState> {
+        locked(&self.retained)
     }
 }

@@ -11,13 +11,13 @@ use contextor_model::connector::{self, Recovery};
 use contextor_model::plan::{Part, Plan};
 
 use super::plan_diff::{keeps_connection, keeps_writer};
-use super::prepared::Draft;
-use super::retained::Remains;
+use super::prepared::PreparedPlan;
+use super::retained::RetainedState;
 use super::{Run, deploy};
 use crate::checkpoint::{Checkpoint, compatibility, follow_renamed_nodes, signatures};
-use crate::error::{Error, Flow, Halt};
+use crate::error::{Error, Result, TaskError};
 use crate::event_time::sort;
-use crate::runtime::stop::Orders;
+use crate::runtime::stop::SwapRequest;
 use crate::runtime::tasks;
 
 #[derive(Debug)]
@@ -28,63 +28,64 @@ pub enum SwapError {
     Over,
 }
 
-impl From<Halt> for SwapError {
-    fn from(halt: Halt) -> Self {
-        if let Halt::Failed(error) = halt { SwapError::Refused(*error) } else { SwapError::Over }
+impl From<TaskError> for SwapError {
+    fn from(cause: TaskError) -> Self {
+        if let TaskError::Failed(error) = cause { SwapError::Refused(*error) } else { SwapError::Over }
     }
 }
 
 impl Run {
     /// Says how long no task was running. It must not be cancelled, and needs [`crate::RunOptions::swaps`].
     pub async fn swap(&mut self, plan: Arc<Plan>) -> Result<Duration, SwapError> {
-        let (old, handover) = (self.plan.clone(), self.handover.clone().ok_or(SwapError::Over)?);
-        let orders = self.orders_for(&plan).map_err(SwapError::Refused)?;
-        let mut draft = self.draft_of(plan).await?;
+        let (old, swap_context) = (self.plan.clone(), self.swap_context.clone().ok_or(SwapError::Over)?);
+        let request = self.swap_request_for(&plan).map_err(SwapError::Refused)?;
+        let mut prepared = self.prepare_replacement(plan).await?;
 
-        let retiring = orders.retiring.clone();
-        handover.orders.send_replace(Some(orders));
-        retiring.iter().for_each(|source| self.ingestion.intakes[source].stop());
+        let retiring = request.retiring.clone();
+        swap_context.request.send_replace(Some(request));
+        retiring.iter().for_each(|source| self.ingestion.sources[source].stop());
         // After a stop, sinks may have left rows in the checkpoint, which only a start takes up.
         if !self.wait().await || self.stop_handle().is_stopping() {
             return Err(SwapError::Over);
         }
-        let (halted, mut remains) = (Instant::now(), take(&mut *handover.remains()));
-        for intake in
-            retiring.iter().filter_map(|source| self.ingestion.intakes.remove(source)).collect::<Vec<_>>()
+        let (stopped, mut retained) = (Instant::now(), take(&mut *swap_context.retained()));
+        for ingest in
+            retiring.iter().filter_map(|source| self.ingestion.sources.remove(source)).collect::<Vec<_>>()
         {
-            intake.retire().await;
+            ingest.retire().await;
         }
 
-        let mut outcome = self.take_up(&mut draft, &mut remains).await;
-        let refusal = outcome.as_mut().err().map(|halt| std::mem::replace(halt, Halt::Unplugged));
+        let mut outcome = self.restore(&mut prepared, &mut retained).await;
+        let refusal = outcome.as_mut().err().map(|cause| std::mem::replace(cause, TaskError::Disconnected));
         if refusal.is_some() {
-            draft = self.draft_of(old).await?;
-            outcome = self.take_up(&mut draft, &mut remains).await;
+            prepared = self.prepare_replacement(old).await?;
+            outcome = self.restore(&mut prepared, &mut retained).await;
         }
         let launched = match outcome {
-            Ok(checkpoint) => deploy::launch(self, draft, &checkpoint, remains).await,
-            Err(halt) => Err(halt),
+            Ok(checkpoint) => deploy::launch(self, prepared, &checkpoint, retained).await,
+            Err(cause) => Err(cause),
         };
         match (launched, refusal) {
-            (Ok(()), None) => Ok(halted.elapsed()),
+            (Ok(()), None) => Ok(stopped.elapsed()),
             (Ok(()), Some(refusal)) => Err(refusal.into()),
-            (Err(halt), _) => {
-                self.note(Err(halt));
+            (Err(cause), _) => {
+                self.note(Err(cause));
                 Err(SwapError::Over)
             }
         }
     }
 
-    async fn draft_of(&mut self, plan: Arc<Plan>) -> Flow<Draft> {
+    async fn prepare_replacement(&mut self, plan: Arc<Plan>) -> Result<PreparedPlan> {
         let (running, options) = ((self.plan.clone(), self.meters()), self.options);
-        tasks::blocking(&self.pools.workers, move || Draft::prepare(plan, Some(running), options)).await
+        tasks::blocking(&self.pools.workers, move || PreparedPlan::prepare(plan, Some(running), options))
+            .await
     }
 
-    fn orders_for(&self, new: &Plan) -> Result<Orders, Error> {
+    fn swap_request_for(&self, new: &Plan) -> Result<SwapRequest, Error> {
         let mut retiring = BTreeSet::new();
-        for (name, intake) in &self.ingestion.intakes {
+        for (name, ingest) in &self.ingestion.sources {
             match new.part(name) {
-                Some(Part::Source(source)) if keeps_connection(&intake.plan, source) => continue,
+                Some(Part::Source(source)) if keeps_connection(&ingest.plan, source) => continue,
                 Some(Part::Source(source)) if source.source.info().recovery == Recovery::Never => {
                     let reason = "it reads a pipe, which cannot be begun again";
                     return Err(Error::Unfit([(name.clone(), reason.into())].into()));
@@ -101,7 +102,7 @@ impl Run {
         let other_inputs = before.into_iter().filter(|(name, old)| {
             after.get(name).is_none_or(|now| old.inputs.iter().any(|it| !now.inputs.contains(it)))
         });
-        Ok(Orders { retiring, flushing: other_inputs.map(|(name, _)| name).collect() })
+        Ok(SwapRequest { retiring, flushing: other_inputs.map(|(name, _)| name).collect() })
     }
 
     /// Sinks are opened while no task runs.
@@ -117,19 +118,25 @@ impl Run {
     }
 
     /// Gives the draft its state, and returns the rest that it is to go on from. The remains stay whole.
-    async fn take_up(&mut self, draft: &mut Draft, remains: &mut Remains) -> Flow<Checkpoint> {
-        let (mut checkpoint, new) = (Checkpoint::empty(), signatures(&draft.plan));
-        checkpoint.heading.signatures = signatures(&self.plan);
-        checkpoint.pieces = draft.pieces_from(&self.plan, remains).await?;
+    async fn restore(
+        &mut self,
+        prepared: &mut PreparedPlan,
+        retained: &mut RetainedState,
+    ) -> Result<Checkpoint> {
+        let (mut checkpoint, new) = (Checkpoint::empty(), signatures(&prepared.plan));
+        checkpoint.header.signatures = signatures(&self.plan);
+        checkpoint.snapshots = prepared.snapshots_from(&self.plan, retained).await?;
         follow_renamed_nodes(&mut checkpoint, &new, &[]);
         compatibility::follow_renamed_sinks(&mut checkpoint, &new);
-        compatibility::drop_what_was_removed(&mut checkpoint, &new);
-        let misfits = compatibility::misfits(&checkpoint, &draft.plan, &new);
-        if !misfits.is_empty() {
-            return Err(Error::Unfit(misfits).into());
+        compatibility::drop_removed(&mut checkpoint, &new);
+        let incompatible = compatibility::incompatible(&checkpoint, &prepared.plan, &new);
+        if !incompatible.is_empty() {
+            return Err(Error::Unfit(incompatible).into());
         }
-        compatibility::drop_what_does_not_fit(&mut checkpoint, &new);
-        for part in draft.plan.parts.iter().filter(|part| !self.ingestion.intakes.contains_key(part.name())) {
+        compatibility::drop_incompatible(&mut checkpoint, &new);
+        for part in
+            prepared.plan.parts.iter().filter(|part| !self.ingestion.sources.contains_key(part.name()))
+        {
             if let (Part::Source(source), Some(saved)) = (part, checkpoint.source(part.name()))
                 && let Some(offset) =
                     saved.offset.as_ref().filter(|_| source.source.info().recovery != Recovery::Spools)
@@ -138,6 +145,6 @@ impl Run {
                     .map_err(|cause| Error::Source { name: source.name.clone(), cause })?;
             }
         }
-        draft.take_up(&checkpoint, remains).await.map(|()| checkpoint)
+        prepared.restore(&checkpoint, retained).await.map(|()| checkpoint)
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
-const AT_FIRST: i64 = 20;
+const FREE_CRASHES: i64 = 20;
 const ITEMS_PER_CRASH: i64 = 10;
 
 /// One task may meet all of a batch's bad rows, and needs what the others have earned. Without a bound, a plugin
 /// that goes wrong after a year would never be stopped.
-const MOST_SAVED_CRASHES: i64 = 1000;
+const MAX_SAVED_CRASHES: i64 = 1000;
 
 /// Shared by the node's tasks.
 #[derive(Debug, Default)]
@@ -20,8 +20,8 @@ pub struct CrashBudget {
 
 impl CrashBudget {
     pub fn earn(&self, items: usize) {
-        let most = MOST_SAVED_CRASHES * ITEMS_PER_CRASH;
-        let more = |saved: i64| (saved < most).then(|| most.min(saved + items as i64));
+        let max = MAX_SAVED_CRASHES * ITEMS_PER_CRASH;
+        let more = |saved: i64| (saved < max).then(|| max.min(saved + items as i64));
         self.saved.fetch_update(Relaxed, Relaxed, more).ok();
     }
 
@@ -33,7 +33,7 @@ impl CrashBudget {
     /// Says how many crashes there have been, unless this one is too many.
     pub fn spend(&self) -> Option<u64> {
         let count = self.crashes.fetch_add(1, Relaxed) + 1;
-        (self.saved.fetch_sub(ITEMS_PER_CRASH, Relaxed) > -AT_FIRST * ITEMS_PER_CRASH).then_some(count)
+        (self.saved.fetch_sub(ITEMS_PER_CRASH, Relaxed) > -FREE_CRASHES * ITEMS_PER_CRASH).then_some(count)
     }
 
     pub fn crashes(&self) -> u64 {

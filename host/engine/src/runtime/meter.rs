@@ -71,7 +71,7 @@ pub struct SetAsideCount {
 pub struct Meter {
     link: Link,
     /// That of a source's history, until all of that has gone on.
-    history: Mutex<Option<Link>>,
+    backfill_link: Mutex<Option<Link>>,
     rows_in: AtomicU64,
     /// On the main output, then on each named one.
     rows_out: Vec<AtomicU64>,
@@ -92,7 +92,7 @@ impl Meter {
     pub(crate) fn new(name: &str, outputs: usize) -> Self {
         Meter {
             link: Link::new(name),
-            history: Mutex::default(),
+            backfill_link: Mutex::default(),
             rows_in: AtomicU64::new(0),
             rows_out: (0..outputs).map(|_| AtomicU64::new(0)).collect(),
             work_done: AtomicU64::new(0),
@@ -112,9 +112,10 @@ impl Meter {
     pub fn sum(part: &Part, ended: &[&Meter], running: &[&Meter]) -> Self {
         let total = Meter::new(part.name(), if let Part::Node(node) = part { node.outputs.len() } else { 1 });
         for meter in ended.iter().chain(running) {
-            total.took(meter.rows_in() as usize);
-            (0..total.outputs()).for_each(|output| total.gave(output, meter.rows_out(output) as usize));
-            total.spent_in_plugin(meter.time_in_plugin());
+            total.add_rows_in(meter.rows_in() as usize);
+            (0..total.outputs())
+                .for_each(|output| total.add_rows_out(output, meter.rows_out(output) as usize));
+            total.add_plugin_time(meter.time_in_plugin());
             total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
             let mut tallies = locked(&total.tallies);
             for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.tallies() {
@@ -130,7 +131,7 @@ impl Meter {
         total.link.set_deliveries(deliveries);
         running.iter().for_each(|meter| total.enqueue(meter.rows_queued() as usize));
         let arrivals = running.iter().map(|meter| meter.arrival.load(Relaxed));
-        total.has_reached(arrivals.filter(|arrival| *arrival != NO_TIME).min(), None);
+        total.set_progress(arrivals.filter(|arrival| *arrival != NO_TIME).min(), None);
         let states = running.iter().map(|meter| meter.link.state());
         states.max_by_key(|state| *state != Connection::Up).map(|worst| total.link.change_to(worst));
         total
@@ -141,7 +142,7 @@ impl Meter {
         self.held.load(Relaxed)
     }
 
-    pub(crate) fn holds(&self, rows: usize) {
+    pub(crate) fn add_rows_held(&self, rows: usize) {
         self.held.fetch_add(rows as u64, Relaxed);
     }
 
@@ -151,7 +152,7 @@ impl Meter {
     }
 
     /// Else it may get on with rows that it has, though no source stirs.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.rows_queued() == 0 && !matches!(self.link.state(), Connection::Down(_))
     }
 
@@ -168,7 +169,7 @@ impl Meter {
         Duration::from_nanos(self.plugin_nanoseconds.load(Relaxed))
     }
 
-    pub(crate) fn spent_in_plugin(&self, time: Duration) {
+    pub(crate) fn add_plugin_time(&self, time: Duration) {
         self.plugin_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
@@ -183,13 +184,13 @@ impl Meter {
         Some(self.last_time.load(Relaxed)).filter(|time| *time != NO_TIME)
     }
 
-    pub(crate) fn has_reached(&self, arrival: Option<i64>, time: Option<i64>) {
+    pub(crate) fn set_progress(&self, arrival: Option<i64>, time: Option<i64>) {
         self.arrival.store(arrival.unwrap_or(NO_TIME), Relaxed);
         time.inspect(|time| self.last_time.store(*time, Relaxed));
     }
 
-    pub(crate) fn has_caught_up(&self) {
-        self.has_reached(None, None);
+    pub(crate) fn clear_lag(&self) {
+        self.set_progress(None, None);
     }
 
     /// How many rows each task has had, for a node that names a grouping.
@@ -197,7 +198,7 @@ impl Meter {
         locked(&self.task_rows).clone()
     }
 
-    pub(crate) fn dealt(&self, shares: impl ExactSizeIterator<Item = usize>) {
+    pub(crate) fn add_task_rows(&self, shares: impl ExactSizeIterator<Item = usize>) {
         let mut counts = locked(&self.task_rows);
         // A swap may leave fewer tasks.
         let tasks = counts.len().max(shares.len());
@@ -224,11 +225,11 @@ impl Meter {
 
     /// While a source is reading its history: the connection to that.
     pub fn history(&self) -> Option<Connection> {
-        locked(&self.history).as_ref().map(Link::state)
+        locked(&self.backfill_link).as_ref().map(Link::state)
     }
 
-    pub(crate) fn reads_history(&self, link: Option<Link>) {
-        *locked(&self.history) = link;
+    pub(crate) fn set_backfill_link(&self, link: Option<Link>) {
+        *locked(&self.backfill_link) = link;
     }
 
     /// A number that changes whenever anything has happened.
@@ -257,15 +258,15 @@ impl Meter {
         self.tallies().get(&aside).map_or(0, |tally| tally.count)
     }
 
-    pub(crate) fn took(&self, rows: usize) {
+    pub(crate) fn add_rows_in(&self, rows: usize) {
         self.rows_in.fetch_add(rows as u64, Relaxed);
     }
 
-    pub(crate) fn gave(&self, output: usize, rows: usize) {
+    pub(crate) fn add_rows_out(&self, output: usize, rows: usize) {
         self.rows_out[output].fetch_add(rows as u64, Relaxed);
     }
 
-    pub(crate) fn worked(&self, work: u64) {
+    pub(crate) fn add_work(&self, work: u64) {
         self.work_done.fetch_add(work, Relaxed);
         self.chunks.fetch_add(1, Relaxed);
     }

@@ -23,7 +23,7 @@ impl StopHandle {
 }
 
 /// Once these are given, every source sends a stop.
-pub struct Orders {
+pub struct SwapRequest {
     /// Sources whose connectors are being stopped. They first send all that they have.
     pub retiring: BTreeSet<String>,
     /// Merges whose waiting rows would not fit the next plan. They give them out, though out of turn.
@@ -31,4 +31,4 @@ pub struct Orders {
 }
 
 /// Holds None until a swap of the running plan begins.
-pub type SwapSignal = watch::Sender<Option<Orders>>;
+pub type SwapSignal = watch::Sender<Option<SwapRequest>>;

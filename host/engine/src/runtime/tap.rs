@@ -12,11 +12,11 @@ use tokio::sync::watch;
 use super::locked;
 use crate::data::batch::{Batch, record_batch};
 
-const MOST_BATCHES: usize = 32;
+const MAX_BATCHES: usize = 32;
 
 /// The newest batch is kept even if it is larger.
-const MOST_ROWS: usize = 4096;
-const MOST_BYTES: usize = 1 << 20;
+const MAX_ROWS: usize = 4096;
+const MAX_BYTES: usize = 1 << 20;
 
 /// By the names of streams. They outlast swaps and restarts.
 #[derive(Clone, Default)]
@@ -57,7 +57,7 @@ pub struct Tap {
 #[derive(Clone, Default)]
 pub struct PlanTaps(Arc<[Option<Tap>]>);
 
-pub struct Watcher {
+pub struct TapReader {
     ring: Arc<Ring>,
     offered: watch::Receiver<()>,
     /// None before its first look.
@@ -65,13 +65,13 @@ pub struct Watcher {
 }
 
 /// The newest rows since the last look.
-pub struct Sighting {
+pub struct TapSample {
     /// The rows before these that the watcher does not get.
     pub skipped: u64,
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<TapBatch>,
 }
 
-pub struct Piece {
+pub struct TapBatch {
     pub fields: Arc<[Field]>,
     pub rows: RecordBatch,
     pub times: Vec<i64>,
@@ -91,9 +91,9 @@ impl Taps {
         PlanTaps(taps.collect())
     }
 
-    pub fn watch(&self, stream: &str) -> Watcher {
+    pub fn watch(&self, stream: &str) -> TapReader {
         let ring = locked(&self.0).entry(stream.into()).or_default().clone();
-        Watcher { offered: ring.offered.subscribe(), ring, seen: None }
+        TapReader { offered: ring.offered.subscribe(), ring, seen: None }
     }
 }
 
@@ -123,9 +123,9 @@ impl Tap {
         let sum =
             |batches: &VecDeque<Entry>, size: fn(&Entry) -> usize| batches.iter().map(size).sum::<usize>();
         while batches.len() > 1
-            && (batches.len() > MOST_BATCHES
-                || sum(batches, |it| it.rows.len()) - batches[0].rows.len() >= MOST_ROWS
-                || sum(batches, |it| it.bytes) > MOST_BYTES)
+            && (batches.len() > MAX_BATCHES
+                || sum(batches, |it| it.rows.len()) - batches[0].rows.len() >= MAX_ROWS
+                || sum(batches, |it| it.bytes) > MAX_BYTES)
         {
             batches.pop_front();
         }
@@ -134,28 +134,29 @@ impl Tap {
     }
 }
 
-impl Watcher {
+impl TapReader {
     /// Resolves when there are rows since the last look. Safe to cancel.
     pub async fn offered(&mut self) {
         self.offered.changed().await.ok();
     }
 
     /// The first look gives what has been kept from before.
-    pub fn look(&mut self, most_rows: usize) -> Sighting {
+    pub fn look(&mut self, max_rows: usize) -> TapSample {
         self.offered.mark_unchanged();
         let kept = locked(&self.ring.kept);
         let (end, batches) = (kept.end, kept.batches.clone());
         drop(kept);
         let seen = self.seen.replace(end);
-        let first = seen.unwrap_or(0).max(end.saturating_sub(most_rows as u64));
-        let piece = |Entry { fields, rows, end, .. }: Entry| {
+        let first = seen.unwrap_or(0).max(end.saturating_sub(max_rows as u64));
+        let tap_batch = |Entry { fields, rows, end, .. }: Entry| {
             let count = rows.len().min((end - first) as usize);
             let rows = rows.slice(rows.len() - count, count);
             let table = record_batch(arrow_schema(&fields), rows.columns.clone(), count);
-            Some(Piece { fields, rows: table.ok()?, times: rows.times().into() })
+            Some(TapBatch { fields, rows: table.ok()?, times: rows.times().into() })
         };
-        let pieces: Vec<Piece> = batches.into_iter().filter(|it| it.end > first).filter_map(piece).collect();
-        let given: usize = pieces.iter().map(|piece| piece.times.len()).sum();
-        Sighting { skipped: seen.map_or(0, |seen| end - seen - given as u64), pieces }
+        let pieces: Vec<TapBatch> =
+            batches.into_iter().filter(|it| it.end > first).filter_map(tap_batch).collect();
+        let given: usize = pieces.iter().map(|tap_batch| tap_batch.times.len()).sum();
+        TapSample { skipped: seen.map_or(0, |seen| end - seen - given as u64), pieces }
     }
 }

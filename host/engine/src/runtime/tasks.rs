@@ -6,13 +6,13 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::error::Flow;
+use crate::error::Result;
 
 #[derive(Default)]
-pub struct Tasks(JoinSet<Flow>);
+pub struct TaskSet(JoinSet<Result>);
 
-impl Tasks {
-    pub fn spawn_on(&mut self, task: impl Future<Output = Flow> + Send + 'static, threads: &Handle) {
+impl TaskSet {
+    pub fn spawn_on(&mut self, task: impl Future<Output = Result> + Send + 'static, threads: &Handle) {
         self.0.spawn_on(task.in_current_span(), threads);
     }
 
@@ -21,21 +21,21 @@ impl Tasks {
     }
 
     /// Safe to cancel.
-    pub async fn next_outcome(&mut self) -> Option<Flow> {
+    pub async fn join_next(&mut self) -> Option<Result> {
         Some(self.0.join_next().await?.unwrap_or_else(|panic| Err(panic.into())))
     }
 }
 
 pub async fn blocking<T: Send + 'static>(
     threads: &Handle,
-    work: impl FnOnce() -> Flow<T> + Send + 'static,
-) -> Flow<T> {
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let span = tracing::Span::current();
     threads.spawn_blocking(move || span.in_scope(work)).await?
 }
 
 /// For a plugin that has been in one call for long. Another thread takes over this one's other tasks.
-pub fn step_aside() {
+pub fn yield_worker_thread() {
     if Handle::try_current().is_ok_and(|pool| pool.runtime_flavor() == RuntimeFlavor::MultiThread) {
         // They would come back if no thread had taken them by the end of this.
         tokio::task::block_in_place(|| std::thread::sleep(Duration::from_millis(2)));

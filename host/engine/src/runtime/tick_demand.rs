@@ -13,26 +13,32 @@ use super::timer_queue::NEVER;
 
 /// That of a run, or of all who read one hub.
 #[derive(Clone)]
-pub struct Demand(Arc<Shared>);
+pub struct TickDemand(Arc<DemandState>);
 
-struct Shared {
+struct DemandState {
     /// Each with the number of its [`Deadline`].
     deadlines: Mutex<BTreeSet<(i64, u64)>>,
     numbers: AtomicU64,
     /// Only a change to an earlier one wakes anybody.
     earliest: watch::Sender<i64>,
-    nudges: watch::Sender<()>,
+    wakeups: watch::Sender<()>,
     merges: AtomicUsize,
 }
 
-impl Default for Demand {
+impl Default for TickDemand {
     fn default() -> Self {
-        let (deadlines, numbers, nudges, merges) = Default::default();
-        Demand(Arc::new(Shared { deadlines, numbers, earliest: watch::Sender::new(NEVER), nudges, merges }))
+        let (deadlines, numbers, wakeups, merges) = Default::default();
+        TickDemand(Arc::new(DemandState {
+            deadlines,
+            numbers,
+            earliest: watch::Sender::new(NEVER),
+            wakeups,
+            merges,
+        }))
     }
 }
 
-impl Demand {
+impl TickDemand {
     pub fn deadline(&self) -> Deadline {
         Deadline { demand: self.clone(), number: self.0.numbers.fetch_add(1, Relaxed), due: NEVER }
     }
@@ -41,18 +47,18 @@ impl Demand {
         self.0.earliest.subscribe()
     }
 
-    pub fn nudge(&self) {
-        self.0.nudges.send_replace(());
+    pub fn wake(&self) {
+        self.0.wakeups.send_replace(());
     }
 
     pub fn peers(&self) -> Peers {
-        Peers { demand: self.clone(), nudges: self.0.nudges.subscribe(), passed: NEVER }
+        Peers { demand: self.clone(), wakeups: self.0.wakeups.subscribe(), passed: NEVER }
     }
 
     /// For as long as the result lives, a merge waits for this clock on behalf of another live source.
-    pub fn merge(&self) -> Merge {
+    pub fn merge(&self) -> MergeGuard {
         self.0.merges.fetch_add(1, Relaxed);
-        Merge(self.clone())
+        MergeGuard(self.clone())
     }
 
     pub fn is_merged(&self) -> bool {
@@ -62,7 +68,7 @@ impl Demand {
 
 /// The next moment on the stream's clock at which one task has something to do.
 pub struct Deadline {
-    demand: Demand,
+    demand: TickDemand,
     number: u64,
     due: i64,
 }
@@ -72,7 +78,7 @@ impl Deadline {
         if due == self.due {
             return;
         }
-        let Shared { deadlines, earliest, .. } = &*self.demand.0;
+        let DemandState { deadlines, earliest, .. } = &*self.demand.0;
         let mut deadlines = locked(deadlines);
         deadlines.remove(&(std::mem::replace(&mut self.due, due), self.number));
         deadlines.extend((due != NEVER).then_some((due, self.number)));
@@ -87,9 +93,9 @@ impl Drop for Deadline {
     }
 }
 
-pub struct Merge(Demand);
+pub struct MergeGuard(TickDemand);
 
-impl Drop for Merge {
+impl Drop for MergeGuard {
     fn drop(&mut self) {
         self.0.0.merges.fetch_sub(1, Relaxed);
     }
@@ -97,16 +103,16 @@ impl Drop for Merge {
 
 /// One live source among a run's. A merge holds its rows until the others say what time it is.
 pub struct Peers {
-    demand: Demand,
-    nudges: watch::Receiver<()>,
+    demand: TickDemand,
+    wakeups: watch::Receiver<()>,
     /// The last deadline that it has nudged the others for. Once is enough, and more would never end.
     passed: i64,
 }
 
 impl Peers {
     /// Resolves when another has had rows. Safe to cancel.
-    pub async fn nudged(&mut self) {
-        self.nudges.changed().await.ok();
+    pub async fn woken(&mut self) {
+        self.wakeups.changed().await.ok();
     }
 
     /// To be asked before a tick is sent: whether it may make a task emit rows.
@@ -115,11 +121,11 @@ impl Peers {
         earliest < now && std::mem::replace(&mut self.passed, earliest) != earliest
     }
 
-    pub fn nudge(&mut self) {
-        let is_nudged = self.nudges.has_changed().unwrap_or(false);
-        self.demand.nudge();
-        if !is_nudged {
-            self.nudges.mark_unchanged();
+    pub fn wake(&mut self) {
+        let is_woken = self.wakeups.has_changed().unwrap_or(false);
+        self.demand.wake();
+        if !is_woken {
+            self.wakeups.mark_unchanged();
         }
     }
 }

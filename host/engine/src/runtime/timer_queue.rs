@@ -8,14 +8,14 @@ pub const NEVER: i64 = i64::MAX;
 /// Holds only the earliest time asked for. Most deadlines only ever move later, so they cost nothing to move:
 /// whoever is woken too early asks again.
 #[derive(Default)]
-pub struct Agenda {
+pub struct TimerQueue {
     heap: BinaryHeap<Reverse<(i64, u32)>>,
     earliest: Vec<i64>,
 }
 
-impl Agenda {
+impl TimerQueue {
     #[inline]
-    pub fn wake_by(&mut self, slot: u32, due: i64) {
+    pub fn register(&mut self, slot: u32, due: i64) {
         if self.earliest.len() <= slot as usize {
             self.earliest.resize(slot as usize + 1, NEVER);
         }
@@ -35,7 +35,7 @@ impl Agenda {
     }
 
     /// The earliest time before `clock`, with every slot that is due then.
-    pub fn take_before(&mut self, clock: i64) -> Option<(i64, Vec<u32>)> {
+    pub fn pop_before(&mut self, clock: i64) -> Option<(i64, Vec<u32>)> {
         let due = self.heap.peek().map(|Reverse((due, _))| *due).filter(|due| *due < clock)?;
         let mut slots = Vec::new();
         while let Some(&Reverse((_, slot))) = self.heap.peek().filter(|Reverse((next, _))| *next == due) {

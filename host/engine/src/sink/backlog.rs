@@ -11,45 +11,49 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::read_ahead::{Answering, Upcoming};
+use super::read_ahead::{LookaheadContext, ReadAhead};
 use crate::channel::{Message, Signal};
-use crate::checkpoint::Keeper;
+use crate::checkpoint::CheckpointHandle;
 use crate::data::batch::Batch;
-use crate::data::order::Stamp;
-use crate::error::Flow;
-use crate::runtime::alignment::Pacing;
+use crate::data::order::StreamPosition;
+use crate::error::Result;
+use crate::runtime::alignment::SourceAlignment;
 
-const PATIENCE: Duration = Duration::from_secs(1);
-const MUCH_BYTES: usize = 1 << 20;
+const OVERTAKE_AFTER: Duration = Duration::from_secs(1);
+const BACKPRESSURE_BYTES: usize = 1 << 20;
 
 /// Past this a barrier waits after all. Only a buffer that never holds its sender back lets it come to that.
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 pub struct Backlog {
-    upcoming: Upcoming,
+    read_ahead: ReadAhead,
     /// Each with the bytes that it had when whole.
     rows: VecDeque<(Batch, usize)>,
     bytes: usize,
     /// What follows the rows.
-    pub through: Stamp,
+    pub frontier: StreamPosition,
     pub signal: Option<Signal>,
     /// None if barriers may not overtake.
-    pacing: Option<Pacing>,
+    alignment: Option<SourceAlignment>,
     stop: watch::Receiver<bool>,
     overtaking_at: Option<Instant>,
     is_overtaken: bool,
 }
 
 impl Backlog {
-    pub fn new(upcoming: Upcoming, pacing: Option<Pacing>, stop: watch::Receiver<bool>) -> Self {
-        let (rows, through) = (VecDeque::new(), Stamp::START);
+    pub fn new(
+        read_ahead: ReadAhead,
+        alignment: Option<SourceAlignment>,
+        stop: watch::Receiver<bool>,
+    ) -> Self {
+        let (rows, frontier) = (VecDeque::new(), StreamPosition::START);
         Backlog {
-            upcoming,
+            read_ahead,
             rows,
             bytes: 0,
-            through,
+            frontier,
             signal: None,
-            pacing,
+            alignment,
             stop,
             overtaking_at: None,
             is_overtaken: false,
@@ -63,33 +67,33 @@ impl Backlog {
 
     fn add(&mut self, rows: Option<Batch>) {
         if let Some(rows) = rows {
-            let bytes = if self.pacing.is_some() { rows.bytes() } else { 0 };
+            let bytes = if self.alignment.is_some() { rows.bytes() } else { 0 };
             self.bytes += bytes;
             self.rows.push_back((rows, bytes));
         }
     }
 
     /// Safe to cancel.
-    pub async fn take_in(&mut self) -> Flow {
-        let Message { rows, through, signal } = self.upcoming.next().await?;
+    pub async fn receive(&mut self) -> Result {
+        let Message { rows, frontier, signal } = self.read_ahead.next().await?;
         self.add(rows);
-        (self.through, self.signal) = (through, signal);
+        (self.frontier, self.signal) = (frontier, signal);
         Ok(())
     }
 
     pub fn may_be_overtaken(&self) -> bool {
-        self.pacing.is_some()
+        self.alignment.is_some()
     }
 
     pub fn is_drained(&self) -> bool {
-        self.upcoming.is_drained()
+        self.read_ahead.is_drained()
     }
 
-    pub fn first(&self, most_rows: usize) -> Option<Batch> {
-        self.rows.front().map(|(rows, _)| rows.first(most_rows))
+    pub fn first(&self, max_rows: usize) -> Option<Batch> {
+        self.rows.front().map(|(rows, _)| rows.first(max_rows))
     }
 
-    pub fn all(&self) -> Flow<Option<Batch>> {
+    pub fn all(&self) -> Result<Option<Batch>> {
         Batch::concat(self.rows.iter().map(|(rows, _)| rows.clone()).collect())
     }
 
@@ -102,7 +106,7 @@ impl Backlog {
             }
         }
         if self.rows.is_empty() && std::mem::take(&mut self.is_overtaken) {
-            self.pacing.iter().for_each(|pacing| pacing.hold_sources(false));
+            self.alignment.iter().for_each(|alignment| alignment.hold_sources(false));
         }
     }
 
@@ -114,36 +118,40 @@ impl Backlog {
     async fn during<T>(
         &mut self,
         waiting: impl Future<Output = T>,
-        answering: &mut Answering<'_>,
-    ) -> Flow<T> {
-        self.upcoming.answer_during(waiting, &self.rows, answering).await
+        lookahead: &mut LookaheadContext<'_>,
+    ) -> Result<T> {
+        self.read_ahead.answer_during(waiting, &self.rows, lookahead).await
     }
 
     /// Resolves when a signal is to pass the rows, and until then shows the writer what it asks for. Safe to cancel.
-    pub async fn overtaken(&mut self, keeper: &mut Keeper, answering: &mut Answering<'_>) -> Flow<Signal> {
-        if self.pacing.is_none() {
-            return self.during(pending(), answering).await;
+    pub async fn overtaken(
+        &mut self,
+        checkpoints: &mut CheckpointHandle,
+        lookahead: &mut LookaheadContext<'_>,
+    ) -> Result<Signal> {
+        if self.alignment.is_none() {
+            return self.during(pending(), lookahead).await;
         }
         let mut stop = self.stop.clone();
         let signalled = async {
             tokio::select! {
-                asked = keeper.asked() => asked,
+                asked = checkpoints.barrier_pending() => asked,
                 _ = stop.wait_for(|stop| *stop) => Ok(()),
             }
         };
-        self.during(signalled, answering).await??;
-        let patience = if self.is_overtaken { Duration::ZERO } else { PATIENCE };
-        let due = *self.overtaking_at.get_or_insert_with(|| Instant::now() + patience);
-        self.during(sleep_until(due), answering).await?;
+        self.during(signalled, lookahead).await??;
+        let delay = if self.is_overtaken { Duration::ZERO } else { OVERTAKE_AFTER };
+        let due = *self.overtaking_at.get_or_insert_with(|| Instant::now() + delay);
+        self.during(sleep_until(due), lookahead).await?;
         self.is_overtaken = true;
 
         while self.signal.is_none() {
-            if self.bytes > MOST_BYTES {
-                return self.during(pending(), answering).await;
+            if self.bytes > MAX_BYTES {
+                return self.during(pending(), lookahead).await;
             }
-            self.take_in().await?;
+            self.receive().await?;
         }
-        self.pacing.iter().for_each(|pacing| pacing.hold_sources(self.bytes > MUCH_BYTES));
+        self.alignment.iter().for_each(|alignment| alignment.hold_sources(self.bytes > BACKPRESSURE_BYTES));
         // After its input's last signal, the sink sends barriers of its own.
         let stops = *self.stop.borrow() && self.signal != Some(Signal::Barrier);
         Ok(if stops { Signal::Stop } else { Signal::Barrier })

@@ -16,90 +16,94 @@ use std::pin::pin;
 use contextor_model::connector::Refusal;
 
 pub use self::backlog::Backlog;
-pub use self::read_ahead::Upcoming;
-use self::read_ahead::{Answering, Requests};
-pub use self::results::Results;
+pub use self::read_ahead::ReadAhead;
+use self::read_ahead::{LookaheadContext, LookaheadRequests};
+pub use self::results::SinkResults;
 pub use self::warm_up::WarmUp;
-pub use self::writer::{Layout, Line};
-use crate::channel::{Outlets, Signal};
-use crate::checkpoint::{Keeper, Piece, SavedSink};
+pub use self::writer::{SinkSchema, SinkWriter};
+use crate::channel::{OutputGates, Signal};
+use crate::checkpoint::{CheckpointHandle, SinkSnapshot, Snapshot};
 use crate::data::batch::Batch;
-use crate::data::order::{Stamp, restamped, stamp_of};
-use crate::error::{Error, Flow};
+use crate::data::order::{StreamPosition, position_at, repositioned};
+use crate::error::{Error, Result};
 
 /// With more than this staged, the checkpoint comes early, and the sink waits for it.
-const MOST_STAGED_BYTES: usize = 16 << 20;
+const MAX_TRANSACTION_BYTES: usize = 16 << 20;
 
-pub struct Driver {
+pub struct SinkTask {
     pub name: String,
     pub backlog: Backlog,
-    pub line: Line,
-    pub requests: Requests,
-    pub results: Results,
+    pub writer: SinkWriter,
+    pub requests: LookaheadRequests,
+    pub results: SinkResults,
     /// `.errors`, and `.replies` if it has them.
-    pub outlets: Outlets,
-    pub keeper: Keeper,
+    pub output_gates: OutputGates,
+    pub checkpoints: CheckpointHandle,
     pub rows_per_write: usize,
     /// None if it delivers at least once.
-    pub staging: Option<Staging>,
+    pub transaction: Option<Transaction>,
     /// As of the last barrier, and without rows.
-    pub place: SavedSink,
+    pub snapshot: SinkSnapshot,
 }
 
 #[derive(Default)]
-pub struct Staging {
+pub struct Transaction {
     rows: Vec<Batch>,
     bytes: usize,
 }
 
 /// A sink between two plans. It holds no rows.
-pub struct HaltedSink {
-    pub line: Line,
-    pub requests: Requests,
-    pub place: SavedSink,
+pub struct StoppedSink {
+    pub writer: SinkWriter,
+    pub requests: LookaheadRequests,
+    pub snapshot: SinkSnapshot,
 }
 
-impl HaltedSink {
-    pub async fn save(&mut self) -> Flow<SavedSink> {
-        Ok(SavedSink { offset: self.line.secure().await?, ..self.place.clone() })
+impl StoppedSink {
+    pub async fn snapshot(&mut self) -> Result<SinkSnapshot> {
+        Ok(SinkSnapshot { offset: self.writer.sync().await?, ..self.snapshot.clone() })
     }
 }
 
-impl Driver {
-    /// `resumes`: the writer is new, and [`Self::place`] is from a checkpoint.
-    pub async fn run(mut self, resumes: bool) -> Flow<Option<HaltedSink>> {
-        let link = self.line.link.clone();
+impl SinkTask {
+    /// `resumes`: the writer is new, and [`Self::snapshot`] is from a checkpoint.
+    pub async fn run(mut self, resumes: bool) -> Result<Option<StoppedSink>> {
+        let link = self.writer.link.clone();
         let outcome = tokio::select! {
             biased;
             cause = link.refusal() => Err(Error::Sink { name: link.name().into(), cause }.into()),
             outcome = self.write_all(resumes) => outcome,
         };
-        if outcome.is_ok() && self.keeper.may_swap() {
-            return Ok(Some(HaltedSink { line: self.line, requests: self.requests, place: self.place }));
+        if outcome.is_ok() && self.checkpoints.may_swap() {
+            return Ok(Some(StoppedSink {
+                writer: self.writer,
+                requests: self.requests,
+                snapshot: self.snapshot,
+            }));
         }
         // What was written is kept, however the run ends.
-        outcome.and(self.line.close().await).map(|()| None)
+        outcome.and(self.writer.close().await).map(|()| None)
     }
 
-    async fn write_all(&mut self, resumes: bool) -> Flow {
-        let saved = self.place.rows.take();
+    async fn write_all(&mut self, resumes: bool) -> Result {
+        let saved = self.snapshot.rows.take();
         let mut refused_before = None;
-        match self.staging {
+        match self.transaction {
             Some(_) if resumes => refused_before = self.commit(saved).await?,
             _ => self.backlog.restore(saved),
         }
         loop {
             if self.backlog.signal.is_none() && self.backlog.first(1).is_none() {
-                self.backlog.take_in().await?;
+                self.backlog.receive().await?;
             }
-            let first = self.backlog.first(1).map_or(self.backlog.through, |rows| stamp_of(&rows, 0));
+            let first = self.backlog.first(1).map_or(self.backlog.frontier, |rows| position_at(&rows, 0));
             self.send_errors(refused_before.take(), first).await?;
             while let Some(rows) = self.backlog.first(self.rows_per_write) {
-                if self.staging.is_some() {
-                    self.stage(&rows).await?;
+                if self.transaction.is_some() {
+                    self.add_to_transaction(&rows).await?;
                 } else if !self.write(&rows).await? {
                     // Its write was given up.
-                    self.line.writer = None;
+                    self.writer.writer = None;
                     return Ok(());
                 }
                 self.backlog.remove(rows.len());
@@ -111,43 +115,58 @@ impl Driver {
     }
 
     /// After the rows before it. Says whether it was the last.
-    async fn pass_signal(&mut self) -> Flow<bool> {
-        if self.staging.is_none() {
-            self.line.reach(self.backlog.through).await?;
+    async fn pass_signal(&mut self) -> Result<bool> {
+        if self.transaction.is_none() {
+            self.writer.advance(self.backlog.frontier).await?;
         }
         let Some(signal) = self.backlog.signal else {
             if self.backlog.is_drained() {
-                self.line.flush().await?;
+                self.writer.flush().await?;
             }
-            return self.send(None, None, self.backlog.through).await.map(|()| false);
+            return self.send(None, None, self.backlog.frontier).await.map(|()| false);
         };
         // Staged rows cannot wait for the last checkpoint, as `.errors` has ended by then.
-        if signal.is_last() && self.staging.as_ref().is_some_and(|staging| !staging.rows.is_empty()) {
-            self.keeper.hurry();
-            self.keeper.asked().await?;
-            self.cut(Signal::Barrier).await?;
+        if signal.is_last()
+            && self.transaction.as_ref().is_some_and(|transaction| !transaction.rows.is_empty())
+        {
+            self.checkpoints.request_barrier();
+            self.checkpoints.barrier_pending().await?;
+            self.on_barrier(Signal::Barrier).await?;
         }
-        self.cut(signal).await.map(|()| signal.is_last())
+        self.on_barrier(signal).await.map(|()| signal.is_last())
     }
 
     /// False if a stop has overtaken the rows.
-    async fn write(&mut self, rows: &Batch) -> Flow<bool> {
+    async fn write(&mut self, rows: &Batch) -> Result<bool> {
         let written = {
-            let Driver { name, backlog, line, requests, results, outlets, keeper, place, .. } = self;
-            let layout = line.layout.clone();
-            let mut answering = Answering { requests, table: &|rows| layout.table(rows) };
-            let mut writing = pin!(line.write(rows));
+            let SinkTask {
+                name,
+                backlog,
+                writer,
+                requests,
+                results,
+                output_gates,
+                checkpoints,
+                snapshot,
+                ..
+            } = self;
+            let schema = writer.schema.clone();
+            let mut lookahead =
+                LookaheadContext { requests, to_record_batch: &|rows| schema.to_record_batch(rows) };
+            let mut writing = pin!(writer.write(rows));
             loop {
                 let signal = tokio::select! {
                     biased;
-                    signal = backlog.overtaken(keeper, &mut answering) => signal?,
+                    signal = backlog.overtaken(checkpoints, &mut lookahead) => signal?,
                     written = &mut writing => break written?,
                 };
-                let saved = SavedSink { rows: backlog.all()?, ..place.clone() };
-                results.meter.holds(saved.rows.as_ref().filter(|_| signal.is_last()).map_or(0, Batch::len));
-                keeper.give(signal, vec![(name.clone(), Piece::Sink(saved))]);
+                let saved = SinkSnapshot { rows: backlog.all()?, ..snapshot.clone() };
+                results
+                    .meter
+                    .add_rows_held(saved.rows.as_ref().filter(|_| signal.is_last()).map_or(0, Batch::len));
+                checkpoints.acknowledge(signal, vec![(name.clone(), Snapshot::Sink(saved))]);
                 backlog.has_passed_barrier();
-                outlets.send(vec![None, None], stamp_of(rows, 0), Some(signal)).await?;
+                output_gates.send(vec![None, None], position_at(rows, 0), Some(signal)).await?;
                 if signal.is_last() {
                     return Ok(false);
                 }
@@ -155,7 +174,7 @@ impl Driver {
         };
         // A barrier that overtakes the next write cannot ask the writer where it stands.
         if self.backlog.may_be_overtaken() {
-            self.place.offset = self.line.secure().await?;
+            self.snapshot.offset = self.writer.sync().await?;
         }
         if let Some(written) = written {
             self.results.delivered(rows.len(), &written.refusals);
@@ -165,64 +184,70 @@ impl Driver {
         Ok(true)
     }
 
-    async fn stage(&mut self, rows: &Batch) -> Flow {
-        let refusals = self.line.screen(rows).await?;
-        if let (Some(staging), Some(kept)) = (&mut self.staging, results::without(rows, &refusals)?) {
-            staging.bytes += kept.bytes();
-            staging.rows.push(kept);
-            if staging.bytes > MOST_STAGED_BYTES && !self.keeper.is_asked() {
-                self.keeper.hurry();
-                self.keeper.asked().await?;
+    async fn add_to_transaction(&mut self, rows: &Batch) -> Result {
+        let refusals = self.writer.validate(rows).await?;
+        if let (Some(transaction), Some(kept)) = (&mut self.transaction, results::without(rows, &refusals)?) {
+            transaction.bytes += kept.bytes();
+            transaction.rows.push(kept);
+            if transaction.bytes > MAX_TRANSACTION_BYTES && !self.checkpoints.is_barrier_pending() {
+                self.checkpoints.request_barrier();
+                self.checkpoints.barrier_pending().await?;
             }
         }
         self.results.delivered(refusals.len(), &refusals);
         self.send_results(rows, &refusals, None).await
     }
 
-    async fn cut(&mut self, signal: Signal) -> Flow {
-        let staged = Batch::concat(self.staging.as_mut().map(take).unwrap_or_default().rows)?;
-        match self.keeper.saves() {
-            true => self.place.offset = self.line.secure().await?,
-            false => self.line.flush().await?,
+    async fn on_barrier(&mut self, signal: Signal) -> Result {
+        let uncommitted = Batch::concat(self.transaction.as_mut().map(take).unwrap_or_default().rows)?;
+        match self.checkpoints.is_stateful() {
+            true => self.snapshot.offset = self.writer.sync().await?,
+            false => self.writer.flush().await?,
         }
         if signal == Signal::Barrier {
-            self.place.number = self.keeper.number();
+            self.snapshot.number = self.checkpoints.number();
         }
-        let saved = SavedSink { rows: staged.clone(), ..self.place.clone() };
-        self.keeper.give(signal, vec![(self.name.clone(), Piece::Sink(saved))]);
+        let saved = SinkSnapshot { rows: uncommitted.clone(), ..self.snapshot.clone() };
+        self.checkpoints.acknowledge(signal, vec![(self.name.clone(), Snapshot::Sink(saved))]);
         self.backlog.has_passed_barrier();
-        self.outlets.send(vec![None, None], self.backlog.through, Some(signal)).await?;
-        if staged.is_some() {
-            self.keeper.completed().await?;
-            let refused = self.commit(staged).await?;
-            self.send_errors(refused, self.backlog.through).await?;
+        self.output_gates.send(vec![None, None], self.backlog.frontier, Some(signal)).await?;
+        if uncommitted.is_some() {
+            self.checkpoints.completed().await?;
+            let refused = self.commit(uncommitted).await?;
+            self.send_errors(refused, self.backlog.frontier).await?;
         }
         Ok(())
     }
 
     /// Returns the rows for `.errors`.
-    async fn commit(&mut self, staged: Option<Batch>) -> Flow<Option<Batch>> {
-        let pieces = staged.iter().flat_map(|rows| rows.pieces(self.outlets.batch_rows)).collect();
-        let refusals = self.line.commit(self.place.number, pieces).await?;
-        let Some(staged) = staged else { return Ok(None) };
-        self.results.delivered(staged.len(), &refusals);
-        self.results.errors(&staged, &refusals)
+    async fn commit(&mut self, uncommitted: Option<Batch>) -> Result<Option<Batch>> {
+        let snapshots =
+            uncommitted.iter().flat_map(|rows| rows.split(self.output_gates.batch_rows)).collect();
+        let refusals = self.writer.commit(self.snapshot.number, snapshots).await?;
+        let Some(uncommitted) = uncommitted else { return Ok(None) };
+        self.results.delivered(uncommitted.len(), &refusals);
+        self.results.errors(&uncommitted, &refusals)
     }
 
-    async fn send_results(&mut self, rows: &Batch, refusals: &[Refusal], replies: Option<Batch>) -> Flow {
+    async fn send_results(&mut self, rows: &Batch, refusals: &[Refusal], replies: Option<Batch>) -> Result {
         match (self.results.errors(rows, refusals)?, replies) {
             (None, None) => Ok(()),
-            (errors, replies) => self.send(errors, replies, stamp_of(rows, rows.len() - 1)).await,
+            (errors, replies) => self.send(errors, replies, position_at(rows, rows.len() - 1)).await,
         }
     }
 
     /// For rows whose own place in the stream has passed.
-    async fn send_errors(&mut self, errors: Option<Batch>, at: Stamp) -> Flow {
+    async fn send_errors(&mut self, errors: Option<Batch>, at: StreamPosition) -> Result {
         let Some(errors) = errors else { return Ok(()) };
-        self.send(Some(restamped(errors, at)), None, at).await
+        self.send(Some(repositioned(errors, at)), None, at).await
     }
 
-    async fn send(&mut self, errors: Option<Batch>, replies: Option<Batch>, through: Stamp) -> Flow {
-        self.outlets.send(vec![errors, replies], through, None).await
+    async fn send(
+        &mut self,
+        errors: Option<Batch>,
+        replies: Option<Batch>,
+        frontier: StreamPosition,
+    ) -> Result {
+        self.output_gates.send(vec![errors, replies], frontier, None).await
     }
 }

@@ -10,15 +10,15 @@ use tokio::sync::mpsc;
 use super::warm_up::WarmUp;
 use crate::channel::{Message, Signal};
 use crate::data::batch::Batch;
-use crate::error::Flow;
-use crate::input_gate::Inlet;
+use crate::error::Result;
+use crate::input_gate::InputGate;
 
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
-pub type Requests = mpsc::UnboundedReceiver<LookaheadRequest>;
+pub type LookaheadRequests = mpsc::UnboundedReceiver<LookaheadRequest>;
 
-pub struct Upcoming {
-    inlet: Inlet,
+pub struct ReadAhead {
+    input_gate: InputGate,
     warm_up: WarmUp,
     /// Read ahead, each with its bytes.
     messages: VecDeque<(Message, usize)>,
@@ -31,15 +31,15 @@ pub struct Upcoming {
 }
 
 /// What it takes to answer a writer.
-pub struct Answering<'a> {
-    pub requests: &'a mut Requests,
-    pub table: &'a (dyn Fn(&Batch) -> Flow<RecordBatch> + Sync),
+pub struct LookaheadContext<'a> {
+    pub requests: &'a mut LookaheadRequests,
+    pub to_record_batch: &'a (dyn Fn(&Batch) -> Result<RecordBatch> + Sync),
 }
 
-impl Upcoming {
-    pub fn new(inlet: Inlet, warm_up: WarmUp, gathers: usize) -> Self {
-        Upcoming {
-            inlet,
+impl ReadAhead {
+    pub fn new(input_gate: InputGate, warm_up: WarmUp, gathers: usize) -> Self {
+        ReadAhead {
+            input_gate,
             warm_up,
             messages: VecDeque::new(),
             bytes: 0,
@@ -51,11 +51,11 @@ impl Upcoming {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.messages.is_empty() && self.inlet.is_drained()
+        self.messages.is_empty() && self.input_gate.is_drained()
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Flow<Message> {
+    pub async fn next(&mut self) -> Result<Message> {
         let Some(mut message) = self.pop() else { return self.read().await };
         let mut count = rows_in(&message);
         let mut batches = Vec::from_iter(message.rows.take());
@@ -77,11 +77,11 @@ impl Upcoming {
         Some(message)
     }
 
-    async fn read(&mut self) -> Flow<Message> {
-        let Message { rows, through, signal } = self.inlet.next().await?;
+    async fn read(&mut self) -> Result<Message> {
+        let Message { rows, frontier, signal } = self.input_gate.next().await?;
         self.last_signal = signal.filter(|signal| signal.is_last());
-        let rows = rows.map(|rows| self.warm_up.passing(rows)).transpose()?.flatten();
-        Ok(Message { rows, through, signal: signal.filter(|signal| signal.is_cut()) })
+        let rows = rows.map(|rows| self.warm_up.filter(rows)).transpose()?.flatten();
+        Ok(Message { rows, frontier, signal: signal.filter(|signal| signal.triggers_snapshot()) })
     }
 
     /// Answers the writer until `waiting` resolves. `taken` are the rows that come before these. Safe to cancel.
@@ -89,17 +89,17 @@ impl Upcoming {
         &mut self,
         waiting: impl Future<Output = T>,
         taken: &VecDeque<(Batch, usize)>,
-        answering: &mut Answering<'_>,
-    ) -> Flow<T> {
+        lookahead: &mut LookaheadContext<'_>,
+    ) -> Result<T> {
         let mut waiting = pin!(waiting);
         loop {
-            self.answer(taken, answering)?;
+            self.answer(taken, lookahead)?;
             let wants_more = self.request.is_some() || self.rows < self.gathers;
-            let reads_on = wants_more && self.last_signal.is_none() && self.bytes < MOST_BYTES;
+            let reads_on = wants_more && self.last_signal.is_none() && self.bytes < MAX_BYTES;
             tokio::select! {
                 biased;
                 outcome = &mut waiting => return Ok(outcome),
-                Some(request) = answering.requests.recv() => self.request = Some(request),
+                Some(request) = lookahead.requests.recv() => self.request = Some(request),
                 message = self.read(), if reads_on => {
                     let message = message?;
                     let bytes = size_of::<Message>() + message.rows.as_ref().map_or(0, Batch::bytes);
@@ -111,13 +111,13 @@ impl Upcoming {
         }
     }
 
-    fn answer(&mut self, taken: &VecDeque<(Batch, usize)>, answering: &Answering) -> Flow {
+    fn answer(&mut self, taken: &VecDeque<(Batch, usize)>, lookahead: &LookaheadContext) -> Result {
         let Some(request) = self.request.take().filter(|it| !it.answer.is_closed()) else { return Ok(()) };
         let read_ahead = self.messages.iter().filter_map(|(message, _)| message.rows.as_ref());
         let mut row = request.row;
         for rows in taken.iter().map(|(rows, _)| rows).chain(read_ahead) {
             if row < rows.len() {
-                request.answer.send(Some((answering.table)(&rows.slice(row, 1))?)).ok();
+                request.answer.send(Some((lookahead.to_record_batch)(&rows.slice(row, 1))?)).ok();
                 return Ok(());
             }
             row -= rows.len();

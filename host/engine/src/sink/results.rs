@@ -8,20 +8,20 @@ use contextor_model::connector::{Refusal, Written};
 
 use crate::data::batch::{Batch, Hidden};
 use crate::data::example;
-use crate::error::Flow;
+use crate::error::Result;
 use crate::runtime::meter::{Meter, SetAside};
-use crate::storage::dead_letters::Collector;
+use crate::storage::dead_letters::DeadLetterWriter;
 
-pub struct Results {
+pub struct SinkResults {
     pub fields: Vec<Field>,
     pub meter: Arc<Meter>,
     /// Its inputs have one key, which replies then keep.
     pub keeps_key: bool,
-    pub dead_letters: Option<Arc<Collector>>,
+    pub dead_letters: Option<Arc<DeadLetterWriter>>,
 }
 
 /// The rows that were not refused.
-pub fn without(rows: &Batch, refusals: &[Refusal]) -> Flow<Option<Batch>> {
+pub fn without(rows: &Batch, refusals: &[Refusal]) -> Result<Option<Batch>> {
     if refusals.is_empty() {
         return Ok(Some(rows.clone()));
     }
@@ -31,23 +31,23 @@ pub fn without(rows: &Batch, refusals: &[Refusal]) -> Flow<Option<Batch>> {
 }
 
 fn leaving(rows: Batch) -> Batch {
-    rows.with(Hidden::Input, None).with(Hidden::Forwarded, None)
+    rows.with(Hidden::Input, None).with(Hidden::UpstreamWatermark, None)
 }
 
-impl Results {
+impl SinkResults {
     pub fn delivered(&self, rows: usize, refusals: &[Refusal]) {
-        self.meter.took(rows);
-        self.meter.gave(0, rows - refusals.len());
+        self.meter.add_rows_in(rows);
+        self.meter.add_rows_out(0, rows - refusals.len());
     }
 
-    pub fn errors(&self, rows: &Batch, refusals: &[Refusal]) -> Flow<Option<Batch>> {
+    pub fn errors(&self, rows: &Batch, refusals: &[Refusal]) -> Result<Option<Batch>> {
         let Some(first) = refusals.first() else { return Ok(None) };
         let example =
             || format!("{}\n{}", first.reason, example::row(&self.fields, &rows.columns, first.row));
         self.meter.set_aside(SetAside::Failed, refusals.len(), None, example);
         let mut refused = rows.take(refusals.iter().map(|refusal| refusal.row as u32).collect())?;
-        if let Some(collector) = &self.dead_letters {
-            collector
+        if let Some(dead_letters) = &self.dead_letters {
+            dead_letters
                 .keep(refused.clone(), refusals.iter().map(|refusal| refusal.reason.clone()).collect())?;
         }
         let reasons = StringArray::from_iter_values(refusals.iter().map(|refusal| &refusal.reason));
@@ -55,7 +55,7 @@ impl Results {
         Ok(Some(leaving(refused).with(Hidden::Key, None)))
     }
 
-    pub fn replies(&self, rows: &Batch, written: &Written) -> Flow<Option<Batch>> {
+    pub fn replies(&self, rows: &Batch, written: &Written) -> Result<Option<Batch>> {
         if written.replies.is_empty() {
             return Ok(None);
         }

@@ -8,8 +8,8 @@ use contextor_model::plan::{Part, Plan, SinkPlan};
 
 use crate::data::batch::Batch;
 use crate::data::example;
-use crate::data::order::{Stamp, stamp_of};
-use crate::error::Flow;
+use crate::data::order::{StreamPosition, position_at};
+use crate::error::Result;
 use crate::runtime::meter::{Meter, SetAside};
 
 pub struct WarmUp {
@@ -36,19 +36,20 @@ impl WarmUp {
             }
             sink.inputs.iter().any(|input| results.contains(input))
         });
-        let histories = feeding.filter_map(|(place, _)| Some((place, began(place)?))).collect();
+        let histories =
+            feeding.filter_map(|(part_index, _)| Some((part_index, began(part_index)?))).collect();
         WarmUp { histories, fields: plan.streams[sink.inputs[0]].fields().into(), meter }
     }
 
-    pub fn passing(&self, rows: Batch) -> Flow<Option<Batch>> {
-        if self.histories.iter().all(|(_, began)| rows.nows()[0] >= *began) {
+    pub fn filter(&self, rows: Batch) -> Result<Option<Batch>> {
+        if self.histories.iter().all(|(_, began)| rows.stream_times()[0] >= *began) {
             return Ok(Some(rows));
         }
         let is_old = |row: &u32| {
-            let stamp = stamp_of(&rows, *row as usize);
-            let is_by_clock = stamp == Stamp::after(stamp.now);
-            let mut begun_later = self.histories.iter().filter(|(_, began)| stamp.now < *began);
-            begun_later.any(|(source, _)| is_by_clock || stamp.position().source == *source)
+            let position = position_at(&rows, *row as usize);
+            let is_by_clock = position == StreamPosition::after(position.now);
+            let mut begun_later = self.histories.iter().filter(|(_, began)| position.now < *began);
+            begun_later.any(|(source, _)| is_by_clock || position.unpack().source == *source)
         };
         let (old, new): (Vec<u32>, Vec<u32>) = (0..rows.len() as u32).partition(is_old);
         let example = || example::row(&self.fields, &rows.columns, old[0] as usize);

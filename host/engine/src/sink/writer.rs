@@ -15,45 +15,45 @@ use tokio::time::timeout;
 
 use crate::data::batch::{Batch, record_batch};
 use crate::data::key;
-use crate::data::order::{Stamp, stamp_of};
-use crate::error::{Error, Flow};
-use crate::exchange::Packer;
+use crate::data::order::{StreamPosition, position_at};
+use crate::error::{Error, Result};
+use crate::exchange::ExchangeSerializer;
 
 /// After a stop, how long a destination may stay out of reach.
-const PATIENCE: Duration = Duration::from_secs(5);
+const UNREACHABLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Line {
+pub struct SinkWriter {
     /// None once nobody reads the output, or after a failure to reach it.
     pub writer: Option<Box<dyn Writer>>,
-    pub layout: Arc<Layout>,
+    pub schema: Arc<SinkSchema>,
     pub link: Link,
     pub stop: watch::Receiver<bool>,
     /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
     pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
     pub is_flushed: bool,
-    pub packer: Option<Packer>,
+    pub serializer: Option<ExchangeSerializer>,
 }
 
 type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
 
 /// The columns that a sink's writer gets.
-pub struct Layout {
+pub struct SinkSchema {
     schema: SchemaRef,
     /// The fields of its key, if the sink takes hidden columns.
     shown_key: Option<Vec<Field>>,
 }
 
-impl Layout {
+impl SinkSchema {
     pub fn new(sink: &dyn Sink, stream: &Stream) -> Self {
         let shown_key = sink.info().takes_hidden_columns.then(|| stream.key.clone());
         let hidden = shown_key
             .iter()
             .map(|key| [&[Field::new("", Kind::Time), Field::new("", Kind::Int)], &key[..]].concat());
         let fields: Vec<Field> = stream.fields().iter().cloned().chain(hidden.flatten()).collect();
-        Layout { schema: arrow_schema(&fields), shown_key }
+        SinkSchema { schema: arrow_schema(&fields), shown_key }
     }
 
-    pub fn table(&self, rows: &Batch) -> Flow<RecordBatch> {
+    pub fn to_record_batch(&self, rows: &Batch) -> Result<RecordBatch> {
         let (mut columns, count) = (rows.columns.clone(), rows.len());
         if let Some(key) = &self.shown_key {
             let input = |row| rows.inputs().get(row).map_or(0, |input| i64::from(*input));
@@ -66,91 +66,92 @@ impl Layout {
 }
 
 fn positions_of(rows: Batch) -> Positions {
-    Box::new((0..rows.len()).map(move |row| stamp_of(&rows, row).position()))
+    Box::new((0..rows.len()).map(move |row| position_at(&rows, row).unpack()))
 }
 
-impl Line {
+impl SinkWriter {
     pub fn name(&self) -> &str {
         self.link.name()
     }
 
     /// None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
-    pub async fn write(&mut self, rows: &Batch) -> Flow<Option<Written>> {
-        if let Some(packer) = &mut self.packer {
-            if packer.add(rows) {
-                self.send_parcels().await?;
+    pub async fn write(&mut self, rows: &Batch) -> Result<Option<Written>> {
+        if let Some(serializer) = &mut self.serializer {
+            if serializer.add(rows) {
+                self.send_serialized().await?;
             }
             return Ok(Some(Written::default()));
         }
         let positions = positions_of(rows.clone());
-        let rows = self.layout.table(rows)?;
+        let rows = self.schema.to_record_batch(rows)?;
         self.is_flushed = false;
         self.call(|writer| writer.write(rows, positions)).await
     }
 
-    async fn send_parcels(&mut self) -> Flow {
-        let Some(parcels) = self.packer.as_mut().map(Packer::take).transpose()?.flatten() else {
+    async fn send_serialized(&mut self) -> Result {
+        let Some(serialized) = self.serializer.as_mut().map(ExchangeSerializer::take).transpose()?.flatten()
+        else {
             return Ok(());
         };
-        self.call(|writer| writer.write(parcels, Box::new(std::iter::empty()))).await.map(drop)
+        self.call(|writer| writer.write(serialized, Box::new(std::iter::empty()))).await.map(drop)
     }
 
-    pub async fn reach(&mut self, through: Stamp) -> Flow {
-        self.call(|writer| writer.advance(through.position())).await.map(drop)
+    pub async fn advance(&mut self, frontier: StreamPosition) -> Result {
+        self.call(|writer| writer.advance(frontier.unpack())).await.map(drop)
     }
 
-    pub async fn flush(&mut self) -> Flow {
+    pub async fn flush(&mut self) -> Result {
         if !std::mem::replace(&mut self.is_flushed, true) {
             self.call(|writer| writer.flush()).await?;
         }
         Ok(())
     }
 
-    pub async fn secure(&mut self) -> Flow<Option<Offset>> {
-        self.send_parcels().await?;
+    pub async fn sync(&mut self) -> Result<Option<Offset>> {
+        self.send_serialized().await?;
         self.flush().await?;
         Ok(self.call(|writer| writer.sync()).await?.flatten())
     }
 
-    pub async fn screen(&mut self, rows: &Batch) -> Flow<Vec<Refusal>> {
-        let rows = self.layout.table(rows)?;
+    pub async fn validate(&mut self, rows: &Batch) -> Result<Vec<Refusal>> {
+        let rows = self.schema.to_record_batch(rows)?;
         Ok(self
             .call(|writer| Box::pin(async move { committer_of(writer)?.validate(rows).await }))
             .await?
             .unwrap_or_default())
     }
 
-    pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Flow<Vec<Refusal>> {
-        let rows = rows.iter().map(|rows| self.layout.table(rows)).collect::<Flow<_>>()?;
+    pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Result<Vec<Refusal>> {
+        let rows = rows.iter().map(|rows| self.schema.to_record_batch(rows)).collect::<Result<_>>()?;
         Ok(self
             .call(|writer| Box::pin(async move { committer_of(writer)?.commit(number, rows).await }))
             .await?
             .unwrap_or_default())
     }
 
-    pub async fn close(&mut self) -> Flow {
+    pub async fn close(&mut self) -> Result {
         let Some(writer) = self.writer.take() else { return Ok(()) };
         let closed = tokio::select! {
             closed = writer.close() => closed,
-            _ = out_of_patience(self.stop.clone(), &self.link) => Ok(()),
+            _ = stays_unreachable(self.stop.clone(), &self.link) => Ok(()),
         };
-        self.settle(closed).map(drop)
+        self.handle_result(closed).map(drop)
     }
 
-    async fn call<T>(&mut self, call: impl FnOnce(&mut dyn Writer) -> Call<'_, T>) -> Flow<Option<T>> {
+    async fn call<T>(&mut self, call: impl FnOnce(&mut dyn Writer) -> Call<'_, T>) -> Result<Option<T>> {
         let Some(writer) = &mut self.writer else { return Ok(None) };
         let outcome = tokio::select! {
             biased;
             result = call(&mut **writer) => Ok(result),
-            reason = out_of_patience(self.stop.clone(), &self.link) => Err(reason),
+            reason = stays_unreachable(self.stop.clone(), &self.link) => Err(reason),
         };
-        outcome.map(|result| self.settle(result)).unwrap_or_else(|reason| {
+        outcome.map(|result| self.handle_result(result)).unwrap_or_else(|reason| {
             self.writer = None;
             Err(Error::OutOfReach { name: self.name().into(), reason }.into())
         })
     }
 
-    fn settle<T>(&mut self, result: Result<T, connector::Error>) -> Flow<Option<T>> {
+    fn handle_result<T>(&mut self, result: Result<T, connector::Error>) -> Result<Option<T>> {
         match (result, &self.on_pipe_closed) {
             (Ok(value), _) => Ok(Some(value)),
             (Err(connector::Error::PipeClosed), Some(on_pipe_closed)) => {
@@ -164,13 +165,13 @@ impl Line {
 }
 
 /// Resolves, with the reason, when the run is stopping and the link stays down.
-async fn out_of_patience(mut stop: watch::Receiver<bool>, link: &Link) -> String {
+async fn stays_unreachable(mut stop: watch::Receiver<bool>, link: &Link) -> String {
     stop.wait_for(|stop| *stop).await.ok();
     let is_down = |state: &Connection| matches!(state, Connection::Connecting | Connection::Down(_));
     let mut states = link.watch();
     loop {
         states.wait_for(is_down).await.ok();
-        if timeout(PATIENCE, states.wait_for(|state| !is_down(state))).await.is_err() {
+        if timeout(UNREACHABLE_TIMEOUT, states.wait_for(|state| !is_down(state))).await.is_err() {
             return if let Connection::Down(reason) = link.state() {
                 reason
             } else {

@@ -17,32 +17,32 @@ use crate::data::arrival::Arrival;
 const TICK: Duration = Duration::from_millis(50);
 
 /// And while it does not. The wall may be set meanwhile.
-const LONGEST_DOZE: Duration = Duration::from_secs(30);
+const MAX_IDLE_WAIT: Duration = Duration::from_secs(30);
 
 /// A source that has made the engine wait this much longer than the engine made it wait has no backlog.
-const CALM: Duration = Duration::from_millis(250);
+const CATCH_UP: Duration = Duration::from_millis(250);
 
 /// The same after an outage or a restart: as long as that was, within these bounds. A broker must first find
 /// what it has kept, and devices must find the broker.
-const CALM_AFTER_OUTAGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(60));
+const CATCH_UP_AFTER_OUTAGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(60));
 
 /// For so long, one source's outage may hold up the live sources that it is merged with.
-const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const MAX_HOLD: Duration = Duration::from_secs(60);
 
 /// A tick would have ended so long a wait, so the process itself stood still.
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// Stamps what a source delivers, once.
-pub struct ListeningClock {
+pub struct IngestClock {
     last: Arrival,
     behind: Duration,
     /// How much calm it still takes to catch up, and how much it takes from the start.
-    calm_left: Duration,
-    calm_needed: Duration,
+    catch_up_left: Duration,
+    catch_up_needed: Duration,
     /// How long the broker has been out of reach. None until it could have a backlog for us.
     outage: Option<Duration>,
     /// Nothing but a deadline could change with another tick.
-    is_at_rest: bool,
+    is_idle: bool,
 }
 
 /// A listener's wait for its connector.
@@ -52,34 +52,34 @@ pub struct Wait {
     since: Instant,
     is_connected: bool,
     /// If it dozes: how long the process had stood still before.
-    standstill: Option<Duration>,
+    suspended: Option<Duration>,
 }
 
 impl Wait {
-    pub fn is_doze(&self) -> bool {
-        self.standstill.is_some()
+    pub fn is_idle_wait(&self) -> bool {
+        self.suspended.is_some()
     }
 }
 
-impl ListeningClock {
+impl IngestClock {
     /// `saved` is from an earlier run.
     pub fn new(run_started: Arrival, saved: Option<Arrival>) -> Self {
         let last = saved.unwrap_or(run_started);
         let behind = Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned());
-        let calm = if saved.is_some() { calm_after(behind) } else { CALM };
-        ListeningClock {
+        let catch_up = if saved.is_some() { catch_up_after(behind) } else { CATCH_UP };
+        IngestClock {
             last,
             behind,
-            calm_left: calm,
-            calm_needed: calm,
+            catch_up_left: catch_up,
+            catch_up_needed: catch_up,
             outage: saved.map(|_| Duration::ZERO),
-            is_at_rest: false,
+            is_idle: false,
         }
     }
 
     /// Then even the first connection counts as an outage until it is made.
     pub fn awaiting_connection(self, awaits: bool) -> Self {
-        ListeningClock { outage: self.outage.or(awaits.then_some(Duration::ZERO)), ..self }
+        IngestClock { outage: self.outage.or(awaits.then_some(Duration::ZERO)), ..self }
     }
 
     /// Neither half goes back, even if the wall does.
@@ -92,56 +92,58 @@ impl ListeningClock {
 
     pub fn was_held_up(&mut self, since: Instant) {
         let held = since.elapsed();
-        (self.behind, self.calm_left) = (self.behind + held, self.calm_needed.min(self.calm_left + held));
+        (self.behind, self.catch_up_left) =
+            (self.behind + held, self.catch_up_needed.min(self.catch_up_left + held));
     }
 
     /// `deadline` is the earliest that any task has.
     pub fn wait(&self, is_connected: bool, deadline: i64) -> Wait {
         let left = Duration::from_nanos(deadline.saturating_sub(wall_clock()).max(0).cast_unsigned());
-        let dozes = self.is_at_rest && left > TICK;
-        let length = if dozes { left.min(LONGEST_DOZE) } else { TICK };
-        Wait { length, since: Instant::now(), is_connected, standstill: dozes.then(suspension::so_far) }
+        let is_idle_wait = self.is_idle && left > TICK;
+        let length = if is_idle_wait { left.min(MAX_IDLE_WAIT) } else { TICK };
+        Wait { length, since: Instant::now(), is_connected, suspended: is_idle_wait.then(suspension::so_far) }
     }
 
     /// `was_quiet`: nothing ended the wait early. `is_merged`: other live sources wait for this clock.
     pub fn has_waited(&mut self, wait: Wait, was_quiet: bool, is_merged: bool) {
         let (waited, is_connected) = (wait.since.elapsed(), wait.is_connected);
-        let stood_still = match wait.standstill {
+        let was_suspended = match wait.suspended {
             Some(before) => suspension::so_far() - before,
             None if waited > PAUSE => waited,
             None => Duration::ZERO,
         };
-        let longest_hold = if is_merged { LONGEST_HOLD } else { Duration::MAX };
+        let max_hold = if is_merged { MAX_HOLD } else { Duration::MAX };
         self.outage =
             if is_connected { Some(Duration::ZERO) } else { self.outage.map(|outage| outage + waited) };
-        let is_held = !is_connected && self.outage.is_some_and(|outage| outage < longest_hold);
+        let is_held = !is_connected && self.outage.is_some_and(|outage| outage < max_hold);
         if is_held {
             self.behind += waited;
-            (self.calm_left, self.calm_needed) = (calm_after(self.behind), calm_after(self.behind));
-        } else if !stood_still.is_zero() {
-            (self.behind, self.calm_left) = (self.behind + stood_still, self.calm_needed);
+            (self.catch_up_left, self.catch_up_needed) =
+                (catch_up_after(self.behind), catch_up_after(self.behind));
+        } else if !was_suspended.is_zero() {
+            (self.behind, self.catch_up_left) = (self.behind + was_suspended, self.catch_up_needed);
         } else {
-            self.calm_left = self.calm_left.saturating_sub(waited);
-            if self.calm_left.is_zero() {
-                (self.behind, self.calm_needed) = (Duration::ZERO, CALM);
+            self.catch_up_left = self.catch_up_left.saturating_sub(waited);
+            if self.catch_up_left.is_zero() {
+                (self.behind, self.catch_up_needed) = (Duration::ZERO, CATCH_UP);
             }
         }
-        self.is_at_rest = was_quiet && (self.behind.is_zero() || is_held && !is_merged);
+        self.is_idle = was_quiet && (self.behind.is_zero() || is_held && !is_merged);
     }
 }
 
-fn calm_after(outage: Duration) -> Duration {
-    outage.clamp(CALM_AFTER_OUTAGE.0, CALM_AFTER_OUTAGE.1)
+fn catch_up_after(outage: Duration) -> Duration {
+    outage.clamp(CATCH_UP_AFTER_OUTAGE.0, CATCH_UP_AFTER_OUTAGE.1)
 }
 
 /// Gives rows their place on the stream's clock.
-pub struct Clock {
+pub struct StreamClock {
     last: Arrival,
-    pace: Pace,
+    mode: ClockMode,
 }
 
 #[derive(PartialEq)]
-enum Pace {
+enum ClockMode {
     /// A bounded source's clock is the latest event time so far.
     EventTime,
     /// Without event times, all its rows arrive when it first starts.
@@ -149,14 +151,14 @@ enum Pace {
     Arrivals,
 }
 
-impl Clock {
+impl StreamClock {
     pub fn new(live: bool, has_event_time: bool, run_started: Arrival, saved: Option<Arrival>) -> Self {
-        let (first, pace) = match (live, has_event_time) {
-            (true, _) => (run_started, Pace::Arrivals),
-            (false, true) => (Arrival { now: i64::MIN, ..run_started }, Pace::EventTime),
-            (false, false) => (run_started, Pace::Still),
+        let (first, mode) = match (live, has_event_time) {
+            (true, _) => (run_started, ClockMode::Arrivals),
+            (false, true) => (Arrival { now: i64::MIN, ..run_started }, ClockMode::EventTime),
+            (false, false) => (run_started, ClockMode::Still),
         };
-        Clock { last: saved.unwrap_or(first), pace }
+        StreamClock { last: saved.unwrap_or(first), mode }
     }
 
     pub fn now(&self) -> i64 {
@@ -169,7 +171,7 @@ impl Clock {
 
     /// Moves on to a chunk or a tick. Returns the rows' arrival if the source is live.
     pub fn reach(&mut self, arrival: Arrival) -> Option<i64> {
-        (self.pace == Pace::Arrivals).then(|| {
+        (self.mode == ClockMode::Arrivals).then(|| {
             self.last = self.last.later(arrival);
             self.last.wall
         })
@@ -186,7 +188,7 @@ impl Clock {
         (times.iter().map(read).collect(), self.last.wall)
     }
 
-    pub fn leave_history(&mut self, began: i64) {
+    pub fn end_backfill(&mut self, began: i64) {
         self.last = self.last.later(Arrival::at(began));
     }
 
@@ -204,23 +206,23 @@ impl Clock {
         arrival: Arrival,
     ) -> (Vec<i64>, Vec<usize>) {
         let (mut now, mut passed_over) = (self.last.now, Vec::new());
-        let (Pace::EventTime, Some(times)) = (&self.pace, event_times) else {
+        let (ClockMode::EventTime, Some(times)) = (&self.mode, event_times) else {
             return (vec![now; rows], passed_over);
         };
         if now == i64::MIN {
             now = times.iter().take(2).copied().min().unwrap_or(now);
         }
         let future = arrival.far_future();
-        let nows = times.iter().enumerate().map(|(row, time)| {
-            let longest = if now > future { LONGEST_GAP } else { LONGEST_STEP_INTO_FUTURE };
-            match *time > future && time.saturating_sub(now) > longest {
+        let stream_times = times.iter().enumerate().map(|(row, time)| {
+            let max_step = if now > future { LONGEST_GAP } else { LONGEST_STEP_INTO_FUTURE };
+            match *time > future && time.saturating_sub(now) > max_step {
                 true => passed_over.push(row),
                 false => now = now.max(*time),
             }
             now
         });
-        let nows = nows.collect();
+        let stream_times = stream_times.collect();
         self.last.now = now;
-        (nows, passed_over)
+        (stream_times, passed_over)
     }
 }

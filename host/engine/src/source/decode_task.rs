@@ -8,19 +8,19 @@ use contextor_model::plan::SourcePlan;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::positions::Stamper;
-use crate::channel::{Outlets, Signal};
-use crate::checkpoint::{Keeper, Piece, SavedSource};
+use super::positions::PositionAssigner;
+use crate::channel::{OutputGates, Signal};
+use crate::checkpoint::{CheckpointHandle, Snapshot, SourceSnapshot};
 use crate::data::arrival::Arrival;
 use crate::data::batch::Batch;
-use crate::data::order::{Stamp, stamp_of};
-use crate::data::source_event::{Content, Heard};
-use crate::error::{Error, Flow, Halt};
+use crate::data::order::{StreamPosition, position_at};
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::error::{Error, Result, TaskError};
 use crate::event_time::RepeatedHour;
-use crate::runtime::alignment::Pacing;
+use crate::runtime::alignment::SourceAlignment;
 use crate::runtime::options::RunOptions;
 use crate::runtime::stop::StopHandle;
-use crate::storage::recording::Taping;
+use crate::storage::recording::RecordingWriter;
 
 /// What was heard, with its chunks on their way to being rows.
 pub enum Pending {
@@ -33,219 +33,232 @@ pub enum Pending {
         /// For a recording.
         messages: Option<Vec<Message>>,
     },
-    Past {
+    Backfill {
         task: JoinHandle<Vec<Decoded>>,
         offset: Option<Offset>,
         arrival: Arrival,
     },
-    Seam,
+    Cutover,
     Tick(Arrival),
     End(Option<Arrival>),
     /// The listener has failed, and has said why.
-    Unplugged,
+    Disconnected,
 }
 
-pub struct Driver {
-    pub stamper: Stamper,
+pub struct DecodeTask {
+    pub assigner: PositionAssigner,
     /// The rows' and the rejects'.
-    pub outlets: Outlets,
-    pub keeper: Keeper,
-    pub taping: Option<Taping>,
-    pub pacing: Pacing,
+    pub output_gates: OutputGates,
+    pub checkpoints: CheckpointHandle,
+    pub recording: Option<RecordingWriter>,
+    pub alignment: SourceAlignment,
     pub stop_handle: StopHandle,
     pub options: RunOptions,
     pub decoders: usize,
     /// What a checkpoint would say now, but for the history, which the stamper has.
-    pub place: SavedSource,
+    pub snapshot: SourceSnapshot,
 }
 
 /// A source between two plans.
-pub struct HaltedSource {
+pub struct StoppedSource {
     /// None if its end has been heard.
-    pub heard: Option<mpsc::Receiver<Heard>>,
-    pub place: SavedSource,
+    pub events: Option<mpsc::Receiver<SourceEvent>>,
+    pub snapshot: SourceSnapshot,
 }
 
-impl Driver {
-    pub async fn run(mut self, mut heard: Option<mpsc::Receiver<Heard>>) -> Flow<HaltedSource> {
-        match &mut heard {
+impl DecodeTask {
+    pub async fn run(mut self, mut events: Option<mpsc::Receiver<SourceEvent>>) -> Result<StoppedSource> {
+        match &mut events {
             Some(queue) => {
-                let has_ended = self.drive(queue).await?;
-                heard.take_if(|_| has_ended);
+                let has_ended = self.forward_events(queue).await?;
+                events.take_if(|_| has_ended);
             }
             None => self.finish(None).await?,
         }
-        Ok(HaltedSource { heard, place: SavedSource { past: self.stamper.past, ..self.place } })
+        Ok(StoppedSource {
+            events,
+            snapshot: SourceSnapshot { backfill: self.assigner.backfill, ..self.snapshot },
+        })
     }
 
     /// Says whether there is nothing more to be heard.
-    async fn drive(&mut self, heard: &mut mpsc::Receiver<Heard>) -> Flow<bool> {
+    async fn forward_events(&mut self, events: &mut mpsc::Receiver<SourceEvent>) -> Result<bool> {
         let (mut pending, mut stop, plan) =
-            (VecDeque::new(), self.stop_handle.watch(), self.stamper.plan.clone());
-        let swap = self.keeper.swap_signal();
-        let mut orders = swap.subscribe();
-        let stop_after = self.options.stop_after.map(|rows| self.place.sent.saturating_add(rows));
-        self.send([None, None], self.stamper.through()).await?;
+            (VecDeque::new(), self.stop_handle.watch(), self.assigner.plan.clone());
+        let swap = self.checkpoints.swap_signal();
+        let mut swap_request = swap.subscribe();
+        let stop_after = self.options.stop_after.map(|rows| self.snapshot.sent.saturating_add(rows));
+        self.send([None, None], self.assigner.frontier()).await?;
         loop {
-            if self.keeper.is_asked() {
-                self.cut(Signal::Barrier, self.stamper.through()).await?;
+            if self.checkpoints.is_barrier_pending() {
+                self.on_barrier(Signal::Barrier, self.assigner.frontier()).await?;
             }
-            let is_retiring =
-                orders.borrow_and_update().as_ref().map(|orders| orders.retiring.contains(&plan.name));
-            let halts = is_retiring == Some(false);
-            if halts && pending.is_empty() {
-                return self.cut(Signal::Stop, self.stamper.through()).await.map(|()| false);
+            let is_retiring = swap_request
+                .borrow_and_update()
+                .as_ref()
+                .map(|swap_request| swap_request.retiring.contains(&plan.name));
+            let is_stopping = is_retiring == Some(false);
+            if is_stopping && pending.is_empty() {
+                return self.on_barrier(Signal::Stop, self.assigner.frontier()).await.map(|()| false);
             }
-            let listens = !halts && !matches!(pending.back(), Some(Pending::End(_) | Pending::Unplugged));
-            let is_ahead = !*stop.borrow_and_update() && is_retiring.is_none() && self.pacing.is_ahead();
+            let receives =
+                !is_stopping && !matches!(pending.back(), Some(Pending::End(_) | Pending::Disconnected));
+            let is_ahead = !*stop.borrow_and_update() && is_retiring.is_none() && self.alignment.is_ahead();
             let (next, mut decoded) = tokio::select! {
                 biased;
-                word = heard.recv(), if listens && pending.len() < self.decoders => {
-                    pending.push_back(start_decoding(word, &plan, self.taping.is_some()));
+                event = events.recv(), if receives && pending.len() < self.decoders => {
+                    pending.push_back(start_decoding(event, &plan, self.recording.is_some()));
                     continue;
                 }
                 Some(first) = first_of(&mut pending), if !is_ahead => first?,
-                asked = self.keeper.asked() => {
+                asked = self.checkpoints.barrier_pending() => {
                     asked?;
                     continue;
                 }
-                _ = orders.changed() => continue,
-                () = self.pacing.moved(), if is_ahead => continue,
+                _ = swap_request.changed() => continue,
+                () = self.alignment.moved(), if is_ahead => continue,
                 _ = stop.changed(), if is_ahead => continue,
             };
-            self.keeper.stir();
+            self.checkpoints.notify_activity();
             let mut repeated = RepeatedHour::default();
             if let Pending::Rows { arrival, .. } = next {
                 let arrival = plan.source.info().is_live.then_some(arrival.as_time());
                 decoded.iter_mut().try_for_each(|rows| {
-                    self.place.repeated_hour.resolve(&mut repeated, rows, &plan, arrival)
+                    self.snapshot.repeated_hour.resolve(&mut repeated, rows, &plan, arrival)
                 })?;
             }
             self.record(&next, &decoded)?;
             match next {
                 Pending::Rows { work, offset, arrival, mut trace, .. } => {
                     for decoded in decoded {
-                        let rows = self.stamper.stamp(decoded, arrival, trace.take())?;
-                        if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
+                        let rows = self.assigner.assign(decoded, arrival, trace.take())?;
+                        if let Some(frontier) = self.send_chunk(rows, stop_after).await? {
                             self.stop_handle.stop();
-                            return self.cut(Signal::Stop, through).await.map(|()| true);
+                            return self.on_barrier(Signal::Stop, frontier).await.map(|()| true);
                         }
                     }
-                    self.stamper.meter.worked(work);
-                    (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
-                    self.place.offset = offset;
-                    self.place.repeated_hour.extend(repeated);
+                    self.assigner.meter.add_work(work);
+                    (self.snapshot.clock, self.snapshot.count) =
+                        (self.assigner.clock.saved(), self.assigner.count());
+                    self.snapshot.offset = offset;
+                    self.snapshot.repeated_hour.extend(repeated);
                 }
-                Pending::Past { offset, arrival, .. } => {
+                Pending::Backfill { offset, arrival, .. } => {
                     for decoded in decoded {
-                        let rows = self.stamper.stamp_past(decoded, offset.clone(), arrival)?;
-                        if let Some(through) = self.send_in_pieces(rows, stop_after).await? {
+                        let rows = self.assigner.assign_backfill(decoded, offset.clone(), arrival)?;
+                        if let Some(frontier) = self.send_chunk(rows, stop_after).await? {
                             self.stop_handle.stop();
-                            return self.cut(Signal::Stop, through).await.map(|()| true);
+                            return self.on_barrier(Signal::Stop, frontier).await.map(|()| true);
                         }
                     }
-                    self.stamper.meter.worked(0);
-                    (self.place.clock, self.place.count) = (self.stamper.clock.saved(), self.stamper.count());
+                    self.assigner.meter.add_work(0);
+                    (self.snapshot.clock, self.snapshot.count) =
+                        (self.assigner.clock.saved(), self.assigner.count());
                 }
-                Pending::Seam => {
-                    self.stamper.leave_history()?;
-                    self.place.clock = self.stamper.clock.saved();
-                    self.send([None, None], self.stamper.through()).await?;
+                Pending::Cutover => {
+                    self.assigner.end_backfill()?;
+                    self.snapshot.clock = self.assigner.clock.saved();
+                    self.send([None, None], self.assigner.frontier()).await?;
                 }
                 Pending::Tick(arrival) => {
-                    self.stamper.clock.reach(arrival);
-                    self.stamper.meter.has_caught_up();
-                    self.place.clock = self.stamper.clock.saved();
-                    self.send([None, None], self.stamper.through()).await?;
+                    self.assigner.clock.reach(arrival);
+                    self.assigner.meter.clear_lag();
+                    self.snapshot.clock = self.assigner.clock.saved();
+                    self.send([None, None], self.assigner.frontier()).await?;
                 }
                 Pending::End(arrival) => return self.finish(arrival).await.map(|()| true),
-                Pending::Unplugged => return Err(Halt::Unplugged),
+                Pending::Disconnected => return Err(TaskError::Disconnected),
             }
         }
     }
 
     fn record(&mut self, next: &Pending, decoded: &[Decoded]) -> Result<(), Error> {
-        let Some(taping) = &mut self.taping else { return Ok(()) };
+        let Some(recording) = &mut self.recording else { return Ok(()) };
         match next {
-            Pending::Rows { arrival, messages, .. } => taping.rows(*arrival, messages.as_deref(), decoded),
-            Pending::Past { arrival, .. } => taping.past(*arrival, decoded),
-            Pending::Tick(arrival) => taping.tick(*arrival),
-            Pending::End(arrival) => taping.end(*arrival),
-            Pending::Seam | Pending::Unplugged => Ok(()),
+            Pending::Rows { arrival, messages, .. } => recording.rows(*arrival, messages.as_deref(), decoded),
+            Pending::Backfill { arrival, .. } => recording.backfill(*arrival, decoded),
+            Pending::Tick(arrival) => recording.tick(*arrival),
+            Pending::End(arrival) => recording.end(*arrival),
+            Pending::Cutover | Pending::Disconnected => Ok(()),
         }
     }
 
     /// Stopping is not ending, where a later run or plan goes on from it.
-    async fn finish(&mut self, arrival: Option<Arrival>) -> Flow {
-        self.stamper.meter.has_caught_up();
-        let is_retired = self.keeper.has_order(|orders| orders.retiring.contains(&self.stamper.plan.name));
-        if is_retired || self.keeper.saves() && self.stop_handle.is_stopping() {
-            return self.cut(Signal::Stop, self.stamper.through()).await;
+    async fn finish(&mut self, arrival: Option<Arrival>) -> Result {
+        self.assigner.meter.clear_lag();
+        let is_retired = self
+            .checkpoints
+            .swap_request_holds(|swap_request| swap_request.retiring.contains(&self.assigner.plan.name));
+        if is_retired || self.checkpoints.is_stateful() && self.stop_handle.is_stopping() {
+            return self.on_barrier(Signal::Stop, self.assigner.frontier()).await;
         }
-        arrival.inspect(|arrival| self.stamper.clock.end(*arrival));
-        self.place.clock = self.stamper.clock.saved();
-        self.cut(Signal::End, Stamp::after(self.stamper.clock.now())).await
+        arrival.inspect(|arrival| self.assigner.clock.end(*arrival));
+        self.snapshot.clock = self.assigner.clock.saved();
+        self.on_barrier(Signal::End, StreamPosition::after(self.assigner.clock.now())).await
     }
 
-    async fn cut(&mut self, signal: Signal, through: Stamp) -> Flow {
-        let past = self.stamper.past.as_ref().filter(|_| self.keeper.saves()).cloned();
-        let place = SavedSource { past, ..self.place.clone() };
-        self.keeper.give(signal, vec![(self.stamper.plan.name.clone(), Piece::Source(place))]);
-        self.outlets.send(vec![None, None], through, Some(signal)).await
+    async fn on_barrier(&mut self, signal: Signal, frontier: StreamPosition) -> Result {
+        let backfill = self.assigner.backfill.as_ref().filter(|_| self.checkpoints.is_stateful()).cloned();
+        let snapshot = SourceSnapshot { backfill, ..self.snapshot.clone() };
+        self.checkpoints
+            .acknowledge(signal, vec![(self.assigner.plan.name.clone(), Snapshot::Source(snapshot))]);
+        self.output_gates.send(vec![None, None], frontier, Some(signal)).await
     }
 
-    async fn send(&mut self, rows: [Option<Batch>; 2], through: Stamp) -> Flow {
-        self.outlets.send(rows.into(), through, None).await?;
-        self.pacing.has_reached(through);
+    async fn send(&mut self, rows: [Option<Batch>; 2], frontier: StreamPosition) -> Result {
+        self.output_gates.send(rows.into(), frontier, None).await?;
+        self.alignment.has_reached(frontier);
         Ok(())
     }
 
     /// Sends a chunk's rows, but for those that an earlier run has sent. Barriers and a stop that were asked for
     /// by a count of rows cut through it. Says how far it has come if it is to stop.
-    async fn send_in_pieces(
+    async fn send_chunk(
         &mut self,
         mut rows: [Option<Batch>; 2],
         stop_after: Option<u64>,
-    ) -> Flow<Option<Stamp>> {
-        let end = self.stamper.count();
-        if self.place.sent > self.place.count {
-            self.stamper.split_before(&mut rows, self.place.sent);
+    ) -> Result<Option<StreamPosition>> {
+        let end = self.assigner.count();
+        if self.snapshot.sent > self.snapshot.count {
+            self.assigner.split_before(&mut rows, self.snapshot.sent);
         }
-        let SourcePlan { source, history, .. } = &*self.stamper.plan;
-        let can_cut =
-            !self.keeper.saves() || source.info().recovery == Recovery::Rereads && history.is_none();
+        let SourcePlan { source, history, .. } = &*self.assigner.plan;
+        let can_cut = !self.checkpoints.is_stateful()
+            || source.info().recovery == Recovery::Rereads && history.is_none();
         let next_barrier = |sent: u64| self.options.barrier_every.map(|every| (sent / every + 1) * every);
         let next_cut =
             |sent| next_barrier(sent).into_iter().chain(stop_after).min().filter(|cut| *cut <= end);
-        let cuts: Vec<u64> =
-            std::iter::successors(next_cut(self.place.sent), |cut| next_cut(*cut).filter(|next| next > cut))
-                .collect();
+        let cuts: Vec<u64> = std::iter::successors(next_cut(self.snapshot.sent), |cut| {
+            next_cut(*cut).filter(|next| next > cut)
+        })
+        .collect();
         for cut in cuts.into_iter().filter(|_| can_cut) {
-            let leading = self.stamper.split_before(&mut rows, cut);
-            let Some(through) = leading.iter().flatten().map(|it| stamp_of(it, it.len() - 1)).max() else {
+            let leading = self.assigner.split_before(&mut rows, cut);
+            let Some(frontier) = leading.iter().flatten().map(|it| position_at(it, it.len() - 1)).max()
+            else {
                 continue;
             };
-            self.send(leading, through).await?;
-            self.place.sent = cut;
+            self.send(leading, frontier).await?;
+            self.snapshot.sent = cut;
             if stop_after == Some(cut) {
-                return Ok(Some(through));
+                return Ok(Some(frontier));
             }
-            self.keeper.hurry();
-            self.keeper.asked().await?;
-            self.cut(Signal::Barrier, through).await?;
+            self.checkpoints.request_barrier();
+            self.checkpoints.barrier_pending().await?;
+            self.on_barrier(Signal::Barrier, frontier).await?;
         }
-        self.place.sent = self.place.sent.max(end);
-        if stop_after.is_some_and(|most| end >= most) {
+        self.snapshot.sent = self.snapshot.sent.max(end);
+        if stop_after.is_some_and(|max| end >= max) {
             self.stop_handle.stop();
         }
-        self.send(rows, self.stamper.through()).await.map(|()| None)
+        self.send(rows, self.assigner.frontier()).await.map(|()| None)
     }
 }
 
-fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) -> Pending {
-    match heard {
-        Some(Heard::Rows {
-            content: Content::Chunk(Chunk { work, decode, trace, messages, .. }),
+fn start_decoding(events: Option<SourceEvent>, plan: &SourcePlan, is_recorded: bool) -> Pending {
+    match events {
+        Some(SourceEvent::Rows {
+            payload: Payload::Chunk(Chunk { work, decode, trace, messages, .. }),
             offset,
             arrival,
         }) => Pending::Rows {
@@ -256,7 +269,7 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) ->
             trace,
             messages,
         },
-        Some(Heard::Rows { content: Content::Messages(mut messages), offset, arrival }) => {
+        Some(SourceEvent::Rows { payload: Payload::Messages(mut messages), offset, arrival }) => {
             messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
             let (source, work) = (plan.source.clone(), messages.len() as u64);
             let recorded = is_recorded.then(|| messages.clone());
@@ -271,20 +284,20 @@ fn start_decoding(heard: Option<Heard>, plan: &SourcePlan, is_recorded: bool) ->
                 messages: recorded,
             }
         }
-        Some(Heard::Past { chunk: Chunk { decode, offset, .. }, arrival }) => {
-            Pending::Past { task: tokio::spawn(async move { vec![decode()] }), offset, arrival }
+        Some(SourceEvent::Backfill { chunk: Chunk { decode, offset, .. }, arrival }) => {
+            Pending::Backfill { task: tokio::spawn(async move { vec![decode()] }), offset, arrival }
         }
-        Some(Heard::Seam) => Pending::Seam,
-        Some(Heard::Tick(arrival)) => Pending::Tick(arrival),
-        Some(Heard::End(arrival)) => Pending::End(arrival),
-        None => Pending::Unplugged,
+        Some(SourceEvent::Cutover) => Pending::Cutover,
+        Some(SourceEvent::Tick(arrival)) => Pending::Tick(arrival),
+        Some(SourceEvent::End(arrival)) => Pending::End(arrival),
+        None => Pending::Disconnected,
     }
 }
 
 /// Safe to cancel.
-async fn first_of(pending: &mut VecDeque<Pending>) -> Option<Flow<(Pending, Vec<Decoded>)>> {
+async fn first_of(pending: &mut VecDeque<Pending>) -> Option<Result<(Pending, Vec<Decoded>)>> {
     let decoded = match pending.front_mut()? {
-        Pending::Rows { task, .. } | Pending::Past { task, .. } => task.await,
+        Pending::Rows { task, .. } | Pending::Backfill { task, .. } => task.await,
         _ => Ok(Vec::new()),
     };
     let first = pending.pop_front()?;

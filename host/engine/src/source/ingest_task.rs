@@ -7,59 +7,59 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::clock::ListeningClock;
+use super::clock::IngestClock;
 use crate::data::arrival::Arrival;
-use crate::data::source_event::{Content, Heard};
-use crate::error::{Error, Flow, Halt};
-use crate::runtime::tick_demand::Demand;
-use crate::storage::spool::Collector;
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::error::{Error, Result, TaskError};
+use crate::runtime::tick_demand::TickDemand;
+use crate::storage::spool::SpoolWriter;
 
 /// After a stop, how long a reading thread has to hand over what it holds.
-const LAST_CALL: Duration = Duration::from_millis(20);
+const DRAIN_TIME: Duration = Duration::from_millis(20);
 
 /// After the last checkpoint, how long a connector has to take its leave.
-const FAREWELL: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Messages that are waiting are taken together, up to so many bytes.
 const GROUP_BYTES: usize = 1 << 20;
 
-pub enum Onward {
-    Driver(mpsc::Sender<Heard>),
-    Spool(Collector),
+pub enum Destination {
+    DecodeTask(mpsc::Sender<SourceEvent>),
+    Spool(SpoolWriter),
 }
 
-pub struct Listener {
+pub struct IngestTask {
     pub is_live: bool,
-    pub clock: ListeningClock,
+    pub clock: IngestClock,
     pub link: Link,
-    pub onward: Onward,
+    pub destination: Destination,
     pub stop: watch::Receiver<bool>,
 
-    pub demand: Demand,
+    pub demand: TickDemand,
     /// The headers to keep, as the plan that runs now has them.
     pub headers: watch::Receiver<Option<Vec<String>>>,
 }
 
 type Reading = JoinHandle<Result<(), connector::Error>>;
 
-impl Listener {
+impl IngestTask {
     /// `settled` closes when the run is over.
     pub async fn run(
         mut self,
         mut inputs: mpsc::Receiver<Input>,
         reading: Reading,
-        mut settled: watch::Receiver<Option<Offset>>,
-    ) -> Flow {
+        mut committed: watch::Receiver<Option<Offset>>,
+    ) -> Result {
         let mut reading = Some(reading);
-        let outcome = self.listen(&mut inputs, &mut reading).await;
+        let outcome = self.ingest(&mut inputs, &mut reading).await;
         let name = self.link.name().into();
         drop((self, inputs));
-        let Some(mut reading) = reading.filter(|_| !matches!(outcome, Err(Halt::Failed(_)))) else {
+        let Some(mut reading) = reading.filter(|_| !matches!(outcome, Err(TaskError::Failed(_)))) else {
             return outcome;
         };
         let too_late = async {
-            while settled.changed().await.is_ok() {}
-            sleep(FAREWELL).await;
+            while committed.changed().await.is_ok() {}
+            sleep(SHUTDOWN_TIMEOUT).await;
         };
         tokio::select! {
             read = &mut reading => read?.map_err(|cause| Error::Source { name, cause })?,
@@ -68,7 +68,7 @@ impl Listener {
         outcome
     }
 
-    async fn listen(&mut self, inputs: &mut mpsc::Receiver<Input>, reading: &mut Option<Reading>) -> Flow {
+    async fn ingest(&mut self, inputs: &mut mpsc::Receiver<Input>, reading: &mut Option<Reading>) -> Result {
         let (is_live, mut peers, mut earliest) = (self.is_live, self.demand.peers(), self.demand.earliest());
         let (mut outcome, mut connection) = (Ok(()), self.link.watch());
         while let Some(task) = reading {
@@ -82,30 +82,30 @@ impl Listener {
                     (outcome, *reading) = (read?, None);
                     break;
                 }
-                () = peers.nudged(), if is_live => (None, false),
-                _ = connection.changed(), if wait.is_doze() => (None, false),
-                _ = earliest.changed(), if wait.is_doze() => (None, false),
+                () = peers.woken(), if is_live => (None, false),
+                _ = connection.changed(), if wait.is_idle_wait() => (None, false),
+                _ = earliest.changed(), if wait.is_idle_wait() => (None, false),
                 () = sleep(wait.length), if is_live => (None, true),
             };
             self.clock.has_waited(wait, was_quiet, self.demand.is_merged());
             let (since, arrival) = (Instant::now(), self.clock.arrival());
             let causes_rows = is_live && (peers.fires_at(arrival.now) || input.is_some());
-            let goes_on = self.pass_on(input, inputs, arrival).await?;
+            let continues = self.forward(input, inputs, arrival).await?;
             self.clock.was_held_up(since);
             if causes_rows {
-                peers.nudge();
+                peers.wake();
             }
-            if !goes_on {
+            if !continues {
                 return self.end().await;
             }
         }
         loop {
             let next = match inputs.try_recv() {
-                Err(_) if *self.stop.borrow() => timeout(LAST_CALL, inputs.recv()).await.ok().flatten(),
+                Err(_) if *self.stop.borrow() => timeout(DRAIN_TIME, inputs.recv()).await.ok().flatten(),
                 waiting => waiting.ok(),
             };
             let arrival = self.clock.arrival();
-            if next.is_none() || !self.pass_on(next, inputs, arrival).await? {
+            if next.is_none() || !self.forward(next, inputs, arrival).await? {
                 break;
             }
         }
@@ -114,23 +114,30 @@ impl Listener {
     }
 
     /// None is a tick. Says whether more may come.
-    async fn pass_on(
+    async fn forward(
         &mut self,
         input: Option<Input>,
         inputs: &mut mpsc::Receiver<Input>,
         arrival: Arrival,
-    ) -> Flow<bool> {
-        match (input, &self.onward) {
+    ) -> Result<bool> {
+        match (input, &self.destination) {
             (Some(Input::End), _) => return Ok(false),
-            (Some(Input::Messages(messages, update, tell)), _) => {
-                return self.collect(messages, update, tell, inputs, arrival).await;
+            (Some(Input::Messages(messages, update, receipt)), _) => {
+                return self.collect(messages, update, receipt, inputs, arrival).await;
             }
             (Some(Input::Chunk(mut chunk)), _) => {
                 let offset = chunk.offset.take();
-                self.tell_driver(Heard::Rows { content: Content::Chunk(chunk), offset, arrival }).await?
+                self.send_to_decode_task(SourceEvent::Rows {
+                    payload: Payload::Chunk(chunk),
+                    offset,
+                    arrival,
+                })
+                .await?
             }
-            (None, Onward::Driver(_)) => self.tell_driver(Heard::Tick(arrival)).await?,
-            (None, Onward::Spool(collector)) => collector.tick(arrival),
+            (None, Destination::DecodeTask(_)) => {
+                self.send_to_decode_task(SourceEvent::Tick(arrival)).await?
+            }
+            (None, Destination::Spool(spool_writer)) => spool_writer.tick(arrival),
         }
         Ok(true)
     }
@@ -140,53 +147,55 @@ impl Listener {
         &mut self,
         mut messages: Vec<Message>,
         update: Option<SessionUpdate>,
-        tell: oneshot::Sender<()>,
+        receipt: oneshot::Sender<()>,
         inputs: &mut mpsc::Receiver<Input>,
         arrival: Arrival,
-    ) -> Flow<bool> {
+    ) -> Result<bool> {
         let size = |messages: &[Message]| messages.iter().map(Message::weight).sum();
-        let (mut tells, mut bytes, mut goes_on): (_, usize, _) = (vec![tell], size(&messages), true);
+        let (mut receipts, mut bytes, mut continues): (_, usize, _) = (vec![receipt], size(&messages), true);
         let mut session = Vec::from_iter(update);
-        while goes_on && bytes < GROUP_BYTES {
+        while continues && bytes < GROUP_BYTES {
             match inputs.try_recv() {
-                Ok(Input::Messages(more, update, tell)) => {
+                Ok(Input::Messages(more, update, receipt)) => {
                     bytes += size(&more);
                     messages.extend(more);
                     session.extend(update);
-                    tells.push(tell);
+                    receipts.push(receipt);
                 }
-                Ok(Input::Chunk(_) | Input::End) => goes_on = false,
+                Ok(Input::Chunk(_) | Input::End) => continues = false,
                 Err(_) => break,
             }
         }
         let headers = self.headers.borrow().clone();
         messages.iter_mut().for_each(|message| message.keep_headers(headers.as_deref()));
-        if let Onward::Spool(collector) = &mut self.onward {
-            let added = collector.add(&messages, &session, tells, arrival, &mut self.stop).await;
+        if let Destination::Spool(spool_writer) = &mut self.destination {
+            let added = spool_writer.add(&messages, &session, receipts, arrival, &mut self.stop).await;
             let failed = |cause| Error::Spool { source_name: self.link.name().into(), cause };
-            return Ok(added.map_err(failed)? && goes_on);
+            return Ok(added.map_err(failed)? && continues);
         }
-        let word = match messages.is_empty() {
-            true => Heard::Tick(arrival),
-            false => Heard::Rows { content: Content::Messages(messages), offset: None, arrival },
+        let event = match messages.is_empty() {
+            true => SourceEvent::Tick(arrival),
+            false => SourceEvent::Rows { payload: Payload::Messages(messages), offset: None, arrival },
         };
-        self.tell_driver(word).await?;
-        tells.into_iter().for_each(|tell| _ = tell.send(()));
-        Ok(goes_on)
+        self.send_to_decode_task(event).await?;
+        receipts.into_iter().for_each(|receipt| _ = receipt.send(()));
+        Ok(continues)
     }
 
-    async fn tell_driver(&mut self, heard: Heard) -> Flow {
-        let Onward::Driver(driver) = &self.onward else { return Err(Halt::Unplugged) };
-        driver.send(heard).await.map_err(|_| Halt::Unplugged)
+    async fn send_to_decode_task(&mut self, events: SourceEvent) -> Result {
+        let Destination::DecodeTask(decode_task) = &self.destination else {
+            return Err(TaskError::Disconnected);
+        };
+        decode_task.send(events).await.map_err(|_| TaskError::Disconnected)
     }
 
-    async fn end(&mut self) -> Flow {
+    async fn end(&mut self) -> Result {
         let arrival = self.clock.arrival();
-        let Onward::Spool(collector) = &self.onward else {
-            return self.tell_driver(Heard::End(Some(arrival))).await;
+        let Destination::Spool(spool_writer) = &self.destination else {
+            return self.send_to_decode_task(SourceEvent::End(Some(arrival))).await;
         };
-        collector.tick(arrival);
-        collector.end();
+        spool_writer.tick(arrival);
+        spool_writer.end();
         Ok(())
     }
 }

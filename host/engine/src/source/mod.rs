@@ -16,68 +16,68 @@ use std::sync::Arc;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use tokio::sync::{mpsc, watch};
 
-use self::clock::{Clock, ListeningClock};
-use self::decode_task::Driver;
-pub use self::decode_task::HaltedSource;
-use self::ingestion::Beginning;
+use self::clock::{IngestClock, StreamClock};
+use self::decode_task::DecodeTask;
+pub use self::decode_task::StoppedSource;
+use self::ingestion::IngestSetup;
 pub use self::ingestion::Ingestion;
-use self::positions::Stamper;
-use self::shared::Follower;
-pub use self::shared::{SharedSource, Subscription, Unread};
-use crate::channel::Outlets;
-use crate::checkpoint::{Checkpoint, Keeper, Past, SavedSource};
+use self::positions::PositionAssigner;
+use self::shared::SharedSourceReader;
+pub use self::shared::{SharedSource, Subscription, WhenFull};
+use crate::channel::OutputGates;
+use crate::checkpoint::{BackfillState, Checkpoint, CheckpointHandle, SourceSnapshot};
 use crate::data::arrival::Arrival;
-use crate::data::order::Stamp;
-use crate::data::source_event::Heard;
-use crate::error::{Error, Flow};
+use crate::data::order::StreamPosition;
+use crate::data::source_event::SourceEvent;
+use crate::error::{Error, Result};
 use crate::exchange;
-use crate::runtime::alignment::{self, Pacing};
+use crate::runtime::alignment::{self, SourceAlignment};
 use crate::runtime::meter::Meter;
 use crate::runtime::options::RunOptions;
-use crate::runtime::tick_demand::{Deadline, Merge};
+use crate::runtime::tick_demand::{Deadline, MergeGuard};
 use crate::storage::recording::{Playback, Recorder};
-use crate::storage::spool::Seat;
+use crate::storage::spool::SpoolCursor;
 
 /// What the sources of one plan share.
-pub struct Sources<'a> {
+pub struct SourceBuilder<'a> {
     plan: &'a Plan,
     options: RunOptions,
     playback: Option<&'a Playback>,
     recorder: Option<&'a Recorder>,
     started: Arrival,
     /// Of the sources that have a history, by their places.
-    pasts: BTreeMap<usize, Past>,
+    backfills: BTreeMap<usize, BackfillState>,
     /// None if no barriers flow.
-    reached: Option<watch::Sender<Vec<Stamp>>>,
+    reached: Option<watch::Sender<Vec<StreamPosition>>>,
 }
 
 /// What one source has of its own.
-pub struct Fittings {
+pub struct SourceSetup {
     /// Among the plan's parts.
-    pub place: usize,
+    pub part_index: usize,
     pub meter: Arc<Meter>,
-    pub outlets: Outlets,
-    pub keeper: Keeper,
+    pub output_gates: OutputGates,
+    pub checkpoints: CheckpointHandle,
     pub identity: Option<String>,
-    pub saved: Option<SavedSource>,
-    pub seat: Option<Seat>,
+    pub saved: Option<SourceSnapshot>,
+    pub cursor: Option<SpoolCursor>,
     pub subscription: Option<Subscription>,
     /// If its intake is running already.
-    pub halted: Option<HaltedSource>,
+    pub stopped: Option<StoppedSource>,
 }
 
-impl Fittings {
+impl SourceSetup {
     /// The arrival of the last message that an earlier run left in the spool.
     fn last_spooled(&self) -> Option<Arrival> {
-        self.seat.as_ref()?.spool.last_arrival
+        self.cursor.as_ref()?.spool.last_arrival
     }
 }
 
 /// What one source asks of the others' clocks, for as long as its plan runs.
 #[expect(dead_code, reason = "they work by being held")]
-pub struct Claims(Option<Merge>, Option<Deadline>);
+pub struct TickRequests(Option<MergeGuard>, Option<Deadline>);
 
-impl<'a> Sources<'a> {
+impl<'a> SourceBuilder<'a> {
     pub fn new(
         plan: &'a Plan,
         checkpoint: &Checkpoint,
@@ -88,26 +88,26 @@ impl<'a> Sources<'a> {
     ) -> Self {
         let reached = has_barriers.then(|| alignment::at_start(plan));
         let started = playback.map_or_else(Arrival::of_run, |playback| playback.started);
-        let past = |(place, source): (usize, &Arc<SourcePlan>)| {
-            Some((place, Past::of(source, checkpoint.source(&source.name), started.now)?))
+        let backfill = |(part_index, source): (usize, &Arc<SourcePlan>)| {
+            Some((part_index, BackfillState::of(source, checkpoint.source(&source.name), started.now)?))
         };
-        Sources {
+        SourceBuilder {
             plan,
             options,
             playback,
             recorder,
             started,
-            pasts: plan.sources().filter_map(past).collect(),
+            backfills: plan.sources().filter_map(backfill).collect(),
             reached,
         }
     }
 
-    pub fn history_began(&self, place: usize) -> Option<i64> {
-        self.pasts.get(&place).map(|past| past.began)
+    pub fn backfill_began(&self, part_index: usize) -> Option<i64> {
+        self.backfills.get(&part_index).map(|backfill| backfill.began)
     }
 
-    pub fn pacing_for_sink(&self, place: usize) -> Option<Pacing> {
-        self.reached.clone().map(|reached| Pacing::new(reached, place, Vec::new()))
+    pub fn alignment_for_sink(&self, part_index: usize) -> Option<SourceAlignment> {
+        self.reached.clone().map(|reached| SourceAlignment::new(reached, part_index, Vec::new()))
     }
 
     /// Starts the source's ingest side unless it is running already, and returns its decode task.
@@ -115,64 +115,69 @@ impl<'a> Sources<'a> {
         &self,
         ingestion: &mut Ingestion,
         source: &Arc<SourcePlan>,
-        mut setup: Fittings,
-    ) -> Result<impl Future<Output = Flow<HaltedSource>> + use<>, Error> {
-        let (place, is_live) = (setup.place, source.source.info().is_live);
+        mut setup: SourceSetup,
+    ) -> Result<impl Future<Output = Result<StoppedSource>> + use<>, Error> {
+        let (part_index, is_live) = (setup.part_index, source.source.info().is_live);
         let live =
             |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.info().is_live);
-        let merged = alignment::merged_with(self.plan, place);
+        let merged = alignment::merged_with(self.plan, part_index);
         // Nothing says when the rows of a file are due at a merge with a live source, so that one keeps ticking.
         let mut ticking = (!is_live && merged.iter().any(live)).then(|| ingestion.demand.deadline());
         ticking.iter_mut().for_each(|deadline| deadline.set(i64::MIN));
-        let (also_live, paced_by): (Vec<usize>, _) =
+        let (also_live, aligned_with): (Vec<usize>, _) =
             merged.into_iter().partition(|other| is_live && live(other));
-        ingestion.claims.push(Claims((!also_live.is_empty()).then(|| ingestion.demand.merge()), ticking));
+        ingestion
+            .tick_requests
+            .push(TickRequests((!also_live.is_empty()).then(|| ingestion.demand.merge()), ticking));
 
-        let past = self.pasts.get(&place).cloned();
-        if setup.halted.is_none() && source.history.is_some() && past.is_none() {
+        let backfill = self.backfills.get(&part_index).cloned();
+        if setup.stopped.is_none() && source.history.is_some() && backfill.is_none() {
             let name = &source.name;
             tracing::warn!(
                 "`{name}` has given rows before it had a history, so that is not read until a reset"
             );
         }
         let player = self.playback.map(|it| it.player_for(source)).transpose()?.flatten();
-        let taping = self.recorder.map(|it| it.tape_for(source, self.started)).transpose()?.flatten();
+        let recording = self.recorder.map(|it| it.writer_for(source, self.started)).transpose()?.flatten();
         // Rows that were spooled before the first checkpoint keep their arrival too.
         let starts_early = setup.last_spooled().is_some()
             || setup.subscription.is_some()
-            || past.as_ref().is_some_and(|past| !past.is_read);
-        let heard = match (setup.halted.take(), player) {
-            (Some(halted), _) => {
-                ingestion.intakes.get(&source.name).inspect(|intake| intake.keep_headers_for(source));
-                halted.heard
+            || backfill.as_ref().is_some_and(|backfill| !backfill.is_read);
+        let events = match (setup.stopped.take(), player) {
+            (Some(stopped), _) => {
+                ingestion.sources.get(&source.name).inspect(|ingest| ingest.keep_headers_for(source));
+                stopped.events
             }
             (None, Some(player)) => Some(ingestion.play(source, player)),
             (None, None) => Some(self.start_connector(ingestion, source, &setup)?),
         };
 
-        let Fittings { meter, outlets, keeper, saved, .. } = setup;
+        let SourceSetup { meter, output_gates, checkpoints, saved, .. } = setup;
         let first_clock =
             saved.as_ref().map(|saved| saved.clock).or(starts_early.then_some(Arrival::EARLIEST));
-        let clock = Clock::new(is_live, source.time.is_some(), self.started, first_clock);
-        let saved = SavedSource { past: None, ..saved.unwrap_or(SavedSource::unread(clock.saved())) };
-        let mut stamper = Stamper::new(source.clone(), meter, clock, place, saved.count, past);
-        stamper.is_resumable = keeper.saves();
-        stamper.seal = source.is_exchange.then(|| exchange::seal_of(&self.plan.streams[source.output]));
-        let driver = Driver {
-            stamper,
-            outlets,
-            keeper,
-            taping,
-            pacing: match &self.reached {
-                Some(reached) => Pacing::new(reached.clone(), place, paced_by),
-                None => Pacing::new(watch::Sender::new(Vec::new()), place, Vec::new()),
+        let clock = StreamClock::new(is_live, source.time.is_some(), self.started, first_clock);
+        let saved =
+            SourceSnapshot { backfill: None, ..saved.unwrap_or(SourceSnapshot::unread(clock.saved())) };
+        let mut assigner =
+            PositionAssigner::new(source.clone(), meter, clock, part_index, saved.count, backfill);
+        assigner.is_resumable = checkpoints.is_stateful();
+        assigner.layout_hash =
+            source.is_exchange.then(|| exchange::layout_hash(&self.plan.streams[source.output]));
+        let decode_task = DecodeTask {
+            assigner,
+            output_gates,
+            checkpoints,
+            recording,
+            alignment: match &self.reached {
+                Some(reached) => SourceAlignment::new(reached.clone(), part_index, aligned_with),
+                None => SourceAlignment::new(watch::Sender::new(Vec::new()), part_index, Vec::new()),
             },
             stop_handle: ingestion.stop_handle.clone(),
             options: self.options,
             decoders: ingestion.pools.workers.metrics().num_workers() + 1,
-            place: saved,
+            snapshot: saved,
         };
-        Ok(driver.run(heard))
+        Ok(decode_task.run(events))
     }
 
     /// Runs the source's connector, or follows the shared source that runs it. Any backfill comes first.
@@ -180,33 +185,37 @@ impl<'a> Sources<'a> {
         &self,
         ingestion: &mut Ingestion,
         source: &Arc<SourcePlan>,
-        setup: &Fittings,
-    ) -> Result<mpsc::Receiver<Heard>, Error> {
-        let Fittings { meter, saved, seat, .. } = setup;
-        let (past, offset) =
-            (self.pasts.get(&setup.place), saved.as_ref().and_then(|saved| saved.offset.as_ref()));
+        setup: &SourceSetup,
+    ) -> Result<mpsc::Receiver<SourceEvent>, Error> {
+        let SourceSetup { meter, saved, cursor, .. } = setup;
+        let (backfill, offset) =
+            (self.backfills.get(&setup.part_index), saved.as_ref().and_then(|saved| saved.offset.as_ref()));
         let live = if let Some(subscription) = setup.subscription.clone() {
-            ingestion.follow(source, Follower::new(subscription, offset, meter.link().clone())?)
+            ingestion.follow(source, SharedSourceReader::new(subscription, offset, meter.link().clone())?)
         } else {
             let arrivals = saved.iter().map(|saved| saved.clock).chain(setup.last_spooled());
             let last_arrival = arrivals.reduce(Arrival::later).filter(|_| source.source.info().is_live);
-            let beginning = Beginning {
+            let ingest_setup = IngestSetup {
                 meter: meter.clone(),
-                clock: ListeningClock::new(self.started, last_arrival)
+                clock: IngestClock::new(self.started, last_arrival)
                     .awaiting_connection(source.drives_reports),
                 identity: setup.identity.clone(),
-                offset: offset.filter(|_| seat.is_none()).cloned(),
-                verifies_history: past.is_some_and(|past| !past.is_read) && seat.is_none(),
+                offset: offset.filter(|_| cursor.is_none()).cloned(),
+                verifies_history: backfill.is_some_and(|backfill| !backfill.is_read) && cursor.is_none(),
                 sent_past_offset: saved.as_ref().map_or(0, |saved| saved.sent.saturating_sub(saved.count)),
-                seat: seat.clone(),
+                cursor: cursor.clone(),
                 is_recorded: self.recorder.is_some(),
             };
-            ingestion.start(source, beginning)?
+            ingestion.start(source, ingest_setup)?
         };
-        Ok(match past {
-            Some(past) => {
-                ingestion.after_history(&source.name, past, meter.clone(), live, setup.keeper.saves())
-            }
+        Ok(match backfill {
+            Some(backfill) => ingestion.backfill_before(
+                &source.name,
+                backfill,
+                meter.clone(),
+                live,
+                setup.checkpoints.is_stateful(),
+            ),
             None => live,
         })
     }

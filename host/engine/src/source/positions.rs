@@ -10,40 +10,40 @@ use contextor_model::time::HOUR;
 use contextor_model::wording::excerpt;
 
 use super::backfill;
-use super::clock::Clock;
-use crate::checkpoint::Past;
+use super::clock::StreamClock;
+use crate::checkpoint::BackfillState;
 use crate::data::arrival::Arrival;
 use crate::data::batch::{self, Batch, Hidden};
 use crate::data::example;
 use crate::data::key::{self, Keys};
-use crate::data::order::Stamp;
-use crate::error::{Error, Flow};
+use crate::data::order::StreamPosition;
+use crate::error::{Error, Result};
 use crate::event_time::cutover::{Overlap, Repeat, Values};
-use crate::event_time::{Rows, TimeRule};
+use crate::event_time::{DecodedRows, TimeRule};
 use crate::exchange;
 use crate::runtime::meter::{Meter, SetAside};
 
 /// For so long on the stream's clock, live rows are compared with the history.
-const SEAM_LIFE: i64 = HOUR;
+const CUTOVER_DURATION: i64 = HOUR;
 
 /// Where a chunk's rows stand on the stream's clock.
-struct Clocked {
+struct StreamTimes {
     before: i64,
-    nows: Vec<i64>,
+    stream_times: Vec<i64>,
     arrived: Option<i64>,
 }
 
-pub struct Stamper {
+pub struct PositionAssigner {
     pub plan: Arc<SourcePlan>,
     pub meter: Arc<Meter>,
-    pub clock: Clock,
-    pub past: Option<Past>,
+    pub clock: StreamClock,
+    pub backfill: Option<BackfillState>,
     /// If it is a relay.
-    pub seal: Option<u64>,
+    pub layout_hash: Option<u64>,
     /// A later run goes on from this one's state.
     pub is_resumable: bool,
     time_rule: Option<TimeRule>,
-    has_read_past: bool,
+    has_backfill_rows: bool,
     /// Beside a history: the fields for which no live row has had a value.
     unseen: Vec<usize>,
     /// Those of its stream.
@@ -53,28 +53,28 @@ pub struct Stamper {
     sequence: u64,
 }
 
-impl Stamper {
+impl PositionAssigner {
     /// `place` is the source's among the plan's parts, and `count` says how many rows and rejects came before.
     pub fn new(
         plan: Arc<SourcePlan>,
         meter: Arc<Meter>,
-        clock: Clock,
-        place: usize,
+        clock: StreamClock,
+        part_index: usize,
         count: u64,
-        past: Option<Past>,
+        backfill: Option<BackfillState>,
     ) -> Self {
-        let first_sequence = Stamp::first_sequence(place);
-        Stamper {
+        let first_sequence = StreamPosition::first_sequence(part_index);
+        PositionAssigner {
             fields: plan.fields(),
             time_rule: TimeRule::of(&plan),
             unseen: (0..plan.history.as_ref().map_or(0, |_| plan.source.info().fields.len())).collect(),
             plan,
             meter,
             clock,
-            past,
-            seal: None,
+            backfill,
+            layout_hash: None,
             is_resumable: false,
-            has_read_past: false,
+            has_backfill_rows: false,
             first_sequence,
             sequence: first_sequence + count,
         }
@@ -94,35 +94,35 @@ impl Stamper {
         })
     }
 
-    pub fn through(&self) -> Stamp {
-        Stamp { now: self.clock.now(), sequence: self.sequence }
+    pub fn frontier(&self) -> StreamPosition {
+        StreamPosition { now: self.clock.now(), sequence: self.sequence }
     }
 
     /// The rows and the rejects.
-    pub fn stamp(
+    pub fn assign(
         &mut self,
         decoded: Decoded,
         arrival: Arrival,
         trace: Option<Trace>,
-    ) -> Flow<[Option<Batch>; 2]> {
-        if let Some(seal) = self.seal {
-            let batches = exchange::open(&decoded.rows, seal).filter(|_| decoded.rejects.is_empty());
-            return self.stamp_relayed(batches, arrival);
+    ) -> Result<[Option<Batch>; 2]> {
+        if let Some(layout_hash) = self.layout_hash {
+            let batches =
+                exchange::deserialize(&decoded.rows, layout_hash).filter(|_| decoded.rejects.is_empty());
+            return self.assign_exchanged(batches, arrival);
         }
-        let (mut rows, locate) = Rows::of(decoded);
-        if let Some(position) = self.plan.time.filter(|_| self.plan.fills_in_time) {
-            self.note_untimed(&rows, position);
-            rows.fill_in_times(position, arrival);
+        let (mut rows, locate) = DecodedRows::of(decoded);
+        if let Some(column_index) = self.plan.time.filter(|_| self.plan.fills_in_time) {
+            self.note_untimed(&rows, column_index);
+            rows.fill_in_times(column_index, arrival);
         }
         self.time_rule.as_ref().map_or(Ok(()), |rule| rows.reject_bad_times(rule, arrival, locate))?;
         self.note_lacking(&rows);
         self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
-        let event_times = self.plan.time.map(|position| &rows.times(position).values()[..]);
-        let (mut nows, passed_over) = self.clock.read(rows.count, event_times, arrival);
-        let text_of =
-            |row: usize| example::row(self.plan.source.info().fields.as_slice(), &rows.columns, row);
+        let event_times = self.plan.time.map(|column_index| &rows.times(column_index).values()[..]);
+        let (mut stream_times, passed_over) = self.clock.read(rows.count, event_times, arrival);
+        let text_of = |row: usize| example::row(&self.plan.source.info().fields, &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
             // In the state, such a time would make all that a later run reads of its key late.
             let rejects = passed_over
@@ -134,17 +134,23 @@ impl Stamper {
                 })
                 .collect();
             rows.reject(&passed_over, rejects)?;
-            let kept =
-                nows.into_iter().enumerate().filter(|(row, _)| passed_over.binary_search(row).is_err());
-            nows = kept.map(|(_, now)| now).collect();
+            let kept = stream_times
+                .into_iter()
+                .enumerate()
+                .filter(|(row, _)| passed_over.binary_search(row).is_err());
+            stream_times = kept.map(|(_, now)| now).collect();
         } else {
             self.meter.set_aside(SetAside::Future, passed_over.len(), None, || text_of(passed_over[0]));
         }
-        Ok(self.numbered(rows, Clocked { before, nows, arrived }, trace))
+        Ok(self.numbered(rows, StreamTimes { before, stream_times, arrived }, trace))
     }
 
     /// Rows keep their keys, and their times unless those were arrivals.
-    fn stamp_relayed(&mut self, batches: Option<Vec<Batch>>, arrival: Arrival) -> Flow<[Option<Batch>; 2]> {
+    fn assign_exchanged(
+        &mut self,
+        batches: Option<Vec<Batch>>,
+        arrival: Arrival,
+    ) -> Result<[Option<Batch>; 2]> {
         let Some(batches) = batches else {
             let cause =
                 connector::Error::Input("its topic has a message that this topology did not write".into());
@@ -156,57 +162,58 @@ impl Stamper {
         self.sequence += count as u64;
         let arrivals = batch::times(vec![arrived; count]);
         if self.plan.time.is_none() {
-            rows = rows.with(Hidden::Time, arrivals.clone()).with(Hidden::Forwarded, None);
+            rows = rows.with(Hidden::Time, arrivals.clone()).with(Hidden::UpstreamWatermark, None);
         }
-        self.meter.has_reached(Some(arrived), rows.times().last().copied());
-        self.meter.took(count);
-        self.meter.gave(0, count);
+        self.meter.set_progress(Some(arrived), rows.times().last().copied());
+        self.meter.add_rows_in(count);
+        self.meter.add_rows_out(0, count);
         let rows = rows
-            .with(Hidden::Now, batch::times(vec![self.clock.now(); count]))
+            .with(Hidden::StreamTime, batch::times(vec![self.clock.now(); count]))
             .with(Hidden::Arrival, arrivals);
         Ok([Some(rows.with(Hidden::Sequence, batch::counters((first..self.sequence).collect()))), None])
     }
 
     /// The same for a chunk of its history, which goes on from `offset`.
-    pub fn stamp_past(
+    pub fn assign_backfill(
         &mut self,
         Decoded { rows, rejects, locate, .. }: Decoded,
         offset: Option<Offset>,
         arrival: Arrival,
-    ) -> Flow<[Option<Batch>; 2]> {
+    ) -> Result<[Option<Batch>; 2]> {
         let plan = self.plan.clone();
-        let (Some(history), Some(time), Some(past)) = (&plan.history, plan.time, &mut self.past) else {
+        let (Some(history), Some(time), Some(backfill)) = (&plan.history, plan.time, &mut self.backfill)
+        else {
             return Ok([None, None]);
         };
         let columns = backfill::as_live(&plan, history, &rows);
-        let mut rows = Rows { columns, count: rows.num_rows(), rejects, ambiguous: Vec::new() };
+        let mut rows = DecodedRows { columns, count: rows.num_rows(), rejects, ambiguous: Vec::new() };
         self.time_rule
             .as_ref()
             .map_or(Ok(()), |rule| rows.reject_bad_times(rule, Arrival::of_run(), locate))?;
-        let (since, times) = (history.since(past.began), rows.times(time));
+        let (since, times) = (history.since(backfill.began), rows.times(time));
         let too_old: Vec<usize> = (0..rows.count).filter(|row| Some(times.value(*row)) < since).collect();
-        self.has_read_past |= rows.count > 0;
+        self.has_backfill_rows |= rows.count > 0;
         rows.remove(&too_old)?;
 
         let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &plan.key));
         let (are_buckets, compared) =
             (rows.columns.len() > history.columns.len(), backfill::compared(&plan, &rows));
-        let overlap = Overlap { length: history.overlap, latest: past.began };
+        let overlap = Overlap { length: history.overlap, latest: backfill.began };
         for (row, time) in times.iter().enumerate() {
             let values = (!are_buckets).then(|| Values::of(&compared, row));
-            past.seam.remember(Keys::of(keys.as_ref()).get(row), *time, values, overlap);
+            backfill.cutover.record(Keys::of(keys.as_ref()).get(row), *time, values, overlap);
         }
-        past.offset = offset;
+        backfill.offset = offset;
         let before = self.clock.now();
-        let (nows, arrived) = self.clock.replay(times, past.began, arrival);
-        Ok(self.numbered(rows, Clocked { before, nows, arrived: Some(arrived) }, None))
+        let (stream_times, arrived) = self.clock.replay(times, backfill.began, arrival);
+        Ok(self.numbered(rows, StreamTimes { before, stream_times, arrived: Some(arrived) }, None))
     }
 
     /// A history that gives nothing but rejects is not one that is empty.
-    pub fn leave_history(&mut self) -> Flow {
-        let Some(past) = &mut self.past else { return Ok(()) };
+    pub fn end_backfill(&mut self) -> Result {
+        let Some(backfill) = &mut self.backfill else { return Ok(()) };
         let rejected = self.meter.tallies().remove(&SetAside::Rejected);
-        if let Some(tally) = rejected.filter(|_| past.seam.is_empty() && !self.has_read_past) {
+        if let Some(tally) = rejected.filter(|_| backfill.cutover.is_empty() && !self.has_backfill_rows) {
             let reason = format!("every row of its history was rejected. The first: {}", tally.example);
             return Err(Error::Source {
                 name: self.plan.name.clone(),
@@ -214,63 +221,71 @@ impl Stamper {
             }
             .into());
         }
-        (past.is_read, past.offset) = (true, None);
-        self.clock.leave_history(past.began);
-        self.meter.reads_history(None);
-        self.meter.worked(0);
+        (backfill.is_read, backfill.offset) = (true, None);
+        self.clock.end_backfill(backfill.began);
+        self.meter.set_backfill_link(None);
+        self.meter.add_work(0);
         tracing::info!("`{}` has read its history, and goes on live", self.plan.name);
         Ok(())
     }
 
-    fn remove_repeats(&mut self, rows: &mut Rows) -> Flow {
-        let (Some(history), Some(time), Some(past)) = (&self.plan.history, self.plan.time, &mut self.past)
+    fn remove_repeats(&mut self, rows: &mut DecodedRows) -> Result {
+        let (Some(history), Some(time), Some(backfill)) =
+            (&self.plan.history, self.plan.time, &mut self.backfill)
         else {
             return Ok(());
         };
-        if past.seam.is_empty() || self.clock.now() > past.began.saturating_add(SEAM_LIFE) {
-            past.seam = Default::default();
+        if backfill.cutover.is_empty() || self.clock.now() > backfill.began.saturating_add(CUTOVER_DURATION) {
+            backfill.cutover = Default::default();
             return Ok(());
         }
         let (times, keys) = (rows.times(time).values(), key::encode(&rows.columns, &self.plan.key));
-        let (since, compared) = (history.since(past.began), backfill::compared(&self.plan, rows));
+        let (since, compared) = (history.since(backfill.began), backfill::compared(&self.plan, rows));
         let judged = (0..rows.count).filter(|row| Some(times[*row]) >= since).filter_map(|row| {
             let key = Keys::of(keys.as_ref()).get(row);
-            Some((row, past.seam.repeat(key, times[row], || Values::of(&compared, row))?))
+            Some((row, backfill.cutover.repeat(key, times[row], || Values::of(&compared, row))?))
         });
         let (repeats, kinds): (Vec<usize>, Vec<Repeat>) = judged.unzip();
-        self.meter.took(repeats.len());
-        for (kind, aside) in [(Repeat::Found, SetAside::Repeated), (Repeat::Presumed, SetAside::Presumed)] {
+        self.meter.add_rows_in(repeats.len());
+        for (kind, aside) in
+            [(Repeat::ReadOutcome, SetAside::Repeated), (Repeat::Presumed, SetAside::Presumed)]
+        {
             let own: Vec<_> = repeats.iter().zip(&kinds).filter(|(_, other)| **other == kind).collect();
-            let example =
-                || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, *own[0].0);
+            let example = || example::row(&self.plan.source.info().fields, &rows.columns, *own[0].0);
             self.meter.set_aside(aside, own.len(), None, example);
         }
         rows.remove(&repeats)
     }
 
-    fn note_untimed(&self, rows: &Rows, time: usize) {
+    fn note_untimed(&self, rows: &DecodedRows, time: usize) {
         let times = rows.times(time);
         let first = || times.iter().position(|time| time.is_none()).unwrap_or_default();
-        let example = || example::row(self.plan.source.info().fields.as_slice(), &rows.columns, first());
+        let example = || example::row(&self.plan.source.info().fields, &rows.columns, first());
         let count = self.plan.history.as_ref().map_or(0, |_| times.null_count());
         self.meter.set_aside(SetAside::Untimed, count, None, example);
     }
 
     /// The history's values would hide that the messages call a field otherwise.
-    fn note_lacking(&mut self, rows: &Rows) {
+    fn note_lacking(&mut self, rows: &DecodedRows) {
         self.unseen.retain(|field| rows.columns[*field].null_count() == rows.count);
         if let Some(field) = self.unseen.first() {
-            let fields = self.plan.source.info().fields.as_slice();
+            let fields = &self.plan.source.info().fields;
             let example =
                 || format!("no `{}` in {}", fields[*field].name, example::row(fields, &rows.columns, 0));
             self.meter.set_aside(SetAside::Lacking, rows.count, None, example);
         }
     }
 
-    fn numbered(&mut self, mut rows: Rows, clocked: Clocked, trace: Option<Trace>) -> [Option<Batch>; 2] {
+    fn numbered(
+        &mut self,
+        mut rows: DecodedRows,
+        times_on_clock: StreamTimes,
+        trace: Option<Trace>,
+    ) -> [Option<Batch>; 2] {
         rows.widen_to(&self.fields);
-        let event_times = self.plan.time.map(|position| rows.times(position).values().clone());
-        let (Rows { columns, count, rejects, .. }, Clocked { before, nows, arrived }) = (rows, clocked);
+        let event_times = self.plan.time.map(|column_index| rows.times(column_index).values().clone());
+        let (DecodedRows { columns, count, rejects, .. }, StreamTimes { before, stream_times, arrived }) =
+            (rows, times_on_clock);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
         let mut sequences = Vec::with_capacity(count);
@@ -280,44 +295,46 @@ impl Stamper {
             sequences
                 .extend((sequences.len()..rows_before.min(count)).map(|row| first + (row + earlier) as u64));
         }
-        let stamp_of = |(earlier, reject): (usize, &Reject)| {
-            let now = reject.rows_before.checked_sub(1).and_then(|row| nows.get(row)).unwrap_or(&before);
+        let position_of_reject = |(earlier, reject): (usize, &Reject)| {
+            let now =
+                reject.rows_before.checked_sub(1).and_then(|row| stream_times.get(row)).unwrap_or(&before);
             (*now, first + (reject.rows_before + earlier) as u64)
         };
-        let (reject_nows, reject_sequences) = rejects.iter().enumerate().map(stamp_of).unzip();
+        let (reject_times, reject_sequences) = rejects.iter().enumerate().map(position_of_reject).unzip();
 
         if let Some(trace) = trace {
-            let start = Stamp { now: before, sequence: first }.position();
-            trace(start..self.through().position(), rejects.first().map(|reject| reject.reason.clone()));
+            let start = StreamPosition { now: before, sequence: first }.unpack();
+            trace(start..self.frontier().unpack(), rejects.first().map(|reject| reject.reason.clone()));
         }
         self.meter
-            .has_reached(arrived, event_times.as_ref().and_then(|times| times.last().copied()).or(arrived));
-        self.meter.took(count + rejects.len());
-        self.meter.gave(0, count);
+            .set_progress(arrived, event_times.as_ref().and_then(|times| times.last().copied()).or(arrived));
+        self.meter.add_rows_in(count + rejects.len());
+        self.meter.add_rows_out(0, count);
         self.meter.set_aside(SetAside::Rejected, rejects.len(), None, || describe(&rejects[0]));
-        let nows = batch::times(nows);
-        let arrivals = arrived.map_or_else(|| nows.clone(), |arrived| batch::times(vec![arrived; count]));
+        let stream_times = batch::times(stream_times);
+        let arrivals =
+            arrived.map_or_else(|| stream_times.clone(), |arrived| batch::times(vec![arrived; count]));
         let times = event_times.map_or_else(|| arrivals.clone(), batch::times);
         let keys = key::encode(&columns, &self.plan.key);
-        let rows = Batch::new(columns, times, nows, batch::counters(sequences))
+        let rows = Batch::new(columns, times, stream_times, batch::counters(sequences))
             .with(Hidden::Arrival, arrivals)
             .with(Hidden::Key, keys);
-        let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_nows, reject_sequences));
+        let rejects = (!rejects.is_empty()).then(|| rejects_batch(&rejects, reject_times, reject_sequences));
         [(count > 0).then_some(rows), rejects]
     }
 }
 
 fn describe(Reject { origin, reason, .. }: &Reject) -> String {
     let line = origin.line.map(|line| format!(", line {line}")).unwrap_or_default();
-    let place = if origin.place.is_empty() {
+    let part_index = if origin.place.is_empty() {
         String::new()
     } else {
         format!("{}{line}: ", excerpt(&origin.place, 200))
     };
-    format!("{place}{}\n{}", excerpt(reason, 400), excerpt(&origin.text, 160))
+    format!("{part_index}{}\n{}", excerpt(reason, 400), excerpt(&origin.text, 160))
 }
 
-fn rejects_batch(rejects: &[Reject], nows: Vec<i64>, sequences: Vec<u64>) -> Batch {
+fn rejects_batch(rejects: &[Reject], stream_times: Vec<i64>, sequences: Vec<u64>) -> Batch {
     let texts = |text: fn(&Reject) -> &String| {
         Arc::new(StringArray::from_iter_values(rejects.iter().map(text))) as ArrayRef
     };
@@ -328,6 +345,6 @@ fn rejects_batch(rejects: &[Reject], nows: Vec<i64>, sequences: Vec<u64>) -> Bat
         texts(|it| &it.origin.text),
         texts(|it| &it.reason),
     ];
-    let nows = batch::times(nows);
-    Batch::new(columns, nows.clone(), nows, batch::counters(sequences))
+    let stream_times = batch::times(stream_times);
+    Batch::new(columns, stream_times.clone(), stream_times, batch::counters(sequences))
 }

@@ -10,29 +10,29 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
-use super::clock::ListeningClock;
-use super::ingest_task::{Listener, Onward};
+use super::clock::IngestClock;
+use super::ingest_task::{Destination, IngestTask};
 use super::ingestion::WAITING_MESSAGES;
 use crate::data::arrival::Arrival;
-use crate::data::source_event::Heard;
-use crate::error::{Error, Flow, Halt};
+use crate::data::source_event::SourceEvent;
+use crate::error::{Error, Result, TaskError};
 use crate::runtime::meter::Meter;
 use crate::runtime::options::ThreadPools;
-use crate::runtime::tick_demand::Demand;
+use crate::runtime::tick_demand::TickDemand;
 use crate::storage::recording::Script;
-use crate::storage::spool::{Collector, Reader, Seat, Spool};
+use crate::storage::spool::{Spool, SpoolCursor, SpoolReader, SpoolWriter};
 
 /// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
 pub struct SharedSource {
     spool: Arc<Spool>,
     link: Link,
-    demand: Demand,
+    demand: TickDemand,
     inputs: mpsc::Sender<Input>,
     /// It is ahead of the spool by what waits in `inputs`, so a new connector knows of that too.
     session: SessionLog,
     headers: watch::Sender<Option<Vec<String>>>,
     closing: watch::Sender<bool>,
-    listening: tokio::sync::Mutex<Option<JoinHandle<Flow>>>,
+    ingesting: tokio::sync::Mutex<Option<JoinHandle<Result>>>,
 }
 
 /// A run's right to all that a hub has collected since the name first subscribed, or since it last had a reader.
@@ -54,7 +54,7 @@ impl Subscription {
 
 /// What a full spool does while it has no reader.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unread {
+pub enum WhenFull {
     HoldsBack,
     DropsOldest,
 }
@@ -64,24 +64,24 @@ impl SharedSource {
     pub fn open(
         name: &str,
         folder: PathBuf,
-        most_bytes: u64,
-        unread: Unread,
+        max_bytes: u64,
+        unread: WhenFull,
         pools: &ThreadPools,
     ) -> Result<Arc<Self>, Error> {
-        let spool = Spool::open_shared(folder, most_bytes);
+        let spool = Spool::open_shared(folder, max_bytes);
         let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
         let (meter, demand, closing) =
-            (Arc::new(Meter::new(name, 1)), Demand::default(), watch::Sender::new(false));
+            (Arc::new(Meter::new(name, 1)), TickDemand::default(), watch::Sender::new(false));
         let (link, (inputs, waiting)) = (meter.link().clone(), mpsc::channel(WAITING_MESSAGES));
         link.connecting();
-        let mut collector = Collector::new(spool.clone(), meter, &pools.io);
-        collector.sheds_unread = unread == Unread::DropsOldest;
+        let mut spool_writer = SpoolWriter::new(spool.clone(), meter, &pools.io);
+        spool_writer.sheds_unread = unread == WhenFull::DropsOldest;
         let (session, headers) = (SessionLog::of(spool.session()), watch::Sender::default());
-        let listener = Listener {
+        let ingest_task = IngestTask {
             is_live: true,
-            clock: ListeningClock::new(Arrival::of_run(), spool.last_arrival),
+            clock: IngestClock::new(Arrival::of_run(), spool.last_arrival),
             link: link.clone(),
-            onward: Onward::Spool(collector),
+            destination: Destination::Spool(spool_writer),
             stop: closing.subscribe(),
             demand: demand.clone(),
             headers: headers.subscribe(),
@@ -91,18 +91,18 @@ impl SharedSource {
             closed.wait_for(|closed| *closed).await.ok();
             Ok(())
         });
-        let listening = listener.run(waiting, until_closed, watch::Sender::new(None).subscribe());
+        let ingesting = ingest_task.run(waiting, until_closed, watch::Sender::new(None).subscribe());
         let reporting = link.clone();
-        let listening = async move {
-            let outcome = listening.await;
-            if let Err(Halt::Failed(error)) = &outcome {
+        let ingesting = async move {
+            let outcome = ingesting.await;
+            if let Err(TaskError::Failed(error)) = &outcome {
                 reporting.down("its spool", error);
             }
             outcome
         };
         // Not among the workers: what is collected should not wait for anybody's plugins.
-        let listening = tokio::sync::Mutex::new(Some(pools.io.spawn(listening.in_current_span())));
-        Ok(Arc::new(SharedSource { spool, link, demand, inputs, session, headers, closing, listening }))
+        let ingesting = tokio::sync::Mutex::new(Some(pools.io.spawn(ingesting.in_current_span())));
+        Ok(Arc::new(SharedSource { spool, link, demand, inputs, session, headers, closing, ingesting }))
     }
 
     /// For a connector that gives messages.
@@ -174,73 +174,78 @@ impl SharedSource {
     }
 
     /// The last that are still in the spool, oldest first. It may block.
-    pub fn recent_messages(&self, most: usize) -> io::Result<Vec<Message>> {
-        Ok(self.spool.recent(most)?.into_iter().map(|(_, message)| message).collect())
+    pub fn recent_messages(&self, max: usize) -> io::Result<Vec<Message>> {
+        Ok(self.spool.recent(max)?.into_iter().map(|(_, message)| message).collect())
     }
 
     /// The same, to be played as they came.
-    pub fn recent_script(&self, most: usize) -> io::Result<Script> {
-        Ok(Script::of_messages(self.spool.recent(most)?))
+    pub fn recent_script(&self, max: usize) -> io::Result<Script> {
+        Ok(Script::of_messages(self.spool.recent(max)?))
     }
 
     /// Returns once all that it has taken is in its spool.
     pub async fn close(&self) {
         self.closing.send_replace(true);
-        if let Some(listening) = self.listening.lock().await.take() {
-            listening.await.ok();
+        if let Some(ingesting) = self.ingesting.lock().await.take() {
+            ingesting.await.ok();
         }
         self.spool.save_readers().ok();
     }
 }
 
 /// One run's way through a hub's spool.
-pub struct Follower {
+pub struct SharedSourceReader {
     hub: Arc<SharedSource>,
-    seat: Seat,
-    reader: Reader,
+    cursor: SpoolCursor,
+    reader: SpoolReader,
     /// That of the run's source.
     link: Link,
 }
 
-impl Follower {
+impl SharedSourceReader {
     pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
         let Subscription { hub, reader, skips_backlog } = subscription;
         let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
         if skips_backlog {
             hub.skip_backlog(&reader).map_err(failed)?;
         }
-        let seat = hub.spool.seat(&reader, offset).map_err(failed)?;
-        Ok(Follower { reader: Reader::new(&seat).map_err(failed)?, hub, seat, link })
+        let cursor = hub.spool.cursor(&reader, offset).map_err(failed)?;
+        Ok(SharedSourceReader { reader: SpoolReader::new(&cursor).map_err(failed)?, hub, cursor, link })
     }
 
-    pub fn seat(&self) -> &Seat {
-        &self.seat
+    pub fn cursor(&self) -> &SpoolCursor {
+        &self.cursor
     }
 
     /// `demand` is the run's.
-    pub async fn run(self, driver: mpsc::Sender<Heard>, demand: Demand, stop: watch::Receiver<bool>) -> Flow {
-        let Follower { hub, reader, link, .. } = self;
-        let (to_relay, heard) = mpsc::channel(1);
+    pub async fn run(
+        self,
+        decode_task: mpsc::Sender<SourceEvent>,
+        demand: TickDemand,
+        stop: watch::Receiver<bool>,
+    ) -> Result {
+        let SharedSourceReader { hub, reader, link, .. } = self;
+        let (to_forwarder, events) = mpsc::channel(1);
         let (read, ()) = tokio::join!(
-            reader.run_beside_others(to_relay, stop),
-            exchange(&hub, heard, driver, &demand, &link)
+            reader.run_shared(to_forwarder, stop),
+            forward(&hub, events, decode_task, &demand, &link)
         );
         Ok(read.map_err(|cause| Error::Spool { source_name: link.name().into(), cause })?)
     }
 }
 
 /// Passes on what is read, and stands in for the run's demand at the hub.
-async fn exchange(
+async fn forward(
     hub: &SharedSource,
-    mut heard: mpsc::Receiver<Heard>,
-    driver: mpsc::Sender<Heard>,
-    demand: &Demand,
+    mut events: mpsc::Receiver<SourceEvent>,
+    decode_task: mpsc::Sender<SourceEvent>,
+    demand: &TickDemand,
     link: &Link,
 ) {
     let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), hub.link.watch());
     let (mut deadline, mut merge) = (hub.demand.deadline(), None);
     let mut deliveries = hub.link.watch_deliveries();
-    hub.demand.nudge();
+    hub.demand.wake();
     loop {
         link.set_deliveries(deliveries.borrow_and_update().clone());
         deadline.set(*earliest.borrow_and_update());
@@ -249,24 +254,24 @@ async fn exchange(
             merge = demand.is_merged().then(|| hub.demand.merge());
         }
         tokio::select! {
-            word = heard.recv() => {
-                let Some(word) = word else { return };
-                let causes_rows = match &word {
-                    Heard::Tick(arrival) => peers.fires_at(arrival.now),
+            event = events.recv() => {
+                let Some(event) = event else { return };
+                let causes_rows = match &event {
+                    SourceEvent::Tick(arrival) => peers.fires_at(arrival.now),
                     _ => true,
                 };
-                if driver.send(word).await.is_err() {
+                if decode_task.send(event).await.is_err() {
                     return;
                 }
                 if causes_rows {
-                    peers.nudge();
+                    peers.wake();
                 }
             }
-            () = peers.nudged() => if demand.is_merged() { hub.demand.nudge() },
+            () = peers.woken() => if demand.is_merged() { hub.demand.wake() },
             _ = earliest.changed() => {}
             _ = connection.changed() => {}
             _ = deliveries.changed() => {}
-            () = driver.closed() => return,
+            () = decode_task.closed() => return,
         }
     }
 }

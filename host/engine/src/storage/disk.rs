@@ -5,22 +5,22 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
-pub const RETRY: Duration = Duration::from_millis(250);
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// One wait for room. It tells the user of its beginning.
 #[derive(Default)]
-pub struct NoRoom {
-    has_said_so: bool,
+pub struct DiskFull {
+    has_warned: bool,
 }
 
-impl NoRoom {
+impl DiskFull {
     /// Whether trying again may help.
-    pub fn explains(&mut self, error: &io::Error, what: &str) -> bool {
+    pub fn is_retryable(&mut self, error: &io::Error, what: &str) -> bool {
         let is_full = matches!(
             error.kind(),
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
         );
-        if is_full && !std::mem::replace(&mut self.has_said_so, true) {
+        if is_full && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("There is no room for {what}, so the run waits; nothing is lost: {error}");
         }
         is_full

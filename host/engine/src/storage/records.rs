@@ -29,10 +29,10 @@ pub struct RecordFile {
     path: PathBuf,
     file: BufReader<File>,
     /// Of the next record.
-    pub position: u64,
+    pub byte_offset: u64,
 }
 
-pub enum Found<T> {
+pub enum ReadOutcome<T> {
     Record(T),
     End,
     /// The rest of the file is a record that was never finished.
@@ -41,32 +41,32 @@ pub enum Found<T> {
 
 impl RecordFile {
     /// At `position`, or at the first record if that comes later.
-    pub fn open(path: PathBuf, magic: &[u8; 8], position: u64) -> io::Result<Self> {
+    pub fn open(path: PathBuf, magic: &[u8; 8], byte_offset: u64) -> io::Result<Self> {
         let file = BufReader::with_capacity(1 << 16, File::open(&path)?);
-        let mut records = RecordFile { path, file, position: 0 };
+        let mut records = RecordFile { path, file, byte_offset: 0 };
         if records.read_up_to(magic.len())? != magic {
             return Err(records.damage());
         }
-        records.position = position.max(magic.len() as u64);
-        if records.position > records.file.get_ref().metadata()?.len() {
+        records.byte_offset = byte_offset.max(magic.len() as u64);
+        if records.byte_offset > records.file.get_ref().metadata()?.len() {
             return Err(records.damage());
         }
-        records.file.seek(SeekFrom::Start(records.position))?;
+        records.file.seek(SeekFrom::Start(records.byte_offset))?;
         Ok(records)
     }
 
     /// Forgets what was read ahead, which past the end of the records may be written anew.
-    pub fn forget_ahead(&mut self) -> io::Result<()> {
+    pub fn discard_buffer(&mut self) -> io::Result<()> {
         if self.file.buffer().is_empty() {
             return Ok(());
         }
-        self.file.seek(SeekFrom::Start(self.position)).map(drop)
+        self.file.seek(SeekFrom::Start(self.byte_offset)).map(drop)
     }
 
-    pub fn next<T: DeserializeOwned>(&mut self) -> io::Result<Found<T>> {
+    pub fn next<T: DeserializeOwned>(&mut self) -> io::Result<ReadOutcome<T>> {
         let head = self.read_up_to(HEAD_BYTES)?;
         let Ok(head) = <[u8; HEAD_BYTES]>::try_from(&head[..]) else {
-            return Ok(if head.is_empty() { Found::End } else { Found::Torn });
+            return Ok(if head.is_empty() { ReadOutcome::End } else { ReadOutcome::Torn });
         };
         let whole = u128::from_le_bytes(head);
         let (length, sum) = (whole as u32, (whole >> 64) as u64);
@@ -75,23 +75,23 @@ impl RecordFile {
         }
         let body = self.read_up_to(length as usize)?;
         if body.len() < length as usize {
-            return Ok(Found::Torn);
+            return Ok(ReadOutcome::Torn);
         }
         let Some(record) = postcard::from_bytes(&body).ok().filter(|_| xxh3_64(&body) == sum) else {
             return self.torn_or_damaged(&body);
         };
-        self.position += (HEAD_BYTES + body.len()) as u64;
-        Ok(Found::Record(record))
+        self.byte_offset += (HEAD_BYTES + body.len()) as u64;
+        Ok(ReadOutcome::Record(record))
     }
 
     /// After a power cut, a file may end in zeros where its last writes should be.
-    fn torn_or_damaged<T>(&mut self, bad: &[u8]) -> io::Result<Found<T>> {
+    fn torn_or_damaged<T>(&mut self, bad: &[u8]) -> io::Result<ReadOutcome<T>> {
         let is_blank = bad.ends_with(&[0; 4]) && self.read_up_to(usize::MAX)?.iter().all(|byte| *byte == 0);
-        if is_blank { Ok(Found::Torn) } else { Err(self.damage()) }
+        if is_blank { Ok(ReadOutcome::Torn) } else { Err(self.damage()) }
     }
 
     pub fn damage(&self) -> io::Error {
-        let message = format!("{} is damaged at byte {}", self.path.display(), self.position);
+        let message = format!("{} is damaged at byte {}", self.path.display(), self.byte_offset);
         io::Error::new(io::ErrorKind::InvalidData, message)
     }
 

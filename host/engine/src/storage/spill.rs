@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex};
 use crate::runtime::locked;
 
 /// A checkpoint reads it from another thread.
-type Shared = Arc<Mutex<File>>;
+type SharedFile = Arc<Mutex<File>>;
 
 const LARGEST_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub struct Extent {
-    file: Shared,
+    file: SharedFile,
     offset: u64,
     length: usize,
 }
@@ -28,7 +28,7 @@ impl Extent {
 }
 
 pub struct Spill {
-    file: Option<Shared>,
+    file: Option<SharedFile>,
     written: u64,
     /// A file's space comes back only when all of it is spent, so none grows for ever.
     file_bytes: u64,

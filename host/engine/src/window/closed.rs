@@ -12,47 +12,60 @@ use crate::operator::bounds_column;
 pub const KNOWN_END: usize = 2;
 
 #[derive(Default)]
-pub struct Closed {
+pub struct ClosedWindows {
     slots: Vec<u32>,
     starts: Vec<i64>,
     ends: Vec<i64>,
     known_ends: Vec<i64>,
     times: Vec<i64>,
-    nows: Vec<i64>,
+    stream_times: Vec<i64>,
     arrivals: Vec<i64>,
     sequences: Vec<u64>,
     ties: Vec<u64>,
-    forwarded: Vec<i64>,
+    upstream_watermark: Vec<i64>,
 }
 
-impl Closed {
+impl ClosedWindows {
     pub fn len(&self) -> usize {
         self.slots.len()
     }
 
-    pub fn push(&mut self, slot: u32, bounds: Bounds, cause: Cause, forwarded: Option<i64>) {
+    pub fn push(&mut self, slot: u32, bounds: Bounds, cause: Cause, upstream_watermark: Option<i64>) {
         self.slots.push(slot);
         self.starts.push(bounds.start);
         self.ends.push(bounds.end);
         self.known_ends.push(bounds.known_end);
         self.times.push(bounds.time);
-        self.nows.push(cause.stamp.now);
+        self.stream_times.push(cause.position.now);
         self.arrivals.push(cause.arrival);
-        self.sequences.push(cause.stamp.sequence);
+        self.sequences.push(cause.position.sequence);
         self.ties.push(cause.tie);
-        self.forwarded.extend(forwarded);
+        self.upstream_watermark.extend(upstream_watermark);
     }
 
     /// One row for each, with its bounds as columns.
     pub fn take(&mut self, keys: &SlotKeys) -> Batch {
-        let Closed { slots, starts, ends, known_ends, times, nows, arrivals, sequences, ties, forwarded } =
-            take(self);
+        let ClosedWindows {
+            slots,
+            starts,
+            ends,
+            known_ends,
+            times,
+            stream_times,
+            arrivals,
+            sequences,
+            ties,
+            upstream_watermark,
+        } = take(self);
         let bounds = [starts, ends, known_ends].map(bounds_column).into();
-        Batch::new(bounds, batch::times(times), batch::times(nows), batch::counters(sequences))
+        Batch::new(bounds, batch::times(times), batch::times(stream_times), batch::counters(sequences))
             .with(Hidden::Key, key::column_of(slots.iter().map(|slot| keys.get(*slot))))
             .with(Hidden::Arrival, batch::times(arrivals))
             .with(Hidden::Slot, batch::indices(slots))
             .with(Hidden::Tie, batch::counters(ties))
-            .with(Hidden::Forwarded, (!forwarded.is_empty()).then(|| batch::times(forwarded)))
+            .with(
+                Hidden::UpstreamWatermark,
+                (!upstream_watermark.is_empty()).then(|| batch::times(upstream_watermark)),
+            )
     }
 }

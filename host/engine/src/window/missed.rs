@@ -5,15 +5,15 @@ use std::mem::take;
 
 use crate::data::batch::Batch;
 use crate::data::example;
-use crate::error::Flow;
-use crate::operator::{Operator, Outputs};
+use crate::error::Result;
+use crate::operator::{OutputBatches, PluginRunner};
 use crate::runtime::meter::SetAside;
 
 /// For each kind, the rows and the `lateness` that would have kept them.
 #[derive(Default)]
-pub struct Strays(BTreeMap<SetAside, (Vec<u32>, Option<i64>)>);
+pub struct MissedRows(BTreeMap<SetAside, (Vec<u32>, Option<i64>)>);
 
-impl Strays {
+impl MissedRows {
     #[cold]
     pub fn note(&mut self, row: usize, is_kept: bool, is_late: bool, lateness_needed: Option<i64>) {
         let aside = match (is_late, is_kept) {
@@ -26,15 +26,15 @@ impl Strays {
         *needed = lateness_needed.max(*needed);
     }
 
-    pub fn take(&mut self, operator: &Operator, batch: &Batch) -> Flow<Outputs> {
+    pub fn take(&mut self, runner: &PluginRunner, batch: &Batch) -> Result<OutputBatches> {
         let mut outputs = Vec::new();
         for (aside, (rows, needed)) in take(&mut self.0) {
             if aside == SetAside::Late {
-                outputs.extend(operator.late(batch.take(rows)?, needed));
+                outputs.extend(runner.late(batch.take(rows)?, needed));
                 continue;
             }
-            let example = || example::row(operator.node.row_fields(), &batch.columns, rows[0] as usize);
-            operator.meter.set_aside(aside, rows.len(), needed, example);
+            let example = || example::row(runner.node.row_fields(), &batch.columns, rows[0] as usize);
+            runner.meter.set_aside(aside, rows.len(), needed, example);
         }
         Ok(outputs)
     }

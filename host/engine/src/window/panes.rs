@@ -9,8 +9,8 @@ use std::ops::Index;
 
 use serde::{Deserialize, Serialize};
 
-use super::store::{Partials, Row, Store};
-use crate::error::Flow;
+use super::store::{PaneStore, PartialStore, Row};
+use crate::error::Result;
 
 /// What `first` and `last` measure is up to the cut.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -52,14 +52,14 @@ impl Panes {
     }
 
     /// How many leading panes pass a test. Nearly always all do, or all but the newest.
-    pub fn leading(&self, holds: impl Fn(&Pane) -> bool) -> usize {
-        let near_the_end = self.list.iter().rev().take(2).position(&holds);
-        near_the_end.map_or_else(|| self.list.partition_point(holds), |skipped| self.len() - skipped)
+    pub fn leading(&self, test: impl Fn(&Pane) -> bool) -> usize {
+        let near_the_end = self.list.iter().rev().take(2).position(&test);
+        near_the_end.map_or_else(|| self.list.partition_point(test), |skipped| self.len() - skipped)
     }
 
     /// The same, where nearly always few do.
-    pub fn few_leading(&self, holds: impl Fn(&Pane) -> bool) -> usize {
-        self.list.iter().take_while(|pane| holds(pane)).count()
+    pub fn few_leading(&self, test: impl Fn(&Pane) -> bool) -> usize {
+        self.list.iter().take_while(|pane| test(pane)).count()
     }
 
     pub fn widen(&mut self, index: usize, first: i64, last: i64) {
@@ -71,10 +71,10 @@ impl Panes {
         self.list[index].time = self.list[index].time.min(time);
     }
 
-    pub fn insert(&mut self, index: usize, first: i64, last: i64, time: i64, store: &mut Store) {
+    pub fn insert(&mut self, index: usize, first: i64, last: i64, time: i64, store: &mut PaneStore) {
         let handle = store.create();
         if index < self.folded as usize {
-            if let Store::Partials(partials) = store {
+            if let PaneStore::Partials(partials) = store {
                 partials.merge(handle, self.list[index].handle);
             }
             self.folded += 1;
@@ -86,7 +86,7 @@ impl Panes {
 
     /// A row that comes after its pane was first reported also goes into whatever holds that pane.
     #[inline]
-    pub fn add(&mut self, index: usize, row: Row, store: &mut Store) {
+    pub fn add(&mut self, index: usize, row: Row, store: &mut PaneStore) {
         store.add(self.list[index].handle, row);
         if index < self.folded as usize {
             self.list.range(..index).for_each(|pane| store.add(pane.handle, row));
@@ -96,7 +96,7 @@ impl Panes {
     }
 
     /// Makes one pane of `index` and the next. Only for cuts whose windows are a single pane.
-    pub fn join_next(&mut self, index: usize, store: &mut Store) {
+    pub fn join_next(&mut self, index: usize, store: &mut PaneStore) {
         if let Some(next) = self.list.remove(index + 1) {
             self.widen(index, next.first, next.last);
             self.backdate(index, next.time);
@@ -106,20 +106,20 @@ impl Panes {
 
     /// Reports the first `count` panes as a window, and then drops the first `spent`. The window reaches at
     /// least as far as the one before.
-    pub fn report(&mut self, count: usize, spent: usize, store: &mut Store) -> Flow {
+    pub fn report(&mut self, count: usize, spent: usize, store: &mut PaneStore) -> Result {
         match store {
-            Store::Rows(rows) => rows.stage(self.list.range(..count).map(|pane| pane.handle))?,
-            Store::Partials(partials) if self.folded + self.summed == 0 && (count, spent) == (1, 1) => {
+            PaneStore::Rows(rows) => rows.enqueue(self.list.range(..count).map(|pane| pane.handle))?,
+            PaneStore::Partials(partials) if self.folded + self.summed == 0 && (count, spent) == (1, 1) => {
                 self.list.pop_front().inspect(|pane| partials.finish(pane.handle));
                 return Ok(());
             }
-            Store::Partials(partials) => self.finish_copy(count, partials),
+            PaneStore::Partials(partials) => self.finish_copy(count, partials),
         }
         self.drop_front(spent, store);
         Ok(())
     }
 
-    fn finish_copy(&mut self, count: usize, partials: &mut Partials) {
+    fn finish_copy(&mut self, count: usize, partials: &mut PartialStore) {
         let whole = partials.create();
         if self.folded > 0 || count == 1 && self.summed == 0 {
             partials.merge(whole, self.list[0].handle);
@@ -135,10 +135,10 @@ impl Panes {
         partials.finish(whole);
     }
 
-    pub fn drop_front(&mut self, count: usize, store: &mut Store) {
+    pub fn drop_front(&mut self, count: usize, store: &mut PaneStore) {
         for _ in 0..count {
             if self.folded == 0
-                && let (Some(sum), Store::Partials(partials)) = (self.sum.take(), &mut *store)
+                && let (Some(sum), PaneStore::Partials(partials)) = (self.sum.take(), &mut *store)
             {
                 partials.release(sum);
                 self.folded = std::mem::take(&mut self.summed);

@@ -2,59 +2,63 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::store::Content;
-use super::{Keyed, Windower};
+use super::store::PaneContent;
+use super::{KeyState, WindowOperator};
 use crate::data::key::Key;
-use crate::error::Flow;
-use crate::operator::Operator;
-use crate::operator::containment::Guard;
+use crate::error::Result;
+use crate::operator::PluginRunner;
+use crate::operator::containment::RecoverableInstance;
 
 #[derive(Serialize, Deserialize)]
-pub struct SavedWindows {
-    pub panes: SavedPanes,
-    /// As [`super::clock::KeyClock::lag`].
+pub struct WindowsSnapshot {
+    pub panes: PanesSnapshot,
+    /// As [`super::key_watermark::KeyWatermark::lag`].
     pub lag: i64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct SavedPanes {
-    keyed: Keyed,
+pub struct PanesSnapshot {
+    state: KeyState,
     /// For each of its panes' handles, which mean nothing outside the task that gave them.
-    contents: Vec<Content>,
+    contents: Vec<PaneContent>,
 }
 
-impl Windower {
+impl WindowOperator {
     /// To be called between works.
-    pub fn save(&self, guard: &mut Guard, slots: &[u32]) -> Flow<Vec<SavedWindows>> {
-        let mut keyed: Vec<Keyed> = slots.iter().map(|slot| self.keyed[*slot as usize].clone()).collect();
-        let handles = keyed.iter_mut().flat_map(|keyed| keyed.windows.panes.handles()).map(|handle| *handle);
-        let mut contents = self.store.export(guard, &handles.collect::<Vec<_>>())?.into_iter();
-        let with_contents = |mut keyed: Keyed| {
-            let contents = contents.by_ref().take(keyed.windows.panes.handles().count()).collect();
-            SavedWindows { lag: keyed.clock.lag, panes: SavedPanes { keyed, contents } }
+    pub fn snapshot(
+        &self,
+        instance: &mut RecoverableInstance,
+        slots: &[u32],
+    ) -> Result<Vec<WindowsSnapshot>> {
+        let mut state: Vec<KeyState> = slots.iter().map(|slot| self.state[*slot as usize].clone()).collect();
+        let handles = state.iter_mut().flat_map(|state| state.windows.panes.handles()).map(|handle| *handle);
+        let mut contents = self.store.export(instance, &handles.collect::<Vec<_>>())?.into_iter();
+        let with_contents = |mut state: KeyState| {
+            let contents = contents.by_ref().take(state.windows.panes.handles().count()).collect();
+            WindowsSnapshot { lag: state.key_watermark.lag, panes: PanesSnapshot { state, contents } }
         };
-        Ok(keyed.into_iter().map(with_contents).collect())
+        Ok(state.into_iter().map(with_contents).collect())
     }
 
     pub fn restore(
         &mut self,
-        operator: &mut Operator,
+        runner: &mut PluginRunner,
         (signature, now): (&str, i64),
         opened: Vec<(u32, Key)>,
-        saved: &[(u32, &SavedWindows)],
-    ) -> Flow {
-        self.open(&operator.node, opened, now)?;
+        saved: &[(u32, &WindowsSnapshot)],
+    ) -> Result {
+        self.open(&runner.node, opened, now)?;
         let mut contents = Vec::new();
-        for (slot, SavedWindows { panes: saved, lag }) in saved {
-            let mut keyed = saved.keyed.clone();
-            keyed.clock.lag = *lag;
-            for (handle, content) in keyed.windows.panes.handles().zip(&saved.contents) {
+        for (slot, WindowsSnapshot { panes: saved, lag }) in saved {
+            let mut state = saved.state.clone();
+            state.key_watermark.lag = *lag;
+            for (handle, content) in state.windows.panes.handles().zip(&saved.contents) {
                 *handle = self.store.create();
                 contents.push((*handle, content));
             }
-            self.keyed[*slot as usize] = keyed;
-            self.settle(*slot, i64::MIN);
+            self.state[*slot as usize] = state;
+            self.schedule_next(*slot, i64::MIN);
         }
-        self.store.import(&mut operator.guard, signature, &contents)
+        self.store.import(&mut runner.instance, signature, &contents)
     }
 }

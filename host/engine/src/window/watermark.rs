@@ -19,18 +19,18 @@ use smallvec::SmallVec;
 use super::CLOSE_ALL;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct InputClock {
+struct InputWatermark {
     time: i64,
     /// What a window upstream has promised. It counts once that instant's rows have all come.
-    forwarded: i64,
+    upstream_watermark: i64,
     /// Its last row's arrival. None once the input is idle.
-    heard: Option<i64>,
+    last_arrival: Option<i64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct KeyClock {
+pub struct KeyWatermark {
     /// Empty until the key's first row.
-    inputs: SmallVec<[InputClock; 1]>,
+    inputs: SmallVec<[InputWatermark; 1]>,
     expires: Option<i64>,
     /// If its windows carry values on: how far its last row's time was behind the stream's clock.
     #[serde(skip)]
@@ -40,7 +40,7 @@ pub struct KeyClock {
     was_delayed: bool,
 }
 
-impl KeyClock {
+impl KeyWatermark {
     /// One delayed row does not set the key's clock back. A second one in a row does.
     pub fn note_lag(&mut self, lag: i64, is_delayed: bool) {
         if std::mem::replace(&mut self.was_delayed, is_delayed) || !is_delayed {
@@ -56,7 +56,7 @@ impl KeyClock {
     }
 }
 
-pub struct Timekeeper {
+pub struct WatermarkPolicy {
     lateness: i64,
     idle: Option<i64>,
     /// Rows are timed by arrival, so a key's clock runs on while it is silent.
@@ -67,10 +67,18 @@ pub struct Timekeeper {
     ended: Vec<bool>,
 }
 
-impl Timekeeper {
+impl WatermarkPolicy {
     pub fn new(window: &Window, inputs: usize, Timing { by_arrival, live, .. }: Timing) -> Self {
         let Window { lateness, idle, punctual, carry, .. } = *window;
-        Timekeeper { lateness, idle, by_arrival, is_live: live, punctual, carry, ended: vec![false; inputs] }
+        WatermarkPolicy {
+            lateness,
+            idle,
+            by_arrival,
+            is_live: live,
+            punctual,
+            carry,
+            ended: vec![false; inputs],
+        }
     }
 
     pub fn carries(&self) -> bool {
@@ -78,8 +86,8 @@ impl Timekeeper {
     }
 
     /// Up to when a key's last value is known to have stood, if the input ends for it at `now` on the stream's clock.
-    pub fn known_until(&self, clock: &KeyClock, last_row: i64, now: i64) -> i64 {
-        let reached = if self.is_live { now.saturating_sub(clock.lag) } else { now };
+    pub fn known_until(&self, key_watermark: &KeyWatermark, last_row: i64, now: i64) -> i64 {
+        let reached = if self.is_live { now.saturating_sub(key_watermark.lag) } else { now };
         if self.is_break(last_row, reached) { last_row } else { reached.max(last_row) }
     }
 
@@ -100,44 +108,44 @@ impl Timekeeper {
     #[inline]
     pub fn observe(
         &self,
-        clock: &mut KeyClock,
+        key_watermark: &mut KeyWatermark,
         input: usize,
         time: i64,
         arrival: i64,
-        forwarded: Option<i64>,
+        upstream_watermark: Option<i64>,
     ) {
-        if clock.inputs.is_empty() {
-            clock.inputs.resize(
+        if key_watermark.inputs.is_empty() {
+            key_watermark.inputs.resize(
                 self.ended.len(),
-                InputClock { time: i64::MIN, forwarded: i64::MIN, heard: Some(arrival) },
+                InputWatermark { time: i64::MIN, upstream_watermark: i64::MIN, last_arrival: Some(arrival) },
             );
         }
-        let input = &mut clock.inputs[input];
-        (input.time, input.heard) = (input.time.max(time), Some(arrival));
-        if let Some(forwarded) = forwarded {
-            input.forwarded = input.forwarded.max(forwarded);
+        let input = &mut key_watermark.inputs[input];
+        (input.time, input.last_arrival) = (input.time.max(time), Some(arrival));
+        if let Some(upstream_watermark) = upstream_watermark {
+            input.upstream_watermark = input.upstream_watermark.max(upstream_watermark);
         }
     }
 
-    /// The stream's clock has passed `due`. Returns the new [`Self::limit`].
-    pub fn pass(&self, clock: &mut KeyClock, due: i64) -> i64 {
-        let has_expired = clock.has_expired_by(due);
-        for input in &mut clock.inputs {
-            input.time = input.time.max(input.forwarded);
-            input.heard.take_if(|heard| {
-                has_expired || self.idle.is_some_and(|idle| heard.saturating_add(idle) <= due)
+    /// The stream's clock has passed `due`. Returns the new [`Self::watermark`].
+    pub fn on_timer(&self, key_watermark: &mut KeyWatermark, due: i64) -> i64 {
+        let has_expired = key_watermark.has_expired_by(due);
+        for input in &mut key_watermark.inputs {
+            input.time = input.time.max(input.upstream_watermark);
+            input.last_arrival.take_if(|last_arrival| {
+                has_expired || self.idle.is_some_and(|idle| last_arrival.saturating_add(idle) <= due)
             });
         }
-        self.limit(clock, due + 1)
+        self.watermark(key_watermark, due + 1)
     }
 
     /// Windows close if their last instant is before this.
     #[inline]
-    pub fn limit(&self, clock: &KeyClock, now: i64) -> i64 {
+    pub fn watermark(&self, key_watermark: &KeyWatermark, now: i64) -> i64 {
         if self.carry.is_some() && !self.punctual {
-            return self.limit_of_carried(clock, now);
+            return self.watermark_of_carried(key_watermark, now);
         }
-        let mut time = self.active(clock).map(|input| input.time).min();
+        let mut time = self.active(key_watermark).map(|input| input.time).min();
         if self.punctual && self.ended.contains(&false) {
             time = Some(time.map_or(now, |time| time.min(now)));
         }
@@ -152,54 +160,54 @@ impl Timekeeper {
         }
     }
 
-    fn limit_of_carried(&self, clock: &KeyClock, now: i64) -> i64 {
-        let last_row = clock.inputs.iter().map(|input| input.time).max().unwrap_or(i64::MIN);
-        let limit = match self.idle {
+    fn watermark_of_carried(&self, key_watermark: &KeyWatermark, now: i64) -> i64 {
+        let last_row = key_watermark.inputs.iter().map(|input| input.time).max().unwrap_or(i64::MIN);
+        let watermark = match self.idle {
             _ if !self.ended.contains(&false) => return CLOSE_ALL,
             _ if self.by_arrival => now.saturating_sub(self.lateness),
-            Some(idle) if !clock.inputs.is_empty() && self.active(clock).next().is_none() => {
-                last_row.max(now.saturating_sub(clock.lag).saturating_sub(idle))
+            Some(idle) if !key_watermark.inputs.is_empty() && self.active(key_watermark).next().is_none() => {
+                last_row.max(now.saturating_sub(key_watermark.lag).saturating_sub(idle))
             }
             _ => last_row,
         };
-        limit.clamp(i64::MIN + 1, CLOSE_ALL - 1)
+        watermark.clamp(i64::MIN + 1, CLOSE_ALL - 1)
     }
 
     /// When, on the stream's clock, the limit may move without a row.
     #[inline]
-    pub fn next_due(&self, clock: &KeyClock, closes_at: i64) -> Option<i64> {
-        let inputs = self.active(clock).filter_map(|input| {
-            if input.forwarded > input.time {
-                input.heard
+    pub fn next_due(&self, key_watermark: &KeyWatermark, closes_at: i64) -> Option<i64> {
+        let inputs = self.active(key_watermark).filter_map(|input| {
+            if input.upstream_watermark > input.time {
+                input.last_arrival
             } else {
-                Some(input.heard?.saturating_add(self.idle?))
+                Some(input.last_arrival?.saturating_add(self.idle?))
             }
         });
         let closing = closes_at.saturating_add(self.lateness);
         let waits_for_clock =
-            self.by_arrival || self.punctual && self.active(clock).all(|input| input.time > closing);
+            self.by_arrival || self.punctual && self.active(key_watermark).all(|input| input.time > closing);
         let closing = (waits_for_clock && self.lateness != ALL_LATENESS).then_some(closing);
-        let runs_on = self.carry.is_some() && !self.punctual && self.active(clock).next().is_none();
+        let runs_on = self.carry.is_some() && !self.punctual && self.active(key_watermark).next().is_none();
         let running_on = self
             .idle
             .filter(|_| runs_on)
-            .map(|idle| closes_at.saturating_add(clock.lag).saturating_add(idle));
-        inputs.chain(closing).chain(running_on).chain(clock.expires).min()
+            .map(|idle| closes_at.saturating_add(key_watermark.lag).saturating_add(idle));
+        inputs.chain(closing).chain(running_on).chain(key_watermark.expires).min()
     }
 
     /// The least `lateness` under which a window with this last instant would still be open. None if it was
     /// not the clock that closed it.
-    pub fn lateness_to_keep(&self, sealed: i64, last: i64) -> Option<i64> {
-        (sealed > last).then(|| sealed.saturating_sub(last).saturating_add(self.lateness))
+    pub fn lateness_to_keep(&self, closed_before: i64, last: i64) -> Option<i64> {
+        (closed_before > last).then(|| closed_before.saturating_sub(last).saturating_add(self.lateness))
     }
 
     #[inline]
-    fn active<'a>(&'a self, clock: &'a KeyClock) -> impl Iterator<Item = &'a InputClock> {
-        clock
+    fn active<'a>(&'a self, key_watermark: &'a KeyWatermark) -> impl Iterator<Item = &'a InputWatermark> {
+        key_watermark
             .inputs
             .iter()
             .zip(&self.ended)
-            .filter(|(input, ended)| !**ended && input.heard.is_some())
+            .filter(|(input, ended)| !**ended && input.last_arrival.is_some())
             .map(|(input, _)| input)
     }
 }

@@ -16,21 +16,21 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::key::Keys;
-use crate::error::Flow;
+use crate::error::Result;
 
 /// Checkpoints know them by their order.
 #[derive(Clone, Copy)]
 pub enum Hidden {
     Time,
     /// The two halves of the stamp.
-    Now,
+    StreamTime,
     Sequence,
-    /// What silence is measured from. It differs from `Now` only behind a backlog; see `source::clock`.
+    /// What silence is measured from. It differs from `StreamTime` only behind a backlog; see `source::clock`.
     Arrival,
     /// Absent on a stream without a key.
     Key,
     /// On a window's results: the key has no later result before this time.
-    Forwarded,
+    UpstreamWatermark,
     /// Between a node's inlet and its plugin: which of several inputs the row came from.
     Input,
     /// Inside a stage.
@@ -67,14 +67,14 @@ pub fn record_batch(
 }
 
 impl Batch {
-    pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, nows: ArrayRef, sequences: ArrayRef) -> Self {
+    pub fn new(columns: Vec<ArrayRef>, times: ArrayRef, stream_times: ArrayRef, sequences: ArrayRef) -> Self {
         Batch {
             columns,
             hidden: [
                 Some(times),
-                Some(nows.clone()),
+                Some(stream_times.clone()),
                 Some(sequences),
-                Some(nows),
+                Some(stream_times),
                 None,
                 None,
                 None,
@@ -127,8 +127,8 @@ impl Batch {
         self.values::<Int64Type>(Hidden::Time)
     }
 
-    pub fn nows(&self) -> &[i64] {
-        self.values::<Int64Type>(Hidden::Now)
+    pub fn stream_times(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::StreamTime)
     }
 
     pub fn arrivals(&self) -> &[i64] {
@@ -143,8 +143,8 @@ impl Batch {
         Keys::of(self.hidden(Hidden::Key))
     }
 
-    pub fn forwarded(&self) -> &[i64] {
-        self.values::<Int64Type>(Hidden::Forwarded)
+    pub fn upstream_watermarks(&self) -> &[i64] {
+        self.values::<Int64Type>(Hidden::UpstreamWatermark)
     }
 
     pub fn inputs(&self) -> &[u32] {
@@ -178,25 +178,25 @@ impl Batch {
     }
 
     /// In pieces of at most so many rows.
-    pub fn pieces(&self, most_rows: usize) -> impl Iterator<Item = Batch> {
+    pub fn split(&self, max_rows: usize) -> impl Iterator<Item = Batch> {
         (0..self.len())
-            .step_by(most_rows)
-            .map(move |first| self.slice(first, most_rows.min(self.len() - first)))
+            .step_by(max_rows)
+            .map(move |first| self.slice(first, max_rows.min(self.len() - first)))
     }
 
-    pub fn take(&self, rows: Vec<u32>) -> Flow<Batch> {
+    pub fn take(&self, rows: Vec<u32>) -> Result<Batch> {
         let mut taker = take::Taker::new(rows);
         let mut take = |column: &ArrayRef| taker.take(column);
-        let columns = self.columns.iter().map(&mut take).collect::<Flow<_>>()?;
+        let columns = self.columns.iter().map(&mut take).collect::<Result<_>>()?;
         let mut taken = Batch { columns, hidden: Default::default() };
-        for (place, column) in taken.hidden.iter_mut().zip(&self.hidden) {
-            *place = column.as_ref().map(&mut take).transpose()?;
+        for (hidden_column, column) in taken.hidden.iter_mut().zip(&self.hidden) {
+            *hidden_column = column.as_ref().map(&mut take).transpose()?;
         }
         Ok(taken)
     }
 
     /// Keeps the hidden columns that all have.
-    pub fn concat(mut batches: Vec<Batch>) -> Flow<Option<Batch>> {
+    pub fn concat(mut batches: Vec<Batch>) -> Result<Option<Batch>> {
         if batches.len() < 2 {
             return Ok(batches.pop());
         }
@@ -204,9 +204,9 @@ impl Batch {
         let columns = (0..batches[0].columns.len())
             .map(|at| concat(batches.iter().map(|batch| &*batch.columns[at]).collect()));
         let mut joined = Batch { columns: columns.collect::<Result<_, _>>()?, hidden: Default::default() };
-        for (at, place) in joined.hidden.iter_mut().enumerate() {
+        for (at, hidden_column) in joined.hidden.iter_mut().enumerate() {
             let columns: Option<Vec<_>> = batches.iter().map(|batch| batch.hidden[at].as_deref()).collect();
-            *place = columns.map(concat).transpose()?;
+            *hidden_column = columns.map(concat).transpose()?;
         }
         Ok(Some(joined))
     }
@@ -214,14 +214,14 @@ impl Batch {
 
 /// Batches that wait for their turn in a merge.
 #[derive(Default)]
-pub struct Waiting(VecDeque<Batch>);
+pub struct BatchQueue(VecDeque<Batch>);
 
-impl Waiting {
+impl BatchQueue {
     pub fn extend(&mut self, batches: impl IntoIterator<Item = Batch>) {
         self.0.extend(batches);
     }
 
-    pub fn all(&self) -> Flow<Option<Batch>> {
+    pub fn all(&self) -> Result<Option<Batch>> {
         Batch::concat(self.0.iter().cloned().collect())
     }
 

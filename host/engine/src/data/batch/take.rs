@@ -10,7 +10,7 @@ use arrow_array::{
 };
 use arrow_buffer::{Buffer, OffsetBuffer};
 
-use crate::error::Flow;
+use crate::error::Result;
 
 /// A value up to this long is copied in one step, with whatever follows it.
 const SHORT: usize = 16;
@@ -30,7 +30,7 @@ impl Taker {
         Taker { rows: rows.into(), words: Vec::new(), spans: Vec::new() }
     }
 
-    pub fn take(&mut self, column: &ArrayRef) -> Flow<ArrayRef> {
+    pub fn take(&mut self, column: &ArrayRef) -> Result<ArrayRef> {
         let plain = match column.null_count() {
             0 => (self.words::<Int64Type>(column))
                 .or_else(|| self.words::<Float64Type>(column))
@@ -62,9 +62,9 @@ impl Taker {
         remembered(&mut self.spans, (all.as_ptr().addr(), offsets.as_ptr().addr()), || {
             let mut ends = vec![0_i32; rows.len() + 1];
             let mut end = 0_i32;
-            for (row, place) in rows.iter().zip(&mut ends[1..]) {
+            for (row, row_end) in rows.iter().zip(&mut ends[1..]) {
                 end = end.checked_add(offsets[*row as usize + 1] - offsets[*row as usize])?;
-                *place = end;
+                *row_end = end;
             }
             let mut bytes = vec![0; end as usize + SHORT];
             for (row, span) in rows.iter().zip(ends.windows(2)) {
@@ -92,8 +92,8 @@ fn remembered<T: Clone>(
     pick: impl FnOnce() -> Option<T>,
 ) -> Option<T> {
     // A wide table's columns are not all compared with each other.
-    const MOST_COMPARED: usize = 32;
-    if let Some((_, picked)) = known.iter().take(MOST_COMPARED).find(|(other, _)| *other == origin) {
+    const MAX_COMPARED: usize = 32;
+    if let Some((_, picked)) = known.iter().take(MAX_COMPARED).find(|(other, _)| *other == origin) {
         return Some(picked.clone());
     }
     pick().inspect(|picked| known.push((origin, picked.clone())))

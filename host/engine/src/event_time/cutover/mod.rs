@@ -21,16 +21,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::times::Times;
 use crate::data::key::Key;
 
-const MOST_ROWS_PER_KEY: usize = 1 << 16;
+const MAX_ROWS_PER_KEY: usize = 1 << 16;
 
 /// All keys share these: the rows that are kept before the overlap where times do not tell them apart, and the runs of
 /// earlier times. Every checkpoint holds them.
 const TIED_ROWS: usize = 20_000;
 const RUNS: usize = 100_000;
-const LEAST_RUNS_PER_KEY: usize = 8;
+const MIN_RUNS_PER_KEY: usize = 8;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Seam {
+pub struct Cutover {
     tails: HashMap<Key, Tail>,
     #[serde(serialize_with = "save_index", deserialize_with = "load_index")]
     index: Index,
@@ -94,16 +94,16 @@ pub struct Overlap {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repeat {
-    Found,
+    ReadOutcome,
     /// It lies before the overlap, where the history is no longer known row by row.
     Presumed,
 }
 
-pub fn coarse(time: i64) -> i64 {
+pub fn to_millis(time: i64) -> i64 {
     time.div_euclid(MILLISECOND)
 }
 
-impl Seam {
+impl Cutover {
     pub fn is_empty(&self) -> bool {
         self.index.newest.is_none()
     }
@@ -115,37 +115,37 @@ impl Seam {
     }
 
     /// For a row of the history, or without `values` for a bucket.
-    pub fn remember(&mut self, key: &[u8], time: i64, values: Option<Values>, overlap: Overlap) {
-        let (time, keys, index) = (coarse(time), self.tails.len().max(1), &mut self.index);
+    pub fn record(&mut self, key: &[u8], time: i64, values: Option<Values>, overlap: Overlap) {
+        let (time, keys, index) = (to_millis(time), self.tails.len().max(1), &mut self.index);
         index.newest = index.newest.max(Some(time));
-        let (tail, most_runs) = (entry(&mut self.tails, key), LEAST_RUNS_PER_KEY.max(RUNS / keys));
+        let (tail, max_runs) = (entry(&mut self.tails, key), MIN_RUNS_PER_KEY.max(RUNS / keys));
         let Some(values) = values else {
             let buckets = &mut entry(&mut index.earlier, key).buckets;
             buckets.insert(time);
-            return tail.older = tail.older.max(buckets.trim(most_runs));
+            return tail.older = tail.older.max(buckets.trim(max_runs));
         };
-        let place = tail.rows.partition_point(|(other, _)| *other <= time);
-        tail.has_ties |= key.is_empty() || place > 0 && tail.rows[place - 1].0 == time;
-        tail.rows.insert(place, (time, values));
+        let at = tail.rows.partition_point(|(other, _)| *other <= time);
+        tail.has_ties |= key.is_empty() || at > 0 && tail.rows[at - 1].0 == time;
+        tail.rows.insert(at, (time, values));
         let newest = tail.rows.back().map_or(time, |(newest, _)| *newest);
-        let oldest = newest.min(coarse(overlap.latest)) - coarse(overlap.length);
-        let least = if tail.has_ties { TIED_ROWS / keys } else { 0 };
-        while tail.rows.len() > MOST_ROWS_PER_KEY || tail.rows.len() > least && tail.rows[0].0 < oldest {
+        let oldest = newest.min(to_millis(overlap.latest)) - to_millis(overlap.length);
+        let min = if tail.has_ties { TIED_ROWS / keys } else { 0 };
+        while tail.rows.len() > MAX_ROWS_PER_KEY || tail.rows.len() > min && tail.rows[0].0 < oldest {
             let rows = &mut entry(&mut index.earlier, key).rows;
             tail.rows.pop_front().inspect(|(time, _)| rows.insert(*time));
-            tail.older = tail.older.max(rows.trim(most_runs));
+            tail.older = tail.older.max(rows.trim(max_runs));
         }
     }
 
     /// For a live row.
     pub fn repeat(&mut self, key: &[u8], time: i64, values: impl FnOnce() -> Values) -> Option<Repeat> {
-        let time = Some(coarse(time)).filter(|time| self.index.newest >= Some(*time))?;
+        let time = Some(to_millis(time)).filter(|time| self.index.newest >= Some(*time))?;
         let tail = self.tails.get_mut(key)?;
         let (first, live) = (tail.rows.partition_point(|(other, _)| *other < time), values());
         let alike = || tail.rows.range(first..).take_while(|(other, _)| *other == time);
         let equal = alike().position(|(_, stored)| !tail.has_ties || *stored == live);
         if let Some(found) = equal.or_else(|| alike().position(|(_, stored)| stored.may_come_of(&live))) {
-            return tail.rows.remove(first + found).map(|_| Repeat::Found);
+            return tail.rows.remove(first + found).map(|_| Repeat::ReadOutcome);
         }
         let bucket_of = |time: i64| {
             let since = |phase: i64| i128::from(time) * i128::from(MILLISECOND) - i128::from(phase);
@@ -153,7 +153,7 @@ impl Seam {
         };
         if let Some(earlier) = self.index.earlier.get_mut(key) {
             if earlier.rows.remove(time) {
-                return Some(if tail.has_ties { Repeat::Presumed } else { Repeat::Found });
+                return Some(if tail.has_ties { Repeat::Presumed } else { Repeat::ReadOutcome });
             }
             // A bucket's time is no earlier than its rows'.
             if earlier.buckets.first_from(time).is_some_and(|last| bucket_of(last) == bucket_of(time)) {
@@ -186,7 +186,7 @@ impl Values {
             } else if let Some(ints) = column.as_primitive_opt::<Int64Type>() {
                 hash(&ints.value(row).to_le_bytes())
             } else if let Some(times) = column.as_primitive_opt::<TimestampNanosecondType>() {
-                hash(&coarse(times.value(row)).to_le_bytes())
+                hash(&to_millis(times.value(row)).to_le_bytes())
             } else if let Some(truths) = column.as_boolean_opt() {
                 hash(&[truths.value(row).into()])
             } else if let Some(texts) = column.as_string_opt::<i32>() {
@@ -218,14 +218,14 @@ mod tests {
 
     /// Rows are a key, a second and a value, and the history is read at second 1000. Returns the live ones that pass.
     fn passing(history: &[Row], live: &[Row]) -> Vec<Row> {
-        let (mut seam, values) =
-            (Seam::default(), |value: f64| Values { digest: 0, floats: [value][..].into() });
+        let (mut cutover, values) =
+            (Cutover::default(), |value: f64| Values { digest: 0, floats: [value][..].into() });
         for (key, second, value) in history {
             let reach = Overlap { length: 10 * SECOND, latest: 1000 * SECOND };
-            seam.remember(key.as_bytes(), second * SECOND, Some(values(*value)), reach);
+            cutover.record(key.as_bytes(), second * SECOND, Some(values(*value)), reach);
         }
         let is_new = |(key, second, value): &Row| {
-            seam.repeat(key.as_bytes(), second * SECOND, || values(*value)).is_none()
+            cutover.repeat(key.as_bytes(), second * SECOND, || values(*value)).is_none()
         };
         live.iter().copied().filter(is_new).collect()
     }
@@ -247,9 +247,9 @@ mod tests {
     fn what_the_first_release_saved_still_drops_repeats() {
         let tail = Tail { older: Some(5000), ..Tail::default() };
         let saved = postcard::to_stdvec(&(HashMap::from([(Key::from_slice(b"a"), tail)]), Some(9000_i64)));
-        let mut seam: Seam = postcard::from_bytes(&saved.unwrap()).unwrap();
-        assert!(seam.repeat(b"a", 5 * SECOND, Values::default) == Some(Repeat::Presumed));
-        assert!(seam.repeat(b"a", 6 * SECOND, Values::default).is_none());
+        let mut cutover: Cutover = postcard::from_bytes(&saved.unwrap()).unwrap();
+        assert!(cutover.repeat(b"a", 5 * SECOND, Values::default) == Some(Repeat::Presumed));
+        assert!(cutover.repeat(b"a", 6 * SECOND, Values::default).is_none());
     }
 
     #[test]

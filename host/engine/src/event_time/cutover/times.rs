@@ -74,8 +74,8 @@ impl Times {
     }
 
     /// Forgets the oldest times until it has `most` runs. Returns the last that it forgot.
-    pub fn trim(&mut self, most: usize) -> Option<i64> {
-        self.0.drain(..self.0.len().saturating_sub(most)).next_back().map(|run| run.last())
+    pub fn trim(&mut self, max: usize) -> Option<i64> {
+        self.0.drain(..self.0.len().saturating_sub(max)).next_back().map(|run| run.last())
     }
 }
 

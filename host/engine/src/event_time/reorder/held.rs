@@ -10,18 +10,18 @@ use crate::data::batch::{self, Batch, Hidden};
 use crate::data::cells::{self, Decoder, Encoder};
 use crate::data::key::{self, Key};
 use crate::data::order::Cause;
-use crate::error::Flow;
+use crate::error::Result;
 use crate::runtime::timer_queue::NEVER;
 
 /// A row's time, and its number among its key's held rows.
-pub type Place = (i64, u64);
+pub type HeldRowId = (i64, u64);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HeldRow {
     /// When it goes on at the latest, on the stream's clock.
     due: i64,
     input: u32,
-    forwarded: Option<i64>,
+    upstream_watermark: Option<i64>,
     /// As `cells` writes them.
     cells: Vec<u8>,
 }
@@ -31,35 +31,35 @@ impl HeldRow {
         let mut cells = Vec::new();
         encoders.iter().for_each(|encoder| encoder.write(row, &mut cells));
         let input = rows.inputs().get(row).copied().unwrap_or_default();
-        HeldRow { due, input, forwarded: rows.forwarded().get(row).copied(), cells }
+        HeldRow { due, input, upstream_watermark: rows.upstream_watermarks().get(row).copied(), cells }
     }
 }
 
 /// One key's.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Held {
-    rows: BTreeMap<Place, HeldRow>,
-    deadlines: BTreeSet<(i64, Place)>,
+pub struct HeldRows {
+    rows: BTreeMap<HeldRowId, HeldRow>,
+    deadlines: BTreeSet<(i64, HeldRowId)>,
     count: u64,
 }
 
-impl Held {
+impl HeldRows {
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
-    pub fn insert(&mut self, time: i64, row: HeldRow) -> Place {
-        let place = (time, self.count);
+    pub fn insert(&mut self, time: i64, row: HeldRow) -> HeldRowId {
+        let id = (time, self.count);
         self.count += 1;
-        self.deadlines.extend((row.due != NEVER).then_some((row.due, place)));
-        self.rows.insert(place, row);
-        place
+        self.deadlines.extend((row.due != NEVER).then_some((row.due, id)));
+        self.rows.insert(id, row);
+        id
     }
 
-    pub fn put_off(&mut self, place: Place, until: i64) {
-        if let Some(row) = self.rows.get_mut(&place).filter(|row| row.due < until) {
-            self.deadlines.remove(&(std::mem::replace(&mut row.due, until), place));
-            self.deadlines.insert((until, place));
+    pub fn postpone(&mut self, id: HeldRowId, until: i64) {
+        if let Some(row) = self.rows.get_mut(&id).filter(|row| row.due < until) {
+            self.deadlines.remove(&(std::mem::replace(&mut row.due, until), id));
+            self.deadlines.insert((until, id));
         }
     }
 
@@ -70,13 +70,13 @@ impl Held {
 
     /// The oldest row and its time, if that is not after `limit`.
     pub fn take_up_to(&mut self, limit: i64) -> Option<(i64, HeldRow)> {
-        let (place, row) = self.rows.first_entry().filter(|first| first.key().0 <= limit)?.remove_entry();
-        self.deadlines.remove(&(row.due, place));
-        Some((place.0, row))
+        let (id, row) = self.rows.first_entry().filter(|first| first.key().0 <= limit)?.remove_entry();
+        self.deadlines.remove(&(row.due, id));
+        Some((id.0, row))
     }
 
     /// Fields go by their names and types. One that the rows did not have is null.
-    pub fn refit(&mut self, old: &[Field], new: &[&Field]) {
+    pub fn adapt_fields(&mut self, old: &[Field], new: &[&Field]) {
         for row in self.rows.values_mut() {
             let mut rest = &row.cells[..];
             let mut own: Vec<_> =
@@ -96,7 +96,7 @@ pub struct Released {
     pub cause: Cause,
 }
 
-pub fn batch_of(rows: &[Released], node: &NodePlan) -> Flow<Option<Batch>> {
+pub fn batch_of(rows: &[Released], node: &NodePlan) -> Result<Option<Batch>> {
     if rows.is_empty() {
         return Ok(None);
     }
@@ -105,20 +105,20 @@ pub fn batch_of(rows: &[Released], node: &NodePlan) -> Flow<Option<Batch>> {
         let mut cells = &row.cells[..];
         decoders.iter_mut().for_each(|decoder| decoder.read(&mut cells));
     }
-    let columns = decoders.iter_mut().map(Decoder::finish).collect::<Flow<_>>()?;
+    let columns = decoders.iter_mut().map(Decoder::finish).collect::<Result<_>>()?;
     let times = |of: fn(&Released) -> i64| batch::times(rows.iter().map(of).collect::<Vec<_>>());
     let counters = |of: fn(&Released) -> u64| batch::counters(rows.iter().map(of).collect());
     let indices = |of: fn(&Released) -> u32| batch::indices(rows.iter().map(of).collect());
-    let forwarded: Option<Vec<i64>> = rows.iter().map(|it| it.row.forwarded).collect();
+    let upstream_watermark: Option<Vec<i64>> = rows.iter().map(|it| it.row.upstream_watermark).collect();
     let batch = Batch::new(
         columns,
         times(|it| it.time),
-        times(|it| it.cause.stamp.now),
-        counters(|it| it.cause.stamp.sequence),
+        times(|it| it.cause.position.now),
+        counters(|it| it.cause.position.sequence),
     )
     .with(Hidden::Arrival, times(|it| it.cause.arrival))
     .with(Hidden::Key, key::column_of(rows.iter().map(|it| &it.key[..])))
-    .with(Hidden::Forwarded, forwarded.map(batch::times))
+    .with(Hidden::UpstreamWatermark, upstream_watermark.map(batch::times))
     .with(Hidden::Input, (node.inputs.len() > 1).then(|| indices(|it| it.row.input)))
     .with(Hidden::Slot, indices(|it| it.slot))
     .with(Hidden::Tie, counters(|it| it.cause.tie));

@@ -13,55 +13,55 @@ use contextor_model::plan::NodePlan;
 use contextor_model::timing::{LONGEST_GAP, Reordering};
 use serde::{Deserialize, Serialize};
 
-use self::held::{Held, HeldRow, Place, Released, batch_of};
-use self::watermark::{RowTimes, Watermark};
+use self::held::{HeldRow, HeldRowId, HeldRows, Released, batch_of};
+use self::watermark::{ReorderWatermark, RowTimes};
 use crate::data::batch::{self, Batch, Hidden};
 use crate::data::cells::Encoder;
 use crate::data::example;
 use crate::data::key::{Key, SlotKeys};
-use crate::data::order::{Cause, Stamp, merge_ranked, stamp_of, tie_of_release};
-use crate::error::Flow;
-use crate::operator::{Operator, Outputs, Retired};
+use crate::data::order::{Cause, StreamPosition, merge_ranked, position_at, tie_of_release};
+use crate::error::Result;
+use crate::operator::{OutputBatches, PluginRunner, RemovedKey};
 use crate::runtime::meter::SetAside;
-use crate::runtime::timer_queue::Agenda;
+use crate::runtime::timer_queue::TimerQueue;
 
 /// It goes into checkpoints as it is.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct KeyOrder {
+pub struct ReorderState {
     /// The latest time among the rows that have gone on.
     passed: i64,
-    watermark: Watermark,
-    waiting: Option<Box<Waiting>>,
+    watermark: ReorderWatermark,
+    waiting: Option<Box<Buffered>>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Waiting {
-    rows: Held,
+struct Buffered {
+    rows: HeldRows,
     /// The key's last row, if that is an outlier.
-    outlier: Option<(RowTimes, Place)>,
+    outlier: Option<(RowTimes, HeldRowId)>,
 }
 
-impl Default for KeyOrder {
+impl Default for ReorderState {
     fn default() -> Self {
-        KeyOrder { passed: i64::MIN, watermark: Watermark::default(), waiting: None }
+        ReorderState { passed: i64::MIN, watermark: ReorderWatermark::default(), waiting: None }
     }
 }
 
-impl KeyOrder {
+impl ReorderState {
     pub fn holds_rows(&self) -> bool {
         self.waiting.is_some()
     }
 }
 
-pub struct Reorderer {
+pub struct ReorderBuffer {
     rule: Reordering,
     is_live: bool,
     /// For each input. What goes to every key belongs to none of their clocks.
     is_shared: Vec<bool>,
     /// These two for each slot.
-    orders: Vec<KeyOrder>,
+    orders: Vec<ReorderState>,
     keys: SlotKeys,
-    agenda: Agenda,
+    timer_queue: TimerQueue,
     released: Vec<Released>,
 }
 
@@ -76,68 +76,68 @@ struct Admission {
     encoders: Vec<Encoder>,
 }
 
-impl Reorderer {
+impl ReorderBuffer {
     pub fn of(node: &NodePlan) -> Option<Self> {
         let mut is_shared: Vec<bool> =
             node.edges.iter().map(|edge| edge.grouping == Some(Grouping::All)).collect();
         if !is_shared.contains(&false) {
             is_shared.fill(false);
         }
-        let (orders, keys, agenda, released) = Default::default();
-        Some(Reorderer {
+        let (orders, keys, timer_queue, released) = Default::default();
+        Some(ReorderBuffer {
             rule: node.reordering?,
             is_live: node.timing.live,
             is_shared,
             orders,
             keys,
-            agenda,
+            timer_queue,
             released,
         })
     }
 
     pub fn open(&mut self, opened: &[(u32, Key)]) {
         for (slot, _) in opened {
-            self.orders.resize_with(self.orders.len().max(*slot as usize + 1), KeyOrder::default);
-            self.orders[*slot as usize] = KeyOrder::default();
+            self.orders.resize_with(self.orders.len().max(*slot as usize + 1), ReorderState::default);
+            self.orders[*slot as usize] = ReorderState::default();
         }
         if self.rule.holds_rows() {
             self.keys.open(opened.into());
         }
     }
 
-    pub fn save(&self, slot: u32) -> KeyOrder {
+    pub fn snapshot(&self, slot: u32) -> ReorderState {
         self.orders[slot as usize].clone()
     }
 
     /// `fields` are those that its rows were saved with.
-    pub fn restore(&mut self, slot: u32, saved: &KeyOrder, fields: &[Field], node: &NodePlan) {
+    pub fn restore(&mut self, slot: u32, saved: &ReorderState, fields: &[Field], node: &NodePlan) {
         let mut order = saved.clone();
         if let Some(waiting) = order.waiting.as_mut().filter(|_| !node.row_fields().eq(fields)) {
-            waiting.rows.refit(fields, &node.row_fields().collect::<Vec<_>>());
+            waiting.rows.adapt_fields(fields, &node.row_fields().collect::<Vec<_>>());
         }
         self.orders[slot as usize] = order;
         self.schedule(slot);
     }
 
     pub fn next_due(&self) -> i64 {
-        self.agenda.next_due()
+        self.timer_queue.next_due()
     }
 
     /// The rows that are to go on now that these have come and the stream's clock is at `now`; and the late ones.
     pub fn admit(
         &mut self,
-        operator: &Operator,
+        runner: &PluginRunner,
         rows: Option<Batch>,
-        retired: &[Retired],
+        removed: &[RemovedKey],
         now: i64,
-    ) -> Flow<(Option<Batch>, Outputs)> {
+    ) -> Result<(Option<Batch>, OutputBatches)> {
         let (mut admitted, mut late) = (Vec::new(), Vec::new());
         if let Some(rows) = rows {
             let Admission { passed, arrivals, late: too_old, lateness_needed, .. } =
-                self.judge(operator, &rows);
+                self.classify(runner, &rows);
             if !too_old.is_empty() {
-                operator.meter.took(too_old.len());
-                late = operator.late(rows.take(too_old)?, lateness_needed);
+                runner.meter.add_rows_in(too_old.len());
+                late = runner.late(rows.take(too_old)?, lateness_needed);
             }
             if !passed.is_empty() {
                 let rows = if passed.len() == rows.len() { rows } else { rows.take(passed)? };
@@ -148,31 +148,31 @@ impl Reorderer {
                 });
             }
         }
-        for retired @ Retired { slot, at, tie } in retired {
+        for removed @ RemovedKey { slot, at, tie } in removed {
             self.release_due(*slot, at.now);
-            let tie_of = |time| if retired.has_expired() { tie_of_release(time) } else { *tie };
+            let tie_of = |time| if removed.has_expired() { tie_of_release(time) } else { *tie };
             self.release(*slot, i64::MAX, |time| Cause::without_row(*at, tie_of(time)));
         }
-        while let Some((_, slots)) = self.agenda.take_before(now) {
+        while let Some((_, slots)) = self.timer_queue.pop_before(now) {
             for slot in slots {
                 self.release_due(slot, now);
                 self.schedule(slot);
             }
         }
-        let Some(released) = batch_of(&std::mem::take(&mut self.released), &operator.node)? else {
+        let Some(released) = batch_of(&std::mem::take(&mut self.released), &runner.node)? else {
             return Ok((admitted.pop(), late));
         };
         admitted.push(released);
         Ok((merge_ranked(admitted)?, late))
     }
 
-    fn judge(&mut self, operator: &Operator, rows: &Batch) -> Admission {
+    fn classify(&mut self, runner: &PluginRunner, rows: &Batch) -> Admission {
         let mut admission = Admission { passed: Vec::with_capacity(rows.len()), ..Admission::default() };
         let (slots, times, arrivals, inputs) = (rows.slots(), rows.times(), rows.arrivals(), rows.inputs());
         for (row, slot) in slots.iter().copied().enumerate() {
             let times_of_row = RowTimes { time: times[row], arrival: arrivals[row] };
             let is_shared = inputs.get(row).is_some_and(|input| self.is_shared[*input as usize]);
-            if !is_shared && !self.goes_on(slot, times_of_row, (operator, rows, row), &mut admission) {
+            if !is_shared && !self.passes(slot, times_of_row, (runner, rows, row), &mut admission) {
                 continue;
             }
             admission.passed.push(row as u32);
@@ -187,18 +187,18 @@ impl Reorderer {
 
     /// Else the row is late, or has been held.
     #[inline]
-    fn goes_on(
+    fn passes(
         &mut self,
         slot: u32,
         times_of_row: RowTimes,
-        at: (&Operator, &Batch, usize),
+        at: (&PluginRunner, &Batch, usize),
         admission: &mut Admission,
     ) -> bool {
-        let ((operator, rows, row), Reordering { lateness, is_strict, holds_outliers, .. }) = (at, self.rule);
+        let ((runner, rows, row), Reordering { lateness, is_strict, holds_outliers, .. }) = (at, self.rule);
         let RowTimes { time, arrival } = times_of_row;
         if self.orders[slot as usize].holds_rows() {
-            self.release_due(slot, rows.nows()[row]);
-            self.judge_outlier(slot, times_of_row, operator);
+            self.release_due(slot, rows.stream_times()[row]);
+            self.resolve_outlier(slot, times_of_row, runner);
         }
         let order = &mut self.orders[slot as usize];
         if is_strict && time < order.passed {
@@ -228,20 +228,20 @@ impl Reorderer {
             deadline.unwrap_or(arrival).saturating_add(lateness)
         };
         let waiting = order.waiting.get_or_insert_default();
-        let place = waiting.rows.insert(time, HeldRow::of(rows, &admission.encoders, row, due));
-        waiting.outlier = deadline.map(|_| (times_of_row, place));
-        let cause = Cause { stamp: stamp_of(rows, row), tie: rows.ties()[row], arrival };
+        let id = waiting.rows.insert(time, HeldRow::of(rows, &admission.encoders, row, due));
+        waiting.outlier = deadline.map(|_| (times_of_row, id));
+        let cause = Cause { position: position_at(rows, row), tie: rows.ties()[row], arrival };
         self.release(slot, limit, |_| cause);
         self.schedule(slot);
         false
     }
 
     /// If the key's last row was an outlier, the next one says what to make of it.
-    fn judge_outlier(&mut self, slot: u32, next: RowTimes, operator: &Operator) {
-        let KeyOrder { watermark, waiting: Some(waiting), .. } = &mut self.orders[slot as usize] else {
+    fn resolve_outlier(&mut self, slot: u32, next: RowTimes, runner: &PluginRunner) {
+        let ReorderState { watermark, waiting: Some(waiting), .. } = &mut self.orders[slot as usize] else {
             return;
         };
-        let Some((outlier, place)) = waiting.outlier.filter(|(outlier, _)| outlier.time != next.time) else {
+        let Some((outlier, id)) = waiting.outlier.filter(|(outlier, _)| outlier.time != next.time) else {
             return;
         };
         waiting.outlier = None;
@@ -253,18 +253,18 @@ impl Reorderer {
             return watermark.advance(next.time, next.arrival);
         }
         let ahead = outlier.time.saturating_sub(next.time.max(watermark.time));
-        waiting.rows.put_off(place, next.arrival.saturating_add(ahead));
+        waiting.rows.postpone(id, next.arrival.saturating_add(ahead));
         let example = || {
-            let key = example::key(&operator.node.setup.key, self.keys.get(slot));
+            let key = example::key(&runner.node.setup.key, self.keys.get(slot));
             let [outlier, next] = [outlier.time, next.time].map(contextor_model::time::timestamp);
             format!("a row of {outlier}, before one of {next} {key}")
         };
-        operator.meter.set_aside(SetAside::Ahead, 1, None, example);
+        runner.meter.set_aside(SetAside::Ahead, 1, None, example);
     }
 
     fn schedule(&mut self, slot: u32) {
         let due = self.orders[slot as usize].waiting.as_ref().and_then(|waiting| waiting.rows.next_due());
-        due.inspect(|(due, _)| self.agenda.wake_by(slot, *due));
+        due.inspect(|(due, _)| self.timer_queue.register(slot, *due));
     }
 
     /// A row that has waited long enough takes the older ones with it.
@@ -273,12 +273,14 @@ impl Reorderer {
             && let Some((due, time)) = waiting.rows.next_due().filter(|(due, _)| *due < now)
         {
             self.orders[slot as usize].watermark.advance(time, due);
-            self.release(slot, time, |time| Cause::without_row(Stamp::after(due), tie_of_release(time)));
+            self.release(slot, time, |time| {
+                Cause::without_row(StreamPosition::after(due), tie_of_release(time))
+            });
         }
     }
 
     fn release(&mut self, slot: u32, limit: i64, cause: impl Fn(i64) -> Cause) {
-        let KeyOrder { passed, watermark, waiting } = &mut self.orders[slot as usize];
+        let ReorderState { passed, watermark, waiting } = &mut self.orders[slot as usize];
         while let Some((time, row)) = waiting.as_mut().and_then(|waiting| waiting.rows.take_up_to(limit)) {
             let mut cause = cause(time);
             if self.rule.allows_for_batches {
@@ -291,7 +293,7 @@ impl Reorderer {
     }
 
     /// All that it holds, at the end of the input.
-    pub fn drain(&mut self, end: Stamp) -> Drained {
+    pub fn drain(&mut self, end: StreamPosition) -> Drained {
         for slot in 0..self.orders.len() as u32 {
             self.release(slot, i64::MAX, |time| Cause::without_row(end, tie_of_release(time)));
         }
@@ -304,7 +306,7 @@ impl Reorderer {
 pub struct Drained(std::vec::IntoIter<Released>);
 
 impl Drained {
-    pub fn next_batch(&mut self, node: &NodePlan, most_rows: usize) -> Flow<Option<Batch>> {
-        batch_of(&self.0.by_ref().take(most_rows).collect::<Vec<_>>(), node)
+    pub fn next_batch(&mut self, node: &NodePlan, max_rows: usize) -> Result<Option<Batch>> {
+        batch_of(&self.0.by_ref().take(max_rows).collect::<Vec<_>>(), node)
     }
 }

@@ -9,9 +9,9 @@ const SLACK: i64 = SECOND;
 const UNUSUAL_STEPS: i64 = 10;
 const UNUSUAL_JUMP: i64 = 10 * MINUTE;
 /// The least time that the row after an outlier is waited for.
-const LEAST_WAIT: i64 = 2 * SECOND;
+const MIN_WAIT: i64 = 2 * SECOND;
 /// A longer delay is an outage, and no device's habit.
-const LONGEST_BATCH: i64 = 15 * MINUTE;
+const MAX_BATCH: i64 = 15 * MINUTE;
 
 /// When a row was taken, and when it came.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct RowTimes {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Watermark {
+pub struct ReorderWatermark {
     /// The latest time that is believed, and the arrival of its row.
     pub time: i64,
     arrival: i64,
@@ -35,13 +35,20 @@ pub struct Watermark {
     pub batch_delay: i64,
 }
 
-impl Default for Watermark {
+impl Default for ReorderWatermark {
     fn default() -> Self {
-        Watermark { time: i64::MIN, arrival: i64::MIN, step: 0, pause: 0, last_delay: 0, batch_delay: 0 }
+        ReorderWatermark {
+            time: i64::MIN,
+            arrival: i64::MIN,
+            step: 0,
+            pause: 0,
+            last_delay: 0,
+            batch_delay: 0,
+        }
     }
 }
 
-impl Watermark {
+impl ReorderWatermark {
     fn is_set(&self) -> bool {
         self.time != i64::MIN
     }
@@ -55,7 +62,7 @@ impl Watermark {
             (self.step, self.pause) =
                 (time.saturating_sub(self.time), arrival.saturating_sub(self.arrival).max(0));
             let seen =
-                Some(self.pause - self.step).filter(|delay| (0..=LONGEST_BATCH).contains(delay)).unwrap_or(0);
+                Some(self.pause - self.step).filter(|delay| (0..=MAX_BATCH).contains(delay)).unwrap_or(0);
             let (repeated, faded) = (seen.min(2 * self.last_delay), self.pause / 20);
             self.batch_delay = (self.batch_delay - faded).max(repeated + repeated / 4);
             self.last_delay = (self.last_delay - faded).max(seen);
@@ -81,7 +88,7 @@ impl Watermark {
             () if gain <= SLACK || is_fast_replay => None,
             () if is_ahead => Some(time),
             () => (is_live && gain > unusual)
-                .then(|| arrival.saturating_add(LEAST_WAIT.max(self.pause.saturating_mul(3)))),
+                .then(|| arrival.saturating_add(MIN_WAIT.max(self.pause.saturating_mul(3)))),
         }
     }
 }

@@ -12,15 +12,15 @@ use tokio::time::timeout;
 
 use super::runs::{size_of, times};
 use crate::data::arrival::Arrival;
-use crate::error::Flow;
-use crate::event_time::{Rows, TimeRule};
+use crate::error::Result;
+use crate::event_time::{DecodedRows, TimeRule};
 
 /// A pipe that keeps its reader waiting for so long, and gives fewer rows than this meanwhile, is not a file on its way.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PIPE_TIMEOUT: Duration = Duration::from_secs(1);
 const ROWS_OF_A_FILE: usize = 10_000;
 
 /// One chunk, with the rows that have no good time among its rejects.
-pub struct Read {
+pub struct DecodedChunk {
     pub decoded: Decoded,
     pub work: u64,
     pub offset: Option<Offset>,
@@ -30,16 +30,16 @@ pub struct Read {
     span: Option<(i64, i64)>,
 }
 
-impl Read {
-    pub fn of(Chunk { work, decode, offset, messages, .. }: Chunk, rule: &TimeRule) -> Flow<Self> {
+impl DecodedChunk {
+    pub fn of(Chunk { work, decode, offset, messages, .. }: Chunk, rule: &TimeRule) -> Result<Self> {
         let decoded = decode();
-        let (schema, (mut rows, locate)) = (decoded.rows.schema(), Rows::of(decoded));
+        let (schema, (mut rows, locate)) = (decoded.rows.schema(), DecodedRows::of(decoded));
         rows.reject_bad_times(rule, Arrival::of_run(), locate)?;
-        let Rows { columns, rejects, mut ambiguous, .. } = rows;
-        ambiguous.retain(|time| time.field == rule.position);
+        let DecodedRows { columns, rejects, mut ambiguous, .. } = rows;
+        ambiguous.retain(|time| time.field == rule.column_index);
         let rows = RecordBatch::try_new(schema, columns)?;
         let span = {
-            let mut own = times(&rows, rule.position);
+            let mut own = times(&rows, rule.column_index);
             own.next().and_then(|first| {
                 Some((first, own.try_fold(first, |last, time| (last <= time).then_some(time))?))
             })
@@ -49,7 +49,7 @@ impl Read {
             .map(|it| it.origin.text.len() + 200)
             .chain(messages.iter().flatten().map(Message::weight));
         let bytes = size_of(&rows) + others.sum::<usize>();
-        Ok(Read {
+        Ok(DecodedChunk {
             decoded: Decoded { rejects, ambiguous, ..Decoded::of(rows) },
             work,
             offset,
@@ -69,71 +69,71 @@ impl Read {
     }
 
     pub fn into_chunk(self) -> Chunk {
-        let Read { decoded, work, offset, messages, .. } = self;
+        let DecodedChunk { decoded, work, offset, messages, .. } = self;
         Chunk { offset, messages, ..Chunk::new(work, move || decoded) }
     }
 }
 
 pub enum Next {
-    Chunk(Box<Read>),
+    Chunk(Box<DecodedChunk>),
     /// A pipe has turned out to give its rows as they happen. This comes once.
     Slow,
     End,
 }
 
-pub struct Reader {
+pub struct ChunkReader {
     inputs: mpsc::Receiver<Input>,
-    decoding: VecDeque<JoinHandle<Flow<Read>>>,
+    decoding: VecDeque<JoinHandle<Result<DecodedChunk>>>,
     rule: TimeRule,
     workers: Handle,
     has_ended: bool,
     /// The connector has said so, and waits for its last checkpoint.
     pub was_told_end: bool,
     /// For a pipe that may yet be slow: how long it has been waited for since its first row, and its rows meanwhile.
-    pace: Option<(Duration, usize)>,
+    pipe_wait: Option<(Duration, usize)>,
     has_had_rows: bool,
 }
 
-impl Reader {
+impl ChunkReader {
     pub fn new(inputs: mpsc::Receiver<Input>, rule: TimeRule, workers: Handle, is_pipe: bool) -> Self {
-        let (decoding, pace) = (VecDeque::new(), is_pipe.then(Default::default));
-        Reader {
+        let (decoding, pipe_wait) = (VecDeque::new(), is_pipe.then(Default::default));
+        ChunkReader {
             inputs,
             decoding,
             rule,
             workers,
             has_ended: false,
             was_told_end: false,
-            pace,
+            pipe_wait,
             has_had_rows: false,
         }
     }
 
-    pub async fn next(&mut self) -> Flow<Next> {
+    pub async fn next(&mut self) -> Result<Next> {
         loop {
             let has_room = !self.has_ended && self.decoding.len() <= self.workers.metrics().num_workers();
-            let input = match (self.decoding.front_mut(), &mut self.pace) {
-                (Some(first), pace) => tokio::select! {
+            let input = match (self.decoding.front_mut(), &mut self.pipe_wait) {
+                (Some(first), pipe_wait) => tokio::select! {
                     biased;
                     input = self.inputs.recv(), if has_room => input,
                     read = first => {
                         let read = read??;
                         self.decoding.pop_front();
                         self.has_had_rows |= read.decoded.rows.num_rows() > 0;
-                        pace.iter_mut().for_each(|(_, rows)| *rows += read.decoded.rows.num_rows());
+                        pipe_wait.iter_mut().for_each(|(_, rows)| *rows += read.decoded.rows.num_rows());
                         return Ok(Next::Chunk(Box::new(read)));
                     }
                 },
                 (None, _) if self.has_ended => return Ok(Next::End),
                 (None, Some((waited, rows))) if self.has_had_rows => {
                     let since = Instant::now();
-                    let input = timeout(PATIENCE.saturating_sub(*waited), self.inputs.recv()).await;
+                    let input = timeout(PIPE_TIMEOUT.saturating_sub(*waited), self.inputs.recv()).await;
                     *waited += since.elapsed();
                     match input {
                         Ok(input) => input,
                         Err(_) => {
-                            self.pace = (*rows >= ROWS_OF_A_FILE).then(Default::default);
-                            if self.pace.is_none() { return Ok(Next::Slow) } else { continue }
+                            self.pipe_wait = (*rows >= ROWS_OF_A_FILE).then(Default::default);
+                            if self.pipe_wait.is_none() { return Ok(Next::Slow) } else { continue }
                         }
                     }
                 }
@@ -142,7 +142,8 @@ impl Reader {
             match input {
                 Some(Input::Chunk(chunk)) => {
                     let rule = self.rule.clone();
-                    self.decoding.push_back(self.workers.spawn(async move { Read::of(chunk, &rule) }));
+                    self.decoding
+                        .push_back(self.workers.spawn(async move { DecodedChunk::of(chunk, &rule) }));
                 }
                 other => (self.has_ended, self.was_told_end) = (true, other.is_some()),
             }

@@ -20,13 +20,13 @@ use contextor_model::plan::SourcePlan;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use self::input::{Next, Read, Reader};
+use self::input::{ChunkReader, DecodedChunk, Next};
 use self::offset::SortOffset;
 pub use self::offset::{describe_offset, input_of};
 use self::sorter::Sorter;
 use super::TimeRule;
 use crate::data::example;
-use crate::error::{Error, Flow, Halt};
+use crate::error::{Error, Result, TaskError};
 use crate::runtime::meter::{Meter, SetAside};
 use crate::runtime::tasks;
 
@@ -61,8 +61,8 @@ impl Sort {
 
     pub fn of_history(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
         let (history, rule) = (plan.history.as_ref().filter(|_| plan.sorts)?, TimeRule::of(plan)?);
-        let rule = TimeRule { position: history.columns[rule.position]?, ..rule };
-        let key = plan.key.iter().filter_map(|position| history.columns[*position]).collect();
+        let rule = TimeRule { column_index: history.columns[rule.column_index]?, ..rule };
+        let key = plan.key.iter().filter_map(|column_index| history.columns[*column_index]).collect();
         Some(Sort {
             rule,
             key,
@@ -93,19 +93,19 @@ pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Re
         drop(sender);
         read
     };
-    let reader = Reader::new(inputs, sort.rule.clone(), sort.workers.clone(), !is_resumable);
-    let output = Output { feed, sort: Arc::new(sort), is_resumable, offset: start, latest: i64::MIN };
+    let reader = ChunkReader::new(inputs, sort.rule.clone(), sort.workers.clone(), !is_resumable);
+    let output = SortOutput { feed, sort: Arc::new(sort), is_resumable, offset: start, latest: i64::MIN };
     let (read, sorted) = tokio::join!(reading, output.pass_on_all(reader, source, resumed, &has_failed));
     match sorted {
-        Ok(()) | Err(Halt::Unplugged) => read,
-        Err(Halt::Failed(error)) => Err(match *error {
+        Ok(()) | Err(TaskError::Disconnected) => read,
+        Err(TaskError::Failed(error)) => Err(match *error {
             Error::Source { cause, .. } => cause,
             other => connector::Error::Input(other.to_string()),
         }),
     }
 }
 
-struct Output {
+struct SortOutput {
     feed: Feed,
     sort: Arc<Sort>,
     /// What is held back at a stop can be read again. A pipe's rows cannot, and go on.
@@ -116,14 +116,14 @@ struct Output {
     latest: i64,
 }
 
-impl Output {
+impl SortOutput {
     async fn pass_on_all(
         mut self,
-        mut reader: Reader,
+        mut reader: ChunkReader,
         source: Arc<dyn Source>,
         resumed: Option<SortOffset>,
         has_failed: &AtomicBool,
-    ) -> Flow {
+    ) -> Result {
         let rest = match resumed {
             Some(offset) => Some((offset, VecDeque::new())),
             None => self.pass_on_while_in_order(&mut reader, source).await?,
@@ -136,7 +136,7 @@ impl Output {
             while let Next::Chunk(read) = reader.next().await? {
                 sorter = sorter.take(*read, &mut self).await?;
             }
-            self.go_on()?;
+            self.check_running()?;
             if self.is_resumable && has_failed.load(Relaxed) {
                 // The rows that could not be read may belong before any of these.
                 return Ok(());
@@ -156,9 +156,9 @@ impl Output {
     /// If it finds disorder, it returns where the sort begins and the chunks that it has read from there.
     async fn pass_on_while_in_order(
         &mut self,
-        reader: &mut Reader,
+        reader: &mut ChunkReader,
         source: Arc<dyn Source>,
-    ) -> Flow<Option<(SortOffset, VecDeque<Read>)>> {
+    ) -> Result<Option<(SortOffset, VecDeque<DecodedChunk>)>> {
         let (mut held, mut bytes, mut unprobed) = (VecDeque::new(), 0, Some(source));
         let (mut last, mut sent_already) = (Some(i64::MIN), self.sort.sent_already);
         while let Next::Chunk(read) = reader.next().await? {
@@ -185,17 +185,18 @@ impl Output {
         Ok(None)
     }
 
-    async fn has_disorder_further_on(&self, source: Option<Arc<dyn Source>>) -> Flow<bool> {
+    async fn has_disorder_further_on(&self, source: Option<Arc<dyn Source>>) -> Result<bool> {
         let Some(source) = source else { return Ok(false) };
         let rule = self.sort.rule.clone();
         let look = move || {
-            let mut excerpts = source.samples().into_iter().filter_map(|chunk| Read::of(chunk, &rule).ok());
+            let mut excerpts =
+                source.samples().into_iter().filter_map(|chunk| DecodedChunk::of(chunk, &rule).ok());
             Ok(excerpts.try_fold(i64::MIN, |last, read| read.continuing(last)).is_none())
         };
         tasks::blocking(&self.sort.workers, look).await
     }
 
-    async fn pass_on(&mut self, read: Read) -> Flow {
+    async fn pass_on(&mut self, read: DecodedChunk) -> Result {
         match read.continuing(self.latest) {
             Some(last) => self.latest = last,
             None => self.note_unsorted(&read.decoded.rows),
@@ -207,7 +208,7 @@ impl Output {
     /// For rows that are about to go on.
     fn note_unsorted(&mut self, rows: &RecordBatch) {
         let (mut count, mut first) = (0, None);
-        for (row, time) in runs::times(rows, self.sort.rule.position).enumerate() {
+        for (row, time) in runs::times(rows, self.sort.rule.column_index).enumerate() {
             if time < self.latest {
                 (count, first) = (count + 1, first.or(Some(row)));
             }
@@ -217,13 +218,13 @@ impl Output {
         self.sort.meter.set_aside(SetAside::Unsorted, count, None, example);
     }
 
-    fn go_on(&self) -> Flow {
-        if self.is_resumable && self.feed.go_on().is_err() { Err(Halt::Unplugged) } else { Ok(()) }
+    fn check_running(&self) -> Result {
+        if self.is_resumable && self.feed.go_on().is_err() { Err(TaskError::Disconnected) } else { Ok(()) }
     }
 
-    async fn send(&self, mut chunk: Chunk) -> Flow {
-        self.go_on()?;
+    async fn send(&self, mut chunk: Chunk) -> Result {
+        self.check_running()?;
         chunk.offset.take_if(|_| !self.is_resumable);
-        self.feed.forward(Input::Chunk(chunk)).await.map_err(|_| Halt::Unplugged)
+        self.feed.forward(Input::Chunk(chunk)).await.map_err(|_| TaskError::Disconnected)
     }
 }

@@ -17,7 +17,7 @@ use crate::storage::spill::{Extent, Spill};
 /// A merge holds one block of each run.
 const BLOCK_BYTES: usize = 128 << 10;
 /// So many runs are merged into one, which bounds the memory of the last merge.
-const MOST_RUNS: usize = 256;
+const MAX_RUNS: usize = 256;
 const BLOCKS_PER_BATCH: usize = 4;
 
 type Outcome<T = ()> = Result<T, ArrowError>;
@@ -37,21 +37,28 @@ enum Block {
 }
 
 /// Rows in order of time.
-type Run = VecDeque<Block>;
+type SortedRun = VecDeque<Block>;
 
-pub struct Runs {
+pub struct ExternalSort {
     field: usize,
-    most_bytes: usize,
-    runs: Vec<Run>,
+    max_bytes: usize,
+    runs: Vec<SortedRun>,
     /// The rows of the next run, as they came.
     unsorted: Vec<RecordBatch>,
     bytes: usize,
     spill: Spill,
 }
 
-impl Runs {
-    pub fn new(field: usize, most_bytes: usize) -> Self {
-        Runs { field, most_bytes, runs: Vec::new(), unsorted: Vec::new(), bytes: 0, spill: Spill::default() }
+impl ExternalSort {
+    pub fn new(field: usize, max_bytes: usize) -> Self {
+        ExternalSort {
+            field,
+            max_bytes,
+            runs: Vec::new(),
+            unsorted: Vec::new(),
+            bytes: 0,
+            spill: Spill::default(),
+        }
     }
 
     /// It does not block. Says whether it is time to [`Self::spill`].
@@ -60,15 +67,16 @@ impl Runs {
             self.bytes += size_of(&rows);
             self.unsorted.push(rows);
         }
-        self.bytes > self.most_bytes
+        self.bytes > self.max_bytes
     }
 
     pub fn spill(&mut self) -> Outcome {
         let run =
             self.sorted_blocks().map(|block| write(&mut self.spill, &block?)).collect::<Outcome<_>>()?;
         self.runs.push(run);
-        if self.runs.len() == MOST_RUNS {
-            let (mut merge, mut run) = (Merge::of(self.field, std::mem::take(&mut self.runs))?, Run::new());
+        if self.runs.len() == MAX_RUNS {
+            let (mut merge, mut run) =
+                (RunMerge::of(self.field, std::mem::take(&mut self.runs))?, SortedRun::new());
             while let Some(rows) = merge.next()? {
                 run.push_back(write(&mut self.spill, &rows)?);
             }
@@ -77,10 +85,10 @@ impl Runs {
         Ok(())
     }
 
-    pub fn merge(mut self) -> Outcome<Merge> {
+    pub fn merge(mut self) -> Outcome<RunMerge> {
         let last = self.sorted_blocks().map(|block| block.map(Block::Memory)).collect::<Outcome<_>>()?;
         self.runs.push(last);
-        Merge::of(self.field, self.runs)
+        RunMerge::of(self.field, self.runs)
     }
 
     fn sorted_blocks(&mut self) -> impl Iterator<Item = Outcome<RecordBatch>> + use<> {
@@ -128,37 +136,37 @@ struct Cursor {
     block: RecordBatch,
     times: Vec<i64>,
     row: usize,
-    rest: Run,
+    rest: SortedRun,
 }
 
 impl Cursor {
-    fn at_start_of(mut run: Run, field: usize) -> Outcome<Option<Cursor>> {
+    fn at_start_of(mut run: SortedRun, field: usize) -> Outcome<Option<Cursor>> {
         let block = run.pop_front().map(read).transpose()?;
         Ok(block.map(|block| Cursor { times: times(&block, field).collect(), block, row: 0, rest: run }))
     }
 }
 
-pub struct Merge {
+pub struct RunMerge {
     field: usize,
     cursors: Vec<Cursor>,
     /// Each unfinished cursor's next time, and its number. Of equal times, the earlier run's comes first.
     next: BinaryHeap<Reverse<(i64, usize)>>,
 }
 
-impl Merge {
-    fn of(field: usize, runs: Vec<Run>) -> Outcome<Self> {
+impl RunMerge {
+    fn of(field: usize, runs: Vec<SortedRun>) -> Outcome<Self> {
         let cursors = runs.into_iter().filter_map(|run| Cursor::at_start_of(run, field).transpose());
         let cursors: Vec<Cursor> = cursors.collect::<Outcome<_>>()?;
         let next =
             cursors.iter().enumerate().map(|(number, cursor)| Reverse((cursor.times[0], number))).collect();
-        Ok(Merge { field, cursors, next })
+        Ok(RunMerge { field, cursors, next })
     }
 
     /// A batch ends between two times, unless very many rows have one. A restart goes on after a whole batch, and
     /// Kafka may then give the rows of one time in another order.
     pub fn next(&mut self) -> Outcome<Option<RecordBatch>> {
         let mut blocks: Vec<RecordBatch> = Vec::new();
-        let mut places: Vec<Option<usize>> = vec![None; self.cursors.len()];
+        let mut block_indices: Vec<Option<usize>> = vec![None; self.cursors.len()];
         let (mut picked, mut spent, mut last_time) = (Vec::new(), 0, i64::MIN);
         while let Some(&Reverse((time, number))) = self.next.peek() {
             let is_full = spent >= BLOCKS_PER_BATCH || picked.len() >= 1 << 14;
@@ -169,7 +177,7 @@ impl Merge {
             let rival = self.next.peek().map_or((i64::MAX, usize::MAX), |Reverse(rival)| *rival);
             let limit = if is_full { rival.min((time, usize::MAX)) } else { rival };
             let cursor = &mut self.cursors[number];
-            let block = *places[number].get_or_insert_with(|| {
+            let block = *block_indices[number].get_or_insert_with(|| {
                 blocks.push(cursor.block.clone());
                 blocks.len() - 1
             });
@@ -179,7 +187,7 @@ impl Merge {
             cursor.row += leading;
             last_time = cursor.times[cursor.row - 1];
             if cursor.row == cursor.times.len() {
-                (spent, places[number]) = (spent + 1, None);
+                (spent, block_indices[number]) = (spent + 1, None);
                 let following = Cursor::at_start_of(std::mem::take(&mut cursor.rest), self.field)?;
                 following.into_iter().for_each(|following| *cursor = following);
             }
@@ -203,15 +211,15 @@ mod tests {
     #[test]
     fn more_runs_than_one_merge_takes_come_out_sorted_and_stable() {
         let given: Vec<(i64, i64)> = (0..60_000).map(|row| (row * 7919 % 1013, row)).collect();
-        let mut runs = Runs::new(0, 0);
-        for rows in given.chunks(given.len() / (MOST_RUNS + 40)) {
+        let mut runs = ExternalSort::new(0, 0);
+        for rows in given.chunks(given.len() / (MAX_RUNS + 40)) {
             let times = TimestampNanosecondArray::from_iter_values(rows.iter().map(|row| row.0));
             let numbers = Int64Array::from_iter_values(rows.iter().map(|row| row.1));
             let columns = [("time", Arc::new(times) as ArrayRef), ("number", Arc::new(numbers))];
             assert!(runs.add(RecordBatch::try_from_iter(columns).unwrap()));
             runs.spill().unwrap();
         }
-        assert!(runs.runs.len() < MOST_RUNS);
+        assert!(runs.runs.len() < MAX_RUNS);
         let (mut merge, mut sorted) = (runs.merge().unwrap(), Vec::<(i64, i64)>::new());
         while let Some(rows) = merge.next().unwrap() {
             assert!(

@@ -9,23 +9,23 @@ use arrow_select::filter::filter_record_batch;
 use contextor_model::connector::{self, Chunk, Decoded, Offset, Reject};
 use contextor_model::time::timestamp;
 
-use super::input::Read;
+use super::input::DecodedChunk;
 use super::offset::SortOffset;
-use super::runs::{Runs, times};
-use super::{LOOKAHEAD_BYTES, Output, Sort};
+use super::runs::{ExternalSort, times};
+use super::{LOOKAHEAD_BYTES, Sort, SortOutput};
 use crate::data::example;
-use crate::error::{Error, Flow, Halt};
+use crate::error::{Error, Result, TaskError};
 use crate::event_time::repeated_hour;
 use crate::runtime::meter::SetAside;
 use crate::runtime::tasks;
 
 pub struct Sorter {
     sort: Arc<Sort>,
-    runs: Runs,
+    runs: ExternalSort,
     /// The rows of repeated hours, which get their times once all are known; and how much later each may be.
     ambiguous: Vec<RecordBatch>,
     shifts: Vec<i64>,
-    steps: Steps,
+    order_stats: OrderStats,
     /// What an earlier run has sent, and what this one has come to.
     resumed: SortOffset,
     offset: SortOffset,
@@ -37,16 +37,16 @@ pub struct Sorter {
 }
 
 /// How the input's times follow each other.
-struct Steps {
+struct OrderStats {
     last: i64,
     /// How many more go up than down.
     rises: i64,
     first_fall: Option<String>,
 }
 
-impl Steps {
+impl OrderStats {
     fn follow(&mut self, rows: &RecordBatch, sort: &Sort) {
-        for (row, time) in times(rows, sort.rule.position).enumerate() {
+        for (row, time) in times(rows, sort.rule.column_index).enumerate() {
             self.rises += if self.last == i64::MIN { 0 } else { time.cmp(&self.last) as i64 };
             if time < self.last && self.first_fall.is_none() {
                 let row = example::row(&sort.fields, rows.columns(), row);
@@ -57,18 +57,18 @@ impl Steps {
     }
 
     fn new() -> Self {
-        Steps { last: i64::MIN, rises: 0, first_fall: None }
+        OrderStats { last: i64::MIN, rises: 0, first_fall: None }
     }
 }
 
 impl Sorter {
     pub fn new(sort: Arc<Sort>, resumed: SortOffset) -> Self {
         Sorter {
-            runs: Runs::new(sort.rule.position, LOOKAHEAD_BYTES),
+            runs: ExternalSort::new(sort.rule.column_index, LOOKAHEAD_BYTES),
             sort,
             ambiguous: Vec::new(),
             shifts: Vec::new(),
-            steps: Steps::new(),
+            order_stats: OrderStats::new(),
             offset: SortOffset { input: resumed.input.clone(), ..SortOffset::default() },
             end: resumed.input.clone(),
             resumed,
@@ -78,8 +78,8 @@ impl Sorter {
     }
 
     /// Its rejects go on at once.
-    pub async fn take(mut self, read: Read, output: &mut Output) -> Flow<Self> {
-        let Read { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, offset, .. } = read;
+    pub async fn take(mut self, read: DecodedChunk, output: &mut SortOutput) -> Result<Self> {
+        let DecodedChunk { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, offset, .. } = read;
         (self.end, self.rows) = (offset, self.rows + rows.num_rows() as u64);
         self.unreported += work - work / 2;
         let nothing = rows.slice(0, 0);
@@ -101,7 +101,7 @@ impl Sorter {
             self.shifts.extend(ambiguous.iter().map(|time| time.shift));
             rows = filter_record_batch(&rows, &is_plain)?;
         }
-        self.steps.follow(&rows, &self.sort);
+        self.order_stats.follow(&rows, &self.sort);
         if !self.runs.add(rows) {
             return Ok(self);
         }
@@ -112,17 +112,22 @@ impl Sorter {
         .await
     }
 
-    pub async fn finish(mut self, output: &mut Output) -> Flow {
-        let (sort, field) = (self.sort.clone(), self.sort.rule.position);
+    pub async fn finish(mut self, output: &mut SortOutput) -> Result {
+        let (sort, field) = (self.sort.clone(), self.sort.rule.column_index);
         if let Some(first) = self.ambiguous.first() {
             let rows = concat_batches(&first.schema(), &self.ambiguous)?;
-            let rows =
-                repeated_hour::resolve_all(&rows, field, &sort.key, &self.shifts, self.steps.rises < 0)?;
-            self.steps.last = i64::MIN;
-            self.steps.follow(&rows, &sort);
+            let rows = repeated_hour::resolve_all(
+                &rows,
+                field,
+                &sort.key,
+                &self.shifts,
+                self.order_stats.rises < 0,
+            )?;
+            self.order_stats.last = i64::MIN;
+            self.order_stats.follow(&rows, &sort);
             self.runs.add(rows);
         }
-        if let Some(example) = self.steps.first_fall.take() {
+        if let Some(example) = self.order_stats.first_fall.take() {
             sort.meter.set_aside(
                 SetAside::Sorted,
                 self.rows.saturating_sub(self.resumed.rows) as usize,
@@ -130,7 +135,7 @@ impl Sorter {
                 || example,
             );
         }
-        let (runs, own) = (std::mem::replace(&mut self.runs, Runs::new(field, 0)), sort.clone());
+        let (runs, own) = (std::mem::replace(&mut self.runs, ExternalSort::new(field, 0)), sort.clone());
         let mut merge =
             tasks::blocking(&sort.workers, move || runs.merge().map_err(|error| own.failure(error))).await?;
         loop {
@@ -156,8 +161,8 @@ impl Sorter {
     }
 
     /// Without those that an earlier run has sent.
-    fn unsent(&mut self, rows: RecordBatch) -> Flow<RecordBatch> {
-        let field = self.sort.rule.position;
+    fn unsent(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
+        let field = self.sort.rule.column_index;
         let repeated = rows.num_rows().min(self.resumed.rows.saturating_sub(self.offset.rows) as usize);
         self.offset.pass(times(&rows, field).take(repeated));
         if self.offset.rows == self.resumed.rows && self.offset.checksum != self.resumed.checksum {
@@ -167,10 +172,10 @@ impl Sorter {
         Ok(rows.slice(repeated, rows.num_rows() - repeated))
     }
 
-    fn changed(&self) -> Halt {
+    fn changed(&self) -> TaskError {
         let reason =
             "it was stopped among its sorted rows, and those that had gone on are no longer its earliest";
-        self.sort.blame(connector::Error::Changed(reason.into()))
+        self.sort.source_error(connector::Error::Changed(reason.into()))
     }
 
     fn chunk(&self, decoded: Decoded, work: u64) -> Chunk {
@@ -182,13 +187,13 @@ impl Sorter {
 }
 
 impl Sort {
-    fn blame(&self, cause: connector::Error) -> Halt {
+    fn source_error(&self, cause: connector::Error) -> TaskError {
         Error::Source { name: self.meter.link().name().into(), cause }.into()
     }
 
-    fn failure(&self, error: ArrowError) -> Halt {
+    fn failure(&self, error: ArrowError) -> TaskError {
         match error {
-            ArrowError::IoError(_, cause) => self.blame(connector::Error::Io {
+            ArrowError::IoError(_, cause) => self.source_error(connector::Error::Io {
                 action: "sort its rows in a temporary file in TMPDIR".into(),
                 cause,
             }),

@@ -2,12 +2,12 @@
 
 use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, NO_TIME};
 
-use crate::error::Flow;
+use crate::error::Result;
 
 #[derive(Default)]
-pub struct Joined {
+pub struct AnswerBuilder {
     /// Each with the numbers that its items have in the whole request. None: the next ones.
-    parts: Vec<(usize, Option<Vec<u32>>, Answer)>,
+    slices: Vec<(usize, Option<Vec<u32>>, Answer)>,
     failures: Vec<Failure>,
     pending: Vec<i64>,
     pub handled: usize,
@@ -23,7 +23,7 @@ pub fn rows_in(answer: &Answer) -> usize {
     answer.outputs.iter().map(|it| it.causes.as_ref().map_or(answer.handled, Vec::len) + nested(it)).sum()
 }
 
-impl Joined {
+impl AnswerBuilder {
     pub fn add(&mut self, answer: Answer) {
         let handled = answer.handled;
         self.add_sparse(answer, None, handled);
@@ -38,7 +38,7 @@ impl Joined {
         self.failures.extend(answer.failures.drain(..).map(renumbered));
         self.pending.append(&mut answer.pending);
         (self.handled, self.rows) = (first + items, self.rows + rows_in(&answer));
-        self.parts.push((first, sent, answer));
+        self.slices.push((first, sent, answer));
     }
 
     /// An item for which there is no answer, and its timer if the request has any.
@@ -57,12 +57,12 @@ impl Joined {
         self.failures.push(Failure { item: item as u32, message });
     }
 
-    pub fn finish(self, outputs: usize) -> Flow<Answer> {
-        let Joined { mut parts, mut failures, pending, handled, is_unfinished, .. } = self;
+    pub fn finish(self, outputs: usize) -> Result<Answer> {
+        let AnswerBuilder { mut slices, mut failures, pending, handled, is_unfinished, .. } = self;
         failures.sort_by_key(|failure| failure.item);
-        let outputs = match &mut parts[..] {
+        let outputs = match &mut slices[..] {
             [(0, None, only)] if only.handled == handled => std::mem::take(&mut only.outputs),
-            _ => (0..outputs).map(|output| join(&parts, output)).collect::<Flow<_>>()?,
+            _ => (0..outputs).map(|output| join(&slices, output)).collect::<Result<_>>()?,
         };
         Ok(Answer { handled, is_unfinished, outputs, failures, pending })
     }
@@ -72,9 +72,9 @@ fn number(first: usize, sent: Option<&[u32]>, item: u32) -> u32 {
     first as u32 + sent.map_or(item, |sent| sent[item as usize])
 }
 
-fn join(parts: &[(usize, Option<Vec<u32>>, Answer)], output: usize) -> Flow<Emitted> {
+fn join(slices: &[(usize, Option<Vec<u32>>, Answer)], output: usize) -> Result<Emitted> {
     let (mut causes, mut fired, mut counts) = (Vec::new(), Vec::new(), Vec::new());
-    for (first, sent, answer) in parts {
+    for (first, sent, answer) in slices {
         let (emitted, before) = (&answer.outputs[output], causes.len());
         let own = emitted.causes.clone().unwrap_or_else(|| (0..answer.handled as u32).collect());
         causes.extend(own.into_iter().map(|item| number(*first, sent.as_deref(), item)));
@@ -83,26 +83,26 @@ fn join(parts: &[(usize, Option<Vec<u32>>, Answer)], output: usize) -> Flow<Emit
     }
     pad(&mut fired, causes.len());
     let table = |table: usize| {
-        let pieces: Vec<&EmittedTable> =
-            parts.iter().map(|(.., answer)| &answer.outputs[output].tables[table]).collect();
+        let chunks: Vec<&EmittedTable> =
+            slices.iter().map(|(.., answer)| &answer.outputs[output].tables[table]).collect();
         let (mut times, mut ends, mut rows) = (Vec::new(), Vec::new(), 0);
-        for (piece, count) in pieces.iter().zip(&counts) {
-            append_times(&mut times, rows, &piece.times);
-            ends.extend(piece.ends.iter().map(|end| rows as u32 + end));
-            rows += piece.ends.last().map_or(*count, |end| *end as usize);
+        for (chunk, count) in chunks.iter().zip(&counts) {
+            append_times(&mut times, rows, &chunk.times);
+            ends.extend(chunk.ends.iter().map(|end| rows as u32 + end));
+            rows += chunk.ends.last().map_or(*count, |end| *end as usize);
         }
         pad(&mut times, rows);
         let column = |at: usize| {
-            arrow_select::concat::concat(&pieces.iter().map(|it| &*it.columns[at]).collect::<Vec<_>>())
+            arrow_select::concat::concat(&chunks.iter().map(|it| &*it.columns[at]).collect::<Vec<_>>())
         };
         Ok(EmittedTable {
             times,
-            columns: (0..pieces[0].columns.len()).map(column).collect::<Result<_, _>>()?,
+            columns: (0..chunks[0].columns.len()).map(column).collect::<Result<_, _>>()?,
             ends,
         })
     };
-    let tables = parts.first().map_or(0, |(.., answer)| answer.outputs[output].tables.len());
-    Ok(Emitted { causes: Some(causes), fired, tables: (0..tables).map(table).collect::<Flow<_>>()? })
+    let tables = slices.first().map_or(0, |(.., answer)| answer.outputs[output].tables.len());
+    Ok(Emitted { causes: Some(causes), fired, tables: (0..tables).map(table).collect::<Result<_>>()? })
 }
 
 /// A list of times is empty if none is given.

@@ -1,6 +1,6 @@
 //! The rule of containment: a plugin that breaks down costs only the item that made it.
 //!
-//! After a fault, a new instance gets the old one's state from a [`Record`], and the call is sent again in ever
+//! After a fault, a new instance gets the old one's state from a [`ReplayLog`], and the call is sent again in ever
 //! smaller parts. Only an item that fails alone is guilty. Its caller sees a failure like any that a plugin
 //! declares, and the state is as if the item had never come.
 
@@ -18,35 +18,35 @@ use contextor_model::plan::{NodePlan, OnError};
 use contextor_model::plugin::{Answer, Fault, Instance, NO_TIMER, Operation, Scope};
 use contextor_model::wording::grouped;
 
-use self::answer::{Joined, rows_in};
-use self::poisoned::Spoiled;
-use self::replay_log::Record;
-pub use self::request::{Items, Request, Windows};
+use self::answer::{AnswerBuilder, rows_in};
+use self::poisoned::PoisonedPartials;
+use self::replay_log::ReplayLog;
+pub use self::request::{FinishedWindows, Items, PluginRequest};
 pub use self::states::Partial;
-use crate::error::{Error, Flow};
+use crate::error::{Error, Result};
 use crate::runtime::meter::{Meter, SetAside};
 
 /// A failed call is cut into so many parts. Each cut costs a new instance, and each part only a call.
-const PARTS: usize = 64;
+const SLICES: usize = 64;
 
 /// Past this many rows from a call's parts, the rest of its rows are left for the next.
 const ROWS_PER_ANSWER: usize = 1 << 15;
 
 /// The most rows in one answer, and the most text to copy into them.
-const FLOOD_ROWS: usize = 1 << 22;
-const FLOOD_BYTES: usize = 512 << 20;
+const MAX_ANSWER_ROWS: usize = 1 << 22;
+const MAX_ANSWER_BYTES: usize = 512 << 20;
 
-pub struct Guard {
+pub struct RecoverableInstance {
     node: Arc<NodePlan>,
     meter: Arc<Meter>,
     instance: Box<dyn Instance>,
-    record: Record,
-    spoiled: Spoiled,
+    replay_log: ReplayLog,
+    poisoned: PoisonedPartials,
     /// If the plugin has timers, to begin a slot again.
     seeds: HashMap<u32, u64>,
     /// Lowered when a call fails, though none of its items does alone.
-    longest_call: usize,
-    guilty: u64,
+    max_call_items: usize,
+    failed_items: u64,
     /// It has answered a call, and may have leaked memory in it.
     is_used: bool,
 }
@@ -54,20 +54,20 @@ pub struct Guard {
 /// For each of a request's items, the bytes of text that the host copies into every row that it causes.
 pub type Widths<'a> = &'a dyn Fn(usize) -> usize;
 
-impl Guard {
+impl RecoverableInstance {
     pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Result<Self, Error> {
         let instance =
             node.plugin.prepare(&node.setup, &node.shape).map_err(|fault| Error::plugin(&node, fault))?;
-        let (record, spoiled, seeds) = Default::default();
-        Ok(Guard {
+        let (replay_log, poisoned, seeds) = Default::default();
+        Ok(RecoverableInstance {
             node,
             meter,
             instance,
-            record,
-            spoiled,
+            replay_log,
+            poisoned,
             seeds,
-            longest_call: usize::MAX,
-            guilty: 0,
+            max_call_items: usize::MAX,
+            failed_items: 0,
             is_used: false,
         })
     }
@@ -77,100 +77,106 @@ impl Guard {
         (self.node, self.meter) = (node, meter);
     }
 
-    pub fn ask(&mut self, request: Request, widths: Widths) -> Flow<Answer> {
-        if self.record.is_due() {
+    pub fn call(&mut self, request: PluginRequest, widths: Widths) -> Result<Answer> {
+        if self.replay_log.is_due() {
             self.refresh()?;
         }
-        let mut joined = Joined::default();
-        self.settle(request, widths, &mut joined)?;
+        let mut builder = AnswerBuilder::default();
+        self.call_or_recover(request, widths, &mut builder)?;
 
-        joined.finish(self.node.shape.outputs.len())
+        builder.finish(self.node.shape.outputs.len())
     }
 
     /// Replaces the instance with a new one that has its state.
-    pub fn renew(&mut self) -> Flow {
+    pub fn renew(&mut self) -> Result {
         self.refresh()?;
         self.rebuild().map_err(|fault| Error::plugin(&self.node, fault).into())
     }
 
     /// Says whether it has handled all the items.
-    fn settle(&mut self, request: Request, widths: Widths, joined: &mut Joined) -> Flow<bool> {
-        if request.len() > self.longest_call {
-            return self.settle_in_parts(&request, self.longest_call, widths, joined);
+    fn call_or_recover(
+        &mut self,
+        request: PluginRequest,
+        widths: Widths,
+        builder: &mut AnswerBuilder,
+    ) -> Result<bool> {
+        if request.len() > self.max_call_items {
+            return self.call_in_slices(&request, self.max_call_items, widths, builder);
         }
-        let (sifted, items, began) = (self.spoiled.sift(&request), request.items(), Instant::now());
-        let answer = sifted.as_ref().map_or(&request, |sifted| &sifted.request).send(&mut *self.instance);
-        self.meter.spent_in_plugin(began.elapsed());
-        let answer = answer.and_then(|answer| self.unless_flood(answer, joined.handled, widths));
+        let (filtered, items, began) = (self.poisoned.filter(&request), request.items(), Instant::now());
+        let answer =
+            filtered.as_ref().map_or(&request, |filtered| &filtered.request).send(&mut *self.instance);
+        self.meter.add_plugin_time(began.elapsed());
+        let answer = answer.and_then(|answer| self.check_size(answer, builder.handled, widths));
         let answer = match answer {
             Ok(answer) => answer,
-            Err(fault) => return self.investigate(request, fault, widths, joined),
+            Err(fault) => return self.recover(request, fault, widths, builder),
         };
         self.is_used = true;
-        self.meter.crash_budget().earn(if matches!(request, Request::Fold(..)) {
+        self.meter.crash_budget().earn(if matches!(request, PluginRequest::Fold(..)) {
             request.len()
         } else {
             answer.handled
         });
-        let (first, is_whole) = (joined.handled, sifted.is_some() || answer.finished() == items);
-        let sent = match sifted {
+        let (first, is_whole) = (builder.handled, filtered.is_some() || answer.finished() == items);
+        let sent = match filtered {
             None => {
-                joined.add(answer);
+                builder.add(answer);
                 request
             }
-            Some(sifted) => {
-                sifted
+            Some(filtered) => {
+                filtered
                     .failed
                     .into_iter()
-                    .for_each(|(window, reason)| joined.fail(first + window as usize, reason));
-                joined.add_sparse(answer, Some(sifted.sent), items);
-                self.spoiled = sifted.afterwards;
-                sifted.request
+                    .for_each(|(window, reason)| builder.fail(first + window as usize, reason));
+                builder.add_sparse(answer, Some(filtered.sent), items);
+                self.poisoned = filtered.afterwards;
+                filtered.request
             }
         };
-        if self.node.shape.scope != Scope::Stateless || matches!(sent, Request::Fold(..)) {
-            self.record.note_randomness(&*self.instance);
-            self.record.note_call(sent, began.elapsed());
+        if self.node.shape.scope != Scope::Stateless || matches!(sent, PluginRequest::Fold(..)) {
+            self.replay_log.record_random_seed(&*self.instance);
+            self.replay_log.record_call(sent, began.elapsed());
         }
         Ok(is_whole)
     }
 
     /// An answer is small beside the rows that the host makes of it. Its items begin at `first`.
-    fn unless_flood(&self, answer: Answer, first: usize, widths: Widths) -> Result<Answer, Fault> {
+    fn check_size(&self, answer: Answer, first: usize, widths: Widths) -> Result<Answer, Fault> {
         let rows = rows_in(&answer);
         let causes = answer.outputs.iter().flat_map(|emitted| emitted.causes.as_deref().unwrap_or_default());
-        let is_flood = rows > answer.handled * answer.outputs.len()
-            && (rows > FLOOD_ROWS
-                || causes.map(|item| widths(first + *item as usize)).sum::<usize>() > FLOOD_BYTES);
+        let is_too_large = rows > answer.handled * answer.outputs.len()
+            && (rows > MAX_ANSWER_ROWS
+                || causes.map(|item| widths(first + *item as usize)).sum::<usize>() > MAX_ANSWER_BYTES);
         let message =
             || format!("it made {} rows at once, which is more than the host takes", grouped(rows as u64));
-        if is_flood { Err(Fault::Failed(message())) } else { Ok(answer) }
+        if is_too_large { Err(Fault::Failed(message())) } else { Ok(answer) }
     }
 
-    fn settle_in_parts(
+    fn call_in_slices(
         &mut self,
-        request: &Request,
+        request: &PluginRequest,
         length: usize,
         widths: Widths,
-        joined: &mut Joined,
-    ) -> Flow<bool> {
+        builder: &mut AnswerBuilder,
+    ) -> Result<bool> {
         for first in (0..request.len()).step_by(length) {
-            let has_enough = request.can_be_postponed() && joined.rows > ROWS_PER_ANSWER;
-            let part = || request.slice(first..request.len().min(first + length));
-            if has_enough || !self.settle(part(), widths, joined)? {
+            let has_enough = request.can_be_postponed() && builder.rows > ROWS_PER_ANSWER;
+            let slice = || request.slice(first..request.len().min(first + length));
+            if has_enough || !self.call_or_recover(slice(), widths, builder)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn investigate(
+    fn recover(
         &mut self,
-        request: Request,
+        request: PluginRequest,
         fault: Fault,
         widths: Widths,
-        joined: &mut Joined,
-    ) -> Flow<bool> {
+        builder: &mut AnswerBuilder,
+    ) -> Result<bool> {
         if self.node.on_error == OnError::Fail
             || matches!(fault, Fault::Exhausted(_))
             || self.rebuild().is_err()
@@ -181,17 +187,17 @@ impl Guard {
         if matches!(fault, Fault::OutOfMemory { .. }) && std::mem::take(&mut self.is_used) {
             // The calls that were repeated have leaked again. This instance gets only the state.
             self.rebuild().map_err(|fault| Error::plugin(&self.node, fault))?;
-            return self.settle(request, widths, joined);
+            return self.call_or_recover(request, widths, builder);
         }
         if request.len() == 1 {
-            return self.blame(request, fault, widths, joined);
+            return self.fail_item(request, fault, widths, builder);
         }
         // Every part that holds an endless loop would take the whole time again.
-        let parts = if matches!(fault, Fault::TimedOut { .. }) { request.len() } else { PARTS };
-        let guilty = self.guilty;
-        let is_whole = self.settle_in_parts(&request, request.len().div_ceil(parts), widths, joined)?;
-        if self.guilty == guilty && is_whole && request.len() <= self.longest_call {
-            self.longest_call = request.len() / 2;
+        let slices = if matches!(fault, Fault::TimedOut { .. }) { request.len() } else { SLICES };
+        let failed_items = self.failed_items;
+        let is_whole = self.call_in_slices(&request, request.len().div_ceil(slices), widths, builder)?;
+        if self.failed_items == failed_items && is_whole && request.len() <= self.max_call_items {
+            self.max_call_items = request.len() / 2;
             let (node, length) = (&self.node.name, request.len());
             tracing::warn!(
                 "{node}: its plugin fails on {length} items at once but on none alone, and now gets fewer: {fault}"
@@ -200,19 +206,25 @@ impl Guard {
         Ok(is_whole)
     }
 
-    fn blame(&mut self, request: Request, fault: Fault, widths: Widths, joined: &mut Joined) -> Flow<bool> {
-        let is_unavoidable = matches!(&request, Request::Fold(_, steps, _)
-            if steps.iter().any(|(operation, handle, _)| operation == Operation::Drop || self.spoiled.0.contains_key(&handle)));
+    fn fail_item(
+        &mut self,
+        request: PluginRequest,
+        fault: Fault,
+        widths: Widths,
+        builder: &mut AnswerBuilder,
+    ) -> Result<bool> {
+        let is_unavoidable = matches!(&request, PluginRequest::Fold(_, steps, _)
+            if steps.iter().any(|(operation, handle, _)| operation == Operation::Drop || self.poisoned.0.contains_key(&handle)));
         if is_unavoidable {
             return Err(Error::plugin(&self.node, fault).into());
         }
         // What was due before a row is still due, and may be what failed.
-        if let Request::Timed(items, clocks, _) = &request {
-            let guilty = self.guilty;
-            self.settle(Request::Wake(items.slots.clone(), clocks.clone()), widths, joined)?;
-            if self.guilty > guilty {
-                joined.reopen_last();
-                return self.settle(request, widths, joined);
+        if let PluginRequest::Timed(items, clocks, _) = &request {
+            let failed_items = self.failed_items;
+            self.call_or_recover(PluginRequest::Wake(items.slots.clone(), clocks.clone()), widths, builder)?;
+            if self.failed_items > failed_items {
+                builder.reopen_last();
+                return self.call_or_recover(request, widths, builder);
             }
         }
         let plugin = self.node.plugin.description().name.clone();
@@ -226,39 +238,39 @@ impl Guard {
         if count == 1 {
             tracing::warn!("{}: {reason}; its state is restored, and the run goes on", self.node.name);
         }
-        self.guilty += 1;
+        self.failed_items += 1;
         match &request {
-            Request::Execute(_) => joined.skip(None),
-            Request::Timed(..) => {}
+            PluginRequest::Execute(_) => builder.skip(None),
+            PluginRequest::Timed(..) => {}
             // The timer is part of the key's state, and would fail for ever.
-            Request::Wake(slots, _) => {
+            PluginRequest::Wake(slots, _) => {
                 self.open(slots, &[self.seeds.get(&slots[0]).copied().unwrap_or_default()])?;
                 self.meter.set_aside(SetAside::Restarted, 1, None, || reason);
-                joined.skip(Some(NO_TIMER));
+                builder.skip(Some(NO_TIMER));
                 return Ok(true);
             }
-            Request::Fold(_, steps, _) => {
-                self.spoiled.0.insert(steps.handles[0], reason);
-                return self.settle(request, widths, joined);
+            PluginRequest::Fold(_, steps, _) => {
+                self.poisoned.0.insert(steps.handles[0], reason);
+                return self.call_or_recover(request, widths, builder);
             }
         }
-        joined.fail(joined.handled - 1, reason);
+        builder.fail(builder.handled - 1, reason);
         Ok(true)
     }
 
     fn rebuild(&mut self) -> Result<(), Fault> {
         self.instance = self.node.plugin.prepare(&self.node.setup, &self.node.shape)?;
-        self.record.play(&mut *self.instance)
+        self.replay_log.replay(&mut *self.instance)
     }
 
-    fn refresh(&mut self) -> Flow {
-        if self.record.has_calls() {
-            self.record.refresh(&mut *self.instance).map_err(|fault| Error::plugin(&self.node, fault))?;
+    fn refresh(&mut self) -> Result {
+        if self.replay_log.has_calls() {
+            self.replay_log.refresh(&mut *self.instance).map_err(|fault| Error::plugin(&self.node, fault))?;
         }
         Ok(())
     }
 
-    fn must<T>(&mut self, call: impl FnOnce(&mut dyn Instance) -> Result<T, Fault>) -> Flow<T> {
+    fn call_or_fail<T>(&mut self, call: impl FnOnce(&mut dyn Instance) -> Result<T, Fault>) -> Result<T> {
         call(&mut *self.instance).map_err(|fault| Error::plugin(&self.node, fault).into())
     }
 }

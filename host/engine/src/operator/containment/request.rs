@@ -5,31 +5,31 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 use contextor_model::plugin::{Answer, Call, CallTable, Fault, Finished, Instance, Layout, Operation, Steps};
 
-pub enum Request {
+pub enum PluginRequest {
     Execute(Items),
     /// With each item's clock and arrival.
     Timed(Items, Vec<i64>, Vec<i64>),
     /// Slots and clocks.
     Wake(Vec<u32>, Vec<i64>),
-    Fold(Items, Steps, Windows),
+    Fold(Items, Steps, FinishedWindows),
 }
 
 #[derive(Clone)]
 pub struct Items {
     pub slots: Vec<u32>,
-    tables: Vec<Table>,
-    arrangement: Arrangement,
+    tables: Vec<OwnedTable>,
+    owned_layout: OwnedLayout,
 }
 
 #[derive(Clone)]
-struct Table {
+struct OwnedTable {
     times: Vec<i64>,
     columns: Vec<ArrayRef>,
 }
 
 /// An owned [`Layout`].
 #[derive(Clone)]
-enum Arrangement {
+enum OwnedLayout {
     Rows,
     Mixed(Vec<u32>),
     Windows { starts: Vec<i64>, ends: Vec<i64>, ranges: Vec<(Vec<u32>, Vec<u32>)> },
@@ -37,14 +37,14 @@ enum Arrangement {
 
 /// An owned [`Finished`].
 #[derive(Default)]
-pub struct Windows {
+pub struct FinishedWindows {
     pub slots: Vec<u32>,
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
 }
 
-impl Windows {
-    pub fn push_from(&mut self, other: &Windows, index: u32) -> u32 {
+impl FinishedWindows {
+    pub fn push_from(&mut self, other: &FinishedWindows, index: u32) -> u32 {
         self.slots.push(other.slots[index as usize]);
         self.starts.push(other.starts[index as usize]);
         self.ends.push(other.ends[index as usize]);
@@ -52,37 +52,37 @@ impl Windows {
     }
 }
 
-impl Table {
-    fn slice(&self, rows: Range<usize>) -> Table {
+impl OwnedTable {
+    fn slice(&self, rows: Range<usize>) -> OwnedTable {
         let columns = self.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect();
-        Table { times: self.times[rows].into(), columns }
+        OwnedTable { times: self.times[rows].into(), columns }
     }
 }
 
 impl Items {
     pub fn of(call: &Call) -> Self {
-        let table = |it: &CallTable| Table {
+        let table = |it: &CallTable| OwnedTable {
             times: it.times.into(),
             columns: it.columns.iter().copied().cloned().collect(),
         };
-        let arrangement = match &call.layout {
-            Layout::Rows => Arrangement::Rows,
-            Layout::Mixed(inputs) => Arrangement::Mixed(inputs.to_vec()),
+        let owned_layout = match &call.layout {
+            Layout::Rows => OwnedLayout::Rows,
+            Layout::Mixed(inputs) => OwnedLayout::Mixed(inputs.to_vec()),
             Layout::Windows { starts, ends, ranges } => {
                 let ranges = ranges.iter().map(|(firsts, ends)| (firsts.to_vec(), ends.to_vec())).collect();
-                Arrangement::Windows { starts: starts.to_vec(), ends: ends.to_vec(), ranges }
+                OwnedLayout::Windows { starts: starts.to_vec(), ends: ends.to_vec(), ranges }
             }
         };
-        Items { slots: call.slots.into(), tables: call.tables.iter().map(table).collect(), arrangement }
+        Items { slots: call.slots.into(), tables: call.tables.iter().map(table).collect(), owned_layout }
     }
 
     fn call(&self) -> Call<'_> {
         let tables =
             self.tables.iter().map(|it| CallTable { times: &it.times, columns: it.columns.iter().collect() });
-        let layout = match &self.arrangement {
-            Arrangement::Rows => Layout::Rows,
-            Arrangement::Mixed(inputs) => Layout::Mixed(inputs),
-            Arrangement::Windows { starts, ends, ranges } => Layout::Windows {
+        let layout = match &self.owned_layout {
+            OwnedLayout::Rows => Layout::Rows,
+            OwnedLayout::Mixed(inputs) => Layout::Mixed(inputs),
+            OwnedLayout::Windows { starts, ends, ranges } => Layout::Windows {
                 starts,
                 ends,
                 ranges: ranges.iter().map(|(firsts, ends)| (&firsts[..], &ends[..])).collect(),
@@ -93,11 +93,11 @@ impl Items {
 
     fn slice(&self, items: Range<usize>) -> Items {
         let rows = || self.tables.iter().map(|table| table.slice(items.clone())).collect();
-        let (tables, arrangement) = match &self.arrangement {
-            Arrangement::Rows => (rows(), Arrangement::Rows),
-            Arrangement::Mixed(inputs) => (rows(), Arrangement::Mixed(inputs[items.clone()].into())),
-            Arrangement::Windows { starts, ends, ranges } => {
-                let covered = |(table, (firsts, ends)): (&Table, &(Vec<u32>, Vec<u32>))| {
+        let (tables, owned_layout) = match &self.owned_layout {
+            OwnedLayout::Rows => (rows(), OwnedLayout::Rows),
+            OwnedLayout::Mixed(inputs) => (rows(), OwnedLayout::Mixed(inputs[items.clone()].into())),
+            OwnedLayout::Windows { starts, ends, ranges } => {
+                let covered = |(table, (firsts, ends)): (&OwnedTable, &(Vec<u32>, Vec<u32>))| {
                     let (firsts, ends) = (&firsts[items.clone()], &ends[items.clone()]);
                     let (first, end) =
                         (firsts.iter().min().map_or(0, |it| *it), ends.iter().max().map_or(0, |it| *it));
@@ -106,10 +106,10 @@ impl Items {
                 };
                 let (tables, ranges) = self.tables.iter().zip(ranges).map(covered).unzip();
                 let (starts, ends) = (starts[items.clone()].into(), ends[items.clone()].into());
-                (tables, Arrangement::Windows { starts, ends, ranges })
+                (tables, OwnedLayout::Windows { starts, ends, ranges })
             }
         };
-        Items { slots: self.slots[items].into(), tables, arrangement }
+        Items { slots: self.slots[items].into(), tables, owned_layout }
     }
 
     /// What keeping them takes.
@@ -121,50 +121,54 @@ impl Items {
     }
 }
 
-impl Request {
+impl PluginRequest {
     /// What it can be cut into: its items, or a fold's steps.
     pub fn len(&self) -> usize {
-        if let Request::Fold(_, steps, _) = self { steps.handles.len() } else { self.items() }
+        if let PluginRequest::Fold(_, steps, _) = self { steps.handles.len() } else { self.items() }
     }
 
     /// What its answer refers to.
     pub fn items(&self) -> usize {
         match self {
-            Request::Execute(items) | Request::Timed(items, ..) => items.slots.len(),
-            Request::Wake(slots, _) => slots.len(),
-            Request::Fold(.., windows) => windows.slots.len(),
+            PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) => items.slots.len(),
+            PluginRequest::Wake(slots, _) => slots.len(),
+            PluginRequest::Fold(.., windows) => windows.slots.len(),
         }
     }
 
     pub fn can_be_postponed(&self) -> bool {
-        let is_of_rows = |items: &Items| !matches!(items.arrangement, Arrangement::Windows { .. });
-        matches!(self, Request::Execute(items) | Request::Timed(items, ..) if is_of_rows(items))
+        let is_of_rows = |items: &Items| !matches!(items.owned_layout, OwnedLayout::Windows { .. });
+        matches!(self, PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) if is_of_rows(items))
     }
 
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + match self {
-                Request::Execute(items) => items.bytes(),
-                Request::Timed(items, clocks, _) => items.bytes() + 16 * clocks.len(),
-                Request::Wake(slots, _) => 12 * slots.len(),
-                Request::Fold(rows, steps, windows) => {
+                PluginRequest::Execute(items) => items.bytes(),
+                PluginRequest::Timed(items, clocks, _) => items.bytes() + 16 * clocks.len(),
+                PluginRequest::Wake(slots, _) => 12 * slots.len(),
+                PluginRequest::Fold(rows, steps, windows) => {
                     rows.bytes() + 9 * steps.handles.len() + 20 * windows.slots.len()
                 }
             }
     }
 
-    pub fn slice(&self, part: Range<usize>) -> Request {
+    pub fn slice(&self, slice: Range<usize>) -> PluginRequest {
         match self {
-            Request::Execute(items) => Request::Execute(items.slice(part)),
-            Request::Timed(items, clocks, arrivals) => {
-                Request::Timed(items.slice(part.clone()), clocks[part.clone()].into(), arrivals[part].into())
+            PluginRequest::Execute(items) => PluginRequest::Execute(items.slice(slice)),
+            PluginRequest::Timed(items, clocks, arrivals) => PluginRequest::Timed(
+                items.slice(slice.clone()),
+                clocks[slice.clone()].into(),
+                arrivals[slice].into(),
+            ),
+            PluginRequest::Wake(slots, clocks) => {
+                PluginRequest::Wake(slots[slice.clone()].into(), clocks[slice].into())
             }
-            Request::Wake(slots, clocks) => Request::Wake(slots[part.clone()].into(), clocks[part].into()),
-            Request::Fold(rows, steps, windows) => {
-                let steps = || steps.iter().skip(part.start).take(part.len());
+            PluginRequest::Fold(rows, steps, windows) => {
+                let steps = || steps.iter().skip(slice.start).take(slice.len());
                 let added = || steps().filter(|step| step.0 == Operation::Add).map(|(.., row)| row);
                 let (first, end) = (added().min().unwrap_or(0), added().max().map_or(0, |last| last + 1));
-                let (mut own_steps, mut own_windows) = (Steps::default(), Windows::default());
+                let (mut own_steps, mut own_windows) = (Steps::default(), FinishedWindows::default());
                 for (operation, handle, operand) in steps() {
                     let operand = match operation {
                         Operation::Add => operand - first,
@@ -173,19 +177,19 @@ impl Request {
                     };
                     own_steps.push(operation, handle, operand);
                 }
-                Request::Fold(rows.slice(first as usize..end as usize), own_steps, own_windows)
+                PluginRequest::Fold(rows.slice(first as usize..end as usize), own_steps, own_windows)
             }
         }
     }
 
     pub fn send(&self, instance: &mut dyn Instance) -> Result<Answer, Fault> {
         match self {
-            Request::Execute(items) => instance.execute(&items.call()),
-            Request::Timed(items, clocks, arrivals) => {
+            PluginRequest::Execute(items) => instance.execute(&items.call()),
+            PluginRequest::Timed(items, clocks, arrivals) => {
                 instance.execute_timed(&items.call(), clocks, arrivals)
             }
-            Request::Wake(slots, clocks) => instance.wake(slots, clocks),
-            Request::Fold(rows, steps, Windows { slots, starts, ends }) => {
+            PluginRequest::Wake(slots, clocks) => instance.wake(slots, clocks),
+            PluginRequest::Fold(rows, steps, FinishedWindows { slots, starts, ends }) => {
                 instance.fold(&rows.call(), steps, &Finished { slots, starts, ends })
             }
         }

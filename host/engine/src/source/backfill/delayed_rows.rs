@@ -14,14 +14,14 @@ use contextor_model::plan::{History, SourcePlan};
 
 use super::{as_live, supplied};
 use crate::data::key::{self, Key, Keys};
-use crate::data::source_event::{Content, Heard};
-use crate::error::Flow;
-use crate::event_time::cutover::{Values, coarse};
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::error::Result;
+use crate::event_time::cutover::{Values, to_millis};
 
 /// A source that gives more old rows than this has a backlog, and so has missed none.
-const MOST_LIVE_ROWS: usize = 200_000;
+const MAX_LIVE_ROWS: usize = 200_000;
 
-pub struct Stragglers {
+pub struct DelayedRows {
     plan: Arc<SourcePlan>,
     history: History,
     connected: i64,
@@ -30,14 +30,14 @@ pub struct Stragglers {
     live_rows: usize,
 }
 
-impl Stragglers {
+impl DelayedRows {
     pub fn new(plan: Arc<SourcePlan>, history: History, connected: i64) -> Self {
-        Stragglers { plan, history, connected: coarse(connected), live: HashMap::new(), live_rows: 0 }
+        DelayedRows { plan, history, connected: to_millis(connected), live: HashMap::new(), live_rows: 0 }
     }
 
     /// It can no longer tell which rows have come live.
     pub fn is_full(&self) -> bool {
-        self.live_rows > MOST_LIVE_ROWS
+        self.live_rows > MAX_LIVE_ROWS
     }
 
     /// Those from before the connection, with their numbers. `columns` are the live source's.
@@ -46,53 +46,53 @@ impl Stragglers {
         let (keys, compared) = (key::encode(columns, &self.plan.key), supplied(&self.plan, columns));
         let times = columns[time].as_primitive::<TimestampNanosecondType>().iter().enumerate();
         let early = times.filter_map(|(row, time)| {
-            let time = time.map(coarse).filter(|time| *time < self.connected)?;
+            let time = time.map(to_millis).filter(|time| *time < self.connected)?;
             Some((row, (Key::from_slice(Keys::of(keys.as_ref()).get(row)), time), Values::of(&compared, row)))
         });
         early.collect()
     }
 
     fn note(&mut self, decoded: &Decoded) {
-        for (_, place, values) in self.early(decoded.rows.columns()) {
-            self.live.entry(place).or_default().push(values);
+        for (_, key_and_time, values) in self.early(decoded.rows.columns()) {
+            self.live.entry(key_and_time).or_default().push(values);
             self.live_rows += 1;
         }
     }
 
     /// For every word of the live source, before the driver gets it.
-    pub fn watch(&mut self, word: Heard) -> Heard {
-        let Heard::Rows { content, offset, arrival } = word else { return word };
-        let content = match content {
-            Content::Messages(mut messages) => {
+    pub fn watch(&mut self, event: SourceEvent) -> SourceEvent {
+        let SourceEvent::Rows { payload, offset, arrival } = event else { return event };
+        let payload = match payload {
+            Payload::Messages(mut messages) => {
                 messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
                 for chunk in self.plan.source.decode(&messages) {
                     self.note(&(chunk.decode)());
                 }
-                Content::Messages(messages)
+                Payload::Messages(messages)
             }
-            Content::Chunk(chunk) => {
+            Payload::Chunk(chunk) => {
                 let decoded = (chunk.decode)();
                 self.note(&decoded);
-                Content::Chunk(Chunk { decode: Box::new(|| decoded), ..chunk })
+                Payload::Chunk(Chunk { decode: Box::new(|| decoded), ..chunk })
             }
         };
-        Heard::Rows { content, offset, arrival }
+        SourceEvent::Rows { payload, offset, arrival }
     }
 
     /// As at the seam, values count only where key and time may not tell rows apart.
-    fn has_come_live(&mut self, place: &(Key, i64), stored: &Values) -> bool {
-        let Some(alike) = self.live.get_mut(place) else { return false };
-        let is_only = alike.len() == 1 && !place.0.is_empty();
+    fn has_come_live(&mut self, key_and_time: &(Key, i64), stored: &Values) -> bool {
+        let Some(alike) = self.live.get_mut(key_and_time) else { return false };
+        let is_only = alike.len() == 1 && !key_and_time.0.is_empty();
         let equal = alike.iter().position(|live| is_only || live == stored);
         let found = equal.or_else(|| alike.iter().position(|live| stored.may_come_of(live)));
         found.map(|found| alike.swap_remove(found)).is_some()
     }
 
     /// Those among the store's new rows. A row that cannot be read has no time, and is left to the live source.
-    pub fn among(&mut self, chunk: Chunk) -> Flow<Option<Chunk>> {
+    pub fn among(&mut self, chunk: Chunk) -> Result<Option<Chunk>> {
         let Decoded { rows, locate, .. } = (chunk.decode)();
         let mut early = self.early(&as_live(&self.plan, &self.history, &rows));
-        early.retain(|(_, place, values)| !self.has_come_live(place, values));
+        early.retain(|(_, key_and_time, values)| !self.has_come_live(key_and_time, values));
         let kept: Vec<usize> = early.into_iter().map(|(row, ..)| row).collect();
         if kept.is_empty() {
             return Ok(None);

@@ -7,48 +7,52 @@ mod reader;
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use contextor_model::plan::{History, SourcePlan};
 
-pub use self::reader::{Prelude, verify};
-use crate::checkpoint::{Past, SavedSource};
-use crate::event_time::Rows;
-use crate::event_time::cutover::Seam;
+pub use self::reader::{BackfillReader, verify};
+use crate::checkpoint::{BackfillState, SourceSnapshot};
+use crate::event_time::DecodedRows;
+use crate::event_time::cutover::Cutover;
 
-impl Past {
+impl BackfillState {
     /// None for a source that has given rows before it had a history, which would count them again.
-    pub fn of(source: &SourcePlan, saved: Option<&SavedSource>, run_started: i64) -> Option<Past> {
+    pub fn of(
+        source: &SourcePlan,
+        saved: Option<&SourceSnapshot>,
+        run_started: i64,
+    ) -> Option<BackfillState> {
         source.history.as_ref()?;
-        let mut past = match saved {
-            Some(SavedSource { past: Some(past), .. }) => past.clone(),
+        let mut backfill = match saved {
+            Some(SourceSnapshot { backfill: Some(backfill), .. }) => backfill.clone(),
             Some(saved) if saved.count > 0 => return None,
             _ => {
                 let began = saved.map_or(run_started, |saved| saved.clock.now.max(run_started));
-                Past { began, offset: None, is_read: false, seam: Seam::default() }
+                BackfillState { began, offset: None, is_read: false, cutover: Cutover::default() }
             }
         };
-        if !past.is_read {
-            past.seam.expect(source.buckets());
+        if !backfill.is_read {
+            backfill.cutover.expect(source.buckets());
         }
-        Some(past)
+        Some(backfill)
     }
 }
 
 /// A history's rows in the order of the live source's fields. Those of buckets stay at the end.
 pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<ArrayRef> {
     let column = |(own, field): (&Option<usize>, &contextor_model::Field)| match own {
-        Some(position) => rows.column(*position).clone(),
+        Some(column_index) => rows.column(*column_index).clone(),
         None => new_null_array(&field.kind.data_type(), rows.num_rows()),
     };
     let buckets = &rows.columns()[history.source.info().fields.len()..];
     history
         .columns
         .iter()
-        .zip(plan.source.info().fields.as_slice())
+        .zip(&plan.source.info().fields)
         .map(column)
         .chain(buckets.iter().cloned())
         .collect()
 }
 
 /// The columns that a live row and its repeat have in common.
-pub fn compared<'a>(plan: &SourcePlan, rows: &'a Rows) -> Vec<&'a ArrayRef> {
+pub fn compared<'a>(plan: &SourcePlan, rows: &'a DecodedRows) -> Vec<&'a ArrayRef> {
     supplied(plan, &rows.columns)
 }
 

@@ -17,30 +17,30 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use super::delayed_rows::Stragglers;
-use crate::checkpoint::Past;
+use super::delayed_rows::DelayedRows;
+use crate::checkpoint::BackfillState;
 use crate::data::arrival::Arrival;
-use crate::data::source_event::{Content, Heard};
-use crate::error::{Error, Flow, Halt};
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::error::{Error, Result, TaskError};
 use crate::event_time::sort::{self, Sort};
 use crate::runtime::meter::Meter;
 
 /// Past this, messages wait at their broker.
-const MOST_HELD_BYTES: usize = 64 << 20;
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// A store that has not answered by then is as good as out of reach.
-const LONGEST_VERIFYING: Duration = Duration::from_secs(3);
+const MAX_VERIFYING: Duration = Duration::from_secs(3);
 
 /// The first pause before the store is asked for stragglers. The pauses double until `overlap` has passed.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 /// After `overlap`, how long a store that is down is waited for.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
+const MAX_OUTAGE: Duration = Duration::from_secs(600);
 
-pub struct Prelude {
+pub struct BackfillReader {
     pub plan: Arc<SourcePlan>,
     pub history: History,
-    pub past: Past,
+    pub backfill: BackfillState,
     pub sort: Option<Sort>,
     pub meter: Arc<Meter>,
     pub io: Handle,
@@ -53,7 +53,7 @@ pub struct Prelude {
 /// For a source whose messages would be lost if the history then turned out to be at fault.
 pub async fn verify(history: &History) -> Result<(), connector::Error> {
     let Some(store) = history.source.store() else { return Ok(()) };
-    tokio::time::timeout(LONGEST_VERIFYING, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
+    tokio::time::timeout(MAX_VERIFYING, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
 }
 
 fn of_history(error: connector::Error) -> connector::Error {
@@ -64,50 +64,59 @@ fn of_history(error: connector::Error) -> connector::Error {
 }
 
 /// What the live source has given so far.
-struct Held {
-    live: mpsc::Receiver<Heard>,
-    words: VecDeque<Heard>,
+struct HeldEvents {
+    live: mpsc::Receiver<SourceEvent>,
+    events: VecDeque<SourceEvent>,
     bytes_left: usize,
 }
 
-impl Held {
+impl HeldEvents {
     /// Resolves only if the live source has failed. Safe to cancel.
-    async fn collect(&mut self) -> Halt {
+    async fn collect(&mut self) -> TaskError {
         while self.bytes_left > 0 {
-            let Some(word) = self.live.recv().await else { return Halt::Unplugged };
-            self.bytes_left = match &word {
-                Heard::Rows { content: Content::Messages(messages), .. } => {
+            let Some(event) = self.live.recv().await else { return TaskError::Disconnected };
+            self.bytes_left = match &event {
+                SourceEvent::Rows { payload: Payload::Messages(messages), .. } => {
                     self.bytes_left.saturating_sub(messages.iter().map(|it| it.weight()).sum())
                 }
-                Heard::Tick(_) => self.bytes_left,
+                SourceEvent::Tick(_) => self.bytes_left,
                 _ => 0,
             };
-            self.words.pop_back_if(|last| matches!(last, Heard::Tick(_)));
-            self.words.push_back(word);
+            self.events.pop_back_if(|last| matches!(last, SourceEvent::Tick(_)));
+            self.events.push_back(event);
         }
         std::future::pending().await
     }
 
-    async fn next(&mut self) -> Option<Heard> {
-        match self.words.pop_front() {
+    async fn next(&mut self) -> Option<SourceEvent> {
+        match self.events.pop_front() {
             None => self.live.recv().await,
             held => held,
         }
     }
 }
 
-impl Prelude {
-    pub fn run(self, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> impl Future<Output = Flow> {
+impl BackfillReader {
+    pub fn run(
+        self,
+        live: mpsc::Receiver<SourceEvent>,
+        decode_task: mpsc::Sender<SourceEvent>,
+    ) -> impl Future<Output = Result> {
         let link = Link::new(&format!("{}.history", self.plan.name));
-        self.meter.reads_history(Some(link.clone()));
-        self.exchange(link, live, driver)
+        self.meter.set_backfill_link(Some(link.clone()));
+        self.forward(link, live, decode_task)
     }
 
-    async fn exchange(self, link: Link, live: mpsc::Receiver<Heard>, driver: mpsc::Sender<Heard>) -> Flow {
+    async fn forward(
+        self,
+        link: Link,
+        live: mpsc::Receiver<SourceEvent>,
+        decode_task: mpsc::Sender<SourceEvent>,
+    ) -> Result {
         let holds = !self.is_kept && self.plan.source.info().recovery == Recovery::Spools;
         let mut held =
-            Held { live, words: VecDeque::new(), bytes_left: if holds { MOST_HELD_BYTES } else { 0 } };
-        let (mut connected, mut offset) = (0, self.past.offset.clone());
+            HeldEvents { live, events: VecDeque::new(), bytes_left: if holds { MAX_HELD_BYTES } else { 0 } };
+        let (mut connected, mut offset) = (0, self.backfill.offset.clone());
         let reading = async {
             let has_addresses = !self.plan.source.info().addresses.is_empty();
             let (mut states, mut stop) = (self.meter.link().watch(), self.stop.clone());
@@ -122,29 +131,29 @@ impl Prelude {
             // A swap waits for the history, as the rows that are held here must not overtake it.
             let mut stop = if holds { self.run_stop.clone() } else { stop };
             tokio::select! {
-                read = self.read(link.clone(), &mut offset, buckets, &driver, |chunk| Heard::Past { chunk, arrival }) => read.map(|()| true),
+                read = self.read(link.clone(), &mut offset, buckets, &decode_task, |chunk| SourceEvent::Backfill { chunk, arrival }) => read.map(|()| true),
                 _ = stop.wait_for(|stop| *stop) => Ok(false),
             }
         };
         let is_whole = tokio::select! {
             is_whole = reading => is_whole?,
-            halt = held.collect() => return Err(halt),
+            error = held.collect() => return Err(error),
         };
         if is_whole {
-            driver.send(Heard::Seam).await.map_err(|_| Halt::Unplugged)?;
+            decode_task.send(SourceEvent::Cutover).await.map_err(|_| TaskError::Disconnected)?;
             if self.history.source.store().is_some() {
                 let asking = (link, offset, connected);
-                self.relay_with_stragglers(asking, &mut held, &driver).await?;
+                self.forward_with_delayed_rows(asking, &mut held, &decode_task).await?;
             }
         }
         let leaves_rows = !is_whole && self.is_kept;
-        while let Some(word) = held.next().await {
-            let word = match word {
-                Heard::End(_) if !is_whole => Heard::End(None),
+        while let Some(event) = held.next().await {
+            let event = match event {
+                SourceEvent::End(_) if !is_whole => SourceEvent::End(None),
                 _ if leaves_rows => continue,
-                word => word,
+                event => event,
             };
-            if driver.send(word).await.is_err() {
+            if decode_task.send(event).await.is_err() {
                 break;
             }
         }
@@ -152,12 +161,12 @@ impl Prelude {
     }
 
     /// Passes the live words on until the store has been asked for the last time, or the live source ends.
-    async fn relay_with_stragglers(
+    async fn forward_with_delayed_rows(
         &self,
         (link, mut offset, connected): (Link, Option<Offset>, i64),
-        held: &mut Held,
-        driver: &mpsc::Sender<Heard>,
-    ) -> Flow {
+        held: &mut HeldEvents,
+        decode_task: &mpsc::Sender<SourceEvent>,
+    ) -> Result {
         let (began, overlap) = (Instant::now(), Duration::from_nanos(self.history.overlap.unsigned_abs()));
         let (sender, mut stored) = mpsc::channel(1);
         let asking = async move {
@@ -165,7 +174,7 @@ impl Prelude {
             loop {
                 sleep_until(began + pause.min(overlap)).await;
                 let read = self.read(link.clone(), &mut offset, None, &sender, |chunk| chunk).await;
-                if let Err(Halt::Failed(error)) = &read {
+                if let Err(TaskError::Failed(error)) = &read {
                     tracing::warn!("rows that reach the store late will be missed: {error}");
                 }
                 if read.is_err() || pause >= overlap {
@@ -174,25 +183,25 @@ impl Prelude {
                 pause = 2 * pause.max(began.elapsed());
             }
         };
-        let relaying = async {
-            let mut stragglers = Stragglers::new(self.plan.clone(), self.history.clone(), connected);
-            while !stragglers.is_full() {
-                let word = tokio::select! {
-                    chunk = stored.recv() => match chunk.map(|chunk| stragglers.among(chunk)).transpose()? {
+        let forwarding = async {
+            let mut delayed = DelayedRows::new(self.plan.clone(), self.history.clone(), connected);
+            while !delayed.is_full() {
+                let event = tokio::select! {
+                    chunk = stored.recv() => match chunk.map(|chunk| delayed.among(chunk)).transpose()? {
                         // They take their place on the clock where the live rows have got to.
-                        Some(Some(chunk)) => Heard::Past { chunk, arrival: Arrival::at(connected) },
+                        Some(Some(chunk)) => SourceEvent::Backfill { chunk, arrival: Arrival::at(connected) },
                         Some(None) => continue,
                         None => break,
                     },
-                    word = held.next() => match word {
-                        Some(word @ (Heard::Rows { .. } | Heard::Tick(_))) => stragglers.watch(word),
+                    event = held.next() => match event {
+                        Some(event @ (SourceEvent::Rows { .. } | SourceEvent::Tick(_))) => delayed.watch(event),
                         last => {
-                            held.words.extend(last);
+                            held.events.extend(last);
                             break;
                         }
                     },
                 };
-                if driver.send(word).await.is_err() {
+                if decode_task.send(event).await.is_err() {
                     break;
                 }
             }
@@ -200,11 +209,11 @@ impl Prelude {
         };
         // Only the relaying ends it, so that no word is dropped on its way.
         let asking = async {
-            tokio::time::timeout(overlap.saturating_add(LONGEST_OUTAGE), asking).await.ok();
+            tokio::time::timeout(overlap.saturating_add(MAX_OUTAGE), asking).await.ok();
             std::future::pending().await
         };
         tokio::select! {
-            outcome = relaying => outcome,
+            outcome = forwarding => outcome,
             never = asking => never,
         }
     }
@@ -215,9 +224,9 @@ impl Prelude {
         link: Link,
         offset: &mut Option<Offset>,
         buckets: Option<Buckets>,
-        onward: &mpsc::Sender<T>,
+        destination: &mpsc::Sender<T>,
         wrap: impl Fn(Chunk) -> T,
-    ) -> Flow {
+    ) -> Result {
         let (inputs, mut chunks) = mpsc::channel(1);
         // It is stopped by the end of this future, so one that returns has given everything.
         let never = watch::Sender::new(false);
@@ -228,14 +237,14 @@ impl Prelude {
         let History { source, .. } = &self.history;
         let reading = match source.store() {
             Some(store) => {
-                store.read(StoreQuery { since: self.history.since(self.past.began), buckets }, feed)
+                store.read(StoreQuery { since: self.history.since(self.backfill.began), buckets }, feed)
             }
             None => Box::pin(sort::read(source.clone(), feed, self.sort.clone())),
         };
         let reading = self.io.spawn(reading.in_current_span());
         while let Some(Input::Chunk(chunk)) = chunks.recv().await {
             offset.clone_from(&chunk.offset);
-            onward.send(wrap(chunk)).await.map_err(|_| Halt::Unplugged)?;
+            destination.send(wrap(chunk)).await.map_err(|_| TaskError::Disconnected)?;
         }
         Ok(reading
             .await?

@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::Notify;
 
-use super::{DeadLetter, Record};
+use super::{DeadLetter, StoredLetter};
 use crate::storage::disk::{sync_folder, write_atomically};
-use crate::storage::records::{self, Found, RecordFile};
+use crate::storage::records::{self, ReadOutcome, RecordFile};
 
 const MAGIC: &[u8; 8] = b"CXDEADL1";
-const MOST_FILE_BYTES: u64 = 32 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
 
 const OLDER: &str = "older";
 const NEWER: &str = "newer";
@@ -30,7 +30,7 @@ pub struct DeadLetters {
     pub(super) is_resent: bool,
     pub(super) added: Notify,
     /// The end of `newer` has been looked at, for a write that a crash cut short.
-    is_mended: AtomicBool,
+    is_repaired: AtomicBool,
     is_unsynced: AtomicBool,
 }
 
@@ -40,8 +40,8 @@ impl DeadLetters {
 
     /// The folder is made when the first row comes.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        let (added, is_mended, is_unsynced) = Default::default();
-        DeadLetters { folder: folder.into(), command: None, is_resent: true, added, is_mended, is_unsynced }
+        let (added, is_repaired, is_unsynced) = Default::default();
+        DeadLetters { folder: folder.into(), command: None, is_resent: true, added, is_repaired, is_unsynced }
     }
 
     pub fn shown_by(self, command: String) -> Self {
@@ -64,20 +64,20 @@ impl DeadLetters {
         for name in [SENDING, REQUESTED, OLDER, NEWER] {
             records.extend(self.read(name)?.0.into_iter().filter(|record| is_of(record, part)));
         }
-        Ok(records.into_iter().filter_map(Record::into_letter).collect())
+        Ok(records.into_iter().filter_map(StoredLetter::into_letter).collect())
     }
 
     /// Asks the run, or else the next one, to take these rows into the part that set them aside. Returns how many
     /// they are. Windows stay, since their rows are gone.
     pub fn send_again(&self, part: Option<&str>) -> io::Result<usize> {
         let Some(_lock) = self.lock_if_present()? else { return Ok(0) };
-        let is_meant = |record: &Record| is_of(record, part) && !record.layout.is_of_windows;
+        let is_selected = |record: &StoredLetter| is_of(record, part) && !record.layout.is_of_windows;
         let mut requested = self.read(REQUESTED)?.0;
         for name in [OLDER, NEWER] {
-            requested.extend(self.read(name)?.0.into_iter().filter(is_meant));
+            requested.extend(self.read(name)?.0.into_iter().filter(is_selected));
         }
         self.replace(REQUESTED, &requested)?;
-        self.remove(&[OLDER, NEWER], is_meant)
+        self.remove(&[OLDER, NEWER], is_selected)
     }
 
     /// Returns how many rows it has removed.
@@ -87,21 +87,21 @@ impl DeadLetters {
     }
 
     /// Returns how many older rows had to make room.
-    pub(super) fn add(&self, record: &Record) -> io::Result<usize> {
+    pub(super) fn add(&self, record: &StoredLetter) -> io::Result<usize> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&self.folder)?;
         let (_lock, bytes, path) = (self.lock()?, records::encode(record)?, self.folder.join(NEWER));
-        if bytes.len() as u64 > MOST_FILE_BYTES {
+        if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(io::Error::other("they are larger than all the room for dead letters"));
         }
-        let mut length = match self.is_mended.swap(false, SeqCst) {
+        let mut length = match self.is_repaired.swap(false, SeqCst) {
             true => path.metadata().map_or(0, |found| found.len()),
             false => self.read(NEWER)?.1,
         };
         let mut dropped = 0;
-        if length + bytes.len() as u64 > MOST_FILE_BYTES {
+        if length + bytes.len() as u64 > MAX_FILE_BYTES {
             dropped = self.read(OLDER)?.0.iter().map(|record| record.rows.len()).sum();
             File::open(&path)?.sync_data()?;
             fs::rename(&path, self.folder.join(OLDER))?;
@@ -110,7 +110,7 @@ impl DeadLetters {
         let mut file = File::options().create(true).append(true).open(&path)?;
         file.set_len(length)?;
         file.write_all(&[if length == 0 { &MAGIC[..] } else { &[] }, &bytes].concat())?;
-        self.is_mended.store(true, SeqCst);
+        self.is_repaired.store(true, SeqCst);
         self.is_unsynced.store(true, SeqCst);
         self.added.notify_one();
         Ok(dropped)
@@ -133,8 +133,8 @@ impl DeadLetters {
         self.has_any(&[REQUESTED, SENDING])
     }
 
-    /// They come again until [`Self::have_been_sent`].
-    pub(super) fn take_requests(&self) -> io::Result<Vec<Record>> {
+    /// They come again until [`Self::confirm_sent`].
+    pub(super) fn take_requests(&self) -> io::Result<Vec<StoredLetter>> {
         let _lock = self.lock()?;
         if !self.has_any(&[SENDING]) && self.has_any(&[REQUESTED]) {
             fs::rename(self.folder.join(REQUESTED), self.folder.join(SENDING))?;
@@ -142,7 +142,7 @@ impl DeadLetters {
         Ok(self.read(SENDING)?.0)
     }
 
-    pub(super) fn have_been_sent(&self) -> io::Result<()> {
+    pub(super) fn confirm_sent(&self) -> io::Result<()> {
         self.sync();
         let _lock = self.lock()?;
         self.replace(SENDING, &[])
@@ -162,22 +162,22 @@ impl DeadLetters {
     }
 
     /// With the length of the part of the file that is whole.
-    fn read(&self, name: &str) -> io::Result<(Vec<Record>, u64)> {
+    fn read(&self, name: &str) -> io::Result<(Vec<StoredLetter>, u64)> {
         let (path, mut records) = (self.folder.join(name), Vec::new());
         if !path.metadata().is_ok_and(|found| found.len() > MAGIC.len() as u64) {
             return Ok((records, 0));
         }
         let mut file = RecordFile::open(path, MAGIC, 0)?;
-        while let Found::Record(record) = file.next()? {
+        while let ReadOutcome::Record(record) = file.next()? {
             records.push(record);
         }
-        Ok((records, file.position))
+        Ok((records, file.byte_offset))
     }
 
-    fn remove(&self, names: &[&str], is_meant: impl Fn(&Record) -> bool) -> io::Result<usize> {
+    fn remove(&self, names: &[&str], is_selected: impl Fn(&StoredLetter) -> bool) -> io::Result<usize> {
         let mut count = 0;
         for name in names {
-            let (removed, kept): (Vec<_>, Vec<_>) = self.read(name)?.0.into_iter().partition(&is_meant);
+            let (removed, kept): (Vec<_>, Vec<_>) = self.read(name)?.0.into_iter().partition(&is_selected);
             count += removed.iter().map(|record| record.rows.len()).sum::<usize>();
             self.replace(name, &kept)?;
         }
@@ -185,7 +185,7 @@ impl DeadLetters {
     }
 
     /// With no records, it removes the file.
-    fn replace(&self, name: &str, records: &[Record]) -> io::Result<()> {
+    fn replace(&self, name: &str, records: &[StoredLetter]) -> io::Result<()> {
         let path = self.folder.join(name);
         if !records.is_empty() {
             let fill = |file: &mut File| {
@@ -201,6 +201,6 @@ impl DeadLetters {
     }
 }
 
-fn is_of(record: &Record, part: Option<&str>) -> bool {
+fn is_of(record: &StoredLetter, part: Option<&str>) -> bool {
     part.is_none_or(|part| record.part == part)
 }

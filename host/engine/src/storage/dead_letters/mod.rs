@@ -13,8 +13,8 @@ use contextor_model::{Field, Kind, arrow_schema};
 use serde::{Deserialize, Serialize};
 
 pub use self::folder::DeadLetters;
-pub use self::resend::{Resender, Resent};
-pub use self::writer::Collector;
+pub use self::resend::{Resender, ResentRows};
+pub use self::writer::DeadLetterWriter;
 use crate::data::batch::{Batch, record_batch};
 
 /// Rows that one part set aside at one moment.
@@ -29,17 +29,17 @@ pub struct DeadLetter {
 
 /// A [`DeadLetter`] as it is stored. Changing this type changes the format.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct StoredLetter {
     part: String,
     at: i64,
-    layout: Layout,
+    layout: RowLayout,
     rows: Batch,
     reasons: Vec<String>,
 }
 
 /// What a part's rows are like as they enter it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Layout {
+struct RowLayout {
     fields: Vec<Field>,
     key: Vec<Field>,
     inputs: usize,
@@ -47,16 +47,16 @@ struct Layout {
     is_of_windows: bool,
 }
 
-impl Layout {
+impl RowLayout {
     /// None for a source.
     fn of(plan: &Plan, part: &Part) -> Option<Self> {
         match part {
             Part::Source(_) => None,
-            Part::Node(node) => Some(Layout::of_node(node)),
+            Part::Node(node) => Some(RowLayout::of_node(node)),
             Part::Sink(sink) => {
                 let stream = &plan.streams[sink.inputs[0]];
                 let (fields, key) = (stream.fields().into(), stream.key.clone());
-                Some(Layout { fields, key, inputs: sink.inputs.len(), is_of_windows: false })
+                Some(RowLayout { fields, key, inputs: sink.inputs.len(), is_of_windows: false })
             }
         }
     }
@@ -67,13 +67,13 @@ impl Layout {
         let bounds = [WINDOW_START, WINDOW_END].map(|name| Field::new(name, Kind::Time));
         let fields =
             if is_of_windows { [&key[..], &bounds].concat() } else { node.row_fields().cloned().collect() };
-        Layout { fields, key, inputs: node.inputs.len(), is_of_windows }
+        RowLayout { fields, key, inputs: node.inputs.len(), is_of_windows }
     }
 }
 
-impl Record {
+impl StoredLetter {
     fn into_letter(self) -> Option<DeadLetter> {
-        let Record { part, at, layout: Layout { fields, .. }, rows, reasons } = self;
+        let StoredLetter { part, at, layout: RowLayout { fields, .. }, rows, reasons } = self;
         let count = rows.len();
         let rows = record_batch(arrow_schema(&fields), rows.columns, count).ok()?;
         Some(DeadLetter { part, at, fields, rows, reasons })

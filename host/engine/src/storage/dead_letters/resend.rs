@@ -10,24 +10,24 @@ use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::counted;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{DeadLetters, Layout, Record};
+use super::{DeadLetters, RowLayout, StoredLetter};
 use crate::data::batch::Batch;
 
 /// Only while there are dead letters.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Rows on their way to an inlet.
-pub struct Resent {
+pub struct ResentRows {
     pub rows: Batch,
     /// The part's place in the chain of nodes behind that inlet.
-    pub place: usize,
+    pub chain_index: usize,
     pub taken: oneshot::Sender<()>,
 }
 
 struct Route {
-    layout: Layout,
-    place: usize,
-    inlet: mpsc::Sender<Resent>,
+    layout: RowLayout,
+    chain_index: usize,
+    input_gate: mpsc::Sender<ResentRows>,
 }
 
 pub struct Resender {
@@ -45,10 +45,14 @@ impl Resender {
         &mut self,
         plan: &Plan,
         parts: impl Iterator<Item = &'a Part>,
-    ) -> mpsc::Receiver<Resent> {
-        let (inlet, receiver) = mpsc::channel(1);
-        for (place, part) in parts.enumerate() {
-            let route = Layout::of(plan, part).map(|layout| Route { layout, place, inlet: inlet.clone() });
+    ) -> mpsc::Receiver<ResentRows> {
+        let (input_gate, receiver) = mpsc::channel(1);
+        for (chain_index, part) in parts.enumerate() {
+            let route = RowLayout::of(plan, part).map(|layout| Route {
+                layout,
+                chain_index,
+                input_gate: input_gate.clone(),
+            });
             self.routes.extend(route.map(|route| (part.name().into(), route)));
         }
         receiver
@@ -65,23 +69,23 @@ impl Resender {
             } else if self.letters.is_empty() {
                 self.letters.added.notified().await;
             } else {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         }
     }
 
     async fn send<F: Future>(&self, checkpoint: Option<impl Fn() -> F>) -> io::Result<()> {
-        let (mut sent, mut misfits) = (0, Vec::new());
+        let (mut sent, mut incompatible) = (0, Vec::new());
         for record in self.blocking(DeadLetters::take_requests).await? {
             let route = self.routes.get(&record.part);
-            let Some((route, rows)) = route.and_then(|route| Some((route, fitted(&record, &route.layout)?)))
+            let Some((route, rows)) = route.and_then(|route| Some((route, adapted(&record, &route.layout)?)))
             else {
-                misfits.push(record);
+                incompatible.push(record);
                 continue;
             };
             sent += rows.len();
             let (taken, has_been_taken) = oneshot::channel();
-            route.inlet.send(Resent { rows, place: route.place, taken }).await.ok();
+            route.input_gate.send(ResentRows { rows, chain_index: route.chain_index, taken }).await.ok();
             if has_been_taken.await.is_err() {
                 // The plan is ending, and the next one begins again.
                 return std::future::pending().await;
@@ -90,16 +94,17 @@ impl Resender {
         if let Some(checkpoint) = checkpoint {
             checkpoint().await;
         }
-        if let Some(first) = misfits.first() {
-            let count = counted(misfits.iter().map(|record| record.rows.len() as u64).sum(), "dead letter");
+        if let Some(first) = incompatible.first() {
+            let count =
+                counted(incompatible.iter().map(|record| record.rows.len() as u64).sum(), "dead letter");
             tracing::warn!(
                 "{count} cannot be sent again: `{}` is gone, or takes other fields now",
                 first.part
             );
         }
         let finish = move |letters: &DeadLetters| {
-            misfits.iter().try_for_each(|record| letters.add(record).map(drop))?;
-            letters.have_been_sent()
+            incompatible.iter().try_for_each(|record| letters.add(record).map(drop))?;
+            letters.confirm_sent()
         };
         self.blocking(finish).await?;
         if sent > 0 {
@@ -118,7 +123,7 @@ impl Resender {
 }
 
 /// The rows as the part takes them now, if they have all that it needs.
-fn fitted(Record { layout: old, rows, .. }: &Record, new: &Layout) -> Option<Batch> {
+fn adapted(StoredLetter { layout: old, rows, .. }: &StoredLetter, new: &RowLayout) -> Option<Batch> {
     if old == new {
         return Some(rows.clone());
     }

@@ -7,19 +7,19 @@ use contextor_model::plan::{Part, Plan};
 use contextor_model::time::wall_clock;
 use contextor_model::wording::{counted, excerpt};
 
-use super::{DeadLetters, Layout, Record};
+use super::{DeadLetters, RowLayout, StoredLetter};
 use crate::data::batch::{Batch, Hidden};
 use crate::data::{example, key};
-use crate::error::Flow;
+use crate::error::Result;
 use crate::runtime::locked;
 
-const BETWEEN_LINES: Duration = Duration::from_secs(10);
-const LONGEST_REASON: usize = 400;
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_REASON: usize = 400;
 
-pub struct Collector {
+pub struct DeadLetterWriter {
     letters: Arc<DeadLetters>,
     part: String,
-    layout: Layout,
+    layout: RowLayout,
     log: Mutex<Log>,
 }
 
@@ -30,7 +30,7 @@ struct Log {
     unreported: usize,
 }
 
-impl Collector {
+impl DeadLetterWriter {
     /// None if something reads the part's `.errors`.
     pub fn of(letters: &Arc<DeadLetters>, plan: &Plan, part: &Part) -> Option<Arc<Self>> {
         let errors = match part {
@@ -39,8 +39,8 @@ impl Collector {
             Part::Sink(sink) => sink.errors,
         };
         let is_read = plan.parts.iter().any(|reader| reader.inputs().contains(&errors));
-        let layout = Layout::of(plan, part).filter(|_| !is_read)?;
-        Some(Arc::new(Collector {
+        let layout = RowLayout::of(plan, part).filter(|_| !is_read)?;
+        Some(Arc::new(DeadLetterWriter {
             letters: letters.clone(),
             part: part.name().into(),
             layout,
@@ -49,14 +49,20 @@ impl Collector {
     }
 
     /// `items` are as they entered the part, and each has a reason. A fault of the disk is logged, and ends no run.
-    pub fn keep(&self, items: Batch, reasons: Vec<String>) -> Flow {
-        let mut rows = items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::Forwarded, None);
+    pub fn keep(&self, items: Batch, reasons: Vec<String>) -> Result {
+        let mut rows =
+            items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::UpstreamWatermark, None);
         if self.layout.is_of_windows {
             let key = key::decode(rows.keys(), rows.len(), &self.layout.key)?;
             rows.columns = key.into_iter().chain(rows.columns.into_iter().take(2)).collect();
         }
-        let record =
-            Record { part: self.part.clone(), at: wall_clock(), layout: self.layout.clone(), rows, reasons };
+        let record = StoredLetter {
+            part: self.part.clone(),
+            at: wall_clock(),
+            layout: self.layout.clone(),
+            rows,
+            reasons,
+        };
         let outcome = self.letters.add(&record);
         if let Ok(dropped @ 1..) = outcome {
             tracing::warn!(
@@ -68,15 +74,19 @@ impl Collector {
         Ok(())
     }
 
-    fn report(&self, Record { part, layout, rows, reasons, .. }: &Record, failure: Option<std::io::Error>) {
+    fn report(
+        &self,
+        StoredLetter { part, layout, rows, reasons, .. }: &StoredLetter,
+        failure: Option<std::io::Error>,
+    ) {
         let mut log = locked(&self.log);
         log.unreported += rows.len();
-        if log.last_line.is_some_and(|last| last.elapsed() < BETWEEN_LINES) {
+        if log.last_line.is_some_and(|last| last.elapsed() < LOG_INTERVAL) {
             return;
         }
         let count = counted(log.unreported as u64, if layout.is_of_windows { "window" } else { "row" });
         *log = Log { last_line: Some(Instant::now()), unreported: 0 };
-        let fate = match (failure, &self.letters.command) {
+        let whereabouts = match (failure, &self.letters.command) {
             (Some(error), _) => {
                 format!("It cannot keep them in {}: {error}", self.letters.folder().display())
             }
@@ -84,7 +94,7 @@ impl Collector {
             (None, None) => "They are kept as dead letters".into(),
         };
         let (reason, row) =
-            (excerpt(&reasons[0], LONGEST_REASON), example::row(&layout.fields, &rows.columns, 0));
-        tracing::warn!("`{part}` set {count} aside: {reason} ({row}). {fate}");
+            (excerpt(&reasons[0], MAX_REASON), example::row(&layout.fields, &rows.columns, 0));
+        tracing::warn!("`{part}` set {count} aside: {reason} ({row}). {whereabouts}");
     }
 }

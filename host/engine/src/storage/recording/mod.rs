@@ -16,15 +16,15 @@ use serde::{Deserialize, Serialize};
 
 pub use self::playback::{Playback, Player, Script};
 pub use self::reader::Recording;
-pub use self::recorder::{Recorder, Taping};
-use self::table::Table;
+pub use self::recorder::{Recorder, RecordingWriter};
+use self::table::RecordedRows;
 use crate::data::arrival::Arrival;
 
 const MAGIC: &[u8; 8] = b"CXTAPE01";
 const EXTENSION: &str = "tape";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heading {
+pub struct RecordingHeader {
     pub source: String,
     /// Its key.
     pub connector: String,
@@ -37,9 +37,9 @@ pub struct Heading {
 #[derive(Serialize, Deserialize)]
 enum Entry<'a> {
     /// With the start of the plan. Another one follows each swap.
-    Heading(Arrival, Heading),
+    Header(Arrival, RecordingHeader),
     Messages(Arrival, Cow<'a, [Message]>),
-    Rows(Arrival, Table),
-    Past(Arrival, Table),
+    Rows(Arrival, RecordedRows),
+    Backfill(Arrival, RecordedRows),
     Tick(Arrival),
 }

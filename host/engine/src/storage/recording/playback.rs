@@ -10,10 +10,10 @@ use contextor_model::connector::{Chunk, Message};
 use contextor_model::plan::SourcePlan;
 use tokio::sync::{mpsc, watch};
 
-use super::reader::Tape;
+use super::reader::RecordingReader;
 use crate::data::arrival::Arrival;
-use crate::data::source_event::{Content, Heard};
-use crate::error::{Error, Flow, Halt};
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::error::{Error, Result, TaskError};
 use crate::runtime::locked;
 
 /// How often a paced source says what time it is.
@@ -21,12 +21,12 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// What a source is to deliver, and when.
 #[derive(Default)]
-pub struct Script(VecDeque<Heard>);
+pub struct Script(VecDeque<SourceEvent>);
 
 impl Script {
     pub(crate) fn of_messages(messages: Vec<(Arrival, Message)>) -> Self {
-        let together = messages.chunk_by(|(one, _), (next, _)| one == next).map(|group| Heard::Rows {
-            content: Content::Messages(group.iter().map(|(_, message)| message.clone()).collect()),
+        let together = messages.chunk_by(|(one, _), (next, _)| one == next).map(|group| SourceEvent::Rows {
+            payload: Payload::Messages(group.iter().map(|(_, message)| message.clone()).collect()),
             offset: None,
             arrival: group[0].0,
         });
@@ -35,39 +35,41 @@ impl Script {
 
     /// Times must not go back.
     pub fn deliver(&mut self, time: i64, chunk: Chunk) {
-        self.0.push_back(Heard::Rows {
-            content: Content::Chunk(chunk),
+        self.0.push_back(SourceEvent::Rows {
+            payload: Payload::Chunk(chunk),
             offset: None,
             arrival: Arrival::at(time),
         });
     }
 
     pub fn wait_until(&mut self, time: i64) {
-        self.0.push_back(Heard::Tick(Arrival::at(time)));
+        self.0.push_back(SourceEvent::Tick(Arrival::at(time)));
     }
 
     /// That of its first delivery.
     pub fn start(&self) -> Option<i64> {
-        self.0.front().and_then(Heard::arrival).map(|arrival| arrival.now)
+        self.0.front().and_then(SourceEvent::arrival).map(|arrival| arrival.now)
     }
 
     /// For another run. None if it has chunks, which can be decoded only once.
     pub fn again(&self) -> Option<Self> {
-        let copy = |heard: &Heard| match heard {
-            Heard::Rows { content: Content::Messages(messages), arrival, .. } => Some(Heard::Rows {
-                content: Content::Messages(messages.clone()),
-                offset: None,
-                arrival: *arrival,
-            }),
-            Heard::Tick(arrival) => Some(Heard::Tick(*arrival)),
+        let copy = |event: &SourceEvent| match event {
+            SourceEvent::Rows { payload: Payload::Messages(messages), arrival, .. } => {
+                Some(SourceEvent::Rows {
+                    payload: Payload::Messages(messages.clone()),
+                    offset: None,
+                    arrival: *arrival,
+                })
+            }
+            SourceEvent::Tick(arrival) => Some(SourceEvent::Tick(*arrival)),
             _ => None,
         };
         self.0.iter().map(copy).collect::<Option<_>>().map(Script)
     }
 }
 
-pub(super) enum Reel {
-    Tape(PathBuf),
+pub(super) enum PlaybackInput {
+    File(PathBuf),
     Script(Script),
 }
 
@@ -75,7 +77,7 @@ pub(super) enum Reel {
 pub struct Playback {
     pub(crate) started: Arrival,
     /// By the names of sources.
-    reels: Mutex<BTreeMap<String, Reel>>,
+    inputs: Mutex<BTreeMap<String, PlaybackInput>>,
     /// None is flat out.
     speed: Option<f64>,
     /// On the wall.
@@ -84,12 +86,12 @@ pub struct Playback {
 
 impl Playback {
     pub fn of_scripts(started: i64, scripts: impl IntoIterator<Item = (String, Script)>) -> Self {
-        let reels = scripts.into_iter().map(|(name, script)| (name, Reel::Script(script)));
-        Playback::of_reels(Arrival::at(started), reels)
+        let inputs = scripts.into_iter().map(|(name, script)| (name, PlaybackInput::Script(script)));
+        Playback::of_inputs(Arrival::at(started), inputs)
     }
 
-    pub(super) fn of_reels(started: Arrival, reels: impl Iterator<Item = (String, Reel)>) -> Self {
-        Playback { started, reels: Mutex::new(reels.collect()), speed: None, began: OnceLock::new() }
+    pub(super) fn of_inputs(started: Arrival, inputs: impl Iterator<Item = (String, PlaybackInput)>) -> Self {
+        Playback { started, inputs: Mutex::new(inputs.collect()), speed: None, began: OnceLock::new() }
     }
 
     /// So many times as fast as it happened.
@@ -98,34 +100,34 @@ impl Playback {
     }
 
     pub(crate) fn player_for(&self, plan: &Arc<SourcePlan>) -> Result<Option<Player>, Error> {
-        let reel = locked(&self.reels).remove(&plan.name);
-        let words: Words = match reel {
+        let input = locked(&self.inputs).remove(&plan.name);
+        let next_event: EventSource = match input {
             None => return Ok(None),
-            Some(Reel::Script(mut script)) => Box::new(move || Ok(script.0.pop_front())),
-            Some(Reel::Tape(path)) => {
-                let mut tape = Tape::open(path, plan.clone())?;
-                Box::new(move || tape.next())
+            Some(PlaybackInput::Script(mut script)) => Box::new(move || Ok(script.0.pop_front())),
+            Some(PlaybackInput::File(path)) => {
+                let mut reader = RecordingReader::open(path, plan.clone())?;
+                Box::new(move || reader.next())
             }
         };
-        let pace = self.speed.filter(|_| plan.source.info().is_live).map(|speed| Pace {
+        let clock = self.speed.filter(|_| plan.source.info().is_live).map(|speed| PlaybackClock {
             speed,
             began: *self.began.get_or_init(Instant::now),
             started: self.started.now,
         });
-        Ok(Some(Player { words, pace, last: self.started, is_in_history: plan.history.is_some() }))
+        Ok(Some(Player { next_event, clock, last: self.started, is_in_backfill: plan.history.is_some() }))
     }
 }
 
-type Words = Box<dyn FnMut() -> Result<Option<Heard>, Error> + Send>;
+type EventSource = Box<dyn FnMut() -> Result<Option<SourceEvent>, Error> + Send>;
 
 #[derive(Clone, Copy)]
-struct Pace {
+struct PlaybackClock {
     speed: f64,
     began: Instant,
     started: i64,
 }
 
-impl Pace {
+impl PlaybackClock {
     fn now(self) -> i64 {
         self.started.saturating_add((self.began.elapsed().as_nanos() as f64 * self.speed) as i64)
     }
@@ -137,35 +139,40 @@ impl Pace {
 
 /// Plays to one source's driver.
 pub struct Player {
-    words: Words,
-    pace: Option<Pace>,
+    next_event: EventSource,
+    clock: Option<PlaybackClock>,
     last: Arrival,
-    is_in_history: bool,
+    is_in_backfill: bool,
 }
 
 impl Player {
-    pub async fn run(mut self, driver: mpsc::Sender<Heard>, stop: watch::Receiver<bool>) -> Flow {
-        let tell = async |word| driver.send(word).await.map_err(|_| Halt::Unplugged);
-        'words: while let Some(word) = (self.words)()?.filter(|_| !*stop.borrow()) {
-            if let Some(arrival) = word.arrival().filter(|_| !matches!(word, Heard::Past { .. })) {
-                if std::mem::take(&mut self.is_in_history) {
-                    tell(Heard::Seam).await?;
+    pub async fn run(
+        mut self,
+        decode_task: mpsc::Sender<SourceEvent>,
+        stop: watch::Receiver<bool>,
+    ) -> Result {
+        let send = async |event| decode_task.send(event).await.map_err(|_| TaskError::Disconnected);
+        'next_event: while let Some(event) = (self.next_event)()?.filter(|_| !*stop.borrow()) {
+            if let Some(arrival) = event.arrival().filter(|_| !matches!(event, SourceEvent::Backfill { .. }))
+            {
+                if std::mem::take(&mut self.is_in_backfill) {
+                    send(SourceEvent::Cutover).await?;
                 }
-                while let Some(pace) = self.pace.filter(|pace| pace.now() < arrival.now) {
+                while let Some(clock) = self.clock.filter(|clock| clock.now() < arrival.now) {
                     if *stop.borrow() {
-                        break 'words;
+                        break 'next_event;
                     }
-                    self.last = self.last.later(Arrival::at(pace.now().min(arrival.now)));
-                    tell(Heard::Tick(self.last)).await?;
-                    tokio::time::sleep(pace.until(arrival.now).min(TICK)).await;
+                    self.last = self.last.later(Arrival::at(clock.now().min(arrival.now)));
+                    send(SourceEvent::Tick(self.last)).await?;
+                    tokio::time::sleep(clock.until(arrival.now).min(TICK)).await;
                 }
                 self.last = self.last.later(arrival);
             }
-            tell(word).await?;
+            send(event).await?;
         }
-        if self.is_in_history {
-            tell(Heard::Seam).await?;
+        if self.is_in_backfill {
+            send(SourceEvent::Cutover).await?;
         }
-        tell(Heard::End(Some(self.last))).await
+        send(SourceEvent::End(Some(self.last))).await
     }
 }

@@ -11,19 +11,19 @@ use contextor_model::connector::{Decoded, Message};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::SECOND;
 
-use super::{EXTENSION, Entry, Heading, MAGIC, Table};
+use super::{EXTENSION, Entry, MAGIC, RecordedRows, RecordingHeader};
 use crate::data::arrival::Arrival;
 use crate::error::Error;
 use crate::runtime::locked;
 use crate::storage::records;
 
 /// Results do not depend on ticks. They only say how far a run came that was killed.
-const BETWEEN_TICKS: i64 = SECOND;
+const TICK_INTERVAL: i64 = SECOND;
 
 pub struct Recorder {
     folder: PathBuf,
     /// By the names of sources.
-    tapes: Mutex<BTreeMap<String, PathBuf>>,
+    files: Mutex<BTreeMap<String, PathBuf>>,
 }
 
 impl Recorder {
@@ -33,17 +33,21 @@ impl Recorder {
         if fs::read_dir(&folder)?.next().is_some() {
             return Err(io::Error::new(io::ErrorKind::DirectoryNotEmpty, "it is not empty"));
         }
-        Ok(Recorder { folder, tapes: Mutex::default() })
+        Ok(Recorder { folder, files: Mutex::default() })
     }
 
     /// None for a source that a replay can read itself.
-    pub(crate) fn tape_for(&self, plan: &SourcePlan, started: Arrival) -> Result<Option<Taping>, Error> {
+    pub(crate) fn writer_for(
+        &self,
+        plan: &SourcePlan,
+        started: Arrival,
+    ) -> Result<Option<RecordingWriter>, Error> {
         if plan.source.info().is_repeatable() {
             return Ok(None);
         }
-        let mut tapes = locked(&self.tapes);
-        let next = self.folder.join(format!("{}.{EXTENSION}", tapes.len() + 1));
-        let path = tapes.entry(plan.name.clone()).or_insert(next).clone();
+        let mut files = locked(&self.files);
+        let next = self.folder.join(format!("{}.{EXTENSION}", files.len() + 1));
+        let path = files.entry(plan.name.clone()).or_insert(next).clone();
         let opened = File::options().create(true).append(true).open(&path).and_then(|mut file| {
             if file.metadata()?.len() == 0 {
                 file.write_all(MAGIC)?;
@@ -51,7 +55,7 @@ impl Recorder {
             Ok(file)
         });
         let file = opened.map_err(|cause| Error::Recording { path: path.clone(), cause })?;
-        let heading = Heading {
+        let header = RecordingHeader {
             source: plan.name.clone(),
             connector: plan.connector.into(),
             is_live: plan.source.info().is_live,
@@ -59,14 +63,14 @@ impl Recorder {
             fields: plan.source.info().fields.clone(),
             history_fields: plan.history.as_ref().map(|history| history.source.info().fields.clone()),
         };
-        let mut taping =
-            Taping { path, file, last_tick: i64::MIN, headers: plan.source.info().headers.clone() };
-        taping.write(&Entry::Heading(started, heading)).map(|()| Some(taping))
+        let mut recording =
+            RecordingWriter { path, file, last_tick: i64::MIN, headers: plan.source.info().headers.clone() };
+        recording.write(&Entry::Header(started, header)).map(|()| Some(recording))
     }
 }
 
 /// One source's tape, while one plan runs.
-pub struct Taping {
+pub struct RecordingWriter {
     path: PathBuf,
     file: File,
     last_tick: i64,
@@ -74,7 +78,7 @@ pub struct Taping {
     headers: Option<Vec<String>>,
 }
 
-impl Taping {
+impl RecordingWriter {
     /// `messages` are what the rows were decoded from, if the source reads any.
     pub fn rows(
         &mut self,
@@ -89,16 +93,18 @@ impl Taping {
                 messages.iter_mut().for_each(|message| message.keep_headers(self.headers.as_deref()));
                 self.write(&Entry::Messages(arrival, Cow::Owned(messages)))
             }
-            None => rows.iter().try_for_each(|rows| self.write(&Entry::Rows(arrival, Table::of(rows)))),
+            None => {
+                rows.iter().try_for_each(|rows| self.write(&Entry::Rows(arrival, RecordedRows::of(rows))))
+            }
         }
     }
 
-    pub fn past(&mut self, arrival: Arrival, rows: &[Decoded]) -> Result<(), Error> {
-        rows.iter().try_for_each(|rows| self.write(&Entry::Past(arrival, Table::of(rows))))
+    pub fn backfill(&mut self, arrival: Arrival, rows: &[Decoded]) -> Result<(), Error> {
+        rows.iter().try_for_each(|rows| self.write(&Entry::Backfill(arrival, RecordedRows::of(rows))))
     }
 
     pub fn tick(&mut self, arrival: Arrival) -> Result<(), Error> {
-        if arrival.now < self.last_tick.saturating_add(BETWEEN_TICKS) {
+        if arrival.now < self.last_tick.saturating_add(TICK_INTERVAL) {
             return Ok(());
         }
         self.last_tick = arrival.now;

@@ -12,14 +12,14 @@ use crate::data::cells::{Decoder, Encoder};
 use crate::data::example;
 
 #[derive(Serialize, Deserialize)]
-pub struct Table {
+pub struct RecordedRows {
     rows: usize,
     /// As `cells` writes them.
     columns: Vec<Vec<u8>>,
     rejects: Vec<Reject>,
 }
 
-impl Table {
+impl RecordedRows {
     pub fn of(Decoded { rows, rejects, .. }: &Decoded) -> Self {
         let encode = |column: &ArrayRef| {
             let (encoder, mut bytes) = (Encoder::new(column), Vec::new());
@@ -27,20 +27,20 @@ impl Table {
             bytes
         };
         let columns = rows.columns().iter().map(encode).collect();
-        Table { rows: rows.num_rows(), columns, rejects: rejects.clone() }
+        RecordedRows { rows: rows.num_rows(), columns, rejects: rejects.clone() }
     }
 
     /// With the fields that are `wanted`, by name. None if it is not a table of the `recorded` ones.
     pub fn decode(self, recorded: &[Field], wanted: &[Field]) -> Option<Decoded> {
-        let Table { rows, columns, rejects } = self;
+        let RecordedRows { rows, columns, rejects } = self;
         let is_sound = columns.len() == recorded.len()
             && columns.iter().map(Vec::len).min().unwrap_or(0) >= rows
             && rejects.iter().map(|reject| reject.rows_before).chain([rows]).is_sorted();
         let decode = |field: &Field| {
-            let Some(position) = recorded.iter().position(|other| other == field) else {
+            let Some(column_index) = recorded.iter().position(|other| other == field) else {
                 return Some(new_null_array(&field.kind.data_type(), rows));
             };
-            let (mut decoder, mut bytes) = (Decoder::new(field.kind), &columns[position][..]);
+            let (mut decoder, mut bytes) = (Decoder::new(field.kind), &columns[column_index][..]);
             (0..rows).for_each(|_| decoder.read(&mut bytes));
             decoder.finish().ok()
         };

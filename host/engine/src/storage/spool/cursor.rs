@@ -1,6 +1,6 @@
 //! Who reads a spool, and so how much of it must be kept.
 //!
-//! A shared spool lists them in the file `readers`: [`MAGIC`], then a map from names to [`Mark`]s in Postcard's
+//! A shared spool lists them in the file `readers`: [`MAGIC`], then a map from names to [`ReaderOffsets`]s in Postcard's
 //! encoding. The places in it may lag behind the readers' checkpoints, which only keeps more.
 
 use std::collections::BTreeMap;
@@ -24,31 +24,31 @@ const MAGIC: &[u8; 8] = b"CXREADR1";
 const FILE: &str = "readers";
 
 /// While there is no reader, this name keeps the place where the next one begins.
-const NOBODY: &str = "";
+const NO_READER: &str = "";
 
-/// A reader whose name begins so leaves the place of [`NOBODY`] as it is, and does not outlast a restart.
+/// A reader whose name begins so leaves the place of [`NO_READER`] as it is, and does not outlast a restart.
 const VISITOR: char = '\0';
 
-pub type Marks = BTreeMap<String, Mark>;
+pub type ReaderTable = BTreeMap<String, ReaderOffsets>;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Mark {
+pub struct ReaderOffsets {
     /// Tells its offsets from those that an earlier reader of the name left, or one of another spool.
     id: u64,
     /// The offset in the checkpoint before its newest, to which a restart may fall back.
     pub kept_from: u64,
-    settled: u64,
+    committed: u64,
 }
 
-impl Mark {
+impl ReaderOffsets {
     fn at(offset: u64) -> Self {
-        Mark { id: RandomState::new().hash_one(offset), kept_from: offset, settled: offset }
+        ReaderOffsets { id: RandomState::new().hash_one(offset), kept_from: offset, committed: offset }
     }
 }
 
 /// One reader's place in a spool.
 #[derive(Clone)]
-pub struct Seat {
+pub struct SpoolCursor {
     pub spool: Arc<Spool>,
     reader: String,
     id: u64,
@@ -56,43 +56,45 @@ pub struct Seat {
     pub(super) first_offset: u64,
 }
 
-pub fn load(folder: &Path) -> io::Result<Marks> {
+pub fn load(folder: &Path) -> io::Result<ReaderTable> {
     let path = folder.join(FILE);
     let bytes = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok([(NOBODY.into(), Mark::default())].into());
+            return Ok([(NO_READER.into(), ReaderOffsets::default())].into());
         }
         read => read?,
     };
-    let mut marks: Option<Marks> = bytes.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes(body).ok());
-    marks.iter_mut().for_each(|marks| marks.retain(|reader, _| !reader.starts_with(VISITOR)));
-    marks.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, format!("{} is damaged", path.display())))
+    let mut readers: Option<ReaderTable> =
+        bytes.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes(body).ok());
+    readers.iter_mut().for_each(|readers| readers.retain(|reader, _| !reader.starts_with(VISITOR)));
+    readers
+        .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, format!("{} is damaged", path.display())))
 }
 
 impl Spool {
     /// For a run's own spool, which has no other reader.
-    pub fn only_seat(self, first_offset: u64) -> Seat {
+    pub fn into_sole_cursor(self, first_offset: u64) -> SpoolCursor {
         const READER: &str = "run";
-        self.files().marks.insert(READER.into(), Mark::default());
-        Seat { spool: Arc::new(self), reader: READER.into(), id: 0, first_offset }
+        self.files().readers.insert(READER.into(), ReaderOffsets::default());
+        SpoolCursor { spool: Arc::new(self), reader: READER.into(), id: 0, first_offset }
     }
 
-    pub fn seat(self: &Arc<Self>, reader: &str, offset: Option<&Offset>) -> io::Result<Seat> {
-        let mark = self.files().marks.get(reader).copied();
-        let Mark { id, kept_from, .. } =
-            mark.ok_or_else(|| io::Error::other("it is not among the readers"))?;
+    pub fn cursor(self: &Arc<Self>, reader: &str, offset: Option<&Offset>) -> io::Result<SpoolCursor> {
+        let offsets = self.files().readers.get(reader).copied();
+        let ReaderOffsets { id, kept_from, .. } =
+            offsets.ok_or_else(|| io::Error::other("it is not among the readers"))?;
         let own = offset.and_then(|it| it.read::<(u64, u64)>().ok()).filter(|(_, reader)| *reader == id);
         let first_offset = own.map_or(kept_from, |(offset, _)| offset);
-        Ok(Seat { spool: self.clone(), reader: reader.into(), id, first_offset })
+        Ok(SpoolCursor { spool: self.clone(), reader: reader.into(), id, first_offset })
     }
 
     /// The only reader begins with what nobody has read, and any other at the present end.
     pub fn add_reader(&self, reader: &str) -> io::Result<()> {
-        self.change_marks(|marks, end| {
-            let is_new = !marks.contains_key(reader);
+        self.update_readers(|readers, end| {
+            let is_new = !readers.contains_key(reader);
             if is_new {
-                let first = marks.remove(NOBODY).map_or(end, |unread| unread.kept_from);
-                marks.insert(reader.into(), Mark::at(first));
+                let first = readers.remove(NO_READER).map_or(end, |unread| unread.kept_from);
+                readers.insert(reader.into(), ReaderOffsets::at(first));
             }
             is_new
         })
@@ -103,7 +105,7 @@ impl Spool {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let name = format!("{VISITOR}{}", NUMBERS.fetch_add(1, Relaxed));
         self.move_visitor(&name, |files| {
-            files.marks.get(NOBODY).map_or(files.end, |unread| unread.kept_from)
+            files.readers.get(NO_READER).map_or(files.end, |unread| unread.kept_from)
         });
         name
     }
@@ -128,15 +130,15 @@ impl Spool {
 
     fn move_visitor(&self, name: &str, offset: impl FnOnce(&Files) -> u64) {
         let mut files = self.files();
-        let mark = Mark::at(offset(&files));
-        files.marks.insert(name.into(), mark);
+        let offsets = ReaderOffsets::at(offset(&files));
+        files.readers.insert(name.into(), offsets);
     }
 
     pub fn remove_reader(&self, reader: &str) -> io::Result<()> {
-        self.change_marks(|marks, _| {
-            let Some(mark) = marks.remove(reader) else { return false };
-            if marks.keys().all(|reader| reader.starts_with(VISITOR)) {
-                marks.insert(NOBODY.into(), Mark::at(mark.settled.max(mark.kept_from)));
+        self.update_readers(|readers, _| {
+            let Some(offsets) = readers.remove(reader) else { return false };
+            if readers.keys().all(|reader| reader.starts_with(VISITOR)) {
+                readers.insert(NO_READER.into(), ReaderOffsets::at(offsets.committed.max(offsets.kept_from)));
             }
             true
         })
@@ -144,28 +146,32 @@ impl Spool {
 
     /// Its offsets no longer count, and it begins at the present end.
     pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
-        self.change_marks(|marks, end| marks.get_mut(reader).map(|mark| *mark = Mark::at(end)).is_some())
+        self.update_readers(|readers, end| {
+            readers.get_mut(reader).map(|offsets| *offsets = ReaderOffsets::at(end)).is_some()
+        })
     }
 
     /// Gives up the oldest file, unless a reader has yet to pass it. Says whether it did.
     pub(super) fn shed_unread(&self) -> bool {
         let mut files = self.files();
         let is_passed = |start: &u64| {
-            files.marks.iter().all(|(reader, mark)| reader == NOBODY || mark.kept_from >= *start)
+            files.readers.iter().all(|(reader, offsets)| reader == NO_READER || offsets.kept_from >= *start)
         };
         let second = files.starts.get(1).copied().filter(is_passed);
-        let is_shed =
-            second.zip(files.marks.get_mut(NOBODY)).map(|(start, mark)| *mark = Mark::at(start)).is_some();
+        let is_shed = second
+            .zip(files.readers.get_mut(NO_READER))
+            .map(|(start, offsets)| *offsets = ReaderOffsets::at(start))
+            .is_some();
         drop(files);
         self.trim();
         is_shed
     }
 
     /// `change` is given the end too, and says whether it has changed anything.
-    fn change_marks(&self, change: impl FnOnce(&mut Marks, u64) -> bool) -> io::Result<()> {
+    fn update_readers(&self, change: impl FnOnce(&mut ReaderTable, u64) -> bool) -> io::Result<()> {
         let mut files = self.files();
         let end = files.end;
-        let is_changed = change(&mut files.marks, end);
+        let is_changed = change(&mut files.readers, end);
         drop(files);
         if is_changed {
             self.save_readers()?;
@@ -176,7 +182,7 @@ impl Spool {
 
     pub fn save_readers(&self) -> io::Result<()> {
         let _turn = locked(&self.saving);
-        let bytes = postcard::to_extend(&self.files().marks, MAGIC.to_vec()).map_err(io::Error::other)?;
+        let bytes = postcard::to_extend(&self.files().readers, MAGIC.to_vec()).map_err(io::Error::other)?;
         // No place in the list may lie past the end that a power cut leaves.
         self.sync()?;
         write_atomically(&self.folder.join(FILE), "readers.unfinished", |file| file.write_all(&bytes))
@@ -184,28 +190,30 @@ impl Spool {
     }
 
     pub fn readers(&self) -> Vec<String> {
-        self.files().marks.keys().filter(|reader| *reader != NOBODY).cloned().collect()
+        self.files().readers.keys().filter(|reader| *reader != NO_READER).cloned().collect()
     }
 
     pub fn backlog_of(&self, reader: &str) -> Option<u64> {
         let files = self.files();
         let backlog =
-            files.messages_end.saturating_sub(files.marks.get(reader)?.settled.max(files.starts[0]));
+            files.messages_end.saturating_sub(files.readers.get(reader)?.committed.max(files.starts[0]));
         // The beginning of a file is no message.
         Some(if backlog > super::segment::MAGIC.len() as u64 { backlog } else { 0 })
     }
 }
 
-impl Seat {
+impl SpoolCursor {
     pub(super) fn offset(&self, offset: u64) -> Offset {
         Offset::of((offset, self.id))
     }
 
     /// A new checkpoint has this place. What the one before it has passed can go.
-    pub fn settle(&self, offset: &Offset) {
+    pub fn commit(&self, offset: &Offset) {
         let Ok((offset, id)) = offset.read::<(u64, u64)>() else { return };
-        if let Some(mark) = self.spool.files().marks.get_mut(&self.reader).filter(|mark| mark.id == id) {
-            mark.kept_from = std::mem::replace(&mut mark.settled, offset).min(offset);
+        if let Some(offsets) =
+            self.spool.files().readers.get_mut(&self.reader).filter(|offsets| offsets.id == id)
+        {
+            offsets.kept_from = std::mem::replace(&mut offsets.committed, offset).min(offset);
         }
         self.spool.trim();
     }

@@ -19,26 +19,26 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use contextor_model::connector::{Message, SessionLog, SessionUpdate};
 use tokio::sync::{Notify, watch};
 
-use self::cursor::Marks;
-pub use self::cursor::Seat;
-pub use self::reader::Reader;
+use self::cursor::ReaderTable;
+pub use self::cursor::SpoolCursor;
+pub use self::reader::SpoolReader;
 use self::segment::{MAGIC, Record, Segment};
-pub use self::writer::Collector;
+pub use self::writer::SpoolWriter;
 use super::disk::sync_folder;
-use super::records::Found;
+use super::records::ReadOutcome;
 use crate::data::arrival::Arrival;
 use crate::runtime::locked;
 
-const MOST_SEGMENT_BYTES: u64 = 16 << 20;
+const MAX_SEGMENT_BYTES: u64 = 16 << 20;
 
 pub struct Spool {
     folder: PathBuf,
-    most_bytes: u64,
+    max_bytes: u64,
 
     /// Of the last message that was there when it was opened.
     pub last_arrival: Option<Arrival>,
     files: Mutex<Files>,
-    head: watch::Sender<Head>,
+    log_end: watch::Sender<LogEnd>,
     trimmed: Notify,
     /// Held while the list of readers is written.
     saving: Mutex<()>,
@@ -46,7 +46,7 @@ pub struct Spool {
 
 /// How far a spool may be read.
 #[derive(Clone, Copy)]
-struct Head {
+struct LogEnd {
     end: u64,
     /// No record after `end` has an earlier one.
     clock: Option<Arrival>,
@@ -68,9 +68,9 @@ struct Files {
     empty_end: u64,
     /// As of `end`.
     session: SessionLog,
-    marks: Marks,
+    readers: ReaderTable,
     /// The disk is full, so even a short file is to be trimmed.
-    is_starved: bool,
+    is_disk_full: bool,
 }
 
 impl Files {
@@ -95,7 +95,7 @@ fn missing_from(folder: &Path) -> io::Error {
 
 impl Spool {
     /// Checks all from `offset` on, and says how many messages that is.
-    pub fn open(folder: PathBuf, offset: Option<u64>, most_bytes: u64) -> io::Result<(Self, u64)> {
+    pub fn open(folder: PathBuf, offset: Option<u64>, max_bytes: u64) -> io::Result<(Self, u64)> {
         fs::create_dir_all(&folder)?;
         folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
         let mut starts = segment::starts_in(&folder)?;
@@ -111,7 +111,7 @@ impl Spool {
         let mut messages_end = first_offset;
         for (index, start) in starts.iter().enumerate().skip(first) {
             let mut segment = Segment::open(&folder, *start, end)?;
-            while let Found::Record(record) = segment.next()? {
+            while let ReadOutcome::Record(record) = segment.next()? {
                 if !record.messages.is_empty() {
                     unread += record.messages.len() as u64;
                     (last_arrival, messages_end) = (Some(record.arrival), segment.offset());
@@ -132,7 +132,7 @@ impl Spool {
             newest.set_len(end - newest_start)?;
         }
         let (session, mut segment) = (SessionLog::default(), Segment::open(&folder, newest_start, 0)?);
-        while let Found::Record(record) = segment.next()? {
+        while let ReadOutcome::Record(record) = segment.next()? {
             record.session.iter().for_each(|update| session.push(update.clone()));
         }
         let mut files = Files {
@@ -142,8 +142,8 @@ impl Spool {
             messages_end,
             empty_end: newest_start + MAGIC.len() as u64,
             session,
-            marks: Marks::new(),
-            is_starved: false,
+            readers: ReaderTable::new(),
+            is_disk_full: false,
         };
         if segment.is_version_1 && end == files.empty_end {
             files.newest = Arc::new(segment::create(&folder, newest_start, &[])?);
@@ -151,22 +151,27 @@ impl Spool {
             files.begin_file(&folder)?;
         }
         let files = Mutex::new(files);
-        let head =
-            watch::Sender::new(Head { end, clock: None, has_ended: false, is_abandoned: false, messages: 0 });
+        let log_end = watch::Sender::new(LogEnd {
+            end,
+            clock: None,
+            has_ended: false,
+            is_abandoned: false,
+            messages: 0,
+        });
         let (trimmed, saving) = Default::default();
-        Ok((Spool { folder, most_bytes, last_arrival, files, head, trimmed, saving }, unread))
+        Ok((Spool { folder, max_bytes, last_arrival, files, log_end, trimmed, saving }, unread))
     }
 
     /// Checks only its last two files, as it may be long. Each reader checks the rest as it goes.
-    pub fn open_shared(folder: PathBuf, most_bytes: u64) -> io::Result<Self> {
+    pub fn open_shared(folder: PathBuf, max_bytes: u64) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         let starts = segment::starts_in(&folder)?;
-        let mut marks = cursor::load(&folder)?;
+        let mut readers = cursor::load(&folder)?;
         let offset = starts.get(starts.len().saturating_sub(2)).copied();
-        let (spool, _) = Spool::open(folder, offset, most_bytes)?;
+        let (spool, _) = Spool::open(folder, offset, max_bytes)?;
         let first = spool.files().starts[0];
-        marks.values_mut().for_each(|mark| mark.kept_from = mark.kept_from.max(first));
-        spool.files().marks = marks;
+        readers.values_mut().for_each(|offsets| offsets.kept_from = offsets.kept_from.max(first));
+        spool.files().readers = readers;
         Ok(spool)
     }
 
@@ -181,18 +186,18 @@ impl Spool {
     }
 
     pub fn messages_added(&self) -> u64 {
-        self.head.borrow().messages
+        self.log_end.borrow().messages
     }
 
     /// From its newest file, each with its arrival. It may block.
-    pub fn recent(&self, most: usize) -> io::Result<Vec<(Arrival, Message)>> {
+    pub fn recent(&self, max: usize) -> io::Result<Vec<(Arrival, Message)>> {
         let (start, mut recent) = (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
         let mut segment = Segment::open(&self.folder, start, 0)?;
-        while let Ok(Found::Record(record)) = segment.next() {
+        while let Ok(ReadOutcome::Record(record)) = segment.next() {
             let arrived =
                 |message| (record.arrival, Message { arrival: Some(record.arrival.as_time()), ..message });
             recent.extend(record.messages.into_owned().into_iter().map(arrived));
-            recent.drain(..recent.len().saturating_sub(most));
+            recent.drain(..recent.len().saturating_sub(max));
         }
         Ok(recent.into())
     }
@@ -202,12 +207,12 @@ impl Spool {
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes() >= self.most_bytes
+        self.bytes() >= self.max_bytes
     }
 
     /// Begins a new file if the newest is long enough, so that the old one can be trimmed.
     fn roll_over(&self) -> io::Result<()> {
-        if self.roll_over_past((self.most_bytes / 8).min(MOST_SEGMENT_BYTES))? {
+        if self.roll_over_past((self.max_bytes / 8).min(MAX_SEGMENT_BYTES))? {
             self.trim();
         }
         Ok(())
@@ -244,18 +249,18 @@ impl Spool {
 
     /// Gives back all the room that it can, even that of a short file.
     pub fn compact(&self) {
-        self.files().is_starved = true;
+        self.files().is_disk_full = true;
         self.trim();
     }
 
     /// Removes the files that every reader has passed.
     fn trim(&self) {
         // A checkpoint may have given up the directory's reserve, which leaves room for this.
-        if self.files().is_starved && self.roll_over_past(0).is_ok() {
-            self.files().is_starved = false;
+        if self.files().is_disk_full && self.roll_over_past(0).is_ok() {
+            self.files().is_disk_full = false;
         }
         let mut files = self.files();
-        let passed = files.marks.values().map(|mark| mark.kept_from).min().unwrap_or(0);
+        let passed = files.readers.values().map(|offsets| offsets.kept_from).min().unwrap_or(0);
         let spent = files.starts.iter().skip(1).take_while(|next| **next <= passed).count();
         let spent: Vec<u64> = files.starts.drain(..spent).collect();
         drop(files);

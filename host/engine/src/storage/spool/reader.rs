@@ -6,98 +6,100 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 use super::segment::{MAGIC, Record, Segment};
-use super::{Head, Seat};
-use crate::data::source_event::{Content, Heard};
-use crate::storage::records::Found;
+use super::{LogEnd, SpoolCursor};
+use crate::data::source_event::{Payload, SourceEvent};
+use crate::storage::records::ReadOutcome;
 
 /// After a stop, how long a backlog is still worked off. The rest waits for the next run.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
-pub struct Reader {
-    seat: Seat,
-    head: watch::Receiver<Head>,
+pub struct SpoolReader {
+    cursor: SpoolCursor,
+    log_end: watch::Receiver<LogEnd>,
     segment: Segment,
 }
 
-impl Reader {
-    pub fn new(seat: &Seat) -> io::Result<Self> {
-        let Seat { spool, first_offset, .. } = seat;
+impl SpoolReader {
+    pub fn new(cursor: &SpoolCursor) -> io::Result<Self> {
+        let SpoolCursor { spool, first_offset, .. } = cursor;
         let start = spool.files().starts.iter().copied().rfind(|start| start <= first_offset);
         let start = start.ok_or_else(|| super::missing_from(&spool.folder))?;
         let segment = Segment::open(&spool.folder, start, *first_offset)?;
-        Ok(Reader { seat: seat.clone(), head: spool.head.subscribe(), segment })
+        Ok(SpoolReader { cursor: cursor.clone(), log_end: spool.log_end.subscribe(), segment })
     }
 
     /// After a stop, it waits for the collector's end.
-    pub async fn run(self, heard: mpsc::Sender<Heard>, stop: watch::Receiver<bool>) -> io::Result<()> {
-        self.run_until(heard, stop, None).await
+    pub async fn run(self, events: mpsc::Sender<SourceEvent>, stop: watch::Receiver<bool>) -> io::Result<()> {
+        self.run_until(events, stop, None).await
     }
 
     /// After a stop, it reads only what was there by then.
-    pub async fn run_beside_others(
+    pub async fn run_shared(
         self,
-        heard: mpsc::Sender<Heard>,
+        events: mpsc::Sender<SourceEvent>,
         stop: watch::Receiver<bool>,
     ) -> io::Result<()> {
-        self.run_until(heard, stop.clone(), Some(stop)).await
+        self.run_until(events, stop.clone(), Some(stop)).await
     }
 
     async fn run_until(
         mut self,
-        heard: mpsc::Sender<Heard>,
+        events: mpsc::Sender<SourceEvent>,
         mut stop: watch::Receiver<bool>,
         leave: Option<watch::Receiver<bool>>,
     ) -> io::Result<()> {
         let last_call = async {
             stop.wait_for(|stop| *stop).await.ok();
-            tokio::time::sleep(LAST_CALL).await;
+            tokio::time::sleep(DRAIN_TIME).await;
         };
         tokio::select! {
-            outcome = self.follow(&heard, leave) => return outcome,
+            outcome = self.follow(&events, leave) => return outcome,
             () = last_call => {}
         }
-        heard.send(Heard::End(None)).await.ok();
+        events.send(SourceEvent::End(None)).await.ok();
         Ok(())
     }
 
     async fn follow(
         &mut self,
-        heard: &mpsc::Sender<Heard>,
+        events: &mpsc::Sender<SourceEvent>,
         leave: Option<watch::Receiver<bool>>,
     ) -> io::Result<()> {
         let (is_shared, staying) = (leave.is_some(), watch::Sender::new(false));
         let mut leave = leave.unwrap_or_else(|| staying.subscribe());
         loop {
             let leaves = *leave.borrow_and_update();
-            let head = *self.head.borrow_and_update();
+            let log_end = *self.log_end.borrow_and_update();
             let mut is_silent = true;
-            self.segment.records.forget_ahead()?;
-            while let Some(Record { arrival, messages, .. }) = self.next_before(head.end)? {
+            self.segment.records.discard_buffer()?;
+            while let Some(Record { arrival, messages, .. }) = self.next_before(log_end.end)? {
                 // A record without messages goes on too, so that a checkpoint passes it and it can be trimmed.
-                is_silent = messages.is_empty() || head.clock != Some(arrival);
-                let (content, offset) =
-                    (Content::Messages(messages.into_owned()), Some(self.seat.offset(self.segment.offset())));
-                if heard.send(Heard::Rows { content, offset, arrival }).await.is_err() {
+                is_silent = messages.is_empty() || log_end.clock != Some(arrival);
+                let (payload, offset) = (
+                    Payload::Messages(messages.into_owned()),
+                    Some(self.cursor.offset(self.segment.offset())),
+                );
+                if events.send(SourceEvent::Rows { payload, offset, arrival }).await.is_err() {
                     return Ok(());
                 }
             }
-            if is_shared && !leaves && (head.has_ended || head.is_abandoned) {
+            if is_shared && !leaves && (log_end.has_ended || log_end.is_abandoned) {
                 return Err(io::Error::other("it is no longer written"));
             }
-            let is_last = head.has_ended || leaves;
-            let word = match is_last {
-                true => Some(Heard::End(head.clock)),
-                false => head.clock.filter(|_| is_silent).map(Heard::Tick),
+            let is_last = log_end.has_ended || leaves;
+            let event = match is_last {
+                true => Some(SourceEvent::End(log_end.clock)),
+                false => log_end.clock.filter(|_| is_silent).map(SourceEvent::Tick),
             };
-            let is_heard = match word {
-                Some(word) => heard.send(word).await.is_ok(),
+            let is_delivered = match event {
+                Some(event) => events.send(event).await.is_ok(),
                 None => true,
             };
-            if !is_heard || is_last || head.is_abandoned {
+            if !is_delivered || is_last || log_end.is_abandoned {
                 return Ok(());
             }
             tokio::select! {
-                _ = self.head.changed() => {}
+                _ = self.log_end.changed() => {}
                 Ok(()) = leave.changed() => {}
             }
         }
@@ -106,11 +108,11 @@ impl Reader {
     pub(super) fn next_before(&mut self, end: u64) -> io::Result<Option<Record<'static>>> {
         while self.segment.offset() < end {
             match self.segment.next()? {
-                Found::Record(record) => return Ok(Some(record)),
-                Found::End if self.segment.offset() > self.segment.start + MAGIC.len() as u64 => {
-                    self.segment = Segment::open(&self.seat.spool.folder, self.segment.offset(), 0)?;
+                ReadOutcome::Record(record) => return Ok(Some(record)),
+                ReadOutcome::End if self.segment.offset() > self.segment.start + MAGIC.len() as u64 => {
+                    self.segment = Segment::open(&self.cursor.spool.folder, self.segment.offset(), 0)?;
                 }
-                Found::End | Found::Torn => return Err(self.segment.records.damage()),
+                ReadOutcome::End | ReadOutcome::Torn => return Err(self.segment.records.damage()),
             }
         }
         Ok(None)

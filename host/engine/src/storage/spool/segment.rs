@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::arrival::Arrival;
 use crate::storage::disk::write_atomically;
-use crate::storage::records::{self, Found, RecordFile};
+use crate::storage::records::{self, ReadOutcome, RecordFile};
 
 pub const MAGIC: &[u8; 8] = b"CXSPOOL2";
 /// Its records have no `session`. Such a file is read, and never added to.
@@ -68,12 +68,12 @@ impl Segment {
 
     /// Of the next record.
     pub fn offset(&self) -> u64 {
-        self.start + self.records.position
+        self.start + self.records.byte_offset
     }
 
     /// That of its next message.
     pub fn first_arrival(mut self) -> io::Result<Option<Arrival>> {
-        while let Found::Record(record) = self.next()? {
+        while let ReadOutcome::Record(record) = self.next()? {
             if !record.messages.is_empty() {
                 return Ok(Some(record.arrival));
             }
@@ -82,16 +82,16 @@ impl Segment {
     }
 
     /// A torn one was never acknowledged.
-    pub fn next(&mut self) -> io::Result<Found<Record<'static>>> {
+    pub fn next(&mut self) -> io::Result<ReadOutcome<Record<'static>>> {
         if !self.is_version_1 {
             return self.records.next();
         }
         Ok(match self.records.next()? {
-            Found::Record((arrival, messages)) => {
-                Found::Record(Record { arrival, messages, session: Cow::default() })
+            ReadOutcome::Record((arrival, messages)) => {
+                ReadOutcome::Record(Record { arrival, messages, session: Cow::default() })
             }
-            Found::End => Found::End,
-            Found::Torn => Found::Torn,
+            ReadOutcome::End => ReadOutcome::End,
+            ReadOutcome::Torn => ReadOutcome::Torn,
         })
     }
 }

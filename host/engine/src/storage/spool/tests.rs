@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::segment::{self, Record};
-use super::{Reader, Seat, Spool};
+use super::{Spool, SpoolCursor, SpoolReader};
 use crate::data::arrival::Arrival;
 
 #[derive(Clone, Debug)]
@@ -51,8 +51,8 @@ fn append(spool: &Spool, record: &Record) -> u64 {
     spool.roll_over().and_then(|()| spool.append(record, &record.encode()?)).unwrap()
 }
 
-fn unread(seat: &Seat) -> Vec<Message> {
-    let (mut reader, end) = (Reader::new(seat).unwrap(), seat.spool.files().end);
+fn unread(cursor: &SpoolCursor) -> Vec<Message> {
+    let (mut reader, end) = (SpoolReader::new(cursor).unwrap(), cursor.spool.files().end);
     let records = std::iter::from_fn(|| reader.next_before(end).unwrap());
     records.flat_map(|record| record.messages.into_owned()).collect()
 }
@@ -67,22 +67,22 @@ fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
     let spool = open();
     let end = fill(&spool, 0..50);
     spool.add_reader("first").unwrap();
-    let first = spool.seat("first", None).unwrap();
+    let first = spool.cursor("first", None).unwrap();
     assert_eq!(unread(&first).len(), 50, "what nobody has read waits for the first reader");
-    first.settle(&first.offset(end));
+    first.commit(&first.offset(end));
     spool.remove_reader("first").unwrap();
     assert!(spool.bytes() < 1000);
 
     ["fast", "slow"].into_iter().for_each(|reader| spool.add_reader(reader).unwrap());
-    let (end, fast) = (fill(&spool, 50..60), spool.seat("fast", None).unwrap());
-    (0..2).for_each(|_| fast.settle(&fast.offset(end)));
+    let (end, fast) = (fill(&spool, 50..60), spool.cursor("fast", None).unwrap());
+    (0..2).for_each(|_| fast.commit(&fast.offset(end)));
 
     let spool = open();
-    let slow = spool.seat("slow", Some(&fast.offset(end))).unwrap();
+    let slow = spool.cursor("slow", Some(&fast.offset(end))).unwrap();
     assert!(unread(&slow).into_iter().eq((50..60).map(|number| message(number, 200))), "another's bookmark");
-    let fast = spool.seat("fast", Some(&fast.offset(end))).unwrap();
+    let fast = spool.cursor("fast", Some(&fast.offset(end))).unwrap();
     assert_eq!(unread(&fast), []);
-    (0..2).for_each(|_| fast.settle(&fast.offset(end)));
+    (0..2).for_each(|_| fast.commit(&fast.offset(end)));
     assert!(spool.bytes() > 2000);
     spool.remove_reader("slow").unwrap();
     assert!(spool.bytes() < 1000);
@@ -95,30 +95,30 @@ proptest! {
     fn all_after_either_of_the_last_two_checkpoints_can_be_read(steps in prop::collection::vec(step(), 0..50)) {
         let scratch = tempfile::tempdir().unwrap();
         let folder = scratch.path().join("spools/source");
-        let mut seat = Spool::open(folder.clone(), None, 4000).unwrap().0.only_seat(0);
+        let mut cursor = Spool::open(folder.clone(), None, 4000).unwrap().0.into_sole_cursor(0);
         let (mut all, mut checkpoints): (Vec<(Message, u64)>, _) = (Vec::new(), [0, 0]);
         for step in steps.into_iter().chain([Step::Crash { torn: 0, blank: false, falls_back: true }]) {
             match step {
                 Step::Append(length) => {
-                    all.push((message(all.len(), length), append(&seat.spool, &record(all.len(), length))));
+                    all.push((message(all.len(), length), append(&cursor.spool, &record(all.len(), length))));
                 }
                 Step::Checkpoint(more) => {
                     checkpoints = [checkpoints[1], all.len().min(checkpoints[1] + more)];
-                    all[..checkpoints[1]].last().inspect(|(_, end)| seat.settle(&seat.offset(*end)));
+                    all[..checkpoints[1]].last().inspect(|(_, end)| cursor.commit(&cursor.offset(*end)));
                 }
                 Step::Crash { torn, blank, falls_back } => {
                     let unfinished = record(0, 100);
                     let bytes = if blank { vec![0; torn] } else { unfinished.encode().unwrap()[..torn].into() };
-                    seat.spool.append(&unfinished, &bytes).unwrap();
+                    cursor.spool.append(&unfinished, &bytes).unwrap();
                     checkpoints[1] = checkpoints[usize::from(!falls_back)];
                     let (passed, rest) = all.split_at(checkpoints[1]);
                     let offset = passed.last().map(|it| it.1);
                     let (opened, count) = Spool::open(folder.clone(), offset, 4000).unwrap();
-                    seat = opened.only_seat(offset.unwrap_or(0));
-                    let messages = unread(&seat);
+                    cursor = opened.into_sole_cursor(offset.unwrap_or(0));
+                    let messages = unread(&cursor);
                     prop_assert_eq!(count as usize, rest.len());
                     let since_snapshot = all.len().saturating_sub(1) / 5 * 5..all.len();
-                    prop_assert_eq!(seat.spool.session(), since_snapshot.map(update).collect::<Vec<_>>());
+                    prop_assert_eq!(cursor.spool.session(), since_snapshot.map(update).collect::<Vec<_>>());
                     prop_assert!(messages.iter().eq(rest.iter().map(|(message, _)| message)));
                 }
             }

@@ -13,11 +13,11 @@ use super::Spool;
 use super::segment::Record;
 use crate::data::arrival::Arrival;
 use crate::runtime::meter::Meter;
-use crate::storage::disk::{self, NoRoom};
+use crate::storage::disk::{self, DiskFull};
 
-const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Collector {
+pub struct SpoolWriter {
     spool: Arc<Spool>,
     meter: Arc<Meter>,
 
@@ -28,12 +28,12 @@ pub struct Collector {
     pub sheds_unread: bool,
 }
 
-impl Collector {
+impl SpoolWriter {
     pub fn new(spool: Arc<Spool>, meter: Arc<Meter>, threads: &tokio::runtime::Handle) -> Self {
         let (to_sync, waiting) = mpsc::unbounded_channel();
 
         let syncing = threads.spawn(sync(spool.clone(), waiting));
-        Collector { spool, meter, to_sync, syncing, warned: None, sheds_unread: false }
+        SpoolWriter { spool, meter, to_sync, syncing, warned: None, sheds_unread: false }
     }
 
     /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
@@ -41,13 +41,13 @@ impl Collector {
         &mut self,
         messages: &[Message],
         session: &[SessionUpdate],
-        tell: Vec<oneshot::Sender<()>>,
+        receipts: Vec<oneshot::Sender<()>>,
         arrival: Arrival,
         stop: &mut watch::Receiver<bool>,
     ) -> io::Result<bool> {
         let record = Record { arrival, messages: Cow::Borrowed(messages), session: Cow::Borrowed(session) };
         let bytes = record.encode()?;
-        let (mut no_room, spool) = (NoRoom::default(), self.spool.clone());
+        let (mut disk_full, spool) = (DiskFull::default(), self.spool.clone());
         let end = loop {
             let appended = spool
                 .roll_over()
@@ -57,40 +57,41 @@ impl Collector {
                 Ok(None) if self.sheds_unread && spool.shed_unread() => continue,
                 Ok(None) => self.warn_of_cap(),
                 Err(error)
-                    if no_room.explains(&error, &format!("the spool of `{}`", self.meter.link().name())) =>
+                    if disk_full
+                        .is_retryable(&error, &format!("the spool of `{}`", self.meter.link().name())) =>
                 {
-                    spool.files().is_starved = true
+                    spool.files().is_disk_full = true
                 }
                 Err(error) => return Err(error),
             }
             // Only checkpoints make room, and none is taken while nothing seems to happen.
-            self.meter.worked(0);
+            self.meter.add_work(0);
             tokio::select! {
                 () = spool.trimmed.notified() => {}
-                () = tokio::time::sleep(disk::RETRY) => {}
+                () = tokio::time::sleep(disk::RETRY_INTERVAL) => {}
                 _ = stop.wait_for(|stop| *stop) => return Ok(false),
             }
         };
-        spool.head.send_modify(|head| {
-            (head.end, head.clock) = (end, Some(arrival));
-            head.messages += messages.len() as u64;
+        spool.log_end.send_modify(|log_end| {
+            (log_end.end, log_end.clock) = (end, Some(arrival));
+            log_end.messages += messages.len() as u64;
         });
-        match self.to_sync.send(tell) {
+        match self.to_sync.send(receipts) {
             Ok(()) => Ok(true),
             Err(_) => (&mut self.syncing).await?.map(|()| false),
         }
     }
 
     pub fn tick(&self, clock: Arrival) {
-        self.spool.head.send_modify(|head| head.clock = Some(clock));
+        self.spool.log_end.send_modify(|log_end| log_end.clock = Some(clock));
     }
 
     pub fn end(&self) {
-        self.spool.head.send_modify(|head| head.has_ended = true);
+        self.spool.log_end.send_modify(|log_end| log_end.has_ended = true);
     }
 
     fn warn_of_cap(&mut self) {
-        if self.warned.is_none_or(|warned| warned.elapsed() > BETWEEN_WARNINGS) {
+        if self.warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
             self.warned = Some(Instant::now());
             tracing::warn!(
                 "The spool of `{}` is full, so the source is held back; see `--spool-size`",
@@ -100,9 +101,9 @@ impl Collector {
     }
 }
 
-impl Drop for Collector {
+impl Drop for SpoolWriter {
     fn drop(&mut self) {
-        self.spool.head.send_modify(|head| head.is_abandoned = !head.has_ended);
+        self.spool.log_end.send_modify(|log_end| log_end.is_abandoned = !log_end.has_ended);
     }
 }
 
@@ -115,7 +116,7 @@ async fn sync(
     while waiting.recv_many(&mut group, usize::MAX).await > 0 {
         let spool = spool.clone();
         tokio::task::spawn_blocking(move || spool.sync()).await??;
-        group.drain(..).flatten().for_each(|tell| _ = tell.send(()));
+        group.drain(..).flatten().for_each(|receipts| _ = receipts.send(()));
     }
     Ok(())
 }

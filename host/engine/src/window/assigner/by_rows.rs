@@ -1,8 +1,8 @@
 //! Windows that a number of rows closes.
 
-use super::{Bounds, FULL, Kind, NONE_OPEN, OUTSIDE, OpenWindows, Placement, UNFINISHED};
-use crate::error::Flow;
-use crate::window::store::Store;
+use super::{Assignment, Bounds, FULL, NONE_OPEN, OUTSIDE, OpenWindows, UNFINISHED, WindowKind};
+use crate::error::Result;
+use crate::window::store::PaneStore;
 
 fn count_row(open: &mut OpenWindows, slide: i64) {
     open.rows += 1;
@@ -23,8 +23,8 @@ pub struct Count {
     pub slide: i64,
 }
 
-impl Kind for Count {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for Count {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         let (first, last) = match self.count {
             Some(count) => (open.rows / self.slide + 1, (open.rows + count) / self.slide),
             None => (0, i64::MAX),
@@ -42,10 +42,10 @@ impl Kind for Count {
         {
             open.panes.insert(count, first, last, time, store);
         }
-        Placement::In(open.panes.len() - 1)
+        Assignment::In(open.panes.len() - 1)
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let (window, start) = (complete_slide(open, self.slide), open.panes[0].time);
         open.panes.report(open.panes.len(), open.panes.few_leading(|pane| pane.last <= window), store)?;
         Ok(Bounds::new(start, open.latest, open.latest))
@@ -58,11 +58,11 @@ pub struct TimeByRows {
     pub slide: i64,
 }
 
-impl Kind for TimeByRows {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for TimeByRows {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         if time.saturating_add(self.size) <= open.latest {
             // No `lateness` would help.
-            return Placement::Stray { pane: None, missed: Some(i64::MAX) };
+            return Assignment::Missed { pane: None, missed: Some(i64::MAX) };
         }
         count_row(open, self.slide);
         open.latest = open.latest.max(time);
@@ -74,10 +74,10 @@ impl Kind for TimeByRows {
         if open.panes.get(index).is_none_or(|pane| pane.time != time) {
             open.panes.insert(index, time, time, time, store);
         }
-        Placement::In(index)
+        Assignment::In(index)
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         complete_slide(open, self.slide);
         open.panes.report(open.panes.len(), 0, store)?;
         Ok(Bounds::new(open.latest.saturating_sub(self.size), open.latest, open.latest))

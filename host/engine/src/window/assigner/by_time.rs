@@ -3,20 +3,20 @@
 use std::ops::RangeInclusive;
 
 use super::grid::Grid;
-use super::{Bounds, Kind, NONE_OPEN, OUTSIDE, OpenWindows, Placement};
-use crate::error::Flow;
-use crate::window::store::Store;
+use super::{Assignment, Bounds, NONE_OPEN, OUTSIDE, OpenWindows, WindowKind};
+use crate::error::Result;
+use crate::window::store::PaneStore;
 
 fn first_open(grid: &Grid, open: &OpenWindows) -> i64 {
-    open.reported.max(grid.first_reaching(open.sealed))
+    open.reported.max(grid.first_reaching(open.closed_before))
 }
 
-fn late(missed: i64) -> Placement {
-    Placement::Stray { pane: None, missed: Some(missed) }
+fn late(missed: i64) -> Assignment {
+    Assignment::Missed { pane: None, missed: Some(missed) }
 }
 
 /// The pane of the rows that are in just the windows `first..=last`.
-pub fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut Store) -> usize {
+pub fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut PaneStore) -> usize {
     let index = open.panes.leading(|pane| (pane.first, pane.last) < (first, last));
     if open.panes.get(index).is_none_or(|pane| (pane.first, pane.last) != (first, last)) {
         open.panes.insert(index, first, last, time, store);
@@ -48,15 +48,15 @@ impl Time {
     }
 }
 
-impl Kind for Time {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for Time {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         let grid = &self.grid;
         let Some(holding) = grid.windows_of(time) else { return OUTSIDE };
         let (first, last) = (holding.0.max(*self.wanted.start()), holding.1.min(*self.wanted.end()));
         if first > last {
             return OUTSIDE;
         }
-        if time < open.sealed {
+        if time < open.closed_before {
             open.reported = first_open(grid, open);
         }
         if last < open.reported {
@@ -67,7 +67,7 @@ impl Kind for Time {
             self.schedule(open);
         }
         if first < open.reported {
-            return Placement::Stray { pane: Some(index), missed: Some(grid.last_instant(first)) };
+            return Assignment::Missed { pane: Some(index), missed: Some(grid.last_instant(first)) };
         }
         if index + 1 == open.panes.len() {
             let (first, last) = holding;
@@ -75,10 +75,10 @@ impl Kind for Time {
                 (grid.start(last).max(grid.end(first - 1)), grid.start(last + 1).min(grid.end(first)));
             open.newest_pane = from + grid.shift()..to + grid.shift();
         }
-        Placement::In(index)
+        Assignment::In(index)
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let (window, time) = (self.next(open).unwrap_or_default(), open.closes_at);
         let (count, spent) = (
             open.panes.leading(|pane| pane.first <= window),
@@ -119,7 +119,7 @@ impl CountByTime {
     }
 
     /// Drops the rows that later ones have pushed out of the next window, and says how many remain in it.
-    fn trim(&self, open: &mut OpenWindows, store: &mut Store) -> usize {
+    fn trim(&self, open: &mut OpenWindows, store: &mut PaneStore) -> usize {
         let Some(period) = next_period(open) else { return 0 };
         let rows = open.panes.leading(|pane| pane.first <= period);
         open.panes.drop_front(rows.saturating_sub(self.count), store);
@@ -127,8 +127,8 @@ impl CountByTime {
     }
 }
 
-impl Kind for CountByTime {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for CountByTime {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         let Some((period, _)) = self.grid.windows_of(time) else { return OUTSIDE };
         let first_open = first_open(&self.grid, open);
         if period < first_open {
@@ -141,10 +141,10 @@ impl Kind for CountByTime {
         let index = open.panes.leading(|pane| pane.time <= time);
         open.panes.insert(index, period, period, time, store);
         self.schedule(open);
-        Placement::In(index)
+        Assignment::In(index)
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let (period, time) = (next_period(open).unwrap_or_default(), open.closes_at);
         let count = self.trim(open, store);
         let start = open.panes[0].time;
@@ -176,28 +176,28 @@ impl Landmark {
     }
 }
 
-impl Kind for Landmark {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for Landmark {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         let within = self.since.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX);
         let own =
             self.grid.windows_of(time).filter(|_| within.contains(&time.saturating_sub(self.grid.shift())));
         let Some((own, _)) = own else { return OUTSIDE };
         let own = own.max(self.grid.first());
         let period = own.max(first_open(&self.grid, open));
-        if self.grid.start(period) >= within.end || self.last_instant(period) < open.sealed {
+        if self.grid.start(period) >= within.end || self.last_instant(period) < open.closed_before {
             return late(self.last_instant(own));
         }
         let index = pane_for(open, period, period, time, store);
         open.panes.backdate(index, time);
         self.schedule(open);
         if period == own {
-            Placement::In(index)
+            Assignment::In(index)
         } else {
-            Placement::Stray { pane: Some(index), missed: Some(self.last_instant(own)) }
+            Assignment::Missed { pane: Some(index), missed: Some(self.last_instant(own)) }
         }
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let (period, time) = (next_period(open).unwrap_or_default(), open.closes_at);
         if open.panes[0].first < period {
             open.panes.join_next(0, store);
@@ -225,13 +225,13 @@ impl Kind for Landmark {
 }
 
 /// A pane is a window, and its `first` and `last` are the times of its earliest and latest rows.
-pub struct Gap {
+pub struct Session {
     pub gap: i64,
     /// 1 if a silence of exactly the gap does not yet end a window.
     pub shift: i64,
 }
 
-impl Gap {
+impl Session {
     /// The last time at which a row would join one at `time`.
     fn reach(&self, time: i64) -> i64 {
         time.saturating_add(self.gap - 1 + self.shift).min(NONE_OPEN - 2)
@@ -242,13 +242,13 @@ impl Gap {
     }
 }
 
-impl Kind for Gap {
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+impl WindowKind for Session {
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         let index = open.panes.leading(|pane| self.reach(pane.last) < time);
         let touches = |open: &OpenWindows, index: usize| {
             open.panes.get(index).is_some_and(|pane| pane.first <= self.reach(time))
         };
-        if time < open.reported || !touches(open, index) && self.reach(time) < open.sealed {
+        if time < open.reported || !touches(open, index) && self.reach(time) < open.closed_before {
             // The window that it missed ended no earlier than the row itself.
             return late(time);
         }
@@ -260,10 +260,10 @@ impl Kind for Gap {
             open.panes.join_next(index, store);
         }
         self.schedule(open);
-        Placement::In(index)
+        Assignment::In(index)
     }
 
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let (pane, time) = (open.panes[0], open.closes_at);
         open.panes.report(1, 1, store)?;
         open.reported = time + 1;

@@ -26,11 +26,11 @@ impl Grid {
     }
 
     pub fn start(&self, window: i64) -> i64 {
-        saturate(self.moment_at(self.start_on_ruler(window.into())))
+        saturate(self.moment_at(self.start_reading(window.into())))
     }
 
     pub fn end(&self, window: i64) -> i64 {
-        saturate(self.moment_at(self.start_on_ruler(window.into()) + self.size))
+        saturate(self.moment_at(self.start_reading(window.into()) + self.size))
     }
 
     pub fn last_instant(&self, window: i64) -> i64 {
@@ -39,7 +39,7 @@ impl Grid {
 
     /// The first window whose last instant is not before `time`.
     pub fn first_reaching(&self, time: i64) -> i64 {
-        saturate(self.last_with_mark_by(time, self.size) + 1)
+        saturate(self.last_with_point_by(time, self.size) + 1)
     }
 
     /// No earlier window is reported.
@@ -54,7 +54,7 @@ impl Grid {
 
     /// The last window whose first instant is not after `time`.
     pub fn last_begun(&self, time: i64) -> i64 {
-        saturate(self.last_with_mark_by(time, 0))
+        saturate(self.last_with_point_by(time, 0))
     }
 
     /// The windows that hold `time`. None if there is none, or if one reaches past what a time can express.
@@ -64,17 +64,17 @@ impl Grid {
             .then_some((first, last))
     }
 
-    fn start_on_ruler(&self, window: i128) -> i128 {
+    fn start_reading(&self, window: i128) -> i128 {
         window * self.slide - if self.alignment.closed_right { self.size } else { 0 }
     }
 
     /// The last window whose point `mark` along it is not after `time`.
-    fn last_with_mark_by(&self, time: i64, mark: i128) -> i128 {
+    fn last_with_point_by(&self, time: i64, point: i128) -> i128 {
         let time = i128::from(time) - i128::from(self.shift());
-        let mut window = (self.reading_at(time) - self.start_on_ruler(0) - mark).div_euclid(self.slide);
+        let mut window = (self.reading_at(time) - self.start_reading(0) - point).div_euclid(self.slide);
         // When clocks go back, a reading comes twice, and the estimate may be a window short.
         while !matches!(self.alignment.scale, TimeScale::Elapsed)
-            && self.moment_at(self.start_on_ruler(window + 1) + mark) <= time
+            && self.moment_at(self.start_reading(window + 1) + point) <= time
         {
             window += 1;
         }

@@ -11,12 +11,12 @@ use contextor_model::window::{ALL_LATENESS, Window, WindowAssigner};
 use serde::{Deserialize, Serialize};
 
 use self::by_rows::{Count, TimeByRows};
-use self::by_time::{CountByTime, Gap, Landmark, Time, pane_for};
+use self::by_time::{CountByTime, Landmark, Session, Time, pane_for};
 use self::grid::Grid;
 use super::CLOSE_ALL;
 use super::panes::Panes;
-use super::store::Store;
-use crate::error::Flow;
+use super::store::PaneStore;
+use crate::error::Result;
 
 /// Values of [`OpenWindows::closes_at`] for windows that no time closes.
 const FULL: i64 = i64::MIN;
@@ -30,7 +30,7 @@ pub struct OpenWindows {
     /// The last instant of the next window to close.
     pub closes_at: i64,
     /// Every window whose last instant is before this has closed, whether or not it had rows.
-    pub sealed: i64,
+    pub closed_before: i64,
     /// The windows before this one have been reported; for gap windows, the times.
     reported: i64,
     /// Times that belong in the newest pane, which spares most rows all arithmetic.
@@ -49,7 +49,7 @@ impl Default for OpenWindows {
         OpenWindows {
             panes: Panes::default(),
             closes_at: NONE_OPEN,
-            sealed: i64::MIN,
+            closed_before: i64::MIN,
             reported: i64::MIN,
             newest_pane: 0..0,
             rows: 0,
@@ -60,14 +60,14 @@ impl Default for OpenWindows {
 }
 
 impl OpenWindows {
-    pub fn discard(mut self, store: &mut Store) {
+    pub fn discard(mut self, store: &mut PaneStore) {
         self.panes.drop_front(self.panes.len(), store);
     }
 }
 
-pub enum Placement {
+pub enum Assignment {
     In(usize),
-    Stray {
+    Missed {
         /// If some of its windows are still open.
         pane: Option<usize>,
         /// The last instant of the first window that it came too late for. None: it belongs to no window.
@@ -75,7 +75,7 @@ pub enum Placement {
     },
 }
 
-const OUTSIDE: Placement = Placement::Stray { pane: None, missed: None };
+const OUTSIDE: Assignment = Assignment::Missed { pane: None, missed: None };
 
 pub struct Bounds {
     pub start: i64,
@@ -97,12 +97,12 @@ impl Bounds {
     }
 }
 
-trait Kind: Send {
+trait WindowKind: Send {
     /// Makes the pane if need be, and keeps `closes_at` right.
-    fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement;
+    fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment;
 
     /// Reports the window that `closes_at` stands for, and moves that on.
-    fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds>;
+    fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds>;
 
     /// The window that a punctual node reports next even if no row comes, and its last instant.
     fn next_step(&self, _open: &OpenWindows, _reports_empty: bool) -> Option<(i64, i64)> {
@@ -115,8 +115,8 @@ trait Kind: Send {
     }
 }
 
-pub struct Cutter {
-    kind: Box<dyn Kind>,
+pub struct PaneAssigner {
+    kind: Box<dyn WindowKind>,
     sorts_by_time: bool,
     is_closed_by_time: bool,
     /// If it is punctual: the last instant of its first window.
@@ -129,13 +129,13 @@ pub struct Cutter {
     max_gap: Option<i64>,
 }
 
-impl Cutter {
+impl PaneAssigner {
     pub fn new(
         Window { cut, lateness, punctual, carry, .. }: &Window,
         has_key: bool,
         input_ends: bool,
     ) -> Self {
-        let kind: Box<dyn Kind> = match *cut {
+        let kind: Box<dyn WindowKind> = match *cut {
             WindowAssigner::Time { size, slide, until, ref alignment } => {
                 Box::new(Time::new(Grid::new(size, slide, alignment), until))
             }
@@ -145,7 +145,7 @@ impl Cutter {
                 Box::new(CountByTime { count, grid: Grid::new(slide, slide, alignment) })
             }
             WindowAssigner::Session { gap, closed_right } => {
-                Box::new(Gap { gap, shift: closed_right.into() })
+                Box::new(Session { gap, shift: closed_right.into() })
             }
             WindowAssigner::Landmark { since, until, every, ref alignment } => {
                 Box::new(Landmark { since, until, grid: Grid::new(every, every, alignment) })
@@ -154,7 +154,7 @@ impl Cutter {
         let is_closed_by_time =
             !matches!(cut, WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. });
         let first_step = punctual.then(|| kind.next_step(&OpenWindows::default(), true)).flatten();
-        Cutter {
+        PaneAssigner {
             kind,
             sorts_by_time: !matches!(cut, WindowAssigner::Count { .. }),
             is_closed_by_time,
@@ -188,13 +188,13 @@ impl Cutter {
     }
 
     /// Whether a punctual node reports the step with this last instant although no row is in it.
-    fn reports_step(&self, open: &OpenWindows, last_instant: i64, limit: i64) -> bool {
+    fn reports_step(&self, open: &OpenWindows, last_instant: i64, watermark: i64) -> bool {
         // One row from 1970 is not followed by decades of empty windows.
         let is_in_break =
             open.closes_at != NONE_OPEN && open.closes_at.saturating_sub(last_instant) > LONGEST_GAP;
-        let is_due = match limit {
+        let is_due = match watermark {
             CLOSE_ALL => self.first_step == Some(last_instant) || self.finishes_steps && !is_in_break,
-            _ => last_instant < limit,
+            _ => last_instant < watermark,
         };
         is_due && last_instant < open.closes_at
     }
@@ -202,21 +202,21 @@ impl Cutter {
     /// Whether a window is to close before `limit`. If need be, it opens a punctual node's next step, or the next
     /// window that a value is carried into.
     #[inline]
-    pub fn has_due(&self, open: &mut OpenWindows, limit: i64, store: &mut Store) -> bool {
+    pub fn has_due(&self, open: &mut OpenWindows, watermark: i64, store: &mut PaneStore) -> bool {
         if self.first_step.is_some()
             && let Some((window, last_instant)) = self.kind.next_step(open, self.reports_empty)
-            && self.reports_step(open, last_instant, limit)
+            && self.reports_step(open, last_instant, watermark)
         {
             pane_for(open, window, window, last_instant, store);
             open.closes_at = last_instant;
         }
         if let Some((window, last_instant)) = self.next_carried(open)
-            && last_instant < open.closes_at.min(limit)
+            && last_instant < open.closes_at.min(watermark)
         {
             pane_for(open, window, window, last_instant, store);
             open.closes_at = last_instant;
         }
-        open.closes_at < limit
+        open.closes_at < watermark
     }
 
     pub fn sorts_by_time(&self) -> bool {
@@ -228,14 +228,14 @@ impl Cutter {
     }
 
     #[inline]
-    pub fn place(&self, open: &mut OpenWindows, time: i64, store: &mut Store) -> Placement {
+    pub fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment {
         if open.newest_pane.contains(&time) {
-            return Placement::In(open.panes.len() - 1);
+            return Assignment::In(open.panes.len() - 1);
         }
-        self.kind.place(open, time, store)
+        self.kind.assign(open, time, store)
     }
 
-    pub fn close(&self, open: &mut OpenWindows, store: &mut Store) -> Flow<Bounds> {
+    pub fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds> {
         let mut bounds = self.kind.close(open, store)?;
         bounds.known_end =
             open.known_until.map_or(bounds.end, |until| until.max(bounds.start).min(bounds.end));

@@ -8,14 +8,14 @@ use contextor_model::plan::NodePlan;
 use contextor_model::plugin::Answer;
 use serde::{Deserialize, Serialize};
 
-pub use self::local::Folders;
-pub use self::partials::Partials;
-use self::rows::{Rows, SavedPane};
+pub use self::local::LocalAggregators;
+pub use self::partials::PartialStore;
+use self::rows::{PaneSnapshot, RowStore};
 use crate::data::batch::Batch;
 use crate::data::key::Key;
-use crate::error::Flow;
-use crate::operator::Operator;
-use crate::operator::containment::{Guard, Partial};
+use crate::error::Result;
+use crate::operator::PluginRunner;
+use crate::operator::containment::{Partial, RecoverableInstance};
 use crate::runtime::options::RunOptions;
 
 /// A row of the batch being placed.
@@ -28,16 +28,16 @@ pub struct Row {
     pub time: i64,
 }
 
-pub enum Store {
-    Partials(Box<Partials>),
-    Rows(Box<Rows>),
+pub enum PaneStore {
+    Partials(Box<PartialStore>),
+    Rows(Box<RowStore>),
 }
 
 /// What a pane holds, in a checkpoint.
 #[derive(Serialize, Deserialize)]
-pub enum Content {
+pub enum PaneContent {
     Partial(Partial),
-    Rows(SavedPane),
+    Rows(PaneSnapshot),
 }
 
 /// Hands out small numbers, reusing those given back.
@@ -56,97 +56,111 @@ impl Handles {
     }
 }
 
-impl Store {
-    pub fn new(node: &NodePlan, sorts_by_time: bool, folders: Option<Folders>, options: RunOptions) -> Self {
+impl PaneStore {
+    pub fn new(
+        node: &NodePlan,
+        sorts_by_time: bool,
+        local: Option<LocalAggregators>,
+        options: RunOptions,
+    ) -> Self {
         match node.shape.mergeable {
-            true => Store::Partials(Box::new(Partials::new(folders))),
-            false => Store::Rows(Box::new(Rows::new(node, sorts_by_time, options))),
+            true => PaneStore::Partials(Box::new(PartialStore::new(local))),
+            false => PaneStore::Rows(Box::new(RowStore::new(node, sorts_by_time, options))),
         }
     }
 
     pub fn begin(&mut self, node: &NodePlan, batch: &Batch) {
-        if let Store::Rows(rows) = self {
+        if let PaneStore::Rows(rows) = self {
             rows.begin(node, batch);
         }
     }
 
     pub fn create(&mut self) -> u32 {
         match self {
-            Store::Partials(partials) => partials.create(),
-            Store::Rows(rows) => rows.create(),
+            PaneStore::Partials(partials) => partials.create(),
+            PaneStore::Rows(rows) => rows.create(),
         }
     }
 
     #[inline]
     pub fn add(&mut self, handle: u32, row: Row) {
         match self {
-            Store::Partials(partials) => partials.add(handle, row.row_in_call),
-            Store::Rows(rows) => rows.add(handle, row),
+            PaneStore::Partials(partials) => partials.add(handle, row.row_in_call),
+            PaneStore::Rows(rows) => rows.add(handle, row),
         }
     }
 
     /// Moves all of `later` into `handle`, and releases it.
     pub fn absorb(&mut self, handle: u32, later: u32) {
         match self {
-            Store::Partials(partials) => partials.merge(handle, later),
-            Store::Rows(rows) => rows.append(handle, later),
+            PaneStore::Partials(partials) => partials.merge(handle, later),
+            PaneStore::Rows(rows) => rows.append(handle, later),
         }
         self.release(later);
     }
 
     pub fn release(&mut self, handle: u32) {
         match self {
-            Store::Partials(partials) => partials.release(handle),
-            Store::Rows(rows) => rows.release(handle),
+            PaneStore::Partials(partials) => partials.release(handle),
+            PaneStore::Rows(rows) => rows.release(handle),
         }
     }
 
-    pub fn open(&mut self, node: &NodePlan, opened: &[(u32, Key)], resumed_at: i64) -> Flow {
-        let Store::Partials(partials) = self else { return Ok(()) };
-        partials.folders.iter_mut().try_for_each(|folders| folders.open(node, opened, resumed_at))
+    pub fn open(&mut self, node: &NodePlan, opened: &[(u32, Key)], resumed_at: i64) -> Result {
+        let PaneStore::Partials(partials) = self else { return Ok(()) };
+        partials.local.iter_mut().try_for_each(|local| local.open(node, opened, resumed_at))
     }
 
     /// So that the next call leaves all that the panes hold in the one instance.
     pub fn gather(&mut self) {
-        if let Store::Partials(partials) = self {
+        if let PaneStore::Partials(partials) = self {
             partials.gather();
         }
     }
 
     pub fn is_call_full(&self) -> bool {
-        matches!(self, Store::Rows(rows) if rows.is_call_full())
+        matches!(self, PaneStore::Rows(rows) if rows.is_call_full())
     }
 
     /// Gives the plugin the windows reported since the last call. None if there was nothing to do.
     pub async fn call(
         &mut self,
-        operator: &mut Operator,
-        placed: Option<&Batch>,
+        runner: &mut PluginRunner,
+        assigned: Option<&Batch>,
         windows: &Batch,
-    ) -> Flow<Option<Answer>> {
+    ) -> Result<Option<Answer>> {
         match self {
-            Store::Partials(partials) => partials.call(operator, placed, windows).await,
-            Store::Rows(rows) => rows.call(operator, windows),
+            PaneStore::Partials(partials) => partials.call(runner, assigned, windows).await,
+            PaneStore::Rows(rows) => rows.call(runner, windows),
         }
     }
 
-    pub fn export(&self, guard: &mut Guard, handles: &[u32]) -> Flow<Vec<Content>> {
+    pub fn export(&self, instance: &mut RecoverableInstance, handles: &[u32]) -> Result<Vec<PaneContent>> {
         Ok(match self {
-            Store::Partials(_) => guard.export_partials(handles)?.into_iter().map(Content::Partial).collect(),
-            Store::Rows(rows) => handles.iter().map(|handle| Content::Rows(rows.export(*handle))).collect(),
+            PaneStore::Partials(_) => {
+                instance.export_partials(handles)?.into_iter().map(PaneContent::Partial).collect()
+            }
+            PaneStore::Rows(rows) => {
+                handles.iter().map(|handle| PaneContent::Rows(rows.export(*handle))).collect()
+            }
         })
     }
 
     /// The handles are new.
-    pub fn import(&mut self, guard: &mut Guard, signature: &str, contents: &[(u32, &Content)]) -> Flow {
+    pub fn import(
+        &mut self,
+        instance: &mut RecoverableInstance,
+        signature: &str,
+        contents: &[(u32, &PaneContent)],
+    ) -> Result {
         let mut partials = Vec::new();
         for (handle, content) in contents {
             match (content, &mut *self) {
-                (Content::Rows(pane), Store::Rows(rows)) => rows.import(*handle, pane),
-                (Content::Partial(partial), Store::Partials(_)) => partials.push((*handle, partial)),
+                (PaneContent::Rows(pane), PaneStore::Rows(rows)) => rows.import(*handle, pane),
+                (PaneContent::Partial(partial), PaneStore::Partials(_)) => partials.push((*handle, partial)),
                 _ => unreachable!("state fits only a node that keeps the same"),
             }
         }
-        guard.import_partials(signature, &partials)
+        instance.import_partials(signature, &partials)
     }
 }

@@ -5,27 +5,27 @@ use std::mem::take;
 use arrow_array::new_empty_array;
 use contextor_model::plugin::{Answer, Operation, Steps};
 
-use super::{Folders, Handles};
+use super::{Handles, LocalAggregators};
 use crate::data::batch::{self, Batch};
-use crate::error::Flow;
-use crate::operator::containment::{Items, Request, Windows};
-use crate::operator::{Operator, START, bound};
+use crate::error::Result;
+use crate::operator::containment::{FinishedWindows, Items, PluginRequest};
+use crate::operator::{PluginRunner, START, bound};
 use crate::window::closed::KNOWN_END;
 
-pub struct Partials {
-    pub folders: Option<Folders>,
+pub struct PartialStore {
+    pub local: Option<LocalAggregators>,
     handles: Handles,
     steps: Steps,
     finished: u32,
 }
 
-impl Partials {
-    pub fn new(folders: Option<Folders>) -> Self {
-        Partials { folders, handles: Handles::default(), steps: Steps::default(), finished: 0 }
+impl PartialStore {
+    pub fn new(local: Option<LocalAggregators>) -> Self {
+        PartialStore { local, handles: Handles::default(), steps: Steps::default(), finished: 0 }
     }
 
     pub fn gather(&mut self) {
-        if self.folders.is_some() {
+        if self.local.is_some() {
             (0..self.handles.issued).for_each(|handle| self.merge(handle, handle));
         }
     }
@@ -56,15 +56,15 @@ impl Partials {
 
     pub async fn call(
         &mut self,
-        operator: &mut Operator,
-        placed: Option<&Batch>,
+        runner: &mut PluginRunner,
+        assigned: Option<&Batch>,
         windows: &Batch,
-    ) -> Flow<Option<Answer>> {
+    ) -> Result<Option<Answer>> {
         if self.steps.operations.is_empty() {
             return Ok(None);
         }
-        let rows = placed.cloned().unwrap_or_else(|| {
-            let columns = operator.node.row_fields().map(|field| new_empty_array(&field.kind.data_type()));
+        let rows = assigned.cloned().unwrap_or_else(|| {
+            let columns = runner.node.row_fields().map(|field| new_empty_array(&field.kind.data_type()));
             Batch::new(
                 columns.collect(),
                 batch::times(Vec::new()),
@@ -73,14 +73,13 @@ impl Partials {
             )
         });
         let (mut steps, mut rows) = (take(&mut self.steps), rows);
-        if let Some(folders) = &mut self.folders {
-            (steps, rows) =
-                (folders.fold(operator, &rows, &steps, self.handles.issued).await?, rows.slice(0, 0));
+        if let Some(local) = &mut self.local {
+            (steps, rows) = (local.fold(runner, &rows, &steps, self.handles.issued).await?, rows.slice(0, 0));
         }
-        let items = Items::of(&operator.call_for(&rows, &operator.slots_of(&rows)));
+        let items = Items::of(&runner.call_for(&rows, &runner.slots_of(&rows)));
         let (starts, ends) = (bound(windows, START).into(), bound(windows, KNOWN_END).into());
-        let finished = Windows { slots: operator.slots_of(windows).into(), starts, ends };
+        let finished = FinishedWindows { slots: runner.slots_of(windows).into(), starts, ends };
         self.finished = 0;
-        operator.ask(Request::Fold(items, steps, finished), windows).map(Some)
+        runner.call(PluginRequest::Fold(items, steps, finished), windows).map(Some)
     }
 }

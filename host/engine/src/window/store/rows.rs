@@ -13,9 +13,9 @@ use smallvec::SmallVec;
 use super::{Handles, Row};
 use crate::data::batch::Batch;
 use crate::data::cells::{Decoder, Encoder, split_off};
-use crate::error::{Error, Flow};
-use crate::operator::containment::{Items, Request};
-use crate::operator::{Operator, START, bound};
+use crate::error::{Error, Result};
+use crate::operator::containment::{Items, PluginRequest};
+use crate::operator::{PluginRunner, START, bound};
 use crate::runtime::options::RunOptions;
 use crate::storage::spill::{Extent, Spill};
 use crate::window::closed::KNOWN_END;
@@ -25,45 +25,47 @@ const BYTES_PER_CALL: usize = 2 << 20;
 const OVERHEAD_BYTES: usize = 6;
 
 #[derive(Clone)]
-enum Piece {
+enum RowBlock {
     Memory(Vec<u8>),
     Disk(Extent),
 }
 
 /// What is on disk stays there until the checkpoint is written, a piece at a time.
 #[derive(Serialize, Deserialize)]
-pub struct SavedPane {
-    pieces: SmallVec<[Piece; 1]>,
+pub struct PaneSnapshot {
+    blocks: SmallVec<[RowBlock; 1]>,
     bytes: usize,
 }
 
-impl Serialize for Piece {
+impl Serialize for RowBlock {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut read = Vec::new();
         serializer.serialize_bytes(match self {
-            Piece::Memory(bytes) => bytes,
-            Piece::Disk(extent) => extent.read_onto(&mut read).map(|()| &read).map_err(ser::Error::custom)?,
+            RowBlock::Memory(bytes) => bytes,
+            RowBlock::Disk(extent) => {
+                extent.read_onto(&mut read).map(|()| &read).map_err(ser::Error::custom)?
+            }
         })
     }
 }
 
-impl<'de> Deserialize<'de> for Piece {
+impl<'de> Deserialize<'de> for RowBlock {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(|bytes| Piece::Memory(bytes.into()))
+        <&[u8]>::deserialize(deserializer).map(|bytes| RowBlock::Memory(bytes.into()))
     }
 }
 
 #[derive(Default)]
 struct Pane {
-    pieces: SmallVec<[Piece; 1]>,
+    blocks: SmallVec<[RowBlock; 1]>,
     /// About what it takes in the plugin.
     bytes: usize,
     /// Its place among all the panes ever staged, if it has not changed since.
-    staged_as: Option<u64>,
+    queued_as: Option<u64>,
 }
 
 /// One table of the next call.
-struct StagedTable {
+struct QueuedTable {
     times: Vec<i64>,
     columns: Vec<Decoder>,
     /// For each staged pane, its first row.
@@ -73,7 +75,7 @@ struct StagedTable {
     ends: Vec<u32>,
 }
 
-pub struct Rows {
+pub struct RowStore {
     node: String,
     sorts_by_time: bool,
     options: RunOptions,
@@ -83,23 +85,23 @@ pub struct Rows {
     encoders: Vec<Vec<Encoder>>,
     bytes_in_memory: usize,
     spill: Spill,
-    tables: Vec<StagedTable>,
+    tables: Vec<QueuedTable>,
     /// Among all the panes ever staged, those of the next call.
-    staged: std::ops::Range<u64>,
-    staged_bytes: usize,
+    queued: std::ops::Range<u64>,
+    queued_bytes: usize,
     scratch: Vec<u8>,
 }
 
-impl Rows {
+impl RowStore {
     pub fn new(node: &NodePlan, sorts_by_time: bool, options: RunOptions) -> Self {
-        let tables = node.shape.reads.iter().zip(&node.setup.inputs).map(|(reads, input)| StagedTable {
+        let tables = node.shape.reads.iter().zip(&node.setup.inputs).map(|(reads, input)| QueuedTable {
             times: Vec::new(),
             columns: reads.iter().map(|read| Decoder::new(input.fields[*read].kind)).collect(),
             pane_starts: Vec::new(),
             firsts: Vec::new(),
             ends: Vec::new(),
         });
-        Rows {
+        RowStore {
             node: node.name.clone(),
             sorts_by_time,
             options,
@@ -109,8 +111,8 @@ impl Rows {
             bytes_in_memory: 0,
             spill: Spill::default(),
             tables: tables.collect(),
-            staged: 0..0,
-            staged_bytes: 0,
+            queued: 0..0,
+            queued_bytes: 0,
             scratch: Vec::new(),
         }
     }
@@ -130,10 +132,10 @@ impl Rows {
 
     pub fn add(&mut self, handle: u32, Row { row, input, time, .. }: Row) {
         let pane = &mut self.panes[handle as usize];
-        if !matches!(pane.pieces.last(), Some(Piece::Memory(_))) {
-            pane.pieces.push(Piece::Memory(Vec::new()));
+        if !matches!(pane.blocks.last(), Some(RowBlock::Memory(_))) {
+            pane.blocks.push(RowBlock::Memory(Vec::new()));
         }
-        let Some(Piece::Memory(bytes)) = pane.pieces.last_mut() else { return };
+        let Some(RowBlock::Memory(bytes)) = pane.blocks.last_mut() else { return };
         let (start, capacity) = (bytes.len(), bytes.capacity());
         let table = input.min(self.tables.len() - 1);
         bytes.extend_from_slice(&[0; 4]);
@@ -143,34 +145,34 @@ impl Rows {
         let length = bytes.len() - start;
         bytes[start..start + 4].copy_from_slice(&(length as u32 - 4).to_le_bytes());
         self.bytes_in_memory += bytes.capacity() - capacity;
-        (pane.bytes, pane.staged_as) = (pane.bytes + length - OVERHEAD_BYTES, None);
+        (pane.bytes, pane.queued_as) = (pane.bytes + length - OVERHEAD_BYTES, None);
     }
 
     pub fn append(&mut self, handle: u32, later: u32) {
         let later = take(&mut self.panes[later as usize]);
         let pane = &mut self.panes[handle as usize];
-        pane.pieces.extend(later.pieces);
-        (pane.bytes, pane.staged_as) = (pane.bytes + later.bytes, None);
+        pane.blocks.extend(later.blocks);
+        (pane.bytes, pane.queued_as) = (pane.bytes + later.bytes, None);
     }
 
     pub fn release(&mut self, handle: u32) {
-        for piece in take(&mut self.panes[handle as usize]).pieces {
-            if let Piece::Memory(bytes) = piece {
+        for block in take(&mut self.panes[handle as usize]).blocks {
+            if let RowBlock::Memory(bytes) = block {
                 self.bytes_in_memory -= bytes.capacity();
             }
         }
         self.handles.free.push(handle);
     }
 
-    pub fn export(&self, handle: u32) -> SavedPane {
-        let Pane { pieces, bytes, .. } = &self.panes[handle as usize];
-        SavedPane { pieces: pieces.clone(), bytes: *bytes }
+    pub fn export(&self, handle: u32) -> PaneSnapshot {
+        let Pane { blocks, bytes, .. } = &self.panes[handle as usize];
+        PaneSnapshot { blocks: blocks.clone(), bytes: *bytes }
     }
 
-    pub fn import(&mut self, handle: u32, saved: &SavedPane) {
-        let pane = Pane { pieces: saved.pieces.clone(), bytes: saved.bytes, staged_as: None };
-        for piece in &pane.pieces {
-            if let Piece::Memory(bytes) = piece {
+    pub fn import(&mut self, handle: u32, saved: &PaneSnapshot) {
+        let pane = Pane { blocks: saved.blocks.clone(), bytes: saved.bytes, queued_as: None };
+        for block in &pane.blocks {
+            if let RowBlock::Memory(bytes) = block {
                 self.bytes_in_memory += bytes.capacity();
             }
         }
@@ -178,11 +180,11 @@ impl Rows {
     }
 
     pub fn is_call_full(&self) -> bool {
-        self.staged_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
+        self.queued_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
     }
 
     /// Adds a window to the next call. The panes that it shares with the window before it cross only once.
-    pub fn stage(&mut self, handles: impl Iterator<Item = u32> + Clone) -> Flow {
+    pub fn enqueue(&mut self, handles: impl Iterator<Item = u32> + Clone) -> Result {
         let panes = || handles.clone().map(|handle| &self.panes[handle as usize]);
         let bytes: usize = panes().map(|pane| pane.bytes).sum();
         // The plugin needs room to work, too.
@@ -192,33 +194,33 @@ impl Rows {
         }
         let continues_from = |first: &u64| {
             let mut panes = panes();
-            self.staged.contains(first)
-                && (*first..self.staged.end)
-                    .all(|place| panes.next().is_some_and(|pane| pane.staged_as == Some(place)))
+            self.queued.contains(first)
+                && (*first..self.queued.end)
+                    .all(|index| panes.next().is_some_and(|pane| pane.queued_as == Some(index)))
         };
         let first =
-            panes().next().and_then(|pane| pane.staged_as).filter(continues_from).unwrap_or(self.staged.end);
-        for handle in handles.skip((self.staged.end - first) as usize) {
-            self.stage_pane(handle).map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
+            panes().next().and_then(|pane| pane.queued_as).filter(continues_from).unwrap_or(self.queued.end);
+        for handle in handles.skip((self.queued.end - first) as usize) {
+            self.enqueue_pane(handle).map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
         }
         for table in &mut self.tables {
-            table.firsts.push(table.pane_starts[(first - self.staged.start) as usize]);
+            table.firsts.push(table.pane_starts[(first - self.queued.start) as usize]);
             table.ends.push(table.times.len() as u32);
         }
         Ok(())
     }
 
-    fn stage_pane(&mut self, handle: u32) -> std::io::Result<()> {
+    fn enqueue_pane(&mut self, handle: u32) -> std::io::Result<()> {
         let pane = &mut self.panes[handle as usize];
-        pane.staged_as = Some(self.staged.end);
-        self.staged.end += 1;
-        self.staged_bytes += pane.bytes;
+        pane.queued_as = Some(self.queued.end);
+        self.queued.end += 1;
+        self.queued_bytes += pane.bytes;
         self.tables.iter_mut().for_each(|table| table.pane_starts.push(table.times.len() as u32));
         self.scratch.clear();
-        for piece in &pane.pieces {
-            match piece {
-                Piece::Memory(bytes) => self.scratch.extend_from_slice(bytes),
-                Piece::Disk(extent) => extent.read_onto(&mut self.scratch)?,
+        for block in &pane.blocks {
+            match block {
+                RowBlock::Memory(bytes) => self.scratch.extend_from_slice(bytes),
+                RowBlock::Disk(extent) => extent.read_onto(&mut self.scratch)?,
             }
         }
         let mut decode = |(table, time, mut cells): (u16, i64, &[u8])| {
@@ -238,31 +240,31 @@ impl Rows {
         Ok(())
     }
 
-    pub fn call(&mut self, operator: &mut Operator, windows: &Batch) -> Flow<Option<Answer>> {
+    pub fn call(&mut self, runner: &mut PluginRunner, windows: &Batch) -> Result<Option<Answer>> {
         self.spill_if_full()?;
         if windows.len() == 0 {
             return Ok(None);
         }
-        (self.staged.start, self.staged_bytes) = (self.staged.end, 0);
-        let mut staged = Vec::new();
+        (self.queued.start, self.queued_bytes) = (self.queued.end, 0);
+        let mut queued = Vec::new();
         for table in &mut self.tables {
             let columns: Vec<ArrayRef> =
-                table.columns.iter_mut().map(Decoder::finish).collect::<Flow<_>>()?;
+                table.columns.iter_mut().map(Decoder::finish).collect::<Result<_>>()?;
             table.pane_starts.clear();
-            staged.push((take(&mut table.times), columns, take(&mut table.firsts), take(&mut table.ends)));
+            queued.push((take(&mut table.times), columns, take(&mut table.firsts), take(&mut table.ends)));
         }
-        let tables = staged
+        let tables = queued
             .iter()
             .map(|(times, columns, ..)| CallTable { times, columns: columns.iter().collect() })
             .collect();
-        let ranges = staged.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
+        let ranges = queued.iter().map(|(.., firsts, ends)| (&firsts[..], &ends[..])).collect();
         let layout =
             Layout::Windows { starts: bound(windows, START), ends: bound(windows, KNOWN_END), ranges };
-        let call = Call { slots: &operator.slots_of(windows), tables, layout };
-        operator.ask(Request::Execute(Items::of(&call)), windows).map(Some)
+        let call = Call { slots: &runner.slots_of(windows), tables, layout };
+        runner.call(PluginRequest::Execute(Items::of(&call)), windows).map(Some)
     }
 
-    fn spill_if_full(&mut self) -> Flow {
+    fn spill_if_full(&mut self) -> Result {
         if self.bytes_in_memory > self.options.window_memory {
             self.spill_all().map_err(|cause| Error::Spill { node: self.node.clone(), cause })?;
         }
@@ -272,9 +274,9 @@ impl Rows {
     fn spill_all(&mut self) -> std::io::Result<()> {
         self.bytes_in_memory = 0;
         self.spill.write(|write| {
-            for piece in self.panes.iter_mut().flat_map(|pane| &mut pane.pieces) {
-                if let Piece::Memory(bytes) = piece {
-                    *piece = Piece::Disk(write(bytes)?);
+            for block in self.panes.iter_mut().flat_map(|pane| &mut pane.blocks) {
+                if let RowBlock::Memory(bytes) = block {
+                    *block = RowBlock::Disk(write(bytes)?);
                 }
             }
             Ok(())
