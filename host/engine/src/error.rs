@@ -75,6 +75,22 @@ impl Error {
         Error::Plugin { node: node.name.clone(), plugin, fault, windowed: node.window.is_some() }
     }
 
+    pub(crate) fn of_source(name: &str, cause: connector::Error) -> Self {
+        Error::Source { name: name.into(), cause }
+    }
+
+    pub(crate) fn of_sink(name: &str, cause: connector::Error) -> Self {
+        Error::Sink { name: name.into(), cause }
+    }
+
+    pub(crate) fn of_spool(source: &str, cause: io::Error) -> Self {
+        Error::Spool { source_name: source.into(), cause }
+    }
+
+    pub(crate) fn unfit(part: &str, reason: impl Into<String>) -> Self {
+        Error::Unfit([(part.into(), reason.into())].into())
+    }
+
     /// The fault is in the topology or the command, and nothing has run.
     pub fn is_wrong_use(&self) -> bool {
         matches!(self, Error::Unfit(_) | Error::UnknownReset(_) | Error::NeedsState(_))

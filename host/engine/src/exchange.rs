@@ -12,8 +12,7 @@ use contextor_model::position_of;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::checkpoint::layout_of;
-use crate::data::batch::{Batch, Hidden};
-use crate::data::key::{self, Keys};
+use crate::data::{Batch, Hidden, Keys, key};
 use crate::error::Result;
 
 const MAGIC: &[u8; 8] = b"CXRELAY1";
@@ -30,7 +29,7 @@ pub struct ExchangeSerializer {
     layout_hash: u64,
     exchange: Exchange,
     /// Of the fields of a new key.
-    column_indices: Vec<usize>,
+    indices: Vec<usize>,
     gathered: Vec<Batch>,
     bytes: usize,
 }
@@ -42,12 +41,11 @@ pub fn layout_hash(stream: &Stream) -> u64 {
 impl ExchangeSerializer {
     pub fn new(stream: &Stream, exchange: &Exchange) -> Self {
         let key = if let Partitioning::NewKey(key) = &exchange.route { &key[..] } else { &[] };
-        let column_indices =
-            key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
+        let indices = key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
         ExchangeSerializer {
             layout_hash: layout_hash(stream),
             exchange: exchange.clone(),
-            column_indices,
+            indices,
             gathered: Vec::new(),
             bytes: 0,
         }
@@ -82,7 +80,7 @@ impl ExchangeSerializer {
         let keys = match self.exchange.route {
             Partitioning::Everywhere => return Ok((0..partitions).map(|it| (it, rows.clone())).collect()),
             Partitioning::OwnKey => rows.hidden(Hidden::Key).cloned(),
-            Partitioning::NewKey(_) => key::encode(&rows.columns, &self.column_indices),
+            Partitioning::NewKey(_) => key::encode(&rows.columns, &self.indices),
         };
         let (keys, mut shares) = (Keys::of(keys.as_ref()), vec![Vec::new(); partitions]);
         (0..rows.len()).for_each(|row| shares[key::partition_of(keys.get(row), partitions)].push(row as u32));

@@ -51,15 +51,14 @@ pub use checkpoint::{
 };
 pub use error::{Error, StateFault};
 pub use run::{DefaultContext, Ending, PlanDiff, Run, RunContext, SwapError};
-pub use runtime::meter::{Meter, SetAside, SetAsideCount};
-pub use runtime::options::{RunOptions, ThreadPools};
-pub use runtime::stop::StopHandle;
-pub use runtime::tap::{TapBatch, TapReader, TapSample, Taps};
-pub use runtime::tasks::yield_worker_thread;
+pub use runtime::{
+    Meter, RunOptions, SetAside, SetAsideCount, StopHandle, TapBatch, TapReader, TapSample, Taps,
+    ThreadPools, yield_worker_thread,
+};
 pub use source::{SharedSource, Subscription, WhenFull};
-pub use storage::dead_letters::{DeadLetter, DeadLetters};
-pub use storage::disk::sync_folder;
-pub use storage::recording::{Playback, Recorder, Recording, RecordingHeader, Script};
+pub use storage::{
+    DeadLetter, DeadLetters, Playback, Recorder, Recording, RecordingHeader, Script, sync_folder,
+};
 
 pub use ChangelogEntries as Entries; // BRIDGE
 pub use ChangelogUpdate as Change; // BRIDGE

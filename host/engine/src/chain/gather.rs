@@ -3,9 +3,7 @@
 use tokio::sync::mpsc;
 
 use crate::channel::{OutputGates, Signal};
-use crate::data::batch::{Batch, BatchQueue, Hidden};
-use crate::data::key::Key;
-use crate::data::order::{Rank, StreamPosition, merge_ranked, rows_up_to_rank};
+use crate::data::{Batch, BatchQueue, Hidden, Key, Position, Rank, merge_ranked, rows_up_to_rank};
 use crate::error::{Result, TaskError};
 
 /// Some of a task's results for one work.
@@ -20,7 +18,7 @@ pub enum Progress {
     /// More is to come, none of it before this.
     Reached(Rank<Key>),
     Done {
-        frontier: StreamPosition,
+        frontier: Position,
         signal: Option<Signal>,
     },
 }
@@ -43,10 +41,10 @@ impl TaskChannel {
     }
 }
 
-pub async fn run(tasks: Vec<mpsc::Receiver<TaskOutput>>, output_gates: OutputGates) -> Result {
+pub async fn run(tasks: Vec<mpsc::Receiver<TaskOutput>>, gates: OutputGates) -> Result {
     let channel = |task_outputs| TaskChannel {
         task_outputs,
-        waiting: output_gates.output_gates.iter().map(|_| BatchQueue::default()).collect(),
+        waiting: gates.gates.iter().map(|_| BatchQueue::default()).collect(),
     };
     let mut channels: Vec<TaskChannel> = tasks.into_iter().map(channel).collect();
     loop {
@@ -56,11 +54,11 @@ pub async fn run(tasks: Vec<mpsc::Receiver<TaskOutput>>, output_gates: OutputGat
         }
         while let Some((limit, slowest)) = slowest(&progress) {
             let rows = release(&mut channels, |batch| rows_up_to_rank(batch, limit.borrowed()))?;
-            output_gates.send(rows, limit.position, None).await?;
+            gates.send(rows, limit.position, None).await?;
             progress[slowest] = channels[slowest].receive().await?;
         }
         if let Progress::Done { frontier, signal } = progress[0] {
-            output_gates.send(release(&mut channels, Batch::len)?, frontier, signal).await?;
+            gates.send(release(&mut channels, Batch::len)?, frontier, signal).await?;
             if signal.is_some_and(Signal::is_last) {
                 return Ok(());
             }

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::data::key::Key;
+use crate::data::Key;
 
 const MAX_SHORT: usize = 15;
 

@@ -25,12 +25,10 @@ pub use self::prepared::{PreparedChain, is_unchanged};
 use self::router::KeyRouter;
 use self::task::ChainTask;
 use crate::channel::{OutputGates, QUEUE_LENGTH, Signal};
-use crate::checkpoint::CheckpointCoordinator;
+use crate::checkpoint::Coordinator;
 use crate::error::TaskError;
 use crate::input_gate::InputGate;
-use crate::runtime::options::RunOptions;
-use crate::runtime::tasks::TaskSet;
-use crate::runtime::tick_demand::TickDemand;
+use crate::runtime::{RunOptions, TaskSet, TickDemand};
 
 /// What one async task of an operator chain leaves behind when it has passed its last signal.
 pub enum StoppedTask {
@@ -54,10 +52,8 @@ impl StoppedChains {
             StoppedTask::KeyRouter(router) => _ = self.routers.insert(router.head_name().into(), *router),
             StoppedTask::Operators(index, operators) => {
                 for operator in operators {
-                    self.operators
-                        .entry(operator.runner.node.name.clone())
-                        .or_default()
-                        .insert(index, operator);
+                    let name = operator.runner.node.name.clone();
+                    self.operators.entry(name).or_default().insert(index, operator);
                 }
             }
         }
@@ -78,18 +74,18 @@ impl OperatorChain {
         input_gate: InputGate,
         mut router: KeyRouter,
         operators: Vec<Vec<Operator>>,
-        (leaving, output_gates): (&[StreamId], OutputGates),
-        coordinator: &mut CheckpointCoordinator,
+        (leaving, gates): (&[StreamId], OutputGates),
+        coordinator: &mut Coordinator,
         options: RunOptions,
         demand: &TickDemand,
     ) -> OperatorChain {
         let (exits, gathering) = if operators.len() == 1 {
-            (vec![ChainExit::Direct(output_gates)], None)
+            (vec![ChainExit::Direct(gates)], None)
         } else {
             let channels = operators.iter().map(|_| mpsc::channel(QUEUE_LENGTH));
             let (exits, task_outputs) =
                 channels.map(|(sender, receiver)| (ChainExit::Gathered(sender), receiver)).unzip();
-            (exits, Some((task_outputs, output_gates)))
+            (exits, Some((task_outputs, gates)))
         };
         let task = |(operators, exit)| {
             ChainTask::new(operators, leaving, exit, options, demand.deadline(), coordinator.handle())
@@ -106,7 +102,7 @@ impl OperatorChain {
         on_stop: impl Fn(StoppedTask) + Clone + Send + 'static,
     ) {
         let OperatorChain { mut input_gate, mut router, mut tasks, gathering } = self;
-        let Some((task_outputs, output_gates)) = gathering else {
+        let Some((task_outputs, gates)) = gathering else {
             let mut task = tasks.remove(0);
             let alone = async move {
                 while task.process(router.route(input_gate.next_with_entry().await?)?.remove(0)).await? {}
@@ -143,6 +139,6 @@ impl OperatorChain {
             }
         };
         running.spawn_on(routing, workers);
-        running.spawn_on(gather::run(task_outputs, output_gates), workers);
+        running.spawn_on(gather::run(task_outputs, gates), workers);
     }
 }

@@ -9,26 +9,23 @@ use contextor_model::timing::LONGEST_GAP;
 
 use super::timers::TimerOperator;
 use crate::checkpoint::{KeySnapshot, OperatorSnapshot};
-use crate::data::batch::Hidden;
-use crate::data::key::Key;
+use crate::data::{Hidden, Key};
 use crate::error::{Error, Result};
 use crate::event_time::ReorderBuffer;
-use crate::operator::{ActiveKey, OutputBatches, PluginRunner, WorkItem};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::RunOptions;
-use crate::runtime::timer_queue::NEVER;
+use crate::operator::{ActiveKey, Outputs, PluginRunner, WorkItem};
+use crate::runtime::{Meter, NEVER, RunOptions};
 use crate::window::{LocalAggregators, WindowOperator};
 
 pub struct Operator {
     pub runner: PluginRunner,
     pub kind: OperatorKind,
-    pub reorder_buffer: Option<ReorderBuffer>,
+    pub reorder: Option<ReorderBuffer>,
 }
 
 /// What makes the plugin run. Only a chain's head has another than rows.
 pub enum OperatorKind {
     Rows,
-    TimerOperator(TimerOperator),
+    Timers(TimerOperator),
     Windows(Box<WindowOperator>),
 }
 
@@ -41,24 +38,24 @@ impl Operator {
                     node.combines().then(|| LocalAggregators::prepare(node, &meter, tasks)).transpose()?;
                 OperatorKind::Windows(Box::new(WindowOperator::new(node, window, local, options)))
             }
-            None if node.shape.timers => OperatorKind::TimerOperator(TimerOperator::default()),
+            None if node.shape.timers => OperatorKind::Timers(TimerOperator::default()),
             None => OperatorKind::Rows,
         };
-        Ok(Operator {
+        Ok(Self {
             runner: PluginRunner::prepare(node.clone(), meter)?,
             kind,
-            reorder_buffer: ReorderBuffer::of(node),
+            reorder: ReorderBuffer::of(node),
         })
     }
 
     pub fn open(&mut self, opened: &[(u32, Key)]) -> Result {
-        self.reorder_buffer.iter_mut().for_each(|reorder_buffer| reorder_buffer.open(opened));
+        self.reorder.iter_mut().for_each(|reorder| reorder.open(opened));
         self.runner.open(opened)
     }
 
     /// For a chain's head. It leaves in `work` the rows that are to reach the plugin now, and returns those that
     /// never will.
-    pub fn admit(&mut self, work: &mut WorkItem) -> Result<OutputBatches> {
+    pub fn admit(&mut self, work: &mut WorkItem) -> Result<Outputs> {
         let mut diverted = Vec::new();
         if let Some(field) = &self.runner.node.retime {
             let reason = format!("`{field}` is empty, so the row has no time");
@@ -69,9 +66,9 @@ impl Operator {
                 diverted.extend(self.reject_times(work, &reason, is_far_ahead)?);
             }
         }
-        if let Some(reorder_buffer) = &mut self.reorder_buffer {
+        if let Some(reorder) = &mut self.reorder {
             let (rows, late) =
-                reorder_buffer.admit(&self.runner, work.rows.take(), &work.removed, work.frontier.now)?;
+                reorder.admit(&self.runner, work.rows.take(), &work.removed, work.frontier.now)?;
             work.rows = rows;
             diverted.extend(late);
         }
@@ -84,7 +81,7 @@ impl Operator {
         work: &mut WorkItem,
         reason: &str,
         is_bad: impl Fn(i64, i64) -> bool,
-    ) -> Result<OutputBatches> {
+    ) -> Result<Outputs> {
         let Some(rows) = &work.rows else { return Ok(Vec::new()) };
         let (times, arrivals) = (rows.times(), rows.arrivals());
         let (bad, good): (Vec<u32>, Vec<u32>) =
@@ -101,17 +98,17 @@ impl Operator {
     pub fn next_due(&self) -> i64 {
         let own = match &self.kind {
             OperatorKind::Rows => NEVER,
-            OperatorKind::TimerOperator(timers) => timers.timer_queue.next_due(),
-            OperatorKind::Windows(window_operator) => window_operator.timer_queue.next_due(),
+            OperatorKind::Timers(timers) => timers.timer_queue.next_due(),
+            OperatorKind::Windows(windows) => windows.timer_queue.next_due(),
         };
-        self.reorder_buffer.as_ref().map_or(own, |reorder_buffer| own.min(reorder_buffer.next_due()))
+        self.reorder.as_ref().map_or(own, |reorder| own.min(reorder.next_due()))
     }
 
     /// For the same node in another plan.
     pub fn rebind(&mut self, node: &Arc<NodePlan>, meter: &Arc<Meter>) {
         self.runner.rebind(node.clone(), meter.clone());
-        if let OperatorKind::Windows(window_operator) = &mut self.kind {
-            window_operator.reopen_inputs();
+        if let OperatorKind::Windows(windows) = &mut self.kind {
+            windows.reopen_inputs();
         }
     }
 
@@ -135,20 +132,18 @@ impl Operator {
             let node = &self.runner.node;
             if order.holds_rows() && !node.reordering.is_some_and(|it| it.holds_rows()) {
                 let reason = "it holds rows to put them in order, and now has no `lateness`";
-                return Err(Error::Unfit([(node.name.clone(), reason.into())].into()).into());
+                return Err(Error::unfit(&node.name, reason).into());
             }
-            self.reorder_buffer
-                .iter_mut()
-                .for_each(|reorder_buffer| reorder_buffer.restore(slot, order, held_fields, node));
+            self.reorder.iter_mut().for_each(|reorder| reorder.restore(slot, order, held_fields, node));
         }
         match &mut self.kind {
             OperatorKind::Rows => {}
-            OperatorKind::TimerOperator(timers) => timers
+            OperatorKind::Timers(timers) => timers
                 .restore(opened.into(), own.iter().filter_map(|(slot, saved)| Some((*slot, saved.timer?)))),
-            OperatorKind::Windows(window_operator) => {
+            OperatorKind::Windows(windows) => {
                 let saved: Vec<_> =
                     own.iter().filter_map(|(slot, it)| Some((*slot, it.windows.as_deref()?))).collect();
-                window_operator.restore(
+                windows.restore(
                     &mut self.runner,
                     (signature, snapshots.first().map_or(0, |snapshot| snapshot.now)),
                     opened.into(),
@@ -173,29 +168,20 @@ impl Operator {
         let global =
             if node.shape.scope == Scope::Global { instance.export_slots(&[0])?.pop() } else { None };
         let mut states = if is_keyed { instance.export_slots(&slots)? } else { Vec::new() }.into_iter();
-        let mut windows = if let OperatorKind::Windows(window_operator) = &self.kind {
-            window_operator.snapshot(instance, &slots)?
-        } else {
-            Vec::new()
-        }
-        .into_iter();
+        let mut windows = match &self.kind {
+            OperatorKind::Windows(windows) => windows.snapshot(instance, &slots)?.into_iter(),
+            _ => Default::default(),
+        };
         let saved = |ActiveKey { slot, key, last_seen }: &ActiveKey| KeySnapshot {
             key: key.clone(),
             last_seen: *last_seen,
             plugin: states.next(),
-            timer: if let OperatorKind::TimerOperator(timers) = &self.kind {
-                timers.due(*slot)
-            } else {
-                None
-            },
+            timer: if let OperatorKind::Timers(timers) = &self.kind { timers.due(*slot) } else { None },
             windows: windows.next().map(Box::new),
-            order: self
-                .reorder_buffer
-                .as_ref()
-                .map(|reorder_buffer| Box::new(reorder_buffer.snapshot(*slot))),
+            order: self.reorder.as_ref().map(|reorder| Box::new(reorder.snapshot(*slot))),
         };
         let (signature, keys) = (node.shape.state_signature.clone(), active_keys.iter().map(saved).collect());
-        let held_fields = node.row_fields().filter(|_| self.reorder_buffer.is_some()).cloned().collect();
+        let held_fields = node.row_fields().filter(|_| self.reorder.is_some()).cloned().collect();
         Ok(OperatorSnapshot { now, signature, global, latest_time, held_fields, keys })
     }
 }

@@ -8,12 +8,10 @@ use tokio::sync::mpsc;
 use super::gather::{self, Progress, TaskOutput};
 use super::operator::Operator;
 use crate::channel::OutputGates;
-use crate::data::batch::{Batch, BatchQueue};
-use crate::data::key::Key;
-use crate::data::order::{Rank, first_rank, last_rank, merge_ranked, rows_up_to_rank};
+use crate::data::{Batch, BatchQueue, Key, Rank, first_rank, last_rank, merge_ranked, rows_up_to_rank};
 use crate::error::{Result, TaskError};
-use crate::operator::{Output, OutputBatches};
-use crate::runtime::tap::PlanTaps;
+use crate::operator::{Output, Outputs};
+use crate::runtime::PlanTaps;
 
 /// More rows than this are sent on without waiting for the end of the work that gives them.
 const MAX_COLLECTED: usize = 1 << 16;
@@ -76,7 +74,7 @@ impl ChainOutput {
     }
 
     /// For the head's `.late` and `.errors`, which no follower reads.
-    pub fn add_diverted(&mut self, outputs: OutputBatches) {
+    pub fn add_diverted(&mut self, outputs: Outputs) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             self.exit_of(stream).inspect(|exit| self.diverted[*exit].extend([batch]));
@@ -87,7 +85,7 @@ impl ChainOutput {
         self.leaving.iter().position(|leaving| *leaving == stream)
     }
 
-    fn distribute(&mut self, outputs: OutputBatches, waiting: &mut Vec<(usize, Batch)>) -> Result {
+    fn distribute(&mut self, outputs: Outputs, waiting: &mut Vec<(usize, Batch)>) -> Result {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
             for follower in 0..self.followers.len() {
@@ -104,12 +102,11 @@ impl ChainOutput {
     }
 
     fn offer(&mut self, follower: usize, rows: Batch, waiting: &mut Vec<(usize, Batch)>) -> Result {
-        let Operator { runner, reorder_buffer: Some(reorder_buffer), .. } = &mut self.followers[follower]
-        else {
+        let Operator { runner, reorder: Some(reorder), .. } = &mut self.followers[follower] else {
             waiting.push((follower, rows));
             return Ok(());
         };
-        let (admitted, late) = reorder_buffer.admit(runner, Some(rows), &[], i64::MIN)?;
+        let (admitted, late) = reorder.admit(runner, Some(rows), &[], i64::MIN)?;
         waiting.extend(admitted.map(|rows| (follower, rows)));
         self.distribute(late, waiting)
     }
@@ -149,13 +146,13 @@ impl ChainOutput {
                 .send(TaskOutput { rows: rows.collect(), progress })
                 .await
                 .map_err(|_| TaskError::Disconnected),
-            ChainExit::Direct(output_gates) => {
+            ChainExit::Direct(gates) => {
                 let rows = rows
                     .map(|batches| Ok(Batch::concat(batches)?.map(gather::leaving)))
                     .collect::<Result<_>>()?;
                 match progress {
-                    Progress::Reached(rank) => output_gates.send(rows, rank.position, None).await,
-                    Progress::Done { frontier, signal } => output_gates.send(rows, frontier, signal).await,
+                    Progress::Reached(rank) => gates.send(rows, rank.position, None).await,
+                    Progress::Done { frontier, signal } => gates.send(rows, frontier, signal).await,
                 }
             }
         }
@@ -164,7 +161,7 @@ impl ChainOutput {
 
 impl Output for ChainOutput {
     /// Runs the head's results through the chain, depth first, so that few rows wait at any time.
-    async fn collect(&mut self, outputs: OutputBatches) -> Result {
+    async fn collect(&mut self, outputs: Outputs) -> Result {
         let mut waiting = Vec::new();
         self.distribute(outputs, &mut waiting)?;
         self.process_pending(waiting).await

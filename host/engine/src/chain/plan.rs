@@ -8,7 +8,7 @@ use contextor_model::plan::{NodePlan, Part, Plan, Retention};
 use contextor_model::plugin::Scope;
 use contextor_model::timing::Reordering;
 
-use crate::data::key::KEY_GROUPS;
+use crate::data::KEY_GROUPS;
 use crate::input_gate::InputRequirements;
 
 /// A tree of nodes with one partitioning, each after the one that it reads.
@@ -88,7 +88,7 @@ impl ChainPlan {
 pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<ChainPlan> {
     let mut chains: Vec<ChainPlan> = Vec::new();
     let mut made_in = HashMap::new();
-    for (part_index, part) in plan.parts.iter().enumerate() {
+    for (index, part) in plan.parts.iter().enumerate() {
         let Part::Node(node) = part else { continue };
         let joined =
             made_in.get(&node.inputs[0]).copied().filter(|chain: &usize| chains[*chain].can_take(node));
@@ -98,7 +98,7 @@ pub fn chains(plan: &Plan, default_parallelism: usize) -> Vec<ChainPlan> {
             chains.push(ChainPlan { nodes: Vec::new(), tasks: tasks.clamp(1, KEY_GROUPS) });
             chains.len() - 1
         });
-        chains[chain].nodes.push((part_index, node.clone()));
+        chains[chain].nodes.push((index, node.clone()));
         made_in.extend(part.outputs().into_iter().map(|stream| (stream, chain)));
     }
     chains

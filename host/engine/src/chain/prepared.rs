@@ -11,10 +11,9 @@ use super::operator::Operator;
 use super::router::KeyRouter;
 use super::{ChainPlan, StoppedChains};
 use crate::checkpoint::{Checkpoint, OperatorSnapshot};
-use crate::data::key::Key;
+use crate::data::Key;
 use crate::error::Result;
-use crate::runtime::meter::Meter;
-use crate::runtime::options::RunOptions;
+use crate::runtime::{Meter, RunOptions};
 
 pub struct PreparedChain {
     pub chain: ChainPlan,
@@ -67,9 +66,9 @@ impl PreparedChain {
         let is_kept = |node: &NodePlan| {
             predecessor.and_then(|old| old.node(&node.name)).is_some_and(|old| is_unchanged(old, node))
         };
-        let operators = |(part_index, node): &(usize, Arc<NodePlan>)| {
+        let operators = |(index, node): &(usize, Arc<NodePlan>)| {
             let tasks = if is_kept(node) { 0 } else { chain.tasks };
-            (0..tasks).map(|_| Operator::prepare(node, meters[*part_index].clone(), options)).collect()
+            (0..tasks).map(|_| Operator::prepare(node, meters[*index].clone(), options)).collect()
         };
         Ok(PreparedChain {
             operators: chain.nodes.iter().map(operators).collect::<Result<_>>()?,
@@ -80,11 +79,8 @@ impl PreparedChain {
     }
 
     pub fn keeps(&self, name: &str) -> bool {
-        self.chain
-            .nodes
-            .iter()
-            .zip(&self.operators)
-            .any(|((_, node), operators)| node.name == name && operators.is_empty())
+        let mut nodes = self.chain.nodes.iter().zip(&self.operators);
+        nodes.any(|((_, node), operators)| node.name == name && operators.is_empty())
     }
 
     /// Gives the new units their state.
@@ -134,10 +130,10 @@ impl PreparedChain {
             router.take_keys_of(old);
         }
         let mut tasks: Vec<Vec<Operator>> = (0..chain.tasks).map(|_| Vec::new()).collect();
-        for ((part_index, node), mut operators) in chain.nodes.iter().zip(operators) {
+        for ((index, node), mut operators) in chain.nodes.iter().zip(operators) {
             if operators.is_empty() {
                 operators.extend(stopped.operators.remove(&node.name).unwrap_or_default().into_values());
-                operators.iter_mut().for_each(|operator| operator.rebind(node, &meters[*part_index]));
+                operators.iter_mut().for_each(|operator| operator.rebind(node, &meters[*index]));
             }
             tasks.iter_mut().zip(operators).for_each(|(task, operator)| task.push(operator));
         }

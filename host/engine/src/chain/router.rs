@@ -13,15 +13,10 @@ use super::key_table::{Entry, KeyTable};
 use super::lru::LruList;
 use super::plan::admits_rows;
 use crate::channel::{Message, Signal};
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::example;
-use crate::data::key::{Key, task_of};
-use crate::data::order::{StreamPosition, TIE_OF_CLOCK, Tie, position_at};
+use crate::data::{Batch, Hidden, Key, Position, TIE_OF_CLOCK, Tie, batch, example, position_at, task_of};
 use crate::error::Result;
 use crate::operator::{ActiveKey, LastSeen, Partitioner, RemovedKey, Target, WorkItem};
-use crate::runtime::meter::{Meter, SetAside};
-use crate::runtime::tick_demand::Deadline;
-use crate::runtime::timer_queue::NEVER;
+use crate::runtime::{Deadline, Meter, NEVER, SetAside};
 
 #[derive(Default)]
 struct Slots {
@@ -75,37 +70,33 @@ impl KeyRouter {
     pub fn route(&mut self, (message, entry): (Message, usize)) -> Result<Vec<WorkItem>> {
         // The head's groupings read the head's fields.
         let partitioner = self.partitioner.take_if(|_| entry > 0);
-        let mut work_items = self.route_message(message)?;
+        let mut items = self.route_message(message)?;
         self.partitioner = self.partitioner.take().or(partitioner);
-        work_items.iter_mut().for_each(|work| work.entry = entry);
-        Ok(work_items)
+        items.iter_mut().for_each(|work| work.entry = entry);
+        Ok(items)
     }
 
     fn route_message(&mut self, Message { rows, frontier, signal }: Message) -> Result<Vec<WorkItem>> {
         if let Some(rows) = rows.as_ref().filter(|_| self.head.timing.has_row_clock()) {
             // A row from the far future would fire every key's timers.
             let far_future = wall_clock() + LONGEST_STEP_INTO_FUTURE;
-            self.latest_time = rows
-                .times()
-                .iter()
-                .copied()
-                .filter(|time| *time <= far_future)
-                .fold(self.latest_time, i64::max);
+            let times = rows.times().iter().copied().filter(|time| *time <= far_future);
+            self.latest_time = times.fold(self.latest_time, i64::max);
         }
-        let mut work_items = self.empty_work_items(frontier, signal);
+        let mut items = self.empty_items(frontier, signal);
         // It reports windows before any row has come.
         if self.table.end() == 0 && is_punctual_without_key(&self.head) {
-            self.admit(&[], &mut work_items);
+            self.admit(&[], &mut items);
         }
         if let Some(batch) = rows {
-            self.route_rows(batch, &mut work_items)?;
+            self.route_rows(batch, &mut items)?;
         }
-        self.expire_before(frontier.now, &mut work_items);
-        for (slots, work) in self.slots.iter_mut().zip(&work_items) {
+        self.expire_before(frontier.now, &mut items);
+        for (slots, work) in self.slots.iter_mut().zip(&items) {
             slots.free.extend(work.removed.iter().map(|removed| removed.slot));
         }
         if self.lists_active_keys && signal.is_some_and(Signal::triggers_snapshot) {
-            work_items
+            items
                 .iter_mut()
                 .zip(self.active_keys())
                 .for_each(|(work, active_keys)| work.active_keys = active_keys);
@@ -113,10 +104,10 @@ impl KeyRouter {
         self.now = frontier.now;
         let due = self.next_expiry().unwrap_or(NEVER);
         self.deadline.iter_mut().for_each(|deadline| deadline.set(due));
-        Ok(work_items)
+        Ok(items)
     }
 
-    fn empty_work_items(&self, frontier: StreamPosition, signal: Option<Signal>) -> Vec<WorkItem> {
+    fn empty_items(&self, frontier: Position, signal: Option<Signal>) -> Vec<WorkItem> {
         self.slots.iter().map(|_| WorkItem::idle(frontier, signal, self.latest_time)).collect()
     }
 
@@ -155,17 +146,17 @@ impl KeyRouter {
 
     /// For the keys of a checkpoint, with their last arrivals.
     pub fn restore_keys<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) {
-        let mut work_items = self.empty_work_items(StreamPosition::START, None);
+        let mut items = self.empty_items(Position::START, None);
         for (key, arrival) in keys {
             if self.table.find((key.len(), key)).is_none() {
-                let index = self.admit(key, &mut work_items);
+                let index = self.admit(key, &mut items);
                 self.lru.iter_mut().for_each(|lru| lru.touch(index, arrival));
             }
         }
     }
 
-    fn route_rows(&mut self, mut batch: Batch, work_items: &mut [WorkItem]) -> Result {
-        let (rows, tasks) = (batch.len(), work_items.len());
+    fn route_rows(&mut self, mut batch: Batch, items: &mut [WorkItem]) -> Result {
+        let (rows, tasks) = (batch.len(), items.len());
         // Odd numbers, which leaves room for an eviction before each row.
         let first_tie = self.next_tie;
         let tie_of = move |row: u32| first_tie + 2 * u64::from(row);
@@ -174,26 +165,25 @@ impl KeyRouter {
             batch = batch.with(Hidden::Tie, batch::counters((0..rows as u32).map(tie_of).collect()));
         }
         if let Some(partitioner) = &mut self.partitioner {
-            distribute(&batch, partitioner.partition(&batch), work_items)?;
+            distribute(&batch, partitioner.partition(&batch), items)?;
         } else if !self.needs_slots {
-            work_items
+            items
                 .iter_mut()
                 .zip(batch.split(rows.div_ceil(tasks)))
                 .for_each(|(work, slice)| work.rows = Some(slice));
-        } else if let [only] = work_items {
+        } else if let [only] = items {
             let mut slots = Vec::with_capacity(rows);
             self.assign_slots(&batch, std::slice::from_mut(only), |_, slot, _| slots.push(slot));
             only.rows = Some(batch.with(Hidden::Slot, batch::indices(slots)));
         } else {
             let room = || Vec::with_capacity(rows / tasks + rows / 8);
             let mut shares: Vec<(Vec<u32>, Vec<u32>)> = (0..tasks).map(|_| (room(), room())).collect();
-            self.assign_slots(&batch, work_items, |task, slot, row| {
+            self.assign_slots(&batch, items, |task, slot, row| {
                 let (rows, slots) = &mut shares[task as usize];
                 rows.push(row);
                 slots.push(slot);
             });
-            for (work, (rows, slots)) in
-                work_items.iter_mut().zip(shares).filter(|(_, share)| !share.0.is_empty())
+            for (work, (rows, slots)) in items.iter_mut().zip(shares).filter(|(_, share)| !share.0.is_empty())
             {
                 let ties = batch::counters(rows.iter().copied().map(tie_of).collect());
                 work.rows =
@@ -202,7 +192,7 @@ impl KeyRouter {
         }
         if self.head.groupings().next().is_some() && !self.head.combines() {
             let share = |work: &WorkItem| work.rows.as_ref().map_or(0, Batch::len) - work.misdirected.len();
-            self.meter.add_task_rows(work_items.iter().map(share));
+            self.meter.add_task_rows(items.iter().map(share));
         }
         self.next_tie += 2 * rows as u64;
         Ok(())
@@ -210,12 +200,7 @@ impl KeyRouter {
 
     /// Tells `assign` each row's task and slot.
     #[inline(never)]
-    fn assign_slots(
-        &mut self,
-        batch: &Batch,
-        work_items: &mut [WorkItem],
-        mut assign: impl FnMut(u32, u32, u32),
-    ) {
+    fn assign_slots(&mut self, batch: &Batch, items: &mut [WorkItem], mut assign: impl FnMut(u32, u32, u32)) {
         let (keys, stream_times, arrivals) = (batch.keys(), batch.stream_times(), batch.arrivals());
         // Where no key is forgotten, all are looked up first, which is faster.
         let lasting = if self.lru.is_none() { batch.len() } else { 0 };
@@ -226,15 +211,11 @@ impl KeyRouter {
                 continue;
             }
             if self.lru.is_some() {
-                self.expire_before(stream_times[row], work_items);
+                self.expire_before(stream_times[row], items);
             }
             let index = self.table.find(keys.get_with_rest(row)).unwrap_or_else(|| {
-                self.evict_for_new_key(
-                    position_at(batch, row),
-                    self.next_tie + 2 * row as u64 - 1,
-                    work_items,
-                );
-                self.admit(keys.get(row), work_items)
+                self.evict_for_new_key(position_at(batch, row), self.next_tie + 2 * row as u64 - 1, items);
+                self.admit(keys.get(row), items)
             });
             if let Some(lru) = &mut self.lru {
                 lru.touch(index, arrivals[row]);
@@ -245,20 +226,20 @@ impl KeyRouter {
     }
 
     #[cold]
-    fn admit(&mut self, key: &[u8], work_items: &mut [WorkItem]) -> u32 {
-        let task = if work_items.len() == 1 { 0 } else { task_of(key, work_items.len()) };
+    fn admit(&mut self, key: &[u8], items: &mut [WorkItem]) -> u32 {
+        let task = if items.len() == 1 { 0 } else { task_of(key, items.len()) };
         let slots = &mut self.slots[task];
         let slot = slots.free.pop().unwrap_or_else(|| {
             slots.used += 1;
             slots.used - 1
         });
-        work_items[task].opened.push((slot, Key::from_slice(key)));
+        items[task].opened.push((slot, Key::from_slice(key)));
         self.table.insert(key, task as u32, slot)
     }
 
-    fn evict_for_new_key(&mut self, at: StreamPosition, tie: Tie, work_items: &mut [WorkItem]) {
+    fn evict_for_new_key(&mut self, at: Position, tie: Tie, items: &mut [WorkItem]) {
         while self.head.retention.max_keys.is_some_and(|max| self.table.len() >= max) {
-            self.remove_oldest(SetAside::Evicted, at, tie, work_items);
+            self.remove_oldest(SetAside::Evicted, at, tie, items);
         }
     }
 
@@ -267,16 +248,16 @@ impl KeyRouter {
         Some(self.lru.as_ref()?.oldest_touch()?.saturating_add(ttl))
     }
 
-    fn expire_before(&mut self, clock: i64, work_items: &mut [WorkItem]) {
+    fn expire_before(&mut self, clock: i64, items: &mut [WorkItem]) {
         while let Some(due) = self.next_expiry().filter(|due| *due < clock) {
-            self.remove_oldest(SetAside::Expired, StreamPosition::after(due), TIE_OF_CLOCK, work_items);
+            self.remove_oldest(SetAside::Expired, Position::after(due), TIE_OF_CLOCK, items);
         }
     }
 
-    fn remove_oldest(&mut self, why: SetAside, at: StreamPosition, tie: Tie, work_items: &mut [WorkItem]) {
+    fn remove_oldest(&mut self, why: SetAside, at: Position, tie: Tie, items: &mut [WorkItem]) {
         let Some(index) = self.lru.as_mut().and_then(LruList::take_oldest) else { return };
         let Entry { task, slot, .. } = self.table.entry(index);
-        work_items[task as usize].removed.push(RemovedKey { slot, at, tie });
+        items[task as usize].removed.push(RemovedKey { slot, at, tie });
         self.meter.set_aside(why, 1, None, || example::key(&self.head.setup.key, &self.table.key(index)));
         self.table.remove(index);
     }
@@ -286,19 +267,19 @@ fn is_punctual_without_key(node: &NodePlan) -> bool {
     node.setup.key.is_empty() && node.window.as_ref().is_some_and(|window| window.punctual)
 }
 
-fn distribute(batch: &Batch, targets: Vec<Target>, work_items: &mut [WorkItem]) -> Result {
-    let mut shares = vec![Vec::new(); work_items.len()];
+fn distribute(batch: &Batch, targets: Vec<Target>, items: &mut [WorkItem]) -> Result {
+    let mut shares = vec![Vec::new(); items.len()];
     for (row, target) in (0..).zip(targets) {
         match target {
             Target::One(task) => shares[task].push(row),
             Target::All => shares.iter_mut().for_each(|share| share.push(row)),
             Target::Invalid(reason) => {
-                work_items[0].misdirected.push((shares[0].len(), reason));
+                items[0].misdirected.push((shares[0].len(), reason));
                 shares[0].push(row);
             }
         }
     }
-    for (work, share) in work_items.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
+    for (work, share) in items.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
         work.rows = Some(batch.take(share)?);
     }
     Ok(())

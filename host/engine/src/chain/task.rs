@@ -9,11 +9,10 @@ use super::operator::{Operator, OperatorKind};
 use super::output::{ChainExit, ChainOutput};
 use crate::channel::Signal;
 use crate::checkpoint::{CheckpointHandle, Snapshot};
-use crate::data::order::first_rank;
+use crate::data::first_rank;
 use crate::error::Result;
 use crate::operator::{Output, WorkItem};
-use crate::runtime::options::RunOptions;
-use crate::runtime::tick_demand::Deadline;
+use crate::runtime::{Deadline, RunOptions};
 
 pub struct ChainTask {
     head: Operator,
@@ -78,19 +77,16 @@ impl ChainTask {
             let saved = operator.snapshot(&work.active_keys, work.frontier.now, work.latest_time)?;
             Ok((operator.runner.node.name.clone(), Snapshot::Keys(saved)))
         };
-        let snapshots = if self.checkpoints.is_stateful() {
-            self.operators().map(snapshot).collect::<Result<_>>()?
-        } else {
-            Vec::new()
-        };
+        let is_stateful = self.checkpoints.is_stateful();
+        let snapshots = self.operators().filter(|_| is_stateful).map(snapshot).collect::<Result<_>>()?;
         self.checkpoints.acknowledge(signal, snapshots);
         Ok(())
     }
 
     /// They come after the last rows of the input, and before its end.
     async fn release_held_rows(&mut self, work: &mut WorkItem) -> Result {
-        let Some(reorder_buffer) = &mut self.head.reorder_buffer else { return Ok(()) };
-        let mut held = reorder_buffer.drain(work.frontier);
+        let Some(reorder) = &mut self.head.reorder else { return Ok(()) };
+        let mut held = reorder.drain(work.frontier);
         let (rows, opened, removed) = (work.rows.take(), take(&mut work.opened), take(&mut work.removed));
         let idle = || WorkItem::idle(work.frontier, None, work.latest_time);
         self.process_batch(&mut WorkItem { rows, opened, removed, ..idle() }).await?;
@@ -120,8 +116,8 @@ impl ChainTask {
                 }
                 Ok(())
             }
-            OperatorKind::TimerOperator(timers) => timers.process_batch(head, work, output).await,
-            OperatorKind::Windows(window_operator) => window_operator.process_batch(head, work, output).await,
+            OperatorKind::Timers(timers) => timers.process_batch(head, work, output).await,
+            OperatorKind::Windows(windows) => windows.process_batch(head, work, output).await,
         }
     }
 }

@@ -11,13 +11,12 @@ use contextor_model::time::{MILLISECOND, SECOND};
 
 use super::output::ChainOutput;
 use crate::channel::Signal;
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::key::{self, Key, SlotKeys};
-use crate::data::order::{Rank, StreamPosition, TIE_OF_CLOCK, first_rank, merge_ranked};
+use crate::data::{
+    Batch, Hidden, Key, Position, Rank, SlotKeys, TIE_OF_CLOCK, batch, first_rank, key, merge_ranked,
+};
 use crate::error::Result;
-use crate::operator::containment::{Items, PluginRequest};
-use crate::operator::{Output, OutputBatches, PluginRunner, WorkItem, own_or_inherited};
-use crate::runtime::timer_queue::TimerQueue;
+use crate::operator::{Items, Output, Outputs, PluginRequest, PluginRunner, WorkItem, own_or_inherited};
+use crate::runtime::TimerQueue;
 
 /// About so many results are sorted at a time.
 const ROWS_PER_STEP: usize = 1 << 15;
@@ -115,19 +114,14 @@ impl TimerOperator {
                 _ if !output.is_full() => {}
                 Some(next) => output.flush_before(next.owned()).await?,
                 None => {
-                    output
-                        .flush_before(Rank {
-                            position: StreamPosition { now: clock, sequence: 0 },
-                            tie: 0,
-                            key: Key::new(),
-                        })
-                        .await?
+                    let position = Position { now: clock, sequence: 0 };
+                    output.flush_before(Rank { position, tie: 0, key: Key::new() }).await?
                 }
             }
         }
     }
 
-    fn adapt_step(&mut self, outputs: &OutputBatches, was_the_limit: bool) {
+    fn adapt_step(&mut self, outputs: &Outputs, was_the_limit: bool) {
         let rows: usize = outputs.iter().map(|(_, rows)| rows.len()).sum();
         if rows > 2 * ROWS_PER_STEP {
             self.step = MILLISECOND.max(self.step / 2);
@@ -161,12 +155,7 @@ impl TimerOperator {
     }
 
     /// One call, for up to `count` of the work's rows.
-    fn execute(
-        &mut self,
-        runner: &mut PluginRunner,
-        work: &mut WorkItem,
-        count: usize,
-    ) -> Result<OutputBatches> {
+    fn execute(&mut self, runner: &mut PluginRunner, work: &mut WorkItem, count: usize) -> Result<Outputs> {
         let Some(rest) = work.rows.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
         let rows = rest.first(count);
         let (clocks, arrivals) = match runner.node.timing.has_row_clock() {
@@ -180,7 +169,7 @@ impl TimerOperator {
         self.accept(runner, &rows.first(answer.handled), answer)
     }
 
-    fn wake(&mut self, runner: &mut PluginRunner, items: &Batch, clocks: &[i64]) -> Result<OutputBatches> {
+    fn wake(&mut self, runner: &mut PluginRunner, items: &Batch, clocks: &[i64]) -> Result<Outputs> {
         let answer = runner.call(PluginRequest::Wake(items.slots().into(), clocks.into()), items)?;
         self.accept(runner, items, answer)
     }
@@ -208,13 +197,13 @@ impl TimerOperator {
         let count = woken.len();
         let (slots, clocks): (Vec<u32>, Vec<i64>) = woken.unzip();
         let (clocks, every) = (batch::times(clocks), |value| batch::counters(vec![value; count]));
-        Batch::new(Vec::new(), clocks.clone(), clocks, every(StreamPosition::after(0).sequence))
+        Batch::new(Vec::new(), clocks.clone(), clocks, every(Position::after(0).sequence))
             .with(Hidden::Key, key::column_of(slots.iter().map(|slot| self.keys.get(*slot))))
             .with(Hidden::Slot, batch::indices(slots))
             .with(Hidden::Tie, every(TIE_OF_CLOCK))
     }
 
-    fn accept(&mut self, runner: &PluginRunner, items: &Batch, mut answer: Answer) -> Result<OutputBatches> {
+    fn accept(&mut self, runner: &PluginRunner, items: &Batch, mut answer: Answer) -> Result<Outputs> {
         items.slots().iter().zip(&answer.pending).for_each(|(slot, due)| self.set(*slot, *due));
         for emitted in &mut answer.outputs {
             if runner.node.timing.has_row_clock() {
@@ -238,7 +227,7 @@ impl TimerOperator {
 }
 
 /// One batch for each stream.
-fn sorted(outputs: OutputBatches) -> Result<OutputBatches> {
+fn sorted(outputs: Outputs) -> Result<Outputs> {
     let mut streams: BTreeMap<StreamId, Vec<Batch>> = BTreeMap::new();
     outputs.into_iter().for_each(|(stream, batch)| streams.entry(stream).or_default().push(batch));
     let merged =

@@ -7,11 +7,9 @@ use std::task::{Context, Poll};
 
 use tokio::sync::mpsc;
 
-use crate::data::batch::Batch;
-use crate::data::order::{StreamPosition, position_at, rows_up_to_position};
+use crate::data::{Batch, Position, position_at, rows_up_to};
 use crate::error::{Result, TaskError};
-use crate::runtime::meter::Meter;
-use crate::runtime::tap::Tap;
+use crate::runtime::{Meter, Tap};
 
 /// In messages. A full queue makes its sender yield.
 pub const QUEUE_LENGTH: usize = 4;
@@ -20,7 +18,7 @@ pub const QUEUE_LENGTH: usize = 4;
 pub struct Message {
     pub rows: Option<Batch>,
     /// No later row has a lower stamp. This is how time passes where no rows do.
-    pub frontier: StreamPosition,
+    pub frontier: Position,
     /// Takes effect after the rows.
     pub signal: Option<Signal>,
 }
@@ -125,7 +123,7 @@ impl OutputGate {
 
 /// All the streams that leave one task.
 pub struct OutputGates {
-    pub output_gates: Vec<OutputGate>,
+    pub gates: Vec<OutputGate>,
     pub batch_rows: usize,
 }
 
@@ -137,25 +135,24 @@ impl OutputGates {
     pub async fn send(
         &self,
         mut rows: Vec<Option<Batch>>,
-        frontier: StreamPosition,
+        frontier: Position,
         signal: Option<Signal>,
     ) -> Result {
         loop {
             let long = rows.iter().flatten().filter(|batch| batch.len() > self.batch_rows);
             let Some(split_at) = long.map(|batch| position_at(batch, self.batch_rows)).min() else { break };
-            for (output_gate, rest) in self.output_gates.iter().zip(&mut rows) {
+            for (gate, rest) in self.gates.iter().zip(&mut rows) {
                 let leading_rows = rest.take().and_then(|batch| {
-                    let leading = rows_up_to_position(&batch, 0, (split_at, 0)).min(self.batch_rows);
+                    let leading = rows_up_to(&batch, 0, (split_at, 0)).min(self.batch_rows);
                     *rest = batch.after(leading);
                     (leading > 0).then(|| batch.first(leading))
                 });
-                output_gate
-                    .send(Message { rows: leading_rows, frontier: frontier.min(split_at), signal: None })
+                gate.send(Message { rows: leading_rows, frontier: frontier.min(split_at), signal: None })
                     .await?;
             }
         }
-        for (output_gate, rows) in self.output_gates.iter().zip(rows) {
-            output_gate.send(Message { rows, frontier, signal }).await?;
+        for (gate, rows) in self.gates.iter().zip(rows) {
+            gate.send(Message { rows, frontier, signal }).await?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::snapshot::{Checkpoint, CheckpointHeader, KeySnapshot, OperatorSnapshot, Snapshot};
 use super::version_1;
-use crate::data::key::Key;
+use crate::data::Key;
 use crate::error::StateFault;
 use crate::operator::LastSeen;
 
@@ -35,7 +35,7 @@ pub trait Changelog: Send + Sync {
 
 #[derive(Serialize, Deserialize)]
 enum Name<'a> {
-    CheckpointHeader,
+    Header,
     Source(&'a str),
     InputGate(&'a str),
     Sink(&'a str),
@@ -143,7 +143,7 @@ impl ChangelogBackend {
     ) -> io::Result<Duration> {
         let (began, number, (changes, name, value)) = (Instant::now(), header.number, Default::default());
         let mut comparison = Comparison { kept: &mut self.kept, number, changes, name, value };
-        comparison.put(Name::CheckpointHeader, header)?;
+        comparison.put(Name::Header, header)?;
         for (part, snapshot) in snapshots {
             comparison.put_snapshot(part, snapshot)?;
         }
@@ -175,15 +175,12 @@ fn assemble(entries: &ChangelogEntries) -> Result<Checkpoint, StateFault> {
     for (name, slice) in entries {
         let (name, 0u32) = decode::<(Name, u32)>(NAME_FORMAT, name)? else { continue };
         let value = &whole(entries, &name, slice);
+        let mut add = |part: &str, snapshot| snapshots.push((part.into(), snapshot));
         match name {
-            Name::CheckpointHeader => header = Some(decode_value(value, identity)?),
-            Name::Source(part) => {
-                snapshots.push((part.into(), Snapshot::Source(decode_value(value, version_1::source)?)))
-            }
-            Name::InputGate(part) => {
-                snapshots.push((part.into(), Snapshot::InputGate(decode_value(value, identity)?)))
-            }
-            Name::Sink(part) => snapshots.push((part.into(), Snapshot::Sink(decode_value(value, identity)?))),
+            Name::Header => header = Some(decode_value(value, identity)?),
+            Name::Source(part) => add(part, Snapshot::Source(decode_value(value, version_1::source)?)),
+            Name::InputGate(part) => add(part, Snapshot::InputGate(decode_value(value, identity)?)),
+            Name::Sink(part) => add(part, Snapshot::Sink(decode_value(value, identity)?)),
             Name::Node(part) => {
                 let upgrade = |(now, signature, global)| (now, signature, global, i64::MIN, Vec::new());
                 nodes.push((part, decode_value(value, upgrade)?))

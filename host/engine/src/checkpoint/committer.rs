@@ -4,23 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::Offset;
-use contextor_model::time::wall_clock;
 use tokio::sync::watch;
 
-use super::snapshot::{Checkpoint, CheckpointHeader, Snapshot};
+use super::snapshot::{Checkpoint, Snapshot};
 use super::store::CheckpointStore;
 use crate::error::Error;
 use crate::event_time::sort;
-use crate::storage::dead_letters::DeadLetters;
-use crate::storage::disk::{self, DiskFull};
-use crate::storage::spool::SpoolCursor;
+use crate::runtime::StopSignal;
+use crate::storage::{DeadLetters, DiskFull, SpoolCursor, disk};
 
 pub struct CheckpointCommitter {
     /// None in a run without state.
     pub store: Option<CheckpointStore>,
     pub sources: Vec<OffsetCommitter>,
     pub dead_letters: Option<Arc<DeadLetters>>,
-    pub stop: watch::Receiver<bool>,
+    pub stop: StopSignal,
 }
 
 /// Whom to tell how much of a source's input is done with.
@@ -37,11 +35,11 @@ impl CheckpointCommitter {
         let mut effort = Duration::ZERO;
         for OffsetCommitter { source, cursor, .. } in &self.sources {
             let synced = cursor.as_ref().map_or(Ok(()), |cursor| cursor.spool.sync());
-            synced.map_err(|cause| Error::Spool { source_name: source.clone(), cause })?;
+            synced.map_err(|cause| Error::of_spool(source, cause))?;
         }
         self.dead_letters.iter().for_each(|letters| letters.sync());
         if let Some(store) = &mut self.store {
-            let header = CheckpointHeader { number, taken_at: wall_clock(), ..store.header.clone() };
+            let header = store.header_for(number);
             let (checkpoint, mut disk_full) =
                 (Checkpoint { header, snapshots: snapshots.clone() }, DiskFull::default());
             while let Err(error) = store.save(&checkpoint).map(|spent| effort = spent) {

@@ -5,10 +5,8 @@ use std::path::Path;
 
 use contextor_model::plan::Plan;
 
-use super::signature::Signature;
+use super::signature::{Signature, Signatures};
 use super::snapshot::{Checkpoint, Snapshot};
-
-type Signatures = BTreeMap<String, Signature>;
 
 /// A sink that has only been renamed must not begin its file anew.
 pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {

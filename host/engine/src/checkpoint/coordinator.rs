@@ -10,12 +10,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::committer::CheckpointCommitter;
-use super::handle::{CheckpointHandle, CheckpointProgress, CheckpointTrigger, CoordinatorMessage, Snapshots};
+use super::handle::{CheckpointHandle, CheckpointProgress, CheckpointTrigger, TaskMessage};
+use super::snapshot::Snapshots;
 use super::store::CheckpointStore;
 use crate::error::{Result, TaskError};
-use crate::runtime::meter::Meter;
-use crate::runtime::stop::SwapSignal;
-use crate::runtime::tasks::blocking;
+use crate::runtime::{Meter, SwapSignal, blocking};
 
 /// A large state is saved less often, so that writing it takes at most one part in so many of the time.
 const TIME_PER_WRITE: u32 = 10;
@@ -38,9 +37,9 @@ impl Acknowledgements {
     }
 }
 
-pub struct CheckpointCoordinator {
-    sender: mpsc::UnboundedSender<CoordinatorMessage>,
-    messages: mpsc::UnboundedReceiver<CoordinatorMessage>,
+pub struct Coordinator {
+    sender: mpsc::UnboundedSender<TaskMessage>,
+    messages: mpsc::UnboundedReceiver<TaskMessage>,
     progress: watch::Sender<CheckpointProgress>,
     is_idle: Arc<AtomicBool>,
     is_stateful: bool,
@@ -48,22 +47,14 @@ pub struct CheckpointCoordinator {
     swap: Option<SwapSignal>,
 }
 
-impl CheckpointCoordinator {
+impl Coordinator {
     /// Its checkpoints come after `number`, which is None in a run without state.
     pub fn new(number: Option<u64>, swap: Option<SwapSignal>) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
         let progress = watch::Sender::new(CheckpointProgress { triggered: before, complete: before });
         let (is_idle, acks) = Default::default();
-        CheckpointCoordinator {
-            sender,
-            messages,
-            progress,
-            is_idle,
-            is_stateful: number.is_some(),
-            acks,
-            swap,
-        }
+        Coordinator { sender, messages, progress, is_idle, is_stateful: number.is_some(), acks, swap }
     }
 
     pub fn is_stateful(&self) -> bool {
@@ -130,15 +121,15 @@ impl CheckpointCoordinator {
                 () = sleep_until(due), if interval.is_some() && !is_under_way => continue,
             };
             match message {
-                Some(CoordinatorMessage::Acknowledge { handle_id, snapshots, is_last: true }) => {
+                Some(TaskMessage::Acknowledge { handle_id, snapshots, is_last: true }) => {
                     self.acks[handle_id].last = Some(snapshots)
                 }
-                Some(CoordinatorMessage::Acknowledge { handle_id, snapshots, .. }) => {
+                Some(TaskMessage::Acknowledge { handle_id, snapshots, .. }) => {
                     self.acks[handle_id].at_barrier = Some(snapshots)
                 }
-                Some(CoordinatorMessage::TriggerNow) => is_requested = true,
-                Some(CoordinatorMessage::Activity) => due = due.min(next_due()),
-                Some(CoordinatorMessage::TaskFailed) | None => return Err(TaskError::Disconnected),
+                Some(TaskMessage::TriggerNow) => is_requested = true,
+                Some(TaskMessage::Activity) => due = due.min(next_due()),
+                Some(TaskMessage::TaskFailed) | None => return Err(TaskError::Disconnected),
             }
         }
     }

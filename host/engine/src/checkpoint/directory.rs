@@ -14,8 +14,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use super::snapshot::Checkpoint;
 use super::version_1;
 use crate::error::StateFault;
-use crate::storage::dead_letters::DeadLetters;
-use crate::storage::disk::write_atomically;
+use crate::storage::{DeadLetters, write_atomically};
 
 const FORMAT: &str = "contextor state, format 2\n";
 const MAGIC: &[u8; 8] = b"CXCHKPT2";
@@ -63,14 +62,7 @@ impl StateDirectory {
         let number = |name: String| name.strip_prefix(PREFIX)?.parse().ok();
         let mut present: Vec<u64> = names_in(path)?.into_iter().filter_map(number).collect();
         present.sort_unstable();
-        Ok(StateDirectory {
-            path: path.into(),
-            _lock: lock,
-            has_format,
-            is_outdated,
-            present,
-            newest_valid: None,
-        })
+        Ok(Self { path: path.into(), _lock: lock, has_format, is_outdated, present, newest_valid: None })
     }
 
     pub fn next_number(&self) -> u64 {

@@ -6,14 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::{mpsc, watch};
 
-use super::snapshot::Snapshot;
+use super::snapshot::Snapshots;
 use crate::channel::Signal;
 use crate::error::{Result, TaskError};
-use crate::runtime::stop::{SwapRequest, SwapSignal};
+use crate::runtime::{SwapRequest, SwapSignal};
 
-pub type Snapshots = Vec<(String, Snapshot)>;
-
-pub enum CoordinatorMessage {
+pub enum TaskMessage {
     /// For the barrier under way, or if it is the keeper's last, for all to come.
     Acknowledge { handle_id: usize, snapshots: Snapshots, is_last: bool },
     /// The next barrier should come at once.
@@ -33,7 +31,7 @@ pub struct CheckpointProgress {
 
 pub struct CheckpointHandle {
     pub(super) id: usize,
-    pub(super) messages: mpsc::UnboundedSender<CoordinatorMessage>,
+    pub(super) messages: mpsc::UnboundedSender<TaskMessage>,
     pub(super) progress: watch::Receiver<CheckpointProgress>,
     /// The number of the last barrier that it has passed.
     pub(super) passed: u64,
@@ -59,8 +57,21 @@ impl CheckpointHandle {
         self.swap.clone().unwrap_or_default()
     }
 
-    /// Whether a swap has been requested, and `test` holds for the request.
-    pub fn swap_request_holds(&self, test: impl Fn(&SwapRequest) -> bool) -> bool {
+    /// Whether a swap is under way that stops the connector of this source.
+    pub fn is_retiring(&self, source: &str) -> bool {
+        self.request_holds(|request| request.retiring.contains(source))
+    }
+
+    /// Whether a swap is under way that makes this part's input gate release all its rows.
+    pub fn is_flushing(&self, part: &str) -> bool {
+        self.request_holds(|request| request.flushing.contains(part))
+    }
+
+    pub fn is_swapping(&self) -> bool {
+        self.request_holds(|_| true)
+    }
+
+    fn request_holds(&self, test: impl Fn(&SwapRequest) -> bool) -> bool {
         self.swap.as_ref().is_some_and(|swap| swap.borrow().as_ref().is_some_and(test))
     }
 
@@ -93,19 +104,19 @@ impl CheckpointHandle {
     /// To be called by a source for whatever it passes on, so that the next checkpoint is not late.
     pub fn notify_activity(&self) {
         if self.is_idle.swap(false, Relaxed) {
-            self.messages.send(CoordinatorMessage::Activity).ok();
+            self.messages.send(TaskMessage::Activity).ok();
         }
     }
 
     pub fn request_barrier(&self) {
-        self.messages.send(CoordinatorMessage::TriggerNow).ok();
+        self.messages.send(TaskMessage::TriggerNow).ok();
     }
 
     /// To be called for each signal that [`Signal::triggers_snapshot`], with all that is held after the rows before it.
     pub fn acknowledge(&mut self, signal: Signal, snapshots: Snapshots) {
         (self.passed, self.is_done) = (self.number(), signal.is_last());
         self.messages
-            .send(CoordinatorMessage::Acknowledge { handle_id: self.id, snapshots, is_last: self.is_done })
+            .send(TaskMessage::Acknowledge { handle_id: self.id, snapshots, is_last: self.is_done })
             .ok();
     }
 }
@@ -113,7 +124,7 @@ impl CheckpointHandle {
 impl Drop for CheckpointHandle {
     fn drop(&mut self) {
         if !self.is_done {
-            self.messages.send(CoordinatorMessage::TaskFailed).ok();
+            self.messages.send(TaskMessage::TaskFailed).ok();
         }
     }
 }
@@ -121,7 +132,7 @@ impl Drop for CheckpointHandle {
 /// Asks for checkpoints, and has no part in them.
 #[derive(Clone)]
 pub struct CheckpointTrigger {
-    pub(super) messages: mpsc::UnboundedSender<CoordinatorMessage>,
+    pub(super) messages: mpsc::UnboundedSender<TaskMessage>,
     pub(super) progress: watch::Receiver<CheckpointProgress>,
 }
 
@@ -129,7 +140,7 @@ impl CheckpointTrigger {
     /// Resolves once a checkpoint that began after this call is on disk.
     pub async fn checkpoint(mut self) {
         let triggered = self.progress.borrow().triggered;
-        self.messages.send(CoordinatorMessage::TriggerNow).ok();
+        self.messages.send(TaskMessage::TriggerNow).ok();
         if self.progress.wait_for(|progress| progress.complete > triggered).await.is_err() {
             std::future::pending().await
         }

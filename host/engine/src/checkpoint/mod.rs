@@ -1,7 +1,7 @@
 //! The rule of durability: after a crash, the run goes on as if it had stopped at its last checkpoint.
 //!
 //! A barrier cuts every stream. Whoever holds something at the cut, be it a source's place, rows in a merge,
-//! a task's keys or a sink's output, gives that to the [`CheckpointCoordinator`] through a [`CheckpointHandle`]. Nothing outside
+//! a task's keys or a sink's output, gives that to the [`Coordinator`] through a [`CheckpointHandle`]. Nothing outside
 //! is told that a row is done with, and no staged row is delivered, before all the pieces are on disk.
 
 mod changelog;
@@ -19,13 +19,13 @@ mod version_1;
 
 pub use self::changelog::{Changelog, ChangelogEntries, ChangelogUpdate};
 pub use self::committer::{CheckpointCommitter, OffsetCommitter};
-pub use self::coordinator::CheckpointCoordinator;
+pub use self::coordinator::Coordinator;
 pub use self::handle::CheckpointHandle;
 pub use self::renames::{follow_renamed_nodes, renamed_nodes};
 pub use self::signature::{Signature, layout_of, signatures};
 pub use self::snapshot::{
     BackfillState, Checkpoint, InputGateSnapshot, KeySnapshot, OperatorSnapshot, SinkSnapshot, Snapshot,
-    SourceSnapshot,
+    Snapshots, SourceSnapshot,
 };
 pub use self::state::{PendingChanges, RestoredState, StateOptions};
 pub use self::store::CheckpointStore;

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::signature::{ORDER_OF_INPUTS, Signature};
+use super::signature::{ORDER_OF_INPUTS, Signature, Signatures};
 use super::snapshot::{Checkpoint, Snapshot};
-
-type Signatures = BTreeMap<String, Signature>;
 
 /// From old names to new ones. A node that is gone and one that is new are the same if they read the same streams,
 /// and the state of the one fits the other, and there is no second node of which that is true.

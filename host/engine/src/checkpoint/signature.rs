@@ -28,7 +28,10 @@ pub struct Signature {
     pub file: Option<String>,
 }
 
-pub fn signatures(plan: &Plan) -> BTreeMap<String, Signature> {
+/// By the name of the part.
+pub type Signatures = BTreeMap<String, Signature>;
+
+pub fn signatures(plan: &Plan) -> Signatures {
     plan.parts.iter().map(|part| (part.name().into(), Signature::of(plan, part))).collect()
 }
 

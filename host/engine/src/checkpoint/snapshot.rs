@@ -1,16 +1,12 @@
 //! What a checkpoint holds. These types, and all that they contain, are the format: changing one needs a new
 //! version in `directory` and `changelog`, and a migration like `version_1`.
 
-use std::collections::BTreeMap;
-
 use contextor_model::Field;
 use contextor_model::connector::Offset;
 use serde::{Deserialize, Serialize};
 
-use super::signature::Signature;
-use crate::data::arrival::Arrival;
-use crate::data::batch::Batch;
-use crate::data::key::Key;
+use super::signature::Signatures;
+use crate::data::{Arrival, Batch, Key};
 use crate::event_time::cutover::Cutover;
 use crate::event_time::{ReorderState, RepeatedHour};
 use crate::operator::LastSeen;
@@ -31,8 +27,11 @@ pub struct CheckpointHeader {
     pub taken_at: i64,
     /// Those that the run was started with, which are not to be applied again.
     pub resets: Vec<String>,
-    pub signatures: BTreeMap<String, Signature>,
+    pub signatures: Signatures,
 }
+
+/// Each with the name of its part.
+pub type Snapshots = Vec<(String, Snapshot)>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Snapshot {
@@ -85,14 +84,7 @@ pub struct BackfillState {
 
 impl SourceSnapshot {
     pub fn unread(clock: Arrival) -> Self {
-        SourceSnapshot {
-            offset: None,
-            clock,
-            count: 0,
-            sent: 0,
-            backfill: None,
-            repeated_hour: Default::default(),
-        }
+        Self { offset: None, clock, count: 0, sent: 0, backfill: None, repeated_hour: Default::default() }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Opens a state directory, or a changelog, for one plan.
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
@@ -11,9 +10,10 @@ use contextor_model::wording::counted;
 
 use super::changelog::{Changelog, ChangelogBackend, ChangelogEntries};
 use super::directory::StateDirectory;
+use super::signature::{self, Signatures};
 use super::snapshot::{Checkpoint, CheckpointHeader};
 use super::store::{Backend, CheckpointStore};
-use super::{Signature, compatibility, renames, signature};
+use super::{compatibility, renames};
 use crate::error::Error;
 use crate::event_time::sort;
 
@@ -83,9 +83,8 @@ impl RestoredState {
         entries: ChangelogEntries,
     ) -> Result<Self, Error> {
         let opened = ChangelogBackend::open(changelog, entries);
-        let (changelog_backend, found) =
-            opened.map_err(|fault| Error::State { directory: location.into(), fault })?;
-        let mut state = RestoredState::of(Backend::Changelog(changelog_backend), location.into(), found);
+        let (backend, found) = opened.map_err(|fault| Error::State { directory: location.into(), fault })?;
+        let mut state = RestoredState::of(Backend::Changelog(backend), location.into(), found);
         let signatures = signature::signatures(plan);
         state.follow_renamed_nodes(&signatures, &[]);
         compatibility::drop_removed(&mut state.checkpoint, &signatures);
@@ -96,18 +95,15 @@ impl RestoredState {
 
     fn of(backend: Backend, location: PathBuf, found: Option<Checkpoint>) -> Self {
         let checkpoint = found.unwrap_or_else(|| {
-            let header = CheckpointHeader {
-                id: RandomState::new().hash_one(wall_clock()),
-                ..CheckpointHeader::default()
-            };
-            Checkpoint { header, snapshots: Vec::new() }
+            let id = RandomState::new().hash_one(wall_clock());
+            Checkpoint { header: CheckpointHeader { id, ..Default::default() }, snapshots: Vec::new() }
         });
         let store =
             CheckpointStore { backend, location, header: CheckpointHeader::default(), spool_bytes: 0 };
         RestoredState { store, checkpoint, pending: PendingChanges::default() }
     }
 
-    fn follow_renamed_nodes(&mut self, signatures: &BTreeMap<String, Signature>, resets: &[String]) {
+    fn follow_renamed_nodes(&mut self, signatures: &Signatures, resets: &[String]) {
         for (before, now) in renames::follow_renamed_nodes(&mut self.checkpoint, signatures, resets) {
             self.pending.log_lines.push(format!("`{now}` was called `{before}`, and keeps its state"));
             self.pending.is_changed = true;
@@ -189,7 +185,7 @@ impl RestoredState {
                 )),
                 (Recovery::Rereads | Recovery::Rewinds, Some(offset)) => {
                     let location = sort::describe_offset(source, offset);
-                    let location = location.map_err(|cause| Error::Source { name: name.clone(), cause })?;
+                    let location = location.map_err(|cause| Error::of_source(name, cause))?;
                     self.pending.log_lines.push(format!("`{name}` goes on from {location}"));
                 }
                 (Recovery::Rereads, None) => self.pending.log_lines.extend(
@@ -210,11 +206,7 @@ impl PendingChanges {
         // First, for if this is cut short the old checkpoint refuses to go on without the reset.
         self.resets.iter().try_for_each(|name| store.discard_spool(name))?;
         if self.is_changed {
-            checkpoint.header = CheckpointHeader {
-                number: store.next_number(),
-                taken_at: wall_clock(),
-                ..store.header.clone()
-            };
+            checkpoint.header = store.header_for(store.next_number());
             store.save(checkpoint).map_err(|error| store.failure(error))?;
         }
         store.refill_reserve();

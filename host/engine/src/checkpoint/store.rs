@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use contextor_model::time::wall_clock;
 use contextor_model::wording::counted;
 use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -13,7 +14,7 @@ use super::changelog::ChangelogBackend;
 use super::directory::StateDirectory;
 use super::snapshot::{Checkpoint, CheckpointHeader, Snapshot, SourceSnapshot};
 use crate::error::{Error, StateFault};
-use crate::storage::spool::{Spool, SpoolCursor};
+use crate::storage::{Spool, SpoolCursor};
 
 pub enum Backend {
     Directory(StateDirectory),
@@ -38,7 +39,7 @@ impl CheckpointStore {
     pub(super) fn next_number(&self) -> u64 {
         match &self.backend {
             Backend::Directory(directory) => directory.next_number(),
-            Backend::Changelog(changelog_backend) => changelog_backend.next_number(),
+            Backend::Changelog(backend) => backend.next_number(),
         }
     }
 
@@ -50,10 +51,15 @@ impl CheckpointStore {
         let began = Instant::now();
         match &mut self.backend {
             Backend::Directory(directory) => directory.store(checkpoint).map(|()| began.elapsed()),
-            Backend::Changelog(changelog_backend) => {
-                changelog_backend.store(&checkpoint.header, checkpoint.snapshots.iter().map(Borrow::borrow))
+            Backend::Changelog(backend) => {
+                backend.store(&checkpoint.header, checkpoint.snapshots.iter().map(Borrow::borrow))
             }
         }
+    }
+
+    /// Returns the header of a checkpoint that is taken now.
+    pub(super) fn header_for(&self, number: u64) -> CheckpointHeader {
+        CheckpointHeader { number, taken_at: wall_clock(), ..self.header.clone() }
     }
 
     pub(super) fn refill_reserve(&self) {
@@ -74,9 +80,9 @@ impl CheckpointStore {
 
     pub fn open_spool(&self, source: &str, saved: Option<&SourceSnapshot>) -> Result<SpoolCursor, Error> {
         let offset = saved.and_then(|saved| saved.offset.as_ref()).map(|offset| offset.read()).transpose();
-        let offset = offset.map_err(|cause| Error::Source { name: source.into(), cause })?;
+        let offset = offset.map_err(|cause| Error::of_source(source, cause))?;
         let (spool, unread) = Spool::open(self.spool_folder(source), offset, self.spool_bytes)
-            .map_err(|cause| Error::Spool { source_name: source.into(), cause })?;
+            .map_err(|cause| Error::of_spool(source, cause))?;
         if offset.is_some() || unread > 0 {
             tracing::info!("`{source}` goes on from its spool, which has {}", counted(unread, "message"));
         }

@@ -7,8 +7,7 @@ use super::BackfillState;
 use super::snapshot::{
     self, Checkpoint, InputGateSnapshot, KeySnapshot, OperatorSnapshot, SinkSnapshot, SourceSnapshot,
 };
-use crate::data::arrival::Arrival;
-use crate::data::key::Key;
+use crate::data::{Arrival, Key};
 use crate::operator::LastSeen;
 use crate::window::{PanesSnapshot, WindowsSnapshot};
 

@@ -90,14 +90,13 @@ pub fn column_of<'a>(keys: impl Iterator<Item = &'a [u8]>) -> ArrayRef {
 }
 
 /// The keys that these columns make. None if there are no columns.
-pub fn encode(columns: &[ArrayRef], column_indices: &[usize]) -> Option<ArrayRef> {
-    let first = &columns[*column_indices.first()?];
-    match (column_indices.len(), first.as_string_opt::<i32>()) {
+pub fn encode(columns: &[ArrayRef], indices: &[usize]) -> Option<ArrayRef> {
+    let first = &columns[*indices.first()?];
+    match (indices.len(), first.as_string_opt::<i32>()) {
         (1, Some(texts)) if texts.null_count() == 0 => Some(Arc::new(BinaryArray::from(texts.clone()))),
         (1, Some(texts)) => Some(column_of(texts.iter().map(|text| text.map_or(NULL_TEXT, str::as_bytes)))),
         _ => {
-            let encoders: Vec<_> =
-                column_indices.iter().map(|column_index| Encoder::new(&columns[*column_index])).collect();
+            let encoders: Vec<_> = indices.iter().map(|index| Encoder::new(&columns[*index])).collect();
             let (mut keys, mut key) = (BinaryBuilder::with_capacity(first.len(), 0), Vec::new());
             for row in 0..first.len() {
                 key.clear();

@@ -1,11 +1,11 @@
 //! The ordering rule: equal input gives equal output, at any batch size and parallelism.
 //!
-//! A source gives each row a [`StreamPosition`], and whatever a row causes inherits it. Every stream is sorted by
+//! A source gives each row a [`Position`], and whatever a row causes inherits it. Every stream is sorted by
 //! stamp. Where streams meet, they are merged by stamp and then by their place in `from`. Where a stage's
 //! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
 //! Only `event_time` may reorder rows, and it stamps them anew.
 
-use contextor_model::connector::Position;
+use contextor_model::connector;
 
 use super::batch::{self, Batch, Hidden};
 use super::key;
@@ -15,7 +15,7 @@ const ROW_BITS: u32 = 48;
 
 /// A position in a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StreamPosition {
+pub struct Position {
     /// The stream's clock: the arrival on a live source, else the latest event time so far. Sorting by it
     /// interleaves files by their next row's time.
     pub now: i64,
@@ -23,23 +23,23 @@ pub struct StreamPosition {
     pub sequence: u64,
 }
 
-impl StreamPosition {
-    pub const START: StreamPosition = StreamPosition { now: i64::MIN, sequence: 0 };
+impl Position {
+    pub const START: Position = Position { now: i64::MIN, sequence: 0 };
 
     pub fn first_sequence(source: usize) -> u64 {
         (source as u64) << ROW_BITS
     }
 
     /// As a sink's writer sees it.
-    pub fn unpack(self) -> Position {
+    pub fn unpack(self) -> connector::Position {
         let (source, row) = ((self.sequence >> ROW_BITS) as usize, self.sequence % (1 << ROW_BITS));
-        Position { clock: self.now, source, row }
+        connector::Position { clock: self.now, source, row }
     }
 
     /// After every source row of that instant: the place of what no row causes, such as a timer's output. It
     /// does not depend on which message happened to move the clock.
-    pub fn after(now: i64) -> StreamPosition {
-        StreamPosition { now, sequence: u64::MAX }
+    pub fn after(now: i64) -> Position {
+        Position { now, sequence: u64::MAX }
     }
 }
 
@@ -63,20 +63,20 @@ pub fn tie_at_end(time: i64) -> Tie {
 /// What makes a task emit something that is no row's own result, and so where that belongs.
 #[derive(Clone, Copy)]
 pub struct Cause {
-    pub position: StreamPosition,
+    pub position: Position,
     pub tie: Tie,
     pub arrival: i64,
 }
 
 impl Cause {
-    pub fn without_row(position: StreamPosition, tie: Tie) -> Self {
+    pub fn without_row(position: Position, tie: Tie) -> Self {
         Cause { position, tie, arrival: position.now }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank<Key> {
-    pub position: StreamPosition,
+    pub position: Position,
     pub tie: Tie,
     pub key: Key,
 }
@@ -91,9 +91,9 @@ impl<Key: AsRef<[u8]>> Rank<Key> {
     }
 }
 
-fn positions<'a>(batch: &'a Batch) -> impl Fn(usize) -> StreamPosition + 'a {
+fn positions<'a>(batch: &'a Batch) -> impl Fn(usize) -> Position + 'a {
     let (stream_times, sequences) = (batch.stream_times(), batch.sequences());
-    |row| StreamPosition { now: stream_times[row], sequence: sequences[row] }
+    |row| Position { now: stream_times[row], sequence: sequences[row] }
 }
 
 fn ranks<'a>(batch: &'a Batch) -> impl Fn(usize) -> Rank<&'a [u8]> {
@@ -122,7 +122,7 @@ fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Result<Batch> {
 }
 
 /// How many rows of input number `input` come no later than `limit`, a stamp on another input.
-pub fn rows_up_to_position(batch: &Batch, input: usize, limit: (StreamPosition, usize)) -> usize {
+pub fn rows_up_to(batch: &Batch, input: usize, limit: (Position, usize)) -> usize {
     let position = positions(batch);
     leading(batch.len(), |row| (position(row), input) <= limit)
 }
@@ -145,12 +145,12 @@ pub fn last_rank(batch: &Batch) -> Rank<&[u8]> {
     ranks(batch)(batch.len() - 1)
 }
 
-pub fn position_at(batch: &Batch, row: usize) -> StreamPosition {
+pub fn position_at(batch: &Batch, row: usize) -> Position {
     positions(batch)(row)
 }
 
 /// For rows that come too late for their own stamps.
-pub fn repositioned(rows: Batch, position: StreamPosition) -> Batch {
+pub fn repositioned(rows: Batch, position: Position) -> Batch {
     let (stream_times, sequences) = (vec![position.now; rows.len()], vec![position.sequence; rows.len()]);
     rows.with(Hidden::StreamTime, batch::times(stream_times))
         .with(Hidden::Sequence, batch::counters(sequences))

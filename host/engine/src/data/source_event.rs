@@ -1,6 +1,7 @@
 //! What an ingest task, a spool or a playback delivers to a decode task.
 
 use contextor_model::connector::{Chunk, Message, Offset};
+use tokio::sync::mpsc;
 
 use super::arrival::Arrival;
 
@@ -22,7 +23,15 @@ pub enum SourceEvent {
     End(Option<Arrival>),
 }
 
+pub type EventSender = mpsc::Sender<SourceEvent>;
+pub type EventReceiver = mpsc::Receiver<SourceEvent>;
+
 impl SourceEvent {
+    /// For rows that have no offset.
+    pub fn rows(payload: Payload, arrival: Arrival) -> Self {
+        SourceEvent::Rows { payload, offset: None, arrival }
+    }
+
     pub fn arrival(&self) -> Option<Arrival> {
         match self {
             SourceEvent::Rows { arrival, .. }

@@ -10,7 +10,7 @@ use contextor_model::connector::{AmbiguousTime, Decoded, Locate, Reject};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::{format_duration, timestamp};
 
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 use crate::error::Result;
 
 pub struct DecodedRows {
@@ -23,7 +23,7 @@ pub struct DecodedRows {
 /// Which event times a source takes.
 #[derive(Clone)]
 pub struct TimeRule {
-    pub column_index: usize,
+    pub column: usize,
     pub name: String,
     pub max_ahead: Option<i64>,
     pub may_be_empty: bool,
@@ -31,9 +31,9 @@ pub struct TimeRule {
 
 impl TimeRule {
     pub fn of(plan: &SourcePlan) -> Option<Self> {
-        let column_index = plan.time?;
-        let name = plan.source.info().fields.get(column_index)?.name.clone();
-        Some(TimeRule { column_index, name, max_ahead: plan.max_ahead, may_be_empty: false })
+        let column = plan.time?;
+        let name = plan.source.info().fields.get(column)?.name.clone();
+        Some(TimeRule { column, name, max_ahead: plan.max_ahead, may_be_empty: false })
     }
 }
 
@@ -42,8 +42,8 @@ impl DecodedRows {
         (DecodedRows { columns: rows.columns().into(), count: rows.num_rows(), rejects, ambiguous }, locate)
     }
 
-    pub fn times(&self, column_index: usize) -> &TimestampNanosecondArray {
-        self.columns[column_index].as_primitive::<TimestampNanosecondType>()
+    pub fn times(&self, column: usize) -> &TimestampNanosecondArray {
+        self.columns[column].as_primitive::<TimestampNanosecondType>()
     }
 
     /// With nulls for the fields of buckets, where it has rows instead.
@@ -71,16 +71,16 @@ impl DecodedRows {
         Ok(())
     }
 
-    pub fn fill_in_times(&mut self, column_index: usize, arrival: Arrival) {
-        if self.times(column_index).null_count() > 0 {
-            let filled = self.times(column_index).iter().map(|time| time.unwrap_or(arrival.as_time()));
-            self.columns[column_index] = Arc::new(TimestampNanosecondArray::from_iter_values(filled));
+    pub fn fill_in_times(&mut self, column: usize, arrival: Arrival) {
+        if self.times(column).null_count() > 0 {
+            let filled = self.times(column).iter().map(|time| time.unwrap_or(arrival.as_time()));
+            self.columns[column] = Arc::new(TimestampNanosecondArray::from_iter_values(filled));
         }
     }
 
     /// Before any row has been removed.
     pub fn reject_bad_times(&mut self, rule: &TimeRule, arrival: Arrival, locate: Locate) -> Result {
-        let (times, latest) = (self.times(rule.column_index).clone(), arrival.latest_allowed(rule.max_ahead));
+        let (times, latest) = (self.times(rule.column).clone(), arrival.latest_allowed(rule.max_ahead));
         if times.null_count() == 0
             && (latest == i64::MAX || times.values().iter().all(|time| *time <= latest))
         {

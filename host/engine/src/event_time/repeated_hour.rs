@@ -13,7 +13,7 @@ use contextor_model::plan::SourcePlan;
 use contextor_model::time::{DAY, MINUTE};
 use serde::{Deserialize, Serialize};
 
-use crate::data::key::{self, Key, Keys};
+use crate::data::{Key, Keys, key};
 use crate::error::Result;
 
 /// A live row that is dated this close to its arrival was sent as it was taken.

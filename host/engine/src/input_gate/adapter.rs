@@ -6,8 +6,7 @@ use contextor_model::plugin::NO_TIME;
 use contextor_model::{Field, Kind, position_of};
 
 use super::InputRequirements;
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::key;
+use crate::data::{Batch, Hidden, batch, key};
 
 /// Brings one input's batches into the reader's layout.
 pub struct InputAdapter {
@@ -57,13 +56,13 @@ impl InputAdapter {
         let rows = batch.len();
         if self.is_broadcast {
             batch = batch.with(Hidden::Key, key::column_of(std::iter::repeat_n(&[][..], rows)));
-        } else if let Some(column_indices) = &self.rekey {
-            let keys = key::encode(&batch.columns, column_indices);
+        } else if let Some(indices) = &self.rekey {
+            let keys = key::encode(&batch.columns, indices);
             batch = batch.with(Hidden::Key, keys).with(Hidden::UpstreamWatermark, None);
         }
-        if let Some(column_index) = self.retime {
+        if let Some(index) = self.retime {
             // The stage sets aside the rows that have none.
-            let times = batch.columns[column_index].as_primitive::<TimestampNanosecondType>();
+            let times = batch.columns[index].as_primitive::<TimestampNanosecondType>();
             let times = batch::times(times.iter().map(|time| time.unwrap_or(NO_TIME)).collect::<Vec<_>>());
             batch = batch.with(Hidden::Time, times).with(Hidden::UpstreamWatermark, None);
         }
@@ -78,7 +77,7 @@ impl InputAdapter {
         }
         let Some(input_index) = self.input_index else { return batch };
         // One input's promise about a key does not bind the others.
-        let upstream_watermark = self.tracks_watermarks.then(|| {
+        let upstream = self.tracks_watermarks.then(|| {
             batch
                 .hidden(Hidden::UpstreamWatermark)
                 .cloned()
@@ -86,6 +85,6 @@ impl InputAdapter {
         });
         batch
             .with(Hidden::Input, batch::indices(vec![input_index; rows]))
-            .with(Hidden::UpstreamWatermark, upstream_watermark)
+            .with(Hidden::UpstreamWatermark, upstream)
     }
 }

@@ -5,9 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::channel::Message;
-use crate::data::batch::{Batch, Hidden};
-use crate::data::key::{self, Key};
-use crate::data::order::position_at;
+use crate::data::{Batch, Hidden, Key, key, position_at};
 use crate::error::Result;
 
 pub struct Broadcaster {

@@ -16,12 +16,10 @@ use self::adapter::InputAdapter;
 use self::broadcast::Broadcaster;
 use crate::channel::{Message, OutputGate, Receiver, Signal, buffer};
 use crate::checkpoint::{CheckpointHandle, InputGateSnapshot, Snapshot, layout_of};
-use crate::data::batch::{Batch, BatchQueue, Hidden};
-use crate::data::example;
-use crate::data::order::{StreamPosition, merge_streams, repositioned, rows_up_to_position};
+use crate::data::{Batch, BatchQueue, Hidden, Position, example, merge_streams, repositioned, rows_up_to};
 use crate::error::{Result, TaskError};
-use crate::runtime::meter::{Meter, SetAside};
-use crate::storage::dead_letters::ResentRows;
+use crate::runtime::{Meter, SetAside};
+use crate::storage::ResentRows;
 
 /// What the reader needs of its inputs.
 #[derive(Clone, Copy, Default)]
@@ -43,7 +41,7 @@ pub struct InputGate {
     broadcaster: Option<Broadcaster>,
     /// Released, but with more copies to make than one batch should hold.
     unexpanded: Option<Message>,
-    frontier: StreamPosition,
+    frontier: Position,
     batch_rows: usize,
     /// The reader's.
     meter: Arc<Meter>,
@@ -61,7 +59,7 @@ struct InputChannel {
     /// As they came.
     waiting: BatchQueue,
     last_broadcast: Option<Batch>,
-    frontier: StreamPosition,
+    frontier: Position,
     state: ChannelState,
 }
 
@@ -103,7 +101,7 @@ impl InputGate {
         plan: &Plan,
         reader: &Part,
         requirements: InputRequirements,
-        output_gates: &mut [OutputGate],
+        gates: &mut [OutputGate],
         meter: &Arc<Meter>,
         batch_rows: usize,
     ) -> Self {
@@ -114,14 +112,14 @@ impl InputGate {
             broadcast.fill(false);
         }
         let channel = |index: usize| {
-            let (stream, output_gate) = (&plan.streams[inputs[index]], &mut output_gates[inputs[index]]);
+            let (stream, gate) = (&plan.streams[inputs[index]], &mut gates[inputs[index]]);
             let receiver = match edges[index].buffer {
-                None => output_gate.connect(meter.clone()),
+                None => gate.connect(meter.clone()),
                 Some(settings) => {
                     let on_drop =
                         count_drops(meter.clone(), index, stream.is_rows().then(|| stream.fields().into()));
                     let max_rows = requirements.rows_at_once.unwrap_or(usize::MAX).min(batch_rows);
-                    output_gate.connect_buffered(buffer::channel(settings, max_rows, on_drop), meter.clone())
+                    gate.connect_buffered(buffer::channel(settings, max_rows, on_drop), meter.clone())
                 }
             };
             InputChannel {
@@ -131,7 +129,7 @@ impl InputGate {
                 layout: layout_of(stream),
                 waiting: BatchQueue::default(),
                 last_broadcast: None,
-                frontier: StreamPosition::START,
+                frontier: Position::START,
                 state: ChannelState::Open,
             }
         };
@@ -148,7 +146,7 @@ impl InputGate {
             channels,
             broadcaster,
             unexpanded: None,
-            frontier: StreamPosition::START,
+            frontier: Position::START,
             batch_rows,
             meter,
             checkpoints: None,
@@ -230,7 +228,7 @@ impl InputGate {
         let mut released = Vec::new();
         for (index, channel) in self.channels.iter_mut().enumerate() {
             let mut own = Vec::new();
-            channel.waiting.release(|batch| rows_up_to_position(batch, index, limit), &mut own);
+            channel.waiting.release(|batch| rows_up_to(batch, index, limit), &mut own);
             if let Some(rows) =
                 own.last().filter(|_| self.broadcaster.as_ref().is_some_and(|it| it.inputs[index]))
             {
@@ -282,7 +280,7 @@ impl InputGate {
             }
             saved.keys.extend(self.broadcaster.iter().flat_map(|broadcaster| &broadcaster.keys).cloned());
         }
-        if signal.is_last() && !checkpoints.swap_request_holds(|_| true) {
+        if signal.is_last() && !checkpoints.is_swapping() {
             self.meter.add_rows_held(saved.waiting.iter().map(|(_, rows)| rows.len()).sum());
         }
 
@@ -297,9 +295,7 @@ impl InputGate {
                 .channels
                 .iter()
                 .all(|channel| !matches!(channel.state, ChannelState::Open | ChannelState::AtBarrier))
-            && self.checkpoints.as_ref().is_some_and(|(checkpoints, reader)| {
-                checkpoints.swap_request_holds(|it| it.flushing.contains(reader))
-            })
+            && self.checkpoints.as_ref().is_some_and(|(handle, reader)| handle.is_flushing(reader))
     }
 
     /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
@@ -310,7 +306,7 @@ impl InputGate {
             .iter()
             .any(|channel| matches!(channel.state, ChannelState::AtBarrier | ChannelState::Stopped));
         poll_fn(|context| {
-            let letters = self.dead_letters.as_mut().filter(|_| self.frontier != StreamPosition::START);
+            let letters = self.dead_letters.as_mut().filter(|_| self.frontier != Position::START);
             if let Some(Poll::Ready(resent @ Some(_))) = letters.map(|letters| letters.poll_recv(context)) {
                 return Poll::Ready(Ok(resent));
             }

@@ -11,7 +11,7 @@ use arrow_schema::Field;
 use contextor_model::plugin::{CallTable, EmittedTable, Layout};
 
 use super::own_or_inherited;
-use crate::data::batch::{self, Batch};
+use crate::data::{Batch, batch};
 use crate::error::Result;
 
 pub const START: usize = 0;

@@ -7,8 +7,7 @@ use contextor_model::edge::Grouping;
 use contextor_model::plan::NodePlan;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::data::batch::Batch;
-use crate::data::key::task_of;
+use crate::data::{Batch, task_of};
 
 enum Rule {
     RoundRobin,
@@ -44,9 +43,8 @@ impl Partitioner {
             let table = if node.separates_inputs() { input } else { 0 };
             let named = |name: &str, wraps| {
                 let before: usize = node.setup.inputs[..table].iter().map(|it| it.fields.len()).sum();
-                let column_index = contextor_model::position_of(&node.setup.inputs[table].fields, name);
-                column_index
-                    .map_or(Rule::First, |column_index| Rule::Named { column: before + column_index, wraps })
+                let index = contextor_model::position_of(&node.setup.inputs[table].fields, name);
+                index.map_or(Rule::First, |index| Rule::Named { column: before + index, wraps })
             };
             match &node.edges[input].grouping {
                 None | Some(Grouping::Shuffle) => Rule::RoundRobin,

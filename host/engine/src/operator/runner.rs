@@ -14,16 +14,12 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::START;
 use super::containment::{Items, PluginRequest, RecoverableInstance};
 use super::nested::{self, END, Unnested};
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::example;
-use crate::data::key::{self, Key};
-use crate::data::order::{StreamPosition, TIE_OF_CLOCK};
+use crate::data::{Batch, Hidden, Key, Position, TIE_OF_CLOCK, batch, example, key};
 use crate::error::{Error, Result};
-use crate::runtime::meter::{Meter, SetAside};
-use crate::runtime::tap::{PlanTaps, Tap};
-use crate::storage::dead_letters::DeadLetterWriter;
+use crate::runtime::{Meter, PlanTaps, SetAside, Tap};
+use crate::storage::DeadLetterWriter;
 
-pub type OutputBatches = Vec<(StreamId, Batch)>;
+pub type Outputs = Vec<(StreamId, Batch)>;
 
 pub struct PluginRunner {
     pub node: Arc<NodePlan>,
@@ -95,14 +91,14 @@ impl PluginRunner {
     pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
         let tables = self.node.columns_read().map(|reads| CallTable {
             times: rows.times(),
-            columns: reads.map(|column_index| &rows.columns[column_index]).collect(),
+            columns: reads.map(|index| &rows.columns[index]).collect(),
         });
         let layout = if self.node.separates_inputs() { Layout::Mixed(rows.inputs()) } else { Layout::Rows };
         Call { slots, tables: tables.collect(), layout }
     }
 
     /// For rows, or for windows that come whole from upstream. Also returns how many the plugin has finished.
-    pub fn process_batch(&mut self, items: &Batch) -> Result<(OutputBatches, usize)> {
+    pub fn process_batch(&mut self, items: &Batch) -> Result<(Outputs, usize)> {
         let slots = self.slots_of(items);
         let windows = self.takes_windows.then(|| Unnested::new(items));
         let call = match &windows {
@@ -120,7 +116,7 @@ impl PluginRunner {
     }
 
     /// For rows that are not to reach the plugin.
-    pub fn reject(&self, rows: &Batch, message: &str) -> Result<OutputBatches> {
+    pub fn reject(&self, rows: &Batch, message: &str) -> Result<Outputs> {
         self.meter.add_rows_in(rows.len());
         let failures: Vec<_> =
             (0..rows.len() as u32).map(|item| Failure { item, message: message.into() }).collect();
@@ -134,7 +130,7 @@ impl PluginRunner {
     }
 
     /// Counts rows that are too late, and gives them to `.late` if that is read.
-    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> OutputBatches {
+    pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
         self.meter.set_aside(SetAside::Late, rows.len(), lateness_needed, example);
         let late = self.node.late.filter(|late| self.is_read(*late));
@@ -143,7 +139,7 @@ impl PluginRunner {
         )
     }
 
-    pub fn complete(&self, items: &Batch, answer: Answer) -> Result<OutputBatches> {
+    pub fn complete(&self, items: &Batch, answer: Answer) -> Result<Outputs> {
         let mut outputs = Vec::new();
         for (number, emitted) in answer.outputs.into_iter().enumerate() {
             let (planned, declared) = (&self.node.outputs[number], &self.node.shape.outputs[number]);
@@ -151,10 +147,8 @@ impl PluginRunner {
             self.meter.add_rows_out(number, count);
             if count > 0 && self.is_read(planned.stream) {
                 let keeps_time = if self.takes_windows { !self.sets_times } else { !declared.stands_alone };
-                outputs.push((
-                    planned.stream,
-                    self.batch_of(items, emitted, planned, declared.windowed, keeps_time)?,
-                ));
+                let batch = self.batch_of(items, emitted, planned, declared.windowed, keeps_time)?;
+                outputs.push((planned.stream, batch));
             }
         }
         if let Some(first) = answer.failures.first() {
@@ -164,12 +158,7 @@ impl PluginRunner {
     }
 
     /// There is at least one failure, and `first_item` describes its item.
-    fn fail(
-        &self,
-        items: &Batch,
-        failures: &[Failure],
-        first_item: impl Fn() -> String,
-    ) -> Result<OutputBatches> {
+    fn fail(&self, items: &Batch, failures: &[Failure], first_item: impl Fn() -> String) -> Result<Outputs> {
         let (errors, example) = (&self.node.errors, || format!("{}\n{}", failures[0].message, first_item()));
         if self.node.on_error == OnError::Fail {
             let (node, plugin) = (self.node.name.clone(), self.node.plugin.description().name.clone());
@@ -249,19 +238,15 @@ impl PluginRunner {
         planned: &OutputPlan,
         windowed: bool,
     ) -> Result<Batch> {
-        let bounds = if windowed && self.takes_windows {
-            &[Provenance::WindowStart, Provenance::WindowEnd][..]
-        } else {
-            &[]
-        };
-        let column_indices = planned.columns.iter().chain(bounds).filter_map(|column| match column {
-            Provenance::Carried(column_index) => Some(*column_index),
+        let bounds = [Provenance::WindowStart, Provenance::WindowEnd];
+        let bounds = bounds.iter().filter(|_| windowed && self.takes_windows);
+        let indices = planned.columns.iter().chain(bounds).filter_map(|column| match column {
+            Provenance::Carried(index) => Some(*index),
             Provenance::WindowStart => Some(START),
             Provenance::WindowEnd => Some(END),
             Provenance::Computed(_) | Provenance::Key(_) => None,
         });
-        let columns: Vec<ArrayRef> =
-            column_indices.map(|column_index| items.columns[column_index].clone()).collect();
+        let columns: Vec<ArrayRef> = indices.map(|index| items.columns[index].clone()).collect();
         let carried = items.with_columns(columns).with(Hidden::Input, None);
         match causes {
             Some(causes) => carried.take(causes),
@@ -276,7 +261,7 @@ fn repositioned(rows: Batch, fired: &[i64]) -> Batch {
         [rows.times(), rows.stream_times(), rows.arrivals()].map(<[i64]>::to_vec);
     let (mut sequences, mut ties) = (rows.sequences().to_vec(), rows.ties().to_vec());
     for (row, due) in fired.iter().enumerate().filter(|(_, due)| **due != NO_TIME) {
-        let position = StreamPosition::after(*due);
+        let position = Position::after(*due);
         (times[row], arrivals[row]) = (*due, *due);
         (stream_times[row], sequences[row], ties[row]) = (position.now, position.sequence, TIE_OF_CLOCK);
     }

@@ -3,9 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::channel::Signal;
-use crate::data::batch::Batch;
-use crate::data::key::Key;
-use crate::data::order::{StreamPosition, TIE_OF_CLOCK, Tie};
+use crate::data::{Batch, Key, Position, TIE_OF_CLOCK, Tie};
 
 /// One task's share of one message.
 pub struct WorkItem {
@@ -14,7 +12,7 @@ pub struct WorkItem {
     pub opened: Vec<(u32, Key)>,
     /// In order. Such a slot gets no more rows, and no other key within this work.
     pub removed: Vec<RemovedKey>,
-    pub frontier: StreamPosition,
+    pub frontier: Position,
     /// As [`KeyRouter::latest_time`].
     pub latest_time: i64,
     pub signal: Option<Signal>,
@@ -27,19 +25,9 @@ pub struct WorkItem {
 }
 
 impl WorkItem {
-    pub fn idle(frontier: StreamPosition, signal: Option<Signal>, latest_time: i64) -> Self {
-        let (opened, removed, active_keys, misdirected) = Default::default();
-        WorkItem {
-            rows: None,
-            opened,
-            removed,
-            frontier,
-            latest_time,
-            signal,
-            active_keys,
-            misdirected,
-            entry: 0,
-        }
+    pub fn idle(frontier: Position, signal: Option<Signal>, latest_time: i64) -> Self {
+        let (rows, opened, removed, active_keys, misdirected, entry) = Default::default();
+        WorkItem { rows, opened, removed, frontier, latest_time, signal, active_keys, misdirected, entry }
     }
 }
 
@@ -60,7 +48,7 @@ pub struct LastSeen {
 #[derive(Clone, Copy)]
 pub struct RemovedKey {
     pub slot: u32,
-    pub at: StreamPosition,
+    pub at: Position,
     pub tie: Tie,
 }
 

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use contextor_model::plan::SourcePlan;
 
-use crate::runtime::tap::Taps;
+use crate::runtime::Taps;
 use crate::source::Subscription;
-use crate::storage::dead_letters::DeadLetters;
-use crate::storage::recording::{Playback, Recorder};
+use crate::storage::{DeadLetters, Playback, Recorder};
 
 /// What a run has around it: what a server keeps for a topology between its runs, or a recording.
 pub trait RunContext: Send + Sync {

@@ -20,10 +20,7 @@ use self::retained::{RetainedState, SwapContext};
 pub use self::swap::SwapError;
 use crate::checkpoint::{Checkpoint, PendingChanges, RestoredState};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::{RunOptions, ThreadPools};
-use crate::runtime::stop::StopHandle;
-use crate::runtime::tasks::{self, TaskSet};
+use crate::runtime::{Meter, RunOptions, StopHandle, TaskSet, ThreadPools, tasks};
 use crate::source::Ingestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,11 +173,7 @@ impl Run {
 
     pub async fn finish(mut self) -> Result<Ending, Error> {
         self.wait().await;
-        let sinks = self
-            .swap_context
-            .take()
-            .map(|swap_context| take(&mut *swap_context.retained()).sinks)
-            .unwrap_or_default();
+        let sinks = self.swap_context.take().map(|it| take(&mut *it.retained()).sinks).unwrap_or_default();
         for mut sink in sinks.into_values() {
             let closed = sink.writer.close().await;
             self.note(closed);

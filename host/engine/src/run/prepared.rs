@@ -11,16 +11,15 @@ use contextor_model::plan::{Part, Plan, SinkPlan};
 use super::plan_diff::keeps_writer;
 use super::retained::RetainedState;
 use crate::chain::{self, PreparedChain};
-use crate::checkpoint::{Checkpoint, CheckpointStore, Snapshot, renamed_nodes, signatures};
+use crate::checkpoint::{Checkpoint, CheckpointStore, Snapshot, Snapshots, renamed_nodes, signatures};
 use crate::error::{Error, Result};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::RunOptions;
+use crate::runtime::{Meter, RunOptions};
 
 pub struct PreparedPlan {
     pub plan: Arc<Plan>,
     /// One for each of the plan's parts.
     pub meters: Vec<Arc<Meter>>,
-    pub prepared_chains: Vec<PreparedChain>,
+    pub chains: Vec<PreparedChain>,
     /// The sinks that go on with the writers that they have.
     pub kept_sinks: BTreeSet<String>,
     /// The parts that the user has asked to start afresh.
@@ -50,49 +49,38 @@ impl PreparedPlan {
         };
         let meters: Vec<_> = plan.parts.iter().map(meter).collect();
 
-        let (chains, old_chains) =
+        let (new_chains, old_chains) =
             (chain::chains(&plan, options.parallelism), chain::chains(&old, options.parallelism));
         let sharers =
-            chains.iter().filter(|chain| chain.keeps_rows()).map(|chain| chain.tasks).sum::<usize>();
+            new_chains.iter().filter(|chain| chain.keeps_rows()).map(|chain| chain.tasks).sum::<usize>();
         let shared = RunOptions { window_memory: options.window_memory / sharers.max(1), ..options };
-        let mut prepared_chains: Vec<PreparedChain> = Vec::new();
-        for chain in chains {
+        let mut chains: Vec<PreparedChain> = Vec::new();
+        for chain in new_chains {
             let is_free = |predecessor: &&chain::ChainPlan| {
-                prepared_chains
-                    .iter()
-                    .all(|chain| chain.predecessor.as_ref() != Some(&predecessor.head().name))
+                chains.iter().all(|other| other.predecessor.as_ref() != Some(&predecessor.head().name))
             };
             let predecessor = chain.predecessor_among(&old_chains).filter(is_free);
-            prepared_chains.push(PreparedChain::prepare(chain, predecessor, &meters, shared)?);
+            chains.push(PreparedChain::prepare(chain, predecessor, &meters, shared)?);
         }
         let is_kept = |sink: &SinkPlan| matches!(old.part(&sink.name), Some(Part::Sink(before)) if keeps_writer(before, sink));
         let kept_sinks =
             plan.sinks().filter(|(_, sink)| is_kept(sink)).map(|(_, sink)| sink.name.clone()).collect();
         let own_files = old.sinks().filter_map(|(_, sink)| sink.sink.info().file.clone()).collect();
-        Ok(PreparedPlan { plan, meters, prepared_chains, kept_sinks, resets: Vec::new(), own_files, options })
+        Ok(PreparedPlan { plan, meters, chains, kept_sinks, resets: Vec::new(), own_files, options })
     }
 
     /// What a checkpoint would hold of the plan that has halted, but for what goes on as it is.
-    pub async fn snapshots_from(
-        &mut self,
-        old: &Plan,
-        retained: &mut RetainedState,
-    ) -> Result<Vec<(String, Snapshot)>> {
-        let mut snapshots = Vec::new();
-        snapshots.extend(
-            retained.sources.iter().map(|(name, it)| (name.clone(), Snapshot::Source(it.snapshot.clone()))),
-        );
-        snapshots.extend(
-            retained.input_gates.iter().map(|(name, it)| (name.clone(), Snapshot::InputGate(it.clone()))),
-        );
+    pub async fn snapshots_from(&mut self, old: &Plan, retained: &mut RetainedState) -> Result<Snapshots> {
+        let sources = retained.sources.iter().map(|(name, it)| (name, Snapshot::Source(it.snapshot.clone())));
+        let gates = retained.input_gates.iter().map(|(name, it)| (name, Snapshot::InputGate(it.clone())));
+        let mut snapshots: Snapshots = sources.chain(gates).map(|(name, it)| (name.clone(), it)).collect();
         for (name, sink) in retained.sinks.iter_mut().filter(|(name, _)| !self.kept_sinks.contains(*name)) {
             snapshots.push((name.clone(), Snapshot::Sink(sink.snapshot().await?)));
         }
         let renamed = renamed_nodes(&signatures(old), &signatures(&self.plan));
         let is_wanted = |name: &str| {
             renamed.contains_key(name)
-                || self.plan.part(name).is_some()
-                    && !self.prepared_chains.iter().any(|chain| chain.keeps(name))
+                || self.plan.part(name).is_some() && !self.chains.iter().any(|new| new.keeps(name))
         };
         for chain in chain::chains(old, self.options.parallelism) {
             let (router, mut active_keys) = (&retained.chains.routers[&chain.head().name], None);
@@ -115,40 +103,31 @@ impl PreparedPlan {
     }
 
     pub async fn restore(&mut self, checkpoint: &Checkpoint, retained: &mut RetainedState) -> Result {
-        self.prepared_chains
-            .iter_mut()
-            .try_for_each(|chain| chain.restore(checkpoint, &retained.chains.routers))?;
+        self.chains.iter_mut().try_for_each(|chain| chain.restore(checkpoint, &retained.chains.routers))?;
         let plan = self.plan.clone();
-        for (part_index, sink) in plan.sinks() {
+        for (index, sink) in plan.sinks() {
             if sink.exactly_once && retained.store.is_none() {
                 return Err(Error::NeedsState(sink.name.clone()).into());
             }
             if !self.kept_sinks.contains(&sink.name) {
-                let (writer_context, _) =
-                    self.writer_context(part_index, sink, checkpoint, retained.store.as_ref());
-                self.probe(sink, writer_context)
-                    .await
-                    .map_err(|cause| Error::Sink { name: sink.name.clone(), cause })?;
+                let (sink_context, _) = self.sink_context(index, sink, checkpoint, retained.store.as_ref());
+                self.probe(sink, sink_context).await.map_err(|cause| Error::of_sink(&sink.name, cause))?;
             }
         }
         Ok(())
     }
 
-    async fn probe(
-        &mut self,
-        sink: &SinkPlan,
-        writer_context: WriterContext,
-    ) -> Result<(), connector::Error> {
+    async fn probe(&mut self, sink: &SinkPlan, sink_context: WriterContext) -> Result<(), connector::Error> {
         if !self.own_files.iter().any(|file| sink.sink.may_write(file)) {
             sink.sink.check_unused()?;
         }
-        sink.sink.probe(&writer_context).await
+        sink.sink.probe(&sink_context).await
     }
 
     /// And the checkpoint since which the sink has been the same.
-    pub fn writer_context(
+    pub fn sink_context(
         &self,
-        part_index: usize,
+        index: usize,
         sink: &SinkPlan,
         checkpoint: &Checkpoint,
         store: Option<&CheckpointStore>,
@@ -161,8 +140,8 @@ impl PreparedPlan {
             true => sink.sink.info().offset_after_reset.clone(),
             false => saved.and_then(|saved| saved.offset.clone()),
         };
-        let writer_context = WriterContext {
-            link: self.meters[part_index].link().clone(),
+        let sink_context = WriterContext {
+            link: self.meters[index].link().clone(),
             identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
             is_continued: store.is_some() || self.options.swaps,
             may_overwrite,
@@ -171,6 +150,6 @@ impl PreparedPlan {
             is_trial: false,
             lookahead: Default::default(),
         };
-        (writer_context, since)
+        (sink_context, since)
     }
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use crate::chain::StoppedChains;
-use crate::checkpoint::{CheckpointStore, InputGateSnapshot, Snapshot};
-use crate::runtime::locked;
-use crate::runtime::stop::SwapSignal;
+use crate::checkpoint::{CheckpointStore, InputGateSnapshot, Snapshot, Snapshots};
+use crate::runtime::{SwapSignal, locked};
 use crate::sink::StoppedSink;
 use crate::source::StoppedSource;
 
@@ -29,10 +28,7 @@ pub struct RetainedState {
 
 impl RetainedState {
     /// Takes the coordinator's store, and what the input gates held at the last signal.
-    pub fn add_last_checkpoint(
-        &mut self,
-        (store, snapshots): (Option<CheckpointStore>, Vec<(String, Snapshot)>),
-    ) {
+    pub fn add_last_checkpoint(&mut self, (store, snapshots): (Option<CheckpointStore>, Snapshots)) {
         self.store = store;
         for (name, piece) in snapshots {
             if let Snapshot::InputGate(input_gate) = piece {

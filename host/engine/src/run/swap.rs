@@ -17,8 +17,7 @@ use super::{Run, deploy};
 use crate::checkpoint::{Checkpoint, compatibility, follow_renamed_nodes, signatures};
 use crate::error::{Error, Result, TaskError};
 use crate::event_time::sort;
-use crate::runtime::stop::SwapRequest;
-use crate::runtime::tasks;
+use crate::runtime::{SwapRequest, tasks};
 
 #[derive(Debug)]
 pub enum SwapError {
@@ -88,7 +87,7 @@ impl Run {
                 Some(Part::Source(source)) if keeps_connection(&ingest.plan, source) => continue,
                 Some(Part::Source(source)) if source.source.info().recovery == Recovery::Never => {
                     let reason = "it reads a pipe, which cannot be begun again";
-                    return Err(Error::Unfit([(name.clone(), reason.into())].into()));
+                    return Err(Error::unfit(name, reason));
                 }
                 _ => retiring.insert(name.clone()),
             };
@@ -142,7 +141,7 @@ impl Run {
                     saved.offset.as_ref().filter(|_| source.source.info().recovery != Recovery::Spools)
             {
                 sort::describe_offset(source, offset)
-                    .map_err(|cause| Error::Source { name: source.name.clone(), cause })?;
+                    .map_err(|cause| Error::of_source(&source.name, cause))?;
             }
         }
         prepared.restore(&checkpoint, retained).await.map(|()| checkpoint)

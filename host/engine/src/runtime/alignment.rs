@@ -8,22 +8,22 @@ use std::collections::{BTreeSet, HashMap};
 use contextor_model::plan::{Part, Plan};
 use tokio::sync::watch;
 
-use crate::data::order::StreamPosition;
+use crate::data::Position;
 
-const FINISHED: StreamPosition = StreamPosition { now: i64::MAX, sequence: u64::MAX };
+const FINISHED: Position = Position { now: i64::MAX, sequence: u64::MAX };
 
 /// The other sources whose rows meet this one's somewhere, and the sinks that may hold it back. All go by their places among the plan's parts.
 pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
     // The streams whose readers it waits for.
     let mut held_back = BTreeSet::new();
-    for (part_index, part) in plan.parts.iter().enumerate() {
+    for (index, part) in plan.parts.iter().enumerate() {
         let mut sources: BTreeSet<usize> =
             part.inputs().iter().flat_map(|input| &fed_by[input]).copied().collect();
-        sources.extend(matches!(part, Part::Source(_)).then_some(part_index));
+        sources.extend(matches!(part, Part::Source(_)).then_some(index));
         let mut edges = part.inputs().iter().zip(part.edges());
-        if part_index == source || edges.any(|(input, edge)| held_back.contains(input) && !edge.is_loose()) {
-            met.extend(matches!(part, Part::Sink(_)).then_some(part_index));
+        if index == source || edges.any(|(input, edge)| held_back.contains(input) && !edge.is_loose()) {
+            met.extend(matches!(part, Part::Sink(_)).then_some(index));
             held_back.extend(part.outputs());
         }
         if sources.contains(&source) {
@@ -35,25 +35,24 @@ pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
 }
 
 /// For each of the plan's parts, how far it has come.
-pub fn at_start(plan: &Plan) -> watch::Sender<Vec<StreamPosition>> {
-    let reached =
-        |part: &Part| if matches!(part, Part::Source(_)) { StreamPosition::START } else { FINISHED };
+pub fn at_start(plan: &Plan) -> watch::Sender<Vec<Position>> {
+    let reached = |part: &Part| if matches!(part, Part::Source(_)) { Position::START } else { FINISHED };
     watch::Sender::new(plan.parts.iter().map(reached).collect())
 }
 
 pub struct SourceAlignment {
-    reached: watch::Sender<Vec<StreamPosition>>,
-    watching: watch::Receiver<Vec<StreamPosition>>,
+    reached: watch::Sender<Vec<Position>>,
+    watching: watch::Receiver<Vec<Position>>,
     own: usize,
     others: Vec<usize>,
 }
 
 impl SourceAlignment {
-    pub fn new(reached: watch::Sender<Vec<StreamPosition>>, own: usize, others: Vec<usize>) -> Self {
+    pub fn new(reached: watch::Sender<Vec<Position>>, own: usize, others: Vec<usize>) -> Self {
         SourceAlignment { watching: reached.subscribe(), reached, own, others }
     }
 
-    pub fn has_reached(&self, position: StreamPosition) {
+    pub fn has_reached(&self, position: Position) {
         if !self.others.is_empty() {
             self.reached.send_modify(|reached| reached[self.own] = position);
         }
@@ -62,7 +61,7 @@ impl SourceAlignment {
     /// For a sink.
     pub fn hold_sources(&self, holds: bool) {
         self.reached
-            .send_modify(|reached| reached[self.own] = if holds { StreamPosition::START } else { FINISHED });
+            .send_modify(|reached| reached[self.own] = if holds { Position::START } else { FINISHED });
     }
 
     pub fn is_ahead(&mut self) -> bool {

@@ -1,16 +1,25 @@
 //! What every task of a run shares: options, stop signals, metrics, taps, and the scheduling of time.
 
 pub mod alignment;
-pub mod crash_budget;
-pub mod meter;
-pub mod options;
-pub mod stop;
-pub mod tap;
+mod crash_budget;
+mod meter;
+mod options;
+mod stop;
+mod tap;
 pub mod tasks;
-pub mod tick_demand;
-pub mod timer_queue;
+mod tick_demand;
+mod timer_queue;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use self::alignment::SourceAlignment;
+pub use self::meter::{Meter, SetAside, SetAsideCount};
+pub use self::options::{RunOptions, ThreadPools};
+pub use self::stop::{StopHandle, StopSignal, SwapRequest, SwapSignal};
+pub use self::tap::{PlanTaps, Tap, TapBatch, TapReader, TapSample, Taps};
+pub use self::tasks::{TaskSet, blocking, yield_worker_thread};
+pub use self::tick_demand::{Deadline, MergeGuard, TickDemand};
+pub use self::timer_queue::{NEVER, TimerQueue};
 
 /// Ignores poisoning: the panic that caused it is reported by its own task.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -8,6 +8,9 @@ use tokio::sync::watch;
 #[derive(Clone, Default)]
 pub struct StopHandle(watch::Sender<bool>);
 
+/// Turns true when the receiver is to stop.
+pub type StopSignal = watch::Receiver<bool>;
+
 impl StopHandle {
     pub fn stop(&self) {
         self.0.send_replace(true);
@@ -17,7 +20,7 @@ impl StopHandle {
         *self.0.borrow()
     }
 
-    pub(crate) fn watch(&self) -> watch::Receiver<bool> {
+    pub(crate) fn watch(&self) -> StopSignal {
         self.0.subscribe()
     }
 }

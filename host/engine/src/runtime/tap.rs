@@ -10,7 +10,7 @@ use contextor_model::{Field, arrow_schema};
 use tokio::sync::watch;
 
 use super::locked;
-use crate::data::batch::{Batch, record_batch};
+use crate::data::{Batch, record_batch};
 
 const MAX_BATCHES: usize = 32;
 
@@ -148,15 +148,15 @@ impl TapReader {
         drop(kept);
         let seen = self.seen.replace(end);
         let first = seen.unwrap_or(0).max(end.saturating_sub(max_rows as u64));
-        let tap_batch = |Entry { fields, rows, end, .. }: Entry| {
+        let batch = |Entry { fields, rows, end, .. }: Entry| {
             let count = rows.len().min((end - first) as usize);
             let rows = rows.slice(rows.len() - count, count);
             let table = record_batch(arrow_schema(&fields), rows.columns.clone(), count);
             Some(TapBatch { fields, rows: table.ok()?, times: rows.times().into() })
         };
         let pieces: Vec<TapBatch> =
-            batches.into_iter().filter(|it| it.end > first).filter_map(tap_batch).collect();
-        let given: usize = pieces.iter().map(|tap_batch| tap_batch.times.len()).sum();
+            batches.into_iter().filter(|it| it.end > first).filter_map(batch).collect();
+        let given: usize = pieces.iter().map(|batch| batch.times.len()).sum();
         TapSample { skipped: seen.map_or(0, |seen| end - seen - given as u64), pieces }
     }
 }

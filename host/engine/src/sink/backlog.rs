@@ -8,16 +8,14 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::read_ahead::{LookaheadContext, ReadAhead};
 use crate::channel::{Message, Signal};
 use crate::checkpoint::CheckpointHandle;
-use crate::data::batch::Batch;
-use crate::data::order::StreamPosition;
+use crate::data::{Batch, Position};
 use crate::error::Result;
-use crate::runtime::alignment::SourceAlignment;
+use crate::runtime::{SourceAlignment, StopSignal};
 
 const OVERTAKE_AFTER: Duration = Duration::from_secs(1);
 const BACKPRESSURE_BYTES: usize = 1 << 20;
@@ -31,22 +29,18 @@ pub struct Backlog {
     rows: VecDeque<(Batch, usize)>,
     bytes: usize,
     /// What follows the rows.
-    pub frontier: StreamPosition,
+    pub frontier: Position,
     pub signal: Option<Signal>,
     /// None if barriers may not overtake.
     alignment: Option<SourceAlignment>,
-    stop: watch::Receiver<bool>,
+    stop: StopSignal,
     overtaking_at: Option<Instant>,
     is_overtaken: bool,
 }
 
 impl Backlog {
-    pub fn new(
-        read_ahead: ReadAhead,
-        alignment: Option<SourceAlignment>,
-        stop: watch::Receiver<bool>,
-    ) -> Self {
-        let (rows, frontier) = (VecDeque::new(), StreamPosition::START);
+    pub fn new(read_ahead: ReadAhead, alignment: Option<SourceAlignment>, stop: StopSignal) -> Self {
+        let (rows, frontier) = (VecDeque::new(), Position::START);
         Backlog {
             read_ahead,
             rows,

@@ -20,11 +20,10 @@ pub use self::read_ahead::ReadAhead;
 use self::read_ahead::{LookaheadContext, LookaheadRequests};
 pub use self::results::SinkResults;
 pub use self::warm_up::WarmUp;
-pub use self::writer::{SinkSchema, SinkWriter};
+pub use self::writer::SinkWriter;
 use crate::channel::{OutputGates, Signal};
 use crate::checkpoint::{CheckpointHandle, SinkSnapshot, Snapshot};
-use crate::data::batch::Batch;
-use crate::data::order::{StreamPosition, position_at, repositioned};
+use crate::data::{Batch, Position, position_at, repositioned};
 use crate::error::{Error, Result};
 
 /// With more than this staged, the checkpoint comes early, and the sink waits for it.
@@ -37,7 +36,7 @@ pub struct SinkTask {
     pub requests: LookaheadRequests,
     pub results: SinkResults,
     /// `.errors`, and `.replies` if it has them.
-    pub output_gates: OutputGates,
+    pub gates: OutputGates,
     pub checkpoints: CheckpointHandle,
     pub rows_per_write: usize,
     /// None if it delivers at least once.
@@ -71,15 +70,12 @@ impl SinkTask {
         let link = self.writer.link.clone();
         let outcome = tokio::select! {
             biased;
-            cause = link.refusal() => Err(Error::Sink { name: link.name().into(), cause }.into()),
+            cause = link.refusal() => Err(Error::of_sink(link.name(), cause).into()),
             outcome = self.write_all(resumes) => outcome,
         };
         if outcome.is_ok() && self.checkpoints.may_swap() {
-            return Ok(Some(StoppedSink {
-                writer: self.writer,
-                requests: self.requests,
-                snapshot: self.snapshot,
-            }));
+            let SinkTask { writer, requests, snapshot, .. } = self;
+            return Ok(Some(StoppedSink { writer, requests, snapshot }));
         }
         // What was written is kept, however the run ends.
         outcome.and(self.writer.close().await).map(|()| None)
@@ -139,17 +135,8 @@ impl SinkTask {
     /// False if a stop has overtaken the rows.
     async fn write(&mut self, rows: &Batch) -> Result<bool> {
         let written = {
-            let SinkTask {
-                name,
-                backlog,
-                writer,
-                requests,
-                results,
-                output_gates,
-                checkpoints,
-                snapshot,
-                ..
-            } = self;
+            let SinkTask { name, backlog, writer, requests, results, gates, checkpoints, snapshot, .. } =
+                self;
             let schema = writer.schema.clone();
             let mut lookahead =
                 LookaheadContext { requests, to_record_batch: &|rows| schema.to_record_batch(rows) };
@@ -166,7 +153,7 @@ impl SinkTask {
                     .add_rows_held(saved.rows.as_ref().filter(|_| signal.is_last()).map_or(0, Batch::len));
                 checkpoints.acknowledge(signal, vec![(name.clone(), Snapshot::Sink(saved))]);
                 backlog.has_passed_barrier();
-                output_gates.send(vec![None, None], position_at(rows, 0), Some(signal)).await?;
+                gates.send(vec![None, None], position_at(rows, 0), Some(signal)).await?;
                 if signal.is_last() {
                     return Ok(false);
                 }
@@ -210,7 +197,7 @@ impl SinkTask {
         let saved = SinkSnapshot { rows: uncommitted.clone(), ..self.snapshot.clone() };
         self.checkpoints.acknowledge(signal, vec![(self.name.clone(), Snapshot::Sink(saved))]);
         self.backlog.has_passed_barrier();
-        self.output_gates.send(vec![None, None], self.backlog.frontier, Some(signal)).await?;
+        self.gates.send(vec![None, None], self.backlog.frontier, Some(signal)).await?;
         if uncommitted.is_some() {
             self.checkpoints.completed().await?;
             let refused = self.commit(uncommitted).await?;
@@ -221,8 +208,7 @@ impl SinkTask {
 
     /// Returns the rows for `.errors`.
     async fn commit(&mut self, uncommitted: Option<Batch>) -> Result<Option<Batch>> {
-        let snapshots =
-            uncommitted.iter().flat_map(|rows| rows.split(self.output_gates.batch_rows)).collect();
+        let snapshots = uncommitted.iter().flat_map(|rows| rows.split(self.gates.batch_rows)).collect();
         let refusals = self.writer.commit(self.snapshot.number, snapshots).await?;
         let Some(uncommitted) = uncommitted else { return Ok(None) };
         self.results.delivered(uncommitted.len(), &refusals);
@@ -237,17 +223,12 @@ impl SinkTask {
     }
 
     /// For rows whose own place in the stream has passed.
-    async fn send_errors(&mut self, errors: Option<Batch>, at: StreamPosition) -> Result {
+    async fn send_errors(&mut self, errors: Option<Batch>, at: Position) -> Result {
         let Some(errors) = errors else { return Ok(()) };
         self.send(Some(repositioned(errors, at)), None, at).await
     }
 
-    async fn send(
-        &mut self,
-        errors: Option<Batch>,
-        replies: Option<Batch>,
-        frontier: StreamPosition,
-    ) -> Result {
-        self.output_gates.send(vec![errors, replies], frontier, None).await
+    async fn send(&mut self, errors: Option<Batch>, replies: Option<Batch>, frontier: Position) -> Result {
+        self.gates.send(vec![errors, replies], frontier, None).await
     }
 }

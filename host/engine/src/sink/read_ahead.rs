@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::warm_up::WarmUp;
 use crate::channel::{Message, Signal};
-use crate::data::batch::Batch;
+use crate::data::Batch;
 use crate::error::Result;
 use crate::input_gate::InputGate;
 

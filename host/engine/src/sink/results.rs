@@ -6,11 +6,10 @@ use arrow_array::StringArray;
 use contextor_model::Field;
 use contextor_model::connector::{Refusal, Written};
 
-use crate::data::batch::{Batch, Hidden};
-use crate::data::example;
+use crate::data::{Batch, Hidden, example};
 use crate::error::Result;
-use crate::runtime::meter::{Meter, SetAside};
-use crate::storage::dead_letters::DeadLetterWriter;
+use crate::runtime::{Meter, SetAside};
+use crate::storage::DeadLetterWriter;
 
 pub struct SinkResults {
     pub fields: Vec<Field>,

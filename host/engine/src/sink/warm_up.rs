@@ -6,11 +6,9 @@ use std::sync::Arc;
 use contextor_model::Field;
 use contextor_model::plan::{Part, Plan, SinkPlan};
 
-use crate::data::batch::Batch;
-use crate::data::example;
-use crate::data::order::{StreamPosition, position_at};
+use crate::data::{Batch, Position, example, position_at};
 use crate::error::Result;
-use crate::runtime::meter::{Meter, SetAside};
+use crate::runtime::{Meter, SetAside};
 
 pub struct WarmUp {
     /// Each source's place among the plan's parts, and when its history was begun.
@@ -36,8 +34,7 @@ impl WarmUp {
             }
             sink.inputs.iter().any(|input| results.contains(input))
         });
-        let histories =
-            feeding.filter_map(|(part_index, _)| Some((part_index, began(part_index)?))).collect();
+        let histories = feeding.filter_map(|(index, _)| Some((index, began(index)?))).collect();
         WarmUp { histories, fields: plan.streams[sink.inputs[0]].fields().into(), meter }
     }
 
@@ -47,7 +44,7 @@ impl WarmUp {
         }
         let is_old = |row: &u32| {
             let position = position_at(&rows, *row as usize);
-            let is_by_clock = position == StreamPosition::after(position.now);
+            let is_by_clock = position == Position::after(position.now);
             let mut begun_later = self.histories.iter().filter(|(_, began)| position.now < *began);
             begun_later.any(|(source, _)| is_by_clock || position.unpack().source == *source)
         };

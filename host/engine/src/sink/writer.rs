@@ -6,18 +6,17 @@ use std::time::Duration;
 use arrow_array::{Int64Array, RecordBatch, TimestampNanosecondArray};
 use arrow_schema::SchemaRef;
 use contextor_model::connector::{
-    self, BoxFuture, Connection, Link, Offset, Positions, Refusal, Sink, Writer, Written, committer_of,
+    self, BoxFuture, Connection, Link, Offset, Positions, Refusal, Sink, Writer, WriterContext, Written,
+    committer_of,
 };
-use contextor_model::plan::Stream;
+use contextor_model::plan::{Plan, SinkPlan, Stream};
 use contextor_model::{Field, Kind, arrow_schema};
-use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::data::batch::{Batch, record_batch};
-use crate::data::key;
-use crate::data::order::{StreamPosition, position_at};
+use crate::data::{Batch, Position, key, position_at, record_batch};
 use crate::error::{Error, Result};
 use crate::exchange::ExchangeSerializer;
+use crate::runtime::StopSignal;
 
 /// After a stop, how long a destination may stay out of reach.
 const UNREACHABLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,11 +26,11 @@ pub struct SinkWriter {
     pub writer: Option<Box<dyn Writer>>,
     pub schema: Arc<SinkSchema>,
     pub link: Link,
-    pub stop: watch::Receiver<bool>,
+    stop: StopSignal,
     /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
     pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
-    pub is_flushed: bool,
-    pub serializer: Option<ExchangeSerializer>,
+    is_flushed: bool,
+    serializer: Option<ExchangeSerializer>,
 }
 
 type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
@@ -70,6 +69,23 @@ fn positions_of(rows: Batch) -> Positions {
 }
 
 impl SinkWriter {
+    pub async fn open(
+        plan: &Plan,
+        sink: &SinkPlan,
+        context: WriterContext,
+        stop: StopSignal,
+    ) -> Result<Self> {
+        let (link, stream) = (context.link.clone(), &plan.streams[sink.inputs[0]]);
+        let writer = Some(sink.sink.open(context).await.map_err(|cause| Error::of_sink(&sink.name, cause))?);
+        let schema = Arc::new(SinkSchema::new(&*sink.sink, stream));
+        let serializer = sink.exchange.as_ref().map(|exchange| ExchangeSerializer::new(stream, exchange));
+        Ok(SinkWriter { writer, schema, link, stop, on_pipe_closed: None, is_flushed: false, serializer })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.writer.is_some()
+    }
+
     pub fn name(&self) -> &str {
         self.link.name()
     }
@@ -96,7 +112,7 @@ impl SinkWriter {
         self.call(|writer| writer.write(serialized, Box::new(std::iter::empty()))).await.map(drop)
     }
 
-    pub async fn advance(&mut self, frontier: StreamPosition) -> Result {
+    pub async fn advance(&mut self, frontier: Position) -> Result {
         self.call(|writer| writer.advance(frontier.unpack())).await.map(drop)
     }
 
@@ -115,18 +131,15 @@ impl SinkWriter {
 
     pub async fn validate(&mut self, rows: &Batch) -> Result<Vec<Refusal>> {
         let rows = self.schema.to_record_batch(rows)?;
-        Ok(self
-            .call(|writer| Box::pin(async move { committer_of(writer)?.validate(rows).await }))
-            .await?
-            .unwrap_or_default())
+        let call = self.call(|writer| Box::pin(async move { committer_of(writer)?.validate(rows).await }));
+        Ok(call.await?.unwrap_or_default())
     }
 
     pub async fn commit(&mut self, number: u64, rows: Vec<Batch>) -> Result<Vec<Refusal>> {
         let rows = rows.iter().map(|rows| self.schema.to_record_batch(rows)).collect::<Result<_>>()?;
-        Ok(self
-            .call(|writer| Box::pin(async move { committer_of(writer)?.commit(number, rows).await }))
-            .await?
-            .unwrap_or_default())
+        let call =
+            self.call(|writer| Box::pin(async move { committer_of(writer)?.commit(number, rows).await }));
+        Ok(call.await?.unwrap_or_default())
     }
 
     pub async fn close(&mut self) -> Result {
@@ -159,13 +172,13 @@ impl SinkWriter {
                 on_pipe_closed();
                 Ok(None)
             }
-            (Err(cause), _) => Err(Error::Sink { name: self.name().into(), cause }.into()),
+            (Err(cause), _) => Err(Error::of_sink(self.name(), cause).into()),
         }
     }
 }
 
 /// Resolves, with the reason, when the run is stopping and the link stays down.
-async fn stays_unreachable(mut stop: watch::Receiver<bool>, link: &Link) -> String {
+async fn stays_unreachable(mut stop: StopSignal, link: &Link) -> String {
     stop.wait_for(|stop| *stop).await.ok();
     let is_down = |state: &Connection| matches!(state, Connection::Connecting | Connection::Down(_));
     let mut states = link.watch();

@@ -11,7 +11,7 @@ use contextor_model::time::wall_clock;
 use contextor_model::timing::{LONGEST_GAP, LONGEST_STEP_INTO_FUTURE};
 
 use super::suspension;
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 
 /// How often a quiet live source says what time it is, while that may matter.
 const TICK: Duration = Duration::from_millis(50);

@@ -5,22 +5,16 @@ use std::collections::VecDeque;
 
 use contextor_model::connector::{Chunk, Decoded, Message, Offset, Recovery, Trace};
 use contextor_model::plan::SourcePlan;
-use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::positions::PositionAssigner;
 use crate::channel::{OutputGates, Signal};
 use crate::checkpoint::{CheckpointHandle, Snapshot, SourceSnapshot};
-use crate::data::arrival::Arrival;
-use crate::data::batch::Batch;
-use crate::data::order::{StreamPosition, position_at};
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Arrival, Batch, EventReceiver, Payload, Position, SourceEvent, position_at};
 use crate::error::{Error, Result, TaskError};
 use crate::event_time::RepeatedHour;
-use crate::runtime::alignment::SourceAlignment;
-use crate::runtime::options::RunOptions;
-use crate::runtime::stop::StopHandle;
-use crate::storage::recording::RecordingWriter;
+use crate::runtime::{RunOptions, SourceAlignment, StopHandle};
+use crate::storage::RecordingWriter;
 
 /// What was heard, with its chunks on their way to being rows.
 pub enum Pending {
@@ -48,7 +42,7 @@ pub enum Pending {
 pub struct DecodeTask {
     pub assigner: PositionAssigner,
     /// The rows' and the rejects'.
-    pub output_gates: OutputGates,
+    pub gates: OutputGates,
     pub checkpoints: CheckpointHandle,
     pub recording: Option<RecordingWriter>,
     pub alignment: SourceAlignment,
@@ -62,12 +56,12 @@ pub struct DecodeTask {
 /// A source between two plans.
 pub struct StoppedSource {
     /// None if its end has been heard.
-    pub events: Option<mpsc::Receiver<SourceEvent>>,
+    pub events: Option<EventReceiver>,
     pub snapshot: SourceSnapshot,
 }
 
 impl DecodeTask {
-    pub async fn run(mut self, mut events: Option<mpsc::Receiver<SourceEvent>>) -> Result<StoppedSource> {
+    pub async fn run(mut self, mut events: Option<EventReceiver>) -> Result<StoppedSource> {
         match &mut events {
             Some(queue) => {
                 let has_ended = self.forward_events(queue).await?;
@@ -75,28 +69,23 @@ impl DecodeTask {
             }
             None => self.finish(None).await?,
         }
-        Ok(StoppedSource {
-            events,
-            snapshot: SourceSnapshot { backfill: self.assigner.backfill, ..self.snapshot },
-        })
+        self.snapshot.backfill = self.assigner.backfill;
+        Ok(StoppedSource { events, snapshot: self.snapshot })
     }
 
     /// Says whether there is nothing more to be heard.
-    async fn forward_events(&mut self, events: &mut mpsc::Receiver<SourceEvent>) -> Result<bool> {
+    async fn forward_events(&mut self, events: &mut EventReceiver) -> Result<bool> {
         let (mut pending, mut stop, plan) =
             (VecDeque::new(), self.stop_handle.watch(), self.assigner.plan.clone());
-        let swap = self.checkpoints.swap_signal();
-        let mut swap_request = swap.subscribe();
+        let swap_signal = self.checkpoints.swap_signal();
+        let mut swap = swap_signal.subscribe();
         let stop_after = self.options.stop_after.map(|rows| self.snapshot.sent.saturating_add(rows));
         self.send([None, None], self.assigner.frontier()).await?;
         loop {
             if self.checkpoints.is_barrier_pending() {
                 self.on_barrier(Signal::Barrier, self.assigner.frontier()).await?;
             }
-            let is_retiring = swap_request
-                .borrow_and_update()
-                .as_ref()
-                .map(|swap_request| swap_request.retiring.contains(&plan.name));
+            let is_retiring = swap.borrow_and_update().as_ref().map(|it| it.retiring.contains(&plan.name));
             let is_stopping = is_retiring == Some(false);
             if is_stopping && pending.is_empty() {
                 return self.on_barrier(Signal::Stop, self.assigner.frontier()).await.map(|()| false);
@@ -115,7 +104,7 @@ impl DecodeTask {
                     asked?;
                     continue;
                 }
-                _ = swap_request.changed() => continue,
+                _ = swap.changed() => continue,
                 () = self.alignment.moved(), if is_ahead => continue,
                 _ = stop.changed(), if is_ahead => continue,
             };
@@ -137,9 +126,7 @@ impl DecodeTask {
                             return self.on_barrier(Signal::Stop, frontier).await.map(|()| true);
                         }
                     }
-                    self.assigner.meter.add_work(work);
-                    (self.snapshot.clock, self.snapshot.count) =
-                        (self.assigner.clock.saved(), self.assigner.count());
+                    self.end_chunk(work);
                     self.snapshot.offset = offset;
                     self.snapshot.repeated_hour.extend(repeated);
                 }
@@ -151,25 +138,32 @@ impl DecodeTask {
                             return self.on_barrier(Signal::Stop, frontier).await.map(|()| true);
                         }
                     }
-                    self.assigner.meter.add_work(0);
-                    (self.snapshot.clock, self.snapshot.count) =
-                        (self.assigner.clock.saved(), self.assigner.count());
+                    self.end_chunk(0);
                 }
                 Pending::Cutover => {
                     self.assigner.end_backfill()?;
-                    self.snapshot.clock = self.assigner.clock.saved();
-                    self.send([None, None], self.assigner.frontier()).await?;
+                    self.advance_frontier().await?;
                 }
                 Pending::Tick(arrival) => {
                     self.assigner.clock.reach(arrival);
                     self.assigner.meter.clear_lag();
-                    self.snapshot.clock = self.assigner.clock.saved();
-                    self.send([None, None], self.assigner.frontier()).await?;
+                    self.advance_frontier().await?;
                 }
                 Pending::End(arrival) => return self.finish(arrival).await.map(|()| true),
                 Pending::Disconnected => return Err(TaskError::Disconnected),
             }
         }
+    }
+
+    fn end_chunk(&mut self, work: u64) {
+        self.assigner.meter.add_work(work);
+        (self.snapshot.clock, self.snapshot.count) = (self.assigner.clock.saved(), self.assigner.count());
+    }
+
+    /// Tells the readers that the stream clock has moved without a row.
+    async fn advance_frontier(&mut self) -> Result {
+        self.snapshot.clock = self.assigner.clock.saved();
+        self.send([None, None], self.assigner.frontier()).await
     }
 
     fn record(&mut self, next: &Pending, decoded: &[Decoded]) -> Result<(), Error> {
@@ -186,27 +180,25 @@ impl DecodeTask {
     /// Stopping is not ending, where a later run or plan goes on from it.
     async fn finish(&mut self, arrival: Option<Arrival>) -> Result {
         self.assigner.meter.clear_lag();
-        let is_retired = self
-            .checkpoints
-            .swap_request_holds(|swap_request| swap_request.retiring.contains(&self.assigner.plan.name));
+        let is_retired = self.checkpoints.is_retiring(&self.assigner.plan.name);
         if is_retired || self.checkpoints.is_stateful() && self.stop_handle.is_stopping() {
             return self.on_barrier(Signal::Stop, self.assigner.frontier()).await;
         }
         arrival.inspect(|arrival| self.assigner.clock.end(*arrival));
         self.snapshot.clock = self.assigner.clock.saved();
-        self.on_barrier(Signal::End, StreamPosition::after(self.assigner.clock.now())).await
+        self.on_barrier(Signal::End, Position::after(self.assigner.clock.now())).await
     }
 
-    async fn on_barrier(&mut self, signal: Signal, frontier: StreamPosition) -> Result {
+    async fn on_barrier(&mut self, signal: Signal, frontier: Position) -> Result {
         let backfill = self.assigner.backfill.as_ref().filter(|_| self.checkpoints.is_stateful()).cloned();
         let snapshot = SourceSnapshot { backfill, ..self.snapshot.clone() };
         self.checkpoints
             .acknowledge(signal, vec![(self.assigner.plan.name.clone(), Snapshot::Source(snapshot))]);
-        self.output_gates.send(vec![None, None], frontier, Some(signal)).await
+        self.gates.send(vec![None, None], frontier, Some(signal)).await
     }
 
-    async fn send(&mut self, rows: [Option<Batch>; 2], frontier: StreamPosition) -> Result {
-        self.output_gates.send(rows.into(), frontier, None).await?;
+    async fn send(&mut self, rows: [Option<Batch>; 2], frontier: Position) -> Result {
+        self.gates.send(rows.into(), frontier, None).await?;
         self.alignment.has_reached(frontier);
         Ok(())
     }
@@ -217,7 +209,7 @@ impl DecodeTask {
         &mut self,
         mut rows: [Option<Batch>; 2],
         stop_after: Option<u64>,
-    ) -> Result<Option<StreamPosition>> {
+    ) -> Result<Option<Position>> {
         let end = self.assigner.count();
         if self.snapshot.sent > self.snapshot.count {
             self.assigner.split_before(&mut rows, self.snapshot.sent);
@@ -255,34 +247,21 @@ impl DecodeTask {
     }
 }
 
-fn start_decoding(events: Option<SourceEvent>, plan: &SourcePlan, is_recorded: bool) -> Pending {
-    match events {
-        Some(SourceEvent::Rows {
-            payload: Payload::Chunk(Chunk { work, decode, trace, messages, .. }),
-            offset,
-            arrival,
-        }) => Pending::Rows {
-            task: tokio::spawn(async move { vec![decode()] }),
-            work,
-            offset,
-            arrival,
-            trace,
-            messages,
-        },
+fn start_decoding(event: Option<SourceEvent>, plan: &SourcePlan, is_recorded: bool) -> Pending {
+    match event {
+        Some(SourceEvent::Rows { payload: Payload::Chunk(chunk), offset, arrival }) => {
+            let Chunk { work, decode, trace, messages, .. } = chunk;
+            let task = tokio::spawn(async move { vec![decode()] });
+            Pending::Rows { task, work, offset, arrival, trace, messages }
+        }
         Some(SourceEvent::Rows { payload: Payload::Messages(mut messages), offset, arrival }) => {
             messages.iter_mut().for_each(|message| message.arrival = Some(arrival.as_time()));
             let (source, work) = (plan.source.clone(), messages.len() as u64);
             let recorded = is_recorded.then(|| messages.clone());
             let decoding =
                 async move { source.decode(&messages).into_iter().map(|it| (it.decode)()).collect() };
-            Pending::Rows {
-                task: tokio::spawn(decoding),
-                work,
-                offset,
-                arrival,
-                trace: None,
-                messages: recorded,
-            }
+            let task = tokio::spawn(decoding);
+            Pending::Rows { task, work, offset, arrival, trace: None, messages: recorded }
         }
         Some(SourceEvent::Backfill { chunk: Chunk { decode, offset, .. }, arrival }) => {
             Pending::Backfill { task: tokio::spawn(async move { vec![decode()] }), offset, arrival }

@@ -8,11 +8,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::clock::IngestClock;
-use crate::data::arrival::Arrival;
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Arrival, EventSender, Payload, SourceEvent};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::tick_demand::TickDemand;
-use crate::storage::spool::SpoolWriter;
+use crate::runtime::{StopSignal, TickDemand};
+use crate::storage::SpoolWriter;
 
 /// After a stop, how long a reading thread has to hand over what it holds.
 const DRAIN_TIME: Duration = Duration::from_millis(20);
@@ -24,7 +23,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const GROUP_BYTES: usize = 1 << 20;
 
 pub enum Destination {
-    DecodeTask(mpsc::Sender<SourceEvent>),
+    DecodeTask(EventSender),
     Spool(SpoolWriter),
 }
 
@@ -33,7 +32,7 @@ pub struct IngestTask {
     pub clock: IngestClock,
     pub link: Link,
     pub destination: Destination,
-    pub stop: watch::Receiver<bool>,
+    pub stop: StopSignal,
 
     pub demand: TickDemand,
     /// The headers to keep, as the plan that runs now has them.
@@ -109,7 +108,7 @@ impl IngestTask {
                 break;
             }
         }
-        outcome.map_err(|cause| Error::Source { name: self.link.name().into(), cause })?;
+        outcome.map_err(|cause| Error::of_source(self.link.name(), cause))?;
         self.end().await
     }
 
@@ -127,16 +126,9 @@ impl IngestTask {
             }
             (Some(Input::Chunk(mut chunk)), _) => {
                 let offset = chunk.offset.take();
-                self.send_to_decode_task(SourceEvent::Rows {
-                    payload: Payload::Chunk(chunk),
-                    offset,
-                    arrival,
-                })
-                .await?
+                self.send(SourceEvent::Rows { payload: Payload::Chunk(chunk), offset, arrival }).await?
             }
-            (None, Destination::DecodeTask(_)) => {
-                self.send_to_decode_task(SourceEvent::Tick(arrival)).await?
-            }
+            (None, Destination::DecodeTask(_)) => self.send(SourceEvent::Tick(arrival)).await?,
             (None, Destination::Spool(spool_writer)) => spool_writer.tick(arrival),
         }
         Ok(true)
@@ -170,19 +162,19 @@ impl IngestTask {
         messages.iter_mut().for_each(|message| message.keep_headers(headers.as_deref()));
         if let Destination::Spool(spool_writer) = &mut self.destination {
             let added = spool_writer.add(&messages, &session, receipts, arrival, &mut self.stop).await;
-            let failed = |cause| Error::Spool { source_name: self.link.name().into(), cause };
+            let failed = |cause| Error::of_spool(self.link.name(), cause);
             return Ok(added.map_err(failed)? && continues);
         }
         let event = match messages.is_empty() {
             true => SourceEvent::Tick(arrival),
-            false => SourceEvent::Rows { payload: Payload::Messages(messages), offset: None, arrival },
+            false => SourceEvent::rows(Payload::Messages(messages), arrival),
         };
-        self.send_to_decode_task(event).await?;
+        self.send(event).await?;
         receipts.into_iter().for_each(|receipt| _ = receipt.send(()));
         Ok(continues)
     }
 
-    async fn send_to_decode_task(&mut self, events: SourceEvent) -> Result {
+    async fn send(&mut self, events: SourceEvent) -> Result {
         let Destination::DecodeTask(decode_task) = &self.destination else {
             return Err(TaskError::Disconnected);
         };
@@ -192,7 +184,7 @@ impl IngestTask {
     async fn end(&mut self) -> Result {
         let arrival = self.clock.arrival();
         let Destination::Spool(spool_writer) = &self.destination else {
-            return self.send_to_decode_task(SourceEvent::End(Some(arrival))).await;
+            return self.send(SourceEvent::End(Some(arrival))).await;
         };
         spool_writer.tick(arrival);
         spool_writer.end();

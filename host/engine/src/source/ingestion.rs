@@ -14,16 +14,11 @@ use super::clock::IngestClock;
 use super::ingest_task::{Destination, IngestTask};
 use super::shared::SharedSourceReader;
 use crate::checkpoint::{BackfillState, OffsetCommitter};
-use crate::data::source_event::SourceEvent;
+use crate::data::EventReceiver;
 use crate::error::{Error, Result};
 use crate::event_time::sort::{self, Sort};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::ThreadPools;
-use crate::runtime::stop::StopHandle;
-use crate::runtime::tasks::TaskSet;
-use crate::runtime::tick_demand::TickDemand;
-use crate::storage::recording::Player;
-use crate::storage::spool::{self, SpoolCursor, SpoolWriter};
+use crate::runtime::{Meter, StopHandle, TaskSet, ThreadPools, TickDemand};
+use crate::storage::{Player, SpoolCursor, SpoolWriter, spool};
 
 /// Many small deliveries may wait, to be spooled together.
 pub const WAITING_MESSAGES: usize = 64;
@@ -92,9 +87,9 @@ impl Ingestion {
         source: &str,
         backfill: &BackfillState,
         meter: Arc<Meter>,
-        live: mpsc::Receiver<SourceEvent>,
+        live: EventReceiver,
         is_stateful: bool,
-    ) -> mpsc::Receiver<SourceEvent> {
+    ) -> EventReceiver {
         let IngestHandle { plan, committer, stop, .. } = &self.sources[source];
         let Some(history) = plan.history.clone().filter(|_| !backfill.is_read) else { return live };
         let reader = BackfillReader {
@@ -109,37 +104,23 @@ impl Ingestion {
             is_kept: committer.cursor.is_some()
                 || is_stateful && plan.source.info().recovery != Recovery::Never,
         };
-        let (to_decode_task, events) = mpsc::channel(1);
-        self.tasks.spawn_on(reader.run(live, to_decode_task), &self.pools.workers);
+        let (sender, events) = mpsc::channel(1);
+        self.tasks.spawn_on(reader.run(live, sender), &self.pools.workers);
         events
     }
 
-    pub fn start(
-        &mut self,
-        plan: &Arc<SourcePlan>,
-        setup: IngestSetup,
-    ) -> Result<mpsc::Receiver<SourceEvent>, Error> {
-        let IngestSetup {
-            meter,
-            clock,
-            identity,
-            offset,
-            cursor,
-            verifies_history,
-            sent_past_offset,
-            is_recorded,
-        } = setup;
+    pub fn start(&mut self, plan: &Arc<SourcePlan>, setup: IngestSetup) -> Result<EventReceiver, Error> {
+        let IngestSetup { meter, clock, identity, offset, cursor, is_recorded, .. } = setup;
         let link = meter.link().clone();
         let (workers, source_name) = (self.pools.workers.clone(), plan.name.clone());
-        let (to_decode_task, events) = mpsc::channel(1);
+        let (sender, events) = mpsc::channel(1);
         let destination = match &cursor {
-            None => Destination::DecodeTask(to_decode_task),
+            None => Destination::DecodeTask(sender),
             Some(cursor) => {
-                let failed = move |cause| Error::Spool { source_name: source_name.clone(), cause };
+                let failed = move |cause| Error::of_spool(&source_name, cause);
                 let spool_writer = SpoolWriter::new(cursor.spool.clone(), meter.clone(), &workers);
-                let reading = spool::SpoolReader::new(cursor)
-                    .map_err(&failed)?
-                    .run(to_decode_task, self.stop_handle.watch());
+                let reading =
+                    spool::SpoolReader::new(cursor).map_err(&failed)?.run(sender, self.stop_handle.watch());
                 self.tasks.spawn_on(async move { Ok(reading.await.map_err(failed)?) }, &workers);
                 Destination::Spool(spool_writer)
             }
@@ -157,8 +138,8 @@ impl Ingestion {
             is_recorded,
             session: SessionLog::of(cursor.as_ref().map(|cursor| cursor.spool.session()).unwrap_or_default()),
         };
-        let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(sent_past_offset));
-        let reading = read(plan.clone(), Feed::new(parts), sort, verifies_history);
+        let sort = Sort::of_source(plan, meter, workers).map(|sort| sort.after(setup.sent_past_offset));
+        let reading = read(plan.clone(), Feed::new(parts), sort, setup.verifies_history);
         let reading = self.pools.io.spawn(reading.in_current_span());
         let headers = watch::Sender::new(plan.source.info().headers.clone());
         let ingest_task = IngestTask {
@@ -177,26 +158,22 @@ impl Ingestion {
     }
 
     /// For a source whose connector a hub runs.
-    pub fn follow(
-        &mut self,
-        plan: &Arc<SourcePlan>,
-        reader: SharedSourceReader,
-    ) -> mpsc::Receiver<SourceEvent> {
-        let ((to_decode_task, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
+    pub fn follow(&mut self, plan: &Arc<SourcePlan>, reader: SharedSourceReader) -> EventReceiver {
+        let ((sender, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
         let cursor = Some(reader.cursor().clone());
         let committer =
             OffsetCommitter { source: plan.name.clone(), committed: watch::Sender::new(None), cursor };
-        let following = reader.run(to_decode_task, self.demand.clone(), stop.subscribe());
+        let following = reader.run(sender, self.demand.clone(), stop.subscribe());
         self.spawn(plan, committer, stop, following);
         events
     }
 
     /// For a source whose connector is not run at all.
-    pub fn play(&mut self, plan: &Arc<SourcePlan>, player: Player) -> mpsc::Receiver<SourceEvent> {
-        let ((to_decode_task, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
+    pub fn play(&mut self, plan: &Arc<SourcePlan>, player: Player) -> EventReceiver {
+        let ((sender, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
         let committer =
             OffsetCommitter { source: plan.name.clone(), committed: watch::Sender::new(None), cursor: None };
-        let playing = player.run(to_decode_task, stop.subscribe());
+        let playing = player.run(sender, stop.subscribe());
         self.spawn(plan, committer, stop, playing);
         events
     }

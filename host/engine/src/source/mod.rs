@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use contextor_model::plan::{Part, Plan, SourcePlan};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use self::clock::{IngestClock, StreamClock};
 use self::decode_task::DecodeTask;
@@ -26,17 +26,11 @@ use self::shared::SharedSourceReader;
 pub use self::shared::{SharedSource, Subscription, WhenFull};
 use crate::channel::OutputGates;
 use crate::checkpoint::{BackfillState, Checkpoint, CheckpointHandle, SourceSnapshot};
-use crate::data::arrival::Arrival;
-use crate::data::order::StreamPosition;
-use crate::data::source_event::SourceEvent;
+use crate::data::{Arrival, EventReceiver, Position};
 use crate::error::{Error, Result};
 use crate::exchange;
-use crate::runtime::alignment::{self, SourceAlignment};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::RunOptions;
-use crate::runtime::tick_demand::{Deadline, MergeGuard};
-use crate::storage::recording::{Playback, Recorder};
-use crate::storage::spool::SpoolCursor;
+use crate::runtime::{Deadline, MergeGuard, Meter, RunOptions, SourceAlignment, alignment};
+use crate::storage::{Playback, Recorder, SpoolCursor};
 
 /// What the sources of one plan share.
 pub struct SourceBuilder<'a> {
@@ -48,15 +42,15 @@ pub struct SourceBuilder<'a> {
     /// Of the sources that have a history, by their places.
     backfills: BTreeMap<usize, BackfillState>,
     /// None if no barriers flow.
-    reached: Option<watch::Sender<Vec<StreamPosition>>>,
+    reached: Option<watch::Sender<Vec<Position>>>,
 }
 
 /// What one source has of its own.
 pub struct SourceSetup {
     /// Among the plan's parts.
-    pub part_index: usize,
+    pub index: usize,
     pub meter: Arc<Meter>,
-    pub output_gates: OutputGates,
+    pub gates: OutputGates,
     pub checkpoints: CheckpointHandle,
     pub identity: Option<String>,
     pub saved: Option<SourceSnapshot>,
@@ -88,8 +82,8 @@ impl<'a> SourceBuilder<'a> {
     ) -> Self {
         let reached = has_barriers.then(|| alignment::at_start(plan));
         let started = playback.map_or_else(Arrival::of_run, |playback| playback.started);
-        let backfill = |(part_index, source): (usize, &Arc<SourcePlan>)| {
-            Some((part_index, BackfillState::of(source, checkpoint.source(&source.name), started.now)?))
+        let backfill = |(index, source): (usize, &Arc<SourcePlan>)| {
+            Some((index, BackfillState::of(source, checkpoint.source(&source.name), started.now)?))
         };
         SourceBuilder {
             plan,
@@ -102,12 +96,12 @@ impl<'a> SourceBuilder<'a> {
         }
     }
 
-    pub fn backfill_began(&self, part_index: usize) -> Option<i64> {
-        self.backfills.get(&part_index).map(|backfill| backfill.began)
+    pub fn backfill_began(&self, index: usize) -> Option<i64> {
+        self.backfills.get(&index).map(|backfill| backfill.began)
     }
 
-    pub fn alignment_for_sink(&self, part_index: usize) -> Option<SourceAlignment> {
-        self.reached.clone().map(|reached| SourceAlignment::new(reached, part_index, Vec::new()))
+    pub fn alignment_for_sink(&self, index: usize) -> Option<SourceAlignment> {
+        self.reached.clone().map(|reached| SourceAlignment::new(reached, index, Vec::new()))
     }
 
     /// Starts the source's ingest side unless it is running already, and returns its decode task.
@@ -117,10 +111,10 @@ impl<'a> SourceBuilder<'a> {
         source: &Arc<SourcePlan>,
         mut setup: SourceSetup,
     ) -> Result<impl Future<Output = Result<StoppedSource>> + use<>, Error> {
-        let (part_index, is_live) = (setup.part_index, source.source.info().is_live);
+        let (index, is_live) = (setup.index, source.source.info().is_live);
         let live =
             |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.info().is_live);
-        let merged = alignment::merged_with(self.plan, part_index);
+        let merged = alignment::merged_with(self.plan, index);
         // Nothing says when the rows of a file are due at a merge with a live source, so that one keeps ticking.
         let mut ticking = (!is_live && merged.iter().any(live)).then(|| ingestion.demand.deadline());
         ticking.iter_mut().for_each(|deadline| deadline.set(i64::MIN));
@@ -130,7 +124,7 @@ impl<'a> SourceBuilder<'a> {
             .tick_requests
             .push(TickRequests((!also_live.is_empty()).then(|| ingestion.demand.merge()), ticking));
 
-        let backfill = self.backfills.get(&part_index).cloned();
+        let backfill = self.backfills.get(&index).cloned();
         if setup.stopped.is_none() && source.history.is_some() && backfill.is_none() {
             let name = &source.name;
             tracing::warn!(
@@ -152,25 +146,24 @@ impl<'a> SourceBuilder<'a> {
             (None, None) => Some(self.start_connector(ingestion, source, &setup)?),
         };
 
-        let SourceSetup { meter, output_gates, checkpoints, saved, .. } = setup;
+        let SourceSetup { meter, gates, checkpoints, saved, .. } = setup;
         let first_clock =
             saved.as_ref().map(|saved| saved.clock).or(starts_early.then_some(Arrival::EARLIEST));
         let clock = StreamClock::new(is_live, source.time.is_some(), self.started, first_clock);
         let saved =
             SourceSnapshot { backfill: None, ..saved.unwrap_or(SourceSnapshot::unread(clock.saved())) };
-        let mut assigner =
-            PositionAssigner::new(source.clone(), meter, clock, part_index, saved.count, backfill);
+        let mut assigner = PositionAssigner::new(source.clone(), meter, clock, index, saved.count, backfill);
         assigner.is_resumable = checkpoints.is_stateful();
         assigner.layout_hash =
             source.is_exchange.then(|| exchange::layout_hash(&self.plan.streams[source.output]));
         let decode_task = DecodeTask {
             assigner,
-            output_gates,
+            gates,
             checkpoints,
             recording,
             alignment: match &self.reached {
-                Some(reached) => SourceAlignment::new(reached.clone(), part_index, aligned_with),
-                None => SourceAlignment::new(watch::Sender::new(Vec::new()), part_index, Vec::new()),
+                Some(reached) => SourceAlignment::new(reached.clone(), index, aligned_with),
+                None => SourceAlignment::new(watch::Sender::new(Vec::new()), index, Vec::new()),
             },
             stop_handle: ingestion.stop_handle.clone(),
             options: self.options,
@@ -186,10 +179,10 @@ impl<'a> SourceBuilder<'a> {
         ingestion: &mut Ingestion,
         source: &Arc<SourcePlan>,
         setup: &SourceSetup,
-    ) -> Result<mpsc::Receiver<SourceEvent>, Error> {
+    ) -> Result<EventReceiver, Error> {
         let SourceSetup { meter, saved, cursor, .. } = setup;
         let (backfill, offset) =
-            (self.backfills.get(&setup.part_index), saved.as_ref().and_then(|saved| saved.offset.as_ref()));
+            (self.backfills.get(&setup.index), saved.as_ref().and_then(|saved| saved.offset.as_ref()));
         let live = if let Some(subscription) = setup.subscription.clone() {
             ingestion.follow(source, SharedSourceReader::new(subscription, offset, meter.link().clone())?)
         } else {

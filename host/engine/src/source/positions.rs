@@ -12,16 +12,12 @@ use contextor_model::wording::excerpt;
 use super::backfill;
 use super::clock::StreamClock;
 use crate::checkpoint::BackfillState;
-use crate::data::arrival::Arrival;
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::example;
-use crate::data::key::{self, Keys};
-use crate::data::order::StreamPosition;
+use crate::data::{Arrival, Batch, Hidden, Keys, Position, batch, example, key};
 use crate::error::{Error, Result};
 use crate::event_time::cutover::{Overlap, Repeat, Values};
 use crate::event_time::{DecodedRows, TimeRule};
 use crate::exchange;
-use crate::runtime::meter::{Meter, SetAside};
+use crate::runtime::{Meter, SetAside};
 
 /// For so long on the stream's clock, live rows are compared with the history.
 const CUTOVER_DURATION: i64 = HOUR;
@@ -59,11 +55,11 @@ impl PositionAssigner {
         plan: Arc<SourcePlan>,
         meter: Arc<Meter>,
         clock: StreamClock,
-        part_index: usize,
+        index: usize,
         count: u64,
         backfill: Option<BackfillState>,
     ) -> Self {
-        let first_sequence = StreamPosition::first_sequence(part_index);
+        let first_sequence = Position::first_sequence(index);
         PositionAssigner {
             fields: plan.fields(),
             time_rule: TimeRule::of(&plan),
@@ -94,8 +90,8 @@ impl PositionAssigner {
         })
     }
 
-    pub fn frontier(&self) -> StreamPosition {
-        StreamPosition { now: self.clock.now(), sequence: self.sequence }
+    pub fn frontier(&self) -> Position {
+        Position { now: self.clock.now(), sequence: self.sequence }
     }
 
     /// The rows and the rejects.
@@ -111,16 +107,16 @@ impl PositionAssigner {
             return self.assign_exchanged(batches, arrival);
         }
         let (mut rows, locate) = DecodedRows::of(decoded);
-        if let Some(column_index) = self.plan.time.filter(|_| self.plan.fills_in_time) {
-            self.note_untimed(&rows, column_index);
-            rows.fill_in_times(column_index, arrival);
+        if let Some(column) = self.plan.time.filter(|_| self.plan.fills_in_time) {
+            self.note_untimed(&rows, column);
+            rows.fill_in_times(column, arrival);
         }
         self.time_rule.as_ref().map_or(Ok(()), |rule| rows.reject_bad_times(rule, arrival, locate))?;
         self.note_lacking(&rows);
         self.remove_repeats(&mut rows)?;
         let arrived = self.clock.reach(arrival);
         let before = self.clock.now();
-        let event_times = self.plan.time.map(|column_index| &rows.times(column_index).values()[..]);
+        let event_times = self.plan.time.map(|column| &rows.times(column).values()[..]);
         let (mut stream_times, passed_over) = self.clock.read(rows.count, event_times, arrival);
         let text_of = |row: usize| example::row(&self.plan.source.info().fields, &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
@@ -154,7 +150,7 @@ impl PositionAssigner {
         let Some(batches) = batches else {
             let cause =
                 connector::Error::Input("its topic has a message that this topology did not write".into());
-            return Err(Error::Source { name: self.plan.name.clone(), cause }.into());
+            return Err(Error::of_source(&self.plan.name, cause).into());
         };
         let arrived = self.clock.reach(arrival).unwrap_or_default();
         let Some(mut rows) = Batch::concat(batches)? else { return Ok([None, None]) };
@@ -215,11 +211,7 @@ impl PositionAssigner {
         let rejected = self.meter.tallies().remove(&SetAside::Rejected);
         if let Some(tally) = rejected.filter(|_| backfill.cutover.is_empty() && !self.has_backfill_rows) {
             let reason = format!("every row of its history was rejected. The first: {}", tally.example);
-            return Err(Error::Source {
-                name: self.plan.name.clone(),
-                cause: connector::Error::Input(reason),
-            }
-            .into());
+            return Err(Error::of_source(&self.plan.name, connector::Error::Input(reason)).into());
         }
         (backfill.is_read, backfill.offset) = (true, None);
         self.clock.end_backfill(backfill.began);
@@ -279,13 +271,13 @@ impl PositionAssigner {
     fn numbered(
         &mut self,
         mut rows: DecodedRows,
-        times_on_clock: StreamTimes,
+        stamps: StreamTimes,
         trace: Option<Trace>,
     ) -> [Option<Batch>; 2] {
         rows.widen_to(&self.fields);
-        let event_times = self.plan.time.map(|column_index| rows.times(column_index).values().clone());
+        let event_times = self.plan.time.map(|column| rows.times(column).values().clone());
         let (DecodedRows { columns, count, rejects, .. }, StreamTimes { before, stream_times, arrived }) =
-            (rows, times_on_clock);
+            (rows, stamps);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
         let mut sequences = Vec::with_capacity(count);
@@ -303,7 +295,7 @@ impl PositionAssigner {
         let (reject_times, reject_sequences) = rejects.iter().enumerate().map(position_of_reject).unzip();
 
         if let Some(trace) = trace {
-            let start = StreamPosition { now: before, sequence: first }.unpack();
+            let start = Position { now: before, sequence: first }.unpack();
             trace(start..self.frontier().unpack(), rejects.first().map(|reject| reject.reason.clone()));
         }
         self.meter
@@ -326,12 +318,12 @@ impl PositionAssigner {
 
 fn describe(Reject { origin, reason, .. }: &Reject) -> String {
     let line = origin.line.map(|line| format!(", line {line}")).unwrap_or_default();
-    let part_index = if origin.place.is_empty() {
+    let prefix = if origin.place.is_empty() {
         String::new()
     } else {
         format!("{}{line}: ", excerpt(&origin.place, 200))
     };
-    format!("{part_index}{}\n{}", excerpt(reason, 400), excerpt(&origin.text, 160))
+    format!("{prefix}{}\n{}", excerpt(reason, 400), excerpt(&origin.text, 160))
 }
 
 fn rejects_batch(rejects: &[Reject], stream_times: Vec<i64>, sequences: Vec<u64>) -> Batch {

@@ -13,14 +13,10 @@ use tracing::Instrument;
 use super::clock::IngestClock;
 use super::ingest_task::{Destination, IngestTask};
 use super::ingestion::WAITING_MESSAGES;
-use crate::data::arrival::Arrival;
-use crate::data::source_event::SourceEvent;
+use crate::data::{Arrival, EventReceiver, EventSender, SourceEvent};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::meter::Meter;
-use crate::runtime::options::ThreadPools;
-use crate::runtime::tick_demand::TickDemand;
-use crate::storage::recording::Script;
-use crate::storage::spool::{Spool, SpoolCursor, SpoolReader, SpoolWriter};
+use crate::runtime::{Meter, StopSignal, ThreadPools, TickDemand};
+use crate::storage::{Script, Spool, SpoolCursor, SpoolReader, SpoolWriter};
 
 /// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
 pub struct SharedSource {
@@ -69,7 +65,7 @@ impl SharedSource {
         pools: &ThreadPools,
     ) -> Result<Arc<Self>, Error> {
         let spool = Spool::open_shared(folder, max_bytes);
-        let spool = Arc::new(spool.map_err(|cause| Error::Spool { source_name: name.into(), cause })?);
+        let spool = Arc::new(spool.map_err(|cause| Error::of_spool(name, cause))?);
         let (meter, demand, closing) =
             (Arc::new(Meter::new(name, 1)), TickDemand::default(), watch::Sender::new(false));
         let (link, (inputs, waiting)) = (meter.link().clone(), mpsc::channel(WAITING_MESSAGES));
@@ -106,7 +102,7 @@ impl SharedSource {
     }
 
     /// For a connector that gives messages.
-    pub fn feed(&self, identity: Option<String>, stop: watch::Receiver<bool>) -> Feed {
+    pub fn feed(&self, identity: Option<String>, stop: StopSignal) -> Feed {
         let parts = FeedParts::afresh(self.inputs.clone(), stop, self.link.clone());
         Feed::new(FeedParts { identity, session: self.session.clone(), ..parts })
     }
@@ -205,7 +201,7 @@ pub struct SharedSourceReader {
 impl SharedSourceReader {
     pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
         let Subscription { hub, reader, skips_backlog } = subscription;
-        let failed = |cause| Error::Spool { source_name: link.name().into(), cause };
+        let failed = |cause| Error::of_spool(link.name(), cause);
         if skips_backlog {
             hub.skip_backlog(&reader).map_err(failed)?;
         }
@@ -218,27 +214,22 @@ impl SharedSourceReader {
     }
 
     /// `demand` is the run's.
-    pub async fn run(
-        self,
-        decode_task: mpsc::Sender<SourceEvent>,
-        demand: TickDemand,
-        stop: watch::Receiver<bool>,
-    ) -> Result {
+    pub async fn run(self, onward: EventSender, demand: TickDemand, stop: StopSignal) -> Result {
         let SharedSourceReader { hub, reader, link, .. } = self;
         let (to_forwarder, events) = mpsc::channel(1);
         let (read, ()) = tokio::join!(
             reader.run_shared(to_forwarder, stop),
-            forward(&hub, events, decode_task, &demand, &link)
+            forward(&hub, events, onward, &demand, &link)
         );
-        Ok(read.map_err(|cause| Error::Spool { source_name: link.name().into(), cause })?)
+        Ok(read.map_err(|cause| Error::of_spool(link.name(), cause))?)
     }
 }
 
 /// Passes on what is read, and stands in for the run's demand at the hub.
 async fn forward(
     hub: &SharedSource,
-    mut events: mpsc::Receiver<SourceEvent>,
-    decode_task: mpsc::Sender<SourceEvent>,
+    mut events: EventReceiver,
+    onward: EventSender,
     demand: &TickDemand,
     link: &Link,
 ) {
@@ -260,7 +251,7 @@ async fn forward(
                     SourceEvent::Tick(arrival) => peers.fires_at(arrival.now),
                     _ => true,
                 };
-                if decode_task.send(event).await.is_err() {
+                if onward.send(event).await.is_err() {
                     return;
                 }
                 if causes_rows {
@@ -271,7 +262,7 @@ async fn forward(
             _ = earliest.changed() => {}
             _ = connection.changed() => {}
             _ = deliveries.changed() => {}
-            () = decode_task.closed() => return,
+            () = onward.closed() => return,
         }
     }
 }

@@ -45,6 +45,12 @@ impl Spill {
         Spill { file: None, written: 0, file_bytes: bytes.min(LARGEST_FILE_BYTES) }
     }
 
+    pub fn write_one(&mut self, bytes: &[u8]) -> io::Result<Extent> {
+        let mut written = None;
+        self.write(|write| write(bytes).map(|extent| written = Some(extent)))?;
+        written.ok_or_else(|| io::ErrorKind::WriteZero.into())
+    }
+
     /// Calls `spill_all` with a function that writes some bytes and says where they are.
     pub fn write(
         &mut self,

@@ -3,9 +3,7 @@
 use std::mem::take;
 
 use super::assigner::Bounds;
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::key::{self, SlotKeys};
-use crate::data::order::Cause;
+use crate::data::{Batch, Cause, Hidden, SlotKeys, batch, key};
 use crate::operator::bounds_column;
 
 /// The column, after the bounds, of each window's end as the plugin is told it. See [`Bounds::known_end`].
@@ -22,7 +20,7 @@ pub struct ClosedWindows {
     arrivals: Vec<i64>,
     sequences: Vec<u64>,
     ties: Vec<u64>,
-    upstream_watermark: Vec<i64>,
+    upstream: Vec<i64>,
 }
 
 impl ClosedWindows {
@@ -30,7 +28,7 @@ impl ClosedWindows {
         self.slots.len()
     }
 
-    pub fn push(&mut self, slot: u32, bounds: Bounds, cause: Cause, upstream_watermark: Option<i64>) {
+    pub fn push(&mut self, slot: u32, bounds: Bounds, cause: Cause, upstream: Option<i64>) {
         self.slots.push(slot);
         self.starts.push(bounds.start);
         self.ends.push(bounds.end);
@@ -40,7 +38,7 @@ impl ClosedWindows {
         self.arrivals.push(cause.arrival);
         self.sequences.push(cause.position.sequence);
         self.ties.push(cause.tie);
-        self.upstream_watermark.extend(upstream_watermark);
+        self.upstream.extend(upstream);
     }
 
     /// One row for each, with its bounds as columns.
@@ -55,7 +53,7 @@ impl ClosedWindows {
             arrivals,
             sequences,
             ties,
-            upstream_watermark,
+            upstream,
         } = take(self);
         let bounds = [starts, ends, known_ends].map(bounds_column).into();
         Batch::new(bounds, batch::times(times), batch::times(stream_times), batch::counters(sequences))
@@ -63,9 +61,6 @@ impl ClosedWindows {
             .with(Hidden::Arrival, batch::times(arrivals))
             .with(Hidden::Slot, batch::indices(slots))
             .with(Hidden::Tie, batch::counters(ties))
-            .with(
-                Hidden::UpstreamWatermark,
-                (!upstream_watermark.is_empty()).then(|| batch::times(upstream_watermark)),
-            )
+            .with(Hidden::UpstreamWatermark, (!upstream.is_empty()).then(|| batch::times(upstream)))
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use crate::data::batch::Batch;
-use crate::data::example;
+use crate::data::{Batch, example};
 use crate::error::Result;
-use crate::operator::{OutputBatches, PluginRunner};
-use crate::runtime::meter::SetAside;
+use crate::operator::{Outputs, PluginRunner};
+use crate::runtime::SetAside;
 
 /// For each kind, the rows and the `lateness` that would have kept them.
 #[derive(Default)]
@@ -26,7 +25,7 @@ impl MissedRows {
         *needed = lateness_needed.max(*needed);
     }
 
-    pub fn take(&mut self, runner: &PluginRunner, batch: &Batch) -> Result<OutputBatches> {
+    pub fn take(&mut self, runner: &PluginRunner, batch: &Batch) -> Result<Outputs> {
         let mut outputs = Vec::new();
         for (aside, (rows, needed)) in take(&mut self.0) {
             if aside == SetAside::Late {

@@ -28,13 +28,10 @@ pub use self::store::LocalAggregators;
 use self::store::PaneStore;
 use self::watermark::{KeyWatermark, WatermarkPolicy};
 use crate::channel::Signal;
-use crate::data::batch::Batch;
-use crate::data::key::{Key, SlotKeys};
-use crate::data::order::{Cause, Rank, StreamPosition, TIE_OF_CLOCK, tie_at_end};
+use crate::data::{Batch, Cause, Key, Position, Rank, SlotKeys, TIE_OF_CLOCK, tie_at_end};
 use crate::error::Result;
 use crate::operator::{Output, PluginRunner, RemovedKey, WorkItem};
-use crate::runtime::options::RunOptions;
-use crate::runtime::timer_queue::TimerQueue;
+use crate::runtime::{RunOptions, TimerQueue};
 
 /// A limit that every window ends before.
 const CLOSE_ALL: i64 = i64::MAX;
@@ -113,53 +110,50 @@ impl WindowOperator {
         }
         let mut evicted = evicted.into_iter().peekable();
         let row_clock = runner.node.timing.has_row_clock().then_some(i64::MIN);
-        let context =
-            &mut BatchContext { runner, output, rows: work.rows.clone(), assigned: 0..0, row_clock };
+        let cx = &mut BatchContext { runner, output, rows: work.rows.clone(), assigned: 0..0, row_clock };
 
         if let Some(rows) = &work.rows {
-            context.runner.meter.add_rows_in(rows.len());
-            self.store.begin(&context.runner.node, rows);
+            cx.runner.meter.add_rows_in(rows.len());
+            self.store.begin(&cx.runner.node, rows);
             let columns = RowColumns::of(rows);
             for row in 0..rows.len() {
                 let (slot, cause) = (columns.slots[row], columns.cause(row));
                 while let Some(removed) = evicted.next_if(|it| (it.at, it.tie) < (cause.position, cause.tie))
                 {
-                    self.evict(removed, context).await?;
+                    self.evict(removed, cx).await?;
                 }
                 if self.timer_queue.has_due_before(cause.position.now) {
-                    self.fire_timers_before(cause.position.now, context).await?;
+                    self.fire_timers_before(cause.position.now, cx).await?;
                 }
                 if self.policy.carries() {
-                    self.carry_up_to(&columns, row, context).await?;
+                    self.carry_up_to(&columns, row, cx).await?;
                 }
-                context.assigned.end = row + 1;
-                let stored = columns.stored(row, row - context.assigned.start);
+                cx.assigned.end = row + 1;
+                let stored = columns.stored(row, row - cx.assigned.start);
                 if !self.assign(slot, stored) && self.policy.carries() {
                     self.carry_from(slot, stored, cause)?;
                 }
                 let watermark = self.observe(&columns, row);
                 if self.has_due(slot, watermark) {
-                    self.handle_watermark(slot, watermark, cause, context).await?;
+                    self.handle_watermark(slot, watermark, cause, cx).await?;
                 }
                 self.schedule_next(slot, watermark);
             }
         }
         for removed in evicted {
-            self.evict(removed, context).await?;
+            self.evict(removed, cx).await?;
         }
-        self.fire_timers_before(work.frontier.now, context).await?;
-        context.row_clock = context.row_clock.map(|_| work.latest_time);
+        self.fire_timers_before(work.frontier.now, cx).await?;
+        cx.row_clock = cx.row_clock.map(|_| work.latest_time);
         match work.signal {
-            Some(Signal::InputEnded(input)) => {
-                self.end_inputs(input..input + 1, work.frontier, context).await?
-            }
-            Some(Signal::End) => self.end_inputs(0..usize::MAX, work.frontier, context).await?,
+            Some(Signal::InputEnded(input)) => self.end_inputs(input..input + 1, work.frontier, cx).await?,
+            Some(Signal::End) => self.end_inputs(0..usize::MAX, work.frontier, cx).await?,
             Some(Signal::Barrier | Signal::Stop) | None => {}
         }
         if work.signal.is_some_and(Signal::triggers_snapshot) {
             self.store.gather();
         }
-        self.call(context).await
+        self.call(cx).await
     }
 
     fn open(&mut self, node: &NodePlan, opened: Vec<(u32, Key)>, resumed_at: i64) -> Result {
@@ -189,9 +183,9 @@ impl WindowOperator {
     #[inline]
     fn observe(&mut self, columns: &RowColumns, row: usize) -> i64 {
         let key_watermark = &mut self.state[columns.slots[row] as usize].key_watermark;
-        let (time, arrival, upstream_watermark) =
-            (columns.times[row], columns.arrivals[row], columns.upstream_watermark.get(row).copied());
-        self.policy.observe(key_watermark, columns.input(row), time, arrival, upstream_watermark);
+        let (time, arrival, upstream) =
+            (columns.times[row], columns.arrivals[row], columns.upstream.get(row).copied());
+        self.policy.observe(key_watermark, columns.input(row), time, arrival, upstream);
         self.policy.watermark(key_watermark, columns.stream_times[row])
     }
 
@@ -200,14 +194,14 @@ impl WindowOperator {
         &mut self,
         columns: &RowColumns<'_>,
         row: usize,
-        context: &mut BatchContext<'_, impl Output>,
+        cx: &mut BatchContext<'_, impl Output>,
     ) -> Result {
         let (slot, time, cause) = (columns.slots[row], columns.times[row], columns.cause(row));
         let watermark = self.observe(columns, row);
         if self.policy.is_break(self.state[slot as usize].windows.latest, time) {
-            self.end_of_input_for(slot, context.row_clock.unwrap_or(cause.position.now));
+            self.end_of_input_for(slot, cx.row_clock.unwrap_or(cause.position.now));
         }
-        self.handle_watermark(slot, watermark, cause, context).await?;
+        self.handle_watermark(slot, watermark, cause, cx).await?;
         let KeyState { key_watermark, windows } = &mut self.state[slot as usize];
         key_watermark.note_lag(cause.position.now.saturating_sub(time), time < windows.closed_before);
         (windows.latest, windows.closed_before, windows.known_until) =
@@ -249,15 +243,15 @@ impl WindowOperator {
         }
     }
 
-    async fn fire_timers_before(&mut self, now: i64, context: &mut BatchContext<'_, impl Output>) -> Result {
+    async fn fire_timers_before(&mut self, now: i64, cx: &mut BatchContext<'_, impl Output>) -> Result {
         while let Some((due, mut slots)) = self.timer_queue.pop_before(now) {
             slots.sort_unstable_by_key(|slot| self.keys.get(*slot));
             for slot in slots {
                 let watermark = self.policy.on_timer(&mut self.state[slot as usize].key_watermark, due);
-                let cause = Cause::without_row(StreamPosition::after(due), TIE_OF_CLOCK);
-                self.handle_watermark(slot, watermark, cause, context).await?;
+                let cause = Cause::without_row(Position::after(due), TIE_OF_CLOCK);
+                self.handle_watermark(slot, watermark, cause, cx).await?;
                 match self.state[slot as usize].key_watermark.has_expired_by(due) {
-                    true => self.forget(slot, cause, context).await?,
+                    true => self.forget(slot, cause, cx).await?,
                     false => self.schedule_next(slot, watermark),
                 }
             }
@@ -268,21 +262,16 @@ impl WindowOperator {
     async fn evict(
         &mut self,
         RemovedKey { slot, at, tie }: RemovedKey,
-        context: &mut BatchContext<'_, impl Output>,
+        cx: &mut BatchContext<'_, impl Output>,
     ) -> Result {
-        self.fire_timers_before(at.now, context).await?;
-        self.forget(slot, Cause::without_row(at, tie), context).await
+        self.fire_timers_before(at.now, cx).await?;
+        self.forget(slot, Cause::without_row(at, tie), cx).await
     }
 
     /// Its open windows are emitted, not lost.
-    async fn forget(
-        &mut self,
-        slot: u32,
-        cause: Cause,
-        context: &mut BatchContext<'_, impl Output>,
-    ) -> Result {
-        self.end_of_input_for(slot, context.row_clock.unwrap_or(cause.position.now));
-        self.handle_watermark(slot, CLOSE_ALL, cause, context).await?;
+    async fn forget(&mut self, slot: u32, cause: Cause, cx: &mut BatchContext<'_, impl Output>) -> Result {
+        self.end_of_input_for(slot, cx.row_clock.unwrap_or(cause.position.now));
+        self.handle_watermark(slot, CLOSE_ALL, cause, cx).await?;
         take(&mut self.state[slot as usize]).windows.discard(&mut self.store);
         Ok(())
     }
@@ -291,8 +280,8 @@ impl WindowOperator {
     async fn end_inputs(
         &mut self,
         inputs: std::ops::Range<usize>,
-        position: StreamPosition,
-        context: &mut BatchContext<'_, impl Output>,
+        position: Position,
+        cx: &mut BatchContext<'_, impl Output>,
     ) -> Result {
         self.policy.end(inputs);
         let mut slots: Vec<u32> = (0..self.state.len() as u32).collect();
@@ -302,16 +291,16 @@ impl WindowOperator {
             .map(|slot| self.policy.watermark(&self.state[*slot as usize].key_watermark, position.now))
             .collect();
         for (slot, _) in slots.iter().zip(&watermarks).filter(|(_, watermark)| **watermark == CLOSE_ALL) {
-            self.end_of_input_for(*slot, context.row_clock.unwrap_or(position.now));
+            self.end_of_input_for(*slot, cx.row_clock.unwrap_or(position.now));
         }
-        let next = |window_operator: &mut Self, index: usize| {
-            let is_due = window_operator.has_due(slots[index], watermarks[index]);
-            let closes_at = window_operator.state[slots[index] as usize].windows.closes_at;
+        let next = |this: &mut Self, index: usize| {
+            let is_due = this.has_due(slots[index], watermarks[index]);
+            let closes_at = this.state[slots[index] as usize].windows.closes_at;
             is_due.then(|| Reverse((tie_at_end(closes_at), index)))
         };
         let mut queue: BinaryHeap<_> = (0..slots.len()).filter_map(|index| next(self, index)).collect();
         while let Some(Reverse((tie, index))) = queue.pop() {
-            self.close_next(slots[index], CLOSE_ALL, Cause::without_row(position, tie), context).await?;
+            self.close_next(slots[index], CLOSE_ALL, Cause::without_row(position, tie), cx).await?;
             queue.extend(next(self, index));
         }
         self.state.iter_mut().for_each(|state| state.windows.known_until = None);
@@ -324,10 +313,10 @@ impl WindowOperator {
         slot: u32,
         watermark: i64,
         cause: Cause,
-        context: &mut BatchContext<'_, impl Output>,
+        cx: &mut BatchContext<'_, impl Output>,
     ) -> Result {
         while self.has_due(slot, watermark) {
-            self.close_next(slot, watermark, cause, context).await?;
+            self.close_next(slot, watermark, cause, cx).await?;
         }
         Ok(())
     }
@@ -337,35 +326,34 @@ impl WindowOperator {
         slot: u32,
         watermark: i64,
         cause: Cause,
-        context: &mut BatchContext<'_, impl Output>,
+        cx: &mut BatchContext<'_, impl Output>,
     ) -> Result {
         let bounds = self.assigner.close(&mut self.state[slot as usize].windows, &mut self.store)?;
         let complete_before = if watermark == CLOSE_ALL { i64::MIN } else { watermark };
-        let upstream_watermark =
+        let upstream =
             self.assigner.is_closed_by_time().then(|| complete_before.max(bounds.time.saturating_add(1)));
-        self.closed.push(slot, bounds, cause, upstream_watermark);
+        self.closed.push(slot, bounds, cause, upstream);
         if self.closed.len() >= self.batch_rows || self.store.is_call_full() {
-            self.call(context).await?;
+            self.call(cx).await?;
             let rank =
                 Rank { position: cause.position, tie: cause.tie, key: Key::from_slice(self.keys.get(slot)) };
-            context.output.flush_before(rank).await?;
+            cx.output.flush_before(rank).await?;
         }
         Ok(())
     }
 
-    async fn call(&mut self, context: &mut BatchContext<'_, impl Output>) -> Result {
-        let assigned =
-            context.rows.as_ref().map(|rows| rows.slice(context.assigned.start, context.assigned.len()));
-        context.assigned.start = context.assigned.end;
+    async fn call(&mut self, cx: &mut BatchContext<'_, impl Output>) -> Result {
+        let assigned = cx.rows.as_ref().map(|rows| rows.slice(cx.assigned.start, cx.assigned.len()));
+        cx.assigned.start = cx.assigned.end;
         let windows = self.closed.take(&self.keys);
-        let mut outputs = match self.store.call(context.runner, assigned.as_ref(), &windows).await? {
-            Some(answer) => context.runner.complete(&windows, answer)?,
+        let mut outputs = match self.store.call(cx.runner, assigned.as_ref(), &windows).await? {
+            Some(answer) => cx.runner.complete(&windows, answer)?,
             None => Vec::new(),
         };
-        if let Some(rows) = &context.rows {
-            outputs.extend(self.missed.take(context.runner, rows)?);
+        if let Some(rows) = &cx.rows {
+            outputs.extend(self.missed.take(cx.runner, rows)?);
         }
-        context.output.collect(outputs).await
+        cx.output.collect(outputs).await
     }
 }
 
@@ -378,7 +366,7 @@ struct RowColumns<'a> {
     sequences: &'a [u64],
     ties: &'a [u64],
     inputs: &'a [u32],
-    upstream_watermark: &'a [i64],
+    upstream: &'a [i64],
 }
 
 impl<'a> RowColumns<'a> {
@@ -391,7 +379,7 @@ impl<'a> RowColumns<'a> {
             sequences: rows.sequences(),
             ties: rows.ties(),
             inputs: rows.inputs(),
-            upstream_watermark: rows.upstream_watermarks(),
+            upstream: rows.upstream_watermarks(),
         }
     }
 
@@ -408,7 +396,7 @@ impl<'a> RowColumns<'a> {
     #[inline]
     fn cause(&self, row: usize) -> Cause {
         Cause {
-            position: StreamPosition { now: self.stream_times[row], sequence: self.sequences[row] },
+            position: Position { now: self.stream_times[row], sequence: self.sequences[row] },
             tie: self.ties[row],
             arrival: self.arrivals[row],
         }

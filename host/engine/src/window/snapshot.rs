@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::store::PaneContent;
 use super::{KeyState, WindowOperator};
-use crate::data::key::Key;
+use crate::data::Key;
 use crate::error::Result;
-use crate::operator::PluginRunner;
-use crate::operator::containment::RecoverableInstance;
+use crate::operator::{PluginRunner, RecoverableInstance};
 
 #[derive(Serialize, Deserialize)]
 pub struct WindowsSnapshot {

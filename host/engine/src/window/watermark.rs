@@ -22,7 +22,7 @@ use super::CLOSE_ALL;
 struct InputWatermark {
     time: i64,
     /// What a window upstream has promised. It counts once that instant's rows have all come.
-    upstream_watermark: i64,
+    upstream: i64,
     /// Its last row's arrival. None once the input is idle.
     last_arrival: Option<i64>,
 }
@@ -70,15 +70,7 @@ pub struct WatermarkPolicy {
 impl WatermarkPolicy {
     pub fn new(window: &Window, inputs: usize, Timing { by_arrival, live, .. }: Timing) -> Self {
         let Window { lateness, idle, punctual, carry, .. } = *window;
-        WatermarkPolicy {
-            lateness,
-            idle,
-            by_arrival,
-            is_live: live,
-            punctual,
-            carry,
-            ended: vec![false; inputs],
-        }
+        Self { lateness, idle, by_arrival, is_live: live, punctual, carry, ended: vec![false; inputs] }
     }
 
     pub fn carries(&self) -> bool {
@@ -86,8 +78,8 @@ impl WatermarkPolicy {
     }
 
     /// Up to when a key's last value is known to have stood, if the input ends for it at `now` on the stream's clock.
-    pub fn known_until(&self, key_watermark: &KeyWatermark, last_row: i64, now: i64) -> i64 {
-        let reached = if self.is_live { now.saturating_sub(key_watermark.lag) } else { now };
+    pub fn known_until(&self, key: &KeyWatermark, last_row: i64, now: i64) -> i64 {
+        let reached = if self.is_live { now.saturating_sub(key.lag) } else { now };
         if self.is_break(last_row, reached) { last_row } else { reached.max(last_row) }
     }
 
@@ -108,44 +100,44 @@ impl WatermarkPolicy {
     #[inline]
     pub fn observe(
         &self,
-        key_watermark: &mut KeyWatermark,
+        key: &mut KeyWatermark,
         input: usize,
         time: i64,
         arrival: i64,
-        upstream_watermark: Option<i64>,
+        upstream: Option<i64>,
     ) {
-        if key_watermark.inputs.is_empty() {
-            key_watermark.inputs.resize(
+        if key.inputs.is_empty() {
+            key.inputs.resize(
                 self.ended.len(),
-                InputWatermark { time: i64::MIN, upstream_watermark: i64::MIN, last_arrival: Some(arrival) },
+                InputWatermark { time: i64::MIN, upstream: i64::MIN, last_arrival: Some(arrival) },
             );
         }
-        let input = &mut key_watermark.inputs[input];
+        let input = &mut key.inputs[input];
         (input.time, input.last_arrival) = (input.time.max(time), Some(arrival));
-        if let Some(upstream_watermark) = upstream_watermark {
-            input.upstream_watermark = input.upstream_watermark.max(upstream_watermark);
+        if let Some(upstream) = upstream {
+            input.upstream = input.upstream.max(upstream);
         }
     }
 
     /// The stream's clock has passed `due`. Returns the new [`Self::watermark`].
-    pub fn on_timer(&self, key_watermark: &mut KeyWatermark, due: i64) -> i64 {
-        let has_expired = key_watermark.has_expired_by(due);
-        for input in &mut key_watermark.inputs {
-            input.time = input.time.max(input.upstream_watermark);
+    pub fn on_timer(&self, key: &mut KeyWatermark, due: i64) -> i64 {
+        let has_expired = key.has_expired_by(due);
+        for input in &mut key.inputs {
+            input.time = input.time.max(input.upstream);
             input.last_arrival.take_if(|last_arrival| {
                 has_expired || self.idle.is_some_and(|idle| last_arrival.saturating_add(idle) <= due)
             });
         }
-        self.watermark(key_watermark, due + 1)
+        self.watermark(key, due + 1)
     }
 
     /// Windows close if their last instant is before this.
     #[inline]
-    pub fn watermark(&self, key_watermark: &KeyWatermark, now: i64) -> i64 {
+    pub fn watermark(&self, key: &KeyWatermark, now: i64) -> i64 {
         if self.carry.is_some() && !self.punctual {
-            return self.watermark_of_carried(key_watermark, now);
+            return self.watermark_of_carried(key, now);
         }
-        let mut time = self.active(key_watermark).map(|input| input.time).min();
+        let mut time = self.active(key).map(|input| input.time).min();
         if self.punctual && self.ended.contains(&false) {
             time = Some(time.map_or(now, |time| time.min(now)));
         }
@@ -160,13 +152,13 @@ impl WatermarkPolicy {
         }
     }
 
-    fn watermark_of_carried(&self, key_watermark: &KeyWatermark, now: i64) -> i64 {
-        let last_row = key_watermark.inputs.iter().map(|input| input.time).max().unwrap_or(i64::MIN);
+    fn watermark_of_carried(&self, key: &KeyWatermark, now: i64) -> i64 {
+        let last_row = key.inputs.iter().map(|input| input.time).max().unwrap_or(i64::MIN);
         let watermark = match self.idle {
             _ if !self.ended.contains(&false) => return CLOSE_ALL,
             _ if self.by_arrival => now.saturating_sub(self.lateness),
-            Some(idle) if !key_watermark.inputs.is_empty() && self.active(key_watermark).next().is_none() => {
-                last_row.max(now.saturating_sub(key_watermark.lag).saturating_sub(idle))
+            Some(idle) if !key.inputs.is_empty() && self.active(key).next().is_none() => {
+                last_row.max(now.saturating_sub(key.lag).saturating_sub(idle))
             }
             _ => last_row,
         };
@@ -175,9 +167,9 @@ impl WatermarkPolicy {
 
     /// When, on the stream's clock, the limit may move without a row.
     #[inline]
-    pub fn next_due(&self, key_watermark: &KeyWatermark, closes_at: i64) -> Option<i64> {
-        let inputs = self.active(key_watermark).filter_map(|input| {
-            if input.upstream_watermark > input.time {
+    pub fn next_due(&self, key: &KeyWatermark, closes_at: i64) -> Option<i64> {
+        let inputs = self.active(key).filter_map(|input| {
+            if input.upstream > input.time {
                 input.last_arrival
             } else {
                 Some(input.last_arrival?.saturating_add(self.idle?))
@@ -185,14 +177,12 @@ impl WatermarkPolicy {
         });
         let closing = closes_at.saturating_add(self.lateness);
         let waits_for_clock =
-            self.by_arrival || self.punctual && self.active(key_watermark).all(|input| input.time > closing);
+            self.by_arrival || self.punctual && self.active(key).all(|input| input.time > closing);
         let closing = (waits_for_clock && self.lateness != ALL_LATENESS).then_some(closing);
-        let runs_on = self.carry.is_some() && !self.punctual && self.active(key_watermark).next().is_none();
-        let running_on = self
-            .idle
-            .filter(|_| runs_on)
-            .map(|idle| closes_at.saturating_add(key_watermark.lag).saturating_add(idle));
-        inputs.chain(closing).chain(running_on).chain(key_watermark.expires).min()
+        let runs_on = self.carry.is_some() && !self.punctual && self.active(key).next().is_none();
+        let running_on =
+            self.idle.filter(|_| runs_on).map(|idle| closes_at.saturating_add(key.lag).saturating_add(idle));
+        inputs.chain(closing).chain(running_on).chain(key.expires).min()
     }
 
     /// The least `lateness` under which a window with this last instant would still be open. None if it was
@@ -202,9 +192,8 @@ impl WatermarkPolicy {
     }
 
     #[inline]
-    fn active<'a>(&'a self, key_watermark: &'a KeyWatermark) -> impl Iterator<Item = &'a InputWatermark> {
-        key_watermark
-            .inputs
+    fn active<'a>(&'a self, key: &'a KeyWatermark) -> impl Iterator<Item = &'a InputWatermark> {
+        key.inputs
             .iter()
             .zip(&self.ended)
             .filter(|(input, ended)| !**ended && input.last_arrival.is_some())

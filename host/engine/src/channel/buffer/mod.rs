@@ -12,11 +12,10 @@ use tokio::time::{Instant, timeout_at};
 
 use self::queue::Queue;
 use super::Message;
-use crate::data::batch::Batch;
-use crate::data::order::position_at;
+use crate::data::{Batch, position_at};
 use crate::error::{Error, Result, TaskError};
 use crate::runtime::locked;
-use crate::storage::disk::{self, DiskFull};
+use crate::storage::{DiskFull, disk};
 
 /// Rows come in batches, which may be larger than the buffer. A reader that had caught up gets this long to take
 /// one, before it counts as slow.

@@ -5,19 +5,18 @@ use std::collections::VecDeque;
 use contextor_model::edge::Overflow;
 
 use crate::channel::{Message, Signal};
-use crate::data::batch::Batch;
-use crate::data::order::{StreamPosition, position_at};
+use crate::data::{Batch, Position, position_at};
 use crate::error::{Error, Result};
-use crate::storage::spill::{Extent, Spill};
+use crate::storage::{Extent, Spill};
 
 enum QueuedRows {
     Memory(Batch),
-    Disk { extent: Extent, count: usize, first: StreamPosition },
+    Disk { extent: Extent, count: usize, first: Position },
 }
 
 struct QueuedSignal {
     rows_before: usize,
-    frontier: StreamPosition,
+    frontier: Position,
     signal: Signal,
 }
 
@@ -32,8 +31,8 @@ pub struct Queue {
     max_on_disk: u64,
     spill: Spill,
     /// After all that it holds, and after what was taken last.
-    pub frontier: StreamPosition,
-    taken_frontier: Option<StreamPosition>,
+    pub frontier: Position,
+    taken_frontier: Option<Position>,
 }
 
 impl Queue {
@@ -48,7 +47,7 @@ impl Queue {
             bytes_on_disk: 0,
             max_on_disk: spill_bytes - file_bytes,
             spill: Spill::in_files_of(file_bytes),
-            frontier: StreamPosition::START,
+            frontier: Position::START,
             taken_frontier: None,
         }
     }
@@ -67,18 +66,14 @@ impl Queue {
     }
 
     pub fn push_to_disk(&mut self, rows: &Batch) -> std::io::Result<()> {
-        let (bytes, mut written) = (rows.encode().map_err(std::io::Error::other)?, None);
-        self.spill.write(|write| write(&bytes).map(|extent| written = Some(extent)))?;
+        let bytes = rows.encode().map_err(std::io::Error::other)?;
+        let extent = self.spill.write_one(&bytes)?;
         (self.count, self.bytes_on_disk) = (self.count + rows.len(), self.bytes_on_disk + bytes.len() as u64);
-        self.rows.extend(written.map(|extent| QueuedRows::Disk {
-            extent,
-            count: rows.len(),
-            first: position_at(rows, 0),
-        }));
+        self.rows.push_back(QueuedRows::Disk { extent, count: rows.len(), first: position_at(rows, 0) });
         Ok(())
     }
 
-    pub fn advance(&mut self, frontier: StreamPosition, signal: Option<Signal>) {
+    pub fn advance(&mut self, frontier: Position, signal: Option<Signal>) {
         self.frontier = frontier;
         self.signals.extend(signal.map(|signal| QueuedSignal { rows_before: self.count, frontier, signal }));
     }

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::times::Times;
-use crate::data::key::Key;
+use crate::data::Key;
 
 const MAX_ROWS_PER_KEY: usize = 1 << 16;
 

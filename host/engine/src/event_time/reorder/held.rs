@@ -6,12 +6,9 @@ use contextor_model::Field;
 use contextor_model::plan::NodePlan;
 use serde::{Deserialize, Serialize};
 
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::cells::{self, Decoder, Encoder};
-use crate::data::key::{self, Key};
-use crate::data::order::Cause;
+use crate::data::{Batch, Cause, Decoder, Encoder, Hidden, Key, batch, cells, key};
 use crate::error::Result;
-use crate::runtime::timer_queue::NEVER;
+use crate::runtime::NEVER;
 
 /// A row's time, and its number among its key's held rows.
 pub type HeldRowId = (i64, u64);
@@ -21,7 +18,7 @@ pub struct HeldRow {
     /// When it goes on at the latest, on the stream's clock.
     due: i64,
     input: u32,
-    upstream_watermark: Option<i64>,
+    upstream: Option<i64>,
     /// As `cells` writes them.
     cells: Vec<u8>,
 }
@@ -31,7 +28,7 @@ impl HeldRow {
         let mut cells = Vec::new();
         encoders.iter().for_each(|encoder| encoder.write(row, &mut cells));
         let input = rows.inputs().get(row).copied().unwrap_or_default();
-        HeldRow { due, input, upstream_watermark: rows.upstream_watermarks().get(row).copied(), cells }
+        HeldRow { due, input, upstream: rows.upstream_watermarks().get(row).copied(), cells }
     }
 }
 
@@ -109,7 +106,7 @@ pub fn batch_of(rows: &[Released], node: &NodePlan) -> Result<Option<Batch>> {
     let times = |of: fn(&Released) -> i64| batch::times(rows.iter().map(of).collect::<Vec<_>>());
     let counters = |of: fn(&Released) -> u64| batch::counters(rows.iter().map(of).collect());
     let indices = |of: fn(&Released) -> u32| batch::indices(rows.iter().map(of).collect());
-    let upstream_watermark: Option<Vec<i64>> = rows.iter().map(|it| it.row.upstream_watermark).collect();
+    let upstream: Option<Vec<i64>> = rows.iter().map(|it| it.row.upstream).collect();
     let batch = Batch::new(
         columns,
         times(|it| it.time),
@@ -118,7 +115,7 @@ pub fn batch_of(rows: &[Released], node: &NodePlan) -> Result<Option<Batch>> {
     )
     .with(Hidden::Arrival, times(|it| it.cause.arrival))
     .with(Hidden::Key, key::column_of(rows.iter().map(|it| &it.key[..])))
-    .with(Hidden::UpstreamWatermark, upstream_watermark.map(batch::times))
+    .with(Hidden::UpstreamWatermark, upstream.map(batch::times))
     .with(Hidden::Input, (node.inputs.len() > 1).then(|| indices(|it| it.row.input)))
     .with(Hidden::Slot, indices(|it| it.slot))
     .with(Hidden::Tie, counters(|it| it.cause.tie));

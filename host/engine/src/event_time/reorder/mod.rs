@@ -15,15 +15,13 @@ use serde::{Deserialize, Serialize};
 
 use self::held::{HeldRow, HeldRowId, HeldRows, Released, batch_of};
 use self::watermark::{ReorderWatermark, RowTimes};
-use crate::data::batch::{self, Batch, Hidden};
-use crate::data::cells::Encoder;
-use crate::data::example;
-use crate::data::key::{Key, SlotKeys};
-use crate::data::order::{Cause, StreamPosition, merge_ranked, position_at, tie_of_release};
+use crate::data::{
+    Batch, Cause, Encoder, Hidden, Key, Position, SlotKeys, batch, example, merge_ranked, position_at,
+    tie_of_release,
+};
 use crate::error::Result;
-use crate::operator::{OutputBatches, PluginRunner, RemovedKey};
-use crate::runtime::meter::SetAside;
-use crate::runtime::timer_queue::TimerQueue;
+use crate::operator::{Outputs, PluginRunner, RemovedKey};
+use crate::runtime::{SetAside, TimerQueue};
 
 /// It goes into checkpoints as it is.
 #[derive(Clone, Serialize, Deserialize)]
@@ -130,7 +128,7 @@ impl ReorderBuffer {
         rows: Option<Batch>,
         removed: &[RemovedKey],
         now: i64,
-    ) -> Result<(Option<Batch>, OutputBatches)> {
+    ) -> Result<(Option<Batch>, Outputs)> {
         let (mut admitted, mut late) = (Vec::new(), Vec::new());
         if let Some(rows) = rows {
             let Admission { passed, arrivals, late: too_old, lateness_needed, .. } =
@@ -273,9 +271,7 @@ impl ReorderBuffer {
             && let Some((due, time)) = waiting.rows.next_due().filter(|(due, _)| *due < now)
         {
             self.orders[slot as usize].watermark.advance(time, due);
-            self.release(slot, time, |time| {
-                Cause::without_row(StreamPosition::after(due), tie_of_release(time))
-            });
+            self.release(slot, time, |time| Cause::without_row(Position::after(due), tie_of_release(time)));
         }
     }
 
@@ -293,7 +289,7 @@ impl ReorderBuffer {
     }
 
     /// All that it holds, at the end of the input.
-    pub fn drain(&mut self, end: StreamPosition) -> Drained {
+    pub fn drain(&mut self, end: Position) -> Drained {
         for slot in 0..self.orders.len() as u32 {
             self.release(slot, i64::MAX, |time| Cause::without_row(end, tie_of_release(time)));
         }

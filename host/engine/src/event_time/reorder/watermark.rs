@@ -37,14 +37,7 @@ pub struct ReorderWatermark {
 
 impl Default for ReorderWatermark {
     fn default() -> Self {
-        ReorderWatermark {
-            time: i64::MIN,
-            arrival: i64::MIN,
-            step: 0,
-            pause: 0,
-            last_delay: 0,
-            batch_delay: 0,
-        }
+        Self { time: i64::MIN, arrival: i64::MIN, step: 0, pause: 0, last_delay: 0, batch_delay: 0 }
     }
 }
 

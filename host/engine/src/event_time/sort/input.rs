@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::runs::{size_of, times};
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 use crate::error::Result;
 use crate::event_time::{DecodedRows, TimeRule};
 
@@ -36,10 +36,10 @@ impl DecodedChunk {
         let (schema, (mut rows, locate)) = (decoded.rows.schema(), DecodedRows::of(decoded));
         rows.reject_bad_times(rule, Arrival::of_run(), locate)?;
         let DecodedRows { columns, rejects, mut ambiguous, .. } = rows;
-        ambiguous.retain(|time| time.field == rule.column_index);
+        ambiguous.retain(|time| time.field == rule.column);
         let rows = RecordBatch::try_new(schema, columns)?;
         let span = {
-            let mut own = times(&rows, rule.column_index);
+            let mut own = times(&rows, rule.column);
             own.next().and_then(|first| {
                 Some((first, own.try_fold(first, |last, time| (last <= time).then_some(time))?))
             })
@@ -49,14 +49,8 @@ impl DecodedChunk {
             .map(|it| it.origin.text.len() + 200)
             .chain(messages.iter().flatten().map(Message::weight));
         let bytes = size_of(&rows) + others.sum::<usize>();
-        Ok(DecodedChunk {
-            decoded: Decoded { rejects, ambiguous, ..Decoded::of(rows) },
-            work,
-            offset,
-            messages,
-            bytes,
-            span,
-        })
+        let decoded = Decoded { rejects, ambiguous, ..Decoded::of(rows) };
+        Ok(DecodedChunk { decoded, work, offset, messages, bytes, span })
     }
 
     /// The time of its last row, or `last` if it has none. None unless it goes on in order from `last`.
@@ -97,16 +91,8 @@ pub struct ChunkReader {
 impl ChunkReader {
     pub fn new(inputs: mpsc::Receiver<Input>, rule: TimeRule, workers: Handle, is_pipe: bool) -> Self {
         let (decoding, pipe_wait) = (VecDeque::new(), is_pipe.then(Default::default));
-        ChunkReader {
-            inputs,
-            decoding,
-            rule,
-            workers,
-            has_ended: false,
-            was_told_end: false,
-            pipe_wait,
-            has_had_rows: false,
-        }
+        let (has_ended, was_told_end, has_had_rows) = (false, false, false);
+        ChunkReader { inputs, decoding, rule, workers, has_ended, was_told_end, pipe_wait, has_had_rows }
     }
 
     pub async fn next(&mut self) -> Result<Next> {

@@ -27,8 +27,7 @@ use self::sorter::Sorter;
 use super::TimeRule;
 use crate::data::example;
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::meter::{Meter, SetAside};
-use crate::runtime::tasks;
+use crate::runtime::{Meter, SetAside, tasks};
 
 /// Of decoded rows. A sort keeps as many in memory. Results depend on it, so it is no option.
 const LOOKAHEAD_BYTES: usize = 32 << 20;
@@ -47,30 +46,18 @@ pub struct Sort {
 impl Sort {
     pub fn of_source(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
         let rule = TimeRule { may_be_empty: plan.fills_in_time, ..TimeRule::of(plan)? };
-        let sort = Sort {
-            rule,
-            key: plan.key.clone(),
-            fields: plan.source.info().fields.clone(),
-            meter,
-            workers,
-            sent_already: 0,
-        };
+        let (key, fields) = (plan.key.clone(), plan.source.info().fields.clone());
+        let sort = Sort { rule, key, fields, meter, workers, sent_already: 0 };
         let is_in_order = plan.source.store().is_some_and(|store| store.is_in_time_order());
         (plan.sorts && !plan.source.info().is_live && !is_in_order).then_some(sort)
     }
 
     pub fn of_history(plan: &SourcePlan, meter: Arc<Meter>, workers: Handle) -> Option<Self> {
         let (history, rule) = (plan.history.as_ref().filter(|_| plan.sorts)?, TimeRule::of(plan)?);
-        let rule = TimeRule { column_index: history.columns[rule.column_index]?, ..rule };
-        let key = plan.key.iter().filter_map(|column_index| history.columns[*column_index]).collect();
-        Some(Sort {
-            rule,
-            key,
-            fields: history.source.info().fields.clone(),
-            meter,
-            workers,
-            sent_already: 0,
-        })
+        let rule = TimeRule { column: history.columns[rule.column]?, ..rule };
+        let key = plan.key.iter().filter_map(|column| history.columns[*column]).collect();
+        let fields = history.source.info().fields.clone();
+        Some(Sort { rule, key, fields, meter, workers, sent_already: 0 })
     }
 
     /// For a run that was cut within a chunk, so many rows and rejects past its offset.
@@ -208,7 +195,7 @@ impl SortOutput {
     /// For rows that are about to go on.
     fn note_unsorted(&mut self, rows: &RecordBatch) {
         let (mut count, mut first) = (0, None);
-        for (row, time) in runs::times(rows, self.sort.rule.column_index).enumerate() {
+        for (row, time) in runs::times(rows, self.sort.rule.column).enumerate() {
             if time < self.latest {
                 (count, first) = (count + 1, first.or(Some(row)));
             }

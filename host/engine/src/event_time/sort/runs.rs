@@ -12,7 +12,7 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
 use arrow_select::interleave::interleave_record_batch;
 
-use crate::storage::spill::{Extent, Spill};
+use crate::storage::{Extent, Spill};
 
 /// A merge holds one block of each run.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -51,14 +51,7 @@ pub struct ExternalSort {
 
 impl ExternalSort {
     pub fn new(field: usize, max_bytes: usize) -> Self {
-        ExternalSort {
-            field,
-            max_bytes,
-            runs: Vec::new(),
-            unsorted: Vec::new(),
-            bytes: 0,
-            spill: Spill::default(),
-        }
+        Self { field, max_bytes, runs: Vec::new(), unsorted: Vec::new(), bytes: 0, spill: Spill::default() }
     }
 
     /// It does not block. Says whether it is time to [`Self::spill`].
@@ -111,11 +104,9 @@ impl ExternalSort {
 }
 
 fn write(spill: &mut Spill, rows: &RecordBatch) -> Outcome<Block> {
-    let (mut writer, mut extent) = (StreamWriter::try_new(Vec::new(), &rows.schema())?, None);
+    let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema())?;
     writer.write(rows)?;
-    let bytes = writer.into_inner()?;
-    spill.write(|write| write(&bytes).map(|written| extent = Some(written)))?;
-    Ok(Block::Disk(extent.ok_or_else(lost)?))
+    Ok(Block::Disk(spill.write_one(&writer.into_inner()?)?))
 }
 
 fn read(block: Block) -> Outcome<RecordBatch> {
@@ -125,11 +116,9 @@ fn read(block: Block) -> Outcome<RecordBatch> {
     };
     let mut bytes = Vec::new();
     extent.read_onto(&mut bytes)?;
-    StreamReader::try_new(&bytes[..], None)?.next().ok_or_else(lost)?
-}
-
-fn lost() -> ArrowError {
-    io::Error::from(io::ErrorKind::UnexpectedEof).into()
+    StreamReader::try_new(&bytes[..], None)?
+        .next()
+        .ok_or_else(|| io::Error::from(io::ErrorKind::UnexpectedEof))?
 }
 
 struct Cursor {

@@ -16,8 +16,7 @@ use super::{LOOKAHEAD_BYTES, Sort, SortOutput};
 use crate::data::example;
 use crate::error::{Error, Result, TaskError};
 use crate::event_time::repeated_hour;
-use crate::runtime::meter::SetAside;
-use crate::runtime::tasks;
+use crate::runtime::{SetAside, tasks};
 
 pub struct Sorter {
     sort: Arc<Sort>,
@@ -46,7 +45,7 @@ struct OrderStats {
 
 impl OrderStats {
     fn follow(&mut self, rows: &RecordBatch, sort: &Sort) {
-        for (row, time) in times(rows, sort.rule.column_index).enumerate() {
+        for (row, time) in times(rows, sort.rule.column).enumerate() {
             self.rises += if self.last == i64::MIN { 0 } else { time.cmp(&self.last) as i64 };
             if time < self.last && self.first_fall.is_none() {
                 let row = example::row(&sort.fields, rows.columns(), row);
@@ -64,7 +63,7 @@ impl OrderStats {
 impl Sorter {
     pub fn new(sort: Arc<Sort>, resumed: SortOffset) -> Self {
         Sorter {
-            runs: ExternalSort::new(sort.rule.column_index, LOOKAHEAD_BYTES),
+            runs: ExternalSort::new(sort.rule.column, LOOKAHEAD_BYTES),
             sort,
             ambiguous: Vec::new(),
             shifts: Vec::new(),
@@ -113,27 +112,18 @@ impl Sorter {
     }
 
     pub async fn finish(mut self, output: &mut SortOutput) -> Result {
-        let (sort, field) = (self.sort.clone(), self.sort.rule.column_index);
+        let (sort, field) = (self.sort.clone(), self.sort.rule.column);
         if let Some(first) = self.ambiguous.first() {
             let rows = concat_batches(&first.schema(), &self.ambiguous)?;
-            let rows = repeated_hour::resolve_all(
-                &rows,
-                field,
-                &sort.key,
-                &self.shifts,
-                self.order_stats.rises < 0,
-            )?;
+            let is_newest_first = self.order_stats.rises < 0;
+            let rows = repeated_hour::resolve_all(&rows, field, &sort.key, &self.shifts, is_newest_first)?;
             self.order_stats.last = i64::MIN;
             self.order_stats.follow(&rows, &sort);
             self.runs.add(rows);
         }
         if let Some(example) = self.order_stats.first_fall.take() {
-            sort.meter.set_aside(
-                SetAside::Sorted,
-                self.rows.saturating_sub(self.resumed.rows) as usize,
-                None,
-                || example,
-            );
+            let count = self.rows.saturating_sub(self.resumed.rows) as usize;
+            sort.meter.set_aside(SetAside::Sorted, count, None, || example);
         }
         let (runs, own) = (std::mem::replace(&mut self.runs, ExternalSort::new(field, 0)), sort.clone());
         let mut merge =
@@ -162,7 +152,7 @@ impl Sorter {
 
     /// Without those that an earlier run has sent.
     fn unsent(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
-        let field = self.sort.rule.column_index;
+        let field = self.sort.rule.column;
         let repeated = rows.num_rows().min(self.resumed.rows.saturating_sub(self.offset.rows) as usize);
         self.offset.pass(times(&rows, field).take(repeated));
         if self.offset.rows == self.resumed.rows && self.offset.checksum != self.resumed.checksum {
@@ -188,7 +178,7 @@ impl Sorter {
 
 impl Sort {
     fn source_error(&self, cause: connector::Error) -> TaskError {
-        Error::Source { name: self.meter.link().name().into(), cause }.into()
+        Error::of_source(self.meter.link().name(), cause).into()
     }
 
     fn failure(&self, error: ArrowError) -> TaskError {

@@ -1,11 +1,19 @@
 //! One answer, made of the answers to a request's parts.
 
-use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, NO_TIME};
+use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, Fault, NO_TIME};
+use contextor_model::wording::grouped;
 
 use crate::error::Result;
 
-#[derive(Default)]
-pub struct AnswerBuilder {
+/// The most rows in one answer, and the most text to copy into them.
+const MAX_ANSWER_ROWS: usize = 1 << 22;
+const MAX_ANSWER_BYTES: usize = 512 << 20;
+
+/// For each of a request's items, the bytes of text that the host copies into every row that it causes.
+pub type Widths<'a> = &'a dyn Fn(usize) -> usize;
+
+pub struct AnswerBuilder<'a> {
+    widths: Widths<'a>,
     /// Each with the numbers that its items have in the whole request. None: the next ones.
     slices: Vec<(usize, Option<Vec<u32>>, Answer)>,
     failures: Vec<Failure>,
@@ -16,14 +24,31 @@ pub struct AnswerBuilder {
 }
 
 /// On all its outputs, windows' rows included.
-pub fn rows_in(answer: &Answer) -> usize {
+fn rows_in(answer: &Answer) -> usize {
     let nested = |emitted: &Emitted| {
         emitted.tables.iter().filter_map(|it| it.ends.last()).map(|end| *end as usize).sum::<usize>()
     };
     answer.outputs.iter().map(|it| it.causes.as_ref().map_or(answer.handled, Vec::len) + nested(it)).sum()
 }
 
-impl AnswerBuilder {
+impl<'a> AnswerBuilder<'a> {
+    pub fn new(widths: Widths<'a>) -> Self {
+        let (slices, failures, pending) = Default::default();
+        AnswerBuilder { widths, slices, failures, pending, handled: 0, is_unfinished: false, rows: 0 }
+    }
+
+    /// An answer is small beside the rows that the host makes of it. Its items begin at `first`.
+    pub fn check_size(&self, answer: Answer) -> Result<Answer, Fault> {
+        let (rows, first, widths) = (rows_in(&answer), self.handled, self.widths);
+        let causes = answer.outputs.iter().flat_map(|emitted| emitted.causes.as_deref().unwrap_or_default());
+        let is_too_large = rows > answer.handled * answer.outputs.len()
+            && (rows > MAX_ANSWER_ROWS
+                || causes.map(|item| widths(first + *item as usize)).sum::<usize>() > MAX_ANSWER_BYTES);
+        let message =
+            || format!("it made {} rows at once, which is more than the host takes", grouped(rows as u64));
+        if is_too_large { Err(Fault::Failed(message())) } else { Ok(answer) }
+    }
+
     pub fn add(&mut self, answer: Answer) {
         let handled = answer.handled;
         self.add_sparse(answer, None, handled);

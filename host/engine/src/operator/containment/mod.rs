@@ -16,25 +16,20 @@ use std::time::Instant;
 
 use contextor_model::plan::{NodePlan, OnError};
 use contextor_model::plugin::{Answer, Fault, Instance, NO_TIMER, Operation, Scope};
-use contextor_model::wording::grouped;
 
-use self::answer::{AnswerBuilder, rows_in};
+use self::answer::{AnswerBuilder, Widths};
 use self::poisoned::PoisonedPartials;
 use self::replay_log::ReplayLog;
 pub use self::request::{FinishedWindows, Items, PluginRequest};
 pub use self::states::Partial;
 use crate::error::{Error, Result};
-use crate::runtime::meter::{Meter, SetAside};
+use crate::runtime::{Meter, SetAside};
 
 /// A failed call is cut into so many parts. Each cut costs a new instance, and each part only a call.
 const SLICES: usize = 64;
 
 /// Past this many rows from a call's parts, the rest of its rows are left for the next.
 const ROWS_PER_ANSWER: usize = 1 << 15;
-
-/// The most rows in one answer, and the most text to copy into them.
-const MAX_ANSWER_ROWS: usize = 1 << 22;
-const MAX_ANSWER_BYTES: usize = 512 << 20;
 
 pub struct RecoverableInstance {
     node: Arc<NodePlan>,
@@ -50,9 +45,6 @@ pub struct RecoverableInstance {
     /// It has answered a call, and may have leaked memory in it.
     is_used: bool,
 }
-
-/// For each of a request's items, the bytes of text that the host copies into every row that it causes.
-pub type Widths<'a> = &'a dyn Fn(usize) -> usize;
 
 impl RecoverableInstance {
     pub fn prepare(node: Arc<NodePlan>, meter: Arc<Meter>) -> Result<Self, Error> {
@@ -81,9 +73,8 @@ impl RecoverableInstance {
         if self.replay_log.is_due() {
             self.refresh()?;
         }
-        let mut builder = AnswerBuilder::default();
-        self.call_or_recover(request, widths, &mut builder)?;
-
+        let mut builder = AnswerBuilder::new(widths);
+        self.call_or_recover(request, &mut builder)?;
         builder.finish(self.node.shape.outputs.len())
     }
 
@@ -94,30 +85,21 @@ impl RecoverableInstance {
     }
 
     /// Says whether it has handled all the items.
-    fn call_or_recover(
-        &mut self,
-        request: PluginRequest,
-        widths: Widths,
-        builder: &mut AnswerBuilder,
-    ) -> Result<bool> {
+    fn call_or_recover(&mut self, request: PluginRequest, builder: &mut AnswerBuilder) -> Result<bool> {
         if request.len() > self.max_call_items {
-            return self.call_in_slices(&request, self.max_call_items, widths, builder);
+            return self.call_in_slices(&request, self.max_call_items, builder);
         }
         let (filtered, items, began) = (self.poisoned.filter(&request), request.items(), Instant::now());
         let answer =
             filtered.as_ref().map_or(&request, |filtered| &filtered.request).send(&mut *self.instance);
         self.meter.add_plugin_time(began.elapsed());
-        let answer = answer.and_then(|answer| self.check_size(answer, builder.handled, widths));
-        let answer = match answer {
+        let answer = match answer.and_then(|answer| builder.check_size(answer)) {
             Ok(answer) => answer,
-            Err(fault) => return self.recover(request, fault, widths, builder),
+            Err(fault) => return self.recover(request, fault, builder),
         };
         self.is_used = true;
-        self.meter.crash_budget().earn(if matches!(request, PluginRequest::Fold(..)) {
-            request.len()
-        } else {
-            answer.handled
-        });
+        let is_fold = matches!(request, PluginRequest::Fold(..));
+        self.meter.crash_budget().earn(if is_fold { request.len() } else { answer.handled });
         let (first, is_whole) = (builder.handled, filtered.is_some() || answer.finished() == items);
         let sent = match filtered {
             None => {
@@ -125,58 +107,38 @@ impl RecoverableInstance {
                 request
             }
             Some(filtered) => {
-                filtered
-                    .failed
-                    .into_iter()
-                    .for_each(|(window, reason)| builder.fail(first + window as usize, reason));
+                for (window, reason) in filtered.failed {
+                    builder.fail(first + window as usize, reason);
+                }
                 builder.add_sparse(answer, Some(filtered.sent), items);
                 self.poisoned = filtered.afterwards;
                 filtered.request
             }
         };
-        if self.node.shape.scope != Scope::Stateless || matches!(sent, PluginRequest::Fold(..)) {
+        if self.node.shape.scope != Scope::Stateless || is_fold {
             self.replay_log.record_random_seed(&*self.instance);
             self.replay_log.record_call(sent, began.elapsed());
         }
         Ok(is_whole)
     }
 
-    /// An answer is small beside the rows that the host makes of it. Its items begin at `first`.
-    fn check_size(&self, answer: Answer, first: usize, widths: Widths) -> Result<Answer, Fault> {
-        let rows = rows_in(&answer);
-        let causes = answer.outputs.iter().flat_map(|emitted| emitted.causes.as_deref().unwrap_or_default());
-        let is_too_large = rows > answer.handled * answer.outputs.len()
-            && (rows > MAX_ANSWER_ROWS
-                || causes.map(|item| widths(first + *item as usize)).sum::<usize>() > MAX_ANSWER_BYTES);
-        let message =
-            || format!("it made {} rows at once, which is more than the host takes", grouped(rows as u64));
-        if is_too_large { Err(Fault::Failed(message())) } else { Ok(answer) }
-    }
-
     fn call_in_slices(
         &mut self,
         request: &PluginRequest,
         length: usize,
-        widths: Widths,
         builder: &mut AnswerBuilder,
     ) -> Result<bool> {
         for first in (0..request.len()).step_by(length) {
             let has_enough = request.can_be_postponed() && builder.rows > ROWS_PER_ANSWER;
             let slice = || request.slice(first..request.len().min(first + length));
-            if has_enough || !self.call_or_recover(slice(), widths, builder)? {
+            if has_enough || !self.call_or_recover(slice(), builder)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn recover(
-        &mut self,
-        request: PluginRequest,
-        fault: Fault,
-        widths: Widths,
-        builder: &mut AnswerBuilder,
-    ) -> Result<bool> {
+    fn recover(&mut self, request: PluginRequest, fault: Fault, builder: &mut AnswerBuilder) -> Result<bool> {
         if self.node.on_error == OnError::Fail
             || matches!(fault, Fault::Exhausted(_))
             || self.rebuild().is_err()
@@ -187,15 +149,15 @@ impl RecoverableInstance {
         if matches!(fault, Fault::OutOfMemory { .. }) && std::mem::take(&mut self.is_used) {
             // The calls that were repeated have leaked again. This instance gets only the state.
             self.rebuild().map_err(|fault| Error::plugin(&self.node, fault))?;
-            return self.call_or_recover(request, widths, builder);
+            return self.call_or_recover(request, builder);
         }
         if request.len() == 1 {
-            return self.fail_item(request, fault, widths, builder);
+            return self.fail_item(request, fault, builder);
         }
         // Every part that holds an endless loop would take the whole time again.
         let slices = if matches!(fault, Fault::TimedOut { .. }) { request.len() } else { SLICES };
         let failed_items = self.failed_items;
-        let is_whole = self.call_in_slices(&request, request.len().div_ceil(slices), widths, builder)?;
+        let is_whole = self.call_in_slices(&request, request.len().div_ceil(slices), builder)?;
         if self.failed_items == failed_items && is_whole && request.len() <= self.max_call_items {
             self.max_call_items = request.len() / 2;
             let (node, length) = (&self.node.name, request.len());
@@ -210,7 +172,6 @@ impl RecoverableInstance {
         &mut self,
         request: PluginRequest,
         fault: Fault,
-        widths: Widths,
         builder: &mut AnswerBuilder,
     ) -> Result<bool> {
         let is_unavoidable = matches!(&request, PluginRequest::Fold(_, steps, _)
@@ -221,10 +182,10 @@ impl RecoverableInstance {
         // What was due before a row is still due, and may be what failed.
         if let PluginRequest::Timed(items, clocks, _) = &request {
             let failed_items = self.failed_items;
-            self.call_or_recover(PluginRequest::Wake(items.slots.clone(), clocks.clone()), widths, builder)?;
+            self.call_or_recover(PluginRequest::Wake(items.slots.clone(), clocks.clone()), builder)?;
             if self.failed_items > failed_items {
                 builder.reopen_last();
-                return self.call_or_recover(request, widths, builder);
+                return self.call_or_recover(request, builder);
             }
         }
         let plugin = self.node.plugin.description().name.clone();
@@ -251,7 +212,7 @@ impl RecoverableInstance {
             }
             PluginRequest::Fold(_, steps, _) => {
                 self.poisoned.0.insert(steps.handles[0], reason);
-                return self.call_or_recover(request, widths, builder);
+                return self.call_or_recover(request, builder);
             }
         }
         builder.fail(builder.handled - 1, reason);

@@ -18,7 +18,7 @@ pub enum PluginRequest {
 pub struct Items {
     pub slots: Vec<u32>,
     tables: Vec<OwnedTable>,
-    owned_layout: OwnedLayout,
+    layout: OwnedLayout,
 }
 
 #[derive(Clone)]
@@ -65,7 +65,7 @@ impl Items {
             times: it.times.into(),
             columns: it.columns.iter().copied().cloned().collect(),
         };
-        let owned_layout = match &call.layout {
+        let layout = match &call.layout {
             Layout::Rows => OwnedLayout::Rows,
             Layout::Mixed(inputs) => OwnedLayout::Mixed(inputs.to_vec()),
             Layout::Windows { starts, ends, ranges } => {
@@ -73,13 +73,13 @@ impl Items {
                 OwnedLayout::Windows { starts: starts.to_vec(), ends: ends.to_vec(), ranges }
             }
         };
-        Items { slots: call.slots.into(), tables: call.tables.iter().map(table).collect(), owned_layout }
+        Items { slots: call.slots.into(), tables: call.tables.iter().map(table).collect(), layout }
     }
 
     fn call(&self) -> Call<'_> {
         let tables =
             self.tables.iter().map(|it| CallTable { times: &it.times, columns: it.columns.iter().collect() });
-        let layout = match &self.owned_layout {
+        let layout = match &self.layout {
             OwnedLayout::Rows => Layout::Rows,
             OwnedLayout::Mixed(inputs) => Layout::Mixed(inputs),
             OwnedLayout::Windows { starts, ends, ranges } => Layout::Windows {
@@ -93,7 +93,7 @@ impl Items {
 
     fn slice(&self, items: Range<usize>) -> Items {
         let rows = || self.tables.iter().map(|table| table.slice(items.clone())).collect();
-        let (tables, owned_layout) = match &self.owned_layout {
+        let (tables, layout) = match &self.layout {
             OwnedLayout::Rows => (rows(), OwnedLayout::Rows),
             OwnedLayout::Mixed(inputs) => (rows(), OwnedLayout::Mixed(inputs[items.clone()].into())),
             OwnedLayout::Windows { starts, ends, ranges } => {
@@ -109,7 +109,7 @@ impl Items {
                 (tables, OwnedLayout::Windows { starts, ends, ranges })
             }
         };
-        Items { slots: self.slots[items].into(), tables, owned_layout }
+        Items { slots: self.slots[items].into(), tables, layout }
     }
 
     /// What keeping them takes.
@@ -137,7 +137,7 @@ impl PluginRequest {
     }
 
     pub fn can_be_postponed(&self) -> bool {
-        let is_of_rows = |items: &Items| !matches!(items.owned_layout, OwnedLayout::Windows { .. });
+        let is_of_rows = |items: &Items| !matches!(items.layout, OwnedLayout::Windows { .. });
         matches!(self, PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) if is_of_rows(items))
     }
 

@@ -74,7 +74,7 @@ impl RecoverableInstance {
 
     fn import(&mut self, signature: &str, what: Saved, states: &[(u32, &Vec<u8>)]) -> Result {
         let node = self.node.clone();
-        let unfit = |reason: String| Error::Unfit([(node.name.clone(), reason)].into());
+        let unfit = |reason: String| Error::unfit(&node.name, reason);
         for states in states.chunks(STATES_PER_CALL) {
             let numbers: Vec<u32> = states.iter().map(|(number, _)| *number).collect();
             let mut states: States = states.iter().map(|(_, state)| state).collect();

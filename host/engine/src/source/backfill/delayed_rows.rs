@@ -13,8 +13,7 @@ use contextor_model::connector::{Chunk, Decoded};
 use contextor_model::plan::{History, SourcePlan};
 
 use super::{as_live, supplied};
-use crate::data::key::{self, Key, Keys};
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Key, Keys, Payload, SourceEvent, key};
 use crate::error::Result;
 use crate::event_time::cutover::{Values, to_millis};
 

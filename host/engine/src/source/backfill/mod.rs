@@ -14,11 +14,7 @@ use crate::event_time::cutover::Cutover;
 
 impl BackfillState {
     /// None for a source that has given rows before it had a history, which would count them again.
-    pub fn of(
-        source: &SourcePlan,
-        saved: Option<&SourceSnapshot>,
-        run_started: i64,
-    ) -> Option<BackfillState> {
+    pub fn of(source: &SourcePlan, saved: Option<&SourceSnapshot>, run_started: i64) -> Option<Self> {
         source.history.as_ref()?;
         let mut backfill = match saved {
             Some(SourceSnapshot { backfill: Some(backfill), .. }) => backfill.clone(),
@@ -38,17 +34,12 @@ impl BackfillState {
 /// A history's rows in the order of the live source's fields. Those of buckets stay at the end.
 pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<ArrayRef> {
     let column = |(own, field): (&Option<usize>, &contextor_model::Field)| match own {
-        Some(column_index) => rows.column(*column_index).clone(),
+        Some(index) => rows.column(*index).clone(),
         None => new_null_array(&field.kind.data_type(), rows.num_rows()),
     };
     let buckets = &rows.columns()[history.source.info().fields.len()..];
-    history
-        .columns
-        .iter()
-        .zip(&plan.source.info().fields)
-        .map(column)
-        .chain(buckets.iter().cloned())
-        .collect()
+    let own = history.columns.iter().zip(&plan.source.info().fields).map(column);
+    own.chain(buckets.iter().cloned()).collect()
 }
 
 /// The columns that a live row and its repeat have in common.

@@ -19,11 +19,10 @@ use tracing::Instrument;
 
 use super::delayed_rows::DelayedRows;
 use crate::checkpoint::BackfillState;
-use crate::data::arrival::Arrival;
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Arrival, EventReceiver, EventSender, Payload, SourceEvent};
 use crate::error::{Error, Result, TaskError};
 use crate::event_time::sort::{self, Sort};
-use crate::runtime::meter::Meter;
+use crate::runtime::{Meter, StopSignal};
 
 /// Past this, messages wait at their broker.
 const MAX_HELD_BYTES: usize = 64 << 20;
@@ -44,8 +43,8 @@ pub struct BackfillReader {
     pub sort: Option<Sort>,
     pub meter: Arc<Meter>,
     pub io: Handle,
-    pub stop: watch::Receiver<bool>,
-    pub run_stop: watch::Receiver<bool>,
+    pub stop: StopSignal,
+    pub run_stop: StopSignal,
     /// The next run can have the live rows that this one does not get to.
     pub is_kept: bool,
 }
@@ -65,7 +64,7 @@ fn of_history(error: connector::Error) -> connector::Error {
 
 /// What the live source has given so far.
 struct HeldEvents {
-    live: mpsc::Receiver<SourceEvent>,
+    live: EventReceiver,
     events: VecDeque<SourceEvent>,
     bytes_left: usize,
 }
@@ -97,22 +96,13 @@ impl HeldEvents {
 }
 
 impl BackfillReader {
-    pub fn run(
-        self,
-        live: mpsc::Receiver<SourceEvent>,
-        decode_task: mpsc::Sender<SourceEvent>,
-    ) -> impl Future<Output = Result> {
+    pub fn run(self, live: EventReceiver, onward: EventSender) -> impl Future<Output = Result> {
         let link = Link::new(&format!("{}.history", self.plan.name));
         self.meter.set_backfill_link(Some(link.clone()));
-        self.forward(link, live, decode_task)
+        self.forward(link, live, onward)
     }
 
-    async fn forward(
-        self,
-        link: Link,
-        live: mpsc::Receiver<SourceEvent>,
-        decode_task: mpsc::Sender<SourceEvent>,
-    ) -> Result {
+    async fn forward(self, link: Link, live: EventReceiver, onward: EventSender) -> Result {
         let holds = !self.is_kept && self.plan.source.info().recovery == Recovery::Spools;
         let mut held =
             HeldEvents { live, events: VecDeque::new(), bytes_left: if holds { MAX_HELD_BYTES } else { 0 } };
@@ -131,7 +121,7 @@ impl BackfillReader {
             // A swap waits for the history, as the rows that are held here must not overtake it.
             let mut stop = if holds { self.run_stop.clone() } else { stop };
             tokio::select! {
-                read = self.read(link.clone(), &mut offset, buckets, &decode_task, |chunk| SourceEvent::Backfill { chunk, arrival }) => read.map(|()| true),
+                read = self.read(link.clone(), &mut offset, buckets, &onward, |chunk| SourceEvent::Backfill { chunk, arrival }) => read.map(|()| true),
                 _ = stop.wait_for(|stop| *stop) => Ok(false),
             }
         };
@@ -140,10 +130,10 @@ impl BackfillReader {
             error = held.collect() => return Err(error),
         };
         if is_whole {
-            decode_task.send(SourceEvent::Cutover).await.map_err(|_| TaskError::Disconnected)?;
+            onward.send(SourceEvent::Cutover).await.map_err(|_| TaskError::Disconnected)?;
             if self.history.source.store().is_some() {
                 let asking = (link, offset, connected);
-                self.forward_with_delayed_rows(asking, &mut held, &decode_task).await?;
+                self.forward_with_delayed_rows(asking, &mut held, &onward).await?;
             }
         }
         let leaves_rows = !is_whole && self.is_kept;
@@ -153,7 +143,7 @@ impl BackfillReader {
                 _ if leaves_rows => continue,
                 event => event,
             };
-            if decode_task.send(event).await.is_err() {
+            if onward.send(event).await.is_err() {
                 break;
             }
         }
@@ -165,7 +155,7 @@ impl BackfillReader {
         &self,
         (link, mut offset, connected): (Link, Option<Offset>, i64),
         held: &mut HeldEvents,
-        decode_task: &mpsc::Sender<SourceEvent>,
+        onward: &EventSender,
     ) -> Result {
         let (began, overlap) = (Instant::now(), Duration::from_nanos(self.history.overlap.unsigned_abs()));
         let (sender, mut stored) = mpsc::channel(1);
@@ -201,7 +191,7 @@ impl BackfillReader {
                         }
                     },
                 };
-                if decode_task.send(event).await.is_err() {
+                if onward.send(event).await.is_err() {
                     break;
                 }
             }
@@ -224,7 +214,7 @@ impl BackfillReader {
         link: Link,
         offset: &mut Option<Offset>,
         buckets: Option<Buckets>,
-        destination: &mpsc::Sender<T>,
+        sender: &mpsc::Sender<T>,
         wrap: impl Fn(Chunk) -> T,
     ) -> Result {
         let (inputs, mut chunks) = mpsc::channel(1);
@@ -244,10 +234,8 @@ impl BackfillReader {
         let reading = self.io.spawn(reading.in_current_span());
         while let Some(Input::Chunk(chunk)) = chunks.recv().await {
             offset.clone_from(&chunk.offset);
-            destination.send(wrap(chunk)).await.map_err(|_| TaskError::Disconnected)?;
+            sender.send(wrap(chunk)).await.map_err(|_| TaskError::Disconnected)?;
         }
-        Ok(reading
-            .await?
-            .map_err(|cause| Error::Source { name: self.plan.name.clone(), cause: of_history(cause) })?)
+        Ok(reading.await?.map_err(|cause| Error::of_source(&self.plan.name, of_history(cause)))?)
     }
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::folder::DeadLetters;
 pub use self::resend::{Resender, ResentRows};
 pub use self::writer::DeadLetterWriter;
-use crate::data::batch::{Batch, record_batch};
+use crate::data::{Batch, record_batch};
 
 /// Rows that one part set aside at one moment.
 pub struct DeadLetter {

@@ -11,7 +11,7 @@ use contextor_model::wording::counted;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{DeadLetters, RowLayout, StoredLetter};
-use crate::data::batch::Batch;
+use crate::data::Batch;
 
 /// Only while there are dead letters.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -8,8 +8,7 @@ use contextor_model::time::wall_clock;
 use contextor_model::wording::{counted, excerpt};
 
 use super::{DeadLetters, RowLayout, StoredLetter};
-use crate::data::batch::{Batch, Hidden};
-use crate::data::{example, key};
+use crate::data::{Batch, Hidden, example, key};
 use crate::error::Result;
 use crate::runtime::locked;
 

@@ -18,7 +18,7 @@ pub use self::playback::{Playback, Player, Script};
 pub use self::reader::Recording;
 pub use self::recorder::{Recorder, RecordingWriter};
 use self::table::RecordedRows;
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 
 const MAGIC: &[u8; 8] = b"CXTAPE01";
 const EXTENSION: &str = "tape";

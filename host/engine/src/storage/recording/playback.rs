@@ -8,13 +8,11 @@ use std::time::{Duration, Instant};
 
 use contextor_model::connector::{Chunk, Message};
 use contextor_model::plan::SourcePlan;
-use tokio::sync::{mpsc, watch};
 
 use super::reader::RecordingReader;
-use crate::data::arrival::Arrival;
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Arrival, EventSender, Payload, SourceEvent};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::locked;
+use crate::runtime::{StopSignal, locked};
 
 /// How often a paced source says what time it is.
 const TICK: Duration = Duration::from_millis(20);
@@ -25,21 +23,18 @@ pub struct Script(VecDeque<SourceEvent>);
 
 impl Script {
     pub(crate) fn of_messages(messages: Vec<(Arrival, Message)>) -> Self {
-        let together = messages.chunk_by(|(one, _), (next, _)| one == next).map(|group| SourceEvent::Rows {
-            payload: Payload::Messages(group.iter().map(|(_, message)| message.clone()).collect()),
-            offset: None,
-            arrival: group[0].0,
+        let together = messages.chunk_by(|(one, _), (next, _)| one == next).map(|group| {
+            SourceEvent::rows(
+                Payload::Messages(group.iter().map(|(_, message)| message.clone()).collect()),
+                group[0].0,
+            )
         });
         Script(together.collect())
     }
 
     /// Times must not go back.
     pub fn deliver(&mut self, time: i64, chunk: Chunk) {
-        self.0.push_back(SourceEvent::Rows {
-            payload: Payload::Chunk(chunk),
-            offset: None,
-            arrival: Arrival::at(time),
-        });
+        self.0.push_back(SourceEvent::rows(Payload::Chunk(chunk), Arrival::at(time)));
     }
 
     pub fn wait_until(&mut self, time: i64) {
@@ -55,11 +50,7 @@ impl Script {
     pub fn again(&self) -> Option<Self> {
         let copy = |event: &SourceEvent| match event {
             SourceEvent::Rows { payload: Payload::Messages(messages), arrival, .. } => {
-                Some(SourceEvent::Rows {
-                    payload: Payload::Messages(messages.clone()),
-                    offset: None,
-                    arrival: *arrival,
-                })
+                Some(SourceEvent::rows(Payload::Messages(messages.clone()), *arrival))
             }
             SourceEvent::Tick(arrival) => Some(SourceEvent::Tick(*arrival)),
             _ => None,
@@ -146,12 +137,8 @@ pub struct Player {
 }
 
 impl Player {
-    pub async fn run(
-        mut self,
-        decode_task: mpsc::Sender<SourceEvent>,
-        stop: watch::Receiver<bool>,
-    ) -> Result {
-        let send = async |event| decode_task.send(event).await.map_err(|_| TaskError::Disconnected);
+    pub async fn run(mut self, onward: EventSender, stop: StopSignal) -> Result {
+        let send = async |event| onward.send(event).await.map_err(|_| TaskError::Disconnected);
         'next_event: while let Some(event) = (self.next_event)()?.filter(|_| !*stop.borrow()) {
             if let Some(arrival) = event.arrival().filter(|_| !matches!(event, SourceEvent::Backfill { .. }))
             {

@@ -11,8 +11,7 @@ use contextor_model::plan::SourcePlan;
 
 use super::playback::{Playback, PlaybackInput};
 use super::{EXTENSION, Entry, MAGIC, RecordedRows, RecordingHeader};
-use crate::data::arrival::Arrival;
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{Arrival, Payload, SourceEvent};
 use crate::error::Error;
 use crate::storage::records::{ReadOutcome, RecordFile};
 
@@ -95,16 +94,18 @@ impl RecordingReader {
                     return Ok(None);
                 }
             };
-            let rows = |payload, arrival| SourceEvent::Rows { payload, offset: None, arrival };
+
             return Ok(Some(match (entry, &self.plan.history) {
                 (Entry::Header(_, header), _) => {
                     self.header = Some(header);
                     continue;
                 }
-                (Entry::Messages(arrival, messages), _) => rows(Payload::Messages(messages.into()), arrival),
+                (Entry::Messages(arrival, messages), _) => {
+                    SourceEvent::rows(Payload::Messages(messages.into()), arrival)
+                }
                 (Entry::Rows(arrival, table), _) => {
                     let recorded = self.header.as_ref().map(|header| &header.fields[..]);
-                    rows(
+                    SourceEvent::rows(
                         Payload::Chunk(self.chunk(table, recorded, &self.plan.source.info().fields)?),
                         arrival,
                     )

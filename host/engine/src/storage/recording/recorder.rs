@@ -12,7 +12,7 @@ use contextor_model::plan::SourcePlan;
 use contextor_model::time::SECOND;
 
 use super::{EXTENSION, Entry, MAGIC, RecordedRows, RecordingHeader};
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 use crate::error::Error;
 use crate::runtime::locked;
 use crate::storage::records;

@@ -7,9 +7,7 @@ use contextor_model::connector::{Decoded, Origin, Reject};
 use contextor_model::{Field, arrow_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::data::batch::record_batch;
-use crate::data::cells::{Decoder, Encoder};
-use crate::data::example;
+use crate::data::{Decoder, Encoder, example, record_batch};
 
 #[derive(Serialize, Deserialize)]
 pub struct RecordedRows {
@@ -37,10 +35,10 @@ impl RecordedRows {
             && columns.iter().map(Vec::len).min().unwrap_or(0) >= rows
             && rejects.iter().map(|reject| reject.rows_before).chain([rows]).is_sorted();
         let decode = |field: &Field| {
-            let Some(column_index) = recorded.iter().position(|other| other == field) else {
+            let Some(index) = recorded.iter().position(|other| other == field) else {
                 return Some(new_null_array(&field.kind.data_type(), rows));
             };
-            let (mut decoder, mut bytes) = (Decoder::new(field.kind), &columns[column_index][..]);
+            let (mut decoder, mut bytes) = (Decoder::new(field.kind), &columns[index][..]);
             (0..rows).for_each(|_| decoder.read(&mut bytes));
             decoder.finish().ok()
         };

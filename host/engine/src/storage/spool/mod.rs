@@ -26,7 +26,7 @@ use self::segment::{MAGIC, Record, Segment};
 pub use self::writer::SpoolWriter;
 use super::disk::sync_folder;
 use super::records::ReadOutcome;
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 use crate::runtime::locked;
 
 const MAX_SEGMENT_BYTES: u64 = 16 << 20;
@@ -45,7 +45,7 @@ pub struct Spool {
 }
 
 /// How far a spool may be read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct LogEnd {
     end: u64,
     /// No record after `end` has an earlier one.
@@ -151,13 +151,7 @@ impl Spool {
             files.begin_file(&folder)?;
         }
         let files = Mutex::new(files);
-        let log_end = watch::Sender::new(LogEnd {
-            end,
-            clock: None,
-            has_ended: false,
-            is_abandoned: false,
-            messages: 0,
-        });
+        let log_end = watch::Sender::new(LogEnd { end, ..LogEnd::default() });
         let (trimmed, saving) = Default::default();
         Ok((Spool { folder, max_bytes, last_arrival, files, log_end, trimmed, saving }, unread))
     }

@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use super::segment::{MAGIC, Record, Segment};
 use super::{LogEnd, SpoolCursor};
-use crate::data::source_event::{Payload, SourceEvent};
+use crate::data::{EventSender, Payload, SourceEvent};
+use crate::runtime::StopSignal;
 use crate::storage::records::ReadOutcome;
 
 /// After a stop, how long a backlog is still worked off. The rest waits for the next run.
@@ -29,24 +30,20 @@ impl SpoolReader {
     }
 
     /// After a stop, it waits for the collector's end.
-    pub async fn run(self, events: mpsc::Sender<SourceEvent>, stop: watch::Receiver<bool>) -> io::Result<()> {
+    pub async fn run(self, events: EventSender, stop: StopSignal) -> io::Result<()> {
         self.run_until(events, stop, None).await
     }
 
     /// After a stop, it reads only what was there by then.
-    pub async fn run_shared(
-        self,
-        events: mpsc::Sender<SourceEvent>,
-        stop: watch::Receiver<bool>,
-    ) -> io::Result<()> {
+    pub async fn run_shared(self, events: EventSender, stop: StopSignal) -> io::Result<()> {
         self.run_until(events, stop.clone(), Some(stop)).await
     }
 
     async fn run_until(
         mut self,
-        events: mpsc::Sender<SourceEvent>,
-        mut stop: watch::Receiver<bool>,
-        leave: Option<watch::Receiver<bool>>,
+        events: EventSender,
+        mut stop: StopSignal,
+        leave: Option<StopSignal>,
     ) -> io::Result<()> {
         let last_call = async {
             stop.wait_for(|stop| *stop).await.ok();
@@ -60,11 +57,7 @@ impl SpoolReader {
         Ok(())
     }
 
-    async fn follow(
-        &mut self,
-        events: &mpsc::Sender<SourceEvent>,
-        leave: Option<watch::Receiver<bool>>,
-    ) -> io::Result<()> {
+    async fn follow(&mut self, events: &EventSender, leave: Option<StopSignal>) -> io::Result<()> {
         let (is_shared, staying) = (leave.is_some(), watch::Sender::new(false));
         let mut leave = leave.unwrap_or_else(|| staying.subscribe());
         loop {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use contextor_model::connector::{Message, SessionUpdate};
 use serde::{Deserialize, Serialize};
 
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 use crate::storage::disk::write_atomically;
 use crate::storage::records::{self, ReadOutcome, RecordFile};
 

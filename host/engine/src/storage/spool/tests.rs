@@ -8,7 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::segment::{self, Record};
 use super::{Spool, SpoolCursor, SpoolReader};
-use crate::data::arrival::Arrival;
+use crate::data::Arrival;
 
 #[derive(Clone, Debug)]
 enum Step {

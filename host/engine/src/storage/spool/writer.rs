@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_model::connector::{Message, SessionUpdate};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Spool;
 use super::segment::Record;
-use crate::data::arrival::Arrival;
-use crate::runtime::meter::Meter;
+use crate::data::Arrival;
+use crate::runtime::{Meter, StopSignal};
 use crate::storage::disk::{self, DiskFull};
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -43,7 +43,7 @@ impl SpoolWriter {
         session: &[SessionUpdate],
         receipts: Vec<oneshot::Sender<()>>,
         arrival: Arrival,
-        stop: &mut watch::Receiver<bool>,
+        stop: &mut StopSignal,
     ) -> io::Result<bool> {
         let record = Record { arrival, messages: Cow::Borrowed(messages), session: Cow::Borrowed(session) };
         let bytes = record.encode()?;

@@ -13,12 +13,12 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Handles;
-use crate::data::batch::Batch;
-use crate::data::key::Key;
+use crate::data::{Batch, Key};
 use crate::error::Result;
-use crate::operator::containment::{FinishedWindows, Items, Partial, PluginRequest, RecoverableInstance};
-use crate::operator::{Partitioner, PluginRunner, Target};
-use crate::runtime::meter::Meter;
+use crate::operator::{
+    FinishedWindows, Items, Partial, Partitioner, PluginRequest, PluginRunner, RecoverableInstance, Target,
+};
+use crate::runtime::Meter;
 
 pub struct LocalAggregators {
     tasks: Vec<LocalAggregator>,
@@ -64,11 +64,7 @@ impl LocalAggregators {
             })
         };
         let (partitioner, shares) = (Partitioner::new(node, tasks), HashMap::new());
-        Ok(LocalAggregators {
-            tasks: (0..tasks).map(aggregator).collect::<Result<_>>()?,
-            partitioner,
-            shares,
-        })
+        Ok(Self { tasks: (0..tasks).map(aggregator).collect::<Result<_>>()?, partitioner, shares })
     }
 
     /// The tasks' randomness is not saved, so `resumed_at` makes it differ after a restart.

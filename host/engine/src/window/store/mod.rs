@@ -11,12 +11,10 @@ use serde::{Deserialize, Serialize};
 pub use self::local::LocalAggregators;
 pub use self::partials::PartialStore;
 use self::rows::{PaneSnapshot, RowStore};
-use crate::data::batch::Batch;
-use crate::data::key::Key;
+use crate::data::{Batch, Key};
 use crate::error::Result;
-use crate::operator::PluginRunner;
-use crate::operator::containment::{Partial, RecoverableInstance};
-use crate::runtime::options::RunOptions;
+use crate::operator::{Partial, PluginRunner, RecoverableInstance};
+use crate::runtime::RunOptions;
 
 /// A row of the batch being placed.
 #[derive(Clone, Copy)]

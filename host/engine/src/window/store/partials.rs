@@ -6,10 +6,9 @@ use arrow_array::new_empty_array;
 use contextor_model::plugin::{Answer, Operation, Steps};
 
 use super::{Handles, LocalAggregators};
-use crate::data::batch::{self, Batch};
+use crate::data::{Batch, batch};
 use crate::error::Result;
-use crate::operator::containment::{FinishedWindows, Items, PluginRequest};
-use crate::operator::{PluginRunner, START, bound};
+use crate::operator::{FinishedWindows, Items, PluginRequest, PluginRunner, START, bound};
 use crate::window::closed::KNOWN_END;
 
 pub struct PartialStore {
@@ -65,12 +64,8 @@ impl PartialStore {
         }
         let rows = assigned.cloned().unwrap_or_else(|| {
             let columns = runner.node.row_fields().map(|field| new_empty_array(&field.kind.data_type()));
-            Batch::new(
-                columns.collect(),
-                batch::times(Vec::new()),
-                batch::times(Vec::new()),
-                batch::counters(Vec::new()),
-            )
+            let no_times = || batch::times(Vec::new());
+            Batch::new(columns.collect(), no_times(), no_times(), batch::counters(Vec::new()))
         });
         let (mut steps, mut rows) = (take(&mut self.steps), rows);
         if let Some(local) = &mut self.local {

@@ -11,13 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
 use super::{Handles, Row};
-use crate::data::batch::Batch;
-use crate::data::cells::{Decoder, Encoder, split_off};
+use crate::data::{Batch, Decoder, Encoder, split_off};
 use crate::error::{Error, Result};
-use crate::operator::containment::{Items, PluginRequest};
-use crate::operator::{PluginRunner, START, bound};
-use crate::runtime::options::RunOptions;
-use crate::storage::spill::{Extent, Spill};
+use crate::operator::{Items, PluginRequest, PluginRunner, START, bound};
+use crate::runtime::RunOptions;
+use crate::storage::{Extent, Spill};
 use crate::window::closed::KNOWN_END;
 
 const BYTES_PER_CALL: usize = 2 << 20;
