@@ -1,3 +1,5 @@
+//! The errors of a run and of its tasks, and the cures to suggest for them.
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
@@ -34,7 +36,7 @@ pub enum Error {
     Spool { source_name: String, cause: io::Error },
     #[error("the recording {}: {cause}", path.display())]
     Recording { path: PathBuf, cause: io::Error },
-    /// Why, for each part.
+    /// Has the reason for each part.
     #[error("the saved state does not fit this topology:{}", list_of(.0))]
     Unfit(BTreeMap<String, String>),
     #[error("there is no `{0}` to reset, in the topology or in its state")]
@@ -91,12 +93,12 @@ impl Error {
         Error::Unfit([(part.into(), reason.into())].into())
     }
 
-    /// The fault is in the topology or the command, and nothing has run.
+    /// Whether the fault is in the topology or the command, so that nothing has run.
     pub fn is_wrong_use(&self) -> bool {
         matches!(self, Error::Unfit(_) | Error::UnknownReset(_) | Error::NeedsState(_))
     }
 
-    /// The parts whose saved state is in the way.
+    /// Returns the parts whose saved state causes the error.
     pub fn parts_to_reset(&self) -> Vec<String> {
         use connector::Error::{Ahead, Changed};
         match self {
@@ -175,7 +177,7 @@ impl Error {
 #[derive(Debug)]
 pub(crate) enum TaskError {
     Failed(Box<Error>),
-    /// A neighbour is gone, and has said why.
+    /// A channel has closed, because the task at its other end has failed. That task reports the error.
     Disconnected,
 }
 

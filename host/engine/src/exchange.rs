@@ -1,7 +1,7 @@
-//! A stream on its way to other runs, in parcels.
+//! Serializes a stream for an exchange with other runs of a cluster, and deserializes it there.
 //!
-//! A parcel is [`MAGIC`], a checksum, and a batch as checkpoints keep one, with its times and keys. The checksum
-//! is the XXH3-64 of the batch, seeded with that of the stream's layout, so a parcel opens only as what it is.
+//! A serialized batch is [`MAGIC`], a checksum, and the batch as checkpoints store it, with its times and keys. The
+//! checksum is the XXH3-64 of the batch, seeded with a hash of the stream's layout, so no other stream accepts it.
 
 use std::sync::Arc;
 
@@ -17,18 +17,18 @@ use crate::error::Result;
 
 const MAGIC: &[u8; 8] = b"CXRELAY1";
 
-/// Nobody can read a parcel before the next checkpoint, so rows are gathered until then, up to this.
+/// No reader sees a batch before the next checkpoint, so rows are gathered until then, up to this many bytes.
 const GATHERED_BYTES: usize = 2 << 20;
 const MAX_SERIALIZED_BYTES: usize = 512 << 10;
 
-/// The reader makes these anew.
+/// The hidden columns that are not sent, since the reading run makes its own.
 const LEFT_BEHIND: [Hidden; 6] =
     [Hidden::StreamTime, Hidden::Sequence, Hidden::Arrival, Hidden::Input, Hidden::Slot, Hidden::Tie];
 
 pub struct ExchangeSerializer {
     layout_hash: u64,
     exchange: Exchange,
-    /// Of the fields of a new key.
+    /// The indices of the key's fields, if the exchange partitions by a new key.
     indices: Vec<usize>,
     gathered: Vec<Batch>,
     bytes: usize,
@@ -51,7 +51,7 @@ impl ExchangeSerializer {
         }
     }
 
-    /// Says whether it has enough.
+    /// Returns whether enough rows are gathered to [`Self::take`] them.
     pub fn add(&mut self, rows: &Batch) -> bool {
         let rows = LEFT_BEHIND.iter().fold(rows.clone(), |rows, hidden| rows.with(*hidden, None));
         self.bytes += rows.bytes();
@@ -59,7 +59,7 @@ impl ExchangeSerializer {
         self.bytes >= GATHERED_BYTES
     }
 
-    /// Partitions and parcels.
+    /// Returns the gathered rows as a column of partitions and a column of serialized batches.
     pub fn take(&mut self) -> Result<Option<RecordBatch>> {
         self.bytes = 0;
         let Some(rows) = Batch::concat(std::mem::take(&mut self.gathered))? else { return Ok(None) };
@@ -99,7 +99,7 @@ impl ExchangeSerializer {
     }
 }
 
-/// None unless each is a whole parcel of the stream with this seal.
+/// Returns None unless every value is an undamaged batch of the stream with this layout.
 pub fn deserialize(serialized: &RecordBatch, layout_hash: u64) -> Option<Vec<Batch>> {
     let open_one = |message: Option<&[u8]>| {
         let (checksum, body) = message?.strip_prefix(MAGIC)?.split_first_chunk()?;

@@ -1,4 +1,4 @@
-//! Merges the results of a stage's tasks, one message's worth at a time.
+//! Merges the results of a chain's parallel tasks by rank, one input message at a time.
 
 use tokio::sync::mpsc;
 
@@ -6,16 +6,16 @@ use crate::channel::{OutputGates, Signal};
 use crate::data::{Batch, BatchQueue, Hidden, Key, Position, Rank, merge_ranked, rows_up_to_rank};
 use crate::error::{Result, TaskError};
 
-/// Some of a task's results for one work.
+/// Some of a task's results for one work item.
 pub struct TaskOutput {
-    /// For each stream that leaves the stage.
+    /// The batches of each stream that leaves the chain.
     pub rows: Vec<Vec<Batch>>,
     pub progress: Progress,
 }
 
 #[derive(Clone)]
 pub enum Progress {
-    /// More is to come, none of it before this.
+    /// More results follow for this work item, and none of them ranks before this.
     Reached(Rank<Key>),
     Done {
         frontier: Position,
@@ -23,7 +23,7 @@ pub enum Progress {
     },
 }
 
-/// What is known only inside a stage stays there.
+/// Removes the hidden columns that have a meaning only inside a chain.
 pub fn leaving(batch: Batch) -> Batch {
     batch.with(Hidden::Slot, None).with(Hidden::Tie, None)
 }

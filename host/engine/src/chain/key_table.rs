@@ -1,7 +1,7 @@
-//! Finds a key's task and slot, which every row needs.
+//! A hash table from a key to its task and slot. Every row is looked up in it.
 //!
-//! Most keys are short. Those are kept as two words, so that they are hashed and compared in a few instructions
-//! and need no memory of their own.
+//! Most keys are short. A short key is stored as two words, so it is hashed and compared in a few instructions and
+//! needs no allocation.
 
 use std::hash::BuildHasher;
 
@@ -12,7 +12,7 @@ use crate::data::Key;
 
 const MAX_SHORT: usize = 15;
 
-/// A short key's bytes, zeros, and in the last byte its length. Or a long key's hash, and [`LONG`].
+/// For a short key: its bytes, zeros, and its length in the last byte. For a long key: its hash, and [`LONG`].
 type Words = [u64; 2];
 const LONG: u64 = u64::MAX;
 
@@ -32,13 +32,13 @@ pub struct Entry {
     pub slot: u32,
 }
 
-/// Entries go by small, dense numbers.
+/// Each entry has a small, dense number.
 #[derive(Default)]
 pub struct KeyTable {
     hasher: RandomState,
     numbers: HashTable<u32>,
     entries: Vec<Entry>,
-    /// By the numbers of entries, up to the last that has a long key.
+    /// Indexed by entry number, up to the last entry that has a long key.
     long_keys: Vec<Box<[u8]>>,
     free: Vec<u32>,
 }
@@ -53,7 +53,7 @@ impl KeyTable {
         self.numbers.len()
     }
 
-    /// No number is as high as this.
+    /// Returns a bound that every entry number is below.
     pub fn end(&self) -> u32 {
         self.entries.len() as u32
     }
@@ -78,14 +78,14 @@ impl KeyTable {
         self.words(key.len(), &padded)
     }
 
-    /// As [`crate::key::Keys::get_with_rest`] gives it.
+    /// Returns the key's entry number. The key is given as [`crate::data::Keys::get_with_rest`] returns it.
     #[inline(always)]
     pub fn find(&self, (length, bytes): (usize, &[u8])) -> Option<u32> {
         let [low, high] = self.words(length, bytes);
         if high == LONG {
             return self.find_long([low, high], &bytes[..length]);
         }
-        // Word by word. As arrays they would be stored and then loaded as one vector, which stalls.
+        // Compared as arrays, the words would be stored and then loaded as one vector, which stalls the CPU.
         let is_it = move |number: &u32| {
             let other = &self.entries[*number as usize].words;
             other[0] == low && other[1] == high
@@ -93,8 +93,8 @@ impl KeyTable {
         self.numbers.find(hash(&self.hasher, [low, high]), is_it).copied()
     }
 
-    /// The tasks and slots of nearly all the short keys that it has. It goes in steps,
-    /// as the loads within a step do not depend on each other.
+    /// Returns each key's task and slot. Long keys and a few short ones get None although they are in the table. The
+    /// lookup runs in passes over all keys, so that the loads within a pass do not wait for each other.
     #[inline(always)]
     pub fn find_all<'a>(&self, keys: impl Iterator<Item = (usize, &'a [u8])>) -> Vec<Option<(u32, u32)>> {
         let words: Vec<Words> = keys.map(|(length, bytes)| self.words(length, bytes)).collect();
@@ -130,7 +130,7 @@ impl KeyTable {
         }
     }
 
-    /// For a key that it does not have.
+    /// Adds a key that is not in the table yet, and returns its entry number.
     pub fn insert(&mut self, key: &[u8], task: u32, slot: u32) -> u32 {
         let (words, number) = (self.unusual_words(key), self.free.pop().unwrap_or(self.end()));
         match self.entries.get_mut(number as usize) {

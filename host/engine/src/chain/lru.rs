@@ -1,4 +1,4 @@
-//! Small numbers in the order in which they were last touched: a doubly linked list in a vector.
+//! A least-recently-used list of small indices, stored as a doubly linked list in a vector.
 
 const NONE: u32 = u32::MAX;
 
@@ -6,7 +6,7 @@ const NONE: u32 = u32::MAX;
 struct Link {
     older: u32,
     newer: u32,
-    /// None while it is not in the list.
+    /// The time of the last touch. None while the index is not in the list.
     touched: Option<i64>,
 }
 
@@ -23,7 +23,7 @@ impl Default for LruList {
 }
 
 impl LruList {
-    /// A time before the newest counts as the newest, so that the list stays in order of time.
+    /// Makes `index` the newest. A `time` before the newest touch is raised to it, so that the list stays sorted.
     pub fn touch(&mut self, index: u32, time: i64) {
         let touched = self.links.get(self.newest as usize).and_then(|newest| newest.touched).max(Some(time));
         if self.links.len() <= index as usize {
@@ -35,7 +35,7 @@ impl LruList {
         self.newest = index;
     }
 
-    /// Each with its time, from the oldest.
+    /// Returns each index with the time of its last touch, oldest first.
     pub fn in_order(&self) -> impl Iterator<Item = (u32, i64)> {
         let indices =
             std::iter::successors(Some(self.oldest), |index| Some(self.links.get(*index as usize)?.newer));

@@ -1,5 +1,7 @@
-//! A stage runs one chain of nodes. A router deals its input to the tasks by key, and their results are
-//! gathered into the order that a single task would have given.
+//! Operator chains: operators that run with no queue between them.
+//!
+//! A [`KeyRouter`] splits the chain's input by key among parallel tasks. `gather` merges the tasks' results into the
+//! order that a single task would have given.
 
 mod gather;
 mod key_table;
@@ -64,12 +66,12 @@ pub struct OperatorChain {
     input_gate: InputGate,
     router: KeyRouter,
     tasks: Vec<ChainTask>,
-    /// None if the only task has them.
+    /// The tasks' results, and the gates to send them to. None if there is one task, which then owns the gates.
     gathering: Option<(Vec<mpsc::Receiver<gather::TaskOutput>>, OutputGates)>,
 }
 
 impl OperatorChain {
-    /// `units` are each task's, and `outlets` those of the streams in `leaving`.
+    /// `operators` has a list for each task. `gates` has a gate for each stream in `leaving`.
     pub fn new(
         input_gate: InputGate,
         mut router: KeyRouter,

@@ -1,4 +1,4 @@
-//! All that one task holds of one node, and how that goes into a checkpoint and comes out of one.
+//! An operator: all that one task holds of one node, and how to snapshot and restore it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub struct Operator {
     pub reorder: Option<ReorderBuffer>,
 }
 
-/// What makes the plugin run. Only a chain's head has another than rows.
+/// What triggers calls to the plugin. Only a chain's head can have timers or windows.
 pub enum OperatorKind {
     Rows,
     Timers(TimerOperator),
@@ -53,8 +53,8 @@ impl Operator {
         self.runner.open(opened)
     }
 
-    /// For a chain's head. It leaves in `work` the rows that are to reach the plugin now, and returns those that
-    /// never will.
+    /// Filters the input of a chain's head. Leaves in `work` the rows that the plugin is to get now, and returns the
+    /// late and rejected rows.
     pub fn admit(&mut self, work: &mut WorkItem) -> Result<Outputs> {
         let mut diverted = Vec::new();
         if let Some(field) = &self.runner.node.retime {
@@ -75,7 +75,7 @@ impl Operator {
         Ok(diverted)
     }
 
-    /// Takes out of `work` the rows that are bad by their time and their arrival, for `.errors`.
+    /// Moves the rows for which `is_bad(time, arrival)` holds from `work` to `.errors`.
     fn reject_times(
         &self,
         work: &mut WorkItem,
@@ -94,7 +94,7 @@ impl Operator {
         self.runner.reject(&bad.clone().with(Hidden::Time, bad.hidden(Hidden::Arrival).cloned()), reason)
     }
 
-    /// On the stream's clock.
+    /// Returns the next time on the stream clock at which the operator has something to do.
     pub fn next_due(&self) -> i64 {
         let own = match &self.kind {
             OperatorKind::Rows => NEVER,
@@ -104,7 +104,7 @@ impl Operator {
         self.reorder.as_ref().map_or(own, |reorder| own.min(reorder.next_due()))
     }
 
-    /// For the same node in another plan.
+    /// Moves the operator to the same node in a new plan.
     pub fn rebind(&mut self, node: &Arc<NodePlan>, meter: &Arc<Meter>) {
         self.runner.rebind(node.clone(), meter.clone());
         if let OperatorKind::Windows(windows) = &mut self.kind {
@@ -112,7 +112,7 @@ impl Operator {
         }
     }
 
-    /// Opens the task's slots, and takes from `shares` what belongs to their keys.
+    /// Opens the task's slots, and restores the keys in `live` from `snapshots`, which cover all tasks.
     pub fn restore(
         &mut self,
         opened: &[(u32, Key)],
@@ -154,7 +154,7 @@ impl Operator {
         Ok(())
     }
 
-    /// To be called between works.
+    /// Must be called between work items.
     pub fn snapshot(
         &mut self,
         active_keys: &[ActiveKey],

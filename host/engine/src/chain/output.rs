@@ -1,4 +1,4 @@
-//! The nodes that are chained behind a task's head, and the way out of the stage.
+//! Runs the operators that follow a task's head, and sends the results that leave the chain.
 
 use std::mem::take;
 
@@ -13,7 +13,7 @@ use crate::error::{Result, TaskError};
 use crate::operator::{Output, Outputs};
 use crate::runtime::PlanTaps;
 
-/// More rows than this are sent on without waiting for the end of the work that gives them.
+/// Past this many collected rows, the task flushes them before the end of their work item.
 const MAX_COLLECTED: usize = 1 << 16;
 
 pub enum ChainExit {
@@ -24,10 +24,10 @@ pub enum ChainExit {
 pub struct ChainOutput {
     pub followers: Vec<Operator>,
     leaving: Vec<StreamId>,
-    /// For each of those.
+    /// The results so far, for each stream in `leaving`.
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
-    /// For each of those, the rows that the head has not admitted. They are known before its results are.
+    /// The head's late and rejected rows, for each stream in `leaving`. They wait for results that rank before them.
     diverted: Vec<BatchQueue>,
     exit: ChainExit,
     taps: PlanTaps,
@@ -55,7 +55,7 @@ impl ChainOutput {
         }
     }
 
-    /// For rows that only this follower is to get.
+    /// Gives rows, such as resent dead letters, to one operator behind the head.
     pub async fn process_in_follower(&mut self, follower: usize, rows: Batch) -> Result {
         let mut waiting = Vec::new();
         self.offer(follower, rows, &mut waiting)?;
@@ -73,7 +73,7 @@ impl ChainOutput {
         Ok(())
     }
 
-    /// For the head's `.late` and `.errors`, which no follower reads.
+    /// Takes rows for the head's `.late` and `.errors`, which no follower reads.
     pub fn add_diverted(&mut self, outputs: Outputs) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
@@ -115,7 +115,7 @@ impl ChainOutput {
         self.collected_rows > MAX_COLLECTED
     }
 
-    /// Hands over if much has collected. All later rows come of those that are `waiting`, or rank after them.
+    /// Flushes if many rows have collected. No later result may rank before the rows in `waiting`.
     pub async fn flush_if_full(&mut self, waiting: impl Iterator<Item = &Batch>) -> Result {
         match waiting.filter(|_| self.is_full()).map(first_rank).min() {
             Some(earliest) => self.flush_before(earliest.owned()).await,

@@ -1,4 +1,4 @@
-//! Which nodes run together, with no queue between them.
+//! Decides which nodes are chained, and how many tasks run each chain.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,19 +11,19 @@ use contextor_model::timing::Reordering;
 use crate::data::KEY_GROUPS;
 use crate::input_gate::InputRequirements;
 
-/// A tree of nodes with one partitioning, each after the one that it reads.
+/// A tree of nodes that share one partitioning. Each node comes after the node that it reads.
 pub struct ChainPlan {
-    /// With their places among the plan's parts.
+    /// Each node with its index among the plan's parts.
     pub nodes: Vec<(usize, Arc<NodePlan>)>,
     pub tasks: usize,
 }
 
-/// It may take rows out before its plugin sees them.
+/// Whether the node may hold or reject rows before its plugin sees them.
 pub fn admits_rows(node: &NodePlan) -> bool {
     node.retime.is_some() || node.reordering.is_some()
 }
 
-/// All its rows must meet in one task.
+/// Whether all the node's rows must go to one task.
 fn is_indivisible(node: &NodePlan) -> bool {
     let is_global = node.groupings().any(|grouping| *grouping == Grouping::Global);
     node.shape.scope == Scope::Global
@@ -52,7 +52,7 @@ impl ChainPlan {
         self.nodes.iter().any(|(_, node)| node.has_keyed_state())
     }
 
-    /// Its groupings pick the tasks, and not its keys.
+    /// Whether the head's groupings choose a row's task, in place of the row's key.
     pub fn has_partitioner(&self) -> bool {
         !self.head().keeps_state() && self.head().groupings().next().is_some()
     }
@@ -62,7 +62,7 @@ impl ChainPlan {
     }
 
     fn can_take(&self, node: &NodePlan) -> bool {
-        // Only a head sees the clock and hears of expiry, so that only it makes rows that no row caused.
+        // Only a head sees the stream clock and expired keys, so only a head makes rows that no row caused.
         let needs_to_lead = node.window.is_some()
             || node.shape.timers
             || node.retention != Retention::default()
@@ -70,7 +70,7 @@ impl ChainPlan {
         let head = self.head();
         let would_lose_state = node.has_keyed_state() && head.retention != Retention::default();
         let would_split_keys = node.has_keyed_state() && self.has_partitioner();
-        // What the head does not admit is put among its other rows only on the way out of the stage.
+        // The head's late and rejected rows are merged into order only as they leave the chain.
         let reads_diverted =
             admits_rows(head) && [head.late, Some(head.errors.stream)].contains(&Some(node.inputs[0]));
         let tasks = if is_indivisible(node) { 1 } else { node.parallelism.unwrap_or(self.tasks) };

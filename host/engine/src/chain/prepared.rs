@@ -1,5 +1,6 @@
-//! A chain's router and units before they run. At a swap, the nodes that are unchanged keep their running
-//! instances, and so the chain keeps the slots that it had.
+//! A chain's router and operators before they run.
+//!
+//! In a swap, unchanged nodes keep their running operators, so the chain also keeps its keys' slots.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,13 +19,13 @@ use crate::runtime::{Meter, RunOptions};
 pub struct PreparedChain {
     pub chain: ChainPlan,
     router: KeyRouter,
-    /// For each node, a unit for each task. Empty for a node that keeps those it has.
+    /// For each node, an operator for each task. Empty for a node that keeps its running operators.
     operators: Vec<Vec<Operator>>,
-    /// The head of the running chain whose keys it takes over.
+    /// The name of the head of the running chain whose keys and slots this chain takes over.
     pub predecessor: Option<String>,
 }
 
-/// Whether a running instance of `old` would serve as one of `new`.
+/// Whether a running operator of `old` can serve for `new`.
 pub fn is_unchanged(old: &NodePlan, new: &NodePlan) -> bool {
     let time = |node: &NodePlan| {
         let Timing { live, by_arrival, is_retimed, .. } = node.timing;
@@ -44,7 +45,7 @@ impl ChainPlan {
         self.nodes.iter().map(|(_, node)| &**node).find(|node| node.name == name)
     }
 
-    /// The running chain that has all that this one inherits, dealt in the same way.
+    /// Returns the one running chain that shares nodes with this chain, if it routes keys in the same way.
     pub fn predecessor_among<'a>(&self, running: &'a [ChainPlan]) -> Option<&'a ChainPlan> {
         let mut related =
             running.iter().filter(|old| self.nodes.iter().any(|(_, node)| old.node(&node.name).is_some()));
@@ -83,7 +84,7 @@ impl PreparedChain {
         nodes.any(|((_, node), operators)| node.name == name && operators.is_empty())
     }
 
-    /// Gives the new units their state.
+    /// Restores the new operators from `checkpoint`. `routers` are those of the plan that has stopped.
     pub fn restore(&mut self, checkpoint: &Checkpoint, routers: &BTreeMap<String, KeyRouter>) -> Result {
         let shares = |(_, node): &(usize, Arc<NodePlan>)| checkpoint.keys(&node.name).collect();
         let shares: Vec<Vec<&OperatorSnapshot>> = self.chain.nodes.iter().map(shares).collect();
@@ -94,7 +95,7 @@ impl PreparedChain {
                 let all =
                     shares.iter().flatten().flat_map(|share| share.keys.iter().map(|key| (key, share.now)));
                 let mut keys: Vec<_> = all.collect();
-                // A key that had no place in the order counts as heard at the checkpoint.
+                // A key that was in no LRU list counts as last seen at the checkpoint.
                 keys.sort_by_key(|(saved, _)| saved.last_seen.map_or(u32::MAX, |last_seen| last_seen.rank));
                 self.router.latest_time =
                     shares[0].iter().map(|share| share.latest_time).fold(i64::MIN, i64::max);
@@ -119,7 +120,7 @@ impl PreparedChain {
         Ok(())
     }
 
-    /// With what it keeps. Returns the units of each task.
+    /// Takes from `stopped` the operators and keys that the chain keeps. Returns the operators of each task.
     pub fn complete(
         self,
         stopped: &mut StoppedChains,

@@ -1,6 +1,6 @@
-//! Gives each key a task and a slot, and takes them back when the key is forgotten.
+//! Routes rows to a chain's tasks. Gives each key a task and a slot, and frees the slot when the key is removed.
 //!
-//! Forgetting is decided here, where all the stage's keys are known, so it does not depend on parallelism.
+//! Keys expire and are evicted here, where all the chain's keys are known, so that does not depend on parallelism.
 
 use std::sync::Arc;
 
@@ -30,17 +30,17 @@ pub struct KeyRouter {
     needs_slots: bool,
     needs_ties: bool,
     partitioner: Option<Partitioner>,
-    /// At each barrier.
+    /// Whether the work items of a barrier list their tasks' keys, for a snapshot.
     pub lists_active_keys: bool,
     pub deadline: Option<Deadline>,
-    /// The stream's clock.
+    /// The stream clock.
     now: i64,
-    /// Of any key's row, if the head's timers follow its rows.
+    /// The latest event time of any row. It is tracked only if the head's timers follow its rows.
     pub latest_time: i64,
     table: KeyTable,
     /// None if keys are kept for ever.
     lru: Option<LruList>,
-    /// For each task.
+    /// The slots of each task.
     slots: Vec<Slots>,
     next_tie: Tie,
 }
@@ -66,9 +66,9 @@ impl KeyRouter {
         }
     }
 
-    /// One work for each task. The rows are for the node at this place in the chain.
+    /// Returns a work item for each task. `entry` is the index in the chain of the node that gets the rows.
     pub fn route(&mut self, (message, entry): (Message, usize)) -> Result<Vec<WorkItem>> {
-        // The head's groupings read the head's fields.
+        // The groupings read the head's fields, which rows for another node do not have.
         let partitioner = self.partitioner.take_if(|_| entry > 0);
         let mut items = self.route_message(message)?;
         self.partitioner = self.partitioner.take().or(partitioner);
@@ -84,7 +84,7 @@ impl KeyRouter {
             self.latest_time = times.fold(self.latest_time, i64::max);
         }
         let mut items = self.empty_items(frontier, signal);
-        // It reports windows before any row has come.
+        // A punctual window without a key reports before any row has come, so it needs its slot now.
         if self.table.end() == 0 && is_punctual_without_key(&self.head) {
             self.admit(&[], &mut items);
         }
@@ -123,13 +123,13 @@ impl KeyRouter {
         &self.slots[task].free
     }
 
-    /// From the router of a chain that dealt them in the same way.
+    /// Takes over the keys and slots of a stopped chain that routed keys in the same way.
     pub fn take_keys_of(&mut self, old: KeyRouter) {
         (self.table, self.lru, self.slots) = (old.table, old.lru, old.slots);
         self.latest_time = old.latest_time;
     }
 
-    /// For each task.
+    /// Returns the keys of each task.
     pub fn active_keys(&self) -> Vec<Vec<ActiveKey>> {
         let mut tasks: Vec<Vec<ActiveKey>> = self.slots.iter().map(|_| Vec::new()).collect();
         let mut list = |index: u32, last_seen| {
@@ -144,7 +144,7 @@ impl KeyRouter {
         tasks
     }
 
-    /// For the keys of a checkpoint, with their last arrivals.
+    /// Gives slots to the keys of a checkpoint. Each key comes with the arrival of its last row.
     pub fn restore_keys<'a>(&mut self, keys: impl Iterator<Item = (&'a [u8], i64)>) {
         let mut items = self.empty_items(Position::START, None);
         for (key, arrival) in keys {
@@ -157,7 +157,7 @@ impl KeyRouter {
 
     fn route_rows(&mut self, mut batch: Batch, items: &mut [WorkItem]) -> Result {
         let (rows, tasks) = (batch.len(), items.len());
-        // Odd numbers, which leaves room for an eviction before each row.
+        // Rows get odd ties, which leaves an even tie for an eviction before each row.
         let first_tie = self.next_tie;
         let tie_of = move |row: u32| first_tie + 2 * u64::from(row);
         let is_routed_by_key = self.partitioner.is_none() && self.needs_slots && tasks > 1;
@@ -198,11 +198,11 @@ impl KeyRouter {
         Ok(())
     }
 
-    /// Tells `assign` each row's task and slot.
+    /// Calls `assign(task, slot, row)` for each row.
     #[inline(never)]
     fn assign_slots(&mut self, batch: &Batch, items: &mut [WorkItem], mut assign: impl FnMut(u32, u32, u32)) {
         let (keys, stream_times, arrivals) = (batch.keys(), batch.stream_times(), batch.arrivals());
-        // Where no key is forgotten, all are looked up first, which is faster.
+        // If no key is ever removed, it is faster to look all keys up first.
         let lasting = if self.lru.is_none() { batch.len() } else { 0 };
         let known = self.table.find_all((0..lasting).map(|row| keys.get_with_rest(row)));
         for row in 0..batch.len() {

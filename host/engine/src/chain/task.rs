@@ -1,4 +1,4 @@
-//! One task: an instance of every node in the chain, for its share of the keys.
+//! A task: one parallel instance of an operator chain, which handles a share of the keys.
 
 use std::mem::take;
 
@@ -19,7 +19,7 @@ pub struct ChainTask {
     output: ChainOutput,
     checkpoints: CheckpointHandle,
     deadline: Deadline,
-    /// At each barrier, plugins get new instances.
+    /// Whether each barrier moves the plugins' state to new instances, as `barrier_every` asks.
     renews_instances: bool,
 }
 
@@ -49,7 +49,7 @@ impl ChainTask {
         [self.head].into_iter().chain(self.output.followers).collect()
     }
 
-    /// Says whether more is to come.
+    /// Returns false after the last work item.
     pub async fn process(&mut self, mut work: WorkItem) -> Result<bool> {
         self.operators().try_for_each(|operator| operator.open(&work.opened))?;
         if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
@@ -83,7 +83,7 @@ impl ChainTask {
         Ok(())
     }
 
-    /// They come after the last rows of the input, and before its end.
+    /// Empties the reorder buffer at the end of the input. Its rows follow the last rows of `work`.
     async fn release_held_rows(&mut self, work: &mut WorkItem) -> Result {
         let Some(reorder) = &mut self.head.reorder else { return Ok(()) };
         let mut held = reorder.drain(work.frontier);

@@ -1,7 +1,7 @@
-//! Runs a plugin that sets timers.
+//! The operator for a plugin that sets timers.
 //!
-//! A timer that falls due between two of its key's rows fires inside the call for those rows, so that batches
-//! stay whole. The others are woken from here. Sorting then puts every result where it belongs.
+//! A timer that falls due between two rows of its key fires inside the call for those rows, so batches stay whole.
+//! Other timers fire in calls to `wake`. The results of both kinds of call are then merged by rank.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,17 +18,18 @@ use crate::error::Result;
 use crate::operator::{Items, Output, Outputs, PluginRequest, PluginRunner, WorkItem, own_or_inherited};
 use crate::runtime::TimerQueue;
 
-/// About so many results are sorted at a time.
+/// About this many results are sorted at a time.
 const ROWS_PER_STEP: usize = 1 << 15;
 
 pub struct TimerOperator {
     keys: SlotKeys,
-    /// For each slot.
+    /// When each slot's timer is due.
     due: Vec<i64>,
     pub timer_queue: TimerQueue,
-    /// All that was due before this has fired.
+    /// Every timer that was due before this time has fired.
     clock: i64,
-    /// How far the clock moves at a time. When it jumps, as after a restart, not all results need fit in memory.
+    /// How far `clock` moves at a time. When the stream clock jumps, as after a restart, this bounds the results in
+    /// memory.
     step: i64,
 }
 
@@ -86,9 +87,9 @@ impl TimerOperator {
         work: &mut WorkItem,
         output: &mut ChainOutput,
     ) -> Result {
-        // At the end, what is due at the last instant fires too. What is due later never does.
+        // At the end of the input, timers that are due at its last instant fire too. Later timers never fire.
         let last_clock = work.frontier.now.saturating_add((work.signal == Some(Signal::End)).into());
-        // A forgotten key sees no clock past its retirement.
+        // The timers of a removed key fire only up to the time of its removal.
         let removed =
             work.removed.iter().map(|it| (it.slot, it.at.now.saturating_add(it.has_expired().into())));
         let removed: HashMap<u32, i64> = removed.collect();
@@ -130,7 +131,7 @@ impl TimerOperator {
         }
     }
 
-    /// Each key's rows are its clock. Only the end of the input wakes a key that has had its last.
+    /// Each key's rows act as its clock. After a key's last row, only the end of the input fires its timer.
     async fn follow_rows(
         &mut self,
         runner: &mut PluginRunner,
@@ -154,7 +155,7 @@ impl TimerOperator {
         Ok(())
     }
 
-    /// One call, for up to `count` of the work's rows.
+    /// Calls the plugin once, with up to `count` rows from the front of `work`.
     fn execute(&mut self, runner: &mut PluginRunner, work: &mut WorkItem, count: usize) -> Result<Outputs> {
         let Some(rest) = work.rows.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
         let rows = rest.first(count);
@@ -174,7 +175,7 @@ impl TimerOperator {
         self.accept(runner, items, answer)
     }
 
-    /// Each slot to wake, with the clock that it is to see. `retired` has the last clock of some.
+    /// Returns each slot to wake, with the clock to tell it. `removed` has the last clock of each removed key.
     fn due_before(&mut self, clock: i64, removed: &HashMap<u32, i64>) -> Vec<(u32, i64)> {
         let mut candidates = Vec::new();
         while let Some((_, slots)) = self.timer_queue.pop_before(clock) {
@@ -192,7 +193,7 @@ impl TimerOperator {
         woken
     }
 
-    /// For slots, each with its place on the stream's clock.
+    /// Returns a batch with an item for each woken slot, at the given time on the stream clock.
     fn items(&self, woken: impl ExactSizeIterator<Item = (u32, i64)>) -> Batch {
         let count = woken.len();
         let (slots, clocks): (Vec<u32>, Vec<i64>) = woken.unzip();
@@ -207,7 +208,7 @@ impl TimerOperator {
         items.slots().iter().zip(&answer.pending).for_each(|(slot, due)| self.set(*slot, *due));
         for emitted in &mut answer.outputs {
             if runner.node.timing.has_row_clock() {
-                // A timer's rows take its time, and stay with the item that fired it.
+                // A timer's rows get the timer's time, but keep the position of the item that fired it.
                 let fired = std::mem::take(&mut emitted.fired);
                 for table in
                     emitted.tables.iter_mut().filter(|table| table.ends.is_empty() && !fired.is_empty())
@@ -216,7 +217,7 @@ impl TimerOperator {
                     table.times = own_or_inherited(&table.times, fired.iter().copied());
                 }
             }
-            // Whatever a plugin claims, its rows cannot leave the span of time that this call covers.
+            // Whatever time the plugin claims, its rows must stay within the span that this call covers.
             for (row, due) in emitted.fired.iter_mut().enumerate().filter(|(_, due)| **due != NO_TIME) {
                 let cause = emitted.causes.as_ref().map_or(row, |causes| causes[row] as usize);
                 *due = (*due).min(items.stream_times()[cause].saturating_sub(1)).max(self.clock);
@@ -226,7 +227,7 @@ impl TimerOperator {
     }
 }
 
-/// One batch for each stream.
+/// Merges the batches of each stream into one, by rank.
 fn sorted(outputs: Outputs) -> Result<Outputs> {
     let mut streams: BTreeMap<StreamId, Vec<Batch>> = BTreeMap::new();
     outputs.into_iter().for_each(|(stream, batch)| streams.entry(stream).or_default().push(batch));

@@ -1,4 +1,4 @@
-//! What passes between tasks: rows, and in the same queue, everything that must keep its place among them.
+//! The queues between tasks. Rows, frontiers and signals share one queue, so they keep their order.
 
 pub mod buffer;
 
@@ -11,13 +11,13 @@ use crate::data::{Batch, Position, position_at, rows_up_to};
 use crate::error::{Result, TaskError};
 use crate::runtime::{Meter, Tap};
 
-/// In messages. A full queue makes its sender yield.
+/// The messages that a queue holds. A full queue makes its sender wait.
 pub const QUEUE_LENGTH: usize = 4;
 
 #[derive(Clone)]
 pub struct Message {
     pub rows: Option<Batch>,
-    /// No later row has a lower stamp. This is how time passes where no rows do.
+    /// No later row has a lower position. The frontier lets time pass while no rows flow.
     pub frontier: Position,
     /// Takes effect after the rows.
     pub signal: Option<Signal>,
@@ -25,11 +25,11 @@ pub struct Message {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// A cut through the whole topology: it reaches a task once it has come on all its inputs.
+    /// A checkpoint barrier. A task sees it once it has arrived on all the task's inputs.
     Barrier,
-    /// A barrier after which nothing comes in this run. Unlike the end, it closes no window.
+    /// A barrier after which this run sends nothing. Unlike `End`, it closes no window.
     Stop,
-    /// One of several inputs has ended. Only an inlet makes it, for its own stage.
+    /// The input with this index has ended, and others have not. Only an input gate sends this, to its own chain.
     InputEnded(usize),
     End,
 }
@@ -39,7 +39,7 @@ impl Signal {
         matches!(self, Signal::Stop | Signal::End)
     }
 
-    /// What a task holds at it goes into a checkpoint.
+    /// Whether tasks snapshot their state at this signal.
     pub fn triggers_snapshot(self) -> bool {
         !matches!(self, Signal::InputEnded(_))
     }
@@ -65,7 +65,7 @@ impl Receiver {
         }
     }
 
-    /// A buffer has given all that it should at once.
+    /// Returns a message that is already waiting. A buffer returns None, as it limits the rows in each message.
     pub fn take_more(&mut self) -> Option<Message> {
         if let Receiver::Plain(queue) = self { queue.try_recv().ok() } else { None }
     }
@@ -81,7 +81,7 @@ impl Receiver {
 /// Sends one stream to all its readers.
 #[derive(Default)]
 pub struct OutputGate {
-    /// Each with the meter of the part that reads.
+    /// Each reader's queue, with the meter of the part that reads.
     readers: Vec<(Sender, Arc<Meter>)>,
     pub tap: Option<Tap>,
 }
@@ -121,17 +121,17 @@ impl OutputGate {
     }
 }
 
-/// All the streams that leave one task.
+/// The gates of all the streams that leave one task.
 pub struct OutputGates {
     pub gates: Vec<OutputGate>,
     pub batch_rows: usize,
 }
 
 impl OutputGates {
-    /// `rows` has an entry for each outlet.
+    /// Sends an entry of `rows` to each gate.
     ///
-    /// The streams advance together, a batch of each at a time and each with word of how far it has come. A
-    /// reader that merges two of them would otherwise wait on one while the other's queue is full.
+    /// The streams advance together, one batch of each at a time, and each batch has a frontier. Otherwise a reader
+    /// that merges two of the streams could wait on one while the other's queue is full.
     pub async fn send(
         &self,
         mut rows: Vec<Option<Batch>>,

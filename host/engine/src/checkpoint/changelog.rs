@@ -1,7 +1,7 @@
-//! Checkpoints as changes to a table that somebody else keeps, with an entry for each key of each node.
+//! Stores checkpoints as updates to an external table, such as a compacted topic. Each key of each node is an entry.
 //!
-//! A name and a value are each the byte of their format and then Postcard's encoding. A value is cut into slices, and
-//! each is an entry, with its number in its name.
+//! An entry's name and its value are each a format byte followed by Postcard's encoding. A long value is cut into
+//! slices. Each slice is an entry, with the slice's number in its name.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -25,11 +25,11 @@ const SLICE_BYTES: usize = 512 << 10;
 
 pub type ChangelogEntries = HashMap<Vec<u8>, Vec<u8>>;
 
-/// An entry's name, and its value unless it is gone.
+/// An entry's name, and its new value. None deletes the entry.
 pub type ChangelogUpdate = (Vec<u8>, Option<Vec<u8>>);
 
 pub trait Changelog: Send + Sync {
-    /// Keeps all or none, together with what the sinks have secured in it. It may block.
+    /// Commits the updates atomically, together with what the sinks have synced into the same transaction. May block.
     fn commit(&mut self, changes: Vec<ChangelogUpdate>) -> io::Result<()>;
 }
 
@@ -46,7 +46,7 @@ enum Name<'a> {
 
 pub struct ChangelogBackend {
     changelog: Box<dyn Changelog>,
-    /// For each entry, a digest of its value, and the last checkpoint that had it.
+    /// For each stored entry, a digest of its value and the number of the last checkpoint that had it.
     kept: HashMap<Vec<u8>, (u128, u64)>,
     next_number: u64,
 }
@@ -57,7 +57,7 @@ fn encode(format: u8, value: &impl Serialize, bytes: &mut Vec<u8>) -> io::Result
     postcard::to_io(value, bytes).map(drop).map_err(io::Error::other)
 }
 
-/// `upgrade` is for a value of version 1.
+/// `upgrade` converts a value of version 1.
 fn decode_value<Old: DeserializeOwned, T: DeserializeOwned>(
     bytes: &[u8],
     upgrade: fn(Old) -> T,
@@ -74,7 +74,7 @@ fn decode<'a, T: Deserialize<'a>>(format: u8, bytes: &'a [u8]) -> Result<T, Stat
     }
 }
 
-/// Compares one checkpoint's entries with those that are kept.
+/// Finds the entries of one checkpoint that differ from the stored entries.
 struct Comparison<'a> {
     kept: &'a mut HashMap<Vec<u8>, (u128, u64)>,
     number: u64,
@@ -109,7 +109,7 @@ impl Comparison<'_> {
         };
         let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = share;
         self.put(Name::Node(part), &(now, signature, global, latest_time, held_fields))?;
-        // Without its rank, which any other key's row would change.
+        // A key's LRU rank is left out, since a row of any other key would change it.
         share.keys.iter().try_for_each(|KeySnapshot { key, last_seen, plugin, timer, windows, order }| {
             self.put(
                 Name::Key(part, key),
@@ -120,7 +120,7 @@ impl Comparison<'_> {
 }
 
 impl ChangelogBackend {
-    /// With the checkpoint that the entries make, unless there are none.
+    /// Also returns the checkpoint that `entries` hold, or None if there are no entries.
     pub fn open(
         changelog: Box<dyn Changelog>,
         entries: ChangelogEntries,
@@ -135,7 +135,7 @@ impl ChangelogBackend {
         self.next_number
     }
 
-    /// Returns how long it worked, as against waited.
+    /// Returns the time that encoding took, without the wait for the commit.
     pub fn store<'a>(
         &mut self,
         header: &CheckpointHeader,

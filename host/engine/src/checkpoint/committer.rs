@@ -1,4 +1,5 @@
-//! The steps that complete a checkpoint, in the one order that is safe. Everything here may block.
+//! Commits a checkpoint: syncs spools and dead letters, stores the snapshots, and then commits the sources' offsets. No
+//! other order is safe. Everything here may block.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub struct CheckpointCommitter {
     pub stop: StopSignal,
 }
 
-/// Whom to tell how much of a source's input is done with.
+/// Where to commit a source's offset once a checkpoint has it: to the source's spool, or else to its connector.
 #[derive(Clone)]
 pub struct OffsetCommitter {
     pub source: String,
@@ -30,7 +31,7 @@ pub struct OffsetCommitter {
 }
 
 impl CheckpointCommitter {
-    /// Returns the time that the checkpoint cost this machine.
+    /// Returns the time that storing the checkpoint cost this machine.
     pub fn commit(&mut self, number: u64, snapshots: Vec<&(String, Snapshot)>) -> Result<Duration, Error> {
         let mut effort = Duration::ZERO;
         for OffsetCommitter { source, cursor, .. } in &self.sources {

@@ -1,4 +1,4 @@
-//! Which of a checkpoint's pieces a changed topology may keep.
+//! Decides which of a checkpoint's snapshots a changed topology may keep.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use contextor_model::plan::Plan;
 use super::signature::{Signature, Signatures};
 use super::snapshot::{Checkpoint, Snapshot};
 
-/// A sink that has only been renamed must not begin its file anew.
+/// Moves the snapshot of a renamed sink to its new name, so that the sink does not begin its file anew.
 pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
     let old = &mut checkpoint.header.signatures;
     for (name, _) in checkpoint.snapshots.iter_mut().filter(|(name, _)| !new.contains_key(name)) {
@@ -23,7 +23,7 @@ pub fn follow_renamed_sinks(checkpoint: &mut Checkpoint, new: &Signatures) {
     }
 }
 
-/// Whoever removes a part, or gives a source another connector, means to be rid of what it had.
+/// Drops the snapshots of removed parts, and of sources that have another connector. The user means to lose those.
 pub fn drop_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
     let old = &checkpoint.header.signatures;
     checkpoint.snapshots.retain(|(name, snapshot)| {
@@ -32,7 +32,7 @@ pub fn drop_removed(checkpoint: &mut Checkpoint, new: &Signatures) {
     });
 }
 
-/// For each part that would lose something, says why. `new` are the signatures of the `plan`.
+/// Returns the reason for each part that would lose state or overwrite a file. `new` are the signatures of `plan`.
 pub fn incompatible(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> BTreeMap<String, String> {
     let old = &checkpoint.header.signatures;
     let incompatibility = |(name, snapshot): &(String, Snapshot)| {
@@ -54,7 +54,7 @@ pub fn incompatible(checkpoint: &Checkpoint, plan: &Plan, new: &Signatures) -> B
         .collect()
 }
 
-/// Whether all that the part would lose is rows that were on their way.
+/// Whether the part would lose rows in flight, and nothing else.
 pub fn loses_only_rows(checkpoint: &Checkpoint, new: &Signatures, part: &str) -> bool {
     let (Some(old), Some(new)) = (checkpoint.header.signatures.get(part), new.get(part)) else {
         return false;

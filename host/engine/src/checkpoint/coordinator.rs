@@ -1,4 +1,4 @@
-//! Asks for barriers, one at a time, and makes a checkpoint of what comes back.
+//! The checkpoint coordinator. Triggers one barrier at a time, and commits the snapshots that the tasks acknowledge.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -16,18 +16,18 @@ use super::store::CheckpointStore;
 use crate::error::{Result, TaskError};
 use crate::runtime::{Meter, SwapSignal, blocking};
 
-/// A large state is saved less often, so that writing it takes at most one part in so many of the time.
+/// Checkpoints are at least this many times as far apart as one takes to write, so a large state is saved less often.
 const TIME_PER_WRITE: u32 = 10;
 
-/// While nothing happens, it looks only once in so many intervals.
+/// While the run is idle, the coordinator wakes only once in this many intervals.
 const IDLE_INTERVALS: u32 = 30;
 
-/// What one keeper has given.
+/// The snapshots that one handle has sent.
 #[derive(Default)]
 struct Acknowledgements {
     /// For the barrier under way.
     at_barrier: Option<Snapshots>,
-    /// For every barrier that it did not live to see.
+    /// The task's final snapshots, which count for every barrier after it has ended.
     last: Option<Snapshots>,
 }
 
@@ -48,7 +48,7 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// Its checkpoints come after `number`, which is None in a run without state.
+    /// `number` is that of the last stored checkpoint, or None in a run without state.
     pub fn new(number: Option<u64>, swap: Option<SwapSignal>) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
         let before = number.unwrap_or(0);
@@ -61,7 +61,7 @@ impl Coordinator {
         self.is_stateful
     }
 
-    /// None in a run without state.
+    /// Returns None in a run without state.
     pub fn trigger(&self) -> Option<CheckpointTrigger> {
         self.is_stateful
             .then(|| CheckpointTrigger { messages: self.sender.clone(), progress: self.progress.subscribe() })
@@ -81,7 +81,8 @@ impl Coordinator {
         }
     }
 
-    /// With no `interval`, a barrier comes only when a keeper is in a hurry.
+    /// Runs until every task has ended. Returns the store and the tasks' final snapshots. Without an `interval`, a
+    /// barrier is triggered only when a task requests one.
     pub async fn run(
         mut self,
         mut committer: CheckpointCommitter,
@@ -89,10 +90,10 @@ impl Coordinator {
         meters: Vec<Arc<Meter>>,
     ) -> Result<(Option<CheckpointStore>, Snapshots)> {
         let activity = || meters.iter().map(|meter| meter.activity()).sum::<u64>();
-        // A spool is trimmed to the checkpoint before the newest, so rest comes only after two that are equal.
+        // A spool is trimmed only to the checkpoint before the newest, so idling starts after two equal checkpoints.
         let mut activity_at_barriers = [u64::MAX; 2];
         let next_due = || Instant::now() + interval.unwrap_or_default();
-        // After a swap, a crash should soon find a checkpoint of the new plan.
+        // After a swap a checkpoint comes at once, so that a crash finds one of the new plan.
         let (mut due, mut is_requested, mut is_under_way) =
             (next_due(), self.is_stateful && self.swap.is_some(), false);
         loop {

@@ -1,7 +1,7 @@
 //! The files of a state directory. Everything here may block.
 //!
-//! A checkpoint's file is [`MAGIC`], the checkpoint in Postcard's encoding, and the XXH3-64 of both. It gets
-//! its name only once it is whole and on disk.
+//! A checkpoint's file holds [`MAGIC`], the checkpoint in Postcard's encoding, and the XXH3-64 of both. The file gets
+//! its name only once it is complete and synced.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
@@ -23,7 +23,7 @@ const MAGIC_1: &[u8; 8] = b"CXCHKPT1";
 const PREFIX: &str = "checkpoint-";
 const UNFINISHED: &str = "unfinished";
 
-/// Given up when the disk is full, since it takes a checkpoint to trim a spool.
+/// The size of a file that is deleted when the disk is full. That makes room for the checkpoint that trims a spool.
 const RESERVE_BYTES: usize = 1 << 20;
 
 /// A process that was just killed may hold the lock a moment longer.
@@ -33,11 +33,12 @@ pub struct StateDirectory {
     path: PathBuf,
     _lock: File,
     has_format: bool,
-    /// Its `format` is to be rewritten before it gets a checkpoint that an earlier release would take for damaged.
+    /// The file `format` names version 1. It must be rewritten before a new checkpoint, which release 1.0 would take
+    /// for damaged.
     is_outdated: bool,
-    /// The numbers of the checkpoints that are there, ascending.
+    /// The numbers of the checkpoints in the directory, ascending.
     present: Vec<u64>,
-    /// The newest that is known to be whole.
+    /// The number of the newest checkpoint that is known to be undamaged.
     newest_valid: Option<u64>,
 }
 
@@ -51,7 +52,7 @@ impl StateDirectory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => (false, false),
             Err(error) => return Err(error.into()),
         };
-        // A first start that was cut short, or a run without state, leaves no more than these.
+        // A first start that was interrupted, or a run without state, leaves only these files.
         let is_harmless = |name: &String| {
             ["lock", "lost+found", DeadLetters::FOLDER, UNFINISHED, &file_name(0)].contains(&&**name)
         };
@@ -69,7 +70,7 @@ impl StateDirectory {
         self.present.last().filter(|_| self.has_format).map_or(0, |last| last.saturating_add(1))
     }
 
-    /// The newest checkpoint that is whole. None only if the directory is new.
+    /// Returns the newest undamaged checkpoint. None only if the directory is new.
     pub fn load(&mut self) -> Result<Option<Checkpoint>, StateFault> {
         if !self.has_format {
             return Ok(None);
@@ -85,7 +86,7 @@ impl StateDirectory {
         Err(StateFault::NoCheckpoint)
     }
 
-    /// Keeps the one before it, and no other.
+    /// Stores the checkpoint, and deletes all earlier ones but the newest.
     pub fn store(&mut self, checkpoint: &Checkpoint<impl Serialize>) -> io::Result<()> {
         let number = checkpoint.header.number;
         let write_format = || self.replace("format", |file| file.write_all(FORMAT.as_bytes()));
@@ -164,7 +165,7 @@ fn decode(bytes: &[u8]) -> Option<Checkpoint> {
 struct ChecksumWriter<'a> {
     file: &'a mut File,
     sum: Xxh3,
-    /// Postcard does not pass it on.
+    /// The I/O error, which Postcard does not pass on.
     failure: Option<io::Error>,
 }
 

@@ -1,4 +1,4 @@
-//! A task's line to the coordinator.
+//! A task's handle on the checkpoint coordinator.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,11 +12,11 @@ use crate::error::{Result, TaskError};
 use crate::runtime::{SwapRequest, SwapSignal};
 
 pub enum TaskMessage {
-    /// For the barrier under way, or if it is the keeper's last, for all to come.
+    /// The snapshots for the barrier under way or, if `is_last`, for all later barriers too.
     Acknowledge { handle_id: usize, snapshots: Snapshots, is_last: bool },
     /// The next barrier should come at once.
     TriggerNow,
-    /// A source has something, after a rest.
+    /// A source has sent something after the run was idle.
     Activity,
     /// A task has failed, so no checkpoint can be completed any more.
     TaskFailed,
@@ -33,7 +33,7 @@ pub struct CheckpointHandle {
     pub(super) id: usize,
     pub(super) messages: mpsc::UnboundedSender<TaskMessage>,
     pub(super) progress: watch::Receiver<CheckpointProgress>,
-    /// The number of the last barrier that it has passed.
+    /// The number of the last barrier that the task has passed.
     pub(super) passed: u64,
     pub(super) is_idle: Arc<AtomicBool>,
     pub(super) is_stateful: bool,
@@ -43,7 +43,7 @@ pub struct CheckpointHandle {
 }
 
 impl CheckpointHandle {
-    /// Without state, barriers only tell sources what has been delivered, and tasks need give nothing.
+    /// Whether snapshots are stored. Otherwise barriers only tell sources what has been delivered.
     pub fn is_stateful(&self) -> bool {
         self.is_stateful
     }
@@ -79,12 +79,12 @@ impl CheckpointHandle {
         self.progress.borrow().triggered > self.passed
     }
 
-    /// Of the barrier under way.
+    /// Returns the number of the barrier under way.
     pub fn number(&self) -> u64 {
         self.progress.borrow().triggered
     }
 
-    /// Resolves while there is a barrier that it has not passed.
+    /// Resolves while there is a barrier that the task has not passed.
     pub async fn barrier_pending(&mut self) -> Result {
         let passed = self.passed;
         self.progress
@@ -94,14 +94,15 @@ impl CheckpointHandle {
             .map_err(|_| TaskError::Disconnected)
     }
 
-    /// Resolves once the checkpoint of the barrier that it passed last is on disk.
+    /// Resolves once the checkpoint of the barrier that the task passed last is durable.
     pub async fn completed(&mut self) -> Result {
         let passed = self.passed;
         let complete = self.progress.wait_for(|progress| progress.complete >= passed);
         complete.await.map(drop).map_err(|_| TaskError::Disconnected)
     }
 
-    /// To be called by a source for whatever it passes on, so that the next checkpoint is not late.
+    /// A source calls this whenever it sends something, which wakes an idle coordinator in time for the next
+    /// checkpoint.
     pub fn notify_activity(&self) {
         if self.is_idle.swap(false, Relaxed) {
             self.messages.send(TaskMessage::Activity).ok();
@@ -112,7 +113,7 @@ impl CheckpointHandle {
         self.messages.send(TaskMessage::TriggerNow).ok();
     }
 
-    /// To be called for each signal that [`Signal::triggers_snapshot`], with all that is held after the rows before it.
+    /// A task calls this at each signal that [`Signal::triggers_snapshot`], with its state after the rows before it.
     pub fn acknowledge(&mut self, signal: Signal, snapshots: Snapshots) {
         (self.passed, self.is_done) = (self.number(), signal.is_last());
         self.messages
@@ -129,7 +130,7 @@ impl Drop for CheckpointHandle {
     }
 }
 
-/// Asks for checkpoints, and has no part in them.
+/// Requests checkpoints, and contributes no snapshot to them.
 #[derive(Clone)]
 pub struct CheckpointTrigger {
     pub(super) messages: mpsc::UnboundedSender<TaskMessage>,

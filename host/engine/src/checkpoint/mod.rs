@@ -1,8 +1,8 @@
 //! The rule of durability: after a crash, the run goes on as if it had stopped at its last checkpoint.
 //!
-//! A barrier cuts every stream. Whoever holds something at the cut, be it a source's place, rows in a merge,
-//! a task's keys or a sink's output, gives that to the [`Coordinator`] through a [`CheckpointHandle`]. Nothing outside
-//! is told that a row is done with, and no staged row is delivered, before all the pieces are on disk.
+//! A barrier passes through every stream. At the barrier each task snapshots its state: a source's offset, the rows in
+//! a merge, an operator's keys, or a sink's output. The task sends the snapshot to the [`Coordinator`] through a
+//! [`CheckpointHandle`]. No offset is committed, and no sink commits its transaction, until all snapshots are durable.
 
 mod changelog;
 mod committer;

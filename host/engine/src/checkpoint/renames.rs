@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::signature::{ORDER_OF_INPUTS, Signature, Signatures};
 use super::snapshot::{Checkpoint, Snapshot};
 
-/// From old names to new ones. A node that is gone and one that is new are the same if they read the same streams,
-/// and the state of the one fits the other, and there is no second node of which that is true.
+/// Returns a map from old names to new names. A removed node and an added node are the same if they read the same
+/// streams, their state is compatible, and neither has a second such match.
 pub fn renamed_nodes(old: &Signatures, new: &Signatures) -> BTreeMap<String, String> {
     let (mut old, mut renames) = (old.clone(), BTreeMap::new());
-    // A node can be recognised only after those that it reads.
+    // A node is recognised only after the nodes that it reads have been.
     while let Some((before, now)) = only_pair(&old, new) {
         rename(&mut old, &before, &now);
         renames.insert(before, now);
@@ -17,7 +17,7 @@ pub fn renamed_nodes(old: &Signatures, new: &Signatures) -> BTreeMap<String, Str
     renames
 }
 
-/// Returns what it has renamed. Nodes that are to be reset are left alone.
+/// Renames nodes in the checkpoint, except those in `resets`. Returns each old name with its new name.
 pub fn follow_renamed_nodes(
     checkpoint: &mut Checkpoint,
     new: &Signatures,
@@ -76,7 +76,7 @@ fn rename(signatures: &mut Signatures, before: &str, now: &str) {
     }
 }
 
-/// A layout begins with the stream's name, which is that of its node, perhaps with an output's.
+/// A layout begins with the stream's name, which is `node` or `node.output`.
 fn rename_stream(layout: &mut String, before: &str, now: &str) {
     if layout.strip_prefix(before).is_some_and(|rest| rest.starts_with(" [") || rest.starts_with('.')) {
         layout.replace_range(..before.len(), now);

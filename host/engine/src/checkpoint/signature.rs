@@ -1,6 +1,7 @@
-//! What a part's state depends on.
+//! A part's signature: the settings that its state depends on.
 //!
-//! Checkpoints store these texts and compare them, so to reword one makes users' state misfit. A new aspect goes last.
+//! Checkpoints store these texts and compare them, so rewording one makes users' state incompatible. A new aspect must
+//! go last.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,7 +12,7 @@ use contextor_model::plan::{NodePlan, Part, Plan, Stream};
 use contextor_model::plugin::{Scope, keyword};
 use serde::{Deserialize, Serialize};
 
-/// The fields of a plugin that migrates its state from any others.
+/// Stands for the fields of a plugin that can migrate its state from any other fields.
 const ANY_FIELDS: &str = "any";
 
 const PLUGIN: &str = "plugin";
@@ -19,11 +20,11 @@ pub(super) const ORDER_OF_INPUTS: &str = "order of inputs";
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
-    /// Each as a noun for the user, and a value.
+    /// Each aspect is a noun for messages, such as `key`, and its value.
     pub aspects: Vec<(String, String)>,
-    /// Each as [`layout_of`] gives it.
+    /// The layout of each input, as [`layout_of`] returns it.
     pub inputs: Vec<String>,
-    /// For a sink: what its unwritten rows are like, and the file that it writes.
+    /// For a sink: the fields, key and delivery of its unwritten rows. `file` is the file that it writes.
     pub rows: Option<String>,
     pub file: Option<String>,
 }
@@ -39,7 +40,8 @@ fn list<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     format!("[{}]", fields.into_iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
 }
 
-/// Rows that wait in a merge fit an input with the same.
+/// Describes a stream's name, fields and key. Rows that wait in a merge can be restored to an input with an equal
+/// layout.
 pub fn layout_of(stream: &Stream) -> String {
     let tables: String = stream.tables.iter().map(|table| list(&table.fields)).collect();
     format!("{} {tables} by {}", stream.name, list(&stream.key))
@@ -56,7 +58,7 @@ impl Signature {
         let aspects = match part {
             Part::Source(source) => vec![("connector", source.connector.into())],
             Part::Node(node) => aspects_of_node(node),
-            // A file's own content shows whether it is the same, whatever it is called now.
+            // A file's content shows whether it is the same file, so its name is not compared.
             Part::Sink(_) if file_of(part).is_some() => vec![("destination", "a file".into())],
             Part::Sink(sink) => vec![("destination", sink.sink.info().description.clone())],
         };
@@ -76,7 +78,7 @@ impl Signature {
         self.aspects.first().is_some_and(|(noun, _)| noun == PLUGIN)
     }
 
-    /// Such as `its key was [id: text], and is now [room: text]`.
+    /// Describes the first difference, such as `its key was [id: text], and is now [room: text]`.
     pub fn difference_from(&self, old: &Signature) -> Option<String> {
         let ((noun, now), (old_noun, before)) = self
             .aspects
@@ -90,11 +92,11 @@ impl Signature {
     }
 }
 
-/// The state signature is not among them, as the plugin may migrate from another.
+/// The plugin's state signature is not an aspect, as the plugin may migrate state from another signature.
 fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
     let (shape, description) = (&node.shape, node.plugin.description());
     let tables = shape.reads.iter().zip(&node.setup.inputs);
-    // Partial results are the same whether they come of buckets or of rows.
+    // Partial results are the same whether they were made from buckets or from rows.
     let read = tables.map(|(reads, input)| {
         list(reads.iter().map(|read| &input.fields[*read]).filter(|field| !is_bucket_field(field)))
     });

@@ -1,5 +1,5 @@
-//! What a checkpoint holds. These types, and all that they contain, are the format: changing one needs a new
-//! version in `directory` and `changelog`, and a migration like `version_1`.
+//! The contents of a checkpoint. These types, and all the types in them, are the stored format. Changing one needs a
+//! new version in `directory` and `changelog`, and a migration like `version_1`.
 
 use contextor_model::Field;
 use contextor_model::connector::Offset;
@@ -12,7 +12,7 @@ use crate::event_time::{ReorderState, RepeatedHour};
 use crate::operator::LastSeen;
 use crate::window::WindowsSnapshot;
 
-/// Pieces go by the names of sources, nodes and sinks, so they fit any chaining and any parallelism.
+/// Snapshots are filed under the names of parts, so they can be restored with any chaining and any parallelism.
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint<Named = (String, Snapshot)> {
     pub header: CheckpointHeader,
@@ -21,11 +21,11 @@ pub struct Checkpoint<Named = (String, Snapshot)> {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CheckpointHeader {
-    /// Tells this state from all others, to brokers.
+    /// A random number that identifies this state to brokers.
     pub id: u64,
     pub number: u64,
     pub taken_at: i64,
-    /// Those that the run was started with, which are not to be applied again.
+    /// The `--reset` flags that the run was started with, so that a restart does not apply them again.
     pub resets: Vec<String>,
     pub signatures: Signatures,
 }
@@ -37,17 +37,17 @@ pub type Snapshots = Vec<(String, Snapshot)>;
 pub enum Snapshot {
     Source(SourceSnapshot),
     InputGate(InputGateSnapshot),
-    /// One task's share of a node.
+    /// One task's share of a node's state.
     Keys(OperatorSnapshot),
     Sink(SinkSnapshot),
 }
 
-/// Rows go by the layout of their input.
+/// Each batch is filed under the layout of its input.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct InputGateSnapshot {
-    /// Their turn in the merge has not come.
+    /// The rows whose turn in the merge has not come.
     pub waiting: Vec<(String, Batch)>,
-    /// For inputs that go to every key, and the keys so far.
+    /// The last row of each broadcast input. `keys` are all the keys that such a row goes to.
     pub last_broadcasts: Vec<(String, Batch)>,
     pub keys: Vec<Key>,
 }
@@ -60,22 +60,22 @@ impl InputGateSnapshot {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceSnapshot {
-    /// The source's own, or its spool's.
+    /// The connector's offset or, if the source has a spool, the spool's.
     pub offset: Option<Offset>,
-    /// The clock, and the count of rows and rejects, at the offset.
+    /// The stream clock at the offset. `count` is the number of rows and rejects before the offset.
     pub clock: Arrival,
     pub count: u64,
-    /// More than `count` if the cut went through a chunk.
+    /// The rows and rejects that were sent. It exceeds `count` if the barrier came in the middle of a chunk.
     pub sent: u64,
-    /// If it has a history.
+    /// None unless the source has a `history`.
     pub backfill: Option<BackfillState>,
     pub repeated_hour: RepeatedHour,
 }
 
-/// How far a history has come. It goes into checkpoints as it is.
+/// How far a source has read its `history`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BackfillState {
-    /// On the stream's clock, its rows come before this, and live rows do not.
+    /// The history's rows come before this time on the stream clock, and live rows do not.
     pub began: i64,
     pub offset: Option<Offset>,
     pub is_read: bool,
@@ -90,15 +90,15 @@ impl SourceSnapshot {
 
 #[derive(Serialize, Deserialize)]
 pub struct OperatorSnapshot {
-    /// The stream's clock.
+    /// The stream clock.
     pub now: i64,
-    /// What the plugin called its kind of state.
+    /// The plugin's state signature.
     pub signature: String,
-    /// The state of a plugin that has only one.
+    /// The state of a plugin with global scope.
     pub global: Option<Vec<u8>>,
     /// The latest time of any key's row, for a node whose timers follow its rows.
     pub latest_time: i64,
-    /// Those of the rows that the node holds to put them in order.
+    /// The fields of the rows in the node's reorder buffer.
     pub held_fields: Vec<Field>,
     pub keys: Vec<KeySnapshot>,
 }
@@ -106,9 +106,9 @@ pub struct OperatorSnapshot {
 #[derive(Serialize, Deserialize)]
 pub struct KeySnapshot {
     pub key: Key,
-    /// If the node forgets keys.
+    /// None unless the node has `state_ttl` or `max_keys`.
     pub last_seen: Option<LastSeen>,
-    /// If the plugin has a state for each key.
+    /// The plugin's state for this key, if its scope is keyed.
     pub plugin: Option<Vec<u8>>,
     pub timer: Option<i64>,
     pub windows: Option<Box<WindowsSnapshot>>,
@@ -117,13 +117,13 @@ pub struct KeySnapshot {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SinkSnapshot {
-    /// The checkpoint after which it was new or reset. A destination's mark from before that is another's.
+    /// The checkpoint after which the sink was added or reset. Commit markers from before that belong to another sink.
     pub since: u64,
-    /// The last barrier that it passed.
+    /// The number of the last barrier that the sink has passed.
     pub number: u64,
-    /// From before the rows.
+    /// The writer's offset, from before `rows`.
     pub offset: Option<Offset>,
-    /// Unwritten; or if it delivers exactly once, to be committed under `number` unless they have been.
+    /// The rows not yet written. An exactly-once sink commits them under `number`, unless it has done so already.
     pub rows: Option<Batch>,
 }
 

@@ -1,4 +1,4 @@
-//! Opens a state directory, or a changelog, for one plan.
+//! Opens a state directory or a changelog, and adapts its last checkpoint to a plan.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -21,26 +21,25 @@ pub struct StateOptions {
     pub directory: PathBuf,
     /// The parts whose state is to be discarded.
     pub resets: Vec<String>,
-    /// For each spool.
+    /// The most disk for each spool.
     pub spool_bytes: u64,
-    /// It is changed on request, like a running plan: removed parts need no reset, and every reset applies.
+    /// The plan replaces another on request, as in a swap. Removed parts then need no reset, and every reset applies.
     pub is_update: bool,
 }
 
-/// A locked state directory, and the checkpoint to go on from, fitted to the plan.
+/// A locked state directory or a changelog, with the checkpoint to resume from, adapted to the plan.
 pub struct RestoredState {
     pub(crate) store: CheckpointStore,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) pending: PendingChanges,
 }
 
-/// What is left to do once it is sure that the run can start.
+/// The changes to stored state that wait until the run is sure to start.
 #[derive(Default)]
 pub struct PendingChanges {
     /// The checkpoint differs from what is on disk.
     is_changed: bool,
     pub resets: Vec<String>,
-    /// What to tell the user.
     log_lines: Vec<String>,
 }
 
@@ -49,7 +48,7 @@ impl RestoredState {
         self.store.last_number() > 0
     }
 
-    /// Discards nothing yet. It may block.
+    /// Opens and locks the directory, but discards nothing yet. May block.
     pub fn open(plan: &Plan, options: &StateOptions) -> Result<Self, Error> {
         let failed = |fault| Error::State { directory: options.directory.clone(), fault };
         let mut directory = StateDirectory::open(&options.directory).map_err(failed)?;
@@ -75,7 +74,8 @@ impl RestoredState {
         Ok(state)
     }
 
-    /// For a plan with no spool. `entries` are what the changelog holds, and `place` is what to call that.
+    /// Opens the state of a plan that has no spool. `entries` are the changelog's contents; `location` names it in
+    /// messages.
     pub fn of_changelog(
         plan: &Plan,
         location: &str,
@@ -151,7 +151,7 @@ impl RestoredState {
         self.describe_offsets(plan)
     }
 
-    /// At once, so that a start without the flag counts even if it is refused.
+    /// Stores the change at once, so that a start without a `--reset` flag counts even if the start is then refused.
     fn forget_resets_but(&mut self, resets: &[String]) -> Result<(), Error> {
         let header = &mut self.checkpoint.header;
         if header.resets.extract_if(.., |name| !resets.contains(name)).count() > 0 {
@@ -161,7 +161,7 @@ impl RestoredState {
         Ok(())
     }
 
-    /// Its state may not serve as it is, though the topology is the same.
+    /// Whether the part's state may be unusable although the topology is the same.
     fn is_outdated(&self, plan: &Plan, name: &str) -> bool {
         let offset = self.checkpoint.source(name).and_then(|saved| saved.offset.as_ref());
         match plan.part(name) {
@@ -203,7 +203,7 @@ impl RestoredState {
 impl PendingChanges {
     /// Makes resets and changes final.
     pub fn apply(self, store: &mut CheckpointStore, checkpoint: &mut Checkpoint) -> Result<(), Error> {
-        // First, for if this is cut short the old checkpoint refuses to go on without the reset.
+        // Spools go first. If a crash follows, the old checkpoint cannot be resumed without the reset.
         self.resets.iter().try_for_each(|name| store.discard_spool(name))?;
         if self.is_changed {
             checkpoint.header = store.header_for(store.next_number());

@@ -23,15 +23,15 @@ pub enum Backend {
 
 pub struct CheckpointStore {
     pub(super) backend: Backend,
-    /// The directory, or what the changelog is called.
+    /// The directory, or the name of the changelog.
     pub(super) location: PathBuf,
-    /// For the checkpoints to come.
+    /// The template for the headers of new checkpoints.
     pub header: CheckpointHeader,
     pub(super) spool_bytes: u64,
 }
 
 impl CheckpointStore {
-    /// The next checkpoint has a greater one.
+    /// Returns the number of the newest checkpoint, or 0 if there is none.
     pub fn last_number(&self) -> u64 {
         self.next_number().saturating_sub(1)
     }
@@ -43,7 +43,7 @@ impl CheckpointStore {
         }
     }
 
-    /// Returns the time that it cost this machine.
+    /// Returns the time that storing the checkpoint cost this machine.
     pub(super) fn save(
         &mut self,
         checkpoint: &Checkpoint<impl Serialize + Borrow<(String, Snapshot)>>,
@@ -68,7 +68,7 @@ impl CheckpointStore {
         }
     }
 
-    /// The same at every start, and different for every part and every state directory.
+    /// Returns a name that is the same at every start, and differs for every part and every state directory.
     pub fn identity_of(&self, part: &str) -> String {
         format!("contextor{:014x}", xxh3_64_with_seed(part.as_bytes(), self.header.id) >> 8)
     }

@@ -1,4 +1,4 @@
-//! Reads the checkpoints of release 1.0.0. Here are only the types that have changed since.
+//! Reads the checkpoints of release 1.0.0. Only the types that have changed since that release are here.
 
 use contextor_model::connector::Offset;
 use serde::Deserialize;

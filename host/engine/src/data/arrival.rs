@@ -3,10 +3,10 @@
 use contextor_model::time::{DAY, wall_clock};
 use serde::{Deserialize, Serialize};
 
-/// When a chunk came.
+/// The time at which a chunk arrived, on two clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arrival {
-    /// On the stream's clock.
+    /// On the stream clock, which falls behind the wall clock while there is a backlog.
     pub now: i64,
     pub wall: i64,
 }
@@ -14,12 +14,12 @@ pub struct Arrival {
 impl Arrival {
     pub const EARLIEST: Arrival = Arrival { now: i64::MIN, wall: i64::MIN };
 
-    /// For all the sources of one run.
+    /// Returns the present time. All the sources of a run start from one such arrival.
     pub fn of_run() -> Self {
         Arrival::at(wall_clock())
     }
 
-    /// With no backlog before it.
+    /// Returns an arrival with no backlog before it, so both clocks agree.
     pub fn at(time: i64) -> Self {
         Arrival { now: time, wall: time }
     }
@@ -28,17 +28,17 @@ impl Arrival {
         Arrival { now: self.now.max(other.now), wall: self.wall.max(other.wall) }
     }
 
-    /// For a row that has no time of its own.
+    /// Returns the event time for a row that has none of its own.
     pub fn as_time(self) -> i64 {
         self.wall
     }
 
-    /// The latest event time that a row may have. One from the far future would close all its key's windows.
+    /// Returns the latest event time that a row may have. A row from the far future would close all its key's windows.
     pub fn latest_allowed(self, max_ahead: Option<i64>) -> i64 {
         max_ahead.map_or(i64::MAX, |ahead| self.wall.saturating_add(ahead))
     }
 
-    /// Past what a wrong time zone could explain.
+    /// Returns a time that is further ahead than a wrong time zone could explain.
     pub fn far_future(self) -> i64 {
         self.wall.saturating_add(DAY)
     }

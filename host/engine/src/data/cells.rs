@@ -1,7 +1,7 @@
-//! Single values as bytes, for keys and for the rows that windows keep.
+//! Encodes single values as bytes, for keys and for the rows that windows keep.
 //!
-//! Null is the byte 0. Any other value is the byte 1, then: eight bytes, big-endian and with an int's sign bit
-//! flipped so that ints sort; one byte for a bool; or a length of four bytes and then the text.
+//! Null is the byte 0. Any other value is the byte 1, followed by one of: eight big-endian bytes, with an int's sign
+//! bit flipped so that ints sort; one byte for a bool; or a four-byte length and then the text.
 
 use std::sync::Arc;
 
@@ -103,7 +103,7 @@ impl Decoder {
         Decoder { kind, builder }
     }
 
-    /// Takes one value off the front.
+    /// Takes one value off the front of `bytes`, and appends it to the column.
     #[inline]
     pub fn read(&mut self, bytes: &mut &[u8]) {
         let present = (split_off(bytes) == Some([1])).then_some(bytes);
@@ -119,7 +119,7 @@ impl Decoder {
         }
     }
 
-    /// Leaves it empty.
+    /// Returns the column, and leaves the decoder empty.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         Ok(match (&mut self.builder, self.kind) {
             (Builder::Words(words), Kind::Time) => {

@@ -1,4 +1,4 @@
-//! One row in a few words, for the summary.
+//! Describes one row or key in a few words, for the summary.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -11,7 +11,7 @@ use super::key::{self, Keys};
 
 const MAX_CHARS: usize = 160;
 
-/// "id=a, value=21.5", without the nulls.
+/// Returns text such as `id=a, value=21.5`. Nulls are left out.
 pub fn row<'a>(fields: impl IntoIterator<Item = &'a Field>, columns: &[ArrayRef], row: usize) -> String {
     let present = fields.into_iter().zip(columns).filter(|(_, column)| column.is_valid(row));
     let cells = present.map(|(field, column)| {

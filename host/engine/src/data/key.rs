@@ -1,7 +1,7 @@
-//! Keys as bytes, and the groups that they fall into.
+//! Encodes keys as bytes, and assigns them to key groups.
 //!
-//! A key of one text field is that text, or the byte 0xFF for null, which no UTF-8 contains. Any other key is
-//! its fields' values as `cells` writes them. Its group is the XXH3-64 of those bytes, modulo 128.
+//! A key of one text field is that text, or for null the byte 0xFF, which no UTF-8 contains. Any other key is its
+//! fields' values as `cells` writes them. A key's group is the XXH3-64 of those bytes, modulo 128.
 
 use std::sync::Arc;
 
@@ -20,17 +20,17 @@ const NULL_TEXT: &[u8] = &[0xff];
 
 pub type Key = SmallVec<[u8; 16]>;
 
-/// Each task owns a run of groups.
+/// Returns the index of the task that owns the key. Each task owns a range of key groups.
 pub fn task_of(key: &[u8], tasks: usize) -> usize {
     (xxh3_64(key) % KEY_GROUPS as u64) as usize * tasks / KEY_GROUPS
 }
 
-/// Among a cluster's partitions. It goes by other bits than the groups, so a partition's keys fill them all.
+/// Returns the key's partition in a cluster. It uses other bits of the hash, so each partition fills all key groups.
 pub fn partition_of(key: &[u8], partitions: usize) -> usize {
     (xxh3_64(key) >> 32) as usize % partitions
 }
 
-/// A batch's keys. Without any, all rows have the empty key.
+/// A batch's keys. In a batch without a key column, all rows have the empty key.
 #[derive(Clone, Copy)]
 pub struct Keys<'a> {
     offsets: &'a [i32],
@@ -54,7 +54,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// Its length, and as much as may be read from its start on.
+    /// Returns the key's length, and a slice that starts with the key and may go on past it.
     #[inline(always)]
     pub fn get_with_rest(self, row: usize) -> (usize, &'a [u8]) {
         match self.offsets.get(row..row + 2) {
@@ -64,7 +64,7 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The key in each of a task's slots, for rows that no row causes.
+/// The key in each of a task's slots. Results that no row causes get their key from here.
 #[derive(Default)]
 pub struct SlotKeys(Vec<Key>);
 
@@ -89,7 +89,7 @@ pub fn column_of<'a>(keys: impl Iterator<Item = &'a [u8]>) -> ArrayRef {
     Arc::new(BinaryArray::from_iter_values(keys))
 }
 
-/// The keys that these columns make. None if there are no columns.
+/// Returns the keys made of the columns at `indices`, or None if there are no indices.
 pub fn encode(columns: &[ArrayRef], indices: &[usize]) -> Option<ArrayRef> {
     let first = &columns[*indices.first()?];
     match (indices.len(), first.as_string_opt::<i32>()) {
@@ -108,7 +108,7 @@ pub fn encode(columns: &[ArrayRef], indices: &[usize]) -> Option<ArrayRef> {
     }
 }
 
-/// One column for each of the key's fields.
+/// Returns a column for each of the key's fields.
 pub fn decode(keys: Keys, rows: usize, fields: &[Field]) -> Result<Vec<ArrayRef>> {
     let keys = (0..rows).map(|row| keys.get(row));
     if let [Field { kind: Kind::Text, .. }] = fields {

@@ -1,9 +1,9 @@
-//! The ordering rule: equal input gives equal output, at any batch size and parallelism.
+//! The rule of order: equal input gives equal output, at any batch size and parallelism.
 //!
-//! A source gives each row a [`Position`], and whatever a row causes inherits it. Every stream is sorted by
-//! stamp. Where streams meet, they are merged by stamp and then by their place in `from`. Where a stage's
-//! tasks meet, their rows are merged by [`Rank`], which is the order in which one task would have made them.
-//! Only `event_time` may reorder rows, and it stamps them anew.
+//! A source gives each row a [`Position`], and whatever the row causes inherits it. Every stream is sorted by position.
+//! Streams are merged by position, and then by their order in `from`. The results of a chain's tasks are merged by
+//! [`Rank`], which is the order in which a single task would have made them. Only `event_time` may reorder rows, and it
+//! gives them new positions.
 
 use contextor_model::connector;
 
@@ -13,13 +13,13 @@ use crate::error::Result;
 
 const ROW_BITS: u32 = 48;
 
-/// A position in a stream.
+/// A row's place in the total order of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
-    /// The stream's clock: the arrival on a live source, else the latest event time so far. Sorting by it
-    /// interleaves files by their next row's time.
+    /// The stream clock: the arrival on a live source, and otherwise the latest event time so far. Sorting by it
+    /// interleaves files by the time of their next rows.
     pub now: i64,
-    /// The source, and its count of rows.
+    /// The index of the source in the high bits, and the count of its rows in the low bits.
     pub sequence: u64,
 }
 
@@ -30,37 +30,37 @@ impl Position {
         (source as u64) << ROW_BITS
     }
 
-    /// As a sink's writer sees it.
+    /// Returns the position in the form that connectors see.
     pub fn unpack(self) -> connector::Position {
         let (source, row) = ((self.sequence >> ROW_BITS) as usize, self.sequence % (1 << ROW_BITS));
         connector::Position { clock: self.now, source, row }
     }
 
-    /// After every source row of that instant: the place of what no row causes, such as a timer's output. It
-    /// does not depend on which message happened to move the clock.
+    /// Returns the position after every source row at `now`. Results that no row causes, such as a timer's, go there,
+    /// so they do not depend on which message happened to move the clock.
     pub fn after(now: i64) -> Position {
         Position { now, sequence: u64::MAX }
     }
 }
 
-/// Orders rows of one stamp within a stage. For what a row causes, it is that row's number in the stage.
+/// Orders rows with equal positions within a chain. The results of a row get that row's number in the chain.
 pub type Tie = u64;
 
-/// For a held row that the clock or the end of the input releases: after all that rows cause, and in order of time.
+/// The tie of a held row that the clock or the end of the input releases: after the results of rows, by event time.
 pub fn tie_of_release(time: i64) -> Tie {
     1 << 61 | (time.cast_unsigned() ^ 1 << 63) >> 3
 }
 
-/// For what the clock causes.
+/// The tie of results that the stream clock causes.
 pub const TIE_OF_CLOCK: Tie = 1 << 62;
 
-/// For what the end of an input causes: last, and in order of time, so that a reader with another key finds
-/// none of it late.
+/// The tie of results that the end of an input causes. They come last and by event time, so that a node with another
+/// key finds none of them late.
 pub fn tie_at_end(time: i64) -> Tie {
     1 << 63 | (time.cast_unsigned() ^ 1 << 63) >> 1
 }
 
-/// What makes a task emit something that is no row's own result, and so where that belongs.
+/// The row or the time that makes an operator emit something, such as a window. It gives the result its rank.
 #[derive(Clone, Copy)]
 pub struct Cause {
     pub position: Position,
@@ -101,12 +101,12 @@ fn ranks<'a>(batch: &'a Batch) -> impl Fn(usize) -> Rank<&'a [u8]> {
     move |row| Rank { position: position(row), tie: ties[row], key: keys.get(row) }
 }
 
-/// Joins the batches of several streams, given in the order of `from`.
+/// Merges the batches of several streams by position. They must be given in the order of `from`.
 pub fn merge_streams(batches: Vec<Batch>) -> Result<Option<Batch>> {
     Batch::concat(batches)?.map(|all| sorted(&all, positions(&all))).transpose()
 }
 
-/// Joins what a stage's tasks, or one task's calls, have made.
+/// Merges the results of a chain's tasks, or of one task's calls, by rank.
 pub fn merge_ranked(batches: Vec<Batch>) -> Result<Option<Batch>> {
     Batch::concat(batches)?.map(|all| sorted(&all, ranks(&all))).transpose()
 }
@@ -121,7 +121,7 @@ fn sorted<K: Ord>(batch: &Batch, key: impl Fn(usize) -> K) -> Result<Batch> {
     batch.take(rows)
 }
 
-/// How many rows of input number `input` come no later than `limit`, a stamp on another input.
+/// Counts the leading rows of input `input` that come no later than `limit`, a position and the index of its input.
 pub fn rows_up_to(batch: &Batch, input: usize, limit: (Position, usize)) -> usize {
     let position = positions(batch);
     leading(batch.len(), |row| (position(row), input) <= limit)
@@ -132,7 +132,7 @@ pub fn rows_up_to_rank(batch: &Batch, limit: Rank<&[u8]>) -> usize {
     leading(batch.len(), |row| rank(row) <= limit)
 }
 
-/// Rows have ties only where tasks' results are merged, and elsewhere only the stamp matters.
+/// Rows have ties only where tasks' results are merged. Elsewhere the tie is 0, and only the position matters.
 pub fn first_rank(batch: &Batch) -> Rank<&[u8]> {
     Rank {
         position: position_at(batch, 0),
@@ -149,7 +149,7 @@ pub fn position_at(batch: &Batch, row: usize) -> Position {
     positions(batch)(row)
 }
 
-/// For rows that come too late for their own stamps.
+/// Moves rows to `position`, for when the frontier has already passed their own positions.
 pub fn repositioned(rows: Batch, position: Position) -> Batch {
     let (stream_times, sequences) = (vec![position.now; rows.len()], vec![position.sequence; rows.len()]);
     rows.with(Hidden::StreamTime, batch::times(stream_times))

@@ -5,21 +5,20 @@ use tokio::sync::mpsc;
 
 use super::arrival::Arrival;
 
-/// From a listener, or from a spool, to the source's driver.
 pub enum SourceEvent {
     Rows {
         payload: Payload,
         offset: Option<Offset>,
         arrival: Arrival,
     },
-    /// Of a history, all of which comes before the seam and any other word.
+    /// Rows of a `history`. They come before `Cutover`, except for rows that reach the store late.
     Backfill {
         chunk: Chunk,
         arrival: Arrival,
     },
     Cutover,
     Tick(Arrival),
-    /// With the time, if all that came before it has been heard.
+    /// Has the time of the end, if everything before the end has been delivered.
     End(Option<Arrival>),
 }
 
@@ -27,7 +26,7 @@ pub type EventSender = mpsc::Sender<SourceEvent>;
 pub type EventReceiver = mpsc::Receiver<SourceEvent>;
 
 impl SourceEvent {
-    /// For rows that have no offset.
+    /// Returns an event for rows that have no offset.
     pub fn rows(payload: Payload, arrival: Arrival) -> Self {
         SourceEvent::Rows { payload, offset: None, arrival }
     }
@@ -45,6 +44,6 @@ impl SourceEvent {
 
 pub enum Payload {
     Chunk(Chunk),
-    /// They are read by the plan that runs when their turn comes.
+    /// Raw messages. They are decoded by the plan that is running when their turn comes.
     Messages(Vec<Message>),
 }

@@ -1,4 +1,4 @@
-//! A chunk's rows on their way to being stamped. Some are still taken out.
+//! A chunk's decoded rows before they get positions. Rows with bad event times are rejected here.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct DecodedRows {
     pub ambiguous: Vec<AmbiguousTime>,
 }
 
-/// Which event times a source takes.
+/// Which event times a source accepts.
 #[derive(Clone)]
 pub struct TimeRule {
     pub column: usize,
@@ -46,13 +46,13 @@ impl DecodedRows {
         self.columns[column].as_primitive::<TimestampNanosecondType>()
     }
 
-    /// With nulls for the fields of buckets, where it has rows instead.
+    /// Adds null columns for the fields of buckets, if the chunk has plain rows instead.
     pub fn widen_to(&mut self, fields: &[Field]) {
         let lacking = fields.iter().skip(self.columns.len());
         self.columns.extend(lacking.map(|field| new_null_array(&field.kind.data_type(), self.count)));
     }
 
-    /// `gone` ascends.
+    /// Removes the rows at the indices `gone`, which must ascend.
     pub fn remove(&mut self, gone: &[usize]) -> Result {
         if gone.is_empty() {
             return Ok(());
@@ -78,7 +78,7 @@ impl DecodedRows {
         }
     }
 
-    /// Before any row has been removed.
+    /// Must be called before any row is removed, since `locate` takes the original indices.
     pub fn reject_bad_times(&mut self, rule: &TimeRule, arrival: Arrival, locate: Locate) -> Result {
         let (times, latest) = (self.times(rule.column).clone(), arrival.latest_allowed(rule.max_ahead));
         if times.null_count() == 0
@@ -99,7 +99,7 @@ impl DecodedRows {
         self.reject(&bad, rejects.collect())
     }
 
-    /// Puts `rejects` in the place of the rows `bad`, which ascend.
+    /// Replaces the rows at the indices `bad`, which must ascend, with `rejects`.
     pub fn reject(&mut self, bad: &[usize], rejects: Vec<Reject>) -> Result {
         self.rejects.extend(rejects);
         self.rejects.sort_by_key(|reject| reject.rows_before);

@@ -1,8 +1,9 @@
 //! The rule of event-time order: no result depends on how a file's rows are ordered, and a plugin that needs its rows
-//! in order never gets one that is older than its key's last.
+//! in order never gets a row that is older than its key's last.
 //!
-//! `sort` puts a bounded source's rows in order as they are read. `reorder` stands in front of a node, for the streams
-//! that cannot be sorted. `repeated_hour` tells the two meanings of a local time apart, for both.
+//! `sort` orders a bounded source's rows as they are read. `reorder` buffers rows in front of a node, for streams that
+//! cannot be sorted. `repeated_hour` resolves ambiguous local times for both. `cutover` drops the live rows that a
+//! backfill has given already.
 
 pub mod cutover;
 mod decoded_rows;

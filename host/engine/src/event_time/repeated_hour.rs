@@ -1,6 +1,7 @@
-//! When clocks go back, an hour of local times occurs twice. The order of each key's rows says which is meant.
+//! Resolves ambiguous local times. When clocks go back, an hour occurs twice, and the order of each key's rows says
+//! which pass is meant.
 //!
-//! Exports list that hour as one pass after the other, or interleaved: 02:00, 02:00, 02:15, 02:15.
+//! Exports list that hour either as one pass after the other, or interleaved: 02:00, 02:00, 02:15, 02:15.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,29 +17,29 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Key, Keys, key};
 use crate::error::Result;
 
-/// A live row that is dated this close to its arrival was sent as it was taken.
+/// A live row that is dated this close to its arrival was sent without delay.
 const PROMPT: i64 = 5 * MINUTE;
 
-/// For rows that go on as they come: each key's last row in a repeated hour. It goes into checkpoints as it is.
+/// Each key's last row in a repeated hour, for rows that are not sorted. This type is part of the checkpoint format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RepeatedHour(BTreeMap<Key, Last>);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Last {
-    /// As the earlier instant.
+    /// The row's time, read as the earlier of the two instants.
     time: i64,
     was_later: bool,
     has_gone_back: bool,
 }
 
 impl RepeatedHour {
-    /// Takes note of the rows of a chunk that has gone on whole.
+    /// Adds what [`Self::resolve`] noted for a chunk, once all that chunk's rows have been sent.
     pub fn extend(&mut self, chunk: RepeatedHour) {
         self.0.extend(chunk.0);
     }
 
-    /// `arrival` is that of a live source's rows. They are noted in `chunk` and not here, since a run that is cut within a
-    /// chunk reads it again.
+    /// Resolves the ambiguous times in `decoded`. `arrival` is None unless the source is live. The rows are noted in
+    /// `chunk` and not in `self`, since a run that stops within a chunk reads the chunk again.
     pub fn resolve(
         &self,
         chunk: &mut RepeatedHour,
@@ -76,7 +77,7 @@ impl RepeatedHour {
     }
 }
 
-/// For all the ambiguous rows of a file, in its order. `shifts` has one for each row.
+/// Resolves all the ambiguous rows of a file, given in the file's order. `shifts` has an entry for each row.
 pub fn resolve_all(
     rows: &RecordBatch,
     field: usize,
@@ -85,7 +86,7 @@ pub fn resolve_all(
     is_newest_first: bool,
 ) -> Result<RecordBatch> {
     let (keys, times) = (key::encode(rows.columns(), key), times_of(rows, field));
-    // By the first time that was seen of each year's repeated hour, and by key.
+    // The rows of each year's repeated hour, under the first time that was seen of it, and then by key.
     let mut hours: BTreeMap<i64, BTreeMap<&[u8], Vec<usize>>> = BTreeMap::new();
     for (row, time) in times.iter().enumerate() {
         let known = hours.range(time.saturating_sub(DAY)..time.saturating_add(DAY)).next();
@@ -106,7 +107,7 @@ pub fn resolve_all(
     moved_later(rows, field, &later)
 }
 
-/// Which of one key's local times, oldest first, belong to the second pass.
+/// Returns, for one key's local times, whether each belongs to the second pass. The oldest row must come first.
 fn second_pass(times: &[i64], shift: i64) -> Vec<bool> {
     let fall = |row: &usize| times[row - 1] - times[*row];
     let mut falls: Vec<usize> = (1..times.len()).filter(|row| fall(row) > 0).collect();
@@ -120,7 +121,7 @@ fn second_pass(times: &[i64], shift: i64) -> Vec<bool> {
     if let [turn] = falls[..] {
         return (0..times.len()).map(|row| row >= turn).collect();
     }
-    // Each time that comes again is then the other pass's.
+    // The passes are interleaved, so each repeat of a time belongs to the other pass.
     let mut seen = BTreeMap::new();
     times
         .iter()

@@ -1,3 +1,5 @@
+//! Adapts the batches of one input to the part that reads it.
+
 use arrow_array::cast::AsArray;
 use arrow_array::new_null_array;
 use arrow_array::types::TimestampNanosecondType;
@@ -8,9 +10,9 @@ use contextor_model::{Field, Kind, position_of};
 use super::InputRequirements;
 use crate::data::{Batch, Hidden, batch, key};
 
-/// Brings one input's batches into the reader's layout.
+/// Converts one input's batches to the columns, key and time of the part that reads them.
 pub struct InputAdapter {
-    /// For each of the reader's columns, this input's, or else the type of the nulls. None: as they are.
+    /// For each of the reader's columns, its index in this input, or the type of nulls to fill in. None: no conversion.
     columns: Option<Vec<Result<usize, Kind>>>,
     rekey: Option<Vec<usize>>,
     retime: Option<usize>,
@@ -61,7 +63,7 @@ impl InputAdapter {
             batch = batch.with(Hidden::Key, keys).with(Hidden::UpstreamWatermark, None);
         }
         if let Some(index) = self.retime {
-            // The stage sets aside the rows that have none.
+            // The operator rejects the rows that have no time.
             let times = batch.columns[index].as_primitive::<TimestampNanosecondType>();
             let times = batch::times(times.iter().map(|time| time.unwrap_or(NO_TIME)).collect::<Vec<_>>());
             batch = batch.with(Hidden::Time, times).with(Hidden::UpstreamWatermark, None);
@@ -76,7 +78,7 @@ impl InputAdapter {
             batch.columns = columns.iter().map(column).collect();
         }
         let Some(input_index) = self.input_index else { return batch };
-        // One input's promise about a key does not bind the others.
+        // Watermarks from upstream hold for one input only, so they are kept only if the reader tracks each input.
         let upstream = self.tracks_watermarks.then(|| {
             batch
                 .hidden(Hidden::UpstreamWatermark)

@@ -1,6 +1,7 @@
-//! `grouping: all` into a node that keeps state. That state is a key's, not a task's, so such a row goes to every
-//! key; and a key that comes later first gets the last such row of each input. The result then does not depend on
-//! how many tasks there are.
+//! Broadcasts: `grouping: all` into a node that keeps state.
+//!
+//! That state belongs to a key and not to a task, so a broadcast row goes to every key. A new key first gets the last
+//! row of each broadcast input. The result then does not depend on the number of tasks.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use crate::data::{Batch, Hidden, Key, key, position_at};
 use crate::error::Result;
 
 pub struct Broadcaster {
-    /// Which inputs are broadcast.
+    /// Whether each input is broadcast.
     pub inputs: Vec<bool>,
     pub keys: BTreeSet<Key>,
     /// The last row of each broadcast input that has had one.
@@ -17,7 +18,7 @@ pub struct Broadcaster {
 }
 
 impl Broadcaster {
-    /// The leading rows, expanded to about `most_rows` or by one broadcast. What is left over goes to `rest`.
+    /// Expands the leading rows, to about `max_rows` or by at least one broadcast row. The other rows go to `rest`.
     pub fn expand_some(
         &mut self,
         Message { rows, frontier, signal }: Message,
@@ -27,7 +28,7 @@ impl Broadcaster {
         let Some(rows) = rows else { return Ok(Message { rows, frontier, signal }) };
         let (inputs, mut made) = (rows.inputs(), 0);
         let fits = |row: &usize| {
-            // Each row before it may have brought a new key.
+            // Each earlier row may have added a key.
             let copies = if self.inputs[inputs[*row] as usize] { self.keys.len() + row } else { 1 };
             made += copies;
             made - copies < max_rows
@@ -53,7 +54,7 @@ impl Broadcaster {
         let Some(all) = Batch::concat([&self.last[..], std::slice::from_ref(&rows)].concat())? else {
             return Ok(None);
         };
-        // For each row to come: the one in `all` that it copies, the one whose place it takes, and its key.
+        // For each output row: the row of `all` that it copies, the row whose position it takes, and its key.
         let mut made: Vec<(u32, u32, Key)> = Vec::new();
         let mut last: Vec<u32> = (0..earlier as u32).collect();
         for row in earlier as u32..all.len() as u32 {

@@ -1,4 +1,4 @@
-//! Makes one stream of a node's or a sink's inputs.
+//! The input gate of a chain or a sink. Merges its inputs into one stream by position, and aligns their barriers.
 
 mod adapter;
 mod broadcast;
@@ -21,42 +21,42 @@ use crate::error::{Result, TaskError};
 use crate::runtime::{Meter, SetAside};
 use crate::storage::ResentRows;
 
-/// What the reader needs of its inputs.
+/// What the reading part needs of its inputs.
 #[derive(Clone, Copy, Default)]
 pub struct InputRequirements<'a> {
     pub rekey: Option<&'a [Field]>,
     /// The field that becomes the event time.
     pub retime: Option<&'a str>,
-    /// Each input's columns in a place of their own, null in the other inputs' rows.
+    /// Each input gets columns of its own, which are null in the other inputs' rows.
     pub side_by_side: bool,
-    /// It keeps a clock for each input.
+    /// The reader keeps a watermark for each input.
     pub tracks_watermarks: bool,
     pub has_keyed_state: bool,
-    /// The most that it works on at a time, if that is less than a batch.
+    /// The most rows that the reader handles at a time, if that is less than a batch.
     pub rows_at_once: Option<usize>,
 }
 
 pub struct InputGate {
     channels: Vec<InputChannel>,
     broadcaster: Option<Broadcaster>,
-    /// Released, but with more copies to make than one batch should hold.
+    /// Rows that were released, but have more broadcast copies to make than one batch should hold.
     unexpanded: Option<Message>,
     frontier: Position,
     batch_rows: usize,
-    /// The reader's.
+    /// The meter of the reading part.
     meter: Arc<Meter>,
-    /// With the reader's name. A single input has no rows that wait.
+    /// Has the reading part's name too. None for a single input, in which no rows wait.
     checkpoints: Option<(CheckpointHandle, String)>,
     pub dead_letters: Option<mpsc::Receiver<ResentRows>>,
 }
 
 struct InputChannel {
     receiver: Receiver,
-    /// Taken from the queue, but too large to join the last batch.
+    /// A message that was taken from the queue, but was too large to join the last batch.
     held: Option<Message>,
     adapter: InputAdapter,
     layout: String,
-    /// As they came.
+    /// The rows whose turn in the merge has not come, not yet adapted.
     waiting: BatchQueue,
     last_broadcast: Option<Batch>,
     frontier: Position,
@@ -68,13 +68,13 @@ enum ChannelState {
     Open,
     AtBarrier,
     Stopped,
-    /// Its end has come, but not yet its turn.
+    /// The input has ended, but the merge has not reached its end yet.
     Ending,
     Ended,
 }
 
 impl InputChannel {
-    /// Takes in a message, and while its rows are few, whatever else is waiting.
+    /// Takes a message. While that gives few rows, also takes the messages that are waiting behind it.
     fn accept(&mut self, mut message: Message, batch_rows: usize) {
         let mut rows = 0;
         loop {
@@ -139,7 +139,7 @@ impl InputGate {
             keys: Default::default(),
             last: Vec::new(),
         });
-        // Rows that an earlier plan left waiting come back from what it saved.
+        // Rows that an earlier plan left waiting are counted again when they are restored.
         meter.dequeue(meter.rows_queued() as usize);
         let meter = meter.clone();
         InputGate {
@@ -177,18 +177,19 @@ impl InputGate {
         self.broadcaster.iter_mut().for_each(|broadcaster| broadcaster.keys.extend(keys.iter().cloned()));
     }
 
-    /// Nothing more is waiting just now.
+    /// Whether no message is waiting just now.
     pub fn is_drained(&self) -> bool {
         self.unexpanded.is_none()
             && self.channels.iter().all(|channel| channel.receiver.is_empty() && channel.held.is_none())
     }
 
-    /// Not to be called after the last signal.
+    /// Must not be called after the last signal.
     pub async fn next(&mut self) -> Result<Message> {
         Ok(self.next_with_entry().await?.0)
     }
 
-    /// With the place in the reader's chain at which the rows enter. Only dead letters enter behind its head.
+    /// Also returns the index of the operator in the chain that gets the rows. That is 0 except for resent dead
+    /// letters.
     pub async fn next_with_entry(&mut self) -> Result<(Message, usize)> {
         let mut message = loop {
             match self.unexpanded.take().map_or_else(|| self.release(), |rest| Ok(Some(rest)))? {
@@ -209,7 +210,7 @@ impl InputGate {
         Ok((message, 0))
     }
 
-    /// They keep their times, and arrive now.
+    /// Resent dead letters keep their event times, and arrive at the present frontier.
     fn admit_resent(&self, ResentRows { rows, chain_index, taken }: ResentRows) -> (Message, usize) {
         taken.send(()).ok();
         let rows = repositioned(rows, self.frontier);
@@ -217,7 +218,7 @@ impl InputGate {
         (Message { rows: Some(rows), frontier: self.frontier, signal: None }, chain_index)
     }
 
-    /// All that no input can still come before.
+    /// Returns the rows that no input can still precede, with any signal that has arrived on all inputs.
     fn release(&mut self) -> Result<Option<Message>> {
         let unended =
             self.channels.iter().enumerate().filter(|(_, channel)| channel.state != ChannelState::Ended);
@@ -288,7 +289,7 @@ impl InputGate {
         Ok(())
     }
 
-    /// The stop has come, and the next plan could not take the rows that wait.
+    /// Whether the stop of a swap has come, and the next plan could not take the rows that wait.
     fn must_flush(&self, slowest: usize) -> bool {
         self.channels[slowest].state == ChannelState::Stopped
             && self
@@ -298,8 +299,9 @@ impl InputGate {
             && self.checkpoints.as_ref().is_some_and(|(handle, reader)| handle.is_flushing(reader))
     }
 
-    /// Reads only the inputs that hold the others back, so that those that are ahead wait at their sources.
-    /// All that are level count: their sender may have to get rid of one's rows to make the other's.
+    /// Reads only the inputs that hold the others back, so that inputs which are ahead wait at their sources. Inputs
+    /// with equal frontiers are all read, since their sender may have to send on one before it can make rows for
+    /// another.
     async fn receive(&mut self) -> Result<Option<ResentRows>> {
         let aligning = self
             .channels
@@ -330,7 +332,7 @@ impl InputGate {
     }
 }
 
-/// `fields` are None for a stream of windows.
+/// Returns a callback that counts a buffer's dropped rows. `fields` is None for a stream of windows.
 fn count_drops(meter: Arc<Meter>, input: usize, fields: Option<Vec<Field>>) -> buffer::OnDrop {
     Box::new(move |dropped| {
         let example = || {

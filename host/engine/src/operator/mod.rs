@@ -1,4 +1,4 @@
-//! Calls one node's plugin. Windows, reorder buffers and operator chains are built on this.
+//! Calls one node's plugin. Windows, reorder buffers and operator chains are built on this layer.
 
 mod containment;
 mod nested;

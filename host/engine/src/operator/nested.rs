@@ -1,5 +1,6 @@
-//! A stream of windows as a batch with one row for each window: its start, its end, and for each table a list
-//! of rows whose first column is their time. So windows are routed and merged just as rows are.
+//! Lays out a stream of windows as a batch, so that windows are routed and merged just as rows are.
+//!
+//! Each row is a window: its start, its end, and for each table a list of rows whose first column is their time.
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub fn bounds_column(times: impl Into<ScalarBuffer<i64>>) -> ArrayRef {
     Arc::new(TimestampNanosecondArray::new(times.into(), None))
 }
 
-/// The column for one table. A row without a time of its own takes its window's.
+/// Returns the list column for one table. A row without a time of its own takes its window's time.
 pub fn nest(table: EmittedTable, window_times: &[i64]) -> Result<ArrayRef> {
     let offsets =
         OffsetBuffer::new([0].into_iter().chain(table.ends.iter().map(|end| end.cast_signed())).collect());
@@ -39,7 +40,7 @@ pub fn nest(table: EmittedTable, window_times: &[i64]) -> Result<ArrayRef> {
 /// A batch of windows, laid out for a call.
 pub struct Unnested<'a> {
     windows: &'a Batch,
-    /// For each table, its rows and where each window's begin.
+    /// For each table, its rows, and the index at which each window's rows begin.
     tables: Vec<(StructArray, Vec<u32>)>,
 }
 

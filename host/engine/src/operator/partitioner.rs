@@ -1,4 +1,4 @@
-//! Groupings: which task gets a row, where no key's state decides that.
+//! The partitioner, which applies groupings. It chooses a row's task where no keyed state decides that.
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
@@ -15,7 +15,7 @@ enum Rule {
     LessLoaded,
     All,
     First,
-    /// By the int in this column.
+    /// The int in this column is the index of the task.
     Named {
         column: usize,
         wraps: bool,
@@ -25,12 +25,12 @@ enum Rule {
 pub enum Target {
     One(usize),
     All,
-    /// And why.
+    /// The row names no valid task, for this reason.
     Invalid(String),
 }
 
 pub struct Partitioner {
-    /// For each input.
+    /// The rule of each input.
     rules: Vec<Rule>,
     /// How many rows each task has had.
     loads: Vec<u64>,

@@ -1,4 +1,4 @@
-//! One instance of a node's plugin: makes its calls, and completes its answers into batches.
+//! Runs one instance of a node's plugin. Makes calls from batches, and batches from the answers.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -25,12 +25,13 @@ pub struct PluginRunner {
     pub node: Arc<NodePlan>,
     pub meter: Arc<Meter>,
     pub instance: RecoverableInstance,
-    /// An output that nothing reads is only counted.
+    /// The streams that have a reader. The rows of any other output are only counted.
     pub read: Vec<StreamId>,
     pub taps: PlanTaps,
     pub dead_letters: Option<Arc<DeadLetterWriter>>,
     takes_windows: bool,
-    /// A window's results have the window's time, unless the plugin says that it keeps its rows'.
+    /// Whether the plugin may set its rows' times. A window's results get the window's time, unless it has
+    /// `x-keeps-times`.
     sets_times: bool,
 }
 
@@ -82,12 +83,12 @@ impl PluginRunner {
         self.read.contains(&stream) || self.taps.of(stream).is_some_and(Tap::is_wanted)
     }
 
-    /// What the plugin is told of these items' keys.
+    /// Returns the slot of each item. It is 0 unless the plugin has keyed state.
     pub fn slots_of<'a>(&self, items: &'a Batch) -> Cow<'a, [u32]> {
         if self.node.shape.scope == Scope::Keyed { items.slots().into() } else { vec![0; items.len()].into() }
     }
 
-    /// For a batch of rows.
+    /// Returns the call for a batch of rows.
     pub fn call_for<'a>(&self, rows: &'a Batch, slots: &'a [u32]) -> Call<'a> {
         let tables = self.node.columns_read().map(|reads| CallTable {
             times: rows.times(),
@@ -97,7 +98,7 @@ impl PluginRunner {
         Call { slots, tables: tables.collect(), layout }
     }
 
-    /// For rows, or for windows that come whole from upstream. Also returns how many the plugin has finished.
+    /// Processes rows, or windows that come whole from upstream. Also returns how many items the plugin has finished.
     pub fn process_batch(&mut self, items: &Batch) -> Result<(Outputs, usize)> {
         let slots = self.slots_of(items);
         let windows = self.takes_windows.then(|| Unnested::new(items));
@@ -115,21 +116,21 @@ impl PluginRunner {
         Ok((self.complete(&items.first(answer.handled), answer)?, finished))
     }
 
-    /// For rows that are not to reach the plugin.
+    /// Sets rows aside as failed, without giving them to the plugin.
     pub fn reject(&self, rows: &Batch, message: &str) -> Result<Outputs> {
         self.meter.add_rows_in(rows.len());
         let failures: Vec<_> =
             (0..rows.len() as u32).map(|item| Failure { item, message: message.into() }).collect();
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
         if self.takes_windows {
-            // Its `.errors` are those of windows, so each row stands for a window of one instant.
+            // This node's `.errors` are windows, so each row becomes a window of one instant.
             let instants = rows.with_columns(vec![nested::bounds_column(rows.times().to_vec()); 2]);
             return self.fail(&instants, &failures, example);
         }
         self.fail(rows, &failures, example)
     }
 
-    /// Counts rows that are too late, and gives them to `.late` if that is read.
+    /// Counts late rows, and returns them for `.late` if that stream is read.
     pub fn late(&self, rows: Batch, lateness_needed: Option<i64>) -> Outputs {
         let example = || example::row(self.node.row_fields(), &rows.columns, 0);
         self.meter.set_aside(SetAside::Late, rows.len(), lateness_needed, example);
@@ -157,7 +158,7 @@ impl PluginRunner {
         Ok(outputs)
     }
 
-    /// There is at least one failure, and `first_item` describes its item.
+    /// Applies `on_error` to at least one failure. `first_item` describes the item of the first.
     fn fail(&self, items: &Batch, failures: &[Failure], first_item: impl Fn() -> String) -> Result<Outputs> {
         let (errors, example) = (&self.node.errors, || format!("{}\n{}", failures[0].message, first_item()));
         if self.node.on_error == OnError::Fail {
@@ -197,7 +198,7 @@ impl PluginRunner {
     ) -> Result<Batch> {
         let Emitted { causes, fired, mut tables } = emitted;
         let mut caused = self.carried_from(items, causes, planned, windowed)?;
-        // A window's promise about later times holds only while rows keep their times.
+        // A watermark from upstream holds only while rows keep their times.
         if !keeps_time || self.node.inputs.len() > 1 && self.node.window.is_none() {
             caused = caused.with(Hidden::UpstreamWatermark, None);
         }
@@ -230,7 +231,7 @@ impl PluginRunner {
         Ok(caused.with_columns(columns.cloned().collect()))
     }
 
-    /// The causing items, with only those columns that the output carries, in its order.
+    /// Returns the item that caused each result, with only the columns that the output carries, in the output's order.
     fn carried_from(
         &self,
         items: &Batch,
@@ -255,7 +256,7 @@ impl PluginRunner {
     }
 }
 
-/// Moves the rows that a timer caused to the moment at which it was due.
+/// Moves the rows that a timer caused to the time at which the timer was due.
 fn repositioned(rows: Batch, fired: &[i64]) -> Batch {
     let [mut times, mut stream_times, mut arrivals] =
         [rows.times(), rows.stream_times(), rows.arrivals()].map(<[i64]>::to_vec);

@@ -8,19 +8,19 @@ use crate::data::{Batch, Key, Position, TIE_OF_CLOCK, Tie};
 /// One task's share of one message.
 pub struct WorkItem {
     pub rows: Option<Batch>,
-    /// Slots that have a new key, from before the first row.
+    /// The slots that have a new key. They are opened before the first row.
     pub opened: Vec<(u32, Key)>,
-    /// In order. Such a slot gets no more rows, and no other key within this work.
+    /// The keys that expired or were evicted, in order. Their slots get no more rows, and no new key in this work item.
     pub removed: Vec<RemovedKey>,
     pub frontier: Position,
-    /// As [`KeyRouter::latest_time`].
+    /// The latest event time of any row so far, if the head's timers follow its rows.
     pub latest_time: i64,
     pub signal: Option<Signal>,
-    /// All the task's keys, if it is to save them after this work.
+    /// All the task's keys, if the task is to snapshot them after this work item.
     pub active_keys: Vec<ActiveKey>,
-    /// The rows that name no task, and why. They are given to the first.
+    /// The indices of the rows that name no valid task, with the reasons. Such rows go to the first task.
     pub misdirected: Vec<(usize, String)>,
-    /// The place in the chain of the node that the rows are for.
+    /// The index in the chain of the operator that gets the rows.
     pub entry: usize,
 }
 
@@ -37,10 +37,10 @@ pub struct ActiveKey {
     pub last_seen: Option<LastSeen>,
 }
 
-/// A key's last row.
+/// When a key had its last row. This type is part of the checkpoint format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct LastSeen {
-    /// Among all the node's keys, from the one that has been silent longest.
+    /// The key's index in the node's LRU list. 0 is the key that has been silent longest.
     pub rank: u32,
     pub arrival: i64,
 }
@@ -53,7 +53,7 @@ pub struct RemovedKey {
 }
 
 impl RemovedKey {
-    /// By `state_ttl`, as the clock passed `at`; else it made room for the row after `tie`.
+    /// Whether `state_ttl` removed the key, as the clock passed `at`. Otherwise it was evicted for the row after `tie`.
     pub fn has_expired(&self) -> bool {
         self.tie == TIE_OF_CLOCK
     }

@@ -8,9 +8,9 @@ use crate::runtime::Taps;
 use crate::source::Subscription;
 use crate::storage::{DeadLetters, Playback, Recorder};
 
-/// What a run has around it: what a server keeps for a topology between its runs, or a recording.
+/// What a run may use besides its plan: what a server keeps for a topology between runs, or a recording.
 pub trait RunContext: Send + Sync {
-    /// If a hub runs this source's connector.
+    /// Returns a subscription if a shared source runs this source's connector.
     fn subscription(&self, _source: &SourcePlan) -> Option<Subscription> {
         None
     }
@@ -19,7 +19,7 @@ pub trait RunContext: Send + Sync {
         None
     }
 
-    /// Where a live run keeps the rows that its parts set aside.
+    /// Returns where a live run keeps the rows that its parts set aside.
     fn dead_letters(&self) -> Option<&Arc<DeadLetters>> {
         None
     }

@@ -1,4 +1,4 @@
-//! Makes a draft's tasks, joins them by queues, and starts them.
+//! Deploys a prepared plan: makes its tasks, joins them by channels, and starts them.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -29,7 +29,7 @@ struct Deployment<'a> {
     plan: &'a Plan,
     checkpoint: &'a Checkpoint,
     retained: RetainedState,
-    /// For each stream, until its sender takes it.
+    /// The output gate of each stream, until the stream's sender takes it.
     gates: Vec<OutputGate>,
     coordinator: Coordinator,
     sources: SourceBuilder<'a>,
@@ -39,7 +39,7 @@ struct Deployment<'a> {
     resender: Option<Resender>,
 }
 
-/// Past this point there is no way back to an earlier plan.
+/// Starts the plan. From this call on, there is no way back to an earlier plan.
 pub async fn launch(
     run: &mut Run,
     mut prepared: PreparedPlan,
@@ -78,7 +78,7 @@ pub async fn launch(
         resender,
     };
 
-    // Every reader connects before any sender takes its outlets.
+    // Every reader connects before any sender takes its output gates.
     let sink_gates = Vec::from_iter(plan.sinks().map(|(index, sink)| deployment.connect_sink(index, sink)));
     let chain_gates = Vec::from_iter(prepared.chains.iter().map(|it| deployment.connect_chain(&it.chain)));
     for (((index, sink), gate), writer) in plan.sinks().zip(sink_gates).zip(writers) {
@@ -90,7 +90,7 @@ pub async fn launch(
     deployment.start_sources(spools, interval)
 }
 
-/// For the sources that are not running yet.
+/// Opens the spools of the sources that are not running yet, and discards the spools of removed sources.
 fn open_spools(
     run: &Run,
     plan: &Plan,
@@ -150,7 +150,7 @@ impl Deployment<'_> {
         self.connect(&chain.nodes.iter().map(|(index, _)| *index).collect::<Vec<_>>(), chain.requirements())
     }
 
-    /// `places` are that of a sink, or those of a chain's nodes.
+    /// Returns an input gate. `indices` has the index in the plan of a sink, or the indices of a chain's nodes.
     fn connect(&mut self, indices: &[usize], requirements: InputRequirements) -> InputGate {
         let (reader, meter) = (&self.plan.parts[indices[0]], &self.run.meters[indices[0]]);
         let batch_rows = self.run.options.batch_rows;
@@ -185,10 +185,10 @@ impl Deployment<'_> {
         OutputGates { gates, batch_rows: self.run.options.batch_rows }
     }
 
-    /// For a source or a sink. A stage taps its streams itself, as not all leave it.
+    /// Takes the gates of a source or a sink. A chain taps its streams itself, as not all of them leave it.
     fn take_tapped_gates(&mut self, index: usize) -> OutputGates {
         let streams = self.plan.parts[index].outputs();
-        // A relay's rows were seen where they were made.
+        // The rows from an exchange were tapped in the run that made them.
         if !matches!(&self.plan.parts[index], Part::Source(source) if source.is_exchange) {
             streams.iter().for_each(|stream| self.gates[*stream].tap = self.taps.of(*stream).cloned());
         }
@@ -247,7 +247,7 @@ impl Deployment<'_> {
         chain.spawn(&mut self.run.tasks, &self.run.pools.workers, retain);
     }
 
-    /// And last the coordinator, since they are the last of its keepers.
+    /// Starts the sources, and then the coordinator, which needs all checkpoint handles to exist.
     fn start_sources(
         mut self,
         mut spools: BTreeMap<String, SpoolCursor>,
@@ -289,7 +289,7 @@ impl Deployment<'_> {
             }
         };
         self.run.tasks.spawn_on(both, &self.run.pools.workers);
-        // Old instances can be slow to take down.
+        // Old plugin instances can be slow to drop.
         let rest = self.retained;
         self.run.pools.workers.spawn_blocking(move || drop(rest));
         Ok(())

@@ -1,4 +1,4 @@
-//! A run, from the outside: its settings, its start and its end.
+//! A run of a plan: how it starts, is swapped for another plan, and ends.
 
 mod context;
 mod deploy;
@@ -36,7 +36,7 @@ pub struct Run {
     options: RunOptions,
     pools: ThreadPools,
     meters: Vec<Arc<Meter>>,
-    /// Those of the plan.
+    /// The async tasks of the running plan. Those in `ingestion` outlast it.
     tasks: TaskSet,
 
     swap_context: Option<Arc<SwapContext>>,
@@ -49,7 +49,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Plugins are prepared and given their state, and sinks are probed, before any output or state is touched.
+    /// Starts the plan. Plugins are prepared and restored, and sinks are probed, before any output or state is touched.
     pub async fn start(
         plan: Arc<Plan>,
         options: RunOptions,
@@ -88,7 +88,7 @@ impl Run {
         }
     }
 
-    /// Fails where a start with this state would, for want of a fit, but starts nothing and discards nothing.
+    /// Returns the error that a start with this state would give, but starts nothing and discards nothing.
     pub async fn try_state(
         plan: Arc<Plan>,
         options: RunOptions,
@@ -141,7 +141,7 @@ impl Run {
         self.plan.clone()
     }
 
-    /// One for each of the plan's parts. A part keeps its counts across a swap.
+    /// Returns a meter for each of the plan's parts. A part keeps its counts across a swap.
     pub fn meters(&self) -> Vec<Arc<Meter>> {
         self.meters.clone()
     }
@@ -150,7 +150,7 @@ impl Run {
         self.stop_handle.clone()
     }
 
-    /// Resolves when the plan's tasks have returned, and says whether all went well. Safe to cancel.
+    /// Resolves when the plan's tasks have returned, to true if none has failed. Safe to cancel.
     pub async fn wait(&mut self) -> bool {
         while !self.tasks.is_empty() {
             let outcome = tokio::select! {
@@ -162,7 +162,7 @@ impl Run {
         self.is_sound
     }
 
-    /// The first failure stops the sources, and is the one reported.
+    /// Records a task's outcome. The first failure stops the sources, and is the one that is reported.
     fn note(&mut self, outcome: Result) {
         self.is_sound &= outcome.is_ok();
         if let Err(TaskError::Failed(error)) = outcome {

@@ -10,18 +10,18 @@ use contextor_model::wording::quoted_list;
 use crate::chain::is_unchanged;
 use crate::checkpoint::{renamed_nodes, signatures};
 
-/// The names of parts.
+/// The names of the parts that differ.
 #[derive(Debug, Default)]
 pub struct PlanDiff {
     pub added: Vec<String>,
     pub changed: Vec<String>,
     pub removed: Vec<String>,
-    /// Nodes, by their old and new names. They keep their state.
+    /// The old and new name of each renamed node. Such a node keeps its state.
     pub renamed: Vec<(String, String)>,
 }
 
 impl PlanDiff {
-    /// Sources and sinks count as unchanged only if the planner was given the same ones again.
+    /// A source or a sink counts as unchanged only if both plans hold the same `Arc` of it.
     pub fn between(old: &Plan, new: &Plan) -> Self {
         let names = |plan: &Plan, holds: &dyn Fn(&Part) -> bool| {
             plan.parts.iter().filter(|part| holds(part)).map(|part| part.name().into()).collect()
@@ -57,7 +57,7 @@ impl fmt::Display for PlanDiff {
     }
 }
 
-/// A source that is given messages as they came can read them differently without connecting again.
+/// Whether a swap keeps the connector running. A source of raw messages can change its decoding without reconnecting.
 pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
     let is_same_transport = old.source.info().recovery == Recovery::Spools
         && (old.connector, &old.transport) == (new.connector, &new.transport);
@@ -66,7 +66,7 @@ pub fn keeps_connection(old: &SourcePlan, new: &SourcePlan) -> bool {
         && has_same_order(old, new)
 }
 
-/// A bounded source's rows are sorted on their way from the connector.
+/// A bounded source's rows are sorted before its ingest task, so a change to the sort restarts the connector.
 fn has_same_order(old: &SourcePlan, new: &SourcePlan) -> bool {
     let order = |it: &SourcePlan| it.sorts.then_some((it.time, it.max_ahead, it.fills_in_time));
     old.source.info().is_live || order(old) == order(new)

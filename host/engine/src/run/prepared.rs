@@ -1,5 +1,5 @@
-//! A plan that is ready to start: its plugins prepared and given their state, and its sinks probed. Nothing
-//! outside has been touched.
+//! A plan that is ready to start: its plugins are prepared and restored, and its sinks are probed. Nothing outside the
+//! process has been changed yet.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -17,20 +17,20 @@ use crate::runtime::{Meter, RunOptions};
 
 pub struct PreparedPlan {
     pub plan: Arc<Plan>,
-    /// One for each of the plan's parts.
+    /// A meter for each of the plan's parts.
     pub meters: Vec<Arc<Meter>>,
     pub chains: Vec<PreparedChain>,
-    /// The sinks that go on with the writers that they have.
+    /// The sinks that keep their open writers.
     pub kept_sinks: BTreeSet<String>,
     /// The parts that the user has asked to start afresh.
     pub resets: Vec<String>,
-    /// What the plan to be replaced writes, and so has locked.
+    /// The files that the running plan writes, and so has locked.
     own_files: Vec<PathBuf>,
     options: RunOptions,
 }
 
 impl PreparedPlan {
-    /// `running` is the plan to be replaced, with its meters. It may block.
+    /// `running` is the plan to be replaced, with its meters. May block.
     pub fn prepare(
         plan: Arc<Plan>,
         running: Option<(Arc<Plan>, Vec<Arc<Meter>>)>,
@@ -69,7 +69,7 @@ impl PreparedPlan {
         Ok(PreparedPlan { plan, meters, chains, kept_sinks, resets: Vec::new(), own_files, options })
     }
 
-    /// What a checkpoint would hold of the plan that has halted, but for what goes on as it is.
+    /// Snapshots the stopped plan `old`, except for the operators and writers that this plan keeps.
     pub async fn snapshots_from(&mut self, old: &Plan, retained: &mut RetainedState) -> Result<Snapshots> {
         let sources = retained.sources.iter().map(|(name, it)| (name, Snapshot::Source(it.snapshot.clone())));
         let gates = retained.input_gates.iter().map(|(name, it)| (name, Snapshot::InputGate(it.clone())));
@@ -124,7 +124,7 @@ impl PreparedPlan {
         sink.sink.probe(&sink_context).await
     }
 
-    /// And the checkpoint since which the sink has been the same.
+    /// Returns the context to open a sink with, and the number of the checkpoint after which it was added or reset.
     pub fn sink_context(
         &self,
         index: usize,

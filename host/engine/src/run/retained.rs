@@ -1,4 +1,4 @@
-//! What the tasks of one plan leave for those of the next.
+//! What the tasks of a stopped plan leave for the tasks of the next plan.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
@@ -9,14 +9,14 @@ use crate::runtime::{SwapSignal, locked};
 use crate::sink::StoppedSink;
 use crate::source::StoppedSource;
 
-/// A run that may be swapped has one for each plan.
+/// Requests the stop of one plan, and collects its state. Only a run that may be swapped has one.
 #[derive(Default)]
 pub struct SwapContext {
     pub request: SwapSignal,
     retained: Mutex<RetainedState>,
 }
 
-/// All by the names of parts.
+/// Every map is by the name of the part.
 #[derive(Default)]
 pub struct RetainedState {
     pub sources: BTreeMap<String, StoppedSource>,

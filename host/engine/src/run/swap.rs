@@ -1,5 +1,7 @@
-//! Replaces a running plan. The new one's plugins are prepared while the old one runs; then a stop passes
-//! through the old one, and the new one takes up what it leaves. If that fails, the old one takes it up again.
+//! Swaps a running plan for another.
+//!
+//! The new plan's plugins are prepared while the old plan runs. A stop signal then passes through the old plan, and the
+//! new plan restores the state that the old one leaves. If that fails, the old plan is restored from it instead.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -34,7 +36,8 @@ impl From<TaskError> for SwapError {
 }
 
 impl Run {
-    /// Says how long no task was running. It must not be cancelled, and needs [`crate::RunOptions::swaps`].
+    /// Replaces the plan, and returns how long no task was running. Must not be cancelled. Needs
+    /// [`crate::RunOptions::swaps`].
     pub async fn swap(&mut self, plan: Arc<Plan>) -> Result<Duration, SwapError> {
         let (old, swap_context) = (self.plan.clone(), self.swap_context.clone().ok_or(SwapError::Over)?);
         let request = self.swap_request_for(&plan).map_err(SwapError::Refused)?;
@@ -43,7 +46,7 @@ impl Run {
         let retiring = request.retiring.clone();
         swap_context.request.send_replace(Some(request));
         retiring.iter().for_each(|source| self.ingestion.sources[source].stop());
-        // After a stop, sinks may have left rows in the checkpoint, which only a start takes up.
+        // After a stop, sinks may have left rows in the checkpoint, and only a new start restores those.
         if !self.wait().await || self.stop_handle().is_stopping() {
             return Err(SwapError::Over);
         }
@@ -104,7 +107,7 @@ impl Run {
         Ok(SwapRequest { retiring, flushing: other_inputs.map(|(name, _)| name).collect() })
     }
 
-    /// Sinks are opened while no task runs.
+    /// Finds a new sink that would block when it is opened. No task runs while sinks are opened.
     fn sink_that_would_wait(&self, new: &Plan) -> Option<String> {
         let is_named_pipe =
             |file: PathBuf| !file.starts_with("/dev") && file.metadata().is_ok_and(|it| !it.is_file());
@@ -116,7 +119,7 @@ impl Run {
         new.parts.iter().find(would_wait).map(|part| part.name().into())
     }
 
-    /// Gives the draft its state, and returns the rest that it is to go on from. The remains stay whole.
+    /// Restores the prepared plan's operators, and returns the checkpoint for its other parts. `retained` stays intact.
     async fn restore(
         &mut self,
         prepared: &mut PreparedPlan,

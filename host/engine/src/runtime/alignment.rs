@@ -1,7 +1,7 @@
-//! Keeps a source from running ahead of those that it is merged with.
+//! Source alignment: keeps a source from running ahead of the sources that it is merged with.
 //!
-//! A merge holds such a source back by itself, but must read up to each barrier. Without pacing, every
-//! checkpoint would add to the rows that wait there. A sink that barriers overtake paces its sources too.
+//! A merge holds such a source back by itself, but must read up to each barrier. Without alignment, every checkpoint
+//! would add to the rows that wait there. A sink that barriers overtake holds its sources back in the same way.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,10 +12,10 @@ use crate::data::Position;
 
 const FINISHED: Position = Position { now: i64::MAX, sequence: u64::MAX };
 
-/// The other sources whose rows meet this one's somewhere, and the sinks that may hold it back. All go by their places among the plan's parts.
+/// Returns the indices of the other sources that this source is merged with, and of the sinks that may hold it back.
 pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     let (mut fed_by, mut met) = (HashMap::<_, BTreeSet<usize>>::new(), BTreeSet::new());
-    // The streams whose readers it waits for.
+    // The streams whose readers can make this source wait.
     let mut held_back = BTreeSet::new();
     for (index, part) in plan.parts.iter().enumerate() {
         let mut sources: BTreeSet<usize> =
@@ -34,7 +34,7 @@ pub fn merged_with(plan: &Plan, source: usize) -> BTreeSet<usize> {
     met
 }
 
-/// For each of the plan's parts, how far it has come.
+/// Returns the initial frontier of each of the plan's parts.
 pub fn at_start(plan: &Plan) -> watch::Sender<Vec<Position>> {
     let reached = |part: &Part| if matches!(part, Part::Source(_)) { Position::START } else { FINISHED };
     watch::Sender::new(plan.parts.iter().map(reached).collect())
@@ -58,7 +58,7 @@ impl SourceAlignment {
         }
     }
 
-    /// For a sink.
+    /// Lets a sink pause or resume the sources that feed it.
     pub fn hold_sources(&self, holds: bool) {
         self.reached
             .send_modify(|reached| reached[self.own] = if holds { Position::START } else { FINISHED });

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 const FREE_CRASHES: i64 = 20;
 const ITEMS_PER_CRASH: i64 = 10;
 
-/// One task may meet all of a batch's bad rows, and needs what the others have earned. Without a bound, a plugin
-/// that goes wrong after a year would never be stopped.
+/// The most crashes that can be saved up. One task may meet all of a batch's bad rows, and needs what the other tasks
+/// have earned. But without a bound, a plugin that goes wrong after a year would never be stopped.
 const MAX_SAVED_CRASHES: i64 = 1000;
 
 /// Shared by the node's tasks.
 #[derive(Debug, Default)]
 pub struct CrashBudget {
-    /// In items, and below zero when in debt.
+    /// The balance in items. It is negative once crashes have cost more than was earned.
     saved: AtomicI64,
     crashes: AtomicU64,
 }
@@ -25,12 +25,12 @@ impl CrashBudget {
         self.saved.fetch_update(Relaxed, Relaxed, more).ok();
     }
 
-    /// After a time-out, of which a thousand would take hours.
+    /// Drops the balance after a timeout, since a thousand timeouts would take hours.
     pub fn forfeit_savings(&self) {
         self.saved.fetch_min(0, Relaxed);
     }
 
-    /// Says how many crashes there have been, unless this one is too many.
+    /// Records a crash. Returns the count of crashes so far, or None if the budget is used up.
     pub fn spend(&self) -> Option<u64> {
         let count = self.crashes.fetch_add(1, Relaxed) + 1;
         (self.saved.fetch_sub(ITEMS_PER_CRASH, Relaxed) > -FREE_CRASHES * ITEMS_PER_CRASH).then_some(count)

@@ -15,72 +15,72 @@ use super::locked;
 
 const NO_TIME: i64 = i64::MIN;
 
-/// What may happen to rows and keys, apart from going on.
+/// What can happen to a row or a key, other than ordinary processing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SetAside {
     /// A source could not read the row.
     Rejected,
-    /// A bounded source's rows were out of order, and this one was sorted with the others. It goes on.
+    /// A bounded source's rows were out of order, and this row was sorted with the others. It is still processed.
     Sorted,
-    /// It is older than rows that had gone on before the disorder showed. It goes on.
+    /// The row is older than rows that were sent before the disorder showed. It is still processed.
     Unsorted,
-    /// A file's row is dated far in the future. It goes on, and leaves the stream's clock where it is.
+    /// A file's row is dated far in the future. It is still processed, but does not move the stream clock.
     Future,
     /// A live row that the source's history had too.
     Repeated,
     /// A live row from before the overlap, where the history is taken to be complete.
     Presumed,
-    /// A live row without a time, which so cannot be compared with the history. It goes on.
+    /// A live row has no time, and so cannot be compared with the history. It is still processed.
     Untimed,
-    /// A live row beside a history, without a field that no live row has had so far. It goes on.
+    /// A source has a history, and this live row lacks a field that no live row has had yet. It is still processed.
     Lacking,
-    /// A history that is only for warming up caused it, so a sink did not write it.
+    /// A history with `warm_up` caused the row, so a sink did not write it.
     Withheld,
     /// A plugin or a sink could not handle the row or the window.
     Failed,
-    /// By the buffer on the input of this number.
+    /// The buffer on the input with this index dropped the row.
     Dropped(usize),
-    /// It is dated far ahead of the rows of its key that came after it, and waits for its turn.
+    /// The row is dated far ahead of its key's next rows, and waits for its turn.
     Ahead,
-    /// All the row's windows had closed, or a plugin that needs rows in order has had a later one.
+    /// All the row's windows had closed, or a plugin that needs rows in order has had a later row.
     Late,
-    /// Some had. It counts in the others.
+    /// Some of the row's windows had closed. It counts in the others.
     PartlyLate,
-    /// It lies between windows, or outside `since` and `until`.
+    /// The row lies between windows, or outside `since` and `until`.
     Unwindowed,
-    /// Keys whose timer made the plugin break down. They begin again.
+    /// A key's timer made the plugin break down, so the key starts afresh.
     Restarted,
-    /// Keys, by `state_ttl`.
+    /// A key was removed by `state_ttl`.
     Expired,
-    /// Keys, by `max_keys`.
+    /// A key was removed by `max_keys`.
     Evicted,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct SetAsideCount {
     pub count: u64,
-    /// The first one, and why.
+    /// The first such row or key, and the reason.
     pub example: String,
-    /// For late rows: the `lateness` that would have kept them, where any would.
+    /// For late rows: the `lateness` that would have kept them, if any would.
     pub lateness_needed: Option<i64>,
-    /// For rows that were rejected or failed: the latest example, and when that was.
+    /// For rejected or failed rows: the wall-clock time of the latest, and its description.
     pub latest: Option<(i64, String)>,
 }
 
 #[derive(Debug)]
 pub struct Meter {
     link: Link,
-    /// That of a source's history, until all of that has gone on.
+    /// The connection to a source's history, until the backfill has ended.
     backfill_link: Mutex<Option<Link>>,
     rows_in: AtomicU64,
-    /// On the main output, then on each named one.
+    /// The count for the main output, and then for each named output.
     rows_out: Vec<AtomicU64>,
     work_done: AtomicU64,
     chunks: AtomicU64,
     held: AtomicU64,
     queued: AtomicI64,
     plugin_nanoseconds: AtomicU64,
-    /// Of the rows that a live source has in hand, and of its last row.
+    /// The arrival of the rows that a live source is sending. `last_time` is the event time of its last row.
     arrival: AtomicI64,
     last_time: AtomicI64,
     task_rows: Mutex<Vec<u64>>,
@@ -108,7 +108,7 @@ impl Meter {
         }
     }
 
-    /// The counts of several runs of one part, with the worst of the connections of those that are `running`.
+    /// Adds up the meters of several runs of one part. The connection is the worst among those that are `running`.
     pub fn sum(part: &Part, ended: &[&Meter], running: &[&Meter]) -> Self {
         let total = Meter::new(part.name(), if let Part::Node(node) = part { node.outputs.len() } else { 1 });
         for meter in ended.iter().chain(running) {
@@ -137,7 +137,7 @@ impl Meter {
         total
     }
 
-    /// The rows that were on their way when the run stopped, and that the next run takes up.
+    /// Returns the rows that were in flight when the run stopped. The next run restores them.
     pub fn rows_held(&self) -> u64 {
         self.held.load(Relaxed)
     }
@@ -146,12 +146,12 @@ impl Meter {
         self.held.fetch_add(rows as u64, Relaxed);
     }
 
-    /// The rows that wait on its inputs.
+    /// Returns the rows that wait on the part's inputs.
     pub fn rows_queued(&self) -> u64 {
         self.queued.load(Relaxed).max(0).cast_unsigned()
     }
 
-    /// Else it may get on with rows that it has, though no source stirs.
+    /// Whether the part has no rows that it could process while the sources are quiet.
     pub(crate) fn is_idle(&self) -> bool {
         self.rows_queued() == 0 && !matches!(self.link.state(), Connection::Down(_))
     }
@@ -164,7 +164,7 @@ impl Meter {
         self.queued.fetch_sub(rows as i64, Relaxed);
     }
 
-    /// Summed over its tasks.
+    /// Returns the sum over the node's tasks.
     pub fn time_in_plugin(&self) -> Duration {
         Duration::from_nanos(self.plugin_nanoseconds.load(Relaxed))
     }
@@ -173,13 +173,13 @@ impl Meter {
         self.plugin_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
-    /// How long ago the rows arrived that a live source is passing on.
+    /// Returns how long ago the rows that a live source is sending arrived.
     pub fn lag(&self) -> Duration {
         let arrival = Some(self.arrival.load(Relaxed)).filter(|arrival| *arrival != NO_TIME);
         Duration::from_nanos(arrival.map_or(0, |arrival| wall_clock() - arrival).max(0).cast_unsigned())
     }
 
-    /// Of a source's last row.
+    /// Returns the event time of a source's last row.
     pub fn last_time(&self) -> Option<i64> {
         Some(self.last_time.load(Relaxed)).filter(|time| *time != NO_TIME)
     }
@@ -193,7 +193,7 @@ impl Meter {
         self.set_progress(None, None);
     }
 
-    /// How many rows each task has had, for a node that names a grouping.
+    /// Returns how many rows each task has had, for a node that names a grouping.
     pub fn task_rows(&self) -> Vec<u64> {
         locked(&self.task_rows).clone()
     }
@@ -210,7 +210,7 @@ impl Meter {
         self.rows_out.len()
     }
 
-    /// How often a node's plugin has broken down on an item.
+    /// Returns how often a node's plugin has broken down on an item.
     pub fn crashes(&self) -> u64 {
         self.crash_budget.crashes()
     }
@@ -223,7 +223,7 @@ impl Meter {
         &self.link
     }
 
-    /// While a source is reading its history: the connection to that.
+    /// Returns the connection to a source's history, while the source is reading it.
     pub fn history(&self) -> Option<Connection> {
         locked(&self.backfill_link).as_ref().map(Link::state)
     }
@@ -232,7 +232,7 @@ impl Meter {
         *locked(&self.backfill_link) = link;
     }
 
-    /// A number that changes whenever anything has happened.
+    /// Returns a number that changes whenever the part has done anything.
     pub(crate) fn activity(&self) -> u64 {
         self.rows_out.iter().chain([&self.rows_in, &self.chunks]).map(|count| count.load(Relaxed)).sum()
     }
@@ -245,7 +245,7 @@ impl Meter {
         self.rows_out[output].load(Relaxed)
     }
 
-    /// Of a source's total work.
+    /// Returns how much of a source's total work is done.
     pub fn work_done(&self) -> u64 {
         self.work_done.load(Relaxed)
     }

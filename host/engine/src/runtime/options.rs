@@ -8,16 +8,16 @@ use tokio::runtime::Handle;
 pub struct RunOptions {
     /// The most rows in one call to a plugin.
     pub batch_rows: usize,
-    /// For nodes that do not set their own.
+    /// The number of tasks for nodes that do not set their own.
     pub parallelism: usize,
-    /// The bytes of rows that open windows may hold between them, before rows go to disk.
+    /// The bytes of rows that all open windows together may hold, before rows go to disk.
     pub window_memory: usize,
     /// The bytes that the sandbox grants each plugin.
     pub plugin_memory: usize,
     pub checkpoint_every: Duration,
     /// The plan may be replaced while it runs.
     pub swaps: bool,
-    /// Send a barrier whenever a source has given so many rows, and move every plugin's state at it.
+    /// Sends a barrier after every so many rows of a source, and moves each plugin's state to a new instance there.
     pub barrier_every: Option<u64>,
     /// Stop when a source has given so many rows.
     pub stop_after: Option<u64>,

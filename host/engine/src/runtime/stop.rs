@@ -25,11 +25,11 @@ impl StopHandle {
     }
 }
 
-/// Once these are given, every source sends a stop.
+/// Makes every source send a stop signal, so that the plan can be swapped.
 pub struct SwapRequest {
-    /// Sources whose connectors are being stopped. They first send all that they have.
+    /// The sources whose connectors are being stopped. They first send all that they have read.
     pub retiring: BTreeSet<String>,
-    /// Merges whose waiting rows would not fit the next plan. They give them out, though out of turn.
+    /// The parts whose next plan could not take the rows that wait in their merges. They release those rows early.
     pub flushing: BTreeSet<String>,
 }
 

@@ -1,5 +1,4 @@
-//! The latest rows of each stream, for whoever wants a look. The stream never waits for them: what they are too
-//! slow for, they miss.
+//! Taps: the latest rows of each stream, for inspection. A stream never waits for a reader; a slow reader misses rows.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -18,7 +17,7 @@ const MAX_BATCHES: usize = 32;
 const MAX_ROWS: usize = 4096;
 const MAX_BYTES: usize = 1 << 20;
 
-/// By the names of streams. They outlast swaps and restarts.
+/// The taps of a topology, by the name of the stream. They outlast swaps and restarts.
 #[derive(Clone, Default)]
 pub struct Taps(Arc<Mutex<HashMap<String, Arc<Ring>>>>);
 
@@ -39,34 +38,34 @@ struct Kept {
 struct Entry {
     fields: Arc<[Field]>,
     rows: Batch,
-    /// The number of the row after its last.
+    /// How many rows had been offered, up to and including this batch.
     end: u64,
     bytes: usize,
 }
 
-/// The end that one stream of one plan offers its rows to.
+/// The writing side of one stream's tap, in one plan.
 #[derive(Clone)]
 pub struct Tap {
     ring: Arc<Ring>,
     fields: Arc<[Field]>,
-    /// Its rows are few, and of most interest after the fact.
+    /// The stream is `.errors` or `.late`. Its rows are few and are wanted afterwards, so they are always kept.
     is_aside: bool,
 }
 
-/// For each of a plan's streams of rows. Empty in a run that nobody can look into.
+/// A tap for each of a plan's streams of rows. Empty in a run without taps.
 #[derive(Clone, Default)]
 pub struct PlanTaps(Arc<[Option<Tap>]>);
 
 pub struct TapReader {
     ring: Arc<Ring>,
     offered: watch::Receiver<()>,
-    /// None before its first look.
+    /// How many rows had been offered at the last look. None before the first.
     seen: Option<u64>,
 }
 
 /// The newest rows since the last look.
 pub struct TapSample {
-    /// The rows before these that the watcher does not get.
+    /// How many earlier rows the reader has missed.
     pub skipped: u64,
     pub pieces: Vec<TapBatch>,
 }
@@ -104,7 +103,7 @@ impl PlanTaps {
 }
 
 impl Tap {
-    /// Whether rows that nothing reads are worth making.
+    /// Whether the stream's rows are worth making even if no part reads them.
     pub fn is_wanted(&self) -> bool {
         self.is_aside || self.ring.offered.receiver_count() > 0
     }
@@ -140,7 +139,7 @@ impl TapReader {
         self.offered.changed().await.ok();
     }
 
-    /// The first look gives what has been kept from before.
+    /// Returns up to `max_rows` of the newest rows since the last look. The first look includes rows from before it.
     pub fn look(&mut self, max_rows: usize) -> TapSample {
         self.offered.mark_unchanged();
         let kept = locked(&self.ring.kept);

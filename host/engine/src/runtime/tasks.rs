@@ -1,4 +1,4 @@
-//! Tasks that log as part of the run that started them.
+//! Spawns async and blocking tasks that log as part of the run that started them.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ impl TaskSet {
         self.0.is_empty()
     }
 
-    /// Safe to cancel.
+    /// Returns the outcome of the next task to end, or None if there are no tasks. Safe to cancel.
     pub async fn join_next(&mut self) -> Option<Result> {
         Some(self.0.join_next().await?.unwrap_or_else(|panic| Err(panic.into())))
     }
@@ -34,10 +34,11 @@ pub async fn blocking<T: Send + 'static>(
     threads.spawn_blocking(move || span.in_scope(work)).await?
 }
 
-/// For a plugin that has been in one call for long. Another thread takes over this one's other tasks.
+/// Lets another thread take over this worker's other async tasks. It is for a plugin that has been in one call for
+/// long.
 pub fn yield_worker_thread() {
     if Handle::try_current().is_ok_and(|pool| pool.runtime_flavor() == RuntimeFlavor::MultiThread) {
-        // They would come back if no thread had taken them by the end of this.
+        // The sleep gives another thread time to take the tasks, which would otherwise come back to this thread.
         tokio::task::block_in_place(|| std::thread::sleep(Duration::from_millis(2)));
     }
 }

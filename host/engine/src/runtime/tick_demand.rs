@@ -1,5 +1,5 @@
-//! What a quiet source is to say the time for. While there is nothing, it sends no ticks, so a topology at rest
-//! costs nothing.
+//! Tracks when tasks need the stream clock to move. A quiet source sends ticks only for those deadlines, so an idle
+//! topology costs nothing.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,15 +11,15 @@ use tokio::sync::watch;
 use super::locked;
 use super::timer_queue::NEVER;
 
-/// That of a run, or of all who read one hub.
+/// The demand of one run, or of all the readers of one shared source.
 #[derive(Clone)]
 pub struct TickDemand(Arc<DemandState>);
 
 struct DemandState {
-    /// Each with the number of its [`Deadline`].
+    /// Each due time, with the number of its [`Deadline`].
     deadlines: Mutex<BTreeSet<(i64, u64)>>,
     numbers: AtomicU64,
-    /// Only a change to an earlier one wakes anybody.
+    /// The earliest deadline. Receivers are woken only when it moves to an earlier time.
     earliest: watch::Sender<i64>,
     wakeups: watch::Sender<()>,
     merges: AtomicUsize,
@@ -55,7 +55,7 @@ impl TickDemand {
         Peers { demand: self.clone(), wakeups: self.0.wakeups.subscribe(), passed: NEVER }
     }
 
-    /// For as long as the result lives, a merge waits for this clock on behalf of another live source.
+    /// Declares, while the guard lives, that a merge holds another live source's rows until this clock moves.
     pub fn merge(&self) -> MergeGuard {
         self.0.merges.fetch_add(1, Relaxed);
         MergeGuard(self.clone())
@@ -66,7 +66,7 @@ impl TickDemand {
     }
 }
 
-/// The next moment on the stream's clock at which one task has something to do.
+/// The next moment on the stream clock at which one task has something to do.
 pub struct Deadline {
     demand: TickDemand,
     number: u64,
@@ -101,21 +101,21 @@ impl Drop for MergeGuard {
     }
 }
 
-/// One live source among a run's. A merge holds its rows until the others say what time it is.
+/// One live source's link to the others of its run. A merge holds its rows until the others tick, so it wakes them.
 pub struct Peers {
     demand: TickDemand,
     wakeups: watch::Receiver<()>,
-    /// The last deadline that it has nudged the others for. Once is enough, and more would never end.
+    /// The last deadline for which the others were woken. Waking them for it again would never end.
     passed: i64,
 }
 
 impl Peers {
-    /// Resolves when another has had rows. Safe to cancel.
+    /// Resolves when another source has had rows. Safe to cancel.
     pub async fn woken(&mut self) {
         self.wakeups.changed().await.ok();
     }
 
-    /// To be asked before a tick is sent: whether it may make a task emit rows.
+    /// Returns whether a tick at `now` may make a task emit rows. Must be called before the tick is sent.
     pub fn fires_at(&mut self, now: i64) -> bool {
         let earliest = *self.demand.0.earliest.borrow();
         earliest < now && std::mem::replace(&mut self.passed, earliest) != earliest

@@ -1,12 +1,12 @@
-//! When each slot is next to be looked at.
+//! The timer queue: the time on the stream clock at which each slot is next due.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub const NEVER: i64 = i64::MAX;
 
-/// Holds only the earliest time asked for. Most deadlines only ever move later, so they cost nothing to move:
-/// whoever is woken too early asks again.
+/// Keeps only the earliest time registered for each slot. Most deadlines only ever move later, which then costs
+/// nothing: a slot that is woken too early registers again.
 #[derive(Default)]
 pub struct TimerQueue {
     heap: BinaryHeap<Reverse<(i64, u32)>>,
@@ -34,7 +34,7 @@ impl TimerQueue {
         self.heap.peek().map_or(NEVER, |Reverse((due, _))| *due)
     }
 
-    /// The earliest time before `clock`, with every slot that is due then.
+    /// Removes the earliest time before `clock`, and returns it with every slot that is due then.
     pub fn pop_before(&mut self, clock: i64) -> Option<(i64, Vec<u32>)> {
         let due = self.heap.peek().map(|Reverse((due, _))| *due).filter(|due| *due < clock)?;
         let mut slots = Vec::new();

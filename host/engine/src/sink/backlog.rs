@@ -1,8 +1,8 @@
-//! The rows that a sink has taken and not yet written.
+//! The rows that a sink has received and not yet written.
 //!
-//! A slow or absent destination must not hold up checkpoints, nor a stop. So a barrier that has waited for a
-//! while overtakes: all before it is taken in, and goes into the checkpoint unwritten. While that is much, the
-//! sink's sources send nothing but barriers, so it does not grow with each one.
+//! A slow or absent destination must not hold up checkpoints or a stop. So a barrier that has waited for a while
+//! overtakes the rows, as in Flink's unaligned checkpoints: all rows before it go into the snapshot unwritten. While
+//! those are many, the sink's sources send only barriers, so that the backlog does not grow with each barrier.
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -20,15 +20,15 @@ use crate::runtime::{SourceAlignment, StopSignal};
 const OVERTAKE_AFTER: Duration = Duration::from_secs(1);
 const BACKPRESSURE_BYTES: usize = 1 << 20;
 
-/// Past this a barrier waits after all. Only a buffer that never holds its sender back lets it come to that.
+/// Past this size a barrier waits after all. Only a buffer that never blocks its sender lets the backlog grow so far.
 const MAX_BYTES: usize = 64 << 20;
 
 pub struct Backlog {
     read_ahead: ReadAhead,
-    /// Each with the bytes that it had when whole.
+    /// Each batch, with its size before any of it was written.
     rows: VecDeque<(Batch, usize)>,
     bytes: usize,
-    /// What follows the rows.
+    /// The frontier, and `signal`, follow the rows.
     pub frontier: Position,
     pub signal: Option<Signal>,
     /// None if barriers may not overtake.
@@ -67,7 +67,7 @@ impl Backlog {
         }
     }
 
-    /// Safe to cancel.
+    /// Receives the next message from the input. Safe to cancel.
     pub async fn receive(&mut self) -> Result {
         let Message { rows, frontier, signal } = self.read_ahead.next().await?;
         self.add(rows);
@@ -91,7 +91,7 @@ impl Backlog {
         Batch::concat(self.rows.iter().map(|(rows, _)| rows.clone()).collect())
     }
 
-    /// For as many as [`Self::first`] gave.
+    /// Removes the `count` rows that [`Self::first`] returned.
     pub fn remove(&mut self, count: usize) {
         if let Some((rows, bytes)) = self.rows.pop_front() {
             match rows.after(count) {
@@ -117,7 +117,7 @@ impl Backlog {
         self.read_ahead.answer_during(waiting, &self.rows, lookahead).await
     }
 
-    /// Resolves when a signal is to pass the rows, and until then shows the writer what it asks for. Safe to cancel.
+    /// Resolves when a signal is to overtake the rows. Until then it answers the writer's lookahead. Safe to cancel.
     pub async fn overtaken(
         &mut self,
         checkpoints: &mut CheckpointHandle,

@@ -1,8 +1,8 @@
-//! Drives one sink.
+//! The sink task, which writes one sink's rows.
 //!
-//! One that delivers at least once writes rows as they come, and secures them at each barrier. One that delivers
-//! exactly once stages them, hands them to the checkpoint, and commits them when that is on disk. It passes no
-//! other barrier meanwhile, so only the newest checkpoint can have rows that are not committed.
+//! An at-least-once sink writes rows as they come, and syncs them at each barrier. An exactly-once sink collects rows
+//! in a transaction, puts them in its snapshot, and commits them when the checkpoint is durable. It passes no other
+//! barrier meanwhile, so only the newest checkpoint can have rows that are not committed.
 
 mod backlog;
 mod read_ahead;
@@ -26,7 +26,7 @@ use crate::checkpoint::{CheckpointHandle, SinkSnapshot, Snapshot};
 use crate::data::{Batch, Position, position_at, repositioned};
 use crate::error::{Error, Result};
 
-/// With more than this staged, the checkpoint comes early, and the sink waits for it.
+/// When a transaction grows past this, the sink requests a checkpoint early and waits for it.
 const MAX_TRANSACTION_BYTES: usize = 16 << 20;
 
 pub struct SinkTask {
@@ -35,13 +35,13 @@ pub struct SinkTask {
     pub writer: SinkWriter,
     pub requests: LookaheadRequests,
     pub results: SinkResults,
-    /// `.errors`, and `.replies` if it has them.
+    /// The gates of `.errors`, and of `.replies` if the sink has replies.
     pub gates: OutputGates,
     pub checkpoints: CheckpointHandle,
     pub rows_per_write: usize,
-    /// None if it delivers at least once.
+    /// None if the sink delivers at least once.
     pub transaction: Option<Transaction>,
-    /// As of the last barrier, and without rows.
+    /// The snapshot at the last barrier, without its rows.
     pub snapshot: SinkSnapshot,
 }
 
@@ -65,7 +65,8 @@ impl StoppedSink {
 }
 
 impl SinkTask {
-    /// `resumes`: the writer is new, and [`Self::snapshot`] is from a checkpoint.
+    /// `resumes` says that the writer is new and [`Self::snapshot`] is from a checkpoint. If the plan may be swapped,
+    /// returns the sink with its writer still open.
     pub async fn run(mut self, resumes: bool) -> Result<Option<StoppedSink>> {
         let link = self.writer.link.clone();
         let outcome = tokio::select! {
@@ -98,7 +99,7 @@ impl SinkTask {
                 if self.transaction.is_some() {
                     self.add_to_transaction(&rows).await?;
                 } else if !self.write(&rows).await? {
-                    // Its write was given up.
+                    // The write was abandoned, so the writer cannot be used again.
                     self.writer.writer = None;
                     return Ok(());
                 }
@@ -110,7 +111,7 @@ impl SinkTask {
         }
     }
 
-    /// After the rows before it. Says whether it was the last.
+    /// Handles the frontier and any signal, once the rows before them are written. Returns true after the last signal.
     async fn pass_signal(&mut self) -> Result<bool> {
         if self.transaction.is_none() {
             self.writer.advance(self.backlog.frontier).await?;
@@ -121,7 +122,7 @@ impl SinkTask {
             }
             return self.send(None, None, self.backlog.frontier).await.map(|()| false);
         };
-        // Staged rows cannot wait for the last checkpoint, as `.errors` has ended by then.
+        // The transaction cannot wait for the last checkpoint, as `.errors` has ended by then.
         if signal.is_last()
             && self.transaction.as_ref().is_some_and(|transaction| !transaction.rows.is_empty())
         {
@@ -132,7 +133,7 @@ impl SinkTask {
         self.on_barrier(signal).await.map(|()| signal.is_last())
     }
 
-    /// False if a stop has overtaken the rows.
+    /// Returns false if a stop has overtaken the rows.
     async fn write(&mut self, rows: &Batch) -> Result<bool> {
         let written = {
             let SinkTask { name, backlog, writer, requests, results, gates, checkpoints, snapshot, .. } =
@@ -159,7 +160,7 @@ impl SinkTask {
                 }
             }
         };
-        // A barrier that overtakes the next write cannot ask the writer where it stands.
+        // A barrier that overtakes the next write cannot ask the writer for its offset, so ask now.
         if self.backlog.may_be_overtaken() {
             self.snapshot.offset = self.writer.sync().await?;
         }
@@ -206,7 +207,7 @@ impl SinkTask {
         Ok(())
     }
 
-    /// Returns the rows for `.errors`.
+    /// Commits a transaction, and returns the refused rows for `.errors`.
     async fn commit(&mut self, uncommitted: Option<Batch>) -> Result<Option<Batch>> {
         let snapshots = uncommitted.iter().flat_map(|rows| rows.split(self.gates.batch_rows)).collect();
         let refusals = self.writer.commit(self.snapshot.number, snapshots).await?;
@@ -222,7 +223,7 @@ impl SinkTask {
         }
     }
 
-    /// For rows whose own place in the stream has passed.
+    /// Sends refused rows at the position `at`, since the frontier has passed their own positions.
     async fn send_errors(&mut self, errors: Option<Batch>, at: Position) -> Result {
         let Some(errors) = errors else { return Ok(()) };
         self.send(Some(repositioned(errors, at)), None, at).await

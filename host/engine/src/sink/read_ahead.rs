@@ -1,4 +1,4 @@
-//! A sink's input, read further ahead when its writer asks to see later rows, or would take more at once.
+//! Reads ahead on a sink's input, when its writer asks to see later rows or takes more than a batch at once.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -20,17 +20,17 @@ pub type LookaheadRequests = mpsc::UnboundedReceiver<LookaheadRequest>;
 pub struct ReadAhead {
     input_gate: InputGate,
     warm_up: WarmUp,
-    /// Read ahead, each with its bytes.
+    /// The messages that were read ahead, each with its size in bytes.
     messages: VecDeque<(Message, usize)>,
     bytes: usize,
     rows: usize,
-    /// So many rows are gathered during a write, to make one batch for the next.
+    /// Up to this many rows are gathered during a write, to make one batch for the next write.
     gathers: usize,
     last_signal: Option<Signal>,
     request: Option<LookaheadRequest>,
 }
 
-/// What it takes to answer a writer.
+/// A writer's requests to see later rows, and the function that converts rows for it.
 pub struct LookaheadContext<'a> {
     pub requests: &'a mut LookaheadRequests,
     pub to_record_batch: &'a (dyn Fn(&Batch) -> Result<RecordBatch> + Sync),
@@ -84,7 +84,7 @@ impl ReadAhead {
         Ok(Message { rows, frontier, signal: signal.filter(|signal| signal.triggers_snapshot()) })
     }
 
-    /// Answers the writer until `waiting` resolves. `taken` are the rows that come before these. Safe to cancel.
+    /// Answers the writer until `waiting` resolves. `taken` are the backlog's rows, which come first. Safe to cancel.
     pub async fn answer_during<T>(
         &mut self,
         waiting: impl Future<Output = T>,

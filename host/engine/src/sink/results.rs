@@ -14,12 +14,12 @@ use crate::storage::DeadLetterWriter;
 pub struct SinkResults {
     pub fields: Vec<Field>,
     pub meter: Arc<Meter>,
-    /// Its inputs have one key, which replies then keep.
+    /// All the sink's inputs have the same key, which its replies then keep.
     pub keeps_key: bool,
     pub dead_letters: Option<Arc<DeadLetterWriter>>,
 }
 
-/// The rows that were not refused.
+/// Returns the rows that were not refused.
 pub fn without(rows: &Batch, refusals: &[Refusal]) -> Result<Option<Batch>> {
     if refusals.is_empty() {
         return Ok(Some(rows.clone()));

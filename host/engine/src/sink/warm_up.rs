@@ -1,4 +1,4 @@
-//! Keeps from a sink what a history with `warm_up` has caused. Those rows are known by their stamps.
+//! Withholds from a sink the rows that a history with `warm_up` has caused. Their positions identify them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,19 +11,19 @@ use crate::error::Result;
 use crate::runtime::{Meter, SetAside};
 
 pub struct WarmUp {
-    /// Each source's place among the plan's parts, and when its history was begun.
+    /// Each such source's index among the plan's parts, and the time at which its backfill began.
     histories: Vec<(usize, i64)>,
     fields: Vec<Field>,
     meter: Arc<Meter>,
 }
 
 impl WarmUp {
-    /// `began` says it for a source's place.
+    /// `began` returns when the backfill of the source with the given index began.
     pub fn of(plan: &Plan, sink: &SinkPlan, meter: Arc<Meter>, began: impl Fn(usize) -> Option<i64>) -> Self {
         let warming =
             plan.sources().filter(|(_, source)| source.history.as_ref().is_some_and(|it| it.warm_up));
         let feeding = warming.filter(|(_, source)| {
-            // Rejects, errors and late rows are no alarms, and are still written.
+            // Rejects, errors and late rows are not results, and are still written.
             let mut results = HashSet::from([source.output]);
             for part in &plan.parts {
                 if let Part::Node(node) = part

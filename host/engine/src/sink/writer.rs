@@ -1,4 +1,4 @@
-//! The calls to a sink's writer, and what their failures mean for the run.
+//! Calls a sink's writer, and decides what its failures mean for the run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ pub struct SinkWriter {
     pub schema: Arc<SinkSchema>,
     pub link: Link,
     stop: StopSignal,
-    /// None if a closed pipe is a failure, as it is where a checkpoint would count the rows as written.
+    /// None if a closed pipe is a failure. That is so in a run with state, whose checkpoint would count the rows as
+    /// written.
     pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
     is_flushed: bool,
     serializer: Option<ExchangeSerializer>,
@@ -38,7 +39,7 @@ type Call<'a, T> = BoxFuture<'a, Result<T, connector::Error>>;
 /// The columns that a sink's writer gets.
 pub struct SinkSchema {
     schema: SchemaRef,
-    /// The fields of its key, if the sink takes hidden columns.
+    /// The fields of the key, if the sink takes hidden columns.
     shown_key: Option<Vec<Field>>,
 }
 
@@ -90,7 +91,7 @@ impl SinkWriter {
         self.link.name()
     }
 
-    /// None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
+    /// Returns None after a closed pipe. The sink then still takes rows, so that the other sinks get theirs.
     pub async fn write(&mut self, rows: &Batch) -> Result<Option<Written>> {
         if let Some(serializer) = &mut self.serializer {
             if serializer.add(rows) {

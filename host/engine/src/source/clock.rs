@@ -1,9 +1,9 @@
-//! The stream's clock, which timers, `idle` and expiry follow. This is the only place that reads the wall.
+//! The rule of the stream clock, which timers, `idle` and expiry follow. They never read the wall clock.
 //!
-//! Rows that wait in a pipe or at a broker are not silence. So a live source's clock stands still while the
-//! engine does not listen, is not running or cannot reach the broker, and catches up with the wall only when the
-//! backlog is worked off. Meanwhile rows get their arrival from the wall, and silence is measured from that: when
-//! the clock catches up, it passes only the deadlines of keys that really sent nothing.
+//! Rows that wait in a pipe or at a broker are not silence. So a live source's stream clock stands still while the
+//! engine applies backpressure, is not running, or cannot reach the broker. It catches up with the wall clock only when
+//! the backlog is gone. Meanwhile rows get their arrival from the wall clock, and silence is measured from the arrival.
+//! So when the stream clock catches up, it passes only the deadlines of keys that really sent nothing.
 
 use std::time::{Duration, Instant};
 
@@ -13,45 +13,45 @@ use contextor_model::timing::{LONGEST_GAP, LONGEST_STEP_INTO_FUTURE};
 use super::suspension;
 use crate::data::Arrival;
 
-/// How often a quiet live source says what time it is, while that may matter.
+/// How often a quiet live source sends a tick, while a tick may matter.
 const TICK: Duration = Duration::from_millis(50);
 
-/// And while it does not. The wall may be set meanwhile.
+/// How often it ticks otherwise, in case the wall clock is set.
 const MAX_IDLE_WAIT: Duration = Duration::from_secs(30);
 
-/// A source that has made the engine wait this much longer than the engine made it wait has no backlog.
+/// A source has no backlog once it has made the engine wait this much longer than the engine made it wait.
 const CATCH_UP: Duration = Duration::from_millis(250);
 
-/// The same after an outage or a restart: as long as that was, within these bounds. A broker must first find
-/// what it has kept, and devices must find the broker.
+/// After an outage or a restart, that wait is as long as the outage, within these bounds. A broker must first find the
+/// messages that it has kept, and devices must find the broker.
 const CATCH_UP_AFTER_OUTAGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(60));
 
-/// For so long, one source's outage may hold up the live sources that it is merged with.
+/// The longest that one source's outage may hold up the live sources that it is merged with.
 const MAX_HOLD: Duration = Duration::from_secs(60);
 
-/// A tick would have ended so long a wait, so the process itself stood still.
+/// A tick would have ended a wait this long, so the process itself was suspended.
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Stamps what a source delivers, once.
+/// The clock of an ingest task. It gives each delivery its arrival, which no replay changes.
 pub struct IngestClock {
     last: Arrival,
     behind: Duration,
-    /// How much calm it still takes to catch up, and how much it takes from the start.
+    /// How much quiet time the clock still needs to catch up, out of `catch_up_needed`.
     catch_up_left: Duration,
     catch_up_needed: Duration,
-    /// How long the broker has been out of reach. None until it could have a backlog for us.
+    /// How long the broker has been unreachable. None until the broker could have a backlog for this source.
     outage: Option<Duration>,
-    /// Nothing but a deadline could change with another tick.
+    /// Another tick could change nothing, unless a deadline is due.
     is_idle: bool,
 }
 
-/// A listener's wait for its connector.
+/// One wait of an ingest task for its connector.
 pub struct Wait {
-    /// Until the next tick.
+    /// The time until the next tick.
     pub length: Duration,
     since: Instant,
     is_connected: bool,
-    /// If it dozes: how long the process had stood still before.
+    /// For an idle wait, which has no ticks: how long the process had been suspended before the wait.
     suspended: Option<Duration>,
 }
 
@@ -62,7 +62,7 @@ impl Wait {
 }
 
 impl IngestClock {
-    /// `saved` is from an earlier run.
+    /// `saved` is the last arrival of an earlier run.
     pub fn new(run_started: Arrival, saved: Option<Arrival>) -> Self {
         let last = saved.unwrap_or(run_started);
         let behind = Duration::from_nanos(run_started.wall.saturating_sub(last.now).max(0).cast_unsigned());
@@ -77,12 +77,12 @@ impl IngestClock {
         }
     }
 
-    /// Then even the first connection counts as an outage until it is made.
+    /// If `awaits`, the time before the first connection counts as an outage too.
     pub fn awaiting_connection(self, awaits: bool) -> Self {
         IngestClock { outage: self.outage.or(awaits.then_some(Duration::ZERO)), ..self }
     }
 
-    /// Neither half goes back, even if the wall does.
+    /// Returns the arrival for a delivery that comes now. Neither of its times goes back, even if the wall clock does.
     pub fn arrival(&mut self) -> Arrival {
         let wall = wall_clock().max(self.last.wall);
         let behind = i64::try_from(self.behind.as_nanos()).unwrap_or(i64::MAX);
@@ -96,7 +96,7 @@ impl IngestClock {
             (self.behind + held, self.catch_up_needed.min(self.catch_up_left + held));
     }
 
-    /// `deadline` is the earliest that any task has.
+    /// Begins a wait. `deadline` is the earliest deadline of any task.
     pub fn wait(&self, is_connected: bool, deadline: i64) -> Wait {
         let left = Duration::from_nanos(deadline.saturating_sub(wall_clock()).max(0).cast_unsigned());
         let is_idle_wait = self.is_idle && left > TICK;
@@ -104,7 +104,8 @@ impl IngestClock {
         Wait { length, since: Instant::now(), is_connected, suspended: is_idle_wait.then(suspension::so_far) }
     }
 
-    /// `was_quiet`: nothing ended the wait early. `is_merged`: other live sources wait for this clock.
+    /// Ends a wait. `was_quiet` says that it ran its full length, and `is_merged` that other live sources wait for this
+    /// clock.
     pub fn has_waited(&mut self, wait: Wait, was_quiet: bool, is_merged: bool) {
         let (waited, is_connected) = (wait.since.elapsed(), wait.is_connected);
         let was_suspended = match wait.suspended {
@@ -136,7 +137,7 @@ fn catch_up_after(outage: Duration) -> Duration {
     outage.clamp(CATCH_UP_AFTER_OUTAGE.0, CATCH_UP_AFTER_OUTAGE.1)
 }
 
-/// Gives rows their place on the stream's clock.
+/// The clock of a decode task. It gives each row its time on the stream clock.
 pub struct StreamClock {
     last: Arrival,
     mode: ClockMode,
@@ -146,7 +147,7 @@ pub struct StreamClock {
 enum ClockMode {
     /// A bounded source's clock is the latest event time so far.
     EventTime,
-    /// Without event times, all its rows arrive when it first starts.
+    /// A bounded source has no event times, so all its rows arrive when it first starts.
     Still,
     Arrivals,
 }
@@ -169,7 +170,7 @@ impl StreamClock {
         self.last
     }
 
-    /// Moves on to a chunk or a tick. Returns the rows' arrival if the source is live.
+    /// Advances to the arrival of a chunk or a tick. Returns the rows' arrival if the source is live.
     pub fn reach(&mut self, arrival: Arrival) -> Option<i64> {
         (self.mode == ClockMode::Arrivals).then(|| {
             self.last = self.last.later(arrival);
@@ -177,8 +178,9 @@ impl StreamClock {
         })
     }
 
-    /// The clock at each of a history's rows: as on a file, but short of when the history was `began`. They arrive
-    /// together, like a backlog, so no key is silent before the live rows have had their chance.
+    /// Returns the stream clock at each row of a history, and the rows' arrival. The clock follows event time, but
+    /// stays before `began`. The rows arrive together, like a backlog, so no key counts as silent before live rows can
+    /// come.
     pub fn replay(&mut self, times: &[i64], began: i64, arrival: Arrival) -> (Vec<i64>, i64) {
         self.last.wall = self.last.wall.max(arrival.wall);
         let read = |time: &i64| {
@@ -192,13 +194,13 @@ impl StreamClock {
         self.last = self.last.later(Arrival::at(began));
     }
 
-    /// At the end no backlog is left.
+    /// Catches up with the wall clock, since no backlog is left at the end of the input.
     pub fn end(&mut self, arrival: Arrival) {
         self.reach(Arrival { now: arrival.wall, ..arrival });
     }
 
-    /// The clock at each of some rows, given their event times if they have any; and the rows that it passes over.
-    /// Those are dated in the future, and so far past the others that they would fire every key's timers.
+    /// Returns the stream clock at each row, and the indices of the rows that do not move the clock. Those rows are
+    /// dated in the future, and so far past the others that they would fire every key's timers.
     pub fn read(
         &mut self,
         rows: usize,

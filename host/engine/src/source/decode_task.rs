@@ -1,5 +1,5 @@
-//! Decodes a source's chunks on the worker pool, several at once, and sends them on in order, with barriers
-//! between them.
+//! The decode task. It decodes a source's chunks on the worker pool, several at once, and sends them on in order, with
+//! barriers between them.
 
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ use crate::event_time::RepeatedHour;
 use crate::runtime::{RunOptions, SourceAlignment, StopHandle};
 use crate::storage::RecordingWriter;
 
-/// What was heard, with its chunks on their way to being rows.
+/// A source event whose chunks are being decoded.
 pub enum Pending {
     Rows {
         task: JoinHandle<Vec<Decoded>>,
@@ -24,7 +24,7 @@ pub enum Pending {
         offset: Option<Offset>,
         arrival: Arrival,
         trace: Option<Trace>,
-        /// For a recording.
+        /// The raw messages, if the run is recorded.
         messages: Option<Vec<Message>>,
     },
     Backfill {
@@ -35,13 +35,13 @@ pub enum Pending {
     Cutover,
     Tick(Arrival),
     End(Option<Arrival>),
-    /// The listener has failed, and has said why.
+    /// The ingest task has failed, and reports the error.
     Disconnected,
 }
 
 pub struct DecodeTask {
     pub assigner: PositionAssigner,
-    /// The rows' and the rejects'.
+    /// The gates of the source's rows and of its rejects.
     pub gates: OutputGates,
     pub checkpoints: CheckpointHandle,
     pub recording: Option<RecordingWriter>,
@@ -49,13 +49,13 @@ pub struct DecodeTask {
     pub stop_handle: StopHandle,
     pub options: RunOptions,
     pub decoders: usize,
-    /// What a checkpoint would say now, but for the history, which the stamper has.
+    /// The snapshot for a barrier that came now, except for the backfill state, which `assigner` holds.
     pub snapshot: SourceSnapshot,
 }
 
 /// A source between two plans.
 pub struct StoppedSource {
-    /// None if its end has been heard.
+    /// None if the source's input has ended.
     pub events: Option<EventReceiver>,
     pub snapshot: SourceSnapshot,
 }
@@ -73,7 +73,7 @@ impl DecodeTask {
         Ok(StoppedSource { events, snapshot: self.snapshot })
     }
 
-    /// Says whether there is nothing more to be heard.
+    /// Sends rows until the task stops. Returns true if no events remain for a next plan.
     async fn forward_events(&mut self, events: &mut EventReceiver) -> Result<bool> {
         let (mut pending, mut stop, plan) =
             (VecDeque::new(), self.stop_handle.watch(), self.assigner.plan.clone());
@@ -177,7 +177,7 @@ impl DecodeTask {
         }
     }
 
-    /// Stopping is not ending, where a later run or plan goes on from it.
+    /// Sends the last signal. That is `Stop`, which closes no window, if a later run or plan resumes the source.
     async fn finish(&mut self, arrival: Option<Arrival>) -> Result {
         self.assigner.meter.clear_lag();
         let is_retired = self.checkpoints.is_retiring(&self.assigner.plan.name);
@@ -203,8 +203,8 @@ impl DecodeTask {
         Ok(())
     }
 
-    /// Sends a chunk's rows, but for those that an earlier run has sent. Barriers and a stop that were asked for
-    /// by a count of rows cut through it. Says how far it has come if it is to stop.
+    /// Sends a chunk's rows, except those that an earlier run has sent. `barrier_every` and `stop_after` can split the
+    /// chunk. Returns the frontier if the source is to stop there.
     async fn send_chunk(
         &mut self,
         mut rows: [Option<Batch>; 2],
@@ -273,7 +273,7 @@ fn start_decoding(event: Option<SourceEvent>, plan: &SourcePlan, is_recorded: bo
     }
 }
 
-/// Safe to cancel.
+/// Removes the oldest event once its chunks are decoded. Safe to cancel.
 async fn first_of(pending: &mut VecDeque<Pending>) -> Option<Result<(Pending, Vec<Decoded>)>> {
     let decoded = match pending.front_mut()? {
         Pending::Rows { task, .. } | Pending::Backfill { task, .. } => task.await,

@@ -1,4 +1,4 @@
-//! Takes what a connector delivers, stamps its arrival, and says what time it is when nothing comes.
+//! The ingest task. It takes what a connector delivers, stamps the arrival, and sends ticks while nothing comes.
 
 use std::time::{Duration, Instant};
 
@@ -13,13 +13,13 @@ use crate::error::{Error, Result, TaskError};
 use crate::runtime::{StopSignal, TickDemand};
 use crate::storage::SpoolWriter;
 
-/// After a stop, how long a reading thread has to hand over what it holds.
+/// After a stop, how long a connector's thread has to hand over what it has read.
 const DRAIN_TIME: Duration = Duration::from_millis(20);
 
-/// After the last checkpoint, how long a connector has to take its leave.
+/// After the last checkpoint, how long a connector has to shut down.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Messages that are waiting are taken together, up to so many bytes.
+/// Waiting messages are taken together, up to this many bytes.
 const GROUP_BYTES: usize = 1 << 20;
 
 pub enum Destination {
@@ -35,14 +35,14 @@ pub struct IngestTask {
     pub stop: StopSignal,
 
     pub demand: TickDemand,
-    /// The headers to keep, as the plan that runs now has them.
+    /// The headers that the running plan needs. Others are dropped.
     pub headers: watch::Receiver<Option<Vec<String>>>,
 }
 
 type Reading = JoinHandle<Result<(), connector::Error>>;
 
 impl IngestTask {
-    /// `settled` closes when the run is over.
+    /// `committed` closes when the run is over.
     pub async fn run(
         mut self,
         mut inputs: mpsc::Receiver<Input>,
@@ -112,7 +112,7 @@ impl IngestTask {
         self.end().await
     }
 
-    /// None is a tick. Says whether more may come.
+    /// Forwards an input, or a tick if `input` is None. Returns false at the end of the input.
     async fn forward(
         &mut self,
         input: Option<Input>,
@@ -134,7 +134,7 @@ impl IngestTask {
         Ok(true)
     }
 
-    /// A source that gives messages gives nothing else but its end.
+    /// Forwards these messages with any that wait behind them. A source of messages sends nothing else but its end.
     async fn collect(
         &mut self,
         mut messages: Vec<Message>,

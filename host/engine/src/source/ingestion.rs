@@ -1,4 +1,4 @@
-//! The part of a source that outlasts a swap: its connector at work, its listener and its spool.
+//! Starts and stops the side of each source that outlasts a swap: its connector, its ingest task and its spool.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::event_time::sort::{self, Sort};
 use crate::runtime::{Meter, StopHandle, TaskSet, ThreadPools, TickDemand};
 use crate::storage::{Player, SpoolCursor, SpoolWriter, spool};
 
-/// Many small deliveries may wait, to be spooled together.
+/// The deliveries that may wait for an ingest task. Many small ones are spooled together.
 pub const WAITING_MESSAGES: usize = 64;
 
 /// The ingest side of all the sources of a run. It outlasts a swap.
@@ -29,14 +29,14 @@ pub struct Ingestion {
     pub sources: BTreeMap<String, IngestHandle>,
     pub tasks: TaskSet,
     pub demand: TickDemand,
-    /// Those of the running plan.
+    /// The requests of the running plan's sources.
     pub tick_requests: Vec<TickRequests>,
     pub(super) pools: ThreadPools,
     pub(super) stop_handle: StopHandle,
 }
 
 pub struct IngestHandle {
-    /// The one that it was started with.
+    /// The plan that the connector was started with.
     pub plan: Arc<SourcePlan>,
     pub committer: OffsetCommitter,
     stop: watch::Sender<bool>,
@@ -51,7 +51,7 @@ pub struct IngestSetup {
     pub identity: Option<String>,
     pub offset: Option<Offset>,
     pub cursor: Option<SpoolCursor>,
-    /// Its history is yet to be read, and no spool keeps the messages meanwhile.
+    /// The history is yet to be read and no spool keeps the messages, so the history is checked before connecting.
     pub verifies_history: bool,
     /// How many rows and rejects an earlier run has sent from past the offset.
     pub sent_past_offset: u64,
@@ -81,7 +81,7 @@ impl Ingestion {
         Ingestion { sources, tasks, demand, tick_requests, pools, stop_handle }
     }
 
-    /// Puts what is left of the history ahead of `live`.
+    /// Starts a backfill reader if some of the history is unread. Returns its events, followed by those of `live`.
     pub fn backfill_before(
         &mut self,
         source: &str,
@@ -157,7 +157,7 @@ impl Ingestion {
         Ok(events)
     }
 
-    /// For a source whose connector a hub runs.
+    /// Starts reading a shared source, which runs the connector.
     pub fn follow(&mut self, plan: &Arc<SourcePlan>, reader: SharedSourceReader) -> EventReceiver {
         let ((sender, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
         let cursor = Some(reader.cursor().clone());
@@ -168,7 +168,7 @@ impl Ingestion {
         events
     }
 
-    /// For a source whose connector is not run at all.
+    /// Starts a playback in place of the connector.
     pub fn play(&mut self, plan: &Arc<SourcePlan>, player: Player) -> EventReceiver {
         let ((sender, events), stop) = (mpsc::channel(1), watch::Sender::new(false));
         let committer =
@@ -203,7 +203,7 @@ impl Ingestion {
 }
 
 impl IngestHandle {
-    /// After a swap, whose `fields` may read other headers over the same connection.
+    /// Updates the headers to keep after a swap, as the new `fields` may read other headers over the same connection.
     pub fn keep_headers_for(&self, plan: &SourcePlan) {
         self.headers.send_replace(plan.source.info().headers.clone());
     }
@@ -212,7 +212,7 @@ impl IngestHandle {
         self.stop.send_replace(true);
     }
 
-    /// After its end has been heard. Its port and its name at the broker are then free.
+    /// Waits for the connector to return, after its end has been received. Its port and its client id are then free.
     pub async fn retire(self) {
         drop(self.committer);
         self.gone.await.ok();

@@ -1,5 +1,5 @@
-//! Runs one source. Its connector delivers to a listener, the listener to a driver, through a spool if the
-//! source needs one, and the driver to the streams.
+//! Sources. A connector delivers to an ingest task, which stamps arrivals. The ingest task sends to a decode task,
+//! through a spool if the source cannot rewind. The decode task makes batches, and injects barriers.
 
 mod backfill;
 mod clock;
@@ -32,22 +32,22 @@ use crate::exchange;
 use crate::runtime::{Deadline, MergeGuard, Meter, RunOptions, SourceAlignment, alignment};
 use crate::storage::{Playback, Recorder, SpoolCursor};
 
-/// What the sources of one plan share.
+/// Starts the sources of one plan.
 pub struct SourceBuilder<'a> {
     plan: &'a Plan,
     options: RunOptions,
     playback: Option<&'a Playback>,
     recorder: Option<&'a Recorder>,
     started: Arrival,
-    /// Of the sources that have a history, by their places.
+    /// The state of each source that has a history, by the source's index among the plan's parts.
     backfills: BTreeMap<usize, BackfillState>,
-    /// None if no barriers flow.
+    /// The frontier of each part, for source alignment. None if no barriers flow.
     reached: Option<watch::Sender<Vec<Position>>>,
 }
 
-/// What one source has of its own.
+/// What one source is started with.
 pub struct SourceSetup {
-    /// Among the plan's parts.
+    /// The source's index among the plan's parts.
     pub index: usize,
     pub meter: Arc<Meter>,
     pub gates: OutputGates,
@@ -56,7 +56,7 @@ pub struct SourceSetup {
     pub saved: Option<SourceSnapshot>,
     pub cursor: Option<SpoolCursor>,
     pub subscription: Option<Subscription>,
-    /// If its intake is running already.
+    /// What the previous plan left, if the source's ingest task is still running.
     pub stopped: Option<StoppedSource>,
 }
 
@@ -67,7 +67,7 @@ impl SourceSetup {
     }
 }
 
-/// What one source asks of the others' clocks, for as long as its plan runs.
+/// Keeps the other live sources ticking for this source's merges, for as long as its plan runs.
 #[expect(dead_code, reason = "they work by being held")]
 pub struct TickRequests(Option<MergeGuard>, Option<Deadline>);
 
@@ -115,7 +115,7 @@ impl<'a> SourceBuilder<'a> {
         let live =
             |other: &usize| matches!(&self.plan.parts[*other], Part::Source(it) if it.source.info().is_live);
         let merged = alignment::merged_with(self.plan, index);
-        // Nothing says when the rows of a file are due at a merge with a live source, so that one keeps ticking.
+        // Nothing says when a file's rows are due at a merge with a live source, so the live source keeps ticking.
         let mut ticking = (!is_live && merged.iter().any(live)).then(|| ingestion.demand.deadline());
         ticking.iter_mut().for_each(|deadline| deadline.set(i64::MIN));
         let (also_live, aligned_with): (Vec<usize>, _) =

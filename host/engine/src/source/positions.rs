@@ -1,4 +1,4 @@
-//! Gives decoded rows their time, key and stamp, and makes a stream of the rejects.
+//! Gives decoded rows their time, key and position, and makes a stream of the rejects.
 
 use std::sync::Arc;
 
@@ -19,10 +19,10 @@ use crate::event_time::{DecodedRows, TimeRule};
 use crate::exchange;
 use crate::runtime::{Meter, SetAside};
 
-/// For so long on the stream's clock, live rows are compared with the history.
+/// Live rows are compared with the history for this long on the stream clock.
 const CUTOVER_DURATION: i64 = HOUR;
 
-/// Where a chunk's rows stand on the stream's clock.
+/// The stream clock before a chunk and at each of its rows, and their arrival if the source is live.
 struct StreamTimes {
     before: i64,
     stream_times: Vec<i64>,
@@ -34,23 +34,23 @@ pub struct PositionAssigner {
     pub meter: Arc<Meter>,
     pub clock: StreamClock,
     pub backfill: Option<BackfillState>,
-    /// If it is a relay.
+    /// Set if the source reads an exchange.
     pub layout_hash: Option<u64>,
-    /// A later run goes on from this one's state.
+    /// A later run resumes from this run's state.
     pub is_resumable: bool,
     time_rule: Option<TimeRule>,
     has_backfill_rows: bool,
-    /// Beside a history: the fields for which no live row has had a value.
+    /// If the source has a history: the indices of the fields for which no live row has had a value.
     unseen: Vec<usize>,
-    /// Those of its stream.
+    /// The fields of the source's stream.
     fields: Vec<Field>,
     first_sequence: u64,
-    /// Of the next row or reject.
+    /// The sequence number of the next row or reject.
     sequence: u64,
 }
 
 impl PositionAssigner {
-    /// `place` is the source's among the plan's parts, and `count` says how many rows and rejects came before.
+    /// `index` is the source's index among the plan's parts. `count` is the number of earlier rows and rejects.
     pub fn new(
         plan: Arc<SourcePlan>,
         meter: Arc<Meter>,
@@ -80,7 +80,7 @@ impl PositionAssigner {
         self.sequence - self.first_sequence
     }
 
-    /// Takes off the rows and rejects that are among the source's first `count`.
+    /// Splits off and returns the rows and rejects that are among the source's first `count`.
     pub fn split_before(&self, rows: &mut [Option<Batch>; 2], count: u64) -> [Option<Batch>; 2] {
         rows.each_mut().map(|rest| {
             let all = rest.take()?;
@@ -94,7 +94,7 @@ impl PositionAssigner {
         Position { now: self.clock.now(), sequence: self.sequence }
     }
 
-    /// The rows and the rejects.
+    /// Returns a chunk's rows and its rejects.
     pub fn assign(
         &mut self,
         decoded: Decoded,
@@ -120,7 +120,7 @@ impl PositionAssigner {
         let (mut stream_times, passed_over) = self.clock.read(rows.count, event_times, arrival);
         let text_of = |row: usize| example::row(&self.plan.source.info().fields, &rows.columns, row);
         if self.is_resumable && !passed_over.is_empty() {
-            // In the state, such a time would make all that a later run reads of its key late.
+            // In saved state, such a time would make every row of its key late in a later run.
             let rejects = passed_over
                 .iter()
                 .map(|row| Reject {
@@ -141,7 +141,7 @@ impl PositionAssigner {
         Ok(self.numbered(rows, StreamTimes { before, stream_times, arrived }, trace))
     }
 
-    /// Rows keep their keys, and their times unless those were arrivals.
+    /// Rows from an exchange keep their keys. They keep their times too, unless those were arrivals.
     fn assign_exchanged(
         &mut self,
         batches: Option<Vec<Batch>>,
@@ -169,7 +169,7 @@ impl PositionAssigner {
         Ok([Some(rows.with(Hidden::Sequence, batch::counters((first..self.sequence).collect()))), None])
     }
 
-    /// The same for a chunk of its history, which goes on from `offset`.
+    /// Like [`Self::assign`], for a chunk of the history. The backfill resumes from `offset` after that chunk.
     pub fn assign_backfill(
         &mut self,
         Decoded { rows, rejects, locate, .. }: Decoded,
@@ -205,7 +205,7 @@ impl PositionAssigner {
         Ok(self.numbered(rows, StreamTimes { before, stream_times, arrived: Some(arrived) }, None))
     }
 
-    /// A history that gives nothing but rejects is not one that is empty.
+    /// Fails if the history gave only rejects, which is not the same as an empty history.
     pub fn end_backfill(&mut self) -> Result {
         let Some(backfill) = &mut self.backfill else { return Ok(()) };
         let rejected = self.meter.tallies().remove(&SetAside::Rejected);
@@ -257,7 +257,8 @@ impl PositionAssigner {
         self.meter.set_aside(SetAside::Untimed, count, None, example);
     }
 
-    /// The history's values would hide that the messages call a field otherwise.
+    /// Counts live rows that lack a field. The history's values would otherwise hide that the messages name it
+    /// differently.
     fn note_lacking(&mut self, rows: &DecodedRows) {
         self.unseen.retain(|field| rows.columns[*field].null_count() == rows.count);
         if let Some(field) = self.unseen.first() {

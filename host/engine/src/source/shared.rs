@@ -1,5 +1,5 @@
-//! A source that collects by itself, for any number of runs. Each follows its spool at its own pace, and finds
-//! there what came while it was not running.
+//! A shared source collects messages into a spool, whether or not any run is reading. Each run follows the spool at its
+//! own pace, and finds there what came while it was not running.
 
 use std::io;
 use std::path::PathBuf;
@@ -18,31 +18,32 @@ use crate::error::{Error, Result, TaskError};
 use crate::runtime::{Meter, StopSignal, ThreadPools, TickDemand};
 use crate::storage::{Script, Spool, SpoolCursor, SpoolReader, SpoolWriter};
 
-/// Its clock goes on, by the usual rule for an outage, while no connector delivers to it.
+/// While no connector delivers to it, its stream clock behaves as in an outage.
 pub struct SharedSource {
     spool: Arc<Spool>,
     link: Link,
     demand: TickDemand,
     inputs: mpsc::Sender<Input>,
-    /// It is ahead of the spool by what waits in `inputs`, so a new connector knows of that too.
+    /// The connector's session, including the updates that still wait in `inputs`, so that a new connector sees those
+    /// too.
     session: SessionLog,
     headers: watch::Sender<Option<Vec<String>>>,
     closing: watch::Sender<bool>,
     ingesting: tokio::sync::Mutex<Option<JoinHandle<Result>>>,
 }
 
-/// A run's right to all that a hub has collected since the name first subscribed, or since it last had a reader.
+/// Lets a run read all that a shared source has collected since `reader` subscribed, or since it last had a reader.
 #[derive(Clone)]
 pub struct Subscription {
     pub hub: Arc<SharedSource>,
     pub reader: String,
-    /// A run that starts with this gives up the backlog, once it is sure to start.
+    /// A run that starts with this set skips the backlog, once the run is sure to start.
     pub skips_backlog: bool,
 }
 
 impl Subscription {
-    /// For a visit: it begins at the moment `since`, or as near as the spool reaches back. Returns when the first
-    /// message that it will see arrived. It may block.
+    /// Moves a visitor back to the time `since`, or as near as the spool reaches. Returns the arrival of the first
+    /// message that it will see. May block.
     pub fn rewind(&self, since: i64) -> io::Result<Option<i64>> {
         self.hub.spool.rewind_visitor(&self.reader, since)
     }
@@ -56,7 +57,7 @@ pub enum WhenFull {
 }
 
 impl SharedSource {
-    /// Nobody else may have `folder` open. It may block.
+    /// No other shared source may have `folder` open. May block.
     pub fn open(
         name: &str,
         folder: PathBuf,
@@ -96,18 +97,18 @@ impl SharedSource {
             }
             outcome
         };
-        // Not among the workers: what is collected should not wait for anybody's plugins.
+        // The task runs on the I/O pool, so that collecting never waits for any run's plugins.
         let ingesting = tokio::sync::Mutex::new(Some(pools.io.spawn(ingesting.in_current_span())));
         Ok(Arc::new(SharedSource { spool, link, demand, inputs, session, headers, closing, ingesting }))
     }
 
-    /// For a connector that gives messages.
+    /// Returns a feed for a connector that gives messages.
     pub fn feed(&self, identity: Option<String>, stop: StopSignal) -> Feed {
         let parts = FeedParts::afresh(self.inputs.clone(), stop, self.link.clone());
         Feed::new(FeedParts { identity, session: self.session.clone(), ..parts })
     }
 
-    /// From now on it stores only these, which are as a source gives them.
+    /// Stores only these headers from now on, or all if None.
     pub fn keep_headers(&self, names: Option<Vec<String>>) {
         self.headers.send_replace(names);
     }
@@ -116,38 +117,38 @@ impl SharedSource {
         &self.link
     }
 
-    /// Its spool could not be written, or it was closed. It takes nothing more.
+    /// Whether the source takes no more messages, because it was closed or its spool could not be written.
     pub fn has_ended(&self) -> bool {
         self.inputs.is_closed()
     }
 
-    /// From now on, nothing is trimmed before `reader` has had it. Saying so again changes nothing. It may block.
+    /// From now on, nothing is trimmed before `reader` has read it. Subscribing again changes nothing. May block.
     pub fn subscribe(self: &Arc<Self>, reader: &str) -> io::Result<Subscription> {
         self.spool.add_reader(reader)?;
         Ok(Subscription { hub: self.clone(), reader: reader.into(), skips_backlog: false })
     }
 
-    /// For a run that only looks: what waits for a first reader is still there afterwards.
+    /// Subscribes a visitor, which only looks: messages that wait for a first reader are still there afterwards.
     pub fn visit(self: &Arc<Self>) -> Subscription {
         Subscription { hub: self.clone(), reader: self.spool.add_visitor(), skips_backlog: false }
     }
 
-    /// It may block.
+    /// May block.
     pub fn unsubscribe(&self, reader: &str) -> io::Result<()> {
         self.spool.remove_reader(reader)
     }
 
-    /// For a reader that no run is using. It may block.
+    /// Moves a reader that no run is using to the end of the spool. May block.
     pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
         self.spool.skip_backlog(reader)
     }
 
-    /// It may block.
+    /// Frees all the disk space that no reader needs. May block.
     pub fn compact(&self) {
         self.spool.compact();
     }
 
-    /// It then takes nothing, and its clock stands still.
+    /// Whether the spool is full. The source then takes nothing, and its stream clock stands still.
     pub fn is_full(&self) -> bool {
         self.spool.is_full()
     }
@@ -156,7 +157,7 @@ impl SharedSource {
         self.spool.readers()
     }
 
-    /// The bytes that no checkpoint of that reader has passed yet.
+    /// Returns the bytes that no checkpoint of that reader has passed yet.
     pub fn backlog_of(&self, reader: &str) -> Option<u64> {
         self.spool.backlog_of(reader)
     }
@@ -169,17 +170,17 @@ impl SharedSource {
         self.spool.messages_added()
     }
 
-    /// The last that are still in the spool, oldest first. It may block.
+    /// Returns up to `max` of the newest messages in the spool, oldest first. May block.
     pub fn recent_messages(&self, max: usize) -> io::Result<Vec<Message>> {
         Ok(self.spool.recent(max)?.into_iter().map(|(_, message)| message).collect())
     }
 
-    /// The same, to be played as they came.
+    /// Returns the newest messages as a script, to be played back with their arrivals. May block.
     pub fn recent_script(&self, max: usize) -> io::Result<Script> {
         Ok(Script::of_messages(self.spool.recent(max)?))
     }
 
-    /// Returns once all that it has taken is in its spool.
+    /// Returns once every message that the source has taken is in its spool.
     pub async fn close(&self) {
         self.closing.send_replace(true);
         if let Some(ingesting) = self.ingesting.lock().await.take() {
@@ -189,12 +190,12 @@ impl SharedSource {
     }
 }
 
-/// One run's way through a hub's spool.
+/// One run's reader of a shared source's spool.
 pub struct SharedSourceReader {
     hub: Arc<SharedSource>,
     cursor: SpoolCursor,
     reader: SpoolReader,
-    /// That of the run's source.
+    /// The link of the run's own source, which mirrors the shared source's link.
     link: Link,
 }
 
@@ -213,7 +214,7 @@ impl SharedSourceReader {
         &self.cursor
     }
 
-    /// `demand` is the run's.
+    /// `demand` is the tick demand of the run.
     pub async fn run(self, onward: EventSender, demand: TickDemand, stop: StopSignal) -> Result {
         let SharedSourceReader { hub, reader, link, .. } = self;
         let (to_forwarder, events) = mpsc::channel(1);
@@ -225,7 +226,7 @@ impl SharedSourceReader {
     }
 }
 
-/// Passes on what is read, and stands in for the run's demand at the hub.
+/// Forwards the spool's events to the run, and the run's tick demand to the shared source.
 async fn forward(
     hub: &SharedSource,
     mut events: EventReceiver,

@@ -1,4 +1,4 @@
-//! How long this process has stood still, as when it was suspended. A source that dozes cannot tell by itself.
+//! Measures how long this process has been suspended. An idle source, which sends no ticks, cannot tell by itself.
 
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::{Duration, Instant};
@@ -7,14 +7,14 @@ use crate::runtime::locked;
 
 const BEAT: Duration = Duration::from_millis(100);
 
-/// So long a gap between two beats is no mere delay.
+/// A gap this long between two heartbeats counts as a suspension.
 const PAUSE: Duration = Duration::from_millis(300);
 
-/// The last beat, and the sum of the pauses before it.
+/// The last heartbeat, and the total length of the suspensions before it.
 static PULSE: LazyLock<Mutex<(Instant, Duration)>> =
     LazyLock::new(|| Mutex::new((Instant::now(), Duration::ZERO)));
 
-/// Since it was first asked.
+/// Returns the total time suspended since the first call.
 pub fn so_far() -> Duration {
     static BEATING: Once = Once::new();
     BEATING.call_once(|| {
@@ -24,7 +24,7 @@ pub fn so_far() -> Duration {
                 beat();
             }
         };
-        // Without the thread, every doze counts as a pause. That only delays the clock.
+        // Without the thread, every idle wait counts as a suspension. That only delays the stream clock.
         std::thread::Builder::new().name("pulse".into()).spawn(keep_beating).ok();
     });
     beat()

@@ -1,4 +1,5 @@
-//! A full disk is waited out, since whatever waits behind it is still safe where it came from.
+//! Durable file writes, and waiting for room on a full disk. Waiting loses nothing, since unwritten data is still safe
+//! where it came from.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -7,14 +8,14 @@ use std::time::Duration;
 
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-/// One wait for room. It tells the user of its beginning.
+/// One wait for room on the disk. It warns the user once.
 #[derive(Default)]
 pub struct DiskFull {
     has_warned: bool,
 }
 
 impl DiskFull {
-    /// Whether trying again may help.
+    /// Whether the error is a full disk, so that trying again may help.
     pub fn is_retryable(&mut self, error: &io::Error, what: &str) -> bool {
         let is_full = matches!(
             error.kind(),
@@ -27,7 +28,7 @@ impl DiskFull {
     }
 }
 
-/// Makes the names in a folder outlast a power cut, on systems where that takes a step of its own.
+/// Makes the names in a folder durable, on systems where that takes a step of its own.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }

@@ -1,7 +1,7 @@
-//! Files of records that are only appended to, as spools and recordings are.
+//! Append-only files of records, as used by spools, recordings and dead letters.
 //!
-//! A file is eight bytes that name its format, followed by records. A record is its length, a check of that length
-//! and the XXH3-64 of its body, all little-endian, and then the body in Postcard's encoding.
+//! A file is eight bytes that name its format, followed by records. A record is its length, a check of that length and
+//! the XXH3-64 of its body, all little-endian, and then the body in Postcard's encoding.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -28,7 +28,7 @@ pub fn encode(record: &impl Serialize) -> io::Result<Vec<u8>> {
 pub struct RecordFile {
     path: PathBuf,
     file: BufReader<File>,
-    /// Of the next record.
+    /// The offset of the next record.
     pub byte_offset: u64,
 }
 
@@ -40,7 +40,7 @@ pub enum ReadOutcome<T> {
 }
 
 impl RecordFile {
-    /// At `position`, or at the first record if that comes later.
+    /// Opens the file at `byte_offset`, or at the first record if that comes later.
     pub fn open(path: PathBuf, magic: &[u8; 8], byte_offset: u64) -> io::Result<Self> {
         let file = BufReader::with_capacity(1 << 16, File::open(&path)?);
         let mut records = RecordFile { path, file, byte_offset: 0 };
@@ -55,7 +55,7 @@ impl RecordFile {
         Ok(records)
     }
 
-    /// Forgets what was read ahead, which past the end of the records may be written anew.
+    /// Discards buffered bytes, since those past the last complete record may be written anew.
     pub fn discard_buffer(&mut self) -> io::Result<()> {
         if self.file.buffer().is_empty() {
             return Ok(());

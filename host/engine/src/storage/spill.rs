@@ -1,4 +1,4 @@
-//! Bytes on disk, in temporary files that vanish once nothing refers to them.
+//! Spills bytes to temporary files, which vanish once nothing refers to them.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::runtime::locked;
 
-/// A checkpoint reads it from another thread.
+/// A checkpoint reads the file from another thread.
 type SharedFile = Arc<Mutex<File>>;
 
 const LARGEST_FILE_BYTES: u64 = 256 << 20;
@@ -30,7 +30,7 @@ impl Extent {
 pub struct Spill {
     file: Option<SharedFile>,
     written: u64,
-    /// A file's space comes back only when all of it is spent, so none grows for ever.
+    /// The size at which a new file begins. A file's space is freed only when none of it is needed any more.
     file_bytes: u64,
 }
 
@@ -51,7 +51,7 @@ impl Spill {
         written.ok_or_else(|| io::ErrorKind::WriteZero.into())
     }
 
-    /// Calls `spill_all` with a function that writes some bytes and says where they are.
+    /// Calls `spill_all` with a function that writes some bytes and returns their extent.
     pub fn write(
         &mut self,
         spill_all: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<Extent>) -> io::Result<()>,

@@ -1,4 +1,4 @@
-//! The windows that have closed since the last call.
+//! The windows that have closed since the last call to the plugin.
 
 use std::mem::take;
 
@@ -6,7 +6,7 @@ use super::assigner::Bounds;
 use crate::data::{Batch, Cause, Hidden, SlotKeys, batch, key};
 use crate::operator::bounds_column;
 
-/// The column, after the bounds, of each window's end as the plugin is told it. See [`Bounds::known_end`].
+/// The index of the column, after the bounds, that has [`Bounds::known_end`]. The plugin gets that as the end.
 pub const KNOWN_END: usize = 2;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl ClosedWindows {
         self.upstream.extend(upstream);
     }
 
-    /// One row for each, with its bounds as columns.
+    /// Returns a row for each window, with its bounds as columns, and empties the list.
     pub fn take(&mut self, keys: &SlotKeys) -> Batch {
         let ClosedWindows {
             slots,

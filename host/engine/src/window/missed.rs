@@ -1,4 +1,4 @@
-//! Rows that miss some or all of their windows: counted, and the late ones routed.
+//! Counts the rows that miss some or all of their windows, and sends the late rows to `.late`.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::operator::{Outputs, PluginRunner};
 use crate::runtime::SetAside;
 
-/// For each kind, the rows and the `lateness` that would have kept them.
+/// For each reason, the indices of the rows, and the `lateness` that would have kept them.
 #[derive(Default)]
 pub struct MissedRows(BTreeMap<SetAside, (Vec<u32>, Option<i64>)>);
 

@@ -1,7 +1,7 @@
-//! Cuts each key's rows into windows, and hands the closed ones to the plugin, many in a call.
+//! The window operator. It assigns each key's rows to windows, and gives closed windows to the plugin, many in a call.
 //!
-//! `cut` says which pane a row goes into and which window closes next, `clock` says when, `panes` keeps a
-//! key's panes, and `store` keeps what is in them.
+//! `assigner` says which pane a row goes into and which window closes next, and `watermark` says when it closes.
+//! `panes` keeps a key's panes, and `store` keeps their contents.
 
 mod assigner;
 mod closed;
@@ -33,10 +33,10 @@ use crate::error::Result;
 use crate::operator::{Output, PluginRunner, RemovedKey, WorkItem};
 use crate::runtime::{RunOptions, TimerQueue};
 
-/// A limit that every window ends before.
+/// A watermark that closes every window.
 const CLOSE_ALL: i64 = i64::MAX;
 
-/// It goes into checkpoints as it is.
+/// One key's state. This type is part of the checkpoint format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct KeyState {
     key_watermark: KeyWatermark,
@@ -48,7 +48,7 @@ pub struct WindowOperator {
     policy: WatermarkPolicy,
     store: PaneStore,
     keys: SlotKeys,
-    /// For each slot.
+    /// The state of each slot.
     state: Vec<KeyState>,
     pub timer_queue: TimerQueue,
     closed: ClosedWindows,
@@ -56,14 +56,14 @@ pub struct WindowOperator {
     batch_rows: usize,
 }
 
-/// One work's surroundings.
+/// What the operator works with while it processes one work item.
 struct BatchContext<'a, O> {
     runner: &'a mut PluginRunner,
     output: &'a mut O,
     rows: Option<Batch>,
-    /// The rows that have been placed since the last call.
+    /// The rows that have been assigned to panes since the last call to the plugin.
     assigned: std::ops::Range<usize>,
-    /// If the stream's clock says nothing of the rows' times: the time that stands for it.
+    /// The time to use in place of the stream clock, if that clock says nothing of the rows' times.
     row_clock: Option<i64>,
 }
 
@@ -88,7 +88,7 @@ impl WindowOperator {
         }
     }
 
-    /// In another plan, inputs that had ended may go on. Those that do not will say so again.
+    /// After a swap, an input that had ended may go on. An input that does not will signal its end again.
     pub fn reopen_inputs(&mut self) {
         self.policy.reopen();
     }
@@ -163,7 +163,7 @@ impl WindowOperator {
         Ok(())
     }
 
-    /// Says whether the row is in any window.
+    /// Adds a row to its pane. Returns whether the row is in any window.
     #[inline]
     fn assign(&mut self, slot: u32, row: store::Row) -> bool {
         let windows = &mut self.state[slot as usize].windows;
@@ -179,7 +179,7 @@ impl WindowOperator {
         pane.inspect(|pane| windows.panes.add(*pane, row, &mut self.store)).is_some()
     }
 
-    /// Returns the time before which the key's windows are now to close.
+    /// Advances the key's watermark by a row, and returns the watermark.
     #[inline]
     fn observe(&mut self, columns: &RowColumns, row: usize) -> i64 {
         let key_watermark = &mut self.state[columns.slots[row] as usize].key_watermark;
@@ -189,7 +189,7 @@ impl WindowOperator {
         self.policy.watermark(key_watermark, columns.stream_times[row])
     }
 
-    /// Reports the windows that end before a row, while the value before it is still the last.
+    /// Closes the windows that end before a row, while the key's previous value is still its last.
     async fn carry_up_to(
         &mut self,
         columns: &RowColumns<'_>,
@@ -209,7 +209,7 @@ impl WindowOperator {
         Ok(())
     }
 
-    /// Gives the plugin a row that is in no window, since its values stand in the next.
+    /// Gives the plugin a row that is in no window, since its values stand in the next window.
     fn carry_from(&mut self, slot: u32, row: store::Row, cause: Cause) -> Result {
         let mut alone = Panes::default();
         alone.insert(0, 0, 0, row.time, &mut self.store);
@@ -219,7 +219,7 @@ impl WindowOperator {
         Ok(())
     }
 
-    /// The windows that close next carry the key's last value only as far as `now`.
+    /// Makes the windows that close next carry the key's last value only as far as `now`.
     fn end_of_input_for(&mut self, slot: u32, now: i64) {
         let KeyState { key_watermark, windows } = &mut self.state[slot as usize];
         let is_carried = self.policy.carries() && windows.latest != i64::MIN;
@@ -231,7 +231,7 @@ impl WindowOperator {
         self.assigner.has_due(&mut self.state[slot as usize].windows, watermark, &mut self.store)
     }
 
-    /// After a key's windows have closed up to `limit`.
+    /// Records that the key's windows have closed up to `watermark`, and registers the key's next timer.
     #[inline]
     fn schedule_next(&mut self, slot: u32, watermark: i64) {
         let KeyState { key_watermark, windows } = &mut self.state[slot as usize];
@@ -268,7 +268,7 @@ impl WindowOperator {
         self.forget(slot, Cause::without_row(at, tie), cx).await
     }
 
-    /// Its open windows are emitted, not lost.
+    /// Removes a key. Its open windows are emitted, not lost.
     async fn forget(&mut self, slot: u32, cause: Cause, cx: &mut BatchContext<'_, impl Output>) -> Result {
         self.end_of_input_for(slot, cx.row_clock.unwrap_or(cause.position.now));
         self.handle_watermark(slot, CLOSE_ALL, cause, cx).await?;
@@ -276,7 +276,7 @@ impl WindowOperator {
         Ok(())
     }
 
-    /// Closes what only these inputs held open, across all keys in order of time.
+    /// Closes the windows that only these inputs held open, across all keys in order of time.
     async fn end_inputs(
         &mut self,
         inputs: std::ops::Range<usize>,

@@ -1,8 +1,8 @@
-//! One key's panes, oldest first. A window is always a run of them from the front.
+//! One key's panes, oldest first. A pane holds rows that are in the same windows; a window is the first so many panes.
 //!
-//! With partial results they form a queue of two stacks, so that a window costs a few merges however many panes
-//! it spans: each of the leading `folded` panes holds itself and the folded ones after it, and `sum` holds the
-//! next `summed`. Which merges happen depends on the key's panes alone, never on how its rows were batched.
+//! With partial results the panes form a queue of two stacks, so that a window costs a few merges however many panes it
+//! spans. Each of the first `folded` panes holds itself and the folded panes after it, and `sum` holds the next
+//! `summed` panes. Which merges happen depends only on the key's panes, never on how its rows were batched.
 
 use std::collections::VecDeque;
 use std::ops::Index;
@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::store::{PaneStore, PartialStore, Row};
 use crate::error::Result;
 
-/// What `first` and `last` measure is up to the cut.
+/// The meaning of `first` and `last` depends on the kind of window.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pane {
     pub first: i64,
     pub last: i64,
-    /// Of the row that opened it, unless backdated.
+    /// The time of the row that opened the pane, unless the pane was backdated.
     pub time: i64,
     handle: u32,
 }
@@ -51,13 +51,13 @@ impl Panes {
         self.list.get(index)
     }
 
-    /// How many leading panes pass a test. Nearly always all do, or all but the newest.
+    /// Counts the leading panes that pass `test`. Fastest if all pass, or all but the newest.
     pub fn leading(&self, test: impl Fn(&Pane) -> bool) -> usize {
         let near_the_end = self.list.iter().rev().take(2).position(&test);
         near_the_end.map_or_else(|| self.list.partition_point(test), |skipped| self.len() - skipped)
     }
 
-    /// The same, where nearly always few do.
+    /// Counts the leading panes that pass `test`. Fastest if few pass.
     pub fn few_leading(&self, test: impl Fn(&Pane) -> bool) -> usize {
         self.list.iter().take_while(|pane| test(pane)).count()
     }
@@ -84,7 +84,7 @@ impl Panes {
         self.list.insert(index, Pane { first, last, time, handle });
     }
 
-    /// A row that comes after its pane was first reported also goes into whatever holds that pane.
+    /// Adds a row to a pane. If the pane has been reported already, the row also goes into the sums that hold the pane.
     #[inline]
     pub fn add(&mut self, index: usize, row: Row, store: &mut PaneStore) {
         store.add(self.list[index].handle, row);
@@ -95,7 +95,7 @@ impl Panes {
         }
     }
 
-    /// Makes one pane of `index` and the next. Only for cuts whose windows are a single pane.
+    /// Merges the next pane into the pane at `index`. Only for kinds of window that have a single pane.
     pub fn join_next(&mut self, index: usize, store: &mut PaneStore) {
         if let Some(next) = self.list.remove(index + 1) {
             self.widen(index, next.first, next.last);
@@ -104,8 +104,8 @@ impl Panes {
         }
     }
 
-    /// Reports the first `count` panes as a window, and then drops the first `spent`. The window reaches at
-    /// least as far as the one before.
+    /// Reports the first `count` panes as a window, and then drops the first `spent`. The window must reach at least as
+    /// far as the window before it.
     pub fn report(&mut self, count: usize, spent: usize, store: &mut PaneStore) -> Result {
         match store {
             PaneStore::Rows(rows) => rows.enqueue(self.list.range(..count).map(|pane| pane.handle))?,
@@ -142,7 +142,7 @@ impl Panes {
             {
                 partials.release(sum);
                 self.folded = std::mem::take(&mut self.summed);
-                // The first is about to go, and needs no folding.
+                // The first pane is about to be dropped, and needs no folding.
                 for index in (2..self.folded as usize).rev() {
                     partials.merge(self.list[index - 1].handle, self.list[index].handle);
                 }

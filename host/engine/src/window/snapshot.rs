@@ -1,4 +1,4 @@
-//! One key's open windows, in a checkpoint.
+//! Snapshots and restores each key's open windows.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,19 +11,19 @@ use crate::operator::{PluginRunner, RecoverableInstance};
 #[derive(Serialize, Deserialize)]
 pub struct WindowsSnapshot {
     pub panes: PanesSnapshot,
-    /// As [`super::key_watermark::KeyWatermark::lag`].
+    /// The key's [`super::watermark::KeyWatermark::lag`].
     pub lag: i64,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct PanesSnapshot {
     state: KeyState,
-    /// For each of its panes' handles, which mean nothing outside the task that gave them.
+    /// The content behind each of the panes' handles, which mean nothing outside the task that gave them out.
     contents: Vec<PaneContent>,
 }
 
 impl WindowOperator {
-    /// To be called between works.
+    /// Must be called between work items.
     pub fn snapshot(
         &self,
         instance: &mut RecoverableInstance,

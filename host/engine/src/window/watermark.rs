@@ -1,13 +1,14 @@
-//! The rule of time: when a key's windows close.
+//! The rule of per-key watermarks: when a key's windows close.
 //!
-//! Each key has its own clock, the latest time among its rows; with several inputs, the least among those
-//! that are neither ended nor idle. A window closes when that clock, less `lateness`, is past its last instant.
-//! When no input is left, all close. Idleness is measured on the stream's clock, never on the wall.
+//! A key's watermark is the latest event time among its rows, less `lateness`. With several inputs, it is the minimum
+//! over the inputs that are neither ended nor idle. A window closes when the watermark is past its last instant. When
+//! no input is left, all windows close. Idleness is measured on the stream clock, never on the wall clock.
 //!
-//! A punctual window is not closed early by idleness, nor by a clock that is fast: such a key goes by the stream's.
+//! Idleness does not close a punctual window early, and neither does a device's fast clock. The watermark of such a key
+//! follows the stream clock.
 //!
-//! Nor is a window that carries values on. Its rows come in order, so the key's clock is the time of its last. Once
-//! a live key is idle, that clock runs on with the stream's.
+//! Idleness does not close a window that carries values on either. Its rows come in order, so the watermark is the time
+//! of the key's last row. Once a live key is idle, its watermark runs on with the stream clock.
 
 use std::ops::Range;
 
@@ -21,9 +22,9 @@ use super::CLOSE_ALL;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct InputWatermark {
     time: i64,
-    /// What a window upstream has promised. It counts once that instant's rows have all come.
+    /// The watermark of a window upstream. It takes effect once all the rows of that instant have come.
     upstream: i64,
-    /// Its last row's arrival. None once the input is idle.
+    /// The arrival of the input's last row. None once the input is idle.
     last_arrival: Option<i64>,
 }
 
@@ -32,16 +33,16 @@ pub struct KeyWatermark {
     /// Empty until the key's first row.
     inputs: SmallVec<[InputWatermark; 1]>,
     expires: Option<i64>,
-    /// If its windows carry values on: how far its last row's time was behind the stream's clock.
+    /// If windows carry values on: how far the time of the key's last row was behind the stream clock.
     #[serde(skip)]
     pub lag: i64,
-    /// Its last row came after a window that it belonged to had been reported.
+    /// The key's last row came after a window that it belonged to had been reported.
     #[serde(skip)]
     was_delayed: bool,
 }
 
 impl KeyWatermark {
-    /// One delayed row does not set the key's clock back. A second one in a row does.
+    /// Updates `lag`. One delayed row does not change it, but a second delayed row in succession does.
     pub fn note_lag(&mut self, lag: i64, is_delayed: bool) {
         if std::mem::replace(&mut self.was_delayed, is_delayed) || !is_delayed {
             self.lag = lag.max(0);
@@ -59,7 +60,7 @@ impl KeyWatermark {
 pub struct WatermarkPolicy {
     lateness: i64,
     idle: Option<i64>,
-    /// Rows are timed by arrival, so a key's clock runs on while it is silent.
+    /// Rows are timed by their arrival, so a key's watermark runs on while the key is silent.
     by_arrival: bool,
     is_live: bool,
     punctual: bool,
@@ -77,13 +78,13 @@ impl WatermarkPolicy {
         self.carry.is_some()
     }
 
-    /// Up to when a key's last value is known to have stood, if the input ends for it at `now` on the stream's clock.
+    /// Returns until when a key's last value is known to have stood, if its input ends at `now` on the stream clock.
     pub fn known_until(&self, key: &KeyWatermark, last_row: i64, now: i64) -> i64 {
         let reached = if self.is_live { now.saturating_sub(key.lag) } else { now };
         if self.is_break(last_row, reached) { last_row } else { reached.max(last_row) }
     }
 
-    /// No value is carried across so long a gap, unless the user has said how long one stands.
+    /// Whether the gap is too long to carry a value across. No gap is, if the user has said how long a value stands.
     pub fn is_break(&self, from: i64, to: i64) -> bool {
         self.carry.is_some_and(|carry| carry.max_gap.is_none()) && to.saturating_sub(from) > LONGEST_GAP
     }
@@ -96,7 +97,7 @@ impl WatermarkPolicy {
         self.ended.fill(false);
     }
 
-    /// Takes note of a row.
+    /// Advances the key's time on one input by a row.
     #[inline]
     pub fn observe(
         &self,
@@ -119,7 +120,7 @@ impl WatermarkPolicy {
         }
     }
 
-    /// The stream's clock has passed `due`. Returns the new [`Self::watermark`].
+    /// Handles the stream clock passing `due`, and returns the key's new watermark.
     pub fn on_timer(&self, key: &mut KeyWatermark, due: i64) -> i64 {
         let has_expired = key.has_expired_by(due);
         for input in &mut key.inputs {
@@ -131,7 +132,7 @@ impl WatermarkPolicy {
         self.watermark(key, due + 1)
     }
 
-    /// Windows close if their last instant is before this.
+    /// Returns the key's watermark. A window closes if its last instant is before the watermark.
     #[inline]
     pub fn watermark(&self, key: &KeyWatermark, now: i64) -> i64 {
         if self.carry.is_some() && !self.punctual {
@@ -144,8 +145,8 @@ impl WatermarkPolicy {
         match time {
             None => CLOSE_ALL,
             Some(_) if self.lateness == ALL_LATENESS => i64::MIN + 1,
-            // Above the least time, which stands for a window that is full; below the greatest but one, which
-            // stands for one that only an ending closes.
+            // The result stays above `FULL`, so that a full count window closes, and at most at `UNFINISHED`, so that
+            // only the end of the input closes an unfinished one.
             Some(time) => (if self.by_arrival { now } else { time })
                 .saturating_sub(self.lateness)
                 .clamp(i64::MIN + 1, CLOSE_ALL - 1),
@@ -165,7 +166,7 @@ impl WatermarkPolicy {
         watermark.clamp(i64::MIN + 1, CLOSE_ALL - 1)
     }
 
-    /// When, on the stream's clock, the limit may move without a row.
+    /// Returns the next time on the stream clock at which the watermark may move without a row.
     #[inline]
     pub fn next_due(&self, key: &KeyWatermark, closes_at: i64) -> Option<i64> {
         let inputs = self.active(key).filter_map(|input| {
@@ -185,8 +186,8 @@ impl WatermarkPolicy {
         inputs.chain(closing).chain(running_on).chain(key.expires).min()
     }
 
-    /// The least `lateness` under which a window with this last instant would still be open. None if it was
-    /// not the clock that closed it.
+    /// Returns the smallest `lateness` that would have kept open a window whose last instant is `last`. None if it was
+    /// not the watermark that closed the window.
     pub fn lateness_to_keep(&self, closed_before: i64, last: i64) -> Option<i64> {
         (closed_before > last).then(|| closed_before.saturating_sub(last).saturating_add(self.lateness))
     }

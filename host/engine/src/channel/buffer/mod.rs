@@ -17,11 +17,11 @@ use crate::error::{Error, Result, TaskError};
 use crate::runtime::locked;
 use crate::storage::{DiskFull, disk};
 
-/// Rows come in batches, which may be larger than the buffer. A reader that had caught up gets this long to take
-/// one, before it counts as slow.
+/// A batch may be larger than the buffer. A reader that had caught up gets this long to take such a batch, before it
+/// counts as slow and rows are dropped.
 const GRACE: Duration = Duration::from_millis(5);
 
-/// Is told of rows that were dropped.
+/// Is called with the rows that a buffer has dropped.
 pub type OnDrop = Box<dyn Fn(Vec<Batch>) + Send + Sync>;
 
 struct SharedBuffer {
@@ -33,7 +33,7 @@ struct BufferState {
     queue: Queue,
     reader: Option<Waker>,
     is_lagging: bool,
-    /// One of its ends is gone.
+    /// The sender or the receiver is gone.
     is_closed: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Receiver {
     max_rows: usize,
 }
 
-/// What the reader has taken can no longer be dropped, so it takes at most `most_rows` at a time.
+/// Rows that the reader has taken can no longer be dropped, so it takes at most `max_rows` at a time.
 pub fn channel(buffer: Buffer, max_rows: usize, on_drop: OnDrop) -> (Sender, Receiver) {
     let state = BufferState {
         queue: Queue::new(buffer.spill_bytes),
@@ -89,8 +89,8 @@ impl Sender {
         self.shared.change(|state| state.queue.advance(frontier, signal))
     }
 
-    /// A batch is taken whole if there is any room. Half of one could block a merge that waits for its sender's
-    /// other streams.
+    /// Queues the whole batch as soon as there is any room. Queuing half of it could deadlock a merge that waits for
+    /// the sender's other streams.
     async fn keep(&self, rows: Batch) -> Result {
         let (Buffer { rows: size, overflow, .. }, mut disk_full) = (self.buffer, DiskFull::default());
         loop {

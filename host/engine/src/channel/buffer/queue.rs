@@ -1,4 +1,4 @@
-//! What an edge's buffer holds, and which rows each strategy gives up. Signals are never among them.
+//! The contents of an edge's buffer, and which rows each overflow strategy drops. Signals are never dropped.
 
 use std::collections::VecDeque;
 
@@ -23,21 +23,21 @@ struct QueuedSignal {
 pub struct Queue {
     rows: VecDeque<QueuedRows>,
     signals: VecDeque<QueuedSignal>,
-    /// Of all the rows, and of those in memory.
+    /// The number of rows, in memory and on disk together.
     count: usize,
     pub in_memory: usize,
-    /// That are still to be read.
+    /// The bytes that are yet to be read back.
     pub bytes_on_disk: u64,
     max_on_disk: u64,
     spill: Spill,
-    /// After all that it holds, and after what was taken last.
+    /// The frontier after all the queued rows. `taken_frontier` is the one that the reader got last.
     pub frontier: Position,
     taken_frontier: Option<Position>,
 }
 
 impl Queue {
     pub fn new(spill_bytes: u64) -> Self {
-        // The oldest file stays whole while it is read, so room for one is set apart.
+        // The oldest file keeps its full size while it is read, so room for one file is reserved.
         let file_bytes = spill_bytes / 8;
         Queue {
             rows: VecDeque::new(),
@@ -78,7 +78,7 @@ impl Queue {
         self.signals.extend(signal.map(|signal| QueuedSignal { rows_before: self.count, frontier, signal }));
     }
 
-    /// As if the rows past `size` had come one by one. Returns those that it gave up, in no order.
+    /// Drops rows until at most `size` remain, as if they had come one by one. Returns the dropped rows, unordered.
     pub fn shed(&mut self, size: usize, overflow: Overflow) -> Vec<Batch> {
         let excess = self.count.saturating_sub(size);
         match overflow {
@@ -95,7 +95,7 @@ impl Queue {
         }
     }
 
-    /// At most so many, and none from disk.
+    /// Removes at most `max` rows, and stops at the first batch that is on disk.
     fn remove_oldest(&mut self, max: usize) -> Vec<Batch> {
         let (mut removed, mut left) = (Vec::new(), max);
         while let (1.., Some(QueuedRows::Memory(oldest))) = (left, self.rows.front_mut()) {
@@ -130,7 +130,7 @@ impl Queue {
         removed
     }
 
-    /// Up to the next signal. None if there is no news at all.
+    /// Returns the rows up to the next signal. None if there is no row or signal, and the frontier has not moved.
     pub fn take(&mut self, max_rows: usize) -> Result<Option<Message>> {
         self.load_oldest()?;
         let wanted = self.signals.front().map_or(max_rows, |queued| queued.rows_before.min(max_rows));

@@ -1,4 +1,4 @@
-//! Rows as Arrow columns, with what travels beside them unseen.
+//! A batch: rows as Arrow columns, with hidden columns for each row's time, key and position.
 
 mod saved;
 mod take;
@@ -18,27 +18,28 @@ use arrow_schema::{ArrowError, SchemaRef};
 use super::key::Keys;
 use crate::error::Result;
 
-/// Checkpoints know them by their order.
+/// The hidden columns. Checkpoints store their numbers, so the order must not change.
 #[derive(Clone, Copy)]
 pub enum Hidden {
     Time,
-    /// The two halves of the stamp.
+    /// `StreamTime` and `Sequence` are the two halves of the row's position.
     StreamTime,
     Sequence,
-    /// What silence is measured from. It differs from `StreamTime` only behind a backlog; see `source::clock`.
+    /// The time from which silence is measured. It differs from `StreamTime` only during a backlog; see
+    /// `source::clock`.
     Arrival,
     /// Absent on a stream without a key.
     Key,
-    /// On a window's results: the key has no later result before this time.
+    /// On a window's results: the key's watermark. No later result of the key has an earlier time.
     UpstreamWatermark,
-    /// Between a node's inlet and its plugin: which of several inputs the row came from.
+    /// The index of the input that the row came from. Present between an input gate with several inputs and the plugin.
     Input,
-    /// Inside a stage.
+    /// `Slot` and `Tie` are present only inside an operator chain.
     Slot,
     Tie,
 }
 
-/// Never empty once it travels. In a stream of windows, each row is a window; see `chain::nested`.
+/// A batch in a channel is never empty. In a stream of windows, each row is a window; see `operator::nested`.
 #[derive(Clone)]
 pub struct Batch {
     pub columns: Vec<ArrayRef>,
@@ -57,7 +58,7 @@ pub fn indices(values: Vec<u32>) -> ArrayRef {
     Arc::new(UInt32Array::from(values))
 }
 
-/// Gives the row count apart, as a batch may have no columns.
+/// Takes the number of rows explicitly, as a batch may have no columns.
 pub fn record_batch(
     schema: SchemaRef,
     columns: Vec<ArrayRef>,
@@ -89,7 +90,7 @@ impl Batch {
         self
     }
 
-    /// Other columns for the same rows.
+    /// Returns the same rows and hidden columns, with other visible columns.
     pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
         Batch { columns, hidden: self.hidden.clone() }
     }
@@ -98,7 +99,7 @@ impl Batch {
         self.hidden[hidden as usize].as_ref()
     }
 
-    /// Empty if the column is absent.
+    /// Returns an empty slice if the column is absent.
     fn values<T: ArrowPrimitiveType>(&self, hidden: Hidden) -> &[T::Native] {
         self.hidden(hidden).map_or(&[], |column| column.as_primitive::<T>().values())
     }
@@ -107,13 +108,13 @@ impl Batch {
         self.times().len()
     }
 
-    /// About what its rows take.
+    /// Returns about how much memory the rows take.
     pub fn bytes(&self) -> usize {
         let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default() + 100;
         self.columns.iter().chain(self.hidden.iter().flatten()).map(size).sum()
     }
 
-    /// Of one row's text and bytes, its key's included.
+    /// Returns the length of one row's text and binary values, its key included.
     pub fn text_bytes(&self, row: usize) -> usize {
         let length = |column: &ArrayRef| {
             let offsets = column.as_string_opt::<i32>().map(|it| it.value_offsets());
@@ -167,17 +168,17 @@ impl Batch {
         }
     }
 
-    /// All but the first so many rows, if there are more.
+    /// Returns the rows after the first `rows`, or None if there are none.
     pub fn after(&self, rows: usize) -> Option<Batch> {
         (rows < self.len()).then(|| self.slice(rows, self.len() - rows))
     }
 
-    /// At most so many rows.
+    /// Returns the first `rows` rows, or all if there are fewer.
     pub fn first(&self, rows: usize) -> Batch {
         if rows < self.len() { self.slice(0, rows) } else { self.clone() }
     }
 
-    /// In pieces of at most so many rows.
+    /// Returns slices of at most `max_rows` rows.
     pub fn split(&self, max_rows: usize) -> impl Iterator<Item = Batch> {
         (0..self.len())
             .step_by(max_rows)
@@ -195,7 +196,7 @@ impl Batch {
         Ok(taken)
     }
 
-    /// Keeps the hidden columns that all have.
+    /// Keeps only the hidden columns that all the batches have.
     pub fn concat(mut batches: Vec<Batch>) -> Result<Option<Batch>> {
         if batches.len() < 2 {
             return Ok(batches.pop());
@@ -225,7 +226,7 @@ impl BatchQueue {
         Batch::concat(self.0.iter().cloned().collect())
     }
 
-    /// Moves rows from the front to `released`, as many of each batch as `leading` says.
+    /// Moves rows from the front to `released`. `leading` says how many rows of a batch may go.
     pub fn release(&mut self, leading: impl Fn(&Batch) -> usize, released: &mut Vec<Batch>) {
         while let Some(batch) = self.0.front_mut() {
             match leading(batch) {

@@ -1,4 +1,4 @@
-//! A batch in a checkpoint: an Arrow IPC stream, in which a hidden column is named by its number.
+//! Serializes a batch as an Arrow IPC stream, in which each hidden column is named by its number.
 
 use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;

@@ -1,5 +1,4 @@
-//! Picks rows out of columns. Several of a batch's columns are often one and the same, as a key is its field, and
-//! are then picked once.
+//! A faster `take` for batches. Columns often share a buffer, as a key does with its field, and are then taken once.
 
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use arrow_buffer::{Buffer, OffsetBuffer};
 
 use crate::error::Result;
 
-/// A value up to this long is copied in one step, with whatever follows it.
+/// A value up to this long is copied in one fixed-size step, with whatever bytes follow it.
 const SHORT: usize = 16;
 
 /// The addresses of a column's values and of its offsets.
@@ -20,7 +19,7 @@ type Origin = (usize, usize);
 
 pub struct Taker {
     rows: UInt32Array,
-    /// What has been picked.
+    /// The results so far, by the addresses of their source columns.
     words: Vec<(Origin, Buffer)>,
     spans: Vec<(Origin, BinaryArray)>,
 }
@@ -56,7 +55,7 @@ impl Taker {
         Some(Arc::new(StringArray::try_from_binary(picked).ok()?))
     }
 
-    /// None if they are too long together.
+    /// Returns None if the values are too long for one array.
     fn spans(&mut self, column: &BinaryArray) -> Option<BinaryArray> {
         let (rows, offsets, all) = (self.rows.values(), column.value_offsets(), column.value_data());
         remembered(&mut self.spans, (all.as_ptr().addr(), offsets.as_ptr().addr()), || {
@@ -80,7 +79,7 @@ impl Taker {
     }
 }
 
-/// Apart, or the compiler would make both copies one call with a variable length.
+/// Not inlined, or the compiler would merge both copies into one call with a variable length.
 #[inline(never)]
 fn copy_long(from: &[u8], to: &mut [u8]) {
     to[..from.len()].copy_from_slice(from);
@@ -91,7 +90,7 @@ fn remembered<T: Clone>(
     origin: Origin,
     pick: impl FnOnce() -> Option<T>,
 ) -> Option<T> {
-    // A wide table's columns are not all compared with each other.
+    // The limit keeps a wide table from taking quadratic time.
     const MAX_COMPARED: usize = 32;
     if let Some((_, picked)) = known.iter().take(MAX_COMPARED).find(|(other, _)| *other == origin) {
         return Some(picked.clone());

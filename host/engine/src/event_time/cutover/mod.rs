@@ -1,9 +1,9 @@
-//! The rule at the seam: which live rows a history has given already.
+//! The rule of the cutover: which live rows a backfill has given already.
 //!
-//! For each key it keeps the history's last rows, and the times of the earlier ones. A live row among those is a repeat
-//! once for each. Only within a bucket, or before all that there was room for, is the history taken to be complete.
-//! Times are compared by the millisecond, as some stores keep no more.
-//! Values are compared only if key and time may not tell rows apart, and floats only as far as the store kept them.
+//! For each key, the cutover keeps the history's last rows, and the times of its earlier rows. Each of those cancels
+//! one equal live row. The history is presumed complete only within a bucket, or before the oldest time that is kept.
+//! Times are compared by the millisecond, as some stores keep no more. Values are compared only if key and time may not
+//! tell rows apart, and floats only to the precision that the store kept.
 
 mod times;
 
@@ -23,8 +23,8 @@ use crate::data::Key;
 
 const MAX_ROWS_PER_KEY: usize = 1 << 16;
 
-/// All keys share these: the rows that are kept before the overlap where times do not tell them apart, and the runs of
-/// earlier times. Every checkpoint holds them.
+/// Limits that all keys share, since every checkpoint holds this state. `TIED_ROWS` bounds the rows kept from before
+/// the overlap for keys with equal times. `RUNS` bounds the runs of earlier times.
 const TIED_ROWS: usize = 20_000;
 const RUNS: usize = 100_000;
 const MIN_RUNS_PER_KEY: usize = 8;
@@ -40,18 +40,19 @@ pub struct Cutover {
 struct Index {
     newest: Option<i64>,
     earlier: HashMap<Key, Earlier>,
-    /// The buckets' width and phase, unless those have changed along the way.
+    /// The buckets' width and phase. None if there are no buckets, or if they changed during the backfill.
     grid: Option<(i64, i64)>,
 }
 
-/// What a key has before its tail.
+/// The times of a key's rows and buckets from before its tail.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Earlier {
     rows: Times,
     buckets: Times,
 }
 
-/// The versions of an index. 1.0 saved only `newest`, and Postcard writes an `Option` as the first two.
+/// The stored versions of [`Index`]. Release 1.0 saved only `newest`, an `Option`, which Postcard writes like the first
+/// two variants.
 #[derive(Serialize, Deserialize)]
 enum SavedIndex<T> {
     Empty,
@@ -79,13 +80,13 @@ fn entry<'a, T: Default>(map: &'a mut HashMap<Key, T>, key: &[u8]) -> &'a mut T 
 struct Tail {
     /// The time of the newest row or bucket that has been forgotten.
     older: Option<i64>,
-    /// In order of time.
+    /// The key's last rows, in order of time.
     rows: VecDeque<(i64, Values)>,
     has_ties: bool,
 }
 
-/// The rows that are compared one by one: those within `length` of their key's newest, or of `latest` if a fast
-/// clock has put that later.
+/// The span in which rows are compared one by one: `length` before the key's newest row, or before `latest` if a fast
+/// clock has dated that row later.
 #[derive(Clone, Copy)]
 pub struct Overlap {
     pub length: i64,
@@ -95,7 +96,7 @@ pub struct Overlap {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repeat {
     ReadOutcome,
-    /// It lies before the overlap, where the history is no longer known row by row.
+    /// The row lies before the overlap, where the history is not known row by row.
     Presumed,
 }
 
@@ -108,13 +109,13 @@ impl Cutover {
         self.index.newest.is_none()
     }
 
-    /// The rest of the history may come in these.
+    /// Sets the buckets in which the rest of the history may come.
     pub fn expect(&mut self, buckets: Option<&Buckets>) {
         let grid = buckets.map(|buckets| (buckets.width, buckets.phase));
         self.index.grid = grid.filter(|_| self.is_empty() || self.index.grid == grid);
     }
 
-    /// For a row of the history, or without `values` for a bucket.
+    /// Records a row of the history or, if `values` is None, a bucket.
     pub fn record(&mut self, key: &[u8], time: i64, values: Option<Values>, overlap: Overlap) {
         let (time, keys, index) = (to_millis(time), self.tails.len().max(1), &mut self.index);
         index.newest = index.newest.max(Some(time));
@@ -137,7 +138,7 @@ impl Cutover {
         }
     }
 
-    /// For a live row.
+    /// Returns None if the live row is new. A row of the history that it matches is used up.
     pub fn repeat(&mut self, key: &[u8], time: i64, values: impl FnOnce() -> Values) -> Option<Repeat> {
         let time = Some(to_millis(time)).filter(|time| self.index.newest >= Some(*time))?;
         let tail = self.tails.get_mut(key)?;
@@ -155,7 +156,7 @@ impl Cutover {
             if earlier.rows.remove(time) {
                 return Some(if tail.has_ties { Repeat::Presumed } else { Repeat::ReadOutcome });
             }
-            // A bucket's time is no earlier than its rows'.
+            // A bucket's time is no earlier than the times of its rows.
             if earlier.buckets.first_from(time).is_some_and(|last| bucket_of(last) == bucket_of(time)) {
                 return Some(Repeat::Presumed);
             }
@@ -164,10 +165,10 @@ impl Cutover {
     }
 }
 
-/// One row's.
+/// The values of one row, for comparison.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values {
-    /// Of all but the finite floats.
+    /// A hash of all the values except finite floats.
     digest: u64,
     floats: SmallVec<[f64; 2]>,
 }
@@ -198,7 +199,7 @@ impl Values {
         Values { digest, floats }
     }
 
-    /// By rounding to 32 bits, or to the decimals that it has.
+    /// Whether these stored values may be `live`, rounded to 32 bits or to as many decimals as they have.
     pub fn may_come_of(&self, live: &Values) -> bool {
         let is_rounded = |(stored, live): (&f64, &f64)| {
             let decimals = stored.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len());

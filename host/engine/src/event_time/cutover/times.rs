@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Times(VecDeque<Run>);
 
-/// Times with equal steps between them. It is never empty.
+/// An arithmetic series of times. It is never empty.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Run {
     first: i64,
@@ -22,7 +22,8 @@ impl Run {
 }
 
 impl Times {
-    /// The run that has the first time from `time` on, and how many of its times come before that.
+    /// Finds the first time at or after `time`. Returns the index of its run, and the count of that run's earlier
+    /// times.
     fn find(&self, time: i64) -> Option<(usize, i64)> {
         let at = self.0.partition_point(|run| run.last() < time);
         let run = self.0.get(at)?;
@@ -33,7 +34,7 @@ impl Times {
         self.find(time).map(|(at, before)| self.0[at].first + self.0[at].step * before)
     }
 
-    /// Returns the position of a run that begins with the first time from `time` on.
+    /// Splits a run if need be. Returns the index of the run that begins with the first time at or after `time`.
     fn split(&mut self, time: i64) -> usize {
         match self.find(time) {
             None => self.0.len(),
@@ -59,7 +60,7 @@ impl Times {
         }
     }
 
-    /// Says whether it was there.
+    /// Removes one occurrence of `time`, and returns whether there was one.
     pub fn remove(&mut self, time: i64) -> bool {
         if self.first_from(time) != Some(time) {
             return false;
@@ -73,7 +74,7 @@ impl Times {
         true
     }
 
-    /// Forgets the oldest times until it has `most` runs. Returns the last that it forgot.
+    /// Drops the oldest runs until at most `max` remain. Returns the latest time that was dropped.
     pub fn trim(&mut self, max: usize) -> Option<i64> {
         self.0.drain(..self.0.len().saturating_sub(max)).next_back().map(|run| run.last())
     }

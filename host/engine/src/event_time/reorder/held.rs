@@ -1,4 +1,4 @@
-//! Rows that wait for their turn, each as its own bytes, and how they become a batch again.
+//! The rows in a reorder buffer, each encoded on its own, and how they become a batch again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +15,11 @@ pub type HeldRowId = (i64, u64);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HeldRow {
-    /// When it goes on at the latest, on the stream's clock.
+    /// The time on the stream clock at which the row is released at the latest.
     due: i64,
     input: u32,
     upstream: Option<i64>,
-    /// As `cells` writes them.
+    /// The row's values, as `cells` writes them.
     cells: Vec<u8>,
 }
 
@@ -32,7 +32,7 @@ impl HeldRow {
     }
 }
 
-/// One key's.
+/// The held rows of one key.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HeldRows {
     rows: BTreeMap<HeldRowId, HeldRow>,
@@ -60,19 +60,19 @@ impl HeldRows {
         }
     }
 
-    /// With the time of that row.
+    /// Returns the earliest deadline, and the event time of its row.
     pub fn next_due(&self) -> Option<(i64, i64)> {
         self.deadlines.first().map(|(due, (time, _))| (*due, *time))
     }
 
-    /// The oldest row and its time, if that is not after `limit`.
+    /// Removes the oldest row and returns it with its time, unless that time is after `limit`.
     pub fn take_up_to(&mut self, limit: i64) -> Option<(i64, HeldRow)> {
         let (id, row) = self.rows.first_entry().filter(|first| first.key().0 <= limit)?.remove_entry();
         self.deadlines.remove(&(row.due, id));
         Some((id.0, row))
     }
 
-    /// Fields go by their names and types. One that the rows did not have is null.
+    /// Converts the rows from the fields `old` to `new`, matched by name and type. A field that `old` lacks is null.
     pub fn adapt_fields(&mut self, old: &[Field], new: &[&Field]) {
         for row in self.rows.values_mut() {
             let mut rest = &row.cells[..];

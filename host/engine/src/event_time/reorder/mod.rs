@@ -1,8 +1,9 @@
-//! Stands in front of one node's plugin, and gives it each key's rows in order of time.
+//! The reorder buffer, which gives a node's plugin each key's rows in order of time.
 //!
-//! A row is held until its key's watermark is `lateness` past it, or for that long on the stream's clock. An outlier,
-//! which is dated far ahead of its key, moves the watermark only if the next row is as far ahead. Else it waits for its
-//! turn, so a wrong clock makes no good row late. A row that is released takes the stamp of whatever released it.
+//! A row is held until its key's watermark is `lateness` past it, or for `lateness` on the stream clock. An outlier is
+//! a row that is dated far ahead of its key. It moves the watermark only if the next row is as far ahead. Otherwise it
+//! waits for its turn, so a wrong clock makes no good row late. A released row takes the position of whatever released
+//! it.
 
 mod held;
 mod watermark;
@@ -23,10 +24,10 @@ use crate::error::Result;
 use crate::operator::{Outputs, PluginRunner, RemovedKey};
 use crate::runtime::{SetAside, TimerQueue};
 
-/// It goes into checkpoints as it is.
+/// One key's state. This type is part of the checkpoint format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReorderState {
-    /// The latest time among the rows that have gone on.
+    /// The latest time among the rows that have been released.
     passed: i64,
     watermark: ReorderWatermark,
     waiting: Option<Box<Buffered>>,
@@ -54,20 +55,20 @@ impl ReorderState {
 pub struct ReorderBuffer {
     rule: Reordering,
     is_live: bool,
-    /// For each input. What goes to every key belongs to none of their clocks.
+    /// Whether each input is broadcast. Broadcast rows pass at once, and move no key's watermark.
     is_shared: Vec<bool>,
-    /// These two for each slot.
+    /// The state of each slot.
     orders: Vec<ReorderState>,
     keys: SlotKeys,
     timer_queue: TimerQueue,
     released: Vec<Released>,
 }
 
-/// What has become of one batch's rows.
+/// Which of a batch's rows pass at once, and which are late. The others are held.
 #[derive(Default)]
 struct Admission {
     passed: Vec<u32>,
-    /// Those of `passed`, if the node allows for batches.
+    /// The arrivals of the rows in `passed`, if the node waits for devices that send in batches.
     arrivals: Vec<i64>,
     late: Vec<u32>,
     lateness_needed: Option<i64>,
@@ -107,7 +108,7 @@ impl ReorderBuffer {
         self.orders[slot as usize].clone()
     }
 
-    /// `fields` are those that its rows were saved with.
+    /// `fields` are the fields that the held rows were saved with.
     pub fn restore(&mut self, slot: u32, saved: &ReorderState, fields: &[Field], node: &NodePlan) {
         let mut order = saved.clone();
         if let Some(waiting) = order.waiting.as_mut().filter(|_| !node.row_fields().eq(fields)) {
@@ -121,7 +122,7 @@ impl ReorderBuffer {
         self.timer_queue.next_due()
     }
 
-    /// The rows that are to go on now that these have come and the stream's clock is at `now`; and the late ones.
+    /// Takes `rows`, and moves the stream clock to `now`. Returns the rows to process now, and the late rows.
     pub fn admit(
         &mut self,
         runner: &PluginRunner,
@@ -183,7 +184,7 @@ impl ReorderBuffer {
         admission
     }
 
-    /// Else the row is late, or has been held.
+    /// Returns whether the row passes at once. Otherwise it is late, or has been held.
     #[inline]
     fn passes(
         &mut self,
@@ -234,7 +235,7 @@ impl ReorderBuffer {
         false
     }
 
-    /// If the key's last row was an outlier, the next one says what to make of it.
+    /// If the key's last row was an outlier, decides from the `next` row whether its time is to be believed.
     fn resolve_outlier(&mut self, slot: u32, next: RowTimes, runner: &PluginRunner) {
         let ReorderState { watermark, waiting: Some(waiting), .. } = &mut self.orders[slot as usize] else {
             return;
@@ -247,7 +248,7 @@ impl ReorderBuffer {
             return watermark.advance(outlier.time, outlier.arrival);
         }
         if watermark.outlier_deadline(next, self.is_live).is_some() {
-            // Two rows say that the key has come at least this far.
+            // Two rows agree that the key has come at least this far.
             return watermark.advance(next.time, next.arrival);
         }
         let ahead = outlier.time.saturating_sub(next.time.max(watermark.time));
@@ -265,7 +266,7 @@ impl ReorderBuffer {
         due.inspect(|(due, _)| self.timer_queue.register(slot, *due));
     }
 
-    /// A row that has waited long enough takes the older ones with it.
+    /// Releases each row whose deadline is before `now`, together with the key's older rows.
     fn release_due(&mut self, slot: u32, now: i64) {
         while let Some(waiting) = &self.orders[slot as usize].waiting
             && let Some((due, time)) = waiting.rows.next_due().filter(|(due, _)| *due < now)
@@ -288,7 +289,7 @@ impl ReorderBuffer {
         waiting.take_if(|waiting| waiting.rows.is_empty());
     }
 
-    /// All that it holds, at the end of the input.
+    /// Releases all rows, at the end of the input.
     pub fn drain(&mut self, end: Position) -> Drained {
         for slot in 0..self.orders.len() as u32 {
             self.release(slot, i64::MAX, |time| Cause::without_row(end, tie_of_release(time)));

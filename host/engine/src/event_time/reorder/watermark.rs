@@ -1,19 +1,19 @@
-//! How far one key's time has come, and which rows are too far ahead of it to be believed.
+//! A key's watermark in a reorder buffer, and the test for rows that are too far ahead of it to be believed.
 
 use contextor_model::time::{MINUTE, SECOND};
 use serde::{Deserialize, Serialize};
 
-/// A device's clock may gain so much on ours from one row to the next.
+/// A device's clock may gain this much on the host's from one row to the next.
 const SLACK: i64 = SECOND;
-/// A jump is unusual if it is so many of the key's steps, and at least so long.
+/// A jump in time is unusual if it exceeds this many of the key's steps, and `UNUSUAL_JUMP` too.
 const UNUSUAL_STEPS: i64 = 10;
 const UNUSUAL_JUMP: i64 = 10 * MINUTE;
-/// The least time that the row after an outlier is waited for.
+/// The shortest wait for the row after an outlier.
 const MIN_WAIT: i64 = 2 * SECOND;
-/// A longer delay is an outage, and no device's habit.
+/// A longer delay is an outage, and not a device that sends its readings in batches.
 const MAX_BATCH: i64 = 15 * MINUTE;
 
-/// When a row was taken, and when it came.
+/// A row's event time, and its arrival.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct RowTimes {
     pub time: i64,
@@ -23,15 +23,15 @@ pub struct RowTimes {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReorderWatermark {
-    /// The latest time that is believed, and the arrival of its row.
+    /// The latest event time that is believed. `arrival` is the arrival of that row.
     pub time: i64,
     arrival: i64,
-    /// How much each of those grew when the time last did.
+    /// How much `time` grew at the last advance. `pause` is how much `arrival` grew.
     step: i64,
     pause: i64,
-    /// How much later than expected one of the key's rows has lately come, as the first of a batch does.
+    /// How much later than expected a recent row arrived, as the first row of a device's batch does.
     last_delay: i64,
-    /// The same, once that has happened twice.
+    /// The delay to allow for. It is set once such a delay has been seen twice.
     pub batch_delay: i64,
 }
 
@@ -63,7 +63,7 @@ impl ReorderWatermark {
         (self.time, self.arrival) = (time, arrival);
     }
 
-    /// If the row's clock may be wrong: up to when, on the stream's clock, the next row is waited for.
+    /// If the row's time may be wrong, returns until when on the stream clock to wait for the key's next row.
     #[inline]
     pub fn outlier_deadline(&self, RowTimes { time, arrival }: RowTimes, is_live: bool) -> Option<i64> {
         if time <= self.time {

@@ -1,4 +1,4 @@
-//! A connector's chunks, decoded several at once and looked at for their order.
+//! Reads a connector's chunks for the sort. Decodes several at once, and checks each for order.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -15,18 +15,18 @@ use crate::data::Arrival;
 use crate::error::Result;
 use crate::event_time::{DecodedRows, TimeRule};
 
-/// A pipe that keeps its reader waiting for so long, and gives fewer rows than this meanwhile, is not a file on its way.
+/// A pipe counts as slow if it gives fewer than `ROWS_OF_A_FILE` rows while its reader waits for this long.
 const PIPE_TIMEOUT: Duration = Duration::from_secs(1);
 const ROWS_OF_A_FILE: usize = 10_000;
 
-/// One chunk, with the rows that have no good time among its rejects.
+/// One decoded chunk. Rows without a valid time have been moved to its rejects.
 pub struct DecodedChunk {
     pub decoded: Decoded,
     pub work: u64,
     pub offset: Option<Offset>,
     pub messages: Option<Vec<Message>>,
     pub bytes: usize,
-    /// The times of its first and last rows, if it has any and they are in order.
+    /// The times of the first and last rows. None if there are no rows, or they are out of order.
     span: Option<(i64, i64)>,
 }
 
@@ -53,7 +53,7 @@ impl DecodedChunk {
         Ok(DecodedChunk { decoded, work, offset, messages, bytes, span })
     }
 
-    /// The time of its last row, or `last` if it has none. None unless it goes on in order from `last`.
+    /// Returns the last row's time, or `last` if there are no rows. None unless the rows follow `last` in order.
     pub fn continuing(&self, last: i64) -> Option<i64> {
         match self.span {
             _ if self.decoded.rows.num_rows() == 0 => Some(last),
@@ -70,7 +70,7 @@ impl DecodedChunk {
 
 pub enum Next {
     Chunk(Box<DecodedChunk>),
-    /// A pipe has turned out to give its rows as they happen. This comes once.
+    /// The source is a pipe that gives its rows in real time. This is returned at most once.
     Slow,
     End,
 }
@@ -81,9 +81,9 @@ pub struct ChunkReader {
     rule: TimeRule,
     workers: Handle,
     has_ended: bool,
-    /// The connector has said so, and waits for its last checkpoint.
+    /// The connector has announced its end, and waits for its last checkpoint.
     pub was_told_end: bool,
-    /// For a pipe that may yet be slow: how long it has been waited for since its first row, and its rows meanwhile.
+    /// For a pipe that may yet prove slow: the time spent waiting since its first row, and the rows it gave meanwhile.
     pipe_wait: Option<(Duration, usize)>,
     has_had_rows: bool,
 }

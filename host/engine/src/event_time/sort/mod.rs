@@ -1,7 +1,7 @@
-//! Stands between a bounded source's connector and the engine, and puts its rows in order of time.
+//! Sorts a bounded source's rows by event time, between its connector and its ingest task.
 //!
-//! It reads ahead of the rows that it passes on. While those are in order, that is all that it costs. At the first
-//! sign of disorder it takes all the rest of the input, sorts that, and only then passes it on.
+//! The sort reads ahead of the rows that it passes on. While those are in order, the read-ahead is its only cost. At
+//! the first sign of disorder it takes all the rest of the input, sorts that, and only then passes it on.
 
 mod input;
 mod offset;
@@ -29,7 +29,7 @@ use crate::data::example;
 use crate::error::{Error, Result, TaskError};
 use crate::runtime::{Meter, SetAside, tasks};
 
-/// Of decoded rows. A sort keeps as many in memory. Results depend on it, so it is no option.
+/// The bytes of decoded rows that are read ahead, or sorted in memory. Results depend on this, so it is not an option.
 const LOOKAHEAD_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub struct Sort {
     fields: Vec<Field>,
     meter: Arc<Meter>,
     workers: Handle,
-    /// So many rows and rejects must come first as they are, since the driver will skip them.
+    /// This many rows and rejects must be passed on first and unsorted, since the decode task will skip them.
     sent_already: u64,
 }
 
@@ -60,13 +60,13 @@ impl Sort {
         Some(Sort { rule, key, fields, meter, workers, sent_already: 0 })
     }
 
-    /// For a run that was cut within a chunk, so many rows and rejects past its offset.
+    /// Resumes a run that stopped within a chunk, `sent_already` rows and rejects past its offset.
     pub fn after(self, sent_already: u64) -> Self {
         Sort { sent_already, ..self }
     }
 }
 
-/// As [`Source::run`].
+/// Runs the source as [`Source::run`] does, through the sort if there is one.
 pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Result<(), connector::Error> {
     let Some(sort) = sort else { return source.run(feed).await };
     let (resumed, start) = (feed.offset().and_then(SortOffset::of), feed.offset().and_then(input_of));
@@ -95,11 +95,11 @@ pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Re
 struct SortOutput {
     feed: Feed,
     sort: Arc<Sort>,
-    /// What is held back at a stop can be read again. A pipe's rows cannot, and go on.
+    /// Rows that are held at a stop can be read again. A pipe's rows cannot, so they are passed on.
     is_resumable: bool,
-    /// The connector's, after the last chunk that went on as it was.
+    /// The connector's offset after the last chunk that was passed on unsorted.
     offset: Option<Offset>,
-    /// Of the rows that have gone on.
+    /// The latest time among the rows that have been passed on.
     latest: i64,
 }
 
@@ -130,7 +130,7 @@ impl SortOutput {
             }
             sorter.finish(&mut self).await?;
         }
-        // Only a slow pipe has more.
+        // Only a slow pipe has more chunks.
         while let Next::Chunk(read) = reader.next().await? {
             self.pass_on(*read).await?;
         }
@@ -140,7 +140,7 @@ impl SortOutput {
         Ok(())
     }
 
-    /// If it finds disorder, it returns where the sort begins and the chunks that it has read from there.
+    /// At the first disorder, returns the offset at which the sort begins, and the chunks that were read from there.
     async fn pass_on_while_in_order(
         &mut self,
         reader: &mut ChunkReader,
@@ -192,7 +192,7 @@ impl SortOutput {
         self.send(read.into_chunk()).await
     }
 
-    /// For rows that are about to go on.
+    /// Counts the rows that are older than rows which were passed on before them.
     fn note_unsorted(&mut self, rows: &RecordBatch) {
         let (mut count, mut first) = (0, None);
         for (row, time) in runs::times(rows, self.sort.rule.column).enumerate() {

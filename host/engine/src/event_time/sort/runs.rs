@@ -16,13 +16,13 @@ use crate::storage::{Extent, Spill};
 
 /// A merge holds one block of each run.
 const BLOCK_BYTES: usize = 128 << 10;
-/// So many runs are merged into one, which bounds the memory of the last merge.
+/// When there are this many runs, they are merged into one. That bounds the memory of the last merge.
 const MAX_RUNS: usize = 256;
 const BLOCKS_PER_BATCH: usize = 4;
 
 type Outcome<T = ()> = Result<T, ArrowError>;
 
-/// A row without a time will get its arrival, and so comes last.
+/// Returns each row's time. A row without a time sorts last, since it will get its arrival.
 pub fn times(rows: &RecordBatch, field: usize) -> impl ExactSizeIterator<Item = i64> {
     rows.column(field).as_primitive::<TimestampNanosecondType>().iter().map(|time| time.unwrap_or(i64::MAX))
 }
@@ -43,7 +43,7 @@ pub struct ExternalSort {
     field: usize,
     max_bytes: usize,
     runs: Vec<SortedRun>,
-    /// The rows of the next run, as they came.
+    /// The rows of the next run, in the order in which they came.
     unsorted: Vec<RecordBatch>,
     bytes: usize,
     spill: Spill,
@@ -54,7 +54,7 @@ impl ExternalSort {
         Self { field, max_bytes, runs: Vec::new(), unsorted: Vec::new(), bytes: 0, spill: Spill::default() }
     }
 
-    /// It does not block. Says whether it is time to [`Self::spill`].
+    /// Does not block. Returns whether it is time to [`Self::spill`].
     pub fn add(&mut self, rows: RecordBatch) -> bool {
         if rows.num_rows() > 0 {
             self.bytes += size_of(&rows);
@@ -138,7 +138,7 @@ impl Cursor {
 pub struct RunMerge {
     field: usize,
     cursors: Vec<Cursor>,
-    /// Each unfinished cursor's next time, and its number. Of equal times, the earlier run's comes first.
+    /// Each unfinished cursor's next time, and its index. Of equal times, the earlier run's comes first.
     next: BinaryHeap<Reverse<(i64, usize)>>,
 }
 
@@ -151,8 +151,8 @@ impl RunMerge {
         Ok(RunMerge { field, cursors, next })
     }
 
-    /// A batch ends between two times, unless very many rows have one. A restart goes on after a whole batch, and
-    /// Kafka may then give the rows of one time in another order.
+    /// Returns the next batch. It ends between two different times, unless very many rows share a time. That matters
+    /// because a restart resumes after a whole batch, and Kafka may then give rows of equal time in another order.
     pub fn next(&mut self) -> Outcome<Option<RecordBatch>> {
         let mut blocks: Vec<RecordBatch> = Vec::new();
         let mut block_indices: Vec<Option<usize>> = vec![None; self.cursors.len()];

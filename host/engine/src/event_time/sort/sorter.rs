@@ -21,24 +21,25 @@ use crate::runtime::{SetAside, tasks};
 pub struct Sorter {
     sort: Arc<Sort>,
     runs: ExternalSort,
-    /// The rows of repeated hours, which get their times once all are known; and how much later each may be.
+    /// The rows of repeated hours, whose times are resolved once all are known. `shifts` has how much later each may
+    /// be.
     ambiguous: Vec<RecordBatch>,
     shifts: Vec<i64>,
     order_stats: OrderStats,
-    /// What an earlier run has sent, and what this one has come to.
+    /// What an earlier run has sent. `offset` is how far this run has come.
     resumed: SortOffset,
     offset: SortOffset,
-    /// The connector's, after all that has been taken.
+    /// The connector's offset after all the chunks that have been taken.
     end: Option<Offset>,
-    /// Half of the input's work is reported as its rows go on.
+    /// Half of the input's work is reported as it is read. This is the other half, to report as the sorted rows leave.
     unreported: u64,
     rows: u64,
 }
 
-/// How the input's times follow each other.
+/// How far the input is from being in order.
 struct OrderStats {
     last: i64,
-    /// How many more go up than down.
+    /// The count of steps up in time, less the count of steps down.
     rises: i64,
     first_fall: Option<String>,
 }
@@ -76,14 +77,14 @@ impl Sorter {
         }
     }
 
-    /// Its rejects go on at once.
+    /// Adds a chunk's rows to the sort. Its rejects are passed on at once.
     pub async fn take(mut self, read: DecodedChunk, output: &mut SortOutput) -> Result<Self> {
         let DecodedChunk { decoded: Decoded { mut rows, rejects, ambiguous, .. }, work, offset, .. } = read;
         (self.end, self.rows) = (offset, self.rows + rows.num_rows() as u64);
         self.unreported += work - work / 2;
         let nothing = rows.slice(0, 0);
         if output.is_resumable {
-            // A cut among the rejects must find the sort under way.
+            // A checkpoint in the middle of the rejects must have a sort offset.
             output.send(self.chunk(Decoded::of(nothing.clone()), 0)).await?;
         }
         let repeated = self.resumed.rejects.saturating_sub(self.offset.rejects) as usize;
@@ -150,7 +151,7 @@ impl Sorter {
         output.send(Chunk { offset: self.end, ..Chunk::new(self.unreported, move || nothing) }).await
     }
 
-    /// Without those that an earlier run has sent.
+    /// Removes the rows that an earlier run has sent.
     fn unsent(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
         let field = self.sort.rule.column;
         let repeated = rows.num_rows().min(self.resumed.rows.saturating_sub(self.offset.rows) as usize);

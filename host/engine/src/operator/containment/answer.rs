@@ -1,20 +1,20 @@
-//! One answer, made of the answers to a request's parts.
+//! Builds one answer from the answers to a request's slices.
 
 use contextor_model::plugin::{Answer, Emitted, EmittedTable, Failure, Fault, NO_TIME};
 use contextor_model::wording::grouped;
 
 use crate::error::Result;
 
-/// The most rows in one answer, and the most text to copy into them.
+/// The most rows in one answer. `MAX_ANSWER_BYTES` is the most text that the host copies into those rows.
 const MAX_ANSWER_ROWS: usize = 1 << 22;
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 
-/// For each of a request's items, the bytes of text that the host copies into every row that it causes.
+/// Gives, for an item of a request, the bytes of text that the host copies into every row that the item causes.
 pub type Widths<'a> = &'a dyn Fn(usize) -> usize;
 
 pub struct AnswerBuilder<'a> {
     widths: Widths<'a>,
-    /// Each with the numbers that its items have in the whole request. None: the next ones.
+    /// Each answer, with the index of its first item and, unless all were sent, the indices of the items that were.
     slices: Vec<(usize, Option<Vec<u32>>, Answer)>,
     failures: Vec<Failure>,
     pending: Vec<i64>,
@@ -23,7 +23,7 @@ pub struct AnswerBuilder<'a> {
     pub rows: usize,
 }
 
-/// On all its outputs, windows' rows included.
+/// Counts the rows on all outputs, those inside emitted windows included.
 fn rows_in(answer: &Answer) -> usize {
     let nested = |emitted: &Emitted| {
         emitted.tables.iter().filter_map(|it| it.ends.last()).map(|end| *end as usize).sum::<usize>()
@@ -37,7 +37,7 @@ impl<'a> AnswerBuilder<'a> {
         AnswerBuilder { widths, slices, failures, pending, handled: 0, is_unfinished: false, rows: 0 }
     }
 
-    /// An answer is small beside the rows that the host makes of it. Its items begin at `first`.
+    /// Refuses the answer for the next items if the host would make too many rows or too much text of it.
     pub fn check_size(&self, answer: Answer) -> Result<Answer, Fault> {
         let (rows, first, widths) = (rows_in(&answer), self.handled, self.widths);
         let causes = answer.outputs.iter().flat_map(|emitted| emitted.causes.as_deref().unwrap_or_default());
@@ -54,7 +54,7 @@ impl<'a> AnswerBuilder<'a> {
         self.add_sparse(answer, None, handled);
     }
 
-    /// For the next `items`, of which the plugin was given only those `sent`.
+    /// Adds the answer for the next `items`, of which the plugin was given only those in `sent`.
     pub fn add_sparse(&mut self, mut answer: Answer, sent: Option<Vec<u32>>, items: usize) {
         let first = self.handled;
         self.is_unfinished = answer.is_unfinished;
@@ -66,13 +66,13 @@ impl<'a> AnswerBuilder<'a> {
         self.slices.push((first, sent, answer));
     }
 
-    /// An item for which there is no answer, and its timer if the request has any.
+    /// Adds an item that has no answer, with its timer if the request is timed.
     pub fn skip(&mut self, pending: Option<i64>) {
         self.pending.extend(pending);
         self.handled += 1;
     }
 
-    /// The next answer is for the same item.
+    /// Takes back the last item, so that the next answer is for the same item.
     pub fn reopen_last(&mut self) {
         self.pending.pop();
         self.handled -= 1;
@@ -130,7 +130,7 @@ fn join(slices: &[(usize, Option<Vec<u32>>, Answer)], output: usize) -> Result<E
     Ok(Emitted { causes: Some(causes), fired, tables: (0..tables).map(table).collect::<Result<_>>()? })
 }
 
-/// A list of times is empty if none is given.
+/// An empty list of times means that no row has a time of its own.
 fn append_times(all: &mut Vec<i64>, rows_before: usize, own: &[i64]) {
     if !own.is_empty() {
         all.resize(rows_before, NO_TIME);

@@ -1,8 +1,8 @@
-//! The rule of containment: a plugin that breaks down costs only the item that made it.
+//! The rule of containment: a plugin that breaks down costs only the item that made it break.
 //!
-//! After a fault, a new instance gets the old one's state from a [`ReplayLog`], and the call is sent again in ever
-//! smaller parts. Only an item that fails alone is guilty. Its caller sees a failure like any that a plugin
-//! declares, and the state is as if the item had never come.
+//! After a fault, a new instance gets the old instance's state from a [`ReplayLog`], and the call is repeated in ever
+//! smaller slices. Only an item that fails alone is blamed. The caller sees a failure like any that a plugin declares,
+//! and the state is as if the item had never come.
 
 mod answer;
 mod poisoned;
@@ -25,10 +25,10 @@ pub use self::states::Partial;
 use crate::error::{Error, Result};
 use crate::runtime::{Meter, SetAside};
 
-/// A failed call is cut into so many parts. Each cut costs a new instance, and each part only a call.
+/// A failed call is split into this many slices. Each split costs a new instance, and each slice only a call.
 const SLICES: usize = 64;
 
-/// Past this many rows from a call's parts, the rest of its rows are left for the next.
+/// Once the slices of a call have given this many rows, its remaining items are left for the next call.
 const ROWS_PER_ANSWER: usize = 1 << 15;
 
 pub struct RecoverableInstance {
@@ -37,12 +37,12 @@ pub struct RecoverableInstance {
     instance: Box<dyn Instance>,
     replay_log: ReplayLog,
     poisoned: PoisonedPartials,
-    /// If the plugin has timers, to begin a slot again.
+    /// Each slot's seed, if the plugin has timers. A slot whose timer fails is opened again with it.
     seeds: HashMap<u32, u64>,
-    /// Lowered when a call fails, though none of its items does alone.
+    /// Lowered when a call fails although none of its items fails alone.
     max_call_items: usize,
     failed_items: u64,
-    /// It has answered a call, and may have leaked memory in it.
+    /// The instance has answered a call, and may have leaked memory in it.
     is_used: bool,
 }
 
@@ -64,7 +64,7 @@ impl RecoverableInstance {
         })
     }
 
-    /// For the same plugin and setup in another plan.
+    /// Moves the instance to a node with the same plugin and setup in a new plan.
     pub fn rebind(&mut self, node: Arc<NodePlan>, meter: Arc<Meter>) {
         (self.node, self.meter) = (node, meter);
     }
@@ -84,7 +84,7 @@ impl RecoverableInstance {
         self.rebuild().map_err(|fault| Error::plugin(&self.node, fault).into())
     }
 
-    /// Says whether it has handled all the items.
+    /// Adds the request's answer to `builder`, and returns whether the plugin has finished all the items.
     fn call_or_recover(&mut self, request: PluginRequest, builder: &mut AnswerBuilder) -> Result<bool> {
         if request.len() > self.max_call_items {
             return self.call_in_slices(&request, self.max_call_items, builder);
@@ -147,14 +147,14 @@ impl RecoverableInstance {
         }
         self.refresh()?;
         if matches!(fault, Fault::OutOfMemory { .. }) && std::mem::take(&mut self.is_used) {
-            // The calls that were repeated have leaked again. This instance gets only the state.
+            // The replayed calls have leaked again, so the next instance gets only the exported state.
             self.rebuild().map_err(|fault| Error::plugin(&self.node, fault))?;
             return self.call_or_recover(request, builder);
         }
         if request.len() == 1 {
             return self.fail_item(request, fault, builder);
         }
-        // Every part that holds an endless loop would take the whole time again.
+        // Every slice that holds an endless loop would take the whole timeout again, so go straight to single items.
         let slices = if matches!(fault, Fault::TimedOut { .. }) { request.len() } else { SLICES };
         let failed_items = self.failed_items;
         let is_whole = self.call_in_slices(&request, request.len().div_ceil(slices), builder)?;
@@ -179,7 +179,7 @@ impl RecoverableInstance {
         if is_unavoidable {
             return Err(Error::plugin(&self.node, fault).into());
         }
-        // What was due before a row is still due, and may be what failed.
+        // A timer that was due before the row is still due, and may be what failed.
         if let PluginRequest::Timed(items, clocks, _) = &request {
             let failed_items = self.failed_items;
             self.call_or_recover(PluginRequest::Wake(items.slots.clone(), clocks.clone()), builder)?;
@@ -203,7 +203,7 @@ impl RecoverableInstance {
         match &request {
             PluginRequest::Execute(_) => builder.skip(None),
             PluginRequest::Timed(..) => {}
-            // The timer is part of the key's state, and would fail for ever.
+            // The timer is part of the key's state and would fail for ever, so the key starts afresh.
             PluginRequest::Wake(slots, _) => {
                 self.open(slots, &[self.seeds.get(&slots[0]).copied().unwrap_or_default()])?;
                 self.meter.set_aside(SetAside::Restarted, 1, None, || reason);

@@ -1,4 +1,4 @@
-//! Partial results that lack a row, because the plugin broke down on it. Their windows are set aside whole.
+//! Poisoned partial results: they lack a row, because the plugin broke down on it. Their whole windows are set aside.
 
 use std::collections::BTreeMap;
 
@@ -6,22 +6,22 @@ use contextor_model::plugin::{Operation, Steps};
 
 use super::request::{FinishedWindows, PluginRequest};
 
-/// Why, for each handle.
+/// The reason for each poisoned handle.
 #[derive(Clone, Default)]
 pub struct PoisonedPartials(pub BTreeMap<u32, String>);
 
-/// A fold without what is spoiled.
+/// A fold request without the steps that involve poisoned handles.
 pub struct FilteredFold {
     pub request: PluginRequest,
-    /// The windows that are still in it.
+    /// The indices of the windows that are still in the request.
     pub sent: Vec<u32>,
     pub failed: Vec<(u32, String)>,
-    /// What is spoiled once it has been applied.
+    /// The handles that are poisoned once the request has been applied.
     pub afterwards: PoisonedPartials,
 }
 
 impl PoisonedPartials {
-    /// None if the request can go as it is.
+    /// Returns None if the request can be sent unchanged.
     pub fn filter(&self, request: &PluginRequest) -> Option<FilteredFold> {
         let (PluginRequest::Fold(rows, steps, windows), false) = (request, self.0.is_empty()) else {
             return None;

@@ -1,4 +1,4 @@
-//! All that it takes to give a new instance the state of one that broke: its last export, and the calls since.
+//! An instance's last exported state, and the calls since. Replaying them gives a new instance the same state.
 
 use std::time::{Duration, Instant};
 
@@ -6,27 +6,27 @@ use contextor_model::plugin::{Fault, Instance, RandomSeed, States};
 
 use super::request::PluginRequest;
 
-/// How many slots' or partials' state crosses in one call.
+/// The most slots or partial results that one call exports or imports.
 pub const STATES_PER_CALL: usize = 4096;
 
-/// The calls are kept until they take so many times the room of the export, within these bounds. Then exports
-/// cost about a nanosecond a row. A state beyond the upper bound is exported when the calls are as large as it.
+/// Calls are logged until they take this many times the memory of the export, within the two bounds below. Exports then
+/// cost about a nanosecond a row. A state above the upper bound is exported when the calls are as large as it.
 const CALLS_PER_EXPORT: usize = 128;
 const MIN_CALL_BYTES: usize = 64 << 10;
 const MAX_CALL_BYTES: usize = 2 << 20;
 
-/// And until repeating them would take this long, or ten times as long as an export.
+/// The state is also exported when a replay would take longer than this, and than ten exports.
 const MAX_REPLAY: Duration = Duration::from_millis(500);
 
 enum LogEntry {
-    /// For the entry that follows.
+    /// The random seed of the entry that follows.
     Random(Box<RandomSeed>),
     Open(Vec<u32>, Vec<u64>),
     Call(Box<PluginRequest>),
     Partials(Vec<u32>, States),
 }
 
-/// States numbered from 0, as they came from each call.
+/// Exported states, numbered from 0, with a chunk for each call.
 #[derive(Default)]
 struct Export {
     chunks: Vec<States>,
@@ -54,7 +54,7 @@ impl Export {
 
 #[derive(Default)]
 pub struct ReplayLog {
-    /// How many the instance may have.
+    /// Upper bounds on the slots and the handles that the instance has.
     slot_count: u32,
     handle_count: u32,
     slots: Export,
@@ -63,7 +63,7 @@ pub struct ReplayLog {
     entries: Vec<LogEntry>,
     call_bytes: usize,
     call_time: Duration,
-    /// The instance has been given states that are not in here.
+    /// The instance has imported states that this log lacks.
     is_incomplete: bool,
 }
 
@@ -72,7 +72,7 @@ fn count_of(numbers: &[u32]) -> u32 {
 }
 
 impl ReplayLog {
-    /// Before the call that the instance has just answered is noted.
+    /// Must be called after a call is answered, and before that call is recorded.
     pub fn record_random_seed(&mut self, instance: &dyn Instance) {
         self.entries.extend(instance.last_random_seed().map(|seed| LogEntry::Random(Box::new(seed))));
     }
@@ -123,7 +123,7 @@ impl ReplayLog {
         Ok(())
     }
 
-    /// Into an instance that was just prepared.
+    /// Restores the state into an instance that was just prepared.
     pub fn replay(&self, instance: &mut dyn Instance) -> Result<(), Fault> {
         self.slots.import(|slots, states| instance.import_slots(slots, states))?;
         self.partials.import(|handles, partials| instance.import_partials(handles, partials))?;

@@ -1,4 +1,4 @@
-//! A call to a plugin that owns what it sends, so that it can be repeated, or sent in parts.
+//! A call to a plugin that owns its data, so that it can be repeated or sent in slices.
 
 use std::ops::Range;
 
@@ -7,9 +7,9 @@ use contextor_model::plugin::{Answer, Call, CallTable, Fault, Finished, Instance
 
 pub enum PluginRequest {
     Execute(Items),
-    /// With each item's clock and arrival.
+    /// The items, with the stream clock and the arrival of each.
     Timed(Items, Vec<i64>, Vec<i64>),
-    /// Slots and clocks.
+    /// The slots, with the stream clock of each.
     Wake(Vec<u32>, Vec<i64>),
     Fold(Items, Steps, FinishedWindows),
 }
@@ -112,7 +112,7 @@ impl Items {
         Items { slots: self.slots[items].into(), tables, layout }
     }
 
-    /// What keeping them takes.
+    /// Returns about how much memory the items take.
     fn bytes(&self) -> usize {
         let columns = self.tables.iter().flat_map(|table| &table.columns);
         let times = self.tables.iter().map(|table| 8 * table.times.len());
@@ -122,12 +122,12 @@ impl Items {
 }
 
 impl PluginRequest {
-    /// What it can be cut into: its items, or a fold's steps.
+    /// Returns the count of units that the request can be sliced into: its items, or the steps of a fold.
     pub fn len(&self) -> usize {
         if let PluginRequest::Fold(_, steps, _) = self { steps.handles.len() } else { self.items() }
     }
 
-    /// What its answer refers to.
+    /// Returns the count of items that the answer refers to. For a fold, those are the finished windows.
     pub fn items(&self) -> usize {
         match self {
             PluginRequest::Execute(items) | PluginRequest::Timed(items, ..) => items.slots.len(),

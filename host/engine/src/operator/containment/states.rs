@@ -1,4 +1,4 @@
-//! A guarded plugin's states: opening, exporting, importing and migrating them. A fault here is final.
+//! Opens, exports, imports and migrates a plugin's states. A fault in these calls is not recovered from.
 
 use contextor_model::plugin::{Fault, Instance, Saved, States};
 
@@ -6,7 +6,7 @@ use super::RecoverableInstance;
 use super::replay_log::STATES_PER_CALL;
 use crate::error::{Error, Result};
 
-/// A partial result, or why it is spoiled.
+/// A partial result, or the reason why it is poisoned.
 pub type Partial = Result<Vec<u8>, String>;
 
 impl RecoverableInstance {
@@ -31,7 +31,7 @@ impl RecoverableInstance {
         Ok(handles.iter().zip(partials).map(unless_poisoned).collect())
     }
 
-    /// The slots are open. `signature` is the one that the states were saved under.
+    /// The slots must be open. `signature` is the state signature that the states were saved under.
     pub fn import_slots(&mut self, signature: &str, states: &[(u32, &Vec<u8>)]) -> Result {
         self.import(signature, Saved::Slots, states)
     }
@@ -43,7 +43,7 @@ impl RecoverableInstance {
         self.import(signature, Saved::Partials, &valid.collect::<Vec<_>>())
     }
 
-    /// From another instance of the same node, into handles that are empty.
+    /// Imports partial results from another instance of the same node, into handles that are empty.
     pub fn receive_partials(&mut self, handles: Vec<u32>, partials: Vec<Partial>) -> Result {
         let mut valid: (Vec<u32>, Vec<Vec<u8>>) = Default::default();
         for (handle, partial) in handles.into_iter().zip(partials) {

@@ -1,7 +1,8 @@
-//! Rows that were published before the live source was connected, and reach the store only after the history was read.
+//! Finds delayed rows: they were published before the live source connected, but reach the store only after the
+//! backfill.
 //!
-//! The store is asked again for a while. Of its new rows, those from before the connection go on, unless they have
-//! come live. The seam sees to one that comes live afterwards.
+//! The store is queried again for a while. Its new rows from before the connection are passed on, unless they have come
+//! live. If such a row comes live afterwards, the cutover drops it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub struct DelayedRows {
     plan: Arc<SourcePlan>,
     history: History,
     connected: i64,
-    /// The live rows from before then, by key and time.
+    /// The live rows from before `connected`, by key and time.
     live: HashMap<(Key, i64), Vec<Values>>,
     live_rows: usize,
 }
@@ -34,12 +35,12 @@ impl DelayedRows {
         DelayedRows { plan, history, connected: to_millis(connected), live: HashMap::new(), live_rows: 0 }
     }
 
-    /// It can no longer tell which rows have come live.
+    /// Whether there are too many old live rows to go on telling which rows have come live.
     pub fn is_full(&self) -> bool {
         self.live_rows > MAX_LIVE_ROWS
     }
 
-    /// Those from before the connection, with their numbers. `columns` are the live source's.
+    /// Returns the rows from before the connection, each with its index. `columns` are in the live source's order.
     fn early(&self, columns: &[ArrayRef]) -> Vec<(usize, (Key, i64), Values)> {
         let Some(time) = self.plan.time else { return Vec::new() };
         let (keys, compared) = (key::encode(columns, &self.plan.key), supplied(&self.plan, columns));
@@ -58,7 +59,7 @@ impl DelayedRows {
         }
     }
 
-    /// For every word of the live source, before the driver gets it.
+    /// Notes the old rows in a live event, and returns the event. Every live event must pass through here.
     pub fn watch(&mut self, event: SourceEvent) -> SourceEvent {
         let SourceEvent::Rows { payload, offset, arrival } = event else { return event };
         let payload = match payload {
@@ -78,7 +79,7 @@ impl DelayedRows {
         SourceEvent::Rows { payload, offset, arrival }
     }
 
-    /// As at the seam, values count only where key and time may not tell rows apart.
+    /// As in the cutover, values are compared only where key and time may not tell rows apart.
     fn has_come_live(&mut self, key_and_time: &(Key, i64), stored: &Values) -> bool {
         let Some(alike) = self.live.get_mut(key_and_time) else { return false };
         let is_only = alike.len() == 1 && !key_and_time.0.is_empty();
@@ -87,7 +88,7 @@ impl DelayedRows {
         found.map(|found| alike.swap_remove(found)).is_some()
     }
 
-    /// Those among the store's new rows. A row that cannot be read has no time, and is left to the live source.
+    /// Returns the delayed rows among the store's new rows. A rejected row has no time, and is left to the live source.
     pub fn among(&mut self, chunk: Chunk) -> Result<Option<Chunk>> {
         let Decoded { rows, locate, .. } = (chunk.decode)();
         let mut early = self.early(&as_live(&self.plan, &self.history, &rows));

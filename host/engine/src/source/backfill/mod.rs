@@ -1,5 +1,7 @@
-//! A live source's history. The `prelude` puts its rows ahead of the live ones, the `seam` knows the live rows that
-//! repeat them, `stragglers` finds those that are stored late, and `warm_up` keeps what they cause from the sinks.
+//! Backfill: reads a live source's `history`.
+//!
+//! `reader` puts the history's rows ahead of the live rows, and `delayed_rows` finds those that are stored late. See
+//! also `event_time::cutover`, which drops the live rows that repeat them, and `sink::warm_up`.
 
 mod delayed_rows;
 mod reader;
@@ -13,7 +15,7 @@ use crate::event_time::DecodedRows;
 use crate::event_time::cutover::Cutover;
 
 impl BackfillState {
-    /// None for a source that has given rows before it had a history, which would count them again.
+    /// Returns None without a history, and for a source that gave rows before it had one, which would count them again.
     pub fn of(source: &SourcePlan, saved: Option<&SourceSnapshot>, run_started: i64) -> Option<Self> {
         source.history.as_ref()?;
         let mut backfill = match saved {
@@ -31,7 +33,7 @@ impl BackfillState {
     }
 }
 
-/// A history's rows in the order of the live source's fields. Those of buckets stay at the end.
+/// Returns a history's columns in the order of the live source's fields. The columns of buckets stay at the end.
 pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<ArrayRef> {
     let column = |(own, field): (&Option<usize>, &contextor_model::Field)| match own {
         Some(index) => rows.column(*index).clone(),
@@ -42,7 +44,7 @@ pub fn as_live(plan: &SourcePlan, history: &History, rows: &RecordBatch) -> Vec<
     own.chain(buckets.iter().cloned()).collect()
 }
 
-/// The columns that a live row and its repeat have in common.
+/// Returns the columns that the history supplies, by which a live row is compared with it.
 pub fn compared<'a>(plan: &SourcePlan, rows: &'a DecodedRows) -> Vec<&'a ArrayRef> {
     supplied(plan, &rows.columns)
 }

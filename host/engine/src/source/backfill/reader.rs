@@ -1,7 +1,7 @@
-//! Stands between a live source and its driver, and gives the history first.
+//! The backfill reader. It sits between a live source's ingest task and its decode task, and sends the history first.
 //!
-//! The history is read only once the live source misses nothing, so that no row falls between the two. Live rows
-//! wait meanwhile: in the spool, where they can be read again, or else here.
+//! The history is read only once the live source is connected, so that no row falls between the two. Live rows wait
+//! meanwhile: in the spool, at a source that can read them again, or else in memory here.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,16 +24,16 @@ use crate::error::{Error, Result, TaskError};
 use crate::event_time::sort::{self, Sort};
 use crate::runtime::{Meter, StopSignal};
 
-/// Past this, messages wait at their broker.
+/// The most bytes of live messages that wait in memory. Further messages wait at their broker.
 const MAX_HELD_BYTES: usize = 64 << 20;
 
-/// A store that has not answered by then is as good as out of reach.
+/// A store that has not answered within this time counts as unreachable, which is no reason to refuse the start.
 const MAX_VERIFYING: Duration = Duration::from_secs(3);
 
-/// The first pause before the store is asked for stragglers. The pauses double until `overlap` has passed.
+/// The first pause before the store is queried for delayed rows. The pauses double until `overlap` has passed.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
-/// After `overlap`, how long a store that is down is waited for.
+/// How long after `overlap` to wait for a store that is down.
 const MAX_OUTAGE: Duration = Duration::from_secs(600);
 
 pub struct BackfillReader {
@@ -45,11 +45,11 @@ pub struct BackfillReader {
     pub io: Handle,
     pub stop: StopSignal,
     pub run_stop: StopSignal,
-    /// The next run can have the live rows that this one does not get to.
+    /// Whether the next run can still get the live rows that this run does not reach.
     pub is_kept: bool,
 }
 
-/// For a source whose messages would be lost if the history then turned out to be at fault.
+/// Checks the history before the source connects, for a source that would lose messages if the backfill then failed.
 pub async fn verify(history: &History) -> Result<(), connector::Error> {
     let Some(store) = history.source.store() else { return Ok(()) };
     tokio::time::timeout(MAX_VERIFYING, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
@@ -62,7 +62,7 @@ fn of_history(error: connector::Error) -> connector::Error {
     }
 }
 
-/// What the live source has given so far.
+/// The live source's events, which wait for the end of the backfill.
 struct HeldEvents {
     live: EventReceiver,
     events: VecDeque<SourceEvent>,
@@ -150,7 +150,8 @@ impl BackfillReader {
         Ok(())
     }
 
-    /// Passes the live words on until the store has been asked for the last time, or the live source ends.
+    /// Forwards live events and delayed rows, until the store has been queried for the last time or the live source
+    /// ends.
     async fn forward_with_delayed_rows(
         &self,
         (link, mut offset, connected): (Link, Option<Offset>, i64),
@@ -178,7 +179,7 @@ impl BackfillReader {
             while !delayed.is_full() {
                 let event = tokio::select! {
                     chunk = stored.recv() => match chunk.map(|chunk| delayed.among(chunk)).transpose()? {
-                        // They take their place on the clock where the live rows have got to.
+                        // Delayed rows go wherever the live rows have brought the stream clock.
                         Some(Some(chunk)) => SourceEvent::Backfill { chunk, arrival: Arrival::at(connected) },
                         Some(None) => continue,
                         None => break,
@@ -197,7 +198,7 @@ impl BackfillReader {
             }
             Ok(())
         };
-        // Only the relaying ends it, so that no word is dropped on its way.
+        // Only `forwarding` may end the select, so that no event is dropped on its way.
         let asking = async {
             tokio::time::timeout(overlap.saturating_add(MAX_OUTAGE), asking).await.ok();
             std::future::pending().await
@@ -208,7 +209,7 @@ impl BackfillReader {
         }
     }
 
-    /// Sends what the history has after `offset`, and moves that on.
+    /// Sends the history's rows after `offset`, and advances `offset`.
     async fn read<T>(
         &self,
         link: Link,
@@ -218,7 +219,7 @@ impl BackfillReader {
         wrap: impl Fn(Chunk) -> T,
     ) -> Result {
         let (inputs, mut chunks) = mpsc::channel(1);
-        // It is stopped by the end of this future, so one that returns has given everything.
+        // The connector is stopped only by dropping this future, so a connector that returns has given all its rows.
         let never = watch::Sender::new(false);
         let feed = Feed::new(FeedParts {
             offset: offset.clone(),

@@ -25,11 +25,11 @@ const SENDING: &str = "sending";
 
 pub struct DeadLetters {
     folder: PathBuf,
-    /// For the log: the command that shows them.
+    /// The command that shows the dead letters, for the log.
     pub(super) command: Option<String>,
     pub(super) is_resent: bool,
     pub(super) added: Notify,
-    /// The end of `newer` has been looked at, for a write that a crash cut short.
+    /// The end of `newer` has been checked for a write that a crash cut short.
     is_repaired: AtomicBool,
     is_unsynced: AtomicBool,
 }
@@ -48,7 +48,7 @@ impl DeadLetters {
         DeadLetters { command: Some(command), ..self }
     }
 
-    /// For runs that each have only some of the keys, and so take no rows back.
+    /// Disables resending, for runs that each have only some of the keys.
     pub fn never_resent(self) -> Self {
         DeadLetters { is_resent: false, ..self }
     }
@@ -57,7 +57,7 @@ impl DeadLetters {
         &self.folder
     }
 
-    /// Oldest first, with those that wait to be sent again.
+    /// Returns the dead letters, oldest first, including those that wait to be sent again.
     pub fn list(&self, part: Option<&str>) -> io::Result<Vec<DeadLetter>> {
         let Some(_lock) = self.lock_if_present()? else { return Ok(Vec::new()) };
         let mut records = Vec::new();
@@ -67,8 +67,8 @@ impl DeadLetters {
         Ok(records.into_iter().filter_map(StoredLetter::into_letter).collect())
     }
 
-    /// Asks the run, or else the next one, to take these rows into the part that set them aside. Returns how many
-    /// they are. Windows stay, since their rows are gone.
+    /// Asks the run, or else the next run, to give these rows again to the part that set them aside. Returns the count
+    /// of rows. Windows are not sent again, since their rows are gone.
     pub fn send_again(&self, part: Option<&str>) -> io::Result<usize> {
         let Some(_lock) = self.lock_if_present()? else { return Ok(0) };
         let is_selected = |record: &StoredLetter| is_of(record, part) && !record.layout.is_of_windows;
@@ -80,13 +80,13 @@ impl DeadLetters {
         self.remove(&[OLDER, NEWER], is_selected)
     }
 
-    /// Returns how many rows it has removed.
+    /// Returns the count of rows that were removed.
     pub fn clear(&self, part: Option<&str>) -> io::Result<usize> {
         let Some(_lock) = self.lock_if_present()? else { return Ok(0) };
         self.remove(&[SENDING, REQUESTED, OLDER, NEWER], |record| is_of(record, part))
     }
 
-    /// Returns how many older rows had to make room.
+    /// Returns the count of older rows that were dropped to make room.
     pub(super) fn add(&self, record: &StoredLetter) -> io::Result<usize> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -116,10 +116,10 @@ impl DeadLetters {
         Ok(dropped)
     }
 
-    /// Comes before each checkpoint, after which the rows are nowhere else.
+    /// Must precede each checkpoint, since after the checkpoint the rows exist nowhere else.
     pub(crate) fn sync(&self) {
         if self.is_unsynced.swap(false, SeqCst) {
-            // A command may have taken the file away, and has then synced what became of it.
+            // A command may have moved the rows out of this file. It has then synced their new file.
             File::open(self.folder.join(NEWER)).and_then(|file| file.sync_data()).ok();
             sync_folder(&self.folder).ok();
         }
@@ -133,7 +133,7 @@ impl DeadLetters {
         self.has_any(&[REQUESTED, SENDING])
     }
 
-    /// They come again until [`Self::confirm_sent`].
+    /// Returns the letters to resend. The same letters are returned until [`Self::confirm_sent`] is called.
     pub(super) fn take_requests(&self) -> io::Result<Vec<StoredLetter>> {
         let _lock = self.lock()?;
         if !self.has_any(&[SENDING]) && self.has_any(&[REQUESTED]) {
@@ -161,7 +161,7 @@ impl DeadLetters {
         self.folder.is_dir().then(|| self.lock()).transpose()
     }
 
-    /// With the length of the part of the file that is whole.
+    /// Also returns the length of the file without any unfinished record at its end.
     fn read(&self, name: &str) -> io::Result<(Vec<StoredLetter>, u64)> {
         let (path, mut records) = (self.folder.join(name), Vec::new());
         if !path.metadata().is_ok_and(|found| found.len() > MAGIC.len() as u64) {
@@ -184,7 +184,7 @@ impl DeadLetters {
         Ok(count)
     }
 
-    /// With no records, it removes the file.
+    /// Replaces a file's contents, or removes the file if there are no records.
     fn replace(&self, name: &str, records: &[StoredLetter]) -> io::Result<()> {
         let path = self.folder.join(name);
         if !records.is_empty() {

@@ -1,6 +1,6 @@
-//! The rows that a sink or a plugin has set aside on a live run, where nothing reads its `.errors`.
+//! Dead letters: the rows that a sink or a plugin sets aside on a live run, if nothing reads its `.errors`.
 //!
-//! `folder` stores them, `collector` logs them and puts them there, and `resend` takes them back into a run.
+//! `folder` stores them, `writer` logs and adds them, and `resend` takes them back into a run.
 
 mod folder;
 mod resend;
@@ -23,7 +23,7 @@ pub struct DeadLetter {
     pub at: i64,
     pub fields: Vec<Field>,
     pub rows: RecordBatch,
-    /// One for each row.
+    /// A reason for each row.
     pub reasons: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ struct StoredLetter {
     reasons: Vec<String>,
 }
 
-/// What a part's rows are like as they enter it.
+/// The fields and key of a part's rows as they enter the part.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct RowLayout {
     fields: Vec<Field>,
@@ -48,7 +48,7 @@ struct RowLayout {
 }
 
 impl RowLayout {
-    /// None for a source.
+    /// Returns None for a source.
     fn of(plan: &Plan, part: &Part) -> Option<Self> {
         match part {
             Part::Source(_) => None,

@@ -1,4 +1,4 @@
-//! Takes dead letters back into the part that set them aside, when the user asks for that.
+//! Resends dead letters to the part that set them aside, when the user asks for that.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -13,13 +13,13 @@ use tokio::sync::{mpsc, oneshot};
 use super::{DeadLetters, RowLayout, StoredLetter};
 use crate::data::Batch;
 
-/// Only while there are dead letters.
+/// How often to look for a request to resend, while there are dead letters.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Rows on their way to an inlet.
+/// Dead letters on their way to an input gate.
 pub struct ResentRows {
     pub rows: Batch,
-    /// The part's place in the chain of nodes behind that inlet.
+    /// The part's index in the operator chain behind that gate.
     pub chain_index: usize,
     pub taken: oneshot::Sender<()>,
 }
@@ -40,7 +40,7 @@ impl Resender {
         letters.is_resent.then(|| Resender { letters: letters.clone(), routes: BTreeMap::new() })
     }
 
-    /// For the inlet of a sink, or of a chain of nodes.
+    /// Returns the receiver for an input gate. `parts` is a sink, or the nodes of a chain.
     pub fn connect<'a>(
         &mut self,
         plan: &Plan,
@@ -87,7 +87,7 @@ impl Resender {
             let (taken, has_been_taken) = oneshot::channel();
             route.input_gate.send(ResentRows { rows, chain_index: route.chain_index, taken }).await.ok();
             if has_been_taken.await.is_err() {
-                // The plan is ending, and the next one begins again.
+                // The plan is stopping. The next plan sends these letters from the start.
                 return std::future::pending().await;
             }
         }
@@ -122,7 +122,7 @@ impl Resender {
     }
 }
 
-/// The rows as the part takes them now, if they have all that it needs.
+/// Returns the rows with the fields that the part takes now, or None if they lack any.
 fn adapted(StoredLetter { layout: old, rows, .. }: &StoredLetter, new: &RowLayout) -> Option<Batch> {
     if old == new {
         return Some(rows.clone());

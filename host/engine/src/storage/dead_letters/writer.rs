@@ -1,4 +1,4 @@
-//! Logs and keeps the rows that one part sets aside.
+//! Logs and stores the rows that one part sets aside.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -25,12 +25,12 @@ pub struct DeadLetterWriter {
 #[derive(Default)]
 struct Log {
     last_line: Option<Instant>,
-    /// Rows that no line has counted yet.
+    /// The rows that no log line has counted yet.
     unreported: usize,
 }
 
 impl DeadLetterWriter {
-    /// None if something reads the part's `.errors`.
+    /// Returns None for a source, or if something reads the part's `.errors`.
     pub fn of(letters: &Arc<DeadLetters>, plan: &Plan, part: &Part) -> Option<Arc<Self>> {
         let errors = match part {
             Part::Source(_) => return None,
@@ -47,7 +47,8 @@ impl DeadLetterWriter {
         }))
     }
 
-    /// `items` are as they entered the part, and each has a reason. A fault of the disk is logged, and ends no run.
+    /// Stores `items`, as they entered the part, each with its reason. A disk error is logged, and does not end the
+    /// run.
     pub fn keep(&self, items: Batch, reasons: Vec<String>) -> Result {
         let mut rows =
             items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::UpstreamWatermark, None);

@@ -1,7 +1,7 @@
-//! What sources have received, with its arrivals, to be played again to any plan.
+//! Recordings: what sources have received, with the arrivals, to be played back to any plan.
 //!
-//! A recording is a folder with a tape for each source. A tape is a file of [`Entry`] records, the first of which
-//! is a heading. Messages are kept as they came; of any other input, the rows are.
+//! A recording is a folder with a file of [`Entry`] records for each source. The first record is a header. Messages are
+//! recorded raw; any other input is recorded as decoded rows.
 
 mod playback;
 mod reader;
@@ -26,7 +26,7 @@ const EXTENSION: &str = "tape";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordingHeader {
     pub source: String,
-    /// Its key.
+    /// The connector's YAML key.
     pub connector: String,
     pub is_live: bool,
     pub has_messages: bool,
@@ -36,7 +36,7 @@ pub struct RecordingHeader {
 
 #[derive(Serialize, Deserialize)]
 enum Entry<'a> {
-    /// With the start of the plan. Another one follows each swap.
+    /// Has the time at which the plan started. Another header follows each swap.
     Header(Arrival, RecordingHeader),
     Messages(Arrival, Cow<'a, [Message]>),
     Rows(Arrival, RecordedRows),

@@ -1,5 +1,5 @@
-//! Takes the place of sources' connectors and listeners. Arrivals come from a tape or a script, so the wall only
-//! sets the pace.
+//! Playback, which replaces the connectors and ingest tasks of sources. Arrivals come from a recording or a script, so
+//! the wall clock only sets the speed.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::data::{Arrival, EventSender, Payload, SourceEvent};
 use crate::error::{Error, Result, TaskError};
 use crate::runtime::{StopSignal, locked};
 
-/// How often a paced source says what time it is.
+/// How often a playback with a set speed sends a tick.
 const TICK: Duration = Duration::from_millis(20);
 
 /// What a source is to deliver, and when.
@@ -32,7 +32,7 @@ impl Script {
         Script(together.collect())
     }
 
-    /// Times must not go back.
+    /// Adds a chunk that arrives at `time`. Times must not go back.
     pub fn deliver(&mut self, time: i64, chunk: Chunk) {
         self.0.push_back(SourceEvent::rows(Payload::Chunk(chunk), Arrival::at(time)));
     }
@@ -41,12 +41,12 @@ impl Script {
         self.0.push_back(SourceEvent::Tick(Arrival::at(time)));
     }
 
-    /// That of its first delivery.
+    /// Returns the time of the first delivery.
     pub fn start(&self) -> Option<i64> {
         self.0.front().and_then(SourceEvent::arrival).map(|arrival| arrival.now)
     }
 
-    /// For another run. None if it has chunks, which can be decoded only once.
+    /// Returns a copy for another run. None if the script has chunks, which can be decoded only once.
     pub fn again(&self) -> Option<Self> {
         let copy = |event: &SourceEvent| match event {
             SourceEvent::Rows { payload: Payload::Messages(messages), arrival, .. } => {
@@ -64,14 +64,14 @@ pub(super) enum PlaybackInput {
     Script(Script),
 }
 
-/// For one run.
+/// The input of one run's sources.
 pub struct Playback {
     pub(crate) started: Arrival,
-    /// By the names of sources.
+    /// By the name of the source.
     inputs: Mutex<BTreeMap<String, PlaybackInput>>,
-    /// None is flat out.
+    /// None plays as fast as possible.
     speed: Option<f64>,
-    /// On the wall.
+    /// When the playback began, in real time.
     began: OnceLock<Instant>,
 }
 
@@ -85,7 +85,7 @@ impl Playback {
         Playback { started, inputs: Mutex::new(inputs.collect()), speed: None, began: OnceLock::new() }
     }
 
-    /// So many times as fast as it happened.
+    /// Plays `speed` times as fast as the events happened.
     pub fn at_speed(self, speed: Option<f64>) -> Self {
         Playback { speed, ..self }
     }
@@ -128,7 +128,7 @@ impl PlaybackClock {
     }
 }
 
-/// Plays to one source's driver.
+/// Plays events to one source's decode task.
 pub struct Player {
     next_event: EventSource,
     clock: Option<PlaybackClock>,

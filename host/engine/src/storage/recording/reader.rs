@@ -17,7 +17,7 @@ use crate::storage::records::{ReadOutcome, RecordFile};
 
 pub struct Recording {
     started: Arrival,
-    /// By the names of sources.
+    /// By the name of the source.
     files: BTreeMap<String, (PathBuf, RecordingHeader)>,
 }
 
@@ -33,7 +33,7 @@ impl Recording {
             let ReadOutcome::Record(Entry::Header(started, header)) = records.next()? else {
                 return Err(records.damage());
             };
-            // A spool's backlog has arrived before the run that reads it.
+            // A spool's backlog arrived before the start of the run that recorded it.
             if let ReadOutcome::Record(Entry::Messages(first, _)) = records.next()? {
                 starts.push(first);
             }
@@ -60,7 +60,7 @@ impl Recording {
     }
 }
 
-/// Fits a tape to the source that it is played to.
+/// Reads one source's file, and adapts its rows to the source that they are played to.
 pub struct RecordingReader {
     path: PathBuf,
     records: RecordFile,

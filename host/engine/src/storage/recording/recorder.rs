@@ -1,4 +1,5 @@
-//! Writes a recording. Each entry reaches the system before its rows go on, so a killed run leaves a whole one.
+//! Writes a recording. Each entry reaches the operating system before its rows are sent on, so a run that is killed
+//! leaves a complete recording.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -17,12 +18,12 @@ use crate::error::Error;
 use crate::runtime::locked;
 use crate::storage::records;
 
-/// Results do not depend on ticks. They only say how far a run came that was killed.
+/// Ticks are recorded at most this often. No result depends on them; they only show how far a killed run came.
 const TICK_INTERVAL: i64 = SECOND;
 
 pub struct Recorder {
     folder: PathBuf,
-    /// By the names of sources.
+    /// By the name of the source.
     files: Mutex<BTreeMap<String, PathBuf>>,
 }
 
@@ -36,7 +37,7 @@ impl Recorder {
         Ok(Recorder { folder, files: Mutex::default() })
     }
 
-    /// None for a source that a replay can read itself.
+    /// Returns None for a source that a replay can read again itself.
     pub(crate) fn writer_for(
         &self,
         plan: &SourcePlan,
@@ -69,12 +70,12 @@ impl Recorder {
     }
 }
 
-/// One source's tape, while one plan runs.
+/// Writes one source's file, while one plan runs.
 pub struct RecordingWriter {
     path: PathBuf,
     file: File,
     last_tick: i64,
-    /// The ones to keep.
+    /// The message headers to record, or None for all.
     headers: Option<Vec<String>>,
 }
 

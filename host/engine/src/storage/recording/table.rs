@@ -1,4 +1,4 @@
-//! Decoded rows on a tape.
+//! Decoded rows in a recording.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::data::{Decoder, Encoder, example, record_batch};
 #[derive(Serialize, Deserialize)]
 pub struct RecordedRows {
     rows: usize,
-    /// As `cells` writes them.
+    /// Each column's values, as `cells` writes them.
     columns: Vec<Vec<u8>>,
     rejects: Vec<Reject>,
 }
@@ -28,7 +28,7 @@ impl RecordedRows {
         RecordedRows { rows: rows.num_rows(), columns, rejects: rejects.clone() }
     }
 
-    /// With the fields that are `wanted`, by name. None if it is not a table of the `recorded` ones.
+    /// Returns the `wanted` fields, matched by name and type. None if the data does not have the `recorded` fields.
     pub fn decode(self, recorded: &[Field], wanted: &[Field]) -> Option<Decoded> {
         let RecordedRows { rows, columns, rejects } = self;
         let is_sound = columns.len() == recorded.len()

@@ -1,7 +1,7 @@
-//! Who reads a spool, and so how much of it must be kept.
+//! The readers of a spool and their offsets, which decide how much of the spool must be kept.
 //!
-//! A shared spool lists them in the file `readers`: [`MAGIC`], then a map from names to [`ReaderOffsets`]s in Postcard's
-//! encoding. The places in it may lag behind the readers' checkpoints, which only keeps more.
+//! A shared spool lists them in the file `readers`: [`MAGIC`], then a [`ReaderTable`] in Postcard's encoding. The
+//! offsets in that file may lag behind the readers' checkpoints, which only makes the spool keep more.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -23,19 +23,19 @@ use crate::storage::disk::write_atomically;
 const MAGIC: &[u8; 8] = b"CXREADR1";
 const FILE: &str = "readers";
 
-/// While there is no reader, this name keeps the place where the next one begins.
+/// While there is no reader, this name holds the offset at which the next reader begins.
 const NO_READER: &str = "";
 
-/// A reader whose name begins so leaves the place of [`NO_READER`] as it is, and does not outlast a restart.
+/// The prefix of visitors' names. A visitor leaves the offset of [`NO_READER`] alone, and does not outlast a restart.
 const VISITOR: char = '\0';
 
 pub type ReaderTable = BTreeMap<String, ReaderOffsets>;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ReaderOffsets {
-    /// Tells its offsets from those that an earlier reader of the name left, or one of another spool.
+    /// Tells this reader's offsets from those of an earlier reader with the same name, or of another spool.
     id: u64,
-    /// The offset in the checkpoint before its newest, to which a restart may fall back.
+    /// The offset in the checkpoint before the reader's newest, to which a restart may fall back.
     pub kept_from: u64,
     committed: u64,
 }
@@ -46,7 +46,7 @@ impl ReaderOffsets {
     }
 }
 
-/// One reader's place in a spool.
+/// One run's cursor in a spool.
 #[derive(Clone)]
 pub struct SpoolCursor {
     pub spool: Arc<Spool>,
@@ -72,7 +72,7 @@ pub fn load(folder: &Path) -> io::Result<ReaderTable> {
 }
 
 impl Spool {
-    /// For a run's own spool, which has no other reader.
+    /// Returns the cursor for a run's own spool, which has no other reader.
     pub fn into_sole_cursor(self, first_offset: u64) -> SpoolCursor {
         const READER: &str = "run";
         self.files().readers.insert(READER.into(), ReaderOffsets::default());
@@ -88,7 +88,7 @@ impl Spool {
         Ok(SpoolCursor { spool: self.clone(), reader: reader.into(), id, first_offset })
     }
 
-    /// The only reader begins with what nobody has read, and any other at the present end.
+    /// A sole reader begins with the messages that nobody has read. Any further reader begins at the present end.
     pub fn add_reader(&self, reader: &str) -> io::Result<()> {
         self.update_readers(|readers, end| {
             let is_new = !readers.contains_key(reader);
@@ -100,7 +100,7 @@ impl Spool {
         })
     }
 
-    /// It sees what waits for the first reader, and does not use that up. Returns its name.
+    /// Adds a reader that sees the messages which wait for a first reader, without consuming them. Returns its name.
     pub fn add_visitor(&self) -> String {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let name = format!("{VISITOR}{}", NUMBERS.fetch_add(1, Relaxed));
@@ -110,10 +110,10 @@ impl Spool {
         name
     }
 
-    /// Lets it see all that the spool still has from the moment `since` on, whoever has read it. Returns when the
-    /// first message that it will see arrived. It may block.
+    /// Lets a visitor see all that the spool still has from the time `since` on, even if others have read it. Returns
+    /// the arrival of the first message that the visitor will see. May block.
     pub fn rewind_visitor(&self, name: &str, since: i64) -> io::Result<Option<i64>> {
-        // At the oldest file, it keeps all of them from being trimmed.
+        // While the visitor is at the oldest file, no file can be trimmed.
         self.move_visitor(name, |files| files.starts[0]);
         let starts = self.files().starts.clone();
         let (mut first, mut arrived) = (starts[0], None);
@@ -144,14 +144,14 @@ impl Spool {
         })
     }
 
-    /// Its offsets no longer count, and it begins at the present end.
+    /// Moves the reader to the present end, and invalidates the offsets in its checkpoints.
     pub fn skip_backlog(&self, reader: &str) -> io::Result<()> {
         self.update_readers(|readers, end| {
             readers.get_mut(reader).map(|offsets| *offsets = ReaderOffsets::at(end)).is_some()
         })
     }
 
-    /// Gives up the oldest file, unless a reader has yet to pass it. Says whether it did.
+    /// Deletes the oldest file, unless a reader has yet to pass it. Returns whether it did.
     pub(super) fn shed_unread(&self) -> bool {
         let mut files = self.files();
         let is_passed = |start: &u64| {
@@ -167,7 +167,7 @@ impl Spool {
         is_shed
     }
 
-    /// `change` is given the end too, and says whether it has changed anything.
+    /// `change` also gets the spool's end offset, and returns whether it has changed anything.
     fn update_readers(&self, change: impl FnOnce(&mut ReaderTable, u64) -> bool) -> io::Result<()> {
         let mut files = self.files();
         let end = files.end;
@@ -183,7 +183,7 @@ impl Spool {
     pub fn save_readers(&self) -> io::Result<()> {
         let _turn = locked(&self.saving);
         let bytes = postcard::to_extend(&self.files().readers, MAGIC.to_vec()).map_err(io::Error::other)?;
-        // No place in the list may lie past the end that a power cut leaves.
+        // No offset in the list may lie past the end that a power cut would leave.
         self.sync()?;
         write_atomically(&self.folder.join(FILE), "readers.unfinished", |file| file.write_all(&bytes))
             .map(drop)
@@ -197,7 +197,7 @@ impl Spool {
         let files = self.files();
         let backlog =
             files.messages_end.saturating_sub(files.readers.get(reader)?.committed.max(files.starts[0]));
-        // The beginning of a file is no message.
+        // The magic bytes at the start of a file are not a message.
         Some(if backlog > super::segment::MAGIC.len() as u64 { backlog } else { 0 })
     }
 }
@@ -207,7 +207,7 @@ impl SpoolCursor {
         Offset::of((offset, self.id))
     }
 
-    /// A new checkpoint has this place. What the one before it has passed can go.
+    /// Records that a new checkpoint has `offset`, and trims what the checkpoint before it had passed.
     pub fn commit(&self, offset: &Offset) {
         let Ok((offset, id)) = offset.read::<(u64, u64)>() else { return };
         if let Some(offsets) =

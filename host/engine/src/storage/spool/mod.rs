@@ -1,6 +1,6 @@
-//! Keeps the messages of a source that cannot rewind, from their arrival until checkpoints have passed them.
+//! The spool: a write-ahead log for a source that cannot rewind. It keeps messages until checkpoints have passed them.
 //!
-//! A place in a spool is an offset, counted through all the files that it has ever had.
+//! An offset in a spool counts the bytes of all the files that the spool has ever had.
 
 mod cursor;
 mod reader;
@@ -35,7 +35,7 @@ pub struct Spool {
     folder: PathBuf,
     max_bytes: u64,
 
-    /// Of the last message that was there when it was opened.
+    /// The arrival of the last message that was in the spool when it was opened.
     pub last_arrival: Option<Arrival>,
     files: Mutex<Files>,
     log_end: watch::Sender<LogEnd>,
@@ -48,17 +48,17 @@ pub struct Spool {
 #[derive(Clone, Copy, Default)]
 struct LogEnd {
     end: u64,
-    /// No record after `end` has an earlier one.
+    /// No record after `end` has an earlier arrival than this.
     clock: Option<Arrival>,
     has_ended: bool,
-    /// Its collector has failed, and has said why.
+    /// The spool's writer has failed, and reports the error.
     is_abandoned: bool,
-    /// Since it was opened.
+    /// The messages added since the spool was opened.
     messages: u64,
 }
 
 struct Files {
-    /// Never empty.
+    /// The offset at which each file starts. Never empty.
     starts: VecDeque<u64>,
     newest: Arc<File>,
     end: u64,
@@ -66,7 +66,7 @@ struct Files {
     messages_end: u64,
     /// Where the newest file ended when it was made.
     empty_end: u64,
-    /// As of `end`.
+    /// The connector's session as of `end`.
     session: SessionLog,
     readers: ReaderTable,
     /// The disk is full, so even a short file is to be trimmed.
@@ -94,7 +94,7 @@ fn missing_from(folder: &Path) -> io::Error {
 }
 
 impl Spool {
-    /// Checks all from `offset` on, and says how many messages that is.
+    /// Verifies the records from `offset` on. Also returns the count of messages in them.
     pub fn open(folder: PathBuf, offset: Option<u64>, max_bytes: u64) -> io::Result<(Self, u64)> {
         fs::create_dir_all(&folder)?;
         folder.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
@@ -156,7 +156,7 @@ impl Spool {
         Ok((Spool { folder, max_bytes, last_arrival, files, log_end, trimmed, saving }, unread))
     }
 
-    /// Checks only its last two files, as it may be long. Each reader checks the rest as it goes.
+    /// Verifies only the last two files, as a shared spool may be long. Each reader verifies the rest as it reads.
     pub fn open_shared(folder: PathBuf, max_bytes: u64) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         let starts = segment::starts_in(&folder)?;
@@ -174,7 +174,7 @@ impl Spool {
         files.end - files.starts[0]
     }
 
-    /// What its source knew of its session when the last record was added.
+    /// Returns the connector's session as of the last record.
     pub fn session(&self) -> Vec<SessionUpdate> {
         self.files().session.updates()
     }
@@ -183,7 +183,7 @@ impl Spool {
         self.log_end.borrow().messages
     }
 
-    /// From its newest file, each with its arrival. It may block.
+    /// Returns up to `max` of the last messages in the newest file, each with its arrival. May block.
     pub fn recent(&self, max: usize) -> io::Result<Vec<(Arrival, Message)>> {
         let (start, mut recent) = (self.files().starts.back().copied().unwrap_or_default(), VecDeque::new());
         let mut segment = Segment::open(&self.folder, start, 0)?;
@@ -221,7 +221,7 @@ impl Spool {
         Ok(is_long)
     }
 
-    /// `bytes` are the record's encoding. Returns the offset after it. If it fails, nothing was added.
+    /// Appends `bytes`, the record's encoding, and returns the offset after it. After an error, nothing was added.
     fn append(&self, record: &Record, bytes: &[u8]) -> io::Result<u64> {
         let mut files = self.files();
         let (mut file, length) = (&*files.newest, files.end - files.starts[files.starts.len() - 1]);
@@ -235,13 +235,13 @@ impl Spool {
         Ok(files.end)
     }
 
-    /// Puts all that was appended on disk. It blocks.
+    /// Makes all appended records durable. Blocks.
     pub fn sync(&self) -> io::Result<()> {
         let newest = self.files().newest.clone();
         newest.sync_data()
     }
 
-    /// Gives back all the room that it can, even that of a short file.
+    /// Frees all the space that no reader needs, even that of a short file.
     pub fn compact(&self) {
         self.files().is_disk_full = true;
         self.trim();
@@ -249,7 +249,7 @@ impl Spool {
 
     /// Removes the files that every reader has passed.
     fn trim(&self) {
-        // A checkpoint may have given up the directory's reserve, which leaves room for this.
+        // A checkpoint may have deleted the state directory's reserve, which leaves room for a new file.
         if self.files().is_disk_full && self.roll_over_past(0).is_ok() {
             self.files().is_disk_full = false;
         }
@@ -260,7 +260,7 @@ impl Spool {
         drop(files);
         for start in spent {
             let path = segment::path_of(&self.folder, start);
-            // The reader may still have it open, at its end.
+            // The reader may still have the file open, so it is truncated first to free its space.
             File::create(&path).and_then(|_| fs::remove_file(path)).ok();
         }
         self.trimmed.notify_one();

@@ -1,4 +1,4 @@
-//! The reading end of a spool. It follows the collector without waiting for an fsync; a checkpoint does wait.
+//! The reading side of a spool. It follows the writer without waiting for an fsync; a checkpoint does wait.
 
 use std::io;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::data::{EventSender, Payload, SourceEvent};
 use crate::runtime::StopSignal;
 use crate::storage::records::ReadOutcome;
 
-/// After a stop, how long a backlog is still worked off. The rest waits for the next run.
+/// After a stop, how long the reader goes on with a backlog. The rest waits for the next run.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 pub struct SpoolReader {
@@ -29,12 +29,12 @@ impl SpoolReader {
         Ok(SpoolReader { cursor: cursor.clone(), log_end: spool.log_end.subscribe(), segment })
     }
 
-    /// After a stop, it waits for the collector's end.
+    /// Reads a run's own spool. After a stop, it reads on until the writer has ended.
     pub async fn run(self, events: EventSender, stop: StopSignal) -> io::Result<()> {
         self.run_until(events, stop, None).await
     }
 
-    /// After a stop, it reads only what was there by then.
+    /// Reads a shared spool. After a stop, it reads only what was there by then.
     pub async fn run_shared(self, events: EventSender, stop: StopSignal) -> io::Result<()> {
         self.run_until(events, stop.clone(), Some(stop)).await
     }
@@ -66,7 +66,7 @@ impl SpoolReader {
             let mut is_silent = true;
             self.segment.records.discard_buffer()?;
             while let Some(Record { arrival, messages, .. }) = self.next_before(log_end.end)? {
-                // A record without messages goes on too, so that a checkpoint passes it and it can be trimmed.
+                // A record without messages is sent too, so that a checkpoint passes it and it can be trimmed.
                 is_silent = messages.is_empty() || log_end.clock != Some(arrival);
                 let (payload, offset) = (
                     Payload::Messages(messages.into_owned()),

@@ -13,7 +13,7 @@ use crate::storage::disk::write_atomically;
 use crate::storage::records::{self, ReadOutcome, RecordFile};
 
 pub const MAGIC: &[u8; 8] = b"CXSPOOL2";
-/// Its records have no `session`. Such a file is read, and never added to.
+/// The records of version 1 have no `session`. Such a file is read, but never appended to.
 const VERSION_1: &[u8; 8] = b"CXSPOOL1";
 
 /// Messages that arrived together.
@@ -35,7 +35,7 @@ pub fn path_of(folder: &Path, start: u64) -> PathBuf {
     folder.join(format!("{start:020}.spool"))
 }
 
-/// The offsets at which the files start, ascending.
+/// Returns the offsets at which the files start, ascending.
 pub fn starts_in(folder: &Path) -> io::Result<Vec<u64>> {
     let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
     let start = |name: &std::ffi::OsString| name.to_str()?.strip_suffix(".spool")?.parse().ok();
@@ -44,7 +44,7 @@ pub fn starts_in(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(starts)
 }
 
-/// It has its name only once its beginning is on disk. `first_record` may be empty.
+/// Creates a file, which gets its name only once its beginning is durable. `first_record` may be empty.
 pub fn create(folder: &Path, start: u64, first_record: &[u8]) -> io::Result<File> {
     write_atomically(&path_of(folder, start), "unfinished", |file| {
         file.write_all(&[MAGIC, first_record].concat())
@@ -66,12 +66,12 @@ impl Segment {
         Ok(Segment { records, start, is_version_1 })
     }
 
-    /// Of the next record.
+    /// Returns the offset of the next record.
     pub fn offset(&self) -> u64 {
         self.start + self.records.byte_offset
     }
 
-    /// That of its next message.
+    /// Returns the arrival of the next message.
     pub fn first_arrival(mut self) -> io::Result<Option<Arrival>> {
         while let ReadOutcome::Record(record) = self.next()? {
             if !record.messages.is_empty() {
@@ -81,7 +81,7 @@ impl Segment {
         Ok(None)
     }
 
-    /// A torn one was never acknowledged.
+    /// A torn record was never acknowledged, so it can be dropped.
     pub fn next(&mut self) -> io::Result<ReadOutcome<Record<'static>>> {
         if !self.is_version_1 {
             return self.records.next();

@@ -1,4 +1,4 @@
-//! Random appends, crashes and trims, against a list.
+//! Checks a spool against a list, under random appends, crashes and trims.
 
 use std::fs::File;
 
@@ -13,9 +13,9 @@ use crate::data::Arrival;
 #[derive(Clone, Debug)]
 enum Step {
     Append(usize),
-    /// After so many more records.
+    /// A checkpoint that passes this many more records.
     Checkpoint(usize),
-    /// With so many bytes of a record written, or as many zeros; and perhaps the newest checkpoint is lost.
+    /// A crash that leaves `torn` bytes of a record, or zeros if `blank`. `falls_back` loses the newest checkpoint.
     Crash {
         torn: usize,
         blank: bool,
@@ -36,7 +36,7 @@ fn message(number: usize, length: usize) -> Message {
     Message { topic: number.to_string(), payload: vec![7; length].into(), ..Message::default() }
 }
 
-/// Every fifth is a snapshot.
+/// Every fifth update is a snapshot.
 fn update(number: usize) -> SessionUpdate {
     let bytes = number.to_string().into();
     if number.is_multiple_of(5) { SessionUpdate::Snapshot(bytes) } else { SessionUpdate::Delta(bytes) }

@@ -1,4 +1,4 @@
-//! The writing end of a spool. A receipt resolves only after an fsync, and one fsync serves all that wait.
+//! The writing side of a spool. A receipt resolves only after an fsync, and one fsync serves all receipts that wait.
 
 use std::borrow::Cow;
 use std::io;
@@ -36,7 +36,7 @@ impl SpoolWriter {
         SpoolWriter { spool, meter, to_sync, syncing, warned: None, sheds_unread: false }
     }
 
-    /// Waits for room. If the run stops meanwhile, the messages are not taken, and nobody is told that they were.
+    /// Appends messages, and waits for room if need be. Returns false if the run stops first; the receipts then fail.
     pub async fn add(
         &mut self,
         messages: &[Message],
@@ -64,7 +64,7 @@ impl SpoolWriter {
                 }
                 Err(error) => return Err(error),
             }
-            // Only checkpoints make room, and none is taken while nothing seems to happen.
+            // Only checkpoints make room, and none is taken while the meters show no activity.
             self.meter.add_work(0);
             tokio::select! {
                 () = spool.trimmed.notified() => {}

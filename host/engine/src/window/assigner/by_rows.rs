@@ -1,4 +1,4 @@
-//! Windows that a number of rows closes.
+//! Windows that close after a number of rows.
 
 use super::{Assignment, Bounds, FULL, NONE_OPEN, OUTSIDE, OpenWindows, UNFINISHED, WindowKind};
 use crate::error::Result;
@@ -9,14 +9,14 @@ fn count_row(open: &mut OpenWindows, slide: i64) {
     open.closes_at = if open.rows % slide == 0 { FULL } else { UNFINISHED };
 }
 
-/// Returns the number of the window. One that is closed unfinished counts as if it had filled.
+/// Returns the number of the window that closes. A window that closes unfinished counts as if it had filled.
 fn complete_slide(open: &mut OpenWindows, slide: i64) -> i64 {
     let window = (open.rows + slide - 1) / slide;
     (open.rows, open.closes_at) = (window * slide, NONE_OPEN);
     window
 }
 
-/// Window `n` ends after row `n * slide`. A pane's `first` and `last` are the windows that it is in.
+/// Window `n` ends after row `n * slide`. A pane is in the windows from its `first` to its `last`.
 pub struct Count {
     /// None: all rows so far.
     pub count: Option<i64>,

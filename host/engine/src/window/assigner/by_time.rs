@@ -1,4 +1,4 @@
-//! Windows that time closes.
+//! Windows that close at a time.
 
 use std::ops::RangeInclusive;
 
@@ -15,7 +15,7 @@ fn late(missed: i64) -> Assignment {
     Assignment::Missed { pane: None, missed: Some(missed) }
 }
 
-/// The pane of the rows that are in just the windows `first..=last`.
+/// Returns the index of the pane for rows that are in exactly the windows `first..=last`. Creates it if need be.
 pub fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store: &mut PaneStore) -> usize {
     let index = open.panes.leading(|pane| (pane.first, pane.last) < (first, last));
     if open.panes.get(index).is_none_or(|pane| (pane.first, pane.last) != (first, last)) {
@@ -27,7 +27,7 @@ pub fn pane_for(open: &mut OpenWindows, first: i64, last: i64, time: i64, store:
     index
 }
 
-/// A pane's `first` and `last` are the windows that it is in.
+/// Tumbling and sliding windows. A pane is in the windows from its `first` to its `last`.
 pub struct Time {
     grid: Grid,
     /// The only windows that are reported.
@@ -102,13 +102,13 @@ impl WindowKind for Time {
     }
 }
 
-/// A pane is one row, and its `first` is the period that the row lies in.
+/// The last `count` rows, at regular times. A pane is one row, and its `first` is the period that the row lies in.
 pub struct CountByTime {
     pub count: usize,
     pub grid: Grid,
 }
 
-/// The first period that has rows and has not been reported.
+/// Returns the first period that has rows and has not been reported.
 fn next_period(open: &OpenWindows) -> Option<i64> {
     Some(open.panes.get(open.panes.leading(|pane| pane.first < open.reported))?.first)
 }
@@ -118,7 +118,7 @@ impl CountByTime {
         open.closes_at = next_period(open).map_or(NONE_OPEN, |period| self.grid.last_instant(period));
     }
 
-    /// Drops the rows that later ones have pushed out of the next window, and says how many remain in it.
+    /// Drops the rows that later rows have pushed out of the next window, and returns how many remain in it.
     fn trim(&self, open: &mut OpenWindows, store: &mut PaneStore) -> usize {
         let Some(period) = next_period(open) else { return 0 };
         let rows = open.panes.leading(|pane| pane.first <= period);
@@ -155,7 +155,7 @@ impl WindowKind for CountByTime {
     }
 }
 
-/// The first pane holds all that has been reported; each other one, a period's rows.
+/// A window that grows. The first pane holds all rows that have been reported, and each other pane one period's rows.
 pub struct Landmark {
     pub since: Option<i64>,
     pub until: Option<i64>,
@@ -224,15 +224,15 @@ impl WindowKind for Landmark {
     }
 }
 
-/// A pane is a window, and its `first` and `last` are the times of its earliest and latest rows.
+/// Session windows. A pane is a window, and its `first` and `last` are the times of its earliest and latest rows.
 pub struct Session {
     pub gap: i64,
-    /// 1 if a silence of exactly the gap does not yet end a window.
+    /// 1 if a silence of exactly the gap does not yet end a window, and otherwise 0.
     pub shift: i64,
 }
 
 impl Session {
-    /// The last time at which a row would join one at `time`.
+    /// Returns the last time at which a row would join the session of a row at `time`.
     fn reach(&self, time: i64) -> i64 {
         time.saturating_add(self.gap - 1 + self.shift).min(NONE_OPEN - 2)
     }
@@ -249,7 +249,7 @@ impl WindowKind for Session {
             open.panes.get(index).is_some_and(|pane| pane.first <= self.reach(time))
         };
         if time < open.reported || !touches(open, index) && self.reach(time) < open.closed_before {
-            // The window that it missed ended no earlier than the row itself.
+            // The window that the row missed ended no earlier than the row itself.
             return late(time);
         }
         if !touches(open, index) {

@@ -1,4 +1,4 @@
-//! Numbered windows at regular times, by the clock or by the calendar.
+//! A grid of numbered windows at regular times, in elapsed time or by a zone's calendar.
 
 use contextor_model::time::{saturate, timestamp};
 use contextor_model::window::{Alignment, TimeScale};
@@ -20,7 +20,7 @@ impl Grid {
         Grid { size: size.into(), slide: slide.into(), alignment: alignment.clone() }
     }
 
-    /// How much later than `[start, end)` a window's instants lie.
+    /// Returns 1 if windows are `(start, end]`, and 0 if they are `[start, end)`.
     pub fn shift(&self) -> i64 {
         self.alignment.closed_right.into()
     }
@@ -37,27 +37,27 @@ impl Grid {
         self.end(window).saturating_add(self.shift() - 1)
     }
 
-    /// The first window whose last instant is not before `time`.
+    /// Returns the first window whose last instant is not before `time`.
     pub fn first_reaching(&self, time: i64) -> i64 {
         saturate(self.last_with_point_by(time, self.size) + 1)
     }
 
-    /// No earlier window is reported.
+    /// Returns the first window that may be reported.
     pub fn first(&self) -> i64 {
         self.alignment.first.map_or(i64::MIN, |end| self.first_reaching(end.saturating_add(self.shift() - 1)))
     }
 
-    /// The last window that ends by then.
+    /// Returns the last window that ends by `time`.
     pub fn last_ending_by(&self, time: i64) -> i64 {
         self.first_reaching(time.saturating_add(self.shift())) - 1
     }
 
-    /// The last window whose first instant is not after `time`.
+    /// Returns the last window whose first instant is not after `time`.
     pub fn last_begun(&self, time: i64) -> i64 {
         saturate(self.last_with_point_by(time, 0))
     }
 
-    /// The windows that hold `time`. None if there is none, or if one reaches past what a time can express.
+    /// Returns the first and last window that hold `time`. None if none does, or if one has a bound that overflows.
     pub fn windows_of(&self, time: i64) -> Option<(i64, i64)> {
         let (first, last) = (self.first_reaching(time), self.last_begun(time));
         (first <= last && self.start(first) > i64::MIN + 2 && self.end(last) < i64::MAX - 2)
@@ -68,11 +68,11 @@ impl Grid {
         window * self.slide - if self.alignment.closed_right { self.size } else { 0 }
     }
 
-    /// The last window whose point `mark` along it is not after `time`.
+    /// Returns the last window in which the instant at `point` from its start is not after `time`.
     fn last_with_point_by(&self, time: i64, point: i128) -> i128 {
         let time = i128::from(time) - i128::from(self.shift());
         let mut window = (self.reading_at(time) - self.start_reading(0) - point).div_euclid(self.slide);
-        // When clocks go back, a reading comes twice, and the estimate may be a window short.
+        // When clocks go back, a local time occurs twice, and the estimate may be a window short.
         while !matches!(self.alignment.scale, TimeScale::Elapsed)
             && self.moment_at(self.start_reading(window + 1) + point) <= time
         {
@@ -103,7 +103,7 @@ impl Grid {
             TimeScale::Elapsed => reading + offset,
             TimeScale::WallClock(zone) => first_moment(zone, reading + offset),
             TimeScale::Months(zone) => {
-                // Far beyond every time, on either side.
+                // The limits are far beyond every time that an `i64` can hold.
                 let month = EPOCH.saturating_add(Span::new().months(reading.clamp(-60_000, 60_000) as i64));
                 first_moment(zone, month.duration_since(EPOCH).as_nanos() + offset)
             }
@@ -115,7 +115,7 @@ fn civil(wall: i128) -> DateTime {
     EPOCH.saturating_add(SignedDuration::from_nanos_i128(wall))
 }
 
-/// When the zone's clocks first show `wall`, or jump past it.
+/// Returns the time at which the zone's clocks first show `wall`, or jump past it.
 fn first_moment(zone: &TimeZone, wall: i128) -> i128 {
     let under = |offset: jiff::tz::Offset| wall - i128::from(offset.seconds()) * 1_000_000_000;
     match zone.to_ambiguous_timestamp(civil(wall)).offset() {

@@ -1,4 +1,4 @@
-//! The kinds of window. Each says which pane a row goes into, and which panes make the next window.
+//! Assigns rows to panes. Each kind of window says which pane a row goes into, and which panes make the next window.
 
 mod by_rows;
 mod by_time;
@@ -18,12 +18,12 @@ use super::panes::Panes;
 use super::store::PaneStore;
 use crate::error::Result;
 
-/// Values of [`OpenWindows::closes_at`] for windows that no time closes.
+/// Values of [`OpenWindows::closes_at`] that are not times: a count window is full, is unfinished, or none is open.
 const FULL: i64 = i64::MIN;
 const UNFINISHED: i64 = i64::MAX - 1;
 const NONE_OPEN: i64 = i64::MAX;
 
-/// One key's windows.
+/// One key's open windows. This type is part of the checkpoint format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenWindows {
     pub panes: Panes,
@@ -31,15 +31,15 @@ pub struct OpenWindows {
     pub closes_at: i64,
     /// Every window whose last instant is before this has closed, whether or not it had rows.
     pub closed_before: i64,
-    /// The windows before this one have been reported; for gap windows, the times.
+    /// The windows with lower numbers have been reported. For session windows this is a time.
     reported: i64,
-    /// Times that belong in the newest pane, which spares most rows all arithmetic.
+    /// The times that belong in the newest pane. This cache spares most rows all arithmetic.
     newest_pane: Range<i64>,
-    /// For windows that rows close: how many have come.
+    /// For windows that close after a number of rows: the rows so far.
     rows: i64,
-    /// For those, and for windows that carry values on: the latest time.
+    /// For such windows, and for windows that carry values on: the latest event time.
     pub latest: i64,
-    /// While windows close for which nothing is known from this time on, as at the end of the input.
+    /// Set while windows close at the end of the input or before a long gap. Values are carried only up to this time.
     #[serde(skip)]
     pub known_until: Option<i64>,
 }
@@ -68,9 +68,9 @@ impl OpenWindows {
 pub enum Assignment {
     In(usize),
     Missed {
-        /// If some of its windows are still open.
+        /// The row's pane, if some of its windows are still open.
         pane: Option<usize>,
-        /// The last instant of the first window that it came too late for. None: it belongs to no window.
+        /// The last instant of the first window that the row came too late for. None if the row belongs to no window.
         missed: Option<i64>,
     },
 }
@@ -80,9 +80,9 @@ const OUTSIDE: Assignment = Assignment::Missed { pane: None, missed: None };
 pub struct Bounds {
     pub start: i64,
     pub end: i64,
-    /// Its last instant, and so the time of its results.
+    /// The window's last instant, which is the time of its results.
     pub time: i64,
-    /// Its end, or less if it carries values on and the input ends within it.
+    /// The window's end or, if it carries values on and the input ends within it, that earlier time.
     pub known_end: i64,
 }
 
@@ -91,25 +91,25 @@ impl Bounds {
         Bounds { start, end, time, known_end: end }
     }
 
-    /// For a row that is in no window, but whose values are to be carried on. The contract marks it by its end.
+    /// The bounds for a row that is in no window, but whose values are carried on. Its `known_end` tells the plugin so.
     pub fn of_carried_row(time: i64) -> Self {
         Bounds { start: time, end: time, time, known_end: i64::MIN }
     }
 }
 
 trait WindowKind: Send {
-    /// Makes the pane if need be, and keeps `closes_at` right.
+    /// Finds the pane for a row, creates it if need be, and updates `closes_at`.
     fn assign(&self, open: &mut OpenWindows, time: i64, store: &mut PaneStore) -> Assignment;
 
-    /// Reports the window that `closes_at` stands for, and moves that on.
+    /// Reports the window that closes at `closes_at`, and advances `closes_at`.
     fn close(&self, open: &mut OpenWindows, store: &mut PaneStore) -> Result<Bounds>;
 
-    /// The window that a punctual node reports next even if no row comes, and its last instant.
+    /// Returns the window that a punctual node reports next even if no row comes, and its last instant.
     fn next_step(&self, _open: &OpenWindows, _reports_empty: bool) -> Option<(i64, i64)> {
         None
     }
 
-    /// The first window that has not closed, and its last instant, if it begins before `time`.
+    /// Returns the first window that has not closed, and its last instant, if it begins before `time`.
     fn next_begun_before(&self, _open: &OpenWindows, _time: i64) -> Option<(i64, i64)> {
         None
     }
@@ -119,13 +119,14 @@ pub struct PaneAssigner {
     kind: Box<dyn WindowKind>,
     sorts_by_time: bool,
     is_closed_by_time: bool,
-    /// If it is punctual: the last instant of its first window.
+    /// If the node is punctual: the last instant of its first window.
     first_step: Option<i64>,
-    /// With a key, that would go on for ever for a device that is gone.
+    /// Whether windows without rows are reported. Only without a key, or they would never end for a device that is
+    /// gone.
     reports_empty: bool,
-    /// Nothing closes before the end of its input, which then closes every step up to `until`.
+    /// Nothing closes before the end of the input, which then closes every window up to `until`.
     finishes_steps: bool,
-    /// If it carries values on: for how long.
+    /// If the plugin carries values on: how long a value stands.
     max_gap: Option<i64>,
 }
 
@@ -171,7 +172,7 @@ impl PaneAssigner {
         }
     }
 
-    /// The last instant of the next window to report, be it one that no row has opened.
+    /// Returns the last instant of the next window to report, even if no row has opened that window.
     #[inline]
     pub fn next_end(&self, open: &OpenWindows) -> i64 {
         let step = self.first_step.and_then(|_| self.kind.next_step(open, self.reports_empty));
@@ -179,7 +180,7 @@ impl PaneAssigner {
         steps.fold(open.closes_at, |end, (_, last_instant)| end.min(last_instant))
     }
 
-    /// The next window in which the key's last value still stands.
+    /// Returns the next window in which the key's last value still stands, and its last instant.
     #[inline]
     fn next_carried(&self, open: &OpenWindows) -> Option<(i64, i64)> {
         let max_gap = self.max_gap.filter(|_| open.latest != i64::MIN)?;
@@ -189,7 +190,7 @@ impl PaneAssigner {
 
     /// Whether a punctual node reports the step with this last instant although no row is in it.
     fn reports_step(&self, open: &OpenWindows, last_instant: i64, watermark: i64) -> bool {
-        // One row from 1970 is not followed by decades of empty windows.
+        // One row from 1970 must not be followed by decades of empty windows.
         let is_in_break =
             open.closes_at != NONE_OPEN && open.closes_at.saturating_sub(last_instant) > LONGEST_GAP;
         let is_due = match watermark {
@@ -199,8 +200,8 @@ impl PaneAssigner {
         is_due && last_instant < open.closes_at
     }
 
-    /// Whether a window is to close before `limit`. If need be, it opens a punctual node's next step, or the next
-    /// window that a value is carried into.
+    /// Returns whether `watermark` closes a window. If need be, it first opens a punctual node's next window, or the
+    /// next window that a value is carried into.
     #[inline]
     pub fn has_due(&self, open: &mut OpenWindows, watermark: i64, store: &mut PaneStore) -> bool {
         if self.first_step.is_some()

@@ -1,7 +1,8 @@
-//! A mergeable window behind `shuffle` or `partial-key`: several tasks fold its rows, and one combines.
+//! Local aggregation, for a mergeable window behind `shuffle` or `partial-key`: several instances fold the rows, and
+//! one instance combines their partial results.
 //!
-//! Time, panes and lateness stay with the one that combines, so they are as they would be without the grouping.
-//! A folding task has a share of each pane, and gives it up when that pane is first read.
+//! Watermarks, panes and lateness stay with the combining operator, so they are the same as without the grouping. A
+//! local aggregator has a share of each pane, and gives the share up when the pane is first read.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -23,23 +24,23 @@ use crate::runtime::Meter;
 pub struct LocalAggregators {
     tasks: Vec<LocalAggregator>,
     partitioner: Partitioner,
-    /// For a pane's handle, the tasks that have a share of it, and their handles for that.
+    /// For a pane's handle: each aggregator that has a share of the pane, and its handle for that share.
     shares: HashMap<u32, SmallVec<[(usize, u32); 2]>>,
 }
 
 struct LocalAggregator {
     instance: RecoverableInstance,
     handles: Handles,
-    /// Those that the next call drops.
+    /// The handles that the next call drops.
     spent: Vec<u32>,
 }
 
-/// One task's part in one call.
+/// One aggregator's part of one call.
 #[derive(Default)]
 struct LocalWork {
     rows: Vec<u32>,
     steps: Steps,
-    /// Its handles to give up, and the handles under which the combining task gets them.
+    /// The handles that the aggregator gives up. The combining instance gets them under the handles `received_as`.
     given: Vec<u32>,
     received_as: Vec<u32>,
 }
@@ -67,7 +68,7 @@ impl LocalAggregators {
         Ok(Self { tasks: (0..tasks).map(aggregator).collect::<Result<_>>()?, partitioner, shares })
     }
 
-    /// The tasks' randomness is not saved, so `resumed_at` makes it differ after a restart.
+    /// The aggregators' random state is not saved, so `resumed_at` makes their seeds differ after a restart.
     pub fn open(&mut self, node: &NodePlan, opened: &[(u32, Key)], resumed_at: i64) -> Result {
         if opened.is_empty() || node.shape.scope != Scope::Keyed {
             return Ok(());
@@ -80,8 +81,8 @@ impl LocalAggregators {
         })
     }
 
-    /// Has the tasks do the adding among `steps`, and returns the steps that are left for `operator`. No handle
-    /// from `spare` on is in use there. To merge a pane with itself only gathers its shares.
+    /// Runs the `Add` steps on the aggregators, and returns the steps that are left for `runner`. Handles from `spare`
+    /// on must be unused in `runner`. A step that merges a pane with itself only gathers the pane's shares.
     pub async fn fold(
         &mut self,
         runner: &mut PluginRunner,

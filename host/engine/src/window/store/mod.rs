@@ -1,4 +1,4 @@
-//! What the panes hold: partial results inside the plugin if it can merge them, and else the rows.
+//! The contents of panes: partial results inside the plugin if it can merge them, and otherwise the rows.
 
 mod local;
 mod partials;
@@ -16,11 +16,11 @@ use crate::error::Result;
 use crate::operator::{Partial, PluginRunner, RecoverableInstance};
 use crate::runtime::RunOptions;
 
-/// A row of the batch being placed.
+/// A row of the batch that is being assigned to panes.
 #[derive(Clone, Copy)]
 pub struct Row {
     pub row: usize,
-    /// Counted from the first row since the last call.
+    /// The row's index among the rows since the last call to the plugin.
     pub row_in_call: usize,
     pub input: usize,
     pub time: i64,
@@ -38,7 +38,7 @@ pub enum PaneContent {
     Rows(PaneSnapshot),
 }
 
-/// Hands out small numbers, reusing those given back.
+/// Hands out small numbers, and reuses those that are given back.
 #[derive(Default)]
 struct Handles {
     issued: u32,
@@ -109,7 +109,7 @@ impl PaneStore {
         partials.local.iter_mut().try_for_each(|local| local.open(node, opened, resumed_at))
     }
 
-    /// So that the next call leaves all that the panes hold in the one instance.
+    /// Makes the next call move the local aggregators' shares into the combining instance, for a snapshot.
     pub fn gather(&mut self) {
         if let PaneStore::Partials(partials) = self {
             partials.gather();
@@ -120,7 +120,7 @@ impl PaneStore {
         matches!(self, PaneStore::Rows(rows) if rows.is_call_full())
     }
 
-    /// Gives the plugin the windows reported since the last call. None if there was nothing to do.
+    /// Gives the plugin the windows that were reported since the last call. Returns None if there was nothing to do.
     pub async fn call(
         &mut self,
         runner: &mut PluginRunner,
@@ -144,7 +144,7 @@ impl PaneStore {
         })
     }
 
-    /// The handles are new.
+    /// The handles must be newly created.
     pub fn import(
         &mut self,
         instance: &mut RecoverableInstance,

@@ -1,4 +1,4 @@
-//! Partial results. They live in the plugin; here are only the steps that the next call will apply to them.
+//! Panes of partial results. Those live in the plugin; this store only lists the steps for the next call.
 
 use std::mem::take;
 
@@ -41,7 +41,7 @@ impl PartialStore {
         self.steps.push(Operation::Merge, handle, later);
     }
 
-    /// As the next window of the call. This releases the handle.
+    /// Emits the partial result as the next window of the call, and releases its handle.
     pub fn finish(&mut self, handle: u32) {
         self.steps.push(Operation::Finish, handle, self.finished);
         self.finished += 1;

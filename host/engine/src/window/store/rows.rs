@@ -1,6 +1,6 @@
-//! Panes of rows. Each row is kept once, however many windows it is in, and only the fields that are read.
+//! Panes of rows. Each row is kept once, however many windows it is in, with only the fields that the plugin reads.
 //!
-//! A row is its length, its table, its time, and then its cells.
+//! A row is encoded as its length, the index of its table, its time, and then its cells.
 
 use std::mem::take;
 
@@ -19,7 +19,7 @@ use crate::storage::{Extent, Spill};
 use crate::window::closed::KNOWN_END;
 
 const BYTES_PER_CALL: usize = 2 << 20;
-/// Of a kept row, what does not reach the plugin.
+/// The bytes of an encoded row that do not reach the plugin.
 const OVERHEAD_BYTES: usize = 6;
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ enum RowBlock {
     Disk(Extent),
 }
 
-/// What is on disk stays there until the checkpoint is written, a piece at a time.
+/// Spilled blocks stay on disk, and are read one at a time as the checkpoint is written.
 #[derive(Serialize, Deserialize)]
 pub struct PaneSnapshot {
     blocks: SmallVec<[RowBlock; 1]>,
@@ -56,9 +56,9 @@ impl<'de> Deserialize<'de> for RowBlock {
 #[derive(Default)]
 struct Pane {
     blocks: SmallVec<[RowBlock; 1]>,
-    /// About what it takes in the plugin.
+    /// About how much memory the pane takes in the plugin.
     bytes: usize,
-    /// Its place among all the panes ever staged, if it has not changed since.
+    /// The pane's index among all panes ever queued. None if the pane has changed since it was queued.
     queued_as: Option<u64>,
 }
 
@@ -66,9 +66,9 @@ struct Pane {
 struct QueuedTable {
     times: Vec<i64>,
     columns: Vec<Decoder>,
-    /// For each staged pane, its first row.
+    /// The index of each queued pane's first row.
     pane_starts: Vec<u32>,
-    /// For each window.
+    /// The index of each window's first row. `ends` has the index after its last row.
     firsts: Vec<u32>,
     ends: Vec<u32>,
 }
@@ -79,12 +79,12 @@ pub struct RowStore {
     options: RunOptions,
     handles: Handles,
     panes: Vec<Pane>,
-    /// For each table, for the batch being placed.
+    /// For each table, the encoders of the batch that is being assigned.
     encoders: Vec<Vec<Encoder>>,
     bytes_in_memory: usize,
     spill: Spill,
     tables: Vec<QueuedTable>,
-    /// Among all the panes ever staged, those of the next call.
+    /// The panes of the next call, as indices among all panes ever queued.
     queued: std::ops::Range<u64>,
     queued_bytes: usize,
     scratch: Vec<u8>,
@@ -181,7 +181,7 @@ impl RowStore {
         self.queued_bytes >= BYTES_PER_CALL.min(self.options.plugin_memory / 16)
     }
 
-    /// Adds a window to the next call. The panes that it shares with the window before it cross only once.
+    /// Adds a window to the next call. Panes that it shares with the window before it are sent only once.
     pub fn enqueue(&mut self, handles: impl Iterator<Item = u32> + Clone) -> Result {
         let panes = || handles.clone().map(|handle| &self.panes[handle as usize]);
         let bytes: usize = panes().map(|pane| pane.bytes).sum();
@@ -282,7 +282,7 @@ impl RowStore {
     }
 }
 
-/// Each row's table, time and cells.
+/// Returns each encoded row's table, time and cells.
 fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (u16, i64, &[u8])> {
     std::iter::from_fn(move || {
         let length = u32::from_le_bytes(split_off(&mut bytes)?);
