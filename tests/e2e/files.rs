@@ -47,9 +47,10 @@ const OFTEN: [&str; 4] = ["--state", "state", "--checkpoint-every", "20ms"];
 
 #[test]
 fn a_european_export_reads_clean_and_check_shows_why() {
-    let folder = copying("file: in.csv, missing: -200, zone: Europe/Berlin", "file: '-'");
+    let folder =
+        copying("file: in.csv, encoding: windows-1252, missing: -200, zone: Europe/Berlin", "file: '-'");
     folder.write("in.csv", b"Messwerte;;\r\n\r\nRaum;Zeit;\xb0C\r\n007;20.03.2024 08:00;21,5\r\n;;\r\n012;20.03.2024 08:05;-200,0\r\n");
-    folder.check(&[]).succeeded().printed("semicolons").printed("Windows-1252").printed("decimal comma");
+    folder.check(&[]).succeeded().printed("semicolons").printed("windows-1252").printed("decimal comma");
     let expected = "Raum,Zeit,°C\n007,2024-03-20T07:00:00Z,21.5\n012,2024-03-20T07:05:00Z,\n";
     assert_eq!(folder.run(&[]).succeeded().stdout, expected);
 }

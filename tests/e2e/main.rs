@@ -38,6 +38,7 @@ mod plugin_projects;
 mod punctual;
 mod python;
 mod query;
+mod real_data;
 mod references;
 mod releases;
 mod renames;

@@ -48,7 +48,11 @@ fn every_layout_goes_on_from_the_middle_of_a_long_file() {
     folder.write("topology.yaml", copying("lines.jsonl", "table.parquet")).run(&[]).succeeded();
 
     for input in ["quoted.csv", "quoted.csv.gz", "lines.jsonl", "array.json", "latin.csv", "table.parquet"] {
-        folder.write("topology.yaml", copying(input, "out.csv")).run(&[]).succeeded();
+        let settings = if input == "latin.csv" { "encoding: windows-1252, fields:" } else { "fields:" };
+        folder
+            .write("topology.yaml", copying(input, "out.csv").replace("fields:", settings))
+            .run(&[])
+            .succeeded();
         let expected = [folder.read("out.csv"), folder.read("bad.jsonl")];
         assert!(expected[0].contains(&format!("\n{},", ROWS - 1)), "{input}");
         folder.in_legs(&["run", "topology.yaml"], &[35_000, 20_000, 5000]);

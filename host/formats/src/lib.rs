@@ -1,6 +1,53 @@
-//! Wire formats and field typing.
+//! Wire formats and field typing: bytes to Arrow record batches, and back.
+//!
+//! A connector holds a [`SourceFormat`] or a [`SinkFormat`] in its settings, and names no format itself.
+//!
+//! | To | Use |
+//! |---|---|
+//! | decode messages | [`MessageDecoder`] |
+//! | decode files and pipes | [`file::FileDecoder`] |
+//! | encode rows | [`SinkFormat::row_encoder`], [`SinkFormat::file_encoder`] |
+//! | add a format | a [`Format`], listed in `registry.rs` or passed to [`register`] |
 
 pub mod field;
-pub mod format;
+pub mod file;
+pub mod json;
 pub mod limits;
 pub mod settings;
+
+mod bytes;
+mod csv;
+mod decode;
+mod descriptor;
+mod encode;
+mod message;
+mod parquet;
+mod registry;
+mod senml;
+mod template;
+mod text;
+
+pub use self::csv::is_formula;
+pub use self::decode::typed::{TypedFormat, TypedRows};
+pub use self::decode::whole_file::{OpenFile, WholeFile};
+pub use self::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
+pub use self::encode::{Encoder, RowEncoder, WholeFileEncoder, WholeFileWriter};
+pub use self::message::{ChunkBuilder, MessageDecoder, Transport};
+pub use self::registry::{SinkFormat, SourceFormat, register};
+pub use self::template::{placeholder, unknown_placeholder};
+
+// BRIDGE: the whole module.
+#[doc(hidden)]
+pub mod format {
+    pub use crate::decode::decoder;
+    pub use crate::{ChunkBuilder as Gathering, *};
+    pub mod json {
+        pub use crate::json::*;
+    }
+    pub mod parquet {
+        pub use crate::field::convert;
+    }
+    pub mod piece {
+        pub use crate::decode::raw::{RawBatch as Piece, Segment as Part};
+    }
+}

@@ -1,4 +1,4 @@
-//! The sizes past which input is refused, so that none can use up the memory. docs/reference/files.md states them.
+//! The sizes past which input is refused, so that none can use up the memory. docs/reference/formats.md states them.
 
 pub const MIB: usize = 1 << 20;
 
@@ -33,8 +33,8 @@ pub const PAGE_EXPANSION: usize = 16;
 pub const EXPANDED_PAGE_BYTES: usize = 256 * MIB;
 
 /// How much of the input planning may read to find out what its values are.
-pub const SURVEY_BYTES: usize = 64 * MIB;
-pub const SURVEY_CELLS: usize = 500_000_000;
+pub const INFERENCE_BYTES: usize = 64 * MIB;
+pub const INFERENCE_CELLS: usize = 500_000_000;
 
 /// How much of a rejected record is kept.
 pub const REJECT_TEXT_BYTES: usize = 64 << 10;

@@ -1,14 +1,9 @@
 //! The `file` source and sink, which also serve standard input and output.
 
-mod chunker;
+mod location;
 mod pipe;
-mod place;
-mod reader;
-#[cfg(test)]
-mod reader_tests;
 mod sink;
 mod source;
-mod text;
 
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,

@@ -7,11 +7,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::chunker::CHUNK_BYTES;
+use contextor_formats::file::CHUNK_BYTES;
 use contextor_model::connector::STANDARD;
 
 /// How long a writer has, after its first bytes, to give a fuller sample.
-const SAMPLE_PATIENCE: Duration = Duration::from_millis(100);
+const SAMPLE_TIMEOUT: Duration = Duration::from_millis(100);
 
 const SAMPLE_BYTES: usize = 8 * contextor_formats::limits::MIB;
 
@@ -19,9 +19,9 @@ const SAMPLE_BYTES: usize = 8 * contextor_formats::limits::MIB;
 static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
-pub struct Pipe(Arc<Mutex<Arrivals>>);
+pub struct Pipe(Arc<Mutex<PipeBuffer>>);
 
-struct Arrivals {
+struct PipeBuffer {
     incoming: Receiver<io::Result<Vec<u8>>>,
     waiting: VecDeque<u8>,
     /// Whether the sample is all there is, once it has been taken.
@@ -40,7 +40,7 @@ impl Pipe {
         let open = || {
             let ((outgoing, incoming), path) = (sync_channel(8), path.to_owned());
             std::thread::spawn(move || pump(&path, &outgoing).or_else(|error| outgoing.send(Err(error))));
-            Pipe(Arc::new(Mutex::new(Arrivals { incoming, waiting: VecDeque::new(), is_whole: None })))
+            Pipe(Arc::new(Mutex::new(PipeBuffer { incoming, waiting: VecDeque::new(), is_whole: None })))
         };
         lock(&PIPES).entry(path.into()).or_insert_with(open).clone()
     }
@@ -50,7 +50,7 @@ impl Pipe {
         let arrivals = &mut *lock(&self.0);
         let is_whole = match arrivals.is_whole {
             Some(is_whole) => is_whole,
-            None => arrivals.gather(0, SAMPLE_BYTES, SAMPLE_PATIENCE)?,
+            None => arrivals.gather(0, SAMPLE_BYTES, SAMPLE_TIMEOUT)?,
         };
         Ok(*arrivals.is_whole.insert(is_whole))
     }
@@ -85,14 +85,14 @@ fn pump(path: &Path, outgoing: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<(
     }
 }
 
-impl Arrivals {
+impl PipeBuffer {
     /// Waits for a byte past `start`, then for up to `most` within `patience`. Says whether the pipe has ended.
-    fn gather(&mut self, start: usize, most: usize, patience: Duration) -> io::Result<bool> {
+    fn gather(&mut self, start: usize, max: usize, timeout: Duration) -> io::Result<bool> {
         if self.waiting.len() <= start {
             self.waiting.extend(&self.incoming.recv().unwrap_or(Ok(Vec::new()))?);
         }
-        let deadline = Instant::now() + patience;
-        while self.waiting.len() < start + most {
+        let deadline = Instant::now() + timeout;
+        while self.waiting.len() < start + max {
             match self.incoming.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(bytes) => self.waiting.extend(&bytes?),
                 Err(why) => return Ok(why == RecvTimeoutError::Disconnected),

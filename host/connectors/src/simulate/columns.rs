@@ -12,8 +12,8 @@ use super::sensors::Readings;
 use super::settings::Simulation;
 
 const READINGS: [(&str, Kind); 3] = [("id", Kind::Text), ("value", Kind::Float), ("timestamp", Kind::Time)];
-const MOST_DRAWN_FIELDS: usize = 32;
-const LONGEST_CHOICE: usize = 1024;
+const MAX_DRAWN_FIELDS: usize = 32;
+const MAX_CHOICE_BYTES: usize = 1024;
 
 pub struct Columns {
     pub fields: Vec<Field>,
@@ -32,11 +32,11 @@ impl Columns {
             let fault = match position_of(&all, name) {
                 Some(_) => format!("there is a field `{name}` already"),
                 None if texts.is_empty() => format!("`{name}` needs at least one text to draw"),
-                None if choices.len() == MOST_DRAWN_FIELDS => {
-                    format!("at most {MOST_DRAWN_FIELDS} fields can be drawn")
+                None if choices.len() == MAX_DRAWN_FIELDS => {
+                    format!("at most {MAX_DRAWN_FIELDS} fields can be drawn")
                 }
-                None if texts.iter().any(|text| text.len() > LONGEST_CHOICE) => {
-                    format!("a text of `{name}` is longer than the limit of {LONGEST_CHOICE} bytes")
+                None if texts.iter().any(|text| text.len() > MAX_CHOICE_BYTES) => {
+                    format!("a text of `{name}` is longer than the limit of {MAX_CHOICE_BYTES} bytes")
                 }
                 None => {
                     all.push(Field::new(name, Kind::Text));
@@ -51,11 +51,11 @@ impl Columns {
         let mut kept = Vec::new();
         for name in simulation.keep.clone().unwrap_or_else(|| names().map(String::from).collect()) {
             let problem = match position_of(&all, &name) {
-                Some(place) if kept.contains(&place) => {
+                Some(index) if kept.contains(&index) => {
                     Problem::error(format!("`keep` names `{name}` twice")).cure("Name it once.")
                 }
-                Some(place) => {
-                    kept.push(place);
+                Some(index) => {
+                    kept.push(index);
                     continue;
                 }
                 None => Problem::error(format!("there is no field `{name}` to keep")).suggest(
@@ -66,14 +66,14 @@ impl Columns {
             };
             return Err(problem.at(["keep", &kept.len().to_string()]));
         }
-        Ok(Columns { fields: kept.iter().map(|place| all[*place].clone()).collect(), kept, choices })
+        Ok(Columns { fields: kept.iter().map(|index| all[*index].clone()).collect(), kept, choices })
     }
 
     /// A draw depends only on its row's number, so it is the same after a restart.
     pub fn batch(&self, readings: Readings, rows: Range<u64>) -> RecordBatch {
         let readings = readings.into_columns();
-        let column = |place: &usize| match place.checked_sub(READINGS.len()) {
-            None => readings[*place].clone(),
+        let column = |index: &usize| match index.checked_sub(READINGS.len()) {
+            None => readings[*index].clone(),
             Some(drawn) => {
                 let (seed, texts) = &self.choices[drawn];
                 let draw = |row: u64| {

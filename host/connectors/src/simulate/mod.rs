@@ -19,9 +19,9 @@ use tokio::time::Instant;
 
 use self::columns::Columns;
 use self::sensors::Sensors;
-use self::settings::{Pace, Settings, Simulation};
+use self::settings::{Settings, Simulation, Timing};
 
-const MOST_ROWS_PER_CHUNK: u64 = 8192;
+const MAX_ROWS_PER_CHUNK: u64 = 8192;
 
 pub struct SimulateConnector;
 
@@ -32,9 +32,9 @@ impl Connector for SimulateConnector {
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
         let simulation = contextor_formats::settings::parse::<Settings>(settings)?.simulate;
-        let pace = simulation.pace().map_err(|problem| vec![problem.at(["simulate"])])?;
+        let timing = simulation.timing().map_err(|problem| vec![problem.at(["simulate"])])?;
         let columns = Columns::new(&simulation).map_err(|problem| vec![problem.at(["simulate"])])?;
-        let is_live = matches!(pace, Pace::Rate(_));
+        let is_live = matches!(timing, Timing::Rate(_));
         let info = SourceInfo {
             is_live,
             is_simulated: true,
@@ -42,12 +42,12 @@ impl Connector for SimulateConnector {
             total_work: simulation.rows,
             ..SourceInfo::new(
                 columns.fields.clone(),
-                vec![describe(&simulation, &pace)],
+                vec![describe(&simulation, &timing)],
                 Vec::new(),
                 Recovery::Rereads,
             )
         };
-        Ok(Arc::new(Simulator { info, simulation, pace, columns: Arc::new(columns) }))
+        Ok(Arc::new(Simulator { info, simulation, timing, columns: Arc::new(columns) }))
     }
 
     fn plan_sink(&self, _: Value, _: SinkContext<'_>) -> Planned<dyn Sink> {
@@ -59,18 +59,18 @@ impl Connector for SimulateConnector {
 struct Simulator {
     info: SourceInfo,
     simulation: Simulation,
-    pace: Pace,
+    timing: Timing,
     columns: Arc<Columns>,
 }
 
-fn describe(simulation: &Simulation, pace: &Pace) -> String {
+fn describe(simulation: &Simulation, timing: &Timing) -> String {
     let sensors = counted(simulation.sensors.into(), "simulated sensor");
     let rows = simulation.rows.map_or("no end".into(), |rows| counted(rows, "row"));
-    let pace = match *pace {
-        Pace::Rate(rate) => format!("{rate} a second"),
-        Pace::FlatOut { every, .. } => format!("flat out, readings {} apart", format_duration(every)),
+    let timing = match *timing {
+        Timing::Rate(rate) => format!("{rate} a second"),
+        Timing::FlatOut { every, .. } => format!("flat out, readings {} apart", format_duration(every)),
     };
-    format!("{sensors}, {rows}, {pace}")
+    format!("{sensors}, {rows}, {timing}")
 }
 
 impl Source for Simulator {
@@ -96,8 +96,8 @@ impl Simulator {
     async fn deliver(&self, first_row: u64, feed: &Feed) -> Result<(), Stopped> {
         let mut sensors = Sensors::new(&self.simulation);
         // The values to come depend on all those before them.
-        for row in (0..first_row).step_by(MOST_ROWS_PER_CHUNK as usize) {
-            sensors.read(row..first_row.min(row + MOST_ROWS_PER_CHUNK), |_| 0);
+        for row in (0..first_row).step_by(MAX_ROWS_PER_CHUNK as usize) {
+            sensors.read(row..first_row.min(row + MAX_ROWS_PER_CHUNK), |_| 0);
             tokio::task::yield_now().await;
             feed.go_on()?;
         }
@@ -106,16 +106,16 @@ impl Simulator {
         let total = self.simulation.rows.unwrap_or(u64::MAX);
         let mut sent = first_row;
         while sent < total {
-            let due = match self.pace {
-                Pace::FlatOut { .. } => total,
-                Pace::Rate(rate) => {
+            let due = match self.timing {
+                Timing::FlatOut { .. } => total,
+                Timing::Rate(rate) => {
                     first_row.saturating_add(rows_due(began, rate, sent - first_row, feed).await?)
                 }
             };
-            let rows = sent..due.min(total).min(sent.saturating_add(MOST_ROWS_PER_CHUNK));
-            let readings = sensors.read(rows.clone(), |row| match self.pace {
-                Pace::Rate(rate) => began_at.saturating_add(((row - first_row) as f64 / rate * 1e9) as i64),
-                Pace::FlatOut { start, every } => {
+            let rows = sent..due.min(total).min(sent.saturating_add(MAX_ROWS_PER_CHUNK));
+            let readings = sensors.read(rows.clone(), |row| match self.timing {
+                Timing::Rate(rate) => began_at.saturating_add(((row - first_row) as f64 / rate * 1e9) as i64),
+                Timing::FlatOut { start, every } => {
                     start.saturating_add(every.saturating_mul((row / count) as i64))
                 }
             });

@@ -75,19 +75,19 @@ impl Default for Simulation {
 }
 
 #[derive(Clone, Copy)]
-pub enum Pace {
+pub enum Timing {
     Rate(f64),
     FlatOut { start: i64, every: i64 },
 }
 
 impl Simulation {
-    pub fn pace(&self) -> Result<Pace, Problem> {
+    pub fn timing(&self) -> Result<Timing, Problem> {
         if let Some(rate) = self.rate {
             return match [("start", &self.start), ("every", &self.every)].iter().find(|set| set.1.is_some()) {
                 Some((name, _)) => Err(Problem::error("at a `rate`, timestamps follow the real time")
                     .cure(format!("Remove `{name}` or `rate`."))
                     .at([name])),
-                None => Ok(Pace::Rate(rate)),
+                None => Ok(Timing::Rate(rate)),
             };
         }
         let start = self.start.as_ref().map_or(Ok(DEFAULT_START), |start| {
@@ -98,6 +98,6 @@ impl Simulation {
             })
         })?;
         let every = self.every.as_deref().map_or(Ok(SECOND), parse_duration);
-        Ok(Pace::FlatOut { start, every: every.map_err(|message| Problem::error(message).at(["every"]))? })
+        Ok(Timing::FlatOut { start, every: every.map_err(|message| Problem::error(message).at(["every"]))? })
     }
 }

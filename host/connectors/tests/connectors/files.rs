@@ -7,16 +7,14 @@ use std::path::Path;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::harness::{Folder, Running, assert_refused, at, connector, csv, plan, run, try_read, try_run};
+use crate::harness::{
+    Folder, Running, append, assert_refused, at, connector, csv, plan, run, try_read, try_run,
+};
 
 fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
-}
-
-fn append(path: &Path, text: &str) {
-    File::options().append(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
 }
 
 #[test]
@@ -25,6 +23,36 @@ fn gzip_is_known_by_its_first_bytes() {
     let read = csv(&packed, json!({}));
     assert_eq!((read.lines(), read.work), (vec!["a,1".into(), "b,2".into()], packed.len() as u64));
     assert_refused(try_read("in.csv.gz", &packed[..packed.len() - 9], json!({})), &["cannot read"]);
+}
+
+#[test]
+fn a_long_files_work_is_its_size() {
+    let text = format!("id,n\n{}", "a,1\n".repeat(100_000));
+    assert_eq!(csv(&text, json!({})).work, text.len() as u64);
+}
+
+#[test]
+fn a_format_that_needs_a_whole_file_is_not_followed() {
+    assert_refused(try_read("in.parquet", "", json!({ "follow": true })), &["Parquet", "followed"]);
+}
+
+#[test]
+fn a_followed_file_is_converted_though_a_write_ends_inside_a_character() {
+    let folder = Folder::new();
+    let bytes: Vec<u8> = "\u{feff}id,n\nü,1\n😀,2\nz,3\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let path = folder.file("log.csv", &bytes[..23]);
+    let source = plan(at(&path, json!({ "follow": true, "fields": { "id": "text", "n": "int" } }))).unwrap();
+    let mut running = Running::start(&*source);
+    assert_eq!(running.take(1).clean().lines(), ["ü,1"]);
+    append(&path, &bytes[23..30]);
+    assert_eq!(running.take(1).clean().lines(), ["😀,2"]);
+    let offset = running.offset.clone();
+    running.stop().unwrap();
+
+    append(&path, &bytes[30..]);
+    let mut running = Running::resume(&*source, offset);
+    assert_eq!(running.take(1).clean().lines(), ["z,3"]);
+    running.stop().unwrap();
 }
 
 #[test]
@@ -124,7 +152,7 @@ fn a_pipe_gives_each_row_as_it_comes_and_does_not_hold_up_a_stop() {
 fn standard_input_is_bounded_only_if_it_has_event_time() {
     let is_live = |mut settings: serde_json::Value| {
         settings["fields"] = json!({ "t": "time" });
-        plan(at(Path::new("-"), settings)).unwrap().is_live()
+        plan(at(Path::new("-"), settings)).unwrap().info().is_live
     };
     assert!(is_live(json!({})));
     assert!(!is_live(json!({ "time": "t" })));

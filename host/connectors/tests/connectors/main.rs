@@ -1,14 +1,11 @@
-//! The connectors through their public face: settings in; rows, rejects and problems out.
+//! The file and simulate connectors through their public interface: settings in; rows, rejects and problems out.
 
-mod csv;
 mod files;
 mod harness;
-mod inference;
-mod json;
-mod messages;
-mod parquet;
-mod properties;
-mod real_data;
+mod registry;
+mod round_trip;
 mod simulate;
 mod sinks;
-mod times;
+#[allow(dead_code, reason = "the formats' own tests use the rest")]
+#[path = "../../../formats/tests/formats/support.rs"]
+mod support;

@@ -2,7 +2,7 @@
 
 /// A date and time as written. Nothing in it is checked against the calendar yet.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Written<'a> {
+pub struct DateTimeParts<'a> {
     pub year: u32,
     /// In the order of writing, if `swappable`.
     pub month: u32,
@@ -17,9 +17,9 @@ pub struct Written<'a> {
     pub zone: Option<&'a [u8]>,
 }
 
-pub fn parse(text: &[u8]) -> Option<Written<'_>> {
-    let mut rest = Rest(text);
-    let mut written = Written::default();
+pub fn parse(text: &[u8]) -> Option<DateTimeParts<'_>> {
+    let mut rest = Parser(text);
+    let mut written = DateTimeParts::default();
     rest.date(&mut written)?;
     if !rest.0.is_empty() {
         rest.skip(b"Tt_ ,");
@@ -46,10 +46,10 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const DATE_SEPARATORS: &[u8] = b"-/., ";
 
-struct Rest<'a>(&'a [u8]);
+struct Parser<'a>(&'a [u8]);
 
-impl<'a> Rest<'a> {
-    fn date(&mut self, written: &mut Written) -> Option<()> {
+impl<'a> Parser<'a> {
+    fn date(&mut self, written: &mut DateTimeParts) -> Option<()> {
         if self.0.first()?.is_ascii_alphabetic() {
             self.name(&WEEKDAYS);
             self.skip(DATE_SEPARATORS);
@@ -84,7 +84,7 @@ impl<'a> Rest<'a> {
         Some(())
     }
 
-    fn clock(&mut self, written: &mut Written) -> Option<()> {
+    fn clock(&mut self, written: &mut DateTimeParts) -> Option<()> {
         let (mut hour, minute, second) = match self.digits(6) {
             (clock, 6) => (clock / 10_000, clock / 100 % 100, Some(clock % 100)),
             (clock, 4) => (clock / 100, clock % 100, None),
@@ -118,7 +118,7 @@ impl<'a> Rest<'a> {
         (minute < 60 && second <= 60 && written.seconds <= 24 * 3600).then_some(())
     }
 
-    fn zone(&mut self, written: &mut Written<'a>) -> Option<()> {
+    fn zone(&mut self, written: &mut DateTimeParts<'a>) -> Option<()> {
         self.skip(b" ");
         if self.one_of(b"Zz").is_some() || self.word("utc") || self.word("gmt") {
             written.offset = Some(0);
@@ -142,21 +142,21 @@ impl<'a> Rest<'a> {
     }
 
     /// A number after the separator of a date.
-    fn part(&mut self, fewest: usize, most: usize) -> Option<u32> {
+    fn part(&mut self, min: usize, max: usize) -> Option<u32> {
         self.skip(DATE_SEPARATORS);
-        self.number(fewest, most)
+        self.number(min, max)
     }
 
-    fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
-        let (value, count) = self.digits(most);
-        (count >= fewest && !self.0.first().is_some_and(u8::is_ascii_digit)).then_some(value)
+    fn number(&mut self, min: usize, max: usize) -> Option<u32> {
+        let (value, count) = self.digits(max);
+        (count >= min && !self.0.first().is_some_and(u8::is_ascii_digit)).then_some(value)
     }
 
     /// The value and the count of up to `most` digits.
-    fn digits(&mut self, most: usize) -> (u32, usize) {
+    fn digits(&mut self, max: usize) -> (u32, usize) {
         let (mut value, mut count) = (0, 0);
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
-            && count < most
+            && count < max
         {
             (value, count, self.0) = (value * 10 + u32::from(digit - b'0'), count + 1, rest);
         }

@@ -2,11 +2,12 @@
 
 mod calendar;
 pub mod column;
-pub mod number;
+pub mod convert;
+pub(crate) mod inference;
+pub(crate) mod number;
 pub mod print;
 mod rule;
 mod settings;
-pub mod survey;
 pub mod time;
 
 pub use rule::{Label, Rule, Rules, Selector};

@@ -1,5 +1,8 @@
 //! Numbers as people write them: with either decimal mark, and perhaps in groups of thousands.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use super::Flaw;
 
 pub const NOT_A_NUMBER: Flaw = "is not a number";
@@ -20,6 +23,20 @@ pub enum Decimal {
     Unknown,
     /// Both occur, so each value must speak for itself.
     Mixed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl From<DecimalMark> for Decimal {
+    fn from(mark: DecimalMark) -> Self {
+        if mark == DecimalMark::Comma { Decimal::Comma } else { Decimal::Point }
+    }
 }
 
 /// The digits of a whole number of ordinary size, and nothing else. This is the hot path.

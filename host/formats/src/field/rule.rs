@@ -79,6 +79,14 @@ impl Rules {
         rules
     }
 
+    /// Like [`Self::new`], and refuses the fields that only a message could give.
+    pub fn of_file(settings: &FieldSettings, problems: &mut Vec<Problem>) -> Self {
+        let rules = Rules::new(settings, problems);
+        problems.extend(rules.refuse(|from| matches!(from, Selector::Topic(_)), "a file has no topic"));
+        problems.extend(rules.refuse(|from| matches!(from, Selector::Label(_)), "only a message has that"));
+        rules
+    }
+
     /// The rule for a field that the input itself names.
     pub fn inferred(&self, name: &str, kind: Kind) -> Rule {
         Rule {
@@ -102,8 +110,8 @@ impl Rules {
     fn declare(&self, name: &str, field: &LongField) -> (Rule, Vec<Problem>) {
         let mut problems = Vec::new();
         let mut rule = Rule { from: Vec::new(), inferred: false, ..self.inferred(name, field.kind) };
-        for place in field.from.iter().flat_map(OneOrMany::as_slice) {
-            match selector(place) {
+        for source in field.from.iter().flat_map(OneOrMany::as_slice) {
+            match selector(source) {
                 Ok(selector) => rule.from.push(selector),
                 Err(problem) => problems.push(problem.at(["from"])),
             }
@@ -181,8 +189,8 @@ fn spellings(values: &Option<OneOrMany<Spelling>>) -> Option<Vec<String>> {
     Some(values.as_ref()?.as_slice().iter().map(|spelling| spelling.0.clone()).collect())
 }
 
-fn selector(place: &Place) -> Result<Selector, Problem> {
-    let name = match place {
+fn selector(source: &Place) -> Result<Selector, Problem> {
+    let name = match source {
         Place::Number(number) => return Ok(Selector::Number(*number)),
         Place::Name(name) => name.as_str(),
     };

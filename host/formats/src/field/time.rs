@@ -7,7 +7,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::calendar::{self, Written};
+use super::calendar::{self, DateTimeParts};
 use super::{Flaw, number};
 
 const NOT_A_TIME: Flaw = "is not a time in a known form; give the field a `format`";
@@ -107,7 +107,7 @@ impl TimeReader {
         scaled(1).and_then(|count| scaled(self.unit_of(count))).ok_or(OUT_OF_RANGE)
     }
 
-    fn read_written(&self, written: &Written) -> Result<Instant, Flaw> {
+    fn read_written(&self, written: &DateTimeParts) -> Result<Instant, Flaw> {
         let (first, second) = (written.month, written.day);
         let (month, day) = match self.order.or(order_of(written)) {
             _ if !written.swappable || first == second => (first, second),
@@ -149,7 +149,7 @@ pub fn is_date(text: &[u8]) -> bool {
 }
 
 /// The order that this date proves by itself.
-pub(super) fn order_of(written: &Written) -> Option<DateOrder> {
+pub(super) fn order_of(written: &DateTimeParts) -> Option<DateOrder> {
     match (written.swappable, written.month, written.day) {
         (true, 13..=31, 1..=12) => Some(DateOrder::DayFirst),
         (true, 1..=12, 13..=31) => Some(DateOrder::MonthFirst),

@@ -13,24 +13,24 @@ use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::journal::Commit;
-use super::layout::Layout;
-use super::offset::{End, Saved};
+use super::layout::FileLayout;
+use super::offset::{FileEnd, SinkOffset};
+use super::open_files::OpenFiles;
 use super::output::{BUFFER_BYTES, Output};
-use super::pool::Pool;
 use super::retention::Retention;
 use super::unfinished::Unfinished;
-use super::{FileSink, failure, locked, parquet};
+use super::{FileSink, failure, finish, locked};
 use contextor_formats::field::print::{Value, Values};
 
 /// With many files, a larger buffer saves opening each again and again.
 const ROTATING_BUFFER_BYTES: usize = 8 << 20;
-const MOST_FILES_WAITING: usize = 20_000;
+const MAX_FILES_WAITING: usize = 20_000;
 
 const TICK: Duration = Duration::from_secs(1);
 
-pub struct Files {
+pub struct AppendedFiles {
     sink: Arc<FileSink>,
-    pool: Pool,
+    open_files: OpenFiles,
     /// Encoded rows, by the names of their files.
     waiting: IndexMap<String, Vec<u8>>,
     waiting_bytes: usize,
@@ -46,55 +46,55 @@ struct Commits {
     /// The files that the next commit will add to.
     staged: BTreeSet<String>,
     /// From the offset: the files that the first commit may have reached before the restart.
-    unchecked: BTreeMap<String, End>,
+    unchecked: BTreeMap<String, FileEnd>,
     /// The commit whose rows are waiting.
     under_way: Option<Commit>,
 }
 
-impl Files {
-    pub fn open(sink: Arc<FileSink>, opening: &WriterContext) -> Result<Self, Error> {
-        let Saved { ends, replaced, .. } = Saved::of(opening)?;
-        let (has_state, only_end) = (opening.identity.is_some(), ends.get("").copied());
-        let mut files = Files {
-            pool: Pool::new(sink.clone(), has_state, replaced),
+impl AppendedFiles {
+    pub fn open(sink: Arc<FileSink>, context: &WriterContext) -> Result<Self, Error> {
+        let SinkOffset { ends, replaced, .. } = SinkOffset::of(context)?;
+        let (has_state, only_end) = (context.identity.is_some(), ends.get("").copied());
+        let mut files = AppendedFiles {
+            open_files: OpenFiles::new(sink.clone(), has_state, replaced),
             waiting: IndexMap::new(),
             waiting_bytes: 0,
-            commits: opening.commits.then(|| Commits {
-                sink: xxh3_64(opening.identity.as_deref().unwrap_or_default().as_bytes()),
+            commits: context.commits.then(|| Commits {
+                sink: xxh3_64(context.identity.as_deref().unwrap_or_default().as_bytes()),
                 staged: BTreeSet::new(),
                 unchecked: ends.into_iter().filter(|(name, _)| sink.pattern.is_name(name)).collect(),
                 under_way: None,
             }),
             unfinished: Unfinished::default(),
             retention: sink.keep.map(Retention::new),
-            is_durable: has_state || !opening.may_overwrite,
+            is_durable: has_state || !context.may_overwrite,
             sink,
         };
-        files.pool.lock_pattern()?;
+        files.open_files.lock_pattern()?;
         files.finish_what_a_crash_left()?;
         if !files.sink.pattern.rotates() {
-            files.pool.open_only_file(only_end, opening.commits)?;
+            files.open_files.open_only_file(only_end, context.commits)?;
         }
         files.expire();
         Ok(files)
     }
 
     fn finish_what_a_crash_left(&mut self) -> Result<(), Error> {
-        let FileSink { pattern, layout: Layout::Parquet(_), .. } = &*self.sink else { return Ok(()) };
+        let FileSink { pattern, layout: FileLayout::Journal(_), .. } = &*self.sink else { return Ok(()) };
         if !pattern.rotates() {
             locked::check_unused(&pattern.path_of("")).map_err(|cause| failure(self.sink.name(), cause))?;
-            return self.finish_parquet("", false);
+            return self.finish_file("", false);
         }
         let mut names: Vec<_> =
-            pattern.all_files().iter().filter_map(|it| parquet::file_for_journal(it)).collect();
+            pattern.all_files().iter().filter_map(|it| finish::file_for_journal(it)).collect();
         names.retain(|name| pattern.is_name(name));
-        names.iter().try_for_each(|name| self.finish_parquet(name, false))
+        names.iter().try_for_each(|name| self.finish_file(name, false))
     }
 
-    fn finish_parquet(&mut self, name: &str, even_if_empty: bool) -> Result<(), Error> {
-        let Layout::Parquet(format) = &self.sink.layout else { return Ok(()) };
+    fn finish_file(&mut self, name: &str, even_if_empty: bool) -> Result<(), Error> {
+        let FileLayout::Journal(format) = &self.sink.layout else { return Ok(()) };
         let path = self.sink.pattern.path_of(name);
-        self.pool.close(name);
+        self.open_files.close(name);
         format
             .finish(&path, even_if_empty, self.is_durable)
             .map_err(|cause| failure(path.display(), cause))?;
@@ -111,7 +111,7 @@ impl Files {
     fn finish_due(&mut self) -> Result<(), Error> {
         let mut due = self.unfinished.due(&self.sink.pattern);
         due.retain(|name| !self.is_busy(name));
-        due.iter().try_for_each(|name| self.finish_parquet(name, false))
+        due.iter().try_for_each(|name| self.finish_file(name, false))
     }
 
     fn expire(&mut self) {
@@ -120,8 +120,8 @@ impl Files {
         expired.retain(|name| !self.is_busy(name));
         for name in expired {
             // For Parquet, the open file of that name is the journal of the next.
-            if !self.sink.is_parquet() {
-                self.pool.close(&name);
+            if !self.sink.writes_whole_files() {
+                self.open_files.close(&name);
             }
             Retention::remove(&self.sink.pattern, &name);
         }
@@ -132,7 +132,7 @@ impl Files {
         let (columns, mut refusals) = (Values::of_batch(rows), Vec::new());
         let mut groups = self.sink.pattern.group(&columns, columns.get(self.sink.width), rows.num_rows());
         groups.retain(|name, rows| {
-            let is_known = self.is_busy(name) || self.pool.is_open(name);
+            let is_known = self.is_busy(name) || self.open_files.is_open(name);
             let Some(reason) = (!is_known).then(|| self.sink.pattern.obstacle(name)).flatten() else {
                 return true;
             };
@@ -152,7 +152,7 @@ impl Files {
         }
         let (groups, refusals) = self.route(rows);
         for (name, rows) in groups {
-            if self.sink.is_parquet() {
+            if self.sink.writes_whole_files() {
                 let time = hidden.first().and_then(|times| times.get(rows[0]));
                 let time = if let Some(Value::Time(time)) = time { time } else { 0 };
                 self.unfinished.note(&name, time, &self.sink.pattern);
@@ -171,13 +171,13 @@ impl Files {
 
     fn drain(&mut self) -> Result<(), Error> {
         if self.waiting_bytes > 0 {
-            self.pool.lock_pattern()?;
+            self.open_files.lock_pattern()?;
         }
         let commit = self.commits.as_ref().and_then(|commits| commits.under_way);
         for (name, rows) in self.waiting.iter_mut().filter(|(_, rows)| !rows.is_empty()) {
             let packed =
                 self.sink.layout.pack(rows, commit).map_err(|cause| failure(self.sink.name(), cause))?;
-            self.pool.append(name, &packed)?;
+            self.open_files.append(name, &packed)?;
             self.waiting_bytes -= rows.len();
             rows.clear();
         }
@@ -192,11 +192,15 @@ impl Files {
         while let Some(entry) = commits.unchecked.first_entry() {
             let (name, end) = (entry.key(), *entry.get());
             let rows = self.waiting.get(name).map_or(&[][..], Vec::as_slice);
-            if !(self.sink.is_parquet()
-                && parquet::has_commit(&self.sink.pattern.path_of(name), commit, rows)?)
-            {
+            let is_in_finished_file = match &self.sink.layout {
+                FileLayout::Journal(format) => {
+                    format.has_commit(&self.sink.pattern.path_of(name), commit, rows)?
+                }
+                _ => false,
+            };
+            if !is_in_finished_file {
                 let packed = self.sink.layout.pack(rows, Some(commit));
-                self.pool.complete_commit(
+                self.open_files.complete_commit(
                     name,
                     end,
                     &packed.map_err(|cause| failure(self.sink.name(), cause))?,
@@ -206,7 +210,7 @@ impl Files {
             self.waiting.get_mut(name).into_iter().for_each(Vec::clear);
             // This takes the lock again. If that fails, so does the next write.
             if name.is_empty() {
-                self.pool.end_of(name).ok();
+                self.open_files.end_of(name).ok();
             }
             entry.remove();
         }
@@ -214,10 +218,10 @@ impl Files {
     }
 }
 
-impl Output for Files {
+impl Output for AppendedFiles {
     fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
-        let most_bytes = if self.sink.pattern.rotates() { ROTATING_BUFFER_BYTES } else { BUFFER_BYTES };
-        if self.waiting_bytes >= most_bytes || self.waiting.len() >= MOST_FILES_WAITING {
+        let max_bytes = if self.sink.pattern.rotates() { ROTATING_BUFFER_BYTES } else { BUFFER_BYTES };
+        if self.waiting_bytes >= max_bytes || self.waiting.len() >= MAX_FILES_WAITING {
             self.drain()?;
         }
         Ok(self.encode(rows))
@@ -225,28 +229,28 @@ impl Output for Files {
 
     /// A gzip member for every few rows would be larger than they are, so those wait for a tick.
     fn flush(&mut self) -> Result<(), Error> {
-        if matches!(self.sink.layout, Layout::Gzip(_)) { Ok(()) } else { self.drain() }
+        if matches!(self.sink.layout, FileLayout::Gzip(_)) { Ok(()) } else { self.drain() }
     }
 
-    fn secure(&mut self) -> Result<Option<Offset>, Error> {
+    fn sync(&mut self) -> Result<Option<Offset>, Error> {
         self.drain()?;
         let names: BTreeSet<String> = match &self.commits {
             _ if !self.sink.pattern.rotates() => [String::new()].into(),
-            Some(commits) => commits.staged.iter().chain(self.pool.open_names()).cloned().collect(),
+            Some(commits) => commits.staged.iter().chain(self.open_files.open_names()).cloned().collect(),
             None => BTreeSet::new(),
         };
-        let ends = names.into_iter().map(|name| self.pool.end_of(&name).map(|end| (name, end)));
+        let ends = names.into_iter().map(|name| self.open_files.end_of(&name).map(|end| (name, end)));
         let ends = ends.collect::<Result<_, _>>()?;
-        self.pool.sync()?;
-        let sum_of_header = xxh3_64(&self.sink.layout.header_line());
+        self.open_files.sync()?;
+        let header_hash = xxh3_64(&self.sink.layout.header_line());
         Ok(Some(
-            Saved { sum_of_header, ends, replaced: self.pool.replaced.clone(), is_reset: false }
+            SinkOffset { header_hash, ends, replaced: self.open_files.replaced.clone(), is_reset: false }
                 .into_offset(),
         ))
     }
 
     /// Notes the rows' files, so that the offset can say where each ends before the commit.
-    fn screen(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
+    fn validate(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
         if !self.sink.pattern.rotates() {
             return Vec::new();
         }
@@ -281,8 +285,8 @@ impl Output for Files {
 
     fn tick_every(&self) -> Option<Duration> {
         match self.sink.layout {
-            Layout::Gzip(_) if self.commits.is_none() => Some(TICK),
-            Layout::Parquet(_) if self.sink.pattern.rotates() => Some(TICK),
+            FileLayout::Gzip(_) if self.commits.is_none() => Some(TICK),
+            FileLayout::Journal(_) if self.sink.pattern.rotates() => Some(TICK),
             _ => self.retention.as_ref().map(Retention::interval),
         }
     }
@@ -301,8 +305,8 @@ impl Output for Files {
             self.drain()?;
         }
         if !self.sink.pattern.rotates() {
-            return self.finish_parquet("", !self.sink.pattern.path_of("").exists());
+            return self.finish_file("", !self.sink.pattern.path_of("").exists());
         }
-        self.unfinished.names().iter().try_for_each(|name| self.finish_parquet(name, false))
+        self.unfinished.names().iter().try_for_each(|name| self.finish_file(name, false))
     }
 }

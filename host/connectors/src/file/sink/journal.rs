@@ -66,12 +66,12 @@ pub fn record(commit: Option<Commit>, content: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 pub fn whole_length(file: &File) -> io::Result<u64> {
-    let mut reader = Reader::new(file)?;
+    let mut reader = JournalReader::new(file)?;
     while reader.next_record()?.is_some() {}
     Ok(reader.whole_length)
 }
 
-pub struct Reader<'a> {
+pub struct JournalReader<'a> {
     input: BufReader<&'a File>,
     /// Up to the end of the last record that was read.
     pub whole_length: u64,
@@ -82,11 +82,11 @@ pub struct Reader<'a> {
     has_ended: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JournalReader<'a> {
     pub fn new(mut file: &'a File) -> io::Result<Self> {
         file.rewind()?;
         let (input, whole_length) = (BufReader::new(file), MAGIC.len() as u64);
-        let mut reader = Reader { input, whole_length, fields: None, commit: None, has_ended: false };
+        let mut reader = JournalReader { input, whole_length, fields: None, commit: None, has_ended: false };
         let magic = reader.take(whole_length)?;
         // A power cut can leave zeros in place of what was never synced.
         if !MAGIC.starts_with(&magic) && magic.iter().any(|byte| *byte != 0) {

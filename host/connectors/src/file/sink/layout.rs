@@ -9,28 +9,28 @@ use flate2::bufread::GzDecoder;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
+use super::finish::WholeFileFormat;
 use super::journal::{self, Commit};
 use super::locked;
-use super::parquet::ParquetFormat;
+use contextor_formats::Encoder;
 use contextor_formats::field::print::Values;
-use contextor_formats::format::Encoder;
 
 const SEARCH_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
-pub enum Layout {
+pub enum FileLayout {
     Lines(Arc<Encoder>),
     /// Lines in a series of gzip members.
     Gzip(Arc<Encoder>),
     /// What is added to is a journal, from which the Parquet file is made.
-    Parquet(Arc<ParquetFormat>),
+    Journal(Arc<WholeFileFormat>),
 }
 
-impl Layout {
+impl FileLayout {
     /// Empty if the rows have no header.
     pub fn header_line(&self) -> Vec<u8> {
         let mut header = Vec::new();
-        if let Layout::Lines(encoder) | Layout::Gzip(encoder) = self {
+        if let FileLayout::Lines(encoder) | FileLayout::Gzip(encoder) = self {
             encoder.header(&mut header);
         }
         header
@@ -39,16 +39,16 @@ impl Layout {
     /// What a file without rows holds.
     pub fn header(&self) -> io::Result<Vec<u8>> {
         match self {
-            Layout::Lines(_) => Ok(self.header_line()),
-            Layout::Gzip(_) => gzip_member(&self.header_line()),
-            Layout::Parquet(format) => journal::header(&format.fields),
+            FileLayout::Lines(_) => Ok(self.header_line()),
+            FileLayout::Gzip(_) => gzip_member(&self.header_line()),
+            FileLayout::Journal(format) => journal::header(&format.fields),
         }
     }
 
     pub fn encode(&self, columns: &[Values], rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
         match self {
-            Layout::Lines(encoder) | Layout::Gzip(encoder) => encoder.lines_of(columns, rows, out),
-            Layout::Parquet(_) => journal::encode(columns, rows, out),
+            FileLayout::Lines(encoder) | FileLayout::Gzip(encoder) => encoder.records(columns, rows, out),
+            FileLayout::Journal(_) => journal::encode(columns, rows, out),
         }
     }
 
@@ -56,9 +56,9 @@ impl Layout {
     pub fn pack<'a>(&self, rows: &'a [u8], commit: Option<Commit>) -> io::Result<Cow<'a, [u8]>> {
         match self {
             _ if rows.is_empty() => Ok(rows.into()),
-            Layout::Lines(_) => Ok(rows.into()),
-            Layout::Gzip(_) => gzip_member(rows).map(Cow::Owned),
-            Layout::Parquet(_) => journal::record(commit, rows).map(Cow::Owned),
+            FileLayout::Lines(_) => Ok(rows.into()),
+            FileLayout::Gzip(_) => gzip_member(rows).map(Cow::Owned),
+            FileLayout::Journal(_) => journal::record(commit, rows).map(Cow::Owned),
         }
     }
 
@@ -66,14 +66,14 @@ impl Layout {
     pub fn fits(&self, mut file: &File) -> io::Result<bool> {
         let enough = 2 * self.header()?.len().max(self.header_line().len()) as u64 + 64;
         match self {
-            Layout::Lines(encoder) => Ok(encoder.fits(&locked::read(file, 0..enough)?)),
-            Layout::Gzip(encoder) => {
+            FileLayout::Lines(encoder) => Ok(encoder.fits(&locked::read(file, 0..enough)?)),
+            FileLayout::Gzip(encoder) => {
                 let mut start = Vec::new();
                 file.rewind()?;
                 let is_sound = MultiGzDecoder::new(file).take(enough).read_to_end(&mut start).is_ok();
                 Ok((is_sound || !start.is_empty()) && encoder.fits(&start))
             }
-            Layout::Parquet(_) => Ok(locked::read(file, 0..enough)?.starts_with(&self.header()?)),
+            FileLayout::Journal(_) => Ok(locked::read(file, 0..enough)?.starts_with(&self.header()?)),
         }
     }
 
@@ -81,10 +81,10 @@ impl Layout {
     pub fn whole_length(&self, file: &File, from: u64) -> io::Result<u64> {
         let length = file.metadata()?.len();
         match self {
-            Layout::Lines(encoder) if encoder.ends_lines() => end_of_lines(file, from, length),
-            Layout::Lines(_) => Ok(if from > 0 { from } else { length }),
-            Layout::Gzip(_) => end_of_members(file, from),
-            Layout::Parquet(_) => journal::whole_length(file),
+            FileLayout::Lines(encoder) if encoder.ends_lines() => end_of_lines(file, from, length),
+            FileLayout::Lines(_) => Ok(if from > 0 { from } else { length }),
+            FileLayout::Gzip(_) => end_of_members(file, from),
+            FileLayout::Journal(_) => journal::whole_length(file),
         }
     }
 }

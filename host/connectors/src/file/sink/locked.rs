@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use crate::file::place::identity;
+use crate::file::location::identity;
 
 pub struct LockedFile {
     file: File,

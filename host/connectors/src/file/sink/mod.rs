@@ -1,15 +1,15 @@
 //! The `file` sink. Encoding and writing happen on threads that may block.
 
 mod files;
+mod finish;
 mod journal;
 mod layout;
 mod locked;
 mod numbered;
 mod offset;
+mod open_files;
 mod output;
-mod parquet;
 mod pattern;
-mod pool;
 mod recovery;
 mod retention;
 mod settings;
@@ -24,9 +24,9 @@ use std::time::Duration;
 
 use contextor_model::connector::{BoxFuture, Error, STANDARD, Sink, SinkInfo, Writer, WriterContext};
 
-use self::files::Files;
-use self::layout::Layout;
-use self::offset::Saved;
+use self::files::AppendedFiles;
+use self::layout::FileLayout;
+use self::offset::SinkOffset;
 use self::output::Output;
 use self::pattern::{Pattern, resolved};
 pub use self::settings::{Settings, plan};
@@ -38,7 +38,7 @@ struct FileSink {
     /// The setting, if it rotates; and else the file.
     path: PathBuf,
     pattern: Arc<Pattern>,
-    layout: Layout,
+    layout: FileLayout,
     /// How many fields the rows have. Hidden columns follow them.
     width: usize,
     keep: Option<Duration>,
@@ -51,26 +51,27 @@ impl Sink for FileSink {
 
     fn may_write(&self, file: &Path) -> bool {
         let (own, file) = (resolved(&self.path), resolved(file));
-        let is_next_parquet = || {
+        let is_numbered_sibling = || {
             let original = numbered::original(&file.to_string_lossy());
-            self.is_parquet() && original.is_some_and(|original| Path::new(&original) == own)
+            self.writes_whole_files() && original.is_some_and(|original| Path::new(&original) == own)
         };
-        own == file || if self.pattern.rotates() { self.pattern.matches(&file) } else { is_next_parquet() }
+        own == file
+            || if self.pattern.rotates() { self.pattern.matches(&file) } else { is_numbered_sibling() }
     }
 
     fn existing_files(&self) -> Vec<PathBuf> {
         if self.pattern.rotates() {
             return self.pattern.existing().iter().map(|name| self.pattern.path_of(name)).collect();
         }
-        let most = if self.is_parquet() { usize::MAX } else { 1 };
-        numbered::taken(&self.path).take(most).filter(|file| !output::is_stream(file)).collect()
+        let max = if self.writes_whole_files() { usize::MAX } else { 1 };
+        numbered::taken(&self.path).take(max).filter(|file| !output::is_stream(file)).collect()
     }
 
     fn check_unused(&self) -> Result<(), Error> {
         let locks = match self.pattern.rotates() {
             true => vec![self.pattern.lock_file()],
             false if self.is_stream() => Vec::new(),
-            false => vec![self.path.clone(), parquet::journal_of(&self.path)],
+            false => vec![self.path.clone(), finish::journal_of(&self.path)],
         };
         locks
             .iter()
@@ -78,25 +79,25 @@ impl Sink for FileSink {
             .map_err(|cause| failure(self.name(), cause))
     }
 
-    fn probe(&self, opening: &WriterContext) -> BoxFuture<'_, Result<(), Error>> {
-        let (sink, opening) = (self.clone(), opening.clone());
+    fn probe(&self, context: &WriterContext) -> BoxFuture<'_, Result<(), Error>> {
+        let (sink, context) = (self.clone(), context.clone());
         Box::pin(blocking(move || {
-            sink.check(&opening)?;
+            sink.check(&context)?;
             let file = if sink.pattern.rotates() { sink.pattern.lock_file() } else { sink.path.clone() };
             output::probe(&file).map_err(|cause| failure(sink.name(), cause))
         }))
     }
 
-    fn open(&self, opening: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         let sink = Arc::new(self.clone());
         Box::pin(blocking(move || {
-            sink.check(&opening)?;
-            if Saved::of(&opening)?.is_reset {
+            sink.check(&context)?;
+            if SinkOffset::of(&context)?.is_reset {
                 sink.set_aside().map_err(|cause| failure(sink.name(), cause))?;
             }
             // A run that can be repeated had better end, and a stream cannot take back half a write.
-            let retries = !opening.may_overwrite && !sink.is_stream();
-            let writer = FileWriter::new(sink.name(), sink.output(&opening)?, opening.link, retries)?;
+            let retries = !context.may_overwrite && !sink.is_stream();
+            let writer = FileWriter::new(sink.name(), sink.output(&context)?, context.link, retries)?;
             Ok(Box::new(writer) as Box<dyn Writer>)
         }))
     }
@@ -106,7 +107,7 @@ impl FileSink {
     /// Fills in `info` from the other fields.
     fn described(self, format_name: &str) -> Self {
         let files = if self.pattern.rotates() { "the files " } else { "" };
-        let after_reset = || Saved { is_reset: true, ..Saved::default() }.into_offset();
+        let after_reset = || SinkOffset { is_reset: true, ..SinkOffset::default() }.into_offset();
         let info = SinkInfo {
             file: Some(self.path.clone()),
             keeps_for: self.keep,
@@ -123,18 +124,18 @@ impl FileSink {
         !self.pattern.rotates() && output::is_stream(&self.path)
     }
 
-    fn is_parquet(&self) -> bool {
-        matches!(self.layout, Layout::Parquet(_))
+    fn writes_whole_files(&self) -> bool {
+        matches!(self.layout, FileLayout::Journal(_))
     }
 
     /// Any other sink finds a way round a file that is in its way.
     fn has_one_file_of_lines(&self) -> bool {
-        !self.pattern.rotates() && !self.is_parquet() && !self.is_stream()
+        !self.pattern.rotates() && !self.writes_whole_files() && !self.is_stream()
     }
 
-    fn check(&self, opening: &WriterContext) -> Result<(), Error> {
-        match self.has_one_file_of_lines() && !opening.is_trial {
-            true => recovery::check(&self.path, &self.layout, opening),
+    fn check(&self, context: &WriterContext) -> Result<(), Error> {
+        match self.has_one_file_of_lines() && !context.is_trial {
+            true => recovery::check(&self.path, &self.layout, context),
             false => Ok(()),
         }
     }
@@ -148,12 +149,12 @@ impl FileSink {
         Ok(())
     }
 
-    fn output(self: &Arc<Self>, opening: &WriterContext) -> Result<Box<dyn Output>, Error> {
-        let is_written_once = opening.may_overwrite && !opening.is_continued && !self.pattern.rotates();
+    fn output(self: &Arc<Self>, context: &WriterContext) -> Result<Box<dyn Output>, Error> {
+        let is_written_once = context.may_overwrite && !context.is_continued && !self.pattern.rotates();
         let output = match &self.layout {
             layout if self.is_stream() => output::stream(&self.path, self.name(), layout),
-            Layout::Parquet(format) if is_written_once => output::whole_parquet(&self.path, format),
-            _ => return Ok(Box::new(Files::open(self.clone(), opening)?)),
+            FileLayout::Journal(format) if is_written_once => output::whole_file(&self.path, format),
+            _ => return Ok(Box::new(AppendedFiles::open(self.clone(), context)?)),
         };
         output.map_err(|cause| failure(self.name(), cause))
     }

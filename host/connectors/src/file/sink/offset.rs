@@ -18,10 +18,10 @@ const VERSION: u8 = 2;
 const RECOGNISED_BYTES: u64 = 256;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Saved {
-    pub sum_of_header: u64,
+pub struct SinkOffset {
+    pub header_hash: u64,
     /// By name: the one file of a sink that does not rotate, and else those that a commit may have reached.
-    pub ends: BTreeMap<String, End>,
+    pub ends: BTreeMap<String, FileEnd>,
     /// If the sink replaces each file when it first writes it, the sums of the names that it has written.
     pub replaced: Option<BTreeSet<u64>>,
     /// The file is to be moved aside, and a new one begun.
@@ -30,30 +30,34 @@ pub struct Saved {
 
 /// Where a file ended.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct End {
+pub struct FileEnd {
     pub length: u64,
-    sum_of_last_bytes: u64,
+    last_bytes_hash: u64,
     pub inode: Option<u64>,
 }
 
-impl Saved {
-    pub fn of(opening: &WriterContext) -> Result<Self, Error> {
-        let mut saved = match &opening.offset {
-            None => Saved { replaced: Some(BTreeSet::new()), ..Saved::default() },
-            Some(offset) => Saved::read(offset)?,
+impl SinkOffset {
+    pub fn of(context: &WriterContext) -> Result<Self, Error> {
+        let mut saved = match &context.offset {
+            None => SinkOffset { replaced: Some(BTreeSet::new()), ..SinkOffset::default() },
+            Some(offset) => SinkOffset::read(offset)?,
         };
-        saved.replaced.take_if(|_| !opening.may_overwrite);
+        saved.replaced.take_if(|_| !context.may_overwrite);
         Ok(saved)
     }
 
     fn read(offset: &Offset) -> Result<Self, Error> {
         if offset.read::<u64>()? != VERSIONED {
-            let (length, sum_of_header, sum_of_last_bytes) = offset.read()?;
-            let end = End { length, sum_of_last_bytes, inode: None };
-            return Ok(Saved { sum_of_header, ends: [(String::new(), end)].into(), ..Saved::default() });
+            let (length, header_hash, last_bytes_hash) = offset.read()?;
+            let end = FileEnd { length, last_bytes_hash, inode: None };
+            return Ok(SinkOffset {
+                header_hash,
+                ends: [(String::new(), end)].into(),
+                ..SinkOffset::default()
+            });
         }
         match offset.read::<(u64, u8)>()? {
-            (_, VERSION) => offset.read::<(u64, u8, Saved)>().map(|(.., saved)| saved),
+            (_, VERSION) => offset.read::<(u64, u8, SinkOffset)>().map(|(.., saved)| saved),
             _ => Err(Error::Refused("its state was written by a later version".into())),
         }
     }
@@ -63,22 +67,22 @@ impl Saved {
     }
 }
 
-pub fn sum_of_name(name: &str) -> u64 {
+pub fn name_hash(name: &str) -> u64 {
     xxh3_64(name.as_bytes())
 }
 
-fn sum_before(file: &File, end: u64) -> io::Result<u64> {
+fn hash_before(file: &File, end: u64) -> io::Result<u64> {
     locked::read(file, end.saturating_sub(RECOGNISED_BYTES)..end).map(|bytes| xxh3_64(&bytes))
 }
 
-impl End {
+impl FileEnd {
     pub fn of(file: &LockedFile) -> io::Result<Self> {
-        let sum_of_last_bytes = sum_before(file.file(), file.length())?;
-        Ok(End { length: file.length(), sum_of_last_bytes, inode: file.inode() })
+        let last_bytes_hash = hash_before(file.file(), file.length())?;
+        Ok(FileEnd { length: file.length(), last_bytes_hash, inode: file.inode() })
     }
 
     /// Whether the file is the one that ended here. It may have grown since.
     pub fn is_in(&self, file: &File) -> io::Result<bool> {
-        sum_before(file, self.length).map(|sum| sum == self.sum_of_last_bytes)
+        hash_before(file, self.length).map(|sum| sum == self.last_bytes_hash)
     }
 }

@@ -10,12 +10,13 @@ use arrow_array::RecordBatch;
 use contextor_model::connector::{Error, Offset, Refusal, STANDARD};
 use flate2::write::GzEncoder;
 
-use super::layout::Layout;
+use super::finish::{self, WholeFileFormat};
+use super::layout::FileLayout;
 use super::locked::{self, LockedFile};
-use super::parquet::{self, ParquetFormat};
 use super::{failure, numbered};
-use contextor_formats::format::Encoder;
-use contextor_formats::format::parquet::ParquetWriter;
+use contextor_formats::Encoder;
+use contextor_formats::WholeFileWriter;
+use contextor_formats::field::print::Values;
 
 pub const BUFFER_BYTES: usize = 128 << 10;
 
@@ -26,11 +27,11 @@ pub trait Output: Send {
     fn flush(&mut self) -> Result<(), Error>;
     fn finish(&mut self) -> Result<(), Error>;
 
-    fn secure(&mut self) -> Result<Option<Offset>, Error> {
+    fn sync(&mut self) -> Result<Option<Offset>, Error> {
         self.flush().map(|()| None)
     }
 
-    fn screen(&mut self, _rows: &RecordBatch) -> Vec<Refusal> {
+    fn validate(&mut self, _rows: &RecordBatch) -> Vec<Refusal> {
         Vec::new()
     }
 
@@ -73,29 +74,37 @@ pub fn probe(path: &Path) -> io::Result<()> {
     std::fs::remove_file(trial)
 }
 
-pub fn stream(path: &Path, name: String, layout: &Layout) -> io::Result<Box<dyn Output>> {
+pub fn stream(path: &Path, name: String, layout: &FileLayout) -> io::Result<Box<dyn Output>> {
     let bytes: Bytes =
         if path == Path::new(STANDARD) { Box::new(io::stdout()) } else { Box::new(File::create(path)?) };
     let (encoder, target) = match layout {
-        Layout::Lines(encoder) => (encoder, Target::Plain(bytes)),
-        Layout::Gzip(encoder) => {
+        FileLayout::Lines(encoder) => (encoder, Target::Plain(bytes)),
+        FileLayout::Gzip(encoder) => {
             (encoder, Target::Gzip(Box::new(GzEncoder::new(bytes, flate2::Compression::fast()))))
         }
-        Layout::Parquet(format) => {
-            return Ok(Box::new(WholeParquet { name, writer: format.writer(bytes)?, file: None }));
+        FileLayout::Journal(format) => {
+            return Ok(Box::new(WholeFileOutput {
+                name,
+                writer: format.encoder.create(bytes, &format.fields)?,
+                file: None,
+            }));
         }
     };
     Ok(Box::new(Lines { name, encoder: encoder.clone(), buffer: layout.header_line(), target }))
 }
 
 /// For a run that can simply be repeated after a crash, and so needs no journal.
-pub fn whole_parquet(path: &Path, format: &ParquetFormat) -> io::Result<Box<dyn Output>> {
-    locked::check_unused(&parquet::journal_of(path))?;
+pub fn whole_file(path: &Path, format: &WholeFileFormat) -> io::Result<Box<dyn Output>> {
+    locked::check_unused(&finish::journal_of(path))?;
     let mut file = LockedFile::open(path)?;
     file.truncate(0)?;
     numbered::taken(path).skip(1).try_for_each(std::fs::remove_file)?;
-    let writer = format.writer(Box::new(file.file().try_clone()?) as Bytes)?;
-    Ok(Box::new(WholeParquet { name: path.display().to_string(), writer, file: Some((file, path.into())) }))
+    let writer = format.encoder.create(Box::new(file.file().try_clone()?), &format.fields)?;
+    Ok(Box::new(WholeFileOutput {
+        name: path.display().to_string(),
+        writer,
+        file: Some((file, path.into())),
+    }))
 }
 
 enum Target {
@@ -125,7 +134,7 @@ impl Lines {
 
 impl Output for Lines {
     fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
-        self.encoder.lines(rows, &mut self.buffer);
+        self.encoder.records(&Values::of_batch(rows), 0..rows.num_rows(), &mut self.buffer);
         if self.buffer.len() >= BUFFER_BYTES {
             self.drain().map(drop).map_err(|cause| failure(&self.name, cause))?;
         }
@@ -143,14 +152,14 @@ impl Output for Lines {
     }
 }
 
-struct WholeParquet {
+struct WholeFileOutput {
     name: String,
-    writer: ParquetWriter<Bytes>,
+    writer: Box<dyn WholeFileWriter>,
     /// None for a stream.
     file: Option<(LockedFile, PathBuf)>,
 }
 
-impl WholeParquet {
+impl WholeFileOutput {
     fn restore_if_deleted(&self) -> io::Result<()> {
         let Some((file, path)) = self.file.as_ref().filter(|(file, _)| file.is_deleted()) else {
             return Ok(());
@@ -161,7 +170,7 @@ impl WholeParquet {
     }
 }
 
-impl Output for WholeParquet {
+impl Output for WholeFileOutput {
     fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Refusal>, Error> {
         self.writer.write(rows).map(|()| Vec::new()).map_err(|cause| failure(&self.name, cause))
     }

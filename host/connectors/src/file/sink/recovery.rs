@@ -7,10 +7,11 @@ use std::path::Path;
 use contextor_model::connector::{Error, WriterContext};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::layout::Layout;
+use super::layout::FileLayout;
 use super::locked::{self, LockedFile, folder_of};
-use super::offset::{End, Saved, sum_of_name};
-use crate::file::place::{identity, quoted};
+use super::offset::{FileEnd, SinkOffset, name_hash};
+use crate::file::location::identity;
+use contextor_formats::file::quoted;
 
 const OTHER_COLUMNS: &str = "has other columns than the rows have now";
 const NOT_AS_LEFT: &str = "is not as the last run left it";
@@ -20,9 +21,9 @@ fn refusal(path: &Path, fault: &str) -> String {
 }
 
 /// Whether a sink that does not rotate may write this file of lines. It changes nothing.
-pub fn check(path: &Path, layout: &Layout, opening: &WriterContext) -> Result<(), Error> {
-    let saved = Saved::of(opening)?;
-    let is_replaced = saved.replaced.is_some_and(|replaced| !replaced.contains(&sum_of_name("")));
+pub fn check(path: &Path, layout: &FileLayout, context: &WriterContext) -> Result<(), Error> {
+    let saved = SinkOffset::of(context)?;
+    let is_replaced = saved.replaced.is_some_and(|replaced| !replaced.contains(&name_hash("")));
     if is_replaced || saved.is_reset || !path.metadata().is_ok_and(|found| found.len() > 0) {
         return Ok(());
     }
@@ -30,7 +31,7 @@ pub fn check(path: &Path, layout: &Layout, opening: &WriterContext) -> Result<()
         let (fits, header) = (layout.fits(&file)?, layout.header_line());
         let is_same = saved.ends.get("").map(|end| end.is_in(&file)).transpose()?;
         Ok(match is_same {
-            Some(true) if saved.sum_of_header == xxh3_64(&header) => None,
+            Some(true) if saved.header_hash == xxh3_64(&header) => None,
             Some(true) => (!fits || header.is_empty()).then_some(OTHER_COLUMNS),
             Some(false) => (!fits).then_some(NOT_AS_LEFT),
             None => (!fits).then_some(OTHER_COLUMNS),
@@ -39,16 +40,16 @@ pub fn check(path: &Path, layout: &Layout, opening: &WriterContext) -> Result<()
     match fault.map_err(|cause| Error::Io { action: format!("read {}", quoted(path)), cause })? {
         None => Ok(()),
         // Only a run with state can be reset.
-        Some(fault) if opening.identity.is_none() => Err(Error::Refused(refusal(path, fault))),
+        Some(fault) if context.identity.is_none() => Err(Error::Refused(refusal(path, fault))),
         Some(fault) => Err(Error::Changed(refusal(path, fault))),
     }
 }
 
 /// Says why the file cannot be added to. What follows `own_from` is from a run that this one goes on from.
-pub fn mend(
+pub fn repair(
     file: &mut LockedFile,
     path: &Path,
-    layout: &Layout,
+    layout: &FileLayout,
     own_from: Option<u64>,
 ) -> io::Result<Option<&'static str>> {
     let from = own_from.unwrap_or(0);
@@ -59,8 +60,8 @@ pub fn mend(
     match (layout, own_from) {
         _ if whole == file.length() => {}
         // The rows in a long gzip member that was cut short can still be read, and may be from an earlier run.
-        (Layout::Gzip(_), None | Some(0)) => return Ok(Some("was left unfinished")),
-        (Layout::Lines(_), None) => {
+        (FileLayout::Gzip(_), None | Some(0)) => return Ok(Some("was left unfinished")),
+        (FileLayout::Lines(_), None) => {
             tracing::warn!(
                 "The last line of {} has no end, and may be cut short; it is kept",
                 path.display()
@@ -76,8 +77,8 @@ pub fn mend(
 pub fn complete(
     file: &mut LockedFile,
     path: &Path,
-    layout: &Layout,
-    end: End,
+    layout: &FileLayout,
+    end: FileEnd,
     commit: &[u8],
 ) -> io::Result<Result<(), Error>> {
     let is_same = end.is_in(file.file())?;
@@ -86,7 +87,7 @@ pub fn complete(
     }
     // Another file in its place can only have been begun for this commit, or just after it.
     let (start, mut expected) = if is_same { (end.length, Vec::new()) } else { (0, layout.header()?) };
-    let may_be_moved = file.inode() != end.inode && !matches!(layout, Layout::Parquet(_));
+    let may_be_moved = file.inode() != end.inode && !matches!(layout, FileLayout::Journal(_));
     if !(may_be_moved && moved_file_has(folder_of(path), end, commit)) {
         expected.extend_from_slice(commit);
     }
@@ -101,7 +102,7 @@ pub fn complete(
 }
 
 /// Whether the file that ended at `end` got the commit, and was then renamed within its folder.
-fn moved_file_has(folder: &Path, end: End, commit: &[u8]) -> bool {
+fn moved_file_has(folder: &Path, end: FileEnd, commit: &[u8]) -> bool {
     let inode = |entry: &fs::DirEntry| {
         let found = entry.metadata().ok().filter(fs::Metadata::is_file)?;
         identity(&found).map(|(_, inode)| inode)

@@ -1,3 +1,5 @@
+//! The settings of the `file` sink, and their checks.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +12,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::FileSink;
-use super::layout::Layout;
-use super::parquet::ParquetFormat;
+use super::finish::WholeFileFormat;
+use super::layout::FileLayout;
 use super::pattern::Pattern;
-use crate::file::place::extension;
 use contextor_formats::field::time;
-use contextor_formats::format::{SinkFormat, spreadsheet_needs_csv};
+use contextor_formats::file::extension;
+use contextor_formats::{FormatEncoder, SinkFormat};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,12 +39,7 @@ pub struct Settings {
 
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
     let path = PathBuf::from(&settings.file);
-    let format = settings.format.clone().unwrap_or_else(|| match extension(&path).0.as_str() {
-        "json" | "jsonl" | "ndjson" => SinkFormat::JSON,
-        "parquet" => SinkFormat::PARQUET,
-        "tsv" => SinkFormat::tab_separated(),
-        _ => SinkFormat::CSV,
-    });
+    let format = settings.format.clone().unwrap_or_else(|| SinkFormat::of_extension(&extension(&path).0));
     match (settings.names(context.fields), settings.layout(&format, context.fields)) {
         (Ok((pattern, keep)), Ok(layout)) => Ok(Arc::new(
             FileSink {
@@ -60,17 +57,15 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
 }
 
 impl Settings {
-    fn layout(&self, format: &SinkFormat, fields: &[Field]) -> Result<Layout, Vec<Problem>> {
-        match (format.parquet_unit(), self.spreadsheet.unwrap_or(format.is_csv())) {
-            (Some(_), true) => Err(vec![spreadsheet_needs_csv()]),
-            (Some(unit), false) => {
-                Ok(Layout::Parquet(Arc::new(ParquetFormat { fields: fields.into(), unit })))
+    fn layout(&self, format: &SinkFormat, fields: &[Field]) -> Result<FileLayout, Vec<Problem>> {
+        let (_, is_gzip) = extension(Path::new(&self.file));
+        Ok(match format.file_encoder(fields, self.spreadsheet)? {
+            FormatEncoder::Rows(encoder) if is_gzip => FileLayout::Gzip(Arc::new(encoder)),
+            FormatEncoder::Rows(encoder) => FileLayout::Lines(Arc::new(encoder)),
+            FormatEncoder::WholeFile(encoder) => {
+                FileLayout::Journal(Arc::new(WholeFileFormat { fields: fields.into(), encoder }))
             }
-            (None, spreadsheet) => {
-                let layout = if extension(Path::new(&self.file)).1 { Layout::Gzip } else { Layout::Lines };
-                Ok(layout(Arc::new(format.encoder(fields, spreadsheet)?)))
-            }
-        }
+        })
     }
 
     fn names(&self, fields: &[Field]) -> Result<(Pattern, Option<Duration>), Problem> {

@@ -15,7 +15,7 @@ const QUIET: Duration = Duration::from_secs(5);
 const QUIET_IF_LATE: Duration = Duration::from_secs(300);
 
 /// Past this, all are due.
-const MOST_FILES: usize = 100_000;
+const MAX_FILES: usize = 100_000;
 
 #[derive(Default)]
 pub struct Unfinished(HashMap<String, Entry>);
@@ -40,7 +40,7 @@ impl Unfinished {
     }
 
     pub fn due(&self, pattern: &Pattern) -> Vec<String> {
-        let (present, are_too_many) = (pattern.period_of(wall_clock()), self.0.len() > MOST_FILES);
+        let (present, are_too_many) = (pattern.period_of(wall_clock()), self.0.len() > MAX_FILES);
         let is_due = |it: &Entry| are_too_many || it.period != present && it.last_row.elapsed() >= it.quiet;
         self.0.iter().filter(|(_, entry)| is_due(entry)).map(|(name, _)| name.clone()).collect()
     }

@@ -17,11 +17,11 @@ use super::output::Output;
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// None once it is closed.
-type Shared = Arc<Mutex<Option<Box<dyn Output>>>>;
+type SharedOutput = Arc<Mutex<Option<Box<dyn Output>>>>;
 
 pub struct FileWriter {
     name: String,
-    output: Shared,
+    output: SharedOutput,
     link: Link,
     /// Otherwise a failure to write ends the run.
     retries: bool,
@@ -29,11 +29,11 @@ pub struct FileWriter {
     _ticking: Option<mpsc::Sender<()>>,
 }
 
-fn locked(output: &Shared) -> MutexGuard<'_, Option<Box<dyn Output>>> {
+fn locked(output: &SharedOutput) -> MutexGuard<'_, Option<Box<dyn Output>>> {
     output.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn start_ticking(output: &Shared, interval: Duration) -> io::Result<mpsc::Sender<()>> {
+fn start_ticking(output: &SharedOutput, interval: Duration) -> io::Result<mpsc::Sender<()>> {
     let ((alive, dropped), output, span) =
         (mpsc::channel(), Arc::downgrade(output), tracing::Span::current());
     let ticking = move || {
@@ -105,7 +105,7 @@ impl Writer for FileWriter {
     }
 
     fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        Box::pin(self.with_output(|output| output.secure()))
+        Box::pin(self.with_output(|output| output.sync()))
     }
 
     fn committer(&mut self) -> Option<&mut dyn Committer> {
@@ -120,7 +120,7 @@ impl Writer for FileWriter {
 
 impl Committer for FileWriter {
     fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>> {
-        Box::pin(self.with_output(move |output| Ok(output.screen(&rows))))
+        Box::pin(self.with_output(move |output| Ok(output.validate(&rows))))
     }
 
     fn commit(

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::follow::offset::progress_in;
 use super::run::cannot_read;
-use crate::file::chunker::Position;
-use crate::file::place::quoted;
+use contextor_formats::file::FileOffset;
+use contextor_formats::file::quoted;
 
 /// An offset is a list of these, in which a later one for a file outdates an earlier.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,14 +24,14 @@ pub struct Progress {
     pub stamp: Stamp,
     /// How many bytes have been taken from it, and their XXH3-64.
     pub taken: (u64, u64),
-    pub position: Position,
+    pub offset: FileOffset,
     pub is_finished: bool,
 }
 
 /// A file's length, and the time of its last change in nanoseconds since 1970.
 pub type Stamp = (u64, u128);
 
-pub fn lasting_name(path: &Path) -> String {
+pub fn canonical_name(path: &Path) -> String {
     path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into()
 }
 
@@ -45,40 +45,41 @@ fn stamp_of(path: &Path) -> Stamp {
 }
 
 /// Counts and sums bytes before they are unpacked.
-pub struct Summed<R> {
+pub struct ChecksumReader<R> {
     pub stream: R,
-    pub sum: Sum,
+    pub checksum: Checksum,
 }
 
 #[derive(Clone, Default)]
-pub struct Sum(Arc<Mutex<(u64, Xxh3)>>);
+pub struct Checksum(Arc<Mutex<(u64, Xxh3)>>);
 
-impl Sum {
+impl Checksum {
     pub fn of_start(path: &Path, bytes: u64) -> io::Result<(u64, u64)> {
-        let mut summed = Summed { stream: File::open(path)?.take(bytes), sum: Sum::default() };
-        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut summed), &mut io::sink())?;
-        Ok(summed.sum.get())
+        let mut reader =
+            ChecksumReader { stream: File::open(path)?.take(bytes), checksum: Checksum::default() };
+        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
+        Ok(reader.checksum.get())
     }
 
     pub fn get(&self) -> (u64, u64) {
-        let (count, sum) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (*count, sum.digest())
+        let (count, checksum) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (*count, checksum.digest())
     }
 }
 
-impl<R: Read> Read for Summed<R> {
+impl<R: Read> Read for ChecksumReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
-        let (count, sum) = &mut *self.sum.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (count, checksum) = &mut *self.checksum.0.lock().unwrap_or_else(PoisonError::into_inner);
         *count += length as u64;
-        sum.update(&buffer[..length]);
+        checksum.update(&buffer[..length]);
         Ok(length)
     }
 }
 
 pub enum Start {
     Beginning,
-    At(Position),
+    At(FileOffset),
     /// It has been read, and has not changed since.
     Done,
     /// What was read from it is not what it holds now.
@@ -90,7 +91,7 @@ pub fn replaced(path: &Path) -> Error {
 }
 
 /// All that one source has read.
-pub struct Journal {
+pub struct ProgressLog {
     /// For each of the source's files, what an earlier run read of it.
     earlier: Vec<Option<Progress>>,
     /// It only grows, so that offsets can share it.
@@ -98,7 +99,7 @@ pub struct Journal {
     current: Option<Progress>,
 }
 
-impl Journal {
+impl ProgressLog {
     /// A source that names one file is taken to mean the same one, however it is named now.
     pub fn new(offset: Option<&Offset>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
         let saved: Vec<Progress> = offset.map_or(Ok(Vec::new()), progress_in)?;
@@ -111,7 +112,7 @@ impl Journal {
         let gone: Vec<&Progress> =
             left.values().copied().filter(|it| !Path::new(&it.path).exists()).collect();
         let find = |path: &PathBuf| {
-            let name = lasting_name(path);
+            let name = canonical_name(path);
             let is_elsewhere = |it: &&Progress| left.contains_key(&it.stamp) && stamps.contains(&it.stamp);
             let own = || by_path.get(&*name).copied().filter(|it| !is_elsewhere(it));
             let moved =
@@ -127,7 +128,7 @@ impl Journal {
             found.map(|found| Progress { path: name.clone(), ..found.clone() })
         };
         let earlier: Vec<_> = paths.iter().map(find).collect();
-        Ok(Journal {
+        Ok(ProgressLog {
             past: Arc::new(Mutex::new(earlier.iter().flatten().cloned().collect())),
             earlier,
             current: None,
@@ -135,34 +136,35 @@ impl Journal {
     }
 
     /// For the source's file of that number. It is asked once.
-    pub fn start_of(&mut self, number: usize, path: &Path) -> Result<Start, Error> {
-        let Some(earlier) = self.earlier.get_mut(number).and_then(Option::take) else {
+    pub fn start_of(&mut self, index: usize, path: &Path) -> Result<Start, Error> {
+        let Some(earlier) = self.earlier.get_mut(index).and_then(Option::take) else {
             return Ok(Start::Beginning);
         };
         let is_untouched = earlier.stamp == stamp_of(path);
-        let begins_alike = || match Sum::of_start(path, earlier.taken.0) {
+        let begins_alike = || match Checksum::of_start(path, earlier.taken.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            summed => summed.map(|sum| sum == earlier.taken).map_err(|cause| cannot_read(path, cause)),
+            reader => {
+                reader.map(|checksum| checksum == earlier.taken).map_err(|cause| cannot_read(path, cause))
+            }
         };
         Ok(match is_untouched && earlier.is_finished {
             true => Start::Done,
-            false if is_untouched || begins_alike()? => Start::At(earlier.position),
+            false if is_untouched || begins_alike()? => Start::At(earlier.offset),
             false => Start::Replaced,
         })
     }
 
     pub fn open(&mut self, path: &Path) {
-        let (name, stamp) = (lasting_name(path), stamp_of(path));
+        let (name, stamp) = (canonical_name(path), stamp_of(path));
         let before = self.current.take().filter(|before| before.path != name);
         self.past.lock().unwrap_or_else(PoisonError::into_inner).extend(before);
-        let position = Position::default();
-        self.current = Some(Progress { path: name, stamp, taken: (0, 0), position, is_finished: false });
+        let offset = FileOffset::default();
+        self.current = Some(Progress { path: name, stamp, taken: (0, 0), offset, is_finished: false });
     }
 
     /// For the file that was opened last.
-    pub fn offset(&mut self, taken: (u64, u64), position: Position, is_finished: bool) -> Offset {
-        self.current =
-            self.current.take().map(|current| Progress { taken, position, is_finished, ..current });
+    pub fn offset(&mut self, taken: (u64, u64), offset: FileOffset, is_finished: bool) -> Offset {
+        self.current = self.current.take().map(|current| Progress { taken, offset, is_finished, ..current });
         let count = self.past.lock().unwrap_or_else(PoisonError::into_inner).len();
         Offset::of(Entries { past: self.past.clone(), count, current: self.current.clone() })
     }

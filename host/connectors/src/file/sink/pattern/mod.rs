@@ -20,20 +20,20 @@ use contextor_formats::field::print::{Value, Values};
 /// and its one file has the empty name.
 pub struct Pattern {
     folder: PathBuf,
-    steps: Vec<Step>,
+    components: Vec<Component>,
     zone: TimeZone,
 }
 
 /// The name of one folder, or of the file.
-struct Step {
-    parts: Vec<Part>,
+struct Component {
+    tokens: Vec<Token>,
     matcher: Regex,
 }
 
-enum Part {
+enum Token {
     Literal(String),
     Time(&'static TimeCode),
-    Field(FieldPart),
+    Field(FieldToken),
 }
 
 struct TimeCode {
@@ -43,17 +43,17 @@ struct TimeCode {
     of: fn(DateTime) -> i16,
 }
 
-struct FieldPart {
+struct FieldToken {
     column: usize,
     kind: Kind,
     /// What sets it apart from the next field in the same step, and so is escaped in its values.
     separator: Option<char>,
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
-impl Part {
+impl Token {
     fn is_field(&self) -> bool {
-        matches!(self, Part::Field(_))
+        matches!(self, Token::Field(_))
     }
 }
 
@@ -65,11 +65,11 @@ impl TimeCode {
 
 impl Pattern {
     pub fn rotates(&self) -> bool {
-        !self.steps.is_empty()
+        !self.components.is_empty()
     }
 
     pub fn depth(&self) -> usize {
-        self.steps.len()
+        self.components.len()
     }
 
     pub fn has_time(&self) -> bool {
@@ -77,8 +77,8 @@ impl Pattern {
     }
 
     fn time_codes(&self) -> impl Iterator<Item = &TimeCode> {
-        let parts = self.steps.iter().flat_map(|step| &step.parts);
-        parts.filter_map(|part| if let Part::Time(code) = part { Some(*code) } else { None })
+        let tokens = self.components.iter().flat_map(|component| &component.tokens);
+        tokens.filter_map(|token| if let Token::Time(code) = token { Some(*code) } else { None })
     }
 
     pub fn path_of(&self, name: &str) -> PathBuf {
@@ -87,8 +87,9 @@ impl Pattern {
 
     /// The same for every spelling of one pattern.
     pub fn lock_file(&self) -> PathBuf {
-        let steps: Vec<&str> = self.steps.iter().map(|step| step.matcher.as_str()).collect();
-        let sum = xxhash_rust::xxh3::xxh3_64(steps.join("/").as_bytes());
+        let components: Vec<&str> =
+            self.components.iter().map(|component| component.matcher.as_str()).collect();
+        let sum = xxhash_rust::xxh3::xxh3_64(components.join("/").as_bytes());
         self.folder.join(format!(".contextor-{sum:016x}.lock"))
     }
 
@@ -119,13 +120,13 @@ impl Pattern {
                 local = self.local(time);
             }
             name.clear();
-            for step in &self.steps {
+            for component in &self.components {
                 name.extend((!name.is_empty()).then_some('/'));
-                for part in &step.parts {
-                    match part {
-                        Part::Literal(text) => name.push_str(text),
-                        Part::Time(code) => code.print(local, &mut name),
-                        Part::Field(field) => field.print(columns[field.column].get(row), &mut name),
+                for token in &component.tokens {
+                    match token {
+                        Token::Literal(text) => name.push_str(text),
+                        Token::Time(code) => code.print(local, &mut name),
+                        Token::Field(field) => field.print(columns[field.column].get(row), &mut name),
                     }
                 }
             }
@@ -141,10 +142,10 @@ impl Pattern {
     /// to something of the wrong kind.
     pub fn obstacle(&self, name: &str) -> Option<String> {
         let mut path = self.folder.clone();
-        for (depth, (step, text)) in self.steps.iter().zip(name.split('/')).enumerate() {
+        for (depth, (component, text)) in self.components.iter().zip(name.split('/')).enumerate() {
             path.push(text);
-            if step.parts.iter().any(Part::is_field) {
-                let (found, is_last) = (path.symlink_metadata().ok()?, depth + 1 == self.steps.len());
+            if component.tokens.iter().any(Token::is_field) {
+                let (found, is_last) = (path.symlink_metadata().ok()?, depth + 1 == self.components.len());
                 let fault = match is_last {
                     _ if found.is_symlink() => "is a link",
                     true if !found.is_file() => "is not a file",
@@ -168,8 +169,8 @@ impl Pattern {
 
     pub fn is_name(&self, name: &str) -> bool {
         let texts = || name.split('/').filter(|text| !text.is_empty());
-        texts().count() == self.steps.len()
-            && self.steps.iter().zip(texts()).all(|(step, text)| step.matcher.is_match(text))
+        texts().count() == self.components.len()
+            && self.components.iter().zip(texts()).all(|(component, text)| component.matcher.is_match(text))
     }
 
     /// The names of the files that it has made, or could have, numbered ones included.
@@ -184,15 +185,15 @@ impl Pattern {
     /// Every file in the folders where it puts files. No link is followed.
     pub fn all_files(&self) -> Vec<String> {
         let mut names = vec![String::new()];
-        for (depth, step) in self.steps.iter().enumerate() {
-            let is_last = depth + 1 == self.steps.len();
+        for (depth, component) in self.components.iter().enumerate() {
+            let is_last = depth + 1 == self.components.len();
             let inside = |folder: String| {
                 let entries = self.folder.join(".").join(&folder).read_dir().into_iter().flatten().flatten();
                 entries.filter_map(move |entry| {
                     let (text, kind) = (entry.file_name().into_string().ok()?, entry.file_type().ok()?);
                     match is_last {
                         true => kind.is_file().then(|| format!("{folder}{text}")),
-                        false => (kind.is_dir() && step.matcher.is_match(&text))
+                        false => (kind.is_dir() && component.matcher.is_match(&text))
                             .then(|| format!("{folder}{text}/")),
                     }
                 })

@@ -5,9 +5,9 @@ use contextor_model::{Field, Problem, position_of};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::value::FEWEST_BYTES;
-use super::{FieldPart, Part, Pattern, Step, TimeCode};
-use contextor_formats::format::placeholder;
+use super::value::MIN_VALUE_BYTES;
+use super::{Component, FieldToken, Pattern, TimeCode, Token};
+use contextor_formats::placeholder;
 
 /// File systems take 255. The rest is left for a number, and for the endings of hidden files.
 const NAME_BYTES: usize = 230;
@@ -32,57 +32,62 @@ impl Pattern {
     pub fn parse(setting: &Path, fields: &[Field], zone: TimeZone) -> Result<Self, Problem> {
         // The setting begins with the topology's own folder, whose name is no pattern whatever it holds.
         let existing = setting.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
-        let (mut folder, mut steps) = (PathBuf::from(existing), Vec::new());
+        let (mut folder, mut components) = (PathBuf::from(existing), Vec::new());
         for text in setting.strip_prefix(existing).unwrap_or(setting) {
-            let parts = parts_of(&text.to_string_lossy(), fields)?;
-            match &parts[..] {
-                [Part::Literal(text)] if steps.is_empty() => folder.push(text),
-                [Part::Literal(text)] if text == ".." => {
+            let tokens = tokens_of(&text.to_string_lossy(), fields)?;
+            match &tokens[..] {
+                [Token::Literal(text)] if components.is_empty() => folder.push(text),
+                [Token::Literal(text)] if text == ".." => {
                     return Err(Problem::error("`..` cannot follow a time or a field").cure("Leave it out."));
                 }
-                _ => steps.push(Step::of(parts)?),
+                _ => components.push(Component::of(tokens)?),
             }
         }
-        Ok(Pattern { folder, steps, zone })
+        Ok(Pattern { folder, components, zone })
     }
 }
 
-fn parts_of(mut rest: &str, fields: &[Field]) -> Result<Vec<Part>, Problem> {
-    let mut parts = Vec::new();
+fn tokens_of(mut rest: &str, fields: &[Field]) -> Result<Vec<Token>, Problem> {
+    let mut tokens = Vec::new();
     while let Some(first) = rest.chars().next() {
         let after = &rest[first.len_utf8()..];
         rest = match (first, after.chars().next()) {
             ('%', Some('%')) | ('{', Some('{')) | ('}', Some('}')) => {
-                add_literal(first, &mut parts);
+                add_literal(first, &mut tokens);
                 &after[1..]
             }
             ('%', Some('F')) => {
-                parts.extend(parts_of("%Y-%m-%d", fields)?);
+                tokens.extend(tokens_of("%Y-%m-%d", fields)?);
                 &after[1..]
             }
             ('%', Some(letter)) if letter.is_ascii_alphabetic() => {
-                parts.push(Part::Time(time_code(letter)?));
+                tokens.push(Token::Time(time_code(letter)?));
                 &after[1..]
             }
             _ if let Some((name, after)) = placeholder(rest, fields) => {
                 let column = position_of(fields, name).ok_or_else(|| unknown_field(name, fields))?;
                 let kind = fields[column].kind;
-                parts.push(Part::Field(FieldPart { column, kind, separator: None, most_bytes: VALUE_BYTES }));
+                tokens.push(Token::Field(FieldToken {
+                    column,
+                    kind,
+                    separator: None,
+                    max_bytes: VALUE_BYTES,
+                }));
                 after
             }
             _ => {
-                add_literal(first, &mut parts);
+                add_literal(first, &mut tokens);
                 after
             }
         };
     }
-    Ok(parts)
+    Ok(tokens)
 }
 
-fn add_literal(letter: char, parts: &mut Vec<Part>) {
-    match parts.last_mut() {
-        Some(Part::Literal(text)) => text.push(letter),
-        _ => parts.push(Part::Literal(letter.into())),
+fn add_literal(letter: char, tokens: &mut Vec<Token>) {
+    match tokens.last_mut() {
+        Some(Token::Literal(text)) => text.push(letter),
+        _ => tokens.push(Token::Literal(letter.into())),
     }
 }
 
@@ -103,16 +108,16 @@ fn unknown_field(name: &str, fields: &[Field]) -> Problem {
     )
 }
 
-impl Step {
-    fn of(mut parts: Vec<Part>) -> Result<Self, Problem> {
-        let fixed_bytes = |part: &Part| match part {
-            Part::Literal(text) => text.len(),
-            Part::Time(code) => code.digits,
-            Part::Field(_) => 0,
+impl Component {
+    fn of(mut tokens: Vec<Token>) -> Result<Self, Problem> {
+        let fixed_bytes = |token: &Token| match token {
+            Token::Literal(text) => text.len(),
+            Token::Time(code) => code.digits,
+            Token::Field(_) => 0,
         };
-        let room = NAME_BYTES.checked_sub(parts.iter().map(fixed_bytes).sum());
-        let share = room.map(|room| room / parts.iter().filter(|part| part.is_field()).count().max(1));
-        let share = share.filter(|share| *share >= FEWEST_BYTES).ok_or_else(|| {
+        let room = NAME_BYTES.checked_sub(tokens.iter().map(fixed_bytes).sum());
+        let share = room.map(|room| room / tokens.iter().filter(|token| token.is_field()).count().max(1));
+        let share = share.filter(|share| *share >= MIN_VALUE_BYTES).ok_or_else(|| {
             Problem::error("a name in it is too long, or has too many fields")
                 .cure("Put some of it in folders.")
         })?;
@@ -120,29 +125,31 @@ impl Step {
         // From the end: whether a field follows, and the first mark before that field.
         let mut next_field: Option<Option<char>> = None;
         let is_mark = |it: &char| it.is_ascii() && !it.is_ascii_alphanumeric() && !matches!(it, '%' | '@');
-        for part in parts.iter_mut().rev() {
-            match (part, next_field) {
-                (Part::Field(_), Some(None)) => {
+        for token in tokens.iter_mut().rev() {
+            match (token, next_field) {
+                (Token::Field(_), Some(None)) => {
                     return Err(Problem::error(
                         "two fields run together, so different values could share a file",
                     )
                     .cure("Put `/`, `-`, `_` or `.` between them."));
                 }
-                (Part::Field(field), separator) => {
-                    (field.separator, field.most_bytes) = (separator.flatten(), share.min(VALUE_BYTES));
+                (Token::Field(field), separator) => {
+                    (field.separator, field.max_bytes) = (separator.flatten(), share.min(VALUE_BYTES));
                     next_field = Some(None);
                 }
-                (Part::Literal(text), Some(later)) => next_field = Some(text.chars().find(is_mark).or(later)),
+                (Token::Literal(text), Some(later)) => {
+                    next_field = Some(text.chars().find(is_mark).or(later))
+                }
                 _ => {}
             }
         }
 
-        let regex = |part: &Part| match part {
-            Part::Literal(text) => regex::escape(text),
-            Part::Time(code) => code.regex.into(),
-            Part::Field(field) => field.regex(),
+        let regex = |token: &Token| match token {
+            Token::Literal(text) => regex::escape(text),
+            Token::Time(code) => code.regex.into(),
+            Token::Field(field) => field.regex(),
         };
-        let matcher = Regex::new(&format!("^{}$", parts.iter().map(regex).collect::<String>()));
-        Ok(Step { parts, matcher: matcher.map_err(|error| Problem::error(error.to_string()))? })
+        let matcher = Regex::new(&format!("^{}$", tokens.iter().map(regex).collect::<String>()));
+        Ok(Component { tokens, matcher: matcher.map_err(|error| Problem::error(error.to_string()))? })
     }
 }

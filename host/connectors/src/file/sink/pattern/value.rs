@@ -5,15 +5,15 @@ use std::fmt::Write;
 
 use contextor_model::Kind;
 
-use super::FieldPart;
+use super::FieldToken;
 use contextor_formats::field::print::Value;
 
 /// A value that is too long ends with `@` and so many bytes of its SHA-256, in hexadecimal.
 const HASH_BYTES: usize = 16;
 
-pub const FEWEST_BYTES: usize = 2 * HASH_BYTES + 8;
+pub const MIN_VALUE_BYTES: usize = 2 * HASH_BYTES + 8;
 
-impl FieldPart {
+impl FieldToken {
     pub fn print(&self, value: Option<Value>, out: &mut String) {
         match value {
             None => out.push_str("@null"),
@@ -31,7 +31,7 @@ impl FieldPart {
             return out.push_str("@empty");
         }
         let start = out.len();
-        for (at, letter) in text.char_indices().take(self.most_bytes + 1) {
+        for (at, letter) in text.char_indices().take(self.max_bytes + 1) {
             let is_plain = letter.is_alphanumeric() || matches!(letter, '-' | '_') || letter == '.' && at > 0;
             if is_plain && Some(letter) != self.separator {
                 out.push(letter);
@@ -39,8 +39,8 @@ impl FieldPart {
                 letter.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(out, "%{byte:02X}"));
             }
         }
-        if out.len() - start > self.most_bytes {
-            out.truncate(out.floor_char_boundary(start + self.most_bytes - 2 * HASH_BYTES - 1));
+        if out.len() - start > self.max_bytes {
+            out.truncate(out.floor_char_boundary(start + self.max_bytes - 2 * HASH_BYTES - 1));
             out.push('@');
             openssl::sha::sha256(text.as_bytes())[..HASH_BYTES]
                 .iter()

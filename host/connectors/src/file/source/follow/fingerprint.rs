@@ -25,7 +25,7 @@ pub struct Fingerprint {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Likeness {
+pub enum Comparison {
     /// It has all that was read, and perhaps more.
     Continues,
     /// It is shorter, and the same as far as it goes.
@@ -55,7 +55,7 @@ impl Fingerprint {
             && self.samples.iter().zip(&other.samples).all(|(a, b)| a == b)
     }
 
-    pub fn compare(&self, mut content: impl Read) -> io::Result<Likeness> {
+    pub fn compare(&self, mut content: impl Read) -> io::Result<Comparison> {
         let mut hasher = Hasher::default();
         while hasher.length < self.length {
             let length = hasher.read_from(&mut content, self.length - hasher.length)?;
@@ -63,14 +63,14 @@ impl Fingerprint {
             if !self.has_only_hash()
                 && (!self.agrees_with(&found) || found.samples.len() > self.samples.len())
             {
-                return Ok(Likeness::Differs);
+                return Ok(Comparison::Differs);
             }
             if length == 0 {
-                return Ok(if self.has_only_hash() { Likeness::Differs } else { Likeness::Shorter });
+                return Ok(if self.has_only_hash() { Comparison::Differs } else { Comparison::Shorter });
             }
         }
         let is_same = self.length == 0 || hasher.state.digest() == self.hash;
-        Ok(if is_same { Likeness::Continues } else { Likeness::Differs })
+        Ok(if is_same { Comparison::Continues } else { Comparison::Differs })
     }
 }
 
@@ -158,9 +158,9 @@ impl Hasher {
     }
 
     /// Takes in one block, or `most` bytes if that is less, and says how many there were.
-    fn read_from(&mut self, content: impl Read, most: u64) -> io::Result<usize> {
+    fn read_from(&mut self, content: impl Read, max: u64) -> io::Result<usize> {
         let mut block = Vec::with_capacity(BLOCK_BYTES);
-        match content.take(most.min(BLOCK_BYTES as u64)).read_to_end(&mut block) {
+        match content.take(max.min(BLOCK_BYTES as u64)).read_to_end(&mut block) {
             // The first is how a gzip file ends while it is still being written.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
             _ => self.update(&block),

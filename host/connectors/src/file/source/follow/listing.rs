@@ -5,18 +5,18 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::fingerprint::{Fingerprint, Likeness};
+use super::fingerprint::{Comparison, Fingerprint};
 use super::offset::{FileId, FollowOffset, file_name};
 use super::stream::{is_gzip, unpacked};
 use super::tail::Tail;
-use crate::file::place::Place;
+use crate::file::location::Location;
 use crate::file::source::progress::{Stamp, stamp};
 
 /// Files that agree for so long do not do so by chance.
-pub const TELLING_BYTES: u64 = 1024;
+pub const SIGNIFICANT_BYTES: u64 = 1024;
 
 #[derive(Clone)]
-pub struct Listed {
+pub struct ListedFile {
     pub path: PathBuf,
     /// As in an offset.
     pub absolute: String,
@@ -24,9 +24,9 @@ pub struct Listed {
     pub stamp: Stamp,
 }
 
-impl Listed {
+impl ListedFile {
     fn new(path: PathBuf, absolute: String, file: &Metadata) -> Self {
-        Listed { path, absolute, id: FileId::of(file), stamp: stamp(file) }
+        ListedFile { path, absolute, id: FileId::of(file), stamp: stamp(file) }
     }
 
     /// Whether it stands where the offset's file stood, or is that very file.
@@ -40,7 +40,7 @@ impl Listed {
         let has_moved = !was_seen && (name == other || self.stamp == offset.stamp);
         self.absolute != offset.path
             && offset.fingerprint.length > 0
-            && (offset.fingerprint.length >= TELLING_BYTES
+            && (offset.fingerprint.length >= SIGNIFICANT_BYTES
                 || has_moved
                 || has_suffix(name, other)
                 || has_suffix(other, name))
@@ -57,41 +57,41 @@ fn has_suffix(name: &str, base: &str) -> bool {
 
 pub struct Listing {
     /// In the order of their names. A file with several names is there once.
-    pub files: Vec<Listed>,
+    pub files: Vec<ListedFile>,
     /// The other files in some folders.
-    neighbours: HashMap<PathBuf, Vec<Listed>>,
+    neighbours: HashMap<PathBuf, Vec<ListedFile>>,
 }
 
 impl Listing {
-    pub fn of(place: &Place) -> Self {
+    pub fn of(location: &Location) -> Self {
         let mut ids = HashSet::new();
         let list = |(path, absolute): (PathBuf, String)| {
             let file = path.metadata().ok().filter(Metadata::is_file)?;
-            Some(Listed::new(path, absolute, &file)).filter(|listed| ids.insert(listed.id))
+            Some(ListedFile::new(path, absolute, &file)).filter(|listed| ids.insert(listed.id))
         };
         Listing {
-            files: place.paths_now().into_iter().filter_map(list).collect(),
+            files: location.paths_now().into_iter().filter_map(list).collect(),
             neighbours: HashMap::new(),
         }
     }
 
     /// Where the offset's file may have gone when it was rotated: it has been renamed in its folder, or copied
     /// to its name with a suffix.
-    pub fn rotations_of(&mut self, offset: &FollowOffset) -> Vec<Listed> {
+    pub fn rotations_of(&mut self, offset: &FollowOffset) -> Vec<ListedFile> {
         let folder = Path::new(&offset.path).parent().unwrap_or(Path::new(""));
         let neighbours = self.neighbours.entry(folder.into()).or_insert_with(|| {
             let ids: HashSet<_> = self.files.iter().map(|listed| listed.id).collect();
             let list = |entry: std::fs::DirEntry| {
                 let file = entry.metadata().ok().filter(Metadata::is_file)?;
-                Some(Listed::new(entry.path(), entry.path().to_string_lossy().into(), &file))
+                Some(ListedFile::new(entry.path(), entry.path().to_string_lossy().into(), &file))
             };
             let all = folder.read_dir().into_iter().flatten().flatten().filter_map(list);
             all.filter(|listed| !ids.contains(&listed.id)).collect()
         });
-        let is_copy = |listed: &Listed| {
+        let is_copy = |listed: &ListedFile| {
             has_suffix(file_name(&listed.absolute), offset.file_name())
                 && listed.stamp.1 >= offset.stamp.1
-                && offset.position.line > 0
+                && offset.resume_at.line > 0
         };
         neighbours.iter().filter(|listed| listed.id == offset.id || is_copy(listed)).cloned().collect()
     }
@@ -106,7 +106,7 @@ pub struct Candidate {
 
 impl Candidate {
     /// None if it has gone or been replaced since it was listed.
-    pub fn open(listed: &Listed, is_text: bool) -> io::Result<Option<Self>> {
+    pub fn open(listed: &ListedFile, is_binary: bool) -> io::Result<Option<Self>> {
         let file = match File::open(&listed.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
@@ -114,7 +114,7 @@ impl Candidate {
         if FileId::of(&file.metadata()?) != listed.id {
             return Ok(None);
         }
-        let is_gzip = is_text && is_gzip(&file)?;
+        let is_gzip = !is_binary && is_gzip(&file)?;
         let head = Fingerprint::of_head(unpacked(file.try_clone()?, is_gzip))?;
         Ok(Some(Candidate { file, is_gzip, head }))
     }
@@ -124,15 +124,15 @@ impl Candidate {
     }
 
     /// Whether it is long enough, or so named, that it does not begin like the offset's file by chance.
-    pub fn is_telling(&self, listed: &Listed, offset: &FollowOffset) -> bool {
-        self.head.length >= TELLING_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
+    pub fn is_significant(&self, listed: &ListedFile, offset: &FollowOffset) -> bool {
+        self.head.length >= SIGNIFICANT_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
     }
 
     pub fn begins_like(&self, known: &Fingerprint) -> bool {
         self.head.agrees_with(known)
     }
 
-    pub fn compare(&self, known: &Fingerprint) -> io::Result<Likeness> {
+    pub fn compare(&self, known: &Fingerprint) -> io::Result<Comparison> {
         io::Seek::rewind(&mut &self.file)?;
         // A bare hash is of the bytes on disk.
         known.compare(unpacked(self.file.try_clone()?, self.is_gzip && !known.has_only_hash()))

@@ -9,19 +9,18 @@ use std::time::{Duration, Instant};
 
 use contextor_model::connector::Error;
 
-use super::fingerprint::Likeness;
-use super::listing::{Candidate, Listed, Listing, TELLING_BYTES};
+use super::fingerprint::Comparison;
+use super::listing::{Candidate, ListedFile, Listing, SIGNIFICANT_BYTES};
 use super::offset::{FileId, FollowOffset};
-use super::{Followed, Follower, LISTING_SHARE};
-use crate::file::place::quoted;
+use super::{FollowedFile, Follower, LISTING_SHARE};
 use crate::file::source::progress::Stamp;
 use crate::file::source::run::cannot_read;
-use contextor_formats::format::Format;
+use contextor_formats::file::quoted;
 
 /// A copy under another name is read as a file of its own if the original is still there so long after the copy
 /// last changed, or at the latest after the second of these.
 const COPY_SETTLES: Duration = Duration::from_secs(2);
-const COPY_AT_MOST: Duration = Duration::from_secs(60);
+const COPY_MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// So many offsets of files that have gone are kept in any case. The others are forgotten as new files come, and not
 /// before, since a folder may be out of reach for a while.
@@ -48,7 +47,7 @@ enum Verdict {
 
 impl Follower<'_> {
     /// Finds the files that can simply be read on, and returns the others.
-    pub(super) fn recognise(&mut self, listing: &Listing) -> Result<Vec<Listed>, Error> {
+    pub(super) fn recognise(&mut self, listing: &Listing) -> Result<Vec<ListedFile>, Error> {
         let mut unknown: HashMap<_, _> = listing.files.iter().map(|listed| (listed.id, listed)).collect();
         for followed in self.followed.iter_mut().rev() {
             let listed = unknown.get(&followed.offset.id).copied();
@@ -67,30 +66,32 @@ impl Follower<'_> {
     }
 
     /// Reads the rest of a file that was rotated out of reach: while no run had it open, or by copying and emptying it.
-    pub(super) fn seek_rotated(&mut self, number: usize, listing: &mut Listing) -> Result<(), Error> {
-        let followed = &mut self.followed[number];
+    pub(super) fn seek_rotated(&mut self, index: usize, listing: &mut Listing) -> Result<(), Error> {
+        let followed = &mut self.followed[index];
         let is_in_reach = followed.tail.as_ref().is_some_and(|tail| tail.is_open() && !tail.is_rewritten());
         if followed.is_listed || is_in_reach || std::mem::replace(&mut followed.was_sought, true) {
             return Ok(());
         }
         let (offset, path) = (followed.offset.clone(), followed.path.clone());
-        if !self.job.place.covers(&offset.path) {
+        if !self.input.location.covers(&offset.path) {
             return Ok(());
         }
         for rotated in listing.rotations_of(&offset) {
             if rotated.stamp == offset.stamp && offset.is_complete {
-                self.followed[number].was_found = true;
+                self.followed[index].was_found = true;
                 break;
             }
             // It is none of the source's files, so it need not be readable.
-            let Ok(Some(candidate)) = Candidate::open(&rotated, self.is_text()) else { continue };
-            if matches!(candidate.compare(&offset.fingerprint), Ok(Likeness::Continues)) {
-                let followed = &mut self.followed[number];
+            let Ok(Some(candidate)) = Candidate::open(&rotated, self.input.decoder.is_binary(&path)) else {
+                continue;
+            };
+            if matches!(candidate.compare(&offset.fingerprint), Ok(Comparison::Continues)) {
+                let followed = &mut self.followed[index];
                 (followed.tail, followed.is_current, followed.was_found) =
                     (Some(candidate.into_tail(path)), false, true);
-                self.read(number)?;
+                self.read(index)?;
                 // Nobody but the logger is followed into another file.
-                if let Some(tail) = self.followed[number].tail.as_ref().filter(|_| rotated.id != offset.id) {
+                if let Some(tail) = self.followed[index].tail.as_ref().filter(|_| rotated.id != offset.id) {
                     tail.raw.lock().file = None;
                 }
                 break;
@@ -100,10 +101,10 @@ impl Follower<'_> {
     }
 
     /// Reads the files that were not recognised, first those that go on from an offset.
-    pub(super) fn take_up(&mut self, unknown: &[Listed], newest: u128) -> Result<(), Error> {
+    pub(super) fn take_up(&mut self, unknown: &[ListedFile], newest: u128) -> Result<(), Error> {
         let mut new = Vec::new();
         for listed in unknown {
-            let is_untouched = |it: &Followed| {
+            let is_untouched = |it: &FollowedFile| {
                 let FollowOffset { id, stamp, is_complete, .. } = *it.offset;
                 id.is_none() && is_complete && stamp == listed.stamp && listed.succeeds(&it.offset)
             };
@@ -115,7 +116,7 @@ impl Follower<'_> {
                 continue;
             }
             match self.examine(listed)? {
-                Some((Verdict::Known(number), candidate)) => self.start(number, listed, candidate, newest)?,
+                Some((Verdict::Known(index), candidate)) => self.start(index, listed, candidate, newest)?,
                 Some((Verdict::New | Verdict::Stale, _)) => new.push(listed),
                 _ => {}
             }
@@ -123,38 +124,35 @@ impl Follower<'_> {
         for listed in new {
             // Once more, since it may be a copy of the new file before it.
             let Some((verdict, candidate)) = self.examine(listed)? else { continue };
-            let number = match verdict {
-                Verdict::Known(number) => number,
+            let index = match verdict {
+                Verdict::Known(index) => index,
                 Verdict::Undecided => continue,
                 Verdict::New | Verdict::Stale => {
                     self.rotate(listed)?;
                     self.forget_some(unknown);
                     let is_stale = matches!(verdict, Verdict::Stale);
-                    self.followed.push(Followed { is_stale, ..Followed::new(FollowOffset::default()) });
+                    self.followed
+                        .push(FollowedFile { is_stale, ..FollowedFile::new(FollowOffset::default()) });
                     self.followed.len() - 1
                 }
             };
-            self.start(number, listed, candidate, newest)?;
+            self.start(index, listed, candidate, newest)?;
         }
         Ok(())
     }
 
-    fn examine(&mut self, listed: &Listed) -> Result<Option<(Verdict, Candidate)>, Error> {
+    fn examine(&mut self, listed: &ListedFile) -> Result<Option<(Verdict, Candidate)>, Error> {
         let Some(candidate) = self.open(listed)? else { return Ok(None) };
         let verdict = self.judge(listed, &candidate).map_err(|cause| cannot_read(&listed.path, cause))?;
         Ok(Some((verdict, candidate)))
     }
 
-    fn is_text(&self) -> bool {
-        !matches!(self.job.reading.format, Some(Format::Bytes))
-    }
-
     /// None if there is nothing to read yet. A writer goes on with the old file until the new one has content.
-    fn open(&mut self, listed: &Listed) -> Result<Option<Candidate>, Error> {
+    fn open(&mut self, listed: &ListedFile) -> Result<Option<Candidate>, Error> {
         if listed.stamp.0 == 0 {
             return Ok(None);
         }
-        match Candidate::open(listed, self.is_text()) {
+        match Candidate::open(listed, self.input.decoder.is_binary(&listed.path)) {
             // Tools make a file first, and give it its owner and mode afterwards.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 self.wait_for(listed)
@@ -167,42 +165,42 @@ impl Follower<'_> {
         }
     }
 
-    fn judge(&mut self, listed: &Listed, candidate: &Candidate) -> io::Result<Verdict> {
-        let is_own = |it: &Followed| !it.is_listed && listed.succeeds(&it.offset);
+    fn judge(&mut self, listed: &ListedFile, candidate: &Candidate) -> io::Result<Verdict> {
+        let is_own = |it: &FollowedFile| !it.is_listed && listed.succeeds(&it.offset);
         let mut related: Vec<_> = (self.followed.iter().enumerate())
             .filter(|(_, it)| candidate.begins_like(&it.offset.fingerprint))
             .filter(|(_, it)| is_own(it) || listed.may_be_copy_of(&it.offset, it.was_seen))
             .collect();
         // Its own first. Then the longest, since content that was only a header is continued by every file.
-        related.sort_by_key(|(number, it)| Reverse((is_own(it), it.offset.fingerprint.length, *number)));
+        related.sort_by_key(|(index, it)| Reverse((is_own(it), it.offset.fingerprint.length, *index)));
         let (began, mut verdict, mut is_incomplete, mut is_copy) =
             (Instant::now(), Verdict::New, false, false);
-        for (number, followed) in related {
+        for (index, followed) in related {
             match candidate.compare(&followed.offset.fingerprint)? {
-                Likeness::Continues if !followed.is_listed => {
-                    verdict = Verdict::Known(number);
+                Comparison::Continues if !followed.is_listed => {
+                    verdict = Verdict::Known(index);
                     break;
                 }
-                Likeness::Shorter if is_own(followed) => is_incomplete = true,
-                Likeness::Shorter
-                    if !followed.is_listed && candidate.is_telling(listed, &followed.offset) =>
+                Comparison::Shorter if is_own(followed) => is_incomplete = true,
+                Comparison::Shorter
+                    if !followed.is_listed && candidate.is_significant(listed, &followed.offset) =>
                 {
                     (verdict, is_copy) = (Verdict::Stale, true);
                 }
-                Likeness::Continues | Likeness::Shorter => is_copy = true,
-                Likeness::Differs => {}
+                Comparison::Continues | Comparison::Shorter => is_copy = true,
+                Comparison::Differs => {}
             }
         }
         let waiting = self.wait_for(listed);
-        let is_settled = waiting.changed.elapsed() > COPY_SETTLES || waiting.since.elapsed() > COPY_AT_MOST;
+        let is_settled = waiting.changed.elapsed() > COPY_SETTLES || waiting.since.elapsed() > COPY_MAX_WAIT;
         waiting.next_look = began + began.elapsed() * LISTING_SHARE;
-        if is_incomplete && listed.stamp.0 >= TELLING_BYTES {
+        if is_incomplete && listed.stamp.0 >= SIGNIFICANT_BYTES {
             waiting.warn_once("has become shorter, and is not read until it has grown again", listed);
         }
         Ok(if is_incomplete || is_copy && !is_settled { Verdict::Undecided } else { verdict })
     }
 
-    fn wait_for(&mut self, listed: &Listed) -> &mut Undecided {
+    fn wait_for(&mut self, listed: &ListedFile) -> &mut Undecided {
         let (stamp, now) = (listed.stamp, Instant::now());
         let first = Undecided { stamp, changed: now, since: now, next_look: now, has_warned: false };
         let waiting = self.undecided.entry(listed.id).or_insert(first);
@@ -212,25 +210,31 @@ impl Follower<'_> {
         waiting
     }
 
-    fn start(&mut self, number: usize, listed: &Listed, file: Candidate, newest: u128) -> Result<(), Error> {
-        let followed = &mut self.followed[number];
+    fn start(
+        &mut self,
+        index: usize,
+        listed: &ListedFile,
+        file: Candidate,
+        newest: u128,
+    ) -> Result<(), Error> {
+        let followed = &mut self.followed[index];
         followed.list_as(listed);
         (followed.tail, followed.is_current) = (Some(file.into_tail(listed.path.clone())), false);
         self.undecided.remove(&listed.id);
-        self.read(number)?;
-        if self.followed[number].is_stale {
-            self.finish(number)?;
-            self.followed[number].is_stale = false;
+        self.read(index)?;
+        if self.followed[index].is_stale {
+            self.finish(index)?;
+            self.followed[index].is_stale = false;
         }
-        self.finish_if_abandoned(number, newest)?;
+        self.finish_if_abandoned(index, newest)?;
         self.close_surplus();
         Ok(())
     }
 
     /// Ends the content whose place a new file has taken.
-    fn rotate(&mut self, listed: &Listed) -> Result<(), Error> {
-        for number in 0..self.followed.len() {
-            let old = &mut self.followed[number];
+    fn rotate(&mut self, listed: &ListedFile) -> Result<(), Error> {
+        for index in 0..self.followed.len() {
+            let old = &mut self.followed[index];
             if old.is_listed || !listed.succeeds(&old.offset) {
                 continue;
             }
@@ -244,17 +248,17 @@ impl Follower<'_> {
             offset.is_rotated = true;
             offset.id.take_if(|id| Some(*id) == listed.id);
             if !offset.is_complete {
-                self.finish(number)?;
+                self.finish(index)?;
             }
         }
         Ok(())
     }
 
     /// Two for each new file, so that the offsets shrink again after many files were deleted.
-    fn forget_some(&mut self, unknown: &[Listed]) {
-        let is_closed = |it: &Followed| !it.is_listed && it.tail.is_none();
+    fn forget_some(&mut self, unknown: &[ListedFile]) {
+        let is_closed = |it: &FollowedFile| !it.is_listed && it.tail.is_none();
         let is_gone =
-            |it: &Followed| is_closed(it) && !unknown.iter().any(|listed| listed.succeeds(&it.offset));
+            |it: &FollowedFile| is_closed(it) && !unknown.iter().any(|listed| listed.succeeds(&it.offset));
         let mut surplus =
             self.followed.iter().filter(|it| is_closed(it)).count().saturating_sub(GONE_KEPT).min(2);
         self.followed.retain(|it| {
@@ -266,16 +270,16 @@ impl Follower<'_> {
 }
 
 impl Undecided {
-    fn warn_once(&mut self, what: &str, listed: &Listed) {
+    fn warn_once(&mut self, what: &str, listed: &ListedFile) {
         if self.changed.elapsed() > COPY_SETTLES && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("{} {what}", quoted(&listed.path));
         }
     }
 }
 
-impl Followed {
+impl FollowedFile {
     /// Whether its own file, which is listed, can be read on as it is.
-    fn is_intact(&mut self, listed: &Listed) -> io::Result<bool> {
+    fn is_intact(&mut self, listed: &ListedFile) -> io::Result<bool> {
         let is_untouched = listed.stamp == self.offset.stamp;
         let Some(tail) = &self.tail else { return Ok(is_untouched && self.offset.is_complete) };
         let mut raw = tail.raw.lock();
@@ -291,7 +295,7 @@ impl Followed {
         Ok(!raw.is_rewritten && (is_untouched || raw.file.is_some()))
     }
 
-    fn list_as(&mut self, listed: &Listed) {
+    fn list_as(&mut self, listed: &ListedFile) {
         (self.is_listed, self.was_seen, self.was_sought, self.was_found) = (true, true, false, false);
         if self.offset.path != listed.absolute || self.offset.id != listed.id || self.offset.is_rotated {
             let offset = Arc::make_mut(&mut self.offset);

@@ -24,8 +24,8 @@ use self::matching::Undecided;
 use self::offset::{FileId, FollowOffset, offsets_in};
 use self::tail::Tail;
 use super::progress::stamp;
-use super::run::{Outlet, TextJob, cannot_read};
-use crate::file::place::Place;
+use super::run::{ChunkSender, StreamInput, cannot_read};
+use crate::file::location::Location;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -46,7 +46,7 @@ const LINGER: Duration = Duration::from_secs(5);
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 /// Content that is being followed, or has been.
-struct Followed {
+struct FollowedFile {
     offset: Arc<FollowOffset>,
     /// Where it was last seen.
     path: PathBuf,
@@ -66,9 +66,9 @@ struct Followed {
     changed: Instant,
 }
 
-impl Followed {
+impl FollowedFile {
     fn new(offset: FollowOffset) -> Self {
-        Followed {
+        FollowedFile {
             path: offset.path.clone().into(),
             offset: Arc::new(offset),
             tail: None,
@@ -90,19 +90,19 @@ impl Followed {
 }
 
 struct Follower<'a> {
-    job: &'a TextJob,
-    outlet: &'a Outlet,
+    input: &'a StreamInput,
+    sender: &'a ChunkSender,
     /// The oldest first.
-    followed: Vec<Followed>,
+    followed: Vec<FollowedFile>,
     undecided: HashMap<Option<FileId>, Undecided>,
 }
 
-pub fn run(job: &TextJob, outlet: &Outlet, offset: Option<&Offset>) -> Result<(), Error> {
-    let followed = restored(&job.place, offset)?.into_iter().map(Followed::new).collect();
-    let mut follower = Follower { job, outlet, followed, undecided: HashMap::new() };
-    while !outlet.is_closed() {
+pub fn run(input: &StreamInput, sender: &ChunkSender, offset: Option<&Offset>) -> Result<(), Error> {
+    let followed = restored(&input.location, offset)?.into_iter().map(FollowedFile::new).collect();
+    let mut follower = Follower { input, sender, followed, undecided: HashMap::new() };
+    while !sender.is_closed() {
         let began = Instant::now();
-        let listing = Listing::of(&job.place);
+        let listing = Listing::of(&input.location);
         let pause = POLL.max(began.elapsed() * LISTING_SHARE);
         match follower.poll(listing) {
             Err(Error::PipeClosed) => break,
@@ -114,10 +114,10 @@ pub fn run(job: &TextJob, outlet: &Outlet, offset: Option<&Offset>) -> Result<()
 }
 
 /// A source that names one file is taken to mean the same one, however it is named now.
-fn restored(place: &Place, offset: Option<&Offset>) -> Result<Vec<FollowOffset>, Error> {
+fn restored(location: &Location, offset: Option<&Offset>) -> Result<Vec<FollowOffset>, Error> {
     let mut offsets = offset.map_or(Ok(Vec::new()), offsets_in)?;
-    if !place.is_pattern()
-        && let Some((_, path)) = place.paths_now().pop()
+    if !location.is_pattern()
+        && let Some((_, path)) = location.paths_now().pop()
         && !offsets.iter().any(|offset| offset.path == path && !offset.is_rotated)
         && let Some(last) = offsets.iter_mut().rfind(|offset| !offset.is_rotated)
     {
@@ -127,11 +127,11 @@ fn restored(place: &Place, offset: Option<&Offset>) -> Result<Vec<FollowOffset>,
 }
 
 /// As [`contextor_model::connector::Source::describe_offset`].
-pub fn describe_offset(place: &Place, offset: &Offset) -> Result<String, Error> {
-    let mut offsets = restored(place, Some(offset))?;
+pub fn describe_offset(location: &Location, offset: &Offset) -> Result<String, Error> {
+    let mut offsets = restored(location, Some(offset))?;
     offsets.retain(|offset| !offset.is_rotated);
     Ok(match &offsets[..] {
-        [only] => format!("line {} of {}", grouped(only.position.line.max(1)), only.file_name()),
+        [only] => format!("line {} of {}", grouped(only.resume_at.line.max(1)), only.file_name()),
         all => format!("where it was in each of {}", counted(all.len() as u64, "file")),
     })
 }
@@ -141,21 +141,21 @@ impl Follower<'_> {
     fn poll(&mut self, mut listing: Listing) -> Result<(), Error> {
         let unknown = self.recognise(&listing)?;
         let newest = listing.files.iter().map(|listed| listed.stamp.1).max().unwrap_or(0);
-        for number in 0..self.followed.len() {
-            self.read(number)?;
-            self.seek_rotated(number, &mut listing)?;
+        for index in 0..self.followed.len() {
+            self.read(index)?;
+            self.seek_rotated(index, &mut listing)?;
         }
         self.take_up(&unknown, newest)?;
-        for number in 0..self.followed.len() {
-            self.tidy(number, &listing, newest)?;
+        for index in 0..self.followed.len() {
+            self.tidy(index, &listing, newest)?;
         }
         self.close_surplus();
         Ok(())
     }
 
     /// Reads what has been added, if the file is open.
-    fn read(&mut self, number: usize) -> Result<(), Error> {
-        let followed = &mut self.followed[number];
+    fn read(&mut self, index: usize) -> Result<(), Error> {
+        let followed = &mut self.followed[index];
         let Some(tail) = &followed.tail else { return Ok(()) };
         let mut raw = tail.raw.lock();
         let Some(file) = raw.file.as_ref().filter(|_| !raw.is_rewritten) else { return Ok(()) };
@@ -172,59 +172,61 @@ impl Follower<'_> {
         let offset = Arc::make_mut(&mut followed.offset);
         (offset.stamp, offset.is_complete) = (stamp, false);
         (followed.is_current, followed.changed) = (true, Instant::now());
-        self.send_rows(number)
+        self.send_rows(index)
     }
 
-    fn send_rows(&mut self, number: usize) -> Result<(), Error> {
+    fn send_rows(&mut self, index: usize) -> Result<(), Error> {
         loop {
-            let Followed { tail: Some(tail), offset, .. } = &mut self.followed[number] else { return Ok(()) };
-            let Some(chunk) = tail.next_chunk(self.job, Arc::make_mut(offset))? else { return Ok(()) };
-            if self.followed[number].is_stale {
+            let FollowedFile { tail: Some(tail), offset, .. } = &mut self.followed[index] else {
+                return Ok(());
+            };
+            let Some(chunk) = tail.next_chunk(self.input, Arc::make_mut(offset))? else { return Ok(()) };
+            if self.followed[index].is_stale {
                 continue;
             }
             let offset = offset::offset(self.followed.iter().map(|it| it.offset.clone()).collect());
-            self.outlet.blocking_send(chunk.up_to(offset)).map_err(|_| Error::PipeClosed)?;
+            self.sender.blocking_send(chunk.up_to(offset)).map_err(|_| Error::PipeClosed)?;
         }
     }
 
     /// For a file that nobody writes to any more. Its last line counts as a row, with or without an end.
-    fn finish(&mut self, number: usize) -> Result<(), Error> {
-        let followed = &mut self.followed[number];
+    fn finish(&mut self, index: usize) -> Result<(), Error> {
+        let followed = &mut self.followed[index];
         if let Some(tail) = followed.tail.as_mut().filter(|_| !followed.offset.is_complete) {
             tail.end();
-            self.send_rows(number)?;
+            self.send_rows(index)?;
         }
-        self.followed[number].tail = None;
+        self.followed[index].tail = None;
         Ok(())
     }
 
-    fn finish_if_abandoned(&mut self, number: usize, newest: u128) -> Result<(), Error> {
-        let followed = &self.followed[number];
+    fn finish_if_abandoned(&mut self, index: usize, newest: u128) -> Result<(), Error> {
+        let followed = &self.followed[index];
         let is_abandoned =
             followed.is_listed && followed.offset.stamp.1 < newest && followed.age() > ABANDONED;
-        if is_abandoned { self.finish(number) } else { Ok(()) }
+        if is_abandoned { self.finish(index) } else { Ok(()) }
     }
 
     /// Lets go of a file that will not be written to again.
-    fn tidy(&mut self, number: usize, listing: &Listing, newest: u128) -> Result<(), Error> {
-        let followed = &self.followed[number];
+    fn tidy(&mut self, index: usize, listing: &Listing, newest: u128) -> Result<(), Error> {
+        let followed = &self.followed[index];
         if followed.tail.is_none() {
             return Ok(());
         }
         // Until other content has its path, a copy of it may still appear there.
         let is_given_up = || {
             followed.offset.is_rotated
-                || self.job.place.is_pattern()
+                || self.input.location.is_pattern()
                     && !listing.files.iter().any(|listed| listed.absolute == followed.offset.path)
         };
         if !followed.is_listed && followed.changed.elapsed() > LINGER && is_given_up() {
-            return self.finish(number);
+            return self.finish(index);
         }
-        self.finish_if_abandoned(number, newest)
+        self.finish_if_abandoned(index, newest)
     }
 
     fn close_surplus(&mut self) {
-        let is_open = |followed: &&mut Followed| followed.tail.as_ref().is_some_and(Tail::is_open);
+        let is_open = |followed: &&mut FollowedFile| followed.tail.as_ref().is_some_and(Tail::is_open);
         let mut open: Vec<_> = self.followed.iter_mut().filter(is_open).collect();
         open.sort_by_key(|followed| std::cmp::Reverse(followed.offset.stamp.1));
         for tail in open.into_iter().skip(OPEN_FILES).filter_map(|followed| followed.tail.as_ref()) {

@@ -10,9 +10,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::fingerprint::Fingerprint;
-use crate::file::chunker::Position;
-use crate::file::place::identity;
-use crate::file::source::progress::{Progress, Stamp, lasting_name};
+use crate::file::location::identity;
+use crate::file::source::progress::{Progress, Stamp, canonical_name};
+use contextor_formats::file::FileOffset;
 
 /// A source that does not follow saves a bare list of [`Progress`], as all did in release 1.0.
 const TAG: [u8; 8] = *b"CXFOLLW1";
@@ -36,7 +36,7 @@ pub struct FollowOffset {
     pub stamp: Stamp,
     /// Of what has been read.
     pub fingerprint: Fingerprint,
-    pub position: Position,
+    pub resume_at: FileOffset,
     /// While it has that stamp, it has no more rows.
     pub is_complete: bool,
     /// Other content has taken its path.
@@ -76,7 +76,7 @@ pub fn offsets_in(offset: &Offset) -> Result<Vec<FollowOffset>, Error> {
         path: progress.path.clone(),
         stamp: progress.stamp,
         fingerprint: Fingerprint::with_only_hash(progress.taken.0, progress.taken.1),
-        position: progress.position,
+        resume_at: progress.offset,
         is_complete: progress.is_finished,
         ..FollowOffset::default()
     };
@@ -89,10 +89,10 @@ pub fn progress_in(offset: &Offset) -> Result<Vec<Progress>, Error> {
         return offset.read();
     }
     let progress = |offset: FollowOffset| Progress {
-        path: lasting_name(Path::new(&offset.path)),
+        path: canonical_name(Path::new(&offset.path)),
         stamp: offset.stamp,
         taken: (offset.fingerprint.length, offset.fingerprint.hash),
-        position: offset.position,
+        offset: offset.resume_at,
         is_finished: offset.is_complete,
     };
     Ok(offsets_in(offset)?.into_iter().filter(|offset| !offset.is_rotated).map(progress).collect())

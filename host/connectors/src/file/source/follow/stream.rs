@@ -7,20 +7,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use flate2::bufread::MultiGzDecoder;
 
 use super::fingerprint::Hasher;
-use crate::file::text::{GZIP_MAGIC, Stream};
+use contextor_formats::file::{ByteStream, GZIP_MAGIC};
 
 const REMEMBERED_BYTES: usize = 256;
 
 /// A reader that can be reached after it has been handed to another.
-pub struct Shared<T>(Arc<Mutex<T>>);
+pub struct SharedReader<T>(Arc<Mutex<T>>);
 
-impl<T> Shared<T> {
+impl<T> SharedReader<T> {
     pub fn new(inner: T) -> Self {
-        Shared(Arc::new(Mutex::new(inner)))
+        SharedReader(Arc::new(Mutex::new(inner)))
     }
 
     pub fn share(&self) -> Self {
-        Shared(self.0.clone())
+        SharedReader(self.0.clone())
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
@@ -28,7 +28,7 @@ impl<T> Shared<T> {
     }
 }
 
-impl<T: Read> Read for Shared<T> {
+impl<T: Read> Read for SharedReader<T> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.lock().read(buffer)
     }
@@ -43,13 +43,13 @@ pub fn is_gzip(mut file: &File) -> io::Result<bool> {
     Ok(start == GZIP_MAGIC)
 }
 
-pub fn unpacked(stream: impl Read + Send + 'static, is_gzip: bool) -> Stream {
+pub fn unpacked(stream: impl Read + Send + 'static, is_gzip: bool) -> ByteStream {
     if is_gzip { Box::new(MultiGzDecoder::new(BufReader::new(stream))) } else { Box::new(stream) }
 }
 
 /// The bytes as they are on disk.
 #[derive(Default)]
-pub struct Raw {
+pub struct RawFile {
     /// None while it is closed.
     pub file: Option<File>,
     /// Reading stops here, so that a file that keeps growing does not hold up the others.
@@ -61,9 +61,9 @@ pub struct Raw {
     last: Vec<u8>,
 }
 
-impl Raw {
+impl RawFile {
     pub fn of(file: File) -> Self {
-        Raw { file: Some(file), ..Raw::default() }
+        RawFile { file: Some(file), ..RawFile::default() }
     }
 
     pub fn is_at_limit(&self) -> bool {
@@ -81,7 +81,7 @@ impl Raw {
     }
 }
 
-impl Read for Raw {
+impl Read for RawFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(file) = self.file.as_mut().filter(|_| !self.is_rewritten && self.offset < self.limit) else {
             return Err(ErrorKind::WouldBlock.into());
@@ -101,8 +101,8 @@ impl Read for Raw {
 }
 
 /// The bytes after gzip has been undone.
-pub struct Content {
-    stream: Stream,
+pub struct HashedContent {
+    stream: ByteStream,
     pub hasher: Hasher,
     /// No more will come.
     pub is_ending: bool,
@@ -113,10 +113,10 @@ pub struct Content {
     keeps_head: bool,
 }
 
-impl Content {
-    pub fn of(stream: Stream) -> Self {
+impl HashedContent {
+    pub fn of(stream: ByteStream) -> Self {
         let (hasher, head) = Default::default();
-        Content { stream, hasher, is_ending: false, is_starved: false, head, keeps_head: true }
+        HashedContent { stream, hasher, is_ending: false, is_starved: false, head, keeps_head: true }
     }
 
     pub fn rewind(&mut self) {
@@ -130,7 +130,7 @@ impl Content {
     }
 }
 
-impl Read for Content {
+impl Read for HashedContent {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.is_starved = false;
         if let length @ 1.. = self.head.read(buffer)? {

@@ -3,24 +3,21 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use contextor_model::connector::{Chunk, Error};
 
 use super::offset::FollowOffset;
-use super::stream::{Content, Raw, Shared, unpacked};
-use crate::file::reader::Reader;
-use crate::file::source::run::{TextJob, cannot_read, refusal};
-use contextor_formats::format::decoder::Decoder;
+use super::stream::{HashedContent, RawFile, SharedReader, unpacked};
+use crate::file::source::run::{StreamInput, cannot_read, refusal};
+use contextor_formats::file::StreamReader;
 
 /// It starts at the file's beginning, for the header, and gives only the rows after the offset.
 pub struct Tail {
-    pub raw: Shared<Raw>,
+    pub raw: SharedReader<RawFile>,
     /// For messages and `$file`.
     path: PathBuf,
-    content: Shared<Content>,
-    reader: Option<Reader>,
-    decoder: Option<Arc<Decoder>>,
+    content: SharedReader<HashedContent>,
+    reader: Option<StreamReader>,
     has_skipped: bool,
     /// How many bytes have been counted as work.
     worked: u64,
@@ -28,9 +25,9 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(file: File, is_gzip: bool, path: PathBuf) -> Self {
-        let raw = Shared::new(Raw::of(file));
-        let content = Shared::new(Content::of(unpacked(raw.share(), is_gzip)));
-        Tail { raw, path, content, reader: None, decoder: None, has_skipped: false, worked: 0 }
+        let raw = SharedReader::new(RawFile::of(file));
+        let content = SharedReader::new(HashedContent::of(unpacked(raw.share(), is_gzip)));
+        Tail { raw, path, content, reader: None, has_skipped: false, worked: 0 }
     }
 
     pub fn is_open(&self) -> bool {
@@ -47,12 +44,16 @@ impl Tail {
     }
 
     /// None if there is no whole record for now. It moves the offset past the rows that it gives.
-    pub fn next_chunk(&mut self, job: &TextJob, offset: &mut FollowOffset) -> Result<Option<Chunk>, Error> {
+    pub fn next_chunk(
+        &mut self,
+        input: &StreamInput,
+        offset: &mut FollowOffset,
+    ) -> Result<Option<Chunk>, Error> {
         if self.reader.is_none() {
             self.content.lock().rewind();
-            match job.open(Box::new(self.content.share()), &self.path, true) {
+            match input.open(Box::new(self.content.share()), &self.path, true) {
                 Err(_) if self.content.lock().is_starved => {
-                    if offset.position.line == 0 {
+                    if offset.resume_at.line == 0 {
                         offset.fingerprint = self.content.lock().hasher.all();
                     }
                     return Ok(None);
@@ -64,7 +65,7 @@ impl Tail {
         let Some(reader) = &mut self.reader else { return Ok(None) };
         let failed = |cause| cannot_read(&self.path, cause);
         if !self.has_skipped {
-            if unless_starved(reader.skip_to(offset.position)).map_err(failed)?.is_none() {
+            if unless_starved(reader.skip_to(offset.resume_at)).map_err(failed)?.is_none() {
                 return Ok(None);
             }
             // It may have been written anew since it was compared.
@@ -74,24 +75,19 @@ impl Tail {
             }
             self.has_skipped = true;
         }
-        let piece = unless_starved(reader.next_piece()).map_err(failed)?.flatten();
+        let batch = unless_starved(reader.next_batch()).map_err(failed)?.flatten();
         let content = self.content.lock();
-        offset.position = reader.position();
-        offset.is_complete =
-            piece.is_none() && self.raw.lock().is_at_limit() && !reader.holds_part_of_a_record();
-        offset.fingerprint = match (reader.is_in_array(), offset.position.begins_line()) {
+        offset.resume_at = reader.offset();
+        offset.is_complete = batch.is_none() && self.raw.lock().is_at_limit() && !reader.has_partial_record();
+        offset.fingerprint = match (reader.is_in_array(), offset.resume_at.begins_line()) {
             (true, _) => content.hasher.open_array(),
             (false, true) => content.hasher.whole_lines(),
             (false, false) => content.hasher.all(),
         };
-        let Some(piece) = piece else { return Ok(None) };
-        let decoder = match &self.decoder {
-            Some(decoder) => decoder,
-            None => &*self.decoder.insert(job.decoder(reader, &piece).map_err(|it| refusal(&self.path, it))?),
-        };
+        let Some(batch) = batch else { return Ok(None) };
         let work = offset.fingerprint.length.saturating_sub(self.worked);
         self.worked += work;
-        Ok(Some(decoder.chunk(piece, work)))
+        reader.chunk(batch, work).map(Some).map_err(|problems| refusal(&self.path, problems))
     }
 }
 

@@ -1,0 +1,173 @@
+//! Where every format puts what it finds: rows of cells, each a span of the input.
+
+use std::ops::Range;
+
+use arrow_array::RecordBatch;
+
+use crate::field::{Flaw, Raw};
+use crate::limits::{
+    CELLS_PER_CHUNK, COLUMN_BYTES_PER_CHUNK, DOCUMENT_BYTES, REPEATED_BYTES_PER_CHUNK, REPEATS_PER_RECORD,
+};
+
+pub const TOO_MANY_VALUES: Flaw = "it unfolds into too many values; name fewer under `fields`";
+const TOO_MUCH_REPEATED: Flaw =
+    "its rows would repeat more than the limit of 256 MiB of text; leave out the long field that they share";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Absent,
+    Bare,
+    Quoted,
+}
+
+/// There is one for every value, so it is kept small: the two highest bits of `end` hold its form.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    start: u32,
+    end: u32,
+}
+
+const FORM_SHIFT: u32 = 30;
+
+// A chunk's input and what is made of it must end below those bits.
+const _: () = assert!(3 * DOCUMENT_BYTES + COLUMN_BYTES_PER_CHUNK < 1 << FORM_SHIFT);
+
+impl Cell {
+    pub const NULL: Cell = Cell::new(0..0, Form::Bare);
+
+    #[inline(always)]
+    pub const fn new(span: Range<usize>, form: Form) -> Self {
+        Cell { start: span.start as u32, end: span.end as u32 | (form as u32) << FORM_SHIFT }
+    }
+
+    #[inline(always)]
+    pub fn span(self) -> Range<usize> {
+        self.start as usize..(self.end % (1 << FORM_SHIFT)) as usize
+    }
+
+    #[inline(always)]
+    pub fn form(self) -> Form {
+        match self.end >> FORM_SHIFT {
+            0 => Form::Absent,
+            1 => Form::Bare,
+            _ => Form::Quoted,
+        }
+    }
+}
+
+/// A record that gave no row.
+pub struct Fault {
+    pub rows_before: usize,
+    pub span: Range<usize>,
+    pub reason: String,
+}
+
+pub struct Grid<'a> {
+    pub input: &'a [u8],
+    pub width: usize,
+    /// Row after row.
+    pub cells: Vec<Cell>,
+    /// Each row's text in the input.
+    pub records: Vec<Range<u32>>,
+    pub faults: Vec<Fault>,
+    /// The rows of a typed format, which has no cells.
+    pub batches: Vec<RecordBatch>,
+    /// For a splitter to use as it likes, so that it need not allocate for each record.
+    pub scratch: Vec<u32>,
+    /// Text that is not in the input as it stands, such as what was escaped. Its spans follow the input's.
+    made: Vec<u8>,
+    repeated: usize,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(input: &'a [u8], width: usize) -> Self {
+        // Room for the usual sizes of a cell and a record, since growing means copying.
+        let (cells, records) = (Vec::with_capacity(input.len() / 8), Vec::with_capacity(input.len() / 24));
+        Grid {
+            input,
+            width,
+            cells,
+            records,
+            faults: Vec::new(),
+            batches: Vec::new(),
+            scratch: Vec::new(),
+            made: Vec::new(),
+            repeated: 0,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The cells that were pushed since the last row ended.
+    pub fn open_row(&self) -> &[Cell] {
+        &self.cells[self.rows() * self.width..]
+    }
+
+    #[inline]
+    pub fn end_row(&mut self, span: Range<usize>) {
+        self.records.push(span.start as u32..span.end as u32);
+    }
+
+    pub fn drop_open_row(&mut self) {
+        self.cells.truncate(self.rows() * self.width);
+    }
+
+    pub fn fault(&mut self, span: Range<usize>, reason: impl Into<String>) {
+        self.drop_open_row();
+        self.faults.push(Fault { rows_before: self.rows(), span, reason: reason.into() });
+    }
+
+    #[inline]
+    pub fn check_room(&self, rows: usize) -> Result<(), Flaw> {
+        let cells = (self.rows() + rows).saturating_mul(self.width);
+        if cells > CELLS_PER_CHUNK { Err(TOO_MANY_VALUES) } else { Ok(()) }
+    }
+
+    /// For a record of `size` bytes whose rows together hold `bytes` of text that they share.
+    pub fn allow_repeating(&mut self, bytes: usize, size: usize) -> Result<(), Flaw> {
+        if bytes > size.saturating_mul(REPEATS_PER_RECORD) {
+            let total = Some(self.repeated.saturating_add(bytes));
+            self.repeated = total.filter(|it| *it <= REPEATED_BYTES_PER_CHUNK).ok_or(TOO_MUCH_REPEATED)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps only so many rows and faults.
+    pub fn truncate(&mut self, rows: usize, faults: usize) {
+        self.records.truncate(rows);
+        self.faults.truncate(faults);
+        self.drop_open_row();
+    }
+
+    pub fn make_cell(&mut self, form: Form, write: impl FnOnce(&mut Vec<u8>)) -> Cell {
+        let start = self.input.len() + self.made.len();
+        write(&mut self.made);
+        Cell::new(start..self.input.len() + self.made.len(), form)
+    }
+
+    pub fn made_bytes(&self) -> usize {
+        self.made.len()
+    }
+
+    #[inline(always)]
+    pub fn raw(&self, cell: Cell) -> Raw<'_> {
+        let (span, length, quoted) = (cell.span(), self.input.len(), cell.form() == Form::Quoted);
+        let leading = self.input.get(span.start..).and_then(<[u8]>::first_chunk);
+        let text = match self.input.get(span.clone()) {
+            Some(text) => text,
+            None => self
+                .made
+                .get(span.start.wrapping_sub(length)..span.end.wrapping_sub(length))
+                .unwrap_or_default(),
+        };
+        Raw { text, quoted, leading }
+    }
+
+    #[inline]
+    pub fn column(&self, index: usize) -> impl ExactSizeIterator<Item = Raw<'_>> {
+        self.cells.chunks_exact(self.width).map(move |row| self.raw(row[index]))
+    }
+}

@@ -1,0 +1,229 @@
+//! What a stream format does to be read: it finds records, and the cells in them. Field types are not its concern.
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use contextor_model::Problem;
+use memchr::memrchr;
+
+use super::grid::Grid;
+use super::raw::Segment;
+use crate::field::number::Decimal;
+use crate::field::{Label, Rule, Selector};
+
+/// A format that reads messages and streams of bytes, with its settings checked.
+pub trait StreamFormat: Send + Sync {
+    /// Returns the layout of the stream that begins with `head`. `declared` are the fields that the topology names.
+    fn detect(&self, head: Head, declared: &[Rule]) -> Result<Box<dyn Layout>, Problem>;
+
+    /// Returns the layout of every message of a source.
+    fn of_messages(&self) -> Result<Box<dyn Layout>, Problem>;
+
+    /// How much of a live stream [`Self::detect`] needs.
+    fn min_head(&self) -> HeadSize {
+        HeadSize::FirstLine
+    }
+
+    /// Whether the input is taken as it is: not unzipped, and not read as text.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
+    /// Whether a message is a JSON object in which `$time` can look for a time.
+    fn has_time_member(&self) -> bool {
+        false
+    }
+
+    /// Whether a time may count from the message's own timestamp.
+    fn has_relative_times(&self) -> bool {
+        false
+    }
+}
+
+/// How much of a stream to wait for before its layout is detected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HeadSize {
+    Full,
+    FirstRecord,
+    FirstLine,
+    Nothing,
+}
+
+/// The beginning of a stream, from which its layout is detected.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub text: &'a [u8],
+    /// Nothing follows.
+    pub complete: bool,
+}
+
+impl<'a> Head<'a> {
+    /// Without a last line that is cut short.
+    pub fn whole_lines(self) -> &'a [u8] {
+        if self.complete { self.text } else { &self.text[..memrchr(b'\n', self.text).map_or(0, |at| at + 1)] }
+    }
+}
+
+/// How one file, or every message of one source, is arranged.
+pub trait Layout: Send + Sync {
+    /// What was detected, for `check`.
+    fn describe(&self) -> String;
+
+    /// What was detected but is in doubt.
+    fn warning(&self) -> Option<Problem> {
+        None
+    }
+
+    /// The bytes before the first record.
+    fn preamble(&self) -> usize {
+        0
+    }
+
+    fn framer(&self) -> Box<dyn Framer> {
+        Box::new(LineFramer)
+    }
+
+    /// The fields that these records offer.
+    fn columns(&self, records: &[u8]) -> Vec<InputColumn>;
+
+    /// How many rows and how many values these records have, if a row may lack any of its fields.
+    fn density(&self, _records: &[u8]) -> Option<(usize, usize)> {
+        None
+    }
+
+    /// How many cells a row of so many fields may have that take no room in the input.
+    fn max_absent_cells(&self, _fields: usize) -> usize {
+        0
+    }
+
+    fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>>;
+
+    /// Whether it tells text from numbers by quotes.
+    fn quotes_text(&self) -> bool {
+        false
+    }
+
+    /// Whether its cells are any bytes at all, and not text.
+    fn is_binary(&self) -> bool {
+        false
+    }
+
+    fn suggests_decimal_comma(&self) -> bool {
+        false
+    }
+
+    /// None if the values must show it.
+    fn decimal(&self) -> Option<Decimal>;
+}
+
+pub struct InputColumn {
+    pub name: String,
+    /// The input gave it no name, so it is of no interest if it is empty.
+    pub unnamed: bool,
+    /// The type that the format itself gives it.
+    pub kind: Option<contextor_model::Kind>,
+}
+
+impl InputColumn {
+    pub fn named(name: impl Into<String>) -> Self {
+        InputColumn { name: name.into(), unnamed: false, kind: None }
+    }
+}
+
+/// Finds the ends of records, doing as little as it can: all input passes through one cutter.
+pub trait Framer: Send {
+    /// How many bytes of `pending` are whole records. The caller removes those before it asks again.
+    fn cut(&mut self, pending: &[u8]) -> usize;
+
+    /// Whether what is left after the cut is a record, though its line has not ended.
+    fn is_whole(&self, _rest: &[u8]) -> bool {
+        false
+    }
+
+    /// Why the input may not end after what has been cut so far.
+    fn unfinished(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// None if records are lines, so that one that is too long can be skipped.
+    fn document_limit(&self) -> Option<usize> {
+        None
+    }
+}
+
+pub struct LineFramer;
+
+impl Framer for LineFramer {
+    fn cut(&mut self, pending: &[u8]) -> usize {
+        memrchr(b'\n', pending).map_or(0, |at| at + 1)
+    }
+}
+
+pub trait Splitter: Send + Sync {
+    /// The cells in each row; at least one.
+    fn width(&self) -> usize;
+
+    /// Adds the records in this part of the grid's input, as rows or as faults.
+    fn split(&self, segment: Range<usize>, grid: &mut Grid);
+
+    /// The same for several parts, from one of which it may learn about the next.
+    fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
+        segments.iter().for_each(|segment| self.split(segment.span.clone(), grid));
+    }
+
+    /// Returns the values of an [`Input::Array`] for the grid's rows.
+    fn array(&self, _column: usize, _grid: &Grid) -> Option<ArrayRef> {
+        None
+    }
+}
+
+pub struct Binding {
+    pub splitter: Box<dyn Splitter>,
+    /// For each rule, the pieces to join.
+    pub inputs: Vec<Vec<Input>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    Cell(usize),
+    /// A column of a format that brings its own types.
+    Array(usize),
+    File,
+    Topic(Option<usize>),
+    Label(Label),
+}
+
+/// Binds what the transport provides, and asks `cell` for the rest. It may answer that there is none.
+pub fn bind_inputs(
+    rules: &[Rule],
+    mut cell: impl FnMut(&Rule, &Selector) -> Result<Option<usize>, Problem>,
+) -> Result<Vec<Vec<Input>>, Vec<Problem>> {
+    let mut problems = Vec::new();
+    let mut bind = |rule: &Rule, selector: &Selector| match selector {
+        Selector::File => Some(Input::File),
+        Selector::Topic(level) => Some(Input::Topic(*level)),
+        Selector::Label(label) => Some(Input::Label(label.clone())),
+        _ => {
+            cell(rule, selector).map_err(|problem| problems.push(rule.blame(problem))).ok()?.map(Input::Cell)
+        }
+    };
+    let inputs =
+        rules.iter().map(|rule| rule.selectors().iter().filter_map(|it| bind(rule, it)).collect()).collect();
+    if problems.is_empty() { Ok(inputs) } else { Err(problems) }
+}
+
+pub fn index_needs_each() -> Problem {
+    Problem::error("`$index` counts the elements under `each`, and there is no `each`")
+        .cure("Use `format: { json: { each: PATH } }`.")
+}
+
+/// The lines of `part`, without their ends.
+pub fn lines(input: &[u8], segment: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut start = segment.start;
+    std::iter::from_fn(move || {
+        let rest = input.get(start..segment.end).filter(|rest| !rest.is_empty())?;
+        let line = start..start + memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+        start = line.end + 1;
+        Some(line)
+    })
+}

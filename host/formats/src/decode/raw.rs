@@ -1,0 +1,105 @@
+//! Whole records that are ready to decode, and where they came from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use contextor_model::connector::Origin;
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::field::Label;
+use crate::limits::REJECT_TEXT_BYTES;
+
+#[derive(Default)]
+pub struct RawBatch {
+    pub bytes: Vec<u8>,
+    /// One for a stretch of a file; one each for messages. They never touch, so an offset has one part.
+    pub parts: Vec<Segment>,
+    /// For `$file`, if that is not the place of its part.
+    pub file_name: Option<Arc<str>>,
+    /// The encoding of the text file that the bytes come from. None for messages and for binary formats.
+    pub encoding: Option<TextEncoding>,
+}
+
+/// The encoding of a file whose text has been converted to UTF-8.
+#[derive(Clone, Copy)]
+pub struct TextEncoding {
+    pub encoding: &'static Encoding,
+    /// A byte order mark or the `encoding` setting gave the encoding. Otherwise it is UTF-8 by default.
+    pub is_stated: bool,
+}
+
+impl TextEncoding {
+    /// Returns the offset of the first character that was not valid in the file. UTF-8 is passed on as it is, and
+    /// conversion from any other encoding leaves U+FFFD in place of such a character.
+    pub fn first_invalid(self, text: &[u8]) -> Option<usize> {
+        if self.encoding == UTF_8 {
+            Some(Encoding::utf8_valid_up_to(text)).filter(|valid| *valid < text.len())
+        } else {
+            memchr::memmem::find(text, "\u{fffd}".as_bytes())
+        }
+    }
+}
+
+pub struct Segment {
+    pub span: Range<usize>,
+    /// The file or topic.
+    pub place: Arc<str>,
+    pub first_line: Option<u64>,
+    /// Why it is not to be read at all.
+    pub refusal: Option<String>,
+    /// Those that some field is taken from.
+    pub labels: Vec<(Label, Vec<u8>)>,
+}
+
+impl Segment {
+    /// Empty if the message has none.
+    pub fn label(&self, wanted: &Label) -> &[u8] {
+        self.labels.iter().find(|(label, _)| label == wanted).map_or(&[], |(_, value)| value)
+    }
+}
+
+impl RawBatch {
+    /// Returns a batch of a file with no records.
+    pub fn empty() -> Self {
+        RawBatch::of_file(Vec::new(), "".into(), 1, None)
+    }
+
+    pub(crate) fn of_file(bytes: Vec<u8>, place: Arc<str>, first_line: u64, refusal: Option<String>) -> Self {
+        let segment = Segment {
+            span: 0..bytes.len(),
+            place,
+            first_line: Some(first_line),
+            refusal,
+            labels: Vec::new(),
+        };
+        RawBatch { bytes, parts: vec![segment], ..RawBatch::default() }
+    }
+
+    pub(crate) fn segment_at(&self, offset: usize) -> &Segment {
+        &self.parts[self.parts.partition_point(|segment| segment.span.start <= offset).saturating_sub(1)]
+    }
+
+    /// Lines are counted only here, since most pieces never need them. Quick if `spans` ascend.
+    pub(crate) fn origins(&self, spans: impl Iterator<Item = Range<usize>>) -> Vec<Origin> {
+        let (mut counted_to, mut lines) = (0, 0);
+        let origin = |span: Range<usize>| {
+            if span.start < counted_to {
+                (counted_to, lines) = (0, 0);
+            }
+            lines += count_lines(&self.bytes[counted_to..span.start]);
+            counted_to = span.start;
+            let segment = self.segment_at(span.start);
+            let text = &self.bytes[span.start..span.end.min(span.start + REJECT_TEXT_BYTES)];
+            Origin {
+                place: segment.place.to_string(),
+                line: segment.first_line.map(|first| first + lines),
+                text: String::from_utf8_lossy(text).trim_end_matches(['\r', '\n']).into(),
+            }
+        };
+        spans.map(origin).collect()
+    }
+}
+
+pub fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}

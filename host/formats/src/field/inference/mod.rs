@@ -1,0 +1,123 @@
+//! What a column's values prove: its type, its decimal mark, and whether its days come before its months.
+
+mod stats;
+
+use contextor_model::{Kind, Problem};
+
+use self::stats::{COMMA, POINT};
+pub use self::stats::{ColumnStats, is_value};
+use super::Rule;
+use super::number::Decimal;
+use super::time::DateOrder;
+
+/// What is known of the input as a whole.
+pub struct Scope<'a> {
+    /// Every value has been tallied.
+    pub complete: bool,
+    /// The format tells text from numbers, as JSON does.
+    pub quotes_text: bool,
+    /// What the settings or the format say.
+    pub decimal: Option<Decimal>,
+    /// The format is one that is usual where the decimal mark is a comma.
+    pub suggests_comma: bool,
+    /// The files are of different kinds, so what one proves does not hold for another.
+    pub mixed: bool,
+    /// The field that gives event time.
+    pub time: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Diagnostics {
+    pub notes: Vec<String>,
+    pub problems: Vec<Problem>,
+}
+
+/// Completes each rule from its tally.
+pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnostics {
+    let mut diagnostics = Diagnostics::default();
+    let proofs = |mark: usize| columns.iter().map(|(rule, stats)| stats.proofs(rule)[mark]).sum();
+    let everywhere = [proofs(POINT), proofs(COMMA)];
+    for (rule, stats) in columns.iter_mut() {
+        rule.decimal = scope.decimal.unwrap_or_else(|| stats.decimal(rule, everywhere, scope));
+        if rule.inferred {
+            rule.kind =
+                if scope.time == Some(&rule.name) { Kind::Time } else { stats.kind(rule.decimal, scope) };
+        }
+        match rule.kind {
+            Kind::Int | Kind::Float if scope.decimal.is_none() => diagnostics.check_mark(rule, stats, scope),
+            Kind::Time if rule.time.format.is_none() => diagnostics.settle_time(rule, stats),
+            Kind::Text if rule.inferred => diagnostics.explain_text(rule, stats),
+            _ => {}
+        }
+    }
+    let has_comma = |(rule, _): &(Rule, ColumnStats)| {
+        rule.decimal == Decimal::Comma && matches!(rule.kind, Kind::Float | Kind::Int)
+    };
+    if scope.decimal.is_none() && columns.iter().any(has_comma) {
+        diagnostics.notes.insert(0, "decimal comma".into());
+    }
+    diagnostics
+}
+
+impl Diagnostics {
+    fn explain_text(&mut self, rule: &Rule, stats: &ColumnStats) {
+        let Some(word) = stats.stray_word() else { return };
+        let doubt =
+            format!("`{}` is mostly numbers, but is read as text because it also holds `{word}`", rule.name);
+        let cure = "Under `fields`, declare it as `float` to reject such rows, or as `text`. `missing` makes a word null.";
+        self.problems.push(rule.blame(Problem::warning(doubt).cure(cure)));
+    }
+
+    fn check_mark(&mut self, rule: &Rule, stats: &ColumnStats, scope: &Scope) {
+        let [points, commas] = &stats.marks;
+        let has_points = points.decimal + points.either > 0;
+        let (example, is_refused) = match rule.decimal {
+            Decimal::Point | Decimal::Comma => return,
+            Decimal::Unknown if !has_points => (commas.example.as_ref(), true),
+            // `1.000` is a whole number either way.
+            Decimal::Unknown if rule.kind == Kind::Int => (points.example.as_ref(), true),
+            Decimal::Unknown => {
+                (points.example.as_ref().filter(|_| scope.suggests_comma && points.decimal == 0), false)
+            }
+            Decimal::Mixed => (commas.example.as_ref().or(points.example.as_ref()), true),
+        };
+        let Some(value) = example else { return };
+        let doubt =
+            format!("in `{}`, `{value}` could hold a decimal mark or a thousands separator", rule.name);
+        let problem = if is_refused {
+            Problem::error(doubt)
+        } else {
+            Problem::warning(doubt + ", and is read as a fraction")
+        };
+        let cure = "Name the decimal mark: `format: { csv: { decimal: \",\" } }`, or \".\".";
+        self.problems.push(rule.blame(problem.cure(cure)));
+    }
+
+    fn settle_time(&mut self, rule: &mut Rule, stats: &ColumnStats) {
+        let name = rule.name.clone();
+        let declare = |setting: &str| format!("`{name}: {{ type: time, {setting} }}` under `fields`");
+        let problem = match stats.order() {
+            Ok(Some(order)) => {
+                rule.time.order = Some(order);
+                let first = if order == DateOrder::DayFirst { "day" } else { "month" };
+                return self.notes.push(format!("`{name}` has the {first} first"));
+            }
+            Err(doubt) => Problem::error(format!("in `{name}`, {doubt}"))
+                .cure(format!("Say which, as in {}.", declare("format: \"%d/%m/%Y %H:%M:%S\""))),
+            Ok(None) if rule.time.unit.is_some() || stats.values == 0 => return,
+            Ok(None) if stats.packed_dates == stats.values => Problem::error(format!(
+                "the numbers in `{name}` could be dates, such as 20240310, or counts since 1970"
+            ))
+            .cure(format!("Give a `unit`, or a format, as in {}.", declare("format: \"%Y%m%d\""))),
+            Ok(None) if stats.small == stats.values => Problem::warning(format!(
+                "the numbers in `{name}` are too small to show their unit, and are read as seconds since 1970"
+            ))
+            .cure(format!(
+                "Say what they count, as in {}. Have a spreadsheet export its dates as text.",
+                declare("unit: s")
+            )),
+            Ok(None) => return,
+        };
+        self.problems.push(rule.blame(problem));
+    }
+}

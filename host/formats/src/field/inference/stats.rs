@@ -1,0 +1,250 @@
+//! Counts a column's values by their sort.
+
+use contextor_model::Kind;
+
+use super::Scope;
+use crate::field::number::{self, Decimal, LARGEST_EXACT, Spelled};
+use crate::field::time::{DateOrder, TimeReader, order_of};
+use crate::field::{Raw, Rule, calendar, means_nothing, shown, trim};
+
+/// How many values of each sort a column has held.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnStats {
+    /// The type that the format gives the column, whatever it holds.
+    fixed: Option<Kind>,
+    pub(super) values: usize,
+    markers: usize,
+    unquoted: usize,
+    wholes: usize,
+    /// Whole, but beyond what a float holds exactly.
+    large: usize,
+    /// Such as `12E3`, which is as likely an id.
+    bare_exponents: usize,
+    fractions: usize,
+    truths: usize,
+    times: usize,
+    objects: usize,
+    /// Such as `20240310`.
+    pub(super) packed_dates: usize,
+    /// Numbers that as seconds would fall before 1973.
+    pub(super) small: usize,
+    /// For the point and for the comma.
+    pub(super) marks: [MarkStats; 2],
+    day_first: Option<String>,
+    month_first: Option<String>,
+    swappable: Option<String>,
+    /// The first value that is neither a number nor a time.
+    word: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct MarkStats {
+    pub(super) decimal: usize,
+    grouping: usize,
+    pub(super) either: usize,
+    pub(super) example: Option<String>,
+}
+
+pub(super) const POINT: usize = 0;
+pub(super) const COMMA: usize = 1;
+
+/// Whether a cell looks like data and not like a name.
+pub fn is_value(text: &[u8]) -> bool {
+    let text = trim(text);
+    number::spelled(text).is_some() || calendar::parse(text).is_some() || is_truth(text)
+}
+
+fn is_truth(text: &[u8]) -> bool {
+    text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false")
+}
+
+impl ColumnStats {
+    pub fn new(fixed: Option<Kind>) -> Self {
+        ColumnStats { fixed, ..ColumnStats::default() }
+    }
+
+    pub fn add(&mut self, cell: Raw, rule: &Rule) {
+        // No number or time is longer, and many rows may share one long text.
+        const MAX_PARSED_BYTES: usize = 4096;
+        if cell.text.len() > MAX_PARSED_BYTES {
+            self.values += 1;
+            self.unquoted += usize::from(!cell.quoted);
+            return self.add_word(cell.text, cell.quoted);
+        }
+        let text = trim(cell.text);
+        // A header that is repeated, as in files that were joined, says nothing of the type.
+        if text.is_empty()
+            || text == rule.name.as_bytes()
+            || rule.missing.iter().any(|missing| missing.as_bytes() == text)
+        {
+            return;
+        }
+        if !text[0].is_ascii_digit() && means_nothing(text) {
+            self.markers += 1;
+            return;
+        }
+        self.values += 1;
+        self.unquoted += usize::from(!cell.quoted);
+        if let Some(whole) = number::plain_int(text) {
+            self.add_whole(whole, text);
+        } else if let Some(spelled) = number::spelled(text) {
+            self.add_number(spelled, text);
+        } else if let Some(written) = calendar::parse(text) {
+            let example = match order_of(&written) {
+                Some(DateOrder::DayFirst) => &mut self.day_first,
+                Some(DateOrder::MonthFirst) => &mut self.month_first,
+                None if written.swappable && written.month != written.day => &mut self.swappable,
+                None => &mut None,
+            };
+            example.get_or_insert_with(|| shown(text));
+            let any_order =
+                TimeReader { order: order_of(&written).or(Some(DateOrder::DayFirst)), ..Default::default() };
+            self.times += usize::from(any_order.read(text).is_ok());
+        } else {
+            self.add_word(text, cell.quoted);
+        }
+    }
+
+    fn add_word(&mut self, text: &[u8], is_quoted: bool) {
+        self.word.get_or_insert_with(|| shown(text));
+        self.truths += usize::from(is_truth(text));
+        self.objects += usize::from(!is_quoted && text[0] == b'{');
+    }
+
+    fn add_whole(&mut self, whole: i64, text: &[u8]) {
+        self.wholes += usize::from(!number::is_code(text));
+        self.large += usize::from(whole.unsigned_abs() > LARGEST_EXACT);
+        self.small += usize::from(whole.unsigned_abs() < 100_000_000);
+        if matches!(text.len(), 8 | 10 | 12 | 14) {
+            let date = number::plain_int(&text[..8]).unwrap_or(0);
+            let is_date =
+                matches!((date / 10_000, date / 100 % 100, date % 100), (1970..2100, 1..=12, 1..=31));
+            self.packed_dates += usize::from(is_date);
+        }
+    }
+
+    fn add_number(&mut self, spelled: Spelled, text: &[u8]) {
+        let index = |mark| usize::from(mark == b',');
+        match spelled {
+            Spelled::Whole => match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
+                Some(at) if text.get(at + 1).is_some_and(u8::is_ascii_digit) => self.bare_exponents += 1,
+                Some(_) => self.fractions += 1,
+                None => number::int(text, Decimal::Point)
+                    .into_iter()
+                    .for_each(|whole| self.add_whole(whole, text)),
+            },
+            Spelled::Fraction(mark) => {
+                self.marks[index(mark)].decimal += 1;
+                let whole_digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                self.small += usize::from(whole_digits < 9 && !text.iter().any(u8::is_ascii_alphabetic));
+            }
+            Spelled::Grouped(mark) => self.marks[index(mark)].grouping += 1,
+            Spelled::Either(mark) => {
+                self.marks[index(mark)].either += 1;
+                self.marks[index(mark)].example.get_or_insert_with(|| shown(text));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values + self.markers == 0
+    }
+
+    pub fn has_only_objects(&self) -> bool {
+        self.objects > 0 && self.objects == self.values
+    }
+
+    fn numbers(&self) -> usize {
+        let marked: usize = self.marks.iter().map(|mark| mark.decimal + mark.grouping + mark.either).sum();
+        self.wholes + self.bare_exponents + self.fractions + marked
+    }
+
+    fn is_numeric(&self) -> bool {
+        self.values > 0 && self.numbers() == self.values
+    }
+
+    /// A word among values that are mostly numbers.
+    pub(super) fn stray_word(&self) -> Option<&str> {
+        self.word.as_deref().filter(|_| self.numbers() * 2 > self.values)
+    }
+
+    /// How many values prove that the point, and that the comma, is the decimal mark.
+    pub(super) fn proofs(&self, rule: &Rule) -> [usize; 2] {
+        match rule.inferred {
+            true if !self.is_numeric() => [0, 0],
+            // An address such as 192.168.100.200 proves nothing.
+            true => [self.marks[POINT].decimal + self.marks[COMMA].grouping, self.marks[COMMA].decimal],
+            false if !matches!(rule.kind, Kind::Float | Kind::Int) => [0, 0],
+            false => [POINT, COMMA].map(|mark| self.marks[mark].decimal + self.marks[1 - mark].grouping),
+        }
+    }
+
+    /// The column's own proofs count first, then those of its neighbours.
+    pub(super) fn decimal(&self, rule: &Rule, everywhere: [usize; 2], scope: &Scope) -> Decimal {
+        // One stray `21,5` must not turn a column of `50.123` into thousands.
+        let outweighs = |proofs: usize, other: usize| proofs * 10 >= self.marks[other].either;
+        let own = Some(self.proofs(rule)).filter(|own| *own != [0, 0]);
+        let mark = match own.unwrap_or(everywhere) {
+            [0, 0] => Decimal::Unknown,
+            [points, 0] if outweighs(points, COMMA) => Decimal::Point,
+            [0, commas] if outweighs(commas, POINT) => Decimal::Comma,
+            [points, commas] if points > commas * 10 => Decimal::Unknown,
+            _ => Decimal::Mixed,
+        };
+        let has_doubtful = |mark: usize| self.marks[mark].either > 0;
+        let (usual, unusual) =
+            if scope.suggests_comma { (COMMA, Decimal::Point) } else { (POINT, Decimal::Comma) };
+        match mark {
+            _ if scope.mixed => Decimal::Mixed,
+            // A neighbour's word is not enough to make thousands of what the delimiter suggests is a fraction.
+            _ if own.is_none() && mark == unusual && has_doubtful(usual) => Decimal::Mixed,
+            // No warning has been given, so a later `1.234` must not pass in silence.
+            Decimal::Unknown if scope.suggests_comma && everywhere == [0, 0] && !has_doubtful(POINT) => {
+                Decimal::Mixed
+            }
+            _ => mark,
+        }
+    }
+
+    pub(super) fn kind(&self, decimal: Decimal, scope: &Scope) -> Kind {
+        if let Some(kind) = self.fixed {
+            return kind;
+        }
+        if self.values == 0 {
+            return if self.markers > 0 && scope.quotes_text { Kind::Float } else { Kind::Text };
+        }
+        if self.truths == self.values {
+            return Kind::Bool;
+        }
+        let counts = self.wholes.saturating_sub(self.small);
+        if self.times > 0 && self.times + counts == self.values && self.order().is_ok() {
+            return Kind::Time;
+        }
+        let [points, commas] = &self.marks;
+        let (fractions, misfits) = match decimal {
+            Decimal::Comma => (commas.decimal + commas.either, points.decimal + commas.grouping),
+            Decimal::Point => (points.decimal + points.either, commas.decimal + points.grouping),
+            _ => (points.decimal + points.either + commas.decimal + commas.either, points.grouping),
+        };
+        match fractions + self.fractions {
+            _ if !self.is_numeric() || misfits > 0 => Kind::Text,
+            0 if self.bare_exponents > 0 && !(scope.quotes_text && self.unquoted > 0) => Kind::Text,
+            0 if scope.quotes_text && self.unquoted == 0 => Kind::Text,
+            // Where values are still to come, the next may be 21.5.
+            0 if self.bare_exponents == 0 && (scope.complete || self.large > 0) => Kind::Int,
+            _ if self.large > 0 => Kind::Text,
+            _ => Kind::Float,
+        }
+    }
+
+    /// Fails with the reason why the dates do not settle it.
+    pub(super) fn order(&self) -> Result<Option<DateOrder>, String> {
+        match (&self.day_first, &self.month_first, &self.swappable) {
+            (Some(day), Some(month), _) => Err(format!("`{day}` has its day first, but `{month}` its month")),
+            (Some(_), None, _) => Ok(Some(DateOrder::DayFirst)),
+            (None, Some(_), _) => Ok(Some(DateOrder::MonthFirst)),
+            (None, None, Some(date)) => Err(format!("`{date}` could have its day or its month first")),
+            (None, None, None) => Ok(None),
+        }
+    }
+}

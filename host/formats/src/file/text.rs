@@ -1,0 +1,128 @@
+//! Turns a file's bytes into UTF-8: it undoes gzip, and converts from the encoding that is stated.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use contextor_model::Problem;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use crate::decode::raw::TextEncoding;
+
+/// How much of a stream is read at once, and so the usual size of a chunk.
+pub const CHUNK_BYTES: usize = 256 << 10;
+
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub type ByteStream = Box<dyn Read + Send>;
+
+type Buffered = Box<dyn BufRead + Send>;
+
+/// A stream as a format reads it.
+pub struct Content {
+    pub stream: Buffered,
+    /// None for a binary format.
+    pub encoding: Option<TextEncoding>,
+    /// What `check` prints about the compression and the encoding.
+    pub notes: Vec<String>,
+}
+
+impl Content {
+    pub fn binary(stream: ByteStream) -> Self {
+        Content { stream: buffered(stream), encoding: None, notes: Vec::new() }
+    }
+
+    /// The encoding is that of the byte order mark, or else `declared`, or else UTF-8.
+    pub fn text(stream: ByteStream, declared: Option<&'static Encoding>) -> io::Result<Self> {
+        let (mut stream, mut notes) = (buffered(stream), Vec::new());
+        let mut start = first_bytes(&mut stream)?;
+        if start.starts_with(&GZIP_MAGIC) {
+            notes.push("gzip".into());
+            stream = buffered(MultiGzDecoder::new(rejoined(start, stream)));
+            start = first_bytes(&mut stream)?;
+        }
+        let stated = Encoding::for_bom(&start).map(|(encoding, _)| encoding).or(declared);
+        stream = rejoined(start, stream);
+        if let Some(encoding) = stated {
+            let converted = (encoding != UTF_8).then_some(encoding);
+            notes.extend(converted.map(|encoding| encoding.name().into()));
+            stream = buffered(
+                DecodeReaderBytesBuilder::new()
+                    .encoding(converted)
+                    .utf8_passthru(true)
+                    .strip_bom(true)
+                    .build_with_buffer(stream, vec![0; CHUNK_BYTES])?,
+            );
+        }
+        let encoding = TextEncoding { encoding: stated.unwrap_or(UTF_8), is_stated: stated.is_some() };
+        Ok(Content { stream, encoding: Some(encoding), notes })
+    }
+}
+
+fn buffered(stream: impl Read + Send + 'static) -> Buffered {
+    Box::new(BufReader::with_capacity(CHUNK_BYTES, stream))
+}
+
+pub fn encoding(label: &str) -> Result<&'static Encoding, Problem> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .or_else(|| Encoding::for_label_no_replacement(label.replace('-', "").as_bytes()))
+        .ok_or_else(|| {
+            Problem::error(format!("there is no encoding `{label}`"))
+                .cure("Give one such as `utf-8`, `utf-16le`, `windows-1252` or `iso-8859-2`.")
+                .at(["encoding"])
+        })
+}
+
+/// Returns enough bytes to show gzip or a byte order mark, unless a shorter line ends first.
+fn first_bytes(stream: &mut Buffered) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    while start.len() < 3 && !start.ends_with(b"\n") && read_more(stream, &mut start)? > 0 {}
+    Ok(start)
+}
+
+fn rejoined(start: Vec<u8>, rest: Buffered) -> Buffered {
+    if start.is_empty() { rest } else { Box::new(Cursor::new(start).chain(rest)) }
+}
+
+/// Appends what one read gives, and says how much that was.
+pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    loop {
+        match stream.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            arrived => {
+                let length = arrived.inspect(|arrived| bytes.extend_from_slice(arrived))?.len();
+                stream.consume(length);
+                return Ok(length);
+            }
+        }
+    }
+}
+
+/// The same where much is waiting, which then is not copied through the stream's own buffer.
+pub fn read_much(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let known = bytes.len();
+    bytes.resize(known + CHUNK_BYTES, 0);
+    let read = stream.read(&mut bytes[known..]);
+    bytes.truncate(known + read.as_ref().map_or(0, |length| *length));
+    match read {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => read_more(stream, bytes),
+        read => read,
+    }
+}
+
+/// UTF-16 without a byte order mark looks like this too.
+pub const BINARY_DATA: &str = "binary data";
+
+/// Returns what a file is, if its first bytes show that it is not text.
+pub fn foreign_kind(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [b'P', b'K', 3, 4, ..] => Some("a ZIP archive or an Excel workbook"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("an Excel workbook"),
+        [b'P', b'A', b'R', b'1', 0x15, ..] => Some("Parquet"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            Some("compressed, but not with gzip")
+        }
+        _ if start.iter().take(64).filter(|byte| **byte == 0).count() > 3 => Some(BINARY_DATA),
+        _ => None,
+    }
+}

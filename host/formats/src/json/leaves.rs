@@ -1,0 +1,122 @@
+//! The paths that documents hold.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::frame::Framing;
+use super::path::{Path, Step};
+use super::scan::Scanner;
+use crate::field::Flaw;
+use crate::limits::COLUMNS;
+
+/// The name of a value that has no key, such as a payload of `21.5`.
+pub const BARE_NAME: &str = "value";
+
+const MAX_NAME_BYTES: usize = 1024;
+
+/// Every path to something that is not an object, in the order in which they first occur.
+pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<String> {
+    walk(input, framing, each).found
+}
+
+/// How many rows there are, and how many values in them.
+pub fn density(input: &[u8], framing: Framing, each: Option<&Path>) -> (usize, usize) {
+    let walk = walk(input, framing, each);
+    (walk.rows, walk.values)
+}
+
+fn walk(input: &[u8], framing: Framing, each: Option<&Path>) -> Walk {
+    let mut walk = Walk::default();
+    framing.for_each(input, 0..input.len(), |span: Range<usize>| {
+        let (known, mut scanner) = (walk.found.len(), Scanner::new(input, span));
+        let steps = each.map(|path| &path.steps[..]);
+        let walked = match scanner.peek() {
+            Some(b'[') if steps.is_none_or(|steps| matches!(steps, [Step::Key(_), ..])) => {
+                scanner.items(|scanner, _| walk.document(scanner, steps))
+            }
+            _ => walk.document(&mut scanner, steps),
+        };
+        if walked.and_then(|()| scanner.finish()).is_err() {
+            walk.found.truncate(known);
+        }
+    });
+    if walk.bare && (walk.found.is_empty() || each.is_some()) {
+        walk.found.insert(BARE_NAME.into());
+    }
+    walk
+}
+
+#[derive(Default)]
+struct Walk {
+    found: IndexSet<String>,
+    name: String,
+    bare: bool,
+    rows: usize,
+    values: usize,
+}
+
+impl Walk {
+    /// Under `each`, what surrounds the array is offered too.
+    fn document(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
+        self.name.clear();
+        self.rows += usize::from(each.is_none());
+        if scanner.peek() == Some(b'{') { self.object(scanner, each) } else { self.descend(scanner, each) }
+    }
+
+    /// Follows `steps` to an array of records. With no steps at all, this is a record.
+    fn descend(&mut self, scanner: &mut Scanner, steps: Option<&[Step]>) -> Result<(), Flaw> {
+        match (steps, scanner.peek()) {
+            (None, Some(b'{')) => self.document(scanner, None),
+            (None, first) => {
+                self.bare |= first != Some(b'[');
+                scanner.skip()
+            }
+            (Some([]), Some(b'[')) => scanner.items(|scanner, _| self.descend(scanner, None)),
+            (Some([Step::Key(wanted), rest @ ..]), Some(b'{')) => scanner.members(|scanner, key| {
+                if key == wanted.as_bytes() { self.descend(scanner, Some(rest)) } else { scanner.skip() }
+            }),
+            (Some([Step::Item(wanted), rest @ ..]), Some(b'[')) => scanner.items(|scanner, item| {
+                if item == *wanted { self.descend(scanner, Some(rest)) } else { scanner.skip() }
+            }),
+            _ => scanner.skip(),
+        }
+    }
+
+    fn object(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
+        let parent = self.name.len();
+        scanner.members(|scanner, key| {
+            if parent + key.len() > MAX_NAME_BYTES {
+                return scanner.skip();
+            }
+            let each = match each {
+                Some([Step::Key(wanted), rest @ ..]) if key == wanted.as_bytes() => Some(rest),
+                _ => None,
+            };
+            if each.is_some() && scanner.peek() != Some(b'{') {
+                let outer = self.name.clone();
+                return self.descend(scanner, each).map(|()| self.name = outer);
+            }
+            self.name.truncate(parent);
+            let key = String::from_utf8_lossy(key);
+            // A key at the top is found as it is spelled; deeper down it must be a step of a path.
+            match parent {
+                0 if !key.is_empty() && (scanner.peek() != Some(b'{') || is_plain(&key)) => self.name += &key,
+                _ if is_plain(&key) => self.name.extend([".", &key]),
+                _ => self.name.extend(["[\"", &key, "\"]"]),
+            }
+            if scanner.peek() == Some(b'{') {
+                return self.object(scanner, each);
+            }
+            self.values += 1;
+            if self.found.len() <= COLUMNS && !self.found.contains(&self.name) {
+                self.found.insert(self.name.clone());
+            }
+            scanner.skip()
+        })
+    }
+}
+
+fn is_plain(key: &str) -> bool {
+    !matches!(key, "" | "$") && !key.contains(['.', '['])
+}

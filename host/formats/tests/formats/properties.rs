@@ -1,0 +1,57 @@
+use arrow_array::{Array, Float64Array};
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::harness::try_read;
+
+const KINDS: [&str; 6] = ["text", "int", "float", "bool", "time", "bytes"];
+
+/// Noise made of the marks that parsers care about goes deeper than random bytes do.
+fn noise() -> impl Strategy<Value = Vec<u8>> {
+    let marks = r#"{|}|[|]|"|"a"|"v":|"t":|"bt":|"a":|:|,|;| |\|\u|\ud83d|1|0|-|.|e|9999999999|2024-03-10|T|08:00|/|+|nan|null|é"#;
+    let marks: Vec<&str> = marks.split('|').chain(["\n", "\n", "\r", "\t", "\u{feff}", "[{", "}]"]).collect();
+    prop_oneof![1 => vec(any::<u8>(), 0..80), 5 => vec(select(marks), 0..60).prop_map(|marks| marks.concat().into_bytes())]
+}
+
+fn formats() -> impl Strategy<Value = Value> {
+    let (each, split) = (json!({ "json": { "each": "a" } }), json!({ "text": { "split": "[ ,]+" } }));
+    select(vec![
+        Value::Null,
+        json!("csv"),
+        json!("json"),
+        json!("senml"),
+        json!("text"),
+        json!("bytes"),
+        each,
+        split,
+    ])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn decimals_read_as_the_nearest_float(texts in vec("-?[0-9]{1,9}(\\.[0-9]{1,9})?", 1..50)) {
+        let settings = json!({ "format": "text", "fields": { "x": "float" } });
+        let expected: Float64Array = texts.iter().map(|text| text.parse::<f64>().ok()).collect();
+        let read = try_read("in", texts.join("\n"), settings).unwrap();
+        prop_assert_eq!(read.rows.column(0).to_data(), expected.into_data());
+    }
+
+    #[test]
+    fn any_bytes_give_rows_rejects_or_a_reason(bytes in noise(), format in formats(), kind in option::of(select(&KINDS[..])), is_stated: bool) {
+        let name = if format == "senml" { "v" } else { "a" };
+        let settings = json!({ "format": format, "encoding": is_stated.then_some("utf-8"), "fields": kind.map(|kind| json!({ name: kind })) });
+        let outcomes = [try_read("in", &bytes, settings.clone()), crate::messages::decode(settings, &[("t", &bytes), ("u", &bytes)])];
+        for outcome in outcomes {
+            match outcome {
+                Ok(read) => prop_assert!(read.rejects.iter().map(|reject| reject.rows_before).chain([read.lines().len()]).is_sorted()),
+                Err(reason) => prop_assert!(!reason.contains("no cure"), "{reason}"),
+            }
+        }
+    }
+}
