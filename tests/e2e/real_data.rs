@@ -62,9 +62,11 @@ fn library_motes_with_spaces_decimal_commas_and_no_header() {
         ("R2", 11_110, json!(["2006-11-14T00:00:03.453Z", "20", 407, 19.97, 20.72])),
         ("R3", 11_029, json!(["2006-11-14T09:53:05.546Z", "20", 1000, 21.21, 22.14])),
     ];
+    // R3 has no-break spaces between thousands.
+    let declared = json!({ "encoding": "windows-1252", "fields": fields });
     for (name, rows, first) in files {
         let path = format!("ulb-library/{name}.txt");
-        assert_eq!(json!(read(&path, json!({ "fields": fields }), rows).first_values()), first);
+        assert_eq!(json!(read(&path, declared.clone(), rows).first_values()), first);
         let kind = |value: &Value| {
             if value.is_i64() {
                 "int"
@@ -74,10 +76,14 @@ fn library_motes_with_spaces_decimal_commas_and_no_header() {
                 "other"
             }
         };
-        let kinds: Vec<_> = read(&path, json!({}), rows).first_values().iter().map(kind).collect();
+        let kinds: Vec<_> = read(&path, json!({ "encoding": "windows-1252" }), rows)
+            .first_values()
+            .iter()
+            .map(kind)
+            .collect();
         assert_eq!(kinds.join(" "), "int int int float float float float int int");
     }
-    read("ulb-library/R?.txt", json!({ "fields": fields }), 29_702);
+    read("ulb-library/R?.txt", declared, 29_702);
 }
 
 #[test]

@@ -126,7 +126,7 @@ impl Splitter for Unsplit {
     }
 }
 
-/// One field's value, as it is.
+/// Writes one field's value as it is.
 struct BytesEncoder {
     column: usize,
 }

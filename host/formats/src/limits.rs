@@ -12,27 +12,29 @@ pub const COLUMNS: usize = 20_000;
 
 pub const JSON_DEPTH: usize = 128;
 
-/// What one chunk may unfold into. Sparse JSON with many fields is far larger as a table than as text.
+/// How large a table one chunk may decode to. Sparse JSON with many fields is far larger as a table than as text.
 pub const CELLS_PER_CHUNK: usize = 32_000_000;
 pub const COLUMN_BYTES_PER_CHUNK: usize = 512 * MIB;
 
-/// Text that is written once and counts for many rows, such as a field around an array or a message's topic. A record
-/// may repeat so many times its own size. Beyond that, the records of a chunk share the bytes.
+/// Limits on text that is written once and counts for many rows, such as a field around an array or a message's topic.
+/// A record may repeat `REPEATS_PER_RECORD` times its own size. Beyond that, the records of a chunk share
+/// `REPEATED_BYTES_PER_CHUNK`.
 pub const REPEATS_PER_RECORD: usize = 16;
 pub const REPEATED_BYTES_PER_CHUNK: usize = 256 * MIB;
 
-/// So many fields are inferred only if at least one in so many of their cells has a value.
+/// More than `SPARSE_FIELDS` fields are inferred only if at least one in `CELLS_PER_VALUE` of their cells has a value.
 pub const SPARSE_FIELDS: usize = 1000;
 pub const CELLS_PER_VALUE: usize = 100;
 
 /// Parquet is read in batches of about this size.
 pub const PARQUET_BATCH_BYTES: usize = 32 * MIB;
 
-/// A Parquet page may unpack to so many times its size. Beyond that, the pages that are open at once share the bytes.
+/// A Parquet page may unpack to `PAGE_EXPANSION` times its size. Beyond that, the open pages share
+/// `EXPANDED_PAGE_BYTES`.
 pub const PAGE_EXPANSION: usize = 16;
 pub const EXPANDED_PAGE_BYTES: usize = 256 * MIB;
 
-/// How much of the input planning may read to find out what its values are.
+/// How much of the input planning may read to infer the fields.
 pub const INFERENCE_BYTES: usize = 64 * MIB;
 pub const INFERENCE_CELLS: usize = 500_000_000;
 

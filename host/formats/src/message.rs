@@ -1,4 +1,4 @@
-//! The formats, for a transport that delivers one payload at a time.
+//! Decodes the messages of a transport that delivers one payload at a time.
 
 use std::sync::Arc;
 
@@ -21,9 +21,9 @@ const MESSAGES_PER_CHUNK: usize = 8192;
 /// What a transport's messages have beside a payload.
 #[derive(Clone, Copy, Debug)]
 pub struct Transport {
-    /// Between the levels of a topic.
+    /// The character between the levels of a topic.
     pub separator: char,
-    /// A key, a timestamp, a partition and an offset.
+    /// Messages have a key, a timestamp, a partition and an offset, as in Kafka.
     pub is_log: bool,
 }
 
@@ -32,22 +32,22 @@ pub struct MessageDecoder {
     fields: Vec<Field>,
     labels: Vec<Label>,
     is_binary: bool,
-    /// Its format counts times from the message's own.
+    /// The format may count times from the message's own timestamp.
     has_relative_times: bool,
 }
 
-/// Messages on their way to being one chunk. It copies the payloads, and leaves the parsing to the chunk.
+/// Collects messages into one chunk. The builder copies the payloads, and leaves the parsing to the chunk.
 pub struct ChunkBuilder<'a> {
     decoder: &'a MessageDecoder,
     raw: RawBatch,
-    /// Of the message that is being pushed.
+    /// The arrival time of the message that is being pushed.
     arrival: Option<i64>,
-    /// The bytes of topics and labels that count for each of many documents.
+    /// The bytes of topics and labels that have been repeated for the documents of large arrays.
     repeated: usize,
 }
 
 impl MessageDecoder {
-    /// Describes a live source whose messages this decodes, and which the engine must spool.
+    /// Describes a live source whose messages this decoder reads, and which the engine must spool.
     pub fn source_info(&self, description: Vec<String>, addresses: Vec<Address>) -> SourceInfo {
         SourceInfo {
             is_live: true,
@@ -57,7 +57,7 @@ impl MessageDecoder {
         }
     }
 
-    /// The format is JSON unless given.
+    /// Checks a source's settings. The format is JSON unless given.
     pub fn plan(
         format: Option<&SourceFormat>,
         settings: &FieldSettings,
@@ -123,7 +123,7 @@ impl MessageDecoder {
         &self.fields
     }
 
-    /// Those that some field is taken from.
+    /// Returns the names of the headers that some field is taken from.
     pub fn headers(&self) -> Vec<String> {
         let name = |label: &Label| if let Label::Header(name) = label { Some(name.clone()) } else { None };
         self.labels.iter().filter_map(name).collect()
@@ -168,13 +168,13 @@ impl ChunkBuilder<'_> {
         self.raw.bytes.len() >= MIB || self.raw.parts.len() >= MESSAGES_PER_CHUNK
     }
 
-    /// Its work is a count of messages.
+    /// Returns the chunk, whose work is its number of messages.
     pub fn finish(self) -> Chunk {
         let work = self.raw.parts.len() as u64;
         self.decoder.decoder.chunk(self.raw, work)
     }
 
-    /// For a message that is not to be read at all. `shown` stands for it among the rejects.
+    /// Adds a message that is rejected unread. The reject shows `shown` as its text.
     pub fn reject(&mut self, topic: &str, shown: &[u8], reason: &str) {
         self.push_whole(topic, shown, |_| None);
         if let Some(segment) = self.raw.parts.last_mut() {
@@ -182,7 +182,7 @@ impl ChunkBuilder<'_> {
         }
     }
 
-    /// `label` gives a label's text, and is asked only for those that fields are taken from.
+    /// Adds a message. `label` returns a label's text, and is called only for the labels that fields are taken from.
     pub fn push(&mut self, topic: &str, mut payload: &[u8], label: impl Fn(&Label) -> Option<Vec<u8>>) {
         if !self.decoder.is_binary {
             // C firmware often sends a string's closing zero along with it.

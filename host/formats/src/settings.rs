@@ -1,4 +1,4 @@
-//! Shapes that the settings of several connectors share.
+//! Types and helpers that the settings of several connectors share.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ pub fn parse<T: DeserializeOwned>(settings: Value) -> Result<T, Vec<Problem>> {
     serde_json::from_value(settings).map_err(|error| vec![Problem::error(error.to_string())])
 }
 
-/// The text of a setting that names something in a database.
+/// Checks the text of a setting that names something in a database.
 pub fn name(setting: &str, text: String) -> Result<String, Problem> {
     if text.trim().is_empty() || text.contains('\0') {
         return Err(Problem::error(format!("`{setting}` is empty, or holds a zero byte")).at([setting]));

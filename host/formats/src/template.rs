@@ -34,7 +34,7 @@ enum Token {
     Field(usize, Escaping),
 }
 
-/// What surrounds a value.
+/// How a value is escaped, which depends on what surrounds the value.
 #[derive(Clone, Copy)]
 enum Escaping {
     Text,
@@ -80,7 +80,8 @@ impl Template {
         Ok(template)
     }
 
-    /// Fails for what is meant as a JSON object but is none, since its values would go unescaped.
+    /// Whether the template is JSON. Fails for text that begins as a JSON object but is not JSON, since its values
+    /// would go unescaped.
     fn is_json(&self) -> Result<bool, Problem> {
         let filled = |token: &Token| if let Token::Literal(text) = token { text.clone() } else { "0".into() };
         let sample: String = self.tokens.iter().map(filled).collect();
@@ -97,7 +98,8 @@ impl Template {
     }
 }
 
-/// Braces are a placeholder if they hold a field's name, or a word that must be a slip for one.
+/// Returns the name in the placeholder that `text` begins with, and the rest of the text. Braces are a placeholder if
+/// they hold a field's name, or a word that must be a typo for one.
 pub fn placeholder<'a>(text: &'a str, fields: &[Field]) -> Option<(&'a str, &'a str)> {
     let (name, after) = text.strip_prefix('{')?.split_once('}')?;
     let is_word =

@@ -97,13 +97,13 @@ fn dialect(pattern: &str) -> Result<Arc<dyn Dialect>, Problem> {
         .at(["split"]))
 }
 
-/// `\s` would also match the no-break spaces that stand between a number's thousands.
+/// Restricts `\s` to ASCII. It would otherwise match the no-break spaces that stand between a number's thousands.
 fn with_plain_spaces(pattern: &str) -> String {
     let between_escaped_backslashes = pattern.split(r"\\").map(|text| text.replace(r"\s", "[[:space:]]"));
     between_escaped_backslashes.collect::<Vec<_>>().join(r"\\")
 }
 
-/// With its pattern as it was written.
+/// A regular expression, and its pattern as the user wrote it.
 struct Split(Regex, String);
 
 impl Dialect for Split {
@@ -115,7 +115,7 @@ impl Dialect for Split {
         let line = lines(grid.input, range.clone()).next().unwrap_or(range.clone());
         let next = (line.end + 1).min(range.end);
         let padded = &grid.input[line.clone()];
-        // Indentation is no empty cell, but a leading tab is.
+        // Indentation is not an empty cell, but a leading tab is.
         let start = line.start + padded.iter().take_while(|byte| **byte == b' ').count();
         let text = &grid.input[start..line.end];
         let text =
@@ -133,7 +133,7 @@ impl Dialect for Split {
     }
 }
 
-/// A row's values with a space between them.
+/// Writes a row's values with a space between them.
 struct TextEncoder;
 
 impl RowEncoder for TextEncoder {
@@ -153,7 +153,7 @@ impl RowEncoder for TextEncoder {
     }
 }
 
-/// Spells out line ends, so that no value can pass for another row.
+/// Appends the text with its line ends spelled out, so that no value can pass for another row.
 pub fn on_one_line(text: &str, out: &mut Vec<u8>) {
     for byte in text.bytes() {
         match byte {

@@ -1,4 +1,4 @@
-//! What a `file` setting refers to.
+//! Resolves a source's `file` setting to a pipe, one file, or the files that match a pattern.
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
@@ -15,10 +15,10 @@ const AS_A_SHELL_DOES: MatchOptions =
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 pub enum Location {
-    /// Standard input or a named pipe: what is read from it is gone.
+    /// Standard input or a named pipe, whose bytes can be read only once.
     Pipe(PathBuf),
     Files {
-        /// Those that were there at planning.
+        /// The files that existed at planning.
         paths: Vec<PathBuf>,
         pattern: Option<Glob>,
         /// The part of the setting that has no wildcard, or the folder of the one file.
@@ -32,7 +32,7 @@ pub struct Glob {
     absolute: Pattern,
 }
 
-/// For quick answers about a place's files.
+/// Caches of resolved paths, so that questions about a location's files are answered quickly.
 #[derive(Default)]
 pub struct Index {
     resolved_folder: OnceLock<PathBuf>,
@@ -43,7 +43,7 @@ pub struct Index {
 type Identity = (u64, u64);
 
 impl Location {
-    /// It may have no file yet: see [`Self::absence`].
+    /// The location may have no file yet: see [`Self::absence`].
     pub fn find(setting: &str) -> Result<Self, Problem> {
         let path = PathBuf::from(setting);
         let single = |path: PathBuf| {
@@ -63,7 +63,7 @@ impl Location {
         }
     }
 
-    /// The error for a place that has no file.
+    /// Returns an error if the location has no file.
     pub fn absence(&self, setting: &str) -> Option<Problem> {
         match self {
             Location::Files { paths, .. } if paths.is_empty() => {
@@ -78,7 +78,7 @@ impl Location {
         matches!(self, Location::Files { pattern: Some(_), .. })
     }
 
-    /// The paths that it has at this moment, each also as an absolute one.
+    /// Returns the paths that match at this moment, each with its absolute form.
     pub fn paths_now(&self) -> Vec<(PathBuf, String)> {
         let Location::Files { paths, pattern, folder, index } = self else { return Vec::new() };
         let mut paths = match pattern {
@@ -96,7 +96,7 @@ impl Location {
         paths.into_iter().map(with_absolute).collect()
     }
 
-    /// Whether a file at this absolute path would be one of its files.
+    /// Whether a file at this absolute path would be one of the location's files.
     pub fn covers(&self, absolute: &str) -> bool {
         match self {
             Location::Files { pattern: Some(glob), .. } => {
@@ -106,7 +106,7 @@ impl Location {
         }
     }
 
-    /// What `$file` is for one of its files.
+    /// Returns the value of `$file` for one of the location's files.
     pub fn name_of(&self, path: &Path) -> Arc<str> {
         let folder = match self {
             Location::Files { folder, .. } => folder,
@@ -140,7 +140,7 @@ impl Location {
 }
 
 fn matching(path: &Path) -> Result<Location, Problem> {
-    // Brackets in the name of a folder that exists are no pattern.
+    // Brackets in the name of an existing folder are not a pattern.
     let is_fixed = |folder: &&Path| folder.is_dir() || !folder.to_string_lossy().contains(WILDCARDS);
     let folder = path.ancestors().find(is_fixed).unwrap_or(Path::new(""));
     let under = |root: &Path| {
@@ -163,7 +163,7 @@ fn matching(path: &Path) -> Result<Location, Problem> {
     Ok(Location::Files { paths, pattern, folder: folder.into(), index: Box::default() })
 }
 
-/// Puts `day-2` before `day-10`.
+/// Returns a sort key that puts `day-2` before `day-10`.
 fn counting_order(path: &Path) -> Vec<(usize, Vec<u8>)> {
     let runs = path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let key = |run: &[u8]| {
@@ -189,7 +189,7 @@ fn missing(path: &Path) -> Problem {
     )
 }
 
-/// The one path of a file, as far as it exists.
+/// Returns the canonical path. Links are resolved in the part of the path that exists.
 fn resolved(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for step in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
@@ -202,7 +202,7 @@ fn resolved(path: &Path) -> PathBuf {
     resolved
 }
 
-/// What stays the same when a file is renamed, where the system tells.
+/// Returns an identity that survives renaming the file, if the system offers one.
 pub fn identity(file: &std::fs::Metadata) -> Option<(u64, u64)> {
     cfg_select! {
         unix => {

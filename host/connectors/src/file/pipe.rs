@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use contextor_formats::file::CHUNK_BYTES;
 use contextor_model::connector::STANDARD;
 
-/// How long a writer has, after its first bytes, to give a fuller sample.
+/// How long the pipe's writer has, after its first bytes, to add more to the sample.
 const SAMPLE_TIMEOUT: Duration = Duration::from_millis(100);
 
 const SAMPLE_BYTES: usize = 8 * contextor_formats::limits::MIB;
 
-/// One for each path in the whole process, so that what planning looked at is still there for the run.
+/// One pipe for each path in the whole process, so that the bytes that planning read are still there for the run.
 static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
@@ -24,14 +24,14 @@ pub struct Pipe(Arc<Mutex<PipeBuffer>>);
 struct PipeBuffer {
     incoming: Receiver<io::Result<Vec<u8>>>,
     waiting: VecDeque<u8>,
-    /// Whether the sample is all there is, once it has been taken.
+    /// Whether the sample is the whole input. None until the sample has been taken.
     is_whole: Option<bool>,
 }
 
 /// Reads a pipe, and waits only while nothing at all has arrived.
 pub struct PipeReader {
     pipe: Pipe,
-    /// How far it has looked, if it leaves the bytes for a later reader.
+    /// How many bytes this reader has read, if it leaves the bytes in the pipe for a later reader.
     peeked: Option<usize>,
 }
 
@@ -45,7 +45,7 @@ impl Pipe {
         lock(&PIPES).entry(path.into()).or_insert_with(open).clone()
     }
 
-    /// Waits for the first bytes and a little longer, and says whether the writer has finished by then.
+    /// Waits for the first bytes and a little longer. Returns whether the writer has closed the pipe by then.
     pub fn take_sample(&self) -> io::Result<bool> {
         let arrivals = &mut *lock(&self.0);
         let is_whole = match arrivals.is_whole {
@@ -86,7 +86,8 @@ fn pump(path: &Path, outgoing: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<(
 }
 
 impl PipeBuffer {
-    /// Waits for a byte past `start`, then for up to `most` within `patience`. Says whether the pipe has ended.
+    /// Waits for one byte past `start`, then for up to `max` bytes within `timeout`. Returns whether the pipe has
+    /// ended.
     fn gather(&mut self, start: usize, max: usize, timeout: Duration) -> io::Result<bool> {
         if self.waiting.len() <= start {
             self.waiting.extend(&self.incoming.recv().unwrap_or(Ok(Vec::new()))?);

@@ -17,9 +17,9 @@ const MAX_CHOICE_BYTES: usize = 1024;
 
 pub struct Columns {
     pub fields: Vec<Field>,
-    /// For each field, its place among the readings' columns and then the drawn ones.
+    /// For each field, its index among the readings' columns followed by the drawn columns.
     kept: Vec<usize>,
-    /// Each with a seed of its own.
+    /// For each drawn field, its seed and its texts.
     choices: Vec<(u64, Vec<String>)>,
 }
 

@@ -95,7 +95,7 @@ impl Source for Simulator {
 impl Simulator {
     async fn deliver(&self, first_row: u64, feed: &Feed) -> Result<(), Stopped> {
         let mut sensors = Sensors::new(&self.simulation);
-        // The values to come depend on all those before them.
+        // Replay the earlier rows, since each value depends on all the values before it.
         for row in (0..first_row).step_by(MAX_ROWS_PER_CHUNK as usize) {
             sensors.read(row..first_row.min(row + MAX_ROWS_PER_CHUNK), |_| 0);
             tokio::task::yield_now().await;
@@ -136,7 +136,7 @@ impl Simulator {
     }
 }
 
-/// Waits for the moment of row `next`, and says how many rows are due by then.
+/// Waits until row `next` is due, and returns how many rows are due by then.
 async fn rows_due(began: Instant, rate: f64, next: u64, feed: &Feed) -> Result<u64, Stopped> {
     let moment = Duration::try_from_secs_f64(next as f64 / rate).unwrap_or(Duration::MAX);
     tokio::select! {

@@ -1,3 +1,5 @@
+//! Generates the readings of simulated sensors.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ pub struct Sensors {
     random: Rng,
     /// For each sensor, the readings that remain of its drift; negative if it drifts down.
     drifts: Vec<i8>,
-    /// Values are rounded to a thousandth of sigma's decade, as an instrument's are.
+    /// Values are rounded as an instrument rounds them: to a thousandth of sigma's order of magnitude.
     steps_per_unit: f64,
 }
 
@@ -65,7 +67,7 @@ impl Sensors {
         }
     }
 
-    /// Standard normal, by Marsaglia's polar method.
+    /// Returns a standard normal value, by Marsaglia's polar method.
     fn noise(&mut self) -> f64 {
         loop {
             let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);

@@ -1,3 +1,5 @@
+//! The settings of the `simulate` source.
+
 use std::collections::BTreeMap;
 
 use contextor_model::Problem;

@@ -1,4 +1,4 @@
-//! One record at a time, with quotes. Cutting and splitting both go through here, so they agree.
+//! Parses one CSV record at a time, with quotes. Framing and splitting both use this parser, so they agree.
 
 use std::ops::Range;
 
@@ -13,14 +13,14 @@ use crate::limits::{COLUMNS, RECORD_BYTES};
 
 const BAD_QUOTE: Flaw = "a quote opens a cell but does not close it";
 
-/// A space stands for any run of spaces.
+/// CSV with this delimiter. A space stands for any run of spaces.
 #[derive(Clone, Copy)]
 pub struct Delimited(pub u8);
 
 enum Outcome {
-    /// The position of its line end, or of the end of the input.
+    /// The offset of the record's line end, or of the end of the input.
     Ends(usize),
-    /// With where the cell at fault begins.
+    /// The offset of the malformed cell, and the reason.
     Bad(usize, Flaw),
     /// The input ends inside the quotes that open here.
     Open(usize),
@@ -100,7 +100,7 @@ impl Dialect for Delimited {
             };
             grid.cells.push(cell);
         });
-        // A stray quote costs its own line only, and not all that follows.
+        // A stray quote rejects only its own line, and not all that follows.
 
         match outcome {
             Outcome::Ends(end) => ((end + 1).min(range.end), None),

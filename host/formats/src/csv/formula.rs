@@ -1,6 +1,7 @@
 //! Text that a spreadsheet would run as a formula is written with an apostrophe before it, and read without.
 //!
-//! Text that already looks like that, such as `'=1`, gets one more. So taking one off always gives the text back.
+//! Text that already looks escaped, such as `'=1`, gets one more apostrophe. So removing one always gives the text
+//! back.
 
 use std::ops::Range;
 
@@ -27,7 +28,7 @@ fn has_formula(text: &[u8]) -> bool {
     }
 }
 
-/// Such as `5`, `21,5`, `1,234.5` or `1e-7`.
+/// Matches numbers such as `5`, `21,5`, `1,234.5` or `1e-7`.
 fn is_unsigned_number(text: &[u8]) -> bool {
     let (digits, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
         Some(at) => (&text[..at], &text[at + 1..]),
@@ -40,10 +41,11 @@ fn is_unsigned_number(text: &[u8]) -> bool {
         && exponent.iter().all(u8::is_ascii_digit)
 }
 
-/// The dialect of files. Messages are written without apostrophes, and so are read as they are.
+/// The dialect of files, which removes the apostrophes. Messages are written without apostrophes, and so are read as
+/// they are.
 pub struct Unescaping(pub Delimited);
 
-/// For the cells from `first` on, which came of this part of the input.
+/// Removes the apostrophes from the cells from `first` on, which came from this range of the input.
 fn unescape(grid: &mut Grid, first: usize, range: Range<usize>) {
     if memchr::memchr(b'\'', &grid.input[range]).is_none() {
         return;
@@ -56,7 +58,7 @@ fn unescape(grid: &mut Grid, first: usize, range: Range<usize>) {
             && is_formula(rest)
         {
             let start = cell.span().start + whole.iter().take_while(|byte| **byte != b'\'').count() + 1;
-            // As if in quotes, so that spaces after the apostrophe stay.
+            // Mark the cell as quoted, so that spaces after the apostrophe stay.
             grid.cells[at] = Cell::new(start..start + rest.len(), Form::Quoted);
         }
     }

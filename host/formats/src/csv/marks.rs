@@ -4,12 +4,12 @@ use wide::u8x16;
 
 pub const BLOCK: usize = 64;
 
-/// So many places are written at a time whether or not there are that many, which spares a branch that could not
-/// be predicted.
+/// This many offsets are written at a time, whether or not there are that many. That avoids a branch that could not be
+/// predicted.
 const AT_ONCE: usize = 8;
 
-/// Writes their places, counted from `first`, to the front of `places`, and says how many there are. It looks at
-/// whole blocks only, and stops at a quote; the flag says that it met none.
+/// Writes the offsets of the delimiters and line ends, counted from `first`, to the front of `offsets`. Reads whole
+/// blocks only, and stops at a quote. Returns the number of offsets, and true if there was no quote.
 #[allow(unsafe_code)]
 pub fn list(text: &[u8], delimiter: u8, first: u32, offsets: &mut Vec<u32>) -> (usize, bool) {
     offsets.resize(offsets.len().max(text.len() + BLOCK), 0);
@@ -24,7 +24,7 @@ pub fn list(text: &[u8], delimiter: u8, first: u32, offsets: &mut Vec<u32>) -> (
     list_by(text, first, offsets, |block| bits_in_lanes(block, delimiter))
 }
 
-/// `bits` gives a bit for each delimiter and line end, and one for each quote.
+/// For a block, `bits` returns a mask of the delimiters and line ends, and a mask of the quotes.
 #[inline(always)]
 fn list_by(
     text: &[u8],

@@ -86,7 +86,8 @@ impl StreamFormat for CsvFormat {
 /// A delimiter that no line holds, for a file of one column.
 const NO_DELIMITER: u8 = b'\n';
 
-/// Each with its handicap: the likelier it is to occur inside a cell, the more proof it needs.
+/// The delimiters to try, each with a penalty. The likelier a delimiter is to occur inside a cell, the more evidence it
+/// needs.
 const CANDIDATES: [(u8, f64); 6] =
     [(b'\t', 0.0), (b';', 0.01), (b',', 0.02), (b'|', 0.03), (NO_DELIMITER, 0.3), (b' ', 0.35)];
 
@@ -140,7 +141,8 @@ fn likeliest<'a>(text: &[u8], sample: impl Fn(u8) -> Sample<'a>, declared: &[Rul
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(b',', |(_, delimiter)| delimiter)
 }
 
-/// Lines such as `21,5`, with no header and one field to read, are one number or two.
+/// Whether lines such as `21,5` are one number each. With no header and one field to read, that is ambiguous, and an
+/// error.
 fn is_one_column_with_commas(
     text: &[u8],
     settings: &TableSettings,

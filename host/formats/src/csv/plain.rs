@@ -1,15 +1,16 @@
-//! The hot path: lines with no quotes. It first lists where their cells end, and then checks that list row by row.
+//! The hot path, for lines with no quotes. It first lists where the cells end, and then checks that list row by row.
 
 use std::ops::Range;
 
 use super::marks::{self, BLOCK};
 use crate::decode::grid::{Cell, Form, Grid};
 
-/// A stretch starts short, since the next record may not be plain, and grows while all is well.
+/// The stretch of input that is listed at once starts short, since the next record may have quotes, and grows while
+/// records have none.
 const MIN_STRETCH: usize = 2 * BLOCK;
 const USUAL_STRETCH: usize = 64 * BLOCK;
 
-/// Adds rows until a record needs a closer look, and says where that record begins.
+/// Adds rows until a record needs the full parser. Returns where that record begins.
 pub fn rows(delimiter: u8, range: Range<usize>, grid: &mut Grid) -> usize {
     let (mut record, mut stretch, mut ends) = (range.start, MIN_STRETCH, std::mem::take(&mut grid.scratch));
     while range.end - record >= BLOCK {
@@ -17,7 +18,7 @@ pub fn rows(delimiter: u8, range: Range<usize>, grid: &mut Grid) -> usize {
         let (count, is_all) = marks::list(text, delimiter, record as u32, &mut ends);
         let (is_last, had_row) = (record + stretch >= range.end || !is_all, count >= grid.width);
         let is_plain = add_rows(&ends[..count], delimiter, &mut record, grid);
-        // A line with too few cells is found out before its row's worth of ends has come.
+        // A line with too few cells shows as a line end that comes before a whole row's cell ends.
         if !is_plain || is_last || !had_row && text.contains(&b'\n') {
             break;
         }
@@ -27,7 +28,7 @@ pub fn rows(delimiter: u8, range: Range<usize>, grid: &mut Grid) -> usize {
     record
 }
 
-/// Moves `record` past those that it adds. Says whether that was all that `ends` has whole.
+/// Adds rows, and moves `record` past them. Returns whether every complete row in `ends` was added.
 #[inline(always)]
 fn add_rows(ends: &[u32], delimiter: u8, record: &mut usize, grid: &mut Grid) -> bool {
     let (input, width) = (grid.input, grid.width);

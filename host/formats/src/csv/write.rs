@@ -72,13 +72,14 @@ impl RowEncoder for CsvEncoder {
             match values.get(row) {
                 Some(Value::Text(text)) => self.text(text, out),
                 Some(value) => self.other(value, out),
-                // Spaces in a row count as one, so nothing between two would be no cell.
+                // A run of spaces counts as one delimiter, so an empty cell needs quotes.
                 None if self.delimiter == b' ' => out.extend_from_slice(b"\"\""),
                 None => {}
             }
         }
         if out.len() - start < columns.len() {
-            // Readers skip an empty row. Empty quotes still read as null in any column but one of text.
+            // Readers skip an empty row. Empty quotes prevent that, and still read as null in any column that is not
+            // text.
             let column = self.fields.iter().position(|field| !matches!(field.kind, Kind::Text | Kind::Bytes));
             let at = start + column.unwrap_or(0);
             quote(at..at, out);

@@ -1,4 +1,4 @@
-//! Input to rows: a format splits it into a grid, and each field's rule reads a column of that.
+//! Decodes a raw batch: the format splits the batch into a grid, and each field's rule reads one column of the grid.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub struct Decoder {
     rules: Vec<Rule>,
     schema: SchemaRef,
     binary: Binary,
-    /// Between the levels of a topic.
+    /// The character between the levels of a topic.
     pub separator: char,
 }
 
@@ -80,7 +80,7 @@ impl Decoder {
         Some(Arc::new(cells.into_iter().map(text).collect::<StringArray>()))
     }
 
-    /// `refused` has the reasons not to read some parts, by where they start.
+    /// Splits the batch. `refused` has the reasons to reject some segments unread, by the segments' start.
     fn grid<'a>(&self, raw: &'a RawBatch, refused: &BTreeMap<usize, Flaw>) -> Grid<'a> {
         let mut grid = Grid::new(&raw.bytes, self.binding.splitter.width());
         let refusal = |segment: &'a Segment| {
@@ -98,7 +98,8 @@ impl Decoder {
         grid
     }
 
-    /// The messages whose topic and headers are too long for the number of their rows. A reject has the topic too.
+    /// Returns the messages whose topic and headers are too long to repeat for each of their rows. A reject repeats the
+    /// topic too.
     fn repeating_too_much(&self, raw: &RawBatch, grid: &mut Grid) -> BTreeMap<usize, Flaw> {
         let shared = |segment: &Segment| match segment.first_line {
             Some(_) => 0,
@@ -204,7 +205,7 @@ fn widen(span: &Range<u32>) -> Range<usize> {
     span.start as usize..span.end as usize
 }
 
-/// For each row, its inputs with a space between them; null if any of them is.
+/// Returns a cell for each row that joins the row's inputs with spaces. The cell is null if any input is null.
 fn join(inputs: &[Input], raw: &RawBatch, separator: char, grid: &mut Grid) -> Vec<Cell> {
     let (mut joined, rows) = (Vec::new(), grid.rows());
     let join_row = |row: usize| {

@@ -1,4 +1,4 @@
-//! Where every format puts what it finds: rows of cells, each a span of the input.
+//! The grid that a format fills: rows of cells, each of which is a span of the input.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ pub enum Form {
     Quoted,
 }
 
-/// There is one for every value, so it is kept small: the two highest bits of `end` hold its form.
+/// There is a cell for every value, so the type is kept small: the two highest bits of `end` hold the form.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell {
     start: u32,
@@ -30,7 +30,7 @@ pub struct Cell {
 
 const FORM_SHIFT: u32 = 30;
 
-// A chunk's input and what is made of it must end below those bits.
+// A chunk's input, plus the text made from the input, must end below those bits.
 const _: () = assert!(3 * DOCUMENT_BYTES + COLUMN_BYTES_PER_CHUNK < 1 << FORM_SHIFT);
 
 impl Cell {
@@ -66,16 +66,17 @@ pub struct Fault {
 pub struct Grid<'a> {
     pub input: &'a [u8],
     pub width: usize,
-    /// Row after row.
+    /// The cells, row after row.
     pub cells: Vec<Cell>,
     /// Each row's text in the input.
     pub records: Vec<Range<u32>>,
     pub faults: Vec<Fault>,
     /// The rows of a typed format, which has no cells.
     pub batches: Vec<RecordBatch>,
-    /// For a splitter to use as it likes, so that it need not allocate for each record.
+    /// A buffer for the splitter, so that the splitter need not allocate for each record.
     pub scratch: Vec<u32>,
-    /// Text that is not in the input as it stands, such as what was escaped. Its spans follow the input's.
+    /// Text that is not in the input as it stands, such as an unescaped string. Spans of this text begin at the input's
+    /// length.
     made: Vec<u8>,
     repeated: usize,
 }
@@ -101,7 +102,7 @@ impl<'a> Grid<'a> {
         self.records.len()
     }
 
-    /// The cells that were pushed since the last row ended.
+    /// Returns the cells that were pushed since the last row ended.
     pub fn open_row(&self) -> &[Cell] {
         &self.cells[self.rows() * self.width..]
     }
@@ -126,7 +127,7 @@ impl<'a> Grid<'a> {
         if cells > CELLS_PER_CHUNK { Err(TOO_MANY_VALUES) } else { Ok(()) }
     }
 
-    /// For a record of `size` bytes whose rows together hold `bytes` of text that they share.
+    /// Accounts for a record of `size` bytes whose rows together repeat `bytes` of shared text. Fails past the limit.
     pub fn allow_repeating(&mut self, bytes: usize, size: usize) -> Result<(), Flaw> {
         if bytes > size.saturating_mul(REPEATS_PER_RECORD) {
             let total = Some(self.repeated.saturating_add(bytes));
@@ -135,7 +136,7 @@ impl<'a> Grid<'a> {
         Ok(())
     }
 
-    /// Keeps only so many rows and faults.
+    /// Keeps only the first `rows` rows and `faults` faults.
     pub fn truncate(&mut self, rows: usize, faults: usize) {
         self.records.truncate(rows);
         self.faults.truncate(faults);

@@ -53,12 +53,12 @@ pub enum HeadSize {
 #[derive(Clone, Copy)]
 pub struct Head<'a> {
     pub text: &'a [u8],
-    /// Nothing follows.
+    /// The text is the whole stream.
     pub complete: bool,
 }
 
 impl<'a> Head<'a> {
-    /// Without a last line that is cut short.
+    /// Returns the text without a last line that is cut short.
     pub fn whole_lines(self) -> &'a [u8] {
         if self.complete { self.text } else { &self.text[..memrchr(b'\n', self.text).map_or(0, |at| at + 1)] }
     }
@@ -66,15 +66,15 @@ impl<'a> Head<'a> {
 
 /// How one file, or every message of one source, is arranged.
 pub trait Layout: Send + Sync {
-    /// What was detected, for `check`.
+    /// Returns what was detected, for `check`.
     fn describe(&self) -> String;
 
-    /// What was detected but is in doubt.
+    /// Returns a warning if something that was detected is in doubt.
     fn warning(&self) -> Option<Problem> {
         None
     }
 
-    /// The bytes before the first record.
+    /// Returns the number of bytes before the first record.
     fn preamble(&self) -> usize {
         0
     }
@@ -83,27 +83,27 @@ pub trait Layout: Send + Sync {
         Box::new(LineFramer)
     }
 
-    /// The fields that these records offer.
+    /// Returns the columns that these records have.
     fn columns(&self, records: &[u8]) -> Vec<InputColumn>;
 
-    /// How many rows and how many values these records have, if a row may lack any of its fields.
+    /// Returns how many rows and how many values these records have. None unless a row may lack any of its fields.
     fn density(&self, _records: &[u8]) -> Option<(usize, usize)> {
         None
     }
 
-    /// How many cells a row of so many fields may have that take no room in the input.
+    /// Returns how many of a row's cells may be absent from the input, given the number of fields.
     fn max_absent_cells(&self, _fields: usize) -> usize {
         0
     }
 
     fn bind(&self, rules: &[Rule]) -> Result<Binding, Vec<Problem>>;
 
-    /// Whether it tells text from numbers by quotes.
+    /// Whether quotes tell text from numbers, as in JSON.
     fn quotes_text(&self) -> bool {
         false
     }
 
-    /// Whether its cells are any bytes at all, and not text.
+    /// Whether the cells hold any bytes at all, and not text.
     fn is_binary(&self) -> bool {
         false
     }
@@ -112,15 +112,15 @@ pub trait Layout: Send + Sync {
         false
     }
 
-    /// None if the values must show it.
+    /// Returns the decimal mark, or None if the values must show it.
     fn decimal(&self) -> Option<Decimal>;
 }
 
 pub struct InputColumn {
     pub name: String,
-    /// The input gave it no name, so it is of no interest if it is empty.
+    /// The input gives the column no name, so the column is left out if it is empty.
     pub unnamed: bool,
-    /// The type that the format itself gives it.
+    /// The type that the format itself gives the column.
     pub kind: Option<contextor_model::Kind>,
 }
 
@@ -130,22 +130,23 @@ impl InputColumn {
     }
 }
 
-/// Finds the ends of records, doing as little as it can: all input passes through one cutter.
+/// Finds the ends of records. It does as little as it can, because all of a stream passes through one framer on one
+/// thread.
 pub trait Framer: Send {
-    /// How many bytes of `pending` are whole records. The caller removes those before it asks again.
+    /// Returns how many bytes of `pending` are whole records. The caller removes those bytes before the next call.
     fn cut(&mut self, pending: &[u8]) -> usize;
 
-    /// Whether what is left after the cut is a record, though its line has not ended.
+    /// Whether the bytes left after the cut are a record, though their line has not ended.
     fn is_whole(&self, _rest: &[u8]) -> bool {
         false
     }
 
-    /// Why the input may not end after what has been cut so far.
+    /// Returns a reason if the input may not end after what has been cut so far.
     fn unfinished(&self) -> Option<&'static str> {
         None
     }
 
-    /// None if records are lines, so that one that is too long can be skipped.
+    /// Returns the size limit of a record. None if records are lines, since a line that is too long can be skipped.
     fn document_limit(&self) -> Option<usize> {
         None
     }
@@ -160,13 +161,13 @@ impl Framer for LineFramer {
 }
 
 pub trait Splitter: Send + Sync {
-    /// The cells in each row; at least one.
+    /// Returns the number of cells in each row, which is at least one.
     fn width(&self) -> usize;
 
-    /// Adds the records in this part of the grid's input, as rows or as faults.
+    /// Adds the records in this range of the grid's input, as rows or as faults.
     fn split(&self, segment: Range<usize>, grid: &mut Grid);
 
-    /// The same for several parts, from one of which it may learn about the next.
+    /// Splits several segments. A splitter may use what it learns from one segment for the next.
     fn split_all(&self, segments: &[Segment], grid: &mut Grid) {
         segments.iter().for_each(|segment| self.split(segment.span.clone(), grid));
     }
@@ -179,7 +180,7 @@ pub trait Splitter: Send + Sync {
 
 pub struct Binding {
     pub splitter: Box<dyn Splitter>,
-    /// For each rule, the pieces to join.
+    /// For each rule, the inputs that are joined to give the field's value.
     pub inputs: Vec<Vec<Input>>,
 }
 
@@ -193,7 +194,8 @@ pub enum Input {
     Label(Label),
 }
 
-/// Binds what the transport provides, and asks `cell` for the rest. It may answer that there is none.
+/// Returns each rule's inputs. The transport's inputs are bound here, and `cell` finds the column for any other. `cell`
+/// returns None if the column is absent.
 pub fn bind_inputs(
     rules: &[Rule],
     mut cell: impl FnMut(&Rule, &Selector) -> Result<Option<usize>, Problem>,
@@ -217,7 +219,7 @@ pub fn index_needs_each() -> Problem {
         .cure("Use `format: { json: { each: PATH } }`.")
 }
 
-/// The lines of `part`, without their ends.
+/// Returns the spans of the lines in `segment`, without their line ends.
 pub fn lines(input: &[u8], segment: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let mut start = segment.start;
     std::iter::from_fn(move || {

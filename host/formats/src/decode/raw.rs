@@ -1,4 +1,4 @@
-//! Whole records that are ready to decode, and where they came from.
+//! A raw batch: whole records that are not yet decoded, and where they came from.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,9 +12,10 @@ use crate::limits::REJECT_TEXT_BYTES;
 #[derive(Default)]
 pub struct RawBatch {
     pub bytes: Vec<u8>,
-    /// One for a stretch of a file; one each for messages. They never touch, so an offset has one part.
+    /// One segment for a stretch of a file, or one for each message. Segments never touch, so every offset is in one
+    /// segment.
     pub parts: Vec<Segment>,
-    /// For `$file`, if that is not the place of its part.
+    /// The value of `$file`, if that differs from the segment's `place`.
     pub file_name: Option<Arc<str>>,
     /// The encoding of the text file that the bytes come from. None for messages and for binary formats.
     pub encoding: Option<TextEncoding>,
@@ -45,14 +46,14 @@ pub struct Segment {
     /// The file or topic.
     pub place: Arc<str>,
     pub first_line: Option<u64>,
-    /// Why it is not to be read at all.
+    /// The reason to reject the segment without reading it.
     pub refusal: Option<String>,
-    /// Those that some field is taken from.
+    /// The message's labels that some field is taken from.
     pub labels: Vec<(Label, Vec<u8>)>,
 }
 
 impl Segment {
-    /// Empty if the message has none.
+    /// Returns the label's value, which is empty if the message lacks the label.
     pub fn label(&self, wanted: &Label) -> &[u8] {
         self.labels.iter().find(|(label, _)| label == wanted).map_or(&[], |(_, value)| value)
     }
@@ -79,7 +80,8 @@ impl RawBatch {
         &self.parts[self.parts.partition_point(|segment| segment.span.start <= offset).saturating_sub(1)]
     }
 
-    /// Lines are counted only here, since most pieces never need them. Quick if `spans` ascend.
+    /// Returns where each span came from. Lines are counted only here, since most batches never need them. This is
+    /// quick if `spans` ascend.
     pub(crate) fn origins(&self, spans: impl Iterator<Item = Range<usize>>) -> Vec<Origin> {
         let (mut counted_to, mut lines) = (0, 0);
         let origin = |span: Range<usize>| {

@@ -102,7 +102,7 @@ struct BatchDecoder {
     path: Arc<Path>,
     name: Arc<str>,
     leaves: Vec<Leaf>,
-    /// Where each root that is read stands in a batch.
+    /// For each root column that is read, its index in a batch.
     roots: HashMap<usize, usize>,
     rules: Vec<Rule>,
     inputs: Vec<Vec<Input>>,
@@ -150,7 +150,7 @@ impl BatchDecoder {
         leaf.array(batch.columns().get(self.roots[&leaf.root])?)
     }
 
-    /// The row's number stands for a line, and its values for the text.
+    /// Returns a row's origin, with the row's number as the line and its values as the text.
     fn origin(&self, batch: &RecordBatch, first: u64, row: usize) -> Origin {
         let (row_alone, mut text) = (batch.slice(row, 1), Vec::new());
         for array in self.inputs.iter().flatten().filter_map(|input| self.array(input, &row_alone)) {

@@ -1,15 +1,15 @@
-//! Dates and clock times in their common spellings, taken apart without deciding anything.
+//! Parses dates and clock times in their common spellings into parts, without interpreting the parts.
 
 /// A date and time as written. Nothing in it is checked against the calendar yet.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DateTimeParts<'a> {
     pub year: u32,
-    /// In the order of writing, if `swappable`.
+    /// If `swappable`, `month` and `day` are simply the first and the second number.
     pub month: u32,
     pub day: u32,
     /// The year came last after two numbers, so either could be the month.
     pub swappable: bool,
-    /// Since midnight.
+    /// Seconds since midnight.
     pub seconds: u32,
     pub nanoseconds: u32,
     /// Seconds ahead of UTC.
@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    /// A number after the separator of a date.
+    /// Reads a date's separator and the number after it.
     fn part(&mut self, min: usize, max: usize) -> Option<u32> {
         self.skip(DATE_SEPARATORS);
         self.number(min, max)
@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
         (count >= min && !self.0.first().is_some_and(u8::is_ascii_digit)).then_some(value)
     }
 
-    /// The value and the count of up to `most` digits.
+    /// Reads up to `max` digits. Returns their value and their count.
     fn digits(&mut self, max: usize) -> (u32, usize) {
         let (mut value, mut count) = (0, 0);
         while let [digit @ b'0'..=b'9', rest @ ..] = self.0
@@ -163,7 +163,7 @@ impl<'a> Parser<'a> {
         (value, count)
     }
 
-    /// The position, from 1, of the name that comes next, in full or cut to three letters or more.
+    /// Reads one of `names`, in full or cut to three letters or more. Returns the name's number, from 1.
     fn name(&mut self, names: &[&str]) -> Option<u32> {
         let length = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
         let (word, rest) = self.0.split_at(length);

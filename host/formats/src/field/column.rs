@@ -1,4 +1,4 @@
-//! Cells to an Arrow array, one tight loop for each type.
+//! Reads cells into an Arrow array, with one tight loop for each type.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ const WOULD_CHANGE: Flaw = "would not survive as the number that earlier values 
 pub struct Column {
     pub array: ArrayRef,
     pub flaws: Vec<(usize, Flaw)>,
-    /// The rows with a local time that occurs twice, and how much later it may be.
+    /// The rows with a local time that occurs twice, each with the distance to the later instant.
     pub shifts: Vec<(usize, i64)>,
 }
 
@@ -32,7 +32,7 @@ impl Column {
         Column { array, flaws, shifts: Vec::new() }
     }
 
-    /// If it is the column of that field.
+    /// Returns the shifts as the ambiguous times of the field with this index.
     pub fn ambiguous_times(&self, field: usize) -> impl Iterator<Item = AmbiguousTime> {
         self.shifts.iter().map(move |(row, shift)| AmbiguousTime { field, row: *row, shift: *shift })
     }
@@ -110,7 +110,7 @@ pub fn read<'a>(rule: &'a Rule, binary: Binary, cells: impl ExactSizeIterator<It
     Column { array, flaws: reader.flaws, shifts }
 }
 
-/// Keeps what is rare from crowding a loop.
+/// Keeps rare work from being inlined into a hot loop.
 #[inline(never)]
 fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
     work()
@@ -129,7 +129,7 @@ pub fn flaw_of(rule: &Rule, cell: Raw) -> Option<Flaw> {
 struct Reader<'a> {
     rule: &'a Rule,
     rows: usize,
-    /// Listed, so that the usual value costs nothing.
+    /// Nulls are listed, so that a valid value costs nothing.
     null_rows: Vec<usize>,
     flaws: Vec<(usize, Flaw)>,
 }
@@ -251,7 +251,7 @@ fn missing_values<T>(rule: &Rule, read: impl Fn(&[u8]) -> Result<T, Flaw>) -> Ve
     rule.missing.iter().filter_map(|text| read(text.as_bytes()).ok()).collect()
 }
 
-/// Whether a float would drop some of its digits.
+/// Whether the text is an id, of which a float would drop some digits.
 fn is_id(text: &[u8]) -> bool {
     let too_long = || {
         let digits = text.strip_prefix(b"-").unwrap_or(text);

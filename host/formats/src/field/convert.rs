@@ -14,7 +14,7 @@ use super::print::{Value, Values};
 use super::time::OUT_OF_RANGE;
 use super::{Raw, Rule};
 
-/// None for lists, maps and other types that no field can hold.
+/// Returns the field type for an Arrow type. Returns None for lists, maps and other types that no field can hold.
 pub fn kind_of(data_type: &DataType) -> Option<Kind> {
     Some(match data_type {
         DataType::Boolean => Kind::Bool,
@@ -28,7 +28,8 @@ pub fn kind_of(data_type: &DataType) -> Option<Kind> {
     })
 }
 
-/// A column that is already what the rule asks for passes as it is. Any other is read as text would be.
+/// Converts a field's inputs to the field's column. An array that already is what the rule asks for passes unchanged.
+/// Any other is printed, and read as text would be.
 pub fn read(rule: &Rule, inputs: &[ArrayRef], rows: usize) -> Column {
     let is_local = |input: &ArrayRef| {
         rule.time.zone.is_some()
@@ -63,7 +64,7 @@ pub fn read(rule: &Rule, inputs: &[ArrayRef], rows: usize) -> Column {
     column
 }
 
-/// The same values in one of the types of fields. Numbers that might not fit become text.
+/// Returns the same values in one of the types of fields. Numbers that might not fit become text.
 pub fn native(array: &ArrayRef) -> Column {
     let finite = |value: f64| value.is_finite().then_some(value);
     let array: ArrayRef = match array.data_type() {
@@ -78,7 +79,7 @@ pub fn native(array: &ArrayRef) -> Column {
             spell(array, |row| array.as_primitive::<Decimal128Type>().value_as_string(row))
         }
         DataType::Float16 => floats::<Float16Type>(array, |value| finite(value.to_f64())),
-        // By way of its digits, so that 21.3 does not become 21.299999237060547.
+        // Convert through the decimal digits, so that 21.3 does not become 21.299999237060547.
         DataType::Float32 => {
             floats::<Float32Type>(array, |value| finite(ryu::Buffer::new().format(value).parse().ok()?))
         }

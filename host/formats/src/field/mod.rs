@@ -13,7 +13,7 @@ pub mod time;
 pub use rule::{Label, Rule, Rules, Selector};
 pub use settings::FieldSettings;
 
-/// Why a value cannot be read. It follows the value in a sentence: "`abc` is not a number".
+/// Why a value cannot be read. The reason follows the value in a sentence: "`abc` is not a number".
 pub type Flaw = &'static str;
 
 /// One value as a format found it.
@@ -22,7 +22,8 @@ pub struct Raw<'a> {
     pub text: &'a [u8],
     /// Quoted text is taken as it is; other text is trimmed, and is null if nothing remains.
     pub quoted: bool,
-    /// The text's first bytes and whatever follows it, if so much may be read. A short value then takes one load.
+    /// The 16 bytes of input from the text's start, if the input has that many. A short value is then read with one
+    /// load.
     pub leading: Option<&'a [u8; 16]>,
 }
 
@@ -32,7 +33,8 @@ impl<'a> Raw<'a> {
     }
 }
 
-/// The ways in which loggers and spreadsheets say that there is no number, time or truth value.
+/// Whether the text is one of the ways in which loggers and spreadsheets say that there is no number, time or truth
+/// value.
 pub fn means_nothing(text: &[u8]) -> bool {
     const MARKERS: [&str; 17] = [
         "",
@@ -56,7 +58,7 @@ pub fn means_nothing(text: &[u8]) -> bool {
     MARKERS.iter().any(|marker| text.eq_ignore_ascii_case(marker.as_bytes()))
 }
 
-/// Without the spaces around it, those that do not break included.
+/// Returns the text without the spaces around it, no-break spaces included.
 pub fn trim(text: &[u8]) -> &[u8] {
     match text.trim_ascii() {
         text @ ([0x80..=0xff, ..] | [.., 0x80..=0xff]) => {

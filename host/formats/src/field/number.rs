@@ -19,9 +19,9 @@ const POWERS: [f64; 16] =
 pub enum Decimal {
     Point,
     Comma,
-    /// Points are decimal, and a comma is where it can be nothing else.
+    /// A point is a decimal mark. A comma is a decimal mark only where it cannot be a thousands separator.
     Unknown,
-    /// Both occur, so each value must speak for itself.
+    /// Both marks occur, so a value is read only if it is unambiguous by itself.
     Mixed,
 }
 
@@ -39,7 +39,7 @@ impl From<DecimalMark> for Decimal {
     }
 }
 
-/// The digits of a whole number of ordinary size, and nothing else. This is the hot path.
+/// Reads a whole number of up to 18 digits, with no separators. This is the hot path.
 #[inline(always)]
 pub fn plain_int(text: &[u8]) -> Option<i64> {
     let (sign, digits) = match text {
@@ -64,7 +64,7 @@ pub fn plain_int(text: &[u8]) -> Option<i64> {
     Some(sign * value as i64)
 }
 
-/// The same for 1 to 16 digits with no sign, which are the first `length` of `leading`. It has no loop.
+/// Reads 1 to 16 digits with no sign, which are the first `length` bytes of `leading`, without a loop.
 #[inline(always)]
 pub fn short_int(leading: &[u8; 16], length: usize) -> Option<i64> {
     let shift = 8 * 16_usize.checked_sub(length).filter(|unused| *unused < 16)? as u32;
@@ -72,7 +72,7 @@ pub fn short_int(leading: &[u8; 16], length: usize) -> Option<i64> {
     Some((value_of_eight(digits as u64)? * 100_000_000 + value_of_eight((digits >> 64) as u64)?) as i64)
 }
 
-/// The same as [`plain_float`] for up to eight digits or a point, after any minus.
+/// Like [`plain_float`], for an optional minus and up to eight characters that are digits or one point.
 #[inline(always)]
 pub fn short_float(leading: &[u8; 16], length: usize) -> Option<f64> {
     const EACH: u64 = 0x0101_0101_0101_0101;
@@ -109,7 +109,8 @@ fn value_of_eight(digits: u64) -> Option<u64> {
     Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
 }
 
-/// A number with a decimal point or none. Most have so few digits that one exact division gives them.
+/// Reads a number with or without a decimal point. Most numbers have so few digits that one exact division gives the
+/// value.
 #[inline(always)]
 pub fn plain_float(text: &[u8]) -> Option<f64> {
     let any_other = || fast_float2::parse::<f64, _>(text).ok().filter(|value| value.is_finite());
@@ -131,7 +132,7 @@ pub fn plain_float(text: &[u8]) -> Option<f64> {
     Some(sign * mantissa as f64 / POWERS[decimals])
 }
 
-/// May be infinite or NaN.
+/// Reads a number with this decimal mark. The result may be infinite or NaN.
 pub fn float(text: &[u8], decimal: Decimal) -> Result<f64, Flaw> {
     fast_float2::parse(standard(text, decimal)?.as_bytes()).map_err(|_| NOT_A_NUMBER)
 }
@@ -157,11 +158,11 @@ pub fn int(text: &[u8], decimal: Decimal) -> Result<i64, Flaw> {
 pub enum Spelled {
     /// The same under either mark, as `12` or `1 200`.
     Whole,
-    /// Only a number if this is the decimal mark, as `21,5` or `1.200,5`.
+    /// A number only if this character is the decimal mark, as `21,5` or `1.200,5`.
     Fraction(u8),
-    /// Only a number if this separates thousands, as `1,200,000`.
+    /// A number only if this character separates thousands, as `1,200,000`.
     Grouped(u8),
-    /// A different number under each, as `1,200`.
+    /// A different number under each decimal mark, as `1,200`.
     Either(u8),
 }
 
@@ -224,7 +225,7 @@ impl Standard {
         Some(())
     }
 
-    /// Moves over the digits that `text` begins with, and counts them.
+    /// Copies the digits that `text` begins with, and returns their count.
     fn take_digits(&mut self, text: &mut &[u8]) -> Option<usize> {
         let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.push(text.split_off(..count)?)?;
@@ -241,7 +242,7 @@ impl Standard {
     }
 }
 
-/// None unless `text` is a number when `mark` is the decimal mark.
+/// Returns `text` in standard notation, or None if it is not a number when `mark` is the decimal mark.
 fn rewrite(mut text: &[u8], mark: u8) -> Option<Standard> {
     let mut number = Standard { bytes: [0; 96], length: 0 };
     number.take_sign(&mut text)?;

@@ -1,4 +1,4 @@
-//! Typed values to text that reads back as the same values.
+//! Prints typed values as text that reads back as the same values.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
@@ -49,7 +49,7 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// None for null, and for a float that is not finite.
+    /// Returns None for null, and for a float that is not finite.
     #[inline]
     pub fn get(&self, row: usize) -> Option<Value<'a>> {
         match self {
@@ -83,7 +83,7 @@ impl Value<'_> {
     }
 }
 
-/// RFC 3339 in UTC, with the fewest of 0, 3, 6 or 9 decimals that are exact.
+/// Prints RFC 3339 in UTC, with the fewest of 0, 3, 6 or 9 decimals that are exact.
 fn print_time(time: i64, out: &mut Vec<u8>) {
     let since_epoch = SignedDuration::from_hours(24 * time.div_euclid(DAY));
     let date = Date::constant(1970, 1, 1).saturating_add(since_epoch);

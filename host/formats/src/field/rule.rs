@@ -39,13 +39,13 @@ pub enum Label {
 pub struct Rule {
     pub name: String,
     pub kind: Kind,
-    /// Empty if the field goes by its own name, or by its turn where columns have no names.
+    /// Empty if the field is found by its own name or, where columns have no names, by its order among the fields.
     pub from: Vec<Selector>,
     pub time: TimeReader,
     pub decimal: Decimal,
     pub default: Option<String>,
     pub missing: Vec<String>,
-    /// Nobody declared the type, so a value that it would change is refused.
+    /// Nobody declared the type, so a value that the type would change is rejected.
     pub inferred: bool,
 }
 
@@ -58,7 +58,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Gives rules even for settings with problems, so that the problems of the input can be found too.
+    /// Checks the settings. Returns rules even if there are problems, so that the problems of the input can be found
+    /// too.
     pub fn new(settings: &FieldSettings, problems: &mut Vec<Problem>) -> Self {
         let zone =
             settings.zone.as_deref().and_then(|name| time::zone(name).map_err(|p| problems.push(p)).ok());
@@ -87,7 +88,7 @@ impl Rules {
         rules
     }
 
-    /// The rule for a field that the input itself names.
+    /// Returns the rule for a field that the input itself names.
     pub fn inferred(&self, name: &str, kind: Kind) -> Rule {
         Rule {
             name: name.into(),
@@ -101,7 +102,7 @@ impl Rules {
         }
     }
 
-    /// A problem for each field that asks for something that this transport lacks.
+    /// Returns a problem for each field that asks for something that the transport lacks.
     pub fn refuse(&self, is_lacking: impl Fn(&Selector) -> bool, message: &str) -> Vec<Problem> {
         let asking = self.declared.iter().flatten().filter(|rule| rule.from.iter().any(&is_lacking));
         asking.map(|rule| rule.blame(Problem::error(message).cure("Take the field from the data."))).collect()
@@ -148,7 +149,7 @@ impl Rule {
         if self.from.is_empty() { vec![Selector::Name(self.name.clone())] } else { self.from.clone() }
     }
 
-    /// Points a problem at this field's settings, if it has any.
+    /// Points a problem at this field's settings, if the field is declared.
     pub fn blame(&self, problem: Problem) -> Problem {
         match (self.inferred, self.from.is_empty()) {
             (true, _) => problem,

@@ -1,3 +1,5 @@
+//! The `fields`, `missing` and `zone` settings, as a topology spells them.
+
 use std::collections::BTreeMap;
 
 use contextor_model::Kind;

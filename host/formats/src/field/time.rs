@@ -1,4 +1,4 @@
-//! Text to nanoseconds since the epoch.
+//! Reads times, as nanoseconds since the epoch.
 
 use contextor_model::Problem;
 use contextor_model::time::{DAY, MILLISECOND, SECOND};
@@ -26,16 +26,17 @@ pub struct TimeReader {
     pub format: Option<String>,
     /// None is UTC.
     pub zone: Option<TimeZone>,
-    /// In nanoseconds.
+    /// The unit of a time that is a number, in nanoseconds.
     pub unit: Option<i64>,
-    /// What other dates in the same column have proved.
+    /// The order that other dates in the same column have proved.
     pub order: Option<DateOrder>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Instant {
     pub time: i64,
-    /// For a local time that occurs twice, of which `time` is the earlier: how much later the other is. Else 0.
+    /// If the local time occurs twice, `time` is the earlier instant, and this is the distance to the later. Otherwise
+    /// 0.
     pub shift: i64,
 }
 
@@ -45,12 +46,12 @@ impl Instant {
     }
 }
 
-/// As a `time` field that has no settings would.
+/// Reads a time as a `time` field without settings would.
 pub fn read_time(text: &str) -> Result<i64, Flaw> {
     read_time_in(None, text)
 }
 
-/// As a `time` field would that has only this `zone`.
+/// Reads a time as a `time` field with only this `zone` would.
 pub fn read_time_in(zone_name: Option<&str>, text: &str) -> Result<i64, Flaw> {
     let zone = zone_name.map(zone).transpose().map_err(|_| "is in an unknown time zone")?;
     TimeReader { zone, ..TimeReader::default() }.read(text.trim().as_bytes())
@@ -75,7 +76,8 @@ impl TimeReader {
         }
     }
 
-    /// Every unit's dates from 1973 on have a size of their own.
+    /// Returns the unit of a count. Without a setting the count's size tells, since the units' ranges do not overlap
+    /// from 1973 on.
     pub fn unit_of(&self, count: i64) -> i64 {
         self.unit.unwrap_or(match count.unsigned_abs() {
             0..100_000_000_000 => SECOND,
@@ -85,7 +87,8 @@ impl TimeReader {
         })
     }
 
-    /// Works on the decimal digits, since a float would blur the nanoseconds.
+    /// Reads a count with a fraction or an exponent. It works on the decimal digits, since a float would lose the
+    /// nanoseconds.
     fn read_count(&self, text: &[u8]) -> Result<i64, Flaw> {
         let text = str::from_utf8(text).map_err(|_| NOT_A_TIME)?;
         let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -143,12 +146,12 @@ impl TimeReader {
     }
 }
 
-/// Whether it is a date in words or figures, as opposed to a count.
+/// Whether the text is a date in words or figures, as opposed to a count.
 pub fn is_date(text: &[u8]) -> bool {
     calendar::parse(text).is_some_and(|written| TimeReader::default().read_written(&written).is_ok())
 }
 
-/// The order that this date proves by itself.
+/// Returns the order of day and month, if this date alone proves it.
 pub(super) fn order_of(written: &DateTimeParts) -> Option<DateOrder> {
     match (written.swappable, written.month, written.day) {
         (true, 13..=31, 1..=12) => Some(DateOrder::DayFirst),
@@ -162,7 +165,8 @@ fn local_seconds(as_if_utc: i64, zone: &TimeZone) -> Result<(i64, i64), Flaw> {
     instant_of(local, zone).map(|(instant, shift)| (instant.as_second(), shift))
 }
 
-/// With its [`Instant::shift`]. A local time that is skipped keeps the offset from before.
+/// Returns the instant and its [`Instant::shift`]. A local time that the clocks skip gets the UTC offset from before
+/// the jump.
 fn instant_of(local: DateTime, zone: &TimeZone) -> Result<(Timestamp, i64), Flaw> {
     let candidates = zone.to_ambiguous_timestamp(local);
     let shift = match candidates.offset() {
@@ -193,7 +197,7 @@ pub fn zone(name: &str) -> Result<TimeZone, Problem> {
     })
 }
 
-/// A format is good if it reads back a time that it wrote, with its date and its half of the day.
+/// Checks a strftime format: the format must read back a time that it wrote, with the date and the half of the day.
 pub(super) fn checked_format(format: &str) -> Result<String, Problem> {
     let trial = || {
         let sample = jiff::civil::date(2001, 2, 3).at(16, 5, 6, 789_000_000).in_tz("Europe/Berlin")?;

@@ -1,4 +1,4 @@
-//! Cuts a stream into pieces of whole records. Everything costly is left to whoever decodes them.
+//! Cuts a stream into raw batches of whole records. All costly work is left to the decoder, which runs in parallel.
 
 use std::io;
 use std::sync::Arc;
@@ -12,19 +12,20 @@ use crate::decode::raw::{RawBatch, TextEncoding, count_lines};
 use crate::json::scan::is_whole_document;
 use crate::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
 
-/// A place between two records. It is part of the state's format.
+/// An offset between two records, in the text after it has been unzipped and converted to UTF-8. This type is part of
+/// the state's format.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FileOffset {
-    /// From 1.
+    /// The line, from 1.
     pub line: u64,
-    /// The bytes before it on that line.
+    /// The bytes before the offset on that line.
     column: u64,
-    /// The file is one array, and that has ended.
+    /// The file is one JSON array, and the array has ended.
     is_closed: bool,
 }
 
 impl FileOffset {
-    /// In Parquet, a line stands for so many rows, and a column for one.
+    /// In a whole-file format the offset counts rows: a line stands for this many rows, and a column for one row.
     const ROWS_PER_LINE: u64 = 8192;
 
     pub fn after_rows(rows: u64) -> Self {
@@ -45,17 +46,17 @@ pub struct Chunker {
     content: Content,
     place: Arc<str>,
     pending: Vec<u8>,
-    /// Of the first pending byte.
+    /// The line and column of the first pending byte.
     line: u64,
     column: u64,
     ended: bool,
-    /// The last read gave all that it could.
+    /// The last read filled the buffer, so more input is probably waiting.
     is_flowing: bool,
-    /// That it came too early.
+    /// There is no need to report, or to report again, that the stream ended too early.
     has_reported_end: bool,
     /// Lines end with a carriage return alone.
     returns_only: bool,
-    /// While the rest of a line that is too long is still to come: how much of it has been dropped.
+    /// How many bytes have been dropped of a line that is too long, while the rest of that line is still to come.
     refused_bytes: Option<u64>,
 }
 
@@ -125,7 +126,8 @@ impl Chunker {
         Ok(())
     }
 
-    /// A piece is longer than `most_bytes` only if its first record is, and then by less than that record.
+    /// Returns the next batch. A batch is longer than `max_bytes` only if its first record is, and then by less than
+    /// that record.
     pub fn next(&mut self, framer: &mut dyn Framer, max_bytes: usize) -> io::Result<Option<RawBatch>> {
         if self.refused_bytes.is_some() {
             return self.refuse_line().map(Some);
@@ -185,7 +187,7 @@ impl Chunker {
         if self.returns_only {
             returns_to_feeds(&mut self.pending[known..]);
         }
-        // The mark with which DOS ends a file.
+        // Drop the mark with which DOS ends a file.
         self.pending.pop_if(|last| self.ended && self.content.encoding.is_some() && *last == 0x1a);
         Ok(())
     }

@@ -37,7 +37,7 @@ pub struct SchemaInference<'a> {
     unnamed: HashSet<String>,
     quotes_text: bool,
     decimal: Option<Decimal>,
-    /// Whether some file's format does not, and whether some file's does.
+    /// Whether some file's format does not suggest a decimal comma, and whether some file's format does.
     suggests_comma: [bool; 2],
     warning: Option<Problem>,
     /// The descriptions of the streams that were read.
@@ -46,11 +46,11 @@ pub struct SchemaInference<'a> {
     invalid_text: Option<Problem>,
     bytes: usize,
     rows: usize,
-    /// How many it has looked at, the empty ones included.
+    /// How many cells have been read, the empty ones included.
     cells: usize,
     /// The rows and the values that were seen while there were very many fields.
     density: (usize, usize),
-    /// Why the first record that gave no row did not.
+    /// The reason for the first rejected record.
     first_fault: Option<String>,
 }
 
@@ -160,7 +160,8 @@ impl<'a> SchemaInference<'a> {
         Ok(())
     }
 
-    /// Keys that are data, such as devices' names, would make a table that is vast and nearly empty.
+    /// Fails if the JSON keys seem to be data, such as devices' names. They would make a table that is vast and nearly
+    /// empty.
     fn check_density(&mut self, layout: &dyn Layout, raw: &RawBatch) -> Result<(), Vec<Problem>> {
         let fields = self.columns.len();
         if fields <= SPARSE_FIELDS || self.rules.declared.is_some() {
@@ -236,7 +237,7 @@ impl<'a> SchemaInference<'a> {
         }
     }
 
-    /// `time: timestamp` finds a column that is headed `Timestamp`.
+    /// Lets `time: timestamp` find a column that is headed `Timestamp`.
     fn name_the_time_field(&mut self) {
         let Some(time) = self.time.filter(|time| !self.input_names.contains(*time)) else { return };
         let is_it = |rule: &Rule| rule.inferred && plain_name(&rule.name) == plain_name(time);
@@ -245,7 +246,8 @@ impl<'a> SchemaInference<'a> {
         }
     }
 
-    /// A field reads one spelling, and would be null where a document has the other.
+    /// Warns of keys that the input spells in two ways. A field reads one spelling, and would be null where a document
+    /// has the other.
     fn spelled_two_ways(&self) -> impl Iterator<Item = Problem> {
         let read: Vec<Selector> = self.columns.iter().flat_map(|(rule, _)| rule.selectors()).collect();
         let mut spellings: HashMap<String, Vec<&str>> = HashMap::new();
@@ -264,7 +266,8 @@ impl<'a> SchemaInference<'a> {
         })
     }
 
-    /// A path may be absent from any one document, so a slip in it would otherwise give only nulls.
+    /// Warns of paths that no document has. A path may be absent from any one document, so a typo would otherwise give
+    /// only nulls.
     fn never_seen(&self) -> impl Iterator<Item = Problem> {
         self.columns.iter().filter(|(_, stats)| stats.is_empty()).filter_map(|(rule, _)| {
             let [Selector::Name(path)] = &rule.selectors()[..] else { return None };

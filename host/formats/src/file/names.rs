@@ -5,7 +5,7 @@ use std::path::Path;
 use contextor_model::Problem;
 use contextor_model::connector::STANDARD;
 
-/// The extension that tells the format, in lower case, and whether `.gz` follows it.
+/// Returns the extension that tells the format, in lower case, and whether `.gz` follows the extension.
 pub fn extension(path: &Path) -> (String, bool) {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let inner = name.strip_suffix(".gz");

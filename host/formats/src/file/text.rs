@@ -84,7 +84,7 @@ fn rejoined(start: Vec<u8>, rest: Buffered) -> Buffered {
     if start.is_empty() { rest } else { Box::new(Cursor::new(start).chain(rest)) }
 }
 
-/// Appends what one read gives, and says how much that was.
+/// Appends the bytes of one read, and returns their count.
 pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
     loop {
         match stream.fill_buf() {
@@ -98,7 +98,7 @@ pub fn read_more(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize
     }
 }
 
-/// The same where much is waiting, which then is not copied through the stream's own buffer.
+/// Like [`read_more`], for when much input is waiting. It bypasses the stream's own buffer, which saves a copy.
 pub fn read_much(stream: &mut Buffered, bytes: &mut Vec<u8>) -> io::Result<usize> {
     let known = bytes.len();
     bytes.resize(known + CHUNK_BYTES, 0);

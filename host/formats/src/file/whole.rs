@@ -67,7 +67,8 @@ impl WholeFileDecoder {
     }
 }
 
-/// Planning reads no values, so it cannot tell dates such as 20240320 from counts since 1970.
+/// Warns of times that are read from whole numbers. Planning reads no values, so it cannot tell dates such as 20240320
+/// from counts since 1970.
 fn doubtful_times(rules: &[Rule], columns: &IndexMap<String, Option<Kind>>) -> Vec<Problem> {
     let holds_ints = |name: &str| {
         columns
@@ -88,7 +89,7 @@ fn doubtful_times(rules: &[Rule], columns: &IndexMap<String, Option<Kind>>) -> V
     rules.iter().filter(is_doubtful).map(warning).collect()
 }
 
-/// A type for a column on which two files disagree.
+/// Returns a type that holds both types, for a column on which two files disagree.
 fn wider(a: Option<Kind>, b: Option<Kind>) -> Option<Kind> {
     Some(match (a?, b?) {
         (a, b) if a == b => a,

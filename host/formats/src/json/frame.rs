@@ -9,9 +9,9 @@ use crate::limits::DOCUMENT_BYTES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
     Lines,
-    /// One after another, over any number of lines.
+    /// One document after another, each over any number of lines.
     Documents,
-    /// The elements of one array, which is never held whole. Its bracket is at this offset.
+    /// The elements of one array, which is never held whole. The array's opening bracket is at this offset.
     Array(usize),
     Message,
 }
@@ -122,7 +122,8 @@ impl Framer for JsonLines {
     }
 }
 
-/// Follows brackets and quotes and checks nothing else. It can stop at any byte and go on later.
+/// Finds the ends of documents by following brackets and quotes, and checks nothing else. It can stop at any byte and
+/// resume later.
 #[derive(Default)]
 struct Brackets {
     at: usize,

@@ -1,4 +1,4 @@
-//! The paths that documents hold.
+//! Lists the paths that JSON documents hold, for schema inference.
 
 use std::ops::Range;
 
@@ -15,12 +15,12 @@ pub const BARE_NAME: &str = "value";
 
 const MAX_NAME_BYTES: usize = 1024;
 
-/// Every path to something that is not an object, in the order in which they first occur.
+/// Returns every path to a value that is not an object, in the order in which the paths first occur.
 pub fn leaves(input: &[u8], framing: Framing, each: Option<&Path>) -> IndexSet<String> {
     walk(input, framing, each).found
 }
 
-/// How many rows there are, and how many values in them.
+/// Returns the number of rows, and the number of values in all the rows.
 pub fn density(input: &[u8], framing: Framing, each: Option<&Path>) -> (usize, usize) {
     let walk = walk(input, framing, each);
     (walk.rows, walk.values)
@@ -57,14 +57,14 @@ struct Walk {
 }
 
 impl Walk {
-    /// Under `each`, what surrounds the array is offered too.
+    /// Under `each`, the paths around the array are listed too.
     fn document(&mut self, scanner: &mut Scanner, each: Option<&[Step]>) -> Result<(), Flaw> {
         self.name.clear();
         self.rows += usize::from(each.is_none());
         if scanner.peek() == Some(b'{') { self.object(scanner, each) } else { self.descend(scanner, each) }
     }
 
-    /// Follows `steps` to an array of records. With no steps at all, this is a record.
+    /// Follows `steps` to an array of records. If `steps` is None, the scanner is at a record.
     fn descend(&mut self, scanner: &mut Scanner, steps: Option<&[Step]>) -> Result<(), Flaw> {
         match (steps, scanner.peek()) {
             (None, Some(b'{')) => self.document(scanner, None),
@@ -99,7 +99,7 @@ impl Walk {
             }
             self.name.truncate(parent);
             let key = String::from_utf8_lossy(key);
-            // A key at the top is found as it is spelled; deeper down it must be a step of a path.
+            // A key at the top is named as it is spelled. A deeper key must be written as a step of a path.
             match parent {
                 0 if !key.is_empty() && (scanner.peek() != Some(b'{') || is_plain(&key)) => self.name += &key,
                 _ if is_plain(&key) => self.name.extend([".", &key]),

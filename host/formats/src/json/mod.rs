@@ -117,7 +117,8 @@ impl JsonLayout {
         JsonLayout { framing: Framing::Message, each, seen: IndexSet::new() }
     }
 
-    /// The ways to `name`: as a path, as one key, and as the input spells it.
+    /// Returns the paths that `name` may mean: `name` as a path, `name` as one key, and a similar name that the input
+    /// has.
     fn routes(&self, name: &str, rule: &Rule) -> Result<Vec<Path>, Problem> {
         let key = |name: &str| Path { from_top: false, steps: vec![Step::Key(name.into())] };
         let mut routes = match Path::parse(name) {
@@ -137,8 +138,8 @@ impl JsonLayout {
         Ok(routes)
     }
 
-    /// Whether a value with no key can be meant for this field. Among objects in a file, a stray line is
-    /// more likely damage, and only a type other than text would tell.
+    /// Whether a value with no key can be meant for this field. Among objects in a file, such a value is more likely a
+    /// damaged line, which only a type other than text would reject.
     fn takes_bare(&self, rule: &Rule) -> bool {
         let has_objects = self.seen.iter().any(|name| name != leaves::BARE_NAME);
         rule.from.is_empty() && !(has_objects && rule.kind == Kind::Text)

@@ -13,7 +13,7 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
-    /// It begins with `$`, and so at the top of the document even under `each`.
+    /// The path begins with `$`, and so starts at the top of the document even under `each`.
     pub from_top: bool,
     pub steps: Vec<Step>,
 }
@@ -66,7 +66,8 @@ impl Tree {
         leaf.cells.push(cell);
     }
 
-    /// Keys mostly come in the same order every time, so the one after the last found is tried first.
+    /// Looks up a key. Keys mostly come in the same order every time, so the key at `next`, after the last one found,
+    /// is tried first.
     #[inline]
     pub fn key(&self, key: &[u8], next: &mut usize) -> Option<&Tree> {
         const WORTH_HASHING: usize = 16;

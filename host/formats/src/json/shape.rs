@@ -1,6 +1,7 @@
-//! The hot path: a document that is laid out like an earlier one, as a device's or a logger's nearly always is.
+//! The hot path: a document that is laid out like an earlier one, as a device's or a logger's documents nearly always
+//! are.
 //!
-//! All that lies between two values is then known, byte for byte, and is compared at once and not parsed.
+//! The text between two values is then known byte for byte, so it is compared at once and not parsed.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use super::scan::{Scanner, quote_or_backslash};
 use crate::decode::grid::{Cell, Form};
 
 pub struct Shape {
-    /// One for each value that is no object and no array.
+    /// One step for each scalar value.
     steps: Vec<Step>,
     tail: Literal,
 }
@@ -19,10 +20,10 @@ struct Step {
     cells: Vec<usize>,
 }
 
-/// Keys, punctuation and white space.
+/// The text between two values: keys, punctuation and white space.
 struct Literal {
     text: Vec<u8>,
-    /// The same padded with zeros, and a mask for it, if it is that short.
+    /// The text padded with zeros, and a mask of its bytes, if the text has at most 16 bytes.
     short: Option<(u128, u128)>,
 }
 
@@ -37,7 +38,7 @@ impl Literal {
         Literal { text: text.into(), short }
     }
 
-    /// Where it ends, if it stands at `at`.
+    /// Returns where the literal ends, if the input has the literal at `at`.
     #[inline(always)]
     fn after(&self, input: &[u8], at: usize) -> Option<usize> {
         let rest = input.get(at..)?;
@@ -50,7 +51,8 @@ impl Literal {
 }
 
 impl Shape {
-    /// From an object that is well formed, and the row that it gave. None if a cell is not one of its plain values.
+    /// Learns the shape of a well-formed object, given the row that the object gave. Returns None if a cell is not one
+    /// of the object's scalars.
     pub fn of(input: &[u8], document: Range<usize>, row: &[Cell]) -> Option<Self> {
         let mut values = Vec::new();
         let mut scanner = Scanner::new(input, document.clone());
@@ -72,7 +74,7 @@ impl Shape {
         Some(Shape { steps, tail: Literal::of(&input[at..document.end]) })
     }
 
-    /// Fills in an empty row. None if the document is otherwise, and then the row is spoiled.
+    /// Fills in an empty row. Returns None if the document has another shape, and the row must then be discarded.
     #[inline(always)]
     pub fn read(&self, input: &[u8], document: Range<usize>, row: &mut [Cell]) -> Option<()> {
         let mut at = document.start;
@@ -86,7 +88,7 @@ impl Shape {
     }
 }
 
-/// And where it ends. What must follow it shows whether it has ended there.
+/// Returns the scalar at `start`, and where it ends. The literal that follows confirms that the scalar has ended there.
 #[inline(always)]
 fn value(input: &[u8], start: usize) -> Option<(Cell, usize)> {
     match input.get(start..)? {
@@ -104,7 +106,7 @@ fn value(input: &[u8], start: usize) -> Option<(Cell, usize)> {
     }
 }
 
-/// Its length, if it has only digits, signs and points, and no exponent.
+/// Returns the length of a number that has only digits, signs and points, and no exponent.
 #[inline(always)]
 fn short_number(text: &[u8]) -> Option<usize> {
     use wide::u8x16;

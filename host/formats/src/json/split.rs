@@ -1,4 +1,4 @@
-//! Documents to rows.
+//! Splits JSON documents into rows.
 
 use std::ops::Range;
 
@@ -22,12 +22,12 @@ pub struct JsonSplitter {
 }
 
 pub struct Each {
-    /// The cell in which `document` leaves the array.
+    /// The cell in which the `document` tree stores the array.
     pub array: usize,
     pub element: Tree,
     /// The cells of `$index`.
     pub indexes: Vec<usize>,
-    /// The cells that take an element which is no object.
+    /// The cell that takes an element which is not an object.
     pub bare: Option<usize>,
 }
 
@@ -61,7 +61,8 @@ impl JsonSplitter {
                 unlike += 1;
                 match self.document(span.clone(), &mut row, grid) {
                     Err(flaw) => grid.fault(span, flaw),
-                    // Ever more rarely, since documents may all differ, and not from what may be the only one.
+                    // Learn a new shape ever more rarely, since all documents may differ. Skip the first document,
+                    // which may be the only one.
                     Ok(()) if self.each.is_none() && unlike > 1 && unlike.is_power_of_two() => {
                         shape = Shape::of(grid.input, span, &row).or(shape.take());
                     }
@@ -103,7 +104,7 @@ impl JsonSplitter {
 }
 
 impl Each {
-    /// `size` is that of the whole document.
+    /// Adds a row for each element. `size` is the length of the whole document.
     fn rows(&self, outer: &[Cell], size: usize, grid: &mut Grid) -> Result<(), Flaw> {
         let array = outer[self.array];
         if array.form() != Form::Bare || !grid.raw(array).text.starts_with(b"[") {
@@ -124,7 +125,7 @@ impl Each {
                 grid.fault(element, flaw);
             }
         }
-        // What no element has comes from the document around them.
+        // A field that no element has comes from the document around the array.
         let mut shared = 0;
         for (column, inherited) in outer[..self.array].iter().enumerate() {
             let rows = &mut grid.cells[first_cell..];
@@ -173,7 +174,7 @@ pub fn push(row: &[Cell], span: Range<usize>, grid: &mut Grid) -> Result<(), Fla
     Ok(())
 }
 
-/// The spans of an array's elements, if all of it is well formed.
+/// Returns the spans of an array's elements. Fails unless the whole array is well formed.
 pub fn elements(array: Range<usize>, grid: &Grid) -> Result<Vec<Range<usize>>, Flaw> {
     let (mut scanner, mut spans) = (Scanner::new(grid.input, array), Vec::new());
     scanner.peek();

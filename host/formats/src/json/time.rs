@@ -6,10 +6,10 @@ use serde_json::{Map, Value};
 
 use crate::field::time::is_date;
 
-/// A document, and the text of its time if it has one; or why that cannot be told.
+/// A document, with the text of its time if it has one, or with the reason why its time cannot be told.
 pub type Timed = (Vec<u8>, Result<Option<Vec<u8>>, String>);
 
-/// An array is taken apart, as each element has a time of its own.
+/// Returns the payload's documents with their times. An array is taken apart, as each element has a time of its own.
 pub fn with_times(payload: &[u8]) -> Vec<Timed> {
     match serde_json::from_slice(payload) {
         Ok(Value::Object(members)) => vec![(payload.into(), time_of(&members))],

@@ -5,7 +5,7 @@ use contextor_model::Field;
 use crate::encode::RowEncoder;
 use crate::field::print::{Value, Values};
 
-/// One flat object for each row.
+/// Writes one flat object for each row.
 pub struct JsonEncoder {
     /// What goes before each value, such as `,"id":`.
     leads: Vec<Vec<u8>>,

@@ -20,7 +20,7 @@ const MAX_ROWS: usize = 8192;
 pub struct Batches {
     file: Arc<File>,
     metadata: ArrowReaderMetadata,
-    /// Those to read, by their number in Parquet's schema.
+    /// The columns to read, by their index in Parquet's schema.
     columns: Vec<usize>,
     next_row: u64,
     rows_per_batch: usize,
@@ -81,7 +81,7 @@ impl Batches {
         }
     }
 
-    /// At the next row.
+    /// Opens a reader at the next row.
     fn open(&self) -> parquet::errors::Result<(ParquetRecordBatchReader, MemoryBudget)> {
         let (schema, metadata) = (self.metadata.parquet_schema(), self.metadata.metadata());
         let mask = ProjectionMask::leaves(schema, self.columns.iter().copied());
@@ -112,7 +112,7 @@ impl Batches {
     }
 }
 
-/// The library may panic on a damaged file.
+/// Calls the library, which may panic on a damaged file, and turns a panic into an error.
 pub fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> io::Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(Ok(value)) => Ok(value),

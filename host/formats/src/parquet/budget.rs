@@ -10,15 +10,15 @@ use parquet::schema::types::ColumnDescPtr;
 use super::encodings::{delta_count, delta_maximum, longest_entry, values};
 use crate::limits::{EXPANDED_PAGE_BYTES, PAGE_EXPANSION, PARQUET_BATCH_BYTES};
 
-/// Why a page was held back.
+/// Why a page was not passed to the decoder.
 pub enum Stop {
-    /// A batch must have only so many rows.
+    /// A batch must have at most this many rows.
     Rows(usize),
-    /// At the column of that name.
+    /// The pages unpack to too much, at the column with this name.
     Expansion(String),
 }
 
-/// Shared by the columns of one reader.
+/// The budget that the columns of one reader share.
 #[derive(Clone)]
 pub struct MemoryBudget(Arc<Mutex<Usage>>);
 
@@ -28,7 +28,7 @@ struct Usage {
     batch: u64,
     /// The bytes that a row may take from dictionaries and from the rows before it.
     row_bytes: usize,
-    /// Of the pages that this batch has used up.
+    /// The bytes of the pages that this batch has used up.
     page_bytes: usize,
     /// By how much the open pages exceed their allowed expansion.
     excess: usize,
@@ -79,10 +79,10 @@ pub struct ColumnBudget {
     column: ColumnDescPtr,
     /// The sizes in the last header that was read: on disk and unpacked.
     pub sizes: Option<(usize, usize)>,
-    /// Of the dictionary, and of the data page.
+    /// The excess of the dictionary, and the excess of the data page.
     excess: [usize; 2],
     longest: usize,
-    /// The batch in which the data page was opened, and its size.
+    /// The batch in which the data page was opened, and the page's size.
     page: (u64, usize),
 }
 
@@ -91,7 +91,7 @@ impl ColumnBudget {
         ColumnBudget { budget, column, sizes: None, excess: [0; 2], longest: 0, page: (0, 0) }
     }
 
-    /// The open data page takes so many bytes.
+    /// Records that the open data page takes this many bytes. Fails past the limit.
     pub fn hold(&mut self, bytes: usize) -> Result<()> {
         let (packed, _) = self.sizes.ok_or_else(damaged)?;
         let excess = bytes.saturating_sub(packed.saturating_mul(PAGE_EXPANSION));
@@ -128,7 +128,7 @@ impl ColumnBudget {
         usage.check_batch()
     }
 
-    /// The most that a value of a delta-encoded page shares with the one before it.
+    /// Returns the longest prefix that a value of a delta-encoded page shares with the value before it.
     fn longest_prefix(&mut self, page: &Page) -> Result<usize> {
         let values = values(page, self.column.max_def_level()).ok_or_else(damaged)?;
         if values.is_empty() {

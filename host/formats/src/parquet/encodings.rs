@@ -6,7 +6,7 @@ use parquet::column::page::Page;
 /// Enough for the three numbers with which a page's header begins.
 pub const HEADER_START_BYTES: u64 = 18;
 
-/// A page's size on disk and unpacked, from its header in Thrift's compact protocol.
+/// Returns a page's size on disk and unpacked, from its header in Thrift's compact protocol.
 pub fn page_sizes(mut header: &[u8]) -> Option<(usize, usize)> {
     const NEXT_FIELD_IS_I32: u8 = 0x15;
     let mut field = || {
@@ -17,7 +17,7 @@ pub fn page_sizes(mut header: &[u8]) -> Option<(usize, usize)> {
     Some((packed, unpacked))
 }
 
-/// Among the texts of a dictionary, each of which follows its length.
+/// Returns the length of a dictionary's longest entry. Each entry follows its own length.
 pub fn longest_entry(mut dictionary: &[u8]) -> usize {
     let mut longest = 0;
     while let Some((length, rest)) = dictionary.split_first_chunk()
@@ -28,7 +28,7 @@ pub fn longest_entry(mut dictionary: &[u8]) -> usize {
     longest
 }
 
-/// The part of a data page that follows its definition levels. The column is not repeated.
+/// Returns the part of a data page that follows the definition levels. The column must not be repeated.
 pub fn values(page: &Page, max_level: i16) -> Option<&[u8]> {
     let levels = match page {
         Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
@@ -45,13 +45,13 @@ pub fn values(page: &Page, max_level: i16) -> Option<&[u8]> {
     page.buffer().get(levels..)
 }
 
-/// How many numbers a `DELTA_BINARY_PACKED` list says that it has.
+/// Returns how many numbers a `DELTA_BINARY_PACKED` list says that it has.
 pub fn delta_count(mut list: &[u8]) -> Option<usize> {
     let (_block, _miniblocks) = (unsigned(&mut list)?, unsigned(&mut list)?);
     usize::try_from(unsigned(&mut list)?).ok()
 }
 
-/// The largest number of such a list, and what follows the list.
+/// Returns the largest number of a `DELTA_BINARY_PACKED` list, and the bytes that follow the list.
 pub fn delta_maximum(mut list: &[u8]) -> Option<(usize, &[u8])> {
     let mut size = || usize::try_from(unsigned(&mut list)?).ok();
     let (block, miniblocks, count) = (size()?, size()?, size()?);

@@ -1,4 +1,4 @@
-//! Hands pages to the library's decoder only while what they unpack to fits in memory.
+//! Hands pages to the library's decoder only while the unpacked pages fit in memory.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -17,7 +17,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::budget::{ColumnBudget, MemoryBudget, damaged, lock};
 use super::encodings::{HEADER_START_BYTES, page_sizes};
 
-/// The row groups from one on.
+/// The row groups from `first` on.
 #[derive(Clone)]
 pub struct CheckedRowGroups {
     pub file: Arc<File>,
@@ -113,7 +113,8 @@ impl ChunkReader for CheckedFile {
     }
 }
 
-/// Notes the page's sizes at the first read. The library also opens readers that it does not use.
+/// Reads a page's header, and records the page's sizes at the first read. The library also opens readers that it does
+/// not use.
 struct Header {
     rest: <File as ChunkReader>::T,
     start: Option<Cursor<Vec<u8>>>,

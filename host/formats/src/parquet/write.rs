@@ -86,7 +86,8 @@ impl WholeFileWriter for ParquetWriter {
     }
 }
 
-/// Times are rounded down and marked as UTC, and floats that are not finite become null.
+/// Returns the column as it is stored. Times are rounded down and marked as UTC, and floats that are not finite become
+/// null.
 fn stored(column: &ArrayRef, unit: Unit) -> ArrayRef {
     let Some(times) = column.as_primitive_opt::<TimestampNanosecondType>() else {
         return convert::native(column).array;
@@ -102,7 +103,7 @@ fn stored(column: &ArrayRef, unit: Unit) -> ArrayRef {
     }
 }
 
-/// Keeps the kind of an I/O error, by which a closed pipe is known.
+/// Converts the error, and keeps the kind of an I/O error, by which a closed pipe is recognised.
 fn cause(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(inner) => inner.downcast().map_or_else(io::Error::other, |cause| *cause),

@@ -116,9 +116,10 @@ impl Splitter for SenmlSplitter {
 }
 
 impl SenmlSplitter {
-    /// A message without an `arrival`, such as the answer to a request, has just come.
+    /// Adds the packs of one segment. A message without an `arrival`, such as the answer to a request, counts as
+    /// arriving now.
     fn packs(&self, segment: Range<usize>, arrival: Option<i64>, grid: &mut Grid) {
-        // In a file, a relative time says nothing.
+        // In a file, there is nothing for a relative time to count from.
         let now = (self.framing == Framing::Message).then(|| arrival.unwrap_or_else(wall_clock));
         self.framing.for_each(grid.input, segment, |span| {
             if let Err(flaw) = self.pack(span.clone(), now, grid) {

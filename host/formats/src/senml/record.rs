@@ -26,7 +26,7 @@ pub const COLUMNS: [(&str, &str, Kind); 8] = [
     ("data", "vd", Kind::Bytes),
 ];
 
-/// The bases of the first columns, in their order.
+/// The labels of the base values of the first columns, in the columns' order.
 const BASES: [&str; 5] = ["bn", "bt", "bu", "bv", "bs"];
 const FIRST_VALUE: usize = 3;
 
@@ -41,8 +41,8 @@ pub fn labels() -> Tree {
     tree
 }
 
-/// The bytes of base fields that apply to a pack's records, summed over the records. It is 0 for a pack of `size`
-/// bytes in which that cannot be much.
+/// Returns the bytes of base fields that apply to a pack's records, summed over the records. Returns 0 if, in a pack of
+/// `size` bytes, the sum cannot reach the limit.
 pub fn repeated_bytes(records: &[Range<usize>], size: usize, input: &[u8]) -> usize {
     let longest = records.iter().map(Range::len).max().unwrap_or(0);
     if size.min(longest * BASES.len()).saturating_mul(records.len()) <= size * REPEATS_PER_RECORD {

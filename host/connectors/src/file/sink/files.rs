@@ -1,6 +1,6 @@
-//! Rows to the files that they belong in. Everything here may block.
+//! Routes rows to their files, and appends them. Everything here may block.
 //!
-//! A call that fails with [`Error::Io`] can be made again, and then writes no row twice.
+//! A call that fails with [`Error::Io`] can be repeated, and then writes no row twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -22,7 +22,7 @@ use super::unfinished::Unfinished;
 use super::{FileSink, failure, finish, locked};
 use contextor_formats::field::print::{Value, Values};
 
-/// With many files, a larger buffer saves opening each again and again.
+/// With many files, a larger buffer saves opening each file again and again.
 const ROTATING_BUFFER_BYTES: usize = 8 << 20;
 const MAX_FILES_WAITING: usize = 20_000;
 
@@ -34,7 +34,7 @@ pub struct AppendedFiles {
     /// Encoded rows, by the names of their files.
     waiting: IndexMap<String, Vec<u8>>,
     waiting_bytes: usize,
-    /// None if it delivers at least once.
+    /// None if the sink delivers at least once.
     commits: Option<Commits>,
     unfinished: Unfinished,
     retention: Option<Retention>,
@@ -102,7 +102,7 @@ impl AppendedFiles {
         Ok(())
     }
 
-    /// Whether rows are on their way to it.
+    /// Whether rows are waiting or staged for this file.
     fn is_busy(&self, name: &str) -> bool {
         let is_staged = |it: &Commits| it.staged.contains(name) || it.unchecked.contains_key(name);
         self.waiting.contains_key(name) || self.commits.as_ref().is_some_and(is_staged)
@@ -119,7 +119,7 @@ impl AppendedFiles {
         let mut expired = retention.expired(&self.sink.pattern);
         expired.retain(|name| !self.is_busy(name));
         for name in expired {
-            // For Parquet, the open file of that name is the journal of the next.
+            // With a journal, the open file of that name holds the rows of the next file, and must stay open.
             if !self.sink.writes_whole_files() {
                 self.open_files.close(&name);
             }
@@ -127,7 +127,7 @@ impl AppendedFiles {
         }
     }
 
-    /// The rows of each file, and those that can have none.
+    /// Returns the rows of each file, and the rows that cannot be written to any file.
     fn route(&self, rows: &RecordBatch) -> (IndexMap<String, Vec<usize>>, Vec<Refusal>) {
         let (columns, mut refusals) = (Values::of_batch(rows), Vec::new());
         let mut groups = self.sink.pattern.group(&columns, columns.get(self.sink.width), rows.num_rows());
@@ -186,7 +186,7 @@ impl AppendedFiles {
         Ok(())
     }
 
-    /// The part of the first commit after a restart that may have been made before it.
+    /// Completes the first commit after a restart, since part of that commit may have been written before the restart.
     fn repeat_commit(&mut self, commit: Commit) -> Result<(), Error> {
         let Some(commits) = &mut self.commits else { return Ok(()) };
         while let Some(entry) = commits.unchecked.first_entry() {
@@ -227,7 +227,7 @@ impl Output for AppendedFiles {
         Ok(self.encode(rows))
     }
 
-    /// A gzip member for every few rows would be larger than they are, so those wait for a tick.
+    /// A gzip member for every few rows would be larger than the rows, so gzipped rows wait for a tick.
     fn flush(&mut self) -> Result<(), Error> {
         if matches!(self.sink.layout, FileLayout::Gzip(_)) { Ok(()) } else { self.drain() }
     }
@@ -249,7 +249,7 @@ impl Output for AppendedFiles {
         ))
     }
 
-    /// Notes the rows' files, so that the offset can say where each ends before the commit.
+    /// Records the rows' files, so that the offset can say where each file ends before the commit.
     fn validate(&mut self, rows: &RecordBatch) -> Vec<Refusal> {
         if !self.sink.pattern.rotates() {
             return Vec::new();

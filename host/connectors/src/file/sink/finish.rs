@@ -1,7 +1,7 @@
-//! Turns a journal into its Parquet file, once and only once, wherever a crash interrupts that.
+//! Turns a journal into its finished file exactly once, wherever a crash interrupts the work.
 //!
-//! The file is written under a hidden name. Renaming the journal then says that it is complete, and it gets the first
-//! free name. So no reader ever sees half a file, and no file is replaced.
+//! The file is written under a hidden name. Renaming the journal then marks the file as complete, and the file gets the
+//! first free name. So no reader ever sees half a file, and no file is replaced.
 
 use std::fs::{self, File};
 use std::io;
@@ -21,7 +21,7 @@ const JOURNAL: &str = ".rows";
 const UNFINISHED: &str = ".tmp";
 const CONVERTED: &str = ".done";
 
-/// In a file's metadata: the last commit that it holds, as the sink, the checkpoint and the sum of its cells.
+/// The metadata key of a file's last commit. The value has the sink's hash, the checkpoint and the hash of the cells.
 const COMMIT_KEY: &str = "contextor.commit.1";
 
 pub struct WholeFileFormat {
@@ -37,14 +37,14 @@ pub fn journal_of(file: &Path) -> PathBuf {
     hidden(file, JOURNAL)
 }
 
-/// The name of the Parquet file that this is a journal for.
+/// Returns the name of the file that this journal is for, or None if `name` is not a journal.
 pub fn file_for_journal(name: &str) -> Option<String> {
     let (folder, name) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
     let name = name.strip_prefix('.')?;
     Some(format!("{folder}{}", name.strip_suffix(JOURNAL).or(name.strip_suffix(CONVERTED))?))
 }
 
-/// Removes the file and the numbered ones that went on from it.
+/// Removes the file and its numbered successors.
 pub fn remove_all(file: &Path) -> io::Result<()> {
     numbered::taken(file).try_for_each(fs::remove_file)
 }
@@ -67,7 +67,7 @@ impl WholeFileFormat {
         Ok(has)
     }
 
-    /// Does nothing without a journal. `even_if_empty`: a journal without rows makes a file too.
+    /// Converts the file's journal, if there is one. With `even_if_empty`, a journal without rows makes a file too.
     pub fn finish(&self, file: &Path, even_if_empty: bool, is_durable: bool) -> io::Result<()> {
         let sync = |path: &Path| if is_durable { locked::sync(path) } else { Ok(()) };
         let (journal, unfinished) = (journal_of(file), hidden(file, UNFINISHED));
@@ -87,7 +87,7 @@ impl WholeFileFormat {
         sync(folder_of(file))
     }
 
-    /// Says whether it has made a file.
+    /// Returns whether a file was written.
     fn convert(&self, journal: &LockedFile, to: &Path, even_if_empty: bool, file: &Path) -> io::Result<bool> {
         let mut reader = JournalReader::new(journal.file())?;
         let mut rows = reader.next_rows()?;
@@ -115,7 +115,7 @@ impl WholeFileFormat {
     }
 }
 
-/// The last step, if the ones before it are done.
+/// Gives a converted file its final name. Does nothing unless the conversion is complete.
 fn give_name(file: &Path) -> io::Result<()> {
     let (unfinished, converted) = (hidden(file, UNFINISHED), hidden(file, CONVERTED));
     if !converted.exists() {

@@ -1,7 +1,8 @@
-//! A Parquet file is unreadable until it is complete, so its rows first go to a journal, which a crash leaves whole.
+//! The journal of a format whose files cannot be read until they are finished. Rows go to the journal first, because a
+//! journal survives a crash.
 //!
-//! After [`MAGIC`] come records: a length and an XXH3-64, each of eight bytes, and then so many bytes of Postcard.
-//! Those are an optional [`Commit`], followed by the fields in the first record and by cells in the others.
+//! After [`MAGIC`] come records. A record is a length and an XXH3-64, of eight bytes each, and then that many bytes of
+//! Postcard: an optional [`Commit`], followed by the fields in the first record and by cells in the others.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -20,10 +21,10 @@ use contextor_formats::field::print::{Value, Values};
 
 const MAGIC: &[u8] = b"CXROWS01";
 
-/// Records are gathered up to this size, since a batch for each would be slow.
+/// Records are read into batches of this size, since one batch for each record would be slow.
 const BATCH_BYTES: usize = 1 << 20;
 
-/// The checkpoint that some rows were committed for, and the sum of the identity of the sink that did so.
+/// The checkpoint that some rows were committed for, and the hash of the committing sink's identity.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Commit {
     pub sink: u64,
@@ -73,11 +74,11 @@ pub fn whole_length(file: &File) -> io::Result<u64> {
 
 pub struct JournalReader<'a> {
     input: BufReader<&'a File>,
-    /// Up to the end of the last record that was read.
+    /// The journal's length up to the end of the last record that was read.
     pub whole_length: u64,
     /// None if a crash has cut the header short.
     pub fields: Option<Vec<Field>>,
-    /// The last so far, with the sum of its cells.
+    /// The last commit read so far, with the hash of its cells.
     pub commit: Option<(Commit, u64)>,
     has_ended: bool,
 }
@@ -106,7 +107,7 @@ impl<'a> JournalReader<'a> {
         (&mut self.input).take(length).read_to_end(&mut bytes).map(|_| bytes)
     }
 
-    /// None from the first record on that is not whole.
+    /// Returns None at the first incomplete record, and at every call after that.
     fn next_record(&mut self) -> io::Result<Option<Vec<u8>>> {
         if std::mem::replace(&mut self.has_ended, true) {
             return Ok(None);

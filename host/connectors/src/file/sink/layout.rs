@@ -1,4 +1,4 @@
-//! How rows lie in a file that is added to, and how to tell where its last whole row ends.
+//! How rows are stored in a file that is appended to, and how to find the end of the last whole row.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -22,12 +22,12 @@ pub enum FileLayout {
     Lines(Arc<Encoder>),
     /// Lines in a series of gzip members.
     Gzip(Arc<Encoder>),
-    /// What is added to is a journal, from which the Parquet file is made.
+    /// Rows are appended to a journal, from which the file is made when it is finished.
     Journal(Arc<WholeFileFormat>),
 }
 
 impl FileLayout {
-    /// Empty if the rows have no header.
+    /// Returns the encoded header, which is empty if the format has none.
     pub fn header_line(&self) -> Vec<u8> {
         let mut header = Vec::new();
         if let FileLayout::Lines(encoder) | FileLayout::Gzip(encoder) = self {
@@ -36,7 +36,7 @@ impl FileLayout {
         header
     }
 
-    /// What a file without rows holds.
+    /// Returns the content of a file without rows.
     pub fn header(&self) -> io::Result<Vec<u8>> {
         match self {
             FileLayout::Lines(_) => Ok(self.header_line()),
@@ -52,7 +52,8 @@ impl FileLayout {
         }
     }
 
-    /// Encoded rows as they are appended. Equal rows give equal bytes, by which a repeated commit is known.
+    /// Returns encoded rows in the form in which they are appended. Equal rows give equal bytes, which is how a
+    /// repeated commit is recognised.
     pub fn pack<'a>(&self, rows: &'a [u8], commit: Option<Commit>) -> io::Result<Cow<'a, [u8]>> {
         match self {
             _ if rows.is_empty() => Ok(rows.into()),
@@ -62,7 +63,7 @@ impl FileLayout {
         }
     }
 
-    /// Whether the file begins as one with these rows does.
+    /// Whether the file has the header that this sink would write.
     pub fn fits(&self, mut file: &File) -> io::Result<bool> {
         let enough = 2 * self.header()?.len().max(self.header_line().len()) as u64 + 64;
         match self {
@@ -77,7 +78,8 @@ impl FileLayout {
         }
     }
 
-    /// Its length without what a crash has left unfinished. It is known to be whole up to `from`.
+    /// Returns the file's length without the partial row that a crash may have left. The file is known to be whole up
+    /// to `from`.
     pub fn whole_length(&self, file: &File, from: u64) -> io::Result<u64> {
         let length = file.metadata()?.len();
         match self {

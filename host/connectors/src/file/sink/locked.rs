@@ -25,7 +25,7 @@ fn lock(file: &File) -> io::Result<()> {
     }
 }
 
-/// Fails if a sink has it open.
+/// Fails if a sink has the file open.
 pub fn check_unused(path: &Path) -> io::Result<()> {
     File::open(path).map_or(Ok(()), |file| lock(&file).map(|()| _ = file.unlock()))
 }
@@ -34,7 +34,7 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Makes a file's content, or a folder's list of names, outlast a power cut.
+/// Makes a file's content, or a folder's list of names, durable.
 pub fn sync(path: &Path) -> io::Result<()> {
     match File::open(path) {
         Ok(file) if cfg!(unix) => file.sync_all(),
@@ -43,7 +43,7 @@ pub fn sync(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Fewer bytes if the file is shorter.
+/// Returns the bytes in `span`, or fewer if the file is shorter.
 pub fn read(mut file: &File, span: Range<u64>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(span.start))?;
@@ -68,7 +68,7 @@ impl LockedFile {
         self.length
     }
 
-    /// The part of its identity that outlasts a restart of the machine.
+    /// Returns the part of the file's identity that survives a restart of the machine.
     pub fn inode(&self) -> Option<u64> {
         self.identity.map(|(_, inode)| inode)
     }
@@ -77,7 +77,7 @@ impl LockedFile {
         self.is_synced
     }
 
-    /// False once somebody else has moved, removed, emptied or added to it.
+    /// Returns false once somebody else has moved, removed, emptied or appended to the file.
     pub fn is_at(&self, path: &Path) -> bool {
         path.metadata().is_ok_and(|found| identity(&found) == self.identity && found.len() == self.length)
     }
@@ -86,7 +86,7 @@ impl LockedFile {
         self.file.metadata().is_ok_and(|found| has_no_name(&found))
     }
 
-    /// All of the bytes or none, so that it can be tried again.
+    /// Writes all of the bytes or none, so that a failed call can be repeated.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.is_synced &= bytes.is_empty();
         self.file.write_all(bytes).inspect_err(|_| _ = self.file.set_len(self.length))?;

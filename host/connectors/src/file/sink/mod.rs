@@ -35,7 +35,7 @@ use self::writer::{FileWriter, blocking};
 #[derive(Clone)]
 struct FileSink {
     info: SinkInfo,
-    /// The setting, if it rotates; and else the file.
+    /// The `file` setting if the sink rotates. Otherwise the path of the one file.
     path: PathBuf,
     pattern: Arc<Pattern>,
     layout: FileLayout,
@@ -95,7 +95,8 @@ impl Sink for FileSink {
             if SinkOffset::of(&context)?.is_reset {
                 sink.set_aside().map_err(|cause| failure(sink.name(), cause))?;
             }
-            // A run that can be repeated had better end, and a stream cannot take back half a write.
+            // Retry only in a run that cannot simply be repeated, and never on a stream, which cannot take back half a
+            // write.
             let retries = !context.may_overwrite && !sink.is_stream();
             let writer = FileWriter::new(sink.name(), sink.output(&context)?, context.link, retries)?;
             Ok(Box::new(writer) as Box<dyn Writer>)
@@ -128,7 +129,8 @@ impl FileSink {
         matches!(self.layout, FileLayout::Journal(_))
     }
 
-    /// Any other sink finds a way round a file that is in its way.
+    /// Whether the sink appends to one fixed file. Only such a sink can be blocked by an existing file; the others set
+    /// that file aside or use a numbered name.
     fn has_one_file_of_lines(&self) -> bool {
         !self.pattern.rotates() && !self.writes_whole_files() && !self.is_stream()
     }

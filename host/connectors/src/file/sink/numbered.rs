@@ -1,16 +1,16 @@
-//! Files beside one that must not be replaced: `out~1.csv`, `out~2.csv` and so on for `out.csv`.
+//! Numbered names for when a file must not be replaced: `out~1.csv`, `out~2.csv` and so on for `out.csv`.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Where the extension begins, with the `.gz` after it.
+/// Returns where the extension begins. A final `.gz` counts as part of the extension.
 fn end_of_stem(name: &str) -> usize {
     let start = name.rfind('/').map_or(0, |slash| slash + 1);
     let inner = name.strip_suffix(".gz").unwrap_or(name);
     inner.rfind('.').filter(|dot| *dot > start).unwrap_or(inner.len())
 }
 
-/// The path itself, and then the numbered ones.
+/// Returns the path itself, and then the numbered paths.
 fn all(path: &Path) -> impl Iterator<Item = PathBuf> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let numbered = move |number: u64| {
@@ -28,12 +28,12 @@ pub fn first_free(path: &Path) -> PathBuf {
     all(path).find(|path| !is_taken(path)).unwrap_or_default()
 }
 
-/// Those before the first that is free.
+/// Returns the paths before the first free one.
 pub fn taken(path: &Path) -> impl Iterator<Item = PathBuf> {
     all(path).take_while(|path| is_taken(path))
 }
 
-/// The name without its number, if it has one.
+/// Returns the name without its number, or None if the name has no number.
 pub fn original(name: &str) -> Option<String> {
     let (stem, extension) = name.split_at(end_of_stem(name));
     let (stem, number) = stem.rsplit_once('~')?;
@@ -41,7 +41,7 @@ pub fn original(name: &str) -> Option<String> {
         .then(|| format!("{stem}{extension}"))
 }
 
-/// Says what it is called now. A link stays, and the file that it leads to is renamed.
+/// Renames the file to its first free numbered name, and returns that name. For a link, the target is renamed.
 pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let file = if path.is_symlink() { path.canonicalize()? } else { path.into() };
     let free = first_free(&file);

@@ -1,4 +1,4 @@
-//! What a checkpoint keeps of a file sink. The sums are XXH3-64.
+//! The file sink's offset, which a checkpoint stores. The hashes are XXH3-64.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -10,19 +10,20 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::locked::{self, LockedFile};
 
-/// Version 1 began with a file's length, which this cannot be.
+/// Marks an offset that has a version. Version 1 began with a file's length, which cannot be this value.
 const VERSIONED: u64 = u64::MAX;
 const VERSION: u8 = 2;
 
-/// So many bytes tell the file that was written from another.
+/// How many of a file's last bytes are hashed to recognise the file.
 const RECOGNISED_BYTES: u64 = 256;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct SinkOffset {
     pub header_hash: u64,
-    /// By name: the one file of a sink that does not rotate, and else those that a commit may have reached.
+    /// The ends of files, by name: of the sink's one file, or, if the sink rotates, of the files that a commit may have
+    /// reached.
     pub ends: BTreeMap<String, FileEnd>,
-    /// If the sink replaces each file when it first writes it, the sums of the names that it has written.
+    /// The hashes of the names that the sink has written, if the sink replaces each file at the first write.
     pub replaced: Option<BTreeSet<u64>>,
     /// The file is to be moved aside, and a new one begun.
     pub is_reset: bool,
@@ -81,7 +82,7 @@ impl FileEnd {
         Ok(FileEnd { length: file.length(), last_bytes_hash, inode: file.inode() })
     }
 
-    /// Whether the file is the one that ended here. It may have grown since.
+    /// Whether `file` is the file that ended here. The file may have grown since.
     pub fn is_in(&self, file: &File) -> io::Result<bool> {
         hash_before(file, self.length).map(|sum| sum == self.last_bytes_hash)
     }

@@ -1,4 +1,4 @@
-//! A sink's open files, by name. Few are open at once, and each is opened again if it is no longer where it was.
+//! A sink's open files, by name. Few are open at once, and a file that has been moved or removed is opened again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
@@ -20,15 +20,16 @@ const MAX_REMEMBERED: usize = 100_000;
 
 pub struct OpenFiles {
     sink: Arc<FileSink>,
-    /// The least recently used comes first.
+    /// The least recently used file comes first.
     open: IndexMap<String, LockedFile>,
-    /// The inode and length of files that were closed whole, by the sums of their names, so that they need no check.
+    /// The inode and length of each file that was closed whole, by the hash of its name. Such a file needs no check
+    /// when it is opened again.
     closed: HashMap<u64, (Option<u64>, u64)>,
-    /// Closed files, and folders with new names in them. None without state.
+    /// The closed files, and the folders with new names, that have not been synced. None if the run has no state.
     unsynced: Option<HashSet<PathBuf>>,
-    /// As in the offset.
+    /// See `SinkOffset::replaced`.
     pub replaced: Option<BTreeSet<u64>>,
-    /// For a sink that rotates, since its files are not all open.
+    /// The lock on the pattern of a sink that rotates, which cannot keep all its files open and locked.
     lock: Option<LockedFile>,
 }
 
@@ -43,7 +44,7 @@ impl OpenFiles {
         OpenFiles { sink, open, closed, unsynced, replaced, lock: None }
     }
 
-    /// The file that is added to.
+    /// Returns the path that is appended to: the file, or its journal.
     fn path_of(&self, name: &str) -> PathBuf {
         let path = self.sink.pattern.path_of(name);
         if self.sink.writes_whole_files() { finish::journal_of(&path) } else { path }
@@ -57,12 +58,12 @@ impl OpenFiles {
         self.open.contains_key(name)
     }
 
-    /// Those that are open, and still where they were.
+    /// Returns the names of the open files that have not been moved.
     pub fn open_names(&self) -> impl Iterator<Item = &String> {
         self.open.iter().filter(|(name, file)| file.is_at(&self.path_of(name))).map(|(name, _)| name)
     }
 
-    /// Takes it again if its folder was moved or removed.
+    /// Locks the pattern, and locks it again if the lock file's folder was moved or removed.
     pub fn lock_pattern(&mut self) -> Result<(), Error> {
         if self.sink.pattern.rotates() {
             let path = self.sink.pattern.lock_file();
@@ -74,7 +75,8 @@ impl OpenFiles {
         Ok(())
     }
 
-    /// Opens the one file of a sink that does not rotate. If it `commits`, the first commit judges what follows `end`.
+    /// Opens the one file of a sink that does not rotate. If the sink `commits`, the first commit checks the bytes
+    /// after `end`.
     pub fn open_only_file(&mut self, end: Option<FileEnd>, commits: bool) -> Result<(), Error> {
         let opened = match end {
             Some(_) if commits && !self.sink.writes_whole_files() => LockedFile::open(&self.path_of("")),
@@ -126,7 +128,7 @@ impl OpenFiles {
             if error.kind() != io::ErrorKind::WouldBlock {
                 return Err(error);
             }
-            // Where names ignore case, the lock may be our own.
+            // On a file system that ignores case, this sink itself may hold the lock under another name.
             while !self.open.is_empty() {
                 self.close_oldest();
             }
@@ -139,7 +141,7 @@ impl OpenFiles {
         Ok(file)
     }
 
-    /// Ready for more rows: it has its header, and ends with a whole row.
+    /// Opens a file and makes it ready for more rows: the file gets its header, and ends with a whole row.
     fn open_whole(&mut self, name: &str, end: Option<FileEnd>) -> io::Result<LockedFile> {
         let (path, sum) = (self.path_of(name), name_hash(name));
         let mut file = self.open_locked(&path)?;
@@ -148,7 +150,7 @@ impl OpenFiles {
             if let FileLayout::Journal(_) = layout {
                 finish::remove_all(&pattern.path_of(name))?;
             }
-            // A value must not erase a file of another kind that happens to have its name.
+            // A field's value must not erase a file of another kind that happens to have the same name.
             if !pattern.rotates() || layout.fits(file.file())? {
                 file.truncate(0)?;
             }
@@ -180,7 +182,7 @@ impl OpenFiles {
         loop {
             let file = self.get(name)?;
             match file.append(bytes) {
-                // That happened between the look at its name and the write.
+                // The file was deleted between the check of its path and the write, so write again.
                 Ok(()) if file.is_deleted() && !file.is_at(&path) => {}
                 appended => return appended.map_err(|cause| self.failure(name, cause)),
             }

@@ -1,4 +1,5 @@
-//! What a writer drives, and the outputs that are written once from start to end. Everything here may block.
+//! The interface that the writer drives, and the outputs that are written once from start to end. Everything here may
+//! block.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -39,7 +40,7 @@ pub trait Output: Send {
         Err(Error::Refused("a pipe or a device cannot be written exactly once".into()))
     }
 
-    /// Some if it has work to do while no rows come.
+    /// Returns an interval if the output has work to do while no rows come.
     fn tick_every(&self) -> Option<Duration> {
         None
     }
@@ -49,12 +50,12 @@ pub trait Output: Send {
     }
 }
 
-/// Standard output, a named pipe or a device.
+/// Whether the path is standard output, a named pipe or a device.
 pub fn is_stream(path: &Path) -> bool {
     path == Path::new(STANDARD) || path.metadata().is_ok_and(|found| !found.is_file())
 }
 
-/// Whether the file can be written. At most its folder is left behind.
+/// Checks that the file can be written. The check leaves nothing behind but the file's folder.
 pub fn probe(path: &Path) -> io::Result<()> {
     if path.is_file() {
         return File::options().write(true).open(path).map(drop);
@@ -64,11 +65,11 @@ pub fn probe(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     std::fs::create_dir_all(locked::folder_of(path))?;
-    // Such as a name that is too long.
+    // An example is a name that is too long.
     if let Some(error) = path.metadata().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
         return Err(error);
     }
-    // Another run may make the file itself at any moment, and must not have it removed.
+    // Try another name, because another run may create the file itself at any moment, and must not lose it.
     let trial = path.with_file_name(format!(".contextor-{:016x}", fastrand::u64(..)));
     File::create_new(&trial)?;
     std::fs::remove_file(trial)
@@ -93,7 +94,7 @@ pub fn stream(path: &Path, name: String, layout: &FileLayout) -> io::Result<Box<
     Ok(Box::new(Lines { name, encoder: encoder.clone(), buffer: layout.header_line(), target }))
 }
 
-/// For a run that can simply be repeated after a crash, and so needs no journal.
+/// Opens a whole file without a journal, for a run that can simply be repeated after a crash.
 pub fn whole_file(path: &Path, format: &WholeFileFormat) -> io::Result<Box<dyn Output>> {
     locked::check_unused(&finish::journal_of(path))?;
     let mut file = LockedFile::open(path)?;
@@ -175,7 +176,7 @@ impl Output for WholeFileOutput {
         self.writer.write(rows).map(|()| Vec::new()).map_err(|cause| failure(&self.name, cause))
     }
 
-    /// Nobody can read the file before its index is written, so small row groups would buy nothing.
+    /// Nobody can read the file before it is finished, so flushing would gain nothing.
     fn flush(&mut self) -> Result<(), Error> {
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Going on in a file that an earlier run, or a crash, has left.
+//! Checks and repairs a file that an earlier run or a crash has left, so that the sink can append to it.
 
 use std::fs::{self, File};
 use std::io;
@@ -20,7 +20,7 @@ fn refusal(path: &Path, fault: &str) -> String {
     format!("{} {fault}; move it away to begin a new one", quoted(path))
 }
 
-/// Whether a sink that does not rotate may write this file of lines. It changes nothing.
+/// Checks that a sink that does not rotate may append to this file. The check changes nothing.
 pub fn check(path: &Path, layout: &FileLayout, context: &WriterContext) -> Result<(), Error> {
     let saved = SinkOffset::of(context)?;
     let is_replaced = saved.replaced.is_some_and(|replaced| !replaced.contains(&name_hash("")));
@@ -45,7 +45,8 @@ pub fn check(path: &Path, layout: &FileLayout, context: &WriterContext) -> Resul
     }
 }
 
-/// Says why the file cannot be added to. What follows `own_from` is from a run that this one goes on from.
+/// Makes the file end with a whole row, or returns why the file cannot be appended to. The bytes after `own_from` were
+/// written by the run that this run resumes.
 pub fn repair(
     file: &mut LockedFile,
     path: &Path,
@@ -85,7 +86,7 @@ pub fn complete(
     if !is_same && commit.is_empty() {
         return Ok(Ok(()));
     }
-    // Another file in its place can only have been begun for this commit, or just after it.
+    // A different file at this path can only have been begun for this commit, or just after the commit.
     let (start, mut expected) = if is_same { (end.length, Vec::new()) } else { (0, layout.header()?) };
     let may_be_moved = file.inode() != end.inode && !matches!(layout, FileLayout::Journal(_));
     if !(may_be_moved && moved_file_has(folder_of(path), end, commit)) {

@@ -1,5 +1,5 @@
-//! `keep`. A file's age is the time since it was last written, so neither old rows nor a device's wrong clock can
-//! have a file deleted early.
+//! The `keep` setting, which deletes old files. A file's age is the time since it was last written, so neither old rows
+//! nor a device's wrong clock can have a file deleted early.
 
 use std::fs;
 use std::path::Path;
@@ -22,7 +22,7 @@ impl Retention {
         (self.keep / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600))
     }
 
-    /// None are unless it is time to look again.
+    /// Returns the names of the files to delete. Returns none until the next check is due.
     pub fn expired(&mut self, pattern: &Pattern) -> Vec<String> {
         if self.last_look.is_some_and(|last| last.elapsed() < self.interval()) {
             return Vec::new();
@@ -32,7 +32,7 @@ impl Retention {
         pattern.existing().into_iter().filter(|name| age(name) > Some(self.keep)).collect()
     }
 
-    /// With the pattern's folders that this leaves empty. A file that another sink has open stays.
+    /// Removes the file, and the pattern's folders that are then empty. A file that another sink has open stays.
     pub fn remove(pattern: &Pattern, name: &str) {
         let path = pattern.path_of(name);
         match locked::check_unused(&path).and_then(|()| fs::remove_file(&path)) {

@@ -1,4 +1,4 @@
-//! The Parquet files of a rotating sink whose rows are still in journals, and when each is to be finished.
+//! Tracks the files of a rotating sink whose rows are still in journals, and decides when to finish each file.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -7,14 +7,14 @@ use contextor_model::time::wall_clock;
 
 use super::pattern::Pattern;
 
-/// How long a file must have had no rows, once its period is over.
+/// A file is finished when its period is over and it has had no rows for this long.
 const QUIET: Duration = Duration::from_secs(5);
 
-/// The same for a file that was begun outside its period, for rows that are late or old. Such rows trickle in,
-/// and would each get a file.
+/// The wait for a file that was begun outside its period, for rows that are late or old. Such rows trickle in, and
+/// would each get a file after a short wait.
 const QUIET_IF_LATE: Duration = Duration::from_secs(300);
 
-/// Past this, all are due.
+/// With more unfinished files than this, all of them are due.
 const MAX_FILES: usize = 100_000;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Entry {
 }
 
 impl Unfinished {
-    /// For a file that has got a row with this time.
+    /// Records that the file has got a row with this time.
     pub fn note(&mut self, name: &str, time: i64, pattern: &Pattern) {
         if let Some(entry) = self.0.get_mut(name) {
             entry.last_row = Instant::now();

@@ -1,4 +1,4 @@
-//! Drives an output on threads that may block, and waits out a disk that is full or refuses.
+//! Drives an output on threads that may block, and retries while the disk is full or refuses writes.
 
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -16,14 +16,14 @@ use super::output::Output;
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
-/// None once it is closed.
+/// Holds None once the output is closed.
 type SharedOutput = Arc<Mutex<Option<Box<dyn Output>>>>;
 
 pub struct FileWriter {
     name: String,
     output: SharedOutput,
     link: Link,
-    /// Otherwise a failure to write ends the run.
+    /// Whether a failed write is retried. Otherwise the failure ends the run.
     retries: bool,
     /// The thread that ticks ends when this is dropped.
     _ticking: Option<mpsc::Sender<()>>,

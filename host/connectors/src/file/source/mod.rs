@@ -74,7 +74,7 @@ pub fn plan(settings: Settings, context: SourceContext<'_>) -> Planned<dyn Sourc
     let is_live = settings.follow || (matches!(*location, Location::Pipe(_)) && context.time.is_none());
     let (recovery, total_work) = match &*location {
         Location::Pipe(_) => (Recovery::Never, None),
-        // Files that grow at once interleave differently each time.
+        // Files that grow at the same time interleave differently in each run.
         Location::Files { .. } if is_live && location.is_pattern() => (Recovery::Rewinds, None),
         Location::Files { .. } if is_live => (Recovery::Rereads, None),
         Location::Files { paths, .. } => {
@@ -140,7 +140,7 @@ fn prepare(
     }
 }
 
-/// A source that follows can wait for its first file, if it need not look at that to know its fields.
+/// Finds the source's files. A source that follows may wait for its first file, if the settings declare the fields.
 fn find(settings: &Settings, has_fields: bool, warnings: &mut Vec<Problem>) -> Result<Location, Problem> {
     let location = Location::find(&settings.file)?;
     match location.absence(&settings.file) {

@@ -16,13 +16,14 @@ use super::run::cannot_read;
 use contextor_formats::file::FileOffset;
 use contextor_formats::file::quoted;
 
-/// An offset is a list of these, in which a later one for a file outdates an earlier.
+/// How far one file has been read. An offset is a list of these, in which a later entry for a file replaces an earlier
+/// entry.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
     pub path: String,
-    /// When it was opened.
+    /// The file's stamp when it was opened.
     pub stamp: Stamp,
-    /// How many bytes have been taken from it, and their XXH3-64.
+    /// How many bytes have been read from the file, and their XXH3-64.
     pub taken: (u64, u64),
     pub offset: FileOffset,
     pub is_finished: bool,
@@ -44,7 +45,7 @@ fn stamp_of(path: &Path) -> Stamp {
     path.metadata().map_or((0, 0), |file| stamp(&file))
 }
 
-/// Counts and sums bytes before they are unpacked.
+/// Counts and hashes a file's bytes before they are unzipped.
 pub struct ChecksumReader<R> {
     pub stream: R,
     pub checksum: Checksum,
@@ -80,9 +81,9 @@ impl<R: Read> Read for ChecksumReader<R> {
 pub enum Start {
     Beginning,
     At(FileOffset),
-    /// It has been read, and has not changed since.
+    /// The file has been read, and has not changed since.
     Done,
-    /// What was read from it is not what it holds now.
+    /// The file no longer holds what was read from it.
     Replaced,
 }
 
@@ -90,17 +91,17 @@ pub fn replaced(path: &Path) -> Error {
     Error::Changed(format!("{} was replaced or edited since it was read", quoted(path)))
 }
 
-/// All that one source has read.
+/// The progress of all of one source's files.
 pub struct ProgressLog {
-    /// For each of the source's files, what an earlier run read of it.
+    /// For each of the source's files, the progress that an earlier run made.
     earlier: Vec<Option<Progress>>,
-    /// It only grows, so that offsets can share it.
+    /// The files before the current one. The list only grows, so that offsets can share it.
     past: Arc<Mutex<Vec<Progress>>>,
     current: Option<Progress>,
 }
 
 impl ProgressLog {
-    /// A source that names one file is taken to mean the same one, however it is named now.
+    /// A source that names a single file keeps that file's progress, even if the setting now has another path.
     pub fn new(offset: Option<&Offset>, paths: &[PathBuf], is_pattern: bool) -> Result<Self, Error> {
         let saved: Vec<Progress> = offset.map_or(Ok(Vec::new()), progress_in)?;
         let by_path: HashMap<&str, &Progress> = saved.iter().map(|it| (&*it.path, it)).collect();
@@ -135,7 +136,7 @@ impl ProgressLog {
         })
     }
 
-    /// For the source's file of that number. It is asked once.
+    /// Returns where to start in the source's file with this index. Call it once for each file.
     pub fn start_of(&mut self, index: usize, path: &Path) -> Result<Start, Error> {
         let Some(earlier) = self.earlier.get_mut(index).and_then(Option::take) else {
             return Ok(Start::Beginning);
@@ -162,7 +163,7 @@ impl ProgressLog {
         self.current = Some(Progress { path: name, stamp, taken: (0, 0), offset, is_finished: false });
     }
 
-    /// For the file that was opened last.
+    /// Updates the progress of the file that was opened last, and returns the source's offset.
     pub fn offset(&mut self, taken: (u64, u64), offset: FileOffset, is_finished: bool) -> Offset {
         self.current = self.current.take().map(|current| Progress { taken, offset, is_finished, ..current });
         let count = self.past.lock().unwrap_or_else(PoisonError::into_inner).len();

@@ -21,16 +21,17 @@ use contextor_formats::file::{
 pub type ChunkSender = mpsc::Sender<Chunk>;
 
 pub trait FileInput: Send + Sync {
-    /// May block.
+    /// Sends all the input from `offset` on. May block.
     fn read(&self, sender: &ChunkSender, offset: Option<&Offset>) -> Result<(), Error>;
 
-    /// As [`contextor_model::connector::Source::samples`].
+    /// See [`contextor_model::connector::Source::samples`].
     fn samples(&self) -> Vec<Chunk> {
         Vec::new()
     }
 }
 
-/// The thread never holds the feed, so a read that blocks for ever cannot keep the run from ending.
+/// Runs the input on a thread. The thread never holds the feed, so a read that blocks for ever cannot keep the run from
+/// ending.
 pub async fn forward(input: Arc<dyn FileInput>, feed: Feed) -> Result<(), Error> {
     let (sender, mut chunks) = mpsc::channel(1);
     let offset = feed.offset().cloned();
@@ -157,7 +158,7 @@ pub fn cannot_read(path: &Path, cause: io::Error) -> Error {
     Error::Io { action: format!("read {}", quoted(path)), cause }
 }
 
-/// Problems that show only once the run has begun.
+/// Returns the error for problems that show only once the run has begun.
 pub fn refusal(path: &Path, problems: Vec<Problem>) -> Error {
     let sentence = |problem: Problem| format!("{}. {}", problem.message, problem.cure.unwrap_or_default());
     Error::Input(with_file_name(path, problems).into_iter().map(sentence).collect::<Vec<_>>().join("\n"))

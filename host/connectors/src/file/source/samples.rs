@@ -9,8 +9,8 @@ const SAMPLE_BYTES: u64 = 4 << 10;
 /// Enough for a file's header.
 const HEAD_BYTES: u64 = 16 << 10;
 
-/// For each file that has one of the places, a shorter text of the same form. The places are spread evenly over all the
-/// files together, and the last is at their very end. Of a file that is compressed, the text is of no use.
+/// Returns a shorter text of the same form for each file that has a sample. The samples are spread evenly over all the
+/// files together, and the last is at the very end. For a compressed file, the text is of no use.
 pub fn of(paths: &[PathBuf]) -> impl Iterator<Item = (&Path, Vec<u8>)> {
     let sizes: Vec<u64> = paths.iter().map(|path| path.metadata().map_or(0, |found| found.len())).collect();
     let last = sizes.iter().sum::<u64>().saturating_sub(SAMPLE_BYTES);

@@ -110,8 +110,8 @@ impl<'a> Sample<'a> {
         self.too_wide
     }
 
-    /// How much this looks like a table: records of one width, cells that are values, and a header that
-    /// has the names wanted.
+    /// Scores how much the sample looks like a table: records of one width, cells that are values, and a header that
+    /// has the declared names.
     pub fn score(&self, declared: &[Rule]) -> f64 {
         let header = self.header(None, declared);
         let share = |range: usize, whole: usize| range as f64 / whole.max(1) as f64;
@@ -154,7 +154,8 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// A line that could be a damaged record must not vanish as a title, unless a gap sets it apart.
+    /// Returns the title of a table without a header. A line that could be a damaged record is not a title, unless an
+    /// empty line sets it apart.
     fn title_without_header(&self) -> &[Record] {
         let is_words = |record: &&Record| !self.start_is_given && record.is_all_names();
         let misfits = self.records.iter().take_while(|it| is_words(it) && !self.fits(it)).count();
@@ -164,7 +165,8 @@ impl<'a> Sample<'a> {
         &self.records[..if is_set_apart { padded } else { misfits }]
     }
 
-    /// Loggers put a line or two such as `,°C,%` under the header: words, but only above columns of values.
+    /// Counts the lines of units, such as `,°C,%`, that loggers put under the header. Such a line has words, but only
+    /// above columns of values.
     fn unit_lines(&self, header: usize, declared: &[Rule]) -> usize {
         const MIN_RECORDS_BELOW: usize = 3;
         let rest = &self.records[header + 1..];
@@ -205,12 +207,14 @@ impl<'a> Sample<'a> {
         if count_among(&wanted_names(declared), record) > 0 || (has_names && !self.is_failed_reading(top)) {
             return Some(top);
         }
-        // Names that do not match the rows in number are still a header; the rows are then refused, loudly.
+        // Names are a header even if their number does not match the rows. The rows are then rejected, which the user
+        // sees.
         let above = self.records[..top].iter().rposition(|it| it.is_all_names() && it.filled > 1);
         above.or(has_header.map(|_| top))
     }
 
-    /// `s1,ERR` above `s1,21.5` is a record: its id comes again, or its timestamp has a like.
+    /// Whether a line such as `s1,ERR` above `s1,21.5` is a record and not a header: its id comes again, or a later
+    /// record has a timestamp of the same length.
     fn is_failed_reading(&self, at: usize) -> bool {
         let record = &self.records[at];
         let is_alike = |other: &Record| {
@@ -224,7 +228,7 @@ impl<'a> Sample<'a> {
             && self.records[at + 1..].iter().any(|other| !other.is_all_names() && is_alike(other))
     }
 
-    /// The first record with the most of the names that the fields ask for.
+    /// Returns the first record that has the most of the names that the fields ask for.
     fn named_header(&self, declared: &[Rule]) -> Option<usize> {
         let wanted = wanted_names(declared);
         let rank = |at: &usize| (count_among(&wanted, &self.records[*at]), self.fits(&self.records[*at]));
@@ -232,7 +236,7 @@ impl<'a> Sample<'a> {
         (rank(&best).0 * 2 > wanted.len()).then_some(best)
     }
 
-    /// The first record that is no title. Spreadsheets pad titles to the table's width with empty cells.
+    /// Returns the first record that is not a title. Spreadsheets pad titles to the table's width with empty cells.
     fn table_start(&self) -> usize {
         let usual = commonest(self.records.iter().filter(|it| self.fits(it)).map(|record| record.filled));
         let is_full = |record: &Record| {
@@ -241,7 +245,7 @@ impl<'a> Sample<'a> {
         let first = self.records.iter().position(is_full).unwrap_or(0);
         let later = |at: &usize| {
             let (record, above) = (&self.records[*at], &self.records[first..*at]);
-            // An unnamed first column, as pandas writes its index, is no padding.
+            // An unnamed first column, which is how pandas writes its index, is not padding.
             let is_padded = |it: &Record| it.filled + usize::from(it.cells[0].is_empty()) < record.filled;
             let set_apart = record.after_gap || above.iter().all(|it| is_padded(it) || !self.fits(it));
             is_full(record) && record.is_all_names() && set_apart && self.heads_values(*at)
@@ -265,7 +269,7 @@ impl<'a> Sample<'a> {
         present.peek().is_some() && present.all(|record| record.values[column])
     }
 
-    /// Whether it has the table's width, give or take a delimiter at the end of the lines.
+    /// Whether the record has the table's width, give or take a delimiter at the end of the lines.
     fn fits(&self, record: &Record) -> bool {
         let ends_empty = |record: &Record| record.cells.last().is_some_and(String::is_empty);
         let mut regular = self.records.iter().filter(|it| it.cells.len() == self.width);
@@ -277,7 +281,8 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// Other words, such as `ERR` or `offline`, may be failed readings, which must not vanish uncounted.
+/// Whether a word is certainly a unit. Other words, such as `ERR` or `offline`, may be failed readings, which must not
+/// vanish uncounted.
 fn is_plainly_a_unit(cell: &str) -> bool {
     const UNITS: &str = "s ms sec min utc ts rn v mv volts ma w kw kwh c degc celsius degf pa hpa kpa mbar bar ppm \
                          ppb m mm cm km kg hz rpm lx lux db dbm percent avg mean max smp";
@@ -301,7 +306,7 @@ fn count_among(wanted: &[String], record: &Record) -> usize {
     wanted.iter().filter(|name| !name.is_empty() && names.contains(*name)).count()
 }
 
-/// The larger, if two are as common.
+/// Returns the most common number. Of two that are equally common, it returns the larger.
 fn commonest(numbers: impl Iterator<Item = usize>) -> usize {
     let mut counts = BTreeMap::new();
     numbers.for_each(|number| *counts.entry(number).or_insert(0) += 1);

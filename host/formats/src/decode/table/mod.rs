@@ -20,15 +20,15 @@ use crate::limits::COLUMNS;
 
 pub const TOO_MANY_CELLS: Flaw = "it has more cells than the limit of 20,000";
 
-/// How a record falls into cells.
+/// How a record is split into cells.
 pub trait Dialect: Send + Sync {
     fn describe(&self) -> String;
 
-    /// Pushes the cells of the record that `part` begins with. Says where the next record begins, and why
-    /// this one cannot be read.
+    /// Pushes the cells of the first record in `range`. Returns where the next record begins, and a reason if this
+    /// record cannot be read.
     fn record(&self, range: Range<usize>, grid: &mut Grid) -> (usize, Option<Flaw>);
 
-    /// A short cut: adds rows while records are plain and as wide as the grid, and says where it stopped.
+    /// The fast path: adds rows while records have no quotes and are as wide as the grid. Returns where it stopped.
     fn plain_rows(&self, range: Range<usize>, _grid: &mut Grid) -> usize {
         range.start
     }
@@ -140,7 +140,7 @@ impl Layout for Table {
 pub struct Widths {
     min: usize,
     kept: usize,
-    /// Cells past those kept may hold something.
+    /// A record may have values after the `kept` cells.
     open_ended: bool,
 }
 
@@ -167,7 +167,8 @@ impl Splitter for TableSplitter {
 }
 
 impl TableSplitter {
-    /// A record with a cell too few or too many may have all its values in the wrong columns.
+    /// Ends the open row, or rejects it. A record with a cell too few or too many may have all its values in the wrong
+    /// columns.
     fn fit(&self, span: Range<usize>, grid: &mut Grid) {
         let cells = grid.open_row();
         let filled = cells.iter().rposition(|cell| !grid.raw(*cell).text.trim_ascii().is_empty());

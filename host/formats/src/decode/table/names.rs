@@ -1,4 +1,4 @@
-//! Which column a field means.
+//! Finds the column that a field means, by name or by number.
 
 use contextor_model::Problem;
 use contextor_model::wording::{counted, plain_name, quoted_list};
@@ -12,13 +12,13 @@ use crate::limits::COLUMNS;
 #[derive(Clone)]
 pub struct ColumnNames {
     pub has_header: bool,
-    /// As written, and so perhaps empty or repeated.
+    /// The names as the header has them, and so perhaps empty or repeated.
     written: Vec<String>,
     distinct: IndexSet<String>,
 }
 
 impl ColumnNames {
-    /// A `width` of 0 is unknown.
+    /// Returns the names of a table without a header. A `width` of 0 is unknown.
     pub fn none(width: usize) -> Self {
         ColumnNames { has_header: false, ..ColumnNames::from_header(vec![String::new(); width]) }
     }
@@ -43,7 +43,7 @@ impl ColumnNames {
         self.distinct.iter().zip(&self.written).map(column).collect()
     }
 
-    /// Those without a name at the end of a header, which a record need not have.
+    /// Counts the unnamed columns at the end of the header, which a record need not have.
     pub fn optional_columns(&self) -> usize {
         self.written.iter().rev().take_while(|name| self.has_header && name.is_empty()).count()
     }

@@ -1,4 +1,4 @@
-//! What a column's values prove: its type, its decimal mark, and whether its days come before its months.
+//! Infers from a column's values its type, its decimal mark, and whether its days come before its months.
 
 mod stats;
 
@@ -12,15 +12,15 @@ use super::time::DateOrder;
 
 /// What is known of the input as a whole.
 pub struct Scope<'a> {
-    /// Every value has been tallied.
+    /// Every value of the input has been counted.
     pub complete: bool,
     /// The format tells text from numbers, as JSON does.
     pub quotes_text: bool,
-    /// What the settings or the format say.
+    /// The decimal mark that the settings or the format give.
     pub decimal: Option<Decimal>,
-    /// The format is one that is usual where the decimal mark is a comma.
+    /// The format is usual in countries where the decimal mark is a comma, as CSV with semicolons is.
     pub suggests_comma: bool,
-    /// The files are of different kinds, so what one proves does not hold for another.
+    /// The files are of different kinds, so what one file proves does not hold for another.
     pub mixed: bool,
     /// The field that gives event time.
     pub time: Option<&'a str>,
@@ -32,7 +32,7 @@ pub struct Diagnostics {
     pub problems: Vec<Problem>,
 }
 
-/// Completes each rule from its tally.
+/// Completes each rule from its column's statistics.
 pub fn conclude(columns: &mut [(Rule, ColumnStats)], scope: &Scope) -> Diagnostics {
     let mut diagnostics = Diagnostics::default();
     let proofs = |mark: usize| columns.iter().map(|(rule, stats)| stats.proofs(rule)[mark]).sum();

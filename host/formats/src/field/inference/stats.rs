@@ -1,4 +1,4 @@
-//! Counts a column's values by their sort.
+//! Counts a column's values by what they look like.
 
 use contextor_model::Kind;
 
@@ -16,19 +16,19 @@ pub struct ColumnStats {
     markers: usize,
     unquoted: usize,
     wholes: usize,
-    /// Whole, but beyond what a float holds exactly.
+    /// Whole numbers beyond what a float holds exactly.
     large: usize,
-    /// Such as `12E3`, which is as likely an id.
+    /// Values such as `12E3`, which are as likely ids as numbers.
     bare_exponents: usize,
     fractions: usize,
     truths: usize,
     times: usize,
     objects: usize,
-    /// Such as `20240310`.
+    /// Numbers that could be dates, such as `20240310`.
     pub(super) packed_dates: usize,
     /// Numbers that as seconds would fall before 1973.
     pub(super) small: usize,
-    /// For the point and for the comma.
+    /// The counts for the point and for the comma.
     pub(super) marks: [MarkStats; 2],
     day_first: Option<String>,
     month_first: Option<String>,
@@ -163,12 +163,12 @@ impl ColumnStats {
         self.values > 0 && self.numbers() == self.values
     }
 
-    /// A word among values that are mostly numbers.
+    /// Returns the first word, if the values are mostly numbers.
     pub(super) fn stray_word(&self) -> Option<&str> {
         self.word.as_deref().filter(|_| self.numbers() * 2 > self.values)
     }
 
-    /// How many values prove that the point, and that the comma, is the decimal mark.
+    /// Returns how many values prove that the decimal mark is the point, and how many that it is the comma.
     pub(super) fn proofs(&self, rule: &Rule) -> [usize; 2] {
         match rule.inferred {
             true if !self.is_numeric() => [0, 0],
@@ -179,7 +179,8 @@ impl ColumnStats {
         }
     }
 
-    /// The column's own proofs count first, then those of its neighbours.
+    /// Returns the column's decimal mark. The column's own proofs count first, then the proofs of all columns, in
+    /// `everywhere`.
     pub(super) fn decimal(&self, rule: &Rule, everywhere: [usize; 2], scope: &Scope) -> Decimal {
         // One stray `21,5` must not turn a column of `50.123` into thousands.
         let outweighs = |proofs: usize, other: usize| proofs * 10 >= self.marks[other].either;
@@ -196,7 +197,8 @@ impl ColumnStats {
             if scope.suggests_comma { (COMMA, Decimal::Point) } else { (POINT, Decimal::Comma) };
         match mark {
             _ if scope.mixed => Decimal::Mixed,
-            // A neighbour's word is not enough to make thousands of what the delimiter suggests is a fraction.
+            // If the delimiter suggests that a value is a fraction, another column's proof is not enough to read it as
+            // thousands.
             _ if own.is_none() && mark == unusual && has_doubtful(usual) => Decimal::Mixed,
             // No warning has been given, so a later `1.234` must not pass in silence.
             Decimal::Unknown if scope.suggests_comma && everywhere == [0, 0] && !has_doubtful(POINT) => {
@@ -230,14 +232,14 @@ impl ColumnStats {
             _ if !self.is_numeric() || misfits > 0 => Kind::Text,
             0 if self.bare_exponents > 0 && !(scope.quotes_text && self.unquoted > 0) => Kind::Text,
             0 if scope.quotes_text && self.unquoted == 0 => Kind::Text,
-            // Where values are still to come, the next may be 21.5.
+            // If more values are still to come, the next may be 21.5, so the column is a float.
             0 if self.bare_exponents == 0 && (scope.complete || self.large > 0) => Kind::Int,
             _ if self.large > 0 => Kind::Text,
             _ => Kind::Float,
         }
     }
 
-    /// Fails with the reason why the dates do not settle it.
+    /// Returns the order of day and month. Fails with a reason if the dates leave the order in doubt.
     pub(super) fn order(&self) -> Result<Option<DateOrder>, String> {
         match (&self.day_first, &self.month_first, &self.swappable) {
             (Some(day), Some(month), _) => Err(format!("`{day}` has its day first, but `{month}` its month")),

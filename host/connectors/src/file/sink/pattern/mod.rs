@@ -16,7 +16,7 @@ use regex::Regex;
 use super::numbered;
 use contextor_formats::field::print::{Value, Values};
 
-/// A file is known by its name, which is its path below `folder`. A setting without times or fields has no steps,
+/// A file is known by its name, which is its path below `folder`. A setting without times or fields has no components,
 /// and its one file has the empty name.
 pub struct Pattern {
     folder: PathBuf,
@@ -46,7 +46,8 @@ struct TimeCode {
 struct FieldToken {
     column: usize,
     kind: Kind,
-    /// What sets it apart from the next field in the same step, and so is escaped in its values.
+    /// The character between this field and the next field of the component. The character is escaped in this field's
+    /// values.
     separator: Option<char>,
     max_bytes: usize,
 }
@@ -85,7 +86,7 @@ impl Pattern {
         if name.is_empty() { self.folder.clone() } else { self.folder.join(name) }
     }
 
-    /// The same for every spelling of one pattern.
+    /// Returns the path of the pattern's lock file, which is the same for every spelling of the pattern.
     pub fn lock_file(&self) -> PathBuf {
         let components: Vec<&str> =
             self.components.iter().map(|component| component.matcher.as_str()).collect();
@@ -97,14 +98,14 @@ impl Pattern {
         self.zone.to_datetime(timestamp(time))
     }
 
-    /// Equal for times that share their files.
+    /// Returns a key that is equal for times that go to the same files.
     pub fn period_of(&self, time: i64) -> String {
         let (local, mut period) = (self.local(time), String::new());
         self.time_codes().for_each(|code| code.print(local, &mut period));
         period
     }
 
-    /// The rows of each file, by its name. `times` is None unless the pattern has a time.
+    /// Returns the rows of each file, by the file's name. `times` is None unless the pattern has a time.
     pub fn group(
         &self,
         columns: &[Values],
@@ -138,8 +139,8 @@ impl Pattern {
         groups
     }
 
-    /// Why the values that made this name cannot be written: they lead to a link, which could lead anywhere, or
-    /// to something of the wrong kind.
+    /// Returns why this name cannot be written: a field's value leads to a link, which could lead anywhere, or to
+    /// something of the wrong kind.
     pub fn obstacle(&self, name: &str) -> Option<String> {
         let mut path = self.folder.clone();
         for (depth, (component, text)) in self.components.iter().zip(name.split('/')).enumerate() {
@@ -158,7 +159,7 @@ impl Pattern {
         None
     }
 
-    /// Whether it could make that file, or a numbered one beside it.
+    /// Whether the pattern could give this file, with or without a number.
     pub fn matches(&self, file: &Path) -> bool {
         let (folder, file) = (resolved(&self.folder), resolved(file));
         match file.strip_prefix(folder).ok().and_then(Path::to_str) {
@@ -173,7 +174,7 @@ impl Pattern {
             && self.components.iter().zip(texts()).all(|(component, text)| component.matcher.is_match(text))
     }
 
-    /// The names of the files that it has made, or could have, numbered ones included.
+    /// Returns the names of the existing files that the pattern could give, numbered files included.
     pub fn existing(&self) -> Vec<String> {
         let mut names = self.all_files();
         names.retain(|name| {
@@ -182,7 +183,7 @@ impl Pattern {
         names
     }
 
-    /// Every file in the folders where it puts files. No link is followed.
+    /// Returns every file in the pattern's folders. Links are not followed.
     pub fn all_files(&self) -> Vec<String> {
         let mut names = vec![String::new()];
         for (depth, component) in self.components.iter().enumerate() {
@@ -204,7 +205,7 @@ impl Pattern {
     }
 }
 
-/// One spelling for a path that need not exist yet.
+/// Returns the canonical form of a path that need not exist yet.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
     let existing = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));

@@ -1,3 +1,5 @@
+//! Parses a sink's `file` setting into a pattern.
+
 use std::path::{Path, PathBuf};
 
 use contextor_model::wording::quoted_list;
@@ -9,7 +11,7 @@ use super::value::MIN_VALUE_BYTES;
 use super::{Component, FieldToken, Pattern, TimeCode, Token};
 use contextor_formats::placeholder;
 
-/// File systems take 255. The rest is left for a number, and for the endings of hidden files.
+/// File systems allow 255 bytes. The rest is left for a number, and for the endings of hidden files.
 const NAME_BYTES: usize = 230;
 const VALUE_BYTES: usize = 100;
 
@@ -30,7 +32,7 @@ static TIME_CODES: [TimeCode; 10] = [
 
 impl Pattern {
     pub fn parse(setting: &Path, fields: &[Field], zone: TimeZone) -> Result<Self, Problem> {
-        // The setting begins with the topology's own folder, whose name is no pattern whatever it holds.
+        // The setting begins with the topology's own folder, whose name is never a pattern, whatever characters it has.
         let existing = setting.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
         let (mut folder, mut components) = (PathBuf::from(existing), Vec::new());
         for text in setting.strip_prefix(existing).unwrap_or(setting) {
@@ -122,7 +124,7 @@ impl Component {
                 .cure("Put some of it in folders.")
         })?;
 
-        // From the end: whether a field follows, and the first mark before that field.
+        // Going backwards: whether a field follows, and the first punctuation mark before that field.
         let mut next_field: Option<Option<char>> = None;
         let is_mark = |it: &char| it.is_ascii() && !it.is_ascii_alphanumeric() && !matches!(it, '%' | '@');
         for token in tokens.iter_mut().rev() {

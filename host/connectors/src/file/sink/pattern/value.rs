@@ -8,7 +8,7 @@ use contextor_model::Kind;
 use super::FieldToken;
 use contextor_formats::field::print::Value;
 
-/// A value that is too long ends with `@` and so many bytes of its SHA-256, in hexadecimal.
+/// A value that is too long is cut, and ends with `@` and this many bytes of its SHA-256 in hexadecimal.
 const HASH_BYTES: usize = 16;
 
 pub const MIN_VALUE_BYTES: usize = 2 * HASH_BYTES + 8;
@@ -48,7 +48,7 @@ impl FieldToken {
         }
     }
 
-    /// Matches whatever [`Self::print`] gives.
+    /// Returns a regular expression that matches whatever [`Self::print`] writes.
     pub fn regex(&self) -> String {
         const PLAIN: &str = r"[A-Za-z0-9_-]|%[0-9A-F]{2}|[^\x00-\x7F]";
         match self.kind {

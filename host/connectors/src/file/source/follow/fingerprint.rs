@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::Xxh3;
 const START_BYTES: usize = 32;
 const BLOCK_BYTES: usize = 64 << 10;
 
-/// Content that agrees for so many records is taken for a copy until it is long enough to be compared whole.
+/// Content that agrees for this many records is taken for a copy, until it is long enough to be compared whole.
 const RECORDS_SAMPLED: usize = 1024;
 
-/// Of the beginning of a file's content. It is part of the state's format.
+/// The fingerprint of the beginning of a file's content. This type is part of the state's format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub length: u64,
@@ -26,9 +26,9 @@ pub struct Fingerprint {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Comparison {
-    /// It has all that was read, and perhaps more.
+    /// The file has all that was read, and perhaps more.
     Continues,
-    /// It is shorter, and the same as far as it goes.
+    /// The file is shorter, and the same as far as it goes.
     Shorter,
     Differs,
 }
@@ -42,14 +42,14 @@ impl Fingerprint {
         self.length > 0 && self.start.is_empty()
     }
 
-    /// Of the first block.
+    /// Returns the fingerprint of the first block.
     pub fn of_head(content: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
         hasher.read_from(content, BLOCK_BYTES as u64)?;
         Ok(hasher.all())
     }
 
-    /// Whether one may be the beginning of the other.
+    /// Whether the content of either fingerprint may be the beginning of the other's.
     pub fn agrees_with(&self, other: &Fingerprint) -> bool {
         self.start.iter().zip(&other.start).all(|(a, b)| a == b)
             && self.samples.iter().zip(&other.samples).all(|(a, b)| a == b)
@@ -97,7 +97,7 @@ pub struct Hasher {
     samples: Vec<u16>,
     records: usize,
     next_sampled: usize,
-    /// Counted only as far as two.
+    /// The number of lines, counted only as far as two.
     lines: usize,
     whole_lines: Prefix,
     open_array: Prefix,
@@ -138,12 +138,13 @@ impl Hasher {
         self.fingerprint(self.prefix())
     }
 
-    /// Without an unfinished last line, which a logger may remove after a crash. One line alone proves too little.
+    /// Returns the fingerprint without an unfinished last line, which a logger may remove after a crash. With fewer
+    /// than two lines, it covers everything, since one line proves too little.
     pub fn whole_lines(&self) -> Fingerprint {
         self.fingerprint(if self.lines < 2 { self.prefix() } else { self.whole_lines })
     }
 
-    /// Without the bracket that ends a JSON array, since a longer array has a comma there.
+    /// Returns the fingerprint without the bracket that ends a JSON array, since a longer array has a comma there.
     pub fn open_array(&self) -> Fingerprint {
         self.fingerprint(self.open_array)
     }
@@ -157,11 +158,11 @@ impl Hasher {
         Fingerprint { length, hash, start, samples: self.samples[..samples].into() }
     }
 
-    /// Takes in one block, or `most` bytes if that is less, and says how many there were.
+    /// Hashes one block, or `max` bytes if that is less. Returns how many bytes there were.
     fn read_from(&mut self, content: impl Read, max: u64) -> io::Result<usize> {
         let mut block = Vec::with_capacity(BLOCK_BYTES);
         match content.take(max.min(BLOCK_BYTES as u64)).read_to_end(&mut block) {
-            // The first is how a gzip file ends while it is still being written.
+            // A gzip file that is still being written ends with `UnexpectedEof`.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
             _ => self.update(&block),
         }

@@ -12,13 +12,13 @@ use super::tail::Tail;
 use crate::file::location::Location;
 use crate::file::source::progress::{Stamp, stamp};
 
-/// Files that agree for so long do not do so by chance.
+/// Files that agree for this many bytes do not agree by chance.
 pub const SIGNIFICANT_BYTES: u64 = 1024;
 
 #[derive(Clone)]
 pub struct ListedFile {
     pub path: PathBuf,
-    /// As in an offset.
+    /// The path as an offset stores it.
     pub absolute: String,
     pub id: Option<FileId>,
     pub stamp: Stamp,
@@ -29,12 +29,13 @@ impl ListedFile {
         ListedFile { path, absolute, id: FileId::of(file), stamp: stamp(file) }
     }
 
-    /// Whether it stands where the offset's file stood, or is that very file.
+    /// Whether this is the offset's file, or has taken that file's path.
     pub fn succeeds(&self, offset: &FollowOffset) -> bool {
         self.id == offset.id || (self.absolute == offset.path && !offset.is_rotated)
     }
 
-    /// Whether equal content would make it a copy. Two short files may well have the same rows.
+    /// Whether equal content would prove that this file is a copy of the offset's file. Two short files may well have
+    /// the same rows by chance.
     pub fn may_be_copy_of(&self, offset: &FollowOffset, was_seen: bool) -> bool {
         let (name, other) = (file_name(&self.absolute), offset.file_name());
         let has_moved = !was_seen && (name == other || self.stamp == offset.stamp);
@@ -47,18 +48,18 @@ impl ListedFile {
     }
 }
 
-/// As `log.1`, `log.gz` and `log~` have to `log`.
+/// Whether `name` is `base` with a suffix, as `log.1`, `log.gz` and `log~` are to `log`.
 fn has_suffix(name: &str, base: &str) -> bool {
-    // An editor's backup has that name only for a moment.
+    // An editor's backup has its `~` only for a moment.
     name.strip_prefix(base.trim_end_matches('~'))
         .is_some_and(|suffix| !suffix.starts_with(char::is_alphanumeric))
         && name != base
 }
 
 pub struct Listing {
-    /// In the order of their names. A file with several names is there once.
+    /// In the order of their names. A file with several names is listed once.
     pub files: Vec<ListedFile>,
-    /// The other files in some folders.
+    /// The files that are not the source's, for each folder that has been searched.
     neighbours: HashMap<PathBuf, Vec<ListedFile>>,
 }
 
@@ -75,7 +76,7 @@ impl Listing {
         }
     }
 
-    /// Where the offset's file may have gone when it was rotated: it has been renamed in its folder, or copied
+    /// Returns the files that the offset's file may have been rotated to: by renaming within its folder, or by copying
     /// to its name with a suffix.
     pub fn rotations_of(&mut self, offset: &FollowOffset) -> Vec<ListedFile> {
         let folder = Path::new(&offset.path).parent().unwrap_or(Path::new(""));
@@ -105,7 +106,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// None if it has gone or been replaced since it was listed.
+    /// Returns None if the file has gone or been replaced since it was listed.
     pub fn open(listed: &ListedFile, is_binary: bool) -> io::Result<Option<Self>> {
         let file = match File::open(&listed.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -123,7 +124,7 @@ impl Candidate {
         self.head.length == 0
     }
 
-    /// Whether it is long enough, or so named, that it does not begin like the offset's file by chance.
+    /// Whether the file's length or name rules out that it begins like the offset's file by chance.
     pub fn is_significant(&self, listed: &ListedFile, offset: &FollowOffset) -> bool {
         self.head.length >= SIGNIFICANT_BYTES || has_suffix(file_name(&listed.absolute), offset.file_name())
     }
@@ -134,7 +135,7 @@ impl Candidate {
 
     pub fn compare(&self, known: &Fingerprint) -> io::Result<Comparison> {
         io::Seek::rewind(&mut &self.file)?;
-        // A bare hash is of the bytes on disk.
+        // A fingerprint with only a hash covers the bytes on disk, before gzip is undone.
         known.compare(unpacked(self.file.try_clone()?, self.is_gzip && !known.has_only_hash()))
     }
 

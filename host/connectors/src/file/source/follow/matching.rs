@@ -1,4 +1,4 @@
-//! Which of the source's files holds which content.
+//! Matches the source's files to the content that has been read, across renames, copies and rotations.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -17,16 +17,16 @@ use crate::file::source::progress::Stamp;
 use crate::file::source::run::cannot_read;
 use contextor_formats::file::quoted;
 
-/// A copy under another name is read as a file of its own if the original is still there so long after the copy
-/// last changed, or at the latest after the second of these.
+/// A copy under another name is read as a file of its own if the original is still there `COPY_SETTLES` after the copy
+/// last changed, or at the latest after `COPY_MAX_WAIT`.
 const COPY_SETTLES: Duration = Duration::from_secs(2);
 const COPY_MAX_WAIT: Duration = Duration::from_secs(60);
 
-/// So many offsets of files that have gone are kept in any case. The others are forgotten as new files come, and not
+/// This many offsets of files that have gone are always kept. The others are forgotten as new files come, and not
 /// before, since a folder may be out of reach for a while.
 const GONE_KEPT: usize = 16;
 
-/// A file that is waited for.
+/// A file that cannot yet be told to be new or a copy, and is examined again later.
 pub struct Undecided {
     stamp: Stamp,
     changed: Instant,
@@ -37,16 +37,16 @@ pub struct Undecided {
 }
 
 enum Verdict {
-    /// It holds the followed content of that number.
+    /// The file holds the followed content with this index.
     Known(usize),
     New,
-    /// All its rows have been read from a longer original, which has gone.
+    /// All the file's rows have been read from a longer original, which has gone.
     Stale,
     Undecided,
 }
 
 impl Follower<'_> {
-    /// Finds the files that can simply be read on, and returns the others.
+    /// Marks the files that can simply be read further, and returns the other files.
     pub(super) fn recognise(&mut self, listing: &Listing) -> Result<Vec<ListedFile>, Error> {
         let mut unknown: HashMap<_, _> = listing.files.iter().map(|listed| (listed.id, listed)).collect();
         for followed in self.followed.iter_mut().rev() {
@@ -81,7 +81,7 @@ impl Follower<'_> {
                 self.followed[index].was_found = true;
                 break;
             }
-            // It is none of the source's files, so it need not be readable.
+            // The rotated file is not one of the source's files, so it need not be readable.
             let Ok(Some(candidate)) = Candidate::open(&rotated, self.input.decoder.is_binary(&path)) else {
                 continue;
             };
@@ -90,7 +90,7 @@ impl Follower<'_> {
                 (followed.tail, followed.is_current, followed.was_found) =
                     (Some(candidate.into_tail(path)), false, true);
                 self.read(index)?;
-                // Nobody but the logger is followed into another file.
+                // Keep only the original file open, since the logger never appends to a copy.
                 if let Some(tail) = self.followed[index].tail.as_ref().filter(|_| rotated.id != offset.id) {
                     tail.raw.lock().file = None;
                 }
@@ -100,7 +100,7 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Reads the files that were not recognised, first those that go on from an offset.
+    /// Reads the files that were not recognised, beginning with those that continue from an offset.
     pub(super) fn take_up(&mut self, unknown: &[ListedFile], newest: u128) -> Result<(), Error> {
         let mut new = Vec::new();
         for listed in unknown {
@@ -122,7 +122,7 @@ impl Follower<'_> {
             }
         }
         for listed in new {
-            // Once more, since it may be a copy of the new file before it.
+            // Examine the file again, since it may be a copy of the new file that was just read.
             let Some((verdict, candidate)) = self.examine(listed)? else { continue };
             let index = match verdict {
                 Verdict::Known(index) => index,
@@ -147,7 +147,7 @@ impl Follower<'_> {
         Ok(Some((verdict, candidate)))
     }
 
-    /// None if there is nothing to read yet. A writer goes on with the old file until the new one has content.
+    /// Returns None if there is nothing to read yet. A writer goes on with the old file until the new file has content.
     fn open(&mut self, listed: &ListedFile) -> Result<Option<Candidate>, Error> {
         if listed.stamp.0 == 0 {
             return Ok(None);
@@ -171,7 +171,8 @@ impl Follower<'_> {
             .filter(|(_, it)| candidate.begins_like(&it.offset.fingerprint))
             .filter(|(_, it)| is_own(it) || listed.may_be_copy_of(&it.offset, it.was_seen))
             .collect();
-        // Its own first. Then the longest, since content that was only a header is continued by every file.
+        // Compare with this path's own content first. Then take the longest content, since every file continues content
+        // that was only a header.
         related.sort_by_key(|(index, it)| Reverse((is_own(it), it.offset.fingerprint.length, *index)));
         let (began, mut verdict, mut is_incomplete, mut is_copy) =
             (Instant::now(), Verdict::New, false, false);
@@ -231,7 +232,7 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Ends the content whose place a new file has taken.
+    /// Finishes the content whose path a new file has taken.
     fn rotate(&mut self, listed: &ListedFile) -> Result<(), Error> {
         for index in 0..self.followed.len() {
             let old = &mut self.followed[index];
@@ -254,7 +255,7 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Two for each new file, so that the offsets shrink again after many files were deleted.
+    /// Forgets two old offsets for each new file, so that the list shrinks again after many files were deleted.
     fn forget_some(&mut self, unknown: &[ListedFile]) {
         let is_closed = |it: &FollowedFile| !it.is_listed && it.tail.is_none();
         let is_gone =
@@ -278,12 +279,12 @@ impl Undecided {
 }
 
 impl FollowedFile {
-    /// Whether its own file, which is listed, can be read on as it is.
+    /// Whether the listed file, which has this content's id, still holds the content and can be read further.
     fn is_intact(&mut self, listed: &ListedFile) -> io::Result<bool> {
         let is_untouched = listed.stamp == self.offset.stamp;
         let Some(tail) = &self.tail else { return Ok(is_untouched && self.offset.is_complete) };
         let mut raw = tail.raw.lock();
-        // A tail that was found by a search may be of a copy.
+        // A tail that a search has found may be reading a copy.
         if self.was_found {
             return Ok(false);
         }

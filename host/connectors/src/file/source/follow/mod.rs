@@ -1,8 +1,8 @@
-//! `follow`: polls a file or a pattern, and reads whatever content is new.
+//! The `follow` setting: polls a file or a pattern, and reads whatever content is new.
 //!
 //! An offset belongs to content, not to a name or an inode. A file whose last bytes are still in place is simply read
-//! on. Any other is compared with the fingerprints of what has been read: a copy takes over the offset, a copy that
-//! is not yet complete is waited for, and anything else is new.
+//! further. Any other file is compared with the fingerprints of what has been read: a copy takes over the offset, a
+//! copy that is not yet complete is waited for, and anything else is new.
 
 mod fingerprint;
 mod listing;
@@ -29,39 +29,41 @@ use crate::file::location::Location;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// Listing many files takes no more than this share of the time.
+/// Listing many files may take at most one part in this many of the time.
 const LISTING_SHARE: u32 = 20;
 
 /// The files that changed last are kept open, so that they can be read to their end after they are deleted.
 const OPEN_FILES: usize = 64;
 
-/// A closed file that is this small, or changes after so long, is read from its header again. That spares its buffers.
+/// A closed file gives up its buffers if it is smaller than `SMALL_BYTES` or older than `READER_KEPT`. If the file then
+/// changes, it is read again from its header.
 const SMALL_BYTES: u64 = 256 << 10;
 const READER_KEPT: Duration = Duration::from_secs(600);
 
-/// How long a file that is no longer among the source's is still read after its last change.
+/// A file that has left the source's files is still read for this long after its last change.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// A writer that buffers may leave half a line for hours. After this, it has moved on to a newer file.
+/// A writer that buffers may leave half a line for hours. After this long, the writer is taken to have moved on to a
+/// newer file.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 /// Content that is being followed, or has been.
 struct FollowedFile {
     offset: Arc<FollowOffset>,
-    /// Where it was last seen.
+    /// The path at which the content was last seen.
     path: PathBuf,
     tail: Option<Tail>,
-    /// One of the source's files holds it now.
+    /// One of the source's files holds the content now.
     is_listed: bool,
-    /// One has in this run.
+    /// One of the source's files has held the content in this run.
     was_seen: bool,
-    /// Its folder has been searched since it was last listed.
+    /// The content's folder has been searched since the content was last listed.
     was_sought: bool,
-    /// It was found by that search.
+    /// That search has found the content.
     was_found: bool,
     /// The tail has read all that the file has with the offset's stamp.
     is_current: bool,
-    /// The rows that it has now were read from another file.
+    /// The rows that the file has now were already read from another file.
     is_stale: bool,
     changed: Instant,
 }
@@ -82,7 +84,7 @@ impl FollowedFile {
         }
     }
 
-    /// Since the file was written to.
+    /// Returns the time since the file was last written.
     fn age(&self) -> Duration {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         Duration::from_nanos(now.saturating_sub(self.offset.stamp.1).try_into().unwrap_or(u64::MAX))
@@ -113,7 +115,8 @@ pub fn run(input: &StreamInput, sender: &ChunkSender, offset: Option<&Offset>) -
     Ok(())
 }
 
-/// A source that names one file is taken to mean the same one, however it is named now.
+/// Returns the saved offsets. A source that names a single file keeps that file's offset, even if the setting now has
+/// another path.
 fn restored(location: &Location, offset: Option<&Offset>) -> Result<Vec<FollowOffset>, Error> {
     let mut offsets = offset.map_or(Ok(Vec::new()), offsets_in)?;
     if !location.is_pattern()
@@ -126,7 +129,7 @@ fn restored(location: &Location, offset: Option<&Offset>) -> Result<Vec<FollowOf
     Ok(offsets)
 }
 
-/// As [`contextor_model::connector::Source::describe_offset`].
+/// See [`contextor_model::connector::Source::describe_offset`].
 pub fn describe_offset(location: &Location, offset: &Offset) -> Result<String, Error> {
     let mut offsets = restored(location, Some(offset))?;
     offsets.retain(|offset| !offset.is_rotated);
@@ -189,7 +192,7 @@ impl Follower<'_> {
         }
     }
 
-    /// For a file that nobody writes to any more. Its last line counts as a row, with or without an end.
+    /// Reads a file that nobody writes to any more to its end. The last line counts as a row, even without a line end.
     fn finish(&mut self, index: usize) -> Result<(), Error> {
         let followed = &mut self.followed[index];
         if let Some(tail) = followed.tail.as_mut().filter(|_| !followed.offset.is_complete) {
@@ -207,13 +210,13 @@ impl Follower<'_> {
         if is_abandoned { self.finish(index) } else { Ok(()) }
     }
 
-    /// Lets go of a file that will not be written to again.
+    /// Finishes the file if it will not be written to again.
     fn tidy(&mut self, index: usize, listing: &Listing, newest: u128) -> Result<(), Error> {
         let followed = &self.followed[index];
         if followed.tail.is_none() {
             return Ok(());
         }
-        // Until other content has its path, a copy of it may still appear there.
+        // Until other content has taken the path, a copy of this content may still appear there.
         let is_given_up = || {
             followed.offset.is_rotated
                 || self.input.location.is_pattern()

@@ -14,7 +14,7 @@ use crate::file::location::identity;
 use crate::file::source::progress::{Progress, Stamp, canonical_name};
 use contextor_formats::file::FileOffset;
 
-/// A source that does not follow saves a bare list of [`Progress`], as all did in release 1.0.
+/// Begins the offset of a source that follows. Any other source saves a bare list of [`Progress`].
 const TAG: [u8; 8] = *b"CXFOLLW1";
 
 /// A file's device and inode, and the time of its creation, since inodes are used again.
@@ -30,16 +30,16 @@ impl FileId {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FollowOffset {
-    /// Absolute. The last that it had among the source's files.
+    /// The last absolute path that the content had among the source's files.
     pub path: String,
     pub id: Option<FileId>,
     pub stamp: Stamp,
-    /// Of what has been read.
+    /// The fingerprint of what has been read.
     pub fingerprint: Fingerprint,
     pub resume_at: FileOffset,
-    /// While it has that stamp, it has no more rows.
+    /// The file has no more rows for as long as it has that stamp.
     pub is_complete: bool,
-    /// Other content has taken its path.
+    /// Other content has taken the path.
     pub is_rotated: bool,
 }
 
@@ -65,7 +65,7 @@ pub fn offset(offsets: Vec<Arc<FollowOffset>>) -> Offset {
     Offset::of((TAG, Offsets(offsets)))
 }
 
-/// From the offset of a source that followed, or of one that did not.
+/// Reads the offsets that a source saved, whether or not the source was following.
 pub fn offsets_in(offset: &Offset) -> Result<Vec<FollowOffset>, Error> {
     if is_tagged(offset)? {
         return Ok(offset.read::<([u8; 8], Vec<FollowOffset>)>()?.1);
@@ -83,7 +83,7 @@ pub fn offsets_in(offset: &Offset) -> Result<Vec<FollowOffset>, Error> {
     Ok(latest.values().map(offset).collect())
 }
 
-/// The same for a source that does not follow.
+/// Reads the offsets that a source saved, in the form that a source without `follow` uses.
 pub fn progress_in(offset: &Offset) -> Result<Vec<Progress>, Error> {
     if !is_tagged(offset)? {
         return offset.read();

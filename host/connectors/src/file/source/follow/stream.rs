@@ -1,4 +1,4 @@
-//! The bytes of a file that is still being written. Where there are no more yet, a read fails with `WouldBlock`.
+//! The bytes of a file that is still being written. If there are no more bytes yet, a read fails with `WouldBlock`.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -11,7 +11,7 @@ use contextor_formats::file::{ByteStream, GZIP_MAGIC};
 
 const REMEMBERED_BYTES: usize = 256;
 
-/// A reader that can be reached after it has been handed to another.
+/// A reader that its creator can still reach after handing it on.
 pub struct SharedReader<T>(Arc<Mutex<T>>);
 
 impl<T> SharedReader<T> {
@@ -34,7 +34,7 @@ impl<T: Read> Read for SharedReader<T> {
     }
 }
 
-/// It leaves the file at its start.
+/// Checks the file's first bytes, and rewinds the file.
 pub fn is_gzip(mut file: &File) -> io::Result<bool> {
     let mut start = Vec::new();
     file.rewind()?;
@@ -50,11 +50,11 @@ pub fn unpacked(stream: impl Read + Send + 'static, is_gzip: bool) -> ByteStream
 /// The bytes as they are on disk.
 #[derive(Default)]
 pub struct RawFile {
-    /// None while it is closed.
+    /// None while the file is closed.
     pub file: Option<File>,
     /// Reading stops here, so that a file that keeps growing does not hold up the others.
     pub limit: u64,
-    /// It was emptied or written anew. Nothing more is read from it.
+    /// The file was emptied or written anew, so nothing more is read from it.
     pub is_rewritten: bool,
     offset: u64,
     /// The last bytes read.
@@ -70,7 +70,7 @@ impl RawFile {
         self.offset >= self.limit
     }
 
-    /// Finds out whether it is rewritten, however much it has grown since.
+    /// Sets `is_rewritten` if the last bytes read are no longer in place, however much the file has grown since.
     pub fn check(&mut self) -> io::Result<()> {
         let Some(file) = &mut self.file else { return Ok(()) };
         let mut found = Vec::with_capacity(self.last.len());
@@ -88,7 +88,7 @@ impl Read for RawFile {
         };
         file.seek(SeekFrom::Start(self.offset))?;
         let length = file.take(self.limit - self.offset).read(buffer)?;
-        // Checked afterwards, so that no byte of other content gets through.
+        // Check after reading, so that no byte of other content gets through.
         self.check()?;
         if length == 0 || self.is_rewritten {
             return Err(ErrorKind::WouldBlock.into());
@@ -104,11 +104,11 @@ impl Read for RawFile {
 pub struct HashedContent {
     stream: ByteStream,
     pub hasher: Hasher,
-    /// No more will come.
+    /// No more bytes will come.
     pub is_ending: bool,
     /// The last read found nothing.
     pub is_starved: bool,
-    /// What has been read, as long as that is too little to show the layout.
+    /// The bytes read so far, kept for rewinding while they are too few to show the layout.
     head: io::Cursor<Vec<u8>>,
     keeps_head: bool,
 }
@@ -123,7 +123,7 @@ impl HashedContent {
         self.head.set_position(0);
     }
 
-    /// There will be no more rewinding.
+    /// Drops the bytes that were kept for rewinding.
     pub fn release_head(&mut self) {
         let read = self.head.position() as usize;
         (self.head, self.keeps_head) = (io::Cursor::new(self.head.get_ref()[read..].into()), false);

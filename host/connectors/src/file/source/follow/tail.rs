@@ -11,10 +11,10 @@ use super::stream::{HashedContent, RawFile, SharedReader, unpacked};
 use crate::file::source::run::{StreamInput, cannot_read, refusal};
 use contextor_formats::file::StreamReader;
 
-/// It starts at the file's beginning, for the header, and gives only the rows after the offset.
+/// A reader that starts at the file's beginning, to get the header, and gives only the rows after the offset.
 pub struct Tail {
     pub raw: SharedReader<RawFile>,
-    /// For messages and `$file`.
+    /// The path for messages and for `$file`.
     path: PathBuf,
     content: SharedReader<HashedContent>,
     reader: Option<StreamReader>,
@@ -38,12 +38,12 @@ impl Tail {
         self.raw.lock().is_rewritten
     }
 
-    /// A last line without an end now counts as a row.
+    /// Marks the end of the file, so that a last line without a line end counts as a row.
     pub fn end(&mut self) {
         self.content.lock().is_ending = true;
     }
 
-    /// None if there is no whole record for now. It moves the offset past the rows that it gives.
+    /// Returns the next chunk and moves the offset past it. Returns None if there is no whole record for now.
     pub fn next_chunk(
         &mut self,
         input: &StreamInput,
@@ -68,7 +68,7 @@ impl Tail {
             if unless_starved(reader.skip_to(offset.resume_at)).map_err(failed)?.is_none() {
                 return Ok(None);
             }
-            // It may have been written anew since it was compared.
+            // The file may have been written anew since it was compared.
             if !self.content.lock().hasher.all().agrees_with(&offset.fingerprint) {
                 self.raw.lock().is_rewritten = true;
                 return Ok(None);
