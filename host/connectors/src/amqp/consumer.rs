@@ -230,7 +230,7 @@ async fn acknowledge(
         }
         let last = acknowledged.load(Relaxed);
         if last > *confirmed.borrow() {
-            // AMQP does not answer an acknowledgement. This call changes nothing, but its answer shows that the broker has read on.
+            // AMQP does not answer an acknowledgement. This call changes nothing, but is answered after it.
             channel.basic_qos(*prefetch, Default::default()).await?;
             confirmed.send_replace(last);
         }

@@ -16,7 +16,7 @@ use crate::net::Backoff;
 
 const MAX_UNCONFIRMED: usize = 2048;
 
-/// No broker's limit is likely to be lower.
+/// No broker's limit on a message's size is likely to be lower.
 const SMALL_MESSAGE_BYTES: usize = 1024;
 
 /// Returns once the queue is closed.

@@ -1,11 +1,7 @@
-//! The `amqp` sink: its settings, and the writer that hands messages to the publishing task.
-
-use std::sync::Arc;
+//! The `amqp` sink: its settings and their checks.
 
 use contextor_formats::format::SinkFormat;
-use contextor_model::connector::{
-    BoxFuture, Error, Planned, Sink, SinkContext, SinkInfo, Writer, WriterContext,
-};
+use contextor_model::connector::{Planned, Sink, SinkContext, SinkInfo};
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
 use lapin::types::ShortString;
@@ -15,7 +11,7 @@ use serde::Deserialize;
 use super::destination::AmqpDestination;
 use super::publisher;
 use super::settings::{BrokerSettings, name, short};
-use crate::messaging::{BrokerWriter, MessageEncoder, Protocol, Publisher};
+use crate::messaging::{MessageEncoder, Protocol, broker_sink};
 use crate::net::FieldTemplate;
 
 const PERSISTENT: u8 = 2;
@@ -64,12 +60,6 @@ enum Unrouted {
     Errors,
 }
 
-struct AmqpSink {
-    info: SinkInfo,
-    destination: AmqpDestination,
-    encoder: Arc<MessageEncoder>,
-}
-
 pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
     let format = settings.format.unwrap_or(SinkFormat::JSON);
     let properties = BasicProperties::default()
@@ -82,9 +72,10 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
             let description =
                 format!("{destination} at {}{key}, as {}", destination.broker, format.describe());
             let info = SinkInfo::new(description, destination.broker.addresses());
-            let encoder =
-                Arc::new(MessageEncoder { protocol: PROTOCOL, address: routing_key, payload: encoder });
-            Ok(Arc::new(AmqpSink { info, destination, encoder }))
+            let encoder = MessageEncoder { protocol: PROTOCOL, address: routing_key, payload: encoder };
+            Ok(broker_sink(info, destination.broker.to_string(), encoder, move |context, queue| {
+                publisher::run(destination.clone(), context.link, queue)
+            }))
         }
         (route, encoder) => Err(route.err().into_iter().chain(encoder.err().unwrap_or_default()).collect()),
     }
@@ -112,10 +103,8 @@ impl RouteSettings {
             }
         };
         let refuses_unrouted = self.unrouted == Unrouted::Errors;
-        Ok((
-            AmqpDestination { broker: self.broker.check()?, queue, exchange, properties, refuses_unrouted },
-            key,
-        ))
+        let broker = self.broker.check()?;
+        Ok((AmqpDestination { broker, queue, exchange, properties, refuses_unrouted }, key))
     }
 }
 
@@ -131,20 +120,4 @@ fn queue_as_key(queue: &str, fields: &[Field]) -> Result<FieldTemplate, Problem>
 fn routing_key(text: &str, fields: &[Field]) -> Result<FieldTemplate, Problem> {
     let key = FieldTemplate::parse(text, fields)?;
     short("`routing_key`", &key.sample("x")).map(|_| key)
-}
-
-impl Sink for AmqpSink {
-    fn info(&self) -> &SinkInfo {
-        &self.info
-    }
-
-    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        Box::pin(async move {
-            let (destination, link) = (self.destination.clone(), context.link.clone());
-            let publisher = Publisher::spawn(self.encoder.clone(), |requests| {
-                publisher::run(destination, link, requests)
-            });
-            Ok(Box::new(BrokerWriter::new(publisher, self.destination.broker.to_string(), &context)) as _)
-        })
-    }
 }

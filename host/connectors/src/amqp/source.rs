@@ -1,13 +1,12 @@
 //! The `amqp` source: subscribes to a queue, and subscribes again whenever the subscription is lost.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::format::SourceFormat;
 use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
-use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
+use contextor_model::connector::{Address, Error, Feed, Planned, Source};
 use contextor_model::time::{SECOND, wall_clock};
 use contextor_model::wording::quoted_list;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -22,7 +21,7 @@ use super::session::{AmqpError, AmqpSession, PRECONDITION_FAILED, connect, find_
 use super::settings::{AmqpBroker, BrokerSettings, name, short};
 use super::state::{QueueEvent, QueueState, StreamOffset};
 use crate::messaging::LoggedState;
-use crate::net::Backoff;
+use crate::net::{Backoff, MessageReceiver, plan_message_source};
 
 const DEFAULT_PREFETCH: u16 = 1000;
 const LAST_UPDATE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -67,14 +66,8 @@ enum Start {
     Latest,
 }
 
-struct AmqpSource {
-    info: SourceInfo,
-    queue: QueueReader,
-    decoder: MessageDecoder,
-}
-
 #[derive(Clone)]
-struct QueueReader {
+struct AmqpReceiver {
     broker: AmqpBroker,
     name: ShortString,
     /// An exchange, and the keys to bind with.
@@ -83,20 +76,12 @@ struct QueueReader {
     start: Start,
 }
 
-pub fn plan(settings: Settings) -> Planned<dyn Source> {
-    let transport = Transport { separator: '.', is_log: false };
-    let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
-    match (settings.amqp.check().map_err(|problem| problem.at(["amqp"])), decoder) {
-        (Ok(queue), Ok(decoder)) => {
-            let info = decoder.source_info(queue.describe(), queue.broker.addresses());
-            Ok(Arc::new(AmqpSource { info, queue, decoder }))
-        }
-        (queue, decoder) => Err(queue.err().into_iter().chain(decoder.err().unwrap_or_default()).collect()),
-    }
+pub fn plan(Settings { amqp, format, fields }: Settings) -> Planned<dyn Source> {
+    plan_message_source(amqp.check().map_err(|problem| vec![problem.at(["amqp"])]), format, &fields)
 }
 
 impl QueueSettings {
-    fn check(&self) -> Result<QueueReader, Problem> {
+    fn check(&self) -> Result<AmqpReceiver, Problem> {
         let everything = ["#".to_owned()];
         let keys = self.routing_key.as_ref().map_or(&everything[..], OneOrMany::as_slice);
         let keys: Result<Vec<_>, _> = keys.iter().map(|key| short("`routing_key`", key)).collect();
@@ -111,7 +96,7 @@ impl QueueSettings {
                 .at(["routing_key"]));
         }
         let exchange = self.exchange.as_ref().map(|exchange| name("exchange", exchange)).transpose()?;
-        Ok(QueueReader {
+        Ok(AmqpReceiver {
             broker: self.broker.check()?,
             name: name("queue", &self.queue)?,
             binding: exchange.map(|exchange| (exchange, keys)),
@@ -121,32 +106,22 @@ impl QueueSettings {
     }
 }
 
-impl QueueReader {
+impl MessageReceiver for AmqpReceiver {
+    const SEPARATOR: char = '.';
+
     fn describe(&self) -> Vec<String> {
-        let QueueReader { broker, name, binding, .. } = self;
+        let AmqpReceiver { broker, name, binding, .. } = self;
         let binding = binding.iter().map(|(exchange, keys)| {
             format!("bound to exchange `{exchange}` by {}", quoted_list(keys.iter().map(ShortString::as_str)))
         });
         [format!("queue `{name}` at {broker}")].into_iter().chain(binding).collect()
     }
-}
 
-impl Source for AmqpSource {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+    fn addresses(&self) -> Vec<Address> {
+        self.broker.addresses()
     }
 
-    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.decoder.chunks(messages)
-    }
-
-    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(self.queue.clone().read(feed))
-    }
-}
-
-impl QueueReader {
-    async fn read(self, feed: Feed) -> Result<(), Error> {
+    async fn receive(self, feed: Feed) -> Result<(), Error> {
         let mut state = LoggedState::<QueueState>::restore(&feed);
         state.record(match state.queue == self.name.as_str() {
             true => QueueEvent::Ended { unacknowledged: 0 },
@@ -158,7 +133,9 @@ impl QueueReader {
         timeout(LAST_UPDATE_TIMEOUT, storing).await.ok();
         Ok(())
     }
+}
 
+impl AmqpReceiver {
     async fn stay_subscribed(&self, state: &mut LoggedState<QueueState>, feed: &Feed) -> Result<(), Error> {
         let (link, mut backoff, mut was_up) = (feed.link(), Backoff::default(), false);
         link.connecting();

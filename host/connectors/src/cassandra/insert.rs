@@ -74,7 +74,7 @@ fn reserve_timestamps(count: usize) -> i64 {
 
 impl PreparedInsert {
     fn values(&self, columns: &[Values], row: usize, id: i64) -> Vec<BoundValue> {
-        // A null is stored as a tombstone, which slows reads. A row with an id replaces only itself, and so needs no tombstone.
+        // A null is stored as a tombstone, which slows reads. A row with an id replaces only itself, and needs none.
         let null =
             if self.sources.contains(&ValueSource::Id) { MaybeUnset::Unset } else { MaybeUnset::Set(None) };
         let bound = |source: &ValueSource| {

@@ -24,7 +24,7 @@ const SCHEMES: &[Scheme] =
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The first buckets of a large measurement take a while.
+/// The timeout is long because the first buckets of a large measurement take a while.
 const READ_TIMEOUT: Duration = Duration::from_secs(600);
 
 const MAX_ERROR_BYTES: usize = 64 << 10;

@@ -55,7 +55,7 @@ impl InfluxSinkTable {
         }
     }
 
-    /// Returns an error if a field that every row has conflicts with its type in the measurement. No row is at fault then.
+    /// Returns an error if a field that every row has conflicts with the measurement's type. No row is then at fault.
     fn mismatch(&self, rejection: &WriteRejection) -> Option<StoreError> {
         let name = rejection.conflict.as_deref()?;
         if self.encoder.column_named(name).is_some_and(|column| self.is_optional[column].load(Relaxed)) {

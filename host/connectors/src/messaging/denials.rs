@@ -208,7 +208,7 @@ impl DenialTracker {
         }
     }
 
-    /// Whether another message has been accepted since the key was first denied. A further denial is then the row's fault.
+    /// Whether another message was accepted since the key's first denial. A further denial is then the row's fault.
     fn is_bad(&self, key: u64) -> bool {
         matches!(self.statuses.get(&key), Some(AddressStatus::DeniedAfter(accepted)) if *accepted < self.accepted)
     }

@@ -45,7 +45,7 @@ pub struct OutgoingMessage {
 }
 
 impl OutgoingMessage {
-    pub(super) fn digest(&self) -> u64 {
+    pub fn digest(&self) -> u64 {
         xxh3_64_with_seed(&self.payload, xxh3_64(self.address.as_bytes()))
     }
 }
@@ -58,7 +58,7 @@ pub enum PublishOutcome {
     Denied(String),
 }
 
-pub(super) struct PublishReport {
+pub struct PublishReport {
     pub outcomes: Vec<(OutgoingMessage, PublishOutcome)>,
     /// The messages that were not sent, because an earlier message was denied.
     pub unsent: VecDeque<OutgoingMessage>,
@@ -103,25 +103,17 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// The future from `run` must close its connection and return once the queue of requests is closed.
-    pub fn spawn<F>(
+    pub fn spawn<F: Future<Output = ()> + Send + 'static>(
         encoder: Arc<MessageEncoder>,
         run: impl FnOnce(mpsc::Receiver<PublishRequest>) -> F,
-    ) -> Self
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
+    ) -> Self {
         let ((requests, queue), mut task) = (mpsc::channel(1), JoinSet::new());
         task.spawn(run(queue));
         Publisher { encoder, requests, task }
     }
 
-    pub(super) fn protocol(&self) -> &Protocol {
-        &self.encoder.protocol
-    }
-
     /// Returns the rows' messages, and a refusal for each row that has no valid address.
-    pub(super) fn messages(&self, rows: &RecordBatch) -> (VecDeque<OutgoingMessage>, Vec<Refusal>) {
+    pub fn messages(&self, rows: &RecordBatch) -> (VecDeque<OutgoingMessage>, Vec<Refusal>) {
         let MessageEncoder { protocol, address, payload } = &*self.encoder;
         let (columns, mut messages, mut refusals) = (Values::of_batch(rows), VecDeque::new(), Vec::new());
         for (row, payload) in payload.messages(rows).enumerate() {
@@ -136,16 +128,16 @@ impl Publisher {
         (messages, refusals)
     }
 
-    pub(super) async fn publish(&self, unsent: VecDeque<OutgoingMessage>) -> Result<PublishReport, Error> {
+    pub async fn publish(&self, unsent: VecDeque<OutgoingMessage>) -> Result<PublishReport, Error> {
         let (reply, report) = oneshot::channel();
         self.requests
             .send(PublishRequest { unsent, outcomes: Vec::new(), is_denied: false, reply })
             .await
             .ok();
-        report.await.map_err(|_| Error::Refused(self.protocol().task_ended.into()))
+        report.await.map_err(|_| Error::Refused(self.encoder.protocol.task_ended.into()))
     }
 
-    pub(super) async fn close(self) {
+    pub async fn close(self) {
         let Publisher { requests, mut task, .. } = self;
         drop(requests);
         tokio::time::timeout(CLOSE_TIMEOUT, task.join_next()).await.ok();

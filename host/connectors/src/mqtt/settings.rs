@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::client::{MAX_TEXT_BYTES, MqttBroker, Version, is_forbidden};
 use crate::net::{AccessSettings, Endpoint, Scheme};
 
-/// The last two are how Java's clients spell the first two.
+/// `tcp` and `ssl` are how Java's clients spell `mqtt` and `mqtts`.
 const SCHEMES: &[Scheme] = &[
     Scheme { name: "mqtt", secure: false, port: 1883 },
     Scheme { name: "mqtts", secure: true, port: 8883 },

@@ -5,6 +5,7 @@ mod backoff;
 mod endpoint;
 #[cfg(feature = "http-client")]
 mod http_client;
+mod message_source;
 mod template;
 mod tls_refusal;
 
@@ -13,6 +14,7 @@ pub use self::backoff::Backoff;
 pub use self::endpoint::{Endpoint, Scheme, is_loopback, percent_decoded};
 #[cfg(feature = "http-client")]
 pub use self::http_client::http_client;
+pub use self::message_source::{MessageReceiver, plan_message_source};
 pub use self::template::FieldTemplate;
 pub use self::tls_refusal::tls_refusal;
 

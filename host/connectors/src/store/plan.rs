@@ -32,7 +32,7 @@ impl ReadPlan {
         self.time.is_some() || self.table.own_time().is_some()
     }
 
-    /// Names what an offset belongs to. It leaves out the server, which may move, and a query's text, which may be refined.
+    /// Names what an offset belongs to, without the server, which may move, or a query's text, which may be refined.
     pub fn subject(&self) -> String {
         match (&self.cursor, self.table.info().name) {
             (Some(cursor), name) => format!("{name} by `{cursor}`"),

@@ -22,7 +22,7 @@ pub struct ScanOffset {
     pub floor: Option<Cell>,
     /// The last cursor or time that was read.
     pub newest: Option<Cell>,
-    /// Sorted.
+    /// The fingerprints of the rows from the floor on, sorted.
     recent: Vec<RowFingerprint>,
     /// The blocks before the floor, oldest first. Only a store whose rows have versions has any.
     pub blocks: Vec<Block>,

@@ -58,7 +58,7 @@ impl VersionInterval {
     }
 }
 
-/// What a request wants of the rows' versions. Only a session that has versions is asked for any.
+/// How a read uses the rows' versions. A session without versions only gets `Ignored`.
 #[derive(Clone)]
 pub enum VersionQuery {
     Ignored,

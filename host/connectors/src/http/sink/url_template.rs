@@ -40,7 +40,7 @@ impl UrlTemplate {
         if has_dot_segment(&sample) {
             return Err(wrong("`url` has `.` or `..` in its path", "Write the path that it stands for."));
         }
-        // A value could finish the escape, and so make a `/` of it.
+        // A value could complete an unfinished escape, for example to `%2F`, which is a `/`.
         let is_escape = |after: &str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
         if rest.has_fields() && !sample.split('%').skip(1).all(is_escape) {
             return Err(wrong("`url` has a `%` without two hexadecimal digits", "Write it as `%25`."));

@@ -12,12 +12,10 @@ use std::time::Duration;
 
 use axum::Router;
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::format::SourceFormat;
 use contextor_formats::settings::Setting;
 use contextor_model::Problem;
-use contextor_model::connector::{
-    Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,
-};
+use contextor_model::connector::{Address, Error, Feed, Planned, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::TcpListener;
@@ -27,6 +25,7 @@ use self::auth::{Authenticator, Credentials};
 pub use self::connection::TimeoutPolicy;
 pub use self::listener::{HttpListener, ServerTls};
 use self::request::RequestHandler;
+use crate::net::{MessageReceiver, plan_message_source};
 
 /// How long a stop waits for the requests that are under way.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -55,12 +54,6 @@ struct ServerSettings {
     tls: Option<ServerTls>,
 }
 
-struct HttpSource {
-    info: SourceInfo,
-    server: HttpServer,
-    decoder: MessageDecoder,
-}
-
 #[derive(Clone)]
 struct HttpServer {
     address: SocketAddr,
@@ -70,27 +63,8 @@ struct HttpServer {
     tls: Option<TlsAcceptor>,
 }
 
-pub fn plan(settings: Settings) -> Planned<dyn Source> {
-    let transport = Transport { separator: '/', is_log: false };
-    let decoder = MessageDecoder::plan(settings.format.as_ref(), &settings.fields, transport);
-    match (settings.http.check().map_err(|problem| problem.at(["http"])), decoder) {
-        (Ok(server), Ok(decoder)) => {
-            let authenticator = server
-                .authenticator
-                .as_ref()
-                .map(|authenticator| format!(", with {} credentials", authenticator.scheme));
-            let description =
-                format!("requests to {}{}", server.url(server.address), authenticator.unwrap_or_default());
-            let address =
-                Address { host: server.address.ip().to_string(), port: server.address.port(), listens: true };
-            Ok(Arc::new(HttpSource {
-                info: decoder.source_info(vec![description], vec![address]),
-                server,
-                decoder,
-            }))
-        }
-        (server, decoder) => Err(server.err().into_iter().chain(decoder.err().unwrap_or_default()).collect()),
-    }
+pub fn plan(Settings { http, format, fields }: Settings) -> Planned<dyn Source> {
+    plan_message_source(http.check().map_err(|problem| vec![problem.at(["http"])]), format, &fields)
 }
 
 impl ServerSettings {
@@ -126,35 +100,34 @@ impl ServerSettings {
     }
 }
 
-impl Source for HttpSource {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+impl HttpServer {
+    /// Leaves out the path, which may be a secret.
+    fn url(&self, address: SocketAddr) -> String {
+        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+    }
+}
+
+impl MessageReceiver for HttpServer {
+    const SEPARATOR: char = '/';
+
+    fn describe(&self) -> Vec<String> {
+        let credentials = self.authenticator.as_ref().map(|it| format!(", with {} credentials", it.scheme));
+        vec![format!("requests to {}{}", self.url(self.address), credentials.unwrap_or_default())]
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        vec![Address { host: self.address.ip().to_string(), port: self.address.port(), listens: true }]
     }
 
     fn warnings(&self) -> Vec<Problem> {
-        if self.server.authenticator.is_some() || self.server.address.ip().is_loopback() {
+        if self.authenticator.is_some() || self.address.ip().is_loopback() {
             return Vec::new();
         }
         let warning = Problem::warning("anybody who can reach this machine can send rows");
         vec![warning.cure("Add a `token`, or a `username` and a `password`.").at(["http", "listen"])]
     }
 
-    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.decoder.chunks(messages)
-    }
-
-    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(self.server.clone().serve(feed))
-    }
-}
-
-impl HttpServer {
-    /// Leaves out the path, which may be a secret.
-    fn url(&self, address: SocketAddr) -> String {
-        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
-    }
-
-    async fn serve(self, feed: Feed) -> Result<(), Error> {
+    async fn receive(self, feed: Feed) -> Result<(), Error> {
         let cannot_listen = |cause| Error::Io { action: format!("listen on {}", self.address), cause };
         let socket = TcpListener::bind(self.address).await.map_err(cannot_listen)?;
         let address = socket.local_addr().map_err(cannot_listen)?;

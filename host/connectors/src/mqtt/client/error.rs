@@ -17,7 +17,7 @@ pub enum MqttErrorKind {
     Refused,
     /// Refused for lack of a permission, which an administrator may grant later.
     Denied,
-    /// Refused for its version of MQTT.
+    /// The broker does not speak this version of MQTT.
     Version,
 }
 

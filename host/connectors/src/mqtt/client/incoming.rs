@@ -43,7 +43,7 @@ pub struct MqttDelivery {
     /// A retained message that was sent because of subscribing. This is false for a live message that was published
     /// with the retain flag.
     pub is_retained: bool,
-    /// The DUP flag: the broker has tried to send it before.
+    /// The DUP flag: the broker has tried to send this message before.
     pub is_duplicate: bool,
     pub subscription_ids: Vec<usize>,
     /// The memory that the message takes.

@@ -90,7 +90,7 @@ impl ReceiveBuffer {
     }
 
     fn has_update(&self) -> bool {
-        self.session.has_update() && !self.has_discarded
+        self.session.state.has_update() && !self.has_discarded
     }
 
     /// Waits until there is room again or messages are durable, and returns their acknowledgements. Safe to cancel.
@@ -123,7 +123,7 @@ impl ReceiveBuffer {
             });
             let Poll::Ready(slot) = reserving.poll_unpin(context) else { return Ok(()) };
             self.reserving = None;
-            receipt = Some(slot?.collect(take(&mut self.waiting.messages), self.session.take_update()));
+            receipt = Some(slot?.collect(take(&mut self.waiting.messages), self.session.state.take_update()));
         }
         let WaitingBatch { acks, bytes, .. } = take(&mut self.waiting);
         self.submitted.push_back(SubmittedBatch { receipt, acks, bytes });

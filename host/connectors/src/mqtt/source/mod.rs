@@ -7,42 +7,32 @@ mod session;
 mod subscriber;
 mod subscriptions;
 
-use std::sync::Arc;
-
-use contextor_formats::format::{MessageDecoder, Transport};
 use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
-use contextor_model::connector::{BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo};
+use contextor_model::connector::{Address, Error, Feed, Planned, Source};
 use contextor_model::wording::quoted_list;
 
 use self::filter::TopicFilter;
 use self::subscriptions::Subscriptions;
 use super::client::MqttBroker;
 use super::settings::{Retained, SourceSettings, inside_mqtt};
+use crate::net::{MessageReceiver, plan_message_source};
 
 const MAX_FILTERS: usize = 1000;
 
-struct MqttSource {
-    info: SourceInfo,
+#[derive(Clone)]
+struct MqttReceiver {
     broker: MqttBroker,
     filters: Vec<TopicFilter>,
     retained: Retained,
-    decoder: MessageDecoder,
 }
 
 pub fn plan(SourceSettings { mqtt, format, fields }: SourceSettings) -> Planned<dyn Source> {
     let mut problems = Vec::new();
     let filters = filters(&mqtt.topic, &mut problems);
-    let broker = mqtt.broker.check(&mut problems);
-    let decoder = MessageDecoder::plan(format.as_ref(), &fields, Transport { separator: '/', is_log: false });
-    match (broker, decoder) {
-        (Some(broker), Ok(decoder)) if problems.is_empty() => {
-            let info = decoder
-                .source_info(describe(&broker, &filters, mqtt.retained), vec![broker.endpoint.address()]);
-            Ok(Arc::new(MqttSource { info, broker, filters, retained: mqtt.retained, decoder }))
-        }
-        (_, decoder) => Err([inside_mqtt(problems), decoder.err().unwrap_or_default()].concat()),
-    }
+    let broker = mqtt.broker.check(&mut problems).filter(|_| problems.is_empty());
+    let receiver = broker.map(|broker| MqttReceiver { broker, filters, retained: mqtt.retained });
+    plan_message_source(receiver.ok_or_else(|| inside_mqtt(problems)), format, &fields)
 }
 
 fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<TopicFilter> {
@@ -58,23 +48,22 @@ fn filters(topic: &OneOrMany<String>, problems: &mut Vec<Problem>) -> Vec<TopicF
     topic.as_slice().iter().enumerate().filter_map(parse).collect()
 }
 
-fn describe(
-    MqttBroker { endpoint, qos, .. }: &MqttBroker,
-    filters: &[TopicFilter],
-    retained: Retained,
-) -> Vec<String> {
-    let filters = quoted_list(filters.iter().map(TopicFilter::text));
-    let retained = match retained {
-        Retained::Skip => "skipped",
-        Retained::First => "read on first subscribing",
-        Retained::All => "read at every connection",
-    };
-    vec![format!("{filters} at {endpoint}, QoS {qos}"), format!("retained messages are {retained}")]
-}
+impl MessageReceiver for MqttReceiver {
+    const SEPARATOR: char = '/';
 
-impl Source for MqttSource {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+    fn describe(&self) -> Vec<String> {
+        let MqttBroker { endpoint, qos, .. } = &self.broker;
+        let filters = quoted_list(self.filters.iter().map(TopicFilter::text));
+        let retained = match self.retained {
+            Retained::Skip => "skipped",
+            Retained::First => "read on first subscribing",
+            Retained::All => "read at every connection",
+        };
+        vec![format!("{filters} at {endpoint}, QoS {qos}"), format!("retained messages are {retained}")]
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        vec![self.broker.endpoint.address()]
     }
 
     fn warnings(&self) -> Vec<Problem> {
@@ -89,12 +78,8 @@ impl Source for MqttSource {
         self.filters.iter().enumerate().filter_map(overlap).collect()
     }
 
-    fn decode(&self, messages: &[Message]) -> Vec<Chunk> {
-        self.decoder.chunks(messages)
-    }
-
-    fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        let subscriptions = Subscriptions::new(self.filters.clone(), self.broker.qos, self.retained);
-        Box::pin(subscriber::run(self.broker.clone(), subscriptions, feed))
+    async fn receive(self, feed: Feed) -> Result<(), Error> {
+        let subscriptions = Subscriptions::new(self.filters, self.broker.qos, self.retained);
+        subscriber::run(self.broker, subscriptions, feed).await
     }
 }

@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 
-use contextor_model::connector::{Feed, Gap, Link, SessionUpdate};
+use contextor_model::connector::{Feed, Gap, Link};
 use contextor_model::time::{MINUTE, SECOND, format_duration, wall_clock};
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ const CONTACT_AGE_WHEN_IDLE: i64 = MINUTE;
 
 /// Stored messages are numbered in the order of their arrival.
 #[derive(Default, Serialize, Deserialize)]
-struct MqttSessionState {
+pub struct MqttSessionState {
     /// The stored messages, starting at the sequence number `confirmed`.
     unconfirmed: VecDeque<MessageFingerprint>,
     confirmed: u64,
@@ -36,7 +36,7 @@ struct MqttSessionState {
 }
 
 #[derive(Serialize, Deserialize)]
-enum SessionEvent {
+pub enum SessionEvent {
     Stored(MessageFingerprint),
     /// The messages before this number will not come again.
     Confirmed(u64),
@@ -80,7 +80,7 @@ impl SessionState for MqttSessionState {
 }
 
 pub struct SessionTracker {
-    state: LoggedState<MqttSessionState>,
+    pub state: LoggedState<MqttSessionState>,
     /// When the current connection last received a packet.
     last_packet: Option<i64>,
 }
@@ -90,21 +90,13 @@ impl SessionTracker {
         SessionTracker { state: LoggedState::restore(feed), last_packet: None }
     }
 
-    pub fn has_update(&self) -> bool {
-        self.state.has_update()
-    }
-
-    pub fn take_update(&mut self) -> Option<SessionUpdate> {
-        self.state.take_update()
-    }
-
     /// Returns the message's sequence number, and whether the message is new. The caller must store a new message.
     pub fn admit(&mut self, delivery: &MqttDelivery, ack: Ack) -> (u64, bool) {
         let message = MessageFingerprint::of(&delivery.message, &[&ack.packet_id().to_le_bytes()]);
         let MqttSessionState { unconfirmed, confirmed, recent, .. } = &*self.state;
         let stored =
             delivery.is_duplicate.then(|| unconfirmed.iter().position(|it| *it == message)).flatten();
-        // A broker that reuses ids quickly may give the same id to an identical reading. A duplicate is better than a loss.
+        // A broker that soon reuses ids may give one to an identical reading. A duplicate is better than a loss.
         if let Some(index) = stored.filter(|_| !recent.contains_twice(&[message])) {
             return (confirmed + index as u64, false);
         }

@@ -18,7 +18,7 @@ pub struct Subscriptions {
     is_inherited: Option<bool>,
     takes_retained: bool,
     unconfirmed: usize,
-    /// The identifiers of the earlier run's subscriptions that this connection has dealt with.
+    /// The identifiers of the earlier run's subscriptions that this connection has already tried to end.
     leftovers: BTreeSet<usize>,
 }
 

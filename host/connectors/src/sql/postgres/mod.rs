@@ -24,7 +24,7 @@ use crate::store::{StoreError, quoted};
 const SETTINGS: &str = "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3; \
                         SET LOCAL synchronize_seqscans = off; SET LOCAL cursor_tuple_fraction = 1";
 
-/// PgBouncer gives all its errors one code. These words are in those that waiting does not cure.
+/// PgBouncer gives all its errors one code. These words mark the errors that waiting does not cure.
 const POOLER_REFUSALS: [&str; 9] = [
     "authentication failed",
     "no authentication method",

@@ -14,7 +14,7 @@ use crate::store::{
 
 const MICROSECOND: i64 = 1000;
 
-/// The id of the transaction that wrote a row. `xmin` wraps around at 32 bits, so this takes the latest id with those bits.
+/// The transaction that wrote a row. `xmin` wraps around at 32 bits, so this takes the latest id with those bits.
 const VERSION: &str = "((SELECT txid_snapshot_xmax(txid_current_snapshot())) \
                        - (((SELECT txid_snapshot_xmax(txid_current_snapshot())) - t.xmin::text::int8) & 4294967295))";
 

@@ -152,7 +152,7 @@ impl<'a> ScanPass<'a> {
         if !edits.dropped.is_empty() {
             let floor = self.closed.front().map_or(open, |(order, _)| order);
             offset.raise_floor(floor.clone(), ranges, rescan.snapshot.as_ref());
-            // The rows up to the floor may all have had to wait.
+            // The rows up to the floor may all have been left for a later read.
             if offset.newest.as_ref().is_some_and(|newest| edits.dropped.contains(&group_of(newest))) {
                 offset.newest = Some(floor.clone());
             }
