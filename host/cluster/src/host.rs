@@ -44,17 +44,8 @@ impl ClusterHost {
         settings.options.window_memory /=
             windowed.map(|it| manifest.partitions_of(it) as usize).sum::<usize>().max(1);
         let (meters, (assigned, token, failure)) = (HostMeters::new(graph.plan.clone()), Default::default());
-        Ok(ClusterHost(Arc::new(HostContext {
-            graph,
-            manifest,
-            kafka,
-            settings,
-            pools,
-            meters,
-            assigned,
-            token,
-            failure,
-        })))
+        let host = HostContext { graph, manifest, kafka, settings, pools, meters, assigned, token, failure };
+        Ok(ClusterHost(Arc::new(host)))
     }
 
     /// Blocks until [`Self::leave`] is called or a partition fails, and then hands its partitions over.
@@ -89,11 +80,8 @@ impl ClusterHost {
 
     /// The partitions that are assigned to this host.
     pub fn partition_reports(&self) -> Vec<PartitionReport> {
-        let assigned = lock(&self.0.assigned);
-        assigned
-            .iter()
-            .map(|((stage, partition), it)| it.report(&self.0.graph.stages[*stage].name, *partition))
-            .collect()
+        let (assigned, stages) = (lock(&self.0.assigned), &self.0.graph.stages);
+        assigned.iter().map(|((stage, partition), it)| it.report(&stages[*stage].name, *partition)).collect()
     }
 
     /// Joins a group on a thread of its own, which drops `in_group` once it has left.

@@ -123,21 +123,15 @@ impl JobManifest {
             let stateful_parts = stateful_parts.filter_map(|part| all.remove_entry(part.name())).collect();
             let partitions = if stage.partition_count == PartitionCount::Keys { for_keys } else { count };
             let topics = stage.kafka_source.iter().flat_map(|it| &it.topics).cloned().collect();
-            (
-                stage.name.clone(),
-                StageManifest { partitions, topics, inputs: inputs.collect(), stateful_parts },
-            )
+            let inputs = inputs.collect();
+            (stage.name.clone(), StageManifest { partitions, topics, inputs, stateful_parts })
         };
         let stages = graph.stages.iter().zip(counts).map(describe).collect();
         JobManifest { format: FORMAT, id: RandomState::new().hash_one(wall_clock()), stages }
     }
 
-    fn difference_from(
-        &self,
-        agreed: &JobManifest,
-        graph: &StageGraph,
-        is_count_exact: bool,
-    ) -> Option<String> {
+    /// Says why this host cannot join. `is_exact` is set if the user has asked for a number of partitions.
+    fn difference_from(&self, agreed: &Self, graph: &StageGraph, is_exact: bool) -> Option<String> {
         let gone = agreed.stages.keys().find(|name| !self.stages.contains_key(*name));
         gone.map(|name| format!("no stage begins at `{name}` any more")).or_else(|| {
             graph.stages.iter().find_map(|Stage { name, partition_count, .. }| {
@@ -153,7 +147,7 @@ impl JobManifest {
                     PartitionCount::Source if new.partitions < old.partitions => {
                         Some(format!("the topics of `{name}` had {had}, and have fewer"))
                     }
-                    PartitionCount::Keys if is_count_exact && new.partitions != old.partitions => {
+                    PartitionCount::Keys if is_exact && new.partitions != old.partitions => {
                         Some(format!("`{name}` has {had} there, and `--partitions` cannot change that"))
                     }
                     _ => new.difference_from(old, name),
@@ -164,12 +158,8 @@ impl JobManifest {
 
     fn ensure_topics(&self, stage: &Stage, admin: &mut TopicAdmin) -> Result<(), Error> {
         let needed = self.partitions_of(stage);
-        let transient = stage
-            .inputs
-            .iter()
-            .map(|it| &it.topic)
-            .chain(&stage.feed)
-            .map(|topic| (topic, TopicRetention::BrokerDefault));
+        let transient = stage.inputs.iter().map(|it| &it.topic).chain(&stage.feed);
+        let transient = transient.map(|topic| (topic, TopicRetention::BrokerDefault));
         for (topic, retention) in transient.chain([(&stage.changelog, TopicRetention::Compacted)]) {
             let found = admin.ensure_topic(topic, needed, retention)?;
             if found != needed {

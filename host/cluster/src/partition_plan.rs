@@ -8,19 +8,17 @@ use contextor_model::edge::Edge;
 use contextor_model::plan::{Exchange, Part, Plan, SinkPlan, SourcePlan, StreamId};
 use serde_json::Value;
 
-use crate::coordination::{KafkaCoordination, TransactionalProducer};
+use crate::context::HostContext;
+use crate::coordination::TransactionalProducer;
 use crate::feed::FeedSource;
-use crate::manifest::JobManifest;
 use crate::progress::PartitionProgress;
-use crate::stages::{ExchangeEdge, StageGraph};
+use crate::stages::ExchangeEdge;
 
 /// Checkpoints store this name, so it must not change.
 const EXCHANGE_CONNECTOR: &str = "relay";
 
 pub struct PartitionPlanner<'a> {
-    pub graph: &'a StageGraph,
-    pub manifest: &'a JobManifest,
-    pub kafka: &'a KafkaCoordination,
+    pub host: &'a HostContext,
     pub transaction: &'a Arc<TransactionalProducer>,
     pub progress: &'a PartitionProgress,
     pub stage: usize,
@@ -29,7 +27,7 @@ pub struct PartitionPlanner<'a> {
 
 impl PartitionPlanner<'_> {
     pub fn plan(&self) -> Result<Plan, Error> {
-        let (whole, stage) = (&self.graph.plan, &self.graph.stages[self.stage]);
+        let (whole, stage) = (&self.host.graph.plan, &self.host.graph.stages[self.stage]);
         let mut plan = Plan { name: whole.name.clone(), streams: whole.streams.clone(), ..Plan::default() };
         for edge in &stage.inputs {
             let source = self.exchange_source(edge, add_unread_stream(&mut plan, edge.stream))?;
@@ -38,7 +36,7 @@ impl PartitionPlanner<'_> {
         for index in &stage.parts {
             plan.parts.push(self.adapt(*index)?);
         }
-        for (to, edge) in self.graph.outputs(self.stage) {
+        for (to, edge) in self.host.graph.outputs(self.stage) {
             let sink = self.exchange_sink(to, edge, add_unread_stream(&mut plan, edge.stream));
             plan.parts.push(Part::Sink(Box::new(sink)));
         }
@@ -46,21 +44,23 @@ impl PartitionPlanner<'_> {
     }
 
     fn subset(&self) -> PartitionSubset {
-        let count = self.manifest.partitions_of(&self.graph.stages[self.stage]);
+        let count = self.host.manifest.partitions_of(&self.host.graph.stages[self.stage]);
         PartitionSubset { index: self.partition, count, lag: self.progress.add_lag() }
     }
 
     /// Makes a source read only this partition, and a sink write into the partition's transaction if it can.
     fn adapt(&self, index: usize) -> Result<Part, Error> {
-        let (part, stage) = (&self.graph.plan.parts[index], &self.graph.stages[self.stage]);
+        let (part, stage) = (&self.host.graph.plan.parts[index], &self.host.graph.stages[self.stage]);
         Ok(match part {
             Part::Node(_) => part.clone(),
             Part::Source(plan) => {
                 let source = match (&stage.kafka_source, &stage.feed) {
                     (Some(config), _) => config.source_for(self.subset()),
                     (None, feed) => {
-                        let topic =
-                            self.kafka.byte_source(feed.as_deref().unwrap_or_default(), self.subset())?;
+                        let topic = self
+                            .host
+                            .kafka
+                            .byte_source(feed.as_deref().unwrap_or_default(), self.subset())?;
                         Arc::new(FeedSource::new(plan.source.clone(), topic))
                     }
                 };
@@ -68,7 +68,7 @@ impl PartitionPlanner<'_> {
             }
             Part::Sink(plan) => {
                 let transactional =
-                    self.graph.kafka_sinks.get(&index).and_then(|it| self.transaction.row_sink(it));
+                    self.host.graph.kafka_sinks.get(&index).and_then(|it| self.transaction.row_sink(it));
                 let sink = transactional.unwrap_or_else(|| plan.sink.clone());
                 Part::Sink(Box::new(SinkPlan { sink, exactly_once: false, ..*plan.clone() }))
             }
@@ -76,20 +76,20 @@ impl PartitionPlanner<'_> {
     }
 
     fn exchange_source(&self, edge: &ExchangeEdge, rejects: StreamId) -> Result<SourcePlan, Error> {
-        let stream = &self.graph.plan.streams[edge.stream];
+        let stream = &self.host.graph.plan.streams[edge.stream];
         Ok(SourcePlan {
-            name: format!("{} to {}", stream.name, self.graph.stages[self.stage].name),
+            name: format!("{} to {}", stream.name, self.host.graph.stages[self.stage].name),
             connector: EXCHANGE_CONNECTOR,
             transport: Value::Null,
             settings: Value::Null,
-            source: self.kafka.byte_source(&edge.topic, self.subset())?,
+            source: self.host.kafka.byte_source(&edge.topic, self.subset())?,
             key: Vec::new(),
             time: (!stream.timing.by_arrival).then_some(0),
             zone: None,
             max_ahead: None,
             fills_in_time: false,
             sorts: false,
-            drives_reports: self.graph.plan.sources().any(|(_, source)| source.drives_reports),
+            drives_reports: self.host.graph.plan.sources().any(|(_, source)| source.drives_reports),
             history: None,
             pushdown: None,
             is_exchange: true,
@@ -99,9 +99,9 @@ impl PartitionPlanner<'_> {
     }
 
     fn exchange_sink(&self, to: usize, edge: &ExchangeEdge, errors: StreamId) -> SinkPlan {
-        let reader = &self.graph.stages[to];
+        let reader = &self.host.graph.stages[to];
         SinkPlan {
-            name: format!("{} to {}", self.graph.plan.streams[edge.stream].name, reader.name),
+            name: format!("{} to {}", self.host.graph.plan.streams[edge.stream].name, reader.name),
             connector: EXCHANGE_CONNECTOR,
             transport: Value::Null,
             settings: Value::Null,
@@ -113,7 +113,7 @@ impl PartitionPlanner<'_> {
             exactly_once: false,
             exchange: Some(Exchange {
                 route: edge.route.clone(),
-                partitions: self.manifest.partitions_of(reader) as usize,
+                partitions: self.host.manifest.partitions_of(reader) as usize,
             }),
         }
     }

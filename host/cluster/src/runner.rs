@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_engine::{Run, State, StopHandle};
+use contextor_engine::{Entries, Run, State};
 use contextor_model::connector::{self, Link};
 use contextor_model::wording::counted;
 use tokio::sync::watch;
@@ -82,10 +82,15 @@ impl PartitionRunner {
         Ok(())
     }
 
-    fn changelog_reader(&self) -> ChangelogReader<'_> {
+    fn read_changelog(
+        &self,
+        token: &CancellationToken,
+        progress: &PartitionProgress,
+    ) -> Result<(Entries, u64), connector::Error> {
         let (partition, folder) =
             ((&*self.stage().changelog, self.partition), self.host.settings.cache.as_deref());
         ChangelogReader { partition, manifest_id: self.host.manifest.id, folder }
+            .read(&mut self.host.kafka.admin(self.link(), token)?, progress)
     }
 
     fn attempt(&self, limits: &mut TransactionLimits) -> Result<(), AttemptError> {
@@ -102,14 +107,12 @@ impl PartitionRunner {
 
     /// Restores the partition's state, and starts the engine.
     fn start(&self, transaction: &Arc<TransactionalProducer>, name: &str) -> Result<Run, AttemptError> {
-        let HostContext { graph, manifest, kafka, settings, pools, .. } = &*self.host;
+        let HostContext { settings, pools, .. } = &*self.host;
         let (began, stage, partition) = (Instant::now(), self.stage, self.partition);
         let progress = &*self.progress;
-        let (entries, changes) =
-            self.changelog_reader().read(&mut kafka.admin(self.link(), &self.token)?, progress)?;
+        let (entries, changes) = self.read_changelog(&self.token, progress)?;
         let (count, topic) = (entries.len() as u64, self.stage().changelog.clone());
-        let plan =
-            PartitionPlanner { graph, manifest, kafka, transaction, progress, stage, partition }.plan()?;
+        let plan = PartitionPlanner { host: &self.host, transaction, progress, stage, partition }.plan()?;
         let log = Box::new(ChangelogWriter { transaction: transaction.clone(), topic, partition });
         let state = State::of_changelog(&plan, name, log, entries)?;
         let (context, plan) = (settings.context.clone(), Arc::new(plan));
@@ -130,12 +133,13 @@ impl PartitionRunner {
     fn supervise(&self, mut run: Run) -> Result<(), AttemptError> {
         let (registration, stop_handle, run_ended) =
             (self.host.meters.register(&run), run.stop_handle(), CancellationToken::default());
+        let feed = |topic| {
+            let outcome = self.write_feed(topic, &run_ended);
+            stop_handle.stop();
+            outcome
+        };
         let outcome = std::thread::scope(|scope| {
-            let feeding = self
-                .stage()
-                .feed
-                .as_ref()
-                .map(|topic| scope.spawn(|| self.feed(topic, &stop_handle, &run_ended)));
+            let feeding = self.stage().feed.as_ref().map(|topic| scope.spawn(|| feed(topic)));
             if self.host.settings.cache.is_some() {
                 scope.spawn(|| self.refresh_snapshots(&run_ended));
             }
@@ -157,25 +161,9 @@ impl PartitionRunner {
     fn refresh_snapshots(&self, run_ended: &CancellationToken) {
         run_ended.sleep(SNAPSHOT_INTERVAL);
         while !run_ended.is_cancelled() {
-            self.host
-                .kafka
-                .admin(self.link(), run_ended)
-                .and_then(|mut admin| self.changelog_reader().read(&mut admin, &PartitionProgress::default()))
-                .ok();
+            self.read_changelog(run_ended, &PartitionProgress::default()).ok();
             run_ended.sleep(SNAPSHOT_INTERVAL);
         }
-    }
-
-    /// Writes the feed topic, and stops the run when that ends.
-    fn feed(
-        &self,
-        topic: &str,
-        stop_handle: &StopHandle,
-        run_ended: &CancellationToken,
-    ) -> Result<(), AttemptError> {
-        let outcome = self.write_feed(topic, run_ended);
-        stop_handle.stop();
-        outcome
     }
 
     fn write_feed(&self, topic: &str, run_ended: &CancellationToken) -> Result<(), AttemptError> {

@@ -77,11 +77,8 @@ fn topic_safe(name: &str) -> String {
 impl StageGraph {
     /// Clusters with the same name but different `state_id`s share no topic.
     pub fn prefix_for(name: &str, state_id: Option<u32>) -> String {
-        format!(
-            "{RESERVED_PREFIX}{}{}.",
-            topic_safe(name),
-            state_id.map(|state_id| format!("_{state_id:08x}")).unwrap_or_default()
-        )
+        let suffix = state_id.map(|id| format!("_{id:08x}")).unwrap_or_default();
+        format!("{RESERVED_PREFIX}{}{suffix}.", topic_safe(name))
     }
 
     /// Fails for sources and sinks that a cluster cannot run. Opens no connection.
@@ -143,21 +140,15 @@ impl StageGraph {
         format!("{}{}.{kind}", self.prefix, topic_safe(stage))
     }
 
-    fn add_stage(
-        &mut self,
-        name: &str,
-        partition_count: PartitionCount,
-        inputs: Vec<ExchangeEdge>,
-        feed: Option<String>,
-    ) -> usize {
-        let changelog = self.topic(name, "changelog");
+    fn add_stage(&mut self, name: &str, partition_count: PartitionCount, inputs: Vec<ExchangeEdge>) -> usize {
+        let (changelog, name, parts) = (self.topic(name, "changelog"), name.into(), Vec::new());
         self.stages.push(Stage {
-            name: name.into(),
+            name,
             partition_count,
-            parts: Vec::new(),
+            parts,
             inputs,
             changelog,
-            feed,
+            feed: None,
             kafka_source: None,
         });
         self.stages.len() - 1
@@ -168,10 +159,9 @@ impl StageGraph {
         if let Part::Source(source) = part {
             let feed = needs_feed(source).then(|| self.topic(&source.name, "feed"));
             let partition_count = if feed.is_some() { PartitionCount::One } else { PartitionCount::Source };
-            return Origin {
-                stage: self.add_stage(&source.name, partition_count, Vec::new(), feed),
-                is_by_key: false,
-            };
+            let stage = self.add_stage(&source.name, partition_count, Vec::new());
+            self.stages[stage].feed = feed;
+            return Origin { stage, is_by_key: false };
         }
         let (keeps_state, is_global) = match part {
             Part::Node(it) if it.keeps_state() => {
@@ -206,7 +196,7 @@ impl StageGraph {
             }
         }
         let partition_count = if is_global { PartitionCount::One } else { PartitionCount::Keys };
-        Origin { stage: self.add_stage(part.name(), partition_count, inputs, None), is_by_key: true }
+        Origin { stage: self.add_stage(part.name(), partition_count, inputs), is_by_key: true }
     }
 
     /// The exchanges that leave a stage, each with the index of the stage that it goes to.
@@ -217,10 +207,8 @@ impl StageGraph {
     }
 
     pub(crate) fn has_window(&self, stage: &Stage) -> bool {
-        stage
-            .parts
-            .iter()
-            .any(|index| matches!(&self.plan.parts[*index], Part::Node(it) if it.window.is_some()))
+        let has_window = |part: &Part| matches!(part, Part::Node(it) if it.window.is_some());
+        stage.parts.iter().any(|index| has_window(&self.plan.parts[*index]))
     }
 
     /// The source with which the stage begins, if any.

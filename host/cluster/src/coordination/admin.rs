@@ -112,7 +112,7 @@ impl TopicAdmin {
 
     /// The last stable offset: every message before it is committed or aborted.
     pub fn end_offset(&mut self, partition: TopicPartition) -> Result<i64, Error> {
-        self.request(|queries| Ok(queries.boundary_offsets(&[partition], Offset::End)?[0]))
+        self.request(|queries| Ok(queries.end_offsets(&[partition])?[0]))
     }
 
     /// Calls `each` with the offset, key and value of every committed message from `next` to the current end.
@@ -124,7 +124,7 @@ impl TopicAdmin {
     ) -> Result<(), Error> {
         let token = self.token.clone();
         self.request(|queries| {
-            next = next.max(queries.boundary_offsets(&[partition], Offset::Beginning)?[0]);
+            next = next.max(queries.beginning_offsets(&[partition])?[0]);
             queries.consumer.assign(&partition_list([(partition, Offset::Offset(next))]))?;
             while !token.is_cancelled() {
                 match queries.consumer.poll(MAX_TIMEOUT / 4).ok_or(ClientError::Timeout)? {

@@ -18,11 +18,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 impl KafkaCoordination {
     /// A producer without transactions. It retries through an outage of any length.
     pub(crate) fn producer(&self, token: &CancellationToken) -> Result<BlockingProducer, Error> {
-        BlockingProducer::new(
-            self.producer.client.clone().set("message.timeout.ms", "0"),
-            ErrorListener::default(),
-            token,
-        )
+        let mut config = self.producer.client.clone();
+        BlockingProducer::new(config.set("message.timeout.ms", "0"), ErrorListener::default(), token)
     }
 }
 
@@ -42,12 +39,7 @@ impl BlockingProducer {
         token: &CancellationToken,
     ) -> Result<Self, Error> {
         let inner = Producer::new(config, listener).map_err(creation_failed)?;
-        Ok(BlockingProducer {
-            inner,
-            token: token.clone(),
-            retriable_failure: None,
-            has_sent_too_much: false,
-        })
+        Ok(Self { inner, token: token.clone(), retriable_failure: None, has_sent_too_much: false })
     }
 
     fn failure(&mut self, code: Code) -> Error {
@@ -87,13 +79,8 @@ impl BlockingProducer {
         key: Option<Vec<u8>>,
         payload: Option<&[u8]>,
     ) -> Result<(), Error> {
-        self.send_record(&Record {
-            topic: topic.into(),
-            key,
-            headers: Vec::new(),
-            payload,
-            partition: Some(partition),
-        })
+        let partition = Some(partition);
+        self.send_record(&Record { topic: topic.into(), key, headers: Vec::new(), payload, partition })
     }
 
     /// Returns once the brokers have all that was sent.

@@ -11,7 +11,6 @@ use contextor_model::connector::{
     BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Sink, SinkInfo,
     Writer, WriterContext, Written, nothing_to_do,
 };
-use tokio::runtime::Handle;
 
 use super::TransactionalProducer;
 
@@ -32,9 +31,8 @@ struct TransactionalSink {
 impl TransactionalProducer {
     /// Replaces a `kafka` sink. None unless the cluster [can write for](super::KafkaCoordination::can_write_for) it.
     pub fn row_sink(self: &Arc<Self>, config: &Arc<KafkaSinkConfig>) -> Option<Arc<dyn Sink>> {
-        self.kafka
-            .can_write_for(config)
-            .then(|| self.sink(config.description.clone(), Content::Rows(config.clone())))
+        let sink = || self.sink(config.description.clone(), Content::Rows(config.clone()));
+        self.kafka.can_write_for(config).then(sink)
     }
 
     /// The sending side of an exchange.
@@ -56,15 +54,12 @@ impl Sink for TransactionalSink {
         &self.info
     }
 
-    fn open(
-        &self,
-        WriterContext { link, .. }: WriterContext,
-    ) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
+    fn open(&self, context: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
         Box::pin(async {
-            let topics = TopicCache::new(&self.transaction.kafka.producer.client, Handle::current());
-            let sender = Some(RecordSender { sink: self.clone(), topics, link });
-            Ok(Box::new(TransactionalWriter { transaction: self.transaction.clone(), sender, resumes_at: 0 })
-                as _)
+            let topics = TopicCache::new(&self.transaction.kafka.producer.client);
+            let sender = Some(RecordSender { sink: self.clone(), topics, link: context.link });
+            let transaction = self.transaction.clone();
+            Ok(Box::new(TransactionalWriter { transaction, sender, resumes_at: 0 }) as _)
         })
     }
 }
@@ -158,13 +153,7 @@ impl RecordSender {
         let (transaction, topics) = (&self.sink.transaction, &mut self.topics);
         let TransactionalProducer { kafka, token, .. } = &**transaction;
         token.retry(&mut ConnectionMonitor::new(self.link.clone(), kafka.brokers()), |timeout| {
-            topics.look_up(
-                unknown.clone(),
-                &config.encoder,
-                &transaction.lock().0.inner,
-                &kafka.producer.client,
-                timeout,
-            )
+            topics.look_up(unknown.clone(), &config.encoder, &transaction.lock().0.inner, timeout)
         })?;
         self.link.change_to(Connection::Up);
         Ok(())

@@ -81,13 +81,8 @@ impl KafkaCoordination {
         })?;
         monitor.link.change_to(Connection::Up);
         let (state, commits) = (Mutex::new((producer, None)), watch::Sender::new(0));
-        Ok(Arc::new(TransactionalProducer {
-            state,
-            batch_bytes,
-            commits,
-            kafka: self.clone(),
-            token: token.clone(),
-        }))
+        let (kafka, token) = (self.clone(), token.clone());
+        Ok(Arc::new(TransactionalProducer { state, batch_bytes, commits, kafka, token }))
     }
 }
 
@@ -147,10 +142,8 @@ impl TransactionalProducer {
         // Brokers apply a topic's size limit to whole batches too.
         if producer.has_sent_too_much && self.batch_bytes > MIN_BATCH_BYTES {
             limits.batch_bytes = self.batch_bytes / 8;
-            return Some(format!(
-                "a topic does not take batches of {} bytes",
-                grouped(self.batch_bytes as u64)
-            ));
+            let bytes = grouped(self.batch_bytes as u64);
+            return Some(format!("a topic does not take batches of {bytes} bytes"));
         }
         producer.retriable_failure.clone()
     }

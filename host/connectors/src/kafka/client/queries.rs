@@ -9,6 +9,9 @@ use super::ClientError;
 
 pub type TopicPartition<'a> = (&'a str, i32);
 
+/// For each partition, its offset if it has one.
+type Answers = Result<Vec<Option<i64>>, ClientError>;
+
 /// Each method that takes partitions returns its answers in their order.
 pub struct BrokerQueries<'a, C: ConsumerContext> {
     pub consumer: &'a BaseConsumer<C>,
@@ -39,27 +42,27 @@ impl<C: ConsumerContext> BrokerQueries<'_, C> {
         }
     }
 
-    /// Resolves `Offset::Beginning` or `Offset::End`. The end is the last stable offset, before any open transaction.
-    pub fn boundary_offsets(
-        &self,
-        partitions: &[TopicPartition],
-        boundary: Offset,
-    ) -> Result<Vec<i64>, ClientError> {
+    pub fn beginning_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, ClientError> {
+        self.resolve(partitions, Offset::Beginning)
+    }
+
+    /// Each partition's last stable offset, which lies before any open transaction.
+    pub fn end_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, ClientError> {
+        self.resolve(partitions, Offset::End)
+    }
+
+    fn resolve(&self, partitions: &[TopicPartition], boundary: Offset) -> Result<Vec<i64>, ClientError> {
         let offsets: Option<_> = self.offsets_at(partitions, boundary)?.into_iter().collect();
         offsets.ok_or_else(|| ClientError::Retriable("a partition has no leader".into()))
     }
 
     /// The first offset at or after `time`, which is in milliseconds. None for a partition without such a message.
-    pub(crate) fn offsets_at(
-        &self,
-        partitions: &[TopicPartition],
-        time: Offset,
-    ) -> Result<Vec<Option<i64>>, ClientError> {
+    pub(crate) fn offsets_at(&self, partitions: &[TopicPartition], time: Offset) -> Answers {
         query_offsets(partitions, time, |list| Ok(self.consumer.offsets_for_times(list, self.timeout)?))
     }
 
     /// The offsets that the consumer's group has committed.
-    pub(crate) fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<i64>>, ClientError> {
+    pub(crate) fn committed(&self, partitions: &[TopicPartition]) -> Answers {
         query_offsets(partitions, Offset::Invalid, |list| {
             Ok(self.consumer.committed_offsets(list, self.timeout)?)
         })
@@ -70,7 +73,7 @@ fn query_offsets(
     partitions: &[TopicPartition],
     offset: Offset,
     call: impl FnOnce(TopicPartitionList) -> Result<TopicPartitionList, ClientError>,
-) -> Result<Vec<Option<i64>>, ClientError> {
+) -> Answers {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }

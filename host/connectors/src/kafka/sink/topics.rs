@@ -37,11 +37,13 @@ pub struct TopicCache {
     written: BTreeSet<String>,
     /// A broker measures a batch after compression, so a compressed record's size cannot be checked beforehand.
     compresses: bool,
+    config: ClientConfig,
     runtime: Handle,
 }
 
 impl TopicCache {
-    pub fn new(config: &ClientConfig, runtime: Handle) -> Self {
+    /// Must be called within a Tokio runtime.
+    pub fn new(config: &ClientConfig) -> Self {
         let is_codec = |(name, value): (&str, &str)| {
             (name.ends_with("compression.type") || name.ends_with("compression.codec")) && value != "none"
         };
@@ -49,7 +51,8 @@ impl TopicCache {
             known: BTreeMap::new(),
             written: BTreeSet::new(),
             compresses: config.config_map().into_iter().any(is_codec),
-            runtime,
+            config: config.clone(),
+            runtime: Handle::current(),
         }
     }
 
@@ -92,7 +95,6 @@ impl TopicCache {
         mut names: BTreeSet<String>,
         encoder: &RecordEncoder,
         producer: &Producer,
-        config: &ClientConfig,
         timeout: Duration,
     ) -> Result<(), ClientError> {
         let (began, mut found, must_exist) = (Instant::now(), Vec::new(), encoder.fixed_topic.is_some());
@@ -119,15 +121,15 @@ impl TopicCache {
                 std::thread::sleep(Duration::from_millis(100));
             }
         }
-        self.read_settings(found, config)
+        self.read_settings(found)
     }
 
     /// Without the right to describe a topic, its limits are learned from the brokers' refusals instead.
-    fn read_settings(&mut self, names: Vec<String>, config: &ClientConfig) -> Result<(), ClientError> {
+    fn read_settings(&mut self, names: Vec<String>) -> Result<(), ClientError> {
         if names.is_empty() {
             return Ok(());
         }
-        let admin: AdminClient<_> = config.create_with_context(ErrorListener::default())?;
+        let admin: AdminClient<_> = self.config.create_with_context(ErrorListener::default())?;
         let wanted: Vec<_> = names.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
         let options = AdminOptions::new().request_timeout(Some(MAX_TIMEOUT));
         let answers = self.runtime.block_on(admin.describe_configs(&wanted, &options)).unwrap_or_default();

@@ -153,8 +153,7 @@ impl SinkWorker {
             partitions.add_partition(topic, 0);
         } else {
             let metadata = producer.client.client().fetch_metadata(None, MAX_TIMEOUT)?;
-            for topic in metadata.topics().iter().filter(|topic| self.config.encoder.could_name(topic.name()))
-            {
+            for topic in metadata.topics().iter().filter(|it| self.config.encoder.could_name(it.name())) {
                 partitions.add_partition(topic.name(), 0);
             }
         }
@@ -165,10 +164,8 @@ impl SinkWorker {
         for partition in consumer.committed_offsets(partitions, MAX_TIMEOUT)?.elements() {
             partition.error()?;
             if let Offset::Offset(number) = partition.offset() {
-                markers.push(CommitMarker {
-                    checkpoint: number.cast_unsigned(),
-                    author: partition.metadata().into(),
-                });
+                let author = partition.metadata().into();
+                markers.push(CommitMarker { checkpoint: number.cast_unsigned(), author });
             }
         }
         Ok(markers.into_iter().max_by_key(|marker| marker.checkpoint))

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use contextor_model::connector::{Connection, Error, Link, Refusal};
 use rdkafka::producer::Producer as _;
-use tokio::runtime::Handle;
 
 use super::KafkaSinkConfig;
 use super::delivery::{AttemptError, DeliveryState};
@@ -43,19 +42,15 @@ impl SinkWorker {
         tracker: Option<MarkerTracker>,
         is_abandoned: Arc<AtomicBool>,
     ) -> Self {
+        let batch_bytes = config.brokers.client.get("batch.size").and_then(|it| it.parse().ok());
         SinkWorker {
             monitor: ConnectionMonitor::new(link, &config.brokers.servers),
-            topics: TopicCache::new(&config.brokers.client, Handle::current()),
+            topics: TopicCache::new(&config.brokers.client),
             transactional_id: tracker.as_ref().map(|tracker| tracker.name.clone()),
             tracker,
             is_initialized: false,
             producer: None,
-            batch_bytes: config
-                .brokers
-                .client
-                .get("batch.size")
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(1_000_000),
+            batch_bytes: batch_bytes.unwrap_or(1_000_000),
             has_delivered: false,
             is_abandoned,
             config,
@@ -140,14 +135,7 @@ impl SinkWorker {
         if new.is_empty() {
             return Ok(producer);
         }
-
-        let outcome = self.topics.look_up(
-            new,
-            &config.encoder,
-            &producer,
-            &config.brokers.client,
-            self.monitor.timeout,
-        );
+        let outcome = self.topics.look_up(new, &config.encoder, &producer, self.monitor.timeout);
         self.producer = Some(producer);
         outcome?;
         self.take_producer()

@@ -64,8 +64,7 @@ impl AssignedPartition {
 
 impl Assignment {
     pub fn find(&mut self, partition: TopicPartition) -> Option<&mut AssignedPartition> {
-        let is_it =
-            |assigned: &AssignedPartition| assigned.number == partition.1 && assigned.topic == partition.0;
+        let is_it = |it: &AssignedPartition| it.number == partition.1 && it.topic == partition.0;
         if !self.all.get(self.recent).is_some_and(is_it) {
             self.recent = self.all.iter().position(is_it)?;
         }
@@ -96,10 +95,7 @@ impl Assignment {
         source: &str,
     ) -> Result<TopicPartitionList, ClientError> {
         let partitions: Vec<_> = self.all.iter().map(AssignedPartition::partition).collect();
-        let (firsts, ends) = (
-            queries.boundary_offsets(&partitions, Offset::Beginning)?,
-            queries.boundary_offsets(&partitions, Offset::End)?,
-        );
+        let (firsts, ends) = (queries.beginning_offsets(&partitions)?, queries.end_offsets(&partitions)?);
         let mut offsets = Vec::new();
         for ((assigned, first), end) in self.all.iter_mut().zip(firsts).zip(ends) {
             let before = assigned.cursor;
@@ -108,9 +104,8 @@ impl Assignment {
             }
             let needed = before.end.unwrap_or(before.next);
             if needed > end {
-                return Err(ClientError::Fatal(
-                    assigned.changed(format!("ends at offset {end}, and had reached {needed}")),
-                ));
+                let how = format!("ends at offset {end}, and had reached {needed}");
+                return Err(ClientError::Fatal(assigned.changed(how)));
             }
             assigned.cursor.advance(first);
             if assigned.cursor.next > before.next {
@@ -128,10 +123,8 @@ impl Assignment {
             let last_offset = before.last.map(|last| last.offset).filter(|offset| *offset >= first);
             let assigned = &*assigned;
             if !assigned.cursor.is_finished() {
-                offsets.push((
-                    assigned.partition(),
-                    Offset::Offset(last_offset.unwrap_or(assigned.cursor.next)),
-                ));
+                let next = last_offset.unwrap_or(assigned.cursor.next);
+                offsets.push((assigned.partition(), Offset::Offset(next)));
             }
         }
         Ok(partition_list(offsets))

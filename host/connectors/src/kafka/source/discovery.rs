@@ -29,8 +29,7 @@ struct PartitionDiscovery<'a> {
     monitor: ConnectionMonitor,
     /// The saved offset, plus every partition that has been found since.
     known: SourceOffset,
-    /// Topics that were found not to exist. Once such a topic appears, it is read from its beginning even under `start:
-    /// latest`.
+    /// Topics that were found not to exist. When one appears, all of it is read, even under `start: latest`.
     missing_topics: BTreeSet<&'a str>,
     has_started: bool,
 }
@@ -39,15 +38,8 @@ pub fn run(shared: &Arc<SourceState>, saved: SourceOffset) -> Result<(), Error> 
     let monitor = ConnectionMonitor::new(shared.link.clone(), &shared.config.brokers.servers);
     let consumer =
         shared.client_config().create_with_context(monitor.listener.clone()).map_err(creation_failed)?;
-    PartitionDiscovery {
-        shared,
-        consumer,
-        monitor,
-        known: saved,
-        missing_topics: BTreeSet::new(),
-        has_started: false,
-    }
-    .run()
+    let missing_topics = BTreeSet::new();
+    PartitionDiscovery { shared, consumer, monitor, known: saved, missing_topics, has_started: false }.run()
 }
 
 impl<'a> PartitionDiscovery<'a> {
@@ -90,8 +82,7 @@ impl<'a> PartitionDiscovery<'a> {
     fn would_miss_nothing(&self) -> bool {
         let SourceState { config, keeps_state, ready_readers, .. } = &**self.shared;
         let settled = self.shared.settled();
-        let is_kept =
-            || self.known.iter().all(|(topic, partition, _)| settled.get(topic, partition).is_some());
+        let is_kept = || self.known.iter().all(|(partition, _)| settled.get(partition).is_some());
         ready_readers.load(SeqCst) == config.readers
             && (!keeps_state || self.shared.joins_group() || config.start == Start::Earliest || is_kept())
     }
@@ -103,7 +94,7 @@ impl<'a> PartitionDiscovery<'a> {
     fn discover(&mut self) -> Result<(), ClientError> {
         let partitions = self.partitions()?;
         // Only a partition's leader can answer this, so it also shows that all leaders are reachable.
-        let ends = self.queries().boundary_offsets(&partitions, Offset::End)?;
+        let ends = self.queries().end_offsets(&partitions)?;
         let is_bounded = self.shared.config.is_bounded;
         let mut cursors = self.known.clone();
         let mut has_changed = !self.has_started;
@@ -112,33 +103,29 @@ impl<'a> PartitionDiscovery<'a> {
             // such a topic is not new.
             let is_known = self.known.0.contains_key(topic[0].0)
                 || self.shared.config.subset.count > 1 && !self.known.0.is_empty();
-            let is_new = |(topic, partition): &&TopicPartition| self.known.get(topic, *partition).is_none();
-            let new: Vec<_> = topic.iter().filter(is_new).copied().collect();
+            let new: Vec<_> = topic.iter().copied().filter(|it| self.known.get(*it).is_none()).collect();
             if new.is_empty() || (is_known && is_bounded) {
                 continue;
             }
             let starts = match is_known {
-                true => self.queries().boundary_offsets(&new, Offset::Beginning)?,
+                true => self.queries().beginning_offsets(&new)?,
                 false => self.first_offsets(&new)?,
             };
-            for ((topic, partition), next) in new.into_iter().zip(starts) {
-                cursors.set(topic, partition, PartitionCursor::at(next));
+            for (partition, next) in new.into_iter().zip(starts) {
+                cursors.set(partition, PartitionCursor::at(next));
             }
             has_changed = true;
         }
-        let unread = |(&(topic, partition), end): (&TopicPartition, &i64)| {
-            let cursor = self.shared.sent(topic, partition).or(cursors.get(topic, partition))?;
+        let unread = |(&partition, end): (&TopicPartition, &i64)| {
+            let cursor = self.shared.sent(partition).or(cursors.get(partition))?;
             u64::try_from(end - cursor.next).ok()
         };
         self.shared.config.subset.lag.store(partitions.iter().zip(&ends).filter_map(unread).sum(), SeqCst);
         if has_changed {
-            for (&(topic, partition), end) in partitions.iter().zip(ends) {
-                let Some(cursor) = cursors.get(topic, partition) else { continue };
-                cursors.set(
-                    topic,
-                    partition,
-                    PartitionCursor { end: is_bounded.then(|| cursor.end.unwrap_or(end)), ..cursor },
-                );
+            for (&partition, end) in partitions.iter().zip(ends) {
+                let Some(cursor) = cursors.get(partition) else { continue };
+                let end = is_bounded.then(|| cursor.end.unwrap_or(end));
+                cursors.set(partition, PartitionCursor { end, ..cursor });
             }
             self.publish(cursors).map_err(ClientError::Fatal)?;
         }
@@ -159,9 +146,8 @@ impl<'a> PartitionDiscovery<'a> {
                 }
             } else if count < had && self.has_started && !self.missing_topics.contains(topic.as_str()) {
                 // One broker may hear of new partitions later than another.
-                return Err(ClientError::Retriable(format!(
-                    "topic `{topic}` has fewer partitions than before"
-                )));
+                let reason = format!("topic `{topic}` has fewer partitions than before");
+                return Err(ClientError::Retriable(reason));
             } else if count < had {
                 let has = counted(count.unsigned_abs().into(), "partition");
                 let message = format!("topic `{topic}` has {has} and had {had}, so it has been created anew");
@@ -179,8 +165,8 @@ impl<'a> PartitionDiscovery<'a> {
     fn first_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, ClientError> {
         let (config, queries, topic) = (&self.shared.config, self.queries(), partitions[0].0);
         let committed = if config.group.is_some() { queries.committed(partitions)? } else { Vec::new() };
-        let earliest = queries.boundary_offsets(partitions, Offset::Beginning)?;
-        let latest = queries.boundary_offsets(partitions, Offset::End)?;
+        let earliest = queries.beginning_offsets(partitions)?;
+        let latest = queries.end_offsets(partitions)?;
         // If the group has offsets for other partitions, a partition without one was added later.
         let all_is_new = self.missing_topics.contains(topic) || committed.iter().any(Option::is_some);
         let mut starts = match config.start {
@@ -214,9 +200,8 @@ impl<'a> PartitionDiscovery<'a> {
         // An empty chunk carries the start offsets to the engine. A group member sends none, since other members may
         // read further before it is assigned the partitions.
         if !shared.joins_group() {
-            let is_new = |topic, partition| !self.has_started || self.known.get(topic, partition).is_none();
-            let new = cursors.iter().filter(|(topic, partition, _)| is_new(topic, *partition));
-            let updates = new.map(|(topic, partition, cursor)| ((topic, partition), cursor));
+            let is_new = |partition| !self.has_started || self.known.get(partition).is_none();
+            let updates = cursors.iter().filter(|(partition, _)| is_new(*partition));
             shared.send(shared.config.decoder.gather().finish(), updates, None);
         }
         lock(&shared.starts).clone_from(&cursors);
@@ -232,5 +217,5 @@ impl<'a> PartitionDiscovery<'a> {
 }
 
 fn next_offsets(cursors: &SourceOffset) -> Vec<(TopicPartition<'_>, i64)> {
-    cursors.iter().map(|(topic, partition, cursor)| ((topic, partition), cursor.next)).collect()
+    cursors.iter().map(|(partition, cursor)| (partition, cursor.next)).collect()
 }

@@ -8,7 +8,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::assignment::AssignedPartition;
 use super::commits::{commit, commit_or_warn};
@@ -50,9 +50,8 @@ impl ConsumerContext for RebalanceListener {
         if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             // Nothing is fetched until the reader has found the offsets.
             consumer.assign(&TopicPartitionList::new()).ok();
-            let newly_assigned =
-                list.elements().iter().map(|it| (it.topic().into(), it.partition())).collect();
-            *lock(&self.rebalance) = Some(Rebalance::Assigned(newly_assigned));
+            let partitions = list.elements().iter().map(|it| (it.topic().into(), it.partition())).collect();
+            *lock(&self.rebalance) = Some(Rebalance::Assigned(partitions));
         } else if self.is_leaving.load(SeqCst) {
             consumer.unassign().ok();
         } else {
@@ -65,30 +64,26 @@ impl ConsumerContext for RebalanceListener {
 pub fn resume_partitions(
     shared: &SourceState,
     queries: &BrokerQueries<RebalanceListener>,
-    newly_assigned: &[(String, i32)],
+    partitions: &[(String, i32)],
 ) -> Result<Vec<AssignedPartition>, ClientError> {
     let partitions: Vec<TopicPartition> =
-        newly_assigned.iter().map(|(topic, number)| (topic.as_str(), *number)).collect();
+        partitions.iter().map(|(topic, number)| (topic.as_str(), *number)).collect();
     let committed = queries.committed(&partitions)?;
-    let (firsts, ends) = (
-        queries.boundary_offsets(&partitions, Offset::Beginning)?,
-        queries.boundary_offsets(&partitions, Offset::End)?,
-    );
+    let (firsts, ends) = (queries.beginning_offsets(&partitions)?, queries.end_offsets(&partitions)?);
     let (mut assignment, mut starts) = (Vec::new(), Vec::new());
-    for (index, &(topic, number)) in partitions.iter().enumerate() {
+    for (index, &partition) in partitions.iter().enumerate() {
         let committed = committed[index].filter(|offset| *offset <= ends[index]);
-        let (cursor, floor) = match (shared.sent(topic, number), committed) {
+        let (cursor, floor) = match (shared.sent(partition), committed) {
             // The messages that this process has read are in the engine already, even if they have not settled.
             (Some(sent), _) if committed.is_none_or(|offset| offset <= sent.next) => (sent, committed),
             (_, Some(offset)) => (PartitionCursor::at(offset), committed),
             (_, None) => {
-                let start =
-                    lock(&shared.starts).get(topic, number).unwrap_or(PartitionCursor::at(firsts[index]));
-                starts.push(((topic, number), start.next));
+                let start = lock(&shared.starts).get(partition).unwrap_or(PartitionCursor::at(firsts[index]));
+                starts.push((partition, start.next));
                 (start, Some(start.next))
             }
         };
-        assignment.push(AssignedPartition::new((topic, number), cursor, floor));
+        assignment.push(AssignedPartition::new(partition, cursor, floor));
     }
     // Commit the start offsets, or the next owner would resolve `latest` to later ones.
     commit(queries.consumer, &starts, CommitMode::Sync)?;
@@ -100,10 +95,8 @@ pub fn committable_offsets<'a>(
     assignment: &'a [AssignedPartition],
 ) -> Vec<(TopicPartition<'a>, i64)> {
     let settled = shared.settled();
-    let safe = |assigned: &AssignedPartition| {
-        settled.get(&assigned.topic, assigned.number).map(|cursor| cursor.next).max(assigned.floor)
-    };
-    assignment.iter().filter_map(|assigned| Some((assigned.partition(), safe(assigned)?))).collect()
+    let safe = |it: &AssignedPartition| settled.get(it.partition()).map(|cursor| cursor.next).max(it.floor);
+    assignment.iter().filter_map(|it| Some((it.partition(), safe(it)?))).collect()
 }
 
 /// Waits for the partitions' messages to settle, and commits their offsets for the next owner.
@@ -119,7 +112,7 @@ pub fn release_partitions(
     let have_settled = || {
         let safe = committable_offsets(shared, assignment);
         safe.len() == assignment.len()
-            && assignment.iter().zip(safe).all(|(assigned, (_, next))| next >= assigned.sent.next)
+            && assignment.iter().zip(safe).all(|(it, (_, next))| next >= it.sent.next)
     };
     while !have_settled() && began.elapsed() < SETTLE_TIMEOUT && !shared.has_ended.load(SeqCst) {
         std::thread::sleep(POLL_INTERVAL);

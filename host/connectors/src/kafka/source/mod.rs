@@ -127,8 +127,7 @@ impl KafkaSourceConfig {
         let mut topics = kafka.topic.as_slice().to_vec();
         topics.sort();
         topics.dedup();
-        problems
-            .extend(topics.iter().filter(|topic| !is_valid_topic(topic)).map(|topic| invalid_topic(topic)));
+        problems.extend(topics.iter().filter(|it| !is_valid_topic(it)).map(|it| invalid_topic(it)));
         if topics.is_empty() {
             problems.push(Problem::error("`topic` is an empty list").cure("Name a topic.").at(["topic"]));
         }
@@ -145,40 +144,26 @@ impl KafkaSourceConfig {
         let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
         let decoder = MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT);
         match (brokers, start, decoder.map_err(|all| problems.extend(all))) {
-            (Ok(brokers), Ok(start), Ok(decoder)) if problems.is_empty() => {
-                let (group, is_bounded, readers) =
-                    (kafka.group, kafka.until.is_some(), parallelism.unwrap_or(1));
-                Ok(KafkaSourceConfig {
-                    group,
-                    start,
-                    is_bounded,
-                    readers,
-                    ..Self::new(brokers, topics, decoder)
-                })
-            }
+            (Ok(brokers), Ok(start), Ok(decoder)) if problems.is_empty() => Ok(KafkaSourceConfig {
+                subset: PartitionSubset { index: 0, count: 1, lag: Arc::default() },
+                brokers,
+                topics,
+                group: kafka.group,
+                joins_group_with_state: false,
+                start,
+                is_bounded: kafka.until.is_some(),
+                readers: parallelism.unwrap_or(1),
+                decoder: Arc::new(decoder),
+            }),
             _ => Err(problems),
         }
     }
 
     /// Reads `topic` from its beginning. Each message becomes a row with one field of bytes.
     pub fn for_bytes(brokers: BrokerConfig, topic: &str) -> Result<Self, Vec<Problem>> {
-        let settings = json!({ "kafka": { "brokers": "", "topic": topic }, "format": "bytes" });
-        let Settings { format, fields, .. } = parse(settings)?;
-        Ok(Self::new(brokers, vec![topic.into()], MessageDecoder::plan(format.as_ref(), &fields, TRANSPORT)?))
-    }
-
-    fn new(brokers: BrokerConfig, topics: Vec<String>, decoder: MessageDecoder) -> Self {
-        KafkaSourceConfig {
-            subset: PartitionSubset { index: 0, count: 1, lag: Arc::default() },
-            brokers,
-            topics,
-            group: None,
-            joins_group_with_state: false,
-            start: Start::Earliest,
-            is_bounded: false,
-            readers: 1,
-            decoder: Arc::new(decoder),
-        }
+        // `plan` would refuse a cluster's own topics, so the topic and the brokers are set afterwards.
+        let defaults = Self::plan(json!({ "kafka": { "brokers": "b", "topic": "t" }, "format": "bytes" }))?;
+        Ok(KafkaSourceConfig { brokers, topics: vec![topic.into()], ..defaults })
     }
 
     /// A source that reads only these partitions, with one consumer.
@@ -188,11 +173,8 @@ impl KafkaSourceConfig {
 
     fn topic_names(&self) -> String {
         let plural = if self.topics.len() == 1 { "" } else { "s" };
-        let subset = if self.subset.count > 1 {
-            format!("partition {} of ", self.subset.index)
-        } else {
-            String::new()
-        };
+        let PartitionSubset { index, count, .. } = self.subset;
+        let subset = if count > 1 { format!("partition {index} of ") } else { String::new() };
         format!("{subset}topic{plural} {}", quoted_list(self.topics.iter().map(String::as_str)))
     }
 
@@ -230,16 +212,9 @@ impl KafkaSource {
         if config.readers > 1 {
             line += &format!(", with {} consumers", config.readers);
         }
-        let info = SourceInfo {
-            is_live: !config.is_bounded,
-            reads_messages: true,
-            ..SourceInfo::new(
-                config.decoder.fields().into(),
-                vec![line],
-                config.brokers.addresses(),
-                Recovery::Rewinds,
-            )
-        };
+        let fields = config.decoder.fields().into();
+        let info = SourceInfo::new(fields, vec![line], config.brokers.addresses(), Recovery::Rewinds);
+        let info = SourceInfo { is_live: !config.is_bounded, reads_messages: true, ..info };
         KafkaSource { info, config: Arc::new(config) }
     }
 }
@@ -251,8 +226,7 @@ impl Source for KafkaSource {
 
     fn describe_offset(&self, offset: &Offset) -> Result<String, Error> {
         let cursors = self.config.read_offset(offset)?;
-        let offsets: Vec<_> =
-            cursors.iter().map(|(.., cursor)| grouped(cursor.next.unsigned_abs())).collect();
+        let offsets: Vec<_> = cursors.iter().map(|(_, it)| grouped(it.next.unsigned_abs())).collect();
         let topics = quoted_list(cursors.0.keys().map(String::as_str));
         Ok(match &offsets[..] {
             [only] => format!("offset {only} of {topics}"),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::kafka::client::TopicPartition;
+
 /// A cursor for each topic and partition.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SourceOffset(pub BTreeMap<String, BTreeMap<i32, PartitionCursor>>);
@@ -40,20 +42,20 @@ impl PartitionCursor {
 }
 
 impl SourceOffset {
-    pub fn get(&self, topic: &str, partition: i32) -> Option<PartitionCursor> {
+    pub fn get(&self, (topic, partition): TopicPartition) -> Option<PartitionCursor> {
         self.0.get(topic)?.get(&partition).copied()
     }
 
-    pub fn set(&mut self, topic: &str, partition: i32, cursor: PartitionCursor) {
+    pub fn set(&mut self, (topic, partition): TopicPartition, cursor: PartitionCursor) {
         match self.0.get_mut(topic) {
             Some(partitions) => _ = partitions.insert(partition, cursor),
             None => _ = self.0.insert(topic.into(), [(partition, cursor)].into()),
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, i32, PartitionCursor)> {
+    pub fn iter(&self) -> impl Iterator<Item = (TopicPartition<'_>, PartitionCursor)> {
         self.0.iter().flat_map(|(topic, partitions)| {
-            partitions.iter().map(move |(partition, cursor)| (topic.as_str(), *partition, *cursor))
+            partitions.iter().map(move |(partition, cursor)| ((topic.as_str(), *partition), *cursor))
         })
     }
 }

@@ -78,7 +78,7 @@ pub fn read(shared: &SourceState, index: usize) -> Result<(), Error> {
 impl PartitionReader<'_> {
     fn run(&mut self) -> Result<(), Error> {
         let (shared, mut committer) = (self.shared, OffsetCommitter::default());
-        let (mut polled, mut last_commit) = (Instant::now(), Instant::now());
+        let (mut polled, mut committed) = (Instant::now(), Instant::now());
         while !shared.has_ended.load(SeqCst) {
             self.handle_rebalance();
             let is_stopping = shared.is_stopping.load(SeqCst);
@@ -101,11 +101,10 @@ impl PartitionReader<'_> {
                 self.stop_fetching();
                 self.consumer.poll(POLL_INTERVAL);
             }
-            if shared.joins_group() && last_commit.elapsed() >= POLL_INTERVAL && !self.has_pending_rebalance()
-            {
-                committer
-                    .commit_if_due(self.consumer, &group::committable_offsets(shared, &self.assignment.all));
-                last_commit = Instant::now();
+            if shared.joins_group() && committed.elapsed() >= POLL_INTERVAL && !self.has_pending_rebalance() {
+                let offsets = group::committable_offsets(shared, &self.assignment.all);
+                committer.commit_if_due(self.consumer, &offsets);
+                committed = Instant::now();
             }
         }
         Ok(())
@@ -168,7 +167,7 @@ impl PartitionReader<'_> {
     /// Divides the partitions among the readers without a group. A partition keeps its reader when others are added.
     fn assign_own_partitions(&mut self) {
         let config = &self.shared.config;
-        for (topic, number, cursor) in lock(&self.shared.starts).iter() {
+        for ((topic, number), cursor) in lock(&self.shared.starts).iter() {
             let turn = config.topics.partition_point(|other| other.as_str() < topic) + number as usize;
             if turn % config.readers == self.index && self.assignment.find((topic, number)).is_none() {
                 self.assignment.all.push(AssignedPartition::new((topic, number), cursor, None));
@@ -243,10 +242,8 @@ impl PartitionReader<'_> {
         match error {
             ClientError::Fatal(error) => return Err(error),
             ClientError::Denied(reason) if !self.has_read => {
-                return Err(Error::Refused(format!(
-                    "cannot read {}: {reason}",
-                    self.shared.config.topic_names()
-                )));
+                let topics = self.shared.config.topic_names();
+                return Err(Error::Refused(format!("cannot read {topics}: {reason}")));
             }
             ClientError::Denied(reason) => {
                 tracing::warn!("`{}` is refused, and keeps trying: {reason}", self.shared.link.name());
@@ -277,10 +274,8 @@ impl PartitionReader<'_> {
             | Code::UnknownTopic => self.stop_fetching(),
             // librdkafka would silently skip the batch.
             Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage => {
-                return Err(Error::Input(format!(
-                    "Kafka sent messages that cannot be read: {}",
-                    describe_code(code)
-                )));
+                let reason = describe_code(code);
+                return Err(Error::Input(format!("Kafka sent messages that cannot be read: {reason}")));
             }
             Code::GroupAuthorizationFailed if !self.shared.joins_group() => {}
             _ => self.handle_client_error(ClientError::of(code))?,

@@ -51,9 +51,8 @@ impl SourceState {
     /// Whether the consumer group assigns the partitions. A bounded source needs all partitions in one process, and so
     /// does state that the user has asked for.
     pub fn joins_group(&self) -> bool {
-        self.config.group.is_some()
-            && (self.config.joins_group_with_state || !self.keeps_state)
-            && !self.config.is_bounded
+        let config = &self.config;
+        config.group.is_some() && (config.joins_group_with_state || !self.keeps_state) && !config.is_bounded
     }
 
     pub fn client_config(&self) -> ClientConfig {
@@ -63,8 +62,8 @@ impl SourceState {
         config
     }
 
-    pub fn sent(&self, topic: &str, partition: i32) -> Option<PartitionCursor> {
-        lock(&self.sent).get(topic, partition)
+    pub fn sent(&self, partition: TopicPartition) -> Option<PartitionCursor> {
+        lock(&self.sent).get(partition)
     }
 
     pub fn settled(&self) -> Arc<SourceOffset> {
@@ -80,7 +79,7 @@ impl SourceState {
         permit: Option<mpsc::Sender<()>>,
     ) {
         let mut sent = lock(&self.sent);
-        updates.for_each(|((topic, partition), cursor)| sent.set(topic, partition, cursor));
+        updates.for_each(|(partition, cursor)| sent.set(partition, cursor));
         self.events.send(Event::Chunk(chunk.up_to(Offset::of(sent.clone())), permit)).ok();
     }
 
@@ -97,9 +96,8 @@ impl SourceState {
         let shared = self.clone();
         spawn(name, move || {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&shared)));
-            if let Err(error) =
-                outcome.unwrap_or_else(|_| Err(Error::Input("its consumer broke down".into())))
-            {
+            let broken = |_| Err(Error::Input("its consumer broke down".into()));
+            if let Err(error) = outcome.unwrap_or_else(broken) {
                 shared.events.send(Event::Failed(error)).ok();
             }
         })

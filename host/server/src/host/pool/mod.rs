@@ -102,8 +102,7 @@ impl Pool {
             PluginStore { kafka: kafka.clone(), topic: format!("{RESERVED_PREFIX}_pool.plugins") };
         let (name, (rejected, leaving, has_left)) = (name_of(config), Default::default());
         let pool = Arc::new(Pool { kafka, id, name, metadata, plugin_store, rejected, leaving, has_left });
-        let connecting = pool.clone();
-        match with_timeout(move |token| Ok(connecting.metadata.connect(token).map(drop)?)).await {
+        match pool.refresh().await {
             Err(refusal) if refusal.status != StatusCode::GATEWAY_TIMEOUT => return Err(refusal),
             Err(refusal) => tracing::warn!("The shared topologies wait: {refusal}"),
             Ok(()) => tracing::info!("This is `{}` in the pool at {}", pool.name, pool.kafka.brokers()),

@@ -1,6 +1,6 @@
 //! The supervisor of a pooled topology. It makes this server match the topology's record in the metadata topic.
 
-mod orders;
+mod commands;
 
 use std::path::PathBuf;
 use std::sync::Arc;

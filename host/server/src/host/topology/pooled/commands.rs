@@ -94,11 +94,8 @@ impl PooledSupervisor {
         let own = || -> Outcome<TopologyRecord> {
             let (wire::Revision { author, note, .. }, text) =
                 self.host.store.text(self.item.id, self.item.revision)?;
-            let new = TopologyRecord::new(
-                Some(Wanted::Killed),
-                self.item.revision,
-                Revision { text, author, note },
-            );
+            let revision = Revision { text, author, note };
+            let new = TopologyRecord::new(Some(Wanted::Killed), self.item.revision, revision);
             Ok(TopologyRecord { creation_id: self.item.tuning.birth.unwrap_or(new.creation_id), ..new })
         };
         match pool.record(&self.topology.whole_name())?.filter(|record| record.wanted.is_some()) {
@@ -163,12 +160,8 @@ impl PooledSupervisor {
             }
             let (_, text) = self.host.store.text(self.item.id, self.item.revision)?;
             let revision = Revision { text, author: self.item.owner.clone(), note: "submitted".into() };
-            self.check_and_publish(
-                &old,
-                TopologyRecord::new(Some(self.item.wanted), self.item.revision, revision),
-                &Confirmed::default(),
-            )
-            .await
+            let new = TopologyRecord::new(Some(self.item.wanted), self.item.revision, revision);
+            self.check_and_publish(&old, new, &Confirmed::default()).await
         };
         match begun.await {
             Ok(warnings) => Ok((self.outcome(), warnings)),
