@@ -9,7 +9,7 @@ use super::{Address, BoxFuture, Error, Feed, Offset, Position, Store};
 use crate::{Field, Problem};
 
 /// A planned source.
-pub trait Source: std::any::Any + Send + Sync {
+pub trait Source: Send + Sync {
     fn info(&self) -> &SourceInfo;
 
     /// Delivers all input to `feed`, in order. Runs on the I/O runtime, and so must not block.
