@@ -11,13 +11,13 @@ use contextor_topology::query::{End, Fault, Origin};
 pub trait QueryContext: Sync {
     fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem>;
 
-    /// Has a live end begin at the moment `since`, if it can. Returns the moment from which on it has rows, if it
-    /// is known to have none from before.
+    /// Makes a live source start at the time `since`, if it can. Returns the time from which the source has rows, if it
+    /// is known to have no earlier rows.
     fn rewind<'a>(&'a self, _endpoint: &'a End, _since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
         Box::pin(async { Ok(None) })
     }
 
-    /// The error is its first.
+    /// Plans a topology, or returns the planner's first error.
     fn plan<'a>(
         &'a self,
         yaml: &'a str,
@@ -27,7 +27,7 @@ pub trait QueryContext: Sync {
 
 pub enum PrepareError {
     Invalid(Box<Fault>),
-    /// A store has said no.
+    /// A source has refused to be read.
     Refused(connector::Error),
 }
 

@@ -1,4 +1,5 @@
-//! Reads from a query's meters what delays or thins its answers, and when one that answers once is done.
+//! Watches a query's meters: reports what delays its answers or leaves rows out, and decides when a query that answers
+//! once is complete.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,9 +20,10 @@ pub struct Monitor {
     /// How many rows have gone into the window, and when that last changed.
     counted: (u64, i64),
     waiting: String,
-    /// For each part and kind, the count when it was last told.
+    /// For each part's index and each kind of set-aside row, the count that was last reported.
     reported: BTreeMap<(usize, SetAside), u64>,
-    /// How many rows there had been at the last answer, until one has had a value.
+    /// How many rows had gone into the window at the last answer. None once an answer has had a value, or after the
+    /// warning.
     rows_without_value: Option<u64>,
 }
 
@@ -42,7 +44,8 @@ impl Monitor {
         }
     }
 
-    /// A stream cannot be asked for its fields, so one that is misspelled shows only as answers without a value.
+    /// Returns a warning if answers stay without a value. A stream cannot be asked for its fields, so this is the only
+    /// sign of a misspelled field.
     pub fn warn_if_no_values(&mut self, rows: &[Value], key: &[String]) -> Option<Answer> {
         let is_result = |name: &String| !key.contains(name) && ![WINDOW_START, WINDOW_END].contains(&&**name);
         let is_value = |(name, value): (&String, &Value)| {
@@ -62,7 +65,7 @@ impl Monitor {
         })
     }
 
-    /// How many rows have gone into the window.
+    /// Returns how many rows have gone into the window.
     fn windowed_rows(&self) -> u64 {
         let mut parts = self.plan.parts.iter().zip(&self.meters);
         let window = parts.find(|(part, _)| matches!(part, Part::Node(node) if node.window.is_some()));
@@ -83,7 +86,7 @@ impl Monitor {
         }
     }
 
-    /// A count is told again when it has grown tenfold, and at the end.
+    /// Returns what is new since the last call. A count is reported again when it has grown tenfold, and at the end.
     pub fn events(&mut self, is_last: bool) -> Vec<Answer> {
         let (reason, mut events) = (self.waiting_for(), Vec::new());
         if std::mem::replace(&mut self.waiting, reason.clone()) != reason {
@@ -122,7 +125,7 @@ impl Monitor {
         events
     }
 
-    /// For a live query that answers once: nothing more is on its way that would count.
+    /// Whether a live query that answers once can stop, since no more rows that would count are expected.
     pub fn has_all_rows(&mut self) -> bool {
         let Some((due, silence)) = self.stop else { return false };
         let repeats = self.source().count_of(SetAside::Repeated) + self.source().count_of(SetAside::Presumed);

@@ -16,7 +16,8 @@ pub struct PreparedQuery {
     pub(crate) stop: Option<(i64, i64)>,
 }
 
-/// It asks a store what it has, but takes nothing from a stream. With `is_only_explained`, a store may be at fault.
+/// Asks databases for their columns, but takes nothing from a stream. With `explain_only`, a database's error is
+/// ignored.
 pub async fn prepare(
     question: &api::Question,
     context: &impl QueryContext,

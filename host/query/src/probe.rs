@@ -1,4 +1,4 @@
-//! Finds out what one end of a query has.
+//! Inspects a source of a query: its fields, its time field and, for a file, its span of time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::context::{PrepareError, QueryContext};
 
-/// A store that is slower than this is left for the run to wait for, and the query's words give the types.
+/// If a database is slower than this, the fields' types are guessed from the query, and the run waits for the database.
 const COLUMNS_TIMEOUT: Duration = Duration::from_secs(3);
 
 async fn plan_source(endpoint: &End, context: &impl QueryContext) -> Result<Arc<SourcePlan>, PrepareError> {
@@ -26,7 +26,7 @@ async fn plan_source(endpoint: &End, context: &impl QueryContext) -> Result<Arc<
     Ok(source.map_err(|problem| Fault::at(&endpoint.origin.span, problem))?)
 }
 
-/// `time` is the user's choice of the time field.
+/// Fills in what `endpoint` does not know about its source. `time` is the user's choice of the time field.
 pub async fn inspect(
     endpoint: &mut End,
     context: &impl QueryContext,
@@ -60,7 +60,7 @@ pub async fn inspect(
     Ok(())
 }
 
-/// Of the times that are not in the future.
+/// Reads the whole source, and returns its earliest and latest times, ignoring those in the future.
 async fn first_and_last_time(source: &dyn Source, time: usize) -> Result<Option<(i64, i64)>, Error> {
     let span = |(first, last): (i64, i64), (from, to): (i64, i64)| (first.min(from), last.max(to));
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));

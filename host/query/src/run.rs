@@ -1,4 +1,4 @@
-//! A query at work.
+//! Runs a prepared query, and sends its answers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +49,8 @@ impl QueryRun {
         Ok(QueryRun { monitor: Monitor::new(&run, stop), run, rows, explanation })
     }
 
-    /// Until it ends, or until nobody takes its answers. Windows that are still open then give none.
+    /// Sends answers until the query ends, or until the receiver is dropped. Windows that are still open then give no
+    /// answer.
     pub async fn send_to(self, answers: mpsc::Sender<Answer>) {
         let QueryRun { mut run, mut rows, explanation, mut monitor } = self;
         let (stop_handle, Explanation { fields, key, .. }) = (run.stop_handle(), explanation.clone());

@@ -1,4 +1,4 @@
-//! The endpoints that hosted topologies may use. There are none until an admin says so.
+//! The network endpoints that hosted topologies may use. None is allowed until an admin adds it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -17,9 +17,9 @@ const SETTING: &str = "allowed";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EndpointPattern {
     listens: bool,
-    /// In lower case. It may be `*`, or begin with `*.`.
+    /// A host in lower case, `*`, or `*.` and a domain.
     host: String,
-    /// None for any.
+    /// None matches any port.
     port: Option<u16>,
 }
 
@@ -81,7 +81,7 @@ impl EndpointPattern {
 }
 
 pub struct Allowlist {
-    /// From the command line.
+    /// The patterns from `serve --allow`, which the API cannot remove.
     fixed: Vec<EndpointPattern>,
     stored: Mutex<Vec<EndpointPattern>>,
 }
@@ -117,7 +117,7 @@ impl Allowlist {
         Ok(())
     }
 
-    /// Whether only this stored pattern allows the address.
+    /// Whether `pattern` is a stored pattern, and the only pattern that allows the address.
     pub fn is_sole_match(&self, pattern: &EndpointPattern, address: &Address) -> bool {
         let stored = locked(&self.stored);
         let mut others = self.fixed.iter().chain(stored.iter().filter(|other| *other != pattern));

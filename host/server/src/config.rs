@@ -10,7 +10,7 @@ use contextor_engine::RunOptions;
 
 use crate::allowlist::EndpointPattern;
 
-/// Files in the binary, by their paths.
+/// Files that are compiled into the binary: each file's path and content.
 pub type Embedded = &'static [(&'static str, &'static [u8])];
 
 pub struct Config {
@@ -19,20 +19,20 @@ pub struct Config {
     pub tls: Option<ServerTls>,
     pub admin_password: Option<String>,
     pub allowed: Vec<EndpointPattern>,
-    /// Searched after the one in the data folder.
+    /// Searched after `plugins/` in the data folder.
     pub plugin_folders: Vec<PathBuf>,
-    /// For users who have none of their own.
+    /// The limits of a user for whom an admin has set none.
     pub limits: Amounts,
     pub upload_bytes: u64,
     pub spool_bytes: u64,
     pub threads: usize,
     pub options: RunOptions,
-    /// The brokers of its pool.
+    /// The Kafka brokers of the server's pool, if it joins one.
     pub cluster: Option<Fabric>,
-    /// For the keys of a topology that is new to the pool.
+    /// The number of partitions for the keyed stages of a topology that is new to the pool.
     pub partitions: Option<i32>,
-    /// Or why the binary has none.
+    /// The web console's files, or the reason why the binary has none.
     pub console: Result<Embedded, &'static str>,
-    /// What `topologies/` has.
+    /// The example topologies and their data, from `topologies/`.
     pub examples: Embedded,
 }

@@ -1,4 +1,4 @@
-//! Why a request was not carried out.
+//! The server's one error type: an HTTP status and the body of the response.
 
 use std::fmt::{self, Display};
 
@@ -37,12 +37,12 @@ impl ApiError {
         ApiError::new(StatusCode::FORBIDDEN, error)
     }
 
-    /// It cannot be done as things stand.
+    /// The request is valid, but the present state does not allow it.
     pub fn conflict(error: impl Display) -> Self {
         ApiError::new(StatusCode::CONFLICT, error)
     }
 
-    /// The fault is the server's.
+    /// The server is at fault. The error is also logged.
     pub fn broken(error: impl Display) -> Self {
         tracing::error!("{error}");
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
@@ -53,7 +53,7 @@ impl ApiError {
         self
     }
 
-    /// The first error among them stands for all.
+    /// The first error among the problems gives the message and the help.
     pub fn from_problems(problems: Vec<api::Problem>) -> Self {
         let first = problems.iter().find(|problem| problem.is_error());
         let location = first.and_then(|it| {
@@ -128,7 +128,7 @@ impl From<tokio::task::JoinError> for ApiError {
     }
 }
 
-/// `name` is what the text was read under, in `workspace`.
+/// Converts the planner's diagnostics. `name` is the name under which the text was parsed in `workspace`.
 pub fn problems_of(diagnostics: &[Diagnostic], workspace: &std::path::Path, name: &str) -> Vec<api::Problem> {
     let own = workspace.join(format!("{name}.yaml"));
     let problem = |Diagnostic { problem, document, span }: &Diagnostic| api::Problem {
@@ -147,7 +147,7 @@ pub fn problems_of(diagnostics: &[Diagnostic], workspace: &std::path::Path, name
     diagnostics.iter().take(MAX_PROBLEMS).map(problem).collect()
 }
 
-/// The planner's cures are worded for a topology in a folder.
+/// Rewords the cures that the planner gives for a topology in a local folder.
 fn for_a_server(cure: &str) -> String {
     const REWORDED: [(&str, &str); 3] = [
         (
@@ -166,7 +166,7 @@ fn for_a_server(cure: &str) -> String {
     REWORDED.iter().fold(cure.into(), |cure, (local, hosted)| cure.replace(local, hosted))
 }
 
-/// For work that may block. It logs as part of whatever asked for it.
+/// Runs work that may block on another thread, inside the caller's tracing span.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let span = tracing::Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work)).await?

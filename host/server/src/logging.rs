@@ -1,4 +1,4 @@
-//! The server's log, and the last lines of each topology's, source's and destination's own.
+//! The server's log, and the recent lines of each topology, source and destination.
 
 use std::collections::VecDeque;
 use std::fmt::{self, Write as _};
@@ -30,7 +30,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// To standard error.
+/// Starts logging to standard error.
 pub fn start_logging(format: LogFormat, verbose: bool) {
     // Client libraries log what they send, credentials included.
     let own =
@@ -38,15 +38,16 @@ pub fn start_logging(format: LogFormat, verbose: bool) {
     tracing_subscriber::registry().with(Logger(format)).with(own).init();
 }
 
+/// One item's recent log lines, and the secrets to hide in everything that is reported about it.
 pub struct ItemLog {
-    /// Such as `topology`, and `ada/boiler`.
+    /// The item's kind and name, such as `topology` and `ada/boiler`.
     subject: (String, String),
     lines: Mutex<VecDeque<api::LogLine>>,
     secrets: Mutex<Secrets>,
 }
 
 impl ItemLog {
-    /// It gets whatever is logged inside the span.
+    /// Returns a new log for the item, and a span whose events go to that log.
     pub fn of(item: &Item) -> (Arc<ItemLog>, Span) {
         let subject = (item.kind.to_string(), format!("{}/{}", item.owner, item.name));
         let log = Arc::new(ItemLog { subject, lines: Mutex::default(), secrets: Mutex::default() });
@@ -58,7 +59,7 @@ impl ItemLog {
         (log, span)
     }
 
-    /// Earlier ones stay hidden too.
+    /// Hides these secrets in later lines, in addition to the earlier secrets.
     pub fn keep_secret(&self, secrets: &Secrets) {
         locked(&self.secrets).extend(secrets);
     }

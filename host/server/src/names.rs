@@ -1,4 +1,4 @@
-//! What things may be called. Names go into paths, URLs and logs as they are.
+//! Validates names, which go into paths, URLs and logs without escaping.
 
 use contextor_api::ME;
 use contextor_model::wording::excerpt;
@@ -19,7 +19,7 @@ pub fn check(noun: &str, name: &str) -> Result {
         .help(format_args!("Use up to {MAX_LENGTH} of the letters a to z, digits, `_`, `-` and `.`, and begin with neither of the last two.")))
 }
 
-/// Lower case only, so that no two look alike, and each has a folder of its own on any file system.
+/// A user's name must be in lower case, so that no two look alike and each has its own folder on any file system.
 pub fn check_user(name: &str) -> Result {
     check("user", name)?;
     match name {

@@ -1,4 +1,4 @@
-//! The life of the process.
+//! Starts and stops the server: its data folder, its threads and its socket.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -24,13 +24,14 @@ use crate::store::Store;
 
 const DATABASE: &str = "contextor.db";
 
-/// Plugins run on all these threads, if only to be asked for their fields.
+/// Plugins run on these threads too, when the planner asks them for their fields.
 const STACK_BYTES: usize = 8 << 20;
 
 /// A process that was just killed may hold the lock a moment longer.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Returns once `stop` has resolved and every topology has its checkpoint. It is called on a runtime.
+/// Runs the server. Returns once the future from `stop` has resolved and every topology has taken a checkpoint. `stop`
+/// is called inside a Tokio runtime.
 pub fn serve<Stop: Future<Output = ()>>(
     mut config: Config,
     loader: PluginLoader,
@@ -78,7 +79,7 @@ fn lock_data_folder(data: &Path) -> io::Result<File> {
             );
             return Err(io::Error::other(error));
         }
-        // It will hold secrets.
+        // The folder will hold secrets.
         #[cfg(unix)]
         fs::set_permissions(data, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     }

@@ -14,7 +14,7 @@ pub struct ItemName {
 }
 
 impl ItemName {
-    /// The steps of its path, with `rest` after them.
+    /// Returns the segments of the item's path in the API, followed by `rest`.
     pub fn path<'a>(&'a self, kind: &'a str, rest: &[&'a str]) -> Vec<&'a str> {
         let (owner, name) = self.name.split_once('/').unwrap_or((ME, &self.name));
         [&[kind, owner, name], rest].concat()

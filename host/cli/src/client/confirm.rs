@@ -1,4 +1,4 @@
-//! Confirming what a command would erase, replace or take from a topology.
+//! Asks the user to confirm what a command would erase, replace or take from a topology.
 
 use std::io::IsTerminal;
 
@@ -15,7 +15,7 @@ pub struct Confirm {
     pub names: Vec<String>,
 }
 
-/// Whether the user accepts them. Without a terminal, it prints the command that does.
+/// Returns whether the user accepts the losses. Without a terminal, prints the command that would accept them.
 pub fn ask(losses: &[Loss], confirmed: &[String]) -> bool {
     let list: String = losses.iter().map(|loss| format!("\n    {}", sanitize(&loss.message))).collect();
     if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {

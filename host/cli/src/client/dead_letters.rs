@@ -9,7 +9,7 @@ use super::arguments::ItemName;
 use super::http::ApiClient;
 use crate::failure::Failure;
 
-/// Those of one hosted topology, or of one part of it.
+/// The dead letters of one hosted topology, or of one of its parts.
 pub struct HostedDeadLetters {
     api: ApiClient,
     name: ItemName,
@@ -42,12 +42,12 @@ impl HostedDeadLetters {
         Ok(())
     }
 
-    /// Returns how many rows they are.
+    /// Returns the number of rows that will be sent again.
     pub fn send_again(&self) -> Result<u64, Failure> {
         Ok(self.request(Method::POST, &["send"]).answer::<RowCount>()?.rows)
     }
 
-    /// Returns how many rows they were.
+    /// Returns the number of rows that were removed.
     pub fn clear(&self) -> Result<u64, Failure> {
         Ok(self.request(Method::DELETE, &[]).answer::<RowCount>()?.rows)
     }

@@ -89,7 +89,7 @@ fn show_stored(file: &api::File) -> Result<(), Failure> {
 }
 
 pub fn run(api: &ApiClient, FilesArguments { command, owner }: FilesArguments) -> Result<(), Failure> {
-    // The path is one step, with its slashes escaped, so the server sees it as it was typed.
+    // The path is sent as one segment, with its slashes escaped, so the server sees it as it was typed.
     let request = |method, path: &str| api.request(method, &["files", &owner, path], &[]);
     match command.unwrap_or(FilesCommand::List) {
         FilesCommand::List => {
@@ -114,7 +114,7 @@ pub fn run(api: &ApiClient, FilesArguments { command, owner }: FilesArguments) -
     }
 }
 
-/// The file is not touched unless the server has something for it.
+/// Creates `file` only once the server has accepted the request.
 fn download(request: super::http::Request, file: Option<&Path>) -> Result<(), Failure> {
     let mut target: Option<Box<dyn Write>> = file.is_none().then(|| Box::new(std::io::stdout()) as _);
     let mut write = |chunk: &[u8]| {

@@ -1,4 +1,4 @@
-//! Requests to a server.
+//! Sends requests to a server, and reports their failures to the user.
 
 use std::io::{Read, Seek};
 use std::path::PathBuf;
@@ -35,9 +35,9 @@ pub struct ApiClient {
 pub struct Request<'a> {
     api: &'a ApiClient,
     builder: RequestBuilder,
-    /// The text in which any problems are.
+    /// The text that was sent, in which the server's problems are shown.
     sent: Option<Arc<Document>>,
-    /// Its body, which is added at each try.
+    /// The file to upload, which is attached anew to each attempt.
     file: Option<Arc<std::fs::File>>,
     /// The names of the losses that the user accepts.
     confirmed: Vec<String>,
@@ -60,7 +60,7 @@ fn root_cause(error: &reqwest::Error) -> String {
 }
 
 impl ApiClient {
-    /// A saved token goes only to the server that gave it.
+    /// Uses the environment, or else the saved login. A saved token is sent only to the server that issued it.
     pub fn connect() -> Result<Self, Failure> {
         let saved = SavedLogin::read();
         let url = variable("CONTEXTOR_URL").or(saved.as_ref().map(|saved| saved.url.clone()));
@@ -80,7 +80,7 @@ impl ApiClient {
         let mut builder =
             Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         if url.scheme() == "http" {
-            // Loading the system's authorities takes longer than most requests.
+            // Loading the system's certificate authorities takes longer than most requests.
             builder = builder.tls_certs_only([]);
         } else if let Some(file) = ca {
             let authorities =
@@ -99,10 +99,10 @@ impl ApiClient {
         }
     }
 
-    /// `path` has the steps after `/api`, which are escaped.
+    /// `path` has the segments after `/api`, which this escapes.
     pub fn request(&self, method: Method, path: &[&str], query: &[(&str, String)]) -> Request<'_> {
         let mut url = self.url.clone();
-        // A URL drops these steps, and would then name something else.
+        // A URL drops these segments, and would then name something else.
         let steps = path.iter().map(|step| if matches!(*step, "" | "." | "..") { ".-" } else { step });
         url.path_segments_mut()
             .into_iter()
@@ -136,7 +136,7 @@ impl ApiClient {
         self.request(Method::DELETE, path, &[]).confirming(confirm).done()
     }
 
-    /// Its own token. Says whether that worked.
+    /// Revokes the client's own token, and returns whether that worked.
     pub fn revoke_quietly(&self) -> bool {
         let request = self.request(Method::DELETE, &["session"], &[]);
         self.runtime
@@ -192,7 +192,7 @@ impl Request<'_> {
         })
     }
 
-    /// It is sent again for as long as the user confirms what it would lose.
+    /// Sends the request, and sends it again each time the user confirms the losses that the server names.
     fn response(mut self) -> Result<Response, Failure> {
         let response = self.send()?;
         let status = response.status();
@@ -241,7 +241,7 @@ impl Request<'_> {
         })
     }
 
-    /// `take` says whether it wants more.
+    /// Passes the response's body to `take` in chunks, until `take` returns false.
     pub fn stream(self, mut take: impl FnMut(&[u8]) -> Result<bool, Failure>) -> Result<(), Failure> {
         let (api, mut response) = (self.api, self.response()?);
         while let Some(chunk) = api.wait(response.chunk())? {
@@ -252,7 +252,7 @@ impl Request<'_> {
         Ok(())
     }
 
-    /// The same for the data of server-sent events.
+    /// As [`Self::stream`], with the data of each server-sent event.
     pub fn events(self, mut take: impl FnMut(&[u8]) -> Result<bool, Failure>) -> Result<(), Failure> {
         let mut received = Vec::new();
         self.stream(|chunk| {
@@ -284,7 +284,7 @@ impl Body for FileBody {
     type Data = Bytes;
     type Error = std::io::Error;
 
-    /// It blocks, since the command has nothing else to do.
+    /// Blocks on the file, since the command has nothing else to do.
     fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
         let mut chunk = Vec::new();
         let read = (&*self.file).take(256 << 10).read_to_end(&mut chunk);

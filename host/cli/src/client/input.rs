@@ -17,7 +17,7 @@ pub fn read_text(file: &Path) -> Result<Arc<Document>, Failure> {
     })
 }
 
-/// Asks on the terminal without showing it, or else takes all of standard input but its last line break.
+/// Prompts on the terminal without echo. Without a terminal, reads all of standard input but its last line break.
 pub fn read_hidden(prompt: &str) -> Result<String, Failure> {
     let (terminal, mut text) = (console::Term::stderr(), String::new());
     let read = match std::io::stdin().is_terminal() {

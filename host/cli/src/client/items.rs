@@ -60,7 +60,7 @@ pub fn logs(api: &ApiClient, kind: &str, arguments: &LogArguments) -> Result<(),
     let mut last = None;
     loop {
         let lines: Vec<api::LogLine> = api.get(&arguments.name.path(kind, &["logs"]))?;
-        // By time too, since numbers begin anew with the server.
+        // Lines are matched by time too, since their numbers begin anew when the server restarts.
         let seen = lines
             .iter()
             .rposition(|line| Some((line.number, line.at.clone())) == last)

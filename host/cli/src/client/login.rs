@@ -1,4 +1,4 @@
-//! `contextor login`, and the token that it keeps.
+//! `contextor login` and `contextor logout`.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -64,7 +64,7 @@ pub fn login(arguments: &LoginArguments) -> Result<(), Failure> {
     let login = api::Login { name, password, label: "contextor login".into() };
     let token = api.send(Method::POST, &["login"], &login).answer::<api::Token>()?.token.unwrap_or_default();
 
-    // The token of an earlier login here would otherwise stay good, and be lost.
+    // The token of an earlier login to this server would otherwise stay valid after it is overwritten.
     if let Some(earlier) = SavedLogin::read().filter(|earlier| earlier.url == api.url.as_str()) {
         ApiClient::new(api.url.clone(), Some(earlier.token), ca.clone())?.revoke_quietly();
     }

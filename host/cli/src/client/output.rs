@@ -12,7 +12,7 @@ use crate::diagnostics;
 use crate::failure::Failure;
 use crate::terminal::{say, table};
 
-/// What a server says may be from other users, so it is not to steer the terminal.
+/// Escapes control characters. A server's text may come from other users, and must not control the terminal.
 pub fn sanitize(text: &str) -> String {
     text.split('\n').map(|line| excerpt(line, usize::MAX)).collect::<Vec<_>>().join("\n")
 }
@@ -29,12 +29,12 @@ pub fn listing<const COLUMNS: usize>(
     table(&rows.collect::<Vec<_>>(), right)
 }
 
-/// A variant as the API spells it.
+/// Returns an enum's variant as the API spells it.
 pub fn variant_name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().into()
 }
 
-/// To the second.
+/// Shortens one of the API's times to whole seconds.
 pub fn short_time(time: &str) -> String {
     time.get(..19).map_or_else(|| time.into(), |time| format!("{time}Z"))
 }
@@ -43,7 +43,7 @@ pub fn size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
 }
 
-/// On their lines of the text that was sent, if that is at hand.
+/// Reports problems on their lines of the text that was sent, if that text is given.
 pub fn show_problems(problems: &[api::Problem], sent: Option<&Arc<Document>>) {
     let diagnostic = |api::Problem { severity, message, help, file, line, span }: &api::Problem| {
         let severity = if *severity == api::Severity::Error { Severity::Error } else { Severity::Warning };

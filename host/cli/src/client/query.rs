@@ -15,7 +15,7 @@ pub fn explain(question: &Question, text: &Arc<Document>) -> Result<Explanation,
     ApiClient::connect()?.send(Method::POST, &["query", "explain"], question).about(text).answer()
 }
 
-/// `take` says whether it wants more.
+/// Passes each answer to `take`, until `take` returns false.
 pub fn ask(
     question: &Question,
     text: &Arc<Document>,
@@ -23,7 +23,7 @@ pub fn ask(
 ) -> Result<(), Failure> {
     let mut wants_more = true;
     ApiClient::connect()?.send(Method::POST, &["query"], question).about(text).events(|data| {
-        // A later server may have more kinds.
+        // Unknown kinds of answer are skipped, since a later server may have more.
         wants_more = serde_json::from_slice(data).map_or(Ok(true), &mut take)?;
         Ok(wants_more)
     })?;

@@ -1,4 +1,4 @@
-//! A status, for people.
+//! Formats the status of a topology, a source or a destination as text.
 
 use contextor_api::{
     Connection, Incident, NamedStatus, PartPlan, PartStatus, Partition, Summary, TopologyStatus,

@@ -81,7 +81,7 @@ pub fn explain(question: &Question) -> Result<Explanation, Failure> {
     block_on(1, async |_| Ok(prepared(question, true).await?.explanation))
 }
 
-/// `take` says whether it wants more.
+/// Passes each answer to `take`, until `take` returns false.
 pub fn ask(
     question: &Question,
     mut take: impl FnMut(Answer) -> Result<bool, Failure>,

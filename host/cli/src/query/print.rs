@@ -19,7 +19,7 @@ const MAX_CELL_WIDTH: usize = 200;
 pub struct Printer {
     format: Format,
     fields: Vec<Field>,
-    /// Of a table's columns. They only grow.
+    /// The widths of the table's columns, which only grow.
     widths: Vec<usize>,
     has_heading: bool,
     spinner: Option<ProgressBar>,
@@ -32,7 +32,7 @@ impl Printer {
         Printer { format, fields: Vec::new(), widths: Vec::new(), has_heading: false, spinner: None }
     }
 
-    /// Says whether more is wanted.
+    /// Returns whether more answers are wanted.
     pub fn print(&mut self, answer: Answer) -> Result<bool, Failure> {
         match answer {
             Answer::Start(explanation) => {
@@ -63,7 +63,7 @@ impl Printer {
         });
     }
 
-    /// False if nobody reads the output.
+    /// Returns false if nobody reads the output any more.
     fn write(&mut self, rows: &[Value]) -> bool {
         let names = (!std::mem::replace(&mut self.has_heading, true))
             .then(|| self.fields.iter().map(|it| Value::from(&*it.name)).collect());
@@ -94,7 +94,7 @@ impl Printer {
     }
 }
 
-/// For the eye, so with seven figures.
+/// Formats a table's cell, with floats rounded to seven significant digits.
 fn as_cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
@@ -112,7 +112,7 @@ fn as_cell(value: &Value) -> String {
     }
 }
 
-/// The query as a document, in which a diagnostic can show its place.
+/// Returns the query as a document, in which a diagnostic can show its place.
 pub fn document_of(question: &Question) -> Arc<Document> {
     Arc::new(Document { path: PathBuf::from("query"), text: question.query.clone() })
 }

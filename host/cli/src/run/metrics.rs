@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::failure::Failure;
 use crate::terminal::failed;
 
-/// What is shown, which changes with each swap.
+/// Holds the plan and the meters to report, which change with each swap.
 #[derive(Default)]
 pub struct MetricsEndpoint(watch::Sender<(Arc<Plan>, Vec<Arc<Meter>>)>);
 

@@ -1,4 +1,4 @@
-//! Proving who one is.
+//! Authentication: passwords, sessions, API tokens and the first admin's set-up link.
 
 mod passwords;
 mod throttle;
@@ -31,12 +31,12 @@ pub struct Accounts {
     set_up: Mutex<Option<[u8; 32]>>,
 }
 
-/// With 256 bits of chance in a token, a fast hash is enough.
+/// A token has 256 random bits, so a fast hash is enough.
 fn hash_of(token: &str) -> [u8; 32] {
     sha256(token.as_bytes())
 }
 
-/// Only a page of the server's own can learn it, and it says nothing of the session.
+/// Only the server's own pages can learn this token, and the session cannot be derived from it.
 pub fn csrf_token_of(session: &str) -> String {
     hex(&hash_of(&format!("csrf {session}")))
 }

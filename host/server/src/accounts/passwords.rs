@@ -1,4 +1,4 @@
-//! Argon2id, with its recommended costs: 19 MiB and two passes.
+//! Password hashing: Argon2id with its recommended costs, 19 MiB and two passes.
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
 use tokio::sync::Semaphore;
@@ -9,7 +9,7 @@ use crate::util::random_hex;
 const MIN_LENGTH: usize = 8;
 const MAX_LENGTH: usize = 1024;
 
-/// One at a time, so that logins cannot take the machine from the topologies.
+/// Hashes one password at a time, so that logins cannot take the CPU from the topologies.
 pub struct PasswordHashing(Semaphore);
 
 impl Default for PasswordHashing {
@@ -35,7 +35,7 @@ impl PasswordHashing {
         blocking(move || hash(&password)).await
     }
 
-    /// It takes as long without a hash, so the time does not tell who has an account.
+    /// Takes as long when there is no `stored` hash, so the timing does not reveal who has an account.
     pub async fn verify(&self, password: String, stored: Option<String>) -> Result<bool> {
         let _permit = self.0.acquire().await;
         blocking(move || match stored {

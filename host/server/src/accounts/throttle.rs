@@ -1,4 +1,4 @@
-//! Slows down whoever guesses. After a few free tries, each one more must wait twice as long as the last.
+//! Rate limits for logins and sign-ups. After a few free attempts, the wait doubles with each further attempt.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -19,7 +19,7 @@ const MAX_REMEMBERED: usize = 100_000;
 enum Subject {
     Login(IpAddr, String),
     Client(IpAddr),
-    /// Its limit is high, since anybody can use it up for the name's owner.
+    /// A user name, from any address. The limit is high, since anybody can exhaust it and so lock the user out.
     Name(String),
     SignUp(IpAddr),
 }
@@ -38,12 +38,12 @@ impl Subject {
     }
 }
 
-/// How many tries each has had, and when the last was.
+/// For each subject, the number of attempts and the time of the last.
 #[derive(Default)]
 pub struct Throttle(Mutex<HashMap<Subject, (u32, Instant)>>);
 
 impl Throttle {
-    /// It counts as failed until it is forgiven, so that tries side by side gain nothing.
+    /// The attempt counts as failed until [`Self::record_success`], so that concurrent attempts gain nothing.
     pub fn admit_login(&self, client: IpAddr, name: &str) -> Result {
         self.admit(&Subject::of_login(client, name), Instant::now())
     }

@@ -1,7 +1,7 @@
 //! Request and reply: a source `call: true`, and sinks `reply: true`.
 //!
-//! Whatever a row causes has that row's position, and a sink hears how far its stream has come. So a reply needs no
-//! id in the rows, and is whole as soon as every reply sink has passed the request.
+//! Every row that an input row causes has the input row's position, and each sink is told its frontier. So a reply
+//! needs no id in the rows, and is complete as soon as the frontier of every reply sink has passed the request.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -58,17 +58,17 @@ pub fn check_calls(plan: &Plan) -> Result {
     }
 }
 
-/// Where one topology's callers wait.
+/// Matches one topology's pending calls with the rows that reach its reply sinks.
 #[derive(Default)]
 pub struct CallRegistry(Mutex<CallState>);
 
 #[derive(Default)]
 struct CallState {
     source: Option<(Feed, Arc<MessageDecoder>)>,
-    /// How far each reply sink has come.
+    /// The frontier of each open reply sink, by the sink's number.
     sink_frontiers: BTreeMap<u64, Option<Position>>,
     sinks_opened: u64,
-    /// By the source and the number of their first rows.
+    /// The pending calls, by the source index and the row number of each call's first row.
     calls: BTreeMap<(usize, u64), Call>,
 }
 
@@ -80,12 +80,12 @@ struct Call {
 }
 
 impl CallRegistry {
-    /// `body` is a JSON object, or an array of them.
+    /// Sends the rows in `body`, a JSON object or an array of objects, and returns the rows that they cause.
     pub async fn call(self: &Arc<Self>, body: Bytes) -> Result<Vec<Value>> {
         let interrupted =
             || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the topology stopped during the call");
         let (feed, decoder) = locked(&self.0).source.clone().ok_or_else(interrupted)?;
-        // Here, so that no row of an array goes through if another cannot be read.
+        // Decoding comes first, so that no row of an array is sent if another row is invalid.
         let decoded = blocking(move || {
             let mut gathering = decoder.gather();
             gathering.push(CALL, &body, |_| None);
@@ -157,7 +157,7 @@ impl Source for CallSource {
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let (registry, mut state) = (self.registry.clone(), locked(&self.registry.0));
-        // After a failure, positions are given out again.
+        // A restart after a failure reuses positions, which must not match the earlier run's calls.
         state.calls.clear();
         state.source = Some((feed.clone(), self.decoder.clone()));
         Box::pin(async move {

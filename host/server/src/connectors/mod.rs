@@ -73,7 +73,8 @@ pub fn placeholder_connectors() -> Vec<Arc<dyn Connector>> {
     sources.into_iter().chain(sinks).map(|it| Arc::new(it) as _).collect()
 }
 
-/// The parts that use one, each with what it says. A history goes by `SOURCE.history`.
+/// Returns the name, the kind and the reference of each part that uses a named source or destination. A source's
+/// history is listed as `SOURCE.history`.
 pub fn references(plan: &Plan) -> impl Iterator<Item = (String, ItemKind, &str)> {
     let sources = plan
         .sources()
@@ -93,7 +94,7 @@ pub fn references(plan: &Plan) -> impl Iterator<Item = (String, ItemKind, &str)>
         .filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
 }
 
-/// For a setting that only picks the connector.
+/// Checks a setting such as `call: true`, whose only purpose is to select its connector.
 fn must_be_true(key: &str, value: bool) -> Result<(), Vec<Problem>> {
     value.then_some(()).ok_or_else(|| vec![Problem::error(format!("`{key}` can only be true")).at([key])])
 }

@@ -1,15 +1,15 @@
-//! Looking at a source without taking anything from whoever really reads it.
+//! Reads a source for a preview, without taking any message from the source's real consumer.
 
 use std::sync::Arc;
 
 use contextor_model::connector::{BoxFuture, Error, Feed, Input, Message, Recovery, Source, SourceInfo};
 use tokio::sync::mpsc;
 
-/// Stands for a source of messages. It acknowledges none.
+/// Replaces a source of messages, and acknowledges none of them.
 pub struct PreviewSource {
     info: SourceInfo,
     source: Arc<dyn Source>,
-    /// To be given instead of connecting.
+    /// Messages from the source's spool. If present, they are delivered and no connection is made.
     recent: Option<Vec<Message>>,
 }
 

@@ -25,7 +25,7 @@ struct SourceSettings {
     fields: FieldSettings,
 }
 
-/// A source as a sink would have it.
+/// The named source that a `publish` sink requires, with the YAML that defines it.
 pub struct Publication<'a> {
     pub name: &'a str,
     pub fields: &'a [Field],
@@ -36,7 +36,7 @@ pub fn publications(plan: &Plan) -> impl Iterator<Item = Publication<'_>> {
     plan.sinks().filter(|(_, sink)| sink.connector == PUBLISH).filter_map(|(_, sink)| {
         let stream = &plan.streams[sink.inputs[0]];
         let fields = stream.fields();
-        // A name in JSON is one in YAML too.
+        // A JSON string is valid YAML too.
         let text = |name: &str| json!(name.replace("${", "$${")).to_string();
         let mut yaml = format!("{PUBLISHED}: true\nfields:\n");
         fields.iter().for_each(|field| yaml += &format!("  {}: {}\n", text(&field.name), field.kind));
@@ -46,7 +46,7 @@ pub fn publications(plan: &Plan) -> impl Iterator<Item = Publication<'_>> {
                 stream.key.iter().map(|it| text(&it.name)).collect::<Vec<_>>().join(", ")
             );
         }
-        // Whether a time is too far ahead was for the first source to say.
+        // The publishing topology's own source has already rejected times that are too far ahead.
         stream.tables[0]
             .time
             .iter()
@@ -86,7 +86,7 @@ impl Source for PublishedSource {
         self.decoder.chunks(messages)
     }
 
-    /// Publishers deliver to its hub themselves.
+    /// Delivers nothing: publishers write to the shared source themselves.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         Box::pin(async move {
             feed.link().up("takes the rows that topologies publish");

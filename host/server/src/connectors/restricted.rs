@@ -1,4 +1,4 @@
-//! Holds a connector to the allowed endpoints.
+//! Wraps a connector so that it can plan only sources and sinks whose addresses are on the allowlist.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! `file: "-"`. A server has no standard streams to lend, so such a sink's rows can only be tapped.
+//! Handles `file: "-"`, since a hosted topology has no standard streams. Such a source is an error. Such a sink
+//! discards its rows, which can still be tapped.
 
 use std::path::Path;
 use std::sync::Arc;

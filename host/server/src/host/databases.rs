@@ -11,10 +11,10 @@ use super::NamedItem;
 
 const SQL: &str = "sql";
 
-/// SQLite keeps these beside a database. Without them it loses rows that were committed, or is corrupt.
+/// SQLite keeps these files beside a database. Without them the database loses committed rows, or is corrupt.
 const SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
-/// Each with its side files, which need not exist. Several topologies may write one database.
+/// The paths of database files and their side files, which need not exist. Several topologies may write one database.
 #[derive(Clone, Default)]
 pub struct Databases {
     pub read: BTreeSet<PathBuf>,
@@ -61,7 +61,8 @@ impl Databases {
     }
 }
 
-/// The planner has turned a `sqlite:` URL into an absolute path.
+/// Returns a SQLite database's files, or none for another database. The planner has turned a `sqlite:` URL into an
+/// absolute path.
 fn files_of(settings: &Value) -> Vec<PathBuf> {
     let Some(file) = settings["url"].as_str().filter(|url| Path::new(url).is_absolute()) else {
         return Vec::new();

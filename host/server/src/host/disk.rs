@@ -1,4 +1,4 @@
-//! Counts what each user has on disk, while anything of theirs is at work.
+//! Measures the disk usage of each user who has topologies, sources or destinations.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,10 +9,11 @@ use super::Host;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Counting takes at most one part in so many of the time.
+/// The time between two measurements is at least this multiple of the time that one takes.
 const TIME_PER_COUNT: u32 = 50;
 
-/// For what the last checkpoints changed, and what was done behind the server's back.
+/// Usage is measured this often even without activity, to catch the last checkpoints and changes made by other
+/// programs.
 const MAX_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Default)]
@@ -38,7 +39,7 @@ pub fn usage_of(folder: &Path, workspace: &Path) -> DiskUsage {
 }
 
 pub async fn watch(host: Arc<Host>) {
-    // For each owner: how much had happened at the last count, when that was, and how long it took.
+    // For each owner's last measurement: the activity count, when it began, and how long it took.
     let mut counted: HashMap<i64, (u64, Instant, Duration)> = HashMap::new();
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;

@@ -1,4 +1,4 @@
-//! Keeps an owner's secrets from those who may edit a topology, a source or a destination.
+//! Protects an owner's secrets from the other users who may edit a topology, a source or a destination.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::error::{ApiError, Result, blocking, problems_of};
 use crate::store::{DesiredState, Item, ItemKind, ItemText, User};
 use contextor_api as api;
 
-/// What somebody other than the owner may keep in the text of an item.
+/// The uses of secrets that an editor other than the owner may keep in an item's text.
 pub struct EditorRights {
     owner: Arc<Owner>,
     item: Item,
@@ -29,11 +29,11 @@ pub(super) fn hosted<'a>(kind: ItemKind, name: &'a str, text: &'a ItemText) -> H
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Revision,
-    /// A preview or a sweep, beside which the stored revision stays as it is.
+    /// A preview or a sweep, which leaves the stored revision as it is.
     Trial,
 }
 
-/// A reject names the topic or the path that its message came by, and that may be a secret.
+/// Hides secrets in the `origin` of rejects: the topic or the path that a message came by may be a secret.
 pub fn redact_origins(stream: &str, mut tapped: api::Tapped, secrets: &Secrets) -> api::Tapped {
     let rejects = tapped.rows.iter_mut().filter(|_| stream.ends_with(".rejects"));
     for origin in rejects.filter_map(|row| row.get_mut("origin")) {
@@ -43,7 +43,7 @@ pub fn redact_origins(stream: &str, mut tapped: api::Tapped, secrets: &Secrets) 
 }
 
 impl EditorRights {
-    /// It may block.
+    /// May block.
     pub(super) fn check(&self, host: &Host, text: &ItemText, purpose: Purpose) -> Result {
         let EditorRights { owner, item, privileges } = self;
         let (text, hosting) = (hosted(item.kind, &item.name, text), owner.hosting(&host.store)?);
@@ -57,8 +57,8 @@ impl EditorRights {
 }
 
 impl Host {
-    /// None for the owner. Others may keep what the present revision has, and bring back what the owner's last had.
-    /// An earlier one may name an endpoint that the owner no longer trusts.
+    /// Returns None for the owner. Another user may keep what the current revision has, and restore what the owner's
+    /// last revision had. Earlier revisions do not count, as they may name an endpoint that the owner no longer trusts.
     pub async fn editor_rights(self: &Arc<Self>, user: &User, item: &Item) -> Result<Option<EditorRights>> {
         if user.id == item.owner_id {
             return Ok(None);
@@ -73,7 +73,7 @@ impl Host {
         .await
     }
 
-    /// For every new revision of an item that exists.
+    /// Checks that `user` may store `text`. Every new revision of an existing item must pass this.
     pub async fn check_edit(self: &Arc<Self>, user: &User, item: &Item, text: &ItemText) -> Result {
         if let Some(rights) = self.editor_rights(user, item).await? {
             let (host, text) = (self.clone(), text.clone());
@@ -82,7 +82,7 @@ impl Host {
         self.check_ports(user, item.kind, Some(item), text).await
     }
 
-    /// One that has not ended, and has the secret in its text or in a file that it includes. It may block.
+    /// Returns a running or paused item that has the secret in its text or in a file that it includes. May block.
     pub fn user_of_secret(&self, owner: &User, secret: &str) -> Result<Option<Item>> {
         let is_live = |it: &Item| {
             it.owner_id == owner.id && matches!(it.wanted, DesiredState::Running | DesiredState::Paused)

@@ -1,4 +1,4 @@
-//! All that runs: topologies under their supervisors, and named sources and destinations.
+//! Runs what is stored: each topology under its supervisor, and the named sources and destinations.
 
 mod confirmation;
 mod databases;
@@ -45,22 +45,23 @@ use crate::names;
 use crate::store::{DesiredState, Item, ItemKind, Revision, Store, Tuning, User};
 use crate::util::locked;
 
-/// Topologies that start or plan again unasked, as all do after a reboot, take turns.
+/// Limits how many topologies start or are planned again without a request, as all do after a reboot.
 const CONCURRENT_STARTS: usize = 4;
 
 /// The files and patterns that topologies write, each with the id of its topology and its sink.
 type FileWriters = HashMap<PathBuf, (i64, Arc<dyn Sink>)>;
 
+/// Everything that runs on one server.
 pub struct Host {
     pub config: Config,
     pub store: Arc<Store>,
     pub allowed: Arc<Allowlist>,
     pools: ThreadPools,
-    /// The servers that it shares topologies with.
+    /// The pool of servers with which this server shares topologies.
     pool: Option<Arc<Pool>>,
-    /// With the server's own plugins.
+    /// Has the server's own plugins loaded. Each owner starts with a clone.
     loader: Mutex<PluginLoader>,
-    /// These three go by their ids in the store.
+    /// This map and the next two are keyed by the ids in the store.
     owners: Mutex<HashMap<i64, Arc<Owner>>>,
     topologies: Mutex<BTreeMap<i64, Arc<Topology>>>,
     named: Mutex<BTreeMap<i64, Arc<NamedItem>>>,
@@ -70,7 +71,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// What was running is then on its way to running again.
+    /// Loads everything from the store. On return, the topologies that were running are being restarted.
     pub async fn open(
         config: Config,
         store: Arc<Store>,
@@ -117,7 +118,7 @@ impl Host {
         Ok(host)
     }
 
-    /// Every topology has had its first try, and the server is not stopping.
+    /// Whether every topology has had its first attempt to start, and the server is not stopping.
     pub fn is_ready(&self) -> bool {
         !self.is_closing.load(Relaxed) && self.topologies().iter().all(|topology| !topology.is_recovering())
     }
@@ -147,7 +148,7 @@ impl Host {
         self.store.user(name)?.ok_or_else(|| ApiError::not_found(missing()))
     }
 
-    /// With their workspace.
+    /// Removes the user and their workspace.
     pub fn remove_user(&self, user: &User) -> Result {
         let owner = self.owner(&user.name)?;
         self.store.remove_user(user.id)?;
@@ -175,7 +176,7 @@ impl Host {
         locked(&self.named).get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
-    /// The topology that writes this file, if any does. Of several that write a database, it is the first.
+    /// Returns the topology that writes this file, or the first of those that write this database.
     pub fn writer_of(&self, file: &std::path::Path) -> Option<Arc<Topology>> {
         let id = locked(&self.written).get(file).map(|(id, _)| *id);
         let of_database = || self.topologies().into_iter().find(|it| it.databases().written.contains(file));
@@ -197,7 +198,7 @@ impl Host {
         self.store.add_item(kind, user.id, name, user.limits(self.config.limits).topologies, start, first)
     }
 
-    /// It is stored only if it can start.
+    /// Stores and starts a new topology. If the topology cannot start, it is removed again.
     pub async fn add_topology(
         self: &Arc<Self>,
         user: &User,
@@ -220,7 +221,7 @@ impl Host {
         Ok(topology)
     }
 
-    /// For a change to something that their plans rest on.
+    /// Has topologies plan again, after a change to something that their plans depend on.
     pub fn plan_again(&self, is_affected: impl Fn(&Topology) -> bool) {
         self.topologies()
             .iter()
@@ -228,7 +229,7 @@ impl Host {
             .for_each(|topology| topology.tell(Command::PlanAgain));
     }
 
-    /// After a right was withdrawn. Returns once whatever rested on it has stopped.
+    /// Applies the withdrawal of a right. Returns once everything that depended on the right has stopped.
     pub async fn enforce(self: &Arc<Self>, is_affected: impl Fn(&Topology) -> bool) {
         let affected: Vec<_> =
             self.topologies().into_iter().filter(|topology| is_affected(topology)).collect();
@@ -238,7 +239,7 @@ impl Host {
         .await;
     }
 
-    /// After a change to what their definitions rest on.
+    /// Reads definitions again, after a change to something that they depend on.
     pub async fn refresh_named(self: &Arc<Self>, is_affected: impl Fn(&NamedItem) -> bool) {
         for named in self.all_named().into_iter().filter(|named| is_affected(named)) {
             named.refresh(self).await;

@@ -20,22 +20,22 @@ use crate::store::{Item, Store, User};
 use crate::util::locked;
 use contextor_api::Amounts;
 
-/// The name of a file that is being uploaded begins so.
+/// The start of the name of a file that is still being uploaded.
 pub const UPLOAD_PREFIX: &str = ".upload-";
 
 pub struct Owner {
     pub id: i64,
     pub name: String,
-    /// All that counts against their disk: the workspace, states and spools.
+    /// Holds all that counts against the disk limit: the workspace, states and spools.
     pub(super) folder: PathBuf,
     pub workspace: Arc<Fence>,
     pub memory: MemoryBudget,
-    /// With every plugin that each file has held.
+    /// The loader, and the digest of every plugin that each file has held so far.
     pub(super) loader: Mutex<(PluginLoader, BTreeSet<(PathBuf, u64)>)>,
-    /// With the limit.
+    /// The usage, and the limit in bytes.
     disk: Mutex<(DiskUsage, u64)>,
     pub(super) has_room_to_collect: watch::Sender<bool>,
-    /// Spools do not count for this, since it takes a running topology to empty one.
+    /// Ignores spools, since only a running topology can empty a spool.
     pub(super) has_room_to_write: watch::Sender<bool>,
 }
 
@@ -79,7 +79,7 @@ impl Owner {
         self.folder.join(item.kind.plural()).join(item.id.to_string())
     }
 
-    /// Apart from the topology's state, since they outlast a kill and the end of its input.
+    /// Dead letters are kept apart from the topology's state, since they outlast a kill and the end of the input.
     pub(super) fn dead_letter_folder_of(&self, item: &Item) -> PathBuf {
         self.folder.join(DeadLetters::FOLDER).join(item.id.to_string())
     }
@@ -93,7 +93,8 @@ impl Owner {
         limit.saturating_sub(used.bytes)
     }
 
-    /// For what is being written now, and so may have escaped the last count.
+    /// Counts bytes that are about to be written, and that the last measurement therefore lacks. Fails if they do not
+    /// fit.
     pub fn charge_disk(&self, bytes: u64) -> Result {
         if bytes > self.disk_left() {
             return Err(self.no_room());
@@ -102,7 +103,7 @@ impl Owner {
         Ok(())
     }
 
-    /// It may block.
+    /// May block.
     pub fn measure_disk(&self) {
         let used = usage_of(&self.folder, self.workspace.root());
         locked(&self.disk).0 = used;

@@ -1,4 +1,4 @@
-//! Turns a stored text into a plan, as its owner.
+//! Turns a topology's text into a plan, with its owner's files, plugins, secrets and limits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,10 +22,10 @@ use crate::report;
 use crate::store::{ItemKind, ItemText, ParallelismOverride};
 use contextor_api as api;
 
-/// What a row in a buffer is taken to cost, for itself and for each field.
+/// The estimated memory of a buffered row: bytes for the row, and bytes for each field.
 const BUFFERED_BYTES: (u64, u64) = (48, 16);
 
-/// It gives the same source or sink again while one is in use, so a swap can tell which are untouched.
+/// Returns the same source or sink again while that is in use, so a swap can tell which are unchanged.
 #[derive(Clone)]
 pub struct HostedPlanner {
     host: Arc<Host>,
@@ -33,30 +33,32 @@ pub struct HostedPlanner {
     name: String,
     connectors: Arc<[Arc<dyn Connector>]>,
     search: PluginSearch,
-    /// Unless the texts are the owner's own, or stored already.
+    /// None if the texts are the owner's own, or are stored already.
     editor: Option<Arc<EditorRights>>,
     purpose: Purpose,
 }
 
+/// A plan, with everything on the server that it depends on.
 pub struct PlannedTopology {
     pub plan: Arc<Plan>,
     pub warnings: Vec<api::Problem>,
     pub secrets: Secrets,
-    /// Those that still apply.
+    /// The overrides that still apply.
     pub overrides: BTreeMap<String, ParallelismOverride>,
-    /// By the name of the part that uses each.
+    /// The named sources and destinations, by the name of the part that uses each.
     pub named: BTreeMap<String, Arc<NamedItem>>,
     /// The digests of plugins whose files cannot be loaded now.
     unloadable: Vec<u64>,
-    /// Of its plugins that are not built in.
+    /// The files of the plan's plugins that are not built in.
     pub plugin_files: Vec<PathBuf>,
-    /// Those, what it includes, and the files that its nodes and connectors name.
+    /// The plugin files, the included files, and the files that nodes and connectors name.
     pub files: BTreeSet<PathBuf>,
     pub databases: Databases,
 }
 
 impl PlannedTopology {
-    /// Else a plugin that is half copied would give way to the one that it shadows.
+    /// Fails if the file of a running plugin cannot be loaded. Otherwise, while that file is half copied, the topology
+    /// would swap to the plugin that the file shadows.
     pub fn check_spoiled(&self, running: &Plan) -> Result {
         if self.unloadable.iter().any(|digest| running.loses_plugin(&self.plan, *digest)) {
             return Err(ApiError::conflict("the file of one of its plugins cannot be loaded now"));
@@ -93,7 +95,7 @@ impl HostedPlanner {
         HostedPlanner { search, ..self.clone() }
     }
 
-    /// Its sources take nothing from those that run.
+    /// Returns a planner whose sources take no messages from the sources that really run.
     pub(super) fn for_preview(self) -> Self {
         HostedPlanner {
             connectors: self.connectors.iter().cloned().map(contextor_connectors::Anonymous::wrap).collect(),
@@ -102,7 +104,7 @@ impl HostedPlanner {
         }
     }
 
-    /// Every problem, and as many parts as can be planned.
+    /// Returns every problem, and as many parts as can be planned.
     pub async fn check(&self, text: &ItemText) -> Result<api::Checked> {
         let parts = |plan: &Plan| plan.parts.iter().map(|part| report::part_plan(plan, part)).collect();
         let ApiError { status, body } = match self.plan(text, &BTreeMap::new()).await {
@@ -134,7 +136,7 @@ impl HostedPlanner {
         blocking(move || planner.plan_blocking(&text, overrides, Extent::Whole)).await
     }
 
-    /// As much as can be planned, for its sources to collect. It is not to be run.
+    /// Plans as much as possible of a text with errors, so that its sources can collect. The plan must not be run.
     pub async fn plan_fragment(&self, text: &ItemText) -> Result<PlannedTopology> {
         let (planner, text) = (self.clone(), text.clone());
         blocking(move || planner.plan_blocking(&text, BTreeMap::new(), Extent::Fragment)).await
@@ -205,7 +207,8 @@ impl HostedPlanner {
         connectors::references(plan).map(find).collect()
     }
 
-    /// A spill's files have no names, so no count of the disk finds them.
+    /// Checks that the buffers' spill limits fit the owner's disk. Spill files have no names, so no measurement finds
+    /// them.
     pub fn check_spills(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Result {
         let bytes =
             sum_over_buffers(
@@ -224,12 +227,12 @@ impl HostedPlanner {
         Ok(())
     }
 
-    /// The memory for the rows that its buffers and windows may hold. Plugins are charged as they grow.
+    /// Reserves the memory for the rows that the plan's buffers and windows may hold. Plugins are charged as they grow.
     pub fn reserve(&self, plan: &Plan) -> Result<Reservation> {
         self.reserve_for(plan, |_| 1)
     }
 
-    /// With so many copies of the part at each place.
+    /// As [`Self::reserve`], where `copies` gives the number of instances of the part with each index.
     pub fn reserve_for(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Result<Reservation> {
         let buffered = sum_over_buffers(plan, copies, |stream, buffer| {
             let fields: usize = stream.tables.iter().map(|table| table.fields.len()).sum();
@@ -265,7 +268,7 @@ fn files_named_by(plan: &Plan, named: &BTreeMap<String, Arc<NamedItem>>) -> Vec<
     files
 }
 
-/// The planner has made every path in a connector's settings absolute.
+/// Collects the paths in a connector's settings. The planner has made them all absolute.
 fn add_paths(settings: &Value, files: &mut Vec<PathBuf>) {
     match settings {
         Value::String(text) if Path::new(text).is_absolute() => files.push(text.into()),

@@ -1,4 +1,4 @@
-//! Where hosted topologies find plugins, and what happens when those change.
+//! Finds the plugins of hosted topologies, and watches their folders for changes.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,13 +13,13 @@ use crate::error::{ApiError, Result};
 use crate::util::locked;
 use contextor_api as api;
 
-/// A change is taken up once the files have looked the same twice in a row.
+/// A change is applied once two polls in a row have seen the same files.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The folders that come before the built-ins.
+/// The folders that are searched before the built-in plugins.
 #[derive(Clone)]
 pub enum PluginSearch {
-    /// Those that the topology lists, the owner's, the server's, and then any other.
+    /// The folders that the topology lists, then the owner's, then the server's, and last the given folder.
     SourceDefaults(Option<PathBuf>),
     Only(PathBuf),
 }
@@ -31,7 +31,7 @@ impl Owner {
 }
 
 impl Host {
-    /// Whose plugins every user has.
+    /// Returns the folder of the plugins that every user has.
     pub fn plugin_folder(&self) -> PathBuf {
         self.config.data.join("plugins")
     }
@@ -40,7 +40,7 @@ impl Host {
         [self.plugin_folder()].into_iter().chain(self.config.plugin_folders.iter().cloned()).collect()
     }
 
-    /// It may block.
+    /// Loads the server's own plugins. May block.
     pub(super) fn load_plugins(&self) {
         let mut loader = locked(&self.loader).clone();
         let refused = loader.search(&self.plugin_folders()).refused();
@@ -48,7 +48,7 @@ impl Host {
         *locked(&self.loader) = loader;
     }
 
-    /// With the digests of the plugins whose files cannot be loaded now. It may block.
+    /// Returns the owner's catalog, and the digests of the plugins whose files can no longer be loaded. May block.
     pub(super) fn catalog(
         &self,
         owner: &Owner,
@@ -68,7 +68,7 @@ impl Host {
         (catalog, unloadable.map(|(_, digest)| *digest).collect())
     }
 
-    /// It may block.
+    /// May block.
     pub fn plugins_of(&self, owner: &Owner) -> Result<api::Plugins> {
         let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::SourceDefaults(None));
         let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
@@ -102,7 +102,7 @@ impl Host {
         Ok(api::Plugins { plugins, refused: refused.collect() })
     }
 
-    /// The name under which it is to be kept, if it is a plugin. It may block.
+    /// Checks that `wasm` is a plugin, and returns the file name to store it under. May block.
     pub fn file_name_for(&self, wasm: &[u8]) -> Result<String> {
         let loader = locked(&self.loader).clone();
         let plugin = loader
@@ -116,7 +116,7 @@ impl Host {
     }
 }
 
-/// Of the server's folders, which are under None, and of each owner's.
+/// Watches each owner's plugin folder, under the owner's id, and the server's folders, under None.
 pub struct PluginWatcher(HashMap<Option<i64>, FolderStamps>);
 
 struct FolderStamps {
@@ -147,7 +147,8 @@ impl PluginWatcher {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             for owner in host.owners() {
-                // What is there at the first look may have come since the owner's first plan.
+                // Files found by the first poll may have appeared after the owner's first plan, so they count as a
+                // change.
                 let first_poll = || FolderStamps {
                     applied: FileStamps::of_nothing_at(&owner.plugin_folder()),
                     last: FileStamps::default(),

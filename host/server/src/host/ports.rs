@@ -1,4 +1,5 @@
-//! Keeps the port of a listener that has a secret for its owner. Whoever listened there next would be sent the secret.
+//! Reserves the port of a listener with a secret for the listener's owner. Otherwise clients would send the secret to
+//! the next user who listens there.
 
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use crate::error::{ApiError, Result, blocking};
 use crate::store::{Item, ItemKind, ItemText, User};
 
 impl Host {
-    /// Refuses a text in which `user` adds a listener on such a port of another user's, whether that is running or not.
-    /// `changed` is the item that the text is a change of. Without one, the text is the user's own.
+    /// Fails if `text` adds a listener on a port that another user has reserved, whether their item is running or not.
+    /// `changed` is the item that the text would replace. Without it, the text is `user`'s own.
     pub async fn check_ports(
         self: &Arc<Self>,
         user: &User,

@@ -23,7 +23,7 @@ const MAX_DURATION: Duration = Duration::from_secs(4);
 const RECENT_MESSAGES: usize = 5000;
 const ROWS_SHOWN: usize = 1000;
 
-/// For all the streams together.
+/// The limit for all streams together.
 const MAX_BYTES_SHOWN: usize = 16 << 20;
 
 struct TapContext(Taps);
@@ -35,12 +35,13 @@ impl RunContext for TapContext {
 }
 
 impl PlannedTopology {
-    /// For one that was planned just now, and is to be changed.
+    /// Takes the plan in order to change it. Works only while the plan is not yet shared.
     pub(super) fn take_plan(&mut self) -> Result<Plan> {
         Arc::into_inner(std::mem::take(&mut self.plan)).ok_or_else(|| ApiError::broken("a plan was shared"))
     }
 
-    /// Where a source's messages are collected already. `running` is the topology that this is a change of.
+    /// Returns the shared source that already collects a source's messages. `running` is the topology that the draft
+    /// changes.
     pub(super) fn shared_source_for(
         &self,
         source: &SourcePlan,

@@ -1,4 +1,4 @@
-//! A query on a server. It runs as its user for as long as somebody takes its answers, and leaves nothing behind.
+//! Runs a query on the server, with its user's rights, for as long as its answers are read. Nothing is stored.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -28,7 +28,7 @@ pub struct HostedQuery {
     owner: Arc<Owner>,
     planner: HostedPlanner,
     secrets: Mutex<Secrets>,
-    /// Once the query has been given a place in the past of a spool.
+    /// Set once the query has been given an earlier offset in a named source's spool.
     rewound: Mutex<Option<SpoolReader>>,
 }
 
@@ -116,7 +116,7 @@ impl QueryContext for HostedQuery {
     }
 }
 
-/// Its place in a named source's spool, which it gives up when it is dropped.
+/// A query's subscription to a named source's spool. Dropping it unsubscribes.
 struct SpoolReader(Option<Subscription>);
 
 impl contextor_engine::RunContext for SpoolReader {
@@ -131,7 +131,7 @@ impl Drop for SpoolReader {
     }
 }
 
-/// What a query that is running must still be allowed.
+/// A running query's answers, and the sources and addresses that its user must remain allowed to use.
 pub struct RunningQuery {
     pub answers: mpsc::Receiver<api::Answer>,
     query: HostedQuery,

@@ -1,4 +1,4 @@
-//! A hub, and the connector that collects into it. Whatever the connector fails on, it is tried again.
+//! Supervises the connector that fills a shared source's spool, and restarts it after any failure.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use crate::allowlist::Allowlist;
 use crate::error::{Result, blocking};
 use crate::util::{backoff, locked, random_hex};
 
-/// After a stop, how long a connector has to take its leave.
+/// How long a connector has to disconnect after a stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
@@ -30,13 +30,13 @@ pub struct SourceSupervisor {
     owner: Arc<Owner>,
     io: tokio::runtime::Handle,
     current: Mutex<Option<ConnectorTask>>,
-    /// Those of the last connector.
+    /// The addresses of the most recent connector.
     addresses: std::sync::Mutex<Vec<Address>>,
 }
 
-/// One connector's time at the hub. It ends when this is dropped.
+/// The async task that runs one connector. Dropping this stops it.
 struct ConnectorTask {
-    /// The settings that it connects by.
+    /// The connector's connection settings.
     transport: Value,
     stop: watch::Sender<bool>,
     task: JoinHandle<()>,
@@ -66,7 +66,7 @@ impl SourceSupervisor {
         .await
     }
 
-    /// A connector that is at work with the same `transport` stays connected.
+    /// Starts collecting from `source`. A running connector with the same `transport` stays connected instead.
     pub async fn collect(&self, source: &Arc<dyn Source>, transport: &Value) {
         self.shared.keep_headers(source.info().headers.clone());
         let mut current = self.current.lock().await;
@@ -112,7 +112,7 @@ async fn stop_task(current: Option<ConnectorTask>) {
     }
 }
 
-/// What a broker knows the session by. It lasts as long as the spool.
+/// Reads or creates the session's identity, which lasts as long as the spool.
 fn identity_in(folder: &Path) -> Result<String> {
     let stored = folder
         .read_dir()?
@@ -121,7 +121,7 @@ fn identity_in(folder: &Path) -> Result<String> {
     if let Some(identity) = stored {
         return Ok(identity);
     }
-    // As a name, it is there whole or not at all.
+    // The identity is stored as a file's name, so a crash cannot leave it half written.
     let identity = format!("contextor{}", random_hex::<7>()?);
     fs::File::create(folder.join(format!("identity-{identity}")))?;
     contextor_engine::sync_folder(folder)?;

@@ -1,4 +1,4 @@
-//! Sweeps a draft over its files, or over the messages that its live sources have collected of late.
+//! Sweeps a draft over its files, or over the messages that its live sources have recently collected.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -28,7 +28,7 @@ struct HostedSweep {
     planner: HostedPlanner,
     text: ItemText,
     running: Option<Arc<Topology>>,
-    /// By the names of sources. Each is read once, so that all settings get the same.
+    /// The recent messages, by source name. Each spool is read once, so that all trials get the same input.
     recent: Mutex<HashMap<String, Script>>,
     secrets: Mutex<Secrets>,
 }
@@ -57,7 +57,7 @@ impl HostedSweep {
         Ok(Setup { memory: Some(self.planner.reserve(&plan)?), plan, surroundings: context })
     }
 
-    /// Those that have collected nothing stay as they are.
+    /// Replaces live sources with their recent messages. A source that has collected nothing stays as it is.
     fn mock_live_sources(&self, plan: &mut Plan, planned: &PlannedTopology) -> Result<Vec<(String, Script)>> {
         let (mut recent, mut scripts) = (locked(&self.recent), Vec::new());
         for part in &mut plan.parts {

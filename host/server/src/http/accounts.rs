@@ -1,4 +1,4 @@
-//! Signing in, and what is one's own: password, tokens and secrets.
+//! Routes for signing in, and for the caller's own password, tokens and secrets.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -87,7 +87,7 @@ impl App {
         Ok((self.cookie(&session, SESSION_DAYS), Json(body)))
     }
 
-    /// Running topologies that use it connect again with the new value.
+    /// Makes the user's sources and topologies reconnect with the secrets' new values.
     async fn apply_secrets_of(self: &Arc<Self>, user: &User) {
         self.host.refresh_named(|named| named.owner.id == user.id).await;
         self.host.plan_again(|topology| topology.owner.id == user.id);
@@ -159,7 +159,7 @@ async fn change_password(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// None for an admin, who is not limited to their own.
+/// Returns the id of the user whose tokens the caller may see, or None for an admin, who sees all.
 fn owner_filter(caller: &Caller) -> Option<i64> {
     (caller.user.role != Role::Admin).then_some(caller.user.id)
 }

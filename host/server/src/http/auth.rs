@@ -1,4 +1,4 @@
-//! Who is asking, and whether they may. No handler runs, and no body is read, before this has passed.
+//! Authentication and authorization of requests. No handler runs, and no body is read, before these checks pass.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use contextor_api::ME;
 use contextor_api::{Access, Role};
 
 pub const COOKIE: &str = "contextor_session";
-/// In the query, once for each loss that the caller accepts.
+/// The query parameter that is given once for each loss that the caller accepts.
 pub const CONFIRM: &str = "confirm";
 pub const CSRF_HEADER: &str = "x-csrf-token";
 
@@ -27,7 +27,7 @@ pub const CSRF_HEADER: &str = "x-csrf-token";
 pub struct Caller {
     pub user: User,
     pub credential: Credential,
-    /// The token or the cookie.
+    /// The bearer token, or the session from the cookie.
     pub token: String,
 }
 
@@ -43,7 +43,7 @@ impl Caller {
         Revision { text, author: self.user.name.clone(), note }
     }
 
-    /// The user that a path names.
+    /// Resolves `me` in a path to the caller's name.
     pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
         if name == ME { &self.user.name } else { name }
     }
@@ -66,7 +66,7 @@ pub async fn admit(
 ) -> Result<Response> {
     let is_safe = request.method().is_safe();
     if matches!(permission, Permission::Public) {
-        // Another site's page can send a form, but not this.
+        // A page of another site can post a form, but cannot send this content type.
         let is_json = text_of(request.headers(), header::CONTENT_TYPE.as_str())
             .is_some_and(|it| it.starts_with("application/json"));
         if !is_safe && !is_json {

@@ -1,4 +1,4 @@
-//! The web console's own files.
+//! Routes for the web console's static files.
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -9,7 +9,7 @@ use super::route::{Permission, Route};
 use super::{App, AppState};
 use crate::error::{ApiError, Result};
 
-/// Nothing from elsewhere, and nothing inline, so no name or value could run even if it became markup.
+/// Allows nothing from other origins and nothing inline, so a name or a value cannot run even if it becomes markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
@@ -58,7 +58,7 @@ async fn asset(State(app): AppState, Path(file): Path<String>) -> Result<impl In
         Some("svg") => "image/svg+xml",
         _ => "application/octet-stream",
     };
-    // Its name has a hash of its content.
+    // An asset's name includes a hash of its content, so the asset never changes.
     let headers =
         [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "public, max-age=31536000, immutable")];
     Ok((headers, app.console_file(&format!("assets/{file}"))?))

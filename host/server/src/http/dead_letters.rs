@@ -1,4 +1,5 @@
-//! The rows that a topology's sinks and plugins have set aside, where nothing reads their `.errors`.
+//! Routes for dead letters: the rows that a topology's sinks and plugins have set aside, where nothing reads their
+//! `.errors`.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -81,7 +82,8 @@ fn rows_of(letter: &DeadLetter, secrets: &Secrets) -> Vec<api::DeadLetter> {
 }
 
 impl App {
-    /// With what to hide in their errors. A topology that has ended has no plan to say which secrets it used.
+    /// Returns the dead letters, and the secrets to hide in their errors. Those are all the owner's secrets, since a
+    /// topology that has ended has no plan to say which it used.
     async fn dead_letters(
         &self,
         target: &Target,

@@ -1,4 +1,4 @@
-//! What an editor needs: schemas, checks, previews, sweeps and examples.
+//! Routes for editing a draft: schemas, checks, previews, sweeps and examples.
 
 use std::sync::Arc;
 
@@ -72,7 +72,7 @@ async fn catalog(State(app): AppState, caller: Extension<Caller>) -> Result<Json
 }
 
 impl App {
-    /// With the topology that it is a change of.
+    /// Returns the planner for a draft, and the stored topology that the draft changes, if any.
     async fn planner_for(
         &self,
         caller: &Caller,

@@ -1,4 +1,4 @@
-//! Bodies and parameters, with the API's own form for what is wrong with them.
+//! Extractors for bodies and parameters, which report errors in the API's own format.
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
@@ -60,7 +60,7 @@ impl LimitedBody {
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = ApiError;
 
-    /// No body at all stands for `{}`.
+    /// An empty body means `{}`.
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let body = LimitedBody::new(request.into_body(), MAX_JSON_BYTES)?.read_all().await?;
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map(Json).map_err(|error| {

@@ -1,4 +1,4 @@
-//! The files of a workspace. They are reached only through its folder's handle, which no path can leave.
+//! Routes for a workspace's files. Files are opened only through the folder's handle, which no path can escape.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
@@ -97,7 +97,7 @@ fn collect_files(folder: &Dir, path: &std::path::Path, files: &mut Vec<api::File
     }
 }
 
-/// It may block.
+/// May block.
 pub fn files_of(owner: &Owner) -> Vec<api::File> {
     let mut files = Vec::new();
     collect_files(owner.workspace.folder(), "".as_ref(), &mut files);
@@ -118,7 +118,7 @@ async fn download(Extension(owner): Workspace, Path(requested): Path<FilePath>) 
     let (length, file) = found
         .and_then(|found| Ok((found.len(), folder.open(&path)?)))
         .map_err(|error| file_error(&path, &error))?;
-    // A sink may be adding to it.
+    // Sends only `length` bytes, since a sink may be appending to the file.
     let chunks = futures_util::stream::try_unfold(file.take(length), async |mut file| {
         let read = move || {
             let mut chunk = Vec::new();
@@ -131,7 +131,7 @@ async fn download(Extension(owner): Workspace, Path(requested): Path<FilePath>) 
     Ok((headers, [(header::CONTENT_LENGTH, length.to_string())], Body::from_stream(chunks)))
 }
 
-/// A file that gets its name only once it is whole and on disk.
+/// A temporary file that gets its final name only once it is complete and synced.
 pub struct AtomicFile {
     folder: Dir,
     name: String,
@@ -230,7 +230,7 @@ async fn remove(
             .check(&app.host, app.host.losses_of_removing(&owner, &owner.workspace.root().join(&path)))?;
         let folder = owner.workspace.folder();
         folder.remove_file(&path).map_err(|error| file_error(&path, &error))?;
-        // Only an empty folder goes.
+        // Removes the folders that are now empty.
         path.ancestors().skip(1).try_for_each(|above| folder.remove_dir(above)).ok();
         owner.measure_disk();
         Ok(StatusCode::NO_CONTENT)

@@ -1,4 +1,4 @@
-//! What topologies, sources and destinations have in common: lists, revisions, shares and logs.
+//! Routes that topologies, sources and destinations have in common: lists, revisions, shares and logs.
 
 use axum::Extension;
 use axum::extract::State;

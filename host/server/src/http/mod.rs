@@ -1,5 +1,5 @@
-//! The HTTP API. Each route declares who may use it and what it takes and gives; the router, the check of every
-//! request and the OpenAPI document are all made from that.
+//! The HTTP API. Each route declares its permission and its request and response types. The router, the authorization
+//! of every request and the OpenAPI document are all made from those declarations.
 
 mod accounts;
 mod auth;
@@ -40,7 +40,7 @@ pub struct App {
     host: Arc<Host>,
     store: Arc<Store>,
     accounts: Accounts,
-    /// It is served over TLS.
+    /// Whether the API is served over TLS.
     is_secure: bool,
     streams: streams::OpenCounts,
 }
@@ -96,7 +96,7 @@ pub fn router(app: Arc<App>) -> Router {
         .with_state(app.clone())
 }
 
-/// Much of what is served is users' own, so a browser is to run none of it, and to keep none.
+/// Many responses hold users' content, so browsers are told neither to run nor to cache them.
 async fn add_security_headers(mut response: Response) -> Response {
     const HEADERS: [(header::HeaderName, &str); 4] = [
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),

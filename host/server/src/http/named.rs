@@ -1,4 +1,4 @@
-//! Named sources and destinations.
+//! Routes for named sources and destinations.
 
 use axum::Extension;
 use axum::extract::State;

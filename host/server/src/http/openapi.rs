@@ -1,4 +1,4 @@
-//! The OpenAPI document, from the routes themselves.
+//! Generates the OpenAPI document from the routes' declarations.
 
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
@@ -70,7 +70,7 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     operation
 }
 
-/// Such as `post_topologies_by_name_pause`.
+/// Returns an id such as `post_topologies_by_name_pause`.
 fn operation_id(route: &Route) -> String {
     let path = route.path.replace("/api/", "/").replace("{owner}/", "").replace('{', "by/");
     let words = path.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

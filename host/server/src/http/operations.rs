@@ -1,4 +1,4 @@
-//! For whoever runs the server: health, metrics and the API's own description.
+//! Routes for the server's operator: health, metrics and the OpenAPI document.
 
 use std::io;
 use std::sync::{Arc, LazyLock};
@@ -104,7 +104,7 @@ async fn metrics(State(app): AppState, caller: Extension<Caller>) -> Result<impl
     .await
 }
 
-/// For a run that has no server. It answers anybody at `/metrics`.
+/// Serves `/metrics` without authentication, for a run that has no server.
 pub async fn serve_metrics(
     socket: TcpListener,
     metrics: impl Fn() -> Metrics + Send + Sync + 'static,

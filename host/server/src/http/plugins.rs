@@ -1,4 +1,4 @@
-//! Plugins: one's own, the server's and the built-in ones.
+//! Routes for plugins: the caller's, the server's and the built-in plugins.
 
 use std::path::PathBuf;
 

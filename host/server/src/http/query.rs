@@ -1,4 +1,4 @@
-//! Queries, answered as server-sent events.
+//! Routes for queries, which are answered as server-sent events.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -65,7 +65,7 @@ async fn run_query(
     })))
 }
 
-/// None after a while without one.
+/// Returns the next answer, or None after an idle interval. Fails if the user has lost a right that the query needs.
 async fn next(stream: &OpenStream, running: &mut RunningQuery) -> Result<Option<Answer>> {
     let answer = timeout(IDLE_CHECK_INTERVAL, running.answers.recv()).await.ok();
     if stream.user()?.role == Role::Viewer {

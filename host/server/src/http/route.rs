@@ -1,4 +1,4 @@
-//! One operation of the API.
+//! The declaration of one operation of the API.
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ use contextor_api::{Access, Role};
 pub enum Permission {
     Public,
     Role(Role),
-    /// To the item that `{owner}` and `{name}` name.
+    /// This access to the item that `{owner}` and `{name}` name.
     Access(ItemKind, Access),
-    /// To be the editor that `{owner}` names, or an admin.
+    /// The caller is the editor that `{owner}` names, or an admin.
     Workspace,
 }
 
@@ -28,9 +28,9 @@ pub type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 pub enum Content {
     Nothing,
     Json(SchemaOf),
-    /// By its media type.
+    /// Bytes of this media type.
     Other(&'static str),
-    /// Server-sent events, with this in their data.
+    /// Server-sent events, whose data has this schema.
     Events(SchemaOf),
 }
 
@@ -38,11 +38,11 @@ pub struct Route {
     pub method: Method,
     pub path: String,
     pub permission: Permission,
-    /// Though its method says so. It is then called off if the client hangs up.
+    /// The route only reads, although its method is not GET. So it is cancelled if the client hangs up.
     pub changes_nothing: bool,
-    /// Only the console uses it, so it may change in any release.
+    /// Only the console uses the route, so it may change in any release.
     pub is_internal: bool,
-    /// It may refuse with `losses`, and takes `confirm`.
+    /// The route may fail with `losses`, and takes `confirm`.
     pub takes_confirmation: bool,
     pub summary: String,
     pub handler: MethodRouter<Arc<App>>,
@@ -78,7 +78,7 @@ impl Route {
         }
     }
 
-    /// `line` has the rest of the path after the item's own, as in `POST /pause`.
+    /// Declares a route below one item. `line` has the method and the rest of the path, as in `POST /pause`.
     pub fn of_item<T: 'static>(
         kind: ItemKind,
         line: &str,

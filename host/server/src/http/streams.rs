@@ -1,4 +1,4 @@
-//! Answers that stay open: taps, queries and sweeps.
+//! Limits and re-authenticates the long-lived responses: taps, queries and sweeps.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -14,10 +14,10 @@ use crate::util::locked;
 
 const MAX_PER_USER: usize = 32;
 
-/// So often a quiet one finds out whether its client and its right are still there.
+/// How often an idle stream checks that its client is still connected and still authorized.
 pub const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// For each user.
+/// The number of open streams, by user id.
 #[derive(Default)]
 pub struct OpenCounts(Mutex<HashMap<i64, usize>>);
 
@@ -38,7 +38,7 @@ impl OpenStream {
         Ok(OpenStream { app: app.clone(), caller })
     }
 
-    /// As that user is now.
+    /// Authenticates the caller again, and returns the user with their current role.
     pub fn user(&self) -> Result<User> {
         let bearer = self.app.accounts.authenticate(&self.caller.token)?;
         Ok(bearer.ok_or_else(|| ApiError::forbidden("the token or session is over"))?.0)

@@ -1,4 +1,4 @@
-//! A stream's rows as server-sent events.
+//! The route that sends a stream's rows as server-sent events.
 
 use std::convert::Infallible;
 use std::time::Duration;

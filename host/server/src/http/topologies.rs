@@ -1,4 +1,4 @@
-//! A topology's life, and calls to it.
+//! Routes for a topology's life cycle, and for calls to a topology.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::report;
 use crate::store::{DesiredState, ItemKind, ItemText};
 use contextor_api::{self as api, Access, Applied, Role};
 
-/// A connection on which nothing moves for a minute is closed.
+/// Below the minute after which an idle connection is closed.
 const MAX_CALL_SECONDS: f64 = 50.0;
 
 pub fn routes() -> Vec<Route> {

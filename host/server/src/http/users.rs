@@ -1,4 +1,4 @@
-//! What only an admin does: users, sign-up and the allowed endpoints.
+//! Routes for administration: users, sign-up and the allowed endpoints.
 
 use axum::Extension;
 use axum::extract::State;

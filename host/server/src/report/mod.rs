@@ -1,4 +1,4 @@
-//! What a plan and its meters have to say.
+//! Converts a plan and its meters to the API's types.
 
 mod notes;
 mod prometheus;
@@ -47,7 +47,7 @@ fn stream(stream: &Stream) -> api::Stream {
     }
 }
 
-/// There are no `meters` for a plan that has not run.
+/// Returns each part's status. `meters` is empty for a plan that has not run.
 pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartStatus> {
     let status = |(index, part): (usize, &Part)| {
         let meter = meters.get(index);
@@ -91,7 +91,7 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
     plan.parts.iter().enumerate().map(status).collect()
 }
 
-/// And when that was.
+/// Returns the time and the details of the part's latest error.
 pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, api::Incident)> {
     let (at, example) = meter.tallies().into_values().filter_map(|tally| tally.latest).max()?;
     let example = secrets.hide(&example);
@@ -113,13 +113,13 @@ pub fn connection(state: Connection, secrets: &Secrets) -> Option<api::Connectio
     Some(api::Connection { state, reason: reason.map(|reason| secrets.hide(&reason)) })
 }
 
-/// Each as a JSON sink would write it.
+/// Returns each row as a JSON sink would write it.
 pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
     let encoder = SinkFormat::JSON.encoder(fields, false);
     encoder.map(|encoder| encoder.messages(rows).collect()).unwrap_or_default()
 }
 
-/// From the newest row back, for as many as fit.
+/// Converts tapped rows to JSON, keeping the newest rows that fit in `max_bytes`.
 pub fn tapped(Sighting { skipped, pieces }: Sighting, max_bytes: usize) -> api::Tapped {
     let (mut tapped, mut bytes) = (api::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
     for piece in pieces.iter().rev() {

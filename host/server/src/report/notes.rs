@@ -1,11 +1,11 @@
-//! Answers "why is nothing coming out?" from the counts.
+//! Writes the notes in a status, which explain from the counts why no rows come out.
 
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::counted;
 
 use contextor_api::{Connection, ConnectionState, Gap, PartKind, PartStatus};
 
-/// Less is only the usual coming and going.
+/// A shorter lag is normal.
 const NOTABLE_LAG_SECONDS: f64 = 5.0;
 
 pub fn notes_on(plan: &Plan, parts: &[PartStatus], has_counts: bool, is_running: bool) -> Vec<String> {

@@ -1,4 +1,8 @@
-//! Prometheus's text format.
+//! Writes metrics in Prometheus's text format.
+//!
+//! No client library is used, because the values are read from the meters at each scrape and need no registry. The
+//! `prometheus` crate's metrics sort their labels, and filling in its data model directly takes more code than `add`
+//! and `fmt` here. `prometheus-client` writes OpenMetrics, which names counters differently.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -12,7 +16,7 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type ReadMetric = fn(&PartStatus) -> Option<f64>;
 
-/// A name that ends in `_total` is a counter's.
+/// The name, the help text and the reader of each metric of a part. A name that ends in `_total` is a counter's.
 const PART_METRICS: [(&str, &str, ReadMetric); 14] = [
     ("rows_in_total", "Rows that a part has taken.", |part| Some(part.rows_in as f64)),
     ("rows_out_total", "Rows on a part's main output, or delivered by a sink.", |part| {
@@ -48,7 +52,7 @@ fn of_source(part: &PartStatus, value: f64) -> Option<f64> {
     (part.plan.kind == PartKind::Source).then_some(value)
 }
 
-/// By name, each with its help and its lines.
+/// The help text and the sample lines of each metric, by its name.
 #[derive(Default)]
 pub struct Metrics(BTreeMap<&'static str, (&'static str, String)>);
 

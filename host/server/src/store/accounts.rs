@@ -1,4 +1,4 @@
-//! Users, their tokens and their secrets.
+//! The tables of users, their tokens and their secrets.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct User {
     pub password_hash: String,
     pub created: i64,
     pub changed: i64,
-    /// Topologies, memory and disk, where they are not the server's defaults.
+    /// The limits on topologies, memory and disk, where they differ from the server's defaults.
     own_limits: [Option<u32>; 3],
 }
 
@@ -75,7 +75,7 @@ impl Store {
         added.ok_or_else(|| ApiError::conflict(format_args!("there is a user `{name}` already")))
     }
 
-    /// Its password is not looked at.
+    /// Ignores `change.password`, and takes `password_hash` instead.
     pub fn change_user(&self, id: i64, change: &UserChange, password_hash: Option<&str>) -> Result<User> {
         let sql = format!(
             "UPDATE users SET role = coalesce(?2, role), password_hash = coalesce(?3, password_hash),
@@ -103,7 +103,7 @@ impl Store {
         is_removed.then_some(()).ok_or_else(last_admin)
     }
 
-    /// Only a session expires.
+    /// Adds a session if `expires` is given, and otherwise an API token. Returns its id.
     pub fn add_token(&self, user: i64, hash: &[u8], label: &str, expires: Option<i64>) -> Result<i64> {
         const MAX_SESSIONS: u32 = 50;
         let expired = "DELETE FROM tokens WHERE expires < ?1 OR id IN
@@ -125,7 +125,7 @@ impl Store {
         })
     }
 
-    /// One user's API tokens, or everybody's.
+    /// Returns one user's API tokens, or everybody's.
     pub fn tokens(&self, user: Option<i64>) -> Result<Vec<api::Token>> {
         let sql = "SELECT tokens.id, name, label, tokens.created FROM tokens JOIN users ON users.id = user
             WHERE expires IS NULL AND user = coalesce(?, user) ORDER BY tokens.id";
@@ -135,7 +135,7 @@ impl Store {
         })
     }
 
-    /// With a `user`, only if it is theirs.
+    /// Removes the token, but if `user` is given, only if it is that user's. Returns whether it was removed.
     pub fn remove_token(&self, id: i64, user: Option<i64>) -> Result<bool> {
         self.change("DELETE FROM tokens WHERE id = ? AND user = coalesce(?, user)", (id, user))
     }

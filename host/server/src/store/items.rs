@@ -1,4 +1,4 @@
-//! Topologies, sources and destinations: all have an owner, revisions and shares.
+//! The tables of items: topologies, sources and destinations. Each item has an owner, revisions and shares.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -22,7 +22,7 @@ pub enum ItemKind {
     Destination,
 }
 
-/// What it should be doing, also after a restart of the server.
+/// What an item should be doing, also after a restart of the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DesiredState {
@@ -46,21 +46,22 @@ pub struct Item {
     pub changed: i64,
 }
 
+/// An item's settings that are not in its text.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub tasks: BTreeMap<String, ParallelismOverride>,
     pub resets: Vec<String>,
-    /// The pool says what it is and does, and the store has only a copy.
+    /// The pool's record defines the topology and its desired state, and the store has only a copy.
     pub is_pooled: bool,
-    /// That of the pool's entry which it is a copy of.
+    /// The `birth` of the pool's record of which this item is a copy.
     pub birth: Option<u32>,
 }
 
-/// A node's parallelism from a rebalance. It lapses when a revision gives the node another.
+/// A node's parallelism from a rebalance. The override lapses when a revision changes the node's own setting.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ParallelismOverride {
     pub tasks: usize,
-    /// What the node's own setting was. None until the planner has said.
+    /// The node's own setting at the time of the rebalance. None until the planner has read it.
     pub declared: Option<String>,
 }
 
@@ -106,7 +107,7 @@ impl Item {
     }
 }
 
-/// With the share of the user `?1`.
+/// Selects items, each with the access that was shared with the user `?1`.
 const ITEMS: &str = "SELECT items.*, users.name AS owner_name, number, revisions.created AS changed, access
     FROM items JOIN users ON users.id = owner
     JOIN revisions ON revisions.item = items.id AND number = (SELECT max(number) FROM revisions WHERE item = items.id)
@@ -171,7 +172,7 @@ impl Store {
             .collect())
     }
 
-    /// What the user may not see is as good as not there.
+    /// Returns the item and the user's access to it. An item that the user may not see is reported as missing.
     pub fn item_for(&self, user: &User, kind: ItemKind, owner: &str, name: &str) -> Result<(Item, Access)> {
         let sql = format!("{ITEMS} WHERE kind = ?2 AND users.name = ?3 AND items.name = ?4");
         let found = self.one(&sql, (user.id, Variant(kind), owner, name), |row| seen_by(user, row))?;
@@ -217,13 +218,13 @@ impl Store {
         self.item(id)
     }
 
-    /// Sets what is wanted and the tuning, together with any revision that comes after the item's own.
+    /// Stores the item's desired state and tuning, and `revision` as the successor of the item's revision.
     pub fn save_item(&self, item: &Item, revision: Option<&Revision>) -> Result<Item> {
         let mut connection = self.connection();
         let transaction = connection.transaction()?;
         let sql = "UPDATE items SET wanted = ?, tuning = ? WHERE id = ?";
         transaction.execute(sql, (Variant(item.wanted), Json(&item.tuning), item.id))?;
-        // So saving an item as it was before takes a change back.
+        // Deletes later revisions, so that saving an item as it was before rolls a change back.
         transaction
             .execute("DELETE FROM revisions WHERE item = ? AND number > ?", (item.id, item.revision))?;
         if let Some(revision) = revision {

@@ -1,4 +1,4 @@
-//! The database. A call that changes it returns once the change is on disk.
+//! The server's SQLite database. A call that changes the database returns once the change is on disk.
 
 mod accounts;
 mod items;
@@ -62,7 +62,7 @@ impl Store {
         locked(&self.0)
     }
 
-    /// Says whether it changed a row.
+    /// Returns whether the statement changed a row.
     fn change(&self, sql: &str, parameters: impl Params) -> Result<bool> {
         Ok(self.connection().prepare(sql)?.execute(parameters)? > 0)
     }

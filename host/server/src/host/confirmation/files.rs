@@ -1,4 +1,4 @@
-//! What is lost when a file is replaced or removed. Everything here may block.
+//! The losses caused by replacing or removing a file. Every function here may block.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -15,21 +15,21 @@ use crate::host::plugins::PluginSearch;
 use crate::host::{Host, Owner, Topology};
 use contextor_api as api;
 
-/// So many of a workspace's files are named.
+/// The most files or secrets of a workspace that a message lists.
 const MAX_NAMED: usize = 10;
 
-/// What a sink would do to the files that are there.
+/// What a sink would do to files that exist already.
 #[derive(Clone, Copy)]
 pub enum FileEffect {
     Overwrites,
     AddsTo,
-    /// After a reset, it renames its file and begins a new one.
+    /// After a reset, the sink renames its file and begins a new one.
     MovesAside,
-    /// By its `keep`.
+    /// The sink's `keep` setting deletes old files.
     DeletesAfter(Duration),
 }
 
-/// None if it is not there, or holds nothing.
+/// Returns None for a file that is missing or empty.
 fn size_of(file: &Path) -> Option<u64> {
     file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len()).filter(|size| *size > 0)
 }
@@ -48,11 +48,11 @@ fn begins_with(mut content: impl Read, file: &Path) -> io::Result<bool> {
 }
 
 impl Host {
-    /// For an upload. A file that gets the same content again, or more after it, loses nothing.
+    /// Returns the losses of an upload. There are none if `content` equals the file's content or only adds to its end.
     pub fn losses_of_replacing(&self, owner: &Owner, file: &Path, content: impl Read) -> Vec<PendingLoss> {
         let is_kept = || begins_with(content, file).unwrap_or(false);
         let Some(bytes) = size_of(file).filter(|_| !is_kept()) else {
-            // SQLite would take even a new one for part of the database.
+            // SQLite would take even a new side file for part of the database.
             let is_side_file = self.topologies().iter().any(|it| it.databases().has_side_file(file));
             return if is_side_file { self.losses_of_users(owner, file, "replaced") } else { Vec::new() };
         };
@@ -62,7 +62,7 @@ impl Host {
         [own].into_iter().chain(self.losses_of_users(owner, file, "replaced")).collect()
     }
 
-    /// All the files of a sink that rotates are one loss, under their pattern.
+    /// Returns the losses that a sink would cause. All files of a rotating sink are one loss, named by their pattern.
     pub fn losses_of_sink(
         &self,
         writer: &Arc<Topology>,
@@ -110,7 +110,7 @@ impl Host {
     }
 
     fn losses_of_users(&self, owner: &Owner, file: &Path, fate: &str) -> Vec<PendingLoss> {
-        // A pool runs its own copy of a plugin, and follows the file that it was made from.
+        // A pooled topology runs its own copy of a plugin, but still follows changes to the original file.
         let (digest, is_own) = (self.digest_of(owner, file), file.starts_with(owner.workspace.root()));
         let runs_copy = |it: &Topology| {
             it.is_pooled
@@ -135,7 +135,7 @@ impl Host {
         catalog.digests().find(|(other, _)| other == file).map(|(_, digest)| digest)
     }
 
-    /// From its workspace, or for the server's own plugins from the data folder.
+    /// Returns the path relative to its workspace, or for the server's own plugins to the data folder.
     fn shown_path(&self, file: &Path) -> String {
         let workspaces = self.owners().into_iter().map(|owner| PathBuf::from(owner.workspace.root()));
         let inside = workspaces.chain([self.config.data.clone()]).find_map(|it| file.strip_prefix(it).ok());
@@ -144,7 +144,7 @@ impl Host {
 }
 
 impl PendingLoss {
-    /// For a user who is removed.
+    /// Returns the losses of removing a user: their files and their secrets.
     pub fn of_workspace(user: &str, files: &[api::File], secrets: &[api::Secret]) -> Vec<Self> {
         let loss = |kind, noun, names: Vec<&str>| {
             let (count, listed) = (names.len(), quoted_list(names.into_iter().take(MAX_NAMED)));

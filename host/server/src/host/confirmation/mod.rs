@@ -1,7 +1,8 @@
-//! Nothing is erased, replaced or taken from under a topology without a confirmation that names it.
+//! Confirmation of destructive requests: nothing is erased, replaced or taken from a topology unless the request names
+//! that loss in `confirm`.
 //!
-//! Whatever is about to do that lists its [`PendingLoss`]es and passes them to [`ConfirmedLosses::check`] first. What a request
-//! itself names for removal, such as a file that nothing uses, is no loss.
+//! Code that is about to cause losses first passes them to [`ConfirmedLosses::check`]. What a request itself names for
+//! removal, such as a file that nothing uses, is no loss.
 
 mod files;
 mod rights;
@@ -19,18 +20,19 @@ use crate::error::{ApiError, Result};
 use crate::store::{ItemKind, User};
 use contextor_api as api;
 
+/// Something that a request would erase, replace or take from a topology.
 pub struct PendingLoss {
-    /// The first word of its name, such as `file` or `state`.
+    /// The first word of the loss's name, such as `file` or `state`.
     kind: &'static str,
-    /// The topology that causes it or suffers it.
+    /// The topology that causes or suffers the loss.
     topology: Option<Arc<Topology>>,
-    /// The last part of its name, such as a path or a node. None for all of its kind that the topology has.
+    /// The last part of the loss's name, such as a path or a node. None means everything of this kind in the topology.
     subject: Option<String>,
     /// What would happen, without the topology's name.
     message: String,
 }
 
-/// The names of the losses that a request accepts. The default is for what the server does unasked, and accepts none.
+/// The names of the losses that a request accepts. The default accepts none, and is for the server's own actions.
 #[derive(Clone, Default)]
 pub struct ConfirmedLosses {
     user: Option<User>,
@@ -42,7 +44,7 @@ impl ConfirmedLosses {
         ConfirmedLosses { user: Some(user), names }
     }
 
-    /// If one is not confirmed, the refusal lists them all.
+    /// Fails unless every loss is confirmed. The error lists all the losses.
     pub fn check(&self, host: &Host, losses: Vec<PendingLoss>) -> Result {
         let mut names = BTreeSet::new();
         let described = losses.into_iter().map(|loss| self.describe(host, loss));
@@ -76,7 +78,7 @@ impl ConfirmedLosses {
         }
     }
 
-    /// One that the user may not see goes by its number.
+    /// Returns the topology's name, or only its id if the user may not see the topology.
     fn name_of(&self, host: &Host, topology: &Topology) -> String {
         let Topology { id, owner, name, .. } = topology;
         match self.user.as_ref().filter(|user| user.id != owner.id) {
@@ -90,7 +92,7 @@ impl ConfirmedLosses {
 }
 
 impl PendingLoss {
-    /// `subject` is a file, an endpoint, a source or a destination.
+    /// A topology loses something that it uses: `subject` is a file, an endpoint, a source or a destination.
     fn of_use(topology: Arc<Topology>, subject: String, message: String) -> Self {
         PendingLoss { kind: "use", topology: Some(topology), subject: Some(subject), message }
     }

@@ -1,4 +1,4 @@
-//! What is lost when an endpoint, or a named source or destination, is taken away.
+//! The losses caused by withdrawing an endpoint, or a named source or destination.
 
 use std::io;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ impl Host {
         users.map(|topology| PendingLoss::of_use(topology, pattern.to_string(), message.clone())).collect()
     }
 
-    /// For a user who may no longer use some sources or destinations.
+    /// Returns the losses of a user who may no longer use some named sources or destinations.
     pub fn losses_of_unsharing(
         &self,
         user: i64,
@@ -39,7 +39,7 @@ impl Host {
 }
 
 impl NamedItem {
-    /// For one that no topology uses: what waits in its spool for the first. It may block.
+    /// Returns the loss of the unread messages in the spool of a source that no topology uses. May block.
     pub(in crate::host) fn losses_of_deleting(&self) -> io::Result<Vec<PendingLoss>> {
         let Some(visit) =
             self.shared_source().filter(|shared| !shared.has_ended()).map(|shared| shared.visit())

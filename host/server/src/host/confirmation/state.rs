@@ -1,4 +1,4 @@
-//! What is lost when parts of a topology go, or all of it.
+//! The losses caused by removing parts of a topology, or the whole topology.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use super::PendingLoss;
 use crate::error::{Result, blocking};
 use crate::host::Topology;
 
-/// The parts that are gone, and the sources that get another connector. The engine drops their state unasked.
+/// Returns the parts that are removed, and the sources that change connector. The engine drops their state without
+/// asking.
 pub fn parts_given_up(old: &Plan, new: &Plan) -> Vec<String> {
     let replaced = old.sources().map(|(_, source)| source).filter(
         |old| matches!(new.part(&old.name), Some(Part::Source(new)) if new.connector != old.connector),
@@ -19,17 +20,17 @@ pub fn parts_given_up(old: &Plan, new: &Plan) -> Vec<String> {
     Changes::between(old, new).removed.into_iter().chain(replaced.map(|it| it.name.clone())).collect()
 }
 
-/// What a spool holds is a backlog, and counts by itself.
+/// Whether the source has an offset worth keeping. A spool's unread messages are a loss of their own, a backlog.
 pub fn has_offset(SourcePlan { source, .. }: &SourcePlan) -> bool {
     matches!(source.info().recovery, Recovery::Rereads | Recovery::Rewinds) && !source.info().is_simulated
 }
 
-/// Those of `parts` that may have something in a checkpoint.
+/// Returns those of `parts` that may have state in a checkpoint.
 pub fn parts_with_state(plan: &Plan, meters: &[Arc<Meter>], parts: &[String]) -> Vec<String> {
     let has_state = |(index, part): &(usize, &Part)| match part {
         Part::Source(source) => has_offset(source),
         Part::Node(node) => node.keeps_state(),
-        // It holds the rows that it cannot write.
+        // A disconnected sink holds the rows that it cannot write.
         Part::Sink(_) => meters.get(*index).is_some_and(|meter| {
             !matches!(meter.link().state(), Connection::Up | Connection::Unneeded) && meter.rows_in() > 0
         }),
@@ -38,7 +39,7 @@ pub fn parts_with_state(plan: &Plan, meters: &[Arc<Meter>], parts: &[String]) ->
     named.filter(has_state).map(|(_, part)| part.name().into()).collect()
 }
 
-/// For a topology that is killed or deleted.
+/// Returns the backlogs that killing or deleting the topology would discard.
 pub fn backlogs_given_up(topology: &Arc<Topology>) -> Vec<PendingLoss> {
     let loss = |(source, bytes): (String, u64)| PendingLoss {
         kind: "backlog",
@@ -52,10 +53,10 @@ pub fn backlogs_given_up(topology: &Arc<Topology>) -> Vec<PendingLoss> {
     topology.backlogs(|_| true).into_iter().map(loss).collect()
 }
 
-/// For a topology that is deleted.
+/// Returns the dead letters that deleting the topology would discard.
 pub async fn dead_letters_given_up(topology: &Arc<Topology>) -> Result<Vec<PendingLoss>> {
     let letters = topology.dead_letters.clone();
-    // Those that cannot be read must not stand in the way.
+    // Unreadable dead letters must not prevent the deletion.
     let rows =
         blocking(move || Ok(letters.list(None).iter().flatten().map(|it| it.reasons.len() as u64).sum()))
             .await?;
@@ -70,7 +71,7 @@ impl PendingLoss {
         PendingLoss { kind: "state", topology: Some(topology.clone()), subject: Some(part), message }
     }
 
-    /// `parts` are those that are known to have some.
+    /// `parts` are the parts that are known to have state.
     pub fn of_all_state(topology: &Arc<Topology>, parts: &[String]) -> Self {
         let message = match parts {
             [] => "its state would be discarded".into(),

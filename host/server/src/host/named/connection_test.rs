@@ -1,4 +1,5 @@
-//! Tries a connection. Nothing that is seen is acknowledged, so a broker keeps it for the real reader.
+//! Tests the connection of a source or a destination. No message is acknowledged, so a broker keeps it for the real
+//! consumer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,12 +49,12 @@ impl SampleLimits {
     }
 }
 
-/// What a source gave.
+/// What a source has delivered during a test.
 #[derive(Default)]
 struct Received {
     batches: Vec<RecordBatch>,
     rejects: Vec<String>,
-    /// Why it was not reached.
+    /// Why the source was not reached.
     failure: Option<String>,
 }
 
@@ -136,7 +137,8 @@ async fn read_sample(source: &Arc<dyn Source>, limits: SampleLimits) -> Result<R
     Ok(received)
 }
 
-/// A source of messages that declares no fields is read as bytes, and those are then surveyed as a file is.
+/// Samples a source of messages that declares no fields: reads the payloads as bytes, writes them to a file, and lets
+/// the file connector infer the fields.
 async fn infer_fields(
     host: &Host,
     definition: &Definition,
@@ -180,7 +182,7 @@ async fn infer_fields(
     }
 }
 
-/// No row is written, and no file is opened.
+/// Writes no row and opens no file.
 async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleLimits) -> Result<(), String> {
     let link = Link::new(NAME);
     let context = WriterContext {
@@ -217,9 +219,9 @@ async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleL
 
 enum TestTarget {
     Source(Arc<dyn Source>),
-    /// Its only field is the payload.
+    /// A source of messages without declared fields, planned with the payload as its only field.
     Raw(Arc<dyn Source>),
-    /// It can say which fields it has.
+    /// A database without declared fields, which can be asked for its columns.
     Undeclared(Arc<dyn Source>),
     Sink(Arc<dyn Sink>),
 }
@@ -307,7 +309,8 @@ pub async fn test_text(
     Ok(sample)
 }
 
-/// One that is collecting shows the latest of what it has. A second connection could take its port or its messages.
+/// Tests a stored definition. A source that is collecting shows the latest messages in its spool, since a second
+/// connection could take its port or its messages.
 pub async fn test_named(host: &Arc<Host>, named: &NamedItem, sample_size: &SampleSize) -> Result<Sample> {
     let (limits, is_started) = (SampleLimits::of(sample_size)?, *named.is_started.borrow());
     let source = named.defined()?.source.clone();

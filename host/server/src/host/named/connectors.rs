@@ -1,4 +1,4 @@
-//! `source: NAME` and `destination: NAME`.
+//! The connectors `source: NAME` and `destination: NAME`, by which a topology uses a named item.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,7 +48,8 @@ fn find(
     Ok((named, defined))
 }
 
-/// Their paths lead into the definition, which is not in the topology's text.
+/// Moves problems in a definition to the topology's reference to it, since the definition is not in the topology's
+/// text.
 fn attribute_to(named: &NamedItem, problems: Vec<Problem>) -> Vec<Problem> {
     let secrets = named.journal.secrets();
     let reworded = |problem: Problem| {
@@ -154,13 +155,14 @@ impl Source for NamedSource {
         self.source.decode(messages)
     }
 
-    /// Not for one that spools, which its station runs.
+    /// Not called for a source with a spool, which its
+    /// [`SourceSupervisor`](crate::host::shared_source::SourceSupervisor) runs.
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         Suspension::new(&self.named, feed.link()).run_source(|feed| self.source.run(feed), feed)
     }
 }
 
-/// It is asked only if its source is a store.
+/// Used only if the wrapped source is a store.
 impl Store for NamedSource {
     fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>> {
         Box::pin(async { Ok(Some(self.info.fields.clone())) })

@@ -22,7 +22,7 @@ const GROUP: &str = "group";
 /// A definition that its connector has accepted.
 pub struct PlannedDefinition {
     pub definition: Definition,
-    /// It differs from that of any other definition.
+    /// Unique to this reading of the definition, so that a topology can tell when the definition has changed.
     pub generation: u64,
     pub source: Option<Arc<dyn Source>>,
     pub description: String,
@@ -40,7 +40,7 @@ impl PlannedDefinition {
     }
 }
 
-/// The names between braces, as in a topic or a template.
+/// Collects the names between braces, as in a topic or a template.
 fn placeholders_in(settings: &Value, found: &mut BTreeSet<String>) {
     match settings {
         Value::String(text) => {
@@ -53,7 +53,7 @@ fn placeholders_in(settings: &Value, found: &mut BTreeSet<String>) {
     }
 }
 
-/// Those that a destination declares, or else some that it could have.
+/// Returns the fields that a destination declares, or else text fields that would satisfy its placeholders.
 pub(super) fn fields_to_try(definition: &Definition) -> Vec<Field> {
     definition.fields.clone().unwrap_or_else(|| {
         let mut names = BTreeSet::from(["value".to_owned()]);
@@ -63,7 +63,7 @@ pub(super) fn fields_to_try(definition: &Definition) -> Vec<Field> {
 }
 
 impl Host {
-    /// It may block.
+    /// May block.
     pub(super) fn read_definition(
         &self,
         owner: &Owner,

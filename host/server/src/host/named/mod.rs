@@ -1,4 +1,4 @@
-//! Sources and destinations that are defined once, for several topologies to use.
+//! Named sources and destinations, which are defined once for several topologies to use.
 
 pub mod connection_test;
 mod connectors;
@@ -29,6 +29,7 @@ use crate::util::locked;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
+/// A named source or destination.
 pub struct NamedItem {
     pub id: i64,
     pub kind: ItemKind,
@@ -38,14 +39,14 @@ pub struct NamedItem {
     pub journal: Arc<ItemLog>,
     span: Span,
     defined: Mutex<Result<Arc<PlannedDefinition>>>,
-    /// For a source that cannot rewind. Each topology reads any other by itself.
+    /// Present for a source that cannot rewind. Any other source is read by each topology separately.
     supervisor: Mutex<Option<Arc<SourceSupervisor>>>,
-    /// Held while it is being changed.
+    /// Held throughout each change.
     update_lock: tokio::sync::Mutex<()>,
 }
 
 impl Host {
-    /// `reference` is `NAME` or `OWNER/NAME`, as a topology of `user` has it.
+    /// Resolves `reference`, which is `NAME` or `OWNER/NAME` in a topology of `user`.
     pub fn find_named(&self, user: &Owner, kind: ItemKind, reference: &str) -> Result<Arc<NamedItem>> {
         let (owner, name) = reference.split_once('/').unwrap_or((&user.name, reference));
         self.named(self.store.item_for(&self.user(&user.name)?, kind, owner, name)?.0.id)
@@ -123,7 +124,7 @@ impl NamedItem {
         self.shared_source().map_or(0, |shared| shared.messages_collected())
     }
 
-    /// Reads its stored definition again. If that fails, so does it, until it is tried again.
+    /// Reads the stored definition again. If that fails, the item is failing until a later refresh succeeds.
     pub(super) async fn refresh(&self, host: &Arc<Host>) {
         let _guard = self.update_lock.lock().await;
         let Ok((_, text)) = host.store.item(self.id).and_then(|item| host.store.text(item.id, item.revision))
@@ -197,7 +198,7 @@ impl NamedItem {
         }
     }
 
-    /// Makes its station do what the definition and the switch say.
+    /// Adopts a definition, and starts or stops the source's connector according to it and to `is_started`.
     async fn apply(&self, host: &Host, defined: Result<Arc<PlannedDefinition>>) {
         let work = async {
             let defined = match defined {
@@ -230,7 +231,7 @@ impl NamedItem {
             && !host.is_closing.load(Relaxed)
         {
             self.close().await;
-            // A publisher has other things to do than wait for a reader.
+            // A publishing topology must not be held back just because nobody reads its output yet.
             let unread = if defined.is_published() { Unread::DropsOldest } else { Unread::HoldsBack };
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
             let supervisor = SourceSupervisor::open(host, &self.owner, &self.name, folder, unread).await;
@@ -241,7 +242,7 @@ impl NamedItem {
     }
 }
 
-/// What a definition failed on may be mended elsewhere, as by uploading its file.
+/// Retries failed definitions forever, since the cause may be fixed elsewhere, as by uploading a missing file.
 pub async fn retry_failed(host: Arc<Host>) {
     loop {
         tokio::time::sleep(RETRY_INTERVAL).await;

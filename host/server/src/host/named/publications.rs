@@ -1,4 +1,4 @@
-//! The named sources that topologies publish to.
+//! Creates and updates the named sources that topologies publish to.
 
 use std::sync::Arc;
 
@@ -10,11 +10,12 @@ use crate::host::{Host, NamedItem, Topology};
 use crate::store::{DesiredState, ItemKind, ItemText, Revision};
 use contextor_api::State;
 
-/// The note of a revision that no user wrote begins so.
+/// The start of the note of a revision that the server generated.
 const GENERATED: &str = "published by";
 
 impl Host {
-    /// The source, if it is there, and whether it must be defined anew. Changes nothing.
+    /// Checks that the publication is possible, and changes nothing. Returns the source, if it exists, and whether its
+    /// definition must be replaced.
     pub fn check_publication(
         &self,
         publisher: &Topology,

@@ -25,10 +25,10 @@ use crate::names;
 use crate::report::json_texts;
 use crate::store::ItemKind;
 
-/// So that one write is no great share of a spool.
+/// Keeps each write small compared with a spool.
 const ROWS_PER_WRITE: usize = 4096;
 
-/// While the source takes nothing.
+/// How often a writer checks again while the source accepts nothing.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,7 +75,7 @@ impl Sink for PublishSink {
     }
 }
 
-/// The source is made, or gets new fields, only once its publisher has started. So this waits for it.
+/// Waits for its source, which is created or given new fields only after the publishing topology has started.
 struct PublishWriter {
     sink: PublishSink,
     link: Link,
@@ -83,7 +83,7 @@ struct PublishWriter {
 }
 
 impl PublishWriter {
-    /// Or why it takes nothing now.
+    /// Returns the shared source to write to, or the reason why it accepts nothing now.
     fn shared_source(&mut self) -> Result<Arc<SharedSource>, String> {
         let PublishSink { host, owner, name, fields, .. } = &self.sink;
         let found = self.named.take().map_or_else(|| host.find_named(owner, ItemKind::Source, name), Ok);

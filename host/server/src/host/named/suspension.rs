@@ -1,4 +1,4 @@
-//! Holds rows back while a named source or destination is stopped. To a run, that is an outage.
+//! Holds rows back while a named source or destination is stopped. A run sees that as an outage.
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
@@ -26,7 +26,7 @@ impl Suspension {
     pub async fn wait_until_started(&mut self) {
         let (held, mut before, mut connection) =
             (Connection::Down(self.reason.clone()), None, self.link.watch());
-        // The connector may report on its own connection meanwhile.
+        // The connector may change the link's state meanwhile. Its last state is restored afterwards.
         while !*self.is_started.borrow_and_update() {
             before = Some(self.link.state()).filter(|state| *state != held).or(before);
             self.link.hold(&self.reason);
@@ -40,7 +40,7 @@ impl Suspension {
         }
     }
 
-    /// Runs a source that can rewind. What is held at a stop is read again by the next run.
+    /// Runs a source that can rewind. Input that is held back when the run stops is read again by the next run.
     pub fn run_source(mut self, read: impl FnOnce(Feed) -> Reading, feed: Feed) -> Reading {
         let (sender, mut inputs) = mpsc::channel(1);
         let reading = read(feed.diverted(sender));

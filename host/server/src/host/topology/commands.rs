@@ -1,4 +1,4 @@
-//! What a supervisor can be told. A change is stored before it is made, and taken back if it is refused, so the
+//! The commands that a supervisor executes. A change is stored before it is made, and rolled back if it fails, so the
 //! state on disk is never ahead of the stored text.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,16 +15,16 @@ use crate::util::locked;
 use contextor_api::{self as api, State};
 
 pub enum Command {
-    /// For a new one. If it cannot start, it is deleted.
+    /// Starts a new topology, and deletes it if it cannot start.
     Begin,
-    /// For one that was stored before the server started.
+    /// Restores a topology that was stored before the server started.
     Recover,
     Update {
         revision: Revision,
         expected: Option<u32>,
         resets: Vec<String>,
     },
-    /// As an update, but one that has ended is not started.
+    /// As `Update`, but does not start a topology that has ended.
     Amend {
         revision: Revision,
         expected: Option<u32>,
@@ -36,11 +36,11 @@ pub enum Command {
     },
     Kill,
     Delete,
-    /// Something that its plan rests on has changed. If it cannot follow, it runs on as it is.
+    /// Something that the plan depends on has changed. If the new plan fails, the old plan keeps running.
     PlanAgain,
-    /// A right has been withdrawn. If it cannot do without, it stops.
+    /// A right has been withdrawn. The topology stops if it needs that right.
     Enforce,
-    /// The pool says something new of it.
+    /// The pool's record of the topology has changed.
     Follow,
     /// The server is stopping.
     Close,
@@ -66,7 +66,7 @@ pub fn add_overrides(
     Ok(())
 }
 
-/// A node's rebalance, and its reset that awaits a start, go with it to its new name. Says whether a rebalance did.
+/// Moves a renamed node's parallelism override and pending reset to its new name. Returns whether an override moved.
 fn follow_renames(tuning: &mut Tuning, old: &Plan, new: &Plan) -> bool {
     let mut has_moved = false;
     for (before, now) in Changes::between(old, new).renamed {
@@ -128,7 +128,7 @@ impl Supervisor {
         Ok(CommandResult { item: self.item.clone(), outcome, warnings })
     }
 
-    /// Nobody waits to hear how these went, so a failure shows in the status.
+    /// Executes a command that the server itself gave. No client awaits the result, so a failure shows in the status.
     async fn execute_internal(&mut self, command: Command) {
         let host = self.host.clone();
         if matches!(command, Command::Close) {
@@ -155,7 +155,7 @@ impl Supervisor {
         if begun.is_err() {
             self.delete().await?;
         }
-        // A new topology has nothing to reset. What stands in its way is a file that was there before.
+        // A new topology has nothing to reset, so the obstacle must be an existing output file.
         begun.map_err(|error| match error.body.resets.is_empty() {
             true => error,
             false => error
@@ -164,7 +164,7 @@ impl Supervisor {
         })
     }
 
-    /// Does what is stored, for one that is not running.
+    /// Brings a topology that is not running to its stored, desired state.
     pub async fn recover(&mut self) -> Result {
         if self.is_terminated() {
             return self.terminate(self.item.wanted).await;
@@ -182,7 +182,7 @@ impl Supervisor {
         self.apply_plan(planned, &[]).await.map(drop)
     }
 
-    /// Stores `item` with any new revision, and makes the run follow.
+    /// Stores `item` with any new revision, and applies that to the run.
     async fn change(
         &mut self,
         mut item: Item,
@@ -266,7 +266,7 @@ impl Supervisor {
         self.halt().await;
         self.tracker.show(State::Paused);
         if self.planned.is_none() {
-            // Some of its sources may not be collecting yet.
+            // Without a plan, some of the sources may not be collecting yet.
             self.tracker.try_again_later();
         }
         Ok("paused".into())

@@ -1,4 +1,4 @@
-//! What an order to a supervisor would lose, and so must have confirmed.
+//! Works out the losses that a command would cause, and checks that they are confirmed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,8 @@ use crate::host::confirmation::{
 };
 
 impl Supervisor {
-    /// `resets` are those that have just been asked for. Each confirms the loss of its own part's state. Returns the
-    /// sinks that must be reset too, since they are to overwrite a file.
+    /// Checks the losses of changing to `new`. `resets` are the parts that this request resets, which confirms the loss
+    /// of their state. Returns the sinks that must be reset too, since they will overwrite a file.
     pub async fn confirm_change(
         &self,
         new: &Arc<Plan>,
@@ -30,7 +30,7 @@ impl Supervisor {
         let mut losses: Vec<_> = parts.map(|part| PendingLoss::of_part(&self.topology, part)).collect();
 
         let mut overwriting = Vec::new();
-        // A continuous plan that has yet to run has no place in the files that it was to add to.
+        // A continuous plan that has not run yet has no offsets in the files that it would append to.
         let has_offsets = self.running.is_some() || !present.is_continuous();
         for (_, SinkPlan { name, sink, .. }) in new.sinks().filter(|(_, it)| it.sink.info().file.is_some()) {
             let before =
@@ -78,7 +78,8 @@ impl Supervisor {
         Ok(state.into_iter().chain(backlogs_given_up(&self.topology)).collect())
     }
 
-    /// The parts whose state has no place in `new`. A run is judged by its plan, and all else by its checkpoint.
+    /// Returns the parts whose state `new` would discard. This looks at the plan of a running topology, and otherwise
+    /// at the checkpoint.
     async fn state_given_up(&self, new: &Arc<Plan>) -> Result<Vec<String>> {
         let (present, directory) = (self.topology.plan(), self.state_folder());
         let given_up = parts_given_up(&present, new);
@@ -91,11 +92,11 @@ impl Supervisor {
         let (spool_bytes, new) = (self.host.config.spool_bytes, new.clone());
         let options = StateOptions { directory, resets: Vec::new(), spool_bytes, is_update: false };
         blocking(move || {
-            // State that cannot be read is lost already, and must not stand in the way of a kill.
+            // Unreadable state is lost already, and must not prevent a kill.
             let Err(Error::Unfit(misfits)) = SavedState::open(&new, &options) else { return Ok(Vec::new()) };
             let is_worthless =
                 |part: &String| matches!(present.part(part), Some(Part::Source(it)) if !has_offset(it));
-            // The engine itself refuses the state of a part that stays, and names the reset.
+            // If a part stays and its state no longer fits, the engine itself fails and names the reset.
             let goes = |part: &String| matches!(new.part(part), None | Some(Part::Source(_)));
             Ok(misfits.into_keys().filter(|part| goes(part) && !is_worthless(part)).collect())
         })

@@ -1,4 +1,5 @@
-//! One stored topology. Its supervisor is a task that takes orders one at a time, and all others see it from here.
+//! One stored topology. Its supervisor is an async task that executes commands one at a time. All other code reads the
+//! topology's status from [`Topology`].
 
 mod commands;
 mod losses;
@@ -34,6 +35,7 @@ use crate::store::Item;
 use crate::util::locked;
 use contextor_api::{Incident, State};
 
+/// A command, the losses that it may cause, and where to send its result.
 type CommandRequest = (Command, ConfirmedLosses, Option<oneshot::Sender<Result<CommandResult>>>);
 
 pub struct Topology {
@@ -49,6 +51,7 @@ pub struct Topology {
     view: Mutex<TopologyView>,
 }
 
+/// What the supervisor publishes for other code to read.
 struct TopologyView {
     state: State,
     since: i64,
@@ -56,19 +59,19 @@ struct TopologyView {
     last_failure: Option<Incident>,
     next_try: Option<i64>,
     is_recovering: bool,
-    /// Why it could not follow a change to something that it uses.
+    /// Why the topology could not follow a change to something that it uses.
     outdated: Option<String>,
     plan: Arc<Plan>,
-    /// None until this plan has run.
+    /// Empty until `plan` has run.
     meters: Vec<Arc<Meter>>,
-    /// While this server takes part in it with others. It then has the meters.
+    /// Present while this server runs a share of a pooled topology. The member then has the meters.
     member: Option<Member>,
-    /// The ids of named sources and destinations.
+    /// The ids of the named sources and destinations that the topology uses.
     uses: Vec<i64>,
     /// As [`super::planning::PlannedTopology::files`].
     files: BTreeSet<PathBuf>,
     databases: Databases,
-    /// By [`resources::key_of`] their sources.
+    /// Keyed by [`resources::key_of`].
     subscriptions: BTreeMap<String, Subscription>,
 }
 
@@ -129,7 +132,7 @@ impl Topology {
         locked(&self.view)
     }
 
-    /// The order is carried out even if nobody waits for that any more.
+    /// Sends a command and awaits its result. The command is executed even if the caller stops waiting.
     pub async fn request(&self, command: Command, confirmed: ConfirmedLosses) -> Result<CommandResult> {
         let (reply, response) = oneshot::channel();
         self.commands.send((command, confirmed, Some(reply))).ok();
@@ -147,7 +150,7 @@ impl Topology {
         self.view().state
     }
 
-    /// The last that could be made.
+    /// Returns the last plan that could be made.
     pub fn plan(&self) -> Arc<Plan> {
         self.view().plan.clone()
     }
@@ -160,12 +163,12 @@ impl Topology {
         self.view().member.clone()
     }
 
-    /// With its owner's.
+    /// Returns `OWNER/NAME`.
     pub(super) fn whole_name(&self) -> String {
         format!("{}/{}", self.owner.name, self.name)
     }
 
-    /// Says whether its supervisor goes on.
+    /// Sends a command's result to its caller, if there is one. Returns false if the topology has been deleted.
     fn answer(
         &self,
         host: &Host,
@@ -178,7 +181,7 @@ impl Topology {
         host.topology(self.id).is_ok()
     }
 
-    /// Its place in a spool counts even while it has no plan.
+    /// Whether the topology uses `named`. An offset in its spool counts, even while the topology has no plan.
     pub fn uses(&self, named: &NamedItem) -> bool {
         self.view().uses.contains(&named.id)
             || named.shared_source().is_some_and(|shared| !self.readers_in(&shared).is_empty())
@@ -191,7 +194,7 @@ impl Topology {
             || self.view().databases.contains(file)
     }
 
-    /// It uses the file as something else than a stream of rows, to which more may be added.
+    /// Whether appending rows to the file would harm the topology, which uses it otherwise than as a source's input.
     pub(super) fn needs_unchanged(&self, file: &Path) -> bool {
         let is_of_node = |part: &Part| matches!(part, Part::Node(node) if node.setup.files.iter().any(|(_, it)| it == file));
         self.plan().parts.iter().any(is_of_node)
@@ -209,7 +212,7 @@ impl Topology {
         self.view().databases.clone()
     }
 
-    /// All that it may connect to or listen on.
+    /// Returns every address that the topology may connect to or listen on.
     pub(super) fn addresses(&self) -> Vec<Address> {
         let plan = self.plan();
         let sources = plan.sources().flat_map(|(_, source)| source.addresses());
@@ -233,7 +236,7 @@ impl Topology {
         shared.readers().into_iter().filter(|reader| reader.starts_with(&prefix)).collect()
     }
 
-    /// The one that collects for such a source now, under whatever name.
+    /// Returns the shared source that now collects with the same connection settings, under whatever name.
     pub(super) fn shared_source_for(&self, source: &SourcePlan) -> Option<Arc<SharedSource>> {
         self.plan().parts.iter().find_map(|running| match running {
             Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.hub),
@@ -249,7 +252,7 @@ impl Topology {
         has_plugin(&self.plan(), digest)
     }
 
-    /// A number that changes whenever it may have written something.
+    /// Returns a number that changes whenever the topology may have written to disk.
     pub(super) fn activity(&self) -> u64 {
         let view = self.view();
         let collected = view.subscriptions.values().map(|it| it.hub.messages_collected());

@@ -1,5 +1,5 @@
-//! What a topology holds while it is not running too: hubs for its own sources, its places in named ones, the
-//! sources that it publishes, and the files that it writes.
+//! What a topology holds even while it is not running: the shared sources for its own sources, its subscriptions to
+//! named sources, the sources that it publishes, and its claim on the files that it writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,10 +21,11 @@ use crate::util::hex;
 use crate::util::locked;
 use contextor_api::State;
 
-/// A running source that is less behind works off its backlog as it is removed.
+/// A running source with less lag than this works off its backlog while it is being removed.
 const HARMLESS_LAG: Duration = Duration::from_millis(500);
 
-/// A source with another is another source, whose messages the old one's format might not read.
+/// Returns the identity of a source's spool. When the key changes, the source gets a new spool, since its format might
+/// not read the old messages.
 pub fn key_of(source: &SourcePlan) -> String {
     let named = source.transport.as_str().filter(|_| source.connector == SOURCE).unwrap_or_default();
     format!("{} {} {named}", source.name, source.connector)
@@ -34,7 +35,7 @@ pub struct TopologyResources {
     host: Arc<Host>,
     topology: Arc<Topology>,
     folder: PathBuf,
-    /// By [`key_of`] their sources.
+    /// Keyed by [`key_of`].
     supervisors: BTreeMap<String, Arc<SourceSupervisor>>,
 }
 
@@ -53,7 +54,7 @@ fn files_of(plan: &Plan) -> BTreeMap<PathBuf, Arc<dyn Sink>> {
 }
 
 impl Topology {
-    /// The bytes that each of these sources would leave unread if it went now.
+    /// Returns the bytes that each source selected by `goes` would leave unread if it were removed now.
     pub(in crate::host) fn backlogs(&self, goes: impl Fn(&SourcePlan) -> bool) -> Vec<(String, u64)> {
         let view = self.view();
         let backlog = |(index, source): (usize, &Arc<SourcePlan>)| {
@@ -89,7 +90,7 @@ impl TopologyResources {
         .unless_reset(vec![name]))
     }
 
-    /// Adds what this plan needs. It gives up nothing, and changes nothing that others use.
+    /// Acquires what the plan needs. Releases nothing, and changes nothing that other topologies use.
     pub async fn prepare(&mut self, planned: &PlannedTopology) -> Result {
         self.claim_files(&planned.plan)?;
         connectors::publications(&planned.plan)
@@ -106,7 +107,7 @@ impl TopologyResources {
         Ok(())
     }
 
-    /// These sources, and no others, give up their backlogs if a run starts.
+    /// Marks exactly these sources to discard their backlogs when a run starts.
     pub fn skip_at_start(&self, plan: &Plan, sources: &[String]) {
         let keys: Vec<String> =
             spooled_sources(plan).filter(|source| sources.contains(&source.name)).map(key_of).collect();
@@ -117,7 +118,7 @@ impl TopologyResources {
             .for_each(|(key, it)| it.skips_backlog = keys.contains(key));
     }
 
-    /// For a topology that does not start now.
+    /// Discards these sources' backlogs at once, for a topology that does not start now.
     pub async fn skip_now(&self, plan: &Plan, sources: &[String]) -> Result {
         let skipping = spooled_sources(plan).filter(|source| sources.contains(&source.name));
         let all: Vec<_> = skipping
@@ -126,7 +127,8 @@ impl TopologyResources {
         blocking(move || Ok(all.iter().try_for_each(|it| it.hub.skip_backlog(&it.reader))?)).await
     }
 
-    /// So that the last of their messages are read before they go.
+    /// Stops collecting for the sources that `plan` lacks, so that their last messages are read before they are
+    /// removed.
     pub async fn stop_all_but(&self, plan: &Plan) {
         let kept = keys_of(plan);
         for (_, supervisor) in self.supervisors.iter().filter(|(key, _)| !kept.contains(*key)) {
@@ -142,7 +144,8 @@ impl TopologyResources {
         }
     }
 
-    /// Gives up all that this plan does not need, and has its sources collect and publish. With none, it keeps nothing.
+    /// Releases all that the plan does not need, starts its sources collecting, and defines the sources that it
+    /// publishes. Without a plan, releases everything.
     pub async fn commit(&mut self, planned: Option<&PlannedTopology>) -> Result {
         let nothing = (Plan::default(), BTreeMap::new());
         let (plan, named) =
@@ -179,7 +182,8 @@ impl TopologyResources {
         Ok(())
     }
 
-    /// Stops its own sources whose endpoints are no longer allowed, and leaves the named ones that are no longer shared.
+    /// Stops the topology's own sources whose endpoints are no longer allowed, and unsubscribes from the named sources
+    /// that are no longer shared with its owner.
     pub async fn withdraw(&mut self) -> Result {
         for supervisor in self.supervisors.values() {
             if let Err(problem) = supervisor.check(&self.host.allowed) {
@@ -285,7 +289,8 @@ impl TopologyResources {
         Ok(())
     }
 
-    /// Refuses if another topology writes one of `files`, or a file that one of their patterns takes in.
+    /// Locks the table of file writers. Fails if another topology writes one of `files`, or a file that matches one of
+    /// their patterns.
     fn lock_writers(&self, files: &BTreeMap<PathBuf, Arc<dyn Sink>>) -> Result<MutexGuard<'_, FileWriters>> {
         let written = locked(&self.host.written);
         let overlap =

@@ -1,4 +1,4 @@
-//! The state that a topology shows, and when one that has failed is tried again.
+//! Tracks the state that a topology reports, and when to retry after a failure.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use contextor_api::{self as api, State};
 const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
-/// A run that has lasted so long begins with the shortest pause again.
+/// A run that lasts this long resets the backoff.
 const STABLE_RUN: Duration = Duration::from_secs(60);
 
 pub struct StateTracker {
@@ -44,7 +44,7 @@ impl StateTracker {
         }
     }
 
-    /// For one that is not to run just now.
+    /// Sets the state of a topology that is not running.
     pub fn show_rest(&mut self, wanted: DesiredState) {
         self.show(match wanted {
             DesiredState::Paused => State::Paused,
@@ -54,7 +54,7 @@ impl StateTracker {
         });
     }
 
-    /// It is tried again after a pause. One that is paused stays so, and only its sources are tried again.
+    /// Records a failure and schedules a retry. A paused topology stays paused, and only its sources are retried.
     pub fn fail(&mut self, wanted: DesiredState, error: &ApiError) {
         let reason = self.topology.journal.secrets().hide(&error.to_string());
         let delay = self.next_delay();
@@ -66,7 +66,7 @@ impl StateTracker {
         (view.failures, view.outdated) = (view.failures + 1, None);
     }
 
-    /// It runs on, though it could not follow a change to something that it uses.
+    /// Records that the topology keeps running, though it could not follow a change to something that it uses.
     pub fn show_outdated(&self, error: &ApiError) {
         let reason = self.topology.journal.secrets().hide(&error.to_string());
         tracing::warn!("What it uses has changed, but it goes on as it was: {reason}");

@@ -1,4 +1,4 @@
-//! A topology as the API shows it.
+//! Builds a topology's status for the API.
 
 use contextor_engine::SharedSource;
 use contextor_model::plan::{Part, SourcePlan};
@@ -9,7 +9,7 @@ use crate::report;
 use contextor_api::{self as api, PartStatus, State};
 
 impl Topology {
-    /// Why it is failing, if it is.
+    /// Returns the reason for the failure, if the topology is failing.
     pub fn failure(&self) -> Option<String> {
         let view = self.view();
         view.last_failure
@@ -22,7 +22,7 @@ impl Topology {
         self.view().failures
     }
 
-    /// None if it does not read that hub.
+    /// Returns the topology's backlog in bytes, or None if it does not read that source.
     pub fn backlog_in(&self, shared: &SharedSource) -> Option<u64> {
         self.readers_in(shared).iter().filter_map(|reader| shared.backlog_of(reader)).max()
     }

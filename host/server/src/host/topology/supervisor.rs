@@ -21,19 +21,19 @@ use crate::host::planning::{HostedPlanner, PlannedTopology};
 use crate::store::{DesiredState, Item, ItemText};
 use contextor_api::State;
 
-/// A swap waits for the sinks. Past this it gives way to a stop and a start, which need not.
+/// A swap waits for the sinks. After this time it falls back to a stop and a start, which need not wait.
 const SWAP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Supervisor {
     pub host: Arc<Host>,
     pub topology: Arc<Topology>,
-    /// As it is stored.
+    /// The topology as it is stored.
     pub item: Item,
     pub resources: TopologyResources,
-    /// What the supply is for.
+    /// The plan for which `resources` are held.
     pub planned: Option<Arc<PlannedTopology>>,
     pub running: Option<ActiveRun>,
-    /// The one that made `planned`.
+    /// The planner that made `planned`.
     planner: HostedPlanner,
     folder: PathBuf,
     pub tracker: StateTracker,
@@ -45,7 +45,7 @@ pub struct ActiveRun {
     _memory: Reservation,
 }
 
-/// For the engine's steps that restore state on the spot. Other tasks move to another thread meanwhile.
+/// Runs an engine call that blocks while it restores state. The thread's other async tasks move to another thread.
 fn block_in_place<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| Handle::current().block_on(work))
 }
@@ -67,7 +67,7 @@ impl Supervisor {
         let mut has_room = self.topology.owner.has_room_to_write.subscribe();
         loop {
             let needs_room = self.running.as_ref().is_some_and(|running| writes_files(&running.run.plan()));
-            // Boxed, since these are large and every supervisor would carry them at rest.
+            // These futures are large. Boxing them keeps an idle supervisor small.
             tokio::select! {
                 Some((command, confirmed, reply)) = commands.recv() => {
                     let is_close = matches!(command, Command::Close);
@@ -107,7 +107,7 @@ impl Supervisor {
     }
 
     pub async fn plan(&mut self, text: &ItemText, item: &Item) -> Result<Arc<PlannedTopology>> {
-        // Only a swap wants the same sources again. A start looks at their files anew.
+        // Only a swap needs the same source objects again. A start must inspect their files anew.
         if self.running.is_none() {
             self.planner = HostedPlanner::new(
                 &self.host,
@@ -121,8 +121,8 @@ impl Supervisor {
         Ok(Arc::new(planned))
     }
 
-    /// Makes this the plan, running or paused as the item wants, and says how. If that is refused, all is as before.
-    /// `resets` are those that have just been asked for.
+    /// Switches to the plan, running or paused as the item's desired state says, and returns the outcome in words. On
+    /// failure, the previous plan stays. `resets` are the parts that this request resets.
     pub async fn apply_plan(&mut self, planned: Arc<PlannedTopology>, resets: &[String]) -> Result<String> {
         let (before, was_running) = (self.planned.clone(), self.running.is_some());
         let outcome = self.change_to(&planned, resets).await;
@@ -143,7 +143,7 @@ impl Supervisor {
                 Err(error) => self.fail(&error),
             }
         }
-        // Without a plan there is no telling what a spool from before the server's start is still needed for.
+        // Without a plan, release nothing: a spool from before the server's start may still be needed.
         if let Some(planned) = self.planned.clone()
             && let Err(error) = self.resources.commit(Some(&planned)).await
         {
@@ -152,7 +152,7 @@ impl Supervisor {
         outcome
     }
 
-    /// For the stored plan of one that is not running: its sources collect even if it then fails to start.
+    /// Acquires the resources of the stored plan before it runs, so that its sources collect even if it fails to start.
     pub async fn acquire_for(&mut self, planned: &Arc<PlannedTopology>) -> Result {
         self.resources.prepare(planned).await?;
         (self.topology.view().plan, self.planned) = (planned.plan.clone(), Some(planned.clone()));
@@ -160,7 +160,7 @@ impl Supervisor {
         self.resources.commit(Some(planned)).await
     }
 
-    /// The same for a text that cannot be planned whole. Nothing is given up for it.
+    /// As [`Self::acquire_for`], for a text that can be planned only in part. Releases nothing.
     pub async fn acquire_for_fragment(&mut self, text: &ItemText) -> Result {
         let fragment = self.planner.plan_fragment(text).await?;
         self.topology.journal.keep_secret(&fragment.secrets);
@@ -203,7 +203,7 @@ impl Supervisor {
             .map_or("started".into(), |it| format!("restarted from a checkpoint; {it}")))
     }
 
-    /// None if it takes a stop and a start instead.
+    /// Returns how long the swap paused the run, or None if the change needs a stop and a start instead.
     async fn swap(&mut self, plan: &Arc<Plan>) -> Result<Option<Duration>> {
         let Some(ActiveRun { run, _memory: memory, .. }) = &mut self.running else { return Ok(None) };
         let (running, meters) = (run.plan(), run.meters());
@@ -264,7 +264,8 @@ impl Supervisor {
         Some(run.finish().await)
     }
 
-    /// With a last checkpoint if it can. If not, the next start goes on from the one before.
+    /// Stops the run, with a last checkpoint if possible. Otherwise the next start resumes from the previous
+    /// checkpoint.
     pub async fn halt(&mut self) {
         self.running.iter().for_each(|running| running.run.stop_handle().stop());
         if let Some(Err(error)) = self.finish().await {
@@ -283,7 +284,8 @@ impl Supervisor {
         }
     }
 
-    /// Gives up its state and its supply. That is stored first, so a crash in between leaves nothing half gone.
+    /// Ends the topology, and discards its state and its resources. The desired state is stored first, so that recovery
+    /// completes the work after a crash.
     pub async fn terminate(&mut self, wanted: DesiredState) -> Result {
         if self.item.wanted != wanted {
             let mut item = Item { wanted, ..self.item.clone() };
