@@ -51,10 +51,8 @@ impl Monitor {
         let is_value = |(name, value): (&String, &Value)| {
             is_result(name) && !value.is_null() && !(name.ends_with("count") && *value == 0)
         };
-        let before = self
-            .rows_without_value
-            .take()
-            .filter(|_| !rows.iter().filter_map(Value::as_object).flatten().any(is_value))?;
+        let has_value = rows.iter().filter_map(Value::as_object).flatten().any(is_value);
+        let before = self.rows_without_value.take().filter(|_| !has_value)?;
         if before == 0 && (self.stop.is_none() || self.windowed_rows() == 0) {
             self.rows_without_value = Some(self.windowed_rows());
             return None;
@@ -113,11 +111,8 @@ impl Monitor {
                 let reported = self.reported.entry((index, aside)).or_default();
                 if tally.count > *reported && (is_last || tally.count >= 10 * *reported) {
                     *reported = tally.count;
-                    let message = format!(
-                        "{} {fate}. The first: {}",
-                        counted(tally.count, "row"),
-                        tally.example.replace('\n', ": ")
-                    );
+                    let (rows, example) = (counted(tally.count, "row"), tally.example.replace('\n', ": "));
+                    let message = format!("{rows} {fate}. The first: {example}");
                     events.push(Answer::Warning { message });
                 }
             }

@@ -71,13 +71,8 @@ async fn first_and_last_time(source: &dyn Source, time: usize) -> Result<Option<
         while let Some(Input::Chunk(chunk)) = inputs.recv().await {
             let decoding = tokio::task::spawn_blocking(move || {
                 let rows = (chunk.decode)().rows;
-                rows.column(time)
-                    .as_primitive_opt::<TimestampNanosecondType>()?
-                    .iter()
-                    .flatten()
-                    .filter(|it| *it <= latest)
-                    .map(|it| (it, it))
-                    .reduce(span)
+                let times = rows.column(time).as_primitive_opt::<TimestampNanosecondType>()?;
+                times.iter().flatten().filter(|it| *it <= latest).map(|it| (it, it)).reduce(span)
             });
             times = times.into_iter().chain(decoding.await.ok().flatten()).reduce(span);
         }

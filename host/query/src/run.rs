@@ -57,12 +57,8 @@ impl QueryRun {
         let answers_of = |rows, monitor: &mut Monitor| {
             let rows = json_rows(&fields, &rows);
             let warning = monitor.warn_if_no_values(&rows, &key);
-            monitor
-                .events(false)
-                .into_iter()
-                .chain([Answer::Rows { rows }])
-                .chain(warning)
-                .collect::<Vec<_>>()
+            let events = monitor.events(false).into_iter();
+            events.chain([Answer::Rows { rows }]).chain(warning).collect::<Vec<_>>()
         };
         let sending = async {
             answers.send(Answer::Start(explanation)).await.ok()?;

@@ -29,10 +29,8 @@ impl FromStr for EndpointPattern {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const EXPECTED: &str = "expected HOST:PORT, such as `localhost:1883`, `*.example.com:443`, `broker:*` or \
             `*`; or `listen:ADDRESS:PORT`";
-        let (listens, text) = text
-            .strip_prefix("listen:")
-            .filter(|it| it.parse::<u16>().is_err())
-            .map_or((false, text), |rest| (true, rest));
+        let listener = text.strip_prefix("listen:").filter(|it| it.parse::<u16>().is_err());
+        let (listens, text) = (listener.is_some(), listener.unwrap_or(text));
         let (host, port) = if text == "*" { ("*", "*") } else { text.rsplit_once(':').ok_or(EXPECTED)? };
         let port = if port == "*" { None } else { Some(port.parse().map_err(|_| EXPECTED)?) };
         let is_name = |name: &str| {
@@ -129,12 +127,9 @@ impl Allowlist {
         let is_allowed = |address: &&Address| self.fixed.iter().chain(&*stored).any(|it| it.covers(address));
         let Some(address) = addresses.iter().find(|address| !is_allowed(address)) else { return Ok(()) };
         let verb = if address.listens { "listen on" } else { "connect to" };
-        Err(Problem::error(format!("this server does not allow topologies to {verb} {address}")).cure(
-            format!(
-                "An admin can allow it with `contextor endpoint allow {}`.",
-                EndpointPattern::of(address)
-            ),
-        ))
+        let pattern = EndpointPattern::of(address);
+        Err(Problem::error(format!("this server does not allow topologies to {verb} {address}"))
+            .cure(format!("An admin can allow it with `contextor endpoint allow {pattern}`.")))
     }
 }
 

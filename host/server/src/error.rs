@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use axum::http::StatusCode;
 use contextor_engine::Error;
-use contextor_model::Severity;
 use contextor_model::connector::Error::{Ahead, Changed};
+use contextor_model::{Problem, Severity};
 use contextor_topology::Diagnostic;
 
 use contextor_api as api;
@@ -57,11 +57,8 @@ impl ApiError {
     pub fn from_problems(problems: Vec<api::Problem>) -> Self {
         let first = problems.iter().find(|problem| problem.is_error());
         let location = first.and_then(|it| {
-            Some(format!(
-                "{}line {}: ",
-                it.file.as_ref().map_or(String::new(), |file| format!("{file}, ")),
-                it.line?
-            ))
+            let file = it.file.as_ref().map(|file| format!("{file}, ")).unwrap_or_default();
+            Some(format!("{file}line {}: ", it.line?))
         });
         let error = first.map(|it| location.unwrap_or_default() + &it.message).unwrap_or_default();
         let help = first.and_then(|it| it.help.clone());
@@ -69,6 +66,14 @@ impl ApiError {
             status: StatusCode::UNPROCESSABLE_ENTITY,
             body: Box::new(api::Failure { error, help, problems, ..Default::default() }),
         }
+    }
+
+    /// Returns the first error among the problems, or else the message and the help.
+    pub fn into_first_problem(self) -> Problem {
+        let api::Failure { error, help, problems, .. } = *self.body;
+        let first = problems.into_iter().find(api::Problem::is_error);
+        let (message, cure) = first.map_or((error, help), |it| (it.message, it.help));
+        Problem { cure, ..Problem::error(message) }
     }
 
     pub fn unless_reset(mut self, parts: Vec<String>) -> Self {

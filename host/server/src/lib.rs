@@ -1,7 +1,7 @@
 //! A server that a team shares: accounts, stored topologies, named sources and destinations, and the HTTP API.
 //!
 //! The layers, from the top: `serve` starts the process. `http` has the routes, and checks who may use them. `host`
-//! runs the topologies and the named sources. `connectors` adapts the usual connectors to a server, and adds its own.
+//! runs the topologies and the named sources. `connectors` adapts the built-in connectors to a server, and adds its own.
 //! `store` is the database. The API's types are in `contextor-api`.
 
 mod accounts;

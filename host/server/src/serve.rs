@@ -57,12 +57,8 @@ pub fn serve<Stop: Future<Output = ()>>(
 }
 
 fn runtime(name: &str) -> io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .worker_threads(2)
-        .thread_name(name)
-        .thread_stack_size(STACK_BYTES)
-        .enable_all()
-        .build()
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(2).thread_name(name).thread_stack_size(STACK_BYTES).enable_all().build()
 }
 
 fn lock_data_folder(data: &Path) -> io::Result<File> {
@@ -73,10 +69,9 @@ fn lock_data_folder(data: &Path) -> io::Result<File> {
         if let Some(other) =
             data.read_dir()?.flatten().map(|it| it.file_name()).find(|name| !is_harmless(name))
         {
-            let error = format!(
-                "it has `{}` in it, but no {DATABASE}; give `--data` a new or an empty folder",
-                other.display()
-            );
+            let other = other.display();
+            let error =
+                format!("it has `{other}` in it, but no {DATABASE}; give `--data` a new or an empty folder");
             return Err(io::Error::other(error));
         }
         // The folder will hold secrets.
@@ -103,12 +98,8 @@ async fn run(
     pools: ThreadPools,
     stop: impl Future<Output = ()>,
 ) -> Result {
-    let tls = config
-        .tls
-        .as_ref()
-        .map(ServerTls::acceptor)
-        .transpose()
-        .map_err(|problem| ApiError::invalid(problem.message))?;
+    let tls = config.tls.as_ref().map(ServerTls::acceptor).transpose();
+    let tls = tls.map_err(|problem| ApiError::invalid(problem.message))?;
     let socket = TcpListener::bind(config.listen).await.map_err(|error| {
         ApiError::conflict(format_args!("cannot listen on {}: {error}", config.listen))
             .help("Give another with `--listen`.")

@@ -112,11 +112,8 @@ pub fn secrets(api: &ApiClient, command: SecretCommand) -> Result<(), Failure> {
     match command {
         SecretCommand::List => {
             let all: Vec<api::Secret> = api.get(&["secrets"])?;
-            print(&listing(
-                ["NAME", "CHANGED"],
-                &[],
-                all.into_iter().map(|it| [it.name, short_time(&it.changed)]),
-            ))
+            let rows = all.into_iter().map(|it| [it.name, short_time(&it.changed)]);
+            print(&listing(["NAME", "CHANGED"], &[], rows))
         }
         SecretCommand::Set { name } => api
             .send(Method::PUT, &["secrets", &name], &api::SecretValue { value: read_hidden("Value")? })

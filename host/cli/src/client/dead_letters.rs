@@ -23,11 +23,8 @@ impl HostedDeadLetters {
     }
 
     fn request(&self, method: Method, rest: &[&str]) -> super::http::Request<'_> {
-        self.api.request(
-            method,
-            &self.name.path("topologies", &[&["dead-letters"], rest].concat()),
-            &self.query,
-        )
+        let path = self.name.path("topologies", &[&["dead-letters"], rest].concat());
+        self.api.request(method, &path, &self.query)
     }
 
     pub fn print(&self) -> Result<(), Failure> {

@@ -94,11 +94,8 @@ pub fn run(api: &ApiClient, FilesArguments { command, owner }: FilesArguments) -
     match command.unwrap_or(FilesCommand::List) {
         FilesCommand::List => {
             let files: Vec<api::File> = api.get(&["files", &owner])?;
-            print(&listing(
-                ["PATH", "SIZE", "CHANGED"],
-                &[1],
-                files.into_iter().map(|it| [it.path, size(it.bytes), short_time(&it.changed)]),
-            ))
+            let rows = files.into_iter().map(|it| [it.path, size(it.bytes), short_time(&it.changed)]);
+            print(&listing(["PATH", "SIZE", "CHANGED"], &[1], rows))
         }
         FilesCommand::Put { file, path, confirm } => {
             let mut path = path.unwrap_or_default();
@@ -148,12 +145,8 @@ pub fn plugins(api: &ApiClient, command: &HostedPluginCommand) -> Result<(), Fai
         HostedPluginCommand::Hosted => {
             let api::Plugins { plugins, refused } = api.get(&["plugins"])?;
             refused.iter().for_each(|it| {
-                say(sanitize(&format!(
-                    "warning: {} ({}) is left out: {}",
-                    it.file,
-                    variant_name(it.origin),
-                    it.reason
-                )))
+                let api::RefusedPlugin { file, origin, reason } = it;
+                say(sanitize(&format!("warning: {file} ({}) is left out: {reason}", variant_name(origin))))
             });
             let rows = plugins.into_iter().map(|it| {
                 [it.name, it.version, variant_name(it.origin), it.file.unwrap_or_default(), it.summary]

@@ -54,6 +54,10 @@ pub fn parse_url(text: &str) -> Result<Url, Failure> {
         .ok_or_else(|| wrong_use("that is no address of a server", Some(&help)))
 }
 
+fn not_contextor(message: String) -> Failure {
+    failed(message, Some("Is it a Contextor server?"))
+}
+
 fn root_cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
@@ -65,15 +69,10 @@ impl ApiClient {
         let saved = SavedLogin::read();
         let url = variable("CONTEXTOR_URL").or(saved.as_ref().map(|saved| saved.url.clone()));
         let url = parse_url(url.as_deref().unwrap_or(DEFAULT_ADDRESS))?;
-        let (token, ca) = saved
-            .filter(|saved| saved.url == url.as_str())
-            .map(|it| (Some(it.token), it.ca))
-            .unwrap_or_default();
-        ApiClient::new(
-            url,
-            variable("CONTEXTOR_TOKEN").or(token),
-            variable("CONTEXTOR_CA").map(PathBuf::from).or(ca),
-        )
+        let saved = saved.filter(|saved| saved.url == url.as_str());
+        let (token, ca) = saved.map(|it| (Some(it.token), it.ca)).unwrap_or_default();
+        let ca = variable("CONTEXTOR_CA").map(PathBuf::from).or(ca);
+        ApiClient::new(url, variable("CONTEXTOR_TOKEN").or(token), ca)
     }
 
     pub fn new(url: Url, token: Option<String>, ca: Option<PathBuf>) -> Result<Self, Failure> {
@@ -218,10 +217,7 @@ impl Request<'_> {
                 say_error(sanitize(&failure.error), failure.help.as_deref().map(sanitize).as_deref())
             }
             Err(_) => {
-                return Err(failed(
-                    format_args!("the server answered {status}"),
-                    Some("Is it a Contextor server?"),
-                ));
+                return Err(not_contextor(format!("the server answered {status}")));
             }
         }
         Err(Failure::of_status(status.as_u16()))
@@ -233,12 +229,8 @@ impl Request<'_> {
 
     pub fn answer<T: DeserializeOwned>(self) -> Result<T, Failure> {
         let api = self.api;
-        serde_json::from_slice(&api.wait(self.response()?.bytes())?).map_err(|error| {
-            failed(
-                format_args!("the server's answer cannot be read: {error}"),
-                Some("Is it a Contextor server?"),
-            )
-        })
+        serde_json::from_slice(&api.wait(self.response()?.bytes())?)
+            .map_err(|error| not_contextor(format!("the server's answer cannot be read: {error}")))
     }
 
     /// Passes the response's body to `take` in chunks, until `take` returns false.

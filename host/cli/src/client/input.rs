@@ -26,14 +26,12 @@ pub fn read_hidden(prompt: &str) -> Result<String, Failure> {
             .read_to_string(&mut text)
             .map(|_| text.strip_suffix('\n').map_or(&*text, |it| it.trim_end_matches('\r')).into()),
     };
+    let noun = prompt.to_lowercase();
     match read {
-        Ok(text) if text.is_empty() => Err(wrong_use(
-            format_args!("no {} was given", prompt.to_lowercase()),
-            Some("Type it, or pipe it in."),
-        )),
-        Ok(text) => Ok(text),
-        Err(error) => {
-            Err(wrong_use(format_args!("cannot read the {}: {error}", prompt.to_lowercase()), None))
+        Ok(text) if text.is_empty() => {
+            Err(wrong_use(format!("no {noun} was given"), Some("Type it, or pipe it in.")))
         }
+        Ok(text) => Ok(text),
+        Err(error) => Err(wrong_use(format!("cannot read the {noun}: {error}"), None)),
     }
 }

@@ -61,10 +61,8 @@ pub fn logs(api: &ApiClient, kind: &str, arguments: &LogArguments) -> Result<(),
     loop {
         let lines: Vec<api::LogLine> = api.get(&arguments.name.path(kind, &["logs"]))?;
         // Lines are matched by time too, since their numbers begin anew when the server restarts.
-        let seen = lines
-            .iter()
-            .rposition(|line| Some((line.number, line.at.clone())) == last)
-            .map_or(0, |at| at + 1);
+        let last_seen = lines.iter().rposition(|line| Some((line.number, line.at.clone())) == last);
+        let seen = last_seen.map_or(0, |at| at + 1);
         let text: String = lines[seen..]
             .iter()
             .map(|it| format!("{} {:5} {}\n", short_time(&it.at), it.level.to_uppercase(), it.message))
@@ -111,11 +109,8 @@ pub fn share(api: &ApiClient, kind: &str, arguments: &ShareArguments) -> Result<
         }
         None => {
             let shares: Vec<api::Share> = api.get(&name.path(kind, &["shares"]))?;
-            print(&listing(
-                ["USER", "MAY"],
-                &[],
-                shares.into_iter().map(|it| [it.user, variant_name(it.access)]),
-            ))
+            let rows = shares.into_iter().map(|it| [it.user, variant_name(it.access)]);
+            print(&listing(["USER", "MAY"], &[], rows))
         }
     }
 }

@@ -69,10 +69,8 @@ pub fn login(arguments: &LoginArguments) -> Result<(), Failure> {
         ApiClient::new(api.url.clone(), Some(earlier.token), ca.clone())?.revoke_quietly();
     }
     if let Err(error) = SavedLogin::new(api.url.to_string(), token, ca).write() {
-        return Err(wrong_use(
-            format_args!("cannot keep the token: {error}"),
-            Some("Point XDG_CONFIG_HOME at a folder that you may write."),
-        ));
+        let cure = "Point XDG_CONFIG_HOME at a folder that you may write.";
+        return Err(wrong_use(format_args!("cannot keep the token: {error}"), Some(cure)));
     }
     say(format_args!("Signed in to {} as `{}`", api.url, login.name));
     Ok(())

@@ -78,10 +78,7 @@ pub fn run(api: &ApiClient, kind: &str, command: NamedCommand) -> Result<(), Fai
             let yaml = document.text.clone();
             let request = match name.name.contains('/') || api.exists(&path)? {
                 true if stopped => {
-                    return Err(wrong_use(
-                        format_args!("`{}` is there already", name.name),
-                        Some("Use `stop`."),
-                    ));
+                    return Err(wrong_use(format!("`{}` is there already", name.name), Some("Use `stop`.")));
                 }
                 true => api.send(Method::PUT, &path, &api::DefinitionChange { yaml, revision: None }),
                 false => {

@@ -22,10 +22,8 @@ pub fn listing<const COLUMNS: usize>(
     right: &[usize],
     rows: impl Iterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let rows = [headings.map(String::from)]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.map(|cell| excerpt(&cell, 200)).into());
+    let rows = std::iter::once(headings.map(String::from)).chain(rows);
+    let rows = rows.map(|row| row.map(|cell| excerpt(&cell, 200)).into());
     table(&rows.collect::<Vec<_>>(), right)
 }
 

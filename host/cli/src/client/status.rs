@@ -76,10 +76,8 @@ pub fn of_topology(status: &TopologyStatus) -> String {
         text += &format!("\n{}\n", status.notes.join("\n"));
     }
     if let Some(failure) = status.last_failure.as_ref().filter(|_| status.summary.failure.is_none()) {
-        text += &incident(
-            &format!("It has had {}. The last", counted(status.failures.into(), "failure")),
-            failure,
-        );
+        let failures = counted(status.failures.into(), "failure");
+        text += &incident(&format!("It has had {failures}. The last"), failure);
     }
     let errors = status.parts.iter().filter_map(|it| {
         Some(incident(&format!("The last error of `{}`", it.plan.name), it.last_error.as_ref()?))
@@ -91,10 +89,8 @@ pub fn of_plan(parts: &[PartPlan]) -> String {
     let describe = |part: &PartPlan| {
         let from =
             if part.from.is_empty() { String::new() } else { format!(", from {}", part.from.join(", ")) };
-        let read = part
-            .outputs
-            .iter()
-            .filter(|stream| parts.iter().any(|reader| reader.from.contains(&stream.name)));
+        let is_read = |name| parts.iter().any(|reader| reader.from.contains(name));
+        let read = part.outputs.iter().filter(|stream| is_read(&stream.name));
         let streams: String =
             read.map(|stream| format!("  -> {}: {}\n", stream.name, fields(&stream.fields))).collect();
         format!("{} {}: {}{from}\n{streams}\n", variant_name(part.kind), part.name, part.uses)
@@ -108,20 +104,16 @@ pub fn of_named(status: &NamedStatus) -> String {
     lines.extend((!status.fields.is_empty()).then(|| format!("fields: {}", fields(&status.fields))));
     if let Some(spool) = &status.spool {
         lines.extend(spool.connection.iter().map(|Connection { state, reason }| {
-            format!(
-                "connection: {}{}",
-                variant_name(state),
-                reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
-            )
+            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            format!("connection: {}{reason}", variant_name(state))
         }));
-        let (bytes, most, messages) =
+        let (bytes, limit, messages) =
             (size(spool.bytes), size(spool.max_bytes), counted(spool.messages, "message"));
-        lines.push(format!("spool: {bytes} of {most}; {messages} since the server started"));
+        lines.push(format!("spool: {bytes} of {limit}; {messages} since the server started"));
         lines.extend(spool.notes.iter().cloned());
-        lines.extend(
-            (spool.bytes >= spool.max_bytes)
-                .then(|| "It is full, and takes nothing until its slowest reader goes on".into()),
-        );
+        if spool.bytes >= spool.max_bytes {
+            lines.push("It is full, and takes nothing until its slowest reader goes on".into());
+        }
     }
     lines.extend(status.used_by.iter().map(|it| {
         let backlog =

@@ -165,18 +165,14 @@ pub fn run(api: &ApiClient, command: TopologyCommand) -> Result<(), Failure> {
         TopologyCommand::Resume { name, resets } => {
             post_action(&name, "resume", json!(api::Resumption { reset: resets.parts }), &resets.confirm)
         }
-        TopologyCommand::Rebalance { name, tasks, servers } => post_action(
-            &name,
-            "rebalance",
-            json!(api::Rebalance { parallelism: tasks.into_iter().collect(), servers }),
-            &Confirm::default(),
-        ),
-        TopologyCommand::Rollback { name, revision, resets } => post_action(
-            &name,
-            "rollback",
-            json!(api::Rollback { revision, reset: resets.parts }),
-            &resets.confirm,
-        ),
+        TopologyCommand::Rebalance { name, tasks, servers } => {
+            let body = api::Rebalance { parallelism: tasks.into_iter().collect(), servers };
+            post_action(&name, "rebalance", json!(body), &Confirm::default())
+        }
+        TopologyCommand::Rollback { name, revision, resets } => {
+            let body = api::Rollback { revision, reset: resets.parts };
+            post_action(&name, "rollback", json!(body), &resets.confirm)
+        }
         TopologyCommand::Revisions { name, revision } => show_revisions(api, KIND, &name, revision),
         TopologyCommand::Share(arguments) => share(api, KIND, &arguments),
         TopologyCommand::Delete(ConfirmedItem { name, confirm }) => {
@@ -193,10 +189,8 @@ fn submit(api: &ApiClient, arguments: SubmitArguments) -> Result<(), Failure> {
     }
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
     let vars = variables.texts().map_err(|name| {
-        wrong_use(
-            format_args!("the variable `{name}` is a list or a map"),
-            Some("Give it as text, as in `--set 'topics=[a, b]'`."),
-        )
+        let cure = "Give it as text, as in `--set 'topics=[a, b]'`.";
+        wrong_use(format_args!("the variable `{name}` is a list or a map"), Some(cure))
     })?;
     let stem = || arguments.file.file_stem().unwrap_or_default().to_string_lossy().into();
     let name = ItemName { name: arguments.name.or_else(|| name_in(&document)).unwrap_or_else(stem) };
@@ -209,21 +203,16 @@ fn submit(api: &ApiClient, arguments: SubmitArguments) -> Result<(), Failure> {
         if checked.problems.iter().any(|problem| problem.is_error()) {
             return Err(Failure::WrongUse);
         }
-        return print(&sanitize(&format!(
-            "{}`{}` is ready to run.\n",
-            status::of_plan(&checked.parts),
-            name.name
-        )));
+        let plan = status::of_plan(&checked.parts);
+        return print(&sanitize(&format!("{plan}`{}` is ready to run.\n", name.name)));
     }
     let (Resets { parts: reset, confirm }, paused, local) =
         (arguments.resets, arguments.paused, arguments.local);
     let path = name.path(KIND, &[]);
     let request = match name.name.contains('/') || api.exists(&path)? {
         true if paused => {
-            return Err(wrong_use(
-                format_args!("`{}` is there already", name.name),
-                Some("Use `contextor pause`, and then submit it."),
-            ));
+            let cure = "Use `contextor pause`, and then submit it.";
+            return Err(wrong_use(format_args!("`{}` is there already", name.name), Some(cure)));
         }
         true => {
             let change = api::TopologyChange { yaml, vars, revision: None, reset, leave_stopped: false };
@@ -247,10 +236,8 @@ fn call(api: &ApiClient, name: &ItemName, json: String, timeout: Duration) -> Re
     let reply: api::Reply =
         api.request(Method::POST, &name.path(KIND, &["call"]), &query).json(json).answer()?;
     if let Some(error) = reply.last_error {
-        return Err(failed(
-            sanitize(&format!("no row came out, and one failed meanwhile: {}", error.reason)),
-            None,
-        ));
+        let message = format!("no row came out, and one failed meanwhile: {}", error.reason);
+        return Err(failed(sanitize(&message), None));
     }
     print(&reply.rows.iter().map(|row| format!("{row}\n")).collect::<String>())
 }
@@ -259,10 +246,8 @@ fn tap(api: &ApiClient, name: &ItemName, stream: String, mut wanted: usize) -> R
     let query = [("stream", stream), ("rows", "1000".into())];
     api.request(Method::GET, &name.path(KIND, &["tap"]), &query).events(|data| {
         let Ok(api::Tapped { skipped, rows, .. }) = serde_json::from_slice(data) else {
-            return Err(failed(
-                sanitize(&serde_json::from_slice::<api::Failure>(data).unwrap_or_default().error),
-                None,
-            ));
+            let failure: api::Failure = serde_json::from_slice(data).unwrap_or_default();
+            return Err(failed(sanitize(&failure.error), None));
         };
         if skipped > 0 {
             say(format_args!("({} not shown)", grouped(skipped)));

@@ -36,10 +36,7 @@ impl LocalContext {
             PlannerContext { connectors: &defaults::connectors(), plugins: &plugins, memory_budget: None };
         let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
         keep_secret(secrets);
-        let error = diagnostics
-            .into_iter()
-            .map(|diagnostic| diagnostic.problem)
-            .find(|it| it.severity == Severity::Error);
+        let error = diagnostics.into_iter().map(|it| it.problem).find(|it| it.severity == Severity::Error);
         plan.ok_or_else(|| error.unwrap_or_else(|| Problem::error("it cannot be planned")))
     }
 }

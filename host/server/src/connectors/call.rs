@@ -216,10 +216,8 @@ impl Writer for ReplyWriter {
         for (_, call) in calls.extract_if(.., |_, call| Some(call.end) <= reached || call.caller.is_closed())
         {
             let too_large = || {
-                ApiError::invalid(format_args!(
-                    "the reply is larger than the limit of {} MiB",
-                    MAX_REPLY_BYTES >> 20
-                ))
+                let limit = MAX_REPLY_BYTES >> 20;
+                ApiError::invalid(format!("the reply is larger than the limit of {limit} MiB"))
             };
             call.caller
                 .send(if call.bytes > MAX_REPLY_BYTES { Err(too_large()) } else { Ok(call.rows) })

@@ -1,4 +1,4 @@
-//! The connectors of a hosted topology: the usual ones, restricted to the allowed endpoints, and the server's own.
+//! The connectors of a hosted topology: the built-in connectors, restricted to the allowed endpoints, and the server's own.
 //!
 //! The connectors that reach named sources and destinations are in `host::named`, since they look those up.
 
@@ -42,8 +42,9 @@ pub fn for_topology(
     named: [FnConnector; 2],
     publish: FnConnector,
 ) -> Vec<Arc<dyn Connector>> {
-    let usual = defaults::connectors().into_iter().map(NoStandardStreams::wrap);
-    let restricted = usual.chain(named.map(|it| Arc::new(it) as _)).map(|it| Restricted::wrap(it, allowed));
+    let built_in = defaults::connectors().into_iter().map(NoStandardStreams::wrap);
+    let restricted =
+        built_in.chain(named.map(|it| Arc::new(it) as _)).map(|it| Restricted::wrap(it, allowed));
     let own = [call::source(calls), call::sink(calls), publish].map(|it| Reusing::wrap(Arc::new(it)));
     restricted.chain(own).collect()
 }
@@ -51,8 +52,8 @@ pub fn for_topology(
 /// Returns the connectors of a named source or destination. Unlike the defaults, these plan a new source or sink
 /// each time, since every topology that uses a definition needs its own.
 pub fn for_definition(allowed: &Arc<Allowlist>) -> Vec<Arc<dyn Connector>> {
-    let usual = contextor_connectors::all().into_iter().map(NoStandardStreams::wrap);
-    usual.map(|it| Restricted::wrap(it, allowed)).chain([Arc::new(published::source()) as _]).collect()
+    let built_in = contextor_connectors::all().into_iter().map(NoStandardStreams::wrap);
+    built_in.map(|it| Restricted::wrap(it, allowed)).chain([Arc::new(published::source()) as _]).collect()
 }
 
 /// Returns connectors with the server's own keys, for a topology that is not on a server. Each fails to plan, with a
@@ -76,22 +77,16 @@ pub fn placeholder_connectors() -> Vec<Arc<dyn Connector>> {
 /// Returns the name, the kind and the reference of each part that uses a named source or destination. A source's
 /// history is listed as `SOURCE.history`.
 pub fn references(plan: &Plan) -> impl Iterator<Item = (String, ItemKind, &str)> {
-    let sources = plan
-        .sources()
-        .filter(|(_, it)| it.connector == SOURCE)
-        .map(|(_, it)| (it.name.clone(), ItemKind::Source, &it.transport));
+    let sources = plan.sources().filter(|(_, it)| it.connector == SOURCE);
+    let sources = sources.map(|(_, it)| (it.name.clone(), ItemKind::Source, &it.transport));
     let histories = plan.sources().filter_map(|(_, it)| {
         let history = it.history.as_ref().filter(|history| history.connector == SOURCE)?;
         Some((format!("{}.history", it.name), ItemKind::Source, &history.transport))
     });
-    let sinks = plan
-        .sinks()
-        .filter(|(_, it)| it.connector == DESTINATION)
-        .map(|(_, it)| (it.name.clone(), ItemKind::Destination, &it.transport));
-    sources
-        .chain(histories)
-        .chain(sinks)
-        .filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
+    let sinks = plan.sinks().filter(|(_, it)| it.connector == DESTINATION);
+    let sinks = sinks.map(|(_, it)| (it.name.clone(), ItemKind::Destination, &it.transport));
+    let parts = sources.chain(histories).chain(sinks);
+    parts.filter_map(|(part, kind, reference)| Some((part, kind, reference.as_str()?)))
 }
 
 /// Checks a setting such as `call: true`, whose only purpose is to select its connector.

@@ -41,16 +41,13 @@ pub fn publications(plan: &Plan) -> impl Iterator<Item = Publication<'_>> {
         let mut yaml = format!("{PUBLISHED}: true\nfields:\n");
         fields.iter().for_each(|field| yaml += &format!("  {}: {}\n", text(&field.name), field.kind));
         if !stream.key.is_empty() && stream.key.iter().all(|field| fields.contains(field)) {
-            yaml += &format!(
-                "key: [{}]\n",
-                stream.key.iter().map(|it| text(&it.name)).collect::<Vec<_>>().join(", ")
-            );
+            let key: Vec<_> = stream.key.iter().map(|it| text(&it.name)).collect();
+            yaml += &format!("key: [{}]\n", key.join(", "));
         }
         // The publishing topology's own source has already rejected times that are too far ahead.
-        stream.tables[0]
-            .time
-            .iter()
-            .for_each(|time| yaml += &format!("time: {}\nmax_ahead: 36500d\n", text(time)));
+        if let Some(time) = &stream.tables[0].time {
+            yaml += &format!("time: {}\nmax_ahead: 36500d\n", text(time));
+        }
         Some(Publication { name: sink.transport.as_str()?, fields, yaml })
     })
 }

@@ -20,10 +20,8 @@ impl Restricted {
     }
 
     fn admit<T: ?Sized>(&self, planned: Arc<T>, addresses: fn(&T) -> &[Address]) -> Planned<T> {
-        self.allowed
-            .check(addresses(&planned))
-            .map(|()| planned)
-            .map_err(|problem| vec![problem.at([self.info().key])])
+        self.allowed.check(addresses(&planned)).map_err(|problem| vec![problem.at([self.info().key])])?;
+        Ok(planned)
     }
 }
 

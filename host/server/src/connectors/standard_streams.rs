@@ -28,19 +28,13 @@ fn is_standard(file: &Value) -> bool {
 }
 
 pub fn stdout_warnings(plan: &Plan) -> impl Iterator<Item = api::Problem> {
-    plan.sinks().filter(|(_, sink)| sink.connector == FILE && is_standard(&sink.transport)).map(
-        |(_, sink)| {
-            let message = format!(
-                "a server has no standard output, so sink `{}` keeps only its latest rows",
-                sink.name
-            );
-            let help = format!(
-                "`contextor tap {} {}` shows them. Name a file to keep them all.",
-                plan.name, sink.name
-            );
-            api::Problem::of_whole(api::Severity::Warning, message, Some(help))
-        },
-    )
+    let sinks = plan.sinks().filter(|(_, sink)| sink.connector == FILE && is_standard(&sink.transport));
+    sinks.map(|(_, sink)| {
+        let (topology, sink) = (&plan.name, &sink.name);
+        let message = format!("a server has no standard output, so sink `{sink}` keeps only its latest rows");
+        let help = format!("`contextor tap {topology} {sink}` shows them. Name a file to keep them all.");
+        api::Problem::of_whole(api::Severity::Warning, message, Some(help))
+    })
 }
 
 impl NoStandardStreams {

@@ -35,11 +35,8 @@ impl Databases {
         for (_, source) in plan.sources() {
             read.extend(files(&source.name, source.connector, &source.transport));
             if let Some(history) = &source.history {
-                read.extend(files(
-                    &format!("{}.history", source.name),
-                    history.connector,
-                    &history.transport,
-                ));
+                let part = format!("{}.history", source.name);
+                read.extend(files(&part, history.connector, &history.transport));
             }
         }
         let written = plan.sinks().flat_map(|(_, it)| files(&it.name, it.connector, &it.transport)).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use contextor_topology::{Direction, HostedText, Privileges, Secrets};
 
 use super::{Host, Owner};
-use crate::error::{ApiError, Result, blocking, problems_of};
+use crate::error::{Result, blocking};
 use crate::store::{DesiredState, Item, ItemKind, ItemText, User};
 use contextor_api as api;
 
@@ -52,7 +52,7 @@ impl EditorRights {
             let (_, present) = host.store.text(item.id, item.revision)?;
             admitted = Privileges::keep_sources(hosted(item.kind, &item.name, &present), text, &hosting);
         }
-        admitted.map_err(|it| ApiError::from_problems(problems_of(&it, owner.workspace.root(), &item.name)))
+        admitted.map_err(|diagnostics| owner.invalid_text(&diagnostics, &item.name))
     }
 }
 

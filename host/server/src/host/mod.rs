@@ -126,10 +126,7 @@ impl Host {
     pub async fn close(&self) {
         self.is_closing.store(true, Relaxed);
         let (topologies, named) = (self.topologies(), self.all_named());
-        join_all(
-            topologies.iter().map(|topology| topology.request(Command::Close, ConfirmedLosses::default())),
-        )
-        .await;
+        join_all(topologies.iter().map(|it| it.request(Command::Close, ConfirmedLosses::default()))).await;
         join_all(named.iter().map(|named| named.close())).await;
         join_all(self.pool.iter().map(|pool| pool.leave())).await;
     }
@@ -223,20 +220,14 @@ impl Host {
 
     /// Has topologies plan again, after a change to something that their plans depend on.
     pub fn plan_again(&self, is_affected: impl Fn(&Topology) -> bool) {
-        self.topologies()
-            .iter()
-            .filter(|it| is_affected(it))
-            .for_each(|topology| topology.tell(Command::PlanAgain));
+        self.topologies().iter().filter(|it| is_affected(it)).for_each(|it| it.tell(Command::PlanAgain));
     }
 
     /// Applies the withdrawal of a right. Returns once everything that depended on the right has stopped.
     pub async fn enforce(self: &Arc<Self>, is_affected: impl Fn(&Topology) -> bool) {
         let affected: Vec<_> =
             self.topologies().into_iter().filter(|topology| is_affected(topology)).collect();
-        join_all(
-            affected.iter().map(|topology| topology.request(Command::Enforce, ConfirmedLosses::default())),
-        )
-        .await;
+        join_all(affected.iter().map(|it| it.request(Command::Enforce, ConfirmedLosses::default()))).await;
     }
 
     /// Reads definitions again, after a change to something that they depend on.

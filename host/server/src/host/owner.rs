@@ -10,12 +10,12 @@ use axum::http::StatusCode;
 use contextor_engine::DeadLetters;
 use contextor_model::memory_budget::MemoryBudget;
 use contextor_sandbox::PluginLoader;
-use contextor_topology::{Fence, Hosting};
+use contextor_topology::{Diagnostic, Fence, Hosting};
 use tokio::sync::watch;
 
 use super::disk::{DiskUsage, usage_of};
 use crate::config::Config;
-use crate::error::{ApiError, Result};
+use crate::error::{ApiError, Result, problems_of};
 use crate::store::{Item, Store, User};
 use crate::util::locked;
 use contextor_api::Amounts;
@@ -73,6 +73,11 @@ impl Owner {
 
     pub(super) fn hosting(&self, store: &Store) -> Result<Hosting> {
         Ok(Hosting { fence: self.workspace.clone(), secrets: store.secret_values(self.id)? })
+    }
+
+    /// Returns the error for a text that was parsed under `name` in this workspace.
+    pub(super) fn invalid_text(&self, diagnostics: &[Diagnostic], name: &str) -> ApiError {
+        ApiError::from_problems(problems_of(diagnostics, self.workspace.root(), name))
     }
 
     pub(super) fn folder_of(&self, item: &Item) -> PathBuf {

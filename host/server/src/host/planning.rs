@@ -150,9 +150,8 @@ impl HostedPlanner {
     fn parse_blocking(&self, text: &ItemText) -> Result<ParsedTopology> {
         let HostedPlanner { host, owner, name, editor, .. } = self;
         editor.iter().try_for_each(|rights| rights.check(host, text, self.purpose))?;
-        ParsedTopology::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?).map_err(
-            |diagnostic| ApiError::from_problems(problems_of(&[*diagnostic], owner.workspace.root(), name)),
-        )
+        ParsedTopology::hosted(name, &text.yaml, &text.vars, &owner.hosting(&host.store)?)
+            .map_err(|diagnostic| owner.invalid_text(&[*diagnostic], name))
     }
 
     fn plan_blocking(
@@ -162,7 +161,7 @@ impl HostedPlanner {
         extent: Extent,
     ) -> Result<PlannedTopology> {
         let HostedPlanner { host, owner, name, connectors, search, .. } = self;
-        let problems = |diagnostics: &[_]| problems_of(diagnostics, owner.workspace.root(), name);
+
         let mut parsed = self.parse_blocking(text)?;
         let overrides = apply_overrides(overrides, &mut parsed)?;
 
@@ -171,10 +170,7 @@ impl HostedPlanner {
         let mut files: BTreeSet<PathBuf> = parsed.included_files().iter().cloned().collect();
         let Checked { plan, fragment, diagnostics, mut secrets, .. } = parsed.check(&context);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
-        let plan = Plan {
-            name: name.clone(),
-            ..plan.ok_or_else(|| ApiError::from_problems(problems(&diagnostics)))?
-        };
+        let plan = Plan { name: name.clone(), ..plan.ok_or_else(|| owner.invalid_text(&diagnostics, name))? };
         if extent == Extent::Whole {
             connectors::check_calls(&plan)?;
             self.check_spills(&plan, |_| 1)?;
@@ -183,7 +179,7 @@ impl HostedPlanner {
         let named = self.named_in(&plan)?;
         named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
         host.hide_data_folder(&mut secrets);
-        let warnings = problems(&diagnostics);
+        let warnings = problems_of(&diagnostics, owner.workspace.root(), name);
         let used = catalog.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
         let plugin_files: Vec<PathBuf> = used.map(|(file, _)| file).collect();
         files.extend(plugin_files.iter().cloned().chain(files_named_by(&plan, &named)));
@@ -210,18 +206,14 @@ impl HostedPlanner {
     /// Checks that the buffers' spill limits fit the owner's disk. Spill files have no names, so no measurement finds
     /// them.
     pub fn check_spills(&self, plan: &Plan, copies: impl Fn(usize) -> u64) -> Result {
-        let bytes =
-            sum_over_buffers(
-                plan,
-                copies,
-                |_, it| if it.overflow == Overflow::Spill { it.spill_bytes } else { 0 },
-            );
+        let spilled =
+            |_: &Stream, it: Buffer| if it.overflow == Overflow::Spill { it.spill_bytes } else { 0 };
+        let bytes = sum_over_buffers(plan, copies, spilled);
         if bytes > 0 && bytes > self.owner.disk_left() {
             let (needed, left) = (bytes >> 20, self.owner.disk_left() >> 20);
-            let error = format!(
-                "its buffers may spill {needed} MB, and `{}` has {left} MB of disk left",
-                self.owner.name
-            );
+            let owner = &self.owner.name;
+            let error =
+                format!("its buffers may spill {needed} MB, and `{owner}` has {left} MB of disk left");
             return Err(ApiError::invalid(error).help("Give them a lower `limit`."));
         }
         Ok(())

@@ -109,10 +109,8 @@ impl Host {
             .load(wasm)
             .map_err(|fault| ApiError::invalid(format_args!("this is no plugin: {fault}")))?;
         let stem = format!("{}-{}", plugin.description().name, plugin.description().version);
-        Ok(stem
-            .trim_start_matches('.')
-            .replace(|it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it), "_")
-            + ".wasm")
+        let is_unsafe = |it: char| !it.is_ascii_alphanumeric() && !"-._".contains(it);
+        Ok(stem.trim_start_matches('.').replace(is_unsafe, "_") + ".wasm")
     }
 }
 
@@ -155,11 +153,9 @@ impl PluginWatcher {
                 };
                 self.0.entry(Some(owner.id)).or_insert_with(first_poll);
             }
-            let changed: Vec<_> = self
-                .0
-                .iter_mut()
-                .filter_map(|(owner, it)| it.has_settled_change().then_some(*owner))
-                .collect();
+            let changed =
+                self.0.iter_mut().filter_map(|(owner, it)| it.has_settled_change().then_some(*owner));
+            let changed = Vec::from_iter(changed);
             if changed.contains(&None) {
                 let loading = host.clone();
                 tokio::task::spawn_blocking(move || loading.load_plugins()).await.ok();

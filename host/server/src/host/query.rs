@@ -60,24 +60,20 @@ impl QueryContext for HostedQuery {
                 && named.defined().is_ok_and(|it| fits(origin, &it.definition.settings))
                 && self.host.find_named(&self.owner, ItemKind::Source, &reference(named)).is_ok()
         };
-        let best = self
-            .host
-            .all_named()
-            .into_iter()
-            .filter(is_fit)
-            .min_by_key(|it| (it.owner.id != self.owner.id, it.id));
+        let candidates = self.host.all_named().into_iter().filter(is_fit);
+        let best = candidates.min_by_key(|it| (it.owner.id != self.owner.id, it.id));
         best.map(|named| End::named(origin, &reference(&named))).ok_or_else(|| {
-            Problem::error("none of the sources that you can use reads that").cure(format!(
-                "Add one with `{}`, or give the address of {}.",
-                origin.connector, origin.system
-            ))
+            let cure =
+                format!("Add one with `{}`, or give the address of {}.", origin.connector, origin.system);
+            Problem::error("none of the sources that you can use reads that").cure(cure)
         })
     }
 
-    fn rewind<'a>(&'a self, end: &'a End, since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+    fn rewind<'a>(&'a self, endpoint: &'a End, since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
         Box::pin(async move {
-            let named =
-                end.reference().and_then(|it| self.host.find_named(&self.owner, ItemKind::Source, it).ok());
+            let named = endpoint
+                .reference()
+                .and_then(|it| self.host.find_named(&self.owner, ItemKind::Source, it).ok());
             let Some(named) = named else { return Ok(None) };
             let Some(shared) = named.shared_source() else {
                 let skips_past =
@@ -101,15 +97,8 @@ impl QueryContext for HostedQuery {
     ) -> BoxFuture<'a, Result<Plan, Problem>> {
         Box::pin(async {
             let text = ItemText { yaml: yaml.into(), vars: variables.clone() };
-            let PlannedTopology { plan, secrets, .. } =
-                self.planner.plan(&text, &BTreeMap::new()).await.map_err(|error| {
-                    let api::Failure { error, help, problems, .. } = *error.body;
-                    let (message, cure) = problems
-                        .into_iter()
-                        .find(|it| it.is_error())
-                        .map_or((error, help), |it| (it.message, it.help));
-                    Problem { cure, ..Problem::error(message) }
-                })?;
+            let planned = self.planner.plan(&text, &BTreeMap::new()).await;
+            let PlannedTopology { plan, secrets, .. } = planned.map_err(ApiError::into_first_problem)?;
             locked(&self.secrets).extend(&secrets);
             Arc::into_inner(plan).ok_or_else(|| Problem::error("its plan is in use"))
         })
@@ -183,11 +172,10 @@ impl HostedQuery {
             it.connector == connectors::SOURCE && it.source.info().recovery == Recovery::Spools
         });
         let shared = match sources.first().filter(|_| collects) {
-            Some(name) => Some(
-                host.find_named(&self.owner, ItemKind::Source, name)?
-                    .shared_source()
-                    .ok_or_else(|| ApiError::conflict("its source has no spool"))?,
-            ),
+            Some(name) => {
+                let shared = host.find_named(&self.owner, ItemKind::Source, name)?.shared_source();
+                Some(shared.ok_or_else(|| ApiError::conflict("its source has no spool"))?)
+            }
             None => None,
         };
         let reader =

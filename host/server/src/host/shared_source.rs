@@ -76,13 +76,8 @@ impl SourceSupervisor {
         stop_task(current.take()).await;
         *locked(&self.addresses) = source.info().addresses.clone();
         let stop = watch::Sender::new(false);
-        let work = keep_collecting(
-            self.shared.clone(),
-            source.clone(),
-            self.identity.clone(),
-            self.owner.clone(),
-            stop.subscribe(),
-        );
+        let (shared, identity, owner) = (self.shared.clone(), self.identity.clone(), self.owner.clone());
+        let work = keep_collecting(shared, source.clone(), identity, owner, stop.subscribe());
         *current = Some(ConnectorTask {
             transport: transport.clone(),
             stop,
@@ -114,10 +109,8 @@ async fn stop_task(current: Option<ConnectorTask>) {
 
 /// Reads or creates the session's identity, which lasts as long as the spool.
 fn identity_in(folder: &Path) -> Result<String> {
-    let stored = folder
-        .read_dir()?
-        .flatten()
-        .find_map(|it| Some(it.file_name().to_str()?.strip_prefix("identity-")?.to_owned()));
+    let mut files = folder.read_dir()?.flatten();
+    let stored = files.find_map(|it| Some(it.file_name().to_str()?.strip_prefix("identity-")?.to_owned()));
     if let Some(identity) = stored {
         return Ok(identity);
     }

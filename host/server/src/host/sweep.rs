@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use contextor_engine::{DefaultContext, Playback, RunContext, RunOptions, Script};
-use contextor_lab::StandIn;
+use contextor_lab::MockSource;
 use contextor_lab::sweep::{self, Grid, Labels, Setting, Setup, SignalRule, Sweep, Variation, Workbench};
 use contextor_model::Problem;
 use contextor_model::connector::BoxFuture;
@@ -68,7 +68,7 @@ impl HostedSweep {
             }
             if let Some(script) = recent[&source.name].again().filter(|script| script.start().is_some()) {
                 scripts.push((source.name.clone(), script));
-                Arc::make_mut(source).source = Arc::new(StandIn::of(source.source.clone()));
+                Arc::make_mut(source).source = Arc::new(MockSource::of(source.source.clone()));
             }
         }
         Ok(scripts)
@@ -85,12 +85,7 @@ impl Workbench for SweepWorkbench {
                 hosted.planner.plan(&with_setting(&hosted.text, setting), &Default::default()).await?;
             blocking(move || hosted.set_up(planned)).await
         };
-        Box::pin(async move {
-            setting_up.await.map_err(|ApiError { body, .. }| {
-                let first = body.problems.into_iter().find(|problem| problem.is_error());
-                first.map_or(body.error, |problem| problem.message)
-            })
-        })
+        Box::pin(async { setting_up.await.map_err(|error| error.into_first_problem().message) })
     }
 
     fn cure_for_endless(&self) -> &'static str {
@@ -139,11 +134,9 @@ impl Host {
             }
             .redact(&secrets)
         })?;
-        outcome
-            .trials
-            .iter_mut()
-            .flat_map(|trial| &mut trial.error)
-            .for_each(|error| *error = secrets.hide(error));
+        for error in outcome.trials.iter_mut().flat_map(|trial| &mut trial.error) {
+            *error = secrets.hide(error);
+        }
         Ok(api::Swept { report: sweep::html(&outcome), outcome })
     }
 }

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::{ConnectInfo, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -74,10 +73,9 @@ pub fn routes() -> Vec<Route> {
 impl App {
     fn cookie(&self, session: &str, days: i64) -> [(header::HeaderName, String); 1] {
         let (seconds, secure) = (days * 86_400, if self.is_secure { "; Secure" } else { "" });
-        [(
-            header::SET_COOKIE,
-            format!("{COOKIE}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"),
-        )]
+        let cookie =
+            format!("{COOKIE}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
+        [(header::SET_COOKIE, cookie)]
     }
 
     fn signed_in(&self, user: &User) -> Result<impl IntoResponse + use<>> {
@@ -130,12 +128,12 @@ async fn login(
     app.accounts.make_token(&user, &given.label).map(Json)
 }
 
-async fn session(State(app): AppState, caller: Extension<Caller>) -> Result<Json<api::Session>> {
+async fn session(State(app): AppState, caller: Caller) -> Result<Json<api::Session>> {
     let csrf_token = caller.credential.is_session.then(|| csrf_token_of(&caller.token));
     Ok(Json(api::Session { user: app.describe_user(&caller.user)?, csrf_token }))
 }
 
-async fn sign_out(State(app): AppState, caller: Extension<Caller>) -> Result<impl IntoResponse> {
+async fn sign_out(State(app): AppState, caller: Caller) -> Result<impl IntoResponse> {
     app.store.remove_token(caller.credential.id, None)?;
     Ok((StatusCode::NO_CONTENT, app.cookie("", 0)))
 }
@@ -143,16 +141,14 @@ async fn sign_out(State(app): AppState, caller: Extension<Caller>) -> Result<imp
 async fn change_password(
     State(app): AppState,
     client: Client,
-    caller: Extension<Caller>,
+    caller: Caller,
     Json(change): Json<api::PasswordChange>,
 ) -> Result<StatusCode> {
-    let user =
-        app.accounts.verify(client.ip(), &caller.user.name, change.old_password).await.map_err(|error| {
-            match error.status {
-                StatusCode::UNAUTHORIZED => ApiError::forbidden("the old password is wrong"),
-                _ => error,
-            }
-        })?;
+    let verified = app.accounts.verify(client.ip(), &caller.user.name, change.old_password).await;
+    let user = verified.map_err(|error| match error.status {
+        StatusCode::UNAUTHORIZED => ApiError::forbidden("the old password is wrong"),
+        _ => error,
+    })?;
     let hash = app.accounts.hasher.hash(change.new_password).await?;
     app.store.change_user(user.id, &api::UserChange::default(), Some(&hash))?;
     app.store.remove_sessions_but(user.id, caller.credential.id)?;
@@ -164,57 +160,48 @@ fn owner_filter(caller: &Caller) -> Option<i64> {
     (caller.user.role != Role::Admin).then_some(caller.user.id)
 }
 
-async fn tokens(State(app): AppState, caller: Extension<Caller>) -> Result<Json<Vec<api::Token>>> {
+async fn tokens(State(app): AppState, caller: Caller) -> Result<Json<Vec<api::Token>>> {
     app.store.tokens(owner_filter(&caller)).map(Json)
 }
 
 async fn make_token(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     Json(new): Json<api::NewToken>,
 ) -> Result<Json<api::Token>> {
     app.accounts.make_token(&caller.user, &new.label).map(Json)
 }
 
-async fn revoke_token(
-    State(app): AppState,
-    caller: Extension<Caller>,
-    Path(id): Path<i64>,
-) -> Result<StatusCode> {
+async fn revoke_token(State(app): AppState, caller: Caller, Path(id): Path<i64>) -> Result<StatusCode> {
     let is_revoked = app.store.remove_token(id, owner_filter(&caller))?;
     is_revoked
         .then_some(StatusCode::NO_CONTENT)
         .ok_or_else(|| ApiError::not_found(format_args!("there is no token {id}")))
 }
 
-async fn secrets(State(app): AppState, caller: Extension<Caller>) -> Result<Json<Vec<api::Secret>>> {
+async fn secrets(State(app): AppState, caller: Caller) -> Result<Json<Vec<api::Secret>>> {
     app.store.secrets(caller.user.id).map(Json)
 }
 
 async fn set_secret(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     Path(name): Path<String>,
     Json(secret): Json<api::SecretValue>,
 ) -> Result<StatusCode> {
     names::check("secret", &name)?;
     let others = app.store.secrets(caller.user.id)?.iter().filter(|other| other.name != name).count();
     if others >= MAX_SECRETS || secret.value.len() > MAX_SECRET_BYTES {
-        return Err(ApiError::invalid(format_args!(
-            "a user may have {MAX_SECRETS} secrets, of up to {} KiB each",
-            MAX_SECRET_BYTES >> 10
-        )));
+        let size = MAX_SECRET_BYTES >> 10;
+        let error = format!("a user may have {MAX_SECRETS} secrets, of up to {size} KiB each");
+        return Err(ApiError::invalid(error));
     }
     app.store.set_secret(caller.user.id, &name, &secret.value)?;
     app.apply_secrets_of(&caller.user).await;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn remove_secret(
-    State(app): AppState,
-    caller: Extension<Caller>,
-    Path(name): Path<String>,
-) -> Result<StatusCode> {
+async fn remove_secret(State(app): AppState, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
     let (host, owner, secret) = (app.host.clone(), caller.user.clone(), name.clone());
     if let Some(item) = blocking(move || host.user_of_secret(&owner, &secret)).await? {
         return Err(ApiError::conflict(format_args!("{} `{}` uses that secret", item.kind, item.name)));

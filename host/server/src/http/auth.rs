@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::RequestExt;
-use axum::extract::{Query, RawPathParams, Request, State};
+use axum::extract::rejection::ExtensionRejection;
+use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use axum::{Extension, RequestExt};
 use tracing::Instrument;
 
 use super::App;
@@ -37,6 +39,21 @@ pub struct Target {
     pub item: Item,
     pub access: Access,
 }
+
+/// Lets a handler take as arguments the values that [`admit`] has attached to the request.
+macro_rules! extract_from_extensions {
+    ($($type:ty),*) => {$(
+        impl<S: Send + Sync> FromRequestParts<S> for $type {
+            type Rejection = ExtensionRejection;
+
+            async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Self::Rejection> {
+                Ok(Extension::<Self>::from_request_parts(parts, state).await?.0)
+            }
+        }
+    )*};
+}
+
+extract_from_extensions!(Caller, Target, ConfirmedLosses);
 
 impl Caller {
     pub fn revision(&self, text: ItemText, note: String) -> Revision {
@@ -70,17 +87,13 @@ pub async fn admit(
         let is_json = text_of(request.headers(), header::CONTENT_TYPE.as_str())
             .is_some_and(|it| it.starts_with("application/json"));
         if !is_safe && !is_json {
-            return Err(ApiError::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "this route takes `Content-Type: application/json`",
-            ));
+            let error = "this route takes `Content-Type: application/json`";
+            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
         }
     } else {
         let caller = identify(&app, request.headers(), is_safe)?;
-        let parameters = request
-            .extract_parts::<RawPathParams>()
-            .await
-            .map_err(|error| ApiError::new(error.status(), error.body_text()))?;
+        let parameters = request.extract_parts::<RawPathParams>().await;
+        let parameters = parameters.map_err(|error| ApiError::new(error.status(), error.body_text()))?;
         let parameter =
             |wanted: &str| parameters.iter().find(|(name, _)| *name == wanted).map_or("", |(_, value)| value);
         let owner = caller.resolve(parameter("owner"));
@@ -123,10 +136,8 @@ fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 fn identify(app: &App, headers: &HeaderMap, is_safe: bool) -> Result<Caller> {
     let bearer = text_of(headers, header::AUTHORIZATION.as_str()).and_then(|value| {
-        value
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token.trim())
+        let (scheme, token) = value.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
     });
     let cookies =
         headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
@@ -135,10 +146,9 @@ fn identify(app: &App, headers: &HeaderMap, is_safe: bool) -> Result<Caller> {
         ApiError::new(StatusCode::UNAUTHORIZED, error).help("Use `contextor login`, or set CONTEXTOR_TOKEN.")
     };
     let token = bearer.or(cookie).ok_or_else(|| unknown("nobody is signed in"))?;
-    let (user, credential) = app
-        .accounts
-        .authenticate(token)?
-        .ok_or_else(|| unknown("this token or session is wrong, revoked or over"))?;
+    let found = app.accounts.authenticate(token)?;
+    let (user, credential) =
+        found.ok_or_else(|| unknown("this token or session is wrong, revoked or over"))?;
     if bearer.is_none()
         && !is_safe
         && !text_of(headers, CSRF_HEADER).is_some_and(|offered| is_csrf_token(offered, token))

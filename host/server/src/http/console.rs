@@ -32,16 +32,9 @@ pub fn without_console(reason: &str) -> String {
 
 impl App {
     fn console_file(&self, path: &str) -> Result<&'static [u8]> {
-        let files = self
-            .host
-            .config
-            .console
-            .map_err(|reason| ApiError::new(StatusCode::NOT_IMPLEMENTED, without_console(reason)))?;
-        files
-            .iter()
-            .find(|(name, _)| *name == path)
-            .map(|(_, content)| *content)
-            .ok_or_else(|| ApiError::not_found("there is no such file"))
+        let absent = |reason| ApiError::new(StatusCode::NOT_IMPLEMENTED, without_console(reason));
+        let file = self.host.config.console.map_err(absent)?.iter().find(|(name, _)| *name == path);
+        file.map(|(_, content)| *content).ok_or_else(|| ApiError::not_found("there is no such file"))
     }
 }
 

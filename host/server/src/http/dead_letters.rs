@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
@@ -101,7 +100,7 @@ impl App {
 
 async fn show(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(PartFilter { part }): Query<PartFilter>,
 ) -> Result<Json<api::DeadLetters>> {
     let (letters, secrets) = app.dead_letters(&target, part).await?;
@@ -124,7 +123,7 @@ async fn show(
 
 async fn download(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(PartFilter { part }): Query<PartFilter>,
 ) -> Result<impl IntoResponse> {
     let (letters, secrets) = app.dead_letters(&target, part).await?;
@@ -138,14 +137,13 @@ async fn download(
 
 async fn send(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(PartFilter { part }): Query<PartFilter>,
 ) -> Result<Json<api::RowCount>> {
     if target.item.tuning.is_pooled {
-        return Err(ApiError::conflict(
-            "a pool cannot take rows back, since each server has only some of the keys",
-        )
-        .help("Download them, and publish them to the topology's input again."));
+        let error =
+            ApiError::conflict("a pool cannot take rows back, since each server has only some of the keys");
+        return Err(error.help("Download them, and publish them to the topology's input again."));
     }
     let topology = app.host.topology(target.item.id)?;
     let rows = blocking(move || Ok(topology.dead_letters.send_again(part.as_deref())?)).await?;
@@ -154,7 +152,7 @@ async fn send(
 
 async fn clear(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(PartFilter { part }): Query<PartFilter>,
 ) -> Result<Json<api::RowCount>> {
     let topology = app.host.topology(target.item.id)?;

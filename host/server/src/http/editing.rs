@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use contextor_lab::sweep::{self, Measure};
@@ -57,7 +56,7 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-async fn catalog(State(app): AppState, caller: Extension<Caller>) -> Result<Json<api::Catalog>> {
+async fn catalog(State(app): AppState, caller: Caller) -> Result<Json<api::Catalog>> {
     let connectors = app.host.connectors_for(&app.host.owner(&caller.user.name)?, &Default::default());
     let all = |schema_of: fn(&ConnectorInfo) -> Option<Value>| {
         let describe = |info @ ConnectorInfo { key, has_history, .. }| {
@@ -95,7 +94,7 @@ impl App {
 
 async fn check(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     Json(draft): Json<api::Draft>,
 ) -> Result<Json<api::Checked>> {
     let (planner, _) = app.planner_for(&caller, &draft).await?;
@@ -104,7 +103,7 @@ async fn check(
 
 async fn preview(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     Json(draft): Json<api::Draft>,
 ) -> Result<Json<api::Preview>> {
     let (planner, running) = app.planner_for(&caller, &draft).await?;
@@ -116,7 +115,7 @@ async fn preview(
 
 async fn sweep(
     State(app): AppState,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     Json(request): Json<api::Sweep<Measure>>,
 ) -> Result<Json<api::Swept<sweep::Outcome>>> {
     let (planner, running) = app.planner_for(&caller, &request.draft).await?;
@@ -143,11 +142,7 @@ async fn examples(State(app): AppState) -> Json<Vec<api::Example>> {
     Json(examples_in(app.host.config.examples).collect())
 }
 
-async fn copy_files(
-    State(app): AppState,
-    caller: Extension<Caller>,
-    Path(name): Path<String>,
-) -> Result<StatusCode> {
+async fn copy_files(State(app): AppState, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
     let (files, owner) = (app.host.config.examples, app.host.owner(&caller.user.name)?);
     let example = examples_in(files)
         .find(|it| it.name == name)

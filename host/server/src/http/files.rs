@@ -187,7 +187,7 @@ impl App {
 async fn upload(
     State(app): AppState,
     Extension(owner): Workspace,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    confirmed: ConfirmedLosses,
     Path(requested): Path<FilePath>,
     body: Body,
 ) -> Result<Json<api::File>> {
@@ -220,7 +220,7 @@ async fn upload(
 async fn remove(
     State(app): AppState,
     Extension(owner): Workspace,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    confirmed: ConfirmedLosses,
     Path(requested): Path<FilePath>,
 ) -> Result<StatusCode> {
     let path = requested.inside(&owner)?;

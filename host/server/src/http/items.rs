@@ -1,6 +1,5 @@
 //! Routes that topologies, sources and destinations have in common: lists, revisions, shares and logs.
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use contextor_topology::masked;
@@ -77,23 +76,14 @@ impl App {
     }
 }
 
-async fn list(
-    State(app): AppState,
-    caller: Extension<Caller>,
-    kind: ItemKind,
-) -> Result<Json<Vec<api::Summary>>> {
-    Ok(Json(
-        app.store
-            .items_for(&caller.user, kind)?
-            .iter()
-            .map(|(item, access)| app.summary(item, *access))
-            .collect(),
-    ))
+async fn list(State(app): AppState, caller: Caller, kind: ItemKind) -> Result<Json<Vec<api::Summary>>> {
+    let items = app.store.items_for(&caller.user, kind)?;
+    Ok(Json(items.iter().map(|(item, access)| app.summary(item, *access)).collect()))
 }
 
 async fn text(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(query): Query<RevisionQuery>,
 ) -> Result<Json<api::Text>> {
     let (revision, mut text) =
@@ -105,13 +95,13 @@ async fn text(
     Ok(Json(api::Text { revision, yaml: text.yaml, vars: text.vars }))
 }
 
-async fn revisions(State(app): AppState, target: Extension<Target>) -> Result<Json<Vec<api::Revision>>> {
+async fn revisions(State(app): AppState, target: Target) -> Result<Json<Vec<api::Revision>>> {
     app.store.revisions(target.item.id).map(Json)
 }
 
 async fn logs(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Vec<api::LogLine>>> {
     let journal = match target.item.kind {
@@ -121,13 +111,13 @@ async fn logs(
     Ok(Json(journal.lines_after(query.after.unwrap_or(0))))
 }
 
-async fn shares(State(app): AppState, target: Extension<Target>) -> Result<Json<Vec<api::Share>>> {
+async fn shares(State(app): AppState, target: Target) -> Result<Json<Vec<api::Share>>> {
     app.store.shares(target.item.id).map(Json)
 }
 
 async fn share(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Path(path): Path<UserPath>,
     Json(sharing): Json<api::Sharing>,
 ) -> Result<StatusCode> {
@@ -142,8 +132,8 @@ async fn share(
 
 async fn unshare(
     State(app): AppState,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    target: Target,
+    confirmed: ConfirmedLosses,
     Path(path): Path<UserPath>,
 ) -> Result<StatusCode> {
     let user = app.host.user(&path.user)?;

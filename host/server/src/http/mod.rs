@@ -75,13 +75,8 @@ fn routes() -> Vec<Route> {
 
 pub fn router(app: Arc<App>) -> Router {
     let add = |router: Router<Arc<App>>, route: Route| {
-        router.route(
-            &route.path,
-            route.handler.route_layer(from_fn_with_state(
-                (app.clone(), route.permission, route.changes_nothing),
-                auth::admit,
-            )),
-        )
+        let checks = from_fn_with_state((app.clone(), route.permission, route.changes_nothing), auth::admit);
+        router.route(&route.path, route.handler.route_layer(checks))
     };
     routes()
         .into_iter()

@@ -1,6 +1,5 @@
 //! Routes for named sources and destinations.
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 
@@ -65,80 +64,60 @@ impl App {
 
 async fn create(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     kind: ItemKind,
     Json(new): Json<api::NewDefinition>,
 ) -> Result<Json<Applied>> {
     let first = caller.revision(ItemText { yaml: new.yaml, ..ItemText::default() }, "defined".into());
     let wanted = if new.stopped { DesiredState::Paused } else { DesiredState::Running };
-    app.applied_to(
-        &*app.host.add_named(kind, &caller.user, &new.name, &first, wanted).await?,
-        Access::Own,
-        "defined",
-    )
+    let named = app.host.add_named(kind, &caller.user, &new.name, &first, wanted).await?;
+    app.applied_to(&named, Access::Own, "defined")
 }
 
 async fn update(
     State(app): AppState,
-    caller: Extension<Caller>,
-    target: Extension<Target>,
+    caller: Caller,
+    target: Target,
     Json(change): Json<api::DefinitionChange>,
 ) -> Result<Json<Applied>> {
-    let (named, revision) = (
-        app.host.named(target.item.id)?,
-        caller.revision(ItemText { yaml: change.yaml, ..ItemText::default() }, "updated".into()),
-    );
+    let named = app.host.named(target.item.id)?;
+    let revision = caller.revision(ItemText { yaml: change.yaml, ..ItemText::default() }, "updated".into());
     app.host.check_edit(&caller.user, &target.item, &revision.text).await?;
     named.update(&app.host, &revision, change.revision).await?;
     app.applied_to(&named, target.access, "updated")
 }
 
-async fn switch(State(app): AppState, target: Extension<Target>, starts: bool) -> Result<Json<Applied>> {
+async fn switch(State(app): AppState, target: Target, starts: bool) -> Result<Json<Applied>> {
     let named = app.host.named(target.item.id)?;
     named.set_started(&app.host, starts).await?;
     app.applied_to(&named, target.access, if starts { "started" } else { "stopped" })
 }
 
-async fn delete(
-    State(app): AppState,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
-) -> Result<StatusCode> {
+async fn delete(State(app): AppState, target: Target, confirmed: ConfirmedLosses) -> Result<StatusCode> {
     app.host.named(target.item.id)?.delete(&app.host, &confirmed).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn try_text(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     kind: ItemKind,
     Json(test): Json<api::ConnectionTest>,
 ) -> Result<Json<api::Sample>> {
     let text = ItemText { yaml: test.yaml, ..ItemText::default() };
     app.host.check_ports(&caller.user, kind, None, &text).await?;
-    connection_test::test_text(
-        &app.host,
-        &app.host.owner(&caller.user.name)?,
-        kind,
-        text.yaml,
-        &test.sample_size,
-    )
-    .await
-    .map(Json)
+    let owner = app.host.owner(&caller.user.name)?;
+    connection_test::test_text(&app.host, &owner, kind, text.yaml, &test.sample_size).await.map(Json)
 }
 
 async fn try_stored(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Json(sample_size): Json<api::SampleSize>,
 ) -> Result<Json<api::Sample>> {
     connection_test::test_named(&app.host, &*app.host.named(target.item.id)?, &sample_size).await.map(Json)
 }
 
-async fn status(
-    State(app): AppState,
-    caller: Extension<Caller>,
-    target: Extension<Target>,
-) -> Result<Json<api::NamedStatus>> {
+async fn status(State(app): AppState, caller: Caller, target: Target) -> Result<Json<api::NamedStatus>> {
     let named = app.host.named(target.item.id)?;
     let (description, fields) =
         named.defined().map(|it| (it.description.clone(), it.fields.clone())).unwrap_or_default();
@@ -150,10 +129,8 @@ async fn status(
         notes: shared.link().deliveries().remarks(),
     });
     let show = |topology: &Topology| {
-        let is_visible = app
-            .store
-            .item_for(&caller.user, ItemKind::Topology, &topology.owner.name, &topology.name)
-            .is_ok();
+        let Topology { owner, name, .. } = topology;
+        let is_visible = app.store.item_for(&caller.user, ItemKind::Topology, &owner.name, name).is_ok();
         let backlog_bytes = named.shared_source().and_then(|shared| topology.backlog_in(&shared));
         api::Use {
             owner: topology.owner.name.clone(),

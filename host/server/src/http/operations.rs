@@ -3,11 +3,11 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::{Extension, Router};
 use contextor_connectors::{Listener, Pace};
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -48,10 +48,8 @@ fn health() -> Json<api::Health> {
 }
 
 async fn ready(State(app): AppState) -> Result<Json<api::Health>> {
-    app.host
-        .is_ready()
-        .then(health)
-        .ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is starting or stopping"))
+    let unready = || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is starting or stopping");
+    app.host.is_ready().then(health).ok_or_else(unready)
 }
 
 async fn document() -> Json<&'static Value> {
@@ -63,22 +61,15 @@ fn exposition(metrics: &Metrics) -> impl IntoResponse + use<> {
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], metrics.to_string())
 }
 
-async fn metrics(State(app): AppState, caller: Extension<Caller>) -> Result<impl IntoResponse> {
+async fn metrics(State(app): AppState, caller: Caller) -> Result<impl IntoResponse> {
     blocking(move || {
         let mut metrics = Metrics::default();
         for (item, _) in app.store.items_for(&caller.user, ItemKind::Topology)? {
             let Ok(topology) = app.host.topology(item.id) else { continue };
-            let (labels, is_running) = (
-                [("owner", &*item.owner), ("topology", &item.name)],
-                topology.state() == api::State::Running,
-            );
+            let labels = [("owner", &*item.owner), ("topology", &item.name)];
+            let (is_running, failures) = (topology.state() == api::State::Running, topology.failures());
             metrics.add("topology_running", "1 if a topology is running.", &labels, u8::from(is_running));
-            metrics.add(
-                "topology_failures_total",
-                "How often a topology has failed.",
-                &labels,
-                topology.failures(),
-            );
+            metrics.add("topology_failures_total", "How often a topology has failed.", &labels, failures);
             metrics.add_parts(&labels, &topology.parts());
         }
         for (item, _) in app.store.items_for(&caller.user, ItemKind::Source)? {
@@ -86,18 +77,10 @@ async fn metrics(State(app): AppState, caller: Extension<Caller>) -> Result<impl
                 continue;
             };
             let labels = [("owner", &*item.owner), ("source", &item.name)];
-            metrics.add(
-                "source_messages_total",
-                "Messages that a named source has collected.",
-                &labels,
-                shared.messages_collected(),
-            );
-            metrics.add(
-                "source_spool_bytes",
-                "The size of a named source's spool.",
-                &labels,
-                shared.bytes_on_disk(),
-            );
+            let (messages, bytes) = (shared.messages_collected(), shared.bytes_on_disk());
+            let help = "Messages that a named source has collected.";
+            metrics.add("source_messages_total", help, &labels, messages);
+            metrics.add("source_spool_bytes", "The size of a named source's spool.", &labels, bytes);
         }
         Ok(exposition(&metrics))
     })

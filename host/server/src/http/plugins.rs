@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -64,14 +63,14 @@ impl PluginScope {
     }
 }
 
-async fn list(State(app): AppState, caller: Extension<Caller>) -> Result<Json<api::Plugins>> {
+async fn list(State(app): AppState, caller: Caller) -> Result<Json<api::Plugins>> {
     blocking(move || app.host.plugins_of(&*app.host.owner(&caller.user.name)?)).await.map(Json)
 }
 
 async fn upload(
     State(app): AppState,
-    caller: Extension<Caller>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    confirmed: ConfirmedLosses,
     Query(scope): Query<PluginScope>,
     body: Body,
 ) -> Result<Json<api::File>> {
@@ -95,8 +94,8 @@ async fn upload(
 
 async fn remove(
     State(app): AppState,
-    caller: Extension<Caller>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    confirmed: ConfirmedLosses,
     Path(name): Path<String>,
     Query(scope): Query<PluginScope>,
 ) -> Result<StatusCode> {

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
@@ -36,7 +35,7 @@ fn hosted_query(app: &Arc<App>, caller: &Caller) -> Result<HostedQuery> {
 
 async fn explain(
     State(app): AppState,
-    caller: Extension<Caller>,
+    caller: Caller,
     Json(question): Json<api::Question>,
 ) -> Result<Json<api::Explanation>> {
     hosted_query(&app, &caller)?.explain(&question).await.map(Json)
@@ -44,7 +43,7 @@ async fn explain(
 
 async fn run_query(
     State(app): AppState,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     Json(question): Json<api::Question>,
 ) -> Result<impl IntoResponse> {
     let stream = OpenStream::admit(&app, caller.clone())?;
@@ -58,10 +57,8 @@ async fn run_query(
             Some(answer) => Event::default().data(serde_json::json!(answer).to_string()),
             None => Event::default().comment(""),
         };
-        Some((
-            Ok::<_, Infallible>(event),
-            (!matches!(answer, Some(Answer::End { .. }))).then_some((stream, running)),
-        ))
+        let is_last = matches!(answer, Some(Answer::End { .. }));
+        Some((Ok::<_, Infallible>(event), (!is_last).then_some((stream, running))))
     })))
 }
 

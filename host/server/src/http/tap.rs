@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
@@ -82,8 +81,8 @@ fn stream_in(plan: &Plan, name: &str) -> Result<String> {
 
 async fn tap(
     State(app): AppState,
-    Extension(caller): Extension<Caller>,
-    Extension(target): Extension<Target>,
+    caller: Caller,
+    target: Target,
     Query(options): Query<TapOptions>,
 ) -> Result<impl IntoResponse> {
     let (topology, max_rows) = (app.host.topology(target.item.id)?, options.rows.unwrap_or(100));

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -125,8 +124,8 @@ impl App {
 
 async fn create(
     State(app): AppState,
-    caller: Extension<Caller>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    confirmed: ConfirmedLosses,
     Json(new): Json<api::NewTopology>,
 ) -> Result<Json<Applied>> {
     let first = caller.revision(ItemText { yaml: new.yaml, vars: new.vars }, "submitted".into());
@@ -135,7 +134,7 @@ async fn create(
     Ok(app.applied(done, Access::Own))
 }
 
-async fn status(State(app): AppState, target: Extension<Target>) -> Result<Json<api::TopologyStatus>> {
+async fn status(State(app): AppState, target: Target) -> Result<Json<api::TopologyStatus>> {
     let topology = app.host.topology(target.item.id)?;
     let mut status = topology.status(app.summary(&target.item, target.access));
     app.host.add_pool_status(&topology, &mut status);
@@ -144,9 +143,9 @@ async fn status(State(app): AppState, target: Extension<Target>) -> Result<Json<
 
 async fn update(
     State(app): AppState,
-    caller: Extension<Caller>,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    target: Target,
+    confirmed: ConfirmedLosses,
     Json(change): Json<api::TopologyChange>,
 ) -> Result<Json<Applied>> {
     let revision = caller.revision(ItemText { yaml: change.yaml, vars: change.vars }, "updated".into());
@@ -160,9 +159,9 @@ async fn update(
 
 async fn roll_back(
     State(app): AppState,
-    caller: Extension<Caller>,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    target: Target,
+    confirmed: ConfirmedLosses,
     Json(back): Json<api::Rollback>,
 ) -> Result<Json<Applied>> {
     let present = target.item.revision;
@@ -177,22 +176,18 @@ async fn roll_back(
         .await
 }
 
-async fn delete(
-    State(app): AppState,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
-) -> Result<StatusCode> {
+async fn delete(State(app): AppState, target: Target, confirmed: ConfirmedLosses) -> Result<StatusCode> {
     app.execute(&target, Command::Delete, confirmed).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-async fn pause(State(app): AppState, target: Extension<Target>) -> Result<Json<Applied>> {
+async fn pause(State(app): AppState, target: Target) -> Result<Json<Applied>> {
     app.execute(&target, Command::Pause, ConfirmedLosses::default()).await
 }
 
 async fn resume(
     State(app): AppState,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    target: Target,
+    confirmed: ConfirmedLosses,
     Json(how): Json<api::Resumption>,
 ) -> Result<Json<Applied>> {
     app.execute(&target, Command::Resume { resets: how.reset }, confirmed).await
@@ -200,23 +195,19 @@ async fn resume(
 
 async fn rebalance(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Json(how): Json<api::Rebalance>,
 ) -> Result<Json<Applied>> {
     app.execute(&target, Command::Rebalance(how), ConfirmedLosses::default()).await
 }
 
-async fn kill(
-    State(app): AppState,
-    target: Extension<Target>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
-) -> Result<Json<Applied>> {
+async fn kill(State(app): AppState, target: Target, confirmed: ConfirmedLosses) -> Result<Json<Applied>> {
     app.execute(&target, Command::Kill, confirmed).await
 }
 
 async fn call(
     State(app): AppState,
-    target: Extension<Target>,
+    target: Target,
     Query(options): Query<CallOptions>,
     body: Body,
 ) -> Result<Json<api::Reply>> {

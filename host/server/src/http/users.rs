@@ -1,6 +1,5 @@
 //! Routes for administration: users, sign-up and the allowed endpoints.
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
@@ -83,8 +82,8 @@ async fn add(State(app): AppState, Json(new): Json<api::NewUser>) -> Result<Json
 
 async fn change(
     State(app): AppState,
-    caller: Extension<Caller>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    confirmed: ConfirmedLosses,
     Path(name): Path<String>,
     Json(mut change): Json<api::UserChange>,
 ) -> Result<Json<api::User>> {
@@ -111,8 +110,8 @@ async fn change(
 
 async fn remove(
     State(app): AppState,
-    caller: Extension<Caller>,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    caller: Caller,
+    confirmed: ConfirmedLosses,
     Path(name): Path<String>,
 ) -> Result<StatusCode> {
     let user = app.host.user(caller.resolve(&name))?;
@@ -145,7 +144,7 @@ async fn allow(State(app): AppState, Json(endpoint): Json<api::Endpoint>) -> Res
 
 async fn withdraw(
     State(app): AppState,
-    Extension(confirmed): Extension<ConfirmedLosses>,
+    confirmed: ConfirmedLosses,
     Query(endpoint): Query<EndpointQuery>,
 ) -> Result<StatusCode> {
     let pattern = endpoint.pattern.parse().map_err(ApiError::invalid)?;

@@ -71,8 +71,6 @@ fn flow(part: &Part, status: &PartStatus, is_running: bool) -> Option<String> {
 
 fn lag(status: &PartStatus) -> Option<String> {
     let seconds = status.lag_seconds.filter(|seconds| *seconds > NOTABLE_LAG_SECONDS)?;
-    Some(format!(
-        "`{}` is {seconds:.0} s behind; the last part with a queue is what holds it up",
-        status.plan.name
-    ))
+    let name = &status.plan.name;
+    Some(format!("`{name}` is {seconds:.0} s behind; the last part with a queue is what holds it up"))
 }

@@ -78,25 +78,16 @@ impl Metrics {
                 read(part).into_iter().for_each(|value| self.add(name, help, &labels, value));
             }
             if let Some(gap) = &part.last_gap {
-                self.add_time(
-                    "last_gap_start_timestamp_seconds",
-                    "When a source's last gap began.",
-                    &labels,
-                    &gap.began,
-                );
-                self.add_time(
-                    "last_gap_end_timestamp_seconds",
-                    "When a source's last gap ended.",
-                    &labels,
-                    &gap.ended,
-                );
+                let times = [
+                    ("last_gap_start_timestamp_seconds", "When a source's last gap began.", &gap.began),
+                    ("last_gap_end_timestamp_seconds", "When a source's last gap ended.", &gap.ended),
+                ];
+                for (name, help, time) in times {
+                    if let Ok(time) = read_time(time) {
+                        self.add(name, help, &labels, time as f64 / SECOND as f64);
+                    }
+                }
             }
-        }
-    }
-
-    fn add_time(&mut self, name: &'static str, help: &'static str, labels: &[(&str, &str)], time: &str) {
-        if let Ok(time) = read_time(time) {
-            self.add(name, help, labels, time as f64 / SECOND as f64);
         }
     }
 }

@@ -111,10 +111,8 @@ impl Store {
         self.change(expired, (wall_clock(), user, MAX_SESSIONS))?;
         let sql =
             "INSERT INTO tokens (user, hash, label, created, expires) VALUES (?, ?, ?, ?, ?) RETURNING id";
-        Ok(self
-            .all(sql, (user, hash, label, wall_clock(), expires), |row| row.get(0))?
-            .pop()
-            .unwrap_or_default())
+        let mut ids = self.all(sql, (user, hash, label, wall_clock(), expires), |row| row.get(0))?;
+        Ok(ids.pop().unwrap_or_default())
     }
 
     pub fn authenticate(&self, hash: &[u8]) -> Result<Option<(User, Credential)>> {

@@ -165,11 +165,8 @@ impl Store {
 
     pub fn items_for(&self, user: &User, kind: ItemKind) -> Result<Vec<(Item, Access)>> {
         let sql = format!("{ITEMS} WHERE kind = ?2 ORDER BY users.name, items.name");
-        Ok(self
-            .all(&sql, (user.id, Variant(kind)), |row| seen_by(user, row))?
-            .into_iter()
-            .flatten()
-            .collect())
+        let items = self.all(&sql, (user.id, Variant(kind)), |row| seen_by(user, row))?;
+        Ok(items.into_iter().flatten().collect())
     }
 
     /// Returns the item and the user's access to it. An item that the user may not see is reported as missing.
@@ -244,21 +241,16 @@ impl Store {
     }
 
     pub fn revisions(&self, item: i64) -> Result<Vec<api::Revision>> {
-        self.all(
-            "SELECT number, author, note, created FROM revisions WHERE item = ? ORDER BY number",
-            [item],
-            revision,
-        )
+        let sql = "SELECT number, author, note, created FROM revisions WHERE item = ? ORDER BY number";
+        self.all(sql, [item], revision)
     }
 
     pub fn text(&self, item: i64, number: u32) -> Result<(api::Revision, ItemText)> {
-        let found =
-            self.one("SELECT * FROM revisions WHERE item = ? AND number = ?", (item, number), |row| {
-                Ok((
-                    revision(row)?,
-                    ItemText { yaml: row.get("text")?, vars: row.get::<_, Json<_>>("vars")?.0 },
-                ))
-            })?;
+        let sql = "SELECT * FROM revisions WHERE item = ? AND number = ?";
+        let found = self.one(sql, (item, number), |row| {
+            let text = ItemText { yaml: row.get("text")?, vars: row.get::<_, Json<_>>("vars")?.0 };
+            Ok((revision(row)?, text))
+        })?;
         found.ok_or_else(|| ApiError::not_found(format_args!("there is no revision {number}")))
     }
 

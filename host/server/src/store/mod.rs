@@ -24,7 +24,8 @@ pub struct Store(Mutex<Connection>);
 
 impl Store {
     pub fn open(file: &Path) -> Result<Self> {
-        let unusable = |error| ApiError::conflict(format_args!("cannot open {}: {error}", file.display()));
+        let shown = file.display();
+        let unusable = |error| ApiError::conflict(format_args!("cannot open {shown}: {error}"));
         let mut connection = Connection::open(file).map_err(unusable)?;
         let header =
             |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map_err(unusable);
@@ -32,17 +33,11 @@ impl Store {
             (0, 0, 0) => true,
             (APPLICATION_ID, FORMAT, _) => false,
             (APPLICATION_ID, other, _) => {
-                let error = format!(
-                    "{} is in format {other}, and this version reads format {FORMAT}",
-                    file.display()
-                );
+                let error = format!("{shown} is in format {other}, and this version reads format {FORMAT}");
                 return Err(ApiError::conflict(error).help("Use the version that wrote it, or a later one."));
             }
             _ => {
-                return Err(ApiError::conflict(format_args!(
-                    "{} is another program's database",
-                    file.display()
-                )));
+                return Err(ApiError::conflict(format_args!("{shown} is another program's database")));
             }
         };
         if is_new {

@@ -118,15 +118,10 @@ impl Host {
                 && digest.is_some_and(|digest| it.has_plugin(digest))
         };
         let path = self.shown_path(file);
-        let users = self
-            .topologies()
-            .into_iter()
-            .filter(|it| !it.has_ended() && (it.uses_file(file) || runs_copy(it)));
-        users
-            .map(|it| {
-                PendingLoss::of_use(it, path.clone(), format!("it uses `{path}`, which would be {fate}"))
-            })
-            .collect()
+        let uses_it = |it: &Arc<Topology>| !it.has_ended() && (it.uses_file(file) || runs_copy(it));
+        let loss =
+            |it| PendingLoss::of_use(it, path.clone(), format!("it uses `{path}`, which would be {fate}"));
+        self.topologies().into_iter().filter(uses_it).map(loss).collect()
     }
 
     fn digest_of(&self, owner: &Owner, file: &Path) -> Option<u64> {
@@ -154,9 +149,7 @@ impl PendingLoss {
             (count > 0).then(|| PendingLoss { kind, topology: None, subject: Some(user.into()), message })
         };
         let of_files = loss("files", "file", files.iter().map(|it| &*it.path).collect());
-        of_files
-            .into_iter()
-            .chain(loss("secrets", "secret", secrets.iter().map(|it| &*it.name).collect()))
-            .collect()
+        let of_secrets = loss("secrets", "secret", secrets.iter().map(|it| &*it.name).collect());
+        of_files.into_iter().chain(of_secrets).collect()
     }
 }

@@ -48,10 +48,9 @@ impl NamedItem {
         };
         let bytes = visit.hub.backlog_of(&visit.reader).unwrap_or(0);
         visit.hub.unsubscribe(&visit.reader)?;
+        let (name, size) = (&self.name, counted(bytes, "byte"));
         let message = format!(
-            "source `{}` has {} of messages that no topology has read, which would be erased",
-            self.name,
-            counted(bytes, "byte")
+            "source `{name}` has {size} of messages that no topology has read, which would be erased"
         );
         let loss = PendingLoss { kind: "spool", topology: None, subject: Some(self.name.clone()), message };
         Ok(Vec::from_iter((bytes > 0).then_some(loss)))

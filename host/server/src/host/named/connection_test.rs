@@ -8,7 +8,8 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::Field;
 use contextor_model::connector::{
-    Chunk, Connection, Feed, Input, Link, Planned, Sink, SinkContext, Source, SourceContext, WriterContext,
+    Chunk, Connection, Feed, Input, Link, Planned, Reject, Sink, SinkContext, Source, SourceContext,
+    WriterContext,
 };
 use contextor_model::wording::{counted, excerpt};
 use contextor_topology::Definition;
@@ -67,10 +68,9 @@ impl Received {
         for decoded in
             blocking(move || Ok(chunks.into_iter().map(|chunk| (chunk.decode)()).collect::<Vec<_>>())).await?
         {
-            let rejects = decoded
-                .rejects
-                .iter()
-                .map(|it| format!("{}: {}", excerpt(&it.reason, 400), excerpt(&it.origin.text, 160)));
+            let describe =
+                |it: &Reject| format!("{}: {}", excerpt(&it.reason, 400), excerpt(&it.origin.text, 160));
+            let rejects = decoded.rejects.iter().map(describe);
             self.rejects.extend(rejects.take(MAX_REJECTS.saturating_sub(self.rejects.len())));
             self.batches.push(decoded.rows);
         }
@@ -79,11 +79,8 @@ impl Received {
 
     fn into_sample(self, fields: &[Field], max_rows: usize) -> Sample {
         let leading = self.batches.iter().map(|rows| rows.slice(0, rows.num_rows().min(max_rows)));
-        let rows: Vec<Value> = leading
-            .flat_map(|rows| json_texts(fields, &rows))
-            .take(max_rows)
-            .map(|it| json_of(&it))
-            .collect();
+        let texts = leading.flat_map(|rows| json_texts(fields, &rows));
+        let rows: Vec<Value> = texts.take(max_rows).map(|it| json_of(&it)).collect();
         let outcome = match (&self.failure, rows.len(), self.rejects.len()) {
             (Some(failure), ..) => failure.clone(),
             (None, 0, 0) => "It was reached, but nothing came in time".into(),
@@ -146,12 +143,8 @@ async fn infer_fields(
     limits: SampleLimits,
 ) -> Result<Sample> {
     let received = read_sample(raw, limits).await?;
-    let payloads = received
-        .batches
-        .iter()
-        .filter_map(|rows| rows.columns().first()?.as_binary_opt::<i32>())
-        .flatten()
-        .flatten();
+    let columns = received.batches.iter().filter_map(|rows| rows.columns().first()?.as_binary_opt::<i32>());
+    let payloads = columns.flatten().flatten();
     let lines: Vec<u8> =
         payloads.flat_map(|payload| payload.trim_ascii_end().iter().chain(b"\n")).copied().collect();
     if lines.is_empty() {
@@ -160,10 +153,9 @@ async fn infer_fields(
     let file = tempfile::NamedTempFile::new_in(&host.config.data)?;
     std::fs::write(&file, &lines)?;
     let mut settings = definition.settings.clone();
-    settings
-        .as_object_mut()
-        .into_iter()
-        .for_each(|all| all.retain(|key, _| ["format", "missing", "zone"].contains(&&**key)));
+    if let Some(settings) = settings.as_object_mut() {
+        settings.retain(|key, _| ["format", "missing", "zone"].contains(&&**key));
+    }
     settings["file"] = json!(file.path());
     settings["format"] = settings.get("format").cloned().unwrap_or(json!("json"));
     let inferred = blocking(move || {
@@ -201,10 +193,8 @@ async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleL
     }
     if let Some(address) = sink.info().addresses.first().filter(|_| !keeps_connection) {
         let connected = timeout_at(limits.deadline, TcpStream::connect((&*address.host, address.port))).await;
-        return connected
-            .map_err(|_| "it does not answer")?
-            .map(drop)
-            .map_err(|error| format!("{address}: {error}"));
+        let connected = connected.map_err(|_| "it does not answer")?;
+        return connected.map(drop).map_err(|error| format!("{address}: {error}"));
     }
     let (writer, mut connection) =
         (sink.open(context).await.map_err(|error| error.to_string())?, link.watch());
@@ -281,10 +271,8 @@ pub async fn test_text(
     let (limits, planning, owner) = (SampleLimits::of(sample_size)?, host.clone(), owner.clone());
     let (test_target, definition) = blocking(move || {
         let definition = planning.read_definition(&owner, kind, NAME, &yaml)?;
-        Ok((
-            test_target(&definition, kind).map_err(|problems| owner.refuse(&definition, NAME, problems))?,
-            definition,
-        ))
+        let invalid = |problems| owner.invalid_text(&definition.locate(problems), NAME);
+        Ok((test_target(&definition, kind).map_err(invalid)?, definition))
     })
     .await?;
     let mut sample = match test_target {

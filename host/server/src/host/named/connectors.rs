@@ -68,15 +68,13 @@ pub fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
     let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
     let mut connector =
         FnConnector::source(SOURCE, settings_schema::<SourceSettings>, move |settings, context| {
-            let (named, defined) =
-                find(&host, &owner, ItemKind::Source, &parse_settings::<SourceSettings>(settings)?.source)?;
+            let reference = parse_settings::<SourceSettings>(settings)?.source;
+            let (named, defined) = find(&host, &owner, ItemKind::Source, &reference)?;
             let (definition, defaults) = (&defined.definition, defined.definition.usual.clone());
             known.get_or_plan((defined.generation, context.time.map(String::from)), || {
                 let context = SourceContext::unnamed(context.time.or(defaults.time.as_deref()));
-                let source = definition
-                    .connector
-                    .plan_source(definition.settings.clone(), context)
-                    .map_err(|it| attribute_to(&named, it))?;
+                let planned = definition.connector.plan_source(definition.settings.clone(), context);
+                let source = planned.map_err(|it| attribute_to(&named, it))?;
                 let info = SourceInfo { defaults, is_simulated: false, ..source.info().clone() };
                 Ok(Arc::new(NamedSource { info, named, source }) as Arc<dyn Source>)
             })
@@ -91,11 +89,9 @@ pub fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
         let reference = parse_settings::<DestinationSettings>(settings)?.destination;
         let (named, defined) = find(&host, &owner, ItemKind::Destination, &reference)?;
         let definition = &defined.definition;
-        definition
-            .fields
-            .iter()
-            .try_for_each(|declared| check_fields(declared, input.fields))
-            .map_err(|it| attribute_to(&named, vec![it]))?;
+        if let Some(declared) = &definition.fields {
+            check_fields(declared, input.fields).map_err(|it| attribute_to(&named, vec![it]))?;
+        }
         known.get_or_plan((defined.generation, SinkInput::from(input)), || {
             let planned = definition.connector.plan_sink(definition.settings.clone(), input);
             Ok(Arc::new(NamedSink { sink: planned.map_err(|it| attribute_to(&named, it))?, named })
@@ -109,12 +105,8 @@ fn check_fields(declared: &[Field], given: &[Field]) -> Result<(), Problem> {
         return Ok(());
     }
     let list = |fields: &[Field]| fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", ");
-    Err(Problem::error(format!(
-        "it takes {{ {} }}, and these rows have {{ {} }}",
-        list(declared),
-        list(given)
-    ))
-    .cure("Put a `select` node before the sink."))
+    let message = format!("it takes {{ {} }}, and these rows have {{ {} }}", list(declared), list(given));
+    Err(Problem::error(message).cure("Put a `select` node before the sink."))
 }
 
 struct NamedSource {

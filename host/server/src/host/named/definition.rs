@@ -11,7 +11,7 @@ use contextor_topology::{Definition, Direction};
 use serde_json::Value;
 
 use crate::connectors::{self, PUBLISHED};
-use crate::error::{ApiError, Result, blocking, problems_of};
+use crate::error::{Result, blocking, problems_of};
 use crate::host::{Host, Owner};
 use crate::store::ItemKind;
 use contextor_api as api;
@@ -73,17 +73,15 @@ impl Host {
     ) -> Result<Definition> {
         let direction = if kind == ItemKind::Source { Direction::Source } else { Direction::Destination };
         let (hosting, connectors) = (owner.hosting(&self.store)?, connectors::for_definition(&self.allowed));
-        let mut definition =
-            Definition::read(direction, name, yaml, &hosting, &connectors).map_err(|diagnostics| {
-                ApiError::from_problems(problems_of(&diagnostics, owner.workspace.root(), name))
-            })?;
+        let read = Definition::read(direction, name, yaml, &hosting, &connectors);
+        let mut definition = read.map_err(|diagnostics| owner.invalid_text(&diagnostics, name))?;
         self.hide_data_folder(&mut definition.secrets);
         // Each topology keeps its own offsets, and the members of a consumer group would split the rows among them.
         let ConnectorInfo { key, session_settings, .. } = definition.connector.info();
         if session_settings.contains(&GROUP) && definition.settings[key].get(GROUP).is_some() {
             let problem = Problem::error("a named source cannot have a `group`").at([key, GROUP]);
             let problem = problem.cure("Leave it out: each topology reads it all.");
-            return Err(owner.refuse(&definition, name, vec![problem]));
+            return Err(owner.invalid_text(&definition.locate(vec![problem]), name));
         }
         Ok(definition)
     }
@@ -100,7 +98,7 @@ impl Host {
         blocking(move || {
             let definition = host.read_definition(&owner, kind, &name, &yaml)?;
             let (connector, settings) = (&definition.connector, definition.settings.clone());
-            let refuse = |problems| owner.refuse(&definition, &name, problems);
+            let refuse = |problems| owner.invalid_text(&definition.locate(problems), &name);
             let (source, description, fields, warnings) = if kind == ItemKind::Source {
                 let context = SourceContext::unnamed(definition.usual.time.as_deref());
                 let source = connector.plan_source(settings, context).map_err(refuse)?;
@@ -121,12 +119,6 @@ impl Host {
             Ok(Arc::new(PlannedDefinition { definition, generation, source, description, fields, warnings }))
         })
         .await
-    }
-}
-
-impl Owner {
-    pub(super) fn refuse(&self, definition: &Definition, name: &str, problems: Vec<Problem>) -> ApiError {
-        ApiError::from_problems(problems_of(&definition.locate(problems), self.workspace.root(), name))
     }
 }
 

@@ -143,10 +143,8 @@ impl NamedItem {
         let is_other_source = self.kind == ItemKind::Source
             && self.defined().is_ok_and(|it| it.definition.connector.info().key != key);
         if is_other_source || self.shared_source().is_some() && !defined.has_spool() {
-            return Err(ApiError::conflict(
-                "a source cannot change its connector, since topologies have their places in it",
-            )
-            .help("Make another source, or delete this one first."));
+            let error = "a source cannot change its connector, since topologies have their places in it";
+            return Err(ApiError::conflict(error).help("Make another source, or delete this one first."));
         }
         if host.store.text(item.id, item.revision)?.1 != revision.text {
             host.store.save_item(&item, Some(revision))?;

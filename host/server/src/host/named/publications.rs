@@ -43,22 +43,20 @@ impl Host {
             return Ok(Some((named, has_other_key)));
         }
         if let Some(fellow) = fellow {
-            return Err(ApiError::conflict(format_args!(
-                "topology `{}` publishes other fields to `{name}`",
-                fellow.name
-            ))
-            .help("Give both the same fields, or publish under another name."));
+            let error = format!("topology `{}` publishes other fields to `{name}`", fellow.name);
+            return Err(
+                ApiError::conflict(error).help("Give both the same fields, or publish under another name.")
+            );
         }
         let is_behind = |it: &Arc<Topology>| {
             it.state() != State::Running
                 && named.shared_source().and_then(|shared| it.backlog_in(&shared)) > Some(0)
         };
         if !lost.is_empty() && users.iter().any(is_behind) {
-            return Err(ApiError::conflict(format_args!(
-                "a reader of `{name}` has a backlog, which would lose {}",
-                quoted_list(lost)
-            ))
-            .help("Let it catch up first, or publish under another name."));
+            let error = format!("a reader of `{name}` has a backlog, which would lose {}", quoted_list(lost));
+            return Err(
+                ApiError::conflict(error).help("Let it catch up first, or publish under another name.")
+            );
         }
         Ok(Some((named, true)))
     }
@@ -74,14 +72,8 @@ impl Host {
             Revision { text: ItemText { yaml: new.yaml.clone(), ..ItemText::default() }, author, note };
         match self.check_publication(publisher, new)? {
             None => {
-                self.add_named(
-                    ItemKind::Source,
-                    &self.user(&revision.author)?,
-                    new.name,
-                    &revision,
-                    DesiredState::Running,
-                )
-                .await
+                let user = self.user(&revision.author)?;
+                self.add_named(ItemKind::Source, &user, new.name, &revision, DesiredState::Running).await
             }
             Some((named, true)) => named.update(self, &revision, None).await.map(|()| named),
             Some((named, false)) => Ok(named),

@@ -12,7 +12,7 @@ use contextor_model::connector::{
     Writer, WriterContext, Written, nothing_to_do, settings_schema,
 };
 
-use contextor_model::{Field, Problem};
+use contextor_model::Field;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -42,9 +42,7 @@ pub fn publish(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
     let (host, owner) = (host.clone(), owner.clone());
     FnConnector::sink(PUBLISH, settings_schema::<SinkSettings>, move |settings, input| {
         let name = parse_settings::<SinkSettings>(settings)?.publish;
-        names::check("source", &name).map_err(|it| {
-            vec![Problem { cure: it.body.help, ..Problem::error(it.body.error) }.at([PUBLISH])]
-        })?;
+        names::check("source", &name).map_err(|it| vec![it.into_first_problem().at([PUBLISH])])?;
         let info = SinkInfo {
             rows_per_write: ROWS_PER_WRITE,
             ..SinkInfo::new(format!("source `{name}`"), Vec::new())

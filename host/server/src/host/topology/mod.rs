@@ -52,6 +52,7 @@ pub struct Topology {
 }
 
 /// What the supervisor publishes for other code to read.
+#[derive(Default)]
 struct TopologyView {
     state: State,
     since: i64,
@@ -84,22 +85,7 @@ impl TopologyView {
 impl Topology {
     pub(super) fn supervise(host: &Arc<Host>, owner: Arc<Owner>, item: Item) -> Arc<Self> {
         let ((commands, waiting), (journal, span)) = (mpsc::unbounded_channel(), ItemLog::of(&item));
-        let view = TopologyView {
-            state: State::Starting,
-            since: wall_clock(),
-            failures: 0,
-            last_failure: None,
-            next_try: None,
-            is_recovering: false,
-            outdated: None,
-            plan: Arc::default(),
-            meters: Vec::new(),
-            member: None,
-            uses: Vec::new(),
-            files: BTreeSet::new(),
-            databases: Databases::default(),
-            subscriptions: BTreeMap::new(),
-        };
+        let view = TopologyView { since: wall_clock(), ..TopologyView::default() };
         let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
         let (is_pooled, view, io) = (item.tuning.is_pooled, Mutex::new(view), &host.pools.io);
         let letters = DeadLetters::in_folder(owner.dead_letter_folder_of(&item))
@@ -117,14 +103,11 @@ impl Topology {
             commands,
             view,
         });
-        match is_pooled {
-            true => {
-                io.spawn(Delegate::new(host.clone(), topology.clone(), item).run(waiting).instrument(span))
-            }
-            false => {
-                io.spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span))
-            }
-        };
+        if is_pooled {
+            io.spawn(Delegate::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
+        } else {
+            io.spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
+        }
         topology
     }
 

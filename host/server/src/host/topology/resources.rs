@@ -83,11 +83,10 @@ impl TopologyResources {
         let kept = keys_of(new);
         let goes = |source: &SourcePlan| !kept.contains(&key_of(source)) && !resets.contains(&source.name);
         let Some((name, _)) = self.topology.backlogs(goes).into_iter().next() else { return Ok(()) };
-        Err(ApiError::invalid(format_args!(
-            "source `{name}` is gone or is another now, but has messages that are not read yet"
-        ))
-        .help(format_args!("Let the topology catch up first, or give them up with `--reset {name}`."))
-        .unless_reset(vec![name]))
+        let error =
+            format!("source `{name}` is gone or is another now, but has messages that are not read yet");
+        let help = format!("Let the topology catch up first, or give them up with `--reset {name}`.");
+        Err(ApiError::invalid(error).help(help).unless_reset(vec![name]))
     }
 
     /// Acquires what the plan needs. Releases nothing, and changes nothing that other topologies use.
@@ -111,11 +110,9 @@ impl TopologyResources {
     pub fn skip_at_start(&self, plan: &Plan, sources: &[String]) {
         let keys: Vec<String> =
             spooled_sources(plan).filter(|source| sources.contains(&source.name)).map(key_of).collect();
-        self.topology
-            .view()
-            .subscriptions
-            .iter_mut()
-            .for_each(|(key, it)| it.skips_backlog = keys.contains(key));
+        for (key, subscription) in &mut self.topology.view().subscriptions {
+            subscription.skips_backlog = keys.contains(key);
+        }
     }
 
     /// Discards these sources' backlogs at once, for a topology that does not start now.
@@ -198,10 +195,8 @@ impl TopologyResources {
         let barred: Vec<_> = self.host.all_named().into_iter().filter(is_barred).collect();
         let shared_sources: Vec<_> = barred.iter().filter_map(|named| named.shared_source()).collect();
         self.topology.view().uses.retain(|id| barred.iter().all(|named| named.id != *id));
-        self.topology
-            .view()
-            .subscriptions
-            .retain(|_, it| !shared_sources.iter().any(|shared| Arc::ptr_eq(shared, &it.hub)));
+        let is_barred = |shared| shared_sources.iter().any(|other| Arc::ptr_eq(other, &shared));
+        self.topology.view().subscriptions.retain(|_, it| !is_barred(it.hub.clone()));
         self.unsubscribe(move |named, _| barred.iter().any(|other| other.id == named.id)).await
     }
 
@@ -215,11 +210,9 @@ impl TopologyResources {
         let (all, topology) = (self.host.all_named(), self.topology.clone());
         blocking(move || {
             for (named, shared) in all.iter().filter_map(|named| Some((named, named.shared_source()?))) {
-                topology
-                    .readers_in(&shared)
-                    .iter()
-                    .filter(|reader| is_unused(named, reader))
-                    .try_for_each(|reader| shared.unsubscribe(reader))?;
+                for reader in topology.readers_in(&shared).iter().filter(|reader| is_unused(named, reader)) {
+                    shared.unsubscribe(reader)?;
+                }
             }
             Ok(())
         })
@@ -248,14 +241,9 @@ impl TopologyResources {
             }
             supervisor.close().await;
         }
-        let supervisor = SourceSupervisor::open(
-            &self.host,
-            &self.topology.owner,
-            &source.name,
-            self.folder_for(&key),
-            Unread::HoldsBack,
-        )
-        .await?;
+        let (owner, folder) = (&self.topology.owner, self.folder_for(&key));
+        let supervisor =
+            SourceSupervisor::open(&self.host, owner, &source.name, folder, Unread::HoldsBack).await?;
         self.supervisors.insert(key, supervisor.clone());
         Ok(supervisor.shared.clone())
     }

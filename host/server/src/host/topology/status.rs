@@ -12,10 +12,7 @@ impl Topology {
     /// Returns the reason for the failure, if the topology is failing.
     pub fn failure(&self) -> Option<String> {
         let view = self.view();
-        view.last_failure
-            .as_ref()
-            .filter(|_| view.state == State::Failing)
-            .map(|failure| failure.reason.clone())
+        view.last_failure.as_ref().filter(|_| view.state == State::Failing).map(|it| it.reason.clone())
     }
 
     pub fn failures(&self) -> u32 {
@@ -57,16 +54,12 @@ impl Topology {
         let mut notes = Vec::from_iter(state.map(String::from));
         if let Some((next_try, failure)) = view.next_try.zip(view.last_failure.as_ref()) {
             let wait = (next_try - wall_clock()).max(0) / SECOND + 1;
-            notes.extend([
-                format!("It has failed: {}", failure.reason),
-                format!("It is tried again within {wait} s"),
-            ]);
+            notes.push(format!("It has failed: {}", failure.reason));
+            notes.push(format!("It is tried again within {wait} s"));
         }
-        notes.extend(
-            view.outdated
-                .iter()
-                .map(|why| format!("It cannot follow a change, and may fail at its next start: {why}")),
-        );
+        if let Some(why) = &view.outdated {
+            notes.push(format!("It cannot follow a change, and may fail at its next start: {why}"));
+        }
         let is_full = |source: &SourcePlan| {
             view.subscriptions.get(&resources::key_of(source)).is_some_and(|it| it.hub.is_full())
         };

@@ -109,12 +109,8 @@ impl Supervisor {
     pub async fn plan(&mut self, text: &ItemText, item: &Item) -> Result<Arc<PlannedTopology>> {
         // Only a swap needs the same source objects again. A start must inspect their files anew.
         if self.running.is_none() {
-            self.planner = HostedPlanner::new(
-                &self.host,
-                &self.topology.owner,
-                &self.topology.name,
-                &self.topology.desk,
-            );
+            let Topology { owner, name, desk, .. } = &*self.topology;
+            self.planner = HostedPlanner::new(&self.host, owner, name, desk);
         }
         let planned = self.planner.plan(text, &item.tuning.tasks).await?;
         self.topology.journal.keep_secret(&planned.secrets);
@@ -247,13 +243,8 @@ impl Supervisor {
             return Err(self.topology.owner.no_room());
         }
         let (memory, Host { config, pools, .. }) = (self.planner.reserve(plan)?, &*self.host);
-        let run = block_in_place(Run::start_in(
-            self.topology.clone(),
-            plan.clone(),
-            config.options,
-            pools,
-            Some(saved),
-        ))?;
+        let starting = Run::start_in(self.topology.clone(), plan.clone(), config.options, pools, Some(saved));
+        let run = block_in_place(starting)?;
         self.running = Some(ActiveRun { run, since: Instant::now(), _memory: memory });
         Ok(())
     }
