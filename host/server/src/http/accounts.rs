@@ -28,45 +28,46 @@ pub fn routes() -> Vec<Route> {
     let (anybody, user, editor) =
         (Permission::Public, Permission::Role(Role::Viewer), Permission::Role(Role::Editor));
     vec![
-        Route::new("POST /api/setup", anybody, "Make the first admin, and sign in", set_up)
+        Route::new("POST /api/setup", anybody, set_up)
+            .summary("Make the first admin, and sign in")
             .takes::<api::SetUp>()
             .gives::<api::Session>(),
-        Route::new("GET /api/sign-up", anybody, "Whether anybody may sign up", sign_up_policy)
+        Route::new("GET /api/sign-up", anybody, sign_up_policy)
+            .summary("Whether anybody may sign up")
             .gives::<api::SignUp>(),
-        Route::new("POST /api/sign-up", anybody, "Make an account, and sign in", sign_up)
+        Route::new("POST /api/sign-up", anybody, sign_up)
+            .summary("Make an account, and sign in")
             .takes::<api::Credentials>()
             .gives::<api::Session>(),
-        Route::new("POST /api/session", anybody, "Sign in, for a cookie", sign_in)
+        Route::new("POST /api/session", anybody, sign_in)
+            .summary("Sign in, for a cookie")
             .takes::<api::Credentials>()
             .gives::<api::Session>(),
-        Route::new("POST /api/login", anybody, "Sign in, for an API token", login)
+        Route::new("POST /api/login", anybody, login)
+            .summary("Sign in, for an API token")
             .takes::<api::Login>()
             .gives::<api::Token>(),
-        Route::new("GET /api/session", user, "Who is signed in", session).gives::<api::Session>(),
-        Route::new("DELETE /api/session", user, "End this session, or revoke this token", sign_out),
-        Route::new(
-            "PUT /api/password",
-            user,
-            "Change one's password, and end one's other sessions",
-            change_password,
-        )
-        .takes::<api::PasswordChange>(),
-        Route::new("GET /api/tokens", user, "One's API tokens; for an admin, everybody's", tokens)
+        Route::new("GET /api/session", user, session).summary("Who is signed in").gives::<api::Session>(),
+        Route::new("DELETE /api/session", user, sign_out).summary("End this session, or revoke this token"),
+        Route::new("PUT /api/password", user, change_password)
+            .summary("Change one's password, and end one's other sessions")
+            .takes::<api::PasswordChange>(),
+        Route::new("GET /api/tokens", user, tokens)
+            .summary("One's API tokens; for an admin, everybody's")
             .gives::<Vec<api::Token>>(),
-        Route::new("POST /api/tokens", user, "Make an API token", make_token)
+        Route::new("POST /api/tokens", user, make_token)
+            .summary("Make an API token")
             .takes::<api::NewToken>()
             .gives::<api::Token>(),
-        Route::new(
-            "DELETE /api/tokens/{id}",
-            user,
-            "Revoke one's API token; an admin, anybody's",
-            revoke_token,
-        ),
-        Route::new("GET /api/secrets", editor, "The names of one's secrets", secrets)
+        Route::new("DELETE /api/tokens/{id}", user, revoke_token)
+            .summary("Revoke one's API token; an admin, anybody's"),
+        Route::new("GET /api/secrets", editor, secrets)
+            .summary("The names of one's secrets")
             .gives::<Vec<api::Secret>>(),
-        Route::new("PUT /api/secrets/{secret}", editor, "Store a secret", set_secret)
+        Route::new("PUT /api/secrets/{secret}", editor, set_secret)
+            .summary("Store a secret")
             .takes::<api::SecretValue>(),
-        Route::new("DELETE /api/secrets/{secret}", editor, "Remove a secret", remove_secret),
+        Route::new("DELETE /api/secrets/{secret}", editor, remove_secret).summary("Remove a secret"),
     ]
 }
 

@@ -15,10 +15,12 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::new("GET /", Permission::Public, "The web console", page).gives_bytes("text/html"),
-        Route::new("GET /setup", Permission::Public, "The same, behind the set-up link", page)
+        Route::new("GET /", Permission::Public, page).summary("The web console").gives_bytes("text/html"),
+        Route::new("GET /setup", Permission::Public, page)
+            .summary("The same, behind the set-up link")
             .gives_bytes("text/html"),
-        Route::new("GET /assets/{file}", Permission::Public, "Its script, styles and icon", asset)
+        Route::new("GET /assets/{file}", Permission::Public, asset)
+            .summary("Its script, styles and icon")
             .gives_bytes("*/*")
             .internal(),
     ]

@@ -30,34 +30,20 @@ const MAX_LATEST_BYTES: usize = 1 << 20;
 pub fn routes() -> Vec<Route> {
     let kind = ItemKind::Topology;
     vec![
-        Route::of_item(
-            kind,
-            "GET /dead-letters",
-            Access::View,
-            "How many rows it has set aside, and the latest",
-            show,
-        )
-        .query::<PartFilter>()
-        .gives::<api::DeadLetters>(),
-        Route::of_item(
-            kind,
-            "GET /dead-letters/rows",
-            Access::View,
-            "All of those rows, oldest first, each on a line",
-            download,
-        )
-        .query::<PartFilter>()
-        .gives_bytes(JSON_LINES),
-        Route::of_item(
-            kind,
-            "POST /dead-letters/send",
-            Access::Edit,
-            "Give them to their part again, now or at the next start",
-            send,
-        )
-        .query::<PartFilter>()
-        .gives::<api::RowCount>(),
-        Route::of_item(kind, "DELETE /dead-letters", Access::Edit, "Remove them", clear)
+        Route::of_item(kind, "GET /dead-letters", Access::View, show)
+            .summary("How many rows it has set aside, and the latest")
+            .query::<PartFilter>()
+            .gives::<api::DeadLetters>(),
+        Route::of_item(kind, "GET /dead-letters/rows", Access::View, download)
+            .summary("All of those rows, oldest first, each on a line")
+            .query::<PartFilter>()
+            .gives_bytes(JSON_LINES),
+        Route::of_item(kind, "POST /dead-letters/send", Access::Edit, send)
+            .summary("Give them to their part again, now or at the next start")
+            .query::<PartFilter>()
+            .gives::<api::RowCount>(),
+        Route::of_item(kind, "DELETE /dead-letters", Access::Edit, clear)
+            .summary("Remove them")
             .query::<PartFilter>()
             .gives::<api::RowCount>(),
     ]

@@ -23,36 +23,32 @@ use contextor_api::{self as api, Access, Role};
 pub fn routes() -> Vec<Route> {
     let (user, editor) = (Permission::Role(Role::Viewer), Permission::Role(Role::Editor));
     vec![
-        Route::new("GET /api/catalog", user, "The schemas of connectors, sources, nodes and sinks", catalog)
+        Route::new("GET /api/catalog", user, catalog)
+            .summary("The schemas of connectors, sources, nodes and sinks")
             .gives::<api::Catalog>()
             .internal(),
-        Route::new("POST /api/check", editor, "Check a draft as if it were submitted", check)
+        Route::new("POST /api/check", editor, check)
+            .summary("Check a draft as if it were submitted")
             .takes::<api::Draft>()
             .gives::<api::Checked>(),
-        Route::new("POST /api/preview", editor, "Run a draft for a moment, and write no sink", preview)
+        Route::new("POST /api/preview", editor, preview)
+            .summary("Run a draft for a moment, and write no sink")
             .takes::<api::Draft>()
             .gives::<api::Preview>()
             .internal(),
-        Route::new(
-            "POST /api/sweep",
-            editor,
-            "Run a draft with many values of its variables, and rank them",
-            sweep,
-        )
-        .changing_nothing()
-        .takes::<api::Sweep<Measure>>()
-        .gives::<api::Swept<sweep::Outcome>>()
-        .internal(),
-        Route::new("GET /api/examples", user, "The example topologies", examples)
+        Route::new("POST /api/sweep", editor, sweep)
+            .summary("Run a draft with many values of its variables, and rank them")
+            .changing_nothing()
+            .takes::<api::Sweep<Measure>>()
+            .gives::<api::Swept<sweep::Outcome>>()
+            .internal(),
+        Route::new("GET /api/examples", user, examples)
+            .summary("The example topologies")
             .gives::<Vec<api::Example>>()
             .internal(),
-        Route::new(
-            "POST /api/examples/{example}",
-            editor,
-            "Copy an example's files to one's workspace, unless they are there",
-            copy_files,
-        )
-        .internal(),
+        Route::new("POST /api/examples/{example}", editor, copy_files)
+            .summary("Copy an example's files to one's workspace, unless they are there")
+            .internal(),
     ]
 }
 

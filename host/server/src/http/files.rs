@@ -30,20 +30,19 @@ type Workspace = Extension<Arc<Owner>>;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::new(
-            "GET /api/files/{owner}",
-            Permission::Workspace,
-            "The first 10,000 files of a workspace",
-            list,
-        )
-        .gives::<Vec<api::File>>(),
-        Route::new("GET /api/files/{owner}/{*path}", Permission::Workspace, "Download a file", download)
+        Route::new("GET /api/files/{owner}", Permission::Workspace, list)
+            .summary("The first 10,000 files of a workspace")
+            .gives::<Vec<api::File>>(),
+        Route::new("GET /api/files/{owner}/{*path}", Permission::Workspace, download)
+            .summary("Download a file")
             .gives_bytes(BYTES),
-        Route::new("PUT /api/files/{owner}/{*path}", Permission::Workspace, "Upload a file", upload)
+        Route::new("PUT /api/files/{owner}/{*path}", Permission::Workspace, upload)
+            .summary("Upload a file")
             .confirming()
             .takes_bytes(BYTES)
             .gives::<api::File>(),
-        Route::new("DELETE /api/files/{owner}/{*path}", Permission::Workspace, "Remove a file", remove)
+        Route::new("DELETE /api/files/{owner}/{*path}", Permission::Workspace, remove)
+            .summary("Remove a file")
             .confirming(),
     ]
 }

@@ -19,21 +19,28 @@ pub fn routes(kind: ItemKind) -> Vec<Route> {
     let list = move |app, caller| list(app, caller, kind);
     let all = format!("The {} that one owns or that were shared with one", kind.plural());
     vec![
-        Route::new(&format!("GET /api/{}", kind.plural()), Permission::Role(Role::Viewer), &all, list)
+        Route::new(&format!("GET /api/{}", kind.plural()), Permission::Role(Role::Viewer), list)
+            .summary(&all)
             .gives::<Vec<api::Summary>>(),
-        Route::of_item(kind, "GET /text", Access::View, "Its text, or an earlier revision's", text)
+        Route::of_item(kind, "GET /text", Access::View, text)
+            .summary("Its text, or an earlier revision's")
             .query::<RevisionQuery>()
             .gives::<api::Text>(),
-        Route::of_item(kind, "GET /revisions", Access::View, "Its last 100 revisions", revisions)
+        Route::of_item(kind, "GET /revisions", Access::View, revisions)
+            .summary("Its last 100 revisions")
             .gives::<Vec<api::Revision>>(),
-        Route::of_item(kind, "GET /logs", Access::View, "Its last 500 log lines", logs)
+        Route::of_item(kind, "GET /logs", Access::View, logs)
+            .summary("Its last 500 log lines")
             .query::<LogQuery>()
             .gives::<Vec<api::LogLine>>(),
-        Route::of_item(kind, "GET /shares", Access::Own, "Whom it is shared with", shares)
+        Route::of_item(kind, "GET /shares", Access::Own, shares)
+            .summary("Whom it is shared with")
             .gives::<Vec<api::Share>>(),
-        Route::of_item(kind, "PUT /shares/{user}", Access::Own, "Share it with a user", share)
+        Route::of_item(kind, "PUT /shares/{user}", Access::Own, share)
+            .summary("Share it with a user")
             .takes::<api::Sharing>(),
-        Route::of_item(kind, "DELETE /shares/{user}", Access::Own, "Stop sharing it with a user", unshare)
+        Route::of_item(kind, "DELETE /shares/{user}", Access::Own, unshare)
+            .summary("Stop sharing it with a user")
             .confirming(),
     ]
 }

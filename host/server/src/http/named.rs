@@ -19,33 +19,30 @@ pub fn routes(kind: ItemKind) -> Vec<Route> {
     let try_text = move |app, caller, test| try_text(app, caller, kind, test);
     let (start, stop) = (|app, target| switch(app, target, true), |app, target| switch(app, target, false));
     vec![
-        Route::new(&format!("POST {all}"), editor, &format!("Define a {kind}"), create)
+        Route::new(&format!("POST {all}"), editor, create)
+            .summary(&format!("Define a {kind}"))
             .takes::<api::NewDefinition>()
             .gives::<Applied>(),
-        Route::new(
-            &format!("POST {all}/test"),
-            editor,
-            "Try a definition's connection, and store nothing",
-            try_text,
-        )
-        .takes::<api::ConnectionTest>()
-        .gives::<api::Sample>(),
-        Route::of_item(kind, "GET", Access::View, "Its state, its fields, and who uses it", status)
+        Route::new(&format!("POST {all}/test"), editor, try_text)
+            .summary("Try a definition's connection, and store nothing")
+            .takes::<api::ConnectionTest>()
+            .gives::<api::Sample>(),
+        Route::of_item(kind, "GET", Access::View, status)
+            .summary("Its state, its fields, and who uses it")
             .gives::<api::NamedStatus>(),
-        Route::of_item(
-            kind,
-            "PUT",
-            Access::Edit,
-            "Change it, and with it the topologies that use it",
-            update,
-        )
-        .takes::<api::DefinitionChange>()
-        .gives::<Applied>(),
-        Route::of_item(kind, "DELETE", Access::Own, "Delete it, if nothing uses it", delete).confirming(),
-        Route::of_item(kind, "POST /start", Access::Edit, "Start it", start).gives::<Applied>(),
-        Route::of_item(kind, "POST /stop", Access::Edit, "Stop it; its topologies wait", stop)
+        Route::of_item(kind, "PUT", Access::Edit, update)
+            .summary("Change it, and with it the topologies that use it")
+            .takes::<api::DefinitionChange>()
             .gives::<Applied>(),
-        Route::of_item(kind, "POST /test", Access::Edit, "Try its connection", try_stored)
+        Route::of_item(kind, "DELETE", Access::Own, delete)
+            .summary("Delete it, if nothing uses it")
+            .confirming(),
+        Route::of_item(kind, "POST /start", Access::Edit, start).summary("Start it").gives::<Applied>(),
+        Route::of_item(kind, "POST /stop", Access::Edit, stop)
+            .summary("Stop it; its topologies wait")
+            .gives::<Applied>(),
+        Route::of_item(kind, "POST /test", Access::Edit, try_stored)
+            .summary("Try its connection")
             .takes::<api::SampleSize>()
             .gives::<api::Sample>(),
     ]

@@ -23,23 +23,18 @@ use contextor_api::{self as api, Role};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::new("GET /healthz", Permission::Public, "Whether the server answers", async || health())
+        Route::new("GET /healthz", Permission::Public, async || health())
+            .summary("Whether the server answers")
             .gives::<api::Health>(),
-        Route::new(
-            "GET /readyz",
-            Permission::Public,
-            "Whether it has taken up its topologies, and is not stopping",
-            ready,
-        )
-        .gives::<api::Health>(),
-        Route::new(
-            "GET /metrics",
-            Permission::Role(Role::Viewer),
-            "Prometheus metrics of what the caller may see",
-            metrics,
-        )
-        .gives_bytes("text/plain"),
-        Route::new("GET /api/openapi.json", Permission::Public, "This document", document).gives::<Value>(),
+        Route::new("GET /readyz", Permission::Public, ready)
+            .summary("Whether it has taken up its topologies, and is not stopping")
+            .gives::<api::Health>(),
+        Route::new("GET /metrics", Permission::Role(Role::Viewer), metrics)
+            .summary("Prometheus metrics of what the caller may see")
+            .gives_bytes("text/plain"),
+        Route::new("GET /api/openapi.json", Permission::Public, document)
+            .summary("This document")
+            .gives::<Value>(),
     ]
 }
 

@@ -23,24 +23,17 @@ const MAX_PLUGIN_BYTES: u64 = 64 << 20;
 pub fn routes() -> Vec<Route> {
     let editor = Permission::Role(Role::Editor);
     vec![
-        Route::new(
-            "GET /api/plugins",
-            Permission::Role(Role::Viewer),
-            "The plugins that one's topologies may use",
-            list,
-        )
-        .gives::<api::Plugins>(),
-        Route::new(
-            "POST /api/plugins",
-            editor,
-            "Upload a plugin; running topologies that use its name swap to it",
-            upload,
-        )
-        .confirming()
-        .query::<PluginScope>()
-        .takes_bytes("application/wasm")
-        .gives::<api::File>(),
-        Route::new("DELETE /api/plugins/{file}", editor, "Remove a plugin's file", remove)
+        Route::new("GET /api/plugins", Permission::Role(Role::Viewer), list)
+            .summary("The plugins that one's topologies may use")
+            .gives::<api::Plugins>(),
+        Route::new("POST /api/plugins", editor, upload)
+            .summary("Upload a plugin; running topologies that use its name swap to it")
+            .confirming()
+            .query::<PluginScope>()
+            .takes_bytes("application/wasm")
+            .gives::<api::File>(),
+        Route::new("DELETE /api/plugins/{file}", editor, remove)
+            .summary("Remove a plugin's file")
             .confirming()
             .query::<PluginScope>(),
     ]

@@ -20,10 +20,12 @@ use contextor_api::{self as api, Answer, Role};
 pub fn routes() -> Vec<Route> {
     let editor = Permission::Role(Role::Editor);
     vec![
-        Route::new("POST /api/query", editor, "Run a query for as long as its events are read", run_query)
+        Route::new("POST /api/query", editor, run_query)
+            .summary("Run a query for as long as its events are read")
             .takes::<api::Question>()
             .gives_events::<Answer>(),
-        Route::new("POST /api/query/explain", editor, "The topology that a query stands for", explain)
+        Route::new("POST /api/query/explain", editor, explain)
+            .summary("The topology that a query stands for")
             .takes::<api::Question>()
             .gives::<api::Explanation>(),
     ]

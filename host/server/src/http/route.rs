@@ -53,24 +53,19 @@ pub struct Route {
 
 impl Route {
     /// `line` is a method and a path, as in `GET /healthz`.
-    pub fn new<T: 'static>(
-        line: &str,
-        permission: Permission,
-        summary: &str,
-        handler: impl Handler<T, Arc<App>>,
-    ) -> Self {
+    pub fn new<T: 'static>(line: &str, permission: Permission, handler: impl Handler<T, Arc<App>>) -> Self {
         let (method, path) = line.split_once(' ').unwrap_or_default();
         let method: Method = method.parse().unwrap_or_default();
         let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
-        let (path, summary) = (path.into(), summary.into());
+
         Route {
             method,
-            path,
+            path: path.into(),
             permission,
             changes_nothing: false,
             is_internal: false,
             takes_confirmation: false,
-            summary,
+            summary: String::new(),
             handler,
             query: None,
             takes: Content::Nothing,
@@ -83,12 +78,16 @@ impl Route {
         kind: ItemKind,
         line: &str,
         access: Access,
-        summary: &str,
+
         handler: impl Handler<T, Arc<App>>,
     ) -> Self {
         let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
         let line = format!("{method} /api/{}/{{owner}}/{{name}}{rest}", kind.plural());
-        Route::new(&line, Permission::Access(kind, access), summary, handler)
+        Route::new(&line, Permission::Access(kind, access), handler)
+    }
+
+    pub fn summary(self, summary: &str) -> Self {
+        Route { summary: summary.into(), ..self }
     }
 
     pub fn changing_nothing(self) -> Self {

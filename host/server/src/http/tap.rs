@@ -33,7 +33,8 @@ const MAX_EVENT_BYTES: usize = 1 << 20;
 pub fn routes() -> Vec<Route> {
     let summary = "A stream's latest rows, and then its new ones, as `rows` events, until an `end` event";
     vec![
-        Route::of_item(ItemKind::Topology, "GET /tap", Access::View, summary, tap)
+        Route::of_item(ItemKind::Topology, "GET /tap", Access::View, tap)
+            .summary(summary)
             .query::<TapOptions>()
             .gives_events::<api::Tapped>(),
     ]

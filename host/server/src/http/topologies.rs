@@ -26,73 +26,46 @@ const MAX_CALL_SECONDS: f64 = 50.0;
 pub fn routes() -> Vec<Route> {
     let (kind, editor) = (ItemKind::Topology, Permission::Role(Role::Editor));
     vec![
-        Route::new("POST /api/topologies", editor, "Store a new topology, and start it", create)
+        Route::new("POST /api/topologies", editor, create)
+            .summary("Store a new topology, and start it")
             .confirming()
             .takes::<api::NewTopology>()
             .gives::<Applied>(),
-        Route::of_item(
-            kind,
-            "GET",
-            Access::View,
-            "Its state, its counts, and what keeps rows from coming out",
-            status,
-        )
-        .gives::<api::TopologyStatus>(),
-        Route::of_item(kind, "PUT", Access::Edit, "Give it a new revision, by a hot swap if it runs", update)
+        Route::of_item(kind, "GET", Access::View, status)
+            .summary("Its state, its counts, and what keeps rows from coming out")
+            .gives::<api::TopologyStatus>(),
+        Route::of_item(kind, "PUT", Access::Edit, update)
+            .summary("Give it a new revision, by a hot swap if it runs")
             .confirming()
             .takes::<api::TopologyChange>()
             .gives::<Applied>(),
-        Route::of_item(kind, "DELETE", Access::Own, "Kill it, and forget it", delete).confirming(),
-        Route::of_item(
-            kind,
-            "POST /rollback",
-            Access::Edit,
-            "Make an earlier revision the newest",
-            roll_back,
-        )
-        .confirming()
-        .takes::<api::Rollback>()
-        .gives::<Applied>(),
-        Route::of_item(
-            kind,
-            "POST /pause",
-            Access::Edit,
-            "Stop it at a checkpoint, while its sources collect",
-            pause,
-        )
-        .gives::<Applied>(),
-        Route::of_item(kind, "POST /resume", Access::Edit, "Go on, or start afresh if it has ended", resume)
+        Route::of_item(kind, "DELETE", Access::Own, delete).summary("Kill it, and forget it").confirming(),
+        Route::of_item(kind, "POST /rollback", Access::Edit, roll_back)
+            .summary("Make an earlier revision the newest")
+            .confirming()
+            .takes::<api::Rollback>()
+            .gives::<Applied>(),
+        Route::of_item(kind, "POST /pause", Access::Edit, pause)
+            .summary("Stop it at a checkpoint, while its sources collect")
+            .gives::<Applied>(),
+        Route::of_item(kind, "POST /resume", Access::Edit, resume)
+            .summary("Go on, or start afresh if it has ended")
             .confirming()
             .takes::<api::Resumption>()
             .gives::<Applied>(),
-        Route::of_item(
-            kind,
-            "POST /rebalance",
-            Access::Edit,
-            "Change nodes' parallelism or the number of servers, keeping all state",
-            rebalance,
-        )
-        .takes::<api::Rebalance>()
-        .gives::<Applied>(),
-        Route::of_item(
-            kind,
-            "POST /kill",
-            Access::Edit,
-            "Stop it, and discard its state and its spools",
-            kill,
-        )
-        .confirming()
-        .gives::<Applied>(),
-        Route::of_item(
-            kind,
-            "POST /call",
-            Access::Edit,
-            "Send a row, or an array of them, and get what they cause",
-            call,
-        )
-        .query::<CallOptions>()
-        .takes::<serde_json::Value>()
-        .gives::<api::Reply>(),
+        Route::of_item(kind, "POST /rebalance", Access::Edit, rebalance)
+            .summary("Change nodes' parallelism or the number of servers, keeping all state")
+            .takes::<api::Rebalance>()
+            .gives::<Applied>(),
+        Route::of_item(kind, "POST /kill", Access::Edit, kill)
+            .summary("Stop it, and discard its state and its spools")
+            .confirming()
+            .gives::<Applied>(),
+        Route::of_item(kind, "POST /call", Access::Edit, call)
+            .summary("Send a row, or an array of them, and get what they cause")
+            .query::<CallOptions>()
+            .takes::<serde_json::Value>()
+            .gives::<api::Reply>(),
     ]
 }
 

@@ -19,32 +19,32 @@ use contextor_api::{self as api, Role};
 pub fn routes() -> Vec<Route> {
     let admin = Permission::Role(Role::Admin);
     vec![
-        Route::new("GET /api/users", admin, "Every user, with limits and usage", users)
+        Route::new("GET /api/users", admin, users)
+            .summary("Every user, with limits and usage")
             .gives::<Vec<api::User>>(),
-        Route::new("POST /api/users", admin, "Add a user", add).takes::<api::NewUser>().gives::<api::User>(),
-        Route::new("PATCH /api/users/{user}", admin, "Change a user's role, password or limits", change)
+        Route::new("POST /api/users", admin, add)
+            .summary("Add a user")
+            .takes::<api::NewUser>()
+            .gives::<api::User>(),
+        Route::new("PATCH /api/users/{user}", admin, change)
+            .summary("Change a user's role, password or limits")
             .confirming()
             .takes::<api::UserChange>()
             .gives::<api::User>(),
-        Route::new("DELETE /api/users/{user}", admin, "Remove a user, with their workspace", remove)
+        Route::new("DELETE /api/users/{user}", admin, remove)
+            .summary("Remove a user, with their workspace")
             .confirming(),
-        Route::new("PUT /api/sign-up", admin, "Open or close sign-up", set_sign_up).takes::<api::SignUp>(),
-        Route::new(
-            "GET /api/endpoints",
-            Permission::Role(Role::Editor),
-            "Where topologies may connect and listen",
-            endpoints,
-        )
-        .gives::<Vec<api::AllowedEndpoint>>(),
-        Route::new("POST /api/endpoints", admin, "Allow an endpoint", allow).takes::<api::Endpoint>(),
-        Route::new(
-            "DELETE /api/endpoints",
-            admin,
-            "Withdraw an endpoint, which stops what uses it",
-            withdraw,
-        )
-        .confirming()
-        .query::<EndpointQuery>(),
+        Route::new("PUT /api/sign-up", admin, set_sign_up)
+            .summary("Open or close sign-up")
+            .takes::<api::SignUp>(),
+        Route::new("GET /api/endpoints", Permission::Role(Role::Editor), endpoints)
+            .summary("Where topologies may connect and listen")
+            .gives::<Vec<api::AllowedEndpoint>>(),
+        Route::new("POST /api/endpoints", admin, allow).summary("Allow an endpoint").takes::<api::Endpoint>(),
+        Route::new("DELETE /api/endpoints", admin, withdraw)
+            .summary("Withdraw an endpoint, which stops what uses it")
+            .confirming()
+            .query::<EndpointQuery>(),
     ]
 }
 
