@@ -111,7 +111,7 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
         upload_bytes: (arguments.upload_size as u64) << 20,
         spool_bytes: (arguments.spool_size as u64) << 20,
         threads: arguments.threads.unwrap_or_else(defaults::threads),
-        cluster: cluster::fabric(&arguments.cluster, &Default::default())?,
+        cluster: cluster::coordination(&arguments.cluster, &Default::default())?,
         partitions: arguments.cluster.partitions.map(|count| count as i32),
         console: CONSOLE,
         examples: EXAMPLES,

@@ -5,15 +5,19 @@ use std::collections::BTreeMap;
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::Plan;
 use contextor_model::{Problem, connector};
-use contextor_topology::query::{End, Fault, Origin};
+use contextor_topology::query::{Endpoint, Origin, QueryError};
 
 /// What differs between a server and the command line.
 pub trait QueryContext: Sync {
-    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem>;
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<Endpoint, Problem>;
 
     /// Makes a live source start at the time `since`, if it can. Returns the time from which the source has rows, if it
     /// is known to have no earlier rows.
-    fn rewind<'a>(&'a self, _endpoint: &'a End, _since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+    fn rewind<'a>(
+        &'a self,
+        _endpoint: &'a Endpoint,
+        _since: i64,
+    ) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
         Box::pin(async { Ok(None) })
     }
 
@@ -26,13 +30,13 @@ pub trait QueryContext: Sync {
 }
 
 pub enum PrepareError {
-    Invalid(Box<Fault>),
+    Invalid(Box<QueryError>),
     /// A source has refused to be read.
     Refused(connector::Error),
 }
 
-impl From<Box<Fault>> for PrepareError {
-    fn from(fault: Box<Fault>) -> Self {
-        PrepareError::Invalid(fault)
+impl From<Box<QueryError>> for PrepareError {
+    fn from(error: Box<QueryError>) -> Self {
+        PrepareError::Invalid(error)
     }
 }

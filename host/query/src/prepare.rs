@@ -4,7 +4,9 @@ use contextor_api as api;
 use contextor_model::Problem;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::time::{parse_duration, wall_clock};
-use contextor_topology::query::{Compiled, End, Fault, Origin, Parsed, Query, Situation};
+use contextor_topology::query::{
+    CompileContext, CompiledQuery, Endpoint, Origin, Query, QueryError, QueryResult,
+};
 
 use crate::context::{PrepareError, QueryContext};
 use crate::probe::inspect;
@@ -26,9 +28,9 @@ pub async fn prepare(
     let query = Query::parse(&question.query)?;
     let lateness = question.lateness.as_deref().map(parse_duration).transpose();
     let lateness =
-        lateness.map_err(|reason| Box::new(Fault { problem: Problem::error(reason), span: None }))?;
-    let endpoint = |origin: &Origin| -> Parsed<End> {
-        context.resolve(origin, &question.addresses).map_err(|problem| Fault::at(&origin.span, problem))
+        lateness.map_err(|reason| Box::new(QueryError { problem: Problem::error(reason), span: None }))?;
+    let endpoint = |origin: &Origin| -> QueryResult<Endpoint> {
+        context.resolve(origin, &question.addresses).map_err(|problem| QueryError::at(&origin.span, problem))
     };
     let (mut past, mut live) =
         (query.past.as_ref().map(endpoint).transpose()?, query.live.as_ref().map(endpoint).transpose()?);
@@ -45,10 +47,11 @@ pub async fn prepare(
     let now = wall_clock();
     if let Some(endpoint) = live.as_mut().filter(|_| past.is_none()) {
         let rewound = context.rewind(endpoint, query.earliest(now)).await;
-        endpoint.kept_since = rewound.map_err(|problem| Fault::at(&endpoint.origin.span, problem))?;
+        endpoint.kept_since = rewound.map_err(|problem| QueryError::at(&endpoint.origin.span, problem))?;
     }
-    let situation = Situation { past, live, now, once: question.once, time: question.time.clone(), lateness };
-    let Compiled { yaml, variables, stop, notes } = query.compile(&situation)?;
+    let situation =
+        CompileContext { past, live, now, once: question.once, time: question.time.clone(), lateness };
+    let CompiledQuery { yaml, variables, stop, notes } = query.compile(&situation)?;
     let plan = context.plan(&yaml, &variables).await.map_err(|problem| query.locate(problem))?;
 
     let answers = plan.sinks().map(|(_, sink)| &plan.streams[sink.inputs[0]]).next();

@@ -9,7 +9,7 @@ use contextor_model::Problem;
 use contextor_model::connector::{Error, Feed, Input, Link, STANDARD, Source};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::{HOUR, wall_clock};
-use contextor_topology::query::{End, Fault, probe};
+use contextor_topology::query::{Endpoint, QueryError, probe};
 use tokio::sync::{mpsc, watch};
 
 use crate::context::{PrepareError, QueryContext};
@@ -17,25 +17,28 @@ use crate::context::{PrepareError, QueryContext};
 /// If a database is slower than this, the fields' types are guessed from the query, and the run waits for the database.
 const COLUMNS_TIMEOUT: Duration = Duration::from_secs(3);
 
-async fn plan_source(endpoint: &End, context: &impl QueryContext) -> Result<Arc<SourcePlan>, PrepareError> {
+async fn plan_source(
+    endpoint: &Endpoint,
+    context: &impl QueryContext,
+) -> Result<Arc<SourcePlan>, PrepareError> {
     let planned = context.plan(&probe(endpoint), &endpoint.variables).await;
     let source = planned.and_then(|plan| {
         let source = plan.sources().next().map(|(_, source)| source.clone());
         source.ok_or_else(|| Problem::error("it has no source"))
     });
-    Ok(source.map_err(|problem| Fault::at(&endpoint.origin.span, problem))?)
+    Ok(source.map_err(|problem| QueryError::at(&endpoint.origin.span, problem))?)
 }
 
 /// Fills in what `endpoint` does not know about its source. `time` is the user's choice of the time field.
 pub async fn inspect(
-    endpoint: &mut End,
+    endpoint: &mut Endpoint,
     context: &impl QueryContext,
     time: Option<&str>,
     is_only_source: bool,
 ) -> Result<(), PrepareError> {
     if endpoint.origin.system == "file" && endpoint.origin.names.iter().any(|(_, path)| path == STANDARD) {
         let problem = Problem::error("a query reads its file twice, so that cannot be a pipe");
-        return Err(Fault::at(&endpoint.origin.span, problem).into());
+        return Err(QueryError::at(&endpoint.origin.span, problem).into());
     }
     let plan = plan_source(endpoint, context).await?;
     let source = &plan.source;

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use contextor::MemorySink;
 use contextor_api::{Answer, Explanation};
 use contextor_engine::{Error, Run, RunContext, RunOptions, ThreadPools};
-use contextor_formats::format::SinkFormat;
+use contextor_formats::SinkFormat;
 use contextor_model::plan::Part;
 use contextor_model::{Field, connector};
 use serde_json::Value;
@@ -93,6 +93,6 @@ impl QueryRun {
 
 /// Returns each row as a JSON sink would write it.
 fn json_rows(fields: &[Field], rows: &RecordBatch) -> Vec<Value> {
-    let Ok(encoder) = SinkFormat::JSON.encoder(fields, false) else { return Vec::new() };
+    let Ok(encoder) = SinkFormat::JSON.row_encoder(fields) else { return Vec::new() };
     encoder.messages(rows).map(|text| serde_json::from_slice(&text).unwrap_or_default()).collect()
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use contextor_api::Amounts;
-use contextor_cluster::Fabric;
+use contextor_cluster::KafkaCoordination;
 use contextor_connectors::ServerTls;
 use contextor_engine::RunOptions;
 
@@ -28,7 +28,7 @@ pub struct Config {
     pub threads: usize,
     pub options: RunOptions,
     /// The Kafka brokers of the server's pool, if it joins one.
-    pub cluster: Option<Fabric>,
+    pub cluster: Option<KafkaCoordination>,
     /// The number of partitions for the keyed stages of a topology that is new to the pool.
     pub partitions: Option<i32>,
     /// The web console's files, or the reason why the binary has none.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
 use contextor::Workers;
-use contextor_connectors::{Listener, Pace, ServerTls};
+use contextor_connectors::{HttpListener, ServerTls, TimeoutPolicy};
 use contextor_engine::ThreadPools;
 use contextor_sandbox::PluginLoader;
 use tokio::net::TcpListener;
@@ -124,7 +124,7 @@ async fn run(
         )
     });
     tracing::info!("Listening on {url}");
-    let listener = Listener::new(socket, tls, Pace::Flows).tap_io(|_| {});
+    let listener = HttpListener::new(socket, tls, TimeoutPolicy::Sliding).tap_io(|_| {});
     let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
     let until_stopped = async {
         stop.await;

@@ -11,8 +11,8 @@ use contextor_model::plan::Plan;
 use contextor_model::{Problem, Severity};
 use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
 use contextor_sandbox::PluginLoader;
-use contextor_topology::query::{End, Origin};
-use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
+use contextor_topology::query::{Endpoint, Origin};
+use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology, PlannerContext, Variables};
 use tokio::sync::mpsc;
 
 use crate::diagnostics::run_failed;
@@ -34,7 +34,7 @@ impl LocalContext {
         let plugins = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
         let context =
             PlannerContext { connectors: &defaults::connectors(), plugins: &plugins, memory_budget: None };
-        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
+        let CheckedTopology { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
         keep_secret(secrets);
         let error = diagnostics.into_iter().map(|it| it.problem).find(|it| it.severity == Severity::Error);
         plan.ok_or_else(|| error.unwrap_or_else(|| Problem::error("it cannot be planned")))
@@ -42,11 +42,11 @@ impl LocalContext {
 }
 
 impl QueryContext for LocalContext {
-    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<Endpoint, Problem> {
         if origin.system == "source" {
             return Err(Problem::error("only a server has named sources").cure("Add `--server`."));
         }
-        Ok(End::at(origin, addresses))
+        Ok(Endpoint::at(origin, addresses))
     }
 
     fn plan<'a>(
@@ -62,11 +62,11 @@ async fn prepared(question: &Question, explain_only: bool) -> Result<PreparedQue
     let context =
         LocalContext(Mutex::new(defaults::plugin_loader(defaults::LIMITS).map_err(load::library_failed)?));
     prepare(question, &context, explain_only).await.map_err(|failure| match failure {
-        PrepareError::Invalid(fault) => {
+        PrepareError::Invalid(error) => {
             diagnostics::report(&[Diagnostic {
-                problem: fault.problem,
+                problem: error.problem,
                 document: super::print::document_of(question),
-                span: fault.span,
+                span: error.span,
             }]);
             Failure::WrongUse
         }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use arrow_array::RecordBatch;
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use contextor_formats::MessageDecoder;
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::MessageDecoder;
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
@@ -87,9 +87,9 @@ impl CallRegistry {
         let (feed, decoder) = locked(&self.0).source.clone().ok_or_else(interrupted)?;
         // Decoding comes first, so that no row of an array is sent if another row is invalid.
         let decoded = blocking(move || {
-            let mut gathering = decoder.gather();
-            gathering.push(CALL, &body, |_| None);
-            Ok((gathering.finish().decode)())
+            let mut builder = decoder.chunk_builder();
+            builder.push(CALL, &body, |_| None);
+            Ok((builder.finish().decode)())
         })
         .await?;
         if let Some(Reject { rows_before, reason, .. }) = decoded.rejects.first() {

@@ -12,7 +12,7 @@ mod standard_streams;
 use std::sync::Arc;
 
 use contextor::defaults;
-use contextor_connectors::Reusing;
+use contextor_connectors::CachingConnector;
 use contextor_model::Problem;
 use contextor_model::connector::Connector;
 use contextor_model::plan::Plan;
@@ -45,7 +45,8 @@ pub fn for_topology(
     let built_in = defaults::connectors().into_iter().map(NoStandardStreams::wrap);
     let restricted =
         built_in.chain(named.map(|it| Arc::new(it) as _)).map(|it| Restricted::wrap(it, allowed));
-    let own = [call::source(calls), call::sink(calls), publish].map(|it| Reusing::wrap(Arc::new(it)));
+    let own =
+        [call::source(calls), call::sink(calls), publish].map(|it| CachingConnector::wrap(Arc::new(it)));
     restricted.chain(own).collect()
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, Transport};
 use contextor_formats::settings::parse as parse_settings;
+use contextor_formats::{MessageDecoder, Transport};
 use contextor_model::connector::{
     BoxFuture, Chunk, Error, Feed, Message, Source, SourceInfo, settings_schema,
 };

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_connectors::Known;
+use contextor_connectors::PlanCache;
 use contextor_lab::discarding_sink;
 use contextor_model::Problem;
 use contextor_model::connector::{
@@ -20,7 +20,7 @@ const FILE: &str = "file";
 pub struct NoStandardStreams {
     connector: Arc<dyn Connector>,
     /// The same settings must give the same sink, or a swap would take the sink for changed.
-    discarding: Known<(Value, SinkInput), dyn Sink>,
+    discarding: PlanCache<(Value, SinkInput), dyn Sink>,
 }
 
 fn is_standard(file: &Value) -> bool {
@@ -40,7 +40,7 @@ pub fn stdout_warnings(plan: &Plan) -> impl Iterator<Item = api::Problem> {
 impl NoStandardStreams {
     pub fn wrap(connector: Arc<dyn Connector>) -> Arc<dyn Connector> {
         if connector.info().key == FILE {
-            Arc::new(NoStandardStreams { connector, discarding: Known::default() })
+            Arc::new(NoStandardStreams { connector, discarding: PlanCache::default() })
         } else {
             connector
         }

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use contextor_engine::DeadLetters;
 use contextor_model::memory_budget::MemoryBudget;
 use contextor_sandbox::PluginLoader;
-use contextor_topology::{Diagnostic, Fence, Hosting};
+use contextor_topology::{Diagnostic, OwnerContext, Workspace};
 use tokio::sync::watch;
 
 use super::disk::{DiskUsage, usage_of};
@@ -28,7 +28,7 @@ pub struct Owner {
     pub name: String,
     /// Holds all that counts against the disk limit: the workspace, states and spools.
     pub(super) folder: PathBuf,
-    pub workspace: Arc<Fence>,
+    pub workspace: Arc<Workspace>,
     pub memory: MemoryBudget,
     /// The loader, and the digest of every plugin that each file has held so far.
     pub(super) loader: Mutex<(PluginLoader, BTreeSet<(PathBuf, u64)>)>,
@@ -46,7 +46,7 @@ impl Owner {
         let owner = Owner {
             id: user.id,
             name: user.name.clone(),
-            workspace: Arc::new(Fence::around(&folder.join("workspace"))?),
+            workspace: Arc::new(Workspace::open(&folder.join("workspace"))?),
             memory: MemoryBudget::new(0),
             loader: Mutex::new((loader, BTreeSet::new())),
             disk: Mutex::default(),
@@ -71,8 +71,8 @@ impl Owner {
         self.update_room();
     }
 
-    pub(super) fn hosting(&self, store: &Store) -> Result<Hosting> {
-        Ok(Hosting { fence: self.workspace.clone(), secrets: store.secret_values(self.id)? })
+    pub(super) fn hosting(&self, store: &Store) -> Result<OwnerContext> {
+        Ok(OwnerContext { fence: self.workspace.clone(), secrets: store.secret_values(self.id)? })
     }
 
     /// Returns the error for a text that was parsed under `name` in this workspace.

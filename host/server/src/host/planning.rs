@@ -9,7 +9,7 @@ use contextor_model::edge::{Buffer, Overflow};
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan, Stream};
 use contextor_model::wording::excerpt;
-use contextor_topology::{Checked, ParsedTopology, PlannerContext, Secrets};
+use contextor_topology::{CheckedTopology, ParsedTopology, PlannerContext, Secrets};
 use serde_json::Value;
 
 use super::databases::Databases;
@@ -98,7 +98,12 @@ impl HostedPlanner {
     /// Returns a planner whose sources take no messages from the sources that really run.
     pub(super) fn for_preview(self) -> Self {
         HostedPlanner {
-            connectors: self.connectors.iter().cloned().map(contextor_connectors::Anonymous::wrap).collect(),
+            connectors: self
+                .connectors
+                .iter()
+                .cloned()
+                .map(contextor_connectors::AnonymousConnector::wrap)
+                .collect(),
             purpose: Purpose::Trial,
             ..self
         }
@@ -165,10 +170,10 @@ impl HostedPlanner {
         let mut parsed = self.parse_blocking(text)?;
         let overrides = apply_overrides(overrides, &mut parsed)?;
 
-        let (catalog, unloadable) = host.catalog(owner, parsed.plugin_places(), search.clone());
+        let (catalog, unloadable) = host.catalog(owner, parsed.plugin_paths(), search.clone());
         let context = PlannerContext { connectors, plugins: &catalog, memory_budget: Some(&owner.memory) };
         let mut files: BTreeSet<PathBuf> = parsed.included_files().iter().cloned().collect();
-        let Checked { plan, fragment, diagnostics, mut secrets, .. } = parsed.check(&context);
+        let CheckedTopology { plan, fragment, diagnostics, mut secrets, .. } = parsed.check(&context);
         let plan = plan.or(fragment.filter(|_| extent == Extent::Fragment));
         let plan = Plan { name: name.clone(), ..plan.ok_or_else(|| owner.invalid_text(&diagnostics, name))? };
         if extent == Extent::Whole {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::plugin::Catalog;
-use contextor_sandbox::{FileStamps, Installed, PluginCatalog};
+use contextor_sandbox::{FileStamps, InstalledPlugin, PluginCatalog};
 
 use super::{Host, Owner};
 use crate::error::{ApiError, Result};
@@ -76,7 +76,7 @@ impl Host {
             false => api::Origin::Server,
         };
         let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let plugin = |Installed { plugin, file }: Installed| {
+        let plugin = |InstalledPlugin { plugin, file }: InstalledPlugin| {
             let (it, found) =
                 (plugin.description().clone(), file.as_ref().and_then(|file| file.metadata().ok()));
             api::Plugin {

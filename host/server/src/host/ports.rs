@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use contextor_topology::Listener;
+use contextor_topology::HttpListener;
 
 use super::Host;
 use super::editors::hosted;
@@ -31,7 +31,7 @@ impl Host {
             if added.is_empty() {
                 return Ok(());
             }
-            let is_taken = |other: &Listener| other.has_secret() && added.iter().any(|it| it.port == other.port);
+            let is_taken = |other: &HttpListener| other.has_secret() && added.iter().any(|it| it.port == other.port);
             for item in host.store.items()?.iter().filter(|it| it.owner_id != user.id) {
                 if host.listeners_of(item)?.iter().any(is_taken) {
                     let owner = &item.owner;
@@ -44,7 +44,7 @@ impl Host {
         .await
     }
 
-    fn listeners_of(&self, item: &Item) -> Result<Vec<Listener>> {
+    fn listeners_of(&self, item: &Item) -> Result<Vec<HttpListener>> {
         self.listeners_in(&item.owner, item.kind, &item.name, &self.store.text(item.id, item.revision)?.1)
     }
 
@@ -54,7 +54,7 @@ impl Host {
         kind: ItemKind,
         name: &str,
         text: &ItemText,
-    ) -> Result<Vec<Listener>> {
-        Ok(Listener::all_in(hosted(kind, name, text), &self.owner(owner)?.hosting(&self.store)?))
+    ) -> Result<Vec<HttpListener>> {
+        Ok(HttpListener::all_in(hosted(kind, name, text), &self.owner(owner)?.hosting(&self.store)?))
     }
 }

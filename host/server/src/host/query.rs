@@ -9,7 +9,7 @@ use contextor_model::connector::{Address, BoxFuture, Recovery};
 use contextor_model::plan::{Plan, SourcePlan};
 use contextor_model::time::wall_clock;
 use contextor_topology::Secrets;
-use contextor_topology::query::{End, Origin};
+use contextor_topology::query::{Endpoint, Origin};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -47,9 +47,9 @@ fn fits(origin: &Origin, settings: &Value) -> bool {
 }
 
 impl QueryContext for HostedQuery {
-    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<End, Problem> {
-        if !End::is_remote(origin) || addresses.contains_key(origin.system) {
-            return Ok(End::at(origin, addresses));
+    fn resolve(&self, origin: &Origin, addresses: &BTreeMap<String, String>) -> Result<Endpoint, Problem> {
+        if !Endpoint::is_remote(origin) || addresses.contains_key(origin.system) {
+            return Ok(Endpoint::at(origin, addresses));
         }
         let reference = |named: &NamedItem| match named.owner.id == self.owner.id {
             true => named.name.clone(),
@@ -62,14 +62,18 @@ impl QueryContext for HostedQuery {
         };
         let candidates = self.host.all_named().into_iter().filter(is_fit);
         let best = candidates.min_by_key(|it| (it.owner.id != self.owner.id, it.id));
-        best.map(|named| End::named(origin, &reference(&named))).ok_or_else(|| {
+        best.map(|named| Endpoint::named(origin, &reference(&named))).ok_or_else(|| {
             let cure =
                 format!("Add one with `{}`, or give the address of {}.", origin.connector, origin.system);
             Problem::error("none of the sources that you can use reads that").cure(cure)
         })
     }
 
-    fn rewind<'a>(&'a self, endpoint: &'a End, since: i64) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
+    fn rewind<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        since: i64,
+    ) -> BoxFuture<'a, Result<Option<i64>, Problem>> {
         Box::pin(async move {
             let named = endpoint
                 .reference()
@@ -145,10 +149,10 @@ impl HostedQuery {
         let secrets = locked(&self.secrets).clone();
         let mut prepared = prepared.map_err(|failure| match failure {
             PrepareError::Refused(error) => ApiError::conflict(error).redact(&secrets),
-            PrepareError::Invalid(fault) => {
-                let span = fault.span.map(|span| [span.start, span.end]);
+            PrepareError::Invalid(error) => {
+                let span = error.span.map(|span| [span.start, span.end]);
                 let line = span.map(|[start, _]| question.query[..start].matches('\n').count() + 1);
-                let Problem { message, cure, .. } = fault.problem;
+                let Problem { message, cure, .. } = error.problem;
                 let problem = api::Problem::of_whole(api::Severity::Error, message, cure);
                 ApiError::from_problems(vec![api::Problem { span, line, ..problem }])
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{SharedSource, Unread};
+use contextor_engine::{SharedSource, WhenFull};
 use contextor_model::connector::{Address, Source};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
@@ -48,7 +48,7 @@ impl SourceSupervisor {
         owner: &Arc<Owner>,
         name: &str,
         folder: PathBuf,
-        unread: Unread,
+        unread: WhenFull,
     ) -> Result<Arc<Self>> {
         let (name, owner, pools, max_bytes) =
             (name.to_owned(), owner.clone(), host.pools.clone(), host.config.spool_bytes);

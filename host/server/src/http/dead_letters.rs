@@ -30,7 +30,7 @@ const MAX_LATEST_BYTES: usize = 1 << 20;
 pub fn routes() -> Vec<Route> {
     let kind = ItemKind::Topology;
     vec![
-        Route::of_item(kind, "GET /dead-letters", Access::View, show)
+        Route::of_item(kind, "GET /dead-letters", Access::View, summarize)
             .summary("How many rows it has set aside, and the latest")
             .query::<PartFilter>()
             .gives::<api::DeadLetters>(),
@@ -84,7 +84,7 @@ impl App {
     }
 }
 
-async fn show(
+async fn summarize(
     State(app): AppState,
     target: Target,
     Query(PartFilter { part }): Query<PartFilter>,

@@ -55,7 +55,7 @@ struct FilePath {
 impl FilePath {
     fn inside(&self, owner: &Owner) -> Result<PathBuf> {
         let error = |reason| ApiError::invalid(format_args!("`{}` {reason}", excerpt(&self.path, 200)));
-        match owner.workspace.admit(self.path.as_ref()).map_err(error)? {
+        match owner.workspace.confine(self.path.as_ref()).map_err(error)? {
             _ if self.path.contains(char::is_control) => Err(error("has a control character in it")),
             path if !(1..=MAX_DEPTH).contains(&path.components().count()) => {
                 Err(error("is no file's name, or lies too deep"))

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use contextor_connectors::{Listener, Pace};
+use contextor_connectors::{HttpListener, TimeoutPolicy};
 use serde_json::Value;
 use tokio::net::TcpListener;
 
@@ -89,5 +89,5 @@ pub async fn serve_metrics(
 ) -> io::Result<()> {
     let metrics = Arc::new(metrics);
     let router = Router::new().route("/metrics", get(async move || exposition(&metrics())));
-    axum::serve(Listener::new(socket, None, Pace::Turns), router).await
+    axum::serve(HttpListener::new(socket, None, TimeoutPolicy::Fixed), router).await
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
-use contextor_engine::Watcher;
+use contextor_engine::TapReader;
 use contextor_model::Problem;
 use contextor_model::plan::{Part, Plan};
 
@@ -52,7 +52,7 @@ struct Tap {
     open: OpenStream,
     target: Target,
     stream: String,
-    watcher: Watcher,
+    watcher: TapReader,
     max_rows: usize,
     has_started: bool,
 }

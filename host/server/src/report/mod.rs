@@ -6,8 +6,8 @@ mod prometheus;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use contextor_engine::{Meter, SetAside, Sighting};
-use contextor_formats::format::SinkFormat;
+use contextor_engine::{Meter, SetAside, TapSample};
+use contextor_formats::SinkFormat;
 use contextor_model::Field;
 use contextor_model::connector::{Connection, Gap};
 use contextor_model::plan::{Part, Plan, Stream};
@@ -115,12 +115,12 @@ pub fn connection(state: Connection, secrets: &Secrets) -> Option<api::Connectio
 
 /// Returns each row as a JSON sink would write it.
 pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
-    let encoder = SinkFormat::JSON.encoder(fields, false);
+    let encoder = SinkFormat::JSON.row_encoder(fields);
     encoder.map(|encoder| encoder.messages(rows).collect()).unwrap_or_default()
 }
 
 /// Converts tapped rows to JSON, keeping the newest rows that fit in `max_bytes`.
-pub fn tapped(Sighting { skipped, pieces }: Sighting, max_bytes: usize) -> api::Tapped {
+pub fn tapped(TapSample { skipped, pieces }: TapSample, max_bytes: usize) -> api::Tapped {
     let (mut tapped, mut bytes) = (api::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
     for piece in pieces.iter().rev() {
         for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {

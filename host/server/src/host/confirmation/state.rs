@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use contextor_engine::{Changes, Meter};
+use contextor_engine::{Meter, PlanDiff};
 use contextor_model::connector::{Connection, Recovery};
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::wording::{counted, quoted_list};
@@ -17,7 +17,7 @@ pub fn parts_given_up(old: &Plan, new: &Plan) -> Vec<String> {
     let replaced = old.sources().map(|(_, source)| source).filter(
         |old| matches!(new.part(&old.name), Some(Part::Source(new)) if new.connector != old.connector),
     );
-    Changes::between(old, new).removed.into_iter().chain(replaced.map(|it| it.name.clone())).collect()
+    PlanDiff::between(old, new).removed.into_iter().chain(replaced.map(|it| it.name.clone())).collect()
 }
 
 /// Whether the source has an offset worth keeping. A spool's unread messages are a loss of their own, a backlog.

@@ -12,7 +12,7 @@ use contextor_model::connector::{
     WriterContext,
 };
 use contextor_model::wording::{counted, excerpt};
-use contextor_topology::Definition;
+use contextor_topology::EndpointDefinition;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
@@ -138,7 +138,7 @@ async fn read_sample(source: &Arc<dyn Source>, limits: SampleLimits) -> Result<R
 /// the file connector infer the fields.
 async fn infer_fields(
     host: &Host,
-    definition: &Definition,
+    definition: &EndpointDefinition,
     raw: &Arc<dyn Source>,
     limits: SampleLimits,
 ) -> Result<Sample> {
@@ -216,14 +216,14 @@ enum TestTarget {
     Sink(Arc<dyn Sink>),
 }
 
-fn with_fields(definition: &Definition, fields: &[Field]) -> Planned<dyn Source> {
+fn with_fields(definition: &EndpointDefinition, fields: &[Field]) -> Planned<dyn Source> {
     let mut settings = definition.settings.clone();
     settings["fields"] = fields.iter().map(|field| (field.name.clone(), json!(field.kind))).collect();
     definition.connector.plan_source(settings, SourceContext::unnamed(definition.usual.time.as_deref()))
 }
 
 async fn sample_store(
-    definition: &Definition,
+    definition: &EndpointDefinition,
     undeclared: &dyn Source,
     limits: SampleLimits,
 ) -> Result<Sample> {
@@ -239,9 +239,12 @@ async fn sample_store(
     Ok(read_sample(&source, limits).await?.into_sample(&source.info().fields, limits.rows))
 }
 
-fn test_target(definition: &Definition, kind: ItemKind) -> Result<TestTarget, Vec<contextor_model::Problem>> {
+fn test_target(
+    definition: &EndpointDefinition,
+    kind: ItemKind,
+) -> Result<TestTarget, Vec<contextor_model::Problem>> {
     let (connector, mut settings) = (&definition.connector, definition.settings.clone());
-    contextor_connectors::make_anonymous(&mut settings, &connector.info());
+    contextor_connectors::remove_session_settings(&mut settings, &connector.info());
     if kind == ItemKind::Destination {
         return connector
             .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))

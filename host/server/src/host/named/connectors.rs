@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_connectors::Known;
+use contextor_connectors::PlanCache;
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
     BoxFuture, Buckets, Chunk, Error, Feed, Message, Offset, Sink, SinkInfo, SinkInput, Source,
@@ -65,13 +65,13 @@ fn attribute_to(named: &NamedItem, problems: Vec<Problem>) -> Vec<Problem> {
 }
 
 pub fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
-    let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
+    let (host, owner, cache) = (host.clone(), owner.clone(), PlanCache::default());
     let mut connector =
         FnConnector::source(SOURCE, settings_schema::<SourceSettings>, move |settings, context| {
             let reference = parse_settings::<SourceSettings>(settings)?.source;
             let (named, defined) = find(&host, &owner, ItemKind::Source, &reference)?;
             let (definition, defaults) = (&defined.definition, defined.definition.usual.clone());
-            known.get_or_plan((defined.generation, context.time.map(String::from)), || {
+            cache.get_or_plan((defined.generation, context.time.map(String::from)), || {
                 let context = SourceContext::unnamed(context.time.or(defaults.time.as_deref()));
                 let planned = definition.connector.plan_source(definition.settings.clone(), context);
                 let source = planned.map_err(|it| attribute_to(&named, it))?;
@@ -84,7 +84,7 @@ pub fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
 }
 
 pub fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
-    let (host, owner, known) = (host.clone(), owner.clone(), Known::default());
+    let (host, owner, cache) = (host.clone(), owner.clone(), PlanCache::default());
     FnConnector::sink(DESTINATION, settings_schema::<DestinationSettings>, move |settings, input| {
         let reference = parse_settings::<DestinationSettings>(settings)?.destination;
         let (named, defined) = find(&host, &owner, ItemKind::Destination, &reference)?;
@@ -92,7 +92,7 @@ pub fn destination(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
         if let Some(declared) = &definition.fields {
             check_fields(declared, input.fields).map_err(|it| attribute_to(&named, vec![it]))?;
         }
-        known.get_or_plan((defined.generation, SinkInput::from(input)), || {
+        cache.get_or_plan((defined.generation, SinkInput::from(input)), || {
             let planned = definition.connector.plan_sink(definition.settings.clone(), input);
             Ok(Arc::new(NamedSink { sink: planned.map_err(|it| attribute_to(&named, it))?, named })
                 as Arc<dyn Sink>)

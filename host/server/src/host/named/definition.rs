@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use contextor_model::connector::{ConnectorInfo, Recovery, SinkContext, Source, SourceContext};
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem};
-use contextor_topology::{Definition, Direction};
+use contextor_topology::{Direction, EndpointDefinition};
 use serde_json::Value;
 
 use crate::connectors::{self, PUBLISHED};
@@ -21,7 +21,7 @@ const GROUP: &str = "group";
 
 /// A definition that its connector has accepted.
 pub struct PlannedDefinition {
-    pub definition: Definition,
+    pub definition: EndpointDefinition,
     /// Unique to this reading of the definition, so that a topology can tell when the definition has changed.
     pub generation: u64,
     pub source: Option<Arc<dyn Source>>,
@@ -54,7 +54,7 @@ fn placeholders_in(settings: &Value, found: &mut BTreeSet<String>) {
 }
 
 /// Returns the fields that a destination declares, or else text fields that would satisfy its placeholders.
-pub(super) fn fields_to_try(definition: &Definition) -> Vec<Field> {
+pub(super) fn fields_to_try(definition: &EndpointDefinition) -> Vec<Field> {
     definition.fields.clone().unwrap_or_else(|| {
         let mut names = BTreeSet::from(["value".to_owned()]);
         placeholders_in(&definition.settings, &mut names);
@@ -70,10 +70,10 @@ impl Host {
         kind: ItemKind,
         name: &str,
         yaml: &str,
-    ) -> Result<Definition> {
+    ) -> Result<EndpointDefinition> {
         let direction = if kind == ItemKind::Source { Direction::Source } else { Direction::Destination };
         let (hosting, connectors) = (owner.hosting(&self.store)?, connectors::for_definition(&self.allowed));
-        let read = Definition::read(direction, name, yaml, &hosting, &connectors);
+        let read = EndpointDefinition::read(direction, name, yaml, &hosting, &connectors);
         let mut definition = read.map_err(|diagnostics| owner.invalid_text(&diagnostics, name))?;
         self.hide_data_folder(&mut definition.secrets);
         // Each topology keeps its own offsets, and the members of a consumer group would split the rows among them.
@@ -122,7 +122,7 @@ impl Host {
     }
 }
 
-fn absent_fields(definition: &Definition, fields: &[Field]) -> Vec<Problem> {
+fn absent_fields(definition: &EndpointDefinition, fields: &[Field]) -> Vec<Problem> {
     let known = || fields.iter().map(|field| field.name.as_str());
     let key = definition.usual.key.iter().flatten().map(|name| ("key", name));
     let named = key.chain(definition.usual.time.iter().map(|name| ("time", name)));

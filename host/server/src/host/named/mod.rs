@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use contextor_engine::{SharedSource, Unread};
+use contextor_engine::{SharedSource, WhenFull};
 use contextor_model::connector::{Connection, Connector};
 use contextor_model::wording::quoted_list;
 use tokio::sync::watch;
@@ -230,7 +230,7 @@ impl NamedItem {
         {
             self.close().await;
             // A publishing topology must not be held back just because nobody reads its output yet.
-            let unread = if defined.is_published() { Unread::DropsOldest } else { Unread::HoldsBack };
+            let unread = if defined.is_published() { WhenFull::DropsOldest } else { WhenFull::HoldsBack };
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
             let supervisor = SourceSupervisor::open(host, &self.owner, &self.name, folder, unread).await;
             let supervisor = supervisor.map_err(|error| error.redact(&defined.definition.secrets))?;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use contextor_engine::Changes;
+use contextor_engine::PlanDiff;
 use contextor_model::plan::Plan;
 use contextor_model::wording::excerpt;
 
@@ -69,7 +69,7 @@ pub fn add_overrides(
 /// Moves a renamed node's parallelism override and pending reset to its new name. Returns whether an override moved.
 fn follow_renames(tuning: &mut Tuning, old: &Plan, new: &Plan) -> bool {
     let mut has_moved = false;
-    for (before, now) in Changes::between(old, new).renamed {
+    for (before, now) in PlanDiff::between(old, new).renamed {
         tuning.resets.iter_mut().filter(|part| **part == before).for_each(|part| part.clone_from(&now));
         if let Some(tasks) = tuning.tasks.remove(&before) {
             tuning.tasks.insert(now, tasks);
@@ -304,7 +304,7 @@ impl Supervisor {
         let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
         planned.check_spoiled(&running)?;
         self.confirm_change(&planned.plan, &[], &ConfirmedLosses::default()).await?;
-        let differs = self.running.is_some() && !Changes::between(&running, &planned.plan).is_empty();
+        let differs = self.running.is_some() && !PlanDiff::between(&running, &planned.plan).is_empty();
         self.apply_plan(planned, &[]).await.map(|outcome| differs.then_some(outcome))
     }
 

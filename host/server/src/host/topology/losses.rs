@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Error, State as SavedState, StateOptions};
+use contextor_engine::{Error, RestoredState, StateOptions};
 use contextor_model::connector::Sink;
 use contextor_model::plan::{Part, Plan, SinkPlan};
 
@@ -93,7 +93,9 @@ impl Supervisor {
         let options = StateOptions { directory, resets: Vec::new(), spool_bytes, is_update: false };
         blocking(move || {
             // Unreadable state is lost already, and must not prevent a kill.
-            let Err(Error::Unfit(misfits)) = SavedState::open(&new, &options) else { return Ok(Vec::new()) };
+            let Err(Error::Unfit(misfits)) = RestoredState::open(&new, &options) else {
+                return Ok(Vec::new());
+            };
             let is_worthless =
                 |part: &String| matches!(present.part(part), Some(Part::Source(it)) if !has_offset(it));
             // If a part stays and its state no longer fits, the engine itself fails and names the reset.

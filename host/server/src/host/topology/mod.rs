@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use contextor_cluster::Member;
+use contextor_cluster::ClusterHost;
 use contextor_engine::{DeadLetters, Meter, RunContext, SharedSource, Subscription, Taps};
 use contextor_model::connector::Address;
 use contextor_model::plan::{Part, Plan, SourcePlan};
@@ -22,7 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
 pub use self::commands::{Command, CommandResult};
-use self::pooled::Delegate;
+use self::pooled::PooledSupervisor;
 use self::supervisor::Supervisor;
 
 use super::databases::Databases;
@@ -66,7 +66,7 @@ struct TopologyView {
     /// Empty until `plan` has run.
     meters: Vec<Arc<Meter>>,
     /// Present while this server runs a share of a pooled topology. The member then has the meters.
-    member: Option<Member>,
+    member: Option<ClusterHost>,
     /// The ids of the named sources and destinations that the topology uses.
     uses: Vec<i64>,
     /// As [`super::planning::PlannedTopology::files`].
@@ -78,7 +78,7 @@ struct TopologyView {
 
 impl TopologyView {
     fn meters(&self) -> Vec<Arc<Meter>> {
-        self.member.as_ref().map_or_else(|| self.meters.clone(), Member::meters)
+        self.member.as_ref().map_or_else(|| self.meters.clone(), ClusterHost::meters)
     }
 }
 
@@ -104,7 +104,9 @@ impl Topology {
             view,
         });
         if is_pooled {
-            io.spawn(Delegate::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
+            io.spawn(
+                PooledSupervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span),
+            );
         } else {
             io.spawn(Supervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span));
         }
@@ -142,7 +144,7 @@ impl Topology {
         self.view().meters()
     }
 
-    pub(super) fn member(&self) -> Option<Member> {
+    pub(super) fn member(&self) -> Option<ClusterHost> {
         self.view().member.clone()
     }
 

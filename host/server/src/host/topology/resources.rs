@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use contextor_engine::{SharedSource, Unread};
+use contextor_engine::{SharedSource, WhenFull};
 use contextor_model::connector::{Recovery, Sink};
 use contextor_model::plan::{Plan, SourcePlan};
 use openssl::sha::sha256;
@@ -243,7 +243,7 @@ impl TopologyResources {
         }
         let (owner, folder) = (&self.topology.owner, self.folder_for(&key));
         let supervisor =
-            SourceSupervisor::open(&self.host, owner, &source.name, folder, Unread::HoldsBack).await?;
+            SourceSupervisor::open(&self.host, owner, &source.name, folder, WhenFull::HoldsBack).await?;
         self.supervisors.insert(key, supervisor.clone());
         Ok(supervisor.shared.clone())
     }

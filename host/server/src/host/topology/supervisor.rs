@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Changes, Ending, Error, Run, State as SavedState, StateOptions, SwapError};
+use contextor_engine::{Ending, Error, PlanDiff, RestoredState, Run, StateOptions, SwapError};
 use contextor_model::connector::Connection;
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::Plan;
@@ -169,10 +169,10 @@ impl Supervisor {
 
     async fn change_to(&mut self, planned: &PlannedTopology, new_resets: &[String]) -> Result<String> {
         let (plan, resets) = (&planned.plan, self.item.tuning.resets.clone());
-        let changes = self.running.as_ref().map(|running| Changes::between(&running.run.plan(), plan));
+        let changes = self.running.as_ref().map(|running| PlanDiff::between(&running.run.plan(), plan));
         self.resources.check_backlogs(plan, new_resets)?;
         self.resources.prepare(planned).await?;
-        if resets.is_empty() && changes.as_ref().is_some_and(Changes::is_empty) {
+        if resets.is_empty() && changes.as_ref().is_some_and(PlanDiff::is_empty) {
             return Ok("nothing that runs has changed".into());
         }
         self.resources.stop_all_but(plan).await;
@@ -224,11 +224,11 @@ impl Supervisor {
         }
     }
 
-    async fn open_state(&self, plan: &Arc<Plan>, resets: Vec<String>) -> Result<SavedState> {
+    async fn open_state(&self, plan: &Arc<Plan>, resets: Vec<String>) -> Result<RestoredState> {
         let (directory, spool_bytes, plan) =
             (self.state_folder(), self.host.config.spool_bytes, plan.clone());
         blocking(move || {
-            Ok(SavedState::open(&plan, &StateOptions { directory, resets, spool_bytes, is_update: true })?)
+            Ok(RestoredState::open(&plan, &StateOptions { directory, resets, spool_bytes, is_update: true })?)
         })
         .await
     }
@@ -238,7 +238,7 @@ impl Supervisor {
         self.start_from(plan, saved).await
     }
 
-    async fn start_from(&mut self, plan: &Arc<Plan>, saved: SavedState) -> Result {
+    async fn start_from(&mut self, plan: &Arc<Plan>, saved: RestoredState) -> Result {
         if writes_files(plan) && !*self.topology.owner.has_room_to_write.borrow() {
             return Err(self.topology.owner.no_room());
         }
