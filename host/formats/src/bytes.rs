@@ -10,7 +10,6 @@ use crate::decode::layout::{
 };
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
-use crate::field::number::Decimal;
 use crate::field::print::{Value, Values};
 use crate::field::{Rule, Selector};
 use crate::limits::RECORD_BYTES;
@@ -89,10 +88,6 @@ impl Layout for Unsplit {
 
     fn is_binary(&self) -> bool {
         *self == Unsplit::Bytes
-    }
-
-    fn decimal(&self) -> Option<Decimal> {
-        Some(Decimal::Unknown)
     }
 }
 

@@ -94,7 +94,7 @@ impl Choice {
         })
     }
 
-    /// Points a format's problem at the place of the format's settings.
+    /// Points a format's problem at the format's settings in the topology.
     fn locate(&self, problem: Problem) -> Problem {
         problem.at(self.selection.settings.as_ref().map(|_| &self.name)).at(["format"])
     }

@@ -5,12 +5,11 @@ mod pipe;
 mod sink;
 mod source;
 
+use contextor_formats::settings::parse;
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, Source, SourceContext, settings_schema,
 };
 use serde_json::Value;
-
-use contextor_formats::settings::parse;
 
 pub struct FileConnector;
 

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use contextor_formats::field::time::TimeReader;
 use contextor_model::Problem;
 use contextor_model::time::{SECOND, parse_duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-use contextor_formats::field::time::TimeReader;
 
 /// 2024-01-01T00:00:00Z
 const DEFAULT_START: i64 = 1_704_067_200 * SECOND;

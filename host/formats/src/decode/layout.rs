@@ -113,7 +113,9 @@ pub trait Layout: Send + Sync {
     }
 
     /// Returns the decimal mark, or None if the values must show it.
-    fn decimal(&self) -> Option<Decimal>;
+    fn decimal(&self) -> Option<Decimal> {
+        Some(Decimal::Unknown)
+    }
 }
 
 pub struct InputColumn {

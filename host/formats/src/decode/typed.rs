@@ -13,7 +13,6 @@ use super::grid::Grid;
 use super::layout::{Binding, Framer, Head, HeadSize, InputColumn, Layout, Splitter, StreamFormat};
 use super::raw::Segment;
 use crate::field::Rule;
-use crate::field::number::Decimal;
 use crate::limits::RECORD_BYTES;
 
 /// A format that decodes records to Arrow columns. A record is a message's payload, or one frame of a file.
@@ -112,10 +111,6 @@ impl Layout for TypedLayout {
 
     fn is_binary(&self) -> bool {
         true
-    }
-
-    fn decimal(&self) -> Option<Decimal> {
-        Some(Decimal::Unknown)
     }
 }
 

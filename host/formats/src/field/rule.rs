@@ -4,7 +4,7 @@ use contextor_model::{Field, Kind, Problem};
 use jiff::tz::TimeZone;
 
 use super::number::Decimal;
-use super::settings::{FieldSetting, FieldSettings, LongField, Place, Unit};
+use super::settings::{FieldSetting, FieldSettings, FromSetting, LongField, Unit};
 use super::time::{self, TimeReader};
 use super::{Raw, column};
 use crate::settings::{OneOrMany, Spelling};
@@ -190,10 +190,10 @@ fn spellings(values: &Option<OneOrMany<Spelling>>) -> Option<Vec<String>> {
     Some(values.as_ref()?.as_slice().iter().map(|spelling| spelling.0.clone()).collect())
 }
 
-fn selector(source: &Place) -> Result<Selector, Problem> {
+fn selector(source: &FromSetting) -> Result<Selector, Problem> {
     let name = match source {
-        Place::Number(number) => return Ok(Selector::Number(*number)),
-        Place::Name(name) => name.as_str(),
+        FromSetting::Number(number) => return Ok(Selector::Number(*number)),
+        FromSetting::Name(name) => name.as_str(),
     };
     if let Some(header) = name.strip_prefix("$header[").and_then(|rest| rest.strip_suffix(']')) {
         return Ok(Selector::Label(Label::Header(header.into())));

@@ -32,7 +32,7 @@ pub(super) struct LongField {
     /// A column's name or number (from 0), a JSON path, `$file`, `$index`, `$time`, or from a message `$topic[1]`,
     /// `$header[name]` or Kafka's `$key`, `$timestamp`, `$partition` and `$offset`; or a list of these, to
     /// join with a space. The field's own name unless given.
-    pub from: Option<OneOrMany<Place>>,
+    pub from: Option<OneOrMany<FromSetting>>,
     /// How a time is written, in strftime's notation, such as "%d/%m/%Y %H:%M".
     pub format: Option<String>,
     /// The time zone, such as Europe/Berlin, of times that state none.
@@ -47,7 +47,7 @@ pub(super) struct LongField {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub(super) enum Place {
+pub(super) enum FromSetting {
     Number(usize),
     Name(String),
 }

@@ -25,7 +25,6 @@ use crate::decode::layout::{
     Binding, Framer, Head, InputColumn, Layout, StreamFormat, bind_inputs, index_needs_each,
 };
 use crate::descriptor::{Format, FormatDecoder, FormatEncoder, FormatSettings, Selection, Support};
-use crate::field::number::Decimal;
 use crate::field::{Rule, Selector};
 
 const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson"];
@@ -223,9 +222,5 @@ impl Layout for JsonLayout {
 
     fn quotes_text(&self) -> bool {
         true
-    }
-
-    fn decimal(&self) -> Option<Decimal> {
-        Some(Decimal::Unknown)
     }
 }

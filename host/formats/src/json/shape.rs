@@ -65,11 +65,11 @@ impl Shape {
                 cells: Vec::new(),
             })
             .collect();
-        for (number, cell) in row.iter().enumerate().filter(|(_, cell)| cell.form() != Form::Absent) {
+        for (index, cell) in row.iter().enumerate().filter(|(_, cell)| cell.form() != Form::Absent) {
             let (span, quotes) = (cell.span(), usize::from(cell.form() == Form::Quoted));
             let whole = span.start.checked_sub(quotes)?..span.end + quotes;
             let step = values.binary_search_by_key(&whole.start, |value| value.start).ok();
-            steps[step.filter(|step| values[*step] == whole)?].cells.push(number);
+            steps[step.filter(|step| values[*step] == whole)?].cells.push(index);
         }
         Some(Shape { steps, tail: Literal::of(&input[at..document.end]) })
     }
@@ -82,7 +82,7 @@ impl Shape {
             let start = before.after(input, at)?;
             let cell;
             (cell, at) = value(input, start)?;
-            cells.iter().for_each(|number| row[*number] = cell);
+            cells.iter().for_each(|index| row[*index] = cell);
         }
         (self.tail.after(input, at)? == document.end).then_some(())
     }

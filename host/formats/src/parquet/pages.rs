@@ -37,12 +37,12 @@ impl RowGroups for CheckedRowGroups {
         self.rows()
     }
 
-    fn column_chunks(&self, number: usize) -> Result<Box<dyn PageIterator>> {
+    fn column_chunks(&self, index: usize) -> Result<Box<dyn PageIterator>> {
         let share = ColumnBudget::new(
             self.budget.clone(),
-            self.metadata.file_metadata().schema_descr().column(number),
+            self.metadata.file_metadata().schema_descr().column(index),
         );
-        Ok(Box::new(ColumnChunks { groups: self.clone(), number, share: Arc::new(Mutex::new(share)) }))
+        Ok(Box::new(ColumnChunks { groups: self.clone(), index, share: Arc::new(Mutex::new(share)) }))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -56,7 +56,7 @@ impl RowGroups for CheckedRowGroups {
 
 struct ColumnChunks {
     groups: CheckedRowGroups,
-    number: usize,
+    index: usize,
     share: Arc<Mutex<ColumnBudget>>,
 }
 
@@ -69,7 +69,7 @@ impl Iterator for ColumnChunks {
         let group = self.groups.metadata.row_groups().get(self.groups.first)?;
         self.groups.first += 1;
         let open = || {
-            let mut chunk = group.column(self.number).clone();
+            let mut chunk = group.column(self.index).clone();
             // The library would inflate a page to any size, whatever its header says.
             let is_gzip = matches!(chunk.compression(), Compression::GZIP(_));
             if is_gzip {

@@ -15,7 +15,6 @@ use crate::decode::layout::{
 };
 use crate::decode::raw::Segment;
 use crate::descriptor::{Format, FormatDecoder, FormatSettings, Support};
-use crate::field::number::Decimal;
 use crate::field::time::TimeReader;
 use crate::field::{Flaw, Label, Rule, Selector};
 use crate::json::frame::Framing;
@@ -86,10 +85,6 @@ impl Layout for SenmlLayout {
             splitter: Box::new(SenmlSplitter { framing: self.0, labels: record::labels() }),
             inputs,
         })
-    }
-
-    fn decimal(&self) -> Option<Decimal> {
-        Some(Decimal::Unknown)
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use contextor_formats::field::print::{Value, Values};
 use contextor_model::connector::{Error, Offset, Refusal, WriterContext};
 use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -20,7 +21,6 @@ use super::output::{BUFFER_BYTES, Output};
 use super::retention::Retention;
 use super::unfinished::Unfinished;
 use super::{FileSink, failure, finish, locked};
-use contextor_formats::field::print::{Value, Values};
 
 /// With many files, a larger buffer saves opening each file again and again.
 const ROTATING_BUFFER_BYTES: usize = 8 << 20;

@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use contextor_formats::WholeFileEncoder;
 use contextor_model::Field;
 use contextor_model::connector::Error;
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,7 +16,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::journal::{Commit, JournalReader};
 use super::locked::{self, LockedFile, folder_of};
 use super::numbered;
-use contextor_formats::WholeFileEncoder;
 
 const JOURNAL: &str = ".rows";
 const UNFINISHED: &str = ".tmp";

@@ -13,11 +13,10 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
     TimestampNanosecondArray,
 };
+use contextor_formats::field::print::{Value, Values};
 use contextor_model::{Field, Kind, arrow_schema};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
-
-use contextor_formats::field::print::{Value, Values};
 
 const MAGIC: &[u8] = b"CXROWS01";
 

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
+use contextor_formats::Encoder;
+use contextor_formats::field::print::Values;
 use flate2::bufread::GzDecoder;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -12,8 +14,6 @@ use flate2::write::GzEncoder;
 use super::finish::WholeFileFormat;
 use super::journal::{self, Commit};
 use super::locked;
-use contextor_formats::Encoder;
-use contextor_formats::field::print::Values;
 
 const SEARCH_BYTES: u64 = 64 << 10;
 

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use contextor_formats::Encoder;
+use contextor_formats::WholeFileWriter;
+use contextor_formats::field::print::Values;
 use contextor_model::connector::{Error, Offset, Refusal, STANDARD};
 use flate2::write::GzEncoder;
 
@@ -15,9 +18,6 @@ use super::finish::{self, WholeFileFormat};
 use super::layout::FileLayout;
 use super::locked::{self, LockedFile};
 use super::{failure, numbered};
-use contextor_formats::Encoder;
-use contextor_formats::WholeFileWriter;
-use contextor_formats::field::print::Values;
 
 pub const BUFFER_BYTES: usize = 128 << 10;
 

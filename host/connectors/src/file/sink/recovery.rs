@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use contextor_formats::file::quoted;
 use contextor_model::connector::{Error, WriterContext};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -11,7 +12,6 @@ use super::layout::FileLayout;
 use super::locked::{self, LockedFile, folder_of};
 use super::offset::{FileEnd, SinkOffset, name_hash};
 use crate::file::location::identity;
-use contextor_formats::file::quoted;
 
 const OTHER_COLUMNS: &str = "has other columns than the rows have now";
 const NOT_AS_LEFT: &str = "is not as the last run left it";

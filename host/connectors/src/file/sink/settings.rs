@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use contextor_formats::field::time;
+use contextor_formats::file::extension;
+use contextor_formats::{FormatEncoder, SinkFormat};
 use contextor_model::connector::{Planned, STANDARD, Sink, SinkContext, SinkInfo};
 use contextor_model::time::{SECOND, parse_duration};
 use contextor_model::{Field, Problem};
@@ -15,9 +18,6 @@ use super::FileSink;
 use super::finish::WholeFileFormat;
 use super::layout::FileLayout;
 use super::pattern::Pattern;
-use contextor_formats::field::time;
-use contextor_formats::file::extension;
-use contextor_formats::{FormatEncoder, SinkFormat};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -10,6 +10,9 @@ mod whole_files;
 use std::path::Path;
 use std::sync::Arc;
 
+use contextor_formats::SourceFormat;
+use contextor_formats::field::{FieldSettings, Rule, Rules};
+use contextor_formats::file::{FileDecoder, InferredFields, input_name};
 use contextor_model::connector::{
     BoxFuture, Chunk, Error, Feed, Offset, Planned, Recovery, Source, SourceContext, SourceInfo,
 };
@@ -22,9 +25,6 @@ use self::progress::{Start, replaced};
 use self::run::{FileInput, StreamInput};
 use self::whole_files::WholeFileInput;
 use super::location::Location;
-use contextor_formats::SourceFormat;
-use contextor_formats::field::{FieldSettings, Rule, Rules};
-use contextor_formats::file::{FileDecoder, InferredFields, input_name};
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
+use contextor_formats::file::FileOffset;
+use contextor_formats::file::quoted;
 use contextor_model::connector::{Error, Offset};
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::follow::offset::progress_in;
 use super::run::cannot_read;
-use contextor_formats::file::FileOffset;
-use contextor_formats::file::quoted;
 
 /// How far one file has been read. An offset is a list of these, in which a later entry for a file replaces an earlier
 /// entry.

@@ -5,6 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use contextor_formats::file::{
+    ByteStream, FileOffset, RawBatch, StreamDecoder, StreamReader, quoted, with_file_name,
+};
 use contextor_model::Problem;
 use contextor_model::connector::{Chunk, Error, Feed, Offset};
 use tokio::sync::mpsc;
@@ -13,9 +16,6 @@ use super::progress::{Checksum, ChecksumReader, ProgressLog, Start, replaced};
 use super::{follow, samples};
 use crate::file::location::Location;
 use crate::file::pipe::Pipe;
-use contextor_formats::file::{
-    ByteStream, FileOffset, RawBatch, StreamDecoder, StreamReader, quoted, with_file_name,
-};
 
 /// Closed when the run is stopping.
 pub type ChunkSender = mpsc::Sender<Chunk>;

@@ -127,7 +127,7 @@ impl<'a> Sample<'a> {
             + heading.map_or(0.0, |record| 2.0 * share(count_among(&wanted, record), wanted.len()))
     }
 
-    pub(super) fn top(&self, has_header: Option<bool>, declared: &[Rule]) -> Preamble {
+    pub(super) fn preamble(&self, has_header: Option<bool>, declared: &[Rule]) -> Preamble {
         let Some(at) = self.header(has_header, declared) else {
             let start = self.title_without_header().last().map_or(self.start, |record| record.span.end);
             return Preamble {

@@ -46,7 +46,7 @@ pub trait Dialect: Send + Sync {
 pub struct Table {
     dialect: Arc<dyn Dialect>,
     names: ColumnNames,
-    top: Preamble,
+    preamble: Preamble,
     decimal: Option<Decimal>,
 }
 
@@ -56,14 +56,14 @@ impl Table {
             return Err(Problem::error(format!("there are more than {} columns", grouped(COLUMNS as u64)))
                 .cure("Check the delimiter, or split the file."));
         }
-        let top = sample.top(settings.header, declared);
+        let preamble = sample.preamble(settings.header, declared);
         Ok(Table {
-            names: top
+            names: preamble
                 .header
                 .clone()
                 .map_or_else(|| ColumnNames::none(sample.width()), ColumnNames::from_header),
             dialect: sample.dialect,
-            top,
+            preamble,
             decimal: settings.decimal,
         })
     }
@@ -76,7 +76,7 @@ impl Table {
         Ok(Table {
             dialect,
             names: ColumnNames::none(0),
-            top: Preamble::default(),
+            preamble: Preamble::default(),
             decimal: settings.decimal,
         })
     }
@@ -84,12 +84,12 @@ impl Table {
 
 impl Layout for Table {
     fn describe(&self) -> String {
-        let header = match (self.names.has_header, self.top.has_units) {
+        let header = match (self.names.has_header, self.preamble.has_units) {
             (true, true) => "a header with units",
             (true, false) => "a header",
             (false, _) => "no header",
         };
-        let title = match self.top.title_lines {
+        let title = match self.preamble.title_lines {
             0 => String::new(),
             lines => format!(", {} skipped", counted(lines, "line")),
         };
@@ -97,16 +97,16 @@ impl Layout for Table {
     }
 
     fn warning(&self) -> Option<Problem> {
-        let lines = self.top.title_lines;
+        let lines = self.preamble.title_lines;
         let message =
             format!("what lies above the header on line {} is skipped, but looks like data", lines + 1);
         let cure =
             format!("In the format, confirm that with `skip: {lines}`, or read it with `header: false`.");
-        self.top.title_looks_like_data.then(|| Problem::warning(message).cure(cure))
+        self.preamble.title_looks_like_data.then(|| Problem::warning(message).cure(cure))
     }
 
     fn preamble(&self) -> usize {
-        self.top.first_record
+        self.preamble.first_record
     }
 
     fn framer(&self) -> Box<dyn Framer> {

@@ -49,11 +49,13 @@ impl ColumnNames {
     }
 
     pub fn bind(&self, rules: &[Rule]) -> Result<(Vec<Vec<Input>>, Widths), Vec<Problem>> {
-        let (mut turn, mut needed) = (0, 0);
+        let (mut next_column, mut needed) = (0, 0);
         let inputs = bind_inputs(rules, |rule, selector| {
             let column = match selector {
                 Selector::Name(name) if rule.inferred => return Ok(self.distinct.get_index_of(name)),
-                Selector::Name(_) if !self.has_header && rule.from.is_empty() => self.numbered(turn)?,
+                Selector::Name(_) if !self.has_header && rule.from.is_empty() => {
+                    self.numbered(next_column)?
+                }
                 Selector::Name(name) => match self.named(name) {
                     Ok(None) if rule.default.is_some() => return Ok(None),
                     found => found?.ok_or_else(|| self.unknown(name))?,
@@ -61,7 +63,7 @@ impl ColumnNames {
                 Selector::Number(number) => self.numbered(*number)?,
                 _ => return Err(index_needs_each()),
             };
-            (turn, needed) = (column + 1, needed.max(column + 1));
+            (next_column, needed) = (column + 1, needed.max(column + 1));
             Ok(Some(column))
         })?;
         let kept = self.written.len().max(needed).max(1);

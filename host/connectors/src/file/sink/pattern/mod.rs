@@ -6,6 +6,7 @@ mod value;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use contextor_formats::field::print::{Value, Values};
 use contextor_model::Kind;
 use contextor_model::time::{SECOND, timestamp};
 use indexmap::IndexMap;
@@ -14,7 +15,6 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::numbered;
-use contextor_formats::field::print::{Value, Values};
 
 /// A file is known by its name, which is its path below `folder`. A setting without times or fields has no components,
 /// and its one file has the empty name.

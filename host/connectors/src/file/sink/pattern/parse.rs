@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use contextor_formats::placeholder;
 use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem, position_of};
 use jiff::tz::TimeZone;
@@ -9,7 +10,6 @@ use regex::Regex;
 
 use super::value::MIN_VALUE_BYTES;
 use super::{Component, FieldToken, Pattern, TimeCode, Token};
-use contextor_formats::placeholder;
 
 /// File systems allow 255 bytes. The rest is left for a number, and for the endings of hidden files.
 const NAME_BYTES: usize = 230;

@@ -3,10 +3,10 @@
 
 use std::fmt::Write;
 
+use contextor_formats::field::print::Value;
 use contextor_model::Kind;
 
 use super::FieldToken;
-use contextor_formats::field::print::Value;
 
 /// A value that is too long is cut, and ends with `@` and this many bytes of its SHA-256 in hexadecimal.
 const HASH_BYTES: usize = 16;

@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use contextor_formats::file::quoted;
 use contextor_model::connector::Error;
 
 use super::fingerprint::Comparison;
@@ -15,7 +16,6 @@ use super::offset::{FileId, FollowOffset};
 use super::{FollowedFile, Follower, LISTING_SHARE};
 use crate::file::source::progress::Stamp;
 use crate::file::source::run::cannot_read;
-use contextor_formats::file::quoted;
 
 /// A copy under another name is read as a file of its own if the original is still there `COPY_SETTLES` after the copy
 /// last changed, or at the latest after `COPY_MAX_WAIT`.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use contextor_formats::file::FileOffset;
 use contextor_model::connector::{Error, Offset};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::fingerprint::Fingerprint;
 use crate::file::location::identity;
 use crate::file::source::progress::{Progress, Stamp, canonical_name};
-use contextor_formats::file::FileOffset;
 
 /// Begins the offset of a source that follows. Any other source saves a bare list of [`Progress`].
 const TAG: [u8; 8] = *b"CXFOLLW1";

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use contextor_formats::file::{ByteStream, GZIP_MAGIC};
 use flate2::bufread::MultiGzDecoder;
 
 use super::fingerprint::Hasher;
-use contextor_formats::file::{ByteStream, GZIP_MAGIC};
 
 const REMEMBERED_BYTES: usize = 256;
 

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
+use contextor_formats::file::StreamReader;
 use contextor_model::connector::{Chunk, Error};
 
 use super::offset::FollowOffset;
 use super::stream::{HashedContent, RawFile, SharedReader, unpacked};
 use crate::file::source::run::{StreamInput, cannot_read, refusal};
-use contextor_formats::file::StreamReader;
 
 /// A reader that starts at the file's beginning, to get the header, and gives only the rows after the offset.
 pub struct Tail {
