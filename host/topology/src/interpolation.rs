@@ -193,14 +193,8 @@ impl<'a> Interpolator<'a> {
     }
 
     fn value_of(&mut self, name: &str, span: &Span, depth: usize) -> Option<Node> {
-        let literal = |text: &str, from_command_line| Node {
-            span: span.clone(),
-            content: Content::Scalar(Scalar {
-                text: text.into(),
-                from_command_line,
-                template: Some(String::new()),
-                ..Scalar::default()
-            }),
+        let literal = |text: &str, from_command_line| {
+            Scalar { from_command_line, ..Scalar::of_variable(text.into()) }.at(span)
         };
         if let Some(parameter) = self.parameter(name).filter(|_| !self.is_full()) {
             let value = parameter.clone().unwrap_or_else(|| literal("", false));
@@ -211,9 +205,7 @@ impl<'a> Interpolator<'a> {
         if let Some(outcome) = self.secret(name) {
             let text = outcome.map_or_else(|problem| self.refuse(span, problem), Some)?;
             self.secrets.add(&text, format!("${{{name}}}"));
-            let scalar =
-                Scalar { text, has_secret: true, template: Some(String::new()), ..Scalar::default() };
-            let value = Node { span: span.clone(), content: Content::Scalar(scalar) };
+            let value = Scalar { has_secret: true, ..Scalar::of_variable(text) }.at(span);
             return self.grow(value.size(), span, depth).map(|()| value);
         }
         let (mut value, is_literal) = match (self.variables.given.get(name), name.strip_prefix("env.")) {

@@ -116,8 +116,7 @@ impl ParsedTopology {
             return;
         };
         if let Content::Map(settings) = &mut node.value.content {
-            let content = Content::Scalar(Scalar { text: tasks.to_string(), ..Scalar::default() });
-            let (key_span, value) = (node.key_span.clone(), Node { span: node.key_span.clone(), content });
+            let (key_span, value) = (node.key_span.clone(), Node::plain(&node.key_span, tasks));
             settings.retain(|setting| setting.key != "parallelism");
             settings.push(Entry { key: "parallelism".into(), key_span, value });
         }

@@ -6,7 +6,7 @@ use contextor_model::wording::{closest, plain_name, quoted_list};
 use contextor_topology::yaml::{Entry, Node};
 
 use super::converter::Converter;
-use super::native::{NativePart, list, map_of, quoted};
+use super::native::{list, map_of, quoted};
 use super::object::{Call, JavaObject};
 use super::streams::FluxStream;
 
@@ -46,7 +46,7 @@ impl<'a> Converter<'a> {
             };
             return self.refuse_class(algorithm, &cure);
         };
-        let mut node = NativePart::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span);
+        let mut node = self.new_part("nodes", bolt);
         self.connect_node(&mut node, bolt, streams, None);
         self.refuse_arguments(algorithm);
         let mut settings: Vec<&Call> = algorithm.calls.iter().filter(|_| is_generic).collect();
@@ -72,9 +72,7 @@ impl<'a> Converter<'a> {
     }
 
     fn algorithm_of(&mut self, bolt: &'a JavaObject) -> Option<&'a JavaObject> {
-        let set =
-            bolt.calls.iter().filter(|call| call.word() == "algorithm").flat_map(|call| &call.arguments);
-        match bolt.arguments.iter().chain(set).collect::<Vec<_>>()[..] {
+        match bolt.algorithms().collect::<Vec<_>>()[..] {
             [reference] => self.component(reference),
             _ => {
                 let problem = Problem::error(format!("`{}` needs exactly one algorithm", bolt.id));

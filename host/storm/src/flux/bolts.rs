@@ -54,7 +54,7 @@ impl<'a> Converter<'a> {
                     return self.discard_if_unread(bolt);
                 }
                 let section = if self.is_read(bolt) { "nodes" } else { "sinks" };
-                let mut part = NativePart::new(section, self.definition.native_name(&bolt.id), &bolt.id_span);
+                let mut part = self.new_part(section, bolt);
                 match section {
                     "nodes" => self.connect_node(&mut part, bolt, &streams, None),
                     _ => self.connect_sink(&mut part, &streams),
@@ -134,7 +134,7 @@ impl<'a> Converter<'a> {
         if class != NodeClass::Shell {
             self.refuse_settings(bolt);
         }
-        let mut node = NativePart::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span);
+        let mut node = self.new_part("nodes", bolt);
         self.connect_node(&mut node, bolt, streams, key);
         node.set("use", plain(span, plugin));
         with.into_iter().for_each(|with| node.set("with", with));
@@ -155,10 +155,7 @@ impl<'a> Converter<'a> {
 
     /// `TestWindowBolt` emits the number of rows in each window. In Storm, one task has one window for all keys.
     fn window_size_bolt(&mut self, bolt: &'a JavaObject, streams: &[&'a FluxStream]) -> Option<()> {
-        let (span, mut node) = (
-            &bolt.class_span,
-            NativePart::new("nodes", self.definition.native_name(&bolt.id), &bolt.id_span),
-        );
+        let (span, mut node) = (&bolt.class_span, self.new_part("nodes", bolt));
         self.connect_node(&mut node, bolt, streams, None);
         if node.setting("parallelism").is_some_and(|tasks| tasks.text() == Some("1")) {
             node.set("from", list(span, streams.iter().map(|stream| self.carried(stream))));

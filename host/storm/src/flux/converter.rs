@@ -88,6 +88,10 @@ impl<'a> Converter<'a> {
         converter.native
     }
 
+    pub fn new_part(&self, section: &'static str, vertex: &JavaObject) -> NativePart {
+        NativePart::new(section, self.definition.native_name(&vertex.id), &vertex.id_span)
+    }
+
     pub fn add(&mut self, mut part: NativePart) {
         part.gaps = std::mem::take(&mut self.gaps);
         self.native.parts.push(part);

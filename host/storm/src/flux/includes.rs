@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use contextor_model::Problem;
-use contextor_topology::yaml::{Node, placeholders};
+use contextor_topology::yaml::{Node, placeholders, truth};
 use contextor_topology::{Diagnostic, Diagnostics, Document};
 
 use super::definition::FluxDefinition;
@@ -69,12 +69,8 @@ fn find(folder: &Path, include: &Node, diagnostics: &mut Diagnostics) -> Option<
 
 fn flag(include: &Node, key: &str, diagnostics: &mut Diagnostics) -> bool {
     let Some(entry) = include.entry(key) else { return false };
-    match entry.value.text().map(str::to_lowercase).as_deref() {
-        Some("true" | "yes" | "on") => true,
-        Some("false" | "no" | "off") => false,
-        _ => {
-            diagnostics.add(&entry.key_span, Problem::error(format!("`{key}` must be true or false")));
-            false
-        }
-    }
+    entry.value.text().and_then(truth).unwrap_or_else(|| {
+        diagnostics.add(&entry.key_span, Problem::error(format!("`{key}` must be true or false")));
+        false
+    })
 }

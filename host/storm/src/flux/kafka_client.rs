@@ -128,6 +128,5 @@ fn login(jaas: &Node, name: &str) -> Option<Node> {
     let template =
         scalar.template.as_deref().map(|it| value_in(it).unwrap_or_else(|| format!("${{kafka.{name}}}")));
     let template = template.filter(|template| template.contains("${"));
-    let scalar = Scalar { text: value_in(&scalar.text)?, quoted: true, template, ..Scalar::default() };
-    Some(Node { span: jaas.span.clone(), content: Content::Scalar(scalar) })
+    Some(Scalar { text: value_in(&scalar.text)?, quoted: true, template, ..Scalar::default() }.at(&jaas.span))
 }

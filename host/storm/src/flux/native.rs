@@ -79,16 +79,12 @@ pub fn put(entries: &mut Vec<Entry>, key: &str, value: Node) {
 
 /// An unquoted scalar: a number, a truth value or a keyword.
 pub fn plain(span: &Span, text: impl ToString) -> Node {
-    Node {
-        span: span.clone(),
-        content: Content::Scalar(Scalar { text: text.to_string(), ..Scalar::default() }),
-    }
+    Node::plain(span, text)
 }
 
 /// A scalar that stays text, even if it looks like a number.
 pub fn quoted(span: &Span, text: impl Into<String>) -> Node {
-    let scalar = Scalar { text: text.into(), quoted: true, ..Scalar::default() };
-    Node { span: span.clone(), content: Content::Scalar(scalar) }
+    Scalar { text: text.into(), quoted: true, ..Scalar::default() }.at(span)
 }
 
 pub fn list(span: &Span, items: impl IntoIterator<Item = Node>) -> Node {

@@ -95,6 +95,12 @@ impl JavaObject {
             ["org.apache.storm.", "backtype.storm.", "storm."].iter().any(|it| self.class.starts_with(it));
         if is_storms { self.short_class() } else { "" }
     }
+
+    /// Returns what a generic bolt is given as its algorithm, by its constructor or by a setter.
+    pub fn algorithms(&self) -> impl Iterator<Item = &Node> {
+        let setters = self.calls.iter().filter(|call| call.word() == "algorithm");
+        self.arguments.iter().chain(setters.flat_map(|call| &call.arguments))
+    }
 }
 
 impl Call {

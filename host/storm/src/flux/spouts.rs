@@ -20,7 +20,7 @@ const ROWS_A_SECOND: u32 = 10;
 
 impl<'a> Converter<'a> {
     pub fn spout(&mut self, spout: &'a JavaObject) {
-        let mut source = NativePart::new("sources", self.definition.native_name(&spout.id), &spout.id_span);
+        let mut source = self.new_part("sources", spout);
         if self.describe_source(&mut source, spout).is_some() {
             self.refuse_factory(spout);
         }

@@ -196,11 +196,8 @@ impl<'a> Converter<'a> {
 
     /// Whether the parameters of the bolt or of its algorithm name `field` as one that it sets.
     fn says_it_sets(&self, bolt: &JavaObject, field: &str) -> bool {
-        let set =
-            bolt.calls.iter().filter(|call| call.word() == "algorithm").flat_map(|call| &call.arguments);
-        let algorithms = bolt.arguments.iter().chain(set);
         let algorithms =
-            algorithms.filter_map(|it| self.definition.component(it.entry("ref")?.value.text()?));
+            bolt.algorithms().filter_map(|it| self.definition.component(it.entry("ref")?.value.text()?));
         let gives = |call: &Call, value: &Node| {
             // A variable may spell a whole map.
             let spelled = match &value.content {

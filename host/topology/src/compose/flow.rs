@@ -9,7 +9,7 @@ use super::Composer;
 use super::edge::is_by_name;
 use super::spec::{FlowSpec, ParameterSpec};
 use crate::document::Span;
-use crate::yaml::{Content, Entry, Node};
+use crate::yaml::{Content, Entry, Node, truth};
 
 const MAX_PARAMETERS: usize = 100;
 const MAX_INPUTS: usize = 100;
@@ -73,10 +73,8 @@ impl Composer<'_> {
                 true => declaration.entry("default").map(|default| &default.value),
                 false => Some(declaration).filter(|default| !default.is_null()),
             };
-            let required = declaration.entry("required").and_then(|required| required.value.scalar());
-            let is_required = required.map_or(default.is_none(), |required| {
-                ["true", "yes", "on"].contains(&required.text.to_lowercase().as_str())
-            });
+            let required = declaration.entry("required").and_then(|required| required.value.text());
+            let is_required = required.map_or(default.is_none(), |required| truth(required) == Some(true));
             let value = match given_by_name.get(key.as_str()).filter(|value| !value.is_null()) {
                 Some(value) => Some((*value).clone()),
                 None if is_required => {

@@ -10,7 +10,8 @@ use super::edge::{broken, edges_of, target};
 use super::flow::Ports;
 use super::{Composer, slot};
 use crate::document::Span;
-use crate::yaml::{Content, Entry, Node, Scalar};
+use crate::planner::{check_name, dead_end, stream_name};
+use crate::yaml::{Content, Entry, Node};
 
 /// A node that uses a flow.
 pub struct FlowInstance {
@@ -66,8 +67,8 @@ impl ExpandedParts {
             let mut outputs = Vec::new();
             for (output, edges) in used.outputs.iter().flatten().filter(|(name, _)| name != "input") {
                 let edges = linker.follow_all(edges);
-                let streams = edges.iter().filter_map(target).map(|(name, output)| spelled(name, output));
-                outputs.push((spelled(&used.name, output), streams.collect()));
+                let streams = edges.iter().filter_map(target).map(|(name, output)| stream_name(name, output));
+                outputs.push((stream_name(&used.name, output), streams.collect()));
                 offered.extend(edges);
             }
             self.outputs.push(outputs);
@@ -91,9 +92,7 @@ impl ExpandedParts {
             let is_needed =
                 needed.iter().chain(self.sinks.iter().map(|sink| &sink.key)).any(|part| used.holds(part));
             if !is_needed && !linker.read.contains(&index) {
-                let cure = format!("Add a sink or a node with `from: {}`, or remove it.", used.name);
-                let problem = Problem::error(format!("node `{}` leads to no sink", used.name));
-                linker.composer.report(&used.span, problem.cure(cure));
+                linker.composer.report(&used.span, dead_end("node", &used.name));
             }
         }
         let is_spare = |name: &String| {
@@ -112,10 +111,6 @@ impl FlowInstance {
     }
 }
 
-fn spelled(name: &str, output: &str) -> String {
-    [name, output].join(if output.is_empty() { "" } else { "." })
-}
-
 /// Returns the names of all the parts upstream of these edges.
 fn upstream<'a>(nodes: &'a [Entry], edges: impl IntoIterator<Item = &'a Node>) -> HashSet<String> {
     let nodes: HashMap<&str, &Node> = nodes.iter().map(|node| (node.key.as_str(), &node.value)).collect();
@@ -131,10 +126,8 @@ fn upstream<'a>(nodes: &'a [Entry], edges: impl IntoIterator<Item = &'a Node>) -
 impl Linker<'_, '_> {
     fn check_names(&mut self) {
         for (index, FlowInstance { name, span, .. }) in self.uses.iter().enumerate() {
-            if name.is_empty() || name.contains(|letter: char| letter == '.' || letter.is_control()) {
-                let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
-                let cure = "A dot picks a node's output; use `_` or `-` in names.";
-                self.composer.give_up::<()>(span, problem.cure(cure));
+            if let Err(problem) = check_name(name) {
+                self.composer.give_up::<()>(span, problem);
             } else if self.parts.contains(name) || self.uses[..index].iter().any(|other| other.name == *name)
             {
                 let problem = Problem::error(format!("another part has the name `{name}`"));
@@ -209,15 +202,12 @@ impl Linker<'_, '_> {
         if let Some((_, edges)) = outputs.iter().find(|(offered, _)| offered == wanted) {
             return Some(edges.clone());
         }
-        let spelled = |output: &str| spelled(name, output);
+        let spelled = |output: &str| stream_name(name, output);
         let inner: Vec<String> =
             self.parts.iter().filter(|it| used.holds(it)).map(|it| format!("{it}.errors")).collect();
         let problem = Problem::error(format!("flow `{flow}` has no output for `{}`", spelled(wanted)));
         let problem = match (output, &inner[..]) {
-            ("errors", [only]) => {
-                let content = Content::Scalar(Scalar { text: only.clone(), ..Scalar::default() });
-                return Some(vec![Node { span: span.clone(), content }]);
-            }
+            ("errors", [only]) => return Some(vec![Node::plain(span, only)]),
             ("errors", [_, ..]) => problem.cure(format!(
                 "Each of its parts has errors with other fields. Read one of {}, or add `errors` to the flow's `outputs`.",
                 quoted_list(inner.iter().map(String::as_str))

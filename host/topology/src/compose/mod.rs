@@ -161,8 +161,7 @@ impl Composer<'_> {
 fn slot<'a>(node: &'a mut Node, key: &str, span: &Span) -> Option<&'a mut Node> {
     let Content::Map(entries) = &mut node.content else { return None };
     let index = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
-        let value = Node { span: span.clone(), content: Content::Scalar(Scalar::default()) };
-        entries.push(Entry { key: key.into(), key_span: span.clone(), value });
+        entries.push(Entry { key: key.into(), key_span: span.clone(), value: Node::plain(span, "") });
         entries.len() - 1
     });
     Some(&mut entries[index].value)

@@ -4,7 +4,7 @@ use contextor_model::time::{parse_duration, parse_period};
 use serde_json::{Number, Value};
 
 use super::schema::{allows, constants};
-use crate::yaml::Scalar;
+use crate::yaml::{Scalar, truth};
 
 /// Returns the value, and the choice that it fits. If only a bound is broken, the error describes that bound.
 pub fn typed<'a>(
@@ -69,14 +69,6 @@ fn has_format(text: &str, schema: &Value) -> bool {
         Some("duration") => parse_duration(text).is_ok(),
         Some("period") => parse_period(text).is_ok(),
         _ => true,
-    }
-}
-
-fn truth(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true),
-        "false" | "no" | "off" => Some(false),
-        _ => None,
     }
 }
 

@@ -62,9 +62,9 @@ impl Planner<'_> {
         let context = SourceContext { name: Some(part.name()), time: own.time.as_deref() };
         let source = connector
             .plan_source(connector_settings.clone(), context)
-            .map_err(|problems| problems.into_iter().for_each(|problem| self.report(part, problem)))
+            .map_err(|problems| self.report_all(part, problems))
             .ok()?;
-        source.warnings().into_iter().for_each(|warning| self.report(part, warning));
+        self.report_all(part, source.warnings());
         let SourceDefaults { key, time, max_ahead, zone } = source.info().defaults.clone();
         let own = SourceSpec {
             key: own.key.or(key),
@@ -194,10 +194,9 @@ impl Planner<'_> {
         let sink = match connector.plan_sink(connector_settings.clone(), context) {
             Ok(sink) => sink,
             Err(problems) => {
-                problems
-                    .into_iter()
-                    .filter(|_| inputs.is_some())
-                    .for_each(|problem| self.report(part, problem));
+                if inputs.is_some() {
+                    self.report_all(part, problems);
+                }
                 return None;
             }
         };

@@ -107,6 +107,24 @@ impl<'a> Graph<'a> {
     }
 }
 
+pub fn check_name(name: &str) -> Result<(), Problem> {
+    if name.is_empty() || name.contains(|character: char| character == '.' || character.is_control()) {
+        let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
+        return Err(problem.cure("A dot picks a node's output; use `_` or `-` in names."));
+    }
+    Ok(())
+}
+
+pub fn dead_end(noun: &str, name: &str) -> Problem {
+    Problem::error(format!("{noun} `{name}` leads to no sink"))
+        .cure(format!("Add a sink or a node with `from: {name}`, or remove it."))
+}
+
+/// Returns a stream's name as `from` spells it. The main output's name is empty.
+pub fn stream_name(part: &str, output: &str) -> String {
+    [part, output].join(if output.is_empty() { "" } else { "." })
+}
+
 fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<DeclaredPart<'a>> {
     let mut parts: Vec<DeclaredPart> = Vec::new();
     for (key, section) in [("sources", Section::Source), ("nodes", Section::Node), ("sinks", Section::Sink)] {
@@ -128,13 +146,8 @@ fn declarations<'a>(root: &'a Node, diagnostics: &mut Diagnostics) -> Vec<Declar
                 diagnostics.add(&entry.key_span, problem);
                 return Vec::new();
             }
-            if name.is_empty() || name.contains(|character: char| character == '.' || character.is_control())
-            {
-                let problem = Problem::error(format!("`{}` cannot be a name", name.escape_debug()));
-                diagnostics.add(
-                    &entry.key_span,
-                    problem.cure("A dot picks a node's output; use `_` or `-` in names."),
-                );
+            if let Err(problem) = check_name(name) {
+                diagnostics.add(&entry.key_span, problem);
             } else if let Some(first) = parts.iter().find(|part| part.name() == name) {
                 let problem = Problem::error(format!("there is a {} already", first.title()));
                 diagnostics.add(
@@ -184,11 +197,7 @@ fn report_dead_ends(parts: &[DeclaredPart], producers: &[Vec<usize>], diagnostic
         waiting.extend(producers[part].iter().filter(|producer| useful.insert(**producer)));
     }
     for part in (0..parts.len()).filter(|part| !useful.contains(part)).map(|part| &parts[part]) {
-        let cure = format!("Add a sink or a node with `from: {}`, or remove it.", part.name());
-        diagnostics.add(
-            &part.entry.key_span,
-            Problem::error(format!("{} leads to no sink", part.title())).cure(cure),
-        );
+        diagnostics.add(&part.entry.key_span, dead_end(part.section.noun(), part.name()));
     }
 }
 

@@ -6,7 +6,7 @@ use contextor_model::wording::quoted_list;
 use contextor_model::{Field, Problem, position_of};
 
 use super::Planner;
-use super::graph::{DeclaredPart, Reference};
+use super::graph::{DeclaredPart, Reference, stream_name};
 
 /// Makes an error such as "`drift` reads field `valeu`, but `readings` has `id`, `value`".
 pub fn unknown_field(reader: &str, name: &str, tables: &[&TableSchema]) -> Problem {
@@ -51,7 +51,7 @@ impl Planner<'_> {
             return Some(streams.clone());
         }
         let producer = &self.graph.parts[input.part];
-        let spelled = |output: &str| [producer.name(), output].join(if output.is_empty() { "" } else { "." });
+        let spelled = |output: &str| stream_name(producer.name(), output);
         let (wanted, offered) = (spelled(input.output), outputs.iter().map(|(name, _)| name.as_str()));
         let listed: Vec<String> = offered.clone().map(spelled).collect();
         let listed = format!("It has {}.", quoted_list(listed.iter().map(String::as_str)));

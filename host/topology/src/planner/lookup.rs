@@ -12,14 +12,11 @@ use crate::diagnostics::Diagnostics;
 use crate::document::Span;
 use crate::spec::PluginPlace;
 use crate::workspace::PathResolver;
-use crate::yaml::{Content, Node};
+use crate::yaml::Node;
 
 /// Returns the resolved path and the span of each valid item in the topology's `plugins` list.
 pub fn listed_paths(root: &Node, resolver: PathResolver) -> Vec<(PathBuf, Span)> {
-    let items = match root.entry("plugins").map(|entry| &entry.value) {
-        Some(Node { content: Content::List(items), .. }) => items.iter().collect(),
-        single => Vec::from_iter(single),
-    };
+    let items = root.entry("plugins").map_or(&[][..], |entry| entry.value.items());
     let (schema, subject) =
         (settings_schema::<PluginPlace>(), Subject { name: "`plugins`", noun: "setting" });
     let path = |item: &Node| {
@@ -28,7 +25,7 @@ pub fn listed_paths(root: &Node, resolver: PathResolver) -> Vec<(PathBuf, Span)>
         // An empty path, as from a variable, is skipped.
         (!path.as_os_str().is_empty()).then(|| (path, item.span.clone()))
     };
-    items.into_iter().filter_map(path).collect()
+    items.iter().filter_map(path).collect()
 }
 
 /// Reports the paths that cannot be read. Skipping one could mean running another plugin of the same name.

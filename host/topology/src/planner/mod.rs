@@ -32,8 +32,8 @@ use serde_json::Value;
 pub use self::connector::{EndpointReader, EndpointSettings};
 pub use self::edges::INPUT_BUFFER_ROWS;
 pub use self::endpoints::zone_of;
-pub use self::graph::MAX_PARTS;
 use self::graph::{DeclaredPart, Graph, Section};
+pub use self::graph::{MAX_PARTS, check_name, dead_end, stream_name};
 pub use self::lookup::{listed_paths, unknown_plugin};
 pub use self::pushdown::push_down;
 
@@ -166,6 +166,10 @@ impl Planner<'_> {
     /// Reports a problem whose path starts inside `part`.
     fn report(&mut self, part: &DeclaredPart, problem: Problem) {
         self.diagnostics.add(&part.entry.locate(&problem.path), problem);
+    }
+
+    fn report_all(&mut self, part: &DeclaredPart, problems: Vec<Problem>) {
+        problems.into_iter().for_each(|problem| self.report(part, problem));
     }
 
     fn refuse<T>(&mut self, part: &DeclaredPart, problem: Problem) -> Option<T> {

@@ -111,9 +111,7 @@ impl Planner<'_> {
             state_ttl: retention.state_ttl,
         };
         if let (Some(window), Some(written)) = (&mut settings.window, &spec.window) {
-            window_fit::fit(window, written, context)
-                .into_iter()
-                .for_each(|warning| self.report(part, warning));
+            self.report_all(part, window_fit::fit(window, written, context));
         }
 
         let mut late = Vec::new();
@@ -236,9 +234,7 @@ impl Planner<'_> {
             self.check_same_fields(part, &settings.inputs)?;
         }
 
-        for warning in clock_warnings(name, &shape, settings.retention, timing) {
-            self.report(part, warning);
-        }
+        self.report_all(part, clock_warnings(name, &shape, settings.retention, timing));
         self.check_same_clock(part, &settings, &shape);
         let node_timing = self.node_timing(part, configured, &shape, &mut settings);
 

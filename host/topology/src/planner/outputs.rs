@@ -9,6 +9,7 @@ use contextor_model::{Field, Kind, position_of};
 
 use super::Planner;
 use super::endpoints::rows_named;
+use super::graph::stream_name;
 use super::node::NodeSettings;
 use super::time_order::{self, NodeTiming};
 
@@ -71,7 +72,7 @@ impl Planner<'_> {
         let mut add = |(stream, columns)| OutputPlan { stream: self.add_stream(stream), columns };
 
         let outputs = shape.outputs.iter().map(|output| {
-            let name = [node, &output.name].join(if output.name.is_empty() { "" } else { "." });
+            let name = stream_name(node, &output.name);
             add(if output.windowed {
                 layout.windows(name, output, &description.output_family, timing_of(output))
             } else {

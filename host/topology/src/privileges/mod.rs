@@ -181,19 +181,15 @@ impl Inspection {
 
 /// Parses the lists and maps that variables give as text, as in `--set 'fields={ n: int }'`.
 fn with_inline_values(mut node: Node) -> Node {
-    let parse = |inner: &mut Node| *inner = with_inline_values(inner.clone());
-    match &mut node.content {
-        Content::Scalar(it)
-            if (it.may_be_inline || it.from_command_line)
-                && !it.has_secret
-                && it.text.starts_with(['[', '{']) =>
+    node.visit_mut(&mut |node| {
+        if let Some(scalar) =
+            node.scalar().filter(|it| (it.may_be_inline || it.from_command_line) && !it.has_secret)
+            && scalar.text.starts_with(['[', '{'])
+            && let Some(inline) = yaml::parse_inline(&scalar.text, &node.span)
         {
-            return yaml::parse_inline(&it.text, &node.span).unwrap_or(node);
+            *node = inline;
         }
-        Content::List(items) => items.iter_mut().for_each(parse),
-        Content::Map(entries) => entries.iter_mut().map(|entry| &mut entry.value).for_each(parse),
-        Content::Scalar(_) | Content::Broken => {}
-    }
+    });
     node
 }
 

@@ -65,9 +65,8 @@ impl Variables {
 
     fn add_texts(&mut self, pairs: Vec<(String, String)>) {
         for (name, text) in pairs {
-            let template = Some(String::new());
-            let scalar = Scalar { text, template, may_be_inline: true, ..Scalar::default() };
-            self.given.insert(name, Given::File(Node { span: 0..0, content: Content::Scalar(scalar) }));
+            let scalar = Scalar { may_be_inline: true, ..Scalar::of_variable(text) };
+            self.given.insert(name, Given::File(scalar.at(&(0..0))));
         }
     }
 
@@ -78,8 +77,7 @@ impl Variables {
             Given::File(Node { content: Content::Scalar(scalar), .. }) => scalar.text.replace("$${", "${"),
             Given::File(node) => return Some(node.clone()),
         };
-        let scalar = Scalar { text, template: Some(String::new()), ..Scalar::default() };
-        Some(Node { span: 0..0, content: Content::Scalar(scalar) })
+        Some(Scalar::of_variable(text).at(&(0..0)))
     }
 
     /// Returns all values as `--set` would give them. The error is the name of a variable that is a list or a map.

@@ -57,6 +57,15 @@ pub struct Scalar {
 }
 
 impl Scalar {
+    /// A variable's value, which is never null.
+    pub fn of_variable(text: String) -> Self {
+        Scalar { text, template: Some(String::new()), ..Scalar::default() }
+    }
+
+    pub fn at(self, span: &Span) -> Node {
+        Node { span: span.clone(), content: Content::Scalar(self) }
+    }
+
     /// Resolves the text as a path. `folder` is the topology's folder.
     pub fn path_from(&self, folder: &Path) -> PathBuf {
         let stays = self.from_command_line || self.text == STANDARD || self.text.is_empty();
@@ -76,6 +85,11 @@ pub struct Entry {
 }
 
 impl Node {
+    /// An unquoted scalar: a number, a truth value or a keyword.
+    pub fn plain(span: &Span, text: impl ToString) -> Self {
+        Scalar { text: text.to_string(), ..Scalar::default() }.at(span)
+    }
+
     pub fn broken(span: &Span) -> Self {
         Node { span: span.clone(), content: Content::Broken }
     }
@@ -256,4 +270,12 @@ pub fn parse_inline(text: &str, span: &Span) -> Option<Node> {
     let mut node = Reader::new(text).document().ok()?;
     node.move_to(span);
     Some(node)
+}
+
+pub fn truth(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
 }
