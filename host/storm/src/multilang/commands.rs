@@ -1,9 +1,8 @@
 //! Encodes the commands that a bolt sends to Storm.
 
 use arrow_array::RecordBatch;
-
 use contextor_formats::field::print::Values;
-use contextor_formats::format::json::{escape, write_value};
+use contextor_formats::json::{escape, write_value};
 
 #[derive(Clone, Copy)]
 pub enum Level {

@@ -6,14 +6,14 @@ use std::io::{BufRead, Read};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use contextor_formats::field::{Flaw, shown};
+use contextor_formats::json::Scanner;
+use contextor_formats::limits::{MIB, RECORD_BYTES};
 use contextor_model::connector::Error;
 use contextor_model::wording::grouped;
 use serde::Deserialize;
 
 use super::DEFAULT_STREAM;
-use contextor_formats::field::{Flaw, shown};
-use contextor_formats::format::json::scan::Scanner;
-use contextor_formats::limits::{MIB, RECORD_BYTES};
 
 /// Above the limit for a record, so that a somewhat oversized tuple is rejected and does not end the bolt.
 const MESSAGE_BYTES: usize = 4 * RECORD_BYTES;

@@ -1,27 +1,24 @@
 //! Finds a source's fields among a tuple's values. Each tuple makes exactly one row or one reject.
 
-use std::sync::Arc;
-
+use contextor_formats::MessageDecoder;
+use contextor_formats::field::{FieldSettings, Rule, Rules, Selector};
+use contextor_formats::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
+use contextor_formats::settings::parse;
 use contextor_model::connector::Chunk;
 use contextor_model::wording::{counted, plain_name, quoted_list};
 use contextor_model::{Field, Problem};
 use serde_json::Value;
 
 use super::{StreamName, Tuple};
-use contextor_formats::field::{FieldSettings, Rule, Rules, Selector};
-use contextor_formats::format::decoder::Decoder;
-use contextor_formats::format::json::Json;
-use contextor_formats::format::piece::{Part, Piece};
-use contextor_formats::limits::{MIB, RECORD_BYTES, REJECT_TEXT_BYTES};
-use contextor_formats::settings::parse;
 
 /// The fields that a source takes from a tuple, whichever connector the source names.
 pub struct TupleFields(Vec<Rule>);
 
 /// Decodes the tuples of one stream.
 pub struct TupleDecoder {
-    decoder: Arc<Decoder>,
-    place: Arc<str>,
+    decoder: MessageDecoder,
+    /// The stream's name, for rejects.
+    origin: String,
     min_values: usize,
     /// The fields that the stream does not have, and which have no default.
     pub absent: Vec<String>,
@@ -70,8 +67,8 @@ impl TupleFields {
             let offered = quoted_list(names.into_iter().flatten().map(String::as_str));
             format!("the source reads {wanted}, but the stream has {offered}; `from: NAME` or `from: 0` on a field picks its value")
         });
-        let decoder = Arc::new(Decoder::new(&Json::of_messages(None), rules)?);
-        Ok(TupleDecoder { decoder, place: from.to_string().into(), min_values, absent, refusal })
+        let decoder = MessageDecoder::of_json(rules)?;
+        Ok(TupleDecoder { decoder, origin: from.to_string(), min_values, absent, refusal })
     }
 }
 
@@ -104,19 +101,18 @@ fn position(names: &[String], wanted: &str) -> Option<usize> {
 
 impl TupleDecoder {
     pub fn chunk<'a>(&self, tuples: impl Iterator<Item = &'a Tuple>) -> Chunk {
-        let mut piece = Piece::default();
+        let (mut chunk, mut line) = (self.decoder.chunk_builder(), Vec::new());
         for tuple in tuples {
-            let (start, refusal) = (piece.bytes.len(), self.refusal_of(tuple));
-            let kept = if refusal.is_some() { tuple.bytes().min(REJECT_TEXT_BYTES) } else { tuple.bytes() };
-            piece
-                .bytes
-                .extend(tuple.text[..kept].iter().map(|byte| if *byte == b'\n' { b' ' } else { *byte }));
-            let (span, place) = (start..piece.bytes.len(), self.place.clone());
-            piece.parts.push(Part { span, place, first_line: None, refusal, labels: Vec::new() });
-            piece.bytes.push(b'\n');
+            line.clear();
+            line.extend(tuple.text.iter().map(|byte| if *byte == b'\n' { b' ' } else { *byte }));
+            match self.refusal_of(tuple) {
+                Some(reason) => {
+                    chunk.reject(&self.origin, &line[..line.len().min(REJECT_TEXT_BYTES)], &reason)
+                }
+                None => chunk.push(&self.origin, &line, |_| None),
+            }
         }
-        let work = piece.parts.len() as u64;
-        self.decoder.chunk(piece, work)
+        chunk.finish()
     }
 
     fn refusal_of(&self, tuple: &Tuple) -> Option<String> {
