@@ -28,8 +28,7 @@ pub struct TimerOperator {
     pub timer_queue: TimerQueue,
     /// Every timer that was due before this time has fired.
     clock: i64,
-    /// How far `clock` moves at a time. When the stream clock jumps, as after a restart, this bounds the results in
-    /// memory.
+    /// How far `clock` moves at a time. This bounds the results in memory when the stream clock jumps.
     step: i64,
 }
 

@@ -101,16 +101,16 @@ impl Comparison<'_> {
     }
 
     fn put_snapshot(&mut self, part: &str, snapshot: &Snapshot) -> io::Result<()> {
-        let share = match snapshot {
+        let operator = match snapshot {
             Snapshot::Source(source) => return self.put(Name::Source(part), source),
             Snapshot::InputGate(input_gate) => return self.put(Name::InputGate(part), input_gate),
             Snapshot::Sink(sink) => return self.put(Name::Sink(part), sink),
-            Snapshot::Keys(share) => share,
+            Snapshot::Keys(operator) => operator,
         };
-        let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = share;
+        let OperatorSnapshot { now, signature, global, latest_time, held_fields, .. } = operator;
         self.put(Name::Node(part), &(now, signature, global, latest_time, held_fields))?;
         // A key's LRU rank is left out, since a row of any other key would change it.
-        share.keys.iter().try_for_each(|KeySnapshot { key, last_seen, plugin, timer, windows, order }| {
+        operator.keys.iter().try_for_each(|KeySnapshot { key, last_seen, plugin, timer, windows, order }| {
             self.put(
                 Name::Key(part, key),
                 &(last_seen.map(|last_seen| last_seen.arrival), plugin, timer, windows, order),

@@ -107,7 +107,7 @@ fn has_value(snapshot: &Snapshot) -> bool {
     match snapshot {
         Snapshot::Source(source) => source.offset.is_some() || source.backfill.is_some() && source.count > 0,
         Snapshot::InputGate(input_gate) => input_gate.rows().next().is_some(),
-        Snapshot::Keys(share) => share.global.is_some() || !share.keys.is_empty(),
+        Snapshot::Keys(operator) => operator.global.is_some() || !operator.keys.is_empty(),
         Snapshot::Sink(sink) => sink.rows.is_some(),
     }
 }

@@ -101,8 +101,7 @@ impl CheckpointHandle {
         complete.await.map(drop).map_err(|_| TaskError::Disconnected)
     }
 
-    /// A source calls this whenever it sends something, which wakes an idle coordinator in time for the next
-    /// checkpoint.
+    /// A source calls this whenever it sends something, so that an idle coordinator wakes in time.
     pub fn notify_activity(&self) {
         if self.is_idle.swap(false, Relaxed) {
             self.messages.send(TaskMessage::Activity).ok();

@@ -40,8 +40,7 @@ fn list<'a>(fields: impl IntoIterator<Item = &'a Field>) -> String {
     format!("[{}]", fields.into_iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
 }
 
-/// Describes a stream's name, fields and key. Rows that wait in a merge can be restored to an input with an equal
-/// layout.
+/// Describes a stream's name, fields and key. Rows saved in a merge fit only an input with an equal layout.
 pub fn layout_of(stream: &Stream) -> String {
     let tables: String = stream.tables.iter().map(|table| list(&table.fields)).collect();
     format!("{} {tables} by {}", stream.name, list(&stream.key))

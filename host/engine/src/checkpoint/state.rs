@@ -74,8 +74,7 @@ impl RestoredState {
         Ok(state)
     }
 
-    /// Opens the state of a plan that has no spool. `entries` are the changelog's contents; `location` names it in
-    /// messages.
+    /// Opens the state of a plan that has no spool. `entries` are the changelog's contents, and `location` its name.
     pub fn of_changelog(
         plan: &Plan,
         location: &str,

@@ -188,8 +188,7 @@ impl InputGate {
         Ok(self.next_with_entry().await?.0)
     }
 
-    /// Also returns the index of the operator in the chain that gets the rows. That is 0 except for resent dead
-    /// letters.
+    /// Also returns the index in the chain of the operator that gets the rows: 0, except for resent dead letters.
     pub async fn next_with_entry(&mut self) -> Result<(Message, usize)> {
         let mut message = loop {
             match self.unexpanded.take().map_or_else(|| self.release(), |rest| Ok(Some(rest)))? {

@@ -30,8 +30,8 @@ impl RetainedState {
     /// Takes the coordinator's store, and what the input gates held at the last signal.
     pub fn add_last_checkpoint(&mut self, (store, snapshots): (Option<CheckpointStore>, Snapshots)) {
         self.store = store;
-        for (name, piece) in snapshots {
-            if let Snapshot::InputGate(input_gate) = piece {
+        for (name, snapshot) in snapshots {
+            if let Snapshot::InputGate(input_gate) = snapshot {
                 self.input_gates.insert(name, input_gate);
             }
         }

@@ -34,8 +34,7 @@ pub async fn blocking<T: Send + 'static>(
     threads.spawn_blocking(move || span.in_scope(work)).await?
 }
 
-/// Lets another thread take over this worker's other async tasks. It is for a plugin that has been in one call for
-/// long.
+/// Lets another thread take over this worker's other async tasks. For a plugin that is in a long call.
 pub fn yield_worker_thread() {
     if Handle::try_current().is_ok_and(|pool| pool.runtime_flavor() == RuntimeFlavor::MultiThread) {
         // The sleep gives another thread time to take the tasks, which would otherwise come back to this thread.

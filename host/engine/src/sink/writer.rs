@@ -27,8 +27,7 @@ pub struct SinkWriter {
     pub schema: Arc<SinkSchema>,
     pub link: Link,
     stop: StopSignal,
-    /// None if a closed pipe is a failure. That is so in a run with state, whose checkpoint would count the rows as
-    /// written.
+    /// None if a closed pipe is a failure. It is in a run with state, whose checkpoint counts the rows as written.
     pub on_pipe_closed: Option<Box<dyn Fn() + Send>>,
     is_flushed: bool,
     serializer: Option<ExchangeSerializer>,

@@ -104,8 +104,7 @@ impl IngestClock {
         Wait { length, since: Instant::now(), is_connected, suspended: is_idle_wait.then(suspension::so_far) }
     }
 
-    /// Ends a wait. `was_quiet` says that it ran its full length, and `is_merged` that other live sources wait for this
-    /// clock.
+    /// Ends a wait. `was_quiet`: it ran its full length. `is_merged`: other live sources wait for this clock.
     pub fn has_waited(&mut self, wait: Wait, was_quiet: bool, is_merged: bool) {
         let (waited, is_connected) = (wait.since.elapsed(), wait.is_connected);
         let was_suspended = match wait.suspended {

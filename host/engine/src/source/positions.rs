@@ -272,13 +272,13 @@ impl PositionAssigner {
     fn numbered(
         &mut self,
         mut rows: DecodedRows,
-        stamps: StreamTimes,
+        times: StreamTimes,
         trace: Option<Trace>,
     ) -> [Option<Batch>; 2] {
         rows.widen_to(&self.fields);
         let event_times = self.plan.time.map(|column| rows.times(column).values().clone());
         let (DecodedRows { columns, count, rejects, .. }, StreamTimes { before, stream_times, arrived }) =
-            (rows, stamps);
+            (rows, times);
         let first = self.sequence;
         self.sequence += (count + rejects.len()) as u64;
         let mut sequences = Vec::with_capacity(count);

@@ -24,8 +24,7 @@ pub struct SharedSource {
     link: Link,
     demand: TickDemand,
     inputs: mpsc::Sender<Input>,
-    /// The connector's session, including the updates that still wait in `inputs`, so that a new connector sees those
-    /// too.
+    /// The connector's session, with the updates that still wait in `inputs`, so that a new connector sees them.
     session: SessionLog,
     headers: watch::Sender<Option<Vec<String>>>,
     closing: watch::Sender<bool>,
@@ -192,7 +191,7 @@ impl SharedSource {
 
 /// One run's reader of a shared source's spool.
 pub struct SharedSourceReader {
-    hub: Arc<SharedSource>,
+    source: Arc<SharedSource>,
     cursor: SpoolCursor,
     reader: SpoolReader,
     /// The link of the run's own source, which mirrors the shared source's link.
@@ -201,13 +200,13 @@ pub struct SharedSourceReader {
 
 impl SharedSourceReader {
     pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
-        let Subscription { hub, reader, skips_backlog } = subscription;
+        let Subscription { hub: source, reader, skips_backlog } = subscription;
         let failed = |cause| Error::of_spool(link.name(), cause);
         if skips_backlog {
-            hub.skip_backlog(&reader).map_err(failed)?;
+            source.skip_backlog(&reader).map_err(failed)?;
         }
-        let cursor = hub.spool.cursor(&reader, offset).map_err(failed)?;
-        Ok(SharedSourceReader { reader: SpoolReader::new(&cursor).map_err(failed)?, hub, cursor, link })
+        let cursor = source.spool.cursor(&reader, offset).map_err(failed)?;
+        Ok(SharedSourceReader { reader: SpoolReader::new(&cursor).map_err(failed)?, source, cursor, link })
     }
 
     pub fn cursor(&self) -> &SpoolCursor {
@@ -216,11 +215,11 @@ impl SharedSourceReader {
 
     /// `demand` is the tick demand of the run.
     pub async fn run(self, onward: EventSender, demand: TickDemand, stop: StopSignal) -> Result {
-        let SharedSourceReader { hub, reader, link, .. } = self;
+        let SharedSourceReader { source, reader, link, .. } = self;
         let (to_forwarder, events) = mpsc::channel(1);
         let (read, ()) = tokio::join!(
             reader.run_shared(to_forwarder, stop),
-            forward(&hub, events, onward, &demand, &link)
+            forward(&source, events, onward, &demand, &link)
         );
         Ok(read.map_err(|cause| Error::of_spool(link.name(), cause))?)
     }
@@ -228,22 +227,22 @@ impl SharedSourceReader {
 
 /// Forwards the spool's events to the run, and the run's tick demand to the shared source.
 async fn forward(
-    hub: &SharedSource,
+    source: &SharedSource,
     mut events: EventReceiver,
     onward: EventSender,
     demand: &TickDemand,
     link: &Link,
 ) {
-    let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), hub.link.watch());
-    let (mut deadline, mut merge) = (hub.demand.deadline(), None);
-    let mut deliveries = hub.link.watch_deliveries();
-    hub.demand.wake();
+    let (mut peers, mut earliest, mut connection) = (demand.peers(), demand.earliest(), source.link.watch());
+    let (mut deadline, mut merge) = (source.demand.deadline(), None);
+    let mut deliveries = source.link.watch_deliveries();
+    source.demand.wake();
     loop {
         link.set_deliveries(deliveries.borrow_and_update().clone());
         deadline.set(*earliest.borrow_and_update());
         link.change_to(connection.borrow_and_update().clone());
         if merge.is_some() != demand.is_merged() {
-            merge = demand.is_merged().then(|| hub.demand.merge());
+            merge = demand.is_merged().then(|| source.demand.merge());
         }
         tokio::select! {
             event = events.recv() => {
@@ -259,7 +258,7 @@ async fn forward(
                     peers.wake();
                 }
             }
-            () = peers.woken() => if demand.is_merged() { hub.demand.wake() },
+            () = peers.woken() => if demand.is_merged() { source.demand.wake() },
             _ = earliest.changed() => {}
             _ = connection.changed() => {}
             _ = deliveries.changed() => {}

@@ -22,8 +22,7 @@ impl Run {
 }
 
 impl Times {
-    /// Finds the first time at or after `time`. Returns the index of its run, and the count of that run's earlier
-    /// times.
+    /// Finds the first time at or after `time`. Returns the index of its run, and its index in that run.
     fn find(&self, time: i64) -> Option<(usize, i64)> {
         let at = self.0.partition_point(|run| run.last() < time);
         let run = self.0.get(at)?;

@@ -21,8 +21,7 @@ use crate::runtime::{SetAside, tasks};
 pub struct Sorter {
     sort: Arc<Sort>,
     runs: ExternalSort,
-    /// The rows of repeated hours, whose times are resolved once all are known. `shifts` has how much later each may
-    /// be.
+    /// The rows of repeated hours, whose times are resolved once all are known. `shifts` has each row's shift.
     ambiguous: Vec<RecordBatch>,
     shifts: Vec<i64>,
     order_stats: OrderStats,

@@ -150,8 +150,7 @@ impl BackfillReader {
         Ok(())
     }
 
-    /// Forwards live events and delayed rows, until the store has been queried for the last time or the live source
-    /// ends.
+    /// Forwards live events and delayed rows, until the last query of the store or the end of the live source.
     async fn forward_with_delayed_rows(
         &self,
         (link, mut offset, connected): (Link, Option<Offset>, i64),

@@ -47,8 +47,7 @@ impl DeadLetterWriter {
         }))
     }
 
-    /// Stores `items`, as they entered the part, each with its reason. A disk error is logged, and does not end the
-    /// run.
+    /// Stores `items`, as they entered the part, each with its reason. A disk error is only logged.
     pub fn keep(&self, items: Batch, reasons: Vec<String>) -> Result {
         let mut rows =
             items.with(Hidden::Slot, None).with(Hidden::Tie, None).with(Hidden::UpstreamWatermark, None);

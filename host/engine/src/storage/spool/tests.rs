@@ -60,7 +60,8 @@ fn unread(cursor: &SpoolCursor) -> Vec<Message> {
 #[test]
 fn a_shared_spool_keeps_what_its_slowest_reader_has_not_had() {
     let scratch = tempfile::tempdir().unwrap();
-    let open = || std::sync::Arc::new(Spool::open_shared(scratch.path().join("spools/hub"), 4000).unwrap());
+    let open =
+        || std::sync::Arc::new(Spool::open_shared(scratch.path().join("spools/shared"), 4000).unwrap());
     let fill = |spool: &Spool, numbers: std::ops::Range<usize>| {
         numbers.map(|number| append(spool, &record(number, 200))).max().unwrap()
     };

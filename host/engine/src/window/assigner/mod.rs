@@ -121,8 +121,7 @@ pub struct PaneAssigner {
     is_closed_by_time: bool,
     /// If the node is punctual: the last instant of its first window.
     first_step: Option<i64>,
-    /// Whether windows without rows are reported. Only without a key, or they would never end for a device that is
-    /// gone.
+    /// Whether windows without rows are reported. With a key they are not, or they would never end for a lost device.
     reports_empty: bool,
     /// Nothing closes before the end of the input, which then closes every window up to `until`.
     finishes_steps: bool,
