@@ -14,7 +14,7 @@ use crate::operator::{Output, Outputs};
 use crate::runtime::PlanTaps;
 
 /// Past this many collected rows, the task flushes them before the end of their work item.
-const MAX_COLLECTED: usize = 1 << 16;
+const MAX_COLLECTED_ROWS: usize = 1 << 16;
 
 pub enum ChainExit {
     Direct(OutputGates),
@@ -112,7 +112,7 @@ impl ChainOutput {
     }
 
     pub fn is_full(&self) -> bool {
-        self.collected_rows > MAX_COLLECTED
+        self.collected_rows > MAX_COLLECTED_ROWS
     }
 
     /// Flushes if many rows have collected. No later result may rank before the rows in `waiting`.

@@ -14,7 +14,7 @@ use super::handle::{CheckpointHandle, CheckpointProgress, CheckpointTrigger, Tas
 use super::snapshot::Snapshots;
 use super::store::CheckpointStore;
 use crate::error::{Result, TaskError};
-use crate::runtime::{Meter, SwapSignal, blocking};
+use crate::runtime::{Meter, SwapSignal, tasks};
 
 /// Checkpoints are at least this many times as far apart as one takes to write, so a large state is saved less often.
 const TIME_PER_WRITE: u32 = 10;
@@ -147,7 +147,7 @@ impl Coordinator {
             Ok(((committer, effort), acks))
         };
         let committed;
-        (committed, self.acks) = blocking(&tokio::runtime::Handle::current(), committing).await?;
+        (committed, self.acks) = tasks::blocking(&tokio::runtime::Handle::current(), committing).await?;
         self.progress.send_modify(|progress| progress.complete = number);
         Ok(committed)
     }

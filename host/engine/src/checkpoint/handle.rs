@@ -87,11 +87,8 @@ impl CheckpointHandle {
     /// Resolves while there is a barrier that the task has not passed.
     pub async fn barrier_pending(&mut self) -> Result {
         let passed = self.passed;
-        self.progress
-            .wait_for(|progress| progress.triggered > passed)
-            .await
-            .map(drop)
-            .map_err(|_| TaskError::Disconnected)
+        let triggered = self.progress.wait_for(|progress| progress.triggered > passed);
+        triggered.await.map(drop).map_err(|_| TaskError::Disconnected)
     }
 
     /// Resolves once the checkpoint of the barrier that the task passed last is durable.
@@ -114,10 +111,9 @@ impl CheckpointHandle {
 
     /// A task calls this at each signal that [`Signal::triggers_snapshot`], with its state after the rows before it.
     pub fn acknowledge(&mut self, signal: Signal, snapshots: Snapshots) {
-        (self.passed, self.is_done) = (self.number(), signal.is_last());
-        self.messages
-            .send(TaskMessage::Acknowledge { handle_id: self.id, snapshots, is_last: self.is_done })
-            .ok();
+        let is_last = signal.is_last();
+        (self.passed, self.is_done) = (self.number(), is_last);
+        self.messages.send(TaskMessage::Acknowledge { handle_id: self.id, snapshots, is_last }).ok();
     }
 }
 

@@ -31,6 +31,7 @@ pub enum Ending {
     PipesClosed,
 }
 
+/// A running plan. [`Run::finish`] waits for its end.
 pub struct Run {
     plan: Arc<Plan>,
     options: RunOptions,

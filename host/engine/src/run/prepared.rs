@@ -84,18 +84,13 @@ impl PreparedPlan {
         };
         for chain in chain::chains(old, self.options.parallelism) {
             let (router, mut active_keys) = (&retained.chains.routers[&chain.head().name], None);
-            for (name, operators) in retained
-                .chains
-                .operators
-                .iter_mut()
-                .filter(|(name, _)| chain.node(name).is_some() && is_wanted(name))
+            let is_needed = |name: &str| chain.node(name).is_some() && is_wanted(name);
+            for (name, operators) in retained.chains.operators.iter_mut().filter(|(name, _)| is_needed(name))
             {
                 let active_keys = active_keys.get_or_insert_with(|| router.active_keys());
                 for (operator, active_keys) in operators.values_mut().zip(active_keys) {
-                    snapshots.push((
-                        name.clone(),
-                        Snapshot::Keys(operator.snapshot(active_keys, router.now(), router.latest_time)?),
-                    ));
+                    let keys = operator.snapshot(active_keys, router.now(), router.latest_time)?;
+                    snapshots.push((name.clone(), Snapshot::Keys(keys)));
                 }
             }
         }

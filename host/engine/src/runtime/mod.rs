@@ -17,7 +17,7 @@ pub use self::meter::{Meter, SetAside, SetAsideCount};
 pub use self::options::{RunOptions, ThreadPools};
 pub use self::stop::{StopHandle, StopSignal, SwapRequest, SwapSignal};
 pub use self::tap::{PlanTaps, Tap, TapBatch, TapReader, TapSample, Taps};
-pub use self::tasks::{TaskSet, blocking, yield_worker_thread};
+pub use self::tasks::{TaskSet, yield_worker_thread};
 pub use self::tick_demand::{Deadline, MergeGuard, TickDemand};
 pub use self::timer_queue::{NEVER, TimerQueue};
 

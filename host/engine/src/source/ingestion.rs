@@ -18,7 +18,7 @@ use crate::data::EventReceiver;
 use crate::error::{Error, Result};
 use crate::event_time::sort::{self, Sort};
 use crate::runtime::{Meter, StopHandle, TaskSet, ThreadPools, TickDemand};
-use crate::storage::{Player, SpoolCursor, SpoolWriter, spool};
+use crate::storage::{Player, SpoolCursor, SpoolReader, SpoolWriter};
 
 /// The deliveries that may wait for an ingest task. Many small ones are spooled together.
 pub const WAITING_MESSAGES: usize = 64;
@@ -35,6 +35,7 @@ pub struct Ingestion {
     pub(super) stop_handle: StopHandle,
 }
 
+/// Controls one running connector and its ingest task.
 pub struct IngestHandle {
     /// The plan that the connector was started with.
     pub plan: Arc<SourcePlan>,
@@ -120,7 +121,7 @@ impl Ingestion {
                 let failed = move |cause| Error::of_spool(&source_name, cause);
                 let spool_writer = SpoolWriter::new(cursor.spool.clone(), meter.clone(), &workers);
                 let reading =
-                    spool::SpoolReader::new(cursor).map_err(&failed)?.run(sender, self.stop_handle.watch());
+                    SpoolReader::new(cursor).map_err(&failed)?.run(sender, self.stop_handle.watch());
                 self.tasks.spawn_on(async move { Ok(reading.await.map_err(failed)?) }, &workers);
                 Destination::Spool(spool_writer)
             }

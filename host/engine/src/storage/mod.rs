@@ -5,7 +5,7 @@ pub mod disk;
 mod recording;
 pub mod records;
 mod spill;
-pub mod spool;
+mod spool;
 
 pub use self::dead_letters::{DeadLetter, DeadLetterWriter, DeadLetters, Resender, ResentRows};
 pub use self::disk::{DiskFull, sync_folder, write_atomically};

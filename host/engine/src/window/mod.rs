@@ -308,6 +308,7 @@ impl WindowOperator {
         Ok(())
     }
 
+    /// Closes the windows of one key that end before its `watermark`.
     async fn handle_watermark(
         &mut self,
         slot: u32,

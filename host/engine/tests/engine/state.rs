@@ -93,3 +93,22 @@ async fn after_a_refused_swap_the_old_plan_runs_on() {
         assert_eq!(harness.finish(run).await.unwrap().output["out"], running_sums(&readings), "{settings}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_swap_keeps_the_rows_that_wait_in_a_merge() {
+    let yaml = "
+sources:
+  one: { memory: in, time: time, order: file }
+  other: { memory: in, time: time, order: file }
+sinks: { out: { from: [one, other], memory: out } }";
+    let readings: Vec<Reading> = (0..200).map(|time| [time, 1, 0]).collect();
+    let harness = Harness::new(&readings);
+    harness.limit_source(100);
+    let mut run = harness.start(yaml, RunOptions { swaps: true, ..options(16, 1) }, None).await;
+    // The last row of `other` waits, since `one` may have more rows of the same time.
+    harness.wait_for_rows("out", 199).await;
+    run.swap(harness.plan(yaml)).await.unwrap();
+    harness.limit_source(200);
+    let expected: Vec<Reading> = readings.iter().flat_map(|reading| [*reading; 2]).collect();
+    assert_eq!(harness.finish(run).await.unwrap().output["out"], expected);
+}

@@ -145,7 +145,9 @@ impl Cutover {
         let (first, live) = (tail.rows.partition_point(|(other, _)| *other < time), values());
         let alike = || tail.rows.range(first..).take_while(|(other, _)| *other == time);
         let equal = alike().position(|(_, stored)| !tail.has_ties || *stored == live);
-        if let Some(found) = equal.or_else(|| alike().position(|(_, stored)| stored.may_come_of(&live))) {
+        if let Some(found) =
+            equal.or_else(|| alike().position(|(_, stored)| stored.may_be_rounded_from(&live)))
+        {
             return tail.rows.remove(first + found).map(|_| Repeat::ReadOutcome);
         }
         let bucket_of = |time: i64| {
@@ -200,7 +202,7 @@ impl Values {
     }
 
     /// Whether these stored values may be `live`, rounded to 32 bits or to as many decimals as they have.
-    pub fn may_come_of(&self, live: &Values) -> bool {
+    pub fn may_be_rounded_from(&self, live: &Values) -> bool {
         let is_rounded = |(stored, live): (&f64, &f64)| {
             let decimals = stored.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len());
             *stored as f32 == *live as f32 || (stored - live).abs() <= 0.501 * 0.1_f64.powi(decimals as i32)

@@ -11,7 +11,7 @@ const UNUSUAL_JUMP: i64 = 10 * MINUTE;
 /// The shortest wait for the row after an outlier.
 const MIN_WAIT: i64 = 2 * SECOND;
 /// A longer delay is an outage, and not a device that sends its readings in batches.
-const MAX_BATCH: i64 = 15 * MINUTE;
+const MAX_BATCH_DELAY: i64 = 15 * MINUTE;
 
 /// A row's event time, and its arrival.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -54,8 +54,9 @@ impl ReorderWatermark {
         if self.is_set() {
             (self.step, self.pause) =
                 (time.saturating_sub(self.time), arrival.saturating_sub(self.arrival).max(0));
-            let seen =
-                Some(self.pause - self.step).filter(|delay| (0..=MAX_BATCH).contains(delay)).unwrap_or(0);
+            let seen = Some(self.pause - self.step)
+                .filter(|delay| (0..=MAX_BATCH_DELAY).contains(delay))
+                .unwrap_or(0);
             let (repeated, faded) = (seen.min(2 * self.last_delay), self.pause / 20);
             self.batch_delay = (self.batch_delay - faded).max(repeated + repeated / 4);
             self.last_delay = (self.last_delay - faded).max(seen);

@@ -16,7 +16,7 @@ const MIN_CALL_BYTES: usize = 64 << 10;
 const MAX_CALL_BYTES: usize = 2 << 20;
 
 /// The state is also exported when a replay would take longer than this, and than ten exports.
-const MAX_REPLAY: Duration = Duration::from_millis(500);
+const MAX_REPLAY_TIME: Duration = Duration::from_millis(500);
 
 enum LogEntry {
     /// The random seed of the entry that follows.
@@ -111,7 +111,7 @@ impl ReplayLog {
         let max_bytes = (exported * CALLS_PER_EXPORT).clamp(MIN_CALL_BYTES, MAX_CALL_BYTES.max(exported));
         self.is_incomplete
             || self.call_bytes > max_bytes
-            || self.call_time > MAX_REPLAY.max(10 * self.export_time)
+            || self.call_time > MAX_REPLAY_TIME.max(10 * self.export_time)
     }
 
     pub fn refresh(&mut self, instance: &mut dyn Instance) -> Result<(), Fault> {

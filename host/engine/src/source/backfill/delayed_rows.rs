@@ -84,7 +84,7 @@ impl DelayedRows {
         let Some(alike) = self.live.get_mut(key_and_time) else { return false };
         let is_only = alike.len() == 1 && !key_and_time.0.is_empty();
         let equal = alike.iter().position(|live| is_only || live == stored);
-        let found = equal.or_else(|| alike.iter().position(|live| stored.may_come_of(live)));
+        let found = equal.or_else(|| alike.iter().position(|live| stored.may_be_rounded_from(live)));
         found.map(|found| alike.swap_remove(found)).is_some()
     }
 

@@ -28,7 +28,7 @@ use crate::runtime::{Meter, StopSignal};
 const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// A store that has not answered within this time counts as unreachable, which is no reason to refuse the start.
-const MAX_VERIFYING: Duration = Duration::from_secs(3);
+const VERIFY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The first pause before the store is queried for delayed rows. The pauses double until `overlap` has passed.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -52,7 +52,7 @@ pub struct BackfillReader {
 /// Checks the history before the source connects, for a source that would lose messages if the backfill then failed.
 pub async fn verify(history: &History) -> Result<(), connector::Error> {
     let Some(store) = history.source.store() else { return Ok(()) };
-    tokio::time::timeout(MAX_VERIFYING, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
+    tokio::time::timeout(VERIFY_TIMEOUT, store.verify()).await.unwrap_or(Ok(())).map_err(of_history)
 }
 
 fn of_history(error: connector::Error) -> connector::Error {

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::runtime::locked;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
-const MAX_REASON: usize = 400;
+const MAX_REASON_CHARS: usize = 400;
 
 pub struct DeadLetterWriter {
     letters: Arc<DeadLetters>,
@@ -93,7 +93,7 @@ impl DeadLetterWriter {
             (None, None) => "They are kept as dead letters".into(),
         };
         let (reason, row) =
-            (excerpt(&reasons[0], MAX_REASON), example::row(&layout.fields, &rows.columns, 0));
+            (excerpt(&reasons[0], MAX_REASON_CHARS), example::row(&layout.fields, &rows.columns, 0));
         tracing::warn!("`{part}` set {count} aside: {reason} ({row}). {whereabouts}");
     }
 }
