@@ -85,3 +85,20 @@ fn two_inputs_feed_two_outputs() {
     assert_eq!(folder.json_lines("extra/offsets.jsonl"), [json!({ "id": "a", "offset": 3.0 })]);
     assert_eq!(folder.json_lines("extra/unset.jsonl"), [json!({ "id": "a", "value": 18.0 })]);
 }
+
+#[test]
+fn the_library_guide_shows_the_whole_example() {
+    let read = |file| fs::read_to_string(repository().join(file)).unwrap();
+    assert!(read("docs/guides/library.md").contains(&read("host/contextor/examples/cusum.rs")));
+}
+
+#[test]
+fn every_recipe_passes_check() {
+    let page = fs::read_to_string(repository().join("docs/guides/recipes.md")).unwrap();
+    let recipes: Vec<_> =
+        page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(recipes.len() >= 10);
+    for recipe in recipes {
+        Folder::with_topology(recipe).contextor(&["check", "topology.yaml"]).succeeded();
+    }
+}

@@ -9,7 +9,7 @@ use crate::wording::counted;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Edge {
-    /// None leaves it to the engine: by key for a node that keeps state, and else evenly.
+    /// None leaves the choice to the engine: by key for a node that keeps state, and else evenly.
     pub grouping: Option<Grouping>,
     pub buffer: Option<Buffer>,
 }
@@ -17,18 +17,18 @@ pub struct Edge {
 /// Which of a node's tasks gets a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grouping {
-    /// Each in turn.
+    /// Each task in turn.
     Shuffle,
     Fields,
-    /// The less loaded of the two that the key picks.
+    /// The less loaded of the two tasks that the key picks.
     PartialKey,
-    /// All; or for a node that keeps state, every key.
+    /// Every task or, for a node that keeps state, every key.
     All,
-    /// The first.
+    /// The first task.
     Global,
-    /// The one that this int field names, from 0.
+    /// The task whose index, from 0, is in this int field.
     Direct(String),
-    /// The same, modulo the number of tasks.
+    /// As `Direct`, modulo the number of tasks.
     Custom(String),
 }
 
@@ -54,12 +54,12 @@ pub enum Overflow {
 }
 
 impl Grouping {
-    /// The rows of one key may reach several tasks.
+    /// Whether the rows of one key may reach several tasks.
     pub fn splits_keys(&self) -> bool {
         !matches!(self, Grouping::Fields | Grouping::Global)
     }
 
-    /// The tasks can each fold a share of a window, to be combined.
+    /// Whether each task can pre-aggregate its share of a window, for a later step to combine.
     pub fn spreads(&self) -> bool {
         matches!(self, Grouping::Shuffle | Grouping::PartialKey)
     }
@@ -72,7 +72,7 @@ impl Overflow {
 }
 
 impl Edge {
-    /// Its sender never waits for its reader, short of a full disk.
+    /// Whether the sender never waits for the reader, unless the disk is full.
     pub fn is_loose(&self) -> bool {
         self.buffer.is_some_and(|buffer| buffer.overflow != Overflow::Block)
     }
@@ -105,7 +105,7 @@ impl fmt::Display for Overflow {
     }
 }
 
-/// Empty for an edge that has nothing of its own.
+/// Empty for an edge with no grouping and no buffer.
 impl fmt::Display for Edge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let buffer =

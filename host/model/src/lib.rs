@@ -1,4 +1,4 @@
-//! What the host's parts agree on. The planner makes a [`plan::Plan`]; the engine runs it through the
+//! The types that the host's crates share. The planner makes a [`plan::Plan`]; the engine runs it through the
 //! [`connector`] and [`plugin`] traits, without knowing who implements them.
 
 pub mod connector;

@@ -1,21 +1,21 @@
-//! Memory that several runs share, as those of one user do.
+//! A limit on the memory that several runs share, such as all the runs of one user.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Debug)]
-pub struct MemoryBudget(Arc<Bytes>);
+pub struct MemoryBudget(Arc<Usage>);
 
 #[derive(Debug)]
-struct Bytes {
+struct Usage {
     used: AtomicU64,
-    most: AtomicU64,
+    limit: AtomicU64,
 }
 
-/// Part of an allowance, which it gets back when this is dropped.
+/// Memory taken from a budget. Dropping the reservation gives it back.
 #[derive(Debug)]
 pub struct Reservation {
-    memory_budget: MemoryBudget,
+    budget: MemoryBudget,
     bytes: u64,
 }
 
@@ -26,13 +26,13 @@ impl PartialEq for MemoryBudget {
 }
 
 impl MemoryBudget {
-    pub fn new(most_bytes: u64) -> Self {
-        MemoryBudget(Arc::new(Bytes { used: AtomicU64::new(0), most: AtomicU64::new(most_bytes) }))
+    pub fn new(limit_bytes: u64) -> Self {
+        MemoryBudget(Arc::new(Usage { used: AtomicU64::new(0), limit: AtomicU64::new(limit_bytes) }))
     }
 
-    /// Nothing that is in use is taken back.
-    pub fn resize(&self, most_bytes: u64) {
-        self.0.most.store(most_bytes, Relaxed);
+    /// Changes the limit. Memory that is reserved already stays reserved.
+    pub fn resize(&self, limit_bytes: u64) {
+        self.0.limit.store(limit_bytes, Relaxed);
     }
 
     pub fn used_bytes(&self) -> u64 {
@@ -40,16 +40,16 @@ impl MemoryBudget {
     }
 
     pub fn share(&self) -> Reservation {
-        Reservation { memory_budget: self.clone(), bytes: 0 }
+        Reservation { budget: self.clone(), bytes: 0 }
     }
 }
 
 impl Reservation {
     pub fn grow(&mut self, bytes: u64) -> Result<(), Exhausted> {
-        let Bytes { used, most } = &*self.memory_budget.0;
-        let most = most.load(Relaxed);
-        used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|sum| *sum <= most))
-            .map_err(|_| Exhausted { megabytes: most >> 20 })?;
+        let Usage { used, limit } = &*self.budget.0;
+        let limit = limit.load(Relaxed);
+        used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|sum| *sum <= limit))
+            .map_err(|_| Exhausted { megabytes: limit >> 20 })?;
         self.bytes += bytes;
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.memory_budget.0.used.fetch_sub(self.bytes, Relaxed);
+        self.budget.0.used.fetch_sub(self.bytes, Relaxed);
     }
 }
 

@@ -24,9 +24,9 @@ pub type StreamId = usize;
 pub struct Plan {
     pub name: String,
     pub streams: Vec<Stream>,
-    /// Each comes after all that it reads.
+    /// In topological order: each part comes after all the parts that it reads.
     pub parts: Vec<Part>,
-    /// Each comes before those inside it.
+    /// An outer flow comes before the flows inside it.
     pub flows: Vec<FlowUse>,
 }
 
@@ -35,7 +35,7 @@ pub struct Plan {
 pub struct FlowUse {
     pub name: String,
     pub flow: String,
-    /// As `from` spells each, with the names of the streams behind it.
+    /// Each output's name as `from` spells it, with the names of the streams behind it.
     pub outputs: Vec<(String, Vec<String>)>,
 }
 
@@ -44,7 +44,7 @@ impl Plan {
         self.parts.iter().find(|part| part.name() == name)
     }
 
-    /// Whether `new` gives one of this plan's nodes something else for the plugin with this digest.
+    /// Whether a node uses the plugin with this digest here, and another plugin of the same name in `new`.
     pub fn loses_plugin(&self, new: &Plan, digest: u64) -> bool {
         self.parts.iter().any(|part| match (part, new.part(part.name())) {
             (Part::Node(old), Some(Part::Node(new))) => {
@@ -96,15 +96,15 @@ impl Plan {
         self.parts.reverse();
     }
 
-    /// With their places among the parts.
+    /// The sources, with their indices among the parts.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Arc<SourcePlan>)> {
         let parts = self.parts.iter().enumerate();
-        parts.filter_map(|(place, part)| if let Part::Source(it) = part { Some((place, it)) } else { None })
+        parts.filter_map(|(index, part)| if let Part::Source(it) = part { Some((index, it)) } else { None })
     }
 
     pub fn sinks(&self) -> impl Iterator<Item = (usize, &SinkPlan)> {
         let parts = self.parts.iter().enumerate();
-        parts.filter_map(|(place, part)| if let Part::Sink(it) = part { Some((place, &**it)) } else { None })
+        parts.filter_map(|(index, part)| if let Part::Sink(it) = part { Some((index, &**it)) } else { None })
     }
 }
 
@@ -161,9 +161,9 @@ pub struct Stream {
     /// As `from` spells it, such as `alarms.rest`.
     pub name: String,
     pub family: String,
-    /// Exactly one for rows.
+    /// A stream of rows has exactly one table.
     pub tables: Vec<TableSchema>,
-    /// It travels with each row, whatever becomes of these fields.
+    /// The key travels with each row, even if a node drops or changes these fields.
     pub key: Vec<Field>,
     pub timing: Timing,
 }
@@ -188,24 +188,24 @@ pub struct SourcePlan {
     /// All the settings that the connector planned the source from: `transport`, and those beside it.
     pub settings: serde_json::Value,
     pub source: Arc<dyn Source>,
-    /// Positions of fields.
+    /// `key` and `time` are indices of fields.
     pub key: Vec<usize>,
     pub time: Option<usize>,
-    /// The time zone in which its times are written, if they state none.
+    /// The time zone of times that state none.
     pub zone: Option<String>,
     /// A row dated further past its arrival is rejected.
     pub max_ahead: Option<i64>,
     /// A row whose time is empty gets its arrival, and is not rejected.
     pub fills_in_time: bool,
-    /// Its rows are put in order of time, or if it is live, those of its history.
+    /// The engine sorts the source's rows by time or, for a live source, the rows of its history.
     pub sorts: bool,
-    /// A punctual window may follow its clock, and should report nothing before it has connected.
+    /// A punctual window may follow this source's clock, and so should report nothing before the source has connected.
     pub drives_reports: bool,
     pub history: Option<History>,
-    /// If its past, or the source itself, is a store: what that is to sum up, or else why it gives rows.
+    /// Some if the source or its history is a store. Holds the buckets to ask for, or why the store must give rows.
     pub pushdown: Option<Result<Buckets, String>>,
-    /// Its one field has the parcels of a sink with a [`Exchange`], and its stream has the rows in them. With any
-    /// `time`, they keep their own.
+    /// The source's one field holds the serialized batches of a sink with an [`Exchange`], and its stream has the rows
+    /// in those. If `time` is set at all, the rows keep their own times.
     pub is_exchange: bool,
     pub output: StreamId,
     pub rejects: StreamId,
@@ -216,14 +216,14 @@ impl SourcePlan {
         self.pushdown.as_ref()?.as_ref().ok()
     }
 
-    /// Those of its stream.
+    /// The fields of the source's stream.
     pub fn fields(&self) -> Vec<Field> {
         let (own, summed) =
             (self.source.info().fields.as_slice(), self.buckets().map_or(&[][..], |it| &it.values));
         own.iter().cloned().chain(summed.iter().flat_map(|value| bucket_fields(&own[*value]))).collect()
     }
 
-    /// For `check`: its history, and what a store gives.
+    /// Lines for `check` about the history and the pushdown.
     pub fn describe_past(&self) -> Vec<String> {
         let history = self.history.iter().map(|history| {
             let reach = match history.reach {
@@ -246,7 +246,7 @@ impl SourcePlan {
         history.chain(pushdown).collect()
     }
 
-    /// All that it and its history may connect to or listen on.
+    /// Every address that the source and its history may connect to or listen on.
     pub fn addresses(&self) -> Vec<Address> {
         self.history
             .iter()
@@ -262,12 +262,12 @@ pub struct History {
     pub connector: &'static str,
     pub transport: serde_json::Value,
     pub source: Arc<dyn Source>,
-    /// For each of the live source's fields, its position among this one's.
+    /// For each of the live source's fields, its index among the history's fields.
     pub columns: Vec<Option<usize>>,
     pub reach: Lookback,
-    /// What its rows cause is kept from the sinks.
+    /// Results that the history's rows cause do not reach the sinks.
     pub warm_up: bool,
-    /// For so long before each key's newest row, live rows are compared with it one by one.
+    /// For this long before each key's newest row in the history, live rows are compared with the history's one by one.
     pub overlap: i64,
 }
 
@@ -280,7 +280,7 @@ pub enum Lookback {
 }
 
 impl History {
-    /// Its earliest time, if it was begun at `began`.
+    /// The earliest time to read, for a backfill that started at `began`.
     pub fn since(&self, began: i64) -> Option<i64> {
         match self.reach {
             Lookback::All => None,
@@ -289,7 +289,7 @@ impl History {
         }
     }
 
-    /// The same buckets, by the positions of its own fields. None if it lacks one.
+    /// Translates the buckets to the indices of the history's own fields. Returns None if the history lacks one.
     pub fn own(&self, buckets: &Buckets) -> Option<Buckets> {
         let own = |positions: &[usize]| positions.iter().map(|at| self.columns[*at]).collect::<Option<_>>();
         Some(Buckets { key: own(&buckets.key)?, values: own(&buckets.values)?, ..*buckets })
@@ -313,7 +313,7 @@ pub fn reject_fields() -> Vec<Field> {
 #[derive(Clone)]
 pub struct NodePlan {
     pub name: String,
-    /// The planner put it there, to convert between families.
+    /// The planner inserted this node, to convert between families.
     pub inserted: bool,
     pub inputs: Vec<StreamId>,
     pub edges: Vec<Edge>,
@@ -321,18 +321,18 @@ pub struct NodePlan {
     pub rekey: Option<Vec<Field>>,
     /// The field of `inputs` that becomes the event time, if the node sets one.
     pub retime: Option<String>,
-    /// Of its rows, once they have its key and its time.
+    /// The timing of the node's input, after `rekey` and `retime`.
     pub timing: Timing,
     pub reordering: Option<Reordering>,
     pub window: Option<Window>,
-    /// None leaves it to the run.
+    /// None means the run's default.
     pub parallelism: Option<usize>,
     pub retention: Retention,
     pub on_error: OnError,
     pub plugin: Arc<dyn Plugin>,
     pub setup: Setup,
     pub shape: Shape,
-    /// One for each of the shape's.
+    /// One for each of the shape's outputs.
     pub outputs: Vec<OutputPlan>,
     pub errors: OutputPlan,
     pub late: Option<StreamId>,
@@ -343,7 +343,7 @@ impl NodePlan {
         self.shape.scope != Scope::Stateless || self.has_keyed_state()
     }
 
-    /// In its plugin, or in the engine.
+    /// Whether the node has state for each key, in its plugin or in the engine.
     pub fn has_keyed_state(&self) -> bool {
         self.shape.scope == Scope::Keyed || self.window.is_some() || self.reordering.is_some()
     }
@@ -352,14 +352,15 @@ impl NodePlan {
         self.edges.iter().filter_map(|edge| edge.grouping.as_ref())
     }
 
-    /// Its tasks fold shares of each window, and one more step combines them.
+    /// Whether the node's tasks pre-aggregate shares of each window, which one more step combines.
     pub fn combines(&self) -> bool {
         self.window.is_some()
             && self.shape.mergeable
             && self.parallelism != Some(1)
             && self.groupings().any(Grouping::spreads)
     }
-    /// The plugin reads each input as a table of its own.
+
+    /// Whether the plugin reads each input as a table of its own.
     pub fn separates_inputs(&self) -> bool {
         self.inputs.len() > 1 && self.shape.reads.len() > 1
     }
@@ -415,23 +416,23 @@ pub enum Provenance {
 #[derive(Clone)]
 pub struct SinkPlan {
     pub name: String,
-    /// As a source's.
+    /// As in [`SourcePlan`].
     pub connector: &'static str,
     pub transport: serde_json::Value,
     pub settings: serde_json::Value,
     pub sink: Arc<dyn Sink>,
     pub inputs: Vec<StreamId>,
     pub edges: Vec<Edge>,
-    /// The input's fields, then the reason.
+    /// The stream of refused rows: the input's fields, then the reason.
     pub errors: StreamId,
-    /// The input's fields, then the sink's own.
+    /// The stream of replies: the input's fields, then the sink's own.
     pub replies: Option<StreamId>,
     pub exactly_once: bool,
     pub exchange: Option<Exchange>,
 }
 
-/// For a sink that hands a stream to other runs. Its writer gets parcels in place of rows: a column of
-/// partitions and one of bytes.
+/// Makes a sink send its stream to other runs. In place of rows, its writer gets serialized batches: a column of
+/// partitions and a column of bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exchange {
     pub route: Partitioning,

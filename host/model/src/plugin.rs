@@ -12,7 +12,7 @@ use crate::{Field, Kind};
 pub const ROW_FAMILY: &str = "row";
 pub const WINDOW_FAMILY: &str = "window";
 
-/// In an answer's times and `fired`: nothing of its own.
+/// In an answer's `times` and `fired`: the row has no time of its own.
 pub const NO_TIME: i64 = i64::MIN;
 pub const NO_TIMER: i64 = i64::MAX;
 
@@ -21,7 +21,7 @@ pub trait Catalog: Send + Sync {
     fn names(&self) -> Vec<String>;
     /// `wanted` is `NAME` or `NAME@VERSION`.
     fn find(&self, wanted: &str) -> Option<Result<Arc<dyn Plugin>, Fault>>;
-    /// For messages: each version of that name, and where it is.
+    /// For messages: each installed version of that plugin, and where it is.
     fn versions(&self, name: &str) -> Vec<String>;
     fn formatters(&self) -> Vec<Arc<dyn Plugin>>;
     /// The files that could not be loaded, and why.
@@ -34,11 +34,11 @@ pub trait Plugin: Send + Sync {
     fn prepare(&self, setup: &Setup, shape: &Shape) -> Result<Box<dyn Instance>, Fault>;
 }
 
-/// What the secure random bytes of one call are made from.
+/// The seed of the secure random bytes that a plugin draws in one call.
 pub type RandomSeed = [u8; 32];
 
 pub trait Instance: Send {
-    /// While calls are repeated for their effect on the state, nothing is logged.
+    /// Turns the plugin's log off while calls are replayed to rebuild its state.
     fn mute(&mut self, is_muted: bool);
     /// None if the last call drew no random bytes.
     fn last_random_seed(&self) -> Option<RandomSeed>;
@@ -58,7 +58,7 @@ pub trait Instance: Send {
     fn export_partials(&mut self, handles: &[u32]) -> Result<States, Fault>;
     fn import_partials(&mut self, handles: &[u32], partials: &States) -> Result<(), Fault>;
 
-    /// States that were saved under `signature`, as this instance imports them; or why it cannot take them.
+    /// Converts states that were saved under `signature` for this instance to import, or says why it cannot.
     fn migrate(
         &mut self,
         signature: &str,
@@ -105,11 +105,11 @@ pub struct Description {
 
 /// Keywords at the top of a plugin's parameter schema, for [`Description::says`].
 pub mod keyword {
-    /// The rows that it makes of a window have times of their own.
+    /// The rows that the plugin makes of a window have times of their own.
     pub const KEEPS_TIMES: &str = "x-keeps-times";
-    /// Its timers only bring results forward while a key is quiet, so they run only on a live stream.
+    /// The plugin's timers only bring results forward while a key is quiet, so they run only on a live stream.
     pub const LIVE_TIMERS: &str = "x-live-timers";
-    /// It migrates state that was saved for other fields.
+    /// The plugin migrates state that was saved for other fields.
     pub const MIGRATES_FIELDS: &str = "x-migrates-fields";
 }
 
@@ -133,9 +133,9 @@ pub struct Setup {
     pub parameters: serde_json::Value,
     pub inputs: Vec<TableSchema>,
     pub key: Vec<Field>,
-    /// The files that it may read: as a parameter spells each, and where it is.
+    /// The files that the plugin may read, each as a parameter spells it and with its real path.
     pub files: Vec<(String, PathBuf)>,
-    /// What its instances' memory counts against, beside each one's own limit.
+    /// The budget that all the instances' memory counts against, beside each instance's own limit.
     pub memory_budget: Option<MemoryBudget>,
 }
 
@@ -177,7 +177,7 @@ pub enum Scope {
 pub struct Output {
     pub name: String,
     pub stands_alone: bool,
-    /// It emits windows, not rows.
+    /// The output has windows, not rows.
     pub windowed: bool,
     pub tables: Vec<OutputTable>,
 }
@@ -241,7 +241,7 @@ impl Steps {
         self.operands.push(operand);
     }
 
-    /// Each with its handle and its operand.
+    /// Each operation, with its handle and its operand.
     pub fn iter(&self) -> impl Iterator<Item = (Operation, u32, u32)> {
         const ALL: [Operation; 4] = [Operation::Add, Operation::Merge, Operation::Finish, Operation::Drop];
         (0..self.handles.len())
@@ -257,9 +257,9 @@ pub struct Finished<'a> {
 
 #[derive(Debug)]
 pub struct Answer {
-    /// How many of the call's items, from the first, this answers. At least one, and of windows all.
+    /// How many of the call's items, from the first, this answers: at least one row, or all windows.
     pub handled: usize,
-    /// The last of those has more rows to give, and is to be sent again.
+    /// The last handled item has more rows to give, and is to be sent again.
     pub is_unfinished: bool,
     pub outputs: Vec<Emitted>,
     pub failures: Vec<Failure>,
@@ -276,7 +276,7 @@ impl Answer {
 
 #[derive(Debug)]
 pub struct Emitted {
-    /// None: exactly one for each item.
+    /// For each emitted row, the item that caused it. None if each item gave exactly one row.
     pub causes: Option<Vec<u32>>,
     pub fired: Vec<i64>,
     pub tables: Vec<EmittedTable>,
@@ -299,7 +299,7 @@ pub struct Failure {
 /// Saved states, end to end, since there may be millions of small ones.
 #[derive(Clone)]
 pub struct States {
-    /// From 0, and one more than there are states.
+    /// Starts at 0, and has one entry more than there are states.
     offsets: Vec<u32>,
     bytes: Vec<u8>,
 }
@@ -320,7 +320,7 @@ impl States {
         self.offsets.windows(2).map(|span| &self.bytes[span[0] as usize..span[1] as usize])
     }
 
-    /// The bytes that it takes.
+    /// The bytes of memory that the states take.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.offsets[..])
     }

@@ -1,3 +1,5 @@
+//! Errors and warnings about a topology.
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     Error,

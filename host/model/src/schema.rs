@@ -1,3 +1,5 @@
+//! Fields, their types, and their Arrow schema.
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -4,17 +4,17 @@ use crate::time::DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
-    /// Some of its rows come from a live source.
+    /// Some of the stream's rows come from a live source.
     pub live: bool,
-    /// All its sources come to an end.
+    /// All the stream's sources come to an end.
     pub ends: bool,
-    /// Every row's time is its arrival, so the stream's clock is every key's clock.
+    /// Every row's time is its arrival, so the stream clock is every key's watermark.
     pub by_arrival: bool,
-    /// Its times go back to a field, and not to arrivals.
+    /// The rows' times come from a field, and not from their arrival.
     pub has_event_time: bool,
     /// A node has given its rows other times, or has held them to the end, so the stream's clock says nothing of them.
     pub is_retimed: bool,
-    /// Some of its rows come from a pipe, which is sorted only if it is fast.
+    /// Some rows come from a pipe, which is sorted only if it is fast.
     pub is_piped: bool,
     /// How long windows upstream may keep a healthy key silent.
     pub delay: i64,
@@ -22,7 +22,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Timers follow the rows' own times, in place of the stream's clock.
+    /// Whether timers follow the rows' own times, in place of the stream clock.
     pub fn has_row_clock(self) -> bool {
         self.is_retimed && !self.live
     }
@@ -33,7 +33,7 @@ impl Timing {
 pub enum TimeOrder {
     /// All rows are in order of time.
     Sorted,
-    /// Each key's rows are.
+    /// Each key's rows are in order of time.
     PerKey,
     /// Rows are as they came, and one may have a wrong clock.
     AsArrived,
@@ -55,13 +55,13 @@ pub struct Reordering {
 }
 
 impl Reordering {
-    /// Then the node needs the stream's clock.
+    /// Whether the node holds rows back, and so needs the stream clock to release them.
     pub fn holds_rows(self) -> bool {
         self.lateness > 0 || self.holds_outliers || self.allows_for_batches
     }
 }
 
-/// Rows do not go on from the past into the future by a longer step than this, unless a clock is wrong.
+/// If a time jumps from the past into the future by more than this, a device clock is wrong.
 pub const LONGEST_STEP_INTO_FUTURE: i64 = 32 * DAY;
 
 /// Two times that are further apart than this belong to different recordings, or one of the clocks was wrong.

@@ -1,4 +1,4 @@
-//! How a node cuts each key's rows into windows.
+//! How a node assigns each key's rows to windows.
 
 use std::fmt;
 
@@ -10,20 +10,20 @@ use crate::wording::counted;
 #[derive(Clone, Debug)]
 pub struct Window {
     pub cut: WindowAssigner,
-    /// How far the key's clock must pass a window's end to close it. [`ALL_LATENESS`] leaves that to the end
+    /// How far the key's latest event time must pass a window's end to close it. [`ALL_LATENESS`] leaves that to the end
     /// of input.
     pub lateness: i64,
     /// A key that is silent for this long has its windows closed.
     pub idle: Option<i64>,
-    /// A key that is idle goes by the stream's clock instead, and every step is reported.
+    /// An idle key's watermark follows the stream clock, and every slide is reported.
     pub punctual: bool,
-    /// If its plugin carries each key's last value on. Windows without rows are then reported too.
+    /// Some if the node's plugin carries each key's last value on. Windows without rows are then reported too.
     pub carry: Option<Carry>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Carry {
-    /// How long a value stands. Without it, until the next, unless that is past [`crate::timing::LONGEST_GAP`].
+    /// How long a value stands. None means until the next value, unless that is further off than [`crate::timing::LONGEST_GAP`].
     pub max_gap: Option<i64>,
 }
 
@@ -78,7 +78,8 @@ impl Alignment {
 }
 
 impl WindowAssigner {
-    /// With all that decides where its bounds fall. Saved windows fit a cut only if this is equal.
+    /// Describes everything that decides where the bounds fall. Checkpoints store this text, and saved windows fit an
+    /// assigner only if it is equal.
     pub fn in_full(&self) -> String {
         let (alignment, closed_right) = match self {
             WindowAssigner::Time { alignment, .. }

@@ -1,9 +1,9 @@
-//! Pieces of messages, and telling which name was meant.
+//! Helpers for the wording of messages, and for suggesting the name that was meant.
 
 /// The name that `unknown` is most likely a slip for.
 pub fn closest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_COMPARED: usize = 200;
-    if unknown.len() > LONGEST_COMPARED {
+    const MAX_COMPARED: usize = 200;
+    if unknown.len() > MAX_COMPARED {
         return None;
     }
     let unknown = unknown.to_lowercase();
@@ -23,9 +23,9 @@ pub fn plain_name(name: &str) -> String {
 
 /// "`a`, `b`, `c`", cut short if there are many.
 pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    const MOST_SHOWN: usize = 24;
+    const MAX_SHOWN: usize = 24;
     let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(MOST_SHOWN).map(|name| format!("`{name}`")).collect();
+    let shown: Vec<String> = names.by_ref().take(MAX_SHOWN).map(|name| format!("`{name}`")).collect();
     match (shown.is_empty(), names.count()) {
         (true, _) => "none".into(),
         (false, 0) => shown.join(", "),
@@ -46,11 +46,11 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// Somebody's text, made fit for one line of a terminal.
-pub fn excerpt(text: &str, most_characters: usize) -> String {
+/// Shortens a user's text and escapes its control characters, so that it fits one line of a terminal.
+pub fn excerpt(text: &str, max_characters: usize) -> String {
     let mut shown = String::new();
     let mut characters = text.chars();
-    for character in characters.by_ref().take(most_characters) {
+    for character in characters.by_ref().take(max_characters) {
         if character.is_control() {
             shown.extend(character.escape_default());
         } else {

@@ -87,7 +87,7 @@ impl Writer for MemorySink {
 pub struct BatchReceiver(mpsc::Receiver<RecordBatch>);
 
 impl BatchReceiver {
-    /// Returns the next batch, or None once the job has ended. Safe to cancel.
+    /// Returns the next batch, or None once the job that writes this sink has ended. Safe to cancel.
     pub async fn recv(&mut self) -> Option<RecordBatch> {
         self.0.recv().await
     }

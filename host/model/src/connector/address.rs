@@ -1,12 +1,14 @@
+//! Network addresses, which a server checks against its allowed endpoints.
+
 use std::fmt;
 
-/// A place on the network that a source or a sink uses.
+/// A host and a port that a source or a sink uses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     /// An IPv6 address has no brackets.
     pub host: String,
     pub port: u16,
-    /// It accepts connections there, and makes none.
+    /// The connector listens on this address, and does not connect to it.
     pub listens: bool,
 }
 

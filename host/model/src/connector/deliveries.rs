@@ -1,4 +1,4 @@
-//! What a broker delivered to a source twice, and when it delivered nothing.
+//! Counts of a source's redelivered messages, and of the gaps in its input.
 
 use std::fmt;
 
@@ -10,12 +10,12 @@ pub struct Deliveries {
     /// Messages that were dropped because the source had them already.
     pub redelivered: u64,
     pub gaps: u64,
-    /// Of all gaps together, in nanoseconds.
+    /// The length of all gaps together, in nanoseconds.
     pub gap_time: i64,
     pub last_gap: Option<Gap>,
 }
 
-/// A time whose messages the broker did not keep for the source.
+/// A period whose messages the broker did not keep for the source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     pub began: i64,
@@ -35,7 +35,7 @@ impl Deliveries {
         self.last_gap = self.last_gap.take().into_iter().chain(other.last_gap).max_by_key(|gap| gap.ended);
     }
 
-    /// For a summary. Each follows the source's name and a colon.
+    /// Lines for a run's summary. Each is printed after the source's name and a colon.
     pub fn remarks(&self) -> Vec<String> {
         let redelivered = (self.redelivered > 0).then(|| {
             format!("{} that the broker delivered again, dropped", counted(self.redelivered, "message"))

@@ -1,3 +1,5 @@
+//! The queue through which a source delivers its input to the engine.
+
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{Chunk, Link, Message, Offset, SessionLog, SessionUpdate};
@@ -6,6 +8,7 @@ use super::{Chunk, Link, Message, Offset, SessionLog, SessionUpdate};
 #[derive(Clone)]
 pub struct Feed(FeedParts);
 
+/// What the engine builds a [`Feed`] from. The feed's methods say what each field means.
 #[derive(Clone)]
 pub struct FeedParts {
     pub inputs: mpsc::Sender<Input>,
@@ -28,7 +31,7 @@ impl FeedParts {
 
 pub enum Input {
     Chunk(Chunk),
-    /// With whom to tell once they are safe. Beside an update there may be no messages.
+    /// The sender is told once the messages are safe. With an update, the list of messages may be empty.
     Messages(Vec<Message>, Option<SessionUpdate>, oneshot::Sender<()>),
     End,
 }
@@ -37,11 +40,11 @@ pub enum Input {
 #[derive(Debug)]
 pub struct Stopped;
 
-/// Resolves once the messages are safe, and may be acknowledged; or fails if they never will be. Receipts
+/// Resolves once the messages are safe and may be acknowledged, or fails if they never will be. Receipts
 /// resolve in the order in which they were given.
 pub type Receipt = oneshot::Receiver<()>;
 
-/// Room for one batch of messages.
+/// Reserved room in the queue for one batch of messages.
 pub struct Slot {
     permit: mpsc::OwnedPermit<Input>,
     session: SessionLog,
@@ -62,17 +65,17 @@ impl Feed {
         Feed(parts)
     }
 
-    /// For a source that is read from its start, and whose place nobody keeps.
+    /// A feed for a source that is read from its start, and whose offset nobody keeps.
     pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
         Feed(FeedParts::afresh(inputs, stop, link))
     }
 
-    /// One that delivers to `inputs` instead, for a source that stands between another and the engine.
+    /// A copy that delivers to `inputs`, for a source that wraps another.
     pub fn diverted(&self, inputs: mpsc::Sender<Input>) -> Self {
         Feed(FeedParts { inputs, ..self.0.clone() })
     }
 
-    /// For a source that is to go on from another place.
+    /// Replaces the offset from which the source resumes.
     pub fn starting_at(self, offset: Option<Offset>) -> Self {
         Feed(FeedParts { offset, ..self.0 })
     }
@@ -91,11 +94,12 @@ impl Feed {
         self.0.identity.as_deref()
     }
 
+    /// Whether the run is being recorded, so that chunks must carry their [`Chunk::messages`].
     pub fn is_recorded(&self) -> bool {
         self.0.is_recorded
     }
 
-    /// Where to go on from.
+    /// The offset from which to resume, or None to begin at the start.
     pub fn offset(&self) -> Option<&Offset> {
         self.0.offset.as_ref()
     }
@@ -105,13 +109,13 @@ impl Feed {
         self.go_on()
     }
 
-    /// For a source that reads on a thread of its own.
+    /// As [`Self::send`], for a source that reads on a thread of its own.
     pub fn blocking_send(&self, chunk: Chunk) -> Result<(), Stopped> {
         self.0.inputs.blocking_send(Input::Chunk(chunk)).map_err(|_| Stopped)?;
         self.go_on()
     }
 
-    /// For a source that cannot rewind. It waits while the engine has no room, which may be for hours. Several
+    /// Delivers the messages of a source that cannot rewind. Waits while the engine has no room, which may be for hours. Several
     /// receipts may be outstanding, and they still resolve after a stop.
     pub async fn collect(&self, messages: Vec<Message>) -> Result<Receipt, Stopped> {
         Ok(self.reserve().await?.collect(messages, None))
@@ -133,13 +137,14 @@ impl Feed {
         self.0.inputs.send(Input::End).await.ok();
     }
 
-    /// The next place before which nothing is needed again: its rows are in a checkpoint, or in a run without
-    /// state, have passed every sink. None once the run is over.
+    /// Waits for the next offset before which no input is needed again: those rows are in a checkpoint or, in a run
+    /// without state, have passed every sink. Returns None once the run is over.
     pub async fn settled(&mut self) -> Option<Offset> {
         self.0.settled.changed().await.ok()?;
         self.0.settled.borrow_and_update().clone()
     }
 
+    /// Fails if the run is stopping.
     pub fn go_on(&self) -> Result<(), Stopped> {
         if *self.0.stop.borrow() || self.0.inputs.is_closed() { Err(Stopped) } else { Ok(()) }
     }

@@ -1,3 +1,5 @@
+//! The state of a source's or a sink's connection.
+
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -5,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{Deliveries, Error, Gap};
 
-/// The state of a source's or a sink's connection, for the user to see. Only changes are logged.
+/// A connector reports the state of its connection here, for the log and the status. Only changes are logged.
 #[derive(Clone, Debug)]
 pub struct Link {
     name: Arc<str>,
@@ -17,13 +19,13 @@ pub struct Link {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Connection {
-    /// It needs none, as a file does not.
+    /// The connector needs no connection, as a file does not.
     Unneeded,
     Connecting,
     Up,
-    /// And why. It is being tried again.
+    /// Holds the reason. The connector keeps trying.
     Down(String),
-    /// And why. Trying again would not help.
+    /// Holds the reason. Trying again would not help.
     Refused(String),
 }
 
@@ -33,7 +35,7 @@ impl Link {
         Link { name: name.into(), state, deliveries: watch::Sender::default(), span }
     }
 
-    /// Of the source or the sink.
+    /// The name of the source or the sink.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -50,7 +52,8 @@ impl Link {
         self.change_to(Connection::Connecting);
     }
 
-    /// From now on a source misses nothing. `how` follows the name, as in `is connected to mqtt://host`.
+    /// Reports that the connection is up, so that a source misses nothing from now on. In the log, `how` follows the
+    /// name, as in `is connected to mqtt://host`.
     pub fn up(&self, how: impl Display) {
         if self.change_to(Connection::Up) {
             tracing::info!(parent: &self.span, "`{}` {how}", self.name);
@@ -67,12 +70,12 @@ impl Link {
         }
     }
 
-    /// For one that a user has stopped. It is as good as out of reach, but that is no news.
+    /// Marks the connection as down without logging it, for a source or a sink that a user has stopped.
     pub fn hold(&self, reason: impl Display) {
         self.change_to(Connection::Down(reason.to_string()));
     }
 
-    /// Fails the run, for a sink that learns of it between two writes.
+    /// Fails the run. A sink calls this when it learns of a refusal between two writes.
     pub fn refuse(&self, error: &Error) {
         self.change_to(Connection::Refused(error.to_string()));
     }
@@ -95,7 +98,7 @@ impl Link {
         self.deliveries.subscribe()
     }
 
-    /// For a link that stands for others.
+    /// Replaces the counts, for a link that sums up several others.
     pub fn set_deliveries(&self, deliveries: Deliveries) {
         self.deliveries.send_replace(deliveries);
     }

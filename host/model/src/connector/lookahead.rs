@@ -1,3 +1,5 @@
+//! Lets a writer look at the rows that wait behind its present write.
+
 use arrow_array::RecordBatch;
 use tokio::sync::{mpsc, oneshot};
 
@@ -13,13 +15,13 @@ pub struct LookaheadRequest {
 }
 
 impl Lookahead {
-    /// With the engine's end.
+    /// Returns the writer's end and the engine's end.
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<LookaheadRequest>) {
         let (sender, requests) = mpsc::unbounded_channel();
         (Lookahead(sender), requests)
     }
 
-    /// The row so many places after the first of the write under way. Waits until it has come, and gives None if the
+    /// Returns the row at this distance from the first row of the present write. Waits for it, and returns None if the
     /// input ends before it. The row still comes in a write of its own. Safe to cancel.
     pub async fn row(&self, row: usize) -> Option<RecordBatch> {
         let (answer, answered) = oneshot::channel();
@@ -31,7 +33,7 @@ impl Lookahead {
     }
 }
 
-/// For a writer that no engine drives.
+/// A lookahead that never answers, for a writer that no engine drives.
 impl Default for Lookahead {
     fn default() -> Self {
         Lookahead::channel().0

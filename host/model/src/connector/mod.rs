@@ -95,7 +95,7 @@ pub type Planned<T> = Result<Arc<T>, Vec<Problem>>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct SourceContext<'a> {
-    /// None unless it is one of a topology's own `sources`.
+    /// The source's name, if it is one of a topology's own `sources` and not, say, a history.
     pub name: Option<&'a str>,
     /// The field that the topology takes event time from.
     pub time: Option<&'a str>,
@@ -110,7 +110,7 @@ impl<'a> SourceContext<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct SinkContext<'a> {
     pub fields: &'a [Field],
-    /// Those of the fields that are the rows' key, and the one that is their time.
+    /// The fields that are the rows' key, and the field that is their time.
     pub key: &'a [Field],
     pub time: Option<&'a str>,
 }
@@ -121,7 +121,7 @@ impl<'a> SinkContext<'a> {
     }
 }
 
-/// A [`SinkContext`] to keep.
+/// An owned [`SinkContext`].
 #[derive(Clone, PartialEq)]
 pub struct SinkInput {
     pub fields: Vec<Field>,
@@ -151,10 +151,10 @@ pub enum Error {
     /// The input as a whole cannot be read any further.
     #[error("{0}")]
     Input(String),
-    /// The other side will not have us, and trying again would not help.
+    /// The other system refuses this source or sink, and trying again would not help.
     #[error("{0}")]
     Refused(String),
-    /// It cannot go on from its offset. Only a reset helps.
+    /// The input or the output has changed, so the offset no longer fits. Only a reset helps.
     #[error("{0}")]
     Changed(String),
     /// The destination holds the output of a later checkpoint than the one being committed.

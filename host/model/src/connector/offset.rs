@@ -1,3 +1,5 @@
+//! Where a source or a sink resumes.
+
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -5,16 +7,16 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Error;
 
-/// A place in a source's input or a sink's output, in the connector's own terms.
+/// A point in a source's input or a sink's output, in the connector's own terms.
 ///
-/// Checkpoints keep it in Postcard's encoding, so the type behind it is part of the state's format. Few
-/// offsets are ever kept, and only those are encoded.
+/// Checkpoints store an offset in Postcard's encoding, so the type behind the offset is part of the state's format. Few
+/// offsets are ever kept, so encoding waits until one is stored.
 #[derive(Clone)]
 pub struct Offset(Arc<dyn Fn() -> Vec<u8> + Send + Sync>);
 
 impl Offset {
-    pub fn of(place: impl Serialize + Send + Sync + 'static) -> Self {
-        Offset(Arc::new(move || postcard::to_stdvec(&place).unwrap_or_default()))
+    pub fn of(value: impl Serialize + Send + Sync + 'static) -> Self {
+        Offset(Arc::new(move || postcard::to_stdvec(&value).unwrap_or_default()))
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -1,3 +1,5 @@
+//! Sinks, and the writers through which the engine delivers rows.
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -83,21 +85,22 @@ impl SinkInfo {
     }
 }
 
+/// What a writer is opened with.
 #[derive(Clone)]
 pub struct WriterContext {
     pub link: Link,
     /// As [`super::Feed::identity`].
     pub identity: Option<String>,
-    /// A later writer may go on from this one's offset, after a restart or a swap.
+    /// A later writer may resume from this writer's offset, after a restart or a swap.
     pub is_continued: bool,
-    /// Without an offset, it may replace what the destination holds: the run can make that again.
-    /// Otherwise it adds to it.
+    /// Without an offset, the writer may replace what the destination holds, since the run can make that again.
+    /// Otherwise the writer appends.
     pub may_overwrite: bool,
-    /// What [`Writer::sync`] gave for the checkpoint that the run goes on from.
+    /// What [`Writer::sync`] returned for the checkpoint from which the run resumes.
     pub offset: Option<Offset>,
     /// Rows come only through [`Committer::commit`].
     pub commits: bool,
-    /// It is opened only to see whether it connects, and must make nothing.
+    /// The writer is opened only to test the connection, and must create nothing.
     pub is_trial: bool,
     pub lookahead: Lookahead,
 }
@@ -110,16 +113,16 @@ pub trait Writer: Send {
     /// Returns once a server has confirmed or refused every row.
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>>;
 
-    /// Every row before this position has been written. Not for a writer that commits.
-    fn advance(&mut self, through: Position) -> BoxFuture<'_, Result<(), Error>>;
+    /// Tells the writer that every row before `frontier` has been written. Not called on a writer that commits.
+    fn advance(&mut self, frontier: Position) -> BoxFuture<'_, Result<(), Error>>;
 
-    /// Hands over whatever it buffers. Called whenever no more rows are waiting.
+    /// Sends whatever the writer buffers. Called whenever no more rows are waiting.
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>>;
 
-    /// Makes all that was written or committed outlast a power cut, and says where the output stands.
+    /// Makes all that was written or committed outlast a power cut, and returns the offset of the output.
     fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>>;
 
-    /// None if it cannot deliver exactly once.
+    /// Returns None if the writer cannot deliver exactly once.
     fn committer(&mut self) -> Option<&mut dyn Committer>;
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
@@ -127,12 +130,12 @@ pub trait Writer: Send {
 
 /// The part of a [`Writer`] that delivers exactly once.
 pub trait Committer: Send {
-    /// The rows that [`Self::commit`] would refuse, as far as that is known beforehand. In ascending order.
+    /// Returns, in ascending order, the rows that [`Self::commit`] would refuse, as far as that is known beforehand.
     fn validate(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<Vec<Refusal>, Error>>;
 
     /// Delivers a checkpoint's rows, unless the destination has them already; or fails with [`Error::Ahead`].
-    /// Numbers rise, with gaps. After a restart the first call repeats the checkpoint that the run goes on
-    /// from, even if that has no rows; it must first shut out the process before it.
+    /// Checkpoint numbers rise, with gaps. After a restart the first call repeats the checkpoint from which the run
+    /// resumes, even if that has no rows. That call must first fence off the previous process.
     ///
     /// A refusal's row counts through all the batches.
     fn commit(
@@ -159,7 +162,7 @@ pub type Positions = Box<dyn Iterator<Item = Position> + Send>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub clock: i64,
-    /// The source's place among the plan's parts. It is past them all for what no row causes.
+    /// The source's index among the plan's parts. For output that no row caused, it is past the last part.
     pub source: usize,
     /// How many rows and rejects that source gave before it.
     pub row: u64,

@@ -1,3 +1,5 @@
+//! Sources, and the messages and chunks that they deliver.
+
 use std::ops::Range;
 use std::path::Path;
 
@@ -104,7 +106,7 @@ impl SourceInfo {
     }
 }
 
-/// What holds for a source where the topology does not say.
+/// A source's own defaults for the settings that a topology leaves out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceDefaults {
     pub key: Option<Vec<String>>,
@@ -114,14 +116,14 @@ pub struct SourceDefaults {
     pub zone: Option<String>,
 }
 
-/// How a source's input is had again after a crash.
+/// How a source recovers its input after a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovery {
-    /// From an offset, in the same order.
+    /// The source reads again from an offset, in the same order.
     Rereads,
-    /// From an offset, though partitions may interleave differently.
+    /// The source reads again from an offset, though partitions may interleave differently.
     Rewinds,
-    /// It gives its messages to [`Feed::collect`], and the engine keeps them.
+    /// The source gives its messages to [`Feed::collect`], and the engine keeps them in a spool.
     Spools,
     /// What was read is gone, as from a pipe.
     Never,
@@ -130,25 +132,25 @@ pub enum Recovery {
 /// What a source has received. This is also its form in a spool and in a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    /// Or a routing key, or the path of a request.
+    /// The topic, the routing key, or the path of a request.
     pub topic: String,
-    /// Also what else the transport says of it, by names such as `$key`.
+    /// The headers, and whatever else the transport knows, under names such as `$key`.
     pub headers: Vec<(String, Bytes)>,
     pub payload: Bytes,
-    /// The time of day, for a format with relative times. Spools and recordings store it once for each batch.
+    /// The arrival time, for a format with relative times. Spools and recordings store it once for each batch.
     #[serde(skip)]
     pub arrival: Option<i64>,
 }
 
 impl Message {
-    /// `names` are as [`Source::headers`] gives them.
+    /// Drops every header that is not in `names`, which are as in [`SourceInfo::headers`].
     pub fn keep_headers(&mut self, names: Option<&[String]>) {
         if let Some(names) = names {
             self.headers.retain(|(name, _)| names.iter().any(|kept| kept.eq_ignore_ascii_case(name)));
         }
     }
 
-    /// About the bytes that it takes.
+    /// Roughly the bytes of memory that the message takes.
     pub fn weight(&self) -> usize {
         self.payload.len() + self.topic.len() + 64
     }
@@ -156,17 +158,17 @@ impl Message {
 
 /// Input that is read but not yet decoded. The engine decodes several at once, on its worker pool.
 pub struct Chunk {
-    /// Its share of [`Source::total_work`], such as its bytes in the file.
+    /// The chunk's share of [`SourceInfo::total_work`], such as its bytes in the file.
     pub work: u64,
     pub decode: Box<dyn FnOnce() -> Decoded + Send>,
-    /// Where the input goes on after it. A source that has offsets gives every chunk one.
+    /// The offset after this chunk. A source that has offsets gives every chunk one.
     pub offset: Option<Offset>,
     pub trace: Option<Trace>,
-    /// What it is made of, if the source reads messages and [`Feed::is_recorded`].
+    /// The messages that the chunk is made of, if the source reads messages and [`Feed::is_recorded`].
     pub messages: Option<Vec<Message>>,
 }
 
-/// Is told, before they go on, where a chunk's rows stand, and why its first reject was rejected.
+/// Called before a chunk's rows go downstream, with their positions and the reason of the chunk's first reject.
 pub type Trace = Box<dyn FnOnce(Range<Position>, Option<String>) + Send>;
 
 impl Chunk {
@@ -183,14 +185,14 @@ pub struct Decoded {
     pub rows: RecordBatch,
     /// In the order of the input.
     pub rejects: Vec<Reject>,
-    /// Where the given rows, in ascending order, came from. Asked only if the engine rejects some.
+    /// Says where the given rows, in ascending order, came from. Called only if the engine rejects some.
     pub locate: Locate,
-    /// For each field, in the order of the rows.
+    /// Sorted by field, and then by row.
     pub ambiguous: Vec<AmbiguousTime>,
 }
 
 impl Decoded {
-    /// For rows that the engine will not reject.
+    /// Rows with no rejects and no known origin.
     pub fn of(rows: RecordBatch) -> Self {
         let locate = Box::new(|rows: &[usize]| vec![Origin::default(); rows.len()]);
         Decoded { rows, rejects: Vec::new(), locate, ambiguous: Vec::new() }
@@ -207,7 +209,7 @@ pub struct AmbiguousTime {
 }
 
 impl AmbiguousTime {
-    /// For when some rows are taken out. `removed` ascends.
+    /// Adjusts the row numbers after the rows in `removed`, which ascends, were taken out.
     pub fn renumber(times: &mut Vec<Self>, removed: &[usize]) {
         times.retain_mut(|time| {
             removed.binary_search(&time.row).map_err(|before| time.row -= before).is_err()

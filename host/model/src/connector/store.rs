@@ -1,29 +1,29 @@
-//! A source that can be asked for a part of its rows, or to sum them up.
+//! A database as a source: it can be asked for a range of time, or to aggregate its rows.
 
 use super::{BoxFuture, Error, Feed};
 use crate::{Field, Kind};
 
 pub trait Store: Send + Sync {
-    /// All its columns, with the types that they suggest. None if it is out of reach just now.
+    /// Returns all columns, with the types that they suggest, or None if the database is unreachable just now.
     fn columns(&self) -> BoxFuture<'_, Result<Option<Vec<Field>>, Error>>;
 
-    /// Fails where a read would at its start. One that is out of reach passes.
+    /// Fails if a read would fail at its start. A database that is unreachable passes.
     fn verify(&self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Whether [`super::Source::run`] gives its rows in order of time too.
     fn is_in_time_order(&self) -> bool;
 
-    /// Why it will not sum up these, as far as that is known without a connection.
+    /// Returns why the database cannot aggregate into these buckets, as far as that is known without a connection.
     fn objection_to(&self, buckets: &Buckets) -> Option<String>;
 
-    /// As [`super::Source::run`], but in order of time, and only up to its present end.
-    fn read(&self, excerpt: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
+    /// As [`super::Source::run`], but in order of time, and only up to the newest row so far.
+    fn read(&self, query: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct StoreQuery {
     pub since: Option<i64>,
-    /// A store may give rows in place of any of them.
+    /// Asks for buckets in place of rows. The store may still give rows for any bucket.
     pub buckets: Option<Buckets>,
 }
 
@@ -34,12 +34,12 @@ pub struct StoreQuery {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Buckets {
     pub width: i64,
-    /// One of them starts here.
+    /// A time at which a bucket starts.
     pub phase: i64,
-    /// Positions of fields.
+    /// `key` and `values` are indices of fields.
     pub key: Vec<usize>,
     pub values: Vec<usize>,
-    /// At least so much before the newest row comes as rows.
+    /// For at least this long before its newest row, the store gives rows and not buckets.
     pub tail: i64,
 }
 
