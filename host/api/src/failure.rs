@@ -54,7 +54,7 @@ impl Problem {
     }
 
     /// For one that has no place in the text.
-    pub fn of_whole(severity: Severity, message: String, help: Option<String>) -> Self {
+    pub fn without_location(severity: Severity, message: String, help: Option<String>) -> Self {
         Problem { severity, message, help, file: None, line: None, span: None }
     }
 }

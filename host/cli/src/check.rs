@@ -53,7 +53,7 @@ fn describe(plan: &Plan, part: &Part) -> String {
             let mut lines = source.source.info().description.clone();
             let place = if lines.is_empty() { String::new() } else { lines.remove(0) };
             lines.insert(0, format!("source {}: {place}", source.name));
-            lines.extend(source.describe_past());
+            lines.extend(source.describe_history());
             lines
         }
         Part::Node(node) => describe_node(node, &from),

@@ -17,8 +17,6 @@ pub fn refused(problems: Vec<Problem>) -> Failure {
     Failure::WrongUse
 }
 
-pub use coordination as fabric; // BRIDGE
-
 /// The connection settings for the cluster's brokers. None without `--cluster`.
 pub fn coordination(arguments: &ClusterArguments, plan: &Plan) -> Result<Option<KafkaCoordination>, Failure> {
     let password = std::env::var("CONTEXTOR_CLUSTER_PASSWORD").ok().filter(|password| !password.is_empty());

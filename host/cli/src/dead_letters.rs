@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use contextor_engine::{DeadLetter, DeadLetters};
-use contextor_formats::format::SinkFormat;
+use contextor_formats::SinkFormat;
 use contextor_model::time::timestamp;
 use contextor_model::wording::counted;
 use serde_json::{Value, json};
@@ -96,7 +96,7 @@ fn state_folder(topology: &TopologyArguments) -> Result<PathBuf, Failure> {
 
 /// A JSON object for each row.
 fn lines(DeadLetter { part, at, fields, rows, reasons }: &DeadLetter) -> String {
-    let Ok(encoder) = SinkFormat::JSON.encoder(fields, false) else { return String::new() };
+    let Ok(encoder) = SinkFormat::JSON.row_encoder(fields) else { return String::new() };
     let line = |(row, reason): (Vec<u8>, &String)| {
         let row: Value = serde_json::from_slice(&row).unwrap_or_default();
         format!(

@@ -1,7 +1,7 @@
 //! `contextor import`: a Flux file as a native topology.
 
 use contextor_model::plugin::Catalog;
-use contextor_topology::{Checked, PlannerContext};
+use contextor_topology::{CheckedTopology, PlannerContext};
 
 use crate::arguments::TopologyArguments;
 use crate::failure::Failure;
@@ -11,7 +11,7 @@ use crate::{diagnostics, load};
 /// Prints all that converts, and fails unless that is ready to run.
 pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
     let parsed = load::parse(arguments)?;
-    if !parsed.is_flux() {
+    if !parsed.is_translated() {
         let message = format_args!("{} is not a Flux file", arguments.file.display());
         say_error(
             message,
@@ -23,9 +23,9 @@ pub fn import(arguments: &TopologyArguments) -> Result<(), Failure> {
     let plugins = load::plugins(&mut environment, Some(&parsed));
     let context =
         PlannerContext { connectors: environment.connectors(), plugins: &plugins, memory_budget: None };
-    let Checked { plan, diagnostics, imported, .. } = while_compiling(|| parsed.check(&context));
+    let CheckedTopology { plan, diagnostics, translation, .. } = while_compiling(|| parsed.check(&context));
     plugins.refused().iter().for_each(load::warn_of_refused);
     diagnostics::report(&diagnostics);
-    terminal::print(&imported.unwrap_or_default())?;
+    terminal::print(&translation.unwrap_or_default())?;
     plan.map(drop).ok_or(Failure::WrongUse)
 }

@@ -10,7 +10,7 @@ use contextor_lab::Replay;
 use contextor_model::plan::Plan;
 use contextor_model::plugin::{Catalog, Fault};
 use contextor_sandbox::{FileStamps, PluginCatalog};
-use contextor_topology::{Checked, FilledSetting, ParsedTopology, PlannerContext, Variables};
+use contextor_topology::{CheckedTopology, FilledSetting, ParsedTopology, PlannerContext, Variables};
 
 use crate::arguments::{SandboxArguments, TopologyArguments};
 use crate::diagnostics;
@@ -27,7 +27,9 @@ pub fn environment(arguments: &SandboxArguments) -> Result<Environment, Failure>
 /// As [`environment`], with the connectors that only a server has. Those say so if a topology uses them.
 pub fn local_environment(arguments: &SandboxArguments) -> Result<Environment, Failure> {
     let mut environment = environment(arguments)?;
-    contextor_server::stand_ins().into_iter().for_each(|connector| environment.add_connector(connector));
+    contextor_server::placeholder_connectors()
+        .into_iter()
+        .for_each(|connector| environment.add_connector(connector));
     Ok(environment)
 }
 
@@ -51,8 +53,8 @@ pub fn library_failed(error: Error) -> Failure {
 
 pub fn variables(arguments: &TopologyArguments) -> Result<Variables, Failure> {
     let mut variables = Variables::default();
-    variables.has_env_filter = arguments.flux.env_filter;
-    let read = arguments.flux.filters.iter().try_for_each(|file| variables.read_filter(file));
+    variables.allows_environment = arguments.flux.env_filter;
+    let read = arguments.flux.filters.iter().try_for_each(|file| variables.read_properties(file));
     read.and_then(|()| arguments.variable_files.iter().try_for_each(|file| variables.read_file(file)))
         .map_err(|diagnostic| diagnostics::refuse(&[*diagnostic]))?;
     arguments.assignments.iter().for_each(|(name, value)| variables.set(name, value));
@@ -86,7 +88,7 @@ pub fn warn_of_refused((file, fault): &(PathBuf, Fault)) {
 pub struct Loader {
     arguments: TopologyArguments,
     pub environment: Environment,
-    pub forgoes_pushdown: bool,
+    pub disables_pushdown: bool,
     /// These three are from the last time that the topology could be read.
     pub filled_settings: Vec<FilledSetting>,
     search_path: Vec<PathBuf>,
@@ -114,7 +116,7 @@ impl Loader {
         Loader {
             arguments: arguments.clone(),
             environment,
-            forgoes_pushdown: false,
+            disables_pushdown: false,
             filled_settings: Vec::new(),
             search_path: Vec::new(),
             included: Vec::new(),
@@ -132,8 +134,8 @@ impl Loader {
         let mut parsed = parse(&self.arguments).ok();
         if let Some(parsed) = &mut parsed {
             self.filled_settings = parsed.filled_settings();
-            if self.forgoes_pushdown {
-                parsed.forgo_pushdown();
+            if self.disables_pushdown {
+                parsed.disable_pushdown();
             }
             self.search_path = self.environment.plugin_search_path(Some(parsed));
             let known = std::mem::replace(&mut self.included, parsed.included_files().into());
@@ -153,7 +155,7 @@ impl Loader {
             plugins: &plugins,
             memory_budget: None,
         };
-        let Checked { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
+        let CheckedTopology { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));
         keep_secret(secrets);
         self.digests.extend(plugins.digests());
         let known = std::mem::replace(&mut self.refused, plugins.refused());

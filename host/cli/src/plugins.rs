@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use contextor_model::plugin::{Catalog, Description, Fault, Role};
 use contextor_model::wording::excerpt;
-use contextor_sandbox::{Installed, PluginCatalog};
+use contextor_sandbox::{InstalledPlugin, PluginCatalog};
 use contextor_topology::{describe_type, unknown_plugin};
 use serde_json::Value;
 
@@ -60,7 +60,7 @@ pub fn show(arguments: &PluginsArguments) -> Result<(), Failure> {
     })
 }
 
-pub fn all_in(plugins: &PluginCatalog) -> Result<Vec<Installed>, Failure> {
+pub fn all_in(plugins: &PluginCatalog) -> Result<Vec<InstalledPlugin>, Failure> {
     while_compiling(|| plugins.installed()).map_err(unloadable)
 }
 
@@ -69,7 +69,7 @@ fn unloadable(fault: Fault) -> Failure {
     Failure::RunFailed
 }
 
-fn find(plugins: &PluginCatalog, wanted: &str) -> Result<Installed, Failure> {
+fn find(plugins: &PluginCatalog, wanted: &str) -> Result<InstalledPlugin, Failure> {
     let found = plugins.pick(wanted).ok_or_else(|| {
         let problem = unknown_plugin(plugins, wanted);
         say_error(problem.message, problem.cure.as_deref());
@@ -87,15 +87,15 @@ fn families(plugin: &Description) -> String {
     format!("{} to {}{role}", plugin.input_family, plugin.output_family)
 }
 
-fn name_of(installed: &Installed) -> &str {
+fn name_of(installed: &InstalledPlugin) -> &str {
     &installed.plugin.description().name
 }
 
-fn is_shadowed(installed: &[Installed], index: usize) -> bool {
+fn is_shadowed(installed: &[InstalledPlugin], index: usize) -> bool {
     installed[..index].iter().any(|earlier| name_of(earlier) == name_of(&installed[index]))
 }
 
-fn list(installed: &[Installed]) -> String {
+fn list(installed: &[InstalledPlugin]) -> String {
     let mut rows = vec![["NAME", "VERSION", "FROM", "FAMILIES", "SUMMARY"].map(String::from).to_vec()];
     for (index, one) in installed.iter().enumerate() {
         let plugin = one.plugin.description();
@@ -112,7 +112,7 @@ fn list(installed: &[Installed]) -> String {
 }
 
 /// What shadows what, which files were refused, and where it looked.
-fn notes(installed: &[Installed], plugins: &PluginCatalog, search_path: &[PathBuf]) -> String {
+fn notes(installed: &[InstalledPlugin], plugins: &PluginCatalog, search_path: &[PathBuf]) -> String {
     let winners = installed.iter().enumerate().filter(|(index, _)| !is_shadowed(installed, *index));
     let shadows = winners.filter_map(|(_, winner)| {
         let versions = plugins.versions(name_of(winner));
@@ -181,7 +181,7 @@ fn choices(schema: &Value) -> String {
     branches.chain(schema.get("items")).map(choices).collect()
 }
 
-fn page(found: &Installed, plugins: &PluginCatalog) -> String {
+fn page(found: &InstalledPlugin, plugins: &PluginCatalog) -> String {
     let plugin = found.plugin.description();
     let mut page =
         format!("{} {} ({})\n\n{}\n\n", plugin.name, plugin.version, families(plugin), plugin.summary);
@@ -232,7 +232,7 @@ fn markdown_page(plugin: &Description) -> String {
     page + &details.collect::<String>()
 }
 
-fn reference(installed: &[Installed]) -> String {
+fn reference(installed: &[InstalledPlugin]) -> String {
     let plugins = || installed.iter().map(|installed| installed.plugin.description());
     let index = plugins().map(|plugin| {
         format!("| [`{0}`](#{0}) | {1} | {2} |\n", plugin.name, families(plugin), plugin.summary)

@@ -102,7 +102,7 @@ async fn supervise(
 }
 
 fn set_aside(meters: &[Arc<Meter>]) -> u64 {
-    meters.iter().flat_map(|meter| meter.tallies()).map(|(_, tally)| tally.count).sum()
+    meters.iter().flat_map(|meter| meter.set_aside_counts()).map(|(_, tally)| tally.count).sum()
 }
 
 fn broken(error: &Error, cure: Option<&str>) -> Failure {

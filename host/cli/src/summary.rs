@@ -53,7 +53,7 @@ pub fn counts(plan: &Plan, meters: &[Arc<Meter>]) -> String {
                 if let Connection::Down(reason) = connection { format!(": {reason}") } else { String::new() };
             notes += &format!("{}: its history has not been read to the end{reason}\n", part.name());
         }
-        for (aside, tally) in meter.tallies() {
+        for (aside, tally) in meter.set_aside_counts() {
             others.push(format!("{} {}", grouped(tally.count), adjective(aside)));
             notes += &note(plan, part, aside, &tally);
         }

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use contextor_formats::format::is_formula;
+use contextor_formats::is_formula;
 use contextor_topology::Secrets;
 use indicatif::{MultiProgress, ProgressBar};
 use serde_json::Value;

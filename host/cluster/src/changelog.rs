@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_connectors::kafka::client::TopicPartition;
-use contextor_engine::{Change, Changelog, Entries};
+use contextor_engine::{Changelog, ChangelogEntries, ChangelogUpdate};
 use contextor_model::connector::Error;
 use contextor_model::time::{HOUR, wall_clock};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ struct Snapshot {
     manifest_id: u64,
     taken_at: i64,
     next_offset: i64,
-    entries: Entries,
+    entries: ChangelogEntries,
 }
 
 /// Writes a checkpoint, and commits the transaction that holds the partition's output.
@@ -38,7 +38,7 @@ pub struct ChangelogWriter {
 }
 
 impl Changelog for ChangelogWriter {
-    fn commit(&mut self, changes: Vec<Change>) -> io::Result<()> {
+    fn commit(&mut self, changes: Vec<ChangelogUpdate>) -> io::Result<()> {
         let added = self.transaction.add(|producer| {
             let mut changes = changes.into_iter();
             changes.try_for_each(|(name, value)| {
@@ -68,7 +68,7 @@ impl ChangelogReader<'_> {
         &self,
         admin: &mut TopicAdmin,
         progress: &PartitionProgress,
-    ) -> Result<(Entries, u64), Error> {
+    ) -> Result<(ChangelogEntries, u64), Error> {
         let (taken_at, end) = (wall_clock(), admin.end_offset(self.partition)?);
         let is_usable = |it: &Snapshot| {
             it.manifest_id == self.manifest_id
@@ -129,7 +129,8 @@ mod tests {
     #[test]
     fn a_snapshot_with_any_damaged_byte_is_ignored() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, entries) = (folder.path().join("a.cache"), Entries::from([(vec![1], vec![2, 3])]));
+        let (file, entries) =
+            (folder.path().join("a.cache"), ChangelogEntries::from([(vec![1], vec![2, 3])]));
         save(&file, &Snapshot { manifest_id: 7, taken_at: 8, next_offset: 9, entries: entries.clone() })
             .unwrap();
         assert_eq!(load(&file).map(|it| (it.next_offset, it.entries)), Some((9, entries)));

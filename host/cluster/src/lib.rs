@@ -33,10 +33,8 @@ pub use contextor_connectors::kafka::client::RESERVED_PREFIX;
 pub use self::cancellation::CancellationToken;
 pub use self::context::HostSettings;
 pub use self::coordination::KafkaCoordination;
-pub use self::coordination::KafkaCoordination as Fabric; // BRIDGE
 pub use self::error::Error;
 pub use self::host::ClusterHost;
-pub use self::host::ClusterHost as Member; // BRIDGE
 pub use self::manifest::KeyedPartitions;
 pub use self::metadata::{MetadataClient, MetadataTopic};
 pub use self::plugin_store::PluginStore;

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use contextor_engine::{Entries, Run, State};
+use contextor_engine::{ChangelogEntries, RestoredState, Run};
 use contextor_model::connector::{self, Link};
 use contextor_model::wording::counted;
 use tokio::sync::watch;
@@ -86,7 +86,7 @@ impl PartitionRunner {
         &self,
         token: &CancellationToken,
         progress: &PartitionProgress,
-    ) -> Result<(Entries, u64), connector::Error> {
+    ) -> Result<(ChangelogEntries, u64), connector::Error> {
         let (partition, folder) =
             ((&*self.stage().changelog, self.partition), self.host.settings.cache.as_deref());
         ChangelogReader { partition, manifest_id: self.host.manifest.id, folder }
@@ -114,7 +114,7 @@ impl PartitionRunner {
         let (count, topic) = (entries.len() as u64, self.stage().changelog.clone());
         let plan = PartitionPlanner { host: &self.host, transaction, progress, stage, partition }.plan()?;
         let log = Box::new(ChangelogWriter { transaction: transaction.clone(), topic, partition });
-        let state = State::of_changelog(&plan, name, log, entries)?;
+        let state = RestoredState::of_changelog(&plan, name, log, entries)?;
         let (context, plan) = (settings.context.clone(), Arc::new(plan));
         let run = pools.io.block_on(Run::start_in(context, plan, settings.options, pools, Some(state)))?;
         progress.set_phase(PartitionPhase::Running);

@@ -54,13 +54,6 @@ pub use self::http::{HttpListener, ServerTls, TimeoutPolicy};
 #[cfg(feature = "net")]
 pub use self::net::Backoff;
 
-#[cfg(feature = "kafka")] // BRIDGE
-pub use self::kafka::*; // BRIDGE
-pub use {AnonymousConnector as Anonymous, remove_session_settings as make_anonymous}; // BRIDGE
-pub use {CachingConnector as Reusing, PlanCache as Known}; // BRIDGE
-#[cfg(feature = "http")] // BRIDGE
-pub use {HttpListener as Listener, TimeoutPolicy as Pace}; // BRIDGE
-
 /// Returns the `file` connector.
 pub fn files() -> Arc<dyn Connector> {
     Arc::new(file::FileConnector)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_connectors::Reusing;
+use contextor_connectors::CachingConnector;
 use contextor_engine::RunOptions;
 use contextor_model::connector::Connector;
 use contextor_sandbox::{BuiltIn, Limits, PluginLoader, Runtime};
@@ -48,12 +48,12 @@ pub fn run_options(threads: usize, limits: Limits) -> RunOptions {
 /// The connectors of this build. Planning the same settings again gives the same source or sink, so a swap keeps
 /// its connection.
 pub fn connectors() -> Vec<Arc<dyn Connector>> {
-    contextor_connectors::all().into_iter().map(Reusing::wrap).collect()
+    contextor_connectors::all().into_iter().map(CachingConnector::wrap).collect()
 }
 
 /// Starts the sandbox, and returns a loader that has the built-in plugins.
 pub fn plugin_loader(limits: Limits) -> Result<PluginLoader, Error> {
-    let runtime =
-        Runtime::new(limits, folders::cache(), contextor_engine::step_aside).map_err(Error::Sandbox)?;
+    let runtime = Runtime::new(limits, folders::cache(), contextor_engine::yield_worker_thread)
+        .map_err(Error::Sandbox)?;
     Ok(PluginLoader::new(runtime, BUILT_IN))
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use contextor_engine::{Run, RunOptions, State, StateOptions};
+use contextor_engine::{RestoredState, Run, RunOptions, StateOptions};
 use contextor_model::connector::Connector;
 use contextor_model::plugin::Catalog;
 use contextor_sandbox::{Limits, PluginLoader};
-use contextor_topology::{Checked, ParsedTopology, PlannerContext, Variables};
+use contextor_topology::{CheckedTopology, ParsedTopology, PlannerContext, Variables};
 use tokio::runtime::Handle;
 
 use crate::error::Error;
@@ -134,12 +134,12 @@ impl Environment {
         let plugins = self.plugins.search(&self.plugin_search_path(Some(&parsed)));
         let context = PlannerContext { connectors: &self.connectors, plugins: &plugins, memory_budget: None };
         match parsed.check(&context) {
-            Checked { plan: Some(plan), diagnostics, .. } => Ok(Topology {
+            CheckedTopology { plan: Some(plan), diagnostics, .. } => Ok(Topology {
                 plan: Arc::new(plan),
                 warnings: diagnostics,
                 refused_plugins: plugins.refused(),
             }),
-            Checked { diagnostics, .. } => Err(Error::Topology(diagnostics)),
+            CheckedTopology { diagnostics, .. } => Err(Error::Topology(diagnostics)),
         }
     }
 
@@ -147,7 +147,7 @@ impl Environment {
         let (workers, plan) = (Workers::start(self.threads)?, topology.plan.clone());
         let open = |directory: &Path| {
             let spool_bytes = (defaults::SPOOL_MEGABYTES as u64) << 20;
-            State::open(
+            RestoredState::open(
                 &plan,
                 &StateOptions {
                     directory: directory.into(),
@@ -169,7 +169,7 @@ impl Environment {
     /// `plugins` list, the folder `plugins` beside the topology, and the [user's own](folders::plugins).
     pub fn plugin_search_path(&self, topology: Option<&ParsedTopology>) -> Vec<PathBuf> {
         let of_topology = topology.into_iter().flat_map(|topology| {
-            topology.plugin_places().into_iter().chain([topology.path().with_file_name("plugins")])
+            topology.plugin_paths().into_iter().chain([topology.path().with_file_name("plugins")])
         });
         self.plugin_paths.iter().cloned().chain(of_topology).chain(folders::plugins()).collect()
     }

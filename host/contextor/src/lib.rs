@@ -28,6 +28,8 @@ mod workers;
 pub use arrow_array;
 pub use arrow_schema;
 pub use contextor_engine::{Ending, Error as RunError, Meter, RunOptions, SetAside};
+/// The formats, and `register` for one of your own.
+pub use contextor_formats as formats;
 /// The plan, and the traits that a connector of your own implements.
 pub use contextor_model as model;
 pub use contextor_sandbox::Limits;

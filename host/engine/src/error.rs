@@ -29,7 +29,7 @@ pub enum Error {
     #[error("node `{node}`: cannot keep its windows' rows on disk: {cause}")]
     Spill { node: String, cause: io::Error },
     #[error("sink `{name}` was out of reach when the run stopped, with rows left to write: {reason}")]
-    OutOfReach { name: String, reason: String },
+    Unreachable { name: String, reason: String },
     #[error("the state in {}: {fault}", directory.display())]
     State { directory: PathBuf, fault: StateFault },
     #[error("the spool of source `{source_name}`: {cause}")]
@@ -137,7 +137,7 @@ impl Error {
     fn fixed_cure(&self) -> Option<&'static str> {
         match self {
             Error::NeedsState(_) => Some("Add `--state DIR`, in place of any `--no-state`."),
-            Error::OutOfReach { .. } => Some("A run that keeps state holds them for the next run."),
+            Error::Unreachable { .. } => Some("A run that keeps state holds them for the next run."),
             Error::State { fault: StateFault::InUse, .. } => {
                 Some("Stop that run, or give this one a folder of its own with `--state DIR`.")
             }

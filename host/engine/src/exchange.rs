@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, Int32Array, RecordBatch};
+use contextor_model::index_of;
 use contextor_model::plan::{Exchange, Partitioning, Stream};
-use contextor_model::position_of;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::checkpoint::layout_of;
@@ -41,7 +41,7 @@ pub fn layout_hash(stream: &Stream) -> u64 {
 impl ExchangeSerializer {
     pub fn new(stream: &Stream, exchange: &Exchange) -> Self {
         let key = if let Partitioning::NewKey(key) = &exchange.route { &key[..] } else { &[] };
-        let indices = key.iter().filter_map(|field| position_of(stream.fields(), &field.name)).collect();
+        let indices = key.iter().filter_map(|field| index_of(stream.fields(), &field.name)).collect();
         ExchangeSerializer {
             layout_hash: layout_hash(stream),
             exchange: exchange.clone(),

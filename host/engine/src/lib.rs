@@ -59,13 +59,3 @@ pub use source::{SharedSource, Subscription, WhenFull};
 pub use storage::{
     DeadLetter, DeadLetters, Playback, Recorder, Recording, RecordingHeader, Script, sync_folder,
 };
-
-pub use ChangelogEntries as Entries; // BRIDGE
-pub use ChangelogUpdate as Change; // BRIDGE
-pub use PlanDiff as Changes; // BRIDGE
-pub use RecordingHeader as Heading;
-pub use RestoredState as State; // BRIDGE
-pub use TapReader as Watcher; // BRIDGE
-pub use TapSample as Sighting; // BRIDGE
-pub use WhenFull as Unread; // BRIDGE
-pub use yield_worker_thread as step_aside; // BRIDGE // BRIDGE

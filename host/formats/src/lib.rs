@@ -35,19 +35,3 @@ pub use self::encode::{Encoder, RowEncoder, WholeFileEncoder, WholeFileWriter};
 pub use self::message::{ChunkBuilder, MessageDecoder, Transport};
 pub use self::registry::{SinkFormat, SourceFormat, register};
 pub use self::template::{placeholder, unknown_placeholder};
-
-// BRIDGE: the whole module.
-#[doc(hidden)]
-pub mod format {
-    pub use crate::decode::decoder;
-    pub use crate::{ChunkBuilder as Gathering, *};
-    pub mod json {
-        pub use crate::json::*;
-    }
-    pub mod parquet {
-        pub use crate::field::convert;
-    }
-    pub mod piece {
-        pub use crate::decode::raw::{RawBatch as Piece, Segment as Part};
-    }
-}

@@ -129,11 +129,6 @@ impl MessageDecoder {
         self.labels.iter().filter_map(name).collect()
     }
 
-    // BRIDGE
-    pub fn gather(&self) -> ChunkBuilder<'_> {
-        self.chunk_builder()
-    }
-
     pub fn chunk_builder(&self) -> ChunkBuilder<'_> {
         ChunkBuilder { decoder: self, raw: RawBatch::default(), arrival: None, repeated: 0 }
     }

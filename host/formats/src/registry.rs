@@ -202,11 +202,6 @@ impl SinkFormat {
         }
     }
 
-    // BRIDGE
-    pub fn encoder(&self, fields: &[Field], _: bool) -> Result<Encoder, Vec<Problem>> {
-        self.row_encoder(fields)
-    }
-
     /// Returns the encoder for a file. Unless `spreadsheet` is false, a format that spreadsheets open escapes the text
     /// that they would run as a formula.
     pub fn file_encoder(

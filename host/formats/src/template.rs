@@ -1,7 +1,7 @@
 //! Text with `{field}` in it. If the text is JSON, values are escaped so that it stays JSON.
 
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem, position_of};
+use contextor_model::{Field, Problem, index_of};
 
 use crate::descriptor::{Format, FormatEncoder, FormatSettings, Support};
 use crate::encode::RowEncoder;
@@ -56,7 +56,7 @@ impl Template {
                 continue;
             };
             tokens.push(Token::Literal(std::mem::take(&mut literal)));
-            match position_of(fields, name) {
+            match index_of(fields, name) {
                 Some(column) => tokens.push(Token::Field(
                     column,
                     if in_string { Escaping::JsonString } else { Escaping::Json },
@@ -104,7 +104,7 @@ pub fn placeholder<'a>(text: &'a str, fields: &[Field]) -> Option<(&'a str, &'a 
     let (name, after) = text.strip_prefix('{')?.split_once('}')?;
     let is_word =
         !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
-    (is_word || position_of(fields, name).is_some()).then_some((name, after))
+    (is_word || index_of(fields, name).is_some()).then_some((name, after))
 }
 
 pub fn unknown_placeholder(name: &str, fields: &[Field]) -> Problem {

@@ -13,5 +13,4 @@ pub mod test;
 
 pub use self::dry_run::{discarding_sink, mute_sinks, show_stream, unbuffer};
 pub use self::mock::MockSource;
-pub use self::mock::MockSource as StandIn;
-pub use self::replay::Replay; // BRIDGE
+pub use self::replay::Replay;

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use contextor_engine::{Heading, Playback, Recording};
+use contextor_engine::{Playback, Recording, RecordingHeader};
 use contextor_model::connector::{Connector, Planned, Source};
 use contextor_model::plan::Plan;
 use contextor_model::wording::quoted_list;
@@ -33,7 +33,7 @@ impl Replay {
     pub fn warnings(&self, plan: &Plan) -> Vec<String> {
         let lack = |(_, source): (_, &Arc<contextor_model::plan::SourcePlan>)| {
             let (name, wanted) = (&source.name, source.history.as_ref()?.source.info().fields.as_slice());
-            let Some(recorded) = &self.0.heading(name)?.history_fields else {
+            let Some(recorded) = &self.0.header(name)?.history_fields else {
                 return Some(format!("`{name}` was recorded without a history, so it gives none"));
             };
             let lacking = wanted.iter().find(|field| !recorded.contains(field))?;
@@ -58,23 +58,23 @@ impl Replay {
 
 impl SourceFactory for Replay {
     fn source_for(&self, request: SourceRequest) -> Planned<dyn Source> {
-        let Some(heading) = self.0.heading(request.name) else { return self.unrecorded(&request) };
+        let Some(header) = self.0.header(request.name) else { return self.unrecorded(&request) };
         let mock = match request.is_file() {
             true => {
-                MockSource::with_fields(request.declared_fields().unwrap_or(heading.fields.clone()), false)
+                MockSource::with_fields(request.declared_fields().unwrap_or(header.fields.clone()), false)
             }
             false => MockSource::of(request.original()?),
         };
-        match misfit(heading, &mock) {
+        match misfit(header, &mock) {
             Some(problem) => Err(vec![problem]),
-            None => Ok(Arc::new(mock.with_liveness(heading.is_live))),
+            None => Ok(Arc::new(mock.with_liveness(header.is_live))),
         }
     }
 }
 
-fn misfit(heading: &Heading, source: &dyn Source) -> Option<Problem> {
-    let Heading { source: name, connector, fields, .. } = heading;
-    if heading.has_messages {
+fn misfit(header: &RecordingHeader, source: &dyn Source) -> Option<Problem> {
+    let RecordingHeader { source: name, connector, fields, .. } = header;
+    if header.has_messages {
         let problem =
             Problem::error(format!("`{name}` was recorded as messages, which this source does not read"));
         return (!source.info().reads_messages)

@@ -224,9 +224,9 @@ impl SourcePlan {
     }
 
     /// Lines for `check` about the history and the pushdown.
-    pub fn describe_past(&self) -> Vec<String> {
+    pub fn describe_history(&self) -> Vec<String> {
         let history = self.history.iter().map(|history| {
-            let reach = match history.reach {
+            let reach = match history.lookback {
                 Lookback::All => "all".into(),
                 Lookback::Last(length) => format!("the last {}", format_duration(length)),
                 Lookback::Since(moment) => format!("all since {}", timestamp(moment)),
@@ -264,7 +264,7 @@ pub struct History {
     pub source: Arc<dyn Source>,
     /// For each of the live source's fields, its index among the history's fields.
     pub columns: Vec<Option<usize>>,
-    pub reach: Lookback,
+    pub lookback: Lookback,
     /// Results that the history's rows cause do not reach the sinks.
     pub warm_up: bool,
     /// For this long before each key's newest row in the history, live rows are compared with the history's one by one.
@@ -282,7 +282,7 @@ pub enum Lookback {
 impl History {
     /// The earliest time to read, for a backfill that started at `began`.
     pub fn since(&self, began: i64) -> Option<i64> {
-        match self.reach {
+        match self.lookback {
             Lookback::All => None,
             Lookback::Last(length) => Some(began.saturating_sub(length)),
             Lookback::Since(moment) => Some(moment),
@@ -298,7 +298,7 @@ impl History {
 
 impl PartialEq for History {
     fn eq(&self, other: &Self) -> bool {
-        let settings = |it: &History| (it.columns.clone(), it.reach, it.warm_up, it.overlap);
+        let settings = |it: &History| (it.columns.clone(), it.lookback, it.warm_up, it.overlap);
         Arc::ptr_eq(&self.source, &other.source) && settings(self) == settings(other)
     }
 }

@@ -66,7 +66,7 @@ impl fmt::Display for Field {
     }
 }
 
-pub fn position_of(fields: &[Field], name: &str) -> Option<usize> {
+pub fn index_of(fields: &[Field], name: &str) -> Option<usize> {
     fields.iter().position(|field| field.name == name)
 }
 

@@ -62,7 +62,7 @@ impl Reordering {
 }
 
 /// If a time jumps from the past into the future by more than this, a device clock is wrong.
-pub const LONGEST_STEP_INTO_FUTURE: i64 = 32 * DAY;
+pub const MAX_STEP_INTO_FUTURE: i64 = 32 * DAY;
 
 /// Two times that are further apart than this belong to different recordings, or one of the clocks was wrong.
-pub const LONGEST_GAP: i64 = 366 * DAY;
+pub const MAX_GAP: i64 = 366 * DAY;

@@ -9,7 +9,7 @@ use crate::wording::counted;
 
 #[derive(Clone, Debug)]
 pub struct Window {
-    pub cut: WindowAssigner,
+    pub assigner: WindowAssigner,
     /// How far the key's latest event time must pass a window's end to close it. [`ALL_LATENESS`] leaves that to the end
     /// of input.
     pub lateness: i64,
@@ -23,7 +23,7 @@ pub struct Window {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Carry {
-    /// How long a value stands. None means until the next value, unless that is further off than [`crate::timing::LONGEST_GAP`].
+    /// How long a value stands. None means until the next value, unless that is further off than [`crate::timing::MAX_GAP`].
     pub max_gap: Option<i64>,
 }
 
@@ -80,7 +80,7 @@ impl Alignment {
 impl WindowAssigner {
     /// Describes everything that decides where the bounds fall. Checkpoints store this text, and saved windows fit an
     /// assigner only if it is equal.
-    pub fn in_full(&self) -> String {
+    pub fn signature(&self) -> String {
         let (alignment, closed_right) = match self {
             WindowAssigner::Time { alignment, .. }
             | WindowAssigner::CountByTime { alignment, .. }
@@ -141,7 +141,7 @@ impl fmt::Display for WindowAssigner {
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.cut)?;
+        write!(f, "{}", self.assigner)?;
         match self.lateness {
             0 => {}
             ALL_LATENESS => write!(f, ", lateness all")?,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::language::{Endpoint, Origin, QueryError};
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::Plan;
 use contextor_model::{Problem, connector};
-use contextor_topology::query::{Endpoint, Origin, QueryError};
 
 /// What differs between a server and the command line.
 pub trait QueryContext: Sync {

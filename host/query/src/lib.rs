@@ -1,9 +1,11 @@
 //! Runs a query, for the server and for the command line.
 //!
-//! [`prepare`] inspects the query's sources and plans the topology that the query stands for. [`QueryRun`] runs that
-//! plan and sends its answers. The caller supplies the connectors and the plugins, through a [`QueryContext`].
+//! [`language`] parses a query and compiles it to YAML. [`prepare`] inspects the query's sources and plans that
+//! topology. [`QueryRun`] runs the plan and sends its answers. The caller supplies the connectors and the plugins,
+//! through a [`QueryContext`].
 
 mod context;
+pub mod language;
 mod monitor;
 mod prepare;
 mod probe;

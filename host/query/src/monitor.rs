@@ -91,7 +91,7 @@ impl Monitor {
             events.push(Answer::Waiting { reason });
         }
         for (index, meter) in self.meters.iter().enumerate() {
-            for (aside, tally) in meter.tallies() {
+            for (aside, tally) in meter.set_aside_counts() {
                 let fate = match aside {
                     SetAside::Rejected => "could not be read",
                     SetAside::Failed => "could not be computed",

@@ -1,12 +1,10 @@
 //! Turns a query's text into a plan.
 
+use crate::language::{CompileContext, CompiledQuery, Endpoint, Origin, Query, QueryError, QueryResult};
 use contextor_api as api;
 use contextor_model::Problem;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::time::{parse_duration, wall_clock};
-use contextor_topology::query::{
-    CompileContext, CompiledQuery, Endpoint, Origin, Query, QueryError, QueryResult,
-};
 
 use crate::context::{PrepareError, QueryContext};
 use crate::probe::inspect;
@@ -58,7 +56,7 @@ pub async fn prepare(
     let reading = |part: &Part| match part {
         Part::Source(source) => {
             let first_line = source.source.info().description.first().cloned();
-            first_line.into_iter().chain(source.describe_past()).collect()
+            first_line.into_iter().chain(source.describe_history()).collect()
         }
         _ => Vec::new(),
     };

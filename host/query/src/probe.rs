@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::language::{Endpoint, QueryError, probe};
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use contextor_model::Problem;
 use contextor_model::connector::{Error, Feed, Input, Link, STANDARD, Source};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::{HOUR, wall_clock};
-use contextor_topology::query::{Endpoint, QueryError, probe};
 use tokio::sync::{mpsc, watch};
 
 use crate::context::{PrepareError, QueryContext};
@@ -68,7 +68,7 @@ async fn first_and_last_time(source: &dyn Source, time: usize) -> Result<Option<
     let span = |(first, last): (i64, i64), (from, to): (i64, i64)| (first.min(from), last.max(to));
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
     let (reading, latest) =
-        (source.run(Feed::afresh(sender, stop.subscribe(), Link::new("file"))), wall_clock() + HOUR);
+        (source.run(Feed::from_start(sender, stop.subscribe(), Link::new("file"))), wall_clock() + HOUR);
     let scanning = async {
         let mut times = None;
         while let Some(Input::Chunk(chunk)) = inputs.recv().await {

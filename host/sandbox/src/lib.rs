@@ -24,5 +24,3 @@ pub use catalog::{InstalledPlugin, PluginCatalog};
 pub use file_stamps::FileStamps;
 pub use loader::PluginLoader;
 pub use runtime::{Limits, Runtime};
-
-pub use InstalledPlugin as Installed; // BRIDGE

@@ -43,7 +43,7 @@ impl ApiError {
     }
 
     /// The server is at fault. The error is also logged.
-    pub fn broken(error: impl Display) -> Self {
+    pub fn internal(error: impl Display) -> Self {
         tracing::error!("{error}");
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
@@ -76,7 +76,7 @@ impl ApiError {
         Problem { cure, ..Problem::error(message) }
     }
 
-    pub fn unless_reset(mut self, parts: Vec<String>) -> Self {
+    pub fn with_resets(mut self, parts: Vec<String>) -> Self {
         self.body.resets = parts;
         self
     }
@@ -111,25 +111,25 @@ impl From<Error> for ApiError {
             _ => None,
         };
         let error = if error.is_wrong_use() { ApiError::invalid(error) } else { ApiError::conflict(error) };
-        help.into_iter().fold(error.unless_reset(resets), ApiError::help)
+        help.into_iter().fold(error.with_resets(resets), ApiError::help)
     }
 }
 
 impl From<rusqlite::Error> for ApiError {
     fn from(error: rusqlite::Error) -> Self {
-        ApiError::broken(format_args!("the server's database failed: {error}"))
+        ApiError::internal(format_args!("the server's database failed: {error}"))
     }
 }
 
 impl From<std::io::Error> for ApiError {
     fn from(error: std::io::Error) -> Self {
-        ApiError::broken(format_args!("the server cannot use its files: {error}"))
+        ApiError::internal(format_args!("the server cannot use its files: {error}"))
     }
 }
 
 impl From<tokio::task::JoinError> for ApiError {
     fn from(error: tokio::task::JoinError) -> Self {
-        ApiError::broken(format_args!("a task ended unexpectedly: {error}"))
+        ApiError::internal(format_args!("a task ended unexpectedly: {error}"))
     }
 }
 
@@ -176,4 +176,3 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     let span = tracing::Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work)).await?
 }
-pub use self::{ApiError as Refusal, Result as Outcome}; // BRIDGE

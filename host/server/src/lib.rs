@@ -25,9 +25,3 @@ pub use self::error::ApiError;
 pub use self::http::serve_metrics;
 pub use self::logging::{LogFormat, start_logging};
 pub use self::serve::serve;
-
-pub use self::placeholder_connectors as stand_ins; // BRIDGE
-
-use self::{connectors as ends, error as refusal, util::locked}; // BRIDGE
-
-use contextor_api as wire; // BRIDGE

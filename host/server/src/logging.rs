@@ -60,7 +60,7 @@ impl ItemLog {
     }
 
     /// Hides these secrets in later lines, in addition to the earlier secrets.
-    pub fn keep_secret(&self, secrets: &Secrets) {
+    pub fn add_secrets(&self, secrets: &Secrets) {
         locked(&self.secrets).extend(secrets);
     }
 

@@ -49,7 +49,7 @@ pub fn serve<Stop: Future<Output = ()>>(
 
     // The API has threads of its own, so that it answers however busy the topologies are.
     let (api, io) = (runtime("api")?, runtime("io")?);
-    let workers = Workers::start(config.threads).map_err(ApiError::broken)?;
+    let workers = Workers::start(config.threads).map_err(ApiError::internal)?;
     let pools = workers.pools(io.handle().clone());
     let outcome = api.block_on(async { run(config, store, loader, pools, stop()).await });
     [api, io].into_iter().for_each(Runtime::shutdown_background);

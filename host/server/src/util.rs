@@ -23,6 +23,6 @@ pub fn hex(bytes: &[u8]) -> String {
 
 pub fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
-    openssl::rand::rand_bytes(&mut bytes).map_err(ApiError::broken)?;
+    openssl::rand::rand_bytes(&mut bytes).map_err(ApiError::internal)?;
     Ok(hex(&bytes))
 }

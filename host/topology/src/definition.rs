@@ -28,7 +28,7 @@ pub struct EndpointDefinition {
     pub connector: Arc<dyn Connector>,
     pub settings: Value,
     /// For a source: the key and the time that hold unless a topology sets its own.
-    pub usual: SourceDefaults,
+    pub defaults: SourceDefaults,
     /// For a destination: the fields that rows must have, if it declares any.
     pub fields: Option<Vec<Field>>,
     pub secrets: Secrets,
@@ -58,7 +58,7 @@ impl EndpointDefinition {
             diagnostics
                 .add(&setting.key_span, problem.cure(format!("Put it there, beside `source: {name}`.")));
         }
-        let resolver = PathResolver::of(&document.path, Some(&owner.fence));
+        let resolver = PathResolver::of(&document.path, Some(&owner.workspace));
         let mut reader = EndpointReader {
             entry: &entry,
             noun: "source",
@@ -88,8 +88,8 @@ impl EndpointDefinition {
             }
         };
         match read {
-            Some((connector, Some(settings), usual, fields)) if diagnostics.errors() == 0 => {
-                Ok(EndpointDefinition { connector, settings, usual, fields, secrets, document, entry })
+            Some((connector, Some(settings), defaults, fields)) if diagnostics.errors() == 0 => {
+                Ok(EndpointDefinition { connector, settings, defaults, fields, secrets, document, entry })
             }
             _ => Err(diagnostics.finish(&secrets)),
         }

@@ -19,7 +19,7 @@ pub const ROW_SETTINGS: [&str; 6] = ["fields", "format", "formatter", "from", "m
 /// The workspace and the secrets of a hosted topology's owner.
 #[derive(Clone)]
 pub struct OwnerContext {
-    pub fence: Arc<Workspace>,
+    pub workspace: Arc<Workspace>,
     /// The values for `${secret.NAME}`.
     pub secrets: BTreeMap<String, String>,
 }
@@ -27,12 +27,13 @@ pub struct OwnerContext {
 impl OwnerContext {
     /// Makes a document of a stored text. Relative paths in the text start in the workspace.
     pub(crate) fn document(&self, name: &str, text: &str) -> Result<Arc<Document>, Box<Diagnostic>> {
-        Document::of_text(&self.fence.root().join(format!("{name}.yaml")), text)
+        Document::of_text(&self.workspace.root().join(format!("{name}.yaml")), text)
     }
 
     /// Keeps the workspace's location on the server out of messages.
     pub(crate) fn hide_root(&self, secrets: &mut Secrets) {
-        secrets.add(&format!("{}{}", self.fence.root().display(), std::path::MAIN_SEPARATOR), String::new());
+        secrets
+            .add(&format!("{}{}", self.workspace.root().display(), std::path::MAIN_SEPARATOR), String::new());
     }
 }
 

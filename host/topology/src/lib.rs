@@ -15,7 +15,6 @@ mod masking;
 mod parsed;
 mod planner;
 mod privileges;
-pub mod query;
 mod schemas;
 mod secrets;
 mod spec;
@@ -39,13 +38,3 @@ pub use secrets::Secrets;
 pub use test_case::{TestCase, TestRows, TestValue};
 pub use variables::Variables;
 pub use workspace::Workspace;
-
-pub use CheckedTopology as Checked; // BRIDGE
-pub use EndpointDefinition as Definition; // BRIDGE
-pub use HttpListener as Listener; // BRIDGE
-pub use OwnerContext as Hosting; // BRIDGE
-pub use Workspace as Fence; // BRIDGE
-#[rustfmt::skip] impl ParsedTopology { pub fn forgo_pushdown(&mut self) { self.disable_pushdown() } pub fn forgo_histories(&mut self) { self.remove_histories() } pub fn is_flux(&self) -> bool { self.is_translated() } pub fn plugin_places(&self) -> Vec<std::path::PathBuf> { self.plugin_paths() } } // BRIDGE
-#[rustfmt::skip] impl Variables { pub fn read_filter(&mut self, path: &std::path::Path) -> Result<(), Box<Diagnostic>> { self.read_properties(path) } } // BRIDGE
-#[rustfmt::skip] impl TestCase { pub fn place(&self) -> String { self.location() } } // BRIDGE
-#[rustfmt::skip] impl Workspace { pub fn around(root: &std::path::Path) -> std::io::Result<Self> { Self::open(root) } pub fn admit(&self, path: &std::path::Path) -> Result<std::path::PathBuf, &'static str> { self.confine(path) } } // BRIDGE

@@ -32,7 +32,7 @@ pub struct CheckedTopology {
     pub diagnostics: Vec<Diagnostic>,
     pub secrets: Secrets,
     /// For a file in another language: the text of the native topology, as far as the file could be translated.
-    pub imported: Option<String>,
+    pub translation: Option<String>,
 }
 
 /// A parsed topology with its includes, variables and flows filled in. The caller loads the plugins at
@@ -97,7 +97,7 @@ impl ParsedTopology {
         hosting::refuse_stray_secrets(&parsed.root, &mut parsed.diagnostics);
         // After a stray secret not even a fragment is planned, since the secret could become a field's name.
         parsed.composition.is_complete &= parsed.diagnostics.errors() == errors;
-        Ok(ParsedTopology { workspace: Some(owner.fence.clone()), ..parsed })
+        Ok(ParsedTopology { workspace: Some(owner.workspace.clone()), ..parsed })
     }
 
     /// Returns a node's `parallelism` as it is written, or an empty text if it has none. None if there is no such
@@ -188,7 +188,7 @@ impl ParsedTopology {
         let ParsedTopology { workspace, mut root, mut diagnostics, composition, translator, pushes_down } =
             self;
         let Composition { is_complete, files, uses, mut secrets, .. } = composition;
-        let imported = translator.map(|translator| {
+        let translation = translator.map(|translator| {
             let converted = translator.translate(context, &mut diagnostics);
             root = converted.root;
             secrets.add_from_connectors(&root);
@@ -200,7 +200,7 @@ impl ParsedTopology {
         let mut plan = plan.map(|plan| Plan { flows: uses, ..plan });
         plan.iter_mut().filter(|_| pushes_down).for_each(planner::push_down);
         let (plan, fragment) = if diagnostics.errors() == 0 { (plan, None) } else { (None, plan) };
-        CheckedTopology { plan, fragment, diagnostics: diagnostics.finish(&secrets), secrets, imported }
+        CheckedTopology { plan, fragment, diagnostics: diagnostics.finish(&secrets), secrets, translation }
     }
 }
 

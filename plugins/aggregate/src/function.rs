@@ -46,14 +46,16 @@ const NAMED: [(&str, Function); 18] = [
 
 impl Function {
     pub fn parse(name: &str) -> Result<Function> {
-        if let Some((_, function)) = NAMED.iter().find(|(known, _)| *known == name) {
+        // If the optimizer knows the list, it unrolls the loops over it, and then takes minutes to compile them.
+        let named: &[_] = std::hint::black_box(&NAMED);
+        if let Some((_, function)) = named.iter().find(|(known, _)| *known == name) {
             return Ok(*function);
         }
         match name.strip_prefix('p').and_then(|percent| percent.parse::<f64>().ok()) {
             Some(percent @ 0.0..=100.0) => Ok(Function::Quantile(percent / 100.0)),
             Some(_) => bail!("percentiles run from `p0` to `p100`, as in `p99.9`"),
             None if matches!(name, "avg" | "average") => bail!("`{name}` is called `mean` here"),
-            None => Err(Error::unknown(name, "a function", NAMED.map(|(known, _)| known))),
+            None => Err(Error::unknown(name, "a function", named.iter().map(|(known, _)| *known))),
         }
     }
 

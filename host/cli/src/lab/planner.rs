@@ -7,7 +7,7 @@ use contextor::read_topology;
 use contextor_model::connector::Connector;
 use contextor_model::plugin::Catalog;
 use contextor_sandbox::PluginCatalog;
-use contextor_topology::{Checked, Diagnostic, ParsedTopology, PlannerContext, Variables};
+use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology, PlannerContext, Variables};
 
 use crate::arguments::TopologyArguments;
 use crate::failure::Failure;
@@ -37,7 +37,7 @@ impl Planner {
         read_topology(&self.file, &variables)
     }
 
-    pub fn check(&self, parsed: ParsedTopology, connectors: &[Arc<dyn Connector>]) -> Checked {
+    pub fn check(&self, parsed: ParsedTopology, connectors: &[Arc<dyn Connector>]) -> CheckedTopology {
         parsed.check(&PlannerContext { connectors, plugins: &self.plugins, memory_budget: None })
     }
 }

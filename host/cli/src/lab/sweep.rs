@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use clap::Args;
-use contextor_connectors::Anonymous;
+use contextor_connectors::AnonymousConnector;
 use contextor_engine::{DefaultContext, RunContext};
 use contextor_lab::Replay;
 use contextor_lab::sweep::{
@@ -15,7 +15,7 @@ use contextor_model::connector::{BoxFuture, Connector};
 use contextor_model::plan::Plan;
 use contextor_model::wording::counted;
 use contextor_model::{Problem, Severity};
-use contextor_topology::{Checked, Diagnostic, ParsedTopology};
+use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::Handle;
 
@@ -89,8 +89,8 @@ impl Planning {
 
     fn plan(&self, setting: &Setting) -> Result<Plan, String> {
         let mut parsed = self.parse(setting).map_err(|diagnostic| diagnostic.problem.message)?;
-        parsed.forgo_pushdown();
-        let Checked { plan, diagnostics, secrets, .. } = self.planner.check(parsed, &self.connectors);
+        parsed.disable_pushdown();
+        let CheckedTopology { plan, diagnostics, secrets, .. } = self.planner.check(parsed, &self.connectors);
         let error = diagnostics
             .iter()
             .find(|it| it.problem.severity == Severity::Error)
@@ -127,11 +127,11 @@ impl Workbench for LocalWorkbench {
                 .spawn_blocking(move || planning.plan(&setting))
                 .await
                 .map_err(|it| it.to_string())??;
-            let surroundings: Arc<dyn RunContext> = match &self.replay {
+            let context: Arc<dyn RunContext> = match &self.replay {
                 Some(replay) => Arc::new(replay.playback()),
                 None => Arc::new(DefaultContext),
             };
-            Ok(Setup { plan, surroundings, memory: None })
+            Ok(Setup { plan, context, memory: None })
         })
     }
 
@@ -148,7 +148,7 @@ pub fn run(arguments: &SweepArguments) -> Result<(), Failure> {
     let (started, sweep) = (Instant::now(), arguments.sweep()?);
     let replay = arguments.replay.as_deref().map(load::recording).transpose()?;
     let planner = Planner::open(&arguments.topology)?;
-    let anonymous: Vec<_> = planner.connectors.iter().cloned().map(Anonymous::wrap).collect();
+    let anonymous: Vec<_> = planner.connectors.iter().cloned().map(AnonymousConnector::wrap).collect();
     let connectors = replay.as_ref().map_or(anonymous.clone(), |replay| replay.connectors(&anonymous));
     let planning = Arc::new(Planning {
         planner,

@@ -6,7 +6,7 @@ use clap::Args;
 use contextor_lab::test::{Mismatch, Prepared, Test};
 use contextor_model::wording::{counted, excerpt, quoted_list};
 use contextor_model::{Problem, Severity};
-use contextor_topology::{Checked, Diagnostic};
+use contextor_topology::{CheckedTopology, Diagnostic};
 
 use super::planner::Planner;
 use crate::arguments::TopologyArguments;
@@ -95,7 +95,7 @@ fn prepare(planner: &Planner, test: &Test) -> Result<Prepared, Vec<Diagnostic>> 
     let mut parsed =
         planner.parse(|variables| test.case().set_variables(variables)).map_err(|it| vec![*it])?;
     let connectors = test.adapt(&mut parsed, &planner.connectors)?;
-    let Checked { plan, diagnostics, secrets, .. } = planner.check(parsed, &connectors);
+    let CheckedTopology { plan, diagnostics, secrets, .. } = planner.check(parsed, &connectors);
     keep_secret(secrets);
     test.prepare(plan.ok_or(diagnostics)?)
 }
@@ -105,7 +105,7 @@ fn verdict(test: &Test, mismatches: &[Mismatch]) -> String {
     if mismatches.is_empty() {
         return format!("ok      {name}\n");
     }
-    let mut text = format!("FAILED  {name} ({})\n", test.case().place());
+    let mut text = format!("FAILED  {name} ({})\n", test.case().location());
     for Mismatch { message, table: rows } in mismatches {
         let legend = if rows.is_empty() { "" } else { " (- expected, + came):" };
         let lines = format!("{message}{legend}\n{}", table(rows, &[]));

@@ -9,9 +9,9 @@ use contextor_engine::{DefaultContext, ThreadPools};
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::Plan;
 use contextor_model::{Problem, Severity};
+use contextor_query::language::{Endpoint, Origin};
 use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
 use contextor_sandbox::PluginLoader;
-use contextor_topology::query::{Endpoint, Origin};
 use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology, PlannerContext, Variables};
 use tokio::sync::mpsc;
 

@@ -21,8 +21,6 @@ use crate::terminal::{say, say_error};
 
 const METRICS_INTERVAL: Duration = Duration::from_secs(1);
 
-pub use run as take_part; // BRIDGE
-
 pub async fn run(
     plan: Arc<Plan>,
     (kafka, context): (KafkaCoordination, Arc<dyn RunContext>),

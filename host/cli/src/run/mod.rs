@@ -49,10 +49,10 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         barrier_every: arguments.move_state_every.map(|rows| rows as u64),
         ..default
     };
-    if let Some(fabric) = crate::cluster::fabric(&arguments.cluster, &plan)? {
+    if let Some(kafka) = crate::cluster::coordination(&arguments.cluster, &plan)? {
         let context = Arc::new(LocalContext::new(state.dead_letters().map(DeadLetters::never_resent)));
         return block_on(threads, async |pools| {
-            cluster::take_part(plan, (fabric, context), options, pools, arguments).await
+            cluster::run(plan, (kafka, context), options, pools, arguments).await
         });
     }
     let watch = arguments.watch.then(|| Watch::start(loader, &loaded)).transpose().map_err(|error| {

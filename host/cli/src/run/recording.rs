@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_connectors::{KafkaConnector, Reusing};
+use contextor_connectors::{CachingConnector, kafka::KafkaConnector};
 use contextor_engine::{DeadLetters, Recorder, RunContext};
 use contextor_lab::{Replay, mute_sinks, show_stream, unbuffer};
 use contextor_model::Problem;
@@ -58,13 +58,15 @@ impl<'a> RecordingMode<'a> {
         let mut loader = Loader::new(&arguments.topology)?;
         let environment = &mut loader.environment;
         if arguments.state.directory.is_none() && arguments.cluster.brokers.is_none() {
-            environment.add_connector(Reusing::wrap(Arc::new(KafkaConnector { always_joins: true })));
+            environment.add_connector(CachingConnector::wrap(Arc::new(KafkaConnector {
+                joins_group_with_state: true,
+            })));
         }
         if let Some(folder) = &self.arguments.out {
             let home = arguments.topology.file.parent().unwrap_or(Path::new("")).into();
             let files =
                 RedirectedFiles { files: contextor_connectors::files(), home, folder: folder.clone() };
-            environment.add_connector(Reusing::wrap(Arc::new(files)));
+            environment.add_connector(CachingConnector::wrap(Arc::new(files)));
         }
         if let Some(replay) = &self.replay {
             replay
@@ -73,7 +75,7 @@ impl<'a> RecordingMode<'a> {
                 .for_each(|it| environment.add_connector(it));
         }
         // A recording needs raw rows: sums for one version's window would be of no use to the next.
-        loader.forgoes_pushdown = self.replay.is_some() || self.arguments.is_recording();
+        loader.disables_pushdown = self.replay.is_some() || self.arguments.is_recording();
         Ok(loader)
     }
 

@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use contextor_engine::{DeadLetters, Error, Run, RunContext, RunOptions, State, StateOptions, ThreadPools};
+use contextor_engine::{
+    DeadLetters, Error, RestoredState, Run, RunContext, RunOptions, StateOptions, ThreadPools,
+};
 use contextor_model::connector::Recovery;
 use contextor_model::plan::{Part, Plan};
 use contextor_model::wording::quoted_list;
@@ -100,9 +102,9 @@ impl<'a> StateLocation<'a> {
         Ok(run)
     }
 
-    fn open(&self, plan: &Plan, directory: &Path, resets: &[String]) -> Result<State, Error> {
+    fn open(&self, plan: &Plan, directory: &Path, resets: &[String]) -> Result<RestoredState, Error> {
         let spool_bytes = (self.arguments.spool_size as u64) << 20;
-        State::open(
+        RestoredState::open(
             plan,
             &StateOptions {
                 directory: directory.into(),

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use contextor_engine::{Changes, Error, Run, SwapError};
+use contextor_engine::{Error, PlanDiff, Run, SwapError};
 use contextor_model::connector;
 
 use tokio::sync::mpsc;
@@ -57,7 +57,7 @@ impl Watch {
             );
             return self.refuse();
         }
-        let changes = Changes::between(&running, &plan);
+        let changes = PlanDiff::between(&running, &plan);
         if changes.is_empty() {
             if std::mem::take(&mut self.has_refused) {
                 tracing::info!("The files are again those of the running version");

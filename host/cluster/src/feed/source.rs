@@ -39,7 +39,7 @@ impl Source for FeedSource {
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let (original, (inputs, mut records)) = (self.original.clone(), mpsc::channel(1));
-        let reading = self.topic.run(feed.diverted(inputs));
+        let reading = self.topic.run(feed.with_sender(inputs));
         let decoding = async move {
             while let Some(mut input) = records.recv().await {
                 if let Input::Chunk(Chunk { decode, .. }) = &mut input {

@@ -1,6 +1,6 @@
 //! The `amqp` sink: its settings and their checks.
 
-use contextor_formats::format::SinkFormat;
+use contextor_formats::SinkFormat;
 use contextor_model::connector::{Planned, Sink, SinkContext, SinkInfo};
 use contextor_model::{Field, Problem};
 use lapin::BasicProperties;
@@ -66,7 +66,7 @@ pub fn plan(settings: Settings, context: SinkContext<'_>) -> Planned<dyn Sink> {
         .with_delivery_mode(PERSISTENT)
         .with_content_type(format.media_type(context.fields).into());
     let route = settings.amqp.check(context.fields, properties).map_err(|problem| problem.at(["amqp"]));
-    match (route, format.encoder(context.fields, false)) {
+    match (route, format.row_encoder(context.fields)) {
         (Ok((destination, routing_key)), Ok(encoder)) => {
             let key = settings.amqp.routing_key.map(|key| format!(", by `{key}`")).unwrap_or_default();
             let description =

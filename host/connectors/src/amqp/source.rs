@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use contextor_formats::SourceFormat;
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::SourceFormat;
 use contextor_formats::settings::OneOrMany;
 use contextor_model::Problem;
 use contextor_model::connector::{Address, Error, Feed, Planned, Source};

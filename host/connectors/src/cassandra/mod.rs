@@ -63,7 +63,7 @@ impl Connector for CassandraConnector {
         ConnectorInfo {
             source_schema: Some(settings_schema::<SourceSettings>),
             sink_schema: Some(settings_schema::<SinkSettings>),
-            address_settings: &["nodes", "keyspace", "table", "query"],
+            address_settings: &["nodes", "keyspace", "table"],
             has_history: true,
             ..ConnectorInfo::new(KEY)
         }

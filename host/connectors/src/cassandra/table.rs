@@ -6,7 +6,7 @@ use std::sync::Arc;
 use contextor_formats::field::print::Values;
 use contextor_model::connector::{BoxFuture, SinkContext};
 use contextor_model::plan::WINDOW_END;
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cluster::{CassandraColumn, CassandraTable, TableSchema};
@@ -56,12 +56,12 @@ impl CassandraSinkTable {
         let key = context
             .key
             .iter()
-            .filter(|it| position_of(context.fields, &it.name) != time)
+            .filter(|it| index_of(context.fields, &it.name) != time)
             .map(|it| it.name.clone());
         let is_dated = [context.time, Some(WINDOW_END)]
             .into_iter()
             .flatten()
-            .any(|it| position_of(context.fields, it).is_some());
+            .any(|it| index_of(context.fields, it).is_some());
         Ok(CassandraSinkTable {
             location: location.into(),
             fields: context.fields.into(),
@@ -78,7 +78,7 @@ impl CassandraSinkTable {
             partition.push(DAY_NUMBER.into());
             added.push(DAY_NUMBER);
         }
-        if let Some(taken) = added.iter().find(|name| position_of(&self.fields, name).is_some()) {
+        if let Some(taken) = added.iter().find(|name| index_of(&self.fields, name).is_some()) {
             return Err(StoreError::fatal(format!(
                 "a table that it makes has a `{taken}` of its own; rename that field"
             )));
@@ -161,7 +161,7 @@ impl SinkTable for CassandraSinkTable {
     /// No id depends on when a row arrived, or on the order among keys, since both change when Kafka is read again.
     fn identify(&self, InsertBatch { rows, .. }: &InsertBatch, recent: &mut RecentIds) -> Vec<i64> {
         let columns = Values::of_batch(&rows[0]);
-        let key: Vec<usize> = self.key.iter().filter_map(|name| position_of(&self.fields, name)).collect();
+        let key: Vec<usize> = self.key.iter().filter_map(|name| index_of(&self.fields, name)).collect();
         let id = |row| {
             let (series, values) =
                 (digest(key.iter().map(|it| &columns[*it]), row), digest(columns.iter(), row));

@@ -72,7 +72,7 @@ impl Connector for InfluxConnector {
         ConnectorInfo {
             source_schema: Some(settings_schema::<SourceSettings>),
             sink_schema: Some(settings_schema::<SinkSettings>),
-            address_settings: &["url", "org", "bucket", "database", "measurement", "query"],
+            address_settings: &["url", "database", "measurement"],
             has_history: true,
             ..ConnectorInfo::new(KEY)
         }

@@ -27,7 +27,7 @@ pub struct KafkaConnector {
     /// Whether a source with a `group` joins that consumer group, and reads only the partitions assigned to it, even
     /// in a run that keeps state. Otherwise such a run reads every partition, since its state must cover them all,
     /// and only commits offsets to the group. Set this when the run keeps state by default, without being asked to.
-    pub always_joins: bool,
+    pub joins_group_with_state: bool,
 }
 
 impl Connector for KafkaConnector {
@@ -43,7 +43,7 @@ impl Connector for KafkaConnector {
 
     fn plan_source(&self, settings: Value, _: SourceContext<'_>) -> Planned<dyn Source> {
         let mut config = KafkaSourceConfig::plan(settings)?;
-        config.joins_group_with_state = self.always_joins;
+        config.joins_group_with_state = self.joins_group_with_state;
         Ok(Arc::new(source::KafkaSource::new(config)))
     }
 

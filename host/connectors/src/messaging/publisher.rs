@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
+use contextor_formats::Encoder;
 use contextor_formats::field::print::Values;
-use contextor_formats::format::Encoder;
 use contextor_model::connector::{Error, Refusal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;

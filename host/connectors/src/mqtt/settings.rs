@@ -1,8 +1,8 @@
 //! The settings of the `mqtt` source and sink, and their checks.
 
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{SinkFormat, SourceFormat};
 use contextor_formats::settings::OneOrMany;
+use contextor_formats::{SinkFormat, SourceFormat};
 use contextor_model::Problem;
 use contextor_model::time::{HOUR, SECOND, parse_duration};
 use schemars::JsonSchema;

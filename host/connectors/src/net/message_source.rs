@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
+use contextor_formats::{MessageDecoder, SourceFormat, Transport};
 use contextor_model::Problem;
 use contextor_model::connector::{
     Address, BoxFuture, Chunk, Error, Feed, Message, Planned, Source, SourceInfo,

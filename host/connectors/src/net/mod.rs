@@ -18,8 +18,6 @@ pub use self::message_source::{MessageReceiver, plan_message_source};
 pub use self::template::FieldTemplate;
 pub use self::tls_refusal::tls_refusal;
 
-pub use {AccessSettings as Access, FieldTemplate as Pattern}; // BRIDGE
-
 /// Returns the innermost cause of an error, which usually says best what happened.
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(cause) = error.source() {

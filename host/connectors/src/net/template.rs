@@ -1,8 +1,8 @@
 //! A topic, routing key, URL or header with `{field}` placeholders. Escaping keeps values from changing its structure.
 
 use contextor_formats::field::print::Values;
-use contextor_formats::format::{placeholder, unknown_placeholder};
-use contextor_model::{Field, Problem, position_of};
+use contextor_formats::{placeholder, unknown_placeholder};
+use contextor_model::{Field, Problem, index_of};
 
 #[derive(Clone)]
 pub struct FieldTemplate {
@@ -16,7 +16,7 @@ impl FieldTemplate {
         let (mut template, mut rest) = (FieldTemplate { fields: Vec::new(), end: String::new() }, text);
         while let Some(next) = rest.chars().next() {
             if let Some((name, after)) = placeholder(rest, fields) {
-                let column = position_of(fields, name).ok_or_else(|| unknown_placeholder(name, fields))?;
+                let column = index_of(fields, name).ok_or_else(|| unknown_placeholder(name, fields))?;
                 template.fields.push((std::mem::take(&mut template.end), column, name.into()));
                 rest = after;
             } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Kind, Problem, arrow_schema, position_of};
+use contextor_model::{Field, Kind, Problem, arrow_schema, index_of};
 use fastrand::Rng;
 
 use super::sensors::Readings;
@@ -29,7 +29,7 @@ impl Columns {
         let (mut choices, mut seeds) = (Vec::new(), Rng::with_seed(!simulation.seed));
         for (name, texts) in &simulation.choices {
             let texts: Vec<String> = serde_json::from_value(texts.clone()).unwrap_or_default();
-            let fault = match position_of(&all, name) {
+            let fault = match index_of(&all, name) {
                 Some(_) => format!("there is a field `{name}` already"),
                 None if texts.is_empty() => format!("`{name}` needs at least one text to draw"),
                 None if choices.len() == MAX_DRAWN_FIELDS => {
@@ -50,7 +50,7 @@ impl Columns {
         let names = || all.iter().map(|field| field.name.as_str());
         let mut kept = Vec::new();
         for name in simulation.keep.clone().unwrap_or_else(|| names().map(String::from).collect()) {
-            let problem = match position_of(&all, &name) {
+            let problem = match index_of(&all, &name) {
                 Some(index) if kept.contains(&index) => {
                     Problem::error(format!("`keep` names `{name}` twice")).cure("Name it once.")
                 }

@@ -99,7 +99,7 @@ impl Simulator {
         for row in (0..first_row).step_by(MAX_ROWS_PER_CHUNK as usize) {
             sensors.read(row..first_row.min(row + MAX_ROWS_PER_CHUNK), |_| 0);
             tokio::task::yield_now().await;
-            feed.go_on()?;
+            feed.check_running()?;
         }
         let (began, began_at) = (Instant::now(), wall_clock());
         let count = u64::from(self.simulation.sensors);

@@ -17,7 +17,7 @@ use contextor_model::connector::{
 use contextor_model::plan::WINDOW_END;
 use contextor_model::time::wall_clock;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Kind, Problem, position_of};
+use contextor_model::{Kind, Problem, index_of};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::recent::RecentIds;
@@ -263,7 +263,7 @@ impl Committer for StoreWriter {
 /// Returns the index of the field. `setting` is the setting that names it, for the error.
 pub fn field_named(setting: &str, name: &str, context: SinkContext) -> Result<usize, Problem> {
     let names = || context.fields.iter().map(|field| field.name.as_str());
-    position_of(context.fields, name).ok_or_else(|| {
+    index_of(context.fields, name).ok_or_else(|| {
         let known = format!("They have {}.", quoted_list(names()));
         Problem::error(format!("the rows have no field `{name}`")).suggest(name, names(), known).at([setting])
     })
@@ -273,9 +273,8 @@ pub fn field_named(setting: &str, name: &str, context: SinkContext) -> Result<us
 pub fn time_field(named: Option<&str>, context: SinkContext) -> Result<Option<usize>, Problem> {
     let is_time = |index: &usize| context.fields[*index].kind == Kind::Time;
     let Some(name) = named else {
-        let default = [context.time, Some(WINDOW_END)]
-            .into_iter()
-            .filter_map(|name| position_of(context.fields, name?));
+        let default =
+            [context.time, Some(WINDOW_END)].into_iter().filter_map(|name| index_of(context.fields, name?));
         return Ok(default.chain(0..context.fields.len()).find(is_time));
     };
     let problem = || Problem::error(format!("`{name}` is not a field of type time")).at(["time"]);

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
 use contextor_formats::field::Rule;
-use contextor_formats::format::parquet::convert;
+use contextor_formats::field::convert;
 use contextor_model::connector::{
     self, BoxFuture, Chunk, Decoded, Feed, Offset, Recovery, Source, SourceInfo,
 };
-use contextor_model::{Field, arrow_schema, position_of};
+use contextor_model::{Field, arrow_schema, index_of};
 use tokio::sync::mpsc;
 
 use crate::defaults::BATCH_ROWS;
@@ -124,7 +124,7 @@ fn info(name: &str, schema: &Schema, recovery: Recovery) -> Result<SourceInfo, E
     for column in schema.fields() {
         let (name, data_type) = (column.name(), column.data_type());
         let unknown = || wrong_column(name, format!("no field can hold the type {data_type}; cast it first"));
-        if position_of(&fields, name).is_some() {
+        if index_of(&fields, name).is_some() {
             return Err(wrong_column(name, "the schema has it twice".into()));
         }
         fields.push(Field::new(name, convert::kind_of(data_type).ok_or_else(unknown)?));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::plugin::{NO_TIME, Scope};
-use contextor_model::timing::LONGEST_GAP;
+use contextor_model::timing::MAX_GAP;
 
 use super::timers::TimerOperator;
 use crate::checkpoint::{KeySnapshot, OperatorSnapshot};
@@ -56,23 +56,23 @@ impl Operator {
     /// Filters the input of a chain's head. Leaves in `work` the rows that the plugin is to get now, and returns the
     /// late and rejected rows.
     pub fn admit(&mut self, work: &mut WorkItem) -> Result<Outputs> {
-        let mut diverted = Vec::new();
+        let mut with_sender = Vec::new();
         if let Some(field) = &self.runner.node.retime {
             let reason = format!("`{field}` is empty, so the row has no time");
-            diverted = self.reject_times(work, &reason, |time, _| time == NO_TIME)?;
+            with_sender = self.reject_times(work, &reason, |time, _| time == NO_TIME)?;
             if self.runner.node.timing.live {
                 let reason = format!("`{field}` is over a year in the future");
-                let is_far_ahead = |time: i64, arrival: i64| time.saturating_sub(arrival) > LONGEST_GAP;
-                diverted.extend(self.reject_times(work, &reason, is_far_ahead)?);
+                let is_far_ahead = |time: i64, arrival: i64| time.saturating_sub(arrival) > MAX_GAP;
+                with_sender.extend(self.reject_times(work, &reason, is_far_ahead)?);
             }
         }
         if let Some(reorder) = &mut self.reorder {
             let (rows, late) =
                 reorder.admit(&self.runner, work.rows.take(), &work.removed, work.frontier.now)?;
             work.rows = rows;
-            diverted.extend(late);
+            with_sender.extend(late);
         }
-        Ok(diverted)
+        Ok(with_sender)
     }
 
     /// Moves the rows for which `is_bad(time, arrival)` holds from `work` to `.errors`.

@@ -28,7 +28,7 @@ pub struct ChainOutput {
     collected: Vec<Vec<Batch>>,
     collected_rows: usize,
     /// The head's late and rejected rows, for each stream in `leaving`. They wait for results that rank before them.
-    diverted: Vec<BatchQueue>,
+    with_sender: Vec<BatchQueue>,
     exit: ChainExit,
     taps: PlanTaps,
     pub batch_rows: usize,
@@ -48,7 +48,7 @@ impl ChainOutput {
             leaving: leaving.into(),
             collected,
             collected_rows: 0,
-            diverted: leaving.iter().map(|_| BatchQueue::default()).collect(),
+            with_sender: leaving.iter().map(|_| BatchQueue::default()).collect(),
             exit,
             taps,
             batch_rows,
@@ -77,7 +77,7 @@ impl ChainOutput {
     pub fn add_diverted(&mut self, outputs: Outputs) {
         for (stream, batch) in outputs {
             self.taps.of(stream).inspect(|tap| tap.offer(&batch));
-            self.exit_of(stream).inspect(|exit| self.diverted[*exit].extend([batch]));
+            self.exit_of(stream).inspect(|exit| self.with_sender[*exit].extend([batch]));
         }
     }
 
@@ -125,7 +125,7 @@ impl ChainOutput {
 
     pub async fn flush(&mut self, progress: Progress) -> Result {
         self.collected_rows = 0;
-        for (collected, diverted) in self.collected.iter_mut().zip(&mut self.diverted) {
+        for (collected, with_sender) in self.collected.iter_mut().zip(&mut self.with_sender) {
             let mut due = Vec::new();
             let leading = |rows: &Batch| match &progress {
                 Progress::Reached(rank) => rows_up_to_rank(
@@ -134,7 +134,7 @@ impl ChainOutput {
                 ),
                 Progress::Done { .. } => rows.len(),
             };
-            diverted.release(leading, &mut due);
+            with_sender.release(leading, &mut due);
             if !due.is_empty() {
                 due.append(collected);
                 collected.extend(merge_ranked(due)?);

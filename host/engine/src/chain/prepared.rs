@@ -31,7 +31,7 @@ pub fn is_unchanged(old: &NodePlan, new: &NodePlan) -> bool {
         let Timing { live, by_arrival, is_retimed, .. } = node.timing;
         (live, by_arrival, is_retimed, node.retime.clone(), node.reordering)
     };
-    let window = |node: &NodePlan| node.window.as_ref().map(|it| (it.cut.in_full(), it.to_string()));
+    let window = |node: &NodePlan| node.window.as_ref().map(|it| (it.assigner.signature(), it.to_string()));
     let folding = |node: &NodePlan| node.combines().then(|| (node.edges.clone(), node.parallelism));
     old.plugin.description().digest == new.plugin.description().digest
         && (&old.setup, old.inputs.len(), old.on_error) == (&new.setup, new.inputs.len(), new.on_error)

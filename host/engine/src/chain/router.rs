@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use contextor_model::plan::NodePlan;
 use contextor_model::time::wall_clock;
-use contextor_model::timing::LONGEST_STEP_INTO_FUTURE;
+use contextor_model::timing::MAX_STEP_INTO_FUTURE;
 
 use super::ChainPlan;
 use super::key_table::{Entry, KeyTable};
@@ -79,7 +79,7 @@ impl KeyRouter {
     fn route_message(&mut self, Message { rows, frontier, signal }: Message) -> Result<Vec<WorkItem>> {
         if let Some(rows) = rows.as_ref().filter(|_| self.head.timing.has_row_clock()) {
             // A row from the far future would fire every key's timers.
-            let far_future = wall_clock() + LONGEST_STEP_INTO_FUTURE;
+            let far_future = wall_clock() + MAX_STEP_INTO_FUTURE;
             let times = rows.times().iter().copied().filter(|time| *time <= far_future);
             self.latest_time = times.fold(self.latest_time, i64::max);
         }

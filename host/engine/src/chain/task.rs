@@ -55,8 +55,8 @@ impl ChainTask {
         if let Some(rows) = work.rows.take_if(|_| work.entry > 0) {
             self.output.process_in_follower(work.entry - 1, rows).await?;
         }
-        let diverted = self.head.admit(&mut work)?;
-        self.output.add_diverted(diverted);
+        let with_sender = self.head.admit(&mut work)?;
+        self.output.add_diverted(with_sender);
         if work.signal == Some(Signal::End) {
             self.release_held_rows(&mut work).await?;
         }

@@ -100,8 +100,8 @@ fn aspects_of_node(node: &NodePlan) -> Vec<(&'static str, String)> {
         list(reads.iter().map(|read| &input.fields[*read]).filter(|field| !is_bucket_field(field)))
     });
     let window = |window: &contextor_model::window::Window| match node.inputs.len() {
-        1 => window.cut.in_full(),
-        inputs => format!("{} over {inputs} inputs", window.cut.in_full()),
+        1 => window.assigner.signature(),
+        inputs => format!("{} over {inputs} inputs", window.assigner.signature()),
     };
     let separate =
         node.setup.inputs.iter().filter(|_| shape.reads.len() > 1).map(|input| format!("`{}`", input.name));

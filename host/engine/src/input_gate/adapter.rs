@@ -5,7 +5,7 @@ use arrow_array::new_null_array;
 use arrow_array::types::TimestampNanosecondType;
 use contextor_model::plan::{Plan, StreamId};
 use contextor_model::plugin::NO_TIME;
-use contextor_model::{Field, Kind, position_of};
+use contextor_model::{Field, Kind, index_of};
 
 use super::InputRequirements;
 use crate::data::{Batch, Hidden, batch, key};
@@ -30,7 +30,7 @@ impl InputAdapter {
         is_broadcast: bool,
     ) -> Self {
         let stream = &plan.streams[inputs[input_index]];
-        let find = |field: &Field| position_of(stream.fields(), &field.name).ok_or(field.kind);
+        let find = |field: &Field| index_of(stream.fields(), &field.name).ok_or(field.kind);
         let columns = if requirements.side_by_side {
             let all = inputs
                 .iter()
@@ -47,7 +47,7 @@ impl InputAdapter {
         InputAdapter {
             columns,
             rekey: requirements.rekey.map(|key| key.iter().flat_map(find).collect()),
-            retime: requirements.retime.and_then(|name| position_of(stream.fields(), name)),
+            retime: requirements.retime.and_then(|name| index_of(stream.fields(), name)),
             input_index: (inputs.len() > 1).then_some(input_index as u32),
             tracks_watermarks: requirements.tracks_watermarks,
             is_broadcast,

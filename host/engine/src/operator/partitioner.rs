@@ -43,7 +43,7 @@ impl Partitioner {
             let table = if node.separates_inputs() { input } else { 0 };
             let named = |name: &str, wraps| {
                 let before: usize = node.setup.inputs[..table].iter().map(|it| it.fields.len()).sum();
-                let index = contextor_model::position_of(&node.setup.inputs[table].fields, name);
+                let index = contextor_model::index_of(&node.setup.inputs[table].fields, name);
                 index.map_or(Rule::First, |index| Rule::Named { column: before + index, wraps })
             };
             match &node.edges[input].grouping {

@@ -85,7 +85,7 @@ pub struct Meter {
     last_time: AtomicI64,
     task_rows: Mutex<Vec<u64>>,
     crash_budget: CrashBudget,
-    tallies: Mutex<BTreeMap<SetAside, SetAsideCount>>,
+    set_aside_counts: Mutex<BTreeMap<SetAside, SetAsideCount>>,
 }
 
 impl Meter {
@@ -104,7 +104,7 @@ impl Meter {
             last_time: AtomicI64::new(NO_TIME),
             task_rows: Mutex::default(),
             crash_budget: CrashBudget::default(),
-            tallies: Mutex::default(),
+            set_aside_counts: Mutex::default(),
         }
     }
 
@@ -117,10 +117,12 @@ impl Meter {
                 .for_each(|output| total.add_rows_out(output, meter.rows_out(output) as usize));
             total.add_plugin_time(meter.time_in_plugin());
             total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
-            let mut tallies = locked(&total.tallies);
-            for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.tallies() {
-                let tally =
-                    tallies.entry(aside).or_insert(SetAsideCount { example, ..SetAsideCount::default() });
+            let mut set_aside_counts = locked(&total.set_aside_counts);
+            for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.set_aside_counts()
+            {
+                let tally = set_aside_counts
+                    .entry(aside)
+                    .or_insert(SetAsideCount { example, ..SetAsideCount::default() });
                 tally.count += count;
                 tally.lateness_needed = tally.lateness_needed.max(lateness_needed);
                 tally.latest = tally.latest.take().max(latest);
@@ -250,12 +252,12 @@ impl Meter {
         self.work_done.load(Relaxed)
     }
 
-    pub fn tallies(&self) -> BTreeMap<SetAside, SetAsideCount> {
-        locked(&self.tallies).clone()
+    pub fn set_aside_counts(&self) -> BTreeMap<SetAside, SetAsideCount> {
+        locked(&self.set_aside_counts).clone()
     }
 
     pub fn count_of(&self, aside: SetAside) -> u64 {
-        self.tallies().get(&aside).map_or(0, |tally| tally.count)
+        self.set_aside_counts().get(&aside).map_or(0, |tally| tally.count)
     }
 
     pub(crate) fn add_rows_in(&self, rows: usize) {
@@ -279,9 +281,11 @@ impl Meter {
         example: impl FnOnce() -> String,
     ) {
         if count > 0 {
-            let mut tallies = locked(&self.tallies);
-            let (tally, is_error) =
-                (tallies.entry(aside).or_default(), matches!(aside, SetAside::Rejected | SetAside::Failed));
+            let mut set_aside_counts = locked(&self.set_aside_counts);
+            let (tally, is_error) = (
+                set_aside_counts.entry(aside).or_default(),
+                matches!(aside, SetAside::Rejected | SetAside::Failed),
+            );
             if tally.count == 0 || is_error {
                 let example = example();
                 tally.latest = is_error.then(|| (wall_clock(), example.clone()));

@@ -160,7 +160,7 @@ impl SinkWriter {
         };
         outcome.map(|result| self.handle_result(result)).unwrap_or_else(|reason| {
             self.writer = None;
-            Err(Error::OutOfReach { name: self.name().into(), reason }.into())
+            Err(Error::Unreachable { name: self.name().into(), reason }.into())
         })
     }
 

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use contextor_model::time::wall_clock;
-use contextor_model::timing::{LONGEST_GAP, LONGEST_STEP_INTO_FUTURE};
+use contextor_model::timing::{MAX_GAP, MAX_STEP_INTO_FUTURE};
 
 use super::suspension;
 use crate::data::Arrival;
@@ -215,7 +215,7 @@ impl StreamClock {
         }
         let future = arrival.far_future();
         let stream_times = times.iter().enumerate().map(|(row, time)| {
-            let max_step = if now > future { LONGEST_GAP } else { LONGEST_STEP_INTO_FUTURE };
+            let max_step = if now > future { MAX_GAP } else { MAX_STEP_INTO_FUTURE };
             match *time > future && time.saturating_sub(now) > max_step {
                 true => passed_over.push(row),
                 false => now = now.max(*time),

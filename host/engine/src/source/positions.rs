@@ -208,7 +208,7 @@ impl PositionAssigner {
     /// Fails if the history gave only rejects, which is not the same as an empty history.
     pub fn end_backfill(&mut self) -> Result {
         let Some(backfill) = &mut self.backfill else { return Ok(()) };
-        let rejected = self.meter.tallies().remove(&SetAside::Rejected);
+        let rejected = self.meter.set_aside_counts().remove(&SetAside::Rejected);
         if let Some(tally) = rejected.filter(|_| backfill.cutover.is_empty() && !self.has_backfill_rows) {
             let reason = format!("every row of its history was rejected. The first: {}", tally.example);
             return Err(Error::of_source(&self.plan.name, connector::Error::Input(reason)).into());

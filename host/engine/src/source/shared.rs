@@ -34,7 +34,7 @@ pub struct SharedSource {
 /// Lets a run read all that a shared source has collected since `reader` subscribed, or since it last had a reader.
 #[derive(Clone)]
 pub struct Subscription {
-    pub hub: Arc<SharedSource>,
+    pub source: Arc<SharedSource>,
     pub reader: String,
     /// A run that starts with this set skips the backlog, once the run is sure to start.
     pub skips_backlog: bool,
@@ -44,7 +44,7 @@ impl Subscription {
     /// Moves a visitor back to the time `since`, or as near as the spool reaches. Returns the arrival of the first
     /// message that it will see. May block.
     pub fn rewind(&self, since: i64) -> io::Result<Option<i64>> {
-        self.hub.spool.rewind_visitor(&self.reader, since)
+        self.source.spool.rewind_visitor(&self.reader, since)
     }
 }
 
@@ -103,7 +103,7 @@ impl SharedSource {
 
     /// Returns a feed for a connector that gives messages.
     pub fn feed(&self, identity: Option<String>, stop: StopSignal) -> Feed {
-        let parts = FeedParts::afresh(self.inputs.clone(), stop, self.link.clone());
+        let parts = FeedParts::from_start(self.inputs.clone(), stop, self.link.clone());
         Feed::new(FeedParts { identity, session: self.session.clone(), ..parts })
     }
 
@@ -124,12 +124,12 @@ impl SharedSource {
     /// From now on, nothing is trimmed before `reader` has read it. Subscribing again changes nothing. May block.
     pub fn subscribe(self: &Arc<Self>, reader: &str) -> io::Result<Subscription> {
         self.spool.add_reader(reader)?;
-        Ok(Subscription { hub: self.clone(), reader: reader.into(), skips_backlog: false })
+        Ok(Subscription { source: self.clone(), reader: reader.into(), skips_backlog: false })
     }
 
     /// Subscribes a visitor, which only looks: messages that wait for a first reader are still there afterwards.
     pub fn visit(self: &Arc<Self>) -> Subscription {
-        Subscription { hub: self.clone(), reader: self.spool.add_visitor(), skips_backlog: false }
+        Subscription { source: self.clone(), reader: self.spool.add_visitor(), skips_backlog: false }
     }
 
     /// May block.
@@ -200,7 +200,7 @@ pub struct SharedSourceReader {
 
 impl SharedSourceReader {
     pub fn new(subscription: Subscription, offset: Option<&Offset>, link: Link) -> Result<Self, Error> {
-        let Subscription { hub: source, reader, skips_backlog } = subscription;
+        let Subscription { source, reader, skips_backlog } = subscription;
         let failed = |cause| Error::of_spool(link.name(), cause);
         if skips_backlog {
             source.skip_backlog(&reader).map_err(failed)?;

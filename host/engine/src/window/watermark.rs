@@ -12,7 +12,7 @@
 
 use std::ops::Range;
 
-use contextor_model::timing::{LONGEST_GAP, Timing};
+use contextor_model::timing::{MAX_GAP, Timing};
 use contextor_model::window::{ALL_LATENESS, Carry, Window};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -86,7 +86,7 @@ impl WatermarkPolicy {
 
     /// Whether the gap is too long to carry a value across. No gap is, if the user has said how long a value stands.
     pub fn is_break(&self, from: i64, to: i64) -> bool {
-        self.carry.is_some_and(|carry| carry.max_gap.is_none()) && to.saturating_sub(from) > LONGEST_GAP
+        self.carry.is_some_and(|carry| carry.max_gap.is_none()) && to.saturating_sub(from) > MAX_GAP
     }
 
     pub fn end(&mut self, inputs: Range<usize>) {

@@ -18,7 +18,7 @@ use contextor_model::plugin::{
     Scope, Setup, Shape, States, Steps, WINDOW_FAMILY,
 };
 use contextor_model::time::SECOND;
-use contextor_model::{Field, Kind, position_of};
+use contextor_model::{Field, Kind, index_of};
 use serde_json::{Value, json};
 
 pub const SILENCE: i64 = 20;
@@ -79,7 +79,7 @@ impl Plugin for NativePlugin {
             fields.map(|(Field { name, kind }, carried)| OutputField { name, kind, carried }).collect();
         let tables = vec![OutputTable { name: String::new(), fields }];
         Ok(Ok(Shape {
-            reads: vec![Vec::from_iter(position_of(input, "value"))],
+            reads: vec![Vec::from_iter(index_of(input, "value"))],
             outputs: vec![Output { name: String::new(), stands_alone, windowed: false, tables }],
             scope: if name == "total" { Scope::Stateless } else { Scope::Keyed },
             timers: name == "silence",

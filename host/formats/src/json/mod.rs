@@ -3,7 +3,7 @@
 pub(crate) mod frame;
 mod leaves;
 pub(crate) mod path;
-pub mod scan; // BRIDGE: make it `pub(crate)`
+pub(crate) mod scan;
 mod shape;
 pub(crate) mod split;
 pub(crate) mod time;
@@ -86,8 +86,6 @@ pub(crate) fn is_start(text: &[u8]) -> bool {
         (Some(b'{'), None | Some(b'"' | b'}')) | (Some(b'['), None | Some(b'{' | b'[' | b']'))
     )
 }
-
-pub use JsonLayout as Json; // BRIDGE: then make `JsonLayout` `pub(crate)`
 
 pub struct JsonLayout {
     framing: Framing,

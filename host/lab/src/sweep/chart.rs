@@ -123,7 +123,7 @@ impl DataProfile {
     pub async fn of(
         mut plan: Plan,
         (key, wanted): (&[Field], HashSet<String>),
-        surroundings: Arc<dyn RunContext>,
+        context: Arc<dyn RunContext>,
         options: RunOptions,
         pools: &ThreadPools,
     ) -> Result<Self, String> {
@@ -145,9 +145,7 @@ impl DataProfile {
             )
         };
         let profiles: Vec<_> = sources.iter().enumerate().map(profile).collect();
-        rows_set_aside(
-            &dry_run(plan, surroundings, options, pools).await.map_err(|error| error.to_string())?,
-        )?;
+        rows_set_aside(&dry_run(plan, context, options, pools).await.map_err(|error| error.to_string())?)?;
 
         let wider = |all: Axis, own: Axis| Axis {
             first: all.first.min(own.first),

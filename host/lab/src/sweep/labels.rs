@@ -33,7 +33,7 @@ pub struct Incidents {
     /// Sorted by start.
     all: Vec<Incident>,
     /// For each incident, the latest end among it and those before it.
-    reach: Vec<i64>,
+    latest_ends: Vec<i64>,
 }
 
 impl Incidents {
@@ -77,7 +77,7 @@ impl Incidents {
             *latest = incident.end.max(*latest);
             Some(*latest)
         };
-        Ok(Incidents { reach: all.iter().scan(i64::MIN, latest).collect(), all })
+        Ok(Incidents { latest_ends: all.iter().scan(i64::MIN, latest).collect(), all })
     }
 
     pub fn all(&self) -> &[Incident] {
@@ -87,7 +87,7 @@ impl Incidents {
     /// Returns the indices of the incidents that cover this key at this time.
     pub fn around(&self, key: &str, time: i64) -> impl Iterator<Item = usize> {
         let begun = self.all.partition_point(|incident| incident.start <= time);
-        let candidates = (0..begun).rev().take_while(move |at| self.reach[*at] >= time);
+        let candidates = (0..begun).rev().take_while(move |at| self.latest_ends[*at] >= time);
         candidates.filter(move |at| {
             self.all[*at].end >= time && self.all[*at].key.as_deref().is_none_or(|own| own == key)
         })
@@ -209,7 +209,7 @@ async fn table(file: &Path, key: &[Field], zone: Option<&str>) -> Result<Vec<Inc
     let source = plan_file(json!({ "file": file, "fields": fields, "zone": zone }))?;
 
     let ((sender, mut inputs), stop) = (mpsc::channel(1), watch::Sender::new(false));
-    let reading = source.run(Feed::afresh(sender, stop.subscribe(), Link::new("labels")));
+    let reading = source.run(Feed::from_start(sender, stop.subscribe(), Link::new("labels")));
     let kinds: Vec<Kind> = source.info().fields.iter().map(|field| field.kind).collect();
     let gathering = async move {
         let mut incidents = Vec::new();

@@ -57,7 +57,7 @@ pub trait Workbench: Sync {
 
 pub struct Setup {
     pub plan: Plan,
-    pub surroundings: Arc<dyn RunContext>,
+    pub context: Arc<dyn RunContext>,
     /// The trial's share of its owner's memory, held while it runs.
     pub memory: Option<Reservation>,
 }
@@ -100,7 +100,7 @@ impl Sweep {
         let options =
             RunOptions { parallelism: 1, window_memory: options.window_memory / at_once, ..options };
         let measure = Measure::chosen(self.rank, self.labels.is_some())?;
-        let Setup { mut plan, surroundings, memory } = self.first_setup(workbench).await?;
+        let Setup { mut plan, context, memory } = self.first_setup(workbench).await?;
         let (name, signals) = (plan.name.clone(), Signals::find(&plan, &self.signals)?);
         plan.prune(&signals.streams);
         refuse_replies(&plan)?;
@@ -111,7 +111,7 @@ impl Sweep {
         };
         let (data, key) = (data_of(&plan), plan.streams[signals.streams[0]].key.clone());
         let labelled = labels.iter().flatten().filter_map(|incident| incident.key.clone()).collect();
-        let profile = DataProfile::of(plan, (&key, labelled), surroundings, options, pools)
+        let profile = DataProfile::of(plan, (&key, labelled), context, options, pools)
             .await
             .map_err(Refusal::Failed)?;
         drop(memory);
@@ -195,7 +195,7 @@ impl TrialRunner<'_> {
     }
 
     async fn measure(&self, setting: &Setting) -> Result<Trial, String> {
-        let Setup { mut plan, surroundings, memory: _held } = self.workbench.set_up(setting).await?;
+        let Setup { mut plan, context, memory: _held } = self.workbench.set_up(setting).await?;
         let signals = Signals::find(&plan, &self.sweep.signals).map_err(|problem| problem.message)?;
         plan.prune(&signals.streams);
         refuse_replies(&plan).and_then(|()| refuse_endless(&plan)).map_err(|problem| problem.message)?;
@@ -204,7 +204,7 @@ impl TrialRunner<'_> {
         }
         let streams = signals.streams.clone();
         let scorer = observe(&mut plan, streams, Scorer::new(signals, self.incidents.clone(), self.axis));
-        let finished = dry_run(plan, surroundings, self.options, self.pools).await;
+        let finished = dry_run(plan, context, self.options, self.pools).await;
         let set_aside = rows_set_aside(&finished.map_err(|error| error.to_string())?)?;
         Ok(Trial { set_aside, ..scorer.get().trial() })
     }
@@ -214,7 +214,7 @@ impl TrialRunner<'_> {
 fn rows_set_aside(DryRun { plan, meters }: &DryRun) -> Result<u64, String> {
     let mut sum = 0;
     for (part, meter) in plan.parts.iter().zip(meters) {
-        for (aside, tally) in meter.tallies() {
+        for (aside, tally) in meter.set_aside_counts() {
             let is_total = tally.count >= meter.rows_in() && !matches!(part, Part::Sink(_));
             let reason = tally.example.lines().next().unwrap_or_default();
             match aside {

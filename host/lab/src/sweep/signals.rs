@@ -2,7 +2,7 @@
 
 use contextor_model::plan::{NodePlan, Part, Plan, StreamId};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 
 use crate::cell::Cell;
 use crate::dry_run::streams_named;
@@ -41,7 +41,7 @@ impl Signals {
         let (stream, signalling) = (&plan.streams[streams[0]], streams.len());
         let (fields, producer) = (stream.fields(), producer_of(plan, streams[0]).filter(|_| signalling == 1));
         let position = match &rule.field {
-            Some(field) => Some(position_of(fields, field).ok_or_else(|| {
+            Some(field) => Some(index_of(fields, field).ok_or_else(|| {
                 let names = || fields.iter().map(|field| &*field.name);
                 let problem = Problem::error(format!("`{name}` has no field `{field}`"));
                 problem.suggest(field, names(), format!("It has {}.", quoted_list(names())))

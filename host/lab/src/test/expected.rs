@@ -2,7 +2,7 @@
 
 use contextor_model::plan::{Plan, StreamId};
 use contextor_model::wording::{counted, excerpt};
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 use contextor_topology::{TestRows, TestValue};
 
 use super::difference::{Line, align, around_changes};
@@ -62,7 +62,7 @@ impl Expected {
         let mut rows = vec![vec![None; fields.len()]; written.rows.len()];
         for (cells, row) in rows.iter_mut().zip(&written.rows) {
             for value in row {
-                match position_of(&fields, &value.name) {
+                match index_of(&fields, &value.name) {
                     Some(position) => cells[position] = cell(value, fields[position].kind, start, problems),
                     None => {
                         problems.push(unknown_field(value, &written.name, fields.iter().map(|it| &*it.name)))

@@ -6,12 +6,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampNanosecondType;
 use arrow_array::{RecordBatch, TimestampNanosecondArray};
 use contextor_engine::Script;
-use contextor_formats::format::MessageDecoder;
+use contextor_formats::MessageDecoder;
 use contextor_model::connector::{Chunk, Decoded, Message};
 use contextor_model::plan::{Plan, SourcePlan};
 use contextor_model::time::{SECOND, timestamp};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Kind, Problem, position_of};
+use contextor_model::{Kind, Problem, index_of};
 use contextor_topology::{Span, TestCase, TestValue};
 use serde_json::{Map, Value};
 
@@ -176,7 +176,7 @@ fn as_json(
 ) -> Message {
     let (fields, mut object) = (&source.source.info().fields, Map::new());
     for value in values {
-        let Some(position) = position_of(fields, &value.name) else {
+        let Some(position) = index_of(fields, &value.name) else {
             problems.push(unknown_field(
                 value,
                 &source.name,

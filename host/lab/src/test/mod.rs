@@ -64,8 +64,8 @@ impl Test {
             .variables()
             .filter_map(|(name, span)| Some((span.clone(), parsed.require_variable(name).err()?)));
         self.refuse(unused.collect())?;
-        parsed.forgo_histories();
-        parsed.forgo_pushdown();
+        parsed.remove_histories();
+        parsed.disable_pushdown();
         Ok(with_mock_sources(real, &self.sources))
     }
 
@@ -113,7 +113,7 @@ impl Prepared {
 fn unexpected_losses<T>(DryRun { plan, meters }: &DryRun, expectations: &[(Expected, T)]) -> Vec<Mismatch> {
     let mut losses = Vec::new();
     for (part, meter) in plan.parts.iter().zip(meters) {
-        for (aside, tally) in meter.tallies() {
+        for (aside, tally) in meter.set_aside_counts() {
             let rows = counted(tally.count, "row");
             let (what, output) = match aside {
                 SetAside::Rejected => (format!("rejected {rows}"), "rejects"),

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use contextor_formats::format::{MessageDecoder, Transport};
 use contextor_formats::settings::parse as parse_settings;
+use contextor_formats::{MessageDecoder, Transport};
 use contextor_model::connector::{Planned, Source};
 use contextor_model::{Field, Kind, Problem};
 use contextor_topology::{TestCase, TestRows, TestValue};

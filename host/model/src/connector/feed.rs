@@ -22,7 +22,7 @@ pub struct FeedParts {
 }
 
 impl FeedParts {
-    pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
+    pub fn from_start(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
         let settled = watch::Sender::new(None).subscribe();
         let session = SessionLog::default();
         FeedParts { inputs, stop, link, identity: None, offset: None, settled, is_recorded: false, session }
@@ -66,12 +66,12 @@ impl Feed {
     }
 
     /// A feed for a source that is read from its start, and whose offset nobody keeps.
-    pub fn afresh(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
-        Feed(FeedParts::afresh(inputs, stop, link))
+    pub fn from_start(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
+        Feed(FeedParts::from_start(inputs, stop, link))
     }
 
     /// A copy that delivers to `inputs`, for a source that wraps another.
-    pub fn diverted(&self, inputs: mpsc::Sender<Input>) -> Self {
+    pub fn with_sender(&self, inputs: mpsc::Sender<Input>) -> Self {
         Feed(FeedParts { inputs, ..self.0.clone() })
     }
 
@@ -106,13 +106,13 @@ impl Feed {
 
     pub async fn send(&self, chunk: Chunk) -> Result<(), Stopped> {
         self.0.inputs.send(Input::Chunk(chunk)).await.map_err(|_| Stopped)?;
-        self.go_on()
+        self.check_running()
     }
 
     /// As [`Self::send`], for a source that reads on a thread of its own.
     pub fn blocking_send(&self, chunk: Chunk) -> Result<(), Stopped> {
         self.0.inputs.blocking_send(Input::Chunk(chunk)).map_err(|_| Stopped)?;
-        self.go_on()
+        self.check_running()
     }
 
     /// Delivers the messages of a source that cannot rewind. Waits while the engine has no room, which may be for hours. Several
@@ -145,7 +145,7 @@ impl Feed {
     }
 
     /// Fails if the run is stopping.
-    pub fn go_on(&self) -> Result<(), Stopped> {
+    pub fn check_running(&self) -> Result<(), Stopped> {
         if *self.0.stop.borrow() || self.0.inputs.is_closed() { Err(Stopped) } else { Ok(()) }
     }
 

@@ -16,8 +16,7 @@ use self::throttle::Throttle;
 use crate::error::{ApiError, Result};
 use crate::names;
 use crate::store::{Credential, Store, User};
-use crate::util::locked;
-pub use crate::util::{hex, random_hex}; // BRIDGE
+use crate::util::{hex, locked, random_hex};
 use contextor_api::{self as api, Role};
 
 pub const SESSION_DAYS: i64 = 14;

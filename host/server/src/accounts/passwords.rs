@@ -21,7 +21,7 @@ impl Default for PasswordHashing {
 fn hash(password: &str) -> Result<String> {
     let hashed =
         Argon2::default().hash_password_with_salt(password.as_bytes(), random_hex::<16>()?.as_bytes());
-    Ok(hashed.map_err(ApiError::broken)?.to_string())
+    Ok(hashed.map_err(ApiError::internal)?.to_string())
 }
 
 impl PasswordHashing {

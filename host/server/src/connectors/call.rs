@@ -162,7 +162,7 @@ impl Source for CallSource {
         state.source = Some((feed.clone(), self.decoder.clone()));
         Box::pin(async move {
             feed.stopped().await;
-            locked(&registry.0).source.take_if(|(feed, _)| feed.go_on().is_err());
+            locked(&registry.0).source.take_if(|(feed, _)| feed.check_running().is_err());
             Ok(())
         })
     }

@@ -30,7 +30,7 @@ impl Source for PreviewSource {
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
         let (source, (sender, mut inputs)) = (self.source.clone(), mpsc::channel(1));
         let recent = self.recent.as_ref().map(|messages| source.decode(messages));
-        let reading = recent.is_none().then(|| source.run(feed.diverted(sender)));
+        let reading = recent.is_none().then(|| source.run(feed.with_sender(sender)));
         let forwarding = async move {
             let (mut chunks, mut unacknowledged) = (recent.unwrap_or_default(), Vec::new());
             loop {

@@ -33,7 +33,7 @@ pub fn stdout_warnings(plan: &Plan) -> impl Iterator<Item = api::Problem> {
         let (topology, sink) = (&plan.name, &sink.name);
         let message = format!("a server has no standard output, so sink `{sink}` keeps only its latest rows");
         let help = format!("`contextor tap {topology} {sink}` shows them. Name a file to keep them all.");
-        api::Problem::of_whole(api::Severity::Warning, message, Some(help))
+        api::Problem::without_location(api::Severity::Warning, message, Some(help))
     })
 }
 

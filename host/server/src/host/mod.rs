@@ -109,9 +109,9 @@ impl Host {
             host.register_named(&item)?.refresh(&host).await;
         }
         for item in topologies {
-            host.admit_topology(item)?.tell(Command::Recover);
+            host.register_topology(item)?.notify(Command::Recover);
         }
-        host.follow_pool()?;
+        host.watch_pool()?;
         host.pools.io.spawn(watch.run(host.clone()));
         host.pools.io.spawn(disk::watch(host.clone()));
         host.pools.io.spawn(named::retry_failed(host.clone()));
@@ -207,12 +207,17 @@ impl Host {
     ) -> Result<CommandResult> {
         self.check_ports(user, ItemKind::Topology, None, &first.text).await?;
         let tuning = Tuning { is_pooled: self.pool.is_some() && !is_local, ..Tuning::default() };
-        let topology =
-            self.admit_topology(self.add_item(ItemKind::Topology, user, name, (wanted, tuning), first)?)?;
+        let topology = self.register_topology(self.add_item(
+            ItemKind::Topology,
+            user,
+            name,
+            (wanted, tuning),
+            first,
+        )?)?;
         topology.request(Command::Begin, confirmed).await
     }
 
-    fn admit_topology(self: &Arc<Self>, item: Item) -> Result<Arc<Topology>> {
+    fn register_topology(self: &Arc<Self>, item: Item) -> Result<Arc<Topology>> {
         let topology = Topology::supervise(self, self.owner(&item.owner)?, item);
         locked(&self.topologies).insert(topology.id, topology.clone());
         Ok(topology)
@@ -220,7 +225,7 @@ impl Host {
 
     /// Has topologies plan again, after a change to something that their plans depend on.
     pub fn plan_again(&self, is_affected: impl Fn(&Topology) -> bool) {
-        self.topologies().iter().filter(|it| is_affected(it)).for_each(|it| it.tell(Command::PlanAgain));
+        self.topologies().iter().filter(|it| is_affected(it)).for_each(|it| it.notify(Command::PlanAgain));
     }
 
     /// Applies the withdrawal of a right. Returns once everything that depended on the right has stopped.
@@ -246,4 +251,3 @@ fn being_made_or_deleted() -> ApiError {
 fn stopping() -> ApiError {
     ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
 }
-use self::{Command as Order, confirmation as loss}; // BRIDGE

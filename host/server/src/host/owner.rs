@@ -72,7 +72,7 @@ impl Owner {
     }
 
     pub(super) fn hosting(&self, store: &Store) -> Result<OwnerContext> {
-        Ok(OwnerContext { fence: self.workspace.clone(), secrets: store.secret_values(self.id)? })
+        Ok(OwnerContext { workspace: self.workspace.clone(), secrets: store.secret_values(self.id)? })
     }
 
     /// Returns the error for a text that was parsed under `name` in this workspace.

@@ -59,7 +59,7 @@ pub struct PlannedTopology {
 impl PlannedTopology {
     /// Fails if the file of a running plugin cannot be loaded. Otherwise, while that file is half copied, the topology
     /// would swap to the plugin that the file shadows.
-    pub fn check_spoiled(&self, running: &Plan) -> Result {
+    pub fn check_unloadable(&self, running: &Plan) -> Result {
         if self.unloadable.iter().any(|digest| running.loses_plugin(&self.plan, *digest)) {
             return Err(ApiError::conflict("the file of one of its plugins cannot be loaded now"));
         }
@@ -81,7 +81,7 @@ impl HostedPlanner {
             owner: owner.clone(),
             name: name.into(),
             connectors,
-            search: PluginSearch::SourceDefaults(None),
+            search: PluginSearch::Standard(None),
             editor: None,
             purpose: Purpose::Revision,
         }
@@ -91,7 +91,7 @@ impl HostedPlanner {
         HostedPlanner { editor: rights.map(Arc::new), ..self }
     }
 
-    pub(super) fn looking(&self, search: PluginSearch) -> Self {
+    pub(super) fn with_search(&self, search: PluginSearch) -> Self {
         HostedPlanner { search, ..self.clone() }
     }
 
@@ -121,7 +121,7 @@ impl HostedPlanner {
         let problems = match *body {
             _ if status.is_server_error() => return Err(ApiError { status, body }),
             api::Failure { error, help, problems, .. } if problems.is_empty() => {
-                vec![api::Problem::of_whole(api::Severity::Error, error, help)]
+                vec![api::Problem::without_location(api::Severity::Error, error, help)]
             }
             api::Failure { problems, .. } => problems,
         };
@@ -182,7 +182,7 @@ impl HostedPlanner {
         }
 
         let named = self.named_in(&plan)?;
-        named.values().for_each(|named| secrets.extend(&named.journal.secrets()));
+        named.values().for_each(|named| secrets.extend(&named.log.secrets()));
         host.hide_data_folder(&mut secrets);
         let warnings = problems_of(&diagnostics, owner.workspace.root(), name);
         let used = catalog.digests().filter(|(_, digest)| has_plugin(&plan, *digest));
@@ -319,4 +319,3 @@ fn apply_overrides(
     }
     Ok(applied)
 }
-pub use self::{HostedPlanner as Planner, PlannedTopology as Planned}; // BRIDGE

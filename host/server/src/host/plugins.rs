@@ -20,7 +20,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub enum PluginSearch {
     /// The folders that the topology lists, then the owner's, then the server's, and last the given folder.
-    SourceDefaults(Option<PathBuf>),
+    Standard(Option<PathBuf>),
     Only(PathBuf),
 }
 
@@ -58,7 +58,7 @@ impl Host {
         let (loader, seen) = &mut *locked(&owner.loader);
         let catalog = loader.search(&match search {
             PluginSearch::Only(folder) => vec![folder],
-            PluginSearch::SourceDefaults(last) => {
+            PluginSearch::Standard(last) => {
                 [listed, vec![owner.plugin_folder()], self.plugin_folders(), Vec::from_iter(last)].concat()
             }
         });
@@ -70,7 +70,7 @@ impl Host {
 
     /// May block.
     pub fn plugins_of(&self, owner: &Owner) -> Result<api::Plugins> {
-        let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::SourceDefaults(None));
+        let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::Standard(None));
         let origin = |file: &Path| match file.starts_with(owner.workspace.root()) {
             true => api::Origin::Workspace,
             false => api::Origin::Server,
@@ -98,7 +98,7 @@ impl Host {
             file: name(&file),
             reason: fault.to_string(),
         });
-        let plugins = catalog.installed().map_err(ApiError::broken)?.into_iter().map(plugin).collect();
+        let plugins = catalog.installed().map_err(ApiError::internal)?.into_iter().map(plugin).collect();
         Ok(api::Plugins { plugins, refused: refused.collect() })
     }
 
@@ -168,4 +168,3 @@ impl PluginWatcher {
         }
     }
 }
-pub use PluginSearch as Lookup; // BRIDGE

@@ -37,7 +37,7 @@ impl RunContext for TapContext {
 impl PlannedTopology {
     /// Takes the plan in order to change it. Works only while the plan is not yet shared.
     pub(super) fn take_plan(&mut self) -> Result<Plan> {
-        Arc::into_inner(std::mem::take(&mut self.plan)).ok_or_else(|| ApiError::broken("a plan was shared"))
+        Arc::into_inner(std::mem::take(&mut self.plan)).ok_or_else(|| ApiError::internal("a plan was shared"))
     }
 
     /// Returns the shared source that already collects a source's messages. `running` is the topology that the draft

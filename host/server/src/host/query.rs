@@ -8,8 +8,8 @@ use contextor_model::Problem;
 use contextor_model::connector::{Address, BoxFuture, Recovery};
 use contextor_model::plan::{Plan, SourcePlan};
 use contextor_model::time::wall_clock;
+use contextor_query::language::{Endpoint, Origin};
 use contextor_topology::Secrets;
-use contextor_topology::query::{Endpoint, Origin};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -120,7 +120,7 @@ impl contextor_engine::RunContext for SpoolReader {
 
 impl Drop for SpoolReader {
     fn drop(&mut self) {
-        self.0.iter().for_each(|it| _ = it.hub.unsubscribe(&it.reader));
+        self.0.iter().for_each(|it| _ = it.source.unsubscribe(&it.reader));
     }
 }
 
@@ -153,7 +153,7 @@ impl HostedQuery {
                 let span = error.span.map(|span| [span.start, span.end]);
                 let line = span.map(|[start, _]| question.query[..start].matches('\n').count() + 1);
                 let Problem { message, cure, .. } = error.problem;
-                let problem = api::Problem::of_whole(api::Severity::Error, message, cure);
+                let problem = api::Problem::without_location(api::Severity::Error, message, cure);
                 ApiError::from_problems(vec![api::Problem { span, line, ..problem }])
             }
         })?;

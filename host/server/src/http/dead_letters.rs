@@ -76,7 +76,7 @@ impl App {
     ) -> Result<(Vec<DeadLetter>, Secrets)> {
         let topology = self.host.topology(target.item.id)?;
         let mut secrets = Secrets::default();
-        secrets.extend(&topology.journal.secrets());
+        secrets.extend(&topology.log.secrets());
         for (name, value) in self.store.secret_values(topology.owner.id)? {
             secrets.add(&value, format!("${{secret.{name}}}"));
         }

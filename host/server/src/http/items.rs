@@ -111,11 +111,11 @@ async fn logs(
     target: Target,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Vec<api::LogLine>>> {
-    let journal = match target.item.kind {
-        ItemKind::Topology => app.host.topology(target.item.id)?.journal.clone(),
-        ItemKind::Source | ItemKind::Destination => app.host.named(target.item.id)?.journal.clone(),
+    let log = match target.item.kind {
+        ItemKind::Topology => app.host.topology(target.item.id)?.log.clone(),
+        ItemKind::Source | ItemKind::Destination => app.host.named(target.item.id)?.log.clone(),
     };
-    Ok(Json(journal.lines_after(query.after.unwrap_or(0))))
+    Ok(Json(log.lines_after(query.after.unwrap_or(0))))
 }
 
 async fn shares(State(app): AppState, target: Target) -> Result<Json<Vec<api::Share>>> {

@@ -119,7 +119,7 @@ async fn status(State(app): AppState, caller: Caller, target: Target) -> Result<
     let (description, fields) =
         named.defined().map(|it| (it.description.clone(), it.fields.clone())).unwrap_or_default();
     let spool = named.shared_source().map(|shared| api::Spool {
-        connection: report::connection(shared.link().state(), &named.journal.secrets()),
+        connection: report::connection(shared.link().state(), &named.log.secrets()),
         messages: shared.messages_collected(),
         bytes: shared.bytes_on_disk(),
         max_bytes: app.host.config.spool_bytes,

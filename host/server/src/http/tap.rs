@@ -121,7 +121,7 @@ impl Tap {
         if !has_rows {
             return Ok(Event::default().comment(""));
         }
-        let secrets = self.open.app.host.topology(self.target.item.id)?.journal.secrets();
+        let secrets = self.open.app.host.topology(self.target.item.id)?.log.secrets();
         let rows =
             redact_origins(&self.stream, tapped(self.watcher.look(self.max_rows), MAX_EVENT_BYTES), &secrets);
         Ok(Event::default().event("rows").data(serde_json::json!(rows).to_string()))

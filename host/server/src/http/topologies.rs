@@ -199,14 +199,14 @@ async fn call(
             .help("Give it a source such as `{ call: true, fields: { value: float } }`, and a sink with `reply: true`."));
     }
     let (body, began) = (LimitedBody::new(body, MAX_JSON_BYTES)?.read_all().await?, wall_clock());
-    let rows = tokio::time::timeout(Duration::from_secs_f64(seconds), topology.desk.call(body))
+    let rows = tokio::time::timeout(Duration::from_secs_f64(seconds), topology.calls.call(body))
         .await
         .map_err(|_| {
             ApiError::new(StatusCode::GATEWAY_TIMEOUT, format_args!("no reply came within {seconds} s"))
                 .help("The row may still be on its way. `contextor status` shows what holds it up.")
         })??;
     let (meters, secrets) =
-        (if rows.is_empty() { topology.meters() } else { Vec::new() }, topology.journal.secrets());
+        (if rows.is_empty() { topology.meters() } else { Vec::new() }, topology.log.secrets());
     let mut errors = meters.iter().filter_map(|meter| report::last_error(meter, &secrets));
     Ok(Json(api::Reply {
         rows,

@@ -52,9 +52,9 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
     let status = |(index, part): (usize, &Part)| {
         let meter = meters.get(index);
         let count = |read: fn(&Meter) -> u64| meter.map_or(0, |meter| read(meter));
-        let tallies = meter.map(|meter| meter.tallies()).unwrap_or_default();
+        let set_aside_counts = meter.map(|meter| meter.set_aside_counts()).unwrap_or_default();
         let sum = |is_meant: fn(&SetAside) -> bool| {
-            tallies.iter().filter(|(aside, _)| is_meant(aside)).map(|(_, tally)| tally.count).sum()
+            set_aside_counts.iter().filter(|(aside, _)| is_meant(aside)).map(|(_, tally)| tally.count).sum()
         };
         let is_live = matches!(part, Part::Source(source) if source.source.info().is_live);
         let deliveries = meter.map(|meter| meter.link().deliveries()).unwrap_or_default();
@@ -93,7 +93,7 @@ pub fn parts(plan: &Plan, meters: &[Arc<Meter>], secrets: &Secrets) -> Vec<PartS
 
 /// Returns the time and the details of the part's latest error.
 pub fn last_error(meter: &Meter, secrets: &Secrets) -> Option<(i64, api::Incident)> {
-    let (at, example) = meter.tallies().into_values().filter_map(|tally| tally.latest).max()?;
+    let (at, example) = meter.set_aside_counts().into_values().filter_map(|tally| tally.latest).max()?;
     let example = secrets.hide(&example);
     let (reason, payload) =
         example.rsplit_once('\n').map_or((&*example, None), |(reason, it)| (reason, Some(it.into())));

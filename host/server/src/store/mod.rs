@@ -128,6 +128,3 @@ impl<T: DeserializeOwned> FromSql for Variant<T> {
 fn variant<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
     row.get::<_, Variant<T>>(column).map(|variant| variant.0)
 }
-pub use self::{DesiredState as Wanted, ItemKind as Kind, ItemText as Text}; // BRIDGE
-
-pub use ParallelismOverride as Override; // BRIDGE

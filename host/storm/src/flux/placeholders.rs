@@ -159,7 +159,7 @@ impl<'a> Placeholders<'a> {
             items.into_iter().nth(index.parse().ok()?)
         };
         let mut value = match name.strip_prefix("ENV-") {
-            Some(_) if !self.variables.has_env_filter => {
+            Some(_) if !self.variables.allows_environment => {
                 let problem = Problem::error(format!("`${{{name}}}` reads the environment"));
                 return Err(problem.cure("Allow that with `--env-filter`."));
             }

@@ -58,7 +58,7 @@ pub fn compose(
 ) -> Composition {
     let mut composer = Composer {
         interpolator: Interpolator::new(root, variables, diagnostics),
-        resolver: PathResolver::of(path, variables.owner.as_ref().map(|owner| &*owner.fence)),
+        resolver: PathResolver::of(path, variables.owner.as_ref().map(|owner| &*owner.workspace)),
         files: Vec::new(),
         bytes_read: 0,
         has_given_up: false,

@@ -3,7 +3,7 @@
 use contextor_model::edge::{Buffer, Edge, Grouping, Overflow};
 use contextor_model::plan::StreamId;
 use contextor_model::plugin::ROW_FAMILY;
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 
 use super::Planner;
 use super::graph::{DeclaredPart, Section};
@@ -116,7 +116,7 @@ impl Planner<'_> {
 
     fn check_task_field(&self, part: &DeclaredPart, stream: StreamId, name: &str) -> Result<(), Problem> {
         let stream = &self.plan.streams[stream];
-        let kind = position_of(stream.fields(), name).map(|at| stream.fields()[at].kind);
+        let kind = index_of(stream.fields(), name).map(|at| stream.fields()[at].kind);
         match kind {
             _ if part.section == Section::Sink => {
                 Err(Problem::error("a sink has one task, so there is none to choose")

@@ -10,7 +10,7 @@ use contextor_model::plan::{Part, SinkPlan, SourcePlan, Stream, StreamId, reject
 use contextor_model::plugin::{ROW_FAMILY, TableSchema};
 use contextor_model::time::{HOUR, parse_duration};
 use contextor_model::timing::{TimeOrder, Timing};
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 
 use super::graph::DeclaredPart;
 use super::history::LiveSource;
@@ -155,7 +155,7 @@ impl Planner<'_> {
 
     fn time_field(&mut self, part: &DeclaredPart, name: &str, table: &TableSchema) -> Option<usize> {
         let problem =
-            match position_of(&table.fields, name).map(|position| (position, table.fields[position].kind)) {
+            match index_of(&table.fields, name).map(|position| (position, table.fields[position].kind)) {
                 Some((position, Kind::Time)) => return Some(position),
                 Some((_, kind)) => {
                     let declaration = if kind == Kind::Text { "time" } else { "{ type: time, unit: ms }" };

@@ -4,7 +4,7 @@ use contextor_model::connector::{Source, SourceContext};
 use contextor_model::plan::{History, Lookback};
 use contextor_model::time::{MINUTE, parse_duration};
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem, position_of};
+use contextor_model::{Field, Problem, index_of};
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
@@ -74,8 +74,8 @@ fn plan(
     warnings.extend(source.warnings());
     let columns = columns(&*source, live, time, warnings).map_err(only)?;
     let overlap = own.overlap.as_deref().and_then(|overlap| parse_duration(overlap).ok()).unwrap_or(MINUTE);
-    let (reach, warm_up) = (reach(&own).map_err(only)?, own.warm_up);
-    Ok(History { connector: connector.info().key, transport, source, columns, reach, warm_up, overlap })
+    let (lookback, warm_up) = (lookback(&own).map_err(only)?, own.warm_up);
+    Ok(History { connector: connector.info().key, transport, source, columns, lookback, warm_up, overlap })
 }
 
 /// Returns the history's `fields`: the live source's names and types, unless the history declares a field itself.
@@ -105,7 +105,7 @@ fn columns(
     let own_time = &past.info().defaults.time;
     let column = |(position, field): (usize, &Field)| {
         let name = own_time.as_deref().filter(|_| position == time).unwrap_or(&field.name);
-        match position_of(&past.info().fields, name) {
+        match index_of(&past.info().fields, name) {
             Some(own) if past.info().fields[own].kind == field.kind => Ok(Some(own)),
             Some(own) => {
                 let (theirs, ours) = (past.info().fields[own].kind, field.kind);
@@ -126,7 +126,7 @@ fn columns(
     live.source.info().fields.iter().enumerate().map(column).collect()
 }
 
-fn reach(spec: &HistorySpec) -> Result<Lookback, Problem> {
+fn lookback(spec: &HistorySpec) -> Result<Lookback, Problem> {
     match (&spec.last, &spec.since) {
         (None, None) => Ok(Lookback::All),
         (Some(last), None) => {

@@ -73,7 +73,7 @@ impl Planner<'_> {
         // Even if the window is invalid, the plugin can still check its fields.
         let window = window.unwrap_or_else(|| Some(window::placeholder()));
         let window =
-            window.map(|window| Window { carry: time_order::carry(&configured, &window.cut), ..window });
+            window.map(|window| Window { carry: time_order::carry(&configured, &window.assigner), ..window });
         let lateness = spec.lateness.as_ref().map(window::lateness).transpose();
         let lateness = lateness.map_err(|problem| self.report(part, problem)).ok()?;
 

@@ -5,7 +5,7 @@ use contextor_model::plugin::{
     Output, OutputField, OutputTable, Plugin, ROW_FAMILY, Setup, Shape, TableSchema, keyword,
 };
 use contextor_model::timing::Timing;
-use contextor_model::{Field, Kind, position_of};
+use contextor_model::{Field, Kind, index_of};
 
 use super::Planner;
 use super::endpoints::rows_named;
@@ -16,7 +16,7 @@ use super::time_order::{self, NodeTiming};
 /// Returns the field `error`, with underscores in front if that name is taken.
 pub fn reason_field(beside: &[Field]) -> Field {
     let mut name = String::from("error");
-    while position_of(beside, &name).is_some() {
+    while index_of(beside, &name).is_some() {
         name.insert(0, '_');
     }
     Field::new(name, Kind::Text)
@@ -147,7 +147,7 @@ impl Layout<'_> {
         // Key and time follow their fields through a renaming.
         let input = &self.setup.inputs[0];
         let renamed = |name: &str| {
-            let carried = Provenance::Carried(position_of(&input.fields, name)?);
+            let carried = Provenance::Carried(index_of(&input.fields, name)?);
             let names = || {
                 fields
                     .iter()
@@ -159,7 +159,7 @@ impl Layout<'_> {
         };
         let mut key = self.setup.key.clone();
         for index in 0..key.len() {
-            if let Some(name) = renamed(&key[index].name).filter(|name| position_of(&key, name).is_none()) {
+            if let Some(name) = renamed(&key[index].name).filter(|name| index_of(&key, name).is_none()) {
                 key[index].name = name;
             }
         }

@@ -7,7 +7,7 @@ use contextor_model::edge::Edge;
 use contextor_model::plan::{NodePlan, Part, Plan, SourcePlan, StreamId};
 use contextor_model::time::{HOUR, MINUTE, SECOND};
 use contextor_model::window::{Alignment, TimeScale, WindowAssigner};
-use contextor_model::{Kind, position_of};
+use contextor_model::{Kind, index_of};
 
 /// A plugin with this keyword is offered the fields of buckets. It reads them all if buckets can replace its rows.
 const TAKES_BUCKETS: &str = "x-takes-buckets";
@@ -53,13 +53,13 @@ fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, Nod
         return Err("the source has no `time`".into());
     }
     let (width, phase) =
-        grid(&window.cut).ok_or_else(|| format!("the windows of `{name}` fit no buckets"))?;
+        grid(&window.assigner).ok_or_else(|| format!("the windows of `{name}` fit no buckets"))?;
     let mut key = source.key.clone();
     key.extend(
         node.setup
             .key
             .iter()
-            .filter_map(|it| position_of(fields, &it.name))
+            .filter_map(|it| index_of(fields, &it.name))
             .filter(|it| !source.key.contains(it)),
     );
     let values = node.shape.reads[0].clone();

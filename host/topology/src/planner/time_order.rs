@@ -5,7 +5,7 @@ use contextor_model::plugin::{Description, Output, ROW_FAMILY, Shape, keyword};
 use contextor_model::time::parse_duration;
 use contextor_model::timing::{Reordering, TimeOrder, Timing};
 use contextor_model::window::{ALL_LATENESS, Carry, Window, WindowAssigner};
-use contextor_model::{Kind, Problem, position_of};
+use contextor_model::{Kind, Problem, index_of};
 
 use super::graph::DeclaredPart;
 use super::inputs::unknown_field;
@@ -71,7 +71,7 @@ impl Planner<'_> {
     ) -> Option<()> {
         let problem = inputs.iter().map(|input| &self.plan.streams[*input]).find_map(|stream| {
             let table = &stream.tables[0];
-            match position_of(&table.fields, name).map(|position| table.fields[position].kind) {
+            match index_of(&table.fields, name).map(|position| table.fields[position].kind) {
                 _ if !stream.is_rows() => Some(
                     Problem::error(format!(
                         "`{}` is a stream of windows, whose time cannot change",
@@ -100,7 +100,7 @@ impl Planner<'_> {
         let has_window = settings
             .window
             .as_ref()
-            .is_some_and(|window| !matches!(window.cut, WindowAssigner::Count { .. }));
+            .is_some_and(|window| !matches!(window.assigner, WindowAssigner::Count { .. }));
         let (name, mixed) =
             (part.name(), format!("`{}` has a `time` and `{}` has none", timed.name, untimed.name));
         let problem = match (has_window, timed.timing.live, untimed.timing.live) {
@@ -210,7 +210,9 @@ pub fn default_lateness(timing: Timing) -> i64 {
 }
 
 fn closes_by_its_rows_times(window: &Window) -> bool {
-    !window.punctual && window.lateness != ALL_LATENESS && !matches!(window.cut, WindowAssigner::Count { .. })
+    !window.punctual
+        && window.lateness != ALL_LATENESS
+        && !matches!(window.assigner, WindowAssigner::Count { .. })
 }
 
 /// Returns how windows carry a key's last value, if the plugin is time-weighted and the windows have regular bounds.
@@ -237,8 +239,8 @@ pub fn of_output(
     timing.delay = window.map_or(timing.delay, |window| window_fit::delay(window, timing));
     timing.by_arrival &= !output.stands_alone && !output.windowed;
     let overlap = |window: &Window| {
-        !matches!(window.cut, WindowAssigner::Time { size, slide, .. } if size <= slide)
-            && !matches!(window.cut, WindowAssigner::Session { .. })
+        !matches!(window.assigner, WindowAssigner::Time { size, slide, .. } if size <= slide)
+            && !matches!(window.assigner, WindowAssigner::Session { .. })
     };
     let keeps_times = description.input_family != ROW_FAMILY && description.says(keyword::KEEPS_TIMES);
     let holds_back = output.stands_alone || node.reordering.is_some_and(|it| it.lateness > 0);

@@ -14,7 +14,7 @@ const MAX_WINDOWS_PER_ROW: i64 = 100_000_000;
 /// Replaces an invalid window, so that the rest of the node can still be checked.
 pub fn placeholder() -> Window {
     Window {
-        cut: WindowAssigner::Count { count: Some(1), slide: 1 },
+        assigner: WindowAssigner::Count { count: Some(1), slide: 1 },
         lateness: 0,
         idle: None,
         punctual: false,
@@ -31,7 +31,7 @@ pub fn plan(spec: &WindowSpec) -> Result<Window, Problem> {
         ("since", spec.since.is_some()),
     ];
     let kinds: Vec<&str> = kinds.into_iter().filter(|(_, given)| *given).map(|(key, _)| key).collect();
-    let cut = match (&spec.size, spec.count, &spec.gap, &spec.since) {
+    let assigner = match (&spec.size, spec.count, &spec.gap, &spec.since) {
         (Some(size), None, None, None) => by_time(spec, period("size", size)?)?,
         (None, Some(count), None, None) => by_count(spec, count)?,
         (None, None, Some(gap), None) => WindowAssigner::Session {
@@ -51,10 +51,10 @@ pub fn plan(spec: &WindowSpec) -> Result<Window, Problem> {
                 .at([kinds[1]]));
         }
     };
-    refuse_misplaced(spec, &cut)?;
+    refuse_misplaced(spec, &assigner)?;
     let lateness = spec.lateness.as_ref().map_or(Ok(0), lateness)?;
     let idle = spec.idle.as_ref().map(|idle| fixed("idle", period("idle", idle)?)).transpose()?;
-    Ok(Window { cut, lateness, idle, punctual: spec.punctual, carry: None })
+    Ok(Window { assigner, lateness, idle, punctual: spec.punctual, carry: None })
 }
 
 pub fn lateness(spec: &Lateness) -> Result<i64, Problem> {
@@ -66,13 +66,13 @@ pub fn lateness(spec: &Lateness) -> Result<i64, Problem> {
     }
 }
 
-fn refuse_misplaced(spec: &WindowSpec, cut: &WindowAssigner) -> Result<(), Problem> {
+fn refuse_misplaced(spec: &WindowSpec, assigner: &WindowAssigner) -> Result<(), Problem> {
     let is_aligned = matches!(
-        cut,
+        assigner,
         WindowAssigner::Time { .. } | WindowAssigner::CountByTime { .. } | WindowAssigner::Landmark { .. }
     );
-    let has_clock = is_aligned || matches!(cut, WindowAssigner::Session { .. });
-    let by_time = matches!(cut, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. });
+    let has_clock = is_aligned || matches!(assigner, WindowAssigner::Session { .. });
+    let by_time = matches!(assigner, WindowAssigner::Time { .. } | WindowAssigner::Landmark { .. });
     let misplaced = [
         ("first", spec.first.is_some() && !by_time, "with `size` or `since`, and a step in time"),
         (

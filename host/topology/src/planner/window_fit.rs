@@ -18,7 +18,7 @@ fn span(window: &Window) -> Option<i64> {
         TimeScale::WallClock(_) => length.saturating_add(HOUR),
         TimeScale::Months(_) => length.saturating_mul(31 * DAY),
     };
-    match &window.cut {
+    match &window.assigner {
         WindowAssigner::Time { size: length, alignment, .. }
         | WindowAssigner::CountByTime { slide: length, alignment, .. }
         | WindowAssigner::Landmark { every: length, alignment, .. } => Some(max_length(*length, alignment)),
@@ -56,7 +56,7 @@ pub fn fit(window: &mut Window, spec: &WindowSpec, given: WindowContext) -> Vec<
         warnings
             .push(warning.cure("Leave it out, or read the file with `follow: true`.").at(["window", "idle"]));
     }
-    if !timing.live && timing.by_arrival && !matches!(window.cut, WindowAssigner::Count { .. }) {
+    if !timing.live && timing.by_arrival && !matches!(window.assigner, WindowAssigner::Count { .. }) {
         let warning = Problem::warning(
             "these rows have no event time, so they all arrive at once, when the run starts",
         );

@@ -121,7 +121,7 @@ impl Privileges {
 impl Inspection {
     fn of(text: HostedText, owner: &OwnerContext) -> Result<Self, Box<Diagnostic>> {
         let secrets = owner.secrets.keys().map(|name| (name.clone(), placeholder(name))).collect();
-        Inspection::with_values(text, &OwnerContext { fence: owner.fence.clone(), secrets })
+        Inspection::with_values(text, &OwnerContext { workspace: owner.workspace.clone(), secrets })
     }
 
     fn with_values(text: HostedText, owner: &OwnerContext) -> Result<Self, Box<Diagnostic>> {
@@ -158,7 +158,8 @@ impl Inspection {
                 }
             }
         }
-        let included = composition.files.iter().map(|it| it.strip_prefix(owner.fence.root()).unwrap_or(it));
+        let included =
+            composition.files.iter().map(|it| it.strip_prefix(owner.workspace.root()).unwrap_or(it));
         privileges.extend(
             included.filter_map(|it| file_privilege(&it.to_string_lossy(), None, "include", &INCLUDED)),
         );

@@ -19,7 +19,7 @@ pub struct Variables {
     /// The names from .env files. They also answer for `${env.NAME}` where the environment does not.
     pub(crate) environment: HashSet<String>,
     /// Whether a file in another language may read the environment. A native topology always may.
-    pub has_env_filter: bool,
+    pub allows_environment: bool,
     /// Set for a hosted topology, which has its owner's secrets and no environment.
     pub(crate) owner: Option<OwnerContext>,
 }

@@ -11,7 +11,7 @@ use contextor_model::plugin::{
     Catalog, Description, Fault, Instance, Objection, Output, OutputField, OutputTable, Plugin, ROW_FAMILY,
     Role, Scope, Setup, Shape, WINDOW_FAMILY,
 };
-use contextor_model::{Field, Kind, position_of};
+use contextor_model::{Field, Kind, index_of};
 use serde_json::{Value, json};
 
 /// `file` comes to an end, and `mqtt` is live. Without `fields`, a source has `id`, `time` and `value`.
@@ -176,7 +176,7 @@ impl Plugin for FakePlugin {
 
     fn transform_fields(&self, setup: &Setup) -> Result<Result<Shape, Vec<Objection>>, Fault> {
         let (input, name) = (&setup.inputs[0].fields, setup.parameters["field"].as_str());
-        let read = name.and_then(|name| position_of(input, name));
+        let read = name.and_then(|name| index_of(input, name));
         if let Some(name) =
             name.filter(|_| read.is_none_or(|at| !matches!(input[at].kind, Kind::Int | Kind::Float)))
         {

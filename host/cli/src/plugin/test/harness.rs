@@ -126,7 +126,7 @@ impl Harness {
         let nodes = || parts().filter_map(|(part, meter)| Some((under_test(part, self.digest)?, meter)));
         let sources = parts().filter(|(part, _)| matches!(part, Part::Source(_)));
         let set_aside = parts().flat_map(|(part, meter)| {
-            meter.tallies().into_iter().map(|(aside, tally)| {
+            meter.set_aside_counts().into_iter().map(|(aside, tally)| {
                 let (count, first) = (grouped(tally.count), tally.example.replace('\n', "; "));
                 format!("\n`{}`: {count} {}. The first: {first}", part.name(), summary::adjective(aside))
             })

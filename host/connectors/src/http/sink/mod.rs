@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use contextor_formats::field::print::Values;
-use contextor_formats::format::{Encoder, SinkFormat};
+use contextor_formats::{Encoder, SinkFormat};
 use contextor_model::Problem;
 use contextor_model::connector::{
     BoxFuture, Committer, Error, Offset, Planned, Position, Positions, Refusal, Sink, SinkContext, SinkInfo,
@@ -107,7 +107,7 @@ pub fn plan(Settings { http, format }: Settings, context: SinkContext<'_>) -> Pl
     let media_type = format.as_ref().map(|format| format.media_type(fields));
     let headers =
         HeaderTemplates::new(&http.headers, &target.endpoint, media_type, fields).map_err(within)?;
-    let body = format.map(|format| format.encoder(fields, false).map(|encoder| (encoder, format.describe())));
+    let body = format.map(|format| format.row_encoder(fields).map(|encoder| (encoder, format.describe())));
     let replies = ReplyDecoder::new(http.reply.as_ref(), fields).map_err(|problems| {
         problems.into_iter().map(|problem| problem.at(["http", "reply"])).collect::<Vec<_>>()
     })?;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, new_empty_array, new_null_array};
 use bytes::Bytes;
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
 use contextor_formats::limits::MIB;
+use contextor_formats::{MessageDecoder, SourceFormat, Transport};
 use contextor_model::connector::Message;
-use contextor_model::{Field, Kind, Problem, position_of};
+use contextor_model::{Field, Kind, Problem, index_of};
 use reqwest::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,7 +81,7 @@ impl ReplyDecoder {
         let Some(ReplySettings { format, fields }) = settings else {
             let field = |name: &str, kind| {
                 let mut name = name.to_owned();
-                while position_of(row, &name).is_some() {
+                while index_of(row, &name).is_some() {
                     name.insert(0, '_');
                 }
                 Field::new(name, kind)
@@ -90,7 +90,7 @@ impl ReplyDecoder {
         };
         let decoder =
             MessageDecoder::plan(format.as_ref(), fields, Transport { separator: '/', is_log: false })?;
-        let taken = decoder.fields().iter().filter(|field| position_of(row, &field.name).is_some());
+        let taken = decoder.fields().iter().filter(|field| index_of(row, &field.name).is_some());
         let clash = |Field { name, kind }: &Field| {
             Problem::error(format!("the rows have a field `{name}` already"))
                 .cure(format!("Name it otherwise, as in `reply_{name}: {{ type: {kind}, from: {name} }}`."))

@@ -27,10 +27,6 @@ pub enum TimeoutPolicy {
     Sliding,
 }
 
-#[allow(non_upper_case_globals)] // BRIDGE
-#[rustfmt::skip] // BRIDGE
-impl TimeoutPolicy { pub const Turns: Self = Self::Fixed; pub const Flows: Self = Self::Sliding; } // BRIDGE
-
 pub trait ByteStream: AsyncRead + AsyncWrite + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + 'static> ByteStream for S {}

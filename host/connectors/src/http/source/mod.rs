@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use contextor_formats::SourceFormat;
 use contextor_formats::field::FieldSettings;
-use contextor_formats::format::SourceFormat;
 use contextor_formats::settings::Setting;
 use contextor_model::Problem;
 use contextor_model::connector::{Address, Error, Feed, Planned, Source};

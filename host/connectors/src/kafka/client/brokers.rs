@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::properties::{self, ClientRole};
-use crate::net::{Access, is_loopback};
+use crate::net::{AccessSettings, is_loopback};
 
 const DEFAULT_PORT: u16 = 9092;
 const MAX_TOPIC_LENGTH: usize = 249;
@@ -29,7 +29,7 @@ pub struct BrokerSettings {
     /// Such as `localhost:9092`. Several have commas between them, or are a list.
     brokers: OneOrMany<String>,
     #[serde(flatten)]
-    access: Access,
+    access: AccessSettings,
     /// How `username` and `password` are proved. `plain` unless given.
     mechanism: Option<Mechanism>,
     /// More of librdkafka's properties, such as `compression.type: zstd`.

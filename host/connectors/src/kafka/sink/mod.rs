@@ -14,11 +14,11 @@ mod writer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use contextor_formats::format::SinkFormat;
+use contextor_formats::SinkFormat;
 use contextor_formats::settings::{Spelling, parse};
 use contextor_model::connector::{BoxFuture, Error, Sink, SinkInfo, Writer, WriterContext};
 use contextor_model::wording::excerpt;
-use contextor_model::{Field, Problem, position_of};
+use contextor_model::{Field, Problem, index_of};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,7 +26,7 @@ use serde_json::Value;
 pub use self::records::{RecordEncoder, Rows};
 pub use self::topics::TopicCache;
 use super::client::{BrokerConfig, BrokerSettings, ClientRole, invalid_topic, is_valid_topic};
-use crate::net::Pattern;
+use crate::net::FieldTemplate;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -70,13 +70,13 @@ impl KafkaSinkConfig {
         let key = key.map_err(|problem| problems.push(problem.at(["key"])));
         let mut headers = Vec::new();
         for (name, Spelling(value)) in kafka.headers {
-            match Pattern::parse(&value, fields) {
+            match FieldTemplate::parse(&value, fields) {
                 Ok(value) => headers.push((name, value)),
                 Err(problem) => problems.push(problem.at(["headers", &name])),
             }
         }
         let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.at(["kafka"])).collect();
-        match (brokers, topic, key, format.encoder(fields, false).map_err(|all| problems.extend(all))) {
+        match (brokers, topic, key, format.row_encoder(fields).map_err(|all| problems.extend(all))) {
             (Ok(brokers), Ok(topic), Ok(key), Ok(encoder)) if problems.is_empty() => {
                 let description =
                     format!("Kafka topic `{}` at {}, as {}", kafka.topic, brokers.servers, format.describe());
@@ -91,16 +91,16 @@ impl KafkaSinkConfig {
     }
 }
 
-fn topic(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
-    let pattern = Pattern::parse(written, fields).map_err(|problem| problem.at(["topic"]))?;
+fn topic(written: &str, fields: &[Field]) -> Result<FieldTemplate, Problem> {
+    let pattern = FieldTemplate::parse(written, fields).map_err(|problem| problem.at(["topic"]))?;
     if is_valid_topic(&pattern.sample("x")) { Ok(pattern) } else { Err(invalid_topic(written)) }
 }
 
-fn key(written: &str, fields: &[Field]) -> Result<Pattern, Problem> {
-    if position_of(fields, written).is_some() {
-        return Pattern::parse(&format!("{{{written}}}"), fields);
+fn key(written: &str, fields: &[Field]) -> Result<FieldTemplate, Problem> {
+    if index_of(fields, written).is_some() {
+        return FieldTemplate::parse(&format!("{{{written}}}"), fields);
     }
-    let pattern = Pattern::parse(written, fields)?;
+    let pattern = FieldTemplate::parse(written, fields)?;
     if pattern.has_fields() {
         return Ok(pattern);
     }

@@ -3,20 +3,20 @@
 use std::borrow::Cow;
 
 use arrow_array::RecordBatch;
+use contextor_formats::Encoder;
 use contextor_formats::field::print::Values;
-use contextor_formats::format::Encoder;
 use contextor_model::wording::excerpt;
 
 use crate::kafka::client::{Record, TOPIC_RULE, is_valid_topic};
-use crate::net::Pattern;
+use crate::net::FieldTemplate;
 
 /// Makes a record's topic, key, headers and payload from a row.
 pub struct RecordEncoder {
-    topic: Pattern,
+    topic: FieldTemplate,
     /// The topic, if its name does not depend on the row.
     pub(super) fixed_topic: Option<String>,
-    key: Option<Pattern>,
-    headers: Vec<(String, Pattern)>,
+    key: Option<FieldTemplate>,
+    headers: Vec<(String, FieldTemplate)>,
     format: Encoder,
 }
 
@@ -42,9 +42,9 @@ impl<'a> Rows<'a> {
 
 impl RecordEncoder {
     pub(super) fn new(
-        topic: Pattern,
-        key: Option<Pattern>,
-        headers: Vec<(String, Pattern)>,
+        topic: FieldTemplate,
+        key: Option<FieldTemplate>,
+        headers: Vec<(String, FieldTemplate)>,
         format: Encoder,
     ) -> Self {
         RecordEncoder {

@@ -7,8 +7,8 @@ use std::ptr;
 
 use bytes::Bytes;
 use contextor_formats::field::Label;
-use contextor_formats::format::{Gathering, MessageDecoder};
 use contextor_formats::limits::MIB;
+use contextor_formats::{ChunkBuilder, MessageDecoder};
 use contextor_model::connector::{self, Chunk};
 use rdkafka::Message;
 use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
@@ -30,37 +30,37 @@ static LABELS: [(&str, Label); 4] = [
     ("$timestamp", Label::Timestamp),
 ];
 
-pub struct ChunkBuilder<'a> {
-    gathering: Gathering<'a>,
+pub struct KafkaChunkBuilder<'a> {
+    builder: ChunkBuilder<'a>,
     label_bytes: Cell<usize>,
     /// Copies of the messages, if the run is being recorded.
     messages: Option<Vec<connector::Message>>,
 }
 
-impl<'a> ChunkBuilder<'a> {
+impl<'a> KafkaChunkBuilder<'a> {
     pub fn new(decoder: &'a MessageDecoder, is_recorded: bool) -> Self {
-        ChunkBuilder {
-            gathering: decoder.gather(),
+        KafkaChunkBuilder {
+            builder: decoder.chunk_builder(),
             label_bytes: Cell::new(0),
             messages: is_recorded.then(Vec::new),
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.gathering.is_full() || self.label_bytes.get() >= MIB
+        self.builder.is_full() || self.label_bytes.get() >= MIB
     }
 
     pub fn push(&mut self, topic: &str, message: &BorrowedMessage) {
         self.messages.iter_mut().for_each(|messages| messages.push(recorded(topic, message)));
         let Some(payload) = message.payload() else {
-            return self.gathering.reject(topic, message.key().unwrap_or_default(), NO_VALUE);
+            return self.builder.reject(topic, message.key().unwrap_or_default(), NO_VALUE);
         };
         let count = |text: &Vec<u8>| self.label_bytes.set(self.label_bytes.get() + text.len());
-        self.gathering.push(topic, payload, |wanted| label(message, wanted).inspect(count));
+        self.builder.push(topic, payload, |wanted| label(message, wanted).inspect(count));
     }
 
     pub fn finish(self) -> Chunk {
-        Chunk { messages: self.messages, ..self.gathering.finish() }
+        Chunk { messages: self.messages, ..self.builder.finish() }
     }
 }
 
@@ -82,7 +82,7 @@ fn recorded(topic: &str, message: &BorrowedMessage) -> connector::Message {
 
 /// Decodes messages that [`recorded`] has made.
 pub fn decode(decoder: &MessageDecoder, messages: &[connector::Message]) -> Vec<Chunk> {
-    decoder.chunks_by(messages, |gathering, message| {
+    decoder.chunks_by(messages, |builder, message| {
         let header =
             |wanted: &str| Some(message.headers.iter().rfind(|(name, _)| name == wanted)?.1.to_vec());
         let label = |wanted: &Label| match wanted {
@@ -90,8 +90,8 @@ pub fn decode(decoder: &MessageDecoder, messages: &[connector::Message]) -> Vec<
             _ => header(LABELS.iter().find(|(_, label)| label == wanted)?.0),
         };
         match header(TOMBSTONE) {
-            Some(_) => gathering.reject(&message.topic, &label(&Label::Key).unwrap_or_default(), NO_VALUE),
-            None => gathering.push(&message.topic, &message.payload, label),
+            Some(_) => builder.reject(&message.topic, &label(&Label::Key).unwrap_or_default(), NO_VALUE),
+            None => builder.push(&message.topic, &message.payload, label),
         }
     })
 }

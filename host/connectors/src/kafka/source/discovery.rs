@@ -202,7 +202,7 @@ impl<'a> PartitionDiscovery<'a> {
         if !shared.joins_group() {
             let is_new = |partition| !self.has_started || self.known.get(partition).is_none();
             let updates = cursors.iter().filter(|(partition, _)| is_new(*partition));
-            shared.send(shared.config.decoder.gather().finish(), updates, None);
+            shared.send(shared.config.decoder.chunk_builder().finish(), updates, None);
         }
         lock(&shared.starts).clone_from(&cursors);
         self.known = cursors;

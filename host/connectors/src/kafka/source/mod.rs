@@ -17,8 +17,8 @@ use std::sync::atomic::AtomicU64;
 
 use contextor_formats::field::FieldSettings;
 use contextor_formats::field::time::TimeReader;
-use contextor_formats::format::{MessageDecoder, SourceFormat, Transport};
 use contextor_formats::settings::{OneOrMany, parse};
+use contextor_formats::{MessageDecoder, SourceFormat, Transport};
 use contextor_model::Problem;
 use contextor_model::connector::{
     BoxFuture, Chunk, Error, Feed, Message, Offset, Recovery, Source, SourceInfo,

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::assignment::{AssignedPartition, Assignment};
-use super::chunks::ChunkBuilder;
+use super::chunks::KafkaChunkBuilder;
 use super::commits::OffsetCommitter;
 use super::group::{self, Rebalance, RebalanceListener};
 use super::run::{POLL_INTERVAL, SourceState};
@@ -178,7 +178,7 @@ impl PartitionReader<'_> {
     /// Waits briefly for one message, adds those that are already buffered, and sends the chunk.
     fn read_chunk(&mut self) -> Result<(), Error> {
         let (consumer, mut wait) = (self.consumer, POLL_INTERVAL);
-        let mut chunk = ChunkBuilder::new(&self.shared.config.decoder, self.shared.is_recorded);
+        let mut chunk = KafkaChunkBuilder::new(&self.shared.config.decoder, self.shared.is_recorded);
         while let Some(polled) = consumer.poll(wait) {
             let message = match polled {
                 Ok(message) => message,

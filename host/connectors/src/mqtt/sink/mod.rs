@@ -3,7 +3,7 @@
 mod outbox;
 mod publisher;
 
-use contextor_formats::format::SinkFormat;
+use contextor_formats::SinkFormat;
 use contextor_model::connector::{Planned, Sink, SinkContext, SinkInfo};
 use contextor_model::{Field, Problem};
 
@@ -29,7 +29,7 @@ pub fn plan(SinkSettings { mqtt, format }: SinkSettings, context: SinkContext<'_
     let topic = topic(&mqtt.topic, context.fields).map_err(|problem| problems.push(problem.at(["topic"])));
     let broker = mqtt.broker.check(&mut problems);
     let format = format.unwrap_or(SinkFormat::JSON);
-    match (broker, topic, format.encoder(context.fields, false)) {
+    match (broker, topic, format.row_encoder(context.fields)) {
         (Some(broker), Ok(topic), Ok(encoder)) if problems.is_empty() => {
             let MqttBroker { endpoint, qos, .. } = &broker;
             let retained = if mqtt.retain { ", retained" } else { "" };

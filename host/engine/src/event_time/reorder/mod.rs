@@ -11,7 +11,7 @@ mod watermark;
 use contextor_model::Field;
 use contextor_model::edge::Grouping;
 use contextor_model::plan::NodePlan;
-use contextor_model::timing::{LONGEST_GAP, Reordering};
+use contextor_model::timing::{MAX_GAP, Reordering};
 use serde::{Deserialize, Serialize};
 
 use self::held::{HeldRow, HeldRowId, HeldRows, Released, batch_of};
@@ -204,7 +204,7 @@ impl ReorderBuffer {
             admission.late.push(row as u32);
             let needed = order.passed.max(order.watermark.time).saturating_sub(time);
             admission.lateness_needed =
-                admission.lateness_needed.max(Some(needed).filter(|it| *it <= LONGEST_GAP));
+                admission.lateness_needed.max(Some(needed).filter(|it| *it <= MAX_GAP));
             return false;
         }
         let deadline =

@@ -72,7 +72,7 @@ pub async fn read(source: Arc<dyn Source>, feed: Feed, sort: Option<Sort>) -> Re
     let (resumed, start) = (feed.offset().and_then(SortOffset::of), feed.offset().and_then(input_of));
     let ((sender, inputs), is_resumable) = (mpsc::channel(1), source.info().recovery != Recovery::Never);
     let (running, has_failed) =
-        (source.run(feed.diverted(sender.clone()).starting_at(start.clone())), AtomicBool::new(false));
+        (source.run(feed.with_sender(sender.clone()).starting_at(start.clone())), AtomicBool::new(false));
     let reading = async {
         let read = running.await;
         has_failed.store(read.is_err(), Relaxed);
@@ -206,7 +206,11 @@ impl SortOutput {
     }
 
     fn check_running(&self) -> Result {
-        if self.is_resumable && self.feed.go_on().is_err() { Err(TaskError::Disconnected) } else { Ok(()) }
+        if self.is_resumable && self.feed.check_running().is_err() {
+            Err(TaskError::Disconnected)
+        } else {
+            Ok(())
+        }
     }
 
     async fn send(&self, mut chunk: Chunk) -> Result {

@@ -222,7 +222,7 @@ impl BackfillReader {
         let never = watch::Sender::new(false);
         let feed = Feed::new(FeedParts {
             offset: offset.clone(),
-            ..FeedParts::afresh(inputs, never.subscribe(), link)
+            ..FeedParts::from_start(inputs, never.subscribe(), link)
         });
         let History { source, .. } = &self.history;
         let reading = match source.store() {

@@ -45,7 +45,7 @@ impl Recording {
         Ok(Recording { started: started.ok_or_else(nothing)?, files })
     }
 
-    pub fn heading(&self, source: &str) -> Option<&RecordingHeader> {
+    pub fn header(&self, source: &str) -> Option<&RecordingHeader> {
         self.files.get(source).map(|(_, header)| header)
     }
 

@@ -6,7 +6,7 @@ mod grid;
 
 use std::ops::Range;
 
-use contextor_model::timing::LONGEST_GAP;
+use contextor_model::timing::MAX_GAP;
 use contextor_model::window::{ALL_LATENESS, Window, WindowAssigner};
 use serde::{Deserialize, Serialize};
 
@@ -131,11 +131,11 @@ pub struct PaneAssigner {
 
 impl PaneAssigner {
     pub fn new(
-        Window { cut, lateness, punctual, carry, .. }: &Window,
+        Window { assigner, lateness, punctual, carry, .. }: &Window,
         has_key: bool,
         input_ends: bool,
     ) -> Self {
-        let kind: Box<dyn WindowKind> = match *cut {
+        let kind: Box<dyn WindowKind> = match *assigner {
             WindowAssigner::Time { size, slide, until, ref alignment } => {
                 Box::new(Time::new(Grid::new(size, slide, alignment), until))
             }
@@ -152,22 +152,22 @@ impl PaneAssigner {
             }
         };
         let is_closed_by_time =
-            !matches!(cut, WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. });
+            !matches!(assigner, WindowAssigner::Count { .. } | WindowAssigner::TimeByRows { .. });
         let first_step = punctual.then(|| kind.next_step(&OpenWindows::default(), true)).flatten();
         PaneAssigner {
             kind,
-            sorts_by_time: !matches!(cut, WindowAssigner::Count { .. }),
+            sorts_by_time: !matches!(assigner, WindowAssigner::Count { .. }),
             is_closed_by_time,
             first_step: first_step.map(|(_, last_instant)| last_instant),
             reports_empty: !has_key,
             finishes_steps: input_ends
                 && *lateness == ALL_LATENESS
                 && matches!(
-                    cut,
+                    assigner,
                     WindowAssigner::Time { until: Some(_), .. }
                         | WindowAssigner::Landmark { until: Some(_), .. }
                 ),
-            max_gap: carry.map(|carry| carry.max_gap.unwrap_or(LONGEST_GAP)),
+            max_gap: carry.map(|carry| carry.max_gap.unwrap_or(MAX_GAP)),
         }
     }
 
@@ -191,7 +191,7 @@ impl PaneAssigner {
     fn reports_step(&self, open: &OpenWindows, last_instant: i64, watermark: i64) -> bool {
         // One row from 1970 must not be followed by decades of empty windows.
         let is_in_break =
-            open.closes_at != NONE_OPEN && open.closes_at.saturating_sub(last_instant) > LONGEST_GAP;
+            open.closes_at != NONE_OPEN && open.closes_at.saturating_sub(last_instant) > MAX_GAP;
         let is_due = match watermark {
             CLOSE_ALL => self.first_step == Some(last_instant) || self.finishes_steps && !is_in_break,
             _ => last_instant < watermark,

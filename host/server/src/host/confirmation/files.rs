@@ -126,7 +126,7 @@ impl Host {
 
     fn digest_of(&self, owner: &Owner, file: &Path) -> Option<u64> {
         file.extension().filter(|extension| *extension == "wasm")?;
-        let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::SourceDefaults(None));
+        let (catalog, _) = self.catalog(owner, Vec::new(), PluginSearch::Standard(None));
         catalog.digests().find(|(other, _)| other == file).map(|(_, digest)| digest)
     }
 

@@ -84,7 +84,7 @@ impl ConfirmedLosses {
         match self.user.as_ref().filter(|user| user.id != owner.id) {
             None => name.clone(),
             Some(user) if host.store.item_for(user, ItemKind::Topology, &owner.name, name).is_ok() => {
-                topology.whole_name()
+                topology.qualified_name()
             }
             Some(_) => format!("{}/#{id}", owner.name),
         }
@@ -97,4 +97,3 @@ impl PendingLoss {
         PendingLoss { kind: "use", topology: Some(topology), subject: Some(subject), message }
     }
 }
-pub use self::{ConfirmedLosses as Confirmed, PendingLoss as Loss}; // BRIDGE

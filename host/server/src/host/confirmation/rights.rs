@@ -46,8 +46,8 @@ impl NamedItem {
         else {
             return Ok(Vec::new());
         };
-        let bytes = visit.hub.backlog_of(&visit.reader).unwrap_or(0);
-        visit.hub.unsubscribe(&visit.reader)?;
+        let bytes = visit.source.backlog_of(&visit.reader).unwrap_or(0);
+        visit.source.unsubscribe(&visit.reader)?;
         let (name, size) = (&self.name, counted(bytes, "byte"));
         let message = format!(
             "source `{name}` has {size} of messages that no topology has read, which would be erased"

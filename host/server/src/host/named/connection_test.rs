@@ -107,7 +107,7 @@ fn failure_of(link: &Link) -> Option<String> {
 
 async fn read_sample(source: &Arc<dyn Source>, limits: SampleLimits) -> Result<Received> {
     let ((sender, mut inputs), stop, link) = (mpsc::channel(1), watch::Sender::new(false), Link::new(NAME));
-    let feed = Feed::afresh(sender, stop.subscribe(), link.clone());
+    let feed = Feed::from_start(sender, stop.subscribe(), link.clone());
     let (mut running, mut connection) = (tokio::spawn(source.run(feed)), link.watch());
     let (mut received, mut unacknowledged) = (Received::default(), Vec::new());
     while received.rows() < limits.rows && received.rejects.len() < MAX_REJECTS {
@@ -219,7 +219,7 @@ enum TestTarget {
 fn with_fields(definition: &EndpointDefinition, fields: &[Field]) -> Planned<dyn Source> {
     let mut settings = definition.settings.clone();
     settings["fields"] = fields.iter().map(|field| (field.name.clone(), json!(field.kind))).collect();
-    definition.connector.plan_source(settings, SourceContext::unnamed(definition.usual.time.as_deref()))
+    definition.connector.plan_source(settings, SourceContext::unnamed(definition.defaults.time.as_deref()))
 }
 
 async fn sample_store(
@@ -250,7 +250,8 @@ fn test_target(
             .plan_sink(settings, SinkContext::of(&fields_to_try(definition)))
             .map(TestTarget::Sink);
     }
-    match connector.plan_source(settings.clone(), SourceContext::unnamed(definition.usual.time.as_deref())) {
+    match connector.plan_source(settings.clone(), SourceContext::unnamed(definition.defaults.time.as_deref()))
+    {
         Err(_) if settings.get("fields").is_none() && connector.info().key != "file" => {
             if let Ok(store) = with_fields(definition, &[Field::new("any", contextor_model::Kind::Text)])
                 && store.store().is_some()
@@ -322,7 +323,7 @@ pub async fn test_named(host: &Arc<Host>, named: &NamedItem, sample_size: &Sampl
         }
         messages = recent().await?;
     }
-    let failure = failure_of(shared.link()).map(|failure| named.journal.secrets().hide(&failure));
+    let failure = failure_of(shared.link()).map(|failure| named.log.secrets().hide(&failure));
     let mut received = Received { failure, ..Received::default() };
     received.add(source.decode(&messages)).await?;
     Ok(received.into_sample(&source.info().fields, limits.rows))

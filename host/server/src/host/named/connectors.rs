@@ -51,7 +51,7 @@ fn find(
 /// Moves problems in a definition to the topology's reference to it, since the definition is not in the topology's
 /// text.
 fn attribute_to(named: &NamedItem, problems: Vec<Problem>) -> Vec<Problem> {
-    let secrets = named.journal.secrets();
+    let secrets = named.log.secrets();
     let reworded = |problem: Problem| {
         let message = secrets.hide(&format!("{} `{}`: {}", named.kind, named.name, problem.message));
         Problem {
@@ -70,7 +70,7 @@ pub fn source(host: &Arc<Host>, owner: &Arc<Owner>) -> FnConnector {
         FnConnector::source(SOURCE, settings_schema::<SourceSettings>, move |settings, context| {
             let reference = parse_settings::<SourceSettings>(settings)?.source;
             let (named, defined) = find(&host, &owner, ItemKind::Source, &reference)?;
-            let (definition, defaults) = (&defined.definition, defined.definition.usual.clone());
+            let (definition, defaults) = (&defined.definition, defined.definition.defaults.clone());
             cache.get_or_plan((defined.generation, context.time.map(String::from)), || {
                 let context = SourceContext::unnamed(context.time.or(defaults.time.as_deref()));
                 let planned = definition.connector.plan_source(definition.settings.clone(), context);

@@ -100,7 +100,7 @@ impl Host {
             let (connector, settings) = (&definition.connector, definition.settings.clone());
             let refuse = |problems| owner.invalid_text(&definition.locate(problems), &name);
             let (source, description, fields, warnings) = if kind == ItemKind::Source {
-                let context = SourceContext::unnamed(definition.usual.time.as_deref());
+                let context = SourceContext::unnamed(definition.defaults.time.as_deref());
                 let source = connector.plan_source(settings, context).map_err(refuse)?;
                 let (info, warnings) = (source.info(), source.warnings());
                 let absent = absent_fields(&definition, &info.fields);
@@ -124,8 +124,8 @@ impl Host {
 
 fn absent_fields(definition: &EndpointDefinition, fields: &[Field]) -> Vec<Problem> {
     let known = || fields.iter().map(|field| field.name.as_str());
-    let key = definition.usual.key.iter().flatten().map(|name| ("key", name));
-    let named = key.chain(definition.usual.time.iter().map(|name| ("time", name)));
+    let key = definition.defaults.key.iter().flatten().map(|name| ("key", name));
+    let named = key.chain(definition.defaults.time.iter().map(|name| ("time", name)));
     let absent = named.filter(|(_, name)| known().all(|known| known != *name)).map(|(setting, name)| {
         Problem::error(format!("there is no field `{name}`"))
             .suggest(name, known(), format!("It has {}.", quoted_list(known())))

@@ -36,7 +36,7 @@ pub struct NamedItem {
     pub owner: Arc<Owner>,
     pub name: String,
     pub is_started: watch::Sender<bool>,
-    pub journal: Arc<ItemLog>,
+    pub log: Arc<ItemLog>,
     span: Span,
     defined: Mutex<Result<Arc<PlannedDefinition>>>,
     /// Present for a source that cannot rewind. Any other source is read by each topology separately.
@@ -63,14 +63,14 @@ impl Host {
     }
 
     pub(super) fn register_named(&self, item: &Item) -> Result<Arc<NamedItem>> {
-        let (journal, span) = ItemLog::of(item);
+        let (log, span) = ItemLog::of(item);
         let named = Arc::new(NamedItem {
             id: item.id,
             kind: item.kind,
             owner: self.owner(&item.owner)?,
             name: item.name.clone(),
             is_started: watch::Sender::new(item.wanted == DesiredState::Running),
-            journal,
+            log,
             span,
             defined: Mutex::new(Err(super::being_made_or_deleted())),
             supervisor: Mutex::default(),
@@ -103,7 +103,7 @@ impl Host {
 impl NamedItem {
     pub fn defined(&self) -> Result<Arc<PlannedDefinition>> {
         let failure = |shared: &SharedSource| match shared.link().state() {
-            Connection::Down(reason) => ApiError::conflict(self.journal.secrets().hide(&reason)),
+            Connection::Down(reason) => ApiError::conflict(self.log.secrets().hide(&reason)),
             _ => ApiError::conflict("its spool cannot be written"),
         };
         let defined = locked(&self.defined).clone()?;
@@ -223,7 +223,7 @@ impl NamedItem {
     }
 
     async fn open_shared_source(&self, host: &Host, defined: &PlannedDefinition) -> Result {
-        self.journal.keep_secret(&defined.definition.secrets);
+        self.log.add_secrets(&defined.definition.secrets);
         if defined.has_spool()
             && self.shared_source().is_none_or(|shared| shared.has_ended())
             && !host.is_closing.load(Relaxed)

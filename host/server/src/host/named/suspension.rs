@@ -43,7 +43,7 @@ impl Suspension {
     /// Runs a source that can rewind. Input that is held back when the run stops is read again by the next run.
     pub fn run_source(mut self, read: impl FnOnce(Feed) -> Reading, feed: Feed) -> Reading {
         let (sender, mut inputs) = mpsc::channel(1);
-        let reading = read(feed.diverted(sender));
+        let reading = read(feed.with_sender(sender));
         let forwarding = async move {
             while let Some(input) = inputs.recv().await {
                 tokio::select! {

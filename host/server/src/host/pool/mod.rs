@@ -22,10 +22,11 @@ use tokio::time::{sleep, timeout};
 
 pub use self::plugins::PluginBundle;
 pub use self::record::TopologyRecord;
-use crate::accounts::random_hex;
-use crate::refusal::{Outcome, Refusal, blocking};
+use crate::config::Config;
+use crate::error::{ApiError, Result, blocking};
 use crate::store::Store;
-use crate::{Config, locked};
+use crate::util::locked;
+use crate::util::random_hex;
 
 /// How long a request waits for the brokers.
 const BROKER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -47,15 +48,15 @@ pub struct Pool {
     has_left: CancellationToken,
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Incompatible(problem) => Refusal::conflict(problem.message)
+            Error::Incompatible(problem) => ApiError::conflict(problem.message)
                 .help("Undo the change. Or start afresh: `contextor kill` it, and submit it again."),
-            Error::Kafka(error) => Refusal::new(StatusCode::BAD_GATEWAY, error),
-            Error::Run(error) => match Refusal::from(error) {
-                refusal if refusal.body.resets.is_empty() => refusal,
-                refusal => refusal.unless_reset(Vec::new()).help("`contextor kill` discards the state."),
+            Error::Kafka(error) => ApiError::new(StatusCode::BAD_GATEWAY, error),
+            Error::Run(error) => match ApiError::from(error) {
+                error if error.body.resets.is_empty() => error,
+                error => error.with_resets(Vec::new()).help("`contextor kill` discards the state."),
             },
         }
     }
@@ -64,7 +65,7 @@ impl From<Error> for Refusal {
 /// Runs work that blocks on the brokers, and cancels it if they take too long.
 pub async fn with_timeout<T: Send + 'static>(
     work: impl FnOnce(&CancellationToken) -> Result<T, Error> + Send + 'static,
-) -> Outcome<T> {
+) -> Result<T> {
     let token = CancellationToken::default();
     let (on_timeout, own) = (token.clone(), token.clone());
     let timer = tokio::spawn(async move {
@@ -74,8 +75,9 @@ pub async fn with_timeout<T: Send + 'static>(
     let outcome = blocking(move || Ok(work(&own)?)).await;
     timer.abort();
     let late = format!("the pool's Kafka brokers have not answered within {} s", BROKER_TIMEOUT.as_secs());
-    outcome
-        .map_err(|it| if token.is_cancelled() { Refusal::new(StatusCode::GATEWAY_TIMEOUT, late) } else { it })
+    outcome.map_err(
+        |it| if token.is_cancelled() { ApiError::new(StatusCode::GATEWAY_TIMEOUT, late) } else { it },
+    )
 }
 
 fn name_of(config: &Config) -> String {
@@ -89,7 +91,7 @@ fn name_of(config: &Config) -> String {
 impl Pool {
     /// Returns None without `--cluster`. Fails if the brokers refuse the connection. If they cannot be reached, the
     /// server starts anyway after a timeout.
-    pub async fn join(config: &Config, store: &Store) -> Outcome<Option<Arc<Pool>>> {
+    pub async fn join(config: &Config, store: &Store) -> Result<Option<Arc<Pool>>> {
         let Some(kafka) = config.cluster.clone() else { return Ok(None) };
         let mut id: String = store.setting("pool-id")?;
         if id.is_empty() {
@@ -103,8 +105,8 @@ impl Pool {
         let (name, (rejected, leaving, has_left)) = (name_of(config), Default::default());
         let pool = Arc::new(Pool { kafka, id, name, metadata, plugin_store, rejected, leaving, has_left });
         match pool.refresh().await {
-            Err(refusal) if refusal.status != StatusCode::GATEWAY_TIMEOUT => return Err(refusal),
-            Err(refusal) => tracing::warn!("The shared topologies wait: {refusal}"),
+            Err(error) if error.status != StatusCode::GATEWAY_TIMEOUT => return Err(error),
+            Err(error) => tracing::warn!("The shared topologies wait: {error}"),
             Ok(()) => tracing::info!("This is `{}` in the pool at {}", pool.name, pool.kafka.brokers()),
         }
         Ok(Some(pool))
@@ -116,28 +118,28 @@ impl Pool {
     }
 
     /// Returns None if the pool has never had the topology. Here and below, `topology` is a name with its owner.
-    pub fn record(&self, topology: &str) -> Outcome<Option<TopologyRecord>> {
+    pub fn record(&self, topology: &str) -> Result<Option<TopologyRecord>> {
         if !self.metadata.has_been_read() {
             let error = format!("the pool's Kafka brokers at {} have not answered yet", self.kafka.brokers());
-            return Err(Refusal::new(StatusCode::GATEWAY_TIMEOUT, error));
+            return Err(ApiError::new(StatusCode::GATEWAY_TIMEOUT, error));
         }
         self.metadata.get(&record::key(topology)).map(|bytes| TopologyRecord::read(&bytes)).transpose()
     }
 
     /// Reads the metadata topic to its end, so that a change builds on the latest record.
-    pub async fn refresh(self: &Arc<Self>) -> Outcome {
+    pub async fn refresh(self: &Arc<Self>) -> Result {
         let pool = self.clone();
         with_timeout(move |token| Ok(pool.metadata.connect(token).map(drop)?)).await
     }
 
-    pub async fn publish(self: &Arc<Self>, topology: &str, record: &TopologyRecord) -> Outcome {
+    pub async fn publish(self: &Arc<Self>, topology: &str, record: &TopologyRecord) -> Result {
         let (pool, published) = (self.clone(), [(record::key(topology), Some(record.write()?))]);
         let outcome = with_timeout(move |token| Ok(pool.metadata.connect(token)?.publish(&published)?)).await;
-        outcome.map_err(|refusal| refusal.help("`contextor status` will show whether it has taken effect."))
+        outcome.map_err(|error| error.help("`contextor status` will show whether it has taken effect."))
     }
 
     /// Deletes the topics with this prefix, once the other servers have stopped the topology's partitions.
-    pub async fn delete_topics(self: &Arc<Self>, topology: &str, prefix: String) -> Outcome {
+    pub async fn delete_topics(self: &Arc<Self>, topology: &str, prefix: String) -> Result {
         let others_are_done = async {
             while self.reports(topology).iter().any(|it| it.id != self.id && !it.partitions.is_empty()) {
                 sleep(watcher::POLL_INTERVAL).await;
@@ -154,9 +156,9 @@ impl Pool {
         locked(&self.rejected).insert(topology.into(), "it is being looked at".into());
     }
 
-    fn note_outcome(&self, topology: &str, outcome: Outcome) {
+    fn note_outcome(&self, topology: &str, outcome: Result) {
         let mut rejected = locked(&self.rejected);
-        match outcome.map_err(|refusal| refusal.to_string()) {
+        match outcome.map_err(|error| error.to_string()) {
             Ok(()) => _ = rejected.remove(topology),
             Err(reason) if rejected.get(topology) == Some(&reason) => {}
             Err(reason) => {

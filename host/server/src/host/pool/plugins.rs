@@ -9,15 +9,15 @@ use std::sync::Arc;
 use openssl::sha::sha256;
 
 use super::{Pool, TopologyRecord, with_timeout};
-use crate::accounts::hex;
-use crate::refusal::{Outcome, Refusal, blocking};
+use crate::error::{ApiError, Result, blocking};
+use crate::util::hex;
 
 /// The contents of plugin files, by their SHA-256.
 #[derive(Default)]
 pub struct PluginBundle(BTreeMap<String, Vec<u8>>);
 
 impl PluginBundle {
-    pub async fn of(files: Vec<PathBuf>) -> Outcome<Self> {
+    pub async fn of(files: Vec<PathBuf>) -> Result<Self> {
         let read = |file: PathBuf| fs::read(file).map(|content| (hex(&sha256(&content)), content));
         blocking(move || Ok(PluginBundle(files.into_iter().map(read).collect::<Result<_, _>>()?))).await
     }
@@ -28,7 +28,7 @@ impl PluginBundle {
 }
 
 impl Pool {
-    pub async fn upload_plugins(self: &Arc<Self>, topology: &str, bundle: PluginBundle) -> Outcome {
+    pub async fn upload_plugins(self: &Arc<Self>, topology: &str, bundle: PluginBundle) -> Result {
         for (digest, content) in bundle.0 {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
             with_timeout(move |token| Ok(pool.plugin_store.store(&name, &content, token)?)).await?;
@@ -42,7 +42,7 @@ impl Pool {
         topology: &str,
         old: &TopologyRecord,
         new: &TopologyRecord,
-    ) -> Outcome {
+    ) -> Result {
         for (digest, &size) in old.plugins.iter().filter(|(digest, _)| !new.plugins.contains_key(*digest)) {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
             with_timeout(move |token| Ok(pool.plugin_store.remove(&name, size, token)?)).await?;
@@ -56,14 +56,14 @@ impl Pool {
         topology: &str,
         record: &TopologyRecord,
         folder: &Path,
-    ) -> Outcome {
+    ) -> Result {
         fs::create_dir_all(folder)?;
         let files: Vec<PathBuf> = record.plugins.keys().map(|it| folder.join(format!("{it}.wasm"))).collect();
         for (digest, file) in record.plugins.keys().zip(&files).filter(|(_, file)| !file.exists()) {
             let (pool, name) = (self.clone(), format!("{topology}/{digest}"));
             let content = with_timeout(move |token| Ok(pool.plugin_store.fetch(&name, token)?)).await?;
             if hex(&sha256(&content)) != *digest {
-                return Err(Refusal::conflict("the pool has lost one of its plugins")
+                return Err(ApiError::conflict("the pool has lost one of its plugins")
                     .help("Submit it again, to a server that has them."));
             }
             let (mut unfinished, file) = (tempfile::NamedTempFile::new_in(folder)?, file.clone());

@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
-use crate::refusal::{Outcome, Refusal};
-use crate::store::{Override, Revision, Text, Wanted};
+use crate::error::{ApiError, Result};
+use crate::store::{DesiredState, ItemText, ParallelismOverride, Revision};
 
 const FORMAT: u32 = 1;
 const PREFIX: &str = "topology/";
@@ -21,12 +21,12 @@ pub struct TopologyRecord {
     #[serde(rename = "life")]
     pub state_id: u32,
     /// None after deletion. The record stays in the topic, for servers that are down at the time.
-    pub wanted: Option<Wanted>,
+    pub wanted: Option<DesiredState>,
     /// The number of `revision`.
     pub number: u32,
     pub revision: Revision,
     /// The overrides of parallelism, by node.
-    pub tasks: BTreeMap<String, Override>,
+    pub tasks: BTreeMap<String, ParallelismOverride>,
     /// The most servers that may be active. None means all.
     pub servers: Option<u16>,
     /// The id of the server that the plugins come from.
@@ -48,7 +48,7 @@ fn random() -> u32 {
 }
 
 impl TopologyRecord {
-    pub fn new(wanted: Option<Wanted>, number: u32, revision: Revision) -> Self {
+    pub fn new(wanted: Option<DesiredState>, number: u32, revision: Revision) -> Self {
         let (tasks, servers, origin, plugins) = Default::default();
         let (creation_id, state_id) = (random(), random());
         TopologyRecord {
@@ -70,28 +70,32 @@ impl TopologyRecord {
     }
 
     pub fn ended(&self) -> Self {
-        TopologyRecord { wanted: Some(Wanted::Killed), ..self.clone() }
+        TopologyRecord { wanted: Some(DesiredState::Killed), ..self.clone() }
     }
 
     pub fn deleted(&self) -> Self {
-        TopologyRecord::new(None, self.number, Revision { text: Text::default(), ..self.revision.clone() })
+        TopologyRecord::new(
+            None,
+            self.number,
+            Revision { text: ItemText::default(), ..self.revision.clone() },
+        )
     }
 
     pub fn has_state(&self) -> bool {
-        matches!(self.wanted, Some(Wanted::Running | Wanted::Paused))
+        matches!(self.wanted, Some(DesiredState::Running | DesiredState::Paused))
     }
 
-    pub(super) fn read(bytes: &[u8]) -> Outcome<Self> {
+    pub(super) fn read(bytes: &[u8]) -> Result<Self> {
         let is_digest = |text: &String| text.len() == 64 && text.bytes().all(|it| it.is_ascii_hexdigit());
         let is_sound =
             |it: &TopologyRecord| it.format == FORMAT && it.number > 0 && it.plugins.keys().all(is_digest);
         serde_json::from_slice(bytes).ok().filter(is_sound).ok_or_else(|| {
-            Refusal::conflict("the pool has it in a format that this version does not read")
+            ApiError::conflict("the pool has it in a format that this version does not read")
                 .help("Use the version that wrote it, or a later one.")
         })
     }
 
-    pub(super) fn write(&self) -> Outcome<Vec<u8>> {
-        serde_json::to_vec(self).map_err(Refusal::broken)
+    pub(super) fn write(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(ApiError::internal)
     }
 }

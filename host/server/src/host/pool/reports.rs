@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use crate::host::{Host, Topology};
-use crate::locked;
-use crate::wire::{self, Partition, PartitionState, State};
+use crate::util::locked;
+use contextor_api::{self as api, Partition, PartitionState, State};
 
 const FORMAT: u32 = 1;
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
@@ -82,7 +82,11 @@ impl Pool {
     fn own_reports(&self, host: &Host) -> BTreeMap<String, ServerReport> {
         let pooled = host.topologies().into_iter().filter(|topology| topology.is_pooled);
         let own = pooled.map(|it| {
-            (it.whole_name(), it.failure(), it.member().map(|it| it.partition_reports()).unwrap_or_default())
+            (
+                it.qualified_name(),
+                it.failure(),
+                it.cluster_host().map(|it| it.partition_reports()).unwrap_or_default(),
+            )
         });
         let rejected =
             locked(&self.rejected).clone().into_iter().map(|(name, why)| (name, Some(why), Vec::new()));
@@ -124,13 +128,14 @@ fn partition_of(stage: &str, partition: i32, held: Option<(&str, &PartitionRepor
 }
 
 impl Host {
-    pub fn add_pool_status(&self, topology: &Topology, status: &mut wire::TopologyStatus) {
+    pub fn add_pool_status(&self, topology: &Topology, status: &mut api::TopologyStatus) {
         let Some(pool) = self.pool.as_ref().filter(|_| topology.is_pooled) else { return };
-        let (name, member) = (topology.whole_name(), topology.member());
+        let (name, cluster_host) = (topology.qualified_name(), topology.cluster_host());
         let mut reports: Vec<_> = pool.reports(&name).into_iter().filter(|it| it.id != pool.id).collect();
-        reports.push(
-            pool.own_report(None, member.iter().flat_map(|member| member.partition_reports()).collect()),
-        );
+        reports.push(pool.own_report(
+            None,
+            cluster_host.iter().flat_map(|cluster_host| cluster_host.partition_reports()).collect(),
+        ));
 
         let held: BTreeMap<(&str, i32), (&str, &PartitionReport)> = reports
             .iter()
@@ -138,10 +143,11 @@ impl Host {
                 report.partitions.iter().map(|it| ((&*it.stage, it.partition), (&*report.server, it)))
             })
             .collect();
-        let all: Vec<(&str, i32)> = match &member {
-            Some(member) => {
-                member.stages().flat_map(|(stage, count)| (0..count).map(move |it| (stage, it))).collect()
-            }
+        let all: Vec<(&str, i32)> = match &cluster_host {
+            Some(cluster_host) => cluster_host
+                .stages()
+                .flat_map(|(stage, count)| (0..count).map(move |it| (stage, it)))
+                .collect(),
             None if status.summary.state == State::Failing => held.keys().copied().collect(),
             None => Vec::new(),
         };
@@ -161,6 +167,6 @@ impl Host {
             ));
         }
         let servers = pool.record(&name).ok().flatten().and_then(|record| record.servers);
-        status.pool = Some(wire::PoolStatus { servers, partitions });
+        status.pool = Some(api::PoolStatus { servers, partitions });
     }
 }

@@ -8,17 +8,18 @@ use contextor_model::connector::Error;
 
 use super::reports::Reporter;
 use super::{Pool, record};
-use crate::host::{Host, Order};
-use crate::refusal::{Outcome, Refusal};
-use crate::store::{Kind, Tuning, User};
-use crate::wire::Role;
-use crate::{locked, names};
+use crate::error::{ApiError, Result};
+use crate::host::{Command, Host};
+use crate::names;
+use crate::store::{ItemKind, Tuning, User};
+use crate::util::locked;
+use contextor_api::Role;
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 impl Host {
-    pub(in crate::host) fn follow_pool(self: &Arc<Self>) -> Outcome {
+    pub(in crate::host) fn watch_pool(self: &Arc<Self>) -> Result {
         let Some(pool) = self.pool.clone() else { return Ok(()) };
         let (host, mut reporter) = (self.clone(), Reporter::default());
         std::thread::Builder::new().name("pool".into()).spawn(move || {
@@ -53,31 +54,32 @@ impl Host {
     }
 
     /// Tells the topology's supervisor of a changed record, or adds the topology if this server does not have it.
-    fn apply_record(self: &Arc<Self>, pool: &Pool, whole_name: &str) -> Outcome {
-        let known = self.topologies().into_iter().find(|it| it.whole_name() == whole_name);
+    fn apply_record(self: &Arc<Self>, pool: &Pool, qualified_name: &str) -> Result {
+        let known = self.topologies().into_iter().find(|it| it.qualified_name() == qualified_name);
         if let Some(topology) = known.as_ref().filter(|topology| topology.is_pooled) {
-            topology.tell(Order::Follow);
+            topology.notify(Command::Follow);
             return Ok(());
         }
-        let Some(record) = pool.record(whole_name)? else { return Ok(()) };
+        let Some(record) = pool.record(qualified_name)? else { return Ok(()) };
         let Some(wanted) = record.wanted else { return Ok(()) };
         if known.is_some() {
-            return Err(Refusal::conflict("it has a topology of its own by that name"));
+            return Err(ApiError::conflict("it has a topology of its own by that name"));
         }
-        let (owner, name) = whole_name.split_once('/').unwrap_or_default();
+        let (owner, name) = qualified_name.split_once('/').unwrap_or_default();
         let start =
             (wanted, Tuning { is_pooled: true, birth: Some(record.creation_id), ..Tuning::default() });
-        let item = self.add_item(Kind::Topology, &self.account_for(owner)?, name, start, &record.revision)?;
-        self.admit_topology(item).map(|topology| topology.tell(Order::Follow))
+        let item =
+            self.add_item(ItemKind::Topology, &self.account_for(owner)?, name, start, &record.revision)?;
+        self.register_topology(item).map(|topology| topology.notify(Command::Follow))
     }
 
     /// Finds or creates the owner's account, since a user name means the same person on every server. No password
     /// matches an account that is created here.
-    fn account_for(&self, name: &str) -> Outcome<User> {
+    fn account_for(&self, name: &str) -> Result<User> {
         names::check_user(name)?;
         match self.store.user(name)? {
             Some(user) => Ok(user),
-            None if self.store.users()?.is_empty() => Err(Refusal::conflict("it has no admin yet")),
+            None if self.store.users()?.is_empty() => Err(ApiError::conflict("it has no admin yet")),
             None => self.store.add_user(name, Role::Editor, ""),
         }
     }

@@ -159,7 +159,7 @@ impl Supervisor {
         begun.map_err(|error| match error.body.resets.is_empty() {
             true => error,
             false => error
-                .unless_reset(Vec::new())
+                .with_resets(Vec::new())
                 .help("Give the sink another file, or remove that one first with `contextor files remove`."),
         })
     }
@@ -264,7 +264,7 @@ impl Supervisor {
         self.item =
             self.host.store.save_item(&Item { wanted: DesiredState::Paused, ..self.item.clone() }, None)?;
         self.halt().await;
-        self.tracker.show(State::Paused);
+        self.tracker.set_state(State::Paused);
         if self.planned.is_none() {
             // Without a plan, some of the sources may not be collecting yet.
             self.tracker.try_again_later();
@@ -295,14 +295,14 @@ impl Supervisor {
         match self.follow_changes().await {
             Ok(Some(outcome)) => tracing::info!("What it uses has changed: {outcome}"),
             Ok(None) => {}
-            Err(error) => self.tracker.show_outdated(&error),
+            Err(error) => self.tracker.set_outdated(&error),
         }
         Ok(())
     }
 
     async fn follow_changes(&mut self) -> Result<Option<String>> {
         let (planned, running) = (self.plan(&self.text()?, &self.item.clone()).await?, self.topology.plan());
-        planned.check_spoiled(&running)?;
+        planned.check_unloadable(&running)?;
         self.confirm_change(&planned.plan, &[], &ConfirmedLosses::default()).await?;
         let differs = self.running.is_some() && !PlanDiff::between(&running, &planned.plan).is_empty();
         self.apply_plan(planned, &[]).await.map(|outcome| differs.then_some(outcome))

@@ -43,10 +43,10 @@ pub struct Topology {
     pub owner: Arc<Owner>,
     pub name: String,
     pub is_pooled: bool,
-    pub journal: Arc<ItemLog>,
+    pub log: Arc<ItemLog>,
     pub taps: Taps,
     pub dead_letters: Arc<DeadLetters>,
-    pub desk: Arc<CallRegistry>,
+    pub calls: Arc<CallRegistry>,
     commands: mpsc::UnboundedSender<CommandRequest>,
     view: Mutex<TopologyView>,
 }
@@ -66,7 +66,7 @@ struct TopologyView {
     /// Empty until `plan` has run.
     meters: Vec<Arc<Meter>>,
     /// Present while this server runs a share of a pooled topology. The member then has the meters.
-    member: Option<ClusterHost>,
+    cluster_host: Option<ClusterHost>,
     /// The ids of the named sources and destinations that the topology uses.
     uses: Vec<i64>,
     /// As [`super::planning::PlannedTopology::files`].
@@ -78,31 +78,21 @@ struct TopologyView {
 
 impl TopologyView {
     fn meters(&self) -> Vec<Arc<Meter>> {
-        self.member.as_ref().map_or_else(|| self.meters.clone(), ClusterHost::meters)
+        self.cluster_host.as_ref().map_or_else(|| self.meters.clone(), ClusterHost::meters)
     }
 }
 
 impl Topology {
     pub(super) fn supervise(host: &Arc<Host>, owner: Arc<Owner>, item: Item) -> Arc<Self> {
-        let ((commands, waiting), (journal, span)) = (mpsc::unbounded_channel(), ItemLog::of(&item));
+        let ((commands, waiting), (log, span)) = (mpsc::unbounded_channel(), ItemLog::of(&item));
         let view = TopologyView { since: wall_clock(), ..TopologyView::default() };
-        let (id, name, (taps, desk)) = (item.id, item.name.clone(), Default::default());
+        let (id, name, (taps, calls)) = (item.id, item.name.clone(), Default::default());
         let (is_pooled, view, io) = (item.tuning.is_pooled, Mutex::new(view), &host.pools.io);
         let letters = DeadLetters::in_folder(owner.dead_letter_folder_of(&item))
             .shown_by(format!("contextor dead-letters --server {}/{name}", owner.name));
         let dead_letters = Arc::new(if is_pooled { letters.never_resent() } else { letters });
-        let topology = Arc::new(Topology {
-            id,
-            owner,
-            name,
-            is_pooled,
-            journal,
-            taps,
-            dead_letters,
-            desk,
-            commands,
-            view,
-        });
+        let topology =
+            Arc::new(Topology { id, owner, name, is_pooled, log, taps, dead_letters, calls, commands, view });
         if is_pooled {
             io.spawn(
                 PooledSupervisor::new(host.clone(), topology.clone(), item).run(waiting).instrument(span),
@@ -126,7 +116,7 @@ impl Topology {
             .map_err(|_| ApiError::conflict("it has just been deleted, or the server is stopping"))?
     }
 
-    pub(super) fn tell(&self, command: Command) {
+    pub(super) fn notify(&self, command: Command) {
         self.view().is_recovering |= matches!(command, Command::Recover);
         self.commands.send((command, ConfirmedLosses::default(), None)).ok();
     }
@@ -144,24 +134,24 @@ impl Topology {
         self.view().meters()
     }
 
-    pub(super) fn member(&self) -> Option<ClusterHost> {
-        self.view().member.clone()
+    pub(super) fn cluster_host(&self) -> Option<ClusterHost> {
+        self.view().cluster_host.clone()
     }
 
     /// Returns `OWNER/NAME`.
-    pub(super) fn whole_name(&self) -> String {
+    pub(super) fn qualified_name(&self) -> String {
         format!("{}/{}", self.owner.name, self.name)
     }
 
     /// Sends a command's result to its caller, if there is one. Returns false if the topology has been deleted.
-    fn answer(
+    fn send_result(
         &self,
         host: &Host,
         outcome: Result<CommandResult>,
         reply: Option<oneshot::Sender<Result<CommandResult>>>,
     ) -> bool {
         if let Some(reply) = reply {
-            reply.send(outcome.map_err(|error| error.redact(&self.journal.secrets()))).ok();
+            reply.send(outcome.map_err(|error| error.redact(&self.log.secrets()))).ok();
         }
         host.topology(self.id).is_ok()
     }
@@ -224,7 +214,7 @@ impl Topology {
     /// Returns the shared source that now collects with the same connection settings, under whatever name.
     pub(super) fn shared_source_for(&self, source: &SourcePlan) -> Option<Arc<SharedSource>> {
         self.plan().parts.iter().find_map(|running| match running {
-            Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.hub),
+            Part::Source(it) if it.transport == source.transport => Some(self.subscription(it)?.source),
             _ => None,
         })
     }
@@ -240,7 +230,7 @@ impl Topology {
     /// Returns a number that changes whenever the topology may have written to disk.
     pub(super) fn activity(&self) -> u64 {
         let view = self.view();
-        let collected = view.subscriptions.values().map(|it| it.hub.messages_collected());
+        let collected = view.subscriptions.values().map(|it| it.source.messages_collected());
         view.meters().iter().map(|meter| meter.rows_in()).chain(collected).sum::<u64>() + 1
     }
 }
@@ -272,6 +262,3 @@ pub(super) async fn discard(owner: &Arc<Owner>, folder: PathBuf) -> Result {
     })
     .await
 }
-use self::{Command as Order, CommandRequest as Orders, CommandResult as Done}; // BRIDGE
-
-use self::{commands as orders, state_tracker as standing}; // BRIDGE

@@ -59,7 +59,7 @@ impl Topology {
         let view = self.view();
         let backlog = |(index, source): (usize, &Arc<SourcePlan>)| {
             let subscription = view.subscriptions.get(&key_of(source))?;
-            let bytes = subscription.hub.backlog_of(&subscription.reader)?;
+            let bytes = subscription.source.backlog_of(&subscription.reader)?;
             let keeps_up = view.state == State::Running
                 && view.meters.get(index).is_some_and(|it| it.lag() < HARMLESS_LAG);
             (bytes > 0 && !keeps_up).then(|| (source.name.clone(), bytes))
@@ -86,7 +86,7 @@ impl TopologyResources {
         let error =
             format!("source `{name}` is gone or is another now, but has messages that are not read yet");
         let help = format!("Let the topology catch up first, or give them up with `--reset {name}`.");
-        Err(ApiError::invalid(error).help(help).unless_reset(vec![name]))
+        Err(ApiError::invalid(error).help(help).with_resets(vec![name]))
     }
 
     /// Acquires what the plan needs. Releases nothing, and changes nothing that other topologies use.
@@ -121,7 +121,7 @@ impl TopologyResources {
         let all: Vec<_> = skipping
             .filter_map(|source| self.topology.view().subscriptions.get(&key_of(source)).cloned())
             .collect();
-        blocking(move || Ok(all.iter().try_for_each(|it| it.hub.skip_backlog(&it.reader))?)).await
+        blocking(move || Ok(all.iter().try_for_each(|it| it.source.skip_backlog(&it.reader))?)).await
     }
 
     /// Stops collecting for the sources that `plan` lacks, so that their last messages are read before they are
@@ -196,7 +196,7 @@ impl TopologyResources {
         let shared_sources: Vec<_> = barred.iter().filter_map(|named| named.shared_source()).collect();
         self.topology.view().uses.retain(|id| barred.iter().all(|named| named.id != *id));
         let is_barred = |shared| shared_sources.iter().any(|other| Arc::ptr_eq(other, &shared));
-        self.topology.view().subscriptions.retain(|_, it| !is_barred(it.hub.clone()));
+        self.topology.view().subscriptions.retain(|_, it| !is_barred(it.source.clone()));
         self.unsubscribe(move |named, _| barred.iter().any(|other| other.id == named.id)).await
     }
 

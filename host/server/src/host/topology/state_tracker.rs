@@ -34,7 +34,7 @@ impl StateTracker {
         }
     }
 
-    pub fn show(&mut self, state: State) {
+    pub fn set_state(&mut self, state: State) {
         let mut view = self.topology.view();
         if std::mem::replace(&mut view.state, state) != state {
             view.since = wall_clock();
@@ -45,8 +45,8 @@ impl StateTracker {
     }
 
     /// Sets the state of a topology that is not running.
-    pub fn show_rest(&mut self, wanted: DesiredState) {
-        self.show(match wanted {
+    pub fn set_idle(&mut self, wanted: DesiredState) {
+        self.set_state(match wanted {
             DesiredState::Paused => State::Paused,
             DesiredState::Finished => State::Finished,
             DesiredState::Killed => State::Killed,
@@ -56,10 +56,10 @@ impl StateTracker {
 
     /// Records a failure and schedules a retry. A paused topology stays paused, and only its sources are retried.
     pub fn fail(&mut self, wanted: DesiredState, error: &ApiError) {
-        let reason = self.topology.journal.secrets().hide(&error.to_string());
+        let reason = self.topology.log.secrets().hide(&error.to_string());
         let delay = self.next_delay();
         tracing::error!("Failed, and is tried again in {} s: {reason}", delay.as_secs());
-        self.show_rest(wanted);
+        self.set_idle(wanted);
         self.retry_after(delay);
         let mut view = self.topology.view();
         view.last_failure = Some(api::Incident { at: api::format_time(wall_clock()), reason, payload: None });
@@ -67,8 +67,8 @@ impl StateTracker {
     }
 
     /// Records that the topology keeps running, though it could not follow a change to something that it uses.
-    pub fn show_outdated(&self, error: &ApiError) {
-        let reason = self.topology.journal.secrets().hide(&error.to_string());
+    pub fn set_outdated(&self, error: &ApiError) {
+        let reason = self.topology.log.secrets().hide(&error.to_string());
         tracing::warn!("What it uses has changed, but it goes on as it was: {reason}");
         self.topology.view().outdated = Some(reason);
     }
@@ -98,14 +98,13 @@ impl StateTracker {
         }
     }
 
-    pub fn note_run(&mut self, since: Instant) {
+    pub fn record_run(&mut self, since: Instant) {
         if since.elapsed() > STABLE_RUN {
-            self.forgive();
+            self.reset_backoff();
         }
     }
 
-    pub fn forgive(&mut self) {
+    pub fn reset_backoff(&mut self) {
         self.delays = backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY);
     }
 }
-pub use StateTracker as Standing; // BRIDGE

@@ -25,7 +25,7 @@ impl Topology {
     }
 
     pub fn parts(&self) -> Vec<PartStatus> {
-        let (view, secrets) = (self.view(), self.journal.secrets());
+        let (view, secrets) = (self.view(), self.log.secrets());
         let mut parts = report::parts(&view.plan, &view.meters(), &secrets);
         for (part, status) in view.plan.parts.iter().zip(&mut parts) {
             if view.state != State::Running {
@@ -34,8 +34,8 @@ impl Topology {
             if let Part::Source(source) = part
                 && let Some(subscription) = view.subscriptions.get(&resources::key_of(source))
             {
-                status.connection = report::connection(subscription.hub.link().state(), &secrets);
-                status.backlog_bytes = subscription.hub.backlog_of(&subscription.reader);
+                status.connection = report::connection(subscription.source.link().state(), &secrets);
+                status.backlog_bytes = subscription.source.backlog_of(&subscription.reader);
             }
         }
         parts
@@ -61,7 +61,7 @@ impl Topology {
             notes.push(format!("It cannot follow a change, and may fail at its next start: {why}"));
         }
         let is_full = |source: &SourcePlan| {
-            view.subscriptions.get(&resources::key_of(source)).is_some_and(|it| it.hub.is_full())
+            view.subscriptions.get(&resources::key_of(source)).is_some_and(|it| it.source.is_full())
         };
         notes.extend(plan.sources().filter(|(_, source)| is_full(source)).map(|(_, source)| {
             format!("The spool of `{}` is full, so it takes nothing, and closes no window, until its slowest reader goes on", source.name)

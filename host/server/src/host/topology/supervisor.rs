@@ -58,7 +58,7 @@ impl Supervisor {
     pub fn new(host: Arc<Host>, topology: Arc<Topology>, item: Item) -> Self {
         let folder = topology.owner.folder_of(&item);
         let resources = TopologyResources::new(&host, &topology, folder.join("spools"));
-        let planner = HostedPlanner::new(&host, &topology.owner, &topology.name, &topology.desk);
+        let planner = HostedPlanner::new(&host, &topology.owner, &topology.name, &topology.calls);
         let tracker = StateTracker::of(&topology);
         Supervisor { host, topology, item, resources, planned: None, running: None, planner, folder, tracker }
     }
@@ -72,7 +72,7 @@ impl Supervisor {
                 Some((command, confirmed, reply)) = commands.recv() => {
                     let is_close = matches!(command, Command::Close);
                     let outcome = Box::pin(self.execute(command, &confirmed)).await;
-                    if !self.topology.answer(&self.host, outcome, reply) || is_close {
+                    if !self.topology.send_result(&self.host, outcome, reply) || is_close {
                         return;
                     }
                 }
@@ -109,11 +109,11 @@ impl Supervisor {
     pub async fn plan(&mut self, text: &ItemText, item: &Item) -> Result<Arc<PlannedTopology>> {
         // Only a swap needs the same source objects again. A start must inspect their files anew.
         if self.running.is_none() {
-            let Topology { owner, name, desk, .. } = &*self.topology;
-            self.planner = HostedPlanner::new(&self.host, owner, name, desk);
+            let Topology { owner, name, calls, .. } = &*self.topology;
+            self.planner = HostedPlanner::new(&self.host, owner, name, calls);
         }
         let planned = self.planner.plan(text, &item.tuning.tasks).await?;
-        self.topology.journal.keep_secret(&planned.secrets);
+        self.topology.log.add_secrets(&planned.secrets);
         Ok(Arc::new(planned))
     }
 
@@ -129,7 +129,7 @@ impl Supervisor {
             let mut view = self.topology.view();
             (view.plan, view.meters, view.outdated) = (plan, meters, None);
             drop(view);
-            self.tracker.show(if self.running.is_some() { State::Running } else { State::Paused });
+            self.tracker.set_state(if self.running.is_some() { State::Running } else { State::Paused });
             self.planned = Some(planned);
         } else if let Some(before) = before.filter(|_| was_running && self.running.is_none()) {
             match self.start(&before.plan, Vec::new()).await {
@@ -159,7 +159,7 @@ impl Supervisor {
     /// As [`Self::acquire_for`], for a text that can be planned only in part. Releases nothing.
     pub async fn acquire_for_fragment(&mut self, text: &ItemText) -> Result {
         let fragment = self.planner.plan_fragment(text).await?;
-        self.topology.journal.keep_secret(&fragment.secrets);
+        self.topology.log.add_secrets(&fragment.secrets);
         self.resources.prepare(&fragment).await?;
         self.resources.collect_for(&fragment.plan).await;
         let mut view = self.topology.view();
@@ -251,7 +251,7 @@ impl Supervisor {
 
     async fn finish(&mut self) -> Option<Result<Ending, Error>> {
         let ActiveRun { run, since, .. } = self.running.take()?;
-        self.tracker.note_run(since);
+        self.tracker.record_run(since);
         Some(run.finish().await)
     }
 
@@ -286,10 +286,10 @@ impl Supervisor {
         self.resources.stop_all_but(&Plan::default()).await;
         self.halt().await;
         self.planned = None;
-        self.tracker.forgive();
+        self.tracker.reset_backoff();
         self.resources.commit(None).await?;
         discard(&self.topology.owner, self.folder.clone()).await?;
-        self.tracker.show_rest(self.item.wanted);
+        self.tracker.set_idle(self.item.wanted);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use contextor_formats::placeholder;
 use contextor_model::wording::quoted_list;
-use contextor_model::{Field, Problem, position_of};
+use contextor_model::{Field, Problem, index_of};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
@@ -67,7 +67,7 @@ fn tokens_of(mut rest: &str, fields: &[Field]) -> Result<Vec<Token>, Problem> {
                 &after[1..]
             }
             _ if let Some((name, after)) = placeholder(rest, fields) => {
-                let column = position_of(fields, name).ok_or_else(|| unknown_field(name, fields))?;
+                let column = index_of(fields, name).ok_or_else(|| unknown_field(name, fields))?;
                 let kind = fields[column].kind;
                 tokens.push(Token::Field(FieldToken {
                     column,

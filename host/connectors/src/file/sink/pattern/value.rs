@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use contextor_formats::field::print::Value;
 use contextor_model::Kind;
+use sha2::{Digest, Sha256};
 
 use super::FieldToken;
 
@@ -42,9 +43,7 @@ impl FieldToken {
         if out.len() - start > self.max_bytes {
             out.truncate(out.floor_char_boundary(start + self.max_bytes - 2 * HASH_BYTES - 1));
             out.push('@');
-            openssl::sha::sha256(text.as_bytes())[..HASH_BYTES]
-                .iter()
-                .for_each(|it| _ = write!(out, "{it:02x}"));
+            Sha256::digest(text.as_bytes())[..HASH_BYTES].iter().for_each(|it| _ = write!(out, "{it:02x}"));
         }
     }
 

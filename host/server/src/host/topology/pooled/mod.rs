@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use contextor_cluster::{ClusterHost, Error, HostSettings, KeyedPartitions, StageGraph};
-use contextor_engine::{Changes, RunOptions};
+use contextor_engine::{PlanDiff, RunOptions};
 use contextor_model::Problem;
 use contextor_model::memory_budget::Reservation;
 use contextor_model::plan::{Part, Plan};
@@ -14,70 +14,69 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::Instant;
 
-use super::standing::Standing;
-use super::{Order, Orders, Topology, discard};
+use super::state_tracker::StateTracker;
+use super::{Command, CommandRequest, Topology, discard};
+use crate::connectors;
+use crate::error::{ApiError, Result};
 use crate::host::Host;
-use crate::host::planning::{Planned, Planner};
-use crate::host::plugins::Lookup;
+use crate::host::planning::{HostedPlanner, PlannedTopology};
+use crate::host::plugins::PluginSearch;
 use crate::host::pool::{Pool, TopologyRecord, with_timeout};
-use crate::refusal::{Outcome, Refusal};
-use crate::store::{Item, Wanted};
-use crate::wire::State;
-use crate::{ends, locked};
-
-pub use PooledSupervisor as Delegate; // BRIDGE
+use crate::store::{DesiredState, Item};
+use crate::util::locked;
+use contextor_api::State;
 
 pub struct PooledSupervisor {
     host: Arc<Host>,
     topology: Arc<Topology>,
     /// This server's copy of the record.
     item: Item,
-    planner: Planner,
+    planner: HostedPlanner,
     folder: PathBuf,
-    standing: Standing,
+    tracker: StateTracker,
     running: Option<Running>,
 }
 
 struct Running {
     record: TopologyRecord,
-    member: ClusterHost,
+    cluster_host: ClusterHost,
     work: JoinHandle<Result<(), Error>>,
     since: Instant,
     _memory: Reservation,
 }
 
-fn cannot_run_on_pool(problem: &Problem) -> Refusal {
+fn cannot_run_on_pool(problem: &Problem) -> ApiError {
     let cure = problem.cure.as_ref().map(|cure| format!("{cure} ")).unwrap_or_default();
-    Refusal::invalid(&problem.message).help(format_args!("{cure}`submit --local` runs it on one server."))
+    ApiError::invalid(&problem.message).help(format_args!("{cure}`submit --local` runs it on one server."))
 }
 
 impl PooledSupervisor {
     pub fn new(host: Arc<Host>, topology: Arc<Topology>, item: Item) -> Self {
-        let planner = Planner::new(&host, &topology.owner, &topology.name, &topology.desk);
-        let (folder, standing) = (topology.owner.folder_of(&item), Standing::of(&topology));
-        PooledSupervisor { host, topology, item, planner, folder, standing, running: None }
+        let planner = HostedPlanner::new(&host, &topology.owner, &topology.name, &topology.calls);
+        let (folder, tracker) = (topology.owner.folder_of(&item), StateTracker::of(&topology));
+        PooledSupervisor { host, topology, item, planner, folder, tracker, running: None }
     }
 
-    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Orders>) {
+    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<CommandRequest>) {
         loop {
             tokio::select! {
                 biased;
-                Some((order, confirmed, tell)) = orders.recv() => {
-                    let is_close = matches!(order, Order::Close);
-                    let outcome = Box::pin(self.handle(order, &confirmed)).await;
-                    if !self.topology.answer(&self.host, outcome, tell) || is_close {
+                Some((command, confirmed, reply)) = commands.recv() => {
+                    let is_close = matches!(command, Command::Close);
+                    let outcome = Box::pin(self.handle(command, &confirmed)).await;
+                    if !self.topology.send_result(&self.host, outcome, reply) || is_close {
                         return;
                     }
                 }
                 Some(end) = async { Some((&mut self.running.as_mut()?.work).await) } => self.on_run_ended(end),
-                () = self.standing.next_try() => self.topology.tell(Order::Follow),
+                () = self.tracker.next_try() => self.topology.notify(Command::Follow),
             }
         }
     }
 
-    fn pool(&self) -> Outcome<Arc<Pool>> {
+    fn pool(&self) -> Result<Arc<Pool>> {
         self.host.pool.clone().ok_or_else(|| {
-            Refusal::conflict("it belongs to a pool, and this server is in none").help(
+            ApiError::conflict("it belongs to a pool, and this server is in none").help(
                 "Start the server with `--cluster`. `contextor delete` removes only this server's copy.",
             )
         })
@@ -88,16 +87,16 @@ impl PooledSupervisor {
     }
 
     async fn reconcile(&mut self) {
-        if let Err(refusal) = self.apply_record().await {
+        if let Err(error) = self.apply_record().await {
             self.stop().await;
-            self.standing.fail(self.item.wanted, &refusal);
+            self.tracker.fail(self.item.wanted, &error);
         }
     }
 
-    async fn apply_record(&mut self) -> Outcome {
-        let (pool, name) = (self.pool()?, self.topology.whole_name());
+    async fn apply_record(&mut self) -> Result {
+        let (pool, name) = (self.pool()?, self.topology.qualified_name());
         let record = pool.record(&name)?.ok_or_else(|| {
-            Refusal::conflict(format_args!("the pool at {} does not know it", pool.kafka.brokers()))
+            ApiError::conflict(format_args!("the pool at {} does not know it", pool.kafka.brokers()))
                 .help("Submit it again, or delete it.")
         })?;
         if self.running.as_ref().is_some_and(|running| running.record == record) {
@@ -112,12 +111,12 @@ impl PooledSupervisor {
             discard(&self.topology.owner, self.folder.join("cache")).await?;
         }
         pool.download_plugins(&name, &record, &self.plugin_folder()).await?;
-        if wanted == Wanted::Running {
+        if wanted == DesiredState::Running {
             return self.start(record).await;
         }
         // A paused topology still counts as using the files and databases that its plan names.
-        if wanted == Wanted::Paused
-            && let Ok(Planned { plan, files, databases, .. }) = self.plan_record(&record).await
+        if wanted == DesiredState::Paused
+            && let Ok(PlannedTopology { plan, files, databases, .. }) = self.plan_record(&record).await
         {
             let mut view = self.topology.view();
             if !plan.parts.iter().map(Part::name).eq(view.plan.parts.iter().map(Part::name)) {
@@ -125,8 +124,8 @@ impl PooledSupervisor {
             }
             (view.plan, view.files, view.databases) = (plan, files, databases);
         }
-        self.standing.forgive();
-        self.standing.show_rest(wanted);
+        self.tracker.reset_backoff();
+        self.tracker.set_idle(wanted);
         Ok(())
     }
 
@@ -135,7 +134,7 @@ impl PooledSupervisor {
     }
 
     /// Copies the record to this server's database. Revisions that this server has missed stay missing.
-    fn store_locally(&mut self, record: &TopologyRecord, wanted: Wanted) -> Outcome {
+    fn store_locally(&mut self, record: &TopologyRecord, wanted: DesiredState) -> Result {
         let (_, text) = self.host.store.text(self.item.id, self.item.revision)?;
         let is_new = record.number != self.item.revision || record.revision.text != text;
         let mut item = Item { wanted, revision: record.number - u32::from(is_new), ..self.item.clone() };
@@ -146,21 +145,21 @@ impl PooledSupervisor {
         Ok(())
     }
 
-    async fn remove_locally(&mut self) -> Outcome {
+    async fn remove_locally(&mut self) -> Result {
         self.stop().await;
-        self.standing.show_rest(Wanted::Killed);
+        self.tracker.set_idle(DesiredState::Killed);
         discard(&self.topology.owner, self.folder.clone()).await?;
         self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
         locked(&self.host.topologies).remove(&self.item.id);
-        self.host.pool.iter().for_each(|pool| pool.check_again(&self.topology.whole_name()));
+        self.host.pool.iter().for_each(|pool| pool.check_again(&self.topology.qualified_name()));
         Ok(())
     }
 
-    async fn plan(&self, record: &TopologyRecord, lookup: Lookup) -> Outcome<Planned> {
-        let planned = self.planner.looking(lookup).plan(&record.revision.text, &record.tasks).await?;
-        self.topology.journal.keep_secret(&planned.secrets);
-        if let Some((part, kind, name)) = ends::references(&planned.plan).next() {
+    async fn plan(&self, record: &TopologyRecord, search: PluginSearch) -> Result<PlannedTopology> {
+        let planned = self.planner.with_search(search).plan(&record.revision.text, &record.tasks).await?;
+        self.topology.log.add_secrets(&planned.secrets);
+        if let Some((part, kind, name)) = connectors::references(&planned.plan).next() {
             let problem =
                 Problem::error(format!("`{part}` cannot run on a pool: {kind} `{name}` is one server's"));
             return Err(cannot_run_on_pool(&problem.cure("Write its settings into the topology.")));
@@ -169,16 +168,16 @@ impl PooledSupervisor {
     }
 
     /// Plans with the pool's plugins for this topology, which are the same on every server.
-    async fn plan_record(&self, record: &TopologyRecord) -> Outcome<Planned> {
-        self.plan(record, Lookup::Only(self.plugin_folder())).await
+    async fn plan_record(&self, record: &TopologyRecord) -> Result<PlannedTopology> {
+        self.plan(record, PluginSearch::Only(self.plugin_folder())).await
     }
 
-    fn graph(&self, plan: &Arc<Plan>, record: &TopologyRecord) -> Outcome<StageGraph> {
+    fn graph(&self, plan: &Arc<Plan>, record: &TopologyRecord) -> Result<StageGraph> {
         StageGraph::new(plan.clone(), Some(record.state_id))
             .map_err(|problems| cannot_run_on_pool(&problems[0]))
     }
 
-    async fn prepare(&self, graph: StageGraph, record: &TopologyRecord) -> Outcome<ClusterHost> {
+    async fn prepare(&self, graph: StageGraph, record: &TopologyRecord) -> Result<ClusterHost> {
         let Host { config, pools, .. } = &*self.host;
         let settings = HostSettings {
             options: RunOptions { swaps: false, ..config.options },
@@ -191,53 +190,53 @@ impl PooledSupervisor {
         with_timeout(move |token| ClusterHost::prepare(graph, kafka, settings, pools, token)).await
     }
 
-    async fn start(&mut self, record: TopologyRecord) -> Outcome {
-        let Planned { plan, files, databases, .. } = self.plan_record(&record).await?;
-        let member = self.prepare(self.graph(&plan, &record)?, &record).await?;
-        self.planner.check_spills(&plan, |index| member.partitions_with_part(index))?;
-        let memory = self.planner.reserve_for(&plan, |index| member.partitions_with_part(index))?;
-        let (working, span) = (member.clone(), tracing::Span::current());
+    async fn start(&mut self, record: TopologyRecord) -> Result {
+        let PlannedTopology { plan, files, databases, .. } = self.plan_record(&record).await?;
+        let cluster_host = self.prepare(self.graph(&plan, &record)?, &record).await?;
+        self.planner.check_spills(&plan, |index| cluster_host.partitions_with_part(index))?;
+        let memory = self.planner.reserve_for(&plan, |index| cluster_host.partitions_with_part(index))?;
+        let (working, span) = (cluster_host.clone(), tracing::Span::current());
         let work = tokio::task::spawn_blocking(move || span.in_scope(|| working.run()));
         let mut view = self.topology.view();
         (view.plan, view.files, view.databases) = (plan, files, databases);
-        (view.member, view.outdated) = (Some(member.clone()), None);
+        (view.cluster_host, view.outdated) = (Some(cluster_host.clone()), None);
         drop(view);
-        self.running = Some(Running { record, member, work, since: Instant::now(), _memory: memory });
-        self.standing.show(State::Running);
+        self.running = Some(Running { record, cluster_host, work, since: Instant::now(), _memory: memory });
+        self.tracker.set_state(State::Running);
         Ok(())
     }
 
     /// Restarts if the plan has changed through something that only this server knows, such as a secret.
-    async fn restart_if_changed(&mut self) -> Outcome {
+    async fn restart_if_changed(&mut self) -> Result {
         let Some(running) = &self.running else { return Ok(()) };
         let planned = self.plan_record(&running.record).await?;
         self.topology.view().outdated = None;
-        if !Changes::between(&self.topology.plan(), &planned.plan).is_empty() {
+        if !PlanDiff::between(&self.topology.plan(), &planned.plan).is_empty() {
             self.stop().await;
             self.reconcile().await;
         }
         Ok(())
     }
 
-    fn finish_run(&mut self, end: Result<Result<(), Error>, JoinError>) -> Outcome {
-        self.running.take().inspect(|running| self.standing.note_run(running.since));
+    fn finish_run(&mut self, end: Result<Result<(), Error>, JoinError>) -> Result {
+        self.running.take().inspect(|running| self.tracker.record_run(running.since));
         let mut view = self.topology.view();
-        (view.meters, view.member) = (view.meters(), None);
+        (view.meters, view.cluster_host) = (view.meters(), None);
         Ok(end??)
     }
 
     fn on_run_ended(&mut self, end: Result<Result<(), Error>, JoinError>) {
-        let refusal =
-            self.finish_run(end).err().unwrap_or_else(|| Refusal::conflict("it has left its groups"));
-        self.standing.fail(self.item.wanted, &refusal);
+        let error =
+            self.finish_run(end).err().unwrap_or_else(|| ApiError::conflict("it has left its groups"));
+        self.tracker.fail(self.item.wanted, &error);
     }
 
     async fn stop(&mut self) {
-        let Some(Running { member, work, .. }) = &mut self.running else { return };
-        member.leave();
+        let Some(Running { cluster_host, work, .. }) = &mut self.running else { return };
+        cluster_host.leave();
         let end = work.await;
-        if let Err(refusal) = self.finish_run(end) {
-            tracing::warn!("Stopped without a last commit: {refusal}");
+        if let Err(error) = self.finish_run(end) {
+            tracing::warn!("Stopped without a last commit: {error}");
         }
     }
 }

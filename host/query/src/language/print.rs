@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::yaml::print;
+use contextor_topology::yaml::print;
 
 /// Returns a value that is printed as `${name}`. It is a map with an empty key, which no name in a query can be.
 pub fn variable(name: &str) -> Value {

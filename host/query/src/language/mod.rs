@@ -104,9 +104,3 @@ impl Query {
             .chain(self.condition.iter().flat_map(|it| &it.fields).map(|(name, _)| name))
     }
 }
-
-pub use CompileContext as Situation; // BRIDGE
-pub use CompiledQuery as Compiled; // BRIDGE
-pub use Endpoint as End; // BRIDGE
-pub use QueryError as Fault; // BRIDGE
-pub use QueryResult as Parsed; // BRIDGE

@@ -11,7 +11,7 @@ from pathlib import Path
 
 Module = tuple[str, ...]
 
-HOST = Path(__file__).resolve().parent.parent / "host"
+HOST = Path(__file__).resolve().parents[2] / "host"
 CHECKED_BY_FILE = {"cli"}
 
 
