@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use clap::ValueEnum;
 use contextor_formats::is_formula;
 use contextor_topology::Secrets;
 use indicatif::{MultiProgress, ProgressBar};
+use parking_lot::RwLock;
 use serde_json::Value;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -32,11 +33,11 @@ pub fn divert(listener: fn(&str)) {
 }
 
 pub fn keep_secret(secrets: Secrets) {
-    SECRETS.write().unwrap_or_else(PoisonError::into_inner).push(secrets);
+    SECRETS.write().push(secrets);
 }
 
 pub fn without_secrets(text: &str) -> String {
-    let all = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let all = SECRETS.read();
     all.iter().fold(text.into(), |text, secrets| secrets.hide(&text))
 }
 

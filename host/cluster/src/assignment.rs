@@ -8,7 +8,6 @@ use std::time::Duration;
 use crate::cancellation::CancellationToken;
 use crate::context::HostContext;
 use crate::coordination::RebalanceEvent;
-use crate::mutex::lock;
 use crate::runner::PartitionRunner;
 
 /// How long a revoked partition has for its final commit.
@@ -46,7 +45,7 @@ impl AssignedPartitions {
             self.runners.entry(partition).or_insert_with(|| {
                 let (token, progress) = Default::default();
                 let runner = PartitionRunner { host: host.clone(), stage, partition, token, progress };
-                lock(&host.assigned).insert((stage, partition), runner.progress.clone());
+                host.assigned.lock().insert((stage, partition), runner.progress.clone());
                 (runner.token.clone(), host.spawn("partition", move || runner.run()))
             });
         }
@@ -59,7 +58,7 @@ impl AssignedPartitions {
         runners.iter().for_each(|(_, (token, _))| token.cancel(grace));
         for (partition, (_, thread)) in runners {
             thread.map(JoinHandle::join);
-            lock(&self.host.assigned).remove(&(self.stage, partition));
+            self.host.assigned.lock().remove(&(self.stage, partition));
         }
         if !numbers.is_empty() {
             let plural = if numbers.len() == 1 { "" } else { "s" };

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use contextor_engine::{RunContext, RunOptions, ThreadPools};
 use contextor_model::connector;
+use parking_lot::Mutex;
 
 use crate::cancellation::CancellationToken;
 use crate::coordination::KafkaCoordination;
 use crate::error::Error;
 use crate::manifest::{JobManifest, KeyedPartitions};
 use crate::meters::HostMeters;
-use crate::mutex::lock;
 use crate::progress::PartitionProgress;
 use crate::stages::StageGraph;
 
@@ -66,7 +66,7 @@ impl HostContext {
 
     /// The first failure stops the host, and is the one reported.
     pub fn fail(&self, error: Error) {
-        lock(&self.failure).get_or_insert(error);
+        self.failure.lock().get_or_insert(error);
         self.token.cancel(Duration::ZERO);
     }
 }

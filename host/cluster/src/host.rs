@@ -15,7 +15,6 @@ use crate::coordination::{KafkaCoordination, RebalanceEvent, TopicRetention};
 use crate::error::Error;
 use crate::manifest::JobManifest;
 use crate::meters::HostMeters;
-use crate::mutex::lock;
 use crate::progress::PartitionReport;
 use crate::stages::StageGraph;
 
@@ -55,7 +54,7 @@ impl ClusterHost {
             None => self.work(&self.0.token),
         }
         self.leave();
-        lock(&self.0.failure).take().map_or(Ok(()), Err)
+        self.0.failure.lock().take().map_or(Ok(()), Err)
     }
 
     pub fn leave(&self) {
@@ -80,7 +79,7 @@ impl ClusterHost {
 
     /// The partitions that are assigned to this host.
     pub fn partition_reports(&self) -> Vec<PartitionReport> {
-        let (assigned, stages) = (lock(&self.0.assigned), &self.0.graph.stages);
+        let (assigned, stages) = (self.0.assigned.lock(), &self.0.graph.stages);
         assigned.iter().map(|((stage, partition), it)| it.report(&stages[*stage].name, *partition)).collect()
     }
 

@@ -21,7 +21,6 @@ mod host;
 mod manifest;
 mod metadata;
 mod meters;
-mod mutex;
 mod partition_plan;
 mod plugin_store;
 mod progress;

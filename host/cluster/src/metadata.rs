@@ -2,13 +2,12 @@
 //! key, the one with the higher offset wins.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 
 use contextor_model::connector::{Error, Link};
+use parking_lot::Mutex;
 
 use crate::cancellation::CancellationToken;
 use crate::coordination::{BlockingProducer, KafkaCoordination, TopicAdmin, TopicRetention};
-use crate::mutex::lock;
 
 pub struct MetadataTopic {
     kafka: KafkaCoordination,
@@ -46,30 +45,30 @@ impl MetadataTopic {
     }
 
     pub fn has_been_read(&self) -> bool {
-        lock(&self.table).next_offset.is_some()
+        self.table.lock().next_offset.is_some()
     }
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
-        lock(&self.table).entries.get(key).map(|(_, value)| value.clone())
+        self.table.lock().entries.get(key).map(|(_, value)| value.clone())
     }
 
     /// The values whose keys begin with `prefix`, the newest last.
     pub fn values_with_prefix(&self, prefix: &str) -> Vec<Vec<u8>> {
-        let table = lock(&self.table);
+        let table = self.table.lock();
         let found = table.entries.range(prefix.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
         found.map(|(_, entry)| entry.clone()).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
     /// The keys that have been written since the last call.
     pub fn take_changes(&self) -> BTreeSet<String> {
-        std::mem::take(&mut lock(&self.table).changed)
+        std::mem::take(&mut self.table.lock().changed)
     }
 }
 
 impl MetadataClient<'_> {
     /// Reads the topic's new messages into the table.
     pub fn catch_up(&mut self) -> Result<(), Error> {
-        let (partition, known) = ((&*self.metadata.topic, 0), lock(&self.metadata.table).next_offset);
+        let (partition, known) = ((&*self.metadata.topic, 0), self.metadata.table.lock().next_offset);
         let end = self.admin.end_offset(partition)?;
         // If the end is before what has been read, the topic has been recreated.
         let (start, mut updates) = (known.filter(|known| *known <= end).unwrap_or(0), BTreeMap::new());
@@ -80,7 +79,7 @@ impl MetadataClient<'_> {
                 updates.insert(String::from_utf8_lossy(key).into_owned(), (offset, value.map(Vec::from)));
             })?;
         }
-        let mut table = lock(&self.metadata.table);
+        let mut table = self.metadata.table.lock();
         if table.next_offset == known && known > Some(end) {
             *table = Table::default();
         }

@@ -1,11 +1,10 @@
 //! Adds up the meters of all partitions that have run on this host, for each part of the whole plan.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use contextor_engine::{Meter, Run};
 use contextor_model::plan::{Part, Plan};
-
-use crate::mutex::lock;
+use parking_lot::Mutex;
 
 pub struct HostMeters {
     plan: Arc<Plan>,
@@ -28,7 +27,7 @@ impl HostMeters {
 
     pub fn register(&self, run: &Run) -> Registration<'_> {
         let index = |part: &Part| self.plan.parts.iter().position(|other| other.name() == part.name());
-        let (plan, mut parts) = (run.plan(), lock(&self.parts));
+        let (plan, mut parts) = (run.plan(), self.parts.lock());
         let meters = plan.parts.iter().zip(run.meters());
         let own: Vec<_> = meters.filter_map(|(part, meter)| Some((index(part)?, meter))).collect();
         own.iter().for_each(|(index, meter)| parts[*index].running.push(meter.clone()));
@@ -39,13 +38,13 @@ impl HostMeters {
         let sum = |(part, PartMeters { ended, running }): (&Part, &PartMeters)| {
             Arc::new(Meter::sum(part, &[ended], &Vec::from_iter(running.iter().map(|meter| &**meter))))
         };
-        self.plan.parts.iter().zip(&*lock(&self.parts)).map(sum).collect()
+        self.plan.parts.iter().zip(&*self.parts.lock()).map(sum).collect()
     }
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        let mut parts = lock(&self.0.parts);
+        let mut parts = self.0.parts.lock();
         for (index, meter) in &self.1 {
             let PartMeters { ended, running } = &mut parts[*index];
             *ended = Meter::sum(&self.0.plan.parts[*index], &[ended, meter], &[]);

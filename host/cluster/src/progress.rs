@@ -1,11 +1,10 @@
 //! The phase and the lag of a partition, for status reports.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-
-use crate::mutex::lock;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,22 +38,22 @@ pub struct PartitionProgress {
 impl PartitionProgress {
     pub fn reset(&self) {
         self.set_phase(PartitionPhase::Starting);
-        lock(&self.lags).clear();
+        self.lags.lock().clear();
     }
 
     pub fn set_phase(&self, phase: PartitionPhase) {
-        *lock(&self.phase) = phase;
+        *self.phase.lock() = phase;
     }
 
     /// Returns a counter in which one of the partition's sources publishes its lag.
     pub fn add_lag(&self) -> Arc<AtomicU64> {
         let lag = Arc::<AtomicU64>::default();
-        lock(&self.lags).push(lag.clone());
+        self.lags.lock().push(lag.clone());
         lag
     }
 
     pub fn report(&self, stage: &str, partition: i32) -> PartitionReport {
-        let lag = lock(&self.lags).iter().map(|lag| lag.load(Relaxed)).sum();
-        PartitionReport { stage: stage.into(), partition, phase: *lock(&self.phase), lag }
+        let lag = self.lags.lock().iter().map(|lag| lag.load(Relaxed)).sum();
+        PartitionReport { stage: stage.into(), partition, phase: *self.phase.lock(), lag }
     }
 }

@@ -1,11 +1,12 @@
 //! Returns the same source or sink when the same settings are planned again while it is still in use. The engine
 //! can then tell that the part is unchanged, and no input is inspected a second time while it is being read.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use contextor_model::connector::{
     Connector, ConnectorInfo, Planned, Sink, SinkContext, SinkInput, Source, SourceContext,
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 
 /// Wraps a connector with a [`PlanCache`] for its sources and another for its sinks.
@@ -26,7 +27,7 @@ impl<Settings, T: ?Sized> Default for PlanCache<Settings, T> {
 
 impl<Settings: PartialEq, T: ?Sized> PlanCache<Settings, T> {
     pub fn get_or_plan(&self, settings: Settings, plan: impl FnOnce() -> Planned<T>) -> Planned<T> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.retain(|(_, planned)| planned.strong_count() > 0);
         match entries
             .iter()

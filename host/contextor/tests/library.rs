@@ -86,7 +86,7 @@ async fn a_swap_keeps_the_state_and_a_refused_one_changes_nothing() {
     assert_eq!(signals(&[output.recv().await.unwrap()]), [0]);
 
     let unfit = environment.load_yaml(&through("use: delta, with: { field: value }")).unwrap();
-    assert!(matches!(job.swap(&unfit).await, Err(Error::SwapRefused(RunError::Unfit(_)))));
+    assert!(matches!(job.swap(&unfit).await, Err(Error::SwapRefused(RunError::Incompatible(_)))));
     job.swap(&environment.load_yaml(&cusum(8)).unwrap()).await.unwrap();
     // Alone, this reading would not reach the new threshold.
     input.send(readings(&[(2, 57.0)])).await.unwrap();

@@ -38,7 +38,7 @@ pub enum Error {
     Recording { path: PathBuf, cause: io::Error },
     /// Has the reason for each part.
     #[error("the saved state does not fit this topology:{}", list_of(.0))]
-    Unfit(BTreeMap<String, String>),
+    Incompatible(BTreeMap<String, String>),
     #[error("there is no `{0}` to reset, in the topology or in its state")]
     UnknownReset(String),
     #[error("sink `{0}` is to deliver exactly once, which takes checkpoints")]
@@ -90,19 +90,19 @@ impl Error {
     }
 
     pub(crate) fn unfit(part: &str, reason: impl Into<String>) -> Self {
-        Error::Unfit([(part.into(), reason.into())].into())
+        Error::Incompatible([(part.into(), reason.into())].into())
     }
 
     /// Whether the fault is in the topology or the command, so that nothing has run.
     pub fn is_wrong_use(&self) -> bool {
-        matches!(self, Error::Unfit(_) | Error::UnknownReset(_) | Error::NeedsState(_))
+        matches!(self, Error::Incompatible(_) | Error::UnknownReset(_) | Error::NeedsState(_))
     }
 
     /// Returns the parts whose saved state causes the error.
     pub fn parts_to_reset(&self) -> Vec<String> {
         use connector::Error::{Ahead, Changed};
         match self {
-            Error::Unfit(reasons) => reasons.keys().cloned().collect(),
+            Error::Incompatible(reasons) => reasons.keys().cloned().collect(),
             Error::Source { name, cause: Changed(_) } | Error::Sink { name, cause: Changed(_) | Ahead } => {
                 vec![name.clone()]
             }
@@ -113,7 +113,7 @@ impl Error {
     pub fn cure(&self) -> Option<String> {
         use connector::Error::{Ahead, Changed};
         Some(match self {
-            Error::Unfit(reasons) => {
+            Error::Incompatible(reasons) => {
                 let flags: Vec<String> = reasons.keys().map(|name| format!("--reset {name}")).collect();
                 format!("Undo the change, or discard that state with `{}`.", flags.join(" "))
             }

@@ -1,9 +1,10 @@
 //! The list of formats, and the `format` setting that selects from the list.
 
 use std::borrow::Cow;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use contextor_model::{Field, Problem};
+use parking_lot::RwLock;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -33,11 +34,11 @@ static REGISTERED: RwLock<Vec<&Format>> = RwLock::new(Vec::new());
 /// If there is a format with that name already.
 pub fn register(format: &'static Format) {
     assert!(formats().all(|known| known.name != format.name), "there is a format `{}` already", format.name);
-    REGISTERED.write().unwrap_or_else(PoisonError::into_inner).push(format);
+    REGISTERED.write().push(format);
 }
 
 fn formats() -> impl Iterator<Item = &'static Format> {
-    BUILT_IN.iter().copied().chain(REGISTERED.read().unwrap_or_else(PoisonError::into_inner).clone())
+    BUILT_IN.iter().copied().chain(REGISTERED.read().clone())
 }
 
 /// Picks a format's support for sources, or its support for sinks.

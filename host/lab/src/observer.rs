@@ -1,7 +1,7 @@
 //! A sink that hands a stream's rows, in order, to code in this process.
 
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
@@ -10,6 +10,7 @@ use contextor::MemorySink;
 use contextor_model::Field;
 use contextor_model::connector::Position;
 use contextor_model::plan::{Plan, StreamId};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::cell::Cell;
 
@@ -67,7 +68,7 @@ pub struct Observed<T>(Arc<Mutex<T>>);
 
 impl<T> Observed<T> {
     pub fn get(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 
@@ -80,7 +81,7 @@ pub fn observe<T: Observer>(plan: &mut Plan, streams: Vec<StreamId>, observer: T
     let mut sink = MemorySink::for_each("an observer", move |table, positions| {
         let positions: Vec<Position> = positions.collect();
         let seen = ObservedRows { table: &table, fields: &fields, key: &key, positions: &positions };
-        observer.lock().unwrap_or_else(PoisonError::into_inner).observe_rows(&seen);
+        observer.lock().observe_rows(&seen);
     });
     sink.info.takes_hidden_columns = true;
     plan.add_sink(format!("observer.{}", plan.parts.len()), streams, Arc::new(sink));

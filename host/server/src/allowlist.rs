@@ -2,14 +2,13 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Mutex;
 
 use contextor_model::Problem;
 use contextor_model::connector::Address;
+use parking_lot::Mutex;
 
 use crate::error::{ApiError, Result};
 use crate::store::Store;
-use crate::util::locked;
 use contextor_api as api;
 
 const SETTING: &str = "allowed";
@@ -92,7 +91,7 @@ impl Allowlist {
     }
 
     pub fn list(&self) -> Vec<api::AllowedEndpoint> {
-        let stored = locked(&self.stored);
+        let stored = self.stored.lock();
         let all = self.fixed.iter().map(|it| (it, true)).chain(stored.iter().map(|it| (it, false)));
         all.map(|(pattern, is_fixed)| api::AllowedEndpoint { pattern: pattern.to_string(), is_fixed })
             .collect()
@@ -100,7 +99,7 @@ impl Allowlist {
 
     pub fn change(&self, store: &Store, text: &str, allows: bool) -> Result {
         let (pattern, mut stored): (EndpointPattern, _) =
-            (text.parse().map_err(ApiError::invalid)?, locked(&self.stored));
+            (text.parse().map_err(ApiError::invalid)?, self.stored.lock());
         if !allows && self.fixed.contains(&pattern) {
             return Err(ApiError::conflict(format_args!("`{pattern}` was given to `serve --allow`")));
         }
@@ -117,13 +116,13 @@ impl Allowlist {
 
     /// Whether `pattern` is a stored pattern, and the only pattern that allows the address.
     pub fn is_sole_match(&self, pattern: &EndpointPattern, address: &Address) -> bool {
-        let stored = locked(&self.stored);
+        let stored = self.stored.lock();
         let mut others = self.fixed.iter().chain(stored.iter().filter(|other| *other != pattern));
         stored.contains(pattern) && pattern.covers(address) && !others.any(|other| other.covers(address))
     }
 
     pub fn check(&self, addresses: &[Address]) -> Result<(), Problem> {
-        let stored = locked(&self.stored);
+        let stored = self.stored.lock();
         let is_allowed = |address: &&Address| self.fixed.iter().chain(&*stored).any(|it| it.covers(address));
         let Some(address) = addresses.iter().find(|address| !is_allowed(address)) else { return Ok(()) };
         let verb = if address.listens { "listen on" } else { "connect to" };

@@ -97,7 +97,7 @@ impl Display for ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let resets = match &error {
-            Error::Unfit(misfits) => misfits.keys().cloned().collect(),
+            Error::Incompatible(misfits) => misfits.keys().cloned().collect(),
             Error::Source { name, cause: Changed(_) } | Error::Sink { name, cause: Changed(_) | Ahead } => {
                 vec![name.clone()]
             }

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::fmt::{self, Write as _};
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use contextor_model::time::wall_clock;
 use contextor_model::wording::excerpt;
 use contextor_topology::Secrets;
+use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Span, Subscriber};
@@ -18,7 +19,6 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::store::Item;
-use crate::util::locked;
 use contextor_api as api;
 
 const LINES_KEPT: usize = 500;
@@ -61,20 +61,20 @@ impl ItemLog {
 
     /// Hides these secrets in later lines, in addition to the earlier secrets.
     pub fn add_secrets(&self, secrets: &Secrets) {
-        locked(&self.secrets).extend(secrets);
+        self.secrets.lock().extend(secrets);
     }
 
     pub fn secrets(&self) -> Secrets {
-        locked(&self.secrets).clone()
+        self.secrets.lock().clone()
     }
 
     pub fn lines_after(&self, number: u64) -> Vec<api::LogLine> {
-        locked(&self.lines).iter().filter(|line| line.number > number).cloned().collect()
+        self.lines.lock().iter().filter(|line| line.number > number).cloned().collect()
     }
 
     fn add(&self, line: &mut api::LogLine) {
-        line.message = locked(&self.secrets).hide(&line.message);
-        let mut lines = locked(&self.lines);
+        line.message = self.secrets.lock().hide(&line.message);
+        let mut lines = self.lines.lock();
         let number = lines.back().map_or(1, |last| last.number + 1);
         lines.push_back(api::LogLine {
             number,

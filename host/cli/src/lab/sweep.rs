@@ -1,7 +1,7 @@
 //! `contextor sweep`.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use clap::Args;
@@ -17,6 +17,7 @@ use contextor_model::wording::counted;
 use contextor_model::{Problem, Severity};
 use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::planner::Planner;
@@ -95,7 +96,7 @@ impl Planning {
             .iter()
             .find(|it| it.problem.severity == Severity::Error)
             .map(|it| it.problem.message.clone());
-        let mut first = self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut first = self.diagnostics.lock();
         if first.is_none() || plan.is_some() && self.first_plan.get().is_none() {
             keep_secret(secrets);
             *first = Some(diagnostics);
@@ -105,9 +106,7 @@ impl Planning {
     }
 
     fn report_diagnostics(&self) {
-        diagnostics::report(
-            self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or_default(),
-        );
+        diagnostics::report(self.diagnostics.lock().as_deref().unwrap_or_default());
     }
 }
 

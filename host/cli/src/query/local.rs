@@ -1,7 +1,7 @@
 //! Runs a query in this process.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use contextor::defaults;
 use contextor_api::{Answer, Explanation, Question};
@@ -13,6 +13,7 @@ use contextor_query::language::{Endpoint, Origin};
 use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
 use contextor_sandbox::PluginLoader;
 use contextor_topology::{CheckedTopology, Diagnostic, ParsedTopology, PlannerContext, Variables};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::diagnostics::run_failed;
@@ -31,7 +32,7 @@ impl LocalContext {
         values.iter().for_each(|(name, value)| variables.set(name, value));
         let parsed = ParsedTopology::of_text("query.yaml", yaml, &variables)
             .map_err(|diagnostic| diagnostic.problem)?;
-        let plugins = self.0.lock().unwrap_or_else(PoisonError::into_inner).search(&[]);
+        let plugins = self.0.lock().search(&[]);
         let context =
             PlannerContext { connectors: &defaults::connectors(), plugins: &plugins, memory_budget: None };
         let CheckedTopology { plan, diagnostics, secrets, .. } = while_compiling(|| parsed.check(&context));

@@ -84,7 +84,7 @@ impl Watch {
 /// Cures without flags, since a run that has begun cannot be given one.
 fn cure(error: &Error) -> Option<String> {
     match error {
-        Error::Unfit(_) => Some(
+        Error::Incompatible(_) => Some(
             "Undo the change. Or, to start afresh, give the node a new name as well, or the sink another file."
                 .into(),
         ),

@@ -1,10 +1,10 @@
 //! A consumer group that only assigns a topic's partitions. Its members consume nothing through it.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use contextor_connectors::kafka::client::{ClientError, ErrorListener, creation_failed};
 use contextor_model::connector::Error;
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
@@ -13,7 +13,6 @@ use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::KafkaCoordination;
 use crate::cancellation::CancellationToken;
-use crate::mutex::lock;
 
 pub enum RebalanceEvent {
     Assigned(Vec<i32>),
@@ -44,11 +43,11 @@ impl<F: FnMut(RebalanceEvent) + Send> ConsumerContext for RebalanceListener<F> {
         let partitions = list.elements().iter().map(|it| it.partition()).collect();
         if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             consumer.incremental_assign(list).and_then(|()| consumer.pause(list)).ok();
-            lock(&self.0)(RebalanceEvent::Assigned(partitions));
+            self.0.lock()(RebalanceEvent::Assigned(partitions));
         } else {
             let change =
                 if consumer.assignment_lost() { RebalanceEvent::Lost } else { RebalanceEvent::Revoked };
-            lock(&self.0)(change(partitions));
+            self.0.lock()(change(partitions));
             consumer.incremental_unassign(list).ok();
         }
     }
@@ -83,7 +82,7 @@ impl KafkaCoordination {
                 _ => {}
             }
         }
-        lock(&consumer.context().0)(RebalanceEvent::Leaving);
+        consumer.context().0.lock()(RebalanceEvent::Leaving);
         outcome
     }
 }

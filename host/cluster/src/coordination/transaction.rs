@@ -1,18 +1,18 @@
 //! A sequence of transactions under one transactional id. Taking the id fences the producer that had it before.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_connectors::kafka::client::{ClientError, ConnectionMonitor};
 use contextor_model::connector::{Connection, Error, Link};
 use contextor_model::wording::grouped;
+use parking_lot::{Mutex, MutexGuard};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 use tokio::sync::watch;
 
 use super::{BlockingProducer, KafkaCoordination, MAX_MESSAGE_BYTES};
 use crate::cancellation::CancellationToken;
-use crate::mutex::lock;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -90,7 +90,7 @@ impl TransactionalProducer {
     const ENDED: u64 = u64::MAX;
 
     pub(super) fn lock(&self) -> MutexGuard<'_, (BlockingProducer, Option<Instant>)> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     /// Runs `send` in the open transaction, or in a new one. After [`Self::end`] nothing can be committed, so nothing

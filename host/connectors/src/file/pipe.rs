@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use contextor_formats::file::CHUNK_BYTES;
 use contextor_model::connector::STANDARD;
+use parking_lot::Mutex;
 
 /// How long the pipe's writer has, after its first bytes, to add more to the sample.
 const SAMPLE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -42,12 +43,12 @@ impl Pipe {
             std::thread::spawn(move || pump(&path, &outgoing).or_else(|error| outgoing.send(Err(error))));
             Pipe(Arc::new(Mutex::new(PipeBuffer { incoming, waiting: VecDeque::new(), is_whole: None })))
         };
-        lock(&PIPES).entry(path.into()).or_insert_with(open).clone()
+        PIPES.lock().entry(path.into()).or_insert_with(open).clone()
     }
 
     /// Waits for the first bytes and a little longer. Returns whether the writer has closed the pipe by then.
     pub fn take_sample(&self) -> io::Result<bool> {
-        let arrivals = &mut *lock(&self.0);
+        let arrivals = &mut *self.0.lock();
         let is_whole = match arrivals.is_whole {
             Some(is_whole) => is_whole,
             None => arrivals.gather(0, SAMPLE_BYTES, SAMPLE_TIMEOUT)?,
@@ -62,10 +63,6 @@ impl Pipe {
     pub fn take(self) -> PipeReader {
         PipeReader { pipe: self, peeked: None }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn pump(path: &Path, outgoing: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
@@ -105,7 +102,7 @@ impl PipeBuffer {
 
 impl Read for PipeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (arrivals, start) = (&mut *lock(&self.pipe.0), self.peeked.unwrap_or(0));
+        let (arrivals, start) = (&mut *self.pipe.0.lock(), self.peeked.unwrap_or(0));
         arrivals.gather(start, buffer.len(), Duration::ZERO)?;
         let waiting = &mut arrivals.waiting;
         let length = waiting.make_contiguous().get(start..).unwrap_or_default().read(buffer)?;

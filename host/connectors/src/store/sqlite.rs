@@ -1,11 +1,12 @@
 //! A SQLite connection for asynchronous code. It can open no file other than its own.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use contextor_formats::limits::RECORD_BYTES;
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -68,7 +69,7 @@ impl SqliteConnection {
         work: impl FnOnce(&mut Connection) -> StoreResult<T> + Send + 'static,
     ) -> StoreResult<T> {
         let connection = self.connection.clone();
-        blocking(move || work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner))).await
+        blocking(move || work(&mut connection.lock())).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `memory` connector, through which a topology names the sources and sinks that a program has added.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
@@ -11,6 +11,7 @@ use contextor_model::connector::{
 };
 use contextor_model::plan::Plan;
 use contextor_model::wording::quoted_list;
+use parking_lot::{Mutex, MutexGuard};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -41,7 +42,7 @@ struct Registry {
 
 impl MemoryConnector {
     fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn add_batches(

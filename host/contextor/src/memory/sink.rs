@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext, Written,
+    BoxFuture, Error, Positions, Sink, SinkInfo, UnbufferedWriter, Writer, WriterContext, Written,
     nothing_to_do,
 };
 use tokio::sync::mpsc;
@@ -53,29 +53,9 @@ impl Sink for MemorySink {
     }
 }
 
-impl Writer for MemorySink {
+impl UnbufferedWriter for MemorySink {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async { (self.consume)(rows, positions).await.map(|()| Written::default()) })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sources whose record batches come from code in this process.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::Schema;
@@ -10,6 +10,7 @@ use contextor_model::connector::{
     self, BoxFuture, Chunk, Decoded, Feed, Offset, Recovery, Source, SourceInfo,
 };
 use contextor_model::{Field, arrow_schema, index_of};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::defaults::BATCH_ROWS;
@@ -81,7 +82,7 @@ impl Source for StreamSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), connector::Error>> {
-        let receiver = self.receiver.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let receiver = self.receiver.lock().take();
         Box::pin(async move {
             let taken = || {
                 connector::Error::Refused("another source or job has read this stream; add it again".into())

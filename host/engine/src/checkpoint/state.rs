@@ -140,7 +140,7 @@ impl RestoredState {
             }
         }
         if !incompatible.is_empty() {
-            return Err(Error::Unfit(incompatible));
+            return Err(Error::Incompatible(incompatible));
         }
         compatibility::drop_incompatible(&mut self.checkpoint, &signatures);
         self.checkpoint.snapshots.retain(|(name, _)| !self.pending.resets.contains(name));

@@ -1,11 +1,12 @@
 //! What the tasks of a stopped plan leave for the tasks of the next plan.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::chain::StoppedChains;
 use crate::checkpoint::{CheckpointStore, InputGateSnapshot, Snapshot, Snapshots};
-use crate::runtime::{SwapSignal, locked};
+use crate::runtime::SwapSignal;
 use crate::sink::StoppedSink;
 use crate::source::StoppedSource;
 
@@ -40,6 +41,6 @@ impl RetainedState {
 
 impl SwapContext {
     pub fn retained(&self) -> MutexGuard<'_, RetainedState> {
-        locked(&self.retained)
+        self.retained.lock()
     }
 }

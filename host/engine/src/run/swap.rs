@@ -133,7 +133,7 @@ impl Run {
         compatibility::drop_removed(&mut checkpoint, &new);
         let incompatible = compatibility::incompatible(&checkpoint, &prepared.plan, &new);
         if !incompatible.is_empty() {
-            return Err(Error::Unfit(incompatible).into());
+            return Err(Error::Incompatible(incompatible).into());
         }
         compatibility::drop_incompatible(&mut checkpoint, &new);
         for part in

@@ -1,7 +1,6 @@
 //! Counts for each source, node and sink. No row leaves the main flow without being counted here.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use contextor_model::connector::{Connection, Deliveries, Link};
 use contextor_model::plan::Part;
 use contextor_model::time::wall_clock;
+use parking_lot::Mutex;
 
 use super::crash_budget::CrashBudget;
 use super::locked;
@@ -117,7 +117,7 @@ impl Meter {
                 .for_each(|output| total.add_rows_out(output, meter.rows_out(output) as usize));
             total.add_plugin_time(meter.time_in_plugin());
             total.last_time.fetch_max(meter.last_time.load(Relaxed), Relaxed);
-            let mut set_aside_counts = locked(&total.set_aside_counts);
+            let mut set_aside_counts = total.set_aside_counts.lock();
             for (aside, SetAsideCount { count, example, lateness_needed, latest }) in meter.set_aside_counts()
             {
                 let tally = set_aside_counts
@@ -197,11 +197,11 @@ impl Meter {
 
     /// Returns how many rows each task has had, for a node that names a grouping.
     pub fn task_rows(&self) -> Vec<u64> {
-        locked(&self.task_rows).clone()
+        self.task_rows.lock().clone()
     }
 
     pub(crate) fn add_task_rows(&self, shares: impl ExactSizeIterator<Item = usize>) {
-        let mut counts = locked(&self.task_rows);
+        let mut counts = self.task_rows.lock();
         // A swap may leave fewer tasks.
         let tasks = counts.len().max(shares.len());
         counts.resize(tasks, 0);
@@ -227,11 +227,11 @@ impl Meter {
 
     /// Returns the connection to a source's history, while the source is reading it.
     pub fn history(&self) -> Option<Connection> {
-        locked(&self.backfill_link).as_ref().map(Link::state)
+        self.backfill_link.lock().as_ref().map(Link::state)
     }
 
     pub(crate) fn set_backfill_link(&self, link: Option<Link>) {
-        *locked(&self.backfill_link) = link;
+        *self.backfill_link.lock() = link;
     }
 
     /// Returns a number that changes whenever the part has done anything.
@@ -253,7 +253,7 @@ impl Meter {
     }
 
     pub fn set_aside_counts(&self) -> BTreeMap<SetAside, SetAsideCount> {
-        locked(&self.set_aside_counts).clone()
+        self.set_aside_counts.lock().clone()
     }
 
     pub fn count_of(&self, aside: SetAside) -> u64 {
@@ -281,7 +281,7 @@ impl Meter {
         example: impl FnOnce() -> String,
     ) {
         if count > 0 {
-            let mut set_aside_counts = locked(&self.set_aside_counts);
+            let mut set_aside_counts = self.set_aside_counts.lock();
             let (tally, is_error) = (
                 set_aside_counts.entry(aside).or_default(),
                 matches!(aside, SetAside::Rejected | SetAside::Failed),

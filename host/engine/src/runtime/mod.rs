@@ -10,8 +10,6 @@ pub mod tasks;
 mod tick_demand;
 mod timer_queue;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use self::alignment::SourceAlignment;
 pub use self::meter::{Meter, SetAside, SetAsideCount};
 pub use self::options::{RunOptions, ThreadPools};
@@ -20,8 +18,3 @@ pub use self::tap::{PlanTaps, Tap, TapBatch, TapReader, TapSample, Taps};
 pub use self::tasks::{TaskSet, yield_worker_thread};
 pub use self::tick_demand::{Deadline, MergeGuard, TickDemand};
 pub use self::timer_queue::{NEVER, TimerQueue};
-
-/// Ignores poisoning: the panic that caused it is reported by its own task.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,11 +1,12 @@
 //! Taps: the latest rows of each stream, for inspection. A stream never waits for a reader; a slow reader misses rows.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::plan::{Plan, StreamId};
 use contextor_model::{Field, arrow_schema};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::locked;
@@ -67,7 +68,7 @@ pub struct TapReader {
 pub struct TapSample {
     /// How many earlier rows the reader has missed.
     pub skipped: u64,
-    pub pieces: Vec<TapBatch>,
+    pub batches: Vec<TapBatch>,
 }
 
 pub struct TapBatch {
@@ -78,7 +79,7 @@ pub struct TapBatch {
 
 impl Taps {
     pub(crate) fn of_plan(&self, plan: &Plan) -> PlanTaps {
-        let mut rings = locked(&self.0);
+        let mut rings = self.0.lock();
         rings.retain(|name, _| plan.streams.iter().any(|stream| stream.name == *name));
         let taps = plan.streams.iter().map(|stream| {
             stream.is_rows().then(|| Tap {
@@ -91,7 +92,7 @@ impl Taps {
     }
 
     pub fn watch(&self, stream: &str) -> TapReader {
-        let ring = locked(&self.0).entry(stream.into()).or_default().clone();
+        let ring = self.0.lock().entry(stream.into()).or_default().clone();
         TapReader { offered: ring.offered.subscribe(), ring, seen: None }
     }
 }
@@ -109,7 +110,7 @@ impl Tap {
     }
 
     pub fn offer(&self, rows: &Batch) {
-        let mut kept = locked(&self.ring.kept);
+        let mut kept = self.ring.kept.lock();
         kept.end += rows.len() as u64;
         let end = kept.end;
         let batches = &mut kept.batches;
@@ -142,7 +143,7 @@ impl TapReader {
     /// Returns up to `max_rows` of the newest rows since the last look. The first look includes rows from before it.
     pub fn look(&mut self, max_rows: usize) -> TapSample {
         self.offered.mark_unchanged();
-        let kept = locked(&self.ring.kept);
+        let kept = self.ring.kept.lock();
         let (end, batches) = (kept.end, kept.batches.clone());
         drop(kept);
         let seen = self.seen.replace(end);
@@ -153,9 +154,9 @@ impl TapReader {
             let table = record_batch(arrow_schema(&fields), rows.columns.clone(), count);
             Some(TapBatch { fields, rows: table.ok()?, times: rows.times().into() })
         };
-        let pieces: Vec<TapBatch> =
+        let batches: Vec<TapBatch> =
             batches.into_iter().filter(|it| it.end > first).filter_map(batch).collect();
-        let given: usize = pieces.iter().map(|batch| batch.times.len()).sum();
-        TapSample { skipped: seen.map_or(0, |seen| end - seen - given as u64), pieces }
+        let given: usize = batches.iter().map(|batch| batch.times.len()).sum();
+        TapSample { skipped: seen.map_or(0, |seen| end - seen - given as u64), batches }
     }
 }

@@ -2,10 +2,11 @@
 //! topology costs nothing.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::locked;
@@ -79,7 +80,7 @@ impl Deadline {
             return;
         }
         let DemandState { deadlines, earliest, .. } = &*self.demand.0;
-        let mut deadlines = locked(deadlines);
+        let mut deadlines = deadlines.lock();
         deadlines.remove(&(std::mem::replace(&mut self.due, due), self.number));
         deadlines.extend((due != NEVER).then_some((due, self.number)));
         let first = deadlines.first().map_or(NEVER, |(due, _)| *due);

@@ -1,9 +1,9 @@
 //! Measures how long this process has been suspended. An idle source, which sends no ticks, cannot tell by itself.
 
-use std::sync::{LazyLock, Mutex, Once};
+use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
-use crate::runtime::locked;
+use parking_lot::Mutex;
 
 const BEAT: Duration = Duration::from_millis(100);
 
@@ -31,7 +31,7 @@ pub fn so_far() -> Duration {
 }
 
 fn beat() -> Duration {
-    let (last, sum) = &mut *locked(&PULSE);
+    let (last, sum) = &mut *PULSE.lock();
     let gap = std::mem::replace(last, Instant::now()).elapsed();
     *sum += if gap > PAUSE { gap } else { Duration::ZERO };
     *sum

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::runtime::locked;
+use parking_lot::Mutex;
 
 /// A checkpoint reads the file from another thread.
 type SharedFile = Arc<Mutex<File>>;
@@ -20,7 +20,7 @@ pub struct Extent {
 
 impl Extent {
     pub fn read_onto(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let (mut file, start) = (locked(&self.file), bytes.len());
+        let (mut file, start) = (self.file.lock(), bytes.len());
         bytes.resize(start + self.length, 0);
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_exact(&mut bytes[start..])
@@ -64,7 +64,7 @@ impl Spill {
             }
         };
         self.file = Some(file.clone());
-        let open = locked(&file);
+        let open = file.lock();
         let mut writer = BufWriter::with_capacity(1 << 16, &*open);
         writer.seek(SeekFrom::Start(self.written))?;
         spill_all(&mut |bytes| {

@@ -9,9 +9,9 @@ use arrow_array::types::{Int64Type, TimestampNanosecondType};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampNanosecondArray};
 use contextor_engine::{Error, Meter, RestoredState, Run, RunOptions, ThreadPools};
 use contextor_model::connector::{
-    self, BoxFuture, Chunk, Committer, Connector, ConnectorInfo, Decoded, Feed, Offset, Planned, Position,
-    Positions, Recovery, Refusal, Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo, Writer,
-    WriterContext, Written, nothing_to_do,
+    self, BoxFuture, Chunk, Connector, ConnectorInfo, Decoded, Feed, Offset, Planned, Positions, Recovery,
+    Refusal, Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo, UnbufferedWriter, Writer,
+    WriterContext, Written,
 };
 use contextor_model::plan::Plan;
 use contextor_model::time::SECOND;
@@ -211,7 +211,7 @@ impl Sink for MemorySink {
     }
 }
 
-impl Writer for MemorySink {
+impl UnbufferedWriter for MemorySink {
     fn write(&mut self, batch: RecordBatch, _: Positions) -> Reply<'_, Written> {
         let mut written = Written::default();
         for row in 0..batch.num_rows() {
@@ -227,25 +227,5 @@ impl Writer for MemorySink {
             }
         }
         Box::pin(async { Ok(written) })
-    }
-
-    fn advance(&mut self, _: Position) -> Reply<'_, ()> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> Reply<'_, ()> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> Reply<'_, Option<Offset>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> Reply<'static, ()> {
-        nothing_to_do()
     }
 }

@@ -84,7 +84,7 @@ async fn after_a_refused_swap_the_old_plan_runs_on() {
     {
         let (harness, mut run) = half_way(&readings).await;
         match run.swap(harness.plan(&summing(settings))).await {
-            Err(SwapError::Refused(Error::Unfit(parts))) => {
+            Err(SwapError::Refused(Error::Incompatible(parts))) => {
                 assert!(parts["sums"].contains(reason), "{parts:?}")
             }
             other => panic!("{settings}: {other:?}"),

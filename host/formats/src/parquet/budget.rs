@@ -1,7 +1,8 @@
 //! Counts the memory that a reader's open pages take, and that its next batch may take.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::Page;
 use parquet::errors::{ParquetError, Result};
@@ -41,17 +42,13 @@ impl MemoryBudget {
     }
 
     pub fn begin_batch(&self) {
-        let mut usage = lock(&self.0);
+        let mut usage = self.0.lock();
         (usage.batch, usage.page_bytes) = (usage.batch + 1, 0);
     }
 
     pub fn stop(&self) -> Option<Stop> {
-        lock(&self.0).stop.take()
+        self.0.lock().stop.take()
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn damaged() -> ParquetError {
@@ -95,7 +92,7 @@ impl ColumnBudget {
     pub fn hold(&mut self, bytes: usize) -> Result<()> {
         let (packed, _) = self.sizes.ok_or_else(damaged)?;
         let excess = bytes.saturating_sub(packed.saturating_mul(PAGE_EXPANSION));
-        let mut usage = lock(&self.budget.0);
+        let mut usage = self.budget.0.lock();
         usage.excess = usage.excess - std::mem::replace(&mut self.excess[1], excess) + excess;
         if usage.excess > EXPANDED_PAGE_BYTES {
             return usage.halt(Stop::Expansion(self.column.path().string()));
@@ -113,12 +110,12 @@ impl ColumnBudget {
             if self.column.physical_type() == Type::BYTE_ARRAY {
                 longest = longest_entry(page.buffer());
             }
-            lock(&self.budget.0).excess -= self.excess[0];
+            self.budget.0.lock().excess -= self.excess[0];
             self.excess = [self.excess[1], 0];
         } else if matches!(page.encoding(), Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY) {
             longest = longest.max(self.longest_prefix(page)?);
         }
-        let mut usage = lock(&self.budget.0);
+        let mut usage = self.budget.0.lock();
         usage.row_bytes += longest.saturating_sub(self.longest);
         self.longest = self.longest.max(longest);
         if page.is_data_page() {

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::basic::Compression;
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
@@ -14,7 +15,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::budget::{ColumnBudget, MemoryBudget, damaged, lock};
+use super::budget::{ColumnBudget, MemoryBudget, damaged};
 use super::encodings::{HEADER_START_BYTES, page_sizes};
 
 /// The row groups from `first` on.
@@ -106,7 +107,7 @@ impl ChunkReader for CheckedFile {
         if start.saturating_add(length as u64) > self.len() {
             return Err(damaged());
         }
-        let mut share = lock(&self.share);
+        let mut share = self.share.lock();
         let (_, unpacked) = share.sizes.ok_or_else(damaged)?;
         share.hold(unpacked)?;
         self.file.get_bytes(start, length)
@@ -128,7 +129,7 @@ impl Read for Header {
             None => {
                 let mut start = Vec::new();
                 self.rest.by_ref().take(HEADER_START_BYTES).read_to_end(&mut start)?;
-                lock(&self.share).sizes = page_sizes(&start);
+                self.share.lock().sizes = page_sizes(&start);
                 self.start.insert(Cursor::new(start))
             }
         };
@@ -145,7 +146,7 @@ struct CheckedPages {
 impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(mut page) = self.pages.get_next_page()? else { return Ok(None) };
-        let mut share = lock(&self.share);
+        let mut share = self.share.lock();
         if self.is_gzip {
             inflate(&mut page, share.sizes.ok_or_else(damaged)?.1)?;
         }

@@ -1,13 +1,14 @@
 //! Chooses the mock sources of a test, and the decoders for the rows that the test gives them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use contextor_formats::settings::parse as parse_settings;
 use contextor_formats::{MessageDecoder, Transport};
 use contextor_model::connector::{Planned, Source};
 use contextor_model::{Field, Kind, Problem};
 use contextor_topology::{TestCase, TestRows, TestValue};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use crate::mock::{MockSource, SourceFactory, SourceRequest};
@@ -30,7 +31,7 @@ impl Sources {
 
     /// Returns None for a source that reads its real file.
     pub fn decoder_of(&self, name: &str) -> Option<Arc<MessageDecoder>> {
-        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.decoders.lock().get(name).cloned()
     }
 }
 
@@ -62,7 +63,7 @@ impl SourceFactory for Sources {
             }
         };
         let decoder = Arc::new(decoder(&mock.info().fields, request.settings)?);
-        self.decoders.lock().unwrap_or_else(PoisonError::into_inner).insert(request.name.into(), decoder);
+        self.decoders.lock().insert(request.name.into(), decoder);
         Ok(Arc::new(mock))
     }
 }

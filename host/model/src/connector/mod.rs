@@ -25,8 +25,8 @@ pub use self::lookahead::{Lookahead, LookaheadRequest};
 pub use self::offset::Offset;
 pub use self::session::{SessionLog, SessionUpdate};
 pub use self::sink::{
-    Committer, Position, Positions, Refusal, Sink, SinkInfo, Writer, WriterContext, Written, committer_of,
-    nothing_to_do,
+    Committer, Position, Positions, Refusal, Sink, SinkInfo, UnbufferedWriter, Writer, WriterContext,
+    Written, committer_of, nothing_to_do,
 };
 pub use self::source::{
     AmbiguousTime, Chunk, Decoded, Locate, Message, Origin, Recovery, Reject, Source, SourceDefaults,

@@ -1,9 +1,10 @@
 //! What a source knows of its session with a broker, such as a stream's offset or the messages that may be delivered
 //! again. It is stored in one write with the messages that it describes, so a crash cannot part the two.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// In the connector's own encoding.
@@ -24,7 +25,7 @@ impl SessionLog {
     }
 
     pub fn push(&self, update: SessionUpdate) {
-        let mut updates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut updates = self.0.lock();
         if matches!(update, SessionUpdate::Snapshot(_)) {
             updates.clear();
         }
@@ -32,6 +33,6 @@ impl SessionLog {
     }
 
     pub fn updates(&self) -> Vec<SessionUpdate> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 }

@@ -128,6 +128,42 @@ pub trait Writer: Send {
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
 }
 
+/// A [`Writer`] that is done with its rows when `write` returns, and so has nothing to flush, sync, commit or close.
+/// Not for a writer that wraps another.
+pub trait UnbufferedWriter: Send {
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>>;
+
+    fn advance(&mut self, _frontier: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+}
+
+impl<W: UnbufferedWriter> Writer for W {
+    fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
+        UnbufferedWriter::write(self, rows, positions)
+    }
+
+    fn advance(&mut self, frontier: Position) -> BoxFuture<'_, Result<(), Error>> {
+        UnbufferedWriter::advance(self, frontier)
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
+        nothing_to_do()
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
+        nothing_to_do()
+    }
+}
+
 /// The part of a [`Writer`] that delivers exactly once.
 pub trait Committer: Send {
     /// Returns, in ascending order, the rows that [`Self::commit`] would refuse, as far as that is known beforehand.

@@ -4,19 +4,20 @@ mod passwords;
 mod throttle;
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use contextor_model::time::{DAY, wall_clock};
 use contextor_model::wording::excerpt;
 use openssl::sha::sha256;
+use parking_lot::Mutex;
 
 pub use self::passwords::PasswordHashing;
 use self::throttle::Throttle;
 use crate::error::{ApiError, Result};
 use crate::names;
 use crate::store::{Credential, Store, User};
-use crate::util::{hex, locked, random_hex};
+use crate::util::{hex, random_hex};
 use contextor_api::{self as api, Role};
 
 pub const SESSION_DAYS: i64 = 14;
@@ -65,14 +66,14 @@ impl Accounts {
             return Ok(None);
         }
         let code = random_hex::<16>()?;
-        *locked(&self.set_up) = Some(hash_of(&code));
+        *self.set_up.lock() = Some(hash_of(&code));
         Ok(Some(code))
     }
 
     pub async fn set_up(&self, api::SetUp { code, name, password }: api::SetUp) -> Result<User> {
-        let taken = locked(&self.set_up).take_if(|hash| *hash == hash_of(&code));
+        let taken = self.set_up.lock().take_if(|hash| *hash == hash_of(&code));
         taken.ok_or_else(|| ApiError::forbidden("this set-up link is wrong, or has been used"))?;
-        self.add_user(&name, Role::Admin, password).await.inspect_err(|_| *locked(&self.set_up) = taken)
+        self.add_user(&name, Role::Admin, password).await.inspect_err(|_| *self.set_up.lock() = taken)
     }
 
     pub async fn add_user(&self, name: &str, role: Role, password: String) -> Result<User> {

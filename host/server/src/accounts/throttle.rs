@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use contextor_model::wording::counted;
+use parking_lot::Mutex;
 
 use crate::error::{ApiError, Result};
-use crate::util::locked;
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
 const FORGET_AFTER: Duration = Duration::from_secs(900);
@@ -53,7 +52,7 @@ impl Throttle {
     }
 
     pub fn record_success(&self, client: IpAddr, name: &str) {
-        let ([own, others @ ..], mut tries) = (Subject::of_login(client, name), locked(&self.0));
+        let ([own, others @ ..], mut tries) = (Subject::of_login(client, name), self.0.lock());
         tries.remove(&own);
         others
             .into_iter()
@@ -61,7 +60,7 @@ impl Throttle {
     }
 
     fn admit(&self, subjects: &[Subject], now: Instant) -> Result {
-        let mut tries = locked(&self.0);
+        let mut tries = self.0.lock();
         tries.retain(|_, (_, last)| now - *last < FORGET_AFTER);
         let wait_of = |subject: &Subject| {
             let (count, last) = tries.get(subject)?;

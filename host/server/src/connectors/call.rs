@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use axum::body::Bytes;
@@ -15,10 +15,11 @@ use contextor_formats::field::FieldSettings;
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::Field;
 use contextor_model::connector::{
-    BoxFuture, Chunk, Committer, Error, Feed, Offset, Position, Positions, Recovery, Reject, Sink, SinkInfo,
-    Source, SourceInfo, Writer, WriterContext, Written, nothing_to_do, settings_schema,
+    BoxFuture, Chunk, Error, Feed, Position, Positions, Recovery, Reject, Sink, SinkInfo, Source, SourceInfo,
+    UnbufferedWriter, Writer, WriterContext, Written, nothing_to_do, settings_schema,
 };
 use contextor_model::plan::Plan;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,7 +29,6 @@ use super::published::json_decoder;
 use super::{CALL, FnConnector, REPLY, must_be_true};
 use crate::error::{ApiError, Result, blocking};
 use crate::report::{json_of, json_texts};
-use crate::util::locked;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
@@ -84,7 +84,7 @@ impl CallRegistry {
     pub async fn call(self: &Arc<Self>, body: Bytes) -> Result<Vec<Value>> {
         let interrupted =
             || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the topology stopped during the call");
-        let (feed, decoder) = locked(&self.0).source.clone().ok_or_else(interrupted)?;
+        let (feed, decoder) = self.0.lock().source.clone().ok_or_else(interrupted)?;
         // Decoding comes first, so that no row of an array is sent if another row is invalid.
         let decoded = blocking(move || {
             let mut builder = decoder.chunk_builder();
@@ -111,7 +111,9 @@ impl CallRegistry {
             }
             None if start.row == end.row => _ = caller.send(Ok(Vec::new())),
             None => {
-                _ = locked(&registry.0)
+                _ = registry
+                    .0
+                    .lock()
                     .calls
                     .insert((start.source, start.row), Call { end, rows: Vec::new(), bytes: 0, caller })
             }
@@ -156,13 +158,13 @@ impl Source for CallSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        let (registry, mut state) = (self.registry.clone(), locked(&self.registry.0));
+        let (registry, mut state) = (self.registry.clone(), self.registry.0.lock());
         // A restart after a failure reuses positions, which must not match the earlier run's calls.
         state.calls.clear();
         state.source = Some((feed.clone(), self.decoder.clone()));
         Box::pin(async move {
             feed.stopped().await;
-            locked(&registry.0).source.take_if(|(feed, _)| feed.check_running().is_err());
+            registry.0.lock().source.take_if(|(feed, _)| feed.check_running().is_err());
             Ok(())
         })
     }
@@ -180,7 +182,7 @@ impl Sink for ReplySink {
     }
 
     fn open(&self, _: WriterContext) -> BoxFuture<'_, Result<Box<dyn Writer>, Error>> {
-        let mut state = locked(&self.registry.0);
+        let mut state = self.registry.0.lock();
         state.sinks_opened += 1;
         let number = state.sinks_opened;
         state.sink_frontiers.insert(number, None);
@@ -195,9 +197,9 @@ struct ReplyWriter {
     number: u64,
 }
 
-impl Writer for ReplyWriter {
+impl UnbufferedWriter for ReplyWriter {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
-        let calls = &mut locked(&self.registry.0).calls;
+        let calls = &mut self.registry.0.lock().calls;
         let texts = if calls.is_empty() { Vec::new() } else { json_texts(&self.fields, &rows) };
         for (Position { source, row, .. }, text) in positions.zip(texts) {
             let nearest = calls.range_mut((source, 0)..=(source, row)).next_back();
@@ -210,7 +212,7 @@ impl Writer for ReplyWriter {
     }
 
     fn advance(&mut self, frontier: Position) -> BoxFuture<'_, Result<(), Error>> {
-        let CallState { sink_frontiers, calls, .. } = &mut *locked(&self.registry.0);
+        let CallState { sink_frontiers, calls, .. } = &mut *self.registry.0.lock();
         sink_frontiers.insert(self.number, Some(frontier));
         let reached = sink_frontiers.values().min().copied().flatten();
         for (_, call) in calls.extract_if(.., |_, call| Some(call.end) <= reached || call.caller.is_closed())
@@ -225,26 +227,10 @@ impl Writer for ReplyWriter {
         }
         nothing_to_do()
     }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
-    }
 }
 
 impl Drop for ReplyWriter {
     fn drop(&mut self) {
-        locked(&self.registry.0).sink_frontiers.remove(&self.number);
+        self.registry.0.lock().sink_frontiers.remove(&self.number);
     }
 }

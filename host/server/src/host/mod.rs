@@ -19,14 +19,15 @@ mod topology;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use contextor_engine::ThreadPools;
 use contextor_model::connector::Sink;
 use contextor_sandbox::PluginLoader;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use self::query::{HostedQuery, RunningQuery};
@@ -43,7 +44,6 @@ use crate::config::Config;
 use crate::error::{ApiError, Result, blocking};
 use crate::names;
 use crate::store::{DesiredState, Item, ItemKind, Revision, Store, Tuning, User};
-use crate::util::locked;
 
 /// Limits how many topologies start or are planned again without a request, as all do after a reboot.
 const CONCURRENT_STARTS: usize = 4;
@@ -133,11 +133,11 @@ impl Host {
 
     pub fn owner(&self, name: &str) -> Result<Arc<Owner>> {
         let user = self.user(name)?;
-        if let Some(owner) = locked(&self.owners).get(&user.id) {
+        if let Some(owner) = self.owners.lock().get(&user.id) {
             return Ok(owner.clone());
         }
-        let owner = Owner::open(&user, &self.config, locked(&self.loader).clone())?;
-        Ok(locked(&self.owners).entry(user.id).or_insert_with(|| Arc::new(owner)).clone())
+        let owner = Owner::open(&user, &self.config, self.loader.lock().clone())?;
+        Ok(self.owners.lock().entry(user.id).or_insert_with(|| Arc::new(owner)).clone())
     }
 
     pub fn user(&self, name: &str) -> Result<User> {
@@ -149,33 +149,33 @@ impl Host {
     pub fn remove_user(&self, user: &User) -> Result {
         let owner = self.owner(&user.name)?;
         self.store.remove_user(user.id)?;
-        locked(&self.owners).remove(&user.id);
+        self.owners.lock().remove(&user.id);
         Ok(std::fs::remove_dir_all(&owner.folder)?)
     }
 
     fn owners(&self) -> Vec<Arc<Owner>> {
-        locked(&self.owners).values().cloned().collect()
+        self.owners.lock().values().cloned().collect()
     }
 
     pub fn topologies(&self) -> Vec<Arc<Topology>> {
-        locked(&self.topologies).values().cloned().collect()
+        self.topologies.lock().values().cloned().collect()
     }
 
     pub fn topology(&self, id: i64) -> Result<Arc<Topology>> {
-        locked(&self.topologies).get(&id).cloned().ok_or_else(being_made_or_deleted)
+        self.topologies.lock().get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
     fn all_named(&self) -> Vec<Arc<NamedItem>> {
-        locked(&self.named).values().cloned().collect()
+        self.named.lock().values().cloned().collect()
     }
 
     pub fn named(&self, id: i64) -> Result<Arc<NamedItem>> {
-        locked(&self.named).get(&id).cloned().ok_or_else(being_made_or_deleted)
+        self.named.lock().get(&id).cloned().ok_or_else(being_made_or_deleted)
     }
 
     /// Returns the topology that writes this file, or the first of those that write this database.
     pub fn writer_of(&self, file: &std::path::Path) -> Option<Arc<Topology>> {
-        let id = locked(&self.written).get(file).map(|(id, _)| *id);
+        let id = self.written.lock().get(file).map(|(id, _)| *id);
         let of_database = || self.topologies().into_iter().find(|it| it.databases().written.contains(file));
         id.and_then(|id| self.topology(id).ok()).or_else(of_database)
     }
@@ -219,7 +219,7 @@ impl Host {
 
     fn register_topology(self: &Arc<Self>, item: Item) -> Result<Arc<Topology>> {
         let topology = Topology::supervise(self, self.owner(&item.owner)?, item);
-        locked(&self.topologies).insert(topology.id, topology.clone());
+        self.topologies.lock().insert(topology.id, topology.clone());
         Ok(topology)
     }
 

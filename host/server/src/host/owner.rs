@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use contextor_engine::DeadLetters;
 use contextor_model::memory_budget::MemoryBudget;
 use contextor_sandbox::PluginLoader;
 use contextor_topology::{Diagnostic, OwnerContext, Workspace};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::disk::{DiskUsage, usage_of};
 use crate::config::Config;
 use crate::error::{ApiError, Result, problems_of};
 use crate::store::{Item, Store, User};
-use crate::util::locked;
 use contextor_api::Amounts;
 
 /// The start of the name of a file that is still being uploaded.
@@ -67,7 +67,7 @@ impl Owner {
 
     pub fn set_limits(&self, limits: Amounts) {
         self.memory.resize(u64::from(limits.memory_mb) << 20);
-        locked(&self.disk).1 = u64::from(limits.disk_mb) << 20;
+        self.disk.lock().1 = u64::from(limits.disk_mb) << 20;
         self.update_room();
     }
 
@@ -90,11 +90,11 @@ impl Owner {
     }
 
     pub fn disk_used(&self) -> u64 {
-        locked(&self.disk).0.bytes
+        self.disk.lock().0.bytes
     }
 
     pub fn disk_left(&self) -> u64 {
-        let (used, limit) = *locked(&self.disk);
+        let (used, limit) = *self.disk.lock();
         limit.saturating_sub(used.bytes)
     }
 
@@ -104,19 +104,19 @@ impl Owner {
         if bytes > self.disk_left() {
             return Err(self.no_room());
         }
-        locked(&self.disk).0.bytes += bytes;
+        self.disk.lock().0.bytes += bytes;
         Ok(())
     }
 
     /// May block.
     pub fn measure_disk(&self) {
         let used = usage_of(&self.folder, self.workspace.root());
-        locked(&self.disk).0 = used;
+        self.disk.lock().0 = used;
         self.update_room();
     }
 
     fn update_room(&self) {
-        let (used, limit) = &*locked(&self.disk);
+        let (used, limit) = &*self.disk.lock();
         for (room, bytes) in
             [(&self.has_room_to_collect, used.bytes), (&self.has_room_to_write, used.bytes - used.in_spools)]
         {
@@ -126,7 +126,7 @@ impl Owner {
 
     pub(super) fn no_room(&self) -> ApiError {
         let error =
-            format!("`{}` has no room left in their {} MB of disk", self.name, locked(&self.disk).1 >> 20);
+            format!("`{}` has no room left in their {} MB of disk", self.name, self.disk.lock().1 >> 20);
         ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error)
             .help("Remove files, kill a topology, or ask an admin for more.")
     }

@@ -10,7 +10,6 @@ use contextor_sandbox::{FileStamps, InstalledPlugin, PluginCatalog};
 
 use super::{Host, Owner};
 use crate::error::{ApiError, Result};
-use crate::util::locked;
 use contextor_api as api;
 
 /// A change is applied once two polls in a row have seen the same files.
@@ -42,10 +41,10 @@ impl Host {
 
     /// Loads the server's own plugins. May block.
     pub(super) fn load_plugins(&self) {
-        let mut loader = locked(&self.loader).clone();
+        let mut loader = self.loader.lock().clone();
         let refused = loader.search(&self.plugin_folders()).refused();
         refused.iter().for_each(|(file, fault)| tracing::warn!("{} is left out: {fault}", file.display()));
-        *locked(&self.loader) = loader;
+        *self.loader.lock() = loader;
     }
 
     /// Returns the owner's catalog, and the digests of the plugins whose files can no longer be loaded. May block.
@@ -55,7 +54,7 @@ impl Host {
         listed: Vec<PathBuf>,
         search: PluginSearch,
     ) -> (PluginCatalog, Vec<u64>) {
-        let (loader, seen) = &mut *locked(&owner.loader);
+        let (loader, seen) = &mut *owner.loader.lock();
         let catalog = loader.search(&match search {
             PluginSearch::Only(folder) => vec![folder],
             PluginSearch::Standard(last) => {
@@ -104,7 +103,7 @@ impl Host {
 
     /// Checks that `wasm` is a plugin, and returns the file name to store it under. May block.
     pub fn file_name_for(&self, wasm: &[u8]) -> Result<String> {
-        let loader = locked(&self.loader).clone();
+        let loader = self.loader.lock().clone();
         let plugin = loader
             .load(wasm)
             .map_err(|fault| ApiError::invalid(format_args!("this is no plugin: {fault}")))?;

@@ -1,7 +1,7 @@
 //! Runs a query on the server, with its user's rights, for as long as its answers are read. Nothing is stored.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use contextor_engine::Subscription;
 use contextor_model::Problem;
@@ -10,6 +10,7 @@ use contextor_model::plan::{Plan, SourcePlan};
 use contextor_model::time::wall_clock;
 use contextor_query::language::{Endpoint, Origin};
 use contextor_topology::Secrets;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -19,7 +20,6 @@ use super::{Host, HostedPlanner, NamedItem, Owner};
 use crate::connectors;
 use crate::error::{ApiError, Result};
 use crate::store::{ItemKind, ItemText};
-use crate::util::locked;
 use contextor_api as api;
 use contextor_query::{PrepareError, PreparedQuery, QueryContext, QueryRun, prepare};
 
@@ -85,7 +85,7 @@ impl QueryContext for HostedQuery {
                 return Ok(skips_past.then(wall_clock));
             };
             let visit = shared.visit();
-            *locked(&self.rewound) = Some(SpoolReader(Some(visit.clone())));
+            *self.rewound.lock() = Some(SpoolReader(Some(visit.clone())));
             let rewound = tokio::task::spawn_blocking(move || visit.rewind(since)).await;
             let first = rewound.map_err(std::io::Error::other).flatten();
             let first =
@@ -103,7 +103,7 @@ impl QueryContext for HostedQuery {
             let text = ItemText { yaml: yaml.into(), vars: variables.clone() };
             let planned = self.planner.plan(&text, &BTreeMap::new()).await;
             let PlannedTopology { plan, secrets, .. } = planned.map_err(ApiError::into_first_problem)?;
-            locked(&self.secrets).extend(&secrets);
+            self.secrets.lock().extend(&secrets);
             Arc::into_inner(plan).ok_or_else(|| Problem::error("its plan is in use"))
         })
     }
@@ -146,7 +146,7 @@ impl HostedQuery {
 
     async fn prepared(&self, question: &api::Question, explain_only: bool) -> Result<PreparedQuery> {
         let prepared = prepare(question, self, explain_only).await;
-        let secrets = locked(&self.secrets).clone();
+        let secrets = self.secrets.lock().clone();
         let mut prepared = prepared.map_err(|failure| match failure {
             PrepareError::Refused(error) => ApiError::conflict(error).redact(&secrets),
             PrepareError::Invalid(error) => {
@@ -183,9 +183,9 @@ impl HostedQuery {
             None => None,
         };
         let reader =
-            locked(&self.rewound).take().unwrap_or_else(|| SpoolReader(shared.map(|shared| shared.visit())));
+            self.rewound.lock().take().unwrap_or_else(|| SpoolReader(shared.map(|shared| shared.visit())));
         let run = QueryRun::start(prepared, Arc::new(reader), host.config.options, &host.pools).await;
-        let run = run.map_err(|error| ApiError::from(error).redact(&locked(&self.secrets)))?;
+        let run = run.map_err(|error| ApiError::from(error).redact(&self.secrets.lock()))?;
         let (sender, answers) = mpsc::channel(1);
         let work = async move {
             run.send_to(sender).await;
@@ -204,7 +204,7 @@ impl RunningQuery {
     }
 
     pub fn redact(&self, answer: api::Answer) -> api::Answer {
-        let hide = |text: String| locked(&self.query.secrets).hide(&text);
+        let hide = |text: String| self.query.secrets.lock().hide(&text);
         match answer {
             api::Answer::Waiting { reason } => api::Answer::Waiting { reason: hide(reason) },
             api::Answer::Warning { message } => api::Answer::Warning { message: hide(message) },

@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::{Host, Owner};
 use crate::allowlist::Allowlist;
 use crate::error::{Result, blocking};
-use crate::util::{backoff, locked, random_hex};
+use crate::util::{backoff, random_hex};
 
 /// How long a connector has to disconnect after a stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,7 +31,7 @@ pub struct SourceSupervisor {
     io: tokio::runtime::Handle,
     current: Mutex<Option<ConnectorTask>>,
     /// The addresses of the most recent connector.
-    addresses: std::sync::Mutex<Vec<Address>>,
+    addresses: parking_lot::Mutex<Vec<Address>>,
 }
 
 /// The async task that runs one connector. Dropping this stops it.
@@ -74,7 +74,7 @@ impl SourceSupervisor {
             return;
         }
         stop_task(current.take()).await;
-        *locked(&self.addresses) = source.info().addresses.clone();
+        *self.addresses.lock() = source.info().addresses.clone();
         let stop = watch::Sender::new(false);
         let (shared, identity, owner) = (self.shared.clone(), self.identity.clone(), self.owner.clone());
         let work = keep_collecting(shared, source.clone(), identity, owner, stop.subscribe());
@@ -86,7 +86,7 @@ impl SourceSupervisor {
     }
 
     pub fn check(&self, allowed: &Allowlist) -> Result<(), contextor_model::Problem> {
-        allowed.check(&locked(&self.addresses))
+        allowed.check(&self.addresses.lock())
     }
 
     pub async fn stop(&self, reason: &str) {

@@ -1,7 +1,7 @@
 //! Sweeps a draft over its files, or over the messages that its live sources have recently collected.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{DefaultContext, Playback, RunContext, RunOptions, Script};
@@ -11,12 +11,12 @@ use contextor_model::Problem;
 use contextor_model::connector::BoxFuture;
 use contextor_model::plan::{Part, Plan};
 use contextor_topology::Secrets;
+use parking_lot::Mutex;
 
 use super::planning::PlannedTopology;
 use super::{Host, HostedPlanner, Topology};
 use crate::error::{ApiError, Result, blocking};
 use crate::store::ItemText;
-use crate::util::locked;
 use contextor_api as api;
 
 const MAX_SETTINGS: usize = 500;
@@ -47,7 +47,7 @@ fn invalid_from(problem: Problem) -> ApiError {
 
 impl HostedSweep {
     fn set_up(&self, mut planned: PlannedTopology) -> Result<Setup> {
-        locked(&self.secrets).extend(&planned.secrets);
+        self.secrets.lock().extend(&planned.secrets);
         let mut plan = planned.take_plan()?;
         let scripts = self.mock_live_sources(&mut plan, &planned)?;
         let context: Arc<dyn RunContext> = match scripts.iter().filter_map(|(_, it)| it.start()).min() {
@@ -59,7 +59,7 @@ impl HostedSweep {
 
     /// Replaces live sources with their recent messages. A source that has collected nothing stays as it is.
     fn mock_live_sources(&self, plan: &mut Plan, planned: &PlannedTopology) -> Result<Vec<(String, Script)>> {
-        let (mut recent, mut scripts) = (locked(&self.recent), Vec::new());
+        let (mut recent, mut scripts) = (self.recent.lock(), Vec::new());
         for part in &mut plan.parts {
             let Part::Source(source) = part else { continue };
             let Some(shared) = planned.shared_source_for(source, self.running.as_deref()) else { continue };
@@ -119,7 +119,7 @@ impl Host {
             tokio::time::timeout(TIMEOUT, sweep.run(&workbench, options, CONCURRENT_TRIALS, &self.pools))
                 .await;
 
-        let secrets = locked(&workbench.0.secrets);
+        let secrets = workbench.0.secrets.lock();
         let late =
             || ApiError::invalid(format_args!("the sweep passed the limit of {} s", TIMEOUT.as_secs()));
         let swept = swept

@@ -1,16 +1,16 @@
 //! Limits and re-authenticates the long-lived responses: taps, queries and sweeps.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use parking_lot::Mutex;
 
 use super::App;
 use super::auth::Caller;
 use crate::error::{ApiError, Result};
 use crate::store::User;
-use crate::util::locked;
 
 const MAX_PER_USER: usize = 32;
 
@@ -28,7 +28,7 @@ pub struct OpenStream {
 
 impl OpenStream {
     pub fn admit(app: &Arc<App>, caller: Caller) -> Result<Self> {
-        let mut counts = locked(&app.streams.0);
+        let mut counts = app.streams.0.lock();
         let count = counts.entry(caller.user.id).or_default();
         if *count >= MAX_PER_USER {
             let error = format_args!("a user may have {MAX_PER_USER} taps, queries and sweeps open");
@@ -47,6 +47,6 @@ impl OpenStream {
 
 impl Drop for OpenStream {
     fn drop(&mut self) {
-        locked(&self.app.streams.0).entry(self.caller.user.id).and_modify(|count| *count -= 1);
+        self.app.streams.0.lock().entry(self.caller.user.id).and_modify(|count| *count -= 1);
     }
 }

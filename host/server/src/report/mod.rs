@@ -120,10 +120,10 @@ pub fn json_texts(fields: &[Field], rows: &RecordBatch) -> Vec<Vec<u8>> {
 }
 
 /// Converts tapped rows to JSON, keeping the newest rows that fit in `max_bytes`.
-pub fn tapped(TapSample { skipped, pieces }: TapSample, max_bytes: usize) -> api::Tapped {
+pub fn tapped(TapSample { skipped, batches }: TapSample, max_bytes: usize) -> api::Tapped {
     let (mut tapped, mut bytes) = (api::Tapped { skipped, rows: Vec::new(), times: Vec::new() }, 0);
-    for piece in pieces.iter().rev() {
-        for (text, time) in json_texts(&piece.fields, &piece.rows).iter().zip(&piece.times).rev() {
+    for batch in batches.iter().rev() {
+        for (text, time) in json_texts(&batch.fields, &batch.rows).iter().zip(&batch.times).rev() {
             bytes += text.len();
             if bytes > max_bytes {
                 tapped.skipped += 1;

@@ -4,8 +4,8 @@ mod accounts;
 mod items;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard};
 
+use parking_lot::{Mutex, MutexGuard};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
@@ -14,7 +14,6 @@ use serde::de::DeserializeOwned;
 pub use self::accounts::{Credential, User};
 pub use self::items::{DesiredState, Item, ItemKind, ItemText, ParallelismOverride, Revision, Tuning};
 use crate::error::{ApiError, Result};
-use crate::util::locked;
 
 /// "CXTR", and the version of the data folder as a whole. Both are in the file's header.
 const APPLICATION_ID: u32 = 0x4358_5452;
@@ -54,7 +53,7 @@ impl Store {
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
-        locked(&self.0)
+        self.0.lock()
     }
 
     /// Returns whether the statement changed a row.

@@ -6,10 +6,11 @@
 //! that is anchored to the same tuple.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::Position;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::multilang::Commands;
 
@@ -26,14 +27,13 @@ pub struct SharedAckTracker(Arc<(Mutex<AckTracker>, Condvar)>);
 
 impl SharedAckTracker {
     pub fn lock(&self) -> MutexGuard<'_, AckTracker> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 
     /// Returns false if the tracker is still full after `timeout`.
     pub fn wait_for_room(&self, timeout: Duration) -> bool {
         let is_full = |tracker: &mut AckTracker| tracker.tuples >= MAX_TUPLES || tracker.bytes >= MAX_BYTES;
-        let waited = self.0.1.wait_timeout_while(self.lock(), timeout, is_full);
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+        !self.0.1.wait_while_for(&mut self.lock(), is_full, timeout).timed_out()
     }
 
     /// Moves a sink's frontier, and returns the acks that have become due.

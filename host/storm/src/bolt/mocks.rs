@@ -1,7 +1,7 @@
 //! Mocks of the connectors, so that any topology runs as a bolt without changes. No real connector is opened.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use contextor_model::connector::{
     BoxFuture, Connector, ConnectorInfo, Error, Feed, Planned, Recovery, STANDARD, Sink, SinkContext, Source,
@@ -9,6 +9,7 @@ use contextor_model::connector::{
 };
 use contextor_model::plan::Plan;
 use contextor_model::{Field, Problem};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -79,7 +80,7 @@ impl Connector for MockConnector {
             waiting: Mutex::new(Some(waiting)),
         });
         let planned = PlannedSource { source: source.clone(), fields, queue };
-        self.bolt.planned.lock().unwrap_or_else(PoisonError::into_inner).push(planned);
+        self.bolt.planned.lock().push(planned);
         Ok(source)
     }
 
@@ -100,7 +101,7 @@ impl Source for BoltSource {
     }
 
     fn run(&self, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {
-        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let waiting = self.waiting.lock().take();
         Box::pin(async move {
             if let Some(waiting) = waiting {
                 forward(waiting, feed).await;

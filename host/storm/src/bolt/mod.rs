@@ -13,10 +13,11 @@ mod streams;
 
 use std::fs::File;
 use std::process;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use contextor_model::connector::{Connector, Error};
 use contextor_model::plan::Plan;
+use parking_lot::Mutex;
 
 use self::acks::SharedAckTracker;
 use self::mocks::{MockConnector, PlannedSource};
@@ -40,7 +41,7 @@ impl Bolt {
     /// Appends the sinks that track tuples to a plan that was made with the mocks.
     pub fn attach(&self, plan: &mut Plan, handshake: Handshake) -> TupleRouter {
         streams::announce(plan);
-        let mut planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut planned = self.planned.lock();
         let sources = planned.drain(..).filter_map(|source| source.find_in(plan)).collect();
         sinks::attach(plan, &self.tracker);
         TupleRouter::new(sources, handshake.inputs, self.tracker.clone())

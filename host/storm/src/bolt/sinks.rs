@@ -6,8 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext, Written,
-    nothing_to_do,
+    BoxFuture, Error, Position, Positions, Sink, SinkInfo, UnbufferedWriter, Writer, WriterContext, Written,
 };
 use contextor_model::plan::{Part, Plan, StreamId};
 use contextor_model::wording::excerpt;
@@ -98,7 +97,7 @@ impl BoltWriter {
     }
 }
 
-impl Writer for BoltWriter {
+impl UnbufferedWriter for BoltWriter {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
             send(self.emits(&rows, &positions.collect::<Vec<_>>())).await?;
@@ -111,22 +110,6 @@ impl Writer for BoltWriter {
 
     fn advance(&mut self, frontier: Position) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(send(self.tracker.advance(&self.name, frontier)))
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Keeps a stream's rows in memory, as text to compare.
 
 use contextor::MemorySink;
-use std::sync::{Arc, Mutex, PoisonError};
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -56,7 +57,7 @@ impl Collector {
     pub fn attach(&self, plan: &mut Plan) {
         let output = self.output.clone();
         let sink = MemorySink::for_each("memory", move |rows, _| {
-            let output = &mut *output.lock().unwrap_or_else(PoisonError::into_inner);
+            let output = &mut *output.lock();
             for row in 0..rows.num_rows() {
                 let cells = output.fields.iter().zip(rows.columns());
                 output.rows.push(cells.map(|(field, column)| text_of(field.kind, column, row)).collect());
@@ -67,7 +68,7 @@ impl Collector {
 
     /// Returns the rows since the last call.
     pub fn take(&self) -> Output {
-        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut output = self.output.lock();
         let rows = std::mem::take(&mut output.rows);
         Output { rows, ..output.clone() }
     }

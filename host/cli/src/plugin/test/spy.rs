@@ -1,11 +1,12 @@
 //! Wraps the plugin, so that a test learns of a fault even if the engine survives it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use contextor_model::plugin::{
     Answer, Call, Description, Fault, Finished, Instance, Objection, Plugin, RandomSeed, Saved, Setup, Shape,
     States, Steps,
 };
+use parking_lot::{Mutex, MutexGuard};
 
 /// The first fault, and how many states were imported.
 #[derive(Default)]
@@ -13,7 +14,7 @@ pub struct SpyLog(Mutex<(Option<Fault>, u64)>);
 
 impl SpyLog {
     fn lock(&self) -> MutexGuard<'_, (Option<Fault>, u64)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn take(&self) -> (Option<Fault>, u64) {

@@ -1,8 +1,8 @@
 //! Drives an output on threads that may block, and retries while the disk is full or refuses writes.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
@@ -10,6 +10,7 @@ use contextor_model::connector::{
     BoxFuture, Committer, Connection, Error, Link, Offset, Position, Positions, Refusal, Writer, Written,
     nothing_to_do,
 };
+use parking_lot::Mutex;
 
 use super::failure;
 use super::output::Output;
@@ -29,10 +30,6 @@ pub struct FileWriter {
     _ticking: Option<mpsc::Sender<()>>,
 }
 
-fn locked(output: &SharedOutput) -> MutexGuard<'_, Option<Box<dyn Output>>> {
-    output.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn start_ticking(output: &SharedOutput, interval: Duration) -> io::Result<mpsc::Sender<()>> {
     let ((alive, dropped), output, span) =
         (mpsc::channel(), Arc::downgrade(output), tracing::Span::current());
@@ -41,7 +38,7 @@ fn start_ticking(output: &SharedOutput, interval: Duration) -> io::Result<mpsc::
         while dropped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
             && let Some(output) = output.upgrade()
         {
-            let ticked = locked(&output).as_mut().map_or(Ok(()), |output| output.tick());
+            let ticked = output.lock().as_mut().map_or(Ok(()), |output| output.tick());
             if let Some(error) = ticked.as_ref().err().filter(|_| !is_failing) {
                 tracing::warn!("{error}; the rows are kept, and it is tried again");
             }
@@ -71,8 +68,7 @@ impl FileWriter {
         let (act, mut was_down) = (Arc::new(act), false);
         loop {
             let (output, act) = (self.output.clone(), act.clone());
-            let acting =
-                move || locked(&output).as_mut().map_or_else(|| Ok(T::default()), |it| act(&mut **it));
+            let acting = move || output.lock().as_mut().map_or_else(|| Ok(T::default()), |it| act(&mut **it));
             match blocking(acting).await {
                 Err(Error::Io { action, cause }) if self.retries => {
                     self.link.down(action.strip_prefix("write ").unwrap_or(&self.name), cause);
@@ -114,7 +110,7 @@ impl Writer for FileWriter {
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
         let output = self.output.clone();
-        Box::pin(blocking(move || locked(&output).take().map_or(Ok(()), |mut output| output.finish())))
+        Box::pin(blocking(move || output.lock().take().map_or(Ok(()), |mut output| output.finish())))
     }
 }
 

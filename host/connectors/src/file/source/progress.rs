@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use contextor_formats::file::FileOffset;
 use contextor_formats::file::quoted;
 use contextor_model::connector::{Error, Offset};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -63,7 +64,7 @@ impl Checksum {
     }
 
     pub fn get(&self) -> (u64, u64) {
-        let (count, checksum) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (count, checksum) = &*self.0.lock();
         (*count, checksum.digest())
     }
 }
@@ -71,7 +72,7 @@ impl Checksum {
 impl<R: Read> Read for ChecksumReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
-        let (count, checksum) = &mut *self.checksum.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (count, checksum) = &mut *self.checksum.0.lock();
         *count += length as u64;
         checksum.update(&buffer[..length]);
         Ok(length)
@@ -158,7 +159,7 @@ impl ProgressLog {
     pub fn open(&mut self, path: &Path) {
         let (name, stamp) = (canonical_name(path), stamp_of(path));
         let before = self.current.take().filter(|before| before.path != name);
-        self.past.lock().unwrap_or_else(PoisonError::into_inner).extend(before);
+        self.past.lock().extend(before);
         let offset = FileOffset::default();
         self.current = Some(Progress { path: name, stamp, taken: (0, 0), offset, is_finished: false });
     }
@@ -166,7 +167,7 @@ impl ProgressLog {
     /// Updates the progress of the file that was opened last, and returns the source's offset.
     pub fn offset(&mut self, taken: (u64, u64), offset: FileOffset, is_finished: bool) -> Offset {
         self.current = self.current.take().map(|current| Progress { taken, offset, is_finished, ..current });
-        let count = self.past.lock().unwrap_or_else(PoisonError::into_inner).len();
+        let count = self.past.lock().len();
         Offset::of(Entries { past: self.past.clone(), count, current: self.current.clone() })
     }
 }
@@ -179,7 +180,7 @@ struct Entries {
 
 impl Serialize for Entries {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let past = self.past.lock().unwrap_or_else(PoisonError::into_inner);
+        let past = self.past.lock();
         past[..self.count].iter().chain(&self.current).collect::<Vec<_>>().serialize(serializer)
     }
 }

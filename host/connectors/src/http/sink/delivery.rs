@@ -4,11 +4,12 @@
 //! accepts another request between two of the row's failures. To find out, a later row is sent early, as a probe.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{Connection, Error, Link, Lookahead, WriterContext};
 use contextor_model::wording::counted;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::Method;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use url::Url;
@@ -112,7 +113,7 @@ impl RowDelivery {
     }
 
     fn observations(&self) -> MutexGuard<'_, Observations> {
-        self.observations.lock().unwrap_or_else(PoisonError::into_inner)
+        self.observations.lock()
     }
 
     pub fn has_ever_succeeded(&self) -> bool {

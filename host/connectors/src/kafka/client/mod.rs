@@ -8,8 +8,6 @@ mod producer;
 mod properties;
 mod queries;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use self::brokers::{BrokerConfig, RESERVED_PREFIX};
 pub(super) use self::brokers::{BrokerSettings, TOPIC_RULE, invalid_topic, is_valid_topic};
 pub use self::error::{ClientError, creation_failed, describe_code};
@@ -17,7 +15,3 @@ pub use self::monitor::{ConnectionMonitor, ErrorListener, MAX_TIMEOUT};
 pub use self::producer::{Producer, Record};
 pub use self::properties::ClientRole;
 pub use self::queries::{BrokerQueries, TopicPartition, partition_list};
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,16 +1,17 @@
 //! Tells the user, through a [`Link`], whether the brokers can be reached, and if not, why.
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_model::connector::{Error, Link};
+use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::{ClientError, lock};
+use super::ClientError;
 
 const MIN_TIMEOUT: Duration = Duration::from_millis(500);
 /// The longest wait for the answer to one request.
@@ -44,7 +45,7 @@ impl ClientContext for ErrorListener {
         let message = reason.split_once(": ").map_or(reason, |(_, rest)| rest);
         let message = message.split_once(" (after ").map_or(message, |(message, _)| message);
         let mentions = |words: &[&str]| words.iter().any(|word| message.contains(word));
-        let mut last = lock(&self.0);
+        let mut last = self.0.lock();
         let (reason, is_refusal) = match error.rdkafka_error_code() {
             Some(Code::Authentication) => (message, !mentions(&["Local: ", "Disconnected"])),
             Some(Code::SSL) if mentions(&["verify failed", "could not be verified"]) => (
@@ -91,11 +92,11 @@ impl ConnectionMonitor {
     }
 
     pub(crate) fn has_error(&self) -> bool {
-        lock(&self.listener.0).is_some()
+        self.listener.0.lock().is_some()
     }
 
     pub fn clear_error(&mut self) {
-        lock(&self.listener.0).take();
+        self.listener.0.lock().take();
     }
 
     /// Reports that the connection is up. `how` precedes the brokers' name, as in `is connected to`.
@@ -120,7 +121,7 @@ impl ConnectionMonitor {
             ClientError::Timeout => {
                 let waited = self.timeout;
                 self.timeout = MAX_TIMEOUT.min(waited * 2);
-                match lock(&self.listener.0).clone() {
+                match self.listener.0.lock().clone() {
                     Some(LastError { reason, .. }) if reason == HUNG_UP && !self.was_up => {
                         (format!("{HUNG_UP}; that port may need `tls` or a `username`"), false)
                     }

@@ -1,18 +1,18 @@
 //! A librdkafka producer that keeps track of its records' delivery reports.
 
 use std::borrow::Cow;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, PurgeConfig, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{ErrorListener, MAX_TIMEOUT, lock};
+use super::{ErrorListener, MAX_TIMEOUT};
 
 pub struct Record<'a> {
     pub topic: Cow<'a, str>,
@@ -60,7 +60,7 @@ impl ProducerContext for DeliveryReports {
 
     fn delivery(&self, result: &DeliveryResult<'_>, row: usize) {
         if let Err((error, _)) = result {
-            lock(&self.failures).push((row, error.rdkafka_error_code().unwrap_or(Code::Fail)));
+            self.failures.lock().push((row, error.rdkafka_error_code().unwrap_or(Code::Fail)));
         }
         if self.count.fetch_add(1, SeqCst) + 1 == self.awaited.load(SeqCst) {
             self.waiter.unpark();
@@ -134,11 +134,11 @@ impl Producer {
     }
 
     pub fn first_failure(&self) -> Option<Code> {
-        lock(&self.client.context().failures).first().map(|(_, code)| *code)
+        self.client.context().failures.lock().first().map(|(_, code)| *code)
     }
 
     pub fn has_failures(&self) -> bool {
-        !lock(&self.client.context().failures).is_empty()
+        !self.client.context().failures.lock().is_empty()
     }
 
     pub fn fatal_error(&self) -> Option<Code> {
@@ -152,7 +152,7 @@ impl Producer {
             // Purge repeatedly, since a failed request puts its records back in the queue.
             self.client.purge(PurgeConfig::default().queue().non_blocking());
             if self.await_reports(Duration::from_millis(100)) {
-                return Some(std::mem::take(&mut lock(&self.client.context().failures)));
+                return Some(std::mem::take(&mut self.client.context().failures.lock()));
             }
         }
         None

@@ -17,7 +17,7 @@ use super::offset::{PartitionCursor, SourceOffset};
 use super::run::{POLL_INTERVAL, SourceState};
 use super::{PartitionSubset, Start, reader};
 use crate::kafka::client::{
-    BrokerQueries, ClientError, ConnectionMonitor, ErrorListener, TopicPartition, creation_failed, lock,
+    BrokerQueries, ClientError, ConnectionMonitor, ErrorListener, TopicPartition, creation_failed,
 };
 use crate::net::Backoff;
 
@@ -204,7 +204,7 @@ impl<'a> PartitionDiscovery<'a> {
             let updates = cursors.iter().filter(|(partition, _)| is_new(*partition));
             shared.send(shared.config.decoder.chunk_builder().finish(), updates, None);
         }
-        lock(&shared.starts).clone_from(&cursors);
+        shared.starts.lock().clone_from(&cursors);
         self.known = cursors;
         shared.generation.fetch_add(1, SeqCst);
         if !std::mem::replace(&mut self.has_started, true) {

@@ -1,9 +1,9 @@
 //! Rebalancing, for a reader whose partitions are assigned by a consumer group.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
@@ -14,7 +14,7 @@ use super::assignment::AssignedPartition;
 use super::commits::{commit, commit_or_warn};
 use super::offset::PartitionCursor;
 use super::run::{POLL_INTERVAL, SourceState};
-use crate::kafka::client::{BrokerQueries, ClientError, ErrorListener, TopicPartition, lock};
+use crate::kafka::client::{BrokerQueries, ClientError, ErrorListener, TopicPartition};
 
 /// How long a rebalance waits for the messages already read to settle, so that the next owner does not repeat them.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -51,11 +51,11 @@ impl ConsumerContext for RebalanceListener {
             // Nothing is fetched until the reader has found the offsets.
             consumer.assign(&TopicPartitionList::new()).ok();
             let partitions = list.elements().iter().map(|it| (it.topic().into(), it.partition())).collect();
-            *lock(&self.rebalance) = Some(Rebalance::Assigned(partitions));
+            *self.rebalance.lock() = Some(Rebalance::Assigned(partitions));
         } else if self.is_leaving.load(SeqCst) {
             consumer.unassign().ok();
         } else {
-            *lock(&self.rebalance) = Some(Rebalance::Revoked);
+            *self.rebalance.lock() = Some(Rebalance::Revoked);
         }
     }
 }
@@ -78,7 +78,7 @@ pub fn resume_partitions(
             (Some(sent), _) if committed.is_none_or(|offset| offset <= sent.next) => (sent, committed),
             (_, Some(offset)) => (PartitionCursor::at(offset), committed),
             (_, None) => {
-                let start = lock(&shared.starts).get(partition).unwrap_or(PartitionCursor::at(firsts[index]));
+                let start = shared.starts.lock().get(partition).unwrap_or(PartitionCursor::at(firsts[index]));
                 starts.push((partition, start.next));
                 (start, Some(start.next))
             }

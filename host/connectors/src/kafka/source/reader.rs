@@ -15,7 +15,7 @@ use super::commits::OffsetCommitter;
 use super::group::{self, Rebalance, RebalanceListener};
 use super::run::{POLL_INTERVAL, SourceState};
 use crate::kafka::client::{
-    BrokerQueries, ClientError, MAX_TIMEOUT, creation_failed, describe_code, lock, partition_list,
+    BrokerQueries, ClientError, MAX_TIMEOUT, creation_failed, describe_code, partition_list,
 };
 use crate::net::Backoff;
 
@@ -111,11 +111,11 @@ impl PartitionReader<'_> {
     }
 
     fn has_pending_rebalance(&self) -> bool {
-        lock(&self.consumer.context().rebalance).is_some()
+        self.consumer.context().rebalance.lock().is_some()
     }
 
     fn handle_rebalance(&mut self) {
-        let Some(rebalance) = lock(&self.consumer.context().rebalance).take() else { return };
+        let Some(rebalance) = self.consumer.context().rebalance.lock().take() else { return };
         let assignment = std::mem::take(&mut self.assignment);
         (self.fetching, self.newly_assigned, self.retry_at) = (None, None, Instant::now());
         match rebalance {
@@ -167,7 +167,7 @@ impl PartitionReader<'_> {
     /// Divides the partitions among the readers without a group. A partition keeps its reader when others are added.
     fn assign_own_partitions(&mut self) {
         let config = &self.shared.config;
-        for ((topic, number), cursor) in lock(&self.shared.starts).iter() {
+        for ((topic, number), cursor) in self.shared.starts.lock().iter() {
             let turn = config.topics.partition_point(|other| other.as_str() < topic) + number as usize;
             if turn % config.readers == self.index && self.assignment.find((topic, number)).is_none() {
                 self.assignment.all.push(AssignedPartition::new((topic, number), cursor, None));

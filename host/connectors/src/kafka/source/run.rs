@@ -1,16 +1,17 @@
 //! Starts the source's threads, holds the state that they share, and forwards their chunks to the engine.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use contextor_model::connector::{Chunk, Connection, Error, Feed, Link, Offset};
+use parking_lot::Mutex;
 use rdkafka::ClientConfig;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::offset::{PartitionCursor, SourceOffset};
 use super::{KafkaSourceConfig, discovery};
-use crate::kafka::client::{TopicPartition, lock};
+use crate::kafka::client::TopicPartition;
 use crate::kafka::spawn;
 
 /// The longest that a thread waits before it looks at the shared state again.
@@ -63,11 +64,11 @@ impl SourceState {
     }
 
     pub fn sent(&self, partition: TopicPartition) -> Option<PartitionCursor> {
-        lock(&self.sent).get(partition)
+        self.sent.lock().get(partition)
     }
 
     pub fn settled(&self) -> Arc<SourceOffset> {
-        lock(&self.settled).clone()
+        self.settled.lock().clone()
     }
 
     /// Queues a chunk with the cursors that it has moved. One lock covers the offset and the queue, so that each
@@ -78,7 +79,7 @@ impl SourceState {
         updates: impl Iterator<Item = (TopicPartition<'a>, PartitionCursor)>,
         permit: Option<mpsc::Sender<()>>,
     ) {
-        let mut sent = lock(&self.sent);
+        let mut sent = self.sent.lock();
         updates.for_each(|(partition, cursor)| sent.set(partition, cursor));
         self.events.send(Event::Chunk(chunk.up_to(Offset::of(sent.clone())), permit)).ok();
     }
@@ -134,7 +135,7 @@ pub async fn run(config: Arc<KafkaSourceConfig>, feed: Feed) -> Result<(), Error
     let shared = &running.0;
     if shared.joins_group() {
         // The group's offsets may lag behind the checkpoint.
-        lock(&shared.sent).clone_from(&saved);
+        shared.sent.lock().clone_from(&saved);
     }
     shared.spawn("kafka-discovery", move |shared| discovery::run(shared, saved))?;
     let read = async {
@@ -183,7 +184,7 @@ async fn forward(
 
 async fn follow_settled(shared: &SourceState, mut feed: Feed) -> Result<(), Error> {
     while let Some(offset) = feed.settled().await {
-        *lock(&shared.settled) = Arc::new(offset.read()?);
+        *shared.settled.lock() = Arc::new(offset.read()?);
     }
     Ok(())
 }

@@ -2,11 +2,12 @@
 
 mod queue;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use contextor_model::edge::{Buffer, Overflow};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
@@ -14,7 +15,6 @@ use self::queue::Queue;
 use super::Message;
 use crate::data::{Batch, position_at};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::locked;
 use crate::storage::{DiskFull, disk};
 
 /// A batch may be larger than the buffer. A reader that had caught up gets this long to take such a batch, before it
@@ -63,7 +63,7 @@ pub fn channel(buffer: Buffer, max_rows: usize, on_drop: OnDrop) -> (Sender, Rec
 
 impl SharedBuffer {
     fn state(&self) -> MutexGuard<'_, BufferState> {
-        locked(&self.state)
+        self.state.lock()
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut BufferState) -> T) -> Result<T> {

@@ -1,16 +1,16 @@
 //! Logs and stores the rows that one part sets aside.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use contextor_model::plan::{Part, Plan};
 use contextor_model::time::wall_clock;
 use contextor_model::wording::{counted, excerpt};
+use parking_lot::Mutex;
 
 use super::{DeadLetters, RowLayout, StoredLetter};
 use crate::data::{Batch, Hidden, example, key};
 use crate::error::Result;
-use crate::runtime::locked;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_REASON_CHARS: usize = 400;
@@ -78,7 +78,7 @@ impl DeadLetterWriter {
         StoredLetter { part, layout, rows, reasons, .. }: &StoredLetter,
         failure: Option<std::io::Error>,
     ) {
-        let mut log = locked(&self.log);
+        let mut log = self.log.lock();
         log.unreported += rows.len();
         if log.last_line.is_some_and(|last| last.elapsed() < LOG_INTERVAL) {
             return;

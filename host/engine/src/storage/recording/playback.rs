@@ -3,16 +3,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use contextor_model::connector::{Chunk, Message};
 use contextor_model::plan::SourcePlan;
+use parking_lot::Mutex;
 
 use super::reader::RecordingReader;
 use crate::data::{Arrival, EventSender, Payload, SourceEvent};
 use crate::error::{Error, Result, TaskError};
-use crate::runtime::{StopSignal, locked};
+use crate::runtime::StopSignal;
 
 /// How often a playback with a set speed sends a tick.
 const TICK: Duration = Duration::from_millis(20);
@@ -91,7 +92,7 @@ impl Playback {
     }
 
     pub(crate) fn player_for(&self, plan: &Arc<SourcePlan>) -> Result<Option<Player>, Error> {
-        let input = locked(&self.inputs).remove(&plan.name);
+        let input = self.inputs.lock().remove(&plan.name);
         let next_event: EventSource = match input {
             None => return Ok(None),
             Some(PlaybackInput::Script(mut script)) => Box::new(move || Ok(script.0.pop_front())),

@@ -6,16 +6,15 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use contextor_model::connector::{Decoded, Message};
 use contextor_model::plan::SourcePlan;
 use contextor_model::time::SECOND;
+use parking_lot::Mutex;
 
 use super::{EXTENSION, Entry, MAGIC, RecordedRows, RecordingHeader};
 use crate::data::Arrival;
 use crate::error::Error;
-use crate::runtime::locked;
 use crate::storage::records;
 
 /// Ticks are recorded at most this often. No result depends on them; they only show how far a killed run came.
@@ -46,7 +45,7 @@ impl Recorder {
         if plan.source.info().is_repeatable() {
             return Ok(None);
         }
-        let mut files = locked(&self.files);
+        let mut files = self.files.lock();
         let next = self.folder.join(format!("{}.{EXTENSION}", files.len() + 1));
         let path = files.entry(plan.name.clone()).or_insert(next).clone();
         let opened = File::options().create(true).append(true).open(&path).and_then(|mut file| {

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use super::segment::Segment;
 use super::{Files, Spool};
-use crate::runtime::locked;
 use crate::storage::disk::write_atomically;
 
 const MAGIC: &[u8; 8] = b"CXREADR1";
@@ -181,7 +180,7 @@ impl Spool {
     }
 
     pub fn save_readers(&self) -> io::Result<()> {
-        let _turn = locked(&self.saving);
+        let _turn = self.saving.lock();
         let bytes = postcard::to_extend(&self.files().readers, MAGIC.to_vec()).map_err(io::Error::other)?;
         // No offset in the list may lie past the end that a power cut would leave.
         self.sync()?;

@@ -14,9 +14,10 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use contextor_model::connector::{Message, SessionLog, SessionUpdate};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
 use self::cursor::ReaderTable;
@@ -27,7 +28,6 @@ pub use self::writer::SpoolWriter;
 use super::disk::sync_folder;
 use super::records::ReadOutcome;
 use crate::data::Arrival;
-use crate::runtime::locked;
 
 const MAX_SEGMENT_BYTES: u64 = 16 << 20;
 
@@ -197,7 +197,7 @@ impl Spool {
     }
 
     fn files(&self) -> MutexGuard<'_, Files> {
-        locked(&self.files)
+        self.files.lock()
     }
 
     pub fn is_full(&self) -> bool {

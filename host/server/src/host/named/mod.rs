@@ -7,13 +7,14 @@ mod publications;
 mod publish_sink;
 mod suspension;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use contextor_engine::{SharedSource, WhenFull};
 use contextor_model::connector::{Connection, Connector};
 use contextor_model::wording::quoted_list;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::{Instrument, Span};
 
@@ -25,7 +26,6 @@ use crate::error::{ApiError, Result, blocking};
 use crate::logging::ItemLog;
 use crate::names;
 use crate::store::{DesiredState, Item, ItemKind, Revision, User};
-use crate::util::locked;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -76,7 +76,7 @@ impl Host {
             supervisor: Mutex::default(),
             update_lock: Default::default(),
         });
-        locked(&self.named).insert(item.id, named.clone());
+        self.named.lock().insert(item.id, named.clone());
         Ok(named)
     }
 
@@ -106,14 +106,14 @@ impl NamedItem {
             Connection::Down(reason) => ApiError::conflict(self.log.secrets().hide(&reason)),
             _ => ApiError::conflict("its spool cannot be written"),
         };
-        let defined = locked(&self.defined).clone()?;
+        let defined = self.defined.lock().clone()?;
         self.shared_source()
             .filter(|shared| shared.has_ended())
             .map_or(Ok(defined), |shared| Err(failure(&shared)))
     }
 
     fn supervisor(&self) -> Option<Arc<SourceSupervisor>> {
-        locked(&self.supervisor).clone()
+        self.supervisor.lock().clone()
     }
 
     pub fn shared_source(&self) -> Option<Arc<SharedSource>> {
@@ -160,7 +160,7 @@ impl NamedItem {
         host.store.save_item(&Item { wanted, ..host.store.item(self.id)? }, None)?;
         self.is_started.send_replace(is_started);
         tracing::info!(parent: &self.span, "{}", if is_started { "Started" } else { "Stopped" });
-        let defined = locked(&self.defined).clone();
+        let defined = self.defined.lock().clone();
         self.apply(host, defined).await;
         Ok(())
     }
@@ -182,11 +182,11 @@ impl NamedItem {
         let named = self.clone();
         confirmed.check(host, blocking(move || Ok(named.losses_of_deleting()?)).await?)?;
         let folder = self.owner.folder_of(&host.store.item(self.id)?);
-        *locked(&self.defined) = Err(super::being_made_or_deleted());
+        *self.defined.lock() = Err(super::being_made_or_deleted());
         self.close().await;
         super::topology::discard(&self.owner, folder).await?;
         host.store.remove_item(self.id)?;
-        locked(&host.named).remove(&self.id);
+        host.named.lock().remove(&self.id);
         Ok(())
     }
 
@@ -203,7 +203,7 @@ impl NamedItem {
                 Ok(defined) => self.open_shared_source(host, &defined).await.map(|()| defined),
                 failure => failure,
             };
-            let before = std::mem::replace(&mut *locked(&self.defined), defined.clone());
+            let before = std::mem::replace(&mut *self.defined.lock(), defined.clone());
             if let Err(failure) = &defined
                 && before.err().is_none_or(|before| before.body.error != failure.body.error)
             {
@@ -234,7 +234,7 @@ impl NamedItem {
             let folder = self.owner.folder_of(&host.store.item(self.id)?);
             let supervisor = SourceSupervisor::open(host, &self.owner, &self.name, folder, unread).await;
             let supervisor = supervisor.map_err(|error| error.redact(&defined.definition.secrets))?;
-            *locked(&self.supervisor) = Some(supervisor);
+            *self.supervisor.lock() = Some(supervisor);
         }
         Ok(())
     }

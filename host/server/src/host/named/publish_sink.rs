@@ -8,8 +8,8 @@ use contextor_engine::SharedSource;
 
 use contextor_formats::settings::parse as parse_settings;
 use contextor_model::connector::{
-    BoxFuture, Committer, Connection, Error, Link, Message, Offset, Position, Positions, Sink, SinkInfo,
-    Writer, WriterContext, Written, nothing_to_do, settings_schema,
+    BoxFuture, Connection, Error, Link, Message, Positions, Sink, SinkInfo, UnbufferedWriter, Writer,
+    WriterContext, Written, settings_schema,
 };
 
 use contextor_model::Field;
@@ -112,7 +112,7 @@ impl PublishWriter {
     }
 }
 
-impl Writer for PublishWriter {
+impl UnbufferedWriter for PublishWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         let message = |payload: Vec<u8>| Message {
             topic: self.sink.name.clone(),
@@ -129,25 +129,5 @@ impl Writer for PublishWriter {
             self.link.change_to(Connection::Unneeded);
             Ok(Written::default())
         })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
     }
 }

@@ -10,7 +10,7 @@ mod reports;
 mod watcher;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -18,6 +18,7 @@ use contextor_cluster::{
     CancellationToken, Error, KafkaCoordination, MetadataTopic, PluginStore, RESERVED_PREFIX, StageGraph,
 };
 use contextor_model::connector::Link;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 pub use self::plugins::PluginBundle;
@@ -25,7 +26,6 @@ pub use self::record::TopologyRecord;
 use crate::config::Config;
 use crate::error::{ApiError, Result, blocking};
 use crate::store::Store;
-use crate::util::locked;
 use crate::util::random_hex;
 
 /// How long a request waits for the brokers.
@@ -153,11 +153,11 @@ impl Pool {
 
     /// Makes the watcher look again at a topology that this server has removed, since the pool may still have it.
     pub fn check_again(&self, topology: &str) {
-        locked(&self.rejected).insert(topology.into(), "it is being looked at".into());
+        self.rejected.lock().insert(topology.into(), "it is being looked at".into());
     }
 
     fn note_outcome(&self, topology: &str, outcome: Result) {
-        let mut rejected = locked(&self.rejected);
+        let mut rejected = self.rejected.lock();
         match outcome.map_err(|error| error.to_string()) {
             Ok(()) => _ = rejected.remove(topology),
             Err(reason) if rejected.get(topology) == Some(&reason) => {}

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use crate::host::{Host, Topology};
-use crate::util::locked;
 use contextor_api::{self as api, Partition, PartitionState, State};
 
 const FORMAT: u32 = 1;
@@ -89,7 +88,7 @@ impl Pool {
             )
         });
         let rejected =
-            locked(&self.rejected).clone().into_iter().map(|(name, why)| (name, Some(why), Vec::new()));
+            self.rejected.lock().clone().into_iter().map(|(name, why)| (name, Some(why), Vec::new()));
         let told = own
             .chain(rejected)
             .filter(|(_, failure, partitions)| failure.is_some() || !partitions.is_empty());

@@ -12,7 +12,6 @@ use crate::error::{ApiError, Result};
 use crate::host::{Command, Host};
 use crate::names;
 use crate::store::{ItemKind, Tuning, User};
-use crate::util::locked;
 use contextor_api::Role;
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -42,7 +41,7 @@ impl Host {
             let changes = pool.metadata.take_changes();
             let mut due: BTreeSet<_> =
                 changes.iter().filter_map(|key| record::topology_in(key)).map(String::from).collect();
-            due.extend(locked(&pool.rejected).keys().cloned());
+            due.extend(pool.rejected.lock().keys().cloned());
             due.iter().for_each(|topology| pool.note_outcome(topology, self.apply_record(pool, topology)));
             match &reporter.updates(self, pool)[..] {
                 [] => client.catch_up()?,

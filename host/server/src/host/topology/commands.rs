@@ -11,7 +11,6 @@ use super::supervisor::Supervisor;
 use crate::error::{ApiError, Result};
 use crate::host::confirmation::{ConfirmedLosses, dead_letters_given_up};
 use crate::store::{DesiredState, Item, ParallelismOverride, Revision, Tuning};
-use crate::util::locked;
 use contextor_api::{self as api, State};
 
 pub enum Command {
@@ -284,7 +283,7 @@ impl Supervisor {
         self.terminate(DesiredState::Killed).await?;
         self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
-        locked(&self.host.topologies).remove(&self.item.id);
+        self.host.topologies.lock().remove(&self.item.id);
         Ok(())
     }
 

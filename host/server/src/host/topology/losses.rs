@@ -93,7 +93,7 @@ impl Supervisor {
         let options = StateOptions { directory, resets: Vec::new(), spool_bytes, is_update: false };
         blocking(move || {
             // Unreadable state is lost already, and must not prevent a kill.
-            let Err(Error::Unfit(misfits)) = RestoredState::open(&new, &options) else {
+            let Err(Error::Incompatible(misfits)) = RestoredState::open(&new, &options) else {
                 return Ok(Vec::new());
             };
             let is_worthless =

@@ -11,13 +11,14 @@ mod supervisor;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use contextor_cluster::ClusterHost;
 use contextor_engine::{DeadLetters, Meter, RunContext, SharedSource, Subscription, Taps};
 use contextor_model::connector::Address;
 use contextor_model::plan::{Part, Plan, SourcePlan};
 use contextor_model::time::wall_clock;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
@@ -32,7 +33,6 @@ use crate::connectors::CallRegistry;
 use crate::error::{ApiError, Result, blocking};
 use crate::logging::ItemLog;
 use crate::store::Item;
-use crate::util::locked;
 use contextor_api::{Incident, State};
 
 /// A command, the losses that it may cause, and where to send its result.
@@ -104,7 +104,7 @@ impl Topology {
     }
 
     fn view(&self) -> MutexGuard<'_, TopologyView> {
-        locked(&self.view)
+        self.view.lock()
     }
 
     /// Sends a command and awaits its result. The command is executed even if the caller stops waiting.

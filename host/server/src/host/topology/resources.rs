@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use contextor_engine::{SharedSource, WhenFull};
 use contextor_model::connector::{Recovery, Sink};
 use contextor_model::plan::{Plan, SourcePlan};
 use openssl::sha::sha256;
+use parking_lot::MutexGuard;
 
 use super::{Topology, discard};
 use crate::connectors::{self, SOURCE};
@@ -18,7 +19,6 @@ use crate::host::planning::PlannedTopology;
 use crate::host::shared_source::SourceSupervisor;
 use crate::host::{FileWriters, Host, NamedItem};
 use crate::util::hex;
-use crate::util::locked;
 use contextor_api::State;
 
 /// A running source with less lag than this works off its backlog while it is being removed.
@@ -148,7 +148,9 @@ impl TopologyResources {
         let (plan, named) =
             planned.map_or((&nothing.0, &nothing.1), |planned| (&*planned.plan, &planned.named));
         let (kept, files) = (keys_of(plan), files_of(plan));
-        locked(&self.host.written)
+        self.host
+            .written
+            .lock()
             .retain(|file, (writer, _)| *writer != self.topology.id || files.contains_key(file));
         self.topology.view().subscriptions.retain(|key, _| kept.contains(key));
 
@@ -280,7 +282,7 @@ impl TopologyResources {
     /// Locks the table of file writers. Fails if another topology writes one of `files`, or a file that matches one of
     /// their patterns.
     fn lock_writers(&self, files: &BTreeMap<PathBuf, Arc<dyn Sink>>) -> Result<MutexGuard<'_, FileWriters>> {
-        let written = locked(&self.host.written);
+        let written = self.host.written.lock();
         let overlap =
             written.iter().filter(|(_, (id, _))| *id != self.topology.id).find(|(taken, (_, other))| {
                 files.iter().any(|(file, sink)| other.may_write(file) || sink.may_write(taken))

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use contextor_formats::file::{ByteStream, GZIP_MAGIC};
 use flate2::bufread::MultiGzDecoder;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::fingerprint::Hasher;
 
@@ -24,7 +25,7 @@ impl<T> SharedReader<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -23,7 +23,6 @@ use crate::host::planning::{HostedPlanner, PlannedTopology};
 use crate::host::plugins::PluginSearch;
 use crate::host::pool::{Pool, TopologyRecord, with_timeout};
 use crate::store::{DesiredState, Item};
-use crate::util::locked;
 use contextor_api::State;
 
 pub struct PooledSupervisor {
@@ -151,7 +150,7 @@ impl PooledSupervisor {
         discard(&self.topology.owner, self.folder.clone()).await?;
         self.topology.discard_dead_letters().await?;
         self.host.store.remove_item(self.item.id)?;
-        locked(&self.host.topologies).remove(&self.item.id);
+        self.host.topologies.lock().remove(&self.item.id);
         self.host.pool.iter().for_each(|pool| pool.check_again(&self.topology.qualified_name()));
         Ok(())
     }

@@ -1,7 +1,0 @@
-//! Locking that survives a panic on another thread.
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
