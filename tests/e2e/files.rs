@@ -134,3 +134,20 @@ fn a_followed_file_is_read_through_a_rotation_until_the_run_is_stopped() {
     run.signal("INT");
     assert_eq!(run.wait().succeeded().stdout, "");
 }
+
+#[test]
+fn a_format_with_empty_settings_is_its_short_form() {
+    let topology = |format: &str| {
+        let yaml = format!(
+            "sources:\n  in: {{ file: in.dat, format: {{ csv: null }} }}\n\
+             sinks:\n  out: {{ from: in, file: out.dat, format: {{ {format}: null }} }}\n"
+        );
+        let folder = Folder::with_topology(&yaml);
+        folder.write("in.dat", "id,value\na,1\n");
+        folder
+    };
+    let folder = topology("csv");
+    folder.run(&[]).succeeded();
+    assert_eq!(folder.read("out.dat"), "id,value\na,1\n");
+    topology("template").run(&[]).exited_with(2).said("`format` must name exactly one format");
+}

@@ -53,7 +53,7 @@ impl Problem {
         self.severity == Severity::Error
     }
 
-    /// For one that has no place in the text.
+    /// Makes a problem without a line.
     pub fn without_location(severity: Severity, message: String, help: Option<String>) -> Self {
         Problem { severity, message, help, file: None, line: None, span: None }
     }

@@ -113,7 +113,7 @@ pub struct Rebalance {
     pub servers: Option<u16>,
 }
 
-/// What an order came to.
+/// The result of a command.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     #[serde(flatten)]

@@ -29,26 +29,26 @@ pub struct Question {
 pub struct Explanation {
     /// The topology that the query stands for.
     pub yaml: String,
-    /// Those of its answers.
+    /// The fields of the query's answers.
     pub fields: Vec<Field>,
     pub key: Vec<String>,
     /// Where its rows come from, and whether a store sums them up.
     pub reading: Vec<String>,
-    /// What may come as a surprise.
+    /// Notes on behaviour that the user may not expect.
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Answer {
-    /// It comes first.
+    /// The first answer, which explains the query.
     Start(Explanation),
-    /// Each is an object with the fields.
+    /// Each row is an object with the fields.
     Rows { rows: Vec<Value> },
-    /// What it is waiting for, when that changes. Empty once it waits only for the next period.
+    /// What the query is waiting for, when that changes. Empty once it waits only for the next period.
     Waiting { reason: String },
     /// Rows were left out.
     Warning { message: String },
-    /// It comes last.
+    /// The last answer.
     End { failure: Option<String> },
 }

@@ -42,40 +42,42 @@ fn formats() -> impl Iterator<Item = &'static Format> {
 }
 
 /// Picks a format's support for sources, or its support for sinks.
-type Side<Build> = fn(&Format) -> Option<&Support<Build>>;
+type SupportOf<Build> = fn(&Format) -> Option<&Support<Build>>;
 
 /// A `format` setting, not yet checked.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Setting<String, Map<String, Value>>")]
-struct Choice {
+struct FormatSetting {
     /// Empty unless the setting names exactly one format.
     name: Cow<'static, str>,
     selection: Selection,
 }
 
-impl From<Setting<String, Map<String, Value>>> for Choice {
+impl From<Setting<String, Map<String, Value>>> for FormatSetting {
     fn from(setting: Setting<String, Map<String, Value>>) -> Self {
         let (name, settings) = match setting {
             Setting::Short(name) => (name, None),
             Setting::Long(entries) => {
-                let mut given = entries.into_iter().filter(|(_, settings)| !settings.is_null());
+                // `{ csv: }` is the short form. Beside another format, an empty entry counts for nothing.
+                let is_only = entries.len() == 1;
+                let mut given = entries.into_iter().filter(|(_, settings)| is_only || !settings.is_null());
                 let (name, settings) = given.next().filter(|_| given.next().is_none()).unzip();
-                (name.unwrap_or_default(), settings)
+                (name.unwrap_or_default(), settings.filter(|settings| !settings.is_null()))
             }
         };
-        Choice { name: name.into(), selection: Selection { settings, extension: None } }
+        FormatSetting { name: name.into(), selection: Selection { settings, extension: None } }
     }
 }
 
-impl Choice {
+impl FormatSetting {
     const fn new(format: &Format, extension: Option<&'static str>) -> Self {
-        Choice { name: Cow::Borrowed(format.name), selection: Selection { settings: None, extension } }
+        FormatSetting { name: Cow::Borrowed(format.name), selection: Selection { settings: None, extension } }
     }
 
-    fn of_extension<Build>(side: Side<Build>, extension: &str) -> Option<Self> {
+    fn of_extension<Build>(support_of: SupportOf<Build>, extension: &str) -> Option<Self> {
         formats().find_map(|format| {
-            let known = side(format)?.extensions.iter().find(|known| **known == extension)?;
-            Some(Choice::new(format, Some(known)))
+            let known = support_of(format)?.extensions.iter().find(|known| **known == extension)?;
+            Some(FormatSetting::new(format, Some(known)))
         })
     }
 
@@ -87,8 +89,10 @@ impl Choice {
         self.format().map_or("", |format| format.title)
     }
 
-    fn support<Build>(&self, side: Side<Build>) -> Result<&'static Support<Build>, Problem> {
-        self.format().and_then(side).ok_or_else(|| {
+    fn support<Build>(&self, support_of: SupportOf<Build>) -> Result<&'static Support<Build>, Problem> {
+        let has_settings =
+            |it: &&Support<Build>| self.selection.settings.is_some() || !it.settings.is_required;
+        self.format().and_then(support_of).filter(has_settings).ok_or_else(|| {
             Problem::error("`format` must name exactly one format")
                 .cure("Write it as `format: csv` or `format: { csv: { delimiter: \";\" } }`.")
                 .at(["format"])
@@ -108,10 +112,10 @@ impl Choice {
 }
 
 /// Returns the schema of a `format` setting: a name, or an object with the settings of one format.
-fn schema<Build>(side: Side<Build>, generator: &mut SchemaGenerator) -> Schema {
+fn schema<Build>(support_of: SupportOf<Build>, generator: &mut SchemaGenerator) -> Schema {
     let (mut names, mut properties) = (Vec::new(), Map::new());
     for format in formats() {
-        let Some(support) = side(format) else { continue };
+        let Some(support) = support_of(format) else { continue };
         let FormatSettings { schema, is_required } = support.settings;
         names.extend((!is_required).then_some(format.name));
         if let Some((description, make)) = schema {
@@ -129,18 +133,18 @@ fn schema<Build>(side: Side<Build>, generator: &mut SchemaGenerator) -> Schema {
 /// A source's `format` setting.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
-pub struct SourceFormat(Choice);
+pub struct SourceFormat(FormatSetting);
 
 impl SourceFormat {
-    pub(crate) const JSON: Self = SourceFormat(Choice::new(&json::FORMAT, None));
+    pub(crate) const JSON: Self = SourceFormat(FormatSetting::new(&json::FORMAT, None));
 
     pub(crate) fn of_extension(extension: &str) -> Option<Self> {
-        Choice::of_extension(|format| format.source.as_ref(), extension).map(SourceFormat)
+        FormatSetting::of_extension(|format| format.source.as_ref(), extension).map(SourceFormat)
     }
 
     /// Returns the format of a text whose file name and settings give none.
     pub(crate) fn of_content(start: &[u8]) -> Self {
-        if json::is_start(start) { Self::JSON } else { SourceFormat(Choice::new(&csv::FORMAT, None)) }
+        if json::is_start(start) { Self::JSON } else { SourceFormat(FormatSetting::new(&csv::FORMAT, None)) }
     }
 
     pub(crate) fn title(&self) -> &'static str {
@@ -174,15 +178,15 @@ impl JsonSchema for SourceFormat {
 /// A sink's `format` setting.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
-pub struct SinkFormat(Choice);
+pub struct SinkFormat(FormatSetting);
 
 impl SinkFormat {
-    pub const CSV: Self = SinkFormat(Choice::new(&csv::FORMAT, None));
-    pub const JSON: Self = SinkFormat(Choice::new(&json::FORMAT, None));
+    pub const CSV: Self = SinkFormat(FormatSetting::new(&csv::FORMAT, None));
+    pub const JSON: Self = SinkFormat(FormatSetting::new(&json::FORMAT, None));
 
     /// Returns the format that a file's extension selects, or else CSV.
     pub fn of_extension(extension: &str) -> Self {
-        Choice::of_extension(|format| format.sink.as_ref(), extension).map_or(Self::CSV, SinkFormat)
+        FormatSetting::of_extension(|format| format.sink.as_ref(), extension).map_or(Self::CSV, SinkFormat)
     }
 
     /// Returns the format's title, such as `CSV`.

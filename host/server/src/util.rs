@@ -1,4 +1,4 @@
-//! Small helpers for locks, retries and random identifiers.
+//! Small helpers for retries and random identifiers.
 
 use std::time::Duration;
 

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contextor_model::Problem;
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::UTF_8;
 
 use crate::masking::masked;
 
@@ -66,25 +65,19 @@ impl Document {
     /// Reads a file in UTF-8, or in the encoding that its byte order mark names.
     pub fn read(path: &Path) -> Result<Arc<Self>, Box<Diagnostic>> {
         let unreadable = |error| Self::unreadable(path, format!("cannot read the file: {error}"));
-        let (mut bytes, mut text) = (Vec::new(), String::new());
+        let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take((MAX_MEGABYTES << 20) as u64 + 1).read_to_end(&mut bytes))
             .map_err(unreadable)?;
         Self::check_size(path, bytes.len())?;
-        DecodeReaderBytesBuilder::new()
-            .encoding(Some(UTF_8))
-            .bom_override(true)
-            .build(&bytes[..])
-            .read_to_string(&mut text)
-            .map_err(unreadable)?;
+        let (text, encoding, is_damaged) = UTF_8.decode(&bytes);
         let document = Self::normalized(path, &text);
-        // The decoder writes U+FFFD for what it cannot decode. Only valid UTF-8 may hold that character itself.
-        let damaged =
-            document.text.find(char::REPLACEMENT_CHARACTER).filter(|_| str::from_utf8(&bytes).is_err());
-        let Some(start) = damaged else { return Ok(document) };
-        let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding).name();
-        let problem =
-            Problem::error(format!("this character is not {encoding}")).cure("Save the file as UTF-8.");
+        // The decoder writes U+FFFD for what it cannot decode.
+        let Some(start) = document.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) else {
+            return Ok(document);
+        };
+        let problem = Problem::error(format!("this character is not {}", encoding.name()))
+            .cure("Save the file as UTF-8.");
         let span = Some(start..start + char::REPLACEMENT_CHARACTER.len_utf8());
         Err(Box::new(Diagnostic { problem, document, span }))
     }

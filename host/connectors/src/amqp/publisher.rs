@@ -117,7 +117,7 @@ impl PublisherTask {
             let messages = &request.unsent.make_contiguous()[..count];
             let confirms =
                 confirms::publish(channel, &destination.exchange, &destination.properties, messages).await;
-            let failure = settle(request, confirms, destination, &mut self.sizer);
+            let failure = apply_confirms(request, confirms, destination, &mut self.sizer);
             self.sizer.window =
                 if failure.is_some() { 1 } else { MAX_UNCONFIRMED.min(self.sizer.window * 2) };
             match failure {
@@ -153,7 +153,7 @@ enum BatchFailure {
 }
 
 /// Records the outcomes of the request's first messages. Those that must be sent again stay at the front.
-fn settle(
+fn apply_confirms(
     request: &mut PublishRequest,
     confirms: Vec<Confirm>,
     destination: &AmqpDestination,

@@ -18,7 +18,8 @@ impl Connector for HttpConnector {
         ConnectorInfo {
             source_schema: Some(settings_schema::<source::Settings>),
             sink_schema: Some(settings_schema::<sink::Settings>),
-            address_settings: &["url", "listen", "path"],
+            // The last two are headers by which some services choose the destination. State folders are labelled by this list.
+            address_settings: &["url", "listen", "path", "org", "bucket"],
             ..ConnectorInfo::new("http")
         }
     }

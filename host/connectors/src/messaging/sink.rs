@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use contextor_model::connector::{
-    BoxFuture, Committer, Error, Offset, Position, Positions, Sink, SinkInfo, Writer, WriterContext, Written,
-    nothing_to_do,
+    BoxFuture, Error, Positions, Sink, SinkInfo, UnbufferedWriter, Writer, WriterContext, Written,
 };
 use tokio::sync::mpsc;
 
@@ -51,28 +50,12 @@ struct BrokerWriter {
     denials: DenialTracker,
 }
 
-impl Writer for BrokerWriter {
+impl UnbufferedWriter for BrokerWriter {
     fn write(&mut self, rows: RecordBatch, _: Positions) -> BoxFuture<'_, Result<Written, Error>> {
         Box::pin(async move {
             let refusals = self.denials.write(&self.publisher, &rows).await?;
             Ok(Written { refusals, ..Written::default() })
         })
-    }
-
-    fn advance(&mut self, _: Position) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn flush(&mut self) -> BoxFuture<'_, Result<(), Error>> {
-        nothing_to_do()
-    }
-
-    fn sync(&mut self) -> BoxFuture<'_, Result<Option<Offset>, Error>> {
-        nothing_to_do()
-    }
-
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        None
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {

@@ -214,7 +214,7 @@ impl Store for StoreSource {
         self.plan.time.is_some() && self.plan.cursor.is_none()
     }
 
-    fn objection_to(&self, buckets: &Buckets) -> Option<String> {
+    fn why_no_pushdown(&self, buckets: &Buckets) -> Option<String> {
         let ReadPlan { rules, time, cursor, .. } = &*self.plan;
         if cursor.is_some() {
             return Some("it is read by a `cursor`".into());

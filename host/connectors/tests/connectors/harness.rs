@@ -127,7 +127,7 @@ pub fn write(settings: Value, fields: &[Field], batches: &[RecordBatch]) -> Resu
                 may_overwrite: true,
                 link: Link::new("sink"),
                 identity: None,
-                is_continued: false,
+                is_resumable: false,
                 offset: None,
                 commits: false,
                 is_trial: false,

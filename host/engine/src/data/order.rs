@@ -13,7 +13,7 @@ use crate::error::Result;
 
 const ROW_BITS: u32 = 48;
 
-/// A row's place in the total order of a run.
+/// A row's place in the total order of a run. This is the packed form of the model's `connector::Position`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     /// The stream clock: the arrival on a live source, and otherwise the latest event time so far. Sorting by it

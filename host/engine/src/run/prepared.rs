@@ -138,7 +138,7 @@ impl PreparedPlan {
         let sink_context = WriterContext {
             link: self.meters[index].link().clone(),
             identity: store.map(|store| store.identity_of(&format!("{}.{since}", sink.name))),
-            is_continued: store.is_some() || self.options.swaps,
+            is_resumable: store.is_some() || self.options.swaps,
             may_overwrite,
             offset,
             commits: sink.exactly_once,

@@ -11,7 +11,6 @@ use contextor_model::time::wall_clock;
 use parking_lot::Mutex;
 
 use super::crash_budget::CrashBudget;
-use super::locked;
 
 const NO_TIME: i64 = i64::MIN;
 

@@ -9,7 +9,6 @@ use contextor_model::{Field, arrow_schema};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::locked;
 use crate::data::{Batch, record_batch};
 
 const MAX_BATCHES: usize = 32;

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::locked;
 use super::timer_queue::NEVER;
 
 /// The demand of one run, or of all the readers of one shared source.

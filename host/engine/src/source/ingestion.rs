@@ -135,7 +135,7 @@ impl Ingestion {
             link: link.clone(),
             identity,
             offset,
-            settled: committed.subscribe(),
+            committed: committed.subscribe(),
             is_recorded,
             session: SessionLog::of(cursor.as_ref().map(|cursor| cursor.spool.session()).unwrap_or_default()),
         };

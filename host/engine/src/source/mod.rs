@@ -68,7 +68,7 @@ impl SourceSetup {
 }
 
 /// Keeps the other live sources ticking for this source's merges, for as long as its plan runs.
-#[expect(dead_code, reason = "they work by being held")]
+#[expect(dead_code, reason = "these are guards, which release their requests when dropped")]
 pub struct TickRequests(Option<MergeGuard>, Option<Deadline>);
 
 impl<'a> SourceBuilder<'a> {

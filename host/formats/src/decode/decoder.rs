@@ -188,7 +188,9 @@ impl Decoder {
 fn reject_invalid_text(raw: &RawBatch, grid: &mut Grid, cells: &[Cells]) -> BTreeMap<usize, String> {
     let encoding = raw.encoding.filter(|encoding| encoding.first_invalid(&raw.bytes).is_some());
     let Some(encoding) = encoding else { return BTreeMap::new() };
-    let reason = format!("it is not valid {}; name the file's `encoding`", encoding.encoding.name());
+    let cure =
+        if encoding.is_stated { ", which is the file's `encoding`" } else { "; name the file's `encoding`" };
+    let reason = format!("it is not valid {}{cure}", encoding.encoding.name());
     let is_invalid = |text: &[u8]| encoding.first_invalid(text).is_some();
     for fault in grid.faults.iter_mut().filter(|fault| is_invalid(&raw.bytes[fault.span.clone()])) {
         fault.reason.clone_from(&reason);

@@ -59,7 +59,10 @@ fn in_a_stated_encoding_damage_costs_its_row_and_draws_a_warning() {
     for (bytes, encoding) in cases {
         let read = csv(bytes, json!({ "encoding": encoding, "fields": { "i": "text" } }));
         assert_eq!(read.lines(), ["ü"]);
-        assert_eq!(read.reasons(), [format!("3: it is not valid {encoding}; name the file's `encoding`")]);
+        assert_eq!(
+            read.reasons(),
+            [format!("3: it is not valid {encoding}, which is the file's `encoding`")]
+        );
         assert!(read.warnings.contains("line 3 of"), "{}", read.warnings);
     }
 }

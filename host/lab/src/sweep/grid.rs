@@ -105,7 +105,7 @@ fn range(item: &str) -> Option<Result<Vec<String>, String>> {
 pub struct Grid(Vec<Variation>);
 
 impl Grid {
-    pub fn new(variations: Vec<Variation>, most_settings: usize) -> Result<Self, Problem> {
+    pub fn new(variations: Vec<Variation>, max_settings: usize) -> Result<Self, Problem> {
         let grid = Grid(variations);
         if let Some((_, name)) =
             grid.names().enumerate().find(|(at, name)| grid.names().take(*at).any(|it| it == *name))
@@ -114,10 +114,10 @@ impl Grid {
                 Problem::error(format!("`{name}` is varied twice")).cure("List all its values at once.")
             );
         }
-        if grid.size() > most_settings {
+        if grid.size() > max_settings {
             let sizes: Vec<String> = grid.0.iter().map(|it| grouped(it.values.len() as u64)).collect();
             let message =
-                format!("{} settings pass the limit of {}", sizes.join(" × "), grouped(most_settings as u64));
+                format!("{} settings pass the limit of {}", sizes.join(" × "), grouped(max_settings as u64));
             return Err(
                 Problem::error(message).cure("Sweep in coarse steps first, and then finely around the best.")
             );

@@ -16,16 +16,16 @@ pub struct FeedParts {
     pub link: Link,
     pub identity: Option<String>,
     pub offset: Option<Offset>,
-    pub settled: watch::Receiver<Option<Offset>>,
+    pub committed: watch::Receiver<Option<Offset>>,
     pub is_recorded: bool,
     pub session: SessionLog,
 }
 
 impl FeedParts {
     pub fn from_start(inputs: mpsc::Sender<Input>, stop: watch::Receiver<bool>, link: Link) -> Self {
-        let settled = watch::Sender::new(None).subscribe();
+        let committed = watch::Sender::new(None).subscribe();
         let session = SessionLog::default();
-        FeedParts { inputs, stop, link, identity: None, offset: None, settled, is_recorded: false, session }
+        FeedParts { inputs, stop, link, identity: None, offset: None, committed, is_recorded: false, session }
     }
 }
 
@@ -45,17 +45,17 @@ pub struct Stopped;
 pub type Receipt = oneshot::Receiver<()>;
 
 /// Reserved room in the queue for one batch of messages.
-pub struct Slot {
-    permit: mpsc::OwnedPermit<Input>,
+pub struct Permit {
+    queue: mpsc::OwnedPermit<Input>,
     session: SessionLog,
 }
 
-impl Slot {
+impl Permit {
     /// As [`Feed::collect`]. The update is stored if and only if the messages are.
     pub fn collect(self, messages: Vec<Message>, update: Option<SessionUpdate>) -> Receipt {
         let (tell, receipt) = oneshot::channel();
         update.iter().for_each(|update| self.session.push(update.clone()));
-        self.permit.send(Input::Messages(messages, update, tell));
+        self.queue.send(Input::Messages(messages, update, tell));
         receipt
     }
 }
@@ -122,26 +122,26 @@ impl Feed {
     }
 
     /// Waits as [`Self::collect`] does, for a source that also has a session to update. It is safe to cancel.
-    pub async fn reserve(&self) -> Result<Slot, Stopped> {
+    pub async fn reserve(&self) -> Result<Permit, Stopped> {
         let permit = self.0.inputs.clone().reserve_owned().await.map_err(|_| Stopped)?;
-        Ok(Slot { permit, session: self.0.session.clone() })
+        Ok(Permit { queue: permit, session: self.0.session.clone() })
     }
 
-    /// The updates that this source has given to [`Slot::collect`], in earlier runs too, since its last snapshot.
+    /// The updates that this source has given to [`Permit::collect`], in earlier runs too, since its last snapshot.
     pub fn session(&self) -> Vec<SessionUpdate> {
         self.0.session.updates()
     }
 
-    /// Ends the input before [`super::Source::run`] returns, for a source that waits for [`Self::settled`].
+    /// Ends the input before [`super::Source::run`] returns, for a source that waits for [`Self::committed`].
     pub async fn end(&self) {
         self.0.inputs.send(Input::End).await.ok();
     }
 
     /// Waits for the next offset before which no input is needed again: those rows are in a checkpoint or, in a run
     /// without state, have passed every sink. Returns None once the run is over.
-    pub async fn settled(&mut self) -> Option<Offset> {
-        self.0.settled.changed().await.ok()?;
-        self.0.settled.borrow_and_update().clone()
+    pub async fn committed(&mut self) -> Option<Offset> {
+        self.0.committed.changed().await.ok()?;
+        self.0.committed.borrow_and_update().clone()
     }
 
     /// Fails if the run is stopping.

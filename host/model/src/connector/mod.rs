@@ -19,7 +19,7 @@ use serde_json::Value;
 
 pub use self::address::Address;
 pub use self::deliveries::{Deliveries, Gap};
-pub use self::feed::{Feed, FeedParts, Input, Receipt, Slot, Stopped};
+pub use self::feed::{Feed, FeedParts, Input, Permit, Receipt, Stopped};
 pub use self::link::{Connection, Link};
 pub use self::lookahead::{Lookahead, LookaheadRequest};
 pub use self::offset::Offset;

@@ -36,7 +36,7 @@ pub trait Sink: Send + Sync {
     }
 }
 
-/// The facts about a planned sink.
+/// The facts about a sink, as they were when it was planned.
 #[derive(Clone)]
 pub struct SinkInfo {
     /// For `check`: where the rows go. It holds no secret. Checkpoints store this text, and a sink with another
@@ -92,7 +92,7 @@ pub struct WriterContext {
     /// As [`super::Feed::identity`].
     pub identity: Option<String>,
     /// A later writer may resume from this writer's offset, after a restart or a swap.
-    pub is_continued: bool,
+    pub is_resumable: bool,
     /// Without an offset, the writer may replace what the destination holds, since the run can make that again.
     /// Otherwise the writer appends.
     pub may_overwrite: bool,
@@ -128,12 +128,16 @@ pub trait Writer: Send {
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>>;
 }
 
-/// A [`Writer`] that is done with its rows when `write` returns, and so has nothing to flush, sync, commit or close.
+/// A [`Writer`] that is done with its rows when `write` returns, and so has nothing to flush, sync or commit.
 /// Not for a writer that wraps another.
 pub trait UnbufferedWriter: Send {
     fn write(&mut self, rows: RecordBatch, positions: Positions) -> BoxFuture<'_, Result<Written, Error>>;
 
     fn advance(&mut self, _frontier: Position) -> BoxFuture<'_, Result<(), Error>> {
+        nothing_to_do()
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
         nothing_to_do()
     }
 }
@@ -160,7 +164,7 @@ impl<W: UnbufferedWriter> Writer for W {
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, Result<(), Error>> {
-        nothing_to_do()
+        UnbufferedWriter::close(self)
     }
 }
 
@@ -208,7 +212,7 @@ pub struct Position {
 pub struct Written {
     /// The rows that the destination will never accept, in ascending order.
     pub refusals: Vec<Refusal>,
-    /// A column for each of [`Sink::reply_fields`], with a value for each row that was not refused.
+    /// A column for each of [`SinkInfo::reply_fields`], with a value for each row that was not refused.
     pub replies: Vec<ArrayRef>,
 }
 

@@ -50,7 +50,7 @@ pub trait Source: Send + Sync {
     }
 }
 
-/// The facts about a planned source.
+/// The facts about a source, as they were when it was planned.
 #[derive(Clone, Debug)]
 pub struct SourceInfo {
     pub fields: Vec<Field>,

@@ -14,7 +14,7 @@ pub trait Store: Send + Sync {
     fn is_in_time_order(&self) -> bool;
 
     /// Returns why the database cannot aggregate into these buckets, as far as that is known without a connection.
-    fn objection_to(&self, buckets: &Buckets) -> Option<String>;
+    fn why_no_pushdown(&self, buckets: &Buckets) -> Option<String>;
 
     /// As [`super::Source::run`], but in order of time, and only up to the newest row so far.
     fn read(&self, query: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>>;

@@ -50,7 +50,7 @@ pub fn routes() -> Vec<Route> {
 
 #[derive(Deserialize, JsonSchema)]
 struct EndpointQuery {
-    /// As the list has it.
+    /// The endpoint, exactly as the list of allowed endpoints spells it.
     pattern: String,
 }
 

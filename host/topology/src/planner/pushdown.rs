@@ -83,7 +83,7 @@ fn with_buckets(plan: &Plan, source: &SourcePlan) -> Result<(Buckets, usize, Nod
         Some(history) => (&history.source, history.own(&buckets).ok_or("the history lacks a field")?),
         None => (&source.source, buckets.clone()),
     };
-    past.store().and_then(|store| store.objection_to(&own)).map_or(Ok(()), Err)?;
+    past.store().and_then(|store| store.why_no_pushdown(&own)).map_or(Ok(()), Err)?;
     Ok((buckets, index, NodePlan { setup, shape, ..node.clone() }))
 }
 

@@ -68,7 +68,7 @@ impl NodeFacts<'_> {
         self.settings.edges.iter().map(|written| written.edge.grouping.as_ref())
     }
 
-    fn objection_to(&self, grouping: &Grouping) -> Option<Problem> {
+    fn why_no_pushdown(&self, grouping: &Grouping) -> Option<Problem> {
         let (name, NodeSettings { key, parallelism, window, retention, .. }) = (self.name, self.settings);
         let refusal = |message: String, cure: &str| Some(Problem::error(message).cure(cure));
         let is_secondary = self.groupings().any(|other| other != Some(&Grouping::All));
@@ -138,7 +138,8 @@ impl Planner<'_> {
         let needs_order = applies(NEEDS_ORDER, configured).or_else(|| applies(TIME_WEIGHTED, configured));
         let node = NodeFacts { name: &setup.node, shape, settings, needs_order, reorders };
         for DeclaredEdge { edge, index } in &settings.edges {
-            if let Some(problem) = edge.grouping.as_ref().and_then(|grouping| node.objection_to(grouping)) {
+            if let Some(problem) = edge.grouping.as_ref().and_then(|grouping| node.why_no_pushdown(grouping))
+            {
                 self.report(part, problem.at(path_of(part, *index, "grouping")));
             }
         }

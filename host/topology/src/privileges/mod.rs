@@ -111,7 +111,7 @@ impl Privileges {
         let Inspection { sources, mut diagnostics, secrets, .. } =
             Inspection::of(text, owner).map_err(|it| vec![*it])?;
         let objection =
-            before.iter().filter(|it| it.has_secret).find_map(|it| it.objection_to(&sources, &before));
+            before.iter().filter(|it| it.has_secret).find_map(|it| it.why_no_pushdown(&sources, &before));
         let Some(problem) = objection else { return Ok(()) };
         diagnostics.add_for_file(problem);
         Err(diagnostics.finish(&secrets))

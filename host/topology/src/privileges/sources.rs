@@ -38,7 +38,7 @@ impl SourceConnector {
     }
 
     /// Returns None if `others` have this source under its name, and no new source under that name.
-    pub fn objection_to(&self, others: &[SourceConnector], own: &[SourceConnector]) -> Option<Problem> {
+    pub fn why_no_pushdown(&self, others: &[SourceConnector], own: &[SourceConnector]) -> Option<Problem> {
         let namesakes: Vec<_> = others.iter().filter(|it| it.name == self.name).collect();
         if namesakes.contains(&self) && namesakes.iter().all(|it| own.contains(it)) {
             return None;

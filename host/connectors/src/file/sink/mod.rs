@@ -152,7 +152,7 @@ impl FileSink {
     }
 
     fn output(self: &Arc<Self>, context: &WriterContext) -> Result<Box<dyn Output>, Error> {
-        let is_written_once = context.may_overwrite && !context.is_continued && !self.pattern.rotates();
+        let is_written_once = context.may_overwrite && !context.is_resumable && !self.pattern.rotates();
         let output = match &self.layout {
             layout if self.is_stream() => output::stream(&self.path, self.name(), layout),
             FileLayout::Journal(format) if is_written_once => output::whole_file(&self.path, format),

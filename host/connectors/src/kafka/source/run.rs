@@ -183,7 +183,7 @@ async fn forward(
 }
 
 async fn follow_settled(shared: &SourceState, mut feed: Feed) -> Result<(), Error> {
-    while let Some(offset) = feed.settled().await {
+    while let Some(offset) = feed.committed().await {
         *shared.settled.lock() = Arc::new(offset.read()?);
     }
     Ok(())

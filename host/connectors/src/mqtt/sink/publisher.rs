@@ -82,7 +82,6 @@ impl PublisherTask {
     async fn publish(
         &mut self,
         connection: &mut MqttConnection,
-
         backoff: &mut Backoff,
         report_up: impl Fn(),
     ) -> Result<(), MqttError> {

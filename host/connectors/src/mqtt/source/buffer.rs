@@ -7,7 +7,7 @@ use std::mem::take;
 use std::task::{Context, Poll};
 
 use contextor_formats::limits::MIB;
-use contextor_model::connector::{BoxFuture, Feed, Message, Receipt, Slot, Stopped};
+use contextor_model::connector::{BoxFuture, Feed, Message, Permit, Receipt, Stopped};
 use futures_util::FutureExt;
 
 use super::session::SessionTracker;
@@ -24,7 +24,7 @@ pub struct ReceiveBuffer {
     pub session: SessionTracker,
     waiting: WaitingBatch,
     /// Some while the engine has no room for the waiting batch.
-    reserving: Option<BoxFuture<'static, Result<Slot, Stopped>>>,
+    reserving: Option<BoxFuture<'static, Result<Permit, Stopped>>>,
     submitted: VecDeque<SubmittedBatch>,
     /// `session` has recorded messages that will not be stored, so its updates must not be stored either.
     has_discarded: bool,

@@ -181,7 +181,7 @@ async fn test_sink(sink: &Arc<dyn Sink>, keeps_connection: bool, limits: SampleL
         may_overwrite: false,
         link: link.clone(),
         identity: None,
-        is_continued: false,
+        is_resumable: false,
         offset: None,
         commits: false,
         is_trial: true,

@@ -168,8 +168,8 @@ impl Store for NamedSource {
         self.source.store().is_some_and(Store::is_in_time_order)
     }
 
-    fn objection_to(&self, buckets: &Buckets) -> Option<String> {
-        self.source.store()?.objection_to(buckets)
+    fn why_no_pushdown(&self, buckets: &Buckets) -> Option<String> {
+        self.source.store()?.why_no_pushdown(buckets)
     }
 
     fn read(&self, query: StoreQuery, feed: Feed) -> BoxFuture<'static, Result<(), Error>> {

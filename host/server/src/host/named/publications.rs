@@ -33,17 +33,17 @@ impl Host {
         let publishes = |it: &&Arc<Topology>| {
             it.owner.id == named.owner.id && publications(&it.plan()).any(|it| it.name == *name)
         };
-        let fellow = users.iter().find(publishes);
+        let other_publisher = users.iter().find(publishes);
         let lost: Vec<&str> =
             defined.fields.iter().filter(|field| !fields.contains(field)).map(|it| &*it.name).collect();
         if lost.is_empty() && fields.len() == defined.fields.len() {
             let (revision, text) = self.store.text(named.id, self.store.item(named.id)?.revision)?;
             let has_other_key =
-                fellow.is_none() && revision.note.starts_with(GENERATED) && text.yaml != *yaml;
+                other_publisher.is_none() && revision.note.starts_with(GENERATED) && text.yaml != *yaml;
             return Ok(Some((named, has_other_key)));
         }
-        if let Some(fellow) = fellow {
-            let error = format!("topology `{}` publishes other fields to `{name}`", fellow.name);
+        if let Some(other_publisher) = other_publisher {
+            let error = format!("topology `{}` publishes other fields to `{name}`", other_publisher.name);
             return Err(
                 ApiError::conflict(error).help("Give both the same fields, or publish under another name.")
             );
