@@ -53,8 +53,8 @@ impl FeedWriter {
         stop: watch::Receiver<bool>,
     ) -> (BoxFuture<'static, Result<(), Error>>, mpsc::Receiver<Input>) {
         let ((inputs, deliveries), link) = (mpsc::channel(QUEUED_DELIVERIES), self.link.clone());
-        let (identity, settled) = (Some(self.identity.clone()), watch::Sender::new(None).subscribe());
-        let parts = FeedParts { identity, settled, session, ..FeedParts::from_start(inputs, stop, link) };
+        let (identity, committed) = (Some(self.identity.clone()), watch::Sender::new(None).subscribe());
+        let parts = FeedParts { identity, committed, session, ..FeedParts::from_start(inputs, stop, link) };
         (self.source.run(Feed::new(parts)), deliveries)
     }
 

@@ -56,7 +56,7 @@ impl Running {
     pub fn resume(source: &dyn Source, offset: Option<Offset>) -> Self {
         let (runtime, (sender, inputs), (stop, stopped)) =
             (runtime(), mpsc::channel(2), watch::channel(false));
-        let (link, settled) = (Link::new("source"), watch::channel(None).1);
+        let (link, committed) = (Link::new("source"), watch::channel(None).1);
         let identity = Some("test".into());
         let parts = FeedParts {
             inputs: sender,
@@ -64,7 +64,7 @@ impl Running {
             link,
             identity,
             offset,
-            settled,
+            committed,
             is_recorded: false,
             session: Default::default(),
         };

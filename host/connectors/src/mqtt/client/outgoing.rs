@@ -14,6 +14,7 @@ const RECEIVE_MAXIMUM: u16 = 4096;
 
 /// A step in a message's delivery, with its packet id.
 #[derive(Clone, Copy)]
+#[expect(clippy::enum_variant_names, reason = "these are the packets' names in the specification")]
 pub enum Ack {
     /// The only step of QoS 1. The other three belong to QoS 2.
     PubAck(u16),
