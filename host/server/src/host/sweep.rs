@@ -54,7 +54,7 @@ impl HostedSweep {
             Some(start) => Arc::new(Playback::of_scripts(start, scripts)),
             None => Arc::new(DefaultContext),
         };
-        Ok(Setup { memory: Some(self.planner.reserve(&plan)?), plan, context: context })
+        Ok(Setup { memory: Some(self.planner.reserve(&plan)?), plan, context })
     }
 
     /// Replaces live sources with their recent messages. A source that has collected nothing stays as it is.
